@@ -1,0 +1,13 @@
+cmake_minimum_required(VERSION 3.18...4.0)
+project(mmapmatrix LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(kernels NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
+# Without fused multiply-add, the vector and portable kernels round alike on every machine.
+target_compile_options(kernels PRIVATE -Wall -Wextra -Wno-psabi -ffp-contract=off)
+install(TARGETS kernels LIBRARY DESTINATION mmapmatrix/_native)

@@ -1,0 +1,3 @@
+#include "bindings.hpp"
+
+void mm::bind_rows(nb::module_&) {}

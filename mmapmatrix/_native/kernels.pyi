@@ -1,0 +1,26 @@
+from typing import Annotated
+
+import numpy
+from numpy.typing import NDArray
+
+
+def kernel_name() -> str:
+    """Which kernels run."""
+
+def allow_vector(allowed: bool) -> None:
+    """
+    Switch to the portable kernels and back, so that tests can compare the two.
+    """
+
+def map_file(descriptor: int, size: int) -> Annotated[NDArray[numpy.uint8], dict(shape=(None,), writable=False)]:
+    """
+    The file's first bytes, read-only. They stay mapped until the last view of them is gone.
+    """
+
+def measure_moments(values: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu', writable=False)], table: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu')]) -> None:
+    """
+    Fill `table` with each column's count, mean, squared deviations, minimum and maximum.
+    """
+
+def merge_moments(table: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu')], other: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu', writable=False)]) -> None:
+    """Make `table` describe the rows of `other` too."""

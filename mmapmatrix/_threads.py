@@ -1,0 +1,97 @@
+"""Work on a stream of items in parallel, and keep their order."""
+
+import os
+import queue
+import threading
+from collections.abc import Callable, Generator, Iterable
+from typing import Generic, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def usable_cores() -> int:
+    """How many cores this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def ordered_map(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int = 2
+) -> Generator[Result, None, None]:
+    """Yield `work(item)` for each item, in order, with at most `threads + ahead` results alive.
+
+    The workers take turns to advance `items`, so reading overlaps with the work, and an item is
+    still in the cache of the core that read it. An error in either is raised in its place in the
+    order. Close the generator to stop the threads.
+    """
+    run = _OrderedRun(work, items, threads + ahead)
+    workers = [threading.Thread(target=run.serve, name="mmapmatrix", daemon=True) for _ in range(threads)]
+    try:
+        for worker in workers:
+            worker.start()
+        yield from run.results()
+    finally:
+        run.stopped = True
+        for _ in workers:
+            run.permits.put(None)
+        for worker in workers:
+            if worker.is_alive() and worker is not threading.current_thread():
+                worker.join(timeout=1)  # one that waits on a silent pipe cannot be woken
+
+
+class _End(Exception):
+    pass
+
+
+class _OrderedRun(Generic[Item, Result]):
+    def __init__(self, work: Callable[[Item], Result], items: Iterable[Item], limit: int) -> None:
+        self.stopped = False
+        self.permits: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._work = work
+        self._items = iter(items)
+        self._turn = threading.Lock()
+        self._taken = 0
+        self._done: queue.SimpleQueue[tuple[int, tuple[Result] | BaseException]] = queue.SimpleQueue()
+        for _ in range(limit):
+            self.permits.put(None)
+
+    def serve(self) -> None:
+        while True:
+            self.permits.get()
+            try:
+                with self._turn:
+                    if self.stopped:
+                        return
+                    number = self._taken
+                    self._taken += 1
+                    item = self._next_item()
+                self._done.put((number, (self._work(item),)))
+                del item
+            except BaseException as error:
+                self.stopped = True
+                self._done.put((number, error))
+                return
+
+    def _next_item(self) -> Item:
+        try:
+            return next(self._items)
+        except StopIteration:
+            raise _End from None
+
+    def results(self) -> Generator[Result, None, None]:
+        early: dict[int, tuple[Result] | BaseException] = {}
+        wanted = 0
+        while True:
+            while wanted not in early:
+                early.update([self._done.get()])
+            outcome = early.pop(wanted)
+            if isinstance(outcome, _End):
+                return
+            if isinstance(outcome, BaseException):
+                raise outcome
+            yield outcome[0]
+            del outcome
+            wanted += 1
+            self.permits.put(None)
