@@ -1,0 +1,168 @@
+"""What is known about a matrix besides its numbers, and its form in HDF5 (see docs/formats.md)."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from mmapmatrix._stats import Moments
+from mmapmatrix._store.labels import ArrayLabels, Labels, TextLabels
+from mmapmatrix._store.mapping import MappedFile
+from mmapmatrix._store.spool import LabelSpool
+from mmapmatrix.errors import FormatError
+
+FORMAT_VERSION = 1
+GROUP = "mmapmatrix"
+
+
+class NewerFormat(FormatError):
+    """The file is sound, but from a later release."""
+
+
+@dataclass(frozen=True, eq=False)
+class Metadata:
+    """Other people's files have none of this."""
+
+    columns: tuple[str, ...] | None = None
+    labels: Labels | None = None
+    index_name: str | None = None
+    categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    moments: Moments | None = None
+    checksums: NDArray[np.uint64] | None = None
+    """A row for each block of rows: where it stops, and the XXH3-64 of its bytes."""
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    """JSON-able: the sources, the options, and what was decided and skipped."""
+
+
+@dataclass(frozen=True, eq=False)
+class StoredMetadata:
+    """Metadata as found in a file, with what it says of the data that it belongs to."""
+
+    metadata: Metadata
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+    sample_checksum: int | None
+    unchecked: Mapping[str, tuple[NDArray[Any], int]]
+    """Arrays too long to check at open, each with its XXH3-64."""
+
+
+@contextmanager
+def open_hdf5(file: MappedFile) -> Iterator[Any]:
+    """`file` through h5py, with whatever HDF5 raises turned into a FormatError."""
+    import h5py
+
+    with hdf5_errors(file.path), h5py.File(file.reader(), "r") as opened:
+        yield opened
+
+
+@contextmanager
+def hdf5_errors(path: str) -> Iterator[None]:
+    try:
+        yield
+    except FormatError:
+        raise
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError, IndexError) as error:
+        raise FormatError(f"{path} is cut off or damaged: {error}") from error
+
+
+def write_metadata(
+    file: Any,
+    metadata: Metadata,
+    shape: tuple[int, int],
+    dtype: np.dtype[Any],
+    labels: LabelSpool,
+    sample_checksum: int | None = None,
+) -> None:
+    """Add the group to an open h5py file."""
+    import h5py
+
+    assert metadata.columns is not None
+    assert metadata.moments is not None
+    assert metadata.checksums is not None
+    group = file.create_group(GROUP)
+    group.attrs["format_version"] = FORMAT_VERSION
+    names = np.array([name.encode() for name in metadata.columns], "S")
+    description = {
+        "shape": shape,
+        "dtype": dtype.str,
+        "sample_checksum": sample_checksum,
+        "index": None if labels.dtype is None else {"name": metadata.index_name, "dtype": labels.dtype.str},
+        "categories": dict(metadata.categories),
+        "provenance": dict(metadata.provenance),
+    }
+    arrays = {
+        "description": np.array([json.dumps(description).encode()]),
+        "columns": names.astype(h5py.string_dtype("utf-8", names.itemsize)),
+        "moments": metadata.moments.table,
+        "checksums": metadata.checksums,
+    }
+    for name, array in arrays.items():
+        group.create_dataset(name, data=array).attrs["xxh3"] = np.uint64(checksum(array))
+    for name, spooled in labels.arrays.items():
+        dataset = group.create_dataset(name, (len(spooled),), spooled.dtype)
+        digest, position = xxhash.xxh3_64(), 0
+        for piece in spooled.pieces():
+            dataset[position : position + len(piece)] = piece
+            digest.update(piece.data)
+            position += len(piece)
+        dataset.attrs["xxh3"] = np.uint64(digest.intdigest())
+
+
+def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
+    """Read the group of `opened`, which is `file` through h5py. Arrays are views of the map."""
+    group = opened[GROUP]
+    version = int(group.attrs["format_version"])
+    if version > FORMAT_VERSION:
+        raise NewerFormat(
+            f"{file.path} has format version {version}, and this release reads up to {FORMAT_VERSION}; "
+            "upgrade mmapmatrix"
+        )
+
+    def mapped(name: str) -> tuple[NDArray[Any], int]:
+        dataset = group[name]
+        offset = dataset.id.get_offset() if dataset.size else 0
+        # h5repack may have compressed it
+        array = dataset[()] if offset is None else file.array(offset, dataset.shape, dataset.dtype)
+        return array, int(dataset.attrs["xxh3"])
+
+    def checked(name: str) -> NDArray[Any]:
+        array, expected = mapped(name)
+        if checksum(array) != expected:
+            raise FormatError(f"{file.path} is damaged: the checksum of its {name} is wrong")
+        return array
+
+    description = json.loads(checked("description")[0])
+    rows, width = description["shape"]
+    index = description["index"]
+    unchecked = {name: mapped(name) for name in ("index", "index_text") if name in group}
+    metadata = Metadata(
+        columns=tuple(map(bytes.decode, checked("columns").tolist())),
+        labels=_labels(unchecked, np.dtype(index["dtype"])) if index else None,
+        index_name=index["name"] if index else None,
+        categories={name: tuple(values) for name, values in description["categories"].items()},
+        moments=Moments(rows, np.array(checked("moments"))),
+        checksums=checked("checksums"),
+        provenance=description["provenance"],
+    )
+    if metadata.labels is not None and len(metadata.labels) != rows:
+        raise FormatError(f"{file.path} is damaged: it has {len(metadata.labels)} labels for {rows} rows")
+    dtype = np.dtype(description["dtype"])
+    return StoredMetadata(metadata, (rows, width), dtype, description["sample_checksum"], unchecked)
+
+
+def _labels(arrays: Mapping[str, tuple[NDArray[Any], int]], dtype: np.dtype[Any]) -> Labels:
+    if dtype.hasobject:
+        return TextLabels(arrays["index_text"][0], arrays["index"][0])
+    return ArrayLabels(arrays["index"][0].view(dtype))
+
+
+def checksum(array: NDArray[Any]) -> int:
+    """XXH3-64 of the array's bytes in row-major order."""
+    digest = xxhash.xxh3_64()
+    digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)  # releases the GIL
+    return digest.intdigest()
