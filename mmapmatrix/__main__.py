@@ -1,0 +1,3 @@
+from mmapmatrix._cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""`Matrix`, and the ways to get one."""

@@ -1,0 +1,185 @@
+"""`m.index` and `m.loc`: row labels, and rows by label."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from mmapmatrix._matrix.keys import is_scalar, positions
+from mmapmatrix._matrix.rows import RowMap
+from mmapmatrix._store.labels import Labels
+
+if TYPE_CHECKING:
+    from mmapmatrix._matrix.matrix import Matrix
+
+_PIECE = 1 << 18
+_CACHED_PIECES = 32  # 16 bytes a label: at most 128 MiB
+
+
+class Index:
+    """Row labels, read from disk when asked for. Text comes as `str`, in arrays of dtype object.
+
+    Comparing it with a value gives a mask: `m.select(m.index < "2024-01-01")`.
+    """
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, labels: Labels, rows: RowMap, name: str | None) -> None:
+        self._labels = labels
+        self._rows = rows
+        self._name = name
+        self._sorted_pieces: dict[int, tuple[NDArray[np.int64], NDArray[np.intp]]] = {}
+
+    @property
+    def name(self) -> str | None:
+        return self._name
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._labels.dtype
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, key: Any) -> Any:
+        rows = self._rows.pick(positions(key, len(self)))
+        labels = self._labels.take(rows.between(0, len(rows)))
+        return labels[0] if is_scalar(key) else labels
+
+    def __iter__(self) -> Iterator[Any]:
+        for piece in self._pieces():
+            yield from piece
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("row labels cannot be had without a copy")
+        return np.asarray(self[:], dtype)
+
+    def __contains__(self, label: object) -> bool:
+        return bool(self.get_indexer([label])[0] >= 0)
+
+    def get_indexer(self, labels: Iterable[Any]) -> NDArray[np.int64]:
+        """Each label's position: the first of duplicates, and -1 for one that is absent."""
+        if isinstance(labels, str):
+            raise TypeError("get_indexer takes a list of labels, not one")
+        wanted, is_possible = self._as_labels(labels)
+        found = np.full(len(wanted), -1, np.int64)
+        pending = np.flatnonzero(is_possible)
+        keys = _sort_keys(wanted)
+        for start in range(0, len(self), _PIECE):
+            if not len(pending):
+                break
+            sorted_keys, order = self._sorted_piece(start)
+            sought, places = pending, np.searchsorted(sorted_keys, keys[pending])
+            while True:  # more than once only where the hashes of two texts collide
+                is_hit = (places < len(order)) & (sorted_keys[places % len(order)] == keys[sought])
+                sought, places = sought[is_hit], places[is_hit]
+                if not len(sought):
+                    break
+                is_equal = self[start + order[places]] == wanted[sought]
+                found[sought[is_equal]] = start + order[places[is_equal]]
+                sought, places = sought[~is_equal], places[~is_equal] + 1
+            pending = pending[found[pending] < 0]
+        return found
+
+    def __eq__(self, value: object) -> NDArray[np.bool_]:  # type: ignore[override]
+        return self._compare(np.equal, value)
+
+    def __ne__(self, value: object) -> NDArray[np.bool_]:  # type: ignore[override]
+        return self._compare(np.not_equal, value)
+
+    def __lt__(self, value: object) -> NDArray[np.bool_]:
+        return self._compare(np.less, value)
+
+    def __le__(self, value: object) -> NDArray[np.bool_]:
+        return self._compare(np.less_equal, value)
+
+    def __gt__(self, value: object) -> NDArray[np.bool_]:
+        return self._compare(np.greater, value)
+
+    def __ge__(self, value: object) -> NDArray[np.bool_]:
+        return self._compare(np.greater_equal, value)
+
+    def __repr__(self) -> str:
+        shown = [repr(label if self.dtype.hasobject else str(label)) for label in self[:5]]
+        shown = [text.strip("'") for text in shown] if self.dtype.kind == "i" else shown
+        kind = "text" if self.dtype.hasobject else self.dtype
+        more = ", ..." if len(self) > len(shown) else ""
+        return f"Index([{', '.join(shown)}{more}], length={len(self)}, dtype={kind}, name={self.name!r})"
+
+    def _pieces(self) -> Iterator[NDArray[Any]]:
+        return (self[start : start + _PIECE] for start in range(0, len(self), _PIECE))
+
+    def _compare(self, comparison: np.ufunc, value: Any) -> NDArray[np.bool_]:
+        value = np.asarray(value, "datetime64" if self.dtype.kind == "M" else None)
+        others = np.broadcast_to(value.astype(object) if self.dtype.hasobject else value, len(self))
+        mask = np.empty(len(self), bool)
+        for start in range(0, len(self), _PIECE):
+            part = slice(start, start + _PIECE)
+            mask[part] = comparison(self[part], others[part])
+        return mask
+
+    def _sorted_piece(self, start: int) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
+        piece = self._sorted_pieces.get(start)
+        if piece is None:
+            keys = _sort_keys(self[start : start + _PIECE])
+            order = np.argsort(keys, kind="stable")
+            piece = keys[order], order
+            if start < _CACHED_PIECES * _PIECE:
+                self._sorted_pieces[start] = piece
+        return piece
+
+    def _as_labels(self, labels: Iterable[Any]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """`labels` in our dtype, and which of them it can hold."""
+        if isinstance(labels, np.ndarray) and labels.dtype == self.dtype != object:
+            return labels, np.ones(len(labels), bool)
+        exact = [_as_label(label, self.dtype) for label in labels]
+        filler = np.zeros((), self.dtype)[()]
+        wanted = np.array([filler if label is None else label for label in exact], self.dtype)
+        return wanted, np.array([label is not None for label in exact], bool)
+
+
+def _as_label(label: Any, dtype: np.dtype[Any]) -> Any:
+    """`label` as `dtype` holds it, or None where that would be another label."""
+    if dtype.hasobject:
+        return str(label) if isinstance(label, str) else None
+    try:
+        if dtype.kind == "M":
+            time = label.to_datetime64() if hasattr(label, "to_datetime64") else np.datetime64(label)
+            return time.astype(dtype) if time.astype(dtype).astype(time.dtype) == time else None
+        number = int(label)
+        return np.int64(number) if label in (number, str(number)) else None
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def _sort_keys(labels: NDArray[Any]) -> NDArray[np.int64]:
+    if labels.dtype.hasobject:
+        return np.fromiter(map(hash, labels), np.int64, len(labels))
+    return labels.view(np.int64)
+
+
+class Locator:
+    """`m.loc[label]`, `m.loc[labels]`, and either with columns after a comma."""
+
+    def __init__(self, matrix: "Matrix") -> None:
+        self._matrix = matrix
+
+    def __getitem__(self, key: Any) -> Any:
+        index = self._matrix.index
+        if index is None:
+            raise TypeError("this matrix has no row labels; convert it with index_col to keep some")
+        labels, *columns = key if isinstance(key, tuple) else (key,)
+        if isinstance(labels, slice):
+            raise TypeError(
+                "loc takes a label or a list of them; for a range, use a mask such as m.index >= x"
+            )
+        is_single = isinstance(labels, str) or not isinstance(labels, Iterable)
+        wanted = [labels] if is_single else labels if isinstance(labels, np.ndarray) else list(labels)
+        if len(wanted) and isinstance(wanted[0], bool | np.bool_):
+            return self._matrix[(np.asarray(wanted), *columns)]
+        rows = index.get_indexer(wanted)
+        if (rows < 0).any():
+            raise KeyError(f"no row has the label {wanted[int(rows.argmin())]!r}")
+        return self._matrix[(rows[0] if is_single else rows, *columns)]

@@ -1,0 +1,45 @@
+"""Reading some rows and columns of a store, with little memory beyond the result."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._matrix.rows import RowMap, RowRange
+from mmapmatrix._store.contract import Store
+
+_PIECE_BYTES = 8 << 20
+
+
+def piece_rows(store: Store) -> int:
+    """How many rows to read at a time in a pass."""
+    return max(_PIECE_BYTES // max(store.row_bytes, 8), 1)
+
+
+def read_cells(store: Store, rows: RowMap, columns: RowMap) -> NDArray[Any]:
+    """A read-only view where strides can say it, and otherwise a fresh array."""
+    array = store.array
+    if array is not None and isinstance(columns, RowRange):
+        array = array[:, columns.slice]
+        if isinstance(rows, RowRange) and array.dtype == store.dtype:
+            return array[rows.slice]
+
+    picked = columns.slice if isinstance(columns, RowRange) else columns.between(0, len(columns))
+    is_run = isinstance(rows, RowRange) and rows.rows.step == 1
+
+    def piece(start: int, stop: int) -> NDArray[Any]:
+        if array is not None:
+            numbers = rows.between(start, stop)
+            return array[numbers] if isinstance(picked, slice) else array[numbers[:, np.newaxis], picked]
+        if is_run:
+            first = int(rows.between(start, start + 1)[0])
+            return store.read(first, first + stop - start)[:, picked]
+        return store.take(rows.between(start, stop))[:, picked]
+
+    step = piece_rows(store)
+    if 0 < len(rows) <= step and columns == RowRange(range(store.shape[1])):
+        return piece(0, len(rows)).astype(store.dtype, copy=False)
+    out = np.empty((len(rows), len(columns)), store.dtype)
+    for start in range(0, len(rows) if out.size else 0, step):
+        out[start : start + step] = piece(start, min(start + step, len(rows)))
+    return out

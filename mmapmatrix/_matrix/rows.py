@@ -1,0 +1,98 @@
+"""Row maps: which rows of a store a view has, and in what order."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class RowMap(ABC):
+    """A function from positions 0, 1, ... to rows. Callers check their positions first."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def take(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The rows at `positions`."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Text that tells this map from others, the same in every process and release."""
+
+    def pick(self, positions: "RowMap") -> "RowMap":
+        """The map that goes through `positions` and then through this one."""
+        return ComposedRows(self, positions)
+
+    def between(self, start: int, stop: int) -> NDArray[np.int64]:
+        return self.take(np.arange(start, stop))
+
+
+@dataclass(frozen=True)
+class RowRange(RowMap):
+    rows: range
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+        if (self.rows.start, self.rows.step) == (0, 1):
+            return positions
+        return positions * self.rows.step + self.rows.start
+
+    def fingerprint(self) -> str:
+        return f"{self.rows.start}+{len(self)}*{self.rows.step}"
+
+    def pick(self, positions: RowMap) -> RowMap:
+        if isinstance(positions, RowRange):
+            return RowRange(self.rows[positions.slice])
+        if isinstance(positions, RowList):
+            return RowList(self.take(positions.rows))
+        return positions if (self.rows.start, self.rows.step) == (0, 1) else super().pick(positions)
+
+    @property
+    def slice(self) -> slice:
+        if not self.rows:
+            return slice(0, 0)
+        return slice(self.rows.start, self.rows.stop if self.rows.stop >= 0 else None, self.rows.step)
+
+
+@dataclass(frozen=True, eq=False)
+class RowList(RowMap):
+    rows: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+        return self.rows[positions]
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(np.ascontiguousarray(self.rows, "<i8").data).hexdigest()
+
+    def pick(self, positions: RowMap) -> RowMap:
+        if isinstance(positions, RowRange):
+            return RowList(self.rows[positions.slice])
+        return (
+            RowList(self.rows[positions.rows]) if isinstance(positions, RowList) else super().pick(positions)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ComposedRows(RowMap):
+    outer: RowMap
+    inner: RowMap
+
+    def __len__(self) -> int:
+        return len(self.inner)
+
+    def take(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+        return self.outer.take(self.inner.take(positions))
+
+    def fingerprint(self) -> str:
+        return f"{self.outer.fingerprint()}[{self.inner.fingerprint()}]"
+
+    def pick(self, positions: RowMap) -> RowMap:
+        return ComposedRows(self.outer, self.inner.pick(positions))

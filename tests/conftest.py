@@ -1,0 +1,28 @@
+import pytest
+from hypothesis import settings
+
+from mmapmatrix._cli import main
+from mmapmatrix._native import kernels
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["vector", "portable"])
+def kernel(request):
+    """Runs the test with each of the native kernels."""
+    kernels.allow_vector(request.param == "vector")
+    yield request.param
+    kernels.allow_vector(True)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command in this process, and gives its exit status, output and error output."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return (stopped.value.code or 0, *capsys.readouterr())
+
+    return run

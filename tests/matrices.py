@@ -1,0 +1,21 @@
+"""Small matrices for tests."""
+
+import numpy as np
+
+import mmapmatrix as mm
+from mmapmatrix._store.labels import ArrayLabels, TextLabels
+from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._store.writer import Block, MatrixWriter
+
+
+def write_matrix(path, values, columns=None, *, index=None, categories=None, compression=None):
+    """Store `values` in their own dtype, replacing what is there, and open the result."""
+    values = np.asarray(values)
+    labels = None
+    if index is not None:
+        labels = TextLabels.of(index) if isinstance(index[0], str) else ArrayLabels(np.asarray(index))
+    names = tuple(columns or map(str, range(values.shape[1])))
+    with MatrixWriter(str(path), values.dtype, True, compression) as writer:
+        writer.write(Block.of(values, labels))
+        writer.finish(Metadata(columns=names, categories=categories or {}))
+    return mm.open(path)

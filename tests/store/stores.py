@@ -1,0 +1,57 @@
+"""One way to make each kind of store: a function from a folder and values to a Matrix."""
+
+import h5py
+import numpy as np
+
+import mmapmatrix as mm
+
+
+def ours(name, **options):
+    def make(folder, values):
+        columns = [str(column) for column in range(values.shape[1])]
+        with mm.create(folder / name, columns=columns, dtype=values.dtype, **options) as writer:
+            for piece in np.array_split(values, 3):
+                writer.append(piece)
+        return mm.open(folder / name)
+
+    return make
+
+
+def saved(change):
+    def make(folder, values):
+        np.save(folder / "foreign.npy", change(values))
+        return mm.open(folder / "foreign.npy")
+
+    return make
+
+
+def through_h5py(change=np.asarray, chunk=None, userblock_size=None, **options):
+    def make(folder, values):
+        chunks = chunk and (chunk[0], chunk[1] or values.shape[1])
+        layout = {"chunks": chunks, "maxshape": (None, values.shape[1]), **options} if chunks else {}
+        with h5py.File(folder / "foreign.h5", "w", userblock_size=userblock_size) as file:
+            file.create_dataset("group/table", data=change(values), **layout)
+        return mm.open(folder / "foreign.h5")
+
+    return make
+
+
+def big_endian(values):
+    return values.astype(values.dtype.newbyteorder(">"))
+
+
+STORES = {
+    "our npy": ours("ours.npy"),
+    "our hdf5": ours("ours.h5"),
+    "our gzip hdf5": ours("ours.h5", compression="gzip"),
+    "npy": saved(np.asarray),
+    "fortran npy": saved(np.asfortranarray),
+    "big-endian npy": saved(big_endian),
+    "contiguous hdf5": through_h5py(),
+    "contiguous hdf5 after a user block": through_h5py(big_endian, userblock_size=512),
+    "row chunks": through_h5py(chunk=(7, None)),
+    "big-endian row chunks after a user block": through_h5py(big_endian, (64, None), userblock_size=1024),
+    "square chunks": through_h5py(chunk=(50, 1)),
+    "gzip row chunks": through_h5py(big_endian, (1000, None), compression="gzip"),
+    "lzf chunks": through_h5py(chunk=(100, None), compression="lzf", shuffle=True, fletcher32=True),
+}
