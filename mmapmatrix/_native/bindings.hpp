@@ -31,6 +31,7 @@ ElementType element_type(const Array& array) {
     return {kind, array.itemsize()};
 }
 
+void bind_format(nb::module_& module);
 void bind_mapping(nb::module_& module);
 void bind_moments(nb::module_& module);
 void bind_rows(nb::module_& module);

@@ -13,6 +13,7 @@ NB_MODULE(kernels, module) {
         "allow_vector", [](bool allowed) { mm::use_avx2 = allowed && mm::cpu_has_avx2(); }, "allowed"_a,
         "Switch to the portable kernels and back, so that tests can compare the two.");
 
+    mm::bind_format(module);
     mm::bind_mapping(module);
     mm::bind_moments(module);
     mm::bind_rows(module);
