@@ -139,4 +139,4 @@ def _compress(chunk: NDArray[Any]) -> bytes:
     from isal import isal_zlib
 
     planes = np.ascontiguousarray(chunk.view(np.uint8).reshape(-1, chunk.itemsize).T)
-    return isal_zlib.compress(planes.data, 1)
+    return bytes(isal_zlib.compress(planes.data, 1))
