@@ -14,6 +14,7 @@ from mmapmatrix._matrix.index import Index, Locator
 from mmapmatrix._matrix.keys import column_positions, has_names, is_scalar, positions
 from mmapmatrix._matrix.reading import piece_rows, read_cells
 from mmapmatrix._matrix.rows import RowList, RowMap, RowRange
+from mmapmatrix._matrix.split import shard_rows, split_rows
 from mmapmatrix._stats import Moments, Stats
 from mmapmatrix._store.contract import Store
 from mmapmatrix._threads import ordered_map, usable_cores
@@ -110,6 +111,24 @@ class Matrix:
             self._rows if rows is None else self._pick_rows(rows),
             self._columns if columns is None else self._pick_columns(columns),
         )
+
+    def split(self, *fractions: float, seed: int = 0, random: bool = True) -> tuple["Matrix", ...]:
+        """Views that have each row once between them, in these fractions, which add up to 1.
+
+        Rows go to the parts at random and keep their order. `random=False` cuts by position instead.
+        """
+        parts = split_rows(self._rows, fractions, seed, random)
+        return tuple(Matrix(self._store, rows, self._columns) for rows in parts)
+
+    def shard(self, count: int, index: int) -> "Matrix":
+        """One of `count` views of consecutive rows, whose lengths differ by at most one."""
+        return Matrix(self._store, shard_rows(self._rows, count, index), self._columns)
+
+    def shards(self, *, size: int) -> Iterator["Matrix"]:
+        """Views of `size` consecutive rows each, the short last one included."""
+        if operator.index(size) < 1:
+            raise ValueError(f"a shard has at least one row, not {size}")
+        return (self.select(slice(start, start + size)) for start in range(0, len(self), size))
 
     def batches(self, size: int) -> Iterator[NDArray[Any]]:
         """The rows in order, `size` at a time, the short last batch included."""

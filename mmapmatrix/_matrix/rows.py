@@ -3,6 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,11 @@ class RowMap(ABC):
     @abstractmethod
     def fingerprint(self) -> str:
         """Text that tells this map from others, the same in every process and release."""
+
+    @property
+    @abstractmethod
+    def spread(self) -> Fraction | None:
+        """How many rows lie under each position, on average. None unless the rows rise strictly."""
 
     def pick(self, positions: "RowMap") -> "RowMap":
         """The map that goes through `positions` and then through this one."""
@@ -44,6 +50,10 @@ class RowRange(RowMap):
 
     def fingerprint(self) -> str:
         return f"{self.rows.start}+{len(self)}*{self.rows.step}"
+
+    @property
+    def spread(self) -> Fraction | None:
+        return Fraction(self.rows.step) if self.rows.step > 0 else None
 
     def pick(self, positions: RowMap) -> RowMap:
         if isinstance(positions, RowRange):
@@ -72,6 +82,12 @@ class RowList(RowMap):
     def fingerprint(self) -> str:
         return hashlib.sha256(np.ascontiguousarray(self.rows, "<i8").data).hexdigest()
 
+    @property
+    def spread(self) -> Fraction | None:
+        if not len(self) or (self.rows[1:] <= self.rows[:-1]).any():
+            return None
+        return Fraction(int(self.rows[-1] - self.rows[0]) + 1, len(self))
+
     def pick(self, positions: RowMap) -> RowMap:
         if isinstance(positions, RowRange):
             return RowList(self.rows[positions.slice])
@@ -93,6 +109,11 @@ class ComposedRows(RowMap):
 
     def fingerprint(self) -> str:
         return f"{self.outer.fingerprint()}[{self.inner.fingerprint()}]"
+
+    @property
+    def spread(self) -> Fraction | None:
+        outer, inner = self.outer.spread, self.inner.spread
+        return None if outer is None or inner is None else outer * inner
 
     def pick(self, positions: RowMap) -> RowMap:
         return ComposedRows(self.outer, self.inner.pick(positions))

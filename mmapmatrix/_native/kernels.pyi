@@ -29,3 +29,25 @@ def measure_moments(values: Annotated[NDArray, dict(shape=(None, None), order='C
 
 def merge_moments(table: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu')], other: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu', writable=False)]) -> None:
     """Make `table` describe the rows of `other` too."""
+
+def find_in_choice(total: int, chosen: int, key: int, among_chosen: bool, positions: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], rows: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None:
+    """
+    Fill `rows` with those at `positions` in a keyed choice of `chosen` among `total`, or in the rest.
+    """
+
+class Runs:
+    """Runs of consecutive numbers, as one sequence."""
+
+    def __init__(self, firsts: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], lengths: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)]) -> None: ...
+
+class Permutation:
+    """A keyed permutation of range(size), never stored."""
+
+    def __init__(self, size: int, key: int) -> None: ...
+
+    def fill(self, first: int, values: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')], of: Runs | None = None) -> None:
+        """
+        The values from position `first` on: of range(size), or `of` a sequence of that size.
+        """
+
+    def position_of(self, value: int) -> int: ...
