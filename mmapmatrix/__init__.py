@@ -4,6 +4,7 @@ from mmapmatrix._matrix.creating import create
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import open
 from mmapmatrix._stats import Stats
+from mmapmatrix._store.verifying import verify
 from mmapmatrix.errors import FormatError, MatrixError, MatrixWarning, ParseError
 
 __version__ = "0.1.0"
@@ -17,4 +18,5 @@ __all__ = [
     "Stats",
     "create",
     "open",
+    "verify",
 ]

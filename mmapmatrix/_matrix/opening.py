@@ -1,14 +1,15 @@
 """`open`."""
 
-import os
-
 from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._store.opening import open_store
+from mmapmatrix._sources import Source
+from mmapmatrix._store.opening import local_files, open_parts
 
 
-def open(source: str | os.PathLike[str], *, key: str | None = None) -> Matrix:
-    """Map a `.npy` or HDF5 file as a `Matrix`, without reading its rows.
+def open(source: Source, *, key: str | None = None) -> Matrix:
+    """Map `.npy`, HDF5 or `.npz` files as one `Matrix`, without reading their rows.
 
-    `key` names the dataset inside HDF5, where there is more than one.
+    `source` is a path, a glob, a folder or a list of those. The files of a glob or folder come in
+    natural order (part-2 before part-10), and must agree in columns and dtype.
+    `key` names the array inside HDF5 or `.npz`, where there is more than one.
     """
-    return Matrix(open_store(os.path.expanduser(source), key))
+    return Matrix(open_parts(local_files(source), key))

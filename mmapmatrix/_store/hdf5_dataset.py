@@ -16,6 +16,7 @@ from mmapmatrix.errors import FormatError
 
 MAGIC = b"\x89HDF\r\n\x1a\n"
 DATASET = "data"
+_DEFLATE, _FLETCHER32 = 1, 3
 
 
 def is_hdf5(file: MappedFile) -> bool:
@@ -64,6 +65,11 @@ class Dataset:
         self.chunk_shape = _as_two(dataset.chunks) if dataset.chunks else None
         properties = dataset.id.get_create_plist()
         self.filters = tuple(properties.get_filter(at)[0] for at in range(properties.get_nfilters()))
+        for number in (number for number in self.filters if not h5py.h5z.filter_avail(number)):
+            raise FormatError(
+                f"{self.where} needs HDF5's filter {number}, which h5py lacks; "
+                "install hdf5plugin, and import it first"
+            )
         self.compression: str | None = dataset.compression
         self.is_transposed = "MATLAB_class" in dataset.attrs
         # h5py also reports types of odd precision or layout as the nearest dtype.
@@ -84,6 +90,11 @@ class Dataset:
     @property
     def metadata(self) -> Metadata:
         return self.stored.metadata if self.stored else Metadata()
+
+    @property
+    def has_filter_checksums(self) -> bool:
+        """Whether decoding a chunk checks it, as gzip does with its Adler-32."""
+        return _DEFLATE in self.filters or _FLETCHER32 in self.filters
 
     @property
     def has_row_chunks(self) -> bool:

@@ -1,5 +1,6 @@
 """Files mapped into memory."""
 
+import errno
 import io
 import os
 import stat
@@ -45,6 +46,10 @@ class MappedFile:
                 raise FormatError(f"{path} is not a regular file, so it cannot be mapped")
             empty = np.frombuffer(b"", np.uint8)
             mapped = kernels.map_file(descriptor, status.st_size) if status.st_size else empty
+        except OSError as error:
+            limit = "a limit on maps (vm.max_map_count) or on address space (ulimit -v) was reached"
+            reason = limit if error.errno == errno.ENOMEM else error.strerror
+            raise OSError(error.errno, f"cannot be mapped: {reason}", path) from None
         finally:
             os.close(descriptor)
         return cls(FileIdentity.of(path, status), mapped)
@@ -60,6 +65,10 @@ class MappedFile:
     @property
     def path(self) -> str:
         return self.identity.path
+
+    def is_replaced(self) -> bool:
+        """Whether the path now leads to another file."""
+        return os.stat(self.path).st_ino != self.identity.inode
 
     def array(
         self, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any], fortran: bool = False
@@ -99,6 +108,12 @@ class _MapReader(io.RawIOBase):
             raise OSError("seek before the start of the file")
         self._position = position
         return position
+
+    def read(self, size: int = -1) -> bytes:
+        """Allocates no more than the file has, whatever size a damaged header asks for."""
+        piece = self._bytes[self._position :][: None if size < 0 else size]
+        self._position += len(piece)
+        return piece.tobytes()
 
     def readinto(self, buffer: Any) -> int:
         target = memoryview(buffer).cast("B")

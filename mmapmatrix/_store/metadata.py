@@ -11,13 +11,14 @@ import xxhash
 from numpy.typing import NDArray
 
 from mmapmatrix._stats import Moments
-from mmapmatrix._store.labels import ArrayLabels, Labels, TextLabels
+from mmapmatrix._store.labels import ArrayLabels, CheckedLabels, Labels, TextLabels
 from mmapmatrix._store.mapping import MappedFile
 from mmapmatrix._store.spool import LabelSpool
 from mmapmatrix.errors import FormatError
 
 FORMAT_VERSION = 1
 GROUP = "mmapmatrix"
+_CHECKED_LABEL_BYTES = 64 << 20  # more would hold up a look at the first rows; `verify` reads them all
 
 
 class NewerFormat(FormatError):
@@ -37,6 +38,8 @@ class Metadata:
     """A row for each block of rows: where it stops, and the XXH3-64 of its bytes."""
     provenance: Mapping[str, Any] = field(default_factory=dict)
     """JSON-able: the sources, the options, and what was decided and skipped."""
+    digest: int | None = None
+    """Of metadata that was read from a file: tells it from any other."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +69,15 @@ def hdf5_errors(path: str) -> Iterator[None]:
         yield
     except FormatError:
         raise
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError, IndexError) as error:
+    except (
+        OSError,
+        LookupError,
+        ValueError,
+        TypeError,
+        RuntimeError,
+        OverflowError,
+        AttributeError,
+    ) as error:
         raise FormatError(f"{path} is cut off or damaged: {error}") from error
 
 
@@ -115,6 +126,8 @@ def write_metadata(
 
 def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
     """Read the group of `opened`, which is `file` through h5py. Arrays are views of the map."""
+    from h5py import h5a, h5d
+
     group = opened[GROUP]
     version = int(group.attrs["format_version"])
     if version > FORMAT_VERSION:
@@ -123,12 +136,20 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
             "upgrade mmapmatrix"
         )
 
+    digests = []
+
     def mapped(name: str) -> tuple[NDArray[Any], int]:
-        dataset = group[name]
-        offset = dataset.id.get_offset() if dataset.size else 0
+        # h5py's low level: with its objects, opening thousands of files takes twice as long.
+        dataset = h5d.open(group.id, name.encode())
+        shape, dtype, digest = dataset.shape, dataset.dtype, np.zeros((), np.uint64)
+        attribute = h5a.open(dataset, b"xxh3")
+        if dtype.kind not in "Siuf" or attribute.shape != ():
+            raise FormatError(f"{file.path} is damaged: its {name} is of the wrong type")
+        attribute.read(digest)
+        digests.append(int(digest))
+        offset = 0 if 0 in shape else dataset.get_offset()
         # h5repack may have compressed it
-        array = dataset[()] if offset is None else file.array(offset, dataset.shape, dataset.dtype)
-        return array, int(dataset.attrs["xxh3"])
+        return group[name][()] if offset is None else file.array(offset, shape, dtype), int(digest)
 
     def checked(name: str) -> NDArray[Any]:
         array, expected = mapped(name)
@@ -139,15 +160,23 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
     description = json.loads(checked("description")[0])
     rows, width = description["shape"]
     index = description["index"]
-    unchecked = {name: mapped(name) for name in ("index", "index_text") if name in group}
+    label_dtype = np.dtype(index["dtype"]) if index else None
+    label_arrays = (
+        [] if label_dtype is None else ["index", "index_text"] if label_dtype.hasobject else ["index"]
+    )
+    unchecked = {name: mapped(name) for name in label_arrays}
+    columns, moments, checksums = checked("columns"), checked("moments"), checked("checksums")
+    if (columns.shape, moments.shape, checksums.shape[1:]) != ((width,), (5, width), (2,)):
+        raise FormatError(f"{file.path} is damaged: its names, statistics or checksums have the wrong shape")
     metadata = Metadata(
-        columns=tuple(map(bytes.decode, checked("columns").tolist())),
-        labels=_labels(unchecked, np.dtype(index["dtype"])) if index else None,
+        columns=tuple(map(bytes.decode, columns.tolist())),
+        labels=None if label_dtype is None else _labels(file.path, unchecked, label_dtype),
         index_name=index["name"] if index else None,
         categories={name: tuple(values) for name, values in description["categories"].items()},
-        moments=Moments(rows, np.array(checked("moments"))),
-        checksums=checked("checksums"),
+        moments=Moments(rows, np.array(moments, np.float64)),
+        checksums=checksums,
         provenance=description["provenance"],
+        digest=checksum(np.array(digests, np.uint64)),
     )
     if metadata.labels is not None and len(metadata.labels) != rows:
         raise FormatError(f"{file.path} is damaged: it has {len(metadata.labels)} labels for {rows} rows")
@@ -155,10 +184,15 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
     return StoredMetadata(metadata, (rows, width), dtype, description["sample_checksum"], unchecked)
 
 
-def _labels(arrays: Mapping[str, tuple[NDArray[Any], int]], dtype: np.dtype[Any]) -> Labels:
-    if dtype.hasobject:
-        return TextLabels(arrays["index_text"][0], arrays["index"][0])
-    return ArrayLabels(arrays["index"][0].view(dtype))
+def _labels(path: str, arrays: Mapping[str, tuple[NDArray[Any], int]], dtype: np.dtype[Any]) -> Labels:
+    def check() -> None:
+        if any(checksum(array) != digest for array, digest in arrays.values()):
+            raise FormatError(f"{path} is damaged: the checksum of its row labels is wrong")
+
+    index = arrays["index"][0]
+    labels = TextLabels(arrays["index_text"][0], index) if dtype.hasobject else ArrayLabels(index.view(dtype))
+    is_short = sum(array.nbytes for array, _ in arrays.values()) <= _CHECKED_LABEL_BYTES
+    return CheckedLabels(labels, check) if is_short else labels
 
 
 def checksum(array: NDArray[Any]) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
-from mmapmatrix._messages import notify
+from mmapmatrix._messages import counted
 from mmapmatrix._store.contract import ArrayStore, require_matrix
 from mmapmatrix._store.mapping import FileIdentity, MappedFile
 from mmapmatrix._store.metadata import (
@@ -27,21 +27,25 @@ _SAMPLE_PIECE_BYTES = 4096
 
 
 class NpyStore(ArrayStore):
+    """`notice` says why a .meta that is there was ignored."""
+
     format = "npy"
 
-    def __init__(self, file: MappedFile, quiet: bool = False) -> None:
+    def __init__(self, file: MappedFile) -> None:
         super().__init__(map_npy(file))
         self.files = (file.identity,)
         self.metadata = Metadata()
+        self.notice: str | None = None
         try:
             stored = read_meta_of(file)
             if stored and not self._is_described_by(stored):
-                raise FormatError(f"{meta_path(file.path)} belongs to other data")
+                raise FormatError(
+                    f"{meta_path(file.path)} belongs to other data, or the data is damaged (verify tells which rows)"
+                )
         except NewerFormat:
             raise
         except (FormatError, OSError) as error:
-            if not quiet:
-                notify(f"{error}; it is ignored, so there are no column names, labels or stored statistics")
+            self.notice = f"{error}; it is ignored, so there are no column names, labels or stored statistics"
         else:
             self.metadata = stored.metadata if stored else self.metadata
 
@@ -53,19 +57,32 @@ class NpyStore(ArrayStore):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, self.files
+        return _reopen, (self.files[0], self.metadata.digest)
 
 
-def _reopen(identity: FileIdentity) -> NpyStore:
-    return NpyStore(MappedFile.reopen(identity), quiet=True)
+def _reopen(identity: FileIdentity, digest: int | None) -> NpyStore:
+    store = NpyStore(MappedFile.reopen(identity))
+    if digest is None:
+        store.metadata = Metadata()
+    elif store.metadata.digest != digest:  # names would lead to other columns
+        raise FormatError(
+            f"{meta_path(identity.path)} was replaced or removed since it was opened; open it again"
+        )
+    return store
 
 
-def map_npy(file: MappedFile, offset: int = 0) -> NDArray[Any]:
-    """The array whose .npy header starts at `offset`."""
+def map_npy(file: MappedFile) -> NDArray[Any]:
+    """The array of a .npy, which must end where the file does."""
     stream: Any = file.reader()
-    stream.seek(offset)
     shape, fortran, dtype = read_header(stream, file.path)
-    return file.array(stream.tell(), shape, dtype, fortran)
+    array = file.array(stream.tell(), shape, dtype, fortran)
+    extra = len(file.bytes) - stream.tell() - array.nbytes
+    if extra:
+        raise FormatError(
+            f"{file.path} has {counted(extra, 'byte')} after the {shape} array that its header describes: the header "
+            "is damaged, or more was appended; save each array in a file of its own, and open them together"
+        )
+    return array
 
 
 def read_header(stream: IO[bytes], where: str) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
@@ -80,16 +97,22 @@ def read_header(stream: IO[bytes], where: str) -> tuple[tuple[int, ...], bool, n
     except Exception as error:  # NumPy lets through whatever its tokenizer and literal_eval raise
         raise FormatError(f"{where} has a damaged .npy header: {error}") from error
     require_matrix(where, shape, dtype)
+    # The file's size bounds the shape only where there are values.
+    if any(type(extent) is not int or extent < 0 for extent in shape) or (
+        0 in shape and max(shape) > 1 << 24
+    ):
+        raise FormatError(f"{where} has a damaged .npy header: no array has the shape {shape}")
     return shape, fortran, dtype
 
 
 def read_meta_of(file: MappedFile) -> StoredMetadata | None:
     """The .meta that stands beside a .npy, whether or not it fits."""
     real_path = os.path.realpath(file.path)
+    # A writer puts the .meta beside a link's target; a store of links (git-annex, DVC) has it beside the link.
     for path in (
         pending_meta_path(real_path, file.identity.inode),
-        meta_path(file.path),
         meta_path(real_path),
+        meta_path(file.path),
     ):
         try:
             meta = MappedFile.open(path)

@@ -5,6 +5,10 @@ import errno
 import fcntl
 import os
 import shutil
+import stat
+
+from mmapmatrix._remote import without_secrets
+from mmapmatrix._sources import is_url
 
 _LOCK = "lock"
 
@@ -29,6 +33,11 @@ class Workspace:
     """The folder `OUT.partial`, held by one writer at a time. `data` in it becomes OUT."""
 
     def __init__(self, out: str, overwrite: bool) -> None:
+        if is_url(out):
+            raise ValueError(
+                f"a memory map needs a local file, so the output cannot be {without_secrets(out)}; "
+                "write it here, then upload it"
+            )
         self.out = os.path.realpath(out)
         self.folder = workspace_path(self.out)
         self.data = self.path("data")
@@ -88,14 +97,13 @@ class Workspace:
 
     def _take_lock(self) -> int:
         while True:
-            if (
-                os.path.isdir(self.folder)
-                and {*os.listdir(self.folder)}
-                and not os.path.exists(self.path(_LOCK))
-            ):
-                raise FileExistsError(f"{self.folder} is in the way, and is not mmapmatrix's; move it")
-            os.makedirs(self.folder, exist_ok=True)
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(self.folder)
+            # The last holder may remove the folder at any point, and then we start over.
             with contextlib.suppress(FileNotFoundError), contextlib.ExitStack() as on_failure:
+                names = os.listdir(self.folder) if stat.S_ISDIR(os.lstat(self.folder).st_mode) else None
+                if names is None or (names and _LOCK not in names):
+                    raise FileExistsError(f"{self.folder} is in the way, and is not mmapmatrix's; move it")
                 lock = os.open(self.path(_LOCK), os.O_RDWR | os.O_CREAT, 0o666)
                 on_failure.callback(os.close, lock)
                 try:

@@ -40,6 +40,31 @@ def big_endian(values):
     return values.astype(values.dtype.newbyteorder(">"))
 
 
+def zipped(save, change=np.asarray, name="x"):
+    def make(folder, values):
+        save(folder / "foreign.npz", **{name: change(values), "other": [1]})
+        return mm.open(folder / "foreign.npz", key=name)
+
+    return make
+
+
+def in_parts(*makers):
+    """Uneven parts, one of them empty, each made by the next of `makers`."""
+
+    def make(folder, values):
+        cuts = [len(values) * percent // 100 for percent in (1, 1, 40, 45, 46, 90)]
+        for number, piece in enumerate(np.split(values, cuts)):
+            (folder / f"part-{number * 5}").mkdir()
+            makers[number % len(makers)](folder / f"part-{number * 5}", piece)
+        return mm.open(folder / "part-*" / "*")
+
+    return make
+
+
+def only_member(save):
+    return lambda folder, values: save(folder / "foreign.npz", values)
+
+
 STORES = {
     "our npy": ours("ours.npy"),
     "our hdf5": ours("ours.h5"),
@@ -54,4 +79,20 @@ STORES = {
     "square chunks": through_h5py(chunk=(50, 1)),
     "gzip row chunks": through_h5py(big_endian, (1000, None), compression="gzip"),
     "lzf chunks": through_h5py(chunk=(100, None), compression="lzf", shuffle=True, fletcher32=True),
+    "npz": zipped(np.savez),
+    "unaligned fortran npz": zipped(np.savez, np.asfortranarray, "odd"),
+    "compressed npz": zipped(np.savez_compressed),
+    "compressed big-endian fortran npz": zipped(
+        np.savez_compressed, lambda x: big_endian(np.asfortranarray(x))
+    ),
+    "npy parts": in_parts(ours("ours.npy")),
+    "mapped parts": in_parts(
+        ours("ours.h5"), saved(np.asarray), only_member(np.savez), through_h5py(chunk=(7, None))
+    ),
+    "mixed parts": in_parts(
+        ours("ours.h5", compression="gzip"),
+        saved(big_endian),
+        only_member(np.savez_compressed),
+        saved(np.asfortranarray),
+    ),
 }

@@ -1,0 +1,47 @@
+"""Several stores as one, end to end."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._store.agreement import merged_metadata, require_same_columns
+from mmapmatrix._store.contract import Store
+from mmapmatrix._store.runs import by_run
+
+
+class ConcatStore(Store):
+    """Raises FormatError, naming the file, where the parts do not fit together."""
+
+    def __init__(self, parts: Sequence[Store]) -> None:
+        for part in parts[1:]:
+            require_same_columns(parts[0], part)
+        self.parts: tuple[Store, ...] = tuple(parts)
+        self.part_starts = np.cumsum([0, *(part.shape[0] for part in parts)], dtype=np.int64)
+        self.shape = (int(self.part_starts[-1]), parts[0].shape[1])
+        self.dtype = parts[0].dtype
+        self.metadata, self.notices = merged_metadata(parts)
+        self.files = tuple(file for part in parts for file in part.files)
+        self.format = " and ".join(dict.fromkeys(part.format for part in parts))
+
+    def read(self, start: int, stop: int) -> NDArray[Any]:
+        first, last = (np.searchsorted(self.part_starts, [start, stop - 1], "right") - 1).tolist()
+        if start < stop and first == last:
+            offset = int(self.part_starts[first])
+            return self.parts[int(first)].read(start - offset, stop - offset)
+        out = np.empty((stop - start, self.shape[1]), self.dtype)
+        for at in range(first, last + 1) if start < stop else ():
+            offset, end = self.part_starts[at : at + 2].tolist()
+            low, high = max(start, offset), min(stop, end)
+            out[low - start : high - start] = self.parts[at].read(low - offset, high - offset)
+        return out
+
+    def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+        out = np.empty((len(rows), self.shape[1]), self.dtype)
+        for at, places, within in by_run(self.part_starts, rows):
+            out[places] = self.parts[at].take(within)
+        return out
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ConcatStore, (self.parts,)
