@@ -1,7 +1,7 @@
 // Positions to rows.
 #include <algorithm>
 
-#include "bindings.hpp"
+#include "bind_gather.hpp"
 #include "order.hpp"
 #include "split.hpp"
 
@@ -76,6 +76,7 @@ void bind_order(nb::module_& module) {
 void bind_rows(nb::module_& module) {
     bind_split(module);
     bind_order(module);
+    bind_gather(module);
 }
 
 }  // namespace mm

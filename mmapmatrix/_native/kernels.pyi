@@ -1,3 +1,4 @@
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 import numpy
@@ -51,3 +52,35 @@ class Permutation:
         """
 
     def position_of(self, value: int) -> int: ...
+
+class Recipe:
+    """How an output is made of stored rows: see gather.hpp."""
+
+    def __init__(self, stored: tuple[str, int], made: tuple[str, int], columns: Sequence[int], recodings: Mapping[int, Sequence[float]], fill: Sequence[float], shift: Sequence[float], factor: Sequence[float]) -> None: ...
+
+class RowTable:
+    """Where some rows lie in memory. It keeps that memory alive."""
+
+    def __init__(self, buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], segments: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)], width: int, item_size: int, row_stride: int, column_stride: int, is_swapped: bool, is_mapped: bool) -> None:
+        """
+        A segment is a first row, a stop row and an offset. `is_mapped` is only for what map_file gave.
+        """
+
+    @staticmethod
+    def join(tables: Sequence[RowTable], shifts: Sequence[int]) -> RowTable:
+        """
+        One table of the rows of several, each moved up by its shift. They must then rise.
+        """
+
+    def request(self, ranges: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)]) -> None:
+        """Have the kernel start to read these rows, where mapped."""
+
+    def release(self, ranges: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)]) -> None:
+        """
+        Unmap these rows and make them the first to leave the page cache. They stay readable.
+        """
+
+    def gather(self, rows: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], recipes: Sequence[Recipe], outputs: Sequence[Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu')]]) -> tuple[int, int, int] | None:
+        """
+        Fill an output for each recipe. Returns the output, row and column of a value that does not fit.
+        """

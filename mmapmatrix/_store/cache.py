@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmapmatrix._store.contract import Store
+from mmapmatrix._store.tables import Ranges, RowTable, rows_in, table_of_ranges
 
 CACHE_BYTES = 256 << 20
 
@@ -88,6 +89,22 @@ class BandedStore(Store):
             band = int(bands[places[0]])
             out[places] = self._band(band, keep=True)[rows[places] - self.band_starts[band]]
         return out
+
+    @property
+    def bands(self) -> Ranges:
+        bands = np.column_stack([self.band_starts[:-1], self.band_starts[1:]])
+        return bands[bands[:, 0] < bands[:, 1]]
+
+    def hold(self, ranges: Ranges) -> RowTable:
+        rows = rows_in(ranges)
+        out = np.empty((len(rows), self.shape[1]), self.dtype)
+        first, last = (np.searchsorted(self.band_starts, rows[[0, -1]], "right") - 1).tolist()
+        starts = self.band_starts[first : last + 2]
+        cuts = np.searchsorted(rows, starts)
+        for at in np.flatnonzero(np.diff(cuts)).tolist():
+            band, places = self._band(first + at, keep=False), slice(cuts[at], cuts[at + 1])
+            out[places] = band if len(band) == len(rows[places]) else band[rows[places] - starts[at]]
+        return table_of_ranges(out, ranges)
 
     def _band(self, band: int, keep: bool) -> NDArray[Any]:
         rows = _cache.get((self._number, band))

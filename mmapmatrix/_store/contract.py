@@ -1,6 +1,7 @@
 """What every store provides. tests/store/test_contract.py holds each of them to it."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from mmapmatrix._store.mapping import FileIdentity
 from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._store.tables import Ranges, RowTable, rows_in, table_of, table_of_ranges
 from mmapmatrix.errors import FormatError
 
 
@@ -45,6 +47,28 @@ class Store(ABC):
     def row_bytes(self) -> int:
         return self.shape[1] * self.dtype.itemsize
 
+    # The next three serve training. The defaults are right for any store, but copy.
+
+    @property
+    def mapped_rows(self) -> RowTable | None:
+        """Every row, where all are mapped. It is asked for at each batch, so cache it."""
+        return None
+
+    @property
+    def bands(self) -> Ranges:
+        """The ranges of rows that can only be decoded whole. A shuffled epoch keeps each in one block."""
+        return np.empty((0, 2), np.int64)
+
+    def hold(self, ranges: Ranges) -> RowTable:
+        """A table with at least these rows, of which there is one or more.
+
+        Mapped rows are not read. The others are decoded now, on this thread and each band once, and
+        take their own size in memory for as long as the table lives.
+        """
+        if self.mapped_rows is not None:
+            return self.mapped_rows
+        return table_of_ranges(self.take(rows_in(ranges)), ranges)
+
 
 class ArrayStore(Store):
     """A store whose `array` is there."""
@@ -61,6 +85,10 @@ class ArrayStore(Store):
 
     def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
         return self.array[rows].astype(self.dtype, copy=False)
+
+    @cached_property
+    def mapped_rows(self) -> RowTable:
+        return table_of(self.array)
 
 
 def require_matrix(where: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:

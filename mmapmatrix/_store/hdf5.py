@@ -14,6 +14,7 @@ from mmapmatrix._store.contract import ArrayStore, Store
 from mmapmatrix._store.hdf5_dataset import ChunkTable, Dataset
 from mmapmatrix._store.mapping import FileIdentity, MappedFile
 from mmapmatrix._store.metadata import hdf5_errors
+from mmapmatrix._store.tables import RowTable, table_of_chunks
 from mmapmatrix.errors import FormatError
 
 _SMALLEST_BAND_BYTES = 16 << 10
@@ -72,6 +73,13 @@ class ChunkedStore(_Hdf5Store):
         table = self.dataset.chunk_table
         assert table is not None
         return table.offsets
+
+    @cached_property
+    def mapped_rows(self) -> RowTable:
+        starts = np.arange(0, self.shape[0], self.chunk_rows)
+        ranges = np.column_stack([starts, np.minimum(starts + self.chunk_rows, self.shape[0])])
+        mapped = self.dataset.file.bytes
+        return table_of_chunks(mapped, ranges, self.chunk_offsets, self.shape[1], self.dataset.dtype)
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
         chunk, first = divmod(start, self.chunk_rows)

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "bindings.hpp"
+
+namespace mm {
+
+void bind_gather(nb::module_& module);
+
+}  // namespace mm
