@@ -1,23 +1,30 @@
 """`Matrix`: some rows and columns of a store."""
 
 import operator
+import pickle
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from mmapmatrix._matrix.index import Index, Locator
 from mmapmatrix._matrix.keys import column_positions, has_names, is_scalar, positions
-from mmapmatrix._matrix.reading import piece_rows, read_cells
+from mmapmatrix._matrix.reading import piece_rows, read_array, read_cells
 from mmapmatrix._matrix.rows import RowList, RowMap, RowRange
 from mmapmatrix._matrix.split import shard_rows, split_rows
 from mmapmatrix._stats import Moments, Stats
 from mmapmatrix._store.contract import Store
 from mmapmatrix._threads import ordered_map, usable_cores
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+    from mmapmatrix._matrix.looking import Look
 
 
 class Matrix:
@@ -32,6 +39,7 @@ class Matrix:
         self._rows = RowRange(range(store.shape[0])) if rows is None else rows
         self._columns = RowRange(range(store.shape[1])) if columns is None else columns
         self._dtype = store.dtype
+        self._measured_moments: Moments | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -101,8 +109,7 @@ class Matrix:
         is_view = is_strided and stored is not None and stored.dtype == self._dtype
         if copy is False and not (is_view and (dtype is None or dtype == self._dtype)):
             raise ValueError("this matrix cannot be had as an array without a copy")
-        values = read_cells(self._store, self._rows, self._columns)
-        return values.astype(dtype or self._dtype, copy=bool(copy) and not values.flags.writeable)
+        return read_array(self._store, self._rows, self._columns, np.dtype(dtype or self._dtype), bool(copy))
 
     def select(self, rows: Any = None, columns: Any = None) -> "Matrix":
         """A view of some rows and columns, picked as in `m[rows, columns]`. Nothing is read."""
@@ -136,6 +143,26 @@ class Matrix:
             raise ValueError(f"a batch has at least one row, not {size}")
         return (self[start : start + size] for start in range(0, len(self), size))
 
+    def head(self, n: int = 5) -> "DataFrame":
+        """The first rows, under their labels, with categories decoded."""
+        return self._look().head(n)
+
+    def tail(self, n: int = 5) -> "DataFrame":
+        """The last rows."""
+        return self._look().tail(n)
+
+    def sample(self, n: int = 5, *, seed: int | None = None) -> "DataFrame":
+        """Rows drawn at random without repeats, in the matrix's order."""
+        return self._look().sample(n, seed)
+
+    def describe(self) -> "DataFrame":
+        """`stats` as a table. Where those would cost a long pass, it is of a sample, and its corner says so."""
+        return self._look().describe()
+
+    def plot(self, kind: Literal["overview", "hist", "corr"] = "overview") -> "Figure":
+        """From sampled rows: a heat map of the whole matrix, histograms, or correlations."""
+        return self._look().plot(kind)
+
     def close(self) -> None:
         """Let go of the files. Views and arrays taken earlier stay valid, and hold them until they go."""
         self._open_store = None
@@ -151,7 +178,18 @@ class Matrix:
         return Matrix, (self._store, self._rows, self._columns)
 
     def __repr__(self) -> str:
-        return f"<Matrix {self.shape[0]:,} × {self.shape[1]:,} {self._dtype}>"
+        return self._look().text()
+
+    def _repr_html_(self) -> str | None:
+        return self._look().html()
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self.columns)
+
+    def __dask_tokenize__(self) -> tuple[Any, ...]:
+        """Names the data without reading it. Dask would also call a `copy` method, so there is none."""
+        # A store pickles as the files' identities and what picks the array in them.
+        return pickle.dumps(self._store), self._rows.fingerprint(), self._columns.fingerprint()
 
     @property
     def _store(self) -> Store:
@@ -194,9 +232,14 @@ class Matrix:
     def _has_all_rows(self) -> bool:
         return self._rows == RowRange(range(self._store.shape[0]))
 
+    @property
+    def _known_moments(self) -> Moments | None:
+        """The moments of our rows, if they are stored or were measured earlier."""
+        return self._measured_moments or (self._stored_moments if self._has_all_rows else None)
+
     @cached_property
     def _stats(self) -> Stats:
-        moments = self._stored_moments if self._has_all_rows else None
+        moments = self._known_moments
         if moments is None:
             moments, step = Moments.empty(self.shape[1]), piece_rows(self._store)
             starts = range(0, len(self), step)
@@ -204,7 +247,13 @@ class Matrix:
             with closing(parts):
                 for part in parts:
                     moments.merge(part)
+            self._measured_moments = moments
         return moments.to_stats(self.columns)
+
+    def _look(self) -> "Look":
+        from mmapmatrix._matrix.looking import Look  # late, to keep `import mmapmatrix` quick
+
+        return Look(self)
 
     def _pick_rows(self, key: Any) -> RowMap:
         return self._rows.pick(positions(key, len(self._rows)))

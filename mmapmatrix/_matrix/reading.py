@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmapmatrix._matrix.rows import RowMap, RowRange
+from mmapmatrix._memory import require_memory
 from mmapmatrix._store.contract import Store
 
 _PIECE_BYTES = 8 << 20
@@ -14,6 +15,15 @@ _PIECE_BYTES = 8 << 20
 def piece_rows(store: Store) -> int:
     """How many rows to read at a time in a pass."""
     return max(_PIECE_BYTES // max(store.row_bytes, 8), 1)
+
+
+def read_array(store: Store, rows: RowMap, columns: RowMap, dtype: np.dtype[Any], copy: bool) -> NDArray[Any]:
+    """`read_cells` in any dtype; with `copy`, never a view."""
+    values = read_cells(store, rows, columns)
+    if dtype == store.dtype and (values.flags.writeable or not copy):
+        return values
+    _require_room(len(rows), len(columns), dtype)
+    return values.astype(dtype)
 
 
 def read_cells(store: Store, rows: RowMap, columns: RowMap) -> NDArray[Any]:
@@ -39,7 +49,14 @@ def read_cells(store: Store, rows: RowMap, columns: RowMap) -> NDArray[Any]:
     step = piece_rows(store)
     if 0 < len(rows) <= step and columns == RowRange(range(store.shape[1])):
         return piece(0, len(rows)).astype(store.dtype, copy=False)
+    _require_room(len(rows), len(columns), store.dtype)
     out = np.empty((len(rows), len(columns)), store.dtype)
     for start in range(0, len(rows) if out.size else 0, step):
         out[start : start + step] = piece(start, min(start + step, len(rows)))
     return out
+
+
+def _require_room(rows: int, columns: int, dtype: np.dtype[Any]) -> None:
+    """Refuse a copy that would not fit in memory."""
+    size = rows * columns * dtype.itemsize
+    require_memory(size, f"a copy of {rows:,} × {columns:,} values", "go through them with m.batches(size)")

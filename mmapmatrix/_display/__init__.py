@@ -1,0 +1,1 @@
+"""Text, HTML and plots of a matrix. Everything here is given plain data, and reads no file."""

@@ -1,0 +1,67 @@
+"""Some rows of a matrix with their names, and numbers as text."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._messages import printable
+
+_LABEL_LENGTH = 32
+
+
+@dataclass(frozen=True)
+class Cells:
+    values: NDArray[Any]
+    names: tuple[str, ...]
+    labels: NDArray[Any]
+    """The row labels, or else the row numbers."""
+    index_name: str | None
+    categories: Mapping[str, tuple[str, ...]]
+    row_gap: int | None = None
+    """Rows are left out before this one."""
+    column_gap: int | None = None
+
+    def label_texts(self) -> list[str]:
+        labels = self.labels
+        if labels.dtype.kind == "M":
+            units = ("D", "s", "ms", "us")
+            unit = next((unit for unit in units if (labels.astype(f"M8[{unit}]") == labels).all()), None)
+            labels = labels.astype(f"M8[{unit}]") if unit else labels
+        return [shortened(str(label), _LABEL_LENGTH) for label in labels]
+
+    def column_texts(self, column: int, digits: int | None) -> list[str]:
+        """Safe to print. With `digits=None`, a number reads back as the very same value."""
+        vocabulary = self.categories.get(self.names[column], ())
+        return [_cell(value, vocabulary, digits) for value in self.values[:, column]]
+
+
+def number(value: Any, digits: int | None) -> str:
+    """Integers in full, and floats to `digits` significant digits, but never fewer than their whole part."""
+    if not isinstance(value, float | np.floating):
+        return str(value)
+    if math.isnan(value):
+        return "NaN"
+    shortest = str(value).removesuffix(".0")
+    if 1 <= abs(float(value)) < 1e15 and value == np.round(value):
+        return f"{value:.0f}"
+    if digits is None:
+        return shortest
+    return (
+        f"{value:.0f}" if 10 ** (digits - 1) <= abs(float(value)) < 1e15 else f"{float(shortest):.{digits}g}"
+    )
+
+
+def shortened(text: str, limit: int) -> str:
+    """Safe to print, and cut in the middle: long names tend to differ at their ends."""
+    text = printable(text if len(text) <= 2 * limit else text[:limit] + text[-limit:])
+    return text if len(text) <= limit else f"{text[: limit // 2]}…{text[limit // 2 + 1 - limit :]}"
+
+
+def _cell(value: Any, vocabulary: Sequence[str], digits: int | None) -> str:
+    if vocabulary and 0 <= value < len(vocabulary):
+        return shortened(vocabulary[int(value)], _LABEL_LENGTH)
+    return number(value, digits)

@@ -1,0 +1,36 @@
+"""DataFrames."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._display.cells import Cells
+from mmapmatrix._display.summary import STATISTICS
+from mmapmatrix._extras import require
+from mmapmatrix._stats import Stats
+
+
+def cells_frame(cells: Cells) -> Any:
+    """A copy, with categorical columns decoded."""
+    pandas = require("pandas", "notebook")
+    # pandas can neither print nor sort all that float16 holds
+    values = cells.values.astype(np.float32 if cells.values.dtype == np.float16 else cells.values.dtype)
+    frame = pandas.DataFrame(values, pandas.Index(cells.labels, name=cells.index_name), list(cells.names))
+    for at, name in enumerate(cells.names):
+        if name in cells.categories:
+            codes = np.nan_to_num(values[:, at].astype(np.float64), nan=-1).astype(np.int64)
+            frame.isetitem(at, pandas.Categorical.from_codes(codes, list(cells.categories[name])))
+    return frame
+
+
+def stats_frame(stats: Stats, categorical: Collection[str], caption: str | None) -> Any:
+    """A row a statistic. `caption` goes in the corner, where it shows wherever the frame does."""
+    pandas = require("pandas", "notebook")
+    is_coded = [name in categorical for name in stats.columns]
+    measures = [np.where(is_coded, np.nan, getattr(stats, measure)) for measure in STATISTICS]
+    return pandas.DataFrame(
+        np.vstack([stats.count, stats.missing, *measures]),
+        ["count", "missing", *STATISTICS],
+        pandas.Index(stats.columns, name=caption),
+    )

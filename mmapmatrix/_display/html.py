@@ -1,0 +1,106 @@
+"""The summary in Jupyter: HTML and SVG with no script, in the colour of the text around it."""
+
+import os
+from collections.abc import Sequence
+from html import escape
+
+from mmapmatrix._display.cells import Cells, shortened
+from mmapmatrix._display.summary import BINS, STATISTICS, ColumnSummary, Summary, with_gap
+from mmapmatrix._messages import printable
+
+_NAME_LENGTH = 28
+_BAR_WIDTH, _BAR_HEIGHT = 6, 18
+
+# Without these rules, as on GitHub or in an untrusted notebook, the tables are still readable.
+_STYLE = """<style>
+.mmapmatrix {font-size: 13px; line-height: 1.4; font-variant-numeric: tabular-nums}
+.mmapmatrix .mm-scroll {overflow-x: auto; margin: 8px 0}
+.mmapmatrix table {border-collapse: collapse; border: 0; margin: 0; table-layout: auto; width: auto;
+  font-size: inherit; color: inherit}
+div.mmapmatrix table tr, div.mmapmatrix table tbody tr:nth-child(n) {background: none}
+div.mmapmatrix table th, div.mmapmatrix table td {padding: 2px 9px; text-align: right; white-space: nowrap;
+  max-width: none; vertical-align: middle; border: 0; border-bottom: 1px solid #8883}
+div.mmapmatrix table thead th {border-bottom: 1px solid #888}
+div.mmapmatrix table tbody th {font-weight: normal}
+div.mmapmatrix table .mm-left, div.mmapmatrix table tr > :first-child {text-align: left}
+.mmapmatrix .mm-dim {opacity: .7}
+.mmapmatrix .mm-missing {background: #e6862540}
+.mmapmatrix svg {display: block; max-width: none}
+.mmapmatrix summary {cursor: pointer}
+</style>""".replace("\n", "")
+
+
+def summary_html(summary: Summary) -> str:
+    origin = summary.origin(os.path.basename(summary.paths[0]))
+    parts = [f'<div><b>{summary.title}</b> &nbsp; <span class="mm-dim">{_text(origin)}</span></div>']
+    if summary.shape[0] and summary.shape[1]:
+        parts.append(_cells_table(summary.edges))
+    if columns := summary.columns:
+        parts.append(_columns_table(columns, summary.edges.column_gap))
+    if remarks := summary.remarks:
+        parts.append(f'<div class="mm-dim">{_text(" ".join(remarks))}</div>')
+    if facts := summary.facts:
+        lines = "".join(f"<div><b>{_text(name)}</b>: {_text(value)}</div>" for name, value in facts)
+        parts.append(f'<details class="mm-dim"><summary>How it was made</summary>{lines}</details>')
+    # The last two classes keep MathJax from reading "$" in a name as a formula.
+    return f'<div class="mmapmatrix tex2jax_ignore mathjax_ignore">{_STYLE}{"".join(parts)}</div>'
+
+
+def _cells_table(cells: Cells) -> str:
+    columns = [cells.column_texts(at, digits=6) for at in range(len(cells.names))]
+    rows = [
+        f'<th class="mm-dim">{_text(label)}</th>'
+        + "".join(with_gap([_cell(text, text == "NaN") for text in texts], cells.column_gap, _cell("…")))
+        for label, *texts in zip(cells.label_texts(), *columns, strict=True)
+    ]
+    names = [cells.index_name or "", *with_gap(cells.names, cells.column_gap, "…")]
+    gap = f'<th class="mm-dim" colspan="{len(names)}">⋮</th>'
+    return _table("".join(map(_name, names)), with_gap(rows, cells.row_gap, gap))
+
+
+def _columns_table(columns: list[ColumnSummary], gap: int | None) -> str:
+    rows = []
+    for column in columns:
+        statistics = "".join(map(_cell, column.statistics))
+        if len(column.statistics) == 1:
+            statistics = f'<td class="mm-left" colspan="{len(STATISTICS)}">{_text(column.statistics[0])}</td>'
+        missing = _cell(column.missing, column.missing not in ("0", "~0%"))
+        rows.append(f"{_name(column.name)}<td>{_bars(column.histogram)}</td>{missing}{statistics}")
+    heading = '<th>column</th><th class="mm-left">histogram</th>' + "".join(
+        map(_name, ("missing", *STATISTICS))
+    )
+    return _table(heading, with_gap(rows, gap, f'<th class="mm-dim" colspan="{3 + len(STATISTICS)}">⋮</th>'))
+
+
+def _bars(counts: Sequence[int]) -> str:
+    width = BINS * _BAR_WIDTH
+    step = min(width / max(len(counts), 1), 4 * _BAR_WIDTH)
+    path = "".join(
+        f"M{at * step:.1f} {_BAR_HEIGHT}v-{max(count / max(counts) * _BAR_HEIGHT, 1):.1f}h{step - 1:.1f}V{_BAR_HEIGHT}z"
+        for at, count in enumerate(counts)
+        if count
+    )
+    return (
+        f'<svg width="{width}" height="{_BAR_HEIGHT}" role="img" aria-label="histogram">'
+        f'<path fill="#4a90d9" d="{path}"/></svg>'
+    )
+
+
+def _table(heading: str, rows: list[str]) -> str:
+    body = "".join(f"<tr>{row}</tr>" for row in rows)
+    return (
+        f'<div class="mm-scroll"><table><thead><tr>{heading}</tr></thead><tbody>{body}</tbody></table></div>'
+    )
+
+
+def _name(name: str) -> str:
+    short = shortened(name, _NAME_LENGTH)
+    return f"<th>{_text(name)}</th>" if short == name else f'<th title="{_text(name)}">{_text(short)}</th>'
+
+
+def _cell(text: str, is_missing: bool = False) -> str:
+    return f'<td class="mm-missing">{_text(text)}</td>' if is_missing else f"<td>{_text(text)}</td>"
+
+
+def _text(text: str) -> str:
+    return escape(printable(text))

@@ -1,0 +1,145 @@
+"""What a summary says, apart from how it is laid out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._display.cells import Cells, number, shortened
+from mmapmatrix._messages import byte_size, counted
+from mmapmatrix._stats import Stats
+
+Item = TypeVar("Item")
+
+BINS = 16
+STATISTICS = ("mean", "std", "min", "max")
+_ITEMS_OF_A_LIST = 4
+_FACTS = 24
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    """A column's line, as text that is not yet escaped."""
+
+    name: str
+    missing: str
+    statistics: tuple[str, ...]
+    """As in STATISTICS, or one remark for a column that has none."""
+    histogram: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Summary:
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+    stored_shape: tuple[int, int]
+    paths: tuple[str, ...]
+    format: str
+    disk_bytes: int
+    provenance: Mapping[str, Any]
+    edges: Cells
+    """The first and last rows of the columns that are shown."""
+    sample: NDArray[Any]
+    """Sampled rows of those columns."""
+    stats: Stats | None
+    """Of those columns; None for complex numbers."""
+    stats_are_exact: bool
+
+    @property
+    def title(self) -> str:
+        return f"{counted(self.shape[0], 'row')} × {counted(self.shape[1], 'column')}, {self.dtype}"
+
+    def origin(self, path: str) -> str:
+        """Where the matrix is, with the first of `paths` written as `path`."""
+        more = f" and {counted(len(self.paths) - 1, 'more file')}" if len(self.paths) > 1 else ""
+        origin = f"{path}{more} ({self.format}, {byte_size(self.disk_bytes)} on disk)"
+        if self.shape == self.stored_shape:
+            return origin
+        return f"a view of {self.stored_shape[0]:,} × {self.stored_shape[1]:,} in {origin}"
+
+    @property
+    def columns(self) -> list[ColumnSummary]:
+        return [self._column(self.stats, at) for at in range(len(self.stats.columns))] if self.stats else []
+
+    @property
+    def remarks(self) -> list[str]:
+        """What is sampled, and what is left out."""
+        remarks = []
+        if self.stats and len(self.sample) < self.shape[0]:
+            sample = f"a sample of {counted(len(self.sample), 'row')}"
+            remarks.append(
+                f"Statistics cover every row; histograms are from {sample}."
+                if self.stats_are_exact
+                else f"Statistics (~) and histograms are from {sample}; m.stats reads every row."
+            )
+        if len(self.edges.names) < self.shape[1]:
+            remarks.append(f"Showing {len(self.edges.names)} of {self.shape[1]:,} columns.")
+        return remarks
+
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        """The provenance as names and short values."""
+        facts = list(islice(_flattened(self.provenance), _FACTS + 1))
+        return facts if len(facts) <= _FACTS else [*facts[:_FACTS], ("…", "info --json has the rest")]
+
+    def _column(self, stats: Stats, at: int) -> ColumnSummary:
+        name, values = stats.columns[at], self.sample[:, at].astype(np.float64)
+        about = "" if self.stats_are_exact else "~"
+        missing = f"{stats.missing[at]:,}"
+        if not self.stats_are_exact:
+            missing = f"~{100 * stats.missing[at] / len(values):.3g}%"
+        if name in self.edges.categories:
+            vocabulary = self.edges.categories[name]
+            codes, counts = np.unique(values[(values >= 0) & (values < len(vocabulary))], return_counts=True)
+            commonest = np.argsort(-counts, kind="stable")[:BINS]
+            shown = [shortened(vocabulary[int(code)], 16) for code in codes[commonest[:2]]]
+            listing = f": {', '.join(shown)}{', …' * (len(vocabulary) > len(shown))}" if shown else ""
+            remark = f"{len(vocabulary):,} {'category' if len(vocabulary) == 1 else 'categories'}{listing}"
+            return ColumnSummary(name, missing, (remark,), tuple(counts[commonest].tolist()))
+        if not stats.count[at]:
+            return ColumnSummary(name, missing, (f"no values{about and ' in the sample'}",), ())
+        measures = tuple(about + number(getattr(stats, measure)[at], digits=5) for measure in STATISTICS)
+        return ColumnSummary(name, missing, measures, tuple(histogram(values, BINS)[0].tolist()))
+
+
+def histogram(values: NDArray[np.float64], bins: int) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """Counts and edges over the finite values. Whole numbers get bins of a whole width, to avoid a comb."""
+    values = values[np.isfinite(values)]
+    if not len(values):
+        return np.zeros(0, np.int64), np.zeros(1)
+    halves = values / 2  # the whole range may overflow
+    low, span = halves.min(), halves.max() - halves.min()
+    if span < 10 * bins and (span == 0 or (values == values.round()).all()):
+        width = np.ceil((2 * span + 1) / bins)
+        counts = np.bincount(((values - values.min()) // width).astype(np.int64))
+        return counts, values.min() - 0.5 + width * np.arange(len(counts) + 1)
+    counts = np.bincount(np.minimum((halves - low) / span * bins, bins - 1).astype(np.int64))
+    return counts, 2 * (low + span * np.linspace(0, 1, bins + 1))
+
+
+def with_gap(items: Sequence[Item], gap: int | None, filler: Item) -> list[Item]:
+    """`items`, with `filler` put in before position `gap`."""
+    return list(items) if gap is None else [*items[:gap], filler, *items[gap:]]
+
+
+def _flattened(mapping: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in mapping.items():
+        name = prefix + str(key).replace("_", " ")
+        if isinstance(value, Mapping) and any(isinstance(item, Mapping) for item in value.values()):
+            yield from _flattened(value, f"{name}: ")
+        elif value not in (None, [], {}):
+            yield name, shortened(_spelled(value), 240)
+
+
+def _spelled(value: Any, nested: bool = False) -> str:
+    if isinstance(value, Mapping):
+        text = ", ".join(f"{key}={_spelled(item, True)}" for key, item in value.items())
+    elif isinstance(value, list | tuple):
+        text = "; ".join(_spelled(item, nested) for item in value[:_ITEMS_OF_A_LIST])
+        text += f"; and {len(value) - _ITEMS_OF_A_LIST:,} more" * (len(value) > _ITEMS_OF_A_LIST)
+    else:
+        return repr(value) if nested else str(value)
+    return f"({text})" if nested else text

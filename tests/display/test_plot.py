@@ -1,0 +1,78 @@
+import io
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+
+from mmapmatrix._display.plot import pearson
+from tests.matrices import write_matrix
+
+KINDS = ["overview", "hist", "corr"]
+
+
+@pytest.fixture(autouse=True)
+def figures():
+    matplotlib.use("agg")
+    yield
+    pyplot.close("all")
+
+
+def test_the_overview_spans_the_matrix_and_marks_missing_values(tmp_path):
+    values = np.arange(4000.0)[:, np.newaxis] * [1, -1e6]
+    values[3000:, 1] = np.nan
+    axes = write_matrix(tmp_path / "m.npy", values).plot().axes[0]
+    drawn = axes.images[0].get_array()
+    assert (drawn[0].tolist(), drawn[-1, 0]) == ([0, 1], 1)
+    assert drawn.mask.mean(axis=0).tolist() == [0, 0.25]
+    assert axes.get_title() == "400 rows sampled from 4,000"
+    assert axes.get_yticklabels()[-1].get_text() == "3999"
+
+
+def test_histograms_count_values_and_categories(tmp_path):
+    values = np.array([[1, 1], [1, 0], [3, 1], [np.nan, 1]])
+    numbers, kinds = (
+        write_matrix(tmp_path / "m.npy", values, categories={"1": ("cat", "dog")}).plot("hist").axes
+    )
+    assert numbers.patches[0].get_data().values.tolist() == [2, 0, 1]
+    assert numbers.get_title() == "0\n25% missing"
+    assert [label.get_text() for label in kinds.get_yticklabels()] == ["cat", "dog"]
+    assert [bar.get_width() for bar in kinds.patches] == [1, 3]
+
+
+def test_correlations_are_pairwise_and_leave_categories_out(tmp_path):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(200, 5)) @ random.normal(size=(5, 5)) + [0, 1e6, 0, 0, 0]
+    values[random.random(values.shape) < 0.2] = np.nan
+    values[:, 3:] = 0.1, 0
+    expected = pd.DataFrame(values[:, :4]).corr()
+    np.testing.assert_allclose(pearson(values[:, :4]), expected, atol=1e-8)
+    figure = write_matrix(tmp_path / "m.npy", values, categories={"4": ("only",)}).plot("corr")
+    np.testing.assert_allclose(figure.axes[0].images[0].get_array().filled(np.nan), expected, atol=1e-8)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", KINDS)
+def test_awkward_values_and_names_are_drawn(tmp_path, kind):
+    values = np.array([[np.nan, np.inf, 7, 1e300], [np.nan, -np.inf, 7, -1e300]])
+    matrix = write_matrix(tmp_path / "m.npy", values, [r"$\bad{$", "\x1b", "c" * 500, ""], index=["$^$", "b"])
+    picture = io.BytesIO()
+    matrix.plot(kind).savefig(picture, dpi=30)
+    assert picture.getvalue().startswith(b"\x89PNG")
+
+
+def test_a_wide_matrix_is_thinned_or_refused(tmp_path):
+    matrix = write_matrix(tmp_path / "m.npy", np.zeros((3, 300_000), "uint8"))
+    assert matrix.plot().axes[0].get_title() == "3 rows, 400 of 300,000 columns"
+    assert matrix.plot("hist").axes[-1].get_title() == "299999"
+    with pytest.raises(MemoryError, match=r"300,000 columns needs 7.2 TB.*m\.select"):
+        matrix.plot("corr")
+
+
+def test_refusals(tmp_path):
+    matrix = write_matrix(tmp_path / "m.npy", np.zeros((3, 2)))
+    with pytest.raises(ValueError, match="'overview', 'hist' or 'corr'"):
+        matrix.plot("pie")
+    with pytest.raises(ValueError, match="nothing to plot"):
+        matrix.select([]).plot()

@@ -1,0 +1,57 @@
+import pickle
+
+import dask.array as da
+import h5py
+import numpy as np
+import pytest
+from dask.base import tokenize
+
+import mmapmatrix as mm
+from mmapmatrix._matrix import matrix as matrix_module
+from tests.matrices import write_matrix
+
+VALUES = np.arange(600.0).reshape(100, 6)
+
+
+@pytest.mark.parametrize(("name", "compression"), [("m.npy", None), ("m.h5", "gzip")])
+def test_from_array_reads_only_what_is_computed(tmp_path, monkeypatch, name, compression):
+    matrix = write_matrix(tmp_path / name, VALUES, compression=compression)
+    cells, read_cells = [], matrix_module.read_cells
+    monkeypatch.setattr(
+        matrix_module,
+        "read_cells",
+        lambda store, rows, columns: (
+            cells.append(len(rows) * len(columns)) or read_cells(store, rows, columns)
+        ),
+    )
+    monkeypatch.setattr(
+        mm.Matrix, "__array__", lambda *_, **__: pytest.fail("the whole matrix was asked for")
+    )
+    array = da.from_array(matrix, chunks=(10, -1))
+    assert sum(cells) == 0
+    np.testing.assert_array_equal(array[12:15].compute(), VALUES[12:15])
+    assert 0 < sum(cells) <= 60
+    np.testing.assert_array_equal(array.mean(axis=0).compute(), VALUES.mean(axis=0))
+    np.testing.assert_array_equal(array[[70, 3]][:, [5, 0]].compute(), VALUES[[70, 3]][:, [5, 0]])
+    np.testing.assert_array_equal(array[None, 7, ::-1].compute(), VALUES[None, 7, ::-1])
+
+
+def test_the_token_names_the_file_and_the_selection(tmp_path):
+    matrix = write_matrix(tmp_path / "m.npy", VALUES)
+    assert (
+        tokenize(matrix)
+        == tokenize(mm.open(tmp_path / "m.npy"))
+        == tokenize(pickle.loads(pickle.dumps(matrix)))
+    )
+    with h5py.File(tmp_path / "two.h5", "w") as file:
+        file["a"], file["b"] = VALUES, -VALUES
+    different = [
+        matrix,
+        matrix.select([0, 1]),
+        matrix.select(columns=[0, 1]),
+        *matrix.split(0.5, 0.5),
+        *matrix.split(0.5, 0.5, seed=1),
+        write_matrix(tmp_path / "m.npy", -VALUES),
+        *(mm.open(tmp_path / "two.h5", key=key) for key in "ab"),
+    ]
+    assert len(set(map(tokenize, different))) == len(different)

@@ -1,0 +1,54 @@
+import pytest
+
+from mmapmatrix import _memory
+from mmapmatrix._memory import free_memory, require_memory
+
+MEMINFO = {"proc/meminfo": "MemTotal: 9000 kB\nMemAvailable: 8000 kB\nHugePages_Total: 0\n"}
+
+
+@pytest.mark.parametrize(
+    ("files", "free"),
+    [
+        pytest.param({}, 8000 * 1024, id="no cgroup"),
+        pytest.param(
+            {"proc/self/cgroup": "0::/\n", "sys/fs/cgroup/memory.max": "max\n"}, 8000 * 1024, id="no limit"
+        ),
+        pytest.param(
+            {
+                "proc/self/cgroup": "0::/job/step\n",
+                "sys/fs/cgroup/job/step/memory.max": "max\n",
+                "sys/fs/cgroup/job/memory.max": "1000\n",
+                "sys/fs/cgroup/job/memory.current": "900\n",
+                "sys/fs/cgroup/job/memory.stat": "anon 400\nactive_file 200\ninactive_file 300\n",
+            },
+            600,
+            id="version 2, on an ancestor",
+        ),
+        pytest.param(
+            {
+                "proc/self/cgroup": "5:cpu:/other\n4:memory:/docker/abc\n",
+                "sys/fs/cgroup/memory/memory.limit_in_bytes": "1000\n",
+                "sys/fs/cgroup/memory/memory.usage_in_bytes": "1000\n",
+                "sys/fs/cgroup/memory/memory.stat": "active_file 1\ntotal_active_file 50\ntotal_inactive_file 70\n",
+            },
+            120,
+            id="version 1, mounted at the container's own group",
+        ),
+    ],
+)
+def test_free_memory_heeds_cgroups_and_counts_their_page_cache(tmp_path, files, free):
+    for name, text in {**MEMINFO, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert free_memory(tmp_path) == free
+
+
+def test_without_proc_it_is_the_installed_memory(tmp_path):
+    assert free_memory(tmp_path) >= free_memory() > 0
+
+
+def test_a_refusal_gives_both_sizes_and_the_remedy(monkeypatch):
+    monkeypatch.setattr(_memory, "free_memory", lambda: 10**9)
+    require_memory(10**9, "this", "shrink it")
+    with pytest.raises(MemoryError, match="this needs 2.0 GB of memory, and 1.0 GB is free; shrink it"):
+        require_memory(2 * 10**9, "this", "shrink it")
