@@ -1,0 +1,147 @@
+"""Least squares from blocks of rows, in memory that depends on the columns alone.
+
+Each block of [1, X, Y] is reduced to the top rows of its QR factor, and the factors are reduced in turn.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+# A block whose unit-scaled Gram matrix has no smaller eigenvalue is factored by Cholesky, which is
+# several times as fast as QR. Such a bound on every block is one on their sum too.
+_SAFE_EIGENVALUE = 1e-3
+_SMALLEST_SQUARE = 1e-250  # below it, products underflow
+_SHIFT_ROWS = 256
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True)
+class Factor:
+    """The rows of R that belong to [1, X], for the columns [1, X, Y] less `shift`."""
+
+    rows: int
+    shift: Floats
+    upper: Floats
+
+    @classmethod
+    def of(cls, inputs: NDArray[Any], targets: Floats) -> "Factor":
+        """Factor at least one row, all finite."""
+        unknowns = 1 + inputs.shape[1]
+        step = max(len(inputs) // _SHIFT_ROWS, 1)
+        sample = np.hstack([inputs[::step], targets[::step]])
+        shift = np.append(0, sample[0] + (sample - sample[0]).mean(axis=0))  # exact for a constant column
+        block = np.empty((len(inputs), len(shift)))
+        block[:, 0], block[:, 1:unknowns], block[:, unknowns:] = 1, inputs, targets
+        block -= shift
+        upper = _by_cholesky(block, unknowns)
+        return cls(len(block), shift, _by_qr(block, unknowns) if upper is None else upper)
+
+    def shifted(self, shift: Floats) -> Floats:
+        """`upper` for another shift. That adds a multiple of the ones, which only the first row holds."""
+        upper = self.upper.copy()
+        upper[0] += upper[0, 0] * (self.shift - shift)
+        return upper
+
+    def merged(self, other: "Factor") -> "Factor":
+        stacked = np.vstack([self.upper, other.shifted(self.shift)])
+        return Factor(self.rows + other.rows, self.shift, _by_qr(stacked, len(self.upper)))
+
+    @property
+    def means(self) -> Floats:
+        """Of X, then Y."""
+        return np.asarray(self.shift + self.upper[0] / self.upper[0, 0])[1:]
+
+
+@dataclass(frozen=True)
+class Solution:
+    coefficients: Floats
+    """A row for each input, a column for each target."""
+    intercepts: Floats
+    rank: int
+    is_constant: NDArray[np.bool_]
+    is_collinear: NDArray[np.bool_]
+
+
+def solve(
+    factor: Factor, is_used: NDArray[np.bool_], alpha: float, fit_intercept: bool, precision: Floats
+) -> Solution:
+    """Minimize the squared error plus `alpha` times the squared coefficients, over the inputs in use.
+
+    `precision` is each input's relative rounding error as stored. Inputs that depend on each other to within
+    it are collinear, and get the solution of least norm after scaling.
+    """
+    width = len(is_used)
+    uncentred = factor.shifted(np.zeros_like(factor.shift))[:, 1:]
+    system = factor.upper[1:, 1:] if fit_intercept else uncentred
+    is_constant = is_used & ~system[:, :width].any(axis=0)
+    live = np.flatnonzero(is_used & ~is_constant)
+    system = np.hstack([system[:, live], system[:, width:]])
+    if alpha:
+        system = np.vstack([system, np.sqrt(alpha) * np.eye(len(live), system.shape[1])])
+
+    coefficients = np.zeros((width, system.shape[1] - len(live)))
+    is_collinear, rank = np.zeros(width, bool), 0
+    if len(live):
+        upper, right = np.hsplit(_by_qr(system, len(live)), [len(live)])
+        scale = _norms(upper)
+        # The cap keeps a column of few distinct values far from zero from passing for rounding error.
+        noise = np.minimum(precision[live] * _norms(uncentred[:, live]) / scale, 1e-3) * (alpha == 0)
+        scaled, rank, is_collinear[live] = _solve_scaled(upper / scale, right, noise)
+        coefficients[live] = scaled / scale[:, np.newaxis]
+    intercepts = factor.means[width:] - factor.means[:width] @ coefficients
+    return Solution(coefficients, intercepts * fit_intercept + 0.0, rank, is_constant, is_collinear)
+
+
+def _solve_scaled(upper: Floats, right: Floats, noise: Floats) -> tuple[Floats, int, NDArray[np.bool_]]:
+    size = len(upper)
+    if not _has_eigenvalues_above(upper.T @ upper, max(1e-8, noise.max() ** 2)):  # spares most fits the SVD
+        left, singular, directions = np.linalg.svd(upper)
+        arithmetic = 4 * _EPSILON * (size + 64) * singular[0]
+        is_real = singular > np.maximum(np.linalg.norm(directions * noise, axis=1), arithmetic)
+        if not is_real.all():
+            solution = directions[is_real].T @ (left[:, is_real].T @ right / singular[is_real, np.newaxis])
+            involvement = np.linalg.norm(directions[~is_real], axis=0)
+            return solution, int(is_real.sum()), involvement > 1e-3 * involvement.max()
+    return np.asarray(np.linalg.solve(upper, right), np.float64), size, np.zeros(size, bool)
+
+
+def _by_qr(block: Floats, unknowns: int) -> Floats:
+    upper = np.zeros((unknowns, block.shape[1]))
+    upper[: len(block)] = np.linalg.qr(block, mode="r")[:unknowns]
+    return upper
+
+
+def _by_cholesky(block: Floats, unknowns: int) -> Floats | None:
+    """The same factor from the Gram matrix, or None where that would lose accuracy."""
+    with np.errstate(all="ignore"):
+        gram = block.T @ block
+    is_zero = gram.diagonal() < _SMALLEST_SQUARE
+    if not np.isfinite(gram).all() or block[:, is_zero].any():
+        return None
+    live = np.flatnonzero(~is_zero[:unknowns])
+    scale = np.sqrt(gram.diagonal()[live])
+    scaled = gram[np.ix_(live, live)] / np.outer(scale, scale)
+    if not _has_eigenvalues_above(scaled, _SAFE_EIGENVALUE):
+        return None
+    lower = np.linalg.cholesky(scaled)
+    upper = np.zeros((unknowns, block.shape[1]))
+    upper[np.ix_(live, live)] = lower.T * scale
+    upper[live, unknowns:] = np.linalg.solve(lower, gram[live, unknowns:] / scale[:, np.newaxis])
+    return upper
+
+
+def _has_eigenvalues_above(symmetric: Floats, bound: float) -> bool:
+    try:
+        np.linalg.cholesky(symmetric - bound * np.eye(len(symmetric)))
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+def _norms(columns: Floats) -> Floats:
+    largest = np.abs(columns).max(axis=0)  # squares of the values themselves may overflow
+    return np.asarray(largest * np.linalg.norm(columns / largest, axis=0))
