@@ -45,6 +45,23 @@ struct Half {
 template <class T>
 constexpr bool is_float = !std::is_integral_v<T>;
 
+// Up to this size, the float type holds every whole number.
+template <class T>
+constexpr double exact_integer_limit = sizeof(T) == 2 ? 0x1p11 : sizeof(T) == 4 ? 0x1p24 : 0x1p53;
+
+template <class T>
+T from_double(double value) {
+    if constexpr (std::is_same_v<T, Half>) {
+        return Half::nearest(value);
+    } else {
+        return T(value);
+    }
+}
+
+#define MM_FOR_EACH_ELEMENT(DO) \
+    DO(Half) DO(float) DO(double) DO(int8_t) DO(int16_t) DO(int32_t) DO(int64_t) \
+    DO(uint8_t) DO(uint16_t) DO(uint32_t) DO(uint64_t)
+
 // NumPy's description of an element: kind 'f', 'i' or 'u', and its size in bytes.
 struct ElementType {
     char kind;

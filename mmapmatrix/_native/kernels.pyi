@@ -1,4 +1,5 @@
 from collections.abc import Mapping, Sequence
+import enum
 from typing import Annotated
 
 import numpy
@@ -84,3 +85,116 @@ class RowTable:
         """
         Fill an output for each recipe. Returns the output, row and column of a value that does not fit.
         """
+
+TEXT_PADDING: int = 64
+
+LONGEST_QUOTED_FIELD: int = 16777216
+
+class Dialect:
+    """
+    An empty separator means runs of spaces; another empty character, none.
+    """
+
+    def __init__(self, separator: str, quote: str, decimal: str, thousands: str, comment: str, comment_lines: bool, default_missing: bool, missing_texts: Sequence[str], missing_numbers: Sequence[float]) -> None: ...
+
+class Layout:
+    """Each run is its first field, its first column and its length."""
+
+    def __init__(self, width: int, usual_fields: int, most_fields: int, columns: int, runs: Sequence[tuple[int, int, int]], category_fields: Sequence[int], label_field: int | None, header: Sequence[str], skip_bad_rows: bool) -> None: ...
+
+class Fault(enum.Enum):
+    SHORT_ROW = 0
+
+    LONG_ROW = 1
+
+    STRAY_QUOTE = 2
+
+    NOT_NUMBER = 3
+
+    OUT_OF_RANGE = 4
+
+    FRACTION = 5
+
+    MISSING = 6
+
+class BadRow:
+    @property
+    def fault(self) -> Fault: ...
+
+    @property
+    def line(self) -> int: ...
+
+    @property
+    def field(self) -> int: ...
+
+    @property
+    def field_count(self) -> int: ...
+
+    @property
+    def text(self) -> bytes: ...
+
+class ParsedBlock:
+    @property
+    def rows(self) -> int: ...
+
+    @property
+    def lines(self) -> int: ...
+
+    @property
+    def blank_lines(self) -> int: ...
+
+    @property
+    def comment_lines(self) -> int: ...
+
+    @property
+    def repeated_headers(self) -> int: ...
+
+    @property
+    def pending_rows(self) -> int: ...
+
+    @property
+    def pending_line(self) -> int: ...
+
+    @property
+    def bad_row(self) -> BadRow | None: ...
+
+    @property
+    def skipped_rows(self) -> int: ...
+
+    @property
+    def skipped_lines(self) -> list[int]: ...
+
+    @property
+    def rounded_columns(self) -> list[int]: ...
+
+    @property
+    def label_text(self) -> bytes: ...
+
+    @property
+    def label_ends(self) -> bytes: ...
+
+    @property
+    def codes(self) -> bytes: ...
+
+    def category_values(self, arg: int, /) -> list[bytes]: ...
+
+    def category_line(self, arg0: int, arg1: int, /) -> int: ...
+
+def parse(buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], size: int, dialect: Dialect, layout: Layout, out: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu')], most_rows: int | None, rows_follow: bool, count_only: bool) -> ParsedBlock:
+    """
+    Parse the whole records in `buffer[:size]` into `out`. TEXT_PADDING bytes must follow them.
+    """
+
+def whole_records(buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], size: int, dialect: Dialect) -> int:
+    """How many bytes of these whole lines make whole records."""
+
+def survey(buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], size: int, dialect: Dialect, most_records: int, most_fields: int) -> tuple[bytes, bytes]:
+    """The records and the cells of a sample, as the arrays of survey.hpp."""
+
+def parse_integer_labels(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> bool:
+    """Fill `out`, and say whether every label is an integer."""
+
+def parse_time_labels(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')], decimals: int, zoned: bool) -> bool:
+    """
+    Fill `out`, and say whether every label is empty (NaT) or an ISO timestamp, with a zone or without.
+    """

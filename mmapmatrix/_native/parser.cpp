@@ -1,0 +1,259 @@
+#include "parser.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <unordered_map>
+#include <utility>
+
+#include "cell.hpp"
+#include "cells_avx2.hpp"
+#include "cpu.hpp"
+#include "fields.hpp"
+
+namespace mm {
+namespace {
+
+using std::string_view;
+
+constexpr size_t reported_lines = 10;
+constexpr size_t longest_quotation = 400;
+
+struct Problem {
+    Fault fault;
+    size_t field;
+};
+
+// #N/A, #DIV/0!, #NAME?: what spreadsheets put in a cell.
+bool is_spreadsheet_error(string_view cell) {
+    auto is_made_of = [&](const char* characters) { return cell.find_first_not_of(characters) == cell.npos; };
+    return cell.size() > 2 && (cell == "#N/A" || ((cell.back() == '!' || cell.back() == '?') &&
+                                                  is_made_of("#ABCDEFGHIJKLMNOPQRSTUVWXYZ0/!?")));
+}
+
+template <class T>
+class Parser {
+public:
+    Parser(string_view text, const Dialect& dialect, const Layout& layout, Request request, T* out, size_t capacity)
+        : dialect_(dialect), layout_(layout), request_(request), out_(out), capacity_(capacity),
+          records_(text, dialect, std::max(layout.most_fields, layout.header.size()) + 1),
+          left_(new uint32_t[layout.width]), known_(layout.category_fields.size()) {
+        block_.categories.resize(known_.size());
+    }
+
+    ParsedBlock run() {
+        while (!records_.at_end() && block_.rows < request_.most_rows && !has_failed()) {
+            records_.split_next();
+            take_record();
+        }
+        if (request_.rows_follow && !has_failed()) settle_pending();
+        block_.lines = records_.lines;
+        return std::move(block_);
+    }
+
+private:
+    bool has_failed() const { return block_.bad_row && !layout_.skip_bad_rows; }
+
+    void take_record() {
+        const size_t count = records_.fields.count;
+        if (is_empty()) {
+            if (count > 1 && count >= layout_.width && count <= layout_.most_fields) {
+                if (!block_.pending_rows++) block_.pending_line = records_.line;
+            } else {
+                ++(records_.has_comment ? block_.comment_lines : block_.blank_lines);
+            }
+            return;
+        }
+        if (is_header()) return void(++block_.repeated_headers);
+        if (records_.may_be_comment && is_comment()) return void(++block_.comment_lines);
+        if (block_.pending_rows) {
+            settle_pending();
+            if (has_failed() || block_.rows == request_.most_rows) return;
+        }
+        std::optional<Problem> problem = check_width();
+        if (!problem && !request_.count_only) problem = convert(next_row());
+        if (problem) {
+            const string_view cell = problem->field < records_.fields.slot(count) ? records_.field(problem->field) : "";
+            return reject({problem->fault, records_.line, problem->field, count, std::string(cell.substr(0, longest_quotation))}, 1);
+        }
+        if (!request_.count_only) keep_text();
+        ++block_.rows;
+    }
+
+    bool is_empty() const {
+        const Fields& fields = records_.fields;
+        for (size_t at = 0; at < fields.slot(fields.count); ++at) {
+            if (fields.begins[at] != fields.ends[at]) return false;
+        }
+        if (fields.count > fields.capacity) {
+            const string_view rest = records_.text.substr(0, records_.position).substr(fields.ends[fields.capacity - 1]);
+            return rest.find_first_not_of(std::string{dialect_.separator, ' ', '\r', '\n'}) == rest.npos;
+        }
+        return fields.count != 1 || !records_.is_quoted(0);  // "" is how a lone missing value is written
+    }
+
+    bool is_header() const {
+        const size_t count = records_.fields.count, names = layout_.header.size();
+        if (!names || count < names || count > records_.fields.capacity) return false;
+        for (size_t at = 0; at < count; ++at) {
+            if (records_.field(at) != (at < names ? string_view(layout_.header[at]) : "")) return false;
+        }
+        return true;
+    }
+
+    // A line that opens with # or % is a row, good or bad, where its first cell belongs in its column
+    // and the rest is mostly numbers.
+    bool is_comment() const {
+        if (is_spreadsheet_error(records_.field(0))) return false;
+        if (check_width()) return true;
+        size_t cells = 0, numbers = 0;
+        for (const Layout::Run& run : layout_.runs) {
+            for (size_t field = run.field; field < run.field + run.count; ++field, ++cells) {
+                const bool is_number = look_of(records_.field(field), dialect_) != Look::Text;
+                if (field == 0 && !is_number) return true;
+                numbers += is_number;
+            }
+        }
+        return cells && numbers * 2 <= cells;
+    }
+
+    std::optional<Problem> check_width() const {
+        const size_t count = records_.fields.count;
+        if (records_.has_stray_quote) return Problem{Fault::StrayQuote, count - 1};
+        if (count < layout_.width || (count < layout_.usual_fields && records_.field(count - 1).empty())) {
+            return Problem{Fault::ShortRow, std::min(count, layout_.width - 1)};
+        }
+        for (size_t at = layout_.width; at < count; ++at) {
+            if (at == layout_.most_fields || !records_.field(at).empty()) return Problem{Fault::LongRow, at};
+        }
+        return std::nullopt;
+    }
+
+    T* next_row() const {
+        if (block_.rows == capacity_) throw std::length_error("the output has too few rows");
+        return out_ + block_.rows * layout_.columns;
+    }
+
+    // Gives the leftmost problem, as the runs are in the order of their fields.
+    std::optional<Problem> convert(T* row) {
+        for (const Layout::Run& run : layout_.runs) {
+            for (size_t at = 0, count = convert_usual(run, row + run.column); at < count; ++at) {
+                const size_t field = run.field + left_[at], column = run.column + left_[at];
+                switch (parse_cell(records_.field(field), dialect_, row[column])) {
+                    case Cell::Number: break;
+                    case Cell::RoundedWhole: note_rounded(column); break;
+                    case Cell::Missing:
+                        if (!is_float<T>) return Problem{Fault::Missing, field};
+                        row[column] = missing_value();
+                        break;
+                    case Cell::NotNumber: return Problem{Fault::NotNumber, field};
+                    case Cell::OutOfRange: return Problem{Fault::OutOfRange, field};
+                    case Cell::Fraction: return Problem{Fault::Fraction, field};
+                }
+            }
+        }
+        for (size_t field : layout_.category_fields) {
+            if (!is_float<T> && is_missing(records_.field(field), dialect_)) return Problem{Fault::Missing, field};
+        }
+        return std::nullopt;
+    }
+
+    // Converts what the vector kernel can, and lists the other cells in `left_`.
+    size_t convert_usual(const Layout::Run& run, [[maybe_unused]] T* out) {
+#if MM_HAS_AVX2
+        if (vector_) {
+            const Fields& fields = records_.fields;
+            const size_t left = parse_cells_avx2(records_.text.data(), &fields.begins[run.field], &fields.ends[run.field],
+                                                 run.count, dialect_.decimal, out, left_.get());
+            return dialect_.missing_numbers.empty() ? left : add_suspects(out, run.count, left);
+        }
+#endif
+        for (size_t at = 0; at < run.count; ++at) left_[at] = uint32_t(at);
+        return run.count;
+    }
+
+    // The vector kernel knows no missing numbers, so cells that come near one are read again.
+    size_t add_suspects(const T* values, size_t count, size_t left) {
+        const std::vector<uint32_t> unread(left_.get(), left_.get() + left);
+        auto next = unread.begin();
+        left = 0;
+        for (uint32_t at = 0; at < count; ++at) {
+            bool again = next != unread.end() && *next == at;
+            next += again;
+            for (double suspect : dialect_.missing_numbers) {
+                again |= std::fabs(double(values[at]) - suspect) <= std::fabs(suspect) * 0x1p-10 + 0x1p-24;
+            }
+            if (again) left_[left++] = at;
+        }
+        return left;
+    }
+
+    static T missing_value() { return from_double<T>(is_float<T> ? std::numeric_limits<double>::quiet_NaN() : 0); }
+
+    void note_rounded(size_t column) {
+        is_rounded_.resize(layout_.columns);
+        if (!is_rounded_[column]) block_.rounded_columns.push_back(column);
+        is_rounded_[column] = true;
+    }
+
+    void keep_text() {
+        if (layout_.label_field) {
+            records_.append_unescaped(*layout_.label_field, block_.label_text);
+            block_.label_ends.push_back(int64_t(block_.label_text.size()));
+        }
+        for (size_t at = 0; at < known_.size(); ++at) {
+            const size_t field = layout_.category_fields[at];
+            const auto [entry, is_new] = known_[at].try_emplace(records_.field(field), -1);
+            if (is_new && !is_missing(entry->first, dialect_)) {
+                Category& category = block_.categories[at];
+                entry->second = int32_t(category.values.size());
+                records_.append_unescaped(field, category.values.emplace_back());
+                category.first_lines.push_back(records_.line);
+            }
+            block_.codes.push_back(entry->second);
+        }
+    }
+
+    void settle_pending() {
+        size_t count = std::exchange(block_.pending_rows, 0);
+        if (count && !(is_float<T> && is_missing("", dialect_))) {
+            const size_t field = layout_.runs.empty() ? 0 : layout_.runs[0].field;
+            return reject({is_float<T> ? Fault::NotNumber : Fault::Missing, block_.pending_line, field, layout_.width, ""}, count);
+        }
+        for (; count && block_.rows < request_.most_rows; --count, ++block_.rows) {
+            if (request_.count_only) continue;
+            std::fill_n(next_row(), layout_.columns, missing_value());
+            if (layout_.label_field) block_.label_ends.push_back(int64_t(block_.label_text.size()));
+            block_.codes.insert(block_.codes.end(), known_.size(), -1);
+        }
+    }
+
+    void reject(BadRow row, size_t count) {
+        block_.skipped_rows += count;
+        if (block_.skipped_lines.size() < reported_lines) block_.skipped_lines.push_back(row.line);
+        if (!block_.bad_row) block_.bad_row = std::move(row);
+    }
+
+    const Dialect& dialect_;
+    const Layout& layout_;
+    const Request request_;
+    T* const out_;
+    const size_t capacity_;
+    const bool vector_ = use_avx2;
+    Records records_;
+    const std::unique_ptr<uint32_t[]> left_;
+    std::vector<std::unordered_map<string_view, int32_t>> known_;
+    std::vector<bool> is_rounded_;
+    ParsedBlock block_;
+};
+
+}  // namespace
+
+ParsedBlock parse_block(string_view text, const Dialect& dialect, const Layout& layout, Request request, void* out,
+                        ElementType type, size_t capacity) {
+    return with_element(type, [&](auto element) {
+        using T = decltype(element);
+        return Parser<T>(text, dialect, layout, request, static_cast<T*>(out), capacity).run();
+    });
+}
+
+}  // namespace mm
