@@ -35,6 +35,14 @@ class RowMap(ABC):
     def between(self, start: int, stop: int) -> NDArray[np.int64]:
         return self.take(np.arange(start, stop))
 
+    def count_below(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+        """How many of our rows are below each of `rows`. Ours must rise."""
+        counts = np.zeros(len(rows), np.int64)
+        for bit in reversed(range(len(self).bit_length())):
+            more = np.minimum(counts + (1 << bit), len(self))
+            counts = np.where(self.take(more - 1) < rows, more, counts)
+        return counts
+
 
 @dataclass(frozen=True)
 class RowRange(RowMap):
@@ -54,6 +62,9 @@ class RowRange(RowMap):
     @property
     def spread(self) -> Fraction | None:
         return Fraction(self.rows.step) if self.rows.step > 0 else None
+
+    def count_below(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+        return np.clip(-((self.rows.start - rows) // self.rows.step), 0, len(self))
 
     def pick(self, positions: RowMap) -> RowMap:
         if isinstance(positions, RowRange):

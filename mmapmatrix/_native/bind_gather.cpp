@@ -73,6 +73,17 @@ HeldTable join_tables(const std::vector<const HeldTable*>& parts, const std::vec
     return {RowTable(std::move(segments), parts[0]->table.width(), parts[0]->table.item_size()), buffers};
 }
 
+HeldTable cut_table(const HeldTable& self, int64_t start, int64_t stop) {
+    std::vector<Segment> segments;
+    for (const Segment& segment : self.table.segments()) {
+        const int64_t first = std::max(segment.first, start), end = std::min(segment.stop, stop);
+        if (first >= end) continue;
+        const std::byte* data = segment.data + (first - segment.first) * segment.layout->row_stride;
+        segments.push_back({first, end, data, segment.layout});
+    }
+    return {RowTable(std::move(segments), self.table.width(), self.table.item_size()), self.buffers};
+}
+
 // Advice is a hint, so a refusal is no error.
 void advise(const RowTable& table, Table<const int64_t> ranges, int advice, size_t alignment, size_t most_bytes) {
     require(ranges.shape(1) == 2, "a range is a start and a stop row");
@@ -144,6 +155,7 @@ void bind_gather(nb::module_& module) {
              "A segment is a first row, a stop row and an offset. `is_mapped` is only for what map_file gave.")
         .def_static("join", &join_tables, "tables"_a, "shifts"_a,
                     "One table of the rows of several, each moved up by its shift. They must then rise.")
+        .def("within", &cut_table, "start"_a, "stop"_a, "A table of our rows from `start` up to `stop`.")
         .def("request", &request_pages, "ranges"_a, "Have the kernel start to read these rows, where mapped.")
         .def("release", &release_pages, "ranges"_a,
              "Unmap these rows and make them the first to leave the page cache. They stay readable.")

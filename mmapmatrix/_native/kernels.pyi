@@ -73,6 +73,9 @@ class RowTable:
         One table of the rows of several, each moved up by its shift. They must then rise.
         """
 
+    def within(self, start: int, stop: int) -> RowTable:
+        """A table of our rows from `start` up to `stop`."""
+
     def request(self, ranges: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)]) -> None:
         """Have the kernel start to read these rows, where mapped."""
 

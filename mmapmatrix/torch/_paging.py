@@ -1,0 +1,93 @@
+"""Bringing a window's rows into memory, and letting them go."""
+
+from collections.abc import Callable
+from contextlib import closing
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._matrix.matrix import Matrix
+from mmapmatrix._memory import free_memory
+from mmapmatrix._order import windows
+from mmapmatrix._order.windows import Tiling, Window
+from mmapmatrix._store.tables import Ranges, RowTable, ranges_within, rows_in
+from mmapmatrix._threads import ordered_map
+
+_PIECE_BYTES = 4 << 20
+
+
+class Pager:
+    """Knows which stored rows lie under the windows of one view. Nothing here changes the order."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self._store, self._rows = matrix._store, matrix._rows
+        self._spread, self._bands = self._rows.spread, self._store.bands
+        row_bytes = self._store.row_bytes
+        self.band_bytes = int(np.diff(self._bands).max(initial=0)) * row_bytes
+        bands = self._bands[:0]
+        if self._spread is not None and len(self._bands):
+            bands = self._rows.count_below(self._bands.reshape(-1)).reshape(-1, 2)
+            bands = bands[bands[:, 0] < bands[:, 1]]
+        self.tiling = Tiling.of(len(matrix), row_bytes, self._spread or Fraction(1), bands, self.band_bytes)
+        # Pages that can stay are left mapped, which spares the next epoch their faults.
+        self._can_stay = self._store.shape[0] * row_bytes <= free_memory() // 2
+
+    def fetch(
+        self, window: Window, threads: int, is_stopped: Callable[[], bool]
+    ) -> tuple[RowTable | None, Ranges]:
+        """A table of the window's rows, and what to release afterwards. No table: read them as they come."""
+        mapped, nothing = self._store.mapped_rows, self._bands[:0]
+        if window.size > self.tiling.window_rows:
+            return mapped, nothing
+        ranges = self._spanned_ranges(window)
+        if ranges is None and mapped is not None and self._can_stay:
+            return mapped, nothing
+        if ranges is None:
+            ranges = self._exact_ranges(window)
+        if mapped is not None:
+            for start in range(0, len(ranges), 256):
+                if not is_stopped():
+                    mapped.request(ranges[start : start + 256])
+            return mapped, nothing if self._can_stay else ranges
+
+        def hold(piece: Ranges) -> RowTable:
+            table = self._store.hold(piece)
+            table.request(piece)
+            return table.within(int(piece[0, 0]), int(piece[-1, 1]))
+
+        pieces = (piece for piece in self._pieces(ranges) if not is_stopped())
+        with closing(ordered_map(hold, pieces, threads)) as held:
+            tables = list(held)
+        return RowTable.join(
+            tables, [0] * len(tables)
+        ) if tables else None, nothing if self._can_stay else ranges
+
+    def _spanned_ranges(self, window: Window) -> Ranges | None:
+        """From the first row to the last of each run, unless that takes in too many others."""
+        if self._spread is None:
+            return None
+        order = np.argsort(window.runs.firsts)
+        firsts = window.runs.firsts[order]
+        lasts = firsts + window.runs.lengths[order] - 1
+        ranges = np.column_stack([self._rows.take(firsts), self._rows.take(lasts) + 1])
+        spanned = int(np.diff(ranges).sum())
+        is_tight = spanned == window.size or spanned * self._store.row_bytes <= 1.05 * windows.WINDOW_BYTES
+        return ranges if is_tight else None
+
+    def _exact_ranges(self, window: Window) -> Ranges:
+        firsts = window.runs.firsts
+        rows = np.sort(self._rows.take(rows_in(np.column_stack([firsts, firsts + window.runs.lengths]))))
+        gaps = np.flatnonzero(np.diff(rows) > 1)
+        return np.column_stack([rows[np.append(0, gaps + 1)], rows[np.append(gaps, -1)] + 1])
+
+    def _pieces(self, ranges: Ranges) -> list[Ranges]:
+        """`ranges` in parts for threads to decode, with no band in two of them."""
+        ends = np.cumsum(np.diff(ranges))
+        step = max(_PIECE_BYTES // self._store.row_bytes, 1)
+        places = np.arange(step, ends[-1], step)
+        at = np.searchsorted(ends, places, "right")
+        cuts: NDArray[np.int64] = windows.past_bands(ranges[at, 1] - (ends[at] - places), self._bands)
+        edges = [0, *cuts.tolist(), self._store.shape[0]]
+        pieces = (ranges_within(ranges, edges[at], edges[at + 1]) for at in range(len(edges) - 1))
+        return [piece for piece in pieces if len(piece)]

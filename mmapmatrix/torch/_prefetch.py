@@ -1,0 +1,92 @@
+"""Batches gathered ahead on threads.
+
+A thread gathers a slab of consecutive batches in one native call, so that a batch costs the caller
+little more than wrapping its tensors, and threads seldom compete for the GIL.
+"""
+
+import math
+import os
+import weakref
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._order.shares import Schedule
+from mmapmatrix._order.windows import EpochOrder
+from mmapmatrix._threads import ordered_map, usable_cores
+from mmapmatrix.torch._feed import WindowFeed
+from mmapmatrix.torch._gather import Gatherer
+from mmapmatrix.torch._paging import Pager
+
+_SLAB_BYTES = 2 << 20
+_MOST_SLAB_BATCHES = 256
+_MOST_GATHER_THREADS = 4  # more only wait on memory, and take cores from the model
+_LEAST_RECYCLED_BYTES = 128 << 10
+_MOST_IDLE_BUFFERS = 16
+_LINE_BYTES = 64
+
+
+class _Recycler:
+    """Memory comes back here once no tensor is left on it, since fresh pages cost a fault each."""
+
+    def __init__(self) -> None:
+        self._idle: dict[int, list[NDArray[np.uint8]]] = {}
+
+    def empty(self, shape: tuple[int, int], dtype: np.dtype[Any]) -> NDArray[Any]:
+        size = math.prod(shape) * dtype.itemsize
+        if size < _LEAST_RECYCLED_BYTES:
+            return np.empty(shape, dtype)
+        try:
+            buffer = self._idle.setdefault(size, []).pop()
+        except IndexError:
+            buffer = np.empty(size + _LINE_BYTES, np.uint8)
+            buffer = buffer[-buffer.ctypes.data % _LINE_BYTES :][:size]
+        # An array over a memoryview is the `base` of all its views, so it lives as long as any of them.
+        array = np.frombuffer(buffer.data, dtype)
+        weakref.finalize(array, _Recycler._take_back, weakref.ref(self), buffer).atexit = False
+        return array.reshape(shape)
+
+    @staticmethod
+    def _take_back(reference: "weakref.ref[_Recycler]", buffer: NDArray[np.uint8]) -> None:
+        recycler = reference()
+        if recycler is not None and len(recycler._idle[len(buffer)]) < _MOST_IDLE_BUFFERS:
+            recycler._idle[len(buffer)].append(buffer)
+
+
+def prefetch_batches(
+    gatherer: Gatherer, pager: Pager, order: EpochOrder, schedule: Schedule, rank: int, first_step: int
+) -> Generator[Any, None, None]:
+    """A rank's batches from `first_step` on. Close the generator to stop its threads."""
+    slab_steps = _SLAB_BYTES // (schedule.batch_size * (gatherer.row_bytes + 8))
+    slab_steps = min(max(slab_steps, 1), _MOST_SLAB_BATCHES)
+    slabs = range(first_step, schedule.steps, slab_steps)
+    skipped = schedule.rows_before(first_step, rank)
+    cores = max(usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE") or 1), 1)
+    recycler = _Recycler()
+
+    def gather_slab(first: int) -> Iterator[Any]:
+        steps = range(first, min(first + slab_steps, schedule.steps) + 1)
+        start = schedule.rows_before(first, rank)
+        edges = [schedule.rows_before(step, rank) - start for step in steps]
+        positions, arrays = np.empty(edges[-1], np.int64), gatherer.allocate(edges[-1], recycler.empty)
+        done = 0
+        while done < len(positions):
+            place = start - skipped + done
+            held = feed.window_at(place)
+            part = slice(done, min(done + held.start + len(held.window) - place, len(positions)))
+            held.window.fill(place - held.start, positions[part])
+            gatherer.fill(positions[part], [array[part] for array in arrays], held.table)
+            feed.served(held, part.stop - done)
+            done = part.stop
+        return gatherer.batches(positions, arrays, edges)
+
+    gathered = ordered_map(gather_slab, slabs, min(cores, _MOST_GATHER_THREADS, max(len(slabs), 1)))
+    feed = WindowFeed(pager, order.windows(schedule.ahead_of(first_step, rank)), cores)
+    try:
+        for batches in gathered:
+            yield from batches
+    finally:
+        feed.stop()  # first, to wake the threads that wait for a window
+        gathered.close()

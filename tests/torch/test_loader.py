@@ -1,0 +1,198 @@
+import copy
+import itertools
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_array_equal
+
+import mmapmatrix as mm
+from mmapmatrix._order import windows
+from mmapmatrix.torch import Loader, MatrixDataset, _paging, _prefetch
+from tests.matrices import write_matrix
+from tests.store.stores import STORES
+
+pytestmark = pytest.mark.usefixtures("small_windows")
+each_order = pytest.mark.parametrize("shuffle", [False, True, "full"])
+
+VIEWS = {
+    "whole": lambda matrix: matrix,
+    "split": lambda matrix: matrix.split(0.7, 0.3)[0],
+    "sparse": lambda matrix: matrix.select(slice(5, None, 37)),
+    "reversed": lambda matrix: matrix.select(slice(None, None, -1)),
+    "mask": lambda matrix: matrix.select(np.arange(len(matrix)) % 2000 < 300),
+    "repeats": lambda matrix: matrix.select(np.random.default_rng(0).integers(len(matrix), size=700)),
+}
+
+
+@pytest.fixture
+def dataset(numbered):
+    return MatrixDataset(numbered, target="id")
+
+
+def ids(batches):
+    return [int(row) for _, y in batches for row in y.tolist()]
+
+
+def our_threads():
+    return [thread for thread in threading.enumerate() if thread.name.startswith("mmapmatrix")]
+
+
+@pytest.mark.filterwarnings("ignore:shuffle=.full. decodes")
+@pytest.mark.parametrize("make", STORES.values(), ids=STORES)
+def test_every_row_once_from_every_store_and_view(make, tmp_path, monkeypatch):
+    monkeypatch.setattr(windows, "WINDOW_BYTES", 20_000)
+    monkeypatch.setattr(_paging, "_PIECE_BYTES", 5000)
+    monkeypatch.setattr(_paging, "free_memory", lambda: 0)
+    matrix = make(tmp_path, np.random.default_rng(0).normal(size=(4500, 5)).astype(np.float32))
+    for pick, shuffle in itertools.product(VIEWS.values(), [False, True, "full"]):
+        view = pick(matrix)
+        batches = Loader(MatrixDataset(view, target=2, with_rows=True), 333, shuffle=shuffle)
+        x, y, rows = (torch.cat(field).numpy() for field in zip(*batches, strict=True))
+        assert_array_equal(np.sort(rows), np.arange(len(view)))
+        assert (np.diff(rows) == 1).all() == (not shuffle)
+        assert_array_equal(np.insert(x, 2, y, axis=1), view[rows])
+
+
+@each_order
+@pytest.mark.parametrize(
+    ("world_size", "batch_size"), [(1, 64), (2, 501), (3, 2), (4, 50), (7, 2000), (17, 1)]
+)
+def test_ranks_take_equal_steps_and_every_row_once(dataset, shuffle, world_size, batch_size):
+    served = []
+    for rank in range(world_size):
+        loader = Loader(dataset, batch_size, shuffle=shuffle, rank=rank, world_size=world_size)
+        batches = list(loader)
+        assert len(batches) == len(loader) == -(-1003 // (world_size * batch_size))
+        assert all(0 < len(y) <= batch_size for _, y in batches)
+        assert all(len(y) == batch_size for _, y in batches[:-2])
+        served += ids(batches)
+    assert sorted(served) == list(range(1003))
+
+
+def test_drop_last(dataset):
+    ranks = [
+        list(Loader(dataset, 100, shuffle=True, drop_last=True, rank=at, world_size=3)) for at in range(3)
+    ]
+    assert [[len(y) for _, y in batches] for batches in ranks] == [[100] * 3] * 3
+    assert len(set(ids(itertools.chain(*ranks)))) == 900
+
+
+@pytest.mark.parametrize(("world_size", "batch_size"), [(2, 1), (1004, 8)])
+def test_fewer_rows_than_steps_is_an_error(dataset, world_size, batch_size):
+    with pytest.raises(ValueError, match="same number of steps"):
+        next(iter(Loader(dataset, batch_size, rank=0, world_size=world_size)))
+
+
+@each_order
+def test_no_rows(numbered, shuffle):
+    loader = Loader(MatrixDataset(numbered.select([])), 4, shuffle=shuffle)
+    assert (len(loader), list(loader), loader.state_dict()["epoch"]) == (0, [], 1)
+
+
+def test_epochs(dataset):
+    loader = Loader(dataset, 100, shuffle=True)
+    peeked = ids([next(iter(loader))])
+    epochs = [ids(loader), ids(loader)]
+    assert epochs[0][:100] == peeked
+    assert epochs[0] != epochs[1] != ids(Loader(dataset, 100, shuffle=True, seed=1))
+    assert loader.epoch == 2
+    list(itertools.islice(loader, 2))
+    assert {loader.epoch for _ in loader} == {3}
+    unstarted = iter(loader)
+    loader.sampler.set_epoch(1)
+    assert ids(unstarted) == epochs[1]
+    assert ids(copy.deepcopy(loader)) == ids(loader)
+
+
+def test_the_order_does_not_depend_on_batches_threads_or_columns(dataset, numbered, monkeypatch):
+    expected = ids(Loader(dataset, 1003, shuffle=True))
+    monkeypatch.setattr(_prefetch, "usable_cores", lambda: 4)
+    monkeypatch.setattr(_prefetch, "_MOST_SLAB_BATCHES", 3)
+    narrow = MatrixDataset(numbered.select(columns=["id", "minus"]), target="id")
+    assert ids(Loader(narrow, 7, shuffle=True)) == expected
+
+
+def test_batches_that_are_kept_are_not_overwritten(dataset, monkeypatch):
+    monkeypatch.setattr(_prefetch, "_LEAST_RECYCLED_BYTES", 0)
+    monkeypatch.setattr(_prefetch, "_MOST_SLAB_BATCHES", 2)
+    kept = [y[1:].numpy() for _, y in itertools.islice(Loader(dataset, 10), 0, None, 5)]
+    assert [int(y[0]) for y in kept] == list(range(1, 1003, 50))
+    x, _ = next(iter(Loader(dataset, 10)))
+    assert x.is_contiguous()
+    assert x.untyped_storage().nbytes() == x.nbytes
+
+
+def test_breaking_out_stops_the_threads(dataset, monkeypatch):
+    monkeypatch.setattr(_prefetch, "_MOST_SLAB_BATCHES", 1)
+    for _ in Loader(dataset, 2, shuffle=True):
+        assert our_threads()
+        break
+    assert not our_threads()
+
+
+def test_errors_reach_the_caller(tmp_path, dataset, monkeypatch):
+    matrix = write_matrix(tmp_path / "m.npy", np.array([[1.0]] * 900 + [[1.5]]))
+    with pytest.raises(ValueError, match="row 900 has 1.5"):
+        list(Loader(MatrixDataset(matrix, dtype=torch.int8), 10, shuffle=True))
+    with pytest.raises(ZeroDivisionError):
+        list(Loader(MatrixDataset(matrix, transform=lambda batch: 1 / 0), 10))
+    monkeypatch.setattr(_paging.Pager, "fetch", lambda *_: open(tmp_path / "absent"))  # noqa: SIM115
+    with pytest.raises(FileNotFoundError):
+        list(Loader(dataset, 10))
+    assert not our_threads()
+
+
+def test_an_unfinished_pass_does_not_spoil_the_exit(tmp_path):
+    np.lib.format.open_memmap(tmp_path / "m.npy", "w+", np.float32, (10**7, 25))
+    script = "from mmapmatrix.torch import *; import sys; it = iter(Loader(MatrixDataset(sys.argv[1]), 64)); next(it)"
+    result = subprocess.run(
+        [sys.executable, "-c", script, tmp_path / "m.npy"], capture_output=True, text=True
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_transform_may_end_in_anything_and_batches_go_to_the_device(numbered):
+    dataset = MatrixDataset(numbered, target="id", transform=lambda batch: {"pair": batch, "note": "text"})
+    batch = next(iter(Loader(dataset, 8, device="meta")))
+    assert (batch["pair"][0].device.type, batch["pair"][1].shape, batch["note"]) == ("meta", (8,), "text")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_cuda(dataset):
+    on_gpu, on_cpu = (Loader(dataset, 10, shuffle=True, device=device) for device in ("cuda", None))
+    for (x, y), expected in zip(list(on_gpu), on_cpu, strict=True):
+        assert x.is_cuda
+        assert torch.equal(x.cpu(), expected[0])
+        assert torch.equal(y.cpu(), expected[1])
+
+
+def test_ranks_come_from_the_process_group_at_first_use(dataset, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    loader = Loader(dataset, 100)
+    with pytest.raises(RuntimeError, match="no process group"):
+        len(loader)
+    assert len(Loader(dataset, 100, world_size=1)) == 11
+    for name, value in {"is_initialized": True, "get_rank": 1, "get_world_size": 2}.items():
+        monkeypatch.setattr(torch.distributed, name, lambda value=value: value)
+    with pytest.warns(mm.MatrixWarning, match="world_size=1"):
+        assert ids(loader) == list(range(502, 1003))
+    assert ids(Loader(dataset, 100, world_size=2)) == list(range(502, 1003))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"batch_size": 0},
+        {"batch_size": 1.5},
+        {"shuffle": "yes"},
+        {"rank": 2, "world_size": 2},
+        {"world_size": 2},
+    ],
+)
+def test_bad_arguments(dataset, options):
+    with pytest.raises((TypeError, ValueError), match=next(iter(options))):
+        len(Loader(dataset, **{"batch_size": 4, **options}))
