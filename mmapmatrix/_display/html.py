@@ -36,7 +36,7 @@ def summary_html(summary: Summary) -> str:
     if summary.shape[0] and summary.shape[1]:
         parts.append(_cells_table(summary.edges))
     if columns := summary.columns:
-        parts.append(_columns_table(columns, summary.edges.column_gap))
+        parts.append(_columns_table(summary.headings, columns, summary.edges.column_gap))
     if remarks := summary.remarks:
         parts.append(f'<div class="mm-dim">{_text(" ".join(remarks))}</div>')
     if facts := summary.facts:
@@ -58,17 +58,15 @@ def _cells_table(cells: Cells) -> str:
     return _table("".join(map(_name, names)), with_gap(rows, cells.row_gap, gap))
 
 
-def _columns_table(columns: list[ColumnSummary], gap: int | None) -> str:
+def _columns_table(headings: tuple[str, ...], columns: list[ColumnSummary], gap: int | None) -> str:
     rows = []
     for column in columns:
         statistics = "".join(map(_cell, column.statistics))
         if len(column.statistics) == 1:
             statistics = f'<td class="mm-left" colspan="{len(STATISTICS)}">{_text(column.statistics[0])}</td>'
-        missing = _cell(column.missing, column.missing not in ("0", "~0%"))
+        missing = _cell(column.missing, column.missing not in ("0", "0%"))
         rows.append(f"{_name(column.name)}<td>{_bars(column.histogram)}</td>{missing}{statistics}")
-    heading = '<th>column</th><th class="mm-left">histogram</th>' + "".join(
-        map(_name, ("missing", *STATISTICS))
-    )
+    heading = '<th>column</th><th class="mm-left">histogram</th>' + "".join(map(_name, headings))
     return _table(heading, with_gap(rows, gap, f'<th class="mm-dim" colspan="{3 + len(STATISTICS)}">⋮</th>'))
 
 

@@ -61,6 +61,11 @@ class Summary:
         return f"a view of {self.stored_shape[0]:,} × {self.stored_shape[1]:,} in {origin}"
 
     @property
+    def headings(self) -> tuple[str, ...]:
+        """Of a column's missing count and its statistics."""
+        return tuple(name if self.stats_are_exact else f"≈{name}" for name in ("missing", *STATISTICS))
+
+    @property
     def columns(self) -> list[ColumnSummary]:
         return [self._column(self.stats, at) for at in range(len(self.stats.columns))] if self.stats else []
 
@@ -73,7 +78,7 @@ class Summary:
             remarks.append(
                 f"Statistics cover every row; histograms are from {sample}."
                 if self.stats_are_exact
-                else f"Statistics (~) and histograms are from {sample}; m.stats reads every row."
+                else f"Statistics (≈) and histograms are from {sample}; m.stats reads every row."
             )
         if len(self.edges.names) < self.shape[1]:
             remarks.append(f"Showing {len(self.edges.names)} of {self.shape[1]:,} columns.")
@@ -87,10 +92,9 @@ class Summary:
 
     def _column(self, stats: Stats, at: int) -> ColumnSummary:
         name, values = stats.columns[at], self.sample[:, at].astype(np.float64)
-        about = "" if self.stats_are_exact else "~"
         missing = f"{stats.missing[at]:,}"
         if not self.stats_are_exact:
-            missing = f"~{100 * stats.missing[at] / len(values):.3g}%"
+            missing = f"{100 * stats.missing[at] / len(values):.3g}%"
         if name in self.edges.categories:
             vocabulary = self.edges.categories[name]
             codes, counts = np.unique(values[(values >= 0) & (values < len(vocabulary))], return_counts=True)
@@ -100,8 +104,10 @@ class Summary:
             remark = f"{len(vocabulary):,} {'category' if len(vocabulary) == 1 else 'categories'}{listing}"
             return ColumnSummary(name, missing, (remark,), tuple(counts[commonest].tolist()))
         if not stats.count[at]:
-            return ColumnSummary(name, missing, (f"no values{about and ' in the sample'}",), ())
-        measures = tuple(about + number(getattr(stats, measure)[at], digits=5) for measure in STATISTICS)
+            return ColumnSummary(
+                name, missing, ("no values" if self.stats_are_exact else "no values in the sample",), ()
+            )
+        measures = tuple(number(getattr(stats, measure)[at], digits=5) for measure in STATISTICS)
         return ColumnSummary(name, missing, measures, tuple(histogram(values, BINS)[0].tolist()))
 
 

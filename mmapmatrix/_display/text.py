@@ -19,7 +19,7 @@ def summary_text(summary: Summary) -> str:
     if summary.shape[0] and summary.shape[1]:
         sections.append(cells_text(summary.edges, shutil.get_terminal_size((100, 24)).columns, digits=6))
     if columns := summary.columns:
-        sections.append(_columns_text(columns, summary.edges.column_gap))
+        sections.append(_columns_text(summary.headings, columns, summary.edges.column_gap))
     if facts := summary.facts:
         sections.append("\n".join(f"{printable(name)}: {value}" for name, value in facts))
     if remarks := summary.remarks:
@@ -50,8 +50,8 @@ def table_text(rows: Sequence[Sequence[str]], left: int) -> str:
     return _side_by_side([_padded(texts, at < left) for at, texts in enumerate(zip(*rows, strict=True))])
 
 
-def _columns_text(columns: list[ColumnSummary], gap: int | None) -> str:
-    heading = ColumnSummary("column", "missing", STATISTICS, ())
+def _columns_text(headings: tuple[str, ...], columns: list[ColumnSummary], gap: int | None) -> str:
+    heading = ColumnSummary("column", headings[0], headings[1:], ())
     lines = [heading, *with_gap(columns, gap, ColumnSummary(_GAP, "", ("",), ()))]
     names = _padded([shortened(line.name, _NAME_LENGTH) for line in lines], left=True)
     missing = _padded([line.missing for line in lines])

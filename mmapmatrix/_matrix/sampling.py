@@ -14,18 +14,24 @@ if TYPE_CHECKING:
     from mmapmatrix._matrix.matrix import Matrix
 
 _READ_AHEAD_BYTES = 512 << 10  # what one touch of a cold map costs
+_SHORT_RUN = 8  # single rows at even steps could fall in with a cycle in the data
 _DECODING_COST = 2  # of a decoded byte against a mapped one
 
 
 def spread_rows(matrix: "Matrix", most: int, runs: int, budget: int) -> NDArray[np.int64]:
-    """Up to `most` rising positions, in up to `runs` evenly spread runs, that cost about `budget` bytes.
+    """Up to `most` rising positions, in evenly spread runs, that cost about `budget` bytes.
 
+    There are at most `runs` of them, unless many short ones are affordable too.
     The first and last rows are among them, whatever they cost.
     """
     rows = len(matrix)
     if rows <= most and _cost(matrix, np.arange(rows)) <= budget:
         return np.arange(rows)
     most = min(most, rows)
+    if most > _SHORT_RUN * runs:
+        positions = _runs(rows, most // _SHORT_RUN, _SHORT_RUN)
+        if _cost(matrix, positions) <= budget:
+            return positions
     runs = min(runs, most)
     length = most // runs
     while True:

@@ -96,8 +96,9 @@ def test_it_says_what_is_sampled(tmp_path):
 
     view = matrix.select(slice(10_000))
     assert "a view of 20,000 × 2 in" in repr(view)
-    assert "Statistics (~) and histograms are from a sample" in Page(view).text
-    assert re.search(r"\n1 +~25% +~(49\.9|50)", repr(view))
+    assert "Statistics (≈) and histograms are from a sample" in Page(view).text
+    assert re.search(r"\n1 +25% +(49\.9|50)", repr(view))
+    assert "≈mean" in repr(view)
     assert view.stats.missing[1] == 2500
     assert re.search(r"\n1 +2,500 ", repr(view))
 
