@@ -179,13 +179,13 @@ class Regressor(ABC):
         for block_moments, block_error in encoder.map_blocks(measure, "scoring", progress):
             moments.merge(block_moments)
             squared_error += block_error
-        report_skipped(encoder, moments.rows, "the score")
+        report_skipped(self._schema, len(encoder.matrix), moments.rows, "the score")
         encoder.report_unknown_categories()
         stats = moments.to_stats(names)
         variance = stats.std**2
         of_the_mean = variance + (stats.mean - self._means[self._schema.width :]) ** 2
         return Evaluation(
-            moments.rows, _errors(squared_error / moments.rows, variance), _errors(of_the_mean, variance)
+            moments.rows, errors_of(squared_error / moments.rows, variance), errors_of(of_the_mean, variance)
         )
 
 
@@ -200,9 +200,9 @@ def as_matrix(source: Matrix | Path) -> Matrix:
     )
 
 
-def report_skipped(encoder: Encoder, used: int, purpose: str) -> None:
+def report_skipped(schema: Schema, rows: int, used: int, purpose: str) -> None:
     """Count the rows that had no target, and refuse to go on if no row had one."""
-    rows, targets = len(encoder.matrix), listed(encoder.schema.targets)
+    targets = listed(schema.targets)
     if not used:
         cause = f"{targets} is missing in all of them" if rows else "the matrix is empty"
         raise ValueError(f"there are no rows for {purpose}: {cause}")
@@ -210,7 +210,7 @@ def report_skipped(encoder: Encoder, used: int, purpose: str) -> None:
         notify(f"{targets} is missing in {rows - used:,} of {counted(rows, 'row')}, left out of {purpose}")
 
 
-def _errors(mean_squared: Floats, variance: Floats) -> Errors:
+def errors_of(mean_squared: Floats, variance: Floats) -> Errors:
     # A constant target scores 1 if it is hit and 0 if not, as in scikit-learn.
     unexplained = np.divide(mean_squared, variance, out=np.sign(mean_squared), where=variance > 0)
     return Errors(np.sqrt(mean_squared), 1 - unexplained)

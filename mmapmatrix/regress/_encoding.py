@@ -1,11 +1,12 @@
 """From a matrix's rows to a model's inputs and targets."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped,unused-ignore]
 
 from mmapmatrix._matrix.keys import column_positions
 from mmapmatrix._matrix.matrix import Matrix
@@ -18,7 +19,7 @@ from mmapmatrix.regress._schema import Schema
 Result = TypeVar("Result")
 
 _BLOCK_CELLS = 1 << 20
-_CELLS_IN_FLIGHT = 4 << 20  # so that memory does not grow with the cores
+_CELLS_IN_FLIGHT = 8 << 20  # so that memory does not grow with the cores
 _UNKNOWN = -1
 
 
@@ -70,10 +71,16 @@ class Encoder:
         """`work` on each block of rows of `columns`, on several threads, in order."""
         width = max(self.columns.shape[1], self.schema.width)
         step = max(_BLOCK_CELLS // width, least_rows, 1)
-        threads = min(usable_cores(), max(_CELLS_IN_FLIGHT // (step * width), 1))
         starts = range(0, len(self.matrix), step)
+        threads = max(min(usable_cores(), _CELLS_IN_FLIGHT // (step * width), len(starts)), 1)
         results = ordered_map(lambda start: work(self.columns[start : start + step]), starts, threads)
-        with closing(results), progress_bar(progress, doing, len(self.matrix), " rows") as advance:
+        # BLAS threads under ours would fight for the cores, at many times the cost of the work.
+        one_blas_thread = threadpool_limits(1, "blas") if threads > 1 else nullcontext()
+        with (
+            one_blas_thread,
+            closing(results),
+            progress_bar(progress, doing, len(self.matrix), " rows") as advance,
+        ):
             for start, result in zip(starts, results, strict=True):
                 advance(start)
                 yield result

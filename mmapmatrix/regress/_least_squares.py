@@ -16,6 +16,7 @@ Floats = NDArray[np.float64]
 _SAFE_EIGENVALUE = 1e-3
 _SMALLEST_SQUARE = 1e-250  # below it, products underflow
 _SHIFT_ROWS = 256
+_PIECE_ROWS = 1024
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -110,7 +111,14 @@ def _solve_scaled(upper: Floats, right: Floats, noise: Floats) -> tuple[Floats, 
 
 
 def _by_qr(block: Floats, unknowns: int) -> Floats:
-    upper = np.zeros((unknowns, block.shape[1]))
+    width = block.shape[1]
+    piece_rows = max(_PIECE_ROWS, 2 * width)
+    if len(block) >= 2 * piece_rows:
+        # Pieces stay in the cache, and NumPy releases the GIL for a stack of them but not for one narrow block.
+        pieces, rest = np.split(block, [len(block) // piece_rows * piece_rows])
+        factors = np.linalg.qr(pieces.reshape(-1, piece_rows, width), mode="r")
+        block = np.vstack([np.reshape(factors, (-1, width)), rest])
+    upper = np.zeros((unknowns, width))
     upper[: len(block)] = np.linalg.qr(block, mode="r")[:unknowns]
     return upper
 

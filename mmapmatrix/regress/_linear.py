@@ -56,7 +56,7 @@ class LinearRegressor(Regressor):
         )
         encoder = Encoder(schema, matrix)
         factor = _factor(encoder, progress)
-        report_skipped(encoder, factor.rows if factor else 0, "the fit")
+        report_skipped(schema, len(matrix), factor.rows if factor else 0, "the fit")
         assert factor is not None
 
         means = factor.means

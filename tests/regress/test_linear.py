@@ -82,6 +82,12 @@ def test_is_accurate_on_both_sides_of_the_fast_route(stored, closeness):
     np.testing.assert_allclose(model.coef_, exact_solution(x, y)[1:], rtol=1e-12 + 1e-14 / closeness)
 
 
+def test_a_long_block_is_factored_in_pieces():
+    block = np.column_stack(problem(5000))
+    upper = _least_squares._by_qr(block, 4)
+    np.testing.assert_allclose(np.abs(upper), np.abs(np.linalg.qr(block, mode="r")[:4]), rtol=1e-10)
+
+
 def test_well_conditioned_blocks_take_the_fast_route():
     x, y = problem()
     block = np.column_stack([np.ones(len(x)), x - 3, np.zeros(len(x)), y])
