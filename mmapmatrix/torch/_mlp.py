@@ -1,0 +1,209 @@
+"""`MLPRegressor`."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._matrix.matrix import Matrix
+from mmapmatrix._memory import require_memory
+from mmapmatrix._messages import counted, listed
+from mmapmatrix._stats import Stats
+from mmapmatrix.regress._base import Floats, Path, Regressor, as_matrix, errors_of, report_skipped
+from mmapmatrix.regress._encoding import Encoder
+from mmapmatrix.regress._schema import Schema
+from mmapmatrix.torch._arguments import at_least
+from mmapmatrix.torch._mlp_batches import Batches, Place, Scaling
+from mmapmatrix.torch._mlp_training import Trainer
+
+_ACTIVATIONS_AT_A_TIME = 1 << 18
+_BYTES_A_WEIGHT = 24  # with its gradient, Adam's two moments, the best so far, and DDP's copy
+_EPOCHS_TO_SLOW_DOWN = 3
+
+
+class MLPRegressor(Regressor):
+    """A small ReLU network, trained with Adam through `Loader` on standardized features and targets.
+
+    It trains on a CUDA device if there is one, and with DDP under `torchrun`; it predicts on the CPU.
+
+    Args:
+        alpha: The L2 penalty on the weights.
+        batch_size: On each rank. "auto" grows with the rows, from 32 to 1,024.
+        learning_rate_init: Halved after every three epochs without improvement.
+        max_iter: The most epochs.
+        early_stopping: Hold out `validation_fraction` of the rows unless `fit` is given `valid`, stop after
+            `n_iter_no_change` epochs that gain less than `tol` of the best loss, and keep the best weights.
+        random_state: Seeds the split, the initial weights and the order of the rows.
+    """
+
+    _KIND = "MLPRegressor"
+
+    coefs_: list[NDArray[np.float32]]
+    intercepts_: list[NDArray[np.float32]]
+    loss_curve_: list[float]
+    """Each epoch's mean squared error on the standardized targets."""
+    validation_scores_: list[float]
+    """Each epoch's R² on the validation rows."""
+    n_iter_: int
+
+    def __init__(
+        self,
+        hidden_layer_sizes: int | Sequence[int] = (128, 128),
+        *,
+        alpha: float = 1e-4,
+        batch_size: int | Literal["auto"] = "auto",
+        learning_rate_init: float = 2e-3,
+        max_iter: int = 100,
+        early_stopping: bool = True,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        tol: float = 1e-3,
+        random_state: int = 0,
+    ) -> None:
+        self.hidden_layer_sizes = tuple(np.atleast_1d(hidden_layer_sizes).tolist())
+        self.alpha = alpha
+        self.batch_size = batch_size
+        self.learning_rate_init = learning_rate_init
+        self.max_iter = max_iter
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(
+        self,
+        matrix: Matrix | Path,
+        *,
+        target: Any,
+        features: Any = None,
+        valid: Matrix | Path | None = None,
+        device: Any = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """`target` and `features` are names or positions; the features default to all other columns.
+
+        Rows with a missing target are left out, and a missing feature takes its mean over the rest.
+        """
+        self._check_settings()
+        matrix = as_matrix(matrix)
+        schema = Schema.of(matrix, target, features)
+        sizes = self._layer_sizes(schema)
+        weights = sum(inputs * outputs for inputs, outputs in itertools.pairwise(sizes))
+        remedy = "choose fewer features, or smaller hidden_layer_sizes"
+        require_memory(_BYTES_A_WEIGHT * weights, f"training {weights:,} weights", remedy)
+        place = Place.find(device)
+        progress = progress if place.rank == 0 else False
+
+        train, held_out = matrix, None if valid is None else as_matrix(valid)
+        if held_out is None and self.early_stopping:
+            share = self.validation_fraction
+            train, held_out = matrix.split(1 - share, share, seed=self.random_state)
+        validation = None if held_out is None else Encoder(schema, held_out).measure(progress)
+        stats = Encoder(schema, train).measure(progress)
+        seen, validated = int(stats.count[-1]), 0 if validation is None else int(validation.count[-1])
+        used = seen + validated * (valid is None)
+        report_skipped(schema, len(matrix), used, "the fit")
+        if validation is not None and not (seen and validated):
+            raise ValueError(
+                f"{listed(schema.targets)} is there in {counted(seen, 'row')} to train on and {validated:,} to "
+                "validate on; give more rows, or early_stopping=False without valid"
+            )
+
+        scaling = Scaling.of(schema, stats)
+        size = min(max(len(train) // (128 * place.world_size), 32), 1024)
+        size = size if self.batch_size == "auto" else self.batch_size
+        trainer = Trainer(sizes, place, self.learning_rate_init, 2 * self.alpha / size, self.random_state)
+        batches = Batches(schema, scaling, place, size, self.random_state)
+        learned = self._train(trainer, batches, train, held_out, validation, progress)
+        self._remember(schema, scaling.means, seen, len(matrix) - used)
+        self._restore({"scales": scaling.scales, **learned})
+        return self
+
+    def _train(
+        self,
+        trainer: Trainer,
+        batches: Batches,
+        train: Matrix,
+        held_out: Matrix | None,
+        validation: Stats | None,
+        progress: bool | None,
+    ) -> dict[str, NDArray[Any]]:
+        """Every rank gets the same losses, and so takes the same decisions."""
+        targets = slice(batches.schema.width, None)
+        training = batches.shuffled(train)
+        validating = None if held_out is None else batches.in_order(held_out)
+        losses: list[float] = []
+        scores: list[float] = []
+        best, stale, layers = math.inf, 0, {}
+        for epoch in range(1, self.max_iter + 1):
+            status = f"epoch {epoch}" + (f", validation R² {scores[-1]:.4f}" if scores else "")
+            loss = float(trainer.train_epoch(training, status, progress).mean())
+            losses.append(loss)
+            if validating is not None and validation is not None:
+                squared = trainer.evaluate(validating)
+                variance = (validation.std[targets] / batches.scaling.scales[targets]) ** 2
+                scores.append(float(errors_of(squared, variance).r2.mean()))
+                loss = float(squared.mean())
+            if not math.isfinite(loss + losses[-1]):
+                raise ValueError(f"the loss is not finite in epoch {epoch}; lower learning_rate_init")
+            stale = 0 if loss < best * (1 - self.tol) else stale + 1
+            if loss < best or not self.early_stopping:
+                best, layers = min(loss, best), trainer.layers()
+            if self.early_stopping and stale >= self.n_iter_no_change:
+                break
+            if stale and stale % _EPOCHS_TO_SLOW_DOWN == 0:
+                trainer.halve_learning_rate()
+        return {"loss_curve": np.array(losses), "validation_scores": np.array(scores), **layers}
+
+    def _check_settings(self) -> None:
+        for size in self.hidden_layer_sizes:
+            at_least(1, size, "each of hidden_layer_sizes")
+        if self.batch_size != "auto":
+            at_least(1, self.batch_size, "batch_size")
+        at_least(1, self.max_iter, "max_iter")
+        at_least(1, self.n_iter_no_change, "n_iter_no_change")
+        at_least(0, self.random_state, "random_state")
+        for name, is_valid, wanted in (
+            ("alpha", 0 <= self.alpha < math.inf, "finite and 0 or more"),
+            ("learning_rate_init", 0 < self.learning_rate_init < math.inf, "finite and above 0"),
+            ("validation_fraction", 0 < self.validation_fraction < 1, "between 0 and 1"),
+            ("tol", 0 <= self.tol < 1, "from 0 to below 1"),
+        ):
+            if not is_valid:
+                raise ValueError(f"{name} is {wanted}, not {getattr(self, name)}")
+
+    def _layer_sizes(self, schema: Schema) -> list[int]:
+        return [schema.width, *self.hidden_layer_sizes, len(schema.targets)]
+
+    def _predict_block(self, inputs: NDArray[Any]) -> Floats:
+        width, scales = self._schema.width, self._scales
+        step = max(_ACTIVATIONS_AT_A_TIME // max(map(len, self.intercepts_)), 1)
+        predictions = np.empty((len(inputs), len(self._schema.targets)))
+        for start in range(0, len(inputs), step):
+            values = (inputs[start : start + step] - self._means[:width]) / scales[:width]
+            for layer, (weights, biases) in enumerate(zip(self.coefs_, self.intercepts_, strict=True)):
+                values = (np.maximum(values, 0) if layer else values) @ weights + biases
+            predictions[start : start + step] = values * scales[width:] + self._means[width:]
+        return predictions
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        return {
+            "scales": self._scales,
+            "loss_curve": np.array(self.loss_curve_),
+            "validation_scores": np.array(self.validation_scores_),
+            **{f"coef_{layer}": weights for layer, weights in enumerate(self.coefs_)},
+            **{f"intercept_{layer}": biases for layer, biases in enumerate(self.intercepts_)},
+        }
+
+    def _restore(self, arrays: dict[str, NDArray[Any]]) -> None:
+        shapes = list(enumerate(itertools.pairwise(self._layer_sizes(self._schema))))
+        self.coefs_ = [arrays[f"coef_{layer}"].reshape(shape) for layer, shape in shapes]
+        self.intercepts_ = [arrays[f"intercept_{layer}"].reshape(shape[1]) for layer, shape in shapes]
+        self._scales = arrays["scales"].reshape(self._means.shape)
+        self.loss_curve_ = arrays["loss_curve"].tolist()
+        self.validation_scores_ = arrays["validation_scores"].tolist()
+        self.n_iter_ = len(self.loss_curve_)
