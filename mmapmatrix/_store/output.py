@@ -13,14 +13,16 @@ class OutputFile:
     A thread syncs behind the writer, which leaves little for the last sync to do.
     """
 
-    def __init__(self, path: str, keep_bytes: int = 0) -> None:
+    def __init__(self, path: str, keep_bytes: int = 0, sync_behind: bool = True) -> None:
         self.path = path
         self.size = keep_bytes
         self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
         os.ftruncate(self._descriptor, keep_bytes)
+        self._sync_behind = sync_behind
         self._unsynced = 0
         self._syncer = ThreadPoolExecutor(1, "mmapmatrix-sync")
         self._syncing: Future[None] | None = None
+        self._failure: OSError | None = None
 
     def append(self, data: Any) -> None:
         self.write(data, self.size)
@@ -35,10 +37,11 @@ class OutputFile:
             written = os.pwrite(self._descriptor, rest, offset)
             rest, offset = rest[written:], offset + written
         self.size = max(self.size, offset)
-        if self._unsynced >= _SYNC_BYTES and (self._syncing is None or self._syncing.done()):
-            self._wait_for_sync()
-            self._unsynced = 0
-            self._syncing = self._syncer.submit(os.fsync, self._descriptor)
+        is_idle = self._syncing is None or self._syncing.done()
+        if self._sync_behind and self._unsynced >= _SYNC_BYTES and is_idle:
+            if self._failure:
+                raise self._failure
+            self.start_sync()
 
     def read(self, size: int, offset: int) -> bytes:
         return os.pread(self._descriptor, size, offset)
@@ -47,9 +50,13 @@ class OutputFile:
         os.ftruncate(self._descriptor, size)
         self.size = size
 
+    def start_sync(self) -> None:
+        self._unsynced = 0
+        self._syncing = self._syncer.submit(self._sync)
+
     def sync(self) -> None:
-        os.fsync(self._descriptor)
-        self._wait_for_sync()
+        """Any thread may call it."""
+        self._syncer.submit(self._sync).result()
 
     def close(self) -> None:
         self._syncer.shutdown()
@@ -57,7 +64,12 @@ class OutputFile:
             os.close(self._descriptor)
             self._descriptor = -1
 
-    def _wait_for_sync(self) -> None:
-        # The kernel reports a failed write-back once, so no sync's result may be dropped.
-        if self._syncing is not None:
-            self._syncing.result()
+    def _sync(self) -> None:
+        # The kernel reports a failed write-back once, so the failure has to be remembered.
+        if self._failure is None:
+            try:
+                os.fsync(self._descriptor)
+            except OSError as error:
+                self._failure = error
+        if self._failure:
+            raise self._failure

@@ -38,6 +38,7 @@ class NpySink:
 
     def finish(self, shape: tuple[int, int], metadata: Metadata, labels: LabelSpool) -> None:
         self.file.write(_npy_header(shape, self._dtype), 0)
+        self.file.start_sync()
         written = MappedFile.open(self.file.path)
         sample = sample_checksum(written.array(self._data_start, shape, self._dtype))
         with closing(

@@ -1,16 +1,28 @@
 """Row labels on their way into a file. They wait on disk, so memory does not grow with the rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mmapmatrix._native import kernels
 from mmapmatrix._store.labels import ArrayLabels, Labels, TextLabels
 from mmapmatrix._store.output import OutputFile
 from mmapmatrix._store.publish import Workspace
 
 _PIECE_BYTES = 1 << 20
+_LONGEST_NARROW_LABEL = 48
+_NARROWER: list[tuple[str, Callable[..., bool]]] = [
+    ("int64", kernels.parse_integer_labels),
+    *(
+        (f"datetime64[{unit}]", partial(kernels.parse_time_labels, decimals=decimals, zoned=zoned))
+        for unit, decimals in (("us", 6), ("ns", 9))
+        for zoned in (False, True)
+    ),
+]
 
 
 class SpooledArray:
@@ -18,7 +30,7 @@ class SpooledArray:
 
     def __init__(self, path: str, dtype: type[np.generic], keep: int = 0) -> None:
         self.dtype = np.dtype(dtype)
-        self.file = OutputFile(path, keep * self.dtype.itemsize)
+        self.file = OutputFile(path, keep * self.dtype.itemsize, sync_behind=False)
 
     def __len__(self) -> int:
         return self.file.size // self.dtype.itemsize
@@ -46,7 +58,7 @@ class LabelSpool:
 
     def append(self, labels: Labels) -> None:
         if self.dtype is None:
-            self._start(labels.dtype)
+            self.start(labels.dtype, {})
         if labels.dtype != self.dtype:
             raise TypeError(f"row labels of dtype {labels.dtype} cannot follow labels of dtype {self.dtype}")
         if isinstance(labels, TextLabels):
@@ -56,12 +68,50 @@ class LabelSpool:
             assert isinstance(labels, ArrayLabels)
             self.arrays["index"].append(labels.values)
 
+    def start(self, dtype: np.dtype[Any], keep: Mapping[str, int]) -> None:
+        """Open the files, keeping so many items of each from an earlier run."""
+        self.dtype = dtype
+        kinds: dict[str, Any] = (
+            {"index": np.int64, "index_text": np.uint8} if dtype.hasobject else {"index": np.int64}
+        )
+        for name, kind in kinds.items():
+            self.arrays[name] = SpooledArray(self._workspace.path(name), kind, keep.get(name, 0))
+
+    def narrow(self) -> None:
+        """Turn text into integers or timestamps, where every label is one and so nothing is lost."""
+        if "index_text" not in self.arrays or not len(self.arrays["index"]):
+            return
+        if not len(self.arrays["index_text"]):  # an empty first column labels nothing
+            self.drop()
+            return
+        for dtype, convert in _NARROWER:
+            narrow = SpooledArray(self._workspace.path("narrow_index"), np.int64)
+            with closing(narrow.file):
+                for labels in self._text_pieces():
+                    values = np.empty(len(labels), np.int64)
+                    if not convert(labels.text, labels.ends, values):
+                        break
+                    narrow.append(values)
+            if len(narrow) == len(self.arrays["index"]):
+                self.drop()
+                self.dtype = np.dtype(dtype)
+                self.arrays["index"] = SpooledArray(narrow.file.path, np.int64, len(narrow))
+                return
+
+    def drop(self) -> None:
+        self.close()
+        self.dtype, self.arrays = None, {}
+
     def close(self) -> None:
         for array in self.arrays.values():
             array.file.close()
 
-    def _start(self, dtype: np.dtype[Any]) -> None:
-        self.dtype = dtype
-        self.arrays["index"] = SpooledArray(self._workspace.path("index"), np.int64)
-        if dtype.hasobject:
-            self.arrays["index_text"] = SpooledArray(self._workspace.path("index_text"), np.uint8)
+    def _text_pieces(self) -> Iterator[TextLabels]:
+        start = 0
+        for ends in self.arrays["index"].pieces():
+            # No integer or timestamp is this long, and labels that are must not fill the memory.
+            stop = int(ends[-1])
+            if stop - start > _LONGEST_NARROW_LABEL * len(ends):
+                return
+            yield TextLabels(self.arrays["index_text"].read(start, stop), ends - start)
+            start = stop

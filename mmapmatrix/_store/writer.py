@@ -15,12 +15,16 @@ from mmapmatrix._messages import quoted
 from mmapmatrix._stats import Moments
 from mmapmatrix._store.labels import Labels
 from mmapmatrix._store.metadata import Metadata, checksum
+from mmapmatrix._store.output import OutputFile
 from mmapmatrix._store.publish import Workspace
 from mmapmatrix._store.sinks import Hdf5Sink, NpySink
 from mmapmatrix._store.spool import LabelSpool
+from mmapmatrix.errors import MatrixError
 
 NPY_SUFFIX = ".npy"
 HDF5_SUFFIXES = (".h5", ".hdf5")
+CHECKPOINT = "checkpoint"
+"""A workspace that has this file outlives an error."""
 MAX_COLUMNS = 2_000_000
 _MAX_NAME_LENGTH = 1024
 
@@ -41,6 +45,18 @@ class Block:
         return cls(values, Moments.of(values), checksum(values), labels)
 
 
+@dataclass(frozen=True)
+class WriterState:
+    """How far a .npy has come. It holds once the writer's `files` have been synced."""
+
+    rows: int
+    moments: NDArray[np.float64]
+    checksums: NDArray[np.uint64]
+    label_dtype: str | None
+    label_lengths: dict[str, int]
+    file_sizes: dict[str, int]
+
+
 class MatrixWriter:
     """Takes blocks in order. Nothing appears at `out` before `finish`; leaving without it cleans up."""
 
@@ -50,14 +66,15 @@ class MatrixWriter:
         self.dtype = storable_dtype(dtype)
         self.rows = 0
         self._out = out
-        self._is_hdf5 = _is_hdf5_output(out, compression)
+        self.is_hdf5 = _is_hdf5_output(out, compression)
         self._compression = compression
         self._threads = threads
+        self._is_published = False
         self._sink: NpySink | Hdf5Sink | None = None
         self._moments = Moments.empty(0)
         self._checksums = array("Q")
         self.workspace = Workspace(out, overwrite)
-        self._labels = LabelSpool(self.workspace)
+        self.labels = LabelSpool(self.workspace)
 
     @property
     def width(self) -> int | None:
@@ -70,7 +87,7 @@ class MatrixWriter:
         assert block.values.dtype == self.dtype
         sink = self._sink_for(width)
         if block.labels is not None:
-            self._labels.append(block.labels)
+            self.labels.append(block.labels)
         if rows:
             sink.append(block.values)
             self.rows += rows
@@ -83,9 +100,34 @@ class MatrixWriter:
         shape = (self.rows, len(metadata.columns))
         sink = self._sink_for(shape[1])
         checksums = np.frombuffer(self._checksums, np.uint64).reshape(-1, 2)
-        sink.finish(shape, replace(metadata, moments=self._moments, checksums=checksums), self._labels)
+        sink.finish(shape, replace(metadata, moments=self._moments, checksums=checksums), self.labels)
         self._close_files()
         self.workspace.publish()
+        self._is_published = True
+
+    @property
+    def files(self) -> list[OutputFile]:
+        assert isinstance(self._sink, NpySink)
+        return [self._sink.file, *(spooled.file for spooled in self.labels.arrays.values())]
+
+    def state(self) -> WriterState:
+        return WriterState(
+            self.rows,
+            self._moments.table.copy(),
+            np.array(self._checksums, np.uint64),
+            None if self.labels.dtype is None else self.labels.dtype.str,
+            {name: len(spooled) for name, spooled in self.labels.arrays.items()},
+            {os.path.basename(file.path): file.size for file in self.files},
+        )
+
+    def restore(self, state: WriterState) -> None:
+        """Go on from the files of an earlier run, which are at least as long as `state` says."""
+        self.rows = state.rows
+        self._moments = Moments(state.rows, state.moments)
+        self._checksums = array("Q", state.checksums.tobytes())
+        self._sink = NpySink(self.workspace, self.dtype, state.moments.shape[1], state.rows)
+        if state.label_dtype:
+            self.labels.start(np.dtype(state.label_dtype), state.label_lengths)
 
     def __enter__(self) -> "MatrixWriter":
         return self
@@ -93,13 +135,25 @@ class MatrixWriter:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        is_kept = (
+            error is not None and not self._is_published and os.path.exists(self.workspace.path(CHECKPOINT))
+        )
         try:
             self._close_files()
         finally:
-            self.workspace.discard()
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            message = f"there is no room to write {self._out} ({os.strerror(error.errno)}); make some"
-            raise OSError(error.errno, message) from error
+            if is_kept:
+                self.workspace.release()
+            else:
+                self.workspace.discard()
+        reported = no_room_error(error, self._out) or error
+        if reported and is_kept:
+            _add_to_message(
+                reported,
+                f"The work so far is kept in {self.workspace.folder}: the same conversion goes on from there, "
+                "and deleting the folder frees the space.",
+            )
+        if reported and reported is not error:
+            raise reported from error
 
     def _sink_for(self, width: int) -> NpySink | Hdf5Sink:
         if self._sink is None:
@@ -109,7 +163,7 @@ class MatrixWriter:
             self._moments = Moments.empty(width)
             self._sink = (
                 Hdf5Sink(self.workspace, self.dtype, width, self._compression, self._threads)
-                if self._is_hdf5
+                if self.is_hdf5
                 else NpySink(self.workspace, self.dtype, width)
             )
         if width != self.width:
@@ -117,9 +171,27 @@ class MatrixWriter:
         return self._sink
 
     def _close_files(self) -> None:
-        self._labels.close()
+        self.labels.close()
         if self._sink:
             self._sink.close()
+
+
+def no_room_error(error: BaseException | None, out: str) -> OSError | None:
+    """A clearer error, if `error` is about a full disk."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return OSError(
+            error.errno, f"there is no room to write {out} ({os.strerror(error.errno)}); make some"
+        )
+    return None
+
+
+def _add_to_message(error: BaseException, sentence: str) -> None:
+    if isinstance(error, OSError) and error.strerror:
+        error.strerror = f"{error.strerror}. {sentence}"
+    elif isinstance(error, MatrixError | OSError) and len(error.args) == 1:
+        error.args = (f"{error}. {sentence}",)
+    else:
+        error.add_note(sentence)
 
 
 def storable_dtype(dtype: DTypeLike) -> np.dtype[Any]:

@@ -1,0 +1,252 @@
+"""What stands above the first row: titles, a shape line, the header."""
+
+import itertools
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._messages import counted, quoted
+from mmapmatrix._text import lookalikes
+from mmapmatrix._text.options import INFER, SPACES
+from mmapmatrix._text.sample import EMPTY, INTEGER, REAL, TEXT, Refusal, Sample, is_number
+
+_MOST_TITLES = 1000
+_YEARS = range(1700, 2301)
+
+
+@dataclass
+class Head:
+    first_row: int = 0
+    """The record at which the parser starts."""
+    header: int | None = None
+    names: list[str] | None = None
+    """As written, for as many fields as the header has."""
+    titles: list[int] = field(default_factory=list)
+    stated_rows: tuple[int, int] | None = None
+    """What a shape line says, and its line."""
+    notices: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Line:
+    """A record, measured against the columns that hold numbers further down."""
+
+    record: int
+    words: int
+    """In those columns."""
+    numbers: int
+    is_junk: bool
+    """It has an amount or a placeholder there, as only a row would."""
+    names: int
+    """How many different cells it has."""
+    fits: bool
+
+
+def find_head(sample: Sample) -> Head:
+    options = sample.dialect.options
+    if not len(sample.content):
+        return _header_in_comment(sample, Head(len(sample.records)), len(sample.records))
+    if isinstance(options.header, int):
+        return _given_header(sample, options.header)
+    return _Finder(sample).find()
+
+
+def _given_header(sample: Sample, number: int) -> Head:
+    if number == 0:
+        found = _Finder(sample).find()
+        if found.header is not None and found.header < sample.content[0]:  # in a comment
+            return found
+    lines = np.union1d(sample.content, np.flatnonzero((sample.filled == 0) & (sample.counts > 1)))
+    if number >= len(lines):
+        raise Refusal(f"header={number} is past the lines that open the file; for so many use skiprows")
+    header = int(lines[number])
+    return Head(header + 1, header, sample.strings(sample.cells_of(header)))
+
+
+class _Finder:
+    def __init__(self, sample: Sample) -> None:
+        self._sample = sample
+        self._options = sample.dialect.options
+        content, width = sample.content, sample.width
+        rows = content[(sample.counts[content] == width) & (sample.numbers[content] > 0)]
+        self._is_lone_row = len(rows) == 1
+        self._below = sample.looks[sample.grid(rows[1:] if len(rows) > 1 else rows, width)]
+        self._is_numeric = (self._below == TEXT).sum(axis=0) <= is_number(self._below).sum(axis=0)
+
+    def find(self) -> Head:
+        sample, head = self._sample, Head()
+        may_skip, may_name = self._options.skiprows == INFER, self._options.header == INFER
+        above = self._lines_above(head) if may_skip else self._lines_above(Head())[:1]
+        if not may_skip and above and self._gives_shape(above[0].record):
+            above = []
+        header = self._pick_header(above, may_skip) if may_name else None
+        if header is None:
+            is_title = (
+                (lambda line: not line.fits or (line.words and not line.numbers and may_name))
+                if may_skip
+                else None
+            )
+            above = list(itertools.takewhile(is_title, above)) if is_title else []
+            first = (
+                int(sample.content[len(above)]) if len(above) < len(sample.content) else len(sample.records)
+            )
+            if may_name and first < len(sample.records) and self._is_numeric_header(first, head):
+                header = first
+        if header is not None:
+            head.header, head.first_row = header, header + 1
+            head.names = sample.strings(sample.cells_of(header))
+            first = header
+
+        is_bare = (sample.filled[:first] == 0) & (sample.counts[:first] > 1)
+        bare = np.flatnonzero(is_bare).tolist() if may_skip or header is not None else []
+        head.titles = sorted([line.record for line in above if line.record < first] + bare)
+        if header is None:
+            head.first_row = head.titles[-1] + 1 if head.titles else 0
+            if may_name:
+                _header_in_comment(sample, head, first)
+        if head.titles:
+            head.notices.append(
+                f"skipped {counted(len(head.titles), 'line')} above the table, "
+                f"from {quoted(sample.line_of(head.titles[0]))}; pass skiprows to choose"
+            )
+        return head
+
+    def _lines_above(self, head: Head) -> list[_Line]:
+        """The records before the first that can only be a row."""
+        lines = []
+        for record in self._sample.content[:_MOST_TITLES].tolist():
+            line = self._measure(record)
+            if not line.fits and head.stated_rows is None and self._gives_shape(record):
+                rows = int(self._sample.strings(self._sample.cells_of(record))[0])
+                head.stated_rows = rows, int(self._sample.records["line"][record])
+            elif not line.words and (line.numbers or (line.is_junk and line.fits)):
+                break
+            lines.append(line)
+        return lines
+
+    def _measure(self, record: int) -> _Line:
+        sample = self._sample
+        cells = sample.cells_of(record)
+        is_numeric = np.append(self._is_numeric, np.ones(max(len(cells) - sample.width, 0), bool))[
+            : len(cells)
+        ]
+        texts = cells[is_numeric & (cells["look"] == TEXT)]
+        few = sample.strings(texts[:32])
+        words = len(texts) * sum(map(lookalikes.is_word, few)) // max(len(few), 1)
+        filled = cells[cells["look"] != EMPTY]
+        return _Line(
+            record,
+            words,
+            numbers=int(is_number(cells["look"][is_numeric]).sum()),
+            is_junk=len(texts) > words,
+            names=len(filled) if len(filled) > 256 else len(set(sample.strings(filled))),
+            fits=bool(sample.filled[record] <= sample.width <= sample.counts[record]),
+        )
+
+    def _gives_shape(self, record: int) -> bool:
+        """Rows and columns, or rows alone. The rows are checked once they have all been read."""
+        cells = self._sample.cells_of(record)
+        texts = self._sample.strings(cells[:3])
+        if len(cells) > 2 or len(cells) >= self._sample.width or not all(map(_is_count, texts)):
+            return False
+        return len(cells) == 1 or int(texts[1]) in (self._sample.width, int(self._is_numeric.sum()))
+
+    def _pick_header(self, above: list[_Line], may_skip: bool) -> int | None:
+        sample = self._sample
+        if not len(self._below):  # no numbers at all
+            return (
+                max(above, key=lambda line: (line.fits and line.names > 1, -line.record)).record
+                if above
+                else None
+            )
+        widest = int((self._below != EMPTY).any(axis=0).nonzero()[0].max()) + 1
+        named = [line for line in above if line.words > line.numbers or self._counts_up(line)]
+        named = [line for line in named if sample.filled[line.record] > 1 or widest <= 2 or not may_skip]
+        whole = [
+            line for line in named if line.fits or widest - 1 <= sample.filled[line.record] <= sample.width
+        ]
+        if whole:  # a line of units has no more different cells than the names above it
+            best = max(whole, key=lambda line: (line.names, line.record))
+            later = [line for line in whole if line.record > best.record and not self._has_header_width(best)]
+            return (later[-1] if later else best).record
+        # Names of another number are more likely a header over faulty rows than a title.
+        if named and named[-1] is above[-1] and (not may_skip or self._looks_like_names(named[-1])):
+            return named[-1].record
+        return None
+
+    def _has_header_width(self, line: _Line) -> bool:
+        return line.fits and self._looks_like_names(line)
+
+    def _looks_like_names(self, line: _Line) -> bool:
+        texts = self._sample.strings(self._sample.cells_of(line.record)[:32])
+        is_prose = any(len(text.split()) > 2 or ":" in text for text in texts)
+        return self._sample.dialect.sep != SPACES and line.names > 1 and not line.numbers and not is_prose
+
+    def _counts_up(self, line: _Line) -> bool:
+        """Such as `label,0,1,2`."""
+        names = self._integers(line.record)
+        return (
+            bool(line.words) and len(names) >= 2 and (_is_series(names) or _is_series([n - 1 for n in names]))
+        )
+
+    def _integers(self, record: int) -> list[int]:
+        """The record's numbers, if all are plain counts."""
+        cells = self._sample.cells_of(record)
+        numbers = cells[is_number(cells["look"])]
+        if (numbers["look"] != INTEGER).any():
+            return []
+        texts = self._sample.strings(numbers)
+        return list(map(int, texts)) if all(map(_is_count, texts)) else []
+
+    def _is_numeric_header(self, record: int, head: Head) -> bool:
+        sample = self._sample
+        looks = sample.cells_of(record)["look"][: sample.width]
+        names = self._integers(record) if len(looks) == sample.width else []
+        opens_empty = (
+            looks[0] == EMPTY and sample.width > 1 and (looks[1 : sample.filled[record]] != EMPTY).all()
+        )
+        has_labels = len(self._below) and (self._below[:, 0] == TEXT).all()
+        if not names and not (opens_empty and has_labels):
+            return False
+        is_integer = looks == INTEGER
+        above_reals = 0 if self._is_lone_row else int((self._below[:, is_integer] == REAL).any(axis=0).sum())
+        is_series = _is_series(names)
+        line = quoted(sample.line_of(record))
+        if (is_series and (opens_empty or above_reals >= 3)) or (opens_empty and has_labels):
+            head.notices.append(f"took {line} as the column names; pass header=None if it is a row")
+            return True
+        stands_out = len(names) >= 3 and not self._is_lone_row and (self._below[:, is_integer] == REAL).all()
+        if (is_series and len(names) > 1) or (
+            stands_out and len(set(names)) == len(names) and len(self._below) > 2
+        ):
+            head.notices.append(f"took {line} as a row; pass header=0 if it names the columns")
+        return False
+
+
+def _header_in_comment(sample: Sample, head: Head, first_row: int) -> Head:
+    """Names in the last comment line above the table, as numpy.savetxt writes them."""
+    comments: NDArray[np.intp] = np.flatnonzero(sample.records["is_comment"][:first_row])
+    if not len(comments) or sample.dialect.options.header is None:
+        return head
+    record = int(comments[-1])
+    line = sample.line_of(record).lstrip(" \t")
+    bare = line.lstrip(line[0])
+    is_own_name = sample.dialect.sep != SPACES and bare.lstrip(" ").startswith(sample.dialect.sep)
+    names = Sample(f"{line if is_own_name else bare}\n".encode(), sample.dialect)
+    widest = int(sample.filled[sample.content].max(initial=names.filled[0]))
+    if names.texts[0] > names.numbers[0] and widest <= names.filled[0] <= max(sample.width, widest):
+        head.header, head.names = record, names.strings(names.cells_of(0))
+        head.first_row = max(head.first_row, record + 1)
+    return head
+
+
+def _is_count(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) < 19
+
+
+def _is_series(numbers: list[int]) -> bool:
+    """pandas' default names, or years."""
+    steps = {later - earlier for earlier, later in itertools.pairwise(numbers)}
+    are_years = all(number in _YEARS for number in numbers) and len(steps) <= 1 and 0 not in steps
+    return bool(numbers) and (are_years or numbers == list(range(len(numbers))))

@@ -1,0 +1,69 @@
+"""Everything that was decided about one file."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from mmapmatrix._native import kernels
+from mmapmatrix._text.columns import Fields, Schema
+from mmapmatrix._text.dialect import Dialect
+
+
+@dataclass(frozen=True)
+class Table:
+    path: str
+    dialect: Dialect
+    schema: Schema
+    fields: Fields
+    header: tuple[str, ...]
+    """The cells of a line that repeats the header."""
+    header_line: int | None
+    offset: int
+    lines_above: int
+    """Where the rows start, in bytes and in lines."""
+    titles: int
+    comments_above: int
+    stated_rows: tuple[int, int] | None
+    """What a shape line says, and its line."""
+    has_rows: bool
+    notices: tuple[str, ...]
+
+    @property
+    def category_columns(self) -> list[int]:
+        categorical = set(self.schema.categorical)
+        return (
+            [at for at, name in enumerate(self.schema.columns) if name in categorical] if categorical else []
+        )
+
+    def layout(self) -> kernels.Layout:
+        of_columns, categories = self.fields.of_columns, self.category_columns
+        coded = set(categories)
+        runs: list[list[int]] = []
+        for column, field in enumerate(of_columns):
+            if column in coded:
+                continue
+            if runs and runs[-1][0] + runs[-1][2] == field and runs[-1][1] + runs[-1][2] == column:
+                runs[-1][2] += 1
+            else:
+                runs.append([field, column, 1])
+        return kernels.Layout(
+            width=len(self.fields.names),
+            usual_fields=self.fields.usual_count,
+            most_fields=self.fields.most_count,
+            columns=len(of_columns),
+            runs=sorted((field, column, count) for field, column, count in runs),
+            category_fields=[of_columns[column] for column in categories],
+            label_field=self.fields.label,
+            header=self.header,
+            skip_bad_rows=self.dialect.options.on_bad_lines == "skip",
+        )
+
+    def decisions(self) -> dict[str, Any]:
+        """For the metadata."""
+        return {
+            "sep": self.dialect.sep,
+            "quotechar": self.dialect.quotechar,
+            "decimal": self.dialect.decimal,
+            "header_line": self.header_line,
+            "index_col": self.fields.label,
+            "title_lines": self.titles,
+        }
