@@ -10,8 +10,8 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from mmapmatrix import __version__
 from mmapmatrix._messages import printable
+from mmapmatrix._version import __version__
 from mmapmatrix.errors import MatrixError, MatrixWarning
 
 _USER_ERRORS = (MatrixError, ValueError, LookupError, OSError, MemoryError, ModuleNotFoundError)
@@ -61,7 +61,7 @@ def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else error.strerror
     message = str(error.args[0] if isinstance(error, KeyError) and error.args else error)
-    return message or type(error).__name__
+    return ". ".join([message or type(error).__name__, *getattr(error, "__notes__", ())])
 
 
 def _show_notice(message: Warning | str, *details: Any, **more: Any) -> None:

@@ -1,0 +1,1 @@
+"""`convert`: rows from a feed, through an optional transform, into a writer."""
