@@ -17,18 +17,15 @@ struct Rounds {
 
     static MM_INLINE uint32_t below(uint32_t bits, uint32_t limit) { return uint64_t(bits) * limit >> 32; }
 
-    static MM_INLINE void forward(const Permutation& p, uint32_t& high, uint32_t& low) {
-#pragma GCC unroll 4
-        for (const auto& keys : p.keys_) {
-            high += below(scramble(low, keys[0]), p.high_count_);
-            high = std::min(high, high - p.high_count_);
-            low ^= scramble(high, keys[1]) >> (32 - p.low_bits_);
-        }
+    static MM_INLINE void round_pair(const Permutation& p, const uint32_t* keys, uint32_t& high, uint32_t& low) {
+        high += below(scramble(low, keys[0]), p.high_count_);
+        high = std::min(high, high - p.high_count_);
+        low ^= scramble(high, keys[1]) >> (32 - p.low_bits_);
     }
 
     static MM_INLINE uint64_t forward(const Permutation& p, uint64_t value) {
         uint32_t high = value >> p.low_bits_, low = value & ((1u << p.low_bits_) - 1);
-        forward(p, high, low);
+        for (const auto& keys : p.keys_) round_pair(p, keys, high, low);
         return uint64_t(high) << p.low_bits_ | low;
     }
 
@@ -43,7 +40,22 @@ struct Rounds {
     }
 
     static MM_INLINE void fill(const Permutation p, uint64_t first, size_t count, int64_t* values) {
-        for (size_t at = 0; at < count; ++at) values[at] = forward(p, first + at);
+        // A round at a time over many positions, so that no multiplication waits for the one before.
+        constexpr size_t lanes = 128;
+        uint32_t high[lanes], low[lanes];
+        const uint32_t mask = (1u << p.low_bits_) - 1;
+        for (size_t done = 0; done < count; done += lanes) {
+            const uint32_t first_high = (first + done) >> p.low_bits_, first_low = (first + done) & mask;
+            for (uint32_t at = 0; at < lanes; ++at) {
+                high[at] = first_high + ((first_low + at) >> p.low_bits_), low[at] = (first_low + at) & mask;
+            }
+            for (const auto& keys : p.keys_) {
+                for (size_t at = 0; at < lanes; ++at) round_pair(p, keys, high[at], low[at]);
+            }
+            for (size_t at = 0; at < std::min(lanes, count - done); ++at) {
+                values[done + at] = uint64_t(high[at]) << p.low_bits_ | low[at];
+            }
+        }
         for (size_t at = 0; at < count; ++at) {
             while (uint64_t(values[at]) >= p.size_) values[at] = forward(p, values[at]);
         }

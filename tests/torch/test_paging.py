@@ -1,0 +1,100 @@
+"""What an epoch reads, holds and lets go of."""
+
+import time
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import mmapmatrix as mm
+from mmapmatrix._order import windows
+from mmapmatrix._store.hdf5 import DecodedStore
+from mmapmatrix.torch import Loader, MatrixDataset, _loader, _paging, _prefetch
+from tests.matrices import write_matrix
+
+WINDOW_BYTES = 4 << 20
+VALUES = np.arange(24 << 18, dtype=np.float32).reshape(-1, 96)
+
+
+@pytest.fixture(autouse=True)
+def six_windows(monkeypatch):
+    monkeypatch.setattr(windows, "WINDOW_BYTES", WINDOW_BYTES)
+    monkeypatch.setattr(_paging, "_PIECE_BYTES", 300_000)
+    monkeypatch.setattr(_prefetch, "_SLAB_BYTES", 50_000)
+    monkeypatch.setattr(_prefetch, "usable_cores", lambda: 2)
+
+
+@pytest.fixture(scope="module")
+def compressed(tmp_path_factory):
+    return write_matrix(tmp_path_factory.mktemp("paging") / "m.h5", VALUES, compression="gzip")
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize(
+    "pick",
+    [lambda m: m, lambda m: m.split(0.9, 0.1)[0], lambda m: m.split(0.9, 0.1)[1], lambda m: m.shard(2, 1)],
+)
+def test_a_chunk_is_inflated_about_once_and_two_windows_are_held(compressed, pick, shuffle, monkeypatch):
+    decoded, decode = [], DecodedStore.decode
+    monkeypatch.setattr(
+        DecodedStore, "decode", lambda store, band: decoded.append(band) or decode(store, band)
+    )
+    loader = Loader(MatrixDataset(pick(compressed)), 64, shuffle=shuffle)
+    tracemalloc.start()
+    try:
+        for step, _ in enumerate(loader):
+            time.sleep(
+                0.05 if step == 0 else 0
+            )  # a slow model lets the threads run as far ahead as they will
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert len(decoded) <= 1.1 * len(set(decoded))
+    assert peak < 2.7 * WINDOW_BYTES
+
+
+def test_a_poor_order_for_compressed_data_gets_a_notice(compressed, monkeypatch):
+    with pytest.warns(mm.MatrixWarning, match="use shuffle=True"):
+        Loader(MatrixDataset(compressed), 8, shuffle="full").state_dict()
+    monkeypatch.setattr(_loader, "_COARSE_BAND_BYTES", 1000)
+    with pytest.warns(mm.MatrixWarning, match="convert it"):
+        Loader(MatrixDataset(compressed), 8, shuffle=True).state_dict()
+
+
+@pytest.mark.skipif("sys.platform != 'linux'")
+@pytest.mark.parametrize(("free", "stays"), [(0, False), (2**40, True)])
+def test_pages_are_let_go_unless_there_is_room(tmp_path, monkeypatch, free, stays):
+    monkeypatch.setattr(_paging, "free_memory", lambda: free)
+    np.save(tmp_path / "m.npy", VALUES)
+    loader = Loader(MatrixDataset(tmp_path / "m.npy"), 64)
+    list(loader)
+    with open("/proc/self/smaps") as maps:
+        resident = 1024 * int(maps.read().split(f"{tmp_path / 'm.npy'}\n")[1].split("Rss:")[1].split()[0])
+    assert (resident > VALUES.nbytes / 2) == stays
+
+
+@pytest.mark.parametrize("shuffle", [False, True, "full"])
+def test_memory_does_not_grow_with_the_rows(tmp_path, shuffle):
+    np.lib.format.open_memmap(tmp_path / "m.npy", "w+", np.float32, (10**10, 25))
+    tracemalloc.start()
+    try:
+        train = mm.open(tmp_path / "m.npy").split(0.9, 0.1)[0]
+        loader = Loader(MatrixDataset(train), 8, shuffle=shuffle, rank=5, world_size=8)
+        assert next(iter(loader)).shape == (8, 25)
+        assert tracemalloc.get_traced_memory()[1] < 2 << 20
+    finally:
+        tracemalloc.stop()
+        (tmp_path / "m.npy").unlink()
+
+
+def test_windows_mix_files_of_every_kind(tmp_path):
+    names = ["0.npy", "1.h5", "2.h5", "3.npy", "4.h5"]
+    for name, part in zip(names, np.split(VALUES, [9000, 30_000, 31_001, 50_000]), strict=True):
+        write_matrix(tmp_path / name, part, compression="gzip" if name in ("1.h5", "4.h5") else None)
+    dataset = MatrixDataset([tmp_path / name for name in names], with_rows=True)
+    served = []
+    for x, rows in Loader(dataset, 1000, shuffle=True):
+        assert np.array_equal(x, VALUES[rows])
+        served += rows.tolist()
+    assert sorted(served) == list(range(len(VALUES)))
+    assert np.ptp(served[:1000]) > 41_000
