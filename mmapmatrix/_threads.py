@@ -26,6 +26,8 @@ def ordered_map(
     still in the cache of the core that read it. An error in either is raised in its place in the
     order. Close the generator to stop the threads.
     """
+    if threads < 1:
+        raise ValueError(f"threads is at least 1, not {threads}")
     run = _OrderedRun(work, items, threads + ahead)
     workers = [threading.Thread(target=run.serve, name="mmapmatrix", daemon=True) for _ in range(threads)]
     try:

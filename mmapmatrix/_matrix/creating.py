@@ -1,19 +1,22 @@
 """`create`: writing a matrix from arrays."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from mmapmatrix._messages import listed
 from mmapmatrix._store.casting import RoundingNotice, Unfit, cast_rows
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.writer import Block, MatrixWriter, storable_names
 from mmapmatrix._threads import usable_cores
 
 _BLOCK_BYTES = 1 << 20
+_CAST_CELLS = 1 << 21
 
 
 class Appender:
@@ -22,6 +25,7 @@ class Appender:
     def __init__(self, writer: MatrixWriter, columns: tuple[str, ...] | None) -> None:
         self._writer = writer
         self._columns = columns
+        self._frame_columns: tuple[str, ...] | None = None
         self._rounding = RoundingNotice(writer.dtype)
         self._block: NDArray[Any] | None = None
         self._filled = 0
@@ -30,49 +34,65 @@ class Appender:
     def append(self, rows: ArrayLike) -> None:
         """Add a two-dimensional array of rows, or a single row.
 
+        A DataFrame's columns go by their names, which become the matrix's if it has none yet.
         A value that the dtype cannot hold is a ValueError, and then none of these rows is added.
         """
         if self._refusal:
             raise ValueError(self._refusal)
-        values = self._checked(rows)
+        names = _column_names(rows)
+        columns = self._columns or (names and storable_names(names))
+        values = _as_table(rows, columns)
+        columns = columns or tuple(map(str, range(values.shape[1])))
+        order = self._order_of(names, columns)
+        pieces: Iterable[NDArray[Any]] = self._cast(values, order, columns)
+        if values.size <= _CAST_CELLS:
+            pieces = list(pieces)
+        else:  # it may be a map larger than memory, so it is checked in one pass and written in another
+            deque(pieces, maxlen=0)
+            pieces = self._cast(values, order, columns)
+        self._columns, self._frame_columns = columns, self._frame_columns or names
+        # Should a write fail and the caller carry on, the file would have a gap.
+        self._refusal = "an earlier append failed part-way, so this matrix cannot be finished"
+        for piece in pieces:
+            self._add(piece)
+        self._refusal = None
+
+    def _add(self, values: NDArray[Any]) -> None:
         if self._block is None:
             shape = (max(_BLOCK_BYTES // (values.shape[1] * values.itemsize), 1), values.shape[1])
             self._block = np.empty(shape, values.dtype)
-        # Should a write fail and the caller carry on, the file would have a gap.
-        self._refusal = "an earlier append failed part-way, so this matrix cannot be finished"
         while len(values):
             piece, values = np.split(values, [len(self._block) - self._filled])
             self._block[self._filled : self._filled + len(piece)] = piece
             self._filled += len(piece)
             if self._filled == len(self._block):
                 self._flush()
-        self._refusal = None
 
-    def _checked(self, rows: ArrayLike) -> NDArray[Any]:
-        if np.ma.is_masked(rows):
-            raise TypeError(
-                "masked values would be stored as numbers; fill them first, with NaN for instance"
-            )
-        values = np.asarray(rows)
-        if values.shape == (0,) and self._columns:
-            values = values.reshape(0, len(self._columns))
-        if values.ndim not in (1, 2) or not values.shape[-1]:
+    def _order_of(self, names: tuple[str, ...] | None, columns: tuple[str, ...]) -> list[int] | slice:
+        """Where each of our columns is among `names`. Frames that `columns` renames go by position."""
+        for known in (columns, self._frame_columns):
+            if names is None or names == known:
+                return slice(None)
+            if known and set(names) == set(known) and len(set(names)) == len(names):
+                places = {name: place for place, name in enumerate(names)}
+                return [places[name] for name in known]
+        if self._frame_columns:
             raise ValueError(
-                f"append takes a row or a two-dimensional array of rows, not shape {values.shape}"
+                f"these rows have the columns {listed(names or ())}, but earlier ones had {listed(self._frame_columns)}"
             )
-        values = np.atleast_2d(values)
-        columns = self._columns or tuple(map(str, range(values.shape[1])))
-        if values.shape[1] != len(columns):
-            raise ValueError(
-                f"the matrix has {len(columns):,} columns, but these rows have {values.shape[1]:,}"
-            )
-        try:
-            values, rounded = cast_rows(values, self._writer.dtype)
-        except Unfit as unfit:
-            raise unfit.placed(self._writer.rows + self._filled, columns) from None
-        self._rounding.note(rounded, columns)
-        self._columns = columns
-        return values
+        return slice(None)
+
+    def _cast(
+        self, values: NDArray[Any], order: list[int] | slice, columns: tuple[str, ...]
+    ) -> Iterator[NDArray[Any]]:
+        step, first_row = max(_CAST_CELLS // len(columns), 1), self._writer.rows + self._filled
+        for start in range(0, len(values), step):
+            try:
+                piece, rounded = cast_rows(values[start : start + step, order], self._writer.dtype)
+            except Unfit as unfit:
+                raise unfit.placed(first_row + start, columns) from None
+            self._rounding.note(rounded, columns)
+            yield piece
 
     def _flush(self) -> None:
         if self._block is not None:
@@ -86,6 +106,26 @@ class Appender:
             raise ValueError("no rows were appended; give columns to create a matrix without rows")
         self._flush()
         self._writer.finish(Metadata(columns=self._columns))
+
+
+def _column_names(rows: object) -> tuple[str, ...] | None:
+    """Those of a DataFrame or Matrix, unless they only count the columns."""
+    names = tuple(getattr(rows, "columns", ()))
+    is_text = all(isinstance(name, str) for name in names)
+    return names if is_text and any(name != str(place) for place, name in enumerate(names)) else None
+
+
+def _as_table(rows: ArrayLike, columns: tuple[str, ...] | None) -> NDArray[Any]:
+    if np.ma.is_masked(rows):
+        raise TypeError("masked values would be stored as numbers; fill them first, with NaN for instance")
+    values = np.asarray(rows)
+    if values.shape == (0,) and columns:
+        values = values.reshape(0, len(columns))
+    if values.ndim not in (1, 2) or not values.shape[-1]:
+        raise ValueError(f"append takes a row or a two-dimensional array of rows, not shape {values.shape}")
+    if columns and values.shape[-1] != len(columns):
+        raise ValueError(f"the matrix has {len(columns):,} columns, but these rows have {values.shape[-1]:,}")
+    return np.atleast_2d(values)
 
 
 @contextmanager
@@ -102,6 +142,8 @@ def create(
     The file appears when the block ends, and not at all if it raises.
     """
     names = None if columns is None else storable_names(columns)
+    if names == ():
+        raise ValueError("a matrix has at least one column")
     with MatrixWriter(os.path.expanduser(out), dtype, overwrite, compression, usable_cores()) as writer:
         appender = Appender(writer, names)
         try:

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from mmapmatrix._matrix.keys import is_scalar, positions
-from mmapmatrix._matrix.rows import RowMap
-from mmapmatrix._store.labels import Labels
+from mmapmatrix._matrix.rows import RowMap, RowRange
+from mmapmatrix._store.labels import ArrayLabels, Labels, TextLabels
 
 if TYPE_CHECKING:
     from mmapmatrix._matrix.matrix import Matrix
@@ -108,16 +108,28 @@ class Index:
         more = ", ..." if len(self) > len(shown) else ""
         return f"Index([{', '.join(shown)}{more}], length={len(self)}, dtype={kind}, name={self.name!r})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of the labels. The sorted pieces stay behind: another process has other hashes."""
+        labels = TextLabels.of(self) if self.dtype.hasobject else ArrayLabels(self[:])
+        return Index, (labels, RowRange(range(len(self))), self._name)
+
     def _pieces(self) -> Iterator[NDArray[Any]]:
         return (self[start : start + _PIECE] for start in range(0, len(self), _PIECE))
 
     def _compare(self, comparison: np.ufunc, value: Any) -> NDArray[np.bool_]:
-        value = np.asarray(value, "datetime64" if self.dtype.kind == "M" else None)
+        if self.dtype.kind == "M":
+            value = np.asarray(
+                value.to_datetime64() if hasattr(value, "to_datetime64") else value, "datetime64"
+            )
+        value = np.asarray(value)
         others = np.broadcast_to(value.astype(object) if self.dtype.hasobject else value, len(self))
         mask = np.empty(len(self), bool)
         for start in range(0, len(self), _PIECE):
             part = slice(start, start + _PIECE)
-            mask[part] = comparison(self[part], others[part])
+            if self.dtype.kind == "M" and others.dtype != self.dtype:
+                mask[part] = _compare_times(comparison, self[part], others[part])
+            else:
+                mask[part] = comparison(self[part], others[part])
         return mask
 
     def _sorted_piece(self, start: int) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
@@ -138,6 +150,15 @@ class Index:
         filler = np.zeros((), self.dtype)[()]
         wanted = np.array([filler if label is None else label for label in exact], self.dtype)
         return wanted, np.array([label is not None for label in exact], bool)
+
+
+def _compare_times(comparison: np.ufunc, ours: NDArray[Any], theirs: NDArray[Any]) -> NDArray[np.bool_]:
+    """NumPy compares in the finer unit, where a far date wraps around; so the days are compared first."""
+    our_days, their_days = ours.astype("M8[D]"), theirs.astype("M8[D]")
+    mask: NDArray[np.bool_] = comparison(our_days, their_days)
+    is_close = our_days == their_days
+    mask[is_close] = comparison(ours[is_close], theirs[is_close])
+    return mask
 
 
 def _as_label(label: Any, dtype: np.dtype[Any]) -> Any:

@@ -1,0 +1,169 @@
+"""`create`."""
+
+import errno
+import io
+import os
+import tracemalloc
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+import mmapmatrix as mm
+from mmapmatrix._matrix import creating
+
+
+def created(path, *pieces, **options):
+    with mm.create(path, **options) as writer:
+        for piece in pieces:
+            writer.append(piece)
+    return mm.open(path)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "uint8", "uint32", "int64"])
+@pytest.mark.parametrize("shape", [(0, 3), (1, 1), (70_001, 5), (2, 12_345)])
+def test_the_npy_is_what_numpy_saves(dtype, shape, tmp_path):
+    values, expected = np.random.default_rng(0).integers(100, size=shape), io.BytesIO()
+    created(tmp_path / "x.npy", *np.array_split(values, 3), dtype=dtype)
+    np.save(expected, values.astype(dtype))
+    assert (tmp_path / "x.npy").read_bytes() == expected.getvalue()
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_h5py_reads_the_hdf5(compression, tmp_path):
+    values = np.random.default_rng(0).normal(size=(100_003, 7)).astype(np.float32)
+    created(tmp_path / "x.h5", values[:5], values[5:], compression=compression)
+    with h5py.File(tmp_path / "x.h5") as file:
+        assert_array_equal(file["data"][:], values, strict=True)
+        assert (file["data"].chunks[1], file["data"].compression) == (7, compression)
+
+
+def test_rows_come_in_many_forms(tmp_path):
+    pieces = [
+        [1, 2],
+        [],
+        [[3, 4]],
+        np.array([[5, 7], [6, 8]]).T,
+        np.array([True, False]),
+        np.array([9, 10], ">f8"),
+    ]
+    matrix = created(tmp_path / "x.npy", *pieces, columns=["é", ""])
+    assert matrix[:].tolist() == [[1, 2], [3, 4], [5, 6], [7, 8], [1, 0], [9, 10]]
+    assert matrix.columns == ("é", "")
+
+
+def test_the_callers_array_may_be_reused(tmp_path):
+    row = np.zeros(1, np.float32)
+    with mm.create(tmp_path / "x.npy") as writer:
+        for row[0] in range(3):
+            writer.append(row)
+    assert mm.open(tmp_path / "x.npy")[:, 0].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("columns", "names", "row"),
+    [(None, "ab", [1, 2]), (["b", "a"], "ba", [2, 1]), (["x", "y"], "xy", [1, 2])],
+)
+def test_frames_go_by_name(columns, names, row, tmp_path):
+    frame = pd.DataFrame({"a": [1], "b": [2.0]})
+    matrix = created(tmp_path / "x.npy", frame, frame[["b", "a"]], frame, columns=columns)
+    assert (matrix.columns, matrix[:].tolist()) == (tuple(names), [row] * 3)
+    with pytest.raises(ValueError, match="'a', 'c', but earlier ones had 'a', 'b'"):
+        created(tmp_path / "y.npy", frame, frame.rename(columns={"b": "c"}), columns=columns)
+
+
+def test_a_large_array_is_cast_in_pieces(tmp_path, monkeypatch):
+    monkeypatch.setattr(creating, "_CAST_CELLS", 10_000)
+    values = np.ones((1_000_000, 4))
+    tracemalloc.start()
+    with mm.create(tmp_path / "x.npy") as writer:
+        writer.append(values)
+        values[-1, 2] = 1e300
+        with pytest.raises(ValueError, match="row 1,999,999, column '2': 1e\\+300 is outside float32"):
+            writer.append(values)
+        peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < values.nbytes / 10
+    assert len(mm.open(tmp_path / "x.npy")) == 1_000_000
+
+
+@pytest.mark.parametrize(
+    ("rows", "kind", "message"),
+    [
+        ([1, 2, 3], ValueError, "has 2 columns, but these rows have 3"),
+        (np.zeros((1, 1, 2)), ValueError, "not shape"),
+        (5, ValueError, "not shape"),
+        (["1", "2"], TypeError, "real numbers"),
+        ([1j, 2], TypeError, "real numbers"),
+        (np.ma.masked_equal([1, 2], 2), TypeError, "masked"),
+        ([[3, 4], [5, 300]], ValueError, "row 2, column '1': 300 is outside int8"),
+    ],
+)
+def test_refused_rows_leave_the_rest(rows, kind, message, tmp_path):
+    with mm.create(tmp_path / "x.npy", dtype="int8") as writer:
+        writer.append([1, 2])
+        with pytest.raises(kind, match=message):
+            writer.append(rows)
+    assert mm.open(tmp_path / "x.npy")[:].tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "kind", "message"),
+    [
+        ("x.txt", {}, ValueError, "ends in .npy"),
+        ("x.npy", {"compression": "gzip"}, ValueError, "write .h5"),
+        ("x.h5", {"compression": "lzf"}, ValueError, "'gzip' or None"),
+        ("x.npy", {"dtype": "complex64"}, ValueError, "dtype is"),
+        ("x.npy", {"columns": ["a", "a"]}, ValueError, "twice"),
+        ("x.npy", {"columns": "ab"}, TypeError, "list of names"),
+        ("x.npy", {"columns": []}, ValueError, "at least one column"),
+        ("x.npy", {}, ValueError, "no rows were appended"),
+        ("absent/x.npy", {}, FileNotFoundError, "does not exist"),
+        ("s3://bucket/x.npy", {}, ValueError, "a memory map needs a local file"),
+    ],
+)
+def test_refusals_leave_nothing(name, options, kind, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(kind, match=message):
+        created(name, **options)
+    assert not os.listdir(tmp_path)
+
+
+def test_replacing_takes_overwrite(tmp_path):
+    created(tmp_path / "x.npy", [1])
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        created(tmp_path / "x.npy", [2])
+    assert created(tmp_path / "x.npy", [3], overwrite=True)[0, 0] == 3
+
+
+@pytest.mark.parametrize("name", ["x.npy", "x.h5"])
+def test_an_interrupt_leaves_nothing(name, tmp_path):
+    with pytest.raises(KeyboardInterrupt), mm.create(tmp_path / name) as writer:  # noqa: PT012
+        writer.append(np.zeros((300_000, 2)))
+        raise KeyboardInterrupt
+    assert not os.listdir(tmp_path)
+    with pytest.raises(ValueError, match="inside the `with` block"):
+        writer.append([1, 2])
+
+
+def test_a_failed_write_cannot_be_passed_over(tmp_path, monkeypatch):
+    def fail(*arguments):
+        raise OSError(errno.EIO, "the disk failed")
+
+    def carry_on():
+        with mm.create(tmp_path / "x.npy") as writer, monkeypatch.context() as patched:
+            patched.setattr(os, "pwrite", fail)
+            with pytest.raises(OSError, match="the disk failed"):
+                writer.append(np.zeros((300_000, 2)))
+
+    with pytest.raises(ValueError, match="failed part-way"):
+        carry_on()
+    assert not os.listdir(tmp_path)
+
+
+def test_rounded_ids_get_one_notice(tmp_path):
+    with pytest.warns(mm.MatrixWarning, match="every whole number in 'id'") as notices:
+        created(tmp_path / "x.npy", [2**24 + 1, 0.1], [2**24 + 3, 0.2], columns=["id", "x"])
+    assert len(notices) == 1

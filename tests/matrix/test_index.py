@@ -1,0 +1,109 @@
+"""Row labels, and rows by label."""
+
+import datetime
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from mmapmatrix._matrix import index as index_module
+from tests.matrices import write_matrix
+
+LABELS = {
+    "text": ["the", "", "é\0", "007", "the", "NaN", "7"],
+    "integers": [5, -1, 2**63 - 1, 2**53 + 1, 5, 0, -(2**63)],
+    "times": np.array([10, 20, 0, -5, 10, 7, 10**10], "datetime64[s]"),
+}
+
+
+@pytest.fixture
+def labelled(tmp_path, monkeypatch):
+    monkeypatch.setattr(index_module, "_PIECE", 3)
+
+    def make(labels, name="x.npy"):
+        return write_matrix(
+            tmp_path / name, np.arange(2.0 * len(labels)).reshape(-1, 2), ["a", "b"], index=labels
+        )
+
+    return make
+
+
+@pytest.mark.parametrize("name", ["x.npy", "x.h5"])
+@pytest.mark.parametrize("labels", LABELS.values(), ids=LABELS)
+def test_labels_come_back_and_find_their_rows(labelled, labels, name):
+    matrix, labels = labelled(labels, name), list(labels)
+    index = matrix.index
+    assert list(index) == list(np.asarray(index)) == labels
+    assert (index[-1], list(index[::-2]), list(index[[3, 0]])) == (
+        labels[-1],
+        labels[::-2],
+        [labels[3], labels[0]],
+    )
+    assert index.get_indexer(labels).tolist() == index.get_indexer(index).tolist() == [0, 1, 2, 3, 0, 5, 6]
+    assert_array_equal(matrix.loc[labels[3]], [6, 7])
+    assert_array_equal(matrix.loc[[labels[5], labels[4]], "b"], [11, 1])
+    assert_array_equal(matrix.loc[index == labels[0]], [[0, 1], [8, 9]])
+    assert matrix.loc[[]].shape == (0, 2)
+
+    view = matrix.select([6, 4, 2])
+    assert view.index.get_indexer(labels).tolist() == [1, -1, 2, -1, 1, -1, 0]
+    copied = pickle.loads(pickle.dumps(view.index))
+    assert (list(copied), copied._sorted_pieces) == (list(view.index), {})
+
+
+@pytest.mark.parametrize(
+    ("kind", "present", "absent"),
+    [
+        ("text", ["7", np.str_("007")], [7, "é", b"the", None, np.nan]),
+        (
+            "integers",
+            [5.0, "5", np.uint8(5)],
+            [5.5, "05", 2**53, float(2**53), 2**63, 2**64 - 1, None, np.nan],
+        ),
+        (
+            "times",
+            ["1970-01-01", datetime.datetime(1970, 1, 1, 0, 0, 7), pd.Timestamp(10**10)],
+            [10, "1970-01-01T00:00:10.5", pd.Timestamp(10**10 + 1), "soon", None],
+        ),
+    ],
+)
+def test_only_the_very_label_is_found(labelled, kind, present, absent):
+    index = labelled(LABELS[kind]).index
+    assert [label for label in present + absent if label in index] == present
+
+
+def test_colliding_hashes(labelled, monkeypatch):
+    monkeypatch.setattr(index_module, "_sort_keys", lambda labels: np.zeros(len(labels), np.int64))
+    assert labelled(LABELS["text"]).index.get_indexer(["7", "the", "é\0", "x"]).tolist() == [6, 0, 2, -1]
+
+
+def test_times_compare_across_units(labelled):
+    index = labelled(np.array(["2024-01-01T00:00:00.000000001", "2024-01-02", "NaT"], "M8[ns]")).index
+    assert (
+        (index < "2024-01-02").tolist() == (index == pd.Timestamp(index[0])).tolist() == [True, False, False]
+    )
+    for far in ("2300-01-01", "9999-12-31"):
+        assert (index < far).tolist() == [True, True, False]
+        assert far not in index
+    assert (index != "2024-01-02").tolist() == [True, False, True]
+
+
+def test_loc_says_what_is_wrong(labelled, tmp_path):
+    matrix = labelled(LABELS["text"])
+    with pytest.raises(KeyError, match="no row has the label 'of'"):
+        matrix.loc[["the", "of"]]
+    with pytest.raises(TypeError, match="mask"):
+        matrix.loc["a":"b"]
+    with pytest.raises(TypeError, match="list of labels"):
+        matrix.index.get_indexer("the")
+    with pytest.raises(IndexError, match=r"\.loc"):
+        matrix["the", 0]
+    with pytest.raises(TypeError, match="index_col"):
+        write_matrix(tmp_path / "bare.npy", [[1]]).loc[0]
+
+
+def test_it_shows_its_first_labels(labelled):
+    assert repr(labelled([3, 4]).index) == "Index([3, 4], length=2, dtype=int64, name=None)"
+    assert repr(labelled(["\x1b"] * 6).index).startswith("Index(['\\x1b', ")

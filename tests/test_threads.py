@@ -1,0 +1,46 @@
+"""`ordered_map`."""
+
+import itertools
+import threading
+
+import pytest
+
+from mmapmatrix._threads import ordered_map
+
+
+def test_order_is_kept_when_later_items_finish_first():
+    second_is_done = threading.Event()
+
+    def work(item):
+        assert item != 0 or second_is_done.wait(60)
+        second_is_done.set()
+        return -item
+
+    assert list(ordered_map(work, range(100), 3)) == [-item for item in range(100)]
+    assert list(ordered_map(work, [], 3)) == []
+
+
+def test_it_reads_only_so_far_ahead_and_stops_when_closed():
+    items, workers = itertools.count(), set()
+    results = ordered_map(lambda item: workers.add(threading.current_thread()), items, 2, ahead=3)
+    list(itertools.islice(results, 10))
+    results.close()
+    assert next(items) <= 10 + 2 + 3
+    assert not any(worker.is_alive() for worker in workers)
+
+
+@pytest.mark.parametrize(
+    ("work", "items"),
+    [(lambda item: 6 // item, [1, 2, 3, 0, 1]), (int, map(lambda item: 6 // item, [1, 2, 3, 0, 1]))],  # noqa: C417
+    ids=["in the work", "in the items"],
+)
+def test_an_error_comes_in_its_place(work, items):
+    results = ordered_map(work, items, 3)
+    assert list(itertools.islice(results, 3)) == [6, 3, 2]
+    with pytest.raises(ZeroDivisionError):
+        next(results)
+
+
+def test_no_threads_is_an_error_and_not_a_hang():
+    with pytest.raises(ValueError, match="at least 1"):
+        next(ordered_map(int, [1], 0))
