@@ -1,6 +1,7 @@
 """Several stores as one, end to end."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from mmapmatrix._store.agreement import merged_metadata, require_same_columns
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.runs import by_run
+from mmapmatrix._store.tables import Ranges, RowTable, ranges_within
 
 
 class ConcatStore(Store):
@@ -42,6 +44,30 @@ class ConcatStore(Store):
         for at, places, within in by_run(self.part_starts, rows):
             out[places] = self.parts[at].take(within)
         return out
+
+    @cached_property
+    def mapped_rows(self) -> RowTable | None:
+        tables = [table for part in self.parts if (table := part.mapped_rows) is not None]
+        return (
+            RowTable.join(tables, self.part_starts[:-1].tolist()) if len(tables) == len(self.parts) else None
+        )
+
+    @cached_property
+    def bands(self) -> Ranges:
+        return np.concatenate(
+            [part.bands + start for part, start in zip(self.parts, self.part_starts[:-1], strict=True)]
+        )
+
+    def hold(self, ranges: Ranges) -> RowTable:
+        if self.mapped_rows is not None:
+            return self.mapped_rows
+        starts, stops = self.part_starts[:-1], self.part_starts[1:]
+        is_touched = np.searchsorted(ranges[:, 1], starts, "right") < np.searchsorted(ranges[:, 0], stops)
+        touched = np.flatnonzero(is_touched & (starts < stops))
+        tables = [
+            self.parts[at].hold(ranges_within(ranges, starts[at], stops[at]) - starts[at]) for at in touched
+        ]
+        return RowTable.join(tables, starts[touched].tolist())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ConcatStore, (self.parts,)
