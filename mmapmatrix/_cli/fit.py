@@ -8,6 +8,7 @@ import typer
 
 import mmapmatrix as mm
 from mmapmatrix._cli._matrices import Key, Overwrite, Sources, open_sources, show
+from mmapmatrix._cli._read_flags import items
 from mmapmatrix._display.cells import number
 from mmapmatrix._display.text import table_text
 from mmapmatrix._messages import counted, printable
@@ -93,10 +94,8 @@ def command(
 def _columns(arguments: list[str], matrix: mm.Matrix) -> list[str | int]:
     """A name that is there wins over being split at its commas, or read as a position."""
     known = set(matrix.columns)
-    items = [
-        item for argument in arguments for item in ([argument] if argument in known else argument.split(","))
-    ]
-    return [int(item) if item not in known and item.removeprefix("-").isdecimal() else item for item in items]
+    names = [name for given in arguments for name in ([given] if given in known else items([given]))]
+    return [int(name) if name not in known and name.removeprefix("-").isdecimal() else name for name in names]
 
 
 def _report(targets: tuple[str, ...], model: str, evaluation: Evaluation) -> str:

@@ -136,6 +136,8 @@ def _flattened(mapping: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
         name = prefix + str(key).replace("_", " ")
         if isinstance(value, Mapping) and any(isinstance(item, Mapping) for item in value.values()):
             yield from _flattened(value, f"{name}: ")
+        elif isinstance(value, list) and len(value) > 1 and isinstance(value[0], Mapping):
+            yield f"{name} (the first of {len(value):,})", shortened(_spelled(value[0]), 240)
         elif value not in (None, [], {}):
             yield name, shortened(_spelled(value), 240)
 
@@ -144,8 +146,10 @@ def _spelled(value: Any, nested: bool = False) -> str:
     if isinstance(value, Mapping):
         text = ", ".join(f"{key}={_spelled(item, True)}" for key, item in value.items())
     elif isinstance(value, list | tuple):
-        text = "; ".join(_spelled(item, nested) for item in value[:_ITEMS_OF_A_LIST])
-        text += f"; and {len(value) - _ITEMS_OF_A_LIST:,} more" * (len(value) > _ITEMS_OF_A_LIST)
+        more = [f"and {len(value) - _ITEMS_OF_A_LIST:,} more"] * (len(value) > _ITEMS_OF_A_LIST)
+        text = (", " if nested else "; ").join(
+            [_spelled(item, nested) for item in value[:_ITEMS_OF_A_LIST]] + more
+        )
     else:
         return repr(value) if nested else str(value)
-    return f"({text})" if nested else text
+    return f"[{text}]" if nested else text

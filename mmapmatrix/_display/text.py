@@ -1,6 +1,8 @@
 """Plain text: `repr`, and the commands `info` and `head`."""
 
+import contextlib
 import math
+import os
 import shutil
 import unicodedata
 from collections.abc import Sequence
@@ -15,7 +17,7 @@ _NAME_LENGTH = 24
 
 
 def summary_text(summary: Summary) -> str:
-    sections = [f"Matrix: {summary.title}\n{summary.origin(printable(summary.paths[0]))}"]
+    sections = [f"Matrix: {summary.title}\n{summary.origin(printable(_nearby(summary.paths[0])))}"]
     if summary.shape[0] and summary.shape[1]:
         sections.append(cells_text(summary.edges, shutil.get_terminal_size((100, 24)).columns, digits=6))
     if columns := summary.columns:
@@ -67,6 +69,13 @@ def _columns_text(headings: tuple[str, ...], columns: list[ColumnSummary], gap: 
 
 def _side_by_side(columns: list[list[str]]) -> str:
     return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def _nearby(path: str) -> str:
+    """Relative where it is under the working folder."""
+    with contextlib.suppress(OSError):  # which may have been removed
+        return path.removeprefix(os.getcwd() + os.sep)
+    return path
 
 
 def _bars(counts: Sequence[int]) -> str:

@@ -42,10 +42,12 @@ def pets(tmp_path):
     return write_matrix(tmp_path / "pets.npy", values, names, index=["a", "b", "c"], categories=kinds)
 
 
-def test_the_text(pets, tmp_path):
+def test_the_text(pets, tmp_path, monkeypatch):
+    assert str(tmp_path / "pets.npy") in repr(pets)
+    monkeypatch.chdir(tmp_path)
     assert repr(pets).splitlines() == [
         "Matrix: 3 rows × 3 columns, float32",
-        f"{tmp_path / 'pets.npy'} (npy, 164 B on disk)",
+        "pets.npy (npy, 164 B on disk)",
         "",
         "   legs  mass  kind",
         "a     1   0.1   cat",
@@ -146,12 +148,17 @@ def test_a_closed_matrix_still_has_a_repr(pets):
 
 def test_provenance_is_shown_whatever_it_holds(pets):
     pets._store.metadata.provenance.update(
-        sources=[f"{day}.csv" for day in range(7)], read_options={"sep": "\t"}, skipped_lines=0, nothing=[]
+        sources=[f"{day}.csv" for day in range(7)],
+        read_options={"sep": "\t"},
+        skipped_lines=0,
+        nothing=[],
+        files=[{"rows": 1, "skipped": [4, 5]}, {"rows": 2}],
     )
-    assert repr(pets).splitlines()[-3:] == [
+    assert repr(pets).splitlines()[-4:] == [
         "sources: 0.csv; 1.csv; 2.csv; 3.csv; and 3 more",
         r"read options: sep='\t'",
         "skipped lines: 0",
+        "files (the first of 2): rows=1, skipped=[4, 5]",
     ]
 
 
