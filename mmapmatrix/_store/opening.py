@@ -1,5 +1,6 @@
 """Choosing the store for a file, by what is in it."""
 
+import os
 from collections.abc import Sequence
 
 from mmapmatrix._messages import counted, notify
@@ -71,6 +72,16 @@ def open_parts(paths: Sequence[str], key: str | None = None, in_order: bool = Fa
     for notice in whole.notices:
         notify(notice)
     return whole
+
+
+def is_text(path: str) -> bool:
+    """Whether neither its name nor its first bytes make the file a stored matrix."""
+    if is_matrix_name(path):
+        return False
+    if not os.path.isfile(path):
+        return True
+    file = MappedFile.open(path)
+    return not (file.bytes[:8].tobytes().startswith((npy.MAGIC, *_ZIP_MAGICS, b"PAR1\x15")) or is_hdf5(file))
 
 
 def kind_of(file: MappedFile) -> str:

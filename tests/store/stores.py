@@ -65,6 +65,25 @@ def only_member(save):
     return lambda folder, values: save(folder / "foreign.npz", values)
 
 
+def as_text(folder, values):
+    np.savetxt(
+        folder / "table.csv",
+        values,
+        "%s",
+        ",",
+        header=",".join(map(str, range(values.shape[1]))),
+        comments="",
+    )
+    return mm.open(folder / "table.csv", header=0, index_col=None, dtype=values.dtype)
+
+
+def text_parts(folder, values):
+    for number, piece in enumerate(np.split(values, [0, len(values) // 3])):
+        (folder / f"part-{number * 5}").mkdir()
+        as_text(folder / f"part-{number * 5}", piece)
+    return mm.open(folder / "part-*" / "*", header=0, index_col=None, dtype=values.dtype)
+
+
 STORES = {
     "our npy": ours("ours.npy"),
     "our hdf5": ours("ours.h5"),
@@ -85,6 +104,8 @@ STORES = {
     "compressed big-endian fortran npz": zipped(
         np.savez_compressed, lambda x: big_endian(np.asfortranarray(x))
     ),
+    "csv": as_text,
+    "csv parts": text_parts,
     "npy parts": in_parts(ours("ours.npy")),
     "mapped parts": in_parts(
         ours("ours.h5"), saved(np.asarray), only_member(np.savez), through_h5py(chunk=(7, None))
