@@ -102,11 +102,18 @@ void request_pages(const HeldTable& self, Table<const int64_t> ranges) {
 
 void release_pages(const HeldTable& self, Table<const int64_t> ranges) {
     const size_t page = getpagesize();
-#ifdef MADV_COLD
-    advise(self.table, ranges, MADV_COLD, page, most_rows);
-#endif
     // Unmapping all that a page table covers lets the kernel free the table too.
     advise(self.table, ranges, MADV_DONTNEED, page / sizeof(void*) * page, most_rows);
+}
+
+void set_read_ahead(const HeldTable& self, bool is_wanted) {
+    nb::gil_scoped_release unlocked;
+    for (const auto& buffer : self.buffers) {
+        const Layout& layout = buffer->layout;
+        if (!layout.is_mapped || layout.column_stride != self.table.item_size()) continue;
+        const auto [begin, end] = layout.buffer;
+        madvise(const_cast<std::byte*>(begin), end - begin, is_wanted ? MADV_NORMAL : MADV_RANDOM);
+    }
 }
 
 void make_recipe(Recipe* self, std::tuple<char, size_t> from, std::tuple<char, size_t> to,
@@ -157,8 +164,9 @@ void bind_gather(nb::module_& module) {
                     "One table of the rows of several, each moved up by its shift. They must then rise.")
         .def("within", &cut_table, "start"_a, "stop"_a, "A table of our rows from `start` up to `stop`.")
         .def("request", &request_pages, "ranges"_a, "Have the kernel start to read these rows, where mapped.")
-        .def("release", &release_pages, "ranges"_a,
-             "Unmap these rows and make them the first to leave the page cache. They stay readable.")
+        .def("release", &release_pages, "ranges"_a, "Unmap these rows' pages. They stay readable.")
+        .def("set_read_ahead", &set_read_ahead, "is_wanted"_a,
+             "Whether a page that is missing from our maps brings its neighbours in too, as by default.")
         .def("gather", &gather_into, "rows"_a, "recipes"_a, "outputs"_a.noconvert(),
              "Fill an output for each recipe. Returns the output, row and column of a value that does not fit.");
 }

@@ -80,8 +80,11 @@ class RowTable:
         """Have the kernel start to read these rows, where mapped."""
 
     def release(self, ranges: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)]) -> None:
+        """Unmap these rows' pages. They stay readable."""
+
+    def set_read_ahead(self, is_wanted: bool) -> None:
         """
-        Unmap these rows and make them the first to leave the page cache. They stay readable.
+        Whether a page that is missing from our maps brings its neighbours in too, as by default.
         """
 
     def gather(self, rows: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], recipes: Sequence[Recipe], outputs: Sequence[Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu')]]) -> tuple[int, int, int] | None:

@@ -1,8 +1,8 @@
 """The thread that keeps the next window coming while this one is served."""
 
 import threading
-from collections import deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from mmapmatrix._order.windows import Window
@@ -33,64 +33,89 @@ class WindowFeed:
     def __init__(self, pager: Pager, windows: Iterator[Window], threads: int) -> None:
         self._pager, self._windows, self._threads = pager, windows, threads
         self._changed = threading.Condition()
-        self._held: deque[HeldWindow] = deque()
+        self._held: list[HeldWindow] = []
+        self._borrowers: set[int] = set()
         self._error: BaseException | None = None
         self._is_stopped = False
         self._thread = threading.Thread(target=self._run, name="mmapmatrix-windows", daemon=True)
         self._thread.start()
 
-    def window_at(self, place: int) -> HeldWindow:
-        """Wait for the window that has the row served at `place`."""
+    @contextmanager
+    def borrow(self, start: int, stop: int) -> Iterator[tuple[HeldWindow, int]]:
+        """Wait for the window with the row served at `start`, to gather so many of the rows up to `stop`."""
         with self._changed:
-            while not self._is_stopped:
-                for held in self._held:
-                    if held.start <= place < held.start + len(held.window):
-                        return held
-                if self._error is not None:
-                    raise self._error
+            while (held := self._window_at(start)) is None:
                 self._changed.wait()
-        raise Stopped
-
-    def served(self, held: HeldWindow, rows: int) -> None:
-        with self._changed:
-            held.unserved -= rows
-            if not held.unserved:
-                self._changed.notify_all()
+            self._borrowers.add(threading.get_ident())
+        try:
+            rows = min(stop, held.start + len(held.window)) - start
+            yield held, rows
+            self._served(held, rows)
+        finally:
+            with self._changed:
+                self._borrowers.remove(threading.get_ident())
+                if self._is_stopped:
+                    self._changed.notify_all()
 
     def stop(self) -> None:
+        """Once this returns, no other thread is in native code, however slow the disk."""
         with self._changed:
             self._is_stopped = True
             self._changed.notify_all()
-        if self._thread is not threading.current_thread():
+            self._changed.wait_for(lambda: self._borrowers <= {threading.get_ident()})
+        if self._thread is not threading.current_thread():  # a collection can stop us from any thread
             self._thread.join()
-        self._held.clear()
+        self._set_read_ahead(self._held, True)
+
+    def _window_at(self, place: int) -> HeldWindow | None:
+        if self._is_stopped:
+            raise Stopped
+        for held in self._held:
+            if held.start <= place < held.start + len(held.window):
+                return held
+        if self._error is not None:
+            raise self._error
+        return None
+
+    def _served(self, held: HeldWindow, rows: int) -> None:
+        with self._changed:
+            held.unserved -= rows
+            if held.unserved:
+                return
+        # Here, and not on the feed's thread, which has to keep the disk busy.
+        if held.table is not None:
+            held.table.release(held.ranges)
+        with self._changed:
+            self._held.remove(held)
+            self._set_read_ahead([held], True)
+            self._set_read_ahead(self._held, False)
+            held.table = None
+            self._changed.notify_all()
 
     def _run(self) -> None:
         try:
             start = 0
             for window in self._windows:
-                self._release_down_to(_MOST_WINDOWS - 1)
                 self._fetch(window, start)
                 start += len(window)
-            self._release_down_to(0)
         except BaseException as error:
             with self._changed:
                 self._error = error
                 self._changed.notify_all()
 
     def _fetch(self, window: Window, start: int) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._is_stopped or len(self._held) < _MOST_WINDOWS)
+        if self._is_stopped:
+            raise Stopped
         table, ranges = self._pager.fetch(window, self._threads, lambda: self._is_stopped)
         with self._changed:
             self._held.append(HeldWindow(window, start, table, ranges, len(window)))
+            self._set_read_ahead(self._held[-1:], False)
             self._changed.notify_all()
 
-    def _release_down_to(self, count: int) -> None:
-        while len(self._held) > count:
-            with self._changed:
-                self._changed.wait_for(lambda: self._is_stopped or not self._held[0].unserved)
-                if self._is_stopped:
-                    raise Stopped
-                held = self._held.popleft()
-            if held.table is not None:
-                held.table.release(held.ranges)
-            held.table = None  # a thread that has gathered from it may still have `held`
+    def _set_read_ahead(self, windows: list[HeldWindow], is_wanted: bool) -> None:
+        """Beyond memory, what is read around one lost page pushes out others, and the losses snowball."""
+        for held in windows:
+            if held.table is not None and not self._pager.can_stay:
+                held.table.set_read_ahead(is_wanted)

@@ -31,7 +31,7 @@ class Pager:
             bands = bands[bands[:, 0] < bands[:, 1]]
         self.tiling = Tiling.of(len(matrix), row_bytes, self._spread or Fraction(1), bands, self.band_bytes)
         # Pages that can stay are left mapped, which spares the next epoch their faults.
-        self._can_stay = self._store.shape[0] * row_bytes <= free_memory() // 2
+        self.can_stay = self._store.shape[0] * row_bytes <= free_memory() // 2
 
     def fetch(
         self, window: Window, threads: int, is_stopped: Callable[[], bool]
@@ -41,7 +41,7 @@ class Pager:
         if window.size > self.tiling.window_rows:
             return mapped, nothing
         ranges = self._spanned_ranges(window)
-        if ranges is None and mapped is not None and self._can_stay:
+        if ranges is None and mapped is not None and self.can_stay:
             return mapped, nothing
         if ranges is None:
             ranges = self._exact_ranges(window)
@@ -49,7 +49,7 @@ class Pager:
             for start in range(0, len(ranges), 256):
                 if not is_stopped():
                     mapped.request(ranges[start : start + 256])
-            return mapped, nothing if self._can_stay else ranges
+            return mapped, nothing if self.can_stay else ranges
 
         def hold(piece: Ranges) -> RowTable:
             table = self._store.hold(piece)
@@ -61,7 +61,7 @@ class Pager:
             tables = list(held)
         return RowTable.join(
             tables, [0] * len(tables)
-        ) if tables else None, nothing if self._can_stay else ranges
+        ) if tables else None, nothing if self.can_stay else ranges
 
     def _spanned_ranges(self, window: Window) -> Ranges | None:
         """From the first row to the last of each run, unless that takes in too many others."""

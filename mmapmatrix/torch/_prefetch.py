@@ -74,11 +74,10 @@ def prefetch_batches(
         done = 0
         while done < len(positions):
             place = start - skipped + done
-            held = feed.window_at(place)
-            part = slice(done, min(done + held.start + len(held.window) - place, len(positions)))
-            held.window.fill(place - held.start, positions[part])
-            gatherer.fill(positions[part], [array[part] for array in arrays], held.table)
-            feed.served(held, part.stop - done)
+            with feed.borrow(place, place + len(positions) - done) as (held, rows):
+                part = slice(done, done + rows)
+                held.window.fill(place - held.start, positions[part])
+                gatherer.fill(positions[part], [array[part] for array in arrays], held.table)
             done = part.stop
         return gatherer.batches(positions, arrays, edges)
 

@@ -1,5 +1,6 @@
 """What an epoch reads, holds and lets go of."""
 
+import itertools
 import time
 import tracemalloc
 
@@ -10,6 +11,7 @@ import mmapmatrix as mm
 from mmapmatrix._order import windows
 from mmapmatrix._store.hdf5 import DecodedStore
 from mmapmatrix.torch import Loader, MatrixDataset, _loader, _paging, _prefetch
+from mmapmatrix.torch._gather import Gatherer
 from tests.matrices import write_matrix
 
 WINDOW_BYTES = 4 << 20
@@ -98,3 +100,38 @@ def test_windows_mix_files_of_every_kind(tmp_path):
         served += rows.tolist()
     assert sorted(served) == list(range(len(VALUES)))
     assert np.ptp(served[:1000]) > 41_000
+
+
+@pytest.mark.skipif("sys.platform != 'linux'")
+@pytest.mark.parametrize("steps", [500, None])
+def test_read_ahead_is_off_for_just_as_long_as_a_pass_beyond_memory(tmp_path, monkeypatch, steps):
+    def is_off():
+        with open("/proc/self/smaps") as maps:
+            return (
+                " rr" in maps.read().split(f"{tmp_path / 'm.npy'}\n")[1].split("VmFlags:")[1].splitlines()[0]
+            )
+
+    monkeypatch.setattr(_paging, "free_memory", lambda: 0)
+    np.save(tmp_path / "m.npy", VALUES)
+    loader = Loader(MatrixDataset(tmp_path / "m.npy"), 64, shuffle=True)
+    for step, _ in enumerate(loader):
+        assert step or is_off()
+        if step == steps:
+            break
+    assert not is_off()
+
+
+def test_breaking_out_waits_for_a_slow_read(compressed, monkeypatch):
+    fill, calls, running = Gatherer.fill, itertools.count(), []
+
+    def slow_fill(self, positions, *arguments):
+        next(calls)
+        running.append(None)
+        time.sleep(1.5 if positions[0] else 0.1)  # a thread left behind would abort the process at exit
+        fill(self, positions, *arguments)
+        running.pop()
+
+    monkeypatch.setattr(Gatherer, "fill", slow_fill)
+    next(iter(Loader(MatrixDataset(compressed), 64)))
+    assert next(calls) > 1
+    assert not running
