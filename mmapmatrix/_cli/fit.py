@@ -75,7 +75,7 @@ def command(
     else:
         from mmapmatrix.torch import MLPRegressor
 
-        sizes = tuple(map(int, hidden_layer_sizes.split(","))) if hidden_layer_sizes else None
+        sizes = _sizes(hidden_layer_sizes) if hidden_layer_sizes else None
         given: dict[str, Any] = {"alpha": alpha, "hidden_layer_sizes": sizes, "max_iter": max_iter}
         network = MLPRegressor(
             random_state=seed, **{name: it for name, it in given.items() if it is not None}
@@ -96,6 +96,12 @@ def _columns(arguments: list[str], matrix: mm.Matrix) -> list[str | int]:
     known = set(matrix.columns)
     names = [name for given in arguments for name in ([given] if given in known else items([given]))]
     return [int(name) if name not in known and name.removeprefix("-").isdecimal() else name for name in names]
+
+
+def _sizes(given: str) -> tuple[int, ...]:
+    if not all(size.isdecimal() for size in items([given])):
+        raise ValueError(f"--hidden-layer-sizes takes numbers with commas, such as 128,64, not {given!r}")
+    return tuple(map(int, items([given])))
 
 
 def _report(targets: tuple[str, ...], model: str, evaluation: Evaluation) -> str:

@@ -3,7 +3,8 @@
 import inspect
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self, overload
 
@@ -80,14 +81,15 @@ class Regressor(ABC):
         encoder = self._encoder(matrix, targets=False)
         rows, targets = len(encoder.matrix), self._schema.targets
 
-        def blocks() -> Iterator[Floats]:
+        def blocks() -> Generator[Floats, None, None]:
             yield from encoder.map_blocks(
                 lambda rows: self._apply(encoder, encoder.split(rows)[0]), "predicting", progress
             )
             encoder.report_unknown_categories()
 
         if out is not None:
-            return write_predictions(blocks(), encoder.matrix, targets, os.path.expanduser(out), overwrite)
+            with closing(blocks()) as stream:  # or a failed write would leave the threads waiting
+                return write_predictions(stream, encoder.matrix, targets, os.path.expanduser(out), overwrite)
         require_memory(
             8 * rows * len(targets), f"predicting {rows:,} rows", "stream them to a file with out="
         )

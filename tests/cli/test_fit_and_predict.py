@@ -71,6 +71,7 @@ def test_columns_are_names_or_positions(cli):
         (["--target", "z"], "no column is named 'z'"),
         (["--holdout", "1"], "between 0 and 1"),
         (["--max-iter", "3"], "for --model mlp"),
+        (["--model", "mlp", "--hidden-layer-sizes", "big"], "takes numbers with commas"),
         (["--valid", "narrow.npy"], "no column is named 'b, c'"),
         (["-o", "narrow.npy"], "exists"),
         (["-o", "train.npy", "--overwrite"], "the data itself"),
