@@ -113,6 +113,11 @@ class WindowFeed:
             self._held.append(HeldWindow(window, start, table, ranges, len(window)))
             self._set_read_ahead(self._held[-1:], False)
             self._changed.notify_all()
+            wanted = [(held.table, held.ranges) for held in self._held]
+        # Making room may have pushed out pages that these windows share with earlier ones.
+        for table, ranges in wanted:
+            if table is not None and not self._is_stopped:
+                table.request(ranges)
 
     def _set_read_ahead(self, windows: list[HeldWindow], is_wanted: bool) -> None:
         """Beyond memory, what is read around one lost page pushes out others, and the losses snowball."""
