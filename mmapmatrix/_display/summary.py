@@ -138,7 +138,7 @@ def _flattened(mapping: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
             yield from _flattened(value, f"{name}: ")
         elif isinstance(value, list) and len(value) > 1 and isinstance(value[0], Mapping):
             yield f"{name} (the first of {len(value):,})", shortened(_spelled(value[0]), 240)
-        elif value not in (None, [], {}):
+        elif value not in (None, [], (), {}):
             yield name, shortened(_spelled(value), 240)
 
 

@@ -1,7 +1,6 @@
 """`Matrix`: some rows and columns of a store."""
 
 import operator
-import pickle
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from functools import cached_property
@@ -188,8 +187,9 @@ class Matrix:
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
         """Names the data without reading it. Dask would also call a `copy` method, so there is none."""
-        # A store pickles as the files' identities and what picks the array in them.
-        return pickle.dumps(self._store), self._rows.fingerprint(), self._columns.fingerprint()
+        from mmapmatrix._matrix.token import store_token  # late, to keep `import mmapmatrix` quick
+
+        return store_token(self._store), self._rows.fingerprint(), self._columns.fingerprint()
 
     @property
     def _store(self) -> Store:

@@ -152,6 +152,7 @@ def test_provenance_is_shown_whatever_it_holds(pets):
         read_options={"sep": "\t"},
         skipped_lines=0,
         nothing=[],
+        neither=(),
         files=[{"rows": 1, "skipped": [4, 5]}, {"rows": 2}],
     )
     assert repr(pets).splitlines()[-4:] == [

@@ -55,3 +55,17 @@ def test_the_token_names_the_file_and_the_selection(tmp_path):
         *(mm.open(tmp_path / "two.h5", key=key) for key in "ab"),
     ]
     assert len(set(map(tokenize, different))) == len(different)
+
+
+def test_the_token_of_a_csv_follows_its_read_options_and_not_its_use(tmp_path):
+    path = tmp_path / "m.csv"
+    path.write_text("a,b\n1,2\n3,4\n")
+    matrix = mm.open(path)
+    before = tokenize(matrix)
+    assert da.from_array(matrix).sum().compute() == 10
+    assert before == tokenize(matrix) == tokenize(mm.open(path))
+    others = [
+        mm.open(path, **options)
+        for options in ({"na_values": ["3"]}, {"dtype": "int8"}, {"categorical": ["a"]})
+    ]
+    assert len({before, *map(tokenize, others)}) == 4
