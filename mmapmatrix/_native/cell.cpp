@@ -75,14 +75,12 @@ struct Decimal {
     int64_t exponent;
 };
 
-// Groups are of three digits, or of two before the last, as in India.
-bool is_grouped(string_view whole, char thousands) {
-    size_t last = whole.find(thousands);
-    if (last == 0 || last > 3 || whole[0] == '0') return false;
-    for (size_t next; (next = whole.find(thousands, last + 1)) != string_view::npos; last = next) {
-        if (next - last != 3 && next - last != 4) return false;
-    }
-    return whole.size() - last == 4;
+// Of a thousands separator that opens `text`. A space also stands for the no-break spaces.
+size_t separator_length(string_view text, char thousands) {
+    if (thousands == no_character || text.empty()) return 0;
+    if (thousands == ' ' && text.substr(0, 2) == "\xc2\xa0") return 2;
+    if (thousands == ' ' && text.substr(0, 3) == "\xe2\x80\xaf") return 3;
+    return text[0] == thousands;
 }
 
 std::optional<Decimal> scan_decimal(string_view text, const Dialect& dialect) {
@@ -94,11 +92,17 @@ std::optional<Decimal> scan_decimal(string_view text, const Dialect& dialect) {
             number.digits = number.digits * 10 + (text[at] - '0');
         }
     };
-    auto next_is = [&](char c) { return at < text.size() && text[at] == c && c != no_character; };
-    for (scan_digits(); next_is(dialect.thousands); scan_digits()) ++at, ++groups;
-    if (groups && !is_grouped(text.substr(0, at), dialect.thousands)) return std::nullopt;
+    // Groups are of three digits, or of two before the last, as in India.
+    scan_digits();
+    for (size_t group = count, length; (length = separator_length(text.substr(at), dialect.thousands)); ++groups) {
+        if (groups ? group != 2 && group != 3 : group == 0 || group > 3 || text[0] == '0') return std::nullopt;
+        const size_t first = at += length;
+        scan_digits();
+        group = at - first;
+        if (group != 3 && !separator_length(text.substr(at), dialect.thousands)) return std::nullopt;
+    }
     number.is_integer = at == text.size();
-    if (next_is(dialect.decimal)) {
+    if (at < text.size() && text[at] == dialect.decimal) {
         const size_t first = ++at;
         scan_digits();
         number.exponent = -int64_t(at - first);

@@ -72,8 +72,10 @@ private:
         std::optional<Problem> problem = check_width();
         if (!problem && !request_.count_only) problem = convert(next_row());
         if (problem) {
-            const string_view cell = problem->field < records_.fields.slot(count) ? records_.field(problem->field) : "";
-            return reject({problem->fault, records_.line, problem->field, count, std::string(cell.substr(0, longest_quotation))}, 1);
+            const size_t shown = problem->fault == Fault::ShortRow ? count - 1 : problem->field;
+            const string_view cell = shown < records_.fields.slot(count) ? records_.field(shown) : "";
+            std::string text(cell.substr(0, longest_quotation));
+            return reject({problem->fault, records_.line, problem->field, count, std::move(text)}, 1);
         }
         if (!request_.count_only) keep_text();
         ++block_.rows;
