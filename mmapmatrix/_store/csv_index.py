@@ -94,7 +94,13 @@ def _first_table(paths: Sequence[str], options: ReadOptions) -> Table:
     """A header alone does not show which columns are text."""
     for path in paths:
         with _opened(path) as stream:
-            table = sniff(stream, options)
+            try:
+                table = sniff(stream, options)
+            except ParseError as error:
+                if "not UTF-8" not in str(error):
+                    raise
+                message = f"{error}. Only convert takes an encoding; open reads UTF-8 alone"
+                raise ParseError(message, error.path, error.line, error.column) from None
         if table.has_rows:
             break
     return table
@@ -232,6 +238,8 @@ class _Pass:
             parsed = parser.parse(parsed.text, most_rows=self._rows_wanted, count_only=self._count_only)
         self._accept(parser, parsed, tally, tally.lines)
         tally.add_lines(parsed.report)
+        if self._rows_wanted == 0:
+            tally.bare_rows = 0  # those past the last row that is wanted were not skipped
 
     def _accept(self, parser: BlockParser, parsed: Parsed, tally: Tally, lines_before: int) -> None:
         self._vocabularies.learn(parsed, parser.table, lines_before)
