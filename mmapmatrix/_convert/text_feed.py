@@ -268,6 +268,8 @@ class TextFeed(Feed):
             parsed, ready = parser.parse(parsed.text, most_rows=wanted), None
         result = self._accept(parsed, ready, parser, prepare, tally.lines)
         tally.add_lines(parsed.report)
+        if self.has_labels:
+            tally.note_last_label(parsed)
         file.offset, file.size = parsed.text.stop, work.done
         self.done, self._is_between_blocks = done_before + work.done, True
         yield result

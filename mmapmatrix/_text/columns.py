@@ -51,8 +51,6 @@ class FieldFinder:
         usual = sample.width if self.has_rows else 0
         if head.names and self.has_rows and counts[0] == len(head.names):
             usual = len(head.names)
-        if max(usual, len(head.names or ())) > MAX_FIELDS + 1:
-            raise Refusal(f"the table has over {MAX_FIELDS:,} columns, which is the limit", 0)
 
         written = self._written_names(usual, filled[counts == usual].tolist())
         widest = int(filled[counts == usual].max(initial=0))
@@ -97,8 +95,9 @@ class FieldFinder:
         return names + [""] * unnamed if names else None
 
     def _opens_with_labels(self) -> bool:
-        first = self._sample.cells[self._grid[:, 0]]
-        return self._options.index_col is not None and (self._is_text(0) or bool(first["is_quoted"].all()))
+        is_quoted = np.asarray(self._sample.cells["is_quoted"][self._grid].all(axis=0))
+        is_marked = bool(is_quoted[0] and not is_quoted.all())  # as R marks its row names
+        return self._options.index_col is not None and (self._is_text(0) or is_marked)
 
     def first_schema(self) -> tuple[Schema, Fields]:
         """By the options, and where those are silent, by what the sample holds."""
@@ -118,6 +117,8 @@ class FieldFinder:
                 f"left out {counted(len(left_out), 'column')} of text: {listed([names[at] for at in left_out])}; "
                 "keep one as codes with categorical or as row labels with index_col, or list it in exclude"
             )
+        if len(kept) > MAX_FIELDS:
+            raise Refusal(f"the table has over {MAX_FIELDS:,} columns, which is the limit")
         if not kept:
             raise Refusal(
                 "no column of numbers is left; check sep, or name the columns of text in categorical"

@@ -122,6 +122,7 @@ def _score(sample: Sample) -> float:
 
     # Between readings that are otherwise equal:
     score -= _NUDGE * (dialect.decimal == ",") + _NUDGE * (dialect.quotechar == "'")
+    score -= 2 * _NUDGE * (sample.width == 1 and bool(len(numeric)))
     score -= 4 * _NUDGE * (dialect.sep in (options.decimal, options.thousands))
     if dialect.quotechar == '"' and options.quotechar == INFER and dialect.sep in (SPACES, "\t"):
         score += (

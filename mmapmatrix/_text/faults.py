@@ -39,7 +39,7 @@ def line_too_long(path: str, line: int) -> ParseError:
 def bad_row_error(table: Table, row: kernels.BadRow, lines_before: int, dtype: np.dtype[Any]) -> ParseError:
     line = lines_before + row.line + 1
     return cell_error(
-        table, _reason(table, row, dtype, is_near_top=line - table.lines_above <= 3), line, row.field
+        table, _reason(table, row, dtype, is_near_top=line - table.lines_above <= 1), line, row.field
     )
 
 
@@ -50,7 +50,7 @@ def not_utf8(text: bytes) -> str:
 def _reason(table: Table, row: kernels.BadRow, dtype: np.dtype[Any], is_near_top: bool) -> str:
     text = row.text.decode(errors="replace")
     shown = quoted(text)
-    top = "; for lines above the table, pass header or skiprows" if is_near_top else ""
+    top = ". If this line is no row, pass header or skiprows" if is_near_top else ""
     match row.fault:
         case kernels.Fault.SHORT_ROW | kernels.Fault.LONG_ROW:
             width = len(table.fields.names)
@@ -87,6 +87,6 @@ def _reason(table: Table, row: kernels.BadRow, dtype: np.dtype[Any], is_near_top
         )
     remedy = lookalikes.remedy(text) or (
         "list it in na_values if it stands for a missing value, name the column in exclude or categorical "
-        f"if it is text, or {_SKIP}{top}"
+        f"if it is text, or {_SKIP}"
     )
-    return f"{shown} is not a number: {remedy}"
+    return f"{shown} is not a number: {remedy}{top}"

@@ -46,7 +46,7 @@ class _Line:
 def find_head(sample: Sample) -> Head:
     options = sample.dialect.options
     if not len(sample.content):
-        return _header_in_comment(sample, Head(len(sample.records)), len(sample.records))
+        return Head(len(sample.records))
     if isinstance(options.header, int):
         return _given_header(sample, options.header)
     return _Finder(sample).find()
@@ -67,7 +67,8 @@ def _given_header(sample: Sample, number: int) -> Head:
 class _Finder:
     def __init__(self, sample: Sample) -> None:
         self._sample = sample
-        self._options = sample.dialect.options
+        self._may_skip = sample.dialect.options.skiprows == INFER
+        self._may_name = sample.dialect.options.header is not None
         content, width = sample.content, sample.width
         rows = content[(sample.counts[content] == width) & (sample.numbers[content] > 0)]
         self._is_lone_row = len(rows) == 1
@@ -76,54 +77,50 @@ class _Finder:
 
     def find(self) -> Head:
         sample, head = self._sample, Head()
-        may_skip, may_name = self._options.skiprows == INFER, self._options.header == INFER
-        above = self._lines_above(head) if may_skip else self._lines_above(Head())[:1]
-        if not may_skip and above and self._gives_shape(above[0].record):
-            above = []
-        header = self._pick_header(above, may_skip) if may_name else None
+        above = self._lines_above(head)
+        header = self._pick_header(above) if self._may_name else None
         if header is None:
-            is_title = (
-                (lambda line: not line.fits or (line.words and not line.numbers and may_name))
-                if may_skip
-                else None
-            )
-            above = list(itertools.takewhile(is_title, above)) if is_title else []
-            first = (
-                int(sample.content[len(above)]) if len(above) < len(sample.content) else len(sample.records)
-            )
-            if may_name and first < len(sample.records) and self._is_numeric_header(first, head):
+            above = list(itertools.takewhile(self._is_title, above))
+            first = int(np.append(sample.content, len(sample.records))[len(above)])
+            if self._may_name and first < len(sample.records) and self._is_numeric_header(first, head):
                 header = first
-        if header is not None:
-            head.header, head.first_row = header, header + 1
-            head.names = sample.strings(sample.cells_of(header))
-            first = header
+        top = first if header is None else header
 
-        is_bare = (sample.filled[:first] == 0) & (sample.counts[:first] > 1)
-        bare = np.flatnonzero(is_bare).tolist() if may_skip or header is not None else []
-        head.titles = sorted([line.record for line in above if line.record < first] + bare)
-        if header is None:
-            head.first_row = head.titles[-1] + 1 if head.titles else 0
-            if may_name:
-                _header_in_comment(sample, head, first)
+        is_bare = (sample.filled[:top] == 0) & (sample.counts[:top] > 1)
+        bare = np.flatnonzero(is_bare).tolist() if self._may_skip or header is not None else []
+        head.titles = sorted([line.record for line in above if line.record < top] + bare)
         if head.titles:
+            head.first_row = head.titles[-1] + 1
             head.notices.append(
                 f"skipped {counted(len(head.titles), 'line')} above the table, "
                 f"from {quoted(sample.line_of(head.titles[0]))}; pass skiprows to choose"
             )
+        if header is None:
+            return _header_in_comment(sample, head, top)
+        head.header, head.first_row = header, header + 1
+        head.names = sample.strings(sample.cells_of(header))
         return head
 
     def _lines_above(self, head: Head) -> list[_Line]:
-        """The records before the first that can only be a row."""
+        """The records before the first that can only be a row, good or bad."""
         lines = []
-        for record in self._sample.content[:_MOST_TITLES].tolist():
+        for record in self._sample.content[: _MOST_TITLES if self._may_skip else 1].tolist():
             line = self._measure(record)
-            if not line.fits and head.stated_rows is None and self._gives_shape(record):
+            if self._may_skip and head.stated_rows is None and self._gives_shape(record):
                 rows = int(self._sample.strings(self._sample.cells_of(record))[0])
                 head.stated_rows = rows, int(self._sample.records["line"][record])
-            elif not line.words and (line.numbers or (line.is_junk and line.fits)):
+            elif self._is_row(line):
                 break
             lines.append(line)
         return lines
+
+    def _is_row(self, line: _Line) -> bool:
+        if not line.words:
+            return bool(line.numbers) or (line.is_junk and line.fits)
+        return line.fits and line.numbers > line.words and not self._counts_up(line)
+
+    def _is_title(self, line: _Line) -> bool:
+        return self._may_skip and (not line.fits or (self._may_name and line.words > line.numbers))
 
     def _measure(self, record: int) -> _Line:
         sample = self._sample
@@ -152,36 +149,46 @@ class _Finder:
             return False
         return len(cells) == 1 or int(texts[1]) in (self._sample.width, int(self._is_numeric.sum()))
 
-    def _pick_header(self, above: list[_Line], may_skip: bool) -> int | None:
+    def _pick_header(self, above: list[_Line]) -> int | None:
         sample = self._sample
         if not len(self._below):  # no numbers at all
-            return (
-                max(above, key=lambda line: (line.fits and line.names > 1, -line.record)).record
-                if above
-                else None
-            )
+            tables = [line for line in above if line.fits and line.names > 1]
+            return (tables or above)[0].record if above else None
         widest = int((self._below != EMPTY).any(axis=0).nonzero()[0].max()) + 1
         named = [line for line in above if line.words > line.numbers or self._counts_up(line)]
-        named = [line for line in named if sample.filled[line.record] > 1 or widest <= 2 or not may_skip]
+        if self._may_skip and widest > 2:  # a spreadsheet pads its title with separators
+            named = [line for line in named if sample.filled[line.record] > 1]
+        whole = [line for line in named if widest - 1 <= sample.filled[line.record] <= sample.width]
         whole = [
-            line for line in named if line.fits or widest - 1 <= sample.filled[line.record] <= sample.width
+            line for line in whole if sample.filled[line.record] >= widest or not self._is_sentence(line)
         ]
-        if whole:  # a line of units has no more different cells than the names above it
-            best = max(whole, key=lambda line: (line.names, line.record))
-            later = [line for line in whole if line.record > best.record and not self._has_header_width(best)]
-            return (later[-1] if later else best).record
+        if sample.dialect.sep == SPACES:
+            # Any sentence may have the right number of words, so only the last lines can be names.
+            last = list(itertools.takewhile(lambda line: line in whole or not line.words, reversed(above)))
+            return (
+                max(last, key=lambda line: line.names * (line in whole)).record
+                if {*last} & {*whole}
+                else None
+            )
+        if whole:
+            # What stands between names and the rows is reported as a bad row, not dropped.
+            sure = [line for line in whole if sample.filled[line.record] >= widest and self._is_names(line)]
+            return sure[0].record if sure else max(reversed(whole), key=lambda line: not line.numbers).record
         # Names of another number are more likely a header over faulty rows than a title.
-        if named and named[-1] is above[-1] and (not may_skip or self._looks_like_names(named[-1])):
+        if named and named[-1] is above[-1] and (not self._may_skip or self._is_names(named[-1])):
             return named[-1].record
         return None
 
-    def _has_header_width(self, line: _Line) -> bool:
-        return line.fits and self._looks_like_names(line)
+    def _is_names(self, line: _Line) -> bool:
+        return line.names > 1 and not line.numbers and not self._is_sentence(line)
 
-    def _looks_like_names(self, line: _Line) -> bool:
-        texts = self._sample.strings(self._sample.cells_of(line.record)[:32])
-        is_prose = any(len(text.split()) > 2 or ":" in text for text in texts)
-        return self._sample.dialect.sep != SPACES and line.names > 1 and not line.numbers and not is_prose
+    def _is_sentence(self, line: _Line) -> bool:
+        """One that only happens to have separators in it."""
+        sample, spaced = self._sample, self._sample.dialect.sep + " "
+        cells = sample.cells_of(line.record)[:32]
+        return any(
+            len(text.split()) > 3 or ": " in text for text in sample.strings(cells[cells["is_quoted"] == 0])
+        ) or (spaced in sample.line_of(line.record) and spaced not in sample.line_of(int(sample.content[-1])))
 
     def _counts_up(self, line: _Line) -> bool:
         """Such as `label,0,1,2`."""
@@ -234,8 +241,8 @@ def _header_in_comment(sample: Sample, head: Head, first_row: int) -> Head:
     bare = line.lstrip(line[0])
     is_own_name = sample.dialect.sep != SPACES and bare.lstrip(" ").startswith(sample.dialect.sep)
     names = Sample(f"{line if is_own_name else bare}\n".encode(), sample.dialect)
-    widest = int(sample.filled[sample.content].max(initial=names.filled[0]))
-    if names.texts[0] > names.numbers[0] and widest <= names.filled[0] <= max(sample.width, widest):
+    widest = sample.filled[sample.content[sample.counts[sample.content] == sample.width]].max()
+    if names.texts[0] > names.numbers[0] and widest <= names.filled[0] <= sample.width:
         head.header, head.names = record, names.strings(names.cells_of(0))
         head.first_row = max(head.first_row, record + 1)
     return head

@@ -24,6 +24,7 @@ _KINDS = [
         True,
         "other cells have a decimal comma; pass decimal to say which is meant",
     ),
+    (r"[-+]?\d{1,3}(\s\d{3})+([.,]\d+)?", True, "it has spaces between its thousands; pass thousands=' '"),
     (rf"[-+]?{_GROUPED}", True, "it has thousands separators; pass that character as thousands"),
     (rf"'{_SIGNED}'", True, 'it is in single quotes; pass quotechar="\'"'),
     (rf'"{_SIGNED}"', True, "it is in quotes; pass quotechar='\"'"),

@@ -72,13 +72,18 @@ class Sample:
 
     @cached_property
     def width(self) -> int:
-        """The commonest field count among records with numbers; of equals, the first."""
+        """The commonest field count among records with numbers and their header; of equals, the first."""
         rows = self.content[self.numbers[self.content] > 0]
         counts = self.counts[rows if len(rows) else self.content]
         if not len(counts):
             return 0
         widths, firsts, tallies = np.unique(counts, return_index=True, return_counts=True)
-        return int(widths[np.lexsort((firsts, -tallies))[0]])
+        is_headed = np.zeros(len(widths), bool)
+        if len(rows):
+            above = np.searchsorted(self.content, rows[firsts]) - 1
+            above = self.content[np.maximum(above, 0)]
+            is_headed = (self.numbers[above] == 0) & (self.counts[above] == widths)
+        return int(widths[np.lexsort((firsts, -tallies - is_headed))[0]])
 
     def cells_of(self, record: int) -> NDArray[Any]:
         return self.cells[self._bounds[record] : self._bounds[record + 1]]

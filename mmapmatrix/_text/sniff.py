@@ -182,7 +182,7 @@ def _read_head_within(
 
 def _is_title(sample: Sample, rows: NDArray[np.int64], text: bytes, options: ReadOptions) -> bool:
     """Whether the few rows found are titles with numbers in them, as the lines below them show."""
-    if len(rows) > 8:
+    if len(rows) > 8 or not sample.texts[rows].all() or rows[0] != sample.content[0]:
         return False
     try:
         whole, head = _read(text, options, is_complete=False)

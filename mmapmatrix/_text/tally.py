@@ -1,11 +1,14 @@
 """What was passed over while reading, and the notices about it."""
 
+import re
 from dataclasses import dataclass, field
 
 from mmapmatrix._messages import counted, listed, notify, quoted
 from mmapmatrix._native import kernels
+from mmapmatrix._text.parse import Parsed
 
 _REPORTED_LINES = 10
+_SUMMARY = re.compile(rb"(?i)((grand |sub)?totals?|sum|summe|gesamt|mean|average|all):?")
 
 
 @dataclass
@@ -23,6 +26,8 @@ class Tally:
     skipped_rows: int = 0
     skipped_lines: list[int] = field(default_factory=list)
     unseen: dict[str, int] = field(default_factory=dict)
+    summary_row: str = ""
+    """The last row's label, where it reads like that of a total."""
 
     def add_rows(self, report: kernels.ParsedBlock, lines_before: int, unseen: dict[str, int]) -> None:
         self.rows += report.rows
@@ -31,6 +36,12 @@ class Tally:
         del self.skipped_lines[_REPORTED_LINES:]
         for name, count in unseen.items():
             self.unseen[name] = self.unseen.get(name, 0) + count
+
+    def note_last_label(self, parsed: Parsed) -> None:
+        if parsed.report.rows:
+            ends = parsed.label_ends[-2:].tolist()
+            label = parsed.label_text[ends[0] if len(ends) > 1 else 0 :]
+            self.summary_row = label.decode() if _SUMMARY.fullmatch(label) else ""
 
     def add_lines(self, report: kernels.ParsedBlock) -> None:
         if report.pending_rows and not self.bare_rows:
@@ -59,6 +70,11 @@ def give_notices(tallies: list[tuple[str, Tally]], has_one_field: bool) -> None:
     if has_one_field and (blank := total("blank_lines")) > len(tallies):
         notify(
             f"skipped {counted(blank, 'blank line')} in a table of one column; write a missing value as NaN"
+        )
+    for path, tally in [(path, tally) for path, tally in tallies if tally.summary_row][:1]:
+        notify(
+            f"the last row of {path} is labelled {quoted(tally.summary_row)}, and was kept; "
+            f"if it sums up the others, pass nrows={tally.rows - 1}"
         )
     unseen: dict[str, int] = {}
     for _, tally in tallies:
