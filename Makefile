@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 NATIVE := $(wildcard mmapmatrix/_native/*.cpp mmapmatrix/_native/*.hpp) mmapmatrix/_native/CMakeLists.txt
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: install test lint stubs clean
+.PHONY: fuzz install test lint stubs clean
 
 install: $(VENV)/built
 
@@ -29,6 +29,11 @@ test: lint
 
 stubs: install
 	$(BIN)/python -m nanobind.stubgen -q -m mmapmatrix._native.kernels -o mmapmatrix/_native/kernels.pyi
+
+FUZZ_CXX ?= clang++
+FUZZ_SECONDS ?= 1200
+fuzz:
+	$(MAKE) -f tests/fuzz/fuzz.mk FUZZ_CXX="$(FUZZ_CXX)" FUZZ_SECONDS=$(FUZZ_SECONDS)
 
 clean:
 	rm -rf $(VENV) build dist

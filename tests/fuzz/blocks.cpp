@@ -1,0 +1,133 @@
+// One text, parsed in every way that must give the same rows.
+#include <algorithm>
+#include <tuple>
+
+#include "checks.hpp"
+#include "cpu.hpp"
+#include "fields.hpp"
+
+namespace fuzz {
+namespace {
+
+using std::string_view;
+
+// What a user would get from consecutive blocks.
+struct Outcome {
+    std::vector<std::string> rows;  // each has its numbers' bytes, its label and its categories
+    std::optional<std::tuple<mm::Fault, size_t, size_t, size_t, std::string>> first_fault;
+    size_t lines = 0, blank_lines = 0, comment_lines = 0, repeated_headers = 0, skipped_rows = 0, pending_rows = 0;
+    std::vector<bool> is_rounded;
+
+    auto counts() const { return std::tie(lines, blank_lines, comment_lines, repeated_headers, skipped_rows); }
+};
+
+std::string delimited(string_view text) { return std::to_string(text.size()) + ':' + std::string(text); }
+
+std::string row_of(size_t row, const mm::ParsedBlock& block, const char* out, const Case& given) {
+    const mm::Layout& layout = given.layout;
+    std::string bytes;
+    for (const auto& run : layout.runs) {
+        bytes.append(out + (row * layout.columns + run.column) * given.type.size, run.count * given.type.size);
+    }
+    if (layout.label_field) {
+        const size_t begin = row ? block.label_ends.at(row - 1) : 0;
+        bytes += delimited(block.label_text.substr(begin, block.label_ends.at(row) - begin));
+    }
+    for (size_t at = 0; at < block.categories.size(); ++at) {
+        const int32_t code = block.codes.at(row * block.categories.size() + at);
+        bytes += code < 0 ? "missing" : delimited(block.categories[at].values.at(code));
+    }
+    return bytes;
+}
+
+// The rows that BlockParser.room_for allows.
+size_t room_for(string_view text, const Case& given) {
+    return text.size() / (given.layout.width * (given.dialect.is_spaced() ? 2 : 1)) + 1;
+}
+
+void parse_into(Outcome& outcome, string_view text, const Case& given, mm::Request request, size_t capacity) {
+    const size_t size = capacity * given.layout.columns * given.type.size;
+    const std::unique_ptr<char[]> out(new char[size]);
+    std::memset(out.get(), mm::use_avx2 ? 0x55 : 0xaa, size);  // so that a cell left unset differs
+    const Exact padded(text, mm::text_padding, mm::use_avx2 ? given.filler : 0);
+    const auto block = mm::parse_block(padded, given.dialect, given.layout, request, out.get(), given.type, capacity);
+
+    for (size_t row = 0; row < block.rows; ++row) {
+        outcome.rows.push_back(request.count_only ? "" : row_of(row, block, out.get(), given));
+    }
+    if (const auto& bad = block.bad_row; bad && !outcome.first_fault) {
+        CHECK(bad->line < block.lines);
+        outcome.first_fault = {bad->fault, outcome.lines + bad->line, bad->field, bad->field_count, bad->text};
+    }
+    outcome.is_rounded.resize(given.layout.columns);
+    for (size_t column : block.rounded_columns) outcome.is_rounded.at(column) = true;
+    outcome.lines += block.lines, outcome.blank_lines += block.blank_lines;
+    outcome.comment_lines += block.comment_lines, outcome.repeated_headers += block.repeated_headers;
+    outcome.skipped_rows += block.skipped_rows, outcome.pending_rows += block.pending_rows;
+}
+
+Outcome parsed(const Case& given, mm::Request request, size_t capacity) {
+    Outcome outcome;
+    parse_into(outcome, given.text, given, request, capacity);
+    return outcome;
+}
+
+bool has_stopped(const Outcome& outcome, const Case& given) {
+    return outcome.first_fault && !given.layout.skip_bad_rows;
+}
+
+// The length of the next block, as TextStream.next_block finds it, but growing by any number of lines.
+size_t next_block(string_view rest, const Case& given) {
+    for (size_t size = given.block_bytes; size < rest.size(); ++size) {
+        if (!mm::is_line_end(rest[size - 1]) || rest.substr(size - 1, 2) == "\r\n") continue;
+        const size_t cut = mm::whole_records(Exact(rest.substr(0, size), mm::text_padding, given.filler), given.dialect);
+        CHECK(cut <= size && (cut == 0 || mm::is_line_end(rest[cut - 1])));
+        if (cut) return cut;
+    }
+    return rest.size();
+}
+
+Outcome parsed_in_blocks(const Case& given, mm::Request request) {
+    Outcome outcome;
+    for (string_view rest = given.text; !rest.empty() && !has_stopped(outcome, given);) {
+        const string_view block = rest.substr(0, next_block(rest, given));
+        parse_into(outcome, block, given, request, room_for(block, given));
+        rest.remove_prefix(block.size());
+    }
+    return outcome;
+}
+
+void check_same(const Outcome& a, const Outcome& b, bool with_counts) {
+    CHECK(a.rows == b.rows);
+    CHECK(a.first_fault == b.first_fault);
+    CHECK(a.is_rounded == b.is_rounded);
+    CHECK(!with_counts || a.counts() == b.counts());
+}
+
+}  // namespace
+
+void check_blocks(const Case& given) {
+    const mm::Request everything{SIZE_MAX, true, false};
+    const size_t room = room_for(given.text, given);
+    mm::use_avx2 = false;
+    const Outcome whole = parsed(given, everything, room);
+    mm::use_avx2 = mm::cpu_has_avx2();
+
+    // No room to spare, but for a bad row, which is written before it is found to be bad.
+    check_same(whole, parsed(given, everything, whole.rows.size() + bool(whole.first_fault)), true);
+    check_same(whole, parsed_in_blocks(given, everything), !has_stopped(whole, given));
+
+    const Outcome first = parsed(given, {given.most_rows, true, false}, room);
+    CHECK(first.rows.size() == std::min(given.most_rows, whole.rows.size()));
+    CHECK(std::equal(first.rows.begin(), first.rows.end(), whole.rows.begin()));
+
+    const Outcome counted = parsed(given, {SIZE_MAX, false, true}, 0);
+    if (whole.first_fault) {
+        CHECK(counted.rows.size() + counted.pending_rows >= whole.rows.size());
+    } else {
+        CHECK(counted.rows.size() + counted.pending_rows == whole.rows.size());
+        CHECK(!counted.first_fault && counted.counts() == whole.counts());
+    }
+}
+
+}  // namespace fuzz

@@ -1,0 +1,49 @@
+// What the fuzzer asserts of the text kernels.
+#pragma once
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <string_view>
+
+#include "parser.hpp"
+
+#define CHECK(claim) \
+    ((claim) ? void() : (std::fprintf(stderr, "%s:%d: not so: %s\n", __FILE__, __LINE__, #claim), std::abort()))
+
+namespace fuzz {
+
+// A copy on the heap with not a byte to spare, so that ASan sees any read past it.
+class Exact {
+public:
+    explicit Exact(std::string_view text, size_t padding = 0, char filler = 0)
+        : bytes_(new char[text.size() + padding]), size_(text.size()) {
+        text.copy(bytes_.get(), size_);
+        std::memset(bytes_.get() + size_, filler, padding);
+    }
+    operator std::string_view() const { return {bytes_.get(), size_}; }
+
+private:
+    std::unique_ptr<char[]> bytes_;
+    size_t size_;
+};
+
+struct Case {
+    std::string text;  // ends with a line end
+    mm::Dialect dialect;
+    mm::Layout layout;
+    mm::ElementType type;
+    size_t block_bytes, most_rows;
+    int decimals;  // of a timestamp
+    char filler;   // of the padding, which in a real buffer is whatever text came next
+};
+
+// The kernels agree with each other, and so do the ways to cut the text and to stop early.
+void check_blocks(const Case& given);
+
+// One field against the C library, as a number and as a row label.
+void check_number(std::string_view field, const Case& given);
+void check_label(std::string_view field, int decimals);
+
+}  // namespace fuzz

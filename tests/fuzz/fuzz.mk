@@ -1,0 +1,21 @@
+# Run through `make fuzz`, from the root. It needs clang and its runtime: apt install clang libclang-rt-dev.
+# An input that fails is written to build/fuzz/; give its path to build/fuzz/fuzzer to see it fail again.
+OUT := build/fuzz
+KERNELS := cell cells_avx2 fields fields_avx2 labels parser survey
+OBJECTS := $(patsubst %,$(OUT)/%.o,$(KERNELS) $(basename $(notdir $(wildcard tests/fuzz/*.cpp))))
+FLAGS := -std=c++17 -O1 -g -Wall -Wextra -ffp-contract=off -D_GLIBCXX_ASSERTIONS -Immapmatrix/_native \
+	-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
+vpath %.cpp mmapmatrix/_native tests/fuzz
+
+.PHONY: run
+run: $(OUT)/fuzzer
+	mkdir -p $(OUT)/corpus
+	$< -max_total_time=$(FUZZ_SECONDS) -max_len=1024 -timeout=20 -dict=tests/fuzz/words.dict \
+		-artifact_prefix=$(OUT)/ -print_final_stats=1 $(OUT)/corpus tests/fuzz/seeds
+
+$(OUT)/fuzzer: $(OBJECTS)
+	$(FUZZ_CXX) $(FLAGS) $^ -o $@
+
+$(OUT)/%.o: %.cpp $(wildcard mmapmatrix/_native/*.hpp tests/fuzz/*.hpp) tests/fuzz/fuzz.mk
+	mkdir -p $(OUT)
+	$(FUZZ_CXX) $(FLAGS) -c $< -o $@
