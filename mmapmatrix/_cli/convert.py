@@ -5,12 +5,16 @@ import pkgutil
 import sys
 import time
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from mmapmatrix._cli._matrices import Key
 from mmapmatrix._cli._read_flags import items, read_options
 from mmapmatrix._convert.api import convert
+from mmapmatrix._convert.pipeline import is_csv
+from mmapmatrix._extras import require
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._messages import byte_size, counted, printable
 from mmapmatrix._text.dialect import separator_in_words
@@ -23,9 +27,21 @@ def _text(help: str, metavar: str = "CHAR") -> Any:
 
 def command(
     sources: Annotated[
-        list[str], Argument(metavar="SOURCE...", help="Files, globs, folders or URLs; - is standard input.")
+        list[str],
+        Argument(
+            metavar="SOURCE...",
+            help="Text, Parquet, .npy, .npz or HDF5: files, globs, folders or URLs; - is standard input.",
+        ),
     ],
-    out: Annotated[str, Option("--out", "-o", metavar="OUT", help="The file to write: .npy, .h5 or .csv.")],
+    out: Annotated[
+        str,
+        Option(
+            "--out",
+            "-o",
+            metavar="OUT",
+            help="The file to write: .npy, .h5 or .csv. With --scheduler, a folder.",
+        ),
+    ],
     dtype: Annotated[str, Option(help="float16/32/64, int8 to int64, or uint8 to uint64.")] = "float32",
     like: Annotated[str | None, _text("Take the columns, order and codes of this matrix.", "MATRIX")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace OUT if it exists.")] = False,
@@ -34,6 +50,8 @@ def command(
     progress: Annotated[bool | None, _text("By default, a bar on a terminal.", "")] = None,
     transform: Annotated[str | None, _text("Map each batch of rows through this.", "MODULE:FUNCTION")] = None,
     columns: Annotated[list[str] | None, _text("The output's column names.", "A,B")] = None,
+    key: Key = None,
+    scheduler: Annotated[str | None, _text("Run on the Dask cluster at this address.", "ADDRESS")] = None,
     sep: Annotated[str | None, _text(r"The separator; tab for tabs, \s+ for runs of spaces.")] = None,
     header: Annotated[str | None, _text("The line of names, from 0.", "N|none")] = None,
     names: Annotated[list[str] | None, _text("Names for the file's columns.", "A,B")] = None,
@@ -64,23 +82,35 @@ def command(
     if transform:
         sys.path.append(os.getcwd())
     try:
-        matrix = convert(
-            sources,
-            out,
-            dtype=dtype,
-            like=like,
-            overwrite=overwrite,
-            compression=compression,
-            threads=threads,
-            progress=progress,
-            transform=_function(transform) if transform else None,
-            columns=items(columns) if columns else None,
-            **read_options(flags),
-        )
+        with _connect(scheduler) as client:
+            matrix = convert(
+                sources,
+                out,
+                dtype=dtype,
+                like=like,
+                overwrite=overwrite,
+                compression=compression,
+                threads=threads,
+                progress=progress,
+                transform=_function(transform) if transform else None,
+                columns=items(columns) if columns else None,
+                client=client,
+                key=key,
+                **read_options(flags),
+            )
     except KeyboardInterrupt as interrupt:
         print(printable(" ".join(["interrupted.", *getattr(interrupt, "__notes__", ())])), file=sys.stderr)
         raise Exit(130) from None
     print(printable(_summary(matrix, out, time.perf_counter() - started)))
+
+
+def _connect(scheduler: str | None) -> AbstractContextManager[Any]:
+    if scheduler is None:
+        return nullcontext()
+    client: AbstractContextManager[Any] = require("distributed", "dask").Client(
+        scheduler, set_as_default=False
+    )
+    return client
 
 
 def _function(name: str) -> Any:
@@ -94,7 +124,9 @@ def _summary(matrix: Matrix, out: str, seconds: float) -> str:
     store = matrix._store
     size = byte_size(sum(file.size for file in store.files))
     line = f"{out}: {matrix.shape[0]:,} × {matrix.shape[1]:,} {matrix.dtype}, {size}, {seconds:.1f} s"
-    decided = _decisions(store.metadata.provenance)
+    if os.path.isdir(out):
+        return f"{line} ({counted(len(getattr(store, 'parts', [store])), 'part')})"
+    decided = [] if is_csv(out) else _decisions(store.metadata.provenance)  # a CSV's would cost a pass
     return f"{line} ({', '.join(decided)})" if decided else line
 
 

@@ -3,7 +3,7 @@
 import operator
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import DTypeLike
 
@@ -14,9 +14,12 @@ from mmapmatrix._sources import PathName, Source, is_url
 from mmapmatrix._store.writer import storable_dtype, storable_names
 from mmapmatrix._threads import usable_cores
 
+if TYPE_CHECKING:
+    from mmapmatrix._convert.pipeline import Written
+
 
 def convert(
-    source: Source,
+    source: Matrix | Source,
     out: PathName,
     *,
     dtype: DTypeLike = "float32",
@@ -27,29 +30,43 @@ def convert(
     progress: bool | None = None,
     transform: Transform | None = None,
     columns: Sequence[str] | None = None,
+    client: Any = None,
+    key: str | None = None,
     **read_options: Any,
 ) -> Matrix:
     """Read `source` once, write it to `out`, and open the result.
 
-    `source` is a path, glob, folder, URL or list of those; "-" is standard input. The suffix of `out`
-    picks `.npy` or `.h5`. It appears whole or not at all.
+    `source` is a `Matrix`, or a path, glob, folder, URL or list of those: text, Parquet, `.npy`, `.npz`
+    or HDF5. "-" is standard input. The suffix of `out` picks `.npy`, `.h5` or `.csv`. It appears whole
+    or not at all.
 
-    - `dtype`: every cell is parsed to it, correctly rounded; one that does not fit is a ParseError.
+    - `dtype`: the output's, whatever the source has. Each value is correctly rounded to it, and one that
+      does not fit is an error.
     - `like`: a matrix whose columns, order and category codes this one is to have.
     - `compression`: "gzip", for HDF5.
     - `threads`: by default, every core that the process may use.
     - `progress`: by default, a bar on a terminal and in Jupyter.
     - `transform`: maps each batch of rows, on many threads; it may filter rows or change the width.
     - `columns`: the output's column names.
+    - `client`: a Dask client, whose workers share this file system. `out` is then a folder of parts.
+    - `key`: the array inside HDF5 or `.npz`.
     - `read_options`: `sep`, `header`, `names`, `index_col`, `usecols`, `skiprows`, `nrows`, `na_values`,
       `keep_default_na`, `decimal`, `thousands`, `quotechar`, `comment`, `encoding` and `on_bad_lines` as
-      in pandas; `exclude` and `categorical` take columns. What is not given is detected.
+      in pandas; `exclude` and `categorical` take columns. What is not given is detected. Sources other
+      than text take `usecols`, `exclude`, `nrows`, `index_col` and `categorical`.
     """
     # Imported here, so that programs that only read do not pay for it.
     from mmapmatrix._convert import feeds, pipeline
 
     if is_url(out):
-        raise ValueError("the output must be a local file, as a memory map needs one; upload it afterwards")
+        raise ValueError(
+            "a memory map needs a local file, so the output cannot be a URL; upload it afterwards"
+        )
+    if client is None and (os.fspath(out).endswith(os.sep) or os.path.isdir(os.path.expanduser(out))):
+        raise IsADirectoryError(
+            f"{os.fspath(out)} is a folder, and only a cluster writes one; "
+            "name a .npy, .h5 or .csv file, or pass client (--scheduler)"
+        )
     if threads is not None and operator.index(threads) < 1:
         raise ValueError(f"threads is at least 1, not {threads}")
     if transform is not None and not callable(transform):
@@ -65,5 +82,29 @@ def convert(
         columns=None if columns is None else storable_names(columns),
     )
     model = like if like is None or isinstance(like, Matrix) else open_matrix(like)
-    pipeline.run(feeds.opener(source, job, model, read_options), job)
-    return open_matrix(job.out)
+    sources = feeds.Sources.of(source, job.out, key, model, read_options)
+    if client is not None:
+        from mmapmatrix._convert import cluster
+
+        return cluster.run(client, sources, job, threads)
+    written = pipeline.run(lambda: sources.open_feed(job), job)
+    return _open_csv(job, written) if pipeline.is_csv(job.out) else open_matrix(job.out)
+
+
+def _open_csv(job: Job, written: "Written") -> Matrix:
+    """Without a second pass until its rows are wanted, and with nothing left to detect."""
+    from mmapmatrix._store.csv import open_text_later
+    from mmapmatrix._text.options import ReadOptions
+
+    names, categories = written.metadata.columns or (), written.metadata.categories
+    options = ReadOptions(
+        sep=",",
+        header=0,
+        index_col=0 if written.has_labels else None,
+        skiprows=(),
+        decimal=".",
+        quotechar='"',
+        comment=None,
+        categorical=tuple(at for at, name in enumerate(names, written.has_labels) if name in categories),
+    )
+    return Matrix(open_text_later(job.out, options, job.dtype, (written.rows, len(names))))

@@ -1,9 +1,11 @@
 """Writing a matrix back out as CSV."""
 
-import errno
 import os
 import re
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from types import TracebackType
 from typing import Any
 
@@ -16,7 +18,7 @@ from mmapmatrix._store.labels import ArrayLabels, Labels, TextLabels
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.output import OutputFile
 from mmapmatrix._store.publish import Workspace
-from mmapmatrix._store.writer import Block, storable_dtype
+from mmapmatrix._store.writer import Block, no_room_error, storable_dtype
 
 CSV_SUFFIX = ".csv"
 _FORMULA = re.compile(r"[\t\r]|\s*[=+@-].", re.DOTALL)
@@ -38,64 +40,72 @@ class CsvBlock:
 class CsvWriter:
     """MatrixWriter's interface for a CSV. Nothing appears at `out` before `finish`.
 
-    `metadata` gives the column names, the categories and the index name; the first block decides
-    whether there are labels. `render` does the costly part of `write`, and can run on any thread.
+    `describe` comes before any rows; the first block decides whether there are labels. `render` does
+    the costly part of `write`, and can run on any thread.
     """
 
-    def __init__(self, out: str, dtype: DTypeLike, overwrite: bool, metadata: Metadata) -> None:
-        assert metadata.columns is not None
-        if not metadata.columns:
-            raise ValueError("a CSV has at least one column")
+    def __init__(self, out: str, dtype: DTypeLike, overwrite: bool) -> None:
         if os.path.isdir(out):
             raise IsADirectoryError(f"cannot write {out}: it is a folder")
         self.dtype = storable_dtype(dtype)
         self.rows = 0
-        self.width = len(metadata.columns)
+        self.has_labels = False
         self._out = out
+        self._formulas = 0
+        self._file: OutputFile | None = None
+        self._learning = threading.Lock()
+        self.workspace = Workspace(out, overwrite)
+
+    def describe(self, metadata: Metadata, latest: Callable[[], Metadata] | None = None) -> None:
+        """Give the names and the categories. Where those grow with the rows, `latest` has them so far."""
+        assert metadata.columns is not None
+        if not metadata.columns:
+            raise ValueError("a CSV has at least one column")
+        self.width = len(metadata.columns)
         self._columns = metadata.columns
         self._index_name = metadata.index_name
-        self._vocabularies = {
-            at: metadata.categories[name]
-            for at, name in enumerate(self._columns)
-            if name in metadata.categories
+        self._latest = latest or (lambda: metadata)
+        self._fields = {
+            at: list[str]() for at, name in enumerate(self._columns) if name in metadata.categories
         }
-        self._words, self._formulas = _fields(
-            [word for words in self._vocabularies.values() for word in words]
-        )
-        self._word_bounds = np.cumsum([0, *(len(self._vocabularies.get(at, ())) for at in range(self.width))])
-        self._has_labels = False
-        self._file: OutputFile | None = None
-        self.workspace = Workspace(out, overwrite)
+        self._word_formulas = 0
+        self._learn(metadata)
 
     def render(self, values: NDArray[Any], labels: Labels | None = None) -> CsvBlock:
         assert values.dtype == self.dtype
         if values.shape[1] != self.width:
             raise ValueError(f"rows of {values.shape[1]:,} columns do not fit {self.width:,} column names")
-        self._check_codes(values)
+        if self._stray_code(values):
+            with self._learning:
+                self._learn(self._latest())
+            if stray := self._stray_code(values):
+                raise ValueError(stray)
         fields, formulas = (_NO_TEXT, 0) if labels is None else _label_fields(labels)
         ends = None if labels is None else fields.ends
-        words = self._words.text, self._words.ends, self._word_bounds
-        text = kernels.format_lines(np.ascontiguousarray(values), fields.text, ends, *words)
+        words, bounds = self._words
+        text = kernels.format_lines(
+            np.ascontiguousarray(values), fields.text, ends, words.text, words.ends, bounds
+        )
         return CsvBlock(text, len(values), formulas, labels is not None)
 
     def write(self, block: Block | CsvBlock) -> None:
         if isinstance(block, Block):
             block = self.render(block.values, block.labels)
         file = self._file or self._start(block.has_labels)
-        assert block.has_labels == self._has_labels
+        assert block.has_labels == self.has_labels
         file.append(block.text)
         self.rows += block.rows
         self._formulas += block.formulas
 
     def finish(self, metadata: Metadata | None = None) -> None:
-        """Publish the file. All that a CSV can keep of `metadata` was given at the start."""
-        file = self._file or self._start(self._index_name is not None)
+        """Publish the file. All that a CSV can keep of `metadata` was given to `describe`."""
+        file = self._file or self._start(False)
         file.sync()
         file.close()
         self.workspace.publish()
-        if self._formulas:
+        if formulas := self._formulas + self._word_formulas:
             notify(
-                f"in {self._out}, an apostrophe was put before {counted(self._formulas, 'text')} that a "
+                f"in {self._out}, an apostrophe was put before {counted(formulas, 'text')} that a "
                 "spreadsheet would run as a formula (names, labels or categories starting with = + - or @)"
             )
 
@@ -110,13 +120,12 @@ class CsvWriter:
                 self._file.close()
         finally:
             self.workspace.discard()
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            message = f"there is no room to write {self._out} ({os.strerror(error.errno)}); make some"
-            raise OSError(error.errno, message) from error
+        if clearer := no_room_error(error, self._out):
+            raise clearer from error
 
     def _start(self, has_labels: bool) -> OutputFile:
         self.workspace.clear()
-        self._has_labels = has_labels
+        self.has_labels = has_labels
         self._file = OutputFile(self.workspace.data)
         names = [self._index_name or "", *self._columns] if has_labels else list(self._columns)
         fields = [_field(name) for name in names]
@@ -126,15 +135,26 @@ class CsvWriter:
         self._file.append(f"{','.join(fields)}\n".encode())
         return self._file
 
-    def _check_codes(self, values: NDArray[Any]) -> None:
-        for at, words in self._vocabularies.items():
-            codes = values[:, at].astype(np.float64)
-            is_stray = ~np.isnan(codes) & ((codes < 0) | (codes >= len(words)) | (codes != np.floor(codes)))
+    def _learn(self, metadata: Metadata) -> None:
+        for at, fields in self._fields.items():
+            fresh = metadata.categories[self._columns[at]][len(fields) :]
+            fields += map(_field, fresh)
+            self._word_formulas += sum(map(_is_formula, fresh))
+        bounds = np.cumsum([0, *(len(self._fields.get(at, ())) for at in range(self.width))])
+        self._words = TextLabels.of(chain.from_iterable(self._fields.values())), bounds
+
+    def _stray_code(self, values: NDArray[Any]) -> str | None:
+        """What to say of the first value that should be a code and is none."""
+        bounds = self._words[1]
+        for at in self._fields:
+            codes, count = values[:, at].astype(np.float64), bounds[at + 1] - bounds[at]
+            is_stray = ~np.isnan(codes) & ((codes < 0) | (codes >= count) | (codes != np.floor(codes)))
             if is_stray.any():
-                raise ValueError(
+                return (
                     f"{values[is_stray.argmax(), at]} in the column {quoted(self._columns[at])} "
-                    f"is not one of the codes of its {len(words):,} categories"
+                    f"is not one of the codes of its {count:,} categories"
                 )
+        return None
 
 
 def _is_formula(text: str) -> bool:
