@@ -8,7 +8,6 @@ rest of its epoch is reckoned at that rate; the table says so.
 import argparse
 import importlib.util
 import json
-import os
 import shlex
 import statistics
 import subprocess
@@ -17,6 +16,7 @@ import tempfile
 from pathlib import Path
 
 import load_files
+from reporting import evict, medians, recache, show
 
 import mmapmatrix as mm
 from mmapmatrix._order.windows import WINDOW_BYTES
@@ -31,21 +31,6 @@ def run(measure, wrapper="", **arguments):
     script = Path(__file__).with_name("load_runs.py")
     command = [*shlex.split(wrapper), sys.executable, script, measure, json.dumps(arguments, default=str)]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
-
-
-def medians(runs, repeats):
-    """`runs` maps names to functions that measure. Gives the median of each figure for each name."""
-    rounds = [{name: measure() for name, measure in runs.items()} for _ in range(repeats)]
-    return {
-        name: {figure: statistics.median(results[name][figure] for results in rounds) for figure in figures}
-        for name, figures in rounds[0].items()
-    }
-
-
-def show(title, headings, lines):
-    print(f"\n{title}\n")
-    for cells in (headings, ["---"] * len(headings), *lines):
-        print(f"| {cells[0]:<34} | {' | '.join(f'{cell:>16}' for cell in cells[1:])} |", flush=True)
 
 
 def show_rates(title, results, with_reads=False):
@@ -66,20 +51,6 @@ def show_rates(title, results, with_reads=False):
 def rows_for(contender, path):
     matrix = mm.open(path)
     return len(matrix.split(0.9, 0.1)[0] if contender == SPLIT else matrix)
-
-
-def evict(path):
-    with open(path, "rb") as file:
-        os.fsync(file.fileno())
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
-def recache(path):
-    """Read a file afresh, so that how it was written or last read does not shape its cached pages."""
-    evict(path)
-    with open(path, "rb", buffering=0) as file:
-        while file.read(8 << 20):
-            pass
 
 
 def cached(options):

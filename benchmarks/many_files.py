@@ -1,6 +1,6 @@
 """One file against the same rows in many: opening, a shuffled epoch, and `verify`, all from a warm cache.
 
-python -m benchmarks.many_files [--rows N] [--columns N] [--parts N] [--folder PATH]
+python benchmarks/many_files.py [--rows N] [--columns N] [--parts N] [--folder PATH]
 """
 
 import argparse

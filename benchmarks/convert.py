@@ -1,0 +1,188 @@
+"""CSV to float32: mmapmatrix beside its peers and the floor. Linux only.
+
+Every run is a fresh process that reads a cached file and syncs its output. Its result is checked before
+its time counts. Contenders take turns, and a figure is the median of the runs. Imports are not timed.
+Each peer first tries its batch sizes once; it goes on with the best, unless it is far behind another peer.
+"""
+
+import argparse
+import importlib.metadata
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import convert_files
+import h5py
+import numpy as np
+from convert_files import PLAIN, SHAPES, VARIED
+from reporting import medians, recache, show
+
+OURS, HDF5, ONE_THREAD = "mmapmatrix", "mmapmatrix, HDF5", "mmapmatrix, one thread"
+FLOOR, INFLATING = "floor: read, write, sync", "inflating alone"
+BATCH_MEGABYTES = {"polars": (None, 4, 64), "pyarrow": (1, 8, 64), "duckdb": (4, 64), "pandas": (4, 64)}
+FAR_BEHIND = 2.5
+LONGEST_SECONDS = 120
+
+
+def run(table, contender, suffix="npy", timeout=None, **settings):
+    with tempfile.TemporaryDirectory(dir=table.path.parent) as folder:
+        out = Path(folder, f"out.{suffix}")
+        arguments = {"contender": contender, "name": table.name, "source": table.path, "out": out, **settings}
+        command = [
+            sys.executable,
+            Path(__file__).with_name("convert_runs.py"),
+            json.dumps(arguments, default=str),
+        ]
+        os.sync()
+        printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, timeout=timeout).stdout
+        if suffix == "h5":
+            with h5py.File(out) as file:
+                table.check(file["data"])
+        elif contender not in ("floor", "inflate"):
+            table.check(np.load(out, mmap_mode="r"))
+    return json.loads(printed.splitlines()[-1])
+
+
+def try_peers(table, peers):
+    """For each peer, its best batch size and that run's figures; or why there are none."""
+    best, limit = {}, LONGEST_SECONDS
+    for peer in peers:
+        tries, failure = [], ""
+        for megabytes in BATCH_MEGABYTES[peer]:
+            try:
+                tries.append((megabytes, run(table, peer, timeout=limit, megabytes=megabytes)))
+                limit = min(limit, 5 + 2 * FAR_BEHIND * tries[-1][1]["seconds"])
+            except subprocess.TimeoutExpired:
+                failure = f"over {limit:.0f}"
+            except subprocess.CalledProcessError:
+                failure = failure or "failed"
+        best[peer] = min(tries, key=lambda tried: tried[1]["seconds"], default=(None, failure))
+    return best
+
+
+def compare_on(table, options):
+    runs = {
+        OURS: partial(run, table, "ours"),
+        HDF5: partial(run, table, "ours", "h5"),
+        ONE_THREAD: partial(run, table, "ours", threads=1),
+        FLOOR: partial(run, table, "floor", matrix_bytes=table.rows * table.piece[0].nbytes),
+    }
+    if SHAPES[table.name].is_gzip:
+        runs[INFLATING] = partial(run, table, "inflate")
+    tried = try_peers(table, options.peers)
+    finished = {peer: found for peer, found in tried.items() if isinstance(found[1], dict)}
+    fastest = min((figures["seconds"] for _, figures in finished.values()), default=0)
+    for peer, (megabytes, figures) in finished.items():
+        if figures["seconds"] < FAR_BEHIND * fastest:
+            runs[peer] = partial(run, table, peer, megabytes=megabytes)
+    results = medians(runs, options.repeats)
+    results |= {f"{peer} (one run)": figures for peer, (_, figures) in finished.items() if peer not in runs}
+    lines = [
+        [
+            name,
+            f"{got['seconds']:.3f}",
+            f"{table.text_bytes / got['seconds'] / 1e6:,.0f}",
+            f"{got['seconds'] / results[OURS]['seconds']:.2f}×",
+            f"{got['memory'] / 1e6:,.0f}",
+            f"{got['cpu']:.2f}",
+            f"{got['main_cpu'] / got['cpu']:.0%}",
+        ]
+        for name, got in results.items()
+    ]
+    lines += [[peer, why, *[""] * 5] for peer, (_, why) in tried.items() if peer not in finished]
+    headings = ["", "seconds", "MB/s", "time / ours", "peak MB", "CPU seconds", "in main thread"]
+    show(f"{SHAPES[table.name].title}, {table.text_bytes / 1e6:,.0f} MB", headings, lines)
+    return {name: table.text_bytes / got["seconds"] / 1e6 for name, got in results.items()}
+
+
+def compare(options):
+    """Each shape, with every contender."""
+    versions = [f"{name} {importlib.metadata.version(name)}" for name in ("numpy", *options.peers)]
+    print(f"{len(os.sched_getaffinity(0))} cores, {', '.join(versions)}")
+    rates = {}
+    for name in options.shapes:
+        table = convert_files.make(options.folder, name, options.megabytes)
+        recache(table.path)
+        rates[name] = compare_on(table, options)
+    by_peer = {
+        name: {peer.split()[0]: rate for peer, rate in found.items() if peer.split()[0] in options.peers}
+        for name, found in rates.items()
+    }
+    leads = [rates[name][OURS] / max(by_peer[name].values()) for name in PLAIN if by_peer.get(name)]
+    if leads:
+        print(
+            f"\nLead over the fastest peer, {len(leads)} plain shapes: {statistics.geometric_mean(leads):.2f}×"
+        )
+    if options.chart:
+        draw(
+            {SHAPES[name].title: {OURS: rates[name][OURS], **by_peer[name]} for name in rates}, options.chart
+        )
+
+
+def draw(rates, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure((8, 0.62 * len(rates) + 0.8), layout="constrained")
+    axes = figure.subplots()
+    colours = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#999999"]
+    for place, (contender, colour) in enumerate(zip([OURS, *BATCH_MEGABYTES], colours, strict=True)):
+        found = {
+            row + 0.17 * (place - 2): of[contender]
+            for row, of in enumerate(rates.values())
+            if contender in of
+        }
+        bars = axes.barh(list(found), list(found.values()), 0.16, label=contender, color=colour)
+        axes.bar_label(bars, fmt="{:,.0f}", padding=2, fontsize=6.5)
+    axes.set_yticks(range(len(rates)), [title.replace("`", "") for title in rates])
+    axes.set(xlabel="MB of text a second, output synced", ylim=(len(rates) - 0.5, -0.5))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, loc="lower right")
+    figure.savefig(path, dpi=110)
+
+
+def scale(options):
+    """Time per byte and memory at two sizes, and what checkpoints cost at the larger."""
+    for name, larger in (("decimals", 5000), ("labels", 420)):
+        small, large = (convert_files.make(options.folder, name, size) for size in (larger / 10, larger))
+        recache(small.path)
+        recache(large.path)
+        entries = {"small": (small, True), "large": (large, True), "large, no checkpoints": (large, False)}
+        runs = {title: partial(run, table, "ours", checkpoints=on) for title, (table, on) in entries.items()}
+        lines = [
+            [
+                title,
+                f"{table.text_bytes / 1e6:,.0f}",
+                f"{table.rows:,}",
+                f"{got['seconds'] / table.text_bytes * 1e9:.3f}",
+                f"{got['memory'] / 1e6:.0f}",
+            ]
+            for title, got in medians(runs, options.repeats).items()
+            for table in [entries[title][0]]
+        ]
+        show(SHAPES[name].title, ["", "MB", "rows", "seconds a GB", "peak MB"], lines)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    default_folder = Path(tempfile.gettempdir()) / "mmapmatrix-convert"
+    parser.add_argument("--folder", type=Path, default=default_folder, help="where files are made and kept")
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=PLAIN + VARIED)
+    parser.add_argument("--peers", nargs="*", choices=BATCH_MEGABYTES, default=list(BATCH_MEGABYTES))
+    parser.add_argument("--megabytes", type=float, default=400, help="of text in each file")
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--chart", metavar="PNG", help="draw the rates")
+    parser.add_argument("--scale", action="store_true", help=scale.__doc__)
+    options = parser.parse_args()
+    options.folder.mkdir(parents=True, exist_ok=True)
+    (scale if options.scale else compare)(options)
+
+
+if __name__ == "__main__":
+    main()
