@@ -140,7 +140,7 @@ def _read_head(lines: _Lines, options: ReadOptions) -> tuple[Sample, Head]:
         has_table = sample.numbers[rows].sum() >= 2 or (len(rows) and options.categorical)
         if has_table or is_complete or len(text) >= _LONG_PREAMBLE_BYTES // 2:
             return sample, head
-        size = max(8 * size, len(text))
+        size = min(8 * size, _LONG_PREAMBLE_BYTES) if size < _LONG_PREAMBLE_BYTES else doubled(size)
 
 
 def _read(text: bytes, options: ReadOptions, is_complete: bool) -> tuple[Sample, Head]:
