@@ -43,13 +43,14 @@ class Checkpoints:
         """Go on from an earlier run if there was one and that is safe, and say what was done."""
         workspace = self._writer.workspace
         if not os.path.exists(workspace.data):
+            self._start_afresh()  # a run that was killed as it tidied up may have left its checkpoint
             return
         try:
             position, state = self._load()
             self._feed.resume(position)
         except CannotResume as reason:
             notify(f"starting afresh, and removing what an earlier run left in {workspace.folder}: {reason}")
-            workspace.clear()
+            self._start_afresh()
             return
         self._writer.restore(state)
         notify(f"going on after {counted(state.rows, 'row')}, from the checkpoint in {workspace.folder}")
@@ -72,6 +73,13 @@ class Checkpoints:
 
     def close(self) -> None:
         self._saver.shutdown()
+
+    def _start_afresh(self) -> None:
+        """An old checkpoint must never come to describe new rows, not even after a power cut."""
+        if os.path.exists(self._path):
+            os.unlink(self._path)
+            sync_folder(self._writer.workspace.folder)
+        self._writer.workspace.clear()
 
     def _save(self, files: list[OutputFile], arrays: dict[str, Any]) -> None:
         for file in files:

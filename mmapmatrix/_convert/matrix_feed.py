@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Generator, Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -10,12 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmapmatrix._convert.codes import Words, distinct_values, spelled
+from mmapmatrix._convert.feed import Prepare, Ready
 from mmapmatrix._convert.plan import Offer, Plan, plan_columns
 from mmapmatrix._convert.planned_feed import Loaded, Piece, PlannedFeed, whole_labels
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._messages import quoted
 from mmapmatrix._store.casting import cast_rows
 from mmapmatrix._store.labels import ArrayLabels, Labels, TextLabels
+from mmapmatrix._store.mapping import FileIdentity
 from mmapmatrix._text.options import ReadOptions
 
 BATCH_BYTES = 1 << 20
@@ -55,6 +58,14 @@ class MatrixFeed(PlannedFeed):
         self._row_bytes = matrix.shape[1] * matrix.dtype.itemsize
         self._step = max(BATCH_BYTES // (matrix.shape[1] * max(matrix.dtype.itemsize, 4)), _FEWEST_ROWS)
         self.total = matrix.nbytes
+
+    def batches(self, prepare: Prepare[Ready], threads: int) -> Generator[Ready, None, None]:
+        yield from super().batches(prepare, threads)
+        for file in self._matrix._store.files:
+            with suppress(FileNotFoundError):  # a map keeps the bytes of a file that was removed or replaced
+                now = FileIdentity.of(file.path)
+                if now.inode == file.inode and now != file:
+                    raise OSError(f"{file.path} changed while it was read; convert it once it is complete")
 
     def recipe(self) -> dict[str, Any]:
         token = repr((self._matrix.__dask_tokenize__(), self._matrix._store.metadata.digest))

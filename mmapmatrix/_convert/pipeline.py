@@ -186,11 +186,16 @@ class _Pass:
             return
         self._has_estimated = True
         folder = self._writer.workspace.folder
-        written = sum(entry.stat().st_size for entry in os.scandir(folder) if "." not in entry.name)
-        needed, free = written * feed.total / feed.done, shutil.disk_usage(folder).free + written
+        rows = os.path.getsize(self._writer.workspace.data) if self._writer.rows else 0
+        spools = self._writer.labels.arrays.values() if isinstance(self._writer, MatrixWriter) else ()
+        labels = sum(spooled.file.size for spooled in spools)
+        nrows = self._source.provenance.get("options", {}).get("nrows") or np.inf
+        growth = min(feed.total / feed.done, nrows / max(self._writer.rows, 1))
+        # The labels wait in files of their own, and so are there twice at the end.
+        needed, free = (rows + 2 * labels) * growth, shutil.disk_usage(folder).free + rows + labels
         if needed > free:
             notify(
-                f"{self._job.out} will take about {byte_size(needed)}, but its disk has room for {byte_size(free)}; "
+                f"{self._job.out} will need about {byte_size(needed)}, but its disk has room for {byte_size(free)}; "
                 "make room, or choose a narrower dtype"
             )
 

@@ -29,6 +29,7 @@ from mmapmatrix._text.table import Table
 from mmapmatrix._text.tally import Tally, give_notices
 from mmapmatrix._text.vocabularies import Vocabularies
 from mmapmatrix._threads import ordered_map
+from mmapmatrix.errors import ParseError
 
 BLOCK_BYTES = 1 << 20
 # A block's moments cost the same whatever its rows, so a wide table gets larger blocks.
@@ -244,6 +245,9 @@ class TextFeed(Feed):
                     self._slots.append(taken.slot)
         except LineTooLong:
             raise line_too_long(table.path, file.tally.lines + 1) from None
+        except ParseError:
+            stream.source.refuse_if_changed()  # a row that was torn by a writer is not the true cause
+            raise
         finally:
             self._is_between_blocks = False
         stream.source.refuse_if_changed()
