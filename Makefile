@@ -2,9 +2,10 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 NATIVE := $(wildcard mmapmatrix/_native/*.cpp mmapmatrix/_native/*.hpp) mmapmatrix/_native/CMakeLists.txt
+unexport PYTHONDONTWRITEBYTECODE  # or every process would compile torch anew
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: fuzz install test lint stubs clean
+.PHONY: install demo lint test stubs fuzz clean
 
 install: $(VENV)/built
 
@@ -17,6 +18,9 @@ $(VENV)/tools: pyproject.toml
 $(VENV)/built: $(VENV)/tools $(NATIVE)
 	$(BIN)/pip install --quiet --no-build-isolation --editable .
 	touch $@
+
+demo: install
+	$(BIN)/python docs/demo.py build/demo
 
 lint: install
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import os
 import queue
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterable
 from typing import Generic, TypeVar
@@ -35,12 +36,14 @@ def ordered_map(
             worker.start()
         yield from run.results()
     finally:
-        run.stopped = True
+        run.stopped = run.is_abandoned = True
         for _ in workers:
             run.permits.put(None)
         for worker in workers:
             if worker.is_alive() and worker is not threading.current_thread():
                 worker.join(timeout=1)  # one that waits on a silent pipe cannot be woken
+                if worker in run.working and not sys.is_finalizing():
+                    worker.join()  # one that the exit catches in native code would abort the process
 
 
 class _End(Exception):
@@ -50,6 +53,8 @@ class _End(Exception):
 class _OrderedRun(Generic[Item, Result]):
     def __init__(self, work: Callable[[Item], Result], items: Iterable[Item], limit: int) -> None:
         self.stopped = False
+        self.is_abandoned = False
+        self.working: set[threading.Thread] = set()
         self.permits: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._work = work
         self._items = iter(items)
@@ -69,12 +74,16 @@ class _OrderedRun(Generic[Item, Result]):
                     number = self._taken
                     self._taken += 1
                     item = self._next_item()
-                self._done.put((number, (self._work(item),)))
+                self.working.add(threading.current_thread())
+                if not self.is_abandoned:
+                    self._done.put((number, (self._work(item),)))
                 del item
             except BaseException as error:
                 self.stopped = True
                 self._done.put((number, error))
                 return
+            finally:
+                self.working.discard(threading.current_thread())
 
     def _next_item(self) -> Item:
         try:

@@ -44,3 +44,24 @@ def test_an_error_comes_in_its_place(work, items):
 def test_no_threads_is_an_error_and_not_a_hang():
     with pytest.raises(ValueError, match="at least 1"):
         next(ordered_map(int, [1], 0))
+
+
+def test_closing_waits_for_long_work_but_not_for_a_silent_source():
+    is_working, never, finished = threading.Event(), threading.Event(), []
+
+    def items():
+        yield from (0, 1)
+        never.wait()
+
+    def work(item):
+        if item:
+            is_working.set()
+            never.wait(1.5)
+            finished.append(item)
+
+    results = ordered_map(work, items(), 2)
+    next(results)
+    assert is_working.wait(60)
+    results.close()
+    assert finished == [1]
+    never.set()

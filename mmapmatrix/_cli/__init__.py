@@ -1,60 +1,44 @@
 """The `mmapmatrix` command. Each module here is one command, run by its function `command`."""
 
-import importlib
 import os
-import pkgutil
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated, Any, NoReturn
+from typing import Any, NoReturn
 
-import typer
+import mmapmatrix as mm
+from mmapmatrix._cli._terminal import say, show_summary
 
-from mmapmatrix._messages import printable
-from mmapmatrix._version import __version__
-from mmapmatrix.errors import MatrixError, MatrixWarning
-
-_USER_ERRORS = (MatrixError, ValueError, LookupError, OSError, MemoryError, ModuleNotFoundError)
+_USER_ERRORS = (mm.MatrixError, ValueError, LookupError, OSError, MemoryError, ModuleNotFoundError)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. A notice is a line on standard error; so is an error, with exit status 1."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     with warnings.catch_warnings():
-        warnings.simplefilter("always", MatrixWarning)
+        warnings.simplefilter("always", mm.MatrixWarning)
         warnings.showwarning = _show_notice
         try:
-            _application(arguments)(arguments, prog_name="mmapmatrix")
-        except _USER_ERRORS as error:
-            _say(f"error: {_describe(error)}")
+            _run(arguments)
+        except BrokenPipeError:  # as in `mmapmatrix info x.npy | head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(1)
+        except _USER_ERRORS as error:
+            say(f"error: {_describe(error)}")
+            sys.exit(1)
+        except KeyboardInterrupt:
+            sys.exit(130)
     sys.exit(0)
 
 
-def _application(arguments: list[str]) -> typer.Typer:
-    application = typer.Typer(
-        add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-    )
-    application.callback()(_options)
-    names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
-    # Only the command that runs is imported, so that each starts as fast as it can.
-    for name in arguments[:1] if arguments and arguments[0] in names else names:
-        application.command(name)(importlib.import_module(f"{__name__}.{name}").command)
-    return application
+def _run(arguments: list[str]) -> None:
+    name, *rest = arguments or [""]
+    if name == "info" and rest and not any(argument.startswith("-") for argument in rest):
+        show_summary(mm.open(rest))  # loading the parser of flags would take longer than this does
+        return
+    from mmapmatrix._cli._application import application
 
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"mmapmatrix {__version__}")
-        raise typer.Exit
-
-
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Numeric tables too big for memory: convert once, open without loading, train on the rows."""
+    application(name)(arguments, prog_name="mmapmatrix")
 
 
 def _describe(error: Exception) -> str:
@@ -65,9 +49,4 @@ def _describe(error: Exception) -> str:
 
 
 def _show_notice(message: Warning | str, *details: Any, **more: Any) -> None:
-    _say(f"notice: {message}")
-
-
-def _say(line: str) -> None:
-    clear_progress_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
-    print(clear_progress_bar + printable(line), file=sys.stderr)
+    say(f"notice: {message}")

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from mmapmatrix._cli._matrices import Key
+from mmapmatrix._cli._parameters import Key
 from mmapmatrix._cli._read_flags import items, read_options
 from mmapmatrix._convert.api import convert
 from mmapmatrix._convert.pipeline import is_csv

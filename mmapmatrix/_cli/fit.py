@@ -7,8 +7,9 @@ from typing import Annotated, Any
 import typer
 
 import mmapmatrix as mm
-from mmapmatrix._cli._matrices import Key, Overwrite, Sources, open_sources, show
+from mmapmatrix._cli._parameters import Key, Overwrite, Sources
 from mmapmatrix._cli._read_flags import items
+from mmapmatrix._cli._terminal import show
 from mmapmatrix._display.cells import number
 from mmapmatrix._display.text import table_text
 from mmapmatrix._messages import counted, printable
@@ -47,7 +48,7 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Fit a regressor, save it, and print its error on held-out rows."""
-    matrix = open_sources(sources, key)
+    matrix = mm.open(sources, key=key)
     if not 0 < holdout < 1:
         raise ValueError(f"--holdout is a fraction between 0 and 1, not {holdout}")
     train, held_out = (

@@ -7,7 +7,9 @@ from typing import Annotated
 
 import typer
 
-from mmapmatrix._cli._matrices import Key, Sources, open_sources, show
+import mmapmatrix as mm
+from mmapmatrix._cli._parameters import Key, Sources
+from mmapmatrix._cli._terminal import show
 from mmapmatrix._display.text import cells_text
 from mmapmatrix._memory import require_memory
 
@@ -20,7 +22,7 @@ def command(
     key: Key = None,
 ) -> None:
     """Print the first rows, exactly. A terminal gets the columns that fit; a pipe gets them all."""
-    matrix = open_sources(sources, key)
+    matrix = mm.open(sources, key=key)
     count = min(rows, len(matrix))
     size = count * matrix.shape[1] * _BYTES_A_CELL
     require_memory(size, f"a table of {count:,} rows", "ask for fewer, or convert the matrix to .csv")

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from mmapmatrix import Matrix
-from mmapmatrix._cli._matrices import Key, Sources, open_sources, show
+import mmapmatrix as mm
+from mmapmatrix._cli._parameters import Key, Sources
+from mmapmatrix._cli._terminal import show, show_summary
 from mmapmatrix._display.summary import STATISTICS
-from mmapmatrix._display.text import summary_text
 
 
 def command(
@@ -18,13 +18,14 @@ def command(
     key: Key = None,
 ) -> None:
     """Summarize a matrix, without a pass over its rows."""
-    matrix = open_sources(sources, key)
-    show(
-        json.dumps(_without_nan(_description(matrix))) if as_json else summary_text(matrix._look().summary())
-    )
+    matrix = mm.open(sources, key=key)
+    if as_json:
+        show(json.dumps(_without_nan(_description(matrix))))
+    else:
+        show_summary(matrix)
 
 
-def _description(matrix: Matrix) -> dict[str, Any]:
+def _description(matrix: mm.Matrix) -> dict[str, Any]:
     store, index = matrix._store, matrix.index
     stats = None if matrix._known_moments is None else matrix.stats
     label_dtype = None if index is None else "text" if index.dtype.hasobject else str(index.dtype)

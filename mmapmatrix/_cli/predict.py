@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
-from mmapmatrix._cli._matrices import Key, Overwrite, Sources, open_sources, show
+import mmapmatrix as mm
+from mmapmatrix._cli._parameters import Key, Overwrite, Sources
+from mmapmatrix._cli._terminal import show
 from mmapmatrix._messages import counted, listed, printable
 from mmapmatrix.regress import LinearRegressor
 from mmapmatrix.regress._base import Regressor
@@ -20,7 +22,7 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model's prediction for every row, under the row's label."""
-    regressor, matrix = _load(os.path.expanduser(model)), open_sources(sources, key)
+    regressor, matrix = _load(os.path.expanduser(model)), mm.open(sources, key=key)
     regressor.predict(matrix, out=out, overwrite=overwrite)
     show(f"{printable(out)}: predicted {listed(regressor._schema.targets)} for {counted(len(matrix), 'row')}")
 

@@ -1,7 +1,10 @@
+"""`mmapmatrix verify`."""
+
 from typing import Annotated
 
 import typer
 
+from mmapmatrix._cli._terminal import say, show
 from mmapmatrix._messages import counted, notify, printable
 from mmapmatrix._store.verifying import check_files, nothing_to_check
 from mmapmatrix.errors import FormatError
@@ -16,7 +19,7 @@ def command(
     verdicts = list(check_files(sources, key, progress))
     for verdict in verdicts:
         outcome = "ok" if verdict.has_checksums else "not checked"
-        print(printable(f"{verdict.path}: {'FAILED' if verdict.damage else outcome}"))
+        show(printable(f"{verdict.path}: {'FAILED' if verdict.damage else outcome}"))
     unchecked = [verdict.path for verdict in verdicts if not verdict.has_checksums]
     if unchecked:
         notify(nothing_to_check(unchecked))
@@ -25,5 +28,5 @@ def command(
         raise FormatError(damage[0])
     if damage:
         for line in damage:
-            typer.echo(printable(f"error: {line}"), err=True)
+            say(f"error: {line}")
         raise FormatError(f"{len(damage):,} of {counted(len(verdicts), 'file')} failed")

@@ -1,0 +1,26 @@
+"""What the commands print."""
+
+import io
+import sys
+
+from mmapmatrix import Matrix
+from mmapmatrix._messages import printable
+
+
+def show(text: str) -> None:
+    """Print, with "?" for what the terminal's encoding lacks."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    print(text, flush=True)
+
+
+def show_summary(matrix: Matrix) -> None:
+    from mmapmatrix._display.text import summary_text
+
+    show(summary_text(matrix._look().summary()))
+
+
+def say(line: str) -> None:
+    """One line on standard error."""
+    clear_progress_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
+    print(clear_progress_bar + printable(line), file=sys.stderr)
