@@ -2,7 +2,8 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 NATIVE := $(wildcard mmapmatrix/_native/*.cpp mmapmatrix/_native/*.hpp) mmapmatrix/_native/CMakeLists.txt
-unexport PYTHONDONTWRITEBYTECODE  # or every process would compile torch anew
+# With it, every process would compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: install demo lint test stubs fuzz clean

@@ -67,6 +67,8 @@ class _OrderedRun(Generic[Item, Result]):
     def serve(self) -> None:
         while True:
             self.permits.get()
+            if self.stopped:  # the turn may be held by one that waits on its source
+                return
             try:
                 with self._turn:
                     if self.stopped:
