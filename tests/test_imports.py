@@ -1,0 +1,32 @@
+"""What starting up loads."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.matrices import write_matrix
+
+HEAVY = {"torch", "pandas", "matplotlib", "dask", "distributed", "pyarrow", "fsspec", "typer", "tqdm"}
+
+
+def loaded_by(program, folder):
+    program = f"import atexit, sys; atexit.register(lambda: print(*sys.modules)); {program}"
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=folder, check=True, capture_output=True, text=True
+    )
+    return set(done.stdout.splitlines()[-1].split())
+
+
+@pytest.mark.parametrize(
+    ("program", "allowed"),
+    [
+        ("import mmapmatrix", set()),
+        ("import mmapmatrix.regress", set()),
+        ("from mmapmatrix._cli import main; main(['info', 'x.npy'])", {"h5py"}),
+    ],
+)
+def test_nothing_heavy_is_loaded(tmp_path, program, allowed):
+    write_matrix(tmp_path / "x.npy", np.ones((3, 2), "float32"), ["a", "b"])
+    assert loaded_by(program, tmp_path) & {*HEAVY, "h5py"} == allowed
