@@ -87,13 +87,14 @@ def test_kills_at_random_moments(name, kills, run, tmp_path):
         outcomes["resumed"] += "going on after" in errors
         outcomes["started afresh"] += "starting afresh" in errors
         if status == KILLED:
-            outcomes.update(
-                ["kills", {None: "absent", old: "absent" if old is None else "old", new: "new"}[found]]
-            )
+            outcomes.update(["kills", "absent" if found is None else "new" if found == new else "old"])
         span *= 0.9 if found == new else 1.05  # follows the run's length, however busy the machine
         if found == new:
             outcomes["completed"] += 1
             old, new = new, 1 - new
+            if outcomes["completed"] % 4 == 0:
+                out.unlink()  # and a .meta stays, to be mistaken for the next one's
+                old = None
     print(name, dict(outcomes))
     assert run(*command(sources[new], out))[0] == 0
     assert contents(out) == tables[new]

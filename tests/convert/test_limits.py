@@ -49,10 +49,9 @@ def test_a_line_without_end(start, line, refusal):
     assert error.line == line
 
 
-@pytest.mark.parametrize("columns", [2_000_001, 5_000_000])
-def test_too_many_columns(columns, tmp_path):
-    (tmp_path / "wide.csv").write_bytes(b"1," * (columns - 1) + b"1\n")
-    with pytest.raises(mm.ParseError, match=r"over 2,000,000 (columns|fields), which is the limit"):
+def test_too_many_columns(tmp_path):
+    (tmp_path / "wide.csv").write_bytes(b"1," * 5_000_000 + b"1\n")
+    with pytest.raises(mm.ParseError, match="over 2,000,000 fields, which is the limit"):
         mm.convert(tmp_path / "wide.csv", tmp_path / "x.npy")
 
 

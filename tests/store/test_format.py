@@ -11,6 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from xxhash import xxh3_64_intdigest
 
 import mmapmatrix as mm
+from mmapmatrix.regress import LinearRegressor
+from mmapmatrix.torch import Loader, MatrixDataset, MLPRegressor
 from tests.matrices import write_matrix
 
 FIXTURES = Path(__file__).parent.parent / "fixtures" / "v1"
@@ -35,6 +37,45 @@ def test_version_1_is_read(name):
         assert_allclose(
             getattr(matrix.stats, measure), getattr(np, f"nan{measure}")(VALUES.astype(float), axis=0)
         )
+
+
+PREDICTIONS = {
+    "linear.model": [-1.3774834437086108, 4.119205298013246, 5.1655629139072845, 8.09271523178808],
+    "mlp.model": [-1.0459359261233931, 3.908558399057765, 5.423779516386902, 7.939411878777927],
+}
+
+
+def test_a_version_1_linear_model_is_read():
+    model = LinearRegressor.load(FIXTURES / "linear.model")
+    assert (model.alpha, model.n_samples_seen_) == (0.5, 4)
+    assert model.coef_names_ == ("size", "city=Oslo", "city=Zürich", "city=Lima")
+    assert_allclose(model.predict(FIXTURES / "text.npy"), PREDICTIONS["linear.model"], rtol=1e-12)
+
+
+def test_a_version_1_mlp_is_read():
+    model = MLPRegressor.load(FIXTURES / "mlp.model")
+    assert (model.hidden_layer_sizes, model.n_iter_, model.feature_names_in_) == ((4,), 40, ("size", "city"))
+    assert_allclose(model.predict(FIXTURES / "text.npy"), PREDICTIONS["mlp.model"], rtol=1e-12)
+
+
+def test_a_model_can_be_applied_from_the_specification():
+    with np.load(FIXTURES / "linear.model") as linear, np.load(FIXTURES / "mlp.model") as mlp:
+        inputs = np.column_stack([VALUES[:, 0], np.eye(3)[VALUES[:, 1].astype(int)]])
+        inputs = np.where(np.isnan(inputs), linear["means"][:4], inputs)
+        assert_allclose(inputs @ linear["coef"][0] + linear["intercept"], PREDICTIONS["linear.model"])
+        means, scales = mlp["means"], mlp["scales"]
+        hidden = np.maximum((inputs - means[:4]) / scales[:4] @ mlp["coef_0"] + mlp["intercept_0"], 0)
+        outputs = (hidden @ mlp["coef_1"] + mlp["intercept_1"]) * scales[4:] + means[4:]
+        assert_allclose(outputs[:, 0], PREDICTIONS["mlp.model"])
+
+
+def test_a_version_1_loader_state_is_read():
+    """Saved after two steps of two ranks and one of a single rank, which served the other 16 rows."""
+    train, _ = mm.open(FIXTURES / "rows.npy").split(0.8, 0.2, seed=1)
+    loader = Loader(MatrixDataset(train), 4, shuffle=True)
+    loader.load_state_dict(json.loads((FIXTURES / "loader.json").read_text()))
+    assert loader.epoch == 2
+    assert [batch[:, 0].tolist() for batch in loader] == [[10, 9, 19, 28], [27, 17, 3, 18]]
 
 
 @pytest.mark.parametrize("name", ["x.npy", "x.h5"])
