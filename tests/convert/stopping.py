@@ -41,6 +41,7 @@ def write_table(path, rows=range(ROWS), labels="text", seed=0):
     ]
     text = "".join([f"id,x{seed},y,city\n", *lines]).encode()
     path.write_bytes(gzip.compress(text) if path.suffix == ".gz" else text)
+    os.utime(path, (0, 0))  # so that a change shows, however coarse the file system's clock
     return path
 
 

@@ -120,8 +120,6 @@ CHANGES = {
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_source_that_changes_is_an_error(change, source, out):
-    os.utime(source, (0, 0))  # the clock of a file system is coarse
-
     def rewrite():
         text = CHANGES[change](source.read_bytes())
         with source.open("r+b") as file:

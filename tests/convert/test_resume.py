@@ -153,6 +153,7 @@ def binary_source(request, source, monkeypatch):
         else:
             frame = pytest.importorskip("pandas").read_csv(source, index_col="id", dtype={"y": float})
             frame.assign(x0=frame["x0"] * factor).to_parquet(path, row_group_size=100)
+        os.utime(path, (factor, factor))
         return path
 
     return write
