@@ -8,43 +8,22 @@
 #include <algorithm>
 #include <limits>
 
-#include "dialect.hpp"
+#include "digits_avx2.hpp"
 #include "element.hpp"
 
 namespace mm {
 namespace {
 
-// A cell's first 15 digits, filled up with zeros, make an integer W that a double holds exactly.
-// The cell is W times a power of ten, plus less than one such power where more digits follow.
-constexpr int kept_digits = 15;
-constexpr unsigned longest_cell = 31;
-constexpr int lowest_power = -52, highest_power = 24;
-
-// An index into the tables of factors. The entries of index 0 are NaN, which no check accepts.
-constexpr size_t factor_index(int power, bool is_cut, bool negative) {
-    return size_t(power - lowest_power + 1) * 4 + is_cut * 2 + negative;
-}
-
+// For each scale code. Those of code 0 are NaN, which no check accepts.
 struct Tables {
-    static constexpr size_t factor_count = factor_index(highest_power + 1, false, false);
+    static constexpr size_t code_count = scale_code(highest_power + 1, false, false);
 
-    // By the place of the point and the length of the mantissa: moves the digits into bytes 1 to 15.
-    alignas(64) int8_t shuffles[longest_cell + 1][longest_cell + 1][16];
     // The power of ten with the cell's sign, and the most that the cut digits can add.
-    alignas(64) double bounds[factor_count][2];
+    alignas(64) double bounds[code_count][2];
     // An exact multiplier and an exact divisor, one of them 1, where there are such and nothing is cut.
-    alignas(64) double ratios[factor_count][2];
+    alignas(64) double ratios[code_count][2];
 
     Tables() {
-        for (int point = 0; point <= int(longest_cell); ++point) {
-            for (int length = 0; length <= int(longest_cell); ++length) {
-                shuffles[point][length][0] = -1;
-                for (int digit = 0; digit < kept_digits; ++digit) {
-                    const int from = digit + (digit >= point);
-                    shuffles[point][length][digit + 1] = int8_t(from < length ? from : -1);
-                }
-            }
-        }
         bounds[0][0] = ratios[0][0] = NAN;
         bounds[0][1] = ratios[0][1] = 1;
         for (int power = lowest_power; power <= highest_power; ++power) {
@@ -53,7 +32,7 @@ struct Tables {
             for (int flags = 0; flags < 4; ++flags) {
                 const bool is_cut = flags & 2;
                 const double sign = flags & 1 ? -1 : 1;
-                const size_t at = factor_index(power, is_cut, flags & 1);
+                const size_t at = scale_code(power, is_cut, flags & 1);
                 bounds[at][0] = sign * double(power < 0 ? 1 / size : size);
                 bounds[at][1] = is_cut ? bounds[at][0] : sign * 0;
                 ratios[at][0] = is_cut || std::abs(power) > 22 ? NAN : sign * double(power < 0 ? 1 : size);
@@ -64,71 +43,15 @@ struct Tables {
 };
 const Tables tables;
 
-struct Digits {
-    __m128i bytes;
-    size_t factors;
-};
-
-// The exponent that stands between `at` and `end`, or one that is out of every range.
-MM_AVX2 MM_INLINE int read_exponent(const char* cell, unsigned at, unsigned end, uint32_t non_digits) {
-    const char sign = cell[at + 1];
-    const unsigned first = at + 1 + (sign == '-' || sign == '+'), count = end - first;
-    if ((cell[at] | 0x21) != 'e' || count - 1 > 2 || _tzcnt_u32(non_digits >> first) != count) return 1000;
-    uint32_t digits;
-    std::memcpy(&digits, cell + first, 4);
-    digits = (digits & 0x0f0f0f0f) << (32 - 8 * count);
-    const int size = int((digits >> 8 & 255) * 100 + (digits >> 16 & 255) * 10 + (digits >> 24));
-    const int flip = -int(sign == '-');
-    return (size ^ flip) - flip;
-}
-
-MM_AVX2 MM_INLINE Digits read_digits(const char* text, uint32_t begin, uint32_t end, char decimal) {
-    const bool negative = text[begin] == '-';
-    const char* cell = text + begin + negative;
-    const unsigned length = end - begin - negative;
-    const Digits unfit{_mm_setzero_si128(), 0};
-    if (__builtin_expect(length - 1 >= longest_cell, 0)) return unfit;
-
-    const __m256i values = _mm256_xor_si256(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(cell)),
-                                            _mm256_set1_epi8('0'));
-    const uint32_t non_digits = _mm256_movemask_epi8(_mm256_adds_epu8(values, _mm256_set1_epi8(128 - 10)));
-    const unsigned point = _tzcnt_u32(non_digits);
-    const unsigned has_point = (cell[point] == decimal) & (point < length);
-    const unsigned mantissa = _tzcnt_u32(non_digits & (non_digits - has_point));
-    const unsigned digits = mantissa - has_point;
-    int power = int(point) - kept_digits;
-    if (mantissa != length) {
-        power += read_exponent(cell, mantissa, length, non_digits);
-        if (power < lowest_power || power > highest_power) return unfit;
-    }
-    if (__builtin_expect(digits == 0, 0)) return unfit;
-    const __m128i shuffle = _mm_load_si128(reinterpret_cast<const __m128i*>(tables.shuffles[point][mantissa]));
-    return {_mm_shuffle_epi8(_mm256_castsi256_si128(values), shuffle),
-            factor_index(power, digits > kept_digits, negative)};
-}
-
-MM_AVX2 MM_INLINE __m256i groups_of_four(__m256i digits) {
-    return _mm256_madd_epi16(_mm256_maddubs_epi16(digits, _mm256_set1_epi16(0x010a)), _mm256_set1_epi32(0x00010064));
-}
-
-MM_AVX2 MM_INLINE __m256d integers_of(const Digits (&cells)[4]) {
-    const __m256i even = groups_of_four(_mm256_set_m128i(cells[2].bytes, cells[0].bytes));
-    const __m256i odd = groups_of_four(_mm256_set_m128i(cells[3].bytes, cells[1].bytes));
-    const __m256i eights = _mm256_madd_epi16(_mm256_packus_epi32(even, odd), _mm256_set1_epi32(0x00012710));
-    const __m256i whole = _mm256_add_epi64(_mm256_mul_epu32(eights, _mm256_set1_epi64x(100000000)),
-                                           _mm256_srli_epi64(eights, 32));
-    const __m256d magic = _mm256_set1_pd(0x1p52);  // an integer below it fits in its mantissa as it is
-    return _mm256_or_pd(_mm256_castsi256_pd(whole), magic) - magic;
-}
-
 // Stores four results, and gives a bit for each that is right.
 template <class T>
-MM_AVX2 MM_INLINE unsigned finish_four(const Digits (&cells)[4], T* out) {
+MM_AVX2 MM_INLINE unsigned finish_four(const Digits& digits, size_t at, T* out) {
+    const uint64_t* codes = digits.scale_codes + at;
     constexpr bool is_narrow_float = is_float<T> && sizeof(T) < 8;
     const auto* table = is_narrow_float ? tables.bounds : tables.ratios;
-    const __m256d even = _mm256_loadu2_m128d(table[cells[2].factors], table[cells[0].factors]);
-    const __m256d odd = _mm256_loadu2_m128d(table[cells[3].factors], table[cells[1].factors]);
-    const __m256d product = integers_of(cells) * _mm256_unpacklo_pd(even, odd);
+    const __m256d even = _mm256_loadu2_m128d(table[codes[2]], table[codes[0]]);
+    const __m256d odd = _mm256_loadu2_m128d(table[codes[3]], table[codes[1]]);
+    const __m256d product = _mm256_load_pd(digits.integers + at) * _mm256_unpacklo_pd(even, odd);
     const __m256d second = _mm256_unpackhi_pd(even, odd);
 
     if constexpr (is_narrow_float) {
@@ -193,41 +116,36 @@ MM_AVX2 MM_INLINE bool parse_eight_small(const char* text, const uint32_t* begin
     return true;
 }
 
-}  // namespace
-
 template <class T>
-MM_AVX2 static size_t parse_cells(const char* text, const uint32_t* begins, const uint32_t* ends, size_t count,
-                                  char decimal, T* out, uint32_t* left) {
+MM_AVX2 size_t parse_cells(const char* text, const uint32_t* begins, const uint32_t* ends, size_t count, char decimal,
+                           T* out, uint32_t* left) {
     uint32_t* const first_left = left;
+    auto leave = [&](unsigned wrong, size_t at) {
+        for (; __builtin_expect(wrong, 0); wrong &= wrong - 1) *left++ = uint32_t(at + __builtin_ctz(wrong));
+    };
     const bool is_terse = ends[count - 1] - begins[0] < 5 * count;
-    size_t at = 0;
-    while (at + 4 <= count) {
-        if (is_terse) {
-            while (at + 8 <= count && parse_eight_small(text, begins + at, ends + at, out + at)) at += 8;
-            if (at + 4 > count) break;
+    Digits digits;
+    for (size_t first = 0, size; first < count; first += size) {
+        while (is_terse && first + 8 <= count && parse_eight_small(text, begins + first, ends + first, out + first)) {
+            first += 8;
         }
-        const Digits cells[4] = {
-            read_digits(text, begins[at], ends[at], decimal), read_digits(text, begins[at + 1], ends[at + 1], decimal),
-            read_digits(text, begins[at + 2], ends[at + 2], decimal), read_digits(text, begins[at + 3], ends[at + 3], decimal)};
-        for (unsigned wrong = finish_four(cells, out + at) ^ 15; __builtin_expect(wrong, 0); wrong &= wrong - 1) {
-            *left++ = uint32_t(at + _tzcnt_u32(wrong));
-        }
-        at += 4;
-    }
-    if (at < count) {
-        Digits cells[4] = {};
-        cells[0] = read_digits(text, begins[at], ends[at], decimal);
-        if (at + 1 < count) cells[1] = read_digits(text, begins[at + 1], ends[at + 1], decimal);
-        if (at + 2 < count) cells[2] = read_digits(text, begins[at + 2], ends[at + 2], decimal);
-        T last[4];
-        const unsigned right = finish_four(cells, last);
-        for (size_t lane = 0; lane < 3 && at + lane < count; ++lane) {
-            out[at + lane] = last[lane];
-            if (!(right >> lane & 1)) *left++ = uint32_t(at + lane);
+        size = std::min(count - first, is_terse ? 16 : Digits::capacity);
+        if (!size) break;
+        read_digits_avx2(text, begins + first, ends + first, size, decimal, digits);
+        size_t at = 0;
+        for (; at + 4 <= size; at += 4) leave(finish_four(digits, at, out + first + at) ^ 15, first + at);
+        if (at < size) {
+            T last[4];
+            leave(~finish_four(digits, at, last) & ((1u << (size - at)) - 1), first + at);
+            for (size_t lane = 0; lane < 3; ++lane) {
+                if (at + lane < size) out[first + at + lane] = last[lane];
+            }
         }
     }
     return left - first_left;
 }
+
+}  // namespace
 
 template <class T>
 size_t parse_cells_avx2(const char* text, const uint32_t* begins, const uint32_t* ends, size_t count, char decimal,

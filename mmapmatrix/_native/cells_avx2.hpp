@@ -7,7 +7,7 @@
 namespace mm {
 
 // Converts `count` cells. Those that it cannot prove right are left to parse_cell: their places go
-// into `left`, and their number is returned. Each cell is followed by a character that is no digit.
+// into `left`, and their number is returned.
 template <class T>
 size_t parse_cells_avx2(const char* text, const uint32_t* begins, const uint32_t* ends, size_t count, char decimal,
                         T* out, uint32_t* left);

@@ -140,10 +140,11 @@ size_t Records::skip_quoted(size_t opening) {
 }
 
 void Records::tidy() {
+    auto is_padding = [&](char c) { return c <= ' ' && dialect_.is_padding(c); };  // most take one comparison
     for (size_t at = 0, count = fields.slot(fields.count); at < count; ++at) {
         uint32_t begin = fields.begins[at], end = fields.ends[at];
-        while (begin < end && dialect_.is_padding(text[begin])) ++begin;
-        while (begin < end && dialect_.is_padding(text[end - 1])) --end;
+        while (begin < end && is_padding(text[begin])) ++begin;
+        while (begin < end && is_padding(text[end - 1])) --end;
         if (end - begin >= 2 && text[begin] == dialect_.quote && text[end - 1] == dialect_.quote) ++begin, --end;
         fields.begins[at] = begin, fields.ends[at] = end;
     }

@@ -84,7 +84,9 @@ MM_AVX2 size_t scan_separators_avx2(const char* text, size_t at, const Dialect& 
         if (~(step.above(special) | separators)) {
             stops = step.stops(dialect);
             const uint64_t before_stop = ~stops & (stops - 1);
-            fields.is_untidy |= ((step.equal(' ') | step.equal('\t')) & ~separators & before_stop) != 0;
+            // A space inside a field is no padding. What lies beyond the step is not known.
+            const uint64_t edges = separators << 1 | (separators | stops) >> 1 | 1 | uint64_t{1} << 63;
+            fields.is_untidy |= ((step.equal(' ') | step.equal('\t')) & ~separators & edges & before_stop) != 0;
             separators &= before_stop;
         }
         count += write_positions(separators, at, ends + std::min(count, capacity));

@@ -1,7 +1,7 @@
 # Run through `make fuzz`, from the root. It needs clang and its runtime: apt install clang libclang-rt-dev.
 # An input that fails is written to build/fuzz/; give its path to build/fuzz/fuzzer to see it fail again.
 OUT := build/fuzz
-KERNELS := cell cells_avx2 fields fields_avx2 labels parser survey
+KERNELS := cell cells_avx2 digits_avx2 fields fields_avx2 labels parser survey
 OBJECTS := $(patsubst %,$(OUT)/%.o,$(KERNELS) $(basename $(notdir $(wildcard tests/fuzz/*.cpp))))
 FLAGS := -std=c++17 -O1 -g -Wall -Wextra -ffp-contract=off -D_GLIBCXX_ASSERTIONS -Immapmatrix/_native \
 	-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all

@@ -1,0 +1,153 @@
+// Four cells at a time, each in a 64-bit lane, with no branch that depends on a single cell.
+#include "digits_avx2.hpp"
+
+#if MM_HAS_AVX2
+#include <algorithm>
+#include <cstring>
+
+namespace mm {
+namespace {
+
+// A lane holds eight characters with the first in its lowest byte, a mask of such bytes, or a count.
+using Lanes = uint64_t __attribute__((vector_size(32)));
+using Counts = int64_t __attribute__((vector_size(32)));
+
+// Each spelling takes in those before it, and costs more.
+enum class Spelling { Short, Long, WithExponent };
+constexpr int longest_short = 16, longest_mantissa = 32;
+
+constexpr uint64_t in_every_byte(char c) { return 0x0101010101010101 * uint8_t(c); }
+
+MM_AVX2 MM_INLINE Lanes bytes_equal(Lanes text, char c) {
+    return Lanes(_mm256_cmpeq_epi8(__m256i(text), _mm256_set1_epi8(c)));
+}
+MM_AVX2 MM_INLINE Lanes digit_values(Lanes text) { return text ^ in_every_byte('0'); }
+MM_AVX2 MM_INLINE Lanes above_nine(Lanes values) { return Lanes(_mm256_subs_epu8(__m256i(values), _mm256_set1_epi8(9))); }
+MM_AVX2 MM_INLINE Counts sum_of_bytes(Lanes bytes) { return Counts(_mm256_sad_epu8(__m256i(bytes), __m256i{})); }
+MM_AVX2 MM_INLINE bool any(Lanes bits) { return !_mm256_testz_si256(__m256i(bits), __m256i(bits)); }
+MM_AVX2 MM_INLINE Lanes pick(Lanes mask, Lanes chosen, Lanes other) {
+    return Lanes(_mm256_blendv_epi8(__m256i(other), __m256i(chosen), __m256i(mask)));
+}
+
+// The bytes of a cell's `word`-th eight that lie past its `length`, which is below 8,192.
+MM_AVX2 MM_INLINE Lanes past(Counts length, int word) {
+    const __m256i bits = _mm256_subs_epu16(__m256i(length << 3), _mm256_set1_epi64x(64 * word));
+    return Lanes(_mm256_sllv_epi64(_mm256_set1_epi8(-1), bits));
+}
+
+struct Sixteen {
+    Lanes first, second;
+};
+
+MM_AVX2 MM_INLINE Sixteen load_sixteen(const char* text, const uint32_t* begins) {
+    auto at = [&](int cell) { return reinterpret_cast<const __m128i*>(text + begins[cell]); };
+    const __m256i even = _mm256_loadu2_m128i(at(2), at(0)), odd = _mm256_loadu2_m128i(at(3), at(1));
+    return {Lanes(_mm256_unpacklo_epi64(even, odd)), Lanes(_mm256_unpackhi_epi64(even, odd))};
+}
+
+struct Exponent {
+    Counts value, length;
+    Lanes faults;
+};
+
+// Where one of a cell's last five characters is e, E, d or D. No cell ends in the text's first seven bytes.
+MM_AVX2 MM_INLINE Exponent read_exponents(const char* text, const uint32_t* ends, Counts length) {
+    const Lanes last = load_sixteen(text - 8, ends).first;
+    const __m256i spare_bits = _mm256_subs_epu16(_mm256_set1_epi64x(64), __m256i(length << 3));
+    const Lanes near_end = Lanes(_mm256_sllv_epi64(_mm256_set1_epi8(-1), spare_bits)) & (~uint64_t{0} << 24);
+    const Lanes letters = bytes_equal(last | in_every_byte(0x21), 'e') & near_end;
+    const Lanes from_letter = letters | -letters, after_letter = from_letter << 8;
+    const Lanes sign_place = after_letter ^ after_letter << 8;
+    const Lanes minus = bytes_equal(last, '-') & sign_place;
+    const Lanes digit_places = after_letter ^ minus ^ (bytes_equal(last, '+') & sign_place);
+    const Lanes digits = digit_values(last) & digit_places;
+    const Counts size = Counts(Lanes(groups_of_four(__m256i(digits))) >> 32), is_up = minus == 0;
+    return {is_up - (size ^ is_up), sum_of_bytes(from_letter & in_every_byte(1)),
+            above_nine(digits) | (Lanes(digit_places == 0) & letters)};
+}
+
+MM_AVX2 MM_INLINE __m256d integers_of(Lanes first, Lanes second) {
+    const __m256i fours = _mm256_packus_epi32(groups_of_four(__m256i(first)), groups_of_four(__m256i(second)));
+    const __m256i eights = _mm256_shuffle_epi32(_mm256_madd_epi16(fours, _mm256_set1_epi32(0x00012710)), 0xd8);
+    const Lanes whole = Lanes(_mm256_mul_epu32(eights, _mm256_set1_epi64x(100000000))) + (Lanes(eights) >> 32);
+    const __m256d magic = _mm256_set1_pd(0x1p52);  // an integer below it fits in its mantissa as it is
+    return _mm256_or_pd(__m256d(whole), magic) - magic;
+}
+
+// Gives false, and stores nothing, where the next spelling may read more of these cells.
+template <Spelling spelling>
+MM_AVX2 MM_INLINE bool read_four(const char* text, const uint32_t* begins, const uint32_t* ends, char decimal,
+                                 double* integers, uint64_t* scale_codes) {
+    const __m128i lengths = _mm_sub_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(ends)),
+                                          _mm_loadu_si128(reinterpret_cast<const __m128i*>(begins)));
+    Counts length = Counts(_mm256_cvtepu32_epi64(_mm_min_epu32(lengths, _mm_set1_epi32(255))));
+    Counts power = Counts{} - kept_digits;
+    Lanes faults{};
+    if constexpr (spelling == Spelling::Short) {
+        if (any(Lanes(length > longest_short))) return false;
+    }
+    if constexpr (spelling == Spelling::WithExponent) {
+        if (ends[0] >= 8) {
+            const Exponent exponent = read_exponents(text, ends, length);
+            power += exponent.value, length -= exponent.length, faults = exponent.faults;
+        }
+    }
+    if constexpr (spelling != Spelling::Short) {
+        const auto [third, fourth] = load_sixteen(text + 16, begins);
+        faults |= above_nine(digit_values(third) & ~past(length, 2)) |
+                  above_nine(digit_values(fourth) & ~past(length, 3)) | Lanes(length > longest_mantissa);
+    }
+
+    // A sign becomes a leading zero. The digits before the point, or before the end, move up onto it.
+    const auto [first, second] = load_sixteen(text, begins);
+    const Counts negative = (first & 255) == '-', has_sign = negative | ((first & 255) == '+');
+    const Lanes past_first = past(length, 0), past_second = past(length, 1);
+    const Lanes points_first = bytes_equal(first, decimal) | past_first;
+    const Lanes points_second = bytes_equal(second, decimal) | past_second;
+    const Lanes before_first = ~points_first & (points_first - 1);
+    const Lanes before_second = ~points_second & (points_second + Lanes(points_first == 0));
+    Lanes high = digit_values(first) & ~(past_first | Lanes(has_sign) >> 56), low = digit_values(second) & ~past_second;
+    low = pick(before_second << 8 | before_first >> 56, low << 8 | high >> 56, low);
+    high = pick(before_first << 8 | 255, high << 8, high);
+    faults |= above_nine(Lanes(_mm256_max_epu8(__m256i(high), __m256i(low))));
+    if (spelling != Spelling::WithExponent && any(faults)) return false;
+
+    const Counts point = sum_of_bytes((before_first & in_every_byte(1)) + (before_second & in_every_byte(1)));
+    const Counts has_point = length > point;
+    power += point;
+    Counts is_read = (length + has_sign + has_point > 0) & ~(point > kept_digits);
+    if constexpr (spelling == Spelling::WithExponent) {
+        is_read &= (faults == 0) & (power > lowest_power - 1) & (power < highest_power + 1);
+    }
+    Counts codes = power * 4 + int64_t(scale_code(0, false, false)) - negative;
+    if constexpr (spelling != Spelling::Short) codes += (length > longest_short) & 2;
+    _mm256_store_pd(integers, integers_of(high, low));
+    _mm256_store_si256(reinterpret_cast<__m256i*>(scale_codes), __m256i(codes & is_read));
+    return true;
+}
+
+// Reads from `at` for as long as the spelling will do, and says where it stopped.
+template <Spelling spelling>
+MM_AVX2 size_t read_from(size_t at, const char* text, const uint32_t* begins, const uint32_t* ends, size_t count,
+                         char decimal, Digits& out) {
+    for (; at + 4 <= count; at += 4) {
+        if (!read_four<spelling>(text, begins + at, ends + at, decimal, out.integers + at, out.scale_codes + at)) return at;
+    }
+    if (at >= count) return at;
+    const size_t second = std::min(at + 1, count - 1), last = count - 1;
+    const uint32_t last_begins[4] = {begins[at], begins[second], begins[last], begins[last]};
+    const uint32_t last_ends[4] = {ends[at], ends[second], ends[last], ends[last]};
+    return read_four<spelling>(text, last_begins, last_ends, decimal, out.integers + at, out.scale_codes + at) ? count : at;
+}
+
+}  // namespace
+
+void read_digits_avx2(const char* text, const uint32_t* begins, const uint32_t* ends, size_t count, char decimal,
+                      Digits& out) {
+    size_t at = read_from<Spelling::Short>(0, text, begins, ends, count, decimal, out);
+    if (at < count) at = read_from<Spelling::Long>(at, text, begins, ends, count, decimal, out);
+    if (at < count) read_from<Spelling::WithExponent>(at, text, begins, ends, count, decimal, out);
+}
+
+}  // namespace mm
+#endif
