@@ -4,19 +4,36 @@ import difflib
 import inspect
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from mmapmatrix.errors import MatrixWarning
 
 _PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+_withheld: ContextVar[list[str] | None] = ContextVar("withheld", default=None)
 
 
 def notify(message: str) -> None:
     """Give a notice, attributed to the first caller outside this package."""
+    if (withheld := _withheld.get()) is not None:
+        withheld.append(printable(message))
+        return
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         frame, level = frame.f_back, level + 1
     warnings.warn(printable(message), MatrixWarning, stacklevel=level)
+
+
+@contextmanager
+def withholding_notices() -> Iterator[list[str]]:
+    """This thread's notices go into the list meanwhile. `warnings` could do that only for a whole process."""
+    notices: list[str] = []
+    token = _withheld.set(notices)
+    try:
+        yield notices
+    finally:
+        _withheld.reset(token)
 
 
 def printable(text: str) -> str:

@@ -42,7 +42,9 @@ def command(
             help="The file to write: .npy, .h5 or .csv. With --scheduler, a folder.",
         ),
     ],
-    dtype: Annotated[str, Option(help="float16/32/64, int8 to int64, or uint8 to uint64.")] = "float32",
+    dtype: Annotated[
+        str | None, _text("float32 by default; float16/64, int8 to int64, uint8 to uint64.", "TYPE")
+    ] = None,
     like: Annotated[str | None, _text("Take the columns, order and codes of this matrix.", "MATRIX")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace OUT if it exists.")] = False,
     compression: Annotated[str | None, _text("For HDF5.", "gzip")] = None,
@@ -115,9 +117,12 @@ def _connect(scheduler: str | None) -> AbstractContextManager[Any]:
 
 def _function(name: str) -> Any:
     try:
-        return pkgutil.resolve_name(name)
+        function = pkgutil.resolve_name(name)
     except AttributeError as error:
         raise ValueError(f"--transform {name}: {error}") from None
+    if not callable(function):
+        raise ValueError(f"--transform {name} is no function; write MODULE:FUNCTION")
+    return function
 
 
 def _summary(matrix: Matrix, out: str, seconds: float) -> str:

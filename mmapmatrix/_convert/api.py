@@ -3,7 +3,7 @@
 import operator
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.typing import DTypeLike
 
@@ -11,18 +11,15 @@ from mmapmatrix._convert.job import Job, Transform
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import open as open_matrix
 from mmapmatrix._sources import PathName, Source, is_url
-from mmapmatrix._store.writer import storable_dtype, storable_names
+from mmapmatrix._store.writer import HDF5_SUFFIXES, NPY_SUFFIX, storable_dtype, storable_names
 from mmapmatrix._threads import usable_cores
-
-if TYPE_CHECKING:
-    from mmapmatrix._convert.pipeline import Written
 
 
 def convert(
     source: Matrix | Source,
     out: PathName,
     *,
-    dtype: DTypeLike = "float32",
+    dtype: DTypeLike | None = None,
     like: Matrix | PathName | None = None,
     overwrite: bool = False,
     compression: str | None = None,
@@ -40,8 +37,8 @@ def convert(
     or HDF5. "-" is standard input. The suffix of `out` picks `.npy`, `.h5` or `.csv`. It appears whole
     or not at all.
 
-    - `dtype`: the output's, whatever the source has. Each value is correctly rounded to it, and one that
-      does not fit is an error.
+    - `dtype`: the output's. Each value is correctly rounded to it, and one that does not fit is an error.
+      By default float32, with a notice if the source has float64; a matrix written to `.csv` keeps its own.
     - `like`: a matrix whose columns, order and category codes this one is to have.
     - `compression`: "gzip", for HDF5.
     - `threads`: by default, every core that the process may use.
@@ -67,13 +64,18 @@ def convert(
             f"{os.fspath(out)} is a folder, and only a cluster writes one; "
             "name a .npy, .h5 or .csv file, or pass client (--scheduler)"
         )
+    if client is None and not os.fspath(out).lower().endswith((NPY_SUFFIX, *HDF5_SUFFIXES, ".csv")):
+        raise ValueError(
+            f"the output's name picks its format, so it ends in .npy, .h5, .hdf5 or .csv: {os.fspath(out)} does not"
+        )
     if threads is not None and operator.index(threads) < 1:
         raise ValueError(f"threads is at least 1, not {threads}")
     if transform is not None and not callable(transform):
         raise TypeError("transform is a function from an array of rows to an array of rows")
     job = Job(
         out=os.path.expanduser(out),
-        dtype=storable_dtype(dtype),
+        dtype=storable_dtype("float32" if dtype is None else dtype),
+        is_default_dtype=dtype is None,
         overwrite=overwrite,
         compression=compression,
         threads=threads or usable_cores(),
@@ -88,23 +90,8 @@ def convert(
 
         return cluster.run(client, sources, job, threads)
     written = pipeline.run(lambda: sources.open_feed(job), job)
-    return _open_csv(job, written) if pipeline.is_csv(job.out) else open_matrix(job.out)
+    if pipeline.is_csv(job.out):
+        from mmapmatrix._convert.csv_result import open_written_csv
 
-
-def _open_csv(job: Job, written: "Written") -> Matrix:
-    """Without a second pass until its rows are wanted, and with nothing left to detect."""
-    from mmapmatrix._store.csv import open_text_later
-    from mmapmatrix._text.options import ReadOptions
-
-    names, categories = written.metadata.columns or (), written.metadata.categories
-    options = ReadOptions(
-        sep=",",
-        header=0,
-        index_col=0 if written.has_labels else None,
-        skiprows=(),
-        decimal=".",
-        quotechar='"',
-        comment=None,
-        categorical=tuple(at for at, name in enumerate(names, written.has_labels) if name in categories),
-    )
-    return Matrix(open_text_later(job.out, options, job.dtype, (written.rows, len(names))))
+        return open_written_csv(job.out, written)
+    return open_matrix(job.out)

@@ -1,5 +1,6 @@
 """An Arrow column as numbers, categories or row labels."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,11 @@ def is_number(kind: Any) -> bool:
     return any(test(_value_type(kind)) for test in tests)
 
 
+def is_double(kind: Any) -> bool:
+    kind = _value_type(kind)
+    return bool(types.is_float64(kind) or (types.is_decimal(kind) and kind.scale > 0 and kind.precision > 6))
+
+
 def label_dtype(kind: Any) -> np.dtype[Any] | None:
     """What labels of this type are stored as, if they can be."""
     kind = _value_type(kind)
@@ -41,12 +47,13 @@ def numbers(array: Any, dtype: np.dtype[Any], column: int) -> tuple[NDArray[Any]
             column,
         )
     try:
-        values, rounded = cast_rows(_plain(array, dtype, is_null).reshape(-1, 1), dtype)
+        plain = _plain(array, dtype, is_null)
+        values, rounded = cast_rows(plain.reshape(-1, 1), dtype)
     except Unfit as unfit:
         raise Unfit(str(unfit), unfit.row, column) from None
-    return values[:, 0] if is_null is None else np.where(is_null, dtype.type("nan"), values[:, 0]), bool(
-        rounded
-    )
+    filled = values[:, 0] if is_null is None else np.where(is_null, dtype.type("nan"), values[:, 0])
+    is_beyond_int64 = types.is_decimal(array.type) and array.type.scale <= 0 and plain.dtype.kind == "f"
+    return filled, bool(rounded) or is_beyond_int64
 
 
 def words(array: Any) -> Words:
@@ -99,7 +106,10 @@ def _plain(array: Any, dtype: np.dtype[Any], is_null: NDArray[np.bool_] | None =
 
 
 def _from_decimal(array: Any, dtype: np.dtype[Any]) -> Any:
-    if dtype.kind == "f" and (array.type.scale > 0 or array.type.precision > 18):
+    if dtype.kind == "f":
+        if array.type.scale <= 0:
+            with suppress(pa.ArrowInvalid):
+                return array.cast(pa.int64())
         # Through text, as Arrow's own cast is not correctly rounded. 38 digits fit float32.
         is_single = dtype == np.float32 and array.type.precision <= 38
         return array.cast(pa.string()).cast(pa.float32() if is_single else pa.float64())

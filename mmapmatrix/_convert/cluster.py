@@ -17,6 +17,7 @@ from mmapmatrix._convert.kinds import Kind
 from mmapmatrix._convert.matrix_feed import MatrixFeed, plan_matrix
 from mmapmatrix._convert.parts_folder import PartsFolder
 from mmapmatrix._convert.pipeline import UnfitCell
+from mmapmatrix._convert.plan import note_lost_digits
 from mmapmatrix._convert.tasks import Part, Task, open_again, write_part
 from mmapmatrix._convert.text_feed import TextFeed
 from mmapmatrix._extras import require
@@ -98,12 +99,14 @@ class _Shares:
             from mmapmatrix._convert.parquet_feed import ParquetFeed, plan_parquet
 
             layout = plan_parquet(paths, options, like)
+            note_lost_digits(layout.plan, self._job)
             self._refuse_open_codes(list(layout.plan.categories))
             self.openers = [partial(ParquetFeed, [path], options, dtype, layout) for path in paths]
 
     def matrix(self, matrix: Matrix, slots: int) -> None:
         sources, store = self._sources, matrix._store
         plan = plan_matrix(matrix, sources.options, sources.like)
+        note_lost_digits(plan, self._job)
         self._refuse_open_codes([name for name in plan.categories if name not in matrix.categories])
         if isinstance(store, ConcatStore) and matrix._has_all_rows and _stand_alone(store):
             shards = [Matrix(part, None, matrix._columns) for part in store.parts]
@@ -170,15 +173,20 @@ def _reconciled(
     def write_again(again: Mapping[int, Task]) -> None:
         chosen.update(zip(again, gather(list(again.values())), strict=True))
 
-    # One machine reads labels as integers or times only if all can be. An empty label is neither.
-    narrowers = {at: part.narrowers for at, part in chosen.items() if part.narrowers is not None}
-    if (
-        narrowers
-        and not frozenset.intersection(*narrowers.values())
-        and any(p.has_labels for p in chosen.values())
-    ):
-        narrowed = [at for at, some in narrowers.items() if some or not chosen[at].has_labels]
-        write_again({at: replace(tasks[at], keeps_text_labels=True) for at in narrowed})
+    # One machine reads labels as integers or times only if all can be. A part drops labels that are all empty.
+    kinds = {at: part.label_kinds for at, part in chosen.items() if part.label_kinds is not None}
+    has_labels = any(part.has_labels for part in chosen.values())
+    if has_labels and kinds:
+        if frozenset.intersection(*kinds.values()):
+            write_again(
+                {
+                    at: replace(tasks[at], labels="missing times")
+                    for at in kinds
+                    if chosen[at].has_empty_labels
+                }
+            )
+        else:
+            write_again({at: replace(tasks[at], labels="text") for at, some in kinds.items() if some})
 
     keeps_labels = all(part.has_labels for part in chosen.values())  # a transform may have dropped some
     copy = replace(tasks[0].job, transform=None, columns=None)

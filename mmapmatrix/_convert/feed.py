@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from mmapmatrix._store.labels import Labels
@@ -20,6 +21,8 @@ class CannotResume(Exception):
 class Feed(ABC):
     """Rows in order. `total` and `done` are in bytes of the source; a pipe has no total."""
 
+    dtype: np.dtype[Any]
+    """The output's."""
     total: int | None
     done: int = 0
     has_labels: bool

@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mmapmatrix._convert import plan
@@ -13,6 +13,7 @@ from mmapmatrix._convert.feed import Feed
 from mmapmatrix._convert.job import Job
 from mmapmatrix._convert.kinds import Kind, find_sources, refuse_output_among
 from mmapmatrix._convert.matrix_feed import MatrixFeed, plan_matrix
+from mmapmatrix._convert.pipeline import is_csv
 from mmapmatrix._convert.text_feed import TextFeed
 from mmapmatrix._extras import require
 from mmapmatrix._matrix.matrix import Matrix
@@ -71,12 +72,18 @@ class Sources:
         if self.kind is Kind.PARQUET:
             from mmapmatrix._convert.parquet_feed import ParquetFeed, plan_parquet
 
-            return ParquetFeed(
-                self.paths, self.options, job.dtype, plan_parquet(self.paths, self.options, self.like)
-            )
+            layout = plan_parquet(self.paths, self.options, self.like)
+            plan.note_lost_digits(layout.plan, job)
+            return ParquetFeed(self.paths, self.options, job.dtype, layout)
         # A map outlives its file's name, so not even a kill leaves the copies behind from here on.
         with self.mapped(os.path.dirname(os.path.abspath(job.out)), job.progress) as (matrix, identity):
             chosen = plan_matrix(matrix, self.options, self.like)
+            is_storable = matrix.dtype.kind in "iuf" and matrix.dtype.itemsize <= 8
+            if is_csv(job.out) and job.is_default_dtype and is_storable and not job.transform:
+                job = replace(
+                    job, dtype=matrix.dtype, is_default_dtype=False
+                )  # text has room for every digit
+            plan.note_lost_digits(chosen, job)
             return MatrixFeed(matrix, chosen, job.dtype, self.provenance, identity)
 
     @contextmanager

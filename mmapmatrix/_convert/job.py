@@ -16,6 +16,7 @@ class Job:
 
     out: str
     dtype: np.dtype[Any]
+    is_default_dtype: bool
     overwrite: bool
     compression: str | None
     threads: int

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Generator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -22,6 +22,7 @@ from mmapmatrix._store.mapping import FileIdentity
 from mmapmatrix._text.options import ReadOptions
 
 BATCH_BYTES = 1 << 20
+_UNMAP_EVERY_BYTES = 16 << 20
 _FEWEST_ROWS = 8  # a block's moments cost the same whatever its rows
 
 
@@ -30,7 +31,9 @@ def plan_matrix(matrix: Matrix, options: ReadOptions, like: Matrix | None) -> Pl
         raise ValueError(f"the source is {matrix.dtype}, and only real numbers can be converted")
     index = matrix.index
     name = None if index is None else index.name
-    offer = Offer(matrix._store.files[0].path, matrix.columns, matrix.categories, index is not None, name)
+    doubles = set(matrix.columns) if matrix.dtype.kind == "f" and matrix.dtype.itemsize > 4 else ()
+    where = matrix._store.files[0].path
+    offer = Offer(where, matrix.columns, matrix.categories, index is not None, name, doubles=doubles)
     return plan_columns(offer, options, like)
 
 
@@ -74,6 +77,21 @@ class MatrixFeed(PlannedFeed):
             "the choice of rows and columns": [len(self._matrix), asdict(self.plan)],
             "the size of a block": self._step,
         }
+
+    def batches(self, prepare: Prepare[Ready], threads: int) -> Generator[Ready, None, None]:
+        unmapped = self._rows
+        with closing(super().batches(prepare, threads)) as batches:
+            for ready in batches:
+                yield ready
+                if (self._rows - unmapped) * self._matrix._store.row_bytes >= _UNMAP_EVERY_BYTES:
+                    self._unmap(unmapped, self._rows)
+                    unmapped = self._rows
+
+    def _unmap(self, start: int, stop: int) -> None:
+        """Pages that were read count as the process's memory, for which Dask would stop a worker."""
+        if (table := self._matrix._store.mapped_rows) is not None:
+            rows = self._matrix._rows.take(np.linspace(start, stop - 1, 64).astype(np.int64))
+            table.release(np.array([[rows.min(), rows.max() + 1]]))
 
     def _needs_codes(self, name: str) -> bool:
         own, wanted = self._own.get(name), self.plan.categories.get(name)

@@ -55,9 +55,9 @@ def plan_parquet(paths: list[str], options: ReadOptions, like: Matrix | None) ->
         for name, kind in kinds.items()
         if name not in texts and not arrow_columns.is_number(kind)
     }
-    plan = plan_columns(
-        Offer(file.name, list(kinds), texts, has_labels, file.index_name, unusable), options, like
-    )
+    doubles = {name for name, kind in kinds.items() if arrow_columns.is_double(kind)}
+    offer = Offer(file.name, list(kinds), texts, has_labels, file.index_name, unusable, doubles)
+    plan = plan_columns(offer, options, like)
     if partitions := [name for name in _PARTITION.findall(file.name) if name not in file.types]:
         notify(f"{file.name}: left out {listed(partitions)}, which only the names of its folders hold")
 

@@ -38,6 +38,7 @@ class _Batch:
 @dataclass(frozen=True)
 class Written:
     rows: int
+    dtype: np.dtype[Any]
     metadata: Metadata
     has_labels: bool
 
@@ -61,11 +62,12 @@ def run(open_feed: Callable[[], Feed], job: Job) -> Written:
         if is_csv(job.out):
             if job.compression:
                 raise ValueError("a CSV is written without compression; write .h5 for that")
-            writer = CsvWriter(job.out, job.dtype, job.overwrite)
+            writer = CsvWriter(job.out, job.overwrite)
         else:
             writer = MatrixWriter(job.out, job.dtype, job.overwrite, job.compression, job.threads)
         stack.enter_context(writer)  # the output is claimed first, so that a refusal leaves a pipe unread
-        return _Pass(stack.enter_context(closing(open_feed())), writer, job).run()
+        feed = stack.enter_context(closing(open_feed()))
+        return _Pass(feed, writer, replace(job, dtype=feed.dtype)).run()
 
 
 def is_csv(out: str) -> bool:
@@ -115,7 +117,7 @@ class _Pass:
         metadata = self._without_spoilt_categories(_renamed(feed.metadata(), self._job, writer.width))
         has_labels = writer.has_labels if isinstance(writer, CsvWriter) else writer.labels.dtype is not None
         writer.finish(metadata)
-        return Written(writer.rows, metadata, has_labels)
+        return Written(writer.rows, self._job.dtype, metadata, has_labels)
 
     def _checkpoints(self, writer: MatrixWriter) -> Checkpoints:
         obstacle = None

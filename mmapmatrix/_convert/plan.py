@@ -1,8 +1,9 @@
 """What becomes of each column of a source that knows its own names and types."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from mmapmatrix._convert.job import Job
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._messages import counted, listed, notify, quoted
 from mmapmatrix._text.columns import position_of
@@ -24,6 +25,8 @@ class Offer:
     index_name: str | None
     unusable: Mapping[str, str] = field(default_factory=dict)
     """The columns that are neither numbers nor categories, with their types."""
+    doubles: Collection[str] = ()
+    """The columns whose fractions have more digits than float32."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Plan:
     """None where the labels, if any, are the source's own."""
     index_name: str | None
     left_out: tuple[str, ...]
+    doubles: tuple[str, ...]
 
 
 def plan_columns(offer: Offer, options: ReadOptions, like: Matrix | None) -> Plan:
@@ -115,4 +119,16 @@ def plan_columns(offer: Offer, options: ReadOptions, like: Matrix | None) -> Pla
         label=label,
         index_name=names[label] if label is not None else offer.index_name if has_labels else None,
         left_out=left_names,
+        doubles=tuple(
+            names[at] for at in places if names[at] in offer.doubles and names[at] not in categories
+        ),
     )
+
+
+def note_lost_digits(plan: Plan, job: Job) -> None:
+    """A copy is taken to be exact, so it says when the default dtype makes it less."""
+    if plan.doubles and job.is_default_dtype:
+        notify(
+            f"the values of {listed(plan.doubles)} are rounded to float32, which keeps about 7 digits; "
+            "pass dtype='float64' to keep them all, or dtype='float32' to accept that"
+        )

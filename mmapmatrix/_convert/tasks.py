@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +14,12 @@ from mmapmatrix._convert import pipeline
 from mmapmatrix._convert.feed import Feed, Prepare, Ready
 from mmapmatrix._convert.job import Job
 from mmapmatrix._convert.matrix_feed import MatrixFeed, plan_matrix
-from mmapmatrix._convert.overhearing import overheard
 from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._store.labels import Labels, TextLabels
+from mmapmatrix._messages import withholding_notices
+from mmapmatrix._store.labels import ArrayLabels, Labels, TextLabels
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.opening import open_store
-from mmapmatrix._store.spool import _NARROWER as NARROWER
+from mmapmatrix._store.spool import narrower_kinds
 from mmapmatrix._text.options import INFER, ReadOptions
 from mmapmatrix._text.tally import Tally, give_notices
 from mmapmatrix._threads import usable_cores
@@ -31,7 +31,8 @@ class Task:
 
     open_feed: Callable[[], Feed]
     job: Job
-    keeps_text_labels: bool = False
+    labels: Literal["narrowed", "text", "missing times"] = "narrowed"
+    """What becomes of labels that come as text, where a part cannot tell from its own."""
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,9 @@ class Part:
     rows: int
     categories: Mapping[str, tuple[str, ...]]
     has_labels: bool
-    narrowers: frozenset[int] | None
-    """Where labels come as text: which of NARROWER read them all, and none if all are empty."""
+    has_empty_labels: bool
+    label_kinds: frozenset[int] | None
+    """Where labels come as text: the `narrower_kinds` of them all."""
     tallies: list[tuple[str, Tally]]
     notices: list[str]
     """Other than those of `tallies`, which are given for all parts together."""
@@ -58,19 +60,24 @@ def write_part(task: Task) -> Part:
             f"a worker cannot see {scratch}; the output must be on a file system that all share, under one path"
         ) from None
     job = replace(task.job, out=os.path.join(folder, name), threads=min(task.job.threads, usable_cores()))
-    with overheard() as notices:
+    with withholding_notices() as notices:
         feed = _PartFeed(task, folder)
         with closing(feed):
             written = pipeline.run(lambda: feed, job)
     tallies = _tallies(written.metadata.provenance)
-    with overheard() as counted:
+    with withholding_notices() as counted:
         give_notices(tallies, has_one_field=True)
-    narrowers = (
-        frozenset(feed.narrowers if feed.has_label_text else ()) if feed.has_labels_as_written else None
-    )
+    kinds = frozenset.intersection(*feed.label_kinds) if feed.label_kinds else None
     others = [notice for notice in notices if notice not in counted]
     return Part(
-        job.out, written.rows, written.metadata.categories, written.has_labels, narrowers, tallies, others
+        job.out,
+        written.rows,
+        written.metadata.categories,
+        written.has_labels,
+        not feed.has_label_text,
+        kinds,
+        tallies,
+        others,
     )
 
 
@@ -88,10 +95,12 @@ class _PartFeed(Feed):
         self._feed = task.open_feed()
         self._folder = folder
         self.total = None
+        self.dtype = self._feed.dtype
         self.has_labels = self._feed.has_labels
-        self.has_labels_as_written = self._feed.has_labels_as_written and not task.keeps_text_labels
+        self.has_labels_as_written = self._feed.has_labels_as_written and task.labels == "narrowed"
+        self._has_missing_times = task.labels == "missing times"
         self.has_label_text = False
-        self.narrowers = set(range(len(NARROWER)))
+        self.label_kinds: set[frozenset[int]] = set()
 
     def metadata(self) -> Metadata:
         return self._feed.metadata()
@@ -101,21 +110,17 @@ class _PartFeed(Feed):
             if not os.path.isdir(self._folder):
                 raise InterruptedError("the conversion that this task belongs to has ended")
             if self.has_labels_as_written and isinstance(labels, TextLabels):
-                self._note(labels)
+                self.label_kinds.add(narrower_kinds(labels))
+                if len(labels.text):
+                    self.has_label_text = True
+            if self._has_missing_times:
+                labels = ArrayLabels(np.full(len(values), "NaT", "datetime64[us]"))
             return prepare(values, labels)
 
         return self._feed.batches(noting, threads)
 
     def close(self) -> None:
         self._feed.close()
-
-    def _note(self, labels: TextLabels) -> None:
-        if len(labels.text):
-            self.has_label_text = True
-        scratch = np.empty(len(labels), np.int64)
-        for at in tuple(self.narrowers):
-            if not NARROWER[at][1](labels.text, labels.ends, scratch):
-                self.narrowers.discard(at)
 
 
 def _tallies(provenance: Mapping[str, Any]) -> list[tuple[str, Tally]]:

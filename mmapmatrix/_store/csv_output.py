@@ -10,7 +10,7 @@ from types import TracebackType
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from mmapmatrix._messages import counted, notify, quoted
 from mmapmatrix._native import kernels
@@ -18,7 +18,7 @@ from mmapmatrix._store.labels import ArrayLabels, Labels, TextLabels
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.output import OutputFile
 from mmapmatrix._store.publish import Workspace
-from mmapmatrix._store.writer import Block, no_room_error, storable_dtype
+from mmapmatrix._store.writer import Block, no_room_error
 
 CSV_SUFFIX = ".csv"
 _FORMULA = re.compile(r"[\t\r]|\s*[=+@-].", re.DOTALL)
@@ -44,10 +44,9 @@ class CsvWriter:
     the costly part of `write`, and can run on any thread.
     """
 
-    def __init__(self, out: str, dtype: DTypeLike, overwrite: bool) -> None:
+    def __init__(self, out: str, overwrite: bool) -> None:
         if os.path.isdir(out):
             raise IsADirectoryError(f"cannot write {out}: it is a folder")
-        self.dtype = storable_dtype(dtype)
         self.rows = 0
         self.has_labels = False
         self._out = out
@@ -72,7 +71,6 @@ class CsvWriter:
         self._learn(metadata)
 
     def render(self, values: NDArray[Any], labels: Labels | None = None) -> CsvBlock:
-        assert values.dtype == self.dtype
         if values.shape[1] != self.width:
             raise ValueError(f"rows of {values.shape[1]:,} columns do not fit {self.width:,} column names")
         if self._stray_code(values):

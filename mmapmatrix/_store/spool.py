@@ -25,6 +25,14 @@ _NARROWER: list[tuple[str, Callable[..., bool]]] = [
 ]
 
 
+def narrower_kinds(labels: TextLabels) -> frozenset[int]:
+    """Which ways of `LabelSpool.narrow` read every one of these labels."""
+    scratch = np.empty(len(labels), np.int64)
+    return frozenset(
+        at for at, (_, convert) in enumerate(_NARROWER) if convert(labels.text, labels.ends, scratch)
+    )
+
+
 class SpooledArray:
     """A growing one-dimensional array in a file."""
 

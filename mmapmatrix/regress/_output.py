@@ -24,7 +24,7 @@ def write_predictions(
         raise ValueError(f"predictions go to a .npy, .h5 or .csv file, not to {out}")
     metadata = Metadata(columns=targets, index_name=None if source.index is None else source.index.name)
     is_csv = suffix == CSV_SUFFIX
-    writer = CsvWriter(out, "float64", overwrite) if is_csv else MatrixWriter(out, "float64", overwrite)
+    writer = CsvWriter(out, overwrite) if is_csv else MatrixWriter(out, "float64", overwrite)
     with writer:
         if isinstance(writer, CsvWriter):
             writer.describe(metadata)

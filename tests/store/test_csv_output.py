@@ -23,7 +23,7 @@ def written(tmp_path):
     def write(values, labels=None, columns=None, **metadata):
         values = np.asarray(values)
         metadata = Metadata(columns=tuple(columns or "abcdefgh"[: values.shape[1]]), **metadata)
-        with CsvWriter(str(tmp_path / "out.csv"), values.dtype, True) as writer:
+        with CsvWriter(str(tmp_path / "out.csv"), True) as writer:
             writer.describe(metadata)
             writer.write(Block.of(values, labels))
             writer.finish(metadata)

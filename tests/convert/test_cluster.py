@@ -1,0 +1,261 @@
+"""Converting on a Dask cluster of two processes on loopback gives what one machine gives."""
+
+import os
+import signal
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+
+import mmapmatrix as mm
+from tests.convert.copies import assert_same, decoded, sales
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    cluster = LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        local_directory=str(tmp_path_factory.mktemp("dask")),
+        silence_logs=50,
+    )
+    with cluster, Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(client, tmp_path, monkeypatch):
+    """The workers started in another, so a relative path that reaches them fails."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def both(client):
+    """Converts here and on the cluster, requires the same matrix and notices, and gives the cluster's."""
+
+    def convert(source, **options):
+        results, notices = [], []
+        for out, where in (("local.h5", None), ("parts/", client)):
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", mm.MatrixWarning)
+                results.append(mm.convert(source, out, client=where, **options))
+            notices.append([relative(w.message) for w in caught if w.category is mm.MatrixWarning])
+        local, spread = results
+        assert sorted(notices[1]) == sorted(notices[0])
+        assert_same(spread, local)
+        assert_same(mm.open("parts"), local)
+        assert_allclose(spread.stats.mean, local.stats.mean)
+        convert.notices = notices[1]
+        return spread
+
+    return convert
+
+
+def relative(message):
+    """A cluster names files by their whole paths."""
+    return str(message).replace(os.getcwd() + os.sep, "")
+
+
+def texts(*contents):
+    for number, content in enumerate(contents):
+        Path(f"in-{number}.csv").write_text(content)
+    return "in-*.csv"
+
+
+def parts(pattern="*.npy"):
+    return len(list(Path("parts").glob(pattern)))
+
+
+def test_a_part_for_each_file_with_rows(both):
+    matrix = both(texts("x,y\n", *(f"x,y\n{n},1\n{n},2\n" for n in range(11)), "y,x\n3,11\n"))
+    assert (matrix["x"].tolist(), parts()) == ([n // 2 for n in range(23)], 12)
+    mm.verify("parts")
+    assert not [name for name in os.listdir() if name not in ("parts", "local.h5") and name[:3] != "in-"]
+
+
+def test_no_rows_at_all(both):
+    assert both(texts("x,y\n", "x,y\n")).shape == (0, 2)
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(250, 10, -7), [4], slice(0)], ids=str)
+def test_a_part_for_each_shard_of_a_matrix(both, rows):
+    view = sales("in.npy").select(rows, ["price", "city"])
+    assert_same(both(view, compression="gzip"), view)
+    assert parts("*.h5") == (2 if len(view) > 1 else 1)
+
+
+def test_a_part_for_each_file_of_a_matrix(both):
+    for number in range(3):
+        sales(f"in-{number}.npy", 10 + number)
+    assert (both("in-*.npy", exclude=["id"], dtype="float64").shape, parts()) == ((33, 2), 3)
+
+
+def test_parquet(both):
+    for number, cities in enumerate([["Oslo", "Lima"], ["Pune", "Oslo"], ["Oslo", None]]):
+        pd.DataFrame({"city": cities, "x": 0.1}, ["a", "b"]).to_parquet(f"in-{number}.parquet")
+    assert decoded(both("in-*.parquet"), "city") == ["Oslo", "Lima", "Pune", "Oslo", "Oslo", None]
+    assert len(both.notices) == 1
+
+
+def test_open_vocabularies_are_merged(both):
+    source = texts(
+        "id,city\n1,Oslo\n", "id,city\n2,Pune\n3,Oslo\n4,\n", "id,city\n5,Lima\n", "id,city\n6,Oslo\n"
+    )
+    matrix = both(source, categorical=["city"], index_col="id")
+    assert matrix.categories["city"] == ("Oslo", "Pune", "Lima")
+    assert_array_equal(matrix["city"], [0, 1, 0, np.nan, 2, 0])
+    mm.verify("parts")
+
+
+def test_like_fixes_the_vocabulary(both):
+    Path("model.csv").write_text("city,x\nLima,0\nOslo,0\n")
+    mm.convert("model.csv", "model.npy", categorical=["city"])
+    source = texts("x,city\n1,Oslo\n2,Pune\n", "x,city\n3,Lima\n4,Rome\n")
+    matrix = both(source, like="model.npy", transform=lambda rows: rows * [1, 2])
+    assert_array_equal(matrix[:], [[1, 2], [np.nan, 4], [0, 6], [np.nan, 8]])
+    assert both.notices == ["values that are not among the categories of like became missing: 2 in 'city'"]
+
+
+def test_vocabularies_that_cannot_be_merged_are_refused(client):
+    source = texts(*("w\n" + "".join(f"w{n}-{k}\n" for k in range(100)) for n in range(2)))
+    with pytest.raises(ValueError, match="pass like"):
+        mm.convert(source, "parts", client=client, categorical=["w"], header=0, transform=np.negative)
+    with pytest.raises(ValueError, match="200 categories, too many for int8"):
+        mm.convert(source, "parts", client=client, categorical=["w"], header=0, dtype="int8")
+    assert sorted(os.listdir()) == ["in-0.csv", "in-1.csv"]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ("1", "2"),
+        ("1", "b"),
+        ("1", "007"),
+        ("1", ""),
+        ("", ""),
+        ("2024-01-01", ""),
+        ("2024-01-01", "2024-01-01T00:00:00.123456789"),
+        ("1500-01-01", "2024-01-01T00:00:00.123456789"),
+        ("2024-01-01T00:00:00", "2024-01-01T00:00:00Z"),
+    ],
+    ids=str,
+)
+def test_labels_are_of_one_kind(both, labels):
+    both(texts(*(f"id,x\n{label},1\n" for label in labels)), index_col="id")
+
+
+def test_notices_are_given_once_for_all_parts(both):
+    bad = "x,y\n1,2\n3\n16777217,5\n"
+    assert both(texts(bad, bad, bad), on_bad_lines="skip").shape == (6, 2)
+    assert len(both.notices) == 2
+
+
+def test_a_transform_that_filters_one_part(both):
+    def ends(rows):
+        return rows[(rows[:, 0] != 3) & (rows[:, 0] != 5), ::-1]
+
+    source = texts("id,x,y\na,1,2\n", "id,x,y\nb,3,4\nc,4,4\n", "id,x,y\nd,5,6\n")
+    matrix = both(source, index_col="id", transform=ends, columns=["y", "x"])
+    assert (matrix[:].tolist(), matrix.index) == ([[2, 1], [4, 4]], None)
+
+
+def test_a_transform_that_empties_one_part_and_changes_the_width(both):
+    matrix = both(texts("x,y\n1,2\n", "x,y\n3,4\n"), transform=lambda rows: rows[rows[:, 0] > 1, 1])
+    assert matrix[:].tolist() == [[4]]
+
+
+@pytest.mark.parametrize(
+    ("last", "options"),
+    [
+        ("x,y\n1,2\n# note\n3,four\n", {"comment": "#"}),
+        ("x,y\n1,2\n3\n", {}),
+        ("x,z\n1,2\n", {}),
+        ("x,y\n1,2\n3,300\n", {"dtype": "int8"}),
+        ("x,y\n1,2\n3,100\n", {"dtype": "int8", "transform": lambda rows: rows * 2.0}),
+    ],
+)
+def test_the_error_is_that_of_one_machine(client, last, options):
+    source = texts("x,y\n1,2\n3,4\n", last, "x,y\n1,2\nalso,bad\n")
+    errors = []
+    for out, where in (("local.npy", None), ("parts", client)):
+        with pytest.raises(ValueError) as failure:
+            mm.convert(source, out, client=where, **options)
+        error = failure.value
+        errors.append((type(error), relative(error), getattr(error, "line", 0), getattr(error, "column", 0)))
+    assert errors[1] == errors[0]
+    assert sorted(os.listdir()) == ["in-0.csv", "in-1.csv", "in-2.csv"]
+
+
+@pytest.mark.parametrize("options", [{}, {"categorical": ["0"]}])
+def test_an_error_in_a_shard_has_the_row_of_the_whole(client, options):
+    np.save("in.npy", np.arange(20).reshape(10, 2) * [0, 8])
+    with pytest.raises(ValueError, match="row 8, column '1': 136 is outside int8"):
+        mm.convert("in.npy", "parts", client=client, dtype="int8", **options)
+
+
+def test_overwrite_replaces_only_a_folder_of_parts(client):
+    source = texts("x\n1\n", "x\n2\n", "x\n3\n")
+    mm.convert(source, "parts", client=client)
+    with pytest.raises(FileExistsError, match="overwrite"):
+        mm.convert(source, "parts", client=client)
+    with pytest.raises(ValueError, match="holds a source"):
+        mm.convert("parts", "parts", client=client, overwrite=True)
+    with pytest.raises(ZeroDivisionError):
+        mm.convert(source, "parts", client=client, overwrite=True, transform=lambda rows: 1 / 0)
+    assert len(mm.open("parts")) == 3
+    assert mm.convert("in-2.csv", "parts", client=client, overwrite=True)[:].tolist() == [[3]]
+    Path("parts/notes.txt").write_text("mine")
+    with pytest.raises(FileExistsError, match="'notes.txt', which no cluster conversion wrote"):
+        mm.convert(source, "parts", client=client, overwrite=True)
+
+
+def test_refusals(client):
+    source = texts("x\n1\n", "x\n2\n")
+    with pytest.raises(ValueError, match="a folder of parts"):
+        mm.convert(source, "out.npy", client=client)
+    with pytest.raises(ValueError, match="nrows"):
+        mm.convert(source, "parts", client=client, nrows=1)
+    with pytest.raises(ValueError, match="files and URLs"):
+        mm.convert("-", "parts", client=client)
+    with pytest.raises(TypeError, match="distributed.Client"):
+        mm.convert(source, "parts", client=client.scheduler.address)
+    with pytest.raises(IsADirectoryError, match="only a cluster"):
+        mm.convert(source, "parts/")
+    assert sorted(os.listdir()) == ["in-0.csv", "in-1.csv"]
+
+
+def test_the_command(client, cli):
+    status, output, errors = cli(
+        "convert", texts("x\n1\n", "x\n2\n"), "-o", "parts/", "--scheduler", client.scheduler.address
+    )
+    assert (status, errors, mm.open("parts")["x"].tolist()) == (0, "", [1, 2])
+    assert output.startswith("parts/: 2 × 1 float32")
+    assert output.endswith("(2 parts)\n")
+
+
+def test_a_worker_killed_in_the_middle_of_a_part(client, tmp_path):
+    killed, folder, tester = str(tmp_path / "killed"), str(tmp_path / "parts"), os.getpid()
+
+    def die_once(rows):
+        assert not os.path.exists(folder)
+        if 500_000 in rows[:, 0] and not os.path.exists(killed):
+            assert os.getpid() != tester
+            os.mkdir(killed)
+            os.kill(os.getpid(), signal.SIGKILL)
+        return rows
+
+    values = np.arange(1 << 20, dtype="float32")[:, None].repeat(8, axis=1)
+    for number, part in enumerate(np.split(values, 4)):
+        np.save(f"in-{number}.npy", part)
+    assert_array_equal(mm.convert("in-*.npy", "parts", client=client, transform=die_once)[:], values)
+    assert sorted(os.listdir()) == [*(f"in-{number}.npy" for number in range(4)), "killed", "parts"]
+    assert parts("part-*") == 8
+    mm.verify("parts")
+    client.wait_for_workers(2)

@@ -1,0 +1,110 @@
+"""A `.csv` output reads back as what was written."""
+
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mmapmatrix as mm
+from mmapmatrix._convert import matrix_feed, text_feed
+from tests.convert.copies import assert_same, decoded, sales
+from tests.matrices import write_matrix
+
+
+@pytest.fixture(autouse=True)
+def small_batches(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(matrix_feed, "BATCH_BYTES", 400)
+    monkeypatch.setattr(text_feed, "BLOCK_BYTES", 2048)
+
+
+def test_names_labels_and_categories_come_back():
+    original = sales("in.npy")
+    for copy in (mm.convert(original, "out.csv"), mm.convert("out.csv", "back.npy", categorical=["city"])):
+        assert (copy.columns, copy.index[:].tolist()) == (original.columns, original.index[:].tolist())
+        assert decoded(copy, "city") == decoded(original, "city")
+    assert_same(mm.convert("out.csv", "like.npy", like=original), original)
+    assert pd.read_csv("out.csv", index_col=0).loc["row 4"].tolist() == [4, "Lima, Peru", 0.5]
+
+
+def with_category(word):
+    values = np.float32([[0, 1], [1, np.nan], [np.nan, 3], [np.nan, np.nan]])
+    return write_matrix("in.npy", values, "ab", categories={"a": ("x", word)})
+
+
+@pytest.mark.parametrize("word", [" x ", "1", 'a"b', "a\nb", "#", "é"])
+def test_odd_categories(word):
+    original = with_category(word)
+    assert_same(mm.convert(original, "out.csv"), original)
+
+
+@pytest.mark.parametrize("word", ["NA", "None", "?"])
+def test_a_category_that_reads_as_missing_gets_a_notice_whose_remedy_works(word):
+    original = with_category(word)
+    with pytest.warns(mm.MatrixWarning, match=r"as missing values; pass keep_default_na=False"):
+        assert_same(mm.convert(original, "out.csv"), original)
+    back = mm.convert("out.csv", "back.npy", like=original, keep_default_na=False, na_values=["", "NaN"])
+    assert_same(back, original)
+
+
+@pytest.mark.parametrize("word", ["", "NaN"])
+def test_a_category_that_a_csv_cannot_keep(word):
+    with pytest.warns(mm.MatrixWarning, match="as missing values; a .npy or .h5 keeps them"):
+        mm.convert(with_category(word), "out.csv")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "int64", "uint64"])
+def test_every_digit_is_written(dtype):
+    values = np.frombuffer(np.random.default_rng(0).bytes(4800), dtype).reshape(-1, 3)
+    np.save("in.npy", values)
+    original = mm.open("in.npy")
+    assert_same(mm.convert("in.npy", "out.csv"), original)
+    assert_same(mm.convert("out.csv", "back.npy", dtype=dtype, header=0), original)
+
+
+def test_dtype_rounds_on_request(tmp_path):
+    mm.convert(write_matrix("in.npy", [[1 / 3]], "x"), "out.csv", dtype="float32")
+    assert (tmp_path / "out.csv").read_text() == "x\n0.33333334\n"
+
+
+@pytest.mark.parametrize("index", [np.array([2**62, -1]), np.array(["2024-02-29", "2024-03-01"], "M8[us]")])
+def test_labels_of_other_kinds(index):
+    original = write_matrix("in.npy", np.float32([[1], [np.nan]]), "x", index=index)
+    assert_same(mm.convert(original, "out.csv"), original)
+    assert_same(mm.convert("out.csv", "back.npy"), original)
+
+
+def test_no_rows(tmp_path):
+    assert mm.convert(sales("in.npy").select(slice(0)), "out.csv")[:].shape == (0, 3)
+    assert (tmp_path / "out.csv").read_text() == ",id,city,price\n"
+
+
+def test_categories_that_grow_while_it_is_written(tmp_path):
+    lines = ["word;x", *(f"w{n // 3};{n},5" for n in range(2000))]
+    (tmp_path / "in.txt").write_text("\n".join(lines))
+    mm.convert("in.txt", "out.csv", categorical=["word"], threads=3)
+    assert (tmp_path / "out.csv").read_text().split() == [
+        line.replace(",", ".").replace(";", ",") for line in lines
+    ]
+
+
+def test_refusals(tmp_path):
+    original = sales("in.npy")
+    (tmp_path / "old.csv").write_text("kept")
+    with pytest.raises(FileExistsError):
+        mm.convert(original, "old.csv")
+    with pytest.raises(ValueError, match="without compression"):
+        mm.convert(original, "out.csv", compression="gzip")
+    with pytest.raises(ValueError, match="name them with columns"):
+        mm.convert(original, "out.csv", index_col=None, transform=lambda rows: rows[:, :2])
+    with pytest.raises(ValueError, match=r"\.csv"):
+        mm.convert(original, "out.tsv")
+    assert sorted(os.listdir()) == ["in.npy", "in.npy.meta", "old.csv"]
+
+
+def test_the_command(cli):
+    sales("in.npy")
+    status, output, errors = cli("convert", "in.npy", "-o", "out.csv")
+    assert (status, errors) == (0, "")
+    assert output.startswith("out.csv: 300 × 3 float32")

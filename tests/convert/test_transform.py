@@ -1,0 +1,119 @@
+"""`transform` maps batches in parallel and in order."""
+
+import os
+import sys
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+import mmapmatrix as mm
+from mmapmatrix._convert import matrix_feed, parquet_feed, text_feed
+from tests.convert.copies import CITIES, assert_same, sales
+
+VALUES = np.arange(6000, dtype="float32").reshape(2000, 3)
+
+
+@pytest.fixture(autouse=True)
+def small_batches(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(matrix_feed, "BATCH_BYTES", 1200)
+    monkeypatch.setattr(parquet_feed, "BATCH_CELLS", 300)
+    monkeypatch.setattr(text_feed, "BLOCK_BYTES", 2048)
+
+
+@pytest.fixture(params=["in.csv", "in.parquet", "in.npy"])
+def source(request):
+    frame = pd.DataFrame(VALUES, columns=list("abc"))
+    frame.to_csv("in.csv", index=False)
+    frame.to_parquet("in.parquet")
+    with mm.create("in.npy", columns=frame.columns) as writer:
+        writer.append(VALUES)
+    return request.param
+
+
+def test_order_holds_when_a_later_batch_finishes_first(source):
+    later_is_done = threading.Event()
+
+    def double(rows):
+        if rows[0, 0] == 0:
+            assert later_is_done.wait(60)
+        rows *= 2
+        later_is_done.set()
+        return rows
+
+    matrix = mm.convert(source, "out.npy", transform=double, threads=3)
+    assert matrix.columns == ("a", "b", "c")
+    assert_array_equal(matrix[:], VALUES * 2)
+    assert_array_equal(matrix.stats.max, VALUES[-1] * 2)
+
+
+@pytest.mark.parametrize("out", ["out.npy", "out.h5", "out.csv"])
+@pytest.mark.parametrize("least", [3000, 1e9])
+def test_it_filters_and_changes_the_width(source, out, least):
+    def ends(rows):
+        return rows[rows[:, 0] >= least][:, [2, 0]]
+
+    matrix = mm.convert(source, out, transform=ends, columns=["last", "first"])
+    assert matrix.columns == ("last", "first")
+    assert_array_equal(matrix[:], ends(VALUES), strict=True)
+
+
+def test_a_new_width_without_names_is_numbered(source):
+    matrix = mm.convert(source, "out.npy", transform=lambda rows: rows.sum(axis=1))
+    assert matrix.columns == ("0",)
+    assert_array_equal(matrix["0"], VALUES.sum(axis=1))
+
+
+def test_labels_and_categories_stay_with_their_rows():
+    original = sales("in.npy")
+    assert_same(mm.convert(original, "same.npy", transform=lambda rows: rows), original)
+    moved = mm.convert(original, "moved.npy", transform=lambda rows: rows[:, 1:], columns=["city", "cost"])
+    assert (dict(moved.categories), moved.index[299]) == ({"city": CITIES}, "row 299")
+
+
+def test_a_filter_drops_the_labels_with_a_notice():
+    with pytest.warns(mm.MatrixWarning, match="row labels are left out") as notices:
+        matrix = mm.convert(sales("in.npy"), "out.npy", transform=lambda rows: rows[rows[:, 0] != 150])
+    assert (len(notices), len(matrix), matrix.index) == (1, 299, None)
+
+
+def test_spoilt_codes_lose_their_categories():
+    with pytest.warns(mm.MatrixWarning, match="categories of 'city' are left out"):
+        assert not mm.convert(sales("in.npy"), "out.npy", transform=lambda rows: rows / 2).categories
+
+
+@pytest.mark.parametrize(
+    ("transform", "options", "error", "message"),
+    [
+        (lambda rows: None, {}, ValueError, "not None"),
+        (lambda rows: rows[None], {}, ValueError, "must give an array of rows"),
+        (lambda rows: rows.astype(str), {}, TypeError, "real numbers"),
+        (lambda rows: np.ma.masked_less(rows, 1), {}, TypeError, "masked"),
+        (lambda rows: rows[:, :2], {"columns": ["x"]}, ValueError, "1 name, but the rows have 2"),
+        (lambda rows: rows[:, : 1 + (rows[0, 0] > 0)], {}, ValueError, "2 columns cannot follow"),
+        (lambda rows: rows * 10.0, {"dtype": "int16"}, ValueError, "row 1,092, column 'b': 32770"),
+        (lambda rows: rows[:, 9], {}, IndexError, "out of bounds"),
+        ("numpy:sqrt", {}, TypeError, "transform is a function"),
+    ],
+)
+def test_a_bad_transform_leaves_nothing(source, transform, options, error, message):
+    before = sorted(os.listdir())
+    with pytest.raises(error, match=message):
+        mm.convert(source, "out.npy", transform=transform, **options)
+    assert sorted(os.listdir()) == before
+
+
+def test_the_command_imports_the_function(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "my_steps.py").write_text("def first(rows):\n    return rows[:, 0]\n")
+    np.save("in.npy", VALUES)
+    assert (
+        cli("convert", "in.npy", "-o", "out.npy", "--transform", "my_steps:first", "--columns", "x")[0] == 0
+    )
+    assert_array_equal(mm.open("out.npy")["x"], VALUES[:, 0])
+    for name in ("my_steps:last", "no_steps:first", "my_steps"):
+        status, _, errors = cli("convert", "in.npy", "-o", "other.npy", "--transform", name)
+        assert (status, errors[:6]) == (1, "error:")
