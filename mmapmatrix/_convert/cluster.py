@@ -80,7 +80,7 @@ class _Shares:
         self.has_one_field = False
 
     def files(self) -> None:
-        sources, dtype = self._sources, self._job.dtype
+        sources, dtype, is_default = self._sources, self._job.dtype, self._job.is_default_dtype
         options, like = sources.options, sources.like
         for path in (path for path in sources.paths if not is_url(path) and not os.path.isfile(path)):
             raise ValueError(f"a cluster reads files and URLs, and {source_name(path)} is neither")
@@ -99,14 +99,16 @@ class _Shares:
             from mmapmatrix._convert.parquet_feed import ParquetFeed, plan_parquet
 
             layout = plan_parquet(paths, options, like)
-            note_lost_digits(layout.plan, self._job)
+            note_lost_digits(layout.plan.doubles, is_default)
             self._refuse_open_codes(list(layout.plan.categories))
-            self.openers = [partial(ParquetFeed, [path], options, dtype, layout) for path in paths]
+            self.openers = [
+                partial(ParquetFeed, [path], options, dtype, layout, is_default) for path in paths
+            ]
 
     def matrix(self, matrix: Matrix, slots: int) -> None:
         sources, store = self._sources, matrix._store
         plan = plan_matrix(matrix, sources.options, sources.like)
-        note_lost_digits(plan, self._job)
+        note_lost_digits(plan.doubles, self._job.is_default_dtype)
         self._refuse_open_codes([name for name in plan.categories if name not in matrix.categories])
         if isinstance(store, ConcatStore) and matrix._has_all_rows and _stand_alone(store):
             shards = [Matrix(part, None, matrix._columns) for part in store.parts]

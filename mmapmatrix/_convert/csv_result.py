@@ -1,6 +1,7 @@
 """The CSV that a conversion wrote, as a matrix."""
 
 from collections.abc import Iterable
+from contextlib import closing, suppress
 
 from mmapmatrix._convert.pipeline import Written
 from mmapmatrix._matrix.matrix import Matrix
@@ -9,6 +10,9 @@ from mmapmatrix._store.csv import open_text_later
 from mmapmatrix._text.dialect import Dialect
 from mmapmatrix._text.options import ReadOptions
 from mmapmatrix._text.sample import MISSING, Sample
+from mmapmatrix._text.sniff import sniff
+from mmapmatrix._text.source import Source
+from mmapmatrix._text.stream import TextStream
 
 _OUR_MISSING = ("", "NaN")
 _LONGEST_MISSING = len("#N/A")
@@ -23,6 +27,10 @@ def open_written_csv(out: str, written: Written) -> Matrix:
             "a .npy or .h5 keeps them" if is_hopeless else "pass keep_default_na=False, na_values=['', 'NaN']"
         )
         notify(f"the categories {listed(doubtful)} will be read from {out} as missing values; {remedy}")
+    if not _header_is_detected(out):
+        notify(
+            f"the column names in {out} look like a row, so read it with header=0, or rename them with columns"
+        )
     options = ReadOptions(
         sep=",",
         header=0,
@@ -36,6 +44,12 @@ def open_written_csv(out: str, written: Written) -> Matrix:
         categorical=tuple(at for at, name in enumerate(names, written.has_labels) if name in categories),
     )
     return Matrix(open_text_later(out, options, written.dtype, (written.rows, len(names))))
+
+
+def _header_is_detected(out: str) -> bool:
+    with closing(Source(out)) as source, suppress(ValueError):  # what it cannot detect at all, it refuses
+        return bool(sniff(TextStream(source), ReadOptions(), None, None).decisions()["header_line"] == 1)
+    return True
 
 
 def _read_as_missing(words: Iterable[str]) -> list[str]:

@@ -40,6 +40,10 @@ class Sources:
         cls, source: Matrix | Source, out: str, key: str | None, like: Matrix | None, given: Mapping[str, Any]
     ) -> "Sources":
         options = ReadOptions.of(given)
+        if not isinstance(source, Matrix) and getattr(source, "ndim", 0) == 2:
+            raise TypeError(
+                f"a source is a Matrix or the names of files; write this {type(source).__name__} with mmapmatrix.create"
+            )
         if isinstance(source, Matrix):
             matrix, kind, paths = source, Kind.MATRIX, [file.path for file in source._store.files]
             refuse_output_among(paths, out)
@@ -73,8 +77,8 @@ class Sources:
             from mmapmatrix._convert.parquet_feed import ParquetFeed, plan_parquet
 
             layout = plan_parquet(self.paths, self.options, self.like)
-            plan.note_lost_digits(layout.plan, job)
-            return ParquetFeed(self.paths, self.options, job.dtype, layout)
+            plan.note_lost_digits(layout.plan.doubles, job.is_default_dtype)
+            return ParquetFeed(self.paths, self.options, job.dtype, layout, job.is_default_dtype)
         # A map outlives its file's name, so not even a kill leaves the copies behind from here on.
         with self.mapped(os.path.dirname(os.path.abspath(job.out)), job.progress) as (matrix, identity):
             chosen = plan_matrix(matrix, self.options, self.like)
@@ -83,7 +87,7 @@ class Sources:
                 job = replace(
                     job, dtype=matrix.dtype, is_default_dtype=False
                 )  # text has room for every digit
-            plan.note_lost_digits(chosen, job)
+            plan.note_lost_digits(chosen.doubles, job.is_default_dtype)
             return MatrixFeed(matrix, chosen, job.dtype, self.provenance, identity)
 
     @contextmanager

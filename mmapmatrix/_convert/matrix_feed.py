@@ -63,7 +63,13 @@ class MatrixFeed(PlannedFeed):
         self.total = matrix.nbytes
 
     def batches(self, prepare: Prepare[Ready], threads: int) -> Generator[Ready, None, None]:
-        yield from super().batches(prepare, threads)
+        unmapped = self._rows
+        with closing(super().batches(prepare, threads)) as results:
+            for ready in results:
+                yield ready
+                if (self._rows - unmapped) * self._matrix._store.row_bytes >= _UNMAP_EVERY_BYTES:
+                    self._unmap(unmapped, self._rows)
+                    unmapped = self._rows
         for file in self._matrix._store.files:
             with suppress(FileNotFoundError):  # a map keeps the bytes of a file that was removed or replaced
                 now = FileIdentity.of(file.path)
@@ -77,15 +83,6 @@ class MatrixFeed(PlannedFeed):
             "the choice of rows and columns": [len(self._matrix), asdict(self.plan)],
             "the size of a block": self._step,
         }
-
-    def batches(self, prepare: Prepare[Ready], threads: int) -> Generator[Ready, None, None]:
-        unmapped = self._rows
-        with closing(super().batches(prepare, threads)) as batches:
-            for ready in batches:
-                yield ready
-                if (self._rows - unmapped) * self._matrix._store.row_bytes >= _UNMAP_EVERY_BYTES:
-                    self._unmap(unmapped, self._rows)
-                    unmapped = self._rows
 
     def _unmap(self, start: int, stop: int) -> None:
         """Pages that were read count as the process's memory, for which Dask would stop a worker."""

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from mmapmatrix._convert import arrow_columns
-from mmapmatrix._convert.feed import CannotResume
+from mmapmatrix._convert.feed import CannotResume, Prepare, Ready
 from mmapmatrix._convert.parquet_file import ParquetFile, describe
-from mmapmatrix._convert.plan import Offer, Plan, plan_columns
+from mmapmatrix._convert.plan import Offer, Plan, note_lost_digits, plan_columns
 from mmapmatrix._convert.planned_feed import Loaded, Piece, PlannedFeed
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._messages import listed, notify, quoted
@@ -58,6 +58,12 @@ def plan_parquet(paths: list[str], options: ReadOptions, like: Matrix | None) ->
     doubles = {name for name, kind in kinds.items() if arrow_columns.is_double(kind)}
     offer = Offer(file.name, list(kinds), texts, has_labels, file.index_name, unusable, doubles)
     plan = plan_columns(offer, options, like)
+    plain = [name for name in plan.unasked if not pa.types.is_dictionary(kinds[name])]
+    if plain:
+        notify(
+            f"{file.name}: the text in {listed(plain)} becomes the codes of categories; "
+            "list such a column in categorical or exclude, or make it the row labels with index_col"
+        )
     if partitions := [name for name in _PARTITION.findall(file.name) if name not in file.types]:
         notify(f"{file.name}: left out {listed(partitions)}, which only the names of its folders hold")
 
@@ -73,16 +79,31 @@ def plan_parquet(paths: list[str], options: ReadOptions, like: Matrix | None) ->
 
 
 class ParquetFeed(PlannedFeed):
-    def __init__(self, paths: list[str], options: ReadOptions, dtype: np.dtype[Any], layout: Layout) -> None:
+    def __init__(
+        self,
+        paths: list[str],
+        options: ReadOptions,
+        dtype: np.dtype[Any],
+        layout: Layout,
+        is_default_dtype: bool,
+    ) -> None:
         sources = [{"path": source_name(path)} for path in paths]
         super().__init__(layout.plan, dtype, {"sources": sources, "options": options.changed()})
         self._paths = paths
         self._options = options
         self._layout = layout
+        self._is_default_dtype = is_default_dtype
+        self._doubles: set[str] = set()
         self._step = min(max(BATCH_CELLS // len(layout.plan.columns), 16), _MOST_ROWS)
         self._identities: dict[int, Any] = {}
         is_quick = len(paths) == 1 or not any(map(is_url, paths))
         self.total = sum(describe(path)[0] for path in paths) if is_quick else None
+
+    def batches(self, prepare: Prepare[Ready], threads: int) -> Generator[Ready, None, None]:
+        yield from super().batches(prepare, threads)
+        # pandas writes a column of integers as doubles in just those files where one is missing.
+        untold = self._doubles - {*self.plan.doubles, *self.plan.categories}
+        note_lost_digits([name for name in self.plan.columns if name in untold], self._is_default_dtype)
 
     def recipe(self) -> dict[str, Any]:
         return {
@@ -116,6 +137,7 @@ class ParquetFeed(PlannedFeed):
         plan = self.plan
         label = self._label_of(file)
         self._require_same_columns(file)
+        self._doubles.update(name for name in plan.columns if arrow_columns.is_double(file.types[name]))
         read = list(dict.fromkeys([*plan.columns, label] if isinstance(label, str) else plan.columns))
         coded = [at for at, name in enumerate(plan.columns) if name in plan.categories]
         for start, whole in file.batches(read, self._step, skip):
@@ -181,8 +203,8 @@ class ParquetFeed(PlannedFeed):
                 )
 
     def _refuse_endless_categories(self, file: ParquetFile) -> None:
-        for name, codes in () if self.plan.is_fixed else self._codes.items():
-            if len(codes) > MOST_UNASKED_CATEGORIES and name not in self._options.categorical:
+        for name in self.plan.unasked:
+            if len(self._codes[name]) > MOST_UNASKED_CATEGORIES:
                 raise ValueError(
                     f"{file.name}: {quoted(name)} has over {MOST_UNASKED_CATEGORIES:,} different texts, which would "
                     "all be held in memory; make it the row labels with index_col, or name it in exclude or categorical"

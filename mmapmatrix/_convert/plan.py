@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from mmapmatrix._convert.job import Job
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._messages import counted, listed, notify, quoted
 from mmapmatrix._text.columns import position_of
@@ -44,6 +43,8 @@ class Plan:
     index_name: str | None
     left_out: tuple[str, ...]
     doubles: tuple[str, ...]
+    unasked: tuple[str, ...]
+    """The columns with categories that neither categorical nor like asked for."""
 
 
 def plan_columns(offer: Offer, options: ReadOptions, like: Matrix | None) -> Plan:
@@ -119,16 +120,17 @@ def plan_columns(offer: Offer, options: ReadOptions, like: Matrix | None) -> Pla
         label=label,
         index_name=names[label] if label is not None else offer.index_name if has_labels else None,
         left_out=left_names,
+        unasked=tuple(name for name in categories if like is None and by_name[name] not in categorical),
         doubles=tuple(
             names[at] for at in places if names[at] in offer.doubles and names[at] not in categories
         ),
     )
 
 
-def note_lost_digits(plan: Plan, job: Job) -> None:
+def note_lost_digits(doubles: Sequence[str], is_default_dtype: bool) -> None:
     """A copy is taken to be exact, so it says when the default dtype makes it less."""
-    if plan.doubles and job.is_default_dtype:
+    if doubles and is_default_dtype:
         notify(
-            f"the values of {listed(plan.doubles)} are rounded to float32, which keeps about 7 digits; "
+            f"the values of {listed(doubles)} are rounded to float32, which keeps about 7 digits; "
             "pass dtype='float64' to keep them all, or dtype='float32' to accept that"
         )

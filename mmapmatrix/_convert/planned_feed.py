@@ -129,6 +129,8 @@ def whole_labels(values: NDArray[Any]) -> NDArray[np.int64]:
     if is_unfit.any():
         row = int(is_unfit.argmax())
         raise Unfit(
-            f"{values[row]} cannot be a row label, as it is no int64; choose another index_col", row, LABELS
+            f"{values[row]} cannot be a row label, as it is no int64; choose another index_col, or None",
+            row,
+            LABELS,
         )
     return labels

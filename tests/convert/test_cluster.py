@@ -101,7 +101,7 @@ def test_parquet(both):
     for number, cities in enumerate([["Oslo", "Lima"], ["Pune", "Oslo"], ["Oslo", None]]):
         pd.DataFrame({"city": cities, "x": 0.1}, ["a", "b"]).to_parquet(f"in-{number}.parquet")
     assert decoded(both("in-*.parquet"), "city") == ["Oslo", "Lima", "Pune", "Oslo", "Oslo", None]
-    assert len(both.notices) == 1
+    assert len(both.notices) == 2  # of the text, and of the doubles
 
 
 def test_open_vocabularies_are_merged(both):
@@ -155,6 +155,12 @@ def test_notices_are_given_once_for_all_parts(both):
     bad = "x,y\n1,2\n3\n16777217,5\n"
     assert both(texts(bad, bad, bad), on_bad_lines="skip").shape == (6, 2)
     assert len(both.notices) == 2
+
+
+def test_a_notice_about_a_file_is_given_for_the_first_alone(both):
+    titled = "Sales report\n\nx,y,z\n4,5,6\n"
+    assert both(texts("x,y,z\n1,2,3\n", titled, titled)).shape == (3, 3)
+    assert [notice.partition(" ")[0] for notice in both.notices] == ["in-1.csv:"]
 
 
 def test_a_transform_that_filters_one_part(both):

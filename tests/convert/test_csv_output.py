@@ -57,10 +57,17 @@ def test_a_category_that_a_csv_cannot_keep(word):
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "int64", "uint64"])
 def test_every_digit_is_written(dtype):
     values = np.frombuffer(np.random.default_rng(0).bytes(4800), dtype).reshape(-1, 3)
-    np.save("in.npy", values)
-    original = mm.open("in.npy")
+    original = write_matrix("in.npy", values, "abc")
     assert_same(mm.convert("in.npy", "out.csv"), original)
-    assert_same(mm.convert("out.csv", "back.npy", dtype=dtype, header=0), original)
+    assert_same(mm.convert("out.csv", "back.npy", dtype=dtype), original)
+
+
+@pytest.mark.parametrize("names", [["0"], ["0", "1"], ["400", "450", "700"]])
+def test_names_that_look_like_a_row_get_a_notice(names):
+    original = write_matrix("in.npy", np.ones((3, len(names)), "float32"), names)
+    with pytest.warns(mm.MatrixWarning, match="read it with header=0"):
+        assert_same(mm.convert(original, "out.csv"), original)
+    assert_same(mm.convert("out.csv", "back.npy", header=0), original)
 
 
 def test_dtype_rounds_on_request(tmp_path):

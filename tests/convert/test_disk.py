@@ -134,12 +134,12 @@ def test_a_source_that_changes_is_an_error(change, source, out):
 def test_a_matrix_that_changes_is_an_error(out, tmp_path, monkeypatch):
     monkeypatch.setattr(matrix_feed, "BATCH_BYTES", 1200)
     source = tmp_path / "source.npy"
-    np.save(source, np.zeros((2000, 3)))
+    np.save(source, np.zeros((2000, 3), "float32"))
     os.utime(source, (0, 0))  # the clock of a file system is coarse
 
     def rewrite():
         with source.open("r+b") as file:
-            np.save(file, np.ones((2000, 3)))
+            np.save(file, np.ones((2000, 3), "float32"))
 
     with after_block(2, rewrite), pytest.raises(OSError, match=f"{source} changed while it was read"):
         mm.convert(source, out)

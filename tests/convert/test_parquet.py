@@ -46,6 +46,11 @@ def test_every_kind_of_number():
         mm.convert(source, "default.npy")
 
 
+def test_doubles_in_a_later_file_get_the_notice_too():
+    with pytest.warns(mm.MatrixWarning, match="'x' are rounded to float32"):
+        mm.convert([parquet("a.parquet", x=[1]), parquet("b.parquet", x=[0.1])], "out.npy")
+
+
 def test_large_integers_are_exact_or_noticed():
     source = parquet(id=[2**62 + 1], wide=pa.array([Decimal(2**62 + 1)], pa.decimal128(38, 0)))
     assert mm.convert(source, "exact.npy", dtype="int64")[0].tolist() == [2**62 + 1] * 2
@@ -62,10 +67,11 @@ def test_text_becomes_categories_across_files_and_row_groups():
     parquet("a-1.parquet", x=range(100), word=words[:100])
     parquet("a-2.parquet", x=pa.array([], pa.int64()), word=[])
     parquet("a-10.parquet", word=pa.array(words[100:]).dictionary_encode(), x=range(100, 200))
-    matrix = mm.convert("a-*.parquet", "out.npy", threads=3)
+    with pytest.warns(mm.MatrixWarning, match="the text in 'word' becomes the codes of categories"):
+        matrix = mm.convert("a-*.parquet", "out.npy", threads=3)
     assert matrix["x"].tolist() == list(range(200))
     assert decoded(matrix, "word") == words
-    assert mm.convert("a-*.parquet", "some.npy", nrows=123)["x"].tolist() == list(range(123))
+    assert mm.convert("a-*.parquet", "some.npy", nrows=123, categorical=[1])["x"].tolist() == list(range(123))
 
 
 def test_a_pandas_categorical_keeps_its_order():
@@ -120,7 +126,9 @@ def test_a_partitioned_folder():
 
 
 def test_like_fixes_the_codes():
-    model = mm.convert(parquet("a.parquet", city=["Oslo", "Lima"], x=[1, 2]), "model.npy")
+    model = mm.convert(
+        parquet("a.parquet", city=["Oslo", "Lima"], x=[1, 2]), "model.npy", categorical=["city"]
+    )
     with pytest.warns(mm.MatrixWarning, match="1 in 'city'"):
         matrix = mm.convert(parquet(x=[3, 4], city=["Lima", "Pune"]), "out.npy", like=model)
     assert_array_equal(matrix[:], [[1, 3], [nan, 4]])
@@ -143,13 +151,16 @@ def test_an_error_names_the_file(columns, message):
 
 def test_more_categories_than_the_dtype_can_number():
     with pytest.raises(ValueError, match="row 128, column 'word': there are more categories"):
-        mm.convert(parquet(word=[f"w{n}" for n in range(200)]), "out.npy", dtype="int8")
+        mm.convert(parquet(word=[f"w{n}" for n in range(200)]), "out.npy", dtype="int8", categorical=[0])
 
 
 def test_endless_texts_are_refused_unless_asked_for(monkeypatch):
     monkeypatch.setattr(parquet_feed, "MOST_UNASKED_CATEGORIES", 50)
     source = parquet(word=[f"w{n}" for n in range(60)])
-    with pytest.raises(ValueError, match="'word' has over 50 different texts"):
+    with (
+        pytest.raises(ValueError, match="'word' has over 50 different texts"),
+        pytest.warns(mm.MatrixWarning),
+    ):
         mm.convert(source, "out.npy")
     assert len(mm.convert(source, "out.npy", categorical=["word"]).categories["word"]) == 60
 

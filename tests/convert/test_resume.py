@@ -149,9 +149,11 @@ def binary_source(request, source, monkeypatch):
         if path.stem == "labelled":
             mm.convert(source, path, overwrite=True, transform=lambda rows: rows * [factor, 1, 1], **OPTIONS)
         elif path.stem == "plain":
-            np.save(path, np.arange(3.0 * ROWS).reshape(-1, 3) * factor)
+            np.save(path, np.arange(3 * ROWS, dtype="float32").reshape(-1, 3) * factor)
         else:
-            frame = pytest.importorskip("pandas").read_csv(source, index_col="id", dtype={"y": float})
+            frame = pytest.importorskip("pandas").read_csv(
+                source, index_col="id", dtype={"x0": "float32", "y": "float32"}
+            )
             frame.assign(x0=frame["x0"] * factor).to_parquet(path, row_group_size=100)
         os.utime(path, (factor, factor))
         return path
@@ -159,6 +161,7 @@ def binary_source(request, source, monkeypatch):
     return write
 
 
+@pytest.mark.filterwarnings("ignore:.*becomes the codes of categories")
 def test_from_a_matrix_or_parquet(binary_source, out):
     source = binary_source()
     interrupt(source, out, 10)
@@ -166,6 +169,7 @@ def test_from_a_matrix_or_parquet(binary_source, out):
     assert contents(out) == unbroken(source, out)
 
 
+@pytest.mark.filterwarnings("ignore:.*becomes the codes of categories")
 def test_a_changed_matrix_or_parquet_starts_afresh(binary_source, out):
     interrupt(binary_source(), out, 10)
     assert_starts_afresh(binary_source(2), out, "has changed")
