@@ -127,12 +127,21 @@ std::optional<Decimal> scan_decimal(string_view text, const Dialect& dialect) {
 
 // A magnitude with no zeros at either end of its digits, so that equal numbers look alike.
 struct Canonical {
+    // No rounding depends on more than 768 digits, and on whether anything follows them.
+    static constexpr size_t most_digits = 800;
+
     std::string digits;
     int64_t exponent;
 
     Canonical(string_view mantissa, int64_t last_exponent) : exponent(last_exponent) {
         for (char c : mantissa) {
-            if (is_digit(c) && (c != '0' || !digits.empty())) digits += c;
+            if (!is_digit(c) || (c == '0' && digits.empty())) continue;
+            if (digits.size() < most_digits) {
+                digits += c;
+            } else {
+                ++exponent;
+                if (c != '0') digits.back() = '1';
+            }
         }
         for (; !digits.empty() && digits.back() == '0'; ++exponent) digits.pop_back();
     }
@@ -172,13 +181,11 @@ T nearest(const Decimal& number) {
             const T power = T(powers[std::abs(number.exponent)]);
             return number.exponent < 0 ? T(number.digits) / power : T(number.digits) * power;
         }
-        Canonical plain(number.mantissa, number.exponent);
+        const Canonical plain(number.mantissa, number.exponent);
         const int64_t places = plain.places_before_point();
         if (plain.digits.empty() || places < -400) return 0;
         T value = places > 0 ? std::numeric_limits<T>::infinity() : 0;
         if (places > 400) return value;
-        // No rounding depends on more than 768 digits, and on whether anything follows them.
-        if (plain.digits.size() > 800) plain.digits.replace(799, std::string::npos, "1");
         const std::string text = plain.digits + 'e' + std::to_string(places - int64_t(plain.digits.size()));
         std::from_chars(text.data(), text.data() + text.size(), value);  // out of range: `value` stands
         return value;

@@ -3,6 +3,7 @@
 import errno
 import os
 from array import array
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from types import TracebackType
@@ -149,8 +150,8 @@ class MatrixWriter:
         if reported and is_kept:
             _add_to_message(
                 reported,
-                f"The work so far is kept in {self.workspace.folder}: the same conversion goes on from there, "
-                "and deleting the folder frees the space.",
+                f"The work so far is kept in {self.workspace.folder}: while the source stays as it is, "
+                "the same conversion goes on from there, and deleting the folder frees the space.",
             )
         if reported and reported is not error:
             raise reported from error
@@ -209,18 +210,15 @@ def storable_dtype(dtype: DTypeLike) -> np.dtype[Any]:
 
 def storable_names(columns: Sequence[str]) -> tuple[str, ...]:
     """`columns` as a tuple, if they can be a matrix's column names."""
-    if isinstance(columns, str) or not all(isinstance(name, str) for name in columns):
+    if isinstance(columns, str) or not all(issubclass(kind, str) for kind in set(map(type, columns))):
         raise TypeError("columns is a list of names, each a string")
-    seen: set[str] = set()
-    for name in columns:
-        if name in seen:
-            raise ValueError(f"the column name {quoted(name)} is given twice")
-        if "\0" in name or len(name) > _MAX_NAME_LENGTH:
-            raise ValueError(
-                f"the column name {quoted(name)} has a NUL or over {_MAX_NAME_LENGTH:,} characters"
-            )
-        seen.add(name)
-    return tuple(map(str, columns))
+    names = tuple(map(str, columns))
+    if len(set(names)) < len(names):
+        raise ValueError(f"the column name {quoted(Counter(names).most_common(1)[0][0])} is given twice")
+    if "\0" in "".join(names) or max(map(len, names), default=0) > _MAX_NAME_LENGTH:
+        unfit = next(name for name in names if "\0" in name or len(name) > _MAX_NAME_LENGTH)
+        raise ValueError(f"the column name {quoted(unfit)} has a NUL or over {_MAX_NAME_LENGTH:,} characters")
+    return names
 
 
 def _is_hdf5_output(out: str, compression: str | None) -> bool:

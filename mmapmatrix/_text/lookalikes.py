@@ -5,7 +5,24 @@ import re
 _NUMBER = r"(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
 _GROUPED = r"\d{1,3}(?:[,.'’_\s]\d{2,3})*[,.'’_\s]\d{3}(?:[.,]\d+)?"
 _SIGNED = rf"[-+−–]?\s?(?:{_GROUPED}|{_NUMBER})"
-_CURRENCY = r"(?:[A-Z]{0,2}[$¢£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?|zł|Rs\.?)"
+_CURRENCY_WORDS = (
+    "USD",
+    "EUR",
+    "GBP",
+    "CHF",
+    "JPY",
+    "CNY",
+    "INR",
+    "CAD",
+    "AUD",
+    "kr",
+    "kr.",
+    "zł",
+    "Rs",
+    "Rs.",
+)
+_PLACEHOLDERS = {"na", "nd", "bdl", "bql", "lod", "missing", "nil"}
+_CURRENCY = rf"(?:[A-Z]{{0,2}}[$¢£¥\u20a0-\u20bf]|{'|'.join(map(re.escape, _CURRENCY_WORDS))})"
 _MARKED = rf"[-+−]?(?:{_CURRENCY}\s*)?{_SIGNED}\s*(?:{_CURRENCY}|[%‰])?"
 _REWRITE = "write it as a plain number, or leave the column out with exclude"
 
@@ -43,7 +60,7 @@ _KINDS = [
         "it is a spreadsheet's error value; mend it, or list it in na_values to read it as missing",
     ),
     (
-        r"(?i:[\W_]+|[<>]\s*[a-z]{2,4}|n\.?[ad]\.?|bdl|bql|lod|missing|nil|\\N)",
+        rf"(?i:[\W_]+|[<>]\s*[a-z]{{2,4}}|n\.?[ad]\.?|{'|'.join(_PLACEHOLDERS)}|\\N)",
         False,
         "if it stands for a missing value, list it in na_values",
     ),
@@ -70,6 +87,8 @@ def remedy(text: str) -> str | None:
 
 def _kind(text: str) -> tuple[str, bool, str] | None:
     text = text.strip()
-    if len(text) > _LONGEST or (len(text) > 8 and text.isalpha()):
+    is_name = text[:1].isalpha() and text.replace(" ", "_").isidentifier()
+    is_plain = is_name and not text.startswith(_CURRENCY_WORDS) and text.lower() not in _PLACEHOLDERS
+    if len(text) > _LONGEST or is_plain:  # so a clean file never waits for the patterns to compile
         return None
     return next((kind for kind in _KINDS if re.fullmatch(kind[0], text)), None)

@@ -96,7 +96,7 @@ class Sample:
         """The text of cells as it stands, less enclosing quotes."""
         text = self.text
         spans = zip(cells["begin"].tolist(), cells["end"].tolist(), strict=True)
-        return [text[begin:end].decode(errors="replace") for begin, end in spans]
+        return [text[begin:end].decode("utf-8", "replace") for begin, end in spans]
 
     def line_of(self, record: int) -> str:
         start, end = self.records[["start", "end"]][record].tolist()

@@ -149,6 +149,12 @@ def _read(text: bytes, options: ReadOptions, is_complete: bool) -> tuple[Sample,
         line = int(sample.records["line"][sample.counts.argmax()])
         raise Refusal(f"this line has over {MAX_FIELDS:,} fields, which is the limit", line)
     head = find_head(sample)
+    if head.header is not None and sample.records["has_stray_quote"][head.header]:
+        record = sample.records[head.header]
+        reason = (
+            "a quote in the header is not closed; close it, or pass quotechar=None if quotes are plain text"
+        )
+        raise Refusal(reason, int(record["line"]), int(record["count"]) - 1)
     if not len(sample.content) and head.header is None and not options.names and is_complete:
         raise Refusal(
             "there is no table here: " + ("it has only comments" if sample.filled.any() else "it is empty")

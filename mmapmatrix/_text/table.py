@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from mmapmatrix._native import kernels
 from mmapmatrix._text.columns import Fields, Schema
 from mmapmatrix._text.dialect import Dialect
@@ -36,21 +38,16 @@ class Table:
 
     def layout(self) -> kernels.Layout:
         of_columns, categories = self.fields.of_columns, self.category_columns
-        coded = set(categories)
-        runs: list[list[int]] = []
-        for column, field in enumerate(of_columns):
-            if column in coded:
-                continue
-            if runs and runs[-1][0] + runs[-1][2] == field and runs[-1][1] + runs[-1][2] == column:
-                runs[-1][2] += 1
-            else:
-                runs.append([field, column, 1])
+        columns = np.delete(np.arange(len(of_columns)), categories)
+        fields = np.array(of_columns)[columns]
+        starts = np.flatnonzero((np.diff(columns, prepend=-2) != 1) | (np.diff(fields, prepend=-2) != 1))
+        runs = np.column_stack([fields[starts], columns[starts], np.diff(starts, append=len(columns))])
         return kernels.Layout(
             width=len(self.fields.names),
             usual_fields=self.fields.usual_count,
             most_fields=self.fields.most_count,
             columns=len(of_columns),
-            runs=sorted((field, column, count) for field, column, count in runs),
+            runs=sorted(map(tuple, runs.tolist())),
             category_fields=[of_columns[column] for column in categories],
             label_field=self.fields.label,
             header=self.header,

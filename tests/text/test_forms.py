@@ -225,6 +225,7 @@ def test_a_long_preamble(read):
         ("a,b\n1,2\n#DIV/0!,3\n", 3, 1, "spreadsheet"),
         ("a,b\n1,2\n#N/A,3,4\n", 3, 3, "3 fields"),
         ("a,b\n1,2\n3,4\n5\x009,6\n", 4, 1, "NUL"),
+        ('a,"b,c\n1,2,3\n4,5,6\n', 1, 2, "quote in the header is not closed"),
         ('a,t\n1,x\n2,"y\n3,z\n4,"w" v\n', 3, 2, "quote.*not closed"),
         ('a,t,b\n1,"x\ny",2\n3,z,?!\n5,w,6\n', 4, 3, "not a number"),
         ("a,b\nx,y\nz,w\n", 2, None, "no column of numbers.*categorical"),
