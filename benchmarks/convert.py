@@ -22,7 +22,7 @@ import numpy as np
 from convert_files import PLAIN, SHAPES, VARIED
 from reporting import medians, recache, show
 
-OURS, HDF5, ONE_THREAD = "mmapmatrix", "mmapmatrix, HDF5", "mmapmatrix, one thread"
+OURS, HDF5, ONE_CORE = "mmapmatrix", "mmapmatrix, HDF5", "mmapmatrix, one core"
 FLOOR, INFLATING = "floor: read, write, sync", "inflating alone"
 BATCH_MEGABYTES = {"polars": (None, 4, 64), "pyarrow": (1, 8, 64), "duckdb": (4, 64), "pandas": (4, 64)}
 FAR_BEHIND = 2.5
@@ -69,7 +69,7 @@ def compare_on(table, options):
     runs = {
         OURS: partial(run, table, "ours"),
         HDF5: partial(run, table, "ours", "h5"),
-        ONE_THREAD: partial(run, table, "ours", threads=1),
+        ONE_CORE: partial(run, table, "ours", cores=1),
         FLOOR: partial(run, table, "floor", matrix_bytes=table.rows * table.piece[0].nbytes),
     }
     if SHAPES[table.name].is_gzip:

@@ -18,7 +18,7 @@ from convert_files import CITIES, SHAPES
 BUFFER_BYTES = 1 << 20
 
 
-def ours(shape, source, out, threads=None, checkpoints=True):
+def ours(shape, source, out, checkpoints=True):
     import h5py  # noqa: F401
 
     import mmapmatrix as mm
@@ -28,7 +28,7 @@ def ours(shape, source, out, threads=None, checkpoints=True):
     if not checkpoints:
         checkpoint.INTERVAL_SECONDS = math.inf
     categorical = ["city"] * shape.has_date_and_city
-    return lambda: mm.convert(source, out, threads=threads, categorical=categorical)
+    return lambda: mm.convert(source, out, categorical=categorical)
 
 
 def floor(shape, source, out, matrix_bytes):
@@ -175,10 +175,12 @@ def pandas(shape, source, out, megabytes):
     return run
 
 
-def measure(contender, name, source, out, **settings):
+def measure(contender, name, source, out, cores=None, **settings):
     contenders = {
         function.__name__: function for function in (ours, floor, inflate, polars, pyarrow, duckdb, pandas)
     }
+    if cores:
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     run = contenders[contender](SHAPES[name], source, out, **settings)
     clocks = {"seconds": time.perf_counter, "cpu": time.process_time, "main_cpu": time.thread_time}
     before = {figure: clock() for figure, clock in clocks.items()}
