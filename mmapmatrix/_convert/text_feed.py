@@ -31,7 +31,7 @@ from mmapmatrix._text.vocabularies import Vocabularies
 from mmapmatrix._threads import ordered_map
 from mmapmatrix.errors import ParseError
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 2 << 20
 # A block's moments cost the same whatever its rows, so a wide table gets larger blocks.
 BLOCK_BYTES_A_COLUMN = 64
 _LARGEST_BLOCK_BYTES = 16 << 20

@@ -10,6 +10,7 @@
 
 #include "digits_avx2.hpp"
 #include "element.hpp"
+#include "lanes_avx2.hpp"
 
 namespace mm {
 namespace {
@@ -116,6 +117,47 @@ MM_AVX2 MM_INLINE bool parse_eight_small(const char* text, const uint32_t* begin
     return true;
 }
 
+struct Brief {
+    __m256i fours;
+    Lanes places, faults;  // `places`: of the point, with the sign as bit 31
+};
+
+MM_AVX2 MM_INLINE Brief read_four_brief(const char* text, const uint32_t* begins, const uint32_t* ends, char decimal) {
+    const auto [first, second] = load_sixteen(text, begins);
+    const Counts negative = (first & 255) == '-', length = load_lengths(begins, ends) + negative;
+    const Lanes word = pick(Lanes(negative), first >> 8 | second << 56, first);
+    const Lanes beyond = Lanes(_mm256_sllv_epi64(_mm256_set1_epi8(-1), __m256i(length << 3)));
+    const Lanes points = bytes_equal(word, decimal) | beyond, before = ~points & (points - 1);
+    const Lanes values = digit_values(word) & ~beyond, digits = pick(before << 8 | 255, values << 8, values);
+    const Counts is_unfit = (length > 8) | (points == 0) | (length + (before == 0) < 1);
+    return {groups_of_four(__m256i(digits)), Lanes(sum_of_bytes(before & in_every_byte(1))) | (Lanes(negative) & 1u << 31),
+            above_nine(digits) | Lanes(is_unfit)};
+}
+
+// Eight cells of at most seven digits, as in -0.123456. Stores all of them or none. A float holds the
+// digits and the power of ten exactly, so the one division rounds correctly.
+template <class T>
+MM_AVX2 MM_INLINE bool parse_eight_brief(const char* text, const uint32_t* begins, const uint32_t* ends, char decimal,
+                                         T* out) {
+    const Brief early = read_four_brief(text, begins, ends, decimal);
+    const Brief late = read_four_brief(text, begins + 4, ends + 4, decimal);
+    if (any(early.faults | late.faults)) return false;
+    // Both come out in the order 0, 1, 4, 5, 2, 3, 6, 7.
+    const __m256i digits = _mm256_madd_epi16(_mm256_packus_epi32(early.fours, late.fours), _mm256_set1_epi32(0x00012710));
+    const __m256 places = _mm256_shuffle_ps(__m256(early.places), __m256(late.places), 0x88);
+    const __m256 powers = _mm256_permutevar8x32_ps(_mm256_setr_ps(1e7, 1e6, 1e5, 1e4, 1e3, 100, 10, 1), __m256i(places));
+    const __m256 divisors = _mm256_or_ps(powers, _mm256_and_ps(places, _mm256_set1_ps(-0.f)));
+    if constexpr (std::is_same_v<T, float>) {
+        _mm256_storeu_ps(out, __m256(_mm256_permute4x64_pd(__m256d(_mm256_cvtepi32_ps(digits) / divisors), 0xd8)));
+    } else {
+        const __m256d low = _mm256_cvtepi32_pd(_mm256_castsi256_si128(digits)) / _mm256_cvtps_pd(_mm256_castps256_ps128(divisors));
+        const __m256d high = _mm256_cvtepi32_pd(_mm256_extracti128_si256(digits, 1)) / _mm256_cvtps_pd(_mm256_extractf128_ps(divisors, 1));
+        _mm256_storeu2_m128d(out + 4, out, low);
+        _mm256_storeu2_m128d(out + 6, out + 2, high);
+    }
+    return true;
+}
+
 template <class T>
 MM_AVX2 size_t parse_cells(const char* text, const uint32_t* begins, const uint32_t* ends, size_t count, char decimal,
                            T* out, uint32_t* left) {
@@ -123,11 +165,19 @@ MM_AVX2 size_t parse_cells(const char* text, const uint32_t* begins, const uint3
     auto leave = [&](unsigned wrong, size_t at) {
         for (; __builtin_expect(wrong, 0); wrong &= wrong - 1) *left++ = uint32_t(at + __builtin_ctz(wrong));
     };
-    const bool is_terse = ends[count - 1] - begins[0] < 5 * count;
+    const size_t bytes = ends[count - 1] - begins[0];
+    const bool is_terse = bytes < 5 * count;
     Digits digits;
     for (size_t first = 0, size; first < count; first += size) {
         while (is_terse && first + 8 <= count && parse_eight_small(text, begins + first, ends + first, out + first)) {
             first += 8;
+        }
+        if constexpr (std::is_floating_point_v<T>) {
+            while (count >= 8 && bytes < 10 * count && first < count) {
+                const size_t at = std::min(first, count - 8);  // the last eight may overlap those before
+                if (!parse_eight_brief(text, begins + at, ends + at, decimal, out + at)) break;
+                first = at + 8;
+            }
         }
         size = std::min(count - first, is_terse ? 16 : Digits::capacity);
         if (!size) break;

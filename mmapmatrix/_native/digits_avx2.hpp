@@ -4,11 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "cpu.hpp"
-
-#if MM_HAS_AVX2
-#include <immintrin.h>
-
 namespace mm {
 
 // A cell's first 15 digits, filled up with zeros, make an integer that a double holds exactly. The cell
@@ -32,10 +27,4 @@ struct Digits {
 void read_digits_avx2(const char* text, const uint32_t* begins, const uint32_t* ends, size_t count, char decimal,
                       Digits& out);
 
-// Each four bytes, digits with the highest first, as one number.
-MM_AVX2 MM_INLINE __m256i groups_of_four(__m256i digits) {
-    return _mm256_madd_epi16(_mm256_maddubs_epi16(digits, _mm256_set1_epi16(0x010a)), _mm256_set1_epi32(0x00010064));
-}
-
 }  // namespace mm
-#endif

@@ -73,12 +73,31 @@ def test_floats_are_correctly_rounded(dtype, kernel):
     assert_correctly_rounded([*spellings(1, 6000), *near_ties(2, dtype, 1200)], dtype)
 
 
+def of_one_spelling(seed, count):
+    """Whole rows that suit each fast path, with now and then a cell that does not."""
+    chance = random.Random(seed)
+    for _ in range(count):
+        most = chance.choice([4, 7, 8, 14, 15, 16, 31])
+        exponent = chance.choice(["", "", "", "e{:+03}", "E{}"])
+        for _ in range(WIDTH):
+            digits = "".join(chance.choices("0123456789", k=chance.choice([most, chance.randint(1, most)])))
+            point = chance.randint(0, min(len(digits), chance.choice([3, 17])))
+            number = chance.choice([digits[:7], *[f"{digits[:point]}.{digits[point:]}"] * 5])
+            yield chance.choice(["", "-"]) + number + exponent.format(chance.randint(-12, 3))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_rows_of_one_spelling(dtype, kernel):
+    assert_correctly_rounded(of_one_spelling(4, 1000), dtype)
+
+
 @pytest.mark.exhaustive
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_millions_of_floats(dtype, kernel):
     for seed in range(10):
         assert_correctly_rounded([*spellings(seed, 50_000), *near_ties(seed, dtype, 10_000)], dtype)
+        assert_correctly_rounded(of_one_spelling(seed, 5000), dtype)
 
 
 def test_float32_is_not_rounded_by_way_of_a_double(kernel):
@@ -139,8 +158,9 @@ NOT_NUMBERS = "- + . -. e5 1e 1e+ 1e5.0 1e5x 1.2.3 --1 +-1 1- 0x10 1_0 1,5 1f in
 @pytest.mark.parametrize("place", [0, 9, 18, 22])
 def test_a_cell_must_be_wholly_a_number(dtype, place, kernel):
     for text in [*NOT_NUMBERS.split(), "1 2", "1\0", "1.23456789012345678x", "1" * 40 + "x"]:
-        bad = parse(["1"] * place + [text], dtype)[1].bad_row
-        assert (bad.fault, bad.field, bad.text.decode()) == (kernels.Fault.NOT_NUMBER, place, text)
+        for others in ("1", "1.0000", "1.0000000000", "1.00000000000000000000", "1.0e+00"):
+            bad = parse([others] * place + [text] + [others] * (WIDTH - 1 - place), dtype)[1].bad_row
+            assert (bad.fault, bad.field, bad.text.decode()) == (kernels.Fault.NOT_NUMBER, place, text)
 
 
 def test_words_and_missing_values(kernel):
