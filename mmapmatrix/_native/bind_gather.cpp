@@ -100,6 +100,20 @@ void request_pages(const HeldTable& self, Table<const int64_t> ranges) {
     advise(self.table, ranges, MADV_WILLNEED, getpagesize(), 128 << 10);
 }
 
+bool is_cached(const HeldTable& self, Table<const int64_t> ranges) {
+    require(ranges.shape(1) == 2, "a range is a start and a stop row");
+    nb::gil_scoped_release unlocked;
+    for (const Bytes& bytes : self.table.mapped_bytes(ranges.data(), ranges.shape(0), getpagesize())) {
+#ifdef __linux__
+        unsigned char state;
+#else
+        char state;
+#endif
+        if (mincore(const_cast<std::byte*>(bytes.begin), 1, &state) || !(state & 1)) return false;
+    }
+    return true;
+}
+
 void release_pages(const HeldTable& self, Table<const int64_t> ranges) {
     const size_t page = getpagesize();
     // Unmapping all that a page table covers lets the kernel free the table too.
@@ -164,6 +178,7 @@ void bind_gather(nb::module_& module) {
                     "One table of the rows of several, each moved up by its shift. They must then rise.")
         .def("within", &cut_table, "start"_a, "stop"_a, "A table of our rows from `start` up to `stop`.")
         .def("request", &request_pages, "ranges"_a, "Have the kernel start to read these rows, where mapped.")
+        .def("is_cached", &is_cached, "ranges"_a, "Whether the first page of each range is in the page cache.")
         .def("release", &release_pages, "ranges"_a, "Unmap these rows' pages. They stay readable.")
         .def("set_read_ahead", &set_read_ahead, "is_wanted"_a,
              "Whether a page that is missing from our maps brings its neighbours in too, as by default.")

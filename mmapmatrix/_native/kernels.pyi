@@ -79,6 +79,9 @@ class RowTable:
     def request(self, ranges: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)]) -> None:
         """Have the kernel start to read these rows, where mapped."""
 
+    def is_cached(self, ranges: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)]) -> bool:
+        """Whether the first page of each range is in the page cache."""
+
     def release(self, ranges: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)]) -> None:
         """Unmap these rows' pages. They stay readable."""
 

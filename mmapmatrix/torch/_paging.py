@@ -1,8 +1,10 @@
 """Bringing a window's rows into memory, and letting them go."""
 
+import os
 from collections.abc import Callable
 from contextlib import closing
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +17,7 @@ from mmapmatrix._store.tables import Ranges, RowTable, ranges_within, rows_in
 from mmapmatrix._threads import ordered_map
 
 _PIECE_BYTES = 4 << 20
+_PROBED_ROWS = 256
 
 
 class Pager:
@@ -41,7 +44,7 @@ class Pager:
         if window.size > self.tiling.window_rows:
             return mapped, nothing
         ranges = self._spanned_ranges(window)
-        if ranges is None and mapped is not None and self.can_stay:
+        if mapped is not None and self.can_stay and (ranges is None or self._seems_cached(mapped, ranges)):
             return mapped, nothing
         if ranges is None:
             ranges = self._exact_ranges(window)
@@ -63,6 +66,16 @@ class Pager:
             tables, [0] * len(tables)
         ) if tables else None, nothing if self.can_stay else ranges
 
+    def _seems_cached(self, table: RowTable, ranges: Ranges) -> bool:
+        """By a sample. Asking for pages that are there costs a tenth of what gathering their rows does."""
+        rows = _every(-(-int(np.diff(ranges).sum()) // _PROBED_ROWS), ranges)
+        return self._sees_cache and table.is_cached(np.column_stack([rows, rows + 1]))
+
+    @cached_property
+    def _sees_cache(self) -> bool:
+        """Linux calls every page cached to one who may not write the file."""
+        return all(os.access(file.path, os.W_OK) for file in self._store.files)
+
     def _spanned_ranges(self, window: Window) -> Ranges | None:
         """From the first row to the last of each run, unless that takes in too many others."""
         if self._spread is None:
@@ -83,11 +96,17 @@ class Pager:
 
     def _pieces(self, ranges: Ranges) -> list[Ranges]:
         """`ranges` in parts for threads to decode, with no band in two of them."""
-        ends = np.cumsum(np.diff(ranges))
-        step = max(_PIECE_BYTES // self._store.row_bytes, 1)
-        places = np.arange(step, ends[-1], step)
-        at = np.searchsorted(ends, places, "right")
-        cuts: NDArray[np.int64] = windows.past_bands(ranges[at, 1] - (ends[at] - places), self._bands)
+        cuts = windows.past_bands(
+            _every(max(_PIECE_BYTES // self._store.row_bytes, 1), ranges)[1:], self._bands
+        )
         edges = [0, *cuts.tolist(), self._store.shape[0]]
         pieces = (ranges_within(ranges, edges[at], edges[at + 1]) for at in range(len(edges) - 1))
         return [piece for piece in pieces if len(piece)]
+
+
+def _every(step: int, ranges: Ranges) -> NDArray[np.int64]:
+    """Every `step`-th of the rows in `ranges`."""
+    ends = np.cumsum(np.diff(ranges))
+    places = np.arange(0, ends[-1], step)
+    at = np.searchsorted(ends, places, "right")
+    return np.asarray(ranges[at, 1] - (ends[at] - places))

@@ -75,6 +75,23 @@ def test_pages_are_let_go_unless_there_is_room(tmp_path, monkeypatch, free, stay
     assert (resident > VALUES.nbytes / 2) == stays
 
 
+@pytest.mark.skipif("sys.platform != 'linux'")
+def test_pages_are_asked_for_unless_they_are_known_to_be_cached(tmp_path, monkeypatch):
+    def is_asked_for():
+        asked.clear()
+        assert sum(map(len, Loader(MatrixDataset(tmp_path / "m.npy"), 4096, shuffle=True))) == len(VALUES)
+        return any(map(len, asked))
+
+    asked = []
+    monkeypatch.setattr(_paging.RowTable, "request", lambda table, ranges: asked.append(ranges))
+    np.lib.format.open_memmap(tmp_path / "m.npy", "w+", VALUES.dtype, VALUES.shape)  # sparse, so not cached
+    assert is_asked_for()
+    np.save(tmp_path / "m.npy", VALUES)
+    assert not is_asked_for()
+    monkeypatch.setattr(_paging.os, "access", lambda path, mode: False)
+    assert is_asked_for()
+
+
 @pytest.mark.parametrize("shuffle", [False, True, "full"])
 def test_memory_does_not_grow_with_the_rows(tmp_path, shuffle):
     np.lib.format.open_memmap(tmp_path / "m.npy", "w+", np.float32, (10**10, 25))
