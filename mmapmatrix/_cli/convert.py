@@ -109,9 +109,12 @@ def command(
 def _connect(scheduler: str | None) -> AbstractContextManager[Any]:
     if scheduler is None:
         return nullcontext()
-    client: AbstractContextManager[Any] = require("distributed", "dask").Client(
-        scheduler, set_as_default=False
-    )
+    distributed = require("distributed", "dask")
+    try:
+        distributed.comm.get_address_host_port(scheduler)  # a malformed address is refused at once
+        client: AbstractContextManager[Any] = distributed.Client(scheduler, set_as_default=False)
+    except Exception as error:  # Dask has several kinds for this
+        raise OSError(f"there is no Dask scheduler to reach at {scheduler} ({error})") from error
     return client
 
 

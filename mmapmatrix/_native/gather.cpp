@@ -16,7 +16,7 @@ constexpr size_t tile_cells = 1024;
 constexpr size_t located_rows = 1024;
 // Random rows wait on memory, so we ask for them early: far enough ahead to keep it busy.
 constexpr size_t lookahead_bytes = 4096;
-constexpr size_t most_prefetched_bytes = 1024;  // the processor follows a longer row by itself
+constexpr size_t long_row_bytes = 1024;  // the processor follows one by itself, once it has seen the start
 
 template <size_t size>
 MM_INLINE void copy_ends(std::byte* to, const std::byte* from, size_t count) {
@@ -153,7 +153,8 @@ std::vector<size_t> offsets_to_prefetch(const std::vector<Output>& outputs, size
         }
     }
     std::vector<size_t> offsets;
-    for (size_t at = first; at < last && at - first < most_prefetched_bytes; at += line_bytes) offsets.push_back(at);
+    const size_t end = last - first < long_row_bytes ? last : first + 2 * line_bytes;
+    for (size_t at = first; at < end; at += line_bytes) offsets.push_back(at);
     offsets.push_back(last);
     return offsets;
 }
@@ -176,7 +177,7 @@ MM_INLINE std::optional<Misfit> gather_rows(const RowTable& table, const int64_t
     const size_t tile_rows = std::max<size_t>(tile_cells / widest, 1);
     for (Maker& maker : makers) maker.reserve(std::min(tile_rows, count));
     const std::vector<size_t> offsets = offsets_to_prefetch(outputs, table.item_size());
-    const size_t ahead = std::max<size_t>(lookahead_bytes / (offsets.size() * line_bytes), 2);
+    const size_t ahead = std::max<size_t>(lookahead_bytes / (offsets.back() - offsets.front() + line_bytes), 2);
 
     Place places[located_rows];
     for (size_t done = 0; done < count; done += located_rows) {

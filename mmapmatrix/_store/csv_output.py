@@ -22,7 +22,7 @@ from mmapmatrix._store.writer import Block, no_room_error
 
 CSV_SUFFIX = ".csv"
 _FORMULA = re.compile(r"[\t\r]|\s*[=+@-].", re.DOTALL)
-_NUMBER = re.compile(r"[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|\A[\s#\ufeff]|\s\Z|\A\Z')
 _NO_TEXT = TextLabels.of([])
 
@@ -126,7 +126,9 @@ class CsvWriter:
         self.has_labels = has_labels
         self._file = OutputFile(self.workspace.data)
         names = [self._index_name or "", *self._columns] if has_labels else list(self._columns)
-        fields = [_field(name) for name in names]
+        # Quotes tell names that look like numbers from a row.
+        is_quoted = any(_NUMBER.fullmatch(name) for name in self._columns)
+        fields = [_field(name, is_quoted) for name in names]
         if has_labels and not self._index_name:
             fields[0] = ""  # as pandas marks a column of row labels
         self._formulas += sum(map(_is_formula, names))
@@ -159,10 +161,10 @@ def _is_formula(text: str) -> bool:
     return bool(_FORMULA.match(text)) and not _NUMBER.fullmatch(text)
 
 
-def _field(text: str) -> str:
+def _field(text: str, is_quoted: bool = False) -> str:
     if _is_formula(text):
         text = f"'{text}"
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+    return '"' + text.replace('"', '""') + '"' if is_quoted or _NEEDS_QUOTES.search(text) else text
 
 
 def _fields(texts: list[str]) -> tuple[TextLabels, int]:

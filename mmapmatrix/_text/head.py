@@ -206,6 +206,16 @@ class _Finder:
         texts = self._sample.strings(numbers)
         return list(map(int, texts)) if all(map(_is_count, texts)) else []
 
+    def _is_quoted_above_bare_numbers(self, record: int) -> bool:
+        """As R writes names that look like numbers."""
+        sample = self._sample
+        cells, below = sample.cells_of(record), sample.cells[sample.records["first_cell"][record] :]
+        below = below[len(cells) :]
+        is_quoted = below["is_quoted"][is_number(below["look"])]
+        return bool(
+            len(cells) == sample.width and cells["is_quoted"].all() and len(is_quoted) and not is_quoted.any()
+        )
+
     def _is_numeric_header(self, record: int, head: Head) -> bool:
         sample = self._sample
         looks = sample.cells_of(record)["look"][: sample.width]
@@ -214,13 +224,14 @@ class _Finder:
             looks[0] == EMPTY and sample.width > 1 and (looks[1 : sample.filled[record]] != EMPTY).all()
         )
         has_labels = len(self._below) and (self._below[:, 0] == TEXT).all()
-        if not names and not (opens_empty and has_labels):
+        is_marked = (opens_empty and has_labels) or self._is_quoted_above_bare_numbers(record)
+        if not names and not is_marked:
             return False
         is_integer = looks == INTEGER
         above_reals = 0 if self._is_lone_row else int((self._below[:, is_integer] == REAL).any(axis=0).sum())
         is_series = _is_series(names)
         line = quoted(sample.line_of(record))
-        if (is_series and (opens_empty or above_reals >= 3)) or (opens_empty and has_labels):
+        if (is_series and (opens_empty or above_reals >= 3)) or is_marked:
             head.notices.append(f"took {line} as the column names; pass header=None if it is a row")
             return True
         stands_out = len(names) >= 3 and not self._is_lone_row and (self._below[:, is_integer] == REAL).all()

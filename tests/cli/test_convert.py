@@ -101,3 +101,9 @@ def test_a_terminal_gets_a_bar():
             shown += more
     os.close(terminal)
     assert re.search(r"100%.*<00:00, *[\d.]+\w*B/s", shown.decode())
+
+
+def test_a_malformed_scheduler_address_is_one_line(cli):
+    status, _, err = cli("convert", "in.csv", "-o", "parts/", "--scheduler", "127.0.0.1:port")
+    assert (status, err.count("\n")) == (1, 1)
+    assert "no Dask scheduler to reach at 127.0.0.1:port" in err

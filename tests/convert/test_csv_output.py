@@ -63,8 +63,15 @@ def test_every_digit_is_written(dtype):
 
 
 @pytest.mark.parametrize("names", [["0"], ["0", "1"], ["400", "450", "700"]])
-def test_names_that_look_like_a_row_get_a_notice(names):
+def test_names_that_look_like_numbers_come_back(names):
     original = write_matrix("in.npy", np.ones((3, len(names)), "float32"), names)
+    assert_same(mm.convert(original, "out.csv"), original)
+    with pytest.warns(mm.MatrixWarning, match="as the column names"):
+        assert_same(mm.convert("out.csv", "back.npy"), original)
+
+
+def test_names_that_look_like_a_row_get_a_notice():
+    original = write_matrix("in.npy", np.ones((3, 2), "float32"), ["true", "inf"])
     with pytest.warns(mm.MatrixWarning, match="read it with header=0"):
         assert_same(mm.convert(original, "out.csv"), original)
     assert_same(mm.convert("out.csv", "back.npy", header=0), original)
