@@ -59,6 +59,16 @@ private:
     const bool vector_;
 };
 
+// Consecutive lines that have the same number of fields and no quote or comment. Padding is kept.
+struct PlainLines {
+    static constexpr size_t most_bytes = 16 << 10, room = most_bytes + Fields::slack;
+
+    uint32_t begins[room], ends[room], line_feeds[room];
+};
+
+// How many such lines of `width` fields there are from `at`, within `most_bytes`.
+size_t find_plain_lines_avx2(std::string_view text, size_t at, const Dialect& dialect, size_t width, PlainLines& out);
+
 // How many of these whole lines make whole records. More text may follow them.
 size_t whole_records(std::string_view lines, const Dialect& dialect);
 

@@ -120,5 +120,35 @@ MM_AVX2 size_t scan_spaced_avx2(const char* text, size_t at, const Dialect& dial
     }
 }
 
+MM_AVX2 size_t find_plain_lines_avx2(std::string_view text, size_t start, const Dialect& dialect, size_t width,
+                                     PlainLines& out) {
+    const char separator = dialect.separator, quote = dialect.quote, comment = dialect.comment, special = last_special(dialect);
+    const size_t limit = std::min(text.size(), start + PlainLines::most_bytes);
+    size_t fields = 0, lines = 0;
+    for (size_t at = start; at < limit; at += 64) {
+        const Step step(text.data() + at);
+        const uint64_t separators = step.equal(separator);
+        if (!~(step.above(special) | separators) && limit - at >= 64) {
+            fields += write_positions(separators, at, out.ends + fields);
+            continue;
+        }
+        const uint64_t feeds = step.equal('\n'), before_feeds = feeds >> 1 | uint64_t(text.data()[at + 64] == '\n') << 63;
+        uint64_t stops = ((step.equal(quote) | step.equal(comment)) & ~feeds) | (step.equal('\r') & ~before_feeds);
+        if (limit - at < 64) stops |= uint64_t{1} << (limit - at);
+        const uint64_t before_stop = ~stops & (stops - 1);
+        fields += write_positions((separators | feeds) & before_stop, at, out.ends + fields);
+        lines += write_positions(feeds & before_stop, at, out.line_feeds + lines);
+        if (stops) break;
+    }
+    out.begins[0] = uint32_t(start);
+    for (size_t field = 1; field < fields; ++field) out.begins[field] = out.ends[field - 1] + 1;
+    size_t line = 0;
+    for (size_t last = width - 1; last < fields && line < lines && out.ends[last] == out.line_feeds[line]; last += width) {
+        out.ends[last] -= out.ends[last] > out.begins[last] && text[out.ends[last] - 1] == '\r';
+        ++line;
+    }
+    return line;
+}
+
 }  // namespace mm
 #endif

@@ -17,11 +17,20 @@ using std::string_view;
 
 constexpr size_t reported_lines = 10;
 constexpr size_t longest_quotation = 400;
+constexpr size_t widest_plain_row = 128;
 
 struct Problem {
     Fault fault;
     size_t field;
 };
+
+struct PlainRows {
+    PlainLines lines;
+    uint32_t left[PlainLines::room];
+};
+
+// A line that opens so is not blank and no comment.
+bool opens_number(char c) { return is_digit(c) | (c == '-'); }
 
 // #N/A, #DIV/0!, #NAME?: what spreadsheets put in a cell.
 bool is_spreadsheet_error(string_view cell) {
@@ -41,9 +50,13 @@ public:
     }
 
     ParsedBlock run() {
+        size_t plain_from = may_have_plain_rows() ? 0 : records_.text.size();
         while (!records_.at_end() && block_.rows < request_.most_rows && !has_failed()) {
-            records_.split_next();
-            take_record();
+            if (records_.position < plain_from || block_.pending_rows) {
+                take_record();
+            } else if (!take_plain_rows()) {
+                plain_from = records_.position + 16 * PlainLines::most_bytes;
+            }
         }
         if (request_.rows_follow && !has_failed()) settle_pending();
         block_.lines = records_.lines;
@@ -53,7 +66,49 @@ public:
 private:
     bool has_failed() const { return block_.bad_row && !layout_.skip_bad_rows; }
 
+    bool may_have_plain_rows() const {
+        const bool is_all_numbers = layout_.runs.size() == 1 && layout_.runs[0].count == layout_.width &&
+                                    layout_.columns == layout_.width && !layout_.label_field && known_.empty();
+        return vector_ && is_all_numbers && layout_.width <= widest_plain_row && layout_.usual_fields <= layout_.width &&
+               !dialect_.is_spaced() && dialect_.missing_numbers.empty() &&
+               (layout_.header.empty() || !opens_number(layout_.header[0].c_str()[0]));
+    }
+
+    // Many rows in one go, as the steps for each cost more than its cells in a narrow table. A line that
+    // may be no good row goes the usual way. Says whether enough of them were plain for it to pay.
+    bool take_plain_rows() {
+#if MM_HAS_AVX2
+        if (!plain_) plain_.reset(new PlainRows);
+        const char* text = records_.text.data();
+        const PlainLines& lines = plain_->lines;
+        const size_t width = layout_.width, start = records_.position, first_row = block_.rows;
+        const size_t room = std::min(request_.most_rows, request_.count_only ? SIZE_MAX : capacity_) - first_row;
+        const size_t rows = std::min(find_plain_lines_avx2(records_.text, start, dialect_, width, plain_->lines), room);
+        T* const out = rows && !request_.count_only ? next_row() : nullptr;
+        uint32_t* left = plain_->left;
+        const size_t unread = out ? parse_cells_avx2(text, lines.begins, lines.ends, rows * width, dialect_.decimal, out, left) : 0;
+        left[unread] = UINT32_MAX;
+        size_t doubtful = 0;
+        for (size_t row = 0, cell = 0; row < rows && block_.rows == first_row + row; ++row, cell += width) {
+            bool is_good = opens_number(text[lines.begins[cell]]);
+            for (; *left < cell + width; ++left) {
+                const string_view field(text + lines.begins[*left], lines.ends[*left] - lines.begins[*left]);
+                is_good = is_good && !convert_cell(field, *left - cell, out + cell);
+            }
+            if (is_good) {
+                ++block_.rows, ++records_.lines, records_.position = lines.line_feeds[row] + 1;
+            } else {
+                ++doubtful, take_record();
+            }
+        }
+        return records_.position - start > PlainLines::most_bytes / 2 && 4 * unread < rows * width && 2 * doubtful < rows;
+#else
+        return false;
+#endif
+    }
+
     void take_record() {
+        records_.split_next();
         const size_t count = records_.fields.count;
         if (is_empty()) {
             if (count > 1 && count >= layout_.width && count <= layout_.most_fields) {
@@ -140,21 +195,26 @@ private:
         for (const Layout::Run& run : layout_.runs) {
             for (size_t at = 0, count = convert_usual(run, row + run.column); at < count; ++at) {
                 const size_t field = run.field + left_[at], column = run.column + left_[at];
-                switch (parse_cell(records_.field(field), dialect_, row[column])) {
-                    case Cell::Number: break;
-                    case Cell::RoundedWhole: note_rounded(column); break;
-                    case Cell::Missing:
-                        if (!is_float<T>) return Problem{Fault::Missing, field};
-                        row[column] = missing_value();
-                        break;
-                    case Cell::NotNumber: return Problem{Fault::NotNumber, field};
-                    case Cell::OutOfRange: return Problem{Fault::OutOfRange, field};
-                    case Cell::Fraction: return Problem{Fault::Fraction, field};
-                }
+                if (const auto fault = convert_cell(records_.field(field), column, row)) return Problem{*fault, field};
             }
         }
         for (size_t field : layout_.category_fields) {
             if (!is_float<T> && is_missing(records_.field(field), dialect_)) return Problem{Fault::Missing, field};
+        }
+        return std::nullopt;
+    }
+
+    std::optional<Fault> convert_cell(string_view text, size_t column, T* row) {
+        switch (parse_cell(text, dialect_, row[column])) {
+            case Cell::Number: break;
+            case Cell::RoundedWhole: note_rounded(column); break;
+            case Cell::Missing:
+                if (!is_float<T>) return Fault::Missing;
+                row[column] = missing_value();
+                break;
+            case Cell::NotNumber: return Fault::NotNumber;
+            case Cell::OutOfRange: return Fault::OutOfRange;
+            case Cell::Fraction: return Fault::Fraction;
         }
         return std::nullopt;
     }
@@ -243,6 +303,7 @@ private:
     const bool vector_ = use_avx2;
     Records records_;
     const std::unique_ptr<uint32_t[]> left_;
+    std::unique_ptr<PlainRows> plain_;
     std::vector<std::unordered_map<string_view, int32_t>> known_;
     std::vector<bool> is_rounded_;
     ParsedBlock block_;

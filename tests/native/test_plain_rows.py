@@ -1,0 +1,68 @@
+"""The vector kernel takes stretches of plain rows in one go. The portable one goes row by row."""
+
+import random
+
+import numpy as np
+import pytest
+
+from mmapmatrix._native import kernels
+from mmapmatrix._text.stream import TextBlock
+
+ODD_CELLS = [
+    "",
+    "NA",
+    " 1",
+    "2 ",
+    '"3"',
+    '"4\n"',
+    "x",
+    "#5",
+    "6!",
+    "+7",
+    ".5",
+    "16777217",
+    "1e99",
+    "1,2",
+    "\r",
+]
+ODD_LINES = ["", "# note", "\ufeff1", "{header}", "{bare}", "1"]
+
+
+def text_of(chance, width):
+    rarity, line_end = chance.choice([3, 100, 3000]), chance.choice(["\n", "\r\n"])
+    lines = []
+    for _ in range(20_000 // width):
+        cells = [f"{chance.gauss(0, 9):.{chance.randrange(4)}f}" for _ in range(width)]
+        if not chance.randrange(rarity):
+            cells[chance.randrange(width)] = chance.choice(ODD_CELLS)
+        lines.append(",".join(cells))
+        if not chance.randrange(4 * rarity):
+            lines.append(
+                chance.choice(ODD_LINES).format(header=",".join("h" * width), bare="," * (width - 1))
+            )
+    return TextBlock.of(line_end.join(lines).encode())
+
+
+def outcome(block, width, is_vector, skips, most_rows, count_only):
+    dialect = kernels.Dialect(",", '"', ".", "", "!", True, True, [], [])
+    layout = kernels.Layout(width, width, width, width, [(0, 0, width)], [], None, ["h"] * width, skips)
+    out, buffer = np.empty((block.size // width, width), "float32"), np.frombuffer(block.buffer, np.uint8)
+    kernels.allow_vector(is_vector)
+    try:
+        got = kernels.parse(buffer, block.size, dialect, layout, out, most_rows, False, count_only)
+    finally:
+        kernels.allow_vector(True)
+    names = "rows lines blank_lines comment_lines repeated_headers pending_rows skipped_lines rounded_columns"
+    found = {name: getattr(got, name) for name in names.split()}
+    found["bad_row"] = got.bad_row and (got.bad_row.fault, got.bad_row.line, got.bad_row.field)
+    return {**found, "values": None if count_only else out[: got.rows].tobytes()}
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_kernels_agree(seed):
+    chance = random.Random(seed)
+    width = chance.choice([1, 2, 3, 9, 50])
+    block = text_of(chance, width)
+    for request in [(True, None, False), (False, None, False), (True, 333, False), (True, None, True)]:
+        assert outcome(block, width, True, *request) == outcome(block, width, False, *request)
+    assert outcome(block, width, True, True, None, False)["rows"] > 10_000 // width
