@@ -6,7 +6,7 @@ NATIVE := $(wildcard mmapmatrix/_native/*.cpp mmapmatrix/_native/*.hpp) mmapmatr
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: install demo lint test stubs fuzz clean
+.PHONY: install demo lint test check-wheel stubs fuzz clean
 
 install: $(VENV)/built
 
@@ -31,6 +31,11 @@ lint: install
 
 test: lint
 	$(BIN)/pytest -q -n auto
+
+check-wheel: install
+	rm -rf dist
+	$(BIN)/python -m build --no-isolation
+	$(BIN)/python tests/check_install.py "dist/*.whl"
 
 stubs: install
 	$(BIN)/python -m nanobind.stubgen -q -m mmapmatrix._native.kernels -o mmapmatrix/_native/kernels.pyi
