@@ -80,19 +80,20 @@ class _Pass:
         self._writer = writer
         self._job = job
         self._source = feed.metadata()
-        self._names = _renamed(self._source, job, None).columns or ()
+        renamed = _renamed(self._source, job, None)
+        self._names = renamed.columns or ()
         self._rounding = RoundingNotice(job.dtype)
         self._finish_rows = writer.render if isinstance(writer, CsvWriter) else Block.of
         self._keeps_labels = True
         self._has_estimated = False
         self._highest_codes: dict[str, float] = {}
-        coded = _renamed(self._source, job, None).categories if job.transform else {}
+        coded = renamed.categories if job.transform else {}
         self._coded = {name: at for at, name in enumerate(self._names) if name in coded}
         self._width = len(self._names)
         if isinstance(writer, CsvWriter):
             if job.transform and feed.has_labels:  # lines that are written cannot lose their labels later
                 self._drop_labels("a transform may filter rows")
-            writer.describe(_renamed(self._source, job, None), lambda: _renamed(feed.metadata(), job, None))
+            writer.describe(renamed, lambda: _renamed(feed.metadata(), job, None))
 
     def run(self) -> Written:
         feed, writer = self._feed, self._writer

@@ -1,57 +1,36 @@
-"""The rows of text files: read by turns, parsed in parallel, and taken in order."""
+"""The rows of text files, and the place to come back to."""
 
 import dataclasses
 import os
-from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing
-from dataclasses import dataclass, field
-from typing import Any, Generic
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mmapmatrix._convert.feed import CannotResume, Feed, Prepare, Ready
 from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._messages import counted, notify
+from mmapmatrix._messages import notify
 from mmapmatrix._sources import STANDARD_INPUT, is_url
 from mmapmatrix._store.casting import RoundingNotice
 from mmapmatrix._store.labels import TextLabels
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._text.columns import Schema
-from mmapmatrix._text.faults import line_too_long, parse_error
 from mmapmatrix._text.options import ReadOptions
 from mmapmatrix._text.parse import BlockParser, Parsed
+from mmapmatrix._text.reader import RowReader
 from mmapmatrix._text.sniff import sniff
 from mmapmatrix._text.source import Source, source_name
-from mmapmatrix._text.stream import LineTooLong, TextBlock, TextStream
+from mmapmatrix._text.stream import TextStream
 from mmapmatrix._text.table import Table
 from mmapmatrix._text.tally import Tally, give_notices
 from mmapmatrix._text.vocabularies import Vocabularies
-from mmapmatrix._threads import ordered_map
-from mmapmatrix.errors import ParseError
 
 BLOCK_BYTES = 2 << 20
 # A block's moments cost the same whatever its rows, so a wide table gets larger blocks.
 BLOCK_BYTES_A_COLUMN = 64
 _LARGEST_BLOCK_BYTES = 16 << 20
-
-
-@dataclass
-class _Slot:
-    """The memory of one block. It is used again, as fresh pages cost more than parsing into them."""
-
-    text: bytearray = field(default_factory=bytearray)
-    values: NDArray[Any] | None = None
-
-
-@dataclass(frozen=True)
-class _Work(Generic[Ready]):
-    slot: _Slot
-    parsed: Parsed
-    done: int
-    ready: tuple[Ready, dict[str, int]] | None
-    """With its counts of unseen categories; None where the block needs those before it."""
 
 
 @dataclass
@@ -83,8 +62,6 @@ class TextFeed(Feed):
         self.dtype = dtype
         self._like = like
         self._files: list[_File] = []
-        self._slots: deque[_Slot] = deque()
-        self._rounding = RoundingNotice(dtype)
         self._opened: dict[int, tuple[TextStream, Table]] = {}
         self._is_between_blocks = False
         self.first = first or self._find_first()
@@ -106,7 +83,7 @@ class TextFeed(Feed):
     def metadata(self) -> Metadata:
         schema = self.first.schema
         sources = [
-            {"path": file.name, "bytes": file.size, **file.decisions, **_counts(file.tally)}
+            {"path": file.name, "bytes": file.size, **file.decisions, **file.tally.counts()}
             for file in self._files
         ]
         provenance = {"sources": sources, "options": self.options.changed(), "left_out": schema.left_out}
@@ -115,18 +92,17 @@ class TextFeed(Feed):
         )
 
     def batches(self, prepare: Prepare[Ready], threads: int) -> Generator[Ready, None, None]:
-        told = {notice.partition(" ")[0] for notice in self.first.notices}
+        rows = sum(file.tally.rows for file in self._files)
+        wanted = None if self.options.nrows is None else self.options.nrows - rows
+        reader = RowReader(self.first, self._vocabularies, RoundingNotice(self.dtype).note, wanted)
         for number in range(max(len(self._files) - 1, 0), len(self.paths)):
-            if self._rows_wanted() == 0 and number:
+            if reader.rows_wanted == 0 and number:
                 break
             stream, table = (
                 self._opened.pop(number) if number in self._opened else self._open(number, self.first)
             )
             with closing(stream.source):
-                for notice in table.notices:
-                    if (kind := notice.partition(" ")[0]) not in told and table is not self.first:
-                        told.add(kind)  # or a thousand files would give a thousand notices
-                        notify(f"{table.path}: {notice}")
+                reader.give_notices_of(table)
                 if number == len(self._files):
                     tally = Tally(lines=table.lines_above, comment_lines=table.comments_above)
                     source = stream.source
@@ -134,7 +110,7 @@ class TextFeed(Feed):
                         _File(table.path, source.identity, 0, table.decisions(), stream.offset, tally)
                     )
                 stream.advance(self._files[-1].offset - stream.offset)
-                yield from self._read_file(stream, BlockParser(table, self.dtype), prepare, threads)
+                yield from self._read_file(reader, stream, table, prepare, threads)
         give_notices([(file.name, file.tally) for file in self._files], len(self.first.fields.names) == 1)
 
     def recipe(self) -> dict[str, Any] | None:
@@ -201,111 +177,25 @@ class TextFeed(Feed):
             stream.source.close()
             raise
 
-    def _rows_wanted(self) -> int | None:
-        nrows = self.options.nrows
-        return None if nrows is None else nrows - sum(file.tally.rows for file in self._files)
-
     def _read_file(
-        self, stream: TextStream, parser: BlockParser, prepare: Prepare[Ready], threads: int
+        self, reader: RowReader, stream: TextStream, table: Table, prepare: Prepare[Ready], threads: int
     ) -> Generator[Ready, None, None]:
-        file, table = self._files[-1], parser.table
-        done_before = sum(earlier.size for earlier in self._files[:-1])
+        def finish(parsed: Parsed) -> Ready:
+            labels = TextLabels(np.frombuffer(parsed.label_text, np.uint8), parsed.label_ends)
+            return prepare(parsed.values, labels if self.has_labels else None)
+
+        file, done_before = self._files[-1], sum(earlier.size for earlier in self._files[:-1])
         size = min(max(BLOCK_BYTES, BLOCK_BYTES_A_COLUMN * len(table.fields.names)), _LARGEST_BLOCK_BYTES)
-
-        def blocks() -> Iterator[tuple[_Slot, TextBlock, int]]:
-            while True:
-                slot = self._slots.pop() if self._slots else _Slot()
-                text = stream.next_block(slot.text, size, parser.dialect)
-                if text is None:
-                    self._slots.append(slot)
-                    return
-                slot.text = text.buffer
-                yield slot, text, stream.source.done
-
-        def work(block: tuple[_Slot, TextBlock, int]) -> _Work[Ready]:
-            slot, text, done = block
-            if slot.values is None or len(slot.values) < parser.room_for(text):
-                slot.values = np.empty(parser.room_for(text) * 9 // 8, self.dtype)
-            parsed = parser.parse(text, slot.values)
-            try:
-                return _Work(
-                    slot, parsed, done, None if parser.has_error(parsed) else self._prepared(parsed, prepare)
-                )
-            except Exception:
-                if self.options.nrows is None:
-                    raise
-                return _Work(slot, parsed, done, None)  # the fault may lie past the last row that is wanted
-
-        try:
-            with closing(ordered_map(work, blocks() if self._rows_wanted() != 0 else (), threads)) as works:
-                for taken in works:
-                    yield from self._take(taken, parser, prepare, done_before)
-                    if self._rows_wanted() == 0:
-                        break
-                    self._slots.append(taken.slot)
-        except LineTooLong:
-            raise line_too_long(table.path, file.tally.lines + 1) from None
-        except ParseError:
-            stream.source.refuse_if_changed()  # a row that was torn by a writer is not the true cause
-            raise
-        finally:
-            self._is_between_blocks = False
-        stream.source.refuse_if_changed()
+        with closing(
+            reader.read(stream, BlockParser(table, self.dtype), file.tally, finish, size, threads)
+        ) as results:
+            for ready, place in results:
+                if place:
+                    file.offset, file.size, self.done = place.offset, place.done, done_before + place.done
+                self._is_between_blocks = place is not None
+                yield ready
+                self._is_between_blocks = False
         file.size = stream.source.size or stream.source.done
-        _check_stated_rows(table, file.tally)
-
-    def _take(
-        self, work: _Work[Ready], parser: BlockParser, prepare: Prepare[Ready], done_before: int
-    ) -> Generator[Ready, None, None]:
-        """The part of a block's work that needs the blocks before it."""
-        file, parsed, ready = self._files[-1], work.parsed, work.ready
-        tally = file.tally
-        self._is_between_blocks = False
-        while tally.bare_rows and (parsed.report.rows or parsed.report.bad_row) and self._rows_wanted() != 0:
-            count = min(tally.bare_rows, BLOCK_BYTES // len(parser.table.fields.names) + 1)
-            bare = parser.parse(parser.bare_rows(count), most_rows=self._rows_wanted(), rows_follow=True)
-            yield self._accept(bare, None, parser, prepare, tally.first_bare_line - 1)
-            tally.bare_rows -= count
-            tally.first_bare_line += count
-        wanted = self._rows_wanted()
-        if wanted is not None and parsed.report.rows >= wanted:
-            parsed, ready = parser.parse(parsed.text, most_rows=wanted), None
-        result = self._accept(parsed, ready, parser, prepare, tally.lines)
-        tally.add_lines(parsed.report)
-        if self.has_labels:
-            tally.note_last_label(parsed)
-        file.offset, file.size = parsed.text.stop, work.done
-        self.done, self._is_between_blocks = done_before + work.done, True
-        yield result
-
-    def _accept(
-        self,
-        parsed: Parsed,
-        ready: tuple[Ready, dict[str, int]] | None,
-        parser: BlockParser,
-        prepare: Prepare[Ready],
-        lines_before: int,
-    ) -> Ready:
-        if ready is None:
-            self._vocabularies.learn(parsed, parser.table, lines_before)
-            if error := parser.error_in(parsed, lines_before):
-                raise error
-            ready = self._prepared(parsed, prepare)
-        assert ready is not None
-        self._rounding.note(parsed.report.rounded_columns, self.first.schema.columns)
-        self._files[-1].tally.add_rows(parsed.report, lines_before, ready[1])
-        return ready[0]
-
-    def _prepared(self, parsed: Parsed, prepare: Prepare[Ready]) -> tuple[Ready, dict[str, int]] | None:
-        unseen = self._vocabularies.fill_in(parsed)
-        if unseen is None:
-            return None
-        labels = (
-            TextLabels(np.frombuffer(parsed.label_text, np.uint8), parsed.label_ends)
-            if self.has_labels
-            else None
-        )
-        return prepare(parsed.values, labels), unseen
 
 
 def _schema_of(like: Matrix | None) -> Schema | None:
@@ -314,24 +204,3 @@ def _schema_of(like: Matrix | None) -> Schema | None:
     categorical = tuple(name for name in like.columns if name in like.categories) if like.categories else ()
     index = like.index
     return Schema(like.columns, categorical, None if index is None else index.name, index is not None)
-
-
-def _counts(tally: Tally) -> dict[str, Any]:
-    counts = dataclasses.asdict(tally)
-    return {
-        name: value
-        for name, value in counts.items()
-        if name == "rows" or (value and name != "first_bare_line")
-    }
-
-
-def _check_stated_rows(table: Table, tally: Tally) -> None:
-    if table.stated_rows and table.stated_rows[0] != tally.rows + tally.skipped_rows:
-        stated, line = table.stated_rows
-        raise parse_error(
-            table.path,
-            f"this line is too short for a row, and is not the table's shape either: "
-            f"it gives {counted(stated, 'row')}, "
-            f"but {tally.rows:,} follow. The file may be cut off; if not, pass skiprows={line}",
-            line,
-        )

@@ -15,10 +15,11 @@ from mmapmatrix._store.cache import BandedStore
 from mmapmatrix._store.concat import ConcatStore
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.csv_bands import checksums_of
-from mmapmatrix._store.csv_index import NARROWER, Findings, IndexedFile, index_files
+from mmapmatrix._store.csv_index import Findings, IndexedFile, index_files
 from mmapmatrix._store.labels import Labels, TextLabels
 from mmapmatrix._store.mapping import FileIdentity
 from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._store.spool import NARROWER
 from mmapmatrix._store.tables import Ranges, RowTable, rows_in, table_of_ranges
 from mmapmatrix._text.options import ReadOptions
 from mmapmatrix._text.parse import BlockParser, Parsed

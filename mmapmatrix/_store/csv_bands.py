@@ -51,13 +51,15 @@ def checksums_of(buffer: bytearray, offsets: NDArray[np.int64]) -> list[int]:
     return [xxhash.xxh3_64_intdigest(text[a:b]) & 0xFFFFFFFF for a, b in pairwise(offsets.tolist())]
 
 
-def cut_block(parsed: Parsed, dialect: kernels.Dialect, count_rows: Callable[[TextBlock], int]) -> Bands:
-    """The bands of one block, counted from its start."""
+def cut_block(
+    parsed: Parsed, dialect: kernels.Dialect, count_rows: Callable[[TextBlock], int], is_whole: bool
+) -> Bands:
+    """The bands of one block, counted from its start. Unless `is_whole`, the parse may have stopped early."""
     text, report = parsed.text, parsed.report
     line_bytes = text.size / max(report.lines, 1)
     size = int(min(max(_BAND_LINES * line_bytes, SMALLEST_BAND_BYTES), _LARGEST_BAND_BYTES))
     feeds = np.flatnonzero(np.frombuffer(text.buffer, np.uint8, text.size) == ord("\n"))
-    if report.rows == report.lines == len(feeds) and feeds[-1] == text.size - 1:  # each line is a row
+    if is_whole and report.rows == report.lines == len(feeds) and feeds[-1] == text.size - 1:  # a row a line
         rows = lines = np.append(np.arange(0, len(feeds), max(int(size / line_bytes), 1)), len(feeds))
         offsets = np.append(0, feeds[lines[1:] - 1] + 1)
     else:

@@ -1,37 +1,34 @@
 """The one pass over text files that are opened without being converted."""
 
-import dataclasses
 import os
 import stat
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._messages import counted, notify
+from mmapmatrix._messages import notify
 from mmapmatrix._progress import progress_bar
 from mmapmatrix._store.casting import RoundingNotice
 from mmapmatrix._store.csv_bands import Bands, cut_block
+from mmapmatrix._store.labels import TextLabels
 from mmapmatrix._store.mapping import FileIdentity
-from mmapmatrix._store.spool import _NARROWER
-from mmapmatrix._text.faults import line_too_long, parse_error
+from mmapmatrix._store.spool import NARROWER, narrower_kinds
 from mmapmatrix._text.options import ReadOptions
 from mmapmatrix._text.parse import BlockParser, Parsed
+from mmapmatrix._text.reader import RowReader
 from mmapmatrix._text.sniff import sniff
 from mmapmatrix._text.source import Source
-from mmapmatrix._text.stream import LineTooLong, TextBlock, TextStream
+from mmapmatrix._text.stream import TextBlock, TextStream
 from mmapmatrix._text.table import Table
 from mmapmatrix._text.tally import Tally, give_notices
 from mmapmatrix._text.vocabularies import Vocabularies
-from mmapmatrix._threads import ordered_map, usable_cores
+from mmapmatrix._threads import usable_cores
 from mmapmatrix.errors import FormatError, ParseError
 
-NARROWER = _NARROWER  # labels are narrowed as the converter narrows them
 BLOCK_BYTES = 1 << 20
 _QUIET_BYTES = 1 << 30  # less is indexed before anyone could read a progress bar
 
@@ -61,10 +58,8 @@ class IndexedFile:
 
     def described(self) -> dict[str, Any]:
         """For the provenance."""
-        counts = {name: value for name, value in dataclasses.asdict(self.tally).items() if value}
-        counts.pop("first_bare_line", None)
         source = {"path": self.table.path, "bytes": self.identity.size}
-        return {**source, **self.table.decisions(), "rows": self.tally.rows, **counts}
+        return {**source, **self.table.decisions(), **self.tally.counts()}
 
 
 def index_files(
@@ -80,14 +75,13 @@ def index_files(
     first = _first_table(paths, options)
     for notice in first.notices:
         notify(f"{first.path}: {notice}")
-    told = {notice.partition(" ")[0] for notice in first.notices}
     if options.on_bad_lines == "skip" or first.schema.has_index or first.schema.categorical:
-        return _Pass(first, options, dtype, told, count_only=False).run(paths)
+        return _Pass(first, options, dtype, count_only=False).run(paths)
     try:
-        return _Pass(first, options, dtype, told, count_only=True).run(paths)
+        return _Pass(first, options, dtype, count_only=True).run(paths)
     except ParseError:
         pass  # a bad cell may come before this fault, and the first is the one to name
-    return _Pass(first, options, dtype, told, count_only=False).run(paths)
+    return _Pass(first, options, dtype, count_only=False).run(paths)
 
 
 def _first_table(paths: Sequence[str], options: ReadOptions) -> Table:
@@ -118,41 +112,26 @@ def _opened(path: str) -> Iterator[TextStream]:
         yield TextStream(source)
 
 
-@dataclass
-class _Slot:
-    """The memory of one block, to be used again."""
-
-    text: bytearray
-    values: NDArray[Any]
-
-
 class _Pass:
-    """Blocks are read by turns, counted and cut in parallel, and taken in order."""
-
-    def __init__(
-        self, first: Table, options: ReadOptions, dtype: np.dtype[Any], told: set[str], count_only: bool
-    ) -> None:
+    def __init__(self, first: Table, options: ReadOptions, dtype: np.dtype[Any], count_only: bool) -> None:
         self._first, self._options, self._dtype = first, options, dtype
-        self._told = told
-        self._count_only = count_only
-        self._rows_wanted = options.nrows
         self._vocabularies = Vocabularies(first, dtype, {}, is_fixed=False)
         self._rounding = RoundingNotice(dtype)
-        self._narrowers = list(range(len(NARROWER)))
+        self._reader = RowReader(first, self._vocabularies, self._rounding.note, options.nrows, count_only)
+        self._narrowers = frozenset(range(len(NARROWER)))
         self._has_label_text = False
-        self._slots: deque[_Slot] = deque()
 
     def run(self, paths: Sequence[str]) -> tuple[list[IndexedFile], Findings]:
         files: list[IndexedFile] = []
         total, done = sum(map(os.path.getsize, paths)), 0
         with progress_bar(None if total > _QUIET_BYTES else False, "indexing", total) as show:
             for path in paths:
-                if files and self._rows_wanted == 0:
+                if files and self._reader.rows_wanted == 0:
                     break
                 files.append(self._index(path, lambda offset, done=done: show(done + offset)))  # type: ignore[misc]
                 done += files[-1].identity.size
         give_notices([(file.table.path, file.tally) for file in files], len(self._first.fields.names) == 1)
-        narrower = self._narrowers[0] if self._narrowers else None
+        narrower = min(self._narrowers, default=None)
         return files, Findings(
             self._dtype, self._vocabularies, self._has_label_text, narrower, self._rounding
         )
@@ -165,27 +144,16 @@ class _Pass:
             tally = Tally(lines=table.lines_above, comment_lines=table.comments_above)
             blocks: list[Bands] = []
             threads = min(usable_cores(), identity.size // BLOCK_BYTES + 1)
-            texts = self._texts(stream, parser) if self._rows_wanted != 0 else ()
-            try:
-                with closing(ordered_map(lambda item: self._work(parser, *item), texts, threads)) as works:
-                    for slot, parsed, bands in works:
-                        self._take(parser, parsed, tally)
-                        blocks.append(bands)
-                        self._slots.append(slot)
-                        show(parsed.text.stop)
-                        if self._rows_wanted == 0:
-                            break
-            except LineTooLong:
-                raise line_too_long(path, tally.lines + 1) from None
-            stream.source.refuse_if_changed()
-        if table.stated_rows and table.stated_rows[0] != tally.rows + tally.skipped_rows:
-            stated, line = table.stated_rows
-            reason = (
-                "this line is too short for a row, and is not the table's shape either: "
-                f"it gives {counted(stated, 'row')}, but {tally.rows:,} follow. "
-                f"The file may be cut off; if not, pass skiprows={line}"
+            results = self._reader.read(
+                stream, parser, tally, partial(self._cut, parser), BLOCK_BYTES, threads
             )
-            raise parse_error(path, reason, line)
+            with closing(results):
+                for (bands, has_label_text, narrowers), place in results:
+                    self._has_label_text |= has_label_text
+                    self._narrowers &= narrowers
+                    if place:
+                        blocks.append(bands)
+                        show(place.offset)
         return IndexedFile(
             identity, table, Bands.joined(blocks, table.offset, table.lines_above, tally.rows), tally
         )
@@ -198,59 +166,18 @@ class _Pass:
                 raise OSError(f"{table.path} changed while it was read; open it once it is complete")
             return table
         table = sniff(stream, self._options, first=self._first)
-        for notice in table.notices:
-            if (kind := notice.partition(" ")[0]) not in self._told:
-                self._told.add(kind)  # or a thousand files would give a thousand notices
-                notify(f"{table.path}: {notice}")
+        self._reader.give_notices_of(table)
         return table
 
-    def _texts(self, stream: TextStream, parser: BlockParser) -> Iterator[tuple[_Slot, TextBlock]]:
-        while True:
-            slot = self._slots.pop() if self._slots else _Slot(bytearray(), np.empty(0, self._dtype))
-            text = stream.next_block(slot.text, BLOCK_BYTES, parser.dialect)
-            if text is None:
-                self._slots.append(slot)
-                return
-            slot.text = text.buffer
-            yield slot, text
-
-    def _work(self, parser: BlockParser, slot: _Slot, text: TextBlock) -> tuple[_Slot, Parsed, Bands]:
-        if len(slot.values) < parser.room_for(text):
-            slot.values = np.empty(parser.room_for(text) * 9 // 8, self._dtype)
-        parsed = parser.parse(text, slot.values, count_only=self._count_only)
+    def _cut(self, parser: BlockParser, parsed: Parsed) -> tuple[Bands, bool, frozenset[int]]:
+        """A block's bands, whether it has the text of any label, and which of NARROWER read its labels."""
         # Where no row was bad, counting finds the same rows as parsing did.
-        count_only = self._count_only or parsed.report.bad_row is None
+        count_only = self._reader.count_only or parsed.report.bad_row is None
 
         def count_rows(band: TextBlock) -> int:
-            return parser.parse(band, slot.values, rows_follow=True, count_only=count_only).report.rows
+            return parser.parse(band, rows_follow=True, count_only=count_only).report.rows
 
-        return slot, parsed, cut_block(parsed, parser.dialect, count_rows)
-
-    def _take(self, parser: BlockParser, parsed: Parsed, tally: Tally) -> None:
-        """The part of a block's work that needs the blocks before it."""
-        while tally.bare_rows and (parsed.report.rows or parsed.report.bad_row) and self._rows_wanted != 0:
-            count = min(tally.bare_rows, BLOCK_BYTES // len(parser.table.fields.names) + 1)
-            bare = parser.parse(parser.bare_rows(count), most_rows=self._rows_wanted, rows_follow=True)
-            self._accept(parser, bare, tally, tally.first_bare_line - 1)
-            tally.bare_rows -= count
-            tally.first_bare_line += count
-        if self._rows_wanted is not None and parsed.report.rows >= self._rows_wanted:
-            parsed = parser.parse(parsed.text, most_rows=self._rows_wanted, count_only=self._count_only)
-        self._accept(parser, parsed, tally, tally.lines)
-        tally.add_lines(parsed.report)
-        if self._rows_wanted == 0:
-            tally.bare_rows = 0  # those past the last row that is wanted were not skipped
-
-    def _accept(self, parser: BlockParser, parsed: Parsed, tally: Tally, lines_before: int) -> None:
-        self._vocabularies.learn(parsed, parser.table, lines_before)
-        if error := parser.error_in(parsed, lines_before):
-            raise error
-        self._rounding.note(parsed.report.rounded_columns, self._first.schema.columns)
-        tally.add_rows(parsed.report, lines_before, {})
-        if self._rows_wanted is not None:
-            self._rows_wanted -= parsed.report.rows
-        if self._first.schema.has_index:
-            self._has_label_text |= bool(parsed.label_text)
-            text, ends = np.frombuffer(parsed.label_text, np.uint8), parsed.label_ends
-            out = np.empty(len(ends), np.int64)
-            self._narrowers = [at for at in self._narrowers if NARROWER[at][1](text, ends, out)]
+        labels = TextLabels(np.frombuffer(parsed.label_text, np.uint8), parsed.label_ends)
+        narrowers = narrower_kinds(labels) if len(labels) else self._narrowers
+        bands = cut_block(parsed, parser.dialect, count_rows, is_whole=self._options.nrows is None)
+        return bands, bool(parsed.label_text), narrowers

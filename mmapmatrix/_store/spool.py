@@ -15,7 +15,7 @@ from mmapmatrix._store.publish import Workspace
 
 _PIECE_BYTES = 1 << 20
 _LONGEST_NARROW_LABEL = 48
-_NARROWER: list[tuple[str, Callable[..., bool]]] = [
+NARROWER: list[tuple[str, Callable[..., bool]]] = [
     ("int64", kernels.parse_integer_labels),
     *(
         (f"datetime64[{unit}]", partial(kernels.parse_time_labels, decimals=decimals, zoned=zoned))
@@ -29,7 +29,7 @@ def narrower_kinds(labels: TextLabels) -> frozenset[int]:
     """Which ways of `LabelSpool.narrow` read every one of these labels."""
     scratch = np.empty(len(labels), np.int64)
     return frozenset(
-        at for at, (_, convert) in enumerate(_NARROWER) if convert(labels.text, labels.ends, scratch)
+        at for at, (_, convert) in enumerate(NARROWER) if convert(labels.text, labels.ends, scratch)
     )
 
 
@@ -92,7 +92,7 @@ class LabelSpool:
         if not len(self.arrays["index_text"]):  # an empty first column labels nothing
             self.drop()
             return
-        for dtype, convert in _NARROWER:
+        for dtype, convert in NARROWER:
             narrow = SpooledArray(self._workspace.path("narrow_index"), np.int64)
             with closing(narrow.file):
                 for labels in self._text_pieces():

@@ -1,7 +1,8 @@
 """What was passed over while reading, and the notices about it."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from mmapmatrix._messages import counted, listed, notify, quoted
 from mmapmatrix._native import kernels
@@ -28,6 +29,11 @@ class Tally:
     unseen: dict[str, int] = field(default_factory=dict)
     summary_row: str = ""
     """The last row's label, where it reads like that of a total."""
+
+    def counts(self) -> dict[str, Any]:
+        """For the provenance."""
+        counts = {name: value for name, value in asdict(self).items() if value and name != "first_bare_line"}
+        return {"rows": self.rows, **counts}
 
     def add_rows(self, report: kernels.ParsedBlock, lines_before: int, unseen: dict[str, int]) -> None:
         self.rows += report.rows
