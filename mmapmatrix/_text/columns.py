@@ -69,9 +69,11 @@ class FieldFinder:
             and self._options.index_col in (INFER, None)
             and not self._opens_with_labels()
         ):
+            could_be_decimal = self._width == 2 and sample.dialect.sep == ","
             raise Refusal(
                 f"the header has {counted(self._width - 1, 'name')} but the rows have {self._width} fields; pass "
-                "index_col=0 if the first is a row label, skiprows=1 if the line is a title, or else sep or names",
+                "index_col=0 if the first is a row label, skiprows=1 if the line is a title, or else sep or names"
+                + ("; if it is one column with decimal commas, pass decimal=','" if could_be_decimal else ""),
                 int(sample.records["line"][head.header]),
             )
 

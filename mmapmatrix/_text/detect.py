@@ -22,8 +22,13 @@ _NUDGE = 1e-6
 def best_reading(text: bytes, options: ReadOptions, is_complete: bool) -> Sample:
     """Raises Refusal where two readings are as good as each other and give other numbers."""
     best, best_score, rival = None, -np.inf, None
+    is_delimited = False
     for dialect in _candidates(text, options):
         sample = Sample(text, dialect, is_complete)
+        if dialect.sep != SPACES:
+            is_delimited = is_delimited or _has_exact_header(sample)
+        elif is_delimited and not (sample.numbers[sample.content[:1]].any() or _has_exact_header(sample)):
+            continue  # the spaces are inside cells, such as a list of pixels, however many numbers they part
         score = _score(sample)
         if score > best_score:
             best, best_score, rival = sample, score, None
@@ -99,6 +104,9 @@ def _score(sample: Sample) -> float:
         and not options.thousands
     ):
         return -1.0  # with no other separator, that is what the commas are
+    has_fractions = (sample.looks == REAL).any()
+    if dialect.decimal == "," and options.decimal == INFER and not (options.thousands or has_fractions):
+        return -1.0  # or a few rows of whole numbers would make titles of the rows above them
     content = sample.content
     numeric = content[sample.numbers[content] > 0]
     # Titles and the header say nothing about the share, and must not drown a short table.
@@ -129,6 +137,15 @@ def _score(sample: Sample) -> float:
             _NUDGE * (b'"' in sample.text) * (0.5 if dialect.sep == "\t" or _quotes_text(sample) else -0.5)
         )
     return score
+
+
+def _has_exact_header(sample: Sample) -> bool:
+    """Whether the first line is a name for each field of every row. Prose has a space after its commas."""
+    content = sample.content
+    if sample.width < 2 or (sample.counts[content] != sample.width).any():
+        return False
+    is_prose = sample.dialect.sep + " " in sample.line_of(content[0])
+    return bool(not sample.numbers[content[0]] and sample.numbers[content].any() and not is_prose)
 
 
 def _has_closing_separators(sample: Sample, rows: NDArray[np.int64]) -> bool:

@@ -50,7 +50,7 @@ def not_utf8(text: bytes) -> str:
 def _reason(table: Table, row: kernels.BadRow, dtype: np.dtype[Any], is_near_top: bool) -> str:
     text = row.text.decode(errors="replace")
     shown = quoted(text)
-    top = ". If this line is no row, pass header or skiprows" if is_near_top else ""
+    top = ". If this line is no row, pass header, skiprows or comment" if is_near_top else ""
     match row.fault:
         case kernels.Fault.SHORT_ROW | kernels.Fault.LONG_ROW:
             width = len(table.fields.names)

@@ -1,18 +1,22 @@
 """What stands above the first row: titles, a shape line, the header."""
 
 import itertools
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mmapmatrix._messages import counted, quoted
 from mmapmatrix._text import lookalikes
+from mmapmatrix._text.numeric_names import counts_in, is_count, is_series, judge_first_row
 from mmapmatrix._text.options import INFER, SPACES
-from mmapmatrix._text.sample import EMPTY, INTEGER, REAL, TEXT, Refusal, Sample, is_number
+from mmapmatrix._text.sample import EMPTY, TEXT, Refusal, Sample, is_number
 
 _MOST_TITLES = 1000
-_YEARS = range(1700, 2301)
+_RULE = re.compile(r"(?=.*[-=_]{3})[-=_+|:\s]+")
+_UNIT = re.compile(r"\s*(\[.*\]|\(.*\))\s*")
 
 
 @dataclass
@@ -71,9 +75,10 @@ class _Finder:
         self._may_name = sample.dialect.options.header is not None
         content, width = sample.content, sample.width
         rows = content[(sample.counts[content] == width) & (sample.numbers[content] > 0)]
-        self._is_lone_row = len(rows) == 1
+        self._rows = rows
         self._below = sample.looks[sample.grid(rows[1:] if len(rows) > 1 else rows, width)]
         self._is_numeric = (self._below == TEXT).sum(axis=0) <= is_number(self._below).sum(axis=0)
+        self._widest = int((self._below != EMPTY).any(axis=0).nonzero()[0].max(initial=-1)) + 1
 
     def find(self) -> Head:
         sample, head = self._sample, Head()
@@ -82,8 +87,9 @@ class _Finder:
         if header is None:
             above = list(itertools.takewhile(self._is_title, above))
             first = int(np.append(sample.content, len(sample.records))[len(above)])
-            if self._may_name and first < len(sample.records) and self._is_numeric_header(first, head):
-                header = first
+            if self._may_name and first < len(sample.records):
+                is_header, head.notices = judge_first_row(sample, first, self._rows)
+                header = first if is_header else None
         top = first if header is None else header
 
         is_bare = (sample.filled[:top] == 0) & (sample.counts[:top] > 1)
@@ -99,20 +105,57 @@ class _Finder:
             return _header_in_comment(sample, head, top)
         head.header, head.first_row = header, header + 1
         head.names = sample.strings(sample.cells_of(header))
+        under = (line.record for line in above if line.record > header and self._may_skip)
+        for record in itertools.takewhile(self._is_underline, under):
+            head.titles.append(record)
+            head.first_row = record + 1
+            head.notices.append(
+                f"skipped {quoted(sample.line_of(record))} below the header; pass skiprows to choose"
+            )
         return head
+
+    def _is_underline(self, record: int) -> bool:
+        """A ruled line, or units in brackets. Bare words there could be a faulty row."""
+        sample = self._sample
+        if _RULE.fullmatch(sample.line_of(record)):
+            return sample.dialect.sep in (SPACES, "|") or bool(sample.counts[record] == 1 < sample.width)
+        cells = sample.cells_of(record)
+        texts = sample.strings(cells[cells["look"] != EMPTY])
+        return all(_UNIT.fullmatch(text) and lookalikes.is_word(text) for text in texts)
 
     def _lines_above(self, head: Head) -> list[_Line]:
         """The records before the first that can only be a row, good or bad."""
-        lines = []
+        lines: list[_Line] = []
         for record in self._sample.content[: _MOST_TITLES if self._may_skip else 1].tolist():
             line = self._measure(record)
             if self._may_skip and head.stated_rows is None and self._gives_shape(record):
                 rows = int(self._sample.strings(self._sample.cells_of(record))[0])
                 head.stated_rows = rows, int(self._sample.records["line"][record])
-            elif self._is_row(line):
+            elif self._is_row(line) and not (
+                (lines and self._is_underline(record)) or (self._may_skip and self._is_key_and_value(line))
+            ):
                 break
             lines.append(line)
         return lines
+
+    def _is_key_and_value(self, line: _Line) -> bool:
+        """Such as `Year,2020,,`, which would be a labelled row if the header were not still to come."""
+        sample, header = self._sample, self._first_names
+        is_short = sample.texts[line.record] and sample.filled[line.record] < self._widest
+        return bool(is_short) and header is not None and line.record < header
+
+    @cached_property
+    def _first_names(self) -> int | None:
+        """The first line with a word for every column, if no full row stands above it."""
+        sample = self._sample
+        records = sample.content[:_MOST_TITLES]
+        for record in records[sample.filled[records] >= self._widest].tolist():
+            line = self._measure(record)
+            if line.fits and line.words and not line.is_junk and self._is_names(line):
+                return int(record)
+            if self._is_row(line):
+                break
+        return None
 
     def _is_row(self, line: _Line) -> bool:
         if not line.words:
@@ -143,18 +186,21 @@ class _Finder:
 
     def _gives_shape(self, record: int) -> bool:
         """Rows and columns, or rows alone. The rows are checked once they have all been read."""
-        cells = self._sample.cells_of(record)
-        texts = self._sample.strings(cells[:3])
-        if len(cells) > 2 or len(cells) >= self._sample.width or not all(map(_is_count, texts)):
+        sample = self._sample
+        texts = sample.strings(sample.cells_of(record)[: min(sample.filled[record], 3)])
+        if len(texts) > 2 or len(texts) >= sample.width or not all(map(is_count, texts)):
             return False
-        return len(cells) == 1 or int(texts[1]) in (self._sample.width, int(self._is_numeric.sum()))
+        columns = int(texts[1]) if len(texts) > 1 else sample.width
+        if self._first_names == record + 1:  # it may be padded then, and not count columns of notes
+            return columns <= sample.width
+        return len(texts) == sample.counts[record] and columns in (sample.width, int(self._is_numeric.sum()))
 
     def _pick_header(self, above: list[_Line]) -> int | None:
         sample = self._sample
         if not len(self._below):  # no numbers at all
             tables = [line for line in above if line.fits and line.names > 1]
             return (tables or above)[0].record if above else None
-        widest = int((self._below != EMPTY).any(axis=0).nonzero()[0].max()) + 1
+        widest = self._widest
         named = [line for line in above if line.words > line.numbers or self._counts_up(line)]
         if self._may_skip and widest > 2:  # a spreadsheet pads its title with separators
             named = [line for line in named if sample.filled[line.record] > 1]
@@ -192,54 +238,10 @@ class _Finder:
 
     def _counts_up(self, line: _Line) -> bool:
         """Such as `label,0,1,2`."""
-        names = self._integers(line.record)
+        names = counts_in(self._sample, line.record)
         return (
-            bool(line.words) and len(names) >= 2 and (_is_series(names) or _is_series([n - 1 for n in names]))
+            bool(line.words) and len(names) >= 2 and (is_series(names) or is_series([n - 1 for n in names]))
         )
-
-    def _integers(self, record: int) -> list[int]:
-        """The record's numbers, if all are plain counts."""
-        cells = self._sample.cells_of(record)
-        numbers = cells[is_number(cells["look"])]
-        if (numbers["look"] != INTEGER).any():
-            return []
-        texts = self._sample.strings(numbers)
-        return list(map(int, texts)) if all(map(_is_count, texts)) else []
-
-    def _is_quoted_above_bare_numbers(self, record: int) -> bool:
-        """As R writes names that look like numbers."""
-        sample = self._sample
-        cells, below = sample.cells_of(record), sample.cells[sample.records["first_cell"][record] :]
-        below = below[len(cells) :]
-        is_quoted = below["is_quoted"][is_number(below["look"])]
-        return bool(
-            len(cells) == sample.width and cells["is_quoted"].all() and len(is_quoted) and not is_quoted.any()
-        )
-
-    def _is_numeric_header(self, record: int, head: Head) -> bool:
-        sample = self._sample
-        looks = sample.cells_of(record)["look"][: sample.width]
-        names = self._integers(record) if len(looks) == sample.width else []
-        opens_empty = (
-            looks[0] == EMPTY and sample.width > 1 and (looks[1 : sample.filled[record]] != EMPTY).all()
-        )
-        has_labels = len(self._below) and (self._below[:, 0] == TEXT).all()
-        is_marked = (opens_empty and has_labels) or self._is_quoted_above_bare_numbers(record)
-        if not names and not is_marked:
-            return False
-        is_integer = looks == INTEGER
-        above_reals = 0 if self._is_lone_row else int((self._below[:, is_integer] == REAL).any(axis=0).sum())
-        is_series = _is_series(names)
-        line = quoted(sample.line_of(record))
-        if (is_series and (opens_empty or above_reals >= 3)) or is_marked:
-            head.notices.append(f"took {line} as the column names; pass header=None if it is a row")
-            return True
-        stands_out = len(names) >= 3 and not self._is_lone_row and (self._below[:, is_integer] == REAL).all()
-        if (is_series and len(names) > 1) or (
-            stands_out and len(set(names)) == len(names) and len(self._below) > 2
-        ):
-            head.notices.append(f"took {line} as a row; pass header=0 if it names the columns")
-        return False
 
 
 def _header_in_comment(sample: Sample, head: Head, first_row: int) -> Head:
@@ -251,20 +253,12 @@ def _header_in_comment(sample: Sample, head: Head, first_row: int) -> Head:
     line = sample.line_of(record).lstrip(" \t")
     bare = line.lstrip(line[0])
     is_own_name = sample.dialect.sep != SPACES and bare.lstrip(" ").startswith(sample.dialect.sep)
-    names = Sample(f"{line if is_own_name else bare}\n".encode(), sample.dialect)
+    dialect = sample.dialect
+    if dialect.sep == SPACES and bare.count(",") == sample.width - 1 >= max(len(bare.split()) - 1, 1):
+        dialect = replace(dialect, sep=",", decimal=".")  # numpy.savetxt leaves the names as it is given them
+    names = Sample(f"{line if is_own_name else bare}\n".encode(), dialect)
     widest = sample.filled[sample.content[sample.counts[sample.content] == sample.width]].max()
     if names.texts[0] > names.numbers[0] and widest <= names.filled[0] <= sample.width:
         head.header, head.names = record, names.strings(names.cells_of(0))
         head.first_row = max(head.first_row, record + 1)
     return head
-
-
-def _is_count(text: str) -> bool:
-    return text.isascii() and text.isdigit() and len(text) < 19
-
-
-def _is_series(numbers: list[int]) -> bool:
-    """pandas' default names, or years."""
-    steps = {later - earlier for earlier, later in itertools.pairwise(numbers)}
-    are_years = all(number in _YEARS for number in numbers) and len(steps) <= 1 and 0 not in steps
-    return bool(numbers) and (are_years or numbers == list(range(len(numbers))))

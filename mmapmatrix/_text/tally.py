@@ -9,7 +9,9 @@ from mmapmatrix._native import kernels
 from mmapmatrix._text.parse import Parsed
 
 _REPORTED_LINES = 10
-_SUMMARY = re.compile(rb"(?i)((grand |sub)?totals?|sum|summe|gesamt|mean|average|all):?")
+_SUMMARY = re.compile(
+    rb"(?i)((grand |sub)?totals?|sum|summe|gesamt|mean|average|all):?|(sources?|notes?|quelle)\s*:.{0,500}"
+)
 
 
 @dataclass
@@ -28,7 +30,7 @@ class Tally:
     skipped_lines: list[int] = field(default_factory=list)
     unseen: dict[str, int] = field(default_factory=dict)
     summary_row: str = ""
-    """The last row's label, where it reads like that of a total."""
+    """The last row's label, where it reads like that of a total or a footnote."""
 
     def counts(self) -> dict[str, Any]:
         """For the provenance."""
@@ -80,7 +82,7 @@ def give_notices(tallies: list[tuple[str, Tally]], has_one_field: bool) -> None:
     for path, tally in [(path, tally) for path, tally in tallies if tally.summary_row][:1]:
         notify(
             f"the last row of {path} is labelled {quoted(tally.summary_row)}, and was kept; "
-            f"if it sums up the others, pass nrows={tally.rows - 1}"
+            f"if it is a total or a footnote, pass nrows={tally.rows - 1}"
         )
     unseen: dict[str, int] = {}
     for _, tally in tallies:

@@ -28,6 +28,7 @@ LIKE_THE_CLEAN_FILE = {
     "comments": '# made, by "me\n% 7\na,b,c\n# 1,2,3\n1,2.5,-3\n  #9,9,9\n4,0.5,6\n# end',
     "numpy's header": "# A test.\n# a b c\n1 2.5 -3\n4 0.5 6\n",
     "numpy's header with commas": "#a,b,c\n1,2.5,-3\n4,0.5,6\n",
+    "numpy's header with commas above spaces": "# a, b, c\n1 2.5 -3\n4 0.5 6\n",
     "closing separators": CLEAN.replace("\n", ",,\n"),
     "closing separators on the rows": "a,b,c\n1,2.5,-3,\n4,0.5,6,\n",
     "a closing separator on the header": "a,b,c,\n1,2.5,-3\n4,0.5,6\n",
@@ -40,6 +41,17 @@ WITH_A_NOTICE = {
     "a padded title": ("Sales,,\n,,\n" + CLEAN, "2 lines above"),
     "a title of the table's width": ("Berlin, Paris, Rome\n" + CLEAN, "1 line above"),
     "keys and values": ("Station,42\nHeight,3.5\n" + CLEAN, "2 lines above"),
+    "padded keys and values": ("Year,2020,\nBy,Kim,\n" + CLEAN, "2 lines above"),
+    "a padded shape line": ("2,3,\n" + CLEAN, "1 line above"),
+    "a shape that leaves out the notes": (
+        "#1.2\n2\t3\nk\tt\ta\tb\tc\nx\tu\t1\t2.5\t-3\ny\tv\t4\t0.5\t6\n",
+        "1 line above",
+    ),
+    "a ruled line": ("a b c\n--------\n1 2.5 -3\n4 0.5 6\n", "'--------' below the header"),
+    "a ruled line in parts": ("a|b|c\n---|:--:|---\n1|2.5|-3\n4|0.5|6\n", "below the header"),
+    "units in brackets": ("a,b,c\n[s],,(m/s)\n1,2.5,-3\n4,0.5,6\n", "below the header"),
+    "lists of pixels": ("a,b,c,p\n1,2.5,-3,7 8 9 1 2 3 4 5\n4,0.5,6,1 2 3 4 5 6 7 8\n", "text: 'p'"),
+    "addresses": ("a,b,c,ip\n1,2.5,-3,192.168.100.5\n4,0.5,6,10.20.130.7\n", "text: 'ip'"),
     "a shape line": ("2,3\n" + CLEAN, "1 line above"),
     "prose above spaces": (
         "The three words\nand then 2 more lines\n" + CLEAN.replace(",", " "),
@@ -107,6 +119,10 @@ def test_names_and_gaps(read, text, columns, rows):
         ("0,1,2\n.5,1.5,2.5\n", True),
         ("land,1990,1995,2000\nA,.5,1.5,2.5\nB,1,2,3\n", True),
         (",10,20\nA,1,2\nB,3,4\n", True),
+        ("land,code,1960,1961,1962\nA,a,,5400,5500\nB,b,1,2,3\n", True),
+        ("1950,1970,1990,2000,2005,2006\n.5,.5,.5,.5,.5,.5\n", True),
+        ("A,1990,1991,1992\nB,1980,1985,1999\n", False),
+        ("k,400.5,402.1,404,406,408.9,410\nx,1,3,2,5,1,1\n", False),
         ("0,1,2\n3,4,5\n", False),
         ("0,1\n.5,1.5\n", False),
         ("2001,2002,2003\n3,4,5\n", False),
@@ -182,6 +198,23 @@ def test_a_total_row_is_pointed_out(read):
     assert "nrows=2" in read("k,a\nx,1\ny,2\nTotal,3\n").notices
 
 
+def test_a_footnote_is_pointed_out(read):
+    assert "footnote, pass nrows=2" in read("k,a\nx,1\ny,2\nSource: a survey,\n").notices
+
+
+def test_a_row_with_gaps_is_no_title(read):
+    for text in ("x,1,\ny,2,3\n", "k,a,b\nx,1,\nk,a,b\ny,2,3\n"):
+        assert_array_equal(read(text)[:], [[1, NAN], [2, 3]])
+
+
+def test_a_shape_that_leaves_out_an_empty_column(read):
+    assert_array_equal(read("2\t1\nk\tt\ta\nx\tna\t1\ny\tna\t2\n")[:], [[NAN, 1], [NAN, 2]])
+
+
+def test_whole_numbers_at_the_end_do_not_choose_the_decimal_comma(read):
+    assert read("the .1 .2\n, .3 .4\n1990 3 4\n", index_col=0)[:].tolist() == [[0.1, 0.2], [0.3, 0.4], [3, 4]]
+
+
 def test_a_header_alone_gives_no_rows(read):
     for text in ("a,b\n", "a;b", "a b\n", "a\tb\r\n\r\n"):
         matrix = read(text)
@@ -200,6 +233,9 @@ def test_a_long_preamble(read):
         ("a,b\n1,2\n3,4x\n5,6\n", 3, 2, r"\('b'\): '4x' is not a number.*na_values"),
         ("1,4x\n3,4\n5,6\n", 1, 2, "'4x'.*header"),
         ("a,b\nm,s\n1,2\n", 2, 1, "'m'.*skiprows"),
+        ("a,b\n---,---\n1,2\n", 2, 1, "na_values"),
+        ("a,b\n(1.5),(2)\n1,2\n", 2, 1, "negative"),
+        ("a\n1,5\n2,5\n", 1, None, "decimal=','"),
         ("a,b,c\n1,2,3\n4,5", 3, 3, "2 fields.*not 3.*'5'.*cut off"),
         ("a,b,c\n1,2\n3,4\n", 2, 3, "2 fields"),
         ("1,2\n3,4,5\n6,7,8\n", 1, 3, "2 fields"),
