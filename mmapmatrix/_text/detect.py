@@ -17,6 +17,7 @@ _SEPARATORS = (",", ";", "\t", "|", SPACES)  # in order of preference
 _AMOUNT_WORTH = 0.9  # $5 speaks for its reading too, so that the error can name the true cause
 _HEADER_WORTH = 0.25
 _NUDGE = 1e-6
+_ROW_OF_FRACTIONS = re.compile(r"(?=.*\d\.\d+[,;|\s]+-?\d)[-+\d.eE,;|\s]+")
 
 
 def best_reading(text: bytes, options: ReadOptions, is_complete: bool) -> Sample:
@@ -111,6 +112,9 @@ def _score(sample: Sample) -> float:
     numeric = content[sample.numbers[content] > 0]
     # Titles and the header say nothing about the share, and must not drown a short table.
     body = content[content >= numeric[0]] if len(numeric) else content[1:]
+    passed = content[: min(len(content) - len(body), 8)].tolist() if len(numeric) else []
+    if unread := [record for record in passed if _ROW_OF_FRACTIONS.fullmatch(sample.line_of(record)[:200])]:
+        body = content[content >= unread[0]]  # no title, but a row that this reading fails on
     rows = body[(sample.counts[body] >= sample.width) | (sample.filled[body] == sample.width - 1)]
     rows = rows[(sample.filled[rows] <= sample.width) & (sample.records["has_stray_quote"][rows] == 0)]
     rows = rows[(sample.counts[rows] >= sample.width) | _has_closing_separators(sample, rows)]

@@ -215,6 +215,11 @@ def test_whole_numbers_at_the_end_do_not_choose_the_decimal_comma(read):
     assert read("the .1 .2\n, .3 .4\n1990 3 4\n", index_col=0)[:].tolist() == [[0.1, 0.2], [0.3, 0.4], [3, 4]]
 
 
+def test_a_lone_number_at_the_end_does_not_make_one_column(read):
+    matrix = read("The second run, as of the last day of May\n1.5\t2.5\t\n3\t4\t\n\t5\t\n")
+    assert_array_equal(matrix[:], [[1.5, 2.5], [3, 4], [NAN, 5]])
+
+
 def test_a_header_alone_gives_no_rows(read):
     for text in ("a,b\n", "a;b", "a b\n", "a\tb\r\n\r\n"):
         matrix = read(text)
