@@ -90,12 +90,13 @@ def compare_on(table, options):
             f"{got['seconds'] / results[OURS]['seconds']:.2f}×",
             f"{got['memory'] / 1e6:,.0f}",
             f"{got['cpu']:.2f}",
-            f"{got['main_cpu'] / got['cpu']:.0%}",
+            f"{got['reading_cpu'] / got['cpu']:.0%}, {got['main_cpu'] / got['cpu']:.0%}"
+            * name.startswith(OURS),
         ]
         for name, got in results.items()
     ]
     lines += [[peer, why, *[""] * 5] for peer, (_, why) in tried.items() if peer not in finished]
-    headings = ["", "seconds", "MB/s", "time / ours", "peak MB", "CPU seconds", "in main thread"]
+    headings = ["", "seconds", "MB/s", "time / ours", "peak MB", "CPU seconds", "reading, writing"]
     show(f"{SHAPES[table.name].title}, {table.text_bytes / 1e6:,.0f} MB", headings, lines)
     return {name: table.text_bytes / got["seconds"] / 1e6 for name, got in results.items()}
 

@@ -16,6 +16,7 @@ import numpy as np
 from convert_files import CITIES, SHAPES
 
 BUFFER_BYTES = 1 << 20
+READING_SECONDS = []  # our workers read by turns, so this is serial, as the main thread's writing is
 
 
 def ours(shape, source, out, checkpoints=True):
@@ -23,10 +24,20 @@ def ours(shape, source, out, checkpoints=True):
 
     import mmapmatrix as mm
     from mmapmatrix._convert import checkpoint, feeds, pipeline  # noqa: F401
+    from mmapmatrix._text.stream import TextStream
 
     warnings.simplefilter("ignore", mm.MatrixWarning)
     if not checkpoints:
         checkpoint.INTERVAL_SECONDS = math.inf
+    next_block = TextStream.next_block
+
+    def timed_next_block(*arguments):
+        started = time.thread_time()
+        block = next_block(*arguments)
+        READING_SECONDS.append(time.thread_time() - started)
+        return block
+
+    TextStream.next_block = timed_next_block
     categorical = ["city"] * shape.has_date_and_city
     return lambda: mm.convert(source, out, categorical=categorical)
 
@@ -187,7 +198,7 @@ def measure(contender, name, source, out, cores=None, **settings):
     run()
     figures = {figure: clock() - before[figure] for figure, clock in clocks.items()}
     peak = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
-    return {**figures, "memory": int(peak) * 1024}
+    return {**figures, "reading_cpu": sum(READING_SECONDS), "memory": int(peak) * 1024}
 
 
 if __name__ == "__main__":

@@ -57,7 +57,7 @@ def check(package, python, with_torch, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("package", help="a wheel, or a URL such as git+file:///path/to/clone")
+    parser.add_argument("package", help="a wheel, or a URL such as git+file://localhost/path/to/clone")
     parser.add_argument("--python", default=sys.executable)
     parser.add_argument("--torch", action="store_true", help="with the torch extra")
     options = parser.parse_args()

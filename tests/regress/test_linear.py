@@ -181,7 +181,8 @@ def test_categories_are_one_hot(stored, alpha, fit_intercept):
 
 
 def test_memory_does_not_grow_with_the_rows(stored):
-    matrix = stored(*problem(50_000))
+    matrix = stored(*problem(100_000))
+    LinearRegressor().fit(matrix.select(slice(1000)), target=-1)  # so that late imports are not counted
     tracemalloc.start()
     LinearRegressor().fit(matrix, target=-1)
     peak = tracemalloc.get_traced_memory()[1]
