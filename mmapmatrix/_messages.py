@@ -1,6 +1,5 @@
 """Wording that messages share, and the one way to give a notice."""
 
-import difflib
 import inspect
 import os
 import warnings
@@ -62,6 +61,8 @@ def counted(count: int, noun: str) -> str:
 def unknown_column(name: str, columns: Iterable[str]) -> str:
     """The message for a column that is not there, with the nearest names that are."""
     known = list(columns)
+    import difflib  # late, to keep `import mmapmatrix` quick
+
     by_folded = {column.casefold(): column for column in known[:20_000]}  # difflib takes 10 µs a name
     nearest = [by_folded[match] for match in difflib.get_close_matches(name.casefold(), by_folded)]
     hint = f"did you mean {listed(nearest)}?" if nearest else f"the columns are {listed(known)}"

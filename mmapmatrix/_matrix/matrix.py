@@ -1,4 +1,4 @@
-"""`Matrix`: some rows and columns of a store."""
+"""`Matrix`: some rows and columns of a store. Imports inside methods keep `import mmapmatrix` quick."""
 
 import operator
 from collections.abc import Iterator, Mapping
@@ -14,7 +14,6 @@ from mmapmatrix._matrix.index import Index, Locator
 from mmapmatrix._matrix.keys import column_positions, has_names, is_scalar, positions
 from mmapmatrix._matrix.reading import piece_rows, read_array, read_cells
 from mmapmatrix._matrix.rows import RowList, RowMap, RowRange
-from mmapmatrix._matrix.split import shard_rows, split_rows
 from mmapmatrix._stats import Moments, Stats
 from mmapmatrix._store.contract import Store
 from mmapmatrix._threads import ordered_map, usable_cores
@@ -123,11 +122,15 @@ class Matrix:
 
         Rows go to the parts at random and keep their order. `random=False` cuts by position instead.
         """
+        from mmapmatrix._matrix.split import split_rows
+
         parts = split_rows(self._rows, fractions, seed, random)
         return tuple(Matrix(self._store, rows, self._columns) for rows in parts)
 
     def shard(self, count: int, index: int) -> "Matrix":
         """One of `count` views of consecutive rows, whose lengths differ by at most one."""
+        from mmapmatrix._matrix.split import shard_rows
+
         return Matrix(self._store, shard_rows(self._rows, count, index), self._columns)
 
     def shards(self, *, size: int) -> Iterator["Matrix"]:
@@ -187,7 +190,7 @@ class Matrix:
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
         """Names the data without reading it. Dask would also call a `copy` method, so there is none."""
-        from mmapmatrix._matrix.token import store_token  # late, to keep `import mmapmatrix` quick
+        from mmapmatrix._matrix.token import store_token
 
         return store_token(self._store), self._rows.fingerprint(), self._columns.fingerprint()
 
@@ -251,7 +254,7 @@ class Matrix:
         return moments.to_stats(self.columns)
 
     def _look(self) -> "Look":
-        from mmapmatrix._matrix.looking import Look  # late, to keep `import mmapmatrix` quick
+        from mmapmatrix._matrix.looking import Look
 
         return Look(self)
 

@@ -1,6 +1,5 @@
 """Row maps: which rows of a store a view has, and in what order."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from fractions import Fraction
@@ -91,6 +90,8 @@ class RowList(RowMap):
         return self.rows[positions]
 
     def fingerprint(self) -> str:
+        import hashlib  # late, to keep `import mmapmatrix` quick
+
         return hashlib.sha256(np.ascontiguousarray(self.rows, "<i8").data).hexdigest()
 
     @property

@@ -62,10 +62,16 @@ void make_layout(Layout* self, size_t width, size_t usual_fields, size_t most_fi
 }
 
 ParsedBlock parse(Bytes buffer, size_t size, const Dialect& dialect, const Layout& layout, AnyTable out,
-                  std::optional<size_t> most_rows, bool rows_follow, bool count_only) {
+                  std::optional<size_t> most_rows, bool rows_follow, bool count_only,
+                  std::optional<std::tuple<size_t, size_t, size_t>> marks) {
     const std::string_view text = checked_text(buffer, size);
     require(out.shape(1) == layout.columns, "the output has the wrong width");
-    const Request request{most_rows.value_or(std::numeric_limits<size_t>::max()), rows_follow, count_only};
+    Request request{most_rows.value_or(std::numeric_limits<size_t>::max()), rows_follow, count_only};
+    if (marks) {
+        const auto [least_bytes, least_lines, most_bytes] = *marks;
+        require(least_bytes && most_bytes && most_bytes < (size_t{1} << 31), "impossible spacing of marks");
+        request.marks = Spacing{least_bytes, least_lines, most_bytes};
+    }
     nb::gil_scoped_release unlocked;
     return parse_block(text, dialect, layout, request, out.data(), element_type(out), out.shape(0));
 }
@@ -117,6 +123,7 @@ void bind_results(nb::module_& module) {
         .def_prop_ro("label_text", [](const ParsedBlock& block) { return as_bytes(block.label_text); })
         .def_prop_ro("label_ends", [](const ParsedBlock& block) { return as_bytes(block.label_ends); })
         .def_prop_ro("codes", [](const ParsedBlock& block) { return as_bytes(block.codes); })
+        .def_prop_ro("marks", [](const ParsedBlock& block) { return as_bytes(block.marks); })
         .def("category_values", [](const ParsedBlock& block, size_t at) {
             std::vector<nb::bytes> values;
             for (const std::string& value : block.categories.at(at).values) values.push_back(as_bytes(value));
@@ -141,7 +148,7 @@ void bind_text(nb::module_& module) {
     bind_results(module);
 
     module.def("parse", &parse, "buffer"_a, "size"_a, "dialect"_a, "layout"_a, "out"_a.noconvert(),
-               "most_rows"_a.none(), "rows_follow"_a, "count_only"_a,
+               "most_rows"_a.none(), "rows_follow"_a, "count_only"_a, "marks"_a = nb::none(),
                "Parse the whole records in `buffer[:size]` into `out`. TEXT_PADDING bytes must follow them.");
     module.def(
         "whole_records",

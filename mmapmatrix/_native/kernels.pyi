@@ -185,11 +185,14 @@ class ParsedBlock:
     @property
     def codes(self) -> bytes: ...
 
+    @property
+    def marks(self) -> bytes: ...
+
     def category_values(self, arg: int, /) -> list[bytes]: ...
 
     def category_line(self, arg0: int, arg1: int, /) -> int: ...
 
-def parse(buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], size: int, dialect: Dialect, layout: Layout, out: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu')], most_rows: int | None, rows_follow: bool, count_only: bool) -> ParsedBlock:
+def parse(buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], size: int, dialect: Dialect, layout: Layout, out: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu')], most_rows: int | None, rows_follow: bool, count_only: bool, marks: tuple[int, int, int] | None = None) -> ParsedBlock:
     """
     Parse the whole records in `buffer[:size]` into `out`. TEXT_PADDING bytes must follow them.
     """

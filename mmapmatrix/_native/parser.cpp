@@ -50,6 +50,7 @@ public:
     }
 
     ParsedBlock run() {
+        if (request_.marks) mark();
         size_t plain_from = may_have_plain_rows() ? 0 : records_.text.size();
         while (!records_.at_end() && block_.rows < request_.most_rows && !has_failed()) {
             if (records_.position < plain_from || block_.pending_rows) {
@@ -59,12 +60,29 @@ public:
             }
         }
         if (request_.rows_follow && !has_failed()) settle_pending();
+        if (request_.marks && size_t(block_.marks.back().offset) < records_.position) mark();
         block_.lines = records_.lines;
         return std::move(block_);
     }
 
 private:
     bool has_failed() const { return block_.bad_row && !layout_.skip_bad_rows; }
+
+    void mark() {
+        const size_t rows = block_.rows + (bare_rows_are_good() ? block_.pending_rows : 0);
+        block_.marks.push_back({int64_t(records_.position), int64_t(records_.lines), int64_t(rows)});
+        mark_from_ = records_.position + std::min(request_.marks->least_bytes, request_.marks->most_bytes);
+    }
+
+    // Called before each record.
+    void mark_if_due() {
+        if (records_.position < mark_from_) return;
+        const Mark& last = block_.marks.back();
+        if (records_.lines - last.lines >= request_.marks->least_lines ||
+            records_.position - last.offset >= request_.marks->most_bytes) {
+            mark();
+        }
+    }
 
     bool may_have_plain_rows() const {
         const bool is_all_numbers = layout_.runs.size() == 1 && layout_.runs[0].count == layout_.width &&
@@ -96,6 +114,7 @@ private:
                 is_good = is_good && !convert_cell(field, *left - cell, out + cell);
             }
             if (is_good) {
+                mark_if_due();
                 ++block_.rows, ++records_.lines, records_.position = lines.line_feeds[row] + 1;
             } else {
                 ++doubtful, take_record();
@@ -108,6 +127,7 @@ private:
     }
 
     void take_record() {
+        mark_if_due();
         records_.split_next();
         const size_t count = records_.fields.count;
         if (is_empty()) {
@@ -275,9 +295,11 @@ private:
         }
     }
 
+    bool bare_rows_are_good() const { return is_float<T> && is_missing("", dialect_); }
+
     void settle_pending() {
         size_t count = std::exchange(block_.pending_rows, 0);
-        if (count && !(is_float<T> && is_missing("", dialect_))) {
+        if (count && !bare_rows_are_good()) {
             const size_t field = layout_.runs.empty() ? 0 : layout_.runs[0].field;
             return reject({is_float<T> ? Fault::NotNumber : Fault::Missing, block_.pending_line, field, layout_.width, ""}, count);
         }
@@ -304,6 +326,7 @@ private:
     Records records_;
     const std::unique_ptr<uint32_t[]> left_;
     std::unique_ptr<PlainRows> plain_;
+    size_t mark_from_ = SIZE_MAX;
     std::vector<std::unordered_map<string_view, int32_t>> known_;
     std::vector<bool> is_rounded_;
     ParsedBlock block_;

@@ -1,6 +1,7 @@
 // Records to rows: which lines are rows, and where each field goes.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 
 #include "dialect.hpp"
@@ -40,6 +41,11 @@ struct Category {
     std::vector<size_t> first_lines;
 };
 
+// A place between two records. `rows` counts bare separators wherever they could be rows.
+struct Mark {
+    int64_t offset, lines, rows;
+};
+
 struct ParsedBlock {
     size_t rows = 0, lines = 0;
     size_t blank_lines = 0, comment_lines = 0, repeated_headers = 0;
@@ -53,12 +59,19 @@ struct ParsedBlock {
     std::vector<int64_t> label_ends;
     std::vector<Category> categories;
     std::vector<int32_t> codes;  // rows × categories, into `values`; -1 is missing
+    std::vector<Mark> marks;     // on request: at the start, then spaced out, then where the parse ended
+};
+
+// Between two marks lie at least so many bytes and lines, or else `most_bytes`.
+struct Spacing {
+    size_t least_bytes, least_lines, most_bytes;
 };
 
 struct Request {
     size_t most_rows;
     bool rows_follow;  // so no row is left pending
     bool count_only;   // finds the rows and checks their widths, but converts nothing that it need not
+    std::optional<Spacing> marks = std::nullopt;
 };
 
 // Writes row-major numbers to `out`, which has room for `capacity` rows. Category columns are left unset.

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -67,51 +68,62 @@ class TextRows:
     def __reduce__(self) -> tuple[Any, ...]:
         return TextRows, (self.file, self.findings)
 
-    def values(self, first: int, stop: int) -> NDArray[Any]:
-        """The rows of these bands, at the start of a larger array."""
-        parsed = self.parse(first, stop)
+    def values(self, bands: NDArray[np.int64]) -> NDArray[Any]:
+        """The rows of these rising bands, at the start of a larger array."""
+        parsed = self.parse(bands)
         if self.findings.categories and self.findings.vocabularies.fill_in(parsed) is None:
             raise _changed(self.identity)
         if rounded := parsed.report.rounded_columns:
             self.findings.rounding.note(rounded, self.file.table.schema.columns)
         return parsed.values
 
-    def parse(self, first: int, stop: int) -> Parsed:
-        count = int(self.starts[stop] - self.starts[first])
-        parsed = self._parser.parse(self._text(first, stop), most_rows=count, rows_follow=True)
-        if error := self._parser.error_in(parsed, int(self.file.bands.lines[first])):
-            raise error
+    def parse(self, bands: NDArray[np.int64]) -> Parsed:
+        count = int((self.starts[bands + 1] - self.starts[bands]).sum())
+        parsed = self._parser.parse(self._text(bands), most_rows=count, rows_follow=True)
+        if self._parser.has_error(parsed):
+            for alone in bands.reshape(-1, 1) if len(bands) > 1 else ():  # which has the right line numbers
+                self.parse(alone)
+            raise self._parser.error_in(parsed, int(self.file.bands.lines[bands[0]])) or _changed(
+                self.identity
+            )
         if parsed.report.rows != count:
             raise _changed(self.identity)
         return parsed
 
-    def spans(self, rows: NDArray[np.int64]) -> Iterator[tuple[int, int, slice]]:
-        """For rising `rows`: runs of the bands that hold them, each with its share of `rows`."""
+    def spans(self, rows: NDArray[np.int64]) -> Iterator[tuple[NDArray[np.int64], slice, NDArray[np.int64]]]:
+        """For rising `rows`: bands to parse together, their share of `rows`, and where those are in the parse."""
         if not len(rows):
             return
         low, high = (np.searchsorted(self.starts, rows[[0, -1]], "right") - 1).tolist()
         cuts = np.searchsorted(rows, self.starts[low : high + 2])
-        used = np.flatnonzero(np.diff(cuts))
-        is_apart = (np.diff(used) > 1) | (np.diff(self.file.bands.offsets[low + used] // _SPAN_BYTES) > 0)
-        firsts, stops = used[np.append(True, is_apart)], used[np.append(is_apart, True)] + 1
-        for first, stop in zip(firsts.tolist(), stops.tolist(), strict=True):
-            yield low + first, low + stop, slice(cuts[first], cuts[stop])
+        used, offsets = low + np.flatnonzero(np.diff(cuts)), self.file.bands.offsets
+        text_ends = np.cumsum(offsets[used + 1] - offsets[used])
+        for bands in np.split(used, np.flatnonzero(np.diff(text_ends // _SPAN_BYTES)) + 1):
+            stops = self.starts[bands + 1]
+            shifts = stops - np.cumsum(stops - self.starts[bands])
+            firsts, ends = cuts[bands - low], cuts[bands - low + 1]
+            share = slice(firsts[0], ends[-1])
+            yield bands, share, rows[share] - np.repeat(shifts, ends - firsts)
 
-    def _text(self, first: int, stop: int) -> TextBlock:
-        offsets = self.file.bands.offsets[first : stop + 1]
-        start, size = int(offsets[0]), int(offsets[-1] - offsets[0])
+    def _text(self, bands: NDArray[np.int64]) -> TextBlock:
+        starts, stops = self.file.bands.offsets[bands], self.file.bands.offsets[bands + 1]
+        places = np.append(0, np.cumsum(stops - starts))
+        size = int(places[-1])
         buffer = bytearray(size + kernels.TEXT_PADDING)
         buffer[size - 1] = ord("\n")  # the file's last line may lack it
+        runs = np.flatnonzero(np.append(True, starts[1:] != stops[:-1]))
         descriptor = os.open(self.identity.path, os.O_RDONLY | os.O_NONBLOCK)
         try:
             _require_same(self.identity, os.fstat(descriptor))
-            os.preadv(descriptor, [memoryview(buffer)[:size]], start)
+            edges = pairwise([*places[runs].tolist(), size])
+            for start, (first, end) in zip(starts[runs].tolist(), edges, strict=True):
+                os.preadv(descriptor, [memoryview(buffer)[first:end]], start)
         finally:
             os.close(descriptor)
         # An edit can keep the size and the time, or come during the read.
-        if checksums_of(buffer, offsets - start) != self.file.bands.checksums[first:stop].tolist():
+        if checksums_of(buffer, places) != self.file.bands.checksums[bands].tolist():
             raise _changed(self.identity)
-        return TextBlock(buffer, size, start + size)
+        return TextBlock(buffer, size, int(stops[-1]))
 
 
 class _ParsedLabels(Labels):
@@ -126,9 +138,8 @@ class _ParsedLabels(Labels):
 
     def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
         labels, order = np.empty(len(rows), self.dtype), np.argsort(rows, kind="stable")
-        rising = rows[order]
-        for first, stop, places in self._text.spans(rising):
-            parsed, within = self._text.parse(first, stop), rising[places] - self._text.starts[first]
+        for bands, places, within in self._text.spans(rows[order]):
+            parsed = self._text.parse(bands)
             text, ends = np.frombuffer(parsed.label_text, np.uint8), parsed.label_ends
             if self._narrow is None:
                 labels[order[places]] = TextLabels(text, ends).take(within)
@@ -188,7 +199,7 @@ class CsvStore(BandedStore):
     def decode(self, band: int) -> NDArray[Any]:
         if self.band_starts[band] == self.band_starts[band + 1]:
             return np.empty((0, self.shape[1]), self.dtype)
-        return self._text.values(band, band + 1).copy()
+        return self._text.values(np.array([band])).copy()
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
         first, last = np.searchsorted(self.band_starts, [start, stop], "right").tolist()
@@ -212,9 +223,9 @@ class CsvStore(BandedStore):
     def _rising(self, rows: NDArray[np.int64]) -> NDArray[Any]:
         """Distinct, rising rows, parsed many bands to a call and past the cache."""
         text, out = self._text, np.empty((len(rows), self.shape[1]), self.dtype)
-        for first, stop, places in text.spans(rows):
-            values, wanted = text.values(first, stop), rows[places]
-            out[places] = values if len(values) == len(wanted) else values[wanted - text.starts[first]]
+        for bands, places, within in text.spans(rows):
+            values = text.values(bands)
+            out[places] = values if len(values) == len(within) else values[within]
         return out
 
 

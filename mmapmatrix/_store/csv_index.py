@@ -5,7 +5,7 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from mmapmatrix._messages import notify
 from mmapmatrix._progress import progress_bar
 from mmapmatrix._store.casting import RoundingNotice
-from mmapmatrix._store.csv_bands import Bands, cut_block
+from mmapmatrix._store.csv_bands import Bands, band_spacing, bands_of
 from mmapmatrix._store.labels import TextLabels
 from mmapmatrix._store.mapping import FileIdentity
 from mmapmatrix._store.spool import NARROWER, narrower_kinds
@@ -22,14 +22,14 @@ from mmapmatrix._text.parse import BlockParser, Parsed
 from mmapmatrix._text.reader import RowReader
 from mmapmatrix._text.sniff import sniff
 from mmapmatrix._text.source import Source
-from mmapmatrix._text.stream import TextBlock, TextStream
+from mmapmatrix._text.stream import TextStream
 from mmapmatrix._text.table import Table
 from mmapmatrix._text.tally import Tally, give_notices
 from mmapmatrix._text.vocabularies import Vocabularies
 from mmapmatrix._threads import usable_cores
 from mmapmatrix.errors import FormatError, ParseError
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 2 << 20
 _QUIET_BYTES = 1 << 30  # less is indexed before anyone could read a progress bar
 
 
@@ -140,13 +140,11 @@ class _Pass:
         with _opened(path) as stream:
             identity = FileIdentity(os.path.abspath(path), *stream.source.identity)
             table = self._table_of(stream)
-            parser = BlockParser(table, self._dtype)
+            parser = BlockParser(table, self._dtype, band_spacing())
             tally = Tally(lines=table.lines_above, comment_lines=table.comments_above)
             blocks: list[Bands] = []
             threads = min(usable_cores(), identity.size // BLOCK_BYTES + 1)
-            results = self._reader.read(
-                stream, parser, tally, partial(self._cut, parser), BLOCK_BYTES, threads
-            )
+            results = self._reader.read(stream, parser, tally, self._examine, BLOCK_BYTES, threads)
             with closing(results):
                 for (bands, has_label_text, narrowers), place in results:
                     self._has_label_text |= has_label_text
@@ -169,15 +167,8 @@ class _Pass:
         self._reader.give_notices_of(table)
         return table
 
-    def _cut(self, parser: BlockParser, parsed: Parsed) -> tuple[Bands, bool, frozenset[int]]:
+    def _examine(self, parsed: Parsed) -> tuple[Bands, bool, frozenset[int]]:
         """A block's bands, whether it has the text of any label, and which of NARROWER read its labels."""
-        # Where no row was bad, counting finds the same rows as parsing did.
-        count_only = self._reader.count_only or parsed.report.bad_row is None
-
-        def count_rows(band: TextBlock) -> int:
-            return parser.parse(band, rows_follow=True, count_only=count_only).report.rows
-
         labels = TextLabels(np.frombuffer(parsed.label_text, np.uint8), parsed.label_ends)
         narrowers = narrower_kinds(labels) if len(labels) else self._narrowers
-        bands = cut_block(parsed, parser.dialect, count_rows, is_whole=self._options.nrows is None)
-        return bands, bool(parsed.label_text), narrowers
+        return bands_of(parsed), bool(parsed.label_text), narrowers

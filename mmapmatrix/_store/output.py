@@ -1,8 +1,10 @@
 """A file that goes to the disk while it is written."""
 
 import os
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 _SYNC_BYTES = 8 << 20
 
@@ -14,6 +16,8 @@ class OutputFile:
     """
 
     def __init__(self, path: str, keep_bytes: int = 0, sync_behind: bool = True) -> None:
+        from concurrent.futures import ThreadPoolExecutor  # late, as it brings in logging
+
         self.path = path
         self.size = keep_bytes
         self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)

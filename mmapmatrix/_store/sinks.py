@@ -3,9 +3,8 @@
 import io
 import os
 from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib import format as npy_format
@@ -19,6 +18,9 @@ from mmapmatrix._store.npy import sample_checksum
 from mmapmatrix._store.output import OutputFile
 from mmapmatrix._store.publish import Workspace, pending_meta_path
 from mmapmatrix._store.spool import LabelSpool
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 _CHUNK_BYTES = 1 << 20
 _COMPRESSED_CHUNK_BYTES = 128 << 10  # a row costs its whole chunk, and a shuffle moves whole chunks
@@ -65,6 +67,8 @@ class Hdf5Sink:
     def __init__(
         self, workspace: Workspace, dtype: np.dtype[Any], width: int, compression: str | None, threads: int
     ) -> None:
+        from concurrent.futures import ThreadPoolExecutor  # late, as it brings in logging
+
         chunk_bytes = _COMPRESSED_CHUNK_BYTES if compression else _CHUNK_BYTES
         self._chunk = np.empty((max(chunk_bytes // (width * dtype.itemsize), 1), width), dtype)
         self._filled = 0

@@ -31,7 +31,9 @@ class Parsed:
 
 
 class BlockParser:
-    def __init__(self, table: Table, dtype: np.dtype[Any]) -> None:
+    def __init__(self, table: Table, dtype: np.dtype[Any], marks: tuple[int, int, int] | None = None) -> None:
+        """`marks` asks for places between records: least bytes and lines apart, and most bytes."""
+        self._marks = marks
         self.table = table
         self.dtype = dtype
         self.dialect = table.dialect.native()
@@ -62,7 +64,15 @@ class BlockParser:
         out = room.reshape(-1, len(self.table.schema.columns))
         buffer = np.frombuffer(text.buffer, np.uint8)
         report = kernels.parse(
-            buffer, text.size, self.dialect, self._layout, out, most_rows, rows_follow, count_only
+            buffer,
+            text.size,
+            self.dialect,
+            self._layout,
+            out,
+            most_rows,
+            rows_follow,
+            count_only,
+            self._marks,
         )
         labels, bad_label = report.label_text, None
         try:

@@ -49,10 +49,12 @@ def outcome(block, width, is_vector, skips, most_rows, count_only):
     out, buffer = np.empty((block.size // width, width), "float32"), np.frombuffer(block.buffer, np.uint8)
     kernels.allow_vector(is_vector)
     try:
-        got = kernels.parse(buffer, block.size, dialect, layout, out, most_rows, False, count_only)
+        got = kernels.parse(
+            buffer, block.size, dialect, layout, out, most_rows, False, count_only, (300, 9, 2000)
+        )
     finally:
         kernels.allow_vector(True)
-    names = "rows lines blank_lines comment_lines repeated_headers pending_rows skipped_lines rounded_columns"
+    names = "rows lines blank_lines comment_lines repeated_headers pending_rows skipped_lines rounded_columns marks"
     found = {name: getattr(got, name) for name in names.split()}
     found["bad_row"] = got.bad_row and (got.bad_row.fault, got.bad_row.line, got.bad_row.field)
     return {**found, "values": None if count_only else out[: got.rows].tobytes()}
