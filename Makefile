@@ -29,8 +29,9 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The tests fill the cores by themselves, so torch and BLAS get one thread each.
 test: lint
-	$(BIN)/pytest -q -n auto
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
 
 check-wheel: install
 	rm -rf dist

@@ -50,8 +50,14 @@ void parse_into(Outcome& outcome, string_view text, const Case& given, mm::Reque
     const std::unique_ptr<char[]> out(new char[size]);
     std::memset(out.get(), mm::use_avx2 ? 0x55 : 0xaa, size);  // so that a cell left unset differs
     const Exact padded(text, mm::text_padding, mm::use_avx2 ? given.filler : 0);
+    request.marks = mm::Spacing{given.block_bytes, given.most_rows, 2 * given.block_bytes};
     const auto block = mm::parse_block(padded, given.dialect, given.layout, request, out.get(), given.type, capacity);
 
+    for (size_t at = 1; at < block.marks.size(); ++at) {
+        const mm::Mark before = block.marks[at - 1], mark = block.marks[at];
+        CHECK(before.offset < mark.offset && before.lines < mark.lines && mm::is_line_end(text.at(mark.offset - 1)));
+    }
+    CHECK(size_t(block.marks.back().lines) == block.lines && size_t(block.marks.back().rows) >= block.rows);
     for (size_t row = 0; row < block.rows; ++row) {
         outcome.rows.push_back(request.count_only ? "" : row_of(row, block, out.get(), given));
     }
