@@ -8,6 +8,7 @@ rest of its epoch is reckoned at that rate; the table says so.
 import argparse
 import importlib.util
 import json
+import os
 import shlex
 import statistics
 import subprocess
@@ -24,13 +25,17 @@ from mmapmatrix._order.windows import WINDOW_BYTES
 OURS = "Loader"
 SPLIT = "Loader, 90% split"
 FLOOR = "8 threads reading 64 KiB blocks"
+# Without this, glibc gives a peer fresh pages for each large batch, and their faults cost more than the copy.
+WARM_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 OPTIONAL_PEERS = {"tensordict": "tensordict", "Hugging Face datasets": "datasets"}
 
 
 def run(measure, wrapper="", **arguments):
     script = Path(__file__).with_name("load_runs.py")
     command = [*shlex.split(wrapper), sys.executable, script, measure, json.dumps(arguments, default=str)]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
+    environment = {**os.environ, **(WARM_ALLOCATOR if measure == "epoch" else {})}
+    done = subprocess.run(command, check=True, stdout=subprocess.PIPE, env=environment)
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def show_rates(title, results, with_reads=False):
