@@ -3,9 +3,12 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mmapmatrix._messages import byte_size
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 _ALWAYS_FITS = 32 << 20  # asking costs several file reads, too many for every batch
 
@@ -18,8 +21,11 @@ def require_memory(size: int, what: str, remedy: str) -> None:
         )
 
 
-def free_memory(root: Path = Path("/")) -> int:
+def free_memory(root: str | os.PathLike[str] = "/") -> int:
     """The bytes that this process can take, within its cgroups' limits. Page cache counts as free."""
+    from pathlib import Path  # late, to keep `import mmapmatrix` quick
+
+    root = Path(root)
     try:
         free = _counters(root / "proc/meminfo")["MemAvailable:"] * 1024
     except (OSError, KeyError):  # macOS tells only what is installed
@@ -34,7 +40,7 @@ def free_memory(root: Path = Path("/")) -> int:
     return max(free, 0)
 
 
-def _cgroups(root: Path) -> Iterator[tuple[Path, str, str, str]]:
+def _cgroups(root: "Path") -> Iterator[tuple["Path", str, str, str]]:
     """Our cgroups and their ancestors, of version 2 and version 1, with the names that each uses."""
     try:
         lines = (root / "proc/self/cgroup").read_text().splitlines()
@@ -42,7 +48,7 @@ def _cgroups(root: Path) -> Iterator[tuple[Path, str, str, str]]:
         return
     for line in lines:
         _, controllers, path = line.split(":", 2)
-        group = Path(path.lstrip("/"))
+        group = (root / path.lstrip("/")).relative_to(root)
         for level in (group, *group.parents):
             if not controllers:
                 yield root / "sys/fs/cgroup" / level, "memory.max", "memory.current", ""
@@ -51,5 +57,5 @@ def _cgroups(root: Path) -> Iterator[tuple[Path, str, str, str]]:
                 yield folder, "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"
 
 
-def _counters(path: Path) -> dict[str, int]:
+def _counters(path: "Path") -> dict[str, int]:
     return {fields[0]: int(fields[1]) for fields in map(str.split, path.read_text().splitlines())}
