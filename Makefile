@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-NATIVE := $(wildcard mmapmatrix/_native/*.cpp mmapmatrix/_native/*.hpp) mmapmatrix/_native/CMakeLists.txt
+NATIVE := $(wildcard mmapmatrix/_native/*.hpp mmapmatrix/_native/*/*.[ch]pp) mmapmatrix/_native/CMakeLists.txt
 # With it, every process would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(abspath $(BIN)):$(PATH)

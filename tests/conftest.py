@@ -2,7 +2,7 @@ import pytest
 from hypothesis import settings
 
 from mmapmatrix._cli import main
-from mmapmatrix._native import kernels
+from tests.native.forcing import using_kernels
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -10,10 +10,9 @@ settings.load_profile("seeded")
 
 @pytest.fixture(params=["vector", "portable"])
 def kernel(request):
-    """Runs the test with each of the native kernels."""
-    kernels.allow_vector(request.param == "vector")
-    yield request.param
-    kernels.allow_vector(True)
+    """Runs the test with the fastest native kernels, and with the portable ones."""
+    with using_kernels(request.param):
+        yield request.param
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from mmapmatrix._native import kernels
 from mmapmatrix._stats import Moments
+from tests.native.forcing import using_kernels
 
 nan, inf = np.nan, np.inf
 
@@ -31,11 +32,12 @@ def test_they_match_numpy(kernel, dtype, width):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "uint8", "int64"])
-def test_the_kernels_give_the_same_bits(kernel, dtype):
+def test_the_kernels_give_the_same_bits(dtype):
     values = np.frombuffer(np.random.default_rng(0).bytes(8 * 9 * 20 + 1), dtype, offset=1).reshape(-1, 9)
-    table = Moments.of(values).table
-    kernels.allow_vector(kernel != "vector")
-    assert_array_equal(Moments.of(values).table, table)
+    with using_kernels("vector"):
+        table = Moments.of(values).table
+    with using_kernels("portable"):
+        assert_array_equal(Moments.of(values).table, table)
 
 
 def test_a_large_mean_cancels_nothing(kernel):

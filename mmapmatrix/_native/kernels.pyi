@@ -6,12 +6,14 @@ import numpy
 from numpy.typing import NDArray
 
 
-def kernel_name() -> str:
-    """Which kernels run."""
-
-def allow_vector(allowed: bool) -> None:
+def instruction_sets() -> list[str]:
     """
-    Switch to the portable kernels and back, so that tests can compare the two.
+    Those that this processor can run, from the portable one to the fastest.
+    """
+
+def use_instruction_set(name: str) -> str:
+    """
+    Force the kernels of one instruction set. Gives the name of the one that ran until now.
     """
 
 def format_lines(values: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu', writable=False)], label_text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], label_ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)] | None, word_text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], word_ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], word_bounds: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)]) -> Annotated[NDArray[numpy.uint8], dict(shape=(None,))]:
@@ -142,7 +144,7 @@ class BadRow:
     @property
     def text(self) -> bytes: ...
 
-class ParsedBlock:
+class ParsedText:
     @property
     def rows(self) -> int: ...
 
@@ -192,7 +194,7 @@ class ParsedBlock:
 
     def category_line(self, arg0: int, arg1: int, /) -> int: ...
 
-def parse(buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], size: int, dialect: Dialect, layout: Layout, out: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu')], most_rows: int | None, rows_follow: bool, count_only: bool, marks: tuple[int, int, int] | None = None) -> ParsedBlock:
+def parse(buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], size: int, dialect: Dialect, layout: Layout, out: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu')], most_rows: int | None, rows_follow: bool, count_only: bool, marks: tuple[int, int, int] | None = None) -> ParsedText:
     """
     Parse the whole records in `buffer[:size]` into `out`. TEXT_PADDING bytes must follow them.
     """

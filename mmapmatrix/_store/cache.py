@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.contract import Store
-from mmapmatrix._store.tables import Ranges, RowTable, rows_in, table_of_ranges
+from mmapmatrix._store.tables import Ranges, rows_in, table_of_ranges
 
 CACHE_BYTES = 256 << 20
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.agreement import merged_metadata, require_same_columns
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.runs import by_run
-from mmapmatrix._store.tables import Ranges, RowTable, ranges_within
+from mmapmatrix._store.tables import Ranges, ranges_within
 
 
 class ConcatStore(Store):

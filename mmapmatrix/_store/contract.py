@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.mapping import FileIdentity
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._store.tables import Ranges, RowTable, rows_in, table_of, table_of_ranges
+from mmapmatrix._store.tables import Ranges, rows_in, table_of, table_of_ranges
 from mmapmatrix.errors import FormatError
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmapmatrix._native import kernels
+from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.cache import BandedStore
 from mmapmatrix._store.concat import ConcatStore
 from mmapmatrix._store.contract import Store
@@ -21,7 +22,7 @@ from mmapmatrix._store.labels import Labels, TextLabels
 from mmapmatrix._store.mapping import FileIdentity
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.spool import NARROWER
-from mmapmatrix._store.tables import Ranges, RowTable, rows_in, table_of_ranges
+from mmapmatrix._store.tables import Ranges, rows_in, table_of_ranges
 from mmapmatrix._text.options import ReadOptions
 from mmapmatrix._text.parse import BlockParser, Parsed
 from mmapmatrix._text.stream import TextBlock

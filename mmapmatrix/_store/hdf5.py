@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmapmatrix._messages import notify
+from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.cache import BandedStore
 from mmapmatrix._store.contract import ArrayStore, Store
 from mmapmatrix._store.hdf5_dataset import ChunkTable, Dataset
 from mmapmatrix._store.mapping import FileIdentity, MappedFile
 from mmapmatrix._store.metadata import hdf5_errors
-from mmapmatrix._store.tables import RowTable, table_of_chunks
+from mmapmatrix._store.tables import table_of_chunks
 from mmapmatrix.errors import FormatError
 
 _SMALLEST_BAND_BYTES = 16 << 10

@@ -20,7 +20,7 @@ class Parsed:
 
     text: TextBlock
     values: NDArray[Any]
-    report: kernels.ParsedBlock
+    report: kernels.ParsedText
     label_text: bytes
     bad_label: int | None
     """The row of the first label that is not UTF-8."""

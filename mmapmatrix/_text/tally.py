@@ -37,7 +37,7 @@ class Tally:
         counts = {name: value for name, value in asdict(self).items() if value and name != "first_bare_line"}
         return {"rows": self.rows, **counts}
 
-    def add_rows(self, report: kernels.ParsedBlock, lines_before: int, unseen: dict[str, int]) -> None:
+    def add_rows(self, report: kernels.ParsedText, lines_before: int, unseen: dict[str, int]) -> None:
         self.rows += report.rows
         self.skipped_rows += report.skipped_rows
         self.skipped_lines += [lines_before + line + 1 for line in report.skipped_lines]
@@ -51,7 +51,7 @@ class Tally:
             label = parsed.label_text[ends[0] if len(ends) > 1 else 0 :]
             self.summary_row = label.decode() if _SUMMARY.fullmatch(label) else ""
 
-    def add_lines(self, report: kernels.ParsedBlock) -> None:
+    def add_lines(self, report: kernels.ParsedText) -> None:
         if report.pending_rows and not self.bare_rows:
             self.first_bare_line = self.lines + report.pending_line + 1
         self.bare_rows += report.pending_rows

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._order.windows import Window
-from mmapmatrix._store.tables import Ranges, RowTable
+from mmapmatrix._store.tables import Ranges
 from mmapmatrix.torch._paging import Pager
 
 _MOST_WINDOWS = 2

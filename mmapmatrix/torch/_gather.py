@@ -14,7 +14,8 @@ from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.reading import piece_rows
 from mmapmatrix._messages import listed, notify, quoted
 from mmapmatrix._native import kernels
-from mmapmatrix._store.tables import RowTable, table_of
+from mmapmatrix._native.kernels import RowTable
+from mmapmatrix._store.tables import table_of
 from mmapmatrix.torch._spec import ELEMENTS, Spec
 
 Allocate = Callable[[tuple[int, int], np.dtype[Any]], NDArray[Any]]

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._memory import free_memory
+from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._order import windows
 from mmapmatrix._order.windows import Tiling, Window
-from mmapmatrix._store.tables import Ranges, RowTable, ranges_within, rows_in
+from mmapmatrix._store.tables import Ranges, ranges_within, rows_in
 from mmapmatrix._threads import ordered_map
 
 _PIECE_BYTES = 4 << 20

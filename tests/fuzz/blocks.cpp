@@ -3,8 +3,8 @@
 #include <tuple>
 
 #include "checks.hpp"
-#include "cpu.hpp"
-#include "fields.hpp"
+#include "dispatch.hpp"
+#include "text/fields.hpp"
 
 namespace fuzz {
 namespace {
@@ -14,7 +14,7 @@ using std::string_view;
 // What a user would get from consecutive blocks.
 struct Outcome {
     std::vector<std::string> rows;  // each has its numbers' bytes, its label and its categories
-    std::optional<std::tuple<mm::Fault, size_t, size_t, size_t, std::string>> first_fault;
+    std::optional<std::tuple<mm::text::Fault, size_t, size_t, size_t, std::string>> first_fault;
     size_t lines = 0, blank_lines = 0, comment_lines = 0, repeated_headers = 0, skipped_rows = 0, pending_rows = 0;
     std::vector<bool> is_rounded;
 
@@ -23,8 +23,8 @@ struct Outcome {
 
 std::string delimited(string_view text) { return std::to_string(text.size()) + ':' + std::string(text); }
 
-std::string row_of(size_t row, const mm::ParsedBlock& block, const char* out, const Case& given) {
-    const mm::Layout& layout = given.layout;
+std::string row_of(size_t row, const mm::text::ParsedText& block, const char* out, const Case& given) {
+    const mm::text::Layout& layout = given.layout;
     std::string bytes;
     for (const auto& run : layout.runs) {
         bytes.append(out + (row * layout.columns + run.column) * given.type.size, run.count * given.type.size);
@@ -45,17 +45,17 @@ size_t room_for(string_view text, const Case& given) {
     return text.size() / (given.layout.width * (given.dialect.is_spaced() ? 2 : 1)) + 1;
 }
 
-void parse_into(Outcome& outcome, string_view text, const Case& given, mm::Request request, size_t capacity) {
+void parse_into(Outcome& outcome, string_view text, const Case& given, mm::text::Request request, size_t capacity) {
     const size_t size = capacity * given.layout.columns * given.type.size;
     const std::unique_ptr<char[]> out(new char[size]);
-    std::memset(out.get(), mm::use_avx2 ? 0x55 : 0xaa, size);  // so that a cell left unset differs
-    const Exact padded(text, mm::text_padding, mm::use_avx2 ? given.filler : 0);
-    request.marks = mm::Spacing{given.block_bytes, given.most_rows, 2 * given.block_bytes};
-    const auto block = mm::parse_block(padded, given.dialect, given.layout, request, out.get(), given.type, capacity);
+    std::memset(out.get(), mm::uses_vectors() ? 0x55 : 0xaa, size);  // so that a cell left unset differs
+    const Exact padded(text, mm::text::text_padding, mm::uses_vectors() ? given.filler : 0);
+    request.marks = mm::text::Spacing{given.block_bytes, given.most_rows, 2 * given.block_bytes};
+    const auto block = mm::text::parse_text(padded, given.dialect, given.layout, request, out.get(), given.type, capacity);
 
     for (size_t at = 1; at < block.marks.size(); ++at) {
-        const mm::Mark before = block.marks[at - 1], mark = block.marks[at];
-        CHECK(before.offset < mark.offset && before.lines < mark.lines && mm::is_line_end(text.at(mark.offset - 1)));
+        const mm::text::Mark before = block.marks[at - 1], mark = block.marks[at];
+        CHECK(before.offset < mark.offset && before.lines < mark.lines && mm::text::is_line_end(text.at(mark.offset - 1)));
     }
     CHECK(size_t(block.marks.back().lines) == block.lines && size_t(block.marks.back().rows) >= block.rows);
     for (size_t row = 0; row < block.rows; ++row) {
@@ -72,7 +72,7 @@ void parse_into(Outcome& outcome, string_view text, const Case& given, mm::Reque
     outcome.skipped_rows += block.skipped_rows, outcome.pending_rows += block.pending_rows;
 }
 
-Outcome parsed(const Case& given, mm::Request request, size_t capacity) {
+Outcome parsed(const Case& given, mm::text::Request request, size_t capacity) {
     Outcome outcome;
     parse_into(outcome, given.text, given, request, capacity);
     return outcome;
@@ -85,15 +85,15 @@ bool has_stopped(const Outcome& outcome, const Case& given) {
 // The length of the next block, as TextStream.next_block finds it, but growing by any number of lines.
 size_t next_block(string_view rest, const Case& given) {
     for (size_t size = given.block_bytes; size < rest.size(); ++size) {
-        if (!mm::is_line_end(rest[size - 1]) || rest.substr(size - 1, 2) == "\r\n") continue;
-        const size_t cut = mm::whole_records(Exact(rest.substr(0, size), mm::text_padding, given.filler), given.dialect);
-        CHECK(cut <= size && (cut == 0 || mm::is_line_end(rest[cut - 1])));
+        if (!mm::text::is_line_end(rest[size - 1]) || rest.substr(size - 1, 2) == "\r\n") continue;
+        const size_t cut = mm::text::whole_records(Exact(rest.substr(0, size), mm::text::text_padding, given.filler), given.dialect);
+        CHECK(cut <= size && (cut == 0 || mm::text::is_line_end(rest[cut - 1])));
         if (cut) return cut;
     }
     return rest.size();
 }
 
-Outcome parsed_in_blocks(const Case& given, mm::Request request) {
+Outcome parsed_in_blocks(const Case& given, mm::text::Request request) {
     Outcome outcome;
     for (string_view rest = given.text; !rest.empty() && !has_stopped(outcome, given);) {
         const string_view block = rest.substr(0, next_block(rest, given));
@@ -113,11 +113,11 @@ void check_same(const Outcome& a, const Outcome& b, bool with_counts) {
 }  // namespace
 
 void check_blocks(const Case& given) {
-    const mm::Request everything{SIZE_MAX, true, false};
+    const mm::text::Request everything{SIZE_MAX, true, false};
     const size_t room = room_for(given.text, given);
-    mm::use_avx2 = false;
+    mm::instruction_set = &mm::instruction_sets[0];
     const Outcome whole = parsed(given, everything, room);
-    mm::use_avx2 = mm::cpu_has_avx2();
+    mm::instruction_set = mm::best_instruction_set();
 
     // No room to spare, but for a bad row, which is written before it is found to be bad.
     check_same(whole, parsed(given, everything, whole.rows.size() + bool(whole.first_fault)), true);

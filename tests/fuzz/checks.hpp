@@ -7,7 +7,7 @@
 #include <memory>
 #include <string_view>
 
-#include "parser.hpp"
+#include "text/parser.hpp"
 
 #define CHECK(claim) \
     ((claim) ? void() : (std::fprintf(stderr, "%s:%d: not so: %s\n", __FILE__, __LINE__, #claim), std::abort()))
@@ -31,8 +31,8 @@ private:
 
 struct Case {
     std::string text;  // ends with a line end
-    mm::Dialect dialect;
-    mm::Layout layout;
+    mm::text::Dialect dialect;
+    mm::text::Layout layout;
     mm::ElementType type;
     size_t block_bytes, most_rows;
     int decimals;  // of a timestamp

@@ -1,11 +1,11 @@
 # Run through `make fuzz`, from the root. It needs clang and its runtime: apt install clang libclang-rt-dev.
 # An input that fails is written to build/fuzz/; give its path to build/fuzz/fuzzer to see it fail again.
 OUT := build/fuzz
-KERNELS := cell cells_avx2 digits_avx2 fields fields_avx2 labels parser survey
+KERNELS := cell fields labels parser survey vector_cells vector_digits vector_fields
 OBJECTS := $(patsubst %,$(OUT)/%.o,$(KERNELS) $(basename $(notdir $(wildcard tests/fuzz/*.cpp))))
 FLAGS := -std=c++17 -O1 -g -Wall -Wextra -ffp-contract=off -D_GLIBCXX_ASSERTIONS -Immapmatrix/_native \
 	-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
-vpath %.cpp mmapmatrix/_native tests/fuzz
+vpath %.cpp mmapmatrix/_native/text tests/fuzz
 
 .PHONY: run
 run: $(OUT)/fuzzer
@@ -16,6 +16,6 @@ run: $(OUT)/fuzzer
 $(OUT)/fuzzer: $(OBJECTS)
 	$(FUZZ_CXX) $(FLAGS) $^ -o $@
 
-$(OUT)/%.o: %.cpp $(wildcard mmapmatrix/_native/*.hpp tests/fuzz/*.hpp) tests/fuzz/fuzz.mk
+$(OUT)/%.o: %.cpp $(wildcard mmapmatrix/_native/*.hpp mmapmatrix/_native/*/*.hpp tests/fuzz/*.hpp) tests/fuzz/fuzz.mk
 	mkdir -p $(OUT)
 	$(FUZZ_CXX) $(FLAGS) -c $< -o $@

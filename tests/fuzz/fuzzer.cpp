@@ -4,17 +4,17 @@
 #include <algorithm>
 
 #include "checks.hpp"
-#include "cpu.hpp"
-#include "survey.hpp"
+#include "dispatch.hpp"
+#include "text/survey.hpp"
 
 namespace fuzz {
 namespace {
 
-constexpr char none = mm::no_character;
+constexpr char none = mm::text::no_character;
 
 // Only what _text/options.py and _text/dialect.py can make.
-mm::Dialect draw_dialect(FuzzedDataProvider& input) {
-    mm::Dialect dialect;
+mm::text::Dialect draw_dialect(FuzzedDataProvider& input) {
+    mm::text::Dialect dialect;
     dialect.separator = input.PickValueInArray({',', ';', '\t', ' ', '|', none});
     dialect.quote = input.PickValueInArray({'"', '\'', '~', none});
     dialect.decimal = input.PickValueInArray({'.', ','});
@@ -37,9 +37,9 @@ struct Shape {
 };
 
 // The width is mostly that of the first record, or few inputs would have a row.
-mm::Layout layout_of(const Shape& shape, std::string_view text, const mm::Survey& found) {
+mm::text::Layout layout_of(const Shape& shape, std::string_view text, const mm::text::Survey& found) {
     const size_t first_width = found.records[0].field_count;
-    mm::Layout layout;
+    mm::text::Layout layout;
     layout.width = shape.width < 224 ? std::max<size_t>(first_width, 1) : shape.width - 223;
     layout.usual_fields = layout.width + (shape.spare % 4 == 3);
     layout.most_fields = layout.usual_fields + shape.spare / 4 % 3;
@@ -72,12 +72,12 @@ bool same_bytes(const std::vector<Item>& a, const std::vector<Item>& b) {
     return a.size() == b.size() && (a.empty() || !std::memcmp(a.data(), b.data(), a.size() * sizeof(Item)));
 }
 
-mm::Survey checked_survey(const Case& given, size_t most_fields) {
-    mm::use_avx2 = false;
-    const mm::Survey portable = mm::survey(Exact(given.text, mm::text_padding), given.dialect, SIZE_MAX, most_fields);
-    mm::use_avx2 = mm::cpu_has_avx2();
-    const Exact text(given.text, mm::text_padding, given.filler);
-    const mm::Survey vector = mm::survey(text, given.dialect, SIZE_MAX, most_fields);
+mm::text::Survey checked_survey(const Case& given, size_t most_fields) {
+    mm::instruction_set = &mm::instruction_sets[0];
+    const mm::text::Survey portable = mm::text::survey(Exact(given.text, mm::text::text_padding), given.dialect, SIZE_MAX, most_fields);
+    mm::instruction_set = mm::best_instruction_set();
+    const Exact text(given.text, mm::text::text_padding, given.filler);
+    const mm::text::Survey vector = mm::text::survey(text, given.dialect, SIZE_MAX, most_fields);
     CHECK(same_bytes(portable.records, vector.records));
     CHECK(same_bytes(portable.cells, vector.cells));
     CHECK(vector.records.back().end == given.text.size());
@@ -102,10 +102,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     given.decimals = input.PickValueInArray({6, 9});
     given.filler = input.PickValueInArray({'7', '"', ',', '\n', '.', 'e', ' ', '\xff'});
     given.text = input.ConsumeRemainingBytesAsString();
-    if (given.text.empty() || !mm::is_line_end(given.text.back())) given.text += '\n';
+    if (given.text.empty() || !mm::text::is_line_end(given.text.back())) given.text += '\n';
 
     checked_survey(given, given.most_rows);
-    const mm::Survey found = checked_survey(given, SIZE_MAX);
+    const mm::text::Survey found = checked_survey(given, SIZE_MAX);
     for (const auto& cell : found.cells) {
         const Exact field(std::string_view(given.text).substr(cell.begin, cell.end - cell.begin));
         check_number(field, given);

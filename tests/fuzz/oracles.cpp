@@ -3,23 +3,23 @@
 #include <ctime>
 #include <limits>
 
-#include "cell.hpp"
+#include "text/cell.hpp"
 #include "checks.hpp"
-#include "labels.hpp"
+#include "text/labels.hpp"
 
 namespace fuzz {
 namespace {
 
-using mm::Cell;
+using mm::text::Cell;
 using std::string_view;
 
 // The field as strtod spells it, if it is a decimal number. Thousands separators are dropped unchecked.
-std::optional<std::string> c_spelling(string_view field, const mm::Dialect& dialect) {
+std::optional<std::string> c_spelling(string_view field, const mm::text::Dialect& dialect) {
     std::string text;
     for (char c : field) {
-        if (c == dialect.thousands && c != mm::no_character) continue;
+        if (c == dialect.thousands && c != mm::text::no_character) continue;
         const bool is_exponent = string_view("eEdD").find(c) != string_view::npos;
-        if (!mm::is_digit(c) && !is_exponent && c != dialect.decimal && c != '-' && c != '+') return std::nullopt;
+        if (!mm::text::is_digit(c) && !is_exponent && c != dialect.decimal && c != '-' && c != '+') return std::nullopt;
         text += c == dialect.decimal ? '.' : is_exponent ? 'e' : c;
     }
     char* end;
@@ -38,11 +38,11 @@ void check_half(Cell cell, mm::Half half, const std::string& text) {
 }
 
 template <class T>
-void check_as(string_view field, const std::optional<std::string>& text, const mm::Dialect& dialect) {
+void check_as(string_view field, const std::optional<std::string>& text, const mm::text::Dialect& dialect) {
     T value{};
-    const Cell cell = mm::parse_cell(field, dialect, value);
-    const mm::Look look = mm::look_of(field, dialect);
-    CHECK(look == mm::Look::Empty || (cell == Cell::NotNumber) == (look == mm::Look::Text));
+    const Cell cell = mm::text::parse_cell(field, dialect, value);
+    const mm::text::Look look = mm::text::look_of(field, dialect);
+    CHECK(look == mm::text::Look::Empty || (cell == Cell::NotNumber) == (look == mm::text::Look::Text));
     if (!text) {  // of digits and their punctuation alone, so no word either, and nothing to trim
         CHECK(cell == Cell::NotNumber || cell == Cell::Missing ||
               field.find_first_not_of("0123456789+-eEdD.,") != field.npos);
@@ -71,7 +71,7 @@ void check_as(string_view field, const std::optional<std::string>& text, const m
     }
 }
 
-void check_time(const std::string& text, const mm::Timestamp& found, int decimals) {
+void check_time(const std::string& text, const mm::text::Timestamp& found, int decimals) {
     std::tm date{};
     std::sscanf(text.c_str(), "%4d-%2d-%2d%*c%2d:%2d:%2d", &date.tm_year, &date.tm_mon, &date.tm_mday, &date.tm_hour,
                 &date.tm_min, &date.tm_sec);
@@ -104,8 +104,8 @@ void check_label(string_view field, int decimals) {
     const std::string text(field);
     const long long integer = std::strtoll(text.c_str(), nullptr, 10);
     const bool is_own_spelling = std::to_string(integer) == text;
-    CHECK(mm::parse_integer_label(field) == (is_own_spelling ? std::optional<int64_t>(integer) : std::nullopt));
-    if (const auto time = mm::parse_time_label(field, decimals)) check_time(text, *time, decimals);
+    CHECK(mm::text::parse_integer_label(field) == (is_own_spelling ? std::optional<int64_t>(integer) : std::nullopt));
+    if (const auto time = mm::text::parse_time_label(field, decimals)) check_time(text, *time, decimals);
 }
 
 }  // namespace fuzz

@@ -7,6 +7,7 @@ import pytest
 
 from mmapmatrix._native import kernels
 from mmapmatrix._text.stream import TextBlock
+from tests.native.forcing import using_kernels
 
 ODD_CELLS = [
     "",
@@ -47,13 +48,10 @@ def outcome(block, width, is_vector, skips, most_rows, count_only):
     dialect = kernels.Dialect(",", '"', ".", "", "!", True, True, [], [])
     layout = kernels.Layout(width, width, width, width, [(0, 0, width)], [], None, ["h"] * width, skips)
     out, buffer = np.empty((block.size // width, width), "float32"), np.frombuffer(block.buffer, np.uint8)
-    kernels.allow_vector(is_vector)
-    try:
+    with using_kernels("vector" if is_vector else "portable"):
         got = kernels.parse(
             buffer, block.size, dialect, layout, out, most_rows, False, count_only, (300, 9, 2000)
         )
-    finally:
-        kernels.allow_vector(True)
     names = "rows lines blank_lines comment_lines repeated_headers pending_rows skipped_lines rounded_columns marks"
     found = {name: getattr(got, name) for name in names.split()}
     found["bad_row"] = got.bad_row and (got.bad_row.fault, got.bad_row.line, got.bad_row.field)

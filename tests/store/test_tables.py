@@ -7,8 +7,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from mmapmatrix._native import kernels
+from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.contract import Store
-from mmapmatrix._store.tables import RowTable, ranges_within, rows_in, table_of, table_of_ranges
+from mmapmatrix._store.tables import ranges_within, rows_in, table_of, table_of_ranges
 from tests.matrices import write_matrix
 from tests.store.stores import STORES
 

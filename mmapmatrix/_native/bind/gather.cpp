@@ -1,0 +1,192 @@
+// Tables of rows, the advice to the kernel about their pages, and the gather from them.
+#include "bind/bindings.hpp"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <memory>
+
+#include "rows/casts.hpp"
+#include "rows/gather.hpp"
+#include "rows/keyed.hpp"
+
+namespace mm::bind {
+
+using namespace mm::rows;
+
+namespace {
+
+constexpr int64_t most_rows = int64_t{1} << 60;
+
+struct Buffer {
+    Vector<const uint8_t> bytes;
+    Layout layout;
+};
+
+// A table together with the buffers that it points into.
+struct HeldTable {
+    RowTable table;
+    std::vector<std::shared_ptr<Buffer>> buffers;
+};
+
+void append(std::vector<Segment>& segments, Segment segment) {
+    require(segment.first >= (segments.empty() ? 0 : segments.back().stop), "segments must rise");
+    require(segment.stop <= most_rows, "too many rows");
+    if (segment.first < segment.stop) segments.push_back(segment);
+}
+
+void make_table(HeldTable* self, Vector<const uint8_t> bytes, Table<const int64_t> segments, size_t width,
+                size_t item_size, size_t row_stride, size_t column_stride, bool is_swapped, bool is_mapped) {
+    require(segments.shape(1) == 3, "a segment is a first row, a stop row and an offset");
+    require((width | item_size | row_stride | column_stride) < uint64_t(most_rows), "impossible layout");
+    const auto* begin = reinterpret_cast<const std::byte*>(bytes.data());
+    const Layout layout{{begin, begin + bytes.size()}, row_stride, column_stride, is_swapped, is_mapped};
+    auto buffer = std::make_shared<Buffer>(Buffer{bytes, layout});
+    const Wide row_extent = width ? Wide(width - 1) * column_stride + item_size : 0;
+    std::vector<Segment> checked;
+    checked.reserve(segments.shape(0));
+    for (size_t at = 0; at < segments.shape(0); ++at) {
+        const int64_t first = segments(at, 0), stop = segments(at, 1), offset = segments(at, 2);
+        require(0 <= first && first <= stop && offset >= 0, "bad segment");
+        if (first == stop) continue;
+        require(Wide(stop - first - 1) * row_stride + offset + row_extent <= bytes.size(),
+                "a segment lies outside its buffer");
+        append(checked, {first, stop, begin + offset, &buffer->layout});
+    }
+    new (self) HeldTable{RowTable(std::move(checked), width, item_size), {buffer}};
+}
+
+HeldTable join_tables(const std::vector<const HeldTable*>& parts, const std::vector<int64_t>& shifts) {
+    require(!parts.empty() && parts.size() == shifts.size(), "give some tables, and a shift for each");
+    std::vector<Segment> segments;
+    std::vector<std::shared_ptr<Buffer>> buffers;
+    for (size_t at = 0; at < parts.size(); ++at) {
+        require(parts[at] && 0 <= shifts[at] && shifts[at] <= most_rows, "bad table or shift");
+        const RowTable &table = parts[at]->table, &model = parts[0]->table;
+        require(table.width() == model.width() && table.item_size() == model.item_size(), "rows differ in size");
+        for (const Segment& segment : table.segments()) {
+            append(segments, {segment.first + shifts[at], segment.stop + shifts[at], segment.data, segment.layout});
+        }
+        buffers.insert(buffers.end(), parts[at]->buffers.begin(), parts[at]->buffers.end());
+    }
+    return {RowTable(std::move(segments), parts[0]->table.width(), parts[0]->table.item_size()), buffers};
+}
+
+HeldTable cut_table(const HeldTable& self, int64_t start, int64_t stop) {
+    std::vector<Segment> segments;
+    for (const Segment& segment : self.table.segments()) {
+        const int64_t first = std::max(segment.first, start), end = std::min(segment.stop, stop);
+        if (first >= end) continue;
+        const std::byte* data = segment.data + (first - segment.first) * segment.layout->row_stride;
+        segments.push_back({first, end, data, segment.layout});
+    }
+    return {RowTable(std::move(segments), self.table.width(), self.table.item_size()), self.buffers};
+}
+
+// Advice is a hint, so a refusal is no error.
+void advise(const RowTable& table, Table<const int64_t> ranges, int advice, size_t alignment, size_t most_bytes) {
+    require(ranges.shape(1) == 2, "a range is a start and a stop row");
+    nb::gil_scoped_release unlocked;
+    for (const Bytes& bytes : table.mapped_bytes(ranges.data(), ranges.shape(0), alignment)) {
+        for (size_t done = 0, size = bytes.end - bytes.begin; done < size; done += most_bytes) {
+            madvise(const_cast<std::byte*>(bytes.begin) + done, std::min(size - done, most_bytes), advice);
+        }
+    }
+}
+
+void request_pages(const HeldTable& self, Table<const int64_t> ranges) {
+    // Linux cuts one request down to the disk's read-ahead, which is this much by default.
+    advise(self.table, ranges, MADV_WILLNEED, getpagesize(), 128 << 10);
+}
+
+bool is_cached(const HeldTable& self, Table<const int64_t> ranges) {
+    require(ranges.shape(1) == 2, "a range is a start and a stop row");
+    nb::gil_scoped_release unlocked;
+    for (const Bytes& bytes : self.table.mapped_bytes(ranges.data(), ranges.shape(0), getpagesize())) {
+#ifdef __linux__
+        unsigned char state;
+#else
+        char state;
+#endif
+        if (mincore(const_cast<std::byte*>(bytes.begin), 1, &state) || !(state & 1)) return false;
+    }
+    return true;
+}
+
+void release_pages(const HeldTable& self, Table<const int64_t> ranges) {
+    const size_t page = getpagesize();
+    // Unmapping all that a page table covers lets the kernel free the table too.
+    advise(self.table, ranges, MADV_DONTNEED, page / sizeof(void*) * page, most_rows);
+}
+
+void set_read_ahead(const HeldTable& self, bool is_wanted) {
+    nb::gil_scoped_release unlocked;
+    for (const auto& buffer : self.buffers) {
+        const Layout& layout = buffer->layout;
+        if (!layout.is_mapped || layout.column_stride != self.table.item_size()) continue;
+        const auto [begin, end] = layout.buffer;
+        madvise(const_cast<std::byte*>(begin), end - begin, is_wanted ? MADV_NORMAL : MADV_RANDOM);
+    }
+}
+
+void make_recipe(Recipe* self, std::tuple<char, size_t> from, std::tuple<char, size_t> to,
+                 std::vector<size_t> columns, std::map<size_t, std::vector<double>> recodings,
+                 std::vector<double> fill, std::vector<double> shift, std::vector<double> factor) {
+    require(recodings.empty() || recodings.rbegin()->first < columns.size(), "recoded column out of range");
+    require((fill.empty() || fill.size() == columns.size()) && shift.size() == fill.size() &&
+                factor.size() == fill.size(),
+            "lengths differ");
+    const ElementType stored{std::get<0>(from), std::get<1>(from)}, made{std::get<0>(to), std::get<1>(to)};
+    widen_from(stored), narrow_to(made);  // these refuse an unknown type
+    new (self) Recipe{stored, made, columns, recodings, fill, shift, factor};
+}
+
+std::optional<std::tuple<size_t, size_t, size_t>> gather_into(const HeldTable& self, Vector<const int64_t> rows,
+                                                              const std::vector<const Recipe*>& recipes,
+                                                              const std::vector<AnyTable>& arrays) {
+    require(recipes.size() == arrays.size(), "lengths differ");
+    std::vector<Output> outputs;
+    for (size_t at = 0; at < recipes.size(); ++at) {
+        const Recipe* recipe = recipes[at];
+        const AnyTable& array = arrays[at];
+        require(recipe && recipe->from.size == self.table.item_size(), "the recipe is for other rows");
+        for (const size_t column : recipe->columns) require(column < self.table.width(), "column out of range");
+        require(array.shape(0) == rows.size() && array.shape(1) == recipe->columns.size() &&
+                    array.itemsize() == recipe->to.size && uintptr_t(array.data()) % array.itemsize() == 0,
+                "wrong output");
+        outputs.push_back({recipe, static_cast<std::byte*>(array.data())});
+    }
+    nb::gil_scoped_release unlocked;
+    const auto misfit = gather(self.table, rows.data(), rows.size(), outputs);
+    if (!misfit) return std::nullopt;
+    return std::tuple(misfit->output, misfit->row, misfit->column);
+}
+
+}  // namespace
+
+void bind_gather(nb::module_& module) {
+    nb::class_<Recipe>(module, "Recipe", "How an output is made of stored rows: see gather.hpp.")
+        .def("__init__", &make_recipe, "stored"_a, "made"_a, "columns"_a, "recodings"_a, "fill"_a, "shift"_a,
+             "factor"_a);
+
+    nb::class_<HeldTable>(module, "RowTable", "Where some rows lie in memory. It keeps that memory alive.")
+        .def("__init__", &make_table, "buffer"_a.noconvert(), "segments"_a, "width"_a, "item_size"_a,
+             "row_stride"_a, "column_stride"_a, "is_swapped"_a, "is_mapped"_a,
+             "A segment is a first row, a stop row and an offset. `is_mapped` is only for what map_file gave.")
+        .def_static("join", &join_tables, "tables"_a, "shifts"_a,
+                    "One table of the rows of several, each moved up by its shift. They must then rise.")
+        .def("within", &cut_table, "start"_a, "stop"_a, "A table of our rows from `start` up to `stop`.")
+        .def("request", &request_pages, "ranges"_a, "Have the kernel start to read these rows, where mapped.")
+        .def("is_cached", &is_cached, "ranges"_a, "Whether the first page of each range is in the page cache.")
+        .def("release", &release_pages, "ranges"_a, "Unmap these rows' pages. They stay readable.")
+        .def("set_read_ahead", &set_read_ahead, "is_wanted"_a,
+             "Whether a page that is missing from our maps brings its neighbours in too, as by default.")
+        .def("gather", &gather_into, "rows"_a, "recipes"_a, "outputs"_a.noconvert(),
+             "Fill an output for each recipe. Returns the output, row and column of a value that does not fit.");
+}
+
+}  // namespace mm::bind

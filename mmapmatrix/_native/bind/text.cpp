@@ -1,0 +1,193 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <limits>
+
+#include "bind/bindings.hpp"
+#include "text/fields.hpp"
+#include "text/labels.hpp"
+#include "text/parser.hpp"
+#include "text/survey.hpp"
+
+namespace mm::bind {
+
+using namespace mm::text;
+
+namespace {
+
+using Bytes = Vector<const uint8_t>;
+
+std::string_view checked_text(const Bytes& buffer, size_t size) {
+    require(size < (size_t{1} << 31) && size + text_padding <= buffer.shape(0), "the text lacks its padding");
+    require(size == 0 || is_line_end(char(buffer.data()[size - 1])), "the text must end with a line end");
+    return {reinterpret_cast<const char*>(buffer.data()), size};
+}
+
+char checked_character(const std::string& text) {
+    require(text.empty() || (text.size() == 1 && !is_digit(text[0]) && !is_line_end(text[0]) && text[0] != '-' &&
+                             text[0] != '+'),
+            "not a character that a dialect can use");
+    return text.empty() ? no_character : text[0];
+}
+
+template <class Container>
+nb::bytes as_bytes(const Container& items) {
+    return nb::bytes(items.empty() ? "" : static_cast<const void*>(items.data()), items.size() * sizeof items[0]);
+}
+
+void make_dialect(Dialect* self, const std::string& separator, const std::string& quote, const std::string& decimal,
+                  const std::string& thousands, const std::string& comment, bool comment_lines, bool default_missing,
+                  std::vector<std::string> missing_texts, std::vector<double> missing_numbers) {
+    require(!decimal.empty(), "a dialect needs a decimal point");
+    new (self) Dialect{checked_character(separator), checked_character(quote),   checked_character(decimal),
+                       checked_character(thousands), checked_character(comment), comment_lines,
+                       default_missing,              std::move(missing_texts),   std::move(missing_numbers)};
+}
+
+void make_layout(Layout* self, size_t width, size_t usual_fields, size_t most_fields, size_t columns,
+                 const std::vector<std::tuple<size_t, size_t, size_t>>& runs, std::vector<size_t> category_fields,
+                 std::optional<size_t> label_field, std::vector<std::string> header, bool skip_bad_rows) {
+    require(1 <= width && width <= usual_fields && usual_fields <= most_fields && most_fields < (1 << 30),
+            "impossible field counts");
+    Layout layout{width, usual_fields, most_fields, columns, {}, std::move(category_fields),
+                  label_field, std::move(header), skip_bad_rows};
+    for (const auto& [field, column, count] : runs) {
+        require(count && count <= width && field <= width - count && count <= columns && column <= columns - count,
+                "a run is out of range");
+        layout.runs.push_back({field, column, count});
+    }
+    for (size_t field : layout.category_fields) require(field < width, "a category's field is out of range");
+    require(label_field.value_or(0) < width, "the label's field is out of range");
+    new (self) Layout(std::move(layout));
+}
+
+ParsedText parse(Bytes buffer, size_t size, const Dialect& dialect, const Layout& layout, AnyTable out,
+                  std::optional<size_t> most_rows, bool rows_follow, bool count_only,
+                  std::optional<std::tuple<size_t, size_t, size_t>> marks) {
+    const std::string_view text = checked_text(buffer, size);
+    require(out.shape(1) == layout.columns, "the output has the wrong width");
+    Request request{most_rows.value_or(std::numeric_limits<size_t>::max()), rows_follow, count_only};
+    if (marks) {
+        const auto [least_bytes, least_lines, most_bytes] = *marks;
+        require(least_bytes && most_bytes && most_bytes < (size_t{1} << 31), "impossible spacing of marks");
+        request.marks = Spacing{least_bytes, least_lines, most_bytes};
+    }
+    nb::gil_scoped_release unlocked;
+    return parse_text(text, dialect, layout, request, out.data(), element_type(out), out.shape(0));
+}
+
+// Fills `out` from the labels for as long as `convert` succeeds, and says whether it always did.
+template <class Convert>
+bool convert_labels(const Bytes& text, const Vector<const int64_t>& ends, Vector<int64_t>& out, Convert convert) {
+    require(out.shape(0) == ends.shape(0), "the output has the wrong length");
+    nb::gil_scoped_release unlocked;
+    int64_t begin = 0;
+    for (size_t at = 0; at < ends.shape(0); ++at) {
+        const int64_t end = ends.data()[at];
+        require(begin <= end && size_t(end) <= text.shape(0), "a label lies outside the text");
+        const std::optional<int64_t> value =
+            convert(std::string_view(reinterpret_cast<const char*>(text.data()) + begin, size_t(end - begin)));
+        if (!value) return false;
+        out.data()[at] = *value, begin = end;
+    }
+    return true;
+}
+
+void bind_results(nb::module_& module) {
+    nb::enum_<Fault>(module, "Fault")
+        .value("SHORT_ROW", Fault::ShortRow)
+        .value("LONG_ROW", Fault::LongRow)
+        .value("STRAY_QUOTE", Fault::StrayQuote)
+        .value("NOT_NUMBER", Fault::NotNumber)
+        .value("OUT_OF_RANGE", Fault::OutOfRange)
+        .value("FRACTION", Fault::Fraction)
+        .value("MISSING", Fault::Missing);
+    nb::class_<BadRow>(module, "BadRow")
+        .def_ro("fault", &BadRow::fault)
+        .def_ro("line", &BadRow::line)
+        .def_ro("field", &BadRow::field)
+        .def_ro("field_count", &BadRow::field_count)
+        .def_prop_ro("text", [](const BadRow& row) { return as_bytes(row.text); });
+    nb::class_<ParsedText>(module, "ParsedText")
+        .def_ro("rows", &ParsedText::rows)
+        .def_ro("lines", &ParsedText::lines)
+        .def_ro("blank_lines", &ParsedText::blank_lines)
+        .def_ro("comment_lines", &ParsedText::comment_lines)
+        .def_ro("repeated_headers", &ParsedText::repeated_headers)
+        .def_ro("pending_rows", &ParsedText::pending_rows)
+        .def_ro("pending_line", &ParsedText::pending_line)
+        .def_ro("bad_row", &ParsedText::bad_row)
+        .def_ro("skipped_rows", &ParsedText::skipped_rows)
+        .def_ro("skipped_lines", &ParsedText::skipped_lines)
+        .def_ro("rounded_columns", &ParsedText::rounded_columns)
+        .def_prop_ro("label_text", [](const ParsedText& block) { return as_bytes(block.label_text); })
+        .def_prop_ro("label_ends", [](const ParsedText& block) { return as_bytes(block.label_ends); })
+        .def_prop_ro("codes", [](const ParsedText& block) { return as_bytes(block.codes); })
+        .def_prop_ro("marks", [](const ParsedText& block) { return as_bytes(block.marks); })
+        .def("category_values", [](const ParsedText& block, size_t at) {
+            std::vector<nb::bytes> values;
+            for (const std::string& value : block.categories.at(at).values) values.push_back(as_bytes(value));
+            return values;
+        })
+        .def("category_line", [](const ParsedText& block, size_t at, size_t code) {
+            return block.categories.at(at).first_lines.at(code);
+        });
+}
+
+}  // namespace
+
+void bind_text(nb::module_& module) {
+    module.attr("TEXT_PADDING") = text_padding;
+    module.attr("LONGEST_QUOTED_FIELD") = longest_quoted_field;
+    nb::class_<Dialect>(module, "Dialect", "An empty separator means runs of spaces; another empty character, none.")
+        .def("__init__", &make_dialect, "separator"_a, "quote"_a, "decimal"_a, "thousands"_a, "comment"_a,
+             "comment_lines"_a, "default_missing"_a, "missing_texts"_a, "missing_numbers"_a);
+    nb::class_<Layout>(module, "Layout", "Each run is its first field, its first column and its length.")
+        .def("__init__", &make_layout, "width"_a, "usual_fields"_a, "most_fields"_a, "columns"_a, "runs"_a,
+             "category_fields"_a, "label_field"_a.none(), "header"_a, "skip_bad_rows"_a);
+    bind_results(module);
+
+    module.def("parse", &parse, "buffer"_a, "size"_a, "dialect"_a, "layout"_a, "out"_a.noconvert(),
+               "most_rows"_a.none(), "rows_follow"_a, "count_only"_a, "marks"_a = nb::none(),
+               "Parse the whole records in `buffer[:size]` into `out`. TEXT_PADDING bytes must follow them.");
+    module.def(
+        "whole_records",
+        [](Bytes buffer, size_t size, const Dialect& dialect) {
+            const std::string_view text = checked_text(buffer, size);
+            nb::gil_scoped_release unlocked;
+            return whole_records(text, dialect);
+        },
+        "buffer"_a, "size"_a, "dialect"_a, "How many bytes of these whole lines make whole records.");
+    module.def(
+        "survey",
+        [](Bytes buffer, size_t size, const Dialect& dialect, size_t most_records, size_t most_fields) {
+            const std::string_view text = checked_text(buffer, size);
+            const Survey found = (nb::gil_scoped_release(), survey(text, dialect, most_records, most_fields));
+            return std::pair(as_bytes(found.records), as_bytes(found.cells));
+        },
+        "buffer"_a, "size"_a, "dialect"_a, "most_records"_a, "most_fields"_a,
+        "The records and the cells of a sample, as the arrays of survey.hpp.");
+    module.def(
+        "parse_integer_labels",
+        [](Bytes text, Vector<const int64_t> ends, Vector<int64_t> out) {
+            return convert_labels(text, ends, out, parse_integer_label);
+        },
+        "text"_a, "ends"_a, "out"_a.noconvert(), "Fill `out`, and say whether every label is an integer.");
+    module.def(
+        "parse_time_labels",
+        [](Bytes text, Vector<const int64_t> ends, Vector<int64_t> out, int decimals, bool zoned) {
+            require(0 <= decimals && decimals <= 9, "at most nanoseconds");
+            return convert_labels(text, ends, out, [=](std::string_view label) -> std::optional<int64_t> {
+                if (label.empty()) return std::numeric_limits<int64_t>::min();
+                const auto time = parse_time_label(label, decimals);
+                return time && time->has_zone == zoned ? std::optional(time->ticks) : std::nullopt;
+            });
+        },
+        "text"_a, "ends"_a, "out"_a.noconvert(), "decimals"_a, "zoned"_a,
+        "Fill `out`, and say whether every label is empty (NaT) or an ISO timestamp, with a zone or without.");
+}
+
+}  // namespace mm::bind

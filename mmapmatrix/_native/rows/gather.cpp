@@ -1,0 +1,221 @@
+// Rows are taken a tile at a time. An output that needs no arithmetic is copied straight to its
+// place; another goes through two buffers that stay in the first-level cache.
+#include "rows/gather.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "rows/casts.hpp"
+#include "dispatch.hpp"
+
+namespace mm::rows {
+namespace {
+
+constexpr size_t line_bytes = 64;
+constexpr size_t tile_cells = 1024;
+constexpr size_t located_rows = 1024;
+// Random rows wait on memory, so we ask for them early: far enough ahead to keep it busy.
+constexpr size_t lookahead_bytes = 4096;
+constexpr size_t long_row_bytes = 1024;  // the processor follows one by itself, once it has seen the start
+
+template <size_t size>
+MM_INLINE void copy_ends(std::byte* to, const std::byte* from, size_t count) {
+    std::memcpy(to, from, size);
+    std::memcpy(to + count - size, from + count - size, size);
+}
+
+// For lengths such as a row's, a call of memcpy costs more than the copy.
+MM_INLINE void copy_bytes(std::byte* to, const std::byte* from, size_t count) {
+    typedef char Chunk __attribute__((vector_size(32), aligned(1), may_alias));
+    if (count >= sizeof(Chunk)) {
+        const size_t last = count - sizeof(Chunk);
+        for (size_t at = 0; at < last; at += sizeof(Chunk)) *(Chunk*)(to + at) = *(const Chunk*)(from + at);
+        *(Chunk*)(to + last) = *(const Chunk*)(from + last);
+    } else if (count >= 8) {
+        count >= 16 ? copy_ends<16>(to, from, count) : copy_ends<8>(to, from, count);
+    } else if (count >= 2) {
+        count >= 4 ? copy_ends<4>(to, from, count) : copy_ends<2>(to, from, count);
+    } else {
+        *to = *from;
+    }
+}
+
+struct Place {
+    const std::byte* row;
+    const Layout* odd_layout;  // null where the row is in one piece and in the machine's byte order
+};
+
+// The work on one output.
+class Maker {
+public:
+    explicit Maker(const Output& output)
+        : recipe_(*output.recipe),
+          out_(output.data),
+          width_(recipe_.columns.size()),
+          item_size_(recipe_.from.size),
+          widen_(widen_from(recipe_.from)),
+          narrow_(narrow_to(recipe_.to)) {
+        for (const size_t column : recipe_.columns) {
+            const size_t offset = column * item_size_;
+            if (pieces_.empty() || pieces_.back().end != offset) pieces_.push_back({offset, offset});
+            pieces_.back().end += item_size_;
+        }
+        const ElementType from = recipe_.from, to = recipe_.to;
+        const auto is_long = [](ElementType type) { return type.size == 8 && type.kind != 'f'; };
+        both_long_ = is_long(from) && is_long(to);
+        is_copy_ = recipe_.recodings.empty() && recipe_.fill.empty() && from.size == to.size &&
+                   (from.kind == to.kind || both_long_);
+    }
+
+    bool is_copy() const { return is_copy_; }
+    size_t width() const { return width_; }
+
+    void reserve(size_t tile_rows) {
+        if (!is_copy_) picked_.resize(tile_rows * width_), wide_.resize(tile_rows * width_);
+    }
+
+    MM_INLINE void pick(Place place, size_t row, size_t row_in_tile) {
+        std::byte* to = is_copy_ ? out_ : reinterpret_cast<std::byte*>(picked_.data());
+        to += (is_copy_ ? row : row_in_tile) * width_ * item_size_;
+        if (place.odd_layout) return pick_one_by_one(place, to);
+        for (const Piece piece : pieces_) {
+            copy_bytes(to, place.row + piece.begin, piece.end - piece.begin);
+            to += piece.end - piece.begin;
+        }
+    }
+
+    // Returns the first cell of the tile that does not fit, or else the number of its cells.
+    MM_INLINE size_t finish(size_t first_row, size_t rows) {
+        const size_t cells = rows * width_;
+        std::byte* out = out_ + first_row * width_ * recipe_.to.size;
+        if (is_copy_) {
+            if (recipe_.from.kind == recipe_.to.kind) return cells;
+            const auto* values = reinterpret_cast<const int64_t*>(out);
+            return std::find_if(values, values + cells, [](int64_t value) { return value < 0; }) - values;
+        }
+        double* wide = wide_.data();
+        widen_(picked_.data(), cells, wide);
+        for (const auto& [column, codes] : recipe_.recodings) recode(wide + column, rows, codes);
+        if (!recipe_.fill.empty()) {
+            for (size_t row = 0; row < rows; ++row) adjust(wide + row * width_);
+        }
+        const size_t fitting = narrow_(wide, cells, out);
+        if (!both_long_) return fitting;
+        const auto was_rounded = [](double value) { return std::fabs(value) >= 0x1p53; };
+        return std::find_if(wide, wide + fitting, was_rounded) - wide;
+    }
+
+private:
+    struct Piece {
+        size_t begin, end;
+    };
+
+    void pick_one_by_one(Place place, std::byte* to) const {
+        for (const size_t column : recipe_.columns) {
+            copy_bytes(to, place.row + column * place.odd_layout->column_stride, item_size_);
+            if (place.odd_layout->is_swapped) std::reverse(to, to + item_size_);
+            to += item_size_;
+        }
+    }
+
+    void recode(double* value, size_t rows, const std::vector<double>& codes) const {
+        for (size_t row = 0; row < rows; ++row, value += width_) {
+            const bool is_code = *value >= 0 && *value < codes.size() && *value == size_t(*value);
+            *value = is_code ? codes[size_t(*value)] : std::numeric_limits<double>::quiet_NaN();
+        }
+    }
+
+    MM_INLINE void adjust(double* __restrict row) const {
+        const double *fill = recipe_.fill.data(), *shift = recipe_.shift.data(), *factor = recipe_.factor.data();
+        for (size_t at = 0; at < width_; ++at) {
+            const double value = row[at], instead = fill[at];
+            row[at] = ((value == value ? value : instead) - shift[at]) * factor[at];
+        }
+    }
+
+    const Recipe& recipe_;
+    std::byte* out_;
+    size_t width_, item_size_;
+    Widen widen_;
+    Narrow narrow_;
+    bool both_long_, is_copy_;
+    std::vector<Piece> pieces_;  // of a stored row, in bytes
+    std::vector<uint64_t> picked_;
+    std::vector<double> wide_;
+};
+
+// The offsets in a row that bring in its wanted columns.
+std::vector<size_t> offsets_to_prefetch(const std::vector<Output>& outputs, size_t item_size) {
+    size_t first = SIZE_MAX, last = 0;
+    for (const Output& output : outputs) {
+        for (const size_t column : output.recipe->columns) {
+            first = std::min(first, column * item_size), last = std::max(last, (column + 1) * item_size - 1);
+        }
+    }
+    std::vector<size_t> offsets;
+    const size_t end = last - first < long_row_bytes ? last : first + 2 * line_bytes;
+    for (size_t at = first; at < end; at += line_bytes) offsets.push_back(at);
+    offsets.push_back(last);
+    return offsets;
+}
+
+MM_INLINE void locate(const RowTable& table, const int64_t* rows, size_t count, Place* places) {
+    for (size_t at = 0; at < count; ++at) {
+        const Segment* segment = table.find(rows[at]);
+        if (!segment) throw std::out_of_range("a row is not in the table");
+        const Layout* layout = segment->layout;
+        const bool is_odd = layout->is_swapped || layout->column_stride != table.item_size();
+        places[at] = {segment->data + (rows[at] - segment->first) * layout->row_stride, is_odd ? layout : nullptr};
+    }
+}
+
+MM_INLINE std::optional<Misfit> gather_rows(const RowTable& table, const int64_t* rows, size_t count,
+                                            const std::vector<Output>& outputs) {
+    std::vector<Maker> makers(outputs.begin(), outputs.end());
+    size_t widest = 1;
+    for (const Maker& maker : makers) widest = std::max(widest, maker.is_copy() ? 1 : maker.width());
+    const size_t tile_rows = std::max<size_t>(tile_cells / widest, 1);
+    for (Maker& maker : makers) maker.reserve(std::min(tile_rows, count));
+    const std::vector<size_t> offsets = offsets_to_prefetch(outputs, table.item_size());
+    const size_t ahead = std::max<size_t>(lookahead_bytes / (offsets.back() - offsets.front() + line_bytes), 2);
+
+    Place places[located_rows];
+    for (size_t done = 0; done < count; done += located_rows) {
+        const size_t located = std::min(located_rows, count - done);
+        locate(table, rows + done, located, places);
+        for (size_t tile = 0; tile < located; tile += tile_rows) {
+            const size_t tile_end = std::min(tile + tile_rows, located);
+            for (size_t at = tile; at < tile_end; ++at) {
+                if (at + ahead < located) {
+                    for (const size_t offset : offsets) __builtin_prefetch(places[at + ahead].row + offset);
+                }
+                for (Maker& maker : makers) maker.pick(places[at], done + at, at - tile);
+            }
+            for (size_t output = 0; output < makers.size(); ++output) {
+                const size_t width = makers[output].width();
+                const size_t cell = makers[output].finish(done + tile, tile_end - tile);
+                if (cell < (tile_end - tile) * width) return Misfit{output, done + tile + cell / width, cell % width};
+            }
+        }
+    }
+    return std::nullopt;
+}
+
+#if MM_HAS_VECTOR
+MM_VECTOR std::optional<Misfit> gather_vector(const RowTable& table, const int64_t* rows, size_t count,
+                                          const std::vector<Output>& outputs) {
+    return gather_rows(table, rows, count, outputs);
+}
+#endif
+
+}  // namespace
+
+std::optional<Misfit> gather(const RowTable& table, const int64_t* rows, size_t count,
+                             const std::vector<Output>& outputs) {
+#if MM_HAS_VECTOR
+    if (uses_vectors()) return gather_vector(table, rows, count, outputs);
+#endif
+    return gather_rows(table, rows, count, outputs);
+}
+
+}  // namespace mm::rows

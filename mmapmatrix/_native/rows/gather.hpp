@@ -1,0 +1,37 @@
+// Rows to a batch: pick, recode, fill, scale and cast while each row is in the cache.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "element.hpp"
+#include "rows/row_table.hpp"
+
+namespace mm::rows {
+
+// How one output is made from stored rows. The steps run in the order of the fields.
+struct Recipe {
+    ElementType from, to;
+    std::vector<size_t> columns;
+    // For some of the output's columns, the new value of each code. Other values become NaN.
+    std::map<size_t, std::vector<double>> recodings;
+    // Empty, or each with a value for every column: NaN becomes `fill`, then (value - shift) * factor.
+    std::vector<double> fill, shift, factor;
+};
+
+struct Output {
+    const Recipe* recipe;
+    std::byte* data;  // row-major
+};
+
+// A value that its output's type cannot hold.
+struct Misfit {
+    size_t output, row, column;
+};
+
+// Throws std::out_of_range for a row that the table lacks.
+std::optional<Misfit> gather(const RowTable& table, const int64_t* rows, size_t count,
+                             const std::vector<Output>& outputs);
+
+}  // namespace mm::rows

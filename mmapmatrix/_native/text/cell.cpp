@@ -1,0 +1,298 @@
+#include "text/cell.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <limits>
+#include <optional>
+
+#include "element.hpp"
+
+#if defined(_GLIBCXX_RELEASE) && _GLIBCXX_RELEASE < 12
+#error "GCC 12 or later is needed: before it, std::from_chars refuses subnormal numbers"
+#endif
+
+namespace mm::text {
+namespace {
+
+using std::string_view;
+
+bool remove_prefix(string_view& text, string_view prefix) {
+    if (text.substr(0, prefix.size()) != prefix) return false;
+    text.remove_prefix(prefix.size());
+    return true;
+}
+
+string_view trimmed(string_view text) {
+    constexpr string_view no_break_space = "\xc2\xa0";
+    while (!text.empty() && (text[0] == ' ' || text[0] == '\t' || text.substr(0, 2) == no_break_space)) {
+        text.remove_prefix(text[0] == no_break_space[0] ? 2 : 1);
+    }
+    while (!text.empty() && (text.back() == ' ' || text.back() == '\t' ||
+                             (text.size() > 1 && text.substr(text.size() - 2) == no_break_space))) {
+        text.remove_suffix(text.back() == no_break_space[1] ? 2 : 1);
+    }
+    return text;
+}
+
+bool equals_in_any_case(string_view text, string_view lower) {
+    return text.size() == lower.size() && std::equal(text.begin(), text.end(), lower.begin(), [](char a, char b) {
+               return (a >= 'A' && a <= 'Z' ? a + 32 : a) == b;
+           });
+}
+
+// Removes a sign, and says whether it was a minus: the ASCII one or U+2212.
+bool remove_sign(string_view& text) {
+    return !remove_prefix(text, "+") && (remove_prefix(text, "-") || remove_prefix(text, "\xe2\x88\x92"));
+}
+
+bool is_listed_missing(string_view text, const Dialect& dialect) {
+    return std::count(dialect.missing_texts.begin(), dialect.missing_texts.end(), text) > 0;
+}
+
+bool is_default_missing(string_view text) {
+    if (text.empty()) return true;
+    for (string_view word : {"nan", "na", "n/a", "#n/a", "null", "none", "?", "-nan", "+nan", "<na>"}) {
+        if (equals_in_any_case(text, word)) return true;
+    }
+    return false;
+}
+
+std::optional<double> word_value(string_view text) {
+    if (equals_in_any_case(text, "true")) return 1;
+    if (equals_in_any_case(text, "false")) return 0;
+    const double infinity = remove_sign(text) ? -HUGE_VAL : HUGE_VAL;
+    if (equals_in_any_case(text, "inf") || equals_in_any_case(text, "infinity")) return infinity;
+    return std::nullopt;
+}
+
+// A number as written: its digits, read as one integer, times ten to the `exponent`.
+struct Decimal {
+    bool negative;
+    bool is_integer;       // has neither point nor exponent
+    string_view mantissa;  // with its point and thousands separators
+    uint64_t digits;       // valid where `is_short`
+    bool is_short;
+    int64_t exponent;
+};
+
+// Of a thousands separator that opens `text`. A space also stands for the no-break spaces.
+size_t separator_length(string_view text, char thousands) {
+    if (thousands == no_character || text.empty()) return 0;
+    if (thousands == ' ' && text.substr(0, 2) == "\xc2\xa0") return 2;
+    if (thousands == ' ' && text.substr(0, 3) == "\xe2\x80\xaf") return 3;
+    return text[0] == thousands;
+}
+
+std::optional<Decimal> scan_decimal(string_view text, const Dialect& dialect) {
+    Decimal number{};
+    number.negative = remove_sign(text);
+    size_t at = 0, count = 0, groups = 0;
+    auto scan_digits = [&] {
+        for (; at < text.size() && is_digit(text[at]); ++at, ++count) {
+            number.digits = number.digits * 10 + (text[at] - '0');
+        }
+    };
+    // Groups are of three digits, or of two before the last, as in India.
+    scan_digits();
+    for (size_t group = count, length; (length = separator_length(text.substr(at), dialect.thousands)); ++groups) {
+        if (groups ? group != 2 && group != 3 : group == 0 || group > 3 || text[0] == '0') return std::nullopt;
+        const size_t first = at += length;
+        scan_digits();
+        group = at - first;
+        if (group != 3 && !separator_length(text.substr(at), dialect.thousands)) return std::nullopt;
+    }
+    number.is_integer = at == text.size();
+    if (at < text.size() && text[at] == dialect.decimal) {
+        const size_t first = ++at;
+        scan_digits();
+        number.exponent = -int64_t(at - first);
+    }
+    if (count == 0) return std::nullopt;
+    number.is_short = count <= 19;
+    number.mantissa = text.substr(0, at);
+    if (at == text.size()) return number;
+
+    if ((text[at] | 0x21) != 'e') return std::nullopt;  // e, E, and Fortran's d and D
+    text.remove_prefix(at + 1);
+    const bool is_down = remove_sign(text);
+    int64_t power = 0;
+    for (char c : text) {
+        if (!is_digit(c)) return std::nullopt;
+        power = std::min<int64_t>(power * 10 + (c - '0'), int64_t{1} << 40);  // beyond any line's digits
+    }
+    if (text.empty()) return std::nullopt;
+    number.exponent += is_down ? -power : power;
+    return number;
+}
+
+// A magnitude with no zeros at either end of its digits, so that equal numbers look alike.
+struct Canonical {
+    // No rounding depends on more than 768 digits, and on whether anything follows them.
+    static constexpr size_t most_digits = 800;
+
+    std::string digits;
+    int64_t exponent;
+
+    Canonical(string_view mantissa, int64_t last_exponent) : exponent(last_exponent) {
+        for (char c : mantissa) {
+            if (!is_digit(c) || (c == '0' && digits.empty())) continue;
+            if (digits.size() < most_digits) {
+                digits += c;
+            } else {
+                ++exponent;
+                if (c != '0') digits.back() = '1';
+            }
+        }
+        for (; !digits.empty() && digits.back() == '0'; ++exponent) digits.pop_back();
+    }
+
+    int64_t places_before_point() const { return int64_t(digits.size()) + exponent; }
+};
+
+// Negative, zero or positive as `number` is smaller than, equal to or larger than `value` in magnitude.
+// Neither is zero, and `value` has at most 30 decimals.
+int compare_exactly(const Decimal& number, double value) {
+    char text[360];
+    const char* end = std::to_chars(text, text + sizeof text, std::fabs(value), std::chars_format::fixed, 30).ptr;
+    const Canonical left(number.mantissa, number.exponent), right(string_view(text, end - text), -30);
+    if (left.places_before_point() == right.places_before_point()) return left.digits.compare(right.digits);
+    return left.places_before_point() < right.places_before_point() ? -1 : 1;
+}
+
+// The magnitude, correctly rounded; infinity where it is too large.
+template <class T>
+T nearest(const Decimal& number) {
+    if constexpr (std::is_same_v<T, Half>) {
+        // Rounding twice goes wrong only where the double is halfway between two halves.
+        const double value = nearest<double>(number);
+        const Half below = Half::nearest(std::nextafter(value, 0.0));
+        const Half above = Half::nearest(std::nextafter(value, HUGE_VAL));
+        if (below.bits == above.bits) return below;
+        const double halfway = above.bits == 0x7c00 ? 65520 : (double(below) + double(above)) / 2;
+        const int side = compare_exactly(number, halfway);
+        return side < 0 ? below : side > 0 ? above : Half::nearest(halfway);
+    } else {
+        // Clinger's case: both operands are exact, so the one operation rounds correctly.
+        static constexpr double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
+                                            1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+        if (number.is_short && number.exponent == 0) return T(number.digits);
+        if (number.is_short && number.digits >> std::numeric_limits<T>::digits == 0 &&
+            std::abs(number.exponent) <= (sizeof(T) == 4 ? 10 : 22)) {
+            const T power = T(powers[std::abs(number.exponent)]);
+            return number.exponent < 0 ? T(number.digits) / power : T(number.digits) * power;
+        }
+        const Canonical plain(number.mantissa, number.exponent);
+        const int64_t places = plain.places_before_point();
+        if (plain.digits.empty() || places < -400) return 0;
+        T value = places > 0 ? std::numeric_limits<T>::infinity() : 0;
+        if (places > 400) return value;
+        const std::string text = plain.digits + 'e' + std::to_string(places - int64_t(plain.digits.size()));
+        std::from_chars(text.data(), text.data() + text.size(), value);  // out of range: `value` stands
+        return value;
+    }
+}
+
+// The magnitude as an integer, where the result is Number.
+Cell whole_value(const Decimal& number, uint64_t& out) {
+    out = number.digits;
+    if (number.is_short && (number.exponent == 0 || out == 0)) return Cell::Number;
+    if (number.is_short && number.exponent < 0) {
+        for (int64_t exponent = number.exponent; exponent < 0; ++exponent, out /= 10) {
+            if (out % 10) return Cell::Fraction;
+        }
+        return Cell::Number;
+    }
+    Canonical plain(number.mantissa, number.exponent);
+    out = 0;
+    if (plain.digits.empty()) return Cell::Number;
+    if (plain.exponent < 0) return Cell::Fraction;
+    if (plain.places_before_point() > 20) return Cell::OutOfRange;
+    plain.digits.append(plain.exponent, '0');
+    const auto result = std::from_chars(plain.digits.data(), plain.digits.data() + plain.digits.size(), out);
+    return result.ec == std::errc() ? Cell::Number : Cell::OutOfRange;
+}
+
+template <class T>
+Cell convert(const Decimal& number, T& out) {
+    if constexpr (is_float<T>) {
+        const double size = nearest<T>(number);
+        if (std::isinf(size)) return Cell::OutOfRange;
+        out = from_double<T>(number.negative ? -size : size);
+        if (size < exact_integer_limit<T> || number.exponent > 0) return Cell::Number;
+        uint64_t whole;
+        switch (whole_value(number, whole)) {
+            case Cell::Number: return size < 0x1p64 && uint64_t(size) == whole ? Cell::Number : Cell::RoundedWhole;
+            case Cell::OutOfRange: return compare_exactly(number, size) ? Cell::RoundedWhole : Cell::Number;
+            default: return Cell::Number;
+        }
+    } else {
+        uint64_t size;
+        if (const Cell cell = whole_value(number, size); cell != Cell::Number) return cell;
+        const uint64_t largest = number.negative ? 0 - uint64_t(std::numeric_limits<T>::min())
+                                                 : uint64_t(std::numeric_limits<T>::max());
+        if (size > largest) return Cell::OutOfRange;
+        out = T(number.negative ? 0 - size : size);
+        return Cell::Number;
+    }
+}
+
+bool is_missing_number(double value, const Dialect& dialect) {
+    return std::count(dialect.missing_numbers.begin(), dialect.missing_numbers.end(), value) > 0;
+}
+
+bool is_missing_number(const Decimal& number, const Dialect& dialect) {
+    if (dialect.missing_numbers.empty()) return false;
+    const double size = nearest<double>(number);
+    return !std::isinf(size) && is_missing_number(number.negative ? -size : size, dialect);
+}
+
+// The 17 digits of a printed double, for which the library needs none of our preparation.
+template <class T>
+bool parse_plainly(string_view text, const Dialect& dialect, T& out) {
+    if (text.size() < 8 || text.size() > 40 || dialect.decimal != '.' || !dialect.missing_numbers.empty()) return false;
+    const auto result = std::from_chars(text.data(), text.data() + text.size(), out);
+    return result.ec == std::errc() && result.ptr == text.data() + text.size() &&
+           std::fabs(out) < exact_integer_limit<T>;
+}
+
+}  // namespace
+
+template <class T>
+Cell parse_cell(string_view text, const Dialect& dialect, T& out) {
+    text = trimmed(text);
+    if (is_listed_missing(text, dialect)) return Cell::Missing;
+    if constexpr (std::is_floating_point_v<T>) {
+        if (parse_plainly(text, dialect, out)) return Cell::Number;
+    }
+    if (const auto number = scan_decimal(text, dialect)) {
+        return is_missing_number(*number, dialect) ? Cell::Missing : convert(*number, out);
+    }
+    if (dialect.default_missing && is_default_missing(text)) return Cell::Missing;
+    const auto value = word_value(text);
+    if (!value) return Cell::NotNumber;
+    if (std::isinf(*value) && is_missing_number(*value, dialect)) return Cell::Missing;
+    if (std::isinf(*value) && !is_float<T>) return Cell::OutOfRange;
+    out = from_double<T>(*value);
+    return Cell::Number;
+}
+
+#define MM_INSTANTIATE(T) template Cell parse_cell(string_view, const Dialect&, T&);
+MM_FOR_EACH_ELEMENT(MM_INSTANTIATE)
+
+Look look_of(string_view text, const Dialect& dialect) {
+    text = trimmed(text);
+    if (text.empty()) return Look::Empty;
+    if (is_listed_missing(text, dialect)) return Look::Missing;
+    if (const auto number = scan_decimal(text, dialect)) return number->is_integer ? Look::Integer : Look::Real;
+    if (dialect.default_missing && is_default_missing(text)) return Look::Missing;
+    return word_value(text) ? Look::Word : Look::Text;
+}
+
+bool is_missing(string_view text, const Dialect& dialect) {
+    text = trimmed(text);
+    if (is_listed_missing(text, dialect) || (dialect.default_missing && is_default_missing(text))) return true;
+    const auto number = dialect.missing_numbers.empty() ? std::nullopt : scan_decimal(text, dialect);
+    return number && is_missing_number(*number, dialect);
+}
+
+}  // namespace mm::text

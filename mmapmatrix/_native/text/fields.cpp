@@ -1,0 +1,189 @@
+#include "text/fields.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "dispatch.hpp"
+
+namespace mm::text {
+namespace {
+
+using std::string_view;
+constexpr size_t nowhere = string_view::npos;
+
+size_t line_end_from(string_view text, size_t at) {
+    while (!is_line_end(text[at])) ++at;
+    return at;
+}
+
+size_t after_line_end(string_view text, size_t at) {
+    return at + 1 + (text[at] == '\r' && at + 1 < text.size() && text[at + 1] == '\n');
+}
+
+// Files joined end to end leave their byte order marks at the starts of lines.
+size_t after_byte_order_mark(string_view text, size_t at) {
+    return text[at] == '\xef' && text.substr(at, 3) == "\xef\xbb\xbf" ? at + 3 : at;
+}
+
+bool opens_comment_line(string_view text, size_t at, const Dialect& dialect) {
+    while (dialect.is_padding(text[at])) ++at;
+    return dialect.comment_lines && (text[at] == '#' || text[at] == '%');
+}
+
+// A quote anywhere else is a character like any other, as in 5" or O'Neill.
+bool opens_field(string_view text, size_t record, size_t at, const Dialect& dialect) {
+    if (dialect.is_spaced()) return at == record || dialect.is_padding(text[at - 1]);
+    while (at > record && dialect.is_padding(text[at - 1])) --at;
+    return at == record || text[at - 1] == dialect.separator;
+}
+
+struct Quoted {
+    enum { Closed, Stray, Unfinished } state;
+    size_t end;  // after the closing quote, or else at the end of the opening line
+    size_t lines;
+};
+
+// A quote takes in further lines only where its closing one ends a field, or it could swallow rows.
+Quoted find_closing(string_view text, size_t opening, bool one_line, const Dialect& dialect) {
+    const size_t limit = std::min(text.size(), opening + longest_quoted_field);
+    size_t lines = 0;
+    for (size_t at = opening + 1; at < limit; ++at) {
+        const char c = text[at];
+        if (is_line_end(c)) {
+            if (one_line) return {Quoted::Stray, at, 0};
+            at = after_line_end(text, at) - 1, ++lines;
+        } else if (c == dialect.quote && text[++at] != c) {
+            size_t next = at;
+            while (!dialect.is_spaced() && dialect.is_padding(text[next])) ++next;
+            const char after = text[next];
+            if (!lines || is_line_end(after) || after == dialect.separator || after == dialect.comment ||
+                dialect.is_padding(after)) {
+                return {Quoted::Closed, at, lines};
+            }
+            return {Quoted::Stray, line_end_from(text, opening), 0};
+        }
+    }
+    return {limit == text.size() ? Quoted::Unfinished : Quoted::Stray, line_end_from(text, opening), 0};
+}
+
+size_t scan_separators(const char* text, size_t at, const Dialect& dialect, Fields& fields) {
+    for (;; ++at) {
+        const char c = text[at];
+        if (is_line_end(c) || c == dialect.quote || c == dialect.comment) return at;
+        if (c == dialect.separator) fields.ends[fields.slot(fields.count++)] = uint32_t(at);
+        fields.is_untidy |= dialect.is_padding(c);
+    }
+}
+
+}  // namespace
+
+Records::Records(string_view whole, const Dialect& dialect, size_t most_fields)
+    : text(whole), fields(most_fields), dialect_(dialect), vector_(uses_vectors()) {}
+
+void Records::split_next() {
+    start = after_byte_order_mark(text, position), line = lines;
+    may_be_comment = opens_comment_line(text, start, dialect_);
+    has_stray_quote = fields.is_untidy = false;
+    fields.count = 0;
+    const size_t stop = dialect_.is_spaced() ? split_spaced() : split_separated();
+    has_comment = !is_line_end(text[stop]);
+    position = after_line_end(text, line_end_from(text, stop));
+    ++lines;
+    if (fields.is_untidy) tidy();
+}
+
+size_t Records::split_separated() {
+    auto scan = scan_separators;
+#if MM_HAS_VECTOR
+    if (vector_) scan = scan_separators_vector;
+#endif
+    size_t at = scan(text.data(), start, dialect_, fields);
+    while (text[at] == dialect_.quote && !is_line_end(text[at])) {
+        at = scan(text.data(), opens_field(text, start, at, dialect_) ? skip_quoted(at) : at + 1, dialect_, fields);
+    }
+    fields.ends[fields.slot(fields.count++)] = uint32_t(at);
+    uint32_t* __restrict begins = fields.begins.get();
+    const uint32_t* __restrict ends = fields.ends.get();
+    begins[0] = uint32_t(start);
+    for (size_t field = 1, count = fields.slot(fields.count); field < count; ++field) {
+        begins[field] = ends[field - 1] + 1;
+    }
+    return at;
+}
+
+size_t Records::split_spaced() {
+#if MM_HAS_VECTOR
+    if (vector_) {
+        const size_t stop = scan_spaced_vector(text.data(), start, dialect_, fields);
+        if (is_line_end(text[stop]) || text[stop] != dialect_.quote) return stop;
+        fields.count = 0;
+    }
+#endif
+    auto is_stop = [&](char c) { return is_line_end(c) || c == dialect_.comment; };
+    for (size_t at = start;;) {
+        while (dialect_.is_padding(text[at])) ++at;
+        if (is_stop(text[at])) return at;
+        const size_t slot = fields.slot(fields.count++);
+        fields.begins[slot] = uint32_t(at);
+        if (text[at] == dialect_.quote) at = skip_quoted(at);
+        while (!dialect_.is_padding(text[at]) && !is_stop(text[at])) ++at;
+        fields.ends[slot] = uint32_t(at);
+    }
+}
+
+size_t Records::skip_quoted(size_t opening) {
+    const Quoted quoted = find_closing(text, opening, may_be_comment, dialect_);
+    has_stray_quote = quoted.state != Quoted::Closed;
+    fields.is_untidy = true;
+    lines += quoted.lines;
+    return quoted.end;
+}
+
+void Records::tidy() {
+    auto is_padding = [&](char c) { return c <= ' ' && dialect_.is_padding(c); };  // most take one comparison
+    for (size_t at = 0, count = fields.slot(fields.count); at < count; ++at) {
+        uint32_t begin = fields.begins[at], end = fields.ends[at];
+        while (begin < end && is_padding(text[begin])) ++begin;
+        while (begin < end && is_padding(text[end - 1])) --end;
+        if (end - begin >= 2 && text[begin] == dialect_.quote && text[end - 1] == dialect_.quote) ++begin, --end;
+        fields.begins[at] = begin, fields.ends[at] = end;
+    }
+}
+
+bool Records::is_quoted(size_t at) const {
+    return fields.begins[at] > start && text[fields.begins[at] - 1] == dialect_.quote;
+}
+
+void Records::append_unescaped(size_t at, std::string& out) const {
+    const string_view raw = field(at);
+    if (!is_quoted(at)) return void(out += raw);
+    for (size_t i = 0; i < raw.size(); ++i) {
+        const bool is_pair = i + 1 < raw.size() && ((raw[i] == dialect_.quote && raw[i + 1] == raw[i]) ||
+                                                    (raw[i] == '\r' && raw[i + 1] == '\n'));
+        i += is_pair;
+        out += raw[i] == '\r' ? '\n' : raw[i];
+    }
+}
+
+// It goes from quote to quote, as it runs on one thread: most text has none, and costs one memchr.
+size_t whole_records(string_view text, const Dialect& dialect) {
+    if (dialect.quote == no_character) return text.size();
+    size_t record = 0, settled = 0;  // up to `settled`, the record is known to go on
+    for (size_t quote; (quote = text.find(dialect.quote, settled)) != nowhere;) {
+        size_t line = quote;
+        while (line > settled && !is_line_end(text[line - 1])) --line;
+        if (line > settled) record = line;
+        const size_t start = after_byte_order_mark(text, record);
+        settled = quote + 1;
+        if (text.substr(line, quote - line).find(dialect.comment) != nowhere) {
+            settled = line_end_from(text, quote);
+        } else if (opens_field(text, start, quote, dialect)) {
+            const Quoted quoted = find_closing(text, quote, opens_comment_line(text, start, dialect), dialect);
+            if (quoted.state == Quoted::Unfinished) return record;
+            settled = quoted.end;
+        }
+    }
+    return text.size();
+}
+
+}  // namespace mm::text

@@ -1,0 +1,81 @@
+// Splitting text into records and their fields.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "text/dialect.hpp"
+
+namespace mm::text {
+
+// Where the fields of one record lie. Past `capacity` they are only counted.
+struct Fields {
+    static constexpr size_t slack = 80;  // the vector scans write a whole step's worth
+
+    explicit Fields(size_t most)
+        : capacity(most), begins(new uint32_t[most + slack]), ends(new uint32_t[most + slack]) {}
+
+    size_t slot(size_t field) const { return field < capacity ? field : capacity; }
+
+    const size_t capacity;
+    const std::unique_ptr<uint32_t[]> begins, ends;
+    size_t count = 0;
+    bool is_untidy = false;  // some field may have padding or quotes
+};
+
+// Walks over whole records. Fields come without their padding and enclosing quotes.
+class Records {
+public:
+    Records(std::string_view text, const Dialect& dialect, size_t most_fields);
+
+    bool at_end() const { return position >= text.size(); }
+    void split_next();
+
+    std::string_view field(size_t at) const {
+        return {text.data() + fields.begins[at], size_t(fields.ends[at] - fields.begins[at])};
+    }
+    bool is_quoted(size_t at) const;
+    void append_unescaped(size_t at, std::string& out) const;
+
+    const std::string_view text;
+    Fields fields;
+    size_t position = 0;  // of the next record
+    size_t lines = 0;     // before `position`
+
+    // Of the record that was split last.
+    size_t start = 0, line = 0;
+    bool may_be_comment = false;
+    bool has_comment = false;
+    bool has_stray_quote = false;  // opens its last field and is never closed properly
+
+private:
+    size_t split_separated();
+    size_t split_spaced();
+    size_t skip_quoted(size_t opening);
+    void tidy();
+
+    const Dialect& dialect_;
+    const bool vector_;
+};
+
+// Consecutive lines that have the same number of fields and no quote or comment. Padding is kept.
+struct PlainLines {
+    static constexpr size_t most_bytes = 16 << 10, room = most_bytes + Fields::slack;
+
+    uint32_t begins[room], ends[room], line_feeds[room];
+};
+
+// How many such lines of `width` fields there are from `at`, within `most_bytes`.
+size_t find_plain_lines_vector(std::string_view text, size_t at, const Dialect& dialect, size_t width, PlainLines& out);
+
+// How many of these whole lines make whole records. More text may follow them.
+size_t whole_records(std::string_view lines, const Dialect& dialect);
+
+// Adds the separators from `at` to `fields.ends`. Stops at a line end, quote or comment, and says where.
+size_t scan_separators_vector(const char* text, size_t at, const Dialect& dialect, Fields& fields);
+
+// Finds the fields between runs of spaces. Stops likewise, and counts a field that the stop cuts short.
+size_t scan_spaced_vector(const char* text, size_t at, const Dialect& dialect, Fields& fields);
+
+}  // namespace mm::text

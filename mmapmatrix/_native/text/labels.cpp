@@ -1,0 +1,89 @@
+#include "text/labels.hpp"
+
+#include <charconv>
+#include <limits>
+
+#include "text/dialect.hpp"
+
+namespace mm::text {
+namespace {
+
+class Cursor {
+public:
+    explicit Cursor(std::string_view text) : rest_(text) {}
+
+    bool at_end() const { return rest_.empty(); }
+    bool at_digit() const { return !at_end() && is_digit(rest_[0]); }
+
+    bool skip(char c) {
+        if (at_end() || rest_[0] != c) return false;
+        rest_.remove_prefix(1);
+        return true;
+    }
+
+    bool number(int digits, int lowest, int highest, int& out) {
+        for (out = 0; digits && at_digit(); --digits, rest_.remove_prefix(1)) out = out * 10 + (rest_[0] - '0');
+        return !digits && lowest <= out && out <= highest;
+    }
+
+private:
+    std::string_view rest_;
+};
+
+std::optional<int64_t> read_days(Cursor& cursor) {
+    static constexpr int days_before[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
+    int year, month, day;
+    if (!cursor.number(4, 1, 9999, year) || !cursor.skip('-') || !cursor.number(2, 1, 12, month)) return std::nullopt;
+    const bool is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+    const int month_length = days_before[month] - days_before[month - 1] + (is_leap && month == 2);
+    if (!cursor.skip('-') || !cursor.number(2, 1, month_length, day)) return std::nullopt;
+    auto days_to = [](int64_t to) { return --to, to * 365 + to / 4 - to / 100 + to / 400; };
+    return days_to(year) - days_to(1970) + days_before[month - 1] + (is_leap && month > 2) + day - 1;
+}
+
+}  // namespace
+
+std::optional<int64_t> parse_integer_label(std::string_view text) {
+    int64_t value;
+    const auto result = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (result.ec != std::errc() || result.ptr != text.data() + text.size()) return std::nullopt;
+    return text[text[0] == '-'] != '0' || text.size() == 1 ? std::optional(value) : std::nullopt;
+}
+
+std::optional<Timestamp> parse_time_label(std::string_view text, int decimals) {
+    Cursor cursor(text);
+    const auto days = read_days(cursor);
+    if (!days) return std::nullopt;
+    int hour = 0, minute = 0, second = 0, zone_hours = 0, zone_minutes = 0, zone_sign = 0, digit;
+    int64_t fraction = 0, ticks_a_second = 1;
+    bool has_fraction = false, has_zone = false;
+    const bool has_time = cursor.skip('T') || cursor.skip(' ');
+    if (has_time) {
+        if (!cursor.number(2, 0, 23, hour) || !cursor.skip(':') || !cursor.number(2, 0, 59, minute)) return std::nullopt;
+        if (cursor.skip(':')) {
+            if (!cursor.number(2, 0, 59, second)) return std::nullopt;
+            has_fraction = cursor.skip('.');
+        }
+    }
+    for (int place = 0; place < decimals; ++place, ticks_a_second *= 10) {
+        fraction = fraction * 10 + (has_fraction && cursor.number(1, 0, 9, digit) ? digit : 0);
+    }
+    while (has_fraction && cursor.skip('0')) continue;
+    if (has_time) {
+        zone_sign = cursor.skip('+') ? 1 : cursor.skip('-') ? -1 : 0;
+        has_zone = zone_sign || cursor.skip('Z');
+        if (zone_sign && !cursor.number(2, 0, 23, zone_hours)) return std::nullopt;
+        if (zone_sign && (cursor.skip(':') || cursor.at_digit()) && !cursor.number(2, 0, 59, zone_minutes)) {
+            return std::nullopt;
+        }
+    }
+    const int64_t minutes = (*days * 24 + hour) * 60 + minute - zone_sign * (zone_hours * 60 + zone_minutes);
+    int64_t ticks;
+    if (!cursor.at_end() || __builtin_mul_overflow(minutes * 60 + second, ticks_a_second, &ticks) ||
+        __builtin_add_overflow(ticks, fraction, &ticks)) {
+        return std::nullopt;
+    }
+    return Timestamp{ticks, has_zone};
+}
+
+}  // namespace mm::text

@@ -1,0 +1,99 @@
+// The field scans, 64 bytes a step.
+#include "dispatch.hpp"
+#include "text/fields.hpp"
+
+#if MM_HAS_VECTOR
+#include <algorithm>
+
+namespace mm::text {
+namespace {
+
+using simd::Step, simd::write_positions;
+
+MM_VECTOR MM_INLINE uint64_t stops_in(const Step& step, const Dialect& dialect) {
+    return step.equal('\n') | step.equal('\r') | step.equal(dialect.quote) | step.equal(dialect.comment);
+}
+
+// Numbers are made of characters above all those that need a closer look, so one comparison clears a step.
+char last_special(const Dialect& dialect) { return std::max({' ', dialect.quote, dialect.comment}); }
+
+}  // namespace
+
+MM_VECTOR size_t scan_separators_vector(const char* text, size_t at, const Dialect& dialect, Fields& fields) {
+    const char separator = dialect.separator, special = last_special(dialect);
+    uint32_t* const ends = fields.ends.get();
+    const size_t capacity = fields.capacity;
+    for (size_t count = fields.count;; at += 64) {
+        const Step step(text + at);
+        uint64_t separators = step.equal(separator), stops = 0;
+        if (~(step.above(special) | separators)) {
+            stops = stops_in(step, dialect);
+            const uint64_t before_stop = ~stops & (stops - 1);
+            // A space inside a field is no padding. What lies beyond the step is not known.
+            const uint64_t edges = separators << 1 | (separators | stops) >> 1 | 1 | uint64_t{1} << 63;
+            fields.is_untidy |= ((step.equal(' ') | step.equal('\t')) & ~separators & edges & before_stop) != 0;
+            separators &= before_stop;
+        }
+        count += write_positions(separators, at, ends + std::min(count, capacity));
+        if (stops) {
+            fields.count = count;
+            return at + __builtin_ctzll(stops);
+        }
+    }
+}
+
+MM_VECTOR size_t scan_spaced_vector(const char* text, size_t at, const Dialect& dialect, Fields& fields) {
+    const char special = last_special(dialect);
+    uint32_t *const begins = fields.begins.get(), *const ends = fields.ends.get();
+    const size_t capacity = fields.capacity;
+    size_t begun = 0, ended = 0;
+    for (uint64_t was_inside = 0;; at += 64) {
+        const Step step(text + at);
+        uint64_t inside = ~step.equal(' '), stops = 0;
+        if (inside & ~step.above(special)) {
+            stops = stops_in(step, dialect);
+            inside &= ~step.equal('\t') & ~stops & (stops - 1);
+        }
+        const uint64_t follows_inside = inside << 1 | was_inside;
+        begun += write_positions(inside & ~follows_inside, at, begins + std::min(begun, capacity));
+        ended += write_positions(~inside & follows_inside, at, ends + std::min(ended, capacity));
+        was_inside = inside >> 63;
+        if (stops) {
+            fields.count = ended;
+            return at + __builtin_ctzll(stops);
+        }
+    }
+}
+
+MM_VECTOR size_t find_plain_lines_vector(std::string_view text, size_t start, const Dialect& dialect, size_t width,
+                                     PlainLines& out) {
+    const char separator = dialect.separator, quote = dialect.quote, comment = dialect.comment, special = last_special(dialect);
+    const size_t limit = std::min(text.size(), start + PlainLines::most_bytes);
+    size_t fields = 0, lines = 0;
+    for (size_t at = start; at < limit; at += 64) {
+        const Step step(text.data() + at);
+        const uint64_t separators = step.equal(separator);
+        if (!~(step.above(special) | separators) && limit - at >= 64) {
+            fields += write_positions(separators, at, out.ends + fields);
+            continue;
+        }
+        const uint64_t feeds = step.equal('\n'), before_feeds = feeds >> 1 | uint64_t(text.data()[at + 64] == '\n') << 63;
+        uint64_t stops = ((step.equal(quote) | step.equal(comment)) & ~feeds) | (step.equal('\r') & ~before_feeds);
+        if (limit - at < 64) stops |= uint64_t{1} << (limit - at);
+        const uint64_t before_stop = ~stops & (stops - 1);
+        fields += write_positions((separators | feeds) & before_stop, at, out.ends + fields);
+        lines += write_positions(feeds & before_stop, at, out.line_feeds + lines);
+        if (stops) break;
+    }
+    out.begins[0] = uint32_t(start);
+    for (size_t field = 1; field < fields; ++field) out.begins[field] = out.ends[field - 1] + 1;
+    size_t line = 0;
+    for (size_t last = width - 1; last < fields && line < lines && out.ends[last] == out.line_feeds[line]; last += width) {
+        out.ends[last] -= out.ends[last] > out.begins[last] && text[out.ends[last] - 1] == '\r';
+        ++line;
+    }
+    return line;
+}
+
+}  // namespace mm::text
+#endif
