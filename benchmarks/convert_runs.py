@@ -23,21 +23,23 @@ def ours(shape, source, out, checkpoints=True):
     import h5py  # noqa: F401
 
     import mmapmatrix as mm
-    from mmapmatrix._convert import checkpoint, feeds, pipeline  # noqa: F401
+    from mmapmatrix._base import tuning
+    from mmapmatrix._convert import pipeline  # noqa: F401
+    from mmapmatrix._convert.sources import text  # noqa: F401
     from mmapmatrix._text.stream import TextStream
 
     warnings.simplefilter("ignore", mm.MatrixWarning)
     if not checkpoints:
-        checkpoint.INTERVAL_SECONDS = math.inf
-    next_block = TextStream.next_block
+        tuning.CHECKPOINT_SECONDS = math.inf
+    next_records = TextStream.next_records
 
-    def timed_next_block(*arguments):
+    def timed_next_records(*arguments):
         started = time.thread_time()
-        block = next_block(*arguments)
+        block = next_records(*arguments)
         READING_SECONDS.append(time.thread_time() - started)
         return block
 
-    TextStream.next_block = timed_next_block
+    TextStream.next_records = timed_next_records
     categorical = ["city"] * shape.has_date_and_city
     return lambda: mm.convert(source, out, categorical=categorical)
 

@@ -20,7 +20,7 @@ import load_files
 from reporting import evict, medians, recache, show
 
 import mmapmatrix as mm
-from mmapmatrix._order.windows import WINDOW_BYTES
+from mmapmatrix._base.tuning import WINDOW_BYTES
 
 OURS = "Loader"
 SPLIT = "Loader, 90% split"

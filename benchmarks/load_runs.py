@@ -14,7 +14,7 @@ import torch
 from load_contenders import BATCH_SIZE, CONTENDERS
 from load_files import INFORMATIVE, LARGEST_ID, regression_rows
 
-from mmapmatrix._store.hdf5 import DecodedStore
+from mmapmatrix._store.formats.hdf5 import DecodedStore
 from mmapmatrix.torch import Loader, MatrixDataset
 
 
@@ -92,7 +92,7 @@ def random_blocks(path, rows):
 
 def inflations(contender, path, rows):
     decoded, decode = collections.deque(), DecodedStore.decode
-    DecodedStore.decode = lambda store, band: decoded.append(band) or decode(store, band)
+    DecodedStore.decode = lambda store, chunk: decoded.append(chunk) or decode(store, chunk)
     with PeakMemory() as peak:
         result = epoch(contender, path, rows, None, check=False)
     return {**result, "inflations": len(decoded) / len(set(decoded)), "memory": peak.bytes}

@@ -4,8 +4,9 @@ from mmapmatrix._convert.api import convert
 from mmapmatrix._matrix.creating import create
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import open
-from mmapmatrix._stats import Stats
-from mmapmatrix._store.verifying import verify
+from mmapmatrix._matrix.verifying import verify
+from mmapmatrix._pickles import make_public as _make_public
+from mmapmatrix._table.moments import Stats
 from mmapmatrix._version import __version__ as __version__
 from mmapmatrix.errors import FormatError, MatrixError, MatrixWarning, ParseError
 
@@ -21,3 +22,6 @@ __all__ = [
     "open",
     "verify",
 ]
+
+
+_make_public(__name__, Matrix, Stats)

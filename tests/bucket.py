@@ -10,6 +10,8 @@ import threading
 
 import pytest
 
+from mmapmatrix._base import tuning
+
 _bucket_numbers = itertools.count()
 
 
@@ -79,8 +81,6 @@ def bucket(s3_proxy, monkeypatch):
     import fsspec
     import s3fs
 
-    from mmapmatrix import _remote
-
     endpoint = "http://{}:{}".format(*s3_proxy.server_address)
     options = {"endpoint_url": endpoint, "key": "dummy", "secret": "dummy"}
     options["config_kwargs"] = {"retries": {"max_attempts": 0}}
@@ -88,6 +88,6 @@ def bucket(s3_proxy, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setitem(fsspec.config.conf, "s3", options)
     monkeypatch.setattr(s3fs.S3FileSystem, "retries", 1)  # so that the retries under test are ours
-    monkeypatch.setattr(_remote, "_RETRY_SECONDS", (0, 0, 0))
+    monkeypatch.setattr(tuning, "RETRY_SECONDS", (0, 0, 0))
     s3_proxy.drops = s3_proxy.dropped = 0
     return Bucket(s3_proxy, options)

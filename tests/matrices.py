@@ -3,9 +3,9 @@
 import numpy as np
 
 import mmapmatrix as mm
-from mmapmatrix._store.labels import ArrayLabels, TextLabels
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._store.writer import Block, MatrixWriter
+from mmapmatrix._table.labels import ArrayLabels, TextLabels
+from mmapmatrix._write.choosing import writer_for
 
 
 def write_matrix(path, values, columns=None, *, index=None, categories=None, compression=None):
@@ -15,7 +15,7 @@ def write_matrix(path, values, columns=None, *, index=None, categories=None, com
     if index is not None:
         labels = TextLabels.of(index) if isinstance(index[0], str) else ArrayLabels(np.asarray(index))
     names = tuple(columns or map(str, range(values.shape[1])))
-    with MatrixWriter(str(path), values.dtype, True, compression) as writer:
-        writer.write(Block.of(values, labels))
+    with writer_for(str(path))(str(path), values.dtype, True, compression) as writer:
+        writer.write(writer.prepare(values, labels))
         writer.finish(Metadata(columns=names, categories=categories or {}))
     return mm.open(path)

@@ -8,7 +8,7 @@ import pytest
 
 from tests.matrices import write_matrix
 
-HEAVY = {"torch", "pandas", "matplotlib", "dask", "distributed", "pyarrow", "fsspec", "typer", "tqdm"}
+HEAVY = {"torch", "pandas", "matplotlib", "dask", "distributed", "pyarrow", "fsspec", "tqdm"}
 
 
 def loaded_by(program, folder):
@@ -24,6 +24,9 @@ def loaded_by(program, folder):
     [
         ("import mmapmatrix", set()),
         ("import mmapmatrix.regress", set()),
+        ("import mmapmatrix._load.epochs", set()),
+        ("from mmapmatrix._cli import main; main(['convert', '--help'])", set()),
+        ("from mmapmatrix._cli import main; main(['head', 'x.npy', '-n', '1'])", {"h5py"}),
         ("from mmapmatrix._cli import main; main(['info', 'x.npy'])", {"h5py"}),
     ],
 )

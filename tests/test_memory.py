@@ -1,7 +1,7 @@
 import pytest
 
-from mmapmatrix import _memory
-from mmapmatrix._memory import free_memory, require_memory
+from mmapmatrix._base import machine
+from mmapmatrix._base.machine import free_memory, require_memory
 
 MEMINFO = {"proc/meminfo": "MemTotal: 9000 kB\nMemAvailable: 8000 kB\nHugePages_Total: 0\n"}
 
@@ -48,7 +48,7 @@ def test_without_proc_it_is_the_installed_memory(tmp_path):
 
 
 def test_a_refusal_gives_both_sizes_and_the_remedy(monkeypatch):
-    monkeypatch.setattr(_memory, "free_memory", lambda: 10**9)
+    monkeypatch.setattr(machine, "free_memory", lambda: 10**9)
     require_memory(10**9, "this", "shrink it")
     with pytest.raises(MemoryError, match="this needs 2.0 GB of memory, and 1.0 GB is free; shrink it"):
         require_memory(2 * 10**9, "this", "shrink it")

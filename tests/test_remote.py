@@ -7,8 +7,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from mmapmatrix._remote import RemoteFile, without_secrets
-from mmapmatrix._sources import expand_sources
+from mmapmatrix._io.paths import expand_sources
+from mmapmatrix._io.remote import RemoteFile, without_secrets
 from tests.bucket import bucket, s3_proxy  # noqa: F401
 
 # ruff: noqa: F811
@@ -27,7 +27,7 @@ def url(request, bucket):
 
 
 def expand(source):
-    return expand_sources(source, lambda name: name.endswith(".csv"))
+    return expand_sources(source, lambda names: [name for name in names if name.endswith(".csv")])
 
 
 def test_it_reads_and_seeks(url):
@@ -66,7 +66,7 @@ def test_a_connection_that_always_drops_is_an_error(url, bucket):
 def test_two_versions_are_never_mixed(url, bucket, successor):
     file = RemoteFile(url)
     file.read(10)
-    assert json.loads(json.dumps(file.identity)) == RemoteFile(url).identity
+    assert json.loads(json.dumps(file.identity.to_json())) == RemoteFile(url).identity.to_json()
     bucket.put("x.csv", successor)
     with pytest.raises(OSError, match="changed while it was being read"):
         file.read()

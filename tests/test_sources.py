@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mmapmatrix._sources import expand_sources, is_url
+from mmapmatrix._io.paths import expand_sources, is_url
 
 
 @pytest.fixture(autouse=True)
@@ -20,7 +20,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def expand(source):
-    return expand_sources(source, lambda path: not path.endswith(".txt"))
+    return expand_sources(source, lambda paths: [path for path in paths if not path.endswith(".txt")])
 
 
 PARTS = ["in/p1.csv", "in/p2.csv", "in/p10.csv"]

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mmapmatrix._native import kernels
-from mmapmatrix._stats import Moments
+from mmapmatrix._table.moments import Moments
 from tests.native.forcing import using_kernels
 
 nan, inf = np.nan, np.inf

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from mmapmatrix._threads import ordered_map
+from mmapmatrix._base.threads import ordered_map
 
 
 def test_order_is_kept_when_later_items_finish_first():
@@ -22,10 +22,10 @@ def test_order_is_kept_when_later_items_finish_first():
 
 def test_it_reads_only_so_far_ahead_and_stops_when_closed():
     items, workers = itertools.count(), set()
-    results = ordered_map(lambda item: workers.add(threading.current_thread()), items, 2, ahead=3)
+    results = ordered_map(lambda item: workers.add(threading.current_thread()), items, 2)
     list(itertools.islice(results, 10))
     results.close()
-    assert next(items) <= 10 + 2 + 3
+    assert next(items) <= 10 + 2 + 2
     assert not any(worker.is_alive() for worker in workers)
 
 

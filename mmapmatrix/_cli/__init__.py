@@ -1,5 +1,7 @@
-"""The `mmapmatrix` command. Each module here is one command, run by its function `command`."""
+"""The `mmapmatrix` command. Each of COMMANDS is a module here, with `add_flags(flags)` and `run(given)`."""
 
+import argparse
+import importlib
 import os
 import sys
 import warnings
@@ -7,8 +9,17 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import mmapmatrix as mm
-from mmapmatrix._cli._terminal import say, show_summary
+from mmapmatrix._cli.flags import Flags
+from mmapmatrix._cli.terminal import say
 
+COMMANDS = {
+    "convert": "Convert a table in one pass. What is not given is detected.",
+    "info": "Summarize a matrix, without a pass over its rows.",
+    "head": "Print the first rows, exactly. A terminal gets the columns that fit; a pipe gets them all.",
+    "verify": "Read every byte against the stored checksums. Exit status 1 means damage.",
+    "fit": "Fit a regressor, save it, and print its error on held-out rows.",
+    "predict": "Write a model's prediction for every row, under the row's label.",
+}
 _USER_ERRORS = (mm.MatrixError, ValueError, LookupError, OSError, MemoryError, ModuleNotFoundError)
 
 
@@ -32,13 +43,22 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def _run(arguments: list[str]) -> None:
-    name, *rest = arguments or [""]
-    if name == "info" and rest and not any(argument.startswith("-") for argument in rest):
-        show_summary(mm.open(rest))  # loading the parser of flags would take longer than this does
-        return
-    from mmapmatrix._cli._application import application
-
-    application(name)(arguments, prog_name="mmapmatrix")
+    arguments = arguments[1:] if arguments[:1] == ["--"] else arguments
+    name = arguments[0] if arguments else ""
+    if name not in COMMANDS:
+        flags = Flags("", mm.__doc__)
+        flags.add_argument("--version", action="version", version=f"mmapmatrix {mm.__version__}")
+        commands = flags.add_subparsers(
+            metavar="COMMAND", required=True, parser_class=argparse.ArgumentParser
+        )
+        for each, summary in COMMANDS.items():
+            commands.add_parser(each, help=summary)
+        if arguments:
+            flags.parse_args(arguments)  # prints the help or the version, or says what is wrong
+        flags.exit(2, flags.format_help())
+    command, flags = importlib.import_module(f"{__name__}.{name}"), Flags(name, COMMANDS[name])
+    command.add_flags(flags)
+    command.run(flags.read(arguments[1:]))
 
 
 def _describe(error: Exception) -> str:

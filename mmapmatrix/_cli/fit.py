@@ -1,95 +1,95 @@
 """`mmapmatrix fit`."""
 
+import argparse
 import os
-from enum import StrEnum
-from typing import Annotated, Any
-
-import typer
 
 import mmapmatrix as mm
-from mmapmatrix._cli._parameters import Key, Overwrite, Sources
-from mmapmatrix._cli._read_flags import items
-from mmapmatrix._cli._terminal import show
+from mmapmatrix._base.wording import counted, printable
+from mmapmatrix._cli.flags import Flags, items
+from mmapmatrix._cli.terminal import show
 from mmapmatrix._display.cells import number
 from mmapmatrix._display.text import table_text
-from mmapmatrix._messages import counted, printable
-from mmapmatrix._store.publish import Workspace
+from mmapmatrix._features.input_encoder import InputEncoder
+from mmapmatrix._features.inputs import Inputs
+from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._write.workspace import Workspace
 from mmapmatrix.regress import LinearRegressor
 from mmapmatrix.regress._base import Evaluation, Regressor
-from mmapmatrix.regress._encoding import Encoder
 from mmapmatrix.regress._output import refuse_own_file
-from mmapmatrix.regress._schema import Schema
 
 
-class Model(StrEnum):
-    LINEAR = "linear"
-    MLP = "mlp"
+def add_flags(flags: Flags) -> None:
+    flags.add_data()
+    flags.add_out("MODEL", "The model file to write.")
+    add = flags.add_argument
+    add(
+        "--target",
+        action="append",
+        required=True,
+        metavar="NAMES",
+        help="The column to predict; several with commas.",
+    )
+    add("--features", action="append", metavar="NAMES", help="With commas. By default, all other columns.")
+    add("--model", choices=["linear", "mlp"], default="linear", help="By default, linear.")
+    add("--valid", metavar="FILE", help="Held-out rows, instead of a random part of DATA.")
+    add(
+        "--holdout",
+        type=float,
+        default=0.1,
+        help="The part of DATA to hold out without --valid. By default, 0.1.",
+    )
+    add("--alpha", type=float, help="The strength of the L2 penalty.")
+    add("--hidden-layer-sizes", metavar="128,128", help="For the MLP.")
+    add("--max-iter", type=int, help="The most epochs, for the MLP.")
+    add("--seed", type=int, default=0, help="For the split and the MLP. By default, 0.")
+    flags.add_options("overwrite")
 
 
-def command(
-    sources: Sources,
-    target: Annotated[
-        list[str], typer.Option(metavar="NAMES", help="The column to predict; several with commas.")
-    ],
-    out: Annotated[str, typer.Option("-o", "--out", metavar="MODEL", help="The model file to write.")],
-    features: Annotated[
-        list[str] | None, typer.Option(metavar="NAMES", help="With commas. By default, all other columns.")
-    ] = None,
-    model: Model = Model.LINEAR,
-    valid: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Held-out rows, instead of a random part of DATA.")
-    ] = None,
-    holdout: Annotated[float, typer.Option(help="The part of DATA to hold out without --valid.")] = 0.1,
-    alpha: Annotated[float | None, typer.Option(help="The strength of the L2 penalty.")] = None,
-    hidden_layer_sizes: Annotated[str | None, typer.Option(metavar="128,128", help="For the MLP.")] = None,
-    max_iter: Annotated[int | None, typer.Option(help="The most epochs, for the MLP.")] = None,
-    seed: Annotated[int, typer.Option(help="For the split and the MLP.")] = 0,
-    key: Key = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Fit a regressor, save it, and print its error on held-out rows."""
-    matrix = mm.open(sources, key=key)
+def run(given: argparse.Namespace) -> None:
+    matrix, holdout, out = mm.open(given.sources, key=given.key), given.holdout, os.path.expanduser(given.out)
     if not 0 < holdout < 1:
         raise ValueError(f"--holdout is a fraction between 0 and 1, not {holdout}")
+    valid = mm.open(given.valid, key=given.key) if given.valid else None
     train, held_out = (
-        (matrix, mm.open(valid, key=key)) if valid else matrix.split(1 - holdout, holdout, seed=seed)
+        matrix.split(1 - holdout, holdout, seed=given.seed) if valid is None else (matrix, valid)
     )
     if not len(held_out):
         raise ValueError("no row is held out; give a larger --holdout, or --valid with some rows")
-    is_first_rank = os.environ.get("RANK", "0") == "0" or model == Model.LINEAR
-    out = os.path.expanduser(out)
+    is_first_rank = os.environ.get("RANK", "0") == "0" or given.model == "linear"
     if is_first_rank:  # find out now, and not after the training
-        refuse_own_file(matrix, out)
-        refuse_own_file(held_out, out)
-        Workspace(out, overwrite).discard()
+        refuse_own_file(view_of(matrix), out)
+        refuse_own_file(view_of(held_out), out)
+        Workspace(out, given.overwrite).discard()
 
-    targets = _columns(target, matrix)
+    targets = _columns(given.target, matrix)
     wanted = targets[0] if len(targets) == 1 else targets
-    inputs = _columns(features, matrix) if features else None
-    Encoder(Schema.of(train, wanted, inputs), held_out)  # likewise, that the held-out rows have the columns
+    inputs = _columns(given.features, matrix) if given.features else None
+    InputEncoder(
+        Inputs.of(view_of(train), wanted, inputs), view_of(held_out)
+    )  # refuses held-out rows that lack a column
 
     regressor: Regressor
-    if model == Model.LINEAR:
-        if hidden_layer_sizes or max_iter is not None:
+    if given.model == "linear":
+        if given.hidden_layer_sizes or given.max_iter is not None:
             raise ValueError("--hidden-layer-sizes and --max-iter are for --model mlp")
-        regressor = LinearRegressor(alpha or 0.0).fit(train, target=wanted, features=inputs)
+        regressor = LinearRegressor(given.alpha or 0.0).fit(train, target=wanted, features=inputs)
     else:
         from mmapmatrix.torch import MLPRegressor
 
-        sizes = _sizes(hidden_layer_sizes) if hidden_layer_sizes else None
-        given: dict[str, Any] = {"alpha": alpha, "hidden_layer_sizes": sizes, "max_iter": max_iter}
+        sizes = _sizes(given.hidden_layer_sizes) if given.hidden_layer_sizes else None
+        settings = {"alpha": given.alpha, "hidden_layer_sizes": sizes, "max_iter": given.max_iter}
         network = MLPRegressor(
-            random_state=seed, **{name: it for name, it in given.items() if it is not None}
+            random_state=given.seed, **{name: it for name, it in settings.items() if it is not None}
         )
-        regressor = network.fit(train, target=wanted, features=inputs, valid=held_out if valid else None)
+        regressor = network.fit(train, target=wanted, features=inputs, valid=valid)
     if is_first_rank:
-        regressor.save(out, overwrite=overwrite)
+        regressor.save(out, overwrite=given.overwrite)
         evaluation = regressor._evaluate(held_out, progress=None)
         trained = counted(regressor.n_samples_seen_, "row")
         show(
             f"{printable(out)}: {regressor!r}, fitted on {trained}, tested on {evaluation.rows:,} held out\n"
         )
-        show(_report(regressor._schema.targets, model, evaluation))
+        show(_report(regressor._schema.targets, given.model, evaluation))
 
 
 def _columns(arguments: list[str], matrix: mm.Matrix) -> list[str | int]:

@@ -1,30 +1,35 @@
 """`mmapmatrix head`."""
 
+import argparse
 import math
 import shutil
 import sys
-from typing import Annotated
-
-import typer
 
 import mmapmatrix as mm
-from mmapmatrix._cli._parameters import Key, Sources
-from mmapmatrix._cli._terminal import show
+from mmapmatrix._base.checks import at_least
+from mmapmatrix._base.machine import require_memory
+from mmapmatrix._cli.flags import Flags
+from mmapmatrix._cli.terminal import show
 from mmapmatrix._display.text import cells_text
-from mmapmatrix._memory import require_memory
+from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._matrix.preview import Preview
 
 _BYTES_A_CELL = 200  # as Python strings
 
 
-def command(
-    sources: Sources,
-    rows: Annotated[int, typer.Option("-n", "--rows", min=0, help="How many rows.")] = 10,
-    key: Key = None,
-) -> None:
-    """Print the first rows, exactly. A terminal gets the columns that fit; a pipe gets them all."""
-    matrix = mm.open(sources, key=key)
-    count = min(rows, len(matrix))
-    size = count * matrix.shape[1] * _BYTES_A_CELL
-    require_memory(size, f"a table of {count:,} rows", "ask for fewer, or convert the matrix to .csv")
+def add_flags(flags: Flags) -> None:
+    flags.add_data()
+    flags.add_argument("-n", "--rows", type=count, default=10, help="How many rows. By default, 10.")
+
+
+def count(text: str) -> int:
+    return at_least(0, int(text), "rows")
+
+
+def run(given: argparse.Namespace) -> None:
+    view = view_of(mm.open(given.sources, key=given.key))
+    rows = min(given.rows, len(view))
+    size = rows * view.shape[1] * _BYTES_A_CELL
+    require_memory(size, f"a table of {rows:,} rows", "ask for fewer, or convert the matrix to .csv")
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else math.inf
-    show(cells_text(matrix._look().first_cells(count), width, digits=None))
+    show(cells_text(Preview(view).first_cells(rows), width, digits=None))

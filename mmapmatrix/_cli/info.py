@@ -1,43 +1,42 @@
 """`mmapmatrix info`."""
 
+import argparse
 import json
 import math
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 import mmapmatrix as mm
-from mmapmatrix._cli._parameters import Key, Sources
-from mmapmatrix._cli._terminal import show, show_summary
+from mmapmatrix._cli.flags import Flags
+from mmapmatrix._cli.terminal import show
 from mmapmatrix._display.summary import STATISTICS
+from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._matrix.preview import Preview
+from mmapmatrix._matrix.view import View
 
 
-def command(
-    sources: Sources,
-    as_json: Annotated[bool, typer.Option("--json", help="Print what is stored, in full, as JSON.")] = False,
-    key: Key = None,
-) -> None:
-    """Summarize a matrix, without a pass over its rows."""
-    matrix = mm.open(sources, key=key)
-    if as_json:
-        show(json.dumps(_without_nan(_description(matrix))))
-    else:
-        show_summary(matrix)
+def add_flags(flags: Flags) -> None:
+    flags.add_data()
+    flags.add_argument("--json", action="store_true", help="Print what is stored, in full, as JSON.")
 
 
-def _description(matrix: mm.Matrix) -> dict[str, Any]:
-    store, index = matrix._store, matrix.index
-    stats = None if matrix._known_moments is None else matrix.stats
+def run(given: argparse.Namespace) -> None:
+    view = view_of(mm.open(given.sources, key=given.key))
+    show(json.dumps(_without_nan(_description(view))) if given.json else Preview(view).text())
+
+
+def _description(view: View) -> dict[str, Any]:
+    store, index = view.store, view.index
+    stats = moments.to_stats(view.names) if (moments := view.known_moments) else None
     label_dtype = None if index is None else "text" if index.dtype.hasobject else str(index.dtype)
     return {
-        "shape": matrix.shape,
-        "dtype": str(matrix.dtype),
-        "nbytes": matrix.nbytes,
+        "shape": view.shape,
+        "dtype": str(view.dtype),
+        "nbytes": view.nbytes,
         "format": store.format,
         "files": [{"path": file.path, "bytes": file.size} for file in store.files],
-        "columns": matrix.columns,
+        "columns": view.names,
         "index": None if index is None else {"name": index.name, "dtype": label_dtype},
-        "categories": dict(matrix.categories),
+        "categories": dict(view.categories),
         "stats": stats
         and {name: getattr(stats, name).tolist() for name in ("count", "missing", *STATISTICS)},
         "provenance": dict(store.metadata.provenance),

@@ -1,30 +1,30 @@
 """`mmapmatrix predict`."""
 
+import argparse
 import os
-from typing import Annotated
-
-import typer
 
 import mmapmatrix as mm
-from mmapmatrix._cli._parameters import Key, Overwrite, Sources
-from mmapmatrix._cli._terminal import show
-from mmapmatrix._messages import counted, listed, printable
+from mmapmatrix._base.wording import counted, listed, printable
+from mmapmatrix._cli.flags import Flags
+from mmapmatrix._cli.terminal import show
 from mmapmatrix.regress import LinearRegressor
 from mmapmatrix.regress._base import Regressor
 from mmapmatrix.regress._model_file import ModelFile
 
 
-def command(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A file from `mmapmatrix fit`.")],
-    sources: Sources,
-    out: Annotated[str, typer.Option("-o", "--out", metavar="OUT", help="A .npy, .h5 or .csv file.")],
-    key: Key = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Write a model's prediction for every row, under the row's label."""
-    regressor, matrix = _load(os.path.expanduser(model)), mm.open(sources, key=key)
-    regressor.predict(matrix, out=out, overwrite=overwrite)
-    show(f"{printable(out)}: predicted {listed(regressor._schema.targets)} for {counted(len(matrix), 'row')}")
+def add_flags(flags: Flags) -> None:
+    flags.add_argument("model", metavar="MODEL", help="A file from `mmapmatrix fit`.")
+    flags.add_data()
+    flags.add_out("OUT", "A .npy, .h5 or .csv file.")
+    flags.add_options("overwrite")
+
+
+def run(given: argparse.Namespace) -> None:
+    regressor, matrix = _load(os.path.expanduser(given.model)), mm.open(given.sources, key=given.key)
+    regressor.predict(matrix, out=given.out, overwrite=given.overwrite)
+    show(
+        f"{printable(given.out)}: predicted {listed(regressor._schema.targets)} for {counted(len(matrix), 'row')}"
+    )
 
 
 def _load(path: str) -> Regressor:

@@ -1,22 +1,21 @@
 """`convert`."""
 
-import operator
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import DTypeLike
 
-from mmapmatrix._convert.job import Job, Transform
+from mmapmatrix._io.paths import PathName, Paths, is_url
 from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._matrix.opening import open as open_matrix
-from mmapmatrix._sources import PathName, Source, is_url
-from mmapmatrix._store.writer import HDF5_SUFFIXES, NPY_SUFFIX, storable_dtype, storable_names
-from mmapmatrix._threads import usable_cores
+from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._table.options import OPTIONS, Transform, checked, with_help_of
 
 
+@with_help_of(OPTIONS)
 def convert(
-    source: Matrix | Source,
+    source: Matrix | Paths,
     out: PathName,
     *,
     dtype: DTypeLike | None = None,
@@ -31,67 +30,53 @@ def convert(
     key: str | None = None,
     **read_options: Any,
 ) -> Matrix:
-    """Read `source` once, write it to `out`, and open the result.
+    """Read a table once, write it as a matrix, and open the result.
 
-    `source` is a `Matrix`, or a path, glob, folder, URL or list of those: text, Parquet, `.npy`, `.npz`
-    or HDF5. "-" is standard input. The suffix of `out` picks `.npy`, `.h5` or `.csv`. It appears whole
-    or not at all.
+    The options from `sep` on are the `read_options`. They have pandas' meanings, and what is not given is
+    detected. Sources other than text take `usecols`, `exclude`, `nrows`, `index_col` and `categorical`.
 
-    - `dtype`: the output's. Each value is correctly rounded to it, and one that does not fit is an error.
-      By default float32, with a notice if the source has float64; a matrix written to `.csv` keeps its own.
-    - `like`: a matrix whose columns, order and category codes this one is to have.
-    - `compression`: "gzip", for HDF5.
-    - `threads`: by default, every core that the process may use.
-    - `progress`: by default, a bar on a terminal and in Jupyter.
-    - `transform`: maps each batch of rows, on many threads; it may filter rows or change the width.
-    - `columns`: the output's column names.
-    - `client`: a Dask client, whose workers share this file system. `out` is then a folder of parts.
-    - `key`: the array inside HDF5 or `.npz`.
-    - `read_options`: `sep`, `header`, `names`, `index_col`, `usecols`, `skiprows`, `nrows`, `na_values`,
-      `keep_default_na`, `decimal`, `thousands`, `quotechar`, `comment`, `encoding` and `on_bad_lines` as
-      in pandas; `exclude` and `categorical` take columns. What is not given is detected. Sources other
-      than text take `usecols`, `exclude`, `nrows`, `index_col` and `categorical`.
+    Args:
+        source: A `Matrix`, or a path, glob, folder, URL or list of those: text, Parquet, `.npy`, `.npz`
+            or HDF5. "-" is standard input.
+        out: Its suffix picks `.npy`, `.h5` or `.csv`. It appears whole or not at all.
+        {options}
+
+    >>> import mmapmatrix as mm
+    >>> rows = ["a,2,50,Oslo,300", "b,3,80,Lima,400", "c,4,110,Oslo,620", "d,1,30,Lima,150"]
+    >>> with open("homes.csv", "w") as file:
+    ...     print("id,rooms,area,city,price", *rows, sep="\\n", file=file)
+    >>> m = mm.convert("homes.csv", "homes.npy", categorical="city", overwrite=True)
+    >>> m.shape, m.columns, m.categories["city"]
+    ((4, 4), ('rooms', 'area', 'city', 'price'), ('Oslo', 'Lima'))
+    >>> m.loc["b"].tolist()
+    [3.0, 80.0, 1.0, 400.0]
     """
+    given = {
+        name: value for name, value in locals().items() if name in OPTIONS and name not in ("like", "client")
+    }
     # Imported here, so that programs that only read do not pay for it.
-    from mmapmatrix._convert import feeds, pipeline
+    from mmapmatrix._convert import pipeline
+    from mmapmatrix._convert.choosing import make_request, open_request
+    from mmapmatrix._convert.source import Job
+    from mmapmatrix._write.choosing import writer_for
 
     if is_url(out):
         raise ValueError(
             "a memory map needs a local file, so the output cannot be a URL; upload it afterwards"
         )
-    if client is None and (os.fspath(out).endswith(os.sep) or os.path.isdir(os.path.expanduser(out))):
+    path = os.path.expanduser(out)
+    if client is None and (path.endswith(os.sep) or os.path.isdir(path)):
         raise IsADirectoryError(
             f"{os.fspath(out)} is a folder, and only a cluster writes one; "
             "name a .npy, .h5 or .csv file, or pass client (--scheduler)"
         )
-    if client is None and not os.fspath(out).lower().endswith((NPY_SUFFIX, *HDF5_SUFFIXES, ".csv")):
-        raise ValueError(
-            f"the output's name picks its format, so it ends in .npy, .h5, .hdf5 or .csv: {os.fspath(out)} does not"
-        )
-    if threads is not None and operator.index(threads) < 1:
-        raise ValueError(f"threads is at least 1, not {threads}")
-    if transform is not None and not callable(transform):
-        raise TypeError("transform is a function from an array of rows to an array of rows")
-    job = Job(
-        out=os.path.expanduser(out),
-        dtype=storable_dtype("float32" if dtype is None else dtype),
-        is_default_dtype=dtype is None,
-        overwrite=overwrite,
-        compression=compression,
-        threads=threads or usable_cores(),
-        progress=progress,
-        transform=transform,
-        columns=None if columns is None else storable_names(columns),
-    )
-    model = like if like is None or isinstance(like, Matrix) else open_matrix(like)
-    sources = feeds.Sources.of(source, job.out, key, model, read_options)
+    may_keep_dtype = client is None and writer_for(path).has_room_for_every_digit
+    job = Job(out=path, **checked(given))
+    request = make_request(source, job, None if like is None else view_of(like).schema, read_options)
     if client is not None:
-        from mmapmatrix._convert import cluster
+        from mmapmatrix._convert.cluster.run import run_on_cluster
 
-        return cluster.run(client, sources, job, threads)
-    written = pipeline.run(lambda: sources.open_feed(job), job)
-    if pipeline.is_csv(job.out):
-        from mmapmatrix._convert.csv_result import open_written_csv
-
-        return open_written_csv(job.out, written)
-    return open_matrix(job.out)
+        return Matrix(run_on_cluster(client, request))
+    request = replace(request, prefers_own_dtype=may_keep_dtype and dtype is None and not transform)
+    writer, _ = pipeline.run(lambda: open_request(request), job)
+    return Matrix(writer.open_result())

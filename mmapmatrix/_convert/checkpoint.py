@@ -8,68 +8,83 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._convert.feed import CannotResume, Feed
-from mmapmatrix._messages import counted, notify
-from mmapmatrix._store.output import OutputFile
-from mmapmatrix._store.publish import sync_folder
-from mmapmatrix._store.writer import CHECKPOINT, MatrixWriter, WriterState
+from mmapmatrix._base import tuning
+from mmapmatrix._base.notices import Kind, notify
+from mmapmatrix._base.wording import counted
+from mmapmatrix._convert.source import CannotResume, Source
+from mmapmatrix._table.splits import Batch
 from mmapmatrix._version import __version__
+from mmapmatrix._write.output_file import OutputFile
+from mmapmatrix._write.workspace import sync_folder
+from mmapmatrix._write.writer import CHECKPOINT, Writer
 
-INTERVAL_SECONDS = 2.0
-_MOST_SHARE_OF_TIME = 0.02  # a huge vocabulary makes checkpoints rarer, not the conversion slower
-_ARRAYS = ("moments", "checksums")
+_LAYOUT = 2  # of the checkpoint file; a run that finds another starts afresh
 
 
 class Checkpoints:
     """A checkpoint is noted between two batches, and reaches the disk on a thread, after the rows it counts."""
 
-    def __init__(
-        self, feed: Feed, writer: MatrixWriter, settings: dict[str, Any], obstacle: str | None
-    ) -> None:
+    def __init__(self, source: Source, writer: Writer, obstacle: str | None) -> None:
         """`obstacle` says why there can be no checkpoints, where there is such a reason."""
-        self._feed = feed
-        self._writer = writer
+        self._source, self._writer = source, writer
         self._path = writer.workspace.path(CHECKPOINT)
-        recipe = feed.recipe()
+        recipe = source.recipe()
         self._obstacle = obstacle or (None if recipe is not None else "this source cannot be read again")
+        settings = {"dtype": source.dtype.name, "columns": source.request.job.columns, **(recipe or {})}
         self._recipe = json.loads(
-            json.dumps({"the version of mmapmatrix": __version__, **settings, **(recipe or {})})
+            json.dumps({"the version of mmapmatrix": [__version__, _LAYOUT], **settings})
         )
-        self._due = time.monotonic() + INTERVAL_SECONDS
+        self._due = time.monotonic() + tuning.CHECKPOINT_SECONDS
         self._saver = ThreadPoolExecutor(1, "mmapmatrix-checkpoint")
         self._saving: Future[None] | None = None
 
-    def resume(self) -> None:
-        """Go on from an earlier run if there was one and that is safe, and say what was done."""
+    def resume(self) -> int:
+        """Go on from an earlier run if there was one and that is safe. Gives the bytes of source that are done."""
         workspace = self._writer.workspace
         if not os.path.exists(workspace.data):
             self._start_afresh()  # a run that was killed as it tidied up may have left its checkpoint
-            return
+            return 0
         try:
-            position, state = self._load()
-            self._feed.resume(position)
+            saved = self._load()
+            self._source.resume(saved["bookmark"])
         except CannotResume as reason:
-            notify(f"starting afresh, and removing what an earlier run left in {workspace.folder}: {reason}")
+            notify(
+                Kind.CHECKPOINT,
+                f"starting afresh, and removing what an earlier run left in {workspace.folder}: {reason}",
+            )
             self._start_afresh()
-            return
-        self._writer.restore(state)
-        notify(f"going on after {counted(state.rows, 'row')}, from the checkpoint in {workspace.folder}")
+            return 0
+        self._writer.restore(saved["writer"])
+        notify(
+            Kind.CHECKPOINT,
+            f"going on after {counted(self._writer.rows, 'row')}, from the checkpoint in {workspace.folder}",
+        )
+        return int(saved["done"])
 
-    def save_if_due(self) -> None:
+    def save_if_due(self, batch: Batch) -> None:
+        """`batch` is the one that has just been written."""
         started = time.monotonic()
         if self._obstacle or started < self._due or (self._saving and not self._saving.done()):
             return
         if self._saving:
             self._saving.result()
-        position = self._feed.position()
-        if position is None or self._writer.width is None:
+        if batch.bookmark is None or (state := self._writer.state()) is None:
             return
-        state = vars(self._writer.state()).copy()
-        arrays = {name: state.pop(name) for name in _ARRAYS}
-        text = json.dumps({"recipe": self._recipe, "position": position, "writer": state})
-        arrays["text"] = np.frombuffer(text.encode(), np.uint8)
-        self._saving = self._saver.submit(self._save, self._writer.files, arrays)
-        self._due = started + max(INTERVAL_SECONDS, (time.monotonic() - started) / _MOST_SHARE_OF_TIME)
+        files = self._writer.files
+        arrays = {name: state.pop(name) for name in list(state) if isinstance(state[name], np.ndarray)}
+        sizes = {os.path.basename(file.path): file.size for file in files}
+        saved = {
+            "recipe": self._recipe,
+            "bookmark": batch.bookmark(),
+            "done": batch.done,
+            "writer": state,
+            "sizes": sizes,
+        }
+        arrays["text"] = np.frombuffer(json.dumps(saved).encode(), np.uint8)
+        self._saving = self._saver.submit(self._save, files, arrays)
+        self._due = started + max(
+            tuning.CHECKPOINT_SECONDS, (time.monotonic() - started) / tuning.CHECKPOINT_SHARE_OF_TIME
+        )
 
     def close(self) -> None:
         self._saver.shutdown()
@@ -91,21 +106,25 @@ class Checkpoints:
         os.replace(new.name, self._path)
         sync_folder(self._writer.workspace.folder)
 
-    def _load(self) -> tuple[dict[str, Any], WriterState]:
+    def _load(self) -> dict[str, Any]:
         if self._obstacle or not os.path.exists(self._path):
             raise CannotResume(self._obstacle or "it stopped before its first checkpoint")
         try:
-            with open(self._path, "rb") as file, np.load(file) as arrays:
-                saved = json.loads(arrays["text"].tobytes())
-                changed = [name for name, value in self._recipe.items() if saved["recipe"].get(name) != value]
-                if changed:
-                    raise CannotResume(f"{changed[0]} has changed")
-                state = WriterState(**saved["writer"], **{name: arrays[name] for name in _ARRAYS})
-            sizes = state.file_sizes.items()
-            if any(os.path.getsize(self._writer.workspace.path(name)) < size for name, size in sizes):
+            with open(self._path, "rb") as file, np.load(file) as archive:
+                arrays = dict(archive)
+            saved: dict[str, Any] = json.loads(arrays.pop("text").tobytes())
+            if changed := [
+                name for name, value in self._recipe.items() if saved["recipe"].get(name) != value
+            ]:
+                raise CannotResume(f"{changed[0]} has changed")
+            saved["writer"] |= arrays
+            if any(
+                os.path.getsize(self._writer.workspace.path(name)) < size
+                for name, size in saved["sizes"].items()
+            ):
                 raise CannotResume("its files are shorter than its checkpoint says")
         except CannotResume:
             raise
         except Exception as error:  # whatever is wrong with it, a fresh start mends it
             raise CannotResume(f"its checkpoint is damaged ({error})") from error
-        return saved["position"], state
+        return saved

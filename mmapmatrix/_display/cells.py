@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mmapmatrix._messages import printable
+from mmapmatrix._base.wording import printable
 
 _LABEL_LENGTH = 32
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from mmapmatrix._base.extras import require
 from mmapmatrix._display.cells import Cells
 from mmapmatrix._display.summary import STATISTICS
-from mmapmatrix._extras import require
-from mmapmatrix._stats import Stats
+from mmapmatrix._table.moments import Stats
 
 
 def cells_frame(cells: Cells) -> Any:

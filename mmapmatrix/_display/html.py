@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 from html import escape
 
+from mmapmatrix._base.wording import printable
 from mmapmatrix._display.cells import Cells, shortened
 from mmapmatrix._display.summary import BINS, STATISTICS, ColumnSummary, Summary, with_gap
-from mmapmatrix._messages import printable
 
 _NAME_LENGTH = 28
 _BAR_WIDTH, _BAR_HEIGHT = 6, 18

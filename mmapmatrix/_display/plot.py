@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mmapmatrix._base.extras import require
+from mmapmatrix._base.wording import counted
 from mmapmatrix._display.cells import Cells, shortened
 from mmapmatrix._display.summary import histogram
-from mmapmatrix._extras import require
-from mmapmatrix._messages import counted
+from mmapmatrix._table.moments import Floats
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Floats = NDArray[np.float64]
 
 _BLUE, _MISSING = "#4a90d9", "#f2542d"
 _NAMED_TICKS = 40

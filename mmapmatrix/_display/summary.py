@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from mmapmatrix._base.wording import byte_size, counted
 from mmapmatrix._display.cells import Cells, number, shortened
-from mmapmatrix._messages import byte_size, counted
-from mmapmatrix._stats import Stats
+from mmapmatrix._table.moments import Stats
 
 Item = TypeVar("Item")
 

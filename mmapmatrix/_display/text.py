@@ -7,9 +7,9 @@ import shutil
 import unicodedata
 from collections.abc import Sequence
 
+from mmapmatrix._base.wording import printable
 from mmapmatrix._display.cells import Cells, shortened
 from mmapmatrix._display.summary import STATISTICS, ColumnSummary, Summary, with_gap
-from mmapmatrix._messages import printable
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _GAP = "…"

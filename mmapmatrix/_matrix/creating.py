@@ -4,30 +4,30 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from mmapmatrix._messages import listed
-from mmapmatrix._store.casting import RoundingNotice, Unfit, cast_rows
+from mmapmatrix._base import machine, tuning
+from mmapmatrix._base.wording import listed
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._store.writer import Block, MatrixWriter, storable_names
-from mmapmatrix._threads import usable_cores
+from mmapmatrix._table.casting import RoundingNotice, Unfit, cast_rows
+from mmapmatrix._table.schema import numbered_names, storable_names
 
-_BLOCK_BYTES = 1 << 20
-_CAST_CELLS = 1 << 21
+if TYPE_CHECKING:
+    from mmapmatrix._write.writer import Writer
 
 
 class Appender:
     """What `create` gives."""
 
-    def __init__(self, writer: MatrixWriter, columns: tuple[str, ...] | None) -> None:
+    def __init__(self, writer: "Writer", columns: tuple[str, ...] | None) -> None:
         self._writer = writer
         self._columns = columns
         self._frame_columns: tuple[str, ...] | None = None
         self._rounding = RoundingNotice(writer.dtype)
-        self._block: NDArray[Any] | None = None
+        self._batch: NDArray[Any] | None = None
         self._filled = 0
         self._refusal: str | None = None
 
@@ -42,10 +42,10 @@ class Appender:
         names = _column_names(rows)
         columns = self._columns or (names and storable_names(names))
         values = _as_table(rows, columns)
-        columns = columns or tuple(map(str, range(values.shape[1])))
+        columns = columns or numbered_names(values.shape[1])
         order = self._order_of(names, columns)
         pieces: Iterable[NDArray[Any]] = self._cast(values, order, columns)
-        if values.size <= _CAST_CELLS:
+        if values.size <= tuning.APPEND_CAST_CELLS:
             pieces = list(pieces)
         else:  # it may be a map larger than memory, so it is checked in one pass and written in another
             deque(pieces, maxlen=0)
@@ -58,14 +58,17 @@ class Appender:
         self._refusal = None
 
     def _add(self, values: NDArray[Any]) -> None:
-        if self._block is None:
-            shape = (max(_BLOCK_BYTES // (values.shape[1] * values.itemsize), 1), values.shape[1])
-            self._block = np.empty(shape, values.dtype)
+        if self._batch is None:
+            shape = (
+                max(tuning.APPEND_BATCH_BYTES // (values.shape[1] * values.itemsize), 1),
+                values.shape[1],
+            )
+            self._batch = np.empty(shape, values.dtype)
         while len(values):
-            piece, values = np.split(values, [len(self._block) - self._filled])
-            self._block[self._filled : self._filled + len(piece)] = piece
+            piece, values = np.split(values, [len(self._batch) - self._filled])
+            self._batch[self._filled : self._filled + len(piece)] = piece
             self._filled += len(piece)
-            if self._filled == len(self._block):
+            if self._filled == len(self._batch):
                 self._flush()
 
     def _order_of(self, names: tuple[str, ...] | None, columns: tuple[str, ...]) -> list[int] | slice:
@@ -85,18 +88,18 @@ class Appender:
     def _cast(
         self, values: NDArray[Any], order: list[int] | slice, columns: tuple[str, ...]
     ) -> Iterator[NDArray[Any]]:
-        step, first_row = max(_CAST_CELLS // len(columns), 1), self._writer.rows + self._filled
+        step, first_row = max(tuning.APPEND_CAST_CELLS // len(columns), 1), self._writer.rows + self._filled
         for start in range(0, len(values), step):
             try:
                 piece, rounded = cast_rows(values[start : start + step, order], self._writer.dtype)
             except Unfit as unfit:
-                raise unfit.placed(first_row + start, columns) from None
+                raise unfit.placed(first_row + start, columns[unfit.column]) from None
             self._rounding.note(rounded, columns)
             yield piece
 
     def _flush(self) -> None:
-        if self._block is not None:
-            self._writer.write(Block.of(self._block[: self._filled]))
+        if self._batch is not None:
+            self._writer.write(self._writer.prepare(self._batch[: self._filled]))
             self._filled = 0
 
     def _finish(self) -> None:
@@ -144,7 +147,12 @@ def create(
     names = None if columns is None else storable_names(columns)
     if names == ():
         raise ValueError("a matrix has at least one column")
-    with MatrixWriter(os.path.expanduser(out), dtype, overwrite, compression, usable_cores()) as writer:
+    from mmapmatrix._write.choosing import MATRIX_WRITERS, writer_for  # late, for programs that only read
+
+    path = os.path.expanduser(out)
+    with writer_for(path, MATRIX_WRITERS)(
+        path, dtype, overwrite, compression, machine.usable_cores()
+    ) as writer:
         appender = Appender(writer, names)
         try:
             yield appender

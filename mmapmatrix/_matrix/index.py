@@ -1,19 +1,17 @@
 """`m.index` and `m.loc`: row labels, and rows by label."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from mmapmatrix._base import tuning
 from mmapmatrix._matrix.keys import is_scalar, positions
 from mmapmatrix._matrix.rows import RowMap, RowRange
-from mmapmatrix._store.labels import ArrayLabels, Labels, TextLabels
+from mmapmatrix._pickles import pickled_as
+from mmapmatrix._table.labels import Labels, labels_of
 
-if TYPE_CHECKING:
-    from mmapmatrix._matrix.matrix import Matrix
-
-_PIECE = 1 << 18
 _CACHED_PIECES = 32  # 16 bytes a label: at most 128 MiB
 
 
@@ -67,7 +65,7 @@ class Index:
         found = np.full(len(wanted), -1, np.int64)
         pending = np.flatnonzero(is_possible)
         keys = _sort_keys(wanted)
-        for start in range(0, len(self), _PIECE):
+        for start in range(0, len(self), tuning.LABELS_AT_A_TIME):
             if not len(pending):
                 break
             sorted_keys, order = self._sorted_piece(start)
@@ -110,11 +108,15 @@ class Index:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of the labels. The sorted pieces stay behind: another process has other hashes."""
-        labels = TextLabels.of(self) if self.dtype.hasobject else ArrayLabels(self[:])
-        return Index, (labels, RowRange(range(len(self))), self._name)
+        return pickled_as(
+            "Index", labels=labels_of(self[:]), rows=RowRange(range(len(self))), name=self._name
+        )
 
     def _pieces(self) -> Iterator[NDArray[Any]]:
-        return (self[start : start + _PIECE] for start in range(0, len(self), _PIECE))
+        return (
+            self[start : start + tuning.LABELS_AT_A_TIME]
+            for start in range(0, len(self), tuning.LABELS_AT_A_TIME)
+        )
 
     def _compare(self, comparison: np.ufunc, value: Any) -> NDArray[np.bool_]:
         if self.dtype.kind == "M":
@@ -124,8 +126,8 @@ class Index:
         value = np.asarray(value)
         others = np.broadcast_to(value.astype(object) if self.dtype.hasobject else value, len(self))
         mask = np.empty(len(self), bool)
-        for start in range(0, len(self), _PIECE):
-            part = slice(start, start + _PIECE)
+        for start in range(0, len(self), tuning.LABELS_AT_A_TIME):
+            part = slice(start, start + tuning.LABELS_AT_A_TIME)
             if self.dtype.kind == "M" and others.dtype != self.dtype:
                 mask[part] = _compare_times(comparison, self[part], others[part])
             else:
@@ -135,10 +137,10 @@ class Index:
     def _sorted_piece(self, start: int) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
         piece = self._sorted_pieces.get(start)
         if piece is None:
-            keys = _sort_keys(self[start : start + _PIECE])
+            keys = _sort_keys(self[start : start + tuning.LABELS_AT_A_TIME])
             order = np.argsort(keys, kind="stable")
             piece = keys[order], order
-            if start < _CACHED_PIECES * _PIECE:
+            if start < _CACHED_PIECES * tuning.LABELS_AT_A_TIME:
                 self._sorted_pieces[start] = piece
         return piece
 
@@ -184,7 +186,7 @@ def _sort_keys(labels: NDArray[Any]) -> NDArray[np.int64]:
 class Locator:
     """`m.loc[label]`, `m.loc[labels]`, and either with columns after a comma."""
 
-    def __init__(self, matrix: "Matrix") -> None:
+    def __init__(self, matrix: Any) -> None:
         self._matrix = matrix
 
     def __getitem__(self, key: Any) -> Any:

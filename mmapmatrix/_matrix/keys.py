@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mmapmatrix._base.wording import unknown_column
 from mmapmatrix._matrix.rows import RowList, RowMap, RowRange
-from mmapmatrix._messages import unknown_column
 
 
 def is_scalar(key: Any) -> bool:

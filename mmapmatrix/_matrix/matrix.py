@@ -1,8 +1,8 @@
-"""`Matrix`: some rows and columns of a store. Imports inside methods keep `import mmapmatrix` quick."""
+"""`Matrix`: the public face of a View."""
 
 import operator
 from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import suppress
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
@@ -10,51 +10,63 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from mmapmatrix._base.wording import printable
 from mmapmatrix._matrix.index import Index, Locator
-from mmapmatrix._matrix.keys import column_positions, has_names, is_scalar, positions
-from mmapmatrix._matrix.reading import piece_rows, read_array, read_cells
-from mmapmatrix._matrix.rows import RowList, RowMap, RowRange
-from mmapmatrix._stats import Moments, Stats
+from mmapmatrix._matrix.keys import has_names, is_scalar
+from mmapmatrix._matrix.reading import read_array, scan_rows
+from mmapmatrix._matrix.rows import RowMap, RowRange
+from mmapmatrix._matrix.split import shard_rows, split_rows
+from mmapmatrix._matrix.statistics import moments_of
+from mmapmatrix._matrix.view import View
 from mmapmatrix._store.contract import Store
-from mmapmatrix._threads import ordered_map, usable_cores
+from mmapmatrix._table.moments import Stats
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-    from mmapmatrix._matrix.looking import Look
+    from mmapmatrix._matrix.preview import Preview
 
 
 class Matrix:
-    """A two-dimensional table of numbers on disk. Immutable and thread-safe; get one from `open`.
+    """A two-dimensional table of numbers on disk. Immutable and thread-safe; get one from `open` or `convert`.
 
     `m[rows]`, `m[rows, columns]` and `m["name"]` give NumPy arrays. Two arrays pick rows × columns,
     as `DataFrame.iloc` does. It pickles as its files' names and identities, never as its data.
+    The examples here read the file that the example of `convert` writes.
+
+    >>> m = mm.open("homes.npy")
+    >>> m[0]
+    array([  2.,  50.,   0., 300.], dtype=float32)
+    >>> m[:2, ["area", "price"]]
+    array([[ 50., 300.],
+           [ 80., 400.]], dtype=float32)
     """
 
     def __init__(self, store: Store, rows: RowMap | None = None, columns: RowMap | None = None) -> None:
-        self._open_store: Store | None = store
-        self._rows = RowRange(range(store.shape[0])) if rows is None else rows
-        self._columns = RowRange(range(store.shape[1])) if columns is None else columns
-        self._dtype = store.dtype
-        self._measured_moments: Moments | None = None
+        view = View(store, rows, columns)
+        self._open_view: View | None = view
+        self._shape, self._dtype = view.shape, view.dtype
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self._rows), len(self._columns)
+        """The numbers of rows and columns."""
+        return self._shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """That of every column."""
         return self._dtype
 
     @property
     def ndim(self) -> int:
+        """Always 2."""
         return 2
 
     @property
     def nbytes(self) -> int:
         """What the values would take in memory."""
-        return len(self._rows) * len(self._columns) * self._dtype.itemsize
+        return self._shape[0] * self._shape[1] * self._dtype.itemsize
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -64,7 +76,7 @@ class Matrix:
     @property
     def index(self) -> Index | None:
         """The row labels, if there are any."""
-        return self._index
+        return self._view.index
 
     @property
     def loc(self) -> Locator:
@@ -74,8 +86,7 @@ class Matrix:
     @property
     def categories(self) -> Mapping[str, tuple[str, ...]]:
         """For each categorical column, the text that its codes 0, 1, ... stand for."""
-        stored = self._store.metadata.categories
-        return MappingProxyType({name: values for name, values in stored.items() if name in self._by_name})
+        return MappingProxyType(self._view.categories)
 
     @property
     def stats(self) -> Stats:
@@ -83,7 +94,7 @@ class Matrix:
         return self._stats
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return self._shape[0]
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, tuple) or (len(key) > 2 and all(isinstance(item, str) for item in key)):
@@ -91,84 +102,155 @@ class Matrix:
         if len(key) > 2:
             raise IndexError(f"a matrix has 2 dimensions, but {len(key)} were indexed")
         rows, columns = (*key, slice(None), slice(None))[:2]
-        cells = read_cells(self._store, self._pick_rows(rows), self._pick_columns(columns))
+        cells = self._view.read(rows, columns)
         return cells[0 if is_scalar(rows) else slice(None), 0 if is_scalar(columns) else slice(None)]
 
     def __iter__(self) -> Iterator[NDArray[Any]]:
-        for batch in self.batches(piece_rows(self._store)):
+        for batch in self.batches(scan_rows(self._view.store)):
             yield from batch
 
     def __contains__(self, item: object) -> bool:
         raise TypeError("`in` is ambiguous for a matrix; ask m.columns or m.index")
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        is_strided = isinstance(self._rows, RowRange) and isinstance(self._columns, RowRange)
-        stored = self._store.array
-        is_view = is_strided and stored is not None and stored.dtype == self._dtype
-        if copy is False and not (is_view and (dtype is None or dtype == self._dtype)):
+        view = self._view
+        is_strided = isinstance(view.rows, RowRange) and isinstance(view.columns, RowRange)
+        is_view = is_strided and view.store.array is not None and view.store.array.dtype == view.dtype
+        if copy is False and not (is_view and (dtype is None or dtype == view.dtype)):
             raise ValueError("this matrix cannot be had as an array without a copy")
-        return read_array(self._store, self._rows, self._columns, np.dtype(dtype or self._dtype), bool(copy))
+        return read_array(view.store, view.rows, view.columns, np.dtype(dtype or view.dtype), bool(copy))
 
     def select(self, rows: Any = None, columns: Any = None) -> "Matrix":
-        """A view of some rows and columns, picked as in `m[rows, columns]`. Nothing is read."""
-        return Matrix(
-            self._store,
-            self._rows if rows is None else self._pick_rows(rows),
-            self._columns if columns is None else self._pick_columns(columns),
+        """A view of some rows and columns. Nothing is read.
+
+        Args:
+            rows: A slice, positions or a mask. By default all.
+            columns: The same, or names.
+
+        >>> m = mm.open("homes.npy")
+        >>> m.select(m["area"] > 60, ["rooms", "price"]).shape
+        (2, 2)
+        """
+        return matrix_of(
+            self._view.select(... if rows is None else rows, ... if columns is None else columns)
         )
 
     def split(self, *fractions: float, seed: int = 0, random: bool = True) -> tuple["Matrix", ...]:
-        """Views that have each row once between them, in these fractions, which add up to 1.
+        """Views that have each row once between them. The rows keep their order within each.
 
-        Rows go to the parts at random and keep their order. `random=False` cuts by position instead.
+        Args:
+            fractions: The share of each view. They add up to 1.
+            seed: The same seed gives the same views, in every release.
+            random: False cuts by position instead, as for a time series.
+
+        >>> train, valid = mm.open("homes.npy").split(0.75, 0.25)
+        >>> len(train), len(valid)
+        (3, 1)
         """
-        from mmapmatrix._matrix.split import split_rows
-
-        parts = split_rows(self._rows, fractions, seed, random)
-        return tuple(Matrix(self._store, rows, self._columns) for rows in parts)
+        view = self._view
+        return tuple(
+            matrix_of(view.with_rows(rows)) for rows in split_rows(view.rows, fractions, seed, random)
+        )
 
     def shard(self, count: int, index: int) -> "Matrix":
-        """One of `count` views of consecutive rows, whose lengths differ by at most one."""
-        from mmapmatrix._matrix.split import shard_rows
+        """One of several views of consecutive rows, whose lengths differ by at most one.
 
-        return Matrix(self._store, shard_rows(self._rows, count, index), self._columns)
+        Args:
+            count: How many there are.
+            index: Which one, from 0.
+
+        >>> list(mm.open("homes.npy").shard(2, 1).index)
+        ['c', 'd']
+        """
+        return matrix_of(self._view.with_rows(shard_rows(self._view.rows, count, index)))
 
     def shards(self, *, size: int) -> Iterator["Matrix"]:
-        """Views of `size` consecutive rows each, the short last one included."""
+        """Views of consecutive rows, in order.
+
+        Args:
+            size: The rows of each. The last may have fewer.
+
+        >>> [len(shard) for shard in mm.open("homes.npy").shards(size=3)]
+        [3, 1]
+        """
         if operator.index(size) < 1:
             raise ValueError(f"a shard has at least one row, not {size}")
         return (self.select(slice(start, start + size)) for start in range(0, len(self), size))
 
     def batches(self, size: int) -> Iterator[NDArray[Any]]:
-        """The rows in order, `size` at a time, the short last batch included."""
+        """Arrays of consecutive rows, in order.
+
+        Args:
+            size: The rows of each. The last may have fewer.
+
+        >>> [batch.shape for batch in mm.open("homes.npy").batches(3)]
+        [(3, 4), (1, 4)]
+        """
         if operator.index(size) < 1:
             raise ValueError(f"a batch has at least one row, not {size}")
         return (self[start : start + size] for start in range(0, len(self), size))
 
     def head(self, n: int = 5) -> "DataFrame":
-        """The first rows, under their labels, with categories decoded."""
-        return self._look().head(n)
+        """The first rows as a DataFrame, under their labels, with categories decoded.
+
+        Args:
+            n: How many.
+
+        >>> mm.open("homes.npy").head(2)["city"].tolist()
+        ['Oslo', 'Lima']
+        """
+        return self._preview().head(n)
 
     def tail(self, n: int = 5) -> "DataFrame":
-        """The last rows."""
-        return self._look().tail(n)
+        """The last rows, as `head` gives the first.
+
+        Args:
+            n: How many.
+
+        >>> mm.open("homes.npy").tail(1).index.tolist()
+        ['d']
+        """
+        return self._preview().tail(n)
 
     def sample(self, n: int = 5, *, seed: int | None = None) -> "DataFrame":
-        """Rows drawn at random without repeats, in the matrix's order."""
-        return self._look().sample(n, seed)
+        """Rows drawn at random without repeats, in the matrix's order, as a DataFrame.
+
+        Args:
+            n: How many.
+            seed: Makes the draw repeatable.
+
+        >>> mm.open("homes.npy").sample(2, seed=0).shape
+        (2, 4)
+        """
+        return self._preview().sample(n, seed)
 
     def describe(self) -> "DataFrame":
-        """`stats` as a table. Where those would cost a long pass, it is of a sample, and its corner says so."""
-        return self._look().describe()
+        """`stats` as a table. Where those would cost a long pass, it is of a sample, and its corner says so.
+
+        >>> float(mm.open("homes.npy").describe().loc["mean", "price"])
+        367.5
+        """
+        return self._preview().describe()
 
     def plot(self, kind: Literal["overview", "hist", "corr"] = "overview") -> "Figure":
-        """From sampled rows: a heat map of the whole matrix, histograms, or correlations."""
-        return self._look().plot(kind)
+        """A matplotlib figure, from sampled rows.
+
+        Args:
+            kind: A heat map of the whole matrix, a histogram of each column, or their correlations.
+
+        >>> mm.open("homes.npy").plot("hist").savefig("homes.png")
+        """
+        return self._preview().plot(kind)
 
     def close(self) -> None:
-        """Let go of the files. Views and arrays taken earlier stay valid, and hold them until they go."""
-        self._open_store = None
-        self.__dict__.pop("_index", None)
+        """Let go of the files. Views and arrays taken earlier stay valid, and hold them until they go.
+
+        >>> with mm.open("homes.npy") as m:  # calls close
+        ...     prices = m["price"]
+        >>> prices.tolist()
+        [300.0, 400.0, 620.0, 150.0]
+        """
+        self._open_view = None
 
     def __enter__(self) -> "Matrix":
         return self
@@ -177,94 +259,46 @@ class Matrix:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Matrix, (self._store, self._rows, self._columns)
+        return Matrix, (self._view.store, self._view.rows, self._view.columns)
 
     def __repr__(self) -> str:
-        return self._look().text()
+        try:
+            return self._preview().text()
+        except (ValueError, OSError) as error:  # debuggers and tracebacks ask even a closed or damaged matrix
+            return f"<Matrix {self._shape[0]:,} × {self._shape[1]:,} {self._dtype}: {printable(str(error))}>"
 
     def _repr_html_(self) -> str | None:
-        return self._look().html()
+        with suppress(ValueError, OSError):
+            return self._preview().html()
+        return None  # Jupyter then shows the text, which says what is wrong
 
     def _ipython_key_completions_(self) -> list[str]:
         return list(self.columns)
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
-        """Names the data without reading it. Dask would also call a `copy` method, so there is none."""
-        from mmapmatrix._matrix.token import store_token
-
-        return store_token(self._store), self._rows.fingerprint(), self._columns.fingerprint()
+        """Dask would also call a `copy` method, and so load the matrix. That is why there is none."""
+        return self._view.token
 
     @property
-    def _store(self) -> Store:
-        store = self._open_store
-        if store is None:
+    def _view(self) -> View:
+        view = self._open_view
+        if view is None:
             raise ValueError("this matrix is closed")
-        return store
-
-    @property
-    def _column_numbers(self) -> NDArray[np.int64]:
-        """Where our columns are in the store."""
-        return self._columns.between(0, len(self._columns))
+        return view
 
     @cached_property
     def _names(self) -> tuple[str, ...]:
-        stored = self._store.metadata.columns
-        if stored is not None and self._columns == RowRange(range(len(stored))):
-            return stored
-        return tuple(map(str if stored is None else stored.__getitem__, self._column_numbers.tolist()))
-
-    @cached_property
-    def _by_name(self) -> dict[str, int]:
-        by_name: dict[str, int] = {}
-        for position, name in enumerate(self._names):
-            by_name.setdefault(name, position)
-        return by_name
-
-    @cached_property
-    def _index(self) -> Index | None:
-        metadata = self._store.metadata
-        return None if metadata.labels is None else Index(metadata.labels, self._rows, metadata.index_name)
-
-    @property
-    def _stored_moments(self) -> Moments | None:
-        """Our columns' moments over all the rows of the store, where those cost no pass."""
-        moments = self._store.metadata.moments
-        return None if moments is None else moments.pick(self._column_numbers)
-
-    @property
-    def _has_all_rows(self) -> bool:
-        return self._rows == RowRange(range(self._store.shape[0]))
-
-    @property
-    def _known_moments(self) -> Moments | None:
-        """The moments of our rows, if they are stored or were measured earlier."""
-        return self._measured_moments or (self._stored_moments if self._has_all_rows else None)
+        return self._view.names
 
     @cached_property
     def _stats(self) -> Stats:
-        moments = self._known_moments
-        if moments is None:
-            moments, step = Moments.empty(self.shape[1]), piece_rows(self._store)
-            starts = range(0, len(self), step)
-            parts = ordered_map(lambda start: Moments.of(self[start : start + step]), starts, usable_cores())
-            with closing(parts):
-                for part in parts:
-                    moments.merge(part)
-            self._measured_moments = moments
-        return moments.to_stats(self.columns)
+        return moments_of(self._view).to_stats(self.columns)
 
-    def _look(self) -> "Look":
-        from mmapmatrix._matrix.looking import Look
+    def _preview(self) -> "Preview":
+        from mmapmatrix._matrix.preview import Preview  # late, to keep `import mmapmatrix` quick
 
-        return Look(self)
+        return Preview(self._view)
 
-    def _pick_rows(self, key: Any) -> RowMap:
-        return self._rows.pick(positions(key, len(self._rows)))
 
-    def _pick_columns(self, key: Any) -> RowMap:
-        if not has_names(key):
-            return self._columns.pick(positions(key, self.shape[1], "column"))
-        numbers = column_positions(key, self._by_name, self.shape[1])
-        if len(numbers) == 1:  # as a range, one column of a .npy is a view
-            return self._pick_columns(int(numbers[0]))
-        return self._columns.pick(RowList(numbers))
+def matrix_of(view: View) -> Matrix:
+    return Matrix(view.store, view.rows, view.columns)

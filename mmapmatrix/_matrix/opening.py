@@ -1,18 +1,21 @@
 """`open`."""
 
+import os
 from typing import Any
 
 from numpy.typing import DTypeLike
 
+from mmapmatrix._io.paths import Paths
 from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._sources import Source
-from mmapmatrix._store.opening import is_text, local_files, open_parts
-from mmapmatrix._store.writer import storable_dtype
+from mmapmatrix._matrix.view import View
+from mmapmatrix._store.opening import is_text, local_files, open_parts, store_names
+from mmapmatrix._table.casting import storable_dtype
+from mmapmatrix._table.options import ReadOptions
 from mmapmatrix.errors import FormatError
 
 
 def open(
-    source: Source, *, key: str | None = None, dtype: DTypeLike | None = None, **read_options: Any
+    source: Paths, *, key: str | None = None, dtype: DTypeLike | None = None, **read_options: Any
 ) -> Matrix:
     """Map `.npy`, HDF5 or `.npz` files as one `Matrix`, without reading their rows.
 
@@ -33,12 +36,23 @@ def open(
         return Matrix(open_parts(paths, key))
     if len(texts) < len(paths):  # one is likely to be made from the other, and its rows would come twice
         stored = next(path for path in paths if not is_text(path))
-        raise FormatError(f"{texts[0]} is not .npy, .npz or HDF5, so it cannot be opened with {stored}")
+        raise FormatError(f"{texts[0]} is not {store_names()}, so it cannot be opened with {stored}")
     if key is not None:
         raise ValueError(f"{paths[0]} holds one table, so key has no meaning for it")
     # Imported here, so that programs that read no text do not pay for it.
-    from mmapmatrix._store.csv import open_text
-    from mmapmatrix._text.options import ReadOptions
+    from mmapmatrix._store.formats.text import open_text
 
     options = ReadOptions.of(read_options)
     return Matrix(open_text(paths, options, storable_dtype("float32" if dtype is None else dtype)))
+
+
+def view_of(source: Matrix | Paths) -> View:
+    """What inner code makes of any argument that is "a matrix": a Matrix, or whatever `open` takes."""
+    if isinstance(source, Matrix):
+        return source._view
+    if not isinstance(source, str | os.PathLike | list | tuple):
+        raise TypeError(
+            f"give a Matrix or a path, not {type(source).__name__}; m[rows] is an array but m.select(rows) is a "
+            "Matrix, and mmapmatrix.create stores an array"
+        )
+    return open(source)._view

@@ -5,16 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mmapmatrix._base import tuning
+from mmapmatrix._base.machine import require_memory
 from mmapmatrix._matrix.rows import RowMap, RowRange
-from mmapmatrix._memory import require_memory
 from mmapmatrix._store.contract import Store
 
-_PIECE_BYTES = 8 << 20
 
-
-def piece_rows(store: Store) -> int:
-    """How many rows to read at a time in a pass."""
-    return max(_PIECE_BYTES // max(store.row_bytes, 8), 1)
+def scan_rows(store: Store) -> int:
+    """How many rows to read at a time."""
+    return max(tuning.SCAN_BYTES // max(store.row_bytes, 8), 1)
 
 
 def read_array(store: Store, rows: RowMap, columns: RowMap, dtype: np.dtype[Any], copy: bool) -> NDArray[Any]:
@@ -46,7 +45,7 @@ def read_cells(store: Store, rows: RowMap, columns: RowMap) -> NDArray[Any]:
             return store.read(first, first + stop - start)[:, picked]
         return store.take(rows.between(start, stop))[:, picked]
 
-    step = piece_rows(store)
+    step = scan_rows(store)
     if 0 < len(rows) <= step and columns == RowRange(range(store.shape[1])):
         return piece(0, len(rows)).astype(store.dtype, copy=False)
     _require_room(len(rows), len(columns), store.dtype)

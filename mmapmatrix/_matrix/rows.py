@@ -7,8 +7,10 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
+from mmapmatrix._pickles import Portable
 
-class RowMap(ABC):
+
+class RowMap(Portable, ABC):
     """A function from positions 0, 1, ... to rows. Callers check their positions first."""
 
     @abstractmethod
@@ -25,7 +27,7 @@ class RowMap(ABC):
     @property
     @abstractmethod
     def spread(self) -> Fraction | None:
-        """How many rows lie under each position, on average. None unless the rows rise strictly."""
+        """The average distance from one of its rows to the next. None unless the rows rise strictly."""
 
     def pick(self, positions: "RowMap") -> "RowMap":
         """The map that goes through `positions` and then through this one."""

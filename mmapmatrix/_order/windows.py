@@ -1,64 +1,22 @@
-"""The order of an epoch, one window at a time. docs/training.md describes it."""
+"""What an order is. docs/training.md describes those that there are.
 
-import hashlib
+- A *position* is a row's number in the view that is trained on.
+- An *order* lists every position once for an epoch: the share of rank 0, then that of rank 1, and so on.
+  It is never stored, but computed for any interval that is asked for.
+- A *window* is a set of positions that are in memory together. An order is served one window at a time.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from fractions import Fraction
-from functools import cached_property
-from typing import Literal
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mmapmatrix._native import kernels
-from mmapmatrix._order.blocks import EvenBlocks, Runs, ShuffledBlocks, UnevenBlocks
-from mmapmatrix._order.keys import derive_key
-from mmapmatrix._order.shares import equal_share
-
-BLOCK_BYTES = 64 << 10
-WINDOW_BYTES = 256 << 20
-
-Shuffle = bool | Literal["full"]
-
-
-def past_bands(cuts: NDArray[np.int64], bands: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Each cut, put off to the end of the band that it would divide. A band is a start and a stop."""
-    if not len(bands):
-        return cuts
-    starts, stops = bands[np.minimum(np.searchsorted(bands[:, 1], cuts, "right"), len(bands) - 1)].T
-    return np.where((starts < cuts) & (cuts < stops), stops, cuts)
-
-
-@dataclass(frozen=True, eq=False)
-class Tiling:
-    """How the positions of a view are cut into blocks and windows."""
-
-    rows: int
-    block_rows: int
-    window_rows: int
-    bands: NDArray[np.int64]
-    """A start and a stop position for each run that is decoded whole, and so stays in one block."""
-
-    @classmethod
-    def of(
-        cls, rows: int, row_bytes: int, spread: Fraction, bands: NDArray[np.int64], band_bytes: int
-    ) -> "Tiling":
-        """`spread` stored rows lie under each position. `band_bytes` is the size of the largest band."""
-        # However far apart rows are, one costs no more to read than its own block.
-        position_bytes = min(row_bytes * spread, Fraction(max(BLOCK_BYTES, band_bytes, row_bytes)))
-        return cls(rows, max(BLOCK_BYTES // position_bytes, 1), max(WINDOW_BYTES // position_bytes, 1), bands)
-
-    @cached_property
-    def edges(self) -> NDArray[np.int64]:
-        """Where blocks start, and then `rows`."""
-        edges = past_bands(np.append(np.arange(0, self.rows, self.block_rows), self.rows), self.bands)
-        return edges[np.diff(edges, prepend=-1) > 0]
-
-    def fingerprint(self) -> str:
-        if self.rows <= self.window_rows:
-            return "one window"
-        bands = hashlib.sha256(np.ascontiguousarray(self.bands, "<i8").tobytes()).hexdigest()
-        return f"{self.block_rows} {self.window_rows} {bands}"
+from mmapmatrix._order.blocks import Runs
+from mmapmatrix._order.tiling import Tiling
 
 
 class Window:
@@ -85,53 +43,15 @@ class Window:
 
 
 @dataclass(frozen=True)
-class EpochOrder:
-    """Every position once: the order of rank 0, then that of rank 1, and so on."""
-
+class Order(ABC):
     tiling: Tiling
-    shuffle: Shuffle
     seed: int
     epoch: int
     world_size: int
 
     def windows(self, intervals: Iterable[range]) -> Iterator[Window]:
-        """The windows that serve these intervals of the order, none of which is empty."""
-        rows = self.tiling.rows
-        for interval in intervals:
-            if not self.shuffle:
-                yield from self._in_file_order(interval)
-            elif self.shuffle == "full" or rows <= self.tiling.window_rows:
-                yield Window(Runs.of(range(rows)), derive_key("rows", self.seed, self.epoch), interval)
-            else:
-                yield from self._shuffled(interval)
+        return chain.from_iterable(map(self.windows_of, intervals))
 
-    def _in_file_order(self, interval: range) -> Iterator[Window]:
-        # Here a window only sets how far ahead to read, and a short one starts sooner.
-        longest_band = int(np.diff(self.tiling.bands).max(initial=1))
-        step = min(max(self.tiling.window_rows // 16, 16 * longest_band), self.tiling.window_rows)
-        for start in range(0, len(interval), step):
-            part = interval[start : start + step]
-            yield Window(Runs.of(part), None, range(len(part)))
-
-    def _shuffled(self, interval: range) -> Iterator[Window]:
-        for rank in range(self.world_size):
-            share = equal_share(self.tiling.rows, self.world_size, rank)
-            if share.stop <= interval.start or interval.stop <= share.start:
-                continue
-            count = -(-len(share) // self.tiling.window_rows)
-            for number in range(count):
-                within = equal_share(len(share), count, number)
-                part = share[within.start : within.stop]
-                served = range(
-                    max(interval.start - part.start, 0), min(interval.stop - part.start, len(part))
-                )
-                if served:
-                    key = derive_key("window", self.seed, self.epoch, part.start)
-                    yield Window(self._blocks.runs(part), key, served)
-
-    @cached_property
-    def _blocks(self) -> ShuffledBlocks:
-        key = derive_key("blocks", self.seed, self.epoch)
-        if len(self.tiling.bands):
-            return UnevenBlocks(self.tiling.edges, key)
-        return EvenBlocks(self.tiling.rows, self.tiling.block_rows, key)
+    @abstractmethod
+    def windows_of(self, interval: range) -> Iterator[Window]:
+        """The windows that serve an interval of the order, which is not empty."""

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-from mmapmatrix._messages import quoted
-from mmapmatrix._stats import Moments
+from mmapmatrix._base.notices import Kind, notify
+from mmapmatrix._base.wording import quoted
 from mmapmatrix._store.contract import Store
-from mmapmatrix._store.labels import JoinedLabels, Labels
 from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._table.categories import has_same_codes
+from mmapmatrix._table.labels import JoinedLabels, Labels
+from mmapmatrix._table.moments import Moments
+from mmapmatrix._table.schema import numbered_names
 from mmapmatrix.errors import FormatError
 
 _LIKE = "convert all the parts with like= (--like) naming one matrix, or convert their sources in one run"
@@ -34,45 +37,42 @@ def require_same_columns(first: Store, part: Store) -> None:
     raise FormatError(f"{mismatch}: its column {at + 1:,} is {quoted(ours)}, not {quoted(theirs)}")
 
 
-def merged_metadata(parts: Sequence[Store]) -> tuple[Metadata, list[str]]:
-    """The metadata of parts with the same columns, and any notices about it."""
-    # A file without rows had nothing to learn its labels or categories from.
-    filled = [part for part in parts if part.shape[0]] or parts[:1]
-    labels, notices = _merged_labels(filled)
-    metadata = Metadata(
+def merged_metadata(parts: Sequence[Store]) -> Metadata:
+    """The metadata of parts with the same columns."""
+    filled = _filled(parts)
+    labels = [part.metadata.labels for part in filled if part.metadata.labels is not None]
+    has_labels = len(labels) == len(filled)
+    return Metadata(
         columns=next((part.metadata.columns for part in parts if part.metadata.columns), None),
-        labels=labels,
-        index_name=None if labels is None else filled[0].metadata.index_name,
+        labels=JoinedLabels(labels) if has_labels else None,
+        index_name=filled[0].metadata.index_name if has_labels else None,
         categories=_merged_categories(filled),
         moments=_merged_moments(filled),
     )
-    return metadata, notices
 
 
 def _merged_moments(parts: Sequence[Store]) -> Moments | None:
-    moments = Moments.empty(parts[0].shape[1])
-    for part in parts:
-        if part.metadata.moments is None:
-            return None
-        moments.merge(part.metadata.moments)
-    return moments
+    stored = [part.metadata.moments for part in parts if part.metadata.moments]
+    return Moments.merged(parts[0].shape[1], stored) if len(stored) == len(parts) else None
 
 
-def _merged_labels(parts: Sequence[Store]) -> tuple[Labels | None, list[str]]:
-    labelled = [(part, part.metadata.labels) for part in parts if part.metadata.labels is not None]
-    if not labelled:
-        return None, []
-    first, first_labels = labelled[0]
-    if len(labelled) < len(parts):
-        bare = next(part for part in parts if part.metadata.labels is None)
-        return None, [f"{_name(first)} has row labels but {_name(bare)} has none, so the whole has none"]
-    notices = [
-        f"{_name(first)} has {_kind(first_labels)} as row labels but {_name(part)} has {_kind(labels)}, "
-        "so all are read as text"
-        for part, labels in labelled
-        if _kind(labels) != _kind(first_labels)
-    ]
-    return JoinedLabels([labels for _, labels in labelled]), notices[:1]
+def tell_of_mixed_labels(parts: Sequence[Store]) -> None:
+    kinds = [(_name(part), _kind(part.metadata.labels)) for part in _filled(parts)]
+    labelled, bare = [pair for pair in kinds if pair[1]], [name for name, kind in kinds if not kind]
+    if labelled and bare:
+        notify(
+            Kind.LABELS_CHANGED,
+            f"{labelled[0][0]} has row labels but {bare[0]} has none, so the whole has none",
+        )
+    elif others := [pair for pair in labelled if pair[1] != labelled[0][1]]:
+        (first, first_kind), (other, kind) = labelled[0], others[0]
+        text = f"{first} has {first_kind} as row labels but {other} has {kind}, so all are read as text"
+        notify(Kind.LABELS_CHANGED, text)
+
+
+def _filled(parts: Sequence[Store]) -> Sequence[Store]:
+    """A file without rows had nothing to learn its labels or categories from."""
+    return [part for part in parts if part.shape[0]] or parts[:1]
 
 
 def _merged_categories(parts: Sequence[Store]) -> Mapping[str, tuple[str, ...]]:
@@ -88,7 +88,7 @@ def _merged_categories(parts: Sequence[Store]) -> Mapping[str, tuple[str, ...]]:
                 raise FormatError(
                     f"{quoted(name)} holds categories in {_name(other)} but numbers in {_name(part)}; {_LIKE}"
                 )
-            if own and own != words[: len(own)]:
+            if own and not has_same_codes(own, words):
                 code = next(code for code, word in enumerate(own) if word != words[code])
                 raise FormatError(
                     f"in the column {quoted(name)}, code {code} means {quoted(own[code])} in {_name(part)} "
@@ -103,12 +103,12 @@ def _is_all_missing(part: Store, column: str) -> bool:
 
 
 def _names(part: Store) -> tuple[str, ...]:
-    return part.metadata.columns or tuple(map(str, range(part.shape[1])))
+    return part.metadata.columns or numbered_names(part.shape[1])
 
 
 def _name(part: Store) -> str:
     return part.files[0].path
 
 
-def _kind(labels: Labels) -> str:
-    return {"O": "text", "M": "times"}.get(labels.dtype.kind, "integers")
+def _kind(labels: Labels | None) -> str:
+    return "" if labels is None else {"O": "text", "M": "times"}.get(labels.dtype.kind, "integers")

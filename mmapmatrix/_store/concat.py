@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmapmatrix._native.kernels import RowTable
+from mmapmatrix._pickles import pickled_as
 from mmapmatrix._store.agreement import merged_metadata, require_same_columns
 from mmapmatrix._store.contract import Store
-from mmapmatrix._store.runs import by_run
-from mmapmatrix._store.tables import Ranges, ranges_within
+from mmapmatrix._store.row_tables import Ranges, ranges_within
+from mmapmatrix._table.runs import by_run
 
 
 class ConcatStore(Store):
@@ -20,13 +21,26 @@ class ConcatStore(Store):
     def __init__(self, parts: Sequence[Store]) -> None:
         for part in parts[1:]:
             require_same_columns(parts[0], part)
-        self.parts: tuple[Store, ...] = tuple(parts)
+        self._parts = tuple(parts)
         self.part_starts = np.cumsum([0, *(part.shape[0] for part in parts)], dtype=np.int64)
         self.shape = (int(self.part_starts[-1]), parts[0].shape[1])
         self.dtype = parts[0].dtype
-        self.metadata, self.notices = merged_metadata(parts)
+        self.metadata = merged_metadata(parts)
         self.files = tuple(file for part in parts for file in part.files)
         self.format = " and ".join(dict.fromkeys(part.format for part in parts))
+
+    @property
+    def parts(self) -> tuple[Store, ...]:
+        return self._parts
+
+    @property
+    def token(self) -> Any:
+        return tuple(part.token for part in self.parts)
+
+    def read_cost(self, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> int:
+        return sum(
+            self.parts[at].read_cost(within, columns) for at, _, within in by_run(self.part_starts, rows)
+        )
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
         first, last = (np.searchsorted(self.part_starts, [start, stop - 1], "right") - 1).tolist()
@@ -54,9 +68,9 @@ class ConcatStore(Store):
         )
 
     @cached_property
-    def bands(self) -> Ranges:
+    def chunks(self) -> Ranges:
         return np.concatenate(
-            [part.bands + start for part, start in zip(self.parts, self.part_starts[:-1], strict=True)]
+            [part.chunks + start for part, start in zip(self.parts, self.part_starts[:-1], strict=True)]
         )
 
     def hold(self, ranges: Ranges) -> RowTable:
@@ -71,4 +85,4 @@ class ConcatStore(Store):
         return RowTable.join(tables, starts[touched].tolist())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ConcatStore, (self.parts,)
+        return pickled_as("ConcatStore", parts=self.parts)

@@ -1,17 +1,22 @@
 """What every store provides. tests/store/test_contract.py holds each of them to it."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mmapmatrix._io.identity import FileIdentity
+from mmapmatrix._io.mapping import MappedFile
 from mmapmatrix._native.kernels import RowTable
-from mmapmatrix._store.mapping import FileIdentity
-from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._store.tables import Ranges, rows_in, table_of, table_of_ranges
+from mmapmatrix._pickles import pickled_as
+from mmapmatrix._store.metadata import Metadata, StoredMetadata
+from mmapmatrix._store.row_tables import Ranges, rows_in, table_of, table_of_ranges
 from mmapmatrix.errors import FormatError
+
+_READ_AHEAD_BYTES = 512 << 10  # what one touch of a cold map costs
 
 
 class Store(ABC):
@@ -29,6 +34,9 @@ class Store(ABC):
     format: str
     """For people: 'npy', 'HDF5', 'HDF5, gzip'."""
 
+    key: str | None = None
+    """Which array of its file this is, in a format that can hold several."""
+
     array: NDArray[Any] | None = None
     """The whole matrix as stored, where it is a single strided array in a map."""
 
@@ -40,13 +48,34 @@ class Store(ABC):
     def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
         """Rows in any order, with repeats, as a fresh array."""
 
-    @abstractmethod
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle as the way to reopen the very same files, never as data."""
+        """A store pickles as the way to reopen the very same file, never as data."""
+        return pickled_as("reopen_store", identity=self.files[0], key=self.key, digest=self.metadata.digest)
 
     @property
     def row_bytes(self) -> int:
         return self.shape[1] * self.dtype.itemsize
+
+    @property
+    def parts(self) -> tuple["Store", ...]:
+        """The stores of its single files."""
+        return (self,)
+
+    @property
+    def token(self) -> Any:
+        """Equal for two opens of the same unchanged data, and different for any other."""
+        return repr((self.files, self.key, self.metadata.digest))
+
+    def read_cost(self, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> int:
+        """About how many bytes come from the disk for these cells of a cold file. There is at least one row."""
+        if self.array is None:
+            touches = count_distinct(rows * self.row_bytes // _READ_AHEAD_BYTES) * -(
+                -self.row_bytes // _READ_AHEAD_BYTES
+            )
+        else:
+            touches = count_distinct(rows * self.array.strides[0] // _READ_AHEAD_BYTES)
+            touches *= count_distinct(columns * self.array.strides[1] // _READ_AHEAD_BYTES)
+        return min(touches * _READ_AHEAD_BYTES, self.shape[0] * self.row_bytes)
 
     # The next three serve training. The defaults are right for any store, but copy.
 
@@ -56,14 +85,14 @@ class Store(ABC):
         return None
 
     @property
-    def bands(self) -> Ranges:
+    def chunks(self) -> Ranges:
         """The ranges of rows that can only be decoded whole. A shuffled epoch keeps each in one block."""
         return np.empty((0, 2), np.int64)
 
     def hold(self, ranges: Ranges) -> RowTable:
         """A table with at least these rows, of which there is one or more.
 
-        Mapped rows are not read. The others are decoded now, on this thread and each band once, and
+        Mapped rows are not read. The others are decoded now, on this thread and each chunk once, and
         take their own size in memory for as long as the table lives.
         """
         if self.mapped_rows is not None:
@@ -72,11 +101,24 @@ class Store(ABC):
 
 
 class ArrayStore(Store):
-    """A store whose `array` is there."""
+    """A matrix that is one array in a mapped file."""
 
     array: NDArray[Any]
 
-    def __init__(self, array: NDArray[Any]) -> None:
+    def __init__(
+        self,
+        array: NDArray[Any],
+        file: MappedFile,
+        format: str,
+        metadata: Metadata | None = None,
+        key: str | None = None,
+    ) -> None:
+        self.files, self.format, self.metadata, self.key = (
+            (file.identity,),
+            format,
+            metadata or Metadata(),
+            key,
+        )
         self.array = array[:, np.newaxis] if array.ndim == 1 else array
         self.shape = (self.array.shape[0], self.array.shape[1])
         self.dtype = array.dtype.newbyteorder("=")
@@ -90,6 +132,21 @@ class ArrayStore(Store):
     @cached_property
     def mapped_rows(self) -> RowTable:
         return table_of(self.array)
+
+
+@dataclass(frozen=True)
+class Checklist:
+    """What `verify` has to do for one file."""
+
+    has_checksums: bool
+    store: Store | None = None
+    """Its rows are all read, which finds any damage that decoding can find."""
+    stored: StoredMetadata | None = None
+    """The checksums of those rows, if we wrote them."""
+
+
+def count_distinct(values: NDArray[np.int64]) -> int:
+    return 1 + int(np.count_nonzero(np.diff(np.sort(values))))  # np.unique imports numpy.ma, which is slow
 
 
 def require_matrix(where: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:

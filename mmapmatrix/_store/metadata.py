@@ -10,15 +10,14 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from mmapmatrix._stats import Moments
-from mmapmatrix._store.labels import ArrayLabels, CheckedLabels, Labels, TextLabels
-from mmapmatrix._store.mapping import MappedFile
-from mmapmatrix._store.spool import LabelSpool
+from mmapmatrix._base import tuning
+from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._table.labels import ArrayLabels, CheckedLabels, Labels, TextLabels
+from mmapmatrix._table.moments import Moments
 from mmapmatrix.errors import FormatError
 
 FORMAT_VERSION = 1
 GROUP = "mmapmatrix"
-_CHECKED_LABEL_BYTES = 64 << 20  # more would hold up a look at the first rows; `verify` reads them all
 
 
 class NewerFormat(FormatError):
@@ -35,7 +34,7 @@ class Metadata:
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     moments: Moments | None = None
     checksums: NDArray[np.uint64] | None = None
-    """A row for each block of rows: where it stops, and the XXH3-64 of its bytes."""
+    """A row for each batch that was written: where it stops, and the XXH3-64 of its bytes."""
     provenance: Mapping[str, Any] = field(default_factory=dict)
     """JSON-able: the sources, the options, and what was decided and skipped."""
     digest: int | None = None
@@ -79,49 +78,6 @@ def hdf5_errors(path: str) -> Iterator[None]:
         AttributeError,
     ) as error:
         raise FormatError(f"{path} is cut off or damaged: {error}") from error
-
-
-def write_metadata(
-    file: Any,
-    metadata: Metadata,
-    shape: tuple[int, int],
-    dtype: np.dtype[Any],
-    labels: LabelSpool,
-    sample_checksum: int | None = None,
-) -> None:
-    """Add the group to an open h5py file."""
-    import h5py
-
-    assert metadata.columns is not None
-    assert metadata.moments is not None
-    assert metadata.checksums is not None
-    group = file.create_group(GROUP)
-    group.attrs["format_version"] = FORMAT_VERSION
-    names = np.array([name.encode() for name in metadata.columns], "S")
-    description = {
-        "shape": shape,
-        "dtype": dtype.str,
-        "sample_checksum": sample_checksum,
-        "index": None if labels.dtype is None else {"name": metadata.index_name, "dtype": labels.dtype.str},
-        "categories": dict(metadata.categories),
-        "provenance": dict(metadata.provenance),
-    }
-    arrays = {
-        "description": np.array([json.dumps(description).encode()]),
-        "columns": names.astype(h5py.string_dtype("utf-8", names.itemsize)),
-        "moments": metadata.moments.table,
-        "checksums": metadata.checksums,
-    }
-    for name, array in arrays.items():
-        group.create_dataset(name, data=array).attrs["xxh3"] = np.uint64(checksum(array))
-    for name, spooled in labels.arrays.items():
-        dataset = group.create_dataset(name, (len(spooled),), spooled.dtype)
-        digest, position = xxhash.xxh3_64(), 0
-        for piece in spooled.pieces():
-            dataset[position : position + len(piece)] = piece
-            digest.update(piece.data)
-            position += len(piece)
-        dataset.attrs["xxh3"] = np.uint64(digest.intdigest())
 
 
 def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
@@ -191,7 +147,7 @@ def _labels(path: str, arrays: Mapping[str, tuple[NDArray[Any], int]], dtype: np
 
     index = arrays["index"][0]
     labels = TextLabels(arrays["index_text"][0], index) if dtype.hasobject else ArrayLabels(index.view(dtype))
-    is_short = sum(array.nbytes for array, _ in arrays.values()) <= _CHECKED_LABEL_BYTES
+    is_short = sum(array.nbytes for array, _ in arrays.values()) <= tuning.CHECKED_LABEL_BYTES
     return CheckedLabels(labels, check) if is_short else labels
 
 

@@ -1,39 +1,54 @@
-"""Choosing the store for a file, by what is in it."""
+"""Choosing the store for a file, by what is in it.
 
-import os
+A format is a row of `_io/formats.py` and a module of `formats/`, which has two functions:
+
+- `open_file(file, key, in_order)` gives its Store. `in_order` promises one pass over the rows.
+- `checklist(file, key, advance)` tells `verify` what to read. If it reads much itself, it calls `advance`
+  with the share that is done.
+"""
+
+import importlib
 from collections.abc import Sequence
+from types import ModuleType
 
-from mmapmatrix._messages import counted, notify
-from mmapmatrix._remote import without_secrets
-from mmapmatrix._sources import STANDARD_INPUT, Source, expand_sources, is_url
-from mmapmatrix._store import npy
-from mmapmatrix._store.agreement import require_same_columns
+from mmapmatrix._base.notices import Kind, collecting_notices, give, merging_notices, notify
+from mmapmatrix._base.wording import either, listed
+from mmapmatrix._io.companions import meta_path
+from mmapmatrix._io.formats import FORMATS, Role, format_by_content, is_matrix_name
+from mmapmatrix._io.identity import FileIdentity
+from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._io.paths import STANDARD_INPUT, Paths, expand_sources, is_file, is_url, natural_order
+from mmapmatrix._io.remote import without_secrets
+from mmapmatrix._store.agreement import require_same_columns, tell_of_mixed_labels
 from mmapmatrix._store.concat import ConcatStore
 from mmapmatrix._store.contract import Store
-from mmapmatrix._store.hdf5 import open_dataset
-from mmapmatrix._store.hdf5_dataset import is_hdf5
-from mmapmatrix._store.mapping import MappedFile
+from mmapmatrix._store.metadata import Metadata
 from mmapmatrix.errors import FormatError
 
-MATRIX_SUFFIXES = (".npy", ".npz", ".h5", ".hdf5")
-_ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")  # the second starts an empty archive
 _ATTEMPTS = 5
-_NOTICES_SHOWN = 3
 
 
-def is_matrix_name(path: str) -> bool:
-    return path.lower().endswith(MATRIX_SUFFIXES)
-
-
-def local_files(source: Source) -> list[str]:
+def local_files(source: Paths) -> list[str]:
     """The files of a path, glob, folder or list. Refuses what cannot be mapped, before any request is made."""
     names = [source] if isinstance(source, str) else list(source) if isinstance(source, list | tuple) else []
     for name in names:
         _require_local(name)
-    files = expand_sources(source, is_matrix_name)
+    files = expand_sources(source, _matrices_among)
     for file in files:
         _require_local(file)
     return files
+
+
+def _matrices_among(files: list[str]) -> list[str]:
+    """A file with a rare suffix, such as .mat, counts only where there is none with a usual one."""
+    usual = list(filter(is_matrix_name, files))
+    rare = [file for file in files if is_matrix_name(file, with_rare=True) and not is_matrix_name(file)]
+    if usual and rare:
+        text = (
+            f"left out {listed(natural_order(rare))}; to open such files too, name them in a list or a glob"
+        )
+        notify(Kind.FILES_LEFT_OUT, text)
+    return usual or rare
 
 
 def _require_local(name: object) -> None:
@@ -44,72 +59,65 @@ def _require_local(name: object) -> None:
         )
 
 
-def open_store(path: str, key: str | None = None, in_order: bool = False) -> Store:
-    return open_parts([path], key, in_order)
-
-
 def open_parts(paths: Sequence[str], key: str | None = None, in_order: bool = False) -> Store:
-    """The files as one store. `in_order` promises one pass, which lifts the limit on compressed .npz."""
+    """The files as one store."""
     parts: list[Store] = []
-    notices: list[str] = []
-    try:
+    with merging_notices():
         for path in paths:
-            part = _open_part(path, key, in_order, quiet=bool(parts))
-            if isinstance(part, npy.NpyStore) and part.notice:
-                notices.append(part.notice)
+            part = _open_part(path, key, in_order)
             require_same_columns(parts[0] if parts else part, part)  # before thousands more are opened
             parts.append(part)
-    finally:
-        for notice in notices[:_NOTICES_SHOWN]:
-            notify(notice)
-        if len(notices) > _NOTICES_SHOWN:
-            notify(f"the .meta of {counted(len(notices) - _NOTICES_SHOWN, 'more file')} is ignored too")
-    if key is not None and all(isinstance(part, npy.NpyStore) for part in parts):
+    if key is not None and all(part.key is None for part in parts):
         raise ValueError(f"{paths[0]} holds one array, so key has no meaning for it")
     if len(parts) == 1:
         return parts[0]
     whole = ConcatStore(parts)
-    for notice in whole.notices:
-        notify(notice)
+    tell_of_mixed_labels(parts)
     return whole
 
 
+def reopen_store(identity: FileIdentity, key: str | None, digest: int | None) -> Store:
+    """The store that was pickled. Its notices were given when it was first opened."""
+    file = MappedFile.reopen(identity)
+    with collecting_notices():
+        store: Store = module_for(file).open_file(file, key, True)
+    if store.metadata.digest != digest:
+        if digest is not None:  # names would lead to other columns
+            raise FormatError(
+                f"{meta_path(identity.path)} was replaced or removed since it was opened; open it again"
+            )
+        store.metadata = Metadata()
+    return store
+
+
 def is_text(path: str) -> bool:
-    """Whether neither its name nor its first bytes make the file a stored matrix."""
-    if is_matrix_name(path):
-        return False
-    if not os.path.isfile(path):
-        return True
-    file = MappedFile.open(path)
-    return not (file.bytes[:8].tobytes().startswith((npy.MAGIC, *_ZIP_MAGICS, b"PAR1\x15")) or is_hdf5(file))
+    """Whether neither its name nor its first bytes give the file another format."""
+    return not is_matrix_name(path) and not (
+        is_file(path) and format_by_content(MappedFile.open(path).reader())
+    )
 
 
-def kind_of(file: MappedFile) -> str:
-    """'npy', 'npz' or 'hdf5'."""
-    start = file.bytes[: len(npy.MAGIC)].tobytes()
-    if start == npy.MAGIC:
-        return "npy"
-    if start.startswith(_ZIP_MAGICS):
-        return "npz"
-    if is_hdf5(file):
-        return "hdf5"
-    if not start:
+def module_for(file: MappedFile) -> ModuleType:
+    """It is imported only now, as the libraries behind some formats are slow to load."""
+    found = format_by_content(file.reader())
+    if found and found.role is Role.STORE:
+        return importlib.import_module(f"mmapmatrix._store.formats.{found.module}")
+    if not len(file.bytes):
         raise FormatError(f"{file.path} is empty")
     advice = "its first bytes are damaged" if is_matrix_name(file.path) else "convert a table of text first"
-    raise FormatError(f"{file.path} is not .npy, .npz or HDF5; {advice}")
+    raise FormatError(f"{file.path} is not {store_names()}; {advice}")
 
 
-def _open_part(path: str, key: str | None, in_order: bool, quiet: bool) -> Store:
+def store_names() -> str:
+    return either([each.name for each in FORMATS if each.role is Role.STORE])
+
+
+def _open_part(path: str, key: str | None, in_order: bool) -> Store:
     for _ in range(_ATTEMPTS):
         file = MappedFile.open(path)
-        kind = kind_of(file)
-        if kind == "hdf5":
-            return open_dataset(file, key, quiet)
-        if kind == "npz":
-            from mmapmatrix._store.npz import open_member  # zipfile is slow to import
-
-            return open_member(file, key, in_order)
-        store = npy.NpyStore(file)
+        with collecting_notices() as notices:
+            store: Store = module_for(file).open_file(file, key, in_order)
         if not file.is_replaced():  # or the .meta that we read could be its successor's
+            give(*notices)
             return store
     raise FormatError(f"{path} is replaced again and again while it is being opened")

@@ -5,13 +5,15 @@ import math
 from dataclasses import dataclass
 
 from mmapmatrix._native import kernels
-from mmapmatrix._text.options import INFER, SPACES, ReadOptions
+from mmapmatrix._pickles import Portable
+from mmapmatrix._table.option_checks import INFER, SPACES
+from mmapmatrix._table.options import ReadOptions
 
 _SEPARATOR_WORDS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "pipes", SPACES: "spaces"}
 
 
 @dataclass(frozen=True)
-class Dialect:
+class Dialect(Portable):
     """What was detected or given. The rest of the spelling is in `options`."""
 
     sep: str

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._messages import counted, quoted
+from mmapmatrix._base import tuning
+from mmapmatrix._base.wording import counted, not_utf8, quoted
 from mmapmatrix._native import kernels
 from mmapmatrix._text import lookalikes
 from mmapmatrix._text.dialect import separator_in_words
-from mmapmatrix._text.stream import MAX_LINE_BYTES
-from mmapmatrix._text.table import Table
+from mmapmatrix._text.layout import Layout
 from mmapmatrix.errors import ParseError
 
 _SKIP = "pass on_bad_lines='skip' to drop such rows"
@@ -24,39 +24,34 @@ def parse_error(
     return ParseError(f"{place}{f' ({quoted(name)})' if name else ''}: {reason}", path, line, column)
 
 
-def cell_error(table: Table, reason: str, line: int, field: int) -> ParseError:
-    names = table.fields.names
-    return parse_error(table.path, reason, line, field, names[field] if field < len(names) else None)
+def cell_error(layout: Layout, reason: str, line: int, field: int) -> ParseError:
+    names = layout.fields.names
+    return parse_error(layout.path, reason, line, field, names[field] if field < len(names) else None)
 
 
 def line_too_long(path: str, line: int) -> ParseError:
-    reason = (
-        f"this line is over {MAX_LINE_BYTES >> 20} MiB long, which is the limit; is the file a table of text?"
-    )
+    limit = tuning.MAX_LINE_BYTES >> 20
+    reason = f"this line is over {limit} MiB long, which is the limit; is the file a table of text?"
     return parse_error(path, reason, line)
 
 
-def bad_row_error(table: Table, row: kernels.BadRow, lines_before: int, dtype: np.dtype[Any]) -> ParseError:
+def bad_row_error(layout: Layout, row: kernels.BadRow, lines_before: int, dtype: np.dtype[Any]) -> ParseError:
     line = lines_before + row.line + 1
     return cell_error(
-        table, _reason(table, row, dtype, is_near_top=line - table.lines_above <= 1), line, row.field
+        layout, _reason(layout, row, dtype, is_near_top=line - layout.lines_above <= 1), line, row.field
     )
 
 
-def not_utf8(text: bytes) -> str:
-    return f"{text[:60]!r} is not UTF-8; pass the file's encoding, such as 'cp1252'"
-
-
-def _reason(table: Table, row: kernels.BadRow, dtype: np.dtype[Any], is_near_top: bool) -> str:
+def _reason(layout: Layout, row: kernels.BadRow, dtype: np.dtype[Any], is_near_top: bool) -> str:
     text = row.text.decode(errors="replace")
     shown = quoted(text)
     top = ". If this line is no row, pass header, skiprows or comment" if is_near_top else ""
     match row.fault:
         case kernels.Fault.SHORT_ROW | kernels.Fault.LONG_ROW:
-            width = len(table.fields.names)
-            expected = table.fields.usual_count if row.field_count >= width else width
+            width = len(layout.fields.names)
+            expected = layout.fields.usual_count if row.field_count >= width else width
             found = (
-                f"{counted(row.field_count, 'field')} separated by {separator_in_words(table.dialect.sep)}"
+                f"{counted(row.field_count, 'field')} separated by {separator_in_words(layout.dialect.sep)}"
             )
             if row.fault == kernels.Fault.LONG_ROW:
                 return f"the row has {found}, not {expected:,}, and {shown} is too many; mend it, or {_SKIP}{top}"

@@ -1,24 +1,28 @@
-"""One block of text to its rows. Blocks are independent, so any thread can parse any of them."""
+"""Whole records of text to their rows. A parse needs no text before it, so any thread can do any of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mmapmatrix._base.wording import not_utf8
 from mmapmatrix._native import kernels
-from mmapmatrix._text.faults import bad_row_error, cell_error, not_utf8
-from mmapmatrix._text.options import SPACES
-from mmapmatrix._text.stream import TextBlock
-from mmapmatrix._text.table import Table
+from mmapmatrix._table.categories import Words
+from mmapmatrix._table.labels import SpelledLabels
+from mmapmatrix._table.option_checks import SPACES
+from mmapmatrix._text.faults import bad_row_error, cell_error
+from mmapmatrix._text.layout import Layout
+from mmapmatrix._text.stream import TextBuffer
 from mmapmatrix.errors import ParseError
 
 
 @dataclass(frozen=True)
 class Parsed:
-    """`values` lacks the codes of its categorical columns until a Vocabularies has put them in."""
+    """`values` lacks the codes of its categorical columns until a CategoryCoder has put them in."""
 
-    text: TextBlock
+    text: TextBuffer
     values: NDArray[Any]
     report: kernels.ParsedText
     label_text: bytes
@@ -26,28 +30,45 @@ class Parsed:
     """The row of the first label that is not UTF-8."""
 
     @property
-    def label_ends(self) -> NDArray[np.int64]:
-        return np.frombuffer(self.report.label_ends, np.int64)
+    def labels(self) -> SpelledLabels:
+        return SpelledLabels(
+            np.frombuffer(self.label_text, np.uint8), np.frombuffer(self.report.label_ends, np.int64)
+        )
+
+    def words(self, columns: Sequence[int]) -> dict[int, Words]:
+        """Those of the categorical `columns`. Bytes that are not UTF-8 come as lone surrogates."""
+        places = np.frombuffer(self.report.codes, np.int32).reshape(len(self.values), len(columns))
+        return {
+            column: Words(
+                [text.decode(errors="surrogateescape") for text in self.report.category_values(at)],
+                places[:, at],
+            )
+            for at, column in enumerate(columns)
+        }
 
 
-class BlockParser:
-    def __init__(self, table: Table, dtype: np.dtype[Any], marks: tuple[int, int, int] | None = None) -> None:
-        """`marks` asks for places between records: least bytes and lines apart, and most bytes."""
+class Parser:
+    def __init__(
+        self, layout: Layout, dtype: np.dtype[Any], marks: tuple[int, int, int] | None = None
+    ) -> None:
+        """`marks` asks for a list of places between records. It has the least bytes and the least lines from
+        one place to the next, and the most bytes.
+        """
         self._marks = marks
-        self.table = table
+        self.layout = layout
         self.dtype = dtype
-        self.dialect = table.dialect.native()
-        self._layout = table.layout()
-        self._skips_bad_rows = table.dialect.options.on_bad_lines == "skip"
+        self.dialect = layout.dialect.native()
+        self._native = layout.native()
+        self._skips_bad_rows = layout.dialect.options.on_bad_lines == "skip"
 
-    def room_for(self, text: TextBlock) -> int:
-        """How many values the block could hold. Memory that is never touched costs nothing."""
-        least_row_bytes = len(self.table.fields.names) * (2 if self.table.dialect.sep == SPACES else 1)
-        return (text.size // least_row_bytes + 1) * len(self.table.schema.columns)
+    def room_for(self, text: TextBuffer) -> int:
+        """How many values the text could hold. Memory that is never touched costs nothing."""
+        least_row_bytes = len(self.layout.fields.names) * (2 if self.layout.dialect.sep == SPACES else 1)
+        return (text.size // least_row_bytes + 1) * len(self.layout.plan.columns)
 
     def parse(
         self,
-        text: TextBlock,
+        text: TextBuffer,
         room: NDArray[Any] | None = None,
         *,
         most_rows: int | None = None,
@@ -61,13 +82,13 @@ class BlockParser:
         """
         size = self.room_for(text)
         room = np.empty(size, self.dtype) if room is None else room[:size]
-        out = room.reshape(-1, len(self.table.schema.columns))
+        out = room.reshape(-1, len(self.layout.plan.columns))
         buffer = np.frombuffer(text.buffer, np.uint8)
         report = kernels.parse(
             buffer,
             text.size,
             self.dialect,
-            self._layout,
+            self._native,
             out,
             most_rows,
             rows_follow,
@@ -87,19 +108,19 @@ class BlockParser:
         )
 
     def error_in(self, parsed: Parsed, lines_before: int) -> ParseError | None:
-        """The first fault in a block that has so many lines before it."""
+        """The first fault in text that has so many lines before it."""
         if parsed.bad_label is not None:
-            assert self.table.fields.label is not None
+            assert self.layout.fields.label is not None
             line = self.parse(parsed.text, most_rows=parsed.bad_label + 1).report.lines
-            start, stop = [0, *parsed.label_ends][parsed.bad_label : parsed.bad_label + 2]
+            start, stop = [0, *parsed.labels.ends][parsed.bad_label : parsed.bad_label + 2]
             reason = not_utf8(parsed.label_text[start:stop])
-            return cell_error(self.table, reason, lines_before + line, self.table.fields.label)
+            return cell_error(self.layout, reason, lines_before + line, self.layout.fields.label)
         if parsed.report.bad_row is not None and not self._skips_bad_rows:
-            return bad_row_error(self.table, parsed.report.bad_row, lines_before, self.dtype)
+            return bad_row_error(self.layout, parsed.report.bad_row, lines_before, self.dtype)
         return None
 
-    def bare_rows(self, count: int) -> TextBlock:
+    def bare_rows(self, count: int) -> TextBuffer:
         """The text of rows that were left pending."""
-        return TextBlock.of(
-            (self.table.dialect.sep * (max(self.table.fields.usual_count, 2) - 1) + "\n").encode() * count
+        return TextBuffer.of(
+            (self.layout.dialect.sep * (max(self.layout.fields.usual_count, 2) - 1) + "\n").encode() * count
         )

@@ -1,186 +1,242 @@
-"""The pass over text: blocks are read by turns, parsed in parallel, and taken in order."""
+"""The splits of one text file: each is parsed alone, and gets its line numbers and codes at its commit."""
 
+import copy
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mmapmatrix._messages import counted, notify
-from mmapmatrix._text.faults import line_too_long, parse_error
-from mmapmatrix._text.parse import BlockParser, Parsed
-from mmapmatrix._text.stream import LineTooLong, TextBlock, TextStream
-from mmapmatrix._text.table import Table
-from mmapmatrix._text.tally import Tally
-from mmapmatrix._text.vocabularies import Vocabularies
-from mmapmatrix._threads import ordered_map
+from mmapmatrix._base.notices import give
+from mmapmatrix._base.wording import counted, not_utf8
+from mmapmatrix._table.casting import RoundingNotice, Unfit
+from mmapmatrix._table.categories import CategoryCoder, Words
+from mmapmatrix._table.labels import SpelledLabels
+from mmapmatrix._table.splits import Batch, Check, Split
+from mmapmatrix._text.counts import Counts
+from mmapmatrix._text.faults import cell_error, line_too_long, parse_error
+from mmapmatrix._text.parse import Parsed, Parser
+from mmapmatrix._text.stream import LineTooLong, TextBuffer, TextStream
 from mmapmatrix.errors import ParseError
-
-Result = TypeVar("Result")
 
 _MOST_BARE_CELLS = 1 << 20
 
 
-@dataclass(frozen=True)
-class Place:
-    """The end of a block, in the text and in the stored bytes."""
+@dataclass
+class FileRecord:
+    """How far a file has been read, and what was found. All of it is JSON-able."""
 
+    name: str
+    identity: list[Any] | None
+    size: int
+    """The stored bytes so far."""
+    decisions: dict[str, Any]
     offset: int
-    done: int
+    """Where the next split starts, in the unpacked text."""
+    counts: Counts
+
+
+@dataclass(frozen=True)
+class TextBatch(Batch):
+    path: str
+    parsed: Parsed | None
+    """None for rows of bare separators, which stand in the text of an earlier split."""
 
 
 @dataclass
 class _Slot:
-    """The memory of one block. It is used again, as fresh pages cost more than parsing into them."""
+    """The memory of one split. It is used again, as fresh pages cost more than parsing into them."""
 
     text: bytearray = field(default_factory=bytearray)
     values: NDArray[Any] | None = None
 
 
-@dataclass(frozen=True)
-class _Finished(Generic[Result]):
-    result: Result
-    unseen: dict[str, int]
+@dataclass
+class Reading:
+    """What the files of one table share. Only commits change it, apart from `slots` and `streams`."""
+
+    coder: CategoryCoder
+    rounding: RoundingNotice
+    rows_wanted: int | None
+    file_count: int
+    streams: dict[int, TextStream]
+    """Those that are open, by the number of their file."""
+    count_only: bool = False
+    """Find the rows, and leave their numbers unparsed."""
+    records: list[FileRecord] = field(default_factory=list)
+    done: int = 0
+    """The stored bytes of the files that are finished."""
+    slots: deque[_Slot] = field(default_factory=deque)
+
+    def bookmark(self) -> Callable[[], dict[str, Any]]:
+        """Later commits run ahead of the writer, so this copies what they will change."""
+        earlier, last, sizes = len(self.records) - 1, copy.deepcopy(self.records[-1]), self.coder.sizes()
+        return lambda: {
+            "files": [asdict(record) for record in (*self.records[:earlier], last)],
+            "categories": self.coder.categories(sizes),
+        }
 
 
 @dataclass
-class RowReader:
-    """Reads the files of one matrix in turn. `first` is the table that decided the columns."""
+class FileReader:
+    reading: Reading
+    number: int
+    stream: TextStream
+    parser: Parser
+    record: FileRecord
 
-    first: Table
-    vocabularies: Vocabularies
-    note_rounded: Callable[[Iterable[int], Sequence[str]], None]
-    rows_wanted: int | None
-    count_only: bool = False
-    _slots: deque[_Slot] = field(default_factory=deque, init=False)
-    _told: set[str] = field(default_factory=set, init=False)
-
-    def give_notices_of(self, table: Table) -> None:
-        """For a later file, and only of new kinds, or a thousand files would give a thousand notices."""
-        self._told.update(notice.partition(" ")[0] for notice in self.first.notices)
-        for notice in table.notices:
-            if (kind := notice.partition(" ")[0]) not in self._told:
-                self._told.add(kind)
-                notify(f"{table.path}: {notice}")
-
-    def read(
-        self,
-        stream: TextStream,
-        parser: BlockParser,
-        tally: Tally,
-        finish: Callable[[Parsed], Result],
-        block_bytes: int,
-        threads: int,
-    ) -> Generator[tuple[Result, Place | None], None, None]:
-        """`finish` of each block's good rows, in order. It runs on any thread, and is valid until the next.
-
-        Rows of bare separators that ended earlier blocks come with no place, once a row follows them.
-        """
-
-        def work(block: tuple[_Slot, TextBlock, int]) -> tuple[_Slot, int, Parsed, _Finished[Result] | None]:
-            slot, text, done = block
-            if slot.values is None or len(slot.values) < parser.room_for(text):
-                slot.values = np.empty(parser.room_for(text) * 9 // 8, parser.dtype)
-            parsed = parser.parse(text, slot.values, count_only=self.count_only)
-            try:
-                return (
-                    slot,
-                    done,
-                    parsed,
-                    None if parser.has_error(parsed) else self._finished(parsed, finish),
-                )
-            except Exception:
-                if self.rows_wanted is None:
-                    raise
-                return slot, done, parsed, None  # the fault may lie past the last row that is wanted
-
-        blocks = self._blocks(stream, parser, block_bytes) if self.rows_wanted != 0 else ()
+    def splits(self, size: int) -> Iterator[Split]:
+        slots = self.reading.slots
         try:
-            with closing(ordered_map(work, blocks, threads)) as works:
-                for slot, done, parsed, finished in works:
-                    if parsed.report.rows or parsed.report.bad_row:
-                        yield from self._bare_rows(parser, tally, finish)
-                    if self.rows_wanted is not None and parsed.report.rows >= self.rows_wanted:
-                        parsed = parser.parse(
-                            parsed.text, most_rows=self.rows_wanted, count_only=self.count_only
-                        )
-                        finished = None
-                    result = self._accept(parser, parsed, finished, finish, tally, tally.lines)
-                    tally.add_lines(parsed.report)
-                    if self.first.schema.has_index:
-                        tally.note_last_label(parsed)
-                    yield result, Place(parsed.text.stop, done)
-                    if self.rows_wanted == 0:
-                        tally.bare_rows = 0  # those past the last row that is wanted were not skipped
-                        break
-                    self._slots.append(slot)
+            while self.reading.rows_wanted != 0:
+                slot = slots.pop() if slots else _Slot()
+                with self.blaming_writers():
+                    text = self.stream.next_records(slot.text, size, self.parser.dialect)
+                if text is None:
+                    slots.append(slot)
+                    break
+                slot.text = text.buffer
+                yield _TextSplit(self, slot, text, self.stream.source.done)
         except LineTooLong:
-            raise line_too_long(parser.table.path, tally.lines + 1) from None
-        except ParseError:
-            stream.source.refuse_if_changed()  # a row that was torn by a writer is not the true cause
-            raise
-        stream.source.refuse_if_changed()
-        _check_stated_rows(parser.table, tally)
+            yield Check(self._refuse_long_line)
+        else:
+            yield Check(self._close)
 
-    def _blocks(
-        self, stream: TextStream, parser: BlockParser, size: int
-    ) -> Iterator[tuple[_Slot, TextBlock, int]]:
-        while True:
-            slot = self._slots.pop() if self._slots else _Slot()
-            text = stream.next_block(slot.text, size, parser.dialect)
-            if text is None:
-                self._slots.append(slot)
-                return
-            slot.text = text.buffer
-            yield slot, text, stream.source.done
+    def enter(self) -> None:
+        """A file counts as read from its first commit on. It may have been opened only to be past `nrows`."""
+        if len(self.reading.records) == self.number:
+            self.reading.records.append(self.record)
 
-    def _bare_rows(
-        self, parser: BlockParser, tally: Tally, finish: Callable[[Parsed], Result]
-    ) -> Iterator[tuple[Result, None]]:
-        while tally.bare_rows and self.rows_wanted != 0:
-            count = min(tally.bare_rows, _MOST_BARE_CELLS // len(parser.table.fields.names) + 1)
-            bare = parser.parse(parser.bare_rows(count), most_rows=self.rows_wanted, rows_follow=True)
-            yield self._accept(parser, bare, None, finish, tally, tally.first_bare_line - 1), None
-            tally.bare_rows -= count
-            tally.first_bare_line += count
-
-    def _accept(
-        self,
-        parser: BlockParser,
-        parsed: Parsed,
-        finished: _Finished[Result] | None,
-        finish: Callable[[Parsed], Result],
-        tally: Tally,
-        lines_before: int,
-    ) -> Result:
-        """The part of a block's work that needs the blocks before it."""
-        if finished is None:
-            self.vocabularies.learn(parsed, parser.table, lines_before)
-            if error := parser.error_in(parsed, lines_before):
-                raise error
-            finished = self._finished(parsed, finish)
-        assert finished is not None
-        self.note_rounded(parsed.report.rounded_columns, self.first.schema.columns)
-        tally.add_rows(parsed.report, lines_before, finished.unseen)
-        if self.rows_wanted is not None:
-            self.rows_wanted -= parsed.report.rows
-        return finished.result
-
-    def _finished(self, parsed: Parsed, finish: Callable[[Parsed], Result]) -> _Finished[Result] | None:
-        """None where the block has categories that have no codes yet."""
-        unseen = self.vocabularies.fill_in(parsed)
-        return None if unseen is None else _Finished(finish(parsed), unseen)
-
-
-def _check_stated_rows(table: Table, tally: Tally) -> None:
-    if table.stated_rows and table.stated_rows[0] != tally.rows + tally.skipped_rows:
-        stated, line = table.stated_rows
-        reason = (
-            "this line is too short for a row, and is not the table's shape either: "
-            f"it gives {counted(stated, 'row')}, but {tally.rows:,} follow. "
-            f"The file may be cut off; if not, pass skiprows={line}"
+    def end(self) -> None:
+        """Check the file as a whole. After the last that is wanted, give the notices about them all."""
+        source, layout, counts, reading = (
+            self.stream.source,
+            self.parser.layout,
+            self.record.counts,
+            self.reading,
         )
-        raise parse_error(table.path, reason, line)
+        source.refuse_if_changed()
+        if layout.stated_rows and layout.stated_rows[0] != counts.rows + counts.skipped_rows:
+            stated, line = layout.stated_rows
+            reason = (
+                "this line is too short for a row, and is not the table's shape either: "
+                f"it gives {counted(stated, 'row')}, but {counts.rows:,} follow. "
+                f"The file may be cut off; if not, pass skiprows={line}"
+            )
+            raise parse_error(layout.path, reason, line)
+        self.record.size = source.identity.size if source.identity else source.done
+        reading.done += self.record.size
+        is_last = reading.rows_wanted == 0 or self.number == reading.file_count - 1
+        for record in reading.records if is_last else ():
+            give(*record.counts.totals(record.name, has_one_field=len(layout.fields.names) == 1))
+
+    def _close(self) -> None:
+        self.enter()
+        self.end()
+        self.reading.streams.pop(self.number).source.close()
+
+    def _refuse_long_line(self) -> None:
+        raise line_too_long(self.record.name, self.record.counts.lines + 1)
+
+    @contextmanager
+    def blaming_writers(self) -> Iterator[None]:
+        """A row that was torn because the file is still being written is not the true cause."""
+        try:
+            yield
+        except ParseError:
+            self.stream.source.refuse_if_changed()
+            raise
+
+
+class _TextSplit(Split):
+    def __init__(self, file: FileReader, slot: _Slot, text: TextBuffer, done: int) -> None:
+        self._file, self._slot, self._text, self._done = file, slot, text, done
+        self._reading, self._parser, self._counts = file.reading, file.parser, file.record.counts
+        self._plan = file.parser.layout.plan
+
+    def load(self) -> None:
+        slot, size = self._slot, self._parser.room_for(self._text)
+        if slot.values is None or len(slot.values) < size:
+            slot.values = np.empty(size * 9 // 8, self._parser.dtype)
+        self._parsed = self._parser.parse(self._text, slot.values, count_only=self._reading.count_only)
+
+    def commit(self) -> list[TextBatch]:
+        reading, parsed, counts, record = self._reading, self._parsed, self._counts, self._file.record
+        self._file.enter()
+        with self._file.blaming_writers():
+            batches = list(self._bare_rows()) if parsed.report.rows or parsed.report.bad_row else []
+            if reading.rows_wanted is not None and parsed.report.rows >= reading.rows_wanted:
+                parsed = self._parser.parse(
+                    self._text, most_rows=reading.rows_wanted, count_only=reading.count_only
+                )
+            self._accept(parsed, counts.lines)
+        counts.add_lines(parsed.report)
+        if self._plan.has_labels:
+            counts.note_last_label(parsed)
+        record.offset, record.size = self._text.stop, self._done
+        done, bookmark = reading.done + self._done, None
+        if reading.rows_wanted == 0:
+            counts.bare_rows = 0  # those past the last row that is wanted were not skipped
+            self.is_last = True
+            self._file.end()
+        else:
+            bookmark = reading.bookmark()
+        labels = parsed.labels if self._plan.has_labels else None
+        return [*batches, TextBatch(parsed.values, labels, done, bookmark, record.name, parsed)]
+
+    def release(self) -> None:
+        self._reading.slots.append(self._slot)
+
+    def _bare_rows(self) -> Iterator[TextBatch]:
+        """Lines of separators alone that ended earlier splits. They are rows, now that a row follows."""
+        counts, reading, parser = self._counts, self._reading, self._parser
+        while counts.bare_rows and reading.rows_wanted != 0:
+            count = min(counts.bare_rows, _MOST_BARE_CELLS // len(parser.layout.fields.names) + 1)
+            bare = parser.parse(parser.bare_rows(count), most_rows=reading.rows_wanted, rows_follow=True)
+            self._accept(bare, counts.first_bare_line - 1)
+            counts.bare_rows -= count
+            counts.first_bare_line += count
+            # They are all alike, so one row can stand for any number of them.
+            values = np.broadcast_to(bare.values[:1].copy(), bare.values.shape)
+            ends = np.broadcast_to(np.int64(0), len(values))
+            labels = SpelledLabels(np.empty(0, np.uint8), ends) if self._plan.has_labels else None
+            yield TextBatch(
+                values, labels, reading.done + self._file.record.size, None, self._file.record.name, None
+            )
+
+    def _accept(self, parsed: Parsed, lines_before: int) -> None:
+        unseen = self._encode(parsed, lines_before) if self._plan.categories else {}
+        if error := self._parser.error_in(parsed, lines_before):
+            raise error
+        self._reading.rounding.note(parsed.report.rounded_columns, self._plan.columns)
+        self._counts.add_rows(parsed.report, lines_before, unseen)
+        if self._reading.rows_wanted is not None:
+            self._reading.rows_wanted -= parsed.report.rows
+
+    def _encode(self, parsed: Parsed, lines_before: int) -> Mapping[str, int]:
+        words = parsed.words(self._plan.categorical)
+        faults = [] if self._plan.is_fixed else list(_undecoded(words))
+        try:
+            unseen = self._reading.coder.encode(words, parsed.values)
+        except Unfit as unfit:
+            faults.append(unfit)
+        if not faults:
+            return unseen
+        first, layout = min(faults, key=lambda fault: fault.row), self._parser.layout
+        place = int(words[first.column].places[first.row])
+        line = lines_before + parsed.report.category_line(list(words).index(first.column), place) + 1
+        raise cell_error(layout, str(first), line, layout.fields.of_columns[first.column])
+
+
+def _undecoded(words: Mapping[int, Words]) -> Iterator[Unfit]:
+    """The first category of each column that is not UTF-8."""
+    for column, batch in words.items():
+        try:
+            "".join(batch.distinct).encode()
+        except UnicodeEncodeError as error:
+            place = int(np.searchsorted(np.cumsum(list(map(len, batch.distinct))), error.start, "right"))
+            reason = not_utf8(batch.distinct[place].encode(errors="surrogateescape"))
+            yield Unfit(reason, int((batch.places == place).argmax()), column)

@@ -1,14 +1,14 @@
-"""Cutting a source into blocks of whole records."""
+"""Cutting a stream of bytes into runs of whole records."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mmapmatrix._base import tuning
+from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._native import kernels
-from mmapmatrix._text.source import Source
 
-MAX_LINE_BYTES = 256 << 20
 _ROOM = kernels.TEXT_PADDING + 1  # and a last line may lack its line end
 
 
@@ -17,7 +17,7 @@ class LineTooLong(Exception):
 
 
 @dataclass(frozen=True)
-class TextBlock:
+class TextBuffer:
     """`buffer[:size]` is whole records, and `stop` is where the next one starts in the source."""
 
     buffer: bytearray
@@ -25,7 +25,7 @@ class TextBlock:
     stop: int
 
     @classmethod
-    def of(cls, text: bytes, stop: int = 0) -> "TextBlock":
+    def of(cls, text: bytes, stop: int = 0) -> "TextBuffer":
         buffer = bytearray(text)
         buffer += b"\n" * (not text.endswith((b"\n", b"\r")))
         size = len(buffer)
@@ -34,9 +34,9 @@ class TextBlock:
 
 
 class TextStream:
-    """Where a block ends depends on where it starts and on nothing else, so every run has the same blocks."""
+    """Where a cut falls depends only on the cut before it, so a resumed conversion makes the same cuts."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ByteStream) -> None:
         self.source = source
         self.offset = 0
         self._held = memoryview(b"")
@@ -71,7 +71,7 @@ class TextStream:
             count = 0 if is_last else count - len(ends)
         return b"".join(kept)
 
-    def next_block(self, buffer: bytearray, size: int, dialect: kernels.Dialect) -> TextBlock | None:
+    def next_records(self, buffer: bytearray, size: int, dialect: kernels.Dialect) -> TextBuffer | None:
         """About `size` bytes, and more where one record needs it. `buffer` is used if it has the room."""
         filled = 0
         while True:
@@ -84,12 +84,12 @@ class TextStream:
                 if filled and buffer[filled - 1] not in b"\r\n":
                     buffer[filled] = ord("\n")
                     filled += 1
-                return TextBlock(buffer, filled, self.offset) if filled else None
+                return TextBuffer(buffer, filled, self.offset) if filled else None
             cut = kernels.whole_records(np.frombuffer(buffer, np.uint8), _whole_lines(buffer, size), dialect)
             if cut:
                 self._held = memoryview(buffer[cut:size] + self._held)
                 self.offset += cut
-                return TextBlock(buffer, cut, self.offset)
+                return TextBuffer(buffer, cut, self.offset)
             size = doubled(size)
 
     def _fill(self, buffer: memoryview, filled: int) -> int:
@@ -113,6 +113,6 @@ def _whole_lines(text: bytes | bytearray, size: int) -> int:
 
 
 def doubled(size: int) -> int:
-    if size > MAX_LINE_BYTES:
+    if size > tuning.MAX_LINE_BYTES:
         raise LineTooLong
-    return min(2 * size, MAX_LINE_BYTES + 3)
+    return min(2 * size, tuning.MAX_LINE_BYTES + 3)

@@ -1,5 +1,9 @@
 """Regression on a matrix of any size, with NumPy alone."""
 
+from mmapmatrix._pickles import make_public as _make_public
 from mmapmatrix.regress._linear import LinearRegressor
 
 __all__ = ["LinearRegressor"]
+
+
+_make_public(__name__, LinearRegressor)

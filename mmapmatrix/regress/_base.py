@@ -11,19 +11,19 @@ from typing import Any, ClassVar, Self, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from mmapmatrix._base.machine import require_memory
+from mmapmatrix._base.notices import Kind, notify
+from mmapmatrix._base.wording import counted, listed
+from mmapmatrix._features.input_encoder import InputEncoder
+from mmapmatrix._features.inputs import Inputs
+from mmapmatrix._io.paths import PathName, Paths
 from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._matrix.opening import open as open_matrix
-from mmapmatrix._memory import require_memory
-from mmapmatrix._messages import counted, listed, notify
-from mmapmatrix._stats import Moments
+from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._matrix.view import View
+from mmapmatrix._table.moments import Floats, Moments
 from mmapmatrix.errors import FormatError
-from mmapmatrix.regress._encoding import Encoder
 from mmapmatrix.regress._model_file import ModelFile
 from mmapmatrix.regress._output import write_predictions
-from mmapmatrix.regress._schema import Schema
-
-Floats = NDArray[np.float64]
-Path = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -53,23 +53,25 @@ class Regressor(ABC):
     n_samples_skipped_: int
     """Training rows that were left out for a missing target."""
 
-    _schema: Schema
+    _schema: Inputs
     _means: Floats
     """The training means of the inputs, then of the targets."""
+    _scales: Floats | None = None
+    """Likewise, for a model that standardizes."""
 
     @overload
-    def predict(self, matrix: Matrix | Path, *, progress: bool | None = None) -> Floats: ...
+    def predict(self, matrix: Matrix | Paths, *, progress: bool | None = None) -> Floats: ...
 
     @overload
     def predict(
-        self, matrix: Matrix | Path, *, out: Path, overwrite: bool = False, progress: bool | None = None
+        self, matrix: Matrix | Paths, *, out: PathName, overwrite: bool = False, progress: bool | None = None
     ) -> Matrix | None: ...
 
     def predict(
         self,
-        matrix: Matrix | Path,
+        matrix: Matrix | Paths,
         *,
-        out: Path | None = None,
+        out: PathName | None = None,
         overwrite: bool = False,
         progress: bool | None = None,
     ) -> Floats | Matrix | None:
@@ -79,31 +81,31 @@ class Regressor(ABC):
         that file as a `Matrix`, or None for CSV.
         """
         encoder = self._encoder(matrix, targets=False)
-        rows, targets = len(encoder.matrix), self._schema.targets
+        view, targets = encoder.view, self._schema.targets
 
-        def blocks() -> Generator[Floats, None, None]:
-            yield from encoder.map_blocks(
-                lambda rows: self._apply(encoder, encoder.split(rows)[0]), "predicting", progress
+        def batches() -> Generator[Floats, None, None]:
+            yield from encoder.scan(
+                lambda run: self._predict_batch(encoder.split(run)[0]), "predicting", progress
             )
             encoder.report_unknown_categories()
 
         if out is not None:
-            with closing(blocks()) as stream:  # or a failed write would leave the threads waiting
-                return write_predictions(stream, encoder.matrix, targets, os.path.expanduser(out), overwrite)
+            with closing(batches()) as stream:  # or a failed write would leave the threads waiting
+                return write_predictions(stream, view, targets, os.path.expanduser(out), overwrite)
         require_memory(
-            8 * rows * len(targets), f"predicting {rows:,} rows", "stream them to a file with out="
+            8 * len(view) * len(targets), f"predicting {len(view):,} rows", "stream them to a file with out="
         )
-        predictions, done = np.empty((rows, len(targets))), 0
-        for block in blocks():
-            predictions[done : done + len(block)] = block
-            done += len(block)
+        predictions, done = np.empty((len(view), len(targets))), 0
+        for batch in batches():
+            predictions[done : done + len(batch)] = batch
+            done += len(batch)
         return predictions[:, 0] if self._schema.has_one_target else predictions
 
-    def score(self, matrix: Matrix | Path, *, progress: bool | None = None) -> float:
+    def score(self, matrix: Matrix | Paths, *, progress: bool | None = None) -> float:
         """R² over the rows that have a target; with several targets, their average."""
         return float(self._evaluate(matrix, progress).model.r2.mean())
 
-    def save(self, path: Path, *, overwrite: bool = False) -> None:
+    def save(self, path: PathName, *, overwrite: bool = False) -> None:
         """Write the fitted model to one versioned file, with no pickle in it."""
         self._require_fitted()
         description = {
@@ -115,7 +117,7 @@ class Regressor(ABC):
         ModelFile(self._KIND, description, arrays).write(os.path.expanduser(path), overwrite)
 
     @classmethod
-    def load(cls, path: Path) -> Self:
+    def load(cls, path: PathName) -> Self:
         """The model that `save` wrote."""
         path = os.path.expanduser(path)
         file = ModelFile.read(path)
@@ -123,7 +125,7 @@ class Regressor(ABC):
             raise FormatError(f"{path} holds a model of class {file.kind}; use {file.kind}.load")
         try:
             model = cls(**file.description["settings"])
-            schema = Schema.from_json(file.description["schema"])
+            schema = Inputs.from_json(file.description["schema"])
             means = file.arrays["means"].reshape(schema.width + len(schema.targets))
             model._remember(schema, means, *file.description["rows"])
             model._restore(file.arrays)
@@ -139,8 +141,8 @@ class Regressor(ABC):
         return f"{type(self).__name__}({', '.join(changed)})"
 
     @abstractmethod
-    def _predict_block(self, inputs: NDArray[Any]) -> Floats:
-        """A column a target, from finite inputs. Called from many threads."""
+    def _predict_batch(self, inputs: NDArray[Any]) -> Floats:
+        """A column a target, from the finite inputs that `_encoder` gives. Called from many threads."""
 
     @abstractmethod
     def _arrays(self) -> dict[str, NDArray[Any]]:
@@ -153,7 +155,7 @@ class Regressor(ABC):
     def _settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
-    def _remember(self, schema: Schema, means: Floats, seen: int, skipped: int) -> None:
+    def _remember(self, schema: Inputs, means: Floats, seen: int, skipped: int) -> None:
         self._schema, self._means = schema, means
         self.feature_names_in_, self.n_features_in_ = schema.features, len(schema.features)
         self.n_samples_seen_, self.n_samples_skipped_ = seen, skipped
@@ -162,26 +164,23 @@ class Regressor(ABC):
         if not hasattr(self, "_schema"):
             raise ValueError(f"this {type(self).__name__} is not fitted yet; call fit first")
 
-    def _encoder(self, matrix: Matrix | Path, targets: bool) -> Encoder:
+    def _encoder(self, matrix: Matrix | Paths, targets: bool) -> InputEncoder:
         self._require_fitted()
-        return Encoder(self._schema, as_matrix(matrix), self._means, targets)
+        return InputEncoder(self._schema, view_of(matrix), self._means, self._scales, targets=targets)
 
-    def _apply(self, encoder: Encoder, inputs: NDArray[Any]) -> Floats:
-        return self._predict_block(encoder.filled(inputs, lambda: self._means[: self._schema.width]))
-
-    def _evaluate(self, matrix: Matrix | Path, progress: bool | None) -> Evaluation:
+    def _evaluate(self, matrix: Matrix | Paths, progress: bool | None) -> Evaluation:
         encoder = self._encoder(matrix, targets=True)
         names = self._schema.targets
 
-        def measure(rows: NDArray[Any]) -> tuple[Moments, Floats]:
-            inputs, targets = encoder.split(rows)
-            return Moments.of(targets), np.square(self._apply(encoder, inputs) - targets).sum(axis=0)
+        def measure(run: View) -> tuple[Moments, Floats]:
+            inputs, targets = encoder.split(run)
+            return Moments.of(targets), np.square(self._predict_batch(inputs) - targets).sum(axis=0)
 
         moments, squared_error = Moments.empty(len(names)), np.zeros(len(names))
-        for block_moments, block_error in encoder.map_blocks(measure, "scoring", progress):
-            moments.merge(block_moments)
-            squared_error += block_error
-        report_skipped(self._schema, len(encoder.matrix), moments.rows, "the score")
+        for run_moments, run_error in encoder.scan(measure, "scoring", progress):
+            moments.merge(run_moments)
+            squared_error += run_error
+        report_skipped(self._schema, len(encoder.view), moments.rows, "the score")
         encoder.report_unknown_categories()
         stats = moments.to_stats(names)
         variance = stats.std**2
@@ -191,25 +190,17 @@ class Regressor(ABC):
         )
 
 
-def as_matrix(source: Matrix | Path) -> Matrix:
-    if isinstance(source, Matrix):
-        return source
-    if isinstance(source, str | os.PathLike):
-        return open_matrix(source)
-    raise TypeError(
-        f"a regressor takes a Matrix or a path, not {type(source).__name__}; m[rows] is an array, "
-        "and m.select(rows) is a Matrix"
-    )
-
-
-def report_skipped(schema: Schema, rows: int, used: int, purpose: str) -> None:
+def report_skipped(schema: Inputs, rows: int, used: int, purpose: str) -> None:
     """Count the rows that had no target, and refuse to go on if no row had one."""
     targets = listed(schema.targets)
     if not used:
         cause = f"{targets} is missing in all of them" if rows else "the matrix is empty"
         raise ValueError(f"there are no rows for {purpose}: {cause}")
     if used < rows:
-        notify(f"{targets} is missing in {rows - used:,} of {counted(rows, 'row')}, left out of {purpose}")
+        notify(
+            Kind.MISSING_VALUES,
+            f"{targets} is missing in {rows - used:,} of {counted(rows, 'row')}, left out of {purpose}",
+        )
 
 
 def errors_of(mean_squared: Floats, variance: Floats) -> Errors:

@@ -1,6 +1,6 @@
-"""Least squares from blocks of rows, in memory that depends on the columns alone.
+"""Least squares from batches of rows, in memory that depends on the columns alone.
 
-Each block of [1, X, Y] is reduced to the top rows of its QR factor, and the factors are reduced in turn.
+Each batch of [1, X, Y] is reduced to the top rows of its QR factor, and the factors are reduced in turn.
 """
 
 from dataclasses import dataclass
@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from mmapmatrix._table.moments import Floats
 
-# A block whose unit-scaled Gram matrix has no smaller eigenvalue is factored by Cholesky, which is
-# several times as fast as QR. Such a bound on every block is one on their sum too.
+# A batch whose unit-scaled Gram matrix has no smaller eigenvalue is factored by Cholesky, which is
+# several times as fast as QR. Such a bound on every batch is one on their sum too.
 _SAFE_EIGENVALUE = 1e-3
 _SMALLEST_SQUARE = 1e-250  # below it, products underflow
 _SHIFT_ROWS = 256
@@ -35,11 +35,12 @@ class Factor:
         step = max(len(inputs) // _SHIFT_ROWS, 1)
         sample = np.hstack([inputs[::step], targets[::step]])
         shift = np.append(0, sample[0] + (sample - sample[0]).mean(axis=0))  # exact for a constant column
-        block = np.empty((len(inputs), len(shift)))
-        block[:, 0], block[:, 1:unknowns], block[:, unknowns:] = 1, inputs, targets
-        block -= shift
-        upper = _by_cholesky(block, unknowns)
-        return cls(len(block), shift, _by_qr(block, unknowns) if upper is None else upper)
+        batch = np.empty((len(inputs), len(shift)))
+        batch[:, 0] = 1
+        np.subtract(inputs, shift[1:unknowns], out=batch[:, 1:unknowns])
+        np.subtract(targets, shift[unknowns:], out=batch[:, unknowns:])
+        upper = _by_cholesky(batch, unknowns)
+        return cls(len(batch), shift, _by_qr(batch, unknowns) if upper is None else upper)
 
     def shifted(self, shift: Floats) -> Floats:
         """`upper` for another shift. That adds a multiple of the ones, which only the first row holds."""
@@ -110,25 +111,25 @@ def _solve_scaled(upper: Floats, right: Floats, noise: Floats) -> tuple[Floats, 
     return np.asarray(np.linalg.solve(upper, right), np.float64), size, np.zeros(size, bool)
 
 
-def _by_qr(block: Floats, unknowns: int) -> Floats:
-    width = block.shape[1]
+def _by_qr(batch: Floats, unknowns: int) -> Floats:
+    width = batch.shape[1]
     piece_rows = max(_PIECE_ROWS, 2 * width)
-    if len(block) >= 2 * piece_rows:
-        # Pieces stay in the cache, and NumPy releases the GIL for a stack of them but not for one narrow block.
-        pieces, rest = np.split(block, [len(block) // piece_rows * piece_rows])
+    if len(batch) >= 2 * piece_rows:
+        # Pieces stay in the cache, and NumPy releases the GIL for a stack of them but not for one narrow batch.
+        pieces, rest = np.split(batch, [len(batch) // piece_rows * piece_rows])
         factors = np.linalg.qr(pieces.reshape(-1, piece_rows, width), mode="r")
-        block = np.vstack([np.reshape(factors, (-1, width)), rest])
+        batch = np.vstack([np.reshape(factors, (-1, width)), rest])
     upper = np.zeros((unknowns, width))
-    upper[: len(block)] = np.linalg.qr(block, mode="r")[:unknowns]
+    upper[: len(batch)] = np.linalg.qr(batch, mode="r")[:unknowns]
     return upper
 
 
-def _by_cholesky(block: Floats, unknowns: int) -> Floats | None:
+def _by_cholesky(batch: Floats, unknowns: int) -> Floats | None:
     """The same factor from the Gram matrix, or None where that would lose accuracy."""
     with np.errstate(all="ignore"):
-        gram = block.T @ block
+        gram = batch.T @ batch
     is_zero = gram.diagonal() < _SMALLEST_SQUARE
-    if not np.isfinite(gram).all() or block[:, is_zero].any():
+    if not np.isfinite(gram).all() or batch[:, is_zero].any():
         return None
     live = np.flatnonzero(~is_zero[:unknowns])
     scale = np.sqrt(gram.diagonal()[live])
@@ -136,7 +137,7 @@ def _by_cholesky(block: Floats, unknowns: int) -> Floats | None:
     if not _has_eigenvalues_above(scaled, _SAFE_EIGENVALUE):
         return None
     lower = np.linalg.cholesky(scaled)
-    upper = np.zeros((unknowns, block.shape[1]))
+    upper = np.zeros((unknowns, batch.shape[1]))
     upper[np.ix_(live, live)] = lower.T * scale
     upper[live, unknowns:] = np.linalg.solve(lower, gram[live, unknowns:] / scale[:, np.newaxis])
     return upper

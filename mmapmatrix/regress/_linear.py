@@ -9,13 +9,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from mmapmatrix._base.machine import require_memory
+from mmapmatrix._base.notices import Kind, notify
+from mmapmatrix._base.wording import counted, listed
+from mmapmatrix._features.input_encoder import InputEncoder
+from mmapmatrix._features.inputs import Inputs
+from mmapmatrix._io.paths import Paths
 from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._memory import require_memory
-from mmapmatrix._messages import counted, listed, notify
-from mmapmatrix.regress._base import Floats, Path, Regressor, as_matrix, report_skipped
-from mmapmatrix.regress._encoding import Encoder
+from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._matrix.view import View
+from mmapmatrix._table.moments import Floats
+from mmapmatrix.regress._base import Regressor, report_skipped
 from mmapmatrix.regress._least_squares import Factor, Solution, solve
-from mmapmatrix.regress._schema import Schema
 
 _SQUARES_ALIVE = 20  # at the peak, in float64 arrays of inputs × inputs
 
@@ -39,7 +44,7 @@ class LinearRegressor(Regressor):
         self.fit_intercept = fit_intercept
 
     def fit(
-        self, matrix: Matrix | Path, *, target: Any, features: Any = None, progress: bool | None = None
+        self, matrix: Matrix | Paths, *, target: Any, features: Any = None, progress: bool | None = None
     ) -> Self:
         """`target` and `features` are names or positions; the features default to all other columns.
 
@@ -47,26 +52,26 @@ class LinearRegressor(Regressor):
         """
         if not 0 <= self.alpha < math.inf:
             raise ValueError(f"alpha is a finite number, 0 or more, not {self.alpha}")
-        matrix = as_matrix(matrix)
-        schema = Schema.of(matrix, target, features)
+        view = view_of(matrix)
+        schema = Inputs.of(view, target, features)
         require_memory(
             _SQUARES_ALIVE * 8 * (schema.width + len(schema.targets)) ** 2,
             f"an exact fit of {counted(schema.width, 'feature')}",
             "choose fewer with features (--features), or use MLPRegressor (--model mlp)",
         )
-        encoder = Encoder(schema, matrix)
+        encoder = InputEncoder(schema, view)
         factor = _factor(encoder, progress)
-        report_skipped(schema, len(matrix), factor.rows if factor else 0, "the fit")
+        report_skipped(schema, len(view), factor.rows if factor else 0, "the fit")
         assert factor is not None
 
         means = factor.means
         for inputs in schema.one_hots.values():  # rounding must not make an absent category look seen
             means[inputs] *= means[inputs] > 0.5 / factor.rows
-        stored_precision = np.finfo(matrix.dtype if matrix.dtype.kind == "f" else np.float64).eps
+        stored_precision = np.finfo(view.dtype if view.dtype.kind == "f" else np.float64).eps
         precision = np.where(schema.is_numeric, float(stored_precision), 0.0)
         solution = solve(factor, self._used_inputs(schema, means), self.alpha, self.fit_intercept, precision)
         _report_dependence(schema, solution)
-        self._remember(schema, means, factor.rows, len(matrix) - factor.rows)
+        self._remember(schema, means, factor.rows, len(view) - factor.rows)
         self._restore(
             {
                 "coef": solution.coefficients.T,
@@ -76,7 +81,7 @@ class LinearRegressor(Regressor):
         )
         return self
 
-    def _used_inputs(self, schema: Schema, means: Floats) -> NDArray[np.bool_]:
+    def _used_inputs(self, schema: Inputs, means: Floats) -> NDArray[np.bool_]:
         """A one-hot group sums to 1 as the intercept does, so its commonest category is the reference."""
         is_used = schema.is_numeric | (means[: schema.width] > 0)
         groups = [inputs for inputs in schema.one_hots.values() if is_used[inputs].any()]
@@ -84,8 +89,8 @@ class LinearRegressor(Regressor):
             is_used[inputs.start + means[inputs].argmax()] = False
         return is_used
 
-    def _predict_block(self, inputs: NDArray[Any]) -> Floats:
-        predictions: Floats = inputs.astype(np.float64, copy=False) @ np.atleast_2d(self.coef_).T
+    def _predict_batch(self, inputs: NDArray[Any]) -> Floats:
+        predictions: Floats = inputs @ np.atleast_2d(self.coef_).T
         predictions += self.intercept_
         return predictions
 
@@ -105,17 +110,17 @@ class LinearRegressor(Regressor):
         self.rank_ = int(arrays["rank"])
 
 
-def _factor(encoder: Encoder, progress: bool | None) -> Factor | None:
+def _factor(encoder: InputEncoder, progress: bool | None) -> Factor | None:
     """One pass, and another for the means only if a missing feature calls for them and none are stored."""
-    width = encoder.schema.width
+    width = encoder.inputs.width
     means = _once(lambda: np.nan_to_num(encoder.measure(progress=False).mean[:width]))
 
-    def factor_block(rows: NDArray[Any]) -> Factor | None:
-        inputs, targets = encoder.split(rows)
+    def factor_run(run: View) -> Factor | None:
+        inputs, targets = encoder.split(run)
         return Factor.of(encoder.filled(inputs, means), targets) if len(inputs) else None
 
     total = None
-    for part in filter(None, encoder.map_blocks(factor_block, "fitting", progress, least_rows=2 * width)):
+    for part in filter(None, encoder.scan(factor_run, "fitting", progress, least_rows=2 * width)):
         total = part if total is None else total.merged(part)
     return total
 
@@ -130,7 +135,7 @@ def _once(compute: Callable[[], Floats]) -> Callable[[], Floats]:
     return result
 
 
-def _report_dependence(schema: Schema, solution: Solution) -> None:
+def _report_dependence(schema: Inputs, solution: Solution) -> None:
     constant, collinear = (
         [schema.input_names[at] for at in np.flatnonzero(mask)]
         for mask in (solution.is_constant, solution.is_collinear)
@@ -144,4 +149,4 @@ def _report_dependence(schema: Schema, solution: Solution) -> None:
             "equally well; leave one out of features, or set alpha"
         )
     if findings:
-        notify("; and ".join(findings))
+        notify(Kind.DEPENDENT_FEATURES, "; and ".join(findings))

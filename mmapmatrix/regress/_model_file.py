@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mmapmatrix._store.publish import Workspace
+from mmapmatrix._write.workspace import Workspace
 from mmapmatrix.errors import FormatError
 
 FORMAT = "mmapmatrix model"

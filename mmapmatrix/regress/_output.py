@@ -1,46 +1,34 @@
 """Streaming predictions to a file."""
 
-import os
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mmapmatrix._io.formats import is_matrix_name
+from mmapmatrix._io.overlap import is_same_file
 from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._matrix.opening import open as open_matrix
-from mmapmatrix._store.csv_output import CSV_SUFFIX, CsvWriter
-from mmapmatrix._store.labels import ArrayLabels, Labels, TextLabels
+from mmapmatrix._matrix.view import View
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._store.writer import HDF5_SUFFIXES, NPY_SUFFIX, Block, MatrixWriter
+from mmapmatrix._write.choosing import writer_for
 
 
 def write_predictions(
-    blocks: Iterable[NDArray[np.float64]], source: Matrix, targets: tuple[str, ...], out: str, overwrite: bool
+    batches: Iterable[NDArray[np.float64]], view: View, targets: tuple[str, ...], out: str, overwrite: bool
 ) -> Matrix | None:
-    """Write a row for each of `source`, under its label. The file appears whole or not at all."""
-    refuse_own_file(source, out)
-    suffix = os.path.splitext(out)[1].lower()
-    if suffix not in (NPY_SUFFIX, *HDF5_SUFFIXES, CSV_SUFFIX):
-        raise ValueError(f"predictions go to a .npy, .h5 or .csv file, not to {out}")
-    metadata = Metadata(columns=targets, index_name=None if source.index is None else source.index.name)
-    is_csv = suffix == CSV_SUFFIX
-    writer = CsvWriter(out, overwrite) if is_csv else MatrixWriter(out, "float64", overwrite)
-    with writer:
-        if isinstance(writer, CsvWriter):
-            writer.describe(metadata)
-        for block in blocks:
-            writer.write(Block.of(block, _labels(source, writer.rows, writer.rows + len(block))))
+    """Write a row for each of `view`, under its label. The file appears whole or not at all."""
+    refuse_own_file(view, out)
+    metadata = Metadata(columns=targets, index_name=view.schema.index_name)
+    with writer_for(out)(out, "float64", overwrite) as writer:
+        writer.start(lambda: metadata)
+        for batch in batches:
+            writer.write(
+                writer.prepare(batch, view.select(slice(writer.rows, writer.rows + len(batch))).read_labels())
+            )
         writer.finish(metadata)
-    return None if is_csv else open_matrix(out)
+    return Matrix(writer.open_result()) if is_matrix_name(out) else None
 
 
-def refuse_own_file(source: Matrix, out: str) -> None:
-    if os.path.exists(out) and any(os.path.samefile(file.path, out) for file in source._store.files):
+def refuse_own_file(view: View, out: str) -> None:
+    if any(is_same_file(path, out) for path in view.paths):
         raise ValueError(f"{out} is the data itself; write to another file")
-
-
-def _labels(source: Matrix, start: int, stop: int) -> Labels | None:
-    if source.index is None:
-        return None
-    labels = source.index[start:stop]
-    return TextLabels.of(labels) if labels.dtype.hasobject else ArrayLabels(labels)

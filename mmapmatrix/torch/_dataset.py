@@ -1,24 +1,23 @@
 """`MatrixDataset`."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, Literal
 
 import torch
+from numpy.typing import NDArray
 from torch.utils.data import Dataset
 
-from mmapmatrix._matrix.keys import is_scalar, positions
+from mmapmatrix._features.columns import Columns
+from mmapmatrix._features.spec import ELEMENTS, Spec, fit_spec, reuse_spec
+from mmapmatrix._io.paths import Paths
+from mmapmatrix._load.dataset import RowDataset
+from mmapmatrix._matrix.keys import is_scalar
 from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._matrix.opening import open as open_matrix
+from mmapmatrix._matrix.opening import view_of
 from mmapmatrix.torch._collate import sample_of, samples_of
-from mmapmatrix.torch._gather import Gatherer
-from mmapmatrix.torch._spec import Spec, fit_spec, reuse_spec
-
-Columns = str | int | slice | Sequence[str | int]
 
 
-class MatrixDataset(Dataset[Any]):
+class MatrixDataset(RowDataset, Dataset[Any]):
     """The rows of a matrix as a map-style dataset. It never shards by itself.
 
     `ds[i]`, `ds[a:b]` and `ds[indices]` give `(x, y)`, or `x` with no target, as fresh tensors. A value
@@ -40,7 +39,7 @@ class MatrixDataset(Dataset[Any]):
 
     def __init__(
         self,
-        matrix_or_path: Matrix | str | os.PathLike[str],
+        matrix_or_path: Matrix | Paths,
         *,
         target: Columns | None = None,
         features: Columns | None = None,
@@ -52,65 +51,33 @@ class MatrixDataset(Dataset[Any]):
         with_rows: bool = False,
         transform: Callable[[Any], Any] | None = None,
     ) -> None:
-        matrix = as_matrix(matrix_or_path)
+        view = view_of(matrix_or_path)
+        dtypes = _dtype_name(dtype), None if target_dtype is None else _dtype_name(target_dtype)
         if like is None:
-            self._spec = fit_spec(matrix, target, features, dtype, target_dtype, standardize, fill_missing)
+            spec = fit_spec(view, target, features, *dtypes, standardize, fill_missing)
         else:
-            spec = like._spec if isinstance(like, MatrixDataset) else Spec.from_dict(like)
-            refits = standardize or fill_missing is not None
-            self._spec = reuse_spec(spec, matrix, target, features, dtype, target_dtype, refits)
-        self._matrix = matrix.select()  # a view of our own, which outlives the caller's `close`
-        self._with_rows = with_rows
-        self._transform = transform
-
-        moments = matrix._stored_moments
-        if like is None and (standardize or fill_missing == "mean"):
-            self._gatherer.notify_of_missing(matrix.stats.missing)
-        else:
-            self._gatherer.notify_of_missing(moments.to_stats(matrix.columns).missing if moments else None)
-
-    @property
-    def spec(self) -> dict[str, Any]:
-        """What `like` reuses, as JSON-able data."""
-        return self._spec.to_dict()
-
-    def __len__(self) -> int:
-        return len(self._matrix)
+            model = like._spec if isinstance(like, MatrixDataset) else Spec.from_dict(like)
+            spec = reuse_spec(model, view, target, features, *dtypes, standardize or fill_missing is not None)
+        self._set_up(view, spec, with_rows, transform)
+        self._tell_of_missing(view)
 
     def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, tuple):
-            raise IndexError("a dataset is indexed by rows alone; choose columns with features and target")
-        picked = positions(key, len(self))
-        numbers = picked.between(0, len(picked))
-        arrays = self._gatherer.allocate(len(numbers))
-        self._gatherer.fill(numbers, arrays)
-        batch = next(self._gatherer.batches(numbers, arrays, (0, len(numbers))))
-        if self._transform is not None:
-            batch = self._transform(batch)
-        return sample_of(batch, 0) if is_scalar(key) else batch
+        return sample_of(self._batch(key), 0) if is_scalar(key) else self._batch(key)
 
     def __getitems__(self, indices: Sequence[int]) -> Any:
         if type(self).__getitem__ is not MatrixDataset.__getitem__:  # a subclass expects one row at a time
             return [self[index] for index in indices]
         return samples_of(self[list(indices) if isinstance(indices, tuple) else indices], len(indices))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "_gatherer"}
-
-    def __repr__(self) -> str:
-        features, target = len(self._spec.features), self._spec.target
-        return f"<MatrixDataset {len(self):,} × {features:,} {self._spec.dtype}, target {target!r}>"
-
-    @cached_property
-    def _gatherer(self) -> Gatherer:
-        return Gatherer(self._matrix, self._spec, self._with_rows)
+    @staticmethod
+    def _wrapper(dtype: str) -> Callable[[NDArray[Any]], Any]:
+        if dtype == "bfloat16":  # NumPy has no such type, so its bits come as integers
+            return lambda array: torch.from_numpy(array).view(torch.bfloat16)
+        return torch.from_numpy
 
 
-def as_matrix(source: Any) -> Matrix:
-    if isinstance(source, Matrix):
-        return source
-    if not isinstance(source, str | os.PathLike | list | tuple):
-        raise TypeError(
-            f"give a Matrix or a path, not {type(source).__name__}; mmapmatrix.create stores an array"
-        )
-    return open_matrix(source)  # type: ignore[arg-type,unused-ignore]
+def _dtype_name(dtype: Any) -> str:
+    name = str(dtype).removeprefix("torch.")
+    if not isinstance(dtype, torch.dtype) or name not in ELEMENTS:
+        raise TypeError(f"a batch has a real torch dtype, such as torch.float32, not {dtype!r}")
+    return name

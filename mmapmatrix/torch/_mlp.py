@@ -8,14 +8,18 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from mmapmatrix._base.checks import at_least
+from mmapmatrix._base.machine import require_memory
+from mmapmatrix._base.wording import counted, listed
+from mmapmatrix._features.input_encoder import InputEncoder
+from mmapmatrix._features.inputs import Inputs
+from mmapmatrix._io.paths import Paths
 from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._memory import require_memory
-from mmapmatrix._messages import counted, listed
-from mmapmatrix._stats import Stats
-from mmapmatrix.regress._base import Floats, Path, Regressor, as_matrix, errors_of, report_skipped
-from mmapmatrix.regress._encoding import Encoder
-from mmapmatrix.regress._schema import Schema
-from mmapmatrix.torch._arguments import at_least
+from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._matrix.split import split_rows
+from mmapmatrix._matrix.view import View
+from mmapmatrix._table.moments import Floats, Stats
+from mmapmatrix.regress._base import Regressor, errors_of, report_skipped
 from mmapmatrix.torch._mlp_batches import Batches, Place, Scaling
 from mmapmatrix.torch._mlp_training import Trainer
 
@@ -48,6 +52,7 @@ class MLPRegressor(Regressor):
     validation_scores_: list[float]
     """Each epoch's R² on the validation rows."""
     n_iter_: int
+    _scales: Floats
 
     def __init__(
         self,
@@ -76,11 +81,11 @@ class MLPRegressor(Regressor):
 
     def fit(
         self,
-        matrix: Matrix | Path,
+        matrix: Matrix | Paths,
         *,
         target: Any,
         features: Any = None,
-        valid: Matrix | Path | None = None,
+        valid: Matrix | Paths | None = None,
         device: Any = None,
         progress: bool | None = None,
     ) -> Self:
@@ -89,8 +94,8 @@ class MLPRegressor(Regressor):
         Rows with a missing target are left out, and a missing feature takes its mean over the rest.
         """
         self._check_settings()
-        matrix = as_matrix(matrix)
-        schema = Schema.of(matrix, target, features)
+        view = view_of(matrix)
+        schema = Inputs.of(view, target, features)
         sizes = self._layer_sizes(schema)
         weights = sum(inputs * outputs for inputs, outputs in itertools.pairwise(sizes))
         remedy = "choose fewer features, or smaller hidden_layer_sizes"
@@ -98,15 +103,17 @@ class MLPRegressor(Regressor):
         place = Place.find(device)
         progress = progress if place.rank == 0 else False
 
-        train, held_out = matrix, None if valid is None else as_matrix(valid)
+        train, held_out = view, None if valid is None else view_of(valid)
         if held_out is None and self.early_stopping:
             share = self.validation_fraction
-            train, held_out = matrix.split(1 - share, share, seed=self.random_state)
-        validation = None if held_out is None else Encoder(schema, held_out).measure(progress)
-        stats = Encoder(schema, train).measure(progress)
+            train, held_out = map(
+                view.with_rows, split_rows(view.rows, (1 - share, share), self.random_state, True)
+            )
+        validation = None if held_out is None else InputEncoder(schema, held_out).measure(progress)
+        stats = InputEncoder(schema, train).measure(progress)
         seen, validated = int(stats.count[-1]), 0 if validation is None else int(validation.count[-1])
         used = seen + validated * (valid is None)
-        report_skipped(schema, len(matrix), used, "the fit")
+        report_skipped(schema, len(view), used, "the fit")
         if validation is not None and not (seen and validated):
             raise ValueError(
                 f"{listed(schema.targets)} is there in {counted(seen, 'row')} to train on and {validated:,} to "
@@ -119,7 +126,7 @@ class MLPRegressor(Regressor):
         trainer = Trainer(sizes, place, self.learning_rate_init, 2 * self.alpha / size, self.random_state)
         batches = Batches(schema, scaling, place, size, self.random_state)
         learned = self._train(trainer, batches, train, held_out, validation, progress)
-        self._remember(schema, scaling.means, seen, len(matrix) - used)
+        self._remember(schema, scaling.means, seen, len(view) - used)
         self._restore({"scales": scaling.scales, **learned})
         return self
 
@@ -127,8 +134,8 @@ class MLPRegressor(Regressor):
         self,
         trainer: Trainer,
         batches: Batches,
-        train: Matrix,
-        held_out: Matrix | None,
+        train: View,
+        held_out: View | None,
         validation: Stats | None,
         progress: bool | None,
     ) -> dict[str, NDArray[Any]]:
@@ -176,15 +183,15 @@ class MLPRegressor(Regressor):
             if not is_valid:
                 raise ValueError(f"{name} is {wanted}, not {getattr(self, name)}")
 
-    def _layer_sizes(self, schema: Schema) -> list[int]:
+    def _layer_sizes(self, schema: Inputs) -> list[int]:
         return [schema.width, *self.hidden_layer_sizes, len(schema.targets)]
 
-    def _predict_block(self, inputs: NDArray[Any]) -> Floats:
+    def _predict_batch(self, inputs: NDArray[Any]) -> Floats:
         width, scales = self._schema.width, self._scales
         step = max(_ACTIVATIONS_AT_A_TIME // max(map(len, self.intercepts_)), 1)
         predictions = np.empty((len(inputs), len(self._schema.targets)))
         for start in range(0, len(inputs), step):
-            values = (inputs[start : start + step] - self._means[:width]) / scales[:width]
+            values = inputs[start : start + step]
             for layer, (weights, biases) in enumerate(zip(self.coefs_, self.intercepts_, strict=True)):
                 values = (np.maximum(values, 0) if layer else values) @ weights + biases
             predictions[start : start + step] = values * scales[width:] + self._means[width:]

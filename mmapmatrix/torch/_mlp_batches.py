@@ -2,7 +2,6 @@
 
 import atexit
 import os
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,15 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor, distributed
 
-from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._stats import Stats
-from mmapmatrix.errors import MatrixWarning
-from mmapmatrix.regress._base import Floats
-from mmapmatrix.regress._schema import Schema
-from mmapmatrix.torch._arguments import find_rank
+from mmapmatrix._features.input_encoder import InputEncoder, widen
+from mmapmatrix._features.inputs import Inputs
+from mmapmatrix._matrix.split import shard_rows
+from mmapmatrix._matrix.view import View
+from mmapmatrix._table.moments import Floats, Stats
+from mmapmatrix.torch._data_loader import Loader
 from mmapmatrix.torch._dataset import MatrixDataset
-from mmapmatrix.torch._loader import Loader
-from mmapmatrix.torch._spec import Spec
+from mmapmatrix.torch._ranks import find_rank
 
 _VALIDATION_BATCH = 1024
 
@@ -58,7 +56,7 @@ class Scaling:
     """Infinite for an input that never varies in training, which then always gives 0."""
 
     @classmethod
-    def of(cls, schema: Schema, stats: Stats) -> "Scaling":
+    def of(cls, schema: Inputs, stats: Stats) -> "Scaling":
         varies, width = stats.min < stats.max, schema.width
         if not np.isfinite(stats.std[varies]).all() or not stats.std[varies].all():
             raise ValueError("a column's values are too large or too small to square in float64; rescale it")
@@ -82,65 +80,36 @@ class Epochs:
 
 
 class Batches:
-    """The dataset fills and scales the numeric features; categories are widened on the device."""
+    """The same encoder as in `predict`, but its categories are widened on the device."""
 
-    def __init__(self, schema: Schema, scaling: Scaling, place: Place, size: int, seed: int) -> None:
+    def __init__(self, schema: Inputs, scaling: Scaling, place: Place, size: int, seed: int) -> None:
         self.schema, self.scaling = schema, scaling
         self._place, self._size, self._seed = place, size, seed
         self._target_means = torch.tensor(scaling.means[schema.width :], device=place.device)
         self._target_scales = torch.tensor(scaling.scales[schema.width :], device=place.device)
-        self._one_hots = {at: self._one_hot_table(inputs) for at, inputs in schema.one_hots.items()}
 
-    def shuffled(self, matrix: Matrix) -> Epochs:
+    def shuffled(self, view: View) -> Epochs:
         """Shared out among the ranks."""
-        dataset, device = self._dataset(matrix), self._place.device
-        return Epochs(
-            Loader(dataset, self._size, shuffle=True, seed=self._seed, device=device), self._prepare
-        )
+        return self._epochs(view, self._size, shuffle=True, seed=self._seed)
 
-    def in_order(self, matrix: Matrix) -> Epochs:
+    def in_order(self, view: View) -> Epochs:
         """This rank's shard, which may be empty: nothing waits for it step by step."""
-        dataset = self._dataset(matrix.shard(self._place.world_size, self._place.rank))
-        size = max(self._size, _VALIDATION_BATCH)
-        return Epochs(Loader(dataset, size, world_size=1, device=self._place.device), self._prepare)
+        shard = view.with_rows(shard_rows(view.rows, self._place.world_size, self._place.rank))
+        return self._epochs(shard, max(self._size, _VALIDATION_BATCH), world_size=1)
 
-    def _dataset(self, matrix: Matrix) -> MatrixDataset:
-        schema = self.schema
-        means, scales = np.zeros(len(schema.features)), np.ones(len(schema.features))
-        numeric = np.delete(np.arange(len(means)), list(schema.one_hots))
-        means[numeric] = self.scaling.means[schema.starts[numeric]]
-        scales[numeric] = np.nan_to_num(self.scaling.scales[schema.starts[numeric]], posinf=0)
-        fills = means.copy()
-        for at in schema.one_hots:
-            fills[at] = len(schema.vocabularies[schema.features[at]])
-        spec = Spec(
-            features=list(schema.features),
-            target=list(schema.targets),
-            dtype="float32",
-            target_dtype="float64",
-            categories={name: list(values) for name, values in schema.vocabularies.items()},
-            fill=fills.tolist(),
-            mean=means.tolist(),
-            scale=scales.tolist(),
-        )
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", MatrixWarning)  # of NaNs that would reach the model: none does
-            return MatrixDataset(matrix, like=spec.to_dict())
-
-    def _one_hot_table(self, inputs: slice) -> Tensor:
-        """The inputs for each code, and last for a missing one. An unseen category is a missing one."""
-        shares, scales = self.scaling.means[inputs], self.scaling.scales[inputs]
-        table = (np.eye(len(shares) + 1, len(shares)) - shares) / scales
-        table[np.append(shares == 0, True)] = 0
-        return torch.tensor(table, dtype=torch.float32, device=self._place.device)
+    def _epochs(self, view: View, size: int, **order: Any) -> Epochs:
+        device = self._place.device
+        encoder = InputEncoder(self.schema, view, self.scaling.means, self.scaling.scales, dtype="float32")
+        one_hots = {
+            at: (torch.tensor(rows, device=device), torch.tensor(table, dtype=torch.float32, device=device))
+            for at, (rows, table) in encoder.one_hots.items()
+        }
+        dataset = MatrixDataset.__new__(MatrixDataset)
+        dataset._set_up(view, encoder.spec)
+        loader = Loader(dataset, size, device=device, **order)
+        return Epochs(loader, lambda x, y: self._prepare(widen(x, one_hots, torch), y))
 
     def _prepare(self, features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        if self._one_hots:
-            pieces, start = [], 0
-            for at, table in self._one_hots.items():
-                pieces += [features[:, start:at], table[features[:, at].long()]]
-                start = at + 1
-            features = torch.cat([*pieces, features[:, start:]], dim=1)
         # Rows without a target get no weight. Dropping them could leave a rank without its batch.
         has_targets = ~targets.isnan().any(dim=1, keepdim=True)
         targets = ((targets - self._target_means) / self._target_scales).nan_to_num()

@@ -8,8 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from mmapmatrix._progress import progress_bar
-from mmapmatrix.regress._base import Floats
+from mmapmatrix._base.progress import progress_bar
+from mmapmatrix._table.moments import Floats
 from mmapmatrix.torch._mlp_batches import Epochs, Place
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._text.options import ReadOptions
+from mmapmatrix._table.options import ReadOptions
 
 COMMAND = [sys.executable, "-m", "mmapmatrix", "convert"]
 

@@ -19,9 +19,10 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
+from mmapmatrix._base import tuning
 from mmapmatrix._cli import main
-from mmapmatrix._convert import checkpoint, text_feed
-from mmapmatrix._store.writer import MatrixWriter
+from mmapmatrix._convert import checkpoint
+from mmapmatrix._write.matrix_writer import MatrixWriter
 from tests.store.publishing import die_at_step
 
 ROWS = 2400
@@ -60,22 +61,22 @@ def contents(path):
         "labels": labels is not None and (matrix.index.name, labels.dtype, labels.tolist()),
         "categories": dict(matrix.categories),
         "stats": {name: np.asarray(value).tobytes() for name, value in vars(matrix.stats).items()},
-        "checksums": matrix._store.metadata.checksums.tolist(),
-        "provenance": matrix._store.metadata.provenance,
+        "checksums": matrix._view.store.metadata.checksums.tolist(),
+        "provenance": matrix._view.store.metadata.provenance,
     }
 
 
 def take_small_steps(patch):
     """Small blocks, and a checkpoint after every fourth, so that a stop leaves rows past the last one."""
-    patch.setattr(text_feed, "BLOCK_BYTES", 4096)
-    patch.setattr(checkpoint, "INTERVAL_SECONDS", 0)
-    patch.setattr(checkpoint, "_MOST_SHARE_OF_TIME", float("inf"))
+    patch.setattr(tuning, "TEXT_SPLIT_BYTES", 4096)
+    patch.setattr(tuning, "CHECKPOINT_SECONDS", 0)
+    patch.setattr(tuning, "CHECKPOINT_SHARE_OF_TIME", float("inf"))
     save_if_due = checkpoint.Checkpoints.save_if_due
 
-    def save_every_fourth(self):
+    def save_every_fourth(self, batch):
         self.calls = getattr(self, "calls", 0) + 1
         if self.calls % 4 == 0:
-            save_if_due(self)
+            save_if_due(self, batch)
             if self._saving:
                 self._saving.exception()  # waits
 
@@ -125,8 +126,8 @@ def _run_command(arguments, moment, errors):
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     os.dup2(errors.fileno(), 2)
     if "seconds" in moment:  # as shipped, on a thread that races the writer, only more often
-        text_feed.BLOCK_BYTES, checkpoint.INTERVAL_SECONDS = 4096, 0
-        checkpoint._MOST_SHARE_OF_TIME = 0.5
+        tuning.TEXT_SPLIT_BYTES, tuning.CHECKPOINT_SECONDS = 4096, 0
+        tuning.CHECKPOINT_SHARE_OF_TIME = 0.5
     else:
         take_small_steps(pytest.MonkeyPatch())
     if "step" in moment:

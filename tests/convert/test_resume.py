@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._convert import checkpoint, matrix_feed
+from mmapmatrix._base import tuning
+from mmapmatrix._convert import checkpoint
 from tests.convert.stopping import (
     FLAGS,
     LABELS,
@@ -142,7 +143,7 @@ def test_with_like_the_unseen_values_are_still_counted(source, out, tmp_path):
 @pytest.fixture(params=["labelled.npy", "labelled.h5", "plain.npy", "table.parquet"])
 def binary_source(request, source, monkeypatch):
     """Gives a function that writes one, with its values multiplied, and gives its path."""
-    monkeypatch.setattr(matrix_feed, "BATCH_BYTES", 1200)
+    monkeypatch.setattr(tuning, "MATRIX_SPLIT_BYTES", 1200)
     path = source.with_name(request.param)
 
     def write(factor=1):
@@ -176,7 +177,7 @@ def test_a_changed_matrix_or_parquet_starts_afresh(binary_source, out):
 
 
 def test_a_view_goes_on_only_as_the_same_view(source, out, tmp_path, monkeypatch):
-    monkeypatch.setattr(matrix_feed, "BATCH_BYTES", 1200)
+    monkeypatch.setattr(tuning, "MATRIX_SPLIT_BYTES", 1200)
     path = tmp_path / "whole.npy"
     mm.convert(source, path, **OPTIONS)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._convert import text_feed
+from mmapmatrix._base import tuning
 
 NAMES = ("a", "b", "c", "d", "e")
 VALUES = (np.random.default_rng(0).normal(size=(3000, 5)) + np.array([0, 1e6, 0, 0, 0])).astype(np.float32)
@@ -25,7 +25,7 @@ def as_text(values=VALUES, names=NAMES):
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(text_feed, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES", 2000)
     (tmp_path / "in.csv").write_text(as_text())
     return tmp_path
 
@@ -50,7 +50,7 @@ def test_hdf5_is_read_by_h5py(compression):
 @pytest.mark.parametrize("out", ["out.npy", "out.h5"])
 def test_statistics_and_checksums_come_from_the_pass(out):
     matrix = mm.convert("in.csv", out)
-    assert matrix._known_moments is not None
+    assert matrix._view.known_moments is not None
     exact = VALUES.astype(np.float64)
     np.testing.assert_array_equal(matrix.stats.missing, np.isnan(exact).sum(axis=0))
     for name, oracle in {"mean": np.nanmean, "std": np.nanstd, "min": np.nanmin, "max": np.nanmax}.items():
@@ -64,7 +64,7 @@ def test_statistics_do_not_depend_on_the_threads():
 
 
 def test_a_line_may_be_longer_than_a_block(folder, monkeypatch):
-    monkeypatch.setattr(text_feed, "BLOCK_BYTES_A_COLUMN", 0)
+    monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES_A_COLUMN", 0)
     wide = VALUES.reshape(5, -1)
     (folder / "in.csv").write_text(as_text(wide, [f"x{at}" for at in range(wide.shape[1])]))
     np.testing.assert_array_equal(mm.convert("in.csv", "out.npy"), wide)

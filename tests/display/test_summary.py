@@ -80,7 +80,7 @@ def test_users_text_stays_text(tmp_path):
         index=[hostile],
         categories={hostile: ("<i>\x07",)},
     )
-    matrix._store.metadata.provenance.update({hostile: hostile, "more": [{hostile: [hostile]}]})
+    matrix._view.store.metadata.provenance.update({hostile: hostile, "more": [{hostile: [hostile]}]})
     page = Page(matrix)
     assert not page.names & {"script", "img", "i", "onload"}
     assert r'"><script onload=x>\x1b[2J\n\u202e' in page.text
@@ -147,7 +147,7 @@ def test_a_closed_matrix_still_has_a_repr(pets):
 
 
 def test_provenance_is_shown_whatever_it_holds(pets):
-    pets._store.metadata.provenance.update(
+    pets._view.store.metadata.provenance.update(
         sources=[f"{day}.csv" for day in range(7)],
         read_options={"sep": "\t"},
         skipped_lines=0,

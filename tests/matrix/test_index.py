@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+from mmapmatrix._base import tuning
 from mmapmatrix._matrix import index as index_module
 from tests.matrices import write_matrix
 
@@ -20,7 +21,7 @@ LABELS = {
 
 @pytest.fixture
 def labelled(tmp_path, monkeypatch):
-    monkeypatch.setattr(index_module, "_PIECE", 3)
+    monkeypatch.setattr(tuning, "LABELS_AT_A_TIME", 3)
 
     def make(labels, name="x.npy"):
         return write_matrix(

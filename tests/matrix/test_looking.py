@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix import _memory
-from mmapmatrix._matrix import matrix as matrix_module
+from mmapmatrix._base import machine
+from mmapmatrix._matrix import view as view_module
 from mmapmatrix._matrix.sampling import spread_rows
-from mmapmatrix._store.hdf5 import DecodedStore
+from mmapmatrix._store.formats.hdf5 import DecodedStore
 from tests.matrices import write_matrix
 
 
@@ -75,7 +75,7 @@ def test_a_look_at_a_terabyte_reads_little(tmp_path, monkeypatch, width, fortran
     whole, cells, read_cells = (
         sparse_terabyte(tmp_path / "huge.npy", width, fortran),
         [],
-        matrix_module.read_cells,
+        view_module.read_cells,
     )
 
     def counting(store, rows, columns):
@@ -83,7 +83,7 @@ def test_a_look_at_a_terabyte_reads_little(tmp_path, monkeypatch, width, fortran
         assert sum(cells) < 6_000_000
         return read_cells(store, rows, columns)
 
-    monkeypatch.setattr(matrix_module, "read_cells", counting)
+    monkeypatch.setattr(view_module, "read_cells", counting)
     assert "1.0 TB on disk" in whole._repr_html_()
     assert "from a sample" in repr(whole.split(0.5, 0.5)[0])
     assert len(whole.sample(3)) == len(whole.tail(3)) == 3
@@ -94,7 +94,7 @@ def test_a_look_at_a_terabyte_reads_little(tmp_path, monkeypatch, width, fortran
 @pytest.mark.parametrize("step", [1, 100_003])
 def test_sampled_rows_span_the_matrix_within_the_budget(tmp_path, step):
     matrix = sparse_terabyte(tmp_path / "huge.npy", 10).select(slice(None, None, step))
-    positions = spread_rows(matrix, 4096, 64, 40 << 20)
+    positions = spread_rows(matrix._view, 4096, 64, 40 << 20)
     assert (positions[0], positions[-1]) == (0, len(matrix) - 1)
     assert (np.diff(positions) > 0).all()
     assert 64 <= len(np.unique(positions * step * 40 >> 19)) <= 80
@@ -107,14 +107,14 @@ def test_large_compressed_chunks_are_sampled_sparingly(tmp_path, monkeypatch, pa
             file.create_dataset("data", (200 << 20, 1), "float32", chunks=(1 << 20, 1), compression="gzip")
     decoded, decode = [], DecodedStore.decode
     monkeypatch.setattr(
-        DecodedStore, "decode", lambda store, band: decoded.append(band) or decode(store, band)
+        DecodedStore, "decode", lambda store, chunk: decoded.append(chunk) or decode(store, chunk)
     )
     assert "from a sample" in repr(mm.open(tmp_path))
     assert 2 <= len(decoded) <= 8
 
 
 def test_a_copy_beyond_the_free_memory_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(_memory, "free_memory", lambda: 10**9)
+    monkeypatch.setattr(machine, "free_memory", lambda: 10**9)
     with h5py.File(tmp_path / "packed.h5", "w") as file:
         file.create_dataset("data", (10**8, 10), "float32", chunks=(1000, 10), compression="gzip")
     with pytest.raises(MemoryError, match=r"needs 4.0 GB of memory, and 1.0 GB is free.*m\.batches"):

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from mmapmatrix._native import kernels
-from mmapmatrix._text.stream import TextBlock
+from mmapmatrix._text.stream import TextBuffer
 from tests.native.oracle import decimal_text, exact, nearest_float
 
 FLOATS = ["float16", "float32", "float64"]
@@ -20,7 +20,7 @@ def parse(cells, dtype, width=WIDTH, decimal=".", thousands=""):
     cells = list(cells)
     cells += ["0"] * (-len(cells) % width)
     rows = (";".join(cells[start : start + width]) + "\n" for start in range(0, len(cells), width))
-    block = TextBlock.of("".join(rows).encode())
+    block = TextBuffer.of("".join(rows).encode())
     dialect = kernels.Dialect(";", "", decimal, thousands, "", False, True, [], [])
     layout = kernels.Layout(width, width, width, width, [(0, 0, width)], [], None, [], False)
     out = np.empty((len(cells) // width, width), dtype)
@@ -204,7 +204,7 @@ def test_rounded_whole_numbers_are_reported(dtype, text, is_rounded, kernel):
 def test_the_boundary_checks_its_arguments():
     dialect = kernels.Dialect(",", "", ".", "", "", False, True, [], [])
     layout = kernels.Layout(2, 2, 2, 2, [(0, 0, 2)], [], None, [], False)
-    buffer = np.frombuffer(TextBlock.of(b"1,2\n3,4\n").buffer, np.uint8)
+    buffer = np.frombuffer(TextBuffer.of(b"1,2\n3,4\n").buffer, np.uint8)
     for text, size, shape in [
         (buffer[:20], 8, (2, 2)),
         (buffer, 7, (2, 2)),

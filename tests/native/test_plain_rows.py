@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mmapmatrix._native import kernels
-from mmapmatrix._text.stream import TextBlock
+from mmapmatrix._text.stream import TextBuffer
 from tests.native.forcing import using_kernels
 
 ODD_CELLS = [
@@ -41,7 +41,7 @@ def text_of(chance, width):
             lines.append(
                 chance.choice(ODD_LINES).format(header=",".join("h" * width), bare="," * (width - 1))
             )
-    return TextBlock.of(line_end.join(lines).encode())
+    return TextBuffer.of(line_end.join(lines).encode())
 
 
 def outcome(block, width, is_vector, skips, most_rows, count_only):

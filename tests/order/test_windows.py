@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from mmapmatrix._order.orders import ORDERS
 from mmapmatrix._order.shares import Schedule
-from mmapmatrix._order.windows import EpochOrder, Tiling
+from mmapmatrix._order.tiling import Tiling
 
 NO_BANDS = np.empty((0, 2), np.int64)
 
@@ -21,7 +22,7 @@ def served(order, start, stop):
     return np.concatenate(pieces)
 
 
-def bands_of(length, rows):
+def chunks_of(length, rows):
     starts = np.arange(0, rows, length)
     return np.column_stack([starts, np.minimum(starts + length, rows)])
 
@@ -30,7 +31,7 @@ GOLDEN = {
     "one window": (Tiling.of(1000, 400, Fraction(1), NO_BANDS, 0), True, "d8ae8ab8be38"),
     "windows": (Tiling.of(10**7, 400, Fraction(1), NO_BANDS, 0), True, "3a759ccbcc6b"),
     "a split": (Tiling.of(9 * 10**6, 400, Fraction(10, 9), NO_BANDS, 0), True, "7bff2ed4c46b"),
-    "chunks": (Tiling.of(10**7, 400, Fraction(1), bands_of(327, 10**7), 130_800), True, "4386ad5709e9"),
+    "chunks": (Tiling.of(10**7, 400, Fraction(1), chunks_of(327, 10**7), 130_800), True, "4386ad5709e9"),
     "wide rows": (Tiling.of(10**5, 200_000, Fraction(1), NO_BANDS, 0), True, "b2aa07b45c78"),
     "a terabyte": (Tiling.of(25 * 10**8, 400, Fraction(1), NO_BANDS, 0), True, "7708408378ea"),
     "full": (Tiling.of(10**12, 400, Fraction(1), NO_BANDS, 0), "full", "c04e4c643b9e"),
@@ -39,7 +40,7 @@ GOLDEN = {
 
 def digest(tiling, shuffle):
     middle = tiling.rows // 2  # where the second rank starts
-    rows = served(EpochOrder(tiling, shuffle, 1, 2, 2), middle - 500, middle + 500)
+    rows = served(ORDERS[shuffle](tiling, 1, 2, 2), middle - 500, middle + 500)
     return hashlib.sha256(rows.astype("<i8").tobytes()).hexdigest()[:12]
 
 
@@ -74,16 +75,16 @@ def test_sizes_count_stored_bytes():
     rows=st.integers(1, 400),
     block_rows=st.integers(1, 30),
     window_rows=st.integers(1, 100),
-    band_rows=st.none() | st.integers(1, 50),
+    chunk_rows=st.none() | st.integers(1, 50),
     shuffle=st.sampled_from([False, True, "full"]),
     world_size=st.integers(1, 5),
     data=st.data(),
 )
 def test_each_position_comes_once_wherever_one_starts(
-    rows, block_rows, window_rows, band_rows, shuffle, world_size, data
+    rows, block_rows, window_rows, chunk_rows, shuffle, world_size, data
 ):
-    bands = bands_of(band_rows, rows)[:: data.draw(st.integers(1, 2))] if band_rows else NO_BANDS
-    order = EpochOrder(Tiling(rows, block_rows, window_rows, bands), shuffle, 0, 0, world_size)
+    chunks = chunks_of(chunk_rows, rows)[:: data.draw(st.integers(1, 2))] if chunk_rows else NO_BANDS
+    order = ORDERS[shuffle](Tiling(rows, block_rows, window_rows, chunks), 0, 0, world_size)
     whole = served(order, 0, rows)
     assert_array_equal(np.sort(whole), np.arange(rows))
     start = data.draw(st.integers(0, rows))
@@ -91,9 +92,9 @@ def test_each_position_comes_once_wherever_one_starts(
     assert_array_equal(served(order, start, stop), whole[start:stop])
 
 
-@pytest.mark.parametrize(("bands", "block_rows"), [(NO_BANDS, 10), (bands_of(23, 20_005), 23)])
-def test_a_window_is_whole_blocks_from_all_over_the_file(bands, block_rows):
-    order = served(EpochOrder(Tiling(20_005, 10, 4001, bands), True, 0, 0, 1), 0, 20_005)
+@pytest.mark.parametrize(("chunks", "block_rows"), [(NO_BANDS, 10), (chunks_of(23, 20_005), 23)])
+def test_a_window_is_whole_blocks_from_all_over_the_file(chunks, block_rows):
+    order = served(ORDERS[True](Tiling(20_005, 10, 4001, chunks), 0, 0, 1), 0, 20_005)
     for window in order.reshape(5, -1):
         assert len(np.unique(window // block_rows)) <= 4001 / block_rows + 3
         assert np.bincount(window * 4 // 20_005).min() > 600

@@ -1,9 +1,9 @@
 import pytest
 
-from mmapmatrix.regress import _encoding
+from mmapmatrix._base import tuning
 
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     """So that small matrices are read in many blocks."""
-    monkeypatch.setattr(_encoding, "_BLOCK_CELLS", 600)
+    monkeypatch.setattr(tuning, "FIT_BATCH_CELLS", 600)

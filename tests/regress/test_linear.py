@@ -8,8 +8,8 @@ import pytest
 from sklearn.linear_model import LinearRegression, Ridge
 
 import mmapmatrix as mm
+from mmapmatrix._features.input_encoder import InputEncoder
 from mmapmatrix.regress import LinearRegressor, _least_squares
-from mmapmatrix.regress._encoding import Encoder
 from tests.matrices import write_matrix
 
 
@@ -155,8 +155,8 @@ def test_reads_the_rows_again_only_for_means_that_are_not_stored(
 ):
     x, y = problem()
     x[500::9, 0] = np.nan if has_missing else 0
-    matrix, read, split = stored(x, y).select(slice(is_view, None)), [], Encoder.split
-    monkeypatch.setattr(Encoder, "split", lambda self, rows: read.append(len(rows)) or split(self, rows))
+    matrix, read, split = stored(x, y).select(slice(is_view, None)), [], InputEncoder.split
+    monkeypatch.setattr(InputEncoder, "split", lambda self, rows: read.append(len(rows)) or split(self, rows))
     model = LinearRegressor().fit(matrix, target=-1)
     assert sum(read) == passes * len(matrix)
     x, y = x[is_view:], y[is_view:]

@@ -105,7 +105,7 @@ def test_a_failed_prediction_leaves_no_file(model, houses, tmp_path):
         model.predict(other, out=tmp_path / "out.npy")
     with pytest.raises(ValueError, match="the data itself"):
         model.predict(other, out=tmp_path / "other.h5", overwrite=True)
-    with pytest.raises(ValueError, match=r"\.npy, \.h5 or \.csv"):
+    with pytest.raises(ValueError, match=r"\.npy, \.h5, \.hdf5 or \.csv"):
         model.predict(houses, out=tmp_path / "out.txt")
     assert [path.name for path in tmp_path.iterdir()] == ["other.h5"]
 
@@ -115,7 +115,7 @@ def test_data_that_does_not_fit_the_model(model, houses, tmp_path):
         model.predict(houses.select(columns=["size", "town"]))
     with pytest.raises(ValueError, match="'town' was categorical in training, but is numeric here"):
         model.predict(write_matrix(tmp_path / "plain.npy", houses[:], COLUMNS))
-    with pytest.raises(ValueError, match="code of none"):
+    with pytest.raises(ValueError, match="'town' is not one of the codes"):
         model.predict(write_matrix(tmp_path / "stray.npy", [[1, -1, 1]], COLUMNS[:3], categories=TOWNS))
     with pytest.raises(TypeError, match="not ndarray"):
         model.predict(houses[:5])

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from mmapmatrix._store.casting import Unfit, cast_rows
+from mmapmatrix._table.casting import Unfit, cast_rows
 
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 FLOATS = ["float16", "float32", "float64"]

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._matrix import matrix as matrix_module
+from mmapmatrix._matrix.view import View
 from tests.matrices import write_matrix
 
 
@@ -70,11 +70,13 @@ def test_statistics_merge_without_a_pass(monkeypatch):
     values[:100, 1] = np.nan
     for number, piece in enumerate(np.split(values, [0, 90, 91])):
         write_matrix(f"{number}.npy", piece)
-    monkeypatch.delattr(matrix_module.Matrix, "__getitem__")
+    monkeypatch.delattr(View, "read")
     stats = mm.open(".").stats
     assert stats.missing.tolist() == [0, 100]
     assert_allclose(stats.std, np.nanstd(values, axis=0), rtol=1e-9)
     assert_allclose(mm.open("1.npy").stats.count, [90, 0])
+    with pytest.raises(AttributeError, match="read"):  # which shows that a pass would have failed
+        _ = mm.open(".").select(slice(5)).stats
 
 
 def test_labels_run_across_files():

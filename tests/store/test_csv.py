@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import pickle
+import re
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,17 +15,19 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._store import csv, csv_bands, csv_index
-from mmapmatrix._text.options import ReadOptions
+from mmapmatrix._base import tuning
+from mmapmatrix._store.formats import text as text_store
+from mmapmatrix._store.formats import text_index
+from mmapmatrix._table.options import ReadOptions
 
 NUMBERS = "a,b,c\n" + "".join(f"{row},{row / 8},-{row}\n" for row in range(300))
 
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(csv_index, "BLOCK_BYTES", 200)
-    monkeypatch.setattr(csv_bands, "_LARGEST_BAND_BYTES", 40)
-    monkeypatch.setattr(csv, "_SPAN_BYTES", 300)
+    monkeypatch.setattr(tuning, "INDEX_SPLIT_BYTES", 200)
+    monkeypatch.setattr(tuning, "LARGEST_TEXT_CHUNK_BYTES", 40)
+    monkeypatch.setattr(tuning, "TEXT_SPAN_BYTES", 300)
 
 
 def written(folder, *texts):
@@ -52,7 +55,8 @@ def outcome(make):
             "columns": matrix.columns,
             "categories": dict(matrix.categories),
             "labels": None if index is None else (index.name, index.dtype, index[order].tolist()),
-            "notices": sorted(str(notice.message) for notice in notices),
+            # A run of skipped lines is listed once for each split that it lies in.
+            "notices": sorted(re.sub(r"(lines \d+), .*", r"\1", str(notice.message)) for notice in notices),
         }
 
 
@@ -156,8 +160,8 @@ RUNS = st.tuples(st.sampled_from(LINES[:7] * 3 + LINES), st.sampled_from([1, 1, 
 def test_any_mix_of_lines(tmp_path_factory, runs, end, options):
     text = "a,b,c\n" + "1,2,3\n" * 12 + "".join(f"{line}\n" * count for line, count in runs)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(csv_index, "BLOCK_BYTES", 150)
-        patch.setattr(csv_bands, "_LARGEST_BAND_BYTES", 30)
+        patch.setattr(tuning, "INDEX_SPLIT_BYTES", 150)
+        patch.setattr(tuning, "LARGEST_TEXT_CHUNK_BYTES", 30)
         as_converted(written(tmp_path_factory.mktemp("mix"), text.replace("\n", end)), **options)
 
 
@@ -204,11 +208,11 @@ def test_the_index_is_sparse_and_travels(tmp_path, monkeypatch):
     matrix = mm.open(written(tmp_path, "a,b\n" + f"{'0' * 200}1,2\n" * 20_000))
     pickled = pickle.dumps(matrix)
     assert len(pickled) < len(matrix) / 2
-    monkeypatch.delattr(csv, "index_files")
+    monkeypatch.delattr(text_store, "index_files")
     assert pickle.loads(pickled)[-1].tolist() == [1, 2]
 
 
-def test_a_row_costs_one_band(tmp_path, monkeypatch):
+def test_a_row_costs_one_chunk(tmp_path, monkeypatch):
     matrix, read, sizes = mm.open(written(tmp_path, LONG)), os.preadv, []
     monkeypatch.setattr(os, "preadv", lambda *arguments: sizes.append(read(*arguments)))
     assert matrix[20_000].tolist() == matrix[20_001].tolist() == [1, 2, 3]
@@ -219,14 +223,16 @@ def test_a_row_costs_one_band(tmp_path, monkeypatch):
 def test_indexing_can_wait_for_the_first_use(tmp_path, monkeypatch):
     (path,) = written(tmp_path, NUMBERS)
     passes, arguments = [], (str(path), ReadOptions(), np.dtype("float32"))
-    monkeypatch.setattr(csv, "index_files", lambda *given: passes.append(1) or csv_index.index_files(*given))
-    matrix = mm.Matrix(csv.open_text_later(*arguments, (300, 3)))
+    monkeypatch.setattr(
+        text_store, "index_files", lambda *given: passes.append(1) or text_index.index_files(*given)
+    )
+    matrix = mm.Matrix(text_store.open_text_later(*arguments, (300, 3)))
     assert (matrix.shape, passes) == ((300, 3), [])
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda row: matrix[row, "a"], range(8))) == list(range(8))
     assert passes == [1]
     with pytest.raises(mm.FormatError, match=r"\(300, 3\), not \(299, 3\)"):
-        mm.Matrix(csv.open_text_later(*arguments, (299, 3)))[0]
+        mm.Matrix(text_store.open_text_later(*arguments, (299, 3)))[0]
 
 
 def test_what_cannot_be_read_in_place_points_to_convert(tmp_path):

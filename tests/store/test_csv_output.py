@@ -10,10 +10,9 @@ from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
 from mmapmatrix._native import kernels
-from mmapmatrix._store.csv_output import CsvWriter
-from mmapmatrix._store.labels import ArrayLabels, TextLabels
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._store.writer import Block
+from mmapmatrix._table.labels import ArrayLabels, TextLabels
+from mmapmatrix._write.csv import CsvWriter
 
 nan = np.nan
 
@@ -23,9 +22,9 @@ def written(tmp_path):
     def write(values, labels=None, columns=None, **metadata):
         values = np.asarray(values)
         metadata = Metadata(columns=tuple(columns or "abcdefgh"[: values.shape[1]]), **metadata)
-        with CsvWriter(str(tmp_path / "out.csv"), True) as writer:
-            writer.describe(metadata)
-            writer.write(Block.of(values, labels))
+        with CsvWriter(str(tmp_path / "out.csv"), "float64", True) as writer:
+            writer.start(lambda: metadata)
+            writer.write(writer.prepare(values, labels))
             writer.finish(metadata)
         assert os.listdir(tmp_path) == ["out.csv"]
         return (tmp_path / "out.csv").read_bytes().decode()

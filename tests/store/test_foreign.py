@@ -10,8 +10,9 @@ from numpy.lib import format as npy_format
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._store import cache, npz
-from mmapmatrix._store.opening import open_store
+from mmapmatrix._base import tuning
+from mmapmatrix._store import chunked
+from mmapmatrix._store.opening import open_parts
 
 VALUES = np.random.default_rng(0).integers(50, size=(3000, 4)).astype(np.float32)
 
@@ -133,22 +134,22 @@ def test_a_stored_member_is_mapped_in_place(tmp_path):
 
 
 def test_compressed_members_share_a_bounded_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "CACHE_BYTES", 3 * VALUES.nbytes)
+    monkeypatch.setattr(tuning, "CACHE_BYTES", 3 * VALUES.nbytes)
     for part in range(8):
         np.savez_compressed(tmp_path / f"{part}.npz", VALUES + part)
     matrix = mm.open(tmp_path)
     assert_array_equal(matrix[::3000], [VALUES[0] + part for part in range(8)])
-    assert 0 < cache._cache._bytes <= cache.CACHE_BYTES
+    assert 0 < chunked._cache._bytes <= tuning.CACHE_BYTES
 
 
 def test_a_member_too_large_for_the_cache_is_read_only_in_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "CACHE_BYTES", 10_000)
-    monkeypatch.setattr(npz, "_STREAMED_BAND_BYTES", 5000)
+    monkeypatch.setattr(tuning, "CACHE_BYTES", 10_000)
+    monkeypatch.setattr(tuning, "NPZ_CHUNK_BYTES", 5000)
     path = tmp_path / "x.npz"
     np.savez_compressed(path, x=VALUES.astype(">f4"))
     with pytest.raises(mm.FormatError, match="too large.*convert it to .npy, or unzip it and open 'x.npy'"):
         mm.open(path)
-    store = open_store(str(path), in_order=True)
+    store = open_parts([str(path)], in_order=True)
     for start, stop in [(700, 900), (0, 700), (2999, 3000), (0, 3000)]:
         assert_array_equal(store.read(start, stop), VALUES[start:stop], strict=True)
 
@@ -156,7 +157,7 @@ def test_a_member_too_large_for_the_cache_is_read_only_in_order(tmp_path, monkey
     for offset in range(6000, len(sound) - 200, 101):
         path.write_bytes(sound[:offset] + bytes([sound[offset] ^ 4]) + sound[offset + 1 :])
         with pytest.raises(mm.FormatError, match="damaged"):
-            open_store(str(path), in_order=True).read(0, 3000)
+            open_parts([str(path)], in_order=True).read(0, 3000)
 
 
 def test_what_is_no_matrix_at_all(tmp_path):

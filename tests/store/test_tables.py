@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.contract import Store
-from mmapmatrix._store.tables import ranges_within, rows_in, table_of, table_of_ranges
+from mmapmatrix._store.row_tables import ranges_within, rows_in, table_of, table_of_ranges
 from tests.matrices import write_matrix
 from tests.store.stores import STORES
 
@@ -26,10 +26,10 @@ def gathered(table, rows, columns=range(9)):
 
 @pytest.mark.parametrize("make", STORES.values(), ids=STORES)
 def test_held_rows_outlive_their_store_and_their_release(make, tmp_path):
-    store = make(tmp_path, VALUES)._store
-    bands = store.bands
-    assert (bands[:, 0] < bands[:, 1]).all()
-    assert (bands[1:, 0] >= bands[:-1, 1]).all()
+    store = make(tmp_path, VALUES)._view.store
+    chunks = store.chunks
+    assert (chunks[:, 0] < chunks[:, 1]).all()
+    assert (chunks[1:, 0] >= chunks[:-1, 1]).all()
     tables = [store.hold(RANGES), Store.hold(store, RANGES)]
     del store
     gc.collect()
@@ -42,7 +42,7 @@ def test_held_rows_outlive_their_store_and_their_release(make, tmp_path):
 
 
 def test_tables_of_any_layout_join(tmp_path):
-    parts = [STORES[name](tmp_path, VALUES)._store.mapped_rows for name in ("our hdf5", "fortran npy")]
+    parts = [STORES[name](tmp_path, VALUES)._view.store.mapped_rows for name in ("our hdf5", "fortran npy")]
     parts += [table_of(VALUES[:0]), table_of(VALUES.astype(">f4"))]
     table = RowTable.join(parts, [0, 9001, 18002, 18002])
     rows = np.random.default_rng(1).permutation(3 * 9001)
@@ -76,7 +76,7 @@ def test_release_unmaps(tmp_path, name):
         with open("/proc/self/smaps") as maps:
             return int(maps.read().split(f"{tmp_path / name}\n")[1].split("Rss:")[1].split()[0])
 
-    table = write_matrix(tmp_path / name, VALUES)._store.mapped_rows
+    table = write_matrix(tmp_path / name, VALUES)._view.store.mapped_rows
     gathered(table, np.arange(9001))
     assert resident_kb() > 300
     table.release(np.array([[0, 9001]]))

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._convert import text_feed
+from mmapmatrix._base import tuning
 
 NAN = float("nan")
 TABLE = "a,b,c\n1,2,3\n4,5,6\n"
@@ -99,13 +99,13 @@ def test_skipped_rows_are_reported_and_recorded(read):
     matrix = read('k,a,b\nu,1,2\nv,9\nw,9,x\n"y,9,9\nz,3,4\nq,5,6\n', on_bad_lines="skip")
     assert (matrix[:].tolist(), list(matrix.index)) == ([[1, 2], [3, 4], [5, 6]], ["u", "z", "q"])
     assert re.search("skipped 3 bad rows: .*lines 3, 4, 5", matrix.notices)
-    (source,) = matrix._store.metadata.provenance["sources"]
+    (source,) = matrix._view.store.metadata.provenance["sources"]
     assert (source["skipped_rows"], source["skipped_lines"], source["sep"]) == (3, [3, 4, 5], ",")
 
 
 @pytest.mark.parametrize("threads", [1, 4])
 def test_categories_are_numbered_by_first_appearance(read, monkeypatch, threads):
-    monkeypatch.setattr(text_feed, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES", 200)
     cities = [f"c {number}" for number in np.random.default_rng(0).integers(300, size=2000)]
     matrix = read("city,a\n" + "".join(f"{city},1\n" for city in cities), categorical="city", threads=threads)
     assert matrix.categories == {"city": tuple(dict.fromkeys(cities))}

@@ -8,7 +8,7 @@ import lightning
 import torch
 from torch.nn.parallel import DistributedDataParallel
 
-from mmapmatrix._order import windows
+from mmapmatrix._base import tuning
 from mmapmatrix.torch import Loader, MatrixDataset
 
 
@@ -38,7 +38,7 @@ def make_loader(path):
 
 
 def main(path, folder):
-    windows.BLOCK_BYTES, windows.WINDOW_BYTES = 120, 2400
+    tuning.BLOCK_BYTES, tuning.WINDOW_BYTES = 120, 2400
     loader = make_loader(path)
     torch.distributed.init_process_group("gloo")
     model = DistributedDataParallel(torch.nn.Linear(2, 1))

@@ -17,7 +17,13 @@ def test_two_ranks_under_ddp_and_lightning(numbered, tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     loopback = ["--master-addr=127.0.0.1", "--local-addr=127.0.0.1", f"--master-port={port}"]
     result = subprocess.run(
-        [*torchrun, *loopback, Path(__file__).with_name("ranks.py"), numbered._store.files[0].path, tmp_path],
+        [
+            *torchrun,
+            *loopback,
+            Path(__file__).with_name("ranks.py"),
+            numbered._view.store.files[0].path,
+            tmp_path,
+        ],
         env={**os.environ, "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"},
         capture_output=True,
         text=True,

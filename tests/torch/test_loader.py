@@ -10,8 +10,9 @@ import torch
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._order import windows
-from mmapmatrix.torch import Loader, MatrixDataset, _paging, _prefetch
+from mmapmatrix._base import machine, tuning
+from mmapmatrix._load.paging import Pager
+from mmapmatrix.torch import Loader, MatrixDataset
 from tests.matrices import write_matrix
 from tests.store.stores import STORES
 
@@ -44,9 +45,9 @@ def our_threads():
 @pytest.mark.filterwarnings("ignore:shuffle=.full. decodes")
 @pytest.mark.parametrize("make", STORES.values(), ids=STORES)
 def test_every_row_once_from_every_store_and_view(make, tmp_path, monkeypatch):
-    monkeypatch.setattr(windows, "WINDOW_BYTES", 20_000)
-    monkeypatch.setattr(_paging, "_PIECE_BYTES", 5000)
-    monkeypatch.setattr(_paging, "free_memory", lambda: 0)
+    monkeypatch.setattr(tuning, "WINDOW_BYTES", 20_000)
+    monkeypatch.setattr(tuning, "DECODE_BYTES", 5000)
+    monkeypatch.setattr(machine, "free_memory", lambda: 0)
     matrix = make(tmp_path, np.random.default_rng(0).normal(size=(4500, 5)).astype(np.float32))
     for pick, shuffle in itertools.product(VIEWS.values(), [False, True, "full"]):
         view = pick(matrix)
@@ -110,15 +111,15 @@ def test_epochs(dataset):
 
 def test_the_order_does_not_depend_on_batches_threads_or_columns(dataset, numbered, monkeypatch):
     expected = ids(Loader(dataset, 1003, shuffle=True))
-    monkeypatch.setattr(_prefetch, "usable_cores", lambda: 4)
-    monkeypatch.setattr(_prefetch, "_MOST_SLAB_BATCHES", 3)
+    monkeypatch.setattr(machine, "usable_cores", lambda: 4)
+    monkeypatch.setattr(tuning, "MOST_SLAB_BATCHES", 3)
     narrow = MatrixDataset(numbered.select(columns=["id", "minus"]), target="id")
     assert ids(Loader(narrow, 7, shuffle=True)) == expected
 
 
 def test_batches_that_are_kept_are_not_overwritten(dataset, monkeypatch):
-    monkeypatch.setattr(_prefetch, "_LEAST_RECYCLED_BYTES", 0)
-    monkeypatch.setattr(_prefetch, "_MOST_SLAB_BATCHES", 2)
+    monkeypatch.setattr(tuning, "LEAST_RECYCLED_BYTES", 0)
+    monkeypatch.setattr(tuning, "MOST_SLAB_BATCHES", 2)
     kept = [y[1:].numpy() for _, y in itertools.islice(Loader(dataset, 10), 0, None, 5)]
     assert [int(y[0]) for y in kept] == list(range(1, 1003, 50))
     x, _ = next(iter(Loader(dataset, 10)))
@@ -127,7 +128,7 @@ def test_batches_that_are_kept_are_not_overwritten(dataset, monkeypatch):
 
 
 def test_breaking_out_stops_the_threads(dataset, monkeypatch):
-    monkeypatch.setattr(_prefetch, "_MOST_SLAB_BATCHES", 1)
+    monkeypatch.setattr(tuning, "MOST_SLAB_BATCHES", 1)
     for _ in Loader(dataset, 2, shuffle=True):
         assert our_threads()
         break
@@ -140,7 +141,7 @@ def test_errors_reach_the_caller(tmp_path, dataset, monkeypatch):
         list(Loader(MatrixDataset(matrix, dtype=torch.int8), 10, shuffle=True))
     with pytest.raises(ZeroDivisionError):
         list(Loader(MatrixDataset(matrix, transform=lambda batch: 1 / 0), 10))
-    monkeypatch.setattr(_paging.Pager, "fetch", lambda *_: open(tmp_path / "absent"))  # noqa: SIM115
+    monkeypatch.setattr(Pager, "fetch", lambda *_: open(tmp_path / "absent"))  # noqa: SIM115
     with pytest.raises(FileNotFoundError):
         list(Loader(dataset, 10))
     assert not our_threads()

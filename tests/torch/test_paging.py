@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._order import windows
-from mmapmatrix._store.hdf5 import DecodedStore
-from mmapmatrix.torch import Loader, MatrixDataset, _loader, _paging, _prefetch
-from mmapmatrix.torch._gather import Gatherer
+from mmapmatrix._base import machine, tuning
+from mmapmatrix._features.encoder import Encoder
+from mmapmatrix._load import paging
+from mmapmatrix._store.formats.hdf5 import DecodedStore
+from mmapmatrix.torch import Loader, MatrixDataset
 from tests.matrices import write_matrix
 
 WINDOW_BYTES = 4 << 20
@@ -20,10 +21,10 @@ VALUES = np.arange(24 << 18, dtype=np.float32).reshape(-1, 96)
 
 @pytest.fixture(autouse=True)
 def six_windows(monkeypatch):
-    monkeypatch.setattr(windows, "WINDOW_BYTES", WINDOW_BYTES)
-    monkeypatch.setattr(_paging, "_PIECE_BYTES", 300_000)
-    monkeypatch.setattr(_prefetch, "_SLAB_BYTES", 50_000)
-    monkeypatch.setattr(_prefetch, "usable_cores", lambda: 2)
+    monkeypatch.setattr(tuning, "WINDOW_BYTES", WINDOW_BYTES)
+    monkeypatch.setattr(tuning, "DECODE_BYTES", 300_000)
+    monkeypatch.setattr(tuning, "SLAB_BYTES", 50_000)
+    monkeypatch.setattr(machine, "usable_cores", lambda: 2)
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +40,7 @@ def compressed(tmp_path_factory):
 def test_a_chunk_is_inflated_about_once_and_two_windows_are_held(compressed, pick, shuffle, monkeypatch):
     decoded, decode = [], DecodedStore.decode
     monkeypatch.setattr(
-        DecodedStore, "decode", lambda store, band: decoded.append(band) or decode(store, band)
+        DecodedStore, "decode", lambda store, chunk: decoded.append(chunk) or decode(store, chunk)
     )
     loader = Loader(MatrixDataset(pick(compressed)), 64, shuffle=shuffle)
     tracemalloc.start()
@@ -58,7 +59,7 @@ def test_a_chunk_is_inflated_about_once_and_two_windows_are_held(compressed, pic
 def test_a_poor_order_for_compressed_data_gets_a_notice(compressed, monkeypatch):
     with pytest.warns(mm.MatrixWarning, match="use shuffle=True"):
         Loader(MatrixDataset(compressed), 8, shuffle="full").state_dict()
-    monkeypatch.setattr(_loader, "_COARSE_BAND_BYTES", 1000)
+    monkeypatch.setattr(tuning, "COARSE_CHUNK_BYTES", 1000)
     with pytest.warns(mm.MatrixWarning, match="convert it"):
         Loader(MatrixDataset(compressed), 8, shuffle=True).state_dict()
 
@@ -66,7 +67,7 @@ def test_a_poor_order_for_compressed_data_gets_a_notice(compressed, monkeypatch)
 @pytest.mark.skipif("sys.platform != 'linux'")
 @pytest.mark.parametrize(("free", "stays"), [(0, False), (2**40, True)])
 def test_pages_are_let_go_unless_there_is_room(tmp_path, monkeypatch, free, stays):
-    monkeypatch.setattr(_paging, "free_memory", lambda: free)
+    monkeypatch.setattr(machine, "free_memory", lambda: free)
     np.save(tmp_path / "m.npy", VALUES)
     loader = Loader(MatrixDataset(tmp_path / "m.npy"), 64)
     list(loader)
@@ -83,12 +84,12 @@ def test_pages_are_asked_for_unless_they_are_known_to_be_cached(tmp_path, monkey
         return any(map(len, asked))
 
     asked = []
-    monkeypatch.setattr(_paging.RowTable, "request", lambda table, ranges: asked.append(ranges))
+    monkeypatch.setattr(paging.RowTable, "request", lambda table, ranges: asked.append(ranges))
     np.lib.format.open_memmap(tmp_path / "m.npy", "w+", VALUES.dtype, VALUES.shape)  # sparse, so not cached
     assert is_asked_for()
     np.save(tmp_path / "m.npy", VALUES)
     assert not is_asked_for()
-    monkeypatch.setattr(_paging.os, "access", lambda path, mode: False)
+    monkeypatch.setattr(paging.os, "access", lambda path, mode: False)
     assert is_asked_for()
 
 
@@ -128,7 +129,7 @@ def test_read_ahead_is_off_for_just_as_long_as_a_pass_beyond_memory(tmp_path, mo
                 " rr" in maps.read().split(f"{tmp_path / 'm.npy'}\n")[1].split("VmFlags:")[1].splitlines()[0]
             )
 
-    monkeypatch.setattr(_paging, "free_memory", lambda: 0)
+    monkeypatch.setattr(machine, "free_memory", lambda: 0)
     np.save(tmp_path / "m.npy", VALUES)
     loader = Loader(MatrixDataset(tmp_path / "m.npy"), 64, shuffle=True)
     for step, _ in enumerate(loader):
@@ -139,7 +140,7 @@ def test_read_ahead_is_off_for_just_as_long_as_a_pass_beyond_memory(tmp_path, mo
 
 
 def test_breaking_out_waits_for_a_slow_read(compressed, monkeypatch):
-    fill, calls, running = Gatherer.fill, itertools.count(), []
+    fill, calls, running = Encoder.fill, itertools.count(), []
 
     def slow_fill(self, positions, *arguments):
         next(calls)
@@ -148,7 +149,7 @@ def test_breaking_out_waits_for_a_slow_read(compressed, monkeypatch):
         fill(self, positions, *arguments)
         running.pop()
 
-    monkeypatch.setattr(Gatherer, "fill", slow_fill)
+    monkeypatch.setattr(Encoder, "fill", slow_fill)
     next(iter(Loader(MatrixDataset(compressed), 64)))
     assert next(calls) > 1
     assert not running

@@ -1,0 +1,56 @@
+"""The sizes and intervals that work is cut into. Read them as `tuning.NAME`, so that a test can patch one."""
+
+# Formats. Saved loader states rest on these, so a change needs a new version of the state.
+BLOCK_BYTES = 64 << 10  # the run of rows that a shuffle keeps together
+WINDOW_BYTES = 256 << 20  # the blocks whose rows a shuffle mixes
+INDEX_SPLIT_BYTES = 2 << 20  # of text that is opened in place; no chunk spans two splits
+SMALLEST_TEXT_CHUNK_BYTES = 16 << 10  # a chunk costs 28 bytes of index
+LARGEST_TEXT_CHUNK_BYTES = 256 << 10  # a random row costs the parse of its chunk
+TEXT_CHUNK_LINES = 64
+SMALLEST_DECODED_CHUNK_BYTES = 16 << 10  # smaller chunks of HDF5 are decoded together
+LARGEST_DECODED_CHUNK_BYTES = 64 << 20
+
+# Limits that the docs state
+MAX_LINE_BYTES = 256 << 20
+MAX_PREAMBLE_BYTES = 1 << 24
+MAX_UNASKED_CATEGORIES = 1_000_000
+
+# Converting
+TEXT_SPLIT_BYTES = 2 << 20
+TEXT_SPLIT_BYTES_A_COLUMN = 64  # statistics cost the same for any rows, so a wide table gets larger splits
+LARGEST_TEXT_SPLIT_BYTES = 16 << 20
+MATRIX_SPLIT_BYTES = 1 << 20
+PARQUET_SPLIT_CELLS = 1 << 20
+ESTIMATE_AFTER_BYTES = 16 << 20  # of the source, before the output's size is estimated
+CHECKPOINT_SECONDS = 2.0
+CHECKPOINT_SHARE_OF_TIME = 0.02  # with very many categories, checkpoints become rarer
+CLUSTER_PART_BYTES = 1 << 30
+LARGEST_REQUEST_BYTES = 16 << 20
+FIRST_REQUEST_BYTES = 256 << 10
+RETRY_SECONDS = (0, 0.5, 2, 8)
+
+# Writing
+APPEND_BATCH_BYTES = 1 << 20
+APPEND_CAST_CELLS = 1 << 21
+HDF5_CHUNK_BYTES = 1 << 20
+COMPRESSED_HDF5_CHUNK_BYTES = 128 << 10  # reading one row inflates its whole chunk
+SYNC_BYTES = 8 << 20
+
+# Reading
+SCAN_BYTES = 8 << 20  # read at a time
+UNMAP_EVERY_BYTES = 16 << 20
+CACHE_BYTES = 256 << 20  # of decoded chunks, for all stores together
+NPZ_CHUNK_BYTES = 32 << 20
+TEXT_SPAN_BYTES = 1 << 20  # of chunks that are parsed in one call
+CHECKED_LABEL_BYTES = 64 << 20  # checking more would delay a preview; `verify` checks them all
+LABELS_AT_A_TIME = 1 << 18
+
+# Training
+SLAB_BYTES = 2 << 20
+MOST_SLAB_BATCHES = 256
+MOST_GATHER_THREADS = 4  # more only wait on memory, and take cores from the model
+LEAST_RECYCLED_BYTES = 128 << 10
+DECODE_BYTES = 4 << 20  # one thread's share of a window at a time
+COARSE_CHUNK_BYTES = 8 << 20  # larger chunks shuffle poorly, and get a notice
+FIT_BATCH_CELLS = 1 << 20
+FIT_CELLS_IN_FLIGHT = 8 << 20  # so that memory does not grow with the cores

@@ -1,0 +1,19 @@
+"""What the commands print."""
+
+import io
+import sys
+
+from mmapmatrix._base.wording import printable
+
+
+def show(text: str) -> None:
+    """Print, with "?" for what the terminal's encoding lacks."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    print(text, flush=True)
+
+
+def say(line: str) -> None:
+    """One line on standard error."""
+    clear_progress_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
+    print(clear_progress_bar + printable(line), file=sys.stderr)

@@ -1,0 +1,122 @@
+"""Choosing the source for what the user passed.
+
+A kind of source is a row of `_io/formats.py` and a module of `sources/`, whose `open_source(request)` gives
+a Source. Every format that opens in place is read by `sources/matrix.py`, and all else is taken for text.
+"""
+
+import importlib
+import io
+import os
+import re
+import zipfile
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from mmapmatrix._base.extras import require
+from mmapmatrix._convert.source import Job, Request, Source
+from mmapmatrix._io.formats import (
+    NPY,
+    NPZ,
+    START_BYTES,
+    Format,
+    Role,
+    format_by_content,
+    format_by_name,
+    format_by_start,
+)
+from mmapmatrix._io.overlap import is_same_file, refuse_output_among
+from mmapmatrix._io.paths import Paths, expand_sources, is_file, is_url, source_name
+from mmapmatrix._io.remote import RemoteFile
+from mmapmatrix._matrix.matrix import Matrix
+from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._table.options import OPTIONS_OF_ANY_SOURCE, ReadOptions
+from mmapmatrix._table.schema import Schema
+
+_NOT_A_TABLE = re.compile(
+    r"(?i)(^|/)(readme|licen[cs]e)[^/]*$|\.(md|rst|json|ya?ml|toml|log|crc|md5|sha256|py|ipynb)$"
+)
+
+
+def make_request(source: Matrix | Paths, job: Job, like: Schema | None, given: Mapping[str, Any]) -> Request:
+    """Checks `convert`'s arguments about the input, as far as that takes no reading."""
+    options, view = ReadOptions.of(given), None
+    found: Format | None
+    if isinstance(source, Matrix):
+        view = view_of(source)
+        found, paths = NPY, view.paths
+    elif getattr(source, "ndim", 0) == 2:
+        raise TypeError(
+            f"a source is a Matrix or the names of files; write this {type(source).__name__} with mmapmatrix.create"
+        )
+    else:
+        found, paths = _find_files(source, job.out)
+    refuse_output_among(paths, job.out)
+    where, kind = "the source" if view is not None else source_name(paths[0]), _kind(found)
+    if found and (others := [name for name in options.changed() if name not in OPTIONS_OF_ANY_SOURCE]):
+        raise ValueError(
+            f"{where} is {kind}, not text, so {' and '.join(others)} cannot apply; it takes "
+            f"{', '.join(OPTIONS_OF_ANY_SOURCE)}" + (", and columns renames" if "names" in others else "")
+        )
+    reader = "text" if found is None else "matrix" if found.role is Role.STORE else found.module
+    if job.key is not None and (view is not None or reader != "matrix"):
+        raise ValueError(f"key names an array inside an HDF5 or .npz file, but {where} is {kind}")
+    if found and found.needs:
+        require(*found.needs)
+    return Request(reader, paths, job, options, like, view)
+
+
+def open_request(request: Request) -> Source:
+    source: Source = importlib.import_module(f"mmapmatrix._convert.sources.{request.reader}").open_source(
+        request
+    )
+    return source
+
+
+def _find_files(source: Paths, out: str) -> tuple[Format | None, list[str]]:
+    """The files, which are of one kind."""
+    if isinstance(source, Iterable) and not isinstance(source, str | bytes) and not hasattr(source, "read"):
+        source = list(source)
+    paths = expand_sources(source, lambda files: [file for file in files if not _NOT_A_TABLE.search(file)])
+    formats = {path: _format_of(path) for path in paths}
+    kinds = {path: _kind(found) for path, found in formats.items()}
+    # An earlier output among files of another kind is no source, unless it is named as one.
+    named = set(map(os.fsdecode, source if isinstance(source, list) else [source]))  # type: ignore[arg-type]
+    earlier = [path for path in paths if path not in named and is_same_file(path, out)]
+    if earlier and len(paths) > 1 and list(kinds.values()).count(kinds[earlier[0]]) == 1:
+        paths.remove(earlier[0])
+    for other in (path for path in paths if kinds[path] != kinds[paths[0]]):
+        refuse_output_among(paths, out)  # the likelier cause
+        raise ValueError(
+            f"the sources are of different kinds: {source_name(paths[0])} is {kinds[paths[0]]}, "
+            f"but {source_name(other)} is {kinds[other]}; "
+            "pick one kind with a glob, or convert each kind apart and open the results together"
+        )
+    return formats[paths[0]], paths
+
+
+def _kind(found: Format | None) -> str:
+    return "text" if found is None else "a matrix" if found.role is Role.STORE else found.name
+
+
+def _format_of(path: str) -> Format | None:
+    """By content for a local file, and for a URL by its suffix if it has one. None is text, as a pipe always is."""
+    name = source_name(path).partition("::")[0]
+    named = format_by_name(name, with_rare=True)
+    if is_url(path) and not os.path.splitext(name)[1]:
+        with RemoteFile(path) as file:
+            found = format_by_start(file.read(START_BYTES) or b"", Role.STORE, Role.SOURCE)
+        return None if found is NPZ else found  # most zip archives hold text
+    if not is_file(path):
+        return named if is_url(path) else None
+    with io.FileIO(path) as local:
+        start = local.read(START_BYTES)
+        local.seek(0)
+        found = format_by_content(local)
+    if found is NPZ:
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            return NPZ if any(member.endswith(".npy") for member in archive.namelist()) else None
+        found = None
+    return found or (
+        named if b"\0" in start or not start else None
+    )  # its own reader says best what is damaged

@@ -1,0 +1,93 @@
+"""What a worker of a cluster does: it writes one part."""
+
+import os
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from mmapmatrix._base import machine
+from mmapmatrix._base.notices import Notice, Total, collecting_notices
+from mmapmatrix._convert import pipeline
+from mmapmatrix._convert.source import Job, Request, Source
+from mmapmatrix._convert.sources.matrix import MatrixSource, offer_of
+from mmapmatrix._matrix.view import View
+from mmapmatrix._store.opening import open_parts
+from mmapmatrix._table.labels import ArrayLabels, SpelledLabels, TextLabels
+from mmapmatrix._table.option_checks import INFER
+from mmapmatrix._table.options import ReadOptions
+from mmapmatrix._table.planner import plan_columns
+from mmapmatrix._table.splits import Batch
+
+
+@dataclass(frozen=True)
+class Task:
+    """`job.out` is a name in the run's scratch folder."""
+
+    open_source: Callable[[], Source]
+    job: Job
+    labels: Literal["narrowed", "text", "missing times"] = "narrowed"
+    """What becomes of labels that come as text, where a part cannot tell from its own."""
+
+
+@dataclass(frozen=True)
+class Part:
+    path: str
+    rows: int
+    categories: Mapping[str, tuple[str, ...]]
+    has_labels: bool
+    has_empty_labels: bool
+    label_kinds: frozenset[int] | None
+    """Where labels come as text: which narrow kinds hold them all."""
+    notices: list[Notice | Total]
+
+
+def write_part(task: Task) -> Part:
+    """Each attempt has a folder of its own: a worker that was given up for dead may still be writing."""
+    scratch, name = os.path.split(task.job.out)
+    folder = os.path.join(scratch, uuid.uuid4().hex)
+    try:
+        os.mkdir(folder)
+    except FileNotFoundError:
+        raise FileNotFoundError(
+            f"a worker cannot see {scratch}; the output must be on a file system that all share, under one path"
+        ) from None
+    job = replace(
+        task.job, out=os.path.join(folder, name), threads=min(task.job.thread_count, machine.usable_cores())
+    )
+    seen: set[tuple[frozenset[int], bool]] = set()
+
+    def relabel(batch: Batch) -> Batch:
+        if not os.path.isdir(folder):
+            raise InterruptedError("the conversion that this task belongs to has ended")
+        if not isinstance(labels := batch.labels, SpelledLabels):
+            return batch
+        if task.labels == "text":
+            return replace(batch, labels=TextLabels(labels.text, labels.ends))
+        if task.labels == "missing times":
+            return replace(batch, labels=ArrayLabels(np.full(len(labels), "NaT", "datetime64[us]")))
+        seen.add((labels.narrow_kinds(), len(labels.text) > 0))
+        return batch
+
+    with collecting_notices() as notices:
+        writer, metadata = pipeline.run(task.open_source, job, relabel)
+    kinds = frozenset.intersection(*(kinds for kinds, _ in seen)) if seen else None
+    is_empty = not any(has_text for _, has_text in seen)
+    return Part(job.out, writer.rows, metadata.categories, writer.has_labels, is_empty, kinds, notices)
+
+
+class Recoded(MatrixSource):
+    """A finished part, with the codes of `categories`."""
+
+    def __init__(
+        self, path: str, job: Job, categories: Mapping[str, tuple[str, ...]], keeps_labels: bool
+    ) -> None:
+        view, options = View(open_parts([path])), ReadOptions(index_col=INFER if keeps_labels else None)
+        offer = offer_of(view)
+        plan = replace(plan_columns(offer, None, options, None), categories=categories, unasked=())
+        super().__init__(Request("matrix", [path], job, options, view=view, decided=(offer, plan)))
+
+    def provenance(self) -> dict[str, Any]:
+        return {**self._view.store.metadata.provenance, **self._passed_over()}

@@ -1,0 +1,129 @@
+"""An Arrow column as numbers, categories or row labels."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import types
+
+from mmapmatrix._convert.sources.typed import LABELS, whole_labels
+from mmapmatrix._table.casting import Unfit, cast_rows
+from mmapmatrix._table.categories import MISSING, Words, spelled
+from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
+
+
+def is_text(kind: Any) -> bool:
+    kind = _value_type(kind)
+    return bool(types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind))
+
+
+def is_number(kind: Any) -> bool:
+    tests = (types.is_integer, types.is_floating, types.is_boolean, types.is_decimal, types.is_null)
+    return any(test(_value_type(kind)) for test in tests)
+
+
+def is_double(kind: Any) -> bool:
+    kind = _value_type(kind)
+    return bool(types.is_float64(kind) or (types.is_decimal(kind) and kind.scale > 0 and kind.precision > 6))
+
+
+def label_dtype(kind: Any) -> np.dtype[Any] | None:
+    """What labels of this type are stored as, if they can be."""
+    kind = _value_type(kind)
+    if types.is_timestamp(kind) or types.is_date(kind):
+        return np.dtype(f"datetime64[{getattr(kind, 'unit', 'us')}]")
+    return np.dtype(object) if is_text(kind) else np.dtype(np.int64) if is_number(kind) else None
+
+
+def numbers(array: Any, dtype: np.dtype[Any], column: int) -> tuple[NDArray[Any], bool]:
+    """The values in `dtype`, and whether a whole number was rounded. Raises Unfit, at `column`."""
+    is_null = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
+    if is_null is not None and dtype.kind != "f":
+        raise Unfit(
+            f"this value is missing, which {dtype} cannot hold; choose a float dtype",
+            is_null.argmax(),
+            column,
+        )
+    try:
+        plain = _plain(array, dtype, is_null)
+        values, rounded = cast_rows(plain.reshape(-1, 1), dtype)
+    except Unfit as unfit:
+        raise Unfit(str(unfit), unfit.row, column) from None
+    filled = values[:, 0] if is_null is None else np.where(is_null, dtype.type("nan"), values[:, 0])
+    is_beyond_int64 = types.is_decimal(array.type) and array.type.scale <= 0 and plain.dtype.kind == "f"
+    return filled, bool(rounded) or is_beyond_int64
+
+
+def words(array: Any) -> Words:
+    """A dictionary of text keeps its order; other values come by first appearance."""
+    if not is_text(array.type):
+        is_present = array.is_valid().to_numpy(zero_copy_only=False)
+        present = spelled(_plain(array.drop_null(), np.dtype(np.float64)))
+        places = np.full(len(array), MISSING)
+        places[is_present] = present.places
+        return Words(present.distinct, places)
+    if not types.is_dictionary(array.type):
+        array = array.cast(pa.large_string()).dictionary_encode()
+    return Words(array.dictionary.to_pylist(), array.indices.cast(pa.int64()).fill_null(MISSING).to_numpy())
+
+
+def labels(array: Any, dtype: np.dtype[Any]) -> Labels:
+    """Times with a zone become UTC. Raises Unfit."""
+    if dtype.hasobject:
+        return TextLabels.of(array.cast(pa.large_string()).fill_null("").to_pylist())
+    if dtype.kind == "M":
+        own = array.to_numpy(zero_copy_only=False)
+        times = own.astype(dtype)
+        is_changed = (times.astype(own.dtype) != own) & ~np.isnat(own)
+        if is_changed.any():
+            row = int(is_changed.argmax())
+            raise Unfit(f"{own[row]} does not fit {dtype}, the type of the first file's labels", row, LABELS)
+        return ArrayLabels(times)
+    if array.null_count:
+        row = array.is_null().index(True).as_py()
+        raise Unfit("a row label that is a number cannot be missing; choose another index_col", row, LABELS)
+    try:
+        values = _plain(array, dtype)
+    except Unfit as unfit:
+        raise Unfit(str(unfit), unfit.row, LABELS) from None
+    return ArrayLabels(whole_labels(values))
+
+
+def _plain(array: Any, dtype: np.dtype[Any], is_null: NDArray[np.bool_] | None = None) -> NDArray[Any]:
+    """The numbers in a NumPy type that loses nothing on their way to `dtype`, with 0 for a null."""
+    if types.is_null(array.type):
+        return np.zeros(len(array), np.uint8)
+    if types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if types.is_decimal(array.type):
+        array = _from_decimal(array, dtype)
+    if is_null is not None and not types.is_floating(array.type):  # or integers would come as float64
+        array = array.fill_null(pa.scalar(0).cast(array.type))
+    values: NDArray[Any] = array.to_numpy(zero_copy_only=False)
+    return values
+
+
+def _from_decimal(array: Any, dtype: np.dtype[Any]) -> Any:
+    if dtype.kind == "f":
+        if array.type.scale <= 0:
+            with suppress(pa.ArrowInvalid):
+                return array.cast(pa.int64())
+        # Through text, as Arrow's own cast is not correctly rounded. 38 digits fit float32.
+        is_single = dtype == np.float32 and array.type.precision <= 38
+        return array.cast(pa.string()).cast(pa.float32() if is_single else pa.float64())
+    whole = np.iinfo(np.uint64 if dtype == np.uint64 else np.int64)
+    try:
+        return array.cast(pa.from_numpy_dtype(whole.dtype))
+    except pa.ArrowInvalid:
+        for row, value in enumerate(array.to_pylist()):
+            if value is not None and (value != int(value) or not whole.min <= value <= whole.max):
+                raise Unfit(
+                    f"{value} is not a whole number that {dtype} holds; choose a float dtype", row
+                ) from None
+        raise
+
+
+def _value_type(kind: Any) -> Any:
+    return kind.value_type if types.is_dictionary(kind) else kind

@@ -1,0 +1,143 @@
+"""The rows of a matrix: one that is open, or any file that `open` takes."""
+
+import hashlib
+import itertools
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._base import tuning
+from mmapmatrix._convert.source import Request
+from mmapmatrix._convert.sources.download import open_files
+from mmapmatrix._convert.sources.typed import Loaded, TypedSource, whole_labels
+from mmapmatrix._io.identity import FileIdentity, changed_while_read
+from mmapmatrix._matrix.scan import Trail
+from mmapmatrix._matrix.split import shard_rows
+from mmapmatrix._matrix.view import View
+from mmapmatrix._store.contract import Store
+from mmapmatrix._table.casting import cast_rows
+from mmapmatrix._table.categories import Words, distinct_values, has_same_codes, require_codes, spelled
+from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
+from mmapmatrix._table.planner import Offer
+from mmapmatrix._table.splits import Check, Split
+
+_FEWEST_ROWS = 8  # the statistics of a batch cost the same whatever its rows
+
+
+class MatrixSource(TypedSource):
+    """Gives the rows in the matrix's own dtype, unless it has to change codes."""
+
+    _downloads: Any
+
+    def __init__(self, request: Request) -> None:
+        view, self._downloads = (request.view, None) if request.view is not None else open_files(request)
+        self._view = view if request.decided else view.select(slice(request.options.nrows))
+        super().__init__(request)
+        view, plan = self._view, self.plan
+        self._picked = (
+            view if plan.places == tuple(range(view.shape[1])) else view.select(columns=list(plan.places))
+        )
+        self._recoded = [at for at in plan.categorical if self._needs_codes(plan.columns[at])]
+        self._step = max(
+            tuning.MATRIX_SPLIT_BYTES // (view.shape[1] * max(view.dtype.itemsize, 4)), _FEWEST_ROWS
+        )
+        self.total = view.nbytes
+
+    def describe(self) -> Offer:
+        return offer_of(self._view)
+
+    def splits(self) -> Iterator[Split]:
+        view, trail = self._view, Trail(self._view, self.rows_done)
+        # A matrix without rows gives one batch, which carries the type of its labels.
+        for start in range(self.rows_done, max(len(view), 1), self._step):
+            stop = min(start + self._step, len(view))
+            done = stop * view.shape[1] * view.dtype.itemsize
+            split = self.split(partial(self._load, slice(start, stop)), done, self.request.first_row + start)
+            yield replace(split, on_release=partial(trail.unmap_up_to, stop))
+        yield Check(self._refuse_if_changed)
+
+    def recipe(self) -> dict[str, Any]:
+        return {
+            "the source": self._downloads or hashlib.sha256(repr(self._view.token).encode()).hexdigest(),
+            "the choice of rows and columns": [len(self._view), asdict(self.plan)],
+            "the size of a split": self._step,
+        }
+
+    def parts(self, workers: int) -> list[Request]:
+        view, parts = self._view, self._view.store.parts
+        if len(parts) > 1 and view.has_all_rows and _stand_alone(view.store):
+            shards = [View(part, None, view.columns) for part in parts]
+        else:
+            count = max(min(max(workers, -(-view.nbytes // tuning.CLUSTER_PART_BYTES)), len(view)), 1)
+            shards = [view.with_rows(shard_rows(view.rows, count, index)) for index in range(count)]
+        whole = replace(self.request, decided=self.decided)
+        return [
+            replace(
+                whole,
+                view=shard,
+                paths=whole.paths if len(whole.paths) == 1 else shard.paths,
+                first_row=first,
+            )
+            for shard, first in zip(shards, itertools.accumulate(map(len, shards), initial=0), strict=False)
+        ]
+
+    def _needs_codes(self, name: str) -> bool:
+        own = self._view.categories.get(name)
+        return own is None or not has_same_codes(own, self.plan.categories[name])
+
+    def _load(self, rows: slice) -> Loaded:
+        values, rounded = self._picked.read(rows), list[int]()
+        words = {at: self._words(self.plan.places[at], rows) for at in self._recoded}
+        if words:
+            values = values.copy()
+            values[:, self._recoded] = 0
+            values, rounded = cast_rows(values, self.dtype)
+        return Loaded(values, self._labels(rows) if self.plan.has_labels else None, words, rounded)
+
+    def _words(self, place: int, rows: slice) -> Words:
+        name, values = self._view.names[place], self._view.read(rows, place)[:, 0]
+        if (own := self._view.categories.get(name)) is None:
+            return spelled(values)
+        codes, places = distinct_values(values)
+        require_codes(codes, name, len(own))
+        return Words([own[int(code)] for code in codes], places)
+
+    def _labels(self, rows: slice) -> Labels | None:
+        place = self.plan.label
+        if place is None:
+            return self._view.select(rows).read_labels()
+        if self._view.names[place] in self._view.categories:
+            words = self._words(place, rows)
+            return TextLabels.of(np.array([*words.distinct, ""], object)[words.places])
+        return ArrayLabels(whole_labels(self._view.read(rows, place)[:, 0]))
+
+    def _refuse_if_changed(self) -> None:
+        for file in self._view.store.files:
+            with suppress(FileNotFoundError):  # a map keeps the bytes of a file that was removed or replaced
+                now = FileIdentity.of(file.path)
+                if now.inode == file.inode and now != file:
+                    raise changed_while_read(file.path)
+
+
+def offer_of(view: View) -> Offer:
+    if view.dtype.kind == "c":
+        raise ValueError(f"the source is {view.dtype}, and only real numbers can be converted")
+    doubles = set(view.names) if view.dtype.kind == "f" and view.dtype.itemsize > 4 else ()
+    dtype = view.dtype if view.dtype.kind in "iuf" and view.dtype.itemsize <= 8 else None
+    return Offer(**vars(view.schema), where=view.paths[0], doubles=doubles, dtype=dtype)
+
+
+def _stand_alone(store: Store) -> bool:
+    """Whether each file, opened alone, has the labels and the categorical columns that it has in the whole."""
+    kinds = {
+        (str(getattr(each.metadata.labels, "dtype", None)), frozenset(each.metadata.categories))
+        for each in (store, *store.parts)
+    }
+    return len(kinds) == 1
+
+
+open_source = MatrixSource

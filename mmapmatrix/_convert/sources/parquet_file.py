@@ -1,0 +1,79 @@
+"""One Parquet file, local or behind a URL, read a few rows at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mmapmatrix._io.identity import FileIdentity, changed_while_read
+from mmapmatrix._io.paths import identify, is_url, source_name
+from mmapmatrix._io.remote import RemoteFile
+from mmapmatrix.errors import FormatError
+
+_BUFFER_BYTES = 64 << 10  # for each column
+
+
+class ParquetFile:
+    """`index` is pandas' index, where it has one level: a column's name, or a range that is not stored."""
+
+    def __init__(self, path: str) -> None:
+        self.name = source_name(path)
+        self.identity = identify(path) or FileIdentity.of(path)
+        self._path = path
+        # Over a network each column of a row group is one request, where a buffer would make many.
+        source, buffer_size = (RemoteFile(path), 0) if is_url(path) else (pa.OSFile(path), _BUFFER_BYTES)
+        with self._errors():
+            self._file = pq.ParquetFile(
+                source, buffer_size=buffer_size, pre_buffer=False, page_checksum_verification=True
+            )
+            schema = self._file.schema_arrow
+            about = schema.pandas_metadata or {}
+        self.rows: int = self._file.metadata.num_rows
+        self.types: dict[str, Any] = dict(zip(schema.names, schema.types, strict=True))
+        if len(self.types) < len(schema.names):
+            raise FormatError(f"{self.name} has two columns of the same name; rename one")
+        self.index: str | range | None = None
+        self.index_name: str | None = None
+        if len(levels := about.get("index_columns", ())) == 1:
+            self._find_index(levels[0])
+
+    def batches(self, columns: list[str], size: int, skip: int) -> Iterator[tuple[int, Any]]:
+        """The record batches from row `skip` on, each with the number of its first row. A batch starts at `skip`."""
+        stop = 0
+        for group in range(self._file.num_row_groups):
+            start, stop = stop, stop + self._file.metadata.row_group(group).num_rows
+            if stop <= max(skip, start):
+                continue
+            with self._errors():
+                for batch in self._file.iter_batches(size, [group], columns, use_threads=False):
+                    if start >= skip:
+                        yield start, batch
+                    start += len(batch)
+            if start != stop:
+                raise FormatError(f"{self.name} is damaged: its row group {group} has the wrong length")
+        if not is_url(self._path) and identify(self._path) != self.identity:
+            raise changed_while_read(self.name)
+
+    def close(self) -> None:
+        self._file.close(force=True)
+
+    def _find_index(self, level: Any) -> None:
+        if isinstance(level, str):
+            if level in self.types:
+                self.index, self.index_name = level, None if level == "__index_level_0__" else level
+            return
+        labels = range(level["start"], level["stop"], level["step"])
+        if len(labels) == self.rows:  # a tool that drops rows may leave pandas' note as it was
+            self.index, self.index_name = labels, None if level["name"] is None else str(level["name"])
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError) as error:
+            is_ours = isinstance(error, OSError) and (error.errno or self.name in str(error))
+            if is_ours or isinstance(error, MemoryError):
+                raise
+            raise FormatError(f"{self.name} is cut off or damaged: {error}") from error

@@ -1,0 +1,61 @@
+"""The rows of text files."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from mmapmatrix._base import tuning
+from mmapmatrix._convert.source import CannotResume, Request, Source
+from mmapmatrix._io.paths import is_file, is_url
+from mmapmatrix._table.splits import Split
+from mmapmatrix._text.counts import Counts
+from mmapmatrix._text.files import TextFiles, text_provenance
+from mmapmatrix._text.reader import FileRecord
+
+
+class TextSource(Source):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._files = TextFiles(request.paths, request.options, self.dtype, request.like, request.decided)
+        self._reading = self._files.reading
+        self.decided, self.total = self._files.first, self._files.total
+        self.plan, self.coder = self.decided.plan, self._reading.coder
+
+    def splits(self) -> Iterator[Split]:
+        wide = tuning.TEXT_SPLIT_BYTES_A_COLUMN * len(self.decided.fields.names)
+        return self._files.splits(min(max(tuning.TEXT_SPLIT_BYTES, wide), tuning.LARGEST_TEXT_SPLIT_BYTES))
+
+    def provenance(self) -> dict[str, Any]:
+        return text_provenance(self._reading.records, self.request.options, self.plan)
+
+    def recipe(self) -> dict[str, Any] | None:
+        if not all(is_url(path) or is_file(path) for path in self.request.paths):
+            return None
+        options, like = asdict(self.request.options), self.request.like
+        del options["on_bad_lines"]  # it makes no difference above the first bad row
+        return {
+            **self._listed_sources(),
+            "like": like and [like.columns, like.categories],
+            "the size of a split": tuning.TEXT_SPLIT_BYTES,
+            **options,
+        }
+
+    def resume(self, bookmark: dict[str, Any]) -> None:
+        records = [FileRecord(**{**file, "counts": Counts(**file["counts"])}) for file in bookmark["files"]]
+        self._require_same_files(record.identity for record in records)
+        if (
+            any(record.counts.skipped_rows for record in records)
+            and self.request.options.on_bad_lines == "error"
+        ):
+            raise CannotResume("on_bad_lines has changed, and that run had skipped rows")
+        reading = self._reading
+        reading.records, reading.done = records, sum(record.size for record in records[:-1])
+        if reading.rows_wanted is not None:
+            reading.rows_wanted -= sum(record.counts.rows for record in records)
+        self.coder.restore(bookmark["categories"])
+
+    def close(self) -> None:
+        self._files.close()
+
+
+open_source = TextSource

@@ -1,0 +1,170 @@
+"""The base of the sources that know their own names and types, as all but text do.
+
+A subclass writes two methods: `describe` says what columns it has, and `splits` yields `self.split(...)`
+for each run of rows. Choosing columns, category codes, notices, resuming and clusters are done here.
+"""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._base import tuning
+from mmapmatrix._base.notices import Kind, give, notify
+from mmapmatrix._base.wording import listed, quoted
+from mmapmatrix._convert.source import Request, Source
+from mmapmatrix._io.paths import source_name
+from mmapmatrix._table.casting import RoundingNotice, Unfit
+from mmapmatrix._table.categories import CategoryCoder, Words, unseen_total
+from mmapmatrix._table.labels import Labels
+from mmapmatrix._table.planner import Offer, Plan, find_label, plan_columns
+from mmapmatrix._table.splits import Batch, Split
+
+
+@dataclass(frozen=True)
+class Loaded:
+    values: NDArray[Any]
+    """The plan's columns. Where there are `words`, a fresh array in the source's `dtype`, to take their codes."""
+    labels: Labels | None = None
+    words: Mapping[int, Words] = field(default_factory=dict)
+    """By column."""
+    rounded: Sequence[int] = ()
+    """The columns in which a whole number was rounded."""
+
+
+class TypedSource(Source):
+    offer: Offer
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self.offer, self.plan = self.decided = request.decided or self._decide()
+        self._is_exact = request.prefers_own_dtype and self.offer.dtype is not None
+        if self._is_exact:
+            self.dtype = np.dtype(self.offer.dtype)
+        if not request.decided:
+            self.tell_of_rounding(self.offer.doubles)
+        self.coder = CategoryCoder(self.plan.columns, self.plan.categories, self.dtype, self.plan.is_fixed)
+        self.rows_done = 0
+        """Where `splits` starts. After `resume`, that is where a split of the earlier run ended."""
+        self.identities: list[Any] = []
+        """`splits` adds `to_json()` of each file's identity as it opens the file, so that `resume` can check it."""
+        self._unseen = Counter[str]()
+        self._rounding = RoundingNotice(self.dtype)
+
+    @abstractmethod
+    def describe(self) -> Offer:
+        """The columns of the first file."""
+
+    def split(
+        self, load: Callable[[], Loaded], done: int, first_row: int, file: str | None = None
+    ) -> "TypedSplit":
+        """`load` may run on any thread. `done` is the bytes behind the split; the rest places a message."""
+        return TypedSplit(self, load, done, first_row, file)
+
+    def provenance(self) -> dict[str, Any]:
+        sources = [{"path": source_name(path)} for path in self.request.paths]
+        return {"sources": sources, "options": self.request.options.changed(), **self._passed_over()}
+
+    def recipe(self) -> dict[str, Any] | None:
+        return {
+            **self._listed_sources(),
+            "the choice of rows and columns": [self.request.options.nrows, asdict(self.plan)],
+        }
+
+    def resume(self, bookmark: dict[str, Any]) -> None:
+        self._require_same_files(bookmark["files"])
+        self.rows_done, self._unseen = bookmark["rows"], Counter(bookmark["unseen"])
+        self.coder.restore(bookmark["categories"])
+        give(unseen_total(self._unseen))
+
+    def commit(self, loaded: Loaded, done: int) -> Batch:
+        unseen = self.coder.encode(loaded.words, loaded.values)
+        give(unseen_total(unseen))
+        self._unseen += unseen
+        self._rounding.note(loaded.rounded, self.plan.columns)
+        self.rows_done += len(loaded.values)
+        sizes, place = self.coder.sizes(), {"rows": self.rows_done, "unseen": dict(self._unseen)}
+        for name in (name for name in self.plan.unasked if sizes[name] > tuning.MAX_UNASKED_CATEGORIES):
+            raise ValueError(
+                f"{self.offer.where}: {quoted(name)} has over {tuning.MAX_UNASKED_CATEGORIES:,} different texts, which "
+                "would all be held in memory; make it the row labels with index_col, "
+                "or name it in exclude or categorical"
+            )
+
+        def bookmark() -> dict[str, Any]:
+            return {**place, "categories": self.coder.categories(sizes), "files": list(self.identities)}
+
+        return Batch(loaded.values, loaded.labels, done, bookmark)
+
+    def tell_of_rounding(self, doubles: Collection[str]) -> None:
+        """A copy is taken to be exact, so it says when the default dtype makes it less."""
+        names = [name for name in self.plan.columns if name in doubles and name not in self.plan.categories]
+        if names and self.request.job.dtype is None and not self._is_exact:
+            notify(
+                Kind.ROUNDED_FRACTIONS,
+                f"the values of {listed(names)} are rounded to float32, which keeps about 7 digits; "
+                "pass dtype='float64' to keep them all, or dtype='float32' to accept that",
+            )
+
+    def _decide(self) -> tuple[Offer, Plan]:
+        offer, options, like = self.describe(), self.request.options, self.request.like
+        return offer, plan_columns(offer, find_label(offer, options, like), options, like)
+
+    def _passed_over(self) -> dict[str, Any]:
+        return {"left_out": self.plan.left_out, "unseen": dict(self._unseen)}
+
+
+@dataclass
+class TypedSplit(Split):
+    source: TypedSource
+    loader: Callable[[], Loaded]
+    done: int
+    first_row: int
+    file: str | None
+    on_release: Callable[[], None] = lambda: None
+
+    def load(self) -> None:
+        with self._placing():
+            self._loaded = self.loader()
+
+    def commit(self) -> list[Batch]:
+        with self._placing():
+            return [self.source.commit(self._loaded, self.done)]
+
+    def release(self) -> None:
+        self.on_release()
+
+    @contextmanager
+    def _placing(self) -> Iterator[None]:
+        try:
+            yield
+        except Unfit as unfit:
+            plan = self.source.plan
+            name = plan.index_name if unfit.column == LABELS else plan.columns[unfit.column]
+            raise ValueError(
+                f"{f'{self.file}, ' if self.file else ''}{unfit.placed(self.first_row, name or '')}"
+            ) from None
+
+
+LABELS = -1
+"""An Unfit's column, where it is about a row label."""
+
+
+def whole_labels(values: NDArray[Any]) -> NDArray[np.int64]:
+    """A column of numbers as row labels. Raises Unfit."""
+    with np.errstate(invalid="ignore"):
+        labels = values.astype(np.int64)
+    is_unfit = (labels != values) | ((labels < 0) != (values < 0))
+    if is_unfit.any():
+        row = int(is_unfit.argmax())
+        raise Unfit(
+            f"{values[row]} cannot be a row label, as it is no int64; choose another index_col, or None",
+            row,
+            LABELS,
+        )
+    return labels

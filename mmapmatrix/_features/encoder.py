@@ -1,0 +1,158 @@
+"""A spec put to work on one view: positions in, arrays out. Every model and dataset gets its rows from here."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._base.notices import Kind, notify
+from mmapmatrix._base.wording import listed, quoted
+from mmapmatrix._features.columns import require_same_kinds
+from mmapmatrix._features.spec import ELEMENTS, Spec
+from mmapmatrix._matrix.keys import column_positions
+from mmapmatrix._matrix.reading import scan_rows
+from mmapmatrix._matrix.view import View
+from mmapmatrix._native import kernels
+from mmapmatrix._native.kernels import RowTable
+from mmapmatrix._store.row_tables import table_of
+from mmapmatrix._table.categories import UNSEEN, codes_by_text, has_same_codes, recode
+
+Allocate = Callable[[tuple[int, int], np.dtype[Any]], NDArray[Any]]
+
+_LARGEST_EXACT_CODE = {"bfloat16": 1 << 8, "float16": 1 << 11, "float32": 1 << 24}
+
+
+class Output:
+    """`x` or `y`."""
+
+    def __init__(self, view: View, spec: Spec, is_target: bool) -> None:
+        self.names = spec.targets if is_target else spec.features
+        self.dtype_name = spec.target_dtype if is_target else spec.dtype
+        self.is_target = is_target
+        self.dtype = np.dtype("int16" if self.dtype_name == "bfloat16" else self.dtype_name)
+        self.places = column_positions(self.names, view.by_name, view.shape[1])
+        self.recodings = self._recodings(view, spec)
+        can_be_missing = view.dtype.kind == "f" or bool(self.recodings)
+        adjustments = ([], [], []) if is_target else _adjustments(spec, can_be_missing)
+        self.recipe = kernels.Recipe(
+            (view.dtype.kind.replace("b", "u"), min(view.dtype.itemsize, 8)),
+            ELEMENTS[self.dtype_name],
+            view.column_numbers[self.places].tolist(),
+            self.recodings,
+            *adjustments,
+        )
+
+    def _recodings(self, view: View, spec: Spec) -> dict[int, list[float]]:
+        """For each column whose codes mean something else in the spec: the spec's code for each of ours."""
+        require_same_kinds(self.names, spec.categories, view)
+        recodings = {}
+        for place, name in enumerate(self.names):
+            if (wanted := spec.categories.get(name)) is None:
+                continue
+            if len(wanted) > _LARGEST_EXACT_CODE.get(self.dtype_name, math.inf):
+                raise ValueError(
+                    f"{self.dtype_name} cannot tell the {len(wanted):,} categories of {quoted(name)} apart; "
+                    "use a wider dtype"
+                )
+            if not has_same_codes(view.categories[name], wanted):
+                codes = recode(view.categories[name], codes_by_text(wanted))
+                recodings[place] = np.where(codes == UNSEEN, np.nan, codes).tolist()
+        return recodings
+
+
+def _adjustments(spec: Spec, can_be_missing: bool) -> tuple[list[float], list[float], list[float]]:
+    """The recipe's fill, shift and factor."""
+    width = len(spec.features)
+    if spec.mean is not None and spec.scale is not None:
+        return spec.fill or [math.nan] * width, spec.mean, [scale and 1 / scale for scale in spec.scale]
+    return (spec.fill, [0.0] * width, [1.0] * width) if spec.fill and can_be_missing else ([], [], [])
+
+
+class Encoder:
+    """Thread-safe. It holds native objects, so it is made anew in each process."""
+
+    def __init__(self, view: View, spec: Spec) -> None:
+        self.view, self.spec = view, spec
+        self.outputs = [Output(view, spec, is_target=False)]
+        if spec.targets:
+            self.outputs.append(Output(view, spec, is_target=True))
+        self._recipes = [output.recipe for output in self.outputs]
+        self.row_bytes = sum(len(output.names) * output.dtype.itemsize for output in self.outputs)
+
+    def allocate(self, rows: int, empty: Allocate = np.empty) -> list[NDArray[Any]]:
+        return [empty((rows, len(output.names)), output.dtype) for output in self.outputs]
+
+    def encode(self, rows: NDArray[np.int64]) -> list[NDArray[Any]]:
+        """`x`, and `y` if there is a target, for these rows of the store. The spec's dtypes must hold any value."""
+        arrays = self.allocate(len(rows))
+        self._fill_rows(rows, arrays, None)
+        return arrays
+
+    def fill(
+        self, positions: NDArray[np.int64], arrays: list[NDArray[Any]], table: RowTable | None = None
+    ) -> None:
+        """Gather checked `positions` of the view into `arrays`, from `table` where the caller holds their rows."""
+        if misfit := self._fill_rows(self.view.rows.take(positions), arrays, table):
+            raise self._misfit_error(self.outputs[misfit[0]], int(positions[misfit[1]]), misfit[2])
+
+    def notify_of_missing(self, counts: NDArray[np.int64] | None) -> None:
+        """One notice for what will not reach a model as it is. `counts` has each column's NaNs, if known."""
+        unfilled = [output for output in self.outputs if output.is_target or self.spec.fill is None]
+        with_nans = [
+            output.names[at]
+            for output in (unfilled if counts is not None else [])
+            for at in np.flatnonzero(counts[output.places])  # type: ignore[index]
+        ]
+        with_unseen = [
+            output.names[place]
+            for output in self.outputs
+            for place, codes in output.recodings.items()
+            if any(map(math.isnan, codes))
+        ]
+        faults = [f"the file has missing values in {listed(with_nans)}"] if with_nans else []
+        if with_unseen:
+            faults.append(
+                f"categories of {listed(with_unseen)} that the training data lacks count as missing"
+            )
+        if faults:
+            notify(
+                Kind.MISSING_VALUES,
+                f"{', and '.join(faults)}; a NaN that reaches a model makes its loss NaN, so give the training "
+                "set fill_missing for the features, and select the rows that have a target",
+            )
+
+    def _fill_rows(
+        self, rows: NDArray[np.int64], arrays: list[NDArray[Any]], table: RowTable | None
+    ) -> tuple[int, int, int] | None:
+        """Gives the output, row and column of a value that does not fit."""
+        store = self.view.store
+        is_long = store.dtype.itemsize > 8  # the kernel knows no long double
+        if not is_long and (table := table or store.mapped_rows) is not None:
+            return table.gather(rows, self._recipes, arrays)
+        step = 8 * scan_rows(store)
+        for start in range(0, len(rows), step):
+            some = rows[start : start + step]
+            is_run = len(some) > 1 and bool((np.diff(some) == 1).all())
+            taken = store.read(int(some[0]), int(some[-1]) + 1) if is_run else store.take(some)
+            table = table_of(taken.astype(np.float64) if is_long else taken)
+            if misfit := table.gather(
+                np.arange(len(some)), self._recipes, [out[start : start + step] for out in arrays]
+            ):
+                return misfit[0], start + misfit[1], misfit[2]
+        return None
+
+    def _misfit_error(self, output: Output, position: int, place: int) -> ValueError:
+        value = self.view.read(position, int(output.places[place]))[0, 0]
+        found, remedy = str(value), f"choose another {'target_dtype' if output.is_target else 'dtype'}"
+        if np.isnan(value):
+            found = "a missing value"
+        elif place in output.recodings and np.isnan(output.recodings[place][int(value)]):
+            found = f"the new category {quoted(self.view.categories[output.names[place]][int(value)])}"
+        if found != str(value):
+            remedy = "select the other rows" if output.is_target else "give a fill_missing that it can"
+        return ValueError(
+            f"row {position:,} has {found} in column {quoted(output.names[place])}, "
+            f"which {output.dtype_name} cannot hold; {remedy}"
+        )

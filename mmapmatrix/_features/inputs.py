@@ -1,0 +1,100 @@
+"""Which columns a regressor reads, and what it remembers of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._base.wording import listed, quoted
+from mmapmatrix._features.columns import as_list, choose_columns
+from mmapmatrix._matrix.view import View
+from mmapmatrix._pickles import Portable
+
+MAX_CATEGORIES = 1000
+
+
+@dataclass(frozen=True)
+class Inputs(Portable):
+    """A model's *inputs* are its features in order, each categorical one widened to a column a category."""
+
+    features: tuple[str, ...]
+    targets: tuple[str, ...]
+    vocabularies: dict[str, tuple[str, ...]]
+    has_one_target: bool
+    """The target was given alone, not in a list, so results have no axis for it."""
+
+    @classmethod
+    def of(cls, view: View, target: Any, features: Any) -> "Inputs":
+        """`target` and `features` are names or positions; the features default to all other columns."""
+        if target is None:
+            raise ValueError("target is the name or position of the column to predict, or a list of them")
+        chosen, target_names = choose_columns(view, target, features)
+        names, targets = tuple(chosen), tuple(as_list(target_names))
+        _refuse_repeats(targets, names)
+
+        categories = view.categories
+        if coded := [name for name in targets if name in categories]:
+            raise ValueError(
+                f"the target {listed(coded)} is categorical, and its codes are not quantities; "
+                "train a classifier on it with MatrixDataset"
+            )
+        vocabularies = {name: tuple(categories[name]) for name in names if name in categories}
+        if large := [name for name, values in vocabularies.items() if len(values) > MAX_CATEGORIES]:
+            raise ValueError(
+                f"{quoted(large[0])} has {len(vocabularies[large[0]]):,} categories, and at most "
+                f"{MAX_CATEGORIES:,} are one-hot encoded; leave it out of features (--features), "
+                "or give it an embedding in a model of your own"
+            )
+        return cls(names, targets, vocabularies, isinstance(target_names, str))
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Inputs":
+        vocabularies = {name: tuple(values) for name, values in fields["vocabularies"].items()}
+        return cls(
+            tuple(fields["features"]), tuple(fields["targets"]), vocabularies, fields["has_one_target"]
+        )
+
+    @cached_property
+    def starts(self) -> NDArray[np.int64]:
+        """Each feature's first input, and then the number of inputs."""
+        widths = [len(self.vocabularies[name]) if name in self.vocabularies else 1 for name in self.features]
+        return np.cumsum([0, *widths])
+
+    @property
+    def width(self) -> int:
+        return int(self.starts[-1])
+
+    @cached_property
+    def one_hots(self) -> dict[int, slice]:
+        """The inputs of each categorical feature, by its position among the features."""
+        return {
+            at: slice(*self.starts[at : at + 2].tolist())
+            for at, name in enumerate(self.features)
+            if name in self.vocabularies
+        }
+
+    @cached_property
+    def is_numeric(self) -> NDArray[np.bool_]:
+        """For each input, whether it is a feature as stored."""
+        mask = np.ones(self.width, bool)
+        for inputs in self.one_hots.values():
+            mask[inputs] = False
+        return mask
+
+    @cached_property
+    def input_names(self) -> tuple[str, ...]:
+        names: list[str] = []
+        for name in self.features:
+            values = self.vocabularies.get(name)
+            names += [name] if values is None else [f"{name}={value}" for value in values]
+        return tuple(names)
+
+
+def _refuse_repeats(targets: tuple[str, ...], features: tuple[str, ...]) -> None:
+    seen: set[str] = set()
+    for name in (*targets, *features):
+        if name in seen:
+            raise ValueError(f"{quoted(name)} is there twice among the target and the features; give it once")
+        seen.add(name)

@@ -1,0 +1,228 @@
+"""The bytes of a file, a pipe or a URL as UTF-8, unpacked on the way."""
+
+import codecs
+import contextlib
+import io
+import os
+import re
+import stat
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from mmapmatrix._base.wording import listed
+from mmapmatrix._io import remote
+from mmapmatrix._io.formats import Role, format_by_start
+from mmapmatrix._io.identity import FileIdentity, changed_while_read
+from mmapmatrix._io.paths import STANDARD_INPUT, is_url, source_name
+from mmapmatrix.errors import ParseError
+
+_PIECE_BYTES = 1 << 18
+
+
+class ByteStream:
+    """Read once, from start to end. `done` counts stored bytes, for the progress bar. A pipe has no `identity`."""
+
+    def __init__(self, path: str, encoding: str = "utf-8") -> None:
+        self.name = source_name(path)
+        self._path = os.path.abspath(path)
+        self._closing = contextlib.ExitStack()
+        self._stored = _Stored(self._open(path))
+        try:
+            self.identity = self._identify()
+            archive = format_by_start(self._stored.peek(16), Role.ARCHIVE)
+            self.archive = archive.name if archive else None
+            self._reader: Any = self._stored
+            with self._archive_errors():
+                if self.archive:
+                    self._reader = self._closing.enter_context(self._unpacked())
+            if encoding != "utf-8":
+                self._reader = _Recoded(self._reader, encoding, self.name)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def done(self) -> int:
+        return self._stored.position
+
+    @property
+    def is_plain_file(self) -> bool:
+        """Whether a place in the text is the same place in a file that can be read again."""
+        return self._reader is self._stored and self.identity is not None
+
+    def fill(self, buffer: memoryview) -> int:
+        """Read as much as fits, and less only at the end."""
+        filled = 0
+        with self._archive_errors():
+            while filled < len(buffer) and (count := self._reader.readinto(buffer[filled:])):
+                filled += count
+        return filled
+
+    def skip(self, count: int) -> None:
+        if self.is_plain_file:
+            self._stored.seek(count, os.SEEK_CUR)
+            return
+        scratch = memoryview(bytearray(_PIECE_BYTES))
+        while count and (filled := self.fill(scratch[:count])):
+            count -= filled
+
+    def refuse_if_changed(self) -> None:
+        if self._identify() != self.identity:
+            raise changed_while_read(self.name)
+
+    def close(self) -> None:
+        self._closing.close()
+
+    def _open(self, path: str) -> Any:
+        if path == STANDARD_INPUT:  # raw, as a buffer's lock would hang the exit of a thread that waits on it
+            return getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+        return self._closing.enter_context(remote.RemoteFile(path) if is_url(path) else io.FileIO(path))
+
+    def _identify(self) -> FileIdentity | None:
+        file = self._stored.file
+        if isinstance(file, remote.RemoteFile):
+            return file.identity
+        status = os.fstat(file.fileno()) if isinstance(file, io.FileIO) else None
+        return FileIdentity.of(self._path, status) if status and stat.S_ISREG(status.st_mode) else None
+
+    def _unpacked(self) -> Any:
+        if self.archive == "gzip":
+            from isal import igzip
+
+            return igzip.IGzipFile(fileobj=self._stored, mode="rb")
+        if self.archive == "zip":
+            return self._only_member()
+        return _Members(self._stored, _decompressor(self.archive))
+
+    def _only_member(self) -> Any:
+        import zipfile
+
+        if self.identity is None:
+            raise ParseError(f"{self.name} is a zip archive, which cannot be read from a pipe", self.name)
+        archive = self._closing.enter_context(zipfile.ZipFile(self._stored))
+        names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX/)", name)]
+        if "[Content_Types].xml" in names or "content.xml" in names:
+            kind = "an Excel workbook (.xlsx)" if "content.xml" not in names else "a spreadsheet (.ods)"
+            raise ParseError(f"{self.name} is {kind}, not text; save the sheet as CSV", self.name)
+        tables = [name for name in names if not re.search(r"(?i)(^|/)(readme|licen[cs]e)[^/]*$", name)]
+        if len(tables) != 1:
+            held = (
+                f"{listed(tables)}; unpack it, and convert the ones that you want" if tables else "no table"
+            )
+            raise ParseError(f"{self.name} is a zip archive that holds {held}", self.name)
+        return archive.open(tables[0])
+
+    @contextlib.contextmanager
+    def _archive_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # each library has errors of its own
+            is_ours = (
+                isinstance(error, ParseError | MemoryError | ImportError) or error is self._stored.failure
+            )
+            if is_ours or not self.archive:
+                raise
+            fault = "is cut off" if isinstance(error, EOFError) else f"is cut off or damaged ({error})"
+            raise ParseError(
+                f"the {self.archive} archive {self.name} {fault}; get it again", self.name
+            ) from error
+
+
+def _decompressor(archive: str | None) -> Callable[[], Any]:
+    if archive == "bzip2":
+        import bz2
+
+        return bz2.BZ2Decompressor
+    if archive == "xz":
+        import lzma
+
+        return lzma.LZMADecompressor
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    return lambda: zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: 31})
+
+
+class _Stored(io.RawIOBase):
+    """The stored bytes, counted, with a way to peek at the first few even in a pipe."""
+
+    def __init__(self, file: Any) -> None:
+        self.file = file
+        self.position = 0
+        self.failure: OSError | None = None
+        self._peeked = b""
+
+    def peek(self, count: int) -> bytes:
+        while len(self._peeked) < count and (more := self.file.read(count - len(self._peeked))):
+            self._peeked += more
+        return self._peeked
+
+    def readinto(self, buffer: Any) -> int:
+        count = min(len(self._peeked), len(buffer))
+        buffer[:count], self._peeked = self._peeked[:count], self._peeked[count:]
+        try:
+            rest = self.file.readinto(memoryview(buffer)[count:])
+        except OSError as error:
+            self.failure = error
+            raise
+        if rest is None:  # it must not pass for the end of the data
+            raise BlockingIOError("the source is a non-blocking pipe; pass it through cat")
+        self.position += count + rest
+        return int(count + rest)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        ahead, self._peeked = len(self._peeked), b""
+        self.position = self.file.seek(offset - ahead * (whence == os.SEEK_CUR), whence)
+        return int(self.position)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return bool(self.file.seekable())
+
+
+class _Members(io.RawIOBase):
+    """Every member of an archive. The library's readers take a damaged later member for the end."""
+
+    def __init__(self, stored: _Stored, decompressor: Callable[[], Any]) -> None:
+        self._stored = stored
+        self._new_member = decompressor
+        self._member = decompressor()
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            packed = b""
+            if self._member.eof:
+                packed = self._member.unused_data.lstrip(b"\0")
+                while not packed and (more := self._stored.read(_PIECE_BYTES)):
+                    packed = more.lstrip(b"\0")
+                if not packed:
+                    return 0
+                self._member = self._new_member()
+            elif self._member.needs_input and not (packed := self._stored.read(_PIECE_BYTES)):
+                raise EOFError
+            if text := self._member.decompress(packed, len(buffer)):
+                buffer[: len(text)] = text
+                return len(text)
+
+
+class _Recoded(io.RawIOBase):
+    def __init__(self, reader: Any, encoding: str, name: str) -> None:
+        pieces = iter(lambda: reader.read(_PIECE_BYTES), b"")
+        self._texts = codecs.iterdecode(pieces, encoding)
+        self._ready = memoryview(b"")
+        self._encoding = encoding
+        self._name = name
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            self._ready = self._ready or memoryview(next(self._texts, "").encode())
+        except UnicodeError as error:
+            message = f"{self._name} is not {self._encoding} text ({error}); pass its true encoding"
+            raise ParseError(message, self._name) from None
+        count = min(len(buffer), len(self._ready))
+        buffer[:count], self._ready = self._ready[:count], self._ready[count:]
+        return count

@@ -1,0 +1,147 @@
+"""From what a user calls a source (a path, glob, folder, URL or list of those) to the files it means."""
+
+import errno
+import glob
+import os
+import re
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
+
+from mmapmatrix._io import remote
+from mmapmatrix._io.identity import FileIdentity
+
+PathName: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathName | Iterable[PathName]
+
+Pick: TypeAlias = Callable[[list[str]], list[str]]
+
+STANDARD_INPUT = "-"
+_URL = re.compile(r"([A-Za-z][\w+.-]+::)*[A-Za-z][\w+.-]+://")
+_GLOB = re.compile(r"[*?]|\[.+\]")
+_MARKER = re.compile(r"_(SUCCESS|metadata|common_metadata|temporary|(started|committed)_\d+)")
+
+
+def is_url(source: object) -> bool:
+    return isinstance(source, str) and _URL.match(source) is not None
+
+
+def source_name(path: str) -> str:
+    """What messages and records call a source."""
+    return "<stdin>" if path == STANDARD_INPUT else remote.without_secrets(path) if is_url(path) else path
+
+
+def identify(path: str) -> FileIdentity | None:
+    """None for a pipe, which cannot be read again."""
+    if is_url(path):
+        with remote.RemoteFile(path) as file:
+            return file.identity
+    return FileIdentity.of(path) if is_file(path) else None
+
+
+def is_file(path: str) -> bool:
+    """Whether it is a regular local file."""
+    return path != STANDARD_INPUT and os.path.isfile(path)
+
+
+def expand_sources(source: Paths, pick: Pick) -> list[str]:
+    """The files of `source`: a list in its own order, a glob or folder in natural order.
+
+    `pick` chooses among the files of a folder; a file that is named or matched is
+    taken whatever it is called. "-" and pipes pass through. Never empty, and never a file twice.
+    """
+    if isinstance(source, str | bytes | os.PathLike):
+        source = [source]
+    if not isinstance(source, Iterable) or hasattr(source, "read"):
+        raise TypeError(
+            f"a source is a path, a glob, a folder or a list of them, not {type(source).__name__}"
+        )
+    files = [file for item in source for file in _expand(_as_text(item), pick)]
+    if not files:
+        raise ValueError("the list of sources is empty")
+    if len(files) > 1:
+        _refuse_repeats(files)
+    return files
+
+
+def natural_order(paths: Iterable[str]) -> list[str]:
+    """Sorted so that part-2 comes before part-10."""
+
+    def key(path: str) -> tuple[list[str | int], str]:
+        pieces = re.split(r"([0-9]+)", path)
+        return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], path
+
+    return sorted(paths, key=key)
+
+
+def _as_text(item: object) -> str:
+    if not isinstance(item, str | bytes | os.PathLike):
+        raise TypeError(f"a list of sources holds paths, not {type(item).__name__}")
+    return os.fsdecode(item)
+
+
+def _expand(name: str, pick: Pick) -> list[str]:
+    if name == STANDARD_INPUT:
+        return [name]
+    if is_url(name):
+        return _expand_url(name, pick)
+    path = os.path.expanduser(name)
+    if os.path.isdir(path):
+        with os.scandir(path) as entries:
+            # A dangling link stays in, so that it is an error and not a part that is left out.
+            return _of_folder(name, [entry.path for entry in entries if not entry.is_dir()], pick)
+    if os.path.lexists(path) or not _GLOB.search(path):
+        os.stat(path)
+        return [path]
+    matches = _without_clutter(path, glob.glob(path, recursive=True))
+    files = [match for match in matches if not os.path.isdir(match)]
+    return files or [file for folder in matches for file in _expand(folder, pick)]
+
+
+def _expand_url(url: str, pick: Pick) -> list[str]:
+    if remote.is_web(url):  # a query's "?" is no wildcard, and a web server has no listing to trust
+        return [url]
+    kind = remote.kind_of(url)
+    if kind == "directory":
+        return _of_folder(url, remote.files_matching(glob.escape(url.rstrip("/")) + "/*"), pick)
+    if kind is not None:
+        return [url]
+    if not _GLOB.search(url):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), remote.without_secrets(url))
+    return _without_clutter(remote.without_secrets(url), remote.files_matching(url))
+
+
+def _of_folder(folder: str, files: list[str], pick: Pick) -> list[str]:
+    picked = pick([file for file in files if not _is_clutter(os.path.basename(file))])
+    if not picked:
+        raise FileNotFoundError(
+            f"the folder {folder} has no file of a kind that can be read here; "
+            f"name its files with a glob, such as {os.path.join(folder, '**', '*.SUFFIX')}"
+        )
+    return natural_order(picked)
+
+
+def _without_clutter(pattern: str, matches: list[str]) -> list[str]:
+    """Leaves out what a wildcard matched by the way; what the pattern spells out is meant."""
+    spelled = set(pattern.split("/"))
+    kept = {
+        match
+        for match in matches
+        if not any(_is_clutter(part) for part in match.split("/") if part not in spelled)
+    }
+    if not kept:
+        raise FileNotFoundError(f"no file matches {pattern}")
+    return natural_order(kept)
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.endswith((".meta", ".partial")) or bool(_MARKER.fullmatch(name))
+
+
+def _refuse_repeats(files: list[str]) -> None:
+    first_names: dict[str, str] = {}
+    for file in files:
+        real = file if is_url(file) or file == STANDARD_INPUT else os.path.realpath(file)
+        if real in first_names:
+            also = "" if first_names[real] == file else f" (also as {first_names[real]})"
+            raise ValueError(f"{file} is named twice{also}, so its rows would be served twice; name it once")
+        first_names[real] = file

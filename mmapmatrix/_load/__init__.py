@@ -1,0 +1,1 @@
+"""Shuffled batches of arrays. Nothing here knows a training framework."""

@@ -1,0 +1,168 @@
+"""What a loader does in any framework: epochs, steps and saved states."""
+
+import atexit
+import contextlib
+import operator
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from mmapmatrix._base import tuning
+from mmapmatrix._base.checks import at_least
+from mmapmatrix._base.notices import Kind, notify
+from mmapmatrix._base.wording import byte_size, either
+from mmapmatrix._load.dataset import RowDataset
+from mmapmatrix._load.paging import Pager
+from mmapmatrix._load.prefetch import prefetch_batches
+from mmapmatrix._load.state import Pass, Position, Stage, describe_data, load_state, save_state
+from mmapmatrix._order.orders import ORDERS, Shuffle
+
+
+class EpochLoader(ABC):
+    """A subclass says what its rank is, and may change the batches. The attributes are in users' pickles."""
+
+    def __init__(
+        self,
+        dataset: RowDataset,
+        batch_size: int,
+        shuffle: Shuffle,
+        seed: int,
+        drop_last: bool,
+        rank: int | None,
+        world_size: int | None,
+    ) -> None:
+        if shuffle not in tuple(ORDERS):
+            raise ValueError(f"shuffle is {either(list(map(repr, ORDERS)))}, not {shuffle!r}")
+        self.dataset = dataset
+        self.batch_size = at_least(1, batch_size, "batch_size")
+        self._shuffle = next(key for key in ORDERS if key == shuffle)
+        self._seed = operator.index(seed)
+        self._drop_last = bool(drop_last)
+        self._given_rank = None if rank is None else at_least(0, rank, "rank")
+        self._given_world_size = None if world_size is None else at_least(1, world_size, "world_size")
+        self._position = Position(0)
+        self._pass: Pass | None = None
+
+    @abstractmethod
+    def _find_rank(self) -> tuple[int, int]:
+        """The rank and the world size, as given or else from the framework."""
+
+    def _deliver(self, batches: Iterator[Any]) -> Iterator[Any]:
+        return batches
+
+    @property
+    def epoch(self) -> int:
+        """The epoch under way, or the next one once a pass has run out."""
+        return self._position.epoch
+
+    @property
+    def sampler(self) -> "_Epochs":
+        """Only for `loader.sampler.set_epoch`, which is where training frameworks look."""
+        return _Epochs(self)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass this epoch, from its start or from where `load_state_dict` left it."""
+        epoch = at_least(0, epoch, "epoch")
+        if epoch != self.epoch or (self._pass and not self._pass.is_peek):
+            self._position = Position(epoch)
+        self._pass = None
+
+    def state_dict(self) -> dict[str, Any]:
+        """The point after the last batch handed over: small, JSON-able, and the same on every rank."""
+        position, current = self._position, self._pass
+        if current and current.handed_over == current.steps:
+            position = Position(self.epoch + 1)
+        elif current:
+            position = current.start.advanced(current.handed_over)
+        return save_state(position, self._seed, self._shuffle, self._data)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next pass go on from a saved point, with its seed. World and batch size may differ."""
+        self._position, self._seed = load_state(state, self._shuffle, self._data)
+        self._pass = None
+
+    def __len__(self) -> int:
+        """The steps of a whole epoch, on any rank."""
+        return Position(0, (self._stage,)).schedule(len(self.dataset)).steps
+
+    def __iter__(self) -> Iterator[Any]:
+        batches = self._serve()
+        _unfinished.add(batches)
+        return batches
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name not in ("_pager", "_ranks")}
+
+    def _serve(self) -> Generator[Any, None, None]:
+        # None of this runs before the first batch is asked for: Lightning calls `iter` before `set_epoch`.
+        if self._pass and not self._pass.is_peek:
+            self._position, self._pass = Position(self.epoch + 1), None
+        start = self._position.continued_as(self._stage)
+        schedule, first_step = start.schedule(len(self.dataset)), start.stages[-1].steps
+        order = ORDERS[self._shuffle](self._pager.tiling, self._seed, start.epoch, start.stages[0].world_size)
+        current = self._pass = Pass(start, schedule.steps - first_step)
+        gathered = prefetch_batches(
+            self.dataset._encoder, self.dataset._cut, self._pager, order, schedule, self._ranks[0], first_step
+        )
+        with contextlib.closing(gathered):
+            transform = self.dataset._transform
+            batches = gathered if transform is None else (transform(batch) for batch in gathered)
+            for batch in self._deliver(batches):
+                current.handed_over += 1
+                yield batch
+        if self._pass is current:
+            self._position, self._pass = Position(start.epoch + 1), None
+
+    @property
+    def _stage(self) -> Stage:
+        return Stage(self._ranks[1], self.batch_size, self._drop_last)
+
+    @cached_property
+    def _ranks(self) -> tuple[int, int]:
+        rank, world_size = self._find_rank()
+        if world_size > 1 and self._given_world_size is None and not self._shuffle:
+            notify(
+                Kind.SHARED_AMONG_RANKS,
+                f"this unshuffled Loader gives each of the {world_size} ranks its own share of the rows; "
+                f"pass world_size=1 to see all rows on one rank, or world_size={world_size} to confirm",
+            )
+        return rank, world_size
+
+    @cached_property
+    def _pager(self) -> Pager:
+        pager = Pager(self.dataset._encoder.view)
+        if pager.tiling.rows > pager.tiling.window_rows and pager.chunk_bytes:
+            if self._shuffle == "full":
+                notify(
+                    Kind.POOR_SHUFFLE,
+                    'shuffle="full" decodes a whole chunk for nearly every row here; use shuffle=True',
+                )
+            elif self._shuffle and pager.chunk_bytes > tuning.COARSE_CHUNK_BYTES:
+                notify(
+                    Kind.POOR_SHUFFLE,
+                    f"this matrix is decoded in pieces of up to {byte_size(pager.chunk_bytes)}, and a shuffle mixes "
+                    f"only {byte_size(tuning.WINDOW_BYTES)} of them at a time; convert it for a better shuffle",
+                )
+        return pager
+
+    @cached_property
+    def _data(self) -> dict[str, Any]:
+        return describe_data(self.dataset._encoder.view, self._pager.tiling)
+
+
+class _Epochs:
+    def __init__(self, loader: EpochLoader) -> None:
+        self.set_epoch = loader.set_epoch
+
+
+_unfinished: "weakref.WeakSet[Generator[Any, None, None]]" = weakref.WeakSet()
+
+
+@atexit.register
+def _stop_threads() -> None:
+    """A thread that comes back from native code while Python shuts down would abort the process."""
+    for batches in list(_unfinished):
+        with contextlib.suppress(ValueError):  # another thread is running it
+            batches.close()

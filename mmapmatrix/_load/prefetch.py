@@ -1,0 +1,91 @@
+"""Batches gathered ahead on threads.
+
+A thread gathers a slab of consecutive batches in one native call, so that a batch costs the caller
+little more than wrapping its arrays, and threads seldom compete for the GIL.
+"""
+
+import math
+import os
+import weakref
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._base import machine, tuning
+from mmapmatrix._base.threads import ordered_map
+from mmapmatrix._features.encoder import Encoder
+from mmapmatrix._load.paging import Pager
+from mmapmatrix._load.window_queue import WindowQueue
+from mmapmatrix._order.shares import Schedule
+from mmapmatrix._order.windows import Order
+
+Cut = Callable[[NDArray[np.int64], list[NDArray[Any]], Sequence[int]], Iterator[Any]]
+"""Makes batches of a slab, from its positions, its arrays and the edges of its batches."""
+
+_MOST_IDLE_BUFFERS = 16
+_LINE_BYTES = 64
+
+
+class _Recycler:
+    """Memory comes back here once no batch is left on it, since fresh pages cost a fault each."""
+
+    def __init__(self) -> None:
+        self._idle: dict[int, list[NDArray[np.uint8]]] = {}
+
+    def empty(self, shape: tuple[int, int], dtype: np.dtype[Any]) -> NDArray[Any]:
+        size = math.prod(shape) * dtype.itemsize
+        if size < tuning.LEAST_RECYCLED_BYTES:
+            return np.empty(shape, dtype)
+        try:
+            buffer = self._idle.setdefault(size, []).pop()
+        except IndexError:
+            buffer = np.empty(size + _LINE_BYTES, np.uint8)
+            buffer = buffer[-buffer.ctypes.data % _LINE_BYTES :][:size]
+        # An array over a memoryview is the `base` of all its views, so it lives as long as any of them.
+        array = np.frombuffer(buffer.data, dtype)
+        weakref.finalize(array, _Recycler._take_back, weakref.ref(self), buffer).atexit = False
+        return array.reshape(shape)
+
+    @staticmethod
+    def _take_back(reference: "weakref.ref[_Recycler]", buffer: NDArray[np.uint8]) -> None:
+        recycler = reference()
+        if recycler is not None and len(recycler._idle[len(buffer)]) < _MOST_IDLE_BUFFERS:
+            recycler._idle[len(buffer)].append(buffer)
+
+
+def prefetch_batches(
+    encoder: Encoder, cut: Cut, pager: Pager, order: Order, schedule: Schedule, rank: int, first_step: int
+) -> Generator[Any, None, None]:
+    """A rank's batches from `first_step` on. Close the generator to stop its threads."""
+    slab_steps = tuning.SLAB_BYTES // (schedule.batch_size * (encoder.row_bytes + 8))
+    slab_steps = min(max(slab_steps, 1), tuning.MOST_SLAB_BATCHES)
+    slabs = range(first_step, schedule.steps, slab_steps)
+    skipped = schedule.rows_before(first_step, rank)
+    cores = max(machine.usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE") or 1), 1)
+    recycler = _Recycler()
+
+    def gather_slab(first: int) -> Iterator[Any]:
+        steps = range(first, min(first + slab_steps, schedule.steps) + 1)
+        start = schedule.rows_before(first, rank)
+        edges = [schedule.rows_before(step, rank) - start for step in steps]
+        positions, arrays = np.empty(edges[-1], np.int64), encoder.allocate(edges[-1], recycler.empty)
+        done = 0
+        while done < len(positions):
+            place = start - skipped + done
+            with queue.borrow(place, place + len(positions) - done) as (held, rows):
+                part = slice(done, done + rows)
+                held.window.fill(place - held.start, positions[part])
+                encoder.fill(positions[part], [array[part] for array in arrays], held.table)
+            done = part.stop
+        return cut(positions, arrays, edges)
+
+    gathered = ordered_map(gather_slab, slabs, min(cores, tuning.MOST_GATHER_THREADS, max(len(slabs), 1)))
+    queue = WindowQueue(pager, order.windows(schedule.ahead_of(first_step, rank)), cores)
+    try:
+        for batches in gathered:
+            yield from batches
+    finally:
+        queue.stop()  # first, to wake the threads that wait for a window
+        gathered.close()

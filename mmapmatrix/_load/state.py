@@ -1,0 +1,130 @@
+"""Where a loader stands, and its saved form."""
+
+import dataclasses
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._matrix.view import View
+from mmapmatrix._order.orders import Shuffle
+from mmapmatrix._order.shares import Schedule
+from mmapmatrix._order.tiling import Tiling
+from mmapmatrix._pickles import Portable
+
+_VERSION = 1
+_SAMPLED_ROWS = 16
+
+
+@dataclass(frozen=True)
+class Stage(Portable):
+    """Steps taken with one world size and batch size."""
+
+    world_size: int
+    batch_size: int
+    drop_last: bool
+    steps: int = 0
+
+
+@dataclass(frozen=True)
+class Position(Portable):
+    """A point in an epoch. Each stage shared out what the ones before it had left."""
+
+    epoch: int
+    stages: tuple[Stage, ...] = ()
+
+    def continued_as(self, stage: Stage) -> "Position":
+        """The same point, with a last stage that has the settings of `stage`."""
+        taken = tuple(earlier for earlier in self.stages if earlier.steps)
+        goes_on = taken and dataclasses.replace(taken[-1], steps=0) == stage
+        return Position(self.epoch, taken if goes_on else (*taken, stage))
+
+    def advanced(self, steps: int) -> "Position":
+        *earlier, last = self.stages
+        return Position(self.epoch, (*earlier, dataclasses.replace(last, steps=last.steps + steps)))
+
+    def schedule(self, rows: int) -> Schedule:
+        """That of the last stage, from its first step."""
+        intervals: tuple[range, ...] = (range(rows),)
+        for stage in self.stages:
+            schedule = Schedule(intervals, stage.world_size, stage.batch_size, stage.drop_last)
+            if not 0 <= stage.steps <= schedule.steps:
+                raise ValueError("this loader state is damaged: it counts steps that its epoch does not have")
+            intervals = schedule.left_after(stage.steps)
+        return schedule
+
+
+@dataclass
+class Pass(Portable):
+    """One run through a loader."""
+
+    start: Position
+    steps: int
+    handed_over: int = 0
+
+    @property
+    def is_peek(self) -> bool:
+        return self.handed_over <= 1
+
+
+def describe_data(view: View, tiling: Tiling) -> dict[str, Any]:
+    """What tells these rows from others. It holds no path, so that a copy of the file will do."""
+    store = view.store
+    count = store.shape[0]
+    sample = store.take(np.arange(_SAMPLED_ROWS if count else 0) * (count - 1) // (_SAMPLED_ROWS - 1))
+    checksums = store.metadata.checksums
+    return {
+        "rows": len(view),
+        "selection": _digest(view.rows.fingerprint().encode()),
+        "values": _digest(f"{store.shape} {store.dtype}".encode() + sample.tobytes()),
+        "checksums": None if checksums is None else _digest(checksums.tobytes()),
+        "blocks": _digest(tiling.fingerprint().encode()),
+    }
+
+
+def save_state(position: Position, seed: int, shuffle: Shuffle, data: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "version": _VERSION,
+        "data": dict(data),
+        "shuffle": shuffle,
+        "seed": seed,
+        "epoch": position.epoch,
+        "stages": [dataclasses.asdict(stage) for stage in position.stages if stage.steps],
+    }
+
+
+def load_state(state: Mapping[str, Any], shuffle: Shuffle, data: Mapping[str, Any]) -> tuple[Position, int]:
+    """The position and the seed, once the state is known to be for this order of these rows."""
+    if not isinstance(state, Mapping) or "version" not in state:
+        raise ValueError("this is not the state_dict of a Loader")
+    if state["version"] != _VERSION:
+        raise ValueError(f"this loader state has version {state['version']!r}; upgrade mmapmatrix to use it")
+    try:
+        position = Position(state["epoch"], tuple(Stage(**stage) for stage in state["stages"]))
+        seed, saved_shuffle = state["seed"], state["shuffle"]
+        saved = {name: state["data"][name] for name in data}
+        counts = [
+            count for stage in position.stages for count in (stage.world_size, stage.batch_size, stage.steps)
+        ]
+        is_sound = all(type(count) is int for count in [seed, position.epoch, *counts])
+    except (KeyError, TypeError):
+        is_sound = False
+    if not is_sound or position.epoch < 0 or min(counts, default=1) < 1:
+        raise ValueError("this loader state is damaged")
+    differing = [name for name in data if None not in (saved[name], data[name]) and saved[name] != data[name]]
+    if differing:
+        raise ValueError(
+            f"this loader state is from other data (what differs: {', '.join(differing)}); "
+            "open the same file and split it the same way, or start a new epoch with set_epoch"
+        )
+    if saved_shuffle != shuffle:
+        raise ValueError(f"this loader state was saved with shuffle={saved_shuffle!r}, not {shuffle!r}")
+    if position.stages:
+        position.schedule(data["rows"])
+    return position, seed
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]

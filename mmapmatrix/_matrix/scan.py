@@ -1,0 +1,78 @@
+"""The way out for whatever reads all rows in order."""
+
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from mmapmatrix._base import machine, tuning
+from mmapmatrix._base.progress import progress_bar
+from mmapmatrix._base.threads import ordered_map
+from mmapmatrix._matrix.reading import scan_rows
+from mmapmatrix._matrix.view import View
+from mmapmatrix._store.contract import Store
+
+Result = TypeVar("Result")
+
+
+def scan(
+    view: View,
+    work: Callable[[View], Result],
+    *,
+    edges: Sequence[int] | None = None,
+    threads: int | None = None,
+    doing: str = "reading",
+    progress: bool | None = False,
+    uses_blas: bool = False,
+) -> Generator[Result, None, None]:
+    """`work` of each run of rows, in order. It runs on many threads, and reads what it needs of its run.
+
+    `edges` has the first row of each run, and then the row count. By default a run is a few megabytes.
+    `doing` labels the progress bar. Close the generator to stop the threads.
+    """
+    edges = even_edges(view, scan_rows(view.store)) if edges is None else edges
+    threads = max(min(machine.usable_cores(), threads or len(edges), len(edges) - 1), 1)
+    results = ordered_map(lambda run: work(view.select(slice(*run))), pairwise(edges), threads)
+    is_large = len(view) * view.store.row_bytes > tuning.UNMAP_EVERY_BYTES
+    trail = Trail(view) if is_large and not can_stay_mapped(view.store) else None
+    with ExitStack() as stack:
+        if uses_blas and threads > 1:  # BLAS threads under ours would fight for the cores
+            from threadpoolctl import threadpool_limits  # type: ignore[import-untyped,unused-ignore]
+
+            stack.enter_context(threadpool_limits(1, "blas"))
+        stack.enter_context(closing(results))
+        show = stack.enter_context(progress_bar(progress, doing, len(view), " rows"))
+        for stop, result in zip(edges[1:], results, strict=True):
+            yield result
+            show(stop)
+            if trail:
+                trail.unmap_up_to(stop)
+
+
+def even_edges(view: View, step: int) -> list[int]:
+    return [*range(0, len(view), step), len(view)]
+
+
+def can_stay_mapped(store: Store) -> bool:
+    """Pages that fit in memory are left mapped, which spares the next reader their faults."""
+    return store.shape[0] * store.row_bytes <= machine.free_memory() // 2
+
+
+@dataclass
+class Trail:
+    """Unmaps the pages behind a reader. They would count as the process's memory, for which Dask stops a worker."""
+
+    view: View
+    start: int = 0
+
+    def unmap_up_to(self, stop: int) -> None:
+        store = self.view.store
+        if (
+            stop - self.start
+        ) * store.row_bytes >= tuning.UNMAP_EVERY_BYTES and store.mapped_rows is not None:
+            rows = self.view.rows.take(np.linspace(self.start, stop - 1, 64).astype(np.int64))
+            store.mapped_rows.release(np.array([[rows.min(), rows.max() + 1]]))
+            self.start = stop

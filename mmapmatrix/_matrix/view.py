@@ -1,0 +1,119 @@
+"""`View`: some rows and columns of a store. Inner code takes this, and `Matrix` is its public face."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._matrix.index import Index
+from mmapmatrix._matrix.keys import column_positions, has_names, positions
+from mmapmatrix._matrix.reading import read_cells
+from mmapmatrix._matrix.rows import RowList, RowMap, RowRange
+from mmapmatrix._store.contract import Store
+from mmapmatrix._table.labels import Labels, labels_of
+from mmapmatrix._table.moments import Moments
+from mmapmatrix._table.schema import Schema, positions_by_name
+
+_ALL = slice(None)
+
+
+class View:
+    """Immutable and thread-safe. Its methods take rows and columns as `m[rows, columns]` does."""
+
+    def __init__(self, store: Store, rows: RowMap | None = None, columns: RowMap | None = None) -> None:
+        self.store = store
+        self.rows = RowRange(range(store.shape[0])) if rows is None else rows
+        self.columns = RowRange(range(store.shape[1])) if columns is None else columns
+        self.shape = len(self.rows), len(self.columns)
+        self.dtype = store.dtype
+        self.measured_moments: Moments | None = None
+        """Kept by `moments_of`, so that it scans only once."""
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def select(self, rows: Any = _ALL, columns: Any = _ALL) -> "View":
+        return View(self.store, self._pick_rows(rows), self._pick_columns(columns))
+
+    def with_rows(self, rows: RowMap) -> "View":
+        """The same columns of these rows of the store."""
+        return View(self.store, rows, self.columns)
+
+    def read(self, rows: Any = _ALL, columns: Any = _ALL) -> NDArray[Any]:
+        """Always two-dimensional: a read-only view where strides can say it, and otherwise a fresh array."""
+        return read_cells(self.store, self._pick_rows(rows), self._pick_columns(columns))
+
+    def read_labels(self) -> Labels | None:
+        labels = self.store.metadata.labels
+        return None if labels is None else labels_of(labels.take(self.rows.between(0, len(self))))
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        stored = self.store.metadata.columns
+        if stored is not None and self.columns == RowRange(range(len(stored))):
+            return stored
+        return tuple(map(str if stored is None else stored.__getitem__, self.column_numbers.tolist()))
+
+    @cached_property
+    def by_name(self) -> dict[str, int]:
+        """Each column's position."""
+        return positions_by_name(self.names)
+
+    @cached_property
+    def categories(self) -> dict[str, tuple[str, ...]]:
+        return {name: texts for name, texts in self.store.metadata.categories.items() if name in self.by_name}
+
+    @cached_property
+    def index(self) -> Index | None:
+        metadata = self.store.metadata
+        return None if metadata.labels is None else Index(metadata.labels, self.rows, metadata.index_name)
+
+    @property
+    def schema(self) -> Schema:
+        index = self.index
+        return Schema(self.names, self.categories, index is not None, None if index is None else index.name)
+
+    @property
+    def column_numbers(self) -> NDArray[np.int64]:
+        """Where our columns are in the store."""
+        return self.columns.between(0, len(self.columns))
+
+    @property
+    def nbytes(self) -> int:
+        return self.shape[0] * self.shape[1] * self.dtype.itemsize
+
+    @property
+    def paths(self) -> list[str]:
+        return [file.path for file in self.store.files]
+
+    @property
+    def has_all_rows(self) -> bool:
+        return self.rows == RowRange(range(self.store.shape[0]))
+
+    @property
+    def stored_moments(self) -> Moments | None:
+        """Our columns' moments over all the rows of the store, where those cost no scan."""
+        moments = self.store.metadata.moments
+        return None if moments is None else moments.pick(self.column_numbers)
+
+    @property
+    def known_moments(self) -> Moments | None:
+        """The moments of our rows, if they are stored or were measured earlier."""
+        return self.measured_moments or (self.stored_moments if self.has_all_rows else None)
+
+    @property
+    def token(self) -> tuple[Any, ...]:
+        """Names the data without reading it."""
+        return self.store.token, self.rows.fingerprint(), self.columns.fingerprint()
+
+    def _pick_rows(self, key: Any) -> RowMap:
+        return self.rows if key is _ALL else self.rows.pick(positions(key, len(self)))
+
+    def _pick_columns(self, key: Any) -> RowMap:
+        if not has_names(key):
+            return self.columns if key is _ALL else self.columns.pick(positions(key, self.shape[1], "column"))
+        numbers = column_positions(key, self.by_name, self.shape[1])
+        if len(numbers) == 1:  # as a range, one column of a .npy is a view
+            return self._pick_columns(int(numbers[0]))
+        return self.columns.pick(RowList(numbers))

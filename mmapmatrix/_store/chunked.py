@@ -1,0 +1,122 @@
+"""Decoded chunks of rows, for stores that cannot be mapped."""
+
+import itertools
+import os
+import threading
+import weakref
+from abc import abstractmethod
+from collections import OrderedDict
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._base import tuning
+from mmapmatrix._native.kernels import RowTable
+from mmapmatrix._store.contract import Store, count_distinct
+from mmapmatrix._store.row_tables import Ranges, rows_in, table_of_ranges
+
+_DECODING_COST = 2  # of a decoded byte against a mapped one
+
+
+class _ChunkCache:
+    """The most recently used chunks of all stores, so that many files take no more memory than one."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.RLock()  # a store may be collected while the lock is held
+        self._chunks: OrderedDict[tuple[int, int], NDArray[Any]] = OrderedDict()
+        self._bytes = 0
+
+    def get(self, key: tuple[int, int]) -> NDArray[Any] | None:
+        with self._lock:
+            chunk = self._chunks.get(key)
+            if chunk is not None:
+                self._chunks.move_to_end(key)
+            return chunk
+
+    def put(self, key: tuple[int, int], chunk: NDArray[Any]) -> None:
+        with self._lock:
+            if self._chunks.setdefault(key, chunk) is chunk:
+                self._bytes += chunk.nbytes
+            while self._bytes > tuning.CACHE_BYTES and len(self._chunks) > 1:
+                self._bytes -= self._chunks.popitem(last=False)[1].nbytes
+
+    def forget(self, store: int) -> None:
+        with self._lock:
+            for key in [key for key in list(self._chunks) if key[0] == store]:
+                self._bytes -= self._chunks.pop(key).nbytes
+
+
+_cache = _ChunkCache()
+_store_numbers = itertools.count()
+os.register_at_fork(after_in_child=_cache.reset)  # another thread may have held the lock
+
+
+class ChunkedStore(Store):
+    """A store that is decoded one chunk of rows at a time."""
+
+    def __init__(self) -> None:
+        self._number = next(_store_numbers)
+        weakref.finalize(self, _cache.forget, self._number).atexit = False
+
+    @property
+    @abstractmethod
+    def chunk_starts(self) -> NDArray[np.int64]:
+        """The first row of each chunk, rising, and then the row count."""
+
+    @abstractmethod
+    def decode(self, chunk: int) -> NDArray[Any]:
+        """One chunk as a fresh row-major array, past the cache. Called from many threads."""
+
+    def read(self, start: int, stop: int) -> NDArray[Any]:
+        out = np.empty((stop - start, self.shape[1]), self.dtype)
+        row = start
+        while row < stop:
+            chunk = int(np.searchsorted(self.chunk_starts, row, "right")) - 1
+            first, end = self.chunk_starts[chunk : chunk + 2].tolist()
+            # A scan has no use for a chunk that it has read whole.
+            rows = self._chunk(chunk, keep=row > first or stop < end)[row - first : stop - first]
+            out[row - start : row - start + len(rows)] = rows
+            row = end
+        return out
+
+    def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+        out = np.empty((len(rows), self.shape[1]), self.dtype)
+        chunks = np.searchsorted(self.chunk_starts, rows, "right") - 1
+        order = np.argsort(chunks, kind="stable")
+        for places in np.split(order, np.flatnonzero(np.diff(chunks[order])) + 1) if len(rows) else []:
+            chunk = int(chunks[places[0]])
+            out[places] = self._chunk(chunk, keep=True)[rows[places] - self.chunk_starts[chunk]]
+        return out
+
+    @property
+    def chunks(self) -> Ranges:
+        chunks = np.column_stack([self.chunk_starts[:-1], self.chunk_starts[1:]])
+        return chunks[chunks[:, 0] < chunks[:, 1]]
+
+    def hold(self, ranges: Ranges) -> RowTable:
+        rows = rows_in(ranges)
+        out = np.empty((len(rows), self.shape[1]), self.dtype)
+        first, last = (np.searchsorted(self.chunk_starts, rows[[0, -1]], "right") - 1).tolist()
+        starts = self.chunk_starts[first : last + 2]
+        cuts = np.searchsorted(rows, starts)
+        for at in np.flatnonzero(np.diff(cuts)).tolist():
+            chunk, places = self._chunk(first + at, keep=False), slice(cuts[at], cuts[at + 1])
+            out[places] = chunk if len(chunk) == len(rows[places]) else chunk[rows[places] - starts[at]]
+        return table_of_ranges(out, ranges)
+
+    def read_cost(self, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> int:
+        ends = np.searchsorted(self.chunk_starts, rows, "right")
+        chunk_rows = int((self.chunk_starts[ends] - self.chunk_starts[ends - 1]).max())
+        return _DECODING_COST * count_distinct(ends) * chunk_rows * self.row_bytes
+
+    def _chunk(self, chunk: int, keep: bool) -> NDArray[Any]:
+        rows = _cache.get((self._number, chunk))
+        if rows is None:
+            rows = self.decode(chunk)
+            if keep:
+                _cache.put((self._number, chunk), rows)
+        return rows

@@ -1,0 +1,153 @@
+"""Finding a dataset in an HDF5 file, and learning how its bytes are laid out."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._base.wording import listed, quoted
+from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._store.contract import require_matrix
+from mmapmatrix._store.metadata import GROUP, Metadata, StoredMetadata, open_hdf5, read_metadata
+from mmapmatrix.errors import FormatError
+
+DATASET = "data"
+DEFLATE, SHUFFLE, _FLETCHER32 = 1, 2, 3  # HDF5's numbers for its filters
+
+
+@dataclass(frozen=True)
+class ChunkTable:
+    """Where each chunk of whole rows lies in the file, in row order."""
+
+    offsets: NDArray[np.int64]
+    sizes: NDArray[np.int64]
+    skipped_filters: NDArray[np.int64]
+
+
+class Dataset:
+    """What h5py says of one dataset. It keeps nothing of h5py's open."""
+
+    def __init__(self, file: MappedFile, key: str | None) -> None:
+        self.file = file
+        with open_hdf5(file) as opened:
+            key = key or (DATASET if _is_dataset(opened, DATASET) else None)
+            tables = [] if key and _is_dataset(opened, key) else _tables_in(opened)
+            found = _is_dataset(opened, key) if key else len(tables) == 1
+            if found:
+                self._describe(opened, opened[key or tables[0]])
+        if key and not found:
+            raise KeyError(f"{file.path} has no dataset {quoted(key)}; it has {listed(tables) or 'none'}")
+        if not found and tables:
+            raise ValueError(f"{file.path} has several datasets; choose one of {listed(tables)} with key")
+        if not found:
+            raise FormatError(f"{file.path} has no numeric dataset of one or two dimensions")
+
+    def _describe(self, opened: Any, dataset: Any) -> None:
+        import h5py
+
+        self.key: str = dataset.name
+        self.where = f"{self.file.path} ({quoted(self.key)})"
+        self.dtype: np.dtype[Any] = dataset.dtype
+        require_matrix(self.where, dataset.shape or (), self.dtype)
+        if dataset.is_virtual or dataset.external:
+            # HDF5 serves fill values, without a word, for the parts that it cannot find.
+            raise FormatError(f"{self.where} keeps its data in other files; open those instead")
+        self.shape = _as_two(dataset.shape)
+        self.chunk_shape = _as_two(dataset.chunks) if dataset.chunks else None
+        properties = dataset.id.get_create_plist()
+        self.filters = tuple(properties.get_filter(at)[0] for at in range(properties.get_nfilters()))
+        for number in (number for number in self.filters if not h5py.h5z.filter_avail(number)):
+            raise FormatError(
+                f"{self.where} needs HDF5's filter {number}, which h5py lacks; "
+                "install hdf5plugin, and import it first"
+            )
+        self.compression: str | None = dataset.compression
+        self.is_transposed = "MATLAB_class" in dataset.attrs
+        # h5py also reports types of odd precision or layout as the nearest dtype.
+        self._is_plain = dataset.id.get_type() == h5py.h5t.py_create(self.dtype, logical=True)
+        # Data that was never written has an offset too, where there is a user block.
+        is_written = self.chunk_shape is None and dataset.id.get_storage_size() == dataset.nbytes
+        self.offset: int | None = dataset.id.get_offset() if is_written and self._is_plain else None
+
+        self.stored: StoredMetadata | None = None
+        if self.key == f"/{DATASET}" and GROUP in opened:
+            self.stored = read_metadata(opened, self.file)
+            if (self.stored.shape, self.stored.dtype) != (self.shape, self.dtype):
+                raise FormatError(
+                    f"{self.where} is damaged or was changed: it is {self.shape} {self.dtype}, "
+                    f"but was written as {self.stored.shape} {self.stored.dtype}"
+                )
+
+    @property
+    def metadata(self) -> Metadata:
+        return self.stored.metadata if self.stored else Metadata()
+
+    @property
+    def has_filter_checksums(self) -> bool:
+        """Whether decoding a chunk checks it, as gzip does with its Adler-32."""
+        return DEFLATE in self.filters or _FLETCHER32 in self.filters
+
+    @property
+    def has_row_chunks(self) -> bool:
+        """Whether each chunk, once unfiltered, is whole rows of `dtype`."""
+        return self._is_plain and self.chunk_shape is not None and self.chunk_shape[1] == self.shape[1]
+
+    @cached_property
+    def chunk_table(self) -> ChunkTable | None:
+        """Checked against the file. None where some chunks were never written."""
+        assert self.chunk_shape is not None
+        rows, count = self.chunk_shape[0], -(-self.shape[0] // self.chunk_shape[0])
+        is_complete, found = count <= len(self.file.bytes), 0
+        table = np.full((count if is_complete else 0, 3), -1, np.int64)
+
+        def note(chunk: Any) -> None:
+            nonlocal found
+            table[chunk.chunk_offset[0] // rows] = chunk.byte_offset, chunk.size, chunk.filter_mask
+            found += 1
+
+        if is_complete:
+            with open_hdf5(self.file) as opened:
+                opened[self.key].id.chunk_iter(note)
+        if found < count and not self.stored:
+            return None
+        offsets, sizes, skipped_filters = np.ascontiguousarray(table.T)
+        order = np.argsort(offsets)
+        limits = np.append(offsets[order][1:], len(self.file.bytes))
+        raw_size = math.prod(self.chunk_shape) * self.dtype.itemsize
+        if (
+            found != count
+            or (offsets < 0).any()
+            or (sizes[order] > limits - offsets[order]).any()
+            or (not self.filters and (sizes != raw_size).any())
+        ):
+            raise FormatError(
+                f"{self.where} is damaged: its chunks are missing, overlap or lie outside the file"
+            )
+        return ChunkTable(offsets, sizes, skipped_filters)
+
+
+def _as_two(shape: tuple[int, ...]) -> tuple[int, int]:
+    return shape[0], shape[1] if len(shape) == 2 else 1
+
+
+def _is_dataset(opened: Any, key: str) -> bool:
+    import h5py
+
+    return not isinstance(opened.get(key, getlink=True), h5py.ExternalLink) and isinstance(
+        opened.get(key), h5py.Dataset
+    )
+
+
+def _tables_in(opened: Any) -> list[str]:
+    """The names of the numeric datasets: those of two dimensions, or else those of one."""
+    by_rank: dict[int, list[str]] = {1: [], 2: []}
+
+    def note(name: str, item: Any) -> None:
+        if getattr(item, "ndim", 0) in by_rank and item.dtype.kind in "biufc":
+            by_rank[item.ndim].append(name)
+
+    opened.visititems(note)
+    return by_rank[2] or by_rank[1]

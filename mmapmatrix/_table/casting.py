@@ -1,0 +1,112 @@
+"""Changing the dtype of numbers without changing a number in silence."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from mmapmatrix._base.notices import MOST_OF_A_KIND, Kind, notify
+from mmapmatrix._base.wording import listed, quoted
+from mmapmatrix._pickles import Portable
+
+
+class Unfit(ValueError):
+    """A value that cannot be stored. `row` and `column` are its place in the batch."""
+
+    def __init__(self, reason: str, row: int = 0, column: int = 0) -> None:
+        super().__init__(reason)
+        self.row = row
+        self.column = column
+
+    def placed(self, first_row: int, name: str) -> "UnfitCell":
+        return UnfitCell(first_row + self.row, name, str(self))
+
+
+class UnfitCell(ValueError):
+    """Its `args` are the row, the column's name and the reason."""
+
+    def __str__(self) -> str:
+        row, column, reason = self.args
+        return f"row {row:,}, column {quoted(column)}: {reason}"
+
+    def after(self, rows: int) -> "UnfitCell":
+        """The same, with so many more rows above it."""
+        return UnfitCell(rows + self.args[0], *self.args[1:])
+
+
+def storable_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    """`dtype` as a NumPy dtype, if a matrix can be written in it."""
+    try:
+        resolved = None if dtype is None else np.dtype(dtype)
+    except TypeError:
+        resolved = None
+    if resolved is None or resolved.kind not in "fiu" or resolved.itemsize > 8 or not resolved.isnative:
+        raise ValueError(
+            f"dtype is float16, float32, float64, or int or uint of 8, 16, 32 or 64 bits, not {dtype!r}"
+        )
+    return np.dtype(resolved.str)
+
+
+def cast_rows(values: NDArray[Any], dtype: np.dtype[Any]) -> tuple[NDArray[Any], list[int]]:
+    """`values` in `dtype`, and the columns in which a whole number was rounded. Raises Unfit."""
+    if values.dtype.kind not in "biuf":
+        raise TypeError(f"rows must be real numbers, not of dtype {values.dtype}")
+    with np.errstate(all="ignore"):
+        result = values.astype(dtype, order="C", copy=False)
+        if values.dtype.kind == "b" or values.dtype == dtype or not values.size:
+            return result, []
+        if dtype.kind != "f":
+            _refuse(_outside(values, dtype), values, f"is outside {dtype}; choose a wider dtype")
+            _refuse(result != values, values, f"is not a whole number; choose a float dtype, not {dtype}")
+            return result, []
+        large = np.abs(result) >= 2.0 ** (np.finfo(dtype).nmant + 1)
+        if not large.any():
+            return result, []
+        _refuse(np.isinf(result) & np.isfinite(values), values, f"is outside {dtype}; choose a wider dtype")
+        rounded = large & (result.astype(values.dtype) != values)
+        if values.dtype.kind == "f":  # beyond this size every float is whole, and none is an id
+            rounded &= (values == np.trunc(values)) & (
+                np.abs(values) <= 2.0 ** (np.finfo(values.dtype).nmant + 1)
+            )
+        else:
+            rounded |= _outside(result, values.dtype)
+    return result, np.flatnonzero(rounded.any(axis=0)).tolist()
+
+
+def _outside(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.bool_]:
+    limits = np.iinfo(dtype)
+    if values.dtype.kind == "f":  # both bounds are powers of two, which a float holds exactly
+        wide = values.astype(np.promote_types(values.dtype, np.float64))
+        return np.asarray((wide < float(limits.min)) | (wide >= float(limits.max + 1)))
+    own = np.iinfo(values.dtype)
+    return np.asarray((values < max(limits.min, own.min)) | (values > min(limits.max, own.max)))
+
+
+def _refuse(unfit: NDArray[np.bool_], values: NDArray[Any], reason: str) -> None:
+    if unfit.any():
+        row, column = divmod(int(unfit.argmax()), values.shape[1])
+        raise Unfit(f"{values[row, column]} {reason}", row, column)
+
+
+@dataclass
+class RoundingNotice(Portable):
+    """Tells of columns with rounded whole numbers: once for each, as soon as it is seen."""
+
+    dtype: np.dtype[Any]
+    seen: set[int] = field(default_factory=set)
+    notices: int = 0
+
+    def note(self, rounded: Iterable[int], columns: Sequence[str]) -> None:
+        fresh = sorted(set(rounded) - self.seen)
+        self.seen.update(fresh)
+        if not fresh or self.notices == MOST_OF_A_KIND:  # a wide table of counts would give one a batch
+            return
+        self.notices += 1
+        wider = "dtype='int64'" if self.dtype.itemsize == 8 else "dtype='float64'"
+        notify(
+            Kind.ROUNDED_INTEGERS,
+            f"{self.dtype} cannot hold every whole number in {listed([columns[at] for at in fresh])} exactly, "
+            f"so some were rounded; for ids or timestamps use {wider}, or make them row labels with index_col",
+        )

@@ -1,0 +1,153 @@
+"""Categories: texts that are stored as the codes 0, 1, ..., with NaN for a missing one."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._base.notices import Kind, Total
+from mmapmatrix._base.wording import listed, quoted
+from mmapmatrix._table.casting import Unfit
+
+MISSING, UNSEEN = -1, -2
+_WIDEN = "choose a wider dtype, or leave the column out with exclude"
+
+
+@dataclass(frozen=True)
+class Words:
+    """One batch of a categorical column, before it has codes: each row's place in `distinct`, or MISSING."""
+
+    distinct: Sequence[str]
+    places: NDArray[np.integer[Any]]
+
+
+def distinct_values(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """The values other than NaN, by first appearance, and each row's place among them."""
+    is_present = values == values
+    distinct, first, inverse = np.unique(values[is_present], return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    places = np.full(len(values), MISSING, np.intp)
+    places[is_present] = np.argsort(order)[inverse]
+    return distinct[order], places
+
+
+def spelled(values: NDArray[Any]) -> Words:
+    """Numbers as categories. 3.0 is "3", as it would be in a column of integers."""
+    distinct, places = distinct_values(values)
+    is_float = values.dtype.kind == "f"
+    return Words([str(int(x) if is_float and float(x).is_integer() else x) for x in distinct], places)
+
+
+def are_codes(values: NDArray[Any], count: float) -> NDArray[np.bool_]:
+    """Which values are missing, or the code of one of `count` categories."""
+    wide = values.astype(np.float64, copy=False)
+    return np.asarray(np.isnan(wide) | ((wide >= 0) & (wide < count) & (wide == np.floor(wide))))
+
+
+def require_codes(values: NDArray[Any], name: str, count: int) -> None:
+    for stray in values[~are_codes(values, count)][:1]:
+        raise ValueError(
+            f"{stray} in the column {quoted(name)} is not one of the codes of its {count:,} categories"
+        )
+
+
+def has_same_codes(ours: Sequence[str], wanted: Sequence[str]) -> bool:
+    """Whether our codes mean what they do in `wanted`, which may go on further."""
+    return tuple(ours) == tuple(wanted[: len(ours)])
+
+
+def codes_by_text(categories: Iterable[str]) -> dict[str, int]:
+    return {text: code for code, text in enumerate(categories)}
+
+
+def recode(texts: Iterable[str], codes: Mapping[str, int]) -> NDArray[np.int64]:
+    """The code of each text, or UNSEEN."""
+    return np.array([codes.get(text, UNSEEN) for text in texts], np.int64)
+
+
+def require_room(name: str, count: int, dtype: np.dtype[Any]) -> None:
+    if count > _code_limit(dtype):
+        raise ValueError(f"{quoted(name)} has {count:,} categories, too many for {dtype}; {_WIDEN}")
+
+
+def unseen_total(counts: Mapping[str, int]) -> Total:
+    """`counts` has, by column, the values that a fixed coder had no code for."""
+    return Total(Kind.UNSEEN_CATEGORIES, Counter(counts), _unseen_wording)
+
+
+class CategoryCoder:
+    """Gives codes by first appearance, after those that are `known`. It must get the batches in order.
+
+    A fixed coder adds no code, so any thread may use it. What it does not know becomes missing.
+    """
+
+    def __init__(
+        self, columns: Sequence[str], known: Mapping[str, Sequence[str]], dtype: np.dtype[Any], is_fixed: bool
+    ) -> None:
+        for name, texts in known.items():
+            require_room(name, len(texts), dtype)
+        self._columns, self._dtype, self._is_fixed = columns, dtype, is_fixed
+        self.restore(known)
+
+    def restore(self, known: Mapping[str, Sequence[str]]) -> None:
+        self._codes = {name: codes_by_text(texts) for name, texts in known.items()}
+
+    def sizes(self) -> dict[str, int]:
+        return {name: len(codes) for name, codes in self._codes.items()}
+
+    def categories(self, sizes: Mapping[str, int] | None = None) -> dict[str, tuple[str, ...]]:
+        """Those so far, or those that there were when `sizes` was taken."""
+        return {name: tuple(codes)[: sizes[name] if sizes else None] for name, codes in self._codes.items()}
+
+    def encode(self, words: Mapping[int, Words], values: NDArray[Any]) -> Counter[str]:
+        """Write the codes of each column of `words` into `values`, and count what was unseen.
+
+        Raises Unfit for the first row that can have no code.
+        """
+        unseen, faults = Counter[str](), []
+        for column, batch in words.items():
+            name = self._columns[column]
+            table = np.append(self._codes_of(batch.distinct, self._codes[name]), MISSING)
+            if fault := self._fault(table, batch, column):
+                faults.append(fault)
+                continue
+            if (table == UNSEEN).any():
+                unseen[name] = int(np.count_nonzero(table[batch.places] == UNSEEN))
+            stored = np.where(table < 0, np.nan, table) if self._dtype.kind == "f" else table
+            values[:, column] = stored.astype(self._dtype)[batch.places]
+        if faults:
+            raise min(faults, key=lambda fault: fault.row)
+        return +unseen
+
+    def _codes_of(self, texts: Sequence[str], codes: dict[str, int]) -> NDArray[np.int64]:
+        if self._is_fixed:
+            return recode(texts, codes)
+        return np.array([codes.setdefault(text, len(codes)) for text in texts], np.int64)
+
+    def _fault(self, table: NDArray[np.int64], batch: Words, column: int) -> Unfit | None:
+        limit = _code_limit(self._dtype)
+        if table.max() >= limit:
+            extra = quoted(batch.distinct[int((table >= limit).argmax())])
+            reason = f"there are more categories, from {extra} on, than the {limit:,} that {self._dtype} can number"
+            return Unfit(f"{reason}; {_WIDEN}", int((table[batch.places] >= limit).argmax()), column)
+        if self._dtype.kind == "f" or not (lacks_code := (table < 0)[batch.places]).any():
+            return None
+        row = int(lacks_code.argmax())
+        what = "this value is missing"
+        if batch.places[row] != MISSING:
+            what = f"{quoted(batch.distinct[batch.places[row]])} is not a category of like"
+        return Unfit(f"{what}, and only a float dtype can hold a missing value", row, column)
+
+
+def _code_limit(dtype: np.dtype[Any]) -> int:
+    """How many codes the dtype holds exactly."""
+    return int(2 ** (np.finfo(dtype).nmant + 1) if dtype.kind == "f" else np.iinfo(dtype).max) + 1
+
+
+def _unseen_wording(counts: Counter[str]) -> str:
+    where = ", ".join(f"{count:,} in {quoted(name)}" for name, count in list(counts.items())[:6])
+    more = f" and more in {listed(list(counts)[6:])}" if len(counts) > 6 else ""
+    return where and f"values that are not among the categories of like became missing: {where}{more}"

@@ -1,0 +1,164 @@
+"""Row labels as they are stored."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._native import kernels
+from mmapmatrix._pickles import Portable
+from mmapmatrix._table.runs import by_run
+from mmapmatrix.errors import FormatError
+
+
+class Labels(ABC):
+    """One label a row, read on demand. `dtype` is int64, datetime64, or object for text."""
+
+    dtype: np.dtype[Any]
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+        """The labels of `rows`, as a fresh array."""
+
+
+@dataclass(eq=False)
+class ArrayLabels(Labels, Portable):
+    """Integers or timestamps."""
+
+    values: NDArray[Any]
+
+    def __post_init__(self) -> None:
+        self.dtype = self.values.dtype
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+        return self.values[rows]
+
+
+@dataclass(eq=False)
+class TextLabels(Labels, Portable):
+    """UTF-8 strings laid end to end in `text`; `ends` says where each stops."""
+
+    text: NDArray[np.uint8]
+    ends: NDArray[np.int64]
+    dtype = np.dtype(object)
+
+    @classmethod
+    def of(cls, strings: Iterable[str]) -> "TextLabels":
+        encoded = [string.encode() for string in strings]
+        lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
+        return cls(np.frombuffer(b"".join(encoded), np.uint8), np.cumsum(lengths))
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+        labels = np.empty(len(rows), object)
+        if not len(rows):
+            return labels
+        stops = self.ends[rows]
+        starts = np.where(rows > 0, self.ends[rows - 1], 0)
+        if starts.min() < 0 or stops.max() > len(self.text) or (stops < starts).any():
+            raise FormatError("the row labels are damaged: they point outside their text")
+        try:
+            if np.array_equal(starts[1:], stops[:-1]):  # slices of bytes are three times as fast
+                run = self.text[starts[0] : stops[-1]].tobytes()
+                bounds = [0, *(stops - starts[0]).tolist()]
+                labels[:] = [run[start:stop].decode() for start, stop in pairwise(bounds)]
+            else:
+                spans = zip(starts.tolist(), stops.tolist(), strict=True)
+                text = self.text.data
+                labels[:] = [str(text[start:stop], "utf-8") for start, stop in spans]
+        except UnicodeDecodeError:
+            raise FormatError("the row labels are damaged: they are not UTF-8") from None
+        return labels
+
+
+class SpelledLabels(TextLabels):
+    """Labels as a table of text spells them. They become integers or timestamps if all of them are such."""
+
+    def narrow_kinds(self) -> frozenset[int]:
+        """Which of NARROW_KINDS can hold every one of these labels."""
+        return frozenset(kind for kind in range(len(NARROW_KINDS)) if self.narrowed(kind) is not None)
+
+    def narrowed(self, kind: int) -> NDArray[Any] | None:
+        (dtype, parse), values = NARROW_KINDS[kind], np.empty(len(self), np.int64)
+        return values.view(dtype) if parse(self.text, self.ends, values) else None
+
+
+NARROW_KINDS: list[tuple[str, Callable[..., bool]]] = [
+    ("int64", kernels.parse_integer_labels),
+    *(
+        (f"datetime64[{unit}]", partial(kernels.parse_time_labels, decimals=decimals, zoned=zoned))
+        for unit, decimals in (("us", 6), ("ns", 9))
+        for zoned in (False, True)
+    ),
+]
+"""In order of preference: a dtype, and the kernel that reads labels as it."""
+
+
+def labels_of(values: NDArray[Any]) -> Labels:
+    return TextLabels.of(values) if values.dtype.hasobject else ArrayLabels(values)
+
+
+class CheckedLabels(Labels):
+    """Labels that `check` has to pass before the first is served."""
+
+    def __init__(self, labels: Labels, check: Callable[[], None]) -> None:
+        self.dtype = labels.dtype
+        self._labels = labels
+        self._check = check
+        self._is_checked = False
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+        if not self._is_checked:
+            self._check()
+            self._is_checked = True
+        return self._labels.take(rows)
+
+
+class JoinedLabels(Labels):
+    """The labels of several files: times in the finest of their units, and a mix of kinds as text."""
+
+    def __init__(self, parts: Sequence[Labels]) -> None:
+        dtypes = {part.dtype for part in parts}
+        is_one_kind = len({dtype.kind for dtype in dtypes}) == 1
+        self.dtype = np.result_type(*dtypes) if is_one_kind else np.dtype(object)
+        self._parts = parts
+        self._starts = np.cumsum([0, *map(len, parts)], dtype=np.int64)
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+        labels = np.empty(len(rows), self.dtype)
+        for at, places, within in by_run(self._starts, rows):
+            labels[places] = self._in_our_dtype(self._parts[at].take(within))
+        return labels
+
+    def _in_our_dtype(self, labels: NDArray[Any]) -> NDArray[Any]:
+        if labels.dtype == self.dtype:
+            return labels
+        if self.dtype.hasobject:
+            return labels.astype(str)
+        finer = labels.astype(self.dtype)
+        has_wrapped = (finer.astype(labels.dtype) != labels) & ~np.isnat(labels)
+        if has_wrapped.any():
+            raise FormatError(
+                f"the row label {labels[has_wrapped][0]} is outside {self.dtype}, the unit of another file's "
+                "labels; open the files apart"
+            )
+        return finer

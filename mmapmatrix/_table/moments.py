@@ -1,0 +1,74 @@
+"""Column statistics, and the mergeable moments that they come from."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._native import kernels
+
+Floats = NDArray[np.float64]
+
+_COUNT, _MEAN, _SQUARED_DEVIATIONS, _MIN, _MAX = range(5)
+
+
+@dataclass(frozen=True, eq=False)
+class Stats:
+    """One value a column. NaNs count as `missing` and are left out of the rest; `std` has ddof 0."""
+
+    columns: tuple[str, ...]
+    count: NDArray[np.int64]
+    missing: NDArray[np.int64]
+    mean: NDArray[np.float64]
+    std: NDArray[np.float64]
+    min: NDArray[np.float64]
+    max: NDArray[np.float64]
+
+
+@dataclass(eq=False)
+class Moments:
+    """Each column's count, mean, sum of squared deviations, minimum and maximum, over `rows` rows."""
+
+    rows: int
+    table: NDArray[np.float64]
+
+    @classmethod
+    def empty(cls, columns: int) -> "Moments":
+        return cls.of(np.empty((0, columns)))
+
+    @classmethod
+    def of(cls, values: NDArray[Any]) -> "Moments":
+        if values.dtype.kind == "c":
+            raise TypeError("complex numbers have no column statistics")
+        if values.dtype.kind == "b" or values.dtype.itemsize > 8:
+            values = values.astype(np.float64)
+        table = np.empty((5, values.shape[1]))
+        kernels.measure_moments(np.ascontiguousarray(values), table)
+        return cls(len(values), table)
+
+    @classmethod
+    def merged(cls, columns: int, parts: Iterable["Moments"]) -> "Moments":
+        moments = cls.empty(columns)
+        for part in parts:
+            moments.merge(part)
+        return moments
+
+    def merge(self, other: "Moments") -> None:
+        """Take in the rows of `other`."""
+        kernels.merge_moments(self.table, other.table)
+        self.rows += other.rows
+
+    def pick(self, columns: NDArray[np.int64]) -> "Moments":
+        return Moments(self.rows, np.ascontiguousarray(self.table[:, columns]))
+
+    def to_stats(self, columns: tuple[str, ...]) -> Stats:
+        count = self.table[_COUNT].astype(np.int64)
+        std = np.sqrt(self.table[_SQUARED_DEVIATIONS] / np.maximum(count, 1))
+        measures = (self.table[_MEAN], std, self.table[_MIN], self.table[_MAX])
+        arrays: list[NDArray[Any]] = [count, self.rows - count]
+        arrays += [np.where(count > 0, values, np.nan) for values in measures]
+        for array in arrays:
+            array.flags.writeable = False
+        return Stats(columns, *arrays)

@@ -1,0 +1,103 @@
+"""Checking the value of a read option, and putting it in one form. Each function takes the name and the value."""
+
+import codecs
+import operator
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+INFER: Literal["infer"] = "infer"
+SPACES = r"\s+"
+
+Column = str | int
+_SEPARATOR_NAMES = {r"\t": "\t", "tab": "\t", r"\s": " ", " +": SPACES, r"\|": "|"}
+_NEVER_BLANK = ("decimal", "quotechar", "comment")
+
+
+def character(name: str, value: Any) -> str | None:
+    if value is None or (value == INFER and name != "thousands"):
+        return value  # type: ignore[no-any-return]
+    is_ascii = isinstance(value, str) and len(value) == 1 and value.isascii()
+    if not is_ascii or value.isalnum() or value in "+-\r\n\0" or (value in " \t" and name in _NEVER_BLANK):
+        raise ValueError(f"{name} is one ASCII character that is no letter, digit or sign, not {value!r}")
+    return str(value)
+
+
+def separator(name: str, value: Any) -> str:
+    value = _SEPARATOR_NAMES.get(value, value)
+    return SPACES if value == SPACES else character(name, value) or INFER
+
+
+def count(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} takes a whole number, not {value!r}")
+    if value < 0:
+        raise ValueError(f"{name} cannot be negative")
+    return operator.index(value)
+
+
+def header(name: str, value: Any) -> Any:
+    if isinstance(value, bool | list | tuple):
+        raise TypeError("header is the number of one line, from 0, or None where there is no header")
+    return value if value in (None, INFER) else count(name, value)
+
+
+def skiprows(name: str, value: Any) -> Any:
+    if isinstance(value, str) and value == INFER:
+        return value
+    if isinstance(value, range) and value.step == 1:
+        return ((count(name, value.start), value.stop),) if value else ()
+    if isinstance(value, Iterable):
+        return tuple((line, line + 1) for line in sorted({count(name, line) for line in value}))
+    return ((0, count(name, value)),) if value else ()
+
+
+def _column(name: str, value: Any) -> Column:
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} takes column names or positions, not {value!r}")
+    return operator.index(value)
+
+
+def _several(value: Any) -> tuple[Any, ...]:
+    if value is None:
+        return ()
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+
+
+def columns(name: str, value: Any) -> tuple[Column, ...]:
+    return tuple(_column(name, item) for item in _several(value))
+
+
+def index_col(name: str, value: Any) -> Column | None:
+    given = () if value is False else columns(name, value)
+    if len(given) > 1:
+        raise ValueError("index_col takes one column")
+    return given[0] if given else None
+
+
+def names(name: str, value: Any) -> tuple[str, ...] | None:
+    given = tuple(map(str, _several(value)))
+    if len(set(given)) < len(given):
+        raise ValueError("names has a name twice")
+    return given or None
+
+
+def na_values(name: str, value: Any) -> tuple[str, ...]:
+    if isinstance(value, Mapping):
+        raise TypeError("na_values is one list for all columns, not a dict")
+    return tuple(sorted({str(item).strip() for item in _several(value)}))
+
+
+def encoding(name: str, value: Any) -> str:
+    try:
+        "a".encode(value or "utf-8")
+    except LookupError:
+        raise ValueError(f"there is no text encoding {value!r}") from None
+    return codecs.lookup(value or "utf-8").name.removesuffix("-sig")
+
+
+def on_bad_lines(name: str, value: Any) -> str:
+    if value not in ("error", "skip", "warn"):
+        raise ValueError(f"on_bad_lines is 'error' or 'skip', not {value!r}")
+    return "error" if value == "error" else "skip"  # skipping always warns

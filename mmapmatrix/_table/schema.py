@@ -1,0 +1,53 @@
+"""What a table's columns are, whatever holds its rows."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from mmapmatrix._base.wording import quoted
+
+MAX_COLUMNS = 2_000_000
+_MAX_NAME_LENGTH = 1024
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[str, ...]
+    categories: Mapping[str, tuple[str, ...]]
+    """For each categorical column, the texts of its codes. Empty where only reading the rows will show them."""
+    has_labels: bool
+    index_name: str | None
+
+    @cached_property
+    def categorical(self) -> list[int]:
+        """The positions of the columns that have categories."""
+        return (
+            [at for at, name in enumerate(self.columns) if name in self.categories] if self.categories else []
+        )
+
+
+def numbered_names(width: int) -> tuple[str, ...]:
+    """The names of columns that were given none."""
+    return tuple(map(str, range(width)))
+
+
+def storable_names(columns: Sequence[str]) -> tuple[str, ...]:
+    """`columns` as a tuple, if they can be a matrix's column names."""
+    if isinstance(columns, str) or not all(issubclass(kind, str) for kind in set(map(type, columns))):
+        raise TypeError("columns is a list of names, each a string")
+    names = tuple(map(str, columns))
+    if len(set(names)) < len(names):
+        raise ValueError(f"the column name {quoted(Counter(names).most_common(1)[0][0])} is given twice")
+    if "\0" in "".join(names) or max(map(len, names), default=0) > _MAX_NAME_LENGTH:
+        unfit = next(name for name in names if "\0" in name or len(name) > _MAX_NAME_LENGTH)
+        raise ValueError(f"the column name {quoted(unfit)} has a NUL or over {_MAX_NAME_LENGTH:,} characters")
+    return names
+
+
+def positions_by_name(names: Sequence[str]) -> dict[str, int]:
+    """Of a name that is there twice, the first."""
+    by_name = {name: at for at, name in enumerate(names)}
+    for at in reversed(range(len(names))) if len(by_name) < len(names) else ():
+        by_name[names[at]] = at
+    return by_name

@@ -1,0 +1,195 @@
+"""Choosing the dialect: the reading of the sample with the largest share of numeric cells."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._base.wording import quoted
+from mmapmatrix._table.option_checks import INFER, SPACES
+from mmapmatrix._table.options import ReadOptions
+from mmapmatrix._text import lookalikes
+from mmapmatrix._text.detect.sample import REAL, TEXT, Refusal, Sample, is_number
+from mmapmatrix._text.dialect import Dialect, separator_in_words
+
+_SEPARATORS = (",", ";", "\t", "|", SPACES)  # in order of preference
+_AMOUNT_WORTH = 0.9  # $5 speaks for its reading too, so that the error can name the true cause
+_HEADER_WORTH = 0.25
+_NUDGE = 1e-6
+_ROW_OF_FRACTIONS = re.compile(r"(?=.*\d\.\d+[,;|\s]+-?\d)[-+\d.eE,;|\s]+")
+
+
+def best_reading(text: bytes, options: ReadOptions, is_complete: bool) -> Sample:
+    """Raises Refusal where two readings are as good as each other and give other numbers."""
+    best, best_score, rival = None, -np.inf, None
+    is_delimited = False
+    for dialect in _candidates(text, options):
+        sample = Sample(text, dialect, is_complete)
+        if dialect.sep != SPACES:
+            is_delimited = is_delimited or _has_exact_header(sample)
+        elif is_delimited and not (sample.numbers[sample.content[:1]].any() or _has_exact_header(sample)):
+            continue  # the spaces are inside cells, such as a list of pixels, however many numbers they part
+        score = _score(sample)
+        if score > best_score:
+            best, best_score, rival = sample, score, None
+        elif best and score == best_score and not _have_same_numbers(best, sample):
+            rival = sample
+    assert best is not None
+    if rival and rival.dialect.sep != best.dialect.sep:
+        first, second = (separator_in_words(sample.dialect.sep) for sample in (best, rival))
+        raise Refusal(f"the fields could as well be separated by {first} as by {second}; pass sep")
+    return best
+
+
+def refuse_ambiguous_commas(sample: Sample, first_row: int) -> None:
+    """Where every detected decimal comma could as well be a thousands separator."""
+    options = sample.dialect.options
+    if sample.dialect.decimal != "," or options.decimal != INFER or options.thousands:
+        return
+    rows = sample.content[sample.content >= first_row].tolist()
+    example = None
+    for row in rows:
+        cells = sample.cells_of(row)
+        columns = np.flatnonzero(cells["look"] == REAL)
+        for column, text in zip(columns.tolist(), sample.strings(cells[columns]), strict=True):
+            if "," in text and not re.fullmatch(r"[-+−]?[1-9]\d{0,2},\d{3}", text.strip()):
+                return
+            example = example or ((text, int(sample.records["line"][row]), column) if "," in text else None)
+    if example:
+        raise Refusal(
+            f"{quoted(example[0])} could have a decimal comma or a thousands separator; "
+            "pass decimal=',' or thousands=','",
+            *example[1:],
+        )
+
+
+def _candidates(text: bytes, options: ReadOptions) -> Iterator[Dialect]:
+    taken = (options.quotechar, options.comment)
+    separators = [options.sep]
+    if options.sep == INFER:
+        allowed = [sep for sep in _SEPARATORS if sep not in taken]
+        # One that is absent stands for a single column.
+        lone = next(sep for sep in allowed if sep not in (options.decimal, options.thousands))
+        separators = [sep for sep in allowed if sep == lone or _occurs(sep, text)]
+    for sep in separators:
+        decimals = [options.decimal]
+        if options.decimal == INFER:
+            decimals = [","] if options.thousands == "." else ["."]
+            if "," not in (sep, options.thousands, *taken, *decimals) and _occurs(",", text):
+                decimals.append(",")
+        quotes = [options.quotechar]
+        if options.quotechar == INFER:
+            quotes = ['"']
+            if sep == SPACES or (sep == "\t" and b'"' in text):
+                quotes = [None, '"'] if b'"' in text else [None]
+            if b"'" in text and options.thousands != "'" and re.search(rb"'[-+]?[\d.]+'", text):
+                quotes.append("'")
+            quotes = [quote for quote in quotes if quote is None or quote not in (sep, options.comment)] or [
+                None
+            ]
+        for decimal in decimals:
+            yield from (Dialect(sep, quote, decimal, options) for quote in quotes)
+
+
+def _occurs(sep: str, text: bytes) -> bool:
+    return (b" " in text or b"\t" in text) if sep == SPACES else sep.encode() in text
+
+
+def _score(sample: Sample) -> float:
+    dialect, options = sample.dialect, sample.dialect.options
+    if (
+        dialect.decimal == ","
+        and sample.width == 1
+        and options.decimal == options.sep == INFER
+        and not options.thousands
+    ):
+        return -1.0  # with no other separator, that is what the commas are
+    has_fractions = (sample.looks == REAL).any()
+    if dialect.decimal == "," and options.decimal == INFER and not (options.thousands or has_fractions):
+        return -1.0  # or a few rows of whole numbers would make titles of the rows above them
+    content = sample.content
+    numeric = content[sample.numbers[content] > 0]
+    # Titles and the header say nothing about the share, and must not drown a short table.
+    body = content[content >= numeric[0]] if len(numeric) else content[1:]
+    passed = content[: min(len(content) - len(body), 8)].tolist() if len(numeric) else []
+    if unread := [record for record in passed if _ROW_OF_FRACTIONS.fullmatch(sample.line_of(record)[:200])]:
+        body = content[content >= unread[0]]  # no title, but a row that this reading fails on
+    rows = body[(sample.counts[body] >= sample.width) | (sample.filled[body] == sample.width - 1)]
+    rows = rows[(sample.filled[rows] <= sample.width) & (sample.records["has_stray_quote"][rows] == 0)]
+    rows = rows[(sample.counts[rows] >= sample.width) | _has_closing_separators(sample, rows)]
+    numbers = sample.numbers[rows].sum() + _AMOUNT_WORTH * _amounts(sample, rows)
+    cells = (sample.numbers[body] + sample.texts[body]).sum()
+    score = float(numbers / max(cells, 1)) * (len(rows) / max(len(body), 1))
+
+    above = content[content < body[0]] if len(body) else content
+    above = above[: 0 if _amounts(sample, above[-1:]) else None]  # a row of amounts names nothing
+    if sample.width > 1 and len(above):
+        names = int(sample.filled[above[-1]])
+        widest = int(sample.filled[rows].max(initial=names))
+        is_header = names > 1 and widest - 1 <= names <= sample.width
+        score += _HEADER_WORTH * is_header * (1 if dialect.sep != SPACES or len(numeric) else 0.5)
+    elif len(above) and len(numeric):
+        score += _HEADER_WORTH * (sample.counts[above[-1]] == 1) * score
+
+    # Between readings that are otherwise equal:
+    score -= _NUDGE * (dialect.decimal == ",") + _NUDGE * (dialect.quotechar == "'")
+    score -= 2 * _NUDGE * (sample.width == 1 and bool(len(numeric)))
+    score -= 4 * _NUDGE * (dialect.sep in (options.decimal, options.thousands))
+    if dialect.quotechar == '"' and options.quotechar == INFER and dialect.sep in (SPACES, "\t"):
+        score += (
+            _NUDGE * (b'"' in sample.text) * (0.5 if dialect.sep == "\t" or _quotes_text(sample) else -0.5)
+        )
+    return score
+
+
+def _has_exact_header(sample: Sample) -> bool:
+    """Whether the first line is a name for each field of every row. Prose has a space after its commas."""
+    content = sample.content
+    if sample.width < 2 or (sample.counts[content] != sample.width).any():
+        return False
+    is_prose = sample.dialect.sep + " " in sample.line_of(content[0])
+    return bool(not sample.numbers[content[0]] and sample.numbers[content].any() and not is_prose)
+
+
+def _has_closing_separators(sample: Sample, rows: NDArray[np.int64]) -> bool:
+    return bool(sample.filled[rows].max(initial=0) < sample.width)
+
+
+def _amounts(sample: Sample, rows: NDArray[np.int64]) -> float:
+    """An estimate, from a few cells."""
+    with_text = rows[sample.texts[rows] > 0]
+    if not len(with_text):
+        return 0
+    cells = np.concatenate([sample.cells_of(row) for row in with_text[:: -(-len(with_text) // 8)].tolist()])
+    texts = sample.strings(cells[cells["look"] == TEXT][:64])
+    return float(sample.texts[rows].sum() * sum(map(lookalikes.is_amount, texts)) / len(texts))
+
+
+def _quotes_text(sample: Sample) -> bool:
+    """Whether quotes are the writer's habit, as in R, and not part of some words, as in word vectors."""
+    records = sample.content[:50].tolist()
+    is_quoted = [sample.cells_of(record)["is_quoted"].any().item() for record in records]
+    return bool(records) and (
+        2 * sum(is_quoted) > len(records) or (is_quoted[0] and not sample.numbers[records[0]])
+    )
+
+
+def _have_same_numbers(first: Sample, second: Sample) -> bool:
+    def places(sample: Sample) -> bytes:
+        rows = sample.content[sample.counts[sample.content] == sample.width]
+        cells = sample.cells[sample.grid(rows, min(sample.width, len(sample.cells)))].reshape(-1)
+        return cells["begin"][is_number(cells["look"])].tobytes()
+
+    return places(first) == places(second)
+
+
+def with_declared_separator(text: bytes, options: ReadOptions) -> tuple[int, ReadOptions]:
+    """Excel's first line `sep=;`: its length, and the options with that separator unless they have one."""
+    declared = re.match(
+        rb'(?:\xef\xbb\xbf)?"?(?i:sep)=([^\w\r\n"+\-\x80-\xff\0])"?[,;\t| ]*(?:\r\n|\r|\n)', text
+    )
+    if not declared:
+        return 0, options
+    return declared.end(), replace(options, sep=declared[1].decode()) if options.sep == INFER else options

@@ -1,0 +1,263 @@
+"""What stands above the first row: titles, a shape line, the header."""
+
+import itertools
+import re
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._base.notices import Kind, Notice
+from mmapmatrix._base.wording import counted, quoted
+from mmapmatrix._table.option_checks import INFER, SPACES
+from mmapmatrix._text import lookalikes
+from mmapmatrix._text.detect.numeric_names import counts_in, is_count, is_series, judge_first_row
+from mmapmatrix._text.detect.sample import EMPTY, TEXT, Refusal, Sample, is_number
+
+_MOST_TITLES = 1000
+_RULE = re.compile(r"(?=.*[-=_]{3})[-=_+|:\s]+")
+_UNIT = re.compile(r"\s*(\[.*\]|\(.*\))\s*")
+
+
+@dataclass
+class Head:
+    first_row: int = 0
+    """The record at which the parser starts."""
+    header: int | None = None
+    names: list[str] | None = None
+    """As written, for as many fields as the header has."""
+    titles: list[int] = field(default_factory=list)
+    stated_rows: tuple[int, int] | None = None
+    """What a shape line says, and its line."""
+    notices: list[Notice] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Line:
+    """A record, measured against the columns that hold numbers further down."""
+
+    record: int
+    words: int
+    """In those columns."""
+    numbers: int
+    is_junk: bool
+    """It has an amount or a placeholder there, as only a row would."""
+    names: int
+    """How many different cells it has."""
+    fits: bool
+
+
+def find_head(sample: Sample) -> Head:
+    options = sample.dialect.options
+    if not len(sample.content):
+        return Head(len(sample.records))
+    if isinstance(options.header, int):
+        return _given_header(sample, options.header)
+    return _Finder(sample).find()
+
+
+def _given_header(sample: Sample, number: int) -> Head:
+    if number == 0:
+        found = _Finder(sample).find()
+        if found.header is not None and found.header < sample.content[0]:  # in a comment
+            return found
+    lines = np.union1d(sample.content, np.flatnonzero((sample.filled == 0) & (sample.counts > 1)))
+    if number >= len(lines):
+        raise Refusal(f"header={number} is past the lines that open the file; for so many use skiprows")
+    header = int(lines[number])
+    return Head(header + 1, header, sample.strings(sample.cells_of(header)))
+
+
+class _Finder:
+    def __init__(self, sample: Sample) -> None:
+        self._sample = sample
+        self._may_skip = sample.dialect.options.skiprows == INFER
+        self._may_name = sample.dialect.options.header is not None
+        content, width = sample.content, sample.width
+        rows = content[(sample.counts[content] == width) & (sample.numbers[content] > 0)]
+        self._rows = rows
+        self._below = sample.looks[sample.grid(rows[1:] if len(rows) > 1 else rows, width)]
+        self._is_numeric = (self._below == TEXT).sum(axis=0) <= is_number(self._below).sum(axis=0)
+        self._widest = int((self._below != EMPTY).any(axis=0).nonzero()[0].max(initial=-1)) + 1
+
+    def find(self) -> Head:
+        sample, head = self._sample, Head()
+        above = self._lines_above(head)
+        header = self._pick_header(above) if self._may_name else None
+        if header is None:
+            above = list(itertools.takewhile(self._is_title, above))
+            first = int(np.append(sample.content, len(sample.records))[len(above)])
+            if self._may_name and first < len(sample.records):
+                is_header, head.notices = judge_first_row(sample, first, self._rows)
+                header = first if is_header else None
+        top = first if header is None else header
+
+        is_bare = (sample.filled[:top] == 0) & (sample.counts[:top] > 1)
+        bare = np.flatnonzero(is_bare).tolist() if self._may_skip or header is not None else []
+        head.titles = sorted([line.record for line in above if line.record < top] + bare)
+        if head.titles:
+            head.first_row = head.titles[-1] + 1
+            opening = quoted(sample.line_of(head.titles[0]))
+            lines = f"{counted(len(head.titles), 'line')} above the table, from {opening}"
+            head.notices.append(Notice(Kind.TITLE_LINES, f"skipped {lines}; pass skiprows to choose"))
+        if header is None:
+            return _header_in_comment(sample, head, top)
+        head.header, head.first_row = header, header + 1
+        head.names = sample.strings(sample.cells_of(header))
+        under = (line.record for line in above if line.record > header and self._may_skip)
+        for record in itertools.takewhile(self._is_underline, under):
+            head.titles.append(record)
+            head.first_row = record + 1
+            text = f"skipped {quoted(sample.line_of(record))} below the header; pass skiprows to choose"
+            head.notices.append(Notice(Kind.UNDERLINE, text))
+        return head
+
+    def _is_underline(self, record: int) -> bool:
+        """A ruled line, or units in brackets. Bare words there could be a faulty row."""
+        sample = self._sample
+        if _RULE.fullmatch(sample.line_of(record)):
+            return sample.dialect.sep in (SPACES, "|") or bool(sample.counts[record] == 1 < sample.width)
+        cells = sample.cells_of(record)
+        texts = sample.strings(cells[cells["look"] != EMPTY])
+        return all(_UNIT.fullmatch(text) and lookalikes.is_word(text) for text in texts)
+
+    def _lines_above(self, head: Head) -> list[_Line]:
+        """The records before the first that can only be a row, good or bad."""
+        lines: list[_Line] = []
+        for record in self._sample.content[: _MOST_TITLES if self._may_skip else 1].tolist():
+            line = self._measure(record)
+            if self._may_skip and head.stated_rows is None and self._gives_shape(record):
+                rows = int(self._sample.strings(self._sample.cells_of(record))[0])
+                head.stated_rows = rows, int(self._sample.records["line"][record])
+            elif self._is_row(line) and not (
+                (lines and self._is_underline(record)) or (self._may_skip and self._is_key_and_value(line))
+            ):
+                break
+            lines.append(line)
+        return lines
+
+    def _is_key_and_value(self, line: _Line) -> bool:
+        """Such as `Year,2020,,`, which would be a labelled row if the header were not still to come."""
+        sample, header = self._sample, self._first_names
+        is_short = sample.texts[line.record] and sample.filled[line.record] < self._widest
+        return bool(is_short) and header is not None and line.record < header
+
+    @cached_property
+    def _first_names(self) -> int | None:
+        """The first line with a word for every column, if no full row stands above it."""
+        sample = self._sample
+        records = sample.content[:_MOST_TITLES]
+        for record in records[sample.filled[records] >= self._widest].tolist():
+            line = self._measure(record)
+            if line.fits and line.words and not line.is_junk and self._is_names(line):
+                return int(record)
+            if self._is_row(line):
+                break
+        return None
+
+    def _is_row(self, line: _Line) -> bool:
+        if not line.words:
+            return bool(line.numbers) or (line.is_junk and line.fits)
+        return line.fits and line.numbers > line.words and not self._counts_up(line)
+
+    def _is_title(self, line: _Line) -> bool:
+        return self._may_skip and (not line.fits or (self._may_name and line.words > line.numbers))
+
+    def _measure(self, record: int) -> _Line:
+        sample = self._sample
+        cells = sample.cells_of(record)
+        is_numeric = np.append(self._is_numeric, np.ones(max(len(cells) - sample.width, 0), bool))[
+            : len(cells)
+        ]
+        texts = cells[is_numeric & (cells["look"] == TEXT)]
+        few = sample.strings(texts[:32])
+        words = len(texts) * sum(map(lookalikes.is_word, few)) // max(len(few), 1)
+        filled = cells[cells["look"] != EMPTY]
+        return _Line(
+            record,
+            words,
+            numbers=int(is_number(cells["look"][is_numeric]).sum()),
+            is_junk=len(texts) > words,
+            names=len(filled) if len(filled) > 256 else len(set(sample.strings(filled))),
+            fits=bool(sample.filled[record] <= sample.width <= sample.counts[record]),
+        )
+
+    def _gives_shape(self, record: int) -> bool:
+        """Rows and columns, or rows alone. The rows are checked once they have all been read."""
+        sample = self._sample
+        texts = sample.strings(sample.cells_of(record)[: min(sample.filled[record], 3)])
+        if len(texts) > 2 or len(texts) >= sample.width or not all(map(is_count, texts)):
+            return False
+        columns = int(texts[1]) if len(texts) > 1 else sample.width
+        if self._first_names == record + 1:  # it may be padded then, and not count columns of notes
+            return columns <= sample.width
+        return len(texts) == sample.counts[record] and columns in (sample.width, int(self._is_numeric.sum()))
+
+    def _pick_header(self, above: list[_Line]) -> int | None:
+        sample = self._sample
+        if not len(self._below):  # no numbers at all
+            tables = [line for line in above if line.fits and line.names > 1]
+            return (tables or above)[0].record if above else None
+        widest = self._widest
+        named = [line for line in above if line.words > line.numbers or self._counts_up(line)]
+        if self._may_skip and widest > 2:  # a spreadsheet pads its title with separators
+            named = [line for line in named if sample.filled[line.record] > 1]
+        whole = [line for line in named if widest - 1 <= sample.filled[line.record] <= sample.width]
+        whole = [
+            line for line in whole if sample.filled[line.record] >= widest or not self._is_sentence(line)
+        ]
+        if sample.dialect.sep == SPACES:
+            # Any sentence may have the right number of words, so only the last lines can be names.
+            last = list(itertools.takewhile(lambda line: line in whole or not line.words, reversed(above)))
+            return (
+                max(last, key=lambda line: line.names * (line in whole)).record
+                if {*last} & {*whole}
+                else None
+            )
+        if whole:
+            # What stands between names and the rows is reported as a bad row, not dropped.
+            sure = [line for line in whole if sample.filled[line.record] >= widest and self._is_names(line)]
+            return sure[0].record if sure else max(reversed(whole), key=lambda line: not line.numbers).record
+        # Names of another number are more likely a header over faulty rows than a title.
+        if named and named[-1] is above[-1] and (not self._may_skip or self._is_names(named[-1])):
+            return named[-1].record
+        return None
+
+    def _is_names(self, line: _Line) -> bool:
+        return line.names > 1 and not line.numbers and not self._is_sentence(line)
+
+    def _is_sentence(self, line: _Line) -> bool:
+        """One that only happens to have separators in it."""
+        sample, spaced = self._sample, self._sample.dialect.sep + " "
+        cells = sample.cells_of(line.record)[:32]
+        return any(
+            len(text.split()) > 3 or ": " in text for text in sample.strings(cells[cells["is_quoted"] == 0])
+        ) or (spaced in sample.line_of(line.record) and spaced not in sample.line_of(int(sample.content[-1])))
+
+    def _counts_up(self, line: _Line) -> bool:
+        """Such as `label,0,1,2`."""
+        names = counts_in(self._sample, line.record)
+        return (
+            bool(line.words) and len(names) >= 2 and (is_series(names) or is_series([n - 1 for n in names]))
+        )
+
+
+def _header_in_comment(sample: Sample, head: Head, first_row: int) -> Head:
+    """Names in the last comment line above the table, as numpy.savetxt writes them."""
+    comments: NDArray[np.intp] = np.flatnonzero(sample.records["is_comment"][:first_row])
+    if not len(comments) or sample.dialect.options.header is None:
+        return head
+    record = int(comments[-1])
+    line = sample.line_of(record).lstrip(" \t")
+    bare = line.lstrip(line[0])
+    is_own_name = sample.dialect.sep != SPACES and bare.lstrip(" ").startswith(sample.dialect.sep)
+    dialect = sample.dialect
+    if dialect.sep == SPACES and bare.count(",") == sample.width - 1 >= max(len(bare.split()) - 1, 1):
+        dialect = replace(dialect, sep=",", decimal=".")  # numpy.savetxt leaves the names as it is given them
+    names = Sample(f"{line if is_own_name else bare}\n".encode(), dialect)
+    widest = sample.filled[sample.content[sample.counts[sample.content] == sample.width]].max()
+    if names.texts[0] > names.numbers[0] and widest <= names.filled[0] <= sample.width:
+        head.header, head.names = record, names.strings(names.cells_of(0))
+        head.first_row = max(head.first_row, record + 1)
+    return head

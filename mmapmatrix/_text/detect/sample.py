@@ -1,0 +1,119 @@
+"""The first lines of a table, split under one dialect by the parser's own rules."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._native import kernels
+from mmapmatrix._table.schema import MAX_COLUMNS
+from mmapmatrix._text.dialect import Dialect
+
+EMPTY, MISSING, INTEGER, REAL, WORD, TEXT = range(6)  # cell.hpp's Look; a WORD is true, false or inf
+
+_RECORD = np.dtype(
+    [
+        (name, "u4")
+        for name in ("start", "end", "line", "first_cell", "count", "is_comment", "has_stray_quote")
+    ]
+)
+_CELL = np.dtype([("begin", "u4"), ("end", "u4"), ("look", "u2"), ("is_quoted", "u2")])
+
+
+class Sample:
+    """Arrays with a value for each record, and `cells`. `text` is whole lines."""
+
+    def __init__(self, text: bytes, dialect: Dialect, is_complete: bool = True) -> None:
+        self.text = text
+        self.dialect = dialect
+        padded = np.frombuffer(text + bytes(kernels.TEXT_PADDING), np.uint8)
+        records, cells = kernels.survey(padded, len(text), dialect.native(), len(text), 2 * MAX_COLUMNS)
+        self.records = np.frombuffer(records, _RECORD)
+        self.cells = np.frombuffer(cells, _CELL)
+        self._bounds = np.append(self.records["first_cell"], len(self.cells)).astype(np.int64)
+        self._keep(len(self.records) if is_complete else self._whole_records())
+
+    def _whole_records(self) -> int:
+        """Those before a quote that the end of the sample has cut short."""
+        strays = np.flatnonzero(self.records["has_stray_quote"] & ~self.records["is_comment"])
+        if len(strays) and self.dialect.quotechar:
+            rest = self.text[self.records["end"][strays[-1]] :]
+            if self.dialect.quotechar.encode() not in rest.replace(self.dialect.quotechar.encode() * 2, b""):
+                return int(strays[-1]) + 1
+        return len(self.records)
+
+    def _keep(self, records: int) -> None:
+        self.records, self._bounds = self.records[:records], self._bounds[: records + 1]
+        self.cells = self.cells[: self._bounds[-1]]
+        self.counts = self.records["count"].astype(np.int64)
+        self.looks = np.ascontiguousarray(self.cells["look"])
+        self.numbers = self._per_record(is_number(self.looks))
+        self.texts = self._per_record(self.looks == TEXT)
+
+    @cached_property
+    def filled(self) -> NDArray[np.int64]:
+        """How many fields each record has, less the empty ones at its end."""
+        places = np.append(0, np.flatnonzero(self.looks != EMPTY) + 1)
+        last = places[np.searchsorted(places, self._bounds[1:], "right") - 1]
+        return np.asarray(np.maximum(last - self._bounds[:-1], 0))
+
+    @cached_property
+    def content(self) -> NDArray[np.int64]:
+        """The records that are not blank, bare separators or comments."""
+        is_filled = self.filled > 0
+        is_comment = self.records["is_comment"] > 0
+        content = np.flatnonzero(is_filled & ~is_comment)
+        if self.numbers[content].any():
+            return content
+        # Where every row opens with # or %, those are labels such as colours or tags.
+        labelled = is_comment & (self.numbers > 0) & (self.texts == 1) & (self.counts > 1)
+        return np.flatnonzero(is_filled & (~is_comment | labelled))
+
+    @cached_property
+    def width(self) -> int:
+        """The commonest field count among records with numbers and their header; of equals, the first."""
+        rows = self.content[self.numbers[self.content] > 0]
+        counts = self.counts[rows if len(rows) else self.content]
+        if not len(counts):
+            return 0
+        widths, firsts, tallies = np.unique(counts, return_index=True, return_counts=True)
+        is_headed = np.zeros(len(widths), bool)
+        if len(rows):
+            above = np.searchsorted(self.content, rows[firsts]) - 1
+            above = self.content[np.maximum(above, 0)]
+            is_headed = (self.numbers[above] == 0) & (self.counts[above] == widths)
+        return int(widths[np.lexsort((firsts, -tallies - is_headed))[0]])
+
+    def cells_of(self, record: int) -> NDArray[Any]:
+        return self.cells[self._bounds[record] : self._bounds[record + 1]]
+
+    def grid(self, records: NDArray[np.int64], width: int) -> NDArray[np.int64]:
+        """The numbers of the first `width` cells of records that have as many."""
+        return self._bounds[records, np.newaxis] + np.arange(width)
+
+    def strings(self, cells: NDArray[Any]) -> list[str]:
+        """The text of cells as it stands, less enclosing quotes."""
+        text = self.text
+        spans = zip(cells["begin"].tolist(), cells["end"].tolist(), strict=True)
+        return [text[begin:end].decode("utf-8", "replace") for begin, end in spans]
+
+    def line_of(self, record: int) -> str:
+        start, end = self.records[["start", "end"]][record].tolist()
+        return self.text[start:end].decode(errors="replace").rstrip("\r\n")
+
+    def _per_record(self, flags: NDArray[np.bool_]) -> NDArray[np.int64]:
+        return np.diff(np.searchsorted(np.flatnonzero(flags), self._bounds))
+
+
+def is_number(looks: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray((looks >= INTEGER) & (looks <= WORD))
+
+
+class Refusal(Exception):
+    """The sample cannot be read as a table. `line` counts from 0, within the sample."""
+
+    def __init__(self, reason: str, line: int | None = None, column: int | None = None) -> None:
+        super().__init__(reason)
+        self.line = line
+        self.column = column

@@ -1,0 +1,112 @@
+"""The one loop over the text files of a table. `convert` and `open` both read through it."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._base.notices import collecting_notices, give
+from mmapmatrix._io.archives import ByteStream
+from mmapmatrix._io.paths import is_file
+from mmapmatrix._table.casting import RoundingNotice
+from mmapmatrix._table.categories import CategoryCoder
+from mmapmatrix._table.options import ReadOptions
+from mmapmatrix._table.planner import Plan
+from mmapmatrix._table.schema import Schema
+from mmapmatrix._table.splits import Split
+from mmapmatrix._text.counts import Counts
+from mmapmatrix._text.detect.sniff import sniff
+from mmapmatrix._text.layout import Layout
+from mmapmatrix._text.parse import Parser
+from mmapmatrix._text.reader import FileReader, FileRecord, Reading
+from mmapmatrix._text.stream import TextStream
+
+
+class TextFiles:
+    """`first` is the layout of the file that decides the columns: by default, the first that has rows."""
+
+    def __init__(
+        self,
+        paths: Sequence[str],
+        options: ReadOptions,
+        dtype: np.dtype[Any],
+        like: Schema | None = None,
+        first: Layout | None = None,
+    ) -> None:
+        self._paths, self._options, self._dtype, self._like = paths, options, dtype, like
+        self._streams: dict[int, TextStream] = {}
+        self._opened_early: dict[int, Layout] = {}
+        try:
+            self.first = first or self._find_first()
+            plan = self.first.plan
+            coder = CategoryCoder(plan.columns, plan.categories, dtype, plan.is_fixed)
+        except BaseException:
+            self.close()
+            raise
+        self.reading = Reading(coder, RoundingNotice(dtype), options.nrows, len(paths), self._streams)
+
+    @property
+    def total(self) -> int | None:
+        """The stored bytes, where they are known without a request for each URL."""
+        if len(self._paths) == 1 and self._streams:
+            identity = self._streams[0].source.identity
+            return identity.size if identity else None
+        return sum(map(os.path.getsize, self._paths)) if all(map(is_file, self._paths)) else None
+
+    def splits(self, split_bytes: int, marks: tuple[int, int, int] | None = None) -> Iterator[Split]:
+        """From where `reading` stands. `marks` is for the Parser."""
+        records = self.reading.records
+        for number in range(max(len(records) - 1, 0), len(self._paths)):
+            layout = self._opened_early.pop(number, None) or self._open(number, self.first)
+            stream = self._streams[number]
+            if number < len(records):
+                record = records[number]
+                stream.advance(record.offset - stream.offset)
+            else:
+                identity = stream.source.identity
+                counts = Counts(lines=layout.lines_above, comment_lines=layout.comments_above)
+                record = FileRecord(
+                    layout.path,
+                    identity.to_json() if identity else None,
+                    0,
+                    layout.decisions(),
+                    stream.offset,
+                    counts,
+                )
+            yield from FileReader(
+                self.reading, number, stream, Parser(layout, self._dtype, marks), record
+            ).splits(split_bytes)
+            if self.reading.rows_wanted == 0:
+                return
+
+    def close(self) -> None:
+        for stream in list(self._streams.values()):
+            stream.source.close()
+
+    def _find_first(self) -> Layout:
+        """A header alone does not show which columns are text."""
+        for number in range(len(self._paths)):
+            with collecting_notices() as notices:
+                layout = self._opened_early[number] = self._open(number, None)
+            if layout.has_rows or number == len(self._paths) - 1:
+                break
+            if self._streams[number].source.identity:  # a pipe could not be opened again
+                self._streams.pop(number).source.close()
+                del self._opened_early[number]
+        give(*notices)
+        return layout
+
+    def _open(self, number: int, first: Layout | None) -> Layout:
+        stream = self._streams[number] = TextStream(self._open_bytes(self._paths[number]))
+        return sniff(stream, self._options, self._like, first)
+
+    def _open_bytes(self, path: str) -> ByteStream:
+        return ByteStream(path, self._options.encoding)
+
+
+def text_provenance(records: Iterable[FileRecord], options: ReadOptions, plan: Plan) -> dict[str, Any]:
+    sources = [
+        {"path": file.name, "bytes": file.size, **file.decisions, **file.counts.nonzero()} for file in records
+    ]
+    return {"sources": sources, "options": options.changed(), "left_out": plan.left_out}

@@ -1,0 +1,1 @@
+"""Writers: rows go in, and a file appears whole or not at all."""

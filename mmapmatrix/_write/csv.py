@@ -1,0 +1,173 @@
+"""Writing a matrix back out as CSV."""
+
+import re
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._base.notices import Kind, notify
+from mmapmatrix._base.wording import counted
+from mmapmatrix._native import kernels
+from mmapmatrix._store.contract import Store
+from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._table.categories import are_codes, require_codes
+from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
+from mmapmatrix._write.output_file import OutputFile
+from mmapmatrix._write.writer import Writer
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+@-].", re.DOTALL)
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|\A[\s#\ufeff]|\s\Z|\A\Z')
+_NO_TEXT = TextLabels.of([])
+
+
+@dataclass(frozen=True)
+class RenderedBatch:
+    """Rows as text. `formulas` counts the labels that had to be defused."""
+
+    text: NDArray[np.uint8]
+    rows: int
+    formulas: int
+    has_labels: bool
+
+
+class CsvWriter(Writer):
+    """The first batch decides whether there are labels."""
+
+    suffixes = (".csv",)
+    compression_obstacle = "a CSV is written without compression; write .h5 for that"
+    resume_obstacle = "a CSV is never resumed; .npy can be"
+    writes_header_first = has_room_for_every_digit = True
+
+    _file: OutputFile | None = None
+
+    def start(self, describe: Callable[[], Metadata]) -> None:
+        metadata = describe()
+        assert metadata.columns is not None
+        if not metadata.columns:
+            raise ValueError("a CSV has at least one column")
+        self.width = len(metadata.columns)
+        self._columns = metadata.columns
+        self._index_name = metadata.index_name
+        self._describe, self._learning = describe, threading.Lock()
+        self._fields = {
+            at: list[str]() for at, name in enumerate(self._columns) if name in metadata.categories
+        }
+        self._formulas = self._word_formulas = 0
+        self._learn(metadata)
+
+    def prepare(self, values: NDArray[Any], labels: Labels | None = None) -> RenderedBatch:
+        if values.shape[1] != self.width:
+            raise ValueError(f"rows of {values.shape[1]:,} columns do not fit {self.width:,} column names")
+        for at, words in self._fields.items():
+            if not are_codes(values[:, at], self._words[1][at + 1] - self._words[1][at]).all():
+                with self._learning:  # the categories may have grown with the rows
+                    self._learn(self._describe())
+                require_codes(values[:, at], self._columns[at], len(words))
+        labels = labels if self.keeps_labels else None
+        fields, formulas = (_NO_TEXT, 0) if labels is None else _label_fields(labels)
+        ends = None if labels is None else fields.ends
+        texts, bounds = self._words
+        text = kernels.format_lines(
+            np.ascontiguousarray(values), fields.text, ends, texts.text, texts.ends, bounds
+        )
+        return RenderedBatch(text, len(values), formulas, labels is not None)
+
+    def write(self, prepared: RenderedBatch) -> None:
+        file = self._file or self._write_header(prepared.has_labels)
+        assert prepared.has_labels == self.has_labels
+        file.append(prepared.text)
+        self.rows += prepared.rows
+        self._formulas += prepared.formulas
+
+    def finish(self, metadata: Metadata) -> None:
+        super().finish(metadata)
+        if formulas := self._formulas + self._word_formulas:
+            notify(
+                Kind.CSV_READS_BACK_CHANGED,
+                f"in {self._out}, an apostrophe was put before {counted(formulas, 'text')} that a "
+                "spreadsheet would run as a formula (names, labels or categories starting with = + - or @)",
+            )
+
+    def open_result(self) -> Store:
+        from mmapmatrix._write.csv_result import open_written_csv  # late, as it brings in all of _text
+
+        return open_written_csv(self._out, self._metadata, self.rows, self.dtype, self.has_labels)
+
+    def _complete(self, metadata: Metadata) -> None:
+        self._metadata = metadata
+        (self._file or self._write_header(False)).sync()
+
+    def _close_files(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def _write_header(self, has_labels: bool) -> OutputFile:
+        self.workspace.clear()
+        self.has_labels = has_labels
+        self._file = OutputFile(self.workspace.data)
+        names = [self._index_name or "", *self._columns] if has_labels else list(self._columns)
+        # Quotes tell names that look like numbers from a row.
+        is_quoted = any(_NUMBER.fullmatch(name) for name in self._columns)
+        fields = [_field(name, is_quoted) for name in names]
+        if has_labels and not self._index_name:
+            fields[0] = ""  # as pandas marks a column of row labels
+        self._formulas += sum(map(_is_formula, names))
+        self._file.append(f"{','.join(fields)}\n".encode())
+        return self._file
+
+    def _learn(self, metadata: Metadata) -> None:
+        for at, fields in self._fields.items():
+            fresh = metadata.categories[self._columns[at]][len(fields) :]
+            fields += map(_field, fresh)
+            self._word_formulas += sum(map(_is_formula, fresh))
+        bounds = np.cumsum([0, *(len(self._fields.get(at, ())) for at in range(self.width))])
+        self._words = TextLabels.of(chain.from_iterable(self._fields.values())), bounds
+
+
+def _is_formula(text: str) -> bool:
+    return bool(_FORMULA.match(text)) and not _NUMBER.fullmatch(text)
+
+
+def _field(text: str, is_quoted: bool = False) -> str:
+    if _is_formula(text):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if is_quoted or _NEEDS_QUOTES.search(text) else text
+
+
+def _fields(texts: list[str]) -> tuple[TextLabels, int]:
+    """The texts as fields, and how many were formulas."""
+    return TextLabels.of(map(_field, texts)), sum(map(_is_formula, texts))
+
+
+def _label_fields(labels: Labels) -> tuple[TextLabels, int]:
+    if isinstance(labels, TextLabels) and _is_plain(labels):
+        return labels, 0
+    values = labels.values if isinstance(labels, ArrayLabels) else labels.take(np.arange(len(labels)))
+    if values.dtype.hasobject:
+        return _fields(values.tolist())
+    if values.dtype.kind == "M":
+        padded = np.where(np.isnat(values), b"", values.astype("S"))
+        cells = padded.view(np.uint8).reshape(len(values), padded.itemsize)
+        return TextLabels(cells[cells != 0], np.cumsum(np.count_nonzero(cells, axis=1))), 0
+    column = np.ascontiguousarray(values).reshape(-1, 1)
+    lines = kernels.format_lines(
+        column, _NO_TEXT.text, None, _NO_TEXT.text, _NO_TEXT.ends, np.zeros(2, np.int64)
+    )
+    is_break = lines == ord("\n")
+    return TextLabels(lines[~is_break], np.flatnonzero(is_break) - np.arange(len(values))), 0
+
+
+def _is_plain(labels: TextLabels) -> bool:
+    """Whether every label is its own field, found without a Python step for each."""
+    starts = np.append(0, labels.ends)[:-1]
+    if (labels.ends <= starts).any() or np.isin(labels.text, list(b'",;\t\r\n')).any():
+        return False
+    first, last = labels.text[starts], labels.text[labels.ends - 1]
+    is_visible = (first > 32) & (first < 127) & (last > 32) & (last < 127)
+    return bool(is_visible.all()) and not np.isin(first, list(b"=+@-#")).any()

@@ -1,0 +1,71 @@
+"""The CSV that a conversion wrote, as a matrix."""
+
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._base.notices import Kind, collecting_notices, notify
+from mmapmatrix._base.wording import listed
+from mmapmatrix._io.archives import ByteStream
+from mmapmatrix._store.contract import Store
+from mmapmatrix._store.formats.text import open_text_later
+from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._table.options import ReadOptions
+from mmapmatrix._text.detect.sample import MISSING, Sample
+from mmapmatrix._text.detect.sniff import sniff
+from mmapmatrix._text.dialect import Dialect
+from mmapmatrix._text.stream import TextStream
+
+_OUR_MISSING = ("", "NaN")
+_LONGEST_MISSING = len("#N/A")
+
+
+def open_written_csv(
+    out: str, metadata: Metadata, rows: int, dtype: np.dtype[Any], has_labels: bool
+) -> Store:
+    """Without a second pass until its rows are wanted, and with nothing left to detect."""
+    names, categories = metadata.columns or (), metadata.categories
+    if doubtful := _read_as_missing(word for words in categories.values() for word in words):
+        is_hopeless = any(word in _OUR_MISSING for word in doubtful)
+        remedy = (
+            "a .npy or .h5 keeps them" if is_hopeless else "pass keep_default_na=False, na_values=['', 'NaN']"
+        )
+        notify(
+            Kind.CSV_READS_BACK_CHANGED,
+            f"the categories {listed(doubtful)} will be read from {out} as missing values; {remedy}",
+        )
+    if not _header_is_detected(out):
+        notify(
+            Kind.CSV_READS_BACK_CHANGED,
+            f"the column names in {out} look like a row, so read it with header=0, or rename them with columns",
+        )
+    options = ReadOptions(
+        sep=",",
+        header=0,
+        index_col=0 if has_labels else None,
+        skiprows=(),
+        na_values=_OUR_MISSING if doubtful else (),
+        keep_default_na=not doubtful,
+        decimal=".",
+        quotechar='"',
+        comment=None,
+        categorical=tuple(at for at, name in enumerate(names, has_labels) if name in categories),
+    )
+    return open_text_later(out, options, dtype, (rows, len(names)))
+
+
+def _header_is_detected(out: str) -> bool:
+    # A file that cannot be detected at all is refused, and so never misread.
+    with closing(ByteStream(out)) as source, collecting_notices(), suppress(ValueError):
+        return bool(sniff(TextStream(source), ReadOptions()).header_line == 1)
+    return True
+
+
+def _read_as_missing(words: Iterable[str]) -> list[str]:
+    """The parser is asked, as it has the list."""
+    short = sorted({word for word in words if len(word) <= _LONGEST_MISSING and '"' not in word})
+    text = "".join(f'0,"{word}"\n' for word in short).encode()
+    looks = Sample(text, Dialect(",", '"', ".", ReadOptions())).cells["look"][1::2]
+    return [word for word, look in zip(short, looks, strict=True) if look <= MISSING]

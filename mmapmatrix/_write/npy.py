@@ -1,0 +1,85 @@
+"""Writing a .npy and its .meta."""
+
+import io
+from array import array
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy_format
+from numpy.typing import NDArray
+
+from mmapmatrix._io.companions import pending_meta_path
+from mmapmatrix._io.formats import NPY
+from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._store.formats.npy import sample_checksum
+from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._table.moments import Moments
+from mmapmatrix._write.hdf5_file import Hdf5Output
+from mmapmatrix._write.matrix_writer import MatrixWriter
+from mmapmatrix._write.metadata import write_metadata
+from mmapmatrix._write.output_file import OutputFile
+
+
+class NpyWriter(MatrixWriter):
+    """The header goes in last, so a file that was cut short cannot be loaded."""
+
+    suffixes = NPY.suffixes
+    compression_obstacle = "a .npy file cannot be compressed; write .h5 instead"
+    resume_obstacle = None
+
+    @property
+    def files(self) -> list[OutputFile]:
+        return [self._file, *(spooled.file for spooled in self._labels.arrays.values())]
+
+    def state(self) -> dict[str, Any] | None:
+        if self.width is None:
+            return None
+        return {
+            "rows": self.rows,
+            "moments": self._moments.table.copy(),
+            "checksums": np.array(self._checksums, np.uint64),
+            "label_dtype": None if self._labels.dtype is None else self._labels.dtype.str,
+            "label_lengths": {name: len(spooled) for name, spooled in self._labels.arrays.items()},
+            "labels_are_spelled": self._labels.is_spelled,
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.rows = state["rows"]
+        self._moments = Moments(self.rows, state["moments"])
+        self._checksums = array("Q", state["checksums"].tobytes())
+        self._open_file(state["moments"].shape[1])
+        self.width = state["moments"].shape[1]
+        if state["label_dtype"]:
+            self._labels.start(np.dtype(state["label_dtype"]), state["label_lengths"])
+            self._labels.is_spelled = state["labels_are_spelled"]
+
+    def _open_file(self, width: int) -> None:
+        self._data_start = len(_npy_header((0, width), self.dtype))  # NumPy leaves room for any row count
+        self._file = OutputFile(
+            self.workspace.data, self._data_start + self.rows * width * self.dtype.itemsize
+        )
+
+    def _append(self, values: NDArray[Any]) -> None:
+        self._file.append(values)
+
+    def _write_rest(self, shape: tuple[int, int], metadata: Metadata) -> None:
+        self._file.write(_npy_header(shape, self.dtype), 0)
+        self._file.start_sync()
+        written = MappedFile.open(self._file.path)
+        sample = sample_checksum(written.array(self._data_start, shape, self.dtype))
+        with closing(Hdf5Output(pending_meta_path(self.workspace.out, written.identity.inode))) as meta:
+            with meta.editing() as file:
+                write_metadata(file, metadata, shape, self.dtype, self._labels, sample)
+            meta.finish()
+        self._file.sync()
+
+    def _close_file(self) -> None:
+        self._file.close()
+
+
+def _npy_header(shape: tuple[int, int], dtype: np.dtype[Any]) -> bytes:
+    header = io.BytesIO()
+    npy_format.write_array_header_1_0(header, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+    return header.getvalue()

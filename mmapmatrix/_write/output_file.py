@@ -1,0 +1,75 @@
+"""A file that goes to the disk while it is written."""
+
+import os
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from mmapmatrix._base import tuning
+
+
+class OutputFile:
+    """Written with `write`, never through a map, so that a full disk is an error and not a signal.
+
+    A thread syncs behind the writer, which leaves little for the last sync to do.
+    """
+
+    def __init__(self, path: str, keep_bytes: int = 0, sync_behind: bool = True) -> None:
+        self.path = path
+        self.size = keep_bytes
+        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        os.ftruncate(self._descriptor, keep_bytes)
+        self._sync_behind = sync_behind
+        self._unsynced = 0
+        self._syncer = ThreadPoolExecutor(1, "mmapmatrix-sync")
+        self._syncing: Future[None] | None = None
+        self._failure: OSError | None = None
+
+    def append(self, data: Any) -> None:
+        self.write(data, self.size)
+
+    def write(self, data: Any, offset: int) -> None:
+        rest = memoryview(data)
+        if not rest.nbytes:
+            return
+        rest = rest.cast("B")
+        self._unsynced += len(rest)
+        while rest:
+            written = os.pwrite(self._descriptor, rest, offset)
+            rest, offset = rest[written:], offset + written
+        self.size = max(self.size, offset)
+        is_idle = self._syncing is None or self._syncing.done()
+        if self._sync_behind and self._unsynced >= tuning.SYNC_BYTES and is_idle:
+            if self._failure:
+                raise self._failure
+            self.start_sync()
+
+    def read(self, size: int, offset: int) -> bytes:
+        return os.pread(self._descriptor, size, offset)
+
+    def truncate(self, size: int) -> None:
+        os.ftruncate(self._descriptor, size)
+        self.size = size
+
+    def start_sync(self) -> None:
+        self._unsynced = 0
+        self._syncing = self._syncer.submit(self._sync)
+
+    def sync(self) -> None:
+        """Any thread may call it."""
+        self._syncer.submit(self._sync).result()
+
+    def close(self) -> None:
+        self._syncer.shutdown()
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+            self._descriptor = -1
+
+    def _sync(self) -> None:
+        # The kernel reports a failed write-back once, so the failure has to be remembered.
+        if self._failure is None:
+            try:
+                os.fsync(self._descriptor)
+            except OSError as error:
+                self._failure = error
+        if self._failure:
+            raise self._failure

@@ -1,0 +1,151 @@
+"""What every writer provides. Callers ask for its capabilities, and never for its class."""
+
+import errno
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from types import TracebackType
+from typing import Any, ClassVar, Self
+
+from numpy.typing import DTypeLike, NDArray
+
+from mmapmatrix._store.contract import Store
+from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._store.opening import open_parts
+from mmapmatrix._table.casting import storable_dtype
+from mmapmatrix._table.labels import Labels
+from mmapmatrix._write.output_file import OutputFile
+from mmapmatrix._write.workspace import Workspace
+from mmapmatrix.errors import MatrixError
+
+CHECKPOINT = "checkpoint"
+"""A workspace that has this file outlives an error."""
+
+
+class Writer(ABC):
+    """Use it as a context: `start`, then `write(prepare(...))` for each batch in order, then `finish`.
+
+    Nothing appears at `out` before `finish`, and leaving without it cleans up.
+    """
+
+    suffixes: ClassVar[tuple[str, ...]]
+    compression_obstacle: ClassVar[str | None] = None
+    """Why it takes no compression, if so."""
+    resume_obstacle: ClassVar[str | None]
+    """Why it cannot go on after a stop. One that can has `state`, `restore` and `files`."""
+    writes_header_first: ClassVar[bool] = False
+    """If so, the names and whether there are labels must be known before the first row."""
+    has_room_for_every_digit: ClassVar[bool] = False
+    """If so, the dtype does not change the size of the file, so a source may as well keep its own."""
+
+    def __init__(
+        self, out: str, dtype: DTypeLike, overwrite: bool, compression: str | None = None, threads: int = 1
+    ) -> None:
+        self.dtype = storable_dtype(dtype)
+        if os.path.isdir(out):
+            raise IsADirectoryError(f"cannot write {out}: it is a folder")
+        if compression and self.compression_obstacle:
+            raise ValueError(self.compression_obstacle)
+        require_compression(compression)
+        self.rows = 0
+        self.keeps_labels = True
+        """Once a caller clears it, no row has a label, not even those that were written before."""
+        self.has_labels = False
+        self._out, self._compression, self._threads = out, compression, threads
+        self._is_published = False
+        self.workspace = Workspace(out, overwrite)
+
+    def start(self, describe: Callable[[], Metadata]) -> None:  # noqa: B027
+        """`describe` gives the names, and the categories so far."""
+
+    @abstractmethod
+    def prepare(self, values: NDArray[Any], labels: Labels | None = None) -> Any:
+        """The costly part of writing a batch. It can run on any thread."""
+
+    @abstractmethod
+    def write(self, prepared: Any) -> None:
+        """The batch's arrays may be used again as soon as this returns."""
+
+    def finish(self, metadata: Metadata) -> None:
+        """Publish the file. Its labels, statistics and checksums come from the batches, not from `metadata`."""
+        self._complete(metadata)
+        self._close_files()
+        self.workspace.publish()
+        self._is_published = True
+
+    def open_result(self) -> Store:
+        return open_parts([self._out])
+
+    def disk_bytes(self) -> tuple[int, int]:
+        """What the rows so far take now, and what they will take at the peak."""
+        size = os.path.getsize(self.workspace.data) if self.rows else 0
+        return size, size
+
+    def state(self) -> dict[str, Any] | None:
+        """Arrays and JSON-able data that say how far it has come. They hold once `files` are synced."""
+        return None
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """Go on from the files of an earlier run, which are at least as long as they were at `state`."""
+        raise NotImplementedError
+
+    @property
+    def files(self) -> list[OutputFile]:
+        return []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        is_kept = (
+            error is not None and not self._is_published and os.path.exists(self.workspace.path(CHECKPOINT))
+        )
+        try:
+            self._close_files()
+        finally:
+            if is_kept:
+                self.workspace.release()
+            else:
+                self.workspace.discard()
+        reported = _no_room_error(error, self._out) or error
+        if reported and is_kept:
+            _add_to_message(
+                reported,
+                f"The work so far is kept in {self.workspace.folder}: while the source stays as it is, "
+                "the same conversion goes on from there, and deleting the folder frees the space.",
+            )
+        if reported and reported is not error:
+            raise reported from error
+
+    @abstractmethod
+    def _complete(self, metadata: Metadata) -> None:
+        """Write all that is left, and sync it."""
+
+    @abstractmethod
+    def _close_files(self) -> None:
+        """It may be called twice."""
+
+
+def require_compression(compression: str | None) -> None:
+    if compression not in (None, "gzip"):
+        raise ValueError(f"compression is 'gzip' or None, not {compression!r}")
+
+
+def _no_room_error(error: BaseException | None, out: str) -> OSError | None:
+    """A clearer error, if `error` is about a full disk."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return OSError(
+            error.errno, f"there is no room to write {out} ({os.strerror(error.errno)}); make some"
+        )
+    return None
+
+
+def _add_to_message(error: BaseException, sentence: str) -> None:
+    if isinstance(error, OSError) and error.strerror:
+        error.strerror = f"{error.strerror}. {sentence}"
+    elif isinstance(error, MatrixError | OSError) and len(error.args) == 1:
+        error.args = (f"{error}. {sentence}",)
+    else:
+        error.add_note(sentence)

@@ -1,0 +1,58 @@
+"""`Loader`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from mmapmatrix._load.epochs import EpochLoader
+from mmapmatrix._order.orders import Shuffle
+from mmapmatrix.torch._dataset import MatrixDataset
+from mmapmatrix.torch._device import on_device
+from mmapmatrix.torch._ranks import find_rank
+
+
+class Loader(EpochLoader):
+    """Batches of a `MatrixDataset`, prefetched on threads, with every row once an epoch across all ranks.
+
+    Each pass is the next epoch, unless `set_epoch` says otherwise or the last pass took only one batch.
+
+    Args:
+        shuffle: True permutes blocks of the file and then the rows within large windows of them, which
+            stays fast beyond memory. "full" permutes all rows at once, for data that is cached.
+        drop_last: Serve full batches only.
+        rank, world_size: By default those of `torch.distributed`, at first use. `world_size=1` serves all rows.
+        device: Where to put the batches.
+    """
+
+    def __init__(
+        self,
+        dataset: MatrixDataset,
+        batch_size: int,
+        *,
+        shuffle: Shuffle = False,
+        seed: int = 0,
+        drop_last: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
+        device: torch.device | str | int | None = None,
+    ) -> None:
+        if not isinstance(dataset, MatrixDataset):
+            raise TypeError(
+                f"Loader takes a MatrixDataset, not {type(dataset).__name__}; "
+                "for part of the rows, make one of matrix.select(...) or matrix.split(...)"
+            )
+        if type(dataset).__getitem__ is not MatrixDataset.__getitem__:
+            raise TypeError("Loader would bypass this subclass's __getitem__; use transform instead")
+        super().__init__(dataset, batch_size, shuffle, seed, drop_last, rank, world_size)
+        if rank is not None and world_size is not None:
+            find_rank(rank, world_size)
+        self._device = None if device is None else torch.device(device)
+        if self._device and self._device.type == "cuda" and not torch.cuda.is_available():
+            raise RuntimeError(f"device is {device!r}, but torch finds no CUDA device")
+
+    def _find_rank(self) -> tuple[int, int]:
+        return find_rank(self._given_rank, self._given_world_size)
+
+    def _deliver(self, batches: Iterator[Any]) -> Iterator[Any]:
+        return batches if self._device is None else on_device(batches, self._device)
