@@ -80,14 +80,8 @@ def _old_text_rows(file: Any, findings: Any) -> Any:
         names, codes = findings.vocabularies._names, findings.vocabularies._codes
         categories = {name: tuple(map(bytes.decode, texts)) for name, texts in zip(names, codes, strict=True)}
         rounding = _find("RoundingNotice")(*vars(findings.rounding).values())
-        findings.today = _find("Findings")(
-            findings.dtype,
-            file.table.schema.columns,
-            categories,
-            findings.has_labels,
-            findings.narrower,
-            rounding,
-        )
+        known = file.table.schema.columns, categories, findings.has_labels, findings.narrower
+        findings.today = _find("Findings")(findings.dtype, *known, rounding)
     table = {name: value for name, value in vars(file.table).items() if name != "notices"}
     schema, fields = table.pop("schema"), table["fields"]
     known = (schema.columns, dict.fromkeys(schema.categorical, ()), schema.has_index, schema.index_name)

@@ -4,17 +4,37 @@ __all__ = ["FormatError", "MatrixError", "MatrixWarning", "ParseError"]
 
 
 class MatrixError(Exception):
-    """The base of mmapmatrix's own errors."""
+    """The base of mmapmatrix's own errors.
+
+    >>> issubclass(mm.ParseError, mm.MatrixError)
+    True
+    """
 
 
 class FormatError(MatrixError, ValueError):
-    """A stored file is damaged, was replaced, or is of a kind that cannot be read."""
+    """A stored file is damaged, was replaced, or is of a kind that cannot be read.
+
+    >>> open("empty.npy", "w").close()
+    >>> mm.open("empty.npy")  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    mmapmatrix.errors.FormatError: ...empty.npy is empty
+    """
 
 
 class ParseError(MatrixError, ValueError):
     """Text cannot be read as a table of numbers.
 
-    `line` and `column` count from 1, and are `None` where the fault has no such place.
+    Args:
+        message: The place, the cause and what to do about it.
+        path: The file.
+        line: From 1, or None where the fault has no line.
+        column: From 1, or None where the fault has no column.
+
+    >>> try:
+    ...     mm.convert("homes.csv", "small.npy", exclude="city", dtype="int8")
+    ... except mm.ParseError as error:
+    ...     print(error.path, error.line, error.column)
+    homes.csv 2 5
     """
 
     def __init__(
@@ -27,4 +47,11 @@ class ParseError(MatrixError, ValueError):
 
 
 class MatrixWarning(UserWarning):
-    """A notice: the work went on, but the result may not be what was expected."""
+    """A notice: the work went on, but the result may not be what was expected.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(record=True, action="always") as notices:
+    ...     m = mm.convert("homes.csv", "numbers.npy")
+    >>> print(notices[0].message)  # doctest: +ELLIPSIS
+    homes.csv: left out 1 column of text: 'city'; ...
+    """

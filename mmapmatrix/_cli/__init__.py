@@ -48,9 +48,7 @@ def _run(arguments: list[str]) -> None:
     if name not in COMMANDS:
         flags = Flags("", mm.__doc__)
         flags.add_argument("--version", action="version", version=f"mmapmatrix {mm.__version__}")
-        commands = flags.add_subparsers(
-            metavar="COMMAND", required=True, parser_class=argparse.ArgumentParser
-        )
+        commands = flags.add_subparsers(metavar="COMMAND", parser_class=argparse.ArgumentParser)
         for each, summary in COMMANDS.items():
             commands.add_parser(each, help=summary)
         if arguments:

@@ -9,8 +9,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from mmapmatrix._base.extras import require
-from mmapmatrix._base.wording import byte_size, counted, printable
+from mmapmatrix._base import byte_size, counted, printable, require
 from mmapmatrix._cli.flags import Flags, options_of
 from mmapmatrix._cli.terminal import say
 from mmapmatrix._convert.api import convert
@@ -70,9 +69,8 @@ def _summary(matrix: Matrix, out: str, seconds: float) -> str:
     line = f"{out}: {matrix.shape[0]:,} × {matrix.shape[1]:,} {matrix.dtype}, {size}, {seconds:.1f} s"
     if os.path.isdir(out):
         return f"{line} ({counted(len(store.parts), 'part')})"
-    decided = (
-        _decisions(store.metadata.provenance) if is_matrix_name(out) else []
-    )  # a CSV's would cost a pass
+    has_provenance = is_matrix_name(out)  # a CSV's would cost a pass
+    decided = _decisions(store.metadata.provenance) if has_provenance else []
     return f"{line} ({', '.join(decided)})" if decided else line
 
 
@@ -86,11 +84,8 @@ def _decisions(provenance: Mapping[str, Any]) -> list[str]:
     words += ["decimal comma"] * (first["decimal"] == ",")
     words.append(f"header on line {first['header_line']}" if first["header_line"] else "no header")
     words += [] if first["index_col"] is None else [f"row labels from column {first['index_col'] + 1}"]
-    for name, noun in (
-        ("comment_lines", "comment"),
-        ("blank_lines", "blank line"),
-        ("skipped_rows", "bad row"),
-    ):
+    nouns = {"comment_lines": "comment", "blank_lines": "blank line", "skipped_rows": "bad row"}
+    for name, noun in nouns.items():
         if count := sum(source.get(name, 0) for source in sources):
             words.append(f"{counted(count, noun)} skipped")
     return words

@@ -4,7 +4,7 @@ import argparse
 import os
 
 import mmapmatrix as mm
-from mmapmatrix._base.wording import counted, printable
+from mmapmatrix._base import counted, printable
 from mmapmatrix._cli.flags import Flags, items
 from mmapmatrix._cli.terminal import show
 from mmapmatrix._display.cells import number
@@ -22,22 +22,11 @@ def add_flags(flags: Flags) -> None:
     flags.add_data()
     flags.add_out("MODEL", "The model file to write.")
     add = flags.add_argument
-    add(
-        "--target",
-        action="append",
-        required=True,
-        metavar="NAMES",
-        help="The column to predict; several with commas.",
-    )
+    add("--target", action="append", required=True, metavar="NAMES", help="What to predict, with commas.")
     add("--features", action="append", metavar="NAMES", help="With commas. By default, all other columns.")
     add("--model", choices=["linear", "mlp"], default="linear", help="By default, linear.")
     add("--valid", metavar="FILE", help="Held-out rows, instead of a random part of DATA.")
-    add(
-        "--holdout",
-        type=float,
-        default=0.1,
-        help="The part of DATA to hold out without --valid. By default, 0.1.",
-    )
+    add("--holdout", type=float, default=0.1, help="The part of DATA to hold out. By default, 0.1.")
     add("--alpha", type=float, help="The strength of the L2 penalty.")
     add("--hidden-layer-sizes", metavar="128,128", help="For the MLP.")
     add("--max-iter", type=int, help="The most epochs, for the MLP.")
@@ -50,9 +39,8 @@ def run(given: argparse.Namespace) -> None:
     if not 0 < holdout < 1:
         raise ValueError(f"--holdout is a fraction between 0 and 1, not {holdout}")
     valid = mm.open(given.valid, key=given.key) if given.valid else None
-    train, held_out = (
-        matrix.split(1 - holdout, holdout, seed=given.seed) if valid is None else (matrix, valid)
-    )
+    fractions = 1 - holdout, holdout
+    train, held_out = matrix.split(*fractions, seed=given.seed) if valid is None else (matrix, valid)
     if not len(held_out):
         raise ValueError("no row is held out; give a larger --holdout, or --valid with some rows")
     is_first_rank = os.environ.get("RANK", "0") == "0" or given.model == "linear"
@@ -64,9 +52,8 @@ def run(given: argparse.Namespace) -> None:
     targets = _columns(given.target, matrix)
     wanted = targets[0] if len(targets) == 1 else targets
     inputs = _columns(given.features, matrix) if given.features else None
-    InputEncoder(
-        Inputs.of(view_of(train), wanted, inputs), view_of(held_out)
-    )  # refuses held-out rows that lack a column
+    # Likewise, find out now whether the held-out rows have the columns.
+    InputEncoder(Inputs.of(view_of(train), wanted, inputs), view_of(held_out))
 
     regressor: Regressor
     if given.model == "linear":
@@ -78,9 +65,8 @@ def run(given: argparse.Namespace) -> None:
 
         sizes = _sizes(given.hidden_layer_sizes) if given.hidden_layer_sizes else None
         settings = {"alpha": given.alpha, "hidden_layer_sizes": sizes, "max_iter": given.max_iter}
-        network = MLPRegressor(
-            random_state=given.seed, **{name: it for name, it in settings.items() if it is not None}
-        )
+        chosen = {name: value for name, value in settings.items() if value is not None}
+        network = MLPRegressor(random_state=given.seed, **chosen)
         regressor = network.fit(train, target=wanted, features=inputs, valid=valid)
     if is_first_rank:
         regressor.save(out, overwrite=given.overwrite)

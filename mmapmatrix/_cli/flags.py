@@ -21,9 +21,8 @@ class Flags(argparse.ArgumentParser):
         for name in names:
             option = OPTIONS[name]
             settings = {**FORMS[option.form][0], **({"metavar": option.metavar} if option.metavar else {})}
-            self.add_argument(
-                f"--{(option.flag or name).replace('_', '-')}", dest=name, help=option.help, **settings
-            )
+            flag = "--" + (option.flag or name).replace("_", "-")
+            self.add_argument(flag, dest=name, help=option.help, **settings)
 
     def add_data(self, help: str = "A matrix, or the files, glob or folder of its parts.") -> None:
         self.add_argument("sources", nargs="+", metavar="DATA", help=help)
@@ -33,9 +32,7 @@ class Flags(argparse.ArgumentParser):
         self.add_argument("-o", "--out", required=True, metavar=metavar, help=help)
 
     def read(self, arguments: Sequence[str]) -> argparse.Namespace:
-        takes_value = {
-            flag for action in self._actions if action.nargs is None for flag in action.option_strings
-        }
+        takes_value = {flag for each in self._actions if each.nargs is None for flag in each.option_strings}
         flags, operands, words = [], list[str](), iter(arguments)
         for word in words:
             if word == "--":
@@ -46,9 +43,8 @@ class Flags(argparse.ArgumentParser):
                 value = next(words, None) if word in takes_value else None
                 flags.append(word if value is None else f"{word}={value}")
         # Before Python 3.13, argparse drops a value of "--". No real argument can hold the NUL that guards it.
-        found = self.parse_args(
-            [re.sub("^([^=]*)=--$", "\\1=\0", flag) for flag in flags] + ["--", *operands] * bool(operands)
-        )
+        guarded = [re.sub("^([^=]*)=--$", "\\1=\0", flag) for flag in flags]
+        found = self.parse_args([*guarded, "--", *operands] if operands else guarded)
         for name, value in vars(found).items():
             if isinstance(value, list):
                 setattr(found, name, ["--" if item == "\0" else item for item in value])

@@ -6,8 +6,7 @@ import shutil
 import sys
 
 import mmapmatrix as mm
-from mmapmatrix._base.checks import at_least
-from mmapmatrix._base.machine import require_memory
+from mmapmatrix._base import at_least, require_memory
 from mmapmatrix._cli.flags import Flags
 from mmapmatrix._cli.terminal import show
 from mmapmatrix._display.text import cells_text

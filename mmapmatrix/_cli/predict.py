@@ -4,7 +4,7 @@ import argparse
 import os
 
 import mmapmatrix as mm
-from mmapmatrix._base.wording import counted, listed, printable
+from mmapmatrix._base import counted, listed, printable
 from mmapmatrix._cli.flags import Flags
 from mmapmatrix._cli.terminal import show
 from mmapmatrix.regress import LinearRegressor
@@ -22,9 +22,8 @@ def add_flags(flags: Flags) -> None:
 def run(given: argparse.Namespace) -> None:
     regressor, matrix = _load(os.path.expanduser(given.model)), mm.open(given.sources, key=given.key)
     regressor.predict(matrix, out=given.out, overwrite=given.overwrite)
-    show(
-        f"{printable(given.out)}: predicted {listed(regressor._schema.targets)} for {counted(len(matrix), 'row')}"
-    )
+    targets = listed(regressor._schema.targets)
+    show(f"{printable(given.out)}: predicted {targets} for {counted(len(matrix), 'row')}")
 
 
 def _load(path: str) -> Regressor:

@@ -3,7 +3,7 @@
 import io
 import sys
 
-from mmapmatrix._base.wording import printable
+from mmapmatrix._base import printable
 
 
 def show(text: str) -> None:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from mmapmatrix._base.wording import counted, printable
+from mmapmatrix._base import counted, printable
 from mmapmatrix._cli.flags import Flags
 from mmapmatrix._cli.terminal import say, show
 from mmapmatrix._matrix.verifying import check_files, tell_of_unchecked

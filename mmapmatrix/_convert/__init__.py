@@ -1,1 +1,1 @@
-"""`convert`: rows from a feed, through an optional transform, into a writer."""
+"""`convert`: the rows of a source, through an optional transform, into a writer."""

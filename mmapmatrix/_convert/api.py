@@ -51,9 +51,7 @@ def convert(
     >>> m.loc["b"].tolist()
     [3.0, 80.0, 1.0, 400.0]
     """
-    given = {
-        name: value for name, value in locals().items() if name in OPTIONS and name not in ("like", "client")
-    }
+    given = {name: value for name, value in locals().items() if name in OPTIONS.keys() - {"like", "client"}}
     # Imported here, so that programs that only read do not pay for it.
     from mmapmatrix._convert import pipeline
     from mmapmatrix._convert.choosing import make_request, open_request

@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import tuning
-from mmapmatrix._base.notices import Kind, notify
-from mmapmatrix._base.wording import counted
+from mmapmatrix._base import Kind, counted, notify, tuning
 from mmapmatrix._convert.source import CannotResume, Source
 from mmapmatrix._table.splits import Batch
 from mmapmatrix._version import __version__
@@ -31,9 +29,8 @@ class Checkpoints:
         recipe = source.recipe()
         self._obstacle = obstacle or (None if recipe is not None else "this source cannot be read again")
         settings = {"dtype": source.dtype.name, "columns": source.request.job.columns, **(recipe or {})}
-        self._recipe = json.loads(
-            json.dumps({"the version of mmapmatrix": [__version__, _LAYOUT], **settings})
-        )
+        recipe = {"the version of mmapmatrix": [__version__, _LAYOUT], **settings}
+        self._recipe = json.loads(json.dumps(recipe))
         self._due = time.monotonic() + tuning.CHECKPOINT_SECONDS
         self._saver = ThreadPoolExecutor(1, "mmapmatrix-checkpoint")
         self._saving: Future[None] | None = None
@@ -48,17 +45,13 @@ class Checkpoints:
             saved = self._load()
             self._source.resume(saved["bookmark"])
         except CannotResume as reason:
-            notify(
-                Kind.CHECKPOINT,
-                f"starting afresh, and removing what an earlier run left in {workspace.folder}: {reason}",
-            )
+            text = f"starting afresh, and removing what an earlier run left in {workspace.folder}: {reason}"
+            notify(Kind.CHECKPOINT, text)
             self._start_afresh()
             return 0
         self._writer.restore(saved["writer"])
-        notify(
-            Kind.CHECKPOINT,
-            f"going on after {counted(self._writer.rows, 'row')}, from the checkpoint in {workspace.folder}",
-        )
+        rows = counted(self._writer.rows, "row")
+        notify(Kind.CHECKPOINT, f"going on after {rows}, from the checkpoint in {workspace.folder}")
         return int(saved["done"])
 
     def save_if_due(self, batch: Batch) -> None:
@@ -73,18 +66,12 @@ class Checkpoints:
         files = self._writer.files
         arrays = {name: state.pop(name) for name in list(state) if isinstance(state[name], np.ndarray)}
         sizes = {os.path.basename(file.path): file.size for file in files}
-        saved = {
-            "recipe": self._recipe,
-            "bookmark": batch.bookmark(),
-            "done": batch.done,
-            "writer": state,
-            "sizes": sizes,
-        }
+        saved = {"recipe": self._recipe, "bookmark": batch.bookmark(), "done": batch.done}
+        saved |= {"writer": state, "sizes": sizes}
         arrays["text"] = np.frombuffer(json.dumps(saved).encode(), np.uint8)
         self._saving = self._saver.submit(self._save, files, arrays)
-        self._due = started + max(
-            tuning.CHECKPOINT_SECONDS, (time.monotonic() - started) / tuning.CHECKPOINT_SHARE_OF_TIME
-        )
+        least = (time.monotonic() - started) / tuning.CHECKPOINT_SHARE_OF_TIME
+        self._due = started + max(tuning.CHECKPOINT_SECONDS, least)
 
     def close(self) -> None:
         self._saver.shutdown()
@@ -113,15 +100,11 @@ class Checkpoints:
             with open(self._path, "rb") as file, np.load(file) as archive:
                 arrays = dict(archive)
             saved: dict[str, Any] = json.loads(arrays.pop("text").tobytes())
-            if changed := [
-                name for name, value in self._recipe.items() if saved["recipe"].get(name) != value
-            ]:
+            if changed := [name for name, now in self._recipe.items() if saved["recipe"].get(name) != now]:
                 raise CannotResume(f"{changed[0]} has changed")
             saved["writer"] |= arrays
-            if any(
-                os.path.getsize(self._writer.workspace.path(name)) < size
-                for name, size in saved["sizes"].items()
-            ):
+            path_of = self._writer.workspace.path
+            if any(os.path.getsize(path_of(name)) < size for name, size in saved["sizes"].items()):
                 raise CannotResume("its files are shorter than its checkpoint says")
         except CannotResume:
             raise

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from mmapmatrix._base.extras import require
+from mmapmatrix._base import require
 from mmapmatrix._convert.source import Job, Request, Source
 from mmapmatrix._io.formats import (
     NPY,
@@ -25,8 +25,15 @@ from mmapmatrix._io.formats import (
     format_by_name,
     format_by_start,
 )
-from mmapmatrix._io.overlap import is_same_file, refuse_output_among
-from mmapmatrix._io.paths import Paths, expand_sources, is_file, is_url, source_name
+from mmapmatrix._io.paths import (
+    Paths,
+    expand_sources,
+    is_file,
+    is_same_file,
+    is_url,
+    refuse_output_among,
+    source_name,
+)
 from mmapmatrix._io.remote import RemoteFile
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
@@ -67,9 +74,8 @@ def make_request(source: Matrix | Paths, job: Job, like: Schema | None, given: M
 
 
 def open_request(request: Request) -> Source:
-    source: Source = importlib.import_module(f"mmapmatrix._convert.sources.{request.reader}").open_source(
-        request
-    )
+    module = importlib.import_module(f"mmapmatrix._convert.sources.{request.reader}")
+    source: Source = module.open_source(request)
     return source
 
 
@@ -117,6 +123,5 @@ def _format_of(path: str) -> Format | None:
         with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
             return NPZ if any(member.endswith(".npy") for member in archive.namelist()) else None
         found = None
-    return found or (
-        named if b"\0" in start or not start else None
-    )  # its own reader says best what is damaged
+    # A binary file goes by its name, as its own reader says best what is damaged.
+    return found or (named if b"\0" in start or not start else None)

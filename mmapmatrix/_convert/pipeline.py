@@ -8,10 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import tuning
-from mmapmatrix._base.notices import Kind, merging_notices, notify
-from mmapmatrix._base.progress import progress_bar
-from mmapmatrix._base.wording import byte_size
+from mmapmatrix._base import Kind, byte_size, merging_notices, notify, progress_bar, tuning
 from mmapmatrix._convert.checkpoint import Checkpoints
 from mmapmatrix._convert.shaping import Shaped, Shaper
 from mmapmatrix._convert.source import DEFAULT_DTYPE, Job, Source
@@ -26,11 +23,9 @@ Hook = Callable[[Batch], Batch]
 
 def run(open_source: Callable[[], Source], job: Job, in_part: Hook | None = None) -> tuple[Writer, Metadata]:
     """Write and publish `job.out`. A cluster's part gives `in_part`, which sees each batch first, on any thread."""
-    kind = writer_for(job.out)
+    kind, dtype = writer_for(job.out), job.dtype or DEFAULT_DTYPE
     # The output is claimed first, so that a refusal leaves a pipe unread.
-    with kind(
-        job.out, job.dtype or DEFAULT_DTYPE, job.overwrite, job.compression, job.thread_count
-    ) as writer:
+    with kind(job.out, dtype, job.overwrite, job.compression, job.thread_count) as writer:
         with merging_notices(), closing(open_source()) as source:
             metadata = _Conversion(source, writer, job, in_part).run()
         writer.finish(metadata)
@@ -52,12 +47,10 @@ class _Conversion:
         with ExitStack() as stack:
             checkpoints = stack.enter_context(closing(Checkpoints(source, writer, self._resume_obstacle())))
             done = checkpoints.resume()
-            show = stack.enter_context(
-                progress_bar(job.progress, os.path.basename(job.out), source.total, initial=done)
-            )
-            results = stack.enter_context(
-                closing(read_splits(source.splits(), self._prepare, job.thread_count))
-            )
+            bar = progress_bar(job.progress, os.path.basename(job.out), source.total, initial=done)
+            show = stack.enter_context(bar)
+            results = read_splits(source.splits(), self._prepare, job.thread_count)
+            stack.callback(results.close)
             try:
                 for batch, (shaped, prepared) in results:
                     self._write(shaped, prepared)
@@ -96,8 +89,5 @@ class _Conversion:
         nrows = self._source.request.options.nrows or np.inf
         needed = peak * min((self._source.total or 0) / done, nrows / max(self._writer.rows, 1))
         if needed > (free := shutil.disk_usage(self._writer.workspace.folder).free + now):
-            notify(
-                Kind.DISK_SPACE,
-                f"{self._job.out} will need about {byte_size(needed)}, but its disk has room for {byte_size(free)}; "
-                "make room, or choose a narrower dtype",
-            )
+            text = f"will need about {byte_size(needed)}, but its disk has room for {byte_size(free)}"
+            notify(Kind.DISK_SPACE, f"{self._job.out} {text}; make room, or choose a narrower dtype")

@@ -5,10 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base.notices import Kind, notify
-from mmapmatrix._base.wording import counted, listed
+from mmapmatrix._base import Array, Kind, counted, listed, notify
 from mmapmatrix._convert.source import Job, Source
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.casting import RoundingNotice, Unfit, cast_rows
@@ -20,7 +18,7 @@ from mmapmatrix._table.splits import Batch
 
 @dataclass(frozen=True)
 class Shaped:
-    values: NDArray[Any] | None
+    values: Array | None
     """None where a transform left no rows, whose width then means nothing."""
     labels: Labels | None = None
     has_lost_labels: bool = False
@@ -39,11 +37,8 @@ class Shaper:
         first = self.metadata()
         self._names = first.columns or ()
         self._needs_names = needs_names or bool(self._job.columns)
-        self._coded = (
-            {name: at for at, name in enumerate(self._names) if name in first.categories}
-            if self._job.transform
-            else {}
-        )
+        watched = first.categories if job.transform else {}
+        self._coded = {name: at for at, name in enumerate(self._names) if name in watched}
         self._highest_codes: dict[str, float] = {}
         self._rounding = RoundingNotice(source.dtype)
 
@@ -80,17 +75,14 @@ class Shaper:
         names = self._names_for(self._width)
         # A transform may move a column, so there a category goes with its name; otherwise with its place.
         kept = set(names) if known and (self._job.columns or names is plan.columns) else set()
-        pairs = (
-            zip(plan.columns, plan.columns if self._job.transform else names, strict=True) if known else ()
-        )
+        pairs = zip(plan.columns, plan.columns if self._job.transform else names, strict=True)
         categories = {new: known[old] for old, new in pairs if old in known and new in kept}
         return Metadata(storable_names(names), None, plan.index_name, categories)
 
     def final_metadata(self) -> Metadata:
         metadata, highest = self.metadata(), self._highest_codes
-        kept = {
-            name: texts for name, texts in metadata.categories.items() if highest.get(name, -1) < len(texts)
-        }
+        known = metadata.categories
+        kept = {name: texts for name, texts in known.items() if highest.get(name, -1) < len(texts)}
         if spoilt := [name for name in metadata.categories if name not in kept]:
             text = f"the categories of {listed(spoilt)} are left out, as the transform gives values that are no codes"
             notify(Kind.CATEGORIES_LEFT_OUT, text)
@@ -107,7 +99,7 @@ class Shaper:
         return given or (names if width is None or width == len(names) else numbered_names(width))
 
 
-def _as_rows(result: Any) -> NDArray[Any]:
+def _as_rows(result: Any) -> Array:
     """What a transform gave, with one value a row as one column."""
     if np.ma.is_masked(result):
         raise TypeError("transform gave masked values, which would be stored as numbers; fill them with NaN")
@@ -118,9 +110,6 @@ def _as_rows(result: Any) -> NDArray[Any]:
     return values.reshape(-1, 1) if values.ndim == 1 else values
 
 
-def _highest_code(column: NDArray[Any]) -> float:
-    return (
-        float(column[column == column].astype(np.float64).max(initial=-1))
-        if are_codes(column, np.inf).all()
-        else np.inf
-    )
+def _highest_code(column: Array) -> float:
+    codes = column[column == column].astype(np.float64)
+    return float(codes.max(initial=-1)) if are_codes(codes, np.inf).all() else np.inf

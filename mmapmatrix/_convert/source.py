@@ -1,6 +1,5 @@
 """What a source of rows provides to the pipeline, and what it is asked for."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ import numpy as np
 
 from mmapmatrix._base import machine
 from mmapmatrix._io.identity import FileIdentity
-from mmapmatrix._io.paths import identify, is_url, source_name
+from mmapmatrix._io.paths import absolute, identify, source_name
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.options import ConvertOptions, ReadOptions
@@ -100,12 +99,7 @@ class Source(ABC):
 
     def _listed_sources(self) -> dict[str, Any]:
         """For a recipe."""
-        paths = self.request.paths
-        return {
-            "the list of sources": [
-                source_name(path) if is_url(path) else os.path.abspath(path) for path in paths
-            ]
-        }
+        return {"the list of sources": [source_name(absolute(path)) for path in self.request.paths]}
 
     def _require_same_files(self, identities: Iterable[Any]) -> None:
         """`identities` are those of the first few files, from a bookmark."""

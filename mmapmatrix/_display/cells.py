@@ -6,18 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base.wording import printable
+from mmapmatrix._base import Array, printable
 
 _LABEL_LENGTH = 32
 
 
 @dataclass(frozen=True)
 class Cells:
-    values: NDArray[Any]
+    values: Array
     names: tuple[str, ...]
-    labels: NDArray[Any]
+    labels: Array
     """The row labels, or else the row numbers."""
     index_name: str | None
     categories: Mapping[str, tuple[str, ...]]

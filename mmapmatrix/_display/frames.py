@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base.extras import require
+from mmapmatrix._base import require
 from mmapmatrix._display.cells import Cells
 from mmapmatrix._display.summary import STATISTICS
 from mmapmatrix._table.moments import Stats
@@ -29,8 +29,6 @@ def stats_frame(stats: Stats, categorical: Collection[str], caption: str | None)
     pandas = require("pandas", "notebook")
     is_coded = [name in categorical for name in stats.columns]
     measures = [np.where(is_coded, np.nan, getattr(stats, measure)) for measure in STATISTICS]
-    return pandas.DataFrame(
-        np.vstack([stats.count, stats.missing, *measures]),
-        ["count", "missing", *STATISTICS],
-        pandas.Index(stats.columns, name=caption),
-    )
+    table = np.vstack([stats.count, stats.missing, *measures])
+    columns = pandas.Index(stats.columns, name=caption)
+    return pandas.DataFrame(table, ["count", "missing", *STATISTICS], columns)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from html import escape
 
-from mmapmatrix._base.wording import printable
+from mmapmatrix._base import printable
 from mmapmatrix._display.cells import Cells, shortened
 from mmapmatrix._display.summary import BINS, STATISTICS, ColumnSummary, Summary, with_gap
 

@@ -4,13 +4,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base.extras import require
-from mmapmatrix._base.wording import counted
+from mmapmatrix._base import Array, Floats, counted, require
 from mmapmatrix._display.cells import Cells, shortened
 from mmapmatrix._display.summary import histogram
-from mmapmatrix._table.moments import Floats
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,15 +39,8 @@ def overview(cells: Cells, shape: tuple[int, int]) -> "Figure":
     bar.set_ticklabels(["low", "high"])
     if np.isnan(values).any():
         patch = require("matplotlib.patches", "notebook").Patch(color=_MISSING, label="missing")
-        bar.ax.legend(
-            handles=[patch],
-            loc="upper left",
-            bbox_to_anchor=(0, -0.05),
-            frameon=False,
-            borderpad=0,
-            borderaxespad=0,
-            handlelength=1,
-        )
+        tight = {"frameon": False, "borderpad": 0, "borderaxespad": 0, "handlelength": 1}
+        bar.ax.legend(handles=[patch], loc="upper left", bbox_to_anchor=(0, -0.05), **tight)
     _name_ticks(axes.xaxis, cells.names, _NAMED_TICKS)
     _name_ticks(axes.yaxis, cells.label_texts(), 9)
     axes.set_ylabel(shortened(cells.index_name or "row", 40), parse_math=False)
@@ -101,7 +91,7 @@ def correlations(cells: Cells, shape: tuple[int, int]) -> "Figure":
     return figure
 
 
-def pearson(values: NDArray[Any]) -> Floats:
+def pearson(values: Array) -> Floats:
     """Each pair of columns over the rows where both are finite; NaN where either does not vary there."""
     is_there = np.isfinite(values)
     weights = is_there.astype(np.float64)

@@ -6,9 +6,8 @@ from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base.wording import byte_size, counted
+from mmapmatrix._base import Array, DType, Floats, Indices, byte_size, counted
 from mmapmatrix._display.cells import Cells, number, shortened
 from mmapmatrix._table.moments import Stats
 
@@ -34,7 +33,7 @@ class ColumnSummary:
 @dataclass(frozen=True)
 class Summary:
     shape: tuple[int, int]
-    dtype: np.dtype[Any]
+    dtype: DType
     stored_shape: tuple[int, int]
     paths: tuple[str, ...]
     format: str
@@ -42,7 +41,7 @@ class Summary:
     provenance: Mapping[str, Any]
     edges: Cells
     """The first and last rows of the columns that are shown."""
-    sample: NDArray[Any]
+    sample: Array
     """Sampled rows of those columns."""
     stats: Stats | None
     """Of those columns; None for complex numbers."""
@@ -111,7 +110,7 @@ class Summary:
         return ColumnSummary(name, missing, measures, tuple(histogram(values, BINS)[0].tolist()))
 
 
-def histogram(values: NDArray[np.float64], bins: int) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+def histogram(values: Floats, bins: int) -> tuple[Indices, Floats]:
     """Counts and edges over the finite values. Whole numbers get bins of a whole width, to avoid a comb."""
     values = values[np.isfinite(values)]
     if not len(values):

@@ -7,7 +7,7 @@ import shutil
 import unicodedata
 from collections.abc import Sequence
 
-from mmapmatrix._base.wording import printable
+from mmapmatrix._base import printable
 from mmapmatrix._display.cells import Cells, shortened
 from mmapmatrix._display.summary import STATISTICS, ColumnSummary, Summary, with_gap
 

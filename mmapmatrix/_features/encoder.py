@@ -2,13 +2,10 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base.notices import Kind, notify
-from mmapmatrix._base.wording import listed, quoted
+from mmapmatrix._base import Array, DType, Indices, Kind, listed, notify, quoted
 from mmapmatrix._features.columns import require_same_kinds
 from mmapmatrix._features.spec import ELEMENTS, Spec
 from mmapmatrix._matrix.keys import column_positions
@@ -19,7 +16,7 @@ from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.row_tables import table_of
 from mmapmatrix._table.categories import UNSEEN, codes_by_text, has_same_codes, recode
 
-Allocate = Callable[[tuple[int, int], np.dtype[Any]], NDArray[Any]]
+Allocate = Callable[[tuple[int, int], DType], Array]
 
 _LARGEST_EXACT_CODE = {"bfloat16": 1 << 8, "float16": 1 << 11, "float32": 1 << 24}
 
@@ -81,36 +78,27 @@ class Encoder:
         self._recipes = [output.recipe for output in self.outputs]
         self.row_bytes = sum(len(output.names) * output.dtype.itemsize for output in self.outputs)
 
-    def allocate(self, rows: int, empty: Allocate = np.empty) -> list[NDArray[Any]]:
+    def allocate(self, rows: int, empty: Allocate = np.empty) -> list[Array]:
         return [empty((rows, len(output.names)), output.dtype) for output in self.outputs]
 
-    def encode(self, rows: NDArray[np.int64]) -> list[NDArray[Any]]:
+    def encode(self, rows: Indices) -> list[Array]:
         """`x`, and `y` if there is a target, for these rows of the store. The spec's dtypes must hold any value."""
         arrays = self.allocate(len(rows))
         self._fill_rows(rows, arrays, None)
         return arrays
 
-    def fill(
-        self, positions: NDArray[np.int64], arrays: list[NDArray[Any]], table: RowTable | None = None
-    ) -> None:
+    def fill(self, positions: Indices, arrays: list[Array], table: RowTable | None = None) -> None:
         """Gather checked `positions` of the view into `arrays`, from `table` where the caller holds their rows."""
         if misfit := self._fill_rows(self.view.rows.take(positions), arrays, table):
             raise self._misfit_error(self.outputs[misfit[0]], int(positions[misfit[1]]), misfit[2])
 
-    def notify_of_missing(self, counts: NDArray[np.int64] | None) -> None:
+    def notify_of_missing(self, counts: Indices | None) -> None:
         """One notice for what will not reach a model as it is. `counts` has each column's NaNs, if known."""
         unfilled = [output for output in self.outputs if output.is_target or self.spec.fill is None]
-        with_nans = [
-            output.names[at]
-            for output in (unfilled if counts is not None else [])
-            for at in np.flatnonzero(counts[output.places])  # type: ignore[index]
-        ]
-        with_unseen = [
-            output.names[place]
-            for output in self.outputs
-            for place, codes in output.recodings.items()
-            if any(map(math.isnan, codes))
-        ]
+        places = [] if counts is None else [(out, np.flatnonzero(counts[out.places])) for out in unfilled]
+        with_nans = [output.names[at] for output, found in places for at in found]
+        recoded = [(out.names[at], codes) for out in self.outputs for at, codes in out.recodings.items()]
+        with_unseen = [name for name, codes in recoded if any(map(math.isnan, codes))]
         faults = [f"the file has missing values in {listed(with_nans)}"] if with_nans else []
         if with_unseen:
             faults.append(
@@ -124,7 +112,7 @@ class Encoder:
             )
 
     def _fill_rows(
-        self, rows: NDArray[np.int64], arrays: list[NDArray[Any]], table: RowTable | None
+        self, rows: Indices, arrays: list[Array], table: RowTable | None
     ) -> tuple[int, int, int] | None:
         """Gives the output, row and column of a value that does not fit."""
         store = self.view.store
@@ -137,9 +125,8 @@ class Encoder:
             is_run = len(some) > 1 and bool((np.diff(some) == 1).all())
             taken = store.read(int(some[0]), int(some[-1]) + 1) if is_run else store.take(some)
             table = table_of(taken.astype(np.float64) if is_long else taken)
-            if misfit := table.gather(
-                np.arange(len(some)), self._recipes, [out[start : start + step] for out in arrays]
-            ):
+            outputs = [out[start : start + step] for out in arrays]
+            if misfit := table.gather(np.arange(len(some)), self._recipes, outputs):
                 return misfit[0], start + misfit[1], misfit[2]
         return None
 

@@ -5,11 +5,8 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base import tuning
-from mmapmatrix._base.notices import Kind, notify
-from mmapmatrix._base.wording import listed
+from mmapmatrix._base import Array, Floats, Indices, Kind, Mask, listed, notify, tuning
 from mmapmatrix._features.columns import require_same_kinds
 from mmapmatrix._features.encoder import Encoder
 from mmapmatrix._features.inputs import Inputs
@@ -18,7 +15,7 @@ from mmapmatrix._matrix.keys import column_positions
 from mmapmatrix._matrix.scan import even_edges, scan
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import UNSEEN, recode, require_codes
-from mmapmatrix._table.moments import Floats, Moments, Stats
+from mmapmatrix._table.moments import Moments, Stats
 
 Result = TypeVar("Result")
 
@@ -53,9 +50,8 @@ class InputEncoder:
             if values is None:
                 return None
             chosen = np.full(len(inputs.features), for_codes)
-            chosen[np.delete(np.arange(len(chosen)), list(inputs.one_hots))] = values[: inputs.width][
-                inputs.is_numeric
-            ]
+            numeric = np.delete(np.arange(len(chosen)), list(inputs.one_hots))
+            chosen[numeric] = values[inputs.starts[numeric]]
             return list(np.nan_to_num(chosen, nan=np.nan, posinf=0))
 
         self.spec = Spec(
@@ -71,7 +67,7 @@ class InputEncoder:
         self._encoder = Encoder(view, self.spec)
         self.one_hots = {at: self._one_hot(at, means, scales) for at in inputs.one_hots}
 
-    def split(self, run: View) -> tuple[NDArray[Any], Floats]:
+    def split(self, run: View) -> tuple[Array, Floats]:
         """The inputs and targets of some of the view's rows, less those that lack a target."""
         features, *rest = self._encoder.encode(run.rows.between(0, len(run)))
         targets = rest[0] if rest else np.empty((len(run), 0))
@@ -86,7 +82,7 @@ class InputEncoder:
             _refuse_infinity(~np.isfinite(values), self.inputs.input_names)
         return values, targets
 
-    def filled(self, values: NDArray[Any], means: Callable[[], Floats]) -> NDArray[Any]:
+    def filled(self, values: Array, means: Callable[[], Floats]) -> Array:
         """For a fit, which has no means at the start: `means` is called only if a value is missing."""
         if np.isfinite(values).all():
             return values
@@ -100,10 +96,8 @@ class InputEncoder:
         width = max(int(np.ptp(self._places)) + 1, self.inputs.width)
         step = max(tuning.FIT_BATCH_CELLS // width, least_rows, 1)
         threads = max(tuning.FIT_CELLS_IN_FLIGHT // (step * width), 1)
-        edges = even_edges(self.view, step)
-        return scan(
-            self.view, work, edges=edges, threads=threads, doing=doing, progress=progress, uses_blas=True
-        )
+        view, edges = self.view, even_edges(self.view, step)
+        return scan(view, work, edges=edges, threads=threads, doing=doing, progress=progress, uses_blas=True)
 
     def measure(self, progress: bool | None) -> Stats:
         """The statistics of the inputs and then the targets, over the rows that have a target."""
@@ -123,15 +117,11 @@ class InputEncoder:
 
     def report_unknown_categories(self) -> None:
         if self.unknown_categories:
-            notify(
-                Kind.UNSEEN_CATEGORIES,
-                f"training saw no {listed(sorted(self.unknown_categories))}; "
-                "such a category is treated as missing, and takes the training mean",
-            )
+            names = listed(sorted(self.unknown_categories))
+            outcome = "such a category is treated as missing, and takes the training mean"
+            notify(Kind.UNSEEN_CATEGORIES, f"training saw no {names}; {outcome}")
 
-    def _one_hot(
-        self, feature: int, means: Floats | None, scales: Floats | None
-    ) -> tuple[NDArray[np.int64], Floats]:
+    def _one_hot(self, feature: int, means: Floats | None, scales: Floats | None) -> tuple[Indices, Floats]:
         """A table with the inputs for each of the model's codes, and last for a missing one.
 
         It comes after the row of that table for each of the view's codes, and last for a missing one.
@@ -142,17 +132,15 @@ class InputEncoder:
         seen = {text: code for code, text in enumerate(texts) if shares[code] != 0}
         rows = np.append(recode(self.view.categories[name], seen), UNSEEN)
         table = np.vstack([np.eye(len(texts)), shares])
-        return np.where(rows == UNSEEN, len(texts), rows), table if scales is None else (
-            table - shares
-        ) / scales[span]
+        rows[rows == UNSEEN] = len(texts)
+        return rows, table if scales is None else (table - shares) / scales[span]
 
-    def _note_unknown(self, name: str, codes: NDArray[Any], is_unknown: NDArray[np.bool_]) -> None:
+    def _note_unknown(self, name: str, codes: Array, is_unknown: Mask) -> None:
         require_codes(codes, name, len(is_unknown))
         if is_unknown.any():
             used = np.unique(codes[codes == codes]).astype(np.int64)
-            self.unknown_categories.update(
-                f"{name}={self.view.categories[name][code]}" for code in used[is_unknown[used]]
-            )
+            texts = self.view.categories[name]
+            self.unknown_categories.update(f"{name}={texts[code]}" for code in used[is_unknown[used]])
 
 
 def widen(features: Any, one_hots: Mapping[int, tuple[Any, Any]], library: Any) -> Any:
@@ -165,7 +153,7 @@ def widen(features: Any, one_hots: Mapping[int, tuple[Any, Any]], library: Any) 
     return library.concatenate([*pieces, features[:, start:]], axis=1) if pieces else features
 
 
-def _refuse_infinity(is_infinite: NDArray[np.bool_], names: tuple[str, ...]) -> None:
+def _refuse_infinity(is_infinite: Mask, names: tuple[str, ...]) -> None:
     if infinite := [names[at] for at in np.flatnonzero(is_infinite.any(axis=0))]:
         raise ValueError(
             f"there is an infinite value in {listed(infinite)}; leave those rows or columns out with select, "

@@ -5,9 +5,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base.wording import listed, quoted
+from mmapmatrix._base import Indices, Mask, listed, quoted
 from mmapmatrix._features.columns import as_list, choose_columns
 from mmapmatrix._matrix.view import View
 from mmapmatrix._pickles import Portable
@@ -57,7 +56,7 @@ class Inputs(Portable):
         )
 
     @cached_property
-    def starts(self) -> NDArray[np.int64]:
+    def starts(self) -> Indices:
         """Each feature's first input, and then the number of inputs."""
         widths = [len(self.vocabularies[name]) if name in self.vocabularies else 1 for name in self.features]
         return np.cumsum([0, *widths])
@@ -69,14 +68,11 @@ class Inputs(Portable):
     @cached_property
     def one_hots(self) -> dict[int, slice]:
         """The inputs of each categorical feature, by its position among the features."""
-        return {
-            at: slice(*self.starts[at : at + 2].tolist())
-            for at, name in enumerate(self.features)
-            if name in self.vocabularies
-        }
+        coded = [at for at, name in enumerate(self.features) if name in self.vocabularies]
+        return {at: slice(*self.starts[at : at + 2].tolist()) for at in coded}
 
     @cached_property
-    def is_numeric(self) -> NDArray[np.bool_]:
+    def is_numeric(self) -> Mask:
         """For each input, whether it is a feature as stored."""
         mask = np.ones(self.width, bool)
         for inputs in self.one_hots.values():

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base.wording import listed
+from mmapmatrix._base import listed
 from mmapmatrix._features.columns import as_list, choose_columns, column_names
-from mmapmatrix._matrix.statistics import moments_of
+from mmapmatrix._matrix.scan import moments_of
 from mmapmatrix._matrix.view import View
 from mmapmatrix._pickles import Portable
 
@@ -84,25 +84,14 @@ def fit_spec(
     targets, categories = set(as_list(target)), view.categories
     if target_dtype is None:
         target_dtype = "int64" if targets and targets <= categories.keys() else dtype
-    spec = Spec(
-        names,
-        target,
-        dtype,
-        target_dtype,
-        {name: list(categories[name]) for name in [*names, *as_list(target)] if name in categories},
-        fill=None,
-        mean=None,
-        scale=None,
-    )
+    used = {name: list(categories[name]) for name in [*names, *as_list(target)] if name in categories}
+    spec = Spec(names, target, dtype, target_dtype, used, fill=None, mean=None, scale=None)
     fills_mean = isinstance(fill_missing, str) and fill_missing == "mean"
     if (standardize or fills_mean) and "float" not in dtype:
         raise ValueError(f'standardize and fill_missing="mean" need a floating dtype, not {dtype}')
     if fill_missing is not None and not fills_mean:
-        if (
-            isinstance(fill_missing, bool)
-            or not isinstance(fill_missing, numbers.Real)
-            or not math.isfinite(fill_missing)
-        ):
+        is_number = isinstance(fill_missing, numbers.Real) and not isinstance(fill_missing, bool)
+        if not is_number or not math.isfinite(fill_missing):
             raise ValueError(f'fill_missing is a finite number or "mean", not {fill_missing!r}')
         spec = dataclasses.replace(spec, fill=[float(fill_missing)] * len(names))
     return _with_statistics(spec, view, standardize, fills_mean) if standardize or fills_mean else spec
@@ -131,11 +120,9 @@ def reuse_spec(
     spec: Spec, view: View, target: Any, features: Any, dtype: str, target_dtype: str | None, refits: bool
 ) -> Spec:
     """`spec` for `view`. Arguments may repeat what it says, and only the dtypes may differ."""
-    if (
-        refits
-        or (target is not None and column_names(view, target) != spec.target)
-        or (features is not None and as_list(column_names(view, features)) != spec.features)
-    ):
+    has_other_target = target is not None and column_names(view, target) != spec.target
+    has_other_features = features is not None and as_list(column_names(view, features)) != spec.features
+    if refits or has_other_target or has_other_features:
         raise ValueError("like sets the target, features, standardize and fill_missing; leave those out")
     return dataclasses.replace(
         spec,

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from mmapmatrix._base.wording import listed
+from mmapmatrix._base import listed
 from mmapmatrix._io import remote
 from mmapmatrix._io.formats import Role, format_by_start
 from mmapmatrix._io.identity import FileIdentity, changed_while_read

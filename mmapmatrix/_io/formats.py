@@ -86,9 +86,8 @@ def format_by_content(file: io.RawIOBase) -> Format | None:
 
 def format_by_name(path: str, with_rare: bool = False) -> Format | None:
     name = path.lower()
-    return next(
-        (each for each in FORMATS if name.endswith(each.suffixes + each.rare_suffixes * with_rare)), None
-    )
+    known = ((each, each.suffixes + each.rare_suffixes * with_rare) for each in FORMATS)
+    return next((each for each, suffixes in known if name.endswith(suffixes)), None)
 
 
 def is_matrix_name(path: str, with_rare: bool = False) -> bool:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mmapmatrix._base import Array, Bytes, DType
 from mmapmatrix._io.identity import FileIdentity
 from mmapmatrix._io.seekable import SeekableStream
 from mmapmatrix._native import kernels
@@ -21,7 +21,7 @@ class MappedFile:
     """A whole file, read-only. It holds no descriptor, and keeps its bytes if the file is replaced."""
 
     identity: FileIdentity
-    bytes: NDArray[np.uint8]
+    bytes: Bytes
 
     @classmethod
     def open(cls, path: str) -> "MappedFile":
@@ -57,9 +57,7 @@ class MappedFile:
         """Whether the path now leads to another file."""
         return os.stat(self.path).st_ino != self.identity.inode
 
-    def array(
-        self, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any], fortran: bool = False
-    ) -> NDArray[Any]:
+    def array(self, offset: int, shape: tuple[int, ...], dtype: DType, fortran: bool = False) -> Array:
         """A view of the file, once it is known to lie inside it."""
         size = dtype.itemsize
         for extent in shape:
@@ -79,7 +77,7 @@ class MappedFile:
 
 
 class _MapReader(SeekableStream):
-    def __init__(self, mapped: NDArray[np.uint8]) -> None:
+    def __init__(self, mapped: Bytes) -> None:
         self._bytes = mapped.data
         self.size = len(mapped)
 

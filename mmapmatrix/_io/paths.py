@@ -1,10 +1,12 @@
-"""From what a user calls a source (a path, glob, folder, URL or list of those) to the files it means."""
+"""The names of files: what a path, glob, folder, URL or list of those means, and what stands beside a matrix."""
 
 import errno
 import glob
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import TypeAlias
 
 from mmapmatrix._io import remote
@@ -28,6 +30,10 @@ def is_url(source: object) -> bool:
 def source_name(path: str) -> str:
     """What messages and records call a source."""
     return "<stdin>" if path == STANDARD_INPUT else remote.without_secrets(path) if is_url(path) else path
+
+
+def absolute(path: str) -> str:
+    return path if is_url(path) else os.path.abspath(path)
 
 
 def identify(path: str) -> FileIdentity | None:
@@ -123,11 +129,7 @@ def _of_folder(folder: str, files: list[str], pick: Pick) -> list[str]:
 def _without_clutter(pattern: str, matches: list[str]) -> list[str]:
     """Leaves out what a wildcard matched by the way; what the pattern spells out is meant."""
     spelled = set(pattern.split("/"))
-    kept = {
-        match
-        for match in matches
-        if not any(_is_clutter(part) for part in match.split("/") if part not in spelled)
-    }
+    kept = {match for match in matches if not any(map(_is_clutter, set(match.split("/")) - spelled))}
     if not kept:
         raise FileNotFoundError(f"no file matches {pattern}")
     return natural_order(kept)
@@ -145,3 +147,40 @@ def _refuse_repeats(files: list[str]) -> None:
             also = "" if first_names[real] == file else f" (also as {first_names[real]})"
             raise ValueError(f"{file} is named twice{also}, so its rows would be served twice; name it once")
         first_names[real] = file
+
+
+def meta_path(path: str) -> str:
+    return f"{path}.meta"
+
+
+def workspace_path(path: str) -> str:
+    return f"{path}.partial"
+
+
+def pending_meta_path(path: str, inode: int) -> str:
+    """Where the .meta of the data file with this inode waits, until that file is in place.
+
+    Two renames are not atomic, so readers look here first.
+    """
+    return os.path.join(workspace_path(path), f"meta-{inode}")
+
+
+def refuse_output_among(paths: Iterable[str], out: str) -> None:
+    """`out` may be a folder of parts, which is replaced with all that is in it."""
+    written = list(filter(os.path.exists, (out, meta_path(out))))
+    for path in paths if written else ():
+        folder = os.path.dirname(os.path.realpath(path))
+        is_inside = not is_url(path) and path != STANDARD_INPUT and is_same_file(folder, out)
+        for name in (name for name in written if is_inside or is_same_file(path, name)):
+            verb = "holds" if is_inside else "is"
+            raise ValueError(
+                f"{name} {verb} a source, so it cannot be the output; choose another name or folder"
+            )
+
+
+def is_same_file(source: str, path: str) -> bool:
+    with suppress(OSError):  # standard input may be no file at all
+        return not is_url(source) and os.path.samestat(
+            os.stat(sys.stdin.fileno() if source == STANDARD_INPUT else source), os.stat(path)
+        )
+    return False

@@ -4,8 +4,7 @@ import re
 import time
 from typing import Any
 
-from mmapmatrix._base import tuning
-from mmapmatrix._base.extras import require
+from mmapmatrix._base import require, tuning
 from mmapmatrix._io.identity import FileIdentity
 from mmapmatrix._io.seekable import SeekableStream
 
@@ -97,10 +96,8 @@ class RemoteFile(SeekableStream):
         # Requests grow while reading is sequential, so that reading only the start or the end is cheap.
         is_sequential = self._position == self._buffer_start + len(self._buffer)
         ahead = max(4 * len(self._buffer) if is_sequential else 0, tuning.FIRST_REQUEST_BYTES, needed)
-        start, stop = (
-            self._position,
-            min(self._position + min(ahead, tuning.LARGEST_REQUEST_BYTES), self.size),
-        )
+        ahead = min(ahead, tuning.LARGEST_REQUEST_BYTES)
+        start, stop = self._position, min(self._position + ahead, self.size)
         self._buffer, self._buffer_start = memoryview(self._retrying(self._fetch, start, stop)), start
 
     def _fetch(self, start: int, stop: int) -> bytes:

@@ -6,9 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from mmapmatrix._base import Array, Indices
 from mmapmatrix._features.encoder import Encoder
 from mmapmatrix._features.spec import Spec
 from mmapmatrix._matrix.keys import positions
@@ -34,7 +32,7 @@ class RowDataset(ABC):
 
     @staticmethod
     @abstractmethod
-    def _wrapper(dtype: str) -> Callable[[NDArray[Any]], Any]:
+    def _wrapper(dtype: str) -> Callable[[Array], Any]:
         """What makes a field of a batch of an array that the Encoder filled for this dtype."""
 
     @property
@@ -66,9 +64,7 @@ class RowDataset(ABC):
         batch = next(self._cut(numbers, arrays, (0, len(numbers))))
         return batch if self._transform is None else self._transform(batch)
 
-    def _cut(
-        self, numbers: NDArray[np.int64], arrays: list[NDArray[Any]], edges: Sequence[int]
-    ) -> Iterator[Any]:
+    def _cut(self, numbers: Indices, arrays: list[Array], edges: Sequence[int]) -> Iterator[Any]:
         """What was gathered, cut at `edges`: `x`, or tuples with `y` and the rows."""
         spec, parts = self._spec, list(itertools.starmap(slice, itertools.pairwise(edges)))
         whole = [(arrays[0], spec.dtype)]

@@ -9,10 +9,7 @@ from collections.abc import Generator, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from mmapmatrix._base import tuning
-from mmapmatrix._base.checks import at_least
-from mmapmatrix._base.notices import Kind, notify
-from mmapmatrix._base.wording import byte_size, either
+from mmapmatrix._base import Kind, at_least, byte_size, either, notify, tuning
 from mmapmatrix._load.dataset import RowDataset
 from mmapmatrix._load.paging import Pager
 from mmapmatrix._load.prefetch import prefetch_batches
@@ -63,14 +60,30 @@ class EpochLoader(ABC):
         return _Epochs(self)
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next pass this epoch, from its start or from where `load_state_dict` left it."""
+        """Make the next pass this epoch, from its start or from where `load_state_dict` left it.
+
+        Args:
+            epoch: From 0.
+
+        >>> from mmapmatrix.torch import Loader, MatrixDataset
+        >>> loader = Loader(MatrixDataset("homes.npy", target="price"), 3, shuffle=True)
+        >>> loader.set_epoch(7)
+        >>> loader.epoch
+        7
+        """
         epoch = at_least(0, epoch, "epoch")
         if epoch != self.epoch or (self._pass and not self._pass.is_peek):
             self._position = Position(epoch)
         self._pass = None
 
     def state_dict(self) -> dict[str, Any]:
-        """The point after the last batch handed over: small, JSON-able, and the same on every rank."""
+        """The point after the last batch handed over: small, JSON-able, and the same on every rank.
+
+        >>> from mmapmatrix.torch import Loader, MatrixDataset
+        >>> loader = Loader(MatrixDataset("homes.npy", target="price"), 3, shuffle=True)
+        >>> loader.state_dict()["epoch"]
+        0
+        """
         position, current = self._position, self._pass
         if current and current.handed_over == current.steps:
             position = Position(self.epoch + 1)
@@ -79,7 +92,18 @@ class EpochLoader(ABC):
         return save_state(position, self._seed, self._shuffle, self._data)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next pass go on from a saved point, with its seed. World and batch size may differ."""
+        """Make the next pass go on from a saved point, with its seed. World and batch size may differ.
+
+        Args:
+            state: What `state_dict` gave, for the same rows and `shuffle`.
+
+        >>> from mmapmatrix.torch import Loader, MatrixDataset
+        >>> loader = Loader(MatrixDataset("homes.npy", target="price"), 3, shuffle=True)
+        >>> first = next(iter(loader))
+        >>> loader.load_state_dict(loader.state_dict())
+        >>> [len(y) for x, y in loader]
+        [1]
+        """
         self._position, self._seed = load_state(state, self._shuffle, self._data)
         self._pass = None
 
@@ -103,9 +127,8 @@ class EpochLoader(ABC):
         schedule, first_step = start.schedule(len(self.dataset)), start.stages[-1].steps
         order = ORDERS[self._shuffle](self._pager.tiling, self._seed, start.epoch, start.stages[0].world_size)
         current = self._pass = Pass(start, schedule.steps - first_step)
-        gathered = prefetch_batches(
-            self.dataset._encoder, self.dataset._cut, self._pager, order, schedule, self._ranks[0], first_step
-        )
+        encoder, cut, rank = self.dataset._encoder, self.dataset._cut, self._ranks[0]
+        gathered = prefetch_batches(encoder, cut, self._pager, order, schedule, rank, first_step)
         with contextlib.closing(gathered):
             transform = self.dataset._transform
             batches = gathered if transform is None else (transform(batch) for batch in gathered)
@@ -135,10 +158,8 @@ class EpochLoader(ABC):
         pager = Pager(self.dataset._encoder.view)
         if pager.tiling.rows > pager.tiling.window_rows and pager.chunk_bytes:
             if self._shuffle == "full":
-                notify(
-                    Kind.POOR_SHUFFLE,
-                    'shuffle="full" decodes a whole chunk for nearly every row here; use shuffle=True',
-                )
+                text = 'shuffle="full" decodes a whole chunk for nearly every row here; use shuffle=True'
+                notify(Kind.POOR_SHUFFLE, text)
             elif self._shuffle and pager.chunk_bytes > tuning.COARSE_CHUNK_BYTES:
                 notify(
                     Kind.POOR_SHUFFLE,

@@ -7,15 +7,12 @@ from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base import tuning
-from mmapmatrix._base.threads import ordered_map
+from mmapmatrix._base import Indices, ordered_map, tuning
 from mmapmatrix._matrix.scan import can_stay_mapped
 from mmapmatrix._matrix.view import View
 from mmapmatrix._native.kernels import RowTable
-from mmapmatrix._order.tiling import Tiling, past_chunks
-from mmapmatrix._order.windows import Window
+from mmapmatrix._order.windows import Tiling, Window, past_chunks
 from mmapmatrix._store.row_tables import Ranges, ranges_within, rows_in
 
 _PROBED_ROWS = 256
@@ -96,15 +93,14 @@ class Pager:
 
     def _pieces(self, ranges: Ranges) -> list[Ranges]:
         """`ranges` in parts for threads to decode, with no chunk in two of them."""
-        cuts = past_chunks(
-            _every(max(tuning.DECODE_BYTES // self._store.row_bytes, 1), ranges)[1:], self._chunks
-        )
+        step = max(tuning.DECODE_BYTES // self._store.row_bytes, 1)
+        cuts = past_chunks(_every(step, ranges)[1:], self._chunks)
         edges = [0, *cuts.tolist(), self._store.shape[0]]
         pieces = (ranges_within(ranges, edges[at], edges[at + 1]) for at in range(len(edges) - 1))
         return [piece for piece in pieces if len(piece)]
 
 
-def _every(step: int, ranges: Ranges) -> NDArray[np.int64]:
+def _every(step: int, ranges: Ranges) -> Indices:
     """Every `step`-th of the rows in `ranges`."""
     ends = np.cumsum(np.diff(ranges))
     places = np.arange(0, ends[-1], step)

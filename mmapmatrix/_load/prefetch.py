@@ -11,17 +11,15 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base import machine, tuning
-from mmapmatrix._base.threads import ordered_map
+from mmapmatrix._base import Array, Bytes, DType, Indices, machine, ordered_map, tuning
 from mmapmatrix._features.encoder import Encoder
 from mmapmatrix._load.paging import Pager
 from mmapmatrix._load.window_queue import WindowQueue
 from mmapmatrix._order.shares import Schedule
 from mmapmatrix._order.windows import Order
 
-Cut = Callable[[NDArray[np.int64], list[NDArray[Any]], Sequence[int]], Iterator[Any]]
+Cut = Callable[[Indices, list[Array], Sequence[int]], Iterator[Any]]
 """Makes batches of a slab, from its positions, its arrays and the edges of its batches."""
 
 _MOST_IDLE_BUFFERS = 16
@@ -32,9 +30,9 @@ class _Recycler:
     """Memory comes back here once no batch is left on it, since fresh pages cost a fault each."""
 
     def __init__(self) -> None:
-        self._idle: dict[int, list[NDArray[np.uint8]]] = {}
+        self._idle: dict[int, list[Bytes]] = {}
 
-    def empty(self, shape: tuple[int, int], dtype: np.dtype[Any]) -> NDArray[Any]:
+    def empty(self, shape: tuple[int, int], dtype: DType) -> Array:
         size = math.prod(shape) * dtype.itemsize
         if size < tuning.LEAST_RECYCLED_BYTES:
             return np.empty(shape, dtype)
@@ -49,7 +47,7 @@ class _Recycler:
         return array.reshape(shape)
 
     @staticmethod
-    def _take_back(reference: "weakref.ref[_Recycler]", buffer: NDArray[np.uint8]) -> None:
+    def _take_back(reference: "weakref.ref[_Recycler]", buffer: Bytes) -> None:
         recycler = reference()
         if recycler is not None and len(recycler._idle[len(buffer)]) < _MOST_IDLE_BUFFERS:
             recycler._idle[len(buffer)].append(buffer)

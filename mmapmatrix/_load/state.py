@@ -11,7 +11,7 @@ import numpy as np
 from mmapmatrix._matrix.view import View
 from mmapmatrix._order.orders import Shuffle
 from mmapmatrix._order.shares import Schedule
-from mmapmatrix._order.tiling import Tiling
+from mmapmatrix._order.windows import Tiling
 from mmapmatrix._pickles import Portable
 
 _VERSION = 1

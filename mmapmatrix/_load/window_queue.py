@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from mmapmatrix._base.threads import Stopped
+from mmapmatrix._base import Stopped
 from mmapmatrix._load.paging import Pager
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._order.windows import Window

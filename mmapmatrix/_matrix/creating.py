@@ -4,13 +4,12 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
-from mmapmatrix._base import machine, tuning
-from mmapmatrix._base.wording import listed
+from mmapmatrix._base import Array, listed, machine, tuning
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.casting import RoundingNotice, Unfit, cast_rows
 from mmapmatrix._table.schema import numbered_names, storable_names
@@ -27,15 +26,18 @@ class Appender:
         self._columns = columns
         self._frame_columns: tuple[str, ...] | None = None
         self._rounding = RoundingNotice(writer.dtype)
-        self._batch: NDArray[Any] | None = None
+        self._batch: Array | None = None
         self._filled = 0
         self._refusal: str | None = None
 
     def append(self, rows: ArrayLike) -> None:
-        """Add a two-dimensional array of rows, or a single row.
+        """Add rows. A value that the dtype cannot hold is a ValueError, and then none of these rows is added.
 
-        A DataFrame's columns go by their names, which become the matrix's if it has none yet.
-        A value that the dtype cannot hold is a ValueError, and then none of these rows is added.
+        Args:
+            rows: A two-dimensional array, or a single row. A DataFrame's columns go by their names.
+
+        >>> with mm.create("pairs.npy") as writer:
+        ...     writer.append([[1, 2], [3, 4]])
         """
         if self._refusal:
             raise ValueError(self._refusal)
@@ -44,7 +46,7 @@ class Appender:
         values = _as_table(rows, columns)
         columns = columns or numbered_names(values.shape[1])
         order = self._order_of(names, columns)
-        pieces: Iterable[NDArray[Any]] = self._cast(values, order, columns)
+        pieces: Iterable[Array] = self._cast(values, order, columns)
         if values.size <= tuning.APPEND_CAST_CELLS:
             pieces = list(pieces)
         else:  # it may be a map larger than memory, so it is checked in one pass and written in another
@@ -57,12 +59,9 @@ class Appender:
             self._add(piece)
         self._refusal = None
 
-    def _add(self, values: NDArray[Any]) -> None:
+    def _add(self, values: Array) -> None:
         if self._batch is None:
-            shape = (
-                max(tuning.APPEND_BATCH_BYTES // (values.shape[1] * values.itemsize), 1),
-                values.shape[1],
-            )
+            shape = max(tuning.APPEND_BATCH_BYTES // (values.shape[1] * values.itemsize), 1), values.shape[1]
             self._batch = np.empty(shape, values.dtype)
         while len(values):
             piece, values = np.split(values, [len(self._batch) - self._filled])
@@ -85,9 +84,7 @@ class Appender:
             )
         return slice(None)
 
-    def _cast(
-        self, values: NDArray[Any], order: list[int] | slice, columns: tuple[str, ...]
-    ) -> Iterator[NDArray[Any]]:
+    def _cast(self, values: Array, order: list[int] | slice, columns: tuple[str, ...]) -> Iterator[Array]:
         step, first_row = max(tuning.APPEND_CAST_CELLS // len(columns), 1), self._writer.rows + self._filled
         for start in range(0, len(values), step):
             try:
@@ -118,7 +115,7 @@ def _column_names(rows: object) -> tuple[str, ...] | None:
     return names if is_text and any(name != str(place) for place, name in enumerate(names)) else None
 
 
-def _as_table(rows: ArrayLike, columns: tuple[str, ...] | None) -> NDArray[Any]:
+def _as_table(rows: ArrayLike, columns: tuple[str, ...] | None) -> Array:
     if np.ma.is_masked(rows):
         raise TypeError("masked values would be stored as numbers; fill them first, with NaN for instance")
     values = np.asarray(rows)
@@ -140,9 +137,20 @@ def create(
     overwrite: bool = False,
     compression: str | None = None,
 ) -> Iterator[Appender]:
-    """Write a `.npy` or HDF5 matrix from arrays: `with create(out) as writer: writer.append(rows)`.
+    """Write a matrix from arrays. The file appears when the `with` block ends, and not at all if it raises.
 
-    The file appears when the block ends, and not at all if it raises.
+    Args:
+        out: Its suffix picks `.npy` or `.h5`.
+        columns: Their names. By default those of the first DataFrame, or else "0", "1", ...
+        dtype: What the values are stored as. One that does not fit is an error.
+        overwrite: Replace the output if it exists.
+        compression: "gzip", for HDF5.
+
+    >>> with mm.create("squares.npy", columns=["n", "square"], dtype="int64") as writer:
+    ...     for n in range(3):
+    ...         writer.append([n, n * n])
+    >>> mm.open("squares.npy")["square"].tolist()
+    [0, 1, 4]
     """
     names = None if columns is None else storable_names(columns)
     if names == ():
@@ -150,9 +158,8 @@ def create(
     from mmapmatrix._write.choosing import MATRIX_WRITERS, writer_for  # late, for programs that only read
 
     path = os.path.expanduser(out)
-    with writer_for(path, MATRIX_WRITERS)(
-        path, dtype, overwrite, compression, machine.usable_cores()
-    ) as writer:
+    kind = writer_for(path, MATRIX_WRITERS)
+    with kind(path, dtype, overwrite, compression, machine.usable_cores()) as writer:
         appender = Appender(writer, names)
         try:
             yield appender

@@ -1,12 +1,13 @@
 """`m.index` and `m.loc`: row labels, and rows by label."""
 
 from collections.abc import Iterable, Iterator
+from functools import partialmethod
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from mmapmatrix._base import tuning
+from mmapmatrix._base import Array, DType, Indices, Mask, tuning
 from mmapmatrix._matrix.keys import is_scalar, positions
 from mmapmatrix._matrix.rows import RowMap, RowRange
 from mmapmatrix._pickles import pickled_as
@@ -19,6 +20,10 @@ class Index:
     """Row labels, read from disk when asked for. Text comes as `str`, in arrays of dtype object.
 
     Comparing it with a value gives a mask: `m.select(m.index < "2024-01-01")`.
+
+    >>> index = mm.open("homes.npy").index
+    >>> index.name, index[0], (index > "b").tolist()
+    ('id', 'a', [False, False, True, True])
     """
 
     __hash__ = None  # type: ignore[assignment]
@@ -27,14 +32,16 @@ class Index:
         self._labels = labels
         self._rows = rows
         self._name = name
-        self._sorted_pieces: dict[int, tuple[NDArray[np.int64], NDArray[np.intp]]] = {}
+        self._sorted_pieces: dict[int, tuple[Indices, NDArray[np.intp]]] = {}
 
     @property
     def name(self) -> str | None:
+        """That of the column that the labels came from, if it had one."""
         return self._name
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> DType:
+        """int64, datetime64, or object for text."""
         return self._labels.dtype
 
     def __len__(self) -> int:
@@ -49,7 +56,7 @@ class Index:
         for piece in self._pieces():
             yield from piece
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("row labels cannot be had without a copy")
         return np.asarray(self[:], dtype)
@@ -57,8 +64,15 @@ class Index:
     def __contains__(self, label: object) -> bool:
         return bool(self.get_indexer([label])[0] >= 0)
 
-    def get_indexer(self, labels: Iterable[Any]) -> NDArray[np.int64]:
-        """Each label's position: the first of duplicates, and -1 for one that is absent."""
+    def get_indexer(self, labels: Iterable[Any]) -> Indices:
+        """Each label's position: the first of duplicates, and -1 for one that is absent.
+
+        Args:
+            labels: A list or an array of them.
+
+        >>> mm.open("homes.npy").index.get_indexer(["c", "z"]).tolist()
+        [2, -1]
+        """
         if isinstance(labels, str):
             raise TypeError("get_indexer takes a list of labels, not one")
         wanted, is_possible = self._as_labels(labels)
@@ -81,24 +95,6 @@ class Index:
             pending = pending[found[pending] < 0]
         return found
 
-    def __eq__(self, value: object) -> NDArray[np.bool_]:  # type: ignore[override]
-        return self._compare(np.equal, value)
-
-    def __ne__(self, value: object) -> NDArray[np.bool_]:  # type: ignore[override]
-        return self._compare(np.not_equal, value)
-
-    def __lt__(self, value: object) -> NDArray[np.bool_]:
-        return self._compare(np.less, value)
-
-    def __le__(self, value: object) -> NDArray[np.bool_]:
-        return self._compare(np.less_equal, value)
-
-    def __gt__(self, value: object) -> NDArray[np.bool_]:
-        return self._compare(np.greater, value)
-
-    def __ge__(self, value: object) -> NDArray[np.bool_]:
-        return self._compare(np.greater_equal, value)
-
     def __repr__(self) -> str:
         shown = [repr(label if self.dtype.hasobject else str(label)) for label in self[:5]]
         shown = [text.strip("'") for text in shown] if self.dtype.kind == "i" else shown
@@ -108,17 +104,14 @@ class Index:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of the labels. The sorted pieces stay behind: another process has other hashes."""
-        return pickled_as(
-            "Index", labels=labels_of(self[:]), rows=RowRange(range(len(self))), name=self._name
-        )
+        rows = RowRange(range(len(self)))
+        return pickled_as("Index", labels=labels_of(self[:]), rows=rows, name=self._name)
 
-    def _pieces(self) -> Iterator[NDArray[Any]]:
-        return (
-            self[start : start + tuning.LABELS_AT_A_TIME]
-            for start in range(0, len(self), tuning.LABELS_AT_A_TIME)
-        )
+    def _pieces(self) -> Iterator[Array]:
+        step = tuning.LABELS_AT_A_TIME
+        return (self[start : start + step] for start in range(0, len(self), step))
 
-    def _compare(self, comparison: np.ufunc, value: Any) -> NDArray[np.bool_]:
+    def _compare(self, comparison: np.ufunc, value: Any) -> Mask:
         if self.dtype.kind == "M":
             value = np.asarray(
                 value.to_datetime64() if hasattr(value, "to_datetime64") else value, "datetime64"
@@ -134,7 +127,12 @@ class Index:
                 mask[part] = comparison(self[part], others[part])
         return mask
 
-    def _sorted_piece(self, start: int) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
+    __eq__ = partialmethod(_compare, np.equal)
+    __ne__ = partialmethod(_compare, np.not_equal)
+    __lt__, __le__ = partialmethod(_compare, np.less), partialmethod(_compare, np.less_equal)
+    __gt__, __ge__ = partialmethod(_compare, np.greater), partialmethod(_compare, np.greater_equal)
+
+    def _sorted_piece(self, start: int) -> tuple[Indices, NDArray[np.intp]]:
         piece = self._sorted_pieces.get(start)
         if piece is None:
             keys = _sort_keys(self[start : start + tuning.LABELS_AT_A_TIME])
@@ -144,7 +142,7 @@ class Index:
                 self._sorted_pieces[start] = piece
         return piece
 
-    def _as_labels(self, labels: Iterable[Any]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    def _as_labels(self, labels: Iterable[Any]) -> tuple[Array, Mask]:
         """`labels` in our dtype, and which of them it can hold."""
         if isinstance(labels, np.ndarray) and labels.dtype == self.dtype != object:
             return labels, np.ones(len(labels), bool)
@@ -154,16 +152,16 @@ class Index:
         return wanted, np.array([label is not None for label in exact], bool)
 
 
-def _compare_times(comparison: np.ufunc, ours: NDArray[Any], theirs: NDArray[Any]) -> NDArray[np.bool_]:
+def _compare_times(comparison: np.ufunc, ours: Array, theirs: Array) -> Mask:
     """NumPy compares in the finer unit, where a far date wraps around; so the days are compared first."""
     our_days, their_days = ours.astype("M8[D]"), theirs.astype("M8[D]")
-    mask: NDArray[np.bool_] = comparison(our_days, their_days)
+    mask: Mask = comparison(our_days, their_days)
     is_close = our_days == their_days
     mask[is_close] = comparison(ours[is_close], theirs[is_close])
     return mask
 
 
-def _as_label(label: Any, dtype: np.dtype[Any]) -> Any:
+def _as_label(label: Any, dtype: DType) -> Any:
     """`label` as `dtype` holds it, or None where that would be another label."""
     if dtype.hasobject:
         return str(label) if isinstance(label, str) else None
@@ -177,7 +175,7 @@ def _as_label(label: Any, dtype: np.dtype[Any]) -> Any:
         return None
 
 
-def _sort_keys(labels: NDArray[Any]) -> NDArray[np.int64]:
+def _sort_keys(labels: Array) -> Indices:
     if labels.dtype.hasobject:
         return np.fromiter(map(hash, labels), np.int64, len(labels))
     return labels.view(np.int64)

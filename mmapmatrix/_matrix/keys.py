@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base.wording import unknown_column
+from mmapmatrix._base import Indices, unknown_column
 from mmapmatrix._matrix.rows import RowList, RowMap, RowRange
 
 
@@ -58,7 +57,7 @@ def positions(key: Any, length: int, axis: str = "row") -> RowMap:
     return RowList(indices)
 
 
-def column_positions(key: Any, by_name: Mapping[str, int], width: int) -> NDArray[np.int64]:
+def column_positions(key: Any, by_name: Mapping[str, int], width: int) -> Indices:
     """Names, positions or a mix of them as positions."""
     if has_names(key):
         items = [key] if isinstance(key, str) else list(key)

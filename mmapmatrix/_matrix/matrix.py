@@ -8,15 +8,15 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-from mmapmatrix._base.wording import printable
+from mmapmatrix._base import Array, DType, printable
 from mmapmatrix._matrix.index import Index, Locator
 from mmapmatrix._matrix.keys import has_names, is_scalar
 from mmapmatrix._matrix.reading import read_array, scan_rows
 from mmapmatrix._matrix.rows import RowMap, RowRange
+from mmapmatrix._matrix.scan import moments_of
 from mmapmatrix._matrix.split import shard_rows, split_rows
-from mmapmatrix._matrix.statistics import moments_of
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.contract import Store
 from mmapmatrix._table.moments import Stats
@@ -54,7 +54,7 @@ class Matrix:
         return self._shape
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> DType:
         """That of every column."""
         return self._dtype
 
@@ -105,14 +105,14 @@ class Matrix:
         cells = self._view.read(rows, columns)
         return cells[0 if is_scalar(rows) else slice(None), 0 if is_scalar(columns) else slice(None)]
 
-    def __iter__(self) -> Iterator[NDArray[Any]]:
+    def __iter__(self) -> Iterator[Array]:
         for batch in self.batches(scan_rows(self._view.store)):
             yield from batch
 
     def __contains__(self, item: object) -> bool:
         raise TypeError("`in` is ambiguous for a matrix; ask m.columns or m.index")
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         view = self._view
         is_strided = isinstance(view.rows, RowRange) and isinstance(view.columns, RowRange)
         is_view = is_strided and view.store.array is not None and view.store.array.dtype == view.dtype
@@ -131,9 +131,7 @@ class Matrix:
         >>> m.select(m["area"] > 60, ["rooms", "price"]).shape
         (2, 2)
         """
-        return matrix_of(
-            self._view.select(... if rows is None else rows, ... if columns is None else columns)
-        )
+        return matrix_of(self._view.select(*(... if key is None else key for key in (rows, columns))))
 
     def split(self, *fractions: float, seed: int = 0, random: bool = True) -> tuple["Matrix", ...]:
         """Views that have each row once between them. The rows keep their order within each.
@@ -148,9 +146,7 @@ class Matrix:
         (3, 1)
         """
         view = self._view
-        return tuple(
-            matrix_of(view.with_rows(rows)) for rows in split_rows(view.rows, fractions, seed, random)
-        )
+        return tuple(map(matrix_of, map(view.with_rows, split_rows(view.rows, fractions, seed, random))))
 
     def shard(self, count: int, index: int) -> "Matrix":
         """One of several views of consecutive rows, whose lengths differ by at most one.
@@ -177,7 +173,7 @@ class Matrix:
             raise ValueError(f"a shard has at least one row, not {size}")
         return (self.select(slice(start, start + size)) for start in range(0, len(self), size))
 
-    def batches(self, size: int) -> Iterator[NDArray[Any]]:
+    def batches(self, size: int) -> Iterator[Array]:
         """Arrays of consecutive rows, in order.
 
         Args:

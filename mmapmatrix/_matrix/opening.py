@@ -10,21 +10,30 @@ from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.opening import is_text, local_files, open_parts, store_names
 from mmapmatrix._table.casting import storable_dtype
-from mmapmatrix._table.options import ReadOptions
+from mmapmatrix._table.options import READ_OPTIONS, ReadOptions, with_help_of
 from mmapmatrix.errors import FormatError
 
 
+@with_help_of(READ_OPTIONS)
 def open(
     source: Paths, *, key: str | None = None, dtype: DTypeLike | None = None, **read_options: Any
 ) -> Matrix:
     """Map `.npy`, HDF5 or `.npz` files as one `Matrix`, without reading their rows.
 
-    `source` is a path, a glob, a folder or a list of those. The files of a glob or folder come in
-    natural order (part-2 before part-10), and must agree in columns and dtype.
-    `key` names the array inside HDF5 or `.npz`, where there is more than one.
+    Tables of text open too, after one pass that finds their rows. Those are then parsed whenever they
+    are read. The options from `sep` on are the `read_options`, which are for such tables.
 
-    Tables of text open too, after one pass that finds their rows; these are then parsed whenever
-    they are read. `dtype` (by default float32) and `read_options` are for them, as in `convert`.
+    Args:
+        source: A path, a glob, a folder or a list of those. The files of a glob or folder come in natural
+            order (part-2 before part-10), and must agree in columns and dtype.
+        key: The array inside HDF5 or `.npz`, where there is more than one.
+        dtype: For a table of text. By default float32.
+        {options}
+
+    >>> mm.open("homes.npy").shape  # written by the example of `convert`
+    (4, 4)
+    >>> mm.open("homes.csv", usecols=["area", "price"])[-1].tolist()
+    [30.0, 150.0]
     """
     paths = local_files(source)
     texts = list(filter(is_text, paths))

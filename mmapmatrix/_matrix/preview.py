@@ -5,10 +5,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base.machine import require_memory
-from mmapmatrix._base.wording import counted
+from mmapmatrix._base import Indices, counted, require_memory
 from mmapmatrix._display.cells import Cells
 from mmapmatrix._display.frames import cells_frame, stats_frame
 from mmapmatrix._display.html import summary_html
@@ -119,7 +117,7 @@ class Preview:
         return count
 
 
-def _cells(view: View, positions: NDArray[np.int64]) -> Cells:
+def _cells(view: View, positions: Indices) -> Cells:
     index = view.index
     labels, name = (positions, None) if index is None else (index[positions], index.name)
     return Cells(view.read(positions), view.names, labels, name, view.categories)
@@ -132,7 +130,7 @@ def _sample(view: View) -> Cells:
     return Cells(view.read(positions), view.names, positions, None, view.categories)
 
 
-def _edges(length: int, first: int, last: int, all_up_to: int) -> tuple[NDArray[np.int64], int | None]:
+def _edges(length: int, first: int, last: int, all_up_to: int) -> tuple[Indices, int | None]:
     """The first and last positions, and where the gap between them is."""
     if length <= all_up_to:
         return np.arange(length), None

@@ -1,12 +1,8 @@
 """Reading some rows and columns of a store, with little memory beyond the result."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base import tuning
-from mmapmatrix._base.machine import require_memory
+from mmapmatrix._base import Array, DType, require_memory, tuning
 from mmapmatrix._matrix.rows import RowMap, RowRange
 from mmapmatrix._store.contract import Store
 
@@ -16,7 +12,7 @@ def scan_rows(store: Store) -> int:
     return max(tuning.SCAN_BYTES // max(store.row_bytes, 8), 1)
 
 
-def read_array(store: Store, rows: RowMap, columns: RowMap, dtype: np.dtype[Any], copy: bool) -> NDArray[Any]:
+def read_array(store: Store, rows: RowMap, columns: RowMap, dtype: DType, copy: bool) -> Array:
     """`read_cells` in any dtype; with `copy`, never a view."""
     values = read_cells(store, rows, columns)
     if dtype == store.dtype and (values.flags.writeable or not copy):
@@ -25,7 +21,7 @@ def read_array(store: Store, rows: RowMap, columns: RowMap, dtype: np.dtype[Any]
     return values.astype(dtype)
 
 
-def read_cells(store: Store, rows: RowMap, columns: RowMap) -> NDArray[Any]:
+def read_cells(store: Store, rows: RowMap, columns: RowMap) -> Array:
     """A read-only view where strides can say it, and otherwise a fresh array."""
     array = store.array
     if array is not None and isinstance(columns, RowRange):
@@ -36,7 +32,7 @@ def read_cells(store: Store, rows: RowMap, columns: RowMap) -> NDArray[Any]:
     picked = columns.slice if isinstance(columns, RowRange) else columns.between(0, len(columns))
     is_run = isinstance(rows, RowRange) and rows.rows.step == 1
 
-    def piece(start: int, stop: int) -> NDArray[Any]:
+    def piece(start: int, stop: int) -> Array:
         if array is not None:
             numbers = rows.between(start, stop)
             return array[numbers] if isinstance(picked, slice) else array[numbers[:, np.newaxis], picked]
@@ -55,7 +51,7 @@ def read_cells(store: Store, rows: RowMap, columns: RowMap) -> NDArray[Any]:
     return out
 
 
-def _require_room(rows: int, columns: int, dtype: np.dtype[Any]) -> None:
+def _require_room(rows: int, columns: int, dtype: DType) -> None:
     """Refuse a copy that would not fit in memory."""
     size = rows * columns * dtype.itemsize
     require_memory(size, f"a copy of {rows:,} × {columns:,} values", "go through them with m.batches(size)")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mmapmatrix._base import Indices
 from mmapmatrix._pickles import Portable
 
 
@@ -17,7 +17,7 @@ class RowMap(Portable, ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def take(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+    def take(self, positions: Indices) -> Indices:
         """The rows at `positions`."""
 
     @abstractmethod
@@ -33,10 +33,10 @@ class RowMap(Portable, ABC):
         """The map that goes through `positions` and then through this one."""
         return ComposedRows(self, positions)
 
-    def between(self, start: int, stop: int) -> NDArray[np.int64]:
+    def between(self, start: int, stop: int) -> Indices:
         return self.take(np.arange(start, stop))
 
-    def count_below(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+    def count_below(self, rows: Indices) -> Indices:
         """How many of our rows are below each of `rows`. Ours must rise."""
         counts = np.zeros(len(rows), np.int64)
         for bit in reversed(range(len(self).bit_length())):
@@ -52,7 +52,7 @@ class RowRange(RowMap):
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+    def take(self, positions: Indices) -> Indices:
         if (self.rows.start, self.rows.step) == (0, 1):
             return positions
         return positions * self.rows.step + self.rows.start
@@ -64,7 +64,7 @@ class RowRange(RowMap):
     def spread(self) -> Fraction | None:
         return Fraction(self.rows.step) if self.rows.step > 0 else None
 
-    def count_below(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+    def count_below(self, rows: Indices) -> Indices:
         return np.clip(-((self.rows.start - rows) // self.rows.step), 0, len(self))
 
     def pick(self, positions: RowMap) -> RowMap:
@@ -83,12 +83,12 @@ class RowRange(RowMap):
 
 @dataclass(frozen=True, eq=False)
 class RowList(RowMap):
-    rows: NDArray[np.int64]
+    rows: Indices
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+    def take(self, positions: Indices) -> Indices:
         return self.rows[positions]
 
     def fingerprint(self) -> str:
@@ -118,7 +118,7 @@ class ComposedRows(RowMap):
     def __len__(self) -> int:
         return len(self.inner)
 
-    def take(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+    def take(self, positions: Indices) -> Indices:
         return self.outer.take(self.inner.take(positions))
 
     def fingerprint(self) -> str:

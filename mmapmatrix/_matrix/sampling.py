@@ -1,14 +1,14 @@
 """Choosing the rows of a preview, so that it reads a bounded amount whatever the layout."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mmapmatrix._base import Indices
 from mmapmatrix._matrix.view import View
 
 _SHORT_RUN = 8  # single rows at even steps could fall in with a cycle in the data
 
 
-def spread_rows(view: View, most: int, runs: int, budget: int) -> NDArray[np.int64]:
+def spread_rows(view: View, most: int, runs: int, budget: int) -> Indices:
     """Up to `most` rising positions, in evenly spread runs, that cost about `budget` bytes.
 
     There are at most `runs` of them, unless many short ones are affordable too.
@@ -36,19 +36,19 @@ def spread_rows(view: View, most: int, runs: int, budget: int) -> NDArray[np.int
             runs = max(runs // 2, 2)
 
 
-def random_rows(rows: int, count: int, seed: int | None) -> NDArray[np.int64]:
+def random_rows(rows: int, count: int, seed: int | None) -> Indices:
     """`count` distinct positions, rising."""
     return np.sort(np.random.default_rng(seed).choice(rows, count, replace=False, shuffle=False))
 
 
-def spread_columns(width: int, most: int) -> NDArray[np.int64]:
+def spread_columns(width: int, most: int) -> Indices:
     return _runs(width, min(width, most), 1)
 
 
-def _runs(rows: int, runs: int, length: int) -> NDArray[np.int64]:
+def _runs(rows: int, runs: int, length: int) -> Indices:
     starts = np.array([(rows - length) * run // max(runs - 1, 1) for run in range(runs)], np.int64)
     return (starts[:, np.newaxis] + np.arange(length)).reshape(-1)
 
 
-def _cost(view: View, positions: NDArray[np.int64]) -> int:
+def _cost(view: View, positions: Indices) -> int:
     return view.store.read_cost(view.rows.take(positions), view.column_numbers) if len(positions) else 0

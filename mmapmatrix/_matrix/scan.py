@@ -8,12 +8,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from mmapmatrix._base import machine, tuning
-from mmapmatrix._base.progress import progress_bar
-from mmapmatrix._base.threads import ordered_map
+from mmapmatrix._base import machine, ordered_map, progress_bar, tuning
 from mmapmatrix._matrix.reading import scan_rows
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.contract import Store
+from mmapmatrix._table.moments import Moments
 
 Result = TypeVar("Result")
 
@@ -70,9 +69,16 @@ class Trail:
 
     def unmap_up_to(self, stop: int) -> None:
         store = self.view.store
-        if (
-            stop - self.start
-        ) * store.row_bytes >= tuning.UNMAP_EVERY_BYTES and store.mapped_rows is not None:
+        is_due = (stop - self.start) * store.row_bytes >= tuning.UNMAP_EVERY_BYTES
+        if is_due and store.mapped_rows is not None:
             rows = self.view.rows.take(np.linspace(self.start, stop - 1, 64).astype(np.int64))
             store.mapped_rows.release(np.array([[rows.min(), rows.max() + 1]]))
             self.start = stop
+
+
+def moments_of(view: View) -> Moments:
+    moments = view.known_moments
+    if moments is None:
+        with closing(scan(view, lambda run: Moments.of(run.read()))) as parts:
+            moments = view.measured_moments = Moments.merged(view.shape[1], parts)
+    return moments

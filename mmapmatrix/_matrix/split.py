@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mmapmatrix._base import Indices
 from mmapmatrix._matrix.rows import RowMap, RowRange
 from mmapmatrix._native import kernels
 from mmapmatrix._order.keys import derive_key
@@ -29,7 +29,7 @@ class RandomRows(RowMap):
     def __len__(self) -> int:
         return self.left if self.is_left else self.total - self.left
 
-    def take(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+    def take(self, positions: Indices) -> Indices:
         chosen = min(self.left, self.total - self.left)
         rows = np.empty(len(positions), np.int64)
         kernels.find_in_choice(

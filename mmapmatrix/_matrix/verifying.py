@@ -8,9 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import pairwise
 
-from mmapmatrix._base.notices import Kind, notify
-from mmapmatrix._base.progress import progress_bar
-from mmapmatrix._base.wording import counted
+from mmapmatrix._base import Kind, counted, notify, progress_bar
 from mmapmatrix._io.mapping import MappedFile
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._matrix.scan import scan
@@ -36,10 +34,17 @@ class Verdict:
 
 
 def verify(source: Paths, *, key: str | None = None, progress: bool | None = None) -> None:
-    """Read every byte of the data, labels and metadata of `source` against the stored checksums.
+    """Read every byte of the data, labels and metadata against the stored checksums.
 
     Raises FormatError, naming the damaged files and rows. Files with nothing to check against get a
-    MatrixWarning. `source` and `key` are as for `open`, but the files need not fit together.
+    MatrixWarning.
+
+    Args:
+        source: As for `open`, but the files need not fit together.
+        key: The array inside HDF5 or `.npz`.
+        progress: Show a bar. By default, on a terminal and in Jupyter.
+
+    >>> mm.verify("homes.npy")  # silent where all is well
     """
     verdicts = list(check_files(source, key, progress))
     tell_of_unchecked(verdicts)
@@ -86,9 +91,8 @@ def _check_file(path: str, key: str | None, advance: Advance) -> Verdict:
                 _decode_all(View(checklist.store), advance)
             return Verdict(path, has_checksums=checklist.has_checksums)
         except FormatError as error:
-            if not (
-                file and file.is_replaced()
-            ):  # else the .meta that it was checked against may be that of the new file
+            # If it was replaced, it may have been checked against the .meta of the new file.
+            if not (file and file.is_replaced()):
                 return Verdict(path, str(error))
 
 

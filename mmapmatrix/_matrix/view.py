@@ -3,9 +3,7 @@
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from mmapmatrix._base import Array, Indices
 from mmapmatrix._matrix.index import Index
 from mmapmatrix._matrix.keys import column_positions, has_names, positions
 from mmapmatrix._matrix.reading import read_cells
@@ -40,7 +38,7 @@ class View:
         """The same columns of these rows of the store."""
         return View(self.store, rows, self.columns)
 
-    def read(self, rows: Any = _ALL, columns: Any = _ALL) -> NDArray[Any]:
+    def read(self, rows: Any = _ALL, columns: Any = _ALL) -> Array:
         """Always two-dimensional: a read-only view where strides can say it, and otherwise a fresh array."""
         return read_cells(self.store, self._pick_rows(rows), self._pick_columns(columns))
 
@@ -75,7 +73,7 @@ class View:
         return Schema(self.names, self.categories, index is not None, None if index is None else index.name)
 
     @property
-    def column_numbers(self) -> NDArray[np.int64]:
+    def column_numbers(self) -> Indices:
         """Where our columns are in the store."""
         return self.columns.between(0, len(self.columns))
 

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mmapmatrix._base import Indices
 from mmapmatrix._native.kernels import Permutation
 
 
@@ -13,15 +13,15 @@ from mmapmatrix._native.kernels import Permutation
 class Runs:
     """Runs of consecutive positions, laid end to end."""
 
-    firsts: NDArray[np.int64]
-    lengths: NDArray[np.int64]
+    firsts: Indices
+    lengths: Indices
 
     @classmethod
     def of(cls, positions: range) -> "Runs":
         return cls(np.array([positions.start]), np.array([len(positions)]))
 
 
-def permuted(permutation: Permutation, start: int, stop: int) -> NDArray[np.int64]:
+def permuted(permutation: Permutation, start: int, stop: int) -> Indices:
     values = np.empty(stop - start, np.int64)
     permutation.fill(start, values)
     return values
@@ -69,7 +69,7 @@ class EvenBlocks(ShuffledBlocks):
 class UnevenBlocks(ShuffledBlocks):
     """Blocks between given edges. It keeps a few numbers a block, as the index of compressed chunks does."""
 
-    def __init__(self, edges: NDArray[np.int64], key: int) -> None:
+    def __init__(self, edges: Indices, key: int) -> None:
         blocks = permuted(Permutation(len(edges) - 1, key), 0, len(edges) - 1)
         self._firsts = edges[blocks]
         self._places = np.append(0, np.cumsum(np.diff(edges)[blocks]))

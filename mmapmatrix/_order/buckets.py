@@ -1,26 +1,23 @@
 """Batches of rows that are alike in one value, such as their length."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mmapmatrix._base import Array, Indices
 from mmapmatrix._native.kernels import Permutation
 from mmapmatrix._order.blocks import permuted
 from mmapmatrix._order.keys import derive_key
 from mmapmatrix._order.shares import equal_share
 
 
-def rank_rows(values: NDArray[Any], seed: int) -> NDArray[np.int64]:
+def rank_rows(values: Array, seed: int) -> Indices:
     # Ties are broken at random, or a bucket could be one stretch of a sorted file.
     rows = permuted(Permutation(len(values), derive_key("ties", seed)), 0, len(values))
     return rows[np.argsort(values[rows], kind="stable")]
 
 
-def bucket_batches(
-    ranked: NDArray[np.int64], size: int, buckets: int, seed: int, epoch: int
-) -> Iterator[list[int]]:
+def bucket_batches(ranked: Indices, size: int, buckets: int, seed: int, epoch: int) -> Iterator[list[int]]:
     """Buckets hold whole batches, so that only one batch of the epoch is short."""
     steps = -(-len(ranked) // size)
     count = min(buckets, steps)

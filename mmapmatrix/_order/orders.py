@@ -1,10 +1,65 @@
-"""The orders, by the value of `Loader`'s `shuffle` that picks each."""
+"""The orders, and the value of a loader's `shuffle` that picks each."""
 
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Literal
 
-from mmapmatrix._order.file_order import FileOrder
-from mmapmatrix._order.shuffles import BlockShuffle, FullShuffle
-from mmapmatrix._order.windows import Order
+import numpy as np
+
+from mmapmatrix._order.blocks import EvenBlocks, Runs, ShuffledBlocks, UnevenBlocks
+from mmapmatrix._order.keys import derive_key
+from mmapmatrix._order.shares import equal_share
+from mmapmatrix._order.windows import Order, Window
+
+
+class FileOrder(Order):
+    """The rows as they are stored."""
+
+    def windows_of(self, interval: range) -> Iterator[Window]:
+        # Here a window only sets how far ahead to read, and a short one starts sooner.
+        longest_chunk = int(np.diff(self.tiling.chunks).max(initial=1))
+        step = min(max(self.tiling.window_rows // 16, 16 * longest_chunk), self.tiling.window_rows)
+        for start in range(0, len(interval), step):
+            part = interval[start : start + step]
+            yield Window(Runs.of(part), None, range(len(part)))
+
+
+class FullShuffle(Order):
+    """All the positions in one window, so it is fast only where the data is cached."""
+
+    def windows_of(self, interval: range) -> Iterator[Window]:
+        yield Window(Runs.of(range(self.tiling.rows)), derive_key("rows", self.seed, self.epoch), interval)
+
+
+class BlockShuffle(FullShuffle):
+    """Permutes the blocks, cuts each rank's share of them into windows, and permutes the rows of each window."""
+
+    def windows_of(self, interval: range) -> Iterator[Window]:
+        if self.tiling.rows <= self.tiling.window_rows:
+            yield from super().windows_of(interval)
+            return
+        for rank in range(self.world_size):
+            share = equal_share(self.tiling.rows, self.world_size, rank)
+            if share.stop <= interval.start or interval.stop <= share.start:
+                continue
+            count = -(-len(share) // self.tiling.window_rows)
+            for number in range(count):
+                within = equal_share(len(share), count, number)
+                part = share[within.start : within.stop]
+                served = range(
+                    max(interval.start - part.start, 0), min(interval.stop - part.start, len(part))
+                )
+                if served:
+                    key = derive_key("window", self.seed, self.epoch, part.start)
+                    yield Window(self._blocks.runs(part), key, served)
+
+    @cached_property
+    def _blocks(self) -> ShuffledBlocks:
+        key = derive_key("blocks", self.seed, self.epoch)
+        if len(self.tiling.chunks):
+            return UnevenBlocks(self.tiling.edges, key)
+        return EvenBlocks(self.tiling.rows, self.tiling.block_rows, key)
+
 
 Shuffle = bool | Literal["full"]
 ORDERS: dict[Shuffle, type[Order]] = {False: FileOrder, True: BlockShuffle, "full": FullShuffle}

@@ -6,25 +6,69 @@
 - A *window* is a set of positions that are in memory together. An order is served one window at a time.
 """
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mmapmatrix._base import Indices, tuning
 from mmapmatrix._native import kernels
 from mmapmatrix._order.blocks import Runs
-from mmapmatrix._order.tiling import Tiling
+
+
+def past_chunks(cuts: Indices, chunks: Indices) -> Indices:
+    """Each cut, put off to the end of the chunk that it would divide. A chunk is a start and a stop."""
+    if not len(chunks):
+        return cuts
+    starts, stops = chunks[np.minimum(np.searchsorted(chunks[:, 1], cuts, "right"), len(chunks) - 1)].T
+    return np.where((starts < cuts) & (cuts < stops), stops, cuts)
+
+
+@dataclass(frozen=True, eq=False)
+class Tiling:
+    """How the positions of a view are cut into blocks and windows."""
+
+    rows: int
+    block_rows: int
+    window_rows: int
+    chunks: Indices
+    """A start and a stop position for each run that is decoded whole, and so stays in one block."""
+
+    @classmethod
+    def of(cls, rows: int, row_bytes: int, spread: Fraction, chunks: Indices, chunk_bytes: int) -> "Tiling":
+        """`spread` is the average distance between the stored rows of two positions.
+
+        `chunk_bytes` is the size of the largest chunk."""
+        # However far apart rows are, one costs no more to read than its own block.
+        position_bytes = min(row_bytes * spread, Fraction(max(tuning.BLOCK_BYTES, chunk_bytes, row_bytes)))
+        block_rows = max(tuning.BLOCK_BYTES // position_bytes, 1)
+        return cls(rows, block_rows, max(tuning.WINDOW_BYTES // position_bytes, 1), chunks)
+
+    @cached_property
+    def edges(self) -> Indices:
+        """Where blocks start, and then `rows`."""
+        edges = past_chunks(np.append(np.arange(0, self.rows, self.block_rows), self.rows), self.chunks)
+        return edges[np.diff(edges, prepend=-1) > 0]
+
+    def fingerprint(self) -> str:
+        if self.rows <= self.window_rows:
+            return "one window"
+        chunks = hashlib.sha256(np.ascontiguousarray(self.chunks, "<i8").tobytes()).hexdigest()
+        return f"{self.block_rows} {self.window_rows} {chunks}"
 
 
 class Window:
-    """Positions that are in memory together, and the part of their order that is to be served."""
+    """The positions of `runs`, as they stand or else permuted by `key`. Only the part `served` of them is due."""
 
     def __init__(self, runs: Runs, key: int | None, served: range) -> None:
         self.runs = runs
-        self.size = int(runs.lengths.sum())
+        self.size, self._ends = int(runs.lengths.sum()), np.cumsum(runs.lengths)
+        self._shifts = runs.firsts + runs.lengths - self._ends
         self._served = served
         self._permutation = None if key is None else kernels.Permutation(self.size, key)
         self._sequence = kernels.Runs(runs.firsts, runs.lengths)
@@ -32,14 +76,16 @@ class Window:
     def __len__(self) -> int:
         return len(self._served)
 
-    def fill(self, start: int, positions: NDArray[np.int64]) -> None:
+    def fill(self, start: int, positions: Indices) -> None:
         """Write the positions that are served from `start` on."""
         start += self._served.start
-        if self._permutation is None:
-            start += int(self.runs.firsts[0])
-            positions[:] = np.arange(start, start + len(positions))
-        else:
+        if self._permutation is not None:
             self._permutation.fill(start, positions, self._sequence)
+        elif len(self._ends) == 1:  # the same as below, but faster
+            np.add(np.arange(start, start + len(positions)), self._shifts[0], out=positions)
+        else:
+            places = np.arange(start, start + len(positions))
+            positions[:] = places + self._shifts[np.searchsorted(self._ends, places, "right")]
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from mmapmatrix._base.notices import Kind, notify
-from mmapmatrix._base.wording import quoted
+from mmapmatrix._base import Kind, notify, quoted
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.categories import has_same_codes
@@ -29,11 +28,8 @@ def require_same_columns(first: Store, part: Store) -> None:
             f"{mismatch}: {_name(nameless)} has no column names to compare; "
             "put back its .meta, or convert it with columns= (--columns)"
         )
-    at, ours, theirs = next(
-        (at, ours, theirs)
-        for at, (ours, theirs) in enumerate(zip(_names(part), _names(first), strict=True))
-        if ours != theirs
-    )
+    pairs = enumerate(zip(_names(part), _names(first), strict=True))
+    at, (ours, theirs) = next((at, pair) for at, pair in pairs if pair[0] != pair[1])
     raise FormatError(f"{mismatch}: its column {at + 1:,} is {quoted(ours)}, not {quoted(theirs)}")
 
 
@@ -60,10 +56,8 @@ def tell_of_mixed_labels(parts: Sequence[Store]) -> None:
     kinds = [(_name(part), _kind(part.metadata.labels)) for part in _filled(parts)]
     labelled, bare = [pair for pair in kinds if pair[1]], [name for name, kind in kinds if not kind]
     if labelled and bare:
-        notify(
-            Kind.LABELS_CHANGED,
-            f"{labelled[0][0]} has row labels but {bare[0]} has none, so the whole has none",
-        )
+        text = f"{labelled[0][0]} has row labels but {bare[0]} has none, so the whole has none"
+        notify(Kind.LABELS_CHANGED, text)
     elif others := [pair for pair in labelled if pair[1] != labelled[0][1]]:
         (first, first_kind), (other, kind) = labelled[0], others[0]
         text = f"{first} has {first_kind} as row labels but {other} has {kind}, so all are read as text"

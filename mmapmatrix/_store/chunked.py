@@ -6,12 +6,10 @@ import threading
 import weakref
 from abc import abstractmethod
 from collections import OrderedDict
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base import tuning
+from mmapmatrix._base import Array, Indices, tuning
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.contract import Store, count_distinct
 from mmapmatrix._store.row_tables import Ranges, rows_in, table_of_ranges
@@ -27,17 +25,17 @@ class _ChunkCache:
 
     def reset(self) -> None:
         self._lock = threading.RLock()  # a store may be collected while the lock is held
-        self._chunks: OrderedDict[tuple[int, int], NDArray[Any]] = OrderedDict()
+        self._chunks: OrderedDict[tuple[int, int], Array] = OrderedDict()
         self._bytes = 0
 
-    def get(self, key: tuple[int, int]) -> NDArray[Any] | None:
+    def get(self, key: tuple[int, int]) -> Array | None:
         with self._lock:
             chunk = self._chunks.get(key)
             if chunk is not None:
                 self._chunks.move_to_end(key)
             return chunk
 
-    def put(self, key: tuple[int, int], chunk: NDArray[Any]) -> None:
+    def put(self, key: tuple[int, int], chunk: Array) -> None:
         with self._lock:
             if self._chunks.setdefault(key, chunk) is chunk:
                 self._bytes += chunk.nbytes
@@ -64,14 +62,14 @@ class ChunkedStore(Store):
 
     @property
     @abstractmethod
-    def chunk_starts(self) -> NDArray[np.int64]:
+    def chunk_starts(self) -> Indices:
         """The first row of each chunk, rising, and then the row count."""
 
     @abstractmethod
-    def decode(self, chunk: int) -> NDArray[Any]:
+    def decode(self, chunk: int) -> Array:
         """One chunk as a fresh row-major array, past the cache. Called from many threads."""
 
-    def read(self, start: int, stop: int) -> NDArray[Any]:
+    def read(self, start: int, stop: int) -> Array:
         out = np.empty((stop - start, self.shape[1]), self.dtype)
         row = start
         while row < stop:
@@ -83,7 +81,7 @@ class ChunkedStore(Store):
             row = end
         return out
 
-    def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+    def take(self, rows: Indices) -> Array:
         out = np.empty((len(rows), self.shape[1]), self.dtype)
         chunks = np.searchsorted(self.chunk_starts, rows, "right") - 1
         order = np.argsort(chunks, kind="stable")
@@ -108,12 +106,12 @@ class ChunkedStore(Store):
             out[places] = chunk if len(chunk) == len(rows[places]) else chunk[rows[places] - starts[at]]
         return table_of_ranges(out, ranges)
 
-    def read_cost(self, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> int:
+    def read_cost(self, rows: Indices, columns: Indices) -> int:
         ends = np.searchsorted(self.chunk_starts, rows, "right")
         chunk_rows = int((self.chunk_starts[ends] - self.chunk_starts[ends - 1]).max())
         return _DECODING_COST * count_distinct(ends) * chunk_rows * self.row_bytes
 
-    def _chunk(self, chunk: int, keep: bool) -> NDArray[Any]:
+    def _chunk(self, chunk: int, keep: bool) -> Array:
         rows = _cache.get((self._number, chunk))
         if rows is None:
             rows = self.decode(chunk)

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mmapmatrix._base import Array, Indices
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._pickles import pickled_as
 from mmapmatrix._store.agreement import merged_metadata, require_same_columns
@@ -37,12 +37,11 @@ class ConcatStore(Store):
     def token(self) -> Any:
         return tuple(part.token for part in self.parts)
 
-    def read_cost(self, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> int:
-        return sum(
-            self.parts[at].read_cost(within, columns) for at, _, within in by_run(self.part_starts, rows)
-        )
+    def read_cost(self, rows: Indices, columns: Indices) -> int:
+        runs = by_run(self.part_starts, rows)
+        return sum(self.parts[at].read_cost(within, columns) for at, _, within in runs)
 
-    def read(self, start: int, stop: int) -> NDArray[Any]:
+    def read(self, start: int, stop: int) -> Array:
         first, last = (np.searchsorted(self.part_starts, [start, stop - 1], "right") - 1).tolist()
         if start < stop and first == last:
             offset = int(self.part_starts[first])
@@ -54,7 +53,7 @@ class ConcatStore(Store):
             out[low - start : high - start] = self.parts[at].read(low - offset, high - offset)
         return out
 
-    def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+    def take(self, rows: Indices) -> Array:
         out = np.empty((len(rows), self.shape[1]), self.dtype)
         for at, places, within in by_run(self.part_starts, rows):
             out[places] = self.parts[at].take(within)
@@ -69,9 +68,7 @@ class ConcatStore(Store):
 
     @cached_property
     def chunks(self) -> Ranges:
-        return np.concatenate(
-            [part.chunks + start for part, start in zip(self.parts, self.part_starts[:-1], strict=True)]
-        )
+        return np.concatenate([part.chunks + self.part_starts[at] for at, part in enumerate(self.parts)])
 
     def hold(self, ranges: Ranges) -> RowTable:
         if self.mapped_rows is not None:

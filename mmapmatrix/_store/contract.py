@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mmapmatrix._base import Array, DType, Indices
 from mmapmatrix._io.identity import FileIdentity
 from mmapmatrix._io.mapping import MappedFile
 from mmapmatrix._native.kernels import RowTable
@@ -28,7 +28,7 @@ class Store(ABC):
     """
 
     shape: tuple[int, int]
-    dtype: np.dtype[Any]
+    dtype: DType
     metadata: Metadata
     files: tuple[FileIdentity, ...]
     format: str
@@ -37,15 +37,15 @@ class Store(ABC):
     key: str | None = None
     """Which array of its file this is, in a format that can hold several."""
 
-    array: NDArray[Any] | None = None
+    array: Array | None = None
     """The whole matrix as stored, where it is a single strided array in a map."""
 
     @abstractmethod
-    def read(self, start: int, stop: int) -> NDArray[Any]:
+    def read(self, start: int, stop: int) -> Array:
         """Consecutive rows: a fresh array, or a read-only view."""
 
     @abstractmethod
-    def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+    def take(self, rows: Indices) -> Array:
         """Rows in any order, with repeats, as a fresh array."""
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -66,12 +66,11 @@ class Store(ABC):
         """Equal for two opens of the same unchanged data, and different for any other."""
         return repr((self.files, self.key, self.metadata.digest))
 
-    def read_cost(self, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> int:
+    def read_cost(self, rows: Indices, columns: Indices) -> int:
         """About how many bytes come from the disk for these cells of a cold file. There is at least one row."""
         if self.array is None:
-            touches = count_distinct(rows * self.row_bytes // _READ_AHEAD_BYTES) * -(
-                -self.row_bytes // _READ_AHEAD_BYTES
-            )
+            touches = count_distinct(rows * self.row_bytes // _READ_AHEAD_BYTES)
+            touches *= -(-self.row_bytes // _READ_AHEAD_BYTES)
         else:
             touches = count_distinct(rows * self.array.strides[0] // _READ_AHEAD_BYTES)
             touches *= count_distinct(columns * self.array.strides[1] // _READ_AHEAD_BYTES)
@@ -103,30 +102,26 @@ class Store(ABC):
 class ArrayStore(Store):
     """A matrix that is one array in a mapped file."""
 
-    array: NDArray[Any]
+    array: Array
 
     def __init__(
         self,
-        array: NDArray[Any],
+        array: Array,
         file: MappedFile,
         format: str,
         metadata: Metadata | None = None,
         key: str | None = None,
     ) -> None:
-        self.files, self.format, self.metadata, self.key = (
-            (file.identity,),
-            format,
-            metadata or Metadata(),
-            key,
-        )
+        self.files, self.format, self.key = (file.identity,), format, key
+        self.metadata = metadata or Metadata()
         self.array = array[:, np.newaxis] if array.ndim == 1 else array
         self.shape = (self.array.shape[0], self.array.shape[1])
         self.dtype = array.dtype.newbyteorder("=")
 
-    def read(self, start: int, stop: int) -> NDArray[Any]:
+    def read(self, start: int, stop: int) -> Array:
         return self.array[start:stop].astype(self.dtype, copy=False)
 
-    def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+    def take(self, rows: Indices) -> Array:
         return self.array[rows].astype(self.dtype, copy=False)
 
     @cached_property
@@ -145,11 +140,11 @@ class Checklist:
     """The checksums of those rows, if we wrote them."""
 
 
-def count_distinct(values: NDArray[np.int64]) -> int:
+def count_distinct(values: Indices) -> int:
     return 1 + int(np.count_nonzero(np.diff(np.sort(values))))  # np.unique imports numpy.ma, which is slow
 
 
-def require_matrix(where: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+def require_matrix(where: str, shape: tuple[int, ...], dtype: DType) -> None:
     """Refuse an array that is not a table of numbers."""
     if dtype.hasobject:
         raise FormatError(

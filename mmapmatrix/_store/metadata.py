@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from mmapmatrix._base import tuning
+from mmapmatrix._base import Array, DType, tuning
 from mmapmatrix._io.mapping import MappedFile
 from mmapmatrix._table.labels import ArrayLabels, CheckedLabels, Labels, TextLabels
 from mmapmatrix._table.moments import Moments
@@ -47,9 +47,9 @@ class StoredMetadata:
 
     metadata: Metadata
     shape: tuple[int, int]
-    dtype: np.dtype[Any]
+    dtype: DType
     sample_checksum: int | None
-    unchecked: Mapping[str, tuple[NDArray[Any], int]]
+    unchecked: Mapping[str, tuple[Array, int]]
     """Arrays too long to check at open, each with its XXH3-64."""
 
 
@@ -94,7 +94,7 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
 
     digests = []
 
-    def mapped(name: str) -> tuple[NDArray[Any], int]:
+    def mapped(name: str) -> tuple[Array, int]:
         # h5py's low level: with its objects, opening thousands of files takes twice as long.
         dataset = h5d.open(group.id, name.encode())
         shape, dtype, digest = dataset.shape, dataset.dtype, np.zeros((), np.uint64)
@@ -107,7 +107,7 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
         # h5repack may have compressed it
         return group[name][()] if offset is None else file.array(offset, shape, dtype), int(digest)
 
-    def checked(name: str) -> NDArray[Any]:
+    def checked(name: str) -> Array:
         array, expected = mapped(name)
         if checksum(array) != expected:
             raise FormatError(f"{file.path} is damaged: the checksum of its {name} is wrong")
@@ -140,7 +140,7 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
     return StoredMetadata(metadata, (rows, width), dtype, description["sample_checksum"], unchecked)
 
 
-def _labels(path: str, arrays: Mapping[str, tuple[NDArray[Any], int]], dtype: np.dtype[Any]) -> Labels:
+def _labels(path: str, arrays: Mapping[str, tuple[Array, int]], dtype: DType) -> Labels:
     def check() -> None:
         if any(checksum(array) != digest for array, digest in arrays.values()):
             raise FormatError(f"{path} is damaged: the checksum of its row labels is wrong")
@@ -151,7 +151,7 @@ def _labels(path: str, arrays: Mapping[str, tuple[NDArray[Any], int]], dtype: np
     return CheckedLabels(labels, check) if is_short else labels
 
 
-def checksum(array: NDArray[Any]) -> int:
+def checksum(array: Array) -> int:
     """XXH3-64 of the array's bytes in row-major order."""
     digest = xxhash.xxh3_64()
     digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)  # releases the GIL

@@ -11,13 +11,19 @@ import importlib
 from collections.abc import Sequence
 from types import ModuleType
 
-from mmapmatrix._base.notices import Kind, collecting_notices, give, merging_notices, notify
-from mmapmatrix._base.wording import either, listed
-from mmapmatrix._io.companions import meta_path
+from mmapmatrix._base import Kind, collecting_notices, either, give, listed, merging_notices, notify
 from mmapmatrix._io.formats import FORMATS, Role, format_by_content, is_matrix_name
 from mmapmatrix._io.identity import FileIdentity
 from mmapmatrix._io.mapping import MappedFile
-from mmapmatrix._io.paths import STANDARD_INPUT, Paths, expand_sources, is_file, is_url, natural_order
+from mmapmatrix._io.paths import (
+    STANDARD_INPUT,
+    Paths,
+    expand_sources,
+    is_file,
+    is_url,
+    meta_path,
+    natural_order,
+)
 from mmapmatrix._io.remote import without_secrets
 from mmapmatrix._store.agreement import require_same_columns, tell_of_mixed_labels
 from mmapmatrix._store.concat import ConcatStore
@@ -44,9 +50,7 @@ def _matrices_among(files: list[str]) -> list[str]:
     usual = list(filter(is_matrix_name, files))
     rare = [file for file in files if is_matrix_name(file, with_rare=True) and not is_matrix_name(file)]
     if usual and rare:
-        text = (
-            f"left out {listed(natural_order(rare))}; to open such files too, name them in a list or a glob"
-        )
+        text = f"left out {listed(natural_order(rare))}; to open such files too, name them in a list"
         notify(Kind.FILES_LEFT_OUT, text)
     return usual or rare
 
@@ -92,9 +96,8 @@ def reopen_store(identity: FileIdentity, key: str | None, digest: int | None) ->
 
 def is_text(path: str) -> bool:
     """Whether neither its name nor its first bytes give the file another format."""
-    return not is_matrix_name(path) and not (
-        is_file(path) and format_by_content(MappedFile.open(path).reader())
-    )
+    found = is_matrix_name(path) or (is_file(path) and format_by_content(MappedFile.open(path).reader()))
+    return not found
 
 
 def module_for(file: MappedFile) -> ModuleType:

@@ -4,20 +4,18 @@ A table may have gaps, and asking it for a row in one is an IndexError. `RowTabl
 makes one of several. `request` and `release` page the mapped rows of any table and pass over the rest.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from mmapmatrix._base import Array, Bytes, DType, Indices
 from mmapmatrix._native.kernels import RowTable
 
 __all__ = ["Ranges", "RowTable", "ranges_within", "rows_in", "table_of", "table_of_chunks", "table_of_ranges"]
 
-Ranges = NDArray[np.int64]
+Ranges = Indices
 """Shape (n, 2): a start and a stop row each. They rise, and none is empty or overlaps another."""
 
 
-def table_of(array: NDArray[Any], first: int = 0) -> RowTable:
+def table_of(array: Array, first: int = 0) -> RowTable:
     """The rows of a two-dimensional array, numbered from `first`. A view of a mapped file is not copied."""
     mapped = _map_under(array)
     if mapped is None or not array.size or min(array.strides) < 0:
@@ -29,7 +27,7 @@ def table_of(array: NDArray[Any], first: int = 0) -> RowTable:
     return RowTable(mapped, segments, width, size, *strides, not array.dtype.isnative, True)
 
 
-def table_of_ranges(rows: NDArray[Any], ranges: Ranges) -> RowTable:
+def table_of_ranges(rows: Array, ranges: Ranges) -> RowTable:
     """`rows` holds those of `ranges`, end to end."""
     lengths = ranges[:, 1] - ranges[:, 0]
     offsets = (np.cumsum(lengths) - lengths) * (rows.shape[1] * rows.itemsize)
@@ -37,9 +35,7 @@ def table_of_ranges(rows: NDArray[Any], ranges: Ranges) -> RowTable:
     return _row_major(buffer, ranges, offsets, rows.shape[1], rows.dtype, is_mapped=False)
 
 
-def table_of_chunks(
-    mapped: NDArray[np.uint8], ranges: Ranges, offsets: NDArray[np.int64], width: int, dtype: np.dtype[Any]
-) -> RowTable:
+def table_of_chunks(mapped: Bytes, ranges: Ranges, offsets: Indices, width: int, dtype: DType) -> RowTable:
     """Row-major `ranges` that lie at `offsets` in the `bytes` of a `MappedFile`."""
     return _row_major(mapped, ranges, offsets, width, dtype, is_mapped=_map_under(mapped) is mapped)
 
@@ -50,25 +46,20 @@ def ranges_within(ranges: Ranges, start: int, stop: int) -> Ranges:
     return np.clip(ranges[first : end if start < stop else first], start, stop)
 
 
-def rows_in(ranges: Ranges) -> NDArray[np.int64]:
+def rows_in(ranges: Ranges) -> Indices:
     """The numbers of all the rows in `ranges`."""
     lengths = ranges[:, 1] - ranges[:, 0]
     return np.repeat(ranges[:, 1] - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
 
 
 def _row_major(
-    buffer: NDArray[np.uint8],
-    ranges: Ranges,
-    offsets: NDArray[np.int64],
-    width: int,
-    dtype: np.dtype[Any],
-    is_mapped: bool,
+    buffer: Bytes, ranges: Ranges, offsets: Indices, width: int, dtype: DType, is_mapped: bool
 ) -> RowTable:
     segments, size = np.column_stack([ranges, offsets]), dtype.itemsize
     return RowTable(buffer, segments, width, size, width * size, size, not dtype.isnative, is_mapped)
 
 
-def _map_under(array: NDArray[Any]) -> NDArray[np.uint8] | None:
+def _map_under(array: Array) -> Bytes | None:
     """The array from `map_file` that this is a view of. To release any other memory would erase it."""
     while isinstance(array.base, np.ndarray):
         array = array.base

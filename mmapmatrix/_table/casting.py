@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-from mmapmatrix._base.notices import MOST_OF_A_KIND, Kind, notify
-from mmapmatrix._base.wording import listed, quoted
+from mmapmatrix._base import MOST_OF_A_KIND, Array, DType, Kind, Mask, listed, notify, quoted
 from mmapmatrix._pickles import Portable
 
 
@@ -36,7 +34,7 @@ class UnfitCell(ValueError):
         return UnfitCell(rows + self.args[0], *self.args[1:])
 
 
-def storable_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+def storable_dtype(dtype: DTypeLike) -> DType:
     """`dtype` as a NumPy dtype, if a matrix can be written in it."""
     try:
         resolved = None if dtype is None else np.dtype(dtype)
@@ -49,7 +47,7 @@ def storable_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     return np.dtype(resolved.str)
 
 
-def cast_rows(values: NDArray[Any], dtype: np.dtype[Any]) -> tuple[NDArray[Any], list[int]]:
+def cast_rows(values: Array, dtype: DType) -> tuple[Array, list[int]]:
     """`values` in `dtype`, and the columns in which a whole number was rounded. Raises Unfit."""
     if values.dtype.kind not in "biuf":
         raise TypeError(f"rows must be real numbers, not of dtype {values.dtype}")
@@ -75,7 +73,7 @@ def cast_rows(values: NDArray[Any], dtype: np.dtype[Any]) -> tuple[NDArray[Any],
     return result, np.flatnonzero(rounded.any(axis=0)).tolist()
 
 
-def _outside(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.bool_]:
+def _outside(values: Array, dtype: DType) -> Mask:
     limits = np.iinfo(dtype)
     if values.dtype.kind == "f":  # both bounds are powers of two, which a float holds exactly
         wide = values.astype(np.promote_types(values.dtype, np.float64))
@@ -84,7 +82,7 @@ def _outside(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.bool_]:
     return np.asarray((values < max(limits.min, own.min)) | (values > min(limits.max, own.max)))
 
 
-def _refuse(unfit: NDArray[np.bool_], values: NDArray[Any], reason: str) -> None:
+def _refuse(unfit: Mask, values: Array, reason: str) -> None:
     if unfit.any():
         row, column = divmod(int(unfit.argmax()), values.shape[1])
         raise Unfit(f"{values[row, column]} {reason}", row, column)
@@ -94,7 +92,7 @@ def _refuse(unfit: NDArray[np.bool_], values: NDArray[Any], reason: str) -> None
 class RoundingNotice(Portable):
     """Tells of columns with rounded whole numbers: once for each, as soon as it is seen."""
 
-    dtype: np.dtype[Any]
+    dtype: DType
     seen: set[int] = field(default_factory=set)
     notices: int = 0
 

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mmapmatrix._base.notices import Kind, Total
-from mmapmatrix._base.wording import listed, quoted
+from mmapmatrix._base import Array, DType, Indices, Kind, Mask, Total, listed, quoted
 from mmapmatrix._table.casting import Unfit
 
 MISSING, UNSEEN = -1, -2
@@ -24,7 +23,7 @@ class Words:
     places: NDArray[np.integer[Any]]
 
 
-def distinct_values(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+def distinct_values(values: Array) -> tuple[Array, NDArray[np.intp]]:
     """The values other than NaN, by first appearance, and each row's place among them."""
     is_present = values == values
     distinct, first, inverse = np.unique(values[is_present], return_index=True, return_inverse=True)
@@ -34,20 +33,20 @@ def distinct_values(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp
     return distinct[order], places
 
 
-def spelled(values: NDArray[Any]) -> Words:
+def spelled(values: Array) -> Words:
     """Numbers as categories. 3.0 is "3", as it would be in a column of integers."""
     distinct, places = distinct_values(values)
     is_float = values.dtype.kind == "f"
     return Words([str(int(x) if is_float and float(x).is_integer() else x) for x in distinct], places)
 
 
-def are_codes(values: NDArray[Any], count: float) -> NDArray[np.bool_]:
+def are_codes(values: Array, count: float) -> Mask:
     """Which values are missing, or the code of one of `count` categories."""
     wide = values.astype(np.float64, copy=False)
     return np.asarray(np.isnan(wide) | ((wide >= 0) & (wide < count) & (wide == np.floor(wide))))
 
 
-def require_codes(values: NDArray[Any], name: str, count: int) -> None:
+def require_codes(values: Array, name: str, count: int) -> None:
     for stray in values[~are_codes(values, count)][:1]:
         raise ValueError(
             f"{stray} in the column {quoted(name)} is not one of the codes of its {count:,} categories"
@@ -63,12 +62,12 @@ def codes_by_text(categories: Iterable[str]) -> dict[str, int]:
     return {text: code for code, text in enumerate(categories)}
 
 
-def recode(texts: Iterable[str], codes: Mapping[str, int]) -> NDArray[np.int64]:
+def recode(texts: Iterable[str], codes: Mapping[str, int]) -> Indices:
     """The code of each text, or UNSEEN."""
     return np.array([codes.get(text, UNSEEN) for text in texts], np.int64)
 
 
-def require_room(name: str, count: int, dtype: np.dtype[Any]) -> None:
+def require_room(name: str, count: int, dtype: DType) -> None:
     if count > _code_limit(dtype):
         raise ValueError(f"{quoted(name)} has {count:,} categories, too many for {dtype}; {_WIDEN}")
 
@@ -85,7 +84,7 @@ class CategoryCoder:
     """
 
     def __init__(
-        self, columns: Sequence[str], known: Mapping[str, Sequence[str]], dtype: np.dtype[Any], is_fixed: bool
+        self, columns: Sequence[str], known: Mapping[str, Sequence[str]], dtype: DType, is_fixed: bool
     ) -> None:
         for name, texts in known.items():
             require_room(name, len(texts), dtype)
@@ -102,7 +101,7 @@ class CategoryCoder:
         """Those so far, or those that there were when `sizes` was taken."""
         return {name: tuple(codes)[: sizes[name] if sizes else None] for name, codes in self._codes.items()}
 
-    def encode(self, words: Mapping[int, Words], values: NDArray[Any]) -> Counter[str]:
+    def encode(self, words: Mapping[int, Words], values: Array) -> Counter[str]:
         """Write the codes of each column of `words` into `values`, and count what was unseen.
 
         Raises Unfit for the first row that can have no code.
@@ -122,12 +121,12 @@ class CategoryCoder:
             raise min(faults, key=lambda fault: fault.row)
         return +unseen
 
-    def _codes_of(self, texts: Sequence[str], codes: dict[str, int]) -> NDArray[np.int64]:
+    def _codes_of(self, texts: Sequence[str], codes: dict[str, int]) -> Indices:
         if self._is_fixed:
             return recode(texts, codes)
         return np.array([codes.setdefault(text, len(codes)) for text in texts], np.int64)
 
-    def _fault(self, table: NDArray[np.int64], batch: Words, column: int) -> Unfit | None:
+    def _fault(self, table: Indices, batch: Words, column: int) -> Unfit | None:
         limit = _code_limit(self._dtype)
         if table.max() >= limit:
             extra = quoted(batch.distinct[int((table >= limit).argmax())])
@@ -142,7 +141,7 @@ class CategoryCoder:
         return Unfit(f"{what}, and only a float dtype can hold a missing value", row, column)
 
 
-def _code_limit(dtype: np.dtype[Any]) -> int:
+def _code_limit(dtype: DType) -> int:
     """How many codes the dtype holds exactly."""
     return int(2 ** (np.finfo(dtype).nmant + 1) if dtype.kind == "f" else np.iinfo(dtype).max) + 1
 

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mmapmatrix._base import Array, Bytes, DType, Indices
 from mmapmatrix._native import kernels
 from mmapmatrix._pickles import Portable
 from mmapmatrix._table.runs import by_run
@@ -19,13 +18,13 @@ from mmapmatrix.errors import FormatError
 class Labels(ABC):
     """One label a row, read on demand. `dtype` is int64, datetime64, or object for text."""
 
-    dtype: np.dtype[Any]
+    dtype: DType
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+    def take(self, rows: Indices) -> Array:
         """The labels of `rows`, as a fresh array."""
 
 
@@ -33,7 +32,7 @@ class Labels(ABC):
 class ArrayLabels(Labels, Portable):
     """Integers or timestamps."""
 
-    values: NDArray[Any]
+    values: Array
 
     def __post_init__(self) -> None:
         self.dtype = self.values.dtype
@@ -41,7 +40,7 @@ class ArrayLabels(Labels, Portable):
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+    def take(self, rows: Indices) -> Array:
         return self.values[rows]
 
 
@@ -49,8 +48,8 @@ class ArrayLabels(Labels, Portable):
 class TextLabels(Labels, Portable):
     """UTF-8 strings laid end to end in `text`; `ends` says where each stops."""
 
-    text: NDArray[np.uint8]
-    ends: NDArray[np.int64]
+    text: Bytes
+    ends: Indices
     dtype = np.dtype(object)
 
     @classmethod
@@ -62,7 +61,7 @@ class TextLabels(Labels, Portable):
     def __len__(self) -> int:
         return len(self.ends)
 
-    def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+    def take(self, rows: Indices) -> Array:
         labels = np.empty(len(rows), object)
         if not len(rows):
             return labels
@@ -91,7 +90,7 @@ class SpelledLabels(TextLabels):
         """Which of NARROW_KINDS can hold every one of these labels."""
         return frozenset(kind for kind in range(len(NARROW_KINDS)) if self.narrowed(kind) is not None)
 
-    def narrowed(self, kind: int) -> NDArray[Any] | None:
+    def narrowed(self, kind: int) -> Array | None:
         (dtype, parse), values = NARROW_KINDS[kind], np.empty(len(self), np.int64)
         return values.view(dtype) if parse(self.text, self.ends, values) else None
 
@@ -107,7 +106,7 @@ NARROW_KINDS: list[tuple[str, Callable[..., bool]]] = [
 """In order of preference: a dtype, and the kernel that reads labels as it."""
 
 
-def labels_of(values: NDArray[Any]) -> Labels:
+def labels_of(values: Array) -> Labels:
     return TextLabels.of(values) if values.dtype.hasobject else ArrayLabels(values)
 
 
@@ -123,7 +122,7 @@ class CheckedLabels(Labels):
     def __len__(self) -> int:
         return len(self._labels)
 
-    def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+    def take(self, rows: Indices) -> Array:
         if not self._is_checked:
             self._check()
             self._is_checked = True
@@ -143,13 +142,13 @@ class JoinedLabels(Labels):
     def __len__(self) -> int:
         return int(self._starts[-1])
 
-    def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+    def take(self, rows: Indices) -> Array:
         labels = np.empty(len(rows), self.dtype)
         for at, places, within in by_run(self._starts, rows):
             labels[places] = self._in_our_dtype(self._parts[at].take(within))
         return labels
 
-    def _in_our_dtype(self, labels: NDArray[Any]) -> NDArray[Any]:
+    def _in_our_dtype(self, labels: Array) -> Array:
         if labels.dtype == self.dtype:
             return labels
         if self.dtype.hasobject:

@@ -2,29 +2,39 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mmapmatrix._base import Array, Floats, Indices
 from mmapmatrix._native import kernels
-
-Floats = NDArray[np.float64]
 
 _COUNT, _MEAN, _SQUARED_DEVIATIONS, _MIN, _MAX = range(5)
 
 
 @dataclass(frozen=True, eq=False)
 class Stats:
-    """One value a column. NaNs count as `missing` and are left out of the rest; `std` has ddof 0."""
+    """What `Matrix.stats` gives: read-only arrays with one value a column.
+
+    Args:
+        columns: The names.
+        count: How many values are not NaN. The measures below leave NaN out.
+        missing: How many are NaN.
+        mean: Summed in float64.
+        std: The standard deviation, with ddof 0.
+        min: The lowest value.
+        max: The highest value.
+
+    >>> mm.open("homes.npy").stats.max.tolist()
+    [4.0, 110.0, 1.0, 620.0]
+    """
 
     columns: tuple[str, ...]
-    count: NDArray[np.int64]
-    missing: NDArray[np.int64]
-    mean: NDArray[np.float64]
-    std: NDArray[np.float64]
-    min: NDArray[np.float64]
-    max: NDArray[np.float64]
+    count: Indices
+    missing: Indices
+    mean: Floats
+    std: Floats
+    min: Floats
+    max: Floats
 
 
 @dataclass(eq=False)
@@ -32,14 +42,14 @@ class Moments:
     """Each column's count, mean, sum of squared deviations, minimum and maximum, over `rows` rows."""
 
     rows: int
-    table: NDArray[np.float64]
+    table: Floats
 
     @classmethod
     def empty(cls, columns: int) -> "Moments":
         return cls.of(np.empty((0, columns)))
 
     @classmethod
-    def of(cls, values: NDArray[Any]) -> "Moments":
+    def of(cls, values: Array) -> "Moments":
         if values.dtype.kind == "c":
             raise TypeError("complex numbers have no column statistics")
         if values.dtype.kind == "b" or values.dtype.itemsize > 8:
@@ -60,14 +70,14 @@ class Moments:
         kernels.merge_moments(self.table, other.table)
         self.rows += other.rows
 
-    def pick(self, columns: NDArray[np.int64]) -> "Moments":
+    def pick(self, columns: Indices) -> "Moments":
         return Moments(self.rows, np.ascontiguousarray(self.table[:, columns]))
 
     def to_stats(self, columns: tuple[str, ...]) -> Stats:
         count = self.table[_COUNT].astype(np.int64)
         std = np.sqrt(self.table[_SQUARED_DEVIATIONS] / np.maximum(count, 1))
         measures = (self.table[_MEAN], std, self.table[_MIN], self.table[_MAX])
-        arrays: list[NDArray[Any]] = [count, self.rows - count]
+        arrays: list[Array] = [count, self.rows - count]
         arrays += [np.where(count > 0, values, np.nan) for values in measures]
         for array in arrays:
             array.flags.writeable = False

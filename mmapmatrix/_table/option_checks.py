@@ -101,3 +101,9 @@ def on_bad_lines(name: str, value: Any) -> str:
     if value not in ("error", "skip", "warn"):
         raise ValueError(f"on_bad_lines is 'error' or 'skip', not {value!r}")
     return "error" if value == "error" else "skip"  # skipping always warns
+
+
+def function(name: str, value: Any) -> Any:
+    if not callable(value):
+        raise TypeError(f"{name} is a function from an array of rows to an array of rows")
+    return value

@@ -4,12 +4,11 @@ import dataclasses
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from mmapmatrix._base.checks import at_least
+from mmapmatrix._base import Array, DType, at_least
 from mmapmatrix._pickles import Portable
 from mmapmatrix._table import option_checks as check
 from mmapmatrix._table.casting import storable_dtype
@@ -17,145 +16,83 @@ from mmapmatrix._table.option_checks import INFER, Column
 from mmapmatrix._table.schema import storable_names
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Transform = Callable[[NDArray[Any]], ArrayLike]
+Transform = Callable[[Array], ArrayLike]
 
 
-@dataclass(frozen=True)
-class Option:
+_Check = Callable[[str, Any], Any]
+
+
+class Option(NamedTuple):
     form: str
     """How its value is typed after the flag: a key of `_cli/flags.py`'s FORMS."""
     metavar: str
     help: str
-    check: Callable[[str, Any], Any]
+    check: _Check = lambda name, value: value
     flag: str | None = None
     """Where it differs from the keyword."""
 
 
-def _option(
-    default: Any,
-    form: str,
-    metavar: str,
-    help: str,
-    check: Callable[[str, Any], Any] | None = None,
-    flag: str | None = None,
-) -> Any:
-    option = Option(form, metavar, help, check or (lambda name, value: value), flag)
-    return field(default=default, metadata={"option": option})
+def _option(default: Any, *about: Any, **more: Any) -> Any:
+    return field(default=default, metadata={"option": Option(*about, **more)})
 
 
-def _unless_none(check: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
+def _or_none(check: _Check) -> _Check:
     return lambda name, value: None if value is None else check(name, value)
 
 
-def _function(name: str, value: Any) -> Any:
-    if not callable(value):
-        raise TypeError("transform is a function from an array of rows to an array of rows")
-    return value
-
-
+# fmt: off
 @dataclass(frozen=True)
 class ConvertOptions:
     """What `convert` makes of the rows."""
 
-    dtype: np.dtype[Any] | None = _option(
-        None,
-        "text",
-        "TYPE",
+    dtype: DType | None = _option(None, "text", "TYPE",
         "float16, float32, float64, or int or uint of 8 to 64 bits. Each value is correctly rounded, and one that "
         "does not fit is an error. By default float32; a matrix written to .csv keeps its own.",
-        _unless_none(lambda name, value: storable_dtype(value)),
-    )
-    like: Any = _option(
-        None, "text", "MATRIX", "Take the columns, their order and the category codes of this matrix."
-    )
+        _or_none(lambda name, value: storable_dtype(value)))
+    like: Any = _option(None, "text", "MATRIX", "Take the columns, their order and the category codes of this matrix.")
     overwrite: bool = _option(False, "flag", "", "Replace the output if it exists.")
     compression: str | None = _option(None, "text", "gzip", "gzip, for HDF5.")
-    threads: int | None = _option(
-        None,
-        "integer",
-        "N",
-        "By default, every core that the process may use.",
-        _unless_none(lambda name, value: at_least(1, operator.index(value), name)),
-    )
-    progress: bool | None = _option(
-        None, "switch", "", "Show a bar. By default, on a terminal and in Jupyter."
-    )
-    transform: Transform | None = _option(
-        None,
-        "text",
-        "MODULE:FUNCTION",
-        "A function that maps each batch of rows, on many threads. It may drop rows or change the width.",
-        _unless_none(_function),
-    )
-    columns: tuple[str, ...] | None = _option(
-        None,
-        "list",
-        "A,B",
-        "The output's column names.",
-        _unless_none(lambda name, value: storable_names(value)),
-    )
-    client: Any = _option(
-        None,
-        "text",
-        "ADDRESS",
-        "Run on this Dask cluster, whose workers share the file system. The output is then a folder of parts.",
-        flag="scheduler",
-    )
-    key: str | None = _option(None, "text", "NAME", "The array inside an HDF5 or .npz file.")  # fmt: skip
+    threads: int | None = _option(None, "integer", "N", "By default, every core that the process may use.",
+        _or_none(lambda name, value: at_least(1, operator.index(value), name)))
+    progress: bool | None = _option(None, "switch", "", "Show a bar. By default, on a terminal and in Jupyter.")
+    transform: Transform | None = _option(None, "text", "MODULE:FUNCTION",
+        "Maps each batch of rows, on many threads. It may drop rows or change the width.", _or_none(check.function))
+    columns: tuple[str, ...] | None = _option(None, "list", "A,B", "The output's column names.",
+        _or_none(lambda name, value: storable_names(value)))
+    client: Any = _option(None, "text", "ADDRESS", flag="scheduler",
+        help="Run on this Dask cluster, whose workers share the file system. The output is then a folder of parts.")
+    key: str | None = _option(None, "text", "NAME", "The array inside an HDF5 or .npz file.")
 
 
 @dataclass(frozen=True)
 class ReadOptions(Portable):
     """pandas' names and meanings, with `exclude` and `categorical`. Build one with `of`."""
 
-    sep: str = _option(
-        INFER, "text", "CHAR", r"The separator; tab for tabs, \s+ for runs of spaces.", check.separator
-    )
-    header: int | Literal["infer"] | None = _option(
-        INFER, "line", "N|none", "The line of names, from 0, or none.", check.header
-    )
+    sep: str = _option(INFER, "text", "CHAR", r"The separator; tab for tabs, \s+ for runs of spaces.", check.separator)
+    header: int | Literal["infer"] | None = _option(INFER, "line", "N|none", "The line of names, from 0.", check.header)
     names: tuple[str, ...] | None = _option(None, "list", "A,B", "Names for the file's columns.", check.names)
-    index_col: Column | None = _option(
-        INFER, "optional", "COLUMN|none", "The column of row labels, or none.", check.index_col
-    )
-    usecols: tuple[Column, ...] | None = _option(
-        None, "list", "A,B", "Only these columns, by name or position.", _unless_none(check.columns)
-    )
-    skiprows: tuple[tuple[int, int], ...] | Literal["infer"] = _option(
-        INFER, "lines", "N|I,J", "Skip so many lines, or a list of lines, from 0.", check.skiprows
-    )
+    index_col: Column | None = _option(INFER, "optional", "COLUMN|none", "The column of row labels.", check.index_col)
+    usecols: tuple[Column, ...] | None = _option(None, "list", "A,B", "Only these columns, by name or position.",
+        _or_none(check.columns))
+    skiprows: tuple[tuple[int, int], ...] | Literal["infer"] = _option(INFER, "lines", "N|I,J",
+        "Skip so many lines, or a list of lines, from 0.", check.skiprows)
     """Ranges of line numbers from 0, rising."""
-    nrows: int | None = _option(None, "integer", "N", "Stop after so many rows.", _unless_none(check.count))
-    na_values: tuple[str, ...] = _option(
-        (), "list", "A,B", "Further spellings of a missing value.", check.na_values
-    )
-    keep_default_na: bool = _option(
-        True,
-        "switch",
-        "",
-        "Whether an empty cell, NA, null and the like are missing.",
-        lambda name, value: bool(value),
-    )
-    decimal: str = _option(
-        INFER, "text", "CHAR", "The decimal point.", lambda name, value: check.character(name, value) or "."
-    )
+    nrows: int | None = _option(None, "integer", "N", "Stop after so many rows.", _or_none(check.count))
+    na_values: tuple[str, ...] = _option((), "list", "A,B", "Further spellings of a missing value.", check.na_values)
+    keep_default_na: bool = _option(True, "switch", "", "Whether an empty cell, NA, null and the like are missing.",
+        lambda name, value: bool(value))
+    decimal: str = _option(INFER, "text", "CHAR", "The decimal point.", lambda *given: check.character(*given) or ".")
     thousands: str | None = _option(None, "text", "CHAR", "The thousands separator.", check.character)
-    quotechar: str | None = _option(INFER, "optional", "CHAR|none", "The quote, or none.", check.character)
-    comment: str | None = _option(
-        INFER, "optional", "CHAR|none", "Ignore each line from this character on.", check.character
-    )
+    quotechar: str | None = _option(INFER, "optional", "CHAR|none", "The quote.", check.character)
+    comment: str | None = _option(INFER, "optional", "CHAR|none", "Ignore each line from this on.", check.character)
     encoding: str = _option("utf-8", "text", "NAME", "By default, utf-8.", check.encoding)
-    on_bad_lines: Literal["error", "skip"] = _option(
-        "error", "text", "error|skip", "error, the default, or skip.", check.on_bad_lines
-    )
+    on_bad_lines: str = _option("error", "text", "error|skip", "error, the default, or skip.", check.on_bad_lines)
     exclude: tuple[Column, ...] = _option((), "list", "A,B", "Leave out these columns.", check.columns)
-    categorical: tuple[Column, ...] = _option(
-        (), "list", "A,B", "Turn the text of these columns into codes.", check.columns
-    )
+    categorical: tuple[Column, ...] = _option((), "list", "A,B", "Turn these columns' text into codes.", check.columns)
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "ReadOptions":
-        """Check what a user passed, and put it in one form."""
+        """_Check what a user passed, and put it in one form."""
         for name in given.keys() - READ_OPTIONS.keys():
             import difflib  # late, to keep `import mmapmatrix` quick
 
@@ -177,6 +114,7 @@ class ReadOptions(Portable):
         """The options that are not at their defaults."""
         values = ((each, getattr(self, each.name)) for each in dataclasses.fields(self))
         return {each.name: value for each, value in values if value != each.default}
+# fmt: on
 
 
 _DISTINCT = [

@@ -2,12 +2,8 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
-import numpy as np
-
-from mmapmatrix._base.notices import Kind, Notice, give
-from mmapmatrix._base.wording import counted, listed, quoted, unknown_column
+from mmapmatrix._base import DType, Kind, Notice, counted, give, listed, quoted, unknown_column
 from mmapmatrix._pickles import Portable
 from mmapmatrix._table.option_checks import INFER, Column
 from mmapmatrix._table.options import ReadOptions
@@ -26,7 +22,7 @@ class Offer(Schema):
     """The columns that hold words, which become categories only on request."""
     doubles: Collection[str] = ()
     """The columns whose fractions have more digits than float32."""
-    dtype: np.dtype[Any] | None = None
+    dtype: DType | None = None
     """That of all the columns, if they have one that can be stored."""
     is_named: bool = True
     """Without a header, options can give only positions."""
@@ -85,9 +81,7 @@ def plan_columns(offer: Offer, label: int | None, options: ReadOptions, like: Sc
         return {position_of(column, by_name if offer.is_named else {}, len(names)) for column in columns}
 
     modelled = set(like.columns) if like else set()
-    done_without = {
-        name for name in options.exclude if name in modelled and name not in by_name and offer.is_named
-    }
+    done_without = modelled.intersection(options.exclude) - by_name.keys() if offer.is_named else set()
     asked = positions(options.categorical)
     if label is not None and label in asked:
         raise ValueError(f"{quoted(names[label])} cannot be both index_col and categorical")
@@ -99,10 +93,8 @@ def plan_columns(offer: Offer, label: int | None, options: ReadOptions, like: Sc
         unfit = {by_name[name] for name in (*offer.unusable, *offer.texts)} - asked
         left_out = [at for at in kept if at in unfit] if unfit and options.usecols is None else []
         places = sorted(set(kept) - set(left_out)) if left_out else kept
-        categories = {
-            names[at]: offer.categories.get(names[at], ()) for at in sorted(coded.intersection(places))
-        }
-        why = _TEXT_LEFT_OUT if offer.texts else _UNUSABLE_LEFT_OUT
+        categories = {names[at]: offer.categories.get(names[at], ()) for at in places if at in coded}
+        why = (_TEXT_LEFT_OUT if offer.texts else _UNUSABLE_LEFT_OUT) + ", or list it in exclude"
     else:
         wanted = [name for name in like.columns if name not in done_without]
         if absent := [name for name in wanted if name not in by_name and options.usecols is None]:
@@ -136,18 +128,12 @@ def plan_columns(offer: Offer, label: int | None, options: ReadOptions, like: Sc
     )
 
 
-_TEXT_LEFT_OUT = (
-    "of text: {}; keep one as codes with categorical or as row labels with index_col, or list it in exclude"
-)
-_UNUSABLE_LEFT_OUT = (
-    "of neither numbers nor text: {}; keep one as row labels with index_col, or list it in exclude"
-)
+_TEXT_LEFT_OUT = "of text: {}; keep one as codes with categorical or as row labels with index_col"
+_UNUSABLE_LEFT_OUT = "of neither numbers nor text: {}; keep one as row labels with index_col"
 
 
 def _refuse_unusable(offer: Offer, places: list[int], has_others: bool) -> None:
-    for name in (
-        (offer.columns[at] for at in places if offer.columns[at] in offer.unusable) if offer.unusable else ()
-    ):
+    for name in (offer.columns[at] for at in places if offer.columns[at] in offer.unusable):
         raise PlanRefusal(
             offer.where,
             f"{quoted(name)} is of type {offer.unusable[name]}, which is neither numbers nor text; "
@@ -157,7 +143,5 @@ def _refuse_unusable(offer: Offer, places: list[int], has_others: bool) -> None:
         raise PlanRefusal(offer.where, f"the table has over {MAX_COLUMNS:,} columns, which is the limit")
     if not places:
         remedy = "; check sep, or name the columns of text in categorical" if offer.texts else ""
-        reason = (
-            f"no column of numbers is left{remedy}" if has_others else "usecols and exclude leave no column"
-        )
-        raise PlanRefusal(offer.where, reason)
+        reason = "no column of numbers is left" if has_others else "usecols and exclude leave no column"
+        raise PlanRefusal(offer.where, reason + remedy * has_others)

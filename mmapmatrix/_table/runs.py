@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from mmapmatrix._base import Indices
 
-def by_run(
-    starts: NDArray[np.int64], rows: NDArray[np.int64]
-) -> Iterator[tuple[int, NDArray[np.intp], NDArray[np.int64]]]:
+
+def by_run(starts: Indices, rows: Indices) -> Iterator[tuple[int, NDArray[np.intp], Indices]]:
     """For each run with some of `rows`: its number, their places in `rows`, and their places in the run.
 
     `starts` has the first row of each run, and then the row count. A run may be empty.

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from mmapmatrix._base.wording import quoted
+from mmapmatrix._base import quoted
 
 MAX_COLUMNS = 2_000_000
 _MAX_NAME_LENGTH = 1024
@@ -22,9 +22,7 @@ class Schema:
     @cached_property
     def categorical(self) -> list[int]:
         """The positions of the columns that have categories."""
-        return (
-            [at for at, name in enumerate(self.columns) if name in self.categories] if self.categories else []
-        )
+        return [at for at, name in enumerate(self.columns) if name in self.categories]
 
 
 def numbered_names(width: int) -> tuple[str, ...]:

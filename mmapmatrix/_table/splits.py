@@ -11,9 +11,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, TypeVar
 
-from numpy.typing import NDArray
-
-from mmapmatrix._base.threads import Turns, ordered_map
+from mmapmatrix._base import Array, Turns, ordered_map
 from mmapmatrix._table.labels import Labels
 
 Result = TypeVar("Result")
@@ -21,7 +19,7 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Batch:
-    values: NDArray[Any]
+    values: Array
     labels: Labels | None
     done: int
     """How many bytes of the source lie behind it."""

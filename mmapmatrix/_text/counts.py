@@ -7,8 +7,7 @@ from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
-from mmapmatrix._base.notices import Kind, Total
-from mmapmatrix._base.wording import counted, quoted
+from mmapmatrix._base import Kind, Total, counted, quoted
 from mmapmatrix._native import kernels
 from mmapmatrix._pickles import Portable
 from mmapmatrix._table.categories import unseen_total
@@ -69,9 +68,8 @@ class Counts(Portable):
     def totals(self, path: str, has_one_field: bool) -> Iterator[Total]:
         """The notices about the file, to be merged with those of the others."""
         if self.skipped_rows:
-            yield Total(
-                Kind.BAD_ROWS, Counter(rows=self.skipped_rows), partial(_bad_rows, path, self.skipped_lines)
-            )
+            wording = partial(_bad_rows, path, self.skipped_lines)
+            yield Total(Kind.BAD_ROWS, Counter(rows=self.skipped_rows), wording)
         if self.repeated_headers:
             wording = partial(_skipped, "repeat", "of the header")
             yield Total(Kind.REPEATED_HEADERS, Counter(lines=self.repeated_headers), wording)
@@ -79,9 +77,8 @@ class Counts(Portable):
             wording = partial(_skipped, "row", "of bare separators below the table")
             yield Total(Kind.BARE_ROWS, Counter(lines=self.bare_rows), wording)
         if has_one_field:  # one blank line may end each file
-            wording = partial(
-                _skipped, "blank line", "in a table of one column; write a missing value as NaN"
-            )
+            advice = "in a table of one column; write a missing value as NaN"
+            wording = partial(_skipped, "blank line", advice)
             yield Total(Kind.BLANK_LINES, Counter(lines=self.blank_lines, harmless=1), wording)
         if self.summary_row:
             yield Total(Kind.SUMMARY_ROW, Counter(), partial(_summary_row, path, self.summary_row, self.rows))

@@ -1,11 +1,8 @@
 """What to say about text that cannot be read: the place, the text and the remedy."""
 
-from typing import Any
-
 import numpy as np
 
-from mmapmatrix._base import tuning
-from mmapmatrix._base.wording import counted, not_utf8, quoted
+from mmapmatrix._base import DType, counted, not_utf8, quoted, tuning
 from mmapmatrix._native import kernels
 from mmapmatrix._text import lookalikes
 from mmapmatrix._text.dialect import separator_in_words
@@ -35,14 +32,13 @@ def line_too_long(path: str, line: int) -> ParseError:
     return parse_error(path, reason, line)
 
 
-def bad_row_error(layout: Layout, row: kernels.BadRow, lines_before: int, dtype: np.dtype[Any]) -> ParseError:
+def bad_row_error(layout: Layout, row: kernels.BadRow, lines_before: int, dtype: DType) -> ParseError:
     line = lines_before + row.line + 1
-    return cell_error(
-        layout, _reason(layout, row, dtype, is_near_top=line - layout.lines_above <= 1), line, row.field
-    )
+    reason = _reason(layout, row, dtype, is_near_top=line - layout.lines_above <= 1)
+    return cell_error(layout, reason, line, row.field)
 
 
-def _reason(layout: Layout, row: kernels.BadRow, dtype: np.dtype[Any], is_near_top: bool) -> str:
+def _reason(layout: Layout, row: kernels.BadRow, dtype: DType, is_near_top: bool) -> str:
     text = row.text.decode(errors="replace")
     shown = quoted(text)
     top = ". If this line is no row, pass header, skiprows or comment" if is_near_top else ""
@@ -50,9 +46,8 @@ def _reason(layout: Layout, row: kernels.BadRow, dtype: np.dtype[Any], is_near_t
         case kernels.Fault.SHORT_ROW | kernels.Fault.LONG_ROW:
             width = len(layout.fields.names)
             expected = layout.fields.usual_count if row.field_count >= width else width
-            found = (
-                f"{counted(row.field_count, 'field')} separated by {separator_in_words(layout.dialect.sep)}"
-            )
+            separators = separator_in_words(layout.dialect.sep)
+            found = f"{counted(row.field_count, 'field')} separated by {separators}"
             if row.fault == kernels.Fault.LONG_ROW:
                 return f"the row has {found}, not {expected:,}, and {shown} is too many; mend it, or {_SKIP}{top}"
             return (

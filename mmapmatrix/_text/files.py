@@ -4,9 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
-from mmapmatrix._base.notices import collecting_notices, give
+from mmapmatrix._base import DType, collecting_notices, give
 from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._io.paths import is_file
 from mmapmatrix._table.casting import RoundingNotice
@@ -15,7 +13,6 @@ from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._table.planner import Plan
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.splits import Split
-from mmapmatrix._text.counts import Counts
 from mmapmatrix._text.detect.sniff import sniff
 from mmapmatrix._text.layout import Layout
 from mmapmatrix._text.parse import Parser
@@ -30,7 +27,7 @@ class TextFiles:
         self,
         paths: Sequence[str],
         options: ReadOptions,
-        dtype: np.dtype[Any],
+        dtype: DType,
         like: Schema | None = None,
         first: Layout | None = None,
     ) -> None:
@@ -60,23 +57,11 @@ class TextFiles:
         for number in range(max(len(records) - 1, 0), len(self._paths)):
             layout = self._opened_early.pop(number, None) or self._open(number, self.first)
             stream = self._streams[number]
-            if number < len(records):
-                record = records[number]
-                stream.advance(record.offset - stream.offset)
-            else:
-                identity = stream.source.identity
-                counts = Counts(lines=layout.lines_above, comment_lines=layout.comments_above)
-                record = FileRecord(
-                    layout.path,
-                    identity.to_json() if identity else None,
-                    0,
-                    layout.decisions(),
-                    stream.offset,
-                    counts,
-                )
-            yield from FileReader(
-                self.reading, number, stream, Parser(layout, self._dtype, marks), record
-            ).splits(split_bytes)
+            is_resumed = number < len(records)
+            record = records[number] if is_resumed else FileRecord.start(layout, stream.source.identity)
+            stream.advance(record.offset - stream.offset)
+            parser = Parser(layout, self._dtype, marks)
+            yield from FileReader(self.reading, number, stream, parser, record).splits(split_bytes)
             if self.reading.rows_wanted == 0:
                 return
 
@@ -106,7 +91,5 @@ class TextFiles:
 
 
 def text_provenance(records: Iterable[FileRecord], options: ReadOptions, plan: Plan) -> dict[str, Any]:
-    sources = [
-        {"path": file.name, "bytes": file.size, **file.decisions, **file.counts.nonzero()} for file in records
-    ]
+    sources = [{"path": it.name, "bytes": it.size, **it.decisions, **it.counts.nonzero()} for it in records]
     return {"sources": sources, "options": options.changed(), "left_out": plan.left_out}

@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base.wording import not_utf8
+from mmapmatrix._base import Array, DType, not_utf8
 from mmapmatrix._native import kernels
 from mmapmatrix._table.categories import Words
 from mmapmatrix._table.labels import SpelledLabels
@@ -23,7 +21,7 @@ class Parsed:
     """`values` lacks the codes of its categorical columns until a CategoryCoder has put them in."""
 
     text: TextBuffer
-    values: NDArray[Any]
+    values: Array
     report: kernels.ParsedText
     label_text: bytes
     bad_label: int | None
@@ -31,26 +29,19 @@ class Parsed:
 
     @property
     def labels(self) -> SpelledLabels:
-        return SpelledLabels(
-            np.frombuffer(self.label_text, np.uint8), np.frombuffer(self.report.label_ends, np.int64)
-        )
+        ends = np.frombuffer(self.report.label_ends, np.int64)
+        return SpelledLabels(np.frombuffer(self.label_text, np.uint8), ends)
 
     def words(self, columns: Sequence[int]) -> dict[int, Words]:
         """Those of the categorical `columns`. Bytes that are not UTF-8 come as lone surrogates."""
         places = np.frombuffer(self.report.codes, np.int32).reshape(len(self.values), len(columns))
-        return {
-            column: Words(
-                [text.decode(errors="surrogateescape") for text in self.report.category_values(at)],
-                places[:, at],
-            )
-            for at, column in enumerate(columns)
-        }
+        found = map(self.report.category_values, range(len(columns)))
+        texts = [[value.decode(errors="surrogateescape") for value in values] for values in found]
+        return {column: Words(texts[at], places[:, at]) for at, column in enumerate(columns)}
 
 
 class Parser:
-    def __init__(
-        self, layout: Layout, dtype: np.dtype[Any], marks: tuple[int, int, int] | None = None
-    ) -> None:
+    def __init__(self, layout: Layout, dtype: DType, marks: tuple[int, int, int] | None = None) -> None:
         """`marks` asks for a list of places between records. It has the least bytes and the least lines from
         one place to the next, and the most bytes.
         """
@@ -69,7 +60,7 @@ class Parser:
     def parse(
         self,
         text: TextBuffer,
-        room: NDArray[Any] | None = None,
+        room: Array | None = None,
         *,
         most_rows: int | None = None,
         rows_follow: bool = False,
@@ -84,17 +75,8 @@ class Parser:
         room = np.empty(size, self.dtype) if room is None else room[:size]
         out = room.reshape(-1, len(self.layout.plan.columns))
         buffer = np.frombuffer(text.buffer, np.uint8)
-        report = kernels.parse(
-            buffer,
-            text.size,
-            self.dialect,
-            self._native,
-            out,
-            most_rows,
-            rows_follow,
-            count_only,
-            self._marks,
-        )
+        request = most_rows, rows_follow, count_only, self._marks
+        report = kernels.parse(buffer, text.size, self.dialect, self._native, out, *request)
         labels, bad_label = report.label_text, None
         try:
             labels.isascii() or labels.decode()
@@ -121,6 +103,5 @@ class Parser:
 
     def bare_rows(self, count: int) -> TextBuffer:
         """The text of rows that were left pending."""
-        return TextBuffer.of(
-            (self.layout.dialect.sep * (max(self.layout.fields.usual_count, 2) - 1) + "\n").encode() * count
-        )
+        line = self.layout.dialect.sep * (max(self.layout.fields.usual_count, 2) - 1) + "\n"
+        return TextBuffer.of(line.encode() * count)

@@ -8,16 +8,16 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base.notices import give
-from mmapmatrix._base.wording import counted, not_utf8
+from mmapmatrix._base import Array, counted, give, not_utf8
+from mmapmatrix._io.identity import FileIdentity
 from mmapmatrix._table.casting import RoundingNotice, Unfit
 from mmapmatrix._table.categories import CategoryCoder, Words
 from mmapmatrix._table.labels import SpelledLabels
 from mmapmatrix._table.splits import Batch, Check, Split
 from mmapmatrix._text.counts import Counts
 from mmapmatrix._text.faults import cell_error, line_too_long, parse_error
+from mmapmatrix._text.layout import Layout
 from mmapmatrix._text.parse import Parsed, Parser
 from mmapmatrix._text.stream import LineTooLong, TextBuffer, TextStream
 from mmapmatrix.errors import ParseError
@@ -38,6 +38,18 @@ class FileRecord:
     """Where the next split starts, in the unpacked text."""
     counts: Counts
 
+    @classmethod
+    def start(cls, layout: Layout, identity: FileIdentity | None) -> "FileRecord":
+        counts = Counts(lines=layout.lines_above, comment_lines=layout.comments_above)
+        return cls(
+            layout.path,
+            identity.to_json() if identity else None,
+            0,
+            layout.decisions(),
+            layout.offset,
+            counts,
+        )
+
 
 @dataclass(frozen=True)
 class TextBatch(Batch):
@@ -51,7 +63,7 @@ class _Slot:
     """The memory of one split. It is used again, as fresh pages cost more than parsing into them."""
 
     text: bytearray = field(default_factory=bytearray)
-    values: NDArray[Any] | None = None
+    values: Array | None = None
 
 
 @dataclass
@@ -112,12 +124,8 @@ class FileReader:
 
     def end(self) -> None:
         """Check the file as a whole. After the last that is wanted, give the notices about them all."""
-        source, layout, counts, reading = (
-            self.stream.source,
-            self.parser.layout,
-            self.record.counts,
-            self.reading,
-        )
+        source, layout, counts = self.stream.source, self.parser.layout, self.record.counts
+        reading = self.reading
         source.refuse_if_changed()
         if layout.stated_rows and layout.stated_rows[0] != counts.rows + counts.skipped_rows:
             stated, line = layout.stated_rows
@@ -169,9 +177,8 @@ class _TextSplit(Split):
         with self._file.blaming_writers():
             batches = list(self._bare_rows()) if parsed.report.rows or parsed.report.bad_row else []
             if reading.rows_wanted is not None and parsed.report.rows >= reading.rows_wanted:
-                parsed = self._parser.parse(
-                    self._text, most_rows=reading.rows_wanted, count_only=reading.count_only
-                )
+                wanted = reading.rows_wanted
+                parsed = self._parser.parse(self._text, most_rows=wanted, count_only=reading.count_only)
             self._accept(parsed, counts.lines)
         counts.add_lines(parsed.report)
         if self._plan.has_labels:
@@ -203,9 +210,7 @@ class _TextSplit(Split):
             values = np.broadcast_to(bare.values[:1].copy(), bare.values.shape)
             ends = np.broadcast_to(np.int64(0), len(values))
             labels = SpelledLabels(np.empty(0, np.uint8), ends) if self._plan.has_labels else None
-            yield TextBatch(
-                values, labels, reading.done + self._file.record.size, None, self._file.record.name, None
-            )
+            yield TextBatch(values, labels, reading.done + self._done, None, parser.layout.path, None)
 
     def _accept(self, parsed: Parsed, lines_before: int) -> None:
         unseen = self._encode(parsed, lines_before) if self._plan.categories else {}

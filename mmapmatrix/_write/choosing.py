@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from mmapmatrix._base.wording import either
+from mmapmatrix._base import either
 from mmapmatrix._write.csv import CsvWriter
 from mmapmatrix._write.hdf5 import Hdf5Writer
 from mmapmatrix._write.npy import NpyWriter

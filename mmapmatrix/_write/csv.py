@@ -5,13 +5,10 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base.notices import Kind, notify
-from mmapmatrix._base.wording import counted
+from mmapmatrix._base import Array, Bytes, Kind, counted, notify
 from mmapmatrix._native import kernels
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.metadata import Metadata
@@ -30,7 +27,7 @@ _NO_TEXT = TextLabels.of([])
 class RenderedBatch:
     """Rows as text. `formulas` counts the labels that had to be defused."""
 
-    text: NDArray[np.uint8]
+    text: Bytes
     rows: int
     formulas: int
     has_labels: bool
@@ -61,7 +58,7 @@ class CsvWriter(Writer):
         self._formulas = self._word_formulas = 0
         self._learn(metadata)
 
-    def prepare(self, values: NDArray[Any], labels: Labels | None = None) -> RenderedBatch:
+    def prepare(self, values: Array, labels: Labels | None = None) -> RenderedBatch:
         if values.shape[1] != self.width:
             raise ValueError(f"rows of {values.shape[1]:,} columns do not fit {self.width:,} column names")
         for at, words in self._fields.items():
@@ -73,9 +70,8 @@ class CsvWriter(Writer):
         fields, formulas = (_NO_TEXT, 0) if labels is None else _label_fields(labels)
         ends = None if labels is None else fields.ends
         texts, bounds = self._words
-        text = kernels.format_lines(
-            np.ascontiguousarray(values), fields.text, ends, texts.text, texts.ends, bounds
-        )
+        values = np.ascontiguousarray(values)
+        text = kernels.format_lines(values, fields.text, ends, texts.text, texts.ends, bounds)
         return RenderedBatch(text, len(values), formulas, labels is not None)
 
     def write(self, prepared: RenderedBatch) -> None:

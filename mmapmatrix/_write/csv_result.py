@@ -2,12 +2,8 @@
 
 from collections.abc import Iterable
 from contextlib import closing, suppress
-from typing import Any
 
-import numpy as np
-
-from mmapmatrix._base.notices import Kind, collecting_notices, notify
-from mmapmatrix._base.wording import listed
+from mmapmatrix._base import DType, Kind, collecting_notices, listed, notify
 from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.formats.text import open_text_later
@@ -22,9 +18,7 @@ _OUR_MISSING = ("", "NaN")
 _LONGEST_MISSING = len("#N/A")
 
 
-def open_written_csv(
-    out: str, metadata: Metadata, rows: int, dtype: np.dtype[Any], has_labels: bool
-) -> Store:
+def open_written_csv(out: str, metadata: Metadata, rows: int, dtype: DType, has_labels: bool) -> Store:
     """Without a second pass until its rows are wanted, and with nothing left to detect."""
     names, categories = metadata.columns or (), metadata.categories
     if doubtful := _read_as_missing(word for words in categories.values() for word in words):
@@ -32,15 +26,11 @@ def open_written_csv(
         remedy = (
             "a .npy or .h5 keeps them" if is_hopeless else "pass keep_default_na=False, na_values=['', 'NaN']"
         )
-        notify(
-            Kind.CSV_READS_BACK_CHANGED,
-            f"the categories {listed(doubtful)} will be read from {out} as missing values; {remedy}",
-        )
+        text = f"the categories {listed(doubtful)} will be read from {out} as missing values; {remedy}"
+        notify(Kind.CSV_READS_BACK_CHANGED, text)
     if not _header_is_detected(out):
-        notify(
-            Kind.CSV_READS_BACK_CHANGED,
-            f"the column names in {out} look like a row, so read it with header=0, or rename them with columns",
-        )
+        remedy = "read it with header=0, or rename them with columns"
+        notify(Kind.CSV_READS_BACK_CHANGED, f"the column names in {out} look like a row, so {remedy}")
     options = ReadOptions(
         sep=",",
         header=0,

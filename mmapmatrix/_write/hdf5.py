@@ -5,15 +5,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base import tuning
+from mmapmatrix._base import Array, tuning
 from mmapmatrix._io.formats import HDF5
 from mmapmatrix._store.formats.hdf5_dataset import DATASET
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._write.hdf5_file import Hdf5Output
-from mmapmatrix._write.matrix_writer import MatrixWriter
-from mmapmatrix._write.metadata import write_metadata
+from mmapmatrix._write.matrix_writer import MatrixWriter, write_metadata
 
 
 class Hdf5Writer(MatrixWriter):
@@ -34,7 +32,7 @@ class Hdf5Writer(MatrixWriter):
         self._backlog = 16 * threads
         self._output = Hdf5Output(self.workspace.data)
 
-    def _append(self, values: NDArray[Any]) -> None:
+    def _append(self, values: Array) -> None:
         chunk_rows = len(self._chunk)
         with self._output.editing() as file:
             while len(values):
@@ -63,7 +61,7 @@ class Hdf5Writer(MatrixWriter):
             self._compressors.shutdown(cancel_futures=True)
         self._output.close()
 
-    def _put(self, file: Any, chunk: NDArray[Any]) -> None:
+    def _put(self, file: Any, chunk: Array) -> None:
         if self._compressors is None:
             self._store(file, chunk)
             return
@@ -83,18 +81,12 @@ class Hdf5Writer(MatrixWriter):
             filters = (
                 {"compression": "gzip", "compression_opts": 1, "shuffle": True} if self._compressors else {}
             )
-            self._dataset = file.create_dataset(
-                DATASET,
-                (0, width),
-                self._chunk.dtype,
-                maxshape=(None, width),
-                chunks=self._chunk.shape,
-                **filters,
-            )
+            layout = {"maxshape": (None, width), "chunks": self._chunk.shape, **filters}
+            self._dataset = file.create_dataset(DATASET, (0, width), self.dtype, **layout)
         return self._dataset
 
 
-def _compress(chunk: NDArray[Any]) -> bytes:
+def _compress(chunk: Array) -> bytes:
     """HDF5's shuffle filter, then its gzip filter, which has zlib's framing."""
     from isal import isal_zlib
 

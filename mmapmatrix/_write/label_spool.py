@@ -5,8 +5,8 @@ from contextlib import closing
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mmapmatrix._base import Array, DType
 from mmapmatrix._table.labels import NARROW_KINDS, ArrayLabels, Labels, SpelledLabels, TextLabels
 from mmapmatrix._write.output_file import OutputFile
 from mmapmatrix._write.workspace import Workspace
@@ -25,14 +25,14 @@ class SpooledArray:
     def __len__(self) -> int:
         return self.file.size // self.dtype.itemsize
 
-    def append(self, values: NDArray[Any]) -> None:
+    def append(self, values: Array) -> None:
         self.file.append(np.ascontiguousarray(values).view(self.dtype))
 
-    def read(self, start: int, stop: int) -> NDArray[Any]:
+    def read(self, start: int, stop: int) -> Array:
         size = self.dtype.itemsize
         return np.frombuffer(self.file.read((stop - start) * size, start * size), self.dtype)
 
-    def pieces(self) -> Iterator[NDArray[Any]]:
+    def pieces(self) -> Iterator[Array]:
         step = _PIECE_BYTES // self.dtype.itemsize
         for start in range(0, len(self), step):
             yield self.read(start, min(start + step, len(self)))
@@ -42,7 +42,7 @@ class LabelSpool:
     """`arrays` become the datasets of the same names; `dtype` is None until labels come."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self.dtype: np.dtype[Any] | None = None
+        self.dtype: DType | None = None
         self.arrays: dict[str, SpooledArray] = {}
         self.is_spelled = False
         self._workspace = workspace
@@ -60,7 +60,7 @@ class LabelSpool:
             assert isinstance(labels, ArrayLabels)
             self.arrays["index"].append(labels.values)
 
-    def start(self, dtype: np.dtype[Any], keep: Mapping[str, int]) -> None:
+    def start(self, dtype: DType, keep: Mapping[str, int]) -> None:
         """Open the files, keeping so many items of each from an earlier run."""
         self.dtype = dtype
         kinds: dict[str, Any] = (

@@ -1,13 +1,16 @@
 """What the writers of .npy and HDF5 share: the labels, statistics and checksums that come from the same pass."""
 
+import json
 from abc import abstractmethod
 from array import array
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import xxhash
 
+from mmapmatrix._base import Array, DType
+from mmapmatrix._store import metadata as stored
 from mmapmatrix._store.metadata import Metadata, checksum
 from mmapmatrix._table.labels import Labels
 from mmapmatrix._table.moments import Moments
@@ -18,7 +21,7 @@ from mmapmatrix._write.writer import Writer
 
 @dataclass(frozen=True)
 class MeasuredBatch:
-    values: NDArray[Any]
+    values: Array
     moments: Moments
     checksum: int
     labels: Labels | None
@@ -35,7 +38,7 @@ class MatrixWriter(Writer):
         self._checksums = array("Q")
         self._labels = LabelSpool(self.workspace)
 
-    def prepare(self, values: NDArray[Any], labels: Labels | None = None) -> MeasuredBatch:
+    def prepare(self, values: Array, labels: Labels | None = None) -> MeasuredBatch:
         values = np.ascontiguousarray(values)
         return MeasuredBatch(values, Moments.of(values), checksum(values), labels)
 
@@ -52,10 +55,8 @@ class MatrixWriter(Writer):
             self._checksums.extend((self.rows, prepared.checksum))
 
     def disk_bytes(self) -> tuple[int, int]:
-        rows, labels = (
-            super().disk_bytes()[0],
-            sum(spooled.file.size for spooled in self._labels.arrays.values()),
-        )
+        rows = super().disk_bytes()[0]
+        labels = sum(spooled.file.size for spooled in self._labels.arrays.values())
         return rows + labels, rows + 2 * labels  # the labels wait in files of their own, and are then copied
 
     def _complete(self, metadata: Metadata) -> None:
@@ -66,9 +67,8 @@ class MatrixWriter(Writer):
         self._labels.narrow()
         self.has_labels = self._labels.dtype is not None
         checksums = np.frombuffer(self._checksums, np.uint64).reshape(-1, 2)
-        self._write_rest(
-            (self.rows, len(metadata.columns)), replace(metadata, moments=self._moments, checksums=checksums)
-        )
+        shape = self.rows, len(metadata.columns)
+        self._write_rest(shape, replace(metadata, moments=self._moments, checksums=checksums))
 
     def _require_width(self, width: int) -> None:
         if self.width is None:
@@ -90,10 +90,53 @@ class MatrixWriter(Writer):
     def _open_file(self, width: int) -> None: ...
 
     @abstractmethod
-    def _append(self, values: NDArray[Any]) -> None: ...
+    def _append(self, values: Array) -> None: ...
 
     @abstractmethod
     def _write_rest(self, shape: tuple[int, int], metadata: Metadata) -> None: ...
 
     @abstractmethod
     def _close_file(self) -> None: ...
+
+
+def write_metadata(
+    file: Any,
+    metadata: Metadata,
+    shape: tuple[int, int],
+    dtype: DType,
+    labels: LabelSpool,
+    sample_checksum: int | None = None,
+) -> None:
+    """Add the group that `_store/metadata.py` reads to an open h5py file."""
+    import h5py
+
+    assert metadata.columns is not None
+    assert metadata.moments is not None
+    assert metadata.checksums is not None
+    group = file.create_group(stored.GROUP)
+    group.attrs["format_version"] = stored.FORMAT_VERSION
+    names = np.array([name.encode() for name in metadata.columns], "S")
+    description = {
+        "shape": shape,
+        "dtype": dtype.str,
+        "sample_checksum": sample_checksum,
+        "index": None if labels.dtype is None else {"name": metadata.index_name, "dtype": labels.dtype.str},
+        "categories": dict(metadata.categories),
+        "provenance": dict(metadata.provenance),
+    }
+    arrays = {
+        "description": np.array([json.dumps(description).encode()]),
+        "columns": names.astype(h5py.string_dtype("utf-8", names.itemsize)),
+        "moments": metadata.moments.table,
+        "checksums": metadata.checksums,
+    }
+    for name, values in arrays.items():
+        group.create_dataset(name, data=values).attrs["xxh3"] = np.uint64(checksum(values))
+    for name, spooled in labels.arrays.items():
+        dataset = group.create_dataset(name, (len(spooled),), spooled.dtype)
+        digest, position = xxhash.xxh3_64(), 0
+        for piece in spooled.pieces():
+            dataset[position : position + len(piece)] = piece
+            digest.update(piece.data)
+            position += len(piece)
+        dataset.attrs["xxh3"] = np.uint64(digest.intdigest())

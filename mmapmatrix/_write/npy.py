@@ -8,17 +8,16 @@ from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy_format
-from numpy.typing import NDArray
 
-from mmapmatrix._io.companions import pending_meta_path
+from mmapmatrix._base import Array, DType
 from mmapmatrix._io.formats import NPY
 from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._io.paths import pending_meta_path
 from mmapmatrix._store.formats.npy import sample_checksum
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._write.hdf5_file import Hdf5Output
-from mmapmatrix._write.matrix_writer import MatrixWriter
-from mmapmatrix._write.metadata import write_metadata
+from mmapmatrix._write.matrix_writer import MatrixWriter, write_metadata
 from mmapmatrix._write.output_file import OutputFile
 
 
@@ -57,11 +56,10 @@ class NpyWriter(MatrixWriter):
 
     def _open_file(self, width: int) -> None:
         self._data_start = len(_npy_header((0, width), self.dtype))  # NumPy leaves room for any row count
-        self._file = OutputFile(
-            self.workspace.data, self._data_start + self.rows * width * self.dtype.itemsize
-        )
+        kept = self.rows * width * self.dtype.itemsize
+        self._file = OutputFile(self.workspace.data, self._data_start + kept)
 
-    def _append(self, values: NDArray[Any]) -> None:
+    def _append(self, values: Array) -> None:
         self._file.append(values)
 
     def _write_rest(self, shape: tuple[int, int], metadata: Metadata) -> None:
@@ -79,7 +77,7 @@ class NpyWriter(MatrixWriter):
         self._file.close()
 
 
-def _npy_header(shape: tuple[int, int], dtype: np.dtype[Any]) -> bytes:
+def _npy_header(shape: tuple[int, int], dtype: DType) -> bytes:
     header = io.BytesIO()
     npy_format.write_array_header_1_0(header, {"descr": dtype.str, "fortran_order": False, "shape": shape})
     return header.getvalue()

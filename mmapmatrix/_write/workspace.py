@@ -7,8 +7,7 @@ import os
 import shutil
 import stat
 
-from mmapmatrix._io.companions import meta_path, pending_meta_path, workspace_path
-from mmapmatrix._io.paths import is_url
+from mmapmatrix._io.paths import is_url, meta_path, pending_meta_path, workspace_path
 from mmapmatrix._io.remote import without_secrets
 
 _LOCK = "lock"

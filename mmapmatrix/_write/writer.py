@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping
 from types import TracebackType
 from typing import Any, ClassVar, Self
 
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
+from mmapmatrix._base import Array
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.opening import open_parts
@@ -59,7 +60,7 @@ class Writer(ABC):
         """`describe` gives the names, and the categories so far."""
 
     @abstractmethod
-    def prepare(self, values: NDArray[Any], labels: Labels | None = None) -> Any:
+    def prepare(self, values: Array, labels: Labels | None = None) -> Any:
         """The costly part of writing a batch. It can run on any thread."""
 
     @abstractmethod

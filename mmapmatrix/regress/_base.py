@@ -9,18 +9,15 @@ from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self, overload
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base.machine import require_memory
-from mmapmatrix._base.notices import Kind, notify
-from mmapmatrix._base.wording import counted, listed
+from mmapmatrix._base import Array, Floats, Kind, counted, listed, notify, require_memory
 from mmapmatrix._features.input_encoder import InputEncoder
 from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._io.paths import PathName, Paths
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._matrix.view import View
-from mmapmatrix._table.moments import Floats, Moments
+from mmapmatrix._table.moments import Moments
 from mmapmatrix.errors import FormatError
 from mmapmatrix.regress._model_file import ModelFile
 from mmapmatrix.regress._output import write_predictions
@@ -77,24 +74,30 @@ class Regressor(ABC):
     ) -> Floats | Matrix | None:
         """A float64 prediction for every row, with columns and categories matched by name.
 
-        With `out`, they stream to a `.npy`, `.h5` or `.csv` file with the row labels, and the result is
-        that file as a `Matrix`, or None for CSV.
+        Args:
+            matrix: A `Matrix`, or whatever `mmapmatrix.open` takes.
+            out: A `.npy`, `.h5` or `.csv` file to stream them to, with the row labels. The result is then that
+                file as a `Matrix`, or None for CSV.
+            overwrite: Replace `out` if it exists.
+            progress: Show a bar. By default, on a terminal and in Jupyter.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> model = LinearRegressor().fit("homes.npy", target="price", features=["area"])
+        >>> model.predict("homes.npy").round().tolist()
+        [270.0, 437.0, 604.0, 159.0]
         """
         encoder = self._encoder(matrix, targets=False)
-        view, targets = encoder.view, self._schema.targets
+        view, targets, predict = encoder.view, self._schema.targets, self._predict_batch
 
         def batches() -> Generator[Floats, None, None]:
-            yield from encoder.scan(
-                lambda run: self._predict_batch(encoder.split(run)[0]), "predicting", progress
-            )
+            yield from encoder.scan(lambda run: predict(encoder.split(run)[0]), "predicting", progress)
             encoder.report_unknown_categories()
 
         if out is not None:
             with closing(batches()) as stream:  # or a failed write would leave the threads waiting
                 return write_predictions(stream, view, targets, os.path.expanduser(out), overwrite)
-        require_memory(
-            8 * len(view) * len(targets), f"predicting {len(view):,} rows", "stream them to a file with out="
-        )
+        remedy = "stream them to a file with out="
+        require_memory(8 * len(view) * len(targets), f"predicting {len(view):,} rows", remedy)
         predictions, done = np.empty((len(view), len(targets))), 0
         for batch in batches():
             predictions[done : done + len(batch)] = batch
@@ -102,11 +105,30 @@ class Regressor(ABC):
         return predictions[:, 0] if self._schema.has_one_target else predictions
 
     def score(self, matrix: Matrix | Paths, *, progress: bool | None = None) -> float:
-        """R² over the rows that have a target; with several targets, their average."""
+        """R² over the rows that have a target; with several targets, their average.
+
+        Args:
+            matrix: A `Matrix`, or whatever `mmapmatrix.open` takes.
+            progress: Show a bar. By default, on a terminal and in Jupyter.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> model = LinearRegressor().fit("homes.npy", target="price", features=["area"])
+        >>> round(model.score("homes.npy"), 2)
+        0.98
+        """
         return float(self._evaluate(matrix, progress).model.r2.mean())
 
     def save(self, path: PathName, *, overwrite: bool = False) -> None:
-        """Write the fitted model to one versioned file, with no pickle in it."""
+        """Write the fitted model to one versioned file, with no pickle in it.
+
+        Args:
+            path: The file.
+            overwrite: Replace it if it exists.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> model = LinearRegressor().fit("homes.npy", target="price", features=["area"])
+        >>> model.save("price.model")
+        """
         self._require_fitted()
         description = {
             "settings": {name: np.asarray(value).tolist() for name, value in self._settings().items()},
@@ -118,7 +140,17 @@ class Regressor(ABC):
 
     @classmethod
     def load(cls, path: PathName) -> Self:
-        """The model that `save` wrote."""
+        """The model that `save` wrote.
+
+        Args:
+            path: The file.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> model = LinearRegressor().fit("homes.npy", target="price", features=["area"])
+        >>> model.save("price.model")
+        >>> LinearRegressor.load("price.model").coef_names_
+        ('area',)
+        """
         path = os.path.expanduser(path)
         file = ModelFile.read(path)
         if file.kind != cls._KIND:
@@ -141,15 +173,15 @@ class Regressor(ABC):
         return f"{type(self).__name__}({', '.join(changed)})"
 
     @abstractmethod
-    def _predict_batch(self, inputs: NDArray[Any]) -> Floats:
+    def _predict_batch(self, inputs: Array) -> Floats:
         """A column a target, from the finite inputs that `_encoder` gives. Called from many threads."""
 
     @abstractmethod
-    def _arrays(self) -> dict[str, NDArray[Any]]:
+    def _arrays(self) -> dict[str, Array]:
         """What was learned."""
 
     @abstractmethod
-    def _restore(self, arrays: dict[str, NDArray[Any]]) -> None:
+    def _restore(self, arrays: dict[str, Array]) -> None:
         """Take back what `_arrays` gave."""
 
     def _settings(self) -> dict[str, Any]:
@@ -197,10 +229,8 @@ def report_skipped(schema: Inputs, rows: int, used: int, purpose: str) -> None:
         cause = f"{targets} is missing in all of them" if rows else "the matrix is empty"
         raise ValueError(f"there are no rows for {purpose}: {cause}")
     if used < rows:
-        notify(
-            Kind.MISSING_VALUES,
-            f"{targets} is missing in {rows - used:,} of {counted(rows, 'row')}, left out of {purpose}",
-        )
+        missing = f"{rows - used:,} of {counted(rows, 'row')}"
+        notify(Kind.MISSING_VALUES, f"{targets} is missing in {missing}, left out of {purpose}")
 
 
 def errors_of(mean_squared: Floats, variance: Floats) -> Errors:

@@ -4,12 +4,10 @@ Each batch of [1, X, Y] is reduced to the top rows of its QR factor, and the fac
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._table.moments import Floats
+from mmapmatrix._base import Array, Floats, Mask
 
 # A batch whose unit-scaled Gram matrix has no smaller eigenvalue is factored by Cholesky, which is
 # several times as fast as QR. Such a bound on every batch is one on their sum too.
@@ -29,7 +27,7 @@ class Factor:
     upper: Floats
 
     @classmethod
-    def of(cls, inputs: NDArray[Any], targets: Floats) -> "Factor":
+    def of(cls, inputs: Array, targets: Floats) -> "Factor":
         """Factor at least one row, all finite."""
         unknowns = 1 + inputs.shape[1]
         step = max(len(inputs) // _SHIFT_ROWS, 1)
@@ -64,13 +62,11 @@ class Solution:
     """A row for each input, a column for each target."""
     intercepts: Floats
     rank: int
-    is_constant: NDArray[np.bool_]
-    is_collinear: NDArray[np.bool_]
+    is_constant: Mask
+    is_collinear: Mask
 
 
-def solve(
-    factor: Factor, is_used: NDArray[np.bool_], alpha: float, fit_intercept: bool, precision: Floats
-) -> Solution:
+def solve(factor: Factor, is_used: Mask, alpha: float, fit_intercept: bool, precision: Floats) -> Solution:
     """Minimize the squared error plus `alpha` times the squared coefficients, over the inputs in use.
 
     `precision` is each input's relative rounding error as stored. Inputs that depend on each other to within
@@ -98,7 +94,7 @@ def solve(
     return Solution(coefficients, intercepts * fit_intercept + 0.0, rank, is_constant, is_collinear)
 
 
-def _solve_scaled(upper: Floats, right: Floats, noise: Floats) -> tuple[Floats, int, NDArray[np.bool_]]:
+def _solve_scaled(upper: Floats, right: Floats, noise: Floats) -> tuple[Floats, int, Mask]:
     size = len(upper)
     if not _has_eigenvalues_above(upper.T @ upper, max(1e-8, noise.max() ** 2)):  # spares most fits the SVD
         left, singular, directions = np.linalg.svd(upper)

@@ -7,18 +7,14 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base.machine import require_memory
-from mmapmatrix._base.notices import Kind, notify
-from mmapmatrix._base.wording import counted, listed
+from mmapmatrix._base import Array, Floats, Kind, Mask, counted, listed, notify, require_memory
 from mmapmatrix._features.input_encoder import InputEncoder
 from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._matrix.view import View
-from mmapmatrix._table.moments import Floats
 from mmapmatrix.regress._base import Regressor, report_skipped
 from mmapmatrix.regress._least_squares import Factor, Solution, solve
 
@@ -30,6 +26,15 @@ class LinearRegressor(Regressor):
 
     `coef_` has a value for each of `coef_names_`: the features, with "name=category" for each category
     of a categorical one. For a list of targets it has a row a target, and `intercept_` a value a target.
+
+    Args:
+        alpha: The penalty on the squared coefficients.
+        fit_intercept: False makes the fit go through the origin.
+
+    >>> from mmapmatrix.regress import LinearRegressor
+    >>> model = LinearRegressor().fit("homes.npy", target="price", features=["area"])
+    >>> model.coef_.round(1).tolist()
+    [5.6]
     """
 
     _KIND = "LinearRegressor"
@@ -46,9 +51,18 @@ class LinearRegressor(Regressor):
     def fit(
         self, matrix: Matrix | Paths, *, target: Any, features: Any = None, progress: bool | None = None
     ) -> Self:
-        """`target` and `features` are names or positions; the features default to all other columns.
+        """Learn from the rows that have a target. A missing feature takes its mean over those.
 
-        Rows with a missing target are left out, and a missing feature takes its mean over the rest.
+        Args:
+            matrix: A `Matrix`, or whatever `mmapmatrix.open` takes.
+            target: The name or position of the column to predict, or a list of them.
+            features: Names or positions. By default, all other columns.
+            progress: Show a bar. By default, on a terminal and in Jupyter.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> model = LinearRegressor().fit("homes.npy", target="price", features=["area"])
+        >>> model.n_samples_seen_
+        4
         """
         if not 0 <= self.alpha < math.inf:
             raise ValueError(f"alpha is a finite number, 0 or more, not {self.alpha}")
@@ -72,16 +86,11 @@ class LinearRegressor(Regressor):
         solution = solve(factor, self._used_inputs(schema, means), self.alpha, self.fit_intercept, precision)
         _report_dependence(schema, solution)
         self._remember(schema, means, factor.rows, len(view) - factor.rows)
-        self._restore(
-            {
-                "coef": solution.coefficients.T,
-                "intercept": solution.intercepts,
-                "rank": np.array(solution.rank),
-            }
-        )
+        learned = {"coef": solution.coefficients.T, "intercept": solution.intercepts}
+        self._restore({**learned, "rank": np.array(solution.rank)})
         return self
 
-    def _used_inputs(self, schema: Inputs, means: Floats) -> NDArray[np.bool_]:
+    def _used_inputs(self, schema: Inputs, means: Floats) -> Mask:
         """A one-hot group sums to 1 as the intercept does, so its commonest category is the reference."""
         is_used = schema.is_numeric | (means[: schema.width] > 0)
         groups = [inputs for inputs in schema.one_hots.values() if is_used[inputs].any()]
@@ -89,19 +98,16 @@ class LinearRegressor(Regressor):
             is_used[inputs.start + means[inputs].argmax()] = False
         return is_used
 
-    def _predict_batch(self, inputs: NDArray[Any]) -> Floats:
+    def _predict_batch(self, inputs: Array) -> Floats:
         predictions: Floats = inputs @ np.atleast_2d(self.coef_).T
         predictions += self.intercept_
         return predictions
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
-        return {
-            "coef": np.atleast_2d(self.coef_),
-            "intercept": np.atleast_1d(self.intercept_),
-            "rank": np.array(self.rank_),
-        }
+    def _arrays(self) -> dict[str, Array]:
+        learned = {"coef": np.atleast_2d(self.coef_), "intercept": np.atleast_1d(self.intercept_)}
+        return {**learned, "rank": np.array(self.rank_)}
 
-    def _restore(self, arrays: dict[str, NDArray[Any]]) -> None:
+    def _restore(self, arrays: dict[str, Array]) -> None:
         schema = self._schema
         targets = () if schema.has_one_target else (len(schema.targets),)
         self.coef_ = np.ascontiguousarray(arrays["coef"]).reshape(*targets, schema.width)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mmapmatrix._base import Array
 from mmapmatrix._write.workspace import Workspace
 from mmapmatrix.errors import FormatError
 
@@ -20,7 +20,7 @@ FORMAT_VERSION = 1
 class ModelFile:
     kind: str
     description: dict[str, Any]
-    arrays: dict[str, NDArray[Any]]
+    arrays: dict[str, Array]
 
     def write(self, path: str, overwrite: bool) -> None:
         header = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": self.kind, **self.description}
@@ -59,9 +59,9 @@ def _stem(name: str) -> str:
     return name.removesuffix(".npy")
 
 
-def _member(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+def _member(archive: zipfile.ZipFile, name: str) -> Array:
     with archive.open(name) as member:
-        array: NDArray[Any] = np.lib.format.read_array(member, allow_pickle=False)
+        array: Array = np.lib.format.read_array(member, allow_pickle=False)
         if member.read(1):  # reaching the end is also what checks the CRC
             raise ValueError(f"{name} is longer than its header says")
     return array

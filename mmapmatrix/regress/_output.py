@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable
 
-import numpy as np
-from numpy.typing import NDArray
-
+from mmapmatrix._base import Floats
 from mmapmatrix._io.formats import is_matrix_name
-from mmapmatrix._io.overlap import is_same_file
+from mmapmatrix._io.paths import is_same_file
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.metadata import Metadata
@@ -14,7 +12,7 @@ from mmapmatrix._write.choosing import writer_for
 
 
 def write_predictions(
-    batches: Iterable[NDArray[np.float64]], view: View, targets: tuple[str, ...], out: str, overwrite: bool
+    batches: Iterable[Floats], view: View, targets: tuple[str, ...], out: str, overwrite: bool
 ) -> Matrix | None:
     """Write a row for each of `view`, under its label. The file appears whole or not at all."""
     refuse_own_file(view, out)
@@ -22,9 +20,8 @@ def write_predictions(
     with writer_for(out)(out, "float64", overwrite) as writer:
         writer.start(lambda: metadata)
         for batch in batches:
-            writer.write(
-                writer.prepare(batch, view.select(slice(writer.rows, writer.rows + len(batch))).read_labels())
-            )
+            rows = view.select(slice(writer.rows, writer.rows + len(batch)))
+            writer.write(writer.prepare(batch, rows.read_labels()))
         writer.finish(metadata)
     return Matrix(writer.open_result()) if is_matrix_name(out) else None
 

@@ -1,6 +1,6 @@
 """Training on a matrix with PyTorch."""
 
-from mmapmatrix._base.extras import require as _require
+from mmapmatrix._base import require as _require
 from mmapmatrix._pickles import make_public as _make_public
 
 _require("torch", "torch")

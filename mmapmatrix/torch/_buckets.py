@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from torch.utils.data import Sampler
 
-from mmapmatrix._base.checks import at_least
+from mmapmatrix._base import at_least
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._matrix.keys import is_scalar
 from mmapmatrix._matrix.matrix import Matrix
@@ -17,18 +17,23 @@ from mmapmatrix._order.buckets import bucket_batches, rank_rows
 class BucketSampler(Sampler[list[int]]):
     """A `batch_sampler` for a stock `DataLoader`: rows of similar length, in random order, each once.
 
-    Rows are ranked by the column `by` and cut into `buckets` of about equal size. A batch is drawn from
-    one bucket. Each pass is the next epoch, unless `set_epoch` says otherwise. It keeps 8 bytes a row.
+    Each pass is the next epoch, unless `set_epoch` says otherwise. It keeps 8 bytes a row.
+
+    Args:
+        matrix: A `Matrix`, or whatever `mmapmatrix.open` takes.
+        by: The column that the rows are ranked by.
+        batch_size: The rows of a batch, which all come from one bucket.
+        buckets: How many parts of about equal size the ranked rows are cut into.
+        seed: With the epoch, it decides the order.
+
+    >>> from mmapmatrix.torch import BucketSampler
+    >>> sampler = BucketSampler("homes.npy", "area", 2, buckets=2)
+    >>> sorted(map(sorted, sampler))
+    [[0, 3], [1, 2]]
     """
 
     def __init__(
-        self,
-        matrix: Matrix | Paths,
-        by: str | int,
-        batch_size: int,
-        *,
-        buckets: int = 10,
-        seed: int = 0,
+        self, matrix: Matrix | Paths, by: str | int, batch_size: int, *, buckets: int = 10, seed: int = 0
     ) -> None:
         self.batch_size = at_least(1, batch_size, "batch_size")
         self._buckets = at_least(1, buckets, "buckets")
@@ -43,7 +48,15 @@ class BucketSampler(Sampler[list[int]]):
         self._ranked = rank_rows(lengths, seed)
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next pass this epoch."""
+        """Make the next pass this epoch.
+
+        Args:
+            epoch: From 0.
+
+        >>> from mmapmatrix.torch import BucketSampler
+        >>> sampler = BucketSampler("homes.npy", "area", 2, buckets=2)
+        >>> sampler.set_epoch(3)
+        """
         self._epoch = at_least(0, epoch, "epoch")
 
     def __len__(self) -> int:

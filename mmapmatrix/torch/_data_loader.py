@@ -18,11 +18,20 @@ class Loader(EpochLoader):
     Each pass is the next epoch, unless `set_epoch` says otherwise or the last pass took only one batch.
 
     Args:
+        dataset: A `MatrixDataset`.
+        batch_size: The rows of a batch, on each rank.
         shuffle: True permutes blocks of the file and then the rows within large windows of them, which
             stays fast beyond memory. "full" permutes all rows at once, for data that is cached.
+        seed: With the epoch, it decides the order.
         drop_last: Serve full batches only.
-        rank, world_size: By default those of `torch.distributed`, at first use. `world_size=1` serves all rows.
+        rank: This process, from 0. By default that of `torch.distributed`, at first use.
+        world_size: How many processes share the rows, by the same default. 1 serves all rows here.
         device: Where to put the batches.
+
+    >>> from mmapmatrix.torch import Loader, MatrixDataset
+    >>> loader = Loader(MatrixDataset("homes.npy", target="price"), 3, shuffle=True)
+    >>> [tuple(x.shape) for x, y in loader]
+    [(3, 3), (1, 3)]
     """
 
     def __init__(

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import torch
-from numpy.typing import NDArray
 from torch.utils.data import Dataset
 
+from mmapmatrix._base import Array
 from mmapmatrix._features.columns import Columns
 from mmapmatrix._features.spec import ELEMENTS, Spec, fit_spec, reuse_spec
 from mmapmatrix._io.paths import Paths
@@ -24,8 +24,10 @@ class MatrixDataset(RowDataset, Dataset[Any]):
     that a dtype cannot hold is a ValueError when its row is served.
 
     Args:
+        matrix_or_path: A `Matrix`, or whatever `mmapmatrix.open` takes.
         target: One column, for a `y` of shape `(B,)`, or a list, for `(B, k)`.
         features: The columns of `x`; by default all but the target.
+        dtype: That of `x`.
         target_dtype: By default int64 for a categorical target, and otherwise `dtype`.
         standardize: Scale the features to mean 0 and deviation 1 over this matrix's rows. A constant
             column gives 0, and category codes are left alone.
@@ -35,6 +37,11 @@ class MatrixDataset(RowDataset, Dataset[Any]):
             A matrix without the target gives `x` alone.
         with_rows: Add each row's number in this matrix as a last item.
         transform: Gets each batch, as `ds[indices]` would give it, and returns what to give instead.
+
+    >>> from mmapmatrix.torch import MatrixDataset
+    >>> dataset = MatrixDataset("homes.npy", target="price", features=["rooms", "area"])
+    >>> dataset[0]
+    (tensor([ 2., 50.]), tensor(300.))
     """
 
     def __init__(
@@ -70,7 +77,7 @@ class MatrixDataset(RowDataset, Dataset[Any]):
         return samples_of(self[list(indices) if isinstance(indices, tuple) else indices], len(indices))
 
     @staticmethod
-    def _wrapper(dtype: str) -> Callable[[NDArray[Any]], Any]:
+    def _wrapper(dtype: str) -> Callable[[Array], Any]:
         if dtype == "bfloat16":  # NumPy has no such type, so its bits come as integers
             return lambda array: torch.from_numpy(array).view(torch.bfloat16)
         return torch.from_numpy

@@ -8,9 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mmapmatrix._base.checks import at_least
-from mmapmatrix._base.machine import require_memory
-from mmapmatrix._base.wording import counted, listed
+from mmapmatrix._base import Array, Floats, at_least, counted, listed, require_memory
 from mmapmatrix._features.input_encoder import InputEncoder
 from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._io.paths import Paths
@@ -18,7 +16,7 @@ from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._matrix.split import split_rows
 from mmapmatrix._matrix.view import View
-from mmapmatrix._table.moments import Floats, Stats
+from mmapmatrix._table.moments import Stats
 from mmapmatrix.regress._base import Regressor, errors_of, report_skipped
 from mmapmatrix.torch._mlp_batches import Batches, Place, Scaling
 from mmapmatrix.torch._mlp_training import Trainer
@@ -34,13 +32,21 @@ class MLPRegressor(Regressor):
     It trains on a CUDA device if there is one, and with DDP under `torchrun`; it predicts on the CPU.
 
     Args:
+        hidden_layer_sizes: The units of each hidden layer.
         alpha: The L2 penalty on the weights.
         batch_size: On each rank. "auto" grows with the rows, from 32 to 1,024.
         learning_rate_init: Halved after every three epochs without improvement.
         max_iter: The most epochs.
-        early_stopping: Hold out `validation_fraction` of the rows unless `fit` is given `valid`, stop after
-            `n_iter_no_change` epochs that gain less than `tol` of the best loss, and keep the best weights.
+        early_stopping: Stop once the validation loss no longer improves, and keep the best weights.
+        validation_fraction: The share of the rows to hold out for that, unless `fit` is given `valid`.
+        n_iter_no_change: How many epochs without improvement end the training.
+        tol: The share of the best loss that counts as an improvement.
         random_state: Seeds the split, the initial weights and the order of the rows.
+
+    >>> from mmapmatrix.torch import MLPRegressor
+    >>> model = MLPRegressor(8, max_iter=2, early_stopping=False).fit("homes.npy", target="price")
+    >>> model.predict("homes.npy").shape
+    (4,)
     """
 
     _KIND = "MLPRegressor"
@@ -89,9 +95,20 @@ class MLPRegressor(Regressor):
         device: Any = None,
         progress: bool | None = None,
     ) -> Self:
-        """`target` and `features` are names or positions; the features default to all other columns.
+        """Learn from the rows that have a target. A missing feature takes its mean over those.
 
-        Rows with a missing target are left out, and a missing feature takes its mean over the rest.
+        Args:
+            matrix: A `Matrix`, or whatever `mmapmatrix.open` takes.
+            target: The name or position of the column to predict, or a list of them.
+            features: Names or positions. By default, all other columns.
+            valid: Rows to validate on, in place of a held-out share of `matrix`.
+            device: Where to train. By default a CUDA device, if there is one.
+            progress: Show a bar. By default, on a terminal and in Jupyter.
+
+        >>> from mmapmatrix.torch import MLPRegressor
+        >>> model = MLPRegressor(8, max_iter=2, early_stopping=False).fit("homes.npy", target="price")
+        >>> model.n_iter_
+        2
         """
         self._check_settings()
         view = view_of(matrix)
@@ -106,9 +123,8 @@ class MLPRegressor(Regressor):
         train, held_out = view, None if valid is None else view_of(valid)
         if held_out is None and self.early_stopping:
             share = self.validation_fraction
-            train, held_out = map(
-                view.with_rows, split_rows(view.rows, (1 - share, share), self.random_state, True)
-            )
+            parts = split_rows(view.rows, (1 - share, share), self.random_state, random=True)
+            train, held_out = map(view.with_rows, parts)
         validation = None if held_out is None else InputEncoder(schema, held_out).measure(progress)
         stats = InputEncoder(schema, train).measure(progress)
         seen, validated = int(stats.count[-1]), 0 if validation is None else int(validation.count[-1])
@@ -138,7 +154,7 @@ class MLPRegressor(Regressor):
         held_out: View | None,
         validation: Stats | None,
         progress: bool | None,
-    ) -> dict[str, NDArray[Any]]:
+    ) -> dict[str, Array]:
         """Every rank gets the same losses, and so takes the same decisions."""
         targets = slice(batches.schema.width, None)
         training = batches.shuffled(train)
@@ -186,7 +202,7 @@ class MLPRegressor(Regressor):
     def _layer_sizes(self, schema: Inputs) -> list[int]:
         return [schema.width, *self.hidden_layer_sizes, len(schema.targets)]
 
-    def _predict_batch(self, inputs: NDArray[Any]) -> Floats:
+    def _predict_batch(self, inputs: Array) -> Floats:
         width, scales = self._schema.width, self._scales
         step = max(_ACTIVATIONS_AT_A_TIME // max(map(len, self.intercepts_)), 1)
         predictions = np.empty((len(inputs), len(self._schema.targets)))
@@ -197,7 +213,7 @@ class MLPRegressor(Regressor):
             predictions[start : start + step] = values * scales[width:] + self._means[width:]
         return predictions
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
+    def _arrays(self) -> dict[str, Array]:
         return {
             "scales": self._scales,
             "loss_curve": np.array(self.loss_curve_),
@@ -206,7 +222,7 @@ class MLPRegressor(Regressor):
             **{f"intercept_{layer}": biases for layer, biases in enumerate(self.intercepts_)},
         }
 
-    def _restore(self, arrays: dict[str, NDArray[Any]]) -> None:
+    def _restore(self, arrays: dict[str, Array]) -> None:
         shapes = list(enumerate(itertools.pairwise(self._layer_sizes(self._schema))))
         self.coefs_ = [arrays[f"coef_{layer}"].reshape(shape) for layer, shape in shapes]
         self.intercepts_ = [arrays[f"intercept_{layer}"].reshape(shape[1]) for layer, shape in shapes]

@@ -10,11 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor, distributed
 
+from mmapmatrix._base import Floats
 from mmapmatrix._features.input_encoder import InputEncoder, widen
 from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._matrix.split import shard_rows
 from mmapmatrix._matrix.view import View
-from mmapmatrix._table.moments import Floats, Stats
+from mmapmatrix._table.moments import Stats
 from mmapmatrix.torch._data_loader import Loader
 from mmapmatrix.torch._dataset import MatrixDataset
 from mmapmatrix.torch._ranks import find_rank

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from mmapmatrix._base.progress import progress_bar
-from mmapmatrix._table.moments import Floats
+from mmapmatrix._base import Array, Floats, progress_bar
 from mmapmatrix.torch._mlp_batches import Epochs, Place
 
 
@@ -53,7 +51,7 @@ class Trainer:
         for group in self._optimizer.param_groups:
             group["lr"] /= 2
 
-    def layers(self) -> dict[str, NDArray[Any]]:
+    def layers(self) -> dict[str, Array]:
         """A copy of the weights, laid out as scikit-learn does."""
         return {
             f"{name}_{at}": values.detach().cpu().numpy().T.copy()

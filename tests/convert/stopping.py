@@ -23,7 +23,7 @@ from mmapmatrix._base import tuning
 from mmapmatrix._cli import main
 from mmapmatrix._convert import checkpoint
 from mmapmatrix._write.matrix_writer import MatrixWriter
-from tests.store.publishing import die_at_step
+from tests.write.publishing import die_at_step
 
 ROWS = 2400
 LABELS = {

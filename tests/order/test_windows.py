@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 from mmapmatrix._order.orders import ORDERS
 from mmapmatrix._order.shares import Schedule
-from mmapmatrix._order.tiling import Tiling
+from mmapmatrix._order.windows import Tiling
 
 NO_BANDS = np.empty((0, 2), np.int64)
 

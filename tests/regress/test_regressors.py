@@ -204,3 +204,12 @@ def test_other_model_files(model, tmp_path, header, arrays, message):
         np.savez(tmp_path / "changed.npz", **{**saved, "description": description, **arrays})
     with pytest.raises(mm.FormatError, match=message):
         type(model).load(tmp_path / "changed.npz")
+
+
+def test_a_regressor_takes_the_files_that_open_takes(tmp_path):
+    paths = [tmp_path / f"{part}.npy" for part in range(2)]
+    for part, path in enumerate(paths):
+        write_matrix(path, [[part, 3.0 * part], [part + 2, 3.0 * part + 6]], ["x", "y"])
+    np.testing.assert_allclose(
+        LinearRegressor().fit(paths, target="y").predict(paths), [0, 6, 3, 9], atol=1e-9
+    )

@@ -158,3 +158,13 @@ def test_5000_parts_under_256_descriptors():
         assert mm.open(".")[::-1, 0].tolist() == kinds[::-1]
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, usual)
+
+
+def test_a_folder_of_hdf_files_opens_as_it_converts(tmp_path):
+    for number in range(2):
+        write_matrix(f"{number}.h5", [[number, 1.0]])
+        os.rename(f"{number}.h5", f"{number}.hdf")
+    assert mm.open(".")[:, 0].tolist() == [0, 1]
+    write_matrix("2.h5", [[2.0, 1.0]])
+    with pytest.warns(mm.MatrixWarning, match="left out './0.hdf', './1.hdf'"):
+        assert mm.open(".")[:, 0].tolist() == [2]

@@ -52,7 +52,7 @@ def test_a_chunk_is_inflated_about_once_and_two_windows_are_held(compressed, pic
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert len(decoded) <= 1.1 * len(set(decoded))
+    assert 0 < len(decoded) <= 1.1 * len(set(decoded))
     assert peak < 2.7 * WINDOW_BYTES
 
 

@@ -7,9 +7,9 @@ import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 
-from mmapmatrix._base.wording import listed
-from mmapmatrix._io.companions import meta_path
+from mmapmatrix._base import listed
 from mmapmatrix._io.formats import is_matrix_name
+from mmapmatrix._io.paths import meta_path
 from mmapmatrix._write.choosing import WRITERS
 from mmapmatrix._write.workspace import Workspace, sync_folder
 

@@ -1,25 +1,23 @@
 """A task for each part of the source, and then what makes the parts one matrix."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
-from mmapmatrix._base.extras import require
-from mmapmatrix._base.notices import give, merging_notices
-from mmapmatrix._base.progress import progress_bar
-from mmapmatrix._base.wording import listed
+from mmapmatrix._base import give, listed, merging_notices, progress_bar, require
 from mmapmatrix._convert.choosing import open_request
 from mmapmatrix._convert.cluster.parts_folder import PartsFolder
-from mmapmatrix._convert.cluster.reconciling import reconciled
-from mmapmatrix._convert.cluster.tasks import Part, Task, write_part
-from mmapmatrix._convert.source import Job, Request
-from mmapmatrix._io.paths import is_file, is_url, source_name
+from mmapmatrix._convert.cluster.tasks import Part, Recoded, Task, write_part
+from mmapmatrix._convert.source import DEFAULT_DTYPE, Job, Request
+from mmapmatrix._io.paths import absolute, is_file, is_url, source_name
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.opening import local_files, open_parts
 from mmapmatrix._table.casting import UnfitCell
+from mmapmatrix._table.categories import has_same_codes, require_room
 from mmapmatrix._write.writer import require_compression
 
 
@@ -42,7 +40,7 @@ def run_on_cluster(client: Any, request: Request) -> Store:
             tasks = [Task(partial(open_request, each), part_job) for each in requests]
             gather = partial(_gather, client, job)
             parts = gather(tasks)
-            paths = [part.path for part in reconciled(tasks, parts, gather)]
+            paths = [part.path for part in _reconciled(tasks, parts, gather)]
             if len(widths := {open_parts([path]).shape[1] for path in paths} if job.transform else ()) > 1:
                 raise ValueError(
                     f"the transform gives rows of {min(widths):,} and of {max(widths):,} columns"
@@ -57,9 +55,7 @@ def _divide(request: Request, workers: int) -> list[Request]:
     if request.reader != "matrix":
         for path in (path for path in request.paths if not is_url(path) and not is_file(path)):
             raise ValueError(f"a cluster reads files and URLs, and {source_name(path)} is neither")
-        request = replace(
-            request, paths=[path if is_url(path) else os.path.abspath(path) for path in request.paths]
-        )
+        request = replace(request, paths=list(map(absolute, request.paths)))
     with closing(open_request(request)) as source:
         growing = [name for name, known in source.plan.categories.items() if not known]
         if growing and request.job.transform and request.like is None:
@@ -91,3 +87,54 @@ def _gather(client: Any, job: Job, tasks: Sequence[Task]) -> list[Part]:
         for future in futures:
             future.release()
     return parts
+
+
+def _reconciled(
+    tasks: list[Task], parts: list[Part], gather: Callable[[list[Task]], list[Part]]
+) -> list[Part]:
+    """The parts that have rows, some of them written again, so that all agree in labels and codes."""
+    categories = _merged_categories(parts, tasks[0].job)
+    filled = [at for at, part in enumerate(parts) if part.rows] or [0]
+    chosen = {at: parts[at] for at in filled}
+
+    def write_again(again: Mapping[int, Task]) -> None:
+        chosen.update(zip(again, gather(list(again.values())), strict=True))
+
+    # One machine turns labels into integers or times only if all can be, but each part has decided alone.
+    # A part whose labels are all empty has dropped them, though among times they are missing times.
+    kinds = {at: part.label_kinds for at, part in chosen.items() if part.label_kinds is not None}
+    has_labels = any(part.has_labels for part in chosen.values())
+    if has_labels and kinds:
+        if frozenset.intersection(*kinds.values()):
+            empty = [at for at in kinds if chosen[at].has_empty_labels]
+            write_again({at: replace(tasks[at], labels="missing times") for at in empty})
+        else:
+            write_again({at: replace(tasks[at], labels="text") for at, some in kinds.items() if some})
+
+    keeps_labels = all(part.has_labels for part in chosen.values())  # a transform may have dropped some
+    as_is = replace(tasks[0].job, transform=None, columns=None)
+    write_again(
+        {
+            at: Task(partial(Recoded, part.path, as_is, categories, keeps_labels), as_is)
+            for at, part in chosen.items()
+            if part.has_labels != keeps_labels or not _agrees(part, categories)
+        }
+    )
+    return list(chosen.values())
+
+
+def _merged_categories(parts: list[Part], job: Job) -> dict[str, tuple[str, ...]]:
+    """By first appearance. A column that a transform spoilt in one part has categories in none."""
+    filled = [part for part in parts if part.rows] or parts[:1]
+    names = [name for name in filled[0].categories if all(name in part.categories for part in filled)]
+    merged = {
+        name: tuple(dict.fromkeys(chain.from_iterable(p.categories[name] for p in filled))) for name in names
+    }
+    for name, words in merged.items():
+        require_room(name, len(words), job.dtype or DEFAULT_DTYPE)
+    return merged
+
+
+def _agrees(part: Part, categories: Mapping[str, tuple[str, ...]]) -> bool:
+    pairs = part.categories.items()
+    return all(name in categories and has_same_codes(own, categories[name]) for name, own in pairs)

@@ -8,8 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mmapmatrix._base import machine
-from mmapmatrix._base.notices import Notice, Total, collecting_notices
+from mmapmatrix._base import Notice, Total, collecting_notices, machine
 from mmapmatrix._convert import pipeline
 from mmapmatrix._convert.source import Job, Request, Source
 from mmapmatrix._convert.sources.matrix import MatrixSource, offer_of
@@ -54,9 +53,8 @@ def write_part(task: Task) -> Part:
         raise FileNotFoundError(
             f"a worker cannot see {scratch}; the output must be on a file system that all share, under one path"
         ) from None
-    job = replace(
-        task.job, out=os.path.join(folder, name), threads=min(task.job.thread_count, machine.usable_cores())
-    )
+    threads = min(task.job.thread_count, machine.usable_cores())
+    job = replace(task.job, out=os.path.join(folder, name), threads=threads)
     seen: set[tuple[frozenset[int], bool]] = set()
 
     def relabel(batch: Batch) -> Batch:

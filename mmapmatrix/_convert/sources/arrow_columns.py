@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 from pyarrow import types
 
+from mmapmatrix._base import Array, DType, Mask
 from mmapmatrix._convert.sources.typed import LABELS, whole_labels
 from mmapmatrix._table.casting import Unfit, cast_rows
 from mmapmatrix._table.categories import MISSING, Words, spelled
@@ -29,7 +29,7 @@ def is_double(kind: Any) -> bool:
     return bool(types.is_float64(kind) or (types.is_decimal(kind) and kind.scale > 0 and kind.precision > 6))
 
 
-def label_dtype(kind: Any) -> np.dtype[Any] | None:
+def label_dtype(kind: Any) -> DType | None:
     """What labels of this type are stored as, if they can be."""
     kind = _value_type(kind)
     if types.is_timestamp(kind) or types.is_date(kind):
@@ -37,7 +37,7 @@ def label_dtype(kind: Any) -> np.dtype[Any] | None:
     return np.dtype(object) if is_text(kind) else np.dtype(np.int64) if is_number(kind) else None
 
 
-def numbers(array: Any, dtype: np.dtype[Any], column: int) -> tuple[NDArray[Any], bool]:
+def numbers(array: Any, dtype: DType, column: int) -> tuple[Array, bool]:
     """The values in `dtype`, and whether a whole number was rounded. Raises Unfit, at `column`."""
     is_null = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
     if is_null is not None and dtype.kind != "f":
@@ -69,7 +69,7 @@ def words(array: Any) -> Words:
     return Words(array.dictionary.to_pylist(), array.indices.cast(pa.int64()).fill_null(MISSING).to_numpy())
 
 
-def labels(array: Any, dtype: np.dtype[Any]) -> Labels:
+def labels(array: Any, dtype: DType) -> Labels:
     """Times with a zone become UTC. Raises Unfit."""
     if dtype.hasobject:
         return TextLabels.of(array.cast(pa.large_string()).fill_null("").to_pylist())
@@ -91,7 +91,7 @@ def labels(array: Any, dtype: np.dtype[Any]) -> Labels:
     return ArrayLabels(whole_labels(values))
 
 
-def _plain(array: Any, dtype: np.dtype[Any], is_null: NDArray[np.bool_] | None = None) -> NDArray[Any]:
+def _plain(array: Any, dtype: DType, is_null: Mask | None = None) -> Array:
     """The numbers in a NumPy type that loses nothing on their way to `dtype`, with 0 for a null."""
     if types.is_null(array.type):
         return np.zeros(len(array), np.uint8)
@@ -101,11 +101,11 @@ def _plain(array: Any, dtype: np.dtype[Any], is_null: NDArray[np.bool_] | None =
         array = _from_decimal(array, dtype)
     if is_null is not None and not types.is_floating(array.type):  # or integers would come as float64
         array = array.fill_null(pa.scalar(0).cast(array.type))
-    values: NDArray[Any] = array.to_numpy(zero_copy_only=False)
+    values: Array = array.to_numpy(zero_copy_only=False)
     return values
 
 
-def _from_decimal(array: Any, dtype: np.dtype[Any]) -> Any:
+def _from_decimal(array: Any, dtype: DType) -> Any:
     if dtype.kind == "f":
         if array.type.scale <= 0:
             with suppress(pa.ArrowInvalid):

@@ -5,13 +5,11 @@ import shutil
 import tempfile
 from typing import Any
 
-from mmapmatrix._base.notices import Kind, notify
-from mmapmatrix._base.progress import progress_bar
+from mmapmatrix._base import Kind, notify, progress_bar
 from mmapmatrix._convert.source import Request
-from mmapmatrix._io.companions import meta_path
 from mmapmatrix._io.formats import NPY
 from mmapmatrix._io.identity import FileIdentity
-from mmapmatrix._io.paths import is_url
+from mmapmatrix._io.paths import is_url, meta_path
 from mmapmatrix._io.remote import RemoteFile, is_web
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.opening import open_parts
@@ -24,16 +22,10 @@ def open_files(request: Request) -> tuple[View, Any]:
     paths, job = request.paths, request.job
     if not any(map(is_url, paths)):
         return View(open_parts(paths, job.key, in_order=True)), None
-    folder = tempfile.mkdtemp(
-        ".partial", "download-", request.scratch or os.path.dirname(os.path.abspath(job.out))
-    )
+    parent = request.scratch or os.path.dirname(os.path.abspath(job.out))
+    folder = tempfile.mkdtemp(".partial", "download-", parent)
     try:
-        local = [
-            _download(path, os.path.join(folder, str(at)), job.progress)
-            if is_url(path)
-            else (path, [FileIdentity.of(path)])
-            for at, path in enumerate(paths)
-        ]
+        local = [_fetch(path, os.path.join(folder, str(at)), job.progress) for at, path in enumerate(paths)]
         view = View(open_parts([path for path, _ in local], job.key, in_order=True))
     finally:
         # A map outlives its file's name, so from here on not even a kill leaves the copies behind.
@@ -42,8 +34,10 @@ def open_files(request: Request) -> tuple[View, Any]:
     return view, [job.key, [identity.to_json() for _, identities in local for identity in identities]]
 
 
-def _download(url: str, folder: str, progress: bool | None) -> tuple[str, list[FileIdentity]]:
-    """Copy the object, and its .meta if it has one, into a new folder. Gives its path, and their identities."""
+def _fetch(url: str, folder: str, progress: bool | None) -> tuple[str, list[FileIdentity]]:
+    """Copy a remote object, and its .meta if it has one, into a new folder. Gives its path, and their identities."""
+    if not is_url(url):
+        return url, [FileIdentity.of(url)]
     os.mkdir(folder)
     with RemoteFile(url) as remote:
         path = os.path.join(folder, os.path.basename(remote.name.partition("::")[0]))
@@ -58,10 +52,8 @@ def _download(url: str, folder: str, progress: bool | None) -> tuple[str, list[F
             # Over HTTP, fsspec reports a refusal as a missing file.
             status = getattr(error.__cause__ and error.__cause__.__cause__, "status", 404)
             if isinstance(error, PermissionError) or status != 404:
-                notify(
-                    Kind.IGNORED_METADATA,
-                    f"{meta_path(remote.name)} cannot be read, so any names, labels and categories are left out",
-                )
+                text = "cannot be read, so any names, labels and categories are left out"
+                notify(Kind.IGNORED_METADATA, f"{meta_path(remote.name)} {text}")
         else:
             with meta:
                 _copy(meta, meta_path(path), False)

@@ -38,13 +38,11 @@ class MatrixSource(TypedSource):
         self._view = view if request.decided else view.select(slice(request.options.nrows))
         super().__init__(request)
         view, plan = self._view, self.plan
-        self._picked = (
-            view if plan.places == tuple(range(view.shape[1])) else view.select(columns=list(plan.places))
-        )
+        is_every_column = plan.places == tuple(range(view.shape[1]))
+        self._picked = view if is_every_column else view.select(columns=list(plan.places))
         self._recoded = [at for at in plan.categorical if self._needs_codes(plan.columns[at])]
-        self._step = max(
-            tuning.MATRIX_SPLIT_BYTES // (view.shape[1] * max(view.dtype.itemsize, 4)), _FEWEST_ROWS
-        )
+        row_bytes = view.shape[1] * max(view.dtype.itemsize, 4)
+        self._step = max(tuning.MATRIX_SPLIT_BYTES // row_bytes, _FEWEST_ROWS)
         self.total = view.nbytes
 
     def describe(self) -> Offer:
@@ -133,10 +131,8 @@ def offer_of(view: View) -> Offer:
 
 def _stand_alone(store: Store) -> bool:
     """Whether each file, opened alone, has the labels and the categorical columns that it has in the whole."""
-    kinds = {
-        (str(getattr(each.metadata.labels, "dtype", None)), frozenset(each.metadata.categories))
-        for each in (store, *store.parts)
-    }
+    found = [each.metadata for each in (store, *store.parts)]
+    kinds = {(str(getattr(each.labels, "dtype", None)), frozenset(each.categories)) for each in found}
     return len(kinds) == 1
 
 

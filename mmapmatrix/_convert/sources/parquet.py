@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mmapmatrix._base import tuning
-from mmapmatrix._base.notices import Kind, Notice, give
-from mmapmatrix._base.wording import column_differences, listed, quoted
+from mmapmatrix._base import DType, Kind, Notice, column_differences, give, listed, quoted, tuning
 from mmapmatrix._convert.source import Request
 from mmapmatrix._convert.sources import arrow_columns
 from mmapmatrix._convert.sources.parquet_file import ParquetFile
@@ -71,13 +69,8 @@ class ParquetSource(TypedSource):
         )
 
     def splits(self) -> Iterator[Split]:
-        wanted, skip, rows_before, done, doubles = (
-            self.request.options.nrows,
-            self.rows_done,
-            0,
-            0,
-            set[str](),
-        )
+        wanted, skip = self.request.options.nrows, self.rows_done
+        rows_before, done, doubles = 0, 0, set[str]()
         for path in self.request.paths:
             if wanted is not None and rows_before >= wanted:
                 break
@@ -110,9 +103,7 @@ class ParquetSource(TypedSource):
     def _splits_of(self, file: ParquetFile, skip: int, stop: int, done: int) -> Iterator[Split]:
         label = self._label_of(file)
         self._require_same_columns(file)
-        read = list(
-            dict.fromkeys([*self.plan.columns, label] if isinstance(label, str) else self.plan.columns)
-        )
+        read = list(dict.fromkeys([*self.plan.columns, *([label] if isinstance(label, str) else [])]))
         for start, whole in file.batches(read, self._step, skip):
             batch = whole.slice(0, max(stop - start, 0))
             if isinstance(label, range):
@@ -152,24 +143,21 @@ class ParquetSource(TypedSource):
         return label
 
     def _require_same_columns(self, file: ParquetFile) -> None:
-        mismatch, expected = (
-            f"{file.name}: its columns differ from those of {self.offer.where}",
-            self.offer.columns,
-        )
+        mismatch = f"{file.name}: its columns differ from those of {self.offer.where}"
+        expected = self.offer.columns
         names = [name for name in file.types if name != file.index or name in expected]
         if differences := column_differences(names, expected):
             raise FormatError(f"{mismatch}: {differences}")
         for name in self.plan.columns:
             kind = file.types[name]
-            if not arrow_columns.is_number(kind) and not (
-                arrow_columns.is_text(kind) and name in self.plan.categories
-            ):
+            is_coded = arrow_columns.is_text(kind) and name in self.plan.categories
+            if not is_coded and not arrow_columns.is_number(kind):
                 raise FormatError(
                     f"{mismatch}: {quoted(name)} is of type {kind}; list it in categorical or exclude"
                 )
 
 
-def _label_dtype(offer: _ParquetOffer, plan: Plan) -> np.dtype[Any] | None:
+def _label_dtype(offer: _ParquetOffer, plan: Plan) -> DType | None:
     if not plan.has_labels:
         return None
     label = offer.index if plan.label is None else offer.columns[plan.label]

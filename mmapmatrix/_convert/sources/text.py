@@ -33,20 +33,14 @@ class TextSource(Source):
             return None
         options, like = asdict(self.request.options), self.request.like
         del options["on_bad_lines"]  # it makes no difference above the first bad row
-        return {
-            **self._listed_sources(),
-            "like": like and [like.columns, like.categories],
-            "the size of a split": tuning.TEXT_SPLIT_BYTES,
-            **options,
-        }
+        model = {"like": like and [like.columns, like.categories]}
+        return {**self._listed_sources(), **model, "the size of a split": tuning.TEXT_SPLIT_BYTES, **options}
 
     def resume(self, bookmark: dict[str, Any]) -> None:
         records = [FileRecord(**{**file, "counts": Counts(**file["counts"])}) for file in bookmark["files"]]
         self._require_same_files(record.identity for record in records)
-        if (
-            any(record.counts.skipped_rows for record in records)
-            and self.request.options.on_bad_lines == "error"
-        ):
+        has_skipped = any(record.counts.skipped_rows for record in records)
+        if has_skipped and self.request.options.on_bad_lines == "error":
             raise CannotResume("on_bad_lines has changed, and that run had skipped rows")
         reading = self._reading
         reading.records, reading.done = records, sum(record.size for record in records[:-1])

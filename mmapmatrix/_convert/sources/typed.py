@@ -12,11 +12,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base import tuning
-from mmapmatrix._base.notices import Kind, give, notify
-from mmapmatrix._base.wording import listed, quoted
+from mmapmatrix._base import Array, Indices, Kind, give, listed, notify, quoted, tuning
 from mmapmatrix._convert.source import Request, Source
 from mmapmatrix._io.paths import source_name
 from mmapmatrix._table.casting import RoundingNotice, Unfit
@@ -28,7 +25,7 @@ from mmapmatrix._table.splits import Batch, Split
 
 @dataclass(frozen=True)
 class Loaded:
-    values: NDArray[Any]
+    values: Array
     """The plan's columns. Where there are `words`, a fresh array in the source's `dtype`, to take their codes."""
     labels: Labels | None = None
     words: Mapping[int, Words] = field(default_factory=dict)
@@ -71,10 +68,8 @@ class TypedSource(Source):
         return {"sources": sources, "options": self.request.options.changed(), **self._passed_over()}
 
     def recipe(self) -> dict[str, Any] | None:
-        return {
-            **self._listed_sources(),
-            "the choice of rows and columns": [self.request.options.nrows, asdict(self.plan)],
-        }
+        choice = [self.request.options.nrows, asdict(self.plan)]
+        return {**self._listed_sources(), "the choice of rows and columns": choice}
 
     def resume(self, bookmark: dict[str, Any]) -> None:
         self._require_same_files(bookmark["files"])
@@ -146,16 +141,15 @@ class TypedSplit(Split):
         except Unfit as unfit:
             plan = self.source.plan
             name = plan.index_name if unfit.column == LABELS else plan.columns[unfit.column]
-            raise ValueError(
-                f"{f'{self.file}, ' if self.file else ''}{unfit.placed(self.first_row, name or '')}"
-            ) from None
+            cell = unfit.placed(self.first_row, name or "")
+            raise ValueError(f"{self.file}, {cell}" if self.file else str(cell)) from None
 
 
 LABELS = -1
 """An Unfit's column, where it is about a row label."""
 
 
-def whole_labels(values: NDArray[Any]) -> NDArray[np.int64]:
+def whole_labels(values: Array) -> Indices:
     """A column of numbers as row labels. Raises Unfit."""
     with np.errstate(invalid="ignore"):
         labels = values.astype(np.int64)

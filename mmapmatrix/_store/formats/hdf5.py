@@ -7,10 +7,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base import tuning
-from mmapmatrix._base.notices import Kind, notify
+from mmapmatrix._base import Array, Indices, Kind, notify, tuning
 from mmapmatrix._io.mapping import MappedFile
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.chunked import ChunkedStore
@@ -24,10 +22,8 @@ from mmapmatrix.errors import FormatError
 def open_file(file: MappedFile, key: str | None, in_order: bool) -> Store:
     dataset = Dataset(file, key)
     if dataset.is_transposed:
-        text = (
-            f"{file.path} is from MATLAB, which stores matrices transposed: each row here is a column there"
-        )
-        notify(Kind.TRANSPOSED, text, file.path)
+        text = "is from MATLAB, which stores matrices transposed: each row here is a column there"
+        notify(Kind.TRANSPOSED, f"{file.path} {text}", file.path)
     return _store_for(dataset)
 
 
@@ -70,7 +66,7 @@ class MappedChunksStore(_Hdf5Store):
         self.chunk_rows = dataset.chunk_shape[0]
 
     @property
-    def chunk_offsets(self) -> NDArray[np.int64]:
+    def chunk_offsets(self) -> Indices:
         table = self.dataset.chunk_table
         assert table is not None
         return table.offsets
@@ -82,7 +78,7 @@ class MappedChunksStore(_Hdf5Store):
         mapped = self.dataset.file.bytes
         return table_of_chunks(mapped, ranges, self.chunk_offsets, self.shape[1], self.dataset.dtype)
 
-    def read(self, start: int, stop: int) -> NDArray[Any]:
+    def read(self, start: int, stop: int) -> Array:
         chunk, first = divmod(start, self.chunk_rows)
         if start == stop or first + stop - start > self.chunk_rows:
             return self.take(np.arange(start, stop))
@@ -90,14 +86,14 @@ class MappedChunksStore(_Hdf5Store):
         rows = self.dataset.file.array(offset, (stop - start, self.shape[1]), self.dataset.dtype)
         return rows.astype(self.dtype, copy=False)
 
-    def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+    def take(self, rows: Indices) -> Array:
         if not len(rows):
             return np.empty((0, self.shape[1]), self.dtype)
         chunks, within = np.divmod(rows, self.chunk_rows)
         offsets = self.chunk_offsets[chunks] + within * self.row_bytes
         mapped, dtype = self.dataset.file.bytes, self.dataset.dtype
         shape = (len(mapped) - self.row_bytes + 1, self.shape[1])
-        row_at_each_byte: NDArray[Any] = np.ndarray(shape, dtype, mapped, strides=(1, dtype.itemsize))
+        row_at_each_byte: Array = np.ndarray(shape, dtype, mapped, strides=(1, dtype.itemsize))
         return np.asarray(row_at_each_byte[offsets], self.dtype)
 
 
@@ -111,18 +107,15 @@ class DecodedStore(_Hdf5Store, ChunkedStore):
         stored_rows = dataset.chunk_shape[0] if dataset.chunk_shape else 1
         whole_chunks = stored_rows * -(-tuning.SMALLEST_DECODED_CHUNK_BYTES // (stored_rows * row_bytes))
         self._chunk_rows = min(whole_chunks, max(tuning.LARGEST_DECODED_CHUNK_BYTES // row_bytes, 1))
-        self._inflates = (
-            dataset.has_row_chunks
-            and dataset.filters in ((DEFLATE,), (SHUFFLE, DEFLATE))
-            and self._chunk_rows == stored_rows
-        )
+        is_gzip = dataset.filters in ((DEFLATE,), (SHUFFLE, DEFLATE))
+        self._inflates = is_gzip and dataset.has_row_chunks and self._chunk_rows == stored_rows
         self._opened: dict[int, Any] = {}
 
     @cached_property
-    def chunk_starts(self) -> NDArray[np.int64]:
+    def chunk_starts(self) -> Indices:
         return np.append(np.arange(0, self.shape[0], self._chunk_rows), self.shape[0])
 
-    def decode(self, chunk: int) -> NDArray[Any]:
+    def decode(self, chunk: int) -> Array:
         start = chunk * self._chunk_rows
         stop = min(start + self._chunk_rows, self.shape[0])
         table = self.dataset.chunk_table if self._inflates else None
@@ -133,7 +126,7 @@ class DecodedStore(_Hdf5Store, ChunkedStore):
                 rows = self._through_h5py()[start:stop].reshape(stop - start, self.shape[1])
         return rows.astype(self.dtype, copy=False)
 
-    def _inflate(self, table: ChunkTable, chunk: int, rows: str) -> NDArray[Any]:
+    def _inflate(self, table: ChunkTable, chunk: int, rows: str) -> Array:
         from isal import isal_zlib
 
         size = self._chunk_rows * self.row_bytes

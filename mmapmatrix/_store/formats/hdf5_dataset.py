@@ -6,9 +6,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base.wording import listed, quoted
+from mmapmatrix._base import DType, Indices, listed, quoted
 from mmapmatrix._io.mapping import MappedFile
 from mmapmatrix._store.contract import require_matrix
 from mmapmatrix._store.metadata import GROUP, Metadata, StoredMetadata, open_hdf5, read_metadata
@@ -22,9 +21,9 @@ DEFLATE, SHUFFLE, _FLETCHER32 = 1, 2, 3  # HDF5's numbers for its filters
 class ChunkTable:
     """Where each chunk of whole rows lies in the file, in row order."""
 
-    offsets: NDArray[np.int64]
-    sizes: NDArray[np.int64]
-    skipped_filters: NDArray[np.int64]
+    offsets: Indices
+    sizes: Indices
+    skipped_filters: Indices
 
 
 class Dataset:
@@ -50,7 +49,7 @@ class Dataset:
 
         self.key: str = dataset.name
         self.where = f"{self.file.path} ({quoted(self.key)})"
-        self.dtype: np.dtype[Any] = dataset.dtype
+        self.dtype: DType = dataset.dtype
         require_matrix(self.where, dataset.shape or (), self.dtype)
         if dataset.is_virtual or dataset.external:
             # HDF5 serves fill values, without a word, for the parts that it cannot find.
@@ -117,12 +116,8 @@ class Dataset:
         order = np.argsort(offsets)
         limits = np.append(offsets[order][1:], len(self.file.bytes))
         raw_size = math.prod(self.chunk_shape) * self.dtype.itemsize
-        if (
-            found != count
-            or (offsets < 0).any()
-            or (sizes[order] > limits - offsets[order]).any()
-            or (not self.filters and (sizes != raw_size).any())
-        ):
+        is_misplaced = (offsets < 0).any() or (sizes[order] > limits - offsets[order]).any()
+        if found != count or is_misplaced or (not self.filters and (sizes != raw_size).any()):
             raise FormatError(
                 f"{self.where} is damaged: its chunks are missing, overlap or lie outside the file"
             )

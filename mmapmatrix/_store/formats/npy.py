@@ -7,20 +7,12 @@ from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy_format
-from numpy.typing import NDArray
 
-from mmapmatrix._base.notices import MOST_OF_A_KIND, Kind, Total, give, notify
-from mmapmatrix._base.wording import counted
-from mmapmatrix._io.companions import meta_path, pending_meta_path
+from mmapmatrix._base import MOST_OF_A_KIND, Array, DType, Kind, Total, counted, give, notify
 from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._io.paths import meta_path, pending_meta_path
 from mmapmatrix._store.contract import ArrayStore, Checklist, Store, require_matrix
-from mmapmatrix._store.metadata import (
-    NewerFormat,
-    StoredMetadata,
-    checksum,
-    open_hdf5,
-    read_metadata,
-)
+from mmapmatrix._store.metadata import NewerFormat, StoredMetadata, checksum, open_hdf5, read_metadata
 from mmapmatrix.errors import FormatError
 
 _SAMPLE_PIECES = 16
@@ -29,21 +21,18 @@ _SAMPLE_PIECE_BYTES = 4096
 
 def open_file(file: MappedFile, key: str | None, in_order: bool) -> Store:
     store = ArrayStore(map_npy(file), file, "npy")
+    array = store.array
     try:
         stored = read_meta_of(file)
-        if stored and not (
-            _fits(stored, store.array) and stored.sample_checksum == sample_checksum(store.array)
-        ):
+        if stored and not (_fits(stored, array) and stored.sample_checksum == sample_checksum(array)):
             raise FormatError(
                 f"{meta_path(file.path)} belongs to other data, or the data is damaged (verify tells which rows)"
             )
     except NewerFormat:
         raise
     except (FormatError, OSError) as error:
-        notify(
-            Kind.IGNORED_METADATA,
-            f"{error}; it is ignored, so there are no column names, labels or stored statistics",
-        )
+        text = f"{error}; it is ignored, so there are no column names, labels or stored statistics"
+        notify(Kind.IGNORED_METADATA, text)
         give(Total(Kind.IGNORED_METADATA, Counter(files=1), _more_ignored))
     else:
         store.metadata = stored.metadata if stored else store.metadata
@@ -64,7 +53,7 @@ def checklist(file: MappedFile, key: str | None, advance: Callable[[float], obje
     return Checklist(True, ArrayStore(array, file, "npy"), stored)
 
 
-def _fits(stored: StoredMetadata, array: NDArray[Any]) -> bool:
+def _fits(stored: StoredMetadata, array: Array) -> bool:
     return (stored.shape, stored.dtype) == (array.shape, array.dtype) and array.flags.c_contiguous
 
 
@@ -73,7 +62,7 @@ def _more_ignored(counts: Counter[str]) -> str:
     return f"the .meta of {counted(untold, 'more file')} is ignored too" if untold > 0 else ""
 
 
-def map_npy(file: MappedFile) -> NDArray[Any]:
+def map_npy(file: MappedFile) -> Array:
     """The array of a .npy, which must end where the file does."""
     stream: Any = file.reader()
     shape, fortran, dtype = read_header(stream, file.path)
@@ -87,7 +76,7 @@ def map_npy(file: MappedFile) -> NDArray[Any]:
     return array
 
 
-def read_header(stream: IO[bytes], where: str) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def read_header(stream: IO[bytes], where: str) -> tuple[tuple[int, ...], bool, DType]:
     """The shape, Fortran order and dtype of a table of numbers."""
     try:
         version = npy_format.read_magic(stream)
@@ -111,11 +100,8 @@ def read_meta_of(file: MappedFile) -> StoredMetadata | None:
     """The .meta that stands beside a .npy, whether or not it fits."""
     real_path = os.path.realpath(file.path)
     # A writer puts the .meta beside a link's target; a store of links (git-annex, DVC) has it beside the link.
-    for path in (
-        pending_meta_path(real_path, file.identity.inode),
-        meta_path(real_path),
-        meta_path(file.path),
-    ):
+    pending = pending_meta_path(real_path, file.identity.inode)
+    for path in (pending, meta_path(real_path), meta_path(file.path)):
         try:
             meta = MappedFile.open(path)
         except (FileNotFoundError, NotADirectoryError):
@@ -125,7 +111,7 @@ def read_meta_of(file: MappedFile) -> StoredMetadata | None:
     return None
 
 
-def sample_checksum(array: NDArray[Any]) -> int:
+def sample_checksum(array: Array) -> int:
     """A checksum of 16 evenly spread pieces of a row-major array, the first and last bytes among them."""
     data = array.reshape(-1).view(np.uint8)
     last_start = len(data) - _SAMPLE_PIECE_BYTES

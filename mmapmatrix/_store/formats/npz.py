@@ -13,10 +13,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base import tuning
-from mmapmatrix._base.wording import byte_size, listed, quoted
+from mmapmatrix._base import Array, Indices, byte_size, listed, quoted, tuning
 from mmapmatrix._io.mapping import MappedFile
 from mmapmatrix._store.chunked import ChunkedStore
 from mmapmatrix._store.contract import ArrayStore, Checklist, Store
@@ -125,10 +123,10 @@ class CompressedMemberStore(_MemberStore):
     """One chunk, since a deflate stream is read from its start. No row is served before the CRC is checked."""
 
     @cached_property
-    def chunk_starts(self) -> NDArray[np.int64]:
+    def chunk_starts(self) -> Indices:
         return np.unique([0, self.shape[0]])
 
-    def decode(self, chunk: int) -> NDArray[Any]:
+    def decode(self, chunk: int) -> Array:
         member = self.member
         raw = np.empty(member.entry.file_size - member.header_bytes, np.uint8)
         with open_zip(member.file) as archive, archive.open(member.entry) as stream:
@@ -154,11 +152,11 @@ class StreamedMemberStore(_MemberStore):
         self._latest: tuple[int, bytes] = (-1, b"")
 
     @cached_property
-    def chunk_starts(self) -> NDArray[np.int64]:
+    def chunk_starts(self) -> Indices:
         step = max(tuning.NPZ_CHUNK_BYTES // self.row_bytes, 1)
         return np.append(np.arange(0, self.shape[0], step), self.shape[0])
 
-    def decode(self, chunk: int) -> NDArray[Any]:
+    def decode(self, chunk: int) -> Array:
         with self._lock:
             for at in range(min(chunk, len(self._inflaters) - 1), chunk + 1):
                 if self._latest[0] != at:  # else another thread has just inflated it

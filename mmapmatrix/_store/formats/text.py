@@ -9,9 +9,8 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base import tuning
+from mmapmatrix._base import Array, DType, Indices, tuning
 from mmapmatrix._io.identity import FileIdentity
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable
@@ -32,14 +31,14 @@ from mmapmatrix._text.stream import TextBuffer
 from mmapmatrix.errors import FormatError
 
 
-def open_text(paths: Sequence[str], options: ReadOptions, dtype: np.dtype[Any]) -> Store:
+def open_text(paths: Sequence[str], options: ReadOptions, dtype: DType) -> Store:
     """The files as one store, equal to what `convert` makes of them."""
     files, findings = index_files(paths, options, dtype)
     parts = [TextStore(TextRows(file, findings)) for file in files]
     return parts[0] if len(parts) == 1 else ConcatStore(parts)
 
 
-def open_text_later(path: str, options: ReadOptions, dtype: np.dtype[Any], shape: tuple[int, int]) -> Store:
+def open_text_later(path: str, options: ReadOptions, dtype: DType, shape: tuple[int, int]) -> Store:
     """A file whose shape is known, as its writer knows it. It is indexed on first use."""
     return TextStore(_Unindexed(FileIdentity.of(path), options, dtype, shape))
 
@@ -59,7 +58,7 @@ class TextRows:
         self._parser = Parser(file.layout, self.dtype)
         self._plan = file.layout.plan
 
-    def values(self, chunks: NDArray[np.int64]) -> NDArray[Any]:
+    def values(self, chunks: Indices) -> Array:
         """The rows of these rising chunks, at the start of a larger array."""
         parsed = self.parse(chunks)
         if self._plan.categories:
@@ -68,21 +67,19 @@ class TextRows:
             self.findings.rounding.note(rounded, self._plan.columns)
         return parsed.values
 
-    def parse(self, chunks: NDArray[np.int64]) -> Parsed:
+    def parse(self, chunks: Indices) -> Parsed:
         count = int((self.starts[chunks + 1] - self.starts[chunks]).sum())
         parsed = self._parser.parse(self._text(chunks), most_rows=count, rows_follow=True)
         if self._parser.has_error(parsed):
             for alone in chunks.reshape(-1, 1) if len(chunks) > 1 else ():  # which has the right line numbers
                 self.parse(alone)
-            raise (
-                self._parser.error_in(parsed, int(self.file.chunks.lines[chunks[0]]))
-                or self.identity.changed_error()
-            )
+            error = self._parser.error_in(parsed, int(self.file.chunks.lines[chunks[0]]))
+            raise error or self.identity.changed_error()
         if parsed.report.rows != count:
             raise self.identity.changed_error()
         return parsed
 
-    def spans(self, rows: NDArray[np.int64]) -> Iterator[tuple[NDArray[np.int64], slice, NDArray[np.int64]]]:
+    def spans(self, rows: Indices) -> Iterator[tuple[Indices, slice, Indices]]:
         """Groups the chunks of these rising rows into spans that are parsed in one call.
 
         Gives each span's chunks, the part of `rows` that lies in it, and their places among its parsed rows.
@@ -100,7 +97,7 @@ class TextRows:
             share = slice(firsts[0], ends[-1])
             yield chunks, share, rows[share] - np.repeat(shifts, ends - firsts)
 
-    def _text(self, chunks: NDArray[np.int64]) -> TextBuffer:
+    def _text(self, chunks: Indices) -> TextBuffer:
         starts, stops = self.file.chunks.offsets[chunks], self.file.chunks.offsets[chunks + 1]
         places = np.append(0, np.cumsum(stops - starts))
         size = int(places[-1])
@@ -130,7 +127,7 @@ class _ParsedLabels(Labels):
     def __len__(self) -> int:
         return self._text.shape[0]
 
-    def take(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+    def take(self, rows: Indices) -> Array:
         labels, order = np.empty(len(rows), self.dtype), np.argsort(rows, kind="stable")
         for chunks, places, within in self._text.spans(rows[order]):
             spelled = self._text.parse(chunks).labels
@@ -147,7 +144,7 @@ class _ParsedLabels(Labels):
 class _Unindexed:
     identity: FileIdentity
     options: ReadOptions
-    dtype: np.dtype[Any]
+    dtype: DType
     shape: tuple[int, int]
 
     def indexed(self) -> TextRows:
@@ -176,9 +173,8 @@ class TextStore(ChunkedStore):
     @cached_property
     def metadata(self) -> Metadata:  # type: ignore[override]
         file, findings, plan = self._text.file, self._text.findings, self._text.file.layout.plan
-        record = FileRecord(
-            file.layout.path, None, file.identity.size, file.layout.decisions(), 0, file.counts
-        )
+        record = FileRecord.start(file.layout, file.identity)
+        record.size, record.counts = file.identity.size, file.counts
         labels = _ParsedLabels(self._text) if findings.has_labels else None
         provenance = text_provenance([record], file.layout.dialect.options, plan)
         return Metadata(plan.columns, labels, plan.index_name, findings.categories, provenance=provenance)
@@ -188,15 +184,15 @@ class TextStore(ChunkedStore):
         return repr((self.files, self.dtype, self.metadata.provenance, self.metadata.categories))
 
     @property
-    def chunk_starts(self) -> NDArray[np.int64]:
+    def chunk_starts(self) -> Indices:
         return self._text.starts
 
-    def decode(self, chunk: int) -> NDArray[Any]:
+    def decode(self, chunk: int) -> Array:
         if self.chunk_starts[chunk] == self.chunk_starts[chunk + 1]:
             return np.empty((0, self.shape[1]), self.dtype)
         return self._text.values(np.array([chunk])).copy()
 
-    def read(self, start: int, stop: int) -> NDArray[Any]:
+    def read(self, start: int, stop: int) -> Array:
         first, last = np.searchsorted(self.chunk_starts, [start, stop], "right").tolist()
         # A short read goes through the cache, as the next one is likely to want the same chunk.
         return super().read(start, stop) if last - first < 4 else self._rising(np.arange(start, stop))
@@ -215,7 +211,7 @@ class TextStore(ChunkedStore):
                     self._source = self._source.indexed()
         return self._source
 
-    def _rising(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+    def _rising(self, rows: Indices) -> Array:
         """Distinct, rising rows, parsed many chunks to a call and past the cache."""
         text, out = self._text, np.empty((len(rows), self.shape[1]), self.dtype)
         for chunks, places, within in text.spans(rows):

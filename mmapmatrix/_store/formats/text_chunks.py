@@ -8,7 +8,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from mmapmatrix._base import tuning
+from mmapmatrix._base import Indices, tuning
 from mmapmatrix._pickles import Portable
 from mmapmatrix._text.parse import Parsed
 
@@ -17,9 +17,9 @@ from mmapmatrix._text.parse import Parsed
 class Chunks(Portable):
     """Consecutive pieces of whole records. Each array but `checksums` has a further entry for the end."""
 
-    offsets: NDArray[np.int64]
-    lines: NDArray[np.int64]
-    rows: NDArray[np.int64]
+    offsets: Indices
+    lines: Indices
+    rows: Indices
     """Within a split, lines of bare separators count as rows, since a later row may make them so."""
     checksums: NDArray[np.uint32]
 
@@ -27,7 +27,7 @@ class Chunks(Portable):
     def joined(cls, splits: Sequence["Chunks"], offset: int, lines: int, rows: int) -> "Chunks":
         """The chunks of splits that start at `offset`, below `lines` lines, up to the last of `rows` rows."""
 
-        def edges(name: str, first: int) -> NDArray[np.int64]:
+        def edges(name: str, first: int) -> Indices:
             steps = (np.diff(getattr(split, name)) for split in splits)
             return np.cumsum(np.concatenate([[first], *steps]), dtype=np.int64)
 
@@ -41,7 +41,7 @@ class Chunks(Portable):
         )
 
 
-def checksums_of(buffer: bytearray, offsets: NDArray[np.int64]) -> list[int]:
+def checksums_of(buffer: bytearray, offsets: Indices) -> list[int]:
     text = memoryview(buffer)
     return [xxhash.xxh3_64_intdigest(text[a:b]) & 0xFFFFFFFF for a, b in pairwise(offsets.tolist())]
 

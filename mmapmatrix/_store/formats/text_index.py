@@ -6,13 +6,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-import numpy as np
-
-from mmapmatrix._base import machine, tuning
-from mmapmatrix._base.notices import merging_notices
-from mmapmatrix._base.progress import progress_bar
+from mmapmatrix._base import DType, machine, merging_notices, progress_bar, tuning
 from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._io.identity import FileIdentity
 from mmapmatrix._pickles import Portable
@@ -35,7 +30,7 @@ _QUIET_BYTES = 1 << 30  # less is indexed before anyone could read a progress ba
 class Findings(Portable):
     """What holds for all the files that were opened together."""
 
-    dtype: np.dtype[Any]
+    dtype: DType
     columns: tuple[str, ...]
     categories: Mapping[str, tuple[str, ...]]
     has_labels: bool
@@ -57,7 +52,7 @@ class IndexedFile(Portable):
 
 
 def index_files(
-    paths: Sequence[str], options: ReadOptions, dtype: np.dtype[Any]
+    paths: Sequence[str], options: ReadOptions, dtype: DType
 ) -> tuple[list[IndexedFile], Findings]:
     """Find the rows that `convert` would write, and give its notices.
 
@@ -72,16 +67,15 @@ def index_files(
             if options.on_bad_lines == "skip" or plan.has_labels or plan.categories:
                 return indexer.run()
             indexer.reading.count_only = True
-            with suppress(
-                ParseError
-            ):  # a bad cell may come before this fault, and the first is the one to name
+            # A bad cell may come before this fault, and the first is the one to name.
+            with suppress(ParseError):
                 return indexer.run()
         with closing(_Indexer(paths, options, dtype)) as indexer:
             return indexer.run()
 
 
 class _Indexer(TextFiles):
-    def __init__(self, paths: Sequence[str], options: ReadOptions, dtype: np.dtype[Any]) -> None:
+    def __init__(self, paths: Sequence[str], options: ReadOptions, dtype: DType) -> None:
         self._layouts: dict[int, Layout] = {}
         super().__init__(paths, options, dtype)
 
@@ -91,10 +85,8 @@ class _Indexer(TextFiles):
         chunks: dict[str, list[Chunks]] = {path: [] for path in self._paths}
         narrow_kinds, has_label_text = frozenset(range(len(NARROW_KINDS))), False
         results = read_splits(self.splits(tuning.INDEX_SPLIT_BYTES, chunk_spacing()), _examine, threads)
-        with (
-            closing(results),
-            progress_bar(None if total > _QUIET_BYTES else False, "indexing", total) as show,
-        ):
+        bar = progress_bar(None if total > _QUIET_BYTES else False, "indexing", total)
+        with closing(results), bar as show:
             for batch, (found, kinds) in results:
                 chunks[batch.path] += found
                 narrow_kinds &= narrow_kinds if kinds is None else kinds
@@ -106,14 +98,8 @@ class _Indexer(TextFiles):
             joined = Chunks.joined(chunks[record.name], layout.offset, layout.lines_above, record.counts.rows)
             files.append(IndexedFile(FileIdentity(*record.identity or ()), layout, joined, record.counts))
         categories, narrow_kind = self.reading.coder.categories(), min(narrow_kinds, default=None)
-        return files, Findings(
-            self._dtype,
-            self.first.plan.columns,
-            categories,
-            has_label_text,
-            narrow_kind,
-            self.reading.rounding,
-        )
+        columns, rounding = self.first.plan.columns, self.reading.rounding
+        return files, Findings(self._dtype, columns, categories, has_label_text, narrow_kind, rounding)
 
     def _open(self, number: int, first: Layout | None) -> Layout:
         try:

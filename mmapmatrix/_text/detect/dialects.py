@@ -1,13 +1,21 @@
-"""Choosing the dialect: the reading of the sample with the largest share of numeric cells."""
+"""Choosing the dialect: the reading of the sample with the largest share of numeric cells.
+
+1,5;2,5              semicolons and decimal commas make every cell a number; commas alone do not
+1,5                  with no other separator, a comma separates
+id,pixels            a header that fits every row exactly keeps the commas,
+7,0 0 255 9          however many numbers the spaces would give
+$5,$6                amounts count nearly as numbers, so that the error names the true cause
+'1','2'              single quotes are tried where they enclose a number
+1,234;5,678          refused: the commas could be decimal or part the thousands
+"""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mmapmatrix._base.wording import quoted
+from mmapmatrix._base import Indices, quoted
 from mmapmatrix._table.option_checks import INFER, SPACES
 from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._text import lookalikes
@@ -99,12 +107,8 @@ def _occurs(sep: str, text: bytes) -> bool:
 
 def _score(sample: Sample) -> float:
     dialect, options = sample.dialect, sample.dialect.options
-    if (
-        dialect.decimal == ","
-        and sample.width == 1
-        and options.decimal == options.sep == INFER
-        and not options.thousands
-    ):
+    is_unguided = options.decimal == options.sep == INFER and not options.thousands
+    if dialect.decimal == "," and sample.width == 1 and is_unguided:
         return -1.0  # with no other separator, that is what the commas are
     has_fractions = (sample.looks == REAL).any()
     if dialect.decimal == "," and options.decimal == INFER and not (options.thousands or has_fractions):
@@ -145,7 +149,7 @@ def _score(sample: Sample) -> float:
 
 
 def _has_exact_header(sample: Sample) -> bool:
-    """Whether the first line is a name for each field of every row. Prose has a space after its commas."""
+    """Such as `a,b` above `1,2`: a name for each field of every row. Prose has a space after its commas."""
     content = sample.content
     if sample.width < 2 or (sample.counts[content] != sample.width).any():
         return False
@@ -153,11 +157,12 @@ def _has_exact_header(sample: Sample) -> bool:
     return bool(not sample.numbers[content[0]] and sample.numbers[content].any() and not is_prose)
 
 
-def _has_closing_separators(sample: Sample, rows: NDArray[np.int64]) -> bool:
+def _has_closing_separators(sample: Sample, rows: Indices) -> bool:
+    """Such as `1,2,` in every row."""
     return bool(sample.filled[rows].max(initial=0) < sample.width)
 
 
-def _amounts(sample: Sample, rows: NDArray[np.int64]) -> float:
+def _amounts(sample: Sample, rows: Indices) -> float:
     """An estimate, from a few cells."""
     with_text = rows[sample.texts[rows] > 0]
     if not len(with_text):
@@ -168,7 +173,7 @@ def _amounts(sample: Sample, rows: NDArray[np.int64]) -> float:
 
 
 def _quotes_text(sample: Sample) -> bool:
-    """Whether quotes are the writer's habit, as in R, and not part of some words, as in word vectors."""
+    """Whether quotes are the writer's habit, as in R's `"a" 1 2`, and not a word, as in `" 0.1 0.2`."""
     records = sample.content[:50].tolist()
     is_quoted = [sample.cells_of(record)["is_quoted"].any().item() for record in records]
     return bool(records) and (

@@ -17,14 +17,14 @@ from functools import cached_property
 
 import numpy as np
 
-from mmapmatrix._base.wording import column_differences, counted
+from mmapmatrix._base import column_differences, counted
 from mmapmatrix._table.option_checks import INFER, Column
 from mmapmatrix._table.planner import Offer, Plan, PlanRefusal, plan_columns, position_of
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._text import lookalikes
 from mmapmatrix._text.detect.head import Head
 from mmapmatrix._text.detect.sample import EMPTY, TEXT, Refusal, Sample, is_number
-from mmapmatrix._text.layout import Fields
+from mmapmatrix._text.layout import Fields, Layout
 
 
 class FieldFinder:
@@ -53,11 +53,8 @@ class FieldFinder:
         self._most = int(spare.max()) if len(spare) > 1 or is_closed else self._width
         self._written = written
         self._names = _unique(written) if written else None
-        if (
-            self._is_short_header
-            and self._options.index_col in (INFER, None)
-            and not self._opens_with_labels()
-        ):
+        is_unguided = self._options.index_col in (INFER, None)
+        if self._is_short_header and is_unguided and not self._opens_with_labels():
             could_be_decimal = self._width == 2 and sample.dialect.sep == ","
             raise Refusal(
                 f"the header has {counted(self._width - 1, 'name')} but the rows have {self._width} fields; pass "
@@ -93,11 +90,8 @@ class FieldFinder:
     def plan(self, path: str, like: Schema | None) -> tuple[Plan, Fields]:
         """By the options, and where those are silent, by what the sample holds."""
         options = self._options
-        label = (
-            self._label_for(like)
-            if like
-            else self._label(self._positions(options.exclude + options.categorical))
-        )
+        claimed = options.exclude + options.categorical
+        label = self._label_for(like) if like else self._label(self._positions(claimed))
         names = self._names_around(label)
         wanted = () if like or options.usecols is not None else self._with_text
         texts = [names[at] for at in wanted if self._is_text(at)]
@@ -111,19 +105,19 @@ class FieldFinder:
             plan = replace(plan, index_name=None)
         return plan, Fields(names, plan.places, label, self._usual, self._most)
 
-    def match(self, first: Fields, first_path: str) -> Fields:
+    def match(self, earlier: Layout) -> tuple[Plan, Fields]:
         """The same columns as an earlier file has, by name."""
+        first = earlier.fields
         label = first.label
         if label is not None and self._names:
             label = self._by_name.get(first.names[label], label)
         names = self._names_around(label if label is None or label < self._width else None)
         if differences := column_differences(names, first.names):
             cause = "" if self._names else " (it has no header)"
-            raise Refusal(f"its columns differ from those of {first_path}: {differences}{cause}")
+            raise Refusal(f"its columns differ from those of {earlier.path}: {differences}{cause}")
         places = {name: at for at, name in enumerate(names)}
-        return Fields(
-            names, tuple(places[first.names[at]] for at in first.of_columns), label, self._usual, self._most
-        )
+        of_columns = tuple(places[first.names[at]] for at in first.of_columns)
+        return earlier.plan, Fields(names, of_columns, label, self._usual, self._most)
 
     def _label(self, claimed: set[int]) -> int | None:
         """`claimed` are the fields that an option wants for something else."""
@@ -138,9 +132,8 @@ class FieldFinder:
         if self._options.index_col == INFER and like.index_name in self._by_name:
             return self._by_name[like.index_name]
         wanted = set(like.columns)
-        excluded = self._positions(
-            name for name in self._options.exclude if not (self._names and name in wanted)
-        )
+        of_like = wanted if self._names else ()  # they may be excluded because the file lacks them
+        excluded = self._positions(name for name in self._options.exclude if name not in of_like)
         opens_with_categories = like.categorical[:1] == [0] and not like.has_labels
         opens_with_column = self._names[0] in wanted if self._names else opens_with_categories
         return self._label(excluded | ({0} if opens_with_column else set()))
@@ -166,7 +159,7 @@ class FieldFinder:
         return [int(at) for at in np.flatnonzero((self._sample.looks[self._grid] == TEXT).any(axis=0))]
 
     def _is_text(self, field: int) -> bool:
-        """Mostly words, and not just one or two that stand in for numbers."""
+        """Such as `cat`, `dog`, `7`, `eel`: mostly words. In `1`, `none`, `none` the word stands in for a number."""
         cells = self._sample.cells[self._grid[:, field]]
         numbers = int(is_number(cells["look"]).sum())
         texts = cells[cells["look"] == TEXT]

@@ -1,4 +1,13 @@
-"""What stands above the first row: titles, a shape line, the header."""
+"""What stands above the first row.
+
+    Survey of 2020       a title: it does not fit the rows, or has mostly words
+    2 3                  a shape line: the rows, then the columns
+    time,speed,mass      the header: the first line with a word for each column
+    [s],[m/s],[kg]       an underline: units in brackets, or a ruled line
+    1,2.5,70             the first row: mostly numbers where the rows below have numbers
+
+"Skip" below means passing over titles, which `skiprows` turns off. "Name" means taking a header.
+"""
 
 import itertools
 import re
@@ -8,8 +17,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from mmapmatrix._base.notices import Kind, Notice
-from mmapmatrix._base.wording import counted, quoted
+from mmapmatrix._base import Kind, Notice, counted, quoted
 from mmapmatrix._table.option_checks import INFER, SPACES
 from mmapmatrix._text import lookalikes
 from mmapmatrix._text.detect.numeric_names import counts_in, is_count, is_series, judge_first_row
@@ -114,7 +122,7 @@ class _Finder:
         return head
 
     def _is_underline(self, record: int) -> bool:
-        """A ruled line, or units in brackets. Bare words there could be a faulty row."""
+        """A ruled line such as `-----|-----`, or units such as `[s],(m/s)`. Bare words could be a faulty row."""
         sample = self._sample
         if _RULE.fullmatch(sample.line_of(record)):
             return sample.dialect.sep in (SPACES, "|") or bool(sample.counts[record] == 1 < sample.width)
@@ -123,7 +131,7 @@ class _Finder:
         return all(_UNIT.fullmatch(text) and lookalikes.is_word(text) for text in texts)
 
     def _lines_above(self, head: Head) -> list[_Line]:
-        """The records before the first that can only be a row, good or bad."""
+        """The records before the first that can only be a row, good (`1,2,3`) or bad (`1,oops,3`)."""
         lines: list[_Line] = []
         for record in self._sample.content[: _MOST_TITLES if self._may_skip else 1].tolist():
             line = self._measure(record)
@@ -145,7 +153,7 @@ class _Finder:
 
     @cached_property
     def _first_names(self) -> int | None:
-        """The first line with a word for every column, if no full row stands above it."""
+        """The first line like `a,b,c`, with a word for every column, if no full row stands above it."""
         sample = self._sample
         records = sample.content[:_MOST_TITLES]
         for record in records[sample.filled[records] >= self._widest].tolist():
@@ -157,11 +165,13 @@ class _Finder:
         return None
 
     def _is_row(self, line: _Line) -> bool:
+        """`1,2,oops` and `$5,$6,$7` are rows, if bad ones. `a,b,3` and `label,0,1,2` are not."""
         if not line.words:
             return bool(line.numbers) or (line.is_junk and line.fits)
         return line.fits and line.numbers > line.words and not self._counts_up(line)
 
     def _is_title(self, line: _Line) -> bool:
+        """Such as `Results of run 7` above rows of three fields."""
         return self._may_skip and (not line.fits or (self._may_name and line.words > line.numbers))
 
     def _measure(self, record: int) -> _Line:
@@ -184,7 +194,7 @@ class _Finder:
         )
 
     def _gives_shape(self, record: int) -> bool:
-        """Rows and columns, or rows alone. The rows are checked once they have all been read."""
+        """Such as `400000 50` or `400000` above word vectors. The count is checked once all rows are read."""
         sample = self._sample
         texts = sample.strings(sample.cells_of(record)[: min(sample.filled[record], 3)])
         if len(texts) > 2 or len(texts) >= sample.width or not all(map(is_count, texts)):
@@ -195,6 +205,7 @@ class _Finder:
         return len(texts) == sample.counts[record] and columns in (sample.width, int(self._is_numeric.sum()))
 
     def _pick_header(self, above: list[_Line]) -> int | None:
+        """Of `Sales, by region` and `north,south` above `1,2`, the line that has just a name for each column."""
         sample = self._sample
         if not len(self._below):  # no numbers at all
             tables = [line for line in above if line.fits and line.names > 1]
@@ -210,11 +221,8 @@ class _Finder:
         if sample.dialect.sep == SPACES:
             # Any sentence may have the right number of words, so only the last lines can be names.
             last = list(itertools.takewhile(lambda line: line in whole or not line.words, reversed(above)))
-            return (
-                max(last, key=lambda line: line.names * (line in whole)).record
-                if {*last} & {*whole}
-                else None
-            )
+            candidates = [line for line in last if line in whole]
+            return max(candidates, key=lambda line: line.names).record if candidates else None
         if whole:
             # What stands between names and the rows is reported as a bad row, not dropped.
             sure = [line for line in whole if sample.filled[line.record] >= widest and self._is_names(line)]
@@ -225,10 +233,11 @@ class _Finder:
         return None
 
     def _is_names(self, line: _Line) -> bool:
+        """Such as `a,b,c`: several different words, and no number."""
         return line.names > 1 and not line.numbers and not self._is_sentence(line)
 
     def _is_sentence(self, line: _Line) -> bool:
-        """One that only happens to have separators in it."""
+        """Such as `Made by the lab, in May` or `Source: census,`, which only happen to have separators."""
         sample, spaced = self._sample, self._sample.dialect.sep + " "
         cells = sample.cells_of(line.record)[:32]
         return any(
@@ -244,7 +253,7 @@ class _Finder:
 
 
 def _header_in_comment(sample: Sample, head: Head, first_row: int) -> Head:
-    """Names in the last comment line above the table, as numpy.savetxt writes them."""
+    """Names in the last comment line above the table, as numpy.savetxt writes them: `# x y` above `1 2`."""
     comments: NDArray[np.intp] = np.flatnonzero(sample.records["is_comment"][:first_row])
     if not len(comments) or sample.dialect.options.header is None:
         return head

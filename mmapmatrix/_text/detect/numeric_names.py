@@ -1,20 +1,25 @@
-"""Whether a first row of numbers names the columns, as years and pandas' default names do."""
+"""Whether a first row of numbers names the columns.
+
+first row            next row
+,10,20               a,1,2           names: an empty corner above labels
+"10","20"            1,2             names: quoted above bare numbers, as R writes them
+0,1,2                0.5,1.5,2.5     names: pandas' default ones, or years, above fractions
+land,1960,1961,1962  Chad,3,4,5      names: years above other numbers
+0,1,2                4,5,6           a row, with a notice: the same series, but nothing sets it apart
+1,2,3,4,5,6          9,2,7,1,8,3     a row, with a notice: in order, as wavelengths are
+"""
 
 import contextlib
 import itertools
 
-import numpy as np
-from numpy.typing import NDArray
-
-from mmapmatrix._base.notices import Kind, Notice
-from mmapmatrix._base.wording import quoted
+from mmapmatrix._base import Indices, Kind, Notice, quoted
 from mmapmatrix._text.detect.sample import EMPTY, INTEGER, REAL, TEXT, Sample, is_number
 
 _YEARS = range(1700, 2301)
 _LONG_RUN = 6  # one row of random numbers in 360 is in order for so long
 
 
-def judge_first_row(sample: Sample, record: int, rows: NDArray[np.int64]) -> tuple[bool, list[Notice]]:
+def judge_first_row(sample: Sample, record: int, rows: Indices) -> tuple[bool, list[Notice]]:
     """Whether it is the header, and a notice where that is in doubt. `rows` are the whole rows of numbers."""
     rows = rows[rows > record]
     below = sample.looks[sample.grid(rows, sample.width)]
@@ -34,19 +39,15 @@ def judge_first_row(sample: Sample, record: int, rows: NDArray[np.int64]) -> tup
     )
     line = quoted(sample.line_of(record))
     if is_header:
-        return True, [
-            Notice(
-                Kind.NUMBERS_AS_HEADER, f"took {line} as the column names; pass header=None if it is a row"
-            )
-        ]
+        text = f"took {line} as the column names; pass header=None if it is a row"
+        return True, [Notice(Kind.NUMBERS_AS_HEADER, text)]
     stands_out = len(set(names)) == len(names) >= 3 and len(below) > 2 and is_real.all()
     is_axis = (
         next_rows and _is_in_order(sample, record) and not any(_is_in_order(sample, r) for r in next_rows)
     )
     if (is_series(names) and len(names) > 1) or stands_out or is_axis:
-        return False, [
-            Notice(Kind.NUMBERS_AS_ROW, f"took {line} as a row; pass header=0 if it names the columns")
-        ]
+        text = f"took {line} as a row; pass header=0 if it names the columns"
+        return False, [Notice(Kind.NUMBERS_AS_ROW, text)]
     return False, []
 
 

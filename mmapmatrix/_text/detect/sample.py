@@ -1,23 +1,18 @@
 """The first lines of a table, split under one dialect by the parser's own rules."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mmapmatrix._base import Array, Indices, Mask
 from mmapmatrix._native import kernels
 from mmapmatrix._table.schema import MAX_COLUMNS
 from mmapmatrix._text.dialect import Dialect
 
 EMPTY, MISSING, INTEGER, REAL, WORD, TEXT = range(6)  # cell.hpp's Look; a WORD is true, false or inf
 
-_RECORD = np.dtype(
-    [
-        (name, "u4")
-        for name in ("start", "end", "line", "first_cell", "count", "is_comment", "has_stray_quote")
-    ]
-)
+_RECORD_FIELDS = ("start", "end", "line", "first_cell", "count", "is_comment", "has_stray_quote")
+_RECORD = np.dtype([(name, "u4") for name in _RECORD_FIELDS])
 _CELL = np.dtype([("begin", "u4"), ("end", "u4"), ("look", "u2"), ("is_quoted", "u2")])
 
 
@@ -52,14 +47,14 @@ class Sample:
         self.texts = self._per_record(self.looks == TEXT)
 
     @cached_property
-    def filled(self) -> NDArray[np.int64]:
+    def filled(self) -> Indices:
         """How many fields each record has, less the empty ones at its end."""
         places = np.append(0, np.flatnonzero(self.looks != EMPTY) + 1)
         last = places[np.searchsorted(places, self._bounds[1:], "right") - 1]
         return np.asarray(np.maximum(last - self._bounds[:-1], 0))
 
     @cached_property
-    def content(self) -> NDArray[np.int64]:
+    def content(self) -> Indices:
         """The records that are not blank, bare separators or comments."""
         is_filled = self.filled > 0
         is_comment = self.records["is_comment"] > 0
@@ -77,22 +72,22 @@ class Sample:
         counts = self.counts[rows if len(rows) else self.content]
         if not len(counts):
             return 0
-        widths, firsts, tallies = np.unique(counts, return_index=True, return_counts=True)
+        widths, firsts, times = np.unique(counts, return_index=True, return_counts=True)
         is_headed = np.zeros(len(widths), bool)
         if len(rows):
             above = np.searchsorted(self.content, rows[firsts]) - 1
             above = self.content[np.maximum(above, 0)]
             is_headed = (self.numbers[above] == 0) & (self.counts[above] == widths)
-        return int(widths[np.lexsort((firsts, -tallies - is_headed))[0]])
+        return int(widths[np.lexsort((firsts, -times - is_headed))[0]])
 
-    def cells_of(self, record: int) -> NDArray[Any]:
+    def cells_of(self, record: int) -> Array:
         return self.cells[self._bounds[record] : self._bounds[record + 1]]
 
-    def grid(self, records: NDArray[np.int64], width: int) -> NDArray[np.int64]:
+    def grid(self, records: Indices, width: int) -> Indices:
         """The numbers of the first `width` cells of records that have as many."""
         return self._bounds[records, np.newaxis] + np.arange(width)
 
-    def strings(self, cells: NDArray[Any]) -> list[str]:
+    def strings(self, cells: Array) -> list[str]:
         """The text of cells as it stands, less enclosing quotes."""
         text = self.text
         spans = zip(cells["begin"].tolist(), cells["end"].tolist(), strict=True)
@@ -102,11 +97,11 @@ class Sample:
         start, end = self.records[["start", "end"]][record].tolist()
         return self.text[start:end].decode(errors="replace").rstrip("\r\n")
 
-    def _per_record(self, flags: NDArray[np.bool_]) -> NDArray[np.int64]:
+    def _per_record(self, flags: Mask) -> Indices:
         return np.diff(np.searchsorted(np.flatnonzero(flags), self._bounds))
 
 
-def is_number(looks: NDArray[Any]) -> NDArray[np.bool_]:
+def is_number(looks: Array) -> Mask:
     return np.asarray((looks >= INTEGER) & (looks <= WORD))
 
 

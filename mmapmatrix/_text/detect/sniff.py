@@ -2,11 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-from numpy.typing import NDArray
-
-from mmapmatrix._base import tuning
-from mmapmatrix._base.notices import collecting_notices, give
+from mmapmatrix._base import Indices, collecting_notices, give, tuning
 from mmapmatrix._io.formats import Role, format_by_start
 from mmapmatrix._table.option_checks import INFER
 from mmapmatrix._table.options import ReadOptions
@@ -39,9 +35,7 @@ def sniff(
         refuse_ambiguous_commas(sample, head.first_row)
         finder = FieldFinder(sample, head, len(first.fields.names) if first else None)
         with collecting_notices() as planned:
-            plan, fields = (
-                (first.plan, finder.match(first.fields, first.path)) if first else finder.plan(path, like)
-            )
+            plan, fields = finder.match(first) if first else finder.plan(path, like)
     except Refusal as refusal:
         line = None if refusal.line is None else lines.number(refusal.line)
         raise parse_error(path, str(refusal), line, refusal.column) from None
@@ -178,7 +172,7 @@ def _read_head_within(
     return sample, replace(head, stated_rows=None)
 
 
-def _is_title(sample: Sample, rows: NDArray[np.int64], text: bytes, options: ReadOptions) -> bool:
+def _is_title(sample: Sample, rows: Indices, text: bytes, options: ReadOptions) -> bool:
     """Whether the few rows found are titles with numbers in them, as the lines below them show."""
     if len(rows) > 8 or not sample.texts[rows].all() or rows[0] != sample.content[0]:
         return False
@@ -193,11 +187,8 @@ def _is_title(sample: Sample, rows: NDArray[np.int64], text: bytes, options: Rea
 
 def _refuse_binary(text: bytes) -> None:
     if found := format_by_start(text, *Role):
-        kind = (
-            found.name
-            if found.role is Role.UNREADABLE
-            else "a binary matrix or archive; unpack it, and give it as a file"
-        )
+        readable = "a binary matrix or archive; unpack it, and give it as a file"
+        kind = found.name if found.role is Role.UNREADABLE else readable
         raise Refusal(f"this is not a table of text but {kind}")
     start = text[:4096]
     if start.startswith((b"\xff\xfe", b"\xfe\xff")) or 8 * start.count(b"\0") > len(start) > 8:

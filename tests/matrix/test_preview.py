@@ -71,7 +71,7 @@ def test_column_names_complete(matrix):
 
 
 @pytest.mark.parametrize(("width", "fortran"), [(4, False), (50_000, False), (100, True)])
-def test_a_look_at_a_terabyte_reads_little(tmp_path, monkeypatch, width, fortran):
+def test_a_preview_of_a_terabyte_reads_little(tmp_path, monkeypatch, width, fortran):
     whole, cells, read_cells = (
         sparse_terabyte(tmp_path / "huge.npy", width, fortran),
         [],
@@ -89,6 +89,7 @@ def test_a_look_at_a_terabyte_reads_little(tmp_path, monkeypatch, width, fortran
     assert len(whole.sample(3)) == len(whole.tail(3)) == 3
     if not fortran:
         assert whole.describe().columns.name.startswith("sample of")
+    assert cells
 
 
 @pytest.mark.parametrize("step", [1, 100_003])

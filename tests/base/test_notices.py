@@ -1,0 +1,55 @@
+"""Threads, files and workers merge their notices in the same way."""
+
+import pickle
+import time
+import warnings
+
+import pytest
+
+import mmapmatrix as mm
+from mmapmatrix._base.notices import Kind, collecting_notices, give, merging_notices, notify
+from mmapmatrix._base.threads import ordered_map
+from mmapmatrix._table.categories import unseen_total
+
+
+def tell_of(number):
+    time.sleep(0.01 * (number == 0))  # so that the first is not the first to finish
+    notify(Kind.TITLE_LINES, f"title in {number}", f"file {number}")
+    notify(Kind.ROUNDED_INTEGERS, f"rounded {number // 2}")
+    give(unseen_total({"a": 1, f"b{number % 2}": 10}))
+
+
+def in_turn():
+    for number in range(10):
+        tell_of(number)
+
+
+def on_threads():
+    list(ordered_map(tell_of, range(10), 4))
+
+
+def on_workers():
+    for number in range(10):
+        with collecting_notices() as notices, merging_notices():
+            tell_of(number)
+        give(*pickle.loads(pickle.dumps(notices)))
+
+
+@pytest.mark.parametrize("run", [in_turn, on_threads, on_workers])
+def test_they_merge_alike(run):
+    with warnings.catch_warnings(record=True, action="always") as caught, merging_notices():
+        run()
+    assert [str(notice.message) for notice in caught] == [
+        "title in 0",
+        "rounded 0",
+        "rounded 1",
+        "rounded 2",
+        "values that are not among the categories of like became missing: 10 in 'a', 50 in 'b0', 50 in 'b1'",
+    ]
+
+
+def test_a_notice_from_a_thread_points_at_the_caller(tmp_path):
+    (tmp_path / "ids.csv").write_text("a,b\n16777217,1\n2,oops\n")
+    with pytest.warns(mm.MatrixWarning) as caught:
+        mm.convert(tmp_path / "ids.csv", tmp_path / "ids.npy", on_bad_lines="skip")
+    assert [notice.filename for notice in caught] == [__file__] * 2

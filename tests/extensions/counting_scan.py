@@ -1,0 +1,7 @@
+"""An example of a scan."""
+
+from mmapmatrix._matrix.scan import scan
+
+
+def count_zeros(view):
+    return sum(scan(view, lambda run: (run.read() == 0).sum(axis=0)))

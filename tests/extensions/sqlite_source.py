@@ -1,0 +1,49 @@
+"""An example of a source: the table `rows` of an SQLite database."""
+
+import sqlite3
+from contextlib import closing
+from functools import partial
+
+import numpy as np
+
+from mmapmatrix._convert.sources.typed import Loaded, TypedSource, whole_labels
+from mmapmatrix._io.paths import identify
+from mmapmatrix._table.labels import ArrayLabels
+from mmapmatrix._table.planner import Offer
+
+
+class SqliteSource(TypedSource):
+    def describe(self):
+        path = self.request.paths[0]
+        names = tuple(name for _, name, *_ in query(path, "pragma table_info(rows)"))
+        return Offer(names, categories={}, has_labels=False, index_name=None, where=path)
+
+    def splits(self):
+        (path,) = self.request.paths
+        self.identities.append(identify(path).to_json())
+        ((count,),) = query(path, "select count(*) from rows")
+        count = count if self.request.options.nrows is None else min(count, self.request.options.nrows)
+        for start in range(self.rows_done, count, 1000):
+            yield self.split(partial(self.load, path, start, min(1000, count - start)), 0, start, path)
+
+    def load(self, path, start, count):
+        rows = np.array(
+            query(path, "select * from rows order by rowid limit ? offset ?", count, start), float
+        )
+        labels = None if self.plan.label is None else ArrayLabels(whole_labels(rows[:, self.plan.label]))
+        return Loaded(rows[:, self.plan.places], labels)
+
+
+open_source = SqliteSource
+
+
+def query(path, text, *values):
+    with closing(sqlite3.connect(path)) as database:
+        return database.execute(text, values).fetchall()
+
+
+def write(path, values):
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("create table rows (a, b)")
+        database.executemany("insert into rows values (?, ?)", values.tolist())
+    return path

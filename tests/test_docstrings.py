@@ -1,0 +1,54 @@
+"""Every public function and class documents its arguments, and has an example that runs."""
+
+import doctest
+import inspect
+import re
+
+import pytest
+
+import mmapmatrix as mm
+import mmapmatrix.regress
+import mmapmatrix.torch
+from mmapmatrix._matrix.creating import Appender
+from mmapmatrix._matrix.index import Index
+from mmapmatrix._table.options import READ_OPTIONS
+
+
+def public_names():
+    modules = (mm, mmapmatrix.regress, mmapmatrix.torch)
+    found = {name: getattr(module, name) for module in modules for name in module.__all__} | {"Index": Index}
+    for owner in [*filter(inspect.isclass, found.values()), Appender]:
+        for name, member in inspect.getmembers(owner, inspect.isroutine):
+            if not name.startswith("_") and (getattr(member, "__module__", None) or "").startswith(
+                "mmapmatrix"
+            ):
+                found[f"{owner.__name__}.{name}"] = member
+    return found
+
+
+PUBLIC = public_names()
+MADE_BY_US = ("Matrix", "Index", "MatrixError", "FormatError", "MatrixWarning")
+
+
+def run_example(thing):
+    test = doctest.DocTestParser().get_doctest(inspect.getdoc(thing), {"mm": mm}, thing.__name__, None, 0)
+    failed, tried = doctest.DocTestRunner().run(test)
+    assert tried
+    assert not failed
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_its_example_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    run_example(mm.convert)  # which writes the files that the others read
+    run_example(PUBLIC[name])
+
+
+@pytest.mark.parametrize("name", sorted(PUBLIC.keys() - MADE_BY_US))
+def test_its_arguments_are_documented(name):
+    documented = re.findall(r"^    (\w+): \S", inspect.getdoc(PUBLIC[name]), re.MULTILINE)
+    parameters = set(inspect.signature(PUBLIC[name]).parameters) - {"self"}
+    if "read_options" in parameters:
+        parameters = parameters - {"read_options"} | set(READ_OPTIONS)
+    assert sorted(documented) == sorted(parameters)
