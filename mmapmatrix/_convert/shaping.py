@@ -12,7 +12,7 @@ from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.casting import RoundingNotice, Unfit, cast_rows
 from mmapmatrix._table.categories import are_codes
 from mmapmatrix._table.labels import Labels
-from mmapmatrix._table.schema import numbered_names, storable_names
+from mmapmatrix._table.schema import Schema, numbered_names, storable_names
 from mmapmatrix._table.splits import Batch
 
 
@@ -34,11 +34,10 @@ class Shaper:
         """`needs_names` refuses a transform whose rows have another width than the names that are known now."""
         self._source, self._job = source, job
         self._width: int | None = None
-        first = self.metadata()
-        self._names = first.columns or ()
-        self._needs_names = needs_names or bool(self._job.columns)
-        watched = first.categories if job.transform else {}
-        self._coded = {name: at for at, name in enumerate(self._names) if name in watched}
+        self._names = storable_names(self._names_for(None))
+        self._needs_names = needs_names or bool(job.columns)
+        watched = Schema(self._names, self.metadata().categories if job.transform else {}, False, None)
+        self._coded = {self._names[at]: at for at in watched.categorical}
         self._highest_codes: dict[str, float] = {}
         self._rounding = RoundingNotice(source.dtype)
 
@@ -73,11 +72,12 @@ class Shaper:
         """The output's names, and its categories so far."""
         plan, known = self._source.plan, self._source.coder.categories()
         names = self._names_for(self._width)
-        # A transform may move a column, so there a category goes with its name; otherwise with its place.
-        kept = set(names) if known and (self._job.columns or names is plan.columns) else set()
-        pairs = zip(plan.columns, plan.columns if self._job.transform else names, strict=True)
-        categories = {new: known[old] for old, new in pairs if old in known and new in kept}
-        return Metadata(storable_names(names), None, plan.index_name, categories)
+        if self._job.transform:  # it may move a column, so a category goes with its name
+            kept = set(names) if self._job.columns or names is plan.columns else ()
+            categories = {name: texts for name, texts in known.items() if name in kept}
+        else:
+            categories = {names[at]: known[plan.columns[at]] for at in plan.categorical}
+        return Metadata(names, None, plan.index_name, categories)
 
     def final_metadata(self) -> Metadata:
         metadata, highest = self.metadata(), self._highest_codes

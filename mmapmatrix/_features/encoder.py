@@ -81,10 +81,21 @@ class Encoder:
     def allocate(self, rows: int, empty: Allocate = np.empty) -> list[Array]:
         return [empty((rows, len(output.names)), output.dtype) for output in self.outputs]
 
-    def encode(self, rows: Indices) -> list[Array]:
-        """`x`, and `y` if there is a target, for these rows of the store. The spec's dtypes must hold any value."""
-        arrays = self.allocate(len(rows))
-        self._fill_rows(rows, arrays, None)
+    def encode(self, run: View) -> list[Array]:
+        """`x`, and `y` if there is a target, for some rows of the view. The spec's dtypes must hold any value.
+
+        Where nothing is to be recoded, filled or scaled, they come as stored, so that most need no copy.
+        """
+        if (
+            self.spec.fill is None
+            and self.spec.mean is None
+            and not any(out.recodings for out in self.outputs)
+        ):
+            first = min(out.places.min() for out in self.outputs)
+            stored = run.read(columns=slice(first, max(out.places.max() for out in self.outputs) + 1))
+            return [stored[:, _as_slice(out.places - first)] for out in self.outputs]
+        arrays = self.allocate(len(run))
+        self._fill_rows(run.rows.between(0, len(run)), arrays, None)
         return arrays
 
     def fill(self, positions: Indices, arrays: list[Array], table: RowTable | None = None) -> None:
@@ -143,3 +154,7 @@ class Encoder:
             f"row {position:,} has {found} in column {quoted(output.names[place])}, "
             f"which {output.dtype_name} cannot hold; {remedy}"
         )
+
+
+def _as_slice(places: Indices) -> slice | Indices:
+    return slice(places[0], places[-1] + 1) if (np.diff(places) == 1).all() else places

@@ -39,7 +39,7 @@ class InputEncoder:
     ) -> None:
         if view.dtype.kind == "c":
             raise ValueError("a regressor takes real numbers, and this matrix is complex")
-        self.inputs, self.view, self._is_filled = inputs, view, means is not None
+        self.inputs, self.view, self._means = inputs, view, means
         self._names = inputs.features + (inputs.targets if targets else ())
         self._places = column_positions(self._names, view.by_name, view.shape[1])
         require_same_kinds(self._names, inputs.vocabularies, view)
@@ -47,7 +47,7 @@ class InputEncoder:
 
         def by_feature(values: Floats | None, for_codes: float) -> list[float] | None:
             """Codes go through the Encoder as they are, since `widen` needs them."""
-            if values is None:
+            if values is None or scales is None:
                 return None
             chosen = np.full(len(inputs.features), for_codes)
             numeric = np.delete(np.arange(len(chosen)), list(inputs.one_hots))
@@ -61,7 +61,7 @@ class InputEncoder:
             target_dtype="float64",
             categories={name: list(view.categories[name]) for name in inputs.vocabularies},
             fill=by_feature(means, np.nan),
-            mean=by_feature(None if scales is None else means, 0.0),
+            mean=by_feature(means, 0.0),
             scale=by_feature(scales, 1.0),
         )
         self._encoder = Encoder(view, self.spec)
@@ -69,24 +69,27 @@ class InputEncoder:
 
     def split(self, run: View) -> tuple[Array, Floats]:
         """The inputs and targets of some of the view's rows, less those that lack a target."""
-        features, *rest = self._encoder.encode(run.rows.between(0, len(run)))
-        targets = rest[0] if rest else np.empty((len(run), 0))
+        features, *rest = self._encoder.encode(run)
+        targets = rest[0].astype(np.float64) if rest else np.empty((len(run), 0))
         if not np.isfinite(targets).all():
             _refuse_infinity(np.isinf(targets), self.inputs.targets)
             is_kept = ~np.isnan(targets).any(axis=1)
             features, targets = features[is_kept], targets[is_kept]
+        features = features.astype(np.float64, copy=False) if self.one_hots else features
         for at, (rows, table) in self.one_hots.items():
             self._note_unknown(self.inputs.features[at], features[:, at], rows[:-1] == len(table) - 1)
         values = widen(features, self.one_hots, np)
-        if self._is_filled and not np.isfinite(values).all():
-            _refuse_infinity(~np.isfinite(values), self.inputs.input_names)
-        return values, targets
+        means = self._means
+        return values if means is None else self.filled(values, lambda: means[: self.inputs.width]), targets
 
     def filled(self, values: Array, means: Callable[[], Floats]) -> Array:
-        """For a fit, which has no means at the start: `means` is called only if a value is missing."""
+        """`means` is called only if a value is missing, since a fit may need a scan to find them."""
         if np.isfinite(values).all():
             return values
-        _refuse_infinity(np.isinf(values), self.inputs.input_names)
+        # Where the Encoder has filled and scaled, a NaN is an infinity times 0.
+        _refuse_infinity(
+            ~np.isfinite(values) if self.spec.fill else np.isinf(values), self.inputs.input_names
+        )
         return np.where(np.isnan(values), means(), values)
 
     def scan(
@@ -107,13 +110,11 @@ class InputEncoder:
             if not stats.missing[inputs.width :].any() and not np.isinf([stats.min, stats.max]).any():
                 return stats
 
-        def measure_run(run: View) -> Moments:
-            values = np.hstack(self.split(run))
-            _refuse_infinity(np.isinf(values), names)
-            return Moments.of(values)
-
-        with closing(self.scan(measure_run, "measuring", progress)) as parts:
-            return Moments.merged(len(names), parts).to_stats(names)
+        parts = self.scan(lambda run: Moments.of(np.hstack(self.split(run))), "measuring", progress)
+        with closing(parts):
+            stats = Moments.merged(len(names), parts).to_stats(names)
+        _refuse_infinity(np.isinf([stats.min, stats.max]), names)
+        return stats
 
     def report_unknown_categories(self) -> None:
         if self.unknown_categories:

@@ -85,9 +85,8 @@ def format_by_content(file: io.RawIOBase) -> Format | None:
 
 
 def format_by_name(path: str, with_rare: bool = False) -> Format | None:
-    name = path.lower()
     known = ((each, each.suffixes + each.rare_suffixes * with_rare) for each in FORMATS)
-    return next((each for each, suffixes in known if name.endswith(suffixes)), None)
+    return next((each for each, suffixes in known if path.lower().endswith(suffixes)), None)
 
 
 def is_matrix_name(path: str, with_rare: bool = False) -> bool:

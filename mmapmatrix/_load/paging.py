@@ -59,9 +59,8 @@ class Pager:
         pieces = (piece for piece in self._pieces(ranges) if not is_stopped())
         with closing(ordered_map(hold, pieces, threads)) as held:
             tables = list(held)
-        return RowTable.join(
-            tables, [0] * len(tables)
-        ) if tables else None, nothing if self.can_stay else ranges
+        joined = RowTable.join(tables, [0] * len(tables)) if tables else None
+        return joined, nothing if self.can_stay else ranges
 
     def _seems_cached(self, table: RowTable, ranges: Ranges) -> bool:
         """By a sample. Asking for pages that are there costs a tenth of what gathering their rows does."""

@@ -62,9 +62,8 @@ class ConcatStore(Store):
     @cached_property
     def mapped_rows(self) -> RowTable | None:
         tables = [table for part in self.parts if (table := part.mapped_rows) is not None]
-        return (
-            RowTable.join(tables, self.part_starts[:-1].tolist()) if len(tables) == len(self.parts) else None
-        )
+        is_mapped = len(tables) == len(self.parts)
+        return RowTable.join(tables, self.part_starts[:-1].tolist()) if is_mapped else None
 
     @cached_property
     def chunks(self) -> Ranges:

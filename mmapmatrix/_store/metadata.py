@@ -18,6 +18,7 @@ from mmapmatrix.errors import FormatError
 
 FORMAT_VERSION = 1
 GROUP = "mmapmatrix"
+_H5PY_ERRORS = (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError, AttributeError)
 
 
 class NewerFormat(FormatError):
@@ -68,15 +69,7 @@ def hdf5_errors(path: str) -> Iterator[None]:
         yield
     except FormatError:
         raise
-    except (
-        OSError,
-        LookupError,
-        ValueError,
-        TypeError,
-        RuntimeError,
-        OverflowError,
-        AttributeError,
-    ) as error:
+    except _H5PY_ERRORS as error:
         raise FormatError(f"{path} is cut off or damaged: {error}") from error
 
 

@@ -7,7 +7,7 @@ from mmapmatrix._base import DType, Kind, Notice, counted, give, listed, quoted,
 from mmapmatrix._pickles import Portable
 from mmapmatrix._table.option_checks import INFER, Column
 from mmapmatrix._table.options import ReadOptions
-from mmapmatrix._table.schema import MAX_COLUMNS, Schema, positions_by_name
+from mmapmatrix._table.schema import MAX_COLUMNS, Schema
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,44 +64,47 @@ def position_of(column: Column, by_name: dict[str, int], width: int) -> int:
 
 def find_label(offer: Offer, options: ReadOptions, like: Schema | None) -> int | None:
     """The column of row labels, for a source that knows its own names."""
-    by_name = positions_by_name(offer.columns)
     if options.index_col == INFER:
         wants_label = like is not None and like.has_labels and not offer.has_labels
-        return by_name.get(like.index_name or "") if like and wants_label else None
+        return offer.by_name.get(like.index_name or "") if like and wants_label else None
     if options.index_col is None or (offer.has_labels and options.index_col == offer.index_name):
         return None
-    return position_of(options.index_col, by_name, len(offer.columns))
+    return position_of(options.index_col, offer.by_name, len(offer.columns))
 
 
 def plan_columns(offer: Offer, label: int | None, options: ReadOptions, like: Schema | None) -> Plan:
     """Choose the columns, and give a notice of those that are left out unasked."""
-    names, by_name = offer.columns, positions_by_name(offer.columns)
+    names = offer.columns
 
     def positions(columns: Iterable[Column]) -> set[int]:
-        return {position_of(column, by_name if offer.is_named else {}, len(names)) for column in columns}
+        return {
+            position_of(column, offer.by_name if offer.is_named else {}, len(names)) for column in columns
+        }
 
     modelled = set(like.columns) if like else set()
-    done_without = modelled.intersection(options.exclude) - by_name.keys() if offer.is_named else set()
+    absent = {name for name in modelled.intersection(options.exclude) if name not in offer.by_name}
+    done_without = absent if offer.is_named else set()
     asked = positions(options.categorical)
     if label is not None and label in asked:
         raise ValueError(f"{quoted(names[label])} cannot be both index_col and categorical")
     used = set(range(len(names))) if options.usecols is None else positions(options.usecols) | asked
     kept = sorted(used - positions(name for name in options.exclude if name not in done_without) - {label})
-    coded = asked | {by_name[name] for name in offer.categories}
+    coded = asked | {offer.by_name[name] for name in offer.categories}
 
     if like is None:
-        unfit = {by_name[name] for name in (*offer.unusable, *offer.texts)} - asked
+        unfit = {offer.by_name[name] for name in (*offer.unusable, *offer.texts)} - asked
         left_out = [at for at in kept if at in unfit] if unfit and options.usecols is None else []
         places = sorted(set(kept) - set(left_out)) if left_out else kept
-        categories = {names[at]: offer.categories.get(names[at], ()) for at in places if at in coded}
+        coded &= set(places if coded else ())
+        categories = {names[at]: offer.categories.get(names[at], ()) for at in sorted(coded)}
         why = (_TEXT_LEFT_OUT if offer.texts else _UNUSABLE_LEFT_OUT) + ", or list it in exclude"
     else:
         wanted = [name for name in like.columns if name not in done_without]
-        if absent := [name for name in wanted if name not in by_name and options.usecols is None]:
-            reason = f"the columns {listed(absent)} of like are not here; list them in exclude to do without"
+        if lacking := [name for name in wanted if name not in offer.by_name and options.usecols is None]:
+            reason = f"the columns {listed(lacking)} of like are not here; list them in exclude to do without"
             raise PlanRefusal(offer.where, reason)
         left_out, available = [at for at in kept if names[at] not in modelled], set(kept)
-        places = [by_name[name] for name in wanted if by_name.get(name) in available]
+        places = [offer.by_name[name] for name in wanted if offer.by_name.get(name) in available]
         categories = {names[at]: like.categories[names[at]] for at in places if names[at] in like.categories}
         if fresh := [names[at] for at in places if at in coded and names[at] not in categories]:
             raise ValueError(f"{listed(fresh)} cannot be categorical, as it holds numbers in like")
@@ -123,7 +126,7 @@ def plan_columns(offer: Offer, label: int | None, options: ReadOptions, like: Sc
         is_fixed=like is not None,
         left_out=left_names,
         unasked=tuple(
-            name for name, known in categories.items() if not (like or known or by_name[name] in asked)
+            name for name, known in categories.items() if not (like or known or offer.by_name[name] in asked)
         ),
     )
 
@@ -133,7 +136,8 @@ _UNUSABLE_LEFT_OUT = "of neither numbers nor text: {}; keep one as row labels wi
 
 
 def _refuse_unusable(offer: Offer, places: list[int], has_others: bool) -> None:
-    for name in (offer.columns[at] for at in places if offer.columns[at] in offer.unusable):
+    kept = {offer.columns[at] for at in places} if offer.unusable else ()
+    for name in (name for name in offer.unusable if name in kept):
         raise PlanRefusal(
             offer.where,
             f"{quoted(name)} is of type {offer.unusable[name]}, which is neither numbers nor text; "

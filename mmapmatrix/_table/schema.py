@@ -20,9 +20,15 @@ class Schema:
     index_name: str | None
 
     @cached_property
+    def by_name(self) -> dict[str, int]:
+        """Made only when it is needed, as it takes a while for a wide table."""
+        return positions_by_name(self.columns)
+
+    @cached_property
     def categorical(self) -> list[int]:
         """The positions of the columns that have categories."""
-        return [at for at, name in enumerate(self.columns) if name in self.categories]
+        columns = self.columns if self.categories else ()
+        return [at for at, name in enumerate(columns) if name in self.categories]
 
 
 def numbered_names(width: int) -> tuple[str, ...]:

@@ -45,10 +45,12 @@ class Counts(Portable):
     def add_rows(self, report: kernels.ParsedText, lines_before: int, unseen: Mapping[str, int]) -> None:
         self.rows += report.rows
         self.skipped_rows += report.skipped_rows
-        self.skipped_lines += [lines_before + line + 1 for line in report.skipped_lines]
-        del self.skipped_lines[_REPORTED_LINES:]
-        for name, count in unseen.items():
-            self.unseen[name] = self.unseen.get(name, 0) + count
+        # These two are replaced and never changed in place, since bookmarks share them.
+        if report.skipped_rows:
+            lines = [lines_before + line + 1 for line in report.skipped_lines]
+            self.skipped_lines = (self.skipped_lines + lines)[:_REPORTED_LINES]
+        if unseen:
+            self.unseen = dict(Counter(self.unseen) + Counter(unseen))
 
     def note_last_label(self, parsed: Parsed) -> None:
         if parsed.report.rows:
@@ -96,7 +98,5 @@ def _skipped(noun: str, rest: str, counts: Counter[str]) -> str:
 
 
 def _summary_row(path: str, label: str, rows: int, counts: Counter[str]) -> str:
-    return (
-        f"the last row of {path} is labelled {quoted(label)}, and was kept; "
-        f"if it is a total or a footnote, pass nrows={rows - 1}"
-    )
+    advice = f"if it is a total or a footnote, pass nrows={rows - 1}"
+    return f"the last row of {path} is labelled {quoted(label)}, and was kept; {advice}"

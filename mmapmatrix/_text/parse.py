@@ -1,6 +1,6 @@
 """Whole records of text to their rows. A parse needs no text before it, so any thread can do any of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,18 +26,13 @@ class Parsed:
     label_text: bytes
     bad_label: int | None
     """The row of the first label that is not UTF-8."""
+    words: Mapping[int, Words]
+    """By column. Bytes that are not UTF-8 come as lone surrogates."""
 
     @property
     def labels(self) -> SpelledLabels:
         ends = np.frombuffer(self.report.label_ends, np.int64)
         return SpelledLabels(np.frombuffer(self.label_text, np.uint8), ends)
-
-    def words(self, columns: Sequence[int]) -> dict[int, Words]:
-        """Those of the categorical `columns`. Bytes that are not UTF-8 come as lone surrogates."""
-        places = np.frombuffer(self.report.codes, np.int32).reshape(len(self.values), len(columns))
-        found = map(self.report.category_values, range(len(columns)))
-        texts = [[value.decode(errors="surrogateescape") for value in values] for values in found]
-        return {column: Words(texts[at], places[:, at]) for at, column in enumerate(columns)}
 
 
 class Parser:
@@ -82,7 +77,17 @@ class Parser:
             labels.isascii() or labels.decode()
         except UnicodeDecodeError as error:
             bad_label = int(np.searchsorted(np.frombuffer(report.label_ends, np.int64), error.start, "right"))
-        return Parsed(text, out[: 0 if count_only else report.rows], report, labels, bad_label)
+        return Parsed(
+            text, out[: 0 if count_only else report.rows], report, labels, bad_label, self._words(report)
+        )
+
+    def _words(self, report: kernels.ParsedText) -> dict[int, Words]:
+        words, columns = {}, self.layout.plan.categorical
+        codes = np.frombuffer(report.codes, np.int32)
+        for at, column in enumerate(columns):
+            texts = [value.decode(errors="surrogateescape") for value in report.category_values(at)]
+            words[column] = Words(texts, codes[at :: len(columns)].astype(np.intp))
+        return words
 
     def has_error(self, parsed: Parsed) -> bool:
         return parsed.bad_label is not None or (

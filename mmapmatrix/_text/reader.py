@@ -1,6 +1,5 @@
 """The splits of one text file: each is parsed alone, and gets its line numbers and codes at its commit."""
 
-import copy
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -85,9 +84,10 @@ class Reading:
 
     def bookmark(self) -> Callable[[], dict[str, Any]]:
         """Later commits run ahead of the writer, so this copies what they will change."""
-        earlier, last, sizes = len(self.records) - 1, copy.deepcopy(self.records[-1]), self.coder.sizes()
+        count, sizes = len(self.records), self.coder.sizes()
+        last = {**vars(self.records[-1]), "counts": dict(vars(self.records[-1].counts))}
         return lambda: {
-            "files": [asdict(record) for record in (*self.records[:earlier], last)],
+            "files": [*map(asdict, self.records[: count - 1]), last],
             "categories": self.coder.categories(sizes),
         }
 
@@ -222,7 +222,7 @@ class _TextSplit(Split):
             self._reading.rows_wanted -= parsed.report.rows
 
     def _encode(self, parsed: Parsed, lines_before: int) -> Mapping[str, int]:
-        words = parsed.words(self._plan.categorical)
+        words = parsed.words
         faults = [] if self._plan.is_fixed else list(_undecoded(words))
         try:
             unseen = self._reading.coder.encode(words, parsed.values)

@@ -78,10 +78,12 @@ class Hdf5Writer(MatrixWriter):
     def _dataset_in(self, file: Any) -> Any:
         if self._dataset is None:
             width = self._chunk.shape[1]
-            filters = (
-                {"compression": "gzip", "compression_opts": 1, "shuffle": True} if self._compressors else {}
-            )
-            layout = {"maxshape": (None, width), "chunks": self._chunk.shape, **filters}
+            gzip = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
+            layout = {
+                "maxshape": (None, width),
+                "chunks": self._chunk.shape,
+                **(gzip if self._compressors else {}),
+            }
             self._dataset = file.create_dataset(DATASET, (0, width), self.dtype, **layout)
         return self._dataset
 

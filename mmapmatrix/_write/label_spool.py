@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType
+from mmapmatrix._base import Array, DType, ordered_map
 from mmapmatrix._table.labels import NARROW_KINDS, ArrayLabels, Labels, SpelledLabels, TextLabels
 from mmapmatrix._write.output_file import OutputFile
 from mmapmatrix._write.workspace import Workspace
@@ -69,7 +70,7 @@ class LabelSpool:
         for name, kind in kinds.items():
             self.arrays[name] = SpooledArray(self._workspace.path(name), kind, keep.get(name, 0))
 
-    def narrow(self) -> None:
+    def narrow(self, threads: int) -> None:
         """Turn text into integers or timestamps, where every label is one and so nothing is lost."""
         if not self.is_spelled or "index_text" not in self.arrays or not len(self.arrays["index"]):
             return
@@ -78,9 +79,10 @@ class LabelSpool:
             return
         for kind, (dtype, _) in enumerate(NARROW_KINDS):
             narrow = SpooledArray(self._workspace.path("narrow_index"), np.int64)
-            with closing(narrow.file):
-                for labels in self._text_pieces():
-                    if (values := labels.narrowed(kind)) is None:
+            pieces = ordered_map(partial(SpelledLabels.narrowed, kind=kind), self._text_pieces(), threads)
+            with closing(narrow.file), closing(pieces):
+                for values in pieces:
+                    if values is None:
                         break
                     narrow.append(values)
             if len(narrow) == len(self.arrays["index"]):

@@ -64,7 +64,7 @@ class MatrixWriter(Writer):
         self._require_width(len(metadata.columns))
         if not self.keeps_labels:
             self._labels.drop()
-        self._labels.narrow()
+        self._labels.narrow(min(self._threads, 4))  # more would only take memory
         self.has_labels = self._labels.dtype is not None
         checksums = np.frombuffer(self._checksums, np.uint64).reshape(-1, 2)
         shape = self.rows, len(metadata.columns)

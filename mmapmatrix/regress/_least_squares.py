@@ -34,9 +34,8 @@ class Factor:
         sample = np.hstack([inputs[::step], targets[::step]])
         shift = np.append(0, sample[0] + (sample - sample[0]).mean(axis=0))  # exact for a constant column
         batch = np.empty((len(inputs), len(shift)))
-        batch[:, 0] = 1
-        np.subtract(inputs, shift[1:unknowns], out=batch[:, 1:unknowns])
-        np.subtract(targets, shift[unknowns:], out=batch[:, unknowns:])
+        batch[:, 0], batch[:, 1:unknowns], batch[:, unknowns:] = 1, inputs, targets
+        batch -= shift
         upper = _by_cholesky(batch, unknowns)
         return cls(len(batch), shift, _by_qr(batch, unknowns) if upper is None else upper)
 

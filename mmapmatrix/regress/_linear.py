@@ -99,7 +99,7 @@ class LinearRegressor(Regressor):
         return is_used
 
     def _predict_batch(self, inputs: Array) -> Floats:
-        predictions: Floats = inputs @ np.atleast_2d(self.coef_).T
+        predictions: Floats = inputs.astype(np.float64, copy=False) @ np.atleast_2d(self.coef_).T
         predictions += self.intercept_
         return predictions
 

@@ -19,7 +19,7 @@ from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
 from tests.matrices import write_matrix
-from tests.store import publishing
+from tests.write import publishing
 from tests.write.publishing import values_of, write_version
 
 NAMES = {"x.npy": ["x.npy", "x.npy.meta"], "x.h5": ["x.h5"]}

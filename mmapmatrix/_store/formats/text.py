@@ -62,7 +62,7 @@ class TextRows:
         """The rows of these rising chunks, at the start of a larger array."""
         parsed = self.parse(chunks)
         if self._plan.categories:
-            self.findings.coder.encode(parsed.words(self._plan.categorical), parsed.values)
+            self.findings.coder.encode(parsed.words, parsed.values)
         if rounded := parsed.report.rounded_columns:
             self.findings.rounding.note(rounded, self._plan.columns)
         return parsed.values

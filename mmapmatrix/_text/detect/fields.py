@@ -20,7 +20,7 @@ import numpy as np
 from mmapmatrix._base import column_differences, counted
 from mmapmatrix._table.option_checks import INFER, Column
 from mmapmatrix._table.planner import Offer, Plan, PlanRefusal, plan_columns, position_of
-from mmapmatrix._table.schema import Schema
+from mmapmatrix._table.schema import Schema, positions_by_name
 from mmapmatrix._text import lookalikes
 from mmapmatrix._text.detect.head import Head
 from mmapmatrix._text.detect.sample import EMPTY, TEXT, Refusal, Sample, is_number
@@ -149,7 +149,7 @@ class FieldFinder:
 
     @cached_property
     def _by_name(self) -> dict[str, int]:
-        return {name: at for at, name in enumerate(self._names or ())}
+        return positions_by_name(self._names or ())
 
     def _positions(self, columns: Iterable[Column]) -> set[int]:
         return {position_of(column, self._by_name, self._width) for column in columns}
