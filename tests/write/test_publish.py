@@ -33,7 +33,7 @@ def out(request, tmp_path):
 @pytest.fixture(scope="module")
 def is_killed():
     command = [sys.executable, "-m", publishing.__name__]
-    root = publishing.__file__.removesuffix("tests/store/publishing.py")
+    root = publishing.__file__.removesuffix("tests/write/publishing.py")
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=root
     ) as server:
