@@ -1,6 +1,7 @@
 """What every other package may use. It knows nothing of tables."""
 
 from mmapmatrix._base.arrays import Array, Bytes, DType, Floats, Indices, Mask
+from mmapmatrix._base.caching import cached_property
 from mmapmatrix._base.checks import at_least
 from mmapmatrix._base.extras import require
 from mmapmatrix._base.machine import require_memory

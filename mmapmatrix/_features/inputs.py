@@ -1,12 +1,11 @@
 """Which columns a regressor reads, and what it remembers of them."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Indices, Mask, listed, quoted
+from mmapmatrix._base import Indices, Mask, cached_property, listed, quoted
 from mmapmatrix._features.columns import as_list, choose_columns
 from mmapmatrix._matrix.view import View
 from mmapmatrix._pickles import Portable

@@ -3,10 +3,9 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
-from mmapmatrix._base import Array, Indices
+from mmapmatrix._base import Array, Indices, cached_property
 from mmapmatrix._features.encoder import Encoder
 from mmapmatrix._features.spec import Spec
 from mmapmatrix._matrix.keys import positions

@@ -6,10 +6,9 @@ import operator
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping
-from functools import cached_property
 from typing import Any
 
-from mmapmatrix._base import Kind, at_least, byte_size, either, notify, tuning
+from mmapmatrix._base import Kind, at_least, byte_size, cached_property, either, notify, tuning
 from mmapmatrix._load.dataset import RowDataset
 from mmapmatrix._load.paging import Pager
 from mmapmatrix._load.prefetch import prefetch_batches

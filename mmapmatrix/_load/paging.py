@@ -4,11 +4,10 @@ import os
 from collections.abc import Callable
 from contextlib import closing
 from fractions import Fraction
-from functools import cached_property
 
 import numpy as np
 
-from mmapmatrix._base import Indices, ordered_map, tuning
+from mmapmatrix._base import Indices, cached_property, ordered_map, tuning
 from mmapmatrix._matrix.scan import can_stay_mapped
 from mmapmatrix._matrix.view import View
 from mmapmatrix._native.kernels import RowTable

@@ -3,14 +3,13 @@
 import operator
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mmapmatrix._base import Array, DType, printable
+from mmapmatrix._base import Array, DType, cached_property, printable
 from mmapmatrix._matrix.index import Index, Locator
 from mmapmatrix._matrix.keys import has_names, is_scalar
 from mmapmatrix._matrix.reading import read_array, scan_rows

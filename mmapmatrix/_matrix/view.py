@@ -1,9 +1,8 @@
 """`View`: some rows and columns of a store. Inner code takes this, and `Matrix` is its public face."""
 
-from functools import cached_property
 from typing import Any
 
-from mmapmatrix._base import Array, Indices
+from mmapmatrix._base import Array, Indices, cached_property
 from mmapmatrix._matrix.index import Index
 from mmapmatrix._matrix.keys import column_positions, has_names, positions
 from mmapmatrix._matrix.reading import read_cells

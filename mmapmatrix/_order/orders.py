@@ -1,11 +1,11 @@
 """The orders, and the value of a loader's `shuffle` that picks each."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
+from mmapmatrix._base import cached_property
 from mmapmatrix._order.blocks import EvenBlocks, Runs, ShuffledBlocks, UnevenBlocks
 from mmapmatrix._order.keys import derive_key
 from mmapmatrix._order.shares import equal_share

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+
+from mmapmatrix._base import cached_property
 
 
 def equal_share(total: int, count: int, index: int) -> range:

@@ -11,12 +11,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
 from itertools import chain
 
 import numpy as np
 
-from mmapmatrix._base import Indices, tuning
+from mmapmatrix._base import Indices, cached_property, tuning
 from mmapmatrix._native import kernels
 from mmapmatrix._order.blocks import Runs
 

@@ -1,12 +1,11 @@
 """Several stores as one, end to end."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices
+from mmapmatrix._base import Array, Indices, cached_property
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._pickles import pickled_as
 from mmapmatrix._store.agreement import merged_metadata, require_same_columns

@@ -2,12 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Indices
+from mmapmatrix._base import Array, DType, Indices, cached_property
 from mmapmatrix._io.identity import FileIdentity
 from mmapmatrix._io.mapping import MappedFile
 from mmapmatrix._native.kernels import RowTable

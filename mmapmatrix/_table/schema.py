@@ -3,9 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
-from mmapmatrix._base import quoted
+from mmapmatrix._base import cached_property, quoted
 
 MAX_COLUMNS = 2_000_000
 _MAX_NAME_LENGTH = 1024

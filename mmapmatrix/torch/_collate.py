@@ -7,11 +7,12 @@ its method by that type, and ours hands back the batch. Any other `collate_fn` j
 import contextlib
 from collections import UserList
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import Any
 
 import torch
 from torch.utils.data import default_collate
+
+from mmapmatrix._base import cached_property
 
 
 def map_tensors(change: Callable[[torch.Tensor], Any], batch: Any) -> Any:
@@ -73,7 +74,7 @@ class _Samples(UserList[Any]):
         return samples
 
     @cached_property
-    def data(self) -> list[Any]:  # type: ignore[override]
+    def data(self) -> list[Any]:
         return _split(self.batch, self._count)
 
     @property

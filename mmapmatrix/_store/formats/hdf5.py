@@ -3,12 +3,11 @@
 import os
 import weakref
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, Kind, notify, tuning
+from mmapmatrix._base import Array, Indices, Kind, cached_property, notify, tuning
 from mmapmatrix._io.mapping import MappedFile
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.chunked import ChunkedStore

@@ -2,12 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import DType, Indices, listed, quoted
+from mmapmatrix._base import DType, Indices, cached_property, listed, quoted
 from mmapmatrix._io.mapping import MappedFile
 from mmapmatrix._store.contract import require_matrix
 from mmapmatrix._store.metadata import GROUP, Metadata, StoredMetadata, open_hdf5, read_metadata

@@ -9,12 +9,11 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, byte_size, listed, quoted, tuning
+from mmapmatrix._base import Array, Indices, byte_size, cached_property, listed, quoted, tuning
 from mmapmatrix._io.mapping import MappedFile
 from mmapmatrix._store.chunked import ChunkedStore
 from mmapmatrix._store.contract import ArrayStore, Checklist, Store

@@ -4,13 +4,12 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Indices, tuning
+from mmapmatrix._base import Array, DType, Indices, cached_property, tuning
 from mmapmatrix._io.identity import FileIdentity
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable
@@ -171,7 +170,7 @@ class TextStore(ChunkedStore):
         self._indexing = threading.Lock()
 
     @cached_property
-    def metadata(self) -> Metadata:  # type: ignore[override]
+    def metadata(self) -> Metadata:
         file, findings, plan = self._text.file, self._text.findings, self._text.file.layout.plan
         record = FileRecord.start(file.layout, file.identity)
         record.size, record.counts = file.identity.size, file.counts

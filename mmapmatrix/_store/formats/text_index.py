@@ -5,9 +5,8 @@ import stat
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import cached_property
 
-from mmapmatrix._base import DType, machine, merging_notices, progress_bar, tuning
+from mmapmatrix._base import DType, cached_property, machine, merging_notices, progress_bar, tuning
 from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._io.identity import FileIdentity
 from mmapmatrix._pickles import Portable

@@ -13,11 +13,10 @@ x,1,2
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
-from mmapmatrix._base import column_differences, counted
+from mmapmatrix._base import cached_property, column_differences, counted
 from mmapmatrix._table.option_checks import INFER, Column
 from mmapmatrix._table.planner import Offer, Plan, PlanRefusal, plan_columns, position_of
 from mmapmatrix._table.schema import Schema, positions_by_name

@@ -12,12 +12,11 @@
 import itertools
 import re
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mmapmatrix._base import Kind, Notice, counted, quoted
+from mmapmatrix._base import Kind, Notice, cached_property, counted, quoted
 from mmapmatrix._table.option_checks import INFER, SPACES
 from mmapmatrix._text import lookalikes
 from mmapmatrix._text.detect.numeric_names import counts_in, is_count, is_series, judge_first_row

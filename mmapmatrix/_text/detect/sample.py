@@ -1,10 +1,8 @@
 """The first lines of a table, split under one dialect by the parser's own rules."""
 
-from functools import cached_property
-
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, Mask
+from mmapmatrix._base import Array, Indices, Mask, cached_property
 from mmapmatrix._native import kernels
 from mmapmatrix._table.schema import MAX_COLUMNS
 from mmapmatrix._text.dialect import Dialect

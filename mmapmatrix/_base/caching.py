@@ -1,0 +1,25 @@
+"""A property that is computed once."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar, cast
+
+Value = TypeVar("Value")
+
+
+class cached_property(Generic[Value]):
+    """Like the one in functools, which before Python 3.12 holds one lock for all instances of a class.
+
+    There, a long scan of one matrix would block every other, and a fork could inherit the lock held.
+    Here two threads may both compute the value, and then both get the one that was stored first.
+    """
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute = compute
+        self.__doc__ = compute.__doc__
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Value:
+        found = self if instance is None else vars(instance).setdefault(self._name, self._compute(instance))
+        return cast(Value, found)
