@@ -1,23 +1,38 @@
 """How many cores and how much memory this process may use."""
 
 import contextlib
+import functools
 import os
+import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from mmapmatrix._base.wording import byte_size
-
-if TYPE_CHECKING:
-    from pathlib import Path
 
 _ALWAYS_FITS = 32 << 20  # asking costs several file reads, too many for every batch
 
 
 def usable_cores() -> int:
-    """How many cores this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """How many cores this process may run on, and its container's quota lets it keep busy."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, cpu_quota() or cores)
+
+
+@functools.cache
+def cpu_quota(root: str = "/") -> int | None:
+    """The cores that the strictest of our cgroups allows, rounded up."""
+    quotas = []
+    for folder, is_old in _cgroups(root, "cpu"):
+        with contextlib.suppress(OSError, ValueError):  # no such controller here, or a quota of "max"
+            names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if is_old else ["cpu.max"]
+            quota, period = map(int, " ".join(_read(folder, name) for name in names).split())
+            quotas += [-(-quota // period)] * (quota > 0)
+    return min(quotas, default=None)
+
+
+def is_in_dask_task() -> bool:
+    """A Dask worker counts mapped pages as its own memory, and pauses when they pass its limit."""
+    worker = sys.modules.get("distributed.worker")
+    return hasattr(getattr(worker, "thread_state", None), "execution_state")
 
 
 def require_memory(size: int, what: str, remedy: str) -> None:
@@ -30,39 +45,40 @@ def require_memory(size: int, what: str, remedy: str) -> None:
 
 def free_memory(root: str | os.PathLike[str] = "/") -> int:
     """The bytes that this process can take, within its cgroups' limits. Page cache counts as free."""
-    from pathlib import Path  # late, to keep `import mmapmatrix` quick
-
-    root = Path(root)
     try:
-        free = _counters(root / "proc/meminfo")["MemAvailable:"] * 1024
+        free = _counters(_read(root, "proc/meminfo"))["MemAvailable:"] * 1024
     except (OSError, KeyError):  # macOS tells only what is installed
         free = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    for folder, limit_file, usage_file, prefix in _cgroups(root):
+    for folder, is_old in _cgroups(root, "memory"):
+        limit, usage = ("limit_in_bytes", "usage_in_bytes") if is_old else ("max", "current")
         with contextlib.suppress(OSError, ValueError):  # no such controller here, or a limit of "max"
-            room = int((folder / limit_file).read_text()) - int((folder / usage_file).read_text())
+            room = int(_read(folder, f"memory.{limit}")) - int(_read(folder, f"memory.{usage}"))
             if room < free:
-                counters = _counters(folder / "memory.stat")
+                counters, prefix = _counters(_read(folder, "memory.stat")), "total_" * is_old
                 cache = sum(counters.get(f"{prefix}{state}_file", 0) for state in ("active", "inactive"))
                 free = min(free, room + cache)
     return max(free, 0)
 
 
-def _cgroups(root: "Path") -> Iterator[tuple["Path", str, str, str]]:
-    """Our cgroups and their ancestors, of version 2 and version 1, with the names that each uses."""
+def _cgroups(root: str | os.PathLike[str], controller: str) -> Iterator[tuple[str, bool]]:
+    """The folders of our cgroups and their ancestors, and whether each is of version 1."""
     try:
-        lines = (root / "proc/self/cgroup").read_text().splitlines()
+        lines = _read(root, "proc/self/cgroup").splitlines()
     except OSError:
         return
     for line in lines:
         _, controllers, path = line.split(":", 2)
-        group = (root / path.lstrip("/")).relative_to(root)
-        for level in (group, *group.parents):
-            if not controllers:
-                yield root / "sys/fs/cgroup" / level, "memory.max", "memory.current", ""
-            elif "memory" in controllers.split(","):
-                folder = root / "sys/fs/cgroup/memory" / level
-                yield folder, "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"
+        if not controllers or controller in controllers.split(","):
+            names = [name for name in path.split("/") if name]
+            mount = os.path.join(root, "sys/fs/cgroup", controller if controllers else "")
+            for depth in reversed(range(len(names) + 1)):
+                yield os.path.join(mount, *names[:depth]), bool(controllers)
 
 
-def _counters(path: "Path") -> dict[str, int]:
-    return {fields[0]: int(fields[1]) for fields in map(str.split, path.read_text().splitlines())}
+def _read(folder: str | os.PathLike[str], name: str) -> str:
+    with open(os.path.join(folder, name)) as file:
+        return file.read()
+
+
+def _counters(text: str) -> dict[str, int]:
+    return {fields[0]: int(fields[1]) for fields in map(str.split, text.splitlines())}

@@ -44,6 +44,7 @@ NPZ_CHUNK_BYTES = 32 << 20
 TEXT_SPAN_BYTES = 1 << 20  # of chunks that are parsed in one call
 CHECKED_LABEL_BYTES = 64 << 20  # checking more would delay a preview; `verify` checks them all
 LABELS_AT_A_TIME = 1 << 18
+LABEL_BYTES_AT_A_TIME = 8 << 20
 
 # Training
 SLAB_BYTES = 2 << 20

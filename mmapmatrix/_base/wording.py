@@ -61,3 +61,9 @@ def not_utf8(text: bytes) -> str:
 def either(choices: Sequence[str]) -> str:
     """'a, b or c'."""
     return " or ".join(filter(None, [", ".join(choices[:-1]), choices[-1]]))
+
+
+def shortened(text: str, limit: int) -> str:
+    """Safe to print, and cut in the middle: long names tend to differ at their ends."""
+    text = printable(text if len(text) <= 2 * limit else text[:limit] + text[-limit:])
+    return text if len(text) <= limit else f"{text[: limit // 2]}…{text[limit // 2 + 1 - limit :]}"

@@ -4,6 +4,7 @@ import argparse
 import math
 import shutil
 import sys
+from dataclasses import replace
 
 import mmapmatrix as mm
 from mmapmatrix._base import at_least, require_memory
@@ -30,5 +31,8 @@ def run(given: argparse.Namespace) -> None:
     rows = min(given.rows, len(view))
     size = rows * view.shape[1] * _BYTES_A_CELL
     require_memory(size, f"a table of {rows:,} rows", "ask for fewer, or convert the matrix to .csv")
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else math.inf
-    show(cells_text(Preview(view).first_cells(rows), width, digits=None))
+    cells = Preview(view).first_cells(rows)
+    if sys.stdout.isatty():
+        show(cells_text(cells, shutil.get_terminal_size().columns, digits=None))
+    else:
+        show(cells_text(replace(cells, text_length=sys.maxsize), math.inf, digits=None))

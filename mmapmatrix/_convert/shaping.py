@@ -61,8 +61,14 @@ class Shaper:
         return Shaped(values, None if has_lost_labels else batch.labels, has_lost_labels, rounded, highest)
 
     def note(self, shaped: Shaped) -> None:
-        if shaped.values is not None:
-            self._width = shaped.values.shape[1]
+        if shaped.values is not None and self._width is None:
+            self._width, had = shaped.values.shape[1], len(self._names)
+            if self._width != had and self._names != numbered_names(had):
+                text = f"the transform makes {counted(self._width, 'column')} of {had:,}, so there is no telling which "
+                notify(
+                    Kind.CATEGORIES_LEFT_OUT,
+                    f"{text}is which, and they are named 0, 1, ...; name them with columns",
+                )
         if shaped.rounded:
             self._rounding.note(shaped.rounded, self._names_for(self._width))
         for name, code in shaped.highest_codes.items():

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, printable
-
-_LABEL_LENGTH = 32
+from mmapmatrix._base import Array
+from mmapmatrix._base.wording import shortened
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,8 @@ class Cells:
     row_gap: int | None = None
     """Rows are left out before this one."""
     column_gap: int | None = None
+    text_length: int = 32
+    """Longer labels and categories are cut in the middle."""
 
     def label_texts(self) -> list[str]:
         labels = self.labels
@@ -30,12 +31,12 @@ class Cells:
             units = ("D", "s", "ms", "us")
             unit = next((unit for unit in units if (labels.astype(f"M8[{unit}]") == labels).all()), None)
             labels = labels.astype(f"M8[{unit}]") if unit else labels
-        return [shortened(str(label), _LABEL_LENGTH) for label in labels]
+        return [shortened(str(label), self.text_length) for label in labels]
 
     def column_texts(self, column: int, digits: int | None) -> list[str]:
         """Safe to print. With `digits=None`, a number reads back as the very same value."""
         vocabulary = self.categories.get(self.names[column], ())
-        return [_cell(value, vocabulary, digits) for value in self.values[:, column]]
+        return [_cell(value, vocabulary, digits, self.text_length) for value in self.values[:, column]]
 
 
 def number(value: Any, digits: int | None) -> str:
@@ -54,13 +55,7 @@ def number(value: Any, digits: int | None) -> str:
     )
 
 
-def shortened(text: str, limit: int) -> str:
-    """Safe to print, and cut in the middle: long names tend to differ at their ends."""
-    text = printable(text if len(text) <= 2 * limit else text[:limit] + text[-limit:])
-    return text if len(text) <= limit else f"{text[: limit // 2]}…{text[limit // 2 + 1 - limit :]}"
-
-
-def _cell(value: Any, vocabulary: Sequence[str], digits: int | None) -> str:
+def _cell(value: Any, vocabulary: Sequence[str], digits: int | None, length: int) -> str:
     if vocabulary and 0 <= value < len(vocabulary):
-        return shortened(vocabulary[int(value)], _LABEL_LENGTH)
+        return shortened(vocabulary[int(value)], length)
     return number(value, digits)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from html import escape
 
 from mmapmatrix._base import printable
-from mmapmatrix._display.cells import Cells, shortened
+from mmapmatrix._base.wording import shortened
+from mmapmatrix._display.cells import Cells
 from mmapmatrix._display.summary import BINS, STATISTICS, ColumnSummary, Summary, with_gap
 
 _NAME_LENGTH = 28

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mmapmatrix._base import Array, Floats, counted, require
-from mmapmatrix._display.cells import Cells, shortened
+from mmapmatrix._base.wording import shortened
+from mmapmatrix._display.cells import Cells
 from mmapmatrix._display.summary import histogram
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """What a summary says, apart from how it is laid out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar
@@ -8,14 +8,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mmapmatrix._base import Array, DType, Floats, Indices, byte_size, counted
-from mmapmatrix._display.cells import Cells, number, shortened
+from mmapmatrix._base.wording import shortened
+from mmapmatrix._display.cells import Cells, number
+from mmapmatrix._display.provenance import provenance_facts
 from mmapmatrix._table.moments import Stats
 
 Item = TypeVar("Item")
 
 BINS = 16
 STATISTICS = ("mean", "std", "min", "max")
-_ITEMS_OF_A_LIST = 4
 _FACTS = 24
 
 
@@ -86,7 +87,7 @@ class Summary:
     @property
     def facts(self) -> list[tuple[str, str]]:
         """The provenance as names and short values."""
-        facts = list(islice(_flattened(self.provenance), _FACTS + 1))
+        facts = list(islice(provenance_facts(self.provenance), _FACTS + 1))
         return facts if len(facts) <= _FACTS else [*facts[:_FACTS], ("…", "info --json has the rest")]
 
     def _column(self, stats: Stats, at: int) -> ColumnSummary:
@@ -128,27 +129,3 @@ def histogram(values: Floats, bins: int) -> tuple[Indices, Floats]:
 def with_gap(items: Sequence[Item], gap: int | None, filler: Item) -> list[Item]:
     """`items`, with `filler` put in before position `gap`."""
     return list(items) if gap is None else [*items[:gap], filler, *items[gap:]]
-
-
-def _flattened(mapping: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in mapping.items():
-        name = prefix + str(key).replace("_", " ")
-        if isinstance(value, Mapping) and any(isinstance(item, Mapping) for item in value.values()):
-            yield from _flattened(value, f"{name}: ")
-        elif isinstance(value, list) and len(value) > 1 and isinstance(value[0], Mapping):
-            yield f"{name} (the first of {len(value):,})", shortened(_spelled(value[0]), 240)
-        elif value not in (None, [], (), {}):
-            yield name, shortened(_spelled(value), 240)
-
-
-def _spelled(value: Any, nested: bool = False) -> str:
-    if isinstance(value, Mapping):
-        text = ", ".join(f"{key}={_spelled(item, True)}" for key, item in value.items())
-    elif isinstance(value, list | tuple):
-        more = [f"and {len(value) - _ITEMS_OF_A_LIST:,} more"] * (len(value) > _ITEMS_OF_A_LIST)
-        text = (", " if nested else "; ").join(
-            [_spelled(item, nested) for item in value[:_ITEMS_OF_A_LIST]] + more
-        )
-    else:
-        return repr(value) if nested else str(value)
-    return f"[{text}]" if nested else text

@@ -4,11 +4,13 @@ import contextlib
 import math
 import os
 import shutil
-import unicodedata
 from collections.abc import Sequence
 
 from mmapmatrix._base import printable
-from mmapmatrix._display.cells import Cells, shortened
+from mmapmatrix._base.aligning import padded, side_by_side, text_width
+from mmapmatrix._base.aligning import table_text as table_text
+from mmapmatrix._base.wording import shortened
+from mmapmatrix._display.cells import Cells
 from mmapmatrix._display.summary import STATISTICS, ColumnSummary, Summary, with_gap
 
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -31,32 +33,27 @@ def summary_text(summary: Summary) -> str:
 
 def cells_text(cells: Cells, width: float, digits: int | None) -> str:
     """An aligned table, with columns left out of its middle until it fits `width`."""
-    name_length = _NAME_LENGTH if digits else 1024
+    name_length = _NAME_LENGTH if digits else max(1024, cells.text_length)
 
     def column(name: str, texts: list[str]) -> list[str]:
         return [shortened(name, name_length), *with_gap(texts, cells.row_gap, _GAP)]
 
-    labels = _padded(column(cells.index_name or "", cells.label_texts()), left=True)
-    columns = [_padded(column(name, cells.column_texts(at, digits))) for at, name in enumerate(cells.names)]
+    labels = padded(column(cells.index_name or "", cells.label_texts()), left=True)
+    columns = [padded(column(name, cells.column_texts(at, digits))) for at, name in enumerate(cells.names)]
     gap = cells.column_gap
-    used = sum(_width(texts[0]) + 2 for texts in (labels, *columns)) - 2
+    used = sum(text_width(texts[0]) + 2 for texts in (labels, *columns)) - 2
     while used + 3 * (gap is not None) > width and len(columns) > 2:
         gap = len(columns) // 2 if gap is None else gap
         gap -= 2 * gap > len(columns)
-        used -= _width(columns.pop(gap)[0]) + 2
-    return _side_by_side([labels, *with_gap(columns, gap, [_GAP] * len(labels))])
-
-
-def table_text(rows: Sequence[Sequence[str]], left: int) -> str:
-    """Printable texts in columns, the first `left` of them aligned to the left."""
-    return _side_by_side([_padded(texts, at < left) for at, texts in enumerate(zip(*rows, strict=True))])
+        used -= text_width(columns.pop(gap)[0]) + 2
+    return side_by_side([labels, *with_gap(columns, gap, [_GAP] * len(labels))])
 
 
 def _columns_text(headings: tuple[str, ...], columns: list[ColumnSummary], gap: int | None) -> str:
     heading = ColumnSummary("column", headings[0], headings[1:], ())
     lines = [heading, *with_gap(columns, gap, ColumnSummary(_GAP, "", ("",), ()))]
-    names = _padded([shortened(line.name, _NAME_LENGTH) for line in lines], left=True)
-    missing = _padded([line.missing for line in lines])
+    names = padded([shortened(line.name, _NAME_LENGTH) for line in lines], left=True)
+    missing = padded([line.missing for line in lines])
     measured = [line.statistics for line in lines if len(line.statistics) == len(STATISTICS)]
     widths = [max(map(len, texts)) for texts in zip(*measured, strict=True)]
     statistics = [
@@ -64,11 +61,7 @@ def _columns_text(headings: tuple[str, ...], columns: list[ColumnSummary], gap: 
         for line in lines
     ]
     bars = ["histogram", *(_bars(line.histogram) for line in lines[1:])]
-    return _side_by_side([names, missing, _padded(statistics, left=True), bars])
-
-
-def _side_by_side(columns: list[list[str]]) -> str:
-    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+    return side_by_side([names, missing, padded(statistics, left=True), bars])
 
 
 def _nearby(path: str) -> str:
@@ -80,18 +73,3 @@ def _nearby(path: str) -> str:
 
 def _bars(counts: Sequence[int]) -> str:
     return "".join(_BARS[math.ceil(count / max(counts) * (len(_BARS) - 1))] for count in counts)
-
-
-def _padded(texts: Sequence[str], left: bool = False) -> list[str]:
-    width = max(map(_width, texts))
-    spaces = [" " * (width - _width(text)) for text in texts]
-    return [text + space if left else space + text for text, space in zip(texts, spaces, strict=True)]
-
-
-def _width(text: str) -> int:
-    """In a terminal's cells."""
-    if text.isascii():
-        return len(text)
-    return sum(
-        1 + (unicodedata.east_asian_width(char) in "WF") for char in text if not unicodedata.combining(char)
-    )

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from mmapmatrix._base import Array, listed, machine, tuning
+from mmapmatrix._base.checks import boolean
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.casting import RoundingNotice, Unfit, cast_rows
 from mmapmatrix._table.schema import numbered_names, storable_names
@@ -159,7 +160,7 @@ def create(
 
     path = os.path.expanduser(out)
     kind = writer_for(path, MATRIX_WRITERS)
-    with kind(path, dtype, overwrite, compression, machine.usable_cores()) as writer:
+    with kind(path, dtype, boolean(overwrite, "overwrite"), compression, machine.usable_cores()) as writer:
         appender = Appender(writer, names)
         try:
             yield appender

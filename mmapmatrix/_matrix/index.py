@@ -1,18 +1,24 @@
-"""`m.index` and `m.loc`: row labels, and rows by label."""
+"""`m.index`: row labels, and finding them."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from functools import partialmethod
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from mmapmatrix._base import Array, DType, Indices, Mask, tuning
+from mmapmatrix._base.caching import cached_property
+from mmapmatrix._base.notices import Kind, notify
+from mmapmatrix._base.wording import quoted
 from mmapmatrix._matrix.keys import is_scalar, positions
 from mmapmatrix._matrix.rows import RowMap, RowRange
 from mmapmatrix._pickles import pickled_as
 from mmapmatrix._table.labels import Labels, labels_of
 
+_TIME_UNITS = ("Y", "M", "D", "h", "m", "s", "ms", "us", "ns")  # from the coarsest
 _CACHED_PIECES = 32  # 16 bytes a label: at most 128 MiB
 
 
@@ -53,8 +59,8 @@ class Index:
         return labels[0] if is_scalar(key) else labels
 
     def __iter__(self) -> Iterator[Any]:
-        for piece in self._pieces():
-            yield from piece
+        for piece in self._pieces:
+            yield from self[piece]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -62,7 +68,8 @@ class Index:
         return np.asarray(self[:], dtype)
 
     def __contains__(self, label: object) -> bool:
-        return bool(self.get_indexer([label])[0] >= 0)
+        period = self._rows_in_period(label)
+        return bool(self.get_indexer([label])[0] >= 0 if period is None else len(period))
 
     def get_indexer(self, labels: Iterable[Any]) -> Indices:
         """Each label's position: the first of duplicates, and -1 for one that is absent.
@@ -75,25 +82,59 @@ class Index:
         """
         if isinstance(labels, str):
             raise TypeError("get_indexer takes a list of labels, not one")
+        return self._find(labels, counts_repeats=False)[0]
+
+    def _find(self, labels: Iterable[Any], counts_repeats: bool) -> tuple[Indices, Mask]:
+        """Each label's first position, and whether it is there again. Knowing that takes every piece."""
         wanted, is_possible = self._as_labels(labels)
-        found = np.full(len(wanted), -1, np.int64)
-        pending = np.flatnonzero(is_possible)
-        keys = _sort_keys(wanted)
-        for start in range(0, len(self), tuning.LABELS_AT_A_TIME):
+        found, hits = np.full(len(wanted), -1, np.int64), np.zeros(len(wanted), np.int64)
+        pending, keys, enough = np.flatnonzero(is_possible), _sort_keys(wanted), 1 + counts_repeats
+        for piece in self._pieces:
             if not len(pending):
                 break
-            sorted_keys, order = self._sorted_piece(start)
+            sorted_keys, order = self._sorted_piece(piece)
             sought, places = pending, np.searchsorted(sorted_keys, keys[pending])
-            while True:  # more than once only where the hashes of two texts collide
+            while True:  # again for a repeat, and where the hashes of two texts collide
                 is_hit = (places < len(order)) & (sorted_keys[places % len(order)] == keys[sought])
                 sought, places = sought[is_hit], places[is_hit]
                 if not len(sought):
                     break
-                is_equal = self[start + order[places]] == wanted[sought]
-                found[sought[is_equal]] = start + order[places[is_equal]]
-                sought, places = sought[~is_equal], places[~is_equal] + 1
-            pending = pending[found[pending] < 0]
-        return found
+                rows = piece.start + order[places]
+                is_equal = self[rows] == wanted[sought]
+                is_first = is_equal & (hits[sought] == 0)
+                found[sought[is_first]] = rows[is_first]
+                hits[sought] += is_equal
+                goes_on = hits[sought] < enough
+                sought, places = sought[goes_on], places[goes_on] + 1
+            pending = pending[hits[pending] < enough]
+        return found, hits > 1
+
+    def _rows_in_period(self, key: Any) -> Indices | None:
+        """Where `key` is text that is coarser than our times, as "2024-02" is for days: the rows within it."""
+        if self.dtype.kind != "M" or not isinstance(key, str):
+            return None
+        try:
+            period = np.datetime64(key)
+        except ValueError:
+            return None
+        unit = np.datetime_data(period.dtype)[0]
+        if unit not in _TIME_UNITS or _TIME_UNITS.index(unit) >= self._finest_unit:
+            return None
+        runs = (
+            piece.start + np.flatnonzero(self[piece].astype(period.dtype) == period) for piece in self._pieces
+        )
+        return np.concatenate(list(runs))
+
+    @cached_property
+    def _finest_unit(self) -> int:
+        """The first of _TIME_UNITS that holds every label. Days are stored as microseconds, so the dtype cannot say."""
+        at = 0
+        for piece in self._pieces:
+            times = self[piece]
+            times = times[~np.isnat(times)]
+            while at < len(_TIME_UNITS) - 1 and (times.astype(f"M8[{_TIME_UNITS[at]}]") != times).any():
+                at += 1
+        return at
 
     def __repr__(self) -> str:
         shown = [repr(label if self.dtype.hasobject else str(label)) for label in self[:5]]
@@ -107,9 +148,9 @@ class Index:
         rows = RowRange(range(len(self)))
         return pickled_as("Index", labels=labels_of(self[:]), rows=rows, name=self._name)
 
-    def _pieces(self) -> Iterator[Array]:
-        step = tuning.LABELS_AT_A_TIME
-        return (self[start : start + step] for start in range(0, len(self), step))
+    @cached_property
+    def _pieces(self) -> list[slice]:
+        return list(bounded_runs(self._labels, self._rows, tuning.LABELS_AT_A_TIME))
 
     def _compare(self, comparison: np.ufunc, value: Any) -> Mask:
         if self.dtype.kind == "M":
@@ -119,8 +160,7 @@ class Index:
         value = np.asarray(value)
         others = np.broadcast_to(value.astype(object) if self.dtype.hasobject else value, len(self))
         mask = np.empty(len(self), bool)
-        for start in range(0, len(self), tuning.LABELS_AT_A_TIME):
-            part = slice(start, start + tuning.LABELS_AT_A_TIME)
+        for part in self._pieces:
             if self.dtype.kind == "M" and others.dtype != self.dtype:
                 mask[part] = _compare_times(comparison, self[part], others[part])
             else:
@@ -132,15 +172,14 @@ class Index:
     __lt__, __le__ = partialmethod(_compare, np.less), partialmethod(_compare, np.less_equal)
     __gt__, __ge__ = partialmethod(_compare, np.greater), partialmethod(_compare, np.greater_equal)
 
-    def _sorted_piece(self, start: int) -> tuple[Indices, NDArray[np.intp]]:
-        piece = self._sorted_pieces.get(start)
-        if piece is None:
-            keys = _sort_keys(self[start : start + tuning.LABELS_AT_A_TIME])
-            order = np.argsort(keys, kind="stable")
-            piece = keys[order], order
-            if start < _CACHED_PIECES * tuning.LABELS_AT_A_TIME:
-                self._sorted_pieces[start] = piece
-        return piece
+    def _sorted_piece(self, piece: slice) -> tuple[Indices, NDArray[np.intp]]:
+        if piece.start in self._sorted_pieces:
+            return self._sorted_pieces[piece.start]
+        keys = _sort_keys(self[piece])
+        order = np.argsort(keys, kind="stable")
+        if piece.start < _CACHED_PIECES * tuning.LABELS_AT_A_TIME:
+            self._sorted_pieces[piece.start] = keys[order], order
+        return keys[order], order
 
     def _as_labels(self, labels: Iterable[Any]) -> tuple[Array, Mask]:
         """`labels` in our dtype, and which of them it can hold."""
@@ -150,6 +189,16 @@ class Index:
         filler = np.zeros((), self.dtype)[()]
         wanted = np.array([filler if label is None else label for label in exact], self.dtype)
         return wanted, np.array([label is not None for label in exact], bool)
+
+
+def bounded_runs(labels: Labels | None, rows: RowMap, step: int) -> Iterator[slice]:
+    """The positions of `rows`, `step` at a time, and fewer where their labels would take too much memory."""
+    for start in range(0, len(rows), step):
+        edges = [start, min(start + step, len(rows))]
+        if labels is not None and labels.dtype.hasobject:
+            batches = np.cumsum(labels.sizes(rows.between(*edges))) // tuning.LABEL_BYTES_AT_A_TIME
+            edges[1:1] = (start + 1 + np.flatnonzero(np.diff(batches))).tolist()
+        yield from itertools.starmap(slice, pairwise(edges))
 
 
 def _compare_times(comparison: np.ufunc, ours: Array, theirs: Array) -> Mask:
@@ -200,7 +249,16 @@ class Locator:
         wanted = [labels] if is_single else labels if isinstance(labels, np.ndarray) else list(labels)
         if len(wanted) and isinstance(wanted[0], bool | np.bool_):
             return self._matrix[(np.asarray(wanted), *columns)]
-        rows = index.get_indexer(wanted)
+        if is_single and (period := index._rows_in_period(labels)) is not None:
+            if not len(period):
+                raise KeyError(f"no row has a label within {labels!r}")
+            return self._matrix[(period, *columns)]
+        rows, is_repeated = index._find(wanted, counts_repeats=True)
         if (rows < 0).any():
             raise KeyError(f"no row has the label {wanted[int(rows.argmin())]!r}")
+        if is_repeated.any():
+            label = index[int(rows[is_repeated.argmax()])]
+            first = str(label) if index.dtype.kind == "i" else quoted(str(label))
+            advice = f"loc gives the first; m[m.index == {first}] gives them all"
+            notify(Kind.REPEATED_LABEL, f"several rows have the label {first}, and {advice}")
         return self._matrix[(rows[0] if is_single else rows, *columns)]

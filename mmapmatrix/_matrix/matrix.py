@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mmapmatrix._base import Array, DType, cached_property, printable
+from mmapmatrix._base.checks import boolean
+from mmapmatrix._matrix.comparing import CodedColumn, compare
 from mmapmatrix._matrix.index import Index, Locator
 from mmapmatrix._matrix.keys import has_names, is_scalar
 from mmapmatrix._matrix.reading import read_array, scan_rows
@@ -79,7 +81,7 @@ class Matrix:
 
     @property
     def loc(self) -> Locator:
-        """Rows by label: `m.loc["the"]`, `m.loc[["the", "of"], columns]`."""
+        """Rows by label: `m.loc["the"]`, `m.loc[["the", "of"], columns]`, or a whole month: `m.loc["2024-02"]`."""
         return Locator(self)
 
     @property
@@ -101,8 +103,19 @@ class Matrix:
         if len(key) > 2:
             raise IndexError(f"a matrix has 2 dimensions, but {len(key)} were indexed")
         rows, columns = (*key, slice(None), slice(None))[:2]
-        cells = self._view.read(rows, columns)
+        picked = self._view.select(rows, columns)
+        cells = picked.read()
+        if picked.shape[1] == 1 and (is_scalar(columns) or has_names(columns)) and picked.categories:
+            cells = CodedColumn.of(cells, *picked.categories.values())
         return cells[0 if is_scalar(rows) else slice(None), 0 if is_scalar(columns) else slice(None)]
+
+    def __eq__(self, value: object) -> Any:
+        return compare(self._open_view, np.equal, value)
+
+    def __ne__(self, value: object) -> Any:
+        return compare(self._open_view, np.not_equal, value)
+
+    __hash__ = object.__hash__
 
     def __iter__(self) -> Iterator[Array]:
         for batch in self.batches(scan_rows(self._view.store)):
@@ -145,7 +158,12 @@ class Matrix:
         (3, 1)
         """
         view = self._view
-        return tuple(map(matrix_of, map(view.with_rows, split_rows(view.rows, fractions, seed, random))))
+        return tuple(
+            map(
+                matrix_of,
+                map(view.with_rows, split_rows(view.rows, fractions, seed, boolean(random, "random"))),
+            )
+        )
 
     def shard(self, count: int, index: int) -> "Matrix":
         """One of several views of consecutive rows, whose lengths differ by at most one.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, require_memory, tuning
+from mmapmatrix._base import Array, DType, machine, require_memory, tuning
 from mmapmatrix._matrix.rows import RowMap, RowRange
 from mmapmatrix._store.contract import Store
 
@@ -55,3 +55,20 @@ def _require_room(rows: int, columns: int, dtype: DType) -> None:
     """Refuse a copy that would not fit in memory."""
     size = rows * columns * dtype.itemsize
     require_memory(size, f"a copy of {rows:,} × {columns:,} values", "go through them with m.batches(size)")
+
+
+def without_mapped_pages(store: Store, rows: RowMap, cells: Array) -> Array:
+    """`cells` in memory of their own, with the pages that they came from unmapped. Too many are left as they are."""
+    is_view = not cells.flags.writeable
+    if store.mapped_rows is None or not cells.size or (is_view and cells.nbytes > machine.free_memory() // 4):
+        return cells
+    cells = cells.copy() if is_view else cells
+    unmap(store, rows, 0, len(rows))
+    return cells
+
+
+def unmap(store: Store, rows: RowMap, start: int, stop: int) -> None:
+    """Let go of the pages under these positions. They stay in the page cache, and are mapped again if read."""
+    if store.mapped_rows is not None:
+        some = rows.take(np.linspace(start, stop - 1, 64).astype(np.int64))
+        store.mapped_rows.release(np.array([[some.min(), some.max() + 1]]))

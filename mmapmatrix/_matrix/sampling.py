@@ -1,15 +1,18 @@
 """Choosing the rows of a preview, so that it reads a bounded amount whatever the layout."""
 
+import random
+from itertools import pairwise
+
 import numpy as np
 
 from mmapmatrix._base import Indices
 from mmapmatrix._matrix.view import View
 
-_SHORT_RUN = 8  # single rows at even steps could fall in with a cycle in the data
+_SHORT_RUN = 8
 
 
 def spread_rows(view: View, most: int, runs: int, budget: int) -> Indices:
-    """Up to `most` rising positions, in evenly spread runs, that cost about `budget` bytes.
+    """Up to `most` rising positions, in runs at seeded random places, that cost about `budget` bytes.
 
     There are at most `runs` of them, unless many short ones are affordable too.
     The first and last rows are among them, whatever they cost.
@@ -42,12 +45,16 @@ def random_rows(rows: int, count: int, seed: int | None) -> Indices:
 
 
 def spread_columns(width: int, most: int) -> Indices:
-    return _runs(width, min(width, most), 1)
+    count = min(width, most)
+    return np.arange(count) * (width - 1) // max(count - 1, 1)
 
 
 def _runs(rows: int, runs: int, length: int) -> Indices:
-    starts = np.array([(rows - length) * run // max(runs - 1, 1) for run in range(runs)], np.int64)
-    return (starts[:, np.newaxis] + np.arange(length)).reshape(-1)
+    """One run in each of `runs` equal stretches. At even steps, they could all fall in with a cycle in the data."""
+    chance, edges = random.Random(0), [rows * run // runs for run in range(runs + 1)]
+    starts = [low + int(chance.random() * (high - low - length + 1)) for low, high in pairwise(edges)]
+    starts[-1], starts[0] = rows - length, 0
+    return np.add.outer(np.array(starts, np.int64), np.arange(length)).reshape(-1)
 
 
 def _cost(view: View, positions: Indices) -> int:

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeVar
 
-import numpy as np
-
 from mmapmatrix._base import machine, ordered_map, progress_bar, tuning
-from mmapmatrix._matrix.reading import scan_rows
+from mmapmatrix._matrix.reading import scan_rows, unmap
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.contract import Store
 from mmapmatrix._table.moments import Moments
@@ -57,7 +55,7 @@ def even_edges(view: View, step: int) -> list[int]:
 
 def can_stay_mapped(store: Store) -> bool:
     """Pages that fit in memory are left mapped, which spares the next reader their faults."""
-    return store.shape[0] * store.row_bytes <= machine.free_memory() // 2
+    return store.shape[0] * store.row_bytes <= machine.free_memory() // 2 and not machine.is_in_dask_task()
 
 
 @dataclass
@@ -68,11 +66,8 @@ class Trail:
     start: int = 0
 
     def unmap_up_to(self, stop: int) -> None:
-        store = self.view.store
-        is_due = (stop - self.start) * store.row_bytes >= tuning.UNMAP_EVERY_BYTES
-        if is_due and store.mapped_rows is not None:
-            rows = self.view.rows.take(np.linspace(self.start, stop - 1, 64).astype(np.int64))
-            store.mapped_rows.release(np.array([[rows.min(), rows.max() + 1]]))
+        if (stop - self.start) * self.view.store.row_bytes >= tuning.UNMAP_EVERY_BYTES:
+            unmap(self.view.store, self.view.rows, self.start, stop)
             self.start = stop
 
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from mmapmatrix._base import Array, Indices, cached_property
+from mmapmatrix._base import Array, Indices, cached_property, machine
 from mmapmatrix._matrix.index import Index
 from mmapmatrix._matrix.keys import column_positions, has_names, positions
-from mmapmatrix._matrix.reading import read_cells
+from mmapmatrix._matrix.reading import read_cells, without_mapped_pages
 from mmapmatrix._matrix.rows import RowList, RowMap, RowRange
 from mmapmatrix._store.contract import Store
 from mmapmatrix._table.labels import Labels, labels_of
@@ -39,7 +39,9 @@ class View:
 
     def read(self, rows: Any = _ALL, columns: Any = _ALL) -> Array:
         """Always two-dimensional: a read-only view where strides can say it, and otherwise a fresh array."""
-        return read_cells(self.store, self._pick_rows(rows), self._pick_columns(columns))
+        picked = self._pick_rows(rows)
+        cells = read_cells(self.store, picked, self._pick_columns(columns))
+        return without_mapped_pages(self.store, picked, cells) if machine.is_in_dask_task() else cells
 
     def read_labels(self) -> Labels | None:
         labels = self.store.metadata.labels
@@ -59,7 +61,10 @@ class View:
 
     @cached_property
     def categories(self) -> dict[str, tuple[str, ...]]:
-        return {name: texts for name, texts in self.store.metadata.categories.items() if name in self.by_name}
+        stored = self.store.metadata.categories
+        if len(stored) > len(self.columns):
+            return {name: stored[name] for name in self.names if name in stored}
+        return {name: texts for name, texts in stored.items() if name in self.by_name}
 
     @cached_property
     def index(self) -> Index | None:

@@ -1,7 +1,9 @@
 """Changing the dtype of numbers without changing a number in silence."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -36,9 +38,14 @@ class UnfitCell(ValueError):
 
 def storable_dtype(dtype: DTypeLike) -> DType:
     """`dtype` as a NumPy dtype, if a matrix can be written in it."""
+    if isinstance(dtype, Mapping):
+        raise ValueError(
+            "a matrix has one dtype for all its columns, not one for each; choose one that holds them all, "
+            "such as 'float64', and keep ids exact with index_col and text with categorical"
+        )
     try:
         resolved = None if dtype is None else np.dtype(dtype)
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError):
         resolved = None
     if resolved is None or resolved.kind not in "fiu" or resolved.itemsize > 8 or not resolved.isnative:
         raise ValueError(
@@ -51,18 +58,26 @@ def cast_rows(values: Array, dtype: DType) -> tuple[Array, list[int]]:
     """`values` in `dtype`, and the columns in which a whole number was rounded. Raises Unfit."""
     if values.dtype.kind not in "biuf":
         raise TypeError(f"rows must be real numbers, not of dtype {values.dtype}")
+
+    def outside(value: Any) -> str:
+        return f"is outside {dtype}; {_wider_dtype_advice(value, dtype)}"
+
     with np.errstate(all="ignore"):
         result = values.astype(dtype, order="C", copy=False)
         if values.dtype.kind == "b" or values.dtype == dtype or not values.size:
             return result, []
         if dtype.kind != "f":
-            _refuse(_outside(values, dtype), values, f"is outside {dtype}; choose a wider dtype")
-            _refuse(result != values, values, f"is not a whole number; choose a float dtype, not {dtype}")
+            _refuse(_outside(values, dtype), values, outside)
+            _refuse(
+                result != values,
+                values,
+                lambda _: f"is not a whole number; choose a float dtype, not {dtype}",
+            )
             return result, []
         large = np.abs(result) >= 2.0 ** (np.finfo(dtype).nmant + 1)
         if not large.any():
             return result, []
-        _refuse(np.isinf(result) & np.isfinite(values), values, f"is outside {dtype}; choose a wider dtype")
+        _refuse(np.isinf(result) & np.isfinite(values), values, outside)
         rounded = large & (result.astype(values.dtype) != values)
         if values.dtype.kind == "f":  # beyond this size every float is whole, and none is an id
             rounded &= (values == np.trunc(values)) & (
@@ -82,10 +97,10 @@ def _outside(values: Array, dtype: DType) -> Mask:
     return np.asarray((values < max(limits.min, own.min)) | (values > min(limits.max, own.max)))
 
 
-def _refuse(unfit: Mask, values: Array, reason: str) -> None:
+def _refuse(unfit: Mask, values: Array, reason: Callable[[Any], str]) -> None:
     if unfit.any():
         row, column = divmod(int(unfit.argmax()), values.shape[1])
-        raise Unfit(f"{values[row, column]} {reason}", row, column)
+        raise Unfit(f"{values[row, column]} {reason(values[row, column])}", row, column)
 
 
 @dataclass
@@ -108,3 +123,43 @@ class RoundingNotice(Portable):
             f"{self.dtype} cannot hold every whole number in {listed([columns[at] for at in fresh])} exactly, "
             f"so some were rounded; for ids or timestamps use {wider}, or make them row labels with index_col",
         )
+
+
+def loses_digits(values: Array) -> list[int]:
+    """The columns in which float32 would change a value."""
+    with np.errstate(all="ignore"):
+        return list(np.flatnonzero(((values.astype(np.float32) != values) & (values == values)).any(axis=0)))
+
+
+class DigitsNotice:
+    """A copy is taken to be exact, so it tells of the first batch that the default dtype makes less so.
+
+    Batches come on any thread, each with a number that rises with its place.
+    """
+
+    def __init__(self, is_wanted: bool) -> None:
+        self._first = math.inf if is_wanted else -math.inf
+
+    def is_open(self, number: int) -> bool:
+        return number < self._first
+
+    def note(self, number: int, names: Sequence[str]) -> None:
+        if names:
+            self._first = min(self._first, number)
+            text = (
+                f"the values of {listed(names)} are rounded to float32, which keeps about 7 digits; "
+                "pass dtype='float64' to keep them all, or dtype='float32' to accept that"
+            )
+            notify(Kind.ROUNDED_FRACTIONS, text, place=f"batch {number}")
+
+
+def _wider_dtype_advice(value: Any, dtype: DType) -> str:
+    """What to do about a value that is outside `dtype`. It names only a dtype that would hold it."""
+    candidates = ("int64", "uint64") if dtype.kind in "iu" and np.isfinite(value) else ()
+    if any(np.iinfo(name).min <= int(value) <= np.iinfo(name).max for name in candidates):
+        if value < 0 and dtype.kind == "u":
+            return "choose a signed dtype"
+        return "choose a wider dtype" if value < 2**63 else "only uint64 holds it"
+    if dtype != np.float64 and (not np.isfinite(value) or abs(value) <= np.finfo(np.float64).max):
+        return "choose a wider dtype" if dtype.kind == "f" else "no integer dtype holds it, so choose float64"
+    return "no dtype holds it, so rescale the column or leave it out"

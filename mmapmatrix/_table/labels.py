@@ -27,6 +27,12 @@ class Labels(ABC):
     def take(self, rows: Indices) -> Array:
         """The labels of `rows`, as a fresh array."""
 
+    def sizes(self, rows: Indices) -> Indices:
+        """About how many bytes each label takes. By default, as many as the longest of a few."""
+        if not self.dtype.hasobject or not len(rows):
+            return np.full(len(rows), self.dtype.itemsize)
+        return np.full(len(rows), max(map(len, self.take(rows[:: -(-len(rows) // 16)]))))
+
 
 @dataclass(eq=False)
 class ArrayLabels(Labels, Portable):
@@ -60,6 +66,9 @@ class TextLabels(Labels, Portable):
 
     def __len__(self) -> int:
         return len(self.ends)
+
+    def sizes(self, rows: Indices) -> Indices:
+        return np.maximum(self.ends[rows] - np.where(rows > 0, self.ends[rows - 1], 0), 0)
 
     def take(self, rows: Indices) -> Array:
         labels = np.empty(len(rows), object)
@@ -122,6 +131,9 @@ class CheckedLabels(Labels):
     def __len__(self) -> int:
         return len(self._labels)
 
+    def sizes(self, rows: Indices) -> Indices:
+        return self._labels.sizes(rows)
+
     def take(self, rows: Indices) -> Array:
         if not self._is_checked:
             self._check()
@@ -147,6 +159,12 @@ class JoinedLabels(Labels):
         for at, places, within in by_run(self._starts, rows):
             labels[places] = self._in_our_dtype(self._parts[at].take(within))
         return labels
+
+    def sizes(self, rows: Indices) -> Indices:
+        sizes = np.empty(len(rows), np.int64)
+        for at, places, within in by_run(self._starts, rows):
+            sizes[places] = self._parts[at].sizes(within)
+        return sizes
 
     def _in_our_dtype(self, labels: Array) -> Array:
         if labels.dtype == self.dtype:

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmapmatrix._base import Array, Floats, Indices
+from mmapmatrix._base.aligning import table_text
+from mmapmatrix._base.wording import counted, shortened
 from mmapmatrix._native import kernels
 
 _COUNT, _MEAN, _SQUARED_DEVIATIONS, _MIN, _MAX = range(5)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Stats:
     """What `Matrix.stats` gives: read-only arrays with one value a column.
 
@@ -35,6 +37,15 @@ class Stats:
     std: Floats
     min: Floats
     max: Floats
+
+    def __repr__(self) -> str:
+        width, measures = len(self.columns), (self.mean, self.std, self.min, self.max)
+        rows = [["column", "count", "missing", "mean", "std", "min", "max"]]
+        for at in range(width) if width <= 16 else [*range(8), -1, *range(width - 4, width)]:
+            counts = f"{self.count[at]:,}", f"{self.missing[at]:,}"
+            cells = [shortened(self.columns[at], 24), *counts, *(f"{each[at]:.6g}" for each in measures)]
+            rows.append(["…"] * 7 if at < 0 else cells)
+        return f"Stats of {counted(width, 'column')}\n{table_text(rows, left=1)}"
 
 
 @dataclass(eq=False)

@@ -4,15 +4,15 @@ import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
 from mmapmatrix._base import Array, Bytes, Kind, counted, notify
+from mmapmatrix._base.arrays import Indices
 from mmapmatrix._native import kernels
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._table.categories import are_codes, require_codes
+from mmapmatrix._table.categories import MISSING, are_codes, distinct_values, require_codes
 from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
 from mmapmatrix._write.output_file import OutputFile
 from mmapmatrix._write.writer import Writer
@@ -62,15 +62,14 @@ class CsvWriter(Writer):
         if values.shape[1] != self.width:
             raise ValueError(f"rows of {values.shape[1]:,} columns do not fit {self.width:,} column names")
         for at, words in self._fields.items():
-            if not are_codes(values[:, at], self._words[1][at + 1] - self._words[1][at]).all():
+            if not are_codes(values[:, at], len(words)).all():
                 with self._learning:  # the categories may have grown with the rows
                     self._learn(self._describe())
                 require_codes(values[:, at], self._columns[at], len(words))
+        values, texts, bounds = self._with_own_words(values)
         labels = labels if self.keeps_labels else None
         fields, formulas = (_NO_TEXT, 0) if labels is None else _label_fields(labels)
         ends = None if labels is None else fields.ends
-        texts, bounds = self._words
-        values = np.ascontiguousarray(values)
         text = kernels.format_lines(values, fields.text, ends, texts.text, texts.ends, bounds)
         return RenderedBatch(text, len(values), formulas, labels is not None)
 
@@ -122,8 +121,24 @@ class CsvWriter(Writer):
             fresh = metadata.categories[self._columns[at]][len(fields) :]
             fields += map(_field, fresh)
             self._word_formulas += sum(map(_is_formula, fresh))
-        bounds = np.cumsum([0, *(len(self._fields.get(at, ())) for at in range(self.width))])
-        self._words = TextLabels.of(chain.from_iterable(self._fields.values())), bounds
+
+    def _with_own_words(self, values: Array) -> tuple[Array, TextLabels, Indices]:
+        """The rows, the fields that their codes stand for, and where each column's start among those.
+
+        Where a column has more categories than the batch has rows, only those that it uses are listed.
+        """
+        values = values.copy(order="C") if self._fields else np.ascontiguousarray(values)
+        words, counts = list[str](), np.zeros(self.width + 1, np.int64)
+        for at, known in self._fields.items():
+            if len(known) <= len(values):
+                own = known[:]
+            else:
+                codes, places = distinct_values(values[:, at])
+                values[:, at] = np.where(places == MISSING, values[:, at], places)
+                own = [known[code] for code in codes.astype(np.int64).tolist()]
+            words += own
+            counts[at + 1] = len(own)
+        return values, TextLabels.of(words), np.cumsum(counts)
 
 
 def _is_formula(text: str) -> bool:

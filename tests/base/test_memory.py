@@ -1,3 +1,6 @@
+import os
+from functools import partial
+
 import pytest
 
 from mmapmatrix._base import machine
@@ -52,3 +55,25 @@ def test_a_refusal_gives_both_sizes_and_the_remedy(monkeypatch):
     require_memory(10**9, "this", "shrink it")
     with pytest.raises(MemoryError, match="this needs 2.0 GB of memory, and 1.0 GB is free; shrink it"):
         require_memory(2 * 10**9, "this", "shrink it")
+
+
+@pytest.mark.parametrize(
+    ("cgroup", "files", "cores"),
+    [
+        ("0::/pod/app", {"pod/cpu.max": "250000 100000", "pod/app/cpu.max": "max 100000"}, 3),
+        ("0::/", {"cpu.max": "50000 100000"}, 1),
+        ("0::/", {"cpu.max": "max 100000"}, None),
+        ("3:cpu,cpuacct:/", {"cpu/cpu.cfs_quota_us": "400000", "cpu/cpu.cfs_period_us": "100000"}, 4),
+        ("3:cpu,cpuacct:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None),
+    ],
+)
+def test_a_container_s_quota_limits_the_threads(tmp_path, monkeypatch, cgroup, files, cores):
+    for name, text in {
+        "proc/self/cgroup": cgroup,
+        **{f"sys/fs/cgroup/{n}": t for n, t in files.items()},
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(machine, "cpu_quota", partial(machine.cpu_quota, str(tmp_path)))
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(64), raising=False)
+    assert machine.usable_cores() == (cores or 64)

@@ -192,7 +192,7 @@ def test_a_source_is_never_the_output():
 
 
 def test_the_command(cli):
-    np.savez("in.npz", x=VALUES.astype("float64"), y=[1])
+    np.savez("in.npz", x=VALUES.astype("float64") + 0.1, y=[1])
     status, output, errors = cli("convert", "in.npz", "-o", "out.h5", "--key", "x", "--columns", "a,b,c")
     assert (status, mm.open("out.h5").columns) == (0, ("a", "b", "c"))
     assert output.startswith("out.h5: 200 × 3 float32")

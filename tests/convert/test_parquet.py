@@ -172,3 +172,42 @@ def test_damage_is_an_error(damage, tmp_path):
     with pytest.raises(mm.FormatError, match="in.parquet is cut off or damaged"):
         mm.convert(path, "out.npy")
     assert os.listdir() == ["in.parquet"]
+
+
+@pytest.mark.parametrize(
+    ("times", "unit"),
+    [
+        (["1500-06-01T12:00:00.000001", "9999-12-31", "NaT"], "us"),
+        (["2024-01-01T00:00:00.000000001", "1700", "NaT"], "ns"),
+    ],
+)
+def test_int96_timestamps_do_not_wrap(times, unit):
+    times = np.array(["2000-01-01", *times], f"M8[{unit}]")
+    for part, some in enumerate(np.split(times, [1])):
+        table = pa.table({"time": some, "x": np.ones(len(some), "float32")})
+        pq.write_table(table, f"{part}.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert_array_equal(mm.convert("*.parquet", "out.npy", index_col="time").index[:], times, strict=True)
+
+
+def test_a_multiindex_that_becomes_columns_is_told():
+    frame = pd.DataFrame({"meter": [7, 8], "day": [1, 2], "x": np.float32([0.5, 1])}).set_index(
+        ["meter", "day"]
+    )
+    frame.to_parquet("in.parquet")
+    with pytest.warns(mm.MatrixWarning, match="'meter', 'day' of pandas' MultiIndex became columns"):
+        assert mm.convert("in.parquet", "out.npy").columns == ("x", "meter", "day")
+    assert mm.convert("in.parquet", "chosen.npy", index_col="day", exclude="meter").columns == ("x",)
+
+
+@pytest.mark.parametrize("name", ["in.parquet", "in.npy"])
+def test_only_values_that_float32_changes_are_said_to_be_rounded(name):
+    def convert(values):
+        frame = pd.DataFrame(values, columns=["0", "1"])
+        frame.to_parquet(name) if name.endswith("parquet") else np.save(name, frame.to_numpy())
+        return mm.convert(name, "out.npy", overwrite=True)
+
+    exact = [[1.0, 0.5], [np.nan, np.inf]] * 200
+    assert_array_equal(convert(exact), exact)
+    with pytest.warns(mm.MatrixWarning, match="the values of '1' are rounded") as caught:
+        convert([*exact, [2, 0.1], *exact, [3, 0.2]])
+    assert len(caught) == 1

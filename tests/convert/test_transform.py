@@ -62,7 +62,8 @@ def test_it_filters_and_changes_the_width(source, out, least):
 
 
 def test_a_new_width_without_names_is_numbered(source):
-    matrix = mm.convert(source, "out.npy", transform=lambda rows: rows.sum(axis=1))
+    with pytest.warns(mm.MatrixWarning, match="makes 1 column of 3.*name them with columns"):
+        matrix = mm.convert(source, "out.npy", transform=lambda rows: rows.sum(axis=1))
     assert matrix.columns == ("0",)
     assert_array_equal(matrix["0"], VALUES.sum(axis=1))
 
@@ -99,6 +100,7 @@ def test_spoilt_codes_lose_their_categories():
         ("numpy:sqrt", {}, TypeError, "transform is a function"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:the transform makes")
 def test_a_bad_transform_leaves_nothing(source, transform, options, error, message):
     before = sorted(os.listdir())
     with pytest.raises(error, match=message):

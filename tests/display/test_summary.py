@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._display.cells import number, shortened
+from mmapmatrix._base.aligning import text_width
+from mmapmatrix._base.wording import shortened
+from mmapmatrix._display.cells import number
 from mmapmatrix._display.summary import histogram
-from mmapmatrix._display.text import _width
 from tests.matrices import write_matrix
 
 
@@ -180,7 +181,7 @@ def test_numbers(value, short, exact):
 
 def test_long_and_wide_names():
     assert shortened("temperature_of_sensor_17", 12) == "temper…or_17"
-    assert _width("価格e\u0301") == 5
+    assert text_width("価格e\u0301") == 5
 
 
 def test_histograms():

@@ -1,10 +1,13 @@
 import pickle
+import re
+from pathlib import Path
 
 import dask.array as da
 import h5py
 import numpy as np
 import pytest
 from dask.base import tokenize
+from distributed import Client
 
 import mmapmatrix as mm
 from mmapmatrix._matrix import view as view_module
@@ -69,3 +72,19 @@ def test_the_token_of_a_csv_follows_its_read_options_and_not_its_use(tmp_path):
         for options in ({"na_values": ["3"]}, {"dtype": "int8"}, {"categorical": ["a"]})
     ]
     assert len({before, *map(tokenize, others)}) == 4
+
+
+@pytest.mark.skipif("sys.platform != 'linux'")
+@pytest.mark.parametrize("name", ["m.npy", "m.h5"])
+def test_a_worker_keeps_no_pages_mapped(tmp_path, name):
+    """It would count them as its own memory, and pause for good at its limit."""
+    write_matrix(tmp_path / name, np.ones((40_000, 100), "float32"))
+    (tmp_path / f"{name}.meta").unlink(missing_ok=True)
+    matrix = mm.open(tmp_path / name)
+    loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, n_workers=1, local_directory=str(tmp_path), **loopback) as client:
+        array = client.persist(da.from_array(matrix, chunks=(10_000, -1)))
+        assert array.sum().compute() == 4_000_000
+        maps = re.findall(rf"{re.escape(name)}\n(?:.*\n)*?Rss: +(\d+)", Path("/proc/self/smaps").read_text())
+    assert maps
+    assert sum(map(int, maps)) * 1024 < matrix.nbytes / 3

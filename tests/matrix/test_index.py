@@ -2,12 +2,14 @@
 
 import datetime
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+import mmapmatrix as mm
 from mmapmatrix._base import tuning
 from mmapmatrix._matrix import index as index_module
 from tests.matrices import write_matrix
@@ -44,7 +46,8 @@ def test_labels_come_back_and_find_their_rows(labelled, labels, name):
     )
     assert index.get_indexer(labels).tolist() == index.get_indexer(index).tolist() == [0, 1, 2, 3, 0, 5, 6]
     assert_array_equal(matrix.loc[labels[3]], [6, 7])
-    assert_array_equal(matrix.loc[[labels[5], labels[4]], "b"], [11, 1])
+    with pytest.warns(mm.MatrixWarning, match="several rows"):
+        assert_array_equal(matrix.loc[[labels[5], labels[4]], "b"], [11, 1])
     assert_array_equal(matrix.loc[index == labels[0]], [[0, 1], [8, 9]])
     assert matrix.loc[[]].shape == (0, 2)
 
@@ -108,3 +111,39 @@ def test_loc_says_what_is_wrong(labelled, tmp_path):
 def test_it_shows_its_first_labels(labelled):
     assert repr(labelled([3, 4]).index) == "Index([3, 4], length=2, dtype=int64, name=None)"
     assert repr(labelled(["\x1b"] * 6).index).startswith("Index(['\\x1b', ")
+
+
+@pytest.mark.parametrize("step", ["MS", "D", "6h", "90s"])
+@pytest.mark.parametrize("key", ["2024", "2024-02", "2024-02-01", "2024-02-01 06", "2024-02-01T06:00"])
+def test_a_coarse_time_gives_its_period_as_in_pandas(tmp_path, step, key):
+    times = pd.date_range("2024-02-01", periods=400, freq=step)
+    frame = pd.DataFrame({"a": np.arange(400.0), "b": 1.0}, times)
+    matrix = write_matrix(tmp_path / "x.npy", frame, ["a", "b"], index=times.to_numpy())
+    if key not in frame.index:
+        assert key not in matrix.index
+        return
+    expected = frame.loc[key].to_numpy()
+    # Months are not coarser than monthly labels, although pandas takes them to be.
+    assert_array_equal(
+        matrix.loc[key], expected[0] if (step, key) == ("MS", "2024-02") else expected, strict=True
+    )
+    assert key in matrix.index
+
+
+def test_a_period_need_not_start_with_a_label(labelled):
+    matrix = labelled(np.array(["2024-03-02", "2024-02-29", "NaT", "2024-03-09"], "M8[us]"))
+    assert matrix.loc["2024-03", "a"].tolist() == [0, 6]
+    assert ("2024-03" in matrix.index, "2024-04" in matrix.index) == (True, False)
+    with pytest.raises(KeyError, match="within '2024-04'"):
+        matrix.loc["2024-04"]
+
+
+@pytest.mark.parametrize("labels", LABELS.values(), ids=LABELS)
+def test_a_repeated_label_gives_its_first_row_with_a_notice(labelled, labels):
+    matrix = labelled(labels)
+    for key in (labels[0], [labels[1], labels[0]]):
+        with pytest.warns(mm.MatrixWarning, match="several rows have the label") as caught:
+            assert np.ravel(matrix.loc[key, "a"])[-1] == 0
+    advice = re.search(r"m\[.*\]", str(caught[0].message))[0]
+    assert eval(advice, {"m": matrix})[:, 0].tolist() == [0, 8]
+    assert matrix.select(slice(4)).loc[labels[0], "a"] == 0

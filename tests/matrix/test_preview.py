@@ -1,3 +1,5 @@
+import re
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -131,3 +133,13 @@ def test_a_copy_beyond_the_free_memory_is_refused(tmp_path, monkeypatch):
     ):
         with pytest.raises(MemoryError, match="batches"):
             copy(huge)
+
+
+@pytest.mark.parametrize(("cycles", "period"), [(1022, 1440), (511, 1024), (3066, 24), (399, 1440)])
+def test_a_sample_does_not_fall_in_with_a_cycle(tmp_path, cycles, period):
+    cycle = 15 - 10 * np.cos(np.arange(period) / period * 2 * np.pi)
+    np.save(tmp_path / "days.npy", np.tile(cycle, cycles).astype("float32"))
+    matrix = mm.open(tmp_path / "days.npy")
+    assert float(re.search(r"\n0 +0% +(\S+)", repr(matrix))[1]) == pytest.approx(15, abs=1)
+    assert matrix.describe().loc["mean", "0"] == pytest.approx(15, abs=1)
+    assert repr(matrix) == repr(mm.open(tmp_path / "days.npy"))

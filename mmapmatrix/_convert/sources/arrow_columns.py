@@ -9,7 +9,7 @@ from pyarrow import types
 
 from mmapmatrix._base import Array, DType, Mask
 from mmapmatrix._convert.sources.typed import LABELS, whole_labels
-from mmapmatrix._table.casting import Unfit, cast_rows
+from mmapmatrix._table.casting import Unfit, cast_rows, loses_digits
 from mmapmatrix._table.categories import MISSING, Words, spelled
 from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
 
@@ -24,9 +24,12 @@ def is_number(kind: Any) -> bool:
     return any(test(_value_type(kind)) for test in tests)
 
 
-def is_double(kind: Any) -> bool:
-    kind = _value_type(kind)
-    return bool(types.is_float64(kind) or (types.is_decimal(kind) and kind.scale > 0 and kind.precision > 6))
+def is_rounded_by_float32(array: Any) -> bool:
+    """Whether float32 would change a value. It keeps any decimal of up to six digits well enough to print."""
+    kind = _value_type(array.type)
+    if not types.is_float64(kind) and not (types.is_decimal(kind) and kind.scale > 0 and kind.precision > 6):
+        return False
+    return bool(loses_digits(numbers(array, np.dtype(np.float64), 0)[0].reshape(-1, 1)))
 
 
 def label_dtype(kind: Any) -> DType | None:

@@ -15,11 +15,12 @@ from mmapmatrix._convert.source import Request
 from mmapmatrix._convert.sources.download import open_files
 from mmapmatrix._convert.sources.typed import Loaded, TypedSource, whole_labels
 from mmapmatrix._io.identity import FileIdentity, changed_while_read
+from mmapmatrix._matrix.index import bounded_runs
 from mmapmatrix._matrix.scan import Trail
 from mmapmatrix._matrix.split import shard_rows
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.contract import Store
-from mmapmatrix._table.casting import cast_rows
+from mmapmatrix._table.casting import DigitsNotice, cast_rows, loses_digits
 from mmapmatrix._table.categories import Words, distinct_values, has_same_codes, require_codes, spelled
 from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
 from mmapmatrix._table.planner import Offer
@@ -42,7 +43,12 @@ class MatrixSource(TypedSource):
         self._picked = view if is_every_column else view.select(columns=list(plan.places))
         self._recoded = [at for at in plan.categorical if self._needs_codes(plan.columns[at])]
         row_bytes = view.shape[1] * max(view.dtype.itemsize, 4)
-        self._step = max(tuning.MATRIX_SPLIT_BYTES // row_bytes, _FEWEST_ROWS)
+        # A CSV spells its categories out, and so do labels that are made of them.
+        text_bytes = sum(max(map(len, texts), default=0) for texts in view.categories.values())
+        most = min(tuning.MATRIX_SPLIT_BYTES // row_bytes, tuning.LABEL_BYTES_AT_A_TIME // max(text_bytes, 1))
+        self._step = max(most, _FEWEST_ROWS)
+        is_double = view.dtype.kind == "f" and view.dtype.itemsize > 4
+        self._digits = DigitsNotice(is_double and request.job.dtype is None and self.dtype != view.dtype)
         self.total = view.nbytes
 
     def describe(self) -> Offer:
@@ -50,11 +56,14 @@ class MatrixSource(TypedSource):
 
     def splits(self) -> Iterator[Split]:
         view, trail = self._view, Trail(self._view, self.rows_done)
+        labels = view.store.metadata.labels if self.plan.has_labels and self.plan.label is None else None
         # A matrix without rows gives one batch, which carries the type of its labels.
-        for start in range(self.rows_done, max(len(view), 1), self._step):
-            stop = min(start + self._step, len(view))
+        for run in bounded_runs(labels, view.rows, self._step) if len(view) else [slice(0, 0)]:
+            start, stop = run.start, run.stop
+            if start < self.rows_done:
+                continue
             done = stop * view.shape[1] * view.dtype.itemsize
-            split = self.split(partial(self._load, slice(start, stop)), done, self.request.first_row + start)
+            split = self.split(partial(self._load, run), done, self.request.first_row + start)
             yield replace(split, on_release=partial(trail.unmap_up_to, stop))
         yield Check(self._refuse_if_changed)
 
@@ -89,6 +98,10 @@ class MatrixSource(TypedSource):
 
     def _load(self, rows: slice) -> Loaded:
         values, rounded = self._picked.read(rows), list[int]()
+        if self._digits.is_open(rows.start):
+            self._digits.note(
+                rows.start, [self.plan.columns[at] for at in loses_digits(values) if at not in self._recoded]
+            )
         words = {at: self._words(self.plan.places[at], rows) for at in self._recoded}
         if words:
             values = values.copy()
@@ -124,9 +137,8 @@ class MatrixSource(TypedSource):
 def offer_of(view: View) -> Offer:
     if view.dtype.kind == "c":
         raise ValueError(f"the source is {view.dtype}, and only real numbers can be converted")
-    doubles = set(view.names) if view.dtype.kind == "f" and view.dtype.itemsize > 4 else ()
     dtype = view.dtype if view.dtype.kind in "iuf" and view.dtype.itemsize <= 8 else None
-    return Offer(**vars(view.schema), where=view.paths[0], doubles=doubles, dtype=dtype)
+    return Offer(**vars(view.schema), where=view.paths[0], dtype=dtype)
 
 
 def _stand_alone(store: Store) -> bool:

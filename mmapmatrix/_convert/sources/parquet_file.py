@@ -18,7 +18,8 @@ _BUFFER_BYTES = 64 << 10  # for each column
 class ParquetFile:
     """`index` is pandas' index, where it has one level: a column's name, or a range that is not stored."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, int96_unit: str = "ns") -> None:
+        """`int96_unit` is for the timestamps of Spark and Hive, which wrap around where it cannot hold them."""
         self.name = source_name(path)
         self.identity = identify(path) or FileIdentity.of(path)
         self._path = path
@@ -26,7 +27,11 @@ class ParquetFile:
         source, buffer_size = (RemoteFile(path), 0) if is_url(path) else (pa.OSFile(path), _BUFFER_BYTES)
         with self._errors():
             self._file = pq.ParquetFile(
-                source, buffer_size=buffer_size, pre_buffer=False, page_checksum_verification=True
+                source,
+                buffer_size=buffer_size,
+                pre_buffer=False,
+                page_checksum_verification=True,
+                coerce_int96_timestamp_unit=int96_unit,
             )
             schema = self._file.schema_arrow
             about = schema.pandas_metadata or {}
@@ -36,8 +41,22 @@ class ParquetFile:
             raise FormatError(f"{self.name} has two columns of the same name; rename one")
         self.index: str | range | None = None
         self.index_name: str | None = None
-        if len(levels := about.get("index_columns", ())) == 1:
+        levels = about.get("index_columns", ())
+        self.index_levels = [level for level in levels if isinstance(level, str)] if len(levels) > 1 else []
+        if len(levels) == 1:
             self._find_index(levels[0])
+
+    def is_int96(self, name: str) -> bool:
+        return any(column.path == name and column.physical_type == "INT96" for column in self._file.schema)
+
+    def row_bytes(self, name: str) -> int:
+        """The most that a row of this column takes on average in any row group, before compression."""
+        metadata = self._file.metadata
+        at = next(at for at, column in enumerate(self._file.schema) if column.path == name)
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        return max(
+            (each.column(at).total_uncompressed_size // max(each.num_rows, 1) for each in groups), default=0
+        )
 
     def batches(self, columns: list[str], size: int, skip: int) -> Iterator[tuple[int, Any]]:
         """The record batches from row `skip` on, each with the number of its first row. A batch starts at `skip`."""
