@@ -38,7 +38,7 @@ def run(given: argparse.Namespace) -> None:
     matrix, holdout, out = mm.open(given.sources, key=given.key), given.holdout, os.path.expanduser(given.out)
     if not 0 < holdout < 1:
         raise ValueError(f"--holdout is a fraction between 0 and 1, not {holdout}")
-    valid = mm.open(given.valid, key=given.key) if given.valid else None
+    valid = None if given.valid is None else mm.open(given.valid, key=given.key)
     fractions = 1 - holdout, holdout
     train, held_out = matrix.split(*fractions, seed=given.seed) if valid is None else (matrix, valid)
     if not len(held_out):
@@ -57,7 +57,7 @@ def run(given: argparse.Namespace) -> None:
 
     regressor: Regressor
     if given.model == "linear":
-        if given.hidden_layer_sizes or given.max_iter is not None:
+        if given.hidden_layer_sizes is not None or given.max_iter is not None:
             raise ValueError("--hidden-layer-sizes and --max-iter are for --model mlp")
         regressor = LinearRegressor(given.alpha or 0.0).fit(train, target=wanted, features=inputs)
     else:

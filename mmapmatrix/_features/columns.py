@@ -3,17 +3,60 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from mmapmatrix._base import quoted
-from mmapmatrix._matrix.keys import is_scalar
+from mmapmatrix._matrix.keys import column_positions, has_names, is_scalar
 from mmapmatrix._matrix.view import View
 
 Columns = str | int | slice | Sequence[str | int]
 
 
-def column_names(view: View, key: Any) -> str | list[str]:
-    """The name of one column, or the names of several."""
+_HOW_TO_BRING_IN = {
+    "target": "store them as a column beside the features with mmapmatrix.create, or give a MatrixDataset "
+    "with_rows=True and look up values[rows] for each batch",
+    "features": "store them beside the other columns with mmapmatrix.create",
+}
+
+
+def column_names(view: View, key: Any, argument: str) -> str | list[str]:
+    """The name of one column, or the names of several. `argument` is what the caller passed `key` as."""
+    if _holds_values(view, key, is_target=argument == "target"):
+        advice = f"; to train on values of your own, {how}" if (how := _HOW_TO_BRING_IN.get(argument)) else ""
+        raise ValueError(
+            f"{argument} takes the names or positions of columns, but this {type(key).__name__} "
+            f"holds values for {len(key):,} rows{advice}"
+        )
     names = list(view.select(columns=key).names)
     return names[0] if is_scalar(key) else names
+
+
+def _holds_values(view: View, key: Any, is_target: bool) -> bool:
+    """Whether `key` is data, as scikit-learn's `y` is. Class numbers would pass for positions."""
+    if is_scalar(key) or not hasattr(key, "__len__") or not len(key):
+        return False
+    if np.ndim(key) != 1:
+        return np.ndim(key) > 1
+    rows, width = view.shape
+    items = np.asarray(key)
+    has_one_a_row = len(items) == rows
+    is_series = hasattr(key, "to_frame") and hasattr(key, "index")
+    if has_names(key):
+        has_repeats = len(set(items.tolist())) < len(items)
+        return (has_repeats and has_one_a_row) or (is_series and not set(key) & set(view.by_name))
+    if is_target and is_series and has_one_a_row and list(key.index) != list(view.names):
+        return True
+    if items.dtype == bool:
+        return has_one_a_row and rows != width
+    if items.dtype.kind not in "iu":
+        return has_one_a_row or len(items) > width
+    # Too many for targets: the values of all the rows, perhaps, given for a part of a split.
+    if is_target and len(items) > width:
+        return True
+    try:
+        return has_one_a_row and len(np.unique(column_positions(items, view.by_name, width))) < rows
+    except IndexError:
+        return has_one_a_row
 
 
 def as_list(names: str | list[str] | None) -> list[str]:
@@ -22,10 +65,10 @@ def as_list(names: str | list[str] | None) -> list[str]:
 
 def choose_columns(view: View, target: Any, features: Any) -> tuple[list[str], str | list[str] | None]:
     """The names of the features, by default all but the target, and the target's name or names."""
-    target = None if target is None else column_names(view, target)
+    target = None if target is None else column_names(view, target, "target")
     targets = set(as_list(target))
     others = [name for name in view.names if name not in targets]
-    names = others if features is None else as_list(column_names(view, features))
+    names = others if features is None else as_list(column_names(view, features, "features"))
     if not names or target == []:
         raise ValueError("there must be at least one feature, and a list of targets cannot be empty")
     return names, target

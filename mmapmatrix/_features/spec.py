@@ -4,14 +4,17 @@ import copy
 import dataclasses
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Set, Sized
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import listed
+from mmapmatrix._base import Kind, listed, notify
+from mmapmatrix._base.checks import boolean
+from mmapmatrix._features.classes import tell_of_numbered_classes
 from mmapmatrix._features.columns import as_list, choose_columns, column_names
+from mmapmatrix._matrix.keys import is_scalar
 from mmapmatrix._matrix.scan import moments_of
 from mmapmatrix._matrix.view import View
 from mmapmatrix._pickles import Portable
@@ -76,7 +79,7 @@ def fit_spec(
     features: Any,
     dtype: str,
     target_dtype: str | None,
-    standardize: bool,
+    standardize: Any,
     fill_missing: Any,
 ) -> Spec:
     """The spec for these arguments of a dataset, with the statistics of `view`."""
@@ -86,24 +89,63 @@ def fit_spec(
         target_dtype = "int64" if targets and targets <= categories.keys() else dtype
     used = {name: list(categories[name]) for name in [*names, *as_list(target)] if name in categories}
     spec = Spec(names, target, dtype, target_dtype, used, fill=None, mean=None, scale=None)
+    for name in (name for name in spec.targets if name in used):
+        tell_of_numbered_classes(name, used[name])
     fills_mean = isinstance(fill_missing, str) and fill_missing == "mean"
-    if (standardize or fills_mean) and "float" not in dtype:
+    scaled = _columns_to_scale(view, spec, standardize)
+    if (scaled or fills_mean) and "float" not in dtype:
         raise ValueError(f'standardize and fill_missing="mean" need a floating dtype, not {dtype}')
     if fill_missing is not None and not fills_mean:
         is_number = isinstance(fill_missing, numbers.Real) and not isinstance(fill_missing, bool)
         if not is_number or not math.isfinite(fill_missing):
             raise ValueError(f'fill_missing is a finite number or "mean", not {fill_missing!r}')
-        spec = dataclasses.replace(spec, fill=[float(fill_missing)] * len(names))
-    return _with_statistics(spec, view, standardize, fills_mean) if standardize or fills_mean else spec
+        spec = _with_fill(spec, view, float(fill_missing))
+    return _with_statistics(spec, view, scaled, fills_mean) if scaled or fills_mean else spec
 
 
-def _with_statistics(spec: Spec, view: View, standardize: bool, fills_mean: bool) -> Spec:
+def _columns_to_scale(view: View, spec: Spec, standardize: Any) -> set[str]:
+    if isinstance(standardize, str) and standardize in view.by_name:
+        standardize = [standardize]
+    elif isinstance(standardize, Set):
+        standardize = list(standardize)
+    elif is_scalar(standardize) or not isinstance(standardize, Sized | slice):
+        try:
+            return set(spec.features) if boolean(standardize, "standardize") else set()
+        except TypeError:
+            raise ValueError(
+                f"standardize is True, False, a column's name or a list of columns, not {standardize!r}; "
+                "it scales to mean 0 and deviation 1, and a transform can scale in any other way"
+            ) from None
+    names, features = as_list(column_names(view, standardize, "standardize")), set(spec.features)
+    if others := [name for name in names if name not in features]:
+        raise ValueError(f"standardize scales only features, so leave out {listed(others)}")
+    if coded := [name for name in names if name in spec.categories]:
+        notify(Kind.TEXT_AS_CATEGORIES, f"standardize leaves the category codes of {listed(coded)} alone")
+    return set(names)
+
+
+def _with_fill(spec: Spec, view: View, value: float) -> Spec:
+    """Where `value` would pass for a category's code, that column gets the code after its last."""
+    own_codes = {name: len(texts) for name, texts in spec.categories.items() if -1 < value < len(texts)}
+    if own_codes and (moments := view.known_moments or view.stored_moments):
+        missing = moments.to_stats(view.names).missing
+        if names := [name for name in spec.features if name in own_codes and missing[view.by_name[name]]]:
+            notify(
+                Kind.MISSING_VALUES,
+                f"fill_missing={value:g} would pass for a category of {listed(names)}, so a missing one gets "
+                "the code after its column's last; give an embedding one more row for it",
+            )
+    return dataclasses.replace(spec, fill=[float(own_codes.get(name, value)) for name in spec.features])
+
+
+def _with_statistics(spec: Spec, view: View, scaled: set[str], fills_mean: bool) -> Spec:
     stats = moments_of(view).to_stats(view.names)
     places = [view.by_name[name] for name in spec.features]
     is_code = np.array([name in spec.categories for name in spec.features])
     mean = np.where(is_code | (stats.count[places] == 0), 0, stats.mean[places])
     scale = np.where(is_code, 1, np.where(stats.min[places] < stats.max[places], stats.std[places], 0))
-    infinite = np.flatnonzero(~np.isfinite(mean) | ~np.isfinite(scale))
+    is_scaled = np.array([name in scaled for name in spec.features])
+    infinite = np.flatnonzero((is_scaled | fills_mean) & ~(np.isfinite(mean) & np.isfinite(scale)))
     if len(infinite):
         raise ValueError(
             f"the mean or spread of {listed([spec.features[at] for at in infinite])} is infinite; "
@@ -113,15 +155,28 @@ def _with_statistics(spec: Spec, view: View, standardize: bool, fills_mean: bool
         # Codes have no mean, so a missing category gets a code of its own.
         sizes = [len(spec.categories.get(name, ())) for name in spec.features]
         spec = dataclasses.replace(spec, fill=np.where(is_code, sizes, mean).tolist())
-    return dataclasses.replace(spec, mean=mean.tolist(), scale=scale.tolist()) if standardize else spec
+    if not scaled:
+        return spec
+    mean, scale = np.where(is_scaled, mean, 0), np.where(is_scaled, scale, 1)
+    return dataclasses.replace(spec, mean=mean.tolist(), scale=scale.tolist())
 
 
 def reuse_spec(
-    spec: Spec, view: View, target: Any, features: Any, dtype: str, target_dtype: str | None, refits: bool
+    spec: Spec,
+    view: View,
+    target: Any,
+    features: Any,
+    dtype: str,
+    target_dtype: str | None,
+    standardize: Any,
+    fill_missing: Any,
 ) -> Spec:
     """`spec` for `view`. Arguments may repeat what it says, and only the dtypes may differ."""
-    has_other_target = target is not None and column_names(view, target) != spec.target
-    has_other_features = features is not None and as_list(column_names(view, features)) != spec.features
+    has_other_target = target is not None and column_names(view, target, "target") != spec.target
+    has_other_features = (
+        features is not None and as_list(column_names(view, features, "features")) != spec.features
+    )
+    refits = fill_missing is not None or _columns_to_scale(view, spec, standardize)
     if refits or has_other_target or has_other_features:
         raise ValueError("like sets the target, features, standardize and fill_missing; leave those out")
     return dataclasses.replace(

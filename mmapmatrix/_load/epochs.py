@@ -9,6 +9,7 @@ from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 from mmapmatrix._base import Kind, at_least, byte_size, cached_property, either, notify, tuning
+from mmapmatrix._base.checks import boolean
 from mmapmatrix._load.dataset import RowDataset
 from mmapmatrix._load.paging import Pager
 from mmapmatrix._load.prefetch import prefetch_batches
@@ -35,7 +36,7 @@ class EpochLoader(ABC):
         self.batch_size = at_least(1, batch_size, "batch_size")
         self._shuffle = next(key for key in ORDERS if key == shuffle)
         self._seed = operator.index(seed)
-        self._drop_last = bool(drop_last)
+        self._drop_last = boolean(drop_last, "drop_last")
         self._given_rank = None if rank is None else at_least(0, rank, "rank")
         self._given_world_size = None if world_size is None else at_least(1, world_size, "world_size")
         self._position = Position(0)

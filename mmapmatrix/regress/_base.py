@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self, overload
 import numpy as np
 
 from mmapmatrix._base import Array, Floats, Kind, counted, listed, notify, require_memory
+from mmapmatrix._base.checks import boolean
 from mmapmatrix._features.input_encoder import InputEncoder
 from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._io.paths import PathName, Paths
@@ -86,6 +87,7 @@ class Regressor(ABC):
         >>> model.predict("homes.npy").round().tolist()
         [270.0, 437.0, 604.0, 159.0]
         """
+        overwrite, progress = boolean(overwrite, "overwrite"), checked_progress(progress)
         encoder = self._encoder(matrix, targets=False)
         view, targets, predict = encoder.view, self._schema.targets, self._predict_batch
 
@@ -116,7 +118,7 @@ class Regressor(ABC):
         >>> round(model.score("homes.npy"), 2)
         0.98
         """
-        return float(self._evaluate(matrix, progress).model.r2.mean())
+        return float(self._evaluate(matrix, checked_progress(progress)).model.r2.mean())
 
     def save(self, path: PathName, *, overwrite: bool = False) -> None:
         """Write the fitted model to one versioned file, with no pickle in it.
@@ -136,7 +138,9 @@ class Regressor(ABC):
             "rows": [self.n_samples_seen_, self.n_samples_skipped_],
         }
         arrays = {"means": self._means, **self._arrays()}
-        ModelFile(self._KIND, description, arrays).write(os.path.expanduser(path), overwrite)
+        ModelFile(self._KIND, description, arrays).write(
+            os.path.expanduser(path), boolean(overwrite, "overwrite")
+        )
 
     @classmethod
     def load(cls, path: PathName) -> Self:
@@ -220,6 +224,10 @@ class Regressor(ABC):
         return Evaluation(
             moments.rows, errors_of(squared_error / moments.rows, variance), errors_of(of_the_mean, variance)
         )
+
+
+def checked_progress(progress: Any) -> bool | None:
+    return None if progress is None else boolean(progress, "progress")
 
 
 def report_skipped(schema: Inputs, rows: int, used: int, purpose: str) -> None:

@@ -9,13 +9,14 @@ from typing import Any, Self
 import numpy as np
 
 from mmapmatrix._base import Array, Floats, Kind, Mask, counted, listed, notify, require_memory
+from mmapmatrix._base.checks import boolean
 from mmapmatrix._features.input_encoder import InputEncoder
 from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._matrix.view import View
-from mmapmatrix.regress._base import Regressor, report_skipped
+from mmapmatrix.regress._base import Regressor, checked_progress, report_skipped
 from mmapmatrix.regress._least_squares import Factor, Solution, solve
 
 _SQUARES_ALIVE = 20  # at the peak, in float64 arrays of inputs × inputs
@@ -66,6 +67,7 @@ class LinearRegressor(Regressor):
         """
         if not 0 <= self.alpha < math.inf:
             raise ValueError(f"alpha is a finite number, 0 or more, not {self.alpha}")
+        fit_intercept, progress = boolean(self.fit_intercept, "fit_intercept"), checked_progress(progress)
         view = view_of(matrix)
         schema = Inputs.of(view, target, features)
         require_memory(
@@ -83,7 +85,7 @@ class LinearRegressor(Regressor):
             means[inputs] *= means[inputs] > 0.5 / factor.rows
         stored_precision = np.finfo(view.dtype if view.dtype.kind == "f" else np.float64).eps
         precision = np.where(schema.is_numeric, float(stored_precision), 0.0)
-        solution = solve(factor, self._used_inputs(schema, means), self.alpha, self.fit_intercept, precision)
+        solution = solve(factor, self._used_inputs(schema, means), self.alpha, fit_intercept, precision)
         _report_dependence(schema, solution)
         self._remember(schema, means, factor.rows, len(view) - factor.rows)
         learned = {"coef": solution.coefficients.T, "intercept": solution.intercepts}

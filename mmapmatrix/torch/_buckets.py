@@ -39,13 +39,16 @@ class BucketSampler(Sampler[list[int]]):
         self._buckets = at_least(1, buckets, "buckets")
         self._seed, self._epoch = operator.index(seed), 0
         if not is_scalar(by):
-            raise TypeError(f"by is the name or position of one column, not {by!r}")
+            raise TypeError(
+                f"by is the name or position of one column, not a {type(by).__name__}; to rank by values of "
+                "your own, store them as a matrix of one column with mmapmatrix.create, and pass that"
+            )
         lengths = view_of(matrix).read(columns=by)[:, 0]
         if np.isnan(lengths).any():
             raise ValueError(
                 f"row {np.isnan(lengths).argmax():,} has no length; select the rows that have one"
             )
-        self._ranked = rank_rows(lengths, seed)
+        self._ranked = rank_rows(lengths, self._seed)
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass this epoch.

@@ -1,11 +1,13 @@
 """`Loader`."""
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from mmapmatrix._load.epochs import EpochLoader
+from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._order.orders import Shuffle
 from mmapmatrix.torch._dataset import MatrixDataset
 from mmapmatrix.torch._device import on_device
@@ -46,6 +48,11 @@ class Loader(EpochLoader):
         world_size: int | None = None,
         device: torch.device | str | int | None = None,
     ) -> None:
+        if isinstance(dataset, Matrix | str | os.PathLike):
+            raise TypeError(
+                f"Loader takes a MatrixDataset, not {type(dataset).__name__}; wrap the matrix in one, which "
+                f"says what x and y are: Loader(MatrixDataset(matrix, target=...), {batch_size!r})"
+            )
         if not isinstance(dataset, MatrixDataset):
             raise TypeError(
                 f"Loader takes a MatrixDataset, not {type(dataset).__name__}; "

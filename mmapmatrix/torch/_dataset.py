@@ -7,6 +7,7 @@ import torch
 from torch.utils.data import Dataset
 
 from mmapmatrix._base import Array
+from mmapmatrix._base.checks import boolean
 from mmapmatrix._features.columns import Columns
 from mmapmatrix._features.spec import ELEMENTS, Spec, fit_spec, reuse_spec
 from mmapmatrix._io.paths import Paths
@@ -25,14 +26,15 @@ class MatrixDataset(RowDataset, Dataset[Any]):
 
     Args:
         matrix_or_path: A `Matrix`, or whatever `mmapmatrix.open` takes.
-        target: One column, for a `y` of shape `(B,)`, or a list, for `(B, k)`.
+        target: The name or position of one column, for a `y` of shape `(B,)`, or a list, for `(B, k)`.
         features: The columns of `x`; by default all but the target.
         dtype: That of `x`.
         target_dtype: By default int64 for a categorical target, and otherwise `dtype`.
-        standardize: Scale the features to mean 0 and deviation 1 over this matrix's rows. A constant
-            column gives 0, and category codes are left alone.
+        standardize: Scale to mean 0 and deviation 1 over this matrix's rows: all the features for True,
+            or those of a list. A constant column gives 0, and category codes are left alone.
         fill_missing: A number or "mean", put for a missing feature before it is standardized. With
-            "mean", a missing category gets the code after its column's last.
+            "mean", or a number that is a category's code, a missing category gets the code after its
+            column's last.
         like: A dataset or its `spec`, whose columns, vocabularies, dtypes, scales and fills to use.
             A matrix without the target gives `x` alone.
         with_rows: Add each row's number in this matrix as a last item.
@@ -52,19 +54,22 @@ class MatrixDataset(RowDataset, Dataset[Any]):
         features: Columns | None = None,
         dtype: torch.dtype = torch.float32,
         target_dtype: torch.dtype | None = None,
-        standardize: bool = False,
+        standardize: bool | Columns = False,
         fill_missing: float | Literal["mean"] | None = None,
         like: "MatrixDataset | Mapping[str, Any] | None" = None,
         with_rows: bool = False,
         transform: Callable[[Any], Any] | None = None,
     ) -> None:
+        with_rows = boolean(with_rows, "with_rows")
+        if transform is not None and not callable(transform):
+            raise TypeError(f"transform is a function of a batch, not {type(transform).__name__}")
         view = view_of(matrix_or_path)
         dtypes = _dtype_name(dtype), None if target_dtype is None else _dtype_name(target_dtype)
         if like is None:
             spec = fit_spec(view, target, features, *dtypes, standardize, fill_missing)
         else:
             model = like._spec if isinstance(like, MatrixDataset) else Spec.from_dict(like)
-            spec = reuse_spec(model, view, target, features, *dtypes, standardize or fill_missing is not None)
+            spec = reuse_spec(model, view, target, features, *dtypes, standardize, fill_missing)
         self._set_up(view, spec, with_rows, transform)
         self._tell_of_missing(view)
 

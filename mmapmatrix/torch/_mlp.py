@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmapmatrix._base import Array, Floats, at_least, counted, listed, require_memory
+from mmapmatrix._base.checks import boolean
 from mmapmatrix._features.input_encoder import InputEncoder
 from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._io.paths import Paths
@@ -17,7 +18,7 @@ from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._matrix.split import split_rows
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.moments import Stats
-from mmapmatrix.regress._base import Regressor, errors_of, report_skipped
+from mmapmatrix.regress._base import Regressor, checked_progress, errors_of, report_skipped
 from mmapmatrix.torch._mlp_batches import Batches, Place, Scaling
 from mmapmatrix.torch._mlp_training import Trainer
 
@@ -111,6 +112,7 @@ class MLPRegressor(Regressor):
         2
         """
         self._check_settings()
+        progress = checked_progress(progress)
         view = view_of(matrix)
         schema = Inputs.of(view, target, features)
         sizes = self._layer_sizes(schema)
@@ -187,6 +189,7 @@ class MLPRegressor(Regressor):
             at_least(1, size, "each of hidden_layer_sizes")
         if self.batch_size != "auto":
             at_least(1, self.batch_size, "batch_size")
+        boolean(self.early_stopping, "early_stopping")
         at_least(1, self.max_iter, "max_iter")
         at_least(1, self.n_iter_no_change, "n_iter_no_change")
         at_least(0, self.random_state, "random_state")
