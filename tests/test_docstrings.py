@@ -9,7 +9,7 @@ import pytest
 import mmapmatrix as mm
 import mmapmatrix.regress
 import mmapmatrix.torch
-from mmapmatrix._matrix.creating import Appender
+from mmapmatrix._matrix.appending import Appender
 from mmapmatrix._matrix.index import Index
 from mmapmatrix._table.options import READ_OPTIONS
 

@@ -38,6 +38,7 @@ SYNC_BYTES = 8 << 20
 
 # Reading
 SCAN_BYTES = 8 << 20  # read at a time
+QUIET_SCAN_BYTES = 4 << 30  # less is read before anyone could read a progress bar
 UNMAP_EVERY_BYTES = 16 << 20
 CACHE_BYTES = 256 << 20  # of decoded chunks, for all stores together
 NPZ_CHUNK_BYTES = 32 << 20

@@ -1,11 +1,12 @@
 """DataFrames."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from mmapmatrix._base import require
+from mmapmatrix._base.arrays import Array
 from mmapmatrix._display.cells import Cells
 from mmapmatrix._display.summary import STATISTICS
 from mmapmatrix._table.moments import Stats
@@ -13,14 +14,25 @@ from mmapmatrix._table.moments import Stats
 
 def cells_frame(cells: Cells) -> Any:
     """A copy, with categorical columns decoded."""
-    pandas = require("pandas", "notebook")
     # pandas can neither print nor sort all that float16 holds
     values = cells.values.astype(np.float32 if cells.values.dtype == np.float16 else cells.values.dtype)
-    frame = pandas.DataFrame(values, pandas.Index(cells.labels, name=cells.index_name), list(cells.names))
-    for at, name in enumerate(cells.names):
-        if name in cells.categories:
+    return frame_of(values, cells.names, cells.labels, cells.index_name, cells.categories)
+
+
+def frame_of(
+    values: Array,
+    names: Sequence[str],
+    labels: Any,
+    index_name: str | None,
+    categories: Mapping[str, Sequence[str]],
+) -> Any:
+    """The frame takes `values` over, with no copy."""
+    pandas = require("pandas", "notebook")
+    frame = pandas.DataFrame(values, pandas.Index(labels, name=index_name), list(names), copy=False)
+    for at, name in enumerate(names):
+        if name in categories:
             codes = np.nan_to_num(values[:, at].astype(np.float64), nan=-1).astype(np.int64)
-            frame.isetitem(at, pandas.Categorical.from_codes(codes, list(cells.categories[name])))
+            frame.isetitem(at, pandas.Categorical.from_codes(codes, list(categories[name])))
     return frame
 
 

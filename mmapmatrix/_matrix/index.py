@@ -1,7 +1,7 @@
 """`m.index`: row labels, and finding them."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partialmethod
 from itertools import pairwise
 from typing import Any
@@ -237,9 +237,7 @@ class Locator:
         self._matrix = matrix
 
     def __getitem__(self, key: Any) -> Any:
-        index = self._matrix.index
-        if index is None:
-            raise TypeError("this matrix has no row labels; convert it with index_col to keep some")
+        index = require_index(self._matrix.index)
         labels, *columns = key if isinstance(key, tuple) else (key,)
         if isinstance(labels, slice):
             raise TypeError(
@@ -253,12 +251,24 @@ class Locator:
             if not len(period):
                 raise KeyError(f"no row has a label within {labels!r}")
             return self._matrix[(period, *columns)]
-        rows, is_repeated = index._find(wanted, counts_repeats=True)
-        if (rows < 0).any():
-            raise KeyError(f"no row has the label {wanted[int(rows.argmin())]!r}")
-        if is_repeated.any():
-            label = index[int(rows[is_repeated.argmax()])]
-            first = str(label) if index.dtype.kind == "i" else quoted(str(label))
-            advice = f"loc gives the first; m[m.index == {first}] gives them all"
-            notify(Kind.REPEATED_LABEL, f"several rows have the label {first}, and {advice}")
+        rows = rows_of_labels(index, wanted)
         return self._matrix[(rows[0] if is_single else rows, *columns)]
+
+
+def require_index(index: Index | None) -> Index:
+    if index is None:
+        raise TypeError("this matrix has no row labels; convert it with index_col to keep some")
+    return index
+
+
+def rows_of_labels(index: Index, wanted: Sequence[Any] | Array) -> Indices:
+    """Refuses an absent label, and tells of a repeated one."""
+    rows, is_repeated = index._find(wanted, counts_repeats=True)
+    if (rows < 0).any():
+        raise KeyError(f"no row has the label {wanted[int(rows.argmin())]!r}")
+    if is_repeated.any():
+        label = index[int(rows[is_repeated.argmax()])]
+        first = str(label) if index.dtype.kind == "i" else quoted(str(label))
+        advice = f"the first is taken; m[m.index == {first}] gives them all"
+        notify(Kind.REPEATED_LABEL, f"several rows have the label {first}, and {advice}")
+    return rows

@@ -1,7 +1,7 @@
 """`Matrix`: the public face of a View."""
 
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
@@ -10,13 +10,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mmapmatrix._base import Array, DType, cached_property, printable
+from mmapmatrix._base.arrays import Indices
 from mmapmatrix._base.checks import boolean
-from mmapmatrix._matrix.comparing import CodedColumn, compare
-from mmapmatrix._matrix.index import Index, Locator
-from mmapmatrix._matrix.keys import has_names, is_scalar
+from mmapmatrix._base.machine import require_memory
+from mmapmatrix._matrix.array_methods import ArrayMethods
+from mmapmatrix._matrix.index import Index, Locator, require_index, rows_of_labels
+from mmapmatrix._matrix.keys import column_positions, has_names, is_scalar
 from mmapmatrix._matrix.reading import read_array, scan_rows
 from mmapmatrix._matrix.rows import RowMap, RowRange
 from mmapmatrix._matrix.scan import moments_of
+from mmapmatrix._matrix.scans.comparing import CodedColumn, compare
 from mmapmatrix._matrix.split import shard_rows, split_rows
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.contract import Store
@@ -29,7 +32,7 @@ if TYPE_CHECKING:
     from mmapmatrix._matrix.preview import Preview
 
 
-class Matrix:
+class Matrix(ArrayMethods):
     """A two-dimensional table of numbers on disk. Immutable and thread-safe; get one from `open` or `convert`.
 
     `m[rows]`, `m[rows, columns]` and `m["name"]` give NumPy arrays. Two arrays pick rows × columns,
@@ -65,9 +68,14 @@ class Matrix:
         return 2
 
     @property
+    def size(self) -> int:
+        """How many values there are."""
+        return self._shape[0] * self._shape[1]
+
+    @property
     def nbytes(self) -> int:
         """What the values would take in memory."""
-        return self._shape[0] * self._shape[1] * self._dtype.itemsize
+        return self.size * self._dtype.itemsize
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -132,18 +140,111 @@ class Matrix:
             raise ValueError("this matrix cannot be had as an array without a copy")
         return read_array(view.store, view.rows, view.columns, np.dtype(dtype or view.dtype), bool(copy))
 
-    def select(self, rows: Any = None, columns: Any = None) -> "Matrix":
-        """A view of some rows and columns. Nothing is read.
+    def select(
+        self, rows: Any = None, columns: Any = None, *, labels: Any = None, exclude: Any = None
+    ) -> "Matrix":
+        """A view of some rows and columns. No value is read.
 
         Args:
             rows: A slice, positions or a mask. By default all.
             columns: The same, or names.
+            labels: In place of `rows`: the rows with these labels, in this order. An absent one is a KeyError.
+            exclude: Columns to leave out.
 
         >>> m = mm.open("homes.npy")
         >>> m.select(m["area"] > 60, ["rooms", "price"]).shape
         (2, 2)
+        >>> m.select(labels=["d", "a"], exclude=["city", "area"])[:].tolist()
+        [[1.0, 150.0], [2.0, 300.0]]
         """
-        return matrix_of(self._view.select(*(... if key is None else key for key in (rows, columns))))
+        view = self._view
+        if labels is not None:
+            if rows is not None:
+                raise TypeError("give rows or labels, not both")
+            is_one = isinstance(labels, str) or not isinstance(labels, Iterable)
+            wanted = [labels] if is_one else labels if isinstance(labels, np.ndarray) else list(labels)
+            rows = rows_of_labels(require_index(view.index), wanted)
+        if exclude is not None:
+            kept = column_positions(... if columns is None else columns, view.by_name, view.shape[1])
+            columns = kept[~np.isin(kept, column_positions(exclude, view.by_name, view.shape[1]))]
+        return matrix_of(view.select(*(... if key is None else key for key in (rows, columns))))
+
+    def filter(self, condition: Mapping[Any, Any] | Callable[[Any], Any]) -> "Matrix":
+        """A view of the rows that meet a condition, in their order. It takes one scan, and a bit a row.
+
+        Args:
+            condition: A dict from columns, or the name of the labels, to a value, a list of values or a
+                half-open `slice`. Categories go by their text, and None or NaN finds what is missing.
+                Or else a function from a batch, which is indexed by column name, to a mask.
+
+        >>> m = mm.open("homes.npy")
+        >>> list(m.filter({"city": "Lima", "area": slice(50, None)}).index)
+        ['b']
+        >>> len(m.filter(lambda batch: batch["price"] / batch["area"] > 5.5))
+        2
+        """
+        from mmapmatrix._matrix.scans.filtering import filtered  # late, like those below, for a quick start
+
+        return matrix_of(filtered(self._view, condition))
+
+    def join(self, other: Any, *, on: str | int | None = None, how: str = "exact") -> "Matrix":
+        """A view with the columns of both, in this matrix's row order and the dtype that holds both.
+
+        Args:
+            other: A `Matrix`, a DataFrame or a Series. Its labels, each there once, are matched with ours.
+                Where neither side has labels, rows are matched by position.
+            on: A column of ours to match its labels with, in place of our labels.
+            how: What becomes of a row of ours with no match: "exact" makes it an error, "inner" drops it,
+                and "left" gives it NaN.
+
+        >>> import pandas as pd
+        >>> tax = pd.Series({"Lima": 18, "Oslo": 25}, name="tax")
+        >>> mm.open("homes.npy").join(tax, on="city")["tax"].tolist()
+        [25.0, 18.0, 25.0, 18.0]
+        """
+        from mmapmatrix._matrix.scans.joining import joined
+
+        return matrix_of(joined(self._view, other._view if isinstance(other, Matrix) else other, on, how))
+
+    def row_numbers(self) -> Indices:
+        """Where this view's rows are in the matrix that was opened.
+
+        >>> mm.open("homes.npy").filter({"city": "Lima"}).row_numbers().tolist()
+        [1, 3]
+        """
+        require_memory(8 * len(self), f"the numbers of {len(self):,} rows", "go through m.shards(size=...)")
+        return self._view.store.opened_rows(self._view.rows.between(0, len(self)))
+
+    def to_numpy(self, dtype: DTypeLike | None = None, copy: bool = True) -> Array:
+        """All the values as an array in memory, with categories as their codes. Too many are a MemoryError.
+
+        Args:
+            dtype: By default the matrix's. A value that it cannot hold is an error.
+            copy: False allows a read-only view of the file, as `numpy.asarray` gives, which takes no memory.
+
+        >>> mm.open("homes.npy").to_numpy("int32")[0].tolist()
+        [2, 50, 0, 300]
+        """
+        from mmapmatrix._matrix.scans.exporting import to_numpy
+
+        is_as_stored = not boolean(copy, "copy") and (dtype is None or np.dtype(dtype) == self.dtype)
+        return self._view.read() if is_as_stored else to_numpy(self._view, dtype)
+
+    def to_pandas(self) -> "DataFrame":
+        """All the rows as a DataFrame, with the names, labels and categories. Too many are a MemoryError.
+
+        >>> mm.open("homes.npy").to_pandas().loc["b", "city"]
+        'Lima'
+        """
+        from mmapmatrix._matrix.scans.exporting import to_pandas
+
+        return to_pandas(self._view)
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        """The rows for DuckDB, polars or pyarrow, read as they ask for them."""
+        from mmapmatrix._matrix.scans.exporting import arrow_reader
+
+        return arrow_reader(self._view).__arrow_c_stream__(requested_schema)
 
     def split(self, *fractions: float, seed: int = 0, random: bool = True) -> tuple["Matrix", ...]:
         """Views that have each row once between them. The rows keep their order within each.

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mmapmatrix._base import Indices
+from mmapmatrix._base.caching import cached_property
+from mmapmatrix._native import kernels
 from mmapmatrix._pickles import Portable
 
 
@@ -131,3 +134,41 @@ class ComposedRows(RowMap):
 
     def pick(self, positions: RowMap) -> RowMap:
         return ComposedRows(self.outer, self.inner.pick(positions))
+
+
+@dataclass(frozen=True, eq=False)
+class RowMask(RowMap):
+    """The rows whose bits are set: bit `row % 64` of word `row // 64`."""
+
+    words: NDArray[np.uint64]
+
+    @classmethod
+    def smallest(cls, words: NDArray[np.uint64]) -> RowMap:
+        """The same rows in whichever map takes the least memory."""
+        mask = cls(words)
+        first, last = mask.take(np.array([0, len(mask) - 1])).tolist() if len(mask) else (0, -1)
+        if last - first + 1 == len(mask):
+            return RowRange(range(first, last + 1))
+        return RowList(mask.between(0, len(mask))) if len(mask) < len(words) else mask
+
+    def __len__(self) -> int:
+        return len(self._native)
+
+    def take(self, positions: Indices) -> Indices:
+        rows = np.empty(len(positions), np.int64)
+        self._native.find(positions, rows)
+        return rows
+
+    def fingerprint(self) -> str:
+        import hashlib  # late, to keep `import mmapmatrix` quick
+
+        return "mask:" + hashlib.sha256(np.ascontiguousarray(self.words, "<u8").data).hexdigest()
+
+    @property
+    def spread(self) -> Fraction:
+        first, last = self.take(np.array([0, len(self) - 1])).tolist()
+        return Fraction(last - first + 1, len(self))
+
+    @cached_property
+    def _native(self) -> kernels.Mask:
+        return kernels.Mask(self.words)

@@ -53,6 +53,11 @@ def even_edges(view: View, step: int) -> list[int]:
     return [*range(0, len(view), step), len(view)]
 
 
+def shown_if_long(view: View) -> bool | None:
+    """The `progress` for a call that has no such argument."""
+    return None if len(view) * view.store.row_bytes > tuning.QUIET_SCAN_BYTES else False
+
+
 def can_stay_mapped(store: Store) -> bool:
     """Pages that fit in memory are left mapped, which spares the next reader their faults."""
     return store.shape[0] * store.row_bytes <= machine.free_memory() // 2 and not machine.is_in_dask_task()
@@ -71,9 +76,11 @@ class Trail:
             self.start = stop
 
 
-def moments_of(view: View) -> Moments:
+def moments_of(view: View, progress: bool | None = False) -> Moments:
     moments = view.known_moments
     if moments is None:
-        with closing(scan(view, lambda run: Moments.of(run.read()))) as parts:
+        with closing(
+            scan(view, lambda run: Moments.of(run.read()), doing="measuring", progress=progress)
+        ) as parts:
             moments = view.measured_moments = Moments.merged(view.shape[1], parts)
     return moments

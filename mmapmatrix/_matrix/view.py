@@ -7,6 +7,7 @@ from mmapmatrix._matrix.index import Index
 from mmapmatrix._matrix.keys import column_positions, has_names, positions
 from mmapmatrix._matrix.reading import read_cells, without_mapped_pages
 from mmapmatrix._matrix.rows import RowList, RowMap, RowRange
+from mmapmatrix._pickles import pickled_as
 from mmapmatrix._store.contract import Store
 from mmapmatrix._table.labels import Labels, labels_of
 from mmapmatrix._table.moments import Moments
@@ -29,6 +30,9 @@ class View:
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickled_as("View", store=self.store, rows=self.rows, columns=self.columns)
 
     def select(self, rows: Any = _ALL, columns: Any = _ALL) -> "View":
         return View(self.store, self._pick_rows(rows), self._pick_columns(columns))

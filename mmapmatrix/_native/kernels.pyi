@@ -97,6 +97,22 @@ class RowTable:
         Fill an output for each recipe. Returns the output, row and column of a value that does not fit.
         """
 
+def sum_columns(values: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu', writable=False)], skips_nan: bool, sums: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu')]) -> None:
+    """Fill `sums` with each column's."""
+
+def dot_rows(values: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu', writable=False)], weights: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu', writable=False)], products: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu')]) -> None:
+    """Fill `products` with `values @ weights`."""
+
+class Mask:
+    """The rows whose bits are set, as a rising sequence."""
+
+    def __init__(self, words: Annotated[NDArray[numpy.uint64], dict(shape=(None,), order='C', device='cpu', writable=False)]) -> None: ...
+
+    def __len__(self) -> int: ...
+
+    def find(self, positions: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], rows: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None:
+        """Fill `rows` with those at `positions`."""
+
 TEXT_PADDING: int = 64
 
 LONGEST_QUOTED_FIELD: int = 16777216

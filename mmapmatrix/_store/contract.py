@@ -65,6 +65,10 @@ class Store(ABC):
         """Equal for two opens of the same unchanged data, and different for any other."""
         return repr((self.files, self.key, self.metadata.digest))
 
+    def opened_rows(self, rows: Indices) -> Indices:
+        """Where these rows are in the matrix that was opened, which differs only for a store made of a view."""
+        return rows
+
     def read_cost(self, rows: Indices, columns: Indices) -> int:
         """About how many bytes come from the disk for these cells of a cold file. There is at least one row."""
         if self.array is None:

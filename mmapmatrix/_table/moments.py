@@ -81,6 +81,16 @@ class Moments:
         kernels.merge_moments(self.table, other.table)
         self.rows += other.rows
 
+    def pooled(self) -> "Moments":
+        """Those of one column that has the values of all."""
+        table = self.table
+        while table.shape[1] > 1:
+            half = table.shape[1] // 2
+            merged = table[:, :half].copy()
+            kernels.merge_moments(merged, np.ascontiguousarray(table[:, half : 2 * half]))
+            table = np.hstack([merged, table[:, 2 * half :]])
+        return Moments(self.rows * self.table.shape[1], table)
+
     def pick(self, columns: Indices) -> "Moments":
         return Moments(self.rows, np.ascontiguousarray(self.table[:, columns]))
 

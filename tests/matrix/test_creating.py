@@ -167,3 +167,52 @@ def test_rounded_ids_get_one_notice(tmp_path):
     with pytest.warns(mm.MatrixWarning, match="every whole number in 'id'") as notices:
         created(tmp_path / "x.npy", [2**24 + 1, 0.1], [2**24 + 3, 0.2], columns=["id", "x"])
     assert len(notices) == 1
+
+
+def test_labels_and_categories_are_kept_from_arrays_frames_and_matrices(tmp_path):
+    with mm.create(tmp_path / "a.npy", columns=["x", "site"], categories={"site": ["N", "S"]}) as writer:
+        writer.append([[1, 1], [2, np.nan]], index=["a", "b"])
+        writer.append(
+            pd.DataFrame({"site": ["E", "N"], "x": pd.array([3, None])}, pd.Index(["c", "d"], name="id"))
+        )
+        for rows, index, message in [
+            ([5, 3], "e", "not one of the codes"),
+            ([5, 0], None, "others have none"),
+            ([5, 0], 7, "cannot follow"),
+            ([5, 0], ["e", "f"], "2 labels for 1 row"),
+            (pd.DataFrame({"site": ["W"], "x": [1e99]}, ["e"]), None, "outside float32"),
+        ]:
+            with pytest.raises(ValueError, match=message):
+                writer.append(rows, index)
+    first = mm.open(tmp_path / "a.npy")
+    assert (first.categories, first.index.name, list(first.index)) == (
+        {"site": ("N", "S", "E")},
+        "id",
+        list("abcd"),
+    )
+    np.testing.assert_array_equal(first, [[1, 1], [2, np.nan], [3, 2], [np.nan, 0]])
+    with mm.create(tmp_path / "b.h5", categories={"site": ["E"]}) as writer:
+        writer.append(first)
+        writer.append(first.select([2], ["site", "x"]))
+    second = mm.open(tmp_path / "b.h5").to_pandas()
+    assert second["site"].cat.codes.tolist() == [1, -1, 0, 2, 0]
+    assert (second["site"].dropna().tolist(), second.index.tolist()) == (list("SENE"), list("abcdc"))
+
+
+def test_frames_whose_index_labels_nothing_append_as_before(tmp_path):
+    frame = pd.DataFrame({"x": [1.0, 2, 3, 4], "n": pd.Categorical([10, 20, 10, 20])})
+    with mm.create(tmp_path / "chunks.npy") as writer:
+        writer.append(frame[:2])
+        writer.append(frame[2:])
+    matrix = mm.open(tmp_path / "chunks.npy")
+    assert (matrix.index, matrix["n"].tolist()) == (None, [10, 20, 10, 20])
+    for number, odd in enumerate([frame.iloc[[3, 0, 1]], frame.set_axis([0.5] * 4)]):
+        with (
+            pytest.warns(mm.MatrixWarning, match="labels are left out"),
+            mm.create(tmp_path / f"{number}.npy") as writer,
+        ):
+            [writer.append(rows) for rows in (odd, frame, odd)]
+        assert (mm.open(tmp_path / f"{number}.npy").index, len(mm.open(tmp_path / f"{number}.npy"))) == (
+            None,
+            4 + 2 * len(odd),
+        )

@@ -21,7 +21,8 @@ from mmapmatrix._matrix.split import shard_rows
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.contract import Store
 from mmapmatrix._table.casting import DigitsNotice, cast_rows, loses_digits
-from mmapmatrix._table.categories import Words, distinct_values, has_same_codes, require_codes, spelled
+from mmapmatrix._table.categories import Words, has_same_codes, spelled
+from mmapmatrix._table.frames import words_of_codes
 from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
 from mmapmatrix._table.planner import Offer
 from mmapmatrix._table.splits import Check, Split
@@ -111,11 +112,8 @@ class MatrixSource(TypedSource):
 
     def _words(self, place: int, rows: slice) -> Words:
         name, values = self._view.names[place], self._view.read(rows, place)[:, 0]
-        if (own := self._view.categories.get(name)) is None:
-            return spelled(values)
-        codes, places = distinct_values(values)
-        require_codes(codes, name, len(own))
-        return Words([own[int(code)] for code in codes], places)
+        own = self._view.categories.get(name)
+        return spelled(values) if own is None else words_of_codes(values, name, own)
 
     def _labels(self, rows: slice) -> Labels | None:
         place = self.plan.label

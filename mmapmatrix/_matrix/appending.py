@@ -1,0 +1,213 @@
+"""`Appender`: what `create` gives."""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mmapmatrix._base import tuning
+from mmapmatrix._base.arrays import Array, DType
+from mmapmatrix._base.notices import Kind, notify
+from mmapmatrix._base.wording import counted, listed, unknown_column
+from mmapmatrix._matrix.appended import Appended, given_labels
+from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._table.casting import RoundingNotice, Unfit
+from mmapmatrix._table.categories import CategoryCoder
+from mmapmatrix._table.frames import index_name
+from mmapmatrix._table.labels import ArrayLabels, Labels
+from mmapmatrix._table.schema import numbered_names, storable_names
+
+if TYPE_CHECKING:
+    from mmapmatrix._write.writer import Writer
+
+
+class Appender:
+    """What `create` gives."""
+
+    def __init__(
+        self, writer: "Writer", columns: tuple[str, ...] | None, categories: Mapping[str, Sequence[str]]
+    ) -> None:
+        self._writer = writer
+        self._columns = columns
+        self._frame_columns: tuple[str, ...] | None = None
+        self._declared = categories
+        self._coder: CategoryCoder | None = None
+        self._labels = _LabelKeeper(writer)
+        self._rounding = RoundingNotice(writer.dtype)
+        self._batch: Array | None = None
+        self._filled = 0
+        self._refusal: str | None = None
+
+    def append(self, rows: Any, index: Any = None) -> None:
+        """Add rows. A value that the dtype cannot hold is a ValueError, and then none of these rows is added.
+
+        Args:
+            rows: A two-dimensional array or a single row, with categories as their codes. Or a DataFrame or
+                a `Matrix`, whose columns go by their names, and whose labels and categories are kept.
+            index: A label for each row: text, whole numbers or times. Give it every time, or never.
+
+        >>> with mm.create("pairs.npy") as writer:
+        ...     writer.append([[1, 2], [3, 4]], index=["a", "b"])
+        >>> mm.open("pairs.npy").loc["b"].tolist()
+        [3.0, 4.0]
+        """
+        if self._refusal:
+            raise ValueError(self._refusal)
+        names = _column_names(rows)
+        columns = self._columns or (names and storable_names(names))
+        table = Appended(rows, columns)
+        columns = columns or numbered_names(table.shape[1])
+        order = self._order_of(names, columns)
+        coder = self._coder or self._first_coder(table, order, columns)
+        sizes = coder.sizes()
+        try:
+            labels = self._labels.check(rows, index, table.shape[0])
+            pieces: Iterable[Array] = self._cast(table, order, columns, coder)
+            if math.prod(table.shape) <= tuning.APPEND_CAST_CELLS:
+                pieces = list(pieces)
+            else:  # it may be a map larger than memory, so it is checked in one pass and written in another
+                deque(pieces, maxlen=0)
+                pieces = self._cast(table, order, columns, coder)
+        except BaseException:
+            coder.restore(coder.categories(sizes))
+            raise
+        self._columns, self._frame_columns = columns, self._frame_columns or names
+        self._coder = coder if table.shape[0] else self._coder
+        # Should a write fail and the caller carry on, the file would have a gap.
+        self._refusal = "an earlier append failed part-way, so this matrix cannot be finished"
+        self._labels.write(labels, table.shape)
+        for piece in pieces:
+            self._add(piece)
+        self._refusal = None
+
+    def _first_coder(self, table: Appended | None, order: Any, columns: tuple[str, ...]) -> CategoryCoder:
+        """The first rows, and `categories`, decide which columns are categorical."""
+        for name in (name for name in self._declared if name not in columns):
+            raise ValueError(f"categories: {unknown_column(name, columns)}")
+        own = {} if table is None else table.categories
+        places = np.arange(len(columns))[order].tolist() if own else []
+        known = {columns[at]: own[place] for at, place in enumerate(places) if place in own}
+        return CategoryCoder(columns, {**known, **self._declared}, self._writer.dtype, is_fixed=False)
+
+    def _add(self, values: Array) -> None:
+        if self._batch is None:
+            shape = max(tuning.APPEND_BATCH_BYTES // (values.shape[1] * values.itemsize), 1), values.shape[1]
+            self._batch = np.empty(shape, values.dtype)
+        while len(values):
+            piece, values = np.split(values, [len(self._batch) - self._filled])
+            self._batch[self._filled : self._filled + len(piece)] = piece
+            self._filled += len(piece)
+            if self._filled == len(self._batch):
+                self._flush()
+
+    def _order_of(self, names: tuple[str, ...] | None, columns: tuple[str, ...]) -> list[int] | slice:
+        """Where each of our columns is among `names`. Frames that `columns` renames go by position."""
+        for known in (columns, self._frame_columns):
+            if names is None or names == known:
+                return slice(None)
+            if known and set(names) == set(known) and len(set(names)) == len(names):
+                places = {name: place for place, name in enumerate(names)}
+                return [places[name] for name in known]
+        if self._frame_columns:
+            raise ValueError(
+                f"these rows have the columns {listed(names or ())}, but earlier ones had {listed(self._frame_columns)}"
+            )
+        return slice(None)
+
+    def _cast(
+        self, table: Appended, order: list[int] | slice, columns: tuple[str, ...], coder: CategoryCoder
+    ) -> Iterator[Array]:
+        step, first_row = max(tuning.APPEND_CAST_CELLS // len(columns), 1), self._writer.rows + self._filled
+        for start in range(0, table.shape[0], step):
+            try:
+                piece, rounded = table.cast(
+                    slice(start, start + step), order, columns, self._writer.dtype, coder
+                )
+            except Unfit as unfit:
+                raise unfit.placed(first_row + start, columns[unfit.column]) from None
+            self._rounding.note(rounded, columns)
+            yield piece
+
+    def _flush(self) -> None:
+        if self._batch is not None:
+            self._writer.write(self._writer.prepare(self._batch[: self._filled]))
+            self._filled = 0
+
+    def _finish(self) -> None:
+        if self._refusal:
+            raise ValueError(self._refusal)
+        if self._columns is None:
+            raise ValueError("no rows were appended; give columns to create a matrix without rows")
+        self._flush()
+        categories = (self._coder or self._first_coder(None, None, self._columns)).categories()
+        self._writer.finish(Metadata(self._columns, None, self._labels.name, categories))
+
+
+class _LabelKeeper:
+    """Labels that come with a DataFrame were not asked for, so a fault in them only drops them, with a notice."""
+
+    def __init__(self, writer: "Writer") -> None:
+        self._writer = writer
+        self._dtype: DType | None = None
+        self._has_rows = self._was_asked = False
+        self.name: str | None = None
+
+    def check(self, rows: Any, index: Any, count: int) -> tuple[Labels | None, str | None, bool] | str:
+        """The labels, their name and whether they were asked for; or else why the matrix can have none."""
+        is_asked = index is not None
+        own = getattr(rows, "index", None) if hasattr(rows, "columns") else None
+        # The chunks of pandas.read_csv count on from each other, and label nothing.
+        is_counter = type(own).__name__ == "RangeIndex" and index_name(own) is None
+        index = index if is_asked else None if is_counter else own
+        if is_asked and not self._writer.keeps_labels:
+            raise ValueError("earlier rows have no labels, so these cannot have any")
+        try:
+            labels = None if index is None else given_labels(index)
+            if labels is not None and len(labels) != count:
+                raise ValueError(f"index has {counted(len(labels), 'label')} for {counted(count, 'row')}")
+            return (
+                self._like_earlier(labels) if count and self._has_rows else labels,
+                index_name(index),
+                is_asked,
+            )
+        except ValueError as error:
+            if is_asked or self._was_asked:
+                raise
+            return str(error)
+
+    def write(self, checked: tuple[Labels | None, str | None, bool] | str, shape: tuple[int, int]) -> None:
+        if not shape[0] or not self._writer.keeps_labels:
+            return
+        if isinstance(checked, str):
+            notify(Kind.LABELS_CHANGED, f"the row labels are left out, as {checked}")
+            self._writer.keeps_labels = False
+            return
+        labels, name, is_asked = checked
+        self._has_rows, self._was_asked, self.name = True, self._was_asked or is_asked, self.name or name
+        if labels is not None:  # they go to a file of their own, so they need not wait for their rows
+            self._dtype = labels.dtype
+            self._writer.write(self._writer.prepare(np.empty((0, shape[1]), self._writer.dtype), labels))
+
+    def _like_earlier(self, labels: Labels | None) -> Labels | None:
+        if (labels is None) != (self._dtype is None):
+            raise ValueError("some rows have labels and others have none")
+        if labels is None or labels.dtype == self._dtype:
+            return labels
+        if (
+            isinstance(labels, ArrayLabels)
+            and self._dtype is not None
+            and labels.dtype.kind == self._dtype.kind
+        ):
+            times = labels.values.astype(self._dtype)
+            if np.array_equal(times.astype(labels.dtype), labels.values, equal_nan=True):
+                return ArrayLabels(times)
+        raise ValueError(f"labels of dtype {labels.dtype} cannot follow labels of dtype {self._dtype}")
+
+
+def _column_names(rows: object) -> tuple[str, ...] | None:
+    """Those of a DataFrame or Matrix, unless they only count the columns."""
+    names = tuple(getattr(rows, "columns", ()))
+    is_text = all(isinstance(name, str) for name in names)
+    return names if is_text and any(name != str(place) for place, name in enumerate(names)) else None

@@ -1,0 +1,183 @@
+"""From a dict of columns and wanted values to the test that `m.filter` runs on each run of rows."""
+
+import math
+import numbers
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._base.arrays import Array, DType, Mask
+from mmapmatrix._base.wording import listed, quoted
+from mmapmatrix._matrix.index import Index, require_index
+from mmapmatrix._matrix.keys import column_positions, is_scalar
+from mmapmatrix._matrix.view import View
+from mmapmatrix._table.categories import codes_by_text
+
+Test = Callable[[View], Mask]
+
+
+def names_labels(view: View, name: Any) -> bool:
+    """Whether `name` is that of the row labels, and of no column."""
+    return (
+        isinstance(name, str)
+        and view.index is not None
+        and name == view.index.name
+        and name not in view.by_name
+    )
+
+
+def all_of(view: View, condition: Mapping[Any, Any]) -> Test:
+    """Checks every part of the condition now, before any row is read."""
+    of_labels, of_columns = [], []
+    for key, wanted in condition.items():
+        if names_labels(view, key):
+            of_labels.append(_label_test(require_index(view.index), wanted))
+            continue
+        if not is_scalar(key):
+            raise TypeError(f"a key of the condition is one column's name or position, not {key!r}")
+        (place,) = column_positions(key, view.by_name, view.shape[1]).tolist()
+        name = view.names[place]
+        make = (
+            partial(_category_test, view.categories[name])
+            if name in view.categories
+            else partial(_number_test, view.dtype)
+        )
+        of_columns.append((place, make(name, wanted)))
+    span = (
+        slice(min(place for place, _ in of_columns), max(place for place, _ in of_columns) + 1)
+        if of_columns
+        else None
+    )
+
+    def test(run: View) -> Mask:
+        mask = np.ones(len(run), bool)
+        if span:
+            values = run.read(columns=span)
+            for place, passes in of_columns:
+                mask &= passes(values[:, place - span.start])
+        for has_label in of_labels:
+            mask &= has_label(require_index(run.index))
+        return mask
+
+    return test
+
+
+def _bounds(name: str, wanted: slice) -> list[tuple[Callable[[Any, Any], Any], Any]]:
+    if wanted.step is not None:
+        raise ValueError(f"the slice for {quoted(name)} is a range of values, and so takes no step")
+    pairs = (operator.ge, wanted.start), (operator.lt, wanted.stop)
+    return [(compare, bound) for compare, bound in pairs if bound is not None]
+
+
+def _within(bounds: list[tuple[Callable[[Any, Any], Any], Any]], values: Any) -> Mask:
+    mask: Mask = bounds[0][0](values, bounds[0][1]) if bounds else np.ones(len(values), bool)
+    return mask & _within(bounds[1:], values) if len(bounds) > 1 else mask
+
+
+def _several(wanted: Any) -> list[Any]:
+    is_one = isinstance(wanted, str) or not isinstance(wanted, Iterable) or getattr(wanted, "ndim", 1) == 0
+    return [wanted[()] if isinstance(wanted, np.ndarray) else wanted] if is_one else list(wanted)
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or (isinstance(value, float | np.floating) and np.isnan(value))
+
+
+def _number_test(dtype: DType, name: str, wanted: Any) -> Callable[[Array], Mask]:
+    """A float is compared as the dtype would store it, so that 0.1 finds the float32 that was written as 0.1."""
+    bounds = _bounds(name, wanted) if isinstance(wanted, slice) else None
+    given = _several(wanted) if bounds is None else [bound for _, bound in bounds]
+    for value in given:
+        if not isinstance(value, numbers.Real | np.bool_) and not (value is None and bounds is None):
+            raise TypeError(f"{quoted(name)} holds numbers, so it cannot be compared with {value!r}")
+    with np.errstate(over="ignore"):
+        if bounds is not None:
+            return partial(_within, [(compare, _as_bound(bound, dtype)) for compare, bound in bounds])
+        present = [value for value in given if not _is_missing(value)]
+        stored = np.array([value for value in present if _can_hold(dtype, value)], dtype)
+    wants_missing = len(present) < len(given) and dtype.kind == "f"
+
+    def passes(column: Array) -> Mask:
+        mask: Mask = column == stored[0] if len(stored) == 1 else np.isin(column, stored)
+        return mask | np.isnan(column) if wants_missing else mask
+
+    return passes
+
+
+def _can_hold(dtype: DType, value: Any) -> bool:
+    if dtype.kind in "fc":
+        return bool(np.isfinite(dtype.type(value)) or math.isinf(value))
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return math.isfinite(value) and value == int(value) and low <= int(value) <= high
+
+
+def _as_bound(bound: Any, dtype: DType) -> Any:
+    """For integers it is made a whole number, as a comparison with a float would round those of 64 bits."""
+    if dtype.kind == "f":
+        return dtype.type(bound)
+    return (
+        bound
+        if not math.isfinite(bound)
+        else int(bound)
+        if isinstance(bound, numbers.Integral)
+        else math.ceil(bound)
+    )
+
+
+def _category_test(texts: Sequence[str], name: str, wanted: Any) -> Callable[[Array], Mask]:
+    if isinstance(wanted, slice):
+        bounds = _bounds(name, wanted)
+        if not all(isinstance(bound, str) for _, bound in bounds):
+            raise TypeError(f"{quoted(name)} holds categories, so the ends of its slice are texts")
+        codes: list[Any] = np.flatnonzero(_within(bounds, np.array(texts, object))).tolist()
+    else:
+        known = codes_by_text(texts)
+        given = [value if _is_missing(value) else str(value) for value in _several(wanted)]
+        for text in (text for text in given if isinstance(text, str) and text not in known):
+            raise ValueError(f"{quoted(name)} has no category {quoted(text)}; it has {listed(texts)}")
+        codes = [known.get(text) for text in given]
+    return _number_test(np.dtype(np.float64), name, codes)
+
+
+def _label_test(index: Index, wanted: Any) -> Callable[[Index], Mask]:
+    name, kind = index.name or "", index.dtype.kind
+    bounds = _bounds(name, wanted) if isinstance(wanted, slice) else None
+    given = _several(wanted) if bounds is None else [bound for _, bound in bounds]
+    for value in given:
+        is_number = isinstance(value, numbers.Real)
+        if not {"O": isinstance(value, str), "M": not is_number and _is_time(value)}.get(kind, is_number):
+            holds = {"O": "text", "M": "times"}.get(kind, "integers")
+            raise TypeError(
+                f"the labels {quoted(name)} are {holds}, so they cannot be compared with {value!r}"
+            )
+    if bounds is not None:
+        return partial(_within, bounds)
+    # As in `loc`, a time given as text stands for its whole period.
+    periods = [np.datetime64(value) for value in given if kind == "M" and isinstance(value, str)]
+    exact, is_possible = index._as_labels(given)
+    wanted_set = set(exact[is_possible].tolist())
+
+    def passes(labels: Index) -> Mask:
+        mask = np.zeros(len(labels), bool)
+        for piece in labels._pieces:
+            some = labels[piece]
+            mask[piece] = (
+                [label in wanted_set for label in some] if kind == "O" else np.isin(some, exact[is_possible])
+            )
+            for period in periods:
+                mask[piece] |= (
+                    some.astype(period.dtype) == period if np.can_cast(period.dtype, some.dtype) else False
+                )
+        return mask
+
+    return passes
+
+
+def _is_time(value: Any) -> bool:
+    with suppress(ValueError, TypeError):
+        return hasattr(value, "to_datetime64") or not np.isnat(np.datetime64(value))
+    return False

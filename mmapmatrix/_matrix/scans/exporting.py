@@ -1,0 +1,71 @@
+"""A view as a whole array, a DataFrame or an Arrow stream."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from mmapmatrix._base.arrays import Array
+from mmapmatrix._base.extras import require
+from mmapmatrix._base.machine import require_memory
+from mmapmatrix._display.frames import frame_of
+from mmapmatrix._matrix.index import bounded_runs
+from mmapmatrix._matrix.reading import scan_rows
+from mmapmatrix._matrix.scan import even_edges, scan
+from mmapmatrix._matrix.view import View
+from mmapmatrix._table.casting import Unfit, cast_rows
+
+_FEWEST_ARROW_ROWS = 256  # each column of each batch is an object of its own
+
+
+def to_numpy(view: View, dtype: DTypeLike | None) -> Array:
+    wanted = np.dtype(view.dtype if dtype is None else dtype)
+    rows, width = view.shape
+    remedy = "select fewer rows or columns, or go through m.batches(size)"
+    require_memory(rows * width * wanted.itemsize, f"an array of {rows:,} × {width:,} values", remedy)
+    edges, result = even_edges(view, scan_rows(view.store)), np.empty(view.shape, wanted)
+    with closing(scan(view, View.read, edges=edges)) as parts:
+        for start, part in zip(edges, parts, strict=False):
+            if wanted.kind in "iuf" and view.dtype.kind in "iuf":
+                try:
+                    part = cast_rows(part, wanted)[0]
+                except Unfit as unfit:
+                    raise unfit.placed(start, view.names[unfit.column]) from None
+            result[start : start + len(part)] = part
+    return result
+
+
+def to_pandas(view: View) -> Any:
+    require("pandas", "notebook")
+    (rows, width), labels, index = view.shape, view.store.metadata.labels, view.index
+    some = view.rows.take(np.arange(0, rows, rows // 1000 + 1))
+    label_bytes = (
+        0
+        if labels is None
+        else int(labels.sizes(some).sum()) * (rows // 1000 + 1) + 64 * rows * labels.dtype.hasobject
+    )
+    dtype = np.dtype(np.float32) if view.dtype == np.float16 else view.dtype
+    remedy = "select or filter fewer rows, or hand the matrix to DuckDB or polars, which stream it"
+    require_memory(
+        rows * width * dtype.itemsize + label_bytes, f"a DataFrame of {rows:,} × {width:,} values", remedy
+    )
+    names, name = (range(rows), None) if index is None else (index[:], index.name)
+    return frame_of(to_numpy(view, dtype), view.names, names, name, view.categories)
+
+
+def arrow_reader(view: View) -> Any:
+    """No row is read until a batch is asked for."""
+    arrow = require("pyarrow", "parquet")
+    from mmapmatrix._table.arrow import ArrowBatches
+
+    labels = view.store.metadata.labels
+    batches = ArrowBatches(view.schema, view.dtype, None if labels is None else labels.dtype)
+
+    def read() -> Iterator[Any]:
+        step = max(scan_rows(view.store), _FEWEST_ARROW_ROWS)
+        edges = [0, *(run.stop for run in bounded_runs(labels, view.rows, step))]
+        yield from scan(view, lambda run: batches.of(run.read(), run.read_labels()), edges=edges, threads=4)
+
+    return arrow.RecordBatchReader.from_batches(batches.schema, read())

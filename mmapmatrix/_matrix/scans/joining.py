@@ -1,0 +1,220 @@
+"""`m.join`: matching rows by label, and saying why some have no match."""
+
+import re
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._base.arrays import Array, DType, Indices, Mask
+from mmapmatrix._base.machine import require_memory
+from mmapmatrix._base.wording import counted, listed, quoted
+from mmapmatrix._matrix.index import Index, bounded_runs, require_index
+from mmapmatrix._matrix.join_store import JoinStore, MemoryStore
+from mmapmatrix._matrix.keys import is_scalar
+from mmapmatrix._matrix.reading import scan_rows
+from mmapmatrix._matrix.rows import RowMask, RowRange
+from mmapmatrix._matrix.scan import scan, shown_if_long
+from mmapmatrix._matrix.scans.conditions import names_labels
+from mmapmatrix._matrix.view import View
+from mmapmatrix._table.casting import RoundingNotice
+from mmapmatrix._table.categories import CategoryCoder, Words
+from mmapmatrix._table.frames import Frame, as_pandas, index_name, is_frame, labels_of_index
+from mmapmatrix._table.schema import storable_names
+
+_SHOWN = 5
+Keys = Callable[[View], tuple[Any, Mask]]
+"""Gives what each row of a run is matched by, and whether that is there at all."""
+
+
+def joined(left: View, other: Any, on: Any, how: str) -> View:
+    if how not in ("exact", "inner", "left"):
+        raise ValueError(f"how is 'exact', 'inner' or 'left', not {how!r}")
+    right, theirs = (other, other.index) if isinstance(other, View) else _in_memory(other, left.dtype)
+    if shared := [name for name in right.names if name in left.by_name]:
+        raise ValueError(
+            f"both sides have {listed(shared)}; rename it, or leave it out of one with select(exclude=...) or drop"
+        )
+    if on is None and left.index is None and theirs is None:
+        matches = _by_position(left, right, how)
+    elif theirs is None:
+        raise ValueError(
+            "the other side has no row labels to match; give it some with set_index or index_col, or, if its "
+            "rows are in the same order, take this matrix's: other.set_axis(m.index[:])"
+        )
+    else:
+        matches = _by_label(left, theirs, on, how)
+    dtype = np.result_type(left.dtype, right.dtype)
+    if matches is not None and how == "inner":
+        is_matched = matches >= 0
+        words = np.zeros(-(-len(left) // 64), "<u8")
+        words.view(np.uint8)[: -(-len(left) // 8)] = np.packbits(is_matched, bitorder="little")
+        left, matches = left.with_rows(left.rows.pick(RowMask.smallest(words))), matches[is_matched]
+    elif matches is not None and dtype.kind not in "fc" and (matches < 0).any():
+        dtype = np.promote_types(dtype, np.float32)
+    return View(JoinStore(left, right, matches, dtype))
+
+
+def _in_memory(other: Any, dtype: DType) -> tuple[View, Index | None]:
+    """`dtype` is the other side's, which the codes take where it can hold them."""
+    if not is_frame(other):
+        raise TypeError(
+            f"join takes a Matrix, a DataFrame or a Series, not {type(other).__name__}; "
+            "for values in row order, give pandas.Series(values, m.index[:], name=...)"
+        )
+    other = as_pandas(other)
+    frame, labels = Frame.of(other), labels_of_index(other.index)
+    coded = {
+        name: column
+        for name, column in zip(frame.names, frame.columns, strict=True)
+        if isinstance(column, Words)
+    }
+    dtypes = [column.dtype for column in frame.columns if not isinstance(column, Words)]
+    dtypes += [np.min_scalar_type(-len(words.distinct) - 1) for words in coded.values()]
+    dtypes += [np.dtype(np.float32) for words in coded.values() if (words.places < 0).any()]
+    dtype = np.result_type(np.int8, *dtypes) if dtypes else dtype
+    coder = CategoryCoder(frame.names, dict.fromkeys(coded, ()), dtype, is_fixed=False)
+    values, rounded = frame.values(dtype, coder, range(len(frame.names)))
+    RoundingNotice(dtype).note(rounded, frame.names)
+    index = None if labels is None else Index(labels, RowRange(range(frame.rows)), index_name(other.index))
+    return View(MemoryStore(values, storable_names(frame.names), coder.categories())), index
+
+
+def _by_position(left: View, right: View, how: str) -> Array | None:
+    if len(left) == len(right):
+        return None
+    if how == "exact":
+        raise ValueError(
+            f"neither side has row labels, so rows go by position, but there are {len(left):,} and {len(right):,}"
+        )
+    positions = np.arange(len(left))
+    return np.where(positions < len(right), positions, -1)
+
+
+def _by_label(left: View, theirs: Index, on: Any, how: str) -> Array:
+    keys = _keys(left, on)
+    _refuse_repeats(theirs)
+    dtype = np.min_scalar_type(-len(theirs) - 1)
+    require_memory(
+        len(left) * dtype.itemsize, f"matching {len(left):,} rows", "join each of m.shards(size=...)"
+    )
+    labels = left.store.metadata.labels if on is None or names_labels(left, on) else None
+    edges = [0, *(run.stop for run in bounded_runs(labels, left.rows, scan_rows(left.store)))]
+    matches = np.empty(len(left), dtype)
+    runs = scan(
+        left,
+        lambda run: _find(theirs, *keys(run)),
+        edges=edges,
+        doing="joining",
+        progress=shown_if_long(left),
+    )
+    with closing(runs):
+        for start, found in zip(edges, runs, strict=False):
+            matches[start : start + len(found)] = found
+    if how == "exact" and (count := np.count_nonzero(matches < 0)):
+        first = (
+            np.flatnonzero(matches[(start := int((matches < 0).argmax())) :][: 1 << 20] < 0)[:1000] + start
+        )
+        raise ValueError(_unmatched(int(count), len(left), *keys(left.select(first)), theirs))
+    return matches
+
+
+def _keys(left: View, on: Any) -> Keys:
+    if on is None or names_labels(left, on):
+        if left.index is None:
+            raise ValueError(
+                "this matrix has no row labels to match; name a column with on, or, if the rows are in the same "
+                "order, drop the other side's: other.reset_index(drop=True)"
+            )
+        return lambda run: (require_index(run.index)[:], np.ones(len(run), bool))
+    if not is_scalar(on):
+        raise TypeError(f"on is the name or position of one column, not {on!r}")
+    (name,) = left.select(columns=on).names
+    texts = np.array([*left.categories.get(name, ()), ""], object)
+
+    def of_column(run: View) -> tuple[Any, Mask]:
+        values = run.read(columns=on)[:, 0]
+        with np.errstate(invalid="ignore"):
+            whole = values.astype(np.int64)
+        is_there = (whole == values) & ((whole < 0) == (values < 0))
+        if name in left.categories:
+            return _Coded(texts, np.where(is_there, whole, -1)), is_there
+        if (
+            values.dtype.kind == "f"
+            and (np.abs(values[is_there]) >= 2.0 ** (np.finfo(values.dtype).nmant + 1)).any()
+        ):
+            raise ValueError(
+                f"{quoted(name)} has ids that {values.dtype} may have rounded, so they could match the wrong rows; "
+                "convert with index_col or categorical for it, or in a wider dtype"
+            )
+        return (whole if is_there.all() else values), is_there
+
+    return of_column
+
+
+def _find(theirs: Index, keys: Any, is_there: Mask) -> Indices:
+    if isinstance(
+        keys, _Coded
+    ):  # categories that spell whole numbers match integers, as they were made of them
+        used, places = np.unique(keys.codes, return_inverse=True)
+        return np.where(is_there, theirs.get_indexer(keys.texts[used])[places], -1)
+    if keys.dtype.kind in "fiub" and theirs.dtype.kind == "i":
+        exact = np.where(is_there, keys, 0).astype(np.int64)
+    elif keys.dtype.kind == theirs.dtype.kind:
+        exact = keys.astype(theirs.dtype)
+        is_there = is_there & (exact.astype(keys.dtype) == keys)
+    else:
+        return np.full(len(keys), -1)
+    return np.where(is_there, theirs.get_indexer(exact), -1)
+
+
+@dataclass(frozen=True)
+class _Coded:
+    texts: Array
+    codes: Indices
+
+
+def _refuse_repeats(theirs: Index) -> None:
+    for piece in theirs._pieces:
+        labels = theirs[piece]
+        if (is_repeated := theirs._find(labels, counts_repeats=True)[1]).any():
+            raise ValueError(
+                f"the other side has the label {quoted(str(labels[is_repeated.argmax()]))} more than once, so a row "
+                "would have several matches; drop or merge its repeats"
+            )
+
+
+def _unmatched(count: int, rows: int, keys: Any, is_there: Mask, theirs: Index) -> str:
+    """`keys` are those of the first few rows without a match."""
+    keys = keys.texts[keys.codes] if isinstance(keys, _Coded) else keys
+    texts = list(dict.fromkeys(map(str, keys[is_there])))
+    shown = ", ".join(
+        [*map(quoted, texts[:_SHOWN]), *["a missing or fractional value"] * (not is_there.all())]
+    )
+    return (
+        f"{count:,} of {counted(rows, 'row')} found no match on the other side, such as {shown}"
+        f"{_likely_cause(keys.dtype.kind, texts, theirs)}; "
+        "pass how='inner' to drop them, or how='left' to give them NaN"
+    )
+
+
+def _likely_cause(kind: str, texts: list[str], theirs: Index) -> str:
+    ours, other = ({"O": "text", "M": "times"}.get(each, "integers") for each in (kind, theirs.dtype.kind))
+    if ours != other:
+        return f"; these are {ours}, and its labels are {other}, so make them alike, as with index.astype"
+    if other != "text":
+        return ""
+    some = theirs[:100_000]
+    for cause, plain in (
+        ("spaces around them", str.strip),
+        ("letter case", str.casefold),
+        ("letter case and spaces", lambda text: "".join(text.casefold().split())),
+        ("leading zeros", lambda text: text.lstrip("0")),
+        ("punctuation", lambda text: re.sub(r"[\W_]", "", text.casefold())),
+    ):
+        known = {plain(label): label for label in some}
+        for text in (text for text in texts if plain(text) in known):
+            return f"; it has {quoted(known[plain(text)])} for {quoted(text)}, so the cause may be {cause}"
+    return ""

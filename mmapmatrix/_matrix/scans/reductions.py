@@ -1,0 +1,182 @@
+"""`sum`, `mean`, `var`, `std`, `min`, `max` and `@`: NumPy's meanings, by a scan and in float64."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from mmapmatrix._base.arrays import Array, Floats
+from mmapmatrix._base.machine import require_memory
+from mmapmatrix._matrix.scan import moments_of, scan, shown_if_long
+from mmapmatrix._matrix.view import View
+from mmapmatrix._native import kernels
+
+NAMES = ("sum", "mean", "var", "std", "min", "max")
+
+
+def reduce(
+    view: View,
+    name: str,
+    skips_nan: bool,
+    axis: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    **more: Any,
+) -> Any:
+    """`more` are NumPy's further arguments, such as `ddof`."""
+    axes = _axes(axis)
+    if "correction" in more and more.get("ddof"):
+        raise ValueError("give ddof or correction, not both")
+    more = {"ddof" if key == "correction" else key: value for key, value in more.items()}
+    is_exact_sum = (
+        name == "sum" and view.dtype.kind in "biu" and (dtype is None or np.dtype(dtype).kind in "iu")
+    )
+    wide = {} if name in ("min", "max") or is_exact_sum else {"dtype": np.result_type(view.dtype, np.float64)}
+    in_numpy = partial(getattr(np, f"nan{name}" if skips_nan else name), **wide, **more)
+    if (
+        more.keys() - {"ddof"}
+        or not axes
+        or 0 in view.shape
+        or view.dtype.kind == "c"
+        or view.dtype.itemsize > 8
+    ):
+        result = in_numpy(_widened(view.read()) if skips_nan and wide else view.read(), axis=axes)
+    elif is_exact_sum:
+        result = _exact_sum(view, axes)
+    elif axes == (1,) and name in ("sum", "mean") and not skips_nan:
+        result = multiply(view, np.ones(view.shape[1])) / (view.shape[1] if name == "mean" else 1)
+    elif axes == (1,):
+        result = _stacked(view, lambda run: in_numpy(_widened(run.read()) if wide else run.read(), axis=1))
+    else:
+        result = _down_the_columns(view, name, skips_nan, axes == (0, 1), more.get("ddof", 0))
+    result = np.asarray(result, dtype)
+    result = np.expand_dims(result, axes) if keepdims else result
+    if out is None:
+        return result[()]
+    if out.shape != result.shape:
+        raise ValueError(f"out has the shape {out.shape}, but the result has {result.shape}")
+    out[...] = result
+    return out
+
+
+def multiply(view: View, other: Any) -> Array:
+    weights = np.asarray(other)
+    if weights.dtype.kind not in "biufc" or weights.ndim not in (1, 2) or len(weights) != view.shape[1]:
+        raise ValueError(
+            f"@ takes a vector or a matrix of numbers with a row for each of the {view.shape[1]:,} columns, "
+            f"not {weights.dtype} of shape {weights.shape}"
+        )
+    dtype = np.result_type(view.dtype, weights.dtype)
+    dtype = (
+        np.dtype(np.int64)
+        if dtype.kind in "biu" and dtype != np.uint64
+        else np.promote_types(dtype, np.float64)
+    )
+    weights = np.ascontiguousarray(weights, dtype)
+    if dtype.kind in "iu" and len(view) and weights.size:  # integers wrap around in silence
+        largest = max(abs(int(reduce(view, name, False))) for name in ("min", "max"))
+        may_wrap = largest * np.abs(weights.astype(np.float64)).sum(axis=0).max() >= 2.0**62
+        if may_wrap and np.abs(multiply(view, weights.astype(np.float64))).max() >= 2.0**63:
+            raise OverflowError(f"the product does not fit {dtype}; multiply by floats")
+    if weights.ndim == 2 or dtype != np.float64 or not view.shape[1]:
+        return _stacked(view, lambda run: run.read().astype(dtype, copy=False) @ weights, uses_blas=True)
+
+    def dot(run: View) -> Floats:
+        products = np.empty(len(run))
+        kernels.dot_rows(_for_kernels(run), weights, products)
+        return products
+
+    return _stacked(view, dot)
+
+
+def _axes(axis: Any) -> tuple[int, ...]:
+    given = (0, 1) if axis is None else axis if isinstance(axis, tuple) else (axis,)
+    for each in (each for each in given if not -2 <= operator.index(each) < 2):
+        raise np.exceptions.AxisError(each, 2)
+    if len({each % 2 for each in given}) < len(given):
+        raise ValueError("an axis is given twice")
+    return tuple(sorted(each % 2 for each in given))
+
+
+def _widened(values: Array) -> Array:
+    return values.astype(np.result_type(values.dtype, np.float64), copy=False)
+
+
+def _for_kernels(run: View) -> Array:
+    return np.ascontiguousarray(run.read(), np.uint8 if run.dtype == bool else None)
+
+
+def _stacked(view: View, work: Callable[[View], Array], uses_blas: bool = False) -> Array:
+    """The results of each run's rows, end to end."""
+    with np.errstate(all="ignore"):
+        model = work(view.select(slice(0)))
+    size = len(view) * math.prod(model.shape[1:]) * model.itemsize
+    require_memory(size, f"a result for each of {len(view):,} rows", "go through m.shards(size=...)")
+    result, done = np.empty((len(view), *model.shape[1:]), model.dtype), 0
+    with closing(
+        scan(view, work, doing="computing", progress=shown_if_long(view), uses_blas=uses_blas)
+    ) as parts:
+        for part in parts:
+            result[done : done + len(part)] = part
+            done += len(part)
+    return result
+
+
+def _folded(view: View, work: Callable[[View], Any], join: Callable[[Any, Any], Any]) -> Any:
+    with closing(scan(view, work, doing="computing", progress=shown_if_long(view))) as parts:
+        return functools.reduce(join, parts)
+
+
+def _exact_sum(view: View, axes: tuple[int, ...]) -> Any:
+    """Integers wrap around in silence, so a sum in floats stands guard."""
+    exact = np.uint64 if view.dtype.kind == "u" else np.int64
+    if axes == (1,):
+        sums = _stacked(view, lambda run: run.read().sum(axis=1, dtype=exact))
+    else:
+        sums = _folded(view, lambda run: run.read().sum(axis=0, dtype=exact), np.add)
+        sums = sums if axes == (0,) else sums.sum()
+    may_wrap = 8 * view.dtype.itemsize + math.log2(view.shape[0] * view.shape[1]) >= 63
+    if may_wrap and (np.abs(sums - reduce(view, "sum", False, axes, np.float64)) > 2.0**62).any():
+        raise OverflowError(f"the sum does not fit {np.dtype(exact)}; pass dtype='float64'")
+    return sums
+
+
+def _down_the_columns(view: View, name: str, skips_nan: bool, is_total: bool, ddof: float) -> Any:
+    if name in ("min", "max") and view.dtype.kind != "f":  # float64 statistics would round int64
+        ufunc = np.minimum if name == "min" else np.maximum
+        extremes = _folded(view, lambda run: ufunc.reduce(run.read()), ufunc)
+        return ufunc.reduce(extremes) if is_total else extremes
+    if name == "sum" or (name == "mean" and not skips_nan):
+        sums = _column_sums(view, skips_nan)
+        with np.errstate(all="ignore"):
+            return (sums.sum() if is_total else sums) / (
+                1 if name == "sum" else len(view) * (len(sums) if is_total else 1)
+            )
+    moments = moments_of(view, shown_if_long(view))
+    stats = (moments.pooled() if is_total else moments).to_stats(())
+    with np.errstate(all="ignore"):
+        variance = np.where(stats.count > ddof, stats.std**2 * stats.count / (stats.count - ddof), np.nan)
+        # An infinity is the mean, unless there are two of opposite signs.
+        mean = np.where(np.isinf(stats.min) | np.isinf(stats.max), stats.min + stats.max, stats.mean)
+        values = {"mean": mean, "var": variance, "std": np.sqrt(variance)}.get(name)
+    values = getattr(stats, name).astype(view.dtype) if values is None else values
+    values = values if skips_nan else np.where(stats.missing > 0, values.dtype.type("nan"), values)
+    return values[0] if is_total else values
+
+
+def _column_sums(view: View, skips_nan: bool) -> Floats:
+    def work(run: View) -> Floats:
+        sums = np.empty(view.shape[1])
+        kernels.sum_columns(_for_kernels(run), skips_nan, sums)
+        return sums
+
+    with np.errstate(all="ignore"):
+        sums: Floats = _folded(view, work, np.add)
+    return sums

@@ -1,0 +1,46 @@
+// What scans compute, and the masks that they make.
+#include <algorithm>
+
+#include "bind/bindings.hpp"
+#include "rows/mask.hpp"
+#include "stats/sums.hpp"
+
+namespace mm::bind {
+
+void bind_scans(nb::module_& module) {
+    module.def(
+        "sum_columns",
+        [](AnyConstTable values, bool skips_nan, Vector<double> sums) {
+            require(sums.shape(0) == values.shape(1), "lengths differ");
+            nb::gil_scoped_release unlocked;
+            stats::sum_columns(values.data(), element_type(values), values.shape(0), values.shape(1), skips_nan, sums.data());
+        },
+        "values"_a.noconvert(), "skips_nan"_a, "sums"_a.noconvert(), "Fill `sums` with each column's.");
+    module.def(
+        "dot_rows",
+        [](AnyConstTable values, Vector<const double> weights, Vector<double> products) {
+            require(weights.shape(0) == values.shape(1) && products.shape(0) == values.shape(0), "lengths differ");
+            nb::gil_scoped_release unlocked;
+            stats::dot_rows(values.data(), element_type(values), values.shape(0), values.shape(1), weights.data(),
+                            products.data());
+        },
+        "values"_a.noconvert(), "weights"_a, "products"_a.noconvert(), "Fill `products` with `values @ weights`.");
+
+    nb::class_<rows::Mask>(module, "Mask", "The rows whose bits are set, as a rising sequence.")
+        .def(
+            "__init__", [](rows::Mask* self, Vector<const uint64_t> words) { new (self) rows::Mask(words.data(), words.shape(0)); },
+            "words"_a.noconvert(), nb::keep_alive<1, 2>())
+        .def("__len__", &rows::Mask::size)
+        .def(
+            "find",
+            [](const rows::Mask& self, Vector<const int64_t> positions, Vector<int64_t> rows) {
+                const int64_t *first = positions.data(), *last = first + positions.shape(0);
+                require(rows.shape(0) == positions.shape(0), "lengths differ");
+                require(std::all_of(first, last, [&](int64_t at) { return at >= 0 && at < self.size(); }), "no such position");
+                nb::gil_scoped_release unlocked;
+                self.find(first, positions.shape(0), rows.data());
+            },
+            "positions"_a, "rows"_a.noconvert(), "Fill `rows` with those at `positions`.");
+}
+
+}  // namespace mm::bind

@@ -1,0 +1,137 @@
+"""A DataFrame or Series that is in memory, as numbers, categories and labels."""
+
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._base.arrays import Array, DType
+from mmapmatrix._base.notices import give
+from mmapmatrix._base.wording import quoted
+from mmapmatrix._table.casting import Unfit, cast_rows
+from mmapmatrix._table.categories import (
+    CategoryCoder,
+    Words,
+    distinct_values,
+    require_codes,
+    spelled,
+    unseen_total,
+)
+from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
+
+
+@dataclass(frozen=True)
+class Frame:
+    names: tuple[str, ...]
+    columns: list[Array | Words]
+    rows: int
+
+    @classmethod
+    def of(cls, table: Any) -> "Frame":
+        """`table` comes from `as_pandas`. Text becomes categories, by first appearance."""
+        names = tuple(map(str, table.columns))
+        columns = [_column(name, column) for name, (_, column) in zip(names, table.items(), strict=True)]
+        return cls(names, columns, len(table))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, len(self.names)
+
+    def part(self, rows: slice) -> "Frame":
+        columns = [
+            Words(it.distinct, it.places[rows]) if isinstance(it, Words) else it[rows] for it in self.columns
+        ]
+        return Frame(self.names, columns, len(range(self.rows)[rows]))
+
+    def values(self, dtype: DType, coder: CategoryCoder, order: Sequence[int]) -> tuple[Array, list[int]]:
+        """Our columns in this `order`, and those of them in which a whole number was rounded. Raises Unfit."""
+        values, words, rounded = np.empty((self.rows, len(order)), dtype), {}, []
+        for at, column in enumerate(self.columns[place] for place in order):
+            if isinstance(column, Words):
+                words[at] = column
+                continue
+            try:
+                values[:, at : at + 1], is_rounded = cast_rows(column.reshape(-1, 1), dtype)
+            except Unfit as unfit:
+                raise Unfit(str(unfit), unfit.row, at) from None
+            rounded += [at] * len(is_rounded)
+        give(unseen_total(coder.encode(words, values)))
+        return values, rounded
+
+
+def is_frame(value: Any) -> bool:
+    return hasattr(value, "iloc") or (hasattr(value, "to_pandas") and not hasattr(value, "_view"))
+
+
+def as_pandas(table: Any) -> Any:
+    """A DataFrame of pandas, from that or a Series, or from polars' own."""
+    table = table if hasattr(table, "iloc") else table.to_pandas()
+    if table.ndim == 1 and table.name is None:
+        raise ValueError("the Series has no name for its column; give it one with .rename(name)")
+    return table.to_frame() if table.ndim == 1 else table
+
+
+def index_name(index: Any) -> str | None:
+    return None if getattr(index, "name", None) is None else str(index.name)
+
+
+def _column(name: str, column: Any) -> Array | Words:
+    if column.dtype.name == "category":
+        texts = column.cat.categories
+        if texts.dtype.kind in "iuf":
+            texts = spelled(np.asarray(texts)).distinct
+        return Words([str(text) for text in texts], column.cat.codes.to_numpy())
+    if column.dtype.kind in "biuf":
+        if isinstance(column.dtype, np.dtype):
+            return np.asarray(column)
+        has_missing = column.dtype.kind == "f" or column.isna().any()
+        return np.asarray(
+            column.to_numpy("float64", na_value=np.nan)
+            if has_missing
+            else column.to_numpy(column.dtype.numpy_dtype)
+        )
+    places, texts = column.factorize()
+    if all(isinstance(text, str) for text in texts):
+        return Words(list(texts), places) if len(texts) else np.full(len(column), np.nan)
+    if all(isinstance(value, numbers.Real) for value in texts):
+        return np.asarray(column.to_numpy("float64", na_value=np.nan))
+    raise ValueError(
+        f"{quoted(name)} is of type {column.dtype}, which is neither numbers nor text; "
+        "drop it, or make it the row labels with set_index"
+    )
+
+
+def labels_of_index(index: Any) -> Labels | None:
+    """None for an index that only counts the rows. Times with a zone become UTC."""
+    if index.nlevels > 1:
+        raise ValueError(
+            "a row has one label, not a MultiIndex; call reset_index, and set_index with one column"
+        )
+    if type(index).__name__ == "RangeIndex" and (index.start, index.step, index.name) == (0, 1, None):
+        return None
+    if index.dtype.name == "category":
+        index = index.astype(index.categories.dtype)
+    if index.dtype.kind == "M":
+        return ArrayLabels(
+            np.asarray(index if getattr(index, "tz", None) is None else index.tz_convert(None))
+        )
+    if index.dtype.kind in "iuf":
+        values = np.asarray(index)
+        with np.errstate(invalid="ignore"):
+            labels = values.astype(np.int64)
+        if (labels == values).all() and ((labels < 0) == (values < 0)).all():
+            return ArrayLabels(labels)
+    elif all(isinstance(label, str) for label in index.dropna()):
+        return TextLabels.of(index.fillna(""))
+    raise ValueError(
+        f"row labels are text, times or whole numbers, and the index is of type {index.dtype}; "
+        "convert it, or drop it with reset_index(drop=True)"
+    )
+
+
+def words_of_codes(values: Array, name: str, categories: Sequence[str]) -> Words:
+    codes, places = distinct_values(values)
+    require_codes(codes, name, len(categories))
+    return Words([categories[int(code)] for code in codes], places)
