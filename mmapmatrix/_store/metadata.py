@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from mmapmatrix._table.labels import ArrayLabels, CheckedLabels, Labels, TextLab
 from mmapmatrix._table.moments import Moments
 from mmapmatrix.errors import FormatError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The latest. A file is written in the earliest version that serves it, so that more releases read it."""
 GROUP = "mmapmatrix"
 _H5PY_ERRORS = (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError, AttributeError)
 
@@ -114,7 +116,11 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
         [] if label_dtype is None else ["index", "index_text"] if label_dtype.hasobject else ["index"]
     )
     unchecked = {name: mapped(name) for name in label_arrays}
-    columns, moments, checksums = checked("columns"), checked("moments"), checked("checksums")
+    if version < 2:
+        columns = checked("columns")
+    else:
+        columns = _split_names(file.path, checked("column_text"), checked("column_ends"))
+    moments, checksums = checked("moments"), checked("checksums")
     if (columns.shape, moments.shape, checksums.shape[1:]) != ((width,), (5, width), (2,)):
         raise FormatError(f"{file.path} is damaged: its names, statistics or checksums have the wrong shape")
     metadata = Metadata(
@@ -131,6 +137,13 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
         raise FormatError(f"{file.path} is damaged: it has {len(metadata.labels)} labels for {rows} rows")
     dtype = np.dtype(description["dtype"])
     return StoredMetadata(metadata, (rows, width), dtype, description["sample_checksum"], unchecked)
+
+
+def _split_names(path: str, text: Array, ends: Array) -> Array:
+    bounds, joined = [0, *ends.tolist()], text.tobytes()
+    if bounds != sorted(bounds) or bounds[-1] != len(joined):
+        raise FormatError(f"{path} is damaged: its names do not fit their text")
+    return np.array([joined[start:stop] for start, stop in pairwise(bounds)], object)
 
 
 def _labels(path: str, arrays: Mapping[str, tuple[Array, int]], dtype: DType) -> Labels:

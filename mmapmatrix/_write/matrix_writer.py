@@ -18,6 +18,9 @@ from mmapmatrix._table.schema import MAX_COLUMNS
 from mmapmatrix._write.label_spool import LabelSpool
 from mmapmatrix._write.writer import Writer
 
+_HARMLESS_PADDING_BYTES = 1 << 20
+_HARMLESS_GROWTH = 8
+
 
 @dataclass(frozen=True)
 class MeasuredBatch:
@@ -108,14 +111,12 @@ def write_metadata(
     sample_checksum: int | None = None,
 ) -> None:
     """Add the group that `_store/metadata.py` reads to an open h5py file."""
-    import h5py
-
     assert metadata.columns is not None
     assert metadata.moments is not None
     assert metadata.checksums is not None
     group = file.create_group(stored.GROUP)
-    group.attrs["format_version"] = stored.FORMAT_VERSION
-    names = np.array([name.encode() for name in metadata.columns], "S")
+    version, names = _stored_names(metadata.columns)
+    group.attrs["format_version"] = version
     description = {
         "shape": shape,
         "dtype": dtype.str,
@@ -126,7 +127,7 @@ def write_metadata(
     }
     arrays = {
         "description": np.array([json.dumps(description).encode()]),
-        "columns": names.astype(h5py.string_dtype("utf-8", names.itemsize)),
+        **names,
         "moments": metadata.moments.table,
         "checksums": metadata.checksums,
     }
@@ -140,3 +141,16 @@ def write_metadata(
             digest.update(piece.data)
             position += len(piece)
         dataset.attrs["xxh3"] = np.uint64(digest.intdigest())
+
+
+def _stored_names(columns: tuple[str, ...]) -> tuple[int, dict[str, Array]]:
+    """The format's version and datasets. Version 1 pads each name to the longest, so one long name can cost much."""
+    import h5py
+
+    names = [name.encode() for name in columns]
+    lengths = np.fromiter(map(len, names), np.int64, len(names))
+    ends = np.cumsum(lengths)
+    if lengths.max() * len(names) > _HARMLESS_GROWTH * (ends[-1] + ends.nbytes) + _HARMLESS_PADDING_BYTES:
+        return 2, {"column_text": np.frombuffer(b"".join(names), np.uint8), "column_ends": ends}
+    padded = np.array(names, "S")
+    return 1, {"columns": padded.astype(h5py.string_dtype("utf-8", padded.itemsize))}

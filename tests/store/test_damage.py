@@ -212,12 +212,12 @@ def test_a_chunk_outside_the_file_is_refused(compression, address, tmp_path, mon
 
 
 @each_format
-def test_a_newer_format_asks_for_an_upgrade(name, compression, tmp_path, monkeypatch):
-    with monkeypatch.context() as patched:
-        patched.setattr(metadata, "FORMAT_VERSION", 2)
-        write_small(tmp_path / name, compression)
+def test_a_newer_format_asks_for_an_upgrade(name, compression, tmp_path):
+    write_small(tmp_path / name, compression)
+    with h5py.File(tmp_path / name.replace(".npy", ".npy.meta"), "r+") as file:
+        file["mmapmatrix"].attrs["format_version"] = newer = metadata.FORMAT_VERSION + 1
     for action in (mm.open, mm.verify):
-        with pytest.raises(mm.FormatError, match="version 2.*upgrade"):
+        with pytest.raises(mm.FormatError, match=f"version {newer}.*upgrade"):
             action(tmp_path / name)
 
 

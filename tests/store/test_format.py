@@ -105,3 +105,29 @@ def test_a_new_file_can_be_read_from_the_specification(name, tmp_path):
     assert arrays["checksums"].tolist() == [[9000, xxh3_64_intdigest(data)]]
     text = arrays["index_text"].tobytes()
     assert [text[start:stop].decode() for start, stop in pairwise([0, *arrays["index"][:2]])] == ["é0", "é1"]
+
+
+@pytest.mark.parametrize("name", ["x.npy", "x.h5"])
+def test_one_long_name_does_not_pad_the_others(name, tmp_path):
+    names = ("é" * 500, *map(str, range(1, 20_000)))
+    assert write_matrix(tmp_path / name, np.zeros((1, len(names))), names).columns == names
+    mm.verify(tmp_path / name)
+    described = tmp_path / name.replace(".npy", ".npy.meta")
+    assert described.stat().st_size < 1_500_000
+    with h5py.File(described) as file:
+        group = file["mmapmatrix"]
+        assert (group.attrs["format_version"], "columns" in group) == (2, False)
+        text, ends = group["column_text"][()].tobytes(), group["column_ends"][()]
+        offset = group["column_text"].id.get_offset()
+    assert tuple(text[start:stop].decode() for start, stop in pairwise([0, *ends])) == names
+    with described.open("r+b") as file:
+        file.seek(offset + 1000)
+        file.write(b"!")
+    with pytest.raises(mm.FormatError, match="checksum of its column_text"):
+        mm.verify(tmp_path / name)
+
+
+def test_a_long_name_among_few_needs_no_new_version(tmp_path):
+    write_matrix(tmp_path / "x.h5", np.zeros((1, 100)), ["a" * 1000, *map(str, range(99))])
+    with h5py.File(tmp_path / "x.h5") as file:
+        assert file["mmapmatrix"].attrs["format_version"] == 1
