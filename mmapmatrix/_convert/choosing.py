@@ -35,6 +35,8 @@ from mmapmatrix._io.paths import (
     source_name,
 )
 from mmapmatrix._io.remote import RemoteFile
+from mmapmatrix._io.resolving import as_typed, resolved
+from mmapmatrix._io.urls import own_name
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._table.options import OPTIONS_OF_ANY_SOURCE, ReadOptions
@@ -83,12 +85,12 @@ def _find_files(source: Paths, out: str) -> tuple[Format | None, list[str]]:
     """The files, which are of one kind."""
     if isinstance(source, Iterable) and not isinstance(source, str | bytes) and not hasattr(source, "read"):
         source = list(source)
-    paths = expand_sources(source, lambda files: [file for file in files if not _NOT_A_TABLE.search(file)])
+    paths = resolved(expand_sources(source, _tables_among))
     formats = {path: _format_of(path) for path in paths}
     kinds = {path: _kind(found) for path, found in formats.items()}
     # An earlier output among files of another kind is no source, unless it is named as one.
     named = set(map(os.fsdecode, source if isinstance(source, list) else [source]))  # type: ignore[arg-type]
-    earlier = [path for path in paths if path not in named and is_same_file(path, out)]
+    earlier = [path for path in paths if as_typed(path) not in named and is_same_file(path, out)]
     if earlier and len(paths) > 1 and list(kinds.values()).count(kinds[earlier[0]]) == 1:
         paths.remove(earlier[0])
     for other in (path for path in paths if kinds[path] != kinds[paths[0]]):
@@ -101,13 +103,17 @@ def _find_files(source: Paths, out: str) -> tuple[Format | None, list[str]]:
     return formats[paths[0]], paths
 
 
+def _tables_among(files: list[str]) -> list[str]:
+    return [file for file in files if not _NOT_A_TABLE.search(file)]
+
+
 def _kind(found: Format | None) -> str:
     return "text" if found is None else "a matrix" if found.role is Role.STORE else found.name
 
 
 def _format_of(path: str) -> Format | None:
     """By content for a local file, and for a URL by its suffix if it has one. None is text, as a pipe always is."""
-    name = source_name(path).partition("::")[0]
+    name = own_name(path)
     named = format_by_name(name, with_rare=True)
     if is_url(path) and not os.path.splitext(name)[1]:
         with RemoteFile(path) as file:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mmapmatrix._base import machine
 from mmapmatrix._io.identity import FileIdentity
-from mmapmatrix._io.paths import absolute, identify, source_name
+from mmapmatrix._io.paths import identify, source_name
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.options import ConvertOptions, ReadOptions
@@ -38,6 +38,7 @@ class Request:
     reader: str
     """The module of `sources/` that reads it."""
     paths: list[str]
+    """Resolved, so messages take their `source_name`."""
     job: Job
     options: ReadOptions
     like: Schema | None = None
@@ -98,8 +99,8 @@ class Source(ABC):
         """Let go of the files."""
 
     def _listed_sources(self) -> dict[str, Any]:
-        """For a recipe."""
-        return {"the list of sources": [source_name(absolute(path)) for path in self.request.paths]}
+        """For a recipe: where the names lead, and not how they were typed."""
+        return {"the list of sources": [source_name(str(path)) for path in self.request.paths]}
 
     def _require_same_files(self, identities: Iterable[Any]) -> None:
         """`identities` are those of the first few files, from a bookmark."""

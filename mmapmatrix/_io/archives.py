@@ -14,7 +14,7 @@ from mmapmatrix._base import listed
 from mmapmatrix._io import remote
 from mmapmatrix._io.formats import Role, format_by_start
 from mmapmatrix._io.identity import FileIdentity, changed_while_read
-from mmapmatrix._io.paths import STANDARD_INPUT, is_url, source_name
+from mmapmatrix._io.paths import STANDARD_INPUT, is_url, source_name, standard_input
 from mmapmatrix.errors import ParseError
 
 _PIECE_BYTES = 1 << 18
@@ -25,7 +25,7 @@ class ByteStream:
 
     def __init__(self, path: str, encoding: str = "utf-8") -> None:
         self.name = source_name(path)
-        self._path = os.path.abspath(path)
+        self._path = path
         self._closing = contextlib.ExitStack()
         self._stored = _Stored(self._open(path))
         try:
@@ -75,8 +75,8 @@ class ByteStream:
         self._closing.close()
 
     def _open(self, path: str) -> Any:
-        if path == STANDARD_INPUT:  # raw, as a buffer's lock would hang the exit of a thread that waits on it
-            return getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+        if path == STANDARD_INPUT:
+            return standard_input()
         return self._closing.enter_context(remote.RemoteFile(path) if is_url(path) else io.FileIO(path))
 
     def _identify(self) -> FileIdentity | None:

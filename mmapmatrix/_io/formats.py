@@ -59,6 +59,7 @@ FORMATS = [
     Format(
         Role.UNREADABLE, "a pickle, which is never loaded; save it as .npy or Parquet", rb"\x80[\x02-\x05]"
     ),
+    Format(Role.UNREADABLE, "a classic netCDF file; make it HDF5 with nccopy -k nc4", rb"CDF[\x01\x02\x05]"),
     Format(Role.UNREADABLE, "a MATLAB file; save it with -v7.3, which is HDF5", rb"MATLAB 5\.0 MAT"),
     Format(
         Role.UNREADABLE,

@@ -1,16 +1,29 @@
 """Telling a file from one that took its name, and from what it was before a change."""
 
 import os
-from dataclasses import astuple, dataclass
+import stat
+import time
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
+import xxhash
+
+from mmapmatrix._io.resolving import absolute
 from mmapmatrix._pickles import Portable
 from mmapmatrix.errors import FormatError
 
+_COARSEST_CLOCK_NS = 3 * 10**9  # FAT counts in steps of two seconds
+_SAMPLE_PIECES = 16
+_SAMPLE_PIECE_BYTES = 4096
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class FileIdentity(Portable):
-    """The device is left out, as it differs between NFS clients."""
+    """The device is left out, as it differs between NFS clients.
+
+    FUSE and some network file systems number a file anew whenever they have forgotten it. So a file with
+    another inode still counts as the same if `changed_ns` is, which no copy of a file can keep.
+    """
 
     path: str
     inode: int
@@ -18,23 +31,63 @@ class FileIdentity(Portable):
     modified_ns: int
     version: str = ""
     """Behind a URL there is no inode or time, but whatever the server says of the version."""
+    changed_ns: int | None = field(default=None, repr=False)
+    sample: int | None = field(default=None, repr=False)
+    """A checksum of some bytes, for a file so new that its successor could get the very same times."""
 
     @classmethod
     def of(cls, path: str, status: os.stat_result | None = None) -> "FileIdentity":
-        status = status or os.stat(path)
-        return cls(os.path.abspath(path), status.st_ino, status.st_size, status.st_mtime_ns)
+        path, status = absolute(path), status or os.stat(path)
+        is_new = stat.S_ISREG(status.st_mode) and time.time_ns() - status.st_ctime_ns < _COARSEST_CLOCK_NS
+        sample = _sample_of(path, status.st_size) if is_new else None
+        return cls(path, status.st_ino, status.st_size, status.st_mtime_ns, "", status.st_ctime_ns, sample)
+
+    def __eq__(self, other: object) -> bool:
+        """Whether both are one file, unchanged. An earlier release may have spelled its path otherwise."""
+        if not isinstance(other, FileIdentity) or self._contents() != other._contents():
+            return False
+        if self.inode == other.inode:
+            return True
+        if self.changed_ns is None or self.changed_ns != other.changed_ns:
+            return False
+        samples = {self.sample, other.sample} - {None}
+        return not samples or samples == {_sample_of(self.path, self.size)}
+
+    def __hash__(self) -> int:
+        return hash(self._contents())
 
     def to_json(self) -> list[Any]:
         return list(astuple(self))
 
+    def is_same(self, status: os.stat_result) -> bool:
+        """Whether `status` is of this very file, unchanged."""
+        found = status.st_ino, status.st_size, status.st_mtime_ns
+        return self == FileIdentity(self.path, *found, changed_ns=status.st_ctime_ns)
+
     def require_same(self, status: os.stat_result | None = None) -> None:
         """Refuse a file that is not the one that was opened. `status` is by default that of the path."""
-        if FileIdentity.of(self.path, status) != self:
+        if not self.is_same(status or os.stat(self.path)):
             raise self.changed_error()
 
     def changed_error(self) -> FormatError:
         return FormatError(f"{self.path} was replaced or changed since it was opened; open it again")
 
+    def _contents(self) -> tuple[int, int, str]:
+        return self.size, self.modified_ns, self.version
+
 
 def changed_while_read(name: str) -> OSError:
     return OSError(f"{name} changed while it was read; convert it once it is complete")
+
+
+def _sample_of(path: str, size: int) -> int | None:
+    step = max((size - _SAMPLE_PIECE_BYTES) // (_SAMPLE_PIECES - 1), _SAMPLE_PIECE_BYTES)
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            pieces = [os.pread(descriptor, _SAMPLE_PIECE_BYTES, start) for start in range(0, size, step)]
+        finally:
+            os.close(descriptor)
+    except OSError:  # whoever reads the file will say what is wrong with it
+        return None
+    return xxhash.xxh3_64_intdigest(b"".join(pieces))

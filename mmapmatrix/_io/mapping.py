@@ -11,6 +11,7 @@ import numpy as np
 
 from mmapmatrix._base import Array, Bytes, DType
 from mmapmatrix._io.identity import FileIdentity
+from mmapmatrix._io.resolving import resolved
 from mmapmatrix._io.seekable import SeekableStream
 from mmapmatrix._native import kernels
 from mmapmatrix.errors import FormatError
@@ -25,8 +26,8 @@ class MappedFile:
 
     @classmethod
     def open(cls, path: str) -> "MappedFile":
-        path = os.path.abspath(path)
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # or a FIFO would wait for a writer
+        (path,) = resolved([path])
+        descriptor = os.open(str(path), os.O_RDONLY | os.O_NONBLOCK)  # or a FIFO would wait for a writer
         try:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
@@ -36,7 +37,7 @@ class MappedFile:
         except OSError as error:
             limit = "a limit on maps (vm.max_map_count) or on address space (ulimit -v) was reached"
             reason = limit if error.errno == errno.ENOMEM else error.strerror
-            raise OSError(error.errno, f"cannot be mapped: {reason}", path) from None
+            raise OSError(error.errno, f"cannot be mapped: {reason}", str(path)) from None
         finally:
             os.close(descriptor)
         return cls(FileIdentity.of(path, status), mapped)
@@ -47,7 +48,7 @@ class MappedFile:
         file = cls.open(identity.path)
         if file.identity != identity:
             raise identity.changed_error()
-        return file
+        return cls(identity, file.bytes)
 
     @property
     def path(self) -> str:
@@ -55,7 +56,8 @@ class MappedFile:
 
     def is_replaced(self) -> bool:
         """Whether the path now leads to another file."""
-        return os.stat(self.path).st_ino != self.identity.inode
+        status = os.stat(self.path)
+        return status.st_ino != self.identity.inode and not self.identity.is_same(status)
 
     def array(self, offset: int, shape: tuple[int, ...], dtype: DType, fortran: bool = False) -> Array:
         """A view of the file, once it is known to lie inside it."""

@@ -7,33 +7,23 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from mmapmatrix._io import remote
 from mmapmatrix._io.identity import FileIdentity
+from mmapmatrix._io.resolving import STANDARD_INPUT as STANDARD_INPUT
+from mmapmatrix._io.resolving import source_name as source_name
+from mmapmatrix._io.urls import Chain, is_web, own_name
+from mmapmatrix._io.urls import is_url as is_url
 
 PathName: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathName | Iterable[PathName]
 
 Pick: TypeAlias = Callable[[list[str]], list[str]]
 
-STANDARD_INPUT = "-"
-_URL = re.compile(r"([A-Za-z][\w+.-]+::)*[A-Za-z][\w+.-]+://")
+UNPUBLISHED_DATA, PENDING_META = "data", "meta-"  # names in a workspace
 _GLOB = re.compile(r"[*?]|\[.+\]")
 _MARKER = re.compile(r"_(SUCCESS|metadata|common_metadata|temporary|(started|committed)_\d+)")
-
-
-def is_url(source: object) -> bool:
-    return isinstance(source, str) and _URL.match(source) is not None
-
-
-def source_name(path: str) -> str:
-    """What messages and records call a source."""
-    return "<stdin>" if path == STANDARD_INPUT else remote.without_secrets(path) if is_url(path) else path
-
-
-def absolute(path: str) -> str:
-    return path if is_url(path) else os.path.abspath(path)
 
 
 def identify(path: str) -> FileIdentity | None:
@@ -42,6 +32,15 @@ def identify(path: str) -> FileIdentity | None:
         with remote.RemoteFile(path) as file:
             return file.identity
     return FileIdentity.of(path) if is_file(path) else None
+
+
+def standard_input() -> Any:
+    """Its bytes. The stream is raw, as a buffer's lock would hang the exit of a thread that waits on it."""
+    if sys.stdin is None or getattr(sys.stdin, "closed", False):
+        raise OSError("standard input is closed, so there is no table to read; pipe one in, or name a file")
+    if not hasattr(sys.stdin, "buffer"):
+        raise OSError("sys.stdin was replaced by something that gives no bytes; name a file instead")
+    return getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
 
 
 def is_file(path: str) -> bool:
@@ -104,16 +103,21 @@ def _expand(name: str, pick: Pick) -> list[str]:
 
 
 def _expand_url(url: str, pick: Pick) -> list[str]:
-    if remote.is_web(url):  # a query's "?" is no wildcard, and a web server has no listing to trust
+    chain = Chain.of(url)
+    if is_web(chain.own):  # a query's "?" is no wildcard, and a web server has no listing to trust
         return [url]
-    kind = remote.kind_of(url)
+    archives = _expand(chain.container, pick) if _GLOB.search(chain.container) else [chain.container]
+    if archives != [chain.container]:
+        return [file for archive in archives for file in _expand_url(chain.inside(archive), pick)]
+    kind = remote.kind_of(url.removeprefix(chain.caches))
     if kind == "directory":
-        return _of_folder(url, remote.files_matching(glob.escape(url.rstrip("/")) + "/*"), pick)
+        files = remote.files_matching(chain.naming(glob.escape(chain.own.removesuffix("/")) + "/*"))
+        return list(map(chain.naming, _of_folder(own_name(url), files, pick)))
     if kind is not None:
         return [url]
-    if not _GLOB.search(url):
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), remote.without_secrets(url))
-    return _without_clutter(remote.without_secrets(url), remote.files_matching(url))
+    if not _GLOB.search(chain.own):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), source_name(url))
+    return list(map(chain.naming, _without_clutter(url, remote.files_matching(url))))
 
 
 def _of_folder(folder: str, files: list[str], pick: Pick) -> list[str]:
@@ -128,10 +132,10 @@ def _of_folder(folder: str, files: list[str], pick: Pick) -> list[str]:
 
 def _without_clutter(pattern: str, matches: list[str]) -> list[str]:
     """Leaves out what a wildcard matched by the way; what the pattern spells out is meant."""
-    spelled = set(pattern.split("/"))
+    spelled = set((Chain.of(pattern).own if is_url(pattern) else pattern).split("/"))
     kept = {match for match in matches if not any(map(_is_clutter, set(match.split("/")) - spelled))}
     if not kept:
-        raise FileNotFoundError(f"no file matches {pattern}")
+        raise FileNotFoundError(f"no file matches {source_name(pattern)}")
     return natural_order(kept)
 
 
@@ -144,8 +148,10 @@ def _refuse_repeats(files: list[str]) -> None:
     for file in files:
         real = file if is_url(file) or file == STANDARD_INPUT else os.path.realpath(file)
         if real in first_names:
-            also = "" if first_names[real] == file else f" (also as {first_names[real]})"
-            raise ValueError(f"{file} is named twice{also}, so its rows would be served twice; name it once")
+            also = "" if first_names[real] == file else f" (also as {source_name(first_names[real])})"
+            raise ValueError(
+                f"{source_name(file)} is named twice{also}, so its rows would be served twice; name it once"
+            )
         first_names[real] = file
 
 
@@ -158,11 +164,25 @@ def workspace_path(path: str) -> str:
 
 
 def pending_meta_path(path: str, inode: int) -> str:
-    """Where the .meta of the data file with this inode waits, until that file is in place.
+    """Where the .meta of the data file with this inode waits, until that file is in place."""
+    return os.path.join(workspace_path(path), f"{PENDING_META}{inode}")
 
-    Two renames are not atomic, so readers look here first.
+
+def find_pending_meta(path: str, inode: int, modified_ns: int) -> str | None:
+    """The .meta that is on its way to the file at `path`. Two renames are not atomic, so readers ask first.
+
+    As inodes are not stable everywhere, the writer also gives it the time of its data.
     """
-    return os.path.join(workspace_path(path), f"meta-{inode}")
+    folder = workspace_path(path)
+    with suppress(OSError):  # there is no such folder, or it is another user's
+        names = os.listdir(folder)
+        for name in names if UNPUBLISHED_DATA not in names else ():
+            found = os.path.join(folder, name)
+            if name.startswith(PENDING_META) and (
+                found == pending_meta_path(path, inode) or os.stat(found).st_mtime_ns == modified_ns
+            ):
+                return found
+    return None
 
 
 def refuse_output_among(paths: Iterable[str], out: str) -> None:
@@ -179,8 +199,8 @@ def refuse_output_among(paths: Iterable[str], out: str) -> None:
 
 
 def is_same_file(source: str, path: str) -> bool:
-    with suppress(OSError):  # standard input may be no file at all
+    with suppress(OSError, ValueError):  # standard input may be no file at all
         return not is_url(source) and os.path.samestat(
-            os.stat(sys.stdin.fileno() if source == STANDARD_INPUT else source), os.stat(path)
+            os.stat(standard_input().fileno() if source == STANDARD_INPUT else source), os.stat(path)
         )
     return False

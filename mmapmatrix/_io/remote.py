@@ -1,59 +1,57 @@
 """Objects behind fsspec URLs, read so that a dropped connection never shortens or mixes them."""
 
+import hashlib
 import re
-import time
+from functools import partial
 from typing import Any
 
 from mmapmatrix._base import require, tuning
 from mmapmatrix._io.identity import FileIdentity
+from mmapmatrix._io.resolving import source_name
+from mmapmatrix._io.retrying import Refusal, retrying
 from mmapmatrix._io.seekable import SeekableStream
+from mmapmatrix._io.urls import Chain
 
 _VERSION_FIELDS = (
     "ETag", "etag", "VersionId", "generation", "md5Hash", "Content-MD5", "Digest",
     "LastModified", "Last-Modified", "last_modified", "updated", "mtime", "created",
 )  # fmt: skip
-_LASTING_ERRORS = (FileNotFoundError, PermissionError, IsADirectoryError)
-
-
-def is_web(url: str) -> bool:
-    return url.lower().startswith(("http://", "https://"))
-
-
-def without_secrets(url: str) -> str:
-    """`url` for messages and records: with no password, and no query, which may be a signature."""
-    url = re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", url)
-    return url.partition("?")[0] if is_web(url) else url
 
 
 def kind_of(url: str) -> str | None:
     """'file', 'directory', or None where there is nothing."""
     system, path = _locate(url)
     try:
-        return str(system.info(path)["type"])
+        return str(retrying(url, partial(system.info, path))["type"])
     except FileNotFoundError:
         return None
 
 
 def files_matching(pattern: str) -> list[str]:
-    """The URLs of the files that a glob matches."""
-    system, path = _locate(pattern)
-    first, *chained = pattern.split("::")
+    """The files that a glob matches, each as the `own` URL of its chain."""
+    chain = Chain.of(pattern)
+    system, path = _locate(pattern.removeprefix(chain.caches))
     # fsspec's paths lack the scheme, and for some schemes the host.
     root = re.split(r"[*?\[]", path)[0].lstrip("/")
-    literal = re.split(r"[*?\[]", first)[0]
+    literal = re.split(r"[*?\[]", chain.own)[0]
     prefix = literal.removesuffix(root) if literal.endswith(root) else None
-    found = [name for name, about in system.glob(path, detail=True).items() if about["type"] != "directory"]
-    urls = [prefix + name.lstrip("/") if prefix else system.unstrip_protocol(name) for name in found]
-    return ["::".join([url, *chained]) for url in urls]
+    matches = retrying(pattern, partial(system.glob, path, detail=True))
+    found = [name for name, about in matches.items() if about["type"] != "directory"]
+    return [prefix + name.lstrip("/") if prefix else system.unstrip_protocol(name) for name in found]
 
 
 def _locate(url: str) -> tuple[Any, str]:
-    try:
-        system, path = require("fsspec", "remote").core.url_to_fs(url)
-    except ModuleNotFoundError:
-        raise
-    except ImportError as error:  # fsspec's message names the package for this scheme
-        raise ModuleNotFoundError(f"cannot read {without_secrets(url)}: {error}") from error
+    fsspec = require("fsspec", "remote")
+
+    def locate() -> Any:
+        options = {}
+        if web := re.search("(?:^|::)(https?)://", url):
+            from mmapmatrix._io.web import verbatim_options
+
+            options = verbatim_options(web[1])
+        return fsspec.core.url_to_fs(str(url), **options)  # an archive is opened here
+
+    system, path = retrying(url, locate)
     system.invalidate_cache()  # a listing from earlier in this process may lack newer files
     return system, path
 
@@ -66,11 +64,11 @@ class RemoteFile(SeekableStream):
     """
 
     def __init__(self, url: str) -> None:
-        self.name = without_secrets(url)
+        self.name, self._url = source_name(url), url
         self._system, self._path = _locate(url)
         self._buffer = memoryview(b"")
         self._buffer_start = 0
-        self.identity: FileIdentity = self._retrying(self._describe)
+        self.identity: FileIdentity = retrying(url, self._describe)
         self.size = self.identity.size
         if self.size < 0:
             raise OSError(
@@ -98,7 +96,8 @@ class RemoteFile(SeekableStream):
         ahead = max(4 * len(self._buffer) if is_sequential else 0, tuning.FIRST_REQUEST_BYTES, needed)
         ahead = min(ahead, tuning.LARGEST_REQUEST_BYTES)
         start, stop = self._position, min(self._position + ahead, self.size)
-        self._buffer, self._buffer_start = memoryview(self._retrying(self._fetch, start, stop)), start
+        data = retrying(self._url, partial(self._fetch, start, stop), f" at byte {start:,}")
+        self._buffer, self._buffer_start = memoryview(data), start
 
     def _fetch(self, start: int, stop: int) -> bytes:
         try:
@@ -106,9 +105,9 @@ class RemoteFile(SeekableStream):
         finally:
             # Asked afterwards, this also vouches for the bytes that have just come.
             if self._describe() != self.identity:
-                raise _Refusal(f"{self.name} changed while it was being read; try again once it is settled")
+                raise Refusal(f"{self.name} changed while it was being read; try again once it is settled")
         if len(data) == self.size > stop - start:
-            raise _Refusal(f"the server of {self.name} does not send parts of a file; download it first")
+            raise Refusal(f"the server of {self.name} does not send parts of a file; download it first")
         if len(data) != stop - start:
             raise ConnectionError(f"{len(data):,} bytes came instead of {stop - start:,}")
         return data
@@ -117,31 +116,7 @@ class RemoteFile(SeekableStream):
         self._system.invalidate_cache()
         about = self._system.info(self._path)
         version = {name: str(about[name]) for name in _VERSION_FIELDS if about.get(name) is not None}
+        if not version and (query := self._url.partition("?")[2]):  # the name leaves it out
+            version["query"] = hashlib.sha256(query.encode()).hexdigest()[:8]
         size = about.get("size")
         return FileIdentity(self.name, 0, -1 if size is None else size, 0, repr(version))
-
-    def _retrying(self, request: Any, *arguments: int) -> Any:
-        for pause in (*tuning.RETRY_SECONDS, None):
-            try:
-                return request(*arguments)
-            except _Refusal:
-                raise
-            except Exception as error:  # each of fsspec's back ends has errors of its own
-                # Over HTTP, fsspec reports a failed connection as a missing file.
-                cause = error.__cause__
-                is_dropped = is_web(self.name) and cause is not None and not hasattr(cause, "status")
-                if isinstance(error, _LASTING_ERRORS) and not is_dropped:
-                    kind = next(kind for kind in _LASTING_ERRORS if isinstance(error, kind))
-                    reason = "it is not there" if kind is FileNotFoundError else str(error)
-                    raise kind(f"cannot read {self.name}: {reason}") from error
-                if pause is None:
-                    raise OSError(
-                        f"cannot read {self.name} at byte {self._position:,}, "
-                        f"after {len(tuning.RETRY_SECONDS) + 1} tries: {cause if is_dropped else error}"
-                    ) from error
-                time.sleep(pause)
-        raise AssertionError("the last try returns or raises")
-
-
-class _Refusal(OSError):
-    """Another try would end the same way."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from mmapmatrix._io.paths import Paths
+from mmapmatrix._io.paths import Paths, source_name
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.opening import is_text, local_files, open_parts, store_names
@@ -36,23 +36,29 @@ def open(
     [30.0, 150.0]
     """
     paths = local_files(source)
-    texts = list(filter(is_text, paths))
+    names = list(map(source_name, paths))
+    texts = [source_name(path) for path in paths if is_text(path)]
     if not texts:
         if given := [*read_options, *["dtype"] * (dtype is not None)]:
             raise TypeError(
-                f"{given[0]} is not an option for {paths[0]}: only a table of text takes any but key"
+                f"{given[0]} is not an option for {names[0]}: only a table of text takes any but key"
             )
         return Matrix(open_parts(paths, key))
     if len(texts) < len(paths):  # one is likely to be made from the other, and its rows would come twice
-        stored = next(path for path in paths if not is_text(path))
+        stored = next(name for name in names if name not in texts)
         raise FormatError(f"{texts[0]} is not {store_names()}, so it cannot be opened with {stored}")
     if key is not None:
-        raise ValueError(f"{paths[0]} holds one table, so key has no meaning for it")
+        raise ValueError(f"{names[0]} holds one table, so key has no meaning for it")
     # Imported here, so that programs that read no text do not pay for it.
     from mmapmatrix._store.formats.text import open_text
 
     options = ReadOptions.of(read_options)
-    return Matrix(open_text(paths, options, storable_dtype("float32" if dtype is None else dtype)))
+    dtype = storable_dtype("float32" if dtype is None else dtype)
+    store = open_text(names, options, dtype)
+    # The pass goes by the names as they were typed. If a link moved meanwhile, it has mixed two folders.
+    if any(file.path != path for file, path in zip(store.files, paths, strict=False)):
+        store = open_text(list(map(str, paths)), options, dtype)
+    return Matrix(store)
 
 
 def view_of(source: Matrix | Paths) -> View:

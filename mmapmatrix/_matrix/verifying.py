@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from mmapmatrix._base import Kind, counted, notify, progress_bar
 from mmapmatrix._io.mapping import MappedFile
-from mmapmatrix._io.paths import Paths
+from mmapmatrix._io.paths import Paths, source_name
 from mmapmatrix._matrix.scan import scan
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.contract import Checklist
@@ -89,11 +89,11 @@ def _check_file(path: str, key: str | None, advance: Advance) -> Verdict:
                 _check_stored(file, View(checklist.store), checklist.stored, advance)
             elif checklist.store:
                 _decode_all(View(checklist.store), advance)
-            return Verdict(path, has_checksums=checklist.has_checksums)
+            return Verdict(source_name(path), has_checksums=checklist.has_checksums)
         except FormatError as error:
             # If it was replaced, it may have been checked against the .meta of the new file.
             if not (file and file.is_replaced()):
-                return Verdict(path, str(error))
+                return Verdict(source_name(path), str(error))
 
 
 def _decode_all(view: View, advance: Advance) -> None:

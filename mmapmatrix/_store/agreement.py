@@ -52,6 +52,24 @@ def _merged_moments(parts: Sequence[Store]) -> Moments | None:
     return Moments.merged(parts[0].shape[1], stored) if len(stored) == len(parts) else None
 
 
+def tell_of_packing(parts: Sequence[Store], is_transformed: bool) -> None:
+    """A transform is taken to unpack the values, where one can serve for all the parts."""
+    first = next((part for part in parts if part.packing), None)
+    if first is None or first.packing is None:
+        return
+    other = next((part for part in parts if part.packing != first.packing), None)
+    if is_transformed and other is None:
+        return
+    source = repr(_name(first)) if other or len(parts) == 1 else "files"
+    apart = f". {_name(other)} is packed otherwise, so convert each file on its own" if other else ""
+    notify(
+        Kind.PACKED_VALUES,
+        f"the values of {_name(first)} are served as they are stored, without its "
+        f"{' and '.join(first.packing.attributes)}; for the true values, run mmapmatrix.convert({source}, "
+        f"'unpacked.npy', key={first.key!r}, dtype='float64', transform=lambda x: {first.packing.formula}){apart}",
+    )
+
+
 def tell_of_mixed_labels(parts: Sequence[Store]) -> None:
     kinds = [(_name(part), _kind(part.metadata.labels)) for part in _filled(parts)]
     labelled, bare = [pair for pair in kinds if pair[1]], [name for name, kind in kinds if not kind]

@@ -18,6 +18,15 @@ from mmapmatrix.errors import FormatError
 _READ_AHEAD_BYTES = 512 << 10  # what one touch of a cold map costs
 
 
+@dataclass(frozen=True)
+class Packing:
+    """A file says that its values stand for others. They are served as they are stored."""
+
+    attributes: tuple[str, ...]
+    formula: str
+    """Python for the true values of the rows `x`, to show to the user."""
+
+
 class Store(ABC):
     """The rows of a stored matrix. Immutable and thread-safe.
 
@@ -35,6 +44,8 @@ class Store(ABC):
 
     key: str | None = None
     """Which array of its file this is, in a format that can hold several."""
+
+    packing: Packing | None = None
 
     array: Array | None = None
     """The whole matrix as stored, where it is a single strided array in a map."""

@@ -24,8 +24,8 @@ from mmapmatrix._io.paths import (
     meta_path,
     natural_order,
 )
-from mmapmatrix._io.remote import without_secrets
-from mmapmatrix._store.agreement import require_same_columns, tell_of_mixed_labels
+from mmapmatrix._io.resolving import resolved, source_name
+from mmapmatrix._store.agreement import require_same_columns, tell_of_mixed_labels, tell_of_packing
 from mmapmatrix._store.concat import ConcatStore
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.metadata import Metadata
@@ -42,7 +42,7 @@ def local_files(source: Paths) -> list[str]:
     files = expand_sources(source, _matrices_among)
     for file in files:
         _require_local(file)
-    return files
+    return resolved(files)
 
 
 def _matrices_among(files: list[str]) -> list[str]:
@@ -57,13 +57,15 @@ def _matrices_among(files: list[str]) -> list[str]:
 
 def _require_local(name: object) -> None:
     if is_url(name) or (isinstance(name, str) and name == STANDARD_INPUT):
-        shown = without_secrets(str(name)) if is_url(name) else "standard input"
+        shown = source_name(str(name)) if is_url(name) else "standard input"
         raise ValueError(
             f"a memory map needs a local file, and {shown} is not one; copy it here, or convert it to a local output"
         )
 
 
-def open_parts(paths: Sequence[str], key: str | None = None, in_order: bool = False) -> Store:
+def open_parts(
+    paths: Sequence[str], key: str | None = None, in_order: bool = False, is_transformed: bool = False
+) -> Store:
     """The files as one store."""
     parts: list[Store] = []
     with merging_notices():
@@ -72,7 +74,8 @@ def open_parts(paths: Sequence[str], key: str | None = None, in_order: bool = Fa
             require_same_columns(parts[0] if parts else part, part)  # before thousands more are opened
             parts.append(part)
     if key is not None and all(part.key is None for part in parts):
-        raise ValueError(f"{paths[0]} holds one array, so key has no meaning for it")
+        raise ValueError(f"{source_name(paths[0])} holds one array, so key has no meaning for it")
+    tell_of_packing(parts, is_transformed)
     if len(parts) == 1:
         return parts[0]
     whole = ConcatStore(parts)
@@ -123,4 +126,4 @@ def _open_part(path: str, key: str | None, in_order: bool) -> Store:
         if not file.is_replaced():  # or the .meta that we read could be its successor's
             give(*notices)
             return store
-    raise FormatError(f"{path} is replaced again and again while it is being opened")
+    raise FormatError(f"{source_name(path)} is replaced again and again while it is being opened")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from mmapmatrix._base import either
+from mmapmatrix._io.paths import source_name
 from mmapmatrix._write.csv import CsvWriter
 from mmapmatrix._write.hdf5 import Hdf5Writer
 from mmapmatrix._write.npy import NpyWriter
@@ -17,4 +18,6 @@ def writer_for(out: str, writers: Sequence[type[Writer]] = WRITERS) -> type[Writ
         if out.lower().endswith(writer.suffixes):
             return writer
     suffixes = either([suffix for writer in writers for suffix in writer.suffixes])
-    raise ValueError(f"the output's name picks its format, so it ends in {suffixes}: {out} does not")
+    raise ValueError(
+        f"the output's name picks its format, so it ends in {suffixes}: {source_name(out)} does not"
+    )

@@ -8,7 +8,7 @@ import numpy as np
 
 from mmapmatrix._base import Array, tuning
 from mmapmatrix._io.formats import HDF5
-from mmapmatrix._store.formats.hdf5_dataset import DATASET
+from mmapmatrix._store.formats.hdf5_conventions import DATASET
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._write.hdf5_file import Hdf5Output
 from mmapmatrix._write.matrix_writer import MatrixWriter, write_metadata

@@ -12,7 +12,6 @@ from numpy.lib import format as npy_format
 from mmapmatrix._base import Array, DType
 from mmapmatrix._io.formats import NPY
 from mmapmatrix._io.mapping import MappedFile
-from mmapmatrix._io.paths import pending_meta_path
 from mmapmatrix._store.formats.npy import sample_checksum
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.moments import Moments
@@ -27,6 +26,7 @@ class NpyWriter(MatrixWriter):
     suffixes = NPY.suffixes
     compression_obstacle = "a .npy file cannot be compressed; write .h5 instead"
     resume_obstacle = None
+    has_meta_file = True
 
     @property
     def files(self) -> list[OutputFile]:
@@ -67,7 +67,7 @@ class NpyWriter(MatrixWriter):
         self._file.start_sync()
         written = MappedFile.open(self._file.path)
         sample = sample_checksum(written.array(self._data_start, shape, self.dtype))
-        with closing(Hdf5Output(pending_meta_path(self.workspace.out, written.identity.inode))) as meta:
+        with closing(Hdf5Output(self.workspace.new_meta_path())) as meta:
             with meta.editing() as file:
                 write_metadata(file, metadata, shape, self.dtype, self._labels, sample)
             meta.finish()

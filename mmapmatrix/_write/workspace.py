@@ -2,40 +2,60 @@
 
 import contextlib
 import errno
-import fcntl
 import os
 import shutil
-import stat
 
-from mmapmatrix._io.paths import is_url, meta_path, pending_meta_path, workspace_path
-from mmapmatrix._io.remote import without_secrets
-
-_LOCK = "lock"
+from mmapmatrix._base import Kind, notify
+from mmapmatrix._io.locks import FolderLock
+from mmapmatrix._io.paths import (
+    PENDING_META,
+    UNPUBLISHED_DATA,
+    find_pending_meta,
+    is_url,
+    meta_path,
+    pending_meta_path,
+    source_name,
+    workspace_path,
+)
+from mmapmatrix._io.permissions import copy_permissions, hide_like, make_writable
 
 
 class Workspace:
     """The folder `OUT.partial`, held by one writer at a time. `data` in it becomes OUT."""
 
-    def __init__(self, out: str, overwrite: bool) -> None:
+    def __init__(self, out: str, overwrite: bool, has_meta: bool = False) -> None:
         if is_url(out):
             raise ValueError(
-                f"a memory map needs a local file, so the output cannot be {without_secrets(out)}; "
+                f"a memory map needs a local file, so the output cannot be {source_name(out)}; "
                 "write it here, then upload it"
             )
         self.out = os.path.realpath(out)
         self.folder = workspace_path(self.out)
-        self.data = self.path("data")
-        self._shown = out
-        self._overwrite = overwrite
+        self.data = self.path(UNPUBLISHED_DATA)
+        self._typed, self._overwrite, self._has_meta = out, overwrite, has_meta
+        self._new_meta: str | None = None
         self._refuse_existing()
         if not os.path.isdir(os.path.dirname(self.out)):
             raise FileNotFoundError(f"cannot write {out}: the folder {os.path.dirname(out)} does not exist")
-        self._lock: int | None = self._take_lock()
+        self._lock = self._take_lock()
         try:
+            hide_like(self.out, self.folder)
+            make_writable(self.data)  # a killed run may have given it the mode of a read-only output
             self._place_pending_meta()
+            if not self._lock.has_flock:
+                text = "has no flock, so a second run that writes it at the same time may go unnoticed"
+                notify(Kind.NO_LOCK, f"the file system of {out} {text}; run one at a time")
         except BaseException:
             self.release()
             raise
+
+    @property
+    def name(self) -> str:
+        """The output as it was typed, for as long as that leads to it."""
+        with contextlib.suppress(OSError):  # the working folder may be gone
+            if os.path.realpath(self._typed) == self.out:
+                return self._typed
+        return self.out
 
     def path(self, name: str) -> str:
         return os.path.join(self.folder, name)
@@ -43,66 +63,81 @@ class Workspace:
     def clear(self) -> None:
         """Remove everything that this run or an earlier one has built."""
         self._place_pending_meta()
-        for entry in list(os.scandir(self.folder)):
+        # A .meta goes first: left without its data, it would look like that of a published file.
+        for entry in sorted(os.scandir(self.folder), key=lambda it: not it.name.startswith(PENDING_META)):
             if entry.is_dir(follow_symlinks=False):
+                make_writable(entry.path)
                 shutil.rmtree(entry.path)
-            elif entry.name != _LOCK:
+            elif not FolderLock.owns(entry.name):
                 os.unlink(entry.path)
+
+    def new_meta_path(self) -> str:
+        """Where to write the .meta of `data`."""
+        self._new_meta = pending_meta_path(self.out, os.stat(self.data).st_ino)
+        return self._new_meta
 
     def publish(self) -> None:
         """Put the synced `data` in place, then its .meta if it has one, and let go of the folder."""
         self._refuse_existing()
+        if meta := self._new_meta:
+            written = os.stat(self.data)
+            with contextlib.suppress(OSError):  # see find_pending_meta
+                os.utime(meta, ns=(written.st_atime_ns, written.st_mtime_ns))
+            copy_permissions(meta_path(self.out) if os.path.exists(meta_path(self.out)) else self.out, meta)
+        copy_permissions(self.out, self.data)
         sync_folder(self.folder)
         os.replace(self.data, self.out)
         sync_folder(os.path.dirname(self.out))
+        if meta:
+            self._place_meta(meta)
         self.discard()
 
     def discard(self) -> None:
-        if self._lock is None:
+        if not self._lock.is_held:
             return
         try:
             self.clear()
-            os.unlink(self.path(_LOCK))
-            with contextlib.suppress(OSError):  # the next writer may have moved in already
-                os.rmdir(self.folder)
+            self._lock.remove_folder()
         finally:
             self.release()
 
     def release(self) -> None:
         """Let go of the folder and leave what is in it."""
-        if self._lock is not None:
-            fcntl.flock(self._lock, fcntl.LOCK_UN)  # a forked child may share the descriptor
-            os.close(self._lock)
-            self._lock = None
+        self._lock.release()
 
     def _refuse_existing(self) -> None:
-        if os.path.exists(self.out) and not self._overwrite:
-            raise FileExistsError(f"{self._shown} exists; pass overwrite=True (--overwrite) to replace it")
+        out, meta = self.out, meta_path(self.out)
+        if os.path.exists(out) and not os.path.isfile(out) and not os.path.isdir(out):
+            raise FileExistsError(
+                f"{self._typed} is a pipe, socket or device, which an output never replaces; "
+                "write a regular file, and then copy it there"
+            )
+        if self._has_meta and os.path.exists(meta) and not os.path.isfile(meta):
+            raise FileExistsError(f"{meta} is in the way, and is not a regular file; move it")
+        if os.path.exists(out) and not self._overwrite:
+            raise FileExistsError(f"{self._typed} exists; pass overwrite=True (--overwrite) to replace it")
 
-    def _take_lock(self) -> int:
-        while True:
-            with contextlib.suppress(FileExistsError):
-                os.mkdir(self.folder)
-            # The last holder may remove the folder at any point, and then we start over.
-            with contextlib.suppress(FileNotFoundError), contextlib.ExitStack() as on_failure:
-                names = os.listdir(self.folder) if stat.S_ISDIR(os.lstat(self.folder).st_mode) else None
-                if names is None or (names and _LOCK not in names):
-                    raise FileExistsError(f"{self.folder} is in the way, and is not mmapmatrix's; move it")
-                lock = os.open(self.path(_LOCK), os.O_RDWR | os.O_CREAT, 0o666)
-                on_failure.callback(os.close, lock)
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    raise FileExistsError(f"{self._shown} is being written by another run") from None
-                # The last holder may have removed the file between our open and our lock.
-                if os.path.samestat(os.fstat(lock), os.stat(self.path(_LOCK))):
-                    on_failure.pop_all()
-                    return lock
+    def _take_lock(self) -> FolderLock:
+        try:
+            return FolderLock(self.folder, self._typed)
+        except PermissionError as error:
+            if not os.path.isdir(self.folder):
+                raise
+            raise PermissionError(
+                f"cannot write {self._typed}: {self.folder} is another user's unfinished work; "
+                "have them delete it, or choose another name"
+            ) from error
 
     def _place_pending_meta(self) -> None:
+        """Finish what a writer began, that was killed between its two renames."""
         with contextlib.suppress(FileNotFoundError):
-            os.replace(pending_meta_path(self.out, os.stat(self.out).st_ino), meta_path(self.out))
-            sync_folder(os.path.dirname(self.out))
+            status = os.stat(self.out)
+            if pending := find_pending_meta(self.out, status.st_ino, status.st_mtime_ns):
+                self._place_meta(pending)
+
+    def _place_meta(self, pending: str) -> None:
+        os.replace(pending, meta_path(self.out))
+        sync_folder(os.path.dirname(self.out))
 
 
 def sync_folder(path: str) -> None:
@@ -110,7 +145,7 @@ def sync_folder(path: str) -> None:
     try:
         os.fsync(descriptor)
     except OSError as error:
-        if error.errno != errno.EINVAL:  # some file systems cannot sync a folder
+        if error.errno not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):  # not all can sync a folder
             raise
     finally:
         os.close(descriptor)

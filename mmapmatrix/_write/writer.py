@@ -34,6 +34,8 @@ class Writer(ABC):
     """Why it takes no compression, if so."""
     resume_obstacle: ClassVar[str | None]
     """Why it cannot go on after a stop. One that can has `state`, `restore` and `files`."""
+    has_meta_file: ClassVar[bool] = False
+    """If so, `_complete` writes it at the workspace's `new_meta_path`."""
     writes_header_first: ClassVar[bool] = False
     """If so, the names and whether there are labels must be known before the first row."""
     has_room_for_every_digit: ClassVar[bool] = False
@@ -52,9 +54,13 @@ class Writer(ABC):
         self.keeps_labels = True
         """Once a caller clears it, no row has a label, not even those that were written before."""
         self.has_labels = False
-        self._out, self._compression, self._threads = out, compression, threads
+        self._compression, self._threads = compression, threads
         self._is_published = False
-        self.workspace = Workspace(out, overwrite)
+        self.workspace = Workspace(out, overwrite, self.has_meta_file)
+
+    @property
+    def _out(self) -> str:
+        return self.workspace.name
 
     def start(self, describe: Callable[[], Metadata]) -> None:  # noqa: B027
         """`describe` gives the names, and the categories so far."""
@@ -75,7 +81,7 @@ class Writer(ABC):
         self._is_published = True
 
     def open_result(self) -> Store:
-        return open_parts([self._out])
+        return open_parts([self.workspace.out])
 
     def disk_bytes(self) -> tuple[int, int]:
         """What the rows so far take now, and what they will take at the peak."""

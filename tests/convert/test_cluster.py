@@ -59,7 +59,7 @@ def both(client):
 
 
 def relative(message):
-    """A cluster names files by their whole paths."""
+    """A matrix names its files by their whole paths."""
     return str(message).replace(os.getcwd() + os.sep, "")
 
 
@@ -265,3 +265,31 @@ def test_a_worker_killed_in_the_middle_of_a_part(client, tmp_path):
     assert parts("part-*") == 8
     mm.verify("parts")
     client.wait_for_workers(2)
+
+
+def test_names_are_resolved_once_and_shown_as_typed(client, tmp_path):
+    for folder in ("disk/run", "other/parts"):
+        os.makedirs(folder)
+    os.symlink("disk/run", "latest")
+    Path("in.csv").write_text("x\n1\n")
+    Path("disk/in.csv").write_text("x\n2\n")
+    Path("other/parts/theirs").touch()
+
+    submit = client.submit
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            client, "submit", lambda *task, **how: os.chdir(tmp_path / "other") or submit(*task, **how)
+        )
+        matrix = mm.convert("latest/../in.csv", "parts/", client=client)
+    assert matrix[:].tolist() == mm.open(tmp_path / "parts")[:].tolist() == [[2]]
+    assert matrix._view.store.metadata.provenance["sources"][0]["path"] == "latest/../in.csv"
+
+
+def test_overwriting_keeps_the_permissions_of_the_folder_and_its_parts(client):
+    mm.convert(texts("x\n1\n"), "parts/", client=client)
+    for path in Path("parts").iterdir():
+        path.chmod(0o600)
+    os.chmod("parts", 0o750)
+    mm.convert(texts("x\n1\n", "x\n2\n"), "parts/", client=client, overwrite=True)
+    assert [path.stat().st_mode & 0o777 for path in Path("parts").iterdir()] == [0o600] * 5
+    assert os.stat("parts").st_mode & 0o777 == 0o750

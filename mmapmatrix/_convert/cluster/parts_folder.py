@@ -10,6 +10,7 @@ from contextlib import suppress
 from mmapmatrix._base import listed
 from mmapmatrix._io.formats import is_matrix_name
 from mmapmatrix._io.paths import meta_path
+from mmapmatrix._io.permissions import copy_permissions
 from mmapmatrix._write.choosing import WRITERS
 from mmapmatrix._write.workspace import Workspace, sync_folder
 
@@ -24,7 +25,7 @@ class PartsFolder:
     def __init__(self, out: str, overwrite: bool) -> None:
         if is_matrix_name(out) or any(out.lower().endswith(writer.suffixes) for writer in WRITERS):
             raise ValueError(f"a cluster writes a folder of parts, so out is a name like 'parts/', not {out}")
-        self._out = out
+        self._out, self.path = out, os.path.realpath(out)
         self._overwrite = overwrite
         self._refuse_unless_replaceable()
         self._workspace = Workspace(out, overwrite=True)
@@ -53,6 +54,7 @@ class PartsFolder:
         sync_folder(workspace.data)
         self._dismiss_tasks()
         self._refuse_unless_replaceable()
+        self._keep_permissions()
         earlier = workspace.path("earlier")
         try:
             with suppress(FileNotFoundError):  # a rename cannot replace a folder that has files
@@ -67,6 +69,15 @@ class PartsFolder:
         self._dismiss_tasks()
         self._workspace.discard()
 
+    def _keep_permissions(self) -> None:
+        """A part that the earlier folder lacks takes after the first part there."""
+        earlier = sorted(os.listdir(self.path)) if os.path.isdir(self.path) else []
+        parts, known = [name for name in earlier if name != MANIFEST], set(earlier)
+        for name in os.listdir(self._workspace.data) if parts else ():
+            old = os.path.join(self.path, name if name in known else parts[0])
+            copy_permissions(old, os.path.join(self._workspace.data, name))
+        copy_permissions(self.path, self._workspace.data)
+
     def _dismiss_tasks(self) -> None:
         """Under another name, nothing new can appear in the folder while it is removed."""
         dismissed = f"{self.scratch}-dismissed"
@@ -75,12 +86,15 @@ class PartsFolder:
         shutil.rmtree(dismissed, ignore_errors=True)
 
     def _refuse_unless_replaceable(self) -> None:
-        out = self._out
-        if os.path.exists(out.rstrip(os.sep)) and not os.path.isdir(out):
+        out, path = self._out, self.path
+        if os.path.exists(path) and not os.path.isdir(path):
             raise FileExistsError(f"{out} is a file, and a cluster writes a folder; choose another name")
-        names = set(os.listdir(out)) if os.path.isdir(out) else set()
+        names = set(os.listdir(path)) if os.path.isdir(path) else set()
         ours: set[str] = set()
-        with suppress(OSError, ValueError, LookupError, TypeError), open(os.path.join(out, MANIFEST)) as file:
+        with (
+            suppress(OSError, ValueError, LookupError, TypeError),
+            open(os.path.join(path, MANIFEST)) as file,
+        ):
             ours = {*json.load(file)["files"], MANIFEST}
         if others := sorted(names - ours):
             raise FileExistsError(

@@ -13,7 +13,7 @@ from mmapmatrix._convert.choosing import open_request
 from mmapmatrix._convert.cluster.parts_folder import PartsFolder
 from mmapmatrix._convert.cluster.tasks import Part, Recoded, Task, write_part
 from mmapmatrix._convert.source import DEFAULT_DTYPE, Job, Request
-from mmapmatrix._io.paths import absolute, is_file, is_url, source_name
+from mmapmatrix._io.paths import is_file, is_url, source_name
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.opening import local_files, open_parts
 from mmapmatrix._table.casting import UnfitCell
@@ -47,7 +47,7 @@ def run_on_cluster(client: Any, request: Request) -> Store:
                 )
             give(*(notice for part in parts for notice in part.notices))
         folder.publish(paths)
-    return open_parts(local_files(job.out))
+    return open_parts(local_files(folder.path))
 
 
 def _divide(request: Request, workers: int) -> list[Request]:
@@ -55,7 +55,6 @@ def _divide(request: Request, workers: int) -> list[Request]:
     if request.reader != "matrix":
         for path in (path for path in request.paths if not is_url(path) and not is_file(path)):
             raise ValueError(f"a cluster reads files and URLs, and {source_name(path)} is neither")
-        request = replace(request, paths=list(map(absolute, request.paths)))
     with closing(open_request(request)) as source:
         growing = [name for name, known in source.plan.categories.items() if not known]
         if growing and request.job.transform and request.like is None:

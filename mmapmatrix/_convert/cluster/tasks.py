@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mmapmatrix._base import Notice, Total, collecting_notices, machine
+from mmapmatrix._base import Kind, Notice, Total, collecting_notices, machine
 from mmapmatrix._convert import pipeline
 from mmapmatrix._convert.source import Job, Request, Source
 from mmapmatrix._convert.sources.matrix import MatrixSource, offer_of
@@ -72,6 +72,7 @@ def write_part(task: Task) -> Part:
     with collecting_notices() as notices:
         writer, metadata = pipeline.run(task.open_source, job, relabel)
     kinds = frozenset.intersection(*(kinds for kinds, _ in seen)) if seen else None
+    notices = [notice for notice in notices if notice.kind is not Kind.NO_LOCK]  # told of the whole folder
     is_empty = not any(has_text for _, has_text in seen)
     return Part(job.out, writer.rows, metadata.categories, writer.has_labels, is_empty, kinds, notices)
 

@@ -3,14 +3,18 @@
 import os
 import shutil
 import tempfile
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from mmapmatrix._base import Kind, notify, progress_bar
+from mmapmatrix._base import Kind, Notice, collecting_notices, give, notify, progress_bar
 from mmapmatrix._convert.source import Request
 from mmapmatrix._io.formats import NPY
 from mmapmatrix._io.identity import FileIdentity
-from mmapmatrix._io.paths import is_url, meta_path
-from mmapmatrix._io.remote import RemoteFile, is_web
+from mmapmatrix._io.paths import is_url, meta_path, source_name
+from mmapmatrix._io.remote import RemoteFile
+from mmapmatrix._io.resolving import absolute
+from mmapmatrix._io.urls import Chain, is_web, own_name
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.opening import open_parts
 
@@ -20,18 +24,25 @@ _PIECE_BYTES = 16 << 20
 def open_files(request: Request) -> tuple[View, Any]:
     """The files as one matrix; and, if some had to be copied here, what identifies their originals."""
     paths, job = request.paths, request.job
+    opened = partial(open_parts, key=job.key, in_order=True, is_transformed=job.transform is not None)
     if not any(map(is_url, paths)):
-        return View(open_parts(paths, job.key, in_order=True)), None
-    parent = request.scratch or os.path.dirname(os.path.abspath(job.out))
+        return View(opened(paths)), None
+    parent = request.scratch or os.path.dirname(absolute(job.out))
     folder = tempfile.mkdtemp(".partial", "download-", parent)
     try:
         local = [_fetch(path, os.path.join(folder, str(at)), job.progress) for at, path in enumerate(paths)]
-        view = View(open_parts([path for path, _ in local], job.key, in_order=True))
+        with collecting_notices() as notices:
+            view = View(opened([path for path, _ in local]))
+        for notice in notices:  # advice must name the URL, as the copy is about to go
+            for (copy, _), path in zip(local, paths, strict=True):
+                if isinstance(notice, Notice) and is_url(path):
+                    notice = replace(notice, text=notice.text.replace(copy, source_name(path)))
+            give(notice)
     finally:
         # A map outlives its file's name, so from here on not even a kill leaves the copies behind.
         if not request.scratch:
             shutil.rmtree(folder)
-    return view, [job.key, [identity.to_json() for _, identities in local for identity in identities]]
+    return view, [job.key, [repr(identity) for _, identities in local for identity in identities]]
 
 
 def _fetch(url: str, folder: str, progress: bool | None) -> tuple[str, list[FileIdentity]]:
@@ -40,20 +51,20 @@ def _fetch(url: str, folder: str, progress: bool | None) -> tuple[str, list[File
         return url, [FileIdentity.of(url)]
     os.mkdir(folder)
     with RemoteFile(url) as remote:
-        path = os.path.join(folder, os.path.basename(remote.name.partition("::")[0]))
+        path = os.path.join(folder, os.path.basename(own_name(url)))
         _copy(remote, path, progress)
     identities = [remote.identity]
     if path.lower().endswith(NPY.suffixes):
-        first, chained, rest = url.partition("::")
-        name, mark, query = first.partition("?") if is_web(url) else (first, "", "")
+        chain = Chain.of(url)
+        name, mark, query = chain.own.partition("?") if is_web(chain.own) else (chain.own, "", "")
+        meta_url = chain.naming(meta_path(name) + mark + query)
         try:
-            meta = RemoteFile(meta_path(name) + mark + query + chained + rest)
-        except (FileNotFoundError, PermissionError) as error:
-            # Over HTTP, fsspec reports a refusal as a missing file.
-            status = getattr(error.__cause__ and error.__cause__.__cause__, "status", 404)
-            if isinstance(error, PermissionError) or status != 404:
-                text = "cannot be read, so any names, labels and categories are left out"
-                notify(Kind.IGNORED_METADATA, f"{meta_path(remote.name)} {text}")
+            meta = RemoteFile(meta_url)
+        except FileNotFoundError:
+            pass
+        except PermissionError:
+            text = "cannot be read, so any names, labels and categories are left out"
+            notify(Kind.IGNORED_METADATA, f"{source_name(meta_url)} {text}")
         else:
             with meta:
                 _copy(meta, meta_path(path), False)

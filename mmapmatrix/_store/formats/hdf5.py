@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, Kind, cached_property, notify, tuning
+from mmapmatrix._base import Array, Indices, Kind, cached_property, listed, notify, tuning
 from mmapmatrix._io.mapping import MappedFile
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.chunked import ChunkedStore
-from mmapmatrix._store.contract import ArrayStore, Checklist, Store
+from mmapmatrix._store.contract import ArrayStore, Checklist, Packing, Store
 from mmapmatrix._store.formats.hdf5_dataset import DEFLATE, SHUFFLE, ChunkTable, Dataset
 from mmapmatrix._store.metadata import hdf5_errors
 from mmapmatrix._store.row_tables import table_of_chunks
@@ -23,7 +23,13 @@ def open_file(file: MappedFile, key: str | None, in_order: bool) -> Store:
     if dataset.is_transposed:
         text = "is from MATLAB, which stores matrices transposed: each row here is a column there"
         notify(Kind.TRANSPOSED, f"{file.path} {text}", file.path)
-    return _store_for(dataset)
+    if dataset.passed_over:
+        text = f"opened {dataset.where}, and not {listed(dataset.passed_over)}, which is no dense table"
+        notify(Kind.FILES_LEFT_OUT, f"{text}; to confirm that choice, pass key", file.path)
+    store = _store_for(dataset)
+    if dataset.packed_by:
+        store.packing = Packing(tuple(dataset.packed_by), dataset.unpacking)
+    return store
 
 
 def checklist(file: MappedFile, key: str | None, advance: Callable[[float], object]) -> Checklist:

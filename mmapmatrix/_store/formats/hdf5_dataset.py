@@ -1,18 +1,20 @@
-"""Finding a dataset in an HDF5 file, and learning how its bytes are laid out."""
+"""Learning how the bytes of a dataset in an HDF5 file are laid out."""
 
+import io
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import DType, Indices, cached_property, listed, quoted
+from mmapmatrix._base import DType, Indices, cached_property, quoted
 from mmapmatrix._io.mapping import MappedFile
 from mmapmatrix._store.contract import require_matrix
+from mmapmatrix._store.formats.hdf5_conventions import DATASET, Choice, choose_dataset, unpacking_of
 from mmapmatrix._store.metadata import GROUP, Metadata, StoredMetadata, open_hdf5, read_metadata
 from mmapmatrix.errors import FormatError
 
-DATASET = "data"
 DEFLATE, SHUFFLE, _FLETCHER32 = 1, 2, 3  # HDF5's numbers for its filters
 
 
@@ -31,17 +33,12 @@ class Dataset:
     def __init__(self, file: MappedFile, key: str | None) -> None:
         self.file = file
         with open_hdf5(file) as opened:
-            key = key or (DATASET if _is_dataset(opened, DATASET) else None)
-            tables = [] if key and _is_dataset(opened, key) else _tables_in(opened)
-            found = _is_dataset(opened, key) if key else len(tables) == 1
-            if found:
-                self._describe(opened, opened[key or tables[0]])
-        if key and not found:
-            raise KeyError(f"{file.path} has no dataset {quoted(key)}; it has {listed(tables) or 'none'}")
-        if not found and tables:
-            raise ValueError(f"{file.path} has several datasets; choose one of {listed(tables)} with key")
-        if not found:
-            raise FormatError(f"{file.path} has no numeric dataset of one or two dimensions")
+            choice = choose_dataset(opened, key, file.path)
+            if isinstance(choice, Choice):
+                self.passed_over = choice.passed_over
+                self._describe(opened, opened[choice.key])
+        if isinstance(choice, Exception):
+            raise choice
 
     def _describe(self, opened: Any, dataset: Any) -> None:
         import h5py
@@ -64,6 +61,8 @@ class Dataset:
             )
         self.compression: str | None = dataset.compression
         self.is_transposed = "MATLAB_class" in dataset.attrs
+        self.packed_by, self.unpacking = unpacking_of(dataset) if len(dataset.attrs) else ([], "x")
+        self._user_block: int = opened.userblock_size
         # h5py also reports types of odd precision or layout as the nearest dtype.
         self._is_plain = dataset.id.get_type() == h5py.h5t.py_create(self.dtype, logical=True)
         # Data that was never written has an offset too, where there is a user block.
@@ -90,21 +89,26 @@ class Dataset:
 
     @property
     def has_row_chunks(self) -> bool:
-        """Whether each chunk, once unfiltered, is whole rows of `dtype`."""
-        return self._is_plain and self.chunk_shape is not None and self.chunk_shape[1] == self.shape[1]
+        """Whether each chunk, once unfiltered, is whole rows of `dtype`, and HDF5 can say where they are."""
+        is_whole = self._is_plain and self.chunk_shape is not None and self.chunk_shape[1] == self.shape[1]
+        return is_whole and _offsets_count_user_block() is not None
 
     @cached_property
     def chunk_table(self) -> ChunkTable | None:
-        """Checked against the file. None where some chunks were never written."""
+        """Checked against the file. None where some chunks were never written, or HDF5 cannot place them."""
         assert self.chunk_shape is not None
         rows, count = self.chunk_shape[0], -(-self.shape[0] // self.chunk_shape[0])
         is_complete, found = count <= len(self.file.bytes), 0
         table = np.full((count if is_complete else 0, 3), -1, np.int64)
 
+        base = 0 if _offsets_count_user_block() else self._user_block
+
         def note(chunk: Any) -> None:
             nonlocal found
-            table[chunk.chunk_offset[0] // rows] = chunk.byte_offset, chunk.size, chunk.filter_mask
-            found += 1
+            # Where only the columns are unlimited, HDF5's newer format lists each chunk as a further column.
+            if not any(chunk.chunk_offset[1:]):
+                table[chunk.chunk_offset[0] // rows] = base + chunk.byte_offset, chunk.size, chunk.filter_mask
+                found += 1
 
         if is_complete:
             with open_hdf5(self.file) as opened:
@@ -127,21 +131,19 @@ def _as_two(shape: tuple[int, ...]) -> tuple[int, int]:
     return shape[0], shape[1] if len(shape) == 2 else 1
 
 
-def _is_dataset(opened: Any, key: str) -> bool:
+@cache
+def _offsets_count_user_block() -> bool | None:
+    """Whether this HDF5 counts chunk offsets from the file's start, as it does from 1.14.4 on.
+
+    None if it cannot list chunks soundly at all. It is tried out, as distributions carry fixes back.
+    """
     import h5py
 
-    return not isinstance(opened.get(key, getlink=True), h5py.ExternalLink) and isinstance(
-        opened.get(key), h5py.Dataset
-    )
-
-
-def _tables_in(opened: Any) -> list[str]:
-    """The names of the numeric datasets: those of two dimensions, or else those of one."""
-    by_rank: dict[int, list[str]] = {1: [], 2: []}
-
-    def note(name: str, item: Any) -> None:
-        if getattr(item, "ndim", 0) in by_rank and item.dtype.kind in "biufc":
-            by_rank[item.ndim].append(name)
-
-    opened.visititems(note)
-    return by_rank[2] or by_rank[1]
+    stream, values, chunks = io.BytesIO(), np.arange(1, 33, dtype=np.uint8).reshape(4, 8), list[Any]()
+    with h5py.File(stream, "w", userblock_size=512) as file:
+        dataset = file.create_dataset(DATASET, data=values, chunks=(2, 8))
+        if hasattr(dataset.id, "chunk_iter"):  # from HDF5 1.10.10 and 1.12.3 on
+            dataset.id.chunk_iter(chunks.append)
+    start = stream.getvalue().find(values[2:].tobytes())
+    shifts = [start - chunk.byte_offset for chunk in chunks if chunk.chunk_offset == (2, 0)]
+    return {0: True, 512: False}.get(shifts[0]) if shifts else None

@@ -10,7 +10,7 @@ from numpy.lib import format as npy_format
 
 from mmapmatrix._base import MOST_OF_A_KIND, Array, DType, Kind, Total, counted, give, notify
 from mmapmatrix._io.mapping import MappedFile
-from mmapmatrix._io.paths import meta_path, pending_meta_path
+from mmapmatrix._io.paths import find_pending_meta, meta_path
 from mmapmatrix._store.contract import ArrayStore, Checklist, Store, require_matrix
 from mmapmatrix._store.metadata import NewerFormat, StoredMetadata, checksum, open_hdf5, read_metadata
 from mmapmatrix.errors import FormatError
@@ -100,8 +100,8 @@ def read_meta_of(file: MappedFile) -> StoredMetadata | None:
     """The .meta that stands beside a .npy, whether or not it fits."""
     real_path = os.path.realpath(file.path)
     # A writer puts the .meta beside a link's target; a store of links (git-annex, DVC) has it beside the link.
-    pending = pending_meta_path(real_path, file.identity.inode)
-    for path in (pending, meta_path(real_path), meta_path(file.path)):
+    pending = find_pending_meta(real_path, file.identity.inode, file.identity.modified_ns)
+    for path in dict.fromkeys(filter(None, (pending, meta_path(real_path), meta_path(file.path)))):
         try:
             meta = MappedFile.open(path)
         except (FileNotFoundError, NotADirectoryError):

@@ -1,0 +1,25 @@
+"""Requests that send a URL as it is spelled. aiohttp would turn `%2F` into `/`, which spoils a signature."""
+
+import re
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+import fsspec
+from yarl import URL
+
+
+class _VerbatimRequest(aiohttp.ClientRequest):
+    def __init__(self, method: str, url: URL, *arguments: Any, **options: Any) -> None:
+        origin, target = URL(str(url.origin())), url.raw_path_qs
+        if "%" in target:  # escape only what cannot be sent, such as a space
+            target = quote(re.sub("%(?![0-9A-Fa-f]{2})", "%25", target), safe="%/:?@!$&'()*+,;=[]")
+        super().__init__(method, URL(f"{origin}{target}", encoded="%" in target), *arguments, **options)
+
+
+def verbatim_options(scheme: str) -> dict[str, Any]:
+    """For fsspec's `url_to_fs`. They add to the user's own settings for the HTTP client."""
+    client = {"request_class": _VerbatimRequest, "requote_redirect_url": False}
+    for each in ("http", "https"):
+        client |= fsspec.config.conf.get(each, {}).get("client_kwargs", {})
+    return {scheme: {"encoded": True, "client_kwargs": client}}

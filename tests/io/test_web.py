@@ -1,0 +1,213 @@
+"""URLs of a web server on loopback: their secrets, their spelling, a busy server, and chains."""
+
+import http.server
+import io
+import re
+import threading
+import time
+import traceback
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mmapmatrix as mm
+from mmapmatrix._base import tuning
+from mmapmatrix._io.paths import source_name
+
+TABLE = b"x,y\n1,2\n3,4\n"
+ROWS = [[1, 2], [3, 4]]
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    """Serves `files` by the exact target, after an answer for each status in `failures`."""
+
+    def do_GET(self):
+        server, headers = self.server, {}
+        body = server.files.get(self.path, 404)
+        if server.failures and server.fails_only in (None, self.command):
+            body, headers = server.failures.pop(0), server.failure_headers
+        if isinstance(body, str):
+            body, headers = 302, {"Location": body}
+        status, body = (body, b"") if isinstance(body, int) else (200, body)
+        if status == 200 and (part := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))):
+            status, body = 206, body[int(part[1]) : int(part[2]) + 1]
+        server.logins.add(self.headers.get("Authorization"))
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(body)}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body if self.command == "GET" else b"")
+
+    do_HEAD = do_GET
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(tuning, "RETRY_SECONDS", (0, 0, 0))
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.files, server.failures, server.failure_headers, server.logins = {}, [], {}, set()
+        server.host, server.fails_only = f"127.0.0.1:{server.server_port}", None
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def zipped(files):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return stream.getvalue()
+
+
+def all_that_is_said(error):
+    """With the errors that a traceback leaves out, as a debugger or an error tracker shows those too."""
+    said = ""
+    while error:
+        said += "".join(traceback.format_exception_only(error)) + repr(error.args)
+        error = error.__cause__ or error.__context__
+    return said
+
+
+SECRET_URLS = [
+    "http://hush@{}/x.csv",
+    "http://hush:@{}/x.csv",
+    "http://hush:x-oauth-basic@{}/x.csv",
+    "http://me:hush@{}/x.csv?sig=hush",
+    "simplecache::http://{}/x.csv?sig=hush",
+    "zip://x.csv::http://{}/x.zip?sig=hush",
+    "simplecache::zip://*.csv::http://hush@{}/x.zip?sig=hush",
+]
+
+
+@pytest.mark.parametrize("url", SECRET_URLS)
+def test_secrets_are_used_and_not_stored(url, server, cli):
+    server.files = {"/x.csv": TABLE, "/x.csv?sig=hush": TABLE, "/x.zip?sig=hush": zipped({"x.csv": TABLE})}
+    status, *said = cli("convert", url.format(server.host), "-o", "out.npy", "--progress")
+    assert (status, mm.open("out.npy")[:].tolist()) == (0, ROWS)
+    assert (server.logins != {None}) == ("@" in url)
+    stored = Path("out.npy.meta").read_bytes().decode("latin1")
+    assert server.host in stored
+    assert "hush" not in "".join([stored, *said])
+
+
+@pytest.mark.parametrize("url", SECRET_URLS)
+@pytest.mark.parametrize("answer", [403, 404, 503, b"x,y\n1,2\n3\n4,5\n"])
+def test_secrets_are_not_in_errors(url, answer, server):
+    server.files = dict.fromkeys(["/x.csv", "/x.csv?sig=hush", "/x.zip?sig=hush"], answer)
+    url = url.format(server.host)
+    for source in (url, [url, url]):
+        with pytest.raises((OSError, ValueError), match=server.host) as failure:
+            mm.convert(source, "out.npy")
+        assert "hush" not in all_that_is_said(failure.value)
+
+
+def test_secrets_are_not_in_refusals(server):
+    url = f"simplecache::http://hush@{server.host}/x"
+    for attempt in (lambda: mm.open(url), mm.create(url).__enter__, mm.create(f"{url}.npy").__enter__):
+        with pytest.raises(ValueError, match=server.host) as failure:
+            attempt()
+        assert "hush" not in all_that_is_said(failure.value)
+
+
+def test_the_secret_of_a_redirect_is_not_shown(server):
+    server.files = {"/x.csv": "/loop?sig=hush", "/loop?sig=hush": "/loop?sig=hush"}
+    with pytest.raises(OSError, match="cannot read") as failure:
+        mm.convert(f"http://{server.host}/x.csv", "out.npy")
+    assert "hush" not in all_that_is_said(failure.value)
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("s3://AKIA0KEY:hu/sh@bucket/x.csv", "s3://bucket/x.csv"),
+        ("ftp://me:hu@sh@host/a@b.csv", "ftp://me@host/a@b.csv"),
+        ("az://box/x.csv?sv=1&sig=hush", "az://box/x.csv"),
+        ("https://host/x.csv?to=a@b&sig=hu::sh", "https://host/x.csv"),
+        ("https://host:8080/a@b.csv#hush", "https://host:8080/a@b.csv"),
+        ("abfs://box@account/20??/k=1/x.csv", "abfs://box@account/20??/k=1/x.csv"),
+    ],
+)
+def test_what_is_shown_of_a_url(url, shown):
+    assert source_name(url) == shown
+
+
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize(
+    "url", ["http://{}/x.csv", "simplecache::http://{}/x.csv", "zip://x.csv::http://{}/x.zip"]
+)
+def test_a_busy_server_is_asked_again(status, url, server):
+    server.files, url = {"/x.csv": TABLE, "/x.zip": zipped({"x.csv": TABLE})}, url.format(server.host)
+    server.failures = [status] * 1000
+    with pytest.raises(OSError, match=f"after 4 tries: the server answers {status}") as failure:
+        mm.convert(url, "out.npy")
+    assert not isinstance(failure.value, FileNotFoundError)
+    server.failures = [status] * 3
+    assert mm.convert(url, "out.npy")[:].tolist() == ROWS
+
+
+def test_the_pause_that_a_server_asks_for_is_kept(server, monkeypatch):
+    server.files, server.failures, server.fails_only = {"/x.csv": TABLE}, [429], "GET"
+    server.failure_headers, pauses = {"Retry-After": 7}, []
+    monkeypatch.setattr(time, "sleep", pauses.append)
+    assert mm.convert(f"http://{server.host}/x.csv", "out.npy")[:].tolist() == ROWS
+    assert pauses == [7]
+
+
+def test_a_refusal_is_not_a_missing_file(server):
+    server.files = {"/x.csv": 403}
+    with pytest.raises(PermissionError, match="answers 403 Forbidden"):
+        mm.convert(f"http://{server.host}/x.csv", "out.npy")
+
+
+@pytest.mark.parametrize(
+    ("url", "target"),
+    [
+        ("http://{}/a%2Fb%7e.csv?sig=c%2Fd%3D%2b", "/a%2Fb%7e.csv?sig=c%2Fd%3D%2b"),
+        ("simplecache::http://{}/x.csv?sig=c%2Fd", "/x.csv?sig=c%2Fd"),
+        ("http://{}/moved.csv", "/a%20b.csv?sig=c%2Fd"),
+        ("http://{}/é 5%.csv?sig=c%2Fd", "/%C3%A9%205%25.csv?sig=c%2Fd"),
+        ("http://{}/a/../é b.csv", "/%C3%A9%20b.csv"),
+    ],
+)
+def test_a_url_is_sent_as_it_is_spelled(url, target, server):
+    server.files = {target: TABLE, "/moved.csv": "/a b.csv?sig=c%2Fd"}
+    assert mm.convert(url.format(server.host), "out.npy")[:].tolist() == ROWS
+
+
+@pytest.mark.parametrize("url", ["simplecache::http://{}/in.npy?sig=1", "simplecache::zip://*.npy::in.zip"])
+def test_a_matrix_in_a_chain_comes_with_its_meta(url, server):
+    Path("in.csv").write_bytes(TABLE)
+    mm.convert("in.csv", "in.npy")
+    files = {name: Path(name).read_bytes() for name in ("in.npy", "in.npy.meta")}
+    Path("in.zip").write_bytes(zipped(files))
+    server.files = {f"/{name}?sig=1": content for name, content in files.items()}
+    assert mm.convert(url.format(server.host), "out.npy").columns == ("x", "y")
+
+
+@pytest.mark.parametrize(
+    ("url", "numbers"),
+    [
+        ("simplecache::zip://in/*.csv::a1.zip", [2, 10]),
+        ("simplecache::zip://**/*.csv::http://{}/a.zip?sig=1", [2, 10]),
+        ("zip://in::a1.zip", [2, 10]),
+        ("zip://in/::file://a1.zip", [2, 10]),
+        ("zip://in/*.csv::a?.zip", [2, 10, 3]),
+    ],
+)
+def test_globs_and_folders_in_chains(url, numbers, server):
+    clutter = dict.fromkeys(["in/.hidden.csv", "in/_SUCCESS", "in/notes.md"], "x\n0\n")
+    server.files["/a.zip?sig=1"] = first = zipped({"in/10.csv": "x\n10\n", "in/2.csv": "x\n2\n", **clutter})
+    Path("a1.zip").write_bytes(first)
+    Path("a2.zip").write_bytes(zipped({"in/3.csv": "x\n3\n"}))
+    matrix = mm.convert(url.format(server.host), "out.npy")
+    assert np.array_equal(matrix["x"], numbers)
+    shown = matrix._view.store.metadata.provenance["sources"][0]["path"]
+    assert re.fullmatch(r"(simplecache::)?zip://in/2\.csv::[^?]*\.zip", shown)
