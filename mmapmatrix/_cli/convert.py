@@ -3,6 +3,7 @@
 import argparse
 import os
 import pkgutil
+import shlex
 import sys
 import time
 from collections.abc import Mapping
@@ -10,14 +11,17 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from mmapmatrix._base import byte_size, counted, printable, require
-from mmapmatrix._cli.flags import Flags, options_of
+from mmapmatrix._cli.flags import Flags, flags_of, options_of
 from mmapmatrix._cli.terminal import say
 from mmapmatrix._convert.api import convert
 from mmapmatrix._io.formats import is_matrix_name
+from mmapmatrix._io.paths import source_name
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._table.options import OPTIONS
+from mmapmatrix._text.detect.calls import advice_in
 from mmapmatrix._text.dialect import separator_in_words
+from mmapmatrix.errors import ParseError
 
 
 def add_flags(flags: Flags) -> None:
@@ -38,7 +42,19 @@ def run(given: argparse.Namespace) -> None:
     except KeyboardInterrupt as interrupt:
         say(" ".join(["interrupted.", *getattr(interrupt, "__notes__", ())]))
         raise
+    except ParseError as error:
+        if advice := advice_in(error):
+            error.__notes__ = [f"The whole command: {_command(given, *advice)}"]
+        raise
     print(printable(_summary(matrix, given.out, time.perf_counter() - started)))
+
+
+def _command(given: argparse.Namespace, changes: Mapping[str, Any], only_file: str | None) -> str:
+    """What was typed, with these options in place of its own."""
+    sources = [only_file] if only_file else list(map(source_name, given.sources))
+    sources = [typed if typed == "-" else shown for typed, shown in zip(given.sources, sources, strict=False)]
+    options = options_of(given) | dict(changes)
+    return shlex.join(["mmapmatrix", "convert", *sources, "-o", given.out, *flags_of(options)])
 
 
 def _connect(scheduler: str | None) -> AbstractContextManager[Any]:

@@ -2,9 +2,10 @@
 
 import argparse
 import csv
+import io
+import json
 import re
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from mmapmatrix._table.option_checks import INFER
@@ -57,6 +58,24 @@ def options_of(flags: argparse.Namespace) -> dict[str, Any]:
     return {name: FORMS[OPTIONS[name].form][1](name, value) for name, value in given.items()}
 
 
+def flags_of(options: Mapping[str, Any]) -> list[str]:
+    """The words that `options_of` reads as these keyword arguments."""
+    words = []
+    for name, value in options.items():
+        form, flag = OPTIONS[name].form, (OPTIONS[name].flag or name).replace("_", "-")
+        if form in ("flag", "switch"):
+            words += [f"--{flag}"] if value else [f"--no-{flag}"] * (form == "switch")
+        elif isinstance(value, dict):
+            words += [f"--{flag}", json.dumps(value)]
+        elif isinstance(value, list):
+            line = io.StringIO()
+            csv.writer(line, lineterminator="," * (form == "lines" and len(value) == 1)).writerow(value)
+            words += [f"--{flag}", line.getvalue()]
+        else:
+            words += [f"--{flag}", "none" if value is None else "tab" if value == "\t" else str(value)]
+    return words
+
+
 def items(given: list[str]) -> list[str]:
     """A flag may be repeated, and each may list several values, quoted as in a CSV."""
     return [
@@ -72,22 +91,38 @@ def _optional(name: str, given: str) -> str | None:
     return None if given.lower() == "none" else given
 
 
-def _lines(name: str, given: str, takes_list: bool = True) -> Any:
+def _lines(name: str, given: str) -> Any:
     if given == INFER or _optional(name, given) is None:
         return _optional(name, given)
     numbers = [number.strip() for number in given.split(",") if number.strip()]
-    if not numbers or not all(map(str.isdecimal, numbers)) or ("," in given and not takes_list):
-        raise ValueError(f"--{name} takes a number or none, not {given!r}")
+    if not numbers or not all(map(str.isdecimal, numbers)):
+        raise ValueError(f"--{name} takes a number, a list such as 0,1, or none, not {given!r}")
     return list(map(int, numbers)) if "," in given else int(given)
+
+
+def _list_or_dict(name: str, given: list[str]) -> Any:
+    """A dict is written as JSON, which no list of names or values looks like."""
+    dicts = [flag for flag in given if re.match(r"""\s*\{\s*["'].*:""", flag)]
+    if not dicts:
+        return items(given)
+    flag = "--" + name.replace("_", "-")
+    if len(dicts) < len(given):
+        raise ValueError(f"{flag} takes either lists or dicts, not both")
+    try:
+        return {column: values for text in dicts for column, values in json.loads(text).items()}
+    except json.JSONDecodeError as error:
+        raise ValueError(
+            f"""{flag} takes a dict as JSON, such as '{{"a": ["x", "y"]}}' ({error})"""
+        ) from None
 
 
 FORMS: dict[str, tuple[dict[str, Any], Callable[[str, Any], Any]]] = {
     "text": ({}, _as_it_is),
     "optional": ({}, _optional),
     "integer": ({"type": int}, _as_it_is),
-    "line": ({}, partial(_lines, takes_list=False)),
     "lines": ({}, _lines),
     "list": ({"action": "append"}, lambda name, given: items(given)),
+    "list or dict": ({"action": "append"}, _list_or_dict),
     "flag": ({"action": "store_true"}, _as_it_is),
     "switch": ({"action": argparse.BooleanOptionalAction}, _as_it_is),
 }

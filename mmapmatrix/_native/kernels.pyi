@@ -122,12 +122,15 @@ class Dialect:
     An empty separator means runs of spaces; another empty character, none.
     """
 
-    def __init__(self, separator: str, quote: str, decimal: str, thousands: str, comment: str, comment_lines: bool, default_missing: bool, missing_texts: Sequence[str], missing_numbers: Sequence[float]) -> None: ...
+    def __init__(self, separator: str, quote: str, decimal: str, thousands: str, comment: str, comment_lines: bool, default_missing: bool, missing_texts: Sequence[str], missing_numbers: Sequence[float], brackets: bool = False) -> None: ...
 
 class Layout:
-    """Each run is its first field, its first column and its length."""
+    """
+    Each run is its first field, its first column and its length.
+    Each vector is its field, its length and the runs of its elements.
+    """
 
-    def __init__(self, width: int, usual_fields: int, most_fields: int, columns: int, runs: Sequence[tuple[int, int, int]], category_fields: Sequence[int], label_field: int | None, header: Sequence[str], skip_bad_rows: bool) -> None: ...
+    def __init__(self, width: int, usual_fields: int, most_fields: int, columns: int, runs: Sequence[tuple[int, int, int]], category_fields: Sequence[int], label_field: int | None, header: Sequence[str], skip_bad_rows: bool, vectors: Sequence[tuple[int, int, Sequence[tuple[int, int, int]]]] = (), own_dialects: Sequence[tuple[int, Dialect]] = ()) -> None: ...
 
 class Fault(enum.Enum):
     SHORT_ROW = 0
@@ -144,12 +147,19 @@ class Fault(enum.Enum):
 
     MISSING = 6
 
+    OTHER_LENGTH = 7
+
+    ABRIDGED = 8
+
 class BadRow:
     @property
     def fault(self) -> Fault: ...
 
     @property
     def line(self) -> int: ...
+
+    @property
+    def start(self) -> int: ...
 
     @property
     def field(self) -> int: ...
@@ -217,6 +227,15 @@ def parse(buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C',
 
 def whole_records(buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], size: int, dialect: Dialect) -> int:
     """How many bytes of these whole lines make whole records."""
+
+def most_lines(buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], size: int) -> int:
+    """No fewer than the lines of the text."""
+
+def vector_length(cell: bytes, dialect: Dialect) -> int:
+    """How many numbers the cell holds, or 0 if it is no vector."""
+
+def is_missing_category(word: str, dialect: Dialect) -> bool:
+    """Whether the word stands for a missing value in a categorical column."""
 
 def survey(buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], size: int, dialect: Dialect, most_records: int, most_fields: int) -> tuple[bytes, bytes]:
     """The records and the cells of a sample, as the arrays of survey.hpp."""

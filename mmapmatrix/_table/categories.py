@@ -1,8 +1,9 @@
 """Categories: texts that are stored as the codes 0, 1, ..., with NaN for a missing one."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -72,23 +73,33 @@ def require_room(name: str, count: int, dtype: DType) -> None:
         raise ValueError(f"{quoted(name)} has {count:,} categories, too many for {dtype}; {_WIDEN}")
 
 
-def unseen_total(counts: Mapping[str, int]) -> Total:
+def unseen_total(counts: Mapping[str, int], is_like: bool = True) -> Total:
     """`counts` has, by column, the values that a fixed coder had no code for."""
-    return Total(Kind.UNSEEN_CATEGORIES, Counter(counts), _unseen_wording)
+    return Total(
+        Kind.UNSEEN_CATEGORIES,
+        Counter(counts),
+        partial(_unseen_wording, "like" if is_like else "categorical"),
+    )
 
 
 class CategoryCoder:
     """Gives codes by first appearance, after those that are `known`. It must get the batches in order.
 
     A fixed coder adds no code, so any thread may use it. What it does not know becomes missing.
+    Any other coder treats the columns that are `given` so.
     """
 
     def __init__(
-        self, columns: Sequence[str], known: Mapping[str, Sequence[str]], dtype: DType, is_fixed: bool
+        self,
+        columns: Sequence[str],
+        known: Mapping[str, Sequence[str]],
+        dtype: DType,
+        is_fixed: bool,
+        given: Collection[str] = (),
     ) -> None:
         for name, texts in known.items():
             require_room(name, len(texts), dtype)
-        self._columns, self._dtype, self._is_fixed = columns, dtype, is_fixed
+        self._columns, self._dtype, self._fixed = columns, dtype, frozenset(known if is_fixed else given)
         self.restore(known)
 
     def restore(self, known: Mapping[str, Sequence[str]]) -> None:
@@ -109,7 +120,7 @@ class CategoryCoder:
         unseen, faults = Counter[str](), []
         for column, batch in words.items():
             name = self._columns[column]
-            table = np.append(self._codes_of(batch.distinct, self._codes[name]), MISSING)
+            table = np.append(self._codes_of(batch.distinct, name), MISSING)
             if fault := self._fault(table, batch, column):
                 faults.append(fault)
                 continue
@@ -121,8 +132,9 @@ class CategoryCoder:
             raise min(faults, key=lambda fault: fault.row)
         return +unseen
 
-    def _codes_of(self, texts: Sequence[str], codes: dict[str, int]) -> Indices:
-        if self._is_fixed:
+    def _codes_of(self, texts: Sequence[str], name: str) -> Indices:
+        codes = self._codes[name]
+        if name in self._fixed:
             return recode(texts, codes)
         return np.array([codes.setdefault(text, len(codes)) for text in texts], np.int64)
 
@@ -137,7 +149,7 @@ class CategoryCoder:
         row = int(lacks_code.argmax())
         what = "this value is missing"
         if batch.places[row] != MISSING:
-            what = f"{quoted(batch.distinct[batch.places[row]])} is not a category of like"
+            what = f"{quoted(batch.distinct[batch.places[row]])} is not a category of like or categorical"
         return Unfit(f"{what}, and only a float dtype can hold a missing value", row, column)
 
 
@@ -146,7 +158,7 @@ def _code_limit(dtype: DType) -> int:
     return int(2 ** (np.finfo(dtype).nmant + 1) if dtype.kind == "f" else np.iinfo(dtype).max) + 1
 
 
-def _unseen_wording(counts: Counter[str]) -> str:
+def _unseen_wording(option: str, counts: Counter[str]) -> str:
     where = ", ".join(f"{count:,} in {quoted(name)}" for name, count in list(counts.items())[:6])
     more = f" and more in {listed(list(counts)[6:])}" if len(counts) > 6 else ""
-    return where and f"values that are not among the categories of like became missing: {where}{more}"
+    return where and f"values that are not among the categories of {option} became missing: {where}{more}"

@@ -2,13 +2,16 @@
 
 import codecs
 import operator
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any, Literal
 
 INFER: Literal["infer"] = "infer"
 SPACES = r"\s+"
 
 Column = str | int
+TextsOfColumn = tuple[Column, tuple[str, ...]]
+"""An item of a dict. As a pair it can be hashed, and JSON keeps a position apart from a name."""
 _SEPARATOR_NAMES = {r"\t": "\t", "tab": "\t", r"\s": " ", " +": SPACES, r"\|": "|"}
 _NEVER_BLANK = ("decimal", "quotechar", "comment")
 
@@ -24,7 +27,16 @@ def character(name: str, value: Any) -> str | None:
 
 def separator(name: str, value: Any) -> str:
     value = _SEPARATOR_NAMES.get(value, value)
-    return SPACES if value == SPACES else character(name, value) or INFER
+    if value in (SPACES, INFER):
+        return str(value)
+    if not isinstance(value, str) or (len(value) < 2 and value.isascii()):
+        return character(name, value) or INFER
+    if value.isalpha() or re.search(r"[\d\r\n\0\\+]|^\[.*\]$|^-|-$", value):
+        raise ValueError(
+            "sep is the separator's own characters, such as ';' or '::', or r'\\s+' for runs of spaces; "
+            f"it is no word or pattern and holds no part of a number, so it cannot be {value!r}"
+        )
+    return value
 
 
 def count(name: str, value: Any) -> int:
@@ -36,9 +48,16 @@ def count(name: str, value: Any) -> int:
 
 
 def header(name: str, value: Any) -> Any:
-    if isinstance(value, bool | list | tuple):
-        raise TypeError("header is the number of one line, from 0, or None where there is no header")
-    return value if value in (None, INFER) else count(name, value)
+    if isinstance(value, bool):
+        raise TypeError(
+            "header is the number of one line, from 0, a list of them, or None where there is no header"
+        )
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return value if value in (None, INFER) else count(name, value)
+    lines = tuple(count(name, line) for line in value)
+    if not lines or len(set(lines)) < len(lines):
+        raise ValueError(f"header lists one or more lines, each once, not {list(lines)}")
+    return lines if len(lines) > 1 else lines[0]
 
 
 def skiprows(name: str, value: Any) -> Any:
@@ -69,6 +88,26 @@ def columns(name: str, value: Any) -> tuple[Column, ...]:
     return tuple(_column(name, item) for item in _several(value))
 
 
+def usecols(name: str, value: Any) -> tuple[Column, ...] | Callable[[Any], Any]:
+    return value if callable(value) else columns(name, value)
+
+
+def categorical(name: str, value: Any) -> tuple[Column | TextsOfColumn, ...]:
+    if not isinstance(value, Mapping):
+        return columns(name, value)
+    items: list[Column | TextsOfColumn] = []
+    for column, given in value.items():
+        if given is not None and (isinstance(given, str | Set) or not isinstance(given, Iterable)):
+            raise TypeError(
+                f"categorical gives {column!r} a list of texts, in the order of their codes, not {given!r}"
+            )
+        texts = tuple(map(str, _several(given)))
+        if len(set(texts)) < len(texts):
+            raise ValueError(f"categorical gives {column!r} the same text twice")
+        items.append((_column(name, column), texts) if texts else _column(name, column))
+    return tuple(items)
+
+
 def index_col(name: str, value: Any) -> Column | None:
     given = () if value is False else columns(name, value)
     if len(given) > 1:
@@ -83,9 +122,13 @@ def names(name: str, value: Any) -> tuple[str, ...] | None:
     return given or None
 
 
-def na_values(name: str, value: Any) -> tuple[str, ...]:
+def na_values(name: str, value: Any) -> tuple[str | TextsOfColumn, ...]:
     if isinstance(value, Mapping):
-        raise TypeError("na_values is one list for all columns, not a dict")
+        return tuple((_column(name, column), _spellings(values)) for column, values in value.items())
+    return _spellings(value)
+
+
+def _spellings(value: Any) -> tuple[str, ...]:
     return tuple(sorted({str(item).strip() for item in _several(value)}))
 
 

@@ -9,10 +9,11 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from numpy.typing import ArrayLike
 
 from mmapmatrix._base import Array, DType, at_least
+from mmapmatrix._base.checks import boolean
 from mmapmatrix._pickles import Portable
 from mmapmatrix._table import option_checks as check
 from mmapmatrix._table.casting import storable_dtype
-from mmapmatrix._table.option_checks import INFER, Column
+from mmapmatrix._table.option_checks import INFER, SPACES, Column, TextsOfColumn
 from mmapmatrix._table.schema import storable_names
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -40,6 +41,10 @@ def _or_none(check: _Check) -> _Check:
     return lambda name, value: None if value is None else check(name, value)
 
 
+def _switch(name: str, value: Any) -> bool:
+    return boolean(value, name)
+
+
 # fmt: off
 @dataclass(frozen=True)
 class ConvertOptions:
@@ -50,11 +55,12 @@ class ConvertOptions:
         "does not fit is an error. By default float32; a matrix written to .csv keeps its own.",
         _or_none(lambda name, value: storable_dtype(value)))
     like: Any = _option(None, "text", "MATRIX", "Take the columns, their order and the category codes of this matrix.")
-    overwrite: bool = _option(False, "flag", "", "Replace the output if it exists.")
+    overwrite: bool = _option(False, "flag", "", "Replace the output if it exists.", _switch)
     compression: str | None = _option(None, "text", "gzip", "gzip, for HDF5.")
     threads: int | None = _option(None, "integer", "N", "By default, every core that the process may use.",
         _or_none(lambda name, value: at_least(1, operator.index(value), name)))
-    progress: bool | None = _option(None, "switch", "", "Show a bar. By default, on a terminal and in Jupyter.")
+    progress: bool | None = _option(None, "switch", "", "Show a bar. By default, on a terminal and in Jupyter.",
+        _or_none(_switch))
     transform: Transform | None = _option(None, "text", "MODULE:FUNCTION",
         "Maps each batch of rows, on many threads. It may drop rows or change the width.", _or_none(check.function))
     columns: tuple[str, ...] | None = _option(None, "list", "A,B", "The output's column names.",
@@ -66,21 +72,25 @@ class ConvertOptions:
 
 @dataclass(frozen=True)
 class ReadOptions(Portable):
-    """pandas' names and meanings, with `exclude` and `categorical`. Build one with `of`."""
+    """pandas' names and meanings, with `exclude`, `categorical` and `expand`. Build one with `of`."""
 
-    sep: str = _option(INFER, "text", "CHAR", r"The separator; tab for tabs, \s+ for runs of spaces.", check.separator)
-    header: int | Literal["infer"] | None = _option(INFER, "line", "N|none", "The line of names, from 0.", check.header)
-    names: tuple[str, ...] | None = _option(None, "list", "A,B", "Names for the file's columns.", check.names)
+    sep: str = _option(INFER, "text", "TEXT", r"The separator; tab for tabs, \s+ for runs of spaces.", check.separator)
+    header: int | tuple[int, ...] | Literal["infer"] | None = _option(INFER, "lines", "N|I,J|none",
+        "The line of names, from 0, or a list of lines, whose names are joined with a point.", check.header)
+    names: tuple[str, ...] | None = _option(None, "list", "A,B",
+        "Names for the file's columns, or for the usecols.", check.names)
     index_col: Column | None = _option(INFER, "optional", "COLUMN|none", "The column of row labels.", check.index_col)
-    usecols: tuple[Column, ...] | None = _option(None, "list", "A,B", "Only these columns, by name or position.",
-        _or_none(check.columns))
+    usecols: tuple[Column, ...] | Callable[[Any], Any] | None = _option(None, "list", "A,B",
+        "Only these columns, by name or position. In Python, also a function of the name.", _or_none(check.usecols))
+    """A function stays only until `resolved`, as it could not be stored."""
     skiprows: tuple[tuple[int, int], ...] | Literal["infer"] = _option(INFER, "lines", "N|I,J",
         "Skip so many lines, or a list of lines, from 0.", check.skiprows)
     """Ranges of line numbers from 0, rising."""
     nrows: int | None = _option(None, "integer", "N", "Stop after so many rows.", _or_none(check.count))
-    na_values: tuple[str, ...] = _option((), "list", "A,B", "Further spellings of a missing value.", check.na_values)
+    na_values: tuple[str | TextsOfColumn, ...] = _option((), "list or dict", "A,B",
+        'Further spellings of a missing value; by column, {"age": [-1]}.', check.na_values)
     keep_default_na: bool = _option(True, "switch", "", "Whether an empty cell, NA, null and the like are missing.",
-        lambda name, value: bool(value))
+        _switch)
     decimal: str = _option(INFER, "text", "CHAR", "The decimal point.", lambda *given: check.character(*given) or ".")
     thousands: str | None = _option(None, "text", "CHAR", "The thousands separator.", check.character)
     quotechar: str | None = _option(INFER, "optional", "CHAR|none", "The quote.", check.character)
@@ -88,11 +98,16 @@ class ReadOptions(Portable):
     encoding: str = _option("utf-8", "text", "NAME", "By default, utf-8.", check.encoding)
     on_bad_lines: str = _option("error", "text", "error|skip", "error, the default, or skip.", check.on_bad_lines)
     exclude: tuple[Column, ...] = _option((), "list", "A,B", "Leave out these columns.", check.columns)
-    categorical: tuple[Column, ...] = _option((), "list", "A,B", "Turn these columns' text into codes.", check.columns)
+    categorical: tuple[Column | TextsOfColumn, ...] = _option((), "list or dict", "A,B",
+        """Turn these columns' text into codes. {"y": ["no", "yes"]} allows just these, in order.""",
+        check.categorical)
+    skipfooter: int = _option(0, "integer", "N", "Skip so many lines at the end of each file.", check.count)
+    expand: tuple[Column, ...] = _option((), "list", "A,B",
+        "Turn these columns of vectors, such as [0.1, 0.2], into the columns name.0, name.1, ...", check.columns)
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "ReadOptions":
-        """_Check what a user passed, and put it in one form."""
+        """Check what a user passed, and put it in one form."""
         for name in given.keys() - READ_OPTIONS.keys():
             import difflib  # late, to keep `import mmapmatrix` quick
 
@@ -108,7 +123,37 @@ class ReadOptions(Portable):
             first, second = (getattr(options, name) for name in pair)
             if first == second and first not in (None, INFER):
                 raise ValueError(f"{pair[0]} and {pair[1]} cannot both be {first!r}")
+        for name in ("quotechar", "comment") if options.sep not in (INFER, SPACES) else ():
+            if (mark := getattr(options, name)) and mark in options.sep:
+                raise ValueError(f"{name} cannot be {mark!r}, which is a part of sep")
         return options
+
+    @property
+    def categorical_columns(self) -> tuple[Column, ...]:
+        return tuple(item[0] if isinstance(item, tuple) else item for item in self.categorical)
+
+    @property
+    def named_columns(self) -> set[Column]:
+        """Those that `categorical` or `usecols` ask for."""
+        return {*self.categorical_columns, *(self.usecols if isinstance(self.usecols, tuple) else ())}
+
+    @property
+    def given_categories(self) -> dict[Column, tuple[str, ...]]:
+        return dict(item for item in self.categorical if isinstance(item, tuple))
+
+    @property
+    def missing_everywhere(self) -> tuple[str, ...]:
+        return tuple(item for item in self.na_values if isinstance(item, str))
+
+    @property
+    def missing_by_column(self) -> dict[Column, tuple[str, ...]]:
+        return dict(item for item in self.na_values if isinstance(item, tuple))
+
+    def resolved(self, columns: Iterable[Column]) -> "ReadOptions":
+        """With the columns that a function for `usecols` picks, in its place."""
+        if not callable(self.usecols):
+            return self
+        return dataclasses.replace(self, usecols=tuple(filter(self.usecols, columns)))
 
     def changed(self) -> dict[str, Any]:
         """The options that are not at their defaults."""
@@ -128,7 +173,7 @@ READ_OPTIONS = {each.name: each.metadata["option"] for each in dataclasses.field
 OPTIONS: dict[str, Option] = {
     each.name: each.metadata["option"] for each in dataclasses.fields(ConvertOptions)
 } | READ_OPTIONS
-OPTIONS_OF_ANY_SOURCE = ("usecols", "exclude", "nrows", "index_col", "categorical")
+OPTIONS_OF_ANY_SOURCE = ("usecols", "exclude", "nrows", "index_col", "categorical", "expand")
 """The read options that are not about text."""
 
 

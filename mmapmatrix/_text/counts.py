@@ -36,6 +36,9 @@ class Counts(Portable):
     unseen: dict[str, int] = field(default_factory=dict)
     summary_row: str = ""
     """The last row's label, where it reads like that of a total or a footnote."""
+    footer_lines: int = 0
+    footer: str = ""
+    """The first of the closing lines that were skipped."""
 
     def nonzero(self) -> dict[str, Any]:
         """For the provenance."""
@@ -58,6 +61,10 @@ class Counts(Portable):
             label = parsed.label_text[ends[0] if len(ends) > 1 else 0 :]
             self.summary_row = label.decode() if _SUMMARY.fullmatch(label) else ""
 
+    def note_footer(self, text: bytes) -> None:
+        lines = [line for line in text.splitlines() if line.strip()]
+        self.footer_lines, self.footer = len(lines), b"".join(lines[:1])[:200].decode(errors="replace")
+
     def add_lines(self, report: kernels.ParsedText) -> None:
         if report.pending_rows and not self.bare_rows:
             self.first_bare_line = self.lines + report.pending_line + 1
@@ -67,7 +74,7 @@ class Counts(Portable):
         self.comment_lines += report.comment_lines
         self.repeated_headers += report.repeated_headers
 
-    def totals(self, path: str, has_one_field: bool) -> Iterator[Total]:
+    def totals(self, path: str, has_one_field: bool, has_like: bool) -> Iterator[Total]:
         """The notices about the file, to be merged with those of the others."""
         if self.skipped_rows:
             wording = partial(_bad_rows, path, self.skipped_lines)
@@ -84,7 +91,9 @@ class Counts(Portable):
             yield Total(Kind.BLANK_LINES, Counter(lines=self.blank_lines, harmless=1), wording)
         if self.summary_row:
             yield Total(Kind.SUMMARY_ROW, Counter(), partial(_summary_row, path, self.summary_row, self.rows))
-        yield unseen_total(self.unseen)
+        if self.footer_lines:
+            yield Total(Kind.FOOTER, Counter(lines=self.footer_lines), partial(_footer, path, self.footer))
+        yield unseen_total(self.unseen, has_like)
 
 
 def _bad_rows(path: str, lines: list[int], counts: Counter[str]) -> str:
@@ -95,6 +104,11 @@ def _bad_rows(path: str, lines: list[int], counts: Counter[str]) -> str:
 
 def _skipped(noun: str, rest: str, counts: Counter[str]) -> str:
     return f"skipped {counted(counts['lines'], noun)} {rest}" if counts["lines"] > counts["harmless"] else ""
+
+
+def _footer(path: str, first: str, counts: Counter[str]) -> str:
+    lines = counted(counts["lines"], "closing line")
+    return f"skipped {lines} with no numbers below the table, from {quoted(first)} in {path}"
 
 
 def _summary_row(path: str, label: str, rows: int, counts: Counter[str]) -> str:

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 from mmapmatrix._base import DType, collecting_notices, give
@@ -13,31 +15,44 @@ from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._table.planner import Plan
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.splits import Split
+from mmapmatrix._text.detect.advice import Adviser
+from mmapmatrix._text.detect.calls import Call
+from mmapmatrix._text.detect.footer import Footer
+from mmapmatrix._text.detect.opening import Opening
 from mmapmatrix._text.detect.sniff import sniff
+from mmapmatrix._text.faults import Fault
 from mmapmatrix._text.layout import Layout
 from mmapmatrix._text.parse import Parser
 from mmapmatrix._text.reader import FileReader, FileRecord, Reading
-from mmapmatrix._text.stream import TextStream
+from mmapmatrix._text.stream import FooterFinder, TextStream
+from mmapmatrix.errors import ParseError
 
 
 class TextFiles:
-    """`first` is the layout of the file that decides the columns: by default, the first that has rows."""
+    """`first` is the layout of the file that decides the columns: by default, the first that has rows.
+
+    `call` is what the user typed, for advice to repeat.
+    """
 
     def __init__(
         self,
         paths: Sequence[str],
         options: ReadOptions,
         dtype: DType,
+        call: Call,
         like: Schema | None = None,
         first: Layout | None = None,
     ) -> None:
-        self._paths, self._options, self._dtype, self._like = paths, options, dtype, like
+        self._paths, self.options, self._dtype, self._like = paths, options, dtype, like
         self._streams: dict[int, TextStream] = {}
+        self._call = call
+        self._advisers: dict[int, Adviser] = {}
         self._opened_early: dict[int, Layout] = {}
         try:
             self.first = first or self._find_first()
+            self.options = replace(options, usecols=self.first.dialect.options.usecols)  # no function now
             plan = self.first.plan
-            coder = CategoryCoder(plan.columns, plan.categories, dtype, plan.is_fixed)
+            coder = CategoryCoder(plan.columns, plan.categories, dtype, plan.is_fixed, plan.given)
         except BaseException:
             self.close()
             raise
@@ -61,7 +76,10 @@ class TextFiles:
             record = records[number] if is_resumed else FileRecord.start(layout, stream.source.identity)
             stream.advance(record.offset - stream.offset)
             parser = Parser(layout, self._dtype, marks)
-            yield from FileReader(self.reading, number, stream, parser, record).splits(split_bytes)
+            footer, advise = _footer_finder(parser, stream), self._advisers.pop(number).advise
+            yield from FileReader(self.reading, number, stream, parser, record, footer, advise).splits(
+                split_bytes
+            )
             if self.reading.rows_wanted == 0:
                 return
 
@@ -78,16 +96,40 @@ class TextFiles:
                 break
             if self._streams[number].source.identity:  # a pipe could not be opened again
                 self._streams.pop(number).source.close()
-                del self._opened_early[number]
+                del self._opened_early[number], self._advisers[number]
         give(*notices)
         return layout
 
     def _open(self, number: int, first: Layout | None) -> Layout:
-        stream = self._streams[number] = TextStream(self._open_bytes(self._paths[number]))
-        return sniff(stream, self._options, self._like, first)
+        stream = self._streams[number] = TextStream(
+            self._open_bytes(self._paths[number]), self.options.skipfooter
+        )
+        opening = Opening(stream)
+        adviser = self._advisers[number] = Adviser(opening, self.options, self._dtype, self._like, self._call)
+        try:
+            return sniff(opening, self.options, self._like, first)
+        except Fault as fault:
+            raise adviser.advise(fault) from None
 
     def _open_bytes(self, path: str) -> ByteStream:
-        return ByteStream(path, self._options.encoding)
+        return ByteStream(path, self.options.encoding)
+
+
+def _footer_finder(parser: Parser, stream: TextStream) -> FooterFinder:
+    footer = Footer(parser)
+    return lambda text, size, is_cut_off: footer.start(
+        text, size, stream.offset == parser.layout.offset, is_cut_off
+    )
+
+
+def advised(fault: Fault, path: str, dtype: DType) -> ParseError:
+    """For a bad cell that is found long after its file was opened."""
+    assert fault.bad is not None
+    options = fault.bad.layout.dialect.options
+    with closing(ByteStream(path)) as source, collecting_notices():
+        opening = Opening(TextStream(source, options.skipfooter))
+        sniff(opening, options, first=fault.bad.layout)
+    return Adviser(opening, options, dtype, None, Call.of_open([path], dtype)).advise(fault)
 
 
 def text_provenance(records: Iterable[FileRecord], options: ReadOptions, plan: Plan) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 """Everything that was decided about one file."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from mmapmatrix._base import Indices
 from mmapmatrix._native import kernels
 from mmapmatrix._pickles import Portable
 from mmapmatrix._table.planner import Plan
@@ -21,6 +23,8 @@ class Fields(Portable):
     usual_count: int
     most_count: int
     """The commonest and the highest number of fields in a row, with those that closing separators make."""
+    missing: tuple[tuple[int, tuple[str, ...]], ...] = ()
+    """The fields that have missing values of their own, with those."""
 
 
 @dataclass(frozen=True)
@@ -41,24 +45,40 @@ class Layout(Portable):
     stated_rows: tuple[int, int] | None
     """What a shape line says, and its line."""
     has_rows: bool
+    numeric_header: tuple[str, ...] = ()
+    """The cells of a header that a row could hold too, so that it is known only at the top of a later file."""
 
     def native(self) -> kernels.Layout:
         of_columns, categories = self.fields.of_columns, self.plan.categorical
-        columns = np.delete(np.arange(len(of_columns)), categories)
-        fields = np.array(of_columns)[columns]
-        starts = np.flatnonzero((np.diff(columns, prepend=-2) != 1) | (np.diff(fields, prepend=-2) != 1))
-        runs = np.column_stack([fields[starts], columns[starts], np.diff(starts, append=len(columns))])
+        vectors, own_dialects = self.plan.vectors.values(), self._own_dialects()
+        columns = np.delete(
+            np.arange(len(of_columns)), categories + [at for it in vectors for at in it.columns]
+        )
         return kernels.Layout(
             width=len(self.fields.names),
             usual_fields=self.fields.usual_count,
             most_fields=self.fields.most_count,
             columns=len(of_columns),
-            runs=sorted(map(tuple, runs.tolist())),
+            runs=_runs(np.array(of_columns)[columns], columns, alone=own_dialects),
             category_fields=[of_columns[column] for column in categories],
             label_field=self.fields.label,
             header=self.header,
             skip_bad_rows=self.dialect.options.on_bad_lines == "skip",
+            vectors=[
+                (of_columns[it.columns[0]], it.length, _runs(it.elements, it.columns)) for it in vectors
+            ],
+            own_dialects=list(own_dialects.items()),
         )
+
+    def _own_dialects(self) -> dict[int, kernels.Dialect]:
+        missing, plan, usual = dict(self.fields.missing), self.plan, self.dialect.native()
+        dialects = {field: self.dialect.native(texts) for field, texts in missing.items()}
+        for name in plan.given if self.dialect.options.keep_default_na else ():
+            texts, field = plan.categories[name], self.fields.of_columns[plan.by_name[name]]
+            if any(kernels.is_missing_category(text, usual) for text in texts):  # such as NA, for Namibia
+                empty = [] if "" in texts else [""]
+                dialects[field] = self.dialect.native([*missing.get(field, ()), *empty], has_defaults=False)
+        return dialects
 
     def decisions(self) -> dict[str, Any]:
         """For the metadata."""
@@ -70,3 +90,16 @@ class Layout(Portable):
             "index_col": self.fields.label,
             "title_lines": self.titles,
         }
+
+
+def _runs(
+    fields: Sequence[int] | Indices, columns: Sequence[int] | Indices, alone: Collection[int] = ()
+) -> list[tuple[int, int, int]]:
+    """Consecutive fields that go to consecutive columns: the first of each, and how many there are."""
+    fields, columns = np.asarray(fields), np.asarray(columns)
+    is_start = (np.diff(columns, prepend=-2) != 1) | (np.diff(fields, prepend=-2) != 1)
+    if alone:
+        is_start |= np.isin(fields, list(alone)) | np.isin(fields - 1, list(alone))
+    starts = np.flatnonzero(is_start)
+    runs = np.column_stack([fields[starts], columns[starts], np.diff(starts, append=len(columns))])
+    return sorted(map(tuple, runs.tolist()))

@@ -10,10 +10,12 @@ from mmapmatrix._native import kernels
 from mmapmatrix._table.categories import Words
 from mmapmatrix._table.labels import SpelledLabels
 from mmapmatrix._table.option_checks import SPACES
-from mmapmatrix._text.faults import bad_row_error, cell_error
+from mmapmatrix._text.faults import BadRow, bad_row_error, cell_error
 from mmapmatrix._text.layout import Layout
 from mmapmatrix._text.stream import TextBuffer
 from mmapmatrix.errors import ParseError
+
+_MOST_QUOTED_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,10 @@ class Parser:
     def room_for(self, text: TextBuffer) -> int:
         """How many values the text could hold. Memory that is never touched costs nothing."""
         least_row_bytes = len(self.layout.fields.names) * (2 if self.layout.dialect.sep == SPACES else 1)
-        return (text.size // least_row_bytes + 1) * len(self.layout.plan.columns)
+        rows = text.size // least_row_bytes
+        if self.layout.plan.lengths:  # a missing vector fills many columns from no text at all
+            rows = min(rows, kernels.most_lines(np.frombuffer(text.buffer, np.uint8), text.size))
+        return (rows + 1) * len(self.layout.plan.columns)
 
     def parse(
         self,
@@ -94,8 +99,8 @@ class Parser:
             parsed.report.bad_row is not None and not self._skips_bad_rows
         )
 
-    def error_in(self, parsed: Parsed, lines_before: int) -> ParseError | None:
-        """The first fault in text that has so many lines before it."""
+    def error_in(self, parsed: Parsed, lines_before: int, rows_before: int) -> ParseError | None:
+        """The first fault in text that has so many lines and rows before it."""
         if parsed.bad_label is not None:
             assert self.layout.fields.label is not None
             line = self.parse(parsed.text, most_rows=parsed.bad_label + 1).report.lines
@@ -103,7 +108,11 @@ class Parser:
             reason = not_utf8(parsed.label_text[start:stop])
             return cell_error(self.layout, reason, lines_before + line, self.layout.fields.label)
         if parsed.report.bad_row is not None and not self._skips_bad_rows:
-            return bad_row_error(self.layout, parsed.report.bad_row, lines_before, self.dtype)
+            row, text = parsed.report.bad_row, parsed.text
+            lines = bytes(text.buffer[row.start : min(row.start + _MOST_QUOTED_BYTES, text.size)])
+            is_last = text.is_last and row.start + len(lines) == text.size
+            found = BadRow(self.layout, row, rows_before + parsed.report.rows, lines, is_last)
+            return bad_row_error(found, lines_before, self.dtype)
         return None
 
     def bare_rows(self, count: int) -> TextBuffer:

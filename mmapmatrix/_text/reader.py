@@ -15,10 +15,10 @@ from mmapmatrix._table.categories import CategoryCoder, Words
 from mmapmatrix._table.labels import SpelledLabels
 from mmapmatrix._table.splits import Batch, Check, Split
 from mmapmatrix._text.counts import Counts
-from mmapmatrix._text.faults import cell_error, line_too_long, parse_error
+from mmapmatrix._text.faults import Fault, cell_error, line_too_long, parse_error
 from mmapmatrix._text.layout import Layout
 from mmapmatrix._text.parse import Parsed, Parser
-from mmapmatrix._text.stream import LineTooLong, TextBuffer, TextStream
+from mmapmatrix._text.stream import FooterFinder, LineTooLong, TextBuffer, TextStream
 from mmapmatrix.errors import ParseError
 
 _MOST_BARE_CELLS = 1 << 20
@@ -99,6 +99,8 @@ class FileReader:
     stream: TextStream
     parser: Parser
     record: FileRecord
+    start_of_footer: FooterFinder
+    advise: Callable[[Fault], ParseError]
 
     def splits(self, size: int) -> Iterator[Split]:
         slots = self.reading.slots
@@ -106,7 +108,9 @@ class FileReader:
             while self.reading.rows_wanted != 0:
                 slot = slots.pop() if slots else _Slot()
                 with self.blaming_writers():
-                    text = self.stream.next_records(slot.text, size, self.parser.dialect)
+                    text = self.stream.next_records(
+                        slot.text, size, self.parser.dialect, self.start_of_footer
+                    )
                 if text is None:
                     slots.append(slot)
                     break
@@ -139,10 +143,15 @@ class FileReader:
         reading.done += self.record.size
         is_last = reading.rows_wanted == 0 or self.number == reading.file_count - 1
         for record in reading.records if is_last else ():
-            give(*record.counts.totals(record.name, has_one_field=len(layout.fields.names) == 1))
+            give(
+                *record.counts.totals(
+                    record.name, len(layout.fields.names) == 1, has_like=layout.plan.is_fixed
+                )
+            )
 
     def _close(self) -> None:
         self.enter()
+        self.record.counts.note_footer(self.stream.footer)
         self.end()
         self.reading.streams.pop(self.number).source.close()
 
@@ -154,8 +163,10 @@ class FileReader:
         """A row that was torn because the file is still being written is not the true cause."""
         try:
             yield
-        except ParseError:
+        except ParseError as error:
             self.stream.source.refuse_if_changed()
+            if isinstance(error, Fault):
+                raise self.advise(error) from None
             raise
 
 
@@ -214,7 +225,7 @@ class _TextSplit(Split):
 
     def _accept(self, parsed: Parsed, lines_before: int) -> None:
         unseen = self._encode(parsed, lines_before) if self._plan.categories else {}
-        if error := self._parser.error_in(parsed, lines_before):
+        if error := self._parser.error_in(parsed, lines_before, self._counts.rows):
             raise error
         self._reading.rounding.note(parsed.report.rounded_columns, self._plan.columns)
         self._counts.add_rows(parsed.report, lines_before, unseen)

@@ -1,6 +1,8 @@
 """Cutting a stream of bytes into runs of whole records."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +12,9 @@ from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._native import kernels
 
 _ROOM = kernels.TEXT_PADDING + 1  # and a last line may lack its line end
+
+FooterFinder = Callable[[bytearray, int, bool], int]
+"""From whole records, their size and whether the last lacked its line end, to where closing lines begin."""
 
 
 class LineTooLong(Exception):
@@ -23,6 +28,7 @@ class TextBuffer:
     buffer: bytearray
     size: int
     stop: int
+    is_last: bool = False
 
     @classmethod
     def of(cls, text: bytes, stop: int = 0) -> "TextBuffer":
@@ -33,11 +39,63 @@ class TextBuffer:
         return cls(buffer, size, stop)
 
 
+class Bytes(Protocol):
+    def fill(self, buffer: memoryview) -> int: ...
+
+    def skip(self, count: int) -> None: ...
+
+
+class _WithoutLastLines:
+    """The bytes of a source, less its last lines. It is ahead by those lines and by one read."""
+
+    def __init__(self, source: Bytes, lines: int) -> None:
+        self._source, self._lines = source, lines
+        self._ahead = bytearray()
+        self._free = 0
+        """How many of the bytes ahead are sure not to be in the last lines."""
+        self._has_ended = False
+
+    def fill(self, buffer: memoryview) -> int:
+        while self._free < len(buffer) and not self._has_ended:
+            more = memoryview(bytearray(max(len(buffer), len(self._ahead), 1 << 16)))
+            count = self._source.fill(more)
+            self._ahead += more[:count]
+            self._has_ended, self._free = count < len(more), self._start_of_last_lines()
+            if len(self._ahead) - self._free > max(tuning.MAX_LINE_BYTES, 1 << 28):
+                raise LineTooLong
+        count = min(self._free, len(buffer))
+        buffer[:count] = memoryview(self._ahead)[:count]
+        del self._ahead[:count]
+        self._free -= count
+        return count
+
+    def skip(self, count: int) -> None:
+        """Only text that an earlier run has read is skipped, so none of it is in the last lines."""
+        self._source.skip(max(count - len(self._ahead), 0))
+        del self._ahead[:count]
+        self._free = max(self._free - count, 0)
+
+    def _start_of_last_lines(self) -> int:
+        size = 1 << 12
+        while True:
+            tail = bytes(self._ahead[-size:])
+            starts = line_ends(tail)
+            starts = starts[starts < len(tail)]
+            if len(starts) >= self._lines:
+                return len(self._ahead) - len(tail) + int(starts[-self._lines])
+            if size >= len(self._ahead):
+                return 0
+            size *= 4
+
+
 class TextStream:
     """Where a cut falls depends only on the cut before it, so a resumed conversion makes the same cuts."""
 
-    def __init__(self, source: ByteStream) -> None:
+    def __init__(self, source: ByteStream, skipfooter: int = 0) -> None:
         self.source = source
+        self._bytes: Bytes = _WithoutLastLines(source, skipfooter) if skipfooter else source
+        self.footer = b""
+        """The closing lines, once the end is reached."""
         self.offset = 0
         self._held = memoryview(b"")
 
@@ -52,7 +110,7 @@ class TextStream:
         return text[: _whole_lines(text, size)], False
 
     def advance(self, count: int) -> None:
-        self.source.skip(max(count - len(self._held), 0))
+        self._bytes.skip(max(count - len(self._held), 0))
         self._held = self._held[count:]
         self.offset += count
 
@@ -71,7 +129,9 @@ class TextStream:
             count = 0 if is_last else count - len(ends)
         return b"".join(kept)
 
-    def next_records(self, buffer: bytearray, size: int, dialect: kernels.Dialect) -> TextBuffer | None:
+    def next_records(
+        self, buffer: bytearray, size: int, dialect: kernels.Dialect, start_of_footer: FooterFinder
+    ) -> TextBuffer | None:
         """About `size` bytes, and more where one record needs it. `buffer` is used if it has the room."""
         filled = 0
         while True:
@@ -80,12 +140,17 @@ class TextStream:
                 buffer[:filled] = memoryview(smaller)[:filled]
             filled = self._fill(memoryview(buffer)[:size], filled)
             if filled < size:
-                self.offset += filled
-                if filled and buffer[filled - 1] not in b"\r\n":
+                stored, is_cut_off = filled, bool(filled) and buffer[filled - 1] not in b"\r\n"
+                if is_cut_off:
                     buffer[filled] = ord("\n")
                     filled += 1
-                return TextBuffer(buffer, filled, self.offset) if filled else None
+                cut = start_of_footer(buffer, filled, is_cut_off)
+                self.footer = bytes(buffer[cut:filled])
+                self._held = memoryview(buffer[cut:stored])  # so that a resumed run finds the footer again
+                self.offset += min(cut, stored)
+                return TextBuffer(buffer, cut, self.offset, is_last=True) if cut else None
             cut = kernels.whole_records(np.frombuffer(buffer, np.uint8), _whole_lines(buffer, size), dialect)
+            cut = start_of_footer(buffer, cut, False)
             if cut:
                 self._held = memoryview(buffer[cut:size] + self._held)
                 self.offset += cut
@@ -95,7 +160,7 @@ class TextStream:
     def _fill(self, buffer: memoryview, filled: int) -> int:
         count = min(len(self._held), len(buffer) - filled)
         buffer[filled : filled + count], self._held = self._held[:count], self._held[count:]
-        return filled + count + self.source.fill(buffer[filled + count :])
+        return filled + count + self._bytes.fill(buffer[filled + count :])
 
 
 def line_ends(text: bytes) -> NDArray[np.intp]:

@@ -5,17 +5,18 @@ from contextlib import closing, suppress
 
 from mmapmatrix._base import DType, Kind, collecting_notices, listed, notify
 from mmapmatrix._io.archives import ByteStream
+from mmapmatrix._native import kernels
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.formats.text import open_text_later
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.options import ReadOptions
-from mmapmatrix._text.detect.sample import MISSING, Sample
+from mmapmatrix._text.detect.opening import Opening
 from mmapmatrix._text.detect.sniff import sniff
 from mmapmatrix._text.dialect import Dialect
 from mmapmatrix._text.stream import TextStream
 
 _OUR_MISSING = ("", "NaN")
-_LONGEST_MISSING = len("#N/A")
+_LONGEST_MISSING = len("#N/A N/A")
 
 
 def open_written_csv(out: str, metadata: Metadata, rows: int, dtype: DType, has_labels: bool) -> Store:
@@ -49,13 +50,12 @@ def open_written_csv(out: str, metadata: Metadata, rows: int, dtype: DType, has_
 def _header_is_detected(out: str) -> bool:
     # A file that cannot be detected at all is refused, and so never misread.
     with closing(ByteStream(out)) as source, collecting_notices(), suppress(ValueError):
-        return bool(sniff(TextStream(source), ReadOptions()).header_line == 1)
+        return bool(sniff(Opening(TextStream(source)), ReadOptions()).header_line == 1)
     return True
 
 
 def _read_as_missing(words: Iterable[str]) -> list[str]:
     """The parser is asked, as it has the list."""
-    short = sorted({word for word in words if len(word) <= _LONGEST_MISSING and '"' not in word})
-    text = "".join(f'0,"{word}"\n' for word in short).encode()
-    looks = Sample(text, Dialect(",", '"', ".", ReadOptions())).cells["look"][1::2]
-    return [word for word, look in zip(short, looks, strict=True) if look <= MISSING]
+    dialect = Dialect(",", '"', ".", ReadOptions()).native()
+    short = (word for word in words if len(word.strip()) <= _LONGEST_MISSING)
+    return sorted({word for word in short if kernels.is_missing_category(word, dialect)})

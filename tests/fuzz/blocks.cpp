@@ -26,7 +26,9 @@ std::string delimited(string_view text) { return std::to_string(text.size()) + '
 std::string row_of(size_t row, const mm::text::ParsedText& block, const char* out, const Case& given) {
     const mm::text::Layout& layout = given.layout;
     std::string bytes;
-    for (const auto& run : layout.runs) {
+    std::vector<mm::text::Layout::Run> runs = layout.runs;
+    for (const auto& vector : layout.vectors) runs.insert(runs.end(), vector.runs.begin(), vector.runs.end());
+    for (const auto& run : runs) {
         bytes.append(out + (row * layout.columns + run.column) * given.type.size, run.count * given.type.size);
     }
     if (layout.label_field) {
@@ -62,7 +64,7 @@ void parse_into(Outcome& outcome, string_view text, const Case& given, mm::text:
         outcome.rows.push_back(request.count_only ? "" : row_of(row, block, out.get(), given));
     }
     if (const auto& bad = block.bad_row; bad && !outcome.first_fault) {
-        CHECK(bad->line < block.lines);
+        CHECK(bad->line < block.lines && bad->start < text.size());
         outcome.first_fault = {bad->fault, outcome.lines + bad->line, bad->field, bad->field_count, bad->text};
     }
     outcome.is_rounded.resize(given.layout.columns);

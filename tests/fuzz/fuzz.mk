@@ -1,7 +1,7 @@
 # Run through `make fuzz`, from the root. It needs clang and its runtime: apt install clang libclang-rt-dev.
 # An input that fails is written to build/fuzz/; give its path to build/fuzz/fuzzer to see it fail again.
 OUT := build/fuzz
-KERNELS := cell fields labels parser survey vector_cells vector_digits vector_fields
+KERNELS := cell elements fields labels parser survey vector_cells vector_digits vector_fields
 OBJECTS := $(patsubst %,$(OUT)/%.o,$(KERNELS) $(basename $(notdir $(wildcard tests/fuzz/*.cpp))))
 FLAGS := -std=c++17 -O1 -g -Wall -Wextra -ffp-contract=off -D_GLIBCXX_ASSERTIONS -Immapmatrix/_native \
 	-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all

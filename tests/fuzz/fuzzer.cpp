@@ -5,6 +5,7 @@
 
 #include "checks.hpp"
 #include "dispatch.hpp"
+#include "text/elements.hpp"
 #include "text/survey.hpp"
 
 namespace fuzz {
@@ -29,6 +30,9 @@ mm::text::Dialect draw_dialect(FuzzedDataProvider& input) {
     if (const double number = std::strtod(missing.c_str(), &end); end != missing.c_str()) {
         dialect.missing_numbers = {number};
     }
+    const std::string longer = input.PickValueInArray<const char*>({"", "", "", "", "::", " | ", ", ", "\xc2\xa7"});
+    if (!longer.empty()) dialect.separator = mm::text::long_separator_mark, dialect.long_separator = longer;
+    dialect.brackets = input.ConsumeIntegral<uint8_t>() % 4 == 3;
     return dialect;
 }
 
@@ -37,7 +41,8 @@ struct Shape {
 };
 
 // The width is mostly that of the first record, or few inputs would have a row.
-mm::text::Layout layout_of(const Shape& shape, std::string_view text, const mm::text::Survey& found) {
+mm::text::Layout layout_of(const Shape& shape, const Case& given, const mm::text::Survey& found) {
+    const std::string_view text = given.text;
     const size_t first_width = found.records[0].field_count;
     mm::text::Layout layout;
     layout.width = shape.width < 224 ? std::max<size_t>(first_width, 1) : shape.width - 223;
@@ -47,7 +52,7 @@ mm::text::Layout layout_of(const Shape& shape, std::string_view text, const mm::
     for (size_t at = 0; shape.flags & 2 && at < first_width; ++at) {
         layout.header.emplace_back(text.substr(found.cells[at].begin, found.cells[at].end - found.cells[at].begin));
     }
-    enum { Label = 5, Category, LeftOut };
+    enum { Own = 3, Vector, Label, Category, LeftOut };
     for (size_t field = 0; field < layout.width; ++field) {
         const int role = field < 4 ? shape.roles[field] % 8 : 0;
         auto* run = layout.runs.empty() ? nullptr : &layout.runs.back();
@@ -55,7 +60,18 @@ mm::text::Layout layout_of(const Shape& shape, std::string_view text, const mm::
             layout.label_field = field;
         } else if (role == Category) {
             layout.category_fields.push_back(field), ++layout.columns;
-        } else if (role != LeftOut && run && run->field + run->count == field) {
+        } else if (role == Vector) {
+            const auto cell = field < first_width ? found.cells[field] : mm::text::Survey::Cell{};
+            const size_t length = std::max<size_t>(vector_length(text.substr(cell.begin, cell.end - cell.begin), given.dialect), 1);
+            const size_t unused = length > 1 && shape.flags & 8;
+            layout.vectors.push_back({field, length, {{unused, layout.columns, length - unused}}});
+            layout.columns += length - unused;
+        } else if (role == Own) {
+            mm::text::Dialect& own = layout.own_dialects[field] = given.dialect;
+            own.missing_texts = {"1", "-"}, own.missing_numbers = {1};
+            layout.runs.push_back({field, layout.columns++, 1});
+        } else if (role != LeftOut && run && run->field + run->count == field && run->column + run->count == layout.columns &&
+                   !layout.own_dialects.count(run->field)) {
             ++run->count, ++layout.columns;
         } else if (role != LeftOut) {
             layout.runs.push_back({field, layout.columns++, 1});
@@ -63,6 +79,7 @@ mm::text::Layout layout_of(const Shape& shape, std::string_view text, const mm::
     }
     if (shape.flags & 4) {  // as when a later file has its columns in another order
         for (auto& run : layout.runs) run.column = layout.columns - run.column - run.count;
+        for (auto& vector : layout.vectors) vector.runs[0].column = layout.columns - vector.runs[0].column - vector.runs[0].count;
     }
     return layout;
 }
@@ -83,6 +100,25 @@ mm::text::Survey checked_survey(const Case& given, size_t most_fields) {
     CHECK(vector.records.back().end == given.text.size());
     for (const auto& cell : vector.cells) CHECK(cell.begin <= cell.end && cell.end < given.text.size());
     return vector;
+}
+
+// Both kernels find the same elements, in order and within the cell.
+void check_elements(std::string_view cell, const Case& given) {
+    const Exact padded(cell, mm::text::text_padding + 1, given.filler);
+    const std::string_view text = padded;
+    mm::text::Fields portable(cell.size() + 1), vector(cell.size() + 1);
+    mm::instruction_set = &mm::instruction_sets[0];
+    split_elements(text.data(), text, given.dialect, portable);
+    mm::instruction_set = mm::best_instruction_set();
+    split_elements(text.data(), text, given.dialect, vector);
+    CHECK(portable.count == vector.count);
+    for (size_t at = 0; at < vector.count; ++at) {
+        CHECK(portable.begins[at] == vector.begins[at] && portable.ends[at] == vector.ends[at]);
+        CHECK(vector.begins[at] <= vector.ends[at] && vector.ends[at] <= cell.size());
+        CHECK(at == 0 || vector.ends[at - 1] < vector.begins[at]);
+    }
+    const size_t length = vector_length(cell, given.dialect);
+    CHECK(length == 0 || length == vector.count);
 }
 
 }  // namespace
@@ -109,9 +145,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     for (const auto& cell : found.cells) {
         const Exact field(std::string_view(given.text).substr(cell.begin, cell.end - cell.begin));
         check_number(field, given);
+        check_elements(field, given);
         check_label(field, given.decimals);
     }
-    given.layout = layout_of(shape, given.text, found);
+    given.layout = layout_of(shape, given, found);
     check_blocks(given);
     return 0;
 }

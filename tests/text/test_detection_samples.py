@@ -5,9 +5,11 @@ import pytest
 from mmapmatrix._text import lookalikes
 
 
-@pytest.mark.parametrize("rule", lookalikes.AMOUNTS + lookalikes.OTHERS, ids=lambda rule: rule[0])
+@pytest.mark.parametrize(
+    "rule", lookalikes.AMOUNTS + lookalikes.DAMAGED + lookalikes.OTHERS, ids=lambda rule: rule[0]
+)
 def test_a_lookalike_s_sample_meets_its_own_rule_first(rule):
-    assert lookalikes.remedy(rule[0]) == rule[2]
+    assert lookalikes.cause(rule[0]) == rule[2]
     assert lookalikes.is_amount(rule[0]) == (rule in lookalikes.AMOUNTS)
 
 

@@ -68,7 +68,7 @@ def test_options(read, text, options, columns, rows, kernel):
         (TABLE, {"exclude": [3]}, "position 3"),
         ("1,2\n", {"index_col": "id"}, "no header"),
         (TABLE, {"delimiter": ","}, "did you mean sep"),
-        (TABLE, {"sep": "::"}, "one ASCII character"),
+        (TABLE, {"sep": r"\s*,"}, "no word or pattern"),
         (TABLE, {"decimal": ",", "thousands": ","}, "cannot both"),
         (TABLE, {"header": True}, "number of one line"),
         (TABLE, {"nrows": -1}, "negative"),

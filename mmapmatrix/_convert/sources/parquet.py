@@ -100,7 +100,7 @@ class ParquetSource(TypedSource):
         if partitions := [name for name in _PARTITION.findall(offer.where) if name not in offer.types]:
             text = f"left out {listed(partitions)}, which only the names of its folders hold"
             give(Notice(Kind.COLUMNS_LEFT_OUT, text).at(offer.where))
-        asked = {*self.request.options.categorical, *(self.request.options.usecols or ())}
+        asked = self.request.options.resolved(offer.columns).named_columns
         if levels := [name for name in offer.index_levels if name in plan.columns and name not in asked]:
             text = (
                 f"{listed(levels)} of pandas' MultiIndex became columns, as a row has only one label; "

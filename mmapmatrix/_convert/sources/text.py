@@ -1,14 +1,16 @@
 """The rows of text files."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 from mmapmatrix._base import tuning
 from mmapmatrix._convert.source import CannotResume, Request, Source
 from mmapmatrix._io.paths import is_file, is_url
+from mmapmatrix._table.options import ConvertOptions
 from mmapmatrix._table.splits import Split
 from mmapmatrix._text.counts import Counts
+from mmapmatrix._text.detect.calls import Call, Variable
 from mmapmatrix._text.files import TextFiles, text_provenance
 from mmapmatrix._text.reader import FileRecord
 
@@ -16,13 +18,17 @@ from mmapmatrix._text.reader import FileRecord
 class TextSource(Source):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self._files = TextFiles(request.paths, request.options, self.dtype, request.like, request.decided)
+        call = _call_of(request)
+        self._files = TextFiles(
+            request.paths, request.options, self.dtype, call, request.like, request.decided
+        )
         self._reading = self._files.reading
         self.decided, self.total = self._files.first, self._files.total
+        self.request = replace(request, options=self._files.options)
         self.plan, self.coder = self.decided.plan, self._reading.coder
 
     def splits(self) -> Iterator[Split]:
-        wide = tuning.TEXT_SPLIT_BYTES_A_COLUMN * len(self.decided.fields.names)
+        wide = tuning.TEXT_SPLIT_BYTES_A_COLUMN * max(len(self.decided.fields.names), len(self.plan.columns))
         return self._files.splits(min(max(tuning.TEXT_SPLIT_BYTES, wide), tuning.LARGEST_TEXT_SPLIT_BYTES))
 
     def provenance(self) -> dict[str, Any]:
@@ -50,6 +56,25 @@ class TextSource(Source):
 
     def close(self) -> None:
         self._files.close()
+
+
+def _call_of(request: Request) -> Call:
+    job, is_cluster = request.job, request.scratch is not None
+    given = {
+        it.name: value for it in fields(ConvertOptions) if (value := getattr(job, it.name)) is not it.default
+    }
+    given |= {"dtype": str(job.dtype)} if job.dtype else {}
+    for name, is_given in {"like": request.like, "transform": job.transform, "client": is_cluster}.items():
+        given |= {name: Variable(name)} if is_given else {}
+    for name in ("threads", "progress") if is_cluster else ():  # a task's are not the user's
+        given.pop(name, None)
+    is_part = request.decided is not None
+    return Call(
+        "convert",
+        Variable("source") if is_part else request.paths,
+        Variable("out") if is_part else job.out,
+        given,
+    )
 
 
 open_source = TextSource

@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -40,12 +40,14 @@ class TypedSource(Source):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self.offer, self.plan = self.decided = request.decided or self._decide()
+        self.request = replace(request, options=request.options.resolved(self.offer.columns))
         self._is_exact = request.prefers_own_dtype and self.offer.dtype is not None
         if self._is_exact:
             self.dtype = np.dtype(self.offer.dtype)
         if not request.decided:
             self.tell_of_rounding(self.offer.doubles)
-        self.coder = CategoryCoder(self.plan.columns, self.plan.categories, self.dtype, self.plan.is_fixed)
+        plan = self.plan
+        self.coder = CategoryCoder(plan.columns, plan.categories, self.dtype, plan.is_fixed, plan.given)
         self.rows_done = 0
         """Where `splits` starts. After `resume`, that is where a split of the earlier run ended."""
         self.identities: list[Any] = []
@@ -75,11 +77,11 @@ class TypedSource(Source):
         self._require_same_files(bookmark["files"])
         self.rows_done, self._unseen = bookmark["rows"], Counter(bookmark["unseen"])
         self.coder.restore(bookmark["categories"])
-        give(unseen_total(self._unseen))
+        give(unseen_total(self._unseen, self.plan.is_fixed))
 
     def commit(self, loaded: Loaded, done: int) -> Batch:
         unseen = self.coder.encode(loaded.words, loaded.values)
-        give(unseen_total(unseen))
+        give(unseen_total(unseen, self.plan.is_fixed))
         self._unseen += unseen
         self._rounding.note(loaded.rounded, self.plan.columns)
         self.rows_done += len(loaded.values)
@@ -98,7 +100,8 @@ class TypedSource(Source):
 
     def tell_of_rounding(self, doubles: Collection[str]) -> None:
         """A copy is taken to be exact, so it says when the default dtype makes it less."""
-        names = [name for name in self.plan.columns if name in doubles and name not in self.plan.categories]
+        read = dict.fromkeys(self.offer.columns[at] for at in self.plan.places)
+        names = [name for name in read if name in doubles and name not in self.plan.categories]
         if names and self.request.job.dtype is None and not self._is_exact:
             notify(
                 Kind.ROUNDED_FRACTIONS,

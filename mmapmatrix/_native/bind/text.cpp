@@ -7,6 +7,8 @@
 #include <limits>
 
 #include "bind/bindings.hpp"
+#include "text/cell.hpp"
+#include "text/elements.hpp"
 #include "text/fields.hpp"
 #include "text/labels.hpp"
 #include "text/parser.hpp"
@@ -19,6 +21,7 @@ using namespace mm::text;
 namespace {
 
 using Bytes = Vector<const uint8_t>;
+using Runs = std::vector<std::tuple<size_t, size_t, size_t>>;
 
 std::string_view checked_text(const Bytes& buffer, size_t size) {
     require(size < (size_t{1} << 31) && size + text_padding <= buffer.shape(0), "the text lacks its padding");
@@ -40,24 +43,37 @@ nb::bytes as_bytes(const Container& items) {
 
 void make_dialect(Dialect* self, const std::string& separator, const std::string& quote, const std::string& decimal,
                   const std::string& thousands, const std::string& comment, bool comment_lines, bool default_missing,
-                  std::vector<std::string> missing_texts, std::vector<double> missing_numbers) {
+                  std::vector<std::string> missing_texts, std::vector<double> missing_numbers, bool brackets) {
     require(!decimal.empty(), "a dialect needs a decimal point");
-    new (self) Dialect{checked_character(separator), checked_character(quote),   checked_character(decimal),
-                       checked_character(thousands), checked_character(comment), comment_lines,
-                       default_missing,              std::move(missing_texts),   std::move(missing_numbers)};
+    const bool is_long = separator.size() > 1;
+    require(!is_long || separator.find_first_of("\r\n" + quote + comment) == separator.npos, "not a usable separator");
+    new (self) Dialect{is_long ? long_separator_mark : checked_character(separator),
+                       checked_character(quote), checked_character(decimal), checked_character(thousands),
+                       checked_character(comment), comment_lines, default_missing, std::move(missing_texts),
+                       std::move(missing_numbers), is_long ? separator : "", brackets};
 }
 
-void make_layout(Layout* self, size_t width, size_t usual_fields, size_t most_fields, size_t columns,
-                 const std::vector<std::tuple<size_t, size_t, size_t>>& runs, std::vector<size_t> category_fields,
-                 std::optional<size_t> label_field, std::vector<std::string> header, bool skip_bad_rows) {
-    require(1 <= width && width <= usual_fields && usual_fields <= most_fields && most_fields < (1 << 30),
-            "impossible field counts");
-    Layout layout{width, usual_fields, most_fields, columns, {}, std::move(category_fields),
-                  label_field, std::move(header), skip_bad_rows};
+std::vector<Layout::Run> checked_runs(const Runs& runs, size_t width, size_t columns) {
+    std::vector<Layout::Run> checked;
     for (const auto& [field, column, count] : runs) {
         require(count && count <= width && field <= width - count && count <= columns && column <= columns - count,
                 "a run is out of range");
-        layout.runs.push_back({field, column, count});
+        checked.push_back({field, column, count});
+    }
+    return checked;
+}
+
+void make_layout(Layout* self, size_t width, size_t usual_fields, size_t most_fields, size_t columns, const Runs& runs,
+                 std::vector<size_t> category_fields, std::optional<size_t> label_field, std::vector<std::string> header,
+                 bool skip_bad_rows, const std::vector<std::tuple<size_t, size_t, Runs>>& vectors,
+                 const std::vector<std::pair<size_t, Dialect>>& own_dialects) {
+    require(1 <= width && width <= usual_fields && usual_fields <= most_fields && most_fields < (1 << 30),
+            "impossible field counts");
+    Layout layout{width, usual_fields, most_fields, columns, checked_runs(runs, width, columns), std::move(category_fields),
+                  label_field, std::move(header), skip_bad_rows, {}, {own_dialects.begin(), own_dialects.end()}};
+    for (const auto& [field, length, elements] : vectors) {
+        require(field < width && length && length < (1 << 30), "a vector is out of range");
+        layout.vectors.push_back({field, length, checked_runs(elements, length, columns)});
     }
     for (size_t field : layout.category_fields) require(field < width, "a category's field is out of range");
     require(label_field.value_or(0) < width, "the label's field is out of range");
@@ -104,10 +120,13 @@ void bind_results(nb::module_& module) {
         .value("NOT_NUMBER", Fault::NotNumber)
         .value("OUT_OF_RANGE", Fault::OutOfRange)
         .value("FRACTION", Fault::Fraction)
-        .value("MISSING", Fault::Missing);
+        .value("MISSING", Fault::Missing)
+        .value("OTHER_LENGTH", Fault::OtherLength)
+        .value("ABRIDGED", Fault::Abridged);
     nb::class_<BadRow>(module, "BadRow")
         .def_ro("fault", &BadRow::fault)
         .def_ro("line", &BadRow::line)
+        .def_ro("start", &BadRow::start)
         .def_ro("field", &BadRow::field)
         .def_ro("field_count", &BadRow::field_count)
         .def_prop_ro("text", [](const BadRow& row) { return as_bytes(row.text); });
@@ -144,10 +163,12 @@ void bind_text(nb::module_& module) {
     module.attr("LONGEST_QUOTED_FIELD") = longest_quoted_field;
     nb::class_<Dialect>(module, "Dialect", "An empty separator means runs of spaces; another empty character, none.")
         .def("__init__", &make_dialect, "separator"_a, "quote"_a, "decimal"_a, "thousands"_a, "comment"_a,
-             "comment_lines"_a, "default_missing"_a, "missing_texts"_a, "missing_numbers"_a);
-    nb::class_<Layout>(module, "Layout", "Each run is its first field, its first column and its length.")
+             "comment_lines"_a, "default_missing"_a, "missing_texts"_a, "missing_numbers"_a, "brackets"_a = false);
+    nb::class_<Layout>(module, "Layout", "Each run is its first field, its first column and its length.\n"
+                                         "Each vector is its field, its length and the runs of its elements.")
         .def("__init__", &make_layout, "width"_a, "usual_fields"_a, "most_fields"_a, "columns"_a, "runs"_a,
-             "category_fields"_a, "label_field"_a.none(), "header"_a, "skip_bad_rows"_a);
+             "category_fields"_a, "label_field"_a.none(), "header"_a, "skip_bad_rows"_a,
+             "vectors"_a = nb::tuple(), "own_dialects"_a = nb::tuple());
     bind_results(module);
 
     module.def("parse", &parse, "buffer"_a, "size"_a, "dialect"_a, "layout"_a, "out"_a.noconvert(),
@@ -161,6 +182,24 @@ void bind_text(nb::module_& module) {
             return whole_records(text, dialect);
         },
         "buffer"_a, "size"_a, "dialect"_a, "How many bytes of these whole lines make whole records.");
+    module.def(
+        "most_lines",
+        [](Bytes buffer, size_t size) {
+            const std::string_view text = checked_text(buffer, size);
+            nb::gil_scoped_release unlocked;
+            size_t count = 0;
+            for (char end : {'\n', '\r'}) {
+                for (size_t at = 0; (at = text.find(end, at)) != text.npos; ++at) ++count;
+            }
+            return count;
+        },
+        "buffer"_a, "size"_a, "No fewer than the lines of the text.");
+    module.def(
+        "vector_length", [](nb::bytes cell, const Dialect& dialect) { return vector_length({cell.c_str(), cell.size()}, dialect); },
+        "cell"_a, "dialect"_a, "How many numbers the cell holds, or 0 if it is no vector.");
+    module.def(
+        "is_missing_category", [](const std::string& word, const Dialect& dialect) { return is_missing_category(word, dialect); },
+        "word"_a, "dialect"_a, "Whether the word stands for a missing value in a categorical column.");
     module.def(
         "survey",
         [](Bytes buffer, size_t size, const Dialect& dialect, size_t most_records, size_t most_fields) {

@@ -49,10 +49,29 @@ bool is_listed_missing(string_view text, const Dialect& dialect) {
     return std::count(dialect.missing_texts.begin(), dialect.missing_texts.end(), text) > 0;
 }
 
+// The Windows C library prints 1.#INF, and pads it to the precision that was asked for: -1.#IND00e+000.
+bool is_windows_word(string_view text, string_view word) {
+    remove_sign(text);
+    if (!(remove_prefix(text, "1.#") || remove_prefix(text, "1,#")) || !remove_prefix(text, word)) return false;
+    while (remove_prefix(text, "0")) {}
+    if (!remove_prefix(text, "e+0") && !remove_prefix(text, "E+0")) return text.empty();
+    return text.find_first_not_of('0') == text.npos;
+}
+
 bool is_default_missing(string_view text) {
     if (text.empty()) return true;
-    for (string_view word : {"nan", "na", "n/a", "#n/a", "null", "none", "?", "-nan", "+nan", "<na>"}) {
+    for (string_view word : {"nan", "na", "n/a", "#n/a", "null", "none", "?", "-nan", "+nan", "<na>", "#na", "#n/a n/a",
+                             "nan(ind)", "-nan(ind)", "nan(snan)", "-nan(snan)"}) {
         if (equals_in_any_case(text, word)) return true;
+    }
+    return text == "\\N" || is_windows_word(text, "IND") || is_windows_word(text, "QNAN") || is_windows_word(text, "SNAN");
+}
+
+// pandas' own, with the two that tables of words often have.
+bool is_default_missing_category(string_view text) {
+    for (string_view word : {"", "NA", "N/A", "n/a", "#N/A", "#N/A N/A", "#NA", "<NA>", "NaN", "nan", "-NaN", "-nan", "NULL",
+                             "null", "None", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN", "?", "\\N"}) {
+        if (text == word) return true;
     }
     return false;
 }
@@ -60,8 +79,9 @@ bool is_default_missing(string_view text) {
 std::optional<double> word_value(string_view text) {
     if (equals_in_any_case(text, "true")) return 1;
     if (equals_in_any_case(text, "false")) return 0;
+    const bool is_windows = is_windows_word(text, "INF");
     const double infinity = remove_sign(text) ? -HUGE_VAL : HUGE_VAL;
-    if (equals_in_any_case(text, "inf") || equals_in_any_case(text, "infinity")) return infinity;
+    if (is_windows || equals_in_any_case(text, "inf") || equals_in_any_case(text, "infinity")) return infinity;
     return std::nullopt;
 }
 
@@ -246,6 +266,11 @@ bool is_missing_number(const Decimal& number, const Dialect& dialect) {
     return !std::isinf(size) && is_missing_number(number.negative ? -size : size, dialect);
 }
 
+bool is_given_missing(string_view text, const Dialect& dialect) {
+    const auto number = dialect.missing_numbers.empty() ? std::nullopt : scan_decimal(text, dialect);
+    return is_listed_missing(text, dialect) || (number && is_missing_number(*number, dialect));
+}
+
 // The 17 digits of a printed double, for which the library needs none of our preparation.
 template <class T>
 bool parse_plainly(string_view text, const Dialect& dialect, T& out) {
@@ -290,9 +315,12 @@ Look look_of(string_view text, const Dialect& dialect) {
 
 bool is_missing(string_view text, const Dialect& dialect) {
     text = trimmed(text);
-    if (is_listed_missing(text, dialect) || (dialect.default_missing && is_default_missing(text))) return true;
-    const auto number = dialect.missing_numbers.empty() ? std::nullopt : scan_decimal(text, dialect);
-    return number && is_missing_number(*number, dialect);
+    return is_given_missing(text, dialect) || (dialect.default_missing && is_default_missing(text));
+}
+
+bool is_missing_category(string_view text, const Dialect& dialect) {
+    text = trimmed(text);
+    return is_given_missing(text, dialect) || (dialect.default_missing && is_default_missing_category(text));
 }
 
 }  // namespace mm::text

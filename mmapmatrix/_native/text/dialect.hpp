@@ -17,6 +17,9 @@ constexpr size_t longest_quoted_field = 16 << 20;
 // Stands for "no such character": the code that looks for one stops at line ends anyway.
 constexpr char no_character = '\n';
 
+// Stands for a separator of several bytes. As a line end, it matches nothing within a line.
+constexpr char long_separator_mark = '\r';
+
 struct Dialect {
     char separator = ',';  // no_character: runs of spaces and tabs
     char quote = no_character;
@@ -27,12 +30,15 @@ struct Dialect {
     bool default_missing = true;
     std::vector<std::string> missing_texts;
     std::vector<double> missing_numbers;
+    std::string long_separator;  // where `separator` is long_separator_mark
+    bool brackets = false;       // a field that opens with a bracket takes in the separators up to its closing one
 
     bool is_spaced() const { return separator == no_character; }
     bool is_padding(char c) const { return (c == ' ' || c == '\t') && c != separator; }
 };
 
 inline bool is_line_end(char c) { return c == '\n' || c == '\r'; }
+inline char closing_bracket(char c) { return c == '[' ? ']' : c == '(' ? ')' : c == '{' ? '}' : no_character; }
 inline bool is_digit(char c) { return static_cast<unsigned char>(c - '0') < 10; }
 
 }  // namespace mm::text

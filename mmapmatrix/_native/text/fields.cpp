@@ -30,10 +30,26 @@ bool opens_comment_line(string_view text, size_t at, const Dialect& dialect) {
     return dialect.comment_lines && (text[at] == '#' || text[at] == '%');
 }
 
+size_t find_stop(string_view text, size_t at, char first, char second = no_character, char third = no_character) {
+#if MM_HAS_VECTOR
+    if (uses_vectors()) return find_stop_vector(text.data(), at, first, second, third);
+#endif
+    while (!is_line_end(text[at]) && text[at] != first && text[at] != second && text[at] != third) ++at;
+    return at;
+}
+
+bool has_long_separator_at(string_view text, size_t at, const Dialect& dialect) {
+    const std::string& separator = dialect.long_separator;
+    return !separator.empty() && text[at] == separator[0] && text.substr(at, separator.size()) == separator;
+}
+
 // A quote anywhere else is a character like any other, as in 5" or O'Neill.
 bool opens_field(string_view text, size_t record, size_t at, const Dialect& dialect) {
     if (dialect.is_spaced()) return at == record || dialect.is_padding(text[at - 1]);
-    while (at > record && dialect.is_padding(text[at - 1])) --at;
+    for (const size_t length = dialect.long_separator.size();; --at) {
+        if (at - record >= length && has_long_separator_at(text, at - length, dialect)) return true;
+        if (at == record || !dialect.is_padding(text[at - 1])) break;
+    }
     return at == record || text[at - 1] == dialect.separator;
 }
 
@@ -47,17 +63,17 @@ struct Quoted {
 Quoted find_closing(string_view text, size_t opening, bool one_line, const Dialect& dialect) {
     const size_t limit = std::min(text.size(), opening + longest_quoted_field);
     size_t lines = 0;
-    for (size_t at = opening + 1; at < limit; ++at) {
+    for (size_t at = opening + 1; at < limit && (at = find_stop(text, at, dialect.quote)) < limit; ++at) {
         const char c = text[at];
         if (is_line_end(c)) {
             if (one_line) return {Quoted::Stray, at, 0};
             at = after_line_end(text, at) - 1, ++lines;
         } else if (c == dialect.quote && text[++at] != c) {
             size_t next = at;
-            while (!dialect.is_spaced() && dialect.is_padding(text[next])) ++next;
+            while (!dialect.is_spaced() && dialect.is_padding(text[next]) && !has_long_separator_at(text, next, dialect)) ++next;
             const char after = text[next];
             if (!lines || is_line_end(after) || after == dialect.separator || after == dialect.comment ||
-                dialect.is_padding(after)) {
+                dialect.is_padding(after) || has_long_separator_at(text, next, dialect)) {
                 return {Quoted::Closed, at, lines};
             }
             return {Quoted::Stray, line_end_from(text, opening), 0};
@@ -85,7 +101,8 @@ void Records::split_next() {
     may_be_comment = opens_comment_line(text, start, dialect_);
     has_stray_quote = fields.is_untidy = false;
     fields.count = 0;
-    const size_t stop = dialect_.is_spaced() ? split_spaced() : split_separated();
+    const bool is_unusual = dialect_.brackets || !dialect_.long_separator.empty();
+    const size_t stop = dialect_.is_spaced() ? split_spaced() : is_unusual ? split_by_steps() : split_separated();
     has_comment = !is_line_end(text[stop]);
     position = after_line_end(text, line_end_from(text, stop));
     ++lines;
@@ -113,7 +130,7 @@ size_t Records::split_separated() {
 
 size_t Records::split_spaced() {
 #if MM_HAS_VECTOR
-    if (vector_) {
+    if (vector_ && !dialect_.brackets) {
         const size_t stop = scan_spaced_vector(text.data(), start, dialect_, fields);
         if (is_line_end(text[stop]) || text[stop] != dialect_.quote) return stop;
         fields.count = 0;
@@ -125,10 +142,41 @@ size_t Records::split_spaced() {
         if (is_stop(text[at])) return at;
         const size_t slot = fields.slot(fields.count++);
         fields.begins[slot] = uint32_t(at);
-        if (text[at] == dialect_.quote) at = skip_quoted(at);
+        at = text[at] == dialect_.quote ? skip_quoted(at) : skip_bracketed(at);
         while (!dialect_.is_padding(text[at]) && !is_stop(text[at])) ++at;
         fields.ends[slot] = uint32_t(at);
     }
+}
+
+// A byte at a time, for the separators that the scans do not know.
+size_t Records::split_by_steps() {
+    const size_t length = std::max<size_t>(dialect_.long_separator.size(), 1);
+    fields.is_untidy = true;
+    bool is_opening = true;
+    for (size_t at = start, begin = start;;) {
+        const char c = text[at];
+        const bool is_stop = is_line_end(c) || c == dialect_.comment;
+        if (is_stop || c == dialect_.separator || has_long_separator_at(text, at, dialect_)) {
+            const size_t slot = fields.slot(fields.count++);
+            fields.begins[slot] = uint32_t(begin), fields.ends[slot] = uint32_t(at);
+            if (is_stop) return at;
+            begin = at += length, is_opening = true;
+        } else {
+            const bool is_quote = c == dialect_.quote && opens_field(text, start, at, dialect_);
+            at = is_quote ? skip_quoted(at) : is_opening ? skip_bracketed(at) + 1 : at + 1;
+            is_opening = is_opening && dialect_.is_padding(c);
+        }
+    }
+}
+
+// To the closing bracket, if one comes before any quote, comment or line end. Else it stays.
+size_t Records::skip_bracketed(size_t opening) {
+    const char closing = dialect_.brackets ? closing_bracket(text[opening]) : no_character;
+    if (closing == no_character || opening < unclosed_until_) return opening;
+    const size_t stop = find_stop(text, opening, closing, dialect_.quote, dialect_.comment);
+    if (text[stop] == closing && closing != dialect_.quote && closing != dialect_.comment) return stop;
+    unclosed_until_ = stop;
+    return opening;
 }
 
 size_t Records::skip_quoted(size_t opening) {
@@ -158,10 +206,8 @@ void Records::append_unescaped(size_t at, std::string& out) const {
     const string_view raw = field(at);
     if (!is_quoted(at)) return void(out += raw);
     for (size_t i = 0; i < raw.size(); ++i) {
-        const bool is_pair = i + 1 < raw.size() && ((raw[i] == dialect_.quote && raw[i + 1] == raw[i]) ||
-                                                    (raw[i] == '\r' && raw[i + 1] == '\n'));
-        i += is_pair;
-        out += raw[i] == '\r' ? '\n' : raw[i];
+        i += i + 1 < raw.size() && raw[i] == dialect_.quote && raw[i + 1] == raw[i];
+        out += raw[i];
     }
 }
 

@@ -52,11 +52,14 @@ public:
 private:
     size_t split_separated();
     size_t split_spaced();
+    size_t split_by_steps();
+    size_t skip_bracketed(size_t opening);
     size_t skip_quoted(size_t opening);
     void tidy();
 
     const Dialect& dialect_;
     const bool vector_;
+    size_t unclosed_until_ = 0;  // brackets before here are plain characters, so no text is searched twice
 };
 
 // Consecutive lines that have the same number of fields and no quote or comment. Padding is kept.
@@ -71,6 +74,9 @@ size_t find_plain_lines_vector(std::string_view text, size_t at, const Dialect& 
 
 // How many of these whole lines make whole records. More text may follow them.
 size_t whole_records(std::string_view lines, const Dialect& dialect);
+
+// The next line end, or one of these characters.
+size_t find_stop_vector(const char* text, size_t at, char first, char second, char third);
 
 // Adds the separators from `at` to `fields.ends`. Stops at a line end, quote or comment, and says where.
 size_t scan_separators_vector(const char* text, size_t at, const Dialect& dialect, Fields& fields);

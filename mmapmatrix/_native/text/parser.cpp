@@ -8,6 +8,7 @@
 #include "text/cell.hpp"
 #include "text/vector_cells.hpp"
 #include "dispatch.hpp"
+#include "text/elements.hpp"
 #include "text/fields.hpp"
 
 namespace mm::text {
@@ -22,6 +23,7 @@ constexpr size_t widest_plain_row = 128;
 struct Problem {
     Fault fault;
     size_t field;
+    std::optional<string_view> element = std::nullopt;  // of a vector
 };
 
 struct PlainRows {
@@ -39,13 +41,21 @@ bool is_spreadsheet_error(string_view cell) {
                                                   is_made_of("#ABCDEFGHIJKLMNOPQRSTUVWXYZ0/!?")));
 }
 
+size_t longest_vector(const Layout& layout) {
+    size_t longest = 0;
+    for (const Layout::Vector& vector : layout.vectors) longest = std::max(longest, vector.length);
+    return longest;
+}
+
 template <class T>
 class Parser {
 public:
     Parser(string_view text, const Dialect& dialect, const Layout& layout, Request request, T* out, size_t capacity)
         : dialect_(dialect), layout_(layout), request_(request), out_(out), capacity_(capacity),
           records_(text, dialect, std::max(layout.most_fields, layout.header.size()) + 1),
-          left_(new uint32_t[layout.width]), known_(layout.category_fields.size()) {
+          elements_(longest_vector(layout)), left_(new uint32_t[std::max(layout.width, elements_.capacity)]),
+          known_(layout.category_fields.size()) {
+        for (const Layout::Vector& vector : layout.vectors) bracketed_.push_back(inside_brackets(dialect_of(vector.field)));
         parsed_.categories.resize(known_.size());
     }
 
@@ -68,6 +78,12 @@ public:
 private:
     bool has_failed() const { return parsed_.bad_row && !layout_.skip_bad_rows; }
 
+    const Dialect& dialect_of(size_t field) const {
+        if (layout_.own_dialects.empty()) return dialect_;
+        const auto own = layout_.own_dialects.find(field);
+        return own == layout_.own_dialects.end() ? dialect_ : own->second;
+    }
+
     void mark() {
         const size_t rows = parsed_.rows + (bare_rows_are_good() ? parsed_.pending_rows : 0);
         parsed_.marks.push_back({int64_t(records_.position), int64_t(records_.lines), int64_t(rows)});
@@ -88,8 +104,20 @@ private:
         const bool is_all_numbers = layout_.runs.size() == 1 && layout_.runs[0].count == layout_.width &&
                                     layout_.columns == layout_.width && !layout_.label_field && known_.empty();
         return vector_ && is_all_numbers && layout_.width <= widest_plain_row && layout_.usual_fields <= layout_.width &&
-               !dialect_.is_spaced() && dialect_.missing_numbers.empty() &&
-               (layout_.header.empty() || !opens_number(layout_.header[0].c_str()[0]));
+               !dialect_.is_spaced() && dialect_.missing_numbers.empty() && dialect_.long_separator.empty() &&
+               !dialect_.brackets && layout_.own_dialects.empty();
+    }
+
+    // Whether a plain line, from this cell on, opens each field with the header's name for it.
+    bool may_be_header(size_t cell) const {
+        for (size_t at = 0; at < std::min(layout_.header.size(), layout_.width); ++at) {
+            size_t begin = plain_->lines.begins[cell + at];
+            while (dialect_.is_padding(records_.text[begin])) ++begin;
+            for (char c : layout_.header[at]) {
+                if (begin == records_.text.size() || records_.text[begin++] != c) return false;
+            }
+        }
+        return true;
     }
 
     // Many rows in one go, as the steps for each cost more than its cells in a narrow table. A line that
@@ -107,11 +135,12 @@ private:
         const size_t unread = out ? parse_cells_vector(text, lines.begins, lines.ends, rows * width, dialect_.decimal, out, left) : 0;
         left[unread] = UINT32_MAX;
         size_t doubtful = 0;
+        const bool has_numeric_header = !layout_.header.empty() && opens_number(layout_.header[0].c_str()[0]);
         for (size_t row = 0, cell = 0; row < rows && parsed_.rows == first_row + row; ++row, cell += width) {
-            bool is_good = opens_number(text[lines.begins[cell]]);
+            bool is_good = opens_number(text[lines.begins[cell]]) && !(has_numeric_header && may_be_header(cell));
             for (; *left < cell + width; ++left) {
                 const string_view field(text + lines.begins[*left], lines.ends[*left] - lines.begins[*left]);
-                is_good = is_good && !convert_cell(field, *left - cell, out + cell);
+                is_good = is_good && !convert_cell(field, dialect_, *left - cell, out + cell);
             }
             if (is_good) {
                 mark_if_due();
@@ -132,7 +161,7 @@ private:
         const size_t count = records_.fields.count;
         if (is_empty()) {
             if (count > 1 && count >= layout_.width && count <= layout_.most_fields) {
-                if (!parsed_.pending_rows++) parsed_.pending_line = records_.line;
+                if (!parsed_.pending_rows++) parsed_.pending_line = records_.line, pending_start_ = records_.start;
             } else {
                 ++(records_.has_comment ? parsed_.comment_lines : parsed_.blank_lines);
             }
@@ -149,8 +178,9 @@ private:
         if (problem) {
             const size_t shown = problem->fault == Fault::ShortRow ? count - 1 : problem->field;
             const string_view cell = shown < records_.fields.slot(count) ? records_.field(shown) : "";
-            std::string text(cell.substr(0, longest_quotation));
-            return reject({problem->fault, records_.line, problem->field, count, std::move(text)}, 1);
+            std::string text(problem->element.value_or(cell).substr(0, longest_quotation));
+            const size_t found = problem->fault == Fault::OtherLength ? elements_.count : count;
+            return reject({problem->fault, records_.line, problem->field, found, std::move(text), records_.start}, 1);
         }
         if (!request_.count_only) keep_text();
         ++parsed_.rows;
@@ -163,7 +193,7 @@ private:
         }
         if (fields.count > fields.capacity) {
             const string_view rest = records_.text.substr(0, records_.position).substr(fields.ends[fields.capacity - 1]);
-            return rest.find_first_not_of(std::string{dialect_.separator, ' ', '\r', '\n'}) == rest.npos;
+            return rest.find_first_not_of(std::string{dialect_.separator, ' ', '\r', '\n'} + dialect_.long_separator) == rest.npos;
         }
         return fields.count != 1 || !records_.is_quoted(0);  // "" is how a lone missing value is written
     }
@@ -185,10 +215,15 @@ private:
         size_t cells = 0, numbers = 0;
         for (const Layout::Run& run : layout_.runs) {
             for (size_t field = run.field; field < run.field + run.count; ++field, ++cells) {
-                const bool is_number = look_of(records_.field(field), dialect_) != Look::Text;
+                const bool is_number = look_of(records_.field(field), dialect_of(field)) != Look::Text;
                 if (field == 0 && !is_number) return true;
                 numbers += is_number;
             }
+        }
+        for (const Layout::Vector& vector : layout_.vectors) {
+            const bool is_vector = vector_length(records_.field(vector.field), dialect_of(vector.field)) > 0;
+            if (vector.field == 0 && !is_vector) return true;
+            ++cells, numbers += is_vector;
         }
         return cells && numbers * 2 <= cells;
     }
@@ -210,22 +245,52 @@ private:
         return out_ + parsed_.rows * layout_.columns;
     }
 
-    // Gives the leftmost problem, as the runs are in the order of their fields.
+    // Gives the leftmost problem of the plain numbers, as the runs are in the order of their fields.
     std::optional<Problem> convert(T* row) {
         for (const Layout::Run& run : layout_.runs) {
-            for (size_t at = 0, count = convert_usual(run, row + run.column); at < count; ++at) {
+            const Dialect& dialect = dialect_of(run.field);
+            for (size_t at = 0, count = convert_usual(records_.fields, run, dialect, row); at < count; ++at) {
                 const size_t field = run.field + left_[at], column = run.column + left_[at];
-                if (const auto fault = convert_cell(records_.field(field), column, row)) return Problem{*fault, field};
+                if (const auto fault = convert_cell(records_.field(field), dialect, column, row)) return Problem{*fault, field};
             }
         }
+        for (size_t at = 0; at < layout_.vectors.size(); ++at) {
+            if (const auto problem = convert_vector(layout_.vectors[at], bracketed_[at], row)) return problem;
+        }
         for (size_t field : layout_.category_fields) {
-            if (!is_float<T> && is_missing(records_.field(field), dialect_)) return Problem{Fault::Missing, field};
+            if (!is_float<T> && is_missing_category(records_.field(field), dialect_of(field))) return Problem{Fault::Missing, field};
         }
         return std::nullopt;
     }
 
-    std::optional<Fault> convert_cell(string_view text, size_t column, T* row) {
-        switch (parse_cell(text, dialect_, row[column])) {
+    std::optional<Problem> convert_vector(const Layout::Vector& vector, const Dialect& bracketed, T* row) {
+        const char* text = records_.text.data();
+        const string_view cell = records_.field(vector.field);
+        const Dialect& own = dialect_of(vector.field);
+        if (is_missing(cell, own)) {
+            if (!is_float<T>) return Problem{Fault::Missing, vector.field};
+            for (const Layout::Run& run : vector.runs) std::fill_n(row + run.column, run.count, missing_value());
+            return std::nullopt;
+        }
+        const Dialect& dialect = split_elements(text, cell, own, elements_) ? bracketed : own;
+        if (elements_.count != vector.length) {
+            return Problem{cell.find(ellipsis) == cell.npos ? Fault::OtherLength : Fault::Abridged, vector.field};
+        }
+        for (const Layout::Run& run : vector.runs) {
+            for (size_t at = 0, count = convert_usual(elements_, run, dialect, row); at < count; ++at) {
+                const uint32_t begin = elements_.begins[run.field + left_[at]], end = elements_.ends[run.field + left_[at]];
+                const string_view element = bare_element({text + begin, end - begin});
+                if (element == ellipsis) return Problem{Fault::Abridged, vector.field};
+                if (const auto fault = convert_cell(element, dialect, run.column + left_[at], row)) {
+                    return Problem{*fault, vector.field, element};
+                }
+            }
+        }
+        return std::nullopt;
+    }
+
+    std::optional<Fault> convert_cell(string_view text, const Dialect& dialect, size_t column, T* row) {
+        switch (parse_cell(text, dialect, row[column])) {
             case Cell::Number: break;
             case Cell::RoundedWhole: note_rounded(column); break;
             case Cell::Missing:
@@ -240,13 +305,14 @@ private:
     }
 
     // Converts what the vector kernel can, and lists the other cells in `left_`.
-    size_t convert_usual(const Layout::Run& run, [[maybe_unused]] T* out) {
+    size_t convert_usual([[maybe_unused]] const Fields& fields, const Layout::Run& run,
+                         [[maybe_unused]] const Dialect& dialect, [[maybe_unused]] T* row) {
 #if MM_HAS_VECTOR
         if (vector_) {
-            const Fields& fields = records_.fields;
+            T* const out = row + run.column;
             const size_t left = parse_cells_vector(records_.text.data(), &fields.begins[run.field], &fields.ends[run.field],
-                                                 run.count, dialect_.decimal, out, left_.get());
-            return dialect_.missing_numbers.empty() ? left : add_suspects(out, run.count, left);
+                                                 run.count, dialect.decimal, out, left_.get());
+            return dialect.missing_numbers.empty() ? left : add_suspects(out, run.count, left, dialect);
         }
 #endif
         for (size_t at = 0; at < run.count; ++at) left_[at] = uint32_t(at);
@@ -254,14 +320,14 @@ private:
     }
 
     // The vector kernel knows no missing numbers, so cells that come near one are read again.
-    size_t add_suspects(const T* values, size_t count, size_t left) {
+    size_t add_suspects(const T* values, size_t count, size_t left, const Dialect& dialect) {
         const std::vector<uint32_t> unread(left_.get(), left_.get() + left);
         auto next = unread.begin();
         left = 0;
         for (uint32_t at = 0; at < count; ++at) {
             bool again = next != unread.end() && *next == at;
             next += again;
-            for (double suspect : dialect_.missing_numbers) {
+            for (double suspect : dialect.missing_numbers) {
                 again |= std::fabs(double(values[at]) - suspect) <= std::fabs(suspect) * 0x1p-10 + 0x1p-24;
             }
             if (again) left_[left++] = at;
@@ -285,7 +351,7 @@ private:
         for (size_t at = 0; at < known_.size(); ++at) {
             const size_t field = layout_.category_fields[at];
             const auto [entry, is_new] = known_[at].try_emplace(records_.field(field), -1);
-            if (is_new && !is_missing(entry->first, dialect_)) {
+            if (is_new && !is_missing_category(entry->first, dialect_of(field))) {
                 Category& category = parsed_.categories[at];
                 entry->second = int32_t(category.values.size());
                 records_.append_unescaped(field, category.values.emplace_back());
@@ -301,7 +367,8 @@ private:
         size_t count = std::exchange(parsed_.pending_rows, 0);
         if (count && !bare_rows_are_good()) {
             const size_t field = layout_.runs.empty() ? 0 : layout_.runs[0].field;
-            return reject({is_float<T> ? Fault::NotNumber : Fault::Missing, parsed_.pending_line, field, layout_.width, ""}, count);
+            return reject({is_float<T> ? Fault::NotNumber : Fault::Missing, parsed_.pending_line, field, layout_.width, "",
+                           pending_start_}, count);
         }
         for (; count && parsed_.rows < request_.most_rows; --count, ++parsed_.rows) {
             if (request_.count_only) continue;
@@ -324,9 +391,11 @@ private:
     const size_t capacity_;
     const bool vector_ = uses_vectors();
     Records records_;
+    Fields elements_;
+    std::vector<Dialect> bracketed_;  // for each vector
     const std::unique_ptr<uint32_t[]> left_;
     std::unique_ptr<PlainRows> plain_;
-    size_t mark_from_ = SIZE_MAX;
+    size_t mark_from_ = SIZE_MAX, pending_start_ = 0;
     std::vector<std::unordered_map<string_view, int32_t>> known_;
     std::vector<bool> is_rounded_;
     ParsedText parsed_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 
 #include "text/dialect.hpp"
@@ -15,6 +16,12 @@ struct Layout {
         size_t field, column, count;
     };
 
+    // A field whose cell holds `length` numbers. In its runs, `field` counts those.
+    struct Vector {
+        size_t field, length;
+        std::vector<Run> runs;
+    };
+
     size_t width = 0;  // fields in a row
     // With closing separators: a row has up to `most_fields`, the further ones empty. One with fewer
     // than `usual_fields` whose last field is empty has lost a field, not its closing separator.
@@ -25,15 +32,18 @@ struct Layout {
     std::optional<size_t> label_field;
     std::vector<std::string> header;  // a record of just these fields is skipped
     bool skip_bad_rows = false;
+    std::vector<Vector> vectors;
+    std::map<size_t, Dialect> own_dialects;  // of fields with missing values of their own; each is a run alone
 };
 
-enum class Fault { ShortRow, LongRow, StrayQuote, NotNumber, OutOfRange, Fraction, Missing };
+enum class Fault { ShortRow, LongRow, StrayQuote, NotNumber, OutOfRange, Fraction, Missing, OtherLength, Abridged };
 
 struct BadRow {
     Fault fault;
     size_t line;  // from 0, in the text
-    size_t field, field_count;
+    size_t field, field_count;  // for OtherLength, the count is that of the vector's elements
     std::string text;
+    size_t start = 0;  // of its record, in the text
 };
 
 struct Category {

@@ -1,5 +1,6 @@
 // The field scans, 64 bytes a step.
 #include "dispatch.hpp"
+#include "text/elements.hpp"
 #include "text/fields.hpp"
 
 #if MM_HAS_VECTOR
@@ -63,6 +64,33 @@ MM_VECTOR size_t scan_spaced_vector(const char* text, size_t at, const Dialect& 
             return at + __builtin_ctzll(stops);
         }
     }
+}
+
+MM_VECTOR size_t find_stop_vector(const char* text, size_t at, char first, char second, char third) {
+    for (;; at += 64) {
+        const Step step(text + at);
+        const uint64_t stops = step.equal('\n') | step.equal('\r') | step.equal(first) | step.equal(second) | step.equal(third);
+        if (stops) return at + __builtin_ctzll(stops);
+    }
+}
+
+MM_VECTOR void scan_elements_vector(const char* text, size_t at, size_t stop, char separator, Fields& elements) {
+    uint32_t *const begins = elements.begins.get(), *const ends = elements.ends.get();
+    const size_t capacity = elements.capacity;
+    size_t begun = 0, ended = 0;
+    for (uint64_t was_inside = 0; at < stop; at += 64) {
+        const Step step(text + at);
+        const uint64_t before_stop = stop - at < 64 ? (uint64_t{1} << (stop - at)) - 1 : ~uint64_t{0};
+        uint64_t endings = step.equal(separator);
+        if (separator == no_character) {
+            const uint64_t inside = ~(endings | step.equal(' ') | step.equal('\t') | step.equal('\r'));
+            const uint64_t follows_inside = inside << 1 | was_inside;
+            begun += write_positions(inside & ~follows_inside & before_stop, at, begins + std::min(begun, capacity));
+            endings = ~inside & follows_inside, was_inside = inside >> 63;
+        }
+        ended += write_positions(endings & before_stop, at, ends + std::min(ended, capacity));
+    }
+    elements.count = ended;
 }
 
 MM_VECTOR size_t find_plain_lines_vector(std::string_view text, size_t start, const Dialect& dialect, size_t width,

@@ -23,7 +23,8 @@ from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.row_tables import Ranges, rows_in, table_of_ranges
 from mmapmatrix._table.labels import NARROW_KINDS, Labels
 from mmapmatrix._table.options import ReadOptions
-from mmapmatrix._text.files import text_provenance
+from mmapmatrix._text.faults import Fault
+from mmapmatrix._text.files import advised, text_provenance
 from mmapmatrix._text.parse import Parsed, Parser
 from mmapmatrix._text.reader import FileRecord
 from mmapmatrix._text.stream import TextBuffer
@@ -72,7 +73,11 @@ class TextRows:
         if self._parser.has_error(parsed):
             for alone in chunks.reshape(-1, 1) if len(chunks) > 1 else ():  # which has the right line numbers
                 self.parse(alone)
-            error = self._parser.error_in(parsed, int(self.file.chunks.lines[chunks[0]]))
+            error = self._parser.error_in(
+                parsed, int(self.file.chunks.lines[chunks[0]]), int(self.starts[chunks[0]])
+            )
+            if isinstance(error, Fault):
+                raise advised(error, self.identity.path, self.dtype)
             raise error or self.identity.changed_error()
         if parsed.report.rows != count:
             raise self.identity.changed_error()
@@ -114,7 +119,9 @@ class TextRows:
         # An edit can keep the size and the time, or come during the read.
         if checksums_of(buffer, places) != self.file.chunks.checksums[chunks].tolist():
             raise self.identity.changed_error()
-        return TextBuffer(buffer, size, int(stops[-1]))
+        return TextBuffer(
+            buffer, size, int(stops[-1]), is_last=bool(stops[-1] == self.file.chunks.offsets[-1])
+        )
 
 
 class _ParsedLabels(Labels):

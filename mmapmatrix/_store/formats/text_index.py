@@ -17,6 +17,7 @@ from mmapmatrix._table.labels import NARROW_KINDS, SpelledLabels
 from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._table.splits import read_splits
 from mmapmatrix._text.counts import Counts
+from mmapmatrix._text.detect.calls import Call
 from mmapmatrix._text.files import TextFiles
 from mmapmatrix._text.layout import Layout
 from mmapmatrix._text.reader import TextBatch
@@ -63,7 +64,7 @@ def index_files(
     with merging_notices():
         with closing(_Indexer(paths, options, dtype)) as indexer:
             plan = indexer.first.plan
-            if options.on_bad_lines == "skip" or plan.has_labels or plan.categories:
+            if options.on_bad_lines == "skip" or plan.has_labels or plan.categories or plan.lengths:
                 return indexer.run()
             indexer.reading.count_only = True
             # A bad cell may come before this fault, and the first is the one to name.
@@ -76,7 +77,7 @@ def index_files(
 class _Indexer(TextFiles):
     def __init__(self, paths: Sequence[str], options: ReadOptions, dtype: DType) -> None:
         self._layouts: dict[int, Layout] = {}
-        super().__init__(paths, options, dtype)
+        super().__init__(paths, options, dtype, Call.of_open(paths, dtype))
 
     def run(self) -> tuple[list[IndexedFile], Findings]:
         total = self.total or 0

@@ -19,10 +19,12 @@ from mmapmatrix._base import Indices, quoted
 from mmapmatrix._table.option_checks import INFER, SPACES
 from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._text import lookalikes
-from mmapmatrix._text.detect.sample import REAL, TEXT, Refusal, Sample, is_number
+from mmapmatrix._text.detect.sample import EMPTY, REAL, TEXT, Refusal, Sample, is_number
+from mmapmatrix._text.detect.vectors import may_hold_vectors, vector_cells
 from mmapmatrix._text.dialect import Dialect, separator_in_words
+from mmapmatrix._text.faults import Remedy
 
-_SEPARATORS = (",", ";", "\t", "|", SPACES)  # in order of preference
+_SEPARATORS = (",", ";", "\t", "|", "::", SPACES)  # in order of preference
 _AMOUNT_WORTH = 0.9  # $5 speaks for its reading too, so that the error can name the true cause
 _HEADER_WORTH = 0.25
 _NUDGE = 1e-6
@@ -42,12 +44,51 @@ def best_reading(text: bytes, options: ReadOptions, is_complete: bool) -> Sample
         score = _score(sample)
         if score > best_score:
             best, best_score, rival = sample, score, None
+        elif best and score == best_score and _have_same_cells(best, sample):
+            has_lone_long_row = (
+                best.counts[best.content] > best.filled[best.content].max(initial=0)
+            ).sum() == 1
+            best = (
+                sample if has_lone_long_row and dialect.sep == SPACES and best.dialect.sep == "\t" else best
+            )
         elif best and score == best_score and not _have_same_numbers(best, sample):
             rival = sample
     assert best is not None
+    if may_hold_vectors(best) and (with_vectors := _reading_with_vectors(best, best_score, is_complete)):
+        return with_vectors
     if rival and rival.dialect.sep != best.dialect.sep:
         first, second = (separator_in_words(sample.dialect.sep) for sample in (best, rival))
-        raise Refusal(f"the fields could as well be separated by {first} as by {second}; pass sep")
+        remedies = [
+            Remedy(f"for {separator_in_words(it.dialect.sep)}", {"sep": it.dialect.sep})
+            for it in (best, rival)
+        ]
+        raise Refusal(f"the fields could as well be separated by {first} as by {second}", remedies=remedies)
+    return best
+
+
+def _reading_with_vectors(plain: Sample, plain_score: float, is_complete: bool) -> Sample | None:
+    """The best reading in which a vector counts as a number, if it is better than `plain`."""
+    text, options = plain.text, plain.dialect.options
+    best, best_score = None, -np.inf if options.expand else plain_score
+    has_brackets = any(bracket in text for bracket in b"])}")
+    for dialect in _candidates(text, options):
+        for brackets in (False, True)[: 1 + has_brackets]:
+            split = Sample(text, replace(dialect, brackets=brackets), is_complete)
+            is_parted = np.median(split.counts[split.content]) > 1 if len(split.content) else False
+            sample = split.with_numbers_at(vector_cells(split, with_bare=bool(is_parted or options.expand)))
+            if is_parted and not (options.expand or _has_exact_header(sample)):
+                sample = split.with_numbers_at(vector_cells(split, with_bare=False))
+            with_vectors = np.count_nonzero(sample.numbers > split.numbers)
+            is_throughout = 2 * with_vectors > np.count_nonzero(sample.numbers) or (
+                options.expand and with_vectors
+            )
+            if (
+                is_throughout
+                and (score := _score(sample) * (1 if is_parted or brackets else 0.5)) > best_score
+            ):
+                best, best_score = sample, score
+    if best is not None:
+        best.needs_vectors = not options.expand and not _have_same_cells(best, plain)
     return best
 
 
@@ -66,18 +107,16 @@ def refuse_ambiguous_commas(sample: Sample, first_row: int) -> None:
                 return
             example = example or ((text, int(sample.records["line"][row]), column) if "," in text else None)
     if example:
-        raise Refusal(
-            f"{quoted(example[0])} could have a decimal comma or a thousands separator; "
-            "pass decimal=',' or thousands=','",
-            *example[1:],
-        )
+        remedies = [Remedy("for the first", {"decimal": ","}), Remedy("for the second", {"thousands": ","})]
+        reason = f"{quoted(example[0])} could have a decimal comma or a thousands separator"
+        raise Refusal(reason, example[1], example[2], remedies)
 
 
 def _candidates(text: bytes, options: ReadOptions) -> Iterator[Dialect]:
     taken = (options.quotechar, options.comment)
     separators = [options.sep]
     if options.sep == INFER:
-        allowed = [sep for sep in _SEPARATORS if sep not in taken]
+        allowed = [sep for sep in _SEPARATORS if sep[0] not in taken]
         # One that is absent stands for a single column.
         lone = next(sep for sep in allowed if sep not in (options.decimal, options.thousands))
         separators = [sep for sep in allowed if sep == lone or _occurs(sep, text)]
@@ -94,7 +133,7 @@ def _candidates(text: bytes, options: ReadOptions) -> Iterator[Dialect]:
                 quotes = [None, '"'] if b'"' in text else [None]
             if b"'" in text and options.thousands != "'" and re.search(rb"'[-+]?[\d.]+'", text):
                 quotes.append("'")
-            quotes = [quote for quote in quotes if quote is None or quote not in (sep, options.comment)] or [
+            quotes = [it for it in quotes if it is None or (it not in sep and it != options.comment)] or [
                 None
             ]
         for decimal in decimals:
@@ -150,8 +189,9 @@ def _score(sample: Sample) -> float:
 
 def _has_exact_header(sample: Sample) -> bool:
     """Such as `a,b` above `1,2`: a name for each field of every row. Prose has a space after its commas."""
-    content = sample.content
-    if sample.width < 2 or (sample.counts[content] != sample.width).any():
+    numeric = np.flatnonzero(sample.numbers[sample.content])
+    content = sample.content[: numeric.max(initial=-1) + 1]  # less a footer
+    if not len(content) or sample.width < 2 or (sample.counts[content] != sample.width).any():
         return False
     is_prose = sample.dialect.sep + " " in sample.line_of(content[0])
     return bool(not sample.numbers[content[0]] and sample.numbers[content].any() and not is_prose)
@@ -169,7 +209,7 @@ def _amounts(sample: Sample, rows: Indices) -> float:
         return 0
     cells = np.concatenate([sample.cells_of(row) for row in with_text[:: -(-len(with_text) // 8)].tolist()])
     texts = sample.strings(cells[cells["look"] == TEXT][:64])
-    return float(sample.texts[rows].sum() * sum(map(lookalikes.is_amount, texts)) / len(texts))
+    return float(sample.texts[rows].sum() * sum(map(lookalikes.is_meant_as_number, texts)) / len(texts))
 
 
 def _quotes_text(sample: Sample) -> bool:
@@ -179,6 +219,18 @@ def _quotes_text(sample: Sample) -> bool:
     return bool(records) and (
         2 * sum(is_quoted) > len(records) or (is_quoted[0] and not sample.numbers[records[0]])
     )
+
+
+def _have_same_cells(first: Sample, second: Sample) -> bool:
+    """As tabs and spaces give where only the ends of lines differ. Titles and notes do not count."""
+
+    def places(sample: Sample) -> list[bytes]:
+        is_row = (first.numbers > 0) | (second.numbers > 0)
+        is_kept = np.repeat(is_row, sample.counts)[: len(sample.cells)] & (sample.looks != EMPTY)
+        return [sample.cells["begin"][is_kept].tobytes(), sample.filled[is_row].tobytes()]
+
+    is_listed = all(sample.counts.sum() == len(sample.cells) for sample in (first, second))
+    return is_listed and len(first.records) == len(second.records) and places(first) == places(second)
 
 
 def _have_same_numbers(first: Sample, second: Sample) -> bool:

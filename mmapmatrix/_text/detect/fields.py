@@ -11,18 +11,21 @@ x,1,2
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from mmapmatrix._base import cached_property, column_differences, counted
-from mmapmatrix._table.option_checks import INFER, Column
-from mmapmatrix._table.planner import Offer, Plan, PlanRefusal, plan_columns, position_of
+from mmapmatrix._base import Array, Kind, Notice, cached_property, column_differences, counted, give, quoted
+from mmapmatrix._table.option_checks import INFER, SPACES, Column
+from mmapmatrix._table.options import ReadOptions
+from mmapmatrix._table.planner import NO_NUMBERS, Offer, Plan, PlanRefusal, plan_columns, position_of
 from mmapmatrix._table.schema import Schema, positions_by_name
 from mmapmatrix._text import lookalikes
 from mmapmatrix._text.detect.head import Head
 from mmapmatrix._text.detect.sample import EMPTY, TEXT, Refusal, Sample, is_number
+from mmapmatrix._text.detect.vectors import VectorColumn, vector_column
+from mmapmatrix._text.faults import Remedy
 from mmapmatrix._text.layout import Fields, Layout
 
 
@@ -40,8 +43,14 @@ class FieldFinder:
         if head.names and self.has_rows and counts[0] == len(head.names):
             usual = len(head.names)
 
-        written = self._written_names(usual, filled[counts == usual].tolist())
         widest = int(filled[counts == usual].max(initial=0))
+        names, usecols = self._options.names, self._options.usecols
+        names_only_usecols = names and isinstance(usecols, tuple) and len(set(usecols)) == len(names) < widest
+        if names_only_usecols:
+            self._options = replace(self._options, names=None)
+        written = self._written_names(usual, filled[counts == usual].tolist())
+        if names_only_usecols:
+            written = self._with_usecols_named(written or [str(at) for at in range(widest)])
         self._width = len(written) if written else max(widest, min(expected_width or 0, usual), 1)
         is_whole = (counts >= self._width) & (filled <= self._width)
         self._grid = sample.grid(rows[is_whole], self._width)
@@ -54,13 +63,39 @@ class FieldFinder:
         self._names = _unique(written) if written else None
         is_unguided = self._options.index_col in (INFER, None)
         if self._is_short_header and is_unguided and not self._opens_with_labels():
-            could_be_decimal = self._width == 2 and sample.dialect.sep == ","
-            raise Refusal(
-                f"the header has {counted(self._width - 1, 'name')} but the rows have {self._width} fields; pass "
-                "index_col=0 if the first is a row label, skiprows=1 if the line is a title, or else sep or names"
-                + ("; if it is one column with decimal commas, pass decimal=','" if could_be_decimal else ""),
-                int(sample.records["line"][head.header]),
+            line = int(sample.records["line"][head.header])
+            remedies = [
+                Remedy("if the first is a row label", {"index_col": 0}),
+                Remedy("if the line is a title", {"skiprows": line + 1}),
+            ]
+            if self._width == 2 and sample.dialect.sep == ",":
+                remedies.append(
+                    Remedy("if it is one column with decimal commas", {"decimal": ",", "sep": ";"})
+                )
+            reason = (
+                f"the header has {counted(self._width - 1, 'name')} but the rows have {self._width} fields"
             )
+            raise Refusal(reason, line, remedies=remedies)
+
+    def _with_usecols_named(self, written: list[str]) -> list[str]:
+        """`names` goes to the `usecols` in the file's order, and `usecols` then stands for their positions."""
+        names, usecols = self._sample.dialect.options.names or (), self._options.usecols
+        assert isinstance(usecols, tuple)
+        by_name = positions_by_name(written) if self._head.names else {}
+        if (
+            set(usecols) == set(names)
+            and not by_name.keys() >= set(names)
+            and not all(map(str.isdigit, names))
+        ):
+            raise Refusal(
+                f"the rows have {len(written)} fields, so give as many names, or usecols as positions"
+            )
+        places = sorted({position_of(column, by_name, len(written)) for column in usecols})
+        renamed = ["" if name in names else name for name in written]
+        for at, name in zip(places, names, strict=False):
+            renamed[at] = name
+        self._options = replace(self._options, usecols=tuple(places))
+        return renamed
 
     def _written_names(self, usual: int, filled: list[int]) -> list[str] | None:
         """A name for each field, as the header or `names` has it."""
@@ -88,21 +123,102 @@ class FieldFinder:
 
     def plan(self, path: str, like: Schema | None) -> tuple[Plan, Fields]:
         """By the options, and where those are silent, by what the sample holds."""
-        options = self._options
-        claimed = options.exclude + options.categorical
-        label = self._label_for(like) if like else self._label(self._positions(claimed))
-        names = self._names_around(label)
+        options = self._options = self._options.resolved(self._names or range(self._width))
+        claimed = options.exclude + options.categorical_columns + options.expand
+        vectors = self._vectors()
+        label = self._label_for(like) if like else self._label(self._positions(self._less_elements(claimed)))
         wanted = () if like or options.usecols is not None else self._with_text
-        texts = [names[at] for at in wanted if self._is_text(at)]
-        offer = Offer(names, {}, False, None, where=path, texts=texts, is_named=bool(self._names))
+        words = [at for at in wanted if at in vectors or self._is_text(at)]
+        if label is not None and label in vectors and options.index_col == INFER:
+            is_label = len(words) < self._width and not self._is_wanted_expanded(label, vectors[label], like)
+            label = label if is_label else None
+        names = self._names_around(label)
+        offer = Offer(
+            names,
+            {},
+            False,
+            None,
+            where=path,
+            texts=[names[at] for at in words],
+            is_named=bool(self._names),
+            vectors={names[at]: column.length for at, column in vectors.items()},
+            only_as_vectors=[names[at] for at, column in vectors.items() if self._cannot_be_text(at, column)],
+        )
         try:
             plan = plan_columns(offer, label, options, like)
         except PlanRefusal as refusal:
             line = self._sample.records["line"][min(self._head.first_row, len(self._sample.records) - 1)]
+            reason = refusal.args[1]
+            if reason == NO_NUMBERS and words:
+                texts = [names[at] if self._names else at for at in words]
+                remedies = [Remedy("to store its texts as codes", {"categorical": texts})]
+                raise Refusal(reason, int(line), remedies=remedies) from None
             raise Refusal(refusal.args[1], None if like else int(line)) from None
         if label is not None and not (self._written and self._written[label]):
             plan = replace(plan, index_name=None)
-        return plan, Fields(names, plan.places, label, self._usual, self._most)
+        give(*(notice.at(path) for notice in self._doubts_about_label(label, vectors)))
+        return plan, self._fields(names, plan.places, label)
+
+    @property
+    def options(self) -> ReadOptions:
+        """As they were given, but with no function among them once there is a plan."""
+        given = self._sample.dialect.options
+        return self._options if callable(given.usecols) else given
+
+    def _fields(self, names: tuple[str, ...], of_columns: tuple[int, ...], label: int | None) -> Fields:
+        missing = [
+            (self._positions([it]).pop(), texts) for it, texts in self._options.missing_by_column.items()
+        ]
+        return Fields(names, of_columns, label, self._usual, self._most, tuple(missing))
+
+    def _less_elements(self, columns: Iterable[Column]) -> list[Column]:
+        """Without names such as `emb.3`, which only the planner knows."""
+        known = self._by_name
+        return [it for it in columns if it in known or str(it).rpartition(".")[0] not in known]
+
+    def _vectors(self) -> dict[int, VectorColumn]:
+        asked = self._positions(self._options.expand)
+        fields = sorted({*self._with_text, *asked})
+        found = {at: vector_column(self._sample, self._cells_in(at), is_asked=at in asked) for at in fields}
+        # A whole line of bare numbers in one field is rather a sign of the wrong separator.
+        return {at: it for at, it in found.items() if it and (it.is_bracketed or self._width > 1 or asked)}
+
+    def _cannot_be_text(self, field: int, column: VectorColumn) -> bool:
+        """Such as `1|2|3`, which is too like numbers to be left out, or what only its brackets hold together."""
+        is_doubtful = not column.is_bracketed and self._options.sep != INFER  # as sep may be wrong
+        return self._sample.needs_vectors or not (is_doubtful or self._is_text(field))
+
+    def _is_wanted_expanded(self, field: int, column: VectorColumn, like: Schema | None) -> bool:
+        name, usecols = self._names[field] if self._names else str(field), self._options.usecols
+        if like:
+            return f"{name}.0" in like.by_name
+        return self._cannot_be_text(field, column) or (
+            isinstance(usecols, tuple) and set(usecols) <= {name, field}
+        )
+
+    def _doubts_about_label(self, label: int | None, vectors: Container[int]) -> Iterator[Notice]:
+        index_col, usecols = self._options.index_col, self._options.usecols
+        if label is None:
+            return
+        if label in vectors and index_col == INFER:
+            wanted = [self._names[label] if self._names else label]
+            text = (
+                f"took the first column's vectors as row labels; pass expand={wanted} to make columns of them"
+            )
+            yield Notice(Kind.VECTORS_AS_LABELS, text)
+        if index_col != INFER and index_col not in self._by_name and isinstance(usecols, tuple):
+            used, at = sorted(self._positions(self._less_elements(usecols))), int(index_col or 0)
+            if -len(used) <= at < len(used) and used[at] != label:
+                names = self._names or [str(field) for field in range(self._width)]
+                text = (
+                    f"index_col={at} counts among the file's columns, so the row labels are {quoted(names[label])}; "
+                    f"pandas counts among the usecols, and would take {quoted(names[used[at]])}. "
+                    f"For that pass index_col={used[at]}, or give its name"
+                )
+                yield Notice(Kind.INDEX_UNLIKE_PANDAS, text)
+
+    def _cells_in(self, field: int) -> Array:
+        return np.asarray(self._sample.cells[self._grid[:, field]])
 
     def match(self, earlier: Layout) -> tuple[Plan, Fields]:
         """The same columns as an earlier file has, by name."""
@@ -116,14 +232,14 @@ class FieldFinder:
             raise Refusal(f"its columns differ from those of {earlier.path}: {differences}{cause}")
         places = {name: at for at, name in enumerate(names)}
         of_columns = tuple(places[first.names[at]] for at in first.of_columns)
-        return earlier.plan, Fields(names, of_columns, label, self._usual, self._most)
+        return earlier.plan, self._fields(names, of_columns, label)
 
     def _label(self, claimed: set[int]) -> int | None:
         """`claimed` are the fields that an option wants for something else."""
         index_col = self._options.index_col
         if index_col != INFER:
             return None if index_col is None else self._positions([index_col]).pop()
-        is_unnamed = self._written is not None and not self._written[0]
+        is_unnamed = self._head.has_labels or (self._written is not None and not self._written[0])
         return 0 if self._width > 1 and 0 not in claimed and (is_unnamed or self._is_text(0)) else None
 
     def _label_for(self, like: Schema) -> int | None:
@@ -132,7 +248,9 @@ class FieldFinder:
             return self._by_name[like.index_name]
         wanted = set(like.columns)
         of_like = wanted if self._names else ()  # they may be excluded because the file lacks them
-        excluded = self._positions(name for name in self._options.exclude if name not in of_like)
+        excluded = self._positions(
+            it for it in self._less_elements(self._options.exclude) if it not in of_like
+        )
         opens_with_categories = like.categorical[:1] == [0] and not like.has_labels
         opens_with_column = self._names[0] in wanted if self._names else opens_with_categories
         return self._label(excluded | ({0} if opens_with_column else set()))
@@ -155,32 +273,39 @@ class FieldFinder:
 
     @cached_property
     def _with_text(self) -> list[int]:
-        return [int(at) for at in np.flatnonzero((self._sample.looks[self._grid] == TEXT).any(axis=0))]
+        return [
+            int(at) for at in np.flatnonzero((self._sample.cells["look"][self._grid] == TEXT).any(axis=0))
+        ]
 
     def _is_text(self, field: int) -> bool:
         """Such as `cat`, `dog`, `7`, `eel`: mostly words. In `1`, `none`, `none` the word stands in for a number."""
-        cells = self._sample.cells[self._grid[:, field]]
+        cells = self._cells_in(field)
         numbers = int(is_number(cells["look"]).sum())
         texts = cells[cells["look"] == TEXT]
         if len(texts) <= numbers:
             return False
         counts = Counter(self._sample.strings(texts[:: -(-len(texts) // 48)]))
         words = {text: count for text, count in counts.items() if lookalikes.is_word(text)}
+        if self._sample.dialect.sep == SPACES and not self._written:
+            words = {text: count for text, count in words.items() if not lookalikes.may_touch(text)}
         if field == 0 and words:  # a vocabulary has marks of punctuation among its words
-            words = {text: count for text, count in counts.items() if not lookalikes.is_amount(text)}
+            words = {text: count for text, count in counts.items() if not lookalikes.is_meant_as_number(text)}
         word_count = len(texts) * sum(words.values()) / counts.total()
         is_varied = len(set(self._sample.strings(texts))) > 2 if numbers else True
         return is_varied and 2 * word_count > numbers + len(texts)
 
     @property
-    def header_cells(self) -> list[str]:
-        """What a repeat of the header would hold; nothing where a row could hold the same."""
+    def header_cells(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """What a repeat of the header would hold: first if no row could hold the same, and else second."""
         head, sample = self._head, self._sample
         if head.header is None or sample.records["is_comment"][head.header]:
-            return []
+            return (), ()
         cells = sample.cells_of(head.header)[: sample.filled[head.header]]
-        is_unlike_rows = (cells["look"] == TEXT).any() or (cells["look"][:1] == EMPTY).any()
-        return sample.strings(cells) if is_unlike_rows else []
+        is_unlike_rows = (
+            (cells["look"] == TEXT).any() or (cells["look"][:1] == EMPTY).any() or head.stands_out
+        )
+        texts = tuple(sample.strings(cells))
+        return (texts, ()) if is_unlike_rows else ((), texts)
 
 
 def _unique(names: Sequence[str]) -> tuple[str, ...]:

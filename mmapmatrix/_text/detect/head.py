@@ -11,6 +11,7 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -20,7 +21,8 @@ from mmapmatrix._base import Kind, Notice, cached_property, counted, quoted
 from mmapmatrix._table.option_checks import INFER, SPACES
 from mmapmatrix._text import lookalikes
 from mmapmatrix._text.detect.numeric_names import counts_in, is_count, is_series, judge_first_row
-from mmapmatrix._text.detect.sample import EMPTY, TEXT, Refusal, Sample, is_number
+from mmapmatrix._text.detect.sample import EMPTY, REAL, TEXT, Refusal, Sample, is_number
+from mmapmatrix._text.detect.units import are_units
 
 _MOST_TITLES = 1000
 _RULE = re.compile(r"(?=.*[-=_]{3})[-=_+|:\s]+")
@@ -38,6 +40,10 @@ class Head:
     stated_rows: tuple[int, int] | None = None
     """What a shape line says, and its line."""
     notices: list[Notice] = field(default_factory=list)
+    stands_out: bool = False
+    """Whether a header of numbers is so unlike the rows that a line like it is a repeat."""
+    has_labels: bool = False
+    """Whether the header shows that the first field holds row labels."""
 
 
 @dataclass(frozen=True)
@@ -59,21 +65,63 @@ def find_head(sample: Sample) -> Head:
     options = sample.dialect.options
     if not len(sample.content):
         return Head(len(sample.records))
-    if isinstance(options.header, int):
-        return _given_header(sample, options.header)
+    if isinstance(options.header, int | tuple):
+        return _given_header(
+            sample, options.header if isinstance(options.header, tuple) else (options.header,)
+        )
     return _Finder(sample).find()
 
 
-def _given_header(sample: Sample, number: int) -> Head:
-    if number == 0:
-        found = _Finder(sample).find()
-        if found.header is not None and found.header < sample.content[0]:  # in a comment
-            return found
+def given_lines(sample: Sample, numbers: Sequence[int]) -> list[int]:
+    """The records that `header` means. It counts neither blank lines nor comments."""
     lines = np.union1d(sample.content, np.flatnonzero((sample.filled == 0) & (sample.counts > 1)))
-    if number >= len(lines):
-        raise Refusal(f"header={number} is past the lines that open the file; for so many use skiprows")
-    header = int(lines[number])
-    return Head(header + 1, header, sample.strings(sample.cells_of(header)))
+    if max(numbers) >= len(lines):
+        raise Refusal(f"header={max(numbers)} is past the lines that open the file; for so many use skiprows")
+    return [int(lines[number]) for number in numbers]
+
+
+def _given_header(sample: Sample, numbers: tuple[int, ...]) -> Head:
+    found = _Finder(sample).find() if numbers == (0,) else Head()
+    if found.header is not None and found.header < sample.content[0]:  # in a comment
+        head = found
+    else:
+        header = max(given_lines(sample, numbers))
+        head = Head(header + 1, header, sample.strings(sample.cells_of(header)))
+    if comments := int(sample.records["is_comment"][: head.header].sum()):
+        text = (
+            f"header does not count the {counted(comments, 'comment line')} above, so the names are "
+            f"{quoted(sample.line_of(head.header or 0))}; pandas would count them. "
+            "Pass comment=None to count them, or comment='#' to agree"
+        )
+        head.notices.append(Notice(Kind.HEADER_UNLIKE_PANDAS, text))
+    return head
+
+
+def with_known_header(sample: Sample, head: Head, known: tuple[str, ...]) -> Head:
+    """A first row that equals an earlier file's header is the header."""
+    for record in (
+        sample.content[sample.content >= head.first_row][:1].tolist() if head.header is None else ()
+    ):
+        names = sample.strings(sample.cells_of(record))
+        if tuple(names[: sample.filled[record]]) == known:
+            notices = [notice for notice in head.notices if notice.kind != Kind.NUMBERS_AS_ROW]
+            return replace(head, first_row=record + 1, header=record, names=names, notices=notices)
+    return head
+
+
+def titles_notice(sample: Sample, titles: list[int]) -> list[Notice]:
+    if not titles:
+        return []
+    lines = f"{counted(len(titles), 'line')} above the table, from {quoted(sample.line_of(titles[0]))}"
+    return [Notice(Kind.TITLE_LINES, f"skipped {lines}; pass skiprows to choose")]
+
+
+def is_sentence(sample: Sample, record: int) -> bool:
+    """Such as `Made by the lab, in May` or `Source: census,`, which only happen to have separators."""
+    spaced, cells = sample.dialect.sep + " ", sample.cells_of(record)[:32]
+    return any(
+        len(text.split()) > 3 or ": " in text for text in sample.strings(cells[cells["is_quoted"] == 0])
+    ) or (spaced in sample.line_of(record) and spaced not in sample.line_of(int(sample.content[-1])))
 
 
 class _Finder:
@@ -98,16 +146,15 @@ class _Finder:
             if self._may_name and first < len(sample.records):
                 is_header, head.notices = judge_first_row(sample, first, self._rows)
                 header = first if is_header else None
+                head.stands_out = is_header and int((self._below == REAL).any(axis=0).sum()) >= 3
         top = first if header is None else header
 
         is_bare = (sample.filled[:top] == 0) & (sample.counts[:top] > 1)
         bare = np.flatnonzero(is_bare).tolist() if self._may_skip or header is not None else []
-        head.titles = sorted([line.record for line in above if line.record < top] + bare)
+        head.titles = sorted([line.record for line in above if line.record < top] + bare + sample.notes)
         if head.titles:
             head.first_row = head.titles[-1] + 1
-            opening = quoted(sample.line_of(head.titles[0]))
-            lines = f"{counted(len(head.titles), 'line')} above the table, from {opening}"
-            head.notices.append(Notice(Kind.TITLE_LINES, f"skipped {lines}; pass skiprows to choose"))
+            head.notices += titles_notice(sample, head.titles)
         if header is None:
             return _header_in_comment(sample, head, top)
         head.header, head.first_row = header, header + 1
@@ -179,14 +226,15 @@ class _Finder:
         is_numeric = np.append(self._is_numeric, np.ones(max(len(cells) - sample.width, 0), bool))[
             : len(cells)
         ]
-        texts = cells[is_numeric & (cells["look"] == TEXT)]
+        looks = sample.looks_of(record)
+        texts = cells[is_numeric & (looks == TEXT)]
         few = sample.strings(texts[:32])
         words = len(texts) * sum(map(lookalikes.is_word, few)) // max(len(few), 1)
         filled = cells[cells["look"] != EMPTY]
         return _Line(
             record,
             words,
-            numbers=int(is_number(cells["look"][is_numeric]).sum()),
+            numbers=int(is_number(looks[is_numeric]).sum()) + sum(map(lookalikes.is_damaged, few)),
             is_junk=len(texts) > words,
             names=len(filled) if len(filled) > 256 else len(set(sample.strings(filled))),
             fits=bool(sample.filled[record] <= sample.width <= sample.counts[record]),
@@ -215,7 +263,9 @@ class _Finder:
             named = [line for line in named if sample.filled[line.record] > 1]
         whole = [line for line in named if widest - 1 <= sample.filled[line.record] <= sample.width]
         whole = [
-            line for line in whole if sample.filled[line.record] >= widest or not self._is_sentence(line)
+            line
+            for line in whole
+            if sample.filled[line.record] >= widest or not is_sentence(sample, line.record)
         ]
         if sample.dialect.sep == SPACES:
             # Any sentence may have the right number of words, so only the last lines can be names.
@@ -233,15 +283,7 @@ class _Finder:
 
     def _is_names(self, line: _Line) -> bool:
         """Such as `a,b,c`: several different words, and no number."""
-        return line.names > 1 and not line.numbers and not self._is_sentence(line)
-
-    def _is_sentence(self, line: _Line) -> bool:
-        """Such as `Made by the lab, in May` or `Source: census,`, which only happen to have separators."""
-        sample, spaced = self._sample, self._sample.dialect.sep + " "
-        cells = sample.cells_of(line.record)[:32]
-        return any(
-            len(text.split()) > 3 or ": " in text for text in sample.strings(cells[cells["is_quoted"] == 0])
-        ) or (spaced in sample.line_of(line.record) and spaced not in sample.line_of(int(sample.content[-1])))
+        return line.names > 1 and not line.numbers and not is_sentence(self._sample, line.record)
 
     def _counts_up(self, line: _Line) -> bool:
         """Such as `label,0,1,2`."""
@@ -257,6 +299,23 @@ def _header_in_comment(sample: Sample, head: Head, first_row: int) -> Head:
     if not len(comments) or sample.dialect.options.header is None:
         return head
     record = int(comments[-1])
+    names = _names_in_comment(sample, record)
+    is_units = len(comments) > 1 and are_units(_comment_cells(sample, record)[0])  # `# s m/s` below `# t v`
+    if is_units and (above := _names_in_comment(sample, int(comments[-2]))):
+        record, names = int(comments[-2]), above
+    if names:
+        head.header, head.names = record, names
+        head.first_row = max(head.first_row, int(comments[-1]) + 1)
+    return head
+
+
+def _names_in_comment(sample: Sample, record: int) -> list[str] | None:
+    texts, names = _comment_cells(sample, record)
+    widest = sample.filled[sample.content[sample.counts[sample.content] == sample.width]].max()
+    return texts if names.texts[0] > names.numbers[0] and widest <= names.filled[0] <= sample.width else None
+
+
+def _comment_cells(sample: Sample, record: int) -> tuple[list[str], Sample]:
     line = sample.line_of(record).lstrip(" \t")
     bare = line.lstrip(line[0])
     is_own_name = sample.dialect.sep != SPACES and bare.lstrip(" ").startswith(sample.dialect.sep)
@@ -264,8 +323,4 @@ def _header_in_comment(sample: Sample, head: Head, first_row: int) -> Head:
     if dialect.sep == SPACES and bare.count(",") == sample.width - 1 >= max(len(bare.split()) - 1, 1):
         dialect = replace(dialect, sep=",", decimal=".")  # numpy.savetxt leaves the names as it is given them
     names = Sample(f"{line if is_own_name else bare}\n".encode(), dialect)
-    widest = sample.filled[sample.content[sample.counts[sample.content] == sample.width]].max()
-    if names.texts[0] > names.numbers[0] and widest <= names.filled[0] <= sample.width:
-        head.header, head.names = record, names.strings(names.cells_of(0))
-        head.first_row = max(head.first_row, record + 1)
-    return head
+    return names.strings(names.cells_of(0)), names

@@ -5,12 +5,16 @@ first row            next row
 "10","20"            1,2             names: quoted above bare numbers, as R writes them
 0,1,2                0.5,1.5,2.5     names: pandas' default ones, or years, above fractions
 land,1960,1961,1962  Chad,3,4,5      names: years above other numbers
+kind,1,2,3           A,.5,.2,.7      names: 1 to n above nothing but fractions
+7738,7675,7174,7170  64.3,67.6,67,61  names: codes, each over ten times all that stands below it
 0,1,2                4,5,6           a row, with a notice: the same series, but nothing sets it apart
 1,2,3,4,5,6          9,2,7,1,8,3     a row, with a notice: in order, as wavelengths are
 """
 
 import contextlib
 import itertools
+
+import numpy as np
 
 from mmapmatrix._base import Indices, Kind, Notice, quoted
 from mmapmatrix._text.detect.sample import EMPTY, INTEGER, REAL, TEXT, Sample, is_number
@@ -31,21 +35,31 @@ def judge_first_row(sample: Sample, record: int, rows: Indices) -> tuple[bool, l
     has_labels = len(below) and (below[:, 0] == TEXT).all()
     is_real = below[:, looks == INTEGER] == REAL
     next_rows = rows[:3].tolist()
+    is_fractions = bool(is_real.size) and bool((2 * is_real.sum(axis=0) > len(is_real)).all())
+    counts_from_one = len(names) >= 3 and names == list(range(1, len(names) + 1))
+    are_codes = _are_far_above(sample, names, rows)
     is_header = (
         (opens_empty and has_labels)
         or _is_quoted_above_bare_numbers(sample, record)
         or (is_series(names) and (opens_empty or is_real.any(axis=0).sum() >= 3))
-        or (looks[0] == TEXT and _are_years_above_other_numbers(sample, names, next_rows))
+        or (looks[0] == TEXT and are_years_above_other_numbers(sample, names, next_rows))
+        or (
+            counts_from_one
+            and len(below) > 1
+            and is_fractions
+            and len(names) >= (3 if looks[0] == TEXT else 4)
+        )
+        or (are_codes and len(below) >= 5 and len(names) >= 4 and is_fractions)
     )
     line = quoted(sample.line_of(record))
     if is_header:
         text = f"took {line} as the column names; pass header=None if it is a row"
         return True, [Notice(Kind.NUMBERS_AS_HEADER, text)]
-    stands_out = len(set(names)) == len(names) >= 3 and len(below) > 2 and is_real.all()
+    stands_out = len(set(names)) == len(names) >= 3 and is_fractions and (len(below) > 2 or counts_from_one)
     is_axis = (
         next_rows and _is_in_order(sample, record) and not any(_is_in_order(sample, r) for r in next_rows)
     )
-    if (is_series(names) and len(names) > 1) or stands_out or is_axis:
+    if (is_series(names) and len(names) > 1) or stands_out or is_axis or are_codes:
         text = f"took {line} as a row; pass header=0 if it names the columns"
         return False, [Notice(Kind.NUMBERS_AS_ROW, text)]
     return False, []
@@ -76,9 +90,19 @@ def _are_years(numbers: list[int]) -> bool:
     return all(number in _YEARS for number in numbers) and is_regular and 0 not in steps
 
 
-def _are_years_above_other_numbers(sample: Sample, names: list[int], rows: list[int]) -> bool:
+def _are_far_above(sample: Sample, names: list[int], rows: Indices) -> bool:
+    """Such as the numbers of sensors above their readings."""
+    if len(set(names)) < max(len(names), 3) or len(rows) < 3:
+        return False
+    some = rows[np.linspace(0, len(rows) - 1, 16).astype(int)].tolist()
+    return all(
+        10 * abs(value) < least for least in [min(names)] for row in some for value in _values(sample, row)
+    )
+
+
+def are_years_above_other_numbers(sample: Sample, names: list[int], rows: list[int], least: int = 3) -> bool:
     """Such as `country,1960,1961,1962` above populations."""
-    if len(names) < 3 or not rows or not _are_years(names):
+    if len(names) < least or not rows or not _are_years(names):
         return False
     return not any(all(_YEARS[0] <= value <= _YEARS[-1] for value in _values(sample, row)) for row in rows)
 

@@ -1,11 +1,16 @@
 """The first lines of a table, split under one dialect by the parser's own rules."""
 
+import copy
+from collections.abc import Sequence
+
 import numpy as np
 
 from mmapmatrix._base import Array, Indices, Mask, cached_property
 from mmapmatrix._native import kernels
+from mmapmatrix._table.option_checks import INFER
 from mmapmatrix._table.schema import MAX_COLUMNS
 from mmapmatrix._text.dialect import Dialect
+from mmapmatrix._text.faults import Remedy
 
 EMPTY, MISSING, INTEGER, REAL, WORD, TEXT = range(6)  # cell.hpp's Look; a WORD is true, false or inf
 
@@ -20,11 +25,16 @@ class Sample:
     def __init__(self, text: bytes, dialect: Dialect, is_complete: bool = True) -> None:
         self.text = text
         self.dialect = dialect
+        self.needs_vectors = False
+        """Whether it is a table only if its vectors are expanded."""
         padded = np.frombuffer(text + bytes(kernels.TEXT_PADDING), np.uint8)
-        records, cells = kernels.survey(padded, len(text), dialect.native(), len(text), 2 * MAX_COLUMNS)
+        records, cells = kernels.survey(
+            padded, len(text), dialect.for_any_column(), len(text), 2 * MAX_COLUMNS
+        )
         self.records = np.frombuffer(records, _RECORD)
         self.cells = np.frombuffer(cells, _CELL)
         self._bounds = np.append(self.records["first_cell"], len(self.cells)).astype(np.int64)
+        self.looks = np.ascontiguousarray(self.cells["look"])
         self._keep(len(self.records) if is_complete else self._whole_records())
 
     def _whole_records(self) -> int:
@@ -40,9 +50,45 @@ class Sample:
         self.records, self._bounds = self.records[:records], self._bounds[: records + 1]
         self.cells = self.cells[: self._bounds[-1]]
         self.counts = self.records["count"].astype(np.int64)
-        self.looks = np.ascontiguousarray(self.cells["look"])
+        self.looks = self.looks[: len(self.cells)]
         self.numbers = self._per_record(is_number(self.looks))
         self.texts = self._per_record(self.looks == TEXT)
+
+    def first(self, records: int) -> "Sample":
+        """A copy with no more than so many records."""
+        part = copy.copy(self)
+        for name in ("filled", "content", "width"):
+            vars(part).pop(name, None)
+        part._keep(records)
+        return part
+
+    def with_numbers_at(self, cells: list[int]) -> "Sample":
+        """A copy in whose `looks` these cells are numbers. In `cells` they keep their own look."""
+        other = copy.copy(self)
+        other.looks = self.looks.copy()
+        other.looks[cells] = REAL
+        return other.first(len(self.records))
+
+    def looks_of(self, record: int) -> Array:
+        return self.looks[self._bounds[record] : self._bounds[record + 1]]
+
+    @cached_property
+    def notes(self) -> list[int]:
+        """The records at the top that open with ! or ^, as in `!Series_title`, and are not the table's own."""
+        options = self.dialect.options
+        if options.header not in (INFER, None) or (options.skiprows, options.comment) != (INFER, INFER):
+            return []
+        records = np.flatnonzero((self.filled > 0) & (self.records["is_comment"] == 0))
+        opens = np.frombuffer(self.text, np.uint8)[self.records["start"][records]]
+        count = int(np.append((opens != ord("!")) & (opens != ord("^")), True).argmax())
+        marked, below = records[:count], records[min(count, len(records) - 1) :][:1]
+        if count < len(records) and self.texts[below[0]] > max(self.numbers[below[0]], 1):  # the header
+            return list(marked.tolist())
+        # Lines of the table's width may be its header, or rows with labels such as ^DJI.
+        is_other = self.counts[marked] != self.counts[below]
+        if count == len(records) and (is_other.any() or not self.numbers[marked].any()):
+            return list(marked.tolist()) if count > 1 else []
+        return list(marked[: np.flatnonzero(is_other).max(initial=-1) + 1].tolist())
 
     @cached_property
     def filled(self) -> Indices:
@@ -53,8 +99,9 @@ class Sample:
 
     @cached_property
     def content(self) -> Indices:
-        """The records that are not blank, bare separators or comments."""
+        """The records that are not blank, bare separators, comments or notes."""
         is_filled = self.filled > 0
+        is_filled[self.notes] = False
         is_comment = self.records["is_comment"] > 0
         content = np.flatnonzero(is_filled & ~is_comment)
         if self.numbers[content].any():
@@ -106,7 +153,10 @@ def is_number(looks: Array) -> Mask:
 class Refusal(Exception):
     """The sample cannot be read as a table. `line` counts from 0, within the sample."""
 
-    def __init__(self, reason: str, line: int | None = None, column: int | None = None) -> None:
+    def __init__(
+        self, reason: str, line: int | None = None, column: int | None = None, remedies: Sequence[Remedy] = ()
+    ) -> None:
         super().__init__(reason)
         self.line = line
         self.column = column
+        self.remedies = remedies

@@ -1,0 +1,279 @@
+"""Headers of several rows. Their names are joined with a point, and units are no part of a name.
+
+,sales,sales          levels above the index's name, as pandas writes them: sales.2001 and sales.2002
+year,2001,2002
+city,,
+
+part,nose,nose        levels: more lines of words under the names. The corner names the levels, so a first
+coord,x,y             column that counts from 0 is the labels
+
+time,wind,rain        units: skipped, with whatever stands between them and the rows
+s,m/s,mm
+,Avg,Tot
+
+x,1.5,oops            a row, if a bad one: it has a number, or only one word
+"""
+
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mmapmatrix._base import Kind, Notice, cached_property, counted, quoted
+from mmapmatrix._table.option_checks import INFER, SPACES
+from mmapmatrix._text import lookalikes
+from mmapmatrix._text.detect.head import Head, given_lines, is_sentence, titles_notice
+from mmapmatrix._text.detect.numeric_names import are_years_above_other_numbers, counts_in
+from mmapmatrix._text.detect.sample import EMPTY, MISSING, TEXT, Sample, is_number
+from mmapmatrix._text.detect.units import are_units, is_unit
+
+_MOST_LINES = 6
+_NEARLY_A_NUMBER = re.compile(r"^\s*[-+]?\d+\w?$|\d[.,]|[.,]\d")
+
+
+def with_header_rows(sample: Sample, head: Head) -> Head:
+    """`head` has at most one line of names."""
+    header = sample.dialect.options.header
+    if header is None or not len(sample.content):
+        return head
+    lines = _HeaderRows(sample, head)
+    if isinstance(header, tuple):
+        return lines.declared(given_lines(sample, header))
+    if header != INFER:
+        return lines.declared_last(header)
+    return lines.above_index_name() or lines.under_names() or head
+
+
+class _HeaderRows:
+    def __init__(self, sample: Sample, head: Head) -> None:
+        self._sample, self._head = sample, head
+        self._top = int(np.searchsorted(sample.content, head.first_row))
+
+    def declared(self, levels: list[int]) -> Head:
+        index_name = next(filter(self._names_index, self._rows(0, 1)), None)
+        return self._joined(
+            levels, index_name, max(levels) if index_name is None else index_name, is_told=False
+        )
+
+    def declared_last(self, number: int) -> Head:
+        """With `header=1` of two levels, the index's name is still no row."""
+        head = self._head
+        if number and head.header is not None and len(self._levels_above(head.header)) > 0:
+            for record in filter(self._names_index, self._rows(0, 1)):
+                return self._joined([head.header], record, record, is_told=False)
+        return head
+
+    def above_index_name(self) -> Head | None:
+        for record in filter(self._names_index, self._rows(0, _MOST_LINES)):
+            levels = self._levels_above(record)
+            if len(levels) < 2 or levels[0] > self._rows(0, 1)[0] or not self._has_rows_below(record, 1):
+                continue
+            # A row of missing values looks the same, so the lines above must not pass for a header and rows.
+            has_words = any(self._is_level(level, levels[0]) for level in levels[1:])
+            if has_words or all(self._is_numeric_level(level, levels[0], record) for level in levels[1:]):
+                return self._joined(levels, record, record)
+        return None
+
+    def under_names(self) -> Head | None:
+        sample, header = self._sample, self._head.header
+        if header is None or sample.records["is_comment"][header] or not self._fits(header):
+            return None
+        under: list[int] = []
+        for record in self._rows(0, _MOST_LINES):
+            follows_units = any(map(self._is_units, under)) or (self._head.first_row > header + 1)
+            is_header = self._is_level(record, header) or self._is_units(record)
+            is_header = is_header or (follows_units and self._is_words(record))
+            if not (
+                is_header or (self._repeats(header) and self._is_numeric_level(record, header, record, True))
+            ):
+                break
+            under.append(record)
+        is_units_for_names = sample.dialect.sep == SPACES and self._is_units(header)
+        if not (under or is_units_for_names) or not self._has_rows_below((under or [header])[-1], 2):
+            return None
+        block = [*self._levels_above(header), header, *under]
+        units = next(
+            (at for at in range(1, len(block)) if self._ends_names(block[at - 1], block[at])), len(block)
+        )
+        levels = block[:units]
+        # Above names that are whole by themselves, only a line that groups them is a level.
+        last = units - 1 if units < len(block) else block.index(header)
+        while last and self._repeats(levels[last - 1], or_has_gaps=True):
+            last -= 1
+        return self._joined(levels[last:], None, block[-1]) if len(block) > 1 else None
+
+    def _ends_names(self, above: int, record: int) -> bool:
+        """Units do, and so does a line with gaps, such as `RN,,`, under whole names."""
+        texts = self._over_numbers(record)
+        if self._repeats(above, or_has_gaps=True):
+            return self._is_units(record) and any(
+                len(text) > 1 or not text.isalpha() for text in texts if text
+            )
+        return self._is_units(record) or not all(texts)
+
+    def _joined(self, levels: list[int], index_name: int | None, last: int, is_told: bool = True) -> Head:
+        sample, head = self._sample, self._head
+        lines = [self._texts(level) for level in levels]
+        if self._repeats(levels[-1]) and self._repeats(levels[0], or_has_gaps=True) and is_told:
+            for at in range(1, len(lines[0])):  # a spreadsheet's merged cells
+                lines[0][at] = lines[0][at] or lines[0][at - 1]
+        names = [".".join(filter(None, parts)) for parts in itertools.zip_longest(*lines, fillvalue="")]
+        has_labels = index_name is not None or (len(levels) > 1 and self._corner_names_levels(levels, last))
+        if index_name is not None:
+            names[: sample.filled[index_name]] = self._texts(index_name)[: sample.filled[index_name]]
+        elif has_labels:
+            names[0] = ""
+        titles = [record for record in sample.content[: self._top].tolist() if record < min(levels)]
+        titles = (
+            sorted({*titles, *(record for record in head.titles if record < min(levels))}) if is_told else []
+        )
+        notices = titles_notice(sample, titles) if is_told else list(head.notices)
+        skipped = [
+            it
+            for it in sample.content[sample.content <= last].tolist()
+            if it > levels[-1] and it != index_name
+        ]
+        if is_told and skipped:
+            opening = quoted(sample.line_of(skipped[0]))
+            text = f"skipped {counted(len(skipped), 'line')} below the header, from {opening}"
+            notices.append(Notice(Kind.UNDERLINE, f"{text}; pass header or skiprows to choose"))
+        if is_told and len(levels) > 1:
+            text = f"joined {len(levels)} lines into column names such as {quoted(names[-1])}; pass header to choose"
+            notices.append(Notice(Kind.HEADER_ROWS, text))
+        elif index_name is not None:
+            text = (
+                f"took {quoted(sample.line_of(index_name))} as the name of the row labels, and not as a row"
+            )
+            notices.append(Notice(Kind.HEADER_ROWS, text))
+        changes = {"titles": titles + skipped * is_told, "notices": notices, "has_labels": has_labels}
+        return replace(head, first_row=last + 1, header=levels[0], names=names, stands_out=False, **changes)  # type: ignore[arg-type]
+
+    def _corner_names_levels(self, levels: list[int], last: int) -> bool:
+        sample = self._sample
+        rows = sample.content[sample.content > last][:8].tolist()
+        firsts = [self._texts(row)[0] for row in rows]
+        has_corner = all(self._texts(level)[0] for level in levels) and self._repeats(levels[0])
+        is_own = self._texts(levels[0]).count(self._texts(levels[0])[0]) == 1
+        return (
+            has_corner and is_own and (firsts == list(map(str, range(len(rows)))) or not self._is_numeric[0])
+        )
+
+    def _rows(self, start: int, stop: int) -> list[int]:
+        """Of the records that would be rows."""
+        return list(self._sample.content[self._top + start : self._top + stop].tolist())
+
+    def _has_rows_below(self, record: int, count: int) -> bool:
+        return bool(
+            np.count_nonzero(self._sample.numbers[self._sample.content[self._sample.content > record]])
+            >= count
+        )
+
+    def _levels_above(self, record: int) -> list[int]:
+        """The lines right above it that have the table's width, and are no titles."""
+        sample, levels = self._sample, list[int]()
+        for above in sample.content[sample.content < record][::-1][:_MOST_LINES].tolist():
+            is_title = sample.filled[above] < 2 or not self._fits(above) or is_sentence(sample, above)
+            if is_title or (sample.dialect.sep == SPACES and levels):
+                break
+            levels.insert(0, above)
+        return levels
+
+    def _names_index(self, record: int) -> bool:
+        """Such as `city,,`: words above the labels, and nothing above the numbers."""
+        sample = self._sample
+        filled = sample.filled[record]
+        if not filled < sample.counts[record] or (sample.looks_of(record)[:filled] != TEXT).any():
+            return False
+        return self._fits(record) and not any(text[:1].isdigit() for text in self._texts(record)[:filled])
+
+    def _is_words(self, record: int) -> bool:
+        """Nothing above the numbers is a number, or is meant as one."""
+        sample = self._sample
+        if (
+            sample.numbers[record]
+            and is_number(sample.looks_of(record)[: sample.width][self._mask(record)]).any()
+        ):
+            return False
+        texts = [
+            text for text in self._over_numbers(record)[:256] if text and text != "-" and not is_unit(text)
+        ]
+        are_words = all(lookalikes.is_word(text) and not _NEARLY_A_NUMBER.search(text) for text in texts)
+        return (
+            self._fits(record)
+            and are_words
+            and bool((sample.looks_of(record)[: sample.width][self._mask(record)] == TEXT).any())
+        )
+
+    def _is_units(self, record: int) -> bool:
+        if not self._is_words(record) or not are_units(texts := self._over_numbers(record)):
+            return False
+        filled = list(filter(None, texts))
+        return len(filled) > 1 or len(filled[0]) > 1 or not filled[0].isalpha()  # a lone letter is a slip
+
+    def _is_level(self, record: int, top: int) -> bool:
+        """`absent,absent` is a row with an unknown missing value, unless the names above need it."""
+        if not self._is_words(record) or self._texts(record) == self._texts(top):
+            return False
+        looks = self._sample.looks_of(record)[: self._sample.width][self._mask(record)]
+        words = [text for text, look in zip(self._over_numbers(record), looks, strict=True) if look == TEXT]
+        is_needed = self._repeats(top) or bool(self._names_index((self._after(record) or [record])[0]))
+        has_no_label = not self._is_numeric[0] and not self._texts(record)[0]
+        return (
+            len(set(words)) > 1
+            or (is_needed and len(words) > 1)
+            or (has_no_label and not (looks == MISSING).any())
+        )
+
+    def _is_numeric_level(self, record: int, top: int, last: int, is_alone: bool = False) -> bool:
+        """Such as `year,2001,2002`. `is_alone` says that no name of the index follows to confirm it."""
+        sample = self._sample
+        if not sample.numbers[record] or not self._fits(record):
+            return False
+        numbers, rows = counts_in(sample, record), self._after(last)
+        corner = sample.looks_of(record)[0]
+        is_years = corner == TEXT and are_years_above_other_numbers(
+            sample, sorted(set(numbers)), rows, least=1
+        )
+        if is_alone:
+            is_unlabelled = corner == EMPTY == sample.looks_of(top)[0] and all(
+                self._texts(row)[0] for row in rows
+            )
+            return is_years or (is_unlabelled and bool(numbers))
+        below = sample.content[sample.content > last]
+        has_empty_rows = bool((sample.filled[below] <= sample.filled[last]).any())
+        is_counts = bool(numbers) and len(numbers) == sample.numbers[record]
+        is_marked = self._repeats(top) and (is_counts or not has_empty_rows)
+        return corner in (EMPTY, TEXT) and (is_marked or (is_years and sample.looks_of(top)[0] == EMPTY))
+
+    def _after(self, record: int) -> list[int]:
+        return list(self._sample.content[self._sample.content > record][:3].tolist())
+
+    def _repeats(self, record: int, or_has_gaps: bool = False) -> bool:
+        texts = self._texts(record)[1 : self._sample.width]
+        filled = list(filter(None, self._texts(record)))
+        return len(set(filled)) < len(filled) or (or_has_gaps and not all(texts[: len(self._is_numeric) - 1]))
+
+    def _fits(self, record: int) -> bool:
+        sample = self._sample
+        return bool(sample.filled[record] <= sample.width and sample.counts[record] >= len(self._is_numeric))
+
+    def _texts(self, record: int) -> list[str]:
+        return [text.strip() for text in self._sample.strings(self._sample.cells_of(record))]
+
+    def _over_numbers(self, record: int) -> Sequence[str]:
+        return list(itertools.compress(self._texts(record), self._is_numeric))
+
+    def _mask(self, record: int) -> list[int]:
+        return list(np.flatnonzero(self._is_numeric[: self._sample.counts[record]]))
+
+    @cached_property
+    def _is_numeric(self) -> list[bool]:
+        """For each field up to the last that a row fills."""
+        sample = self._sample
+        rows = sample.content[self._top :]
+        rows = rows[(sample.counts[rows] == sample.width) & (sample.numbers[rows] > 0)][-64:]
+        looks = sample.looks[sample.grid(rows, sample.width)]
+        is_numeric = (looks == TEXT).sum(axis=0) <= is_number(looks).sum(axis=0)
+        return list(is_numeric[: sample.filled[rows].max(initial=1)].tolist()) or [True]
