@@ -1,11 +1,13 @@
 """Work on a stream of items in parallel, and keep their order."""
 
+import os
 import queue
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Generic, TypeVar
+from contextvars import ContextVar
+from typing import Any, Generic, TypeVar
 
 from mmapmatrix._base.notices import Notice, Total, collecting_notices, give
 
@@ -22,7 +24,7 @@ def ordered_map(
     The workers take turns to advance `items`, so reading overlaps with the work, and an item is
     still in the cache of the core that read it. An error in either is raised in its place in the
     order, and notices are given there. Close the generator to stop the threads, and any `turns`
-    that they wait for.
+    that they wait for. Any `ordered_map` inside `work` then stops too.
     """
     if threads < 1:
         raise ValueError(f"threads is at least 1, not {threads}")
@@ -33,16 +35,14 @@ def ordered_map(
             worker.start()
         yield from run.results()
     finally:
-        run.stopped = run.is_abandoned = True
-        if turns:
-            turns.stop()
-        for _ in workers:
-            run.permits.put(None)
-        for worker in workers:
-            if worker.is_alive() and worker is not threading.current_thread():
-                worker.join(timeout=1)  # one that waits on a silent pipe cannot be woken
-                if worker in run.working and not sys.is_finalizing():
-                    worker.join()  # one that the exit catches in native code would abort the process
+        if not run.is_inherited:
+            run.stop(workers, turns)
+
+
+def stop_if_abandoned() -> None:
+    """For long work inside `ordered_map`: raises Stopped once nobody waits for its result."""
+    if (run := _served_run.get()) is not None and run.is_abandoned:
+        raise Stopped
 
 
 class Stopped(Exception):
@@ -82,6 +82,7 @@ class _OrderedRun(Generic[Item, Result]):
     def __init__(self, work: Callable[[Item], Result], items: Iterable[Item], limit: int) -> None:
         self.stopped = False
         self.is_abandoned = False
+        self._process = os.getpid()
         self.working: set[threading.Thread] = set()
         self.permits: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._work = work
@@ -89,10 +90,33 @@ class _OrderedRun(Generic[Item, Result]):
         self._turn = threading.Lock()
         self._taken = 0
         self._done: queue.SimpleQueue[tuple[int, _Outcome[Result]]] = queue.SimpleQueue()
+        self._early: dict[int, _Outcome[Result]] = {}
         for _ in range(limit):
             self.permits.put(None)
 
+    @property
+    def is_inherited(self) -> bool:
+        """A forked process has none of the threads, and may have their locks as they held them."""
+        return os.getpid() != self._process
+
+    def stop(self, workers: list[threading.Thread], turns: Turns | None) -> None:
+        self.stopped = self.is_abandoned = True
+        if turns:
+            turns.stop()
+        for _ in workers:
+            self.permits.put(None)
+        for worker in workers:
+            if worker.is_alive() and worker is not threading.current_thread():
+                worker.join(timeout=1)  # one that waits on a silent pipe cannot be woken
+                if worker in self.working and not sys.is_finalizing():
+                    worker.join()  # one that the exit catches in native code would abort the process
+        # An error among these leads back here through its traceback, and the cycle would keep them all.
+        self._early.clear()
+        while not self._done.empty():
+            self._done.get()
+
     def serve(self) -> None:
+        _served_run.set(self)
         while True:
             self.permits.get()
             if self.stopped:  # the turn may be held by one that waits on its source
@@ -123,18 +147,28 @@ class _OrderedRun(Generic[Item, Result]):
             raise _End from None
 
     def results(self) -> Generator[Result, None, None]:
-        early: dict[int, _Outcome[Result]] = {}
-        wanted = 0
+        early, wanted = self._early, 0
         while True:
+            if self.is_inherited:
+                raise RuntimeError(
+                    "this pass began before the process was forked, and its threads stayed in the parent; "
+                    "start a new pass here"
+                )
+            stop_if_abandoned()
             while wanted not in early:
                 early.update([self._done.get()])
             outcome, notices = early.pop(wanted)
             give(*notices)
-            if isinstance(outcome, _End):
-                return
-            if isinstance(outcome, BaseException):
-                raise outcome
-            yield outcome[0]
-            del outcome
+            try:
+                if isinstance(outcome, _End):
+                    return
+                if isinstance(outcome, BaseException):
+                    raise outcome
+                yield outcome[0]
+            finally:
+                del outcome  # an error's traceback holds this frame, which must not hold the error
             wanted += 1
             self.permits.put(None)
+
+
+_served_run: ContextVar[_OrderedRun[Any, Any] | None] = ContextVar("served_run", default=None)

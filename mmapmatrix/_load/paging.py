@@ -1,5 +1,7 @@
 """Bringing a window's rows into memory, and letting them go."""
 
+import ctypes
+import functools
 import os
 from collections.abc import Callable
 from contextlib import closing
@@ -15,6 +17,7 @@ from mmapmatrix._order.windows import Tiling, Window, past_chunks
 from mmapmatrix._store.row_tables import Ranges, ranges_within, rows_in
 
 _PROBED_ROWS = 256
+_LEAST_TRIMMED_BYTES = 32 << 20
 
 
 class Pager:
@@ -61,6 +64,12 @@ class Pager:
         joined = RowTable.join(tables, [0] * len(tables)) if tables else None
         return joined, nothing if self.can_stay else ranges
 
+    def give_back_memory(self) -> None:
+        """After a pass. glibc keeps freed windows for the threads that decoded them, and the next pass has others."""
+        is_large = self._store.shape[0] * self._store.row_bytes >= _LEAST_TRIMMED_BYTES
+        if is_large and self.chunk_bytes and (trim := _malloc_trim()):
+            trim(0)
+
     def _seems_cached(self, table: RowTable, ranges: Ranges) -> bool:
         """By a sample. Asking for pages that are there costs a tenth of what gathering their rows does."""
         rows = _every(-(-int(np.diff(ranges).sum()) // _PROBED_ROWS), ranges)
@@ -96,6 +105,11 @@ class Pager:
         edges = [0, *cuts.tolist(), self._store.shape[0]]
         pieces = (ranges_within(ranges, edges[at], edges[at + 1]) for at in range(len(edges) - 1))
         return [piece for piece in pieces if len(piece)]
+
+
+@functools.cache
+def _malloc_trim() -> Callable[[int], int] | None:
+    return getattr(ctypes.CDLL(None), "malloc_trim", None)
 
 
 def _every(step: int, ranges: Ranges) -> Indices:

@@ -87,3 +87,4 @@ def prefetch_batches(
     finally:
         queue.stop()  # first, to wake the threads that wait for a window
         gathered.close()
+        pager.give_back_memory()

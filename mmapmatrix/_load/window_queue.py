@@ -1,5 +1,6 @@
 """The thread that keeps the next window coming while this one is served."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +36,7 @@ class WindowQueue:
         self._borrowers: set[int] = set()
         self._error: BaseException | None = None
         self._is_stopped = False
+        self._process = os.getpid()
         self._thread = threading.Thread(target=self._run, name="mmapmatrix-windows", daemon=True)
         self._thread.start()
 
@@ -56,14 +58,19 @@ class WindowQueue:
                     self._changed.notify_all()
 
     def stop(self) -> None:
-        """Once this returns, no other thread is in native code, however slow the disk."""
-        with self._changed:
-            self._is_stopped = True
-            self._changed.notify_all()
-            self._changed.wait_for(lambda: self._borrowers <= {threading.get_ident()})
-        if self._thread is not threading.current_thread():  # a collection can stop us from any thread
-            self._thread.join()
+        """Once this returns, no other thread is in native code, however slow the disk, and no window is held."""
+        if os.getpid() == self._process:  # a forked process has none of the threads to wait for
+            with self._changed:
+                self._is_stopped = True
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._borrowers <= {threading.get_ident()})
+            if self._thread is not threading.current_thread():  # a collection can stop us from any thread
+                self._thread.join()
         self._set_read_ahead(self._held, True)
+        # A traceback may keep this queue for long, and our own error's does until the next full collection.
+        self._error = None
+        for held in self._held:
+            held.table = None
 
     def _window_at(self, place: int) -> HeldWindow | None:
         if self._is_stopped:

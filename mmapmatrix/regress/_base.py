@@ -213,9 +213,10 @@ class Regressor(ABC):
             return Moments.of(targets), np.square(self._predict_batch(inputs) - targets).sum(axis=0)
 
         moments, squared_error = Moments.empty(len(names)), np.zeros(len(names))
-        for run_moments, run_error in encoder.scan(measure, "scoring", progress):
-            moments.merge(run_moments)
-            squared_error += run_error
+        with closing(encoder.scan(measure, "scoring", progress)) as parts:
+            for run_moments, run_error in parts:
+                moments.merge(run_moments)
+                squared_error += run_error
         report_skipped(self._schema, len(encoder.view), moments.rows, "the score")
         encoder.report_unknown_categories()
         stats = moments.to_stats(names)

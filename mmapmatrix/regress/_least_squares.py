@@ -3,11 +3,16 @@
 Each batch of [1, X, Y] is reduced to the top rows of its QR factor, and the factors are reduced in turn.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
 from mmapmatrix._base import Array, Floats, Mask
+from mmapmatrix._base.long_calls import interruptibly
+
+Result = TypeVar("Result")
 
 # A batch whose unit-scaled Gram matrix has no smaller eigenvalue is factored by Cholesky, which is
 # several times as fast as QR. Such a bound on every batch is one on their sum too.
@@ -15,6 +20,7 @@ _SAFE_EIGENVALUE = 1e-3
 _SMALLEST_SQUARE = 1e-250  # below it, products underflow
 _SHIFT_ROWS = 256
 _PIECE_ROWS = 1024
+_MOST_QUICK_COLUMNS = 500  # with more, one call of LAPACK can keep Ctrl-C waiting
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -37,7 +43,7 @@ class Factor:
         batch[:, 0], batch[:, 1:unknowns], batch[:, unknowns:] = 1, inputs, targets
         batch -= shift
         upper = _by_cholesky(batch, unknowns)
-        return cls(len(batch), shift, _by_qr(batch, unknowns) if upper is None else upper)
+        return cls(len(batch), shift, _run(_by_qr, batch, unknowns) if upper is None else upper)
 
     def shifted(self, shift: Floats) -> Floats:
         """`upper` for another shift. That adds a multiple of the ones, which only the first row holds."""
@@ -47,7 +53,7 @@ class Factor:
 
     def merged(self, other: "Factor") -> "Factor":
         stacked = np.vstack([self.upper, other.shifted(self.shift)])
-        return Factor(self.rows + other.rows, self.shift, _by_qr(stacked, len(self.upper)))
+        return Factor(self.rows + other.rows, self.shift, _run(_by_qr, stacked, len(self.upper)))
 
     @property
     def means(self) -> Floats:
@@ -83,7 +89,7 @@ def solve(factor: Factor, is_used: Mask, alpha: float, fit_intercept: bool, prec
     coefficients = np.zeros((width, system.shape[1] - len(live)))
     is_collinear, rank = np.zeros(width, bool), 0
     if len(live):
-        upper, right = np.hsplit(_by_qr(system, len(live)), [len(live)])
+        upper, right = np.hsplit(_run(_by_qr, system, len(live)), [len(live)])
         scale = _norms(upper)
         # The cap keeps a column of few distinct values far from zero from passing for rounding error.
         noise = np.minimum(precision[live] * _norms(uncentred[:, live]) / scale, 1e-3) * (alpha == 0)
@@ -95,15 +101,16 @@ def solve(factor: Factor, is_used: Mask, alpha: float, fit_intercept: bool, prec
 
 def _solve_scaled(upper: Floats, right: Floats, noise: Floats) -> tuple[Floats, int, Mask]:
     size = len(upper)
-    if not _has_eigenvalues_above(upper.T @ upper, max(1e-8, noise.max() ** 2)):  # spares most fits the SVD
-        left, singular, directions = np.linalg.svd(upper)
+    least = max(1e-8, noise.max() ** 2)
+    if not _run(_has_eigenvalues_above, _run(_gram, upper), least):  # spares most fits the SVD
+        left, singular, directions = _run(np.linalg.svd, upper)
         arithmetic = 4 * _EPSILON * (size + 64) * singular[0]
         is_real = singular > np.maximum(np.linalg.norm(directions * noise, axis=1), arithmetic)
         if not is_real.all():
             solution = directions[is_real].T @ (left[:, is_real].T @ right / singular[is_real, np.newaxis])
             involvement = np.linalg.norm(directions[~is_real], axis=0)
             return solution, int(is_real.sum()), involvement > 1e-3 * involvement.max()
-    return np.asarray(np.linalg.solve(upper, right), np.float64), size, np.zeros(size, bool)
+    return np.asarray(_run(np.linalg.solve, upper, right), np.float64), size, np.zeros(size, bool)
 
 
 def _by_qr(batch: Floats, unknowns: int) -> Floats:
@@ -121,21 +128,31 @@ def _by_qr(batch: Floats, unknowns: int) -> Floats:
 
 def _by_cholesky(batch: Floats, unknowns: int) -> Floats | None:
     """The same factor from the Gram matrix, or None where that would lose accuracy."""
-    with np.errstate(all="ignore"):
-        gram = batch.T @ batch
+    gram = _run(_gram, batch)
     is_zero = gram.diagonal() < _SMALLEST_SQUARE
     if not np.isfinite(gram).all() or batch[:, is_zero].any():
         return None
     live = np.flatnonzero(~is_zero[:unknowns])
     scale = np.sqrt(gram.diagonal()[live])
     scaled = gram[np.ix_(live, live)] / np.outer(scale, scale)
-    if not _has_eigenvalues_above(scaled, _SAFE_EIGENVALUE):
+    if not _run(_has_eigenvalues_above, scaled, _SAFE_EIGENVALUE):
         return None
-    lower = np.linalg.cholesky(scaled)
+    lower = _run(np.linalg.cholesky, scaled)
     upper = np.zeros((unknowns, batch.shape[1]))
     upper[np.ix_(live, live)] = lower.T * scale
-    upper[live, unknowns:] = np.linalg.solve(lower, gram[live, unknowns:] / scale[:, np.newaxis])
+    upper[live, unknowns:] = _run(np.linalg.solve, lower, gram[live, unknowns:] / scale[:, np.newaxis])
     return upper
+
+
+def _run(routine: Callable[..., Result], matrix: Floats, *arguments: Any) -> Result:
+    """For each routine whose time grows with the cube of the columns."""
+    is_long = matrix.shape[1] > _MOST_QUICK_COLUMNS
+    return interruptibly(routine, matrix, *arguments) if is_long else routine(matrix, *arguments)
+
+
+def _gram(matrix: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        return matrix.T @ matrix
 
 
 def _has_eigenvalues_above(symmetric: Floats, bound: float) -> bool:

@@ -4,6 +4,7 @@ import functools
 import math
 import threading
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any, Self
 
 import numpy as np
@@ -128,8 +129,9 @@ def _factor(encoder: InputEncoder, progress: bool | None) -> Factor | None:
         return Factor.of(encoder.filled(inputs, means), targets) if len(inputs) else None
 
     total = None
-    for part in filter(None, encoder.scan(factor_run, "fitting", progress, least_rows=2 * width)):
-        total = part if total is None else total.merged(part)
+    with closing(encoder.scan(factor_run, "fitting", progress, least_rows=2 * width)) as parts:
+        for part in filter(None, parts):
+            total = part if total is None else total.merged(part)
     return total
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 
 import pytest
 
@@ -39,6 +40,22 @@ def test_an_error_comes_in_its_place(work, items):
     assert list(itertools.islice(results, 3)) == [6, 3, 2]
     with pytest.raises(ZeroDivisionError):
         next(results)
+
+
+def test_closing_stops_a_map_inside_the_work():
+    is_inside, finished = threading.Event(), []
+
+    def work(item):
+        if item:
+            for _ in ordered_map(lambda _: is_inside.set() or time.sleep(0.01), range(1000), 1):
+                pass
+            finished.append(item)
+
+    results = ordered_map(work, range(2), 2)
+    next(results)
+    assert is_inside.wait(60)
+    results.close()
+    assert finished == []
 
 
 def test_no_threads_is_an_error_and_not_a_hang():
