@@ -2,9 +2,12 @@
 
 import argparse
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import mmapmatrix as mm
 from mmapmatrix._base import counted, printable
+from mmapmatrix._base.long_calls import unfinished_calls
 from mmapmatrix._cli.flags import Flags, items
 from mmapmatrix._cli.terminal import show
 from mmapmatrix._display.cells import number
@@ -30,6 +33,7 @@ def add_flags(flags: Flags) -> None:
     add("--alpha", type=float, help="The strength of the L2 penalty.")
     add("--hidden-layer-sizes", metavar="128,128", help="For the MLP.")
     add("--max-iter", type=int, help="The most epochs, for the MLP.")
+    add("--device", help="For the MLP: cpu, cuda, cuda:1, mps. By default, a GPU if there is one.")
     add("--seed", type=int, default=0, help="For the split and the MLP. By default, 0.")
     flags.add_options("overwrite")
 
@@ -59,7 +63,10 @@ def run(given: argparse.Namespace) -> None:
     if given.model == "linear":
         if given.hidden_layer_sizes is not None or given.max_iter is not None:
             raise ValueError("--hidden-layer-sizes and --max-iter are for --model mlp")
-        regressor = LinearRegressor(given.alpha or 0.0).fit(train, target=wanted, features=inputs)
+        if given.device is not None:
+            raise ValueError("--device is for --model mlp")
+        with _exiting_at_once():
+            regressor = LinearRegressor(given.alpha or 0.0).fit(train, target=wanted, features=inputs)
     else:
         from mmapmatrix.torch import MLPRegressor
 
@@ -67,7 +74,9 @@ def run(given: argparse.Namespace) -> None:
         settings = {"alpha": given.alpha, "hidden_layer_sizes": sizes, "max_iter": given.max_iter}
         chosen = {name: value for name, value in settings.items() if value is not None}
         network = MLPRegressor(random_state=given.seed, **chosen)
-        regressor = network.fit(train, target=wanted, features=inputs, valid=valid)
+        regressor = network.fit(
+            train, target=wanted, features=inputs, valid=valid, device=_device(given.device)
+        )
     if is_first_rank:
         regressor.save(out, overwrite=given.overwrite)
         evaluation = regressor._evaluate(held_out, progress=None)
@@ -78,11 +87,31 @@ def run(given: argparse.Namespace) -> None:
         show(_report(regressor._schema.targets, given.model, evaluation))
 
 
+@contextmanager
+def _exiting_at_once() -> Iterator[None]:
+    """After Ctrl-C an ordinary exit would wait for the algebra under way, and there is nothing to clean up."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        if unfinished_calls():
+            os._exit(130)
+        raise
+
+
 def _columns(arguments: list[str], matrix: mm.Matrix) -> list[str | int]:
     """A name that is there wins over being split at its commas, or read as a position."""
     known = set(matrix.columns)
     names = [name for given in arguments for name in ([given] if given in known else items([given]))]
     return [int(name) if name not in known and name.removeprefix("-").isdecimal() else name for name in names]
+
+
+def _device(given: str | None) -> str | None:
+    from mmapmatrix.torch._device import checked_device
+
+    try:
+        return None if given is None else str(checked_device(given))
+    except RuntimeError as error:
+        raise ValueError(f"--device cannot be used: {error}") from None
 
 
 def _sizes(given: str) -> tuple[int, ...]:

@@ -14,11 +14,18 @@ from mmapmatrix._load.dataset import RowDataset
 from mmapmatrix._load.paging import Pager
 from mmapmatrix._load.prefetch import prefetch_batches
 from mmapmatrix._load.state import Pass, Position, Stage, describe_data, load_state, save_state
+from mmapmatrix._order.batches import positions_of_batches
 from mmapmatrix._order.orders import ORDERS, Shuffle
+from mmapmatrix._order.windows import Order
+
+_OF_THIS_PROCESS = ("_pager", "_shared_ranks", "_open_passes", "_has_told_of_passes")
 
 
 class EpochLoader(ABC):
     """A subclass says what its rank is, and may change the batches. The attributes are in users' pickles."""
+
+    _shared_ranks: tuple[int, int] | None = None
+    _has_told_of_passes = False
 
     def __init__(
         self,
@@ -59,6 +66,11 @@ class EpochLoader(ABC):
         """Only for `loader.sampler.set_epoch`, which is where training frameworks look."""
         return _Epochs(self)
 
+    @property
+    def batch_sampler(self) -> "_BatchPositions":
+        """Only for training frameworks: Lightning inspects it, and Accelerate skips batches through it."""
+        return _BatchPositions(self)
+
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass this epoch, from its start or from where `load_state_dict` left it.
 
@@ -74,7 +86,7 @@ class EpochLoader(ABC):
         epoch = at_least(0, epoch, "epoch")
         if epoch != self.epoch or (self._pass and not self._pass.is_peek):
             self._position = Position(epoch)
-        self._pass = None
+        self._forget_passes()
 
     def state_dict(self) -> dict[str, Any]:
         """The point after the last batch handed over: small, JSON-able, and the same on every rank.
@@ -85,6 +97,7 @@ class EpochLoader(ABC):
         0
         """
         position, current = self._position, self._pass
+        self._tell_of_other_passes()
         if current and current.handed_over == current.steps:
             position = Position(self.epoch + 1)
         elif current:
@@ -105,7 +118,7 @@ class EpochLoader(ABC):
         [1]
         """
         self._position, self._seed = load_state(state, self._shuffle, self._data)
-        self._pass = None
+        self._forget_passes()
 
     def __len__(self) -> int:
         """The steps of a whole epoch, on any rank."""
@@ -117,40 +130,97 @@ class EpochLoader(ABC):
         return batches
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name not in ("_pager", "_ranks")}
+        return {name: value for name, value in self.__dict__.items() if name not in _OF_THIS_PROCESS}
 
     def _serve(self) -> Generator[Any, None, None]:
         # None of this runs before the first batch is asked for: Lightning calls `iter` before `set_epoch`.
-        if self._pass and not self._pass.is_peek:
-            self._position, self._pass = Position(self.epoch + 1), None
-        start = self._position.continued_as(self._stage)
+        start = self._next_start.continued_as(self._stage)
         schedule, first_step = start.schedule(len(self.dataset)), start.stages[-1].steps
-        order = ORDERS[self._shuffle](self._pager.tiling, self._seed, start.epoch, start.stages[0].world_size)
-        current = self._pass = Pass(start, schedule.steps - first_step)
         encoder, cut, rank = self.dataset._encoder, self.dataset._cut, self._ranks[0]
-        gathered = prefetch_batches(encoder, cut, self._pager, order, schedule, rank, first_step)
+        gathered = prefetch_batches(encoder, cut, self._pager, self._order(start), schedule, rank, first_step)
         with contextlib.closing(gathered):
             transform = self.dataset._transform
             batches = gathered if transform is None else (transform(batch) for batch in gathered)
-            for batch in self._deliver(batches):
+            yield from self._counted(self._deliver(batches), Pass(start, schedule.steps - first_step))
+
+    def _serve_positions(self) -> Iterator[list[int]]:
+        """The batches of a whole epoch, even a restored one, since the caller skips what it has had."""
+        resumed = self._next_start.continued_as(self._stage)
+        if len(resumed.stages) > 1:
+            raise ValueError(
+                "this epoch began with another world size or batch size, so its batches cannot be skipped by "
+                "count; iterate the loader itself, which goes on from its state"
+            )
+        start = Position(resumed.epoch, (self._stage,))
+        schedule = start.schedule(len(self.dataset))
+        batches = positions_of_batches(self._order(start), schedule, self._ranks[0])
+        yield from self._counted(batches, Pass(start, schedule.steps))
+
+    def _counted(self, batches: Iterator[Any], current: Pass) -> Iterator[Any]:
+        """The loader follows the pass that last handed over a batch, unless that was a peek inside another."""
+        open_passes = self._open_passes
+        open_passes[id(current)] = current
+        if id(self._pass) not in open_passes:
+            self._position, self._pass = current.start, current
+        try:
+            for batch in batches:
                 current.handed_over += 1
+                if self._pass is not current and not current.is_peek and id(current) in open_passes:
+                    self._position, self._pass = current.start, current
                 yield batch
-        if self._pass is current:
-            self._position, self._pass = Position(start.epoch + 1), None
+            if id(current) in open_passes:
+                self._position, self._pass = Position(current.start.epoch + 1), None
+        finally:
+            open_passes.pop(id(current), None)
+
+    @cached_property
+    def _open_passes(self) -> dict[int, Pass]:
+        """By their ids: those that began since the position was last set, and can still go on."""
+        return {}
+
+    def _forget_passes(self) -> None:
+        self._pass = None
+        self._open_passes.clear()
+
+    def _tell_of_other_passes(self) -> None:
+        """A loop that waits for an inner one looks just like an iterator that was left lying."""
+        others = [other for other in list(self._open_passes.values()) if other is not self._pass]
+        if not self._has_told_of_passes and any(1 < other.handed_over < other.steps for other in others):
+            self._has_told_of_passes = True
+            notify(
+                Kind.CHECKPOINT,
+                "this state is that of the latest pass, but an earlier pass over the same Loader is unfinished; "
+                "if that is the one to resume, give the inner loop a Loader of its own",
+            )
+
+    @property
+    def _next_start(self) -> Position:
+        return Position(self.epoch + 1) if self._pass and not self._pass.is_peek else self._position
+
+    def _order(self, start: Position) -> Order:
+        return ORDERS[self._shuffle](self._pager.tiling, self._seed, start.epoch, start.stages[0].world_size)
 
     @property
     def _stage(self) -> Stage:
         return Stage(self._ranks[1], self.batch_size, self._drop_last)
 
-    @cached_property
+    @property
     def _ranks(self) -> tuple[int, int]:
+        """A process that was alone asks again: a `len` may come before the framework starts the ranks."""
+        if self._shared_ranks is not None:
+            return self._shared_ranks
         rank, world_size = self._find_rank()
         if world_size > 1 and self._given_world_size is None and not self._shuffle:
+            is_uneven = len(self.dataset) % world_size and not self._drop_last
+            caution = ". Their last batches differ in size, so gather results as objects, not as tensors"
             notify(
                 Kind.SHARED_AMONG_RANKS,
                 f"this unshuffled Loader gives each of the {world_size} ranks its own share of the rows; "
-                f"pass world_size=1 to see all rows on one rank, or world_size={world_size} to confirm",
+                f"pass world_size=1 to see all rows on one rank, or world_size={world_size} to confirm"
+                f"{caution if is_uneven else ''}",
             )
+        if world_size > 1:
+            self._shared_ranks = rank, world_size
         return rank, world_size
 
     @cached_property
@@ -176,6 +246,19 @@ class EpochLoader(ABC):
 class _Epochs:
     def __init__(self, loader: EpochLoader) -> None:
         self.set_epoch = loader.set_epoch
+
+
+class _BatchPositions:
+    """What a stock `DataLoader` takes as its `batch_sampler`. A run through it counts as a pass."""
+
+    def __init__(self, loader: EpochLoader) -> None:
+        self._loader = loader
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return self._loader._serve_positions()
 
 
 _unfinished: "weakref.WeakSet[Generator[Any, None, None]]" = weakref.WeakSet()

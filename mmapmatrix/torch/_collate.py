@@ -6,29 +6,30 @@ its method by that type, and ours hands back the batch. Any other `collate_fn` j
 
 import contextlib
 from collections import UserList
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.nn.utils.rnn import PackedSequence
 from torch.utils.data import default_collate
 
 from mmapmatrix._base import cached_property
-
-
-def map_tensors(change: Callable[[torch.Tensor], Any], batch: Any) -> Any:
-    """`batch` with every tensor in its tuples, lists and mappings changed."""
-    if isinstance(batch, torch.Tensor):
-        return change(batch)
-    if isinstance(batch, Mapping):
-        return {key: map_tensors(change, value) for key, value in batch.items()}
-    if isinstance(batch, tuple | list):
-        fields = [map_tensors(change, field) for field in batch]
-        return type(batch)(*fields) if hasattr(batch, "_fields") else type(batch)(fields)
-    return batch
+from mmapmatrix.torch._containers import map_fields
 
 
 def sample_of(batch: Any, row: int) -> Any:
-    return map_tensors(lambda tensor: tensor[row] if tensor.ndim else tensor, batch)
+    return _map_tensors(lambda tensor: tensor[row] if tensor.ndim else tensor, batch)
+
+
+def _map_tensors(change: Callable[[torch.Tensor], Any], batch: Any) -> Any:
+    if isinstance(batch, torch.Tensor):
+        return change(batch)
+    if isinstance(batch, PackedSequence):
+        raise ValueError(
+            "the transform made a PackedSequence, which cannot be cut into samples; use Loader, "
+            "or pack in the DataLoader's collate_fn"
+        )
+    return map_fields(lambda field: _map_tensors(change, field), batch)
 
 
 def samples_of(batch: Any, count: int) -> Any:
@@ -46,7 +47,7 @@ def _split(batch: Any, count: int) -> list[Any]:
         return list(batch.unbind())
     if type(batch) is tuple and all(map(has_rows, batch)):
         return list(zip(*(field.unbind() for field in batch), strict=True))
-    map_tensors(lambda tensor: _require_rows(tensor, count), batch)
+    _map_tensors(lambda tensor: _require_rows(tensor, count), batch)
     return [sample_of(batch, row) for row in range(count)]
 
 

@@ -10,7 +10,7 @@ from mmapmatrix._load.epochs import EpochLoader
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._order.orders import Shuffle
 from mmapmatrix.torch._dataset import MatrixDataset
-from mmapmatrix.torch._device import on_device
+from mmapmatrix.torch._device import checked_device, on_device
 from mmapmatrix.torch._ranks import find_rank
 
 
@@ -26,15 +26,19 @@ class Loader(EpochLoader):
             stays fast beyond memory. "full" permutes all rows at once, for data that is cached.
         seed: With the epoch, it decides the order.
         drop_last: Serve full batches only.
-        rank: This process, from 0. By default that of `torch.distributed`, at first use.
+        rank: This process, from 0. By default that of `torch.distributed`, once it has a process group.
         world_size: How many processes share the rows, by the same default. 1 serves all rows here.
-        device: Where to put the batches.
+        device: Where to put the batches: the tensors in their tuples, lists, mappings and dataclasses,
+            and whatever has a `to` method.
 
     >>> from mmapmatrix.torch import Loader, MatrixDataset
     >>> loader = Loader(MatrixDataset("homes.npy", target="price"), 3, shuffle=True)
     >>> [tuple(x.shape) for x, y in loader]
     [(3, 3), (1, 3)]
     """
+
+    prefetch_factor = None
+    """Only for Accelerate's `skip_first_batches`, whose own default a `DataLoader` with no workers refuses."""
 
     def __init__(
         self,
@@ -63,9 +67,7 @@ class Loader(EpochLoader):
         super().__init__(dataset, batch_size, shuffle, seed, drop_last, rank, world_size)
         if rank is not None and world_size is not None:
             find_rank(rank, world_size)
-        self._device = None if device is None else torch.device(device)
-        if self._device and self._device.type == "cuda" and not torch.cuda.is_available():
-            raise RuntimeError(f"device is {device!r}, but torch finds no CUDA device")
+        self._device = None if device is None else checked_device(device)
 
     def _find_rank(self) -> tuple[int, int]:
         return find_rank(self._given_rank, self._given_world_size)

@@ -1,17 +1,39 @@
 """Moving batches to an accelerator."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
-from mmapmatrix.torch._collate import map_tensors
+from mmapmatrix._base import counted
+from mmapmatrix.torch._containers import map_fields
+
+
+def checked_device(wanted: Any) -> torch.device:
+    device = torch.device(wanted)
+    if device.type == "cuda":
+        count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+        if (device.index or 0) >= count:
+            found = f"only {counted(count, 'CUDA device')}" if count else "no CUDA device"
+            raise RuntimeError(f"device is {wanted!r}, but torch finds {found}")
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        raise RuntimeError(f"device is {wanted!r}, but torch finds no MPS device")
+    return device
 
 
 def on_device(batches: Iterator[Any], device: torch.device) -> Iterator[Any]:
     if device.type == "cuda":
         return _on_cuda(batches, device)
-    return (map_tensors(lambda tensor: tensor.to(device), batch) for batch in batches)
+    return (_moved(batch, device, lambda tensor: tensor.to(device)) for batch in batches)
+
+
+def _moved(batch: Any, device: torch.device, send: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+    if isinstance(batch, torch.Tensor):
+        return send(batch)
+    if callable(getattr(type(batch), "to", None)):  # a PackedSequence knows that its sizes stay on the CPU
+        moved = batch.to(device)
+        return batch if moved is None else moved
+    return map_fields(lambda field: _moved(field, device, send), batch)
 
 
 def _on_cuda(batches: Iterator[Any], device: torch.device) -> Iterator[Any]:
@@ -29,6 +51,6 @@ def _on_cuda(batches: Iterator[Any], device: torch.device) -> Iterator[Any]:
         return sent
 
     for batch in batches:
-        moved = map_tensors(send, batch)
+        moved = _moved(batch, side.device, send)
         torch.cuda.current_stream(side.device).wait_stream(side)
         yield moved

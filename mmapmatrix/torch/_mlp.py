@@ -30,7 +30,7 @@ _EPOCHS_TO_SLOW_DOWN = 3
 class MLPRegressor(Regressor):
     """A small ReLU network, trained with Adam through `Loader` on standardized features and targets.
 
-    It trains on a CUDA device if there is one, and with DDP under `torchrun`; it predicts on the CPU.
+    It trains on a CUDA or MPS device if there is one, and with DDP under `torchrun`; it predicts on the CPU.
 
     Args:
         hidden_layer_sizes: The units of each hidden layer.
@@ -103,7 +103,7 @@ class MLPRegressor(Regressor):
             target: The name or position of the column to predict, or a list of them.
             features: Names or positions. By default, all other columns.
             valid: Rows to validate on, in place of a held-out share of `matrix`.
-            device: Where to train. By default a CUDA device, if there is one.
+            device: Where to train. By default this rank's CUDA device, or else MPS, or else the CPU.
             progress: Show a bar. By default, on a terminal and in Jupyter.
 
         >>> from mmapmatrix.torch import MLPRegressor

@@ -2,7 +2,7 @@
 
 import atexit
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from mmapmatrix._matrix.view import View
 from mmapmatrix._table.moments import Stats
 from mmapmatrix.torch._data_loader import Loader
 from mmapmatrix.torch._dataset import MatrixDataset
+from mmapmatrix.torch._device import checked_device
 from mmapmatrix.torch._ranks import find_rank
 
 _VALIDATION_BATCH = 1024
@@ -32,15 +33,31 @@ class Place:
     @classmethod
     def find(cls, device: Any) -> "Place":
         """Under `torchrun`, this starts the process group if the script has not."""
-        if device is None and torch.cuda.is_available():
-            device = f"cuda:{os.environ.get('LOCAL_RANK', torch.cuda.current_device())}"
-        device = torch.device("cpu" if device is None else device)
-        if int(os.environ.get("WORLD_SIZE") or 1) > 1 and not distributed.is_initialized():
-            if device.type == "cuda" and device.index is not None:
+        has_group = distributed.is_available() and distributed.is_initialized()
+        ranks = distributed.get_world_size() if has_group else int(os.environ.get("WORLD_SIZE") or 1)
+        device = _best_device(ranks) if device is None else checked_device(device)
+        if ranks > 1 and device.type == "mps":
+            raise ValueError("several ranks cannot train on MPS; start one process, or train on the CPU")
+        if ranks > 1 and not has_group:
+            if device.type == "cuda":
+                device = _own_gpu() if device.index is None else device
                 torch.cuda.set_device(device)
             distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
             atexit.register(_leave_group)
         return cls(device, *find_rank(None, None))
+
+
+def _best_device(ranks: int) -> torch.device:
+    if torch.cuda.is_available():
+        return _own_gpu()
+    return torch.device("mps" if ranks == 1 and torch.backends.mps.is_available() else "cpu")
+
+
+def _own_gpu() -> torch.device:
+    """The one that the script has set, or else this rank's. A scheduler may show each rank only its own."""
+    by_rank = int(os.environ.get("LOCAL_RANK") or 0) % torch.cuda.device_count()
+    chosen = torch.cuda.current_device() if torch.cuda.is_initialized() else 0
+    return torch.device("cuda", chosen or by_rank)
 
 
 def _leave_group() -> None:
@@ -71,13 +88,13 @@ class Epochs:
     """Each pass gives inputs, targets, and 1 or 0 for whether each row has its targets."""
 
     loader: Loader
-    prepare: Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]
+    one_hots: dict[int, tuple[Tensor, Tensor]]
 
     def __len__(self) -> int:
         return len(self.loader)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        return (self.prepare(*batch) for batch in self.loader)
+        return ((widen(x, self.one_hots, torch), y, has_targets) for x, y, has_targets in self.loader)
 
 
 class Batches:
@@ -86,8 +103,8 @@ class Batches:
     def __init__(self, schema: Inputs, scaling: Scaling, place: Place, size: int, seed: int) -> None:
         self.schema, self.scaling = schema, scaling
         self._place, self._size, self._seed = place, size, seed
-        self._target_means = torch.tensor(scaling.means[schema.width :], device=place.device)
-        self._target_scales = torch.tensor(scaling.scales[schema.width :], device=place.device)
+        self._target_means = torch.tensor(scaling.means[schema.width :], device="cpu")
+        self._target_scales = torch.tensor(scaling.scales[schema.width :], device="cpu")
 
     def shuffled(self, view: View) -> Epochs:
         """Shared out among the ranks."""
@@ -106,11 +123,11 @@ class Batches:
             for at, (rows, table) in encoder.one_hots.items()
         }
         dataset = MatrixDataset.__new__(MatrixDataset)
-        dataset._set_up(view, encoder.spec)
-        loader = Loader(dataset, size, device=device, **order)
-        return Epochs(loader, lambda x, y: self._prepare(widen(x, one_hots, torch), y))
+        dataset._set_up(view, encoder.spec, transform=lambda batch: self._prepare(*batch))
+        return Epochs(Loader(dataset, size, device=device, **order), one_hots)
 
     def _prepare(self, features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Before the move to the device: targets need float64 until they are scaled, and MPS has none."""
         # Rows without a target get no weight. Dropping them could leave a rank without its batch.
         has_targets = ~targets.isnan().any(dim=1, keepdim=True)
         targets = ((targets - self._target_means) / self._target_scales).nan_to_num()

@@ -62,12 +62,13 @@ class Trainer:
     def _squared_errors(self, network: nn.Module, epochs: Epochs, totals: Tensor) -> Iterator[Tensor]:
         for inputs, targets, has_targets in epochs:
             squared = ((network(inputs) - targets) * has_targets).square()
-            totals += torch.cat([squared.detach(), has_targets], dim=1).sum(dim=0)
+            totals += torch.cat([squared.detach(), has_targets], dim=1).sum(dim=0).to(totals.device)
             yield squared
 
     def _zeros(self) -> Tensor:
         """Each target's sum of squared errors, then the rows. It stays on the device, so no step waits."""
-        return torch.zeros(self._targets + 1, dtype=torch.float64, device=self._place.device)
+        device = "cpu" if self._place.device.type == "mps" else self._place.device  # MPS has no float64
+        return torch.zeros(self._targets + 1, dtype=torch.float64, device=device)
 
     def _mean(self, totals: Tensor) -> Floats:
         if self._place.world_size > 1:

@@ -36,7 +36,9 @@ def test_fit_prints_held_out_errors_beside_those_of_the_mean(cli, valid):
 
 
 @pytest.mark.parametrize(
-    "model", [["linear"], ["mlp", "--max-iter", 20, "--hidden-layer-sizes", "32,32"]], ids=lambda it: it[0]
+    "model",
+    [["linear"], ["mlp", "--max-iter", 20, "--hidden-layer-sizes", "32,32", "--device", "cpu"]],
+    ids=lambda it: it[0],
 )
 def test_fit_then_predict(cli, model):
     status, out, _ = cli("fit", "train.npy", "--target", "y", "-o", "model", "--model", *model)
@@ -72,6 +74,10 @@ def test_columns_are_names_or_positions(cli):
         (["--holdout", "1"], "between 0 and 1"),
         (["--max-iter", "3"], "for --model mlp"),
         (["--model", "mlp", "--hidden-layer-sizes", "big"], "takes numbers with commas"),
+        (["--device", "cpu"], "--device is for --model mlp"),
+        (["--model", "mlp", "--device", "gpu"], "--device cannot be used"),
+        (["--model", "mlp", "--device", "cuda:99"], "CUDA device"),
+        (["--valid", ""], "error"),
         (["--valid", "narrow.npy"], "no column is named 'b, c'"),
         (["-o", "narrow.npy"], "exists"),
         (["-o", "train.npy", "--overwrite"], "the data itself"),

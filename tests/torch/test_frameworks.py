@@ -1,4 +1,4 @@
-"""`Loader` under torchrun, DDP and Lightning."""
+"""`Loader` under torchrun, DDP, Lightning and Accelerate."""
 
 import json
 import os
@@ -9,8 +9,13 @@ from pathlib import Path
 
 import pytest
 
+ROWS = list(range(1003))
 
-def test_two_ranks_under_ddp_and_lightning(numbered, tmp_path):
+
+@pytest.fixture(scope="module")
+def ranks(numbered, tmp_path_factory):
+    """What each of two ranks wrote down. All the tests share one launch."""
+    tmp_path = tmp_path_factory.mktemp("ranks")
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
@@ -29,13 +34,57 @@ def test_two_ranks_under_ddp_and_lightning(numbered, tmp_path):
         text=True,
     )
     assert result.returncode == 0, result.stderr
-    first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2))
+    return [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)]
+
+
+def test_two_ranks_under_ddp_and_lightning(ranks):
+    first, second = ranks
     for epoch in range(2):
         assert sorted(first["ddp"][epoch] + second["ddp"][epoch]) == list(range(1003))
     assert first["ddp"][0] != first["ddp"][1]
-    assert (first["lightning"], second["lightning"]) == (first["ddp"], second["ddp"])
+    assert (first["lightning"]["trained"], second["lightning"]["trained"]) == (first["ddp"], second["ddp"])
     assert (first["weights"], first["states"]) == (second["weights"], second["states"])
     assert first["losses"][-1] < first["losses"][0] / 5
+
+
+def test_lightning_validates_tests_and_predicts_each_row_once(ranks):
+    first, second = (rank["lightning"] for rank in ranks)
+    assert sorted(first["validated"] + second["validated"]) == sorted(2 * ROWS)
+    assert first["means"] == second["means"] == pytest.approx([501, 501])
+    assert first["predicted"]["rows"] + second["predicted"]["rows"] == ROWS
+    predictions = first["predicted"]["values"] + second["predicted"]["values"]
+    assert predictions == pytest.approx(first["expected"], abs=1e-3)
+
+
+def test_lightning_resumes_on_two_ranks(ranks):
+    for run in (rank["lightning"] for rank in ranks):
+        first, second = run["trained"]
+        left = {"step=2": first[334:] + second, "step=4": second, "epoch=0": second, "step=5": second[167:]}
+        assert run["resumed"] == {
+            name: {"rows": rows, "weights": run["weights"]} for name, rows in left.items()
+        }
+
+
+def test_accelerate_accumulates_over_every_row_and_gathers_each_once(ranks):
+    first, second = (rank["accelerate"] for rank in ranks)
+    for start in (0, 4, 8):
+        epoch = first["batches"][start : start + 4] + second["batches"][start : start + 4]
+        assert sorted(row for batch in epoch for row in batch) == ROWS
+    assert (first["steps"], first["weights"], first["predicted"]) == (
+        4,
+        second["weights"],
+        second["predicted"],
+    )
+    rows, predictions = zip(*sorted(zip(*first["predicted"].values(), strict=True)), strict=True)
+    assert list(rows) == ROWS
+    assert predictions == pytest.approx(first["expected"], abs=1e-3)
+
+
+def test_accelerate_resumes_on_two_ranks(ranks):
+    for rank in ranks:
+        whole = rank["accelerate"]
+        resumed = [(run["batches"], run["weights"]) for run in rank["accelerate resumed"]]
+        assert resumed == [(whole["batches"][3 * step :], whole["weights"]) for step in (1, 2, 3)]
 
 
 @pytest.mark.usefixtures("small_windows")

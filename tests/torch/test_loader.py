@@ -1,8 +1,11 @@
+import contextlib
 import copy
+import gc
 import itertools
 import subprocess
 import sys
 import threading
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -147,6 +150,69 @@ def test_errors_reach_the_caller(tmp_path, dataset, monkeypatch):
     assert not our_threads()
 
 
+@pytest.mark.parametrize("ending", ["break", "error"])
+def test_a_pass_that_ends_early_lets_go_of_its_windows(tmp_path, monkeypatch, ending):
+    window = 2 << 20
+    monkeypatch.setattr(tuning, "WINDOW_BYTES", window)
+    monkeypatch.setattr(tuning, "BLOCK_BYTES", 64 << 10)
+    monkeypatch.setattr(tuning, "SLAB_BYTES", 64 << 10)
+    values = np.full((window // 64, 64), 1.5 if ending == "error" else 1, np.float32)
+    matrix = write_matrix(tmp_path / "m.h5", values, compression="gzip")
+    loader = Loader(MatrixDataset(matrix, dtype=torch.int8), 10, shuffle=True)
+    gc.disable()  # a full collection may be hours away in a training loop
+    tracemalloc.start()
+    try:
+        for _ in range(4):
+            with contextlib.suppress(ValueError):
+                next(iter(loader))
+        kept = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert kept < window / 2
+
+
+FORKS = """
+import os, signal, sys, threading
+from mmapmatrix._features.encoder import Encoder
+from mmapmatrix.torch import Loader, MatrixDataset
+
+# Keeps a thread in the middle of gathering, where a fork usually finds one.
+is_gathering, may_go_on, fill = threading.Event(), threading.Event(), Encoder.fill
+def slow_fill(self, positions, *rest):
+    if positions[0] and os.getpid() == parent:
+        is_gathering.set()
+        may_go_on.wait()
+    fill(self, positions, *rest)
+Encoder.fill, parent = slow_fill, os.getpid()
+
+loader = Loader(MatrixDataset(sys.argv[1]), 64)
+batches = iter(loader)
+next(batches)
+is_gathering.wait()
+for child in ("exits", "goes on", "starts anew"):
+    if not os.fork():
+        signal.alarm(20)
+        try:
+            print(child, child == "exits" or sum(map(len, batches if child == "goes on" else loader)))
+        except RuntimeError as error:
+            print(child, error)
+        sys.exit()
+    assert os.wait()[1] == 0, child
+may_go_on.set()
+print(sum(map(len, batches)))
+"""
+
+
+def test_a_process_that_is_forked_during_a_pass_never_hangs(tmp_path):
+    np.save(tmp_path / "m.npy", np.zeros((10**5, 2), np.float32))
+    result = subprocess.run([sys.executable, "-c", FORKS, tmp_path / "m.npy"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    exits, goes_on, starts_anew, parent = result.stdout.splitlines()
+    assert (exits, starts_anew, parent) == ("exits True", "starts anew 100000", str(10**5 - 64))
+    assert goes_on.endswith("start a new pass here")
+
+
 def test_an_unfinished_pass_does_not_spoil_the_exit(tmp_path):
     np.lib.format.open_memmap(tmp_path / "m.npy", "w+", np.float32, (10**7, 25))
     script = "from mmapmatrix.torch import *; import sys; it = iter(Loader(MatrixDataset(sys.argv[1]), 64)); next(it)"
@@ -182,6 +248,16 @@ def test_ranks_come_from_the_process_group_at_first_use(dataset, monkeypatch):
     with pytest.warns(mm.MatrixWarning, match="world_size=1"):
         assert ids(loader) == list(range(502, 1003))
     assert ids(Loader(dataset, 100, world_size=2)) == list(range(502, 1003))
+
+
+def test_a_len_before_the_ranks_start_does_not_give_each_all_rows(dataset, monkeypatch):
+    loader = Loader(dataset, 100)
+    assert len(loader) == 11
+    for name, value in {"is_initialized": True, "get_rank": 1, "get_world_size": 2}.items():
+        monkeypatch.setattr(torch.distributed, name, lambda value=value: value)
+    with pytest.warns(mm.MatrixWarning, match="gather results as objects") as notices:
+        assert ids(loader) == ids(loader) == list(range(502, 1003))
+    assert len(notices) == 1
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+import mmapmatrix as mm
 from mmapmatrix.torch import Loader, MatrixDataset
 from tests.matrices import write_matrix
 
@@ -71,6 +72,72 @@ def test_with_other_ranks_and_batches_each_row_comes_once(dataset, shuffle, runs
         state = states[0][1]
     assert sorted(served) == list(range(1003))
     assert (state["epoch"], state["stages"]) == (1, [])
+
+
+@pytest.mark.parametrize("peek_at", [{0}, {4}, {10}, set(range(11))], ids=["first", "middle", "last", "all"])
+@pytest.mark.parametrize("keeps_iterator", [False, True])
+def test_a_peek_inside_a_loop_changes_nothing(dataset, peek_at, keeps_iterator):
+    def run(peek_at):
+        loader, seen, kept = Loader(dataset, 100, shuffle=True), [], []
+        for _ in range(2):
+            for step, (_, y) in enumerate(loader):
+                if step in peek_at:
+                    kept.append(iter(loader))
+                    next(kept[-1] if keeps_iterator else kept.pop())
+                seen.append((y.tolist(), loader.epoch, saved(loader)))
+            seen.append(saved(loader))
+        return seen
+
+    assert run(peek_at) == run(set())
+
+
+def test_after_an_inner_pass_the_state_returns_to_the_outer_one(dataset):
+    loader, plain = Loader(dataset, 100, shuffle=True), Loader(dataset, 100, shuffle=True)
+    for step, _ in enumerate(zip(loader, plain, strict=True)):
+        assert saved(loader) == saved(plain)
+        if step == 3:
+            list(loader)
+            with pytest.warns(mm.MatrixWarning, match="give the inner loop a Loader of its own"):
+                assert saved(loader)["epoch"] == 2
+    assert ids(loader) == ids(plain)
+
+
+def test_an_iterator_that_was_left_lying_does_not_hold_the_state(dataset):
+    loader = Loader(dataset, 100, shuffle=True)
+    lying = iter(loader)
+    next(lying)
+    assert [saved(loader)["stages"][0]["steps"] for _ in itertools.islice(loader, 3)] == [1, 2, 3]
+    loader.set_epoch(5)
+    list(lying)
+    assert loader.epoch == 5
+
+
+@pytest.mark.parametrize("shuffle", [False, True, "full"])
+@pytest.mark.parametrize("options", [{}, {"rank": 1, "world_size": 2}, {"drop_last": True}])
+@pytest.mark.parametrize("restores", [False, True])
+def test_accelerate_skips_batches_once(dataset, shuffle, options, restores):
+    from accelerate import skip_first_batches
+
+    whole, resumed = (Loader(dataset, 167, shuffle=shuffle, **options) for _ in range(2))
+    whole.set_epoch(3)
+    steps = [(y.tolist(), saved(whole)) for _, y in whole]
+    if restores:
+        resumed.load_state_dict(steps[1][1])
+    resumed.set_epoch(3)
+    rest = skip_first_batches(resumed, 2)
+    assert len(rest) == len(steps) - 2
+    assert [(y.tolist(), saved(resumed)) for _, y in rest] == steps[2:]
+    assert ids(resumed) == ids(whole)
+
+
+def test_batches_of_another_size_are_not_skipped_by_count(dataset):
+    from accelerate import skip_first_batches
+
+    loader, resumed = Loader(dataset, 100), Loader(dataset, 50)
+    list(itertools.islice(loader, 2))
+    resumed.load_state_dict(saved(loader))
+    with pytest.raises(ValueError, match="iterate the loader itself"):
+        list(skip_first_batches(resumed, 2))
 
 
 def test_another_epoch_drops_the_position(dataset):
