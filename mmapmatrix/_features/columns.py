@@ -12,17 +12,16 @@ from mmapmatrix._matrix.view import View
 Columns = str | int | slice | Sequence[str | int]
 
 
-_HOW_TO_BRING_IN = {
-    "target": "store them as a column beside the features with mmapmatrix.create, or give a MatrixDataset "
-    "with_rows=True and look up values[rows] for each batch",
-    "features": "store them beside the other columns with mmapmatrix.create",
-}
+_HOW_TO_JOIN = (
+    "; to train on values of your own, make them columns with matrix.join(other), where other is a DataFrame "
+    "or a named Series with the matrix's row labels, if it has any, and then give their names"
+)
 
 
 def column_names(view: View, key: Any, argument: str) -> str | list[str]:
     """The name of one column, or the names of several. `argument` is what the caller passed `key` as."""
     if _holds_values(view, key, is_target=argument == "target"):
-        advice = f"; to train on values of your own, {how}" if (how := _HOW_TO_BRING_IN.get(argument)) else ""
+        advice = _HOW_TO_JOIN if argument in ("target", "features") else ""
         raise ValueError(
             f"{argument} takes the names or positions of columns, but this {type(key).__name__} "
             f"holds values for {len(key):,} rows{advice}"

@@ -41,7 +41,7 @@ class BucketSampler(Sampler[list[int]]):
         if not is_scalar(by):
             raise TypeError(
                 f"by is the name or position of one column, not a {type(by).__name__}; to rank by values of "
-                "your own, store them as a matrix of one column with mmapmatrix.create, and pass that"
+                "your own, make them a column with matrix.join(series), and give its name"
             )
         lengths = view_of(matrix).read(columns=by)[:, 0]
         if np.isnan(lengths).any():

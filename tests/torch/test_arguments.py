@@ -45,14 +45,20 @@ VECTORS = {
 def test_values_are_not_taken_for_columns(matrix, values):
     trained = MatrixDataset(matrix, target="y")
     for take in (MatrixDataset, LinearRegressor().fit, MLPRegressor().fit):
-        with pytest.raises(ValueError, match="target takes .* values for 20 rows.*with_rows=True"):
+        with pytest.raises(ValueError, match="target takes .* values for 20 rows.*matrix.join"):
             take(matrix, target=values)
-        with pytest.raises(ValueError, match="features takes .* values for 20 rows.*mmapmatrix.create"):
+        with pytest.raises(ValueError, match="features takes .* values for 20 rows.*matrix.join"):
             take(matrix, target="y", features=values)
     with pytest.raises(ValueError, match="values for 20 rows"):
         MatrixDataset(matrix, like=trained, target=values)
-    with pytest.raises(TypeError, match="by is the name .*mmapmatrix.create"):
+    with pytest.raises(TypeError, match="by is the name .*matrix.join"):
         BucketSampler(matrix, values, 4)
+
+
+def test_the_advice_to_join_works(matrix):
+    joined = matrix.join(pd.Series(CLASSES, name="class"))
+    assert MatrixDataset(joined, target="class")[:][1].tolist() == CLASSES.tolist()
+    assert [len(set(CLASSES[rows])) for rows in BucketSampler(joined, "class", 10, buckets=2)] == [1, 1]
 
 
 def test_values_are_known_for_a_split_and_for_a_wide_matrix(matrix, tmp_path):
