@@ -70,9 +70,12 @@ class Hdf5Writer(MatrixWriter):
             self._store(file, self._compressing.popleft().result())
 
     def _store(self, file: Any, stored: Any) -> None:
+        from h5py._objects import phil
+
         dataset, (rows, width) = self._dataset_in(file).id, self._chunk.shape
         dataset.set_extent(((self._chunks_written + 1) * rows, width))
-        dataset.write_direct_chunk((self._chunks_written * rows, 0), stored)
+        with phil:  # h5py's lock, which 3.12 forgets to take here, so that a reading thread got into HDF5 too
+            dataset.write_direct_chunk((self._chunks_written * rows, 0), stored)
         self._chunks_written += 1
 
     def _dataset_in(self, file: Any) -> Any:

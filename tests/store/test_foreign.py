@@ -104,7 +104,9 @@ def test_integers_of_odd_precision(tmp_path):
 
 def test_hdf5_that_cannot_be_trusted_or_decoded(tmp_path):
     with h5py.File(tmp_path / "x.h5", "w") as file:
-        file.create_virtual_dataset("virtual", h5py.VirtualLayout((2, 2), "f4"))
+        layout = h5py.VirtualLayout((2, 2), "f4")
+        layout[:] = h5py.VirtualSource("absent.h5", "x", (2, 2))
+        file.create_virtual_dataset("virtual", layout)
         file.create_dataset("plugin", (2, 2), "f4", compression=32123, allow_unknown_filter=True)
         file.create_dataset("matlab", data=VALUES).attrs["MATLAB_class"] = "single"
     with pytest.raises(mm.FormatError, match="in other files"):
