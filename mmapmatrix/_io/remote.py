@@ -1,6 +1,7 @@
 """Objects behind fsspec URLs, read so that a dropped connection never shortens or mixes them."""
 
 import hashlib
+import os
 import re
 from functools import partial
 from typing import Any
@@ -66,6 +67,9 @@ class RemoteFile(SeekableStream):
     def __init__(self, url: str) -> None:
         self.name, self._url = source_name(url), url
         self._system, self._path = _locate(url)
+        self._origin = self._system  # a cache cannot describe what a web server has, so it is not asked
+        for _ in range(Chain.of(url).caches.count("::")):
+            self._origin = self._origin.fs
         self._buffer = memoryview(b"")
         self._buffer_start = 0
         self.identity: FileIdentity = retrying(url, self._describe)
@@ -106,15 +110,26 @@ class RemoteFile(SeekableStream):
             # Asked afterwards, this also vouches for the bytes that have just come.
             if self._describe() != self.identity:
                 raise Refusal(f"{self.name} changed while it was being read; try again once it is settled")
+        if self._system is not self._origin:
+            self._refuse_stale_copy()
         if len(data) == self.size > stop - start:
             raise Refusal(f"the server of {self.name} does not send parts of a file; download it first")
         if len(data) != stop - start:
             raise ConnectionError(f"{len(data):,} bytes came instead of {stop - start:,}")
         return data
 
+    def _refuse_stale_copy(self) -> None:
+        """The size is that of the object as it is now, so an older, longer copy would be cut off in silence."""
+        with self._system.open(self._path, "rb") as copy:
+            if copy.seek(0, os.SEEK_END) != self.size:
+                raise Refusal(
+                    f"{self.name} has changed since it was cached; clear fsspec's cache, "
+                    f"or leave out {Chain.of(self._url).caches}"
+                )
+
     def _describe(self) -> FileIdentity:
-        self._system.invalidate_cache()
-        about = self._system.info(self._path)
+        self._origin.invalidate_cache()
+        about = self._origin.info(self._path)
         version = {name: str(about[name]) for name in _VERSION_FIELDS if about.get(name) is not None}
         if not version and (query := self._url.partition("?")[2]):  # the name leaves it out
             version["query"] = hashlib.sha256(query.encode()).hexdigest()[:8]

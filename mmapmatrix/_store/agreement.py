@@ -65,7 +65,7 @@ def tell_of_packing(parts: Sequence[Store], is_transformed: bool) -> None:
     notify(
         Kind.PACKED_VALUES,
         f"the values of {_name(first)} are served as they are stored, without its "
-        f"{' and '.join(first.packing.attributes)}; for the true values, run mmapmatrix.convert({source}, "
+        f"{', '.join(first.packing.attributes)}; for the true values, run mmapmatrix.convert({source}, "
         f"'unpacked.npy', key={first.key!r}, dtype='float64', transform=lambda x: {first.packing.formula}){apart}",
     )
 

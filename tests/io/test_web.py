@@ -211,3 +211,12 @@ def test_globs_and_folders_in_chains(url, numbers, server):
     assert np.array_equal(matrix["x"], numbers)
     shown = matrix._view.store.metadata.provenance["sources"][0]["path"]
     assert re.fullmatch(r"(simplecache::)?zip://in/2\.csv::[^?]*\.zip", shown)
+
+
+@pytest.mark.parametrize("cache", ["simplecache", "filecache"])
+def test_a_stale_copy_in_a_cache_is_not_cut_to_the_new_size(cache, server):
+    url, server.files = f"{cache}::http://{server.host}/x.csv", {"/x.csv": b"x\n111\n222\n333\n"}
+    assert mm.convert(url, "old.npy")["x"].tolist() == [111, 222, 333]
+    server.files["/x.csv"] = b"x\n7\n8\n9\n"
+    with pytest.raises(OSError, match=f"changed since it was cached.*leave out {cache}::"):
+        mm.convert(url, "new.npy")
