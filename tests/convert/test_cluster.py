@@ -157,10 +157,12 @@ def test_notices_are_given_once_for_all_parts(both):
     assert len(both.notices) == 2
 
 
-def test_a_notice_about_a_file_is_given_for_the_first_alone(both):
+def test_a_notice_about_files_is_given_for_the_first_and_then_once_for_all(both):
     titled = "Sales report\n\nx,y,z\n4,5,6\n"
     assert both(texts("x,y,z\n1,2,3\n", titled, titled)).shape == (3, 3)
-    assert [notice.partition(" ")[0] for notice in both.notices] == ["in-1.csv:"]
+    own, together = both.notices
+    assert own.startswith("in-1.csv:")
+    assert together.startswith("unlike the first file, read in-1.csv, in-2.csv ")
 
 
 def test_a_transform_that_filters_one_part(both):

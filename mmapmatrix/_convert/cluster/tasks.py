@@ -70,7 +70,13 @@ def write_part(task: Task) -> Part:
         return batch
 
     with collecting_notices() as notices:
-        writer, metadata = pipeline.run(task.open_source, job, relabel)
+        try:
+            writer, metadata = pipeline.run(task.open_source, job, relabel)
+        except Exception as error:
+            # Dask sends an error's context too, and makes a plain Exception of both if that does not unpickle.
+            if error.__suppress_context__:
+                error.__context__ = None
+            raise
     kinds = frozenset.intersection(*(kinds for kinds, _ in seen)) if seen else None
     notices = [notice for notice in notices if notice.kind is not Kind.NO_LOCK]  # told of the whole folder
     is_empty = not any(has_text for _, has_text in seen)
