@@ -15,7 +15,7 @@ from mmapmatrix._table.options import OPTIONS, Transform, checked, with_help_of
 
 @with_help_of(OPTIONS)
 def convert(
-    source: Matrix | Paths,
+    source: Matrix | Paths | Any,
     out: PathName,
     *,
     dtype: DTypeLike | None = None,
@@ -33,11 +33,13 @@ def convert(
     """Read a table once, write it as a matrix, and open the result.
 
     The options from `sep` on are the `read_options`. They have pandas' meanings, and what is not given is
-    detected. Sources other than text take `usecols`, `exclude`, `nrows`, `index_col` and `categorical`.
+    detected. Sources other than text take `usecols`, `exclude`, `nrows`, `index_col`, `categorical`
+    and `expand`.
 
     Args:
         source: A `Matrix`, or a path, glob, folder, URL or list of those: text, Parquet, `.npy`, `.npz`
-            or HDF5. "-" is standard input.
+            or HDF5. "-" is standard input. Or a NumPy array, a DataFrame or Series of pandas or polars, or
+            anything with `__arrow_c_stream__`, such as a DuckDB relation, which is read batch by batch.
         out: Its suffix picks `.npy`, `.h5` or `.csv`. It appears whole or not at all.
         {options}
 
@@ -50,6 +52,9 @@ def convert(
     ((4, 4), ('rooms', 'area', 'city', 'price'), ('Oslo', 'Lima'))
     >>> m.loc["b"].tolist()
     [3.0, 80.0, 1.0, 400.0]
+    >>> import numpy as np
+    >>> mm.convert(np.eye(2), "eye.npy", columns=["x", "y"], overwrite=True)[:, "y"].tolist()
+    [0.0, 1.0]
     """
     given = {name: value for name, value in locals().items() if name in OPTIONS.keys() - {"like", "client"}}
     # Imported here, so that programs that only read do not pay for it.
@@ -72,6 +77,11 @@ def convert(
     job = Job(out=path, **checked(given))
     request = make_request(source, job, None if like is None else view_of(like).schema, read_options)
     if client is not None:
+        if request.table is not None:
+            raise ValueError(
+                f"a cluster's workers read files, and cannot reach this {type(source).__name__}; "
+                "leave out client, or write it to Parquet files first"
+            )
         from mmapmatrix._convert.cluster.run import run_on_cluster
 
         return Matrix(run_on_cluster(client, request))

@@ -8,10 +8,13 @@ import importlib
 import io
 import os
 import re
+import sys
 import zipfile
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
+
+import numpy as np
 
 from mmapmatrix._base import require
 from mmapmatrix._convert.source import Job, Request, Source
@@ -42,26 +45,29 @@ from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._table.options import OPTIONS_OF_ANY_SOURCE, ReadOptions
 from mmapmatrix._table.schema import Schema
 
+_ARRAY = Format(Role.SOURCE, "an array", b"", "array")
+_FRAME = Format(Role.SOURCE, "a DataFrame", b"", "frame")
+_ARROW_STREAM = Format(Role.SOURCE, "an Arrow stream", b"", "arrow_stream", needs=("pyarrow", "parquet"))
 _NOT_A_TABLE = re.compile(
     r"(?i)(^|/)(readme|licen[cs]e)[^/]*$|\.(md|rst|json|ya?ml|toml|log|crc|md5|sha256|py|ipynb)$"
 )
 
 
-def make_request(source: Matrix | Paths, job: Job, like: Schema | None, given: Mapping[str, Any]) -> Request:
+def make_request(source: Any, job: Job, like: Schema | None, given: Mapping[str, Any]) -> Request:
     """Checks `convert`'s arguments about the input, as far as that takes no reading."""
-    options, view = ReadOptions.of(given), None
+    options, view, table = ReadOptions.of(given), None, None
     found: Format | None
     if isinstance(source, Matrix):
         view = view_of(source)
         found, paths = NPY, view.paths
-    elif getattr(source, "ndim", 0) == 2:
-        raise TypeError(
-            f"a source is a Matrix or the names of files; write this {type(source).__name__} with mmapmatrix.create"
-        )
+    elif found := _format_of_object(source):
+        table, paths = source, []
+        if isinstance(source, np.memmap) and source.filename:
+            refuse_output_among([os.fspath(source.filename)], job.out)
     else:
         found, paths = _find_files(source, job.out)
     refuse_output_among(paths, job.out)
-    where, kind = "the source" if view is not None else source_name(paths[0]), _kind(found)
+    where, kind = source_name(paths[0]) if view is None and paths else "the source", _kind(found)
     if found and (others := [name for name in options.changed() if name not in OPTIONS_OF_ANY_SOURCE]):
         raise ValueError(
             f"{where} is {kind}, not text, so {' and '.join(others)} cannot apply; it takes "
@@ -72,13 +78,31 @@ def make_request(source: Matrix | Paths, job: Job, like: Schema | None, given: M
         raise ValueError(f"key names an array inside an HDF5 or .npz file, but {where} is {kind}")
     if found and found.needs:
         require(*found.needs)
-    return Request(reader, paths, job, options, like, view)
+    return Request(reader, paths, job, options, like, view, table)
 
 
 def open_request(request: Request) -> Source:
     module = importlib.import_module(f"mmapmatrix._convert.sources.{request.reader}")
     source: Source = module.open_source(request)
     return source
+
+
+def _format_of_object(source: Any) -> Format | None:
+    """None where it may name files, as an array or a Series of paths does."""
+    pandas, kind = sys.modules.get("pandas"), type(source)
+    is_frame = pandas is not None and isinstance(source, pandas.DataFrame | pandas.Series)
+    is_arrow = hasattr(kind, "__arrow_c_stream__") or kind.__name__ == "LazyFrame"
+    if not (is_frame or is_arrow or isinstance(source, np.ndarray)):
+        if getattr(source, "ndim", 0) == 2:
+            raise TypeError(
+                f"this {kind.__name__} cannot be a source; pass numpy.asarray of it, "
+                "or write it piece by piece with mmapmatrix.create"
+            )
+        return None
+    is_column = source.ndim == 1 if isinstance(source, np.ndarray) else kind.__name__ == "Series"
+    if is_column and len(source) and all(isinstance(item, str | bytes | os.PathLike) for item in source):
+        return None
+    return _FRAME if is_frame else _ARROW_STREAM if is_arrow else _ARRAY
 
 
 def _find_files(source: Paths, out: str) -> tuple[Format | None, list[str]]:

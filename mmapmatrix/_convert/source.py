@@ -44,6 +44,8 @@ class Request:
     like: Schema | None = None
     view: View | None = None
     """Where a matrix was given in place of paths."""
+    table: Any = None
+    """Where an array, a DataFrame or an Arrow stream was given in place of paths."""
     prefers_own_dtype: bool = False
     decided: Any = None
     """For a cluster's part: the `decided` of the whole source, so that all parts get the same columns."""

@@ -77,12 +77,22 @@ def index_name(index: Any) -> str | None:
     return None if getattr(index, "name", None) is None else str(index.name)
 
 
+def is_counter(index: Any) -> bool:
+    """Whether the index only counts the rows, as the default one does."""
+    return type(index).__name__ == "RangeIndex" and (index.start, index.step, index.name) == (0, 1, None)
+
+
+def category_texts(categories: Any, codes: Array | None = None) -> list[str]:
+    """The categories of a categorical column, or those with these codes, as text."""
+    texts = categories if codes is None else categories.take(codes)
+    if texts.dtype.kind in "iuf":
+        texts = spelled(np.asarray(texts)).distinct
+    return [str(text) for text in texts]
+
+
 def _column(name: str, column: Any) -> Array | Words:
     if column.dtype.name == "category":
-        texts = column.cat.categories
-        if texts.dtype.kind in "iuf":
-            texts = spelled(np.asarray(texts)).distinct
-        return Words([str(text) for text in texts], column.cat.codes.to_numpy())
+        return Words(category_texts(column.cat.categories), column.cat.codes.to_numpy())
     if column.dtype.kind in "biuf":
         if isinstance(column.dtype, np.dtype):
             return np.asarray(column)
@@ -109,7 +119,7 @@ def labels_of_index(index: Any) -> Labels | None:
         raise ValueError(
             "a row has one label, not a MultiIndex; call reset_index, and set_index with one column"
         )
-    if type(index).__name__ == "RangeIndex" and (index.start, index.step, index.name) == (0, 1, None):
+    if is_counter(index):
         return None
     if index.dtype.name == "category":
         index = index.astype(index.categories.dtype)

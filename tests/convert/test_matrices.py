@@ -179,9 +179,9 @@ def test_refusals(source, options, message):
     assert sorted(os.listdir()) == before
 
 
-def test_an_array_in_memory_is_pointed_to_create():
-    with pytest.raises(TypeError, match="write this ndarray with mmapmatrix.create"):
-        mm.convert(VALUES, "out.npy")
+def test_another_librarys_array_is_pointed_to_create():
+    with pytest.raises(TypeError, match=r"this memoryview cannot be a source.*mmapmatrix\.create"):
+        mm.convert(VALUES.data, "out.npy")
 
 
 def test_a_source_is_never_the_output():

@@ -113,8 +113,8 @@ def test_other_types_are_left_out_with_a_notice_or_become_labels():
         assert mm.convert(source, "a.npy").columns == ("x",)
     matrix = mm.convert(source, "b.npy", index_col="day", exclude=["items"])
     assert matrix.index[0] == np.datetime64("2024-02-29")
-    with pytest.raises(ValueError, match="'items' is of type list"):
-        mm.convert(source, "c.npy", usecols=["x", "items"])
+    with pytest.raises(ValueError, match="'day' is of type date"):
+        mm.convert(source, "c.npy", usecols=["x", "day"])
 
 
 def test_a_partitioned_folder():

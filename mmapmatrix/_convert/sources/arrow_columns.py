@@ -1,17 +1,20 @@
-"""An Arrow column as numbers, categories or row labels."""
+"""An Arrow column as numbers, categories, vectors or row labels."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import types
 
 from mmapmatrix._base import Array, DType, Mask
-from mmapmatrix._convert.sources.typed import LABELS, whole_labels
+from mmapmatrix._convert.sources.typed import LABELS, missing_value, whole_labels, wrong_length
 from mmapmatrix._table.casting import Unfit, cast_rows, loses_digits
 from mmapmatrix._table.categories import MISSING, Words, spelled
 from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
+from mmapmatrix._table.planner import Vector
 
 
 def is_text(kind: Any) -> bool:
@@ -24,12 +27,45 @@ def is_number(kind: Any) -> bool:
     return any(test(_value_type(kind)) for test in tests)
 
 
+def is_vector(kind: Any) -> bool:
+    is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+    return bool(is_list) and is_number(kind.value_type)
+
+
+def first_length(array: Any) -> int:
+    """That of the first list that holds anything, or 0."""
+    lengths = _lengths(array)
+    return int(lengths[lengths > 0][0]) if (lengths > 0).any() else 0
+
+
+def elements(array: Any, vector: Vector) -> Any:
+    """The wanted elements of each list, end to end, with nulls for a null list. Raises Unfit."""
+    if types.is_null(array.type):
+        return pa.nulls(len(array) * len(vector.elements))
+    lengths = _lengths(array)
+    is_present = lengths >= 0
+    if (is_wrong := is_present & (lengths != vector.length)).any():
+        row = int(is_wrong.argmax())
+        raise wrong_length(int(lengths[row]), vector, row)
+    flat = array.flatten()  # it leaves out the null lists
+    if is_present.all() and vector.elements == list(range(vector.length)):
+        return flat
+    places = (np.cumsum(is_present) - 1)[:, np.newaxis] * vector.length + vector.elements
+    return flat.take(pa.array(places.reshape(-1), mask=np.repeat(~is_present, len(vector.elements))))
+
+
+def _lengths(array: Any) -> Array:
+    """-1 for a null."""
+    lengths: Array = pc.list_value_length(array).fill_null(-1).to_numpy()
+    return lengths
+
+
 def is_rounded_by_float32(array: Any) -> bool:
     """Whether float32 would change a value. It keeps any decimal of up to six digits well enough to print."""
     kind = _value_type(array.type)
     if not types.is_float64(kind) and not (types.is_decimal(kind) and kind.scale > 0 and kind.precision > 6):
         return False
-    return bool(loses_digits(numbers(array, np.dtype(np.float64), 0)[0].reshape(-1, 1)))
+    return bool(loses_digits(numbers(array, np.dtype(np.float64), [0])[0]))
 
 
 def label_dtype(kind: Any) -> DType | None:
@@ -40,23 +76,24 @@ def label_dtype(kind: Any) -> DType | None:
     return np.dtype(object) if is_text(kind) else np.dtype(np.int64) if is_number(kind) else None
 
 
-def numbers(array: Any, dtype: DType, column: int) -> tuple[Array, bool]:
-    """The values in `dtype`, and whether a whole number was rounded. Raises Unfit, at `column`."""
+def numbers(array: Any, dtype: DType, columns: Sequence[int]) -> tuple[Array, list[int]]:
+    """Rows of these `columns` in `dtype`, and the columns in which a whole number was rounded. Raises Unfit."""
+    shape = (len(array) // len(columns), len(columns))
     is_null = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
-    if is_null is not None and dtype.kind != "f":
-        raise Unfit(
-            f"this value is missing, which {dtype} cannot hold; choose a float dtype",
-            is_null.argmax(),
-            column,
-        )
     try:
+        if is_null is not None and dtype.kind != "f":
+            raise missing_value(dtype, int(is_null.argmax()), 0)
         plain = _plain(array, dtype, is_null)
-        values, rounded = cast_rows(plain.reshape(-1, 1), dtype)
     except Unfit as unfit:
-        raise Unfit(str(unfit), unfit.row, column) from None
-    filled = values[:, 0] if is_null is None else np.where(is_null, dtype.type("nan"), values[:, 0])
+        row, at = divmod(unfit.row, len(columns))
+        raise Unfit(str(unfit), row, columns[at]) from None
+    try:
+        values, rounded = cast_rows(plain.reshape(shape), dtype)
+    except Unfit as unfit:
+        raise Unfit(str(unfit), unfit.row, columns[unfit.column]) from None
+    filled = values if is_null is None else np.where(is_null.reshape(shape), dtype.type("nan"), values)
     is_beyond_int64 = types.is_decimal(array.type) and array.type.scale <= 0 and plain.dtype.kind == "f"
-    return filled, bool(rounded) or is_beyond_int64
+    return filled, list(columns) if is_beyond_int64 else [columns[at] for at in rounded]
 
 
 def words(array: Any) -> Words:
@@ -67,15 +104,15 @@ def words(array: Any) -> Words:
         places = np.full(len(array), MISSING)
         places[is_present] = present.places
         return Words(present.distinct, places)
-    if not types.is_dictionary(array.type):
-        array = array.cast(pa.large_string()).dictionary_encode()
+    if not types.is_dictionary(array.type) or array.dictionary.null_count:
+        array = _as_text(array).dictionary_encode()
     return Words(array.dictionary.to_pylist(), array.indices.cast(pa.int64()).fill_null(MISSING).to_numpy())
 
 
 def labels(array: Any, dtype: DType) -> Labels:
     """Times with a zone become UTC. Raises Unfit."""
     if dtype.hasobject:
-        return TextLabels.of(array.cast(pa.large_string()).fill_null("").to_pylist())
+        return TextLabels.of(_as_text(array).fill_null("").to_pylist())
     if dtype.kind == "M":
         own = array.to_numpy(zero_copy_only=False)
         times = own.astype(dtype)
@@ -92,6 +129,14 @@ def labels(array: Any, dtype: DType) -> Labels:
     except Unfit as unfit:
         raise Unfit(str(unfit), unfit.row, LABELS) from None
     return ArrayLabels(whole_labels(values))
+
+
+def _as_text(array: Any) -> Any:
+    if types.is_dictionary(
+        array.type
+    ):  # Arrow cannot decode the dictionaries of string views that polars makes
+        return array.dictionary.cast(pa.large_string()).take(array.indices)
+    return array.cast(pa.large_string())
 
 
 def _plain(array: Any, dtype: DType, is_null: Mask | None = None) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mmapmatrix._convert.sources.arrow_table import ArrowTable
 from mmapmatrix._io.identity import FileIdentity, changed_while_read
 from mmapmatrix._io.paths import identify, is_url, source_name
 from mmapmatrix._io.remote import RemoteFile
@@ -15,9 +16,7 @@ from mmapmatrix.errors import FormatError
 _BUFFER_BYTES = 64 << 10  # for each column
 
 
-class ParquetFile:
-    """`index` is pandas' index, where it has one level: a column's name, or a range that is not stored."""
-
+class ParquetFile(ArrowTable):
     def __init__(self, path: str, int96_unit: str = "ns") -> None:
         """`int96_unit` is for the timestamps of Spark and Hive, which wrap around where it cannot hold them."""
         self.name = source_name(path)
@@ -33,18 +32,8 @@ class ParquetFile:
                 page_checksum_verification=True,
                 coerce_int96_timestamp_unit=int96_unit,
             )
-            schema = self._file.schema_arrow
-            about = schema.pandas_metadata or {}
-        self.rows: int = self._file.metadata.num_rows
-        self.types: dict[str, Any] = dict(zip(schema.names, schema.types, strict=True))
-        if len(self.types) < len(schema.names):
-            raise FormatError(f"{self.name} has two columns of the same name; rename one")
-        self.index: str | range | None = None
-        self.index_name: str | None = None
-        levels = about.get("index_columns", ())
-        self.index_levels = [level for level in levels if isinstance(level, str)] if len(levels) > 1 else []
-        if len(levels) == 1:
-            self._find_index(levels[0])
+            self.rows: int = self._file.metadata.num_rows
+            super().__init__(self.name, self._file.schema_arrow, self.rows)
 
     def is_int96(self, name: str) -> bool:
         return any(column.path == name and column.physical_type == "INT96" for column in self._file.schema)
@@ -77,15 +66,6 @@ class ParquetFile:
 
     def close(self) -> None:
         self._file.close(force=True)
-
-    def _find_index(self, level: Any) -> None:
-        if isinstance(level, str):
-            if level in self.types:
-                self.index, self.index_name = level, None if level == "__index_level_0__" else level
-            return
-        labels = range(level["start"], level["stop"], level["step"])
-        if len(labels) == self.rows:  # a tool that drops rows may leave pandas' note as it was
-            self.index, self.index_name = labels, None if level["name"] is None else str(level["name"])
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

@@ -9,18 +9,32 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, Kind, give, listed, notify, quoted, tuning
+from mmapmatrix._base import (
+    Array,
+    DType,
+    Indices,
+    Kind,
+    Notice,
+    counted,
+    give,
+    listed,
+    notify,
+    quoted,
+    tuning,
+)
 from mmapmatrix._convert.source import Request, Source
 from mmapmatrix._io.paths import source_name
 from mmapmatrix._table.casting import RoundingNotice, Unfit
 from mmapmatrix._table.categories import CategoryCoder, Words, unseen_total
 from mmapmatrix._table.labels import Labels
-from mmapmatrix._table.planner import Offer, Plan, find_label, plan_columns
+from mmapmatrix._table.planner import Offer, Plan, PlanRefusal, Vector, find_label, plan_columns
 from mmapmatrix._table.splits import Batch, Split
+
+MOST_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -64,6 +78,11 @@ class TypedSource(Source):
     ) -> "TypedSplit":
         """`load` may run on any thread. `done` is the bytes behind the split; the rest places a message."""
         return TypedSplit(self, load, done, first_row, file)
+
+    def rows_of_a_split(self) -> int:
+        """For a source that is read by columns. A vector is read whole, however few of its elements are kept."""
+        width = len(set(self.plan.places)) + sum(length - 1 for _, length in self.plan.lengths)
+        return min(max(tuning.PARQUET_SPLIT_CELLS // width, 16), MOST_ROWS)
 
     def provenance(self) -> dict[str, Any]:
         sources = [{"path": source_name(path)} for path in self.request.paths]
@@ -146,6 +165,66 @@ class TypedSplit(Split):
             name = plan.index_name if unfit.column == LABELS else plan.columns[unfit.column]
             cell = unfit.placed(self.first_row, name or "")
             raise ValueError(f"{self.file}, {cell}" if self.file else str(cell)) from None
+
+
+class VectorLengths(Mapping[str, int]):
+    """An offer's `vectors`, where a length takes reading. The planner asks only for those that it expands."""
+
+    def __init__(self, where: str, names: Collection[str], measure: Callable[[str], int | None]) -> None:
+        self._where, self._names, self._measure = where, dict.fromkeys(names), measure
+
+    def __getitem__(self, name: str) -> int:
+        if name not in self._names:
+            raise KeyError(name)
+        if not (length := self._measure(name)):
+            reason = f"found no list with values in {quoted(name)}, so there is no telling its length"
+            raise PlanRefusal(
+                self._where, f"{reason}; list it in exclude, or cast it to a list of fixed size"
+            )
+        return length
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def tell_of_text(offer: Offer, names: Sequence[str]) -> None:
+    """`names` are the columns of plain text that become categories unasked."""
+    if names:
+        text = (
+            f"the text in {listed(names)} becomes the codes of categories; "
+            "list such a column in categorical or exclude, or make it the row labels with index_col"
+        )
+        give(Notice(Kind.TEXT_AS_CATEGORIES, text).at(offer.where))
+
+
+def common_dtype(dtypes: Sequence[DType], may_be_missing: bool) -> DType | None:
+    """An offer's `dtype`, from those of its columns of numbers."""
+    native = {dtype.newbyteorder("=") for dtype in set(dtypes)}
+    kinds = "f" if may_be_missing else "fiu"
+    return next(
+        (each for each in native if len(native) == 1 and each.kind in kinds and each.itemsize <= 8), None
+    )
+
+
+def refuse_labels_of_type(where: str, kind: object) -> NoReturn:
+    raise ValueError(f"{where}: row labels cannot be of type {kind}; choose another index_col, or None")
+
+
+def missing_value(dtype: DType, row: int, column: int) -> Unfit:
+    return Unfit(f"this value is missing, which {dtype} cannot hold; choose a float dtype", row, column)
+
+
+def wrong_length(length: int, vector: Vector, row: int) -> Unfit:
+    reason = f"this list has {counted(length, 'value')}, but the first has {vector.length:,}"
+    return Unfit(
+        f"{reason}; pad the lists to one length, or list their column in exclude", row, vector.columns[0]
+    )
 
 
 LABELS = -1

@@ -1,0 +1,109 @@
+"""The base of the sources whose rows are in memory, and come as blocks of NumPy arrays."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._base import Array, DType
+from mmapmatrix._convert.source import Request
+from mmapmatrix._convert.sources.objects import ObjectSource
+from mmapmatrix._convert.sources.typed import LABELS, Loaded, missing_value, tell_of_text, whole_labels
+from mmapmatrix._table.casting import DigitsNotice, Unfit, cast_rows, loses_digits
+from mmapmatrix._table.categories import MISSING, Words, spelled
+from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
+from mmapmatrix._table.planner import Offer, Plan
+from mmapmatrix._table.splits import Split
+
+
+class BlockSource(ObjectSource):
+    """A *part* is some consecutive rows of the table, in the table's own form. A mask marks what is missing."""
+
+    def __init__(self, request: Request, table: Any) -> None:
+        self.table = table
+        super().__init__(request)
+        self._digits = DigitsNotice(request.job.dtype is None and self.dtype == np.float32)
+        self.total = self.bytes_of(len(table))
+
+    @abstractmethod
+    def part(self, rows: slice) -> Any:
+        """It is called on one thread at a time, and copies nothing."""
+
+    @abstractmethod
+    def blocks(self, part: Any) -> Iterator[tuple[Sequence[int], Array]]:
+        """The plan's columns of numbers: where some of them go, and their rows. Raises Unfit."""
+
+    @abstractmethod
+    def column(self, part: Any, place: int, at: int) -> Array | Words:
+        """One of the table's columns, for categories or labels. Raises Unfit, with the column `at`."""
+
+    def own_labels(self, part: Any) -> Labels | None:
+        return None
+
+    def splits(self) -> Iterator[Split]:
+        rows, step = len(range(len(self.table))[: self.request.options.nrows]), self.rows_of_a_split()
+        for start in range(0, rows, step) or [0]:  # a batch without rows carries the type of the labels
+            stop = min(start + step, rows)
+            load = partial(self._load, self.part(slice(start, stop)), start)
+            yield self.split(load, self.bytes_of(stop), start, self.offer.where)
+
+    def _decide(self) -> tuple[Offer, Plan]:
+        offer, plan = super()._decide()
+        tell_of_text(offer, plan.unasked)
+        return offer, plan
+
+    def _load(self, part: Any, start: int) -> Loaded:
+        plan, rounded, shortened = self.plan, list[int](), list[int]()
+        values = np.empty((len(part), len(plan.columns)), self.dtype)
+        for columns, block in self.blocks(part):
+            is_whole = len(columns) == len(plan.columns) and list(columns) == sorted(columns)
+            if self._digits.is_open(start) and block.dtype.kind == "f" and block.itemsize > 4:
+                shortened += [columns[at] for at in loses_digits(np.asarray(np.ma.filled(block, 0)))]
+            if is_whole and self.request.job.transform and not np.ma.isMaskedArray(block):
+                values = np.array(
+                    block, order="C"
+                )  # in its own dtype; a copy, as a transform may write to it
+                continue
+            values[:, slice(None) if is_whole else columns], rounded_here = _cast(block, self.dtype, columns)
+            rounded += rounded_here
+        self._digits.note(start, [plan.columns[at] for at in sorted(shortened)])
+        words = {at: _words(self.column(part, plan.places[at], at)) for at in plan.categorical}
+        if plan.label is not None:
+            return Loaded(values, _labels(self.column(part, plan.label, LABELS)), words, rounded)
+        return Loaded(values, self.own_labels(part) if plan.has_labels else None, words, rounded)
+
+
+def _cast(block: Array, dtype: DType, columns: Sequence[int]) -> tuple[Array, list[int]]:
+    is_missing = np.ma.getmaskarray(block) if np.ma.is_masked(block) else None
+    try:
+        if is_missing is not None and dtype.kind != "f":
+            raise missing_value(dtype, *divmod(int(is_missing.argmax()), len(columns)))
+        values, rounded = cast_rows(np.asarray(np.ma.filled(block, 0)), dtype)
+    except Unfit as unfit:
+        raise Unfit(str(unfit), unfit.row, columns[unfit.column]) from None
+    filled = values if is_missing is None else np.where(is_missing, dtype.type("nan"), values)
+    return filled, [columns[at] for at in rounded]
+
+
+def _words(column: Array | Words) -> Words:
+    if isinstance(column, Words):
+        return column
+    is_present = ~np.ma.getmaskarray(column)
+    present, places = spelled(np.ma.getdata(column)[is_present]), np.full(len(column), MISSING)
+    places[is_present] = present.places
+    return Words(present.distinct, places)
+
+
+def _labels(column: Array | Words) -> Labels:
+    if isinstance(column, Words) or column.dtype.kind == "U":
+        words = _words(column)
+        return TextLabels.of(np.array([*words.distinct, ""], object)[words.places])
+    if column.dtype.kind == "M":
+        times = np.ma.filled(column, np.datetime64("NaT"))
+        return ArrayLabels(np.array(times, np.promote_types(times.dtype, "M8[s]")))
+    if np.ma.is_masked(column):
+        row = int(np.ma.getmaskarray(column).argmax())
+        raise Unfit("a row label that is a number cannot be missing; choose another index_col", row, LABELS)
+    return ArrayLabels(whole_labels(np.asarray(column)))
