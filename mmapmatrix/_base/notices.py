@@ -62,6 +62,8 @@ class Kind(Enum):
     CHECKPOINT = auto()
     DISK_SPACE = auto()
     NO_LOCK = auto()
+    SORTED_AS_TEXT = auto()
+    NAMES_LEFT_OUT = auto()
     CATEGORIES_LEFT_OUT = auto()
     CSV_READS_BACK_CHANGED = auto()
     # Training

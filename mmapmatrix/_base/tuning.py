@@ -29,6 +29,13 @@ LARGEST_REQUEST_BYTES = 16 << 20
 FIRST_REQUEST_BYTES = 256 << 10
 RETRY_SECONDS = (0, 0.5, 2, 8)
 
+# Sorting and transposing
+MOST_REARRANGING_BYTES = 2 << 30  # of memory, or half of what is free
+RUN_READ_BYTES = 1 << 20  # from each run at a time, where memory allows
+SMALLEST_PART_BYTES = 8 << 20
+WIDE_BATCH_BYTES = 64 << 20
+MARK_EVERY_BYTES = 64 << 10  # of a sorted run, one key stays in memory
+
 # Writing
 APPEND_BATCH_BYTES = 1 << 20
 APPEND_CAST_CELLS = 1 << 21

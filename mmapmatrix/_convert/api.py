@@ -7,9 +7,11 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from mmapmatrix._io.paths import PathName, Paths, is_url
+from mmapmatrix._io.paths import PathName, Paths
+from mmapmatrix._io.urls import is_url
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._table.option_checks import Column
 from mmapmatrix._table.options import OPTIONS, Transform, checked, with_help_of
 
 
@@ -28,6 +30,8 @@ def convert(
     columns: Sequence[str] | None = None,
     client: Any = None,
     key: str | None = None,
+    transpose: bool = False,
+    sort_by: Column | Sequence[Column] | None = None,
     **read_options: Any,
 ) -> Matrix:
     """Read a table once, write it as a matrix, and open the result.
@@ -60,6 +64,7 @@ def convert(
     # Imported here, so that programs that only read do not pay for it.
     from mmapmatrix._convert import pipeline
     from mmapmatrix._convert.choosing import make_request, open_request
+    from mmapmatrix._convert.rearranging.choosing import require_possible
     from mmapmatrix._convert.source import Job
     from mmapmatrix._write.choosing import writer_for
 
@@ -75,6 +80,7 @@ def convert(
         )
     may_keep_dtype = client is None and writer_for(path).has_room_for_every_digit
     job = Job(out=path, **checked(given))
+    require_possible(job, has_like=like is not None, has_client=client is not None)
     request = make_request(source, job, None if like is None else view_of(like).schema, read_options)
     if client is not None:
         if request.table is not None:

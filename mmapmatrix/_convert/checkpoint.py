@@ -14,7 +14,7 @@ from mmapmatrix._table.splits import Batch
 from mmapmatrix._version import __version__
 from mmapmatrix._write.output_file import OutputFile
 from mmapmatrix._write.workspace import sync_folder
-from mmapmatrix._write.writer import CHECKPOINT, Writer
+from mmapmatrix._write.writer import CHECKPOINT, Sink
 
 _LAYOUT = 2  # of the checkpoint file; a run that finds another starts afresh
 
@@ -22,7 +22,7 @@ _LAYOUT = 2  # of the checkpoint file; a run that finds another starts afresh
 class Checkpoints:
     """A checkpoint is noted between two batches, and reaches the disk on a thread, after the rows it counts."""
 
-    def __init__(self, source: Source, writer: Writer, obstacle: str | None) -> None:
+    def __init__(self, source: Source, writer: Sink, obstacle: str | None) -> None:
         """`obstacle` says why there can be no checkpoints, where there is such a reason."""
         self._source, self._writer = source, writer
         self._path = writer.workspace.path(CHECKPOINT)

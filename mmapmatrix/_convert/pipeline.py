@@ -4,19 +4,21 @@ import os
 import shutil
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mmapmatrix._base import Kind, byte_size, merging_notices, notify, progress_bar, tuning
 from mmapmatrix._convert.checkpoint import Checkpoints
+from mmapmatrix._convert.rearranging.choosing import sink_for
 from mmapmatrix._convert.shaping import Shaped, Shaper
 from mmapmatrix._convert.source import DEFAULT_DTYPE, Job, Source
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.casting import UnfitCell
 from mmapmatrix._table.splits import Batch, read_splits
 from mmapmatrix._write.choosing import writer_for
-from mmapmatrix._write.writer import Writer
+from mmapmatrix._write.writer import Sink, Writer
 
 Hook = Callable[[Batch], Batch]
 
@@ -25,17 +27,23 @@ def run(open_source: Callable[[], Source], job: Job, in_part: Hook | None = None
     """Write and publish `job.out`. A cluster's part gives `in_part`, which sees each batch first, on any thread."""
     kind, dtype = writer_for(job.out), job.dtype or DEFAULT_DTYPE
     # The output is claimed first, so that a refusal leaves a pipe unread.
-    with kind(job.out, dtype, job.overwrite, job.compression, job.thread_count) as writer:
+    with (
+        kind(job.out, dtype, job.overwrite, job.compression, job.thread_count) as writer,
+        ExitStack() as stack,
+    ):
         with merging_notices(), closing(open_source()) as source:
-            metadata = _Conversion(source, writer, job, in_part).run()
-        writer.finish(metadata)
+            sink = stack.enter_context(sink_for(writer, source))
+            metadata = _Conversion(source, sink, job, in_part).run()
+        sink.finish(metadata)
     return writer, metadata
 
 
 class _Conversion:
-    def __init__(self, source: Source, writer: Writer, job: Job, in_part: Hook | None) -> None:
+    def __init__(self, source: Source, writer: Sink, job: Job, in_part: Hook | None) -> None:
         self._source, self._writer, self._job, self._in_part = source, writer, job, in_part
-        self._shaper = Shaper(source, job, needs_names=writer.writes_header_first)
+        # With transpose, `columns` names what the rows become.
+        shaping = replace(job, columns=None) if job.transpose else job
+        self._shaper = Shaper(source, shaping, needs_names=writer.writes_header_first)
         self._will_estimate = bool(source.total) and not in_part
         writer.dtype = source.dtype
         if writer.writes_header_first and job.transform and source.plan.has_labels:

@@ -66,7 +66,7 @@ class Shaper:
             if self._width != had and self._names != numbered_names(had):
                 text = f"the transform makes {counted(self._width, 'column')} of {had:,}, so there is no telling which "
                 notify(
-                    Kind.CATEGORIES_LEFT_OUT,
+                    Kind.NAMES_LEFT_OUT,
                     f"{text}is which, and they are named 0, 1, ...; name them with columns",
                 )
         if shaped.rounded:

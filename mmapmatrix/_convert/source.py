@@ -9,7 +9,8 @@ import numpy as np
 
 from mmapmatrix._base import machine
 from mmapmatrix._io.identity import FileIdentity
-from mmapmatrix._io.paths import identify, source_name
+from mmapmatrix._io.paths import identify
+from mmapmatrix._io.resolving import source_name
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.options import ConvertOptions, ReadOptions
@@ -68,6 +69,8 @@ class Source(ABC):
     """What it decided from its first file."""
     total: int | None = None
     """Its bytes, for the progress bar."""
+    rows: int | None = None
+    """Where that is known before they are read."""
 
     def __init__(self, request: Request) -> None:
         self.request = request

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
@@ -59,7 +60,7 @@ class TextLabels(Labels, Portable):
     dtype = np.dtype(object)
 
     @classmethod
-    def of(cls, strings: Iterable[str]) -> "TextLabels":
+    def of(cls, strings: Iterable[str]) -> Self:
         encoded = [string.encode() for string in strings]
         lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
         return cls(np.frombuffer(b"".join(encoded), np.uint8), np.cumsum(lengths))
@@ -179,3 +180,24 @@ class JoinedLabels(Labels):
                 "labels; open the files apart"
             )
         return finer
+
+
+def picked(labels: Labels, rows: Indices) -> Labels:
+    """A copy of some labels. Text is never decoded, and spelled labels stay such."""
+    if not isinstance(labels, TextLabels):
+        return labels_of(labels.take(rows))
+    sizes = labels.sizes(rows)
+    ends = np.cumsum(sizes)
+    places = np.repeat(labels.ends[rows] - ends, sizes)
+    places += np.arange(len(places))
+    return type(labels)(labels.text[places], ends)
+
+
+def joined(parts: Sequence[Labels]) -> Labels:
+    """A copy of the labels of several batches, which are of one class."""
+    texts = [part for part in parts if isinstance(part, TextLabels)]
+    if not texts:
+        return ArrayLabels(np.concatenate([part.take(np.arange(len(part))) for part in parts]))
+    starts = np.cumsum([0, *(len(part.text) for part in texts)])
+    ends = np.concatenate([part.ends + start for part, start in zip(texts, starts, strict=False)])
+    return type(texts[0])(np.concatenate([part.text for part in texts]), ends)

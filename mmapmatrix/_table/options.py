@@ -68,6 +68,11 @@ class ConvertOptions:
     client: Any = _option(None, "text", "ADDRESS", flag="scheduler",
         help="Run on this Dask cluster, whose workers share the file system. The output is then a folder of parts.")
     key: str | None = _option(None, "text", "NAME", "The array inside an HDF5 or .npz file.")
+    transpose: bool = _option(False, "flag", "", "Rows become columns, and labels and names change places.",
+        lambda name, value: boolean(value, name))
+    sort_by: tuple[Column, ...] | None = _option(None, "list", "A,B",
+        "Sort the rows by these columns of the output, or by the labels' name: stable, rising, and NaN last.",
+        _or_none(check.columns))
 
 
 @dataclass(frozen=True)

@@ -54,3 +54,19 @@ def positions_by_name(names: Sequence[str]) -> dict[str, int]:
     for at in reversed(range(len(names))) if len(by_name) < len(names) else ():
         by_name[names[at]] = at
     return by_name
+
+
+def distinct_names(names: Sequence[str]) -> tuple[str, ...]:
+    """As pandas does it: `a`, `a.1`, and `Unnamed: 2`."""
+    taken = set(names)
+    if len(taken) == len(names) and "" not in taken:
+        return tuple(names)
+    result: dict[str, None] = {}
+    repeats: Counter[str] = Counter()
+    for position, written in enumerate(names):
+        name = base = written or f"Unnamed: {position}"
+        while name in result or (name != written and name in taken):
+            repeats[base] += 1
+            name = f"{base}.{repeats[base]}"
+        result[name] = None
+    return tuple(result)

@@ -1,5 +1,6 @@
 """Row labels on their way into a file. They wait on disk, so memory does not grow with the rows."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from functools import partial
@@ -10,7 +11,6 @@ import numpy as np
 from mmapmatrix._base import Array, DType, ordered_map
 from mmapmatrix._table.labels import NARROW_KINDS, ArrayLabels, Labels, SpelledLabels, TextLabels
 from mmapmatrix._write.output_file import OutputFile
-from mmapmatrix._write.workspace import Workspace
 
 _PIECE_BYTES = 1 << 20
 _LONGEST_NARROW_LABEL = 48
@@ -42,11 +42,11 @@ class SpooledArray:
 class LabelSpool:
     """`arrays` become the datasets of the same names; `dtype` is None until labels come."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, folder: str) -> None:
         self.dtype: DType | None = None
         self.arrays: dict[str, SpooledArray] = {}
         self.is_spelled = False
-        self._workspace = workspace
+        self._folder = folder
 
     def append(self, labels: Labels) -> None:
         if self.dtype is None:
@@ -68,7 +68,16 @@ class LabelSpool:
             {"index": np.int64, "index_text": np.uint8} if dtype.hasobject else {"index": np.int64}
         )
         for name, kind in kinds.items():
-            self.arrays[name] = SpooledArray(self._workspace.path(name), kind, keep.get(name, 0))
+            self.arrays[name] = SpooledArray(os.path.join(self._folder, name), kind, keep.get(name, 0))
+
+    def read(self, rows: range) -> Labels:
+        assert self.dtype is not None
+        if not self.dtype.hasobject:
+            return ArrayLabels(self.arrays["index"].read(rows.start, rows.stop).view(self.dtype))
+        ends = self.arrays["index"].read(max(rows.start - 1, 0), rows.stop)
+        bounds = ends if rows.start else np.append(0, ends)
+        text = self.arrays["index_text"].read(int(bounds[0]), int(bounds[-1]))
+        return (SpelledLabels if self.is_spelled else TextLabels)(text, bounds[1:] - bounds[0])
 
     def narrow(self, threads: int) -> None:
         """Turn text into integers or timestamps, where every label is one and so nothing is lost."""
@@ -78,7 +87,7 @@ class LabelSpool:
             self.drop()
             return
         for kind, (dtype, _) in enumerate(NARROW_KINDS):
-            narrow = SpooledArray(self._workspace.path("narrow_index"), np.int64)
+            narrow = SpooledArray(os.path.join(self._folder, "narrow_index"), np.int64)
             pieces = ordered_map(partial(SpelledLabels.narrowed, kind=kind), self._text_pieces(), threads)
             with closing(narrow.file), closing(pieces):
                 for values in pieces:

@@ -39,7 +39,7 @@ class MatrixWriter(Writer):
         super().__init__(*arguments, **options)
         self._moments = Moments.empty(0)
         self._checksums = array("Q")
-        self._labels = LabelSpool(self.workspace)
+        self._labels = LabelSpool(self.workspace.folder)
 
     def prepare(self, values: Array, labels: Labels | None = None) -> MeasuredBatch:
         values = np.ascontiguousarray(values)

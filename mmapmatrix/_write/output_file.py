@@ -46,6 +46,13 @@ class OutputFile:
     def read(self, size: int, offset: int) -> bytes:
         return os.pread(self._descriptor, size, offset)
 
+    def read_into(self, array: Any, offset: int) -> None:
+        rest = array.reshape(-1).view("u1")
+        while len(rest):
+            if not (count := os.preadv(self._descriptor, [rest], offset)):
+                raise OSError(f"{self.path} was cut short while it was in use")
+            rest, offset = rest[count:], offset + count
+
     def truncate(self, size: int) -> None:
         os.ftruncate(self._descriptor, size)
         self.size = size

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import shutil
+from collections.abc import Iterator
 
 from mmapmatrix._base import Kind, notify
 from mmapmatrix._io.locks import FolderLock
@@ -11,13 +12,13 @@ from mmapmatrix._io.paths import (
     PENDING_META,
     UNPUBLISHED_DATA,
     find_pending_meta,
-    is_url,
     meta_path,
     pending_meta_path,
-    source_name,
     workspace_path,
 )
 from mmapmatrix._io.permissions import copy_permissions, hide_like, make_writable
+from mmapmatrix._io.resolving import source_name
+from mmapmatrix._io.urls import is_url
 
 
 class Workspace:
@@ -34,6 +35,7 @@ class Workspace:
         self.data = self.path(UNPUBLISHED_DATA)
         self._typed, self._overwrite, self._has_meta = out, overwrite, has_meta
         self._new_meta: str | None = None
+        self._scratch: str | None = None
         self._refuse_existing()
         if not os.path.isdir(os.path.dirname(self.out)):
             raise FileNotFoundError(f"cannot write {out}: the folder {os.path.dirname(out)} does not exist")
@@ -60,11 +62,26 @@ class Workspace:
     def path(self, name: str) -> str:
         return os.path.join(self.folder, name)
 
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[str]:
+        """An empty folder that `clear` leaves alone, until it is removed at the end."""
+        folder = self.path("scratch")
+        shutil.rmtree(folder, ignore_errors=True)  # a killed run's
+        os.mkdir(folder)
+        self._scratch = folder
+        try:
+            yield folder
+        finally:
+            self._scratch = None
+            shutil.rmtree(folder)
+
     def clear(self) -> None:
         """Remove everything that this run or an earlier one has built."""
         self._place_pending_meta()
         # A .meta goes first: left without its data, it would look like that of a published file.
         for entry in sorted(os.scandir(self.folder), key=lambda it: not it.name.startswith(PENDING_META)):
+            if entry.path == self._scratch:
+                continue
             if entry.is_dir(follow_symlinks=False):
                 make_writable(entry.path)
                 shutil.rmtree(entry.path)

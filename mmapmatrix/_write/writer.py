@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import DTypeLike
 
-from mmapmatrix._base import Array
+from mmapmatrix._base import Array, DType
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.opening import open_parts
@@ -23,44 +23,18 @@ CHECKPOINT = "checkpoint"
 """A workspace that has this file outlives an error."""
 
 
-class Writer(ABC):
-    """Use it as a context: `start`, then `write(prepare(...))` for each batch in order, then `finish`.
+class Sink(ABC):
+    """Takes a conversion's rows: `start`, then `write(prepare(...))` for each batch in order, then `finish`."""
 
-    Nothing appears at `out` before `finish`, and leaving without it cleans up.
-    """
-
-    suffixes: ClassVar[tuple[str, ...]]
-    compression_obstacle: ClassVar[str | None] = None
-    """Why it takes no compression, if so."""
     resume_obstacle: ClassVar[str | None]
     """Why it cannot go on after a stop. One that can has `state`, `restore` and `files`."""
-    has_meta_file: ClassVar[bool] = False
-    """If so, `_complete` writes it at the workspace's `new_meta_path`."""
     writes_header_first: ClassVar[bool] = False
     """If so, the names and whether there are labels must be known before the first row."""
-    has_room_for_every_digit: ClassVar[bool] = False
-    """If so, the dtype does not change the size of the file, so a source may as well keep its own."""
 
-    def __init__(
-        self, out: str, dtype: DTypeLike, overwrite: bool, compression: str | None = None, threads: int = 1
-    ) -> None:
-        self.dtype = storable_dtype(dtype)
-        if os.path.isdir(out):
-            raise IsADirectoryError(f"cannot write {out}: it is a folder")
-        if compression and self.compression_obstacle:
-            raise ValueError(self.compression_obstacle)
-        require_compression(compression)
-        self.rows = 0
+    def __init__(self, workspace: Workspace, dtype: DType) -> None:
+        self.workspace, self.dtype, self.rows = workspace, dtype, 0
         self.keeps_labels = True
         """Once a caller clears it, no row has a label, not even those that were written before."""
-        self.has_labels = False
-        self._compression, self._threads = compression, threads
-        self._is_published = False
-        self.workspace = Workspace(out, overwrite, self.has_meta_file)
-
-    @property
-    def _out(self) -> str:
-        return self.workspace.name
 
     def start(self, describe: Callable[[], Metadata]) -> None:  # noqa: B027
         """`describe` gives the names, and the categories so far."""
@@ -73,21 +47,6 @@ class Writer(ABC):
     def write(self, prepared: Any) -> None:
         """The batch's arrays may be used again as soon as this returns."""
 
-    def finish(self, metadata: Metadata) -> None:
-        """Publish the file. Its labels, statistics and checksums come from the batches, not from `metadata`."""
-        self._complete(metadata)
-        self._close_files()
-        self.workspace.publish()
-        self._is_published = True
-
-    def open_result(self) -> Store:
-        return open_parts([self.workspace.out])
-
-    def disk_bytes(self) -> tuple[int, int]:
-        """What the rows so far take now, and what they will take at the peak."""
-        size = os.path.getsize(self.workspace.data) if self.rows else 0
-        return size, size
-
     def state(self) -> dict[str, Any] | None:
         """Arrays and JSON-able data that say how far it has come. They hold once `files` are synced."""
         return None
@@ -99,6 +58,57 @@ class Writer(ABC):
     @property
     def files(self) -> list[OutputFile]:
         return []
+
+    @abstractmethod
+    def finish(self, metadata: Metadata) -> None:
+        """Publish the file. Its labels, statistics and checksums come from the batches, not from `metadata`."""
+
+    @abstractmethod
+    def disk_bytes(self) -> tuple[int, int]:
+        """What the rows so far take now, and what they will take at the peak."""
+
+
+class Writer(Sink):
+    """Use it as a context. Nothing appears at `out` before `finish`, and leaving without it cleans up."""
+
+    suffixes: ClassVar[tuple[str, ...]]
+    compression_obstacle: ClassVar[str | None] = None
+    """Why it takes no compression, if so."""
+    has_meta_file: ClassVar[bool] = False
+    """If so, `_complete` writes it at the workspace's `new_meta_path`."""
+    has_room_for_every_digit: ClassVar[bool] = False
+    """If so, the dtype does not change the size of the file, so a source may as well keep its own."""
+
+    def __init__(
+        self, out: str, dtype: DTypeLike, overwrite: bool, compression: str | None = None, threads: int = 1
+    ) -> None:
+        storable = storable_dtype(dtype)
+        if os.path.isdir(out):
+            raise IsADirectoryError(f"cannot write {out}: it is a folder")
+        if compression and self.compression_obstacle:
+            raise ValueError(self.compression_obstacle)
+        require_compression(compression)
+        self.has_labels = False
+        self._compression, self._threads = compression, threads
+        self._is_published = False
+        super().__init__(Workspace(out, overwrite, self.has_meta_file), storable)
+
+    @property
+    def _out(self) -> str:
+        return self.workspace.name
+
+    def finish(self, metadata: Metadata) -> None:
+        self._complete(metadata)
+        self._close_files()
+        self.workspace.publish()
+        self._is_published = True
+
+    def open_result(self) -> Store:
+        return open_parts([self.workspace.out])
+
+    def disk_bytes(self) -> tuple[int, int]:
+        size = os.path.getsize(self.workspace.data) if self.rows else 0
+        return size, size
 
     def __enter__(self) -> Self:
         return self

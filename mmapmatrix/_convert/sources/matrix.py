@@ -50,7 +50,7 @@ class MatrixSource(TypedSource):
         self._step = max(most, _FEWEST_ROWS)
         is_double = view.dtype.kind == "f" and view.dtype.itemsize > 4
         self._digits = DigitsNotice(is_double and request.job.dtype is None and self.dtype != view.dtype)
-        self.total = view.nbytes
+        self.total, self.rows = view.nbytes, len(view)
 
     def describe(self) -> Offer:
         return offer_of(self._view)

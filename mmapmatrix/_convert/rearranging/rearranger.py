@@ -1,0 +1,121 @@
+"""What sorting and transposing share: rows are collected in runs, and the output is then made of those in parts."""
+
+import os
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import Any, Self
+
+from mmapmatrix._base import machine, ordered_map, progress_bar, tuning
+from mmapmatrix._convert.rearranging.runs import RowFile, Rows
+from mmapmatrix._convert.source import Job
+from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._write.writer import Sink, Writer
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a rearranger has to write."""
+
+    metadata: Metadata
+    rows: int
+    row_bytes: int
+    """The memory that a row takes while it is loaded."""
+    load: Callable[[range, int], Iterator[Rows]]
+    """Some of the rows, in batches of a given length. It runs on any thread."""
+
+
+class Rearranger(Sink):
+    """It stands before the writer, and passes the rows on in `finish`.
+
+    Half of its memory is for two runs: one fills while a thread saves the other. A table of one run is never saved.
+    """
+
+    doing: str
+
+    def __init__(self, writer: Writer, job: Job) -> None:
+        super().__init__(writer.workspace, writer.dtype)
+        self._writer, self._job = writer, job
+        self._memory = min(machine.free_memory() // 2, tuning.MOST_REARRANGING_BYTES)
+        self._run_bytes = self._memory // 4
+        self._bytes = 0
+        self._cleanup = ExitStack()
+        self._files: list[RowFile] = []
+        self._saver = ThreadPoolExecutor(1, "mmapmatrix-runs")
+        self._saving: Future[None] | None = None
+
+    def __enter__(self) -> Self:
+        self._folder = self._cleanup.enter_context(self.workspace.scratch())
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with self._cleanup:
+            self._saver.shutdown()
+            for file in self._files:
+                file.delete()
+
+    def disk_bytes(self) -> tuple[int, int]:
+        return 0, 2 * self._bytes
+
+    def finish(self, metadata: Metadata) -> None:
+        output, writer = self._output(metadata), self._writer
+        self._wait_until_saved()
+        writer.dtype = self.dtype
+        writer.start(lambda: output.metadata)
+        step = _batch_rows(len(output.metadata.columns or ()) * self.dtype.itemsize, output.row_bytes)
+        threads, size = self._threads_and_part_rows(output.row_bytes, step)
+
+        def prepared(start: int) -> list[Any]:
+            batches = output.load(range(start, min(start + size, output.rows)), step)
+            return [writer.prepare(batch.values, batch.labels) for batch in batches]
+
+        # Without rows there is still a batch, which carries the type of the labels.
+        parts = ordered_map(prepared, range(0, max(output.rows, 1), size), threads)
+        with closing(parts), progress_bar(self._job.progress, self.doing, output.rows, " rows") as show:
+            for part in parts:
+                while part:
+                    writer.write(part.pop(0))
+                show(writer.rows)
+        self.__exit__()  # the disk has room again for the labels
+        writer.finish(output.metadata)
+
+    @abstractmethod
+    def _output(self, metadata: Metadata) -> Output:
+        """Every row has come."""
+
+    @abstractmethod
+    def _runs_in_a_part(self) -> int:
+        """How many places a part of the output is read from."""
+
+    def _new_file(self, width: int) -> RowFile:
+        self._files.append(RowFile(os.path.join(self._folder, str(len(self._files))), self.dtype, width))
+        return self._files[-1]
+
+    def _save_behind(self, save: Callable[[], None]) -> None:
+        self._wait_until_saved()
+        self._saving = self._saver.submit(save)
+
+    def _wait_until_saved(self) -> None:
+        if self._saving:
+            self._saving.result()
+
+    def _threads_and_part_rows(self, row_bytes: int, step: int) -> tuple[int, int]:
+        """Parts are as small as long reads allow. Each thread holds two copies of one, and two more parts wait."""
+        wanted = max(self._runs_in_a_part() * tuning.RUN_READ_BYTES, tuning.SMALLEST_PART_BYTES)
+        batches = max(min(wanted, self._largest_part_bytes) // (step * row_bytes), 1)
+        affordable = (self._memory // (batches * step * row_bytes) - 2) // 2
+        return max(min(self._job.thread_count, affordable), 1), batches * step
+
+    @property
+    def _largest_part_bytes(self) -> int:
+        return self._memory // 8
+
+
+def _batch_rows(value_bytes: int, row_bytes: int) -> int:
+    """It rests on the shape alone, so that the checksums and statistics come out the same on every machine.
+
+    The statistics of a batch cost the same for any number of rows, so a wide table gets large batches.
+    """
+    return max(tuning.MATRIX_SPLIT_BYTES // row_bytes, min(64, tuning.WIDE_BATCH_BYTES // value_bytes), 1)

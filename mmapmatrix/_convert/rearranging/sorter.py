@@ -1,0 +1,227 @@
+"""`sort_by`: a merge sort whose output can be made in any order, and so on every core."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from mmapmatrix._base import (
+    Array,
+    Indices,
+    Kind,
+    counted,
+    notify,
+    ordered_map,
+    progress_bar,
+    quoted,
+    tuning,
+    unknown_column,
+)
+from mmapmatrix._convert.rearranging.keys import Keys
+from mmapmatrix._convert.rearranging.merge import Merge, Run
+from mmapmatrix._convert.rearranging.rearranger import Output, Rearranger
+from mmapmatrix._convert.rearranging.runs import RowFile, Rows
+from mmapmatrix._convert.source import Source
+from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._table.labels import NARROW_KINDS, Labels, SpelledLabels, TextLabels, joined, picked
+from mmapmatrix._table.option_checks import Column
+from mmapmatrix._table.schema import positions_by_name
+from mmapmatrix._write.writer import Writer
+
+_SORTING_BYTES_A_ROW = 40
+
+
+@dataclass(frozen=True)
+class _Batch(Rows):
+    narrow_kinds: frozenset[int] = frozenset()
+
+
+class Sorter(Rearranger):
+    doing = "sorting"
+    resume_obstacle = "a sort is never resumed"
+
+    def __init__(self, writer: Writer, source: Source) -> None:
+        super().__init__(writer, source.request.job)
+        self._has_labels = source.plan.has_labels
+        self._kinds = frozenset(range(len(NARROW_KINDS)))
+        self._runs: list[tuple[Run, Keys]] = []
+        self._file: RowFile | None = None
+        self._spare: Array | None = None
+        self._buffer: Array | None = None
+        self._labels: list[Labels] = []
+        self._filled = self._filled_bytes = 0
+        self._first_labels: Array = np.empty(0)
+
+    def start(self, describe: Callable[[], Metadata]) -> None:
+        metadata = describe()
+        self._width = len(metadata.columns or ())
+        keys = [_key(column, metadata, self._has_labels) for column in self._job.sort_by or ()]
+        self._columns = tuple(dict.fromkeys(keys))
+
+    def prepare(self, values: Array, labels: Labels | None = None) -> _Batch:
+        if values.shape[1] != self._width:
+            raise ValueError(
+                f"the transform gives {counted(values.shape[1], 'column')}; name them with columns, for sort_by"
+            )
+        own = (
+            None if labels is None else picked(labels, np.arange(len(labels)))
+        )  # the source uses its memory again
+        if None in self._columns and isinstance(own, SpelledLabels):
+            return _Batch(values, own, own.narrow_kinds())
+        return _Batch(values, own)
+
+    def write(self, prepared: _Batch) -> None:
+        self._require_labels()
+        rows, labels = len(prepared), prepared.labels if self.keeps_labels else None
+        size = _bytes_of(Rows(prepared.values, labels))
+        cost = size + rows * _SORTING_BYTES_A_ROW
+        if self._filled and self._filled_bytes + cost > self._run_bytes:
+            self._save_run()
+        if self._buffer is None or len(self._buffer) < rows:  # only its pages that are used take memory
+            most = self._run_bytes // (self._width * self.dtype.itemsize)
+            self._buffer = np.empty((max(most, rows), self._width), self.dtype)
+        self._buffer[self._filled : self._filled + rows] = prepared.values
+        self._labels += [] if labels is None else [labels]
+        self._kinds &= prepared.narrow_kinds
+        if None in self._columns and labels is not None and not self.rows:
+            self._first_labels = labels.take(np.arange(min(rows, 100)))
+        self._filled, self._filled_bytes = self._filled + rows, self._filled_bytes + cost
+        self.rows, self._bytes = self.rows + rows, self._bytes + size
+
+    def _require_labels(self) -> None:
+        if None in self._columns and not self.keeps_labels:
+            raise ValueError(
+                "sort_by names the row labels, which are lost as the transform changes the number of rows; "
+                "sort first, and transform the result"
+            )
+
+    @property
+    def _keys(self) -> Keys:
+        """Labels from text compare as what all of them so far can be stored as."""
+        return Keys(self._columns, min(self._kinds, default=None))
+
+    def _take_rows(self) -> Rows:
+        values = (
+            np.empty((0, self._width), self.dtype) if self._buffer is None else self._buffer[: self._filled]
+        )
+        rows = Rows(values, joined(self._labels) if self._labels and self.keeps_labels else None)
+        self._labels, self._filled, self._filled_bytes = [], 0, 0
+        return rows
+
+    def _save_run(self) -> None:
+        self._file = self._new_file(self._width) if self._file is None else self._file
+        rows, keys, file = self._take_rows(), self._keys, self._file
+        self._save_behind(lambda: self._runs.append((self._sorted_run(rows, keys, file), keys)))
+        self._buffer, self._spare = self._spare, self._buffer
+
+    def _sorted_run(self, rows: Rows, keys: Keys, file: RowFile) -> Run:
+        order, start = keys.order(rows), len(file)
+        for batch in _in_batches(rows, order, max(tuning.MATRIX_SPLIT_BYTES // rows.values[0].nbytes, 1)):
+            file.append(batch)
+        step = max(tuning.MARK_EVERY_BYTES * len(rows) // _bytes_of(rows), 1)
+        return Run(range(start, len(file)), step, keys.marks(rows.take(order[::step])))
+
+    def _output(self, metadata: Metadata) -> Output:
+        self._require_labels()
+        row_bytes, keys = self._bytes // max(self.rows, 1) + _SORTING_BYTES_A_ROW, self._keys
+        if keys.narrow_kind is None and self._first_labels.dtype.hasobject:
+            _tell_of_text_order(self._first_labels.tolist())
+        if self._file is None:
+            rows = self._take_rows()
+            order = keys.order(rows)
+            return Output(
+                metadata,
+                self.rows,
+                row_bytes,
+                lambda part, step: _in_batches(rows, order[part.start : part.stop], step),
+            )
+        self._save_run()
+        self._wait_until_saved()
+        self._buffer = self._spare = None
+        if not self.keeps_labels:
+            self._file.drop_labels()
+        self._merge = self._merged_down(self._sorted_by(keys, self._file), row_bytes)
+        return Output(metadata, self.rows, row_bytes, partial(_load, self._merge))
+
+    def _runs_in_a_part(self) -> int:
+        return 0 if self._file is None else len(self._merge.runs)
+
+    def _sorted_by(self, keys: Keys, file: RowFile) -> Merge:
+        """Runs are sorted again if their labels were taken for numbers or times, and a later one is neither."""
+        runs = [
+            run if _compare_alike(used, keys) else self._sorted_run(file.read([run.rows]), keys, file)
+            for run, used in self._runs
+        ]
+        return Merge(file, runs, keys)
+
+    def _merged_down(self, merge: Merge, row_bytes: int) -> Merge:
+        """Where the runs are too many to be read in long pieces, groups of them first become longer runs."""
+        part_rows = max(self._largest_part_bytes // row_bytes, 1)
+        while len(merge.runs) > (most := _most_runs(merge.runs, part_rows)):
+            file, runs = self._new_file(self._width), []
+            with progress_bar(self._job.progress, "merging", self.rows, " rows") as show:
+                for at in range(0, len(merge.runs), most):
+                    group = Merge(merge.file, merge.runs[at : at + most], merge.keys)
+                    runs.append(self._one_run(group, file, part_rows, show))
+            merge.file.delete()
+            merge = Merge(file, runs, merge.keys)
+        return merge
+
+    def _one_run(self, merge: Merge, file: RowFile, part_rows: int, show: Callable[[int], object]) -> Run:
+        start, step, marks = len(file), merge.runs[0].step, []
+        size = max(part_rows // step, 1) * step
+        parts = (range(at, min(at + size, len(merge))) for at in range(0, len(merge), size))
+        loaded = ordered_map(
+            lambda part: next(_load(merge, part, size)), parts, min(self._job.thread_count, 2)
+        )
+        with closing(loaded):
+            for rows in loaded:
+                file.append(rows)
+                marks.append(merge.keys.marks(rows.take(np.arange(0, len(rows), step))))
+                show(len(file))
+        return Run(range(start, len(file)), step, Rows.joined(marks))
+
+
+def _key(column: Column, metadata: Metadata, has_labels: bool) -> int | None:
+    names = metadata.columns or ()
+    if not isinstance(column, str):
+        if not -len(names) <= column < len(names):
+            raise IndexError(f"sort_by: column {column} is out of range for {counted(len(names), 'column')}")
+        return column % len(names)
+    by_name, label = positions_by_name(names), metadata.index_name or "index"
+    if column in by_name or (has_labels and column == label):
+        return by_name.get(column)
+    labels = f"; the row labels go by {quoted(label)}" if has_labels else ""
+    raise KeyError(f"sort_by: {unknown_column(column, by_name)}{labels}")
+
+
+def _compare_alike(first: Keys, second: Keys) -> bool:
+    """Kinds that can hold the same labels differ only in their unit of time."""
+    return (first.narrow_kind is None) == (second.narrow_kind is None)
+
+
+def _most_runs(runs: Sequence[Run], part_rows: int) -> int:
+    """A part reads up to two steps too many of each run, which must not be more than the part itself."""
+    return max(part_rows // (2 * max(run.step for run in runs)), 2)
+
+
+def _load(merge: Merge, part: range, step: int) -> Iterator[Rows]:
+    return _in_batches(*merge.load(part), step)
+
+
+def _in_batches(rows: Rows, order: Indices, step: int) -> Iterator[Rows]:
+    return (rows.take(order[at : at + step]) for at in range(0, max(len(order), 1), step))
+
+
+def _bytes_of(rows: Rows) -> int:
+    text = len(rows.labels.text) if isinstance(rows.labels, TextLabels) else 0
+    return rows.values.nbytes + (0 if rows.labels is None else 8 * len(rows) + text)
+
+
+def _tell_of_text_order(labels: list[str]) -> None:
+    if labels and all(re.match(r"[-+.]?\d", label) for label in labels):
+        text = f"the row labels, such as {quoted(labels[0])}, are not all whole numbers or ISO 8601 times"
+        notify(Kind.SORTED_AS_TEXT, f"{text}, so they are sorted as text, where 10 comes before 9")
