@@ -72,6 +72,8 @@ class Kind(Enum):
     DEPENDENT_FEATURES = auto()
     SHARED_AMONG_RANKS = auto()
     POOR_SHUFFLE = auto()
+    NESTED_PASS = auto()
+    SCALED_CODES = auto()
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 
 import mmapmatrix as mm
 from mmapmatrix._base import counted, printable
+from mmapmatrix._base.aligning import table_text
 from mmapmatrix._base.long_calls import unfinished_calls
 from mmapmatrix._cli.flags import Flags, items
 from mmapmatrix._cli.terminal import show
 from mmapmatrix._display.cells import number
-from mmapmatrix._display.text import table_text
 from mmapmatrix._features.input_encoder import InputEncoder
 from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._matrix.opening import view_of

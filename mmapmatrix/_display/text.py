@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 from mmapmatrix._base import printable
 from mmapmatrix._base.aligning import padded, side_by_side, text_width
-from mmapmatrix._base.aligning import table_text as table_text
 from mmapmatrix._base.wording import shortened
 from mmapmatrix._display.cells import Cells
 from mmapmatrix._display.summary import STATISTICS, ColumnSummary, Summary, with_gap

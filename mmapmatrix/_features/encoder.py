@@ -7,13 +7,12 @@ import numpy as np
 
 from mmapmatrix._base import Array, DType, Indices, Kind, listed, notify, quoted
 from mmapmatrix._features.columns import require_same_kinds
+from mmapmatrix._features.gathering import gather_for
 from mmapmatrix._features.spec import ELEMENTS, Spec
 from mmapmatrix._matrix.keys import column_positions
-from mmapmatrix._matrix.reading import scan_rows
 from mmapmatrix._matrix.view import View
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable
-from mmapmatrix._store.row_tables import table_of
 from mmapmatrix._table.categories import UNSEEN, codes_by_text, has_same_codes, recode
 
 Allocate = Callable[[tuple[int, int], DType], Array]
@@ -32,14 +31,18 @@ class Output:
         self.places = column_positions(self.names, view.by_name, view.shape[1])
         self.recodings = self._recodings(view, spec)
         can_be_missing = view.dtype.kind == "f" or bool(self.recodings)
-        adjustments = ([], [], []) if is_target else _adjustments(spec, can_be_missing)
-        self.recipe = kernels.Recipe(
-            (view.dtype.kind.replace("b", "u"), min(view.dtype.itemsize, 8)),
-            ELEMENTS[self.dtype_name],
-            view.column_numbers[self.places].tolist(),
-            self.recodings,
-            *adjustments,
-        )
+        self._adjustments = ([], [], []) if is_target else _adjustments(spec, can_be_missing)
+        self.columns = view.column_numbers[self.places]
+        """In the store."""
+
+    def recipe(self, stored: DType, columns: Indices, picks: Indices | None = None) -> kernels.Recipe:
+        """Makes the output of these `columns` of stored rows, or only its own columns `picks`."""
+        recodings, adjustments = self.recodings, self._adjustments
+        if picks is not None:
+            recodings = {at: recodings[pick] for at, pick in enumerate(picks.tolist()) if pick in recodings}
+            adjustments = tuple(np.take(each, picks).tolist() if each else [] for each in adjustments)  # type: ignore[assignment]
+        element = stored.kind.replace("b", "u"), min(stored.itemsize, 8)
+        return kernels.Recipe(element, ELEMENTS[self.dtype_name], columns.tolist(), recodings, *adjustments)
 
     def _recodings(self, view: View, spec: Spec) -> dict[int, list[float]]:
         """For each column whose codes mean something else in the spec: the spec's code for each of ours."""
@@ -75,7 +78,7 @@ class Encoder:
         self.outputs = [Output(view, spec, is_target=False)]
         if spec.targets:
             self.outputs.append(Output(view, spec, is_target=True))
-        self._recipes = [output.recipe for output in self.outputs]
+        self._gather = gather_for(view.store, self.outputs)
         self.row_bytes = sum(len(output.names) * output.dtype.itemsize for output in self.outputs)
 
     def allocate(self, rows: int, empty: Allocate = np.empty) -> list[Array]:
@@ -95,12 +98,12 @@ class Encoder:
             stored = run.read(columns=slice(first, max(out.places.max() for out in self.outputs) + 1))
             return [stored[:, _as_slice(out.places - first)] for out in self.outputs]
         arrays = self.allocate(len(run))
-        self._fill_rows(run.rows.between(0, len(run)), arrays, None)
+        self._gather(run.rows.between(0, len(run)), arrays, None)
         return arrays
 
     def fill(self, positions: Indices, arrays: list[Array], table: RowTable | None = None) -> None:
         """Gather checked `positions` of the view into `arrays`, from `table` where the caller holds their rows."""
-        if misfit := self._fill_rows(self.view.rows.take(positions), arrays, table):
+        if misfit := self._gather(self.view.rows.take(positions), arrays, table):
             raise self._misfit_error(self.outputs[misfit[0]], int(positions[misfit[1]]), misfit[2])
 
     def notify_of_missing(self, counts: Indices | None) -> None:
@@ -121,25 +124,6 @@ class Encoder:
                 f"{', and '.join(faults)}; a NaN that reaches a model makes its loss NaN, so give the training "
                 "set fill_missing for the features, and select the rows that have a target",
             )
-
-    def _fill_rows(
-        self, rows: Indices, arrays: list[Array], table: RowTable | None
-    ) -> tuple[int, int, int] | None:
-        """Gives the output, row and column of a value that does not fit."""
-        store = self.view.store
-        is_long = store.dtype.itemsize > 8  # the kernel knows no long double
-        if not is_long and (table := table or store.mapped_rows) is not None:
-            return table.gather(rows, self._recipes, arrays)
-        step = 8 * scan_rows(store)
-        for start in range(0, len(rows), step):
-            some = rows[start : start + step]
-            is_run = len(some) > 1 and bool((np.diff(some) == 1).all())
-            taken = store.read(int(some[0]), int(some[-1]) + 1) if is_run else store.take(some)
-            table = table_of(taken.astype(np.float64) if is_long else taken)
-            outputs = [out[start : start + step] for out in arrays]
-            if misfit := table.gather(np.arange(len(some)), self._recipes, outputs):
-                return misfit[0], start + misfit[1], misfit[2]
-        return None
 
     def _misfit_error(self, output: Output, position: int, place: int) -> ValueError:
         value = self.view.read(position, int(output.places[place]))[0, 0]

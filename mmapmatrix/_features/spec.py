@@ -120,7 +120,7 @@ def _columns_to_scale(view: View, spec: Spec, standardize: Any) -> set[str]:
     if others := [name for name in names if name not in features]:
         raise ValueError(f"standardize scales only features, so leave out {listed(others)}")
     if coded := [name for name in names if name in spec.categories]:
-        notify(Kind.TEXT_AS_CATEGORIES, f"standardize leaves the category codes of {listed(coded)} alone")
+        notify(Kind.SCALED_CODES, f"standardize leaves the category codes of {listed(coded)} alone")
     return set(names)
 
 

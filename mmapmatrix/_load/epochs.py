@@ -188,7 +188,7 @@ class EpochLoader(ABC):
         if not self._has_told_of_passes and any(1 < other.handed_over < other.steps for other in others):
             self._has_told_of_passes = True
             notify(
-                Kind.CHECKPOINT,
+                Kind.NESTED_PASS,
                 "this state is that of the latest pass, but an earlier pass over the same Loader is unfinished; "
                 "if that is the one to resume, give the inner loop a Loader of its own",
             )

@@ -10,6 +10,7 @@ from fractions import Fraction
 import numpy as np
 
 from mmapmatrix._base import Indices, cached_property, ordered_map, tuning
+from mmapmatrix._matrix.join_store import base_of
 from mmapmatrix._matrix.scan import can_stay_mapped
 from mmapmatrix._matrix.view import View
 from mmapmatrix._native.kernels import RowTable
@@ -24,6 +25,7 @@ class Pager:
     """Knows which stored rows lie under the windows of one view. Nothing here changes the order."""
 
     def __init__(self, view: View) -> None:
+        view = base_of(view)
         self._store, self._rows = view.store, view.rows
         self._spread, self._chunks = self._rows.spread, self._store.chunks
         row_bytes = self._store.row_bytes

@@ -9,13 +9,10 @@ import numpy as np
 from mmapmatrix._base.arrays import Array, DType, Indices
 from mmapmatrix._base.caching import cached_property
 from mmapmatrix._matrix.rows import RowMap
-from mmapmatrix._matrix.scan import can_stay_mapped
 from mmapmatrix._matrix.view import View
-from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._pickles import Portable, pickled_as
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.metadata import Metadata, checksum
-from mmapmatrix._store.row_tables import Ranges
 from mmapmatrix._table.casting import RoundingNotice, cast_rows
 from mmapmatrix._table.labels import Labels
 
@@ -38,7 +35,7 @@ class MemoryStore(Portable, Store):
         return self.values[start:stop]
 
     def take(self, rows: Indices) -> Array:
-        return self.values[rows]
+        return self.values.take(rows, 0)
 
     @cached_property
     def token(self) -> Any:
@@ -80,42 +77,61 @@ class JoinStore(Store):
     def read_cost(self, rows: Indices, columns: Indices) -> int:
         return self.left.store.read_cost(self.left.rows.take(rows), self.left.column_numbers[:1])
 
-    @cached_property
-    def chunks(self) -> Ranges:
-        chunks = self.left.store.chunks
-        if self.left.rows.spread is None or not len(chunks):
-            return chunks[:0]
-        chunks = self.left.rows.count_below(chunks.reshape(-1)).reshape(-1, 2)
-        return chunks[chunks[:, 0] < chunks[:, 1]]
-
-    def hold(self, ranges: Ranges) -> RowTable:
-        """Mapped pages are asked for all at once, and let go again, since the window keeps a copy of their rows."""
-        mapped, rows = self.left.store.mapped_rows, self.left.rows
-        if mapped is None or rows.spread is None or can_stay_mapped(self.left.store):
-            return super().hold(ranges)
-        under = np.column_stack([rows.take(ranges[:, 0].copy()), rows.take(ranges[:, 1] - 1) + 1])
-        mapped.request(under)
-        table = super().hold(ranges)
-        mapped.release(under)
-        return table
-
     def __reduce__(self) -> tuple[Any, ...]:
         return pickled_as(
             "JoinStore", left=self.left, right=self.right, matches=self.matches, dtype=self.dtype
         )
 
+    @cached_property
+    def base(self) -> View:
+        """Our rows in the stored matrix that this join, and any before it, began with."""
+        return base_of(self.left)
+
+    @cached_property
+    def base_columns(self) -> Indices:
+        """Where each column is in the store of `base`, or -1 for one that a join added."""
+        inner, numbers = self.left.store, self.left.column_numbers
+        ours = inner.base_columns[numbers] if isinstance(inner, JoinStore) else numbers
+        return np.append(ours, np.full(self.right.shape[1], -1))
+
+    def added_cells(self, rows: Indices, columns: Indices) -> Array:
+        """Rising columns that joins added, read without touching `base`."""
+        inner, width = self.left.store, self.left.shape[1]
+        earlier = columns[columns < width]
+        added = self._right_rows(rows)
+        added = (
+            added
+            if len(columns) - len(earlier) == added.shape[1]
+            else added[:, columns[len(earlier) :] - width]
+        )
+        if not len(earlier):
+            return added.astype(self.dtype, copy=False)
+        assert isinstance(inner, JoinStore)
+        wanted, order = np.unique(self.left.column_numbers[earlier], return_inverse=True)
+        cells = inner.added_cells(self.left.rows.take(rows), wanted)[:, order]
+        return np.concatenate([cells, added], axis=1, dtype=self.dtype)
+
     def _rows(self, rows: slice | Indices) -> Array:
-        ours, width = self._cast(self.left.read(rows), 0), self.left.shape[1]
-        out = np.empty((len(ours), self.shape[1]), self.dtype)
-        out[:, :width] = ours
-        if self.matches is None:
-            out[:, width:] = self._cast(self.right.read(rows), width)
-        elif (is_matched := (matches := self.matches[rows]) >= 0).all():
-            out[:, width:] = self._cast(self.right.read(matches), width)
-        else:
-            out[:, width:] = np.nan
-            out[is_matched, width:] = self._cast(self.right.read(matches[is_matched]), width)
+        return np.concatenate(
+            [self._cast(self.left.read(rows), 0), self._right_rows(rows)], axis=1, dtype=self.dtype
+        )
+
+    def _right_rows(self, rows: slice | Indices) -> Array:
+        width = self.left.shape[1]
+        matches = rows if self.matches is None else self.matches[rows]
+        if isinstance(matches, slice) or matches.min(initial=0) >= 0:
+            return self._cast(self._read_right(matches), width)
+        out = np.full((len(matches), self.right.shape[1]), np.nan, self.dtype)
+        out[matches >= 0] = self._cast(self._read_right(matches[matches >= 0]), width)
         return out
+
+    def _read_right(self, rows: slice | Indices) -> Array:
+        right = self.right
+        if isinstance(right.store, MemoryStore) and not isinstance(
+            rows, slice
+        ):  # the common case, without checks
+            return right.store.take(rows)
+        return right.read(rows)
 
     def _cast(self, values: Array, first_column: int) -> Array:
         """No float holds every integer of 64 bits, so those are checked."""
@@ -123,6 +139,12 @@ class JoinStore(Store):
             values, rounded = cast_rows(values, self.dtype)
             self._rounding.note([first_column + at for at in rounded], self.metadata.columns or ())
         return values
+
+
+def base_of(view: View) -> View:
+    """The same rows without what joins added. Only they are paged and gathered natively."""
+    store = view.store
+    return store.base.with_rows(store.base.rows.pick(view.rows)) if isinstance(store, JoinStore) else view
 
 
 class _ViewLabels(Labels):

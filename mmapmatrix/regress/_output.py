@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from mmapmatrix._base import Floats
 from mmapmatrix._io.formats import is_matrix_name
 from mmapmatrix._io.paths import is_same_file
+from mmapmatrix._matrix.index import bounded_runs
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.metadata import Metadata
@@ -21,7 +22,8 @@ def write_predictions(
         writer.start(lambda: metadata)
         for batch in batches:
             rows = view.select(slice(writer.rows, writer.rows + len(batch)))
-            writer.write(writer.prepare(batch, rows.read_labels()))
+            for run in bounded_runs(view.store.metadata.labels, rows.rows, max(len(batch), 1)):
+                writer.write(writer.prepare(batch[run], rows.select(run).read_labels()))
         writer.finish(metadata)
     return Matrix(writer.open_result()) if is_matrix_name(out) else None
 
