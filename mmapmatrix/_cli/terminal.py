@@ -15,5 +15,7 @@ def show(text: str) -> None:
 
 def say(line: str) -> None:
     """One line on standard error."""
+    if sys.stderr is None:  # it was closed, and `print` would turn to standard output
+        return
     clear_progress_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
     print(clear_progress_bar + printable(line), file=sys.stderr)

@@ -100,6 +100,12 @@ class RowTable:
 def sum_columns(values: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu', writable=False)], skips_nan: bool, sums: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu')]) -> None:
     """Fill `sums` with each column's."""
 
+def extreme_columns(values: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu', writable=False)], is_max: bool, skips_nan: bool, extremes: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu')]) -> None:
+    """Fill the one row of `extremes` with each column's maximum or minimum."""
+
+def pick_texts(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], stops: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], sizes: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu')]) -> None:
+    """Lay the pieces of `text` that end at `stops` end to end."""
+
 def dot_rows(values: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu', writable=False)], weights: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu', writable=False)], products: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu')]) -> None:
     """Fill `products` with `values @ weights`."""
 

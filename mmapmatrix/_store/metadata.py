@@ -11,8 +11,9 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from mmapmatrix._base import Array, DType, tuning
+from mmapmatrix._base import Array, DType, Indices, tuning
 from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._store.row_tables import table_of
 from mmapmatrix._table.labels import ArrayLabels, CheckedLabels, Labels, TextLabels
 from mmapmatrix._table.moments import Moments
 from mmapmatrix.errors import FormatError
@@ -20,6 +21,7 @@ from mmapmatrix.errors import FormatError
 FORMAT_VERSION = 2
 """The latest. A file is written in the earliest version that serves it, so that more releases read it."""
 GROUP = "mmapmatrix"
+_LEAST_UNMAPPED_BYTES = 256 << 10
 _H5PY_ERRORS = (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError, AttributeError)
 
 
@@ -146,13 +148,27 @@ def _split_names(path: str, text: Array, ends: Array) -> Array:
     return np.array([joined[start:stop] for start, stop in pairwise(bounds)], object)
 
 
+class _MappedText(TextLabels):
+    """After a large read its pages are unmapped, or a pass over long labels would seem to hold them all."""
+
+    def take(self, rows: Indices) -> Array:
+        labels = super().take(rows)
+        if len(rows) > 1 and len(self.text) > tuning.CHECKED_LABEL_BYTES:
+            start, stop = self.ends[max(rows.min() - 1, 0)], self.ends[rows.max()]
+            if self.sizes(rows).sum() >= _LEAST_UNMAPPED_BYTES:
+                table_of(self.text.reshape(-1, 1)).release(np.array([[start, stop]]))
+        return labels
+
+
 def _labels(path: str, arrays: Mapping[str, tuple[Array, int]], dtype: DType) -> Labels:
     def check() -> None:
         if any(checksum(array) != digest for array, digest in arrays.values()):
             raise FormatError(f"{path} is damaged: the checksum of its row labels is wrong")
 
     index = arrays["index"][0]
-    labels = TextLabels(arrays["index_text"][0], index) if dtype.hasobject else ArrayLabels(index.view(dtype))
+    labels = (
+        _MappedText(arrays["index_text"][0], index) if dtype.hasobject else ArrayLabels(index.view(dtype))
+    )
     is_short = sum(array.nbytes for array, _ in arrays.values()) <= tuning.CHECKED_LABEL_BYTES
     return CheckedLabels(labels, check) if is_short else labels
 

@@ -187,10 +187,9 @@ def picked(labels: Labels, rows: Indices) -> Labels:
     if not isinstance(labels, TextLabels):
         return labels_of(labels.take(rows))
     sizes = labels.sizes(rows)
-    ends = np.cumsum(sizes)
-    places = np.repeat(labels.ends[rows] - ends, sizes)
-    places += np.arange(len(places))
-    return type(labels)(labels.text[places], ends)
+    text = np.empty(sizes.sum(), np.uint8)
+    kernels.pick_texts(labels.text, labels.ends[rows], sizes, text)
+    return type(labels)(text, np.cumsum(sizes))
 
 
 def joined(parts: Sequence[Labels]) -> Labels:

@@ -119,7 +119,9 @@ class Sorter(Rearranger):
 
     def _sorted_run(self, rows: Rows, keys: Keys, file: RowFile) -> Run:
         order, start = keys.order(rows), len(file)
-        for batch in _in_batches(rows, order, max(tuning.MATRIX_SPLIT_BYTES // rows.values[0].nbytes, 1)):
+        for batch in _in_batches(
+            rows, order, max(tuning.MATRIX_SPLIT_BYTES * len(rows) // _bytes_of(rows), 1)
+        ):
             file.append(batch)
         step = max(tuning.MARK_EVERY_BYTES * len(rows) // _bytes_of(rows), 1)
         return Run(range(start, len(file)), step, keys.marks(rows.take(order[::step])))

@@ -149,10 +149,9 @@ def _exact_sum(view: View, axes: tuple[int, ...]) -> Any:
 
 
 def _down_the_columns(view: View, name: str, skips_nan: bool, is_total: bool, ddof: float) -> Any:
-    if name in ("min", "max") and view.dtype.kind != "f":  # float64 statistics would round int64
-        ufunc = np.minimum if name == "min" else np.maximum
-        extremes = _folded(view, lambda run: ufunc.reduce(run.read()), ufunc)
-        return ufunc.reduce(extremes) if is_total else extremes
+    # Statistics are in float64, which would round int64.
+    if name in ("min", "max") and (view.dtype.kind != "f" or view.known_moments is None):
+        return _extremes(view, name == "max", skips_nan, is_total)
     if name == "sum" or (name == "mean" and not skips_nan):
         sums = _column_sums(view, skips_nan)
         with np.errstate(all="ignore"):
@@ -180,3 +179,17 @@ def _column_sums(view: View, skips_nan: bool) -> Floats:
     with np.errstate(all="ignore"):
         sums: Floats = _folded(view, work, np.add)
     return sums
+
+
+def _extremes(view: View, is_max: bool, skips_nan: bool, is_total: bool) -> Any:
+    better: np.ufunc = [[np.minimum, np.maximum], [np.fmin, np.fmax]][skips_nan][is_max]
+
+    def work(run: View) -> Array:
+        values = _for_kernels(run)
+        extremes = np.empty((1, view.shape[1]), values.dtype)
+        kernels.extreme_columns(values, is_max, skips_nan, extremes)
+        return extremes.reshape(-1).astype(view.dtype)
+
+    if is_total:  # NumPy is at its best on one long row
+        return _folded(view, lambda run: better.reduce(run.read(), axis=None), better)
+    return _folded(view, work, better)

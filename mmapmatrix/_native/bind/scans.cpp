@@ -17,6 +17,29 @@ void bind_scans(nb::module_& module) {
         },
         "values"_a.noconvert(), "skips_nan"_a, "sums"_a.noconvert(), "Fill `sums` with each column's.");
     module.def(
+        "extreme_columns",
+        [](AnyConstTable values, bool is_max, bool skips_nan, AnyTable extremes) {
+            require(values.shape(0) > 0 && extremes.dtype() == values.dtype(), "no rows, or types differ");
+            require(extremes.shape(0) == 1 && extremes.shape(1) == values.shape(1), "lengths differ");
+            nb::gil_scoped_release unlocked;
+            stats::extreme_columns(values.data(), element_type(values), values.shape(0), values.shape(1), is_max, skips_nan,
+                                   extremes.data());
+        },
+        "values"_a.noconvert(), "is_max"_a, "skips_nan"_a, "extremes"_a.noconvert(),
+        "Fill the one row of `extremes` with each column's maximum or minimum.");
+    module.def(
+        "pick_texts",
+        [](Vector<const uint8_t> text, Vector<const int64_t> stops, Vector<const int64_t> sizes, Vector<uint8_t> out) {
+            require(stops.shape(0) == sizes.shape(0), "lengths differ");
+            nb::gil_scoped_release unlocked;
+            for (size_t at = 0, done = 0; at < stops.shape(0); done += sizes(at++)) {
+                const size_t stop = stops(at), size = sizes(at);
+                require(size <= stop && stop <= text.shape(0) && size <= out.shape(0) - done, "a text is out of range");
+                std::copy_n(text.data() + stop - size, size, out.data() + done);
+            }
+        },
+        "text"_a, "stops"_a, "sizes"_a, "out"_a.noconvert(), "Lay the pieces of `text` that end at `stops` end to end.");
+    module.def(
         "dot_rows",
         [](AnyConstTable values, Vector<const double> weights, Vector<double> products) {
             require(weights.shape(0) == values.shape(1) && products.shape(0) == values.shape(0), "lengths differ");

@@ -48,6 +48,41 @@ MM_INLINE void add_all(const T* values, size_t rows, size_t columns, bool skips_
     skips_nan ? add_rows<T, true>(values, rows, columns, sums) : add_rows<T, false>(values, rows, columns, sums);
 }
 
+// `Lanes` is a number or a vector of them.
+template <bool is_max, bool skips_nan, class Lanes>
+MM_INLINE void beat(void* best, const void* challenger) {
+    Lanes held, other;
+    std::memcpy(&held, best, sizeof held), std::memcpy(&other, challenger, sizeof other);
+    const Lanes winner = (is_max ? other > held : other < held) ? other : held;
+    held = (skips_nan ? held != held : other != other) ? other : winner;
+    std::memcpy(best, &held, sizeof held);
+}
+
+template <class T, bool is_max, bool skips_nan>
+MM_INLINE void beat_rows(const T* values, size_t rows, size_t columns, T* best) {
+    std::memcpy(best, values, columns * sizeof(T));
+    for (size_t row = 0; row < rows; ++row, values += columns) {
+        size_t at = 0;
+        if constexpr (std::is_arithmetic_v<T>) {  // compilers do not vectorize comparisons that mind NaN
+            typedef T Lanes __attribute__((vector_size(32)));
+            for (constexpr size_t lanes = 32 / sizeof(T); at + lanes <= columns; at += lanes) {
+                prefetch(values + at, 1);
+                beat<is_max, skips_nan, Lanes>(best + at, values + at);
+            }
+        }
+        for (; at < columns; ++at) beat<is_max, skips_nan, T>(best + at, values + at);
+    }
+}
+
+template <class T>
+MM_INLINE void beat_all(const T* values, size_t rows, size_t columns, bool is_max, bool skips_nan, T* best) {
+    if (skips_nan && is_float<T>) {
+        is_max ? beat_rows<T, true, true>(values, rows, columns, best) : beat_rows<T, false, true>(values, rows, columns, best);
+    } else {
+        is_max ? beat_rows<T, true, false>(values, rows, columns, best) : beat_rows<T, false, false>(values, rows, columns, best);
+    }
+}
+
 template <class T>
 MM_INLINE void multiply(const T* values, size_t rows, size_t columns, const double* weights, double* products) {
     constexpr size_t lanes = 16;
@@ -78,6 +113,11 @@ MM_VECTOR void add_all_vector(const T* values, size_t rows, size_t columns, bool
 }
 
 template <class T>
+MM_VECTOR void beat_all_vector(const T* values, size_t rows, size_t columns, bool is_max, bool skips_nan, T* best) {
+    beat_all(values, rows, columns, is_max, skips_nan, best);
+}
+
+template <class T>
 MM_VECTOR void multiply_vector(const T* values, size_t rows, size_t columns, const double* weights, double* products) {
     multiply(values, rows, columns, weights, products);
 }
@@ -92,6 +132,18 @@ void sum_columns(const void* values, ElementType type, size_t rows, size_t colum
         if (uses_vectors()) return add_all_vector(typed, rows, columns, skips_nan, sums);
 #endif
         add_all(typed, rows, columns, skips_nan, sums);
+    });
+}
+
+void extreme_columns(const void* values, ElementType type, size_t rows, size_t columns, bool is_max, bool skips_nan,
+                     void* extremes) {
+    with_element(type, [&](auto element) {
+        using T = decltype(element);
+        const T* typed = static_cast<const T*>(values);
+#if MM_HAS_VECTOR
+        if (uses_vectors()) return beat_all_vector(typed, rows, columns, is_max, skips_nan, static_cast<T*>(extremes));
+#endif
+        beat_all(typed, rows, columns, is_max, skips_nan, static_cast<T*>(extremes));
     });
 }
 
