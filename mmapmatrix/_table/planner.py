@@ -266,7 +266,12 @@ def _plan(offer: Offer, label: int | None, options: ReadOptions, like: Schema | 
     if left_names:
         text = f"left out {counted(len(left_names), 'column')} {why.format(listed(left_names))}"
         if vectors:
-            text += f". To make columns of the vectors in {listed(vectors)}, name them in expand"
+            how = (
+                f"pass expand={[*options.expand, *vectors[:6]]}"
+                if offer.is_named
+                else "give their positions in expand"
+            )
+            text += f". To make columns of the vectors in {listed(vectors)}, {how}"
         give(Notice(Kind.COLUMNS_LEFT_OUT, text).at(offer.where))
     has_labels = label is not None or (options.index_col is not None and offer.has_labels)
     return Plan(

@@ -1,9 +1,10 @@
 """The one loop over the text files of a table. `convert` and `open` both read through it."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from mmapmatrix._base import DType, collecting_notices, give
@@ -15,7 +16,6 @@ from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._table.planner import Plan
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.splits import Split
-from mmapmatrix._text.detect.advice import Adviser
 from mmapmatrix._text.detect.calls import Call
 from mmapmatrix._text.detect.footer import Footer
 from mmapmatrix._text.detect.opening import Opening
@@ -46,7 +46,7 @@ class TextFiles:
         self._paths, self.options, self._dtype, self._like = paths, options, dtype, like
         self._streams: dict[int, TextStream] = {}
         self._call = call
-        self._advisers: dict[int, Adviser] = {}
+        self._advisers: dict[int, Callable[[Fault], ParseError]] = {}
         self._opened_early: dict[int, Layout] = {}
         try:
             self.first = first or self._find_first()
@@ -76,7 +76,7 @@ class TextFiles:
             record = records[number] if is_resumed else FileRecord.start(layout, stream.source.identity)
             stream.advance(record.offset - stream.offset)
             parser = Parser(layout, self._dtype, marks)
-            footer, advise = _footer_finder(parser, stream), self._advisers.pop(number).advise
+            footer, advise = _footer_finder(parser, stream), self._advisers.pop(number)
             yield from FileReader(self.reading, number, stream, parser, record, footer, advise).splits(
                 split_bytes
             )
@@ -105,11 +105,13 @@ class TextFiles:
             self._open_bytes(self._paths[number]), self.options.skipfooter
         )
         opening = Opening(stream)
-        adviser = self._advisers[number] = Adviser(opening, self.options, self._dtype, self._like, self._call)
+        advise = self._advisers[number] = partial(
+            _advise, opening, self.options, self._dtype, self._like, self._call
+        )
         try:
             return sniff(opening, self.options, self._like, first)
         except Fault as fault:
-            raise adviser.advise(fault) from None
+            raise advise(fault) from None
 
     def _open_bytes(self, path: str) -> ByteStream:
         return ByteStream(path, self.options.encoding)
@@ -122,6 +124,14 @@ def _footer_finder(parser: Parser, stream: TextStream) -> FooterFinder:
     )
 
 
+def _advise(
+    opening: Opening, options: ReadOptions, dtype: DType, like: Schema | None, call: Call, fault: Fault
+) -> ParseError:
+    from mmapmatrix._text.detect.advice import Adviser  # late, so that a clean file does not pay for it
+
+    return Adviser(opening, options, dtype, like, call).advise(fault)
+
+
 def advised(fault: Fault, path: str, dtype: DType) -> ParseError:
     """For a bad cell that is found long after its file was opened."""
     assert fault.bad is not None
@@ -129,7 +139,7 @@ def advised(fault: Fault, path: str, dtype: DType) -> ParseError:
     with closing(ByteStream(path)) as source, collecting_notices():
         opening = Opening(TextStream(source, options.skipfooter))
         sniff(opening, options, first=fault.bad.layout)
-    return Adviser(opening, options, dtype, None, Call.of_open([path], dtype)).advise(fault)
+    return _advise(opening, options, dtype, None, Call.of_open([path], dtype), fault)
 
 
 def text_provenance(records: Iterable[FileRecord], options: ReadOptions, plan: Plan) -> dict[str, Any]:

@@ -68,11 +68,11 @@ class Parser:
     ) -> Parsed:
         """Bad text raises nothing here, as the line numbers are not known yet: ask `error_in`.
 
+        `room` has the size that `room_for` gives.
         Rows of bare separators at the end are left pending, unless `rows_follow`. With `count_only`
         the report is right about the rows and their widths, and there are no values.
         """
-        size = self.room_for(text)
-        room = np.empty(size, self.dtype) if room is None else room[:size]
+        room = np.empty(self.room_for(text), self.dtype) if room is None else room
         out = room.reshape(-1, len(self.layout.plan.columns))
         buffer = np.frombuffer(text.buffer, np.uint8)
         request = most_rows, rows_follow, count_only, self._marks

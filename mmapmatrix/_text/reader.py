@@ -180,7 +180,7 @@ class _TextSplit(Split):
         slot, size = self._slot, self._parser.room_for(self._text)
         if slot.values is None or len(slot.values) < size:
             slot.values = np.empty(size * 9 // 8, self._parser.dtype)
-        self._parsed = self._parser.parse(self._text, slot.values, count_only=self._reading.count_only)
+        self._parsed = self._parser.parse(self._text, slot.values[:size], count_only=self._reading.count_only)
 
     def commit(self) -> list[TextBatch]:
         reading, parsed, counts, record = self._reading, self._parsed, self._counts, self._file.record

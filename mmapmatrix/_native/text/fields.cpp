@@ -30,7 +30,7 @@ bool opens_comment_line(string_view text, size_t at, const Dialect& dialect) {
     return dialect.comment_lines && (text[at] == '#' || text[at] == '%');
 }
 
-size_t find_stop(string_view text, size_t at, char first, char second = no_character, char third = no_character) {
+size_t find_stop(string_view text, size_t at, char first, char second, char third) {
 #if MM_HAS_VECTOR
     if (uses_vectors()) return find_stop_vector(text.data(), at, first, second, third);
 #endif
@@ -46,11 +46,10 @@ bool has_long_separator_at(string_view text, size_t at, const Dialect& dialect) 
 // A quote anywhere else is a character like any other, as in 5" or O'Neill.
 bool opens_field(string_view text, size_t record, size_t at, const Dialect& dialect) {
     if (dialect.is_spaced()) return at == record || dialect.is_padding(text[at - 1]);
-    for (const size_t length = dialect.long_separator.size();; --at) {
-        if (at - record >= length && has_long_separator_at(text, at - length, dialect)) return true;
-        if (at == record || !dialect.is_padding(text[at - 1])) break;
-    }
-    return at == record || text[at - 1] == dialect.separator;
+    const size_t length = dialect.long_separator.size();
+    auto follows_long_separator = [&] { return length && at - record >= length && has_long_separator_at(text, at - length, dialect); };
+    while (at > record && dialect.is_padding(text[at - 1]) && !follows_long_separator()) --at;
+    return at == record || text[at - 1] == dialect.separator || follows_long_separator();
 }
 
 struct Quoted {
@@ -63,7 +62,11 @@ struct Quoted {
 Quoted find_closing(string_view text, size_t opening, bool one_line, const Dialect& dialect) {
     const size_t limit = std::min(text.size(), opening + longest_quoted_field);
     size_t lines = 0;
-    for (size_t at = opening + 1; at < limit && (at = find_stop(text, at, dialect.quote)) < limit; ++at) {
+    for (size_t at = opening + 1; at < limit; ++at) {
+#if MM_HAS_VECTOR
+        // Only a long field, such as a vector, is worth the call.
+        if (at - opening > 16 && !one_line && uses_vectors() && (at = find_quote_vector(text, at, limit, dialect.quote, lines)) >= limit) break;
+#endif
         const char c = text[at];
         if (is_line_end(c)) {
             if (one_line) return {Quoted::Stray, at, 0};

@@ -78,6 +78,9 @@ size_t whole_records(std::string_view lines, const Dialect& dialect);
 // The next line end, or one of these characters.
 size_t find_stop_vector(const char* text, size_t at, char first, char second, char third);
 
+// The next quote, or else a place from `limit` on. Adds the line ends on the way to `lines`.
+size_t find_quote_vector(std::string_view text, size_t at, size_t limit, char quote, size_t& lines);
+
 // Adds the separators from `at` to `fields.ends`. Stops at a line end, quote or comment, and says where.
 size_t scan_separators_vector(const char* text, size_t at, const Dialect& dialect, Fields& fields);
 

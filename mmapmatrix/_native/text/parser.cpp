@@ -108,14 +108,13 @@ private:
                !dialect_.brackets && layout_.own_dialects.empty();
     }
 
-    // Whether a plain line, from this cell on, opens each field with the header's name for it.
+    // Whether a plain line, from this cell on, has the header's names. Most differ in the length of the first.
     bool may_be_header(size_t cell) const {
         for (size_t at = 0; at < std::min(layout_.header.size(), layout_.width); ++at) {
-            size_t begin = plain_->lines.begins[cell + at];
-            while (dialect_.is_padding(records_.text[begin])) ++begin;
-            for (char c : layout_.header[at]) {
-                if (begin == records_.text.size() || records_.text[begin++] != c) return false;
-            }
+            size_t begin = plain_->lines.begins[cell + at], end = plain_->lines.ends[cell + at];
+            while (begin < end && dialect_.is_padding(records_.text[end - 1])) --end;
+            while (at && begin < end && dialect_.is_padding(records_.text[begin])) ++begin;
+            if (records_.text.substr(begin, end - begin) != layout_.header[at]) return false;
         }
         return true;
     }

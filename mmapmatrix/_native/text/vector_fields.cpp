@@ -74,6 +74,17 @@ MM_VECTOR size_t find_stop_vector(const char* text, size_t at, char first, char 
     }
 }
 
+MM_VECTOR size_t find_quote_vector(std::string_view text, size_t at, size_t limit, char quote, size_t& lines) {
+    for (; at < limit; at += 64) {
+        const Step step(text.data() + at);
+        const uint64_t quotes = step.equal(quote), feeds = step.equal('\n');
+        const uint64_t before_feeds = feeds >> 1 | uint64_t(text.data()[at + 64] == '\n') << 63;
+        lines += __builtin_popcountll((feeds | (step.equal('\r') & ~before_feeds)) & ~quotes & (quotes - 1));
+        if (quotes) return at + __builtin_ctzll(quotes);
+    }
+    return at;
+}
+
 MM_VECTOR void scan_elements_vector(const char* text, size_t at, size_t stop, char separator, Fields& elements) {
     uint32_t *const begins = elements.begins.get(), *const ends = elements.ends.get();
     const size_t capacity = elements.capacity;

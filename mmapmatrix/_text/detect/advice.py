@@ -3,6 +3,7 @@
 For a bad row past the sample, the trial is on the sample and on the lines from that row on.
 """
 
+import copy
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -21,7 +22,7 @@ from mmapmatrix._text.detect.opening import Opening
 from mmapmatrix._text.detect.remedies import SKIP, other_separators, remedies_for
 from mmapmatrix._text.detect.sample import Sample
 from mmapmatrix._text.detect.sniff import sniff
-from mmapmatrix._text.detect.tables import choices, find_tables
+from mmapmatrix._text.detect.tables import Table, find_tables
 from mmapmatrix._text.faults import Fault, Remedy
 from mmapmatrix._text.parse import Parser
 from mmapmatrix._text.stream import TextBuffer, TextStream, line_ends
@@ -31,6 +32,7 @@ _LINES_FROM_A_LATE_ROW = 32
 _MOST_TRIED_BYTES = 1 << 23
 _MOST_TRIALS = 60
 _MOST_STEPS = 4
+_MOST_TABLES = 4
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class _Trials:
         self._adviser, self._fault = adviser, fault
         self._text, self._is_complete = text, adviser.opening.is_complete
         self._passed = as_passed(replace(adviser.options, skipfooter=0))  # the text is without those lines
-        self.table_count = 0
+        self.table_count, self._has_tables = 0, False
         self._late_lines = self._hidden_lines = self._hidden_rows = 0
         if fault.bad and not self._is_complete:
             self._text = _whole_records(text, fault.bad.layout.dialect.native())
@@ -105,20 +107,35 @@ class _Trials:
             self._hidden_rows = fault.bad.rows_above - again.bad.rows_above
             tables = find_tables(Sample(self._text, again.bad.layout.dialect, self._is_complete))
             self._has_tables = len(tables) > 1
-            if self._has_tables and (found := list(self._tried(choices(tables, self._is_complete)))):
+            if self._has_tables and (found := list(self._choices(tables))):
                 self.table_count = len(tables)
                 return found
         return list(self._tried(self._remedies(again)))
 
-    _has_tables = False
+    def _choices(self, tables: list[Table]) -> Iterator[Remedy]:
+        """Each of the first few tables is read alone, to count its rows. The last may go on past the sample."""
+        starts = [0, *line_ends(self._text).tolist()]
+        for number, table in enumerate(tables[:_MOST_TABLES], 1):
+            alone = copy.copy(self)
+            if number < len(tables):
+                alone._text, alone._is_complete = self._text[: starts[tables[number].line]], True
+            alone._passed = {name: value for name, value in self._passed.items() if name != "nrows"}
+            start = {"skiprows": table.line}
+            options = alone._completed(start, alone._read(start), _MOST_STEPS)
+            if options is not None and isinstance(read := alone._read(options), _Read):
+                if alone._is_complete:
+                    options = {name: it for name, it in options.items() if name != "skipfooter"} | {
+                        "nrows": read.rows
+                    }
+                if isinstance(self._read(options), _Read):
+                    yield Remedy(f"for table {number}", self._for_the_file(options))
 
     def _tried(self, remedies: list[Remedy]) -> Iterator[Remedy]:
-        """First each alone. Only if none will do, each with what the next faults ask for."""
+        """Until one works, each is completed with what the next faults ask for."""
         outcomes = [(remedy, self._read(remedy.options)) for remedy in remedies]
         seen: list[Any] = []
         for (when, options), outcome in outcomes:
-            is_needed = not seen or when.startswith("for table")
-            whole = self._completed(options, outcome, _MOST_STEPS if is_needed else 0)
+            whole = self._completed(options, outcome, 0 if seen else _MOST_STEPS)
             if whole is not None and when not in seen and whole not in seen:
                 seen += [when, whole]
                 yield Remedy(when, self._for_the_file(whole))
@@ -128,9 +145,13 @@ class _Trials:
     ) -> dict[str, Any] | None:
         if isinstance(outcome, _Read):
             return options if self._is_sound(options, outcome) else None
-        for _, more in self._remedies(outcome) if outcome and steps else ():
+        is_all_left_out = outcome is not None and not outcome.bad and "exclude" in options
+        for _, more in self._remedies(outcome) if outcome and steps and not is_all_left_out else ():
             merged = options | more
-            if merged != options and self._left > 0:
+            undoes = any(
+                not isinstance(more[name], list | dict) for name in options.keys() & more.keys() - {"dtype"}
+            )
+            if merged != options and not undoes and self._left > 0:
                 further = self._read(merged)
                 has_moved_on = not isinstance(further, Fault) or str(further) != str(outcome)
                 if has_moved_on and (whole := self._completed(merged, further, steps - 1)) is not None:

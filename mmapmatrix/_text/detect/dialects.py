@@ -20,7 +20,7 @@ from mmapmatrix._table.option_checks import INFER, SPACES
 from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._text import lookalikes
 from mmapmatrix._text.detect.sample import EMPTY, REAL, TEXT, Refusal, Sample, is_number
-from mmapmatrix._text.detect.vectors import may_hold_vectors, vector_cells
+from mmapmatrix._text.detect.vectors import cuts_a_vector, may_hold_vectors, vector_cells
 from mmapmatrix._text.dialect import Dialect, separator_in_words
 from mmapmatrix._text.faults import Remedy
 
@@ -69,7 +69,10 @@ def best_reading(text: bytes, options: ReadOptions, is_complete: bool) -> Sample
 def _reading_with_vectors(plain: Sample, plain_score: float, is_complete: bool) -> Sample | None:
     """The best reading in which a vector counts as a number, if it is better than `plain`."""
     text, options = plain.text, plain.dialect.options
-    best, best_score = None, -np.inf if options.expand else plain_score
+    has_numbers = bool(plain.numbers[plain.content].any())
+    if _has_exact_header(plain) and plain.dialect.sep != SPACES and not cuts_a_vector(plain):
+        return plain.with_numbers_at(vector_cells(plain, with_bare=True)) if options.expand else None
+    best, best_score = None, plain_score if has_numbers and not options.expand else -np.inf
     has_brackets = any(bracket in text for bracket in b"])}")
     for dialect in _candidates(text, options):
         for brackets in (False, True)[: 1 + has_brackets]:
@@ -87,9 +90,10 @@ def _reading_with_vectors(plain: Sample, plain_score: float, is_complete: bool) 
                 and (score := _score(sample) * (1 if is_parted or brackets else 0.5)) > best_score
             ):
                 best, best_score = sample, score
-    if best is not None:
-        best.needs_vectors = not options.expand and not _have_same_cells(best, plain)
-    return best
+    if best is None or options.expand:
+        return best
+    best.needs_vectors = not _have_same_cells(best, plain)
+    return best if best.needs_vectors or not has_numbers else None
 
 
 def refuse_ambiguous_commas(sample: Sample, first_row: int) -> None:

@@ -3,18 +3,20 @@
 a;b                   points that could all part thousands, in a file of semicolons
 2.155;980
 
+Row labels that are vectors, or that pandas would take from another column.
 A later file whose header, decimal point or titles are not as in the first.
 """
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from mmapmatrix._base import Kind, Notice, Total, counted, quoted
 from mmapmatrix._table.option_checks import INFER
+from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._text.detect.sample import REAL, Sample
 from mmapmatrix._text.layout import Layout
 
@@ -36,6 +38,27 @@ def points_in_doubt(sample: Sample, layout: Layout, first_row: int) -> Iterator[
         text = f"took the point in {example} as a decimal point"
         text += "; pass thousands='.' if it parts the thousands, or else decimal='.'"
         yield Notice(Kind.POINTS_AS_DECIMAL, text)
+
+
+def label_in_doubt(
+    label: int, names: Sequence[str] | None, options: ReadOptions, used: list[int], is_vectors: bool
+) -> Iterator[Notice]:
+    """`used` are the positions of the `usecols`."""
+    index_col = options.index_col
+    if is_vectors and index_col == INFER:
+        how = f"pass expand={[names[label] if names else label]} to make columns of them"
+        yield Notice(Kind.VECTORS_AS_LABELS, f"took the first column's vectors as row labels; {how}")
+    if not used or index_col is None or index_col == INFER or index_col in (names or ()):
+        return
+    at = int(index_col)
+    if -len(used) <= at < len(used) and used[at] != label:
+        ours, theirs = (quoted(names[it]) if names else f"column {it}" for it in (label, used[at]))
+        text = (
+            f"index_col={at} counts among the file's columns, so the row labels are {ours}; "
+            f"pandas counts among the usecols, and would take {theirs}. "
+            f"For that pass index_col={used[at]}, or give its name"
+        )
+        yield Notice(Kind.INDEX_UNLIKE_PANDAS, text)
 
 
 def differences(sample: Sample, layout: Layout, first: Layout) -> Iterator[Total]:

@@ -11,17 +11,18 @@ x,1,2
 """
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from mmapmatrix._base import Array, Kind, Notice, cached_property, column_differences, counted, give, quoted
+from mmapmatrix._base import Array, cached_property, column_differences, counted, give
 from mmapmatrix._table.option_checks import INFER, SPACES, Column
 from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._table.planner import NO_NUMBERS, Offer, Plan, PlanRefusal, plan_columns, position_of
 from mmapmatrix._table.schema import Schema, positions_by_name
 from mmapmatrix._text import lookalikes
+from mmapmatrix._text.detect.doubts import label_in_doubt
 from mmapmatrix._text.detect.head import Head
 from mmapmatrix._text.detect.sample import EMPTY, TEXT, Refusal, Sample, is_number
 from mmapmatrix._text.detect.vectors import VectorColumn, vector_column
@@ -132,6 +133,15 @@ class FieldFinder:
         if label is not None and label in vectors and options.index_col == INFER:
             is_label = len(words) < self._width and not self._is_wanted_expanded(label, vectors[label], like)
             label = label if is_label else None
+        if (
+            len(words) < self._width and not like and options.usecols is None
+        ):  # uneven ones stay text, unasked
+            asked = self._positions(options.expand)
+            vectors = {
+                at: it
+                for at, it in vectors.items()
+                if it.is_even or at in asked or self._cannot_be_text(at, it)
+            }
         names = self._names_around(label)
         offer = Offer(
             names,
@@ -156,7 +166,9 @@ class FieldFinder:
             raise Refusal(refusal.args[1], None if like else int(line)) from None
         if label is not None and not (self._written and self._written[label]):
             plan = replace(plan, index_name=None)
-        give(*(notice.at(path) for notice in self._doubts_about_label(label, vectors)))
+        if label is not None:
+            doubts = label_in_doubt(label, self._names, options, self._used(), is_vectors=label in vectors)
+            give(*(notice.at(path) for notice in doubts))
         return plan, self._fields(names, plan.places, label)
 
     @property
@@ -196,26 +208,9 @@ class FieldFinder:
             isinstance(usecols, tuple) and set(usecols) <= {name, field}
         )
 
-    def _doubts_about_label(self, label: int | None, vectors: Container[int]) -> Iterator[Notice]:
-        index_col, usecols = self._options.index_col, self._options.usecols
-        if label is None:
-            return
-        if label in vectors and index_col == INFER:
-            wanted = [self._names[label] if self._names else label]
-            text = (
-                f"took the first column's vectors as row labels; pass expand={wanted} to make columns of them"
-            )
-            yield Notice(Kind.VECTORS_AS_LABELS, text)
-        if index_col != INFER and index_col not in self._by_name and isinstance(usecols, tuple):
-            used, at = sorted(self._positions(self._less_elements(usecols))), int(index_col or 0)
-            if -len(used) <= at < len(used) and used[at] != label:
-                names = self._names or [str(field) for field in range(self._width)]
-                text = (
-                    f"index_col={at} counts among the file's columns, so the row labels are {quoted(names[label])}; "
-                    f"pandas counts among the usecols, and would take {quoted(names[used[at]])}. "
-                    f"For that pass index_col={used[at]}, or give its name"
-                )
-                yield Notice(Kind.INDEX_UNLIKE_PANDAS, text)
+    def _used(self) -> list[int]:
+        usecols = self._options.usecols
+        return sorted(self._positions(self._less_elements(usecols))) if isinstance(usecols, tuple) else []
 
     def _cells_in(self, field: int) -> Array:
         return np.asarray(self._sample.cells[self._grid[:, field]])

@@ -99,7 +99,7 @@ class Footer:
             or ":" in texts[0]
             or (dialect.sep == SPACES and len(texts) > 2)
         )
-        is_one_word_for_all = len(texts) > 1 and len(set(texts)) == 1
+        is_one_word_for_all = len(texts) > 1 and len(set(texts[len(texts) > 2 :])) == 1
         fills_a_row = width <= sample.counts[0] and sample.filled[0] <= width and len(texts) > 1
         has_words = len(self._numeric) < width
         return not (fills_a_row and (is_one_word_for_all or (has_words and not is_sentence)))

@@ -15,18 +15,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mmapmatrix._base import Kind, Notice, cached_property, counted, quoted
 from mmapmatrix._table.option_checks import INFER, SPACES
 from mmapmatrix._text import lookalikes
+from mmapmatrix._text.detect.comment_names import names_in_comments
 from mmapmatrix._text.detect.numeric_names import counts_in, is_count, is_series, judge_first_row
 from mmapmatrix._text.detect.sample import EMPTY, REAL, TEXT, Refusal, Sample, is_number
-from mmapmatrix._text.detect.units import are_units
 
 _MOST_TITLES = 1000
 _RULE = re.compile(r"(?=.*[-=_]{3})[-=_+|:\s]+")
-_UNIT = re.compile(r"\s*(\[.*\]|\(.*\))\s*")
+_UNIT = re.compile(r"\s*(?!.[-+.\d]+[,\s]+[-+.\d])(\[.*\]|\(.*\))\s*")  # and no vector
 
 
 @dataclass
@@ -156,7 +155,10 @@ class _Finder:
             head.first_row = head.titles[-1] + 1
             head.notices += titles_notice(sample, head.titles)
         if header is None:
-            return _header_in_comment(sample, head, top)
+            if self._may_name and (found := names_in_comments(sample, top)):
+                head.header, head.names, notices = found
+                head.first_row, head.notices = max(head.first_row, head.header + 1), head.notices + notices
+            return head
         head.header, head.first_row = header, header + 1
         head.names = sample.strings(sample.cells_of(header))
         under = (line.record for line in above if line.record > header and self._may_skip)
@@ -291,36 +293,3 @@ class _Finder:
         return (
             bool(line.words) and len(names) >= 2 and (is_series(names) or is_series([n - 1 for n in names]))
         )
-
-
-def _header_in_comment(sample: Sample, head: Head, first_row: int) -> Head:
-    """Names in the last comment line above the table, as numpy.savetxt writes them: `# x y` above `1 2`."""
-    comments: NDArray[np.intp] = np.flatnonzero(sample.records["is_comment"][:first_row])
-    if not len(comments) or sample.dialect.options.header is None:
-        return head
-    record = int(comments[-1])
-    names = _names_in_comment(sample, record)
-    is_units = len(comments) > 1 and are_units(_comment_cells(sample, record)[0])  # `# s m/s` below `# t v`
-    if is_units and (above := _names_in_comment(sample, int(comments[-2]))):
-        record, names = int(comments[-2]), above
-    if names:
-        head.header, head.names = record, names
-        head.first_row = max(head.first_row, int(comments[-1]) + 1)
-    return head
-
-
-def _names_in_comment(sample: Sample, record: int) -> list[str] | None:
-    texts, names = _comment_cells(sample, record)
-    widest = sample.filled[sample.content[sample.counts[sample.content] == sample.width]].max()
-    return texts if names.texts[0] > names.numbers[0] and widest <= names.filled[0] <= sample.width else None
-
-
-def _comment_cells(sample: Sample, record: int) -> tuple[list[str], Sample]:
-    line = sample.line_of(record).lstrip(" \t")
-    bare = line.lstrip(line[0])
-    is_own_name = sample.dialect.sep != SPACES and bare.lstrip(" ").startswith(sample.dialect.sep)
-    dialect = sample.dialect
-    if dialect.sep == SPACES and bare.count(",") == sample.width - 1 >= max(len(bare.split()) - 1, 1):
-        dialect = replace(dialect, sep=",", decimal=".")  # numpy.savetxt leaves the names as it is given them
-    names = Sample(f"{line if is_own_name else bare}\n".encode(), dialect)
-    return names.strings(names.cells_of(0)), names

@@ -18,18 +18,20 @@ import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from mmapmatrix._base import Kind, Notice, cached_property, counted, quoted
+from mmapmatrix._base import Array, Kind, Notice, cached_property, counted, quoted
 from mmapmatrix._table.option_checks import INFER, SPACES
 from mmapmatrix._text import lookalikes
 from mmapmatrix._text.detect.head import Head, given_lines, is_sentence, titles_notice
 from mmapmatrix._text.detect.numeric_names import are_years_above_other_numbers, counts_in
-from mmapmatrix._text.detect.sample import EMPTY, MISSING, TEXT, Sample, is_number
-from mmapmatrix._text.detect.units import are_units, is_unit
+from mmapmatrix._text.detect.sample import EMPTY, MISSING, REAL, TEXT, Sample, is_number
+from mmapmatrix._text.detect.units import are_units, cannot_be_names, is_unit
 
 _MOST_LINES = 6
+_MOST_JUDGED_CELLS = 1024
 _NEARLY_A_NUMBER = re.compile(r"^\s*[-+]?\d+\w?$|\d[.,]|[.,]\d")
 
 
@@ -43,7 +45,7 @@ def with_header_rows(sample: Sample, head: Head) -> Head:
         return lines.declared(given_lines(sample, header))
     if header != INFER:
         return lines.declared_last(header)
-    return lines.above_index_name() or lines.under_names() or head
+    return head if lines.are_plain_rows() else lines.above_index_name() or lines.under_names() or head
 
 
 class _HeaderRows:
@@ -52,6 +54,8 @@ class _HeaderRows:
         self._top = int(np.searchsorted(sample.content, head.first_row))
 
     def declared(self, levels: list[int]) -> Head:
+        if len(levels) > 2 and self._names_index(levels[-1]):
+            return self._joined(levels[:-1], levels[-1], max(levels), is_told=False)
         index_name = next(filter(self._names_index, self._rows(0, 1)), None)
         return self._joined(
             levels, index_name, max(levels) if index_name is None else index_name, is_told=False
@@ -65,14 +69,29 @@ class _HeaderRows:
                 return self._joined([head.header], record, record, is_told=False)
         return head
 
+    def are_plain_rows(self) -> bool:
+        """A quick test, which most files pass."""
+        sample, rows = self._sample, self._rows(0, _MOST_LINES)
+        if not rows or self._top > 1 or not sample.numbers[rows].all():
+            return False
+        looks = sample.looks_of(rows[0])
+        return bool(is_number(looks[:1]).all() or (looks == REAL).any())
+
     def above_index_name(self) -> Head | None:
         for record in filter(self._names_index, self._rows(0, _MOST_LINES)):
             levels = self._levels_above(record)
             if len(levels) < 2 or levels[0] > self._rows(0, 1)[0] or not self._has_rows_below(record, 1):
                 continue
+            if any(self._is_level(below, record) for below in self._after(record)[:1]):
+                continue  # the header goes on, so this was its line of units
             # A row of missing values looks the same, so the lines above must not pass for a header and rows.
-            has_words = any(self._is_level(level, levels[0]) for level in levels[1:])
-            if has_words or all(self._is_numeric_level(level, levels[0], record) for level in levels[1:]):
+            top = levels[0]
+            is_level = (
+                self._has_only_text
+                if self._is_sure_index_name(record, top)
+                else partial(self._is_level, top=top)
+            )
+            if all(is_level(it) or self._is_numeric_level(it, top, record) for it in levels[1:]):
                 return self._joined(levels, record, record)
         return None
 
@@ -80,18 +99,18 @@ class _HeaderRows:
         sample, header = self._sample, self._head.header
         if header is None or sample.records["is_comment"][header] or not self._fits(header):
             return None
-        under: list[int] = []
-        for record in self._rows(0, _MOST_LINES):
-            follows_units = any(map(self._is_units, under)) or (self._head.first_row > header + 1)
-            is_header = self._is_level(record, header) or self._is_units(record)
-            is_header = is_header or (follows_units and self._is_words(record))
-            if not (
-                is_header or (self._repeats(header) and self._is_numeric_level(record, header, record, True))
-            ):
-                break
-            under.append(record)
-        is_units_for_names = sample.dialect.sep == SPACES and self._is_units(header)
-        if not (under or is_units_for_names) or not self._has_rows_below((under or [header])[-1], 2):
+        under = self._under(header)
+        if sample.dialect.options.on_bad_lines == "skip" and under and not sample.numbers[under].any():
+            return None  # they are dropped as bad rows, as asked, and the names stay those of the first line
+        is_units_for_names = cannot_be_names(self._over_numbers(header)) and any(
+            map(self._is_words, self._levels_above(header)[-1:])
+        )
+        is_slight = (
+            sum(len(text) for record in under for text in self._over_numbers(record)) <= 2
+        )  # such as m,s
+        if not (under or is_units_for_names) or not self._has_rows_below(
+            (under or [header])[-1], 1 + is_slight
+        ):
             return None
         block = [*self._levels_above(header), header, *under]
         units = next(
@@ -104,6 +123,24 @@ class _HeaderRows:
             last -= 1
         return self._joined(levels[last:], None, block[-1]) if len(block) > 1 else None
 
+    def _under(self, header: int) -> list[int]:
+        """The further lines of the header. One with few words counts only above one that is sure."""
+        sample, records, sure = self._sample, self._rows(0, _MOST_LINES), 0
+        follows_units = self._head.first_row > header + 1
+        for count, record in enumerate(records, 1):
+            is_units = self._is_units(record)
+            is_numeric_level = self._repeats(header) and self._is_numeric_level(record, header, record, True)
+            if (
+                is_units
+                or is_numeric_level
+                or self._is_level(record, header)
+                or (follows_units and self._is_words(record))
+            ):
+                sure, follows_units = count, follows_units or is_units
+            elif sample.numbers[record] or not (self._is_words(record) or self._names_index(record)):
+                break
+        return records[:sure]
+
     def _ends_names(self, above: int, record: int) -> bool:
         """Units do, and so does a line with gaps, such as `RN,,`, under whole names."""
         texts = self._over_numbers(record)
@@ -115,14 +152,14 @@ class _HeaderRows:
 
     def _joined(self, levels: list[int], index_name: int | None, last: int, is_told: bool = True) -> Head:
         sample, head = self._sample, self._head
-        lines = [self._texts(level) for level in levels]
+        lines = [self._texts(level, most=None) for level in levels]
         if self._repeats(levels[-1]) and self._repeats(levels[0], or_has_gaps=True) and is_told:
             for at in range(1, len(lines[0])):  # a spreadsheet's merged cells
                 lines[0][at] = lines[0][at] or lines[0][at - 1]
         names = [".".join(filter(None, parts)) for parts in itertools.zip_longest(*lines, fillvalue="")]
         has_labels = index_name is not None or (len(levels) > 1 and self._corner_names_levels(levels, last))
         if index_name is not None:
-            names[: sample.filled[index_name]] = self._texts(index_name)[: sample.filled[index_name]]
+            names[: sample.filled[index_name]] = self._texts(index_name, None)[: sample.filled[index_name]]
         elif has_labels:
             names[0] = ""
         titles = [record for record in sample.content[: self._top].tolist() if record < min(levels)]
@@ -188,23 +225,27 @@ class _HeaderRows:
             return False
         return self._fits(record) and not any(text[:1].isdigit() for text in self._texts(record)[:filled])
 
+    def _is_sure_index_name(self, record: int, top: int) -> bool:
+        """It is the only word above dates or ids, or the names above it repeat."""
+        return self._repeats(top) or all(self._texts(row)[0][:1].isdigit() for row in self._after(record))
+
+    def _has_only_text(self, record: int) -> bool:
+        """Above the numbers. It may be text such as `25%` or `7203.T`."""
+        return bool((self._looks_over_numbers(record) == TEXT).any() and not self._sample.numbers[record])
+
+    def _looks_over_numbers(self, record: int) -> Array:
+        looks = self._sample.looks_of(record)[: len(self._is_numeric)]
+        return np.asarray(looks[np.array(self._is_numeric[: len(looks)], bool)])
+
     def _is_words(self, record: int) -> bool:
         """Nothing above the numbers is a number, or is meant as one."""
-        sample = self._sample
-        if (
-            sample.numbers[record]
-            and is_number(sample.looks_of(record)[: sample.width][self._mask(record)]).any()
-        ):
+        looks = self._looks_over_numbers(record)
+        if is_number(looks).any() or not (looks == TEXT).any() or not self._fits(record):
             return False
-        texts = [
-            text for text in self._over_numbers(record)[:256] if text and text != "-" and not is_unit(text)
-        ]
-        are_words = all(lookalikes.is_word(text) and not _NEARLY_A_NUMBER.search(text) for text in texts)
-        return (
-            self._fits(record)
-            and are_words
-            and bool((sample.looks_of(record)[: sample.width][self._mask(record)] == TEXT).any())
+        texts = (
+            text for text in self._over_numbers(record)[:256] if text not in ("", "-") and not is_unit(text)
         )
+        return all(lookalikes.is_word(text) and not _NEARLY_A_NUMBER.search(text) for text in texts)
 
     def _is_units(self, record: int) -> bool:
         if not self._is_words(record) or not are_units(texts := self._over_numbers(record)):
@@ -216,8 +257,8 @@ class _HeaderRows:
         """`absent,absent` is a row with an unknown missing value, unless the names above need it."""
         if not self._is_words(record) or self._texts(record) == self._texts(top):
             return False
-        looks = self._sample.looks_of(record)[: self._sample.width][self._mask(record)]
-        words = [text for text, look in zip(self._over_numbers(record), looks, strict=True) if look == TEXT]
+        looks = self._looks_over_numbers(record)
+        words = [text for text, look in zip(self._over_numbers(record), looks, strict=False) if look == TEXT]
         is_needed = self._repeats(top) or bool(self._names_index((self._after(record) or [record])[0]))
         has_no_label = not self._is_numeric[0] and not self._texts(record)[0]
         return (
@@ -259,14 +300,11 @@ class _HeaderRows:
         sample = self._sample
         return bool(sample.filled[record] <= sample.width and sample.counts[record] >= len(self._is_numeric))
 
-    def _texts(self, record: int) -> list[str]:
-        return [text.strip() for text in self._sample.strings(self._sample.cells_of(record))]
+    def _texts(self, record: int, most: int | None = _MOST_JUDGED_CELLS) -> list[str]:
+        return [text.strip() for text in self._sample.strings(self._sample.cells_of(record)[:most])]
 
     def _over_numbers(self, record: int) -> Sequence[str]:
         return list(itertools.compress(self._texts(record), self._is_numeric))
-
-    def _mask(self, record: int) -> list[int]:
-        return list(np.flatnonzero(self._is_numeric[: self._sample.counts[record]]))
 
     @cached_property
     def _is_numeric(self) -> list[bool]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import DType
+from mmapmatrix._base import Array, DType, Indices
 from mmapmatrix._native import kernels
 from mmapmatrix._table.option_checks import Column
 from mmapmatrix._text import lookalikes
@@ -45,9 +45,9 @@ def remedies_for(bad: BadRow, line: int, dtype: DType) -> Iterator[Remedy]:
     else:
         is_cell = fault == kernels.Fault.NOT_NUMBER
         yield from rules.for_a_line_that_is_no_row(only_words=True)
+        yield from rules.for_a_comment()
         yield from rules.for_a_cell() if is_cell else ()
         yield from rules.for_a_line_that_is_no_row(only_words=False)
-        yield from rules.for_a_comment()
     yield from rules.for_a_footer()
     yield SKIP
 
@@ -82,14 +82,20 @@ class _Rules:
                 else "if these stand for missing values"
             )
             yield Remedy(when, self._adding("na_values", tokens))
-        yield from self.for_the_column(is_text=lookalikes.is_word(cell))
+        yield from self.for_the_column(is_text=lookalikes.is_word(cell) and not lookalikes.may_touch(cell))
 
     def for_the_column(self, is_text: bool) -> Iterator[Remedy]:
         """With the other columns that are as bad, so that one call does."""
-        fields, looks = self._grid()
+        fields, cells = self._numeric_cells()
+        looks = cells["look"]
         is_bad = (looks == TEXT).sum(axis=0) > np.maximum(is_number(looks).sum(axis=0), 1)
         columns = list(map(self._column, sorted({self._bad.row.field, *fields[is_bad].tolist()})))
-        if is_text:
+        own = looks[:, fields == self._bad.row.field]
+        if (
+            is_text
+            and (own == TEXT).sum() >= is_number(own).sum()
+            and (own.size > 1 or not self._bad.rows_above)
+        ):
             yield Remedy("if the column is text", self._adding("categorical", columns))
         options = self._adding("exclude", columns)
         if expand := self._passed.get("expand"):
@@ -131,7 +137,7 @@ class _Rules:
         ):
             return
         when, header = "if this line is no row", layout.header_line
-        if header is None:
+        if header is None and not lookalikes.is_damaged(self._cell):
             yield Remedy(
                 "if this line names the columns",
                 {"header": 0, "skiprows": line - 1} if line > 1 else {"header": 0},
@@ -141,7 +147,10 @@ class _Rules:
         if header is not None and only_words and line - header < _MOST_TOKENS:
             above = {"skiprows": header - 1} if header > 1 else {}
             yield Remedy("if it is a part of the header", {"header": list(range(line - header + 1)), **above})
-        if header is None or self._bad.row.fault != kernels.Fault.NOT_NUMBER:
+        is_other_width = self._bad.row.fault != kernels.Fault.NOT_NUMBER
+        if header is not None and is_other_width and len(set(self._sample.counts[:2])) == 1:
+            yield Remedy("if the line above is a title", {"skiprows": line - 1})
+        elif header is None or is_other_width:
             yield Remedy("if the table starts below it", {"skiprows": line})
 
     def for_a_comment(self) -> Iterator[Remedy]:
@@ -155,12 +164,8 @@ class _Rules:
         if self._bad.is_last and self._bad.rows_above and lines <= _MOST_FOOTER_LINES:
             yield Remedy("if the table ends above this line", {"skipfooter": lines})
 
-    def _grid(self) -> tuple[Any, Any]:
-        """The fields of plain numbers, and their looks in the rows from the bad one on."""
-        fields, cells = self._numeric_cells()
-        return fields, cells["look"]
-
-    def _numeric_cells(self) -> tuple[Any, Any]:
+    def _numeric_cells(self) -> tuple[Indices, Array]:
+        """The fields of plain numbers, and their cells in the rows from the bad one on."""
         sample, layout, plan = self._sample, self._layout, self._layout.plan
         other = plan.categorical + [at for vector in plan.vectors.values() for at in vector.columns]
         fields, width = np.delete(np.array(layout.fields.of_columns), other), len(layout.fields.names)
@@ -198,5 +203,8 @@ class _Rules:
 def _may_be_missing(text: str) -> bool:
     """A bound such as <0.01 may. Other amounts and spoiled numbers have a value, which would be lost."""
     return text.startswith(("<", ">", "≤", "≥")) or not (
-        lookalikes.is_meant_as_number(text) or "\ufffd" in text or len(text) > 60
+        lookalikes.is_meant_as_number(text)
+        or lookalikes.may_touch(text)
+        or "\ufffd" in text
+        or len(text) > 60
     )

@@ -1,6 +1,7 @@
 """The first lines of a table, split under one dialect by the parser's own rules."""
 
 import copy
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -81,9 +82,13 @@ class Sample:
         records = np.flatnonzero((self.filled > 0) & (self.records["is_comment"] == 0))
         opens = np.frombuffer(self.text, np.uint8)[self.records["start"][records]]
         count = int(np.append((opens != ord("!")) & (opens != ord("^")), True).argmax())
+        if not count:
+            return []
         marked, below = records[:count], records[min(count, len(records) - 1) :][:1]
         if count < len(records) and self.texts[below[0]] > max(self.numbers[below[0]], 1):  # the header
             return list(marked.tolist())
+        if count == len(records) > 1 and len(re.findall(rb"(?m)^![A-Za-z]", self.text)) > count // 2:
+            return list(marked.tolist())  # the table is further down
         # Lines of the table's width may be its header, or rows with labels such as ^DJI.
         is_other = self.counts[marked] != self.counts[below]
         if count == len(records) and (is_other.any() or not self.numbers[marked].any()):

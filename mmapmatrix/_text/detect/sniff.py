@@ -152,7 +152,9 @@ def _cut_after(sample: Sample, head: Head, nrows: int) -> tuple[Sample, Head] | 
     rows = _rows(sample, head)[:nrows]
     if not len(rows) or not sample.filled[rows[0]] <= sample.width <= sample.counts[rows[0]]:
         return None
-    return sample.first(int(rows[-1]) + 1), replace(head, stated_rows=None)
+    part = sample.first(int(rows[-1]) + 1)
+    vars(part)["width"] = sample.width  # or the titles could outvote the few rows
+    return part, replace(head, stated_rows=None)
 
 
 def _rows(sample: Sample, head: Head) -> Indices:

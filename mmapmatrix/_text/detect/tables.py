@@ -14,8 +14,8 @@ import numpy as np
 
 from mmapmatrix._base import Kind, Notice
 from mmapmatrix._table.option_checks import SPACES
-from mmapmatrix._text.detect.head import Head
-from mmapmatrix._text.detect.sample import Refusal, Sample
+from mmapmatrix._text.detect.head import Head, is_sentence
+from mmapmatrix._text.detect.sample import EMPTY, Refusal, Sample
 from mmapmatrix._text.faults import Remedy
 
 
@@ -31,7 +31,7 @@ class Table:
 
 def find_tables(sample: Sample) -> list[Table]:
     tables: list[Table] = []
-    content, lines = sample.content.tolist(), sample.records["line"].tolist()
+    content = sample.content.tolist()
     numbers, counts, texts = sample.numbers.tolist(), sample.counts.tolist(), sample.texts.tolist()
     bare = np.cumsum((sample.filled == 0) & (sample.counts > 1)).tolist()
     last = -1  # the record of the last table's last row, while that table goes on
@@ -41,17 +41,23 @@ def find_tables(sample: Sample) -> list[Table]:
             if tables and sample.line_of(record) == sample.line_of(tables[-1].record):
                 continue
             if below is not None and is_above_row and _names(sample, record, below):
-                tables.append(Table(lines[record], record, is_named=True))
+                tables.append(Table(_top_of_header(sample, record), record, is_named=True))
                 last = -1
             continue
-        is_apart = last >= 0 and counts[record] != counts[last] and lines[record] > lines[last] + 1
+        is_apart = last >= 0 and counts[record] != counts[last] and not sample.filled[record - 1]
         if (
             numbers[record]
             and (not tables or is_apart)
             and below is not None
             and counts[below] == counts[record]
         ):
-            tables.append(Table(lines[record], record, is_named=False))
+            tables.append(
+                Table(
+                    _top_of_header(sample, record) if record != content[0] or sample.notes else 0,
+                    record,
+                    is_named=False,
+                )
+            )
             last = -1
         if tables and (numbers[record] or last >= 0) and (last < 0 or counts[record] == counts[last]):
             tables[-1].rows += 1 + (bare[record] - bare[last] if last >= 0 else 0)
@@ -60,13 +66,17 @@ def find_tables(sample: Sample) -> list[Table]:
     return tables
 
 
-def choices(tables: list[Table], is_complete: bool) -> list[Remedy]:
-    """How to read each of the first few. The last may go on past the sample."""
-    remedies: list[Remedy] = []
-    for table in tables[:4]:
-        rows = {"nrows": table.rows} if is_complete or table is not tables[-1] else {}
-        remedies.append(Remedy(f"for table {len(remedies) + 1}", {"skiprows": table.line, **rows}))
-    return remedies
+def _top_of_header(sample: Sample, record: int) -> int:
+    """The line at which the names begin, as they may have several."""
+    while record and not sample.numbers[record - 1] and sample.counts[record - 1] == sample.counts[record]:
+        if (
+            sample.filled[record - 1] < 2
+            or sample.records["is_comment"][record - 1]
+            or is_sentence(sample, record - 1)
+        ):
+            break
+        record -= 1
+    return int(sample.records["line"][record])
 
 
 def tables_among_titles(sample: Sample, head: Head, first_line: int) -> list[Notice]:
@@ -94,4 +104,4 @@ def tables_among_titles(sample: Sample, head: Head, first_line: int) -> list[Not
 def _names(sample: Sample, record: int, below: int) -> bool:
     texts = [text for text in sample.strings(sample.cells_of(record)[:64]) if text]
     fits = sample.filled[below] - 1 <= sample.filled[record] <= sample.counts[below]
-    return bool(fits and len(set(texts)) > 1)
+    return bool(fits and (len(set(texts)) > 1 or sample.looks_of(record)[0] == EMPTY))

@@ -13,12 +13,23 @@ _WORD = (
     r"|deg(?:rees?)?[ _]?(?:[a-z]|north|east|celsius)?|utc|[ymdhs]{2,4}(?:[-/:. T][ymdhs]{2,4})+)"
 )
 _FACTOR = rf"(?:{_SYMBOL}|{_WORD}|[°º]\s?[A-Z]?|[%‰$€£])(?:\^?-?\d|[²³]|\*\*-?\d)?"
-_UNIT = rf"\[.*\]|\(.*\)|(?:1/)?{_FACTOR}(?:[/*·. ]{_FACTOR}){{0,4}}"
+_UNIT = (
+    rf"(?!\([\d.,]+\)|.[-+.\d]+[,\s]+[-+.\d])(?:\[.*\]|\(.*\))|(?:1/)?{_FACTOR}(?:[/*·. ]{_FACTOR}){{0,4}}"
+)
+_ALSO_A_NAME = r"[^sm%]|[A-Za-z]{4,}(?<!deg[CFKT])|[A-Z]{3}|min|in|\w\d"
 
 
 def is_unit(text: str) -> bool:
     """Such as `m/s`, `Deg C`, `%`, `W/m^2` or `[ticks]`."""
     return len(text) <= 32 and re.fullmatch(_UNIT, text.strip()) is not None
+
+
+def cannot_be_names(texts: Sequence[str]) -> bool:
+    """Units that are sure enough to give way to the line above. `T V` and `hours volts` are also names."""
+    symbols = [
+        text.strip() for text in texts[:256] if is_unit(text) and not re.fullmatch(_ALSO_A_NAME, text.strip())
+    ]
+    return bool(symbols) and are_units(texts)
 
 
 def are_units(texts: Sequence[str]) -> bool:

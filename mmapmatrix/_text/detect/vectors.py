@@ -15,6 +15,8 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+import numpy as np
+
 from mmapmatrix._base import Array
 from mmapmatrix._native import kernels
 from mmapmatrix._text import lookalikes
@@ -31,6 +33,8 @@ class VectorColumn:
     length: int
     """The commonest; of equals, the first."""
     is_bracketed: bool
+    is_even: bool
+    """Whether all that were looked at are whole, and of that length."""
 
 
 def vector_column(sample: Sample, cells: Array, is_asked: bool) -> VectorColumn | None:
@@ -45,11 +49,19 @@ def vector_column(sample: Sample, cells: Array, is_asked: bool) -> VectorColumn 
     is_clear = 2 * len(vectors) > len(texts) and not all(map(lookalikes.is_amount, vectors))
     if not vectors or not (is_asked or is_clear):
         return None
-    return VectorColumn(Counter(filter(None, lengths)).most_common(1)[0][0], vectors[0][-1] in "])}")
+    length = Counter(filter(None, lengths)).most_common(1)[0][0]
+    is_even = len(set(lengths)) == 1 and "..." not in vectors[0]
+    return VectorColumn(length, vectors[0][-1] in "])}", is_even)
 
 
 def may_hold_vectors(sample: Sample) -> bool:
     """A quick look at a few rows, so that other files are not read again."""
+    if sample.dialect.decimal == "," and len(sample.content) and "," in sample.line_of(sample.content[0]):
+        return not sample.numbers[sample.content[0]] or _has_parts_of_vectors(sample)  # `id,v` above `1,2|3`
+    return _has_parts_of_vectors(sample)
+
+
+def _has_parts_of_vectors(sample: Sample) -> bool:
     for record in sample.content[:: len(sample.content) // 8 + 1].tolist():
         cells = sample.cells_of(record)
         if any(map(_PART_OF_A_VECTOR.search, sample.strings(cells[cells["look"] == TEXT][:_MOST_CELLS]))):
@@ -57,12 +69,28 @@ def may_hold_vectors(sample: Sample) -> bool:
     return bool(sample.dialect.options.expand)
 
 
+def cuts_a_vector(sample: Sample) -> bool:
+    """Whether its first row has a cell such as `[1.5`."""
+    for record in sample.content[sample.numbers[sample.content] > 0][:1].tolist():
+        texts = sample.strings(sample.cells_of(record)[:_MOST_CELLS])
+        return any(re.fullmatch(r"[\[({]+\s*[-+.\deE]+", text) for text in texts)
+    return False
+
+
 def vector_cells(sample: Sample, with_bare: bool) -> list[int]:
     """The numbers of the cells that are vectors. `with_bare` takes in those without brackets."""
-    places = (sample.cells["look"] == TEXT).nonzero()[0]
-    dialect, found = sample.dialect.for_any_column(), []
-    for place, text in zip(places.tolist(), sample.strings(sample.cells[places]), strict=True):
-        is_candidate = with_bare or text.rstrip().endswith(("]", ")", "}"))
-        if is_candidate and kernels.vector_length(text.encode(), dialect) and not lookalikes.is_amount(text):
-            found.append(place)
-    return found
+    places = np.flatnonzero(sample.cells["look"] == TEXT)
+    begins, ends = sample.cells["begin"][places], sample.cells["end"][places].astype(np.int64)
+    codes = np.frombuffer(sample.text, np.uint8)
+    # The wrong separator makes a cell of every number, and those are too many to ask about one by one.
+    is_candidate = np.isin(codes[ends - 1], list(b"])}"))
+    if with_bare:
+        gaps = np.cumsum(np.isin(codes, list(b" \t,;|")))
+        is_candidate |= gaps[np.maximum(ends - 2, begins)] > gaps[begins]
+    places, dialect = places[is_candidate], sample.dialect.for_any_column()
+    return [
+        place
+        for place, text in zip(places.tolist(), sample.strings(sample.cells[places]), strict=True)
+        if (length := kernels.vector_length(text.encode(), dialect))
+        and (length > 4 or text[0] in "[{" or not lookalikes.is_amount(text))
+    ]

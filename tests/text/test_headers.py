@@ -1,0 +1,131 @@
+"""Headers of several rows, notes above them, and first rows that are in doubt."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+import mmapmatrix as mm
+
+NAN = float("nan")
+ROWS = [[1.5, 2], [3, 4.5]]
+BODY, LABELLED = "1.5,2\n3,4.5\n", "p,1.5,2\nq,3,4.5\n"
+PRICES = "Price,Close,Open\nTicker,XY,XY\nDate,,\n" + LABELLED
+STATION = '"LOG","hill","M1","7","v2","run.prg","9","Hourly"\n'
+
+HEADERS = {
+    "a pivot table": (",sales,sales\nyear,2001,2002\ncity,,\n" + LABELLED, "sales.2001 sales.2002", "city"),
+    "two values in one year": (
+        ",cost,sales\nyear,2001,2001\ncity,,\n" + LABELLED,
+        "cost.2001 sales.2001",
+        "city",
+    ),
+    "years with no name below": (
+        ",sales,sales\nyear,2001,2002\n" + LABELLED,
+        "sales.2001 sales.2002",
+        "year",
+    ),
+    "prices": (PRICES, "Close.XY Open.XY", "Date"),
+    "tickers like numbers": (
+        "Price,Low,Low\nTicker,72.T,07.HK\nDate,,\n" + LABELLED,
+        "Low.72.T Low.07.HK",
+        "Date",
+    ),
+    "poses": ("by,net,net\npart,nose,nose\naxis,x,y\n0,1.5,2\n1,3,4.5\n", "net.nose.x net.nose.y", None),
+    "a logger": (STATION + "time,wind,air\nTS,m/s,Deg C\n,Avg,Min\n" + LABELLED, "wind air", "time"),
+    "a station line as wide as the table": (
+        "LOG,hill,Hourly\ntime,wind,air\nTS,,\n,Avg,Min\n" + LABELLED,
+        "wind air",
+        "time",
+    ),
+    "bare units": ("time,damp\ns,%\n" + BODY, "time damp", None),
+    "units between spaces": ("time speed\ns m/s\n" + BODY.replace(",", " "), "time speed", None),
+    "units under repeated names": ("heat,heat\ndegC,degF\n" + BODY, "heat heat.1", None),
+    "units in comments": ("# run 7\n# time speed\n# s m/s\n" + BODY.replace(",", " "), "time speed", None),
+    "notes": ('^SERIES = 1\n!size,"7","8"\n!begin\nid,a,b\n' + LABELLED + "!end", "a b", "id"),
+    "notes past the first sample": ("!size,7,8\n" * 15_000 + "!begin\nid,a,b\n" + LABELLED, "a b", "id"),
+}
+
+
+@pytest.mark.parametrize(("text", "columns", "index_name"), HEADERS.values(), ids=HEADERS)
+def test_a_header_of_several_rows(read, text, columns, index_name):
+    matrix = read(text)
+    assert (matrix[:].tolist(), matrix.columns) == (ROWS, tuple(columns.split()))
+    assert (matrix.index and matrix.index.name) == index_name
+    assert matrix.notices or text.startswith("#")
+    assert read(text, nrows=1)[:].tolist() == ROWS[:1]
+
+
+@pytest.mark.parametrize("top", [["A", "B"], [2001, 2002]])
+@pytest.mark.parametrize("header", ["infer", [0, 1]])
+def test_what_pandas_writes_comes_back(read, top, header):
+    columns = pd.MultiIndex.from_product([top, ["x", "y"]], names=["upper", "lower"])
+    frame = pd.DataFrame(np.arange(12).reshape(3, 4) / 4, pd.Index([7, 8, 9], name="id"), columns)
+    matrix = read(frame.to_csv(), header=header)
+    assert matrix.columns == tuple(f"{upper}.{lower}" for upper, lower in columns)
+    assert (matrix[:].tolist(), list(matrix.index), matrix.index.name) == (
+        frame.values.tolist(),
+        [7, 8, 9],
+        "id",
+    )
+
+
+def test_the_name_of_the_index_is_no_row_below_one_declared_level(read):
+    matrix = read(PRICES, header=1)
+    assert (matrix[:].tolist(), matrix.columns) == (ROWS, ("XY", "XY.1"))
+    assert "'Date,,' as the name of the row labels" in matrix.notices
+
+
+@pytest.mark.parametrize("names", ["k,a,b", ",a,b"])
+def test_a_row_of_missing_values_is_not_the_name_of_the_index(read, names):
+    assert_array_equal(read(f"{names}\nx,1,2\ny,,\nz,3,4\n")[:], [[1, 2], [NAN, NAN], [3, 4]])
+
+
+@pytest.mark.parametrize("row", ["x,1.5,oops", "x,l.5,O.2", "x,1x,2x", "x,absent,absent", "x,m,", "x,-,-"])
+def test_a_mistyped_row_is_never_a_header(read, row):
+    with pytest.raises(mm.ParseError, match="line 2"):
+        read(f"k,a,b\n{row}\n{LABELLED}")
+
+
+def test_labels_may_open_as_notes_do(read):
+    assert list(read("^GSPC,1,2\n^DJI,3,4\nXY,5,6\n").index) == ["^GSPC", "^DJI", "XY"]
+    assert list(read("! 1 2\nthe 3 4\n").index) == ["!", "the"]
+
+
+@pytest.mark.parametrize(
+    ("first", "rest", "is_header"),
+    [
+        ("kind,1,2,3", "A,.5,.2,.7\nB,.1,.9,.3\n", True),
+        ("1,2,3,4", ".5,.2,.7,.1\n.1,.9,.3,.2\n", True),
+        ("7738,7675,7174,7170", "64.3,67.6,67.5,61.2\n" * 5, True),
+        ("1,2,3", ".5,.2,.7\n", False),
+        ("7738,7675,7174", "64,67,61\n" * 3, False),
+    ],
+)
+def test_an_implausible_first_row_is_a_header_or_is_told(read, first, rest, is_header):
+    matrix = read(f"{first}\n{rest}")
+    assert len(matrix) == rest.count("\n") + (not is_header)
+    assert ("header=None" if is_header else "header=0") in matrix.notices
+
+
+def converted(folder, *texts):
+    for number, text in enumerate(texts):
+        (folder / f"{number}.csv").write_text(text)
+    with warnings.catch_warnings(record=True, action="always") as notices:
+        matrix = mm.convert(folder / "*.csv", folder / "out.npy")
+    return matrix[:].tolist(), "\n".join(str(notice.message) for notice in notices)
+
+
+@pytest.mark.parametrize(
+    "parts", [["0,1,2\n1.5,2.5,3.5", "0,1,2\n4,5,6"], ["0,1,2\n1.5,2.5,3.5\n0,1,2\n4,5,6"]]
+)
+def test_a_line_that_equals_the_first_header_is_a_header(tmp_path, parts, kernel):
+    assert converted(tmp_path, *parts)[0] == [[1.5, 2.5, 3.5], [4, 5, 6]]
+
+
+def test_each_later_file_that_is_read_otherwise_is_told(tmp_path):
+    rows, notices = converted(tmp_path, "0;1;2\n1.5;2.5;3.5", "4;5;6", "0;1;2\n7,5;8,5;9,5", "1;1;1")
+    assert len(rows) == 4
+    assert all(told in notices for told in ("1.csv, ", "3.csv with no header", "2.csv with a decimal comma"))
