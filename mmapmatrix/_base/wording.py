@@ -67,3 +67,9 @@ def shortened(text: str, limit: int) -> str:
     """Safe to print, and cut in the middle: long names tend to differ at their ends."""
     text = printable(text if len(text) <= 2 * limit else text[:limit] + text[-limit:])
     return text if len(text) <= limit else f"{text[: limit // 2]}…{text[limit // 2 + 1 - limit :]}"
+
+
+def separator_in_words(sep: str) -> str:
+    return {",": "commas", ";": "semicolons", "\t": "tabs", "|": "pipes", r"\s+": "spaces"}.get(
+        sep, repr(sep)
+    )

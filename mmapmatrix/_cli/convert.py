@@ -14,13 +14,13 @@ from mmapmatrix._base import byte_size, counted, printable, require
 from mmapmatrix._cli.flags import Flags, flags_of, options_of
 from mmapmatrix._cli.terminal import say
 from mmapmatrix._convert.api import convert
+from mmapmatrix._display.provenance import how_it_was_read
 from mmapmatrix._io.formats import is_matrix_name
 from mmapmatrix._io.paths import source_name
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._table.options import OPTIONS
 from mmapmatrix._text.detect.calls import advice_in
-from mmapmatrix._text.dialect import separator_in_words
 from mmapmatrix.errors import ParseError
 
 
@@ -92,16 +92,4 @@ def _summary(matrix: Matrix, out: str, seconds: float) -> str:
 
 def _decisions(provenance: Mapping[str, Any]) -> list[str]:
     sources = [source for source in provenance.get("sources", ()) if "sep" in source]
-    if not sources:
-        return []
-    first = sources[0]
-    words = [counted(len(sources), "file")] * (len(sources) > 1)
-    words.append(f"separated by {separator_in_words(first['sep'])}")
-    words += ["decimal comma"] * (first["decimal"] == ",")
-    words.append(f"header on line {first['header_line']}" if first["header_line"] else "no header")
-    words += [] if first["index_col"] is None else [f"row labels from column {first['index_col'] + 1}"]
-    nouns = {"comment_lines": "comment", "blank_lines": "blank line", "skipped_rows": "bad row"}
-    for name, noun in nouns.items():
-        if count := sum(source.get(name, 0) for source in sources):
-            words.append(f"{counted(count, noun)} skipped")
-    return words
+    return [counted(len(sources), "file")] * (len(sources) > 1) + how_it_was_read(sources) if sources else []

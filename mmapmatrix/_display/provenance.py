@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from mmapmatrix._base.wording import byte_size, counted, shortened
+from mmapmatrix._base.wording import byte_size, counted, separator_in_words, shortened
 
 _ITEMS_OF_A_LIST = 4
 _LONGEST = 240
-_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "pipes", r"\s+": "spaces"}
 _SKIPPED = {"comment_lines": "comment", "blank_lines": "blank line", "skipped_rows": "bad row"}
 
 
@@ -30,7 +29,7 @@ def how_it_was_read(sources: Sequence[Mapping[str, Any]]) -> list[str]:
     first = sources[0]
     if "sep" not in first:
         return []
-    words = [f"separated by {_SEPARATORS.get(first['sep'], repr(first['sep']))}"]
+    words = [f"separated by {separator_in_words(first['sep'])}"]
     words += ["decimal comma"] * (first.get("decimal") == ",")
     words.append(f"header on line {first['header_line']}" if first.get("header_line") else "no header")
     words += [] if first.get("index_col") is None else [f"row labels from column {first['index_col'] + 1}"]

@@ -10,8 +10,6 @@ from mmapmatrix._pickles import Portable
 from mmapmatrix._table.option_checks import INFER, SPACES
 from mmapmatrix._table.options import ReadOptions
 
-_SEPARATOR_WORDS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "pipes", SPACES: "spaces"}
-
 
 @dataclass(frozen=True)
 class Dialect(Portable):
@@ -51,7 +49,3 @@ class Dialect(Portable):
             with contextlib.suppress(ValueError):
                 numbers.append(float(text.lower().replace(self.decimal, ".").replace("d", "e")))
         return [number for number in numbers if not math.isnan(number)]
-
-
-def separator_in_words(sep: str) -> str:
-    return _SEPARATOR_WORDS.get(sep, repr(sep))

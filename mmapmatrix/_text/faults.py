@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmapmatrix._base import DType, counted, not_utf8, quoted, tuning
+from mmapmatrix._base.wording import separator_in_words
 from mmapmatrix._native import kernels
 from mmapmatrix._table.option_checks import SPACES
 from mmapmatrix._text import lookalikes
-from mmapmatrix._text.dialect import separator_in_words
 from mmapmatrix._text.layout import Layout
 from mmapmatrix.errors import ParseError
 

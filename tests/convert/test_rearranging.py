@@ -289,6 +289,7 @@ def test_the_flags(cli, tmp_path, monkeypatch):
     (tmp_path / "in.csv").write_text("id,a,b\nx,2,1\ny,1,9\nz,1,3\n")
     assert cli("convert", "in.csv", "-o", "sorted.npy", "--sort-by", "a,b")[0] == 0
     assert mm.open("sorted.npy").index[:].tolist() == ["z", "y", "x"]
+    assert "sort_by=['a', 'b']" in cli("info", "sorted.npy")[1]
     assert "2 × 3" in cli("convert", "in.csv", "-o", "turned.npy", "--transpose")[1]
     status, _, message = cli("convert", "in.csv", "-o", "bad.npy", "--sort-by", "c")
     assert status

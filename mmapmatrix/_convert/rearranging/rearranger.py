@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from mmapmatrix._base import machine, ordered_map, progress_bar, tuning
@@ -60,7 +60,9 @@ class Rearranger(Sink):
         return 0, 2 * self._bytes
 
     def finish(self, metadata: Metadata) -> None:
-        output, writer = self._output(metadata), self._writer
+        asked = {"transpose": True} if self._job.transpose else {"sort_by": self._job.sort_by}
+        provenance = {**metadata.provenance, "options": {**metadata.provenance.get("options", {}), **asked}}
+        output, writer = self._output(replace(metadata, provenance=provenance)), self._writer
         self._wait_until_saved()
         writer.dtype = self.dtype
         writer.start(lambda: output.metadata)

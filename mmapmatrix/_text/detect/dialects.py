@@ -16,12 +16,13 @@ from dataclasses import replace
 import numpy as np
 
 from mmapmatrix._base import Indices, quoted
+from mmapmatrix._base.wording import separator_in_words
 from mmapmatrix._table.option_checks import INFER, SPACES
 from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._text import lookalikes
 from mmapmatrix._text.detect.sample import EMPTY, REAL, TEXT, Refusal, Sample, is_number
 from mmapmatrix._text.detect.vectors import cuts_a_vector, may_hold_vectors, vector_cells
-from mmapmatrix._text.dialect import Dialect, separator_in_words
+from mmapmatrix._text.dialect import Dialect
 from mmapmatrix._text.faults import Remedy
 
 _SEPARATORS = (",", ";", "\t", "|", "::", SPACES)  # in order of preference

@@ -11,7 +11,7 @@ x,1,2
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +20,7 @@ from mmapmatrix._base import Array, cached_property, column_differences, counted
 from mmapmatrix._table.option_checks import INFER, SPACES, Column
 from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._table.planner import NO_NUMBERS, Offer, Plan, PlanRefusal, plan_columns, position_of
-from mmapmatrix._table.schema import Schema, positions_by_name
+from mmapmatrix._table.schema import Schema, distinct_names, positions_by_name
 from mmapmatrix._text import lookalikes
 from mmapmatrix._text.detect.doubts import label_in_doubt
 from mmapmatrix._text.detect.head import Head
@@ -61,7 +61,7 @@ class FieldFinder:
         spare = counts[is_whole & (counts > self._width)]
         self._most = int(spare.max()) if len(spare) > 1 or is_closed else self._width
         self._written = written
-        self._names = _unique(written) if written else None
+        self._names = distinct_names(written) if written else None
         is_unguided = self._options.index_col in (INFER, None)
         if self._is_short_header and is_unguided and not self._opens_with_labels():
             line = int(sample.records["line"][head.header])
@@ -301,19 +301,3 @@ class FieldFinder:
         )
         texts = tuple(sample.strings(cells))
         return (texts, ()) if is_unlike_rows else ((), texts)
-
-
-def _unique(names: Sequence[str]) -> tuple[str, ...]:
-    """As pandas does it: `a`, `a.1`, and `Unnamed: 2`."""
-    taken = set(names)
-    if len(taken) == len(names) and "" not in taken:
-        return tuple(names)
-    result: dict[str, None] = {}
-    repeats: Counter[str] = Counter()
-    for position, written in enumerate(names):
-        name = base = written or f"Unnamed: {position}"
-        while name in result or (name != written and name in taken):
-            repeats[base] += 1
-            name = f"{base}.{repeats[base]}"
-        result[name] = None
-    return tuple(result)
