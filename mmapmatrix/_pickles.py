@@ -22,6 +22,7 @@ _HOMES = {
     "_text.dialect": "Dialect",
     "_text.layout": "Fields Layout",
     "_store.concat": "ConcatStore",
+    "_store.formats.parquet": "reopen_parquet",
     "_store.formats.text": "reopen_text",
     "_store.formats.text_chunks": "Chunks",
     "_store.formats.text_index": "Findings IndexedFile",

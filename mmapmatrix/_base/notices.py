@@ -61,6 +61,7 @@ class Kind(Enum):
     # Writing
     CHECKPOINT = auto()
     DISK_SPACE = auto()
+    OUTPUT_NAME = auto()
     NO_LOCK = auto()
     SORTED_AS_TEXT = auto()
     NAMES_LEFT_OUT = auto()

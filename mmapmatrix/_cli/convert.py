@@ -15,7 +15,7 @@ from mmapmatrix._cli.flags import Flags, flags_of, options_of
 from mmapmatrix._cli.terminal import say
 from mmapmatrix._convert.api import convert
 from mmapmatrix._display.provenance import how_it_was_read
-from mmapmatrix._io.formats import is_matrix_name
+from mmapmatrix._io.formats import format_by_name
 from mmapmatrix._io.paths import source_name
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
@@ -27,7 +27,7 @@ from mmapmatrix.errors import ParseError
 def add_flags(flags: Flags) -> None:
     formats = "Text, Parquet, .npy, .npz or HDF5: files, globs, folders or URLs; - is standard input."
     flags.add_argument("sources", nargs="+", metavar="SOURCE", help=formats)
-    flags.add_out("OUT", "The file to write: .npy, .h5 or .csv. With --scheduler, a folder.")
+    flags.add_out("OUT", "The file to write: .npy, .h5, .csv or .parquet. With --scheduler, a folder.")
     flags.add_options(*OPTIONS)
 
 
@@ -85,7 +85,7 @@ def _summary(matrix: Matrix, out: str, seconds: float) -> str:
     line = f"{out}: {matrix.shape[0]:,} × {matrix.shape[1]:,} {matrix.dtype}, {size}, {seconds:.1f} s"
     if os.path.isdir(out):
         return f"{line} ({counted(len(store.parts), 'part')})"
-    has_provenance = is_matrix_name(out)  # a CSV's would cost a pass
+    has_provenance = format_by_name(out) is not None  # a CSV's would cost a pass
     decided = _decisions(store.metadata.provenance) if has_provenance else []
     return f"{line} ({', '.join(decided)})" if decided else line
 

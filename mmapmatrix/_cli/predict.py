@@ -15,7 +15,7 @@ from mmapmatrix.regress._model_file import ModelFile
 def add_flags(flags: Flags) -> None:
     flags.add_argument("model", metavar="MODEL", help="A file from `mmapmatrix fit`.")
     flags.add_data()
-    flags.add_out("OUT", "A .npy, .h5 or .csv file.")
+    flags.add_out("OUT", "A .npy, .h5, .csv or .parquet file.")
     flags.add_options("overwrite")
 
 

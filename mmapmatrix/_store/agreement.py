@@ -1,11 +1,12 @@
 """Whether several files are parts of one matrix, and what is known about the whole."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from mmapmatrix._base import Kind, notify, quoted
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._table.categories import has_same_codes
+from mmapmatrix._table.categories import code_limit, has_same_codes
 from mmapmatrix._table.labels import JoinedLabels, Labels
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import numbered_names
@@ -88,23 +89,23 @@ def _filled(parts: Sequence[Store]) -> Sequence[Store]:
 
 
 def _merged_categories(parts: Sequence[Store]) -> Mapping[str, tuple[str, ...]]:
-    """Stored codes are never changed, so each part's categories must be the start of the longest list."""
+    """By first appearance, so the first part keeps its codes, and a part that is added changes no other's."""
     merged = {}
     for name in dict.fromkeys(name for part in parts for name in part.metadata.categories):
-        fullest = max(parts, key=lambda part: len(part.metadata.categories.get(name, ())))
-        merged[name] = words = fullest.metadata.categories.get(name, ())
-        for part in parts:
-            own = part.metadata.categories.get(name)
-            if own is None and not _is_all_missing(part, name):
+        for bare in (part for part in parts if name not in part.metadata.categories):
+            if not _is_all_missing(bare, name):
                 other = next(other for other in parts if name in other.metadata.categories)
                 raise FormatError(
-                    f"{quoted(name)} holds categories in {_name(other)} but numbers in {_name(part)}; {_LIKE}"
+                    f"{quoted(name)} holds categories in {_name(other)} but numbers in {_name(bare)}; {_LIKE}"
                 )
-            if own and not has_same_codes(own, words):
-                code = next(code for code, word in enumerate(own) if word != words[code])
+        lists = [part.metadata.categories.get(name, ()) for part in parts]
+        merged[name] = max(lists, key=len)
+        if not all(has_same_codes(own, merged[name]) for own in lists):
+            merged[name] = tuple(dict.fromkeys(chain.from_iterable(lists)))
+            if len(merged[name]) > code_limit(parts[0].dtype):
                 raise FormatError(
-                    f"in the column {quoted(name)}, code {code} means {quoted(own[code])} in {_name(part)} "
-                    f"but {quoted(words[code])} in {_name(fullest)}; {_LIKE}"
+                    f"{_name(parts[0])} and the other files have {len(merged[name]):,} categories in {quoted(name)} "
+                    f"together, too many for {parts[0].dtype}; convert each to a wider dtype"
                 )
     return merged
 

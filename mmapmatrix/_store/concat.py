@@ -1,6 +1,7 @@
 """Several stores as one, end to end."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._pickles import pickled_as
 from mmapmatrix._store.agreement import merged_metadata, require_same_columns
 from mmapmatrix._store.contract import Store
+from mmapmatrix._store.recoded import with_codes_of
 from mmapmatrix._store.row_tables import Ranges, ranges_within
 from mmapmatrix._table.runs import by_run
 
@@ -25,11 +27,15 @@ class ConcatStore(Store):
         self.shape = (int(self.part_starts[-1]), parts[0].shape[1])
         self.dtype = parts[0].dtype
         self.metadata = merged_metadata(parts)
+        self._readers = with_codes_of(parts, self.metadata.categories)
+        if any(reader is not part for reader, part in zip(self._readers, parts, strict=True)):
+            self.metadata = replace(self.metadata, moments=None)  # those of the parts are of other codes
         self.files = tuple(file for part in parts for file in part.files)
         self.format = " and ".join(dict.fromkeys(part.format for part in parts))
 
     @property
     def parts(self) -> tuple[Store, ...]:
+        """Each with its own category codes."""
         return self._parts
 
     @property
@@ -38,29 +44,29 @@ class ConcatStore(Store):
 
     def read_cost(self, rows: Indices, columns: Indices) -> int:
         runs = by_run(self.part_starts, rows)
-        return sum(self.parts[at].read_cost(within, columns) for at, _, within in runs)
+        return sum(self._readers[at].read_cost(within, columns) for at, _, within in runs)
 
     def read(self, start: int, stop: int) -> Array:
         first, last = (np.searchsorted(self.part_starts, [start, stop - 1], "right") - 1).tolist()
         if start < stop and first == last:
             offset = int(self.part_starts[first])
-            return self.parts[int(first)].read(start - offset, stop - offset)
+            return self._readers[int(first)].read(start - offset, stop - offset)
         out = np.empty((stop - start, self.shape[1]), self.dtype)
         for at in range(first, last + 1) if start < stop else ():
             offset, end = self.part_starts[at : at + 2].tolist()
             low, high = max(start, offset), min(stop, end)
-            out[low - start : high - start] = self.parts[at].read(low - offset, high - offset)
+            out[low - start : high - start] = self._readers[at].read(low - offset, high - offset)
         return out
 
     def take(self, rows: Indices) -> Array:
         out = np.empty((len(rows), self.shape[1]), self.dtype)
         for at, places, within in by_run(self.part_starts, rows):
-            out[places] = self.parts[at].take(within)
+            out[places] = self._readers[at].take(within)
         return out
 
     @cached_property
     def mapped_rows(self) -> RowTable | None:
-        tables = [table for part in self.parts if (table := part.mapped_rows) is not None]
+        tables = [table for part in self._readers if (table := part.mapped_rows) is not None]
         is_mapped = len(tables) == len(self.parts)
         return RowTable.join(tables, self.part_starts[:-1].tolist()) if is_mapped else None
 
@@ -75,7 +81,8 @@ class ConcatStore(Store):
         is_touched = np.searchsorted(ranges[:, 1], starts, "right") < np.searchsorted(ranges[:, 0], stops)
         touched = np.flatnonzero(is_touched & (starts < stops))
         tables = [
-            self.parts[at].hold(ranges_within(ranges, starts[at], stops[at]) - starts[at]) for at in touched
+            self._readers[at].hold(ranges_within(ranges, starts[at], stops[at]) - starts[at])
+            for at in touched
         ]
         return RowTable.join(tables, starts[touched].tolist())
 

@@ -111,6 +111,7 @@ def module_for(file: MappedFile) -> ModuleType:
     if not len(file.bytes):
         raise FormatError(f"{file.path} is empty")
     advice = "its first bytes are damaged" if is_matrix_name(file.path) else "convert a table of text first"
+    advice = f"it is {found.name}, so convert it first" if found else advice
     raise FormatError(f"{file.path} is not {store_names()}; {advice}")
 
 

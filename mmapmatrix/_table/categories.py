@@ -69,7 +69,7 @@ def recode(texts: Iterable[str], codes: Mapping[str, int]) -> Indices:
 
 
 def require_room(name: str, count: int, dtype: DType) -> None:
-    if count > _code_limit(dtype):
+    if count > code_limit(dtype):
         raise ValueError(f"{quoted(name)} has {count:,} categories, too many for {dtype}; {_WIDEN}")
 
 
@@ -139,7 +139,7 @@ class CategoryCoder:
         return np.array([codes.setdefault(text, len(codes)) for text in texts], np.int64)
 
     def _fault(self, table: Indices, batch: Words, column: int) -> Unfit | None:
-        limit = _code_limit(self._dtype)
+        limit = code_limit(self._dtype)
         if table.max() >= limit:
             extra = quoted(batch.distinct[int((table >= limit).argmax())])
             reason = f"there are more categories, from {extra} on, than the {limit:,} that {self._dtype} can number"
@@ -153,7 +153,7 @@ class CategoryCoder:
         return Unfit(f"{what}, and only a float dtype can hold a missing value", row, column)
 
 
-def _code_limit(dtype: DType) -> int:
+def code_limit(dtype: DType) -> int:
     """How many codes the dtype holds exactly."""
     return int(2 ** (np.finfo(dtype).nmant + 1) if dtype.kind == "f" else np.iinfo(dtype).max) + 1
 

@@ -52,11 +52,11 @@ class ConvertOptions:
 
     dtype: DType | None = _option(None, "text", "TYPE",
         "float16, float32, float64, or int or uint of 8 to 64 bits. Each value is correctly rounded, and one that "
-        "does not fit is an error. By default float32; a matrix written to .csv keeps its own.",
+        "does not fit is an error. By default float32; a matrix written to .csv or .parquet keeps its own.",
         _or_none(lambda name, value: storable_dtype(value)))
     like: Any = _option(None, "text", "MATRIX", "Take the columns, their order and the category codes of this matrix.")
     overwrite: bool = _option(False, "flag", "", "Replace the output if it exists.", _switch)
-    compression: str | None = _option(None, "text", "gzip", "gzip, for HDF5.")
+    compression: str | None = _option(None, "text", "gzip", "gzip, for HDF5 and Parquet.")
     threads: int | None = _option(None, "integer", "N", "By default, every core that the process may use.",
         _or_none(lambda name, value: at_least(1, operator.index(value), name)))
     progress: bool | None = _option(None, "switch", "", "Show a bar. By default, on a terminal and in Jupyter.",

@@ -7,10 +7,11 @@ from mmapmatrix._io.paths import source_name
 from mmapmatrix._write.csv import CsvWriter
 from mmapmatrix._write.hdf5 import Hdf5Writer
 from mmapmatrix._write.npy import NpyWriter
+from mmapmatrix._write.parquet import ParquetWriter
 from mmapmatrix._write.writer import Writer
 
 MATRIX_WRITERS: list[type[Writer]] = [NpyWriter, Hdf5Writer]
-WRITERS: list[type[Writer]] = [*MATRIX_WRITERS, CsvWriter]
+WRITERS: list[type[Writer]] = [*MATRIX_WRITERS, CsvWriter, ParquetWriter]
 
 
 def writer_for(out: str, writers: Sequence[type[Writer]] = WRITERS) -> type[Writer]:

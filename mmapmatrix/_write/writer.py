@@ -77,7 +77,7 @@ class Writer(Sink):
     has_meta_file: ClassVar[bool] = False
     """If so, `_complete` writes it at the workspace's `new_meta_path`."""
     has_room_for_every_digit: ClassVar[bool] = False
-    """If so, the dtype does not change the size of the file, so a source may as well keep its own."""
+    """If so, the file is for other programs and is never mapped, so a source may as well keep its own dtype."""
 
     def __init__(
         self, out: str, dtype: DTypeLike, overwrite: bool, compression: str | None = None, threads: int = 1

@@ -77,8 +77,8 @@ class Regressor(ABC):
 
         Args:
             matrix: A `Matrix`, or whatever `mmapmatrix.open` takes.
-            out: A `.npy`, `.h5` or `.csv` file to stream them to, with the row labels. The result is then that
-                file as a `Matrix`, or None for CSV.
+            out: A `.npy`, `.h5`, `.csv` or `.parquet` file to stream them to, with the row labels. The result
+                is then that file as a `Matrix`, or None for CSV and Parquet.
             overwrite: Replace `out` if it exists.
             progress: Show a bar. By default, on a terminal and in Jupyter.
 

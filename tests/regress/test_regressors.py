@@ -105,7 +105,7 @@ def test_a_failed_prediction_leaves_no_file(model, houses, tmp_path):
         model.predict(other, out=tmp_path / "out.npy")
     with pytest.raises(ValueError, match="the data itself"):
         model.predict(other, out=tmp_path / "other.h5", overwrite=True)
-    with pytest.raises(ValueError, match=r"\.npy, \.h5, \.hdf5 or \.csv"):
+    with pytest.raises(ValueError, match=r"\.npy, \.h5, \.hdf5, \.csv or \.parquet"):
         model.predict(houses, out=tmp_path / "out.txt")
     assert [path.name for path in tmp_path.iterdir()] == ["other.h5"]
 

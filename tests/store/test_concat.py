@@ -113,16 +113,14 @@ def test_categories_that_only_grew_are_merged():
     assert with_categories("ab", "abc", "a").categories == {"city": ("a", "b", "c")}
 
 
-@pytest.mark.parametrize(
-    ("parts", "message"),
-    [
-        (["abc", "ac"], "code 1 means 'c' in .*1.npy but 'b' in .*0.npy.*like="),
-        (["ab", None], "categories in .*0.npy but numbers in .*1.npy"),
-    ],
-)
-def test_other_categories_are_refused(parts, message):
-    with pytest.raises(mm.FormatError, match=message):
-        with_categories(*parts)
+def test_other_categories_are_added_as_they_appear():
+    m = with_categories("ba", "ca", "d")
+    assert (m.categories, m[:, 0].tolist()) == ({"city": ("b", "a", "c", "d")}, [0, 2, 3])
+
+
+def test_categories_and_numbers_are_refused():
+    with pytest.raises(mm.FormatError, match=r"categories in .*0\.npy but numbers in .*1\.npy"):
+        with_categories("ab", None)
 
 
 def test_stale_metas_get_a_few_notices():

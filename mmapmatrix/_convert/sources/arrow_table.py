@@ -16,10 +16,14 @@ class ArrowTable:
             raise FormatError(f"{name} has two columns of the same name; rename one")
         self.index: str | range | None = None
         self.index_name: str | None = None
-        levels = (schema.pandas_metadata or {}).get("index_columns", ())
+        about = schema.pandas_metadata or {}
+        levels = about.get("index_columns", ())
         self.index_levels = [level for level in levels if isinstance(level, str)] if len(levels) > 1 else []
         if len(levels) == 1:
             self._find_index(levels[0], rows)
+        unnamed = [each.get("field_name") for each in about.get("columns", ()) if each.get("name") is None]
+        if isinstance(self.index, str) and self.index in unnamed:
+            self.index_name = None
 
     def _find_index(self, level: Any, rows: int | None) -> None:
         if isinstance(level, str):

@@ -1,0 +1,115 @@
+"""The Parquet file that a conversion wrote, as a matrix. `open` takes none, as Parquet has no codes of its own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mmapmatrix._base import Array, DType, Indices, cached_property
+from mmapmatrix._io.identity import FileIdentity
+from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._pickles import pickled_as
+from mmapmatrix._store.chunked import ChunkedStore
+from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._table.categories import codes_by_text
+from mmapmatrix._table.labels import Labels
+from mmapmatrix._table.runs import by_run
+from mmapmatrix.errors import FormatError
+
+
+class _RowGroups:
+    def __init__(self, file: MappedFile) -> None:
+        self._path, self._bytes = file.path, pa.py_buffer(file.bytes)
+        self._footer = pq.read_metadata(pa.BufferReader(self._bytes))
+        self.schema = self._footer.schema.to_arrow_schema()
+        sizes = [self._footer.row_group(group).num_rows for group in range(self._footer.num_row_groups)]
+        self.starts = np.cumsum([0, *sizes], dtype=np.int64)
+
+    def read(self, group: int, columns: list[int]) -> Any:
+        """Each call has a reader of its own, as threads cannot share one."""
+        try:
+            file = pq.ParquetFile(
+                pa.BufferReader(self._bytes), metadata=self._footer, page_checksum_verification=True
+            )
+            return file.reader.read_row_group(group, columns, use_threads=False).columns
+        except (pa.ArrowInvalid, OSError) as error:
+            raise FormatError(f"{self._path} is damaged: {error}") from error
+
+
+class ParquetStore(ChunkedStore):
+    """A chunk is a row group. `metadata` is what the writer was given, and labels are the file's first column."""
+
+    format = "Parquet"
+
+    def __init__(self, file: MappedFile, dtype: DType, metadata: Metadata, has_labels: bool) -> None:
+        super().__init__()
+        self._groups, self._has_labels = _RowGroups(file), has_labels
+        self.files, self.dtype = (file.identity,), dtype
+        self.shape = int(self._groups.starts[-1]), len(metadata.columns or ())
+        labels, name = (_ParquetLabels(self._groups), metadata.index_name) if has_labels else (None, None)
+        self.metadata = Metadata(
+            metadata.columns, labels, name, metadata.categories, provenance=metadata.provenance
+        )
+
+    @property
+    def chunk_starts(self) -> Indices:
+        return self._groups.starts
+
+    def decode(self, chunk: int) -> Array:
+        names, first = self.metadata.columns or (), int(self._has_labels)
+        values = np.empty((len(names), int(np.diff(self.chunk_starts[chunk : chunk + 2])[0])), self.dtype)
+        for at, column in enumerate(self._groups.read(chunk, list(range(first, first + len(names))))):
+            if (codes := self._codes.get(names[at])) is not None:
+                pieces = [
+                    pa.array([codes[text] for text in piece.dictionary.to_pylist()], pa.int64()).take(
+                        piece.indices
+                    )
+                    for piece in column.chunks
+                ]
+                column = pa.chunked_array(pieces, pa.int64())
+            values[at] = column.to_numpy()
+        return np.ascontiguousarray(values.T)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        about = {
+            name: getattr(self.metadata, name)
+            for name in ("columns", "index_name", "categories", "provenance")
+        }
+        return pickled_as(
+            "reopen_parquet",
+            identity=self.files[0],
+            dtype=self.dtype,
+            about=about,
+            has_labels=self._has_labels,
+        )
+
+    @cached_property
+    def _codes(self) -> dict[str, dict[str, int]]:
+        return {name: codes_by_text(texts) for name, texts in self.metadata.categories.items()}
+
+
+class _ParquetLabels(Labels):
+    def __init__(self, groups: _RowGroups) -> None:
+        self._groups, self._last = groups, (-1, pa.nulls(0))
+        self.dtype = pa.nulls(0, groups.schema.field(0).type).to_numpy(zero_copy_only=False).dtype
+
+    def __len__(self) -> int:
+        return int(self._groups.starts[-1])
+
+    def take(self, rows: Indices) -> Array:
+        labels = np.empty(len(rows), self.dtype)
+        for group, places, within in by_run(self._groups.starts, rows):
+            last, column = self._last
+            if last != group:
+                column = self._groups.read(group, [0])[0]
+                self._last = group, column
+            labels[places] = column.take(within).to_numpy()
+        return labels
+
+
+def reopen_parquet(
+    identity: FileIdentity, dtype: DType, about: Mapping[str, Any], has_labels: bool
+) -> ParquetStore:
+    return ParquetStore(MappedFile.reopen(identity), dtype, Metadata(**about), has_labels)

@@ -1,0 +1,161 @@
+"""Outputs whose names end in .parquet."""
+
+import errno
+import os
+import pickle
+import resource
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_array_equal
+
+import mmapmatrix as mm
+from mmapmatrix._base import tuning
+from mmapmatrix._write import parquet
+from mmapmatrix.regress import LinearRegressor
+
+ROWS = 300
+
+
+@pytest.fixture(autouse=True)
+def small_groups(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(parquet, "ROW_GROUP_BYTES", 1000)
+    for name in ("TEXT_SPLIT_BYTES", "MATRIX_SPLIT_BYTES"):
+        monkeypatch.setattr(tuning, name, 256)
+    monkeypatch.setattr(tuning, "PARQUET_SPLIT_CELLS", 1)
+
+
+def write_csv(labels, name="id"):
+    rows = [f"{label},{row / 4 if row % 7 else ''},w{row % 5 or row}" for row, label in enumerate(labels)]
+    with open("in.csv", "w") as file:
+        print(f"{name},x,word", *rows, sep="\n", file=file)
+    return {"index_col": 0, "categorical": "word", "header": 0}
+
+
+def assert_same(m, expected):
+    assert (m.columns, m.categories) == (expected.columns, expected.categories)
+    assert_array_equal(m[:], expected[:], strict=True)
+    assert (m.index is None) == (expected.index is None)
+    if m.index is not None:
+        assert m.index.name == expected.index.name
+        assert_array_equal(m.index[:], expected.index[:], strict=True)
+
+
+@pytest.mark.parametrize(
+    ("labels", "name"),
+    [
+        ([f"r{row}" for row in range(ROWS)], ""),
+        (range(2**60, 2**60 + ROWS), "id"),
+        ([*range(ROWS), "007"], "id"),
+        (["", *["2024-01-02 03:04"] * ROWS], "time"),
+        ([*["2024-01-02"] * ROWS, "2024-01-02T00:00:00.000000001"], ""),
+        ([""] * ROWS, "id"),
+    ],
+)
+def test_a_csv_gives_what_it_gives_as_npy(labels, name):
+    options = write_csv(labels, name)
+    expected, m = mm.convert("in.csv", "out.npy", **options), mm.convert("in.csv", "out.parquet", **options)
+    assert pq.read_metadata("out.parquet").num_row_groups > 2
+    assert_same(m, expected)
+    assert_same(pickle.loads(pickle.dumps(m)), expected)
+    assert_same(mm.convert("out.parquet", "back.npy"), expected)
+    assert_array_equal(m[[250, 3, 250]], expected[[250, 3, 250]])
+    frame, wanted = pd.read_parquet("out.parquet"), expected.to_pandas()
+    pd.testing.assert_frame_equal(frame, wanted, check_index_type=False)
+    assert frame.index.dtype.kind == wanted.index.dtype.kind
+    assert not os.path.exists("out.parquet.partial")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64", "int8", "uint64"])
+def test_a_matrix_keeps_its_dtype_and_its_unused_categories(dtype):
+    values = np.column_stack([np.arange(ROWS) % 100, np.arange(ROWS) % 2 * 2]).astype(dtype)
+    values[0, 0] = np.iinfo(dtype).max if "int" in dtype else 0.1
+    with mm.create("in.npy", columns=["a", "a.b"], dtype=dtype, categories={"a.b": list("zyxw")}) as writer:
+        writer.append(values)
+    source = mm.open("in.npy")
+    assert_same(mm.convert(source, "out.parquet"), source)
+    assert pq.read_schema("out.parquet").field("a").type == pa.from_numpy_dtype(dtype.replace("16", "32"))
+    assert_same(mm.convert("out.parquet", "back.npy", dtype=dtype), source)
+    assert (
+        mm.convert(source.select(slice(0)), "none.parquet").shape
+        == pd.read_parquet("none.parquet").shape
+        == (0, 2)
+    )
+
+
+def test_a_long_list_of_categories_keeps_its_order_and_is_not_in_every_row_group():
+    texts = [f"{number:0400}" for number in range(3000, 0, -1)]
+    frame = pd.DataFrame({"c": pd.Categorical.from_codes(np.arange(2000) * 7 % 3000, texts)})
+    m = mm.convert(frame, "out.parquet")
+    assert_array_equal(m[:, 0], frame.c.cat.codes)
+    assert list(pd.read_parquet("out.parquet").c.cat.categories) == texts
+    assert len(pq.ParquetFile("out.parquet").read_row_group(1).column(0).chunk(0).dictionary) <= 250
+
+
+@pytest.mark.parametrize(("compression", "codec"), [(None, "SNAPPY"), ("gzip", "GZIP")])
+def test_compression(compression, codec):
+    mm.convert("in.csv", "out.parquet", compression=compression, **write_csv(range(5)))
+    assert pq.read_metadata("out.parquet").row_group(0).column(1).compression == codec
+
+
+def test_a_failure_leaves_the_old_output():
+    options = write_csv(range(ROWS))
+    old = mm.convert("in.csv", "out.parquet", **options)
+    with open("in.csv", "a") as file:
+        file.write("1,oops,w\n")
+    with pytest.raises(FileExistsError):
+        mm.convert("in.csv", "out.parquet", **options)
+    with pytest.raises(mm.ParseError):
+        mm.convert("in.csv", "out.parquet", overwrite=True, **options)
+    with pytest.raises(ValueError, match="not one of the codes"):
+        mm.convert(old, "bad.parquet", transform=lambda rows: rows + 0.5, index_col=None)
+    assert sorted(os.listdir()) == ["in.csv", "out.parquet"]
+    assert len(pd.read_parquet("out.parquet")) == ROWS
+
+
+def test_a_full_disk():
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"no room to write out\.parquet") as caught:
+            mm.convert(np.random.default_rng(0).random((2000, 2)), "out.parquet")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (caught.value.errno, os.listdir()) == (errno.EFBIG, [])
+
+
+def test_without_pyarrow_no_row_is_read():
+    code = """
+import sys; sys.modules["pyarrow"] = None
+import mmapmatrix as mm
+try: mm.convert("-", "out.parquet")
+except ImportError as error: print(error, sys.stdin.read())"""
+    printed = subprocess.run(
+        [sys.executable, "-c", code], input="a\n1\n", capture_output=True, text=True
+    ).stdout
+    assert "needs pyarrow" in printed
+    assert printed.endswith("a\n1\n\n")
+    assert not os.listdir()
+
+
+def test_the_command_and_open(cli):
+    write_csv(range(ROWS))
+    status, printed, _ = cli("convert", "in.csv", "-o", "out.parquet", "--categorical", "word")
+    assert status == 0
+    assert printed.startswith("out.parquet: 300 × 3 float32")
+    assert "header on line 1" in printed
+    with pytest.raises(mm.FormatError, match="it is Parquet, so convert it first"):
+        mm.open("out.parquet")
+
+
+def test_predictions():
+    frame = pd.DataFrame({"x": [1.0, 2, 3], "y": [2.0, 4, 6]}, pd.Index(list("abc"), name="id"))
+    m = mm.convert(frame, "in.parquet")
+    LinearRegressor().fit(m, target="y").predict(m, out="out.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), frame[["y"]])
