@@ -65,6 +65,8 @@ def flags_of(options: Mapping[str, Any]) -> list[str]:
         form, flag = OPTIONS[name].form, (OPTIONS[name].flag or name).replace("_", "-")
         if form in ("flag", "switch"):
             words += [f"--{flag}"] if value else [f"--no-{flag}"] * (form == "switch")
+        elif form == "dict":  # it may hold secrets
+            words += [f"--{flag}", "..."]
         elif isinstance(value, dict):
             words += [f"--{flag}", json.dumps(value)]
         elif isinstance(value, list):
@@ -116,6 +118,14 @@ def _list_or_dict(name: str, given: list[str]) -> Any:
         ) from None
 
 
+def _dict(name: str, given: str) -> Any:
+    try:
+        return json.loads(given)
+    except json.JSONDecodeError as error:
+        flag = "--" + name.replace("_", "-")
+        raise ValueError(f"""{flag} takes a dict as JSON, such as '{{"anon": true}}' ({error})""") from None
+
+
 FORMS: dict[str, tuple[dict[str, Any], Callable[[str, Any], Any]]] = {
     "text": ({}, _as_it_is),
     "optional": ({}, _optional),
@@ -123,6 +133,7 @@ FORMS: dict[str, tuple[dict[str, Any], Callable[[str, Any], Any]]] = {
     "lines": ({}, _lines),
     "list": ({"action": "append"}, lambda name, given: items(given)),
     "list or dict": ({"action": "append"}, _list_or_dict),
+    "dict": ({}, _dict),
     "flag": ({"action": "store_true"}, _as_it_is),
     "switch": ({"action": argparse.BooleanOptionalAction}, _as_it_is),
 }

@@ -1,7 +1,7 @@
 """`convert`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -32,6 +32,7 @@ def convert(
     key: str | None = None,
     transpose: bool = False,
     sort_by: Column | Sequence[Column] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
     **read_options: Any,
 ) -> Matrix:
     """Read a table once, write it as a matrix, and open the result.

@@ -65,7 +65,7 @@ def make_request(source: Any, job: Job, like: Schema | None, given: Mapping[str,
         if isinstance(source, np.memmap) and source.filename:
             refuse_output_among([os.fspath(source.filename)], job.out)
     else:
-        found, paths = _find_files(source, job.out)
+        found, paths = _find_files(source, job)
     refuse_output_among(paths, job.out)
     where, kind = source_name(paths[0]) if view is None and paths else "the source", _kind(found)
     if found and (others := [name for name in options.changed() if name not in OPTIONS_OF_ANY_SOURCE]):
@@ -105,11 +105,12 @@ def _format_of_object(source: Any) -> Format | None:
     return _FRAME if is_frame else _ARROW_STREAM if is_arrow else _ARRAY
 
 
-def _find_files(source: Paths, out: str) -> tuple[Format | None, list[str]]:
+def _find_files(source: Paths, job: Job) -> tuple[Format | None, list[str]]:
     """The files, which are of one kind."""
     if isinstance(source, Iterable) and not isinstance(source, str | bytes) and not hasattr(source, "read"):
         source = list(source)
-    paths = resolved(expand_sources(source, _tables_among))
+    out, options = job.out, job.storage_options
+    paths = resolved(expand_sources(source, _tables_among, options), options)
     formats = {path: _format_of(path) for path in paths}
     kinds = {path: _kind(found) for path, found in formats.items()}
     # An earlier output among files of another kind is no source, unless it is named as one.

@@ -13,6 +13,7 @@ from mmapmatrix._io import remote
 from mmapmatrix._io.identity import FileIdentity
 from mmapmatrix._io.resolving import STANDARD_INPUT as STANDARD_INPUT
 from mmapmatrix._io.resolving import source_name as source_name
+from mmapmatrix._io.storage_options import StorageOptions, reached_with
 from mmapmatrix._io.urls import Chain, is_web, own_name
 from mmapmatrix._io.urls import is_url as is_url
 
@@ -48,7 +49,7 @@ def is_file(path: str) -> bool:
     return path != STANDARD_INPUT and os.path.isfile(path)
 
 
-def expand_sources(source: Paths, pick: Pick) -> list[str]:
+def expand_sources(source: Paths, pick: Pick, options: StorageOptions | None = None) -> list[str]:
     """The files of `source`: a list in its own order, a glob or folder in natural order.
 
     `pick` chooses among the files of a folder; a file that is named or matched is
@@ -60,7 +61,7 @@ def expand_sources(source: Paths, pick: Pick) -> list[str]:
         raise TypeError(
             f"a source is a path, a glob, a folder or a list of them, not {type(source).__name__}"
         )
-    files = [file for item in source for file in _expand(_as_text(item), pick)]
+    files = [file for item in source for file in _expand(_as_text(item), pick, options)]
     if not files:
         raise ValueError("the list of sources is empty")
     if len(files) > 1:
@@ -84,11 +85,11 @@ def _as_text(item: object) -> str:
     return os.fsdecode(item)
 
 
-def _expand(name: str, pick: Pick) -> list[str]:
+def _expand(name: str, pick: Pick, options: StorageOptions | None = None) -> list[str]:
     if name == STANDARD_INPUT:
         return [name]
     if is_url(name):
-        return _expand_url(name, pick)
+        return _expand_url(name, pick, options)
     path = os.path.expanduser(name)
     if os.path.isdir(path):
         with os.scandir(path) as entries:
@@ -102,22 +103,23 @@ def _expand(name: str, pick: Pick) -> list[str]:
     return files or [file for folder in matches for file in _expand(folder, pick)]
 
 
-def _expand_url(url: str, pick: Pick) -> list[str]:
+def _expand_url(url: str, pick: Pick, options: StorageOptions | None) -> list[str]:
     chain = Chain.of(url)
     if is_web(chain.own):  # a query's "?" is no wildcard, and a web server has no listing to trust
         return [url]
-    archives = _expand(chain.container, pick) if _GLOB.search(chain.container) else [chain.container]
+    archives = _expand(chain.container, pick, options) if _GLOB.search(chain.container) else [chain.container]
     if archives != [chain.container]:
-        return [file for archive in archives for file in _expand_url(chain.inside(archive), pick)]
-    kind = remote.kind_of(url.removeprefix(chain.caches))
+        return [file for archive in archives for file in _expand_url(chain.inside(archive), pick, options)]
+    kind = remote.kind_of(reached_with(url.removeprefix(chain.caches), options))
     if kind == "directory":
-        files = remote.files_matching(chain.naming(glob.escape(chain.own.removesuffix("/")) + "/*"))
+        pattern = chain.naming(glob.escape(chain.own.removesuffix("/")) + "/*")
+        files = remote.files_matching(reached_with(pattern, options))
         return list(map(chain.naming, _of_folder(own_name(url), files, pick)))
     if kind is not None:
         return [url]
     if not _GLOB.search(chain.own):
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), source_name(url))
-    return list(map(chain.naming, _without_clutter(url, remote.files_matching(url))))
+    return list(map(chain.naming, _without_clutter(url, remote.files_matching(reached_with(url, options)))))
 
 
 def _of_folder(folder: str, files: list[str], pick: Pick) -> list[str]:

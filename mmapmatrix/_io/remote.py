@@ -11,7 +11,8 @@ from mmapmatrix._io.identity import FileIdentity
 from mmapmatrix._io.resolving import source_name
 from mmapmatrix._io.retrying import Refusal, retrying
 from mmapmatrix._io.seekable import SeekableStream
-from mmapmatrix._io.urls import Chain
+from mmapmatrix._io.storage_options import options_of, reached_with
+from mmapmatrix._io.urls import Chain, is_url
 
 _VERSION_FIELDS = (
     "ETag", "etag", "VersionId", "generation", "md5Hash", "Content-MD5", "Digest",
@@ -31,7 +32,7 @@ def kind_of(url: str) -> str | None:
 def files_matching(pattern: str) -> list[str]:
     """The files that a glob matches, each as the `own` URL of its chain."""
     chain = Chain.of(pattern)
-    system, path = _locate(pattern.removeprefix(chain.caches))
+    system, path = _locate(reached_with(pattern.removeprefix(chain.caches), options_of(pattern)))
     # fsspec's paths lack the scheme, and for some schemes the host.
     root = re.split(r"[*?\[]", path)[0].lstrip("/")
     literal = re.split(r"[*?\[]", chain.own)[0]
@@ -45,16 +46,28 @@ def _locate(url: str) -> tuple[Any, str]:
     fsspec = require("fsspec", "remote")
 
     def locate() -> Any:
-        options = {}
-        if web := re.search("(?:^|::)(https?)://", url):
+        schemes = _schemes_of(url)
+        options = options_of(url).by_scheme(schemes, {*fsspec.available_protocols(), *fsspec.registry})
+        if schemes[-1] in ("http", "https"):
             from mmapmatrix._io.web import verbatim_options
 
-            options = verbatim_options(web[1])
+            options[schemes[-1]] = verbatim_options(options[schemes[-1]])
         return fsspec.core.url_to_fs(str(url), **options)  # an archive is opened here
 
     system, path = retrying(url, locate)
     system.invalidate_cache()  # a listing from earlier in this process may lack newer files
     return system, path
+
+
+def _schemes_of(url: str) -> list[str]:
+    chain = Chain.of(url)
+    own = [
+        *re.findall(r"\w+", chain.caches),
+        chain.own.partition("://")[0] if "://" in chain.own else chain.own,
+    ]
+    if not chain.container:
+        return own
+    return own + (_schemes_of(chain.container) if is_url(chain.container) else ["file"])
 
 
 class RemoteFile(SeekableStream):

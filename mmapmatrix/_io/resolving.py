@@ -4,12 +4,13 @@ import os
 from collections.abc import Callable, Iterable
 from functools import cache
 
+from mmapmatrix._io.storage_options import ReachedPath, StorageOptions, options_of
 from mmapmatrix._io.urls import Chain, is_url, without_secrets
 
 STANDARD_INPUT = "-"
 
 
-class ResolvedPath(str):
+class ResolvedPath(ReachedPath):
     """A path that no `chdir`, and no change to a link among its folders, can lead elsewhere.
 
     Any library can open it. For messages and records, `source_name` gives it as it was typed.
@@ -21,7 +22,7 @@ class ResolvedPath(str):
         return repr(source_name(self))  # Dask logs the arguments of a task that fails
 
 
-def resolved(paths: Iterable[str]) -> list[str]:
+def resolved(paths: Iterable[str], storage_options: StorageOptions | None = None) -> list[str]:
     """Each folder is looked up once, so a link that moves meanwhile cannot mix the files of two."""
     real_folder = cache(os.path.realpath)
     results: list[str] = []
@@ -29,6 +30,8 @@ def resolved(paths: Iterable[str]) -> list[str]:
         is_settled = isinstance(path, ResolvedPath) or path == STANDARD_INPUT
         result = ResolvedPath(path if is_settled else _resolve(path, real_folder))
         result.typed = as_typed(path)
+        if options := storage_options or options_of(path):
+            result.storage_options = options
         results.append(result)
     return results
 

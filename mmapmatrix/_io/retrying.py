@@ -8,6 +8,7 @@ from typing import TypeVar
 from zipfile import BadZipFile
 
 from mmapmatrix._base import tuning
+from mmapmatrix._io.storage_options import options_of
 from mmapmatrix._io.urls import scrubbed, without_secrets
 
 T = TypeVar("T")
@@ -33,7 +34,9 @@ def retrying(url: str, request: Callable[[], T], place: str = "") -> T:
         except Exception as error:  # each of fsspec's back ends has errors of its own
             lasting, reason = _judge(error)
             asked_pause = _asked_pause(error)
-        reason = scrubbed(reason, url)
+            if isinstance(error, TypeError) and options_of(url):
+                lasting, reason = ValueError, f"{reason}; check storage_options"
+        reason = scrubbed(reason if lasting is Refusal else options_of(url).scrubbed(reason), url)
         if lasting:
             raise lasting(reason if lasting is Refusal else f"cannot read {name}: {reason}")
         if not pauses:

@@ -17,9 +17,9 @@ class _VerbatimRequest(aiohttp.ClientRequest):
         super().__init__(method, URL(f"{origin}{target}", encoded="%" in target), *arguments, **options)
 
 
-def verbatim_options(scheme: str) -> dict[str, Any]:
-    """For fsspec's `url_to_fs`. They add to the user's own settings for the HTTP client."""
+def verbatim_options(given: dict[str, Any]) -> dict[str, Any]:
+    """For fsspec's file system of the web. They add to the user's own settings for the HTTP client."""
     client = {"request_class": _VerbatimRequest, "requote_redirect_url": False}
-    for each in ("http", "https"):
-        client |= fsspec.config.conf.get(each, {}).get("client_kwargs", {})
-    return {scheme: {"encoded": True, "client_kwargs": client}}
+    for each in (*(fsspec.config.conf.get(scheme, {}) for scheme in ("http", "https")), given):
+        client |= each.get("client_kwargs") or {}
+    return {"encoded": True, **given, "client_kwargs": client}

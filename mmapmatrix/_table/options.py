@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from mmapmatrix._base import Array, DType, at_least
 from mmapmatrix._base.checks import boolean
+from mmapmatrix._io.storage_options import StorageOptions
 from mmapmatrix._pickles import Portable
 from mmapmatrix._table import option_checks as check
 from mmapmatrix._table.casting import storable_dtype
@@ -73,6 +74,9 @@ class ConvertOptions:
     sort_by: tuple[Column, ...] | None = _option(None, "list", "A,B",
         "Sort the rows by these columns of the output, or by the labels' name: stable, rising, and NaN last.",
         _or_none(check.columns))
+    storage_options: StorageOptions | None = _option(None, "dict", "JSON",
+        'For fsspec, to reach URLs, such as {"anon": true}. They are never stored.',
+        _or_none(lambda name, value: StorageOptions.of(value)))
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
 from tests.convert.copies import assert_same, decoded, sales
+from tests.io.test_web import server  # noqa: F401
 
 
 @pytest.fixture(scope="module")
@@ -121,6 +122,21 @@ def test_like_fixes_the_vocabulary(both):
     matrix = both(source, like="model.npy", transform=lambda rows: rows * [1, 2])
     assert_array_equal(matrix[:], [[1, 2], [np.nan, 4], [0, 6], [np.nan, 8]])
     assert both.notices == ["values that are not among the categories of like became missing: 2 in 'city'"]
+
+
+def test_storage_options_reach_the_workers(client, server):  # noqa: F811
+    server.files = {"/a.csv": b"x\n1\n", "/b.csv": b"x\n2\n"}
+    urls, options = (
+        [f"http://{server.host}{name}" for name in server.files],
+        {"headers": {"Authorization": "hush"}},
+    )
+    assert mm.convert(urls, "parts", client=client, storage_options=options)[:, 0].tolist() == [1, 2]
+    assert server.logins == {"hush"}
+
+
+def test_a_folder_that_is_named_like_parquet(client):
+    with pytest.warns(mm.MatrixWarning, match="a folder of matrices"):
+        assert mm.convert(texts("x\n1\n"), "parts.parquet", client=client).shape == (1, 1)
 
 
 def test_vocabularies_that_cannot_be_merged_are_refused(client):

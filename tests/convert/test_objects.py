@@ -313,3 +313,11 @@ def test_a_stream_is_read_a_few_batches_at_a_time_and_only_up_to_nrows():
     assert len(mm.convert(stream_of(batches()), "out.npy", nrows=995, threads=2)) == 995
     assert len(made) == 100
     assert max(alive) < 12
+
+
+@each_form
+def test_a_frame_sorted_and_transposed(form):
+    frame = homes()[["area", "price"]][::-1]
+    assert list(mm.convert(form(frame), "a.npy", sort_by="price").index) == list(homes().index)
+    m = mm.convert(form(frame), "b.npy", transpose=True)
+    pd.testing.assert_frame_equal(m.to_pandas(), frame.T, check_dtype=False, check_names=False)

@@ -159,3 +159,15 @@ def test_predictions():
     m = mm.convert(frame, "in.parquet")
     LinearRegressor().fit(m, target="y").predict(m, out="out.parquet")
     pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), frame[["y"]])
+
+
+@pytest.mark.parametrize(
+    "change", [{"sort_by": "word"}, {"sort_by": "id"}, {"transpose": True, "exclude": "word"}]
+)
+def test_sorted_and_transposed(change):
+    options = {**write_csv(range(ROWS, 0, -1)), **change}
+    if "transpose" in change:
+        del options["categorical"]
+    expected = mm.convert("in.csv", "out.npy", **options)
+    assert_same(mm.convert("in.csv", "out.parquet", **options), expected)
+    assert_same(mm.convert("out.parquet", "back.npy"), expected)

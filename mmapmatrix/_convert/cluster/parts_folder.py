@@ -7,13 +7,12 @@ import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 
-from mmapmatrix._base import listed
+from mmapmatrix._base import Kind, listed, notify
 from mmapmatrix._io.formats import is_matrix_name
 from mmapmatrix._io.paths import meta_path
 from mmapmatrix._io.permissions import copy_permissions
 from mmapmatrix._write.choosing import WRITERS
 from mmapmatrix._write.parquet import ParquetWriter
-from mmapmatrix._base import Kind, notify
 from mmapmatrix._write.workspace import Workspace, sync_folder
 
 MANIFEST = ".mmapmatrix-parts"
@@ -26,7 +25,9 @@ class PartsFolder:
 
     def __init__(self, out: str, overwrite: bool) -> None:
         if out.lower().endswith(ParquetWriter.suffixes):  # folders are often named so
-            notify(Kind.OUTPUT_NAME, f"{out} will be a folder of matrices; to write Parquet, leave out client")
+            notify(
+                Kind.OUTPUT_NAME, f"{out} will be a folder of matrices; to write Parquet, leave out client"
+            )
         elif is_matrix_name(out) or any(out.lower().endswith(writer.suffixes) for writer in WRITERS):
             raise ValueError(f"a cluster writes a folder of parts, so out is a name like 'parts/', not {out}")
         self._out, self.path = out, os.path.realpath(out)

@@ -14,6 +14,7 @@ from mmapmatrix._io.identity import FileIdentity
 from mmapmatrix._io.paths import is_url, meta_path, source_name
 from mmapmatrix._io.remote import RemoteFile
 from mmapmatrix._io.resolving import absolute
+from mmapmatrix._io.storage_options import options_of, reached_with
 from mmapmatrix._io.urls import Chain, is_web, own_name
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.opening import open_parts
@@ -59,7 +60,7 @@ def _fetch(url: str, folder: str, progress: bool | None) -> tuple[str, list[File
         name, mark, query = chain.own.partition("?") if is_web(chain.own) else (chain.own, "", "")
         meta_url = chain.naming(meta_path(name) + mark + query)
         try:
-            meta = RemoteFile(meta_url)
+            meta = RemoteFile(reached_with(meta_url, options_of(url)))
         except FileNotFoundError:
             pass
         except PermissionError:
