@@ -134,6 +134,20 @@ def test_storage_options_reach_the_workers(client, server):  # noqa: F811
     assert server.logins == {"hush"}
 
 
+def test_lists_in_parquet_files(both):
+    for number in range(2):
+        pd.DataFrame({"v": [[number, 5], None], "w": [[1], [1, 2]]}).to_parquet(f"in-{number}.parquet")
+    assert both("in-*.parquet", expand="v", exclude="w")[2].tolist() == [1, 5]
+
+
+def test_matrices_whose_codes_differ(both):
+    texts("w\nb\na\n", "w\nc\na\n")
+    for number in range(2):
+        mm.convert(f"in-{number}.csv", f"day-{number}.npy", categorical="w", header=0)
+    m = both("day-*.npy")
+    assert (m.categories, m[:, 0].tolist()) == ({"w": ("b", "a", "c")}, [0, 1, 2, 1])
+
+
 def test_a_folder_that_is_named_like_parquet(client):
     with pytest.warns(mm.MatrixWarning, match="a folder of matrices"):
         assert mm.convert(texts("x\n1\n"), "parts.parquet", client=client).shape == (1, 1)

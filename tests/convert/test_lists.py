@@ -67,7 +67,7 @@ def test_a_value_that_does_not_fit_is_placed_and_one_that_is_left_out_is_no_faul
 
 def test_lists_beside_other_columns_are_left_out_unless_asked_for(form):
     table = table_with([[1, 2], [3]])
-    with pytest.warns(mm.MatrixWarning, match="left out 1 column.*'v'.*name them in expand"):
+    with pytest.warns(mm.MatrixWarning, match=r"left out 1 column.*'v'.*pass expand=\['v'\]"):
         assert mm.convert(form(table), "out.npy").columns == ("a", "z")
 
 
@@ -77,6 +77,12 @@ def test_lists_alone_are_expanded_unasked_and_like_finds_them(form):
         assert mm.convert(form(table.select(["v"])), "a.npy")[:].tolist() == [[1, 2], [3, 4]]
     model = mm.convert(form(table), "b.npy", expand="v").select(columns=["v.1", "z", "v.0", "a"])
     assert mm.convert(form(table), "c.npy", like=model)[1].tolist() == [4, -1, 3, 1]
+
+
+def test_an_element_cannot_be_categorical(form):
+    model = mm.convert(np.array([[5, 6]]), "model.npy", columns=["v.0", "v.1"], categorical=0)
+    with pytest.raises(ValueError, match=r"'v\.0' is an element of a list"):
+        mm.convert(form(table_with([[5, 6]]).select(["v"])), "out.npy", like=model)
 
 
 def test_lists_that_are_all_null_have_no_length():

@@ -145,6 +145,7 @@ def test_an_array_or_series_of_paths_still_names_files(paths):
         (pd.DataFrame([[1, 2]], columns=[1, "1"]), {}, "two columns named '1'"),
         (pd.DataFrame({"a": [1], "b": [1j]}), {"index_col": "b"}, "labels cannot be of type complex"),
         (pd.DataFrame({"a": [0.5, BIG]}, dtype=object), {}, "row 1, column 'a'.*more digits"),
+        (pd.DataFrame({"v": [[1.0], np.array([BIG])]}), {"expand": "v"}, "row 1, column 'v.0'.*more digits"),
         (pa.chunked_array([[1]]), {}, "is not a table"),
     ],
 )

@@ -83,9 +83,7 @@ def numbers(column: Any, at: int) -> Array:
     if values.dtype.kind not in "biu":
         values = cells.astype(np.float64)
         for row in np.flatnonzero(np.abs(values) >= _EXACT_IN_A_FLOAT).tolist():
-            if cells[row] != float(values[row]):
-                reason = f"{cells[row]} has more digits than its column's floats; cast the column with astype"
-                raise Unfit(reason, row, at)
+            _require_exact(cells[row], values[row], row, at)
     return np.ma.MaskedArray(values, column.isna().to_numpy())
 
 
@@ -110,7 +108,16 @@ def elements(column: Any, vector: Vector) -> Array:
     present = np.array(rows).reshape(len(rows), vector.length)[:, vector.elements]
     block = np.zeros(is_missing.shape, present.dtype)
     block[~is_missing[:, 0]] = present
+    if block.dtype == np.float64:
+        for row, at in np.argwhere(np.abs(block) >= _EXACT_IN_A_FLOAT).tolist():
+            _require_exact(column.iloc[row][vector.elements[at]], block[row, at], row, vector.columns[at])
     return np.ma.MaskedArray(block, is_missing)
+
+
+def _require_exact(cell: Any, stored: float, row: int, at: int) -> None:
+    """Among floats, NumPy makes a float of a long whole number too. Python's comparison is exact."""
+    if (cell.item() if isinstance(cell, np.generic) else cell) != float(stored):
+        raise Unfit(f"{cell} has more digits than the floats beside it; make them all one type", row, at)
 
 
 def _is_missing(cell: Any) -> bool:

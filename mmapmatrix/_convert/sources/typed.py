@@ -130,7 +130,11 @@ class TypedSource(Source):
 
     def _decide(self) -> tuple[Offer, Plan]:
         offer, options, like = self.describe(), self.request.options, self.request.like
-        return offer, plan_columns(offer, find_label(offer, options, like), options, like)
+        plan = plan_columns(offer, find_label(offer, options, like), options, like)
+        for at in (at for at in plan.categorical if plan.elements and plan.elements[at] is not None):
+            reason = f"{quoted(plan.columns[at])} is an element of a list, so it cannot be categorical"
+            raise PlanRefusal(offer.where, f"{reason}; convert it as numbers first, and then that matrix")
+        return offer, plan
 
     def _passed_over(self) -> dict[str, Any]:
         return {"left_out": self.plan.left_out, "unseen": dict(self._unseen)}
