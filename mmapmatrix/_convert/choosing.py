@@ -28,18 +28,10 @@ from mmapmatrix._io.formats import (
     format_by_name,
     format_by_start,
 )
-from mmapmatrix._io.paths import (
-    Paths,
-    expand_sources,
-    is_file,
-    is_same_file,
-    is_url,
-    refuse_output_among,
-    source_name,
-)
+from mmapmatrix._io.paths import Paths, expand_sources, is_file, is_same_file, refuse_output_among
 from mmapmatrix._io.remote import RemoteFile
-from mmapmatrix._io.resolving import as_typed, resolved
-from mmapmatrix._io.urls import own_name
+from mmapmatrix._io.resolving import as_typed, resolved, source_name
+from mmapmatrix._io.urls import is_url, own_name
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._table.options import OPTIONS_OF_ANY_SOURCE, ReadOptions

@@ -10,7 +10,8 @@ from itertools import pairwise
 
 from mmapmatrix._base import Kind, counted, notify, progress_bar
 from mmapmatrix._io.mapping import MappedFile
-from mmapmatrix._io.paths import Paths, source_name
+from mmapmatrix._io.paths import Paths
+from mmapmatrix._io.resolving import source_name
 from mmapmatrix._matrix.scan import scan
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.contract import Checklist

@@ -163,3 +163,20 @@ def _wider_dtype_advice(value: Any, dtype: DType) -> str:
     if dtype != np.float64 and (not np.isfinite(value) or abs(value) <= np.finfo(np.float64).max):
         return "choose a wider dtype" if dtype.kind == "f" else "no integer dtype holds it, so choose float64"
     return "no dtype holds it, so rescale the column or leave it out"
+
+
+def cast_masked(block: Array, dtype: DType, columns: Sequence[int]) -> tuple[Array, list[int]]:
+    """`cast_rows` for these `columns` of a table, where a masked value is missing."""
+    is_missing = np.ma.getmaskarray(block) if np.ma.is_masked(block) else None
+    try:
+        if is_missing is not None and dtype.kind != "f":
+            raise missing_value(dtype, *divmod(int(is_missing.argmax()), len(columns)))
+        values, rounded = cast_rows(np.asarray(np.ma.filled(block, 0)), dtype)
+    except Unfit as unfit:
+        raise Unfit(str(unfit), unfit.row, columns[unfit.column]) from None
+    filled = values if is_missing is None else np.where(is_missing, dtype.type("nan"), values)
+    return filled, [columns[at] for at in rounded]
+
+
+def missing_value(dtype: DType, row: int, column: int) -> Unfit:
+    return Unfit(f"this value is missing, which {dtype} cannot hold; choose a float dtype", row, column)

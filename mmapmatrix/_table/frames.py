@@ -10,7 +10,7 @@ import numpy as np
 from mmapmatrix._base.arrays import Array, DType
 from mmapmatrix._base.notices import give
 from mmapmatrix._base.wording import quoted
-from mmapmatrix._table.casting import Unfit, cast_rows
+from mmapmatrix._table.casting import Unfit, cast_masked
 from mmapmatrix._table.categories import (
     CategoryCoder,
     Words,
@@ -20,6 +20,8 @@ from mmapmatrix._table.categories import (
     unseen_total,
 )
 from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
+
+EXACT_IN_A_FLOAT = 2**53
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,8 @@ class Frame:
             if isinstance(column, Words):
                 words[at] = column
                 continue
-            try:
-                values[:, at : at + 1], is_rounded = cast_rows(column.reshape(-1, 1), dtype)
-            except Unfit as unfit:
-                raise Unfit(str(unfit), unfit.row, at) from None
-            rounded += [at] * len(is_rounded)
+            values[:, at : at + 1], rounded_here = cast_masked(column.reshape(-1, 1), dtype, [at])
+            rounded += rounded_here
         give(unseen_total(coder.encode(words, values)))
         return values, rounded
 
@@ -93,20 +92,14 @@ def category_texts(categories: Any, codes: Array | None = None) -> list[str]:
 def _column(name: str, column: Any) -> Array | Words:
     if column.dtype.name == "category":
         return Words(category_texts(column.cat.categories), column.cat.codes.to_numpy())
-    if column.dtype.kind in "biuf":
-        if isinstance(column.dtype, np.dtype):
-            return np.asarray(column)
-        has_missing = column.dtype.kind == "f" or column.isna().any()
-        return np.asarray(
-            column.to_numpy("float64", na_value=np.nan)
-            if has_missing
-            else column.to_numpy(column.dtype.numpy_dtype)
-        )
-    places, texts = column.factorize()
-    if all(isinstance(text, str) for text in texts):
+    places, texts = (None, ()) if column.dtype.kind in "biuf" else column.factorize()
+    if places is not None and all(isinstance(text, str) for text in texts):
         return Words(list(texts), places) if len(texts) else np.full(len(column), np.nan)
     if all(isinstance(value, numbers.Real) for value in texts):
-        return np.asarray(column.to_numpy("float64", na_value=np.nan))
+        try:
+            return numbers_of(column, 0)
+        except Unfit as unfit:
+            raise unfit.placed(0, name) from None
     raise ValueError(
         f"{quoted(name)} is of type {column.dtype}, which is neither numbers nor text; "
         "drop it, or make it the row labels with set_index"
@@ -145,3 +138,27 @@ def words_of_codes(values: Array, name: str, categories: Sequence[str]) -> Words
     codes, places = distinct_values(values)
     require_codes(codes, name, len(categories))
     return Words([categories[int(code)] for code in codes], places)
+
+
+def numbers_of(column: Any, at: int) -> Array:
+    """Masked where they are missing, since integers would lose digits as floats. Raises Unfit, at the column `at`."""
+    if column.dtype.kind in "biuf":
+        if isinstance(column.dtype, np.dtype):
+            return np.asarray(column)
+        dtype = getattr(column.dtype, "numpy_dtype", None) or column.dtype.subtype  # the second is sparse
+        if dtype.kind == "f":
+            return np.asarray(column.to_numpy(dtype, na_value=np.nan))
+        return np.ma.MaskedArray(column.to_numpy(dtype, na_value=0), column.isna().to_numpy())
+    cells = column.to_numpy(object, na_value=0)
+    values = np.array(cells.tolist())
+    if values.dtype.kind not in "biu":
+        values = cells.astype(np.float64)
+        for row in np.flatnonzero(np.abs(values) >= EXACT_IN_A_FLOAT).tolist():
+            require_exact(cells[row], values[row], row, at)
+    return np.ma.MaskedArray(values, column.isna().to_numpy())
+
+
+def require_exact(cell: Any, stored: float, row: int, at: int) -> None:
+    """Among floats, NumPy makes a float of a long whole number too. Python's comparison is exact."""
+    if (cell.item() if isinstance(cell, np.generic) else cell) != float(stored):
+        raise Unfit(f"{cell} has more digits than the floats beside it; make them all one type", row, at)

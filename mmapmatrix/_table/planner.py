@@ -28,8 +28,6 @@ class Offer(Schema):
     """The columns that hold neither numbers nor categories, with their types."""
     texts: Collection[str] = ()
     """The columns that hold words, which become categories only on request."""
-    doubles: Collection[str] = ()
-    """The columns whose fractions have more digits than float32."""
     dtype: DType | None = None
     """That of all the columns, if they have one that can be stored."""
     is_named: bool = True

@@ -216,3 +216,16 @@ def test_frames_whose_index_labels_nothing_append_as_before(tmp_path):
             None,
             4 + 2 * len(odd),
         )
+
+
+@pytest.mark.parametrize("dtype", ["Int64", object])
+def test_long_integers_beside_a_missing_value_are_never_rounded_in_silence(dtype, tmp_path):
+    frame = pd.DataFrame({"id": pd.Series([2**53 + 1, None], dtype=dtype)})
+    with pytest.warns(mm.MatrixWarning, match="'id'"), mm.create(tmp_path / "m.npy", dtype="f8") as writer:
+        writer.append(frame)
+    with pytest.warns(mm.MatrixWarning, match="'other'"):
+        both = mm.open(tmp_path / "m.npy").join(frame["id"].rename("other"))
+    np.testing.assert_array_equal(both[:], [[2.0**53] * 2, [np.nan] * 2])
+    with mm.create(tmp_path / "exact.npy", dtype="i8") as writer:
+        writer.append(frame[:1])
+    assert mm.open(tmp_path / "exact.npy")[0, 0] == 2**53 + 1

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from mmapmatrix._base import Array, DType, Mask
-from mmapmatrix._convert.sources.typed import LABELS, missing_value, whole_labels, wrong_length
-from mmapmatrix._table.casting import Unfit, cast_rows, loses_digits
+from mmapmatrix._convert.sources.typed import LABELS, whole_labels, wrong_length
+from mmapmatrix._table.casting import Unfit, cast_rows, loses_digits, missing_value
 from mmapmatrix._table.categories import MISSING, Words, spelled
 from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
 from mmapmatrix._table.planner import Vector

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType
+from mmapmatrix._base import Array
 from mmapmatrix._convert.source import Request
 from mmapmatrix._convert.sources.objects import ObjectSource
-from mmapmatrix._convert.sources.typed import LABELS, Loaded, missing_value, tell_of_text, whole_labels
-from mmapmatrix._table.casting import DigitsNotice, Unfit, cast_rows, loses_digits
+from mmapmatrix._convert.sources.typed import LABELS, Loaded, tell_of_text, whole_labels
+from mmapmatrix._table.casting import DigitsNotice, Unfit, cast_masked, loses_digits
 from mmapmatrix._table.categories import MISSING, Words, spelled
 from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
 from mmapmatrix._table.planner import Offer, Plan
@@ -66,25 +66,15 @@ class BlockSource(ObjectSource):
                     block, order="C"
                 )  # in its own dtype; a copy, as a transform may write to it
                 continue
-            values[:, slice(None) if is_whole else columns], rounded_here = _cast(block, self.dtype, columns)
+            values[:, slice(None) if is_whole else columns], rounded_here = cast_masked(
+                block, self.dtype, columns
+            )
             rounded += rounded_here
         self._digits.note(start, [plan.columns[at] for at in sorted(shortened)])
         words = {at: _words(self.column(part, plan.places[at], at)) for at in plan.categorical}
         if plan.label is not None:
             return Loaded(values, _labels(self.column(part, plan.label, LABELS)), words, rounded)
         return Loaded(values, self.own_labels(part) if plan.has_labels else None, words, rounded)
-
-
-def _cast(block: Array, dtype: DType, columns: Sequence[int]) -> tuple[Array, list[int]]:
-    is_missing = np.ma.getmaskarray(block) if np.ma.is_masked(block) else None
-    try:
-        if is_missing is not None and dtype.kind != "f":
-            raise missing_value(dtype, *divmod(int(is_missing.argmax()), len(columns)))
-        values, rounded = cast_rows(np.asarray(np.ma.filled(block, 0)), dtype)
-    except Unfit as unfit:
-        raise Unfit(str(unfit), unfit.row, columns[unfit.column]) from None
-    filled = values if is_missing is None else np.where(is_missing, dtype.type("nan"), values)
-    return filled, [columns[at] for at in rounded]
 
 
 def _words(column: Array | Words) -> Words:

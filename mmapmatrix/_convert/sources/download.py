@@ -11,11 +11,11 @@ from mmapmatrix._base import Kind, Notice, collecting_notices, give, notify, pro
 from mmapmatrix._convert.source import Request
 from mmapmatrix._io.formats import NPY
 from mmapmatrix._io.identity import FileIdentity
-from mmapmatrix._io.paths import is_url, meta_path, source_name
+from mmapmatrix._io.paths import meta_path
 from mmapmatrix._io.remote import RemoteFile
-from mmapmatrix._io.resolving import absolute
+from mmapmatrix._io.resolving import absolute, source_name
 from mmapmatrix._io.storage_options import options_of, reached_with
-from mmapmatrix._io.urls import Chain, is_web, own_name
+from mmapmatrix._io.urls import Chain, is_url, is_web, own_name
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.opening import open_parts
 

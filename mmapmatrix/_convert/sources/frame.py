@@ -14,7 +14,7 @@ from mmapmatrix._convert.sources.objects import name_of
 from mmapmatrix._convert.sources.pandas_columns import Holds
 from mmapmatrix._convert.sources.typed import VectorLengths, common_dtype, refuse_labels_of_type
 from mmapmatrix._table.categories import Words
-from mmapmatrix._table.frames import index_name, is_counter, labels_of_index
+from mmapmatrix._table.frames import index_name, is_counter, labels_of_index, numbers_of
 from mmapmatrix._table.labels import Labels
 from mmapmatrix._table.option_checks import INFER
 from mmapmatrix._table.planner import Offer
@@ -90,7 +90,7 @@ class FrameSource(BlockSource):
         for columns in self._groups.values():
             yield columns, part.iloc[:, [places[at] for at in columns]].to_numpy()
         for at in self._others:
-            yield [at], pandas_columns.numbers(part.iloc[:, places[at]], at)[:, np.newaxis]
+            yield [at], numbers_of(part.iloc[:, places[at]], at)[:, np.newaxis]
         for place, vector in self._vectors.items():
             yield vector.columns, pandas_columns.elements(part.iloc[:, place], vector)
 
@@ -98,7 +98,7 @@ class FrameSource(BlockSource):
         column, holds = part.iloc[:, place], self._holds[place]
         if holds is Holds.TIMES:
             return pandas_columns.times(column)
-        return pandas_columns.words(column) if holds is Holds.TEXT else pandas_columns.numbers(column, at)
+        return pandas_columns.words(column) if holds is Holds.TEXT else numbers_of(column, at)
 
     def own_labels(self, part: Any) -> Labels | None:
         return labels_of_index(part.index.rename("labels"))  # so that no part of a range passes for a counter

@@ -10,10 +10,8 @@ from mmapmatrix._base import Array
 from mmapmatrix._convert.sources.typed import wrong_length
 from mmapmatrix._table.casting import Unfit
 from mmapmatrix._table.categories import Words
-from mmapmatrix._table.frames import category_texts
+from mmapmatrix._table.frames import EXACT_IN_A_FLOAT, category_texts, require_exact
 from mmapmatrix._table.planner import Vector
-
-_EXACT_IN_A_FLOAT = 2**53
 
 
 class Holds(Enum):
@@ -69,24 +67,6 @@ def times(column: Any) -> Array:
     return np.asarray(index if index.tz is None else index.tz_convert(None))
 
 
-def numbers(column: Any, at: int) -> Array:
-    """Masked where they are missing, since integers would lose digits as floats. Raises Unfit, at the column `at`."""
-    if column.dtype.kind in "biuf":
-        if isinstance(column.dtype, np.dtype):
-            return np.asarray(column)
-        dtype = getattr(column.dtype, "numpy_dtype", None) or column.dtype.subtype  # the second is sparse
-        if dtype.kind == "f":
-            return np.asarray(column.to_numpy(dtype, na_value=np.nan))
-        return np.ma.MaskedArray(column.to_numpy(dtype, na_value=0), column.isna().to_numpy())
-    cells = column.to_numpy(object, na_value=0)
-    values = np.array(cells.tolist())
-    if values.dtype.kind not in "biu":
-        values = cells.astype(np.float64)
-        for row in np.flatnonzero(np.abs(values) >= _EXACT_IN_A_FLOAT).tolist():
-            _require_exact(cells[row], values[row], row, at)
-    return np.ma.MaskedArray(values, column.isna().to_numpy())
-
-
 def first_length(column: Any) -> int | None:
     return next(
         (len(vector) for vector in map(_as_vector, column) if vector is not None and len(vector)), None
@@ -109,15 +89,9 @@ def elements(column: Any, vector: Vector) -> Array:
     block = np.zeros(is_missing.shape, present.dtype)
     block[~is_missing[:, 0]] = present
     if block.dtype == np.float64:
-        for row, at in np.argwhere(np.abs(block) >= _EXACT_IN_A_FLOAT).tolist():
-            _require_exact(column.iloc[row][vector.elements[at]], block[row, at], row, vector.columns[at])
+        for row, at in np.argwhere(np.abs(block) >= EXACT_IN_A_FLOAT).tolist():
+            require_exact(column.iloc[row][vector.elements[at]], block[row, at], row, vector.columns[at])
     return np.ma.MaskedArray(block, is_missing)
-
-
-def _require_exact(cell: Any, stored: float, row: int, at: int) -> None:
-    """Among floats, NumPy makes a float of a long whole number too. Python's comparison is exact."""
-    if (cell.item() if isinstance(cell, np.generic) else cell) != float(stored):
-        raise Unfit(f"{cell} has more digits than the floats beside it; make them all one type", row, at)
 
 
 def _is_missing(cell: Any) -> bool:

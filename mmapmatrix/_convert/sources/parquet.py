@@ -15,7 +15,8 @@ from mmapmatrix._convert.sources import arrow_columns
 from mmapmatrix._convert.sources.arrow import ArrowOffer, ArrowSource, label_name
 from mmapmatrix._convert.sources.parquet_file import ParquetFile
 from mmapmatrix._convert.sources.typed import MOST_ROWS
-from mmapmatrix._io.paths import identify, is_url
+from mmapmatrix._io.paths import identify
+from mmapmatrix._io.urls import is_url
 from mmapmatrix._table.planner import Offer, Plan
 from mmapmatrix._table.splits import Split
 from mmapmatrix.errors import FormatError

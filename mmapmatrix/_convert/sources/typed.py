@@ -22,12 +22,11 @@ from mmapmatrix._base import (
     counted,
     give,
     listed,
-    notify,
     quoted,
     tuning,
 )
 from mmapmatrix._convert.source import Request, Source
-from mmapmatrix._io.paths import source_name
+from mmapmatrix._io.resolving import source_name
 from mmapmatrix._table.casting import RoundingNotice, Unfit
 from mmapmatrix._table.categories import CategoryCoder, Words, unseen_total
 from mmapmatrix._table.labels import Labels
@@ -58,8 +57,6 @@ class TypedSource(Source):
         self._is_exact = request.prefers_own_dtype and self.offer.dtype is not None
         if self._is_exact:
             self.dtype = np.dtype(self.offer.dtype)
-        if not request.decided:
-            self.tell_of_rounding(self.offer.doubles)
         plan = self.plan
         self.coder = CategoryCoder(plan.columns, plan.categories, self.dtype, plan.is_fixed, plan.given)
         self.rows_done = 0
@@ -116,17 +113,6 @@ class TypedSource(Source):
             return {**place, "categories": self.coder.categories(sizes), "files": list(self.identities)}
 
         return Batch(loaded.values, loaded.labels, done, bookmark)
-
-    def tell_of_rounding(self, doubles: Collection[str]) -> None:
-        """A copy is taken to be exact, so it says when the default dtype makes it less."""
-        read = dict.fromkeys(self.offer.columns[at] for at in self.plan.places)
-        names = [name for name in read if name in doubles and name not in self.plan.categories]
-        if names and self.request.job.dtype is None and not self._is_exact:
-            notify(
-                Kind.ROUNDED_FRACTIONS,
-                f"the values of {listed(names)} are rounded to float32, which keeps about 7 digits; "
-                "pass dtype='float64' to keep them all, or dtype='float32' to accept that",
-            )
 
     def _decide(self) -> tuple[Offer, Plan]:
         offer, options, like = self.describe(), self.request.options, self.request.like
@@ -218,10 +204,6 @@ def common_dtype(dtypes: Sequence[DType], may_be_missing: bool) -> DType | None:
 
 def refuse_labels_of_type(where: str, kind: object) -> NoReturn:
     raise ValueError(f"{where}: row labels cannot be of type {kind}; choose another index_col, or None")
-
-
-def missing_value(dtype: DType, row: int, column: int) -> Unfit:
-    return Unfit(f"this value is missing, which {dtype} cannot hold; choose a float dtype", row, column)
 
 
 def wrong_length(length: int, vector: Vector, row: int) -> Unfit:

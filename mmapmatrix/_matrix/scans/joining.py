@@ -74,6 +74,7 @@ def _in_memory(other: Any, dtype: DType) -> tuple[View, Index | None]:
     dtypes = [column.dtype for column in frame.columns if not isinstance(column, Words)]
     dtypes += [np.min_scalar_type(-len(words.distinct) - 1) for words in coded.values()]
     dtypes += [np.dtype(np.float32) for words in coded.values() if (words.places < 0).any()]
+    dtypes += [np.dtype(np.float32) for column in frame.columns if np.ma.is_masked(column)]
     dtype = np.result_type(np.int8, *dtypes) if dtypes else dtype
     coder = CategoryCoder(frame.names, dict.fromkeys(coded, ()), dtype, is_fixed=False)
     values, rounded = frame.values(dtype, coder, range(len(frame.names)))
