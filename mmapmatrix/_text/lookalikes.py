@@ -1,6 +1,7 @@
 """Text that stands where a number was meant. It is never dropped as text, and its error names the cause."""
 
 import re
+from functools import lru_cache
 
 _NUMBER = r"(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
 _GROUPED = r"\d{1,3}(?:(?:\.\d{3})+(?:,\d+)?|(?:[,'’_\s]\d{2,3})*[,'’_\s]\d{3}(?:[.,]\d+)?)"
@@ -92,4 +93,9 @@ def _kind(text: str) -> tuple[str, str, str] | None:
         return _kind(start[0]) if is_damaged(start[0]) else None  # a whole row of numbers may touch
     if len(text) > _LONGEST or is_plain:  # so a clean file never waits for the patterns to compile
         return None
+    return _first_match(text)
+
+
+@lru_cache(maxsize=256)  # detection asks several things of the same cells
+def _first_match(text: str) -> tuple[str, str, str] | None:
     return next((kind for kind in AMOUNTS + DAMAGED + OTHERS if re.fullmatch(kind[1], text)), None)

@@ -65,6 +65,11 @@ def test_the_command_line_gets_a_command(cli, text, options):
     assert cli(*shlex.split(said.partition("The whole command: mmapmatrix ")[2]))[0] == 0
 
 
+def test_the_start_of_the_table_is_found_below_keys_and_values():
+    error = refusal("radius 6.4\ndegree 180\nend of the head =\n" + "g 1 2\n" * 20)
+    assert advised_options(error)[0] == {"skiprows": 3}
+
+
 def test_all_unknown_tokens_are_named_at_once():
     assert advised_options(refusal(FAULTY["placeholders"][0]))[0] == {"na_values": ["-", "n.d.", "x y"]}
 

@@ -33,6 +33,9 @@ HEADERS = {
         "Low.72.T Low.07.HK",
         "Date",
     ),
+    "levels of counts": ("net,1,1\nnode,2,2\nside,l,r\n,,\n0,1.5,2\n1,3,4.5\n", "1.2.l 1.2.r", None),
+    "spaces after the commas": (PRICES.replace(",", ", "), "Close.XY Open.XY", "Date"),
+    "no units": ("id,a,b\n,-,-\n" + LABELLED, "a b", "id"),
     "poses": ("by,net,net\npart,nose,nose\naxis,x,y\n0,1.5,2\n1,3,4.5\n", "net.nose.x net.nose.y", None),
     "a logger": (STATION + "time,wind,air\nTS,m/s,Deg C\n,Avg,Min\n" + LABELLED, "wind air", "time"),
     "a station line as wide as the table": (

@@ -107,6 +107,9 @@ class _Trials:
             self._hidden_rows = fault.bad.rows_above - again.bad.rows_above
             tables = find_tables(Sample(self._text, again.bad.layout.dialect, self._is_complete))
             self._has_tables = len(tables) > 1
+            start = {"skiprows": tables[0].line} if self._has_tables else {}
+            if start and isinstance(self._read(start), _Read):  # the others were repeats of its header
+                return [Remedy("to start at the header", start)]
             if self._has_tables and (found := list(self._choices(tables))):
                 self.table_count = len(tables)
                 return found

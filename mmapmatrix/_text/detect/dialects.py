@@ -174,7 +174,10 @@ def _score(sample: Sample) -> float:
     above = content[content < body[0]] if len(body) else content
     above = above[: 0 if _amounts(sample, above[-1:]) else None]  # a row of amounts names nothing
     if sample.width > 1 and len(above):
-        names = int(sample.filled[above[-1]])
+        is_index_name = (
+            len(above) > 2 and sample.filled[above[-1]] == 1 < sample.counts[above[-1]]
+        )  # as `Date,,`
+        names = int(sample.filled[above[-2 if is_index_name else -1]])
         widest = int(sample.filled[rows].max(initial=names))
         is_header = names > 1 and widest - 1 <= names <= sample.width
         score += _HEADER_WORTH * is_header * (1 if dialect.sep != SPACES or len(numeric) else 0.5)

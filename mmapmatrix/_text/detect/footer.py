@@ -27,6 +27,7 @@ _NO_ROW = (
     kernels.Fault.OTHER_LENGTH,
 )
 _ONLY_NUMBERS = re.compile(rb"[-+ \t]*\.?\d[-+\d.eE,;| \t]*[\r\n]+")
+_RULE = re.compile(rb"[-=_*+|`~ \t]{3,}[\r\n]+")
 _WORDS_OF_NUMBERS = ("nan", "null", "none", "n/a", "infinity", "true", "false")
 
 
@@ -77,10 +78,9 @@ class Footer:
         is_short = sample.counts[0] < width
         if re.match(rb"[!^][A-Za-z]", line) and (is_short or not sample.numbers[0]):
             return True
-        if re.fullmatch(rb"[-=_*+| \t]{3,}[\r\n]+", line):
-            return bool(
-                (is_short and sample.counts[0] == 1)
-                or (re.fullmatch(rb"[-=+| \t]+\s+", line) and b"--" in line and dialect.sep in (SPACES, "|"))
+        if _RULE.fullmatch(line):  # elsewhere, `---,---` is a row of placeholders
+            return bool(is_short and sample.counts[0] == 1) or (
+                b"--" in line and dialect.sep in (SPACES, "|")
             )
         cells = sample.cells[sample.looks != EMPTY]
         texts = [text.strip() for text in sample.strings(cells)]

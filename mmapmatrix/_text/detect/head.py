@@ -118,9 +118,10 @@ def titles_notice(sample: Sample, titles: list[int]) -> list[Notice]:
 def is_sentence(sample: Sample, record: int) -> bool:
     """Such as `Made by the lab, in May` or `Source: census,`, which only happen to have separators."""
     spaced, cells = sample.dialect.sep + " ", sample.cells_of(record)[:32]
+    last_row = int(np.append(sample.content[-1:], sample.content[sample.numbers[sample.content] > 0])[-1])
     return any(
         len(text.split()) > 3 or ": " in text for text in sample.strings(cells[cells["is_quoted"] == 0])
-    ) or (spaced in sample.line_of(record) and spaced not in sample.line_of(int(sample.content[-1])))
+    ) or (spaced in sample.line_of(record) and spaced not in sample.line_of(last_row))
 
 
 class _Finder:

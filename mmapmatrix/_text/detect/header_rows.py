@@ -45,7 +45,11 @@ def with_header_rows(sample: Sample, head: Head) -> Head:
         return lines.declared(given_lines(sample, header))
     if header != INFER:
         return lines.declared_last(header)
-    return head if lines.are_plain_rows() else lines.above_index_name() or lines.under_names() or head
+    return (
+        head
+        if lines.are_plain_rows()
+        else lines.above_index_name() or lines.under_counts() or lines.under_names() or head
+    )
 
 
 class _HeaderRows:
@@ -93,6 +97,20 @@ class _HeaderRows:
             )
             if all(is_level(it) or self._is_numeric_level(it, top, record) for it in levels[1:]):
                 return self._joined(levels, record, record)
+        return None
+
+    def under_counts(self) -> Head | None:
+        """Levels of whole numbers that repeat, above a last level of words."""
+        sample = self._sample
+        for record in filter(self._is_words, self._rows(1, _MOST_LINES)):
+            levels = self._levels_above(record)
+            are_counts = [
+                bool(counts_in(sample, it)) and sample.looks_of(it)[0] in (EMPTY, TEXT) for it in levels
+            ]
+            is_above_fractions = any((sample.looks_of(row) == REAL).any() for row in self._after(record))
+            is_top = bool(levels) and levels[0] <= self._rows(0, 1)[0] and self._repeats(levels[0])
+            if is_top and all(are_counts) and is_above_fractions and self._is_level(record, levels[0]):
+                return self._joined([*levels, record], None, record)
         return None
 
     def under_names(self) -> Head | None:
@@ -184,6 +202,9 @@ class _HeaderRows:
                 f"took {quoted(sample.line_of(index_name))} as the name of the row labels, and not as a row"
             )
             notices.append(Notice(Kind.HEADER_ROWS, text))
+        is_above_bare_line = last + 1 < len(sample.records) and not sample.filled[last + 1]
+        if is_above_bare_line and len(levels) > 1 and index_name is None and not names[0]:
+            last += 1  # where the index's name would stand
         changes = {"titles": titles + skipped * is_told, "notices": notices, "has_labels": has_labels}
         return replace(head, first_row=last + 1, header=levels[0], names=names, stands_out=False, **changes)  # type: ignore[arg-type]
 
@@ -248,8 +269,12 @@ class _HeaderRows:
         return all(lookalikes.is_word(text) and not _NEARLY_A_NUMBER.search(text) for text in texts)
 
     def _is_units(self, record: int) -> bool:
-        if not self._is_words(record) or not are_units(texts := self._over_numbers(record)):
+        if not self._is_words(record):
             return False
+        if not are_units(texts := self._over_numbers(record)):
+            return (
+                set(texts) == {"-"} and not self._is_numeric[0] and not self._texts(record)[0]
+            )  # none has a unit
         filled = list(filter(None, texts))
         return len(filled) > 1 or len(filled[0]) > 1 or not filled[0].isalpha()  # a lone letter is a slip
 
@@ -259,6 +284,8 @@ class _HeaderRows:
             return False
         looks = self._looks_over_numbers(record)
         words = [text for text, look in zip(self._over_numbers(record), looks, strict=False) if look == TEXT]
+        if set(words) == {"-"}:
+            return False
         is_needed = self._repeats(top) or bool(self._names_index((self._after(record) or [record])[0]))
         has_no_label = not self._is_numeric[0] and not self._texts(record)[0]
         return (

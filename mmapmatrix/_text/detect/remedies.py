@@ -44,6 +44,7 @@ def remedies_for(bad: BadRow, line: int, dtype: DType) -> Iterator[Remedy]:
         yield from rules.for_the_column(is_text=False)
     else:
         is_cell = fault == kernels.Fault.NOT_NUMBER
+        yield from () if is_cell else rules.for_a_preamble()
         yield from rules.for_a_line_that_is_no_row(only_words=True)
         yield from rules.for_a_comment()
         yield from rules.for_a_cell() if is_cell else ()
@@ -152,6 +153,21 @@ class _Rules:
             yield Remedy("if the line above is a title", {"skiprows": line - 1})
         elif header is None or is_other_width:
             yield Remedy("if the table starts below it", {"skiprows": line})
+
+    def for_a_preamble(self) -> Iterator[Remedy]:
+        """Keys and values can pass for rows. The table starts where the lines have one width from then on."""
+        sample, content = self._sample, self._sample.content
+        is_other = sample.counts[content] != sample.width
+        start = int(np.flatnonzero(is_other[: len(content) // 4]).max(initial=0)) + 1
+        is_header = (
+            start > 1 and len(content) > start and sample.filled[content[start - 1]] == sample.width - 1
+        )
+        if start > 1 and not self._bad.rows_above:
+            first = content[start - (is_header and not sample.numbers[content[start - 1]])]
+            yield Remedy(
+                "if the table starts further down",
+                {"skiprows": self._line - 1 + int(sample.records["line"][first])},
+            )
 
     def for_a_comment(self) -> Iterator[Remedy]:
         """Such as `1,2 # a remark`, or a line that opens with `;`."""
