@@ -75,6 +75,10 @@ def may_touch(text: str) -> bool:
     return found is not None and len(found[1]) == len(found[2])
 
 
+def are_touching(text: str) -> bool:
+    return cause(text) == _TOUCHING or may_touch(text)
+
+
 def is_word(text: str) -> bool:
     """Whether a cell that is not a number is text in its own right."""
     return _kind(text) is None

@@ -99,6 +99,14 @@ def test_advice_about_lines_is_for_that_file_alone():
     assert error.__notes__ == ["The whole call: mmapmatrix.convert('in.csv', 'out.npy', skipfooter=1)"]
 
 
+def test_the_call_shows_no_secret(cli):
+    error = refusal(FAULTY["a total"][0], storage_options={"secret": "hush"})
+    assert "storage_options=storage_options" in error.__notes__[0]
+    said = cli("convert", "in.csv", "-o", "out.npy", "--storage-options", '{"secret": "hush"}')[2]
+    assert "--storage-options ..." in said
+    assert "hush" not in said
+
+
 def test_flags_take_dicts_and_lists_of_lines(cli):
     Path("in.csv").write_text("a,y\nx,x\n-1,1\n2,0\n")
     flags = "--header", "0,1", "--na-values", '{"a.x": [-1]}', "--categorical", '{"y.x": ["0", "1"]}'

@@ -30,7 +30,16 @@ def test_closing_lines_are_skipped_however_far_down(read, footer):
 
 @pytest.mark.parametrize(
     "rest",
-    ["z", "z,NA\n", "z,oops,oops\n", "z,$5\n", "2024-01-03\n", "a note\nz,5,6\n", "mean,2,3,4\nThe end\n"],
+    [
+        "z",
+        "z,NA\n",
+        "z,a b,c d\n",
+        "z,x,x\n",
+        "z,$5\n",
+        "2024-01-03\n",
+        "a note\nz,5,6\n",
+        "mean,2,3,4\nThe end\n",
+    ],
 )
 def test_a_cut_off_row_and_a_note_between_rows_stay_errors(read, rest):
     with pytest.raises(mm.ParseError, match="line 4"):

@@ -71,6 +71,15 @@ def test_names_above_rows_in_brackets_are_not_matched_with_pieces_of_them(read):
     assert read("a,b,c\n[1,2,3]\n[4,5,6]\n", skiprows=1)[:].tolist() == [[1, 2, 3], [4, 5, 6]]
 
 
+@pytest.mark.parametrize("first", ["[ 1e-05 -2.]", "[nan, 2]", "(inf 2)"])
+def test_a_first_vector_is_not_taken_for_units(read, first):
+    assert read(f'v\n"{first}"\n"[3, 4]"\n').shape == (2, 2)
+
+
+def test_nrows_does_not_cut_a_vector_of_several_lines(read):
+    assert read('t,v\n"x, y","[1.5  2.\n  3.]"\nz,"[4 5\n 6]"\n', nrows=1)[:].tolist() == [[1.5, 2, 3]]
+
+
 def test_lists_of_any_length_are_not_recommended_for_expand(read):
     assert "expand" not in read('y,tags\n1,"[1, 2]"\n2,"[3]"\n3,"[4, 5, 6]"\n').notices
 

@@ -64,8 +64,9 @@ def _call_of(request: Request) -> Call:
         it.name: value for it in fields(ConvertOptions) if (value := getattr(job, it.name)) is not it.default
     }
     given |= {"dtype": str(job.dtype)} if job.dtype else {}
-    for name, is_given in {"like": request.like, "transform": job.transform, "client": is_cluster}.items():
-        given |= {name: Variable(name)} if is_given else {}
+    unspelled: dict[str, Any] = {"like": request.like, "transform": job.transform, "client": is_cluster}
+    unspelled["storage_options"] = job.storage_options  # as they may hold a secret
+    given |= {name: Variable(name) for name, value in unspelled.items() if value}
     for name in ("threads", "progress") if is_cluster else ():  # a task's are not the user's
         given.pop(name, None)
     is_part = request.decided is not None

@@ -111,8 +111,12 @@ class _Trials:
             if start and isinstance(self._read(start), _Read):  # the others were repeats of its header
                 return [Remedy("to start at the header", start)]
             if self._has_tables and (found := list(self._choices(tables))):
-                self.table_count = len(tables)
-                return found
+                self.table_count = len(tables) if len(found) > 1 else 0
+                return (
+                    found
+                    if len(found) > 1
+                    else [Remedy("for the one table that can be read", found[0].options)]
+                )
         return list(self._tried(self._remedies(again)))
 
     def _choices(self, tables: list[Table]) -> Iterator[Remedy]:
@@ -127,9 +131,8 @@ class _Trials:
             options = alone._completed(start, alone._read(start), _MOST_STEPS)
             if options is not None and isinstance(read := alone._read(options), _Read):
                 if alone._is_complete:
-                    options = {name: it for name, it in options.items() if name != "skipfooter"} | {
-                        "nrows": read.rows
-                    }
+                    options.pop("skipfooter", None)
+                    options["nrows"] = read.rows
                 if isinstance(self._read(options), _Read):
                     yield Remedy(f"for table {number}", self._for_the_file(options))
 

@@ -43,6 +43,8 @@ def best_reading(text: bytes, options: ReadOptions, is_complete: bool) -> Sample
         elif is_delimited and not (sample.numbers[sample.content[:1]].any() or _has_exact_header(sample)):
             continue  # the spaces are inside cells, such as a list of pixels, however many numbers they part
         score = _score(sample)
+        if best and _gains_only_by_a_footer(sample, best):
+            continue
         if score > best_score:
             best, best_score, rival = sample, score, None
         elif best and score == best_score and _have_same_cells(best, sample):
@@ -79,17 +81,18 @@ def _reading_with_vectors(plain: Sample, plain_score: float, is_complete: bool) 
         for brackets in (False, True)[: 1 + has_brackets]:
             split = Sample(text, replace(dialect, brackets=brackets), is_complete)
             is_parted = np.median(split.counts[split.content]) > 1 if len(split.content) else False
-            sample = split.with_numbers_at(vector_cells(split, with_bare=bool(is_parted or options.expand)))
+            sample = split.with_numbers_at(
+                vector_cells(split, with_bare=bool(is_parted or (options.expand and not brackets)))
+            )
             if is_parted and not (options.expand or _has_exact_header(sample)):
                 sample = split.with_numbers_at(vector_cells(split, with_bare=False))
             with_vectors = np.count_nonzero(sample.numbers > split.numbers)
             is_throughout = 2 * with_vectors > np.count_nonzero(sample.numbers) or (
                 options.expand and with_vectors
             )
-            if (
-                is_throughout
-                and (score := _score(sample) * (1 if is_parted or brackets else 0.5)) > best_score
-            ):
+            share = np.mean(sample.numbers[sample.content] > 0) if options.expand and with_vectors else 1
+            weight = float(share) * (1 if is_parted or brackets else _NUDGE)
+            if is_throughout and (score := _score(sample) * weight) > best_score:
                 best, best_score = sample, score
     if best is None or options.expand:
         return best
@@ -227,6 +230,16 @@ def _quotes_text(sample: Sample) -> bool:
     return bool(records) and (
         2 * sum(is_quoted) > len(records) or (is_quoted[0] and not sample.numbers[records[0]])
     )
+
+
+def _gains_only_by_a_footer(spaces: Sample, tabs: Sample) -> bool:
+    """A closing sentence may have just as many words as the table has columns."""
+    if (spaces.dialect.sep, tabs.dialect.sep) != (SPACES, "\t") or not len(tabs.content):
+        return False
+    last = tabs.content[-1]
+    has_footer = tabs.counts[last] == 1 < tabs.width and not tabs.numbers[last]
+    is_headed_by_spaces = tabs.counts[tabs.content[0]] == 1 and spaces.counts[spaces.content[0]] == tabs.width
+    return bool(has_footer and not is_headed_by_spaces) and _have_same_cells(tabs, spaces)
 
 
 def _have_same_cells(first: Sample, second: Sample) -> bool:

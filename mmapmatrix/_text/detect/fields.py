@@ -133,15 +133,8 @@ class FieldFinder:
         if label is not None and label in vectors and options.index_col == INFER:
             is_label = len(words) < self._width and not self._is_wanted_expanded(label, vectors[label], like)
             label = label if is_label else None
-        if (
-            len(words) < self._width and not like and options.usecols is None
-        ):  # uneven ones stay text, unasked
-            asked = self._positions(options.expand)
-            vectors = {
-                at: it
-                for at, it in vectors.items()
-                if it.is_even or at in asked or self._cannot_be_text(at, it)
-            }
+        if len(words) < self._width and wanted:
+            vectors = self._less_uneven(vectors)
         names = self._names_around(label)
         offer = Offer(
             names,
@@ -194,6 +187,13 @@ class FieldFinder:
         found = {at: vector_column(self._sample, self._cells_in(at), is_asked=at in asked) for at in fields}
         # A whole line of bare numbers in one field is rather a sign of the wrong separator.
         return {at: it for at, it in found.items() if it and (it.is_bracketed or self._width > 1 or asked)}
+
+    def _less_uneven(self, vectors: dict[int, VectorColumn]) -> dict[int, VectorColumn]:
+        """Beside numbers, lists of any length are text unless `expand` names them."""
+        asked = self._positions(self._options.expand)
+        return {
+            at: it for at, it in vectors.items() if it.is_even or at in asked or self._cannot_be_text(at, it)
+        }
 
     def _cannot_be_text(self, field: int, column: VectorColumn) -> bool:
         """Such as `1|2|3`, which is too like numbers to be left out, or what only its brackets hold together."""

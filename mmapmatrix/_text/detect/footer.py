@@ -94,11 +94,8 @@ class Footer:
             return False
         if any(re.match(r"[-+\[{]*\.?\d", text) and not re.search(r"[^\W\d]{3}", text) for text in texts):
             return False  # such as 4x, or a date
-        is_sentence = (
-            any(" " in text for text in texts[1:])
-            or ":" in texts[0]
-            or (dialect.sep == SPACES and len(texts) > 2)
-        )
+        is_long = len(texts[0].split()) > 2 or any(len(text.split()) > 3 for text in texts)
+        is_sentence = is_long or ":" in texts[0] or (dialect.sep == SPACES and len(texts) > 2)
         is_one_word_for_all = len(texts) > 1 and len(set(texts[len(texts) > 2 :])) == 1
         fills_a_row = width <= sample.counts[0] and sample.filled[0] <= width and len(texts) > 1
         has_words = len(self._numeric) < width

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mmapmatrix._base import Kind, Notice, cached_property, counted, quoted
+from mmapmatrix._native import kernels
 from mmapmatrix._table.option_checks import INFER, SPACES
 from mmapmatrix._text import lookalikes
 from mmapmatrix._text.detect.comment_names import names_in_comments
@@ -25,7 +26,7 @@ from mmapmatrix._text.detect.sample import EMPTY, REAL, TEXT, Refusal, Sample, i
 
 _MOST_TITLES = 1000
 _RULE = re.compile(r"(?=.*[-=_]{3})[-=_+|:\s]+")
-_UNIT = re.compile(r"\s*(?!.[-+.\d]+[,\s]+[-+.\d])(\[.*\]|\(.*\))\s*")  # and no vector
+_UNIT = re.compile(r"\s*(\[.*\]|\(.*\))\s*")
 
 
 @dataclass
@@ -177,7 +178,11 @@ class _Finder:
             return sample.dialect.sep in (SPACES, "|") or bool(sample.counts[record] == 1 < sample.width)
         cells = sample.cells_of(record)
         texts = sample.strings(cells[cells["look"] != EMPTY])
-        return all(_UNIT.fullmatch(text) and lookalikes.is_word(text) for text in texts)
+        if sample.numbers[record] or not all(
+            _UNIT.fullmatch(text) and lookalikes.is_word(text) for text in texts
+        ):
+            return False
+        return all(kernels.vector_length(text.encode(), sample.dialect.native()) < 2 for text in texts)
 
     def _lines_above(self, head: Head) -> list[_Line]:
         """The records before the first that can only be a row, good (`1,2,3`) or bad (`1,oops,3`)."""

@@ -69,6 +69,8 @@ class _Rules:
 
     def for_a_cell(self) -> Iterator[Remedy]:
         cell = self._cell
+        if lookalikes.are_touching(cell):
+            return  # the fields beside it are out of place too
         if lookalikes.is_amount(cell):
             yield from (
                 Remedy(when, options) for pattern, when, options in _SPELLINGS if re.search(pattern, cell)
@@ -188,6 +190,7 @@ class _Rules:
         rows = sample.content[
             (sample.counts[sample.content] >= width) & (sample.filled[sample.content] <= width)
         ]
+        rows = rows[rows <= np.flatnonzero(sample.numbers).max(initial=0)]  # less closing lines
         first = list(layout.header[:1])
         is_repeat = [
             not sample.numbers[row] and sample.strings(sample.cells_of(row)[:1]) == first for row in rows

@@ -78,6 +78,8 @@ def _read_head(opening: Opening, options: ReadOptions) -> tuple[Sample, Head]:
     text, is_complete = _checked_sample(opening, _SAMPLE_BYTES, options)
     with suppress(Refusal, LineTooLong):  # faults below the rows that are wanted do not count
         whole = _cut_after(*_read_enough(opening, options), nrows)
+    if whole and _is_misread_in_part(whole[0]):
+        return whole
     try:
         short = _read_within(text, options, is_complete, nrows)
     except Refusal:
@@ -155,6 +157,12 @@ def _cut_after(sample: Sample, head: Head, nrows: int) -> tuple[Sample, Head] | 
     part = sample.first(int(rows[-1]) + 1)
     vars(part)["width"] = sample.width  # or the titles could outvote the few rows
     return part, replace(head, stated_rows=None)
+
+
+def _is_misread_in_part(sample: Sample) -> bool:
+    """A few lines of vectors, or of a field that goes on below, may look like another table."""
+    has_vectors = bool((sample.looks != sample.cells["look"]).any())
+    return has_vectors or len(line_ends(sample.text[: sample.records["end"][-1]])) > len(sample.records)
 
 
 def _rows(sample: Sample, head: Head) -> Indices:

@@ -23,7 +23,6 @@ from mmapmatrix._text.faults import Remedy
 class Table:
     line: int
     """Its first, from 0."""
-    record: int
     is_named: bool
     rows: int = 0
     has_words: bool = False
@@ -34,30 +33,21 @@ def find_tables(sample: Sample) -> list[Table]:
     content = sample.content.tolist()
     numbers, counts, texts = sample.numbers.tolist(), sample.counts.tolist(), sample.texts.tolist()
     bare = np.cumsum((sample.filled == 0) & (sample.counts > 1)).tolist()
+    seen: set[str] = set()
     last = -1  # the record of the last table's last row, while that table goes on
     for record, below in zip(content, [*content[1:], None], strict=True):
-        is_above_row = below is not None and numbers[below] > 0
         if not numbers[record] and texts[record] > (texts[last] if last >= 0 else 0):
-            if tables and sample.line_of(record) == sample.line_of(tables[-1].record):
-                continue
-            if below is not None and is_above_row and _names(sample, record, below):
-                tables.append(Table(_top_of_header(sample, record), record, is_named=True))
+            is_repeat = sample.line_of(record) in seen
+            seen.add(sample.line_of(record))
+            if below is not None and numbers[below] and not is_repeat and _names(sample, record, below):
+                tables.append(Table(_top_of_header(sample, record), is_named=True))
                 last = -1
             continue
         is_apart = last >= 0 and counts[record] != counts[last] and not sample.filled[record - 1]
-        if (
-            numbers[record]
-            and (not tables or is_apart)
-            and below is not None
-            and counts[below] == counts[record]
-        ):
-            tables.append(
-                Table(
-                    _top_of_header(sample, record) if record != content[0] or sample.notes else 0,
-                    record,
-                    is_named=False,
-                )
-            )
+        opens_rows = numbers[record] and below is not None and counts[below] == counts[record]
+        if opens_rows and (is_apart or not tables):
+            is_top = record == content[0] and not sample.notes  # a comment above it may have the names
+            tables.append(Table(0 if is_top else _top_of_header(sample, record), is_named=False))
             last = -1
         if tables and (numbers[record] or last >= 0) and (last < 0 or counts[record] == counts[last]):
             tables[-1].rows += 1 + (bare[record] - bare[last] if last >= 0 else 0)
