@@ -15,6 +15,7 @@ import shutil
 import subprocess
 import sys
 import time
+import tracemalloc
 from functools import partial
 from pathlib import Path
 
@@ -70,6 +71,14 @@ def as_parquet(path):
     return out
 
 
+def check(name, source, result):
+    if name == "transpose":
+        assert np.array_equal(result[:, -3:].T, source[-3:])
+    else:
+        assert np.allclose(result.stats.mean, source.stats.mean, rtol=1e-12)
+        assert (np.diff(result[::997, 0]) >= 0).all()
+
+
 def under_cap(cap, name, source):
     out = source.parent / "outputs" / f"out{source.suffix}"
     shutil.rmtree(out.parent, ignore_errors=True)
@@ -78,6 +87,8 @@ def under_cap(cap, name, source):
     evict(source)
     script = TIMED.format(setup=CONTENDERS[name][0], work=CONTENDERS[name][1])
     done = subprocess.run([*cap, sys.executable, "-c", script, source, out], capture_output=True, text=True)
+    if not done.returncode and name in ("sort", "transpose"):
+        check(name, mm.open(source), mm.open(out))
     shutil.rmtree(out.parent)
     if done.returncode:
         print(f"{name} failed with status {done.returncode}: {done.stderr[-300:]}", file=sys.stderr)
@@ -105,9 +116,18 @@ def beyond_memory(folder, cap, gigabytes, runs):
 
 
 def timed(work):
+    time.sleep(0.2)  # BLAS threads spin for a while after a call
     started = time.perf_counter()
     work()
     return {"seconds": time.perf_counter() - started}
+
+
+def allocated(work):
+    """The result, and the most megabytes that Python and NumPy held for it."""
+    tracemalloc.start()
+    result, peak = work(), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return result, peak / 1e6
 
 
 def epoch(matrix, target):
@@ -143,15 +163,17 @@ def in_memory(folder, runs):
     lines = []
     for name, (ours, theirs) in pairs.items():
         fresh = partial(_afresh, view, ours)
+        (result, megabytes), expected = allocated(fresh), theirs()
+        if isinstance(result, mm.Matrix):
+            assert np.array_equal(result.row_numbers() - 1, np.flatnonzero(expected))
+        else:
+            assert np.allclose(result, expected, rtol=0.02)  # NumPy's float32 sums drift
         found = medians({"ours": partial(timed, fresh), "NumPy": partial(timed, theirs)}, runs)
+        seconds = [it["seconds"] for it in found.values()]
         lines.append(
-            (
-                name,
-                *(f"{it['seconds']:.3f}" for it in found.values()),
-                f"{found['NumPy']['seconds'] / found['ours']['seconds']:.2f}",
-            )
+            (name, *(f"{it:.3f}" for it in seconds), f"{seconds[1] / seconds[0]:.2f}", f"{megabytes:.0f}")
         )
-    show("2,500,000 × 100 float32, cached", ["", "ours, s", "NumPy, s", "speed-up"], lines)
+    show("2,500,000 × 100 float32, cached", ["", "ours, s", "NumPy, s", "speed-up", "our MB"], lines)
     epochs = {
         "plain": epoch(whole, "99"),
         "half filtered": epoch(half, "99"),
@@ -169,7 +191,7 @@ def in_memory(folder, runs):
 
 def _afresh(view, work):
     view._view.measured_moments = None  # a view keeps the statistics that it has measured
-    work()
+    return work()
 
 
 def _with_shuffled_labels(path):
