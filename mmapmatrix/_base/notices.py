@@ -58,6 +58,8 @@ class Kind(Enum):
     REPEATED_LABEL = auto()
     LABELS_CHANGED = auto()
     NO_CHECKSUMS = auto()
+    NO_MATCHES = auto()
+    CODE_OR_TEXT = auto()
     # Writing
     CHECKPOINT = auto()
     DISK_SPACE = auto()

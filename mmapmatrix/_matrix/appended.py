@@ -1,7 +1,7 @@
 """What can be appended: an array, a DataFrame or a Matrix."""
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mmapmatrix._base.arrays import Array, DType
+from mmapmatrix._base.notices import Kind, notify
 from mmapmatrix._base.wording import quoted
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.view import View
@@ -21,7 +22,12 @@ from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
 class Appended:
     """`categories` has the positions of the columns that bring some, with those that are known at once."""
 
-    def __init__(self, rows: Any, columns: tuple[str, ...] | None) -> None:
+    follows_a_matrix = False
+
+    def __init__(
+        self, rows: Any, columns: tuple[str, ...] | None, declared: Mapping[str, Sequence[str]]
+    ) -> None:
+        self._declared, self._is_table = declared, hasattr(rows, "columns")
         self.categories: dict[int, Sequence[str]] = {}
         self._table: Any = None
         if isinstance(rows, Matrix):
@@ -60,10 +66,12 @@ class Appended:
         sizes, table = coder.sizes(), self._table
         places = np.arange(len(columns))[order].tolist() if sizes or self.categories else []
         own = {at: self.categories[place] for at, place in enumerate(places) if place in self.categories}
-        for at in (at for at in own if columns[at] not in sizes):
-            raise ValueError(
-                f"{quoted(columns[at])} has categories in these rows, but numbers in earlier ones"
-            )
+        for at in [at for at in own if columns[at] not in sizes]:
+            text = f"{quoted(columns[at])} has categories in these rows, but numbers in earlier ones"
+            if not isinstance(table, View):
+                raise ValueError(text)
+            notify(Kind.CODE_OR_TEXT, f"{text}, so its codes are stored as numbers")
+            del own[at]
         if isinstance(table, Frame):
             values, rounded = table.part(rows).values(dtype, coder, np.arange(len(columns))[order].tolist())
         elif own:
@@ -77,8 +85,22 @@ class Appended:
                 (table.read(rows) if isinstance(table, View) else table[rows])[:, order], dtype
             )
         for at in (at for at in range(len(places)) if columns[at] in sizes and at not in own):
+            if self._is_table and (values[:, at] == values[:, at]).any():
+                self._require_plain_codes(columns[at])
             require_codes(values[:, at], columns[at], sizes[columns[at]])
         return values, rounded
+
+    def _require_plain_codes(self, name: str) -> None:
+        """A table's numbers may be values, as when `read_csv` meets a chunk without letters."""
+        if name in self._declared and not any(text[:1].isdigit() for text in self._declared[name]):
+            return
+        text = f"{quoted(name)} has categories, and its numbers in these rows could be their texts or their codes"
+        if self.follows_a_matrix:  # release fad22ad took such rows
+            notify(Kind.CODE_OR_TEXT, f"{text}; they are taken for codes")
+        else:
+            raise ValueError(
+                f"{text}; make them text with astype(str) or read_csv's dtype, or append codes as an array"
+            )
 
 
 def given_labels(index: Any) -> Labels | None:

@@ -12,6 +12,7 @@ from mmapmatrix._base.arrays import Array, DType
 from mmapmatrix._base.notices import Kind, notify
 from mmapmatrix._base.wording import counted, listed, unknown_column
 from mmapmatrix._matrix.appended import Appended, given_labels
+from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.casting import RoundingNotice, Unfit
 from mmapmatrix._table.categories import CategoryCoder
@@ -38,6 +39,7 @@ class Appender:
         self._rounding = RoundingNotice(writer.dtype)
         self._batch: Array | None = None
         self._filled = 0
+        self._began_with_matrix = False
         self._refusal: str | None = None
 
     def append(self, rows: Any, index: Any = None) -> None:
@@ -57,7 +59,8 @@ class Appender:
             raise ValueError(self._refusal)
         names = _column_names(rows)
         columns = self._columns or (names and storable_names(names))
-        table = Appended(rows, columns)
+        table = Appended(rows, columns, self._declared)
+        table.follows_a_matrix = self._began_with_matrix
         columns = columns or numbered_names(table.shape[1])
         order = self._order_of(names, columns)
         coder = self._coder or self._first_coder(table, order, columns)
@@ -74,6 +77,7 @@ class Appender:
             coder.restore(coder.categories(sizes))
             raise
         self._columns, self._frame_columns = columns, self._frame_columns or names
+        self._began_with_matrix |= self._coder is None and isinstance(rows, Matrix)
         self._coder = coder if table.shape[0] else self._coder
         # Should a write fail and the caller carry on, the file would have a gap.
         self._refusal = "an earlier append failed part-way, so this matrix cannot be finished"

@@ -114,7 +114,7 @@ class Index:
         if self.dtype.kind != "M" or not isinstance(key, str):
             return None
         try:
-            period = np.datetime64(key)
+            period = as_time(key)
         except ValueError:
             return None
         unit = np.datetime_data(period.dtype)[0]
@@ -154,9 +154,8 @@ class Index:
 
     def _compare(self, comparison: np.ufunc, value: Any) -> Mask:
         if self.dtype.kind == "M":
-            value = np.asarray(
-                value.to_datetime64() if hasattr(value, "to_datetime64") else value, "datetime64"
-            )
+            is_one = isinstance(value, str) or hasattr(value, "to_datetime64")
+            value = np.asarray(as_time(value) if is_one else value, "datetime64")
         value = np.asarray(value)
         others = np.broadcast_to(value.astype(object) if self.dtype.hasobject else value, len(self))
         mask = np.empty(len(self), bool)
@@ -210,13 +209,22 @@ def _compare_times(comparison: np.ufunc, ours: Array, theirs: Array) -> Mask:
     return mask
 
 
+def as_time(value: Any) -> Any:
+    """Raises ValueError. NumPy alone would take "20240201" for a year."""
+    if isinstance(value, str) and value.isdecimal() and len(value) > 4:
+        if len(value) != 8:
+            raise ValueError(f"{value!r} is no date; write it as YYYY-MM-DD")
+        value = f"{value[:4]}-{value[4:6]}-{value[6:]}"
+    return value.to_datetime64() if hasattr(value, "to_datetime64") else np.datetime64(value)
+
+
 def _as_label(label: Any, dtype: DType) -> Any:
     """`label` as `dtype` holds it, or None where that would be another label."""
     if dtype.hasobject:
         return str(label) if isinstance(label, str) else None
     try:
         if dtype.kind == "M":
-            time = label.to_datetime64() if hasattr(label, "to_datetime64") else np.datetime64(label)
+            time = as_time(label)
             return time.astype(dtype) if time.astype(dtype).astype(time.dtype) == time else None
         number = int(label)
         return np.int64(number) if label in (number, str(number)) else None

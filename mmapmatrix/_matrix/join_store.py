@@ -24,6 +24,8 @@ class MemoryStore(Portable, Store):
     values: Array
     columns: tuple[str, ...]
     categories: Mapping[str, tuple[str, ...]]
+    own_dtypes: tuple[DType, ...] = ()
+    """Each column's, before they were given one."""
     format = "in memory"
 
     def __post_init__(self) -> None:
@@ -145,6 +147,18 @@ def base_of(view: View) -> View:
     """The same rows without what joins added. Only they are paged and gathered natively."""
     store = view.store
     return store.base.with_rows(store.base.rows.pick(view.rows)) if isinstance(store, JoinStore) else view
+
+
+def own_dtype(view: View, place: int) -> DType:
+    """That of a column of floats before any join widened it, which says how its values were rounded."""
+    store, column = view.store, int(view.columns.between(place, place + 1)[0])
+    own = view.dtype
+    if isinstance(store, JoinStore):
+        width = store.left.shape[1]
+        own = own_dtype(store.left, column) if column < width else own_dtype(store.right, column - width)
+    elif isinstance(store, MemoryStore) and store.own_dtypes:
+        own = store.own_dtypes[column]
+    return own if own.kind == "f" else view.dtype
 
 
 class _ViewLabels(Labels):

@@ -12,6 +12,7 @@ from mmapmatrix._base import Kind, counted, notify, progress_bar
 from mmapmatrix._io.mapping import MappedFile
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._io.resolving import source_name
+from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.scan import scan
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.contract import Checklist
@@ -34,19 +35,22 @@ class Verdict:
     has_checksums: bool = True
 
 
-def verify(source: Paths, *, key: str | None = None, progress: bool | None = None) -> None:
+def verify(source: Matrix | Paths, *, key: str | None = None, progress: bool | None = None) -> None:
     """Read every byte of the data, labels and metadata against the stored checksums.
 
     Raises FormatError, naming the damaged files and rows. Files with nothing to check against get a
     MatrixWarning.
 
     Args:
-        source: As for `open`, but the files need not fit together.
+        source: As for `open`, but the files need not fit together. Of a `Matrix`, the whole of its files.
         key: The array inside HDF5 or `.npz`.
         progress: Show a bar. By default, on a terminal and in Jupyter.
 
     >>> mm.verify("homes.npy")  # silent where all is well
     """
+    if isinstance(source, Matrix):
+        view = source._view
+        source, key = view.paths, key or view.store.key
     verdicts = list(check_files(source, key, progress))
     tell_of_unchecked(verdicts)
     damage = [verdict.damage for verdict in verdicts if verdict.damage]

@@ -85,7 +85,7 @@ def test_labels_are_filtered_selected_and_joined_exactly(labels, how, is_stored,
     matrix = stored("left.h5", frame).filter({"id": slice(labels[10], None)})
     frame = frame[frame.index >= labels[10]]
     both = matrix.join(stored("right.npy", other) if is_stored else other, how=how)
-    expected = frame.join(other, how="left")
+    expected = frame.assign(**{name: other[name].reindex(frame.index).array for name in other})
     expected = expected.dropna() if how == "inner" else expected
     assert_frame_equal(both.to_pandas(), expected)
     wanted = [labels[99], labels[60]]

@@ -102,7 +102,11 @@ def test_millions_of_floats(dtype, kernel):
 
 def test_float32_is_not_rounded_by_way_of_a_double(kernel):
     text = "1.00000005960464477539062500001"
-    assert parse([text], "float32")[0][0] == np.nextafter(np.float32(1), 2) != np.float32(float(text))
+    assert (
+        parse([text], "float32")[0][0]
+        == np.nextafter(np.float32(1), np.float32(2))
+        != np.float32(float(text))
+    )
 
 
 @pytest.mark.parametrize("dtype", FLOATS + INTEGERS)

@@ -91,7 +91,8 @@ class Transposer(Rearranger):
             self._save_tile()
             self._tile = self._spare = None
         names = metadata.columns or ()
-        self._new_labels = None if names == numbered_names(len(names)) else SpelledLabels.of(names)
+        is_bare = not self._labels and names == numbered_names(len(names))
+        self._new_labels = None if is_bare else SpelledLabels.of(names)
         turned = replace(metadata, columns=self._job.columns or self._names(), index_name=None)
         return Output(turned, self._height, self.rows * self.dtype.itemsize, self._load)
 

@@ -10,9 +10,12 @@ from numpy.typing import DTypeLike
 from mmapmatrix._base.arrays import Array, Mask
 from mmapmatrix._base.caching import cached_property
 from mmapmatrix._base.machine import require_memory
+from mmapmatrix._base.notices import Kind, notify
 from mmapmatrix._matrix.scan import scan
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import codes_by_text
+
+_ORDERINGS = (np.less, np.less_equal, np.greater, np.greater_equal)
 
 
 class CodedColumn(np.ndarray[Any, Any]):
@@ -30,6 +33,8 @@ class CodedColumn(np.ndarray[Any, Any]):
         self._categories = getattr(origin, "_categories", ())
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if ufunc in _ORDERINGS and any(isinstance(each, str) for each in inputs):
+            raise TypeError("categories have no order of text here; use m.filter({column: slice(low, high)})")
         if ufunc in (np.equal, np.not_equal):
             inputs = tuple(_as_codes(each, self._categories) for each in inputs)
         if "out" in options:
@@ -119,6 +124,10 @@ def _plain(value: Any) -> Any:
 
 def _as_codes(value: Any, categories: Sequence[str]) -> Any:
     """Texts as their codes, with NaN for one that is no category. Anything else stays as it is."""
+    text = str(value) if isinstance(value, int | np.integer) else None
+    if text is not None and text in categories and (code := categories.index(text)) != value:
+        advice = f"the category {text!r} has the code {code}, so compare with {text!r} to find that"
+        notify(Kind.CODE_OR_TEXT, f"the number {text} is compared with the codes; {advice}")
     if not isinstance(value, str | list | tuple | np.ndarray) or isinstance(value, CodedColumn):
         return value
     if isinstance(value, np.ndarray) and value.dtype.kind not in "UTO":

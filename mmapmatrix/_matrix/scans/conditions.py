@@ -12,7 +12,8 @@ import numpy as np
 
 from mmapmatrix._base.arrays import Array, DType, Mask
 from mmapmatrix._base.wording import listed, quoted
-from mmapmatrix._matrix.index import Index, require_index
+from mmapmatrix._matrix.index import Index, as_time, require_index
+from mmapmatrix._matrix.join_store import own_dtype
 from mmapmatrix._matrix.keys import column_positions, is_scalar
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import codes_by_text
@@ -25,7 +26,7 @@ def names_labels(view: View, name: Any) -> bool:
     return (
         isinstance(name, str)
         and view.index is not None
-        and name == view.index.name
+        and name == (view.index.name or "index")
         and name not in view.by_name
     )
 
@@ -44,7 +45,7 @@ def all_of(view: View, condition: Mapping[Any, Any]) -> Test:
         make = (
             partial(_category_test, view.categories[name])
             if name in view.categories
-            else partial(_number_test, view.dtype)
+            else partial(_number_test, own_dtype(view, place))
         )
         of_columns.append((place, make(name, wanted)))
     span = (
@@ -147,6 +148,9 @@ def _label_test(index: Index, wanted: Any) -> Callable[[Index], Mask]:
     name, kind = index.name or "", index.dtype.kind
     bounds = _bounds(name, wanted) if isinstance(wanted, slice) else None
     given = _several(wanted) if bounds is None else [bound for _, bound in bounds]
+    present = [value for value in given if not _is_missing(value) and str(value) != "NaT"]
+    wants_missing = kind == "M" and bounds is None and len(present) < len(given)
+    given = present if wants_missing else given
     for value in given:
         is_number = isinstance(value, numbers.Real)
         if not {"O": isinstance(value, str), "M": not is_number and _is_time(value)}.get(kind, is_number):
@@ -157,7 +161,7 @@ def _label_test(index: Index, wanted: Any) -> Callable[[Index], Mask]:
     if bounds is not None:
         return partial(_within, bounds)
     # As in `loc`, a time given as text stands for its whole period.
-    periods = [np.datetime64(value) for value in given if kind == "M" and isinstance(value, str)]
+    periods = [as_time(value) for value in given if kind == "M" and isinstance(value, str)]
     exact, is_possible = index._as_labels(given)
     wanted_set = set(exact[is_possible].tolist())
 
@@ -168,6 +172,8 @@ def _label_test(index: Index, wanted: Any) -> Callable[[Index], Mask]:
             mask[piece] = (
                 [label in wanted_set for label in some] if kind == "O" else np.isin(some, exact[is_possible])
             )
+            if wants_missing:
+                mask[piece] |= np.isnat(some)
             for period in periods:
                 mask[piece] |= (
                     some.astype(period.dtype) == period if np.can_cast(period.dtype, some.dtype) else False
@@ -179,5 +185,5 @@ def _label_test(index: Index, wanted: Any) -> Callable[[Index], Mask]:
 
 def _is_time(value: Any) -> bool:
     with suppress(ValueError, TypeError):
-        return hasattr(value, "to_datetime64") or not np.isnat(np.datetime64(value))
+        return not np.isnat(as_time(value))
     return False

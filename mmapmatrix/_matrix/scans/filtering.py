@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mmapmatrix._base.arrays import Array, Mask
+from mmapmatrix._matrix.join_store import own_dtype
 from mmapmatrix._matrix.keys import column_positions, has_names
 from mmapmatrix._matrix.reading import scan_rows
 from mmapmatrix._matrix.rows import RowMask, RowRange
@@ -37,7 +38,9 @@ class NamedBatch:
         if not isinstance(key, str):
             return self._values[:, places]
         column = self._values[:, places[0]]
-        return CodedColumn.of(column, run.categories[key]) if key in run.categories else column
+        if key in run.categories:
+            return CodedColumn.of(column, run.categories[key])
+        return column.astype(own_dtype(run, places[0]), copy=False)
 
     def __len__(self) -> int:
         return len(self._run)

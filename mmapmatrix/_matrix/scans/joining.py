@@ -10,9 +10,10 @@ import numpy as np
 
 from mmapmatrix._base.arrays import Array, DType, Indices, Mask
 from mmapmatrix._base.machine import require_memory
+from mmapmatrix._base.notices import Kind, notify
 from mmapmatrix._base.wording import counted, listed, quoted
 from mmapmatrix._matrix.index import Index, bounded_runs, require_index
-from mmapmatrix._matrix.join_store import JoinStore, MemoryStore
+from mmapmatrix._matrix.join_store import JoinStore, MemoryStore, own_dtype
 from mmapmatrix._matrix.keys import is_scalar
 from mmapmatrix._matrix.reading import scan_rows
 from mmapmatrix._matrix.rows import RowMask, RowRange
@@ -33,6 +34,10 @@ def joined(left: View, other: Any, on: Any, how: str) -> View:
     if how not in ("exact", "inner", "left"):
         raise ValueError(f"how is 'exact', 'inner' or 'left', not {how!r}")
     right, theirs = (other, other.index) if isinstance(other, View) else _in_memory(other, left.dtype)
+    if isinstance(on, str) and on in right.by_name:
+        raise ValueError(
+            f"{quoted(on)} is matched with the other side's row labels; make it those, as with set_index"
+        )
     if shared := [name for name in right.names if name in left.by_name]:
         raise ValueError(
             f"both sides have {listed(shared)}; rename it, or leave it out of one with select(exclude=...) or drop"
@@ -72,20 +77,27 @@ def _in_memory(other: Any, dtype: DType) -> tuple[View, Index | None]:
         if isinstance(column, Words)
     }
     dtypes = [column.dtype for column in frame.columns if not isinstance(column, Words)]
-    dtypes += [np.min_scalar_type(-len(words.distinct) - 1) for words in coded.values()]
+    dtypes += [np.min_scalar_type(len(words.distinct)) for words in coded.values()]
     dtypes += [np.dtype(np.float32) for words in coded.values() if (words.places < 0).any()]
     dtypes += [np.dtype(np.float32) for column in frame.columns if np.ma.is_masked(column)]
-    dtype = np.result_type(np.int8, *dtypes) if dtypes else dtype
+    dtype = np.result_type(*dtypes) if dtypes else dtype
+    dtype = np.dtype(np.uint8) if dtype.kind == "b" else dtype
+    own = tuple(getattr(column, "dtype", dtype) for column in frame.columns)
     coder = CategoryCoder(frame.names, dict.fromkeys(coded, ()), dtype, is_fixed=False)
     values, rounded = frame.values(dtype, coder, range(len(frame.names)))
     RoundingNotice(dtype).note(rounded, frame.names)
     index = None if labels is None else Index(labels, RowRange(range(frame.rows)), index_name(other.index))
-    return View(MemoryStore(values, storable_names(frame.names), coder.categories())), index
+    return View(MemoryStore(values, storable_names(frame.names), coder.categories(), own)), index
 
 
 def _by_position(left: View, right: View, how: str) -> Array | None:
     if len(left) == len(right):
         return None
+    if len(right) == left.store.shape[0]:
+        raise ValueError(
+            f"rows go by position, and the other side has one for each of the {len(right):,} that this view was "
+            "picked from; join first, and pick the rows afterwards"
+        )
     if how == "exact":
         raise ValueError(
             f"neither side has row labels, so rows go by position, but there are {len(left):,} and {len(right):,}"
@@ -114,11 +126,15 @@ def _by_label(left: View, theirs: Index, on: Any, how: str) -> Array:
     with closing(runs):
         for start, found in zip(edges, runs, strict=False):
             matches[start : start + len(found)] = found
-    if how == "exact" and (count := np.count_nonzero(matches < 0)):
+    count = int(np.count_nonzero(matches < 0))
+    if count and (how == "exact" or count == len(left)):
         first = (
             np.flatnonzero(matches[(start := int((matches < 0).argmax())) :][: 1 << 20] < 0)[:1000] + start
         )
-        raise ValueError(_unmatched(int(count), len(left), *keys(left.select(first)), theirs))
+        text = _unmatched(count, len(left), *keys(left.select(first)), theirs)
+        if how == "exact":
+            raise ValueError(f"{text}; pass how='inner' to drop them, or how='left' to give them NaN")
+        notify(Kind.NO_MATCHES, text)
     return matches
 
 
@@ -133,6 +149,7 @@ def _keys(left: View, on: Any) -> Keys:
     if not is_scalar(on):
         raise TypeError(f"on is the name or position of one column, not {on!r}")
     (name,) = left.select(columns=on).names
+    dtype = own_dtype(left, left.by_name[name])
     texts = np.array([*left.categories.get(name, ()), ""], object)
 
     def of_column(run: View) -> tuple[Any, Mask]:
@@ -142,12 +159,9 @@ def _keys(left: View, on: Any) -> Keys:
         is_there = (whole == values) & ((whole < 0) == (values < 0))
         if name in left.categories:
             return _Coded(texts, np.where(is_there, whole, -1)), is_there
-        if (
-            values.dtype.kind == "f"
-            and (np.abs(values[is_there]) >= 2.0 ** (np.finfo(values.dtype).nmant + 1)).any()
-        ):
+        if dtype.kind == "f" and (np.abs(values[is_there]) >= 2.0 ** (np.finfo(dtype).nmant + 1)).any():
             raise ValueError(
-                f"{quoted(name)} has ids that {values.dtype} may have rounded, so they could match the wrong rows; "
+                f"{quoted(name)} has ids that {dtype} may have rounded, so they could match the wrong rows; "
                 "convert with index_col or categorical for it, or in a wider dtype"
             )
         return (whole if is_there.all() else values), is_there
@@ -196,8 +210,7 @@ def _unmatched(count: int, rows: int, keys: Any, is_there: Mask, theirs: Index) 
     )
     return (
         f"{count:,} of {counted(rows, 'row')} found no match on the other side, such as {shown}"
-        f"{_likely_cause(keys.dtype.kind, texts, theirs)}; "
-        "pass how='inner' to drop them, or how='left' to give them NaN"
+        f"{_likely_cause(keys.dtype.kind, texts, theirs)}"
     )
 
 

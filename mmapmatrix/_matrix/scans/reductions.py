@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mmapmatrix._base.arrays import Array, Floats
+from mmapmatrix._base.arrays import Array, DType, Floats
 from mmapmatrix._base.machine import require_memory
 from mmapmatrix._matrix.scan import moments_of, scan, shown_if_long
 from mmapmatrix._matrix.view import View
@@ -48,6 +48,8 @@ def reduce(
         or view.dtype.itemsize > 8
     ):
         result = in_numpy(_widened(view.read()) if skips_nan and wide else view.read(), axis=axes)
+        if is_exact_sum:
+            _refuse_wrapped(result, in_numpy(view.read(), axis=axes, dtype=np.float64))
     elif is_exact_sum:
         result = _exact_sum(view, axes)
     elif axes == (1,) and name in ("sum", "mean") and not skips_nan:
@@ -73,17 +75,23 @@ def multiply(view: View, other: Any) -> Array:
             f"@ takes a vector or a matrix of numbers with a row for each of the {view.shape[1]:,} columns, "
             f"not {weights.dtype} of shape {weights.shape}"
         )
-    dtype = np.result_type(view.dtype, weights.dtype)
-    dtype = (
-        np.dtype(np.int64)
-        if dtype.kind in "biu" and dtype != np.uint64
-        else np.promote_types(dtype, np.float64)
-    )
+    dtype: DType
+    if view.dtype.kind in "biu" and weights.dtype.kind in "biu":
+        is_unsigned = (
+            np.uint64 in (view.dtype, weights.dtype) and view.dtype.kind != "i" and (weights >= 0).all()
+        )
+        dtype = np.dtype(np.uint64 if is_unsigned else np.int64)
+    else:
+        dtype = np.result_type(view.dtype, weights.dtype, np.float64)
+    if dtype == np.int64 and np.uint64 in (view.dtype, weights.dtype):
+        dtype = np.dtype(np.float64)  # as in NumPy, since no integer holds both
     weights = np.ascontiguousarray(weights, dtype)
     if dtype.kind in "iu" and len(view) and weights.size:  # integers wrap around in silence
         largest = max(abs(int(reduce(view, name, False))) for name in ("min", "max"))
         may_wrap = largest * np.abs(weights.astype(np.float64)).sum(axis=0).max() >= 2.0**62
-        if may_wrap and np.abs(multiply(view, weights.astype(np.float64))).max() >= 2.0**63:
+        if may_wrap and np.abs(multiply(view, weights.astype(np.float64))).max() >= 2.0 ** (
+            63 + (dtype.kind == "u")
+        ):
             raise OverflowError(f"the product does not fit {dtype}; multiply by floats")
     if weights.ndim == 2 or dtype != np.float64 or not view.shape[1]:
         return _stacked(view, lambda run: run.read().astype(dtype, copy=False) @ weights, uses_blas=True)
@@ -143,9 +151,14 @@ def _exact_sum(view: View, axes: tuple[int, ...]) -> Any:
         sums = _folded(view, lambda run: run.read().sum(axis=0, dtype=exact), np.add)
         sums = sums if axes == (0,) else sums.sum()
     may_wrap = 8 * view.dtype.itemsize + math.log2(view.shape[0] * view.shape[1]) >= 63
-    if may_wrap and (np.abs(sums - reduce(view, "sum", False, axes, np.float64)) > 2.0**62).any():
-        raise OverflowError(f"the sum does not fit {np.dtype(exact)}; pass dtype='float64'")
+    if may_wrap:
+        _refuse_wrapped(sums, reduce(view, "sum", False, axes, np.float64))
     return sums
+
+
+def _refuse_wrapped(sums: Any, in_floats: Any) -> None:
+    if (np.abs(sums - in_floats) > 2.0**62).any():
+        raise OverflowError(f"the sum does not fit {sums.dtype}; pass dtype='float64'")
 
 
 def _down_the_columns(view: View, name: str, skips_nan: bool, is_total: bool, ddof: float) -> Any:
