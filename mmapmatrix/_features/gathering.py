@@ -60,6 +60,10 @@ class _JoinGather:
         self._store, self._base = store, store.base
         wanted = np.concatenate([output.columns for output in outputs])
         self._added = np.unique(wanted[store.base_columns[wanted] < 0])
+        # Where all that is added lies in one array, it is gathered straight from there.
+        width, aligned = store.left.shape[1], store.aligned
+        is_direct = aligned is not None and aligned.itemsize <= 8 and (self._added >= width).all()
+        self._table = table_of(aligned) if aligned is not None and is_direct else None
         self._base_picks: dict[int, Indices] = {}
         self._added_picks: dict[int, Indices] = {}
         self._base_recipes, self._added_recipes = [], []
@@ -70,23 +74,31 @@ class _JoinGather:
                 self._base_recipes.append(output.recipe(self._base.dtype, columns[picks], picks))
             if not is_base.all():
                 picks = self._added_picks[at] = np.flatnonzero(~is_base)
-                places = np.searchsorted(self._added, output.columns[picks])
-                self._added_recipes.append(output.recipe(store.dtype, places, picks))
+                added = output.columns[picks]
+                places = added - width if is_direct else np.searchsorted(self._added, added)
+                stored = store.right.dtype if is_direct else store.dtype
+                self._added_recipes.append(output.recipe(stored, places, picks))
 
     def __call__(self, rows: Indices, arrays: list[Array], table: RowTable | None) -> Misfit | None:
         if self._base_picks:
             under, filled = self._base.rows.take(rows), [arrays[at] for at in self._base_picks]
             if misfit := _gather(self._base.store, self._base_recipes, under, filled, table):
                 return _placed(misfit, self._base_picks)
-        if self._added_picks and len(rows):
-            made = [
-                np.empty((len(rows), len(picks)), arrays[at].dtype) for at, picks in self._added_picks.items()
-            ]
-            if misfit := _gather_all(self._store.added_cells(rows, self._added), self._added_recipes, made):
-                return _placed(misfit, self._added_picks)
-            for (at, picks), values in zip(self._added_picks.items(), made, strict=True):
+        return self._add(rows, arrays) if self._added_picks and len(rows) else None
+
+    def _add(self, rows: Indices, arrays: list[Array]) -> Misfit | None:
+        made = [
+            np.empty((len(rows), len(picks)), arrays[at].dtype) if at in self._base_picks else arrays[at]
+            for at, picks in self._added_picks.items()
+        ]
+        if self._table is None:
+            misfit = _gather_all(self._store.added_cells(rows, self._added), self._added_recipes, made)
+        else:
+            misfit = self._table.gather(rows, self._added_recipes, made)
+        for (at, picks), values in zip(self._added_picks.items(), made, strict=True):
+            if values is not arrays[at]:
                 arrays[at][:, picks] = values
-        return None
+        return misfit and _placed(misfit, self._added_picks)
 
 
 def _placed(misfit: Misfit, picks: dict[int, Indices]) -> Misfit:

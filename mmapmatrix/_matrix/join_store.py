@@ -96,6 +96,12 @@ class JoinStore(Store):
         ours = inner.base_columns[numbers] if isinstance(inner, JoinStore) else numbers
         return np.append(ours, np.full(self.right.shape[1], -1))
 
+    @property
+    def aligned(self) -> Array | None:
+        """The right side's values, if they are in memory and in our order."""
+        store = self.right.store
+        return store.values if isinstance(store, MemoryStore) and self.matches is None else None
+
     def added_cells(self, rows: Indices, columns: Indices) -> Array:
         """Rising columns that joins added, read without touching `base`."""
         inner, width = self.left.store, self.left.shape[1]

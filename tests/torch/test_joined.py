@@ -64,3 +64,14 @@ def test_a_value_that_does_not_fit_is_placed_on_its_own_side(joined, target, nam
     view = joined.select(np.flatnonzero(np.isnan(joined[:, target]).any(axis=1)))
     with pytest.raises(ValueError, match=f"row 0 has a missing value in column {named}"):
         MatrixDataset(view, features=["c"], target=target, target_dtype=torch.int64)[0]
+
+
+def test_one_frame_in_another_order(tmp_path):
+    large = mm.convert(pd.DataFrame({"x": np.arange(100)}, np.arange(100)), tmp_path / "large.npy")
+    ids = np.random.default_rng(0).permutation(120)
+    both = large.join(pd.DataFrame({"unused": 0, "twice": 2 * ids, "minus": -ids}, ids))
+    dataset = MatrixDataset(both.select(slice(10, None)), features=["twice", "x"], target="minus")
+    x, y = map(torch.cat, zip(*Loader(dataset, 32, shuffle=True), strict=True))
+    assert sorted(x[:, 1].tolist()) == list(range(10, 100))
+    assert torch.equal(x[:, 0], 2 * x[:, 1])
+    assert torch.equal(y, -x[:, 1])

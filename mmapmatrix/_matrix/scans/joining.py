@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -59,7 +59,18 @@ def joined(left: View, other: Any, on: Any, how: str) -> View:
         left, matches = left.with_rows(left.rows.pick(RowMask.smallest(words))), matches[is_matched]
     elif matches is not None and dtype.kind not in "fc" and (matches < 0).any():
         dtype = np.promote_types(dtype, np.float32)
+    if (
+        isinstance(right.store, MemoryStore)
+        and matches is not None
+        and _is_worth_aligning(matches, len(right))
+    ):
+        right, matches = View(replace(right.store, values=right.store.take(matches))), None
     return View(JoinStore(left, right, matches, dtype))
+
+
+def _is_worth_aligning(matches: Array, rows: int) -> bool:
+    """A side in memory is put in our order where that makes it no longer, which spares a look-up for each row."""
+    return len(matches) <= rows and matches.min(initial=0) >= 0
 
 
 def _in_memory(other: Any, dtype: DType) -> tuple[View, Index | None]:
