@@ -90,16 +90,15 @@ def cause(text: str) -> str | None:
 
 
 def _kind(text: str) -> tuple[str, str, str] | None:
-    text = text.strip()
-    is_name = text[:1].isalpha() and text.replace(" ", "_").isidentifier()
-    is_plain = is_name and not text.startswith(_CURRENCY_WORDS) and text.lower() not in _PLACEHOLDERS
-    if len(text) > _LONGEST and (start := re.match(r"[-+\d.eEdD]*\d(?=-\d*\.)", text[:_LONGEST])):
-        return _kind(start[0]) if is_damaged(start[0]) else None  # a whole row of numbers may touch
-    if len(text) > _LONGEST or is_plain:  # so a clean file never waits for the patterns to compile
-        return None
-    return _first_match(text)
+    if len(text := text.strip()) <= _LONGEST:
+        return _first_match(text)
+    start = re.match(r"[-+\d.eEdD]*\d(?=-\d*\.)", text[:_LONGEST])  # a whole row of numbers may touch
+    return _kind(start[0]) if start and is_damaged(start[0]) else None
 
 
-@lru_cache(maxsize=256)  # detection asks several things of the same cells
+@lru_cache(maxsize=1024)  # detection asks several things of the same cells, and many files have one header
 def _first_match(text: str) -> tuple[str, str, str] | None:
+    is_name = text[:1].isalpha() and text.replace(" ", "_").isidentifier()
+    if is_name and not text.startswith(_CURRENCY_WORDS) and text.lower() not in _PLACEHOLDERS:
+        return None  # so a clean file never waits for the patterns to compile
     return next((kind for kind in AMOUNTS + DAMAGED + OTHERS if re.fullmatch(kind[1], text)), None)

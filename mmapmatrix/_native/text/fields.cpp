@@ -103,13 +103,13 @@ void Records::split_next() {
     start = after_byte_order_mark(text, position), line = lines;
     may_be_comment = opens_comment_line(text, start, dialect_);
     has_stray_quote = fields.is_untidy = false;
-    fields.count = 0;
+    fields.count = up_to_last_quote_ = 0;
     const bool is_unusual = dialect_.brackets || !dialect_.long_separator.empty();
     const size_t stop = dialect_.is_spaced() ? split_spaced() : is_unusual ? split_by_steps() : split_separated();
     has_comment = !is_line_end(text[stop]);
     position = after_line_end(text, line_end_from(text, stop));
     ++lines;
-    if (fields.is_untidy) tidy();
+    if (fields.is_untidy || up_to_last_quote_) tidy(fields.is_untidy ? fields.count : up_to_last_quote_);
 }
 
 size_t Records::split_separated() {
@@ -185,14 +185,14 @@ size_t Records::skip_bracketed(size_t opening) {
 size_t Records::skip_quoted(size_t opening) {
     const Quoted quoted = find_closing(text, opening, may_be_comment, dialect_);
     has_stray_quote = quoted.state != Quoted::Closed;
-    fields.is_untidy = true;
+    up_to_last_quote_ = fields.count + 1;
     lines += quoted.lines;
     return quoted.end;
 }
 
-void Records::tidy() {
+void Records::tidy(size_t wanted) {
     auto is_padding = [&](char c) { return c <= ' ' && dialect_.is_padding(c); };  // most take one comparison
-    for (size_t at = 0, count = fields.slot(fields.count); at < count; ++at) {
+    for (size_t at = 0, count = fields.slot(std::min(wanted, fields.count)); at < count; ++at) {
         uint32_t begin = fields.begins[at], end = fields.ends[at];
         while (begin < end && is_padding(text[begin])) ++begin;
         while (begin < end && is_padding(text[end - 1])) --end;

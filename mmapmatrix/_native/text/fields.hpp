@@ -21,7 +21,7 @@ struct Fields {
     const size_t capacity;
     const std::unique_ptr<uint32_t[]> begins, ends;
     size_t count = 0;
-    bool is_untidy = false;  // some field may have padding or quotes
+    bool is_untidy = false;  // some field may have padding
 };
 
 // Walks over whole records. Fields come without their padding and enclosing quotes.
@@ -55,10 +55,11 @@ private:
     size_t split_by_steps();
     size_t skip_bracketed(size_t opening);
     size_t skip_quoted(size_t opening);
-    void tidy();
+    void tidy(size_t wanted);
 
     const Dialect& dialect_;
     const bool vector_;
+    size_t up_to_last_quote_ = 0;  // without padding, only so many fields need tidying
     size_t unclosed_until_ = 0;  // brackets before here are plain characters, so no text is searched twice
 };
 
