@@ -12,7 +12,7 @@ A note with a row below it stays an error. Each split holds back the notes at it
 import re
 
 from mmapmatrix._native import kernels
-from mmapmatrix._table.option_checks import SPACES
+from mmapmatrix._table.option_checks import INFER, SPACES
 from mmapmatrix._text import lookalikes
 from mmapmatrix._text.detect.sample import EMPTY, TEXT, Sample
 from mmapmatrix._text.parse import Parser
@@ -27,6 +27,7 @@ _NO_ROW = (
     kernels.Fault.OTHER_LENGTH,
 )
 _ONLY_NUMBERS = re.compile(rb"[-+ \t]*\.?\d[-+\d.eE,;| \t]*[\r\n]+")
+_NUMBER = re.compile(rb"-?\d+(\.\d+)?[\r\n]+")
 _RULE = re.compile(rb"[-=_*+|`~ \t]{3,}[\r\n]+")
 _WORDS_OF_NUMBERS = ("nan", "null", "none", "n/a", "infinity", "true", "false")
 
@@ -51,6 +52,7 @@ class Footer:
             line = bytes(text[start:stop]) if start or not floor else b""
             if (
                 not line
+                or self._ends_in_a_number(line)
                 or _ONLY_NUMBERS.fullmatch(line)
                 or (line.count(self._quote) % 2 and line[:1] not in b"#%")
             ):
@@ -67,6 +69,16 @@ class Footer:
             return size
         is_doubtful = is_cut_off and len(notes) == 1 and found + len(notes[0]) == size
         return size if is_doubtful and self._may_open_a_row(notes[0]) else found
+
+    def _ends_in_a_number(self, line: bytes) -> bool:
+        """Such a line is no note. Nearly every split ends with one, and is spared a parse while the others wait."""
+        dialect = self._layout.dialect
+        _, separator, last = line.rpartition(b" " if dialect.sep == SPACES else dialect.sep.encode())
+        is_unmarked = line[:1].isalnum() or line.startswith(self._quote)
+        has_comment = (
+            dialect.options.comment not in (None, INFER) and str(dialect.options.comment).encode() in line
+        )
+        return bool(separator and is_unmarked and not has_comment and _NUMBER.fullmatch(last))
 
     def _is_note(self, line: bytes) -> bool:
         dialect, width = self._layout.dialect, len(self._layout.fields.names)
