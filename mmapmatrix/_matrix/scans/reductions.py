@@ -13,7 +13,9 @@ from numpy.typing import DTypeLike
 
 from mmapmatrix._base.arrays import Array, DType, Floats
 from mmapmatrix._base.machine import require_memory
-from mmapmatrix._matrix.scan import moments_of, scan, shown_if_long
+from mmapmatrix._matrix.reading import scan_rows
+from mmapmatrix._matrix.rows import RowRange
+from mmapmatrix._matrix.scan import even_edges, moments_of, scan, shown_if_long
 from mmapmatrix._matrix.view import View
 from mmapmatrix._native import kernels
 
@@ -101,7 +103,13 @@ def multiply(view: View, other: Any) -> Array:
         kernels.dot_rows(_for_kernels(run), weights, products)
         return products
 
-    return _stacked(view, dot)
+    # Mapped rows are seldom copied, and long runs of them spare the threads some hand-overs.
+    is_long = (
+        view.store.array is not None
+        and isinstance(view.rows, RowRange)
+        and view.shape[1] == view.store.shape[1] >= 16
+    )
+    return _stacked(view, dot, step=scan_rows(view.store) * (4 if is_long else 1))
 
 
 def _axes(axis: Any) -> tuple[int, ...]:
@@ -121,15 +129,18 @@ def _for_kernels(run: View) -> Array:
     return np.ascontiguousarray(run.read(), np.uint8 if run.dtype == bool else None)
 
 
-def _stacked(view: View, work: Callable[[View], Array], uses_blas: bool = False) -> Array:
+def _stacked(
+    view: View, work: Callable[[View], Array], uses_blas: bool = False, step: int | None = None
+) -> Array:
     """The results of each run's rows, end to end."""
     with np.errstate(all="ignore"):
         model = work(view.select(slice(0)))
     size = len(view) * math.prod(model.shape[1:]) * model.itemsize
     require_memory(size, f"a result for each of {len(view):,} rows", "go through m.shards(size=...)")
     result, done = np.empty((len(view), *model.shape[1:]), model.dtype), 0
+    edges = even_edges(view, step or scan_rows(view.store))
     with closing(
-        scan(view, work, doing="computing", progress=shown_if_long(view), uses_blas=uses_blas)
+        scan(view, work, edges=edges, doing="computing", progress=shown_if_long(view), uses_blas=uses_blas)
     ) as parts:
         for part in parts:
             result[done : done + len(part)] = part
