@@ -23,7 +23,10 @@ def small_splits(monkeypatch, tmp_path):
 @pytest.fixture(params=["parquet", "stream", "pandas"])
 def form(request):
     def parquet(table):
-        pq.write_table(table, "in.parquet", row_group_size=30)
+        try:
+            pq.write_table(table, "in.parquet", row_group_size=30)
+        except pa.ArrowNotImplementedError:
+            pytest.skip("an older pyarrow cannot write a null list of fixed size")
         return "in.parquet"
 
     forms = {"parquet": parquet, "stream": lambda table: table.to_reader(18), "pandas": pa.Table.to_pandas}

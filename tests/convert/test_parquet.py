@@ -186,6 +186,8 @@ def test_int96_timestamps_do_not_wrap(times, unit):
     for part, some in enumerate(np.split(times, [1])):
         table = pa.table({"time": some, "x": np.ones(len(some), "float32")})
         pq.write_table(table, f"{part}.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    if pq.read_table("1.parquet", coerce_int96_timestamp_unit=unit)["time"].to_numpy()[0] != times[1]:
+        pytest.skip("an older pyarrow wraps this date as it writes it")
     assert_array_equal(mm.convert("*.parquet", "out.npy", index_col="time").index[:], times, strict=True)
 
 
