@@ -107,11 +107,8 @@ class JoinStore(Store):
         inner, width = self.left.store, self.left.shape[1]
         earlier = columns[columns < width]
         added = self._right_rows(rows)
-        added = (
-            added
-            if len(columns) - len(earlier) == added.shape[1]
-            else added[:, columns[len(earlier) :] - width]
-        )
+        if len(columns) - len(earlier) < added.shape[1]:
+            added = added[:, columns[len(earlier) :] - width]
         if not len(earlier):
             return added.astype(self.dtype, copy=False)
         assert isinstance(inner, JoinStore)
@@ -134,10 +131,9 @@ class JoinStore(Store):
         return out
 
     def _read_right(self, rows: slice | Indices) -> Array:
+        """A side in memory is always a whole store, so it can do without a view's checks."""
         right = self.right
-        if isinstance(right.store, MemoryStore) and not isinstance(
-            rows, slice
-        ):  # the common case, without checks
+        if isinstance(right.store, MemoryStore) and not isinstance(rows, slice):
             return right.store.take(rows)
         return right.read(rows)
 

@@ -22,8 +22,7 @@ class Rows:
         return len(self.values)
 
     def take(self, rows: Indices) -> "Rows":
-        # Only with a mode does NumPy gather straight into its result. Every row is in range.
-        values = self.values.take(rows, 0, mode="clip")
+        values = self.values.take(rows, 0)
         return Rows(values, None if self.labels is None else picked(self.labels, rows))
 
     @classmethod
@@ -62,6 +61,6 @@ class RowFile:
 
     def delete(self) -> None:
         """It may be called twice."""
-        for file in (self._file, *(spooled.file for spooled in self._labels.arrays.values())):
-            file.close()
+        self._file.close()
+        self._labels.close()
         shutil.rmtree(self._folder, ignore_errors=True)
