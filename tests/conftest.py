@@ -2,15 +2,15 @@ import pytest
 from hypothesis import settings
 
 from mmapmatrix._cli import main
-from tests.native.forcing import using_kernels
+from tests.native.forcing import INSTRUCTION_SETS, using_kernels
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
-@pytest.fixture(params=["vector", "portable"])
+@pytest.fixture(params=INSTRUCTION_SETS)
 def kernel(request):
-    """Runs the test with the fastest native kernels, and with the portable ones."""
+    """Runs the test with the kernels of each instruction set that this processor has."""
     with using_kernels(request.param):
         yield request.param
 

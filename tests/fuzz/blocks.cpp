@@ -48,10 +48,11 @@ size_t room_for(string_view text, const Case& given) {
 }
 
 void parse_into(Outcome& outcome, string_view text, const Case& given, mm::text::Request request, size_t capacity) {
+    const bool is_vector = mm::instruction_set != mm::instruction_sets;
     const size_t size = capacity * given.layout.columns * given.type.size;
     const std::unique_ptr<char[]> out(new char[size]);
-    std::memset(out.get(), mm::uses_vectors() ? 0x55 : 0xaa, size);  // so that a cell left unset differs
-    const Exact padded(text, mm::text::text_padding, mm::uses_vectors() ? given.filler : 0);
+    std::memset(out.get(), is_vector ? 0x55 : 0xaa, size);  // so that a cell left unset differs
+    const Exact padded(text, mm::text::text_padding, is_vector ? given.filler : 0);
     request.marks = mm::text::Spacing{given.block_bytes, given.most_rows, 2 * given.block_bytes};
     const auto block = mm::text::parse_text(padded, given.dialect, given.layout, request, out.get(), given.type, capacity);
 

@@ -1,7 +1,9 @@
 # Run through `make fuzz`, from the root. It needs clang and its runtime: apt install clang libclang-rt-dev.
 # An input that fails is written to build/fuzz/; give its path to build/fuzz/fuzzer to see it fail again.
 OUT := build/fuzz
-KERNELS := cell elements fields labels parser survey vector_cells vector_digits vector_fields
+TEXT := $(basename $(notdir $(wildcard mmapmatrix/_native/text/*.cpp)))
+SETS := $(if $(filter x86_64,$(shell uname -m)),avx2 avx512)
+KERNELS := $(filter-out vector_% format,$(TEXT)) $(foreach set,$(SETS),$(addsuffix .$(set),$(filter vector_%,$(TEXT))))
 OBJECTS := $(patsubst %,$(OUT)/%.o,$(KERNELS) $(basename $(notdir $(wildcard tests/fuzz/*.cpp))))
 FLAGS := -std=c++17 -O1 -g -Wall -Wextra -ffp-contract=off -D_GLIBCXX_ASSERTIONS -Immapmatrix/_native \
 	-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
@@ -16,6 +18,7 @@ run: $(OUT)/fuzzer
 $(OUT)/fuzzer: $(OBJECTS)
 	$(FUZZ_CXX) $(FLAGS) $^ -o $@
 
-$(OUT)/%.o: %.cpp $(wildcard mmapmatrix/_native/*.hpp mmapmatrix/_native/*/*.hpp tests/fuzz/*.hpp) tests/fuzz/fuzz.mk
+.SECONDEXPANSION:
+$(OUT)/%.o: $$(basename $$*).cpp $(wildcard mmapmatrix/_native/*.hpp mmapmatrix/_native/*/*.hpp tests/fuzz/*.hpp) tests/fuzz/fuzz.mk
 	mkdir -p $(OUT)
-	$(FUZZ_CXX) $(FLAGS) -c $< -o $@
+	$(FUZZ_CXX) $(FLAGS) $(patsubst .%,-DMM_SET=%,$(suffix $*)) -c $< -o $@

@@ -2,20 +2,17 @@
 
 from contextlib import contextmanager
 
-import pytest
-
 from mmapmatrix._native import kernels
+
+INSTRUCTION_SETS = kernels.instruction_sets()
+VECTOR_SETS = INSTRUCTION_SETS[1:]
 
 
 @contextmanager
-def using_kernels(kind):
-    """`kind` is "vector" or "portable". Skips the test where there is no vector code."""
-    portable, *vector = kernels.instruction_sets()
-    if kind == "vector" and not vector:
-        pytest.skip("this processor has no vector kernels")
-    wanted = vector[-1] if kind == "vector" else portable
-    before = kernels.use_instruction_set(wanted)
+def using_kernels(name):
+    """`name` is one of INSTRUCTION_SETS, of which the first is "portable"."""
+    before = kernels.use_instruction_set(name)
     try:
         yield
     finally:
-        assert kernels.use_instruction_set(before) == wanted
+        assert kernels.use_instruction_set(before) == name

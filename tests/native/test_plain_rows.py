@@ -7,7 +7,7 @@ import pytest
 
 from mmapmatrix._native import kernels
 from mmapmatrix._text.stream import TextBuffer
-from tests.native.forcing import using_kernels
+from tests.native.forcing import VECTOR_SETS, using_kernels
 
 ODD_CELLS = [
     "",
@@ -44,11 +44,11 @@ def text_of(chance, width):
     return TextBuffer.of(line_end.join(lines).encode())
 
 
-def outcome(block, width, is_vector, skips, most_rows, count_only):
+def outcome(block, width, kernel, skips, most_rows, count_only):
     dialect = kernels.Dialect(",", '"', ".", "", "!", True, True, [], [])
     layout = kernels.Layout(width, width, width, width, [(0, 0, width)], [], None, ["h"] * width, skips)
     out, buffer = np.empty((block.size // width, width), "float32"), np.frombuffer(block.buffer, np.uint8)
-    with using_kernels("vector" if is_vector else "portable"):
+    with using_kernels(kernel):
         got = kernels.parse(
             buffer, block.size, dialect, layout, out, most_rows, False, count_only, (300, 9, 2000)
         )
@@ -59,10 +59,11 @@ def outcome(block, width, is_vector, skips, most_rows, count_only):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_the_kernels_agree(seed):
+@pytest.mark.parametrize("vectors", VECTOR_SETS)
+def test_the_kernels_agree(seed, vectors):
     chance = random.Random(seed)
     width = chance.choice([1, 2, 3, 9, 50])
     block = text_of(chance, width)
     for request in [(True, None, False), (False, None, False), (True, 333, False), (True, None, True)]:
-        assert outcome(block, width, True, *request) == outcome(block, width, False, *request)
-    assert outcome(block, width, True, True, None, False)["rows"] > 10_000 // width
+        assert outcome(block, width, vectors, *request) == outcome(block, width, "portable", *request)
+    assert outcome(block, width, vectors, True, None, False)["rows"] > 10_000 // width

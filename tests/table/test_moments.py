@@ -32,10 +32,9 @@ def test_they_match_numpy(kernel, dtype, width):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "uint8", "int64"])
-def test_the_kernels_give_the_same_bits(dtype):
+def test_the_kernels_give_the_same_bits(dtype, kernel):
     values = np.frombuffer(np.random.default_rng(0).bytes(8 * 9 * 20 + 1), dtype, offset=1).reshape(-1, 9)
-    with using_kernels("vector"):
-        table = Moments.of(values).table
+    table = Moments.of(values).table
     with using_kernels("portable"):
         assert_array_equal(Moments.of(values).table, table)
 

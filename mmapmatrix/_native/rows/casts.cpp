@@ -54,34 +54,16 @@ MM_INLINE size_t narrow(const double* wide, size_t count, void* values) {
     return at;
 }
 
-#if MM_HAS_VECTOR
-template <class T>
-MM_VECTOR void widen_vector(const void* values, size_t count, double* wide) {
-    widen<T>(values, count, wide);
-}
-
-MM_VECTOR size_t narrow_to_float_vector(const double* wide, size_t count, void* values) {
-    return narrow<float>(wide, count, values);
-}
-#endif
-
 }  // namespace
 
 Widen widen_from(ElementType type) {
-    return with_element(type, [](auto element) -> Widen {
-#if MM_HAS_VECTOR
-        if (uses_vectors()) return widen_vector<decltype(element)>;
-#endif
-        return widen<decltype(element)>;
-    });
+    return with_element(type, [](auto element) -> Widen { return compiled<widen<decltype(element)>>(); });
 }
 
 Narrow narrow_to(ElementType type) {
     if (type.kind == 'b' && type.size == sizeof(bool)) return narrow<bool>;
     if (type.kind == 'B' && type.size == sizeof(BrainFloat)) return narrow<BrainFloat>;
-#if MM_HAS_VECTOR
-    if (uses_vectors() && type.kind == 'f' && type.size == sizeof(float)) return narrow_to_float_vector;
-#endif
+    if (type.kind == 'f' && type.size == sizeof(float)) return compiled<narrow<float>>();
     return with_element(type, [](auto element) -> Narrow { return narrow<decltype(element)>; });
 }
 

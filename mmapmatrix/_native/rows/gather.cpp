@@ -201,21 +201,11 @@ MM_INLINE std::optional<Misfit> gather_rows(const RowTable& table, const int64_t
     return std::nullopt;
 }
 
-#if MM_HAS_VECTOR
-MM_VECTOR std::optional<Misfit> gather_vector(const RowTable& table, const int64_t* rows, size_t count,
-                                          const std::vector<Output>& outputs) {
-    return gather_rows(table, rows, count, outputs);
-}
-#endif
-
 }  // namespace
 
 std::optional<Misfit> gather(const RowTable& table, const int64_t* rows, size_t count,
                              const std::vector<Output>& outputs) {
-#if MM_HAS_VECTOR
-    if (uses_vectors()) return gather_vector(table, rows, count, outputs);
-#endif
-    return gather_rows(table, rows, count, outputs);
+    return compiled<gather_rows>()(table, rows, count, outputs);
 }
 
 }  // namespace mm::rows

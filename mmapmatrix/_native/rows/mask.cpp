@@ -41,12 +41,6 @@ struct Search {
             rows[at] = int64_t(word * 64) + set_bit(mask.words_[word], int(position - before));
         }
     }
-
-#if MM_HAS_VECTOR
-    MM_VECTOR static void find_vector(const Mask& mask, const int64_t* positions, size_t count, int64_t* rows) {
-        find(mask, positions, count, rows);
-    }
-#endif
 };
 
 Mask::Mask(const uint64_t* words, size_t count) : words_(words), before_{0} {
@@ -58,10 +52,7 @@ Mask::Mask(const uint64_t* words, size_t count) : words_(words), before_{0} {
 }
 
 void Mask::find(const int64_t* positions, size_t count, int64_t* rows) const {
-#if MM_HAS_VECTOR
-    if (uses_vectors()) return Search::find_vector(*this, positions, count, rows);
-#endif
-    Search::find(*this, positions, count, rows);
+    compiled<Search::find>()(*this, positions, count, rows);
 }
 
 }  // namespace mm::rows

@@ -60,12 +60,6 @@ struct Rounds {
             while (uint64_t(values[at]) >= p.size_) values[at] = forward(p, values[at]);
         }
     }
-
-#if MM_HAS_VECTOR
-    MM_VECTOR static void fill_vector(const Permutation& p, uint64_t first, size_t count, int64_t* values) {
-        fill(p, first, count, values);
-    }
-#endif
 };
 
 Permutation::Permutation(uint64_t size, uint64_t key) : size_(size), low_bits_(4) {
@@ -79,10 +73,7 @@ Permutation::Permutation(uint64_t size, uint64_t key) : size_(size), low_bits_(4
 }
 
 void Permutation::fill(uint64_t first, size_t count, int64_t* values) const {
-#if MM_HAS_VECTOR
-    if (uses_vectors()) return Rounds::fill_vector(*this, first, count, values);
-#endif
-    Rounds::fill(*this, first, count, values);
+    compiled<Rounds::fill>()(*this, first, count, values);
 }
 
 uint64_t Permutation::position_of(uint64_t value) const {

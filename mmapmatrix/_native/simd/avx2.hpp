@@ -1,42 +1,12 @@
-// The vector operations in AVX2. Include simd.hpp instead. Arithmetic and comparisons are the compiler's own.
+// The vector operations in AVX2. Include simd.hpp instead.
 #pragma once
 
 #include <immintrin.h>
 
-#include <cstdint>
-
 #include "element.hpp"
 
-#define MM_VECTOR __attribute__((target("avx2,bmi,bmi2,popcnt,f16c")))
-
 namespace mm::simd {
-
-inline constexpr char name[] = "avx2";
-
-inline bool is_supported() {
-    __builtin_cpu_init();
-    // Every processor with AVX2 and BMI2 has the other instructions that MM_VECTOR names.
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
-}
-
-// A lane holds eight characters with the first in its lowest byte, a mask of such bytes, or a count.
-using Lanes = uint64_t __attribute__((vector_size(32)));
-using Counts = int64_t __attribute__((vector_size(32)));
-using Doubles = double __attribute__((vector_size(32)));
-using Words = uint32_t __attribute__((vector_size(32)));
-using Floats = float __attribute__((vector_size(16)));
-
-template <class Vector>
-MM_VECTOR MM_INLINE Vector load(const void* at) {
-    Vector values;
-    std::memcpy(&values, at, sizeof values);
-    return values;
-}
-
-template <class Vector>
-MM_VECTOR MM_INLINE void store(void* at, Vector values) {
-    std::memcpy(at, &values, sizeof values);
-}
+inline namespace avx2 {
 
 // ---- Searching text: 64 bytes a step, with a bit for each in a result
 
@@ -223,6 +193,9 @@ MM_VECTOR MM_INLINE Doubles rounded_down(Doubles values) { return _mm256_floor_p
 MM_VECTOR MM_INLINE Doubles lower(Doubles value, Doubles bound) { return _mm256_min_pd(value, bound); }
 MM_VECTOR MM_INLINE Doubles higher(Doubles value, Doubles bound) { return _mm256_max_pd(value, bound); }
 
+// With one rounding, as std::fma.
+MM_VECTOR MM_INLINE Doubles multiply_add(Doubles a, Doubles b, Doubles sum) { return _mm256_fmadd_pd(a, b, sum); }
+
 // A bit for each lane of a comparison.
 template <class Mask>
 MM_VECTOR MM_INLINE unsigned bits_of(Mask mask) {
@@ -247,4 +220,5 @@ MM_VECTOR MM_INLINE auto store_and_compare(T* out, Floats values, Floats others)
     }
 }
 
+}  // namespace avx2
 }  // namespace mm::simd

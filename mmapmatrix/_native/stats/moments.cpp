@@ -3,20 +3,12 @@
 #include <algorithm>
 #include <limits>
 
-#include "dispatch.hpp"
+#include "stats/column_sums.hpp"
 
 namespace mm::stats {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
-
-// Sums of deviations from `shift`, a value of the column itself, so that a large mean cancels nothing.
-// One strip of columns at a time keeps them in the first-level cache.
-constexpr size_t strip_columns = 256;
-struct Sums {
-    double shift[strip_columns], count[strip_columns], sum[strip_columns], squares[strip_columns];
-    double low[strip_columns], high[strip_columns];
-};
 
 template <class T>
 double load(const T* at) {
@@ -26,7 +18,7 @@ double load(const T* at) {
 }
 
 template <class T>
-void add_column(const T* values, size_t rows, size_t stride, Sums& sums, size_t at) {
+void add_column(const T* values, size_t rows, size_t stride, ColumnSums& sums, size_t at) {
     const double shift = sums.shift[at];
     double count = sums.count[at], sum = sums.sum[at], squares = sums.squares[at];
     double low = sums.low[at], high = sums.high[at];
@@ -45,39 +37,6 @@ void add_column(const T* values, size_t rows, size_t stride, Sums& sums, size_t 
 }
 
 template <class T>
-void add_tile(const T* values, size_t rows, size_t columns, size_t stride, Sums& sums) {
-    for (size_t at = 0; at < columns; ++at) add_column(values, rows, stride, sums, at);
-}
-
-#if MM_HAS_VECTOR
-// The same operations in the same order as add_column, so the results are the same bits.
-template <class T>
-MM_VECTOR void add_tile_vector(const T* values, size_t rows, size_t columns, size_t stride, Sums& sums) {
-    using simd::Counts, simd::Doubles, simd::load, simd::store;
-    size_t at = 0;
-    for (; at + 4 <= columns; at += 4) {
-        const Doubles shift = load<Doubles>(sums.shift + at), one = Doubles{} + 1;
-        Doubles count = load<Doubles>(sums.count + at), sum = load<Doubles>(sums.sum + at);
-        Doubles squares = load<Doubles>(sums.squares + at);
-        Doubles low = load<Doubles>(sums.low + at), high = load<Doubles>(sums.high + at);
-        for (size_t row = 0; row < rows; ++row) {
-            const Doubles value = simd::load_as_doubles(values + row * stride + at);
-            const Counts present = Counts(value == value);
-            const Doubles deviation = Doubles(Counts(value - shift) & present);
-            count += Doubles(Counts(one) & present);
-            sum += deviation;
-            squares += deviation * deviation;
-            low = simd::lower(value, low);
-            high = simd::higher(value, high);
-        }
-        store(sums.count + at, count), store(sums.sum + at, sum), store(sums.squares + at, squares);
-        store(sums.low + at, low), store(sums.high + at, high);
-    }
-    for (; at < columns; ++at) add_column(values, rows, stride, sums, at);
-}
-#endif
-
-template <class T>
 double first_finite(const T* column, size_t rows, size_t stride) {
     for (size_t row = 0; row < rows; ++row) {
         const double value = load(column + row * stride);
@@ -87,13 +46,10 @@ double first_finite(const T* column, size_t rows, size_t stride) {
 }
 
 template <class T>
-void measure(const T* values, size_t rows, size_t columns, double* table) {
-    auto add = add_tile<T>;
-#if MM_HAS_VECTOR
-    if (uses_vectors()) add = add_tile_vector<T>;
-#endif
+void measure(const T* values, ElementType type, size_t rows, size_t columns, double* table) {
+    const auto add_tile = moment_kernels().add_tile;
     constexpr size_t tile_rows = 16;
-    Sums sums;
+    ColumnSums sums;
     for (size_t first = 0; first < columns; first += strip_columns) {
         const size_t width = std::min(strip_columns, columns - first);
         for (size_t at = 0; at < width; ++at) {
@@ -102,7 +58,11 @@ void measure(const T* values, size_t rows, size_t columns, double* table) {
             sums.low[at] = infinity, sums.high[at] = -infinity;
         }
         for (size_t row = 0; row < rows; row += tile_rows) {
-            add(values + row * columns + first, std::min(tile_rows, rows - row), width, columns, sums);
+            const T* tile = values + row * columns + first;
+            const size_t height = std::min(tile_rows, rows - row);
+            for (size_t at = add_tile(tile, type, height, width, columns, sums); at < width; ++at) {
+                add_column(tile, height, columns, sums, at);
+            }
         }
         for (size_t at = 0; at < width; ++at) {
             const double offset = sums.sum[at] / std::max(sums.count[at], 1.0);
@@ -119,9 +79,11 @@ void measure(const T* values, size_t rows, size_t columns, double* table) {
 
 }  // namespace
 
+const MomentKernels moment_kernels_portable = {[](const void*, ElementType, size_t, size_t, size_t, ColumnSums&) { return size_t{0}; }};
+
 void measure_moments(const void* values, ElementType type, size_t rows, size_t columns, double* table) {
     with_element(type, [&](auto element) {
-        measure(static_cast<const decltype(element)*>(values), rows, columns, table);
+        measure(static_cast<const decltype(element)*>(values), type, rows, columns, table);
     });
 }
 

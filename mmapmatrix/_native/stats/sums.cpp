@@ -1,4 +1,4 @@
-// Each loop is compiled twice. Both add in the same order, so they give the same bits.
+// Each loop is compiled for several instruction sets. All add in the same order, so they give the same bits.
 #include "stats/sums.hpp"
 
 #include <algorithm>
@@ -106,32 +106,12 @@ MM_INLINE void multiply(const T* values, size_t rows, size_t columns, const doub
     }
 }
 
-#if MM_HAS_VECTOR
-template <class T>
-MM_VECTOR void add_all_vector(const T* values, size_t rows, size_t columns, bool skips_nan, double* sums) {
-    add_all(values, rows, columns, skips_nan, sums);
-}
-
-template <class T>
-MM_VECTOR void beat_all_vector(const T* values, size_t rows, size_t columns, bool is_max, bool skips_nan, T* best) {
-    beat_all(values, rows, columns, is_max, skips_nan, best);
-}
-
-template <class T>
-MM_VECTOR void multiply_vector(const T* values, size_t rows, size_t columns, const double* weights, double* products) {
-    multiply(values, rows, columns, weights, products);
-}
-#endif
-
 }  // namespace
 
 void sum_columns(const void* values, ElementType type, size_t rows, size_t columns, bool skips_nan, double* sums) {
     with_element(type, [&](auto element) {
         const auto* typed = static_cast<const decltype(element)*>(values);
-#if MM_HAS_VECTOR
-        if (uses_vectors()) return add_all_vector(typed, rows, columns, skips_nan, sums);
-#endif
-        add_all(typed, rows, columns, skips_nan, sums);
+        compiled<add_all<decltype(element)>>()(typed, rows, columns, skips_nan, sums);
     });
 }
 
@@ -140,20 +120,14 @@ void extreme_columns(const void* values, ElementType type, size_t rows, size_t c
     with_element(type, [&](auto element) {
         using T = decltype(element);
         const T* typed = static_cast<const T*>(values);
-#if MM_HAS_VECTOR
-        if (uses_vectors()) return beat_all_vector(typed, rows, columns, is_max, skips_nan, static_cast<T*>(extremes));
-#endif
-        beat_all(typed, rows, columns, is_max, skips_nan, static_cast<T*>(extremes));
+        compiled<beat_all<T>>()(typed, rows, columns, is_max, skips_nan, static_cast<T*>(extremes));
     });
 }
 
 void dot_rows(const void* values, ElementType type, size_t rows, size_t columns, const double* weights, double* products) {
     with_element(type, [&](auto element) {
         const auto* typed = static_cast<const decltype(element)*>(values);
-#if MM_HAS_VECTOR
-        if (uses_vectors()) return multiply_vector(typed, rows, columns, weights, products);
-#endif
-        multiply(typed, rows, columns, weights, products);
+        compiled<multiply<decltype(element)>>()(typed, rows, columns, weights, products);
     });
 }
 

@@ -38,6 +38,7 @@ struct Dialect {
 };
 
 inline bool is_line_end(char c) { return c == '\n' || c == '\r'; }
+inline bool is_white(char c) { return c <= ' ' && (c == ' ' || c == '\t' || is_line_end(c)); }
 inline char closing_bracket(char c) { return c == '[' ? ']' : c == '(' ? ')' : c == '{' ? '}' : no_character; }
 inline bool is_digit(char c) { return static_cast<unsigned char>(c - '0') < 10; }
 

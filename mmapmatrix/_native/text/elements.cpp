@@ -1,14 +1,12 @@
 #include "text/elements.hpp"
 
-#include "dispatch.hpp"
 #include "text/cell.hpp"
+#include "text/scans.hpp"
 
 namespace mm::text {
 namespace {
 
 using std::string_view;
-
-bool is_white(char c) { return c <= ' ' && (c == ' ' || c == '\t' || is_line_end(c)); }
 
 string_view without_white(string_view text) {
     while (!text.empty() && is_white(text.front())) text.remove_prefix(1);
@@ -49,20 +47,6 @@ char separator_of(string_view cell, char decimal) {
     return at < cell.size() && is_separator(cell[at]) ? cell[at] : no_character;
 }
 
-void scan_elements(const char* text, size_t at, size_t stop, char separator, Fields& elements) {
-    const bool is_spaced = separator == no_character;
-    while (at < stop) {
-        const size_t begin = at;
-        while (at < stop && !(is_spaced ? is_white(text[at]) : text[at] == separator)) ++at;
-        if (at == stop) elements.begins[elements.slot(elements.count)] = uint32_t(begin);
-        if (at < stop && (!is_spaced || at > begin)) {
-            elements.begins[elements.slot(elements.count)] = uint32_t(begin);
-            elements.ends[elements.slot(elements.count++)] = uint32_t(at);
-        }
-        ++at;
-    }
-}
-
 // Each element starts after the separator before it, and mostly after one space more.
 void begin_after_separators(const char* text, size_t start, Fields& elements) {
     uint32_t *const begins = elements.begins.get(), *const ends = elements.ends.get();
@@ -82,11 +66,7 @@ bool split_elements(const char* text, string_view cell, const Dialect& dialect, 
     if (cell.empty()) return is_bracketed;
     const char separator = separator_of(cell, is_bracketed ? '.' : dialect.decimal);
     const size_t start = cell.data() - text, stop = start + cell.size();
-    auto scan = scan_elements;
-#if MM_HAS_VECTOR
-    if (uses_vectors()) scan = scan_elements_vector;
-#endif
-    scan(text, start, stop, separator, elements);
+    scans().scan_elements(text, start, stop, separator, elements);
     elements.ends[elements.slot(elements.count++)] = uint32_t(stop);
     if (separator != no_character) begin_after_separators(text, start, elements);
     return is_bracketed;

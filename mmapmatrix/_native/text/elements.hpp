@@ -22,8 +22,4 @@ size_t vector_length(std::string_view cell, const Dialect& dialect);
 
 constexpr std::string_view ellipsis = "...";
 
-// Counts and ends all elements before `stop` but the last. no_character stands for runs of white space,
-// and then it also finds where each begins.
-void scan_elements_vector(const char* text, size_t at, size_t stop, char separator, Fields& elements);
-
 }  // namespace mm::text

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "dispatch.hpp"
+#include "text/scans.hpp"
 
 namespace mm::text {
 namespace {
@@ -30,14 +30,6 @@ bool opens_comment_line(string_view text, size_t at, const Dialect& dialect) {
     return dialect.comment_lines && (text[at] == '#' || text[at] == '%');
 }
 
-size_t find_stop(string_view text, size_t at, char first, char second, char third) {
-#if MM_HAS_VECTOR
-    if (uses_vectors()) return find_stop_vector(text.data(), at, first, second, third);
-#endif
-    while (!is_line_end(text[at]) && text[at] != first && text[at] != second && text[at] != third) ++at;
-    return at;
-}
-
 bool has_long_separator_at(string_view text, size_t at, const Dialect& dialect) {
     const std::string& separator = dialect.long_separator;
     return !separator.empty() && text[at] == separator[0] && text.substr(at, separator.size()) == separator;
@@ -61,12 +53,11 @@ struct Quoted {
 // A quote takes in further lines only where its closing one ends a field, or it could swallow rows.
 Quoted find_closing(string_view text, size_t opening, bool one_line, const Dialect& dialect) {
     const size_t limit = std::min(text.size(), opening + longest_quoted_field);
+    const auto find_quote = scans().find_quote;
     size_t lines = 0;
     for (size_t at = opening + 1; at < limit; ++at) {
-#if MM_HAS_VECTOR
         // Only a long field, such as a vector, is worth the call.
-        if (at - opening > 16 && !one_line && uses_vectors() && (at = find_quote_vector(text, at, limit, dialect.quote, lines)) >= limit) break;
-#endif
+        if (at - opening > 16 && !one_line && find_quote && (at = find_quote(text, at, limit, dialect.quote, lines)) >= limit) break;
         const char c = text[at];
         if (is_line_end(c)) {
             if (one_line) return {Quoted::Stray, at, 0};
@@ -85,19 +76,10 @@ Quoted find_closing(string_view text, size_t opening, bool one_line, const Diale
     return {limit == text.size() ? Quoted::Unfinished : Quoted::Stray, line_end_from(text, opening), 0};
 }
 
-size_t scan_separators(const char* text, size_t at, const Dialect& dialect, Fields& fields) {
-    for (;; ++at) {
-        const char c = text[at];
-        if (is_line_end(c) || c == dialect.quote || c == dialect.comment) return at;
-        if (c == dialect.separator) fields.ends[fields.slot(fields.count++)] = uint32_t(at);
-        fields.is_untidy |= dialect.is_padding(c);
-    }
-}
-
 }  // namespace
 
 Records::Records(string_view whole, const Dialect& dialect, size_t most_fields)
-    : text(whole), fields(most_fields), dialect_(dialect), vector_(uses_vectors()) {}
+    : text(whole), fields(most_fields), dialect_(dialect), scans_(scans()) {}
 
 void Records::split_next() {
     start = after_byte_order_mark(text, position), line = lines;
@@ -113,10 +95,7 @@ void Records::split_next() {
 }
 
 size_t Records::split_separated() {
-    auto scan = scan_separators;
-#if MM_HAS_VECTOR
-    if (vector_) scan = scan_separators_vector;
-#endif
+    const auto scan = scans_.scan_separators;
     size_t at = scan(text.data(), start, dialect_, fields);
     while (text[at] == dialect_.quote && !is_line_end(text[at])) {
         at = scan(text.data(), opens_field(text, start, at, dialect_) ? skip_quoted(at) : at + 1, dialect_, fields);
@@ -132,13 +111,11 @@ size_t Records::split_separated() {
 }
 
 size_t Records::split_spaced() {
-#if MM_HAS_VECTOR
-    if (vector_ && !dialect_.brackets) {
-        const size_t stop = scan_spaced_vector(text.data(), start, dialect_, fields);
+    if (scans_.scan_spaced && !dialect_.brackets) {
+        const size_t stop = scans_.scan_spaced(text.data(), start, dialect_, fields);
         if (is_line_end(text[stop]) || text[stop] != dialect_.quote) return stop;
         fields.count = 0;
     }
-#endif
     auto is_stop = [&](char c) { return is_line_end(c) || c == dialect_.comment; };
     for (size_t at = start;;) {
         while (dialect_.is_padding(text[at])) ++at;
@@ -176,7 +153,7 @@ size_t Records::split_by_steps() {
 size_t Records::skip_bracketed(size_t opening) {
     const char closing = dialect_.brackets ? closing_bracket(text[opening]) : no_character;
     if (closing == no_character || opening < unclosed_until_) return opening;
-    const size_t stop = find_stop(text, opening, closing, dialect_.quote, dialect_.comment);
+    const size_t stop = scans_.find_stop(text.data(), opening, closing, dialect_.quote, dialect_.comment);
     if (text[stop] == closing && closing != dialect_.quote && closing != dialect_.comment) return stop;
     unclosed_until_ = stop;
     return opening;

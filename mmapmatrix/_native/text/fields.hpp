@@ -24,6 +24,8 @@ struct Fields {
     bool is_untidy = false;  // some field may have padding
 };
 
+struct Scans;
+
 // Walks over whole records. Fields come without their padding and enclosing quotes.
 class Records {
 public:
@@ -58,7 +60,7 @@ private:
     void tidy(size_t wanted);
 
     const Dialect& dialect_;
-    const bool vector_;
+    const Scans& scans_;
     size_t up_to_last_quote_ = 0;  // without padding, only so many fields need tidying
     size_t unclosed_until_ = 0;  // brackets before here are plain characters, so no text is searched twice
 };
@@ -70,22 +72,7 @@ struct PlainLines {
     uint32_t begins[room], ends[room], line_feeds[room];
 };
 
-// How many such lines of `width` fields there are from `at`, within `most_bytes`.
-size_t find_plain_lines_vector(std::string_view text, size_t at, const Dialect& dialect, size_t width, PlainLines& out);
-
 // How many of these whole lines make whole records. More text may follow them.
 size_t whole_records(std::string_view lines, const Dialect& dialect);
-
-// The next line end, or one of these characters.
-size_t find_stop_vector(const char* text, size_t at, char first, char second, char third);
-
-// The next quote, or else a place from `limit` on. Adds the line ends on the way to `lines`.
-size_t find_quote_vector(std::string_view text, size_t at, size_t limit, char quote, size_t& lines);
-
-// Adds the separators from `at` to `fields.ends`. Stops at a line end, quote or comment, and says where.
-size_t scan_separators_vector(const char* text, size_t at, const Dialect& dialect, Fields& fields);
-
-// Finds the fields between runs of spaces. Stops likewise, and counts a field that the stop cuts short.
-size_t scan_spaced_vector(const char* text, size_t at, const Dialect& dialect, Fields& fields);
 
 }  // namespace mm::text

@@ -7,9 +7,8 @@
 
 #include "text/cell.hpp"
 #include "text/vector_cells.hpp"
-#include "dispatch.hpp"
 #include "text/elements.hpp"
-#include "text/fields.hpp"
+#include "text/scans.hpp"
 
 namespace mm::text {
 namespace {
@@ -122,13 +121,13 @@ private:
     // Many rows in one go, as the steps for each cost more than its cells in a narrow table. A line that
     // may be no good row goes the usual way. Says whether enough of them were plain for it to pay.
     bool take_plain_rows() {
-#if MM_HAS_VECTOR
+#if MM_HAS_avx2
         if (!plain_) plain_.reset(new PlainRows);
         const char* text = records_.text.data();
         const PlainLines& lines = plain_->lines;
         const size_t width = layout_.width, start = records_.position, first_row = parsed_.rows;
         const size_t room = std::min(request_.most_rows, request_.count_only ? SIZE_MAX : capacity_) - first_row;
-        const size_t rows = std::min(find_plain_lines_vector(records_.text, start, dialect_, width, plain_->lines), room);
+        const size_t rows = std::min(scans().find_plain_lines(records_.text, start, dialect_, width, plain_->lines), room);
         T* const out = rows && !request_.count_only ? next_row() : nullptr;
         uint32_t* left = plain_->left;
         const size_t unread = out ? parse_cells_vector(text, lines.begins, lines.ends, rows * width, dialect_.decimal, out, left) : 0;
@@ -306,7 +305,7 @@ private:
     // Converts what the vector kernel can, and lists the other cells in `left_`.
     size_t convert_usual([[maybe_unused]] const Fields& fields, const Layout::Run& run,
                          [[maybe_unused]] const Dialect& dialect, [[maybe_unused]] T* row) {
-#if MM_HAS_VECTOR
+#if MM_HAS_avx2
         if (vector_) {
             T* const out = row + run.column;
             const size_t left = parse_cells_vector(records_.text.data(), &fields.begins[run.field], &fields.ends[run.field],
@@ -388,7 +387,7 @@ private:
     const Request request_;
     T* const out_;
     const size_t capacity_;
-    const bool vector_ = uses_vectors();
+    const bool vector_ = instruction_set != instruction_sets;
     Records records_;
     Fields elements_;
     std::vector<Dialect> bracketed_;  // for each vector

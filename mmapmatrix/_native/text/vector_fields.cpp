@@ -1,10 +1,8 @@
 // The field scans, 64 bytes a step.
-#include "dispatch.hpp"
-#include "text/elements.hpp"
-#include "text/fields.hpp"
-
-#if MM_HAS_VECTOR
 #include <algorithm>
+
+#include "simd/simd.hpp"
+#include "text/scans.hpp"
 
 namespace mm::text {
 namespace {
@@ -18,9 +16,7 @@ MM_VECTOR MM_INLINE uint64_t stops_in(const Step& step, const Dialect& dialect) 
 // Numbers are made of characters above all those that need a closer look, so one comparison clears a step.
 char last_special(const Dialect& dialect) { return std::max({' ', dialect.quote, dialect.comment}); }
 
-}  // namespace
-
-MM_VECTOR size_t scan_separators_vector(const char* text, size_t at, const Dialect& dialect, Fields& fields) {
+MM_VECTOR size_t scan_separators(const char* text, size_t at, const Dialect& dialect, Fields& fields) {
     const char separator = dialect.separator, special = last_special(dialect);
     uint32_t* const ends = fields.ends.get();
     const size_t capacity = fields.capacity;
@@ -43,7 +39,7 @@ MM_VECTOR size_t scan_separators_vector(const char* text, size_t at, const Diale
     }
 }
 
-MM_VECTOR size_t scan_spaced_vector(const char* text, size_t at, const Dialect& dialect, Fields& fields) {
+MM_VECTOR size_t scan_spaced(const char* text, size_t at, const Dialect& dialect, Fields& fields) {
     const char special = last_special(dialect);
     uint32_t *const begins = fields.begins.get(), *const ends = fields.ends.get();
     const size_t capacity = fields.capacity;
@@ -66,7 +62,7 @@ MM_VECTOR size_t scan_spaced_vector(const char* text, size_t at, const Dialect& 
     }
 }
 
-MM_VECTOR size_t find_stop_vector(const char* text, size_t at, char first, char second, char third) {
+MM_VECTOR size_t find_stop(const char* text, size_t at, char first, char second, char third) {
     for (;; at += 64) {
         const Step step(text + at);
         const uint64_t stops = step.equal('\n') | step.equal('\r') | step.equal(first) | step.equal(second) | step.equal(third);
@@ -74,7 +70,7 @@ MM_VECTOR size_t find_stop_vector(const char* text, size_t at, char first, char 
     }
 }
 
-MM_VECTOR size_t find_quote_vector(std::string_view text, size_t at, size_t limit, char quote, size_t& lines) {
+MM_VECTOR size_t find_quote(std::string_view text, size_t at, size_t limit, char quote, size_t& lines) {
     for (; at < limit; at += 64) {
         const Step step(text.data() + at);
         const uint64_t quotes = step.equal(quote), feeds = step.equal('\n');
@@ -85,7 +81,7 @@ MM_VECTOR size_t find_quote_vector(std::string_view text, size_t at, size_t limi
     return at;
 }
 
-MM_VECTOR void scan_elements_vector(const char* text, size_t at, size_t stop, char separator, Fields& elements) {
+MM_VECTOR void scan_elements(const char* text, size_t at, size_t stop, char separator, Fields& elements) {
     uint32_t *const begins = elements.begins.get(), *const ends = elements.ends.get();
     const size_t capacity = elements.capacity;
     size_t begun = 0, ended = 0;
@@ -104,7 +100,7 @@ MM_VECTOR void scan_elements_vector(const char* text, size_t at, size_t stop, ch
     elements.count = ended;
 }
 
-MM_VECTOR size_t find_plain_lines_vector(std::string_view text, size_t start, const Dialect& dialect, size_t width,
+MM_VECTOR size_t find_plain_lines(std::string_view text, size_t start, const Dialect& dialect, size_t width,
                                      PlainLines& out) {
     const char separator = dialect.separator, quote = dialect.quote, comment = dialect.comment, special = last_special(dialect);
     const size_t limit = std::min(text.size(), start + PlainLines::most_bytes);
@@ -134,5 +130,8 @@ MM_VECTOR size_t find_plain_lines_vector(std::string_view text, size_t start, co
     return line;
 }
 
+}  // namespace
+
+const Scans MM_KERNELS(scans) = {find_stop, scan_separators, scan_elements, find_quote, scan_spaced, find_plain_lines};
+
 }  // namespace mm::text
-#endif

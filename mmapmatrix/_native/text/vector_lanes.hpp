@@ -1,9 +1,12 @@
 // What the two halves of the vector conversion share.
 #pragma once
 
+#include "simd/sets.hpp"
+
+#if MM_HAS_avx2
+#define MM_SET avx2
 #include "simd/simd.hpp"
 
-#if MM_HAS_VECTOR
 namespace mm::text {
 
 using namespace simd;

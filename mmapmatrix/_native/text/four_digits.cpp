@@ -5,7 +5,7 @@
 
 #include "text/vector_lanes.hpp"
 
-#if MM_HAS_VECTOR
+#if MM_HAS_avx2
 namespace mm::text {
 namespace {
 

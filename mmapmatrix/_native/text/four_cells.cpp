@@ -2,7 +2,7 @@
 
 #include "dispatch.hpp"
 
-#if MM_HAS_VECTOR
+#if MM_HAS_avx2
 #include <algorithm>
 #include <limits>
 
