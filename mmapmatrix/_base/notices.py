@@ -77,6 +77,8 @@ class Kind(Enum):
     POOR_SHUFFLE = auto()
     NESTED_PASS = auto()
     SCALED_CODES = auto()
+    ORDER_OF_GROUPS = auto()
+    SHORT_GROUPS = auto()
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,8 @@ from mmapmatrix._matrix.reading import read_array, scan_rows
 from mmapmatrix._matrix.rows import RowMap, RowRange
 from mmapmatrix._matrix.scan import moments_of
 from mmapmatrix._matrix.scans.comparing import CodedColumn, compare
-from mmapmatrix._matrix.split import shard_rows, split_rows
+from mmapmatrix._matrix.split import shard_rows
+from mmapmatrix._matrix.split_methods import SplitMethods
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.contract import Store
 from mmapmatrix._table.moments import Stats
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from mmapmatrix._matrix.preview import Preview
 
 
-class Matrix(ArrayMethods):
+class Matrix(ArrayMethods, SplitMethods):
     """A two-dimensional table of numbers on disk. Immutable and thread-safe; get one from `open` or `convert`.
 
     `m[rows]`, `m[rows, columns]` and `m["name"]` give NumPy arrays. Two arrays pick rows × columns,
@@ -246,26 +247,6 @@ class Matrix(ArrayMethods):
 
         return arrow_reader(self._view).__arrow_c_stream__(requested_schema)
 
-    def split(self, *fractions: float, seed: int = 0, random: bool = True) -> tuple["Matrix", ...]:
-        """Views that have each row once between them. The rows keep their order within each.
-
-        Args:
-            fractions: The share of each view. They add up to 1.
-            seed: The same seed gives the same views, in every release.
-            random: False cuts by position instead, as for a time series.
-
-        >>> train, valid = mm.open("homes.npy").split(0.75, 0.25)
-        >>> len(train), len(valid)
-        (3, 1)
-        """
-        view = self._view
-        return tuple(
-            map(
-                matrix_of,
-                map(view.with_rows, split_rows(view.rows, fractions, seed, boolean(random, "random"))),
-            )
-        )
-
     def shard(self, count: int, index: int) -> "Matrix":
         """One of several views of consecutive rows, whose lengths differ by at most one.
 
@@ -399,6 +380,10 @@ class Matrix(ArrayMethods):
         if view is None:
             raise ValueError("this matrix is closed")
         return view
+
+    @classmethod
+    def _face_of(cls, view: View) -> "Matrix":
+        return matrix_of(view)
 
     @cached_property
     def _names(self) -> tuple[str, ...]:

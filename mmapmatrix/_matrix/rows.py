@@ -172,3 +172,42 @@ class RowMask(RowMap):
     @cached_property
     def _native(self) -> kernels.Mask:
         return kernels.Mask(self.words)
+
+
+@dataclass(frozen=True, eq=False)
+class RowRuns(RowMap):
+    """Runs of consecutive rows, which rise."""
+
+    firsts: Indices
+    lengths: Indices
+
+    @classmethod
+    def smallest(cls, words: NDArray[np.uint64]) -> RowMap:
+        """The rows of a `RowMask`, as runs where those take less memory."""
+        changes = np.append(words, np.uint64(0))
+        changes ^= changes << np.uint64(1)
+        changes[1:] ^= words >> np.uint64(63)
+        edges = RowMask(changes)
+        if not 2 < len(edges) < len(words) // 4:
+            return RowMask.smallest(words)
+        firsts, stops = edges.between(0, len(edges)).reshape(-1, 2).T
+        return cls(firsts.copy(), stops - firsts)
+
+    def __len__(self) -> int:
+        return len(self._native)
+
+    def take(self, positions: Indices) -> Indices:
+        rows = np.array(positions, np.int64)
+        self._native.look_up(rows)
+        return rows
+
+    def fingerprint(self) -> str:
+        return "runs:" + RowList(np.append(self.firsts, self.lengths)).fingerprint()
+
+    @property
+    def spread(self) -> Fraction:
+        return Fraction(int(self.firsts[-1] + self.lengths[-1] - self.firsts[0]), len(self))
+
+    @cached_property
+    def _native(self) -> kernels.Runs:
+        return kernels.Runs(self.firsts, self.lengths)

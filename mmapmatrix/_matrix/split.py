@@ -1,5 +1,6 @@
 """Cutting a matrix's positions into disjoint parts that take no memory."""
 
+import bisect
 import itertools
 import math
 import numbers
@@ -10,11 +11,17 @@ from fractions import Fraction
 
 import numpy as np
 
-from mmapmatrix._base import Indices
+from mmapmatrix._base import Array, Indices, cached_property
 from mmapmatrix._matrix.rows import RowMap, RowRange
 from mmapmatrix._native import kernels
-from mmapmatrix._order.keys import derive_key
+from mmapmatrix._order.keys import derive_key, keyed
 from mmapmatrix._order.shares import equal_share
+from mmapmatrix._pickles import Portable
+
+# Seeded folds rest on these three.
+_ROUND_ROWS = 64
+_PATTERN_ROWS = 1 << 16
+_LEAST_PATTERNS = 64
 
 
 @dataclass(frozen=True)
@@ -45,16 +52,97 @@ class RandomRows(RowMap):
         return Fraction(max(self.total, 1), max(len(self), 1))
 
 
-def split_rows(rows: RowMap, fractions: Sequence[float], seed: int, random: bool) -> list[RowMap]:
-    """The parts of `rows` for `Matrix.split`."""
+@dataclass(frozen=True)
+class Deal(Portable):
+    """`range(total)` dealt out at random to `count` parts, whose sizes differ by at most one.
+
+    The rows are cut into rounds, and each round follows one of many random patterns that give every part
+    the same number of rows. A last, short round has a pattern of its own.
+    """
+
+    total: int
+    count: int
+    key: int
+
+    @property
+    def round_rows(self) -> int:
+        return self.count * max(_ROUND_ROWS // self.count, 1)
+
+    @cached_property
+    def patterns(self) -> Indices:
+        """The part of each row of a round. The last pattern is the short round's, and ends in -1."""
+        size, short = self.round_rows, self.total % self.round_rows
+        count = min(max(_PATTERN_ROWS // size, _LEAST_PATTERNS), 1 + self.total // size * _LEAST_PATTERNS)
+        draws = keyed(self.key, np.arange((count + 1) * size)).reshape(-1, size)
+        patterns = np.argsort(draws, kind="stable") % self.count
+        patterns[-1, :short], patterns[-1, short:] = (
+            np.argsort(draws[-1, :short], kind="stable") % self.count,
+            -1,
+        )
+        return patterns
+
+    def patterns_of(self, rounds: Indices) -> Indices:
+        last = len(self.patterns) - 1
+        drawn = (keyed(self.key + 1, rounds) >> np.uint64(32)).view(np.int64) * last >> 32
+        return np.where(rounds == self.total // self.round_rows, last, drawn)
+
+    def parts_between(self, start: int, stop: int) -> Indices:
+        first, skipped = divmod(start, self.round_rows)
+        rounds = np.arange(first, -(-stop // self.round_rows))
+        return self.patterns[self.patterns_of(rounds)].reshape(-1)[skipped : skipped + stop - start]
+
+
+@dataclass(frozen=True)
+class DealtRows(RowMap):
+    """The rows of some parts of a deal, rising."""
+
+    deal: Deal
+    parts: tuple[int, ...]
+
+    def __len__(self) -> int:
+        size, spare = divmod(self.deal.total, self.deal.count)
+        return size * len(self.parts) + bisect.bisect_left(self.parts, spare)
+
+    def take(self, positions: Indices) -> Indices:
+        members = self._members
+        each = members.shape[1]
+        rounds = positions // each
+        places = (self.deal.patterns_of(rounds) - rounds) * each + positions
+        rows: Indices = rounds * self.deal.round_rows + members.reshape(-1)[places]
+        return rows
+
+    def fingerprint(self) -> str:
+        return f"dealt:{','.join(map(str, self.parts))}/{self.deal.count}/{self.deal.total}:{self.deal.key:x}"
+
+    @property
+    def spread(self) -> Fraction:
+        return Fraction(self.deal.total, len(self))
+
+    @cached_property
+    def _members(self) -> Array:
+        """For each pattern, the places in a round of our rows."""
+        deal = self.deal
+        places = np.argsort(~np.isin(deal.patterns, self.parts), kind="stable")
+        each = deal.round_rows // deal.count * len(self.parts)
+        return np.ascontiguousarray(places[:, :each], np.min_scalar_type(-deal.round_rows))
+
+
+def shares_of(fractions: Sequence[float]) -> list[Fraction]:
+    """The fractions of `Matrix.split`, checked, and adding up to exactly 1."""
     if not fractions or not all(isinstance(part, numbers.Real) for part in fractions):
         raise TypeError("split takes a fraction for each part, as in split(0.9, 0.1)")
     if not all(part >= 0 for part in fractions) or not math.isclose(sum(fractions), 1, rel_tol=1e-6):
         raise ValueError(
             f"the fractions must add up to 1 and not be negative, as in split(0.9, 0.1); these are {fractions}"
         )
-    sums = list(itertools.accumulate(Fraction(float(part)) for part in fractions))
-    edges = [0, *(round(len(rows) * part / sums[-1]) for part in sums)]
+    exact = [Fraction(float(part)) for part in fractions]
+    total = sum(exact)
+    return [part / total for part in exact]
+
+
+def split_rows(rows: RowMap, fractions: Sequence[float], seed: int, random: bool) -> list[RowMap]:
+    """The parts of `rows` for `Matrix.split`."""
+    edges = [0, *(round(len(rows) * part) for part in itertools.accumulate(shares_of(fractions)))]
     if random:
         return _cut_at_random(rows, edges, seed)
     return [rows.pick(RowRange(range(start, stop))) for start, stop in itertools.pairwise(edges)]

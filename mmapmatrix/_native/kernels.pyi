@@ -44,6 +44,11 @@ class Runs:
 
     def __init__(self, firsts: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], lengths: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)]) -> None: ...
 
+    def __len__(self) -> int: ...
+
+    def look_up(self, positions: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None:
+        """Replace each position with the number that stands there."""
+
 class Permutation:
     """A keyed permutation of range(size), never stored."""
 

@@ -2,6 +2,11 @@
 
 import operator
 
+import numpy as np
+from numpy.typing import NDArray
+
+from mmapmatrix._base import Indices
+
 
 def derive_key(purpose: str, *numbers: int) -> int:
     """64 bits that are unrelated for any other arguments, as `seed + epoch` would not be."""
@@ -9,3 +14,13 @@ def derive_key(purpose: str, *numbers: int) -> int:
 
     text = " ".join([purpose, *(str(int(operator.index(number))) for number in numbers)])
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], "little")
+
+
+def keyed(key: int, positions: Indices) -> NDArray[np.uint64]:
+    """Random-looking bits for each position: those of `keyed` in the native code, which is SplitMix64."""
+    bits = (positions + 1).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key % 2**64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    bits ^= bits >> np.uint64(31)
+    return bits

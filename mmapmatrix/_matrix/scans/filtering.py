@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from mmapmatrix._base.arrays import Array, Mask
 from mmapmatrix._matrix.join_store import own_dtype
@@ -68,6 +68,11 @@ def filtered(view: View, condition: Any) -> View:
 
 def kept_rows(view: View, test: Test, step: int, doing: str) -> View:
     """The rows that pass `test`, which gets about `step` of them at a time."""
+    return view.with_rows(view.rows.pick(RowMask.smallest(passing_rows(view, test, step, doing))))
+
+
+def passing_rows(view: View, test: Test, step: int, doing: str) -> NDArray[np.uint64]:
+    """The same, as the words of a `RowMask`."""
     words = np.zeros(-(-len(view) // 64), "<u8")
     edges = even_edges(view, -(-step // 8) * 8)  # so that each run has whole bytes
     runs = scan(
@@ -80,7 +85,7 @@ def kept_rows(view: View, test: Test, step: int, doing: str) -> View:
     with closing(runs):
         for start, bits in zip(edges, runs, strict=False):
             words.view(np.uint8)[start // 8 :][: len(bits)] = bits
-    return view.with_rows(view.rows.pick(RowMask.smallest(words)))
+    return words
 
 
 def _ask(function: Callable[[NamedBatch], Any], run: View) -> Mask:

@@ -13,6 +13,11 @@ namespace {
 
 constexpr uint64_t most_rows = uint64_t{1} << 60;
 
+void require_below(uint64_t size, const int64_t* positions, size_t count) {
+    const auto is_inside = [&](uint64_t position) { return position < size; };
+    require(std::all_of(positions, positions + count, is_inside), "position out of range");
+}
+
 void bind_split(nb::module_& module) {
     module.def(
         "find_in_choice",
@@ -22,9 +27,7 @@ void bind_split(nb::module_& module) {
             require(rows.size() == positions.size(), "lengths differ");
             const uint64_t size = among_chosen ? chosen : total - chosen;
             nb::gil_scoped_release unlocked;
-            const auto is_inside = [&](uint64_t position) { return position < size; };
-            require(std::all_of(positions.data(), positions.data() + positions.size(), is_inside),
-                    "position out of range");
+            require_below(size, positions.data(), positions.size());
             find_in_choice({total, chosen, key}, among_chosen, positions.data(), positions.size(), rows.data());
         },
         "total"_a, "chosen"_a, "key"_a, "among_chosen"_a, "positions"_a, "rows"_a.noconvert(),
@@ -44,7 +47,16 @@ void bind_order(nb::module_& module) {
                 }
                 new (self) Runs(firsts.data(), lengths.data(), firsts.size());
             },
-            "firsts"_a, "lengths"_a);
+            "firsts"_a, "lengths"_a)
+        .def("__len__", &Runs::size)
+        .def(
+            "look_up",
+            [](const Runs& self, Vector<int64_t> positions) {
+                nb::gil_scoped_release unlocked;
+                require_below(self.size(), positions.data(), positions.size());
+                self.look_up(positions.data(), positions.size());
+            },
+            "positions"_a.noconvert(), "Replace each position with the number that stands there.");
 
     nb::class_<Permutation>(module, "Permutation", "A keyed permutation of range(size), never stored.")
         .def(

@@ -1,0 +1,133 @@
+"""The groups of a view: its rows that agree in some columns, or in their label."""
+
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._base import Array, Indices, Mask, listed, quoted, tuning
+from mmapmatrix._matrix.index import require_index
+from mmapmatrix._matrix.keys import column_positions, is_scalar
+from mmapmatrix._matrix.reading import scan_rows
+from mmapmatrix._matrix.scan import even_edges, scan, shown_if_long
+from mmapmatrix._matrix.scans.conditions import names_labels
+from mmapmatrix._matrix.view import View
+
+
+@dataclass(frozen=True)
+class Stretches:
+    """Consecutive rows of one group each."""
+
+    keys: Array
+    lengths: Indices
+
+
+def group_columns(view: View, groups: Any) -> list[str]:
+    """The names in a `groups` argument. One may be that of the row labels."""
+    given = [groups] if is_scalar(groups) else groups
+    if not isinstance(given, list | tuple) or not given or not all(map(is_scalar, given)):
+        raise _not_columns(groups)
+    if len(set(given)) < len(given) or len(given) > view.shape[1] + 1:
+        raise _not_columns(groups)
+    return [
+        key if names_labels(view, key) else view.names[column_positions(key, view.by_name, view.shape[1])[0]]
+        for key in given
+    ]
+
+
+def _not_columns(groups: Any) -> TypeError:
+    return TypeError(
+        f"groups is a column, the name of the row labels, or a list of different ones, which this "
+        f"{type(groups).__name__} is not; to group by values of your own, make them a column with "
+        "matrix.join(series), and give its name"
+    )
+
+
+def stretches_in(run: View, names: list[str]) -> Stretches:
+    """Keys sort as their values do, and those of several columns are records."""
+    columns = [_values(run, name) for name in names]
+    is_first = np.zeros(len(run), bool)
+    is_first[:1] = True
+    for values in columns:
+        is_first[1:] |= values[1:] != values[:-1]
+    firsts = np.flatnonzero(is_first)
+    keys = [values[firsts] for values in columns]
+    for name, values in zip(names, keys, strict=True):
+        if values.dtype.kind in "fM" and (is_missing := np.isnan(values)).any():
+            raise _missing_group(run, name, int(firsts[is_missing.argmax()]))
+    return Stretches(keys[0] if len(keys) == 1 else _records(keys), np.diff(firsts, append=len(run)))
+
+
+def _values(run: View, name: str) -> Array:
+    if names_labels(run, name):
+        return np.asarray(require_index(run.index))
+    return np.ascontiguousarray(run.read(columns=name)[:, 0])  # so that the file's rows are walked once
+
+
+def _records(columns: list[Array]) -> Array:
+    records = np.empty(len(columns[0]), [(f"f{at}", values.dtype) for at, values in enumerate(columns)])
+    for at, values in enumerate(columns):
+        records[f"f{at}"] = values
+    return records
+
+
+def _missing_group(run: View, name: str, position: int) -> ValueError:
+    row = int(run.store.opened_rows(run.rows.between(position, position + 1))[0])
+    texts = f"list(matrix.categories[{quoted(name)}])" if name in run.categories else None
+    least = "'0001-01-01'" if names_labels(run, name) else "-numpy.inf"
+    return ValueError(
+        f"row {row:,} of the file has no value in {quoted(name)}, and so is in no group; leave such rows out "
+        f"with matrix.filter({{{quoted(name)}: {texts or f'slice({least}, None)'}}})"
+    )
+
+
+def rows_at_a_time(view: View, names: list[str]) -> int:
+    has_labels = any(names_labels(view, name) for name in names)
+    return min(scan_rows(view.store), tuning.LABELS_AT_A_TIME) if has_labels else scan_rows(view.store)
+
+
+def scan_stretches(view: View, names: list[str]) -> Generator[Stretches, None, None]:
+    """Those of each run of a scan. A stretch may go on in the next."""
+    return scan(
+        view,
+        lambda run: stretches_in(run, names),
+        edges=even_edges(view, rows_at_a_time(view, names)),
+        doing=f"grouping by {listed(names)}",
+        progress=shown_if_long(view),
+    )
+
+
+def distinct_groups(view: View, names: list[str]) -> Stretches:
+    """Each group once, in rising order, as if its rows were together."""
+    found, waiting = [stretches_in(view.select(slice(0)), names)], 0
+    with closing(scan_stretches(view, names)) as runs:
+        for run in runs:
+            found.append(run)
+            waiting += len(run.keys)
+            if waiting > len(found[0].keys):  # so that memory follows the groups, and each is sorted seldom
+                found, waiting = [_merged(found)], 0
+    return _merged(found)
+
+
+def _merged(parts: list[Stretches]) -> Stretches:
+    keys = np.concatenate([part.keys for part in parts])
+    order = sorting_order(keys)
+    keys, lengths = keys[order], np.concatenate([part.lengths for part in parts])[order]
+    firsts = np.flatnonzero(differs_from_last(keys))
+    return Stretches(keys[firsts], np.add.reduceat(lengths, firsts))
+
+
+def sorting_order(keys: Array) -> Indices:
+    """Stable. NumPy sorts records some ten times faster by their fields."""
+    if keys.dtype.names:
+        return np.lexsort([keys[field] for field in reversed(keys.dtype.names)])
+    return np.argsort(keys, kind="stable")
+
+
+def differs_from_last(values: Array) -> Mask:
+    """True for the first value too."""
+    differs = np.ones(len(values), bool)
+    differs[1:] = values[1:] != values[:-1]
+    return differs
