@@ -6,7 +6,7 @@ NATIVE := $(wildcard mmapmatrix/_native/*.hpp mmapmatrix/_native/*/*.[ch]pp) mma
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: install demo lint test check-wheel stubs fuzz clean
+.PHONY: install demo lint test test-browser check-wheel stubs fuzz clean
 
 install: $(VENV)/built
 
@@ -32,6 +32,14 @@ lint: install
 # The tests fill the cores by themselves, so torch and BLAS get one thread each.
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
+
+$(VENV)/browser-tools: $(VENV)/built
+	$(BIN)/pip install --quiet --group browser
+	touch $@
+
+# It needs the system's Chromium, as Playwright's own is never downloaded.
+test-browser: $(VENV)/browser-tools
+	$(BIN)/pytest -q tests/jupyterlab
 
 check-wheel: install
 	rm -rf dist

@@ -54,6 +54,9 @@ CHECKED_LABEL_BYTES = 64 << 20  # checking more would delay a preview; `verify` 
 LABELS_AT_A_TIME = 1 << 18
 LABEL_BYTES_AT_A_TIME = 8 << 20
 
+# Showing
+SEARCH_SECONDS = 0.1  # that the browser's search for a label works between two reports of its progress
+
 # Training
 SLAB_BYTES = 2 << 20
 MOST_SLAB_BATCHES = 256

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -23,17 +23,17 @@ from mmapmatrix._matrix.scans.comparing import CodedColumn, compare
 from mmapmatrix._matrix.split import shard_rows
 from mmapmatrix._matrix.split_methods import SplitMethods
 from mmapmatrix._matrix.view import View
+from mmapmatrix._matrix.visual_methods import VisualMethods
 from mmapmatrix._store.contract import Store
 from mmapmatrix._table.moments import Stats
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
     from pandas import DataFrame
 
     from mmapmatrix._matrix.preview import Preview
 
 
-class Matrix(ArrayMethods, SplitMethods):
+class Matrix(ArrayMethods, VisualMethods, SplitMethods):
     """A two-dimensional table of numbers on disk. Immutable and thread-safe; get one from `open` or `convert`.
 
     `m[rows]`, `m[rows, columns]` and `m["name"]` give NumPy arrays. Two arrays pick rows × columns,
@@ -326,16 +326,6 @@ class Matrix(ArrayMethods, SplitMethods):
         367.5
         """
         return self._preview().describe()
-
-    def plot(self, kind: Literal["overview", "hist", "corr"] = "overview") -> "Figure":
-        """A matplotlib figure, from sampled rows.
-
-        Args:
-            kind: A heat map of the whole matrix, a histogram of each column, or their correlations.
-
-        >>> mm.open("homes.npy").plot("hist").savefig("homes.png")
-        """
-        return self._preview().plot(kind)
 
     def close(self) -> None:
         """Let go of the files. Views and arrays taken earlier stay valid, and hold them until they go.

@@ -13,6 +13,7 @@ from mmapmatrix._display.html import summary_html
 from mmapmatrix._display.plot import correlations, histograms, overview
 from mmapmatrix._display.summary import Summary
 from mmapmatrix._display.text import summary_text
+from mmapmatrix._matrix.numbering import row_numbers
 from mmapmatrix._matrix.sampling import random_rows, spread_columns, spread_rows
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.moments import Moments
@@ -59,7 +60,7 @@ class Preview:
             format=store.format,
             disk_bytes=sum(file.size for file in store.files),
             provenance=store.metadata.provenance,
-            edges=replace(_cells(shown, edge_rows), row_gap=row_gap, column_gap=column_gap),
+            edges=replace(numbered_cells(shown, edge_rows), row_gap=row_gap, column_gap=column_gap),
             sample=sample,
             stats=stats,
             stats_are_exact=known is not None or len(sample) == rows,
@@ -100,7 +101,7 @@ class Preview:
         if kind == "overview":
             shown = view.select(columns=spread_columns(width, _HEAT_MAP_SIDE))
             positions = spread_rows(shown, _HEAT_MAP_SIDE, _HEAT_MAP_SIDE, _SAMPLE_BUDGET)
-            return overview(_cells(shown, positions), view.shape)
+            return overview(numbered_cells(shown, positions), view.shape)
         if kind == "hist":
             return histograms(_sample(view.select(columns=spread_columns(width, _HISTOGRAMS))), view.shape)
         remedy = "plot some of them: m.select(columns=slice(100)).plot('corr')"
@@ -117,7 +118,14 @@ class Preview:
         return count
 
 
+def numbered_cells(view: View, positions: Indices) -> Cells:
+    """For showing: a row without a label has its number in the matrix that was opened."""
+    cells = _cells(view, positions)
+    return replace(cells, labels=row_numbers(view, positions)) if view.index is None else cells
+
+
 def _cells(view: View, positions: Indices) -> Cells:
+    """For a DataFrame: a row without a label has its position, by which programs index the view."""
     index = view.index
     labels, name = (positions, None) if index is None else (index[positions], index.name)
     return Cells(view.read(positions), view.names, labels, name, view.categories)
