@@ -46,6 +46,7 @@ SYNC_BYTES = 8 << 20
 # Reading
 SCAN_BYTES = 8 << 20  # read at a time
 QUIET_SCAN_BYTES = 4 << 30  # less is read before anyone could read a progress bar
+COUNTING_BYTES = 256 << 20  # for quantiles and profiles, or a quarter of what is free
 UNMAP_EVERY_BYTES = 16 << 20
 CACHE_BYTES = 256 << 20  # of decoded chunks, for all stores together
 NPZ_CHUNK_BYTES = 32 << 20

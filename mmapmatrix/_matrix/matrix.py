@@ -16,6 +16,7 @@ from mmapmatrix._base.machine import require_memory
 from mmapmatrix._matrix.array_methods import ArrayMethods
 from mmapmatrix._matrix.index import Index, Locator, require_index, rows_of_labels
 from mmapmatrix._matrix.keys import column_positions, has_names, is_scalar
+from mmapmatrix._matrix.profile_methods import ProfileMethods
 from mmapmatrix._matrix.reading import read_array, scan_rows
 from mmapmatrix._matrix.rows import RowMap, RowRange
 from mmapmatrix._matrix.scan import moments_of
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from mmapmatrix._matrix.preview import Preview
 
 
-class Matrix(ArrayMethods, VisualMethods, SplitMethods):
+class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
     """A two-dimensional table of numbers on disk. Immutable and thread-safe; get one from `open` or `convert`.
 
     `m[rows]`, `m[rows, columns]` and `m["name"]` give NumPy arrays. Two arrays pick rows × columns,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from mmapmatrix._base import machine, ordered_map, progress_bar, tuning
 from mmapmatrix._matrix.reading import scan_rows, unmap
@@ -15,9 +15,14 @@ from mmapmatrix._table.moments import Moments
 Result = TypeVar("Result")
 
 
-def scan(
+def scan(view: View, work: Callable[[View], Result], **options: Any) -> Generator[Result, None, None]:
+    """`work` of each run of rows, in order. The options are those of `scan_numbered`."""
+    return scan_numbered(view, lambda start, run: work(run), **options)
+
+
+def scan_numbered(
     view: View,
-    work: Callable[[View], Result],
+    work: Callable[[int, View], Result],
     *,
     edges: Sequence[int] | None = None,
     threads: int | None = None,
@@ -25,14 +30,14 @@ def scan(
     progress: bool | None = False,
     uses_blas: bool = False,
 ) -> Generator[Result, None, None]:
-    """`work` of each run of rows, in order. It runs on many threads, and reads what it needs of its run.
+    """`work` of each run's first position and the run, in order. It runs on many threads, and reads what it needs.
 
     `edges` has the first row of each run, and then the row count. By default a run is a few megabytes.
     `doing` labels the progress bar. Close the generator to stop the threads.
     """
     edges = even_edges(view, scan_rows(view.store)) if edges is None else edges
     threads = max(min(machine.usable_cores(), threads or len(edges), len(edges) - 1), 1)
-    results = ordered_map(lambda run: work(view.select(slice(*run))), pairwise(edges), threads)
+    results = ordered_map(lambda run: work(run[0], view.select(slice(*run))), pairwise(edges), threads)
     is_large = len(view) * view.store.row_bytes > tuning.UNMAP_EVERY_BYTES
     trail = Trail(view) if is_large and not can_stay_mapped(view.store) else None
     with ExitStack() as stack:
@@ -53,9 +58,9 @@ def even_edges(view: View, step: int) -> list[int]:
     return [*range(0, len(view), step), len(view)]
 
 
-def shown_if_long(view: View) -> bool | None:
-    """The `progress` for a call that has no such argument."""
-    return None if len(view) * view.store.row_bytes > tuning.QUIET_SCAN_BYTES else False
+def shown_if_long(view: View, passes: int = 1) -> bool | None:
+    """The `progress` for a call that has no such argument, and takes as long as `passes` plain scans."""
+    return None if passes * len(view) * view.store.row_bytes > tuning.QUIET_SCAN_BYTES else False
 
 
 def can_stay_mapped(store: Store) -> bool:

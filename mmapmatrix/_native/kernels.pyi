@@ -16,6 +16,37 @@ def use_instruction_set(name: str) -> str:
     Force the kernels of one instruction set. Gives the name of the one that ran until now.
     """
 
+class ColumnKernel:
+    """What `read_pieces` gives each column's keys to."""
+
+def read_pieces(values: Annotated[NDArray, dict(shape=(None, None), device='cpu', writable=False)], first_row: int, thread: int, kernels: Sequence[ColumnKernel]) -> None:
+    """
+    Give some rows to `kernels`. Calls that run at the same time have different numbers as `thread`.
+    """
+
+def values_of_keys(keys: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], values: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu')]) -> None:
+    """Fill `values` with those that `keys` stand for."""
+
+class RankSearch(ColumnKernel):
+    """Finds the keys at given ranks of each column, in a few scans."""
+
+    def __init__(self, model: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu', writable=False)], threads: int, rows: int, column_bytes: int) -> None:
+        """`model` has the width and the dtype."""
+
+    def count_present(self, counts: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None:
+        """After the first scan, fill `counts` with how many values are not NaN."""
+
+    def seek(self, ranks: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)], least_common: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)]) -> None:
+        """
+        After the first scan: a row of ranks for each column, and the count that is common.
+        """
+
+    def narrow(self, start: int, stop: int) -> bool:
+        """After each scan. Gives whether any of these columns needs another."""
+
+    def fill_found(self, keys: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu')]) -> None:
+        """Fill `keys` with those at the ranks."""
+
 def format_lines(values: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu', writable=False)], label_text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], label_ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)] | None, word_text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], word_ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], word_bounds: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)]) -> Annotated[NDArray[numpy.uint8], dict(shape=(None,))]:
     """
     Rows as lines of CSV. Labels and words are written as they are, so quote them first.

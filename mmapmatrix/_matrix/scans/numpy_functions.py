@@ -1,16 +1,21 @@
-"""What NumPy's functions do with a Matrix: the reductions come to us, and the rest work as on any array."""
+"""What NumPy's functions do with a Matrix: reductions and quantiles come to us, and the rest work as on any array."""
 
 import inspect
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._matrix.scans.reductions import NAMES, reduce
+from mmapmatrix._matrix.scans import quantiles, reductions
 from mmapmatrix._matrix.view import View
 
-_REDUCTIONS = {getattr(np, f"{nan}{name}"): (name, bool(nan)) for name in NAMES for nan in ("", "nan")}
-_REDUCTIONS |= {np.amin: ("min", False), np.amax: ("max", False)}
+_REDUCTIONS: dict[Any, tuple[Callable[..., Any], str, bool]] = {
+    getattr(np, f"{nan}{name}"): (ours, name, bool(nan))
+    for ours, names in ((reductions.reduce, reductions.NAMES), (quantiles.quantile, quantiles.NAMES))
+    for name in names
+    for nan in ("", "nan")
+}
+_REDUCTIONS |= {np.amin: _REDUCTIONS[np.min], np.amax: _REDUCTIONS[np.max]}
 
 
 def call(
@@ -25,7 +30,8 @@ def call(
                 for name, value in given.items()
                 if value is not signature.parameters[name].default
             }
-            return reduce(view, *_REDUCTIONS[function], **chosen)
+            ours, name, skips_nan = _REDUCTIONS[function]
+            return ours(view, name, skips_nan, **chosen)
     if all(issubclass(kind, type(matrix) | np.ndarray) for kind in types) and hasattr(
         function, "__wrapped__"
     ):

@@ -33,7 +33,7 @@ def reduce(
     **more: Any,
 ) -> Any:
     """`more` are NumPy's further arguments, such as `ddof`."""
-    axes = _axes(axis)
+    axes = sorted_axes(axis)
     if "correction" in more and more.get("ddof"):
         raise ValueError("give ddof or correction, not both")
     more = {"ddof" if key == "correction" else key: value for key, value in more.items()}
@@ -57,11 +57,15 @@ def reduce(
     elif axes == (1,) and name in ("sum", "mean") and not skips_nan:
         result = multiply(view, np.ones(view.shape[1])) / (view.shape[1] if name == "mean" else 1)
     elif axes == (1,):
-        result = _stacked(view, lambda run: in_numpy(_widened(run.read()) if wide else run.read(), axis=1))
+        result = stacked(view, lambda run: in_numpy(_widened(run.read()) if wide else run.read(), axis=1))
     else:
         result = _down_the_columns(view, name, skips_nan, axes == (0, 1), more.get("ddof", 0))
     result = np.asarray(result, dtype)
-    result = np.expand_dims(result, axes) if keepdims else result
+    return delivered(np.expand_dims(result, axes) if keepdims else result, out)
+
+
+def delivered(result: Array, out: Array | None) -> Any:
+    """In `out` if there is one. A result with no axes is a scalar."""
     if out is None:
         return result[()]
     if out.shape != result.shape:
@@ -96,7 +100,7 @@ def multiply(view: View, other: Any) -> Array:
         ):
             raise OverflowError(f"the product does not fit {dtype}; multiply by floats")
     if weights.ndim == 2 or dtype != np.float64 or not view.shape[1]:
-        return _stacked(view, lambda run: run.read().astype(dtype, copy=False) @ weights, uses_blas=True)
+        return stacked(view, lambda run: run.read().astype(dtype, copy=False) @ weights, uses_blas=True)
 
     def dot(run: View) -> Floats:
         products = np.empty(len(run))
@@ -109,10 +113,10 @@ def multiply(view: View, other: Any) -> Array:
         and isinstance(view.rows, RowRange)
         and view.shape[1] == view.store.shape[1] >= 16
     )
-    return _stacked(view, dot, step=scan_rows(view.store) * (4 if is_long else 1))
+    return stacked(view, dot, step=scan_rows(view.store) * (4 if is_long else 1))
 
 
-def _axes(axis: Any) -> tuple[int, ...]:
+def sorted_axes(axis: Any) -> tuple[int, ...]:
     given = (0, 1) if axis is None else axis if isinstance(axis, tuple) else (axis,)
     for each in (each for each in given if not -2 <= operator.index(each) < 2):
         raise np.exceptions.AxisError(each, 2)
@@ -129,7 +133,7 @@ def _for_kernels(run: View) -> Array:
     return np.ascontiguousarray(run.read(), np.uint8 if run.dtype == bool else None)
 
 
-def _stacked(
+def stacked(
     view: View, work: Callable[[View], Array], uses_blas: bool = False, step: int | None = None
 ) -> Array:
     """The results of each run's rows, end to end."""
@@ -157,7 +161,7 @@ def _exact_sum(view: View, axes: tuple[int, ...]) -> Any:
     """Integers wrap around in silence, so a sum in floats stands guard."""
     exact = np.uint64 if view.dtype.kind == "u" else np.int64
     if axes == (1,):
-        sums = _stacked(view, lambda run: run.read().sum(axis=1, dtype=exact))
+        sums = stacked(view, lambda run: run.read().sum(axis=1, dtype=exact))
     else:
         sums = _folded(view, lambda run: run.read().sum(axis=0, dtype=exact), np.add)
         sums = sums if axes == (0,) else sums.sum()

@@ -1,0 +1,103 @@
+"""Scans for the kernels that keep something for each column and each thread."""
+
+import queue
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._base import machine, tuning
+from mmapmatrix._base.arrays import Array, DType, Indices
+from mmapmatrix._matrix.reading import scan_rows
+from mmapmatrix._matrix.scan import even_edges, scan_numbered
+from mmapmatrix._matrix.view import View
+from mmapmatrix._native import kernels
+
+_MOST_THREADS = 16  # each has its own counts, and more would only wait on memory
+_LEAST_MAPPED_ROWS = 512  # a kernel pays for each column of each run
+_MOST_RUNS_AS_ONE = 8  # so that Ctrl-C is not kept waiting for a few columns of a wide file
+
+
+def thread_count() -> int:
+    return min(machine.usable_cores(), _MOST_THREADS)
+
+
+def counting_bytes() -> int:
+    """The memory for the counts of all the columns that are scanned together."""
+    return min(tuning.COUNTING_BYTES, machine.free_memory() // 4)
+
+
+def column_groups(view: View, column_bytes: int, doing: str) -> Iterator[tuple[View, str]]:
+    """As few views of consecutive columns as leave each column `column_bytes`, and a progress bar's label for each."""
+    width = view.shape[1]
+    count = -(-width // max(counting_bytes() // column_bytes, 1))
+    for number in range(count):
+        start, stop = width * number // count, width * (number + 1) // count
+        label = f"{doing}, part {number + 1} of {count}" if count > 1 else doing
+        yield view.select(columns=slice(start, stop)) if count > 1 else view, label
+
+
+def kernel_dtype(dtype: DType) -> DType:
+    """The kernels know neither bool nor long double."""
+    return np.dtype(np.uint8 if dtype.kind == "b" else np.float64 if dtype.itemsize > 8 else dtype)
+
+
+def values_of_keys(keys: Indices, dtype: DType) -> Array:
+    """The kernels work on keys, which are integers that compare as the values do."""
+    values = np.empty((1, keys.size), kernel_dtype(dtype))
+    kernels.values_of_keys(np.ascontiguousarray(keys).reshape(-1), values)
+    return values.reshape(keys.shape)
+
+
+class ColumnScans:
+    """Passes over one view. With `is_pooled`, the kernels get all its values as one column."""
+
+    def __init__(self, view: View, doing: str, progress: bool | None, is_pooled: bool = False) -> None:
+        self.view, self.threads = view, thread_count()
+        self.rows, width = (len(view) * view.shape[1], 1) if is_pooled else view.shape
+        self.model = np.empty((0, width), kernel_dtype(view.dtype))
+        """Tells a kernel the width and the dtype."""
+        self._doing, self._progress, self._passes = doing, progress, 0
+
+    def feed(self, *fed: kernels.ColumnKernel) -> None:
+        """One pass, in which the kernels get every row."""
+        self.feed_runs(lambda values, give: give(fed), lambda result: None)
+
+    def feed_runs(
+        self,
+        work: Callable[[Array, Callable[[Sequence[kernels.ColumnKernel]], None]], Any],
+        take: Callable[[Any], object],
+    ) -> None:
+        """One pass. `work` gets a run's values and a way to give them to kernels; `take` gets its results."""
+        numbers: queue.SimpleQueue[int] = queue.SimpleQueue()
+        for number in range(self.threads):
+            numbers.put(number)
+
+        def read(start: int, run: View) -> Any:
+            values = run.read().astype(self.model.dtype, copy=False).reshape(-1, self.model.shape[1])
+            number = numbers.get()
+            try:
+                return work(values, lambda fed: kernels.read_pieces(values, start, number, fed))
+            finally:
+                numbers.put(number)
+
+        self._passes += 1
+        results = scan_numbered(
+            self.view,
+            read,
+            edges=even_edges(self.view, self._run_rows()),
+            threads=self.threads,
+            doing=f"{self._doing}, pass {self._passes}",
+            progress=self._progress,
+        )
+        with closing(results):
+            for result in results:
+                take(result)
+
+    def _run_rows(self) -> int:
+        view, rows = self.view, scan_rows(self.view.store)
+        rows *= min(view.store.shape[1] // view.shape[1], _MOST_RUNS_AS_ONE) or 1
+        if view.store.array is None:
+            return rows
+        return max(rows, min(_LEAST_MAPPED_ROWS, tuning.SCAN_BYTES // (view.shape[1] * view.dtype.itemsize)))

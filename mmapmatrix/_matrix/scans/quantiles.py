@@ -1,0 +1,126 @@
+"""`quantile`, `percentile` and `median`: NumPy's results, from the values at a few ranks."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._base.arrays import Array, DType, Floats, Indices
+from mmapmatrix._matrix.scan import shown_if_long
+from mmapmatrix._matrix.scans.column_scans import ColumnScans, column_groups, kernel_dtype
+from mmapmatrix._matrix.scans.ranks import RankSearch, least_column_bytes
+from mmapmatrix._matrix.scans.reductions import delivered, sorted_axes, stacked
+from mmapmatrix._matrix.view import View
+
+NAMES = ("quantile", "percentile", "median")
+
+# Where each method takes a quantile whose place lies between two ranks. NumPy has further methods.
+_PLACES: dict[str, Callable[[Floats], Floats]] = {
+    "linear": lambda place: place,
+    "lower": np.floor,
+    "higher": np.ceil,
+    "nearest": np.around,
+    "midpoint": lambda place: (np.floor(place) + np.ceil(place)) / 2,
+}
+
+
+def column_quantiles(view: View, q: Any) -> Any:
+    """`m.quantile`."""
+    shares = np.asarray(q)
+    if shares.dtype.kind not in "iuf" or shares.ndim > 1:
+        raise TypeError(f"q is a number from 0 to 1, or a list of them, not {q!r}")
+    for share in shares[~((shares >= 0) & (shares <= 1))][:1].tolist():
+        advice = f"; for a percentile, write {share / 100:g}" if 1 < share <= 100 else ""
+        raise ValueError(f"a quantile is a share from 0 to 1, not {share}{advice}")
+    if not all(view.shape):
+        return np.full((*shares.shape, view.shape[1]), np.nan)
+    return quantile(view, "quantile", True, axis=0, q=q)
+
+
+def quantile(
+    view: View,
+    name: str,
+    skips_nan: bool,
+    axis: Any = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    overwrite_input: bool = False,
+    **more: Any,
+) -> Any:
+    """NumPy's function `name`, with its further arguments, such as `q`. Nothing is ever overwritten."""
+    axes, method = sorted_axes(axis), more.get("method", "linear")
+    in_numpy = partial(getattr(np, f"nan{name}" if skips_nan else name), **more)
+    if view.dtype.kind == "c" and name != "median":
+        raise TypeError("complex numbers have no order, and so no quantiles")
+    is_ours = more.keys() <= {"q", "method"} and method in _PLACES
+    if not (is_ours and axes and all(view.shape) and view.dtype.kind != "c" and view.dtype.itemsize <= 8):
+        return in_numpy(view.read(), axis=axis, out=out, keepdims=keepdims)
+    # NumPy judges the arguments, and its version decides the result's dtype. It cannot interpolate bools.
+    interpolates = method in ("linear", "midpoint")
+    stored = kernel_dtype(view.dtype) if interpolates else view.dtype
+    model = np.asarray(in_numpy(np.zeros((1, 1), stored), axis=axes))
+    q = np.asarray(more.get("q", 0.5))
+    if axes == (1,):
+        result = stacked(view, partial(_of_rows, in_numpy, stored, np.empty((0, *q.shape), model.dtype)))
+        result = np.moveaxis(result, 0, -1)
+    else:
+        shares = (q / 100 if name == "percentile" else q).reshape(-1, 1)
+        counts, low, high = _neighbours(view, shares, method, is_pooled=axes == (0, 1))
+        if name == "median":
+            result = _middle(low, high, counts % 2 == 1, model.dtype)
+        elif interpolates and shares.dtype.kind == "f":
+            result = interpolated(low, high, places_of(counts, shares, method) % 1, model.dtype)
+        else:
+            result = low.astype(model.dtype)
+        if view.dtype.kind == "f":
+            all_values = len(view) * view.shape[1] // len(counts)
+            result[:, counts < (1 if skips_nan else all_values)] = np.nan
+        result = result.reshape(q.shape + ((view.shape[1],) if axes == (0,) else ()))
+    return delivered(np.expand_dims(result, [q.ndim + each for each in axes]) if keepdims else result, out)
+
+
+def places_of(counts: Indices, shares: Array, method: str = "linear") -> Floats:
+    """Where the quantiles are among the sorted values. In float64, as float32 cannot count past 16 million."""
+    return _PLACES[method](np.maximum(counts - 1, 0) * shares.astype(np.float64))
+
+
+def ranks_around(places: Floats, counts: Indices) -> Indices:
+    """The rank at or below each place, and then the one after that."""
+    below = places.astype(np.int64)
+    return np.stack([below, np.minimum(below + 1, np.maximum(counts - 1, 0))])
+
+
+def interpolated(low: Array, high: Array, weights: Floats, dtype: DType) -> Array:
+    """Rounded as NumPy does it, and right also where `high - low` overflows their dtype."""
+    with np.errstate(all="ignore"):
+        gap = high - low if low.dtype.kind == "f" else high.astype(np.uint64) - low.astype(np.uint64)
+        ahead, behind = weights.astype(dtype), (1 - weights).astype(dtype)
+        result = np.where(weights < 0.5, low + gap * ahead, high - gap * behind)
+        overflows = np.isinf(gap) & np.isfinite(low) & np.isfinite(high)
+        return np.where(overflows, low * (1 - weights) + high * weights, result).astype(dtype)
+
+
+def _middle(low: Array, high: Array, is_odd: Array, dtype: DType) -> Array:
+    with np.errstate(all="ignore"):
+        mean = np.mean([low, high], axis=0)
+        return np.where(is_odd, low, np.where(np.isinf(mean), low / 2 + high / 2, mean)).astype(dtype)
+
+
+def _of_rows(in_numpy: Callable[..., Array], dtype: DType, empty: Array, run: View) -> Array:
+    return np.moveaxis(in_numpy(run.read().astype(dtype), axis=1), -1, 0) if len(run) else empty
+
+
+def _neighbours(view: View, shares: Array, method: str, is_pooled: bool) -> tuple[Indices, Array, Array]:
+    """Each column's count of values, and the values on both sides of each of its quantiles."""
+    column_bytes = least_column_bytes(len(view), 2 * len(shares))
+    groups = [(view, "quantiles")] if is_pooled else column_groups(view, column_bytes, "quantiles")
+    counts, values = [], []
+    for group, doing in groups:
+        scans = ColumnScans(group, doing, shown_if_long(view, passes=4), is_pooled)
+        search = RankSearch(scans)
+        scans.feed(search.kernel)
+        counts.append(search.present())
+        values.append(search.finish(ranks_around(places_of(counts[-1], shares, method), counts[-1])))
+    low, high = np.concatenate(values, axis=-1)
+    return np.concatenate(counts), low, high
