@@ -17,6 +17,11 @@ def usable_cores() -> int:
     return min(cores, cpu_quota() or cores)
 
 
+def local_ranks() -> int:
+    """How many ranks share this machine, as torchrun tells them."""
+    return max(int(os.environ.get("LOCAL_WORLD_SIZE") or 1), 1)
+
+
 @functools.cache
 def cpu_quota(root: str = "/") -> int | None:
     """The cores that the strictest of our cgroups allows, rounded up."""

@@ -6,6 +6,7 @@ import fcntl
 import functools
 import mmap
 import os
+import sys
 
 import numpy as np
 
@@ -16,6 +17,7 @@ ALIGNMENT = 4096
 
 _REFUSALS = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.ENOSYS)
 _HUGE_PAGE_BYTES = 2 << 20
+_MADV_WIPEONFORK = 18  # from Linux 4.14 on; Python has no name for it
 
 
 def make_direct(descriptor: int) -> bool:
@@ -53,13 +55,26 @@ def sector_bytes(device: int) -> int | None:
 
 
 def aligned_buffer(size: int) -> Bytes:
-    """Zeros that start on a page. They take memory only once written, and give it back with their last view."""
+    """Zeros that start on a page. They take memory only once written, and give it back with their last view.
+
+    A forked process must not use them.
+    """
     # Huge pages take fewer faults, and reach the disk in fewer pieces. Each has to start at a multiple of its size.
     slack = _HUGE_PAGE_BYTES if size >= _HUGE_PAGE_BYTES else 0
-    memory = mmap.mmap(-1, max(size + slack, 1), flags=mmap.MAP_PRIVATE)
+    memory = _never_copied_on_write(max(size + slack, 1))
     whole = np.frombuffer(memory, np.uint8)
     start = -whole.ctypes.data % _HUGE_PAGE_BYTES if slack else 0
     if slack and hasattr(mmap, "MADV_HUGEPAGE"):
         with contextlib.suppress(OSError):  # a kernel that was built without them
             memory.madvise(mmap.MADV_HUGEPAGE, start, size)
     return whole[start : start + size]
+
+
+def _never_copied_on_write(size: int) -> mmap.mmap:
+    """Or, after a fork, a read that was under way could end in the child's page and leave ours as it was."""
+    if sys.platform == "linux":
+        memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)  # shared memory gets no huge pages
+        with contextlib.suppress(OSError):
+            memory.madvise(_MADV_WIPEONFORK)
+            return memory
+    return mmap.mmap(-1, size, flags=mmap.MAP_SHARED)

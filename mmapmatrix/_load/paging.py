@@ -2,23 +2,38 @@
 
 import ctypes
 import functools
+import mmap
 import os
 from collections.abc import Callable
 from contextlib import closing
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
-from mmapmatrix._base import Indices, cached_property, ordered_map, tuning
+from mmapmatrix._base import Bytes, Indices, Stopped, cached_property, machine, ordered_map, tuning
+from mmapmatrix._load.direct_reads import DirectReader
 from mmapmatrix._matrix.join_store import base_of
 from mmapmatrix._matrix.scan import can_stay_mapped
 from mmapmatrix._matrix.view import View
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._order.windows import Tiling, Window, past_chunks
-from mmapmatrix._store.row_tables import Ranges, ranges_within, rows_in
+from mmapmatrix._store.row_tables import Ranges, are_cached, merged, ranges_within, rows_in
 
+MOST_WINDOWS = 2
+_CACHED_SHARE = 0.9  # of free memory. A view of up to so much is left to the page cache
+_BUFFERED_SHARE = 0.8  # of free memory, at most, for the buffers and what is cached beside them
 _PROBED_ROWS = 256
 _LEAST_TRIMMED_BYTES = 32 << 20
+
+
+class Fetched(NamedTuple):
+    table: RowTable | None
+    """Of a window's rows. With none, they are read as they come."""
+    ranges: Ranges
+    """What to release afterwards."""
+    buffer: Bytes | None = None
+    """What to give back to the `DirectReader` then."""
 
 
 class Pager:
@@ -37,34 +52,45 @@ class Pager:
         self.tiling = Tiling.of(len(view), row_bytes, self._spread or Fraction(1), chunks, self.chunk_bytes)
         self.can_stay = can_stay_mapped(self._store)
 
+    def direct_reader(self, threads: int) -> DirectReader | None:
+        """For one pass, if the page cache cannot keep the view and there is memory for the windows instead."""
+        if self.can_stay or not self._store.maps or not len(self._rows):
+            return None
+        free, buffers = machine.free_memory(), MOST_WINDOWS * tuning.WINDOW_BYTES * machine.local_ranks()
+        rows, row_bytes = self._store.shape[0], self._store.row_bytes
+        spanned = rows if self._spread is None else len(self._rows) * self._spread
+        size = min(float(spanned * row_bytes), len(self._rows) * (row_bytes + mmap.PAGESIZE))
+        if size <= _CACHED_SHARE * free or buffers > _BUFFERED_SHARE * free:
+            return None
+        # What memory is left keeps the first rows. They stay for later epochs, as no others push them out.
+        kept = max(_BUFFERED_SHARE * free - buffers, 0) / size
+        if self._spread is None:
+            first_row = int(kept * rows)
+        else:
+            first_row = int(self._rows.take(np.array([int(kept * len(self._rows))]))[0])
+        return DirectReader(self._store.maps, first_row, self._sees_cache, threads)
+
     def fetch(
-        self, window: Window, threads: int, is_stopped: Callable[[], bool]
-    ) -> tuple[RowTable | None, Ranges]:
-        """A table of the window's rows, and what to release afterwards. No table: read them as they come."""
-        mapped, nothing = self._store.mapped_rows, self._chunks[:0]
-        if window.size > self.tiling.window_rows:
-            return mapped, nothing
-        ranges = self._spanned_ranges(window)
-        if mapped is not None and self.can_stay and (ranges is None or self._seems_cached(mapped, ranges)):
-            return mapped, nothing
+        self, window: Window, threads: int, is_stopped: Callable[[], bool], reader: DirectReader | None
+    ) -> Fetched:
+        table, nothing = self._store.mapped_rows, self._chunks[:0]
+        positions = merged(window.runs.firsts, window.runs.firsts + window.runs.lengths)
+        if _count(positions) > self.tiling.window_rows:
+            return Fetched(table, nothing)
+        ranges = self._spanned_ranges(positions)
+        if table is not None and self.can_stay and (ranges is None or self._seems_cached(table, ranges)):
+            return Fetched(table, nothing)
         if ranges is None:
-            ranges = self._exact_ranges(window)
-        if mapped is not None:
-            for start in range(0, len(ranges), 256):
-                if not is_stopped():
-                    mapped.request(ranges[start : start + 256])
-            return mapped, nothing if self.can_stay else ranges
-
-        def hold(piece: Ranges) -> RowTable:
-            table = self._store.hold(piece)
-            table.request(piece)
-            return table.within(int(piece[0, 0]), int(piece[-1, 1]))
-
-        pieces = (piece for piece in self._pieces(ranges) if not is_stopped())
-        with closing(ordered_map(hold, pieces, threads)) as held:
-            tables = list(held)
-        joined = RowTable.join(tables, [0] * len(tables)) if tables else None
-        return joined, nothing if self.can_stay else ranges
+            ranges = self._exact_ranges(positions)
+        if table is None:
+            table = self._decode(ranges, threads, is_stopped, requests=reader is None)
+            if reader is None:
+                return Fetched(table, nothing if self.can_stay else ranges)
+        table, buffer = (table, None) if reader is None else reader.read(table, ranges)
+        for start in range(0, len(ranges), 256):
+            if not is_stopped():
+                table.request(ranges[start : start + 256])
+        return Fetched(table, nothing if self.can_stay else ranges, buffer)
 
     def give_back_memory(self) -> None:
         """After a pass. glibc keeps freed windows for the threads that decoded them, and the next pass has others."""
@@ -72,31 +98,48 @@ class Pager:
         if is_large and self.chunk_bytes and (trim := _malloc_trim()):
             trim(0)
 
+    def _decode(
+        self, ranges: Ranges, threads: int, is_stopped: Callable[[], bool], requests: bool
+    ) -> RowTable:
+        """Some parts of the store may be mapped. With `requests`, those are read while the others are decoded."""
+
+        def hold(piece: Ranges) -> RowTable:
+            table = self._store.hold(piece)
+            if requests:
+                table.request(piece)
+            return table.within(int(piece[0, 0]), int(piece[-1, 1]))
+
+        pieces = (piece for piece in self._pieces(ranges) if not is_stopped())
+        with closing(ordered_map(hold, pieces, threads)) as held:
+            tables = list(held)
+        if is_stopped():
+            raise Stopped
+        return RowTable.join(tables, [0] * len(tables))
+
     def _seems_cached(self, table: RowTable, ranges: Ranges) -> bool:
         """By a sample. Asking for pages that are there costs a tenth of what gathering their rows does."""
-        rows = _every(-(-int(np.diff(ranges).sum()) // _PROBED_ROWS), ranges)
-        return self._sees_cache and table.is_cached(np.column_stack([rows, rows + 1]))
+        rows = _every(-(-_count(ranges) // _PROBED_ROWS), ranges)
+        return self._sees_cache and bool(are_cached(table, np.column_stack([rows, rows + 1])).all())
 
     @cached_property
     def _sees_cache(self) -> bool:
         """To a process that may not write a file, Linux reports every page of it as cached."""
         return all(os.access(file.path, os.W_OK) for file in self._store.files)
 
-    def _spanned_ranges(self, window: Window) -> Ranges | None:
-        """From the first row to the last of each run, unless that takes in too many others."""
+    def _spanned_ranges(self, positions: Ranges) -> Ranges | None:
+        """From the first row to the last of each run of positions, unless that takes in too many others."""
         if self._spread is None:
             return None
-        order = np.argsort(window.runs.firsts)
-        firsts = window.runs.firsts[order]
-        lasts = firsts + window.runs.lengths[order] - 1
+        firsts, lasts = np.ascontiguousarray(positions[:, 0]), positions[:, 1] - 1
         ranges = np.column_stack([self._rows.take(firsts), self._rows.take(lasts) + 1])
-        spanned = int(np.diff(ranges).sum())
-        is_tight = spanned == window.size or spanned * self._store.row_bytes <= 1.05 * tuning.WINDOW_BYTES
+        spanned = _count(ranges)
+        is_tight = (
+            spanned == _count(positions) or spanned * self._store.row_bytes <= 1.05 * tuning.WINDOW_BYTES
+        )
         return ranges if is_tight else None
 
-    def _exact_ranges(self, window: Window) -> Ranges:
-        firsts = window.runs.firsts
-        rows = np.sort(self._rows.take(rows_in(np.column_stack([firsts, firsts + window.runs.lengths]))))
+    def _exact_ranges(self, positions: Ranges) -> Ranges:
+        rows = np.sort(self._rows.take(rows_in(positions)))
         gaps = np.flatnonzero(np.diff(rows) > 1)
         return np.column_stack([rows[np.append(0, gaps + 1)], rows[np.append(gaps, -1)] + 1])
 
@@ -112,6 +155,10 @@ class Pager:
 @functools.cache
 def _malloc_trim() -> Callable[[int], int] | None:
     return getattr(ctypes.CDLL(None), "malloc_trim", None)
+
+
+def _count(ranges: Ranges) -> int:
+    return int(np.diff(ranges).sum())
 
 
 def _every(step: int, ranges: Ranges) -> Indices:

@@ -5,7 +5,6 @@ little more than wrapping its arrays, and threads seldom compete for the GIL.
 """
 
 import math
-import os
 import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
@@ -61,7 +60,7 @@ def prefetch_batches(
     slab_steps = min(max(slab_steps, 1), tuning.MOST_SLAB_BATCHES)
     slabs = range(first_step, schedule.steps, slab_steps)
     skipped = schedule.rows_before(first_step, rank)
-    cores = max(machine.usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE") or 1), 1)
+    cores = max(machine.usable_cores() // machine.local_ranks(), 1)
     recycler = _Recycler()
 
     def gather_slab(first: int) -> Iterator[Any]:

@@ -6,13 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from mmapmatrix._base import Stopped
-from mmapmatrix._load.paging import Pager
+from mmapmatrix._base import Bytes, Stopped
+from mmapmatrix._load.paging import MOST_WINDOWS, Pager
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._order.windows import Window
 from mmapmatrix._store.row_tables import Ranges
-
-_MOST_WINDOWS = 2
 
 
 @dataclass(eq=False)
@@ -23,6 +21,7 @@ class HeldWindow:
     start: int
     table: RowTable | None
     ranges: Ranges
+    buffer: Bytes | None
     unserved: int
 
 
@@ -31,6 +30,7 @@ class WindowQueue:
 
     def __init__(self, pager: Pager, windows: Iterator[Window], threads: int) -> None:
         self._pager, self._windows, self._threads = pager, windows, threads
+        self._reader = pager.direct_reader(threads)
         self._changed = threading.Condition()
         self._held: list[HeldWindow] = []
         self._borrowers: set[int] = set()
@@ -62,15 +62,17 @@ class WindowQueue:
         if os.getpid() == self._process:  # a forked process has none of the threads to wait for
             with self._changed:
                 self._is_stopped = True
+                if self._reader is not None:
+                    self._reader.stop()
                 self._changed.notify_all()
                 self._changed.wait_for(lambda: self._borrowers <= {threading.get_ident()})
             if self._thread is not threading.current_thread():  # a collection can stop us from any thread
                 self._thread.join()
         self._set_read_ahead(self._held, True)
         # A traceback may keep this queue for long, and our own error's does until the next full collection.
-        self._error = None
+        self._error = self._reader = None
         for held in self._held:
-            held.table = None
+            held.table = held.buffer = None
 
     def _window_at(self, place: int) -> HeldWindow | None:
         if self._is_stopped:
@@ -94,7 +96,9 @@ class WindowQueue:
             self._held.remove(held)
             self._set_read_ahead([held], True)
             self._set_read_ahead(self._held, False)
-            held.table = None
+            if self._reader is not None and held.buffer is not None:
+                self._reader.take_back(held.buffer)
+            held.table = held.buffer = None
             self._changed.notify_all()
 
     def _run(self) -> None:
@@ -110,12 +114,12 @@ class WindowQueue:
 
     def _fetch(self, window: Window, start: int) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._is_stopped or len(self._held) < _MOST_WINDOWS)
+            self._changed.wait_for(lambda: self._is_stopped or len(self._held) < MOST_WINDOWS)
         if self._is_stopped:
             raise Stopped
-        table, ranges = self._pager.fetch(window, self._threads, lambda: self._is_stopped)
+        fetched = self._pager.fetch(window, self._threads, lambda: self._is_stopped, self._reader)
         with self._changed:
-            self._held.append(HeldWindow(window, start, table, ranges, len(window)))
+            self._held.append(HeldWindow(window, start, *fetched, len(window)))
             self._set_read_ahead(self._held[-1:], False)
             self._changed.notify_all()
             wanted = [(held.table, held.ranges) for held in self._held]

@@ -5,6 +5,7 @@ set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
+find_package(Threads REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
 
@@ -27,6 +28,7 @@ endforeach()
 
 nanobind_add_module(kernels NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(kernels PRIVATE .)
+target_link_libraries(kernels PRIVATE Threads::Threads)
 # Without fused multiply-add, the vector and portable kernels round alike on every machine.
 target_compile_options(kernels PRIVATE -Wall -Wextra -Wno-psabi -ffp-contract=off)
 install(TARGETS kernels LIBRARY DESTINATION mmapmatrix/_native)

@@ -65,6 +65,20 @@ def measure_moments(values: Annotated[NDArray, dict(shape=(None, None), order='C
 def merge_moments(table: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu')], other: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu', writable=False)]) -> None:
     """Make `table` describe the rows of `other` too."""
 
+class Reader:
+    """Keeps many reads under way at once."""
+
+    def __init__(self) -> None: ...
+
+    def read(self, pieces: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)], buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu')], results: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')], queued: int, threads: int) -> None:
+        """
+        A piece is a descriptor, an offset, a size and a place in the buffer. Its result is the bytes read, or an
+        errno negated. `queued` at a time go to the kernel's queue. With 0, or no such queue, threads read them.
+        """
+
+    def cancel(self) -> None:
+        """From any thread, and for good: begin no more reads."""
+
 def find_in_choice(total: int, chosen: int, key: int, among_chosen: bool, positions: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], rows: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None:
     """
     Fill `rows` with those at `positions` in a keyed choice of `chosen` among `total`, or in the rest.
@@ -114,11 +128,24 @@ class RowTable:
     def within(self, start: int, stop: int) -> RowTable:
         """A table of our rows from `start` up to `stop`."""
 
+    def extents(self, ranges: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)]) -> Annotated[NDArray[numpy.int64], dict(shape=(None, None))]:
+        """
+        The parts of the ranges that lie together: a first row, a stop row, an address and a size for each.
+        The size is 0 unless they are mapped, and each row is in one piece.
+        """
+
+    def moved(self, ranges: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)], buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], places: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)]) -> RowTable:
+        """
+        A table of the ranges, whose extents were copied to these places in the buffer. One at -1 was not.
+        """
+
     def request(self, ranges: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)]) -> None:
         """Have the kernel start to read these rows, where mapped."""
 
-    def is_cached(self, ranges: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)]) -> bool:
-        """Whether the first page of each range is in the page cache."""
+    def find_cached(self, ranges: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)], answers: Annotated[NDArray[numpy.bool_], dict(shape=(None,), order='C', device='cpu')]) -> None:
+        """
+        Whether each range seems to be in the page cache: the middle of each of its mapped extents is.
+        """
 
     def release(self, ranges: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)]) -> None:
         """Unmap these rows' pages. They stay readable."""

@@ -31,6 +31,7 @@ class ConcatStore(Store):
         if any(reader is not part for reader, part in zip(self._readers, parts, strict=True)):
             self.metadata = replace(self.metadata, moments=None)  # those of the parts are of other codes
         self.files = tuple(file for part in parts for file in part.files)
+        self.maps = tuple(file for reader in self._readers for file in reader.maps)
         self.format = " and ".join(dict.fromkeys(part.format for part in parts))
 
     @property

@@ -47,6 +47,9 @@ class Store(ABC):
 
     packing: Packing | None = None
 
+    maps: tuple[MappedFile, ...] = ()
+    """The files that the mapped rows of its tables lie in. Beyond memory, training reads these directly."""
+
     array: Array | None = None
     """The whole matrix as stored, where it is a single strided array in a map."""
 
@@ -127,6 +130,7 @@ class ArrayStore(Store):
         key: str | None = None,
     ) -> None:
         self.files, self.format, self.key = (file.identity,), format, key
+        self.maps = (file,)
         self.metadata = metadata or Metadata()
         self.array = array[:, np.newaxis] if array.ndim == 1 else array
         self.shape = (self.array.shape[0], self.array.shape[1])

@@ -6,10 +6,20 @@ makes one of several. `request` and `release` page the mapped rows of any table 
 
 import numpy as np
 
-from mmapmatrix._base import Array, Bytes, DType, Indices
+from mmapmatrix._base import Array, Bytes, DType, Indices, Mask
 from mmapmatrix._native.kernels import RowTable
 
-__all__ = ["Ranges", "RowTable", "ranges_within", "rows_in", "table_of", "table_of_chunks", "table_of_ranges"]
+__all__ = [
+    "Ranges",
+    "RowTable",
+    "are_cached",
+    "merged",
+    "ranges_within",
+    "rows_in",
+    "table_of",
+    "table_of_chunks",
+    "table_of_ranges",
+]
 
 Ranges = Indices
 """Shape (n, 2): a start and a stop row each. They rise, and none is empty or overlaps another."""
@@ -38,6 +48,21 @@ def table_of_ranges(rows: Array, ranges: Ranges) -> RowTable:
 def table_of_chunks(mapped: Bytes, ranges: Ranges, offsets: Indices, width: int, dtype: DType) -> RowTable:
     """Row-major `ranges` that lie at `offsets` in the `bytes` of a `MappedFile`."""
     return _row_major(mapped, ranges, offsets, width, dtype, is_mapped=_map_under(mapped) is mapped)
+
+
+def are_cached(table: RowTable, ranges: Ranges) -> Mask:
+    """Whether each range seems to be in memory. To a process that may not write a file, Linux says yes to all."""
+    answers = np.empty(len(ranges), bool)
+    table.find_cached(np.ascontiguousarray(ranges), answers)
+    return answers
+
+
+def merged(starts: Indices, stops: Indices) -> Ranges:
+    """The rows of some ranges that may come in any order, overlap and repeat. There is at least one."""
+    order = np.argsort(starts)
+    starts, stops = starts[order], np.maximum.accumulate(stops[order])
+    gaps = np.flatnonzero(starts[1:] > stops[:-1])
+    return np.column_stack([starts[np.append(0, gaps + 1)], stops[np.append(gaps, -1)]])
 
 
 def ranges_within(ranges: Ranges, start: int, stop: int) -> Ranges:

@@ -79,12 +79,52 @@ HeldTable join_tables(const std::vector<const HeldTable*>& parts, const std::vec
 HeldTable cut_table(const HeldTable& self, int64_t start, int64_t stop) {
     std::vector<Segment> segments;
     for (const Segment& segment : self.table.segments()) {
-        const int64_t first = std::max(segment.first, start), end = std::min(segment.stop, stop);
-        if (first >= end) continue;
-        const std::byte* data = segment.data + (first - segment.first) * segment.layout->row_stride;
-        segments.push_back({first, end, data, segment.layout});
+        const Segment part = segment.within(start, stop);
+        if (part.first < part.stop) segments.push_back(part);
     }
     return {RowTable(std::move(segments), self.table.width(), self.table.item_size()), self.buffers};
+}
+
+std::vector<Segment> segments_in(const RowTable& table, Table<const int64_t> ranges) {
+    require(ranges.shape(1) == 2, "a range is a start and a stop row");
+    return table.segments_in(ranges.data(), ranges.shape(0));
+}
+
+auto list_extents(const HeldTable& self, Table<const int64_t> ranges) {
+    auto cells = std::make_unique<std::vector<int64_t>>();
+    for (const Segment& segment : segments_in(self.table, ranges)) {
+        const auto [begin, end] = self.table.mapped_bytes(segment);
+        cells->insert(cells->end(), {segment.first, segment.stop, int64_t(begin), end - begin});
+    }
+    std::vector<int64_t>& kept = *cells;
+    nb::capsule owner(cells.release(), [](void* vector) noexcept { delete static_cast<std::vector<int64_t>*>(vector); });
+    return nb::ndarray<nb::numpy, int64_t, nb::ndim<2>>(kept.data(), {kept.size() / 4, 4}, owner);
+}
+
+HeldTable move_extents(const HeldTable& self, Table<const int64_t> ranges, Vector<const uint8_t> bytes,
+                       Vector<const int64_t> places) {
+    const std::vector<Segment> extents = segments_in(self.table, ranges);
+    require(extents.size() == places.size(), "give a place for each extent");
+    const auto* begin = reinterpret_cast<const std::byte*>(bytes.data());
+    std::vector<Segment> segments;
+    auto buffers = self.buffers;
+    const Layout* previous = nullptr;
+    for (size_t at = 0; at < extents.size(); ++at) {
+        Segment segment = extents[at];
+        if (places(at) >= 0) {
+            const Bytes mapped = self.table.mapped_bytes(segment);
+            require(mapped.begin < mapped.end && size_t(places(at)) + (mapped.end - mapped.begin) <= bytes.size(),
+                    "an extent lies outside its buffer");
+            if (segment.layout != previous) {
+                Layout layout = *(previous = segment.layout);
+                layout.buffer = {begin, begin + bytes.size()}, layout.is_mapped = false;
+                buffers.push_back(std::make_shared<Buffer>(Buffer{bytes, layout}));
+            }
+            segment.data = begin + places(at), segment.layout = &buffers.back()->layout;
+        }
+        append(segments, segment);
+    }
+    return {RowTable(std::move(segments), self.table.width(), self.table.item_size()), std::move(buffers)};
 }
 
 // Advice is a hint, so a refusal is no error.
@@ -103,18 +143,26 @@ void request_pages(const HeldTable& self, Table<const int64_t> ranges) {
     advise(self.table, ranges, MADV_WILLNEED, getpagesize(), 128 << 10);
 }
 
-bool is_cached(const HeldTable& self, Table<const int64_t> ranges) {
-    require(ranges.shape(1) == 2, "a range is a start and a stop row");
-    nb::gil_scoped_release unlocked;
-    for (const Bytes& bytes : self.table.mapped_bytes(ranges.data(), ranges.shape(0), getpagesize())) {
+bool has_page(const std::byte* address) {
 #ifdef __linux__
-        unsigned char state;
+    unsigned char state;
 #else
-        char state;
+    char state;
 #endif
-        if (mincore(const_cast<std::byte*>(bytes.begin), 1, &state) || !(state & 1)) return false;
+    return !mincore(const_cast<std::byte*>(address - uintptr_t(address) % getpagesize()), 1, &state) && state & 1;
+}
+
+void find_cached(const HeldTable& self, Table<const int64_t> ranges, Vector<bool> answers) {
+    require(ranges.shape(1) == 2 && ranges.shape(0) == answers.size(), "give ranges, and room for an answer to each");
+    nb::gil_scoped_release unlocked;
+    for (size_t at = 0; at < answers.size(); ++at) {
+        answers(at) = true;
+        for (const Segment& segment : self.table.segments_in(&ranges(at, 0), 1)) {
+            // The pages at the ends may be there only for the sake of a neighbour.
+            const auto [begin, end] = self.table.mapped_bytes(segment);
+            if (begin < end && !has_page(begin + (end - begin) / 2)) answers(at) = false;
+        }
     }
-    return true;
 }
 
 void release_pages(const HeldTable& self, Table<const int64_t> ranges) {
@@ -180,8 +228,14 @@ void bind_gather(nb::module_& module) {
         .def_static("join", &join_tables, "tables"_a, "shifts"_a,
                     "One table of the rows of several, each moved up by its shift. They must then rise.")
         .def("within", &cut_table, "start"_a, "stop"_a, "A table of our rows from `start` up to `stop`.")
+        .def("extents", &list_extents, "ranges"_a,
+             "The parts of the ranges that lie together: a first row, a stop row, an address and a size for each.\n"
+             "The size is 0 unless they are mapped, and each row is in one piece.")
+        .def("moved", &move_extents, "ranges"_a, "buffer"_a.noconvert(), "places"_a,
+             "A table of the ranges, whose extents were copied to these places in the buffer. One at -1 was not.")
         .def("request", &request_pages, "ranges"_a, "Have the kernel start to read these rows, where mapped.")
-        .def("is_cached", &is_cached, "ranges"_a, "Whether the first page of each range is in the page cache.")
+        .def("find_cached", &find_cached, "ranges"_a, "answers"_a.noconvert(),
+             "Whether each range seems to be in the page cache: the middle of each of its mapped extents is.")
         .def("release", &release_pages, "ranges"_a, "Unmap these rows' pages. They stay readable.")
         .def("set_read_ahead", &set_read_ahead, "is_wanted"_a,
              "Whether a page that is missing from our maps brings its neighbours in too, as by default.")

@@ -1,6 +1,7 @@
 // Where rows lie in memory: in the map of a file, or in a buffer that they were decoded into.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -26,6 +27,12 @@ struct Segment {
     int64_t first, stop;
     const std::byte* data;
     const Layout* layout;
+
+    // What it has of the rows from `from` up to `to`, which may be none: then `first` is not below `stop`.
+    Segment within(int64_t from, int64_t to) const {
+        from = std::clamp(from, first, stop);
+        return {from, std::min(to, stop), data + (from - first) * layout->row_stride, layout};
+    }
 };
 
 class RowTable {
@@ -44,8 +51,14 @@ public:
         return segment.first <= row && row < segment.stop ? &segment : nullptr;
     }
 
+    // What we have of `count` pairs of a start and a stop row, cut where our segments end.
+    std::vector<Segment> segments_in(const int64_t* ranges, size_t count) const;
+
+    // Those under a segment's rows. None unless it is mapped, and each row is stored in one piece.
+    Bytes mapped_bytes(const Segment& segment) const;
+
     // The mapped bytes under `count` pairs of a start and a stop row, rounded outwards to multiples
-    // of `alignment` within their map, and merged. Rows that are not stored in one piece are left out.
+    // of `alignment` within their map, and merged.
     std::vector<Bytes> mapped_bytes(const int64_t* ranges, size_t count, size_t alignment) const;
 
 private:

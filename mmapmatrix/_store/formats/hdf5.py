@@ -69,6 +69,7 @@ class MappedChunksStore(_Hdf5Store):
         super().__init__(dataset)
         assert dataset.chunk_shape is not None
         self.chunk_rows = dataset.chunk_shape[0]
+        self.maps = (dataset.file,)
 
     @property
     def chunk_offsets(self) -> Indices:

@@ -1,0 +1,156 @@
+"""Reading windows from the disk straight into buffers that are used again.
+
+Beyond memory, the page cache costs more than the disk does: each page is allocated, mapped, unmapped and
+evicted, all to be used once. An *extent* is some consecutive rows that lie together in one file. Each is
+either copied into the window's buffer here, or left to its map, so a read that is refused loses only speed.
+"""
+
+import os
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import numpy as np
+
+from mmapmatrix._base import Bytes, Indices, Mask, Stopped, ordered_map, tuning
+from mmapmatrix._io import direct
+from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._load.direct_files import DirectFile
+from mmapmatrix._native import kernels
+from mmapmatrix._store.row_tables import Ranges, RowTable, are_cached
+
+_MOST_OPEN_FILES = 64
+_MOST_RANGES = 1 << 17  # of a window. The list of any more would take memory to speak of
+_PROBE_EVERY = 16
+_FAULTED_BYTES = 16 << 20  # by one thread at a time
+
+
+class _Plan(NamedTuple):
+    places: Indices
+    """In the buffer, for as many of the extents as fit."""
+    files: Indices
+    """This and the rest are for each read."""
+    addresses: Indices
+    sizes: Indices
+
+
+class DirectReader:
+    """Serves one pass, with a buffer for each window that is held. One thread at a time reads.
+
+    Rows below `first_row` are left to the page cache, and so are those that it has, if `sees_cache`.
+    """
+
+    def __init__(self, files: tuple[MappedFile, ...], first_row: int, sees_cache: bool, threads: int) -> None:
+        by_address = {file.address: file for file in map(DirectFile, files)}
+        self._addresses = np.array(sorted(by_address), np.int64)
+        self._files = [by_address[address] for address in self._addresses.tolist()]
+        self._sizes = np.array([file.identity.size for file in self._files], np.int64)
+        self._first_row, self._sees_cache, self._threads = first_row, sees_cache, threads
+        self._reader = kernels.Reader()
+        self._is_stopped = False
+        self._idle: list[Bytes] = []
+
+    def read(self, table: RowTable, ranges: Ranges) -> tuple[RowTable, Bytes | None]:
+        """A table of `ranges`, and its buffer, which is for `take_back` once the table is used no more."""
+        if len(ranges) > _MOST_RANGES:
+            return table, None
+        extents = table.extents(ranges)
+        addresses, sizes = extents[:, 2], extents[:, 3]
+        files = np.searchsorted(self._addresses, addresses, "right") - 1
+        is_ours = (sizes > 0) & (files >= 0) & (addresses < (self._addresses + self._sizes)[files])
+        is_wanted = is_ours & (extents[:, 1] > self._first_row) & ~self._are_cached(table, extents[:, :2])
+
+        is_fresh = not self._idle
+        buffer = direct.aligned_buffer(tuning.WINDOW_BYTES) if is_fresh else self._idle.pop()
+        places, used = np.full(len(extents), -1), 0
+        touched = np.flatnonzero(np.bincount(files[is_ours]))
+        for start in range(0, len(touched), _MOST_OPEN_FILES):
+            with ExitStack() as stack:
+                # Also those that are cached, since opening is what notices a change.
+                descriptors = self._open(touched[start : start + _MOST_OPEN_FILES], stack)
+                due = np.flatnonzero(is_wanted & (descriptors[files] >= 0))
+                due = due[np.argsort(addresses[due], kind="stable")]
+                alignment = self._alignment(descriptors)
+                plan = _plan_reads(addresses[due], sizes[due], files[due], alignment, len(buffer) - used)
+                due, size = due[: len(plan.places)], int(plan.sizes.sum())
+                if is_fresh:
+                    _take_faults(buffer[used : used + size], self._threads)
+                has_failed = self._carry_out(plan, descriptors, buffer[used:])
+            places[due] = np.where(has_failed[files[due]], -1, used + plan.places)
+            used = min(used + size + -size % direct.ALIGNMENT, len(buffer))
+        # A buffer of no use is let go, since the page cache then needs the memory.
+        return (table.moved(ranges, buffer, places), buffer) if (places >= 0).any() else (table, None)
+
+    def take_back(self, buffer: Bytes) -> None:
+        self._idle.append(buffer)
+
+    def stop(self) -> None:
+        """From any thread. A `read` that is under way raises Stopped as soon as the disk has answered."""
+        self._is_stopped = True
+        self._reader.cancel()
+
+    def _are_cached(self, table: RowTable, ranges: Ranges) -> Mask:
+        """The disk stands idle meanwhile, so most are asked about only if a sample finds any."""
+        is_worth_asking = self._sees_cache and are_cached(table, ranges[::_PROBE_EVERY]).any()
+        return are_cached(table, ranges) if is_worth_asking else np.zeros(len(ranges), bool)
+
+    def _open(self, files: Indices, stack: ExitStack) -> Indices:
+        """A descriptor or -1 for each of our files."""
+        descriptors = np.full(len(self._files), -1)
+        for at in files.tolist():
+            if (descriptor := self._files[at].open(stack)) is not None:
+                descriptors[at] = descriptor
+        return descriptors
+
+    def _opened(self, descriptors: Indices) -> dict[int, DirectFile]:
+        return {int(descriptors[at]): self._files[at] for at in np.flatnonzero(descriptors >= 0).tolist()}
+
+    def _alignment(self, descriptors: Indices) -> int:
+        sectors = [file.sector_bytes or direct.ALIGNMENT for file in self._opened(descriptors).values()]
+        return min(max(sectors, default=1), direct.ALIGNMENT)
+
+    def _carry_out(self, plan: _Plan, descriptors: Indices, buffer: Bytes) -> Mask:
+        """Gives, for each of our files, whether any of its reads fell short."""
+        opened, offsets = self._opened(descriptors), plan.addresses - self._addresses[plan.files]
+        places, results = np.cumsum(plan.sizes) - plan.sizes, np.empty(len(offsets), np.int64)
+        pieces = np.column_stack([descriptors[plan.files], offsets, plan.sizes, places])
+        queued = tuning.QUEUED_READS if all(file.sector_bytes for file in opened.values()) else 0
+        self._reader.read(pieces, buffer, results, queued, tuning.READING_THREADS)
+        if self._is_stopped:
+            raise Stopped
+        for descriptor, file in opened.items():
+            file.require_unchanged(descriptor, os.fstat(descriptor))
+        for at in np.flatnonzero(results < 0).tolist():
+            self._files[plan.files[at]].fail(-int(results[at]))
+        has_failed = np.zeros(len(self._files), bool)
+        has_failed[plan.files[results < np.minimum(plan.sizes, self._sizes[plan.files] - offsets)]] = True
+        return has_failed
+
+
+def _take_faults(buffer: Bytes, threads: int) -> None:
+    """Of fresh memory, on many threads. In a virtual machine they can take longer than the reads do."""
+    starts = range(0, len(buffer), _FAULTED_BYTES)
+    if len(starts) > 1:
+        pages = (buffer[start : start + _FAULTED_BYTES : direct.ALIGNMENT] for start in starts)
+        list(ordered_map(lambda some: some.fill(0), pages, min(threads, len(starts))))
+
+
+def _plan_reads(addresses: Indices, sizes: Indices, files: Indices, alignment: int, room: int) -> _Plan:
+    """Aligned reads for extents that rise by address. They go end to end into `room` bytes, neighbours as one.
+
+    A map starts on a page, so an aligned address in it is an aligned offset in its file.
+    """
+    lows = addresses - addresses % alignment
+    highs = np.maximum.accumulate(addresses + sizes + -(addresses + sizes) % alignment)
+    before = np.append(-1, highs[:-1])[: len(highs)]
+    ends = np.cumsum(highs - np.maximum(lows, before))
+    count = int(np.searchsorted(ends, room, "right"))
+    places = (ends - (highs - addresses))[:count]
+    # Two maps may lie side by side in memory.
+    firsts = np.flatnonzero(((lows > before) | (np.diff(files, prepend=-1) != 0))[:count])
+    starts, stops = lows[firsts], highs[np.append(firsts, count)[1:] - 1]
+
+    most = tuning.DIRECT_READ_BYTES
+    counts = -((starts - stops) // most)
+    runs = np.repeat(np.arange(len(firsts)), counts)
+    begins = starts[runs] + most * (np.arange(len(runs)) - (np.cumsum(counts) - counts)[runs])
+    return _Plan(places, files[firsts[runs]], begins, np.minimum(stops[runs] - begins, most))
