@@ -40,6 +40,10 @@ def is_in_dask_task() -> bool:
     return hasattr(getattr(worker, "thread_state", None), "execution_state")
 
 
+def fits_in_memory(size: int) -> bool:
+    return size <= _ALWAYS_FITS or size <= free_memory()
+
+
 def require_memory(size: int, what: str, remedy: str) -> None:
     """Raise a MemoryError if `what`, which takes `size` bytes, cannot fit."""
     if size > _ALWAYS_FITS and size > (free := free_memory()):

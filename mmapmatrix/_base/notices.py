@@ -73,6 +73,8 @@ class Kind(Enum):
     MISSING_VALUES = auto()
     NUMBERED_CLASSES = auto()
     DEPENDENT_FEATURES = auto()
+    INEXACT_FIT = auto()
+    FITTED_HERE = auto()
     SHARED_AMONG_RANKS = auto()
     POOR_SHUFFLE = auto()
     NESTED_PASS = auto()

@@ -70,3 +70,7 @@ DECODE_BYTES = 4 << 20  # one thread's share of a window at a time
 COARSE_CHUNK_BYTES = 8 << 20  # larger chunks shuffle poorly, and get a notice
 FIT_BATCH_CELLS = 1 << 20
 FIT_CELLS_IN_FLIGHT = 8 << 20  # so that memory does not grow with the cores
+FIT_TILE_CELLS = 1 << 17  # as float64, they stay in a core's own cache
+LEAST_WIDE_INPUTS = 256  # fewer are fitted from summaries of the rows, however few those are
+PANEL_BYTES = 64 << 20  # the columns of a wide matrix that are read together
+WORKING_SET_BYTES = 256 << 20  # of columns that a wide elastic net holds, besides those in use

@@ -1,23 +1,73 @@
-"""From a view's rows to a regressor's inputs: the Encoder's `x`, with its categories widened to one-hot."""
+"""From a view's rows to a regressor's inputs: its features, with their categories widened to one-hot."""
 
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, Indices, Kind, Mask, listed, notify, tuning
+from mmapmatrix._base import Array, Floats, Indices, Kind, Mask, cached_property, listed, notify, tuning
+from mmapmatrix._features.column_reader import ColumnReader
 from mmapmatrix._features.columns import require_same_kinds
 from mmapmatrix._features.encoder import Encoder
 from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._features.spec import Spec
+from mmapmatrix._features.weighted_moments import WeightedMoments
 from mmapmatrix._matrix.keys import column_positions
 from mmapmatrix._matrix.scan import even_edges, scan
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import UNSEEN, recode, require_codes
-from mmapmatrix._table.moments import Moments, Stats
+from mmapmatrix._table.moments import Stats
 
 Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Batch:
+    inputs: Array
+    targets: Floats
+    weights: Floats | None
+    has_target: Mask
+    """For each row. Only these rows are sure to have sound targets and weights."""
+
+    @classmethod
+    def of(cls, inputs: Array, outcomes: Array, names: tuple[str, ...]) -> "Batch":
+        """`outcomes` has the targets of these `names`, and then perhaps the weights."""
+        outcomes = outcomes.astype(np.float64)
+        targets = outcomes[:, : len(names)]
+        has_target: Mask = np.ones(len(outcomes), bool)
+        if not np.isfinite(targets).all():
+            refuse_infinity(np.isinf(targets), names)
+            has_target = np.asarray(~np.isnan(targets).any(axis=1))
+        weights = np.ascontiguousarray(outcomes[:, -1]) if outcomes.shape[1] > len(names) else None
+        if weights is not None and (is_bad := has_target & ~(np.isfinite(weights) & (weights >= 0))).any():
+            raise ValueError(
+                f"a sample_weight is {weights[is_bad][0]}, and each must be a finite number, 0 or more; "
+                "leave such rows out with filter"
+            )
+        return cls(inputs, targets, weights, has_target)
+
+    @property
+    def has_weight(self) -> Mask:
+        """The rows that count."""
+        return self.has_target if self.weights is None else self.has_target & (self.weights > 0)
+
+    def only(self, is_kept: Mask) -> "Batch":
+        if is_kept.all():
+            return self
+        weights = None if self.weights is None else self.weights[is_kept]
+        return Batch(self.inputs[is_kept], self.targets[is_kept], weights, self.has_target[is_kept])
+
+
+@dataclass(frozen=True)
+class Measures:
+    """Of the rows that have a target."""
+
+    stats: Stats
+    """Weighted: of the inputs, and then the targets."""
+    rows: int
+    weight: float
 
 
 class InputEncoder:
@@ -25,6 +75,7 @@ class InputEncoder:
 
     `means` and `scales` are those of training, for each input. With `means`, a missing value takes its mean,
     and so does a category that training never saw. With `scales` too, the inputs are standardized.
+    `weight` is the column of the rows' weights.
     """
 
     def __init__(
@@ -35,86 +86,122 @@ class InputEncoder:
         scales: Floats | None = None,
         *,
         targets: bool = True,
+        weight: str | None = None,
         dtype: str = "float64",
     ) -> None:
         if view.dtype.kind == "c":
             raise ValueError("a regressor takes real numbers, and this matrix is complex")
-        self.inputs, self.view, self._means = inputs, view, means
-        self._names = inputs.features + (inputs.targets if targets else ())
-        self._places = column_positions(self._names, view.by_name, view.shape[1])
-        require_same_kinds(self._names, inputs.vocabularies, view)
+        self.inputs, self.view, self.weight = inputs, view, weight
+        self._means, self._scales, self._dtype = means, scales, dtype
+        self._targets = inputs.targets if targets else ()
+        self._outcomes = self._targets + (() if weight is None else (weight,))
+        self.places, self.outcome_places = _places(view, inputs.features), _places(view, self._outcomes)
+        if view.categories or inputs.vocabularies:
+            require_same_kinds(inputs.features + self._targets, inputs.vocabularies, view)
         self.unknown_categories: set[str] = set()
+        self.one_hots = {at: self._one_hot(at, means, scales) for at in inputs.one_hots}
+
+    @cached_property
+    def spec(self) -> Spec:
+        """Its `x` has the features, not yet widened, and its `y` the targets and then the weight."""
+        inputs = self.inputs
 
         def by_feature(values: Floats | None, for_codes: float) -> list[float] | None:
             """Codes go through the Encoder as they are, since `widen` needs them."""
-            if values is None or scales is None:
+            if values is None or self._scales is None:
                 return None
             chosen = np.full(len(inputs.features), for_codes)
             numeric = np.delete(np.arange(len(chosen)), list(inputs.one_hots))
             chosen[numeric] = values[inputs.starts[numeric]]
             return list(np.nan_to_num(chosen, nan=np.nan, posinf=0))
 
-        self.spec = Spec(
+        return Spec(
             features=list(inputs.features),
-            target=list(inputs.targets) if targets else None,
-            dtype=dtype,
+            target=list(self._outcomes) or None,
+            dtype=self._dtype,
             target_dtype="float64",
-            categories={name: list(view.categories[name]) for name in inputs.vocabularies},
-            fill=by_feature(means, np.nan),
-            mean=by_feature(means, 0.0),
-            scale=by_feature(scales, 1.0),
+            categories={name: list(self.view.categories[name]) for name in inputs.vocabularies},
+            fill=by_feature(self._means, np.nan),
+            mean=by_feature(self._means, 0.0),
+            scale=by_feature(self._scales, 1.0),
         )
-        self._encoder = Encoder(view, self.spec)
-        self.one_hots = {at: self._one_hot(at, means, scales) for at in inputs.one_hots}
 
-    def split(self, run: View) -> tuple[Array, Floats]:
-        """The inputs and targets of some of the view's rows, less those that lack a target."""
-        features, *rest = self._encoder.encode(run)
-        targets = rest[0].astype(np.float64) if rest else np.empty((len(run), 0))
-        if not np.isfinite(targets).all():
-            _refuse_infinity(np.isinf(targets), self.inputs.targets)
-            is_kept = ~np.isnan(targets).any(axis=1)
-            features, targets = features[is_kept], targets[is_kept]
-        features = features.astype(np.float64, copy=False) if self.one_hots else features
-        for at, (rows, table) in self.one_hots.items():
-            self._note_unknown(self.inputs.features[at], features[:, at], rows[:-1] == len(table) - 1)
-        values = widen(features, self.one_hots, np)
-        means = self._means
-        return values if means is None else self.filled(values, lambda: means[: self.inputs.width]), targets
+    def read(self, run: View) -> Batch:
+        """Some of the view's rows. Unless they are scaled, their inputs are as stored, missing values too."""
+        features, *rest = self._reader.read(run) if self._scales is None else self._encoder.encode(run)
+        batch = Batch.of(features, rest[0] if rest else np.empty((len(run), 0)), self._targets)
+        return replace(batch, inputs=self.widened(features, 0, batch.has_target))
 
-    def filled(self, values: Array, means: Callable[[], Floats]) -> Array:
-        """`means` is called only if a value is missing, since a fit may need a scan to find them."""
-        if np.isfinite(values).all():
-            return values
+    def widened(self, features: Array, first: int, is_used: Mask) -> Array:
+        """The inputs of consecutive features, from the one at `first`. The rows that are not used may hold anything."""
+        stop = first + features.shape[1]
+        one_hots = {at - first: each for at, each in self.one_hots.items() if first <= at < stop}
+        if not one_hots:
+            return features
+        features = features.astype(np.float64)
+        features[~is_used] = np.nan
+        for at, (rows, table) in one_hots.items():
+            self._note_unknown(self.inputs.features[first + at], features[:, at], rows[:-1] == len(table) - 1)
+        inputs: Array = widen(features, one_hots, np)
+        return inputs
+
+    def complete(self, run: View) -> Batch:
+        """The rows that have a target, with finite inputs. It takes the `means`."""
+        batch = self.read(run)
+        batch = batch.only(batch.has_target)
+        if np.isfinite(values := batch.inputs).all():
+            return batch
+        assert self._means is not None
         # Where the Encoder has filled and scaled, a NaN is an infinity times 0.
-        _refuse_infinity(
-            ~np.isfinite(values) if self.spec.fill else np.isinf(values), self.inputs.input_names
+        refuse_infinity(
+            np.isinf(values) if self._scales is None else ~np.isfinite(values), self.inputs.input_names
         )
-        return np.where(np.isnan(values), means(), values)
+        return replace(batch, inputs=np.where(np.isnan(values), self._means[: self.inputs.width], values))
+
+    @property
+    def row_cells(self) -> int:
+        """About how many values a row takes while it is read."""
+        return max(len(self._reader.span), self.inputs.width + len(self._outcomes))
 
     def scan(
-        self, work: Callable[[View], Result], doing: str, progress: bool | None, least_rows: int = 1
+        self, work: Callable[[View], Result], doing: str, progress: bool | None
     ) -> Generator[Result, None, None]:
         """A scan in runs whose inputs take a bounded amount of memory."""
-        width = max(int(np.ptp(self._places)) + 1, self.inputs.width)
-        step = max(tuning.FIT_BATCH_CELLS // width, least_rows, 1)
-        threads = max(tuning.FIT_CELLS_IN_FLIGHT // (step * width), 1)
+        step = max(tuning.FIT_BATCH_CELLS // self.row_cells, 1)
+        threads = max(tuning.FIT_CELLS_IN_FLIGHT // (step * self.row_cells), 1)
         view, edges = self.view, even_edges(self.view, step)
         return scan(view, work, edges=edges, threads=threads, doing=doing, progress=progress, uses_blas=True)
 
-    def measure(self, progress: bool | None) -> Stats:
-        """The statistics of the inputs and then the targets, over the rows that have a target."""
+    def measure(self, progress: bool | None) -> Measures:
         inputs, names = self.inputs, self.inputs.input_names + self.inputs.targets
-        if not inputs.vocabularies and (known := self.view.known_moments) is not None:
-            stats = known.pick(self._places).to_stats(names)
+        if not inputs.vocabularies and self.weight is None and (known := self.view.known_moments) is not None:
+            stats = known.pick(np.append(self.places, self.outcome_places)).to_stats(names)
             if not stats.missing[inputs.width :].any() and not np.isinf([stats.min, stats.max]).any():
-                return stats
+                return Measures(stats, len(self.view), len(self.view))
 
-        parts = self.scan(lambda run: Moments.of(np.hstack(self.split(run))), "measuring", progress)
-        with closing(parts):
-            stats = Moments.merged(len(names), parts).to_stats(names)
-        _refuse_infinity(np.isinf([stats.min, stats.max]), names)
-        return stats
+        def measure_run(run: View) -> tuple[int, WeightedMoments]:
+            batch = self.read(run)
+            counted = batch.only(batch.has_weight)
+            values = np.hstack([counted.inputs, counted.targets])
+            return int(batch.has_target.sum()), WeightedMoments.of(values, counted.weights)
+
+        rows, moments = 0, WeightedMoments.of(np.empty((0, len(names))), None)
+        with closing(self.scan(measure_run, "measuring", progress)) as parts:
+            for run_rows, run_moments in parts:
+                rows += run_rows
+                moments.merge(run_moments)
+        require_weight(rows, moments.rows)
+        stats = moments.to_stats(names)
+        refuse_infinity(np.isinf([stats.min, stats.max]), names)
+        return Measures(stats, rows, float(moments.totals[-1]))
+
+    @cached_property
+    def _reader(self) -> ColumnReader:
+        return ColumnReader(self.view, [self.places, self.outcome_places])
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder(self.view, self.spec)
 
     def report_unknown_categories(self) -> None:
         if self.unknown_categories:
@@ -154,7 +241,21 @@ def widen(features: Any, one_hots: Mapping[int, tuple[Any, Any]], library: Any) 
     return library.concatenate([*pieces, features[:, start:]], axis=1) if pieces else features
 
 
-def _refuse_infinity(is_infinite: Mask, names: tuple[str, ...]) -> None:
+def _places(view: View, names: tuple[str, ...]) -> Indices:
+    """Most often they are consecutive columns, which spares a wide matrix a look-up for each."""
+    if not names:
+        return np.empty(0, np.int64)
+    if names[0] in view.names and view.names[(first := view.names.index(names[0])) :][: len(names)] == names:
+        return np.arange(first, first + len(names))
+    return column_positions(names, view.by_name, view.shape[1])
+
+
+def require_weight(rows: int, rows_with_weight: int) -> None:
+    if rows and not rows_with_weight:
+        raise ValueError("sample_weight is zero in every row that has a target")
+
+
+def refuse_infinity(is_infinite: Mask, names: tuple[str, ...]) -> None:
     if infinite := [names[at] for at in np.flatnonzero(is_infinite.any(axis=0))]:
         raise ValueError(
             f"there is an infinite value in {listed(infinite)}; leave those rows or columns out with select, "

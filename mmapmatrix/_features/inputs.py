@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import Indices, Mask, cached_property, listed, quoted
-from mmapmatrix._features.columns import as_list, choose_columns
+from mmapmatrix._features.columns import as_list, choose_columns, column_names
 from mmapmatrix._matrix.view import View
 from mmapmatrix._pickles import Portable
 
@@ -24,11 +24,15 @@ class Inputs(Portable):
     """The target was given alone, not in a list, so results have no axis for it."""
 
     @classmethod
-    def of(cls, view: View, target: Any, features: Any) -> "Inputs":
-        """`target` and `features` are names or positions; the features default to all other columns."""
+    def of(cls, view: View, target: Any, features: Any, exclude: Any = None) -> "Inputs":
+        """All are names or positions. The features default to all other columns, and lose those in `exclude`."""
         if target is None:
             raise ValueError("target is the name or position of the column to predict, or a list of them")
         chosen, target_names = choose_columns(view, target, features)
+        if left_out := set([] if exclude is None else as_list(column_names(view, exclude, "exclude"))):
+            chosen = [name for name in chosen if name not in left_out]
+            if not chosen:
+                raise ValueError("there must be at least one feature, and exclude leaves none")
         names, targets = tuple(chosen), tuple(as_list(target_names))
         _refuse_repeats(targets, names)
 
@@ -57,6 +61,8 @@ class Inputs(Portable):
     @cached_property
     def starts(self) -> Indices:
         """Each feature's first input, and then the number of inputs."""
+        if not self.vocabularies:
+            return np.arange(len(self.features) + 1)
         widths = [len(self.vocabularies[name]) if name in self.vocabularies else 1 for name in self.features]
         return np.cumsum([0, *widths])
 
@@ -67,8 +73,14 @@ class Inputs(Portable):
     @cached_property
     def one_hots(self) -> dict[int, slice]:
         """The inputs of each categorical feature, by its position among the features."""
-        coded = [at for at, name in enumerate(self.features) if name in self.vocabularies]
+        features = self.features if self.vocabularies else ()
+        coded = [at for at, name in enumerate(features) if name in self.vocabularies]
         return {at: slice(*self.starts[at : at + 2].tolist()) for at in coded}
+
+    @cached_property
+    def leaders(self) -> Indices:
+        """For each input, the first input of its feature."""
+        return np.repeat(self.starts[:-1], np.diff(self.starts))
 
     @cached_property
     def is_numeric(self) -> Mask:
@@ -80,6 +92,8 @@ class Inputs(Portable):
 
     @cached_property
     def input_names(self) -> tuple[str, ...]:
+        if not self.vocabularies:
+            return self.features
         names: list[str] = []
         for name in self.features:
             values = self.vocabularies.get(name)

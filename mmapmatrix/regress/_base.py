@@ -1,6 +1,5 @@
-"""What both regressors share: predicting, scoring, saving and loading."""
+"""What all regressors share: predicting, scoring, saving and loading."""
 
-import inspect
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Generator
@@ -12,16 +11,20 @@ import numpy as np
 
 from mmapmatrix._base import Array, Floats, Kind, counted, listed, notify, require_memory
 from mmapmatrix._base.checks import boolean
-from mmapmatrix._features.input_encoder import InputEncoder
+from mmapmatrix._features.columns import as_list, column_names
+from mmapmatrix._features.input_encoder import InputEncoder, require_weight
 from mmapmatrix._features.inputs import Inputs
-from mmapmatrix._io.paths import PathName, Paths
+from mmapmatrix._features.weighted_moments import WeightedMoments
+from mmapmatrix._io.paths import PathName
 from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._matrix.view import View
-from mmapmatrix._table.moments import Moments
+from mmapmatrix._table.frames import is_frame
 from mmapmatrix.errors import FormatError
+from mmapmatrix.regress._estimator import Estimator
+from mmapmatrix.regress._examples import Examples, view_to_predict
 from mmapmatrix.regress._model_file import ModelFile
 from mmapmatrix.regress._output import write_predictions
+from mmapmatrix.regress._tables import is_array, opened, outline_of, take_labels
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Evaluation:
     """Of always predicting the training mean."""
 
 
-class Regressor(ABC):
+class Regressor(Estimator, ABC):
     """Fitted attributes end in an underscore, as in scikit-learn."""
 
     _KIND: ClassVar[str]
@@ -58,27 +61,37 @@ class Regressor(ABC):
     """Likewise, for a model that standardizes."""
 
     @overload
-    def predict(self, matrix: Matrix | Paths, *, progress: bool | None = None) -> Floats: ...
+    def predict(self, matrix: Any, *, progress: bool | None = None) -> Floats: ...
 
     @overload
     def predict(
-        self, matrix: Matrix | Paths, *, out: PathName, overwrite: bool = False, progress: bool | None = None
+        self,
+        matrix: Any,
+        *,
+        out: PathName,
+        keep: Any = None,
+        overwrite: bool = False,
+        progress: bool | None = None,
     ) -> Matrix | None: ...
 
     def predict(
         self,
-        matrix: Matrix | Paths,
+        matrix: Any,
         *,
         out: PathName | None = None,
+        keep: Any = None,
         overwrite: bool = False,
         progress: bool | None = None,
     ) -> Floats | Matrix | None:
         """A float64 prediction for every row, with columns and categories matched by name.
 
         Args:
-            matrix: A `Matrix`, or whatever `mmapmatrix.open` takes.
+            matrix: A `Matrix`, whatever `mmapmatrix.open` takes, or a DataFrame. Or an array of just the
+                features, in the order of `feature_names_in_`.
             out: A `.npy`, `.h5`, `.csv` or `.parquet` file to stream them to, with the row labels. The result
                 is then that file as a `Matrix`, or None for CSV and Parquet.
+            keep: Columns to copy into `out`, before the predictions. If a target is among them, its
+                prediction is named `predicted_NAME`.
             overwrite: Replace `out` if it exists.
             progress: Show a bar. By default, on a terminal and in Jupyter.
 
@@ -88,16 +101,28 @@ class Regressor(ABC):
         [270.0, 437.0, 604.0, 159.0]
         """
         overwrite, progress = boolean(overwrite, "overwrite"), checked_progress(progress)
-        encoder = self._encoder(matrix, targets=False)
-        view, targets, predict = encoder.view, self._schema.targets, self._predict_batch
+        self._require_fitted()
+        if keep is not None and (out is None or is_array(matrix)):
+            raise ValueError(
+                "keep copies named columns into a file, so it needs out=, and a Matrix or a DataFrame"
+            )
+        matrix = opened(matrix)
+        kept = [] if keep is None else as_list(column_names(outline_of(matrix), keep, "keep"))
+        view = view_to_predict(self._schema, type(self).__name__, matrix, kept)
+        encoder = InputEncoder(self._schema, view, self._means, self._scales, targets=False)
+        targets, predict = self._schema.targets, self._predict_batch
 
         def batches() -> Generator[Floats, None, None]:
-            yield from encoder.scan(lambda run: predict(encoder.split(run)[0]), "predicting", progress)
+            yield from encoder.scan(lambda run: predict(encoder.complete(run).inputs), "predicting", progress)
             encoder.report_unknown_categories()
 
         if out is not None:
+            if is_frame(matrix):
+                take_labels(view, matrix)
             with closing(batches()) as stream:  # or a failed write would leave the threads waiting
-                return write_predictions(stream, view, targets, os.path.expanduser(out), overwrite)
+                return write_predictions(
+                    stream, view.select(columns=kept), targets, os.path.expanduser(out), overwrite
+                )
         remedy = "stream them to a file with out="
         require_memory(8 * len(view) * len(targets), f"predicting {len(view):,} rows", remedy)
         predictions, done = np.empty((len(view), len(targets))), 0
@@ -106,11 +131,16 @@ class Regressor(ABC):
             done += len(batch)
         return predictions[:, 0] if self._schema.has_one_target else predictions
 
-    def score(self, matrix: Matrix | Paths, *, progress: bool | None = None) -> float:
+    def score(
+        self, matrix: Any, y: Any = None, *, sample_weight: Any = None, progress: bool | None = None
+    ) -> float:
         """R² over the rows that have a target; with several targets, their average.
 
         Args:
-            matrix: A `Matrix`, or whatever `mmapmatrix.open` takes.
+            matrix: A `Matrix`, whatever `mmapmatrix.open` takes, or a DataFrame. Or an array of just the
+                features, in the order of `feature_names_in_`.
+            y: The true values, in place of the columns that have the targets' names.
+            sample_weight: How much each row counts: a column's name or position, or a value for each row.
             progress: Show a bar. By default, on a terminal and in Jupyter.
 
         >>> from mmapmatrix.regress import LinearRegressor
@@ -118,7 +148,7 @@ class Regressor(ABC):
         >>> round(model.score("homes.npy"), 2)
         0.98
         """
-        return float(self._evaluate(matrix, checked_progress(progress)).model.r2.mean())
+        return float(self._evaluate(matrix, checked_progress(progress), y, sample_weight).model.r2.mean())
 
     def save(self, path: PathName, *, overwrite: bool = False) -> None:
         """Write the fitted model to one versioned file, with no pickle in it.
@@ -133,7 +163,7 @@ class Regressor(ABC):
         """
         self._require_fitted()
         description = {
-            "settings": {name: np.asarray(value).tolist() for name, value in self._settings().items()},
+            "settings": {name: np.asarray(value).tolist() for name, value in self.get_params().items()},
             "schema": asdict(self._schema),
             "rows": [self.n_samples_seen_, self.n_samples_skipped_],
         }
@@ -169,16 +199,9 @@ class Regressor(ABC):
             raise FormatError(f"{path} is damaged: its parts do not fit together ({error})") from error
         return model
 
-    def __repr__(self) -> str:
-        defaults = inspect.signature(type(self)).parameters
-        changed = [
-            f"{key}={value!r}" for key, value in self._settings().items() if value != defaults[key].default
-        ]
-        return f"{type(self).__name__}({', '.join(changed)})"
-
     @abstractmethod
     def _predict_batch(self, inputs: Array) -> Floats:
-        """A column a target, from the finite inputs that `_encoder` gives. Called from many threads."""
+        """A column a target, from the finite inputs that an InputEncoder gives. Called from many threads."""
 
     @abstractmethod
     def _arrays(self) -> dict[str, Array]:
@@ -188,42 +211,39 @@ class Regressor(ABC):
     def _restore(self, arrays: dict[str, Array]) -> None:
         """Take back what `_arrays` gave."""
 
-    def _settings(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
-
     def _remember(self, schema: Inputs, means: Floats, seen: int, skipped: int) -> None:
         self._schema, self._means = schema, means
         self.feature_names_in_, self.n_features_in_ = schema.features, len(schema.features)
         self.n_samples_seen_, self.n_samples_skipped_ = seen, skipped
 
-    def _require_fitted(self) -> None:
-        if not hasattr(self, "_schema"):
-            raise ValueError(f"this {type(self).__name__} is not fitted yet; call fit first")
-
-    def _encoder(self, matrix: Matrix | Paths, targets: bool) -> InputEncoder:
+    def _evaluate(
+        self, matrix: Any, progress: bool | None, y: Any = None, sample_weight: Any = None
+    ) -> Evaluation:
         self._require_fitted()
-        return InputEncoder(self._schema, view_of(matrix), self._means, self._scales, targets=targets)
+        examples = Examples.to_score(self._schema, type(self).__name__, opened(matrix), y, sample_weight)
+        encoder, names = examples.encoder(self._means, self._scales), self._schema.targets
 
-    def _evaluate(self, matrix: Matrix | Paths, progress: bool | None) -> Evaluation:
-        encoder = self._encoder(matrix, targets=True)
-        names = self._schema.targets
+        def measure(run: View) -> tuple[int, WeightedMoments, Floats]:
+            whole = encoder.complete(run)
+            batch = whole.only(whole.has_weight)
+            squares = np.square(self._predict_batch(batch.inputs) - batch.targets)
+            total = squares.sum(axis=0) if batch.weights is None else batch.weights @ squares
+            return len(whole.targets), WeightedMoments.of(batch.targets, batch.weights), total
 
-        def measure(run: View) -> tuple[Moments, Floats]:
-            inputs, targets = encoder.split(run)
-            return Moments.of(targets), np.square(self._predict_batch(inputs) - targets).sum(axis=0)
-
-        moments, squared_error = Moments.empty(len(names)), np.zeros(len(names))
+        rows, moments, squares = 0, WeightedMoments.of(np.empty((0, len(names))), None), np.zeros(len(names))
         with closing(encoder.scan(measure, "scoring", progress)) as parts:
-            for run_moments, run_error in parts:
+            for run_rows, run_moments, run_squares in parts:
+                rows += run_rows
                 moments.merge(run_moments)
-                squared_error += run_error
-        report_skipped(self._schema, len(encoder.view), moments.rows, "the score")
+                squares += run_squares
+        report_skipped(self._schema, len(encoder.view), rows, "the score")
+        require_weight(rows, moments.rows)
         encoder.report_unknown_categories()
         stats = moments.to_stats(names)
         variance = stats.std**2
         of_the_mean = variance + (stats.mean - self._means[self._schema.width :]) ** 2
         return Evaluation(
-            moments.rows, errors_of(squared_error / moments.rows, variance), errors_of(of_the_mean, variance)
+            rows, errors_of(squares / moments.totals, variance), errors_of(of_the_mean, variance)
         )
 
 

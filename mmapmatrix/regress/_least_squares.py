@@ -1,168 +1,116 @@
-"""Least squares from batches of rows, in memory that depends on the columns alone.
+"""Least squares and ridge from the factor of some rows."""
 
-Each batch of [1, X, Y] is reduced to the top rows of its QR factor, and the factors are reduced in turn.
-"""
-
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, Mask
-from mmapmatrix._base.long_calls import interruptibly
+from mmapmatrix._base import Floats, Mask
+from mmapmatrix._features.inputs import Inputs
+from mmapmatrix.regress._factors import Factor, gram_of, has_eigenvalues_above, norms, root_by_qr, run
 
-Result = TypeVar("Result")
-
-# A batch whose unit-scaled Gram matrix has no smaller eigenvalue is factored by Cholesky, which is
-# several times as fast as QR. Such a bound on every batch is one on their sum too.
-_SAFE_EIGENVALUE = 1e-3
-_SMALLEST_SQUARE = 1e-250  # below it, products underflow
-_SHIFT_ROWS = 256
-_PIECE_ROWS = 1024
-_MOST_QUICK_COLUMNS = 500  # with more, one call of LAPACK can keep Ctrl-C waiting
 _EPSILON = float(np.finfo(np.float64).eps)
-
-
-@dataclass(frozen=True)
-class Factor:
-    """The rows of R that belong to [1, X], for the columns [1, X, Y] less `shift`."""
-
-    rows: int
-    shift: Floats
-    upper: Floats
-
-    @classmethod
-    def of(cls, inputs: Array, targets: Floats) -> "Factor":
-        """Factor at least one row, all finite."""
-        unknowns = 1 + inputs.shape[1]
-        step = max(len(inputs) // _SHIFT_ROWS, 1)
-        sample = np.hstack([inputs[::step], targets[::step]])
-        shift = np.append(0, sample[0] + (sample - sample[0]).mean(axis=0))  # exact for a constant column
-        batch = np.empty((len(inputs), len(shift)))
-        batch[:, 0], batch[:, 1:unknowns], batch[:, unknowns:] = 1, inputs, targets
-        batch -= shift
-        upper = _by_cholesky(batch, unknowns)
-        return cls(len(batch), shift, _run(_by_qr, batch, unknowns) if upper is None else upper)
-
-    def shifted(self, shift: Floats) -> Floats:
-        """`upper` for another shift. That adds a multiple of the ones, which only the first row holds."""
-        upper = self.upper.copy()
-        upper[0] += upper[0, 0] * (self.shift - shift)
-        return upper
-
-    def merged(self, other: "Factor") -> "Factor":
-        stacked = np.vstack([self.upper, other.shifted(self.shift)])
-        return Factor(self.rows + other.rows, self.shift, _run(_by_qr, stacked, len(self.upper)))
-
-    @property
-    def means(self) -> Floats:
-        """Of X, then Y."""
-        return np.asarray(self.shift + self.upper[0] / self.upper[0, 0])[1:]
+_SAFE_CONDITION = 1e6  # up to it, one SVD of the unscaled inputs is as good for a fold as a QR for each alpha
 
 
 @dataclass(frozen=True)
 class Solution:
     coefficients: Floats
     """A row for each input, a column for each target."""
-    intercepts: Floats
     rank: int
     is_constant: Mask
     is_collinear: Mask
+    standard_errors: Floats
+    """Likewise, after a first row for the intercept. NaN where there is none, and so wherever there is a penalty."""
 
 
-def solve(factor: Factor, is_used: Mask, alpha: float, fit_intercept: bool, precision: Floats) -> Solution:
-    """Minimize the squared error plus `alpha` times the squared coefficients, over the inputs in use.
+def solve(factor: Factor, inputs: Inputs, alpha: float, fit_intercept: bool, precision: Floats) -> Solution:
+    """Minimize the squared error plus `alpha` times the squared coefficients.
 
     `precision` is each input's relative rounding error as stored. Inputs that depend on each other to within
     it are collinear, and get the solution of least norm after scaling.
     """
-    width = len(is_used)
-    uncentred = factor.shifted(np.zeros_like(factor.shift))[:, 1:]
-    system = factor.upper[1:, 1:] if fit_intercept else uncentred
+    width, system = inputs.width, factor.system(fit_intercept)
+    is_used = used_inputs(inputs, factor.means, alpha, fit_intercept)
     is_constant = is_used & ~system[:, :width].any(axis=0)
     live = np.flatnonzero(is_used & ~is_constant)
     system = np.hstack([system[:, live], system[:, width:]])
     if alpha:
         system = np.vstack([system, np.sqrt(alpha) * np.eye(len(live), system.shape[1])])
+    root = root_by_qr(system, len(live))
+    (upper, right), unexplained = np.hsplit(root[:-1], [len(live)]), root[-1, len(live) :]
+    scale = norms(upper)
+    # The cap keeps a column of few distinct values far from zero from passing for rounding error.
+    noise = np.minimum(precision[live] * norms(factor.about(0.0)[:, live]) / scale, 1e-3) * (alpha == 0)
+    upper = upper / scale
 
-    coefficients = np.zeros((width, system.shape[1] - len(live)))
-    is_collinear, rank = np.zeros(width, bool), 0
-    if len(live):
-        upper, right = np.hsplit(_run(_by_qr, system, len(live)), [len(live)])
-        scale = _norms(upper)
-        # The cap keeps a column of few distinct values far from zero from passing for rounding error.
-        noise = np.minimum(precision[live] * _norms(uncentred[:, live]) / scale, 1e-3) * (alpha == 0)
-        scaled, rank, is_collinear[live] = _solve_scaled(upper / scale, right, noise)
-        coefficients[live] = scaled / scale[:, np.newaxis]
-    intercepts = factor.means[width:] - factor.means[:width] @ coefficients
-    return Solution(coefficients, intercepts * fit_intercept + 0.0, rank, is_constant, is_collinear)
+    coefficients, is_collinear = np.zeros((width, len(unexplained))), np.zeros(width, bool)
+    scaled, inverse, is_collinear[live] = _solve_scaled(upper, right, noise, wants_inverse=not alpha)
+    coefficients[live], rank = (
+        scaled / scale[:, np.newaxis],
+        len(live) if inverse is None else inverse.shape[1],
+    )
+    errors = np.full((1 + width, len(unexplained)), np.nan)
+    if inverse is not None and not alpha and (freedom := factor.rows - rank - fit_intercept) > 0:
+        if rank < len(live):
+            unexplained = np.hypot(unexplained, norms(right - upper @ scaled))
+        spreads = np.full(1 + width, np.nan)
+        spreads[1 + live] = np.where(is_collinear[live], np.nan, norms(inverse.T) / scale)
+        if fit_intercept and rank == len(live):
+            spreads[0] = np.hypot(factor.weight**-0.5, np.linalg.norm(factor.means[live] / scale @ inverse))
+        errors = np.outer(spreads, unexplained / np.sqrt(freedom))
+    return Solution(coefficients, rank, is_constant, is_collinear, errors)
 
 
-def _solve_scaled(upper: Floats, right: Floats, noise: Floats) -> tuple[Floats, int, Mask]:
-    size = len(upper)
-    least = max(1e-8, noise.max() ** 2)
-    if not _run(_has_eigenvalues_above, _run(_gram, upper), least):  # spares most fits the SVD
-        left, singular, directions = _run(np.linalg.svd, upper)
+def solve_each(
+    factor: Factor, inputs: Inputs, alphas: Floats, fit_intercept: bool, precision: Floats
+) -> Floats:
+    """The coefficients for each alpha."""
+    system = factor.system(fit_intercept)
+    left, singular, directions = run(_thin_svd, system[:, : inputs.width])
+    along = left.T @ system[:, inputs.width :]
+
+    def coefficients(alpha: float) -> Floats:
+        if not alpha or not singular[0] < _SAFE_CONDITION * np.hypot(singular[-1], np.sqrt(alpha)):
+            return solve(factor, inputs, alpha, fit_intercept, precision).coefficients
+        lengths = np.hypot(singular, np.sqrt(alpha))
+        return np.asarray(directions.T @ (along * (singular / lengths / lengths)[:, np.newaxis]))
+
+    return np.array([coefficients(alpha) for alpha in alphas])
+
+
+def used_inputs(inputs: Inputs, means: Floats, alpha: float, fit_intercept: bool) -> Mask:
+    """A one-hot group sums to 1 as the intercept does, so its commonest category is the reference."""
+    is_used = inputs.is_numeric | (means[: inputs.width] > 0)
+    groups = [group for group in inputs.one_hots.values() if is_used[group].any()]
+    for group in [] if alpha else groups if fit_intercept else groups[1:]:
+        is_used[group.start + commonest(means[group])] = False
+    return is_used
+
+
+def commonest(shares: Floats) -> int:
+    """Of equal shares the first, whatever their last digits are."""
+    return int((shares >= shares.max() * (1 - 1e-12)).argmax())
+
+
+def _solve_scaled(
+    upper: Floats, right: Floats, noise: Floats, wants_inverse: bool
+) -> tuple[Floats, Floats | None, Mask]:
+    """The solution, what takes independent errors to its errors, and the collinear columns.
+
+    The second has a column for each independent direction. It is None only if those are all, and it is not wanted.
+    """
+    size, least = len(upper), max(1e-8, noise.max(initial=0) ** 2)
+    if not run(has_eigenvalues_above, run(gram_of, upper), least):  # spares most fits the SVD
+        left, singular, directions = run(np.linalg.svd, upper)
         arithmetic = 4 * _EPSILON * (size + 64) * singular[0]
         is_real = singular > np.maximum(np.linalg.norm(directions * noise, axis=1), arithmetic)
         if not is_real.all():
-            solution = directions[is_real].T @ (left[:, is_real].T @ right / singular[is_real, np.newaxis])
+            inverse = directions[is_real].T / singular[is_real]
             involvement = np.linalg.norm(directions[~is_real], axis=0)
-            return solution, int(is_real.sum()), involvement > 1e-3 * involvement.max()
-    return np.asarray(_run(np.linalg.solve, upper, right), np.float64), size, np.zeros(size, bool)
+            return inverse @ (left[:, is_real].T @ right), inverse, involvement > 1e-3 * involvement.max()
+    solution = np.asarray(run(np.linalg.solve, upper, right), np.float64)
+    return solution, run(np.linalg.inv, upper) if wants_inverse else None, np.zeros(size, bool)
 
 
-def _by_qr(batch: Floats, unknowns: int) -> Floats:
-    width = batch.shape[1]
-    piece_rows = max(_PIECE_ROWS, 2 * width)
-    if len(batch) >= 2 * piece_rows:
-        # Pieces stay in the cache, and NumPy releases the GIL for a stack of them but not for one narrow batch.
-        pieces, rest = np.split(batch, [len(batch) // piece_rows * piece_rows])
-        factors = np.linalg.qr(pieces.reshape(-1, piece_rows, width), mode="r")
-        batch = np.vstack([np.reshape(factors, (-1, width)), rest])
-    upper = np.zeros((unknowns, width))
-    upper[: len(batch)] = np.linalg.qr(batch, mode="r")[:unknowns]
-    return upper
-
-
-def _by_cholesky(batch: Floats, unknowns: int) -> Floats | None:
-    """The same factor from the Gram matrix, or None where that would lose accuracy."""
-    gram = _run(_gram, batch)
-    is_zero = gram.diagonal() < _SMALLEST_SQUARE
-    if not np.isfinite(gram).all() or batch[:, is_zero].any():
-        return None
-    live = np.flatnonzero(~is_zero[:unknowns])
-    scale = np.sqrt(gram.diagonal()[live])
-    scaled = gram[np.ix_(live, live)] / np.outer(scale, scale)
-    if not _run(_has_eigenvalues_above, scaled, _SAFE_EIGENVALUE):
-        return None
-    lower = _run(np.linalg.cholesky, scaled)
-    upper = np.zeros((unknowns, batch.shape[1]))
-    upper[np.ix_(live, live)] = lower.T * scale
-    upper[live, unknowns:] = _run(np.linalg.solve, lower, gram[live, unknowns:] / scale[:, np.newaxis])
-    return upper
-
-
-def _run(routine: Callable[..., Result], matrix: Floats, *arguments: Any) -> Result:
-    """For each routine whose time grows with the cube of the columns."""
-    is_long = matrix.shape[1] > _MOST_QUICK_COLUMNS
-    return interruptibly(routine, matrix, *arguments) if is_long else routine(matrix, *arguments)
-
-
-def _gram(matrix: Floats) -> Floats:
-    with np.errstate(all="ignore"):
-        return matrix.T @ matrix
-
-
-def _has_eigenvalues_above(symmetric: Floats, bound: float) -> bool:
-    try:
-        np.linalg.cholesky(symmetric - bound * np.eye(len(symmetric)))
-    except np.linalg.LinAlgError:
-        return False
-    return True
-
-
-def _norms(columns: Floats) -> Floats:
-    largest = np.abs(columns).max(axis=0)  # squares of the values themselves may overflow
-    return np.asarray(largest * np.linalg.norm(columns / largest, axis=0))
+def _thin_svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    return np.linalg.svd(matrix, full_matrices=False)

@@ -1,36 +1,32 @@
 """`LinearRegressor`."""
 
-import functools
-import math
-import threading
-from collections.abc import Callable
-from contextlib import closing
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, Kind, Mask, counted, listed, notify, require_memory
-from mmapmatrix._base.checks import boolean
-from mmapmatrix._features.input_encoder import InputEncoder
+from mmapmatrix._base import Array, Floats, Kind, Mask, listed, notify
 from mmapmatrix._features.inputs import Inputs
-from mmapmatrix._io.paths import Paths
-from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._matrix.opening import view_of
-from mmapmatrix._matrix.view import View
-from mmapmatrix.regress._base import Regressor, checked_progress, report_skipped
-from mmapmatrix.regress._least_squares import Factor, Solution, solve
+from mmapmatrix._matrix.join_store import own_dtype
+from mmapmatrix._matrix.scans.folding import Folding
+from mmapmatrix.regress._columns import Columns
+from mmapmatrix.regress._dual import dual_bytes, solve_dual
+from mmapmatrix.regress._examples import Examples
+from mmapmatrix.regress._factors import Factor
+from mmapmatrix.regress._inference import coefficient_table
+from mmapmatrix.regress._least_squares import solve, solve_each
+from mmapmatrix.regress._linear_model import Line, LinearModel, checked_alphas
+from mmapmatrix.regress._summarizing import Summaries
 
-_SQUARES_ALIVE = 20  # at the peak, in float64 arrays of inputs × inputs
 
-
-class LinearRegressor(Regressor):
+class LinearRegressor(LinearModel):
     """Exact least squares, or ridge where `alpha` is above 0, in one pass and in float64.
 
     `coef_` has a value for each of `coef_names_`: the features, with "name=category" for each category
     of a categorical one. For a list of targets it has a row a target, and `intercept_` a value a target.
 
     Args:
-        alpha: The penalty on the squared coefficients.
+        alpha: The penalty on the squared coefficients. Of a list, `fit` takes the one that does best on
+            its folds, as `alpha_`; `mse_path_` has the error of each of `alphas_` on each fold.
         fit_intercept: False makes the fit go through the origin.
 
     >>> from mmapmatrix.regress import LinearRegressor
@@ -41,114 +37,113 @@ class LinearRegressor(Regressor):
 
     _KIND = "LinearRegressor"
 
-    coef_: Floats
-    coef_names_: tuple[str, ...]
-    intercept_: Any
     rank_: int
+    _standard_errors: Floats | None = None
+    """A row for each target: that of the intercept, and then those of the coefficients."""
+    _freedom = 0
+    """The residual degrees of freedom."""
 
-    def __init__(self, alpha: float = 0.0, fit_intercept: bool = True) -> None:
+    def __init__(self, alpha: Any = 0.0, fit_intercept: bool = True) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
 
-    def fit(
-        self, matrix: Matrix | Paths, *, target: Any, features: Any = None, progress: bool | None = None
-    ) -> Self:
-        """Learn from the rows that have a target. A missing feature takes its mean over those.
+    @property
+    def stderr_(self) -> Floats:
+        """The standard error of each of `coef_`, after a fit without a penalty. NaN where the data cannot give it."""
+        if self._standard_errors is None:
+            raise AttributeError(self._why_no_errors())
+        return self._standard_errors[:, 1:].reshape(self.coef_.shape)
 
-        Args:
-            matrix: A `Matrix`, or whatever `mmapmatrix.open` takes.
-            target: The name or position of the column to predict, or a list of them.
-            features: Names or positions. By default, all other columns.
-            progress: Show a bar. By default, on a terminal and in Jupyter.
+    def summary(self) -> Any:
+        """A DataFrame of the intercept and coefficients, with standard errors, t, p and 95% intervals.
+
+        They are for a fit without a penalty, and take the errors to be independent and normal, with one variance,
+        or with variances inverse to the weights. For a list of targets, the index has a first level for them.
 
         >>> from mmapmatrix.regress import LinearRegressor
         >>> model = LinearRegressor().fit("homes.npy", target="price", features=["area"])
-        >>> model.n_samples_seen_
-        4
+        >>> model.summary().loc["area"].round(2).to_dict()
+        {'coef': 5.57, 'stderr': 0.59, 't': 9.37, 'p': 0.01, 'lower': 3.01, 'upper': 8.13}
         """
-        if not 0 <= self.alpha < math.inf:
-            raise ValueError(f"alpha is a finite number, 0 or more, not {self.alpha}")
-        fit_intercept, progress = boolean(self.fit_intercept, "fit_intercept"), checked_progress(progress)
-        view = view_of(matrix)
-        schema = Inputs.of(view, target, features)
-        require_memory(
-            _SQUARES_ALIVE * 8 * (schema.width + len(schema.targets)) ** 2,
-            f"an exact fit of {counted(schema.width, 'feature')}",
-            "choose fewer with features (--features), or use MLPRegressor (--model mlp)",
+        self._require_fitted()
+        if self._standard_errors is None:
+            raise ValueError(self._why_no_errors())
+        estimates = np.column_stack([np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)])
+        first = 0 if self.fit_intercept else 1
+        names = ("(intercept)", *self.coef_names_)[first:]
+        targets = None if self._schema.has_one_target else self._schema.targets
+        return coefficient_table(
+            estimates[:, first:], self._standard_errors[:, first:], self._freedom, names, targets
         )
-        encoder = InputEncoder(schema, view)
-        factor = _factor(encoder, progress)
-        report_skipped(schema, len(view), factor.rows if factor else 0, "the fit")
-        assert factor is not None
 
-        means = factor.means
-        for inputs in schema.one_hots.values():  # rounding must not make an absent category look seen
-            means[inputs] *= means[inputs] > 0.5 / factor.rows
-        stored_precision = np.finfo(view.dtype if view.dtype.kind == "f" else np.float64).eps
-        precision = np.where(schema.is_numeric, float(stored_precision), 0.0)
-        solution = solve(factor, self._used_inputs(schema, means), self.alpha, fit_intercept, precision)
-        _report_dependence(schema, solution)
-        self._remember(schema, means, factor.rows, len(view) - factor.rows)
-        learned = {"coef": solution.coefficients.T, "intercept": solution.intercepts}
-        self._restore({**learned, "rank": np.array(solution.rank)})
-        return self
+    def _why_no_errors(self) -> str:
+        if not self.__sklearn_is_fitted__():
+            return "there are no standard errors before fit"
+        if np.any(getattr(self, "alpha_", self.alpha)):
+            return "a penalty biases the coefficients, so they have no standard errors; fit with alpha=0"
+        return "this model was saved by a release that kept no standard errors; fit it again"
 
-    def _used_inputs(self, schema: Inputs, means: Floats) -> Mask:
-        """A one-hot group sums to 1 as the intercept does, so its commonest category is the reference."""
-        is_used = schema.is_numeric | (means[: schema.width] > 0)
-        groups = [inputs for inputs in schema.one_hots.values() if is_used[inputs].any()]
-        for inputs in [] if self.alpha else groups if self.fit_intercept else groups[1:]:
-            is_used[inputs.start + means[inputs].argmax()] = False
-        return is_used
+    def _checked_settings(self) -> Floats:
+        return checked_alphas(self.alpha, "a finite number, 0 or more, or a list of them", allows_zero=True)
 
-    def _predict_batch(self, inputs: Array) -> Floats:
-        predictions: Floats = inputs.astype(np.float64, copy=False) @ np.atleast_2d(self.coef_).T
-        predictions += self.intercept_
-        return predictions
+    def _fit_summaries(
+        self, examples: Examples, summaries: Summaries, folding: Folding, alphas: Floats
+    ) -> Line:
+        inputs, fit_intercept, precision = examples.inputs, bool(self.fit_intercept), _precision(examples)
+
+        def path(train: Factor) -> Floats:
+            return solve_each(train, inputs, alphas, fit_intercept, precision)
+
+        choice, whole = self._cross_validate(summaries, folding, inputs, alphas, path), summaries.whole()
+        solution = solve(whole, inputs, choice.alpha, fit_intercept, precision)
+        _report_dependence(inputs, solution.is_constant, solution.is_collinear)
+        more = {"rank": np.array(solution.rank)}
+        if not choice.alpha:
+            freedom = whole.rows - solution.rank - fit_intercept
+            more |= {"stderr": solution.standard_errors.T, "freedom": np.array(freedom)}
+        return Line(whole.means, solution.coefficients, choice, more)
+
+    def _fit_columns(self, columns: Columns, alphas: Floats, can_summarize: bool) -> Line | None:
+        if (dual := solve_dual(columns, alphas, may_give_up=can_summarize)) is None:
+            return None
+        is_collinear = dual.is_live & (dual.rank < np.count_nonzero(dual.is_live))
+        _report_dependence(columns.inputs, dual.is_constant, is_collinear)
+        more = {"rank": np.array(dual.rank)}
+        if not dual.choice.alpha:
+            width, targets = dual.coefficients.shape
+            more |= {"stderr": np.full((targets, 1 + width), np.nan), "freedom": np.array(0)}
+        return Line(dual.means, dual.coefficients, dual.choice, more)
+
+    def _column_bytes(self, examples: Examples, folding: Folding, alphas: Floats) -> int:
+        return dual_bytes(len(examples.view), len(folding))
 
     def _arrays(self) -> dict[str, Array]:
-        learned = {"coef": np.atleast_2d(self.coef_), "intercept": np.atleast_1d(self.intercept_)}
-        return {**learned, "rank": np.array(self.rank_)}
+        arrays = {**super()._arrays(), "rank": np.array(self.rank_)}
+        if self._standard_errors is not None:
+            arrays |= {"stderr": self._standard_errors, "freedom": np.array(self._freedom)}
+        return arrays
 
     def _restore(self, arrays: dict[str, Array]) -> None:
-        schema = self._schema
-        targets = () if schema.has_one_target else (len(schema.targets),)
-        self.coef_ = np.ascontiguousarray(arrays["coef"]).reshape(*targets, schema.width)
-        self.intercept_ = arrays["intercept"].reshape(targets)[()]
-        self.coef_names_ = schema.input_names
-        self.rank_ = int(arrays["rank"])
+        super()._restore(arrays)
+        self.rank_, self._standard_errors = int(arrays["rank"]), None
+        if "stderr" in arrays:
+            self._standard_errors = arrays["stderr"].reshape(
+                len(self._schema.targets), 1 + self._schema.width
+            )
+            self._freedom = int(arrays["freedom"])
 
 
-def _factor(encoder: InputEncoder, progress: bool | None) -> Factor | None:
-    """One pass, and another for the means only if a missing feature calls for them and none are stored."""
-    width = encoder.inputs.width
-    means = _once(lambda: np.nan_to_num(encoder.measure(progress=False).mean[:width]))
-
-    def factor_run(run: View) -> Factor | None:
-        inputs, targets = encoder.split(run)
-        return Factor.of(encoder.filled(inputs, means), targets) if len(inputs) else None
-
-    total = None
-    with closing(encoder.scan(factor_run, "fitting", progress, least_rows=2 * width)) as parts:
-        for part in filter(None, parts):
-            total = part if total is None else total.merged(part)
-    return total
+def _precision(examples: Examples) -> Floats:
+    """The relative rounding error of each input, in the dtype that it had before any join widened it."""
+    view, inputs = examples.view, examples.inputs
+    dtypes = [own_dtype(view, view.by_name[name]) for name in inputs.features]
+    precisions = [float(np.finfo(dtype if dtype.kind == "f" else np.float64).eps) for dtype in dtypes]
+    return np.where(inputs.is_numeric, np.repeat(precisions, np.diff(inputs.starts)), 0.0)
 
 
-def _once(compute: Callable[[], Floats]) -> Callable[[], Floats]:
-    lock, cached = threading.Lock(), functools.cache(compute)
-
-    def result() -> Floats:
-        with lock:
-            return cached()
-
-    return result
-
-
-def _report_dependence(schema: Inputs, solution: Solution) -> None:
+def _report_dependence(schema: Inputs, is_constant: Mask, is_collinear: Mask) -> None:
     constant, collinear = (
-        [schema.input_names[at] for at in np.flatnonzero(mask)]
-        for mask in (solution.is_constant, solution.is_collinear)
+        [schema.input_names[at] for at in np.flatnonzero(mask)] for mask in (is_constant, is_collinear)
     )
     findings = []
     if constant:

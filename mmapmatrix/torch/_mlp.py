@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,15 +11,13 @@ from numpy.typing import NDArray
 
 from mmapmatrix._base import Array, Floats, at_least, counted, listed, require_memory
 from mmapmatrix._base.checks import boolean
-from mmapmatrix._features.input_encoder import InputEncoder
+from mmapmatrix._features.input_encoder import Measures
 from mmapmatrix._features.inputs import Inputs
-from mmapmatrix._io.paths import Paths
-from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._matrix.keys import is_scalar
 from mmapmatrix._matrix.split import split_rows
-from mmapmatrix._matrix.view import View
-from mmapmatrix._table.moments import Stats
 from mmapmatrix.regress._base import Regressor, checked_progress, errors_of, report_skipped
+from mmapmatrix.regress._examples import Examples
+from mmapmatrix.regress._tables import is_stored, opened
 from mmapmatrix.torch._mlp_batches import Batches, Place, Scaling
 from mmapmatrix.torch._mlp_training import Trainer
 
@@ -75,7 +74,10 @@ class MLPRegressor(Regressor):
         tol: float = 1e-3,
         random_state: int = 0,
     ) -> None:
-        self.hidden_layer_sizes = tuple(np.atleast_1d(hidden_layer_sizes).tolist())
+        # scikit-learn's `clone` gives back the tuple that it found here, and checks that the very same is kept.
+        sizes: Any = hidden_layer_sizes
+        is_plain = type(sizes) is tuple and all(type(size) is int for size in sizes)
+        self.hidden_layer_sizes: tuple[int, ...] = sizes if is_plain else _as_tuple(sizes)
         self.alpha = alpha
         self.batch_size = batch_size
         self.learning_rate_init = learning_rate_init
@@ -88,21 +90,28 @@ class MLPRegressor(Regressor):
 
     def fit(
         self,
-        matrix: Matrix | Paths,
+        matrix: Any,
+        y: Any = None,
         *,
-        target: Any,
+        target: Any = None,
         features: Any = None,
-        valid: Matrix | Paths | None = None,
+        exclude: Any = None,
+        sample_weight: Any = None,
+        valid: Any = None,
         device: Any = None,
         progress: bool | None = None,
     ) -> Self:
         """Learn from the rows that have a target. A missing feature takes its mean over those.
 
         Args:
-            matrix: A `Matrix`, or whatever `mmapmatrix.open` takes.
+            matrix: A `Matrix`, whatever `mmapmatrix.open` takes, a DataFrame or an array.
+            y: The values to predict, in the order of the rows, in place of `target`.
             target: The name or position of the column to predict, or a list of them.
             features: Names or positions. By default, all other columns.
-            valid: Rows to validate on, in place of a held-out share of `matrix`.
+            exclude: Columns that are no features.
+            sample_weight: How much each row counts: a column's name or position, or a value for each row.
+            valid: Rows to validate on, in place of a held-out share of `matrix`. They have its target, or are
+                a pair `(X, y)`. They are weighted if `sample_weight` is a column.
             device: Where to train. By default this rank's CUDA device, or else MPS, or else the CPU.
             progress: Show a bar. By default, on a terminal and in Jupyter.
 
@@ -113,8 +122,8 @@ class MLPRegressor(Regressor):
         """
         self._check_settings()
         progress = checked_progress(progress)
-        view = view_of(matrix)
-        schema = Inputs.of(view, target, features)
+        examples = Examples.to_fit(matrix, y, target, features, exclude, sample_weight)
+        view, schema = examples.view, examples.inputs
         sizes = self._layer_sizes(schema)
         weights = sum(inputs * outputs for inputs, outputs in itertools.pairwise(sizes))
         remedy = "choose fewer features, or smaller hidden_layer_sizes"
@@ -122,14 +131,19 @@ class MLPRegressor(Regressor):
         place = Place.find(device)
         progress = progress if place.rank == 0 else False
 
-        train, held_out = view, None if valid is None else view_of(valid)
-        if held_out is None and self.early_stopping:
+        train, held_out = examples, None
+        if valid is not None:
+            is_pair = isinstance(valid, tuple) and len(valid) == 2 and not is_stored(valid)
+            rows, truth = valid if is_pair else (valid, None)
+            weight = examples.weight if is_scalar(sample_weight) else None
+            held_out = Examples.to_score(schema, type(self).__name__, opened(rows), truth, weight)
+        elif self.early_stopping:
             share = self.validation_fraction
             parts = split_rows(view.rows, (1 - share, share), self.random_state, random=True)
-            train, held_out = map(view.with_rows, parts)
-        validation = None if held_out is None else InputEncoder(schema, held_out).measure(progress)
-        stats = InputEncoder(schema, train).measure(progress)
-        seen, validated = int(stats.count[-1]), 0 if validation is None else int(validation.count[-1])
+            train, held_out = (replace(examples, view=view.with_rows(rows)) for rows in parts)
+        validation = None if held_out is None else held_out.encoder().measure(progress)
+        measures = train.encoder().measure(progress)
+        seen, validated = measures.rows, 0 if validation is None else validation.rows
         used = seen + validated * (valid is None)
         report_skipped(schema, len(view), used, "the fit")
         if validation is not None and not (seen and validated):
@@ -138,8 +152,8 @@ class MLPRegressor(Regressor):
                 "validate on; give more rows, or early_stopping=False without valid"
             )
 
-        scaling = Scaling.of(schema, stats)
-        size = min(max(len(train) // (128 * place.world_size), 32), 1024)
+        scaling = Scaling.of(schema, measures)
+        size = min(max(len(train.view) // (128 * place.world_size), 32), 1024)
         size = size if self.batch_size == "auto" else self.batch_size
         trainer = Trainer(sizes, place, self.learning_rate_init, 2 * self.alpha / size, self.random_state)
         batches = Batches(schema, scaling, place, size, self.random_state)
@@ -152,9 +166,9 @@ class MLPRegressor(Regressor):
         self,
         trainer: Trainer,
         batches: Batches,
-        train: View,
-        held_out: View | None,
-        validation: Stats | None,
+        train: Examples,
+        held_out: Examples | None,
+        validation: Measures | None,
         progress: bool | None,
     ) -> dict[str, Array]:
         """Every rank gets the same losses, and so takes the same decisions."""
@@ -170,7 +184,7 @@ class MLPRegressor(Regressor):
             losses.append(loss)
             if validating is not None and validation is not None:
                 squared = trainer.evaluate(validating)
-                variance = (validation.std[targets] / batches.scaling.scales[targets]) ** 2
+                variance = (validation.stats.std[targets] / batches.scaling.scales[targets]) ** 2
                 scores.append(float(errors_of(squared, variance).r2.mean()))
                 loss = float(squared.mean())
             if not math.isfinite(loss + losses[-1]):
@@ -185,7 +199,7 @@ class MLPRegressor(Regressor):
         return {"loss_curve": np.array(losses), "validation_scores": np.array(scores), **layers}
 
     def _check_settings(self) -> None:
-        for size in self.hidden_layer_sizes:
+        for size in _as_tuple(self.hidden_layer_sizes):
             at_least(1, size, "each of hidden_layer_sizes")
         if self.batch_size != "auto":
             at_least(1, self.batch_size, "batch_size")
@@ -203,7 +217,7 @@ class MLPRegressor(Regressor):
                 raise ValueError(f"{name} is {wanted}, not {getattr(self, name)}")
 
     def _layer_sizes(self, schema: Inputs) -> list[int]:
-        return [schema.width, *self.hidden_layer_sizes, len(schema.targets)]
+        return [schema.width, *_as_tuple(self.hidden_layer_sizes), len(schema.targets)]
 
     def _predict_batch(self, inputs: Array) -> Floats:
         width, scales = self._schema.width, self._scales
@@ -233,3 +247,7 @@ class MLPRegressor(Regressor):
         self.loss_curve_ = arrays["loss_curve"].tolist()
         self.validation_scores_ = arrays["validation_scores"].tolist()
         self.n_iter_ = len(self.loss_curve_)
+
+
+def _as_tuple(sizes: Any) -> tuple[int, ...]:
+    return tuple(np.atleast_1d(sizes).tolist())

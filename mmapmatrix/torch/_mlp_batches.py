@@ -3,7 +3,7 @@
 import atexit
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,10 @@ import torch
 from torch import Tensor, distributed
 
 from mmapmatrix._base import Floats
-from mmapmatrix._features.input_encoder import InputEncoder, widen
+from mmapmatrix._features.input_encoder import InputEncoder, Measures, widen
 from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._matrix.split import shard_rows
-from mmapmatrix._matrix.view import View
-from mmapmatrix._table.moments import Stats
+from mmapmatrix.regress._examples import Examples
 from mmapmatrix.torch._data_loader import Loader
 from mmapmatrix.torch._dataset import MatrixDataset
 from mmapmatrix.torch._device import checked_device
@@ -72,20 +71,25 @@ class Scaling:
     means: Floats
     scales: Floats
     """Infinite for an input that never varies in training, which then always gives 0."""
+    mean_weight: float
+    """Weights are divided by it, so that their unit changes neither the steps nor the penalty."""
 
     @classmethod
-    def of(cls, schema: Inputs, stats: Stats) -> "Scaling":
+    def of(cls, schema: Inputs, measures: Measures) -> "Scaling":
+        stats = measures.stats
         varies, width = stats.min < stats.max, schema.width
         if not np.isfinite(stats.std[varies]).all() or not stats.std[varies].all():
             raise ValueError("a column's values are too large or too small to square in float64; rescale it")
         input_scales = np.where(varies[:width], np.where(schema.is_numeric, stats.std[:width], 1), np.inf)
         target_scales = np.where(varies[width:], stats.std[width:], 1)
-        return cls(np.nan_to_num(stats.mean), np.append(input_scales, target_scales))
+        return cls(
+            np.nan_to_num(stats.mean), np.append(input_scales, target_scales), measures.weight / measures.rows
+        )
 
 
 @dataclass(frozen=True)
 class Epochs:
-    """Each pass gives inputs, targets, and 1 or 0 for whether each row has its targets."""
+    """Each pass gives inputs, targets, and the weight of each row, which is 0 if it lacks a target."""
 
     loader: Loader
     one_hots: dict[int, tuple[Tensor, Tensor]]
@@ -94,7 +98,7 @@ class Epochs:
         return len(self.loader)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        return ((widen(x, self.one_hots, torch), y, has_targets) for x, y, has_targets in self.loader)
+        return ((widen(x, self.one_hots, torch), y, weights) for x, y, weights in self.loader)
 
 
 class Batches:
@@ -106,18 +110,21 @@ class Batches:
         self._target_means = torch.tensor(scaling.means[schema.width :], device="cpu")
         self._target_scales = torch.tensor(scaling.scales[schema.width :], device="cpu")
 
-    def shuffled(self, view: View) -> Epochs:
+    def shuffled(self, examples: Examples) -> Epochs:
         """Shared out among the ranks."""
-        return self._epochs(view, self._size, shuffle=True, seed=self._seed)
+        return self._epochs(examples, self._size, shuffle=True, seed=self._seed)
 
-    def in_order(self, view: View) -> Epochs:
+    def in_order(self, examples: Examples) -> Epochs:
         """This rank's shard, which may be empty: nothing waits for it step by step."""
+        view = examples.view
         shard = view.with_rows(shard_rows(view.rows, self._place.world_size, self._place.rank))
-        return self._epochs(shard, max(self._size, _VALIDATION_BATCH), world_size=1)
+        return self._epochs(replace(examples, view=shard), max(self._size, _VALIDATION_BATCH), world_size=1)
 
-    def _epochs(self, view: View, size: int, **order: Any) -> Epochs:
-        device = self._place.device
-        encoder = InputEncoder(self.schema, view, self.scaling.means, self.scaling.scales, dtype="float32")
+    def _epochs(self, examples: Examples, size: int, **order: Any) -> Epochs:
+        device, view, scaling = self._place.device, examples.view, self.scaling
+        encoder = InputEncoder(
+            examples.inputs, view, scaling.means, scaling.scales, weight=examples.weight, dtype="float32"
+        )
         one_hots = {
             at: (torch.tensor(rows, device=device), torch.tensor(table, dtype=torch.float32, device=device))
             for at, (rows, table) in encoder.one_hots.items()
@@ -126,9 +133,15 @@ class Batches:
         dataset._set_up(view, encoder.spec, transform=lambda batch: self._prepare(*batch))
         return Epochs(Loader(dataset, size, device=device, **order), one_hots)
 
-    def _prepare(self, features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _prepare(self, features: Tensor, outcomes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Before the move to the device: targets need float64 until they are scaled, and MPS has none."""
+        targets, given = outcomes.tensor_split([len(self._target_means)], dim=1)
         # Rows without a target get no weight. Dropping them could leave a rank without its batch.
         has_targets = ~targets.isnan().any(dim=1, keepdim=True)
-        targets = ((targets - self._target_means) / self._target_scales).nan_to_num()
-        return features, targets.float(), has_targets.float()
+        targets = (targets - self._target_means) / self._target_scales
+        weights = (
+            torch.where(has_targets, given / self.scaling.mean_weight, 0) if given.shape[1] else has_targets
+        )
+        # Such a row was never checked, and an infinity in it would spread through a weight of 0.
+        is_used = weights > 0
+        return torch.where(is_used, features, 0), torch.where(is_used, targets, 0).float(), weights.float()

@@ -12,7 +12,7 @@ from mmapmatrix.torch._mlp_batches import Epochs, Place
 
 
 class Trainer:
-    """A pass returns each target's mean squared error over the rows of all ranks."""
+    """A pass returns each target's weighted mean squared error over the rows of all ranks."""
 
     def __init__(self, sizes: list[int], place: Place, learning_rate: float, decay: float, seed: int) -> None:
         with torch.random.fork_rng(devices=[]):  # the caller's own random numbers stay as they were
@@ -60,13 +60,13 @@ class Trainer:
         }
 
     def _squared_errors(self, network: nn.Module, epochs: Epochs, totals: Tensor) -> Iterator[Tensor]:
-        for inputs, targets, has_targets in epochs:
-            squared = ((network(inputs) - targets) * has_targets).square()
-            totals += torch.cat([squared.detach(), has_targets], dim=1).sum(dim=0).to(totals.device)
+        for inputs, targets, weights in epochs:
+            squared = (network(inputs) - targets).square() * weights
+            totals += torch.cat([squared.detach(), weights], dim=1).sum(dim=0).to(totals.device)
             yield squared
 
     def _zeros(self) -> Tensor:
-        """Each target's sum of squared errors, then the rows. It stays on the device, so no step waits."""
+        """Each target's sum of squared errors, then the weights'. It stays on the device, so no step waits."""
         device = "cpu" if self._place.device.type == "mps" else self._place.device  # MPS has no float64
         return torch.zeros(self._targets + 1, dtype=torch.float64, device=device)
 

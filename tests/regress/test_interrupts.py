@@ -31,10 +31,12 @@ LinearRegressor().fit("wide.npy", target=0)
 
 
 @pytest.mark.parametrize(
-    ("routine", "caller", "status"), [("cholesky", "command", 130), ("svd", "script", -2)]
+    ("routine", "caller", "status"),
+    [("cholesky", "command", 130), ("svd", "script", -2), ("eigh", "script", -2)],
 )
 def test_ctrl_c_does_not_wait_for_the_algebra(tmp_path, routine, caller, status):
-    np.save(tmp_path / "wide.npy", np.random.default_rng(0).normal(size=(100, 520)))
+    values = np.random.default_rng(0).normal(size=(510 if routine == "eigh" else 700, 520))
+    np.save(tmp_path / "wide.npy", np.hstack([values, values[:, -1:]]))
     result = subprocess.run(
         [sys.executable, "-c", INTERRUPTED, routine, caller], cwd=tmp_path, capture_output=True
     )

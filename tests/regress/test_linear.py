@@ -8,8 +8,9 @@ import pytest
 from sklearn.linear_model import LinearRegression, Ridge
 
 import mmapmatrix as mm
+from mmapmatrix._features.column_reader import ColumnReader
 from mmapmatrix._features.input_encoder import InputEncoder
-from mmapmatrix.regress import LinearRegressor, _least_squares
+from mmapmatrix.regress import LinearRegressor, _factors
 from tests.matrices import write_matrix
 
 
@@ -84,17 +85,17 @@ def test_is_accurate_on_both_sides_of_the_fast_route(stored, closeness):
 
 def test_a_long_block_is_factored_in_pieces():
     block = np.column_stack(problem(5000))
-    upper = _least_squares._by_qr(block, 4)
-    np.testing.assert_allclose(np.abs(upper), np.abs(np.linalg.qr(block, mode="r")[:4]), rtol=1e-10)
+    root = _factors.root_by_qr(block, 4)
+    np.testing.assert_allclose(np.abs(root), np.abs(np.linalg.qr(block, mode="r")), rtol=1e-10)
 
 
 def test_well_conditioned_blocks_take_the_fast_route():
     x, y = problem()
     block = np.column_stack([np.ones(len(x)), x - 3, np.zeros(len(x)), y])
-    upper = _least_squares._by_cholesky(block, 6)
-    np.testing.assert_allclose(upper[:, :6].T @ upper, block[:, :6].T @ block, atol=1e-8)
+    root = _factors.root_by_cholesky(block.T @ block, 6, lambda mask: not block[:, mask].any())
+    np.testing.assert_allclose(root.T @ root, block.T @ block, atol=1e-8)
     block[:, 2] = block[:, 1] + 1e-4 * block[:, 2]
-    assert _least_squares._by_cholesky(block, 6) is None
+    assert _factors.root_by_cholesky(block.T @ block, 6, lambda mask: True) is None
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-170, 0), (1e170, 0), (1, 1e11)])
@@ -155,8 +156,8 @@ def test_reads_the_rows_again_only_for_means_that_are_not_stored(
 ):
     x, y = problem()
     x[500::9, 0] = np.nan if has_missing else 0
-    matrix, read, split = stored(x, y).select(slice(is_view, None)), [], InputEncoder.split
-    monkeypatch.setattr(InputEncoder, "split", lambda self, rows: read.append(len(rows)) or split(self, rows))
+    matrix, read, real = stored(x, y).select(slice(is_view, None)), [], InputEncoder.read
+    monkeypatch.setattr(InputEncoder, "read", lambda self, rows: read.append(len(rows)) or real(self, rows))
     model = LinearRegressor().fit(matrix, target=-1)
     assert sum(read) == passes * len(matrix)
     x, y = x[is_view:], y[is_view:]
@@ -190,9 +191,10 @@ def test_memory_does_not_grow_with_the_rows(stored):
     assert peak < matrix.nbytes / 4
 
 
-def test_too_many_features_are_refused_with_the_way_out(stored):
+def test_too_many_features_are_refused_with_the_way_out(monkeypatch):
+    monkeypatch.setattr(ColumnReader, "read", None)  # before any row is read
     with pytest.raises(MemoryError, match=r"199,999 features needs .* TB.*features.*MLPRegressor"):
-        LinearRegressor().fit(stored(np.zeros((2, 200_000), "uint8")), target=0)
+        LinearRegressor().fit(np.broadcast_to(np.uint8(0), (150_000, 200_000)), target=0)
 
 
 @pytest.mark.parametrize("alpha", [-1, np.nan, np.inf])

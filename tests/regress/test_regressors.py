@@ -1,4 +1,4 @@
-"""What both regressors promise."""
+"""What all regressors promise."""
 
 import csv
 import json
@@ -8,12 +8,16 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix.regress import LinearRegressor
+from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
 from tests.matrices import write_matrix
 
 COLUMNS = ["size", "town", "age", "price"]
 TOWNS = {"town": ("Ash", "Birch", "Cedar", "Deal")}
 LABELS = [f"house {row}" for row in range(400)]
+
+
+def small_net():
+    return ElasticNetRegressor([0.01, 0.1], l1_ratio=0.9)
 
 
 def small_mlp():
@@ -22,7 +26,7 @@ def small_mlp():
     return MLPRegressor((16,), batch_size=64, max_iter=12, learning_rate_init=0.02)
 
 
-@pytest.fixture(scope="module", params=[LinearRegressor, small_mlp], ids=["linear", "mlp"])
+@pytest.fixture(scope="module", params=[LinearRegressor, small_net, small_mlp], ids=["linear", "net", "mlp"])
 def make(request):
     return request.param
 
@@ -117,7 +121,7 @@ def test_data_that_does_not_fit_the_model(model, houses, tmp_path):
         model.predict(write_matrix(tmp_path / "plain.npy", houses[:], COLUMNS))
     with pytest.raises(ValueError, match="'town' is not one of the codes"):
         model.predict(write_matrix(tmp_path / "stray.npy", [[1, -1, 1]], COLUMNS[:3], categories=TOWNS))
-    with pytest.raises(TypeError, match="not ndarray"):
+    with pytest.raises(ValueError, match="X has 4 features, but .* is expecting 3"):
         model.predict(houses[:5])
 
 

@@ -32,6 +32,7 @@ ElementType element_type(const Array& array) {
 }
 
 void bind_columns(nb::module_& module);
+void bind_fit(nb::module_& module);
 void bind_format(nb::module_& module);
 void bind_gather(nb::module_& module);
 void bind_mapping(nb::module_& module);

@@ -1,0 +1,210 @@
+"""A wide matrix as blocks of columns. Each has every row, so it can fill and scale itself for any fold."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from mmapmatrix._base import Array, Floats, Indices, Mask, machine, ordered_map, progress_bar, tuning
+from mmapmatrix._features.column_reader import ColumnReader
+from mmapmatrix._features.input_encoder import Batch, refuse_infinity, require_weight
+from mmapmatrix._matrix.join_store import base_of
+from mmapmatrix._matrix.scan import can_stay_mapped, scan
+from mmapmatrix._matrix.scans.folding import Folding
+from mmapmatrix._native import kernels
+from mmapmatrix._store.row_tables import table_of
+from mmapmatrix._table.moments import Moments
+from mmapmatrix.regress._base import report_skipped
+from mmapmatrix.regress._examples import Examples
+from mmapmatrix.regress._folds import require_rows
+from mmapmatrix.regress._summary import as_staged
+
+Result = TypeVar("Result")
+
+_SAFE_VARIANCE = 1e-4  # of the mean square; a smaller difference of squares would have few digits
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """The rows that one model trains on: those of a fold, or all."""
+
+    shares: Floats
+    """Each row's part of the training weight, which is 0 for the others."""
+    weight: float
+    valid_shares: Floats
+    """Likewise for validation. All are 0 for the model of all rows."""
+
+    @property
+    def train(self) -> Indices:
+        return np.flatnonzero(self.shares)
+
+    @property
+    def valid(self) -> Indices:
+        return np.flatnonzero(self.valid_shares)
+
+
+@dataclass(frozen=True)
+class Block:
+    inputs: slice
+    values: Floats
+    """Less `shift`, and 0 where they are missing."""
+    shift: Floats
+    is_missing: Mask | None
+    one_hots: list[slice]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether `filled` is the same for every side."""
+        return self.is_missing is None and not self.one_hots
+
+    def filled(self, side: Side) -> Floats:
+        """`values`, with the side's training means for what is missing, and for categories that it never saw."""
+        if self.is_plain:
+            return self.values
+        offsets, values = side.shares @ self.values, self.values.copy()
+        if self.is_missing is not None:
+            present = side.shares @ ~self.is_missing
+            offsets = np.where(present > 0, offsets / np.where(present > 0, present, 1), -self.shift)
+            np.copyto(values, offsets, where=self.is_missing | (present == 0))
+        for group in self.one_hots:
+            is_unseen = offsets[group] == 0
+            values[self.values[:, group][:, is_unseen].any(axis=1), group] = offsets[group]
+        return values
+
+
+def deviations(values: Floats, shares: Floats) -> Floats:
+    """The standard deviation of each column, under each row of `shares`. It is exactly 0 for a constant."""
+    means, squares = shares @ values, shares @ np.square(values)
+    variances = squares - means**2
+    for at, is_doubtful in enumerate((variances <= _SAFE_VARIANCE * squares) & (squares > 0)):
+        if is_doubtful.any():
+            rows = np.flatnonzero(shares[at])
+            apart = values[:, is_doubtful][rows] - values[rows[0], is_doubtful]
+            variances[at, is_doubtful] = shares[at, rows] @ np.square(apart - shares[at, rows] @ apart)
+    return np.sqrt(variances)
+
+
+class Columns:
+    """It holds the targets, weights and folds, and reads the features again for each pass.
+
+    Its rows are those with a target and some weight. Without an intercept, no block is shifted.
+    """
+
+    def __init__(
+        self, examples: Examples, folding: Folding, fit_intercept: bool, progress: bool | None
+    ) -> None:
+        self.inputs, self.fit_intercept, self._progress = examples.inputs, fit_intercept, progress
+        self._encoder, view = examples.encoder(), examples.view
+        reader = ColumnReader(view, [self._encoder.outcome_places])
+        is_direct = base_of(view).store.array is not None and len(reader.span) <= 2
+        outcomes = (
+            reader.read(view)[0]
+            if is_direct
+            else np.vstack([*scan(view, lambda run: reader.read(run)[0].copy())])
+        )
+        batch = Batch.of(np.empty((len(view), 0)), outcomes, self.inputs.targets)
+        self.rows_with_target, self._is_used = int(batch.has_target.sum()), batch.has_weight
+        self._rows = np.flatnonzero(self._is_used)
+        report_skipped(self.inputs, len(view), self.rows_with_target, "the fit")
+        require_weight(self.rows_with_target, len(self._rows))
+
+        self.targets = batch.targets[self._rows]
+        weights = np.ones(len(self._rows)) if batch.weights is None else batch.weights[self._rows]
+        self.whole = Side(weights / weights.sum(), float(weights.sum()), np.zeros(len(weights)))
+        self.folds: list[Side] = []
+        parts = folding.partition.parts_between(0, len(view))[self._rows]
+        for fold, sides in enumerate(zip(folding.trains, folding.validates, strict=True)):
+            train, valid = (weights * is_chosen[parts] for is_chosen in sides)
+            require_rows(fold, train.any(), valid.any())
+            self.folds.append(Side(train / train.sum(), float(train.sum()), valid / valid.sum()))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def target_means(self, side: Side) -> Floats:
+        first = self.targets[side.train[0]]
+        return np.asarray(first + side.shares @ (self.targets - first))  # exact for a constant
+
+    def centred_targets(self, side: Side) -> Floats:
+        """Those of all rows, less what a model with no coefficients would predict."""
+        return self.targets - self.target_means(side) if self.fit_intercept else self.targets
+
+    def map(
+        self, work: Callable[[Block], Result], doing: str, least_width: int = 1
+    ) -> Generator[Result, None, None]:
+        """One pass: `work` of each block, in order, on many threads."""
+        view, total = self._encoder.view, len(self.inputs.features)
+        width = max(tuning.FIT_BATCH_CELLS // 2 // len(view), least_width, 1)
+        threads = max(min(machine.usable_cores(), tuning.FIT_CELLS_IN_FLIGHT // (width * len(view))), 1)
+
+        def run(piece: tuple[int, Array]) -> tuple[int, Result]:
+            return piece[0] + piece[1].shape[1], work(self._block(*piece))
+
+        results = ordered_map(run, self._pieces(width), threads)
+        with ExitStack() as stack:
+            if threads > 1:  # BLAS threads under ours would fight for the cores
+                from threadpoolctl import threadpool_limits  # type: ignore[import-untyped,unused-ignore]
+
+                stack.enter_context(threadpool_limits(1, "blas"))
+            stack.enter_context(closing(results))
+            show = stack.enter_context(progress_bar(self._progress, doing, total, " columns"))
+            for done, result in results:
+                yield result
+                show(done)
+
+    def _pieces(self, width: int) -> Iterator[tuple[int, Array]]:
+        """Each block's first feature, and its features as stored. They are read in panels of several blocks."""
+        view, starts, places = self._encoder.view, self.inputs.starts, self._encoder.places
+        store = base_of(view).store
+        # Other stores decode whole rows for each panel, so theirs are as few as memory allows.
+        size = (
+            tuning.PANEL_BYTES
+            if store.array is not None
+            else max(tuning.PANEL_BYTES, machine.free_memory() // 8)
+        )
+        edges = sorted({*np.searchsorted(starts, range(0, self.inputs.width, width)).tolist(), len(places)})
+        each = max(size // (width * len(view) * view.dtype.itemsize), 1)
+        panels = [edges[at : at + each + 1] for at in range(0, len(edges) - 1, each)]
+        readers = [ColumnReader(view, [places[panel[0] : panel[-1]]]) for panel in panels]
+        is_paged = store.array is not None and not can_stay_mapped(store)
+        for at, (panel, reader) in enumerate(zip(panels, readers, strict=True)):
+            for coming in readers[at + (at > 0) : at + 2] if is_paged else ():
+                self._request(coming.span)
+            values = reader.read(view)[0]
+            for start, stop in pairwise(panel):
+                yield start, values[:, start - panel[0] : stop - panel[0]]
+
+    def _request(self, span: range) -> None:
+        """Have the disk read just these columns. Each row's first touch would wait, and bring in far more."""
+        base = base_of(self._encoder.view)
+        assert base.store.array is not None
+        rows = np.sort(base.rows.between(0, len(base)))
+        if len(span) * base.dtype.itemsize * len(rows) <= 2 * tuning.PANEL_BYTES:
+            table_of(base.store.array[:, span.start : span.stop]).request(np.column_stack([rows, rows + 1]))
+
+    def _block(self, first: int, features: Array) -> Block:
+        stop, starts, rows = first + features.shape[1], self.inputs.starts, self._rows
+        inputs = slice(*starts[[first, stop]].tolist())
+        one_hots = [
+            slice(group.start - inputs.start, group.stop - inputs.start)
+            for at, group in self.inputs.one_hots.items()
+            if first <= at < stop
+        ]
+        stored = as_staged(self._encoder.widened(features, first, self._is_used))
+        is_shifted = self.inputs.is_numeric[inputs] & self.fit_intercept
+        values, shift = (
+            np.empty((len(rows), stored.shape[1])),
+            np.where(is_shifted, stored[rows[0]], 0.0).astype(float),
+        )
+        if kernels.stage(stored, rows, None, shift, None, values):
+            return Block(inputs, values, shift, None, one_hots)
+        used = stored[rows]
+        counts, centres, _, lowest, highest = Moments.of(used).table
+        refuse_infinity(np.isinf([lowest, highest]) & (counts > 0), self.inputs.input_names[inputs])
+        shift = np.where(is_shifted, centres, 0.0)
+        if not kernels.stage(stored, rows, shift, shift, None, values):
+            raise ValueError("a column's values are too large to subtract in float64; rescale it")
+        return Block(inputs, values, shift, np.isnan(used), one_hots)

@@ -1,0 +1,213 @@
+"""What ridge and the elastic net share: `fit`, which chooses the method and the alpha, and the fitted line."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from mmapmatrix._base import Array, Floats, Kind, counted, machine, notify, require_memory, tuning
+from mmapmatrix._base.checks import boolean
+from mmapmatrix._features.input_encoder import require_weight
+from mmapmatrix._features.inputs import Inputs
+from mmapmatrix._matrix.scans.folding import Folding
+from mmapmatrix.regress._base import Regressor, checked_progress, report_skipped
+from mmapmatrix.regress._cluster import require_client, summarize_on_cluster
+from mmapmatrix.regress._columns import Columns
+from mmapmatrix.regress._examples import Examples
+from mmapmatrix.regress._factors import Factor
+from mmapmatrix.regress._folds import Choice, folding_for
+from mmapmatrix.regress._summarizing import Summaries, summarize, summary_bytes
+
+_DEFAULT_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Line:
+    """What a fit learned."""
+
+    means: Floats
+    """Of the inputs, then the targets."""
+    coefficients: Floats
+    """A row for each input, a column for each target."""
+    choice: Choice
+    more: dict[str, Array] = field(default_factory=dict)
+
+
+class LinearModel(Regressor):
+    """A subclass fits from summaries of the rows, and from blocks of columns where those are the more."""
+
+    alpha: Any
+    fit_intercept: bool
+
+    coef_: Floats
+    intercept_: Any
+    alpha_: float
+    alphas_: Floats
+    mse_path_: Floats
+
+    @property
+    def coef_names_(self) -> tuple[str, ...]:
+        """The features, with "name=category" for each category of a categorical one."""
+        return self._schema.input_names
+
+    def fit(
+        self,
+        matrix: Any,
+        y: Any = None,
+        *,
+        target: Any = None,
+        features: Any = None,
+        exclude: Any = None,
+        sample_weight: Any = None,
+        cv: Any = None,
+        client: Any = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """Learn from the rows that have a target. A missing feature takes its mean over those.
+
+        Args:
+            matrix: A `Matrix`, whatever `mmapmatrix.open` takes, a DataFrame or an array.
+            y: The values to predict, in the order of the rows, in place of `target`.
+            target: The name or position of the column to predict, or a list of them.
+            features: Names or positions. By default, all other columns.
+            exclude: Columns that are no features.
+            sample_weight: How much each row counts: a column's name or position, or a value for each row.
+            cv: The folds that each alpha is tested on: a count, `matrix.folds(...)`, a splitter of
+                scikit-learn's, or `(train, valid)` pairs. With several alphas, by default 5.
+            client: A `distributed.Client`, whose workers then read the rows.
+            progress: Show a bar. By default, on a terminal and in Jupyter.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> model = LinearRegressor([1, 1e6]).fit("homes.npy", target="price", features=["area"], cv=4)
+        >>> model.n_samples_seen_, model.alpha_, model.mse_path_.shape
+        (4, 1.0, (2, 4))
+        """
+        alphas, progress = self._checked_settings(), checked_progress(progress)
+        boolean(self.fit_intercept, "fit_intercept")
+        if client is not None:
+            require_client(client)
+        examples = Examples.to_fit(matrix, y, target, features, exclude, sample_weight)
+        view, inputs = examples.view, examples.inputs
+        if not len(view):
+            report_skipped(inputs, 0, 0, "the fit")
+        has_choice = alphas is None or len(alphas) > 1
+        folding = folding_for(_DEFAULT_FOLDS if cv is None and has_choice else cv, view)
+
+        line, rows, needed = None, None, summary_bytes(examples, folding)
+        can_summarize = machine.fits_in_memory(needed)
+        is_wide = inputs.width > max(len(view), tuning.LEAST_WIDE_INPUTS)
+        if is_wide or (not can_summarize and self._column_bytes(examples, folding, alphas) < needed):
+            _require_room(self._column_bytes(examples, folding, alphas), examples)
+            if client is not None:
+                notify(
+                    Kind.FITTED_HERE,
+                    "a wide matrix is fitted by its columns, in this process and not on the cluster",
+                )
+            columns = Columns(examples, folding, bool(self.fit_intercept), progress)
+            line, rows = self._fit_columns(columns, alphas, can_summarize), columns.rows_with_target
+        if line is None:
+            _require_room(needed, examples)
+            summaries = _summaries(examples, folding, client, progress)
+            if rows is None:
+                report_skipped(inputs, len(view), summaries.rows, "the fit")
+            require_weight(summaries.rows, len(summaries.parts))
+            line, rows = self._fit_summaries(examples, summaries, folding, alphas), summaries.rows
+        assert rows is not None
+        self._keep(line, inputs, rows, len(view) - rows)
+        return self
+
+    @abstractmethod
+    def _checked_settings(self) -> Floats | None:
+        """Gives the alphas, or None if the data is to choose them."""
+
+    @abstractmethod
+    def _fit_summaries(
+        self, examples: Examples, summaries: Summaries, folding: Folding, alphas: Any
+    ) -> Line: ...
+
+    @abstractmethod
+    def _fit_columns(self, columns: Columns, alphas: Any, can_summarize: bool) -> Line | None:
+        """None if that would lose accuracy, and summaries can serve instead."""
+
+    @abstractmethod
+    def _column_bytes(self, examples: Examples, folding: Folding, alphas: Any) -> int:
+        """The least memory that `_fit_columns` needs."""
+
+    def _cross_validate(
+        self,
+        summaries: Summaries,
+        folding: Folding,
+        inputs: Inputs,
+        alphas: Floats,
+        path: Callable[[Factor], Floats],
+    ) -> Choice:
+        """`path` gives the coefficients for each alpha, from a fold's training rows."""
+        errors, width = np.empty((len(alphas), len(folding))), inputs.width
+        for fold, (train, valid) in enumerate(summaries.folds(folding)):
+            coefficients, means = path(train), train.means
+            for group in inputs.one_hots.values():  # a category that training never saw counts as missing
+                unseen = group.start + np.flatnonzero(means[group] == 0)
+                coefficients[:, unseen] = (means[group] @ coefficients[:, group])[:, np.newaxis]
+            rows = valid.about(means if self.fit_intercept else 0.0)
+            misses = rows[:, :width] @ coefficients - rows[:, width:]
+            errors[:, fold] = np.square(misses).sum(axis=1).mean(axis=1) / valid.weight
+        return Choice(alphas, errors)
+
+    def _keep(self, line: Line, inputs: Inputs, seen: int, skipped: int) -> None:
+        means, choice = line.means, line.choice
+        intercepts = means[inputs.width :] - means[: inputs.width] @ line.coefficients
+        learned = {"coef": line.coefficients.T, "intercept": intercepts * bool(self.fit_intercept) + 0.0}
+        if not all(np.isfinite(values).all() for values in (*learned.values(), choice.errors)):
+            raise ValueError("a column's values are too large or too small to square in float64; rescale it")
+        self._remember(inputs, means, seen, skipped)
+        self._restore({**learned, "alphas": choice.alphas, "mse_path": choice.errors, **line.more})
+
+    def _predict_batch(self, inputs: Array) -> Floats:
+        predictions: Floats = inputs.astype(np.float64, copy=False) @ np.atleast_2d(self.coef_).T
+        predictions += self.intercept_
+        return predictions
+
+    def _arrays(self) -> dict[str, Array]:
+        learned = {"coef": np.atleast_2d(self.coef_), "intercept": np.atleast_1d(self.intercept_)}
+        return learned | (
+            {"alphas": self.alphas_, "mse_path": self.mse_path_} if hasattr(self, "alphas_") else {}
+        )
+
+    def _restore(self, arrays: dict[str, Array]) -> None:
+        schema = self._schema
+        targets = () if schema.has_one_target else (len(schema.targets),)
+        self.coef_ = np.ascontiguousarray(arrays["coef"]).reshape(*targets, schema.width)
+        self.intercept_ = arrays["intercept"].reshape(targets)[()]
+        if "alphas" not in arrays:  # a file from before there were folds
+            arrays = {"alphas": np.array([self.alpha], np.float64), "mse_path": np.empty((1, 0))}
+        self.alphas_, errors = arrays["alphas"], arrays["mse_path"]
+        self.mse_path_ = errors.reshape(len(self.alphas_), errors.shape[1])
+        self.alpha_ = Choice(self.alphas_, self.mse_path_).alpha
+
+
+def checked_alphas(alpha: Any, wanted: str, allows_zero: bool) -> Floats:
+    """`wanted` says in words what one may be."""
+    given = np.atleast_1d(np.asarray(alpha, object))
+    is_number = [not isinstance(each, str) and hasattr(each, "__float__") for each in given.flat]
+    if given.ndim == 1 and len(given) and all(is_number):
+        alphas = given.astype(np.float64)
+        if ((alphas > 0) | (allows_zero & (alphas == 0))).all() and alphas.max() < math.inf:
+            return alphas
+    raise ValueError(f"alpha is {wanted}, not {alpha!r}")
+
+
+def _summaries(examples: Examples, folding: Folding, client: Any, progress: bool | None) -> Summaries:
+    if client is None:
+        return summarize(examples, folding, progress)
+    return summarize_on_cluster(client, examples, folding, progress)
+
+
+def _require_room(size: int, examples: Examples) -> None:
+    require_memory(
+        size,
+        f"an exact fit of {counted(len(examples.view), 'row')} and {counted(examples.inputs.width, 'feature')}",
+        "choose fewer with features (--features), or fewer folds, or use MLPRegressor (--model mlp)",
+    )

@@ -1,0 +1,118 @@
+"""Whatever a regressor is given, as a view: a matrix, a path, an array or a DataFrame.
+
+A table goes through `opened` before any other function here.
+"""
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._base import Array
+from mmapmatrix._matrix.join_store import JoinStore, MemoryStore
+from mmapmatrix._matrix.matrix import Matrix, matrix_of
+from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._matrix.view import View
+from mmapmatrix._table.categories import CategoryCoder, Words
+from mmapmatrix._table.frames import Frame, as_pandas, index_name, is_frame, labels_of_index
+from mmapmatrix._table.schema import numbered_names, storable_names
+
+Categories = dict[str, tuple[str, ...]]
+
+
+def is_stored(table: Any) -> bool:
+    """Whether it is a `Matrix` or what `open` takes."""
+    if isinstance(table, list | tuple):
+        return all(isinstance(item, str | os.PathLike) for item in table)
+    return isinstance(table, Matrix | str | os.PathLike)
+
+
+def is_array(table: Any) -> bool:
+    """Whether its columns have no names."""
+    return not is_stored(table) and not is_frame(table)
+
+
+def opened(table: Any) -> Any:
+    """Paths as a `Matrix`, and any DataFrame as one of pandas, so that neither is done twice."""
+    if is_stored(table):
+        return matrix_of(view_of(table))
+    return as_pandas(table) if is_frame(table) else table
+
+
+def numbers(values: Any, argument: str) -> Array:
+    """An array of real numbers, and the same memory if it is one already. What is masked is missing."""
+    if hasattr(values, "toarray"):
+        raise TypeError(f"{argument} is sparse, and a regressor takes dense values; give it .toarray()")
+    if np.ma.is_masked(values):
+        values = values.astype(np.result_type(values.dtype, np.float64)).filled(np.nan)
+    array = np.asarray(values)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: a regressor takes real numbers for {argument}")
+    if array.dtype.hasobject and hasattr(values, "iloc"):
+        array = np.asarray(values.to_numpy(object, na_value=np.nan))
+    if array.dtype.kind not in "biufO":
+        raise ValueError(f"{argument} takes numbers, not values of type {array.dtype}")
+    try:
+        return array.astype(np.float64) if array.dtype.hasobject else array
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{argument} takes numbers: {error}") from None
+
+
+def rows_of(values: Any) -> Array:
+    array = numbers(values, "the matrix")
+    if array.ndim != 2:
+        raise ValueError(
+            f"the matrix has a row for each sample and a column for each feature, but this has shape {array.shape}. "
+            "Reshape your data: reshape(-1, 1) makes one feature of it, and reshape(1, -1) one sample"
+        )
+    return array
+
+
+def view_of_array(
+    values: Array, names: Sequence[str] | None = None, categories: Categories | None = None
+) -> View:
+    """It shares the caller's memory. By default the columns are named by their positions, as in a plain file."""
+    names = numbered_names(values.shape[1]) if names is None else tuple(names)
+    store = MemoryStore(
+        values.astype(values.dtype.newbyteorder("="), copy=False).view(), names, categories or {}
+    )
+    store.array = store.values
+    return View(store)
+
+
+def outline_of(table: Any) -> View:
+    """A view to choose columns from. That of a DataFrame has no values yet, since some may not be numbers."""
+    if is_stored(table):
+        return view_of(table)
+    if not is_frame(table):
+        return view_of_array(rows_of(table))
+    return view_of_array(np.broadcast_to(0.0, table.shape), storable_names(list(map(str, table.columns))))
+
+
+def view_of_frame(table: Any, names: Collection[str], coded: Collection[str] = ()) -> View:
+    """Those of these columns that the DataFrame has. One of `coded` is categorical even if it is all missing."""
+    frame = Frame.of(table.iloc[:, [at for at, name in enumerate(table.columns) if str(name) in names]])
+    for at, (name, column) in enumerate(zip(frame.names, frame.columns, strict=True)):
+        if name in coded and not isinstance(column, Words) and np.isnan(numbers(column, name)).all():
+            frame.columns[at] = Words([], np.full(frame.rows, -1))
+    texts = [name for name, it in zip(frame.names, frame.columns, strict=True) if isinstance(it, Words)]
+    dtypes = [np.float32 if isinstance(it, Words) else it.dtype for it in frame.columns]
+    dtype = np.result_type(np.float32, *set(dtypes))
+    coder = CategoryCoder(frame.names, dict.fromkeys(texts, ()), dtype, is_fixed=False)
+    return view_of_array(
+        frame.values(dtype, coder, range(len(frame.names)))[0], frame.names, coder.categories()
+    )
+
+
+def take_labels(view: View, table: Any) -> None:
+    """Give a view from `view_of_frame` the DataFrame's row labels."""
+    labels, name = labels_of_index(table.index), index_name(table.index)
+    view.store.metadata = replace(view.store.metadata, labels=labels, index_name=name)
+
+
+def with_columns(view: View, values: Array, names: Sequence[str]) -> View:
+    """`values` has a row for each of the view's."""
+    added = view_of_array(values.astype(np.float64), names)
+    return View(JoinStore(view, added, None, np.result_type(view.dtype, added.dtype)))
