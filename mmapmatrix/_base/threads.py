@@ -4,7 +4,7 @@ import os
 import queue
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Generic, TypeVar
@@ -17,18 +17,22 @@ _Outcome = tuple[tuple[Result] | BaseException, list[Notice | Total]]
 
 
 def ordered_map(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int, turns: "Turns | None" = None
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int,
+    turns: Sequence["Turns"] = (),
+    meanwhile: Callable[[], bool] = lambda: False,
 ) -> Generator[Result, None, None]:
     """Yield `work(item)` for each item, in order, with at most `threads + 2` results alive.
 
-    The workers take turns to advance `items`, so reading overlaps with the work, and an item is
-    still in the cache of the core that read it. An error in either is raised in its place in the
+    The workers take turns to advance `items`. One that would have to wait for that calls `meanwhile`
+    instead, for as long as it returns True. An error in `items` or `work` is raised in its place in the
     order, and notices are given there. Close the generator to stop the threads, and any `turns`
     that they wait for. Any `ordered_map` inside `work` then stops too.
     """
     if threads < 1:
         raise ValueError(f"threads is at least 1, not {threads}")
-    run = _OrderedRun(work, items, threads + 2)
+    run = _OrderedRun(work, items, threads + 2, meanwhile)
     workers = [threading.Thread(target=run.serve, name="mmapmatrix", daemon=True) for _ in range(threads)]
     try:
         for worker in workers:
@@ -53,25 +57,33 @@ class Turns:
     """Lets threads through one at a time, in the order of their numbers from 0."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
         self._next: int | None = 0
+        self._gates: dict[int, threading.Lock] = {}
+        """One for each thread that waits, so that the end of a turn wakes one thread and not all."""
 
     @contextmanager
     def take(self, number: int) -> Iterator[None]:
         """A turn that raises is the last: the later ones wait for `stop`, and then raise Stopped."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._next in (number, None))
-            if self._next is None:
-                raise Stopped
+        gate = threading.Lock()
+        with self._lock:
+            if self._next not in (number, None):
+                self._gates[number] = gate
+                gate.acquire()
+        gate.acquire()
+        if self._next is None:
+            raise Stopped
         yield
-        with self._changed:
+        with self._lock:
             self._next = None if self._next is None else number + 1
-            self._changed.notify_all()
+            if following := self._gates.pop(number + 1, None):
+                following.release()
 
     def stop(self) -> None:
-        with self._changed:
+        with self._lock:
             self._next = None
-            self._changed.notify_all()
+            while self._gates:
+                self._gates.popitem()[1].release()
 
 
 class _End(Exception):
@@ -79,13 +91,15 @@ class _End(Exception):
 
 
 class _OrderedRun(Generic[Item, Result]):
-    def __init__(self, work: Callable[[Item], Result], items: Iterable[Item], limit: int) -> None:
+    def __init__(
+        self, work: Callable[[Item], Result], items: Iterable[Item], limit: int, meanwhile: Callable[[], bool]
+    ) -> None:
         self.stopped = False
         self.is_abandoned = False
         self._process = os.getpid()
         self.working: set[threading.Thread] = set()
         self.permits: queue.SimpleQueue[None] = queue.SimpleQueue()
-        self._work = work
+        self._work, self._meanwhile = work, meanwhile
         self._items = iter(items)
         self._turn = threading.Lock()
         self._taken = 0
@@ -99,10 +113,10 @@ class _OrderedRun(Generic[Item, Result]):
         """A forked process has none of the threads, and may have their locks as they held them."""
         return os.getpid() != self._process
 
-    def stop(self, workers: list[threading.Thread], turns: Turns | None) -> None:
+    def stop(self, workers: list[threading.Thread], turns: Sequence[Turns]) -> None:
         self.stopped = self.is_abandoned = True
-        if turns:
-            turns.stop()
+        for each in turns:
+            each.stop()
         for _ in workers:
             self.permits.put(None)
         for worker in workers:
@@ -123,12 +137,15 @@ class _OrderedRun(Generic[Item, Result]):
                 return
             try:
                 with collecting_notices() as notices:
-                    with self._turn:
+                    self._wait_for_turn()
+                    try:
                         if self.stopped:
                             return
                         number = self._taken
                         self._taken += 1
                         item = self._next_item()
+                    finally:
+                        self._turn.release()
                     self.working.add(threading.current_thread())
                     if not self.is_abandoned:
                         self._done.put((number, ((self._work(item),), notices)))
@@ -139,6 +156,12 @@ class _OrderedRun(Generic[Item, Result]):
                 return
             finally:
                 self.working.discard(threading.current_thread())
+
+    def _wait_for_turn(self) -> None:
+        while not self._turn.acquire(blocking=False):
+            if self.stopped or not self._meanwhile():
+                self._turn.acquire()
+                return
 
     def _next_item(self) -> Item:
         try:

@@ -17,14 +17,18 @@ MAX_UNASKED_CATEGORIES = 1_000_000
 
 # Converting
 TEXT_SPLIT_BYTES = 2 << 20
+TEXT_SPLIT_FACTOR = 4  # a large source gets splits of up to so many times that size
+TEXT_SPLIT_BYTES_A_THREAD = 22 << 20  # unless they would take more memory than this
 TEXT_SPLIT_BYTES_A_COLUMN = 64  # statistics cost the same for any rows, so a wide table gets larger splits
 LARGEST_TEXT_SPLIT_BYTES = 16 << 20
+READ_AHEAD_BYTES_A_THREAD = 8 << 20  # of later files; more waits on the disk
 MATRIX_SPLIT_BYTES = 1 << 20
 PARQUET_SPLIT_CELLS = 1 << 20
 ESTIMATE_AFTER_BYTES = 16 << 20  # of the source, before the output's size is estimated
 CHECKPOINT_SECONDS = 2.0
 CHECKPOINT_SHARE_OF_TIME = 0.02  # with very many categories, checkpoints become rarer
 CLUSTER_PART_BYTES = 1 << 30
+SMALLEST_CLUSTER_TEXT_BYTES = 64 << 20  # a file of less is one task
 LARGEST_REQUEST_BYTES = 16 << 20
 FIRST_REQUEST_BYTES = 256 << 10
 RETRY_SECONDS = (0, 0.5, 2, 8)
@@ -42,6 +46,9 @@ APPEND_CAST_CELLS = 1 << 21
 HDF5_CHUNK_BYTES = 1 << 20
 COMPRESSED_HDF5_CHUNK_BYTES = 128 << 10  # reading one row inflates its whole chunk
 SYNC_BYTES = 8 << 20
+LARGE_FILE_BYTES = 32 << 20  # from here on, a file is allocated ahead and written past the page cache
+DIRECT_WRITE_BYTES = (4 << 20) - (128 << 10)  # with its edges, a write fits in two huge pages
+SLOW_DISK_BYTES_A_SECOND = 500 << 20
 
 # Reading
 SCAN_BYTES = 8 << 20  # read at a time

@@ -65,11 +65,11 @@ class Checkpoints:
             return
         files = self._writer.files
         arrays = {name: state.pop(name) for name in list(state) if isinstance(state[name], np.ndarray)}
-        sizes = {os.path.basename(file.path): file.size for file in files}
+        sizes = {os.path.basename(file.path): size for file, size in files.items()}
         saved = {"recipe": self._recipe, "bookmark": batch.bookmark(), "done": batch.done}
         saved |= {"writer": state, "sizes": sizes}
         arrays["text"] = np.frombuffer(json.dumps(saved).encode(), np.uint8)
-        self._saving = self._saver.submit(self._save, files, arrays)
+        self._saving = self._saver.submit(self._save, list(files), arrays)
         least = (time.monotonic() - started) / tuning.CHECKPOINT_SHARE_OF_TIME
         self._due = started + max(tuning.CHECKPOINT_SECONDS, least)
 

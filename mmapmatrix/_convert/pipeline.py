@@ -1,4 +1,4 @@
-"""One pass from a source to a file. The workers do all but the writing, which keeps the order."""
+"""One pass from a source to a file. The workers read, parse and write; the caller's thread keeps count."""
 
 import os
 import shutil
@@ -45,7 +45,7 @@ class _Conversion:
         shaping = replace(job, columns=None) if job.transpose else job
         self._shaper = Shaper(source, shaping, needs_names=writer.writes_header_first)
         self._will_estimate = bool(source.total) and not in_part
-        writer.dtype = source.dtype
+        writer.dtype, writer.source_bytes = source.dtype, source.total or 0
         if writer.writes_header_first and job.transform and source.plan.has_labels:
             self._drop_labels("a transform may filter rows")
         writer.start(self._shaper.metadata)
@@ -57,11 +57,12 @@ class _Conversion:
             done = checkpoints.resume()
             bar = progress_bar(job.progress, os.path.basename(job.out), source.total, initial=done)
             show = stack.enter_context(bar)
-            results = read_splits(source.splits(), self._prepare, job.thread_count)
+            beside = os.path.dirname(writer.workspace.folder)
+            results = read_splits(source.splits(), self._prepare, job.thread_count, self._place, beside)
             stack.callback(results.close)
             try:
-                for batch, (shaped, prepared) in results:
-                    self._write(shaped, prepared)
+                for batch, (shaped, written) in results:
+                    self._add(shaped, written)
                     show(batch.done)
                     if self._will_estimate and batch.done >= tuning.ESTIMATE_AFTER_BYTES:
                         self._warn_if_it_will_not_fit(batch.done)
@@ -80,12 +81,17 @@ class _Conversion:
         shaped = self._shaper.shape(self._in_part(batch) if self._in_part else batch)
         return shaped, None if shaped.values is None else self._writer.prepare(shaped.values, shaped.labels)
 
-    def _write(self, shaped: Shaped, prepared: Any) -> None:
+    def _place(self, ready: tuple[Shaped, Any]) -> Callable[[], tuple[Shaped, Any]]:
+        shaped, prepared = ready
+        fill = None if prepared is None else self._writer.place(prepared)
+        return lambda: (shaped, fill and fill())
+
+    def _add(self, shaped: Shaped, written: Any) -> None:
         if shaped.has_lost_labels and self._writer.keeps_labels:
             self._drop_labels("the transform changes the number of rows")
         self._shaper.note(shaped)
-        if prepared is not None:
-            self._writer.write(prepared)
+        if written is not None:
+            self._writer.add(written)
 
     def _drop_labels(self, reason: str) -> None:
         notify(Kind.LABELS_CHANGED, f"the row labels are left out, as {reason}")

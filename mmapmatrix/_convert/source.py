@@ -17,6 +17,8 @@ from mmapmatrix._table.options import ConvertOptions, ReadOptions
 from mmapmatrix._table.planner import Plan
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.splits import Split
+from mmapmatrix._table.strands import Strand
+from mmapmatrix._text.reading import Reached, Stretch
 
 DEFAULT_DTYPE = np.dtype("float32")
 
@@ -52,6 +54,8 @@ class Request:
     """For a cluster's part: the `decided` of the whole source, so that all parts get the same columns."""
     first_row: int = 0
     """For a cluster's part: where messages start to count its rows."""
+    stretch: Stretch | None = None
+    """For a cluster's part: its share of a file of text."""
     scratch: str | None = None
     """On a cluster: a folder that all workers see, until the run ends."""
 
@@ -77,7 +81,7 @@ class Source(ABC):
         self.dtype = request.job.dtype or DEFAULT_DTYPE
 
     @abstractmethod
-    def splits(self) -> Iterator[Split]:
+    def splits(self) -> Iterator[Split | Strand[Split]]:
         """In order. Every run cuts them in the same places."""
 
     @abstractmethod
@@ -99,6 +103,10 @@ class Source(ABC):
                 "nrows counts through the files in turn, which a cluster cannot; leave out client"
             )
         return [replace(self.request, paths=[path], decided=self.decided) for path in self.request.paths]
+
+    def reached(self) -> Reached | None:
+        """For text on a cluster, after the last split: what joins this part to its neighbours."""
+        return None
 
     def close(self) -> None:  # noqa: B027
         """Let go of the files."""

@@ -51,6 +51,24 @@ class ByteStream:
         """Whether a place in the text is the same place in a file that can be read again."""
         return self._reader is self._stored and self.identity is not None
 
+    @property
+    def has_ranges(self) -> bool:
+        """Whether any thread may call `fill_from`."""
+        return self.is_plain_file and (not is_url(self._path) or remote.is_concurrent(self._path))
+
+    def fill_from(self, start: int, buffer: memoryview) -> None:
+        """Read bytes that the file had when it was opened."""
+        file = self._stored.file
+        while buffer:
+            is_remote = isinstance(file, remote.RemoteFile)
+            if not (
+                count := file.read_at(buffer, start)
+                if is_remote
+                else os.preadv(file.fileno(), [buffer], start)
+            ):
+                raise changed_while_read(self.name)
+            buffer, start = buffer[count:], start + count
+
     def fill(self, buffer: memoryview) -> int:
         """Read as much as fits, and less only at the end."""
         filled = 0

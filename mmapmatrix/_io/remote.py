@@ -42,6 +42,16 @@ def files_matching(pattern: str) -> list[str]:
     return [prefix + name.lstrip("/") if prefix else system.unstrip_protocol(name) for name in found]
 
 
+def is_concurrent(url: str) -> bool:
+    """Whether several threads may make requests at once. FTP, archives and caches share one connection or file."""
+    if "::" in url:
+        return False
+    try:
+        return bool(require("fsspec", "remote").get_filesystem_class(_schemes_of(url)[0]).async_impl)
+    except (ImportError, ValueError):  # opening the URL says what is wrong with it
+        return False
+
+
 def _locate(url: str) -> tuple[Any, str]:
     fsspec = require("fsspec", "remote")
 
@@ -107,14 +117,23 @@ class RemoteFile(SeekableStream):
             self._position += len(piece)
         return filled
 
+    def read_at(self, buffer: memoryview, start: int) -> int:
+        """One request, which leaves the position alone. Any thread may call it, if the URL `is_concurrent`."""
+        stop = min(start + len(buffer), self.size)
+        data = self._request(start, stop) if start < stop else b""
+        buffer[: len(data)] = data
+        return len(data)
+
     def _load(self, needed: int) -> None:
         # Requests grow while reading is sequential, so that reading only the start or the end is cheap.
         is_sequential = self._position == self._buffer_start + len(self._buffer)
         ahead = max(4 * len(self._buffer) if is_sequential else 0, tuning.FIRST_REQUEST_BYTES, needed)
         ahead = min(ahead, tuning.LARGEST_REQUEST_BYTES)
         start, stop = self._position, min(self._position + ahead, self.size)
-        data = retrying(self._url, partial(self._fetch, start, stop), f" at byte {start:,}")
-        self._buffer, self._buffer_start = memoryview(data), start
+        self._buffer, self._buffer_start = memoryview(self._request(start, stop)), start
+
+    def _request(self, start: int, stop: int) -> bytes:
+        return retrying(self._url, partial(self._fetch, start, stop), f" at byte {start:,}")
 
     def _fetch(self, start: int, stop: int) -> bytes:
         try:

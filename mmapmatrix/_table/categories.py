@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,20 @@ class Words:
 
     distinct: Sequence[str]
     places: NDArray[np.integer[Any]]
+
+
+@dataclass(frozen=True)
+class BatchCodes:
+    """The codes that the words of one batch were given."""
+
+    columns: list[tuple[int, Indices, NDArray[np.integer[Any]]]] = field(default_factory=list)
+    """Each with the codes of its distinct words, and its rows' places among those."""
+    unseen: Counter[str] = field(default_factory=Counter)
+
+    def write(self, values: Array) -> None:
+        for column, table, places in self.columns:
+            stored = np.where(table < 0, np.nan, table) if values.dtype.kind == "f" else table
+            values[:, column] = stored.astype(values.dtype)[places]
 
 
 def distinct_values(values: Array) -> tuple[Array, NDArray[np.intp]]:
@@ -113,24 +127,26 @@ class CategoryCoder:
         return {name: tuple(codes)[: sizes[name] if sizes else None] for name, codes in self._codes.items()}
 
     def encode(self, words: Mapping[int, Words], values: Array) -> Counter[str]:
-        """Write the codes of each column of `words` into `values`, and count what was unseen.
+        """Write the codes of each column of `words` into `values`, and count what was unseen."""
+        codes = self.assign(words)
+        codes.write(values)
+        return codes.unseen
 
-        Raises Unfit for the first row that can have no code.
-        """
-        unseen, faults = Counter[str](), []
+    def assign(self, words: Mapping[int, Words]) -> BatchCodes:
+        """The part of `encode` that needs the batches before. Raises Unfit for the first row that can have no code."""
+        codes, faults = BatchCodes(), []
         for column, batch in words.items():
             name = self._columns[column]
             table = np.append(self._codes_of(batch.distinct, name), MISSING)
             if fault := self._fault(table, batch, column):
                 faults.append(fault)
                 continue
-            if (table == UNSEEN).any():
-                unseen[name] = int(np.count_nonzero(table[batch.places] == UNSEEN))
-            stored = np.where(table < 0, np.nan, table) if self._dtype.kind == "f" else table
-            values[:, column] = stored.astype(self._dtype)[batch.places]
+            if (table == UNSEEN).any() and (count := np.count_nonzero(table[batch.places] == UNSEEN)):
+                codes.unseen[name] = int(count)
+            codes.columns.append((column, table, batch.places))
         if faults:
             raise min(faults, key=lambda fault: fault.row)
-        return +unseen
+        return codes
 
     def _codes_of(self, texts: Sequence[str], name: str) -> Indices:
         codes = self._codes[name]

@@ -2,19 +2,20 @@
 
 A *split* is a piece of a source that can be loaded without the others. Its *commit* is the little that
 needs the splits before it, such as line numbers and new category codes. That gives *batches* of rows.
+A *strand* is a run of splits that can only be cut from its start, such as those of a gzip file.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from mmapmatrix._base import Array, Turns, ordered_map
 from mmapmatrix._table.labels import Labels
+from mmapmatrix._table.strands import ReadAhead, Shelf, Strand
 
-Result = TypeVar("Result")
+Prepared = TypeVar("Prepared")
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,19 @@ class Batch:
     """How many bytes of the source lie behind it."""
     bookmark: Callable[[], dict[str, Any]] | None
     """Gives, as JSON-able data, the place after this batch, if the source can go on from there."""
+    complete: Callable[[], None] = field(default=lambda: None, kw_only=True)
+    """What the commit has left for any thread to do. `values` is whole only after it."""
 
 
 class Split(ABC):
     is_last = False
     """`commit` sets it where no more rows are wanted. Faults in later splits are then never raised."""
+    held_bytes = 0
+    """What it holds in memory before it is loaded."""
+
+    def set_aside(self, shelf: Shelf) -> None:
+        """Move those bytes to the disk. `load` fetches them."""
+        raise NotImplementedError
 
     @abstractmethod
     def load(self) -> None:
@@ -44,27 +53,51 @@ class Split(ABC):
 
 
 def read_splits(
-    splits: Iterable[Split], finish: Callable[[Any], Result], threads: int
-) -> Generator[tuple[Any, Result], None, None]:
-    """Each batch with `finish` of it, in order. Both are valid until the next is asked for.
+    splits: Iterable[Split | Strand[Split]],
+    prepare: Callable[[Any], Prepared],
+    threads: int,
+    place: Callable[[Prepared], Callable[[], Any]] = lambda prepared: lambda: prepared,
+    scratch: str | None = None,
+) -> Generator[tuple[Any, Any], None, None]:
+    """Each batch with its result, in order. Both are valid until the next is asked for.
 
-    One thread takes a split through all three steps, so its rows stay in the cache of one core.
+    One thread takes a split through five steps, so that its rows stay near one core:
+
+        load        commit      prepare     place       the function from `place`, which gives the result
+        parallel    in order    parallel    in order    parallel
+
+    `scratch` is a folder for what is read of later strands, where that outgrows the memory for it.
     """
-    turns = Turns()
+    commits, places = Turns(), Turns()
 
-    def work(numbered: tuple[int, Split]) -> tuple[Split, Sequence[Batch], list[Result]]:
+    def prepared(batch: Batch) -> Prepared:
+        batch.complete()
+        return prepare(batch)
+
+    def one_by_one(number: int, batches: Sequence[Batch]) -> Iterator[Any]:
+        with places.take(number):
+            yield from (place(prepared(batch))() for batch in batches)
+
+    def work(numbered: tuple[int, Split]) -> tuple[Split, Sequence[Batch], Iterable[Any]]:
         number, split = numbered
         split.load()
-        with turns.take(number):
+        with commits.take(number):
             batches = split.commit()
             if split.is_last:
-                turns.stop()
-        return split, batches, [finish(batch) for batch in batches[-1:]]
+                commits.stop()
+        if len(batches) > 1:  # they could fill the memory, so the caller's thread takes them in turn
+            return split, batches, one_by_one(number, batches)
+        ready = list(map(prepared, batches))
+        with places.take(number):
+            placed = list(map(place, ready))
+        return split, batches, [finish() for finish in placed]
 
-    with closing(ordered_map(work, enumerate(splits), threads, turns)) as results:
-        for split, batches, last in results:
-            # A split with many batches would fill the memory if all were finished ahead.
-            yield from zip(batches, chain(map(finish, batches[:-1]), last), strict=True)
+    with (
+        closing(ReadAhead(splits, threads, scratch)) as ahead,
+        closing(ordered_map(work, enumerate(ahead), threads, (commits, places), ahead.step)) as done,
+    ):
+        for split, batches, results in done:
+            yield from zip(batches, results, strict=True)
             if split.is_last:
                 return
             split.release()

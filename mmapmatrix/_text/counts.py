@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from mmapmatrix._table.categories import unseen_total
 from mmapmatrix._text.parse import Parsed
 
 _REPORTED_LINES = 10
+_ADDED = ("rows", "lines", "blank_lines", "comment_lines", "repeated_headers", "skipped_rows")
 _SUMMARY = re.compile(
     rb"(?i)((grand |sub)?totals?|sum|summe|gesamt|mean|average|all):?|(sources?|notes?|quelle)\s*:.{0,500}"
 )
@@ -73,6 +74,19 @@ class Counts(Portable):
         self.blank_lines += report.blank_lines
         self.comment_lines += report.comment_lines
         self.repeated_headers += report.repeated_headers
+
+    def followed_by(self, later: "Counts") -> "Counts":
+        """`later` counts its lines from the end of these, at which no bare rows may be pending."""
+        sums = {name: getattr(self, name) + getattr(later, name) for name in _ADDED}
+        lines = self.skipped_lines + [self.lines + line for line in later.skipped_lines]
+        return replace(
+            later,
+            **sums,
+            first_bare_line=self.lines + later.first_bare_line,
+            skipped_lines=lines[:_REPORTED_LINES],
+            unseen=dict(Counter(self.unseen) + Counter(later.unseen)),
+            summary_row=later.summary_row if later.rows else self.summary_row,
+        )
 
     def totals(self, path: str, has_one_field: bool, has_like: bool) -> Iterator[Total]:
         """The notices about the file, to be merged with those of the others."""

@@ -7,15 +7,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from mmapmatrix._base import DType, collecting_notices, give
+from mmapmatrix._base import DType, cached_property, collecting_notices, give, tuning
 from mmapmatrix._io.archives import ByteStream
-from mmapmatrix._io.paths import is_file
+from mmapmatrix._io.paths import is_file, is_url
+from mmapmatrix._io.remote import is_concurrent
 from mmapmatrix._table.casting import RoundingNotice
 from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._table.planner import Plan
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.splits import Split
+from mmapmatrix._table.strands import Strand
 from mmapmatrix._text.detect.calls import Call
 from mmapmatrix._text.detect.footer import Footer
 from mmapmatrix._text.detect.opening import Opening
@@ -23,9 +25,13 @@ from mmapmatrix._text.detect.sniff import sniff
 from mmapmatrix._text.faults import Fault
 from mmapmatrix._text.layout import Layout
 from mmapmatrix._text.parse import Parser
-from mmapmatrix._text.reader import FileReader, FileRecord, Reading
-from mmapmatrix._text.stream import FooterFinder, TextStream
+from mmapmatrix._text.reader import FileReader
+from mmapmatrix._text.reading import FileRecord, Reading
+from mmapmatrix._text.stream import Cutter, TextStream
 from mmapmatrix.errors import ParseError
+
+_LEAST_SPLITS = 48
+_HEAD_BYTES = 32 << 10
 
 
 class TextFiles:
@@ -46,6 +52,8 @@ class TextFiles:
         self._paths, self.options, self._dtype, self._like = paths, options, dtype, like
         self._streams: dict[int, TextStream] = {}
         self._call = call
+        self.stated_rows: tuple[int, int] | None = None
+        """Those of the file that was opened last."""
         self._advisers: dict[int, Callable[[Fault], ParseError]] = {}
         self._opened_early: dict[int, Layout] = {}
         try:
@@ -58,7 +66,7 @@ class TextFiles:
             raise
         self.reading = Reading(coder, RoundingNotice(dtype), options.nrows, len(paths), self._streams)
 
-    @property
+    @cached_property
     def total(self) -> int | None:
         """The stored bytes, where they are known without a request for each URL."""
         if len(self._paths) == 1 and self._streams:
@@ -66,26 +74,61 @@ class TextFiles:
             return identity.size if identity else None
         return sum(map(os.path.getsize, self._paths)) if all(map(is_file, self._paths)) else None
 
-    def splits(self, split_bytes: int, marks: tuple[int, int, int] | None = None) -> Iterator[Split]:
-        """From where `reading` stands. `marks` is for the Parser."""
-        records = self.reading.records
-        for number in range(max(len(records) - 1, 0), len(self._paths)):
-            layout = self._opened_early.pop(number, None) or self._open(number, self.first)
-            stream = self._streams[number]
-            is_resumed = number < len(records)
-            record = records[number] if is_resumed else FileRecord.start(layout, stream.source.identity)
-            stream.advance(record.offset - stream.offset)
-            parser = Parser(layout, self._dtype, marks)
-            footer, advise = _footer_finder(parser, stream), self._advisers.pop(number)
-            yield from FileReader(self.reading, number, stream, parser, record, footer, advise).splits(
-                split_bytes
-            )
+    def splits(self) -> Iterator[Split | Strand[Split]]:
+        """From where `reading` stands."""
+        numbers = range(max(len(self.reading.records) - 1, 0), len(self._paths))
+        if len(numbers) > 1 and self.options.nrows is None and all(map(_can_be_read_early, self._paths)):
+            yield from (Strand(self._splits_of(number)) for number in numbers)
+            return
+        for number in numbers:
+            yield from self._splits_of(number)
             if self.reading.rows_wanted == 0:
                 return
 
     def close(self) -> None:
         for stream in list(self._streams.values()):
             stream.source.close()
+
+    def _splits_of(self, number: int) -> Iterator[Split]:
+        layout = self._opened_early.pop(number, None) or self._open(number, self.first)
+        stream, records, self.stated_rows = self._streams[number], self.reading.records, layout.stated_rows
+        record = (
+            records[number] if number < len(records) else FileRecord.start(layout, stream.source.identity)
+        )
+        parser = self._parser_for(layout)
+        cutter = Cutter(parser.dialect, Footer(parser).start, layout.offset)
+        yield from self._cut(
+            FileReader(self.reading, number, stream, parser, record, cutter, self._advisers.pop(number))
+        )
+
+    def _parser_for(self, layout: Layout) -> Parser:
+        return Parser(layout, self._dtype)
+
+    def _cut(self, file: FileReader) -> Iterator[Split]:
+        source, size = file.stream.source, self._split_bytes(file)
+        # A smaller file gains nothing, and may be one of those that misstate their size, as in /proc.
+        is_large = source.identity is not None and source.identity.size > size
+        if source.has_ranges and (is_large or self.reading.stretch):
+            return file.range_splits(size)
+        return file.streamed_splits(size)
+
+    def _split_bytes(self, file: FileReader) -> int:
+        """Python's share of the work is the same for any size of split, so a large source gets large ones.
+
+        The size never rests on the machine, so that checksums and statistics come out the same on each.
+        """
+        layout, least = file.parser.layout, tuning.TEXT_SPLIT_BYTES
+        plan, size = layout.plan, min((self.total or 0) // _LEAST_SPLITS, tuning.TEXT_SPLIT_FACTOR * least)
+        if size > least:
+            head, _ = file.stream.peek(_HEAD_BYTES)
+            row_bytes = (
+                len(plan.columns) * self._dtype.itemsize + 24 * plan.has_labels + 16 * len(plan.categories)
+            )
+            growth = max(head.count(b"\n"), head.count(b"\r")) * row_bytes / max(len(head), 1)
+            # A thread holds the text, and about three copies of its rows on their way to the disk.
+            size = min(size, int(tuning.TEXT_SPLIT_BYTES_A_THREAD / (1 + 3 * growth)))
+        wide = tuning.TEXT_SPLIT_BYTES_A_COLUMN * max(len(layout.fields.names), len(plan.columns))
+        return min(max(size, least, wide), tuning.LARGEST_TEXT_SPLIT_BYTES)
 
     def _find_first(self) -> Layout:
         """A header alone does not show which columns are text."""
@@ -117,11 +160,9 @@ class TextFiles:
         return ByteStream(path, self.options.encoding)
 
 
-def _footer_finder(parser: Parser, stream: TextStream) -> FooterFinder:
-    footer = Footer(parser)
-    return lambda text, size, is_cut_off: footer.start(
-        text, size, stream.offset == parser.layout.offset, is_cut_off
-    )
+def _can_be_read_early(path: str) -> bool:
+    """A pipe may stay silent until the ones before it have been read."""
+    return is_concurrent(path) if is_url(path) else is_file(path)
 
 
 def _advise(

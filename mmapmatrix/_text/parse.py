@@ -42,7 +42,7 @@ class Parser:
         """`marks` asks for a list of places between records. It has the least bytes and the least lines from
         one place to the next, and the most bytes.
         """
-        self._marks = marks
+        self.marks = marks
         self.layout = layout
         self.dtype = dtype
         self.dialect = layout.dialect.native()
@@ -75,7 +75,7 @@ class Parser:
         room = np.empty(self.room_for(text), self.dtype) if room is None else room
         out = room.reshape(-1, len(self.layout.plan.columns))
         buffer = np.frombuffer(text.buffer, np.uint8)
-        request = most_rows, rows_follow, count_only, self._marks
+        request = most_rows, rows_follow, count_only, self.marks
         report = kernels.parse(buffer, text.size, self.dialect, self._native, out, *request)
         labels, bad_label = report.label_text, None
         try:

@@ -1,53 +1,28 @@
 """The splits of one text file: each is parsed alone, and gets its line numbers and codes at its commit."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NoReturn
 
 import numpy as np
 
-from mmapmatrix._base import Array, counted, give, not_utf8
-from mmapmatrix._io.identity import FileIdentity
-from mmapmatrix._table.casting import RoundingNotice, Unfit
-from mmapmatrix._table.categories import CategoryCoder, Words
+from mmapmatrix._base import Array, not_utf8
+from mmapmatrix._table.casting import Unfit
+from mmapmatrix._table.categories import BatchCodes, Words
 from mmapmatrix._table.labels import SpelledLabels
 from mmapmatrix._table.splits import Batch, Check, Split
+from mmapmatrix._table.strands import Shelf
 from mmapmatrix._text.counts import Counts
-from mmapmatrix._text.faults import Fault, cell_error, line_too_long, parse_error
-from mmapmatrix._text.layout import Layout
+from mmapmatrix._text.faults import Fault, cell_error, line_too_long
 from mmapmatrix._text.parse import Parsed, Parser
-from mmapmatrix._text.stream import FooterFinder, LineTooLong, TextBuffer, TextStream
+from mmapmatrix._text.ranges import Ranges
+from mmapmatrix._text.reading import FileRecord, Reading, require_stated_rows, tell_totals
+from mmapmatrix._text.stream import Cutter, LineTooLong, Text, TextBuffer, TextStream, with_room
 from mmapmatrix.errors import ParseError
 
 _MOST_BARE_CELLS = 1 << 20
-
-
-@dataclass
-class FileRecord:
-    """How far a file has been read, and what was found. All of it is JSON-able."""
-
-    name: str
-    identity: list[Any] | None
-    size: int
-    """The stored bytes so far."""
-    decisions: dict[str, Any]
-    offset: int
-    """Where the next split starts, in the unpacked text."""
-    counts: Counts
-
-    @classmethod
-    def start(cls, layout: Layout, identity: FileIdentity | None) -> "FileRecord":
-        counts = Counts(lines=layout.lines_above, comment_lines=layout.comments_above)
-        return cls(
-            layout.path,
-            identity.to_json() if identity else None,
-            0,
-            layout.decisions(),
-            layout.offset,
-            counts,
-        )
 
 
 @dataclass(frozen=True)
@@ -58,68 +33,54 @@ class TextBatch(Batch):
 
 
 @dataclass
-class _Slot:
-    """The memory of one split. It is used again, as fresh pages cost more than parsing into them."""
-
-    text: bytearray = field(default_factory=bytearray)
-    values: Array | None = None
-
-
-@dataclass
-class Reading:
-    """What the files of one table share. Only commits change it, apart from `slots` and `streams`."""
-
-    coder: CategoryCoder
-    rounding: RoundingNotice
-    rows_wanted: int | None
-    file_count: int
-    streams: dict[int, TextStream]
-    """Those that are open, by the number of their file."""
-    count_only: bool = False
-    """Find the rows, and leave their numbers unparsed."""
-    records: list[FileRecord] = field(default_factory=list)
-    done: int = 0
-    """The stored bytes of the files that are finished."""
-    slots: deque[_Slot] = field(default_factory=deque)
-
-    def bookmark(self) -> Callable[[], dict[str, Any]]:
-        """Later commits run ahead of the writer, so this copies what they will change."""
-        count, sizes = len(self.records), self.coder.sizes()
-        last = {**vars(self.records[-1]), "counts": dict(vars(self.records[-1].counts))}
-        return lambda: {
-            "files": [*map(asdict, self.records[: count - 1]), last],
-            "categories": self.coder.categories(sizes),
-        }
-
-
-@dataclass
 class FileReader:
     reading: Reading
     number: int
     stream: TextStream
     parser: Parser
     record: FileRecord
-    start_of_footer: FooterFinder
+    cutter: Cutter
     advise: Callable[[Fault], ParseError]
 
-    def splits(self, size: int) -> Iterator[Split]:
-        slots = self.reading.slots
+    def streamed_splits(self, size: int) -> Iterator[Split]:
+        """Each is read as it is cut, so one thread at a time reads."""
+        self.stream.advance(self.record.offset - self.stream.offset)
         try:
             while self.reading.rows_wanted != 0:
-                slot = slots.pop() if slots else _Slot()
                 with self.blaming_writers():
-                    text = self.stream.next_records(
-                        slot.text, size, self.parser.dialect, self.start_of_footer
-                    )
+                    text = self.stream.next_records(self.spare_text(), size, self.cutter)
                 if text is None:
-                    slots.append(slot)
                     break
-                slot.text = text.buffer
-                yield _TextSplit(self, slot, text, self.stream.source.done)
+                yield _StreamedSplit(self, text)
         except LineTooLong:
-            yield Check(self._refuse_long_line)
+            yield Check(self.refuse_long_line)
         else:
             yield Check(self._close)
+
+    def range_splits(self, size: int) -> Iterator[Split]:
+        """Each reads its own bytes."""
+        stretch = self.reading.stretch
+        try:
+            ranges = Ranges(
+                self.stream.source, self.cutter, size, self.parser.layout.dialect.options.skipfooter
+            )
+        except LineTooLong:
+            yield Check(self.refuse_long_line)
+            return
+        if stretch and stretch.is_guessed:
+            guess = ranges.guess_start(stretch.start, bytearray())
+            self.record.offset, self.record.counts = stretch.start if guess is None else guess, Counts()
+        self.reading.first_offset = start = self.record.offset
+        for span, is_final in ranges.between(start, stretch.stop if stretch else None):
+            if self.reading.rows_wanted == 0:
+                break
+            yield _RangeSplit(self, ranges, span, is_first=span.start == start, is_final=is_final)
+        yield Check(self._close)
+
+    def spare_text(self) -> Text:
+        with suppress(IndexError):
+            return self.reading.spare_texts.pop()
+        return bytearray()
 
     def enter(self) -> None:
         """A file counts as read from its first commit on. It may have been opened only to be past `nrows`."""
@@ -128,26 +89,15 @@ class FileReader:
 
     def end(self) -> None:
         """Check the file as a whole. After the last that is wanted, give the notices about them all."""
-        source, layout, counts = self.stream.source, self.parser.layout, self.record.counts
-        reading = self.reading
+        source, layout, reading = self.stream.source, self.parser.layout, self.reading
         source.refuse_if_changed()
-        if layout.stated_rows and layout.stated_rows[0] != counts.rows + counts.skipped_rows:
-            stated, line = layout.stated_rows
-            reason = (
-                "this line is too short for a row, and is not the table's shape either: "
-                f"it gives {counted(stated, 'row')}, but {counts.rows:,} follow. "
-                f"The file may be cut off; if not, pass skiprows={line}"
-            )
-            raise parse_error(layout.path, reason, line)
+        if reading.stretch:  # the rest is for whoever joins the stretches
+            return
+        require_stated_rows(layout.path, layout.stated_rows, self.record.counts)
         self.record.size = source.identity.size if source.identity else source.done
         reading.done += self.record.size
-        is_last = reading.rows_wanted == 0 or self.number == reading.file_count - 1
-        for record in reading.records if is_last else ():
-            give(
-                *record.counts.totals(
-                    record.name, len(layout.fields.names) == 1, has_like=layout.plan.is_fixed
-                )
-            )
+        if reading.rows_wanted == 0 or self.number == reading.file_count - 1:
+            tell_totals(reading.records, layout)
 
     def _close(self) -> None:
         self.enter()
@@ -155,7 +105,7 @@ class FileReader:
         self.end()
         self.reading.streams.pop(self.number).source.close()
 
-    def _refuse_long_line(self) -> None:
+    def refuse_long_line(self) -> NoReturn:
         raise line_too_long(self.record.name, self.record.counts.lines + 1)
 
     @contextmanager
@@ -171,16 +121,24 @@ class FileReader:
 
 
 class _TextSplit(Split):
-    def __init__(self, file: FileReader, slot: _Slot, text: TextBuffer, done: int) -> None:
-        self._file, self._slot, self._text, self._done = file, slot, text, done
+    _text: TextBuffer
+    _values: Array | None = None
+
+    def __init__(self, file: FileReader, done: int) -> None:
+        self._file, self._done = file, done
         self._reading, self._parser, self._counts = file.reading, file.parser, file.record.counts
         self._plan = file.parser.layout.plan
 
     def load(self) -> None:
-        slot, size = self._slot, self._parser.room_for(self._text)
-        if slot.values is None or len(slot.values) < size:
-            slot.values = np.empty(size * 9 // 8, self._parser.dtype)
-        self._parsed = self._parser.parse(self._text, slot.values[:size], count_only=self._reading.count_only)
+        size = self._parser.room_for(self._text)
+        if self._values is None:
+            with suppress(IndexError):
+                self._values = self._reading.spare_values.pop()
+        if self._values is None or len(self._values) < size:
+            self._values = np.empty(size * 9 // 8, self._parser.dtype)
+        self._parsed = self._parser.parse(
+            self._text, self._values[:size], count_only=self._reading.count_only
+        )
 
     def commit(self) -> list[TextBatch]:
         reading, parsed, counts, record = self._reading, self._parsed, self._counts, self._file.record
@@ -190,7 +148,7 @@ class _TextSplit(Split):
             if reading.rows_wanted is not None and parsed.report.rows >= reading.rows_wanted:
                 wanted = reading.rows_wanted
                 parsed = self._parser.parse(self._text, most_rows=wanted, count_only=reading.count_only)
-            self._accept(parsed, counts.lines)
+            write_codes = self._accept(parsed, counts.lines)
         counts.add_lines(parsed.report)
         if self._plan.has_labels:
             counts.note_last_label(parsed)
@@ -203,10 +161,21 @@ class _TextSplit(Split):
         else:
             bookmark = reading.bookmark()
         labels = parsed.labels if self._plan.has_labels else None
-        return [*batches, TextBatch(parsed.values, labels, done, bookmark, record.name, parsed)]
+        if not self._parser.marks:  # only an index looks at the text again
+            self._release_text()
+        return [
+            *batches,
+            TextBatch(parsed.values, labels, done, bookmark, record.name, parsed, complete=write_codes),
+        ]
 
     def release(self) -> None:
-        self._reading.slots.append(self._slot)
+        if self._values is not None:
+            self._reading.spare_values.append(self._values)
+        if self._parser.marks:
+            self._release_text()
+
+    def _release_text(self) -> None:
+        self._reading.spare_texts.append(self._text.buffer)
 
     def _bare_rows(self) -> Iterator[TextBatch]:
         """Lines of separators alone that ended earlier splits. They are rows, now that a row follows."""
@@ -214,7 +183,7 @@ class _TextSplit(Split):
         while counts.bare_rows and reading.rows_wanted != 0:
             count = min(counts.bare_rows, _MOST_BARE_CELLS // len(parser.layout.fields.names) + 1)
             bare = parser.parse(parser.bare_rows(count), most_rows=reading.rows_wanted, rows_follow=True)
-            self._accept(bare, counts.first_bare_line - 1)
+            self._accept(bare, counts.first_bare_line - 1)()
             counts.bare_rows -= count
             counts.first_bare_line += count
             # They are all alike, so one row can stand for any number of them.
@@ -223,28 +192,84 @@ class _TextSplit(Split):
             labels = SpelledLabels(np.empty(0, np.uint8), ends) if self._plan.has_labels else None
             yield TextBatch(values, labels, reading.done + self._done, None, parser.layout.path, None)
 
-    def _accept(self, parsed: Parsed, lines_before: int) -> None:
-        unseen = self._encode(parsed, lines_before) if self._plan.categories else {}
+    def _accept(self, parsed: Parsed, lines_before: int) -> Callable[[], None]:
+        """Gives what puts the codes of the categories among the values."""
+        codes = self._codes(parsed, lines_before) if self._plan.categories else BatchCodes()
         if error := self._parser.error_in(parsed, lines_before, self._counts.rows):
             raise error
         self._reading.rounding.note(parsed.report.rounded_columns, self._plan.columns)
-        self._counts.add_rows(parsed.report, lines_before, unseen)
+        self._counts.add_rows(parsed.report, lines_before, codes.unseen)
         if self._reading.rows_wanted is not None:
             self._reading.rows_wanted -= parsed.report.rows
+        return partial(codes.write, parsed.values)
 
-    def _encode(self, parsed: Parsed, lines_before: int) -> Mapping[str, int]:
+    def _codes(self, parsed: Parsed, lines_before: int) -> BatchCodes:
         words = parsed.words
         faults = [] if self._plan.is_fixed else list(_undecoded(words))
         try:
-            unseen = self._reading.coder.encode(words, parsed.values)
+            codes = self._reading.coder.assign(words)
         except Unfit as unfit:
             faults.append(unfit)
         if not faults:
-            return unseen
+            return codes
         first, layout = min(faults, key=lambda fault: fault.row), self._parser.layout
         place = int(words[first.column].places[first.row])
         line = lines_before + parsed.report.category_line(list(words).index(first.column), place) + 1
         raise cell_error(layout, str(first), line, layout.fields.of_columns[first.column])
+
+
+class _StreamedSplit(_TextSplit):
+    _fetch: Callable[[Text], None] | None = None
+
+    def __init__(self, file: FileReader, text: TextBuffer) -> None:
+        super().__init__(file, file.stream.source.done)
+        self._text, self.held_bytes = text, text.size
+
+    def set_aside(self, shelf: Shelf) -> None:
+        self._fetch = partial(shelf.get, shelf.put(memoryview(self._text.buffer)[: self._text.size]))
+        self._release_text()
+        self._text = replace(self._text, buffer=bytearray())
+
+    def load(self) -> None:
+        if self._fetch:
+            self._text = replace(self._text, buffer=with_room(self._file.spare_text(), self._text.size))
+            self._fetch(self._text.buffer)
+        super().load()
+
+
+class _RangeSplit(_TextSplit):
+    def __init__(self, file: FileReader, ranges: Ranges, span: range, is_first: bool, is_final: bool) -> None:
+        super().__init__(file, span.stop)
+        self._ranges, self._span, self._is_first, self._is_final = ranges, span, is_first, is_final
+
+    def load(self) -> None:
+        span, buffer = self._span, with_room(self._file.spare_text(), len(self._span))
+        self._text = TextBuffer(buffer, 0, span.start)
+        self._start = span.start if self._is_first else self._ranges.guess_start(span.start, buffer)
+        if self._start is not None:
+            self._load_from(self._start)
+
+    def commit(self) -> list[TextBatch]:
+        file, start, stop = self._file, self._file.record.offset, self._span.stop
+        is_proven = self._start == start
+        if not is_proven and (self._is_final or self._ranges.is_worth_a_retry(start, stop)):
+            self._load_from(start)
+            is_proven = True
+        if is_proven:
+            try:
+                self._ranges.note_proven(start, stop, self._text)
+            except LineTooLong:
+                file.refuse_long_line()
+            file.stream.footer = self._text.footer
+            if self._text.size:
+                return super().commit()
+        self._release_text()
+        return []
+
+    def _load_from(self, start: int) -> None:
+        self._text = self._ranges.records(start, self._span.stop, self._text.buffer)
+        if self._text.size:
+            super().load()
 
 
 def _undecoded(words: Mapping[int, Words]) -> Iterator[Unfit]:

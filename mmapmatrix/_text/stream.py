@@ -1,6 +1,8 @@
 """Cutting a stream of bytes into runs of whole records."""
 
+import mmap
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -12,9 +14,13 @@ from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._native import kernels
 
 _ROOM = kernels.TEXT_PADDING + 1  # and a last line may lack its line end
+_HUGE_PAGE_BYTES = 2 << 20
 
-FooterFinder = Callable[[bytearray, int, bool], int]
-"""From whole records, their size and whether the last lacked its line end, to where closing lines begin."""
+Text = bytearray | mmap.mmap
+FooterFinder = Callable[[Text, int, bool, bool], int]
+"""Where closing lines begin. It gets whole records, their size, whether no row came before them, and whether
+the last lacked its line end.
+"""
 
 
 class LineTooLong(Exception):
@@ -25,10 +31,12 @@ class LineTooLong(Exception):
 class TextBuffer:
     """`buffer[:size]` is whole records, and `stop` is where the next one starts in the source."""
 
-    buffer: bytearray
+    buffer: Text
     size: int
     stop: int
     is_last: bool = False
+    footer: bytes = b""
+    """The closing lines after the last records of a source."""
 
     @classmethod
     def of(cls, text: bytes, stop: int = 0) -> "TextBuffer":
@@ -37,6 +45,46 @@ class TextBuffer:
         size = len(buffer)
         buffer += bytes(kernels.TEXT_PADDING)
         return cls(buffer, size, stop)
+
+
+@dataclass(frozen=True)
+class Cutter:
+    """Finds where the records in some text end. `first_row` is where they start in the source."""
+
+    dialect: kernels.Dialect
+    start_of_footer: FooterFinder
+    first_row: int
+
+    def cut(self, buffer: Text, filled: int, start: int, is_last: bool) -> TextBuffer:
+        """The whole records of `buffer[:filled]`, which a record opens at `start`, less any notes at their end."""
+        is_first = start == self.first_row
+        if not is_last:
+            size = kernels.whole_records(
+                np.frombuffer(buffer, np.uint8), whole_lines(buffer, filled), self.dialect
+            )
+            size = self.start_of_footer(buffer, size, is_first, False)
+            return TextBuffer(buffer, size, start + size)
+        is_cut_off = bool(filled) and buffer[filled - 1] not in b"\r\n"
+        buffer[filled] = ord("\n")
+        size = self.start_of_footer(buffer, filled + is_cut_off, is_first, is_cut_off)
+        return TextBuffer(
+            buffer, size, start + min(size, filled), True, bytes(buffer[size : filled + is_cut_off])
+        )
+
+
+def with_room(buffer: Text, size: int) -> Text:
+    """`buffer`, or a new one if that cannot take `size` bytes of text. A map costs only the pages that are used."""
+    if len(buffer) >= size + _ROOM:
+        return buffer
+    if size < _HUGE_PAGE_BYTES // 2:
+        return bytearray(size + _ROOM)
+    whole_pages = (
+        -(-(size * 17 // 16) // _HUGE_PAGE_BYTES) * _HUGE_PAGE_BYTES
+    )  # the next text may be a little longer
+    buffer = mmap.mmap(-1, whole_pages, flags=mmap.MAP_PRIVATE)
+    with suppress(OSError, AttributeError):  # not every system has huge pages
+        buffer.madvise(mmap.MADV_HUGEPAGE, 0, max(size // _HUGE_PAGE_BYTES, 1) * _HUGE_PAGE_BYTES)
+    return buffer
 
 
 class Bytes(Protocol):
@@ -60,9 +108,8 @@ class _WithoutLastLines:
             more = memoryview(bytearray(max(len(buffer), len(self._ahead), 1 << 16)))
             count = self._source.fill(more)
             self._ahead += more[:count]
-            self._has_ended, self._free = count < len(more), self._start_of_last_lines()
-            if len(self._ahead) - self._free > max(tuning.MAX_LINE_BYTES, 1 << 28):
-                raise LineTooLong
+            self._has_ended = count < len(more)
+            self._free = start_of_last_lines(lambda size: self._ahead[-size:], len(self._ahead), self._lines)
         count = min(self._free, len(buffer))
         buffer[:count] = memoryview(self._ahead)[:count]
         del self._ahead[:count]
@@ -74,18 +121,6 @@ class _WithoutLastLines:
         self._source.skip(max(count - len(self._ahead), 0))
         del self._ahead[:count]
         self._free = max(self._free - count, 0)
-
-    def _start_of_last_lines(self) -> int:
-        size = 1 << 12
-        while True:
-            tail = bytes(self._ahead[-size:])
-            starts = line_ends(tail)
-            starts = starts[starts < len(tail)]
-            if len(starts) >= self._lines:
-                return len(self._ahead) - len(tail) + int(starts[-self._lines])
-            if size >= len(self._ahead):
-                return 0
-            size *= 4
 
 
 class TextStream:
@@ -107,7 +142,7 @@ class TextStream:
         text = self._held[:size].tobytes()
         if len(text) < size:
             return text + b"\n" * (text[-1:] not in b"\r\n"), True
-        return text[: _whole_lines(text, size)], False
+        return text[: whole_lines(text, size)], False
 
     def advance(self, count: int) -> None:
         self._bytes.skip(max(count - len(self._held), 0))
@@ -129,32 +164,20 @@ class TextStream:
             count = 0 if is_last else count - len(ends)
         return b"".join(kept)
 
-    def next_records(
-        self, buffer: bytearray, size: int, dialect: kernels.Dialect, start_of_footer: FooterFinder
-    ) -> TextBuffer | None:
+    def next_records(self, buffer: Text, size: int, cutter: Cutter) -> TextBuffer | None:
         """About `size` bytes, and more where one record needs it. `buffer` is used if it has the room."""
         filled = 0
         while True:
-            if len(buffer) < size + _ROOM:
-                smaller, buffer = buffer, bytearray(size + _ROOM)
+            smaller, buffer = buffer, with_room(buffer, size)
+            if buffer is not smaller:
                 buffer[:filled] = memoryview(smaller)[:filled]
             filled = self._fill(memoryview(buffer)[:size], filled)
-            if filled < size:
-                stored, is_cut_off = filled, bool(filled) and buffer[filled - 1] not in b"\r\n"
-                if is_cut_off:
-                    buffer[filled] = ord("\n")
-                    filled += 1
-                cut = start_of_footer(buffer, filled, is_cut_off)
-                self.footer = bytes(buffer[cut:filled])
-                self._held = memoryview(buffer[cut:stored])  # so that a resumed run finds the footer again
-                self.offset += min(cut, stored)
-                return TextBuffer(buffer, cut, self.offset, is_last=True) if cut else None
-            cut = kernels.whole_records(np.frombuffer(buffer, np.uint8), _whole_lines(buffer, size), dialect)
-            cut = start_of_footer(buffer, cut, False)
-            if cut:
-                self._held = memoryview(buffer[cut:size] + self._held)
-                self.offset += cut
-                return TextBuffer(buffer, cut, self.offset)
+            text = cutter.cut(buffer, filled, self.offset, is_last=filled < size)
+            if text.size or text.is_last:
+                # Closing lines are held back too, so that a resumed run finds them again.
+                self._held = memoryview(buffer[text.stop - self.offset : filled] + self._held)
+                self.offset, self.footer = text.stop, text.footer
+                return text if text.size else None
             size = doubled(size)
 
     def _fill(self, buffer: memoryview, filled: int) -> int:
@@ -163,7 +186,23 @@ class TextStream:
         return filled + count + self._bytes.fill(buffer[filled + count :])
 
 
-def line_ends(text: bytes) -> NDArray[np.intp]:
+def start_of_last_lines(tail_of: Callable[[int], bytes | bytearray], length: int, lines: int) -> int:
+    """In a text of this length, of which `tail_of` gives the last so many bytes."""
+    size, limit = 1 << 12, max(tuning.MAX_LINE_BYTES, 1 << 28)
+    while True:
+        tail = tail_of(min(size, length))
+        starts = line_ends(tail)
+        starts = starts[starts < len(tail)]
+        if len(starts) >= lines:
+            return length - len(tail) + int(starts[-lines])
+        if len(tail) > limit:
+            raise LineTooLong
+        if size >= length:
+            return 0
+        size = min(4 * size, limit + 1)
+
+
+def line_ends(text: bytes | bytearray) -> NDArray[np.intp]:
     """Where each line stops, its line end included."""
     codes = np.frombuffer(text, np.uint8)
     is_end = codes == ord("\n")
@@ -172,9 +211,11 @@ def line_ends(text: bytes) -> NDArray[np.intp]:
     return np.flatnonzero(is_end) + 1
 
 
-def _whole_lines(text: bytes | bytearray, size: int) -> int:
+def whole_lines(text: bytes | Text, size: int) -> int:
     after_feed = text.rfind(b"\n", 0, size) + 1
-    return max(after_feed, text.rfind(b"\r", after_feed, size - 1) + 1)  # a last CR may be half a CRLF
+    return max(
+        after_feed, text.rfind(b"\r", after_feed, max(size - 1, 0)) + 1
+    )  # a last CR may be half a CRLF
 
 
 def doubled(size: int) -> int:

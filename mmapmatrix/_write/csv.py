@@ -73,7 +73,7 @@ class CsvWriter(Writer):
         text = kernels.format_lines(values, fields.text, ends, texts.text, texts.ends, bounds)
         return RenderedBatch(text, len(values), formulas, labels is not None)
 
-    def write(self, prepared: RenderedBatch) -> None:
+    def add(self, prepared: RenderedBatch) -> None:
         file = self._file or self._write_header(prepared.has_labels)
         assert prepared.has_labels == self.has_labels
         file.append(prepared.text)

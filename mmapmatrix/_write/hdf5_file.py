@@ -7,15 +7,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from mmapmatrix._write.output_file import OutputFile
+import numpy as np
+
+from mmapmatrix._base import Array, DType
+from mmapmatrix._write.bulk_file import BulkFile
 
 
 class Hdf5Output:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, size_hint: int = 0) -> None:
         import h5py
 
-        self._output = OutputFile(path)
-        self._stream = _UnfailingStream(self._output)
+        self.bytes = BulkFile(path, size_hint=size_hint)
+        """Any thread may write here, into the room that HDF5 has reserved."""
+        self._stream = _UnfailingStream(self.bytes)
         with _interrupts_deferred():
             # The 1.8 format is the oldest with checksums on its headers, and every tool reads it.
             self._file = h5py.File(
@@ -33,15 +37,45 @@ class Hdf5Output:
             if self._stream.failure:
                 raise self._stream.failure
 
+    def reserve_dataset(self, group: Any, name: str, length: int, dtype: DType) -> tuple[Any, int]:
+        """A new dataset in one piece, and the address at which its bytes are to be written."""
+        from h5py import h5d, h5p
+
+        properties = h5p.create(h5p.DATASET_CREATE)
+        properties.set_alloc_time(h5d.ALLOC_TIME_EARLY)
+        dataset = group.create_dataset(name, (length,), dtype, dcpl=properties)
+        address = dataset.id.get_offset() if length else 0
+        self._stream.reach(address + length * dtype.itemsize)
+        return dataset, address
+
+    def reserve_chunk(self, dataset: Any, row: int, blank: Array) -> int:
+        """The address at which the chunk that starts at `row` is to be written. `blank` has its size.
+
+        HDF5 allocates a chunk only to write it, and finding its address afterwards takes a walk over all chunks.
+        So it is given `blank` to write, and the stream notes the place and writes nothing.
+        """
+        self._stream.blank, self._stream.blank_at = blank, None
+        self.store_chunk(dataset, row, blank)
+        if self._stream.blank_at is None:
+            raise RuntimeError("this version of HDF5 does not write a direct chunk from its caller's memory")
+        return self._stream.blank_at
+
+    def store_chunk(self, dataset: Any, row: int, stored: Any) -> None:
+        from h5py._objects import phil
+
+        with phil:  # h5py's lock, which 3.12 forgets to take here, so that a reading thread got into HDF5 too
+            dataset.write_direct_chunk((row, 0), stored)
+
     def finish(self) -> None:
         with self.editing() as file:
             file.close()
-        self._output.sync()
+        self.bytes.truncate(self.bytes.size)
+        self.bytes.sync()
 
     def close(self) -> None:
         with _interrupts_deferred():
             self._file.close()
-        self._output.close()
+        self.bytes.close()
 
 
 @contextmanager
@@ -64,10 +98,16 @@ def _interrupts_deferred() -> Iterator[None]:
 class _UnfailingStream:
     """The file object that h5py writes to. It keeps the first error to itself, and writes no more."""
 
-    def __init__(self, output: OutputFile) -> None:
+    def __init__(self, output: BulkFile) -> None:
         self.failure: OSError | None = None
+        self.blank: Array | None = None
+        self.blank_at: int | None = None
         self._output = output
         self._position = 0
+
+    def reach(self, size: int) -> None:
+        if size > self._output.size:
+            self._attempt(self._output.reserve, size - self._output.size)
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         self._position = offset + (0, self._position, self._output.size)[whence]
@@ -83,7 +123,11 @@ class _UnfailingStream:
 
     def write(self, data: Any) -> int:
         size = memoryview(data).nbytes
-        self._attempt(self._output.write, data, self._position)
+        self.reach(self._position + size)
+        if self.blank is not None and np.may_share_memory(self.blank, np.frombuffer(data, np.uint8)):
+            self.blank_at = self._position
+        else:
+            self._attempt(self._output.rewrite, data, self._position)
         self._position += size
         return size
 

@@ -1,7 +1,7 @@
 """Row labels on their way into a file. They wait on disk, so memory does not grow with the rows."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -12,8 +12,9 @@ from mmapmatrix._base import Array, DType, ordered_map
 from mmapmatrix._table.labels import NARROW_KINDS, ArrayLabels, Labels, SpelledLabels, TextLabels
 from mmapmatrix._write.output_file import OutputFile
 
-_PIECE_BYTES = 1 << 20
+_PIECE_BYTES = 2 << 20
 _LONGEST_NARROW_LABEL = 48
+_FIRST_LABELS = 64  # they rule out most kinds before any thread starts
 
 
 class SpooledArray:
@@ -26,17 +27,20 @@ class SpooledArray:
     def __len__(self) -> int:
         return self.file.size // self.dtype.itemsize
 
-    def append(self, values: Array) -> None:
-        self.file.append(np.ascontiguousarray(values).view(self.dtype))
+    def reserve(self, count: int) -> int:
+        return self.file.reserve(count * self.dtype.itemsize) // self.dtype.itemsize
+
+    def write(self, values: Array, start: int) -> None:
+        self.file.write(np.ascontiguousarray(values).view(self.dtype), start * self.dtype.itemsize)
 
     def read(self, start: int, stop: int) -> Array:
         size = self.dtype.itemsize
         return np.frombuffer(self.file.read((stop - start) * size, start * size), self.dtype)
 
-    def pieces(self) -> Iterator[Array]:
+    def spans(self) -> list[range]:
+        """Pieces to read it in."""
         step = _PIECE_BYTES // self.dtype.itemsize
-        for start in range(0, len(self), step):
-            yield self.read(start, min(start + step, len(self)))
+        return [range(start, min(start + step, len(self))) for start in range(0, len(self), step)]
 
 
 class LabelSpool:
@@ -48,18 +52,33 @@ class LabelSpool:
         self.is_spelled = False
         self._folder = folder
 
+    @property
+    def lengths(self) -> dict[str, int]:
+        return {name: len(array) for name, array in self.arrays.items()}
+
     def append(self, labels: Labels) -> None:
+        self.place(labels)()
+
+    def place(self, labels: Labels) -> Callable[[], None]:
+        """Set room aside for these labels. The function that it gives writes them, on any thread."""
         if self.dtype is None:
             self.start(labels.dtype, {})
         self.is_spelled = isinstance(labels, SpelledLabels)
         if labels.dtype != self.dtype:
             raise TypeError(f"row labels of dtype {labels.dtype} cannot follow labels of dtype {self.dtype}")
-        if isinstance(labels, TextLabels):
-            self.arrays["index"].append(labels.ends + len(self.arrays["index_text"]))
-            self.arrays["index_text"].append(labels.text)
-        else:
+        index = self.arrays["index"]
+        row = index.reserve(len(labels))
+        if not isinstance(labels, TextLabels):
             assert isinstance(labels, ArrayLabels)
-            self.arrays["index"].append(labels.values)
+            return partial(index.write, labels.values, row)
+        text = self.arrays["index_text"]
+        start = text.reserve(len(labels.text))
+
+        def fill() -> None:
+            index.write(labels.ends + start, row)
+            text.write(labels.text, start)
+
+        return fill
 
     def start(self, dtype: DType, keep: Mapping[str, int]) -> None:
         """Open the files, keeping so many items of each from an earlier run."""
@@ -74,10 +93,7 @@ class LabelSpool:
         assert self.dtype is not None
         if not self.dtype.hasobject:
             return ArrayLabels(self.arrays["index"].read(rows.start, rows.stop).view(self.dtype))
-        ends = self.arrays["index"].read(max(rows.start - 1, 0), rows.stop)
-        bounds = ends if rows.start else np.append(0, ends)
-        text = self.arrays["index_text"].read(int(bounds[0]), int(bounds[-1]))
-        return (SpelledLabels if self.is_spelled else TextLabels)(text, bounds[1:] - bounds[0])
+        return (SpelledLabels if self.is_spelled else TextLabels)(*self._text_between(self._bounds(rows)))
 
     def narrow(self, threads: int) -> None:
         """Turn text into integers or timestamps, where every label is one and so nothing is lost."""
@@ -86,18 +102,9 @@ class LabelSpool:
         if not len(self.arrays["index_text"]):  # an empty first column labels nothing
             self.drop()
             return
-        for kind, (dtype, _) in enumerate(NARROW_KINDS):
-            narrow = SpooledArray(os.path.join(self._folder, "narrow_index"), np.int64)
-            pieces = ordered_map(partial(SpelledLabels.narrowed, kind=kind), self._text_pieces(), threads)
-            with closing(narrow.file), closing(pieces):
-                for values in pieces:
-                    if values is None:
-                        break
-                    narrow.append(values)
-            if len(narrow) == len(self.arrays["index"]):
-                self.drop()
-                self.dtype = np.dtype(dtype)
-                self.arrays["index"] = SpooledArray(narrow.file.path, np.int64, len(narrow))
+        first = self._spelled(range(min(len(self.arrays["index"]), _FIRST_LABELS)))
+        for kind in sorted(first.narrow_kinds()) if first is not None else ():
+            if self._narrow_to(kind, threads):
                 return
 
     def drop(self) -> None:
@@ -108,12 +115,35 @@ class LabelSpool:
         for array in self.arrays.values():
             array.file.close()
 
-    def _text_pieces(self) -> Iterator[SpelledLabels]:
-        start = 0
-        for ends in self.arrays["index"].pieces():
-            # No integer or timestamp is this long, and labels that are must not fill the memory.
-            stop = int(ends[-1])
-            if stop - start > _LONGEST_NARROW_LABEL * len(ends):
-                return
-            yield SpelledLabels(self.arrays["index_text"].read(start, stop), ends - start)
-            start = stop
+    def _narrow_to(self, kind: int, threads: int) -> bool:
+        narrow = SpooledArray(os.path.join(self._folder, "narrow_index"), np.int64)
+        spans, count = self.arrays["index"].spans(), len(self.arrays["index"])
+
+        def fits(span: range) -> bool:
+            labels = self._spelled(span)
+            values = None if labels is None else labels.narrowed(kind)
+            if values is not None:
+                narrow.write(values, span.start)
+            return values is not None
+
+        with closing(narrow.file), closing(ordered_map(fits, spans, min(threads, len(spans)))) as verdicts:
+            if not all(verdicts):
+                return False
+        self.drop()
+        self.dtype = np.dtype(NARROW_KINDS[kind][0])
+        self.arrays["index"] = SpooledArray(narrow.file.path, np.int64, count)
+        return True
+
+    def _spelled(self, rows: range) -> SpelledLabels | None:
+        """None for labels that are longer than any integer or timestamp: they must not fill the memory."""
+        bounds = self._bounds(rows)
+        if bounds[-1] - bounds[0] > _LONGEST_NARROW_LABEL * len(rows):
+            return None
+        return SpelledLabels(*self._text_between(bounds))
+
+    def _bounds(self, rows: range) -> Array:
+        ends = self.arrays["index"].read(max(rows.start - 1, 0), rows.stop)
+        return ends if rows.start else np.append(0, ends)
+
+    def _text_between(self, bounds: Array) -> tuple[Array, Array]:
+        return self.arrays["index_text"].read(int(bounds[0]), int(bounds[-1])), bounds[1:] - bounds[0]

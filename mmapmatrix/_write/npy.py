@@ -2,8 +2,9 @@
 
 import io
 from array import array
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,10 @@ from mmapmatrix._io.mapping import MappedFile
 from mmapmatrix._store.formats.npy import sample_checksum
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.moments import Moments
+from mmapmatrix._write.bulk_file import BulkFile
 from mmapmatrix._write.hdf5_file import Hdf5Output
-from mmapmatrix._write.matrix_writer import MatrixWriter, write_metadata
+from mmapmatrix._write.matrix_writer import MatrixWriter
+from mmapmatrix._write.metadata_group import write_metadata
 from mmapmatrix._write.output_file import OutputFile
 
 
@@ -29,8 +32,8 @@ class NpyWriter(MatrixWriter):
     has_meta_file = True
 
     @property
-    def files(self) -> list[OutputFile]:
-        return [self._file, *(spooled.file for spooled in self._labels.arrays.values())]
+    def files(self) -> dict[OutputFile, int]:
+        return {self._file: self._data_start + self._row_bytes, **self._label_files}
 
     def state(self) -> dict[str, Any] | None:
         if self.width is None:
@@ -40,7 +43,7 @@ class NpyWriter(MatrixWriter):
             "moments": self._moments.table.copy(),
             "checksums": np.array(self._checksums, np.uint64),
             "label_dtype": None if self._labels.dtype is None else self._labels.dtype.str,
-            "label_lengths": {name: len(spooled) for name, spooled in self._labels.arrays.items()},
+            "label_lengths": self._label_lengths,
             "labels_are_spelled": self._labels.is_spelled,
         }
 
@@ -52,24 +55,24 @@ class NpyWriter(MatrixWriter):
         self.width = state["moments"].shape[1]
         if state["label_dtype"]:
             self._labels.start(np.dtype(state["label_dtype"]), state["label_lengths"])
-            self._labels.is_spelled = state["labels_are_spelled"]
+            self._labels.is_spelled, self._label_lengths = state["labels_are_spelled"], self._labels.lengths
 
     def _open_file(self, width: int) -> None:
         self._data_start = len(_npy_header((0, width), self.dtype))  # NumPy leaves room for any row count
         kept = self.rows * width * self.dtype.itemsize
-        self._file = OutputFile(self.workspace.data, self._data_start + kept)
+        self._file = BulkFile(self.workspace.data, self._data_start + kept, self.source_bytes)
 
-    def _append(self, values: Array) -> None:
-        self._file.append(values)
+    def _place_rows(self, values: Array) -> Callable[[], None]:
+        return partial(self._file.write, values, self._file.reserve(values.nbytes))
 
     def _write_rest(self, shape: tuple[int, int], metadata: Metadata) -> None:
         self._file.write(_npy_header(shape, self.dtype), 0)
+        self._file.truncate(self._file.size)
         self._file.start_sync()
         written = MappedFile.open(self._file.path)
         sample = sample_checksum(written.array(self._data_start, shape, self.dtype))
         with closing(Hdf5Output(self.workspace.new_meta_path())) as meta:
-            with meta.editing() as file:
-                write_metadata(file, metadata, shape, self.dtype, self._labels, sample)
+            write_metadata(meta, metadata, shape, self.dtype, self._labels, self._threads, sample)
             meta.finish()
         self._file.sync()
 

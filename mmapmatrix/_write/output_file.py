@@ -24,19 +24,21 @@ class OutputFile:
         self._syncing: Future[None] | None = None
         self._failure: OSError | None = None
 
+    def reserve(self, size: int) -> int:
+        """Set so many bytes aside at the end, and say where they start. One thread at a time may call it."""
+        self.size += size
+        return self.size - size
+
     def append(self, data: Any) -> None:
-        self.write(data, self.size)
+        self.write(data, self.reserve(memoryview(data).nbytes))
 
     def write(self, data: Any, offset: int) -> None:
-        rest = memoryview(data)
-        if not rest.nbytes:
-            return
-        rest = rest.cast("B")
+        """Fill bytes that were reserved. Any thread may call it."""
+        rest = bytes_of(data)
         self._unsynced += len(rest)
         while rest:
             written = os.pwrite(self._descriptor, rest, offset)
             rest, offset = rest[written:], offset + written
-        self.size = max(self.size, offset)
         is_idle = self._syncing is None or self._syncing.done()
         if self._sync_behind and self._unsynced >= tuning.SYNC_BYTES and is_idle:
             if self._failure:
@@ -80,3 +82,8 @@ class OutputFile:
                 self._failure = error
         if self._failure:
             raise self._failure
+
+
+def bytes_of(data: Any) -> memoryview:
+    view = memoryview(data)
+    return view.cast("B") if view.nbytes else memoryview(b"")

@@ -70,7 +70,7 @@ class ParquetWriter(Writer):
             )
         return HeldBatch(values, labels.take(rows), values.nbytes + size, frozenset(), False)
 
-    def write(self, prepared: HeldBatch) -> None:
+    def add(self, prepared: HeldBatch) -> None:
         if not self.rows:
             self._label_dtype = None if prepared.labels is None else prepared.labels.dtype
         assert (prepared.labels is None) == (self._label_dtype is None)

@@ -24,7 +24,10 @@ CHECKPOINT = "checkpoint"
 
 
 class Sink(ABC):
-    """Takes a conversion's rows: `start`, then `write(prepare(...))` for each batch in order, then `finish`."""
+    """Takes a conversion's rows: `start`, then `write(prepare(...))` for each batch in order, then `finish`.
+
+    A caller with many threads takes the steps of `write` itself, so that each thread writes its own rows.
+    """
 
     resume_obstacle: ClassVar[str | None]
     """Why it cannot go on after a stop. One that can has `state`, `restore` and `files`."""
@@ -35,6 +38,8 @@ class Sink(ABC):
         self.workspace, self.dtype, self.rows = workspace, dtype, 0
         self.keeps_labels = True
         """Once a caller clears it, no row has a label, not even those that were written before."""
+        self.source_bytes = 0
+        """Where a caller knows it: a hint of whether the file will be large."""
 
     def start(self, describe: Callable[[], Metadata]) -> None:  # noqa: B027
         """`describe` gives the names, and the categories so far."""
@@ -43,9 +48,19 @@ class Sink(ABC):
     def prepare(self, values: Array, labels: Labels | None = None) -> Any:
         """The costly part of writing a batch. It can run on any thread."""
 
+    def place(self, prepared: Any) -> Callable[[], Any]:
+        """Set room aside for a batch. It is called in order, on any thread, and may be some batches ahead of `add`.
+
+        The function that it gives fills that room, on any thread, and gives what `add` takes.
+        """
+        return lambda: prepared
+
     @abstractmethod
+    def add(self, prepared: Any) -> None:
+        """Count a batch as written. It is called in order. Its arrays may be used again as soon as this returns."""
+
     def write(self, prepared: Any) -> None:
-        """The batch's arrays may be used again as soon as this returns."""
+        self.add(self.place(prepared)())
 
     def state(self) -> dict[str, Any] | None:
         """Arrays and JSON-able data that say how far it has come. They hold once `files` are synced."""
@@ -56,8 +71,9 @@ class Sink(ABC):
         raise NotImplementedError
 
     @property
-    def files(self) -> list[OutputFile]:
-        return []
+    def files(self) -> dict[OutputFile, int]:
+        """With the bytes of each that the batches up to the last `add` take."""
+        return {}
 
     @abstractmethod
     def finish(self, metadata: Metadata) -> None:

@@ -86,16 +86,16 @@ def take_small_steps(patch):
 @contextlib.contextmanager
 def after_block(number, action):
     """Calls `action` once so many blocks are written. Yields the list of the blocks' row counts."""
-    write, written = MatrixWriter.write, []
+    write, written = MatrixWriter.add, []
 
     def counting_write(self, block):
         write(self, block)
-        written.append(len(block.values))
+        written.append(len(block.measured.values))
         if len(written) == number:
             action()
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(MatrixWriter, "write", counting_write)
+        patch.setattr(MatrixWriter, "add", counting_write)
         yield written
 
 

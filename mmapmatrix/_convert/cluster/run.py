@@ -1,6 +1,7 @@
 """A task for each part of the source, and then what makes the parts one matrix."""
 
 import os
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -11,6 +12,7 @@ from typing import Any
 from mmapmatrix._base import give, listed, merging_notices, progress_bar, require
 from mmapmatrix._convert.choosing import open_request
 from mmapmatrix._convert.cluster.parts_folder import PartsFolder
+from mmapmatrix._convert.cluster.seams import Seams
 from mmapmatrix._convert.cluster.tasks import Part, Recoded, Task, write_part
 from mmapmatrix._convert.source import DEFAULT_DTYPE, Job, Request
 from mmapmatrix._io.paths import is_file
@@ -39,9 +41,8 @@ def run_on_cluster(client: Any, request: Request) -> Store:
                 threads=job.threads or max(workers // len(requests), 1),
                 progress=False,
             )
-            tasks = [Task(partial(open_request, each), part_job) for each in requests]
+            tasks, parts = _write_parts(client, job, requests, part_job)
             gather = partial(_gather, client, job)
-            parts = gather(tasks)
             paths = [part.path for part in _reconciled(tasks, parts, gather)]
             if len(widths := {open_parts([path]).shape[1] for path in paths} if job.transform else ()) > 1:
                 raise ValueError(
@@ -67,16 +68,48 @@ def _divide(request: Request, workers: int) -> list[Request]:
         return source.parts(workers)
 
 
-def _gather(client: Any, job: Job, tasks: Sequence[Task]) -> list[Part]:
+def _write_parts(
+    client: Any, job: Job, requests: list[Request], part_job: Job
+) -> tuple[list[Task], list[Part]]:
+    """The tasks as they ran in the end, and their parts."""
+    tasks = [Task(partial(open_request, request), part_job) for request in requests]
+    seams, killed = Seams(job.dtype or DEFAULT_DTYPE), require("distributed", "dask").KilledWorker
+
+    def settle(number: int, future: Any) -> Part:
+        request = requests[number]
+        if request.stretch and request.stretch.is_guessed:
+            error = future.exception()
+            if not isinstance(error, killed) and (error or not seams.fits(future.result().reached)):
+                if not error:
+                    shutil.rmtree(os.path.dirname(future.result().path))
+                request = seams.known(request)
+                tasks[number] = Task(partial(open_request, request), part_job)
+                future = _submit(client, tasks[number], 0)
+        part: Part = future.result()
+        return replace(part, notices=part.notices + seams.accept(request, part.reached))
+
+    return tasks, _gather(client, job, tasks, settle)
+
+
+def _submit(client: Any, task: Task, number: int) -> Any:
+    return client.submit(write_part, task, pure=False, priority=-number)
+
+
+def _gather(
+    client: Any,
+    job: Job,
+    tasks: Sequence[Task],
+    settle: Callable[[int, Any], Part] = lambda _, future: future.result(),
+) -> list[Part]:
     """The results in order, so that the error is the one that a single machine would meet first."""
     killed = require("distributed", "dask").KilledWorker
     futures, parts = [], list[Part]()
     try:
         for number, task in enumerate(tasks):
-            futures.append(client.submit(write_part, task, pure=False, priority=-number))
+            futures.append(_submit(client, task, number))
         with progress_bar(job.progress, job.out, len(tasks), "part") as show:
-            for future in futures:
-                parts.append(future.result())
+            for number, future in enumerate(futures):
+                parts.append(settle(number, future))
                 show(len(parts))
     except UnfitCell as unfit:
         raise unfit.after(sum(part.rows for part in parts)) from None

@@ -19,6 +19,7 @@ from mmapmatrix._table.option_checks import INFER
 from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._table.planner import plan_columns
 from mmapmatrix._table.splits import Batch
+from mmapmatrix._text.reading import Reached
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Part:
     label_kinds: frozenset[int] | None
     """Where labels come as text: which narrow kinds hold them all."""
     notices: list[Notice | Total]
+    reached: Reached | None
 
 
 def write_part(task: Task) -> Part:
@@ -57,6 +59,12 @@ def write_part(task: Task) -> Part:
     job = replace(task.job, out=os.path.join(folder, name), threads=threads)
     seen: set[tuple[frozenset[int], bool]] = set()
 
+    sources: list[Source] = []
+
+    def open_source() -> Source:
+        sources.append(task.open_source())
+        return sources[0]
+
     def relabel(batch: Batch) -> Batch:
         if not os.path.isdir(folder):
             raise InterruptedError("the conversion that this task belongs to has ended")
@@ -71,7 +79,7 @@ def write_part(task: Task) -> Part:
 
     with collecting_notices() as notices:
         try:
-            writer, metadata = pipeline.run(task.open_source, job, relabel)
+            writer, metadata = pipeline.run(open_source, job, relabel)
         except Exception as error:
             # Dask sends an error's context too, and makes a plain Exception of both if that does not unpickle.
             if error.__suppress_context__:
@@ -80,7 +88,16 @@ def write_part(task: Task) -> Part:
     kinds = frozenset.intersection(*(kinds for kinds, _ in seen)) if seen else None
     notices = [notice for notice in notices if notice.kind is not Kind.NO_LOCK]  # told of the whole folder
     is_empty = not any(has_text for _, has_text in seen)
-    return Part(job.out, writer.rows, metadata.categories, writer.has_labels, is_empty, kinds, notices)
+    return Part(
+        job.out,
+        writer.rows,
+        metadata.categories,
+        writer.has_labels,
+        is_empty,
+        kinds,
+        notices,
+        sources[0].reached(),
+    )
 
 
 class Recoded(MatrixSource):

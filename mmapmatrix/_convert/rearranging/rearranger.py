@@ -64,7 +64,7 @@ class Rearranger(Sink):
         provenance = {**metadata.provenance, "options": {**metadata.provenance.get("options", {}), **asked}}
         output, writer = self._output(replace(metadata, provenance=provenance)), self._writer
         self._wait_until_saved()
-        writer.dtype = self.dtype
+        writer.dtype, writer.source_bytes = self.dtype, self._bytes
         writer.start(lambda: output.metadata)
         step = _batch_rows(len(output.metadata.columns or ()) * self.dtype.itemsize, output.row_bytes)
         threads, size = self._threads_and_part_rows(output.row_bytes, step)

@@ -73,7 +73,7 @@ class Sorter(Rearranger):
             return _Batch(values, own, own.narrow_kinds())
         return _Batch(values, own)
 
-    def write(self, prepared: _Batch) -> None:
+    def add(self, prepared: _Batch) -> None:
         self._require_labels()
         rows, labels = len(prepared), prepared.labels if self.keeps_labels else None
         size = _bytes_of(Rows(prepared.values, labels))

@@ -43,7 +43,7 @@ class Transposer(Rearranger):
         # Here, while the batch is in the cache of its core, transposing costs least.
         return np.ascontiguousarray(values.T), None if labels is None else labels.take(np.arange(len(labels)))
 
-    def write(self, prepared: tuple[Array, Array | None]) -> None:
+    def add(self, prepared: tuple[Array, Array | None]) -> None:
         columns, labels = prepared
         height, count = columns.shape
         self._require_width(self.rows + count, is_final=False)

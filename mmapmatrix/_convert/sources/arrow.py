@@ -1,10 +1,8 @@
 """The base of the sources whose rows come as Arrow record batches."""
 
-import itertools
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ import pyarrow as pa
 from mmapmatrix._base import DType, Kind, Notice, give, listed
 from mmapmatrix._convert.source import Request
 from mmapmatrix._convert.sources import arrow_columns
+from mmapmatrix._convert.sources.arrow_rows import RowMaker
 from mmapmatrix._convert.sources.arrow_table import ArrowTable
 from mmapmatrix._convert.sources.typed import (
     Loaded,
@@ -25,6 +24,7 @@ from mmapmatrix._table.casting import DigitsNotice
 from mmapmatrix._table.option_checks import INFER
 from mmapmatrix._table.planner import Offer, Plan
 from mmapmatrix._table.splits import Split
+from mmapmatrix._table.strands import Shelf
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,11 +44,8 @@ class ArrowSource(TypedSource):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self.step = self.rows_of_a_split()
-        self._digits, self._numbers = DigitsNotice(request.job.dtype is None), itertools.count()
-        self._vectors = self.plan.vectors
-        self._scalars = [
-            (at, place) for at, place in enumerate(self.plan.places) if place not in self._vectors
-        ]
+        self._digits = DigitsNotice(request.job.dtype is None)
+        self._row_maker = RowMaker(self.offer.columns, self.plan, self.dtype)
         self.label_dtype = _label_dtype(self.offer, self.plan)
 
     @abstractmethod
@@ -86,14 +83,15 @@ class ArrowSource(TypedSource):
             index_levels=table.index_levels,
         )
 
-    def split_of(self, batch: Any, label: str | range | None, start: int, done: int, where: str) -> Split:
-        """`start` is the number of the batch's first row in the table `where`."""
-        if isinstance(label, range):
-            numbers = label[start : start + len(batch)]
-            labels = pa.array(np.arange(numbers.start, numbers.stop, numbers.step))
-        else:
-            labels = None if label is None else batch.column(label)
-        return self.split(partial(self._load, batch, labels, next(self._numbers)), done, start, where)
+    def split_of(
+        self, batch: Any, label: str | range | None, start: int, done: int, where: str, rows_before: int = 0
+    ) -> Split:
+        """`start` is the number of the batch's first row in the table `where`, which follows `rows_before` others."""
+        label = label[start : start + len(batch)] if isinstance(label, range) else label
+        held = _HeldBatch(batch)
+        split = self.split(lambda: self._load(held.take(), label, rows_before + start), done, start, where)
+        split.held_bytes, split.on_set_aside = batch.get_total_buffer_size(), held.set_aside
+        return split
 
     def _decide(self) -> tuple[Offer, Plan]:
         offer, plan = super()._decide()
@@ -109,30 +107,38 @@ class ArrowSource(TypedSource):
         # Only the lengths that were measured are kept, as an offer travels to a cluster's workers.
         return replace(offer, vectors={offer.columns[at]: length for at, length in plan.lengths}), plan
 
-    def _load(self, batch: Any, labels: Any, number: int) -> Loaded:
-        plan, names, words, rounded = self.plan, self.offer.columns, {}, []
-        values = np.empty((len(plan.columns), len(batch)), self.dtype)
-        arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
-        numeric = []
-        for at, place in self._scalars:
-            if names[place] in plan.categories:
-                words[at] = arrow_columns.words(arrays[names[place]])
-            else:
-                numeric.append((names[place], arrays[names[place]], [at]))
-        for place, vector in self._vectors.items():
-            numeric.append(
-                (names[place], arrow_columns.elements(arrays[names[place]], vector), vector.columns)
-            )
-        for _, array, columns in numeric:
-            block, rounded_here = arrow_columns.numbers(array, self.dtype, columns)
-            values[columns[0] if len(columns) == 1 else columns] = block.T
-            rounded += rounded_here
-        if self._digits.is_open(number):
-            self._digits.note(
-                number, [name for name, array, _ in numeric if arrow_columns.is_rounded_by_float32(array)]
-            )
+    def _load(self, batch: Any, label: str | range | None, number: int) -> Loaded:
+        if isinstance(label, range):
+            labels = pa.array(np.arange(label.start, label.stop, label.step))
+        else:
+            labels = None if label is None else batch.column(label)
+        rows = self._row_maker.rows_of(batch, self._digits.is_open(number))
+        self._digits.note(number, rows.inexact)
         labels = None if self.label_dtype is None else arrow_columns.labels(labels, self.label_dtype)
-        return Loaded(np.ascontiguousarray(values.T), labels, words, rounded)
+        return Loaded(rows.values, labels, rows.words, rows.rounded)
+
+
+class _HeldBatch:
+    """A record batch, in memory or on a shelf."""
+
+    def __init__(self, batch: Any) -> None:
+        self._fetch: Callable[[], Any] = lambda: batch
+
+    def set_aside(self, shelf: Shelf) -> None:
+        batch, sink = self._fetch(), pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, batch.schema) as writer:
+            writer.write_batch(batch)
+        place = shelf.put(sink.getvalue())
+
+        def fetch() -> Any:
+            shelf.get(place, buffer := pa.allocate_buffer(len(place)))
+            return pa.ipc.open_stream(buffer).read_next_batch()
+
+        self._fetch = fetch
+
+    def take(self) -> Any:
+        batch, self._fetch = self._fetch(), lambda: None
+        return batch
 
 
 def label_name(offer: ArrowOffer, plan: Plan) -> str | range | None:

@@ -96,6 +96,18 @@ def numbers(array: Any, dtype: DType, columns: Sequence[int]) -> tuple[Array, li
     return filled, list(columns) if is_beyond_int64 else [columns[at] for at in rounded]
 
 
+def is_plain(kind: Any, dtype: DType, has_nulls: bool) -> bool:
+    """Whether `block` can take a column of this type."""
+    is_float = types.is_float32(kind) or types.is_float64(kind)
+    return bool((is_float and dtype.kind == "f") if has_nulls else is_float or types.is_integer(kind))
+
+
+def block(batch: Any) -> Array:
+    """Plain columns of one type, side by side, with NaN for a null. Arrow does that without the GIL."""
+    values: Array = batch.to_tensor(types.is_floating(batch.schema.field(0).type), row_major=False).to_numpy()
+    return values
+
+
 def words(array: Any) -> Words:
     """A dictionary of text keeps its order; other values come by first appearance."""
     if not is_text(array.type):
@@ -112,7 +124,7 @@ def words(array: Any) -> Words:
 def labels(array: Any, dtype: DType) -> Labels:
     """Times with a zone become UTC. Raises Unfit."""
     if dtype.hasobject:
-        return TextLabels.of(_as_text(array).fill_null("").to_pylist())
+        return _text_labels(_as_text(array).fill_null(""))
     if dtype.kind == "M":
         own = array.to_numpy(zero_copy_only=False)
         times = own.astype(dtype)
@@ -129,6 +141,18 @@ def labels(array: Any, dtype: DType) -> Labels:
     except Unfit as unfit:
         raise Unfit(str(unfit), unfit.row, LABELS) from None
     return ArrayLabels(whole_labels(values))
+
+
+def _text_labels(array: Any) -> TextLabels:
+    """Arrow lays its texts end to end as well, so none has to become a Python object."""
+    if not len(array):
+        return TextLabels.of([])
+    array.validate(full=True)  # a file's text is not checked to be UTF-8 when it is read
+    _, offsets, text = array.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
+    return TextLabels(
+        np.frombuffer(text or b"", np.uint8)[bounds[0] : bounds[-1]].copy(), bounds[1:] - bounds[0]
+    )
 
 
 def _as_text(array: Any) -> Any:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,9 +18,11 @@ from mmapmatrix._convert.sources.arrow import ArrowOffer, ArrowSource, label_nam
 from mmapmatrix._convert.sources.parquet_file import ParquetFile
 from mmapmatrix._convert.sources.typed import MOST_ROWS
 from mmapmatrix._io.paths import identify
+from mmapmatrix._io.remote import is_concurrent
 from mmapmatrix._io.urls import is_url
 from mmapmatrix._table.planner import Offer, Plan
-from mmapmatrix._table.splits import Split
+from mmapmatrix._table.splits import Check, Split
+from mmapmatrix._table.strands import Strand
 from mmapmatrix.errors import FormatError
 
 _LISTS_AT_A_TIME = 256  # while their length is unknown
@@ -27,6 +31,7 @@ _PARTITION = re.compile(r"(?:^|/)(\w+)=[^/]*(?=/)")
 
 class ParquetSource(ArrowSource):
     def __init__(self, request: Request) -> None:
+        self._open_files: set[ParquetFile] = set()
         super().__init__(request)
         if len(request.paths) == 1 or not any(map(is_url, request.paths)):  # each URL would cost a request
             self.total = sum(identity.size for identity in map(identify, request.paths) if identity)
@@ -43,19 +48,16 @@ class ParquetSource(ArrowSource):
         for path in self.request.paths:
             with closing(ParquetFile(path)) as file:
                 if name in file.types and arrow_columns.is_vector(file.types[name]):
-                    yield from (batch.column(0) for _, batch in file.batches([name], _LISTS_AT_A_TIME, 0))
+                    yield from (batch.column(0) for batch in file.batches([name], _LISTS_AT_A_TIME))
 
-    def splits(self) -> Iterator[Split]:
-        wanted, skip = self.request.options.nrows, self.rows_done
-        rows_before = done = 0
-        for path in self.request.paths:
-            if wanted is not None and rows_before >= wanted:
-                break
-            with closing(ParquetFile(path, self.offer.int96_unit)) as file:
-                self.identities.append(file.identity.to_json())
-                if stop := file.rows if wanted is None else min(file.rows, wanted - rows_before):
-                    yield from self._splits_of(file, skip - rows_before, stop, done)
-            rows_before, done = rows_before + file.rows, done + file.identity.size
+    def splits(self) -> Iterator[Split | Strand[Split]]:
+        if all(is_concurrent(path) for path in self.request.paths if is_url(path)):
+            return self._strands()
+        return chain.from_iterable(strand.splits for strand in self._strands())
+
+    def close(self) -> None:
+        while self._open_files:
+            self._open_files.pop().close()
 
     def recipe(self) -> dict[str, Any]:
         return {**(super().recipe() or {}), "the size of a split": self.step}
@@ -80,13 +82,29 @@ class ParquetSource(ArrowSource):
         """Whether a label lies beyond the years 1678 to 2261 of nanoseconds. Such columns have no statistics."""
         for path in self.request.paths:
             with closing(ParquetFile(path, "us")) as file:
-                for _, batch in file.batches([label], MOST_ROWS, 0) if file.is_int96(label) else ():
+                for batch in file.batches([label], MOST_ROWS) if file.is_int96(label) else ():
                     microseconds = batch.column(0).drop_null().cast(pa.int64()).to_numpy()
                     if np.abs(microseconds).max(initial=0) >= 2**63 // 1000:
                         return True
         return False
 
-    def _splits_of(self, file: ParquetFile, skip: int, stop: int, done: int) -> Iterator[Split]:
+    def _strands(self) -> Iterator[Strand[Split]]:
+        """One for each row group that has wanted rows."""
+        wanted, skip = self.request.options.nrows, self.rows_done
+        rows_before = done = 0
+        for path in self.request.paths:
+            if wanted is not None and rows_before >= wanted:
+                break
+            self._open_files.add(file := ParquetFile(path, self.offer.int96_unit))
+            self.identities.append(file.identity.to_json())
+            if stop := file.rows if wanted is None else min(file.rows, wanted - rows_before):
+                yield from self._strands_of(file, range(skip - rows_before, stop), rows_before, done)
+            yield Strand(iter([Check(partial(self._finish, file))]))
+            rows_before, done = rows_before + file.rows, done + file.identity.size
+
+    def _strands_of(
+        self, file: ParquetFile, wanted: range, rows_before: int, done: int
+    ) -> Iterator[Strand[Split]]:
         label = self._label_of(file)
         self._require_same_columns(file)
         names = [self.offer.columns[place] for place in self.plan.places]
@@ -94,12 +112,24 @@ class ParquetSource(ArrowSource):
         step = self.step
         if isinstance(label, str):
             step = min(step, max(tuning.LABEL_BYTES_AT_A_TIME // max(file.row_bytes(label), 1), 1))
-        for start, whole in file.batches(read, step, skip):
-            batch = whole.slice(0, max(stop - start, 0))
-            so_far = done + file.identity.size * (start + len(batch)) // file.rows
-            yield self.split_of(batch, label, start, so_far, file.name)
-            if start + len(batch) == stop < file.rows:
-                return
+
+        def splits(group: int, rows: range) -> Iterator[Split]:
+            for start, whole in file.batches_of(group, rows, read, step):
+                batch = whole.slice(0, max(wanted.stop - start, 0))
+                so_far = done + file.identity.size * (start + len(batch)) // file.rows
+                if start >= wanted.start:
+                    yield self.split_of(batch, label, start, so_far, file.name, rows_before)
+                if start + len(batch) == wanted.stop < file.rows:
+                    return
+
+        for group, rows in enumerate(file.groups()):
+            if max(rows.start, wanted.start) < min(rows.stop, wanted.stop):
+                yield Strand(splits(group, rows), file.reader_bytes(group, len(read)))
+
+    def _finish(self, file: ParquetFile) -> None:
+        file.refuse_if_changed()
+        self._open_files.discard(file)
+        file.close()
 
     def _label_of(self, file: ParquetFile) -> str | range | None:
         if self.label_dtype is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import accumulate, pairwise, starmap
 from typing import Any
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ from mmapmatrix._io.urls import is_url
 from mmapmatrix.errors import FormatError
 
 _BUFFER_BYTES = 64 << 10  # for each column
+_READER_BYTES_A_COLUMN = 3 << 20  # a page, and a dictionary both packed and decoded
 
 
 class ParquetFile(ArrowTable):
@@ -49,20 +51,33 @@ class ParquetFile(ArrowTable):
             (each.column(at).total_uncompressed_size // max(each.num_rows, 1) for each in groups), default=0
         )
 
-    def batches(self, columns: list[str], size: int, skip: int) -> Iterator[tuple[int, Any]]:
-        """The record batches from row `skip` on, each with the number of its first row. A batch starts at `skip`."""
-        stop = 0
-        for group in range(self._file.num_row_groups):
-            start, stop = stop, stop + self._file.metadata.row_group(group).num_rows
-            if stop <= max(skip, start):
-                continue
-            with self._errors():
-                for batch in self._file.iter_batches(size, [group], columns, use_threads=False):
-                    if start >= skip:
-                        yield start, batch
-                    start += len(batch)
-            if start != stop:
-                raise FormatError(f"{self.name} is damaged: its row group {group} has the wrong length")
+    def groups(self) -> list[range]:
+        """The rows of each row group."""
+        metadata = self._file.metadata
+        counts = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
+        return list(starmap(range, pairwise(accumulate(counts, initial=0))))
+
+    def reader_bytes(self, group: int, columns: int) -> int:
+        """About what it takes in memory to read so many columns of a row group."""
+        whole: int = self._file.metadata.row_group(group).total_byte_size
+        return whole if is_url(self._path) else min(whole, columns * _READER_BYTES_A_COLUMN)
+
+    def batches(self, columns: list[str], size: int) -> Iterator[Any]:
+        for group, rows in enumerate(self.groups()):
+            yield from (batch for _, batch in self.batches_of(group, rows, columns, size))
+        self.refuse_if_changed()
+
+    def batches_of(self, group: int, rows: range, columns: list[str], size: int) -> Iterator[tuple[int, Any]]:
+        """Each with the number of its first row. Threads may read different groups at once, with one `size`."""
+        start = rows.start
+        with self._errors():
+            for batch in self._file.iter_batches(size, [group], columns, use_threads=False) if rows else ():
+                yield start, batch
+                start += len(batch)
+        if start != rows.stop:
+            raise FormatError(f"{self.name} is damaged: its row group {group} has the wrong length")
+
+    def refuse_if_changed(self) -> None:
         if not is_url(self._path) and identify(self._path) != self.identity:
             raise changed_while_read(self.name)
 

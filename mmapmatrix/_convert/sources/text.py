@@ -1,18 +1,22 @@
 """The rows of text files."""
 
 from collections.abc import Iterator
+from contextlib import closing
+from copy import deepcopy
 from dataclasses import asdict, fields, replace
 from typing import Any
 
 from mmapmatrix._base import tuning
 from mmapmatrix._convert.source import CannotResume, Request, Source
-from mmapmatrix._io.paths import is_file, is_url
+from mmapmatrix._io.archives import ByteStream
+from mmapmatrix._io.paths import identify, is_file, is_url
 from mmapmatrix._table.options import ConvertOptions
 from mmapmatrix._table.splits import Split
+from mmapmatrix._table.strands import Strand
 from mmapmatrix._text.counts import Counts
 from mmapmatrix._text.detect.calls import Call, Variable
 from mmapmatrix._text.files import TextFiles, text_provenance
-from mmapmatrix._text.reader import FileRecord
+from mmapmatrix._text.reading import FileRecord, Reached, Stretch
 
 
 class TextSource(Source):
@@ -26,13 +30,60 @@ class TextSource(Source):
         self.decided, self.total = self._files.first, self._files.total
         self.request = replace(request, options=self._files.options)
         self.plan, self.coder = self.decided.plan, self._reading.coder
+        if stretch := request.stretch:
+            self._reading.stretch = stretch
+            self._reading.records += [deepcopy(stretch.after)] if stretch.after else []
+            self.coder.restore({**self.coder.categories(), **stretch.categories})
 
-    def splits(self) -> Iterator[Split]:
-        wide = tuning.TEXT_SPLIT_BYTES_A_COLUMN * max(len(self.decided.fields.names), len(self.plan.columns))
-        return self._files.splits(min(max(tuning.TEXT_SPLIT_BYTES, wide), tuning.LARGEST_TEXT_SPLIT_BYTES))
+    def splits(self) -> Iterator[Split | Strand[Split]]:
+        return self._files.splits()
+
+    def parts(self, workers: int) -> list[Request]:
+        """A file that is more than a worker's share is cut into stretches, where it can be read from any place."""
+        requests, options = super().parts(workers), self.request.options
+        if options.nrows is not None:
+            return requests
+        sizes = [identity.size if identity else 0 for identity in map(identify, self.request.paths)]
+        share = min(
+            max(-(-sum(sizes) // workers), tuning.SMALLEST_CLUSTER_TEXT_BYTES), tuning.CLUSTER_PART_BYTES
+        )
+        parts = []
+        for request, size in zip(requests, sizes, strict=True):
+            if size > share and _has_ranges(request.paths[0], options.encoding):
+                count = -(-size // share)
+                starts = [size * number // count for number in range(count)]
+                parts += [
+                    replace(request, stretch=Stretch(*ends))
+                    for ends in zip(starts, [*starts[1:], None], strict=True)
+                ]
+            else:
+                parts.append(request)
+        return parts
+
+    def reached(self) -> Reached:
+        reading = self._reading
+        return Reached(
+            reading.first_offset, reading.records[-1], self._files.stated_rows, self.coder.categories()
+        )
 
     def provenance(self) -> dict[str, Any]:
-        return text_provenance(self._reading.records, self.request.options, self.plan)
+        records, stretch = self._reading.records, self.request.stretch
+        if stretch:  # it may not know its lines, so it tells only what it has counted itself
+            record, before = records[0], stretch.after.counts if stretch.after else Counts()
+            own = Counts(
+                record.counts.rows - before.rows,
+                skipped_rows=record.counts.skipped_rows - before.skipped_rows,
+            )
+            first = self._reading.first_offset
+            records = [
+                replace(
+                    record,
+                    size=record.offset - first,
+                    decisions={**record.decisions, "from_byte": first},
+                    counts=own,
+                )
+            ]
+        return text_provenance(records, self.request.options, self.plan)
 
     def recipe(self) -> dict[str, Any] | None:
         if not all(is_url(path) or is_file(path) for path in self.request.paths):
@@ -56,6 +107,11 @@ class TextSource(Source):
 
     def close(self) -> None:
         self._files.close()
+
+
+def _has_ranges(path: str, encoding: str) -> bool:
+    with closing(ByteStream(path, encoding)) as source:
+        return source.has_ranges
 
 
 def _call_of(request: Request) -> Call:

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -32,6 +33,7 @@ from mmapmatrix._table.categories import CategoryCoder, Words, unseen_total
 from mmapmatrix._table.labels import Labels
 from mmapmatrix._table.planner import Offer, Plan, PlanRefusal, Vector, find_label, plan_columns
 from mmapmatrix._table.splits import Batch, Split
+from mmapmatrix._table.strands import Shelf
 
 MOST_ROWS = 1 << 16
 
@@ -96,9 +98,10 @@ class TypedSource(Source):
         give(unseen_total(self._unseen, self.plan.is_fixed))
 
     def commit(self, loaded: Loaded, done: int) -> Batch:
-        unseen = self.coder.encode(loaded.words, loaded.values)
-        give(unseen_total(unseen, self.plan.is_fixed))
-        self._unseen += unseen
+        codes = self.coder.assign(loaded.words)
+        if codes.unseen:
+            give(unseen_total(codes.unseen, self.plan.is_fixed))
+            self._unseen += codes.unseen
         self._rounding.note(loaded.rounded, self.plan.columns)
         self.rows_done += len(loaded.values)
         sizes, place = self.coder.sizes(), {"rows": self.rows_done, "unseen": dict(self._unseen)}
@@ -112,7 +115,9 @@ class TypedSource(Source):
         def bookmark() -> dict[str, Any]:
             return {**place, "categories": self.coder.categories(sizes), "files": list(self.identities)}
 
-        return Batch(loaded.values, loaded.labels, done, bookmark)
+        return Batch(
+            loaded.values, loaded.labels, done, bookmark, complete=partial(codes.write, loaded.values)
+        )
 
     def _decide(self) -> tuple[Offer, Plan]:
         offer, options, like = self.describe(), self.request.options, self.request.like
@@ -134,6 +139,11 @@ class TypedSplit(Split):
     first_row: int
     file: str | None
     on_release: Callable[[], None] = lambda: None
+    on_set_aside: Callable[[Shelf], None] | None = None
+
+    def set_aside(self, shelf: Shelf) -> None:
+        assert self.on_set_aside
+        self.on_set_aside(shelf)
 
     def load(self) -> None:
         with self._placing():

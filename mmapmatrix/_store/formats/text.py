@@ -26,7 +26,7 @@ from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._text.faults import Fault
 from mmapmatrix._text.files import advised, text_provenance
 from mmapmatrix._text.parse import Parsed, Parser
-from mmapmatrix._text.reader import FileRecord
+from mmapmatrix._text.reading import FileRecord
 from mmapmatrix._text.stream import TextBuffer
 from mmapmatrix.errors import FormatError
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from mmapmatrix._base import Indices, tuning
 from mmapmatrix._pickles import Portable
 from mmapmatrix._text.parse import Parsed
+from mmapmatrix._text.stream import Text
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class Chunks(Portable):
         )
 
 
-def checksums_of(buffer: bytearray, offsets: Indices) -> list[int]:
+def checksums_of(buffer: Text, offsets: Indices) -> list[int]:
     text = memoryview(buffer)
     return [xxhash.xxh3_64_intdigest(text[a:b]) & 0xFFFFFFFF for a, b in pairwise(offsets.tolist())]
 

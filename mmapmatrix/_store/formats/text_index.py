@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
@@ -15,12 +15,13 @@ from mmapmatrix._table.casting import RoundingNotice
 from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.labels import NARROW_KINDS, SpelledLabels
 from mmapmatrix._table.options import ReadOptions
-from mmapmatrix._table.splits import read_splits
+from mmapmatrix._table.splits import Split, read_splits
 from mmapmatrix._text.counts import Counts
 from mmapmatrix._text.detect.calls import Call
 from mmapmatrix._text.files import TextFiles
 from mmapmatrix._text.layout import Layout
-from mmapmatrix._text.reader import TextBatch
+from mmapmatrix._text.parse import Parser
+from mmapmatrix._text.reader import FileReader, TextBatch
 from mmapmatrix.errors import FormatError, ParseError
 
 _QUIET_BYTES = 1 << 30  # less is indexed before anyone could read a progress bar
@@ -84,7 +85,7 @@ class _Indexer(TextFiles):
         threads = min(machine.usable_cores(), total // tuning.INDEX_SPLIT_BYTES + 1)
         chunks: dict[str, list[Chunks]] = {path: [] for path in self._paths}
         narrow_kinds, has_label_text = frozenset(range(len(NARROW_KINDS))), False
-        results = read_splits(self.splits(tuning.INDEX_SPLIT_BYTES, chunk_spacing()), _examine, threads)
+        results = read_splits(self.splits(), _examine, threads)
         bar = progress_bar(None if total > _QUIET_BYTES else False, "indexing", total)
         with closing(results), bar as show:
             for batch, (found, kinds) in results:
@@ -100,6 +101,13 @@ class _Indexer(TextFiles):
         categories, narrow_kind = self.reading.coder.categories(), min(narrow_kinds, default=None)
         columns, rounding = self.first.plan.columns, self.reading.rounding
         return files, Findings(self._dtype, columns, categories, has_label_text, narrow_kind, rounding)
+
+    def _parser_for(self, layout: Layout) -> Parser:
+        return Parser(layout, self._dtype, chunk_spacing())
+
+    def _cut(self, file: FileReader) -> Iterator[Split]:
+        """Chunks end where splits do, and the order of an epoch rests on them. So these cuts never change."""
+        return file.streamed_splits(tuning.INDEX_SPLIT_BYTES)
 
     def _open(self, number: int, first: Layout | None) -> Layout:
         try:

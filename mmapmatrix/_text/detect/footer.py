@@ -16,7 +16,7 @@ from mmapmatrix._table.option_checks import INFER, SPACES
 from mmapmatrix._text import lookalikes
 from mmapmatrix._text.detect.sample import EMPTY, TEXT, Sample
 from mmapmatrix._text.parse import Parser
-from mmapmatrix._text.stream import TextBuffer
+from mmapmatrix._text.stream import Text, TextBuffer
 
 _MOST_LINES = 1000
 _LONGEST_LINE = 4096
@@ -39,7 +39,7 @@ class Footer:
         self._numeric = set(fields.of_columns) - {fields.of_columns[at] for at in plan.categorical}
         self._quote = (self._layout.dialect.quotechar or "\0").encode()
 
-    def start(self, text: bytearray, size: int, is_first: bool, is_cut_off: bool) -> int:
+    def start(self, text: Text, size: int, is_first: bool, is_cut_off: bool) -> int:
         """Where the notes at the end of `text[:size]` begin, or `size`. `is_first` says that no row came before."""
         found, stop, notes = size, size, list[bytes]()
         for _ in range(_MOST_LINES):
@@ -47,7 +47,7 @@ class Footer:
                 found = size if is_first else found
                 break
             floor = max(stop - _LONGEST_LINE, 0)
-            end = stop - 1 - text.endswith(b"\r\n", 0, stop)
+            end = stop - 1 - (text[max(stop - 2, 0) : stop] == b"\r\n")
             start = max(text.rfind(b"\n", floor, end), text.rfind(b"\r", floor, end)) + 1
             line = bytes(text[start:stop]) if start or not floor else b""
             if (

@@ -1,0 +1,200 @@
+"""Reading ahead in the files or row groups that come after the current one.
+
+Only one thread at a time can unpack a gzip file. The others would stand idle, so each takes a step in a later
+file instead. What they read waits in memory, and beyond a limit on the disk, until its turn comes.
+"""
+
+import os
+import shutil
+import tempfile
+import threading
+import weakref
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol, TypeVar
+
+from mmapmatrix._base import Notice, Total, collecting_notices, give, machine, tuning
+
+
+class Shelf:
+    """A file without a name, which goes with its last user, and with a process that is killed."""
+
+    def __init__(self, folder: str) -> None:
+        self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def put(self, data: Any) -> range:
+        """Gives the place to `get` it from."""
+        start, rest = self._file.tell(), memoryview(data)
+        while rest:
+            rest = rest[self._file.write(rest) :]
+        return range(start, self._file.tell())
+
+    def get(self, place: range, buffer: Any) -> None:
+        rest = memoryview(buffer)[: len(place)]
+        while rest:
+            if not (count := os.preadv(self._file.fileno(), [rest], place.stop - len(rest))):
+                raise OSError("a temporary file was cut short while it was in use")
+            rest = rest[count:]
+
+
+class _Held(Protocol):
+    held_bytes: int
+
+    def set_aside(self, shelf: Shelf) -> None: ...
+
+
+Item = TypeVar("Item", bound=_Held, covariant=True)
+
+
+@dataclass(frozen=True)
+class Strand(Generic[Item]):
+    """A source yields either strands or bare splits. Strands are read side by side, each by one thread at a time."""
+
+    splits: Iterator[Item]
+    memory: int = 0
+    """What its reader holds while it is open."""
+
+
+@dataclass
+class _Step:
+    """What one step in a strand came to. Its error and notices belong at its place in the order."""
+
+    split: Any = None
+    error: Exception | None = None
+    notices: list[Notice | Total] = field(default_factory=list)
+    in_memory: int = 0
+    on_disk: int = 0
+
+
+@dataclass
+class _Open:
+    strand: Strand[Any]
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    steps: deque[_Step] = field(default_factory=deque)
+    is_worth_a_step: bool = True
+    shelf: Shelf | None = None
+
+
+class ReadAhead(Generic[Item]):
+    """Iterates over the splits in order, on one thread at a time. Any other thread may call `step`."""
+
+    def __init__(self, source: Iterable[Item | Strand[Item]], threads: int, scratch: str | None) -> None:
+        self._source, self._threads, self._scratch = iter(source), threads, scratch
+        self._lock = threading.Lock()
+        self._open: deque[_Open] = deque()
+        self._has_more = True
+        self._in_memory = self._on_disk = 0
+
+    def __iter__(self) -> Iterator[Item]:
+        for item in self._source:
+            if isinstance(item, Strand):
+                self._open.append(_Open(item))
+                yield from self._in_strands()
+                return
+            yield item
+
+    def step(self) -> bool:
+        """Read one split of a later strand. False if there is none to read, or no room for it."""
+        if not self._open or not (later := self._claim()):
+            return False
+        try:
+            later.steps.append(step := _advance(later.strand.splits))
+            # Splits that hold nothing cost nothing to cut, so there is no gain in doing that early.
+            later.is_worth_a_step = step.split is not None and step.split.held_bytes > 0
+            if later.is_worth_a_step:
+                self._find_room(later, step)
+        finally:
+            later.lock.release()
+        return True
+
+    def close(self) -> None:
+        self._has_more = False
+        self._open.clear()
+
+    def _in_strands(self) -> Iterator[Item]:
+        while current := self._current():
+            with current.lock:
+                step = current.steps.popleft() if current.steps else _advance(current.strand.splits)
+            with self._lock:
+                self._in_memory -= step.in_memory
+                self._on_disk -= step.on_disk
+                if step.split is None and self._open:
+                    self._open.popleft()
+            give(*step.notices)
+            if step.error:
+                raise step.error
+            if step.split is not None:
+                yield step.split
+
+    def _current(self) -> _Open | None:
+        with self._lock:
+            return self._open[0] if self._open else self._open_next()
+
+    def _claim(self) -> _Open | None:
+        with self._lock:
+            if self._in_memory >= self._memory and not self._has_disk():
+                return None
+            for later in list(self._open)[1:]:
+                if later.is_worth_a_step and later.lock.acquire(blocking=False):
+                    return later
+            readers = sum(each.strand.memory for each in self._open)
+            if len(self._open) >= 2 * self._threads or (readers and readers > machine.free_memory() // 4):
+                return None
+            if opened := self._open_next():
+                opened.lock.acquire()
+            return opened
+
+    def _open_next(self) -> _Open | None:
+        if not self._has_more:
+            return None
+        found = _advance(self._source)
+        self._has_more = found.split is not None
+        if found.split is None and not found.error and not found.notices:
+            return None
+        self._open.append(_Open(Strand(_replayed(found), found.split.memory if found.split else 0)))
+        return self._open[-1]
+
+    @property
+    def _memory(self) -> int:
+        return self._threads * tuning.READ_AHEAD_BYTES_A_THREAD
+
+    def _has_disk(self) -> bool:
+        """Most of the disk stays free for the output."""
+        with suppress(OSError):
+            if self._scratch:
+                return shutil.disk_usage(self._scratch).free > 4 * (self._on_disk + self._memory)
+        return False
+
+    def _find_room(self, later: _Open, step: _Step) -> None:
+        size, scratch = step.split.held_bytes, self._scratch
+        if scratch and self._in_memory >= self._memory:
+            try:
+                later.shelf = later.shelf or Shelf(scratch)
+                step.split.set_aside(later.shelf)
+                step.on_disk = size
+            except OSError:  # reading ahead only saves time, so it is no reason to fail
+                self._scratch = None
+        step.in_memory = size - step.on_disk
+        with self._lock:
+            self._in_memory += step.in_memory
+            self._on_disk += step.on_disk
+
+
+def _advance(items: Iterator[Any]) -> _Step:
+    with collecting_notices() as notices:
+        try:
+            return _Step(next(items, None), None, notices)
+        except Exception as error:
+            return _Step(None, error, notices)
+
+
+def _replayed(found: _Step) -> Iterator[Any]:
+    """The splits of a strand, after whatever finding it has raised or told."""
+    give(*found.notices)
+    if found.error:
+        raise found.error
+    if found.split:
+        yield from found.split.splits

@@ -1,0 +1,85 @@
+"""Writing the HDF5 group of a matrix's names, labels, statistics and checksums."""
+
+import json
+from contextlib import closing
+
+import numpy as np
+import xxhash
+
+from mmapmatrix._base import Array, DType, ordered_map
+from mmapmatrix._store import metadata as stored
+from mmapmatrix._store.metadata import Metadata, checksum
+from mmapmatrix._write.hdf5_file import Hdf5Output
+from mmapmatrix._write.label_spool import LabelSpool, SpooledArray
+
+_HARMLESS_PADDING_BYTES = 1 << 20
+_HARMLESS_GROWTH = 8
+
+
+def write_metadata(
+    output: Hdf5Output,
+    metadata: Metadata,
+    shape: tuple[int, int],
+    dtype: DType,
+    labels: LabelSpool,
+    threads: int,
+    sample_checksum: int | None = None,
+) -> None:
+    """Add the group that `_store/metadata.py` reads."""
+    assert metadata.columns is not None
+    assert metadata.moments is not None
+    assert metadata.checksums is not None
+    version, names = _stored_names(metadata.columns)
+    description = {
+        "shape": shape,
+        "dtype": dtype.str,
+        "sample_checksum": sample_checksum,
+        "index": None if labels.dtype is None else {"name": metadata.index_name, "dtype": labels.dtype.str},
+        "categories": dict(metadata.categories),
+        "provenance": dict(metadata.provenance),
+    }
+    arrays = {
+        "description": np.array([json.dumps(description).encode()]),
+        **names,
+        "moments": metadata.moments.table,
+        "checksums": metadata.checksums,
+    }
+    with output.editing() as file:
+        group = file.create_group(stored.GROUP)
+        group.attrs["format_version"] = version
+        for name, values in arrays.items():
+            group.create_dataset(name, data=values).attrs["xxh3"] = np.uint64(checksum(values))
+    for name, spooled in labels.arrays.items():
+        with output.editing():
+            dataset, address = output.reserve_dataset(group, name, len(spooled), spooled.dtype)
+        digest = _copy(spooled, output, address, threads)
+        with output.editing():
+            dataset.attrs["xxh3"] = np.uint64(digest)
+
+
+def _copy(spooled: SpooledArray, output: Hdf5Output, address: int, threads: int) -> int:
+    """Gives the checksum."""
+
+    def copy(span: range) -> Array:
+        piece = spooled.read(span.start, span.stop)
+        output.bytes.write(piece, address + span.start * piece.itemsize)
+        return piece
+
+    digest, spans = xxhash.xxh3_64(), spooled.spans()
+    with closing(ordered_map(copy, spans, max(min(threads, len(spans)), 1))) as pieces:
+        for piece in pieces:
+            digest.update(piece.data)
+    return digest.intdigest()
+
+
+def _stored_names(columns: tuple[str, ...]) -> tuple[int, dict[str, Array]]:
+    """The format's version and datasets. Version 1 pads each name to the longest, so one long name can cost much."""
+    import h5py
+
+    names = [name.encode() for name in columns]
+    lengths = np.fromiter(map(len, names), np.int64, len(names))
+    ends = np.cumsum(lengths)
+    if lengths.max() * len(names) > _HARMLESS_GROWTH * (ends[-1] + ends.nbytes) + _HARMLESS_PADDING_BYTES:
+        return 2, {"column_text": np.frombuffer(b"".join(names), np.uint8), "column_ends": ends}
+    padded = np.array(names, "S")
+    return 1, {"columns": padded.astype(h5py.string_dtype("utf-8", padded.itemsize))}
