@@ -1,26 +1,35 @@
-"""Plots of sampled rows. Each function returns a matplotlib Figure."""
+"""Plots of sampled rows. Each draws into `axes`, or else a new figure, and returns the Figure."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, counted, require
+from mmapmatrix._base import Array, Floats, counted
 from mmapmatrix._base.wording import shortened
 from mmapmatrix._display.cells import Cells
+from mmapmatrix._display.figures import (
+    AS_TEXT,
+    BLUE,
+    ORANGE,
+    columns_drawn,
+    figure_of,
+    library,
+    name_ticks,
+    new_figure,
+    set_title,
+)
 from mmapmatrix._display.summary import histogram
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-_BLUE, _MISSING = "#4a90d9", "#f2542d"
 _NAMED_TICKS = 40
 _ANNOTATED_COLUMNS = 12
 _BINS = 30
 
 
-def overview(cells: Cells, shape: tuple[int, int]) -> "Figure":
+def overview(cells: Cells, shape: tuple[int, int], axes: Any) -> "Figure":
     """A heat map, with each column on its own scale."""
     values = cells.values.astype(np.float64) / 2  # a whole range may overflow
     scaled = np.where(np.isinf(values), values > 0, np.where(np.isnan(values), np.nan, 0.5))
@@ -32,64 +41,64 @@ def overview(cells: Cells, shape: tuple[int, int]) -> "Figure":
             if low < high:
                 scaled[is_finite, at] = (column[is_finite].clip(low, high) - low) / (high - low)
 
-    figure = _figure(min(5 + 0.25 * len(cells.names), 10), 6)
-    axes = figure.subplots()
-    colours = _matplotlib().colormaps["viridis"].with_extremes(bad=_MISSING)
+    axes = axes or new_figure(min(5 + 0.25 * len(cells.names), 10), 6).subplots()
+    colours = library().colormaps["viridis"].with_extremes(bad=ORANGE)
     image = axes.imshow(scaled, colours, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
-    bar = figure.colorbar(image, ticks=[0, 1], label="within each column", shrink=0.5, aspect=16)
+    bar = axes.figure.colorbar(
+        image, ax=axes, ticks=[0, 1], label="within each column", shrink=0.5, aspect=16
+    )
     bar.set_ticklabels(["low", "high"])
     if np.isnan(values).any():
-        patch = require("matplotlib.patches", "notebook").Patch(color=_MISSING, label="missing")
+        patch = library("patches").Patch(color=ORANGE, label="missing")
         tight = {"frameon": False, "borderpad": 0, "borderaxespad": 0, "handlelength": 1}
         bar.ax.legend(handles=[patch], loc="upper left", bbox_to_anchor=(0, -0.05), **tight)
-    _name_ticks(axes.xaxis, cells.names, _NAMED_TICKS)
-    _name_ticks(axes.yaxis, cells.label_texts(), 9)
-    axes.set_ylabel(shortened(cells.index_name or "row", 40), parse_math=False)
-    axes.set_title(_coverage(cells, shape), fontsize=10)
-    return figure
+    name_ticks(axes.xaxis, cells.names, _NAMED_TICKS)
+    name_ticks(axes.yaxis, cells.label_texts(), 9)
+    axes.set_ylabel(shortened(cells.index_name or "row", 40), **AS_TEXT)
+    set_title(axes, _coverage(cells, shape))
+    return figure_of(axes)
 
 
 def histograms(cells: Cells, shape: tuple[int, int]) -> "Figure":
     across = min(len(cells.names), 4)
     down = -(-len(cells.names) // across)
-    figure = _figure(max(2.5 * across, 4), 1.8 * down + 0.5)
+    figure = new_figure(max(2.5 * across, 4), 1.8 * down + 0.5)
     for at, name in enumerate(cells.names):
         axes, values = figure.add_subplot(down, across, at + 1), cells.values[:, at].astype(np.float64)
         if vocabulary := cells.categories.get(name):
             codes, counts = np.unique(values[~np.isnan(values)], return_counts=True)
             commonest = np.argsort(counts, kind="stable")[-8:]
-            axes.barh(range(len(commonest)), counts[commonest], color=_BLUE)
-            _name_ticks(axes.yaxis, [shortened(vocabulary[int(code)], 12) for code in codes[commonest]], 8)
+            axes.barh(range(len(commonest)), counts[commonest], color=BLUE)
+            name_ticks(axes.yaxis, [shortened(vocabulary[int(code)], 12) for code in codes[commonest]], 8)
         elif np.isfinite(values).any():
-            axes.stairs(*histogram(values, _BINS), fill=True, color=_BLUE)
+            axes.stairs(*histogram(values, _BINS), fill=True, color=BLUE)
             axes.locator_params(nbins=4)
         missing = np.isnan(values).mean()
         title = shortened(name, 26) + (f"\n{100 * missing:.3g}% missing" if missing else "")
-        axes.set_title(title, fontsize=9, parse_math=False)
+        axes.set_title(title, fontsize=9, **AS_TEXT)
         axes.tick_params(labelsize=8)
         axes.spines[["top", "right"]].set_visible(False)
     figure.suptitle(_coverage(cells, shape), fontsize=10)
-    return figure
+    return figure_of(axes)
 
 
-def correlations(cells: Cells, shape: tuple[int, int]) -> "Figure":
+def correlations(cells: Cells, shape: tuple[int, int], axes: Any) -> "Figure":
     matrix = pearson(cells.values)
     side = min(3.5 + 0.35 * len(matrix), 8.5)
-    figure = _figure(side + 1, side)
-    axes = figure.subplots()
-    colours = _matplotlib().colormaps["RdBu_r"].with_extremes(bad="#999999")
+    axes = axes or new_figure(side + 1, side).subplots()
+    colours = library().colormaps["RdBu_r"].with_extremes(bad="#999999")
     image = axes.imshow(matrix, colours, vmin=-1, vmax=1, interpolation="nearest", interpolation_stage="data")
     undefined = " (grey: undefined)" if np.isnan(matrix).any() else ""
-    figure.colorbar(image, label=f"Pearson correlation{undefined}", shrink=0.7)
-    _name_ticks(axes.xaxis, cells.names, _NAMED_TICKS)
-    _name_ticks(axes.yaxis, cells.names, _NAMED_TICKS)
+    axes.figure.colorbar(image, ax=axes, label=f"Pearson correlation{undefined}", shrink=0.7)
+    name_ticks(axes.xaxis, cells.names, _NAMED_TICKS)
+    name_ticks(axes.yaxis, cells.names, _NAMED_TICKS)
     if len(matrix) <= _ANNOTATED_COLUMNS:
         for row, column in np.argwhere(~np.isnan(matrix)):
             value = matrix[row, column]
             colour = "white" if abs(value) > 0.6 else "black"
             axes.text(column, row, f"{value:z.2f}", ha="center", va="center", fontsize=8, color=colour)
-    axes.set_title(_coverage(cells, shape), fontsize=10)
-    return figure
+    set_title(axes, _coverage(cells, shape))
+    return figure_of(axes)
 
 
 def pearson(values: Array) -> Floats:
@@ -111,25 +120,4 @@ def pearson(values: Array) -> Floats:
 def _coverage(cells: Cells, shape: tuple[int, int]) -> str:
     rows, columns = cells.values.shape
     of_rows = f"{rows:,} rows sampled from {shape[0]:,}" if rows < shape[0] else counted(rows, "row")
-    return of_rows + (f", {columns:,} of {shape[1]:,} columns" if columns < shape[1] else "")
-
-
-def _name_ticks(axis: Any, names: Sequence[str], most: int) -> None:
-    places = np.unique(np.linspace(0, len(names) - 1, min(len(names), most)).round().astype(int))
-    labels = [shortened(names[place], 24) for place in places]
-    is_slanted = axis.axis_name == "x" and max(map(len, labels)) * len(labels) > 40
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_slanted else {}
-    axis.set_ticks(places, labels, fontsize=8, parse_math=False, **slant)
-
-
-def _matplotlib() -> Any:
-    return require("matplotlib", "notebook")
-
-
-def _figure(width: float, height: float) -> "Figure":
-    pyplot = require("matplotlib.pyplot", "notebook")
-    figure: Figure = pyplot.figure(figsize=(width, height), layout="constrained")
-    if "inline" in pyplot.get_backend():
-        # Jupyter shows a cell's result and then each open figure, which would be this one twice.
-        figure._repr_mimebundle_ = lambda **options: pyplot.close(figure)  # type: ignore[attr-defined]
-    return figure
+    return of_rows + columns_drawn(columns, shape[1])

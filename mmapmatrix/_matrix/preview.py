@@ -85,28 +85,29 @@ class Preview:
         caption = f"sample of {counted(moments.rows, 'row')}" if moments.rows < len(view) else None
         return stats_frame(moments.to_stats(view.names), view.categories, caption)
 
-    def plot(self, kind: str) -> "Figure":
+    def heat_map(self, axes: Any) -> "Figure":
+        shown = self._view.select(columns=spread_columns(self._view.shape[1], _HEAT_MAP_SIDE))
+        positions = spread_rows(shown, _HEAT_MAP_SIDE, _HEAT_MAP_SIDE, _SAMPLE_BUDGET)
+        return overview(numbered_cells(shown, positions), self._view.shape, axes)
+
+    def histograms(self) -> "Figure":
+        view = self._view
+        return histograms(
+            _sample(view.select(columns=spread_columns(view.shape[1], _HISTOGRAMS))), view.shape
+        )
+
+    def correlations(self, axes: Any) -> "Figure":
         view = shown = self._view
-        if kind not in ("overview", "hist", "corr"):
-            raise ValueError(f"a plot is 'overview', 'hist' or 'corr', not {kind!r}")
-        if view.dtype.kind == "c":
-            raise TypeError("complex numbers cannot be plotted")
-        if kind == "corr" and (coded := view.categories):
+        if coded := view.categories:
             shown = view.select(columns=[at for at, name in enumerate(view.names) if name not in coded])
-        rows, width = shown.shape
-        if not rows or not width:
+        width = shown.shape[1]
+        if not width:
             raise ValueError(
-                f"there is nothing to plot in {counted(rows, 'row')} of {counted(width, 'column')}"
+                "there is nothing to plot: categories have no correlation, and no column is numeric"
             )
-        if kind == "overview":
-            shown = view.select(columns=spread_columns(width, _HEAT_MAP_SIDE))
-            positions = spread_rows(shown, _HEAT_MAP_SIDE, _HEAT_MAP_SIDE, _SAMPLE_BUDGET)
-            return overview(numbered_cells(shown, positions), view.shape)
-        if kind == "hist":
-            return histograms(_sample(view.select(columns=spread_columns(width, _HISTOGRAMS))), view.shape)
         remedy = "plot some of them: m.select(columns=slice(100)).plot('corr')"
         require_memory(_CORRELATION_SQUARES * 8 * width**2, f"correlating {width:,} columns", remedy)
-        return correlations(_sample(shown), view.shape)
+        return correlations(_sample(shown), view.shape, axes)
 
     def _count(self, n: int) -> int:
         """How many rows a preview of `n` gets."""

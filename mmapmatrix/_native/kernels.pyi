@@ -87,6 +87,21 @@ class Reader:
     def cancel(self) -> None:
         """From any thread, and for good: begin no more reads."""
 
+def find_extent(values: Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], limits: Annotated[NDArray, dict(shape=(2), order='C', device='cpu', writable=False)], extent: Annotated[NDArray, dict(shape=(2), order='C', device='cpu')]) -> bool:
+    """
+    Fill `extent` with the lowest and highest value within `limits`. Gives whether there is any.
+    """
+
+def count_points(x: Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], x_scale: tuple[Annotated[NDArray, dict(shape=(2), order='C', device='cpu', writable=False)], float, float, int], y: Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], y_scale: tuple[Annotated[NDArray, dict(shape=(2), order='C', device='cpu', writable=False)], float, float, int], counts: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu')]) -> None:
+    """
+    Add each point to counts[y's bin, x's bin]. A scale is (limits, offset, bins per unit, bins).
+    """
+
+def widen_spans(x: Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], x_scale: tuple[Annotated[NDArray, dict(shape=(2), order='C', device='cpu', writable=False)], float, float, int], y: Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], spans: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu')]) -> int:
+    """
+    Take each y into the row of x's bin: lowest, highest, and counts of NaN, -inf and inf. Gives how many are in a bin.
+    """
+
 def find_in_choice(total: int, chosen: int, key: int, among_chosen: bool, positions: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], rows: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None:
     """
     Fill `rows` with those at `positions` in a keyed choice of `chosen` among `total`, or in the rest.

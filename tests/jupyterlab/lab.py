@@ -96,11 +96,14 @@ class Notebook:
     def command(self, name):
         self.page.evaluate("async name => { await jupyterapp.commands.execute(name) }", name)
 
-    def run(self, code):
+    def type(self, code):
         self.page.evaluate(
             "code => jupyterapp.shell.currentWidget.content.widgets[0].model.sharedModel.setSource(code)",
             code,
         )
+
+    def run(self, code):
+        self.type(code)
         self.command("notebook:run-cell")
         errors = self.output.locator('[data-mime-type="application/vnd.jupyter.stderr"]').all_inner_texts()
         assert not errors, errors
