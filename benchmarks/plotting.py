@@ -81,7 +81,7 @@ def compare(title, plot, matrices, shade, frame, ranges, runs):
         "  and saved as a PNG": lambda: plot(matrices[0]).savefig(io.BytesIO()),
         "datashader": partial(shade, frame, {}),
         "  given the ranges": partial(shade, frame, ranges),
-        "  given them, on Dask's threads": partial(shade, parts, ranges),
+        "  given them, on Dask": partial(shade, parts, ranges),
     }
     for work in contenders.values():
         timed(work)

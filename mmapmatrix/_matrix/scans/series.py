@@ -117,7 +117,7 @@ def read_series(run: View, series: Sequence[Series]) -> list[Array]:
     def read(each: Series) -> Array:
         if each.column is not None:
             return values[each.column]
-        return require_index(run.index)[:] if each.is_labels else row_numbers(run)  # type: ignore[no-any-return]
+        return require_index(run.index)[:] if each.is_labels else row_numbers(run)
 
     return [read(each).astype(each.dtype, copy=False) for each in series]
 
@@ -128,5 +128,4 @@ def is_pair(value: Any) -> bool:
 
 def _nanoseconds(dtype: DType) -> int:
     """In one step of a dtype of times."""
-    unit, count = np.datetime_data(dtype)
-    return int(np.timedelta64(count, unit).astype("m8[ns]").astype(np.int64))
+    return int(np.array(1, dtype).astype("M8[ns]").astype(np.int64))

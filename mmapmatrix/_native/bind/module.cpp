@@ -33,8 +33,8 @@ NB_MODULE(kernels, module) {
     mm::bind::bind_format(module);
     mm::bind::bind_mapping(module);
     mm::bind::bind_moments(module);
-    mm::bind::bind_reader(module);
     mm::bind::bind_rasters(module);
+    mm::bind::bind_reader(module);
     mm::bind::bind_rows(module);
     mm::bind::bind_scans(module);
     mm::bind::bind_text(module);
