@@ -4,21 +4,25 @@ import argparse
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import mmapmatrix as mm
-from mmapmatrix._base import counted, printable
-from mmapmatrix._base.aligning import table_text
+from mmapmatrix._base import Kind, counted, notify, printable, quoted
 from mmapmatrix._base.long_calls import unfinished_calls
+from mmapmatrix._cli.columns import columns_of
+from mmapmatrix._cli.fit_report import errors_text, linear_paragraphs
 from mmapmatrix._cli.flags import Flags, items
 from mmapmatrix._cli.terminal import show
-from mmapmatrix._display.cells import number
-from mmapmatrix._features.input_encoder import InputEncoder
-from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._matrix.scans.groups import group_columns
 from mmapmatrix._write.workspace import Workspace
-from mmapmatrix.regress import LinearRegressor
-from mmapmatrix.regress._base import Evaluation, Regressor
+from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
+from mmapmatrix.regress._base import Regressor
+from mmapmatrix.regress._examples import Examples
+from mmapmatrix.regress._linear_model import LinearModel
 from mmapmatrix.regress._output import refuse_own_file
+
+_DEFAULT_FOLDS = 5
 
 
 def add_flags(flags: Flags) -> None:
@@ -27,64 +31,157 @@ def add_flags(flags: Flags) -> None:
     add = flags.add_argument
     add("--target", action="append", required=True, metavar="NAMES", help="What to predict, with commas.")
     add("--features", action="append", metavar="NAMES", help="With commas. By default, all other columns.")
-    add("--model", choices=["linear", "mlp"], default="linear", help="By default, linear.")
+    add("--exclude", action="append", metavar="NAMES", help="Columns that are no features.")
+    add("--sample-weight", metavar="NAME", help="The column that says how much each row counts.")
+    add("--model", choices=["linear", "elastic-net", "mlp"], default="linear", help="By default, linear.")
     add("--valid", metavar="FILE", help="Held-out rows, instead of a random part of DATA.")
     add("--holdout", type=float, default=0.1, help="The part of DATA to hold out. By default, 0.1.")
-    add("--alpha", type=float, help="The strength of the L2 penalty.")
+    add(
+        "--alpha",
+        action="append",
+        type=_alpha,
+        help="The strength of the penalty, or several with commas, of which the folds pick one. "
+        "The elastic net tries 100 by default, or for auto.",
+    )
+    add("--cv", type=int, metavar="FOLDS", help="How many folds test each alpha. With several, by default 5.")
+    add(
+        "--groups",
+        action="append",
+        metavar="NAMES",
+        help="Rows that agree in these are held out together, in the folds too. By default they are no features.",
+    )
+    add(
+        "--walk-forward",
+        action="store_true",
+        help="Hold out the last rows, or the last of the sorted groups, and train each fold on its past.",
+    )
     add("--hidden-layer-sizes", metavar="128,128", help="For the MLP.")
     add("--max-iter", type=int, help="The most epochs, for the MLP.")
     add("--device", help="For the MLP: cpu, cuda, cuda:1, mps. By default, a GPU if there is one.")
-    add("--seed", type=int, default=0, help="For the split and the MLP. By default, 0.")
+    add("--seed", type=int, default=0, help="For the split, the folds and the MLP. By default, 0.")
     flags.add_options("overwrite")
 
 
 def run(given: argparse.Namespace) -> None:
-    matrix, holdout, out = mm.open(given.sources, key=given.key), given.holdout, os.path.expanduser(given.out)
-    if not 0 < holdout < 1:
-        raise ValueError(f"--holdout is a fraction between 0 and 1, not {holdout}")
+    matrix, out = mm.open(given.sources, key=given.key), os.path.expanduser(given.out)
+    if not 0 < given.holdout < 1:
+        raise ValueError(f"--holdout is a fraction between 0 and 1, not {given.holdout}")
+    given.alpha = _last_alpha(given.alpha)
+    _refuse_flags_of_other_models(given)
     valid = None if given.valid is None else mm.open(given.valid, key=given.key)
-    fractions = 1 - holdout, holdout
-    train, held_out = matrix.split(*fractions, seed=given.seed) if valid is None else (matrix, valid)
-    if not len(held_out):
-        raise ValueError("no row is held out; give a larger --holdout, or --valid with some rows")
-    is_first_rank = os.environ.get("RANK", "0") == "0" or given.model == "linear"
+    is_first_rank = os.environ.get("RANK", "0") == "0" or given.model != "mlp"
     if is_first_rank:  # find out now, and not after the training
-        refuse_own_file(view_of(matrix), out)
-        refuse_own_file(view_of(held_out), out)
+        for each in (matrix, *([] if valid is None else [valid])):
+            refuse_own_file(view_of(each), out)
         Workspace(out, given.overwrite).discard()
 
-    targets = _columns(given.target, matrix)
-    wanted = targets[0] if len(targets) == 1 else targets
-    inputs = _columns(given.features, matrix) if given.features else None
-    # Likewise, find out now whether the held-out rows have the columns.
-    InputEncoder(Inputs.of(view_of(train), wanted, inputs), view_of(held_out))
+    given.groups = given.groups and group_columns(view_of(matrix), columns_of(given.groups, matrix))
+    columns = _columns_to_fit(given, matrix)
+    examples = Examples.to_fit(matrix, None, **columns)
+    weight = examples.weight if valid is None or examples.weight in valid.columns else None
+    if valid is not None:  # likewise, find out now whether it has the columns
+        Examples.to_score(examples.inputs, given.model, valid, None, weight).encoder()
+    train, held_out = _split(matrix, given.holdout, given) if valid is None else (matrix, valid)
+    if not len(held_out):
+        raise ValueError("no row is held out; give a larger --holdout, or --valid with some rows")
 
-    regressor: Regressor
-    if given.model == "linear":
-        if given.hidden_layer_sizes is not None or given.max_iter is not None:
-            raise ValueError("--hidden-layer-sizes and --max-iter are for --model mlp")
-        if given.device is not None:
-            raise ValueError("--device is for --model mlp")
-        with _exiting_at_once():
-            regressor = LinearRegressor(given.alpha or 0.0).fit(train, target=wanted, features=inputs)
-    else:
-        from mmapmatrix.torch import MLPRegressor
-
-        sizes = _sizes(given.hidden_layer_sizes) if given.hidden_layer_sizes else None
-        settings = {"alpha": given.alpha, "hidden_layer_sizes": sizes, "max_iter": given.max_iter}
-        chosen = {name: value for name, value in settings.items() if value is not None}
-        network = MLPRegressor(random_state=given.seed, **chosen)
-        regressor = network.fit(
-            train, target=wanted, features=inputs, valid=valid, device=_device(given.device)
-        )
+    regressor = (
+        _fit_mlp(given, train, valid, columns) if given.model == "mlp" else _fit_linear(given, train, columns)
+    )
     if is_first_rank:
         regressor.save(out, overwrite=given.overwrite)
-        evaluation = regressor._evaluate(held_out, progress=None)
+        evaluation = regressor._evaluate(held_out, progress=None, sample_weight=weight)
         trained = counted(regressor.n_samples_seen_, "row")
-        show(
-            f"{printable(out)}: {regressor!r}, fitted on {trained}, tested on {evaluation.rows:,} held out\n"
+        tested = f"{evaluation.rows:,} held out" + (
+            "" if weight is None else f", weighted by {quoted(weight)}"
         )
-        show(_report(regressor._schema.targets, given.model, evaluation))
+        paragraphs = [
+            f"{printable(out)}: {regressor!r}, fitted on {trained}, tested on {tested}",
+            errors_text(regressor._schema.targets, given.model, evaluation),
+            *(linear_paragraphs(regressor) if isinstance(regressor, LinearModel) else []),
+        ]
+        show("\n\n".join(paragraphs))
+
+
+def _alpha(given: str) -> float | list[float] | str:
+    try:
+        return (
+            given if given == "auto" else list(map(float, items([given]))) if "," in given else float(given)
+        )
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"give a number, several with commas, or auto, not {given!r}"
+        ) from None
+
+
+def _last_alpha(alphas: list[Any] | None) -> Any:
+    """Unlike other lists, as a script may rely on a later flag to override an earlier one."""
+    if alphas and len(alphas) > 1:
+        notify(
+            Kind.REPEATED_FLAG, "only the last --alpha counts; to try several, give them to one, with commas"
+        )
+    return alphas[-1] if alphas else None
+
+
+def _refuse_flags_of_other_models(given: argparse.Namespace) -> None:
+    if given.alpha == "auto" and given.model != "elastic-net":
+        raise ValueError("--alpha auto is for --model elastic-net")
+    if given.cv is not None and given.cv < 2:
+        raise ValueError(f"--cv is at least 2, not {given.cv}")
+    if given.model == "mlp":
+        if given.cv is not None or isinstance(given.alpha, list):
+            raise ValueError("--cv and several alphas are for --model linear and --model elastic-net")
+    elif given.hidden_layer_sizes is not None or given.max_iter is not None:
+        raise ValueError("--hidden-layer-sizes and --max-iter are for --model mlp")
+    elif given.device is not None:
+        raise ValueError("--device is for --model mlp")
+
+
+def _columns_to_fit(given: argparse.Namespace, matrix: mm.Matrix) -> dict[str, Any]:
+    """The arguments of `fit` that name columns."""
+    targets = columns_of(given.target, matrix)
+    weights = [] if given.sample_weight is None else columns_of([given.sample_weight], matrix)
+    if len(weights) > 1:
+        raise ValueError(f"--sample-weight takes one column, not {quoted(given.sample_weight)}")
+    left_out = list(matrix.select(columns=columns_of(given.exclude, matrix)).columns) if given.exclude else []
+    if given.groups and not given.features:
+        left_out += [name for name in given.groups if name in matrix.columns and name not in left_out]
+    return {
+        "target": targets[0] if len(targets) == 1 else targets,
+        "features": columns_of(given.features, matrix) if given.features else None,
+        "exclude": left_out or None,
+        "sample_weight": weights[0] if weights else None,
+    }
+
+
+def _split(matrix: mm.Matrix, share: float, given: argparse.Namespace) -> tuple[mm.Matrix, ...]:
+    return matrix.split(1 - share, share, seed=given.seed, random=not given.walk_forward, groups=given.groups)
+
+
+def _fit_linear(given: argparse.Namespace, train: mm.Matrix, columns: dict[str, Any]) -> Regressor:
+    regressor: LinearModel = LinearRegressor(given.alpha or 0.0)
+    if given.model == "elastic-net":
+        regressor = ElasticNetRegressor("auto" if given.alpha is None else given.alpha)
+    folds = None
+    if given.cv is not None or isinstance(regressor.alpha, list | str):
+        count = given.cv or _DEFAULT_FOLDS
+        folds = train.folds(count, groups=given.groups, walk_forward=given.walk_forward, seed=given.seed)
+    with _exiting_at_once():
+        return regressor.fit(train, cv=folds, **columns)
+
+
+def _fit_mlp(
+    given: argparse.Namespace, train: mm.Matrix, valid: mm.Matrix | None, columns: dict[str, Any]
+) -> Regressor:
+    from mmapmatrix.torch import MLPRegressor
+
+    sizes = _sizes(given.hidden_layer_sizes) if given.hidden_layer_sizes else None
+    settings = {"alpha": given.alpha, "hidden_layer_sizes": sizes, "max_iter": given.max_iter}
+    chosen = {name: value for name, value in settings.items() if value is not None}
+    network, device = MLPRegressor(random_state=given.seed, **chosen), _device(given.device)
+    if valid is None and (given.groups or given.walk_forward):  # its own choice of rows to stop on is random
+        train, valid = _split(train, network.validation_fraction, given)
+    return network.fit(train, valid=valid, device=device, **columns)
 
 
 @contextmanager
@@ -96,13 +193,6 @@ def _exiting_at_once() -> Iterator[None]:
         if unfinished_calls():
             os._exit(130)
         raise
-
-
-def _columns(arguments: list[str], matrix: mm.Matrix) -> list[str | int]:
-    """A name that is there wins over being split at its commas, or read as a position."""
-    known = set(matrix.columns)
-    names = [name for given in arguments for name in ([given] if given in known else items([given]))]
-    return [int(name) if name not in known and name.removeprefix("-").isdecimal() else name for name in names]
 
 
 def _device(given: str | None) -> str | None:
@@ -118,11 +208,3 @@ def _sizes(given: str) -> tuple[int, ...]:
     if not all(size.isdecimal() for size in items([given])):
         raise ValueError(f"--hidden-layer-sizes takes numbers with commas, such as 128,64, not {given!r}")
     return tuple(map(int, items([given])))
-
-
-def _report(targets: tuple[str, ...], model: str, evaluation: Evaluation) -> str:
-    rows = [["target", "model", "RMSE", "R²"]]
-    for at, name in enumerate(targets):
-        for label, errors in ((model, evaluation.model), ("the mean", evaluation.baseline)):
-            rows.append([printable(name), label, number(errors.rmse[at], digits=5), f"{errors.r2[at]:z.4f}"])
-    return table_text(rows, left=2)

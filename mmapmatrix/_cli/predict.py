@@ -5,9 +5,10 @@ import os
 
 import mmapmatrix as mm
 from mmapmatrix._base import counted, listed, printable
+from mmapmatrix._cli.columns import columns_of
 from mmapmatrix._cli.flags import Flags
 from mmapmatrix._cli.terminal import show
-from mmapmatrix.regress import LinearRegressor
+from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
 from mmapmatrix.regress._base import Regressor
 from mmapmatrix.regress._model_file import ModelFile
 
@@ -16,19 +17,23 @@ def add_flags(flags: Flags) -> None:
     flags.add_argument("model", metavar="MODEL", help="A file from `mmapmatrix fit`.")
     flags.add_data()
     flags.add_out("OUT", "A .npy, .h5, .csv or .parquet file.")
+    flags.add_argument(
+        "--keep", action="append", metavar="NAMES", help="Columns to copy into OUT, with commas."
+    )
     flags.add_options("overwrite")
 
 
 def run(given: argparse.Namespace) -> None:
     regressor, matrix = _load(os.path.expanduser(given.model)), mm.open(given.sources, key=given.key)
-    regressor.predict(matrix, out=given.out, overwrite=given.overwrite)
+    keep = columns_of(given.keep, matrix) if given.keep else None
+    regressor.predict(matrix, out=given.out, keep=keep, overwrite=given.overwrite)
     targets = listed(regressor._schema.targets)
     show(f"{printable(given.out)}: predicted {targets} for {counted(len(matrix), 'row')}")
 
 
 def _load(path: str) -> Regressor:
-    if ModelFile.read(path).kind != "MLPRegressor":
-        return LinearRegressor.load(path)
+    if (kind := ModelFile.read(path).kind) != "MLPRegressor":
+        return (ElasticNetRegressor if kind == "ElasticNetRegressor" else LinearRegressor).load(path)
     from mmapmatrix.torch import MLPRegressor
 
     return MLPRegressor.load(path)
