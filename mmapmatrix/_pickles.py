@@ -37,6 +37,8 @@ _HOMES = {
     "_matrix.scans.parts": "ConsecutiveParts GroupParts RandomParts",
     "_features.inputs": "Inputs",
     "_features.spec": "Spec",
+    "_order.sequences": "Sequences",
+    "_load.item_weights": "ItemWeights",
     "_load.state": "Pass Position Stage",
     "torch": "Loader",
 }

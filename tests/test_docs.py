@@ -51,7 +51,7 @@ def test_links_lead_somewhere(page):
 def test_the_api_page_has_every_public_name():
     page = (ROOT / "docs" / "api.md").read_text()
     members = [name for name in dir(mm.Matrix) if not name.startswith("_")]
-    modules = [importlib.import_module(f"mmapmatrix{name}") for name in ("", ".torch", ".regress")]
+    modules = [importlib.import_module(f"mmapmatrix{name}") for name in ("", ".numpy", ".torch", ".regress")]
     names = [*members, *(name for module in modules for name in module.__all__)]
     assert [name for name in names if not re.search(rf"[`.]{name}[`(]", page)] == []
     for function in (mm.convert, mm.open, mm.create, mm.verify):

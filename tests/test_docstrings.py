@@ -7,6 +7,7 @@ import re
 import pytest
 
 import mmapmatrix as mm
+import mmapmatrix.numpy
 import mmapmatrix.regress
 import mmapmatrix.torch
 from mmapmatrix._matrix.appending import Appender
@@ -17,6 +18,7 @@ from mmapmatrix._table.options import READ_OPTIONS
 def public_names():
     modules = (mm, mmapmatrix.regress, mmapmatrix.torch)
     found = {name: getattr(module, name) for module in modules for name in module.__all__} | {"Index": Index}
+    found |= {f"numpy.{name}": getattr(mmapmatrix.numpy, name) for name in mmapmatrix.numpy.__all__}
     for owner in [*filter(inspect.isclass, found.values()), Appender]:
         for name, member in inspect.getmembers(owner, inspect.isroutine):
             if not name.startswith("_") and (getattr(member, "__module__", None) or "").startswith(

@@ -82,6 +82,7 @@ class Kind(Enum):
     REPEATED_FLAG = auto()
     ORDER_OF_GROUPS = auto()
     SHORT_GROUPS = auto()
+    GAPS_IN_SEQUENCES = auto()
 
 
 @dataclass(frozen=True)

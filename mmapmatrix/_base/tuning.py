@@ -3,6 +3,10 @@
 # Formats. Saved loader states rest on these, so a change needs a new version of the state.
 BLOCK_BYTES = 64 << 10  # the run of rows that a shuffle keeps together
 WINDOW_BYTES = 256 << 20  # the blocks whose rows a shuffle mixes
+WINDOW_FILL = 0.875  # on average, for sequences, whose windows vary in size
+BLOCK_OVERLAPS = 4  # a block of sequences is so many times the rows that it shares with the next
+LEAST_BLOCKS_OF_SEQUENCES = 64  # in a window, even if more is then read twice
+PIECE_BLOCKS = 2  # one read of a block serves at most the draws of so many average ones
 INDEX_SPLIT_BYTES = 2 << 20  # of text that is opened in place; no chunk spans two splits
 SMALLEST_TEXT_CHUNK_BYTES = 16 << 10  # a chunk costs 28 bytes of index
 LARGEST_TEXT_CHUNK_BYTES = 256 << 10  # a random row costs the parse of its chunk
@@ -14,6 +18,7 @@ LARGEST_DECODED_CHUNK_BYTES = 64 << 20
 MAX_LINE_BYTES = 256 << 20
 MAX_PREAMBLE_BYTES = 1 << 24
 MAX_UNASKED_CATEGORIES = 1_000_000
+MOST_BALANCED_CLASSES = 1_000_000
 
 # Converting
 TEXT_SPLIT_BYTES = 2 << 20
@@ -75,6 +80,7 @@ QUEUED_READS = 128
 READING_THREADS = 32  # where the kernel has no queue for the file
 DECODE_BYTES = 4 << 20  # one thread's share of a window at a time
 COARSE_CHUNK_BYTES = 8 << 20  # larger chunks shuffle poorly, and get a notice
+WEIGHTS_AT_A_TIME = 1 << 16
 FIT_BATCH_CELLS = 1 << 20
 FIT_CELLS_IN_FLIGHT = 8 << 20  # so that memory does not grow with the cores
 FIT_TILE_CELLS = 1 << 17  # as float64, they stay in a core's own cache

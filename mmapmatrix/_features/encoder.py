@@ -1,14 +1,17 @@
 """A spec put to work on one view: positions in, arrays out. Every model and dataset gets its rows from here."""
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
 
 import numpy as np
 
 from mmapmatrix._base import Array, DType, Indices, Kind, listed, notify, quoted
-from mmapmatrix._features.columns import require_same_kinds
+from mmapmatrix._features.columns import as_list, require_same_kinds
 from mmapmatrix._features.gathering import gather_for
 from mmapmatrix._features.spec import ELEMENTS, Spec
+from mmapmatrix._features.weights import require_weights
 from mmapmatrix._matrix.keys import column_positions
 from mmapmatrix._matrix.view import View
 from mmapmatrix._native import kernels
@@ -16,24 +19,43 @@ from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._table.categories import UNSEEN, codes_by_text, has_same_codes, recode
 
 Allocate = Callable[[tuple[int, int], DType], Array]
+Adjustments = tuple[list[float], list[float], list[float]]
+"""A recipe's fill, shift and factor."""
 
 _LARGEST_EXACT_CODE = {"bfloat16": 1 << 8, "float16": 1 << 11, "float32": 1 << 24}
 
 
-class Output:
-    """`x` or `y`."""
+class Role(Enum):
+    """What an array of a batch holds."""
 
-    def __init__(self, view: View, spec: Spec, is_target: bool) -> None:
-        self.names = spec.targets if is_target else spec.features
-        self.dtype_name = spec.target_dtype if is_target else spec.dtype
-        self.is_target = is_target
+    FEATURES = auto()
+    CODES = auto()
+    """The categorical features, where `split_categorical` takes them out of the others."""
+    TARGET = auto()
+    WEIGHT = auto()
+
+
+def roles_of(spec: Spec) -> list[Role]:
+    is_there = True, spec.absent_codes is not None, bool(spec.targets), spec.sample_weight is not None
+    return list(itertools.compress(Role, is_there))
+
+
+class Output:
+    """One array of a batch."""
+
+    def __init__(self, view: View, spec: Spec, role: Role) -> None:
+        self.role = role
+        self.names, self.dtype_name = _columns_and_dtype(spec, role)
         self.dtype = np.dtype("int16" if self.dtype_name == "bfloat16" else self.dtype_name)
         self.places = column_positions(self.names, view.by_name, view.shape[1])
-        self.recodings = self._recodings(view, spec)
-        can_be_missing = view.dtype.kind == "f" or bool(self.recodings)
-        self._adjustments = ([], [], []) if is_target else _adjustments(spec, can_be_missing)
+        self.recodings = {} if role is Role.WEIGHT else self._recodings(view, spec)
+        self._adjustments = _adjustments(spec, role, view.dtype.kind == "f" or bool(self.recodings))
         self.columns = view.column_numbers[self.places]
         """In the store."""
+
+    @property
+    def is_as_stored(self) -> bool:
+        return not self.recodings and not self._adjustments[0]
 
     def recipe(self, stored: DType, columns: Indices, picks: Indices | None = None) -> kernels.Recipe:
         """Makes the output of these `columns` of stored rows, or only its own columns `picks`."""
@@ -56,29 +78,59 @@ class Output:
                     f"{self.dtype_name} cannot tell the {len(wanted):,} categories of {quoted(name)} apart; "
                     "use a wider dtype"
                 )
-            if not has_same_codes(view.categories[name], wanted):
+            absent = (spec.absent_codes or {})[name] if self.role is Role.CODES else None
+            # Codes for an embedding always go through a table, so that a stray value cannot index past it.
+            if absent is not None or not has_same_codes(view.categories[name], wanted):
                 codes = recode(view.categories[name], codes_by_text(wanted))
-                recodings[place] = np.where(codes == UNSEEN, np.nan, codes).tolist()
+                recodings[place] = np.where(np.isin(codes, [UNSEEN, *(absent or ())]), np.nan, codes).tolist()
         return recodings
 
 
-def _adjustments(spec: Spec, can_be_missing: bool) -> tuple[list[float], list[float], list[float]]:
-    """The recipe's fill, shift and factor."""
-    width = len(spec.features)
-    if spec.mean is not None and spec.scale is not None:
-        return spec.fill or [math.nan] * width, spec.mean, [scale and 1 / scale for scale in spec.scale]
-    return (spec.fill, [0.0] * width, [1.0] * width) if spec.fill and can_be_missing else ([], [], [])
+def _columns_and_dtype(spec: Spec, role: Role) -> tuple[list[str], str]:
+    if role is Role.TARGET:
+        return spec.targets, spec.target_dtype
+    if role is Role.WEIGHT:
+        return as_list(spec.sample_weight), "float64" if spec.dtype == "float64" else "float32"
+    if role is Role.CODES:
+        return spec.coded_features, "int64"
+    coded = set(spec.coded_features)
+    return [name for name in spec.features if name not in coded], spec.dtype
+
+
+def _adjustments(spec: Spec, role: Role, can_be_missing: bool) -> Adjustments:
+    if role is Role.CODES:
+        last_codes = [float(len(spec.categories[name])) for name in spec.coded_features]
+        return _filling_and_scaling(last_codes, None, None)
+    if role is Role.TARGET:
+        return _filling_and_scaling(None, spec.target_mean, spec.target_scale)
+    if role is Role.WEIGHT or (spec.mean is None and not can_be_missing):
+        return [], [], []
+    coded = set(spec.coded_features)
+    is_kept = [name not in coded for name in spec.features]
+    lists = (each and list(itertools.compress(each, is_kept)) for each in (spec.fill, spec.mean, spec.scale))
+    return _filling_and_scaling(*lists)
+
+
+def _filling_and_scaling(
+    fill: list[float] | None, mean: list[float] | None, scale: list[float] | None
+) -> Adjustments:
+    if mean is not None and scale is not None:
+        return fill or [math.nan] * len(mean), mean, [each and 1 / each for each in scale]
+    return (fill, [0.0] * len(fill), [1.0] * len(fill)) if fill else ([], [], [])
 
 
 class Encoder:
-    """Thread-safe. It holds native objects, so it is made anew in each process."""
+    """Thread-safe. It holds native objects, so it is made anew in each process.
 
-    def __init__(self, view: View, spec: Spec) -> None:
+    It makes an array for each of `roles`, by default all that the spec has.
+    """
+
+    def __init__(self, view: View, spec: Spec, roles: Sequence[Role] | None = None) -> None:
         self.view, self.spec = view, spec
-        self.outputs = [Output(view, spec, is_target=False)]
-        if spec.targets:
-            self.outputs.append(Output(view, spec, is_target=True))
-        self._gather = gather_for(view.store, self.outputs)
+        self.outputs = [Output(view, spec, role) for role in roles or roles_of(spec)]
+        # Either side of `split_categorical` may have no columns.
+        self._gathered = [at for at, output in enumerate(self.outputs) if output.names]
+        self._gather = gather_for(view.store, [self.outputs[at] for at in self._gathered])
         self.row_bytes = sum(len(output.names) * output.dtype.itemsize for output in self.outputs)
 
     def allocate(self, rows: int, empty: Allocate = np.empty) -> list[Array]:
@@ -89,11 +141,7 @@ class Encoder:
 
         Where nothing is to be recoded, filled or scaled, they come as stored, so that most need no copy.
         """
-        if (
-            self.spec.fill is None
-            and self.spec.mean is None
-            and not any(out.recodings for out in self.outputs)
-        ):
+        if self.spec.fill is None and all(output.is_as_stored for output in self.outputs):
             first = min(out.places.min() for out in self.outputs)
             stored = run.read(columns=slice(first, max(out.places.max() for out in self.outputs) + 1))
             return [stored[:, _as_slice(out.places - first)] for out in self.outputs]
@@ -103,15 +151,21 @@ class Encoder:
 
     def fill(self, positions: Indices, arrays: list[Array], table: RowTable | None = None) -> None:
         """Gather checked `positions` of the view into `arrays`, from `table` where the caller holds their rows."""
-        if misfit := self._gather(self.view.rows.take(positions), arrays, table):
-            raise self._misfit_error(self.outputs[misfit[0]], int(positions[misfit[1]]), misfit[2])
+        if misfit := self._gather(
+            self.view.rows.take(positions), [arrays[at] for at in self._gathered], table
+        ):
+            output = self.outputs[self._gathered[misfit[0]]]
+            raise self._misfit_error(output, int(positions[misfit[1]]), misfit[2])
+        if self.outputs[-1].role is Role.WEIGHT:
+            require_weights(arrays[-1][:, 0], self.outputs[-1].names[0], positions.__getitem__)
 
     def notify_of_missing(self, counts: Indices | None) -> None:
         """One notice for what will not reach a model as it is. `counts` has each column's NaNs, if known."""
-        unfilled = [output for output in self.outputs if output.is_target or self.spec.fill is None]
+        outputs = [output for output in self.outputs if output.role in (Role.FEATURES, Role.TARGET)]
+        unfilled = [output for output in outputs if output.role is Role.TARGET or self.spec.fill is None]
         places = [] if counts is None else [(out, np.flatnonzero(counts[out.places])) for out in unfilled]
-        with_nans = [output.names[at] for output, found in places for at in found]
-        recoded = [(out.names[at], codes) for out in self.outputs for at, codes in out.recodings.items()]
+        with_nans = list(dict.fromkeys(output.names[at] for output, found in places for at in found))
+        recoded = [(out.names[at], codes) for out in outputs for at, codes in out.recodings.items()]
         with_unseen = [name for name, codes in recoded if any(map(math.isnan, codes))]
         faults = [f"the file has missing values in {listed(with_nans)}"] if with_nans else []
         if with_unseen:
@@ -127,13 +181,14 @@ class Encoder:
 
     def _misfit_error(self, output: Output, position: int, place: int) -> ValueError:
         value = self.view.read(position, int(output.places[place]))[0, 0]
-        found, remedy = str(value), f"choose another {'target_dtype' if output.is_target else 'dtype'}"
+        is_target = output.role is Role.TARGET
+        found, remedy = str(value), f"choose another {'target_dtype' if is_target else 'dtype'}"
         if np.isnan(value):
             found = "a missing value"
         elif place in output.recodings and np.isnan(output.recodings[place][int(value)]):
             found = f"the new category {quoted(self.view.categories[output.names[place]][int(value)])}"
         if found != str(value):
-            remedy = "select the other rows" if output.is_target else "give a fill_missing that it can"
+            remedy = "select the other rows" if is_target else "give a fill_missing that it can"
         return ValueError(
             f"row {position:,} has {found} in column {quoted(output.names[place])}, "
             f"which {output.dtype_name} cannot hold; {remedy}"

@@ -6,37 +6,54 @@ import operator
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from mmapmatrix._base import Kind, at_least, byte_size, cached_property, either, notify, tuning
 from mmapmatrix._base.checks import boolean
-from mmapmatrix._load.dataset import RowDataset
+from mmapmatrix._load.dataset import RowDataset, require_dataset
+from mmapmatrix._load.item_weights import ItemWeights, measure_weights
 from mmapmatrix._load.paging import Pager
 from mmapmatrix._load.prefetch import prefetch_batches
-from mmapmatrix._load.state import Pass, Position, Stage, describe_data, load_state, save_state
+from mmapmatrix._load.ranks import checked_rank
+from mmapmatrix._load.state import (
+    Pass,
+    Position,
+    Stage,
+    describe_additions,
+    describe_data,
+    load_state,
+    save_state,
+)
 from mmapmatrix._order.batches import positions_of_batches
 from mmapmatrix._order.orders import ORDERS, Shuffle
-from mmapmatrix._order.windows import Order
+from mmapmatrix._order.sequences import SequenceOrder
+from mmapmatrix._order.weighted import WeightedOrder
+from mmapmatrix._order.windows import Order, Tiling
 
-_OF_THIS_PROCESS = ("_pager", "_shared_ranks", "_open_passes", "_has_told_of_passes")
+_OF_THIS_PROCESS = ("_pager", "_tiling", "_shared_ranks", "_open_passes", "_has_told_of_passes")
 
 
 class EpochLoader(ABC):
     """A subclass says what its rank is, and may change the batches. The attributes are in users' pickles."""
 
+    _dataset_class: ClassVar[type[RowDataset]]
     _shared_ranks: tuple[int, int] | None = None
     _has_told_of_passes = False
+    _weights: ItemWeights | None = None
 
     def __init__(
         self,
         dataset: RowDataset,
         batch_size: int,
-        shuffle: Shuffle,
-        seed: int,
-        drop_last: bool,
-        rank: int | None,
-        world_size: int | None,
+        *,
+        shuffle: Shuffle = False,
+        seed: int = 0,
+        weights: str | int | None = None,
+        drop_last: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
     ) -> None:
+        require_dataset(dataset, self._dataset_class, batch_size)
         if shuffle not in tuple(ORDERS):
             raise ValueError(f"shuffle is {either(list(map(repr, ORDERS)))}, not {shuffle!r}")
         self.dataset = dataset
@@ -48,6 +65,11 @@ class EpochLoader(ABC):
         self._given_world_size = None if world_size is None else at_least(1, world_size, "world_size")
         self._position = Position(0)
         self._pass: Pass | None = None
+        if rank is not None and world_size is not None:
+            checked_rank(rank, world_size)
+        if weights is not None:
+            self._shuffle = self._shuffle or True
+            self._weights = measure_weights(dataset, weights, self._tiling)
 
     @abstractmethod
     def _find_rank(self) -> tuple[int, int]:
@@ -198,7 +220,13 @@ class EpochLoader(ABC):
         return Position(self.epoch + 1) if self._pass and not self._pass.is_peek else self._position
 
     def _order(self, start: Position) -> Order:
-        return ORDERS[self._shuffle](self._pager.tiling, self._seed, start.epoch, start.stages[0].world_size)
+        tiling, settings = self._tiling, (self._seed, start.epoch, start.stages[0].world_size)
+        if self._weights is None:
+            order = ORDERS[self._shuffle](tiling, *settings)
+        else:
+            order = WeightedOrder(tiling, *settings, self._weights.for_order(), self._shuffle == "full")
+        sequences = self.dataset._sequences
+        return order if sequences is None else SequenceOrder(tiling, *settings, order, sequences)
 
     @property
     def _stage(self) -> Stage:
@@ -240,7 +268,14 @@ class EpochLoader(ABC):
 
     @cached_property
     def _data(self) -> dict[str, Any]:
-        return describe_data(self.dataset._encoder.view, self._pager.tiling)
+        data = describe_data(self.dataset._encoder.view, self._tiling)
+        return data | describe_additions(sequences=self.dataset._sequences, weights=self._weights)
+
+    @cached_property
+    def _tiling(self) -> Tiling:
+        """That of the dataset's items, which are rows or sequences."""
+        sequences, of_rows = self.dataset._sequences, self._pager.tiling
+        return of_rows if sequences is None else sequences.tiling(of_rows)
 
 
 class _Epochs:

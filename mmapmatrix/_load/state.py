@@ -14,7 +14,8 @@ from mmapmatrix._order.shares import Schedule
 from mmapmatrix._order.windows import Tiling
 from mmapmatrix._pickles import Portable
 
-_VERSION = 1
+_ADDITIONS = ("sequences", "weights")
+"""Keys of `data` that make a state version 2. Without them it stays one that earlier releases read."""
 _SAMPLED_ROWS = 16
 
 
@@ -76,7 +77,7 @@ def describe_data(view: View, tiling: Tiling) -> dict[str, Any]:
     sample = store.take(np.arange(_SAMPLED_ROWS if count else 0) * (count - 1) // (_SAMPLED_ROWS - 1))
     checksums = store.metadata.checksums
     return {
-        "rows": len(view),
+        "rows": tiling.rows,
         "selection": _digest(view.rows.fingerprint().encode()),
         "values": _digest(f"{store.shape} {store.dtype}".encode() + sample.tobytes()),
         "checksums": None if checksums is None else _digest(checksums.tobytes()),
@@ -84,9 +85,20 @@ def describe_data(view: View, tiling: Tiling) -> dict[str, Any]:
     }
 
 
+def describe_additions(**things: Any) -> dict[str, str]:
+    """What else the order rests on. Each thing is None, or has a fingerprint."""
+    return {
+        name: _digest(thing.fingerprint().encode()) for name, thing in things.items() if thing is not None
+    }
+
+
+def _version_for(data: Any) -> int:
+    return 2 if isinstance(data, Mapping) and data.keys() & _ADDITIONS else 1
+
+
 def save_state(position: Position, seed: int, shuffle: Shuffle, data: Mapping[str, Any]) -> dict[str, Any]:
     return {
-        "version": _VERSION,
+        "version": _version_for(data),
         "data": dict(data),
         "shuffle": shuffle,
         "seed": seed,
@@ -99,12 +111,12 @@ def load_state(state: Mapping[str, Any], shuffle: Shuffle, data: Mapping[str, An
     """The position and the seed, once the state is known to be for this order of these rows."""
     if not isinstance(state, Mapping) or "version" not in state:
         raise ValueError("this is not the state_dict of a Loader")
-    if state["version"] != _VERSION:
+    if state["version"] != _version_for(state.get("data")):
         raise ValueError(f"this loader state has version {state['version']!r}; upgrade mmapmatrix to use it")
     try:
         position = Position(state["epoch"], tuple(Stage(**stage) for stage in state["stages"]))
         seed, saved_shuffle = state["seed"], state["shuffle"]
-        saved = {name: state["data"][name] for name in data}
+        saved = {name: state["data"][name] for name in data if name not in _ADDITIONS}
         counts = [
             count for stage in position.stages for count in (stage.world_size, stage.batch_size, stage.steps)
         ]
@@ -113,7 +125,15 @@ def load_state(state: Mapping[str, Any], shuffle: Shuffle, data: Mapping[str, An
         is_sound = False
     if not is_sound or position.epoch < 0 or min(counts, default=1) < 1:
         raise ValueError("this loader state is damaged")
-    differing = [name for name in data if None not in (saved[name], data[name]) and saved[name] != data[name]]
+    for name in (name for name in _ADDITIONS if state["data"].get(name) != data.get(name)):
+        was = "without" if name not in state["data"] else "with other" if name in data else "with"
+        raise ValueError(
+            f"this loader state was saved {was} {name}; make the dataset and the loader as they were, "
+            "or start a new epoch with set_epoch"
+        )
+    differing = [
+        name for name in saved if None not in (saved[name], data[name]) and saved[name] != data[name]
+    ]
     if differing:
         raise ValueError(
             f"this loader state is from other data (what differs: {', '.join(differing)}); "

@@ -118,6 +118,7 @@ class WindowQueue:
         if self._is_stopped:
             raise Stopped
         fetched = self._pager.fetch(window, self._threads, lambda: self._is_stopped, self._reader)
+        window.prepare(fetched.table, self._threads, lambda: self._is_stopped)
         with self._changed:
             self._held.append(HeldWindow(window, start, *fetched, len(window)))
             self._set_read_ahead(self._held[-1:], False)

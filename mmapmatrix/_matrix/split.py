@@ -12,7 +12,7 @@ from fractions import Fraction
 import numpy as np
 
 from mmapmatrix._base import Array, Indices, cached_property
-from mmapmatrix._matrix.rows import RowMap, RowRange
+from mmapmatrix._matrix.rows import ComposedRows, RowMap, RowRange
 from mmapmatrix._native import kernels
 from mmapmatrix._order.keys import derive_key, keyed
 from mmapmatrix._order.shares import equal_share
@@ -125,6 +125,13 @@ class DealtRows(RowMap):
         places = np.argsort(~np.isin(deal.patterns, self.parts), kind="stable")
         each = deal.round_rows // deal.count * len(self.parts)
         return np.ascontiguousarray(places[:, :each], np.min_scalar_type(-deal.round_rows))
+
+
+def is_drawn_at_random(rows: RowMap) -> bool:
+    """Whether a random split or fold has taken rows from in between these."""
+    if isinstance(rows, ComposedRows):
+        return is_drawn_at_random(rows.outer) or is_drawn_at_random(rows.inner)
+    return isinstance(rows, DealtRows) or (isinstance(rows, RandomRows) and len(rows) < rows.total)
 
 
 def shares_of(fractions: Sequence[float]) -> list[Fraction]:

@@ -73,20 +73,6 @@ def measure_moments(values: Annotated[NDArray, dict(shape=(None, None), order='C
 def merge_moments(table: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu')], other: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu', writable=False)]) -> None:
     """Make `table` describe the rows of `other` too."""
 
-class Reader:
-    """Keeps many reads under way at once."""
-
-    def __init__(self) -> None: ...
-
-    def read(self, pieces: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)], buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu')], results: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')], queued: int, threads: int) -> None:
-        """
-        A piece is a descriptor, an offset, a size and a place in the buffer. Its result is the bytes read, or an
-        errno negated. `queued` at a time go to the kernel's queue. With 0, or no such queue, threads read them.
-        """
-
-    def cancel(self) -> None:
-        """From any thread, and for good: begin no more reads."""
-
 def find_extent(values: Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], limits: Annotated[NDArray, dict(shape=(2), order='C', device='cpu', writable=False)], extent: Annotated[NDArray, dict(shape=(2), order='C', device='cpu')]) -> bool:
     """
     Fill `extent` with the lowest and highest value within `limits`. Gives whether there is any.
@@ -102,9 +88,28 @@ def widen_spans(x: Annotated[NDArray, dict(shape=(None,), device='cpu', writable
     Take each y into the row of x's bin: lowest, highest, and counts of NaN, -inf and inf. Gives how many are in a bin.
     """
 
+class Reader:
+    """Keeps many reads under way at once."""
+
+    def __init__(self) -> None: ...
+
+    def read(self, pieces: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)], buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu')], results: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')], queued: int, threads: int) -> None:
+        """
+        A piece is a descriptor, an offset, a size and a place in the buffer. Its result is the bytes read, or an
+        errno negated. `queued` at a time go to the kernel's queue. With 0, or no such queue, threads read them.
+        """
+
+    def cancel(self) -> None:
+        """From any thread, and for good: begin no more reads."""
+
 def find_in_choice(total: int, chosen: int, key: int, among_chosen: bool, positions: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], rows: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None:
     """
     Fill `rows` with those at `positions` in a keyed choice of `chosen` among `total`, or in the rest.
+    """
+
+def draw_items(key: int, weights: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu')], lots: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)], drawn: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None:
+    """
+    Fill `drawn` with an item for each ticket of each lot: see draws.hpp. The weights are overwritten.
     """
 
 class Runs:

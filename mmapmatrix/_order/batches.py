@@ -19,6 +19,7 @@ def positions_of_batches(order: Order, schedule: Schedule, rank: int) -> Iterato
         while len(unfilled):
             if window is None or taken == len(window):
                 window, taken = next(windows), 0
+                window.prepare(None, 1, lambda: False)
             count = min(len(unfilled), len(window) - taken)
             window.fill(taken, unfilled[:count])
             unfilled, taken = unfilled[count:], taken + count

@@ -20,6 +20,33 @@ class Runs:
     def of(cls, positions: range) -> "Runs":
         return cls(np.array([positions.start]), np.array([len(positions)]))
 
+    @classmethod
+    def covering(cls, firsts: Indices, stops: Indices) -> "Runs":
+        """The positions of some intervals, which may overlap, rising and each once."""
+        order = np.argsort(firsts)
+        firsts, stops = firsts[order], np.maximum.accumulate(stops[order])
+        gaps = np.flatnonzero(firsts[1:] > stops[:-1])
+        firsts = firsts[np.append(0, gaps + 1)]
+        return cls(firsts, stops[np.append(gaps, -1)] - firsts)
+
+    def positions(self) -> Indices:
+        positions = np.repeat(self.firsts + self.lengths - np.cumsum(self.lengths), self.lengths)
+        positions += np.arange(len(positions))
+        return positions
+
+    def cut_at(self, edges: Indices) -> tuple["Runs", Indices]:
+        """The same positions in runs that cross none of the rising `edges`, and the last edge before each.
+
+        The edges run from 0 to beyond the last position, and may repeat.
+        """
+        stops = self.firsts + self.lengths
+        before = np.searchsorted(edges, self.firsts, "right") - 1
+        counts = np.searchsorted(edges, stops) - before
+        which = Runs(before, counts).positions()
+        firsts = np.maximum(np.repeat(self.firsts, counts), edges[which])
+        lengths = np.minimum(np.repeat(stops, counts), edges[which + 1]) - firsts
+        return Runs(firsts[lengths > 0], lengths[lengths > 0]), which[lengths > 0]
+
 
 def permuted(permutation: Permutation, start: int, stop: int) -> Indices:
     values = np.empty(stop - start, np.int64)
@@ -67,10 +94,12 @@ class EvenBlocks(ShuffledBlocks):
 
 
 class UnevenBlocks(ShuffledBlocks):
-    """Blocks between given edges. It keeps a few numbers a block, as the index of compressed chunks does."""
+    """The blocks between given edges, in the order `blocks`.
 
-    def __init__(self, edges: Indices, key: int) -> None:
-        blocks = permuted(Permutation(len(edges) - 1, key), 0, len(edges) - 1)
+    It keeps a few numbers a block, as the index of compressed chunks does.
+    """
+
+    def __init__(self, edges: Indices, blocks: Indices) -> None:
         self._firsts = edges[blocks]
         self._places = np.append(0, np.cumsum(np.diff(edges)[blocks]))
 

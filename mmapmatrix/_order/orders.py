@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 
 from mmapmatrix._base import cached_property
-from mmapmatrix._order.blocks import EvenBlocks, Runs, ShuffledBlocks, UnevenBlocks
+from mmapmatrix._native.kernels import Permutation
+from mmapmatrix._order.blocks import EvenBlocks, Runs, ShuffledBlocks, UnevenBlocks, permuted
 from mmapmatrix._order.keys import derive_key
 from mmapmatrix._order.shares import equal_share
 from mmapmatrix._order.windows import Order, Window
@@ -42,10 +43,7 @@ class BlockShuffle(FullShuffle):
             share = equal_share(self.tiling.rows, self.world_size, rank)
             if share.stop <= interval.start or interval.stop <= share.start:
                 continue
-            count = -(-len(share) // self.tiling.window_rows)
-            for number in range(count):
-                within = equal_share(len(share), count, number)
-                part = share[within.start : within.stop]
+            for part in self._window_parts(share):
                 served = range(
                     max(interval.start - part.start, 0), min(interval.stop - part.start, len(part))
                 )
@@ -53,11 +51,18 @@ class BlockShuffle(FullShuffle):
                     key = derive_key("window", self.seed, self.epoch, part.start)
                     yield Window(self._blocks.runs(part), key, served)
 
+    def _window_parts(self, share: range) -> Iterator[range]:
+        count = -(-len(share) // self.tiling.window_rows)
+        for number in range(count):
+            within = equal_share(len(share), count, number)
+            yield share[within.start : within.stop]
+
     @cached_property
     def _blocks(self) -> ShuffledBlocks:
         key = derive_key("blocks", self.seed, self.epoch)
         if len(self.tiling.chunks):
-            return UnevenBlocks(self.tiling.edges, key)
+            count = len(self.tiling.edges) - 1
+            return UnevenBlocks(self.tiling.edges, permuted(Permutation(count, key), 0, count))
         return EvenBlocks(self.tiling.rows, self.tiling.block_rows, key)
 
 

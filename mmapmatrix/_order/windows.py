@@ -8,7 +8,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain
@@ -68,12 +68,19 @@ class Window:
         self.runs = runs
         self.size, self._ends = int(runs.lengths.sum()), np.cumsum(runs.lengths)
         self._shifts = runs.firsts + runs.lengths - self._ends
-        self._served = served
+        self._key, self._served = key, served
         self._permutation = None if key is None else kernels.Permutation(self.size, key)
         self._sequence = kernels.Runs(runs.firsts, runs.lengths)
 
     def __len__(self) -> int:
         return len(self._served)
+
+    def numbered(self) -> "Window":
+        """One that serves, for each of our positions, its place in the runs laid end to end."""
+        return Window(Runs.of(range(self.size)), self._key, self._served)
+
+    def prepare(self, table: kernels.RowTable | None, threads: int, is_stopped: Callable[[], bool]) -> None:
+        """Comes before `fill`, once the rows are in memory: for a window whose order rests on their values."""
 
     def fill(self, start: int, positions: Indices) -> None:
         """Write the positions that are served from `start` on."""
@@ -85,6 +92,22 @@ class Window:
         else:
             places = np.arange(start, start + len(positions))
             positions[:] = places + self._shifts[np.searchsorted(self._ends, places, "right")]
+
+
+class WindowOver(Window):
+    """Serves what another window does, or something made of that, and needs the positions of `runs` for it."""
+
+    def __init__(self, inner: Window, runs: Runs) -> None:
+        self.inner, self.runs, self.size = inner, runs, int(runs.lengths.sum())
+
+    def __len__(self) -> int:
+        return len(self.inner)
+
+    def prepare(self, table: kernels.RowTable | None, threads: int, is_stopped: Callable[[], bool]) -> None:
+        self.inner.prepare(table, threads, is_stopped)
+
+    def fill(self, start: int, positions: Indices) -> None:
+        self.inner.fill(start, positions)
 
 
 @dataclass(frozen=True)

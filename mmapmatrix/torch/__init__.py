@@ -7,10 +7,10 @@ _require("torch", "torch")
 
 from mmapmatrix.torch._buckets import BucketSampler  # noqa: E402
 from mmapmatrix.torch._data_loader import Loader  # noqa: E402
-from mmapmatrix.torch._dataset import MatrixDataset  # noqa: E402
+from mmapmatrix.torch._dataset import MatrixDataset, SequenceDataset  # noqa: E402
 from mmapmatrix.torch._mlp import MLPRegressor  # noqa: E402
 
-__all__ = ["BucketSampler", "Loader", "MLPRegressor", "MatrixDataset"]
+__all__ = ["BucketSampler", "Loader", "MLPRegressor", "MatrixDataset", "SequenceDataset"]
 
 
-_make_public(__name__, BucketSampler, Loader, MLPRegressor, MatrixDataset)
+_make_public(__name__, BucketSampler, Loader, MLPRegressor, MatrixDataset, SequenceDataset)

@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import PackedSequence
 from torch.utils.data import default_collate
 
 from mmapmatrix._base import cached_property
-from mmapmatrix.torch._containers import map_fields
+from mmapmatrix._load.containers import map_fields
 
 
 def sample_of(batch: Any, row: int) -> Any:

@@ -1,13 +1,11 @@
 """`Loader`."""
 
-import os
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from mmapmatrix._load.epochs import EpochLoader
-from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._order.orders import Shuffle
 from mmapmatrix.torch._dataset import MatrixDataset
 from mmapmatrix.torch._device import checked_device, on_device
@@ -20,11 +18,13 @@ class Loader(EpochLoader):
     Each pass is the next epoch, unless `set_epoch` says otherwise or the last pass took only one batch.
 
     Args:
-        dataset: A `MatrixDataset`.
+        dataset: A `MatrixDataset`, or a `SequenceDataset`, whose sequences then stand for the rows.
         batch_size: The rows of a batch, on each rank.
         shuffle: True permutes blocks of the file and then the rows within large windows of them, which
             stays fast beyond memory. "full" permutes all rows at once, for data that is cached.
         seed: With the epoch, it decides the order.
+        weights: Draw `len(dataset)` rows an epoch with replacement, always shuffled: in proportion to this
+            column, or with "balanced", equally often from each of the target's classes.
         drop_last: Serve full batches only.
         rank: This process, from 0. By default that of `torch.distributed`, once it has a process group.
         world_size: How many processes share the rows, by the same default. 1 serves all rows here.
@@ -37,6 +37,7 @@ class Loader(EpochLoader):
     [(3, 3), (1, 3)]
     """
 
+    _dataset_class = MatrixDataset
     prefetch_factor = None
     """Only for Accelerate's `skip_first_batches`, whose own default a `DataLoader` with no workers refuses."""
 
@@ -47,26 +48,22 @@ class Loader(EpochLoader):
         *,
         shuffle: Shuffle = False,
         seed: int = 0,
+        weights: str | int | None = None,
         drop_last: bool = False,
         rank: int | None = None,
         world_size: int | None = None,
         device: torch.device | str | int | None = None,
     ) -> None:
-        if isinstance(dataset, Matrix | str | os.PathLike):
-            raise TypeError(
-                f"Loader takes a MatrixDataset, not {type(dataset).__name__}; wrap the matrix in one, which "
-                f"says what x and y are: Loader(MatrixDataset(matrix, target=...), {batch_size!r})"
-            )
-        if not isinstance(dataset, MatrixDataset):
-            raise TypeError(
-                f"Loader takes a MatrixDataset, not {type(dataset).__name__}; "
-                "for part of the rows, make one of matrix.select(...) or matrix.split(...)"
-            )
-        if type(dataset).__getitem__ is not MatrixDataset.__getitem__:
-            raise TypeError("Loader would bypass this subclass's __getitem__; use transform instead")
-        super().__init__(dataset, batch_size, shuffle, seed, drop_last, rank, world_size)
-        if rank is not None and world_size is not None:
-            find_rank(rank, world_size)
+        super().__init__(
+            dataset,
+            batch_size,
+            shuffle=shuffle,
+            seed=seed,
+            weights=weights,
+            drop_last=drop_last,
+            rank=rank,
+            world_size=world_size,
+        )
         self._device = None if device is None else checked_device(device)
 
     def _find_rank(self) -> tuple[int, int]:

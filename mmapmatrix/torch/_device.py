@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from mmapmatrix._base import counted
-from mmapmatrix.torch._containers import map_fields
+from mmapmatrix._load.containers import map_fields
 
 
 def checked_device(wanted: Any) -> torch.device:

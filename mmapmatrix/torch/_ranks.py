@@ -4,6 +4,8 @@ import os
 
 import torch.distributed
 
+from mmapmatrix._load.ranks import checked_rank
+
 
 def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
     """The rank and world size, with what was not given taken from the process group."""
@@ -26,8 +28,4 @@ def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
             )
         else:
             return 0, 1
-    if rank >= world_size:
-        raise ValueError(
-            f"rank runs from 0 to {world_size - 1} for world_size={world_size}, so cannot be {rank}"
-        )
-    return rank, world_size
+    return checked_rank(rank, world_size)

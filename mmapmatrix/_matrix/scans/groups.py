@@ -1,13 +1,14 @@
 """The groups of a view: its rows that agree in some columns, or in their label."""
 
-from collections.abc import Generator
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, Mask, listed, quoted, tuning
+from mmapmatrix._base import Array, Indices, Mask, printable, quoted, tuning
 from mmapmatrix._matrix.index import require_index
 from mmapmatrix._matrix.keys import column_positions, is_scalar
 from mmapmatrix._matrix.reading import scan_rows
@@ -88,38 +89,68 @@ def rows_at_a_time(view: View, names: list[str]) -> int:
     return min(scan_rows(view.store), tuning.LABELS_AT_A_TIME) if has_labels else scan_rows(view.store)
 
 
-def scan_stretches(view: View, names: list[str]) -> Generator[Stretches, None, None]:
-    """Those of each run of a scan. A stretch may go on in the next."""
-    return scan(
-        view,
-        lambda run: stretches_in(run, names),
-        edges=even_edges(view, rows_at_a_time(view, names)),
-        doing=f"grouping by {listed(names)}",
-        progress=shown_if_long(view),
-    )
+def _collect(view: View, names: list[str], merge: Callable[[Stretches], Stretches]) -> Stretches:
+    """One scan. `merge` gets the stretches so far whenever they have doubled, so that memory follows the groups."""
+
+    def merged(parts: list[Stretches]) -> Stretches:
+        keys, lengths = zip(*((part.keys, part.lengths) for part in parts), strict=True)
+        return merge(Stretches(np.concatenate(keys), np.concatenate(lengths)))
+
+    found, waiting = [stretches_in(view.select(slice(0)), names)], 0
+    edges = even_edges(view, rows_at_a_time(view, names))
+    work = partial(stretches_in, names=names)
+    with closing(scan(view, work, edges=edges, doing="grouping", progress=shown_if_long(view))) as runs:
+        for run in runs:
+            found.append(run)
+            waiting += len(run.keys)
+            if waiting > len(found[0].keys):
+                found, waiting = [merged(found)], 0
+    return merged(found)
 
 
 def distinct_groups(view: View, names: list[str]) -> Stretches:
     """Each group once, in rising order, as if its rows were together."""
-    found, waiting = [stretches_in(view.select(slice(0)), names)], 0
-    with closing(scan_stretches(view, names)) as runs:
-        for run in runs:
-            found.append(run)
-            waiting += len(run.keys)
-            if waiting > len(found[0].keys):  # so that memory follows the groups, and each is sorted seldom
-                found, waiting = [_merged(found)], 0
-    return _merged(found)
+
+    def merge(found: Stretches) -> Stretches:
+        order = _sorting_order(found.keys)
+        return _without_repeats(found.keys[order], found.lengths[order])
+
+    return _collect(view, names, merge)
 
 
-def _merged(parts: list[Stretches]) -> Stretches:
-    keys = np.concatenate([part.keys for part in parts])
-    order = sorting_order(keys)
-    keys, lengths = keys[order], np.concatenate([part.lengths for part in parts])[order]
+def consecutive_groups(view: View, names: list[str]) -> Indices:
+    """Each group's first row, and then the row count. A group that comes back later is an error."""
+    return np.append(0, np.cumsum(_collect(view, names, partial(_chained, view, names)).lengths))
+
+
+def _without_repeats(keys: Array, lengths: Indices) -> Stretches:
     firsts = np.flatnonzero(differs_from_last(keys))
     return Stretches(keys[firsts], np.add.reduceat(lengths, firsts))
 
 
-def sorting_order(keys: Array) -> Indices:
+def _chained(view: View, names: list[str], found: Stretches) -> Stretches:
+    """The stretches of the view's first runs as one list, in which no key is twice."""
+    whole = _without_repeats(found.keys, found.lengths)
+    order = _sorting_order(whole.keys)
+    if len(again := order[~differs_from_last(whole.keys[order])]):
+        row = int(whole.lengths[: again.min()].sum())
+        first = view.select(slice(row, row + 1))
+        group = ", ".join(f"{name}={_shown(first, name)}" for name in names)
+        raise ValueError(
+            f"the group {printable(group)} comes back in row {row:,}, but a group's rows must be consecutive; "
+            f"sort them with convert(..., sort_by={names!r}), which keeps their order within each group"
+        )
+    return whole
+
+
+def _shown(row: View, name: str) -> str:
+    value = _values(row, name)[0]
+    if name in row.categories:
+        return quoted(row.categories[name][int(value)])
+    return quoted(value) if isinstance(value, str) else str(value).removesuffix(".0")
+
+
+def _sorting_order(keys: Array) -> Indices:
     """Stable. NumPy sorts records some ten times faster by their fields."""
     if keys.dtype.names:
         return np.lexsort([keys[field] for field in reversed(keys.dtype.names)])

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "bind/bindings.hpp"
+#include "rows/draws.hpp"
 #include "rows/order.hpp"
 #include "rows/split.hpp"
 
@@ -32,6 +33,28 @@ void bind_split(nb::module_& module) {
         },
         "total"_a, "chosen"_a, "key"_a, "among_chosen"_a, "positions"_a, "rows"_a.noconvert(),
         "Fill `rows` with those at `positions` in a keyed choice of `chosen` among `total`, or in the rest.");
+}
+
+void bind_draws(nb::module_& module) {
+    module.def(
+        "draw_items",
+        [](uint64_t key, Vector<double> weights, Table<const int64_t> lots, Vector<int64_t> drawn) {
+            require(lots.shape(1) == 4, "a lot is its first item, its items, its first ticket and its tickets");
+            nb::gil_scoped_release unlocked;
+            size_t weighed = 0, done = 0;
+            for (size_t at = 0; at < lots.shape(0); ++at) {
+                const Lot lot{lots(at, 0), lots(at, 1), lots(at, 2), lots(at, 3)};
+                require(uint64_t(lot.first_item | lot.first_ticket) < most_rows && lot.items > 0, "bad lot");
+                require(uint64_t(lot.items) <= weights.size() - weighed, "too few weights");
+                require(uint64_t(lot.tickets) <= drawn.size() - done, "too many tickets");
+                require(draw_items(key, lot, weights.data() + weighed, drawn.data() + done),
+                        "the weights have changed since the loader was made");
+                weighed += lot.items, done += lot.tickets;
+            }
+            require(done == drawn.size(), "too few tickets");
+        },
+        "key"_a, "weights"_a.noconvert(), "lots"_a, "drawn"_a.noconvert(),
+        "Fill `drawn` with an item for each ticket of each lot: see draws.hpp. The weights are overwritten.");
 }
 
 void bind_order(nb::module_& module) {
@@ -90,6 +113,7 @@ void bind_order(nb::module_& module) {
 
 void bind_rows(nb::module_& module) {
     bind_split(module);
+    bind_draws(module);
     bind_order(module);
     bind_gather(module);
 }

@@ -1,4 +1,4 @@
-"""The containers that a transform may put a batch's tensors in."""
+"""The containers that a transform may put a batch's arrays in."""
 
 import copy
 import dataclasses
