@@ -4,12 +4,13 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
+from fractions import Fraction
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Indices, Kind, listed, notify, quoted
+from mmapmatrix._base import Array, DType, Indices, Kind, cached_property, listed, notify, quoted
 from mmapmatrix._features.columns import as_list, require_same_kinds
-from mmapmatrix._features.gathering import gather_for
+from mmapmatrix._features.gathering import gather_for, in_runs
 from mmapmatrix._features.spec import ELEMENTS, Spec
 from mmapmatrix._features.weights import require_weights
 from mmapmatrix._matrix.keys import column_positions
@@ -146,18 +147,37 @@ class Encoder:
             stored = run.read(columns=slice(first, max(out.places.max() for out in self.outputs) + 1))
             return [stored[:, _as_slice(out.places - first)] for out in self.outputs]
         arrays = self.allocate(len(run))
-        self._gather(run.rows.between(0, len(run)), arrays, None)
+        self._gather(run.rows.between(0, len(run)), arrays, None, 1)
         return arrays
 
     def fill(self, positions: Indices, arrays: list[Array], table: RowTable | None = None) -> None:
         """Gather checked `positions` of the view into `arrays`, from `table` where the caller holds their rows."""
-        if misfit := self._gather(
-            self.view.rows.take(positions), [arrays[at] for at in self._gathered], table
-        ):
-            output = self.outputs[self._gathered[misfit[0]]]
-            raise self._misfit_error(output, int(positions[misfit[1]]), misfit[2])
+        self.fill_runs(positions, 1, arrays, table)
+
+    def fill_runs(self, firsts: Indices, run_rows: int, arrays: list[Array], table: RowTable | None) -> None:
+        """The same for `run_rows` consecutive positions from each of `firsts`."""
+        rows = self.view.rows.take(firsts)
+        if run_rows > 1 and not self._are_runs_in_store(firsts, rows, run_rows):
+            self.fill_runs(in_runs(firsts, run_rows), 1, arrays, table)
+            return
+
+        def position(at: int) -> int:
+            return int(firsts[at // run_rows]) + at % run_rows
+
+        if misfit := self._gather(rows, [arrays[at] for at in self._gathered], table, run_rows):
+            raise self._misfit_error(self.outputs[self._gathered[misfit[0]]], position(misfit[1]), misfit[2])
         if self.outputs[-1].role is Role.WEIGHT:
-            require_weights(arrays[-1][:, 0], self.outputs[-1].names[0], positions.__getitem__)
+            require_weights(arrays[-1][:, 0], self.outputs[-1].names[0], position)
+
+    def _are_runs_in_store(self, firsts: Indices, rows: Indices, run_rows: int) -> bool:
+        """Whether the view has no rows left out within these runs. They start at `rows` of the store."""
+        if self._spread in (None, 1):
+            return self._spread == 1
+        return bool((self.view.rows.take(firsts + (run_rows - 1)) - rows < run_rows).all())
+
+    @cached_property
+    def _spread(self) -> Fraction | None:
+        return self.view.rows.spread
 
     def notify_of_missing(self, counts: Indices | None) -> None:
         """One notice for what will not reach a model as it is. `counts` has each column's NaNs, if known."""

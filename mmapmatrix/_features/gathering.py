@@ -18,8 +18,14 @@ if TYPE_CHECKING:
 
 Misfit = tuple[int, int, int]
 """The output, row and column of a value that does not fit."""
-Gather = Callable[[Indices, list[Array], RowTable | None], Misfit | None]
-"""Fills an array for each output with these rows of the store, from a table where the caller holds them."""
+Gather = Callable[[Indices, list[Array], RowTable | None, int], Misfit | None]
+"""Fills an array for each output with these rows of the store, from a table where the caller holds them.
+
+Each row stands for a run of so many consecutive ones."""
+
+
+def in_runs(firsts: Indices, run_rows: int) -> Indices:
+    return firsts if run_rows == 1 else np.add.outer(firsts, np.arange(run_rows)).reshape(-1)
 
 
 def gather_for(store: Store, outputs: Sequence["Output"]) -> Gather:
@@ -29,12 +35,17 @@ def gather_for(store: Store, outputs: Sequence["Output"]) -> Gather:
 
 
 def _gather(
-    store: Store, recipes: list[Recipe], rows: Indices, arrays: list[Array], table: RowTable | None
+    store: Store,
+    recipes: list[Recipe],
+    rows: Indices,
+    arrays: list[Array],
+    table: RowTable | None,
+    run_rows: int = 1,
 ) -> Misfit | None:
     is_long = store.dtype.itemsize > 8
     if not is_long and (table := table or store.mapped_rows) is not None:
-        return table.gather(rows, recipes, arrays)
-    step = 8 * scan_rows(store)
+        return table.gather(rows, recipes, arrays, run_rows)
+    rows, step = in_runs(rows, run_rows), 8 * scan_rows(store)
     for start in range(0, len(rows), step):
         some = rows[start : start + step]
         is_run = len(some) > 1 and bool((np.diff(some) == 1).all())
@@ -79,7 +90,10 @@ class _JoinGather:
                 stored = store.right.dtype if is_direct else store.dtype
                 self._added_recipes.append(output.recipe(stored, places, picks))
 
-    def __call__(self, rows: Indices, arrays: list[Array], table: RowTable | None) -> Misfit | None:
+    def __call__(
+        self, rows: Indices, arrays: list[Array], table: RowTable | None, run_rows: int
+    ) -> Misfit | None:
+        rows = in_runs(rows, run_rows)
         if self._base_picks:
             under, filled = self._base.rows.take(rows), [arrays[at] for at in self._base_picks]
             if misfit := _gather(self._base.store, self._base_recipes, under, filled, table):

@@ -34,6 +34,6 @@ class SequenceEncoder(Encoder):
     def fill(self, positions: Indices, arrays: list[Array], table: RowTable | None = None) -> None:
         firsts, unfilled = self._sequences.first_rows(positions), iter(arrays)
         for encoder, steps in self._sides:
-            rows = np.add.outer(firsts, np.arange(steps.start, steps.stop)).reshape(-1)
-            by_row = [next(unfilled).reshape(len(rows), len(output.names)) for output in encoder.outputs]
-            encoder.fill(rows, by_row, table)
+            rows = len(firsts) * len(steps)
+            by_row = [next(unfilled).reshape(rows, len(output.names)) for output in encoder.outputs]
+            encoder.fill_runs(firsts + steps.start, len(steps), by_row, table)

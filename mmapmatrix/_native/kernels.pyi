@@ -183,9 +183,9 @@ class RowTable:
         Whether a page that is missing from our maps brings its neighbours in too, as by default.
         """
 
-    def gather(self, rows: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], recipes: Sequence[Recipe], outputs: Sequence[Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu')]]) -> tuple[int, int, int] | None:
+    def gather(self, rows: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], recipes: Sequence[Recipe], outputs: Sequence[Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu')]], run_rows: int = 1) -> tuple[int, int, int] | None:
         """
-        Fill an output for each recipe. Returns the output, row and column of a value that does not fit.
+        Fill an output for each recipe, with `run_rows` consecutive rows from each of `rows`. Returns the output, row and column of a value that does not fit.
         """
 
 def sum_columns(values: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu', writable=False)], skips_nan: bool, sums: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu')]) -> None:

@@ -150,4 +150,4 @@ class _DrawnWindow(WindowOver):
 
     def fill(self, start: int, positions: Indices) -> None:
         self.inner.fill(start, positions)
-        positions[:] = self._drawn[positions]
+        positions[:] = self._drawn.take(positions)

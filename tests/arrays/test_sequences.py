@@ -249,3 +249,24 @@ def test_a_state_is_refused_by_other_sequences(meters):
 def test_bad_arguments_are_named(meters, arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         SequenceDataset(meters, **arguments)
+
+
+@pytest.mark.parametrize(
+    "stored", [VALUES, np.asfortranarray(VALUES), VALUES.astype(">f8"), VALUES.astype("i2")]
+)
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_sequences_longer_than_a_tile_come_from_any_layout(tmp_path, kernel, stored, dtype):
+    np.save(tmp_path / "m.npy", stored)
+    x = SequenceDataset(tmp_path / "m.npy", 390, features=[3, 0, 1], dtype=dtype)[[10, 0, 4]]
+    assert_array_equal(x, [VALUES[start : start + 390, [3, 0, 1]] for start in (10, 0, 4)])
+
+
+def test_only_the_rows_of_y_need_a_weight(tmp_path):
+    values = VALUES[:8].copy()
+    values[[0, 6], 3] = np.nan
+    dataset = SequenceDataset(
+        write_matrix(tmp_path / "m.npy", values), 2, horizon=3, target=0, sample_weight=3
+    )
+    assert dataset[:2][2].tolist() == [[2, 0, 1], [0, 1, 2]]
+    with pytest.raises(ValueError, match="row 6 has a missing weight"):
+        dataset[:]

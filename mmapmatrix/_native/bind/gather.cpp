@@ -195,7 +195,8 @@ void make_recipe(Recipe* self, std::tuple<char, size_t> from, std::tuple<char, s
 
 std::optional<std::tuple<size_t, size_t, size_t>> gather_into(const HeldTable& self, Vector<const int64_t> rows,
                                                               const std::vector<const Recipe*>& recipes,
-                                                              const std::vector<AnyTable>& arrays) {
+                                                              const std::vector<AnyTable>& arrays, size_t run_rows) {
+    require(run_rows > 0, "a run has at least one row");
     require(recipes.size() == arrays.size(), "lengths differ");
     std::vector<Output> outputs;
     for (size_t at = 0; at < recipes.size(); ++at) {
@@ -203,13 +204,13 @@ std::optional<std::tuple<size_t, size_t, size_t>> gather_into(const HeldTable& s
         const AnyTable& array = arrays[at];
         require(recipe && recipe->from.size == self.table.item_size(), "the recipe is for other rows");
         for (const size_t column : recipe->columns) require(column < self.table.width(), "column out of range");
-        require(array.shape(0) == rows.size() && array.shape(1) == recipe->columns.size() &&
+        require(array.shape(0) == Wide(rows.size()) * run_rows && array.shape(1) == recipe->columns.size() &&
                     array.itemsize() == recipe->to.size && uintptr_t(array.data()) % array.itemsize() == 0,
                 "wrong output");
         outputs.push_back({recipe, static_cast<std::byte*>(array.data())});
     }
     nb::gil_scoped_release unlocked;
-    const auto misfit = gather(self.table, rows.data(), rows.size(), outputs);
+    const auto misfit = gather(self.table, rows.data(), rows.size(), run_rows, outputs);
     if (!misfit) return std::nullopt;
     return std::tuple(misfit->output, misfit->row, misfit->column);
 }
@@ -239,8 +240,9 @@ void bind_gather(nb::module_& module) {
         .def("release", &release_pages, "ranges"_a, "Unmap these rows' pages. They stay readable.")
         .def("set_read_ahead", &set_read_ahead, "is_wanted"_a,
              "Whether a page that is missing from our maps brings its neighbours in too, as by default.")
-        .def("gather", &gather_into, "rows"_a, "recipes"_a, "outputs"_a.noconvert(),
-             "Fill an output for each recipe. Returns the output, row and column of a value that does not fit.");
+        .def("gather", &gather_into, "rows"_a, "recipes"_a, "outputs"_a.noconvert(), "run_rows"_a = 1,
+             "Fill an output for each recipe, with `run_rows` consecutive rows from each of `rows`. "
+             "Returns the output, row and column of a value that does not fit.");
 }
 
 }  // namespace mm::bind

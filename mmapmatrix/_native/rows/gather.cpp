@@ -84,6 +84,27 @@ public:
         }
     }
 
+    // A whole tile of consecutive rows. Meanwhile it asks for the rows that lie `ahead` bytes further on.
+    MM_INLINE void pick_run(Place first, size_t stride, ptrdiff_t ahead, size_t row, size_t rows) {
+        const size_t row_bytes = width_ * item_size_;
+        std::byte* to = is_copy_ ? out_ + row * row_bytes : reinterpret_cast<std::byte*>(picked_.data());
+        if (first.odd_layout) {
+            for (size_t at = 0; at < rows; ++at, first.row += stride) pick_one_by_one(first, to + at * row_bytes);
+            return;
+        }
+        for (const Piece piece : pieces_) {
+            const size_t size = piece.end - piece.begin, asked = std::min(size, long_row_bytes);
+            for (size_t at = 0; at < rows; ++at) {
+                const std::byte* from = first.row + at * stride + piece.begin;
+                for (size_t line = 0; line < asked; line += line_bytes) {
+                    __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(from) + ahead + line), 0, 2);
+                }
+                copy_bytes(to + at * row_bytes, from, size);
+            }
+            to += size;
+        }
+    }
+
     // Returns the first cell of the tile that does not fit, or else the number of its cells.
     MM_INLINE size_t finish(size_t first_row, size_t rows) {
         const size_t cells = rows * width_;
@@ -169,13 +190,49 @@ MM_INLINE void locate(const RowTable& table, const int64_t* rows, size_t count, 
     }
 }
 
-MM_INLINE std::optional<Misfit> gather_rows(const RowTable& table, const int64_t* rows, size_t count,
-                                            const std::vector<Output>& outputs) {
-    std::vector<Maker> makers(outputs.begin(), outputs.end());
+// Gives the rows of a tile.
+size_t reserve_tiles(std::vector<Maker>& makers, size_t most_rows) {
     size_t widest = 1;
     for (const Maker& maker : makers) widest = std::max(widest, maker.is_copy() ? 1 : maker.width());
     const size_t tile_rows = std::max<size_t>(tile_cells / widest, 1);
-    for (Maker& maker : makers) maker.reserve(std::min(tile_rows, count));
+    for (Maker& maker : makers) maker.reserve(std::min(tile_rows, most_rows));
+    return tile_rows;
+}
+
+MM_INLINE std::optional<Misfit> finish_tile(std::vector<Maker>& makers, size_t first_row, size_t rows) {
+    for (size_t output = 0; output < makers.size(); ++output) {
+        const size_t width = makers[output].width(), cell = makers[output].finish(first_row, rows);
+        if (cell < rows * width) return Misfit{output, first_row + cell / width, cell % width};
+    }
+    return std::nullopt;
+}
+
+// Consecutive rows are found once for all, and the next run is asked for while one is copied.
+MM_INLINE std::optional<Misfit> gather_runs(const RowTable& table, const int64_t* firsts, size_t count,
+                                            size_t run_rows, const std::vector<Output>& outputs) {
+    std::vector<Maker> makers(outputs.begin(), outputs.end());
+    const size_t tile_rows = reserve_tiles(makers, run_rows);
+    for (size_t run = 0; run < count; ++run) {
+        Place place, next;
+        locate(table, firsts + std::min(run + 1, count - 1), 1, &next);
+        for (size_t done = 0, rows; done < run_rows; done += rows) {
+            const int64_t row = firsts[run] + done;
+            locate(table, &row, 1, &place);
+            const Segment& segment = *table.find(row);
+            const size_t stride = segment.layout->row_stride;
+            const ptrdiff_t ahead = uintptr_t(next.row) + done * stride - uintptr_t(place.row);
+            rows = std::min({run_rows - done, size_t(segment.stop - row), tile_rows});
+            for (Maker& maker : makers) maker.pick_run(place, stride, ahead, run * run_rows + done, rows);
+            if (const auto misfit = finish_tile(makers, run * run_rows + done, rows)) return misfit;
+        }
+    }
+    return std::nullopt;
+}
+
+MM_INLINE std::optional<Misfit> gather_rows(const RowTable& table, const int64_t* rows, size_t count,
+                                            const std::vector<Output>& outputs) {
+    std::vector<Maker> makers(outputs.begin(), outputs.end());
+    const size_t tile_rows = reserve_tiles(makers, count);
     const std::vector<size_t> offsets = offsets_to_prefetch(outputs, table.item_size());
     const size_t ahead = std::max<size_t>(lookahead_bytes / (offsets.back() - offsets.front() + line_bytes), 2);
 
@@ -191,11 +248,7 @@ MM_INLINE std::optional<Misfit> gather_rows(const RowTable& table, const int64_t
                 }
                 for (Maker& maker : makers) maker.pick(places[at], done + at, at - tile);
             }
-            for (size_t output = 0; output < makers.size(); ++output) {
-                const size_t width = makers[output].width();
-                const size_t cell = makers[output].finish(done + tile, tile_end - tile);
-                if (cell < (tile_end - tile) * width) return Misfit{output, done + tile + cell / width, cell % width};
-            }
+            if (const auto misfit = finish_tile(makers, done + tile, tile_end - tile)) return misfit;
         }
     }
     return std::nullopt;
@@ -203,8 +256,9 @@ MM_INLINE std::optional<Misfit> gather_rows(const RowTable& table, const int64_t
 
 }  // namespace
 
-std::optional<Misfit> gather(const RowTable& table, const int64_t* rows, size_t count,
+std::optional<Misfit> gather(const RowTable& table, const int64_t* rows, size_t count, size_t run_rows,
                              const std::vector<Output>& outputs) {
+    if (run_rows > 1) return compiled<gather_runs>()(table, rows, count, run_rows, outputs);
     return compiled<gather_rows>()(table, rows, count, outputs);
 }
 
