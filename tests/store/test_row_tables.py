@@ -86,3 +86,14 @@ def test_release_unmaps(tmp_path, name):
 def test_ranges_within():
     assert ranges_within(RANGES, 1, 1305).tolist() == [[5, 1200], [1200, 1201], [1300, 1305]]
     assert ranges_within(RANGES, 1201, 1300).tolist() == ranges_within(RANGES, 9, 9).tolist() == []
+
+
+@pytest.mark.usefixtures("kernel")
+@pytest.mark.parametrize("width", [255, 256, 257, 271, 272, 1000])
+def test_long_rows_are_copied_whole_and_no_further(width):
+    values = np.random.default_rng(0).normal(size=(40, 2 * width + 2)).astype(np.float32)
+    rows, columns = np.arange(39, -1, -3), [*range(width + 2, 2 * width + 2), *range(1, width + 1)]
+    out = np.zeros((len(rows) + 1, len(columns)), np.float32)
+    recipe = kernels.Recipe(("f", 4), ("f", 4), columns, {}, [], [], [])
+    assert table_of(values).gather(rows, [recipe], [out[:-1]]) is None
+    assert_array_equal(out, np.vstack([values[rows][:, columns], np.zeros(len(columns))]))

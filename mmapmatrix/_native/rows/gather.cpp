@@ -16,7 +16,7 @@ constexpr size_t tile_cells = 1024;
 constexpr size_t located_rows = 1024;
 // Random rows wait on memory, so we ask for them early: far enough ahead to keep it busy.
 constexpr size_t lookahead_bytes = 4096;
-constexpr size_t long_row_bytes = 1024;  // the processor follows one by itself, once it has seen the start
+constexpr size_t long_row_bytes = 1024;  // too many lines to ask for at once
 
 template <size_t size>
 MM_INLINE void copy_ends(std::byte* to, const std::byte* from, size_t count) {
@@ -38,6 +38,18 @@ MM_INLINE void copy_bytes(std::byte* to, const std::byte* from, size_t count) {
     } else {
         *to = *from;
     }
+}
+
+// A batch of long rows outgrows the cache, so each line that is written has to be fetched too. As one line is
+// copied, one more of the output and one of the next row are asked for, which keeps both coming steadily.
+MM_INLINE void copy_long(std::byte* to, const std::byte* from, size_t count, const std::byte* next) {
+    size_t at = 0;
+    for (; at + 2 * line_bytes <= count; at += line_bytes) {
+        __builtin_prefetch(to + at + lookahead_bytes, 1);
+        __builtin_prefetch(next + at, 0, 2);
+        copy_bytes(to + at, from + at, line_bytes);
+    }
+    copy_bytes(to + at, from + at, count - at);
 }
 
 struct Place {
@@ -74,13 +86,18 @@ public:
         if (!is_copy_) picked_.resize(tile_rows * width_), wide_.resize(tile_rows * width_);
     }
 
-    MM_INLINE void pick(Place place, size_t row, size_t row_in_tile) {
+    MM_INLINE void pick(Place place, const std::byte* next_row, size_t row, size_t row_in_tile) {
         std::byte* to = is_copy_ ? out_ : reinterpret_cast<std::byte*>(picked_.data());
         to += (is_copy_ ? row : row_in_tile) * width_ * item_size_;
         if (place.odd_layout) return pick_one_by_one(place, to);
         for (const Piece piece : pieces_) {
-            copy_bytes(to, place.row + piece.begin, piece.end - piece.begin);
-            to += piece.end - piece.begin;
+            const size_t size = piece.end - piece.begin;
+            if (size < long_row_bytes) {
+                copy_bytes(to, place.row + piece.begin, size);
+            } else {
+                copy_long(to, place.row + piece.begin, size, next_row + piece.begin);
+            }
+            to += size;
         }
     }
 
@@ -246,7 +263,8 @@ MM_INLINE std::optional<Misfit> gather_rows(const RowTable& table, const int64_t
                 if (at + ahead < located) {
                     for (const size_t offset : offsets) __builtin_prefetch(places[at + ahead].row + offset);
                 }
-                for (Maker& maker : makers) maker.pick(places[at], done + at, at - tile);
+                const std::byte* next_row = places[std::min(at + 1, located - 1)].row;
+                for (Maker& maker : makers) maker.pick(places[at], next_row, done + at, at - tile);
             }
             if (const auto misfit = finish_tile(makers, done + tile, tile_end - tile)) return misfit;
         }
