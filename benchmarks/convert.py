@@ -2,6 +2,7 @@
 
 Every run is a fresh process that reads a cached file and syncs its output. Its result is checked before
 its time counts. Contenders take turns, and a figure is the median of the runs. Imports are not timed.
+Two peers only read into memory, and keep no file; `fread` needs R with data.table and R.utils.
 Each peer first tries its batch sizes once; it goes on with the best, unless it is far behind another peer.
 """
 
@@ -23,18 +24,32 @@ from convert_files import PLAIN, SHAPES, VARIED
 from reporting import medians, recache, show
 
 OURS, HDF5, ONE_CORE = "mmapmatrix", "mmapmatrix, HDF5", "mmapmatrix, one core"
-FLOOR, INFLATING = "floor: read, write, sync", "inflating alone"
-BATCH_MEGABYTES = {"polars": (None, 4, 64), "pyarrow": (1, 8, 64), "duckdb": (4, 64), "pandas": (4, 64)}
+RELEASE, FLOOR, INFLATING = "the release", "floor: write and sync", "inflating alone"
+BATCH_MEGABYTES = {
+    "polars_in_memory": (None,),
+    "fread": (None,),
+    "polars": (None, 4, 64),
+    "pyarrow": (1, 8, 64),
+    "duckdb": (4, 64),
+    "pandas": (4, 64),
+}
+LEGENDS = {"polars_in_memory": "polars, into memory", "fread": "fread, into memory"}
 FAR_BEHIND = 2.5
 LONGEST_SECONDS = 120
 
 
-def run(table, contender, suffix="npy", timeout=None, **settings):
-    with tempfile.TemporaryDirectory(dir=table.path.parent) as folder:
+def run(table, contender, suffix="npy", timeout=None, python=sys.executable, **settings):
+    with tempfile.TemporaryDirectory(dir=table.paths[0].parent) as folder:
         out = Path(folder, f"out.{suffix}")
-        arguments = {"contender": contender, "name": table.name, "source": table.path, "out": out, **settings}
+        arguments = {
+            "contender": contender,
+            "name": table.name,
+            "source": table.paths,
+            "out": out,
+            **settings,
+        }
         command = [
-            sys.executable,
+            python,
             Path(__file__).with_name("convert_runs.py"),
             json.dumps(arguments, default=str),
         ]
@@ -48,10 +63,17 @@ def run(table, contender, suffix="npy", timeout=None, **settings):
     return json.loads(printed.splitlines()[-1])
 
 
+def cached_table(options, name, megabytes):
+    table = convert_files.make(options.folder, name, megabytes)
+    for path in table.paths:
+        recache(path)
+    return table
+
+
 def try_peers(table, peers):
     """For each peer, its best batch size and that run's figures; or why there are none."""
     best, limit = {}, LONGEST_SECONDS
-    for peer in peers:
+    for peer in (peer for peer in peers if peer != "fread" or not SHAPES[table.name].is_parquet):
         tries, failure = [], ""
         for megabytes in BATCH_MEGABYTES[peer]:
             try:
@@ -72,6 +94,8 @@ def compare_on(table, options):
         ONE_CORE: partial(run, table, "ours", cores=1),
         FLOOR: partial(run, table, "floor", matrix_bytes=table.rows * table.piece[0].nbytes),
     }
+    if options.release:
+        runs[RELEASE] = partial(run, table, "ours", python=options.release)
     if SHAPES[table.name].is_gzip:
         runs[INFLATING] = partial(run, table, "inflate")
     tried = try_peers(table, options.peers)
@@ -90,25 +114,25 @@ def compare_on(table, options):
             f"{got['seconds'] / results[OURS]['seconds']:.2f}×",
             f"{got['memory'] / 1e6:,.0f}",
             f"{got['cpu']:.2f}",
-            f"{got['reading_cpu'] / got['cpu']:.0%}, {got['main_cpu'] / got['cpu']:.0%}"
-            * name.startswith(OURS),
         ]
         for name, got in results.items()
     ]
-    lines += [[peer, why, *[""] * 5] for peer, (_, why) in tried.items() if peer not in finished]
-    headings = ["", "seconds", "MB/s", "time / ours", "peak MB", "CPU seconds", "reading, writing"]
+    lines += [[peer, why, *[""] * 4] for peer, (_, why) in tried.items() if peer not in finished]
+    headings = ["", "seconds", "MB/s", "time / ours", "peak MB", "CPU seconds"]
     show(f"{SHAPES[table.name].title}, {table.text_bytes / 1e6:,.0f} MB", headings, lines)
     return {name: table.text_bytes / got["seconds"] / 1e6 for name, got in results.items()}
 
 
 def compare(options):
     """Each shape, with every contender."""
-    versions = [f"{name} {importlib.metadata.version(name)}" for name in ("numpy", *options.peers)]
+    libraries = dict.fromkeys(
+        peer.removesuffix("_in_memory") for peer in ("numpy", *options.peers) if peer != "fread"
+    )
+    versions = [f"{name} {importlib.metadata.version(name)}" for name in libraries]
     print(f"{len(os.sched_getaffinity(0))} cores, {', '.join(versions)}")
     rates = {}
     for name in options.shapes:
-        table = convert_files.make(options.folder, name, options.megabytes)
-        recache(table.path)
+        table = cached_table(options, name, options.megabytes)
         rates[name] = compare_on(table, options)
     by_peer = {
         name: {peer.split()[0]: rate for peer, rate in found.items() if peer.split()[0] in options.peers}
@@ -119,6 +143,10 @@ def compare(options):
         print(
             f"\nLead over the fastest peer, {len(leads)} plain shapes: {statistics.geometric_mean(leads):.2f}×"
         )
+    if gains := [
+        rates[name][OURS] / rates[name][RELEASE] for name in PLAIN if RELEASE in rates.get(name, ())
+    ]:
+        print(f"Over the release, {len(gains)} plain shapes: {statistics.geometric_mean(gains):.2f}×")
     if options.chart:
         draw(
             {SHAPES[name].title: {OURS: rates[name][OURS], **by_peer[name]} for name in rates}, options.chart
@@ -128,19 +156,21 @@ def compare(options):
 def draw(rates, path):
     from matplotlib.figure import Figure
 
-    figure = Figure((8, 0.62 * len(rates) + 0.8), layout="constrained")
+    figure = Figure((8, 0.8 * len(rates) + 0.8), layout="constrained")
     axes = figure.subplots()
-    colours = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#999999"]
+    colours = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999999"]
     for place, (contender, colour) in enumerate(zip([OURS, *BATCH_MEGABYTES], colours, strict=True)):
         found = {
-            row + 0.17 * (place - 2): of[contender]
+            row + 0.125 * (place - 3): of[contender]
             for row, of in enumerate(rates.values())
             if contender in of
         }
-        bars = axes.barh(list(found), list(found.values()), 0.16, label=contender, color=colour)
+        bars = axes.barh(
+            list(found), list(found.values()), 0.12, label=LEGENDS.get(contender, contender), color=colour
+        )
         axes.bar_label(bars, fmt="{:,.0f}", padding=2, fontsize=6.5)
     axes.set_yticks(range(len(rates)), [title.replace("`", "") for title in rates])
-    axes.set(xlabel="MB of text a second, output synced", ylim=(len(rates) - 0.5, -0.5))
+    axes.set(xlabel="MB of text a second", ylim=(len(rates) - 0.5, -0.5))
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, loc="lower right")
     figure.savefig(path, dpi=110)
@@ -149,9 +179,7 @@ def draw(rates, path):
 def scale(options):
     """Time per byte and memory at two sizes, and what checkpoints cost at the larger."""
     for name, larger in (("decimals", 5000), ("labels", 420)):
-        small, large = (convert_files.make(options.folder, name, size) for size in (larger / 10, larger))
-        recache(small.path)
-        recache(large.path)
+        small, large = (cached_table(options, name, size) for size in (larger / 10, larger))
         entries = {"small": (small, True), "large": (large, True), "large, no checkpoints": (large, False)}
         runs = {title: partial(run, table, "ours", checkpoints=on) for title, (table, on) in entries.items()}
         lines = [
@@ -168,6 +196,32 @@ def scale(options):
         show(SHAPES[name].title, ["", "MB", "rows", "seconds a GB", "peak MB"], lines)
 
 
+def serial(options):
+    """The share of the processor time that is done in order, or holds the GIL."""
+    lines = []
+    for name in options.shapes:
+        table = cached_table(options, name, options.megabytes)
+        got = medians({OURS: partial(run, table, "ours", serial_share=True)}, options.repeats)[OURS]
+        shares = [
+            seconds / got["cpu"] for seconds in (got["in_order"], got["gil"], got["in_order"] + got["gil"])
+        ]
+        lines.append([SHAPES[name].title, f"{got['cpu']:.2f}", *(f"{share:.1%}" for share in shares)])
+    show(f"{options.megabytes:g} MB", ["", "CPU seconds", "in order", "GIL elsewhere", "together"], lines)
+
+
+def epoch(options):
+    """A conversion and then a shuffled epoch, which has to read what was written past the page cache."""
+    table = cached_table(options, "decimals", options.megabytes)
+    pythons = {OURS: sys.executable} | ({RELEASE: options.release} if options.release else {})
+    runs = {
+        f"{name}{', then an epoch' * then}": partial(run, table, "ours", python=python, then_epoch=then)
+        for name, python in pythons.items()
+        for then in (False, True)
+    }
+    lines = [[name, f"{got['seconds']:.3f}"] for name, got in medians(runs, options.repeats).items()]
+    show(SHAPES["decimals"].title, ["", "seconds"], lines)
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -179,10 +233,14 @@ def main():
     parser.add_argument("--megabytes", type=float, default=400, help="of text in each file")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--chart", metavar="PNG", help="draw the rates")
-    parser.add_argument("--scale", action="store_true", help=scale.__doc__)
+    parser.add_argument("--release", metavar="PYTHON", help="one that has an earlier release, as a contender")
+    for task in (scale, serial, epoch):
+        parser.add_argument(
+            f"--{task.__name__}", dest="task", action="store_const", const=task, help=task.__doc__
+        )
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
-    (scale if options.scale else compare)(options)
+    (options.task or compare)(options)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The tables that convert.py reads. Each is one random piece over and over, so a result can be checked."""
 
 import gzip
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 CITIES = [f"city {number}" for number in range(200)]
 _PIECE_CELLS = 1_000_000
+_PIECES_A_ROW_GROUP = 10
 
 
 def normal(random, shape):
@@ -31,19 +33,23 @@ class Shape:
     has_words: bool = False
     """Each row opens with a word of its own, and there is no header."""
     has_date_and_city: bool = False
+    has_ids: bool = False
+    """Each row opens with its number, under the name `id`."""
     is_gzip: bool = False
+    is_parquet: bool = False
+    files: int = 1
 
     @property
     def fields(self):
-        before = ["word"] * self.has_words + ["date", "city"] * self.has_date_and_city
+        before = ["word"] * self.has_words + ["id"] * self.has_ids + ["date", "city"] * self.has_date_and_city
         return before + [f"x{column}" for column in range(self.numbers)]
 
     @property
     def columns(self):
-        return [field for field in self.fields if field not in ("word", "date")]
+        return [field for field in self.fields if field not in ("word", "id", "date")]
 
     def piece(self):
-        """Its lines, but for the words, and the values that they spell."""
+        """Its lines, but for the words and ids, and the values that they spell."""
         rows = max(_PIECE_CELLS // self.numbers, 1)
         drawn = self.draw(np.random.default_rng(0), (rows, self.numbers))
         cells = [list(map(self.spell, row)) for row in drawn.tolist()]
@@ -68,16 +74,19 @@ SHAPES = {
     "words": Shape("word vectors of 300", 300, "{:.5g}".format, sep=" ", has_words=True),
     "mixed": Shape("date, city and 20 × `%.4f`", 20, "{:.4f}".format, has_date_and_city=True),
     "gzip": Shape("100 × `%.6f`, gzip", 100, "{:.6f}".format, is_gzip=True),
+    "short": Shape("`id` and 3 × `%.2f`", 3, "{:.2f}".format, has_ids=True),
+    "gzips": Shape("100 × `%.6f`, 50 gzip files", 100, "{:.6f}".format, is_gzip=True, files=50),
+    "parquet": Shape("100 × `%.6f`, as Parquet", 100, "{:.6f}".format, is_parquet=True),
     "labels": Shape("a word and 2 × `%.2f`", 2, "{:.2f}".format, sep=" ", has_words=True),
 }
 PLAIN = ["decimals", "scientific", "shortest", "pixels", "wide"]
-VARIED = ["tabs", "words", "mixed", "gzip"]
+VARIED = ["tabs", "words", "mixed", "short", "gzip", "gzips", "parquet"]
 
 
 @dataclass(frozen=True)
 class Table:
     name: str
-    path: Path
+    paths: list[Path]
     text_bytes: int
     rows: int
     piece: np.ndarray
@@ -93,21 +102,42 @@ class Table:
 
 
 def make(folder, name, megabytes):
-    """The file is written once, and kept in the folder."""
+    """The files are written once, and kept in the folder."""
     shape = SHAPES[name]
     lines, values = shape.piece()
-    text = "".join(lines).encode()
-    piece_bytes = len(text) + len("w00000000 ") * len(lines) * shape.has_words
-    pieces = max(round(megabytes * 1e6 / piece_bytes), 1)
-    path = folder / f"{name}-{megabytes:g}.csv{'.gz' * shape.is_gzip}"
-    if not path.exists():
+    label = "w{:08} " if shape.has_words else "1{:08}," if shape.has_ids else ""
+    piece_bytes = sum(map(len, lines)) + len(label.format(0)) * len(lines)
+    pieces = max(round(megabytes * 1e6 / piece_bytes / shape.files), 1)
+    suffix = "parquet" if shape.is_parquet else "csv.gz" if shape.is_gzip else "csv"
+    paths = [folder / f"{name}-{megabytes:g}-{number:02}.{suffix}" for number in range(shape.files)]
+    if not paths[-1].exists():
         unfinished = folder / "unfinished"
-        with gzip.open(unfinished, "wb", 6) if shape.is_gzip else unfinished.open("wb") as file:
-            if not shape.has_words:
-                file.write((shape.sep.join(shape.fields) + shape.line_end).encode())
-            for first in range(0, pieces * len(lines), len(lines)):
-                if shape.has_words:
-                    text = "".join(f"w{row:08} {line}" for row, line in enumerate(lines, first)).encode()
-                file.write(text)
-        unfinished.rename(path)
-    return Table(name, path, pieces * piece_bytes, pieces * len(lines), values)
+        if shape.is_parquet:
+            write_parquet(unfinished, shape, lines, pieces)
+        else:
+            write_text(unfinished, shape, lines, pieces, label)
+        for path in paths[:-1]:
+            shutil.copy(unfinished, path)
+        unfinished.rename(paths[-1])
+    return Table(name, paths, shape.files * pieces * piece_bytes, shape.files * pieces * len(lines), values)
+
+
+def write_text(path, shape, lines, pieces, label):
+    text = "".join(lines).encode()
+    with gzip.open(path, "wb", 6) if shape.is_gzip else path.open("wb") as file:
+        if not shape.has_words:
+            file.write((shape.sep.join(shape.fields) + shape.line_end).encode())
+        for first in range(0, pieces * len(lines), len(lines)):
+            if label:
+                text = "".join(label.format(row) + line for row, line in enumerate(lines, first)).encode()
+            file.write(text)
+
+
+def write_parquet(path, shape, lines, pieces):
+    """float64, as pandas would save it. There is no dictionary, as only the repeated piece would make one pay."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    piece = pa.table(list(np.loadtxt(lines, delimiter=shape.sep).T), shape.fields)
+    table = pa.concat_tables([piece] * pieces)
+    pq.write_table(table, path, row_group_size=_PIECES_A_ROW_GROUP * len(piece), use_dictionary=False)

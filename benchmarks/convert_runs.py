@@ -2,59 +2,77 @@
 
 Each contender does its imports and returns the function that is timed. Peers are told the dialect, the
 schema and the categories. They drop row labels, and take no statistics and no checksums.
+`source` is a list of files.
 """
 
+import importlib
 import json
 import math
+import mmap
 import os
+import pkgutil
+import subprocess
 import sys
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from convert_files import CITIES, SHAPES
 
 BUFFER_BYTES = 1 << 20
-READING_SECONDS = []  # our workers read by turns, so this is serial, as the main thread's writing is
+DIRECT_BYTES = 4 << 20
 
 
-def ours(shape, source, out, checkpoints=True):
+def ours(shape, source, out, checkpoints=True, then_epoch=False):
+    """It runs under the Python of a release as well."""
     import h5py  # noqa: F401
 
     import mmapmatrix as mm
-    from mmapmatrix._base import tuning
-    from mmapmatrix._convert import pipeline  # noqa: F401
-    from mmapmatrix._convert.sources import text  # noqa: F401
-    from mmapmatrix._text.stream import TextStream
 
+    if shape.is_parquet:
+        import pyarrow.compute
+        import pyarrow.parquet  # noqa: F401
+    if then_epoch:
+        from mmapmatrix.torch import Loader, MatrixDataset
+    for module in pkgutil.walk_packages([f"{mm.__path__[0]}/_convert"], "mmapmatrix._convert."):
+        if shape.is_parquet or not any(
+            word in module.name for word in ("arrow", "parquet", "pandas", "frame")
+        ):
+            importlib.import_module(module.name)  # `convert` would import these at its first call
     warnings.simplefilter("ignore", mm.MatrixWarning)
     if not checkpoints:
-        tuning.CHECKPOINT_SECONDS = math.inf
-    next_records = TextStream.next_records
+        importlib.import_module("mmapmatrix._base.tuning").CHECKPOINT_SECONDS = math.inf
+    options = (
+        {"categorical": ["city"]} if shape.has_date_and_city else {"index_col": "id"} if shape.has_ids else {}
+    )
 
-    def timed_next_records(*arguments):
-        started = time.thread_time()
-        block = next_records(*arguments)
-        READING_SECONDS.append(time.thread_time() - started)
-        return block
+    def run():
+        matrix = mm.convert(source, out, dtype="float32", **options)
+        for _ in Loader(MatrixDataset(matrix, target=-1), 1024, shuffle=True) if then_epoch else ():
+            pass
 
-    TextStream.next_records = timed_next_records
-    categorical = ["city"] * shape.has_date_and_city
-    return lambda: mm.convert(source, out, categorical=categorical)
+    return run
 
 
 def floor(shape, source, out, matrix_bytes):
-    """Read the file, then write and sync as many bytes as the matrix has."""
-    noise = memoryview(os.urandom(BUFFER_BYTES))
+    """Write and sync as many bytes as the matrix has, in the fastest way that we know: direct, four at a time."""
+    noise = mmap.mmap(-1, DIRECT_BYTES, flags=mmap.MAP_PRIVATE)
+    noise.madvise(mmap.MADV_HUGEPAGE)
+    noise[:] = os.urandom(DIRECT_BYTES)
 
     def run():
-        with open(source, "rb", buffering=0) as file:
-            read_to_the_end(file)
-        with open(out, "wb", buffering=0) as file:
-            for start in range(0, matrix_bytes, BUFFER_BYTES):
-                file.write(noise[: matrix_bytes - start])
-            os.fsync(file.fileno())
+        descriptor = os.open(out, os.O_WRONLY | os.O_CREAT | os.O_DIRECT)
+        os.posix_fallocate(descriptor, 0, matrix_bytes)
+        with ThreadPoolExecutor(4) as pool:
+            list(
+                pool.map(
+                    lambda start: os.pwrite(descriptor, noise, start), range(0, matrix_bytes, DIRECT_BYTES)
+                )
+            )
+        os.fsync(descriptor)
+        os.close(descriptor)
 
     return run
 
@@ -63,16 +81,13 @@ def inflate(shape, source, out):
     from isal import igzip
 
     def run():
-        with igzip.open(source) as file:
-            read_to_the_end(file)
+        buffer = bytearray(BUFFER_BYTES)
+        for path in source:
+            with igzip.open(path) as file:
+                while file.readinto(buffer):
+                    pass
 
     return run
-
-
-def read_to_the_end(file):
-    buffer = bytearray(BUFFER_BYTES)
-    while file.readinto(buffer):
-        pass
 
 
 def save(batches, shape, out):
@@ -93,17 +108,24 @@ def batch_rows(shape, megabytes):
     return max((megabytes << 20) // (4 * len(shape.columns)), 1)
 
 
+def polars_dialect(shape):
+    import polars as pl
+
+    types = {"word": pl.String, "date": pl.String, "id": pl.Int64, "city": pl.Enum(CITIES)}
+    schema = {field: types.get(field, pl.Float32) for field in shape.fields}
+    return {"schema": schema, "separator": shape.sep, "has_header": not shape.has_words, "quote_char": None}
+
+
 def polars(shape, source, out, megabytes):
     import polars as pl
 
-    types = {"word": pl.String, "date": pl.String, "city": pl.Enum(CITIES)}
-    schema = {field: types.get(field, pl.Float32) for field in shape.fields}
+    dialect = polars_dialect(shape)
 
     def run():
-        table = pl.scan_csv(
-            source, schema=schema, separator=shape.sep, has_header=not shape.has_words, quote_char=None
+        table = (
+            pl.scan_parquet(source).cast(pl.Float32) if shape.is_parquet else pl.scan_csv(source, **dialect)
         )
-        if shape.has_words or shape.has_date_and_city:
+        if shape.columns != shape.fields:
             table = table.select(shape.columns)
         if shape.has_date_and_city:
             table = table.with_columns(pl.col("city").to_physical().cast(pl.Float32))
@@ -113,9 +135,53 @@ def polars(shape, source, out, megabytes):
     return run
 
 
+def polars_in_memory(shape, source, out, megabytes):
+    """It keeps no file. Its frame is saved after the clock has stopped, to be checked."""
+    import polars as pl
+
+    dialect, wanted = polars_dialect(shape), None if shape.columns == shape.fields else shape.columns
+
+    def run():
+        if shape.is_parquet:
+            frame = pl.read_parquet(source)
+        elif len(source) > 1:
+            frame = pl.scan_csv(source, **dialect).collect()
+        else:
+            frame = pl.read_csv(
+                source[0], columns=wanted and [shape.fields.index(name) for name in wanted], **dialect
+            )
+        return lambda: save([frame.select(pl.all().to_physical().cast(pl.Float32)).to_numpy()], shape, out)
+
+    return run
+
+
+def fread(shape, source, out, megabytes):
+    """data.table, into memory. R reports its own figures, as it has to start first."""
+    classes = [
+        {"word": "NULL", "id": "NULL", "date": "NULL", "city": "character"}.get(it, "double")
+        for it in shape.fields
+    ]
+    script = Path(__file__).with_name("convert_fread.R")
+    settings = [out, shape.sep, str(not shape.has_words).upper(), str(len(os.sched_getaffinity(0)))]
+
+    def run():
+        printed = subprocess.run(
+            ["Rscript", script, *settings, *source],
+            input="\n".join(classes),
+            text=True,
+            check=True,
+            stdout=subprocess.PIPE,
+        ).stdout
+        columns = np.fromfile(out, np.float32).reshape(len(shape.columns), -1)
+        save([columns.T], shape, out)
+        return dict(zip(("seconds", "cpu", "memory"), map(float, printed.split()), strict=True))
+
+    return run
+
+
 def pyarrow(shape, source, out, megabytes):
     import pyarrow as pa
-    from pyarrow import compute, csv
+    from pyarrow import compute, csv, parquet
 
     types = {column: pa.string() if column == "city" else pa.float32() for column in shape.columns}
     cities = pa.array(CITIES)
@@ -128,12 +194,15 @@ def pyarrow(shape, source, out, megabytes):
 
     def run():
         names = shape.fields if shape.has_words else None
-        batches = csv.open_csv(
-            source,
+        options = (
             csv.ReadOptions(block_size=megabytes << 20, column_names=names),
             csv.ParseOptions(delimiter=shape.sep, quote_char=False),
             csv.ConvertOptions(column_types=types, include_columns=shape.columns),
         )
+        if shape.is_parquet:
+            batches = parquet.ParquetFile(source[0]).iter_batches(batch_rows(shape, megabytes))
+        else:
+            batches = (batch for path in source for batch in csv.open_csv(path, *options))
         save(map(rows_of, batches), shape, out)
 
     return run
@@ -143,9 +212,9 @@ def duckdb(shape, source, out, megabytes):
     import duckdb
     import pyarrow  # noqa: F401
 
-    types = {"word": "VARCHAR", "date": "VARCHAR", "city": "city"}
+    types = {"word": "VARCHAR", "id": "BIGINT", "date": "VARCHAR", "city": "city"}
     schema = {field: types.get(field, "FLOAT") for field in shape.fields}
-    picked = "* EXCLUDE word" if shape.has_words else "*"
+    picked = "* EXCLUDE word" if shape.has_words else "* EXCLUDE id" if shape.has_ids else "*"
     if shape.has_date_and_city:
         picked = "* EXCLUDE date REPLACE (enum_code(city)::FLOAT AS city)"
 
@@ -153,7 +222,10 @@ def duckdb(shape, source, out, megabytes):
         connection = duckdb.connect()
         connection.execute(f"SET enable_progress_bar = false; CREATE TYPE city AS ENUM {tuple(CITIES)}")
         dialect = f"auto_detect = false, delim = '{shape.sep}', header = {not shape.has_words}, quote = ''"
-        result = connection.sql(f"SELECT {picked} FROM read_csv('{source}', columns = {schema}, {dialect})")
+        text = f"SELECT {picked} FROM read_csv({source}, columns = {schema}, {dialect})"
+        result = connection.sql(
+            f"SELECT COLUMNS(*)::FLOAT FROM read_parquet({source})" if shape.is_parquet else text
+        )
         batches = result.to_arrow_reader(batch_rows(shape, megabytes))
         save((batch.to_tensor().to_numpy() for batch in batches), shape, out)
 
@@ -172,9 +244,11 @@ def pandas(shape, source, out, megabytes):
             frame = frame.assign(city=frame["city"].cat.codes)
         return frame.to_numpy(np.float32)
 
-    def run():
-        frames = pd.read_csv(
-            source,
+    def frames(path):
+        if shape.is_parquet:
+            return [pd.read_parquet(path)]
+        return pd.read_csv(
+            path,
             sep=shape.sep,
             names=shape.fields if shape.has_words else None,
             usecols=None if shape.columns == shape.fields else shape.columns,
@@ -183,24 +257,29 @@ def pandas(shape, source, out, megabytes):
             low_memory=False,
             chunksize=batch_rows(shape, megabytes),
         )
-        save(map(rows_of, frames), shape, out)
 
-    return run
+    return lambda: save((rows_of(frame) for path in source for frame in frames(path)), shape, out)
 
 
-def measure(contender, name, source, out, cores=None, **settings):
-    contenders = {
-        function.__name__: function for function in (ours, floor, inflate, polars, pyarrow, duckdb, pandas)
-    }
+def measure(contender, name, source, out, cores=None, serial_share=False, **settings):
+    """What a contender's function gives is its own figures, or else what is left to do once the clock has stopped."""
+    peers = polars, polars_in_memory, fread, pyarrow, duckdb, pandas
+    contenders = {function.__name__: function for function in (ours, floor, inflate, *peers)}
     if cores:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     run = contenders[contender](SHAPES[name], source, out, **settings)
-    clocks = {"seconds": time.perf_counter, "cpu": time.process_time, "main_cpu": time.thread_time}
+    if serial_share:
+        from convert_serial import shares_of
+
+        return shares_of(run)
+    clocks = {"seconds": time.perf_counter, "cpu": time.process_time}
     before = {figure: clock() for figure, clock in clocks.items()}
-    run()
+    result = run()
     figures = {figure: clock() - before[figure] for figure, clock in clocks.items()}
     peak = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
-    return {**figures, "reading_cpu": sum(READING_SECONDS), "memory": int(peak) * 1024}
+    if callable(result):
+        result()
+    return result if isinstance(result, dict) else {**figures, "memory": int(peak) * 1024}
 
 
 if __name__ == "__main__":
