@@ -54,6 +54,7 @@ SYNC_BYTES = 8 << 20
 LARGE_FILE_BYTES = 32 << 20  # from here on, a file is allocated ahead and written past the page cache
 DIRECT_WRITE_BYTES = (4 << 20) - (128 << 10)  # with its edges, a write fits in two huge pages
 SLOW_DISK_BYTES_A_SECOND = 500 << 20
+SLOW_DISK_AFTER_SECONDS = 0.5  # of writing, so that one stall does not decide
 
 # Reading
 SCAN_BYTES = 8 << 20  # read at a time

@@ -9,6 +9,7 @@ length. The other columns are those whose `plan.places` entry is not in `plan.ve
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 from typing import NamedTuple
 
 from mmapmatrix._base import DType, Kind, Notice, counted, give, listed, quoted, unknown_column
@@ -228,9 +229,12 @@ def _plan(offer: Offer, label: int | None, options: ReadOptions, like: Schema | 
     if label is not None and label in asked:
         raise ValueError(f"{quoted(names[label])} cannot be both index_col and categorical")
     used = (
-        positions(options.usecols) | asked if isinstance(options.usecols, tuple) else set(range(len(names)))
+        sorted(positions(options.usecols) | asked)
+        if isinstance(options.usecols, tuple)
+        else range(len(names))
     )
-    kept = sorted(used - positions(name for name in options.exclude if name not in done_without) - {label})
+    dropped = positions(name for name in options.exclude if name not in done_without) | {label}
+    kept = list(filterfalse(dropped.__contains__, used))
     coded = asked | {offer.by_name[name] for name in offer.categories}
 
     if like is None:
@@ -273,7 +277,7 @@ def _plan(offer: Offer, label: int | None, options: ReadOptions, like: Schema | 
         give(Notice(Kind.COLUMNS_LEFT_OUT, text).at(offer.where))
     has_labels = label is not None or (options.index_col is not None and offer.has_labels)
     return Plan(
-        columns=tuple([names[at] for at in places]),
+        columns=tuple(map(names.__getitem__, places)),
         categories=categories,
         has_labels=has_labels,
         index_name=names[label] if label is not None else offer.index_name if has_labels else None,

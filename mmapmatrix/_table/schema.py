@@ -37,9 +37,10 @@ def numbered_names(width: int) -> tuple[str, ...]:
 
 def storable_names(columns: Sequence[str]) -> tuple[str, ...]:
     """`columns` as a tuple, if they can be a matrix's column names."""
-    if isinstance(columns, str) or not all(issubclass(kind, str) for kind in set(map(type, columns))):
+    kinds = {None} if isinstance(columns, str) else set(map(type, columns))
+    if not all(kind and issubclass(kind, str) for kind in kinds):
         raise TypeError("columns is a list of names, each a string")
-    names = tuple(map(str, columns))
+    names = tuple(columns if kinds == {str} else map(str, columns))
     if len(set(names)) < len(names):
         raise ValueError(f"the column name {quoted(Counter(names).most_common(1)[0][0])} is given twice")
     if "\0" in "".join(names) or max(map(len, names), default=0) > _MAX_NAME_LENGTH:

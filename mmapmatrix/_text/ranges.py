@@ -49,7 +49,7 @@ class Ranges:
 
     def guess_start(self, place: int, buffer: Text) -> int | None:
         """Where the last whole record before `place` seems to end. None if that is over a range away."""
-        place, floor, size = min(place, self._end), self._cutter.first_row, _FIRST_LOOK_BYTES
+        place, floor, size = min(place, self._end), self._cutter.first_row, min(_FIRST_LOOK_BYTES, self._size)
         while place > floor:
             start = max(place - size, floor)
             buffer = self._read(start, place, buffer)

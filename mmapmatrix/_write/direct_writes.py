@@ -70,7 +70,7 @@ class DirectWrites:
 
     @property
     def is_slow(self) -> bool:
-        has_evidence = self._bytes_done >= tuning.LARGE_FILE_BYTES
+        has_evidence = self._busy_seconds >= tuning.SLOW_DISK_AFTER_SECONDS
         return has_evidence and self._bytes_done < self._busy_seconds * tuning.SLOW_DISK_BYTES_A_SECOND
 
     def write(self, data: memoryview, offset: int) -> None:
@@ -125,8 +125,10 @@ class DirectWrites:
                 self._unfinished.add(ticket)
                 before, source, after, offset = self._whole_pages(source, offset)
             stop = len(before) + len(source)
+            buffer[len(before) : stop] = (
+                source  # first, as NumPy takes the faults of fresh pages without the GIL
+            )
             buffer.data[: len(before)] = before
-            buffer[len(before) : stop] = source  # NumPy copies without the GIL
             buffer.data[stop : stop + len(after)] = after
             self._queue.put((buffer, stop + len(after), offset, ticket))
         except BaseException as error:  # such as Ctrl-C, and the neighbours' edges are lost with it

@@ -76,10 +76,12 @@ def _stored_names(columns: tuple[str, ...]) -> tuple[int, dict[str, Array]]:
     """The format's version and datasets. Version 1 pads each name to the longest, so one long name can cost much."""
     import h5py
 
-    names = [name.encode() for name in columns]
-    lengths = np.fromiter(map(len, names), np.int64, len(names))
-    ends = np.cumsum(lengths)
-    if lengths.max() * len(names) > _HARMLESS_GROWTH * (ends[-1] + ends.nbytes) + _HARMLESS_PADDING_BYTES:
-        return 2, {"column_text": np.frombuffer(b"".join(names), np.uint8), "column_ends": ends}
-    padded = np.array(names, "S")
-    return 1, {"columns": padded.astype(h5py.string_dtype("utf-8", padded.itemsize))}
+    text = np.frombuffer("\0".join([*columns, ""]).encode(), np.uint8)  # no name has a NUL
+    is_end = text == 0
+    text, ends = text[~is_end], np.flatnonzero(is_end) - np.arange(len(columns))
+    lengths = np.diff(ends, prepend=0)
+    if lengths.max() * len(columns) > _HARMLESS_GROWTH * (ends[-1] + ends.nbytes) + _HARMLESS_PADDING_BYTES:
+        return 2, {"column_text": text, "column_ends": ends}
+    padded = np.zeros((len(columns), max(lengths.max(), 1)), np.uint8)
+    padded[np.arange(padded.shape[1]) < lengths[:, np.newaxis]] = text
+    return 1, {"columns": padded.view(h5py.string_dtype("utf-8", padded.shape[1]))[:, 0]}

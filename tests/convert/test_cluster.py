@@ -12,6 +12,8 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
+from mmapmatrix._base import tuning
+from mmapmatrix._convert.cluster.seams import Seams
 from tests.convert.copies import assert_same, decoded, sales
 from tests.io.test_web import server  # noqa: F401
 
@@ -325,3 +327,77 @@ def test_overwriting_keeps_the_permissions_of_the_folder_and_its_parts(client):
     mm.convert(texts("x\n1\n", "x\n2\n"), "parts/", client=client, overwrite=True)
     assert [path.stat().st_mode & 0o777 for path in Path("parts").iterdir()] == [0o600] * 5
     assert os.stat("parts").st_mode & 0o777 == 0o750
+
+
+@pytest.fixture
+def stretches(monkeypatch):
+    """One file of a few kilobytes becomes several tasks. Gives the stretches that had to run again."""
+    monkeypatch.setattr(tuning, "CLUSTER_PART_BYTES", 2000)
+    again, known = [], Seams.known
+    monkeypatch.setattr(
+        Seams, "known", lambda self, request: again.append(request.stretch) or known(self, request)
+    )
+    return again
+
+
+def one_file(line, rows=500, above="id,x,city\n", below=""):
+    return texts(above + "".join(f"{line(row)}\n" for row in range(rows)) + below)
+
+
+def test_one_file_is_spread_over_the_workers(both, stretches):
+    source = one_file(lambda row: f'{row},{row / 4},"city\n{row * 7 % (row // 40 + 1)}"')
+    m = both(source, index_col="id", categorical="city")
+    assert (len(m), m.index[:].dtype, stretches) == (500, np.int64, [])
+    assert parts() > 4
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        lambda row: f'r{row},{row},"' + "9,9,9\n" * 4000 * (row == 1000) + 'x"',
+        lambda row: ",," if 40 < row < 1500 or row > 1600 else f"r{row},{row},c",
+    ],
+    ids=["rows inside quotes", "bare separators"],
+)
+def test_a_stretch_that_guessed_wrong_runs_again(line, both, stretches):
+    both(one_file(line, 1700), index_col="id", categorical="city")
+    assert stretches
+
+
+@pytest.mark.parametrize("options", [{}, {"skipfooter": 200}])
+def test_the_notices_about_a_spread_file_have_its_true_lines(options, both, stretches):
+    source = one_file(
+        lambda row: f"r{row},{'oops' if row % 90 == 89 else row},c", below="Source: our own survey\n"
+    )
+    both(source, index_col="id", exclude="city", on_bad_lines="skip", **options)
+    assert any("lines 91, 181, 271" in notice for notice in both.notices)
+    assert parts() > 1
+
+
+@pytest.mark.parametrize(
+    ("line", "above", "options"),
+    [
+        (
+            lambda row: f'r{row},{"oops" if row in (333, 450) else row},"a\nb"',
+            "id,x,city\n",
+            {"categorical": "city"},
+        ),
+        (lambda row: f"r{row},1,c{row // 3}", "id,x,city\n", {"categorical": "city", "dtype": "int8"}),
+        (lambda row: f"w{row} 0.25 0.5 0.75", "501 3\n", {}),
+    ],
+    ids=["a bad cell", "too many categories", "fewer rows than stated"],
+)
+def test_a_spread_file_has_the_error_of_one_machine(line, above, options, client, stretches):
+    source, errors = one_file(line, above=above), []
+    for out, where in (("local.npy", None), ("parts/", client)):
+        with pytest.raises(mm.ParseError) as caught, warnings.catch_warnings(action="ignore"):
+            mm.convert(source, out, client=where, **options)
+        errors.append((relative(caught.value), caught.value.line, caught.value.column))
+    assert errors[0] == errors[1]
+    assert not Path("parts").exists()
+
+
+def test_one_file_on_a_web_server_is_spread(both, stretches, server):  # noqa: F811
+    server.files = {"/a.csv": b"x,y\n" + b"".join(b"%d,0.5\n" % row for row in range(900))}
+    assert both(f"http://{server.host}/a.csv")[:, "x"].tolist() == list(range(900))
+    assert parts() > 1

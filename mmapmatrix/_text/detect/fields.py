@@ -101,9 +101,10 @@ class FieldFinder:
     def _written_names(self, usual: int, filled: list[int]) -> list[str] | None:
         """A name for each field, as the header or `names` has it."""
         quote = self._sample.dialect.quotechar or '"'
-        names = list(
-            self._options.names or (n.replace(quote * 2, quote).strip() for n in self._head.names or ())
-        )
+        cells = self._head.names or []
+        if quote in "".join(cells):
+            cells = [cell.replace(quote * 2, quote) for cell in cells]
+        names = list(self._options.names or map(str.strip, cells))
         count = len(names)
         while names and not names[-1]:
             names.pop()
@@ -178,8 +179,9 @@ class FieldFinder:
 
     def _less_elements(self, columns: Iterable[Column]) -> list[Column]:
         """Without names such as `emb.3`, which only the planner knows."""
-        known = self._by_name
-        return [it for it in columns if it in known or str(it).rpartition(".")[0] not in known]
+        return [
+            it for it in columns if it in self._by_name or str(it).rpartition(".")[0] not in self._by_name
+        ]
 
     def _vectors(self) -> dict[int, VectorColumn]:
         asked = self._positions(self._options.expand)

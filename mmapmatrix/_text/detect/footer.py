@@ -11,6 +11,7 @@ A note with a row below it stays an error. Each split holds back the notes at it
 
 import re
 
+from mmapmatrix._base import cached_property
 from mmapmatrix._native import kernels
 from mmapmatrix._table.option_checks import INFER, SPACES
 from mmapmatrix._text import lookalikes
@@ -35,9 +36,12 @@ _WORDS_OF_NUMBERS = ("nan", "null", "none", "n/a", "infinity", "true", "false")
 class Footer:
     def __init__(self, parser: Parser) -> None:
         self._parser, self._layout = parser, parser.layout
-        plan, fields = self._layout.plan, self._layout.fields
-        self._numeric = set(fields.of_columns) - {fields.of_columns[at] for at in plan.categorical}
         self._quote = (self._layout.dialect.quotechar or "\0").encode()
+
+    @cached_property
+    def _numeric(self) -> set[int]:
+        fields = self._layout.fields.of_columns
+        return set(fields) - {fields[at] for at in self._layout.plan.categorical}
 
     def start(self, text: Text, size: int, is_first: bool, is_cut_off: bool) -> int:
         """Where the notes at the end of `text[:size]` begin, or `size`. `is_first` says that no row came before."""

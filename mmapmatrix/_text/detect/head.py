@@ -25,7 +25,7 @@ from mmapmatrix._text.detect.numeric_names import counts_in, is_count, is_series
 from mmapmatrix._text.detect.sample import EMPTY, REAL, TEXT, Refusal, Sample, is_number
 
 _MOST_TITLES = 1000
-_RULE = re.compile(r"(?=.*[-=_]{3})[-=_+|:\s]+")
+_RULE = re.compile(r"(?=[-=_+|:\s]*?[-=_]{3})[-=_+|:\s]+")
 _UNIT = re.compile(r"\s*(\[.*\]|\(.*\))\s*")
 
 
@@ -176,11 +176,11 @@ class _Finder:
         sample = self._sample
         if _RULE.fullmatch(sample.line_of(record)):
             return sample.dialect.sep in (SPACES, "|") or bool(sample.counts[record] == 1 < sample.width)
+        if sample.numbers[record]:
+            return False
         cells = sample.cells_of(record)
         texts = sample.strings(cells[cells["look"] != EMPTY])
-        if sample.numbers[record] or not all(
-            _UNIT.fullmatch(text) and lookalikes.is_word(text) for text in texts
-        ):
+        if not all(_UNIT.fullmatch(text) and lookalikes.is_word(text) for text in texts):
             return False
         return all(kernels.vector_length(text.encode(), sample.dialect.native()) < 2 for text in texts)
 

@@ -15,6 +15,7 @@ from mmapmatrix._text.faults import Remedy
 
 EMPTY, MISSING, INTEGER, REAL, WORD, TEXT = range(6)  # cell.hpp's Look; a WORD is true, false or inf
 
+_FEW_CELLS = 1000
 _RECORD_FIELDS = ("start", "end", "line", "first_cell", "count", "is_comment", "has_stray_quote")
 _RECORD = np.dtype([(name, "u4") for name in _RECORD_FIELDS])
 _CELL = np.dtype([("begin", "u4"), ("end", "u4"), ("look", "u2"), ("is_quoted", "u2")])
@@ -139,7 +140,12 @@ class Sample:
 
     def strings(self, cells: Array) -> list[str]:
         """The text of cells as it stands, less enclosing quotes."""
-        text = self.text
+        text, count = self.text, len(cells)
+        if count > _FEW_CELLS and (cells["begin"][1:] == cells["end"][:-1] + 1).all():  # a wide header
+            line, sep = text[cells["begin"][0] : cells["end"][-1]], self.dialect.sep.encode()
+            is_separator = np.frombuffer(text, np.uint8)[cells["end"][:-1]] == sep[0]
+            if len(sep) == 1 and is_separator.all() and line.count(sep) == count - 1:
+                return line.decode("utf-8", "replace").split(self.dialect.sep)
         spans = zip(cells["begin"].tolist(), cells["end"].tolist(), strict=True)
         return [text[begin:end].decode("utf-8", "replace") for begin, end in spans]
 
