@@ -25,16 +25,27 @@ class Parsed:
     text: TextBuffer
     values: Array
     report: kernels.ParsedText
-    label_text: bytes
-    bad_label: int | None
-    """The row of the first label that is not UTF-8."""
     words: Mapping[int, Words]
     """By column. Bytes that are not UTF-8 come as lone surrogates."""
 
     @property
     def labels(self) -> SpelledLabels:
-        ends = np.frombuffer(self.report.label_ends, np.int64)
-        return SpelledLabels(np.frombuffer(self.label_text, np.uint8), ends)
+        """A view of the report's memory."""
+        return SpelledLabels(self.report.label_text, self.report.label_ends)
+
+    @property
+    def label_text(self) -> bytes:
+        """A copy of all labels. For one of them, `label` is quicker."""
+        return self.report.label_text.tobytes()
+
+    def label(self, row: int) -> bytes:
+        ends = self.report.label_ends
+        return self.report.label_text[ends[row - 1] if row else 0 : ends[row]].tobytes()
+
+    @property
+    def bad_label(self) -> int | None:
+        """The row of the first label that is not UTF-8."""
+        return self.report.bad_label
 
 
 class Parser:
@@ -47,6 +58,7 @@ class Parser:
         self.dtype = dtype
         self.dialect = layout.dialect.native()
         self._native = layout.native()
+        self._categorical = layout.plan.categorical
         self._skips_bad_rows = layout.dialect.options.on_bad_lines == "skip"
 
     def room_for(self, text: TextBuffer) -> int:
@@ -77,22 +89,11 @@ class Parser:
         buffer = np.frombuffer(text.buffer, np.uint8)
         request = most_rows, rows_follow, count_only, self.marks
         report = kernels.parse(buffer, text.size, self.dialect, self._native, out, *request)
-        labels, bad_label = report.label_text, None
-        try:
-            labels.isascii() or labels.decode()
-        except UnicodeDecodeError as error:
-            bad_label = int(np.searchsorted(np.frombuffer(report.label_ends, np.int64), error.start, "right"))
-        return Parsed(
-            text, out[: 0 if count_only else report.rows], report, labels, bad_label, self._words(report)
-        )
-
-    def _words(self, report: kernels.ParsedText) -> dict[int, Words]:
-        words, columns = {}, self.layout.plan.categorical
-        codes = np.frombuffer(report.codes, np.int32)
-        for at, column in enumerate(columns):
-            texts = [value.decode(errors="surrogateescape") for value in report.category_values(at)]
-            words[column] = Words(texts, codes[at :: len(columns)].astype(np.intp))
-        return words
+        words = {
+            column: Words(report.category_values(at), report.category_codes(at))
+            for at, column in enumerate(self._categorical)
+        }
+        return Parsed(text, out[: 0 if count_only else report.rows], report, words)
 
     def has_error(self, parsed: Parsed) -> bool:
         return parsed.bad_label is not None or (
@@ -104,8 +105,7 @@ class Parser:
         if parsed.bad_label is not None:
             assert self.layout.fields.label is not None
             line = self.parse(parsed.text, most_rows=parsed.bad_label + 1).report.lines
-            start, stop = [0, *parsed.labels.ends][parsed.bad_label : parsed.bad_label + 2]
-            reason = not_utf8(parsed.label_text[start:stop])
+            reason = not_utf8(parsed.label(parsed.bad_label))
             return cell_error(self.layout, reason, lines_before + line, self.layout.fields.label)
         if parsed.report.bad_row is not None and not self._skips_bad_rows:
             row, text = parsed.report.bad_row, parsed.text

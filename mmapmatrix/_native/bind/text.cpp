@@ -41,6 +41,24 @@ nb::bytes as_bytes(const Container& items) {
     return nb::bytes(items.empty() ? "" : static_cast<const void*>(items.data()), items.size() * sizeof items[0]);
 }
 
+// The array keeps the buffer's owner alive, where it is returned with the policy reference_internal.
+template <class T, class Item>
+nb::ndarray<nb::numpy, const T, nb::ndim<1>> view_of(const Buffer<Item>& buffer) {
+    static const T nothing{};
+    return {buffer.size() ? static_cast<const void*>(buffer.data()) : &nothing, {buffer.size()}};
+}
+
+// Bytes that are not UTF-8 come as lone surrogates.
+std::vector<nb::str> decoded(const TextList& texts) {
+    std::vector<nb::str> strings;
+    for (size_t at = 0; at < texts.size(); ++at) {
+        PyObject* string = PyUnicode_DecodeUTF8(texts[at].data(), texts[at].size(), "surrogateescape");
+        if (!string) throw nb::python_error();
+        strings.push_back(nb::steal<nb::str>(string));
+    }
+    return strings;
+}
+
 void make_dialect(Dialect* self, const std::string& separator, const std::string& quote, const std::string& decimal,
                   const std::string& thousands, const std::string& comment, bool comment_lines, bool default_missing,
                   std::vector<std::string> missing_texts, std::vector<double> missing_numbers, bool brackets) {
@@ -142,15 +160,13 @@ void bind_results(nb::module_& module) {
         .def_ro("skipped_rows", &ParsedText::skipped_rows)
         .def_ro("skipped_lines", &ParsedText::skipped_lines)
         .def_ro("rounded_columns", &ParsedText::rounded_columns)
-        .def_prop_ro("label_text", [](const ParsedText& block) { return as_bytes(block.label_text); })
-        .def_prop_ro("label_ends", [](const ParsedText& block) { return as_bytes(block.label_ends); })
-        .def_prop_ro("codes", [](const ParsedText& block) { return as_bytes(block.codes); })
+        .def_ro("bad_label", &ParsedText::bad_label)
+        .def_prop_ro("label_text", [](const ParsedText& block) { return view_of<uint8_t>(block.labels.text); })
+        .def_prop_ro("label_ends", [](const ParsedText& block) { return view_of<int64_t>(block.labels.ends); })
         .def_prop_ro("marks", [](const ParsedText& block) { return as_bytes(block.marks); })
-        .def("category_values", [](const ParsedText& block, size_t at) {
-            std::vector<nb::bytes> values;
-            for (const std::string& value : block.categories.at(at).values) values.push_back(as_bytes(value));
-            return values;
-        })
+        .def("category_codes", [](const ParsedText& block, size_t at) { return view_of<int32_t>(block.categories.at(at).codes); },
+             nb::rv_policy::reference_internal)
+        .def("category_values", [](const ParsedText& block, size_t at) { return decoded(block.categories.at(at).values); })
         .def("category_line", [](const ParsedText& block, size_t at, size_t code) {
             return block.categories.at(at).first_lines.at(code);
         });

@@ -30,6 +30,8 @@ using Counts = int64_t __attribute__((vector_size(vector_bytes)));
 using Doubles = double __attribute__((vector_size(vector_bytes)));
 using Words = uint32_t __attribute__((vector_size(vector_bytes)));
 using Floats = float __attribute__((vector_size(vector_bytes / 2)));  // as many as Doubles has
+using Singles = float __attribute__((vector_size(vector_bytes)));
+using Integers = int32_t __attribute__((vector_size(vector_bytes)));
 
 template <class Vector>
 MM_VECTOR MM_INLINE Vector load(const void* at) {
@@ -42,6 +44,11 @@ template <class Vector>
 MM_VECTOR MM_INLINE void store(void* at, Vector values) {
     std::memcpy(at, &values, sizeof values);
 }
+
+// Sixteen bytes of text in each lane of two vectors. The first character of eight is in the lowest byte.
+struct Sixteen {
+    Lanes first, second;
+};
 
 }  // namespace MM_SET
 }  // namespace mm::simd

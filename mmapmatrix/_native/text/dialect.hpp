@@ -1,6 +1,7 @@
 // How a table of text is spelled. docs/input.md specifies the format; Python decides the dialect.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <vector>
@@ -35,6 +36,9 @@ struct Dialect {
 
     bool is_spaced() const { return separator == no_character; }
     bool is_padding(char c) const { return (c == ' ' || c == '\t') && c != separator; }
+
+    // Numbers are made of characters above all that need a closer look, so one comparison clears many bytes.
+    char last_special() const { return std::max({' ', quote, comment}); }
 };
 
 inline bool is_line_end(char c) { return c == '\n' || c == '\r'; }

@@ -65,13 +65,6 @@ private:
     size_t unclosed_until_ = 0;  // brackets before here are plain characters, so no text is searched twice
 };
 
-// Consecutive lines that have the same number of fields and no quote or comment. Padding is kept.
-struct PlainLines {
-    static constexpr size_t most_bytes = 16 << 10, room = most_bytes + Fields::slack;
-
-    uint32_t begins[room], ends[room], line_feeds[room];
-};
-
 // How many of these whole lines make whole records. More text may follow them.
 size_t whole_records(std::string_view lines, const Dialect& dialect);
 

@@ -41,7 +41,34 @@ std::optional<int64_t> read_days(Cursor& cursor) {
     return days_to(year) - days_to(1970) + days_before[month - 1] + (is_leap && month > 2) + day - 1;
 }
 
+// No character is spelled with more bytes than it needs, is a surrogate, or lies past U+10FFFF.
+bool is_utf8(std::string_view text) {
+    static constexpr uint32_t lowest[] = {0, 0x80, 0x800, 0x10000};
+    for (size_t at = 0; at < text.size();) {
+        const uint8_t lead = text[at++];
+        if (lead < 0x80) continue;
+        const size_t more = lead >= 0xf0 ? 3 : lead >= 0xe0 ? 2 : 1;
+        if (lead < 0xc0 || lead >= 0xf8 || text.size() - at < more) return false;
+        uint32_t code = lead & (0x3f >> more);
+        for (const size_t stop = at + more; at < stop; ++at) {
+            if ((text[at] & 0xc0) != 0x80) return false;
+            code = code << 6 | (text[at] & 0x3f);
+        }
+        if (code < lowest[more] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) return false;
+    }
+    return true;
+}
+
 }  // namespace
+
+std::optional<size_t> first_not_utf8(const TextList& labels) {
+    uint8_t bits = 0;
+    for (size_t at = 0; at < labels.text.size(); ++at) bits |= labels.text[at];
+    for (size_t at = 0; bits >= 0x80 && at < labels.size(); ++at) {
+        if (!is_utf8(labels[at])) return at;
+    }
+    return std::nullopt;
+}
 
 std::optional<int64_t> parse_integer_label(std::string_view text) {
     int64_t value;

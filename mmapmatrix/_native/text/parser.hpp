@@ -2,41 +2,13 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 
-#include "text/dialect.hpp"
 #include "element.hpp"
+#include "text/layout.hpp"
+#include "text/text_list.hpp"
 
 namespace mm::text {
-
-struct Layout {
-    // Consecutive numeric fields that go to consecutive columns.
-    struct Run {
-        size_t field, column, count;
-    };
-
-    // A field whose cell holds `length` numbers. In its runs, `field` counts those.
-    struct Vector {
-        size_t field, length;
-        std::vector<Run> runs;
-    };
-
-    size_t width = 0;  // fields in a row
-    // With closing separators: a row has up to `most_fields`, the further ones empty. One with fewer
-    // than `usual_fields` whose last field is empty has lost a field, not its closing separator.
-    size_t usual_fields = 0, most_fields = 0;
-    size_t columns = 0;
-    std::vector<Run> runs;
-    std::vector<size_t> category_fields;
-    std::optional<size_t> label_field;
-    std::vector<std::string> header;  // a record of just these fields is skipped
-    bool skip_bad_rows = false;
-    std::vector<Vector> vectors;
-    std::map<size_t, Dialect> own_dialects;  // of fields with missing values of their own; each is a run alone
-};
-
-enum class Fault { ShortRow, LongRow, StrayQuote, NotNumber, OutOfRange, Fraction, Missing, OtherLength, Abridged };
 
 struct BadRow {
     Fault fault;
@@ -47,8 +19,9 @@ struct BadRow {
 };
 
 struct Category {
-    std::vector<std::string> values;  // in order of first appearance in the text
+    TextList values;  // in order of first appearance in the text
     std::vector<size_t> first_lines;
+    Buffer<int32_t> codes;  // each row's place among the values; -1 is missing
 };
 
 // A place between two records. `rows` counts bare separators wherever they could be rows.
@@ -57,6 +30,9 @@ struct Mark {
 };
 
 struct ParsedText {
+    ParsedText() = default;
+    ParsedText(ParsedText&&) = default;
+
     size_t rows = 0, lines = 0;
     size_t blank_lines = 0, comment_lines = 0, repeated_headers = 0;
     // Rows of bare separators at the end. They are rows only if another row follows.
@@ -65,11 +41,10 @@ struct ParsedText {
     size_t skipped_rows = 0;
     std::vector<size_t> skipped_lines;  // the first few
     std::vector<size_t> rounded_columns;
-    std::string label_text;
-    std::vector<int64_t> label_ends;
+    TextList labels;
+    std::optional<size_t> bad_label;  // the row of the first that is not UTF-8
     std::vector<Category> categories;
-    std::vector<int32_t> codes;  // rows × categories, into `values`; -1 is missing
-    std::vector<Mark> marks;     // on request: at the start, then spaced out, then where the parse ended
+    std::vector<Mark> marks;  // on request: at the start, then spaced out, then where the parse ended
 };
 
 // Between two marks lie at least so many bytes and lines, or else `most_bytes`.
@@ -84,7 +59,7 @@ struct Request {
     std::optional<Spacing> marks = std::nullopt;
 };
 
-// Writes row-major numbers to `out`, which has room for `capacity` rows. Category columns are left unset.
+// Writes row-major numbers to `out`, which has room for `capacity` rows. Category columns get no meaningful value.
 ParsedText parse_text(std::string_view text, const Dialect& dialect, const Layout& layout, Request request,
                         void* out, ElementType type, size_t capacity);
 

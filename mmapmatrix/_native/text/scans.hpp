@@ -24,9 +24,6 @@ struct Scans {
     // Finds the fields between runs of spaces. Stops as scan_separators does, and counts a field that the stop
     // cuts short. May be null.
     size_t (*scan_spaced)(const char* text, size_t at, const Dialect& dialect, Fields& fields);
-
-    // How many plain lines of `width` fields there are from `at`, within their `most_bytes`. May be null.
-    size_t (*find_plain_lines)(std::string_view text, size_t at, const Dialect& dialect, size_t width, PlainLines& out);
 };
 MM_KERNEL_TABLE(Scans, scans)
 

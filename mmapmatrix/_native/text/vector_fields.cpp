@@ -13,11 +13,8 @@ MM_VECTOR MM_INLINE uint64_t stops_in(const Step& step, const Dialect& dialect) 
     return step.equal('\n') | step.equal('\r') | step.equal(dialect.quote) | step.equal(dialect.comment);
 }
 
-// Numbers are made of characters above all those that need a closer look, so one comparison clears a step.
-char last_special(const Dialect& dialect) { return std::max({' ', dialect.quote, dialect.comment}); }
-
 MM_VECTOR size_t scan_separators(const char* text, size_t at, const Dialect& dialect, Fields& fields) {
-    const char separator = dialect.separator, special = last_special(dialect);
+    const char separator = dialect.separator, special = dialect.last_special();
     uint32_t* const ends = fields.ends.get();
     const size_t capacity = fields.capacity;
     for (size_t count = fields.count;; at += 64) {
@@ -40,7 +37,7 @@ MM_VECTOR size_t scan_separators(const char* text, size_t at, const Dialect& dia
 }
 
 MM_VECTOR size_t scan_spaced(const char* text, size_t at, const Dialect& dialect, Fields& fields) {
-    const char special = last_special(dialect);
+    const char special = dialect.last_special();
     uint32_t *const begins = fields.begins.get(), *const ends = fields.ends.get();
     const size_t capacity = fields.capacity;
     size_t begun = 0, ended = 0;
@@ -100,38 +97,8 @@ MM_VECTOR void scan_elements(const char* text, size_t at, size_t stop, char sepa
     elements.count = ended;
 }
 
-MM_VECTOR size_t find_plain_lines(std::string_view text, size_t start, const Dialect& dialect, size_t width,
-                                     PlainLines& out) {
-    const char separator = dialect.separator, quote = dialect.quote, comment = dialect.comment, special = last_special(dialect);
-    const size_t limit = std::min(text.size(), start + PlainLines::most_bytes);
-    size_t fields = 0, lines = 0;
-    for (size_t at = start; at < limit; at += 64) {
-        const Step step(text.data() + at);
-        const uint64_t separators = step.equal(separator);
-        if (!~(step.above(special) | separators) && limit - at >= 64) {
-            fields += write_positions(separators, at, out.ends + fields);
-            continue;
-        }
-        const uint64_t feeds = step.equal('\n'), before_feeds = feeds >> 1 | uint64_t(text.data()[at + 64] == '\n') << 63;
-        uint64_t stops = ((step.equal(quote) | step.equal(comment)) & ~feeds) | (step.equal('\r') & ~before_feeds);
-        if (limit - at < 64) stops |= uint64_t{1} << (limit - at);
-        const uint64_t before_stop = ~stops & (stops - 1);
-        fields += write_positions((separators | feeds) & before_stop, at, out.ends + fields);
-        lines += write_positions(feeds & before_stop, at, out.line_feeds + lines);
-        if (stops) break;
-    }
-    out.begins[0] = uint32_t(start);
-    for (size_t field = 1; field < fields; ++field) out.begins[field] = out.ends[field - 1] + 1;
-    size_t line = 0;
-    for (size_t last = width - 1; last < fields && line < lines && out.ends[last] == out.line_feeds[line]; last += width) {
-        out.ends[last] -= out.ends[last] > out.begins[last] && text[out.ends[last] - 1] == '\r';
-        ++line;
-    }
-    return line;
-}
-
 }  // namespace
 
-const Scans MM_KERNELS(scans) = {find_stop, scan_separators, scan_elements, find_quote, scan_spaced, find_plain_lines};
+const Scans MM_KERNELS(scans) = {find_stop, scan_separators, scan_elements, find_quote, scan_spaced};
 
 }  // namespace mm::text

@@ -1,0 +1,77 @@
+// Many cells at once, for the usual spellings. Whatever the kernels cannot prove right is left to parse_cell.
+#pragma once
+
+#include <vector>
+
+#include "dispatch.hpp"
+#include "element.hpp"
+#include "text/dialect.hpp"
+
+namespace mm::text {
+
+// Each takes in those before it, and costs more.
+enum class Spelling {
+    Small,   // 255: one to four digits
+    Brief,   // -0.123456: seven digits
+    Short,   // -12345.67890123: sixteen characters
+    Long,    // -0.12345678901234567: twenty-four characters
+    Any,     // +1.234567890123456789e-05: thirty-two characters
+    Count,
+};
+
+// Cell `at` is text[begins[at]:ends[at]].
+struct Cells {
+    const char* text;
+    const uint32_t *begins, *ends;
+    size_t count;
+
+    size_t size_of(size_t at) const { return ends[at] - begins[at]; }
+    std::string_view operator[](size_t at) const { return {text + begins[at], size_of(at)}; }
+    Cells part(size_t first, size_t size) const { return {text, begins + first, ends + first, size}; }
+};
+
+// Kernels load so many bytes before the end of a cell, so they take none that ends earlier in the text.
+constexpr size_t least_cell_end = 16;
+
+// A list of places has so much spare room, as kernels write it a vector at a time.
+constexpr size_t list_slack = 64;
+
+struct CellKernel {
+    // Writes all cells to `out`, lists those that it got wrong in `left`, and gives their number.
+    size_t (*read)(Cells cells, char decimal, void* out, uint32_t* left);
+    size_t least_cells;
+};
+
+struct CellKernels {
+    // Without `read` where the type has no kernel for the spelling. Every vector set has one for Any.
+    CellKernel (*choose)(ElementType type, Spelling spelling);
+};
+MM_KERNEL_TABLE(CellKernels, cell_kernels)
+
+// Runs the cheapest kernel that reads most of the cells lately seen, and the kernel for Any on the rest.
+class CellReader {
+public:
+    explicit CellReader(ElementType type);
+
+    // Converts what it can, lists the other cells in `left` in rising order, and gives their number.
+    // Cells that end before `least_cell_end` come first.
+    size_t read(Cells cells, const Dialect& dialect, void* out, uint32_t* left);
+
+private:
+    static constexpr size_t trial_cells = 64, piece_cells = 2048, cells_between_trials = 32 << 10;
+    static constexpr size_t any = size_t(Spelling::Any);
+
+    size_t read_piece(Cells cells, const Dialect& dialect, char* out, uint32_t* left);
+    size_t read_listed(const CellKernel& kernel, Cells cells, char decimal, char* out, uint32_t* list, size_t count);
+    size_t read_missing(Cells cells, char* out, uint32_t* list, size_t count) const;
+    size_t add_suspects(const void* values, size_t count, const Dialect& dialect, uint32_t* list, size_t listed);
+
+    const ElementType type_;
+    CellKernel kernels_[size_t(Spelling::Count)];
+    size_t spelling_ = 0, since_trial_ = 0;
+    std::vector<uint8_t> is_suspect_;
+    uint32_t begins_[piece_cells], ends_[piece_cells], wrong_[piece_cells + list_slack];
+    uint64_t values_[piece_cells];
+};
+
+}  // namespace mm::text

@@ -1,0 +1,53 @@
+// Where the fields of a row go, and how a record can fail to fit.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string_view>
+
+#include "text/dialect.hpp"
+
+namespace mm::text {
+
+struct Layout {
+    // Consecutive numeric fields that go to consecutive columns.
+    struct Run {
+        size_t field, column, count;
+    };
+
+    // A field whose cell holds `length` numbers. In its runs, `field` counts those.
+    struct Vector {
+        size_t field, length;
+        std::vector<Run> runs;
+    };
+
+    size_t width = 0;  // fields in a row
+    // With closing separators: a row has up to `most_fields`, the further ones empty. One with fewer
+    // than `usual_fields` whose last field is empty has lost a field, not its closing separator.
+    size_t usual_fields = 0, most_fields = 0;
+    size_t columns = 0;
+    std::vector<Run> runs;
+    std::vector<size_t> category_fields;
+    std::optional<size_t> label_field;
+    std::vector<std::string> header;  // a record of just these fields is skipped
+    bool skip_bad_rows = false;
+    std::vector<Vector> vectors;
+    std::map<size_t, Dialect> own_dialects;  // of fields with missing values of their own; each is a run alone
+
+    const Dialect& dialect_of(size_t field, const Dialect& usual) const {
+        if (own_dialects.empty()) return usual;
+        const auto own = own_dialects.find(field);
+        return own == own_dialects.end() ? usual : own->second;
+    }
+};
+
+enum class Fault { ShortRow, LongRow, StrayQuote, NotNumber, OutOfRange, Fraction, Missing, OtherLength, Abridged };
+
+struct Problem {
+    Fault fault;
+    size_t field;
+    std::optional<std::string_view> element = std::nullopt;  // of a vector
+    size_t elements = 0;                                     // for OtherLength
+};
+
+}  // namespace mm::text

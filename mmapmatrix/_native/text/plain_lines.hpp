@@ -1,0 +1,31 @@
+// Splitting many lines in one go. A line is plain if it has the usual number of fields, ends in LF or CRLF, and has
+// no comment. Its quotes enclose whole fields, with no quote or line end inside.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "dispatch.hpp"
+#include "text/fields.hpp"
+
+namespace mm::text {
+
+// Their fields, line after line, are those that Records would give.
+struct PlainLines {
+    // The search ends with the line in which it has enough, so that all it finds stays in the first-level cache.
+    static constexpr size_t enough_fields = 1024, enough_bytes = 16 << 10, most_bytes = 32 << 10;
+    static constexpr size_t room = most_bytes + Fields::slack;
+
+    size_t width;
+    size_t count = 0;
+    bool has_quotes = false;  // so the next search expects some
+    alignas(64) uint32_t begins[room], ends[room], line_feeds[room];
+};
+
+struct LineKernels {
+    // Finds those that follow each other from `at`, which is above 0. The portable code goes without.
+    void (*find_plain_lines)(std::string_view text, size_t at, const Dialect& dialect, PlainLines& lines);
+};
+MM_KERNEL_TABLE(LineKernels, line_kernels)
+
+}  // namespace mm::text

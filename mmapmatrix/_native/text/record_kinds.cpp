@@ -1,0 +1,72 @@
+#include "text/record_kinds.hpp"
+
+#include "text/cell.hpp"
+#include "text/elements.hpp"
+
+namespace mm::text {
+namespace {
+
+using std::string_view;
+
+// #N/A, #DIV/0!, #NAME?: what spreadsheets put in a cell.
+bool is_spreadsheet_error(string_view cell) {
+    auto is_made_of = [&](const char* characters) { return cell.find_first_not_of(characters) == cell.npos; };
+    return cell.size() > 2 && (cell == "#N/A" || ((cell.back() == '!' || cell.back() == '?') &&
+                                                  is_made_of("#ABCDEFGHIJKLMNOPQRSTUVWXYZ0/!?")));
+}
+
+}  // namespace
+
+bool is_empty(const Records& records, const Dialect& dialect) {
+    const Fields& fields = records.fields;
+    for (size_t at = 0; at < fields.slot(fields.count); ++at) {
+        if (fields.begins[at] != fields.ends[at]) return false;
+    }
+    if (fields.count > fields.capacity) {
+        const string_view rest = records.text.substr(0, records.position).substr(fields.ends[fields.capacity - 1]);
+        return rest.find_first_not_of(std::string{dialect.separator, ' ', '\r', '\n'} + dialect.long_separator) == rest.npos;
+    }
+    return fields.count != 1 || !records.is_quoted(0);  // "" is how a lone missing value is written
+}
+
+bool is_header(const Records& records, const Layout& layout) {
+    const size_t count = records.fields.count, names = layout.header.size();
+    if (!names || count < names || count > records.fields.capacity) return false;
+    for (size_t at = 0; at < count; ++at) {
+        if (records.field(at) != (at < names ? string_view(layout.header[at]) : "")) return false;
+    }
+    return true;
+}
+
+bool is_comment(const Records& records, const Dialect& dialect, const Layout& layout) {
+    if (is_spreadsheet_error(records.field(0))) return false;
+    if (check_width(records, layout)) return true;
+    size_t cells = 0, numbers = 0;
+    for (const Layout::Run& run : layout.runs) {
+        for (size_t field = run.field; field < run.field + run.count; ++field, ++cells) {
+            const bool is_number = look_of(records.field(field), layout.dialect_of(field, dialect)) != Look::Text;
+            if (field == 0 && !is_number) return true;
+            numbers += is_number;
+        }
+    }
+    for (const Layout::Vector& vector : layout.vectors) {
+        const bool is_vector = vector_length(records.field(vector.field), layout.dialect_of(vector.field, dialect)) > 0;
+        if (vector.field == 0 && !is_vector) return true;
+        ++cells, numbers += is_vector;
+    }
+    return cells && numbers * 2 <= cells;
+}
+
+std::optional<Problem> check_width(const Records& records, const Layout& layout) {
+    const size_t count = records.fields.count;
+    if (records.has_stray_quote) return Problem{Fault::StrayQuote, count - 1};
+    if (count < layout.width || (count < layout.usual_fields && records.field(count - 1).empty())) {
+        return Problem{Fault::ShortRow, std::min(count, layout.width - 1)};
+    }
+    for (size_t at = layout.width; at < count; ++at) {
+        if (at == layout.most_fields || !records.field(at).empty()) return Problem{Fault::LongRow, at};
+    }
+    return std::nullopt;
+}
+
+}  // namespace mm::text

@@ -1,0 +1,19 @@
+// What the record that was split last is: empty, a repeated header, a comment, or a row of the right width.
+#pragma once
+
+#include "text/fields.hpp"
+#include "text/layout.hpp"
+
+namespace mm::text {
+
+bool is_empty(const Records& records, const Dialect& dialect);
+
+bool is_header(const Records& records, const Layout& layout);
+
+// A line that opens with # or % is a row, good or bad, where its first cell belongs in its column
+// and the rest is mostly numbers.
+bool is_comment(const Records& records, const Dialect& dialect, const Layout& layout);
+
+std::optional<Problem> check_width(const Records& records, const Layout& layout);
+
+}  // namespace mm::text

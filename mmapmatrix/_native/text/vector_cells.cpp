@@ -1,0 +1,163 @@
+// The second half of the vector conversion: from digits to a dtype, with a proof that each cell is rounded
+// correctly. Each function here stores a group of cells, and gives a bit for each that it could not prove.
+#include <limits>
+
+#include "text/vector_digits.hpp"
+
+namespace mm::text {
+namespace {
+
+template <class T, class Vector>
+MM_VECTOR MM_INLINE void store_as(T* out, Vector values) {
+    typedef T Converted __attribute__((vector_size(sizeof(Vector) / sizeof(values[0]) * sizeof(T))));
+    const Converted converted = __builtin_convertvector(values, Converted);
+    std::memcpy(out, &converted, sizeof converted);
+}
+
+MM_VECTOR MM_INLINE Singles to_singles(Words values) { return __builtin_convertvector(Integers(values), Singles); }
+MM_VECTOR MM_INLINE Words paired(Lanes even, Lanes odd) { return Words(even | odd << 32); }
+MM_VECTOR MM_INLINE Doubles with_sign(Doubles size, Lanes negative) { return Doubles(Lanes(size) | negative); }
+
+template <class T>
+MM_VECTOR MM_INLINE unsigned convert_small(const char* text, const uint32_t* begins, const uint32_t* ends, T* out) {
+    const Words unused = 4 - (load<Words>(ends) - load<Words>(begins));
+    const Lanes digits = Lanes(shifted_up(Words(digit_values(Lanes(load_fours(text, begins)))), unused << 3));
+    const Words values = Words(four_and_four(digits));
+    Words faults = (unused & ~3u) | Words(above_nine(digits));
+    if constexpr (sizeof(T) == 1 || std::is_same_v<T, Half>) {
+        constexpr int exact_bits = is_float<T> ? 11 : std::is_signed_v<T> ? 7 : 8;
+        faults |= values >> exact_bits;
+    }
+    if constexpr (std::is_same_v<T, Half>) {
+        store_halves(out, to_singles(values));
+    } else {
+        store_as(out, Integers(values));
+    }
+    return nonzero(faults);
+}
+
+// A float holds the digits and the power of ten exactly, so the one division rounds correctly.
+template <class T>
+MM_VECTOR MM_INLINE unsigned convert_brief(const char* text, const uint32_t* begins, const uint32_t* ends, char decimal, T* out) {
+    static constexpr float powers[] = {1e7, 1e6, 1e5, 1e4, 1e3, 100, 10, 1};
+    const Words characters = load<Words>(ends) - load<Words>(begins), lengths = characters << 3;
+    const Brief even = read_brief(text, begins, Lanes(lengths) & UINT32_MAX, decimal);
+    const Brief odd = read_brief(text, begins + 1, Lanes(lengths) >> 32, decimal);
+    const Words sign = paired(even.sign, odd.sign), point = paired(even.point, odd.point), length = lengths - sign;
+    const Singles digits = to_singles(Words(add_short_pairs(packed(even.groups, odd.groups), join_seven | join_seven << 32)));
+    const Singles divisors = Singles(Words(look_up(powers, point >> 3)) | sign << 28);
+    if constexpr (std::is_same_v<T, float>) {
+        store(out, digits / divisors);
+    } else {
+        store(out, to_doubles<0>(digits) / to_doubles<0>(divisors));
+        store(out + lanes, to_doubles<1>(digits) / to_doubles<1>(divisors));
+    }
+    // One to eight characters, of which one to seven are digits.
+    const Words lacks_digits = Words(excess(Lanes(Words{} + 16), Lanes(length + point)));
+    return nonzero(paired(even.faults, odd.faults) | (characters & ~15u) | (((length - 8) | point) & ~63u) | lacks_digits);
+}
+
+constexpr double fractions[] = {1e-15, 1e-14, 1e-13, 1e-12, 1e-11, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1};
+constexpr double powers[] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+// 10^(16 * n), where n is four bits in two's complement.
+constexpr double large_powers[] = {1,      1e16,   1e32,  1e48,  1e64,  1e80,  1e96,  1e112,
+                                   1e-128, 1e-112, 1e-96, 1e-80, 1e-64, 1e-48, 1e-32, 1e-16};
+
+// The true value lies between two bounds. Where they round alike, so does it.
+template <Spelling spelling, class T>
+MM_VECTOR MM_INLINE unsigned finish_between_bounds(Digits digits, T* out) {
+    // It covers five roundings of doubles and, for a half, that of the float on the way.
+    constexpr double margin = sizeof(T) == 4 ? 0x1p-49 : 0x1p-22;
+    Doubles scale = look_up(fractions, digits.power), above = digits.integer;
+    if constexpr (spelling == Spelling::Any) {
+        scale *= look_up(large_powers, digits.power >> 4);
+        digits.faults |= (digits.power + 128) & ~uint64_t{255};
+    }
+    if constexpr (spelling != Spelling::Short) above = Counts(digits.length) > 128 ? above + 1 : above;
+    scale = with_sign(scale, digits.negative);
+    Floats inner = to_floats(digits.integer * (scale * (1 - margin))), outer = to_floats(above * (scale * (1 + margin)));
+    // A larger one may be a rounded whole number, which parse_cell reports.
+    const auto is_large = magnitude(outer) >= float(exact_integer_limit<T> - 1);
+    if constexpr (std::is_same_v<T, Half>) {
+        store_halves(out, inner);
+        inner = rounded_to_halves(inner), outer = rounded_to_halves(outer);
+    } else {
+        store(out, inner);
+    }
+    return nonzero(digits.faults) | bits_of((inner != outer) | is_large);
+}
+
+// Exact operands and one rounding. Below 1e15, 15 digits give a whole double only if they are whole.
+template <Spelling spelling, class T>
+MM_VECTOR MM_INLINE unsigned finish_exactly(Digits digits, T* out) {
+    const Lanes decimals = kept_digits - digits.power;
+    Doubles divisor = look_up(powers, decimals);
+    if constexpr (spelling == Spelling::Any) {
+        divisor *= look_up(large_powers, decimals >> 4);
+        digits.faults |= excess(decimals, all(22)) | excess(digits.length, all(128));
+    }
+    const Doubles value = with_sign(digits.integer / divisor, digits.negative);
+    if constexpr (is_float<T>) {
+        store(out, value);
+        return nonzero(digits.faults);
+    } else {
+        const Counts fits = (value >= double(std::numeric_limits<T>::lowest())) & (value <= double(std::numeric_limits<T>::max())) &
+                            (value == rounded_down(value)) & (digits.faults == 0);
+        store_as(out, Doubles(Counts(value) & fits));
+        return bits_of(~fits);
+    }
+}
+
+template <Spelling spelling>
+constexpr size_t group_cells = spelling <= Spelling::Brief ? 2 * lanes : lanes;
+
+template <Spelling spelling, class T>
+MM_VECTOR MM_INLINE unsigned convert_group(const char* text, const uint32_t* begins, const uint32_t* ends, char decimal, T* out) {
+    if constexpr (spelling == Spelling::Small) {
+        return convert_small(text, begins, ends, out);
+    } else if constexpr (spelling == Spelling::Brief) {
+        return convert_brief(text, begins, ends, decimal, out);
+    } else if constexpr (is_float<T> && sizeof(T) < 8) {
+        return finish_between_bounds<spelling>(read_digits<spelling>(text, begins, ends, decimal), out);
+    } else {
+        return finish_exactly<spelling>(read_digits<spelling>(text, begins, ends, decimal), out);
+    }
+}
+
+template <Spelling spelling, class T>
+MM_VECTOR size_t convert_all(Cells cells, char decimal, void* out, uint32_t* left) {
+    constexpr size_t group = group_cells<spelling>;
+    size_t listed = 0;
+    for (size_t first = 0; first < cells.count; first += group) {
+        const size_t at = std::min(first, cells.count - group);  // the last group may overlap the one before
+        const unsigned wrong = convert_group<spelling>(cells.text, cells.begins + at, cells.ends + at, decimal, static_cast<T*>(out) + at);
+        if (__builtin_expect(wrong, 0)) listed += write_positions(wrong >> (first - at), first, left + listed);
+    }
+    return listed;
+}
+
+template <Spelling spelling, class T>
+constexpr CellKernel kernel_for() {
+    if constexpr ((spelling == Spelling::Brief && !std::is_floating_point_v<T>) ||
+                  (spelling == Spelling::Long && !(is_float<T> && sizeof(T) < 8))) {
+        return {};
+    } else {
+        return {convert_all<spelling, T>, group_cells<spelling>};
+    }
+}
+
+CellKernel choose(ElementType type, Spelling spelling) {
+    return with_element(type, [&](auto element) {
+        using T = decltype(element);
+        static constexpr CellKernel kernels[] = {kernel_for<Spelling::Small, T>(), kernel_for<Spelling::Brief, T>(),
+                                                 kernel_for<Spelling::Short, T>(), kernel_for<Spelling::Long, T>(),
+                                                 kernel_for<Spelling::Any, T>()};
+        return kernels[size_t(spelling)];
+    });
+}
+
+}  // namespace
+
+const CellKernels MM_KERNELS(cell_kernels) = {choose};
+
+}  // namespace mm::text

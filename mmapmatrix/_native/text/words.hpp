@@ -1,0 +1,41 @@
+// The labels and the categories of rows.
+#pragma once
+
+#include "text/parser.hpp"
+#include "text/plain_lines.hpp"
+#include "text/vocabulary.hpp"
+
+namespace mm::text {
+
+// Adds them to a ParsedText, row after row.
+class WordKeeper {
+public:
+    WordKeeper(const Records& records, const Dialect& dialect, const Layout& layout, ParsedText& parsed);
+
+    // Of the record that was split last.
+    void keep_record();
+
+    // Of a row of bare separators.
+    void keep_missing();
+
+    // Of the lines from `first`, which is the next record, up to `stop`. With `needs_codes` it stops before a
+    // line with a missing category. Says where it stopped.
+    size_t keep_lines(const PlainLines& lines, size_t first, size_t stop, bool needs_codes);
+
+private:
+    std::string_view unescaped(size_t field);
+    bool is_missing(size_t category, std::string_view word) const;
+    int32_t add(size_t category, const Vocabulary::Key& key, size_t line);
+    size_t find_missing(const PlainLines& lines, size_t category, size_t first, size_t stop) const;
+    void keep_codes(const PlainLines& lines, size_t category, size_t first, size_t stop, double growth);
+    void keep_labels(const PlainLines& lines, size_t first, size_t stop, double growth);
+
+    const Records& records_;
+    const Dialect& dialect_;
+    const Layout& layout_;
+    ParsedText& parsed_;
+    std::vector<Vocabulary> known_;  // for each category; missing values have the code -1
+    std::string unescaped_;
+};
+
+}  // namespace mm::text
