@@ -1,40 +1,117 @@
-"""The linear fit against scikit-learn's in memory, and the summary of a sparse 1 TB file.
+"""The linear models against scikit-learn's, and the summary of a sparse 1 TB file.
 
-    python benchmarks/fit.py [--rows 2500000] [--features 100] [--repeats 3] [--folder DIR]
+    python benchmarks/fit.py FOLDER [CASE ...] [--runs 3] [--cap "COMMAND ..."] [--scale 1]
 
-Each run has its own process and a cached file. Loading the file into memory is not part of
-scikit-learn's time, and it may overwrite its copy (copy_X=False). Linux only.
+The cases are ridge, lasso, collinear, wide-ridge, wide-net, beyond and terabyte. FOLDER keeps their input, 5 GB in all.
+Each contender has its own process, and they take turns. Ours maps a cached file anew for each run. scikit-learn
+has its data in memory, in the layout that suits it, and may overwrite it. `beyond` needs `--cap`: a command that runs
+the rest of its line under a cap of 1 GiB that counts the page cache. Linux only.
 """
 
 import argparse
+import json
 import multiprocessing
-import os
+import shlex
 import statistics
-import tempfile
+import subprocess
+import sys
 import threading
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from reporting import evict, recache, show
 
 import mmapmatrix as mm
-from mmapmatrix.regress import LinearRegressor
+from mmapmatrix import regress
 
-OURS, REFERENCE = "mmapmatrix", "scikit-learn, float64"
-# For each contender, how far its coefficients may be from the reference's, relative to the largest.
-TOLERANCES = {REFERENCE: 1e-12, "scikit-learn, float32": 1e-3, OURS: 1e-9}
+OURS, FOLDS, USED_FEATURES = "mmapmatrix", 5, 30
 
 
-def write_data(path, rows, features, shared):
-    """Every feature is `shared` times one common factor, plus its own noise."""
-    random = np.random.default_rng(0)
-    weights = random.normal(size=features)
-    with mm.create(path, overwrite=True) as writer:
-        for start in range(0, rows, 50_000):
-            count = min(50_000, rows - start)
-            x = random.standard_normal((count, features), "float32") + shared * random.normal(size=(count, 1))
-            writer.append(np.column_stack([x, x @ weights + 3 + random.normal(size=count)]))
+@dataclass(frozen=True)
+class Data:
+    """Every feature is its own noise, plus `shared` times one common factor. The target is the last column."""
+
+    rows: int
+    features: int
+    shared: float
+
+    def scaled(self, scale):
+        is_tall = self.rows > self.features
+        rows, features = (self.rows * scale, self.features) if is_tall else (self.rows, self.features * scale)
+        return Data(int(rows), int(features), self.shared)
+
+    def path_in(self, folder):
+        path = folder / f"fit-{self.rows}x{self.features}-{self.shared}.npy"
+        if not path.exists():
+            random, step = np.random.default_rng(0), max(5_000_000 // self.features, 1)
+            used, truth = (
+                random.choice(self.features, USED_FEATURES, False),
+                random.normal(size=USED_FEATURES),
+            )
+            with mm.create(path) as writer:
+                for start in range(0, self.rows, step):
+                    x = random.standard_normal((min(step, self.rows - start), self.features + 1), "float32")
+                    noise = x[:, -1].copy()
+                    x += self.shared * random.standard_normal((len(x), 1), "float32")
+                    x[:, -1] = x[:, used] @ truth + 3 + noise
+                    writer.append(x)
+        return path
+
+
+@dataclass(frozen=True)
+class Contender:
+    model: str
+    settings: dict = field(default_factory=dict)
+    dtype: str = "float32"
+    order: str = "C"
+
+
+@dataclass(frozen=True)
+class Case:
+    title: str
+    data: Data
+    ours: Contender
+    peers: dict
+    tolerance: float
+    """How far our coefficients may be from the last peer's, relative to the largest."""
+
+
+def peers(model, order="C", **settings):
+    return {f"{model}, {dtype}": Contender(model, settings, dtype, order) for dtype in ("float32", "float64")}
+
+
+TALL, WIDE, BEYOND = Data(1_000_000, 100, 1), Data(200, 100_000, 0.3), Data(1000, 1_000_000, 0)
+RIDGE, LASSO_PATH = Contender("LinearRegressor", {"alpha": 1.0}), {"alpha": "auto", "l1_ratio": 1}
+CASES = {
+    "ridge": Case("Ridge, features correlated by 0.5", TALL, RIDGE, peers("Ridge"), 1e-9),
+    "lasso": Case(
+        f"A lasso path of 100 alphas with {FOLDS} folds",
+        TALL,
+        Contender("ElasticNetRegressor", LASSO_PATH),
+        {"LassoCV, float32, all cores": Contender("LassoCV", {"n_jobs": -1, "precompute": True})},
+        1e-2,
+    ),
+    "collinear": Case(
+        "Ridge, features correlated by 0.9996, which calls for QR",
+        Data(1_000_000, 100, 50),
+        RIDGE,
+        peers("Ridge"),
+        1e-6,
+    ),
+    "wide-ridge": Case("Wide ridge", WIDE, RIDGE, peers("Ridge"), 1e-8),
+    "wide-net": Case(
+        "A wide elastic net",
+        WIDE,
+        Contender("ElasticNetRegressor", {"alpha": 0.5}),
+        peers("ElasticNet", "F", alpha=0.5),
+        1e-2,
+    ),
+}
 
 
 def private_megabytes():
@@ -58,16 +135,107 @@ def measured(work):
     return result, seconds, max(readings)
 
 
-def fit(contender, path):
-    if contender == OURS:
-        model, seconds, memory = measured(lambda: LinearRegressor().fit(mm.open(path), target=-1))
+def fit(contender, path, rows=None):
+    """The coefficients with the intercept last, the alpha, the seconds and the memory."""
+    time.sleep(0.2)  # so that the last contender's BLAS threads have stopped spinning
+    matrix = mm.open(path).select(slice(rows))
+    if hasattr(regress, contender.model):
+        model = getattr(regress, contender.model)(**contender.settings)
+        _, seconds, memory = measured(lambda: model.fit(matrix, target=-1))
     else:
-        from sklearn.linear_model import LinearRegression
+        from sklearn import linear_model
 
-        stored, dtype = np.load(path, mmap_mode="r"), contender.split()[-1]
-        x, y = stored[:, :-1].astype(dtype), stored[:, -1].astype(dtype)
-        model, seconds, memory = measured(lambda: LinearRegression(copy_X=False).fit(x, y))
-    return np.append(model.coef_, model.intercept_), seconds, memory
+        model = getattr(linear_model, contender.model)(copy_X=False, **contender.settings)
+        if hasattr(model, "cv"):
+            model.cv = [(train.row_numbers(), valid.row_numbers()) for train, valid in matrix.folds(FOLDS)]
+        x, y = matrix[:, :-1].astype(contender.dtype, contender.order), matrix[:, -1].astype(contender.dtype)
+        with warnings.catch_warnings(action="ignore"):
+            _, seconds, memory = measured(lambda: model.fit(x, y))
+    alpha = model.alpha_ if hasattr(model, "alpha_") else model.alpha
+    return np.append(model.coef_, model.intercept_).astype(float), float(alpha), seconds, memory
+
+
+def objective(contender, path, line, alpha):
+    """What our contender minimizes, worked out in float64 for anyone's line."""
+    batches = (batch.astype(float) for batch in mm.open(path).batches(10_000))
+    squares = sum(np.square(batch[:, :-1] @ line[:-1] + line[-1] - batch[:, -1]).sum() for batch in batches)
+    l1, l2, ratio = (
+        np.abs(line[:-1]).sum(),
+        np.square(line[:-1]).sum(),
+        contender.settings.get("l1_ratio", 0.5),
+    )
+    if contender.model == "LinearRegressor":
+        return squares + alpha * l2
+    return squares / 2 / len(mm.open(path)) + alpha * (ratio * l1 + (1 - ratio) / 2 * l2)
+
+
+def new_process():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def compare(case, folder, runs, scale):
+    data = case.data.scaled(scale)
+    recache(path := data.path_in(folder))
+    contenders = {OURS: case.ours, **case.peers}
+    with ExitStack() as stack:
+        processes = {name: stack.enter_context(new_process()) for name in contenders}
+
+        def turn(rows=None):
+            return {
+                name: processes[name].submit(fit, each, path, rows).result()
+                for name, each in contenders.items()
+            }
+
+        turn(min(data.rows, 50_000))  # for the imports
+        rounds = [turn() for _ in range(runs)]
+    (our_line, alpha, *_), (reference, *_), lines = rounds[0][OURS], [*rounds[0].values()][-1], []
+    our_seconds = statistics.median(each[OURS][2] for each in rounds)
+    least = objective(case.ours, path, our_line, alpha)
+    for name, (line, own_alpha, *_) in rounds[0].items():
+        seconds, memory = (
+            statistics.median(each[name][2] for each in rounds),
+            max(each[name][3] for each in rounds),
+        )
+        excess = objective(case.ours, path, line, alpha) / least - 1
+        difference = np.abs(line - reference).max() / np.abs(reference).max()
+        if excess < -1e-12 or (name == OURS and difference > case.tolerance):
+            raise SystemExit(
+                f"{name}: the objective is {excess:+.1e} of ours, and the lines are {difference:.1e} apart"
+            )
+        figures = f"{seconds:.3f}", f"{seconds / our_seconds:.2f}", f"{memory:.0f}", f"{own_alpha:.4g}"
+        lines.append([name, *figures, f"{excess:+.1e}", f"{difference:.1e}"])
+    headings = ["", "seconds", "× ours", "private MB", "alpha", "objective vs ours", "off the last by"]
+    show(f"{case.title}: {data.rows:,} × {data.features:,} float32", headings, lines)
+
+
+def fit_beyond_memory(path):
+    """This runs under the cap."""
+    matrix, model = mm.open(path), regress.ElasticNetRegressor(**LASSO_PATH)
+    _, seconds, memory = measured(lambda: model.fit(matrix, target=-1, cv=FOLDS))
+    read = int(Path("/proc/self/io").read_text().partition("read_bytes:")[2].split()[0])
+    best = model.mse_path_.mean(axis=1).min()
+    print(
+        json.dumps(
+            [seconds, memory, read / matrix.nbytes, model.alpha_, int(np.count_nonzero(model.coef_)), best]
+        )
+    )
+
+
+def beyond(folder, cap, scale):
+    data = BEYOND.scaled(scale)
+    evict(path := data.path_in(folder))
+    code = f"import fit; fit.fit_beyond_memory({str(path.resolve())!r})"
+    done = subprocess.run(
+        [*cap, sys.executable, "-c", code], cwd=Path(__file__).parent, check=True, stdout=subprocess.PIPE
+    )
+    figures = json.loads(done.stdout)
+    if figures[-1] > 3:  # the noise has a variance of 1, and the target one of about 30
+        raise SystemExit(f"the path did not find the features in use: its best error is {figures[-1]:.3g}")
+    show(
+        f"100 lasso alphas with {FOLDS} folds, under the cap: a cold {data.rows:,} × {data.features:,} float32",
+        ["", "seconds", "private MB", "reads of the file", "alpha", "features used", "its error"],
+        [[OURS, *(f"{figure:.4g}" for figure in figures)]],
+    )
 
 
 def summarize(path):
@@ -76,56 +244,38 @@ def summarize(path):
     return seconds
 
 
-def in_new_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
-
-
-def compare_fits(path, repeats):
-    runs = {contender: [] for contender in TOLERANCES}
-    for _ in range(repeats):
-        for contender, results in runs.items():
-            results.append(in_new_process(fit, contender, path))
-    reference = runs[REFERENCE][0][0]
-    ours = statistics.median(seconds for _, seconds, _ in runs[OURS])
-    print(f"{'':24}{'seconds':>8}{'× ours':>8}{'private MB':>12}{'coefficients differ by':>24}")
-    for contender, results in runs.items():
-        coefficients, times, memories = zip(*results, strict=True)
-        difference = np.abs(np.array(coefficients) - reference).max() / np.abs(reference).max()
-        if contender == OURS and difference > TOLERANCES[OURS]:
-            raise SystemExit(f"our coefficients differ from the reference's by {difference:.1e}")
-        seconds = statistics.median(times)
-        verdict = "" if difference <= TOLERANCES[contender] else "  (not the same answer)"
-        print(
-            f"{contender:24}{seconds:8.2f}{seconds / ours:8.1f}{max(memories):12.0f}{difference:24.1e}{verdict}"
-        )
-
-
-def time_summaries(path, repeats):
+def terabyte(folder, runs):
+    path, lines = folder / "sparse.npy", []
     for width, order in ((100, "C"), (50_000, "C"), (100, "F")):
         times = []
-        for _ in range(repeats):  # a new file each time, so that none of it is cached
+        for _ in range(runs):  # a new file each time, so that none of it is cached
             np.lib.format.open_memmap(path, "w+", "float32", (10**12 // 4 // width, width), order == "F")
-            times.append(in_new_process(summarize, path))
+            with new_process() as process:
+                times.append(process.submit(summarize, path).result())
             path.unlink()
-        print(f"{width:7,} columns, {order} order: {statistics.median(times):.3f} s")
+        lines.append([f"{width:,} columns, {order} order", f"{statistics.median(times):.3f}"])
+    show("Open and summarize (HTML and text) a sparse 1 TB file", ["", "seconds"], lines)
 
 
 def main():
+    names = [*CASES, "beyond", "terabyte"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rows", type=int, default=2_500_000)
-    parser.add_argument("--features", type=int, default=100)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--folder", help="where the data is written")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-        shape = f"{options.rows:,} × {options.features} float32 on {len(os.sched_getaffinity(0))} cores"
-        for kind, shared in (("correlated by 0.5", 1), ("correlated by 0.9996, which calls for QR", 50)):
-            print(f"\nLinear fit, {shape}, features {kind}")
-            write_data(Path(folder, "data.npy"), options.rows, options.features, shared)
-            compare_fits(Path(folder, "data.npy"), options.repeats)
-        print("\nOpen and summarize (HTML and text) a sparse 1 TB file")
-        time_summaries(Path(folder, "sparse.npy"), options.repeats)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"Of {', '.join(names)}. By default, all.")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--cap", type=shlex.split)
+    parser.add_argument("--scale", type=float, default=1, help="For the longer side of each matrix.")
+    given = parser.parse_args()
+    if set(given.cases) - set(names) or ("beyond" in given.cases and not given.cap):
+        parser.error(f"the cases are {', '.join(names)}, and beyond needs --cap")
+    given.folder.mkdir(parents=True, exist_ok=True)
+    for name in given.cases or names:
+        if name in CASES:
+            compare(CASES[name], given.folder, given.runs, given.scale)
+        elif name == "terabyte":
+            terabyte(given.folder, given.runs)
+        elif given.cap:
+            beyond(given.folder, given.cap, given.scale)
 
 
 if __name__ == "__main__":

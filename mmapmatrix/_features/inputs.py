@@ -1,5 +1,6 @@
 """Which columns a regressor reads, and what it remembers of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from mmapmatrix._base import Indices, Mask, cached_property, listed, quoted
 from mmapmatrix._features.columns import as_list, choose_columns, column_names
+from mmapmatrix._matrix.keys import column_positions
+from mmapmatrix._matrix.rows import RowRange
 from mmapmatrix._matrix.view import View
 from mmapmatrix._pickles import Portable
 
@@ -28,13 +31,15 @@ class Inputs(Portable):
         """All are names or positions. The features default to all other columns, and lose those in `exclude`."""
         if target is None:
             raise ValueError("target is the name or position of the column to predict, or a list of them")
-        chosen, target_names = choose_columns(view, target, features)
-        if left_out := set([] if exclude is None else as_list(column_names(view, exclude, "exclude"))):
-            chosen = [name for name in chosen if name not in left_out]
-            if not chosen:
-                raise ValueError("there must be at least one feature, and exclude leaves none")
-        names, targets = tuple(chosen), tuple(as_list(target_names))
-        _refuse_repeats(targets, names)
+        names, target_names = _chosen(view, by_position(view, target), features)
+        if exclude is not None:
+            left_out = set(as_list(column_names(view, by_position(view, exclude), "exclude")))
+            names = [name for name in names if name not in left_out]
+        if not names:
+            raise ValueError("there must be at least one feature, and none is left")
+        targets = tuple(as_list(target_names))
+        can_repeat = features is not None or not isinstance(view.columns, RowRange)  # a store's names differ
+        _refuse_repeats(targets, names if can_repeat else ())
 
         categories = view.categories
         if coded := [name for name in targets if name in categories]:
@@ -42,14 +47,16 @@ class Inputs(Portable):
                 f"the target {listed(coded)} is categorical, and its codes are not quantities; "
                 "train a classifier on it with MatrixDataset"
             )
-        vocabularies = {name: tuple(categories[name]) for name in names if name in categories}
+        vocabularies = {
+            name: tuple(categories[name]) for name in (names if categories else ()) if name in categories
+        }
         if large := [name for name, values in vocabularies.items() if len(values) > MAX_CATEGORIES]:
             raise ValueError(
                 f"{quoted(large[0])} has {len(vocabularies[large[0]]):,} categories, and at most "
                 f"{MAX_CATEGORIES:,} are one-hot encoded; leave it out of features (--features), "
                 "or give it an embedding in a model of your own"
             )
-        return cls(names, targets, vocabularies, isinstance(target_names, str))
+        return cls(tuple(names), targets, vocabularies, isinstance(target_names, str))
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Inputs":
@@ -101,7 +108,23 @@ class Inputs(Portable):
         return tuple(names)
 
 
-def _refuse_repeats(targets: tuple[str, ...], features: tuple[str, ...]) -> None:
+def by_position(view: View, key: Any) -> Any:
+    """One name as its position. For a wide matrix, that is far quicker than a table of all its names."""
+    try:
+        return view.names.index(key) if isinstance(key, str) else key
+    except ValueError:
+        return key
+
+
+def _chosen(view: View, target: Any, features: Any) -> tuple[Sequence[str], str | list[str] | None]:
+    """What `choose_columns` gives. One target and all the rest need no look at each name."""
+    if features is not None or not isinstance(target, int) or not isinstance(view.columns, RowRange):
+        return choose_columns(view, target, features)
+    (at,) = column_positions(target, {}, view.shape[1])
+    return view.names[:at] + view.names[at + 1 :], view.names[at]
+
+
+def _refuse_repeats(targets: tuple[str, ...], features: Sequence[str]) -> None:
     seen: set[str] = set()
     for name in (*targets, *features):
         if name in seen:

@@ -1,94 +1,31 @@
-"""A wide matrix as blocks of columns. Each has every row, so it can fill and scale itself for any fold."""
+"""A wide matrix as blocks of columns. Its targets, weights and folds are in memory."""
 
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from contextlib import closing, nullcontext
 from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, Indices, Mask, machine, ordered_map, progress_bar, tuning
+from mmapmatrix._base import Array, Floats, machine, ordered_map, progress_bar, tuning
 from mmapmatrix._features.column_reader import ColumnReader
-from mmapmatrix._features.input_encoder import Batch, refuse_infinity, require_weight
+from mmapmatrix._features.input_encoder import Batch, require_weight
 from mmapmatrix._matrix.join_store import base_of
 from mmapmatrix._matrix.scan import can_stay_mapped, scan
 from mmapmatrix._matrix.scans.folding import Folding
-from mmapmatrix._native import kernels
 from mmapmatrix._store.row_tables import table_of
-from mmapmatrix._table.moments import Moments
 from mmapmatrix.regress._base import report_skipped
+from mmapmatrix.regress._blocks import Block, Side
 from mmapmatrix.regress._examples import Examples
+from mmapmatrix.regress._factors import one_blas_thread
 from mmapmatrix.regress._folds import require_rows
-from mmapmatrix.regress._summary import as_staged
+from mmapmatrix.regress._products import as_staged
 
 Result = TypeVar("Result")
 
-_SAFE_VARIANCE = 1e-4  # of the mean square; a smaller difference of squares would have few digits
-
-
-@dataclass(frozen=True, eq=False)
-class Side:
-    """The rows that one model trains on: those of a fold, or all."""
-
-    shares: Floats
-    """Each row's part of the training weight, which is 0 for the others."""
-    weight: float
-    valid_shares: Floats
-    """Likewise for validation. All are 0 for the model of all rows."""
-
-    @property
-    def train(self) -> Indices:
-        return np.flatnonzero(self.shares)
-
-    @property
-    def valid(self) -> Indices:
-        return np.flatnonzero(self.valid_shares)
-
-
-@dataclass(frozen=True)
-class Block:
-    inputs: slice
-    values: Floats
-    """Less `shift`, and 0 where they are missing."""
-    shift: Floats
-    is_missing: Mask | None
-    one_hots: list[slice]
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether `filled` is the same for every side."""
-        return self.is_missing is None and not self.one_hots
-
-    def filled(self, side: Side) -> Floats:
-        """`values`, with the side's training means for what is missing, and for categories that it never saw."""
-        if self.is_plain:
-            return self.values
-        offsets, values = side.shares @ self.values, self.values.copy()
-        if self.is_missing is not None:
-            present = side.shares @ ~self.is_missing
-            offsets = np.where(present > 0, offsets / np.where(present > 0, present, 1), -self.shift)
-            np.copyto(values, offsets, where=self.is_missing | (present == 0))
-        for group in self.one_hots:
-            is_unseen = offsets[group] == 0
-            values[self.values[:, group][:, is_unseen].any(axis=1), group] = offsets[group]
-        return values
-
-
-def deviations(values: Floats, shares: Floats) -> Floats:
-    """The standard deviation of each column, under each row of `shares`. It is exactly 0 for a constant."""
-    means, squares = shares @ values, shares @ np.square(values)
-    variances = squares - means**2
-    for at, is_doubtful in enumerate((variances <= _SAFE_VARIANCE * squares) & (squares > 0)):
-        if is_doubtful.any():
-            rows = np.flatnonzero(shares[at])
-            apart = values[:, is_doubtful][rows] - values[rows[0], is_doubtful]
-            variances[at, is_doubtful] = shares[at, rows] @ np.square(apart - shares[at, rows] @ apart)
-    return np.sqrt(variances)
-
 
 class Columns:
-    """It holds the targets, weights and folds, and reads the features again for each pass.
+    """It reads the features again for each pass.
 
     Its rows are those with a target and some weight. Without an intercept, no block is shifted.
     """
@@ -144,13 +81,8 @@ class Columns:
             return piece[0] + piece[1].shape[1], work(self._block(*piece))
 
         results = ordered_map(run, self._pieces(width), threads)
-        with ExitStack() as stack:
-            if threads > 1:  # BLAS threads under ours would fight for the cores
-                from threadpoolctl import threadpool_limits  # type: ignore[import-untyped,unused-ignore]
-
-                stack.enter_context(threadpool_limits(1, "blas"))
-            stack.enter_context(closing(results))
-            show = stack.enter_context(progress_bar(self._progress, doing, total, " columns"))
+        bar = progress_bar(self._progress, doing, total, " columns")
+        with one_blas_thread() if threads > 1 else nullcontext(), closing(results), bar as show:
             for done, result in results:
                 yield result
                 show(done)
@@ -186,7 +118,7 @@ class Columns:
             table_of(base.store.array[:, span.start : span.stop]).request(np.column_stack([rows, rows + 1]))
 
     def _block(self, first: int, features: Array) -> Block:
-        stop, starts, rows = first + features.shape[1], self.inputs.starts, self._rows
+        stop, starts = first + features.shape[1], self.inputs.starts
         inputs = slice(*starts[[first, stop]].tolist())
         one_hots = [
             slice(group.start - inputs.start, group.stop - inputs.start)
@@ -195,16 +127,4 @@ class Columns:
         ]
         stored = as_staged(self._encoder.widened(features, first, self._is_used))
         is_shifted = self.inputs.is_numeric[inputs] & self.fit_intercept
-        values, shift = (
-            np.empty((len(rows), stored.shape[1])),
-            np.where(is_shifted, stored[rows[0]], 0.0).astype(float),
-        )
-        if kernels.stage(stored, rows, None, shift, None, values):
-            return Block(inputs, values, shift, None, one_hots)
-        used = stored[rows]
-        counts, centres, _, lowest, highest = Moments.of(used).table
-        refuse_infinity(np.isinf([lowest, highest]) & (counts > 0), self.inputs.input_names[inputs])
-        shift = np.where(is_shifted, centres, 0.0)
-        if not kernels.stage(stored, rows, shift, shift, None, values):
-            raise ValueError("a column's values are too large to subtract in float64; rescale it")
-        return Block(inputs, values, shift, np.isnan(used), one_hots)
+        return Block(inputs, self.inputs.input_names, stored, self._rows, is_shifted, one_hots)

@@ -9,10 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmapmatrix._base import Floats, Kind, Mask, notify
-from mmapmatrix.regress._columns import Block, Columns, Side, deviations
+from mmapmatrix.regress._blocks import Block, Pick, Side, deviations
+from mmapmatrix.regress._columns import Columns
 from mmapmatrix.regress._factors import gram_of, run
 from mmapmatrix.regress._folds import Choice
 from mmapmatrix.regress._least_squares import commonest
+from mmapmatrix.regress._products import mirrored
 
 _SQUARES_ALIVE = 12  # at the peak, in float64 arrays of rows × rows
 _SQUARES_A_FOLD = 6
@@ -109,8 +111,8 @@ class _Scaling:
 def _kernels(columns: Columns, scaling: _Scaling, sides: list[Side]) -> list[Floats]:
     def of_block(block: Block) -> Floats:
         """One for all sides, or one for each."""
-        if block.is_plain and scaling.is_plain:
-            return run(gram_of, block.values.T)[np.newaxis]
+        if scaling.is_plain and (kernel := block.plain_kernel()) is not None:
+            return kernel[np.newaxis]
         kernels = np.empty((len(sides), len(columns), len(columns)))
         for at, side in enumerate(sides):
             values = block.filled(side)
@@ -119,13 +121,13 @@ def _kernels(columns: Columns, scaling: _Scaling, sides: list[Side]) -> list[Flo
 
     totals: dict[int, Floats] = {}
     with closing(columns.map(of_block, "fitting", min(len(columns), _MOST_LEAST_WIDTH))) as blocks:
-        for kernels in blocks:
-            if totals.setdefault(len(kernels), kernels) is not kernels:
-                totals[len(kernels)] += kernels
-    total = np.asarray(sum(totals.values()))
-    if not np.isfinite(total).all():
+        for found in blocks:
+            if totals.setdefault(len(found), found) is not found:
+                totals[len(found)] += found
+    kernels = [mirrored(upper) for upper in np.asarray(sum(totals.values()))]
+    if not all(np.isfinite(kernel).all() for kernel in kernels):
         raise ValueError("a column's values are too large to square in float64; rescale it")
-    return list(np.broadcast_to(total, (len(sides), *total.shape[1:])))
+    return kernels * (len(sides) // len(kernels))
 
 
 class _Spectrum:
@@ -181,12 +183,19 @@ def _coefficients(
     weightings = np.vstack([whole.shares, multipliers.T])
 
     def of_block(block: Block) -> tuple[Floats, Floats, Mask, Mask]:
-        values = block.filled(whole)
-        factors, products = scaling.factors(block, values, whole), weightings @ values
+        factors = np.ones(len(block.shift))
+        pick: Pick = block.plain_columns
+        if not scaling.is_plain or (products := block.plain_products(weightings)) is None:
+            values = block.filled(whole)
+            factors, products, pick = (
+                scaling.factors(block, values, whole),
+                weightings @ values,
+                values.T.__getitem__,
+            )
         means, is_numeric = block.shift + products[0], columns.inputs.is_numeric[block.inputs]
         varies = products.any(axis=0) & is_numeric
-        doubtful = values[:, ~varies]
-        varies[~varies] = (doubtful != (doubtful[0] if columns.fit_intercept else 0)).any(axis=0)
+        doubtful = pick(np.flatnonzero(~varies))
+        varies[~varies] = (doubtful != doubtful[:, :1] * columns.fit_intercept).any(axis=1)
         return (
             means,
             (products[1:] * (factors**2 * varies)).T,

@@ -104,7 +104,7 @@ class ElasticNetRegressor(LinearModel):
         descent.report()
         return line
 
-    def _column_bytes(self, examples: Examples, folding: Folding, alphas: Any) -> int:
+    def _column_bytes(self, examples: Examples, folding: Folding) -> int:
         rows, targets = len(examples.view), len(examples.inputs.targets)
         return (
             working_set_bytes(rows, len(folding), targets)

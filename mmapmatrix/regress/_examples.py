@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, counted, quoted
+from mmapmatrix._base import Array, Floats, counted
 from mmapmatrix._features.columns import as_list, column_names
 from mmapmatrix._features.input_encoder import InputEncoder
-from mmapmatrix._features.inputs import Inputs
+from mmapmatrix._features.inputs import Inputs, by_position
+from mmapmatrix._features.weights import weight_column
 from mmapmatrix._matrix.keys import is_scalar
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._matrix.view import View
@@ -42,7 +43,8 @@ class Examples:
         # Positions count the caller's columns, so they become names before any is added or left out.
         given = {"target": target, "features": features, "exclude": exclude}
         target, features, exclude = (
-            None if key is None else column_names(view, key, argument) for argument, key in given.items()
+            None if key is None else column_names(view, by_position(view, key), argument)
+            for argument, key in given.items()
         )
         weight, left_out = _weight_column(view, sample_weight), as_list(exclude)
         if is_frame(table):
@@ -133,15 +135,15 @@ def _unused(view: View, names: Sequence[str]) -> list[str]:
 def _weight_column(view: View, sample_weight: Any) -> str | None:
     if isinstance(sample_weight, float | bool):
         raise TypeError(f"sample_weight is a column, or a value for each row, not {sample_weight!r}")
-    return (
-        as_list(column_names(view, sample_weight, "sample_weight"))[0] if is_scalar(sample_weight) else None
-    )
+    return weight_column(view, sample_weight, "sample_weight") if is_scalar(sample_weight) else None
 
 
 def _weighted(view: View, column: str | None, sample_weight: Any) -> tuple[View, str | None]:
     """The view and its column of weights, which is added unless `sample_weight` named one."""
-    if column is not None and column in view.categories:
-        raise ValueError(f"sample_weight {quoted(column)} is categorical, and its codes are not weights")
+    if column is not None:
+        weight_column(
+            view, by_position(view, column), "sample_weight"
+        )  # a DataFrame's outline had no categories
     if column is not None or sample_weight is None:
         return view, column
     values = _tables.numbers(sample_weight, "sample_weight")

@@ -5,7 +5,9 @@ row has the length of what those columns leave unexplained of each target. For a
 errors add up to the same over the root as over the rows.
 """
 
+import functools
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -103,6 +105,19 @@ def run(routine: Callable[..., Result], matrix: Floats, *arguments: Any) -> Resu
     """For each routine whose time grows with the cube of the columns."""
     is_long = matrix.shape[1] > _MOST_QUICK_COLUMNS
     return interruptibly(routine, matrix, *arguments) if is_long else routine(matrix, *arguments)
+
+
+def one_blas_thread(columns: int = 0) -> AbstractContextManager[Any]:
+    """For work on our own threads, or on so few columns that BLAS's threads would only wait for each other."""
+    return nullcontext() if columns > _MOST_QUICK_COLUMNS else _blas().limit(limits=1)
+
+
+@functools.cache
+def _blas() -> Any:
+    """Finding the libraries takes milliseconds, and NumPy's is loaded by now."""
+    from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped,unused-ignore]
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def gram_of(matrix: Floats) -> Floats:

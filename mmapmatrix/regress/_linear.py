@@ -114,7 +114,7 @@ class LinearRegressor(LinearModel):
             more |= {"stderr": np.full((targets, 1 + width), np.nan), "freedom": np.array(0)}
         return Line(dual.means, dual.coefficients, dual.choice, more)
 
-    def _column_bytes(self, examples: Examples, folding: Folding, alphas: Floats) -> int:
+    def _column_bytes(self, examples: Examples, folding: Folding) -> int:
         return dual_bytes(len(examples.view), len(folding))
 
     def _arrays(self) -> dict[str, Array]:

@@ -17,7 +17,7 @@ from mmapmatrix.regress._base import Regressor, checked_progress, report_skipped
 from mmapmatrix.regress._cluster import require_client, summarize_on_cluster
 from mmapmatrix.regress._columns import Columns
 from mmapmatrix.regress._examples import Examples
-from mmapmatrix.regress._factors import Factor
+from mmapmatrix.regress._factors import Factor, one_blas_thread
 from mmapmatrix.regress._folds import Choice, folding_for
 from mmapmatrix.regress._summarizing import Summaries, summarize, summary_bytes
 
@@ -96,28 +96,40 @@ class LinearModel(Regressor):
         has_choice = alphas is None or len(alphas) > 1
         folding = folding_for(_DEFAULT_FOLDS if cv is None and has_choice else cv, view)
 
-        line, rows, needed = None, None, summary_bytes(examples, folding)
-        can_summarize = machine.fits_in_memory(needed)
-        is_wide = inputs.width > max(len(view), tuning.LEAST_WIDE_INPUTS)
-        if is_wide or (not can_summarize and self._column_bytes(examples, folding, alphas) < needed):
-            _require_room(self._column_bytes(examples, folding, alphas), examples)
+        with one_blas_thread(min(len(view), inputs.width)):
+            line, rows = self._fit_by_shape(examples, folding, alphas, client, progress)
+        self._keep(line, inputs, rows, len(view) - rows)
+        return self
+
+    def _fit_by_shape(
+        self, examples: Examples, folding: Folding, alphas: Floats | None, client: Any, progress: bool | None
+    ) -> tuple[Line, int]:
+        """The line, and how many rows have a target."""
+        view, inputs = examples.view, examples.inputs
+        for_rows, for_columns = summary_bytes(examples, folding), self._column_bytes(examples, folding)
+        can_summarize, is_wide = (
+            machine.fits_in_memory(for_rows),
+            inputs.width > max(len(view), tuning.LEAST_WIDE_INPUTS),
+        )
+        by_columns = is_wide or (not can_summarize and for_columns < for_rows)
+        _require_room(for_columns if by_columns else for_rows, examples)
+        if by_columns:
             if client is not None:
                 notify(
                     Kind.FITTED_HERE,
                     "a wide matrix is fitted by its columns, in this process and not on the cluster",
                 )
             columns = Columns(examples, folding, bool(self.fit_intercept), progress)
-            line, rows = self._fit_columns(columns, alphas, can_summarize), columns.rows_with_target
-        if line is None:
-            _require_room(needed, examples)
-            summaries = _summaries(examples, folding, client, progress)
-            if rows is None:
-                report_skipped(inputs, len(view), summaries.rows, "the fit")
-            require_weight(summaries.rows, len(summaries.parts))
-            line, rows = self._fit_summaries(examples, summaries, folding, alphas), summaries.rows
-        assert rows is not None
-        self._keep(line, inputs, rows, len(view) - rows)
-        return self
+            if (line := self._fit_columns(columns, alphas, can_summarize)) is not None:
+                return line, columns.rows_with_target
+        if client is None:
+            summaries = summarize(examples, folding, progress)
+        else:
+            summaries = summarize_on_cluster(client, examples, folding, progress)
+        if not by_columns:
+            report_skipped(inputs, len(view), summaries.rows, "the fit")
+        require_weight(summaries.rows, len(summaries.parts))
+        return self._fit_summaries(examples, summaries, folding, alphas), summaries.rows
 
     @abstractmethod
     def _checked_settings(self) -> Floats | None:
@@ -133,7 +145,7 @@ class LinearModel(Regressor):
         """None if that would lose accuracy, and summaries can serve instead."""
 
     @abstractmethod
-    def _column_bytes(self, examples: Examples, folding: Folding, alphas: Any) -> int:
+    def _column_bytes(self, examples: Examples, folding: Folding) -> int:
         """The least memory that `_fit_columns` needs."""
 
     def _cross_validate(
@@ -197,12 +209,6 @@ def checked_alphas(alpha: Any, wanted: str, allows_zero: bool) -> Floats:
         if ((alphas > 0) | (allows_zero & (alphas == 0))).all() and alphas.max() < math.inf:
             return alphas
     raise ValueError(f"alpha is {wanted}, not {alpha!r}")
-
-
-def _summaries(examples: Examples, folding: Folding, client: Any, progress: bool | None) -> Summaries:
-    if client is None:
-        return summarize(examples, folding, progress)
-    return summarize_on_cluster(client, examples, folding, progress)
 
 
 def _require_room(size: int, examples: Examples) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mmapmatrix._base import Floats, Indices, Mask, tuning
+from mmapmatrix._matrix.join_store import base_of
 from mmapmatrix._matrix.scan import even_edges, scan_numbered
 from mmapmatrix._matrix.scans.folding import Folding
 from mmapmatrix._matrix.view import View
@@ -68,8 +69,8 @@ class Summaries:
 
 def summary_bytes(examples: Examples, folding: Folding) -> int:
     """The memory that a fit from summaries takes at its peak, as far as can be told before any row is read."""
-    inputs, moments, gaps = examples.inputs, examples.view.stored_moments, 0
-    if len(folding) and moments is not None:
+    inputs, gaps = examples.inputs, 0
+    if len(folding) and (moments := base_of(examples.view).stored_moments) is not None:
         gaps = min(int(np.count_nonzero(moments.to_stats(()).missing)), len(inputs.features))
     squares = _SQUARES_ALIVE + _SQUARES_A_PART * (folding.trains.shape[1] - 1)
     columns = inputs.width + len(inputs.targets) + gaps

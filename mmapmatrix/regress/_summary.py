@@ -15,7 +15,8 @@ from mmapmatrix._features.input_encoder import Batch, refuse_infinity
 from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._native import kernels
 from mmapmatrix._table.moments import Moments
-from mmapmatrix.regress._factors import Factor, gram_of, root_by_cholesky, root_by_qr, run
+from mmapmatrix.regress._factors import Factor, root_by_cholesky, root_by_qr
+from mmapmatrix.regress._products import as_staged, column_products, zero_tile
 
 _SHIFT_ROWS = 64
 _NO_GAPS = np.empty(0, np.int64)
@@ -107,20 +108,13 @@ class Summary:
         return root
 
 
-def as_staged(values: Array) -> Array:
-    """In a dtype and layout that the kernels take."""
-    is_known = values.dtype.kind != "b" and values.itemsize <= 8
-    is_even = not any(stride % values.itemsize for stride in values.strides)
-    return values if is_known and is_even else np.array(values, np.float64)
-
-
 class _NotFinite(Exception):
     pass
 
 
 @dataclass(frozen=True)
 class _Staging:
-    """Turns rows into float64 a tile at a time, so that BLAS finds them in the cache."""
+    """Turns rows into float64 a tile at a time, so that they are multiplied while they are in the cache."""
 
     inputs: Array
     targets: Floats
@@ -134,19 +128,21 @@ class _Staging:
     def unknowns(self) -> int:
         return 1 + (0 if self.is_missing is None else self.is_missing.shape[1]) + int(self.inputs.shape[1])
 
+    @property
+    def columns(self) -> int:
+        return self.unknowns + int(self.targets.shape[1])
+
     def root(self) -> Floats | None:
         """None if a value is missing that has no fill, or is infinite."""
         try:
-            tiles = self._tiles(tuning.FIT_TILE_CELLS)
-            gram = run(gram_of, next(tiles))
-            with np.errstate(all="ignore"):
-                for tile in tiles:
-                    gram += run(gram_of, tile)
+            gram = column_products(self._tiles(tuning.FIT_TILE_CELLS), self.columns)
         except _NotFinite:
             return None
         if (root := root_by_cholesky(gram, self.unknowns, self._is_zero)) is not None:
             return root
-        roots = [root_by_qr(tile, self.unknowns) for tile in self._tiles(tuning.FIT_BATCH_CELLS)]
+        roots = [
+            root_by_qr(tile[:, : self.columns], self.unknowns) for tile in self._tiles(tuning.FIT_BATCH_CELLS)
+        ]
         return roots[0] if len(roots) == 1 else root_by_qr(np.vstack(roots), self.unknowns)
 
     def _is_zero(self, is_asked: Mask) -> bool:
@@ -164,10 +160,10 @@ class _Staging:
 
     def _tiles(self, cells: int) -> Iterator[Floats]:
         """Each is overwritten by the next."""
-        unknowns, width = self.unknowns, self.inputs.shape[1]
-        columns = unknowns + self.targets.shape[1]
+        unknowns, columns, width = self.unknowns, self.columns, self.inputs.shape[1]
         step = min(max(cells // columns, 2 * columns), len(self.rows))
-        buffer, shift = np.ones((step, columns)), self.shift
+        buffer, shift = zero_tile(step, columns), self.shift
+        buffer[:, 0] = 1
         for start in range(0, len(self.rows), step):
             stop_if_abandoned()
             rows = self.rows[start : start + step]
@@ -179,9 +175,9 @@ class _Staging:
                 tile[:, 1 : unknowns - width] *= scales[:, np.newaxis]
             if not (
                 kernels.stage(
-                    self.inputs, rows, self.fills, shift[:width], scales, tile[:, unknowns - width : unknowns]
+                    self.inputs, rows, shift[:width], self.fills, scales, tile[:, unknowns - width : unknowns]
                 )
-                and kernels.stage(self.targets, rows, None, shift[width:], scales, tile[:, unknowns:])
+                and kernels.stage(self.targets, rows, shift[width:], None, scales, tile[:, unknowns:columns])
             ):
                 raise _NotFinite
             yield tile

@@ -60,7 +60,7 @@ def test_the_elastic_net(seed, shape, tmp_path):
     model = ElasticNetRegressor([0.1, 2, 0.5], standardize=seed % 7 < 3, **settings)
 
     def peer(alpha):
-        return ElasticNet(alpha, tol=1e-13, max_iter=100_000, **settings)
+        return ElasticNet(alpha, tol=1e-11, max_iter=100_000, **settings)
 
     coefficients = compare(model, peer, seed, shape, tmp_path / ("data.npy", "data.h5")[seed % 5 == 0], 1e-5)
     assert model.alphas_.tolist() == [2, 0.5, 0.1]

@@ -5,6 +5,7 @@
 
 #include "bind/bindings.hpp"
 #include "fit/descent.hpp"
+#include "fit/gram.hpp"
 #include "fit/staging.hpp"
 
 namespace mm::bind {
@@ -14,18 +15,50 @@ using Strided = nb::ndarray<nb::ro, nb::ndim<2>, nb::device::cpu>;
 using StridedDoubles = nb::ndarray<double, nb::ndim<2>, nb::device::cpu>;
 using Optional = std::optional<Vector<const double>>;
 
-bool stage(Strided values, Vector<const int64_t> rows, Optional fills, Vector<const double> shifts, Optional scales,
+fit::Shifted shifted(const Strided& values, const Vector<const int64_t>& rows, const Vector<const double>& shifts) {
+    const auto is_row = [&](int64_t row) { return uint64_t(row) < values.shape(0); };
+    require(std::all_of(rows.data(), rows.data() + rows.shape(0), is_row), "no such row");
+    require(shifts.shape(0) == values.shape(1), "lengths differ");
+    return {values.data(), element_type(values), values.stride(0), values.stride(1),
+            rows.data(),   rows.shape(0),        values.shape(1),  shifts.data()};
+}
+
+bool stage(Strided values, Vector<const int64_t> rows, Vector<const double> shifts, Optional fills, Optional scales,
            StridedDoubles out) {
-    const size_t count = rows.shape(0), width = values.shape(1);
-    require(out.shape(0) == count && out.shape(1) == width && (width < 2 || out.stride(1) == 1), "wrong output");
-    require(shifts.shape(0) == width && (!fills || fills->shape(0) == width), "lengths differ");
-    require(!scales || scales->shape(0) == count, "lengths differ");
-    require(std::all_of(rows.data(), rows.data() + count, [&](int64_t row) { return uint64_t(row) < values.shape(0); }),
-            "no such row");
+    const fit::Shifted source = shifted(values, rows, shifts);
+    require(out.shape(0) == source.count && out.shape(1) == source.width, "wrong output");
+    require(source.width < 2 || out.stride(1) == 1, "wrong output");
+    require((!fills || fills->shape(0) == source.width) && (!scales || scales->shape(0) == source.count), "lengths differ");
     nb::gil_scoped_release unlocked;
-    return fit::stage({values.data(), element_type(values), values.stride(0), values.stride(1), rows.data(), count, width,
-                       fills ? fills->data() : nullptr, shifts.data(), scales ? scales->data() : nullptr, out.data(),
-                       out.stride(0)});
+    return fit::stage(source, fills ? fills->data() : nullptr, scales ? scales->data() : nullptr, out.data(), out.stride(0));
+}
+
+bool add_weighted_rows(Strided values, Vector<const int64_t> rows, Vector<const double> shifts, Table<const double> weights,
+                       Table<double> sums) {
+    const fit::Shifted source = shifted(values, rows, shifts);
+    require(source.width < 2 || source.column_stride == 1, "the columns are not side by side");
+    require(weights.shape(1) == source.count, "lengths differ");
+    require(sums.shape(0) == weights.shape(0) && sums.shape(1) == source.width, "wrong output");
+    nb::gil_scoped_release unlocked;
+    return fit::add_weighted_rows(source, weights.data(), weights.shape(0), sums.data());
+}
+
+size_t size_of_gram(const Table<double>& gram) {
+    require(gram.shape(0) > 0 && gram.shape(0) == gram.shape(1) && gram.shape(0) % fit::gram_step == 0, "wrong output");
+    return gram.shape(0);
+}
+
+bool add_row_products(Strided values, Vector<const int64_t> rows, Vector<const double> shifts, Table<double> gram) {
+    const fit::Shifted source = shifted(values, rows, shifts);
+    require(source.count <= size_of_gram(gram), "wrong output");
+    nb::gil_scoped_release unlocked;
+    return fit::add_row_products(source, gram.shape(0), gram.data());
+}
+
+void add_column_products(Table<const double> tile, Table<double> gram) {
+    require(tile.shape(1) == size_of_gram(gram), "wrong output");
+    nb::gil_scoped_release unlocked;
+    fit::gram_kernels().add_columns(tile.data(), tile.shape(0), tile.shape(1), gram.data(), nullptr);
 }
 
 double descend(Table<const double> columns, Vector<const double> target, double l1, double l2, double wanted_gap,
@@ -40,10 +73,17 @@ double descend(Table<const double> columns, Vector<const double> target, double 
 }  // namespace
 
 void bind_fit(nb::module_& module) {
-    module.def("stage", &stage, "values"_a.noconvert(), "rows"_a, "fills"_a.none(), "shifts"_a, "scales"_a.none(),
+    module.def("stage", &stage, "values"_a.noconvert(), "rows"_a, "shifts"_a, "fills"_a.none(), "scales"_a.none(),
                "out"_a.noconvert(),
                "Fill `out` with `(values[rows] - shifts) * scales[:, None]`, where a NaN first takes its column's fill. "
                "False, and `out` is unfinished, if a result is not finite.");
+    module.def("add_weighted_rows", &add_weighted_rows, "values"_a.noconvert(), "rows"_a, "shifts"_a, "weights"_a,
+               "sums"_a.noconvert(), "Add `weights @ (values[rows] - shifts)` to `sums`. False as for `stage`.");
+    module.def("add_row_products", &add_row_products, "values"_a.noconvert(), "rows"_a, "shifts"_a, "gram"_a.noconvert(),
+               "Add the products of the rows of `values[rows] - shifts` to the upper triangle. False as for `stage`.");
+    module.def("add_column_products", &add_column_products, "tile"_a, "gram"_a.noconvert(),
+               "Add the products of the tile's columns to the upper triangle. The width is a multiple of GRAM_STEP.");
+    module.attr("GRAM_STEP") = fit::gram_step;
     module.def("descend", &descend, "columns"_a, "target"_a, "l1"_a, "l2"_a, "wanted_gap"_a, "most_work"_a,
                "coefficients"_a.noconvert(), "Improve an elastic net's `coefficients`, and give their duality gap.");
 }

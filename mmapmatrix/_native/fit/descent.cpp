@@ -8,6 +8,7 @@
 #include <array>
 #include <cmath>
 #include <iterator>
+#include <limits>
 #include <numeric>
 #include <vector>
 
@@ -43,6 +44,7 @@ public:
     }
 
     double run(double wanted_gap, double most_work) {
+        if (const double total = std::accumulate(squares_.begin(), squares_.end(), 0.0); !std::isfinite(total)) return total;
         for (bool is_first = true;; is_first = false) {
             renew_residual();
             const Gap gap = gap_of(alive_);
@@ -67,9 +69,12 @@ private:
     // From the coefficients, so that the rounding of many updates never enters the gap that is reported.
     void renew_residual() {
         residual_.assign(net_.target, net_.target + net_.length);
+        double terms = std::sqrt(dot(net_.target, net_.target));
         for (const size_t at : alive_) {
             if (coefficients_[at] != 0) add(-coefficients_[at], column(at), residual_);
+            terms += std::fabs(coefficients_[at]) * std::sqrt(squares_[at]);
         }
+        residual_error_ = 4 * std::numeric_limits<double>::epsilon() * terms;
     }
 
     // Of the problem with only these columns, which include all in use. It also sets their slopes.
@@ -77,9 +82,11 @@ private:
         double steepest = 0, size = 0, squared = 0, along = 0, excess = 0;
         for (const size_t at : columns) {
             const double value = coefficients_[at], product = dot(column(at), residual_.data());
-            const double over = std::max(std::fabs(product) - net_.l1, 0.0);
+            // A large column's slope may pass a small penalty by rounding alone, which no sweep could mend.
+            const double error = residual_error_ * std::sqrt(squares_[at]);
+            const double over = std::max(std::fabs(product) - error - net_.l1, 0.0);
             slopes_[at] = product - net_.l2 * value;
-            steepest = std::max(steepest, std::fabs(slopes_[at]));
+            steepest = std::max(steepest, std::fabs(slopes_[at]) - error);
             size += std::fabs(value), squared += value * value, along += value * slopes_[at], excess += over * over;
         }
         const double scale = steepest > net_.l1 ? net_.l1 / steepest : 1;
@@ -222,7 +229,7 @@ private:
     double* const coefficients_;
     Vector squares_, slopes_, residual_;
     Columns alive_;
-    double work_at_last_solve_ = 0;
+    double residual_error_ = 0, work_at_last_solve_ = 0;
 };
 
 }  // namespace

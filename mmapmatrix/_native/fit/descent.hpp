@@ -14,7 +14,8 @@ struct ElasticNet {
 };
 
 // Improves `coefficients` until the duality gap is at most `wanted_gap`, or about `most_work` multiplications are
-// spent. Gives the gap: the objective is no further than that above its minimum.
+// spent. Gives the gap: the objective is no further than that above its minimum. It is not finite if the
+// values are too large to square.
 double descend(const ElasticNet& problem, double wanted_gap, double most_work, double* coefficients);
 
 }  // namespace mm::fit

@@ -1,24 +1,38 @@
 #include "fit/staging.hpp"
 
 #include <algorithm>
+#include <memory>
 
-#include "dispatch.hpp"
+#include "fit/gram.hpp"
+#include "fit/vectors.hpp"
 
 namespace mm::fit {
 namespace {
 
-constexpr size_t rows_ahead = 8, most_bytes_ahead = 1024, line_bytes = 64;
+constexpr size_t line_bytes = 64, rows_ahead = 8, most_bytes_ahead = 1024;
+constexpr size_t rows_together = 8;  // memory serves several streams faster than one
+constexpr size_t turned_columns = 32, checked_columns = 512;
 
-// The sign bit of the result is set if a value is not finite: only an exponent of all ones carries into it.
+template <class T>
+MM_INLINE double load(const T* at) {
+    T stored;
+    std::memcpy(&stored, at, sizeof stored);  // a mapped file need not align its data
+    return double(stored);
+}
+
+// The processor cannot foresee which rows a fold has, nor where a block of columns goes on.
+MM_INLINE void prefetch(const void* start, size_t bytes) {
+    for (size_t at = 0; at < bytes; at += line_bytes) __builtin_prefetch(static_cast<const char*>(start) + at, 0, 2);
+}
+
+// The sign bit of `flags` is set by a value that is not finite: only an exponent of all ones carries into it.
 template <class T, bool fills_gaps>
-MM_INLINE uint64_t stage_row(const T* row, ptrdiff_t stride, size_t width, const double* fills, const double* shifts,
-                             double scale, double* __restrict out) {
+MM_INLINE bool stage_row(const T* row, ptrdiff_t stride, size_t width, const double* fills, const double* shifts,
+                         double scale, double* __restrict out) {
     constexpr uint64_t exponent = uint64_t{0x7ff} << 52, carry = uint64_t{1} << 52;
     uint64_t flags = 0;
     for (size_t at = 0; at < width; ++at) {
-        T stored;
-        std::memcpy(&stored, row + ptrdiff_t(at) * stride, sizeof stored);  // a mapped file need not align its data
-        double value = double(stored);
+        double value = load(row + ptrdiff_t(at) * stride);
         if constexpr (fills_gaps) {
             const double fill = fills[at];
             value = value == value ? value : fill;
@@ -26,39 +40,97 @@ MM_INLINE uint64_t stage_row(const T* row, ptrdiff_t stride, size_t width, const
         out[at] = value = (value - shifts[at]) * scale;
         flags |= (bit_cast<uint64_t>(value) & exponent) + carry;
     }
-    return flags;
+    return !(flags >> 63);
 }
 
 template <class T, bool fills_gaps, bool is_dense>
-MM_INLINE bool stage_rows(const Staging& job) {
-    const T* values = static_cast<const T*>(job.values);
-    const size_t bytes_ahead = is_dense ? std::min(job.width * sizeof(T), most_bytes_ahead) : 0;
-    for (size_t at = 0; at < job.count; ++at) {
-        // The processor cannot foresee which rows a fold has, nor where a block of columns goes on.
-        const T* later = values + job.rows[std::min(at + rows_ahead, job.count - 1)] * job.row_stride;
-        for (size_t byte = 0; byte < bytes_ahead; byte += line_bytes) {
-            __builtin_prefetch(reinterpret_cast<const char*>(later) + byte);
+MM_INLINE bool stage_rows(const Shifted& source, const double* fills, const double* scales, double* out, ptrdiff_t out_stride) {
+    const size_t bytes_ahead = is_dense ? std::min(source.width * sizeof(T), most_bytes_ahead) : 0;
+    for (size_t at = 0; at < source.count; ++at, out += out_stride) {
+        prefetch(row_of<T>(source, at + rows_ahead), bytes_ahead);
+        if (!stage_row<T, fills_gaps>(row_of<T>(source, at), is_dense ? 1 : source.column_stride,
+                                      source.width, fills, source.shifts, scales ? scales[at] : 1, out)) {
+            return false;
         }
-        const uint64_t flags = stage_row<T, fills_gaps>(
-            values + job.rows[at] * job.row_stride, is_dense ? 1 : job.column_stride, job.width, job.fills, job.shifts,
-            job.scales ? job.scales[at] : 1, job.out + ptrdiff_t(at) * job.out_stride);
-        if (flags >> 63) return false;
     }
     return true;
 }
 
 template <class T, bool fills_gaps>
-bool stage_as(const Staging& job) {
-    return job.column_stride == 1 ? compiled<stage_rows<T, fills_gaps, true>>()(job) : stage_rows<T, fills_gaps, false>(job);
+auto stager(const Shifted& source) {
+    return source.column_stride == 1 ? compiled<stage_rows<T, fills_gaps, true>>() : stage_rows<T, fills_gaps, false>;
+}
+
+Shifted columns_of(Shifted source, size_t first, size_t most) {
+    source.values = static_cast<const char*>(source.values) + ptrdiff_t(first * source.type.size) * source.column_stride;
+    source.width = std::min(most, source.width - first), source.shifts += first;
+    return source;
+}
+
+// The rows from `first` on. Past the last, that one stands in with no weight.
+template <class T>
+MM_INLINE void add_weighted(const Shifted& source, size_t first, const double* weights, double* __restrict sums) {
+    const T* rows[rows_together];
+    double factors[rows_together];
+    for (size_t at = 0; at < rows_together; ++at) {
+        rows[at] = row_of<T>(source, first + at);
+        factors[at] = first + at < source.count ? weights[first + at] : 0;
+    }
+    for (size_t column = 0; column < source.width; ++column) {
+        double sum = sums[column];
+#pragma GCC unroll 8
+        for (size_t at = 0; at < rows_together; ++at) sum += factors[at] * (load(rows[at] + column) - source.shifts[column]);
+        sums[column] = sum;
+    }
+}
+
+// A row of the tile for each column. Past the last row, the tile repeats it.
+template <class T>
+void turn(const Shifted& source, size_t first_column, double* tile, size_t size) {
+    for (size_t row = 0; row < size; ++row) {
+        const T* values = row_of<T>(source, row);
+        for (size_t column = first_column; column < source.width; ++column) {
+            tile[column * size + row] = load(values + ptrdiff_t(column) * source.column_stride) - source.shifts[column];
+        }
+    }
 }
 
 }  // namespace
 
-bool stage(const Staging& job) {
-    return with_element(job.type, [&](auto element) {
+bool stage(const Shifted& source, const double* fills, const double* scales, double* out, ptrdiff_t out_stride) {
+    return with_element(source.type, [&](auto element) {
         using T = decltype(element);
-        return job.fills ? stage_as<T, is_float<T>>(job) : stage_as<T, false>(job);
+        return (fills ? stager<T, is_float<T>>(source) : stager<T, false>(source))(source, fills, scales, out, out_stride);
     });
+}
+
+bool add_weighted_rows(const Shifted& source, const double* weights, size_t sums, double* out) {
+    const auto add_any = with_element(source.type, [](auto element) { return compiled<add_weighted<decltype(element)>>(); });
+    for (size_t first = 0; first < source.count; first += rows_together) {
+        for (size_t sum = 0; sum < sums; ++sum) add_any(source, first, weights + sum * source.count, out + sum * source.width);
+    }
+    return std::all_of(out, out + sums * source.width, [](double sum) { return std::isfinite(sum); });
+}
+
+bool add_row_products(const Shifted& source, size_t size, double* gram) {
+    Vector memory(turned_columns * size + line_bytes / 8);
+    void* start = memory.data();
+    size_t room = memory.size() * 8;
+    double* tile = static_cast<double*>(std::align(line_bytes, 1, start, room));
+    const auto is_finite = [&] {
+        double trace = 0;
+        for (size_t row = 0; row < source.count; ++row) trace += gram[row * size + row];
+        return std::isfinite(trace);
+    };
+    for (size_t first = 0; first < source.width; first += turned_columns) {
+        const Shifted some = columns_of(source, first, turned_columns);
+        const size_t done = source.column_stride == 1 ? gram_kernels().turn(some, tile, size) : 0;
+        with_element(source.type, [&](auto element) { turn<decltype(element)>(some, done, tile, size); });
+        const Shifted coming = columns_of(source, first + some.width, turned_columns);
+        gram_kernels().add_columns(tile, some.width, size, gram, done ? &coming : nullptr);
+        if (first % checked_columns == 0 && !is_finite()) return false;
+    }
+    return is_finite();
 }
 
 }  // namespace mm::fit

@@ -1,4 +1,4 @@
-// Stored values, made ready for BLAS in one step.
+// Stored values as float64, less a shift: written out for BLAS, or multiplied on the spot.
 #pragma once
 
 #include <cstddef>
@@ -7,21 +7,31 @@
 
 namespace mm::fit {
 
-// Strides count elements.
-struct Staging {
+// Some rows of stored values. Strides count elements.
+struct Shifted {
     const void* values;
     ElementType type;
     ptrdiff_t row_stride, column_stride;
-    const int64_t* rows;  // those of `values` to take
+    const int64_t* rows;
     size_t count, width;
-    const double* fills;   // for each column, what a NaN becomes; or null
-    const double* shifts;  // for each column, what is then subtracted
-    const double* scales;  // for each row taken, what it is then multiplied by; or null
-    double* out;
-    ptrdiff_t out_stride;
+    const double* shifts;  // for each column, what is subtracted
 };
 
-// Whether every result is finite. If not, it may stop early.
-bool stage(const Staging& job);
+// The row at this place among `rows`, or past their end the last.
+template <class T>
+inline const T* row_of(const Shifted& source, size_t at) {
+    return static_cast<const T*>(source.values) + source.rows[at < source.count ? at : source.count - 1] * source.row_stride;
+}
+
+// Each of these gives whether all the values were finite. If not, it may have stopped early.
+
+// `fills` has what a NaN becomes in each column, before the shift. `scales` has a factor for each row. Either may be null.
+bool stage(const Shifted& source, const double* fills, const double* scales, double* out, ptrdiff_t out_stride);
+
+// For each of the `sums`, adds the rows times its own weights. The column stride is 1.
+bool add_weighted_rows(const Shifted& source, const double* weights, size_t sums, double* out);
+
+// Adds the product of each pair of rows to `gram`, as gram.hpp does for columns. Its `size` is a multiple of gram_step.
+bool add_row_products(const Shifted& source, size_t size, double* gram);
 
 }  // namespace mm::fit

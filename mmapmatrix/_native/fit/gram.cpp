@@ -1,0 +1,18 @@
+#include "fit/gram.hpp"
+
+#include "fit/vectors.hpp"
+
+namespace mm::fit {
+namespace {
+
+void add_columns(const double* tile, size_t rows, size_t width, double* gram, const Shifted*) {
+    for (const double* row = tile; row < tile + rows * width; row += width) {
+        for (size_t at = 0; at < width; ++at) add_loop(row[at], row + at, gram + at * width + at, width - at);
+    }
+}
+
+}  // namespace
+
+const GramKernels gram_kernels_portable = {add_columns, [](const Shifted&, double*, size_t) { return size_t{0}; }};
+
+}  // namespace mm::fit

@@ -1,0 +1,81 @@
+"""Fitting on a loopback cluster."""
+
+import os
+import signal
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+import mmapmatrix as mm
+from mmapmatrix._base import tuning
+from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
+from tests.regress.peers import Problem
+
+pytestmark = pytest.mark.filterwarnings("ignore:.* is missing in:mmapmatrix.MatrixWarning")
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    local = {"host": "127.0.0.1", "local_directory": str(tmp_path_factory.mktemp("dask")), "silence_logs": 50}
+    quiet = {
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    }
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **local, **quiet) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    monkeypatch.setattr(tuning, "CLUSTER_PART_BYTES", 8000)
+    monkeypatch.chdir(tmp_path)  # the workers are elsewhere
+    return Problem.of(15, 900, 5).store("data.npy")
+
+
+def test_the_model_is_that_of_one_machine(client, stored):
+    matrix, arguments = stored
+    rows = np.arange(900)
+    for make, more in [
+        (LinearRegressor, {}),
+        (lambda: LinearRegressor([1, 10]), {"cv": [(rows[rows % 3 > 0], rows[::3])], "sample_weight": rows}),
+        (lambda: ElasticNetRegressor([0.1, 1]), {"cv": matrix.folds(3, groups="day")}),
+    ]:
+        here, there = (make().fit(matrix, **arguments | more, client=each) for each in (None, client))
+        for name in ("coef_", "intercept_", "mse_path_", "n_samples_seen_"):
+            np.testing.assert_allclose(getattr(there, name), getattr(here, name), atol=1e-9)
+
+
+def test_errors_come_back_as_they_are(client):
+    with pytest.raises(ValueError, match="infinite value in '0'"):
+        LinearRegressor().fit([[1], [np.inf]], [1, 2], client=client)
+    with pytest.raises(TypeError, match="distributed.Client, not str"):
+        LinearRegressor().fit([[1], [2]], [1, 2], client="127.0.0.1")
+    with pytest.warns(mm.MatrixWarning, match="not on the cluster"):
+        ElasticNetRegressor().fit(np.eye(3, 300), [1, 2, 3], client=client)
+
+
+def test_a_worker_killed_in_the_middle_of_its_rows(client, stored, tmp_path):
+    (matrix, arguments), killed = stored, str(tmp_path / "killed")
+
+    def die_once_at_row_450():
+        from mmapmatrix._features.input_encoder import InputEncoder
+
+        def read(self, run, real=InputEncoder.read):
+            if 450 in run.rows.between(0, len(run)) and not os.path.exists(killed):
+                os.mkdir(killed)
+                os.kill(os.getpid(), signal.SIGKILL)
+            return real(self, run)
+
+        InputEncoder.read = read
+
+    client.run(die_once_at_row_450)
+    there = LinearRegressor([1, 10]).fit(matrix, **arguments, client=client)
+    here = LinearRegressor([1, 10]).fit(matrix, **arguments)
+    assert os.path.exists(killed)
+    assert there.n_samples_seen_ == here.n_samples_seen_
+    np.testing.assert_allclose(there.coef_, here.coef_, atol=1e-10)
+    np.testing.assert_allclose(there.mse_path_, here.mse_path_)
