@@ -1,12 +1,12 @@
 """Shuffled (x, y) batches of 1,024 float32 rows: mmapmatrix beside its peers. Linux only.
 
-Every run is a fresh process, contenders take turns, and a figure is the median of the runs. An epoch
-is timed from before its file is opened. A slow peer runs for --seconds after its first batch, and the
-rest of its epoch is reckoned at that rate; the table says so.
+Every run is a fresh process, contenders take turns, and a figure is the median of the runs. A run is timed
+from before its file is opened. On a cached file it has whole epochs until --seconds have passed. A slow
+contender stops --seconds after its first batch, and the rest of its epoch is reckoned at that rate; the
+table says so. A peer with several settings tries each, and keeps the best.
 """
 
 import argparse
-import importlib.util
 import json
 import os
 import shlex
@@ -17,40 +17,29 @@ import tempfile
 from pathlib import Path
 
 import load_files
-from reporting import evict, medians, recache, show
+from load_peers import PEERS
+from reporting import evict, files_in, medians, read_through, recache, show
 
 import mmapmatrix as mm
 from mmapmatrix._base.tuning import WINDOW_BYTES
 
 OURS = "Loader"
 SPLIT = "Loader, 90% split"
-FLOOR = "8 threads reading 64 KiB blocks"
+HDF5 = "Loader, HDF5"
+RELEASE = "Loader of the release"
+FLOOR = "32 direct reads of 64 KiB at once"
+FAR_BEHIND = 0.25  # of our rate
 # Without this, glibc gives a peer fresh pages for each large batch, and their faults cost more than the copy.
 WARM_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 OPTIONAL_PEERS = {"tensordict": "tensordict", "Hugging Face datasets": "datasets"}
 
 
-def run(measure, wrapper="", **arguments):
+def run(measure, wrapper="", python=sys.executable, **arguments):
     script = Path(__file__).with_name("load_runs.py")
-    command = [*shlex.split(wrapper), sys.executable, script, measure, json.dumps(arguments, default=str)]
-    environment = {**os.environ, **(WARM_ALLOCATOR if measure == "epoch" else {})}
+    command = [*shlex.split(wrapper), python, script, measure, json.dumps(arguments, default=str)]
+    environment = {**os.environ, **(WARM_ALLOCATOR if measure == "epochs" else {})}
     done = subprocess.run(command, check=True, stdout=subprocess.PIPE, env=environment)
     return json.loads(done.stdout.splitlines()[-1])
-
-
-def show_rates(title, results, with_reads=False):
-    headings = ["", "M rows/s", "Loader's lead", "epoch timed", *["disk read / file"] * with_reads]
-    lines = [
-        [
-            name,
-            f"{result['rate'] / 1e6:.3g}",
-            f"{results[OURS]['rate'] / result['rate']:,.2f}×",
-            "whole" if result["part"] == 1 else f"{result['part']:.2%}",
-            *[f"{result['read']:.2f}"] * with_reads,
-        ]
-        for name, result in results.items()
-    ]
-    show(title, headings, lines)
 
 
 def rows_for(contender, path):
@@ -58,62 +47,154 @@ def rows_for(contender, path):
     return len(matrix.split(0.9, 0.1)[0] if contender == SPLIT else matrix)
 
 
+def entry(contender, npy, path=None, **more):
+    """The arguments of a run. `path` has the rows of `npy` in the format that the contender reads."""
+    return {"contender": contender, "path": path or npy, "rows": rows_for(contender, npy), **more}
+
+
+def python_with(name, module, options):
+    program = f"import importlib.util, sys; sys.exit(not importlib.util.find_spec({module!r}))"
+    for python in (sys.executable, *options.pythons):
+        if not subprocess.run([python, "-c", program]).returncode:
+            return python
+    print(f"{name} is left out: {module} is not installed")
+    return None
+
+
+def peer_entries(npy, where, options):
+    """For each peer that is installed, an entry for each of its settings that may be the best."""
+    entries, columns = {}, mm.open(npy).shape[1]
+    for name, peer in PEERS.items():
+        if is_chosen(name, options) and (python := python_with(name, peer.module, options)):
+            path = npy.with_suffix(f".{peer.module}") if peer.write else npy
+            if not path.exists():
+                run("write_copy", python=python, name=name, npy=npy, out=path)
+            entries[name] = [
+                entry(name, npy, path, python=python, columns=columns, settings=settings)
+                for settings in getattr(peer, where)
+            ]
+    return entries
+
+
+def is_chosen(name, options):
+    return name == OURS or not options.only or any(part in name for part in options.only)
+
+
+def contest(entries, measure, options):
+    """The first round checks the rows, and finds each contender's best entry. One far behind runs no more."""
+    entries = {name: tries for name, tries in entries.items() if is_chosen(name, options)}
+    best, results = {}, {}
+    for name, tries in entries.items():
+        for arguments in tries:
+            try:
+                result = measure(name, arguments, check=True)
+            except subprocess.CalledProcessError as error:  # as when it is killed for its memory
+                if name not in PEERS:
+                    raise
+                print(f"{name} failed with {arguments['settings']}: status {error.returncode}")
+                continue
+            if name not in best or result["rate"] > results[name][0]["rate"]:
+                best[name], results[name] = arguments, [result]
+    close = [name for name in results if results[name][0]["rate"] > FAR_BEHIND * results[OURS][0]["rate"]]
+    for name in close * (options.repeats - 1):
+        results[name].append(measure(name, best[name], check=False))
+    return {
+        name + "".join(f", {key}={value}" for key, value in best[name].get("settings", {}).items()): {
+            figure: statistics.median(result[figure] for result in runs) for figure in runs[0]
+        }
+        for name, runs in results.items()
+    }
+
+
+def show_rates(title, results, more):
+    """`more` has a heading and a function of a result for each further column."""
+    headings = ["", "M rows/s", "Loader's lead", "epoch timed", *more]
+    lines = [
+        [
+            name,
+            f"{result['rate'] / 1e6:.3g}",
+            f"{results[OURS]['rate'] / result['rate']:,.2f}×",
+            "whole" if result["part"] == 1 else f"{result['part']:.2%}",
+            *(cell(result) for cell in more.values()),
+        ]
+        for name, result in results.items()
+    ]
+    show(title, headings, lines)
+    if any(name.startswith(tuple(PEERS)) for name in results):
+        print("\nA batch of ours mixes rows from 256 MiB, and one of a peer from 2 to 32 MiB.")
+
+
+def ours_and_release(npy, options):
+    release = {RELEASE: [entry(OURS, npy, python=options.release)]} if options.release else {}
+    return {OURS: [entry(OURS, npy)], **release}
+
+
 def cached(options):
     """Files in the page cache."""
+    size, seconds = (options.gigabytes or 1) * 1e9, options.seconds or 1
+
+    def measure(name, arguments, check):
+        for file in files_in(arguments["path"]):  # each time, since some hosts drop pages that lie idle
+            (recache if check else read_through)(file)
+        return run("epochs", least=seconds, most=seconds, check=check, **arguments)
+
     for columns in options.columns or (29, 100, 1000):
-        size = (options.gigabytes or 1) * 1e9
-        npy, hdf5 = (load_files.numbered(options.folder, size, columns, suffix) for suffix in ("npy", "h5"))
-        rivals = ["index_select, indices ready", "memmap with a BatchSampler"]
-        entries = {OURS: (OURS, npy), "Loader, HDF5": (OURS, hdf5)} | {name: (name, npy) for name in rivals}
+        npy = load_files.numbered(options.folder, size, columns)
+        entries = ours_and_release(npy, options)
+        if is_chosen(HDF5, options):
+            entries[HDF5] = [entry(OURS, npy, load_files.numbered(options.folder, size, columns, "h5"))]
+        names = ["index_select, indices ready", "memmap with a BatchSampler"]
+        entries |= {name: [entry(name, npy)] for name in names}
         if options.all_peers or columns == 100:
-            others = SPLIT, "Loader, standardized", "DataLoader over MatrixDataset", "memmap row by row"
-            entries |= {name: (name, npy) for name in others} | {"h5py row by row": ("h5py row by row", hdf5)}
-            for name, module in OPTIONAL_PEERS.items():
-                if importlib.util.find_spec(module):
-                    entries[name] = name, load_files.as_arrow(npy) if module == "datasets" else npy
-                else:
-                    print(f"{name} is left out: {module} is not installed")
-        for path in {path for _, path in entries.values()}:
-            recache(path)
-
-        def timed(contender, path, check, npy=npy):
-            seconds = None if contender.startswith(OURS) else options.seconds
-            rows = rows_for(contender, npy)
-            return lambda: run(
-                "epoch", contender=contender, path=path, rows=rows, seconds=seconds, check=check
-            )
-
-        medians({name: timed(*entry, check=True) for name, entry in entries.items()}, 1)
-        results = medians(
-            {name: timed(*entry, check=False) for name, entry in entries.items()}, options.repeats
-        )
-        show_rates(f"Cached, {size / 1e9:g} GB, {columns:,} columns", results)
-        if "memmap row by row" in results:
+            entries |= peer_entries(npy, "cached", options) | lesser_entries(npy, size, columns, options)
+        results = contest(entries, measure, options)
+        first = {"first epoch": lambda result: f"{result['first'] / 1e6:.3g}"}
+        show_rates(f"Cached, {size / 1e9:g} GB, {columns:,} columns", results, first)
+        if HDF5 in results:
+            print(f"\nHDF5 runs at {results[HDF5]['rate'] / results[OURS]['rate']:.0%} of the .npy's rate.")
+        if {"DataLoader over MatrixDataset", "memmap row by row"} <= results.keys():
             lead = results["DataLoader over MatrixDataset"]["rate"] / results["memmap row by row"]["rate"]
-            print(f"\nA stock DataLoader is {lead:.1f}× as fast over MatrixDataset as over memmap rows.")
+            print(f"A stock DataLoader is {lead:.1f}× as fast over MatrixDataset as over memmap rows.")
+
+
+def lesser_entries(npy, size, columns, options):
+    """Our other ways, and the usual ones that were not made for speed."""
+    names = SPLIT, "Loader, standardized", "DataLoader over MatrixDataset", "memmap row by row"
+    entries = {name: [entry(name, npy)] for name in names}
+    if is_chosen(name := "h5py row by row", options):
+        entries[name] = [entry(name, npy, load_files.numbered(options.folder, size, columns, "h5"))]
+    for name, module in OPTIONAL_PEERS.items():
+        if is_chosen(name, options) and (python := python_with(name, module, options)):
+            path = load_files.as_arrow(npy) if module == "datasets" else npy
+            entries[name] = [entry(name, npy, path, python=python)]
+    return entries
 
 
 def beyond(options):
     """An evicted file that is larger than the memory which --wrapper allows."""
     if not options.wrapper:
         sys.exit("give --wrapper: a command that runs another under a memory cap that counts the page cache")
-    size = (options.gigabytes or 4) * 1e9
+    size, seconds = (options.gigabytes or 4) * 1e9, options.seconds or 3
+
+    def measure(name, arguments, check):
+        for file in files_in(arguments["path"]):
+            evict(file)
+        if name == FLOOR:
+            return run("random_blocks", options.wrapper, path=arguments["path"], rows=arguments["rows"])
+        most = None if name in (OURS, RELEASE, SPLIT) else seconds
+        return run("epochs", options.wrapper, most=most, check=check, cold=True, **arguments)
+
     for columns in options.columns or (100,):
-        path = load_files.numbered(options.folder, size, columns)
-
-        def cold(name, path=path):
-            evict(path)
-            rows = rows_for(name, path)
-            if name == FLOOR:
-                return run("random_blocks", options.wrapper, path=path, rows=rows)
-            seconds = None if name.startswith(OURS) else options.seconds
-            return run(
-                "epoch", options.wrapper, contender=name, path=path, rows=rows, seconds=seconds, check=True
-            )
-
-        names = OURS, SPLIT, FLOOR, "memmap with a BatchSampler"
-        results = medians({name: lambda name=name: cold(name) for name in names}, options.repeats)
-        show_rates(f"Evicted, {size / 1e9:g} GB, {columns:,} columns, under {options.wrapper}", results, True)
+        npy = load_files.numbered(options.folder, size, columns)
+        entries = ours_and_release(npy, options) | {name: [entry(name, npy)] for name in (SPLIT, FLOOR)}
+        entries |= peer_entries(npy, "beyond", options)
+        entries["memmap with a BatchSampler"] = [entry("memmap with a BatchSampler", npy)]
+        more = {
+            "disk read / file": lambda result: f"{result['read']:.2f}",
+            "private MiB": lambda result: f"{result['memory'] / 2**20:.0f}",
+        }
+        title = f"Evicted, {size / 1e9:g} GB, {columns:,} columns, under {options.wrapper}"
+        show_rates(title, contest(entries, measure, options), more)
 
 
 def compressed(options):
@@ -187,7 +268,12 @@ def main():
     shared.add_argument("--columns", type=int, nargs="+")
     shared.add_argument("--repeats", type=int, default=3, help="runs of each contender, or seeds")
     shared.add_argument(
-        "--seconds", type=float, default=2, help="how long a peer may run; 0 for whole epochs"
+        "--seconds", type=float, help="how long a run lasts: 1 if cached, and 3 beyond memory"
+    )
+    shared.add_argument("--release", help="a Python that has an earlier release")
+    shared.add_argument("--pythons", nargs="+", default=[], help="others, in which to look for the peers")
+    shared.add_argument(
+        "--only", nargs="+", help="Loader, and the contenders with one of these in their names"
     )
     shared.add_argument(
         "--all-peers", action="store_true", help="the slow peers at every width, not just 100"

@@ -1,7 +1,7 @@
-"""Ways to get one shuffled epoch of (x, y) batches from a file whose last column is y.
+"""Ways to get shuffled epochs of (x, y) batches from a file whose last column is y.
 
 Each takes the path, does what is not to be timed, and returns the function that is: it opens the
-file and gives the batches.
+file and gives the batches, as something that can be gone through again.
 """
 
 import warnings
@@ -9,12 +9,11 @@ from functools import partial
 
 import numpy as np
 import torch
+from load_peers import BATCH_SIZE, Epochs, mapped
 from torch.utils.data import BatchSampler, DataLoader, Dataset, RandomSampler
 
 import mmapmatrix as mm
 from mmapmatrix.torch import Loader, MatrixDataset
-
-BATCH_SIZE = 1024
 
 
 class Rows(Dataset):
@@ -29,10 +28,6 @@ class Rows(Dataset):
     def __getitem__(self, key):
         values = torch.from_numpy(self.array[key] if isinstance(key, list) else np.array(self.array[key]))
         return values[..., :-1], values[..., -1]
-
-
-def mapped(path):
-    return np.asarray(np.load(path, mmap_mode="r"))  # a plain array is quicker to index than np.memmap
 
 
 def mapped_tensor(path):
@@ -69,13 +64,12 @@ def memmap_batches(path):
 def index_select(path):
     indices = torch.randperm(len(mapped(path))).split(BATCH_SIZE)
 
-    def batches():
-        table = mapped_tensor(path)
+    def epoch(table):
         for rows in indices:
             batch = torch.index_select(table, 0, rows)
             yield batch[:, :-1], batch[:, -1]
 
-    return batches
+    return lambda: Epochs(partial(epoch, mapped_tensor(path)))
 
 
 def h5py_rows(path):
@@ -90,7 +84,7 @@ def hugging_face(path):
 
     def batches():
         dataset = datasets.Dataset.from_file(str(path)).with_format("numpy")
-        return ((batch["x"], batch["y"]) for batch in shuffled_batches(dataset))
+        return Epochs(lambda: ((batch["x"], batch["y"]) for batch in shuffled_batches(dataset)))
 
     return batches
 
@@ -98,14 +92,13 @@ def hugging_face(path):
 def tensordict(path):
     from tensordict import TensorDict
 
-    def batches():
-        table = mapped_tensor(path)
+    def epoch(table):
         data = TensorDict({"x": table[:, :-1], "y": table[:, -1]}, batch_size=[len(table)])
         for rows in torch.randperm(len(table)).split(BATCH_SIZE):
             batch = data[rows]
             yield batch["x"], batch["y"]
 
-    return batches
+    return lambda: Epochs(partial(epoch, mapped_tensor(path)))
 
 
 CONTENDERS = {

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import numpy as np
+from load_peers import LARGEST_ID
 
 import mmapmatrix as mm
 
-LARGEST_ID = 1 << 24  # float32 is exact up to here
 INFORMATIVE = 16
 _PIECE_BYTES = 32 << 20
 

@@ -19,6 +19,11 @@ def show(title, headings, lines):
         print(f"| {cells[0]:<30} | {' | '.join(f'{cell:>14}' for cell in cells[1:])} |", flush=True)
 
 
+def files_in(path):
+    """A file, or all those under a folder."""
+    return [os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names] or [path]
+
+
 def evict(path):
     with open(path, "rb") as file:
         os.fsync(file.fileno())
@@ -28,6 +33,10 @@ def evict(path):
 def recache(path):
     """Read a file afresh, so that how it was written or last read does not shape its cached pages."""
     evict(path)
+    read_through(path)
+
+
+def read_through(path):
     with open(path, "rb", buffering=0) as file:
         while file.read(8 << 20):
             pass
