@@ -17,9 +17,9 @@ def usable_cores() -> int:
     return min(cores, cpu_quota() or cores)
 
 
-def local_ranks() -> int:
+def local_ranks(unless_told: int = 1) -> int:
     """How many ranks share this machine, as torchrun tells them."""
-    return max(int(os.environ.get("LOCAL_WORLD_SIZE") or 1), 1)
+    return max(int(os.environ.get("LOCAL_WORLD_SIZE") or unless_told), 1)
 
 
 @functools.cache

@@ -23,18 +23,13 @@ class DirectFile:
 
     def open(self, stack: ExitStack) -> int | None:
         """A direct descriptor, which `stack` closes."""
-        if self.is_refused:
+        descriptor = None if self.is_refused else self._open_plainly(stack)
+        if descriptor is None:
             return None
-        try:
-            descriptor = os.open(self.identity.path, os.O_RDONLY | os.O_NONBLOCK)  # a FIFO would wait
-        except OSError:  # deleted, no longer ours to read, or there are too many open files
-            return None
-        stack.callback(os.close, descriptor)
-        status = os.fstat(descriptor)
-        is_ours = status.st_ino == self.identity.inode or self.identity.is_same(status)
-        if not is_ours or not direct.make_direct(descriptor):
+        if not direct.make_direct(descriptor):
             self.is_refused = True
             return None
+        status = os.fstat(descriptor)
         self.sector_bytes = direct.sector_bytes(status.st_dev)
         self.require_unchanged(descriptor, status)
         return None if self.is_refused else descriptor
@@ -53,16 +48,30 @@ class DirectFile:
         try:
             os.preadv(descriptor, [sample.data], middle)
         except OSError as error:
-            self.fail(error.errno or 0)
+            self.fail(error.errno or 0, middle, _SAMPLE_BYTES)
             return
         found = sample[: self.identity.size - middle].tobytes()
         if self._sample not in (None, found):
             raise self.identity.changed_error()
         self._modified_ns, self._sample = status.st_mtime_ns, found
 
-    def fail(self, number: int) -> None:
-        """A read gave this errno. Unless only direct reads are at fault, the map would answer with SIGBUS."""
-        error = OSError(number, os.strerror(number), self.identity.path)
-        if not direct.is_refusal(error):
-            raise error
+    def fail(self, number: int, offset: int, size: int) -> None:
+        """A direct read gave this errno. If a plain one fails too, raise: the map would answer with SIGBUS."""
         self.is_refused = True
+        if direct.is_refusal(OSError(number, os.strerror(number))):
+            return
+        with ExitStack() as stack:
+            try:
+                if (descriptor := self._open_plainly(stack)) is not None:
+                    os.pread(descriptor, size, offset)
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, self.identity.path) from None
+
+    def _open_plainly(self, stack: ExitStack) -> int | None:
+        try:
+            descriptor = os.open(self.identity.path, os.O_RDONLY | os.O_NONBLOCK)  # a FIFO would wait
+        except OSError:  # deleted, no longer ours to read, or there are too many open files
+            return None
+        stack.callback(os.close, descriptor)
+        status = os.fstat(descriptor)
+        return descriptor if status.st_ino == self.identity.inode or self.identity.is_same(status) else None

@@ -60,7 +60,10 @@ class DirectReader:
         is_wanted = is_ours & (extents[:, 1] > self._first_row) & ~self._are_cached(table, extents[:, :2])
 
         is_fresh = not self._idle
-        buffer = direct.aligned_buffer(tuning.WINDOW_BYTES) if is_fresh else self._idle.pop()
+        try:
+            buffer = direct.aligned_buffer(tuning.WINDOW_BYTES) if is_fresh else self._idle.pop()
+        except OSError:  # a limit on address space or on private memory, which free memory does not show
+            return table, None
         places, used = np.full(len(extents), -1), 0
         touched = np.flatnonzero(np.bincount(files[is_ours]))
         for start in range(0, len(touched), _MOST_OPEN_FILES):
@@ -120,7 +123,7 @@ class DirectReader:
         for descriptor, file in opened.items():
             file.require_unchanged(descriptor, os.fstat(descriptor))
         for at in np.flatnonzero(results < 0).tolist():
-            self._files[plan.files[at]].fail(-int(results[at]))
+            self._files[plan.files[at]].fail(-int(results[at]), int(offsets[at]), int(plan.sizes[at]))
         has_failed = np.zeros(len(self._files), bool)
         has_failed[plan.files[results < np.minimum(plan.sizes, self._sizes[plan.files] - offsets)]] = True
         return has_failed

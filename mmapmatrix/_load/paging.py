@@ -52,11 +52,15 @@ class Pager:
         self.tiling = Tiling.of(len(view), row_bytes, self._spread or Fraction(1), chunks, self.chunk_bytes)
         self.can_stay = can_stay_mapped(self._store)
 
-    def direct_reader(self, threads: int) -> DirectReader | None:
+    def direct_reader(self, threads: int, world_size: int) -> DirectReader | None:
         """For one pass, if the page cache cannot keep the view and there is memory for the windows instead."""
         if self.can_stay or not self._store.maps or not len(self._rows):
             return None
-        free, buffers = machine.free_memory(), MOST_WINDOWS * tuning.WINDOW_BYTES * machine.local_ranks()
+        # In doubt, all the ranks count as being here: too many buffers would get one of them killed.
+        free, buffers = (
+            machine.free_memory(),
+            MOST_WINDOWS * tuning.WINDOW_BYTES * machine.local_ranks(world_size),
+        )
         rows, row_bytes = self._store.shape[0], self._store.row_bytes
         spanned = rows if self._spread is None else len(self._rows) * self._spread
         size = min(float(spanned * row_bytes), len(self._rows) * (row_bytes + mmap.PAGESIZE))
@@ -75,7 +79,8 @@ class Pager:
     ) -> Fetched:
         table, nothing = self._store.mapped_rows, self._chunks[:0]
         positions = merged(window.runs.firsts, window.runs.firsts + window.runs.lengths)
-        if _count(positions) > self.tiling.window_rows:
+        # Windows of sequences vary in size, and a mapped one that is somewhat large costs only page cache.
+        if _count(positions) > self.tiling.window_rows * (1 if table is None else 2):
             return Fetched(table, nothing)
         ranges = self._spanned_ranges(positions)
         if table is not None and self.can_stay and (ranges is None or self._seems_cached(table, ranges)):

@@ -79,7 +79,7 @@ def prefetch_batches(
         return cut(positions, arrays, edges)
 
     gathered = ordered_map(gather_slab, slabs, min(cores, tuning.MOST_GATHER_THREADS, max(len(slabs), 1)))
-    queue = WindowQueue(pager, order.windows(schedule.ahead_of(first_step, rank)), cores)
+    queue = WindowQueue(pager, order.windows(schedule.ahead_of(first_step, rank)), cores, schedule.world_size)
     try:
         for batches in gathered:
             yield from batches

@@ -28,9 +28,9 @@ class HeldWindow:
 class WindowQueue:
     """Holds at most two windows, and lets go of one as soon as all its rows are gathered."""
 
-    def __init__(self, pager: Pager, windows: Iterator[Window], threads: int) -> None:
+    def __init__(self, pager: Pager, windows: Iterator[Window], threads: int, world_size: int = 1) -> None:
         self._pager, self._windows, self._threads = pager, windows, threads
-        self._reader = pager.direct_reader(threads)
+        self._reader = pager.direct_reader(threads, world_size)
         self._changed = threading.Condition()
         self._held: list[HeldWindow] = []
         self._borrowers: set[int] = set()

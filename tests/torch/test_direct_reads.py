@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from mmapmatrix._load.window_queue import WindowQueue
 from mmapmatrix._native import kernels
 from mmapmatrix._order.blocks import Runs
 from mmapmatrix._order.windows import Window
-from mmapmatrix.torch import Loader, MatrixDataset
+from mmapmatrix.torch import Loader, MatrixDataset, SequenceDataset
 from tests.matrices import write_matrix
 from tests.store.stores import STORES
 from tests.store.test_row_tables import gathered
@@ -114,6 +115,23 @@ def test_a_join(path, reads):
     assert reads.bytes > VALUES.nbytes / 2
 
 
+@pytest.mark.parametrize("name", ["our npy", "row chunks", "mixed parts"])
+@pytest.mark.parametrize("weights", [None, 8])
+@pytest.mark.parametrize("make", [MatrixDataset, partial(SequenceDataset, length=30, stride=7)])
+def test_sequences_and_weighted_draws_are_those_of_the_page_cache(
+    name, weights, make, tmp_path, reads, monkeypatch
+):
+    dataset = make(STORES[name](tmp_path, VALUES**4), with_rows=True)
+    directly = list(Loader(dataset, 500, shuffle=True, weights=weights))
+    assert reads.bytes
+    monkeypatch.setattr(machine, "free_memory", lambda: 1 << 40)
+    for (x, rows), expected in zip(
+        directly, Loader(dataset, 500, shuffle=True, weights=weights), strict=True
+    ):
+        assert_array_equal(rows, expected[1])
+        assert_array_equal(x, expected[0])
+
+
 @pytest.mark.parametrize("sector", [512, 4096, None])
 def test_a_file_is_read_about_once_into_two_buffers(path, reads, monkeypatch, sector):
     if sector == 512 and direct.sector_bytes(path.stat().st_dev) != 512:
@@ -156,7 +174,7 @@ def test_rows_that_are_cached_are_not_read(tmp_path, reads, monkeypatch):
     assert reads.bytes
 
 
-@pytest.mark.parametrize("result", [-errno.EINVAL, 100])
+@pytest.mark.parametrize("result", [-errno.EINVAL, -errno.EFAULT, 100])
 def test_a_read_that_is_refused_or_short_is_left_to_the_map(path, reads, result):
     def spoil(results, buffer):
         if len(reads.pieces) == 3:
@@ -173,10 +191,34 @@ def test_a_file_system_without_direct_reads(path, reads, monkeypatch):
     assert not reads.bytes
 
 
-def test_a_failing_disk_is_an_error_that_names_the_file(path, reads):
+def failing(number):
+    def fail(*_):
+        raise OSError(number, os.strerror(number))
+
+    return fail
+
+
+def test_no_room_for_a_buffer(path, monkeypatch):
+    monkeypatch.setattr(direct, "aligned_buffer", failing(errno.ENOMEM))
+    assert len(checked(batches_of(path))) == len(VALUES)
+
+
+@pytest.mark.parametrize("local_ranks", ["", "1"])
+def test_ranks_count_as_local_unless_told(path, reads, monkeypatch, local_ranks):
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", local_ranks)
+    ranks = [
+        Loader(MatrixDataset(path, with_rows=True), 500, shuffle=True, rank=at, world_size=2) for at in (0, 1)
+    ]
+    assert sorted(checked(ranks[0]) + checked(ranks[1])) == list(range(len(VALUES)))
+    assert bool(reads.bytes) == bool(local_ranks)
+
+
+def test_a_failing_disk_is_an_error_that_names_the_file(path, reads, monkeypatch):
+    matrix = mm.open(path)
+    monkeypatch.setattr(os, "pread", failing(errno.EIO))
     reads.spoil = lambda results, buffer: results.fill(-errno.EIO)
     with pytest.raises(OSError, match=r"Input/output error.*m\.npy"):
-        checked(batches_of(path))
+        checked(batches_of(matrix))
 
 
 def replace(path):
