@@ -27,7 +27,7 @@ class Effort:
     least_patience: float
 
 
-FOR_A_FOLD = Effort(spare_work=1e6, enough=1e-4, least_patience=1e8)
+FOR_A_FOLD = Effort(spare_work=4e6, enough=1e-4, least_patience=1e8)
 FOR_THE_MODEL = Effort(spare_work=5e7, enough=1e-7, least_patience=4e9)
 
 
