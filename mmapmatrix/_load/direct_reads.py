@@ -6,7 +6,9 @@ either copied into the window's buffer here, or left to its map, so a read that 
 """
 
 import os
-from contextlib import ExitStack
+from collections.abc import Generator
+from contextlib import ExitStack, closing
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -75,9 +77,7 @@ class DirectReader:
                 alignment = self._alignment(descriptors)
                 plan = _plan_reads(addresses[due], sizes[due], files[due], alignment, len(buffer) - used)
                 due, size = due[: len(plan.places)], int(plan.sizes.sum())
-                if is_fresh:
-                    _take_faults(buffer[used : used + size], self._threads)
-                has_failed = self._carry_out(plan, descriptors, buffer[used:])
+                has_failed = self._carry_out(plan, descriptors, buffer[used:], is_fresh)
             places[due] = np.where(has_failed[files[due]], -1, used + plan.places)
             used = min(used + size + -size % direct.ALIGNMENT, len(buffer))
         # A buffer of no use is let go, since the page cache then needs the memory.
@@ -111,15 +111,17 @@ class DirectReader:
         sectors = [file.sector_bytes or direct.ALIGNMENT for file in self._opened(descriptors).values()]
         return min(max(sectors, default=1), direct.ALIGNMENT)
 
-    def _carry_out(self, plan: _Plan, descriptors: Indices, buffer: Bytes) -> Mask:
+    def _carry_out(self, plan: _Plan, descriptors: Indices, buffer: Bytes, is_fresh: bool) -> Mask:
         """Gives, for each of our files, whether any of its reads fell short."""
         opened, offsets = self._opened(descriptors), plan.addresses - self._addresses[plan.files]
         places, results = np.cumsum(plan.sizes) - plan.sizes, np.empty(len(offsets), np.int64)
         pieces = np.column_stack([descriptors[plan.files], offsets, plan.sizes, places])
         queued = tuning.QUEUED_READS if all(file.sector_bytes for file in opened.values()) else 0
-        self._reader.read(pieces, buffer, results, queued, tuning.READING_THREADS)
-        if self._is_stopped:
-            raise Stopped
+        with closing(_ready_parts(buffer, places, plan.sizes, self._threads if is_fresh else 0)) as parts:
+            for part in parts:
+                self._reader.read(pieces[part], buffer, results[part], queued, tuning.READING_THREADS)
+                if self._is_stopped:
+                    raise Stopped
         for descriptor, file in opened.items():
             file.require_unchanged(descriptor, os.fstat(descriptor))
         for at in np.flatnonzero(results < 0).tolist():
@@ -129,12 +131,23 @@ class DirectReader:
         return has_failed
 
 
-def _take_faults(buffer: Bytes, threads: int) -> None:
-    """Of fresh memory, on many threads. In a virtual machine they can take longer than the reads do."""
-    starts = range(0, len(buffer), _FAULTED_BYTES)
-    if len(starts) > 1:
-        pages = (buffer[start : start + _FAULTED_BYTES : direct.ALIGNMENT] for start in starts)
-        list(ordered_map(lambda some: some.fill(0), pages, min(threads, len(starts))))
+def _ready_parts(
+    buffer: Bytes, places: Indices, sizes: Indices, threads: int
+) -> Generator[slice, None, None]:
+    """Parts of the reads, each once `threads` have taken the faults of its memory. With none, all at once.
+
+    In a virtual machine, the faults of a fresh buffer can take longer than its reads do.
+    """
+
+    def take_faults(part: slice) -> slice:
+        buffer[places[part][0] : places[part][-1] + sizes[part][-1] : direct.ALIGNMENT] = 0
+        return part
+
+    cuts = [*np.flatnonzero(np.diff(places // _FAULTED_BYTES, prepend=-1)).tolist(), len(places)]
+    if threads and len(cuts) > 2:
+        yield from ordered_map(take_faults, starmap(slice, pairwise(cuts)), min(threads, len(cuts) - 1))
+    else:
+        yield slice(None)
 
 
 def _plan_reads(addresses: Indices, sizes: Indices, files: Indices, alignment: int, room: int) -> _Plan:

@@ -60,7 +60,6 @@ def reads(monkeypatch, tmp_path):
     monkeypatch.setattr(tuning, "BLOCK_BYTES", 8 << 10)
     monkeypatch.setattr(tuning, "DIRECT_READ_BYTES", 16 << 10)
     monkeypatch.setattr(tuning, "SLAB_BYTES", 10_000)
-    monkeypatch.setattr(direct_reads, "_FAULTED_BYTES", 20_480)
     monkeypatch.setattr(machine, "free_memory", lambda: int(2.5 * WINDOW_BYTES))
     monkeypatch.setattr(paging.Pager, "_sees_cache", False)
     seen, read = Reads(), kernels.Reader.read
@@ -97,6 +96,7 @@ def checked(batches, values=VALUES):
 @pytest.mark.parametrize("name", MAPPED)
 def test_the_batches_are_those_of_the_page_cache(name, tmp_path, reads, monkeypatch):
     monkeypatch.setattr(direct_reads, "_MOST_OPEN_FILES", 2)
+    monkeypatch.setattr(direct_reads, "_FAULTED_BYTES", 10_000)
     matrix = STORES[name](tmp_path, VALUES)
     views = [pick(matrix) for pick in VIEWS.values()]
     cases = [(matrix, False), *((view, True) for view in views)]
