@@ -6,51 +6,17 @@
 #include <limits>
 
 #include "rows/casts.hpp"
+#include "rows/copying.hpp"
 #include "dispatch.hpp"
 
 namespace mm::rows {
 namespace {
 
-constexpr size_t line_bytes = 64;
 constexpr size_t tile_cells = 1024;
 constexpr size_t located_rows = 1024;
 // Random rows wait on memory, so we ask for them early: far enough ahead to keep it busy.
 constexpr size_t lookahead_bytes = 4096;
 constexpr size_t long_row_bytes = 1024;  // too many lines to ask for at once
-
-template <size_t size>
-MM_INLINE void copy_ends(std::byte* to, const std::byte* from, size_t count) {
-    std::memcpy(to, from, size);
-    std::memcpy(to + count - size, from + count - size, size);
-}
-
-// For lengths such as a row's, a call of memcpy costs more than the copy.
-MM_INLINE void copy_bytes(std::byte* to, const std::byte* from, size_t count) {
-    typedef char Chunk __attribute__((vector_size(32), aligned(1), may_alias));
-    if (count >= sizeof(Chunk)) {
-        const size_t last = count - sizeof(Chunk);
-        for (size_t at = 0; at < last; at += sizeof(Chunk)) *(Chunk*)(to + at) = *(const Chunk*)(from + at);
-        *(Chunk*)(to + last) = *(const Chunk*)(from + last);
-    } else if (count >= 8) {
-        count >= 16 ? copy_ends<16>(to, from, count) : copy_ends<8>(to, from, count);
-    } else if (count >= 2) {
-        count >= 4 ? copy_ends<4>(to, from, count) : copy_ends<2>(to, from, count);
-    } else {
-        *to = *from;
-    }
-}
-
-// A batch of long rows outgrows the cache, so each line that is written has to be fetched too. As one line is
-// copied, one more of the output and one of the next row are asked for, which keeps both coming steadily.
-MM_INLINE void copy_long(std::byte* to, const std::byte* from, size_t count, const std::byte* next) {
-    size_t at = 0;
-    for (; at + 2 * line_bytes <= count; at += line_bytes) {
-        __builtin_prefetch(to + at + lookahead_bytes, 1);
-        __builtin_prefetch(next + at, 0, 2);
-        copy_bytes(to + at, from + at, line_bytes);
-    }
-    copy_bytes(to + at, from + at, count - at);
-}
 
 struct Place {
     const std::byte* row;
@@ -95,7 +61,7 @@ public:
             if (size < long_row_bytes) {
                 copy_bytes(to, place.row + piece.begin, size);
             } else {
-                copy_long(to, place.row + piece.begin, size, next_row + piece.begin);
+                copy_long_(to, place.row + piece.begin, size, next_row + piece.begin);
             }
             to += size;
         }
@@ -176,6 +142,7 @@ private:
     size_t width_, item_size_;
     Widen widen_;
     Narrow narrow_;
+    decltype(&copy_long) copy_long_ = compiled<copy_long, 64>();
     bool both_long_, is_copy_;
     std::vector<Piece> pieces_;  // of a stored row, in bytes
     std::vector<uint64_t> picked_;

@@ -1,0 +1,59 @@
+// Copying the bytes of one row.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "simd/sets.hpp"
+
+namespace mm::rows {
+
+constexpr size_t line_bytes = 64;
+
+template <size_t size>
+MM_INLINE void copy_ends(std::byte* to, const std::byte* from, size_t count) {
+    std::memcpy(to, from, size);
+    std::memcpy(to + count - size, from + count - size, size);
+}
+
+// For lengths such as a row's, a call of memcpy costs more than the copy.
+MM_INLINE void copy_bytes(std::byte* to, const std::byte* from, size_t count) {
+    typedef char Chunk __attribute__((vector_size(32), aligned(1), may_alias));
+    if (count >= sizeof(Chunk)) {
+        const size_t last = count - sizeof(Chunk);
+        for (size_t at = 0; at < last; at += sizeof(Chunk)) *(Chunk*)(to + at) = *(const Chunk*)(from + at);
+        *(Chunk*)(to + last) = *(const Chunk*)(from + last);
+    } else if (count >= 8) {
+        count >= 16 ? copy_ends<16>(to, from, count) : copy_ends<8>(to, from, count);
+    } else if (count >= 2) {
+        count >= 4 ? copy_ends<4>(to, from, count) : copy_ends<2>(to, from, count);
+    } else {
+        *to = *from;
+    }
+}
+
+// Written word by word, it gets the widest moves of each instruction set. GCC gives memcpy narrow ones under AVX2.
+MM_INLINE void copy_line(std::byte* to, const std::byte* from) {
+    typedef uint64_t Word __attribute__((aligned(1), may_alias));
+    const Word* in = (const Word*)from;
+    Word* out = (Word*)to;
+    const uint64_t a = in[0], b = in[1], c = in[2], d = in[3], e = in[4], f = in[5], g = in[6], h = in[7];
+    out[0] = a, out[1] = b, out[2] = c, out[3] = d, out[4] = e, out[5] = f, out[6] = g, out[7] = h;
+}
+
+// A batch of long rows outgrows the cache, so each line that is written has to be fetched too. As one line is
+// copied, one more of the output and one of the `next` row are asked for, which keeps both coming steadily.
+// `count` is at least a line.
+MM_INLINE void copy_long(std::byte* to, const std::byte* from, size_t count, const std::byte* next) {
+    constexpr size_t output_ahead = 4096;
+    copy_line(to, from);
+    for (size_t at = -uintptr_t(to) % line_bytes; at + line_bytes <= count; at += line_bytes) {
+        __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(to) + at + output_ahead), 1);
+        __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(next) + at), 0, 2);
+        copy_line(to + at, from + at);
+    }
+    copy_line(to + count - line_bytes, from + count - line_bytes);
+}
+
+}  // namespace mm::rows
