@@ -33,6 +33,7 @@ def run(measure, wrapper="", **arguments):
     """With a `wrapper`, the file is evicted first."""
     if wrapper:
         evict(arguments["path"])
+        arguments["is_cold"] = True
     script = Path(__file__).with_name("sequences_runs.py")
     command = [*shlex.split(wrapper), sys.executable, script, measure, json.dumps(arguments, default=str)]
     # So that glibc does not give a peer fresh pages for each batch.

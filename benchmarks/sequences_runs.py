@@ -8,6 +8,7 @@ import time
 
 import numpy as np
 import torch
+from reporting import evict
 from sequences_files import CYCLE, METER_ROWS, SIGNALS
 from torch.utils.data import DataLoader, Dataset, RandomSampler
 
@@ -57,7 +58,7 @@ CONTENDERS = {
 }
 
 
-def timed(path, make_loader, look_at, seconds):
+def timed(path, make_loader, look_at, seconds, is_cold):
     """The rate from the first batch on if `seconds` cut the epoch short, and otherwise that of all of it."""
 
     def disk_bytes():
@@ -65,6 +66,9 @@ def timed(path, make_loader, look_at, seconds):
 
     began = time.perf_counter()
     loader = make_loader()
+    setup = time.perf_counter() - began
+    if is_cold:
+        evict(path)  # again, since the set-up's scan has left some of it cached
     served, first, read, start = 0, None, disk_bytes(), time.perf_counter()
     for step, (x, y) in enumerate(loader):
         served += y.shape[0]
@@ -78,26 +82,26 @@ def timed(path, make_loader, look_at, seconds):
         rate = served / (time.perf_counter() - start)
         assert served == len(loader.dataset)
     read = (disk_bytes() - read) / os.path.getsize(path)
-    return {"rate": rate, "part": served / len(loader.dataset), "read": read, "setup": start - began}
+    return {"rate": rate, "part": served / len(loader.dataset), "read": read, "setup": setup}
 
 
-def sequence_epoch(contender, path, seconds):
+def sequence_epoch(contender, path, seconds, is_cold=False):
     def check(x, y):
         assert x.shape[1:] == (LENGTH, 20)
         if "standardized" not in contender:
             assert (np.diff(np.hstack([x[:, :, 0], y])) % CYCLE == 1).all()
 
-    return timed(path, lambda: CONTENDERS[contender](path), check, seconds)
+    return timed(path, lambda: CONTENDERS[contender](path), check, seconds, is_cold)
 
 
-def weighted_epoch(path, target, weights):
+def weighted_epoch(path, target, weights, is_cold=False):
     shares = []
 
     def make_loader():
         dataset = MatrixDataset(path, target=target, features=slice(-3))
         return Loader(dataset, ROWS_A_BATCH, shuffle=True, weights=weights)
 
-    result = timed(path, make_loader, lambda x, y: shares.append(float(y.mean())), None)
+    result = timed(path, make_loader, lambda x, y: shares.append(float(y.mean())), None, is_cold)
     assert abs(np.mean(shares) - (0.5 if weights == "balanced" else 0.01)) < 0.05
     return {**result, "first": shares[0]}
 

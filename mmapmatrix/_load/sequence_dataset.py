@@ -14,6 +14,7 @@ from mmapmatrix._io.paths import Paths
 from mmapmatrix._load.dataset import RowDataset
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._matrix.scans.conditions import names_labels
 from mmapmatrix._matrix.scans.groups import consecutive_groups, group_columns
 from mmapmatrix._matrix.split import is_drawn_at_random
 from mmapmatrix._matrix.split_methods import Groups
@@ -53,7 +54,7 @@ class SequencesOfRows(RowDataset):
         length, stride, horizon, groups = self._given
         inherited = (model and model.sequence) or {"horizon": 0, "groups": []}
         horizon = inherited["horizon"] if horizon is None else horizon
-        groups = inherited["groups"] if groups is None else groups
+        groups = _inherited_groups(view, inherited["groups"]) if groups is None else groups
         names = [] if isinstance(groups, list | tuple) and not groups else group_columns(view, groups)
         if horizon and choices.target is None and not (model and model.targets):
             raise ValueError(f"horizon={horizon} asks for the next targets, so give a target")
@@ -85,6 +86,14 @@ class SequencesOfRows(RowDataset):
         is_input = output.role in (Role.FEATURES, Role.CODES)
         steps = self._sequences.length if is_input else self._sequences.horizon
         return (steps, *super()._item_shape(output)) if steps else super()._item_shape(output)
+
+
+def _inherited_groups(view: View, names: list[str]) -> list[str]:
+    if absent := [name for name in names if name not in view.by_name and not names_labels(view, name)]:
+        raise KeyError(
+            f"like gives the groups {listed(absent)}, which this matrix lacks; if it is one series, pass groups=[]"
+        )
+    return names
 
 
 def _tell_of_short_groups(edges: Indices, sequences: Sequences, names: list[str]) -> None:

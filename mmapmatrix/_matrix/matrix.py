@@ -336,7 +336,7 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
         >>> prices.tolist()
         [300.0, 400.0, 620.0, 150.0]
         """
-        self._open_view = None
+        self._open_view = self._fold = None
 
     def __enter__(self) -> "Matrix":
         return self

@@ -88,7 +88,8 @@ class _PieceShuffle(BlockShuffle):
         pieces, slots = Runs.of(share).cut_at(np.append(0, np.cumsum(np.diff(self.edges)[self._pieces])))
         costs = self.costs[self._pieces[slots]]
         total, room = int(costs.sum()), max(self.tiling.window_rows - int(costs.max()), 1)
-        windows = (np.cumsum(costs) - costs) // -(-total // -(-total // room))
+        count = -(-total // room)
+        windows = (np.cumsum(costs) - costs) // -(-total // count)
         starts = pieces.firsts[np.flatnonzero(np.diff(windows, prepend=-1))]
         return itertools.starmap(range, itertools.pairwise([*starts.tolist(), share.stop]))
 
@@ -107,12 +108,10 @@ def evenly_shuffled(count: int, key: int) -> Indices:
     lists = np.take_along_axis(padded.reshape(list_count, -1), order, axis=1)
     while len(lists) > 1:
         left, right = lists[0::2], lists[1::2]
-        coins = (keyed(derive_key("merge", key, len(lists)), np.arange(size // 2)) >> np.uint64(63)).reshape(
-            left.shape
-        )
-        lists = np.stack([np.where(coins, left, right), np.where(coins, right, left)], -1).reshape(
-            len(left), -1
-        )
+        bits = keyed(derive_key("merge", key, len(lists)), np.arange(size // 2)).reshape(left.shape)
+        coins = bits >> np.uint64(63)
+        pairs = np.stack([np.where(coins, left, right), np.where(coins, right, left)], -1)
+        lists = pairs.reshape(len(left), -1)
     return lists[lists >= 0]
 
 
@@ -142,11 +141,8 @@ class _DrawnWindow(WindowOver):
             self._drawn[places[start] : places[stop]] = drawn
 
         cuts = [0, *(np.flatnonzero(np.diff(steps)) + 1).tolist(), len(steps)]
-        list(
-            ordered_map(
-                draw, itertools.pairwise(cuts), min(threads, len(cuts) - 1, tuning.MOST_GATHER_THREADS)
-            )
-        )
+        threads = min(threads, len(cuts) - 1, tuning.MOST_GATHER_THREADS)
+        list(ordered_map(draw, itertools.pairwise(cuts), threads))
 
     def fill(self, start: int, positions: Indices) -> None:
         self.inner.fill(start, positions)

@@ -11,6 +11,7 @@ from mmapmatrix._base import machine, tuning
 from mmapmatrix._load.paging import Pager
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix.numpy import Loader
+from tests.matrices import write_matrix
 
 
 def run_ranks(dataset, world_size, batch_size, state=None, steps=None, **options):
@@ -50,3 +51,10 @@ def beyond_memory(block_bytes, window_bytes):
         patch.setattr(machine, "free_memory", lambda: 0)
         patch.setattr(Pager, "fetch", fetch_strictly)
         yield sizes
+
+
+def in_small_chunks(path, values, names, chunk_bytes):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tuning, "COMPRESSED_HDF5_CHUNK_BYTES", chunk_bytes)
+        patch.setattr(tuning, "SMALLEST_DECODED_CHUNK_BYTES", 1)
+        return write_matrix(path, values, names, compression="gzip")

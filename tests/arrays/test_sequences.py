@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mmapmatrix as mm
 from mmapmatrix._base import tuning
 from mmapmatrix.numpy import Loader, MatrixDataset, SequenceDataset
-from tests.arrays.serving import beyond_memory, rows_of, run_ranks
+from tests.arrays.serving import beyond_memory, in_small_chunks, rows_of, run_ranks
 from tests.matrices import write_matrix
 
 SIZES = [40, 1, 7, 150, 3, 12, 12, 90, 5, 30, 2, 48]
@@ -27,20 +27,15 @@ pytestmark = pytest.mark.filterwarnings("ignore:a sequence takes", "ignore:these
 @pytest.fixture(scope="module")
 def stores(tmp_path_factory):
     folder = tmp_path_factory.mktemp("meters")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tuning, "COMPRESSED_HDF5_CHUNK_BYTES", 208)
-        patch.setattr(tuning, "SMALLEST_DECODED_CHUNK_BYTES", 1)
-        plain = write_matrix(folder / "m.npy", VALUES, NAMES, index=[f"m{meter}" for meter in METER])
-        parts = [
-            write_matrix(folder / f"{at}.npy", part, NAMES) for at, part in enumerate(np.split(VALUES, [77]))
-        ]
-        left = write_matrix(folder / "left.npy", VALUES[:, :2], NAMES[:2])
-        return {
-            "npy": plain,
-            "gzip": write_matrix(folder / "m.h5", VALUES, NAMES, compression="gzip"),
-            "files": mm.open([folder / f"{at}.npy" for at in range(len(parts))]),
-            "joined": left.join(pd.DataFrame(VALUES[:, 2:], columns=NAMES[2:])),
-        }
+    write_matrix(folder / "0.npy", VALUES[:77], NAMES)
+    write_matrix(folder / "1.npy", VALUES[77:], NAMES)
+    left = write_matrix(folder / "left.npy", VALUES[:, :2], NAMES[:2])
+    return {
+        "npy": write_matrix(folder / "m.npy", VALUES, NAMES, index=[f"m{meter}" for meter in METER]),
+        "gzip": in_small_chunks(folder / "m.h5", VALUES, NAMES, 208),
+        "files": mm.open([folder / "0.npy", folder / "1.npy"]),
+        "joined": left.join(pd.DataFrame(VALUES[:, 2:], columns=NAMES[2:])),
+    }
 
 
 @pytest.fixture
@@ -206,6 +201,8 @@ def test_like_carries_the_horizon_and_the_groups(meters):
     assert_allclose(valid.inverse_target(y), -(200 + rows[:, None] + [8, 9, 10]), rtol=1e-6)
     assert_allclose(valid.inverse_target(x[:, -1, 1]), -(207 + rows), rtol=1e-6)
     assert SequenceDataset(later, 8, horizon=0, like=train, with_rows=True)[-1][2] == 192
+    with pytest.raises(KeyError, match=r"pass groups=\[\]"):
+        SequenceDataset(later.select(exclude="meter"), 8, like=train)
     assert len(SequenceDataset(later.select(exclude="meter"), 8, groups=[], like=train)) == 190
     assert "sequence" not in MatrixDataset(later, like=train).spec
 

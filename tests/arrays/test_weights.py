@@ -11,7 +11,7 @@ from scipy import stats
 
 from mmapmatrix._base import tuning
 from mmapmatrix.numpy import Loader, MatrixDataset, SequenceDataset
-from tests.arrays.serving import beyond_memory, rows_of, run_ranks
+from tests.arrays.serving import beyond_memory, in_small_chunks, rows_of, run_ranks
 from tests.matrices import write_matrix
 
 ROWS = 3000
@@ -26,10 +26,7 @@ VALUES = np.column_stack([ROW, WEIGHT, KIND, MANY]).astype(np.float32)
 @pytest.fixture(scope="module")
 def stores(tmp_path_factory):
     folder = tmp_path_factory.mktemp("weights")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tuning, "COMPRESSED_HDF5_CHUNK_BYTES", 800)
-        patch.setattr(tuning, "SMALLEST_DECODED_CHUNK_BYTES", 1)
-        gzip = write_matrix(folder / "m.h5", VALUES, NAMES, compression="gzip")
+    gzip = in_small_chunks(folder / "m.h5", VALUES, NAMES, 800)
     return {"npy": write_matrix(folder / "m.npy", VALUES, NAMES), "gzip": gzip}
 
 

@@ -85,7 +85,7 @@ def test_a_split_keeps_groups_whole(meters, groups, random):
 
 
 def test_each_part_gets_a_group_however_uneven_they_are(tmp_path):
-    m = write_matrix(tmp_path / "m.npy", np.zeros((100, 1)), index=["big"] * 98 + ["a", "b"])
+    m = write_matrix(tmp_path / "m.npy", np.zeros((100, 1)), index=["a", "b"] + ["big"] * 98)
     for seed in range(6):
         assert sorted(map(len, m.split(0.98, 0.01, 0.01, groups="index", seed=seed))) == [1, 1, 98]
     assert [len(valid) for _, valid in m.folds(2, groups=["index", "0"], walk_forward=True)] == [1, 98]
@@ -161,8 +161,16 @@ def test_a_row_in_no_group_is_an_error_whose_advice_works(tmp_path, name):
     assert sorted(map(len, mended.split(0.5, 0.5, groups=name))) == [1, 2]
 
 
-def test_walking_over_categories_that_are_not_sorted_gives_a_notice(tmp_path):
+@pytest.mark.parametrize(
+    ("groups", "order"),
+    [("month", "order of their codes: '2024-02', '2024-01'"), ("index", "as text: 't10', 't8'")],
+)
+def test_texts_that_may_not_sort_as_time_does_get_a_notice(tmp_path, groups, order):
     months = {"month": ("2024-02", "2024-01", "2024-03")}
-    m = write_matrix(tmp_path / "m.npy", [[0], [1], [2]], ["month"], categories=months)
-    with pytest.warns(mm.MatrixWarning, match="order of their codes: '2024-02', '2024-01'"):
-        m.folds(2, groups="month", walk_forward=True)
+    m = write_matrix(
+        tmp_path / "m.npy", [[0], [1], [2]], ["month"], categories=months, index=["t8", "t9", "t10"]
+    )
+    with pytest.warns(mm.MatrixWarning, match=order):
+        m.folds(2, groups=groups, walk_forward=True)
+    with pytest.warns(mm.MatrixWarning, match=order):
+        m.split(0.5, 0.5, groups=groups, random=False)

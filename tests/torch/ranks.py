@@ -11,7 +11,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from torch.nn.parallel import DistributedDataParallel
 
 from mmapmatrix._base import tuning
-from mmapmatrix.torch import Loader, MatrixDataset
+from mmapmatrix.torch import Loader, MatrixDataset, SequenceDataset
 
 
 class Regressor(lightning.LightningModule):
@@ -117,6 +117,21 @@ def with_accelerate(path, folder, resume_from=None):
     }
 
 
+def with_sequences(path, weights):
+    """The first rows of the sequences that this rank trained on, and the state after its third step."""
+    dataset = SequenceDataset(
+        path, 6, horizon=2, target="id", standardize=True, standardize_target=True, with_rows=True
+    )
+    loader, served = Loader(dataset, 50, shuffle=True, weights=weights), []
+    model = DistributedDataParallel(torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(18, 2)))
+    for x, y, rows in loader:
+        torch.nn.functional.mse_loss(model(x), y).backward()
+        served.append(rows.tolist())
+        if len(served) == 3:
+            state = loader.state_dict()
+    return {"batches": served, "state": state}
+
+
 def main(path, folder):
     tuning.BLOCK_BYTES, tuning.WINDOW_BYTES = 120, 2400
     loader = make_loader(path)
@@ -136,6 +151,7 @@ def main(path, folder):
             result["states"].append(loader.state_dict())
     result["weights"] = model.module.weight.tolist()
 
+    result["sequences"] = {str(weights): with_sequences(path, weights) for weights in (None, "double")}
     result["lightning"] = with_lightning(path, folder)
     result["accelerate"] = with_accelerate(path, folder)
     result["accelerate resumed"] = [with_accelerate(path, folder, f"step-{step}") for step in (1, 2, 3)]

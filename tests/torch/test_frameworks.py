@@ -1,5 +1,6 @@
 """`Loader` under torchrun, DDP, Lightning and Accelerate."""
 
+import itertools
 import json
 import os
 import socket
@@ -8,6 +9,8 @@ import sys
 from pathlib import Path
 
 import pytest
+
+from mmapmatrix.numpy import Loader, SequenceDataset
 
 ROWS = list(range(1003))
 
@@ -45,6 +48,24 @@ def test_two_ranks_under_ddp_and_lightning(ranks):
     assert (first["lightning"]["trained"], second["lightning"]["trained"]) == (first["ddp"], second["ddp"])
     assert (first["weights"], first["states"]) == (second["weights"], second["states"])
     assert first["losses"][-1] < first["losses"][0] / 5
+
+
+@pytest.mark.usefixtures("small_windows")
+@pytest.mark.parametrize("weights", [None, "double"])
+def test_sequences_on_two_ranks_go_on_in_one_process(ranks, numbered, weights):
+    first, second = (rank["sequences"][str(weights)] for rank in ranks)
+    dataset = SequenceDataset(numbered, 6, horizon=2, target="id", with_rows=True)
+    loader = Loader(dataset, 64, shuffle=True, weights=weights)
+
+    def served():
+        return sorted(row for _, _, rows in loader for row in rows.tolist())
+
+    whole = served()
+    assert (whole == ROWS[:996]) == (weights is None)
+    assert sorted(itertools.chain(*first["batches"], *second["batches"])) == whole
+    assert first["state"] == second["state"]
+    loader.load_state_dict(first["state"])
+    assert served() == sorted(itertools.chain(*first["batches"][3:], *second["batches"][3:]))
 
 
 def test_lightning_validates_tests_and_predicts_each_row_once(ranks):

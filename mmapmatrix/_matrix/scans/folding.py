@@ -6,8 +6,8 @@ from fractions import Fraction
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mmapmatrix._base import Indices, Kind, Mask, counted, listed, notify, quoted
-from mmapmatrix._matrix.scans.groups import distinct_groups
+from mmapmatrix._base import Indices, Mask, counted, listed
+from mmapmatrix._matrix.scans.groups import distinct_groups, tell_of_doubtful_order
 from mmapmatrix._matrix.scans.parts import ConsecutiveParts, GroupParts, Partition, RandomParts, share_groups
 from mmapmatrix._matrix.split import Deal
 from mmapmatrix._matrix.view import View
@@ -60,7 +60,7 @@ def forward_folds(view: View, count: int, names: list[str] | None, gap: int) -> 
         edges, trains, validates = _walk(len(view), count, gap, counted(len(view), "row"))
         partition = ConsecutiveParts(view, edges)
     else:
-        _tell_of_unsorted_categories(view, names)
+        tell_of_doubtful_order(view, names)
         keys = distinct_groups(view, names).keys
         edges, trains, validates = _walk(
             len(keys), count, gap, f"{counted(len(keys), 'group')} by {listed(names)}"
@@ -79,14 +79,3 @@ def _walk(total: int, count: int, gap: int, in_words: str) -> tuple[Indices, Mas
     starts = np.arange(total - count * size, total, size)[:, np.newaxis]
     edges = np.unique(np.concatenate([[0, total], starts[:, 0], starts[:, 0] - gap]))
     return edges, edges[1:] <= starts - gap, (starts <= edges[:-1]) & (edges[1:] <= starts + size)
-
-
-def _tell_of_unsorted_categories(view: View, names: list[str]) -> None:
-    for name in (name for name in names if name in view.categories):
-        if list(texts := view.categories[name]) != sorted(texts):
-            notify(
-                Kind.ORDER_OF_GROUPS,
-                f"walk_forward takes the categories of {quoted(name)} in the order of their codes: "
-                f"{listed(texts)}; if time runs otherwise, convert with categorical={{{quoted(name)}: [...]}} "
-                "and the texts in its order",
-            )

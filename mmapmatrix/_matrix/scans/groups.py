@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, Mask, printable, quoted, tuning
+from mmapmatrix._base import Array, Indices, Kind, Mask, listed, notify, printable, quoted, tuning
 from mmapmatrix._matrix.index import require_index
 from mmapmatrix._matrix.keys import column_positions, is_scalar
 from mmapmatrix._matrix.reading import scan_rows
 from mmapmatrix._matrix.scan import even_edges, scan, shown_if_long
 from mmapmatrix._matrix.scans.conditions import names_labels
 from mmapmatrix._matrix.view import View
+
+_SAMPLED_LABELS = 10_000
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,25 @@ def distinct_groups(view: View, names: list[str]) -> Stretches:
 def consecutive_groups(view: View, names: list[str]) -> Indices:
     """Each group's first row, and then the row count. A group that comes back later is an error."""
     return np.append(0, np.cumsum(_collect(view, names, partial(_chained, view, names)).lengths))
+
+
+def tell_of_doubtful_order(view: View, names: list[str]) -> None:
+    """For a caller that takes the sorted groups for the order of time, which texts need not sort in."""
+    for name in names:
+        if name in view.categories:
+            texts, order = list(view.categories[name]), "in the order of their codes"
+            remedy = f"convert with categorical={{{quoted(name)}: [...]}} and the texts in its order"
+            shown = texts
+        elif names_labels(view, name) and require_index(view.index).dtype.hasobject:
+            texts = list(dict.fromkeys(require_index(view.index)[:_SAMPLED_LABELS]))
+            order, remedy, shown = "sorted as text", "make them times or numbers", sorted(texts)
+        else:
+            continue
+        if texts != sorted(texts):
+            notify(
+                Kind.ORDER_OF_GROUPS,
+                f"the groups by {quoted(name)} are taken {order}: {listed(shown)}; if time runs otherwise, {remedy}",
+            )
 
 
 def _without_repeats(keys: Array, lengths: Indices) -> Stretches:
