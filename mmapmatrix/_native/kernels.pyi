@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 import enum
 from typing import Annotated
 
@@ -15,6 +15,36 @@ def use_instruction_set(name: str) -> str:
     """
     Force the kernels of one instruction set. Gives the name of the one that ran until now.
     """
+
+class Texts:
+    """Strings that are no Python objects until they are asked for."""
+
+    def __init__(self, strings: Iterable[str]) -> None: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, arg: int, /) -> str: ...
+
+    def to_list(self) -> list[str]: ...
+
+    def bytes_of(self, arg: int, /) -> bytes: ...
+
+    def first_not_utf8(self) -> int | None: ...
+
+class Codebook:
+    """Texts with the codes 0, 1, ... Any thread may use it."""
+
+    def __init__(self) -> None: ...
+
+    def __len__(self) -> int: ...
+
+    def look_up(self, texts: Texts, codes: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None:
+        """Write the code of each text, or -2."""
+
+    def add(self, texts: Texts, codes: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None:
+        """Replace each -2 by its text's code, which may be a new one."""
+
+    def texts_from(self, start: int) -> Texts: ...
 
 class ColumnKernel:
     """What `read_pieces` gives each column's keys to."""
@@ -332,7 +362,7 @@ class ParsedText:
 
     def category_codes(self, arg: int, /) -> Annotated[NDArray[numpy.int32], dict(shape=(None,), writable=False)]: ...
 
-    def category_values(self, arg: int, /) -> list[str]: ...
+    def category_values(self, arg: int, /) -> Texts: ...
 
     def category_line(self, arg0: int, arg1: int, /) -> int: ...
 

@@ -1,5 +1,6 @@
 """Categories: texts that are stored as the codes 0, 1, ..., with NaN for a missing one."""
 
+import threading
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmapmatrix._base import Array, DType, Indices, Kind, Mask, Total, listed, quoted
+from mmapmatrix._native import kernels
 from mmapmatrix._table.casting import Unfit
 
 MISSING, UNSEEN = -1, -2
@@ -20,8 +22,22 @@ _WIDEN = "choose a wider dtype, or leave the column out with exclude"
 class Words:
     """One batch of a categorical column, before it has codes: each row's place in `distinct`, or MISSING."""
 
-    distinct: Sequence[str]
+    distinct: Sequence[str] | kernels.Texts
     places: NDArray[np.integer[Any]]
+
+    def spelled_out(self) -> list[str]:
+        """The text of each row, with "" for a missing one."""
+        texts = self.distinct.to_list() if isinstance(self.distinct, kernels.Texts) else self.distinct
+        return list(np.array([*texts, ""], object)[self.places])
+
+
+@dataclass(frozen=True)
+class LookedUp:
+    """Words with the codes that they had at some time, and then one more for MISSING."""
+
+    texts: kernels.Texts
+    table: Indices
+    words: Words
 
 
 @dataclass(frozen=True)
@@ -114,30 +130,53 @@ class CategoryCoder:
         for name, texts in known.items():
             require_room(name, len(texts), dtype)
         self._columns, self._dtype, self._fixed = columns, dtype, frozenset(known if is_fixed else given)
+        self._decoding = threading.Lock()
         self.restore(known)
 
     def restore(self, known: Mapping[str, Sequence[str]]) -> None:
-        self._codes = {name: codes_by_text(texts) for name, texts in known.items()}
+        self._books = {name: kernels.Codebook() for name in known}
+        self._decoded = {name: list[str]() for name in known}
+        for name, texts in known.items():
+            self._books[name].add(kernels.Texts(texts), np.full(len(texts), UNSEEN, np.int64))
 
     def sizes(self) -> dict[str, int]:
-        return {name: len(codes) for name, codes in self._codes.items()}
+        return {name: len(book) for name, book in self._books.items()}
 
     def categories(self, sizes: Mapping[str, int] | None = None) -> dict[str, tuple[str, ...]]:
         """Those so far, or those that there were when `sizes` was taken."""
-        return {name: tuple(codes)[: sizes[name] if sizes else None] for name, codes in self._codes.items()}
+        with self._decoding:
+            for name, texts in self._decoded.items():
+                texts += self._books[name].texts_from(len(texts)).to_list()
+            return {
+                name: tuple(texts[: sizes[name] if sizes else None]) for name, texts in self._decoded.items()
+            }
 
     def encode(self, words: Mapping[int, Words], values: Array) -> Counter[str]:
         """Write the codes of each column of `words` into `values`, and count what was unseen."""
-        codes = self.assign(words)
+        codes = self.assign(self.look_up(words))
         codes.write(values)
         return codes.unseen
 
-    def assign(self, words: Mapping[int, Words]) -> BatchCodes:
+    def look_up(self, words: Mapping[int, Words]) -> dict[int, LookedUp]:
+        """The part of `encode` that any thread can do, without the GIL."""
+        found = {}
+        for column, batch in words.items():
+            texts = (
+                batch.distinct if isinstance(batch.distinct, kernels.Texts) else kernels.Texts(batch.distinct)
+            )
+            table = np.empty(len(texts) + 1, np.int64)
+            self._books[self._columns[column]].look_up(texts, table[:-1])
+            table[-1] = MISSING
+            found[column] = LookedUp(texts, table, batch)
+        return found
+
+    def assign(self, found: Mapping[int, LookedUp]) -> BatchCodes:
         """The part of `encode` that needs the batches before. Raises Unfit for the first row that can have no code."""
         codes, faults = BatchCodes(), []
-        for column, batch in words.items():
-            name = self._columns[column]
-            table = np.append(self._codes_of(batch.distinct, name), MISSING)
+        for column, each in found.items():
+            name, table, batch = self._columns[column], each.table, each.words
+            if name not in self._fixed:
+                self._books[name].add(each.texts, table[:-1])
             if fault := self._fault(table, batch, column):
                 faults.append(fault)
                 continue
@@ -147,12 +186,6 @@ class CategoryCoder:
         if faults:
             raise min(faults, key=lambda fault: fault.row)
         return codes
-
-    def _codes_of(self, texts: Sequence[str], name: str) -> Indices:
-        codes = self._codes[name]
-        if name in self._fixed:
-            return recode(texts, codes)
-        return np.array([codes.setdefault(text, len(codes)) for text in texts], np.int64)
 
     def _fault(self, table: Indices, batch: Words, column: int) -> Unfit | None:
         limit = code_limit(self._dtype)
@@ -165,7 +198,9 @@ class CategoryCoder:
         row = int(lacks_code.argmax())
         what = "this value is missing"
         if batch.places[row] != MISSING:
-            what = f"{quoted(batch.distinct[batch.places[row]])} is not a category of like or categorical"
+            what = (
+                f"{quoted(batch.distinct[int(batch.places[row])])} is not a category of like or categorical"
+            )
         return Unfit(f"{what}, and only a float dtype can hold a missing value", row, column)
 
 

@@ -58,8 +58,7 @@ class Counts(Portable):
 
     def note_last_label(self, parsed: Parsed) -> None:
         if parsed.report.rows:
-            ends = parsed.labels.ends[-2:].tolist()
-            label = parsed.label_text[ends[0] if len(ends) > 1 else 0 :]
+            label = parsed.label(parsed.report.rows - 1)
             self.summary_row = label.decode() if _SUMMARY.fullmatch(label) else ""
 
     def note_footer(self, text: bytes) -> None:

@@ -33,11 +33,6 @@ class Parsed:
         """A view of the report's memory."""
         return SpelledLabels(self.report.label_text, self.report.label_ends)
 
-    @property
-    def label_text(self) -> bytes:
-        """A copy of all labels. For one of them, `label` is quicker."""
-        return self.report.label_text.tobytes()
-
     def label(self, row: int) -> bytes:
         ends = self.report.label_ends
         return self.report.label_text[ends[row - 1] if row else 0 : ends[row]].tobytes()

@@ -1,6 +1,6 @@
 """The splits of one text file: each is parsed alone, and gets its line numbers and codes at its commit."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +10,7 @@ import numpy as np
 
 from mmapmatrix._base import Array, not_utf8
 from mmapmatrix._table.casting import Unfit
-from mmapmatrix._table.categories import BatchCodes, Words
+from mmapmatrix._table.categories import BatchCodes
 from mmapmatrix._table.labels import SpelledLabels
 from mmapmatrix._table.splits import Batch, Check, Split
 from mmapmatrix._table.strands import Shelf
@@ -139,6 +139,8 @@ class _TextSplit(Split):
         self._parsed = self._parser.parse(
             self._text, self._values[:size], count_only=self._reading.count_only
         )
+        self._found = self._reading.coder.look_up(self._parsed.words)
+        self._undecoded = self._undecoded_in(self._parsed)
 
     def commit(self) -> list[TextBatch]:
         reading, parsed, counts, record = self._reading, self._parsed, self._counts, self._file.record
@@ -204,10 +206,10 @@ class _TextSplit(Split):
         return partial(codes.write, parsed.values)
 
     def _codes(self, parsed: Parsed, lines_before: int) -> BatchCodes:
-        words = parsed.words
-        faults = [] if self._plan.is_fixed else list(_undecoded(words))
+        words, coder, is_loaded = parsed.words, self._reading.coder, parsed is self._parsed
+        faults = self._undecoded if is_loaded else self._undecoded_in(parsed)
         try:
-            codes = self._reading.coder.assign(words)
+            codes = coder.assign(self._found if is_loaded else coder.look_up(words))
         except Unfit as unfit:
             faults.append(unfit)
         if not faults:
@@ -216,6 +218,17 @@ class _TextSplit(Split):
         place = int(words[first.column].places[first.row])
         line = lines_before + parsed.report.category_line(list(words).index(first.column), place) + 1
         raise cell_error(layout, str(first), line, layout.fields.of_columns[first.column])
+
+    def _undecoded_in(self, parsed: Parsed) -> list[Unfit]:
+        """The first category of each column that is not UTF-8."""
+        faults = []
+        for at, (column, batch) in enumerate(() if self._plan.is_fixed else parsed.words.items()):
+            texts = parsed.report.category_values(at)
+            if (place := texts.first_not_utf8()) is not None:
+                faults.append(
+                    Unfit(not_utf8(texts.bytes_of(place)), int((batch.places == place).argmax()), column)
+                )
+        return faults
 
 
 class _StreamedSplit(_TextSplit):
@@ -270,14 +283,3 @@ class _RangeSplit(_TextSplit):
         self._text = self._ranges.records(start, self._span.stop, self._text.buffer)
         if self._text.size:
             super().load()
-
-
-def _undecoded(words: Mapping[int, Words]) -> Iterator[Unfit]:
-    """The first category of each column that is not UTF-8."""
-    for column, batch in words.items():
-        try:
-            "".join(batch.distinct).encode()
-        except UnicodeEncodeError as error:
-            place = int(np.searchsorted(np.cumsum(list(map(len, batch.distinct))), error.start, "right"))
-            reason = not_utf8(batch.distinct[place].encode(errors="surrogateescape"))
-            yield Unfit(reason, int((batch.places == place).argmax()), column)

@@ -89,7 +89,7 @@ def _words(column: Array | Words) -> Words:
 def _labels(column: Array | Words) -> Labels:
     if isinstance(column, Words) or column.dtype.kind == "U":
         words = _words(column)
-        return TextLabels.of(np.array([*words.distinct, ""], object)[words.places])
+        return TextLabels.of(words.spelled_out())
     if column.dtype.kind == "M":
         times = np.ma.filled(column, np.datetime64("NaT"))
         return ArrayLabels(np.array(times, np.promote_types(times.dtype, "M8[s]")))

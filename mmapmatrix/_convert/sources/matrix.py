@@ -8,8 +8,6 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from mmapmatrix._base import tuning
 from mmapmatrix._convert.source import Request
 from mmapmatrix._convert.sources.download import open_files
@@ -121,7 +119,7 @@ class MatrixSource(TypedSource):
             return self._view.select(rows).read_labels()
         if self._view.names[place] in self._view.categories:
             words = self._words(place, rows)
-            return TextLabels.of(np.array([*words.distinct, ""], object)[words.places])
+            return TextLabels.of(words.spelled_out())
         return ArrayLabels(whole_labels(self._view.read(rows, place)[:, 0]))
 
     def _refuse_if_changed(self) -> None:

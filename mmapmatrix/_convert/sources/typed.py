@@ -29,7 +29,7 @@ from mmapmatrix._base import (
 from mmapmatrix._convert.source import Request, Source
 from mmapmatrix._io.resolving import source_name
 from mmapmatrix._table.casting import RoundingNotice, Unfit
-from mmapmatrix._table.categories import CategoryCoder, Words, unseen_total
+from mmapmatrix._table.categories import CategoryCoder, LookedUp, Words, unseen_total
 from mmapmatrix._table.labels import Labels
 from mmapmatrix._table.planner import Offer, Plan, PlanRefusal, Vector, find_label, plan_columns
 from mmapmatrix._table.splits import Batch, Split
@@ -97,8 +97,8 @@ class TypedSource(Source):
         self.coder.restore(bookmark["categories"])
         give(unseen_total(self._unseen, self.plan.is_fixed))
 
-    def commit(self, loaded: Loaded, done: int) -> Batch:
-        codes = self.coder.assign(loaded.words)
+    def commit(self, loaded: Loaded, found: Mapping[int, LookedUp], done: int) -> Batch:
+        codes = self.coder.assign(found)
         if codes.unseen:
             give(unseen_total(codes.unseen, self.plan.is_fixed))
             self._unseen += codes.unseen
@@ -148,10 +148,11 @@ class TypedSplit(Split):
     def load(self) -> None:
         with self._placing():
             self._loaded = self.loader()
+        self._found = self.source.coder.look_up(self._loaded.words)
 
     def commit(self) -> list[Batch]:
         with self._placing():
-            return [self.source.commit(self._loaded, self.done)]
+            return [self.source.commit(self._loaded, self._found, self.done)]
 
     def release(self) -> None:
         self.on_release()

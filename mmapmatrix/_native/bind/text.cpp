@@ -48,17 +48,6 @@ nb::ndarray<nb::numpy, const T, nb::ndim<1>> view_of(const Buffer<Item>& buffer)
     return {buffer.size() ? static_cast<const void*>(buffer.data()) : &nothing, {buffer.size()}};
 }
 
-// Bytes that are not UTF-8 come as lone surrogates.
-std::vector<nb::str> decoded(const TextList& texts) {
-    std::vector<nb::str> strings;
-    for (size_t at = 0; at < texts.size(); ++at) {
-        PyObject* string = PyUnicode_DecodeUTF8(texts[at].data(), texts[at].size(), "surrogateescape");
-        if (!string) throw nb::python_error();
-        strings.push_back(nb::steal<nb::str>(string));
-    }
-    return strings;
-}
-
 void make_dialect(Dialect* self, const std::string& separator, const std::string& quote, const std::string& decimal,
                   const std::string& thousands, const std::string& comment, bool comment_lines, bool default_missing,
                   std::vector<std::string> missing_texts, std::vector<double> missing_numbers, bool brackets) {
@@ -166,7 +155,8 @@ void bind_results(nb::module_& module) {
         .def_prop_ro("marks", [](const ParsedText& block) { return as_bytes(block.marks); })
         .def("category_codes", [](const ParsedText& block, size_t at) { return view_of<int32_t>(block.categories.at(at).codes); },
              nb::rv_policy::reference_internal)
-        .def("category_values", [](const ParsedText& block, size_t at) { return decoded(block.categories.at(at).values); })
+        .def("category_values", [](const ParsedText& block, size_t at) { return &block.categories.at(at).values; },
+             nb::rv_policy::reference_internal)
         .def("category_line", [](const ParsedText& block, size_t at, size_t code) {
             return block.categories.at(at).first_lines.at(code);
         });

@@ -1,0 +1,73 @@
+#include <nanobind/stl/optional.h>
+
+#include "bind/bindings.hpp"
+#include "text/codebook.hpp"
+#include "text/labels.hpp"
+
+namespace mm::bind {
+namespace {
+
+using text::Codebook;
+using text::TextList;
+
+// Any str comes back as it went in. Bytes from a file that are not UTF-8 come as lone surrogates.
+nb::str decoded(std::string_view text) {
+    PyObject* string = PyUnicode_DecodeUTF8(text.data(), text.size(), "surrogatepass");
+    if (!string) PyErr_Clear(), string = PyUnicode_DecodeUTF8(text.data(), text.size(), "surrogateescape");
+    if (!string) throw nb::python_error();
+    return nb::steal<nb::str>(string);
+}
+
+void make_texts(TextList* self, nb::typed<nb::iterable, nb::str> strings) {
+    TextList texts;
+    for (const nb::handle string : strings) {
+        const auto bytes = nb::steal<nb::bytes>(PyUnicode_AsEncodedString(string.ptr(), "utf-8", "surrogatepass"));
+        if (!bytes.is_valid()) throw nb::python_error();
+        texts.push_back({bytes.c_str(), bytes.size()});
+    }
+    new (self) TextList(std::move(texts));
+}
+
+std::string_view checked_item(const TextList& texts, size_t at) {
+    if (at >= texts.size()) throw nb::index_error();
+    return texts[at];
+}
+
+int64_t* checked_codes(const TextList& texts, const Vector<int64_t>& codes) {
+    require(codes.size() == texts.size(), "there must be one code for each text");
+    return codes.data();
+}
+
+}  // namespace
+
+void bind_categories(nb::module_& module) {
+    const nb::call_guard<nb::gil_scoped_release> unlocked;
+    nb::class_<TextList>(module, "Texts", "Strings that are no Python objects until they are asked for.")
+        .def("__init__", make_texts, "strings"_a)
+        .def("__len__", &TextList::size)
+        .def("__getitem__", [](const TextList& texts, size_t at) { return decoded(checked_item(texts, at)); })
+        .def("to_list", [](const TextList& texts) {
+            nb::typed<nb::list, nb::str> strings;
+            for (size_t at = 0; at < texts.size(); ++at) strings.append(decoded(texts[at]));
+            return strings;
+        })
+        .def("bytes_of", [](const TextList& texts, size_t at) {
+            const std::string_view text = checked_item(texts, at);
+            return nb::bytes(text.data(), text.size());
+        })
+        .def("first_not_utf8", text::first_not_utf8, unlocked);
+
+    nb::class_<Codebook>(module, "Codebook", "Texts with the codes 0, 1, ... Any thread may use it.")
+        .def(nb::init<>())
+        .def("__len__", &Codebook::size)
+        .def(
+            "look_up",
+            [](const Codebook& book, const TextList& texts, const Vector<int64_t>& codes) { book.look_up(texts, checked_codes(texts, codes)); },
+            "texts"_a, "codes"_a.noconvert(), unlocked, "Write the code of each text, or -2.")
+        .def(
+            "add", [](Codebook& book, const TextList& texts, const Vector<int64_t>& codes) { book.add(texts, checked_codes(texts, codes)); },
+            "texts"_a, "codes"_a.noconvert(), unlocked, "Replace each -2 by its text's code, which may be a new one.")
+        .def("texts_from", &Codebook::texts_from, "start"_a, unlocked);
+}
+
+}  // namespace mm::bind
