@@ -65,6 +65,15 @@ class TextLabels(Labels, Portable):
         lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
         return cls(np.frombuffer(b"".join(encoded), np.uint8), np.cumsum(lengths))
 
+    @classmethod
+    def of_integers(cls, values: Array) -> Self:
+        column, nothing = np.ascontiguousarray(values).reshape(-1, 1), cls.of([])
+        lines = kernels.format_lines(
+            column, nothing.text, None, nothing.text, nothing.ends, np.zeros(2, np.int64)
+        )
+        is_break = lines == ord("\n")
+        return cls(lines[~is_break], np.flatnonzero(is_break) - np.arange(len(values)))
+
     def __len__(self) -> int:
         return len(self.ends)
 

@@ -6,7 +6,7 @@ top could know for sure. So a thread guesses, and the commit compares the guess 
 really ended. A wrong guess costs that range a second parse, and never changes a row.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -49,28 +49,26 @@ class Ranges:
 
     def guess_start(self, place: int, buffer: Text) -> int | None:
         """Where the last whole record before `place` seems to end. None if that is over a range away."""
-        place, floor, size = min(place, self._end), self._cutter.first_row, min(_FIRST_LOOK_BYTES, self._size)
-        while place > floor:
-            start = max(place - size, floor)
-            buffer = self._read(start, place, buffer)
-            lines = whole_lines(buffer, place - start)
-            # This line start may be inside quotes as well. But a quote that closes a field seldom stands where
-            # one could open a field, so a reader that sets out wrongly is right from there on.
-            first = 0 if start == floor else _after_first_line(buffer, lines)
-            whole = kernels.whole_records(
-                np.frombuffer(buffer, np.uint8)[first:], lines - first, self._cutter.dialect
-            )
-            if whole or start == floor or (lines and first == lines):
-                return start + first + whole
-            if size >= self._size:
-                return None
-            size = min(8 * size, self._size)
-        return floor
+        place = min(place, self._end)
+        return self._guess(
+            place, self._cutter.first_row, lambda start: (self._read(start, place, buffer), start)
+        )
 
     def records(self, start: int, stop: int, buffer: Text) -> TextBuffer:
-        """Those from `start` that end by `stop`."""
+        """Those from `start` that seem to end by `stop`. Their end is guessed as the next range's start is.
+
+        That spares a pass over the text. A parse that meets no bad row proves the guess, as a record that is cut
+        inside its quotes is a bad row. After one that does, ask `with_sure_end`.
+        """
         stop = max(stop, start)
-        return self._cutter.cut(self._read(start, stop, buffer), stop - start, start, stop >= self._end)
+        buffer = self._read(start, stop, buffer)
+        end = self._guess(stop, start, lambda _: (buffer, start)) if stop < self._end else None
+        return self._cutter.cut(
+            buffer, stop - start, start, stop >= self._end, None if end is None else end - start
+        )
+
+    def with_sure_end(self, start: int, stop: int, text: TextBuffer) -> TextBuffer:
+        return text if text.is_last else self._cutter.cut(text.buffer, stop - start, start, is_last=False)
 
     def is_worth_a_retry(self, start: int, stop: int) -> bool:
         """For commits. A record that spans many ranges is read again only when twice as much of it has come."""
@@ -83,6 +81,29 @@ class Ranges:
             raise LineTooLong
         self._least_retry = 0 if text.size or text.is_last else doubled(stop - start)
 
+    def _guess(self, place: int, floor: int, text_from: Callable[[int], tuple[Text, int]]) -> int | None:
+        """Looks ever further back from `place`, but not past `floor`, where a record starts.
+
+        `text_from` gives text that holds the bytes from a start up to `place`, and where that text starts.
+        """
+        size = min(_FIRST_LOOK_BYTES, self._size)
+        while place > floor:
+            text, base = text_from(start := max(place - size, floor))
+            first, lines = start - base, max(whole_lines(text, place - base), start - base)
+            # This line start may be inside quotes as well. But a quote that closes a field seldom stands where
+            # one could open a field, so a reader that sets out wrongly is right from there on.
+            if start > floor and lines > first:
+                first = _after_first_line(text, first, lines)
+            whole = kernels.whole_records(
+                np.frombuffer(text, np.uint8)[first:], lines - first, self._cutter.dialect
+            )
+            if whole or start == floor or start - base < first == lines:
+                return base + first + whole
+            if size >= self._size:
+                return None
+            size = min(4 * size, self._size)
+        return floor
+
     def _read(self, start: int, stop: int, buffer: Text) -> Text:
         buffer = with_room(buffer, stop - start)
         self._source.fill_from(start, memoryview(buffer)[: stop - start])
@@ -92,7 +113,7 @@ class Ranges:
         return bytes(self._read(self._end - size, self._end, bytearray())[:size])
 
 
-def _after_first_line(text: Text, size: int) -> int:
-    feed = text.find(b"\n", 0, size)
-    carriage_return = text.find(b"\r", 0, size if feed < 0 else max(feed - 1, 0))
+def _after_first_line(text: Text, start: int, stop: int) -> int:
+    feed = text.find(b"\n", start, stop)
+    carriage_return = text.find(b"\r", start, stop if feed < 0 else max(feed - 1, 0))
     return (feed if carriage_return < 0 else carriage_return) + 1

@@ -280,6 +280,10 @@ class _RangeSplit(_TextSplit):
         return []
 
     def _load_from(self, start: int) -> None:
-        self._text = self._ranges.records(start, self._span.stop, self._text.buffer)
-        if self._text.size:
+        guessed = self._text = self._ranges.records(start, self._span.stop, self._text.buffer)
+        if guessed.size:
             super().load()
+        if not guessed.size or self._parsed.report.bad_row:
+            self._text = self._ranges.with_sure_end(start, self._span.stop, guessed)
+            if self._text.size not in (0, guessed.size):
+                super().load()

@@ -55,13 +55,19 @@ class Cutter:
     start_of_footer: FooterFinder
     first_row: int
 
-    def cut(self, buffer: Text, filled: int, start: int, is_last: bool) -> TextBuffer:
-        """The whole records of `buffer[:filled]`, which a record opens at `start`, less any notes at their end."""
+    def cut(
+        self, buffer: Text, filled: int, start: int, is_last: bool, size: int | None = None
+    ) -> TextBuffer:
+        """The whole records of `buffer[:filled]`, which a record opens at `start`, less any notes at their end.
+
+        `size` is their length, where that is known.
+        """
         is_first = start == self.first_row
         if not is_last:
-            size = kernels.whole_records(
-                np.frombuffer(buffer, np.uint8), whole_lines(buffer, filled), self.dialect
-            )
+            if size is None:
+                size = kernels.whole_records(
+                    np.frombuffer(buffer, np.uint8), whole_lines(buffer, filled), self.dialect
+                )
             size = self.start_of_footer(buffer, size, is_first, False)
             return TextBuffer(buffer, size, start + size)
         is_cut_off = bool(filled) and buffer[filled - 1] not in b"\r\n"

@@ -166,12 +166,7 @@ def _label_fields(labels: Labels) -> tuple[TextLabels, int]:
         padded = np.where(np.isnat(values), b"", values.astype("S"))
         cells = padded.view(np.uint8).reshape(len(values), padded.itemsize)
         return TextLabels(cells[cells != 0], np.cumsum(np.count_nonzero(cells, axis=1))), 0
-    column = np.ascontiguousarray(values).reshape(-1, 1)
-    lines = kernels.format_lines(
-        column, _NO_TEXT.text, None, _NO_TEXT.text, _NO_TEXT.ends, np.zeros(2, np.int64)
-    )
-    is_break = lines == ord("\n")
-    return TextLabels(lines[~is_break], np.flatnonzero(is_break) - np.arange(len(values))), 0
+    return TextLabels.of_integers(values), 0
 
 
 def _is_plain(labels: TextLabels) -> bool:

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -37,10 +38,20 @@ class SpooledArray:
         size = self.dtype.itemsize
         return np.frombuffer(self.file.read((stop - start) * size, start * size), self.dtype)
 
-    def spans(self) -> list[range]:
-        """Pieces to read it in."""
-        step = _PIECE_BYTES // self.dtype.itemsize
-        return [range(start, min(start + step, len(self))) for start in range(0, len(self), step)]
+    def spans(self, items: range | None = None) -> list[range]:
+        """Pieces to read these items in, or all of them."""
+        step, items = _PIECE_BYTES // self.dtype.itemsize, range(len(self)) if items is None else items
+        return [items[start : start + step] for start in range(0, len(items), step)]
+
+
+class SpelledIntegers(ArrayLabels):
+    """Spelled labels that are all plain integers. Their text need not be kept, as it can be spelled again."""
+
+
+def compacted(labels: Labels | None) -> Labels | None:
+    """What a spool that will be narrowed takes for less work. Any thread may call it."""
+    values = labels.narrowed(0) if isinstance(labels, SpelledLabels) and len(labels) else None
+    return labels if values is None else SpelledIntegers(values)
 
 
 class LabelSpool:
@@ -50,6 +61,8 @@ class LabelSpool:
         self.dtype: DType | None = None
         self.arrays: dict[str, SpooledArray] = {}
         self.is_spelled = False
+        self.integer_rows: list[tuple[int, int]] = []
+        """The runs in which "index" holds SpelledIntegers, and not the ends of texts."""
         self._folder = folder
 
     @property
@@ -61,13 +74,19 @@ class LabelSpool:
 
     def place(self, labels: Labels) -> Callable[[], None]:
         """Set room aside for these labels. The function that it gives writes them, on any thread."""
+        is_compact = isinstance(labels, SpelledIntegers)
+        dtype = TextLabels.dtype if is_compact else labels.dtype
         if self.dtype is None:
-            self.start(labels.dtype, {})
-        self.is_spelled = isinstance(labels, SpelledLabels)
-        if labels.dtype != self.dtype:
-            raise TypeError(f"row labels of dtype {labels.dtype} cannot follow labels of dtype {self.dtype}")
+            self.start(dtype, {})
+        self.is_spelled = is_compact or isinstance(labels, SpelledLabels)
+        if dtype != self.dtype:
+            raise TypeError(f"row labels of dtype {dtype} cannot follow labels of dtype {self.dtype}")
         index = self.arrays["index"]
         row = index.reserve(len(labels))
+        if is_compact and self.integer_rows and self.integer_rows[-1][1] == row:
+            self.integer_rows[-1] = self.integer_rows[-1][0], len(index)
+        elif is_compact:
+            self.integer_rows.append((row, len(index)))
         if not isinstance(labels, TextLabels):
             assert isinstance(labels, ArrayLabels)
             return partial(index.write, labels.values, row)
@@ -99,6 +118,12 @@ class LabelSpool:
         """Turn text into integers or timestamps, where every label is one and so nothing is lost."""
         if not self.is_spelled or "index_text" not in self.arrays or not len(self.arrays["index"]):
             return
+        if self.integer_rows == [(0, len(self.arrays["index"]))]:
+            self.arrays.pop("index_text").file.close()
+            self.dtype, self.integer_rows = np.dtype(np.int64), []
+            return
+        if self.integer_rows:
+            self._spell_again(threads)
         if not len(self.arrays["index_text"]):  # an empty first column labels nothing
             self.drop()
             return
@@ -109,11 +134,43 @@ class LabelSpool:
 
     def drop(self) -> None:
         self.close()
-        self.dtype, self.arrays = None, {}
+        self.dtype, self.arrays, self.integer_rows = None, {}, []
 
     def close(self) -> None:
         for array in self.arrays.values():
             array.file.close()
+
+    def _spell_again(self, threads: int) -> None:
+        """Some labels were no integers after all, so all of them are text."""
+        index, text = self.arrays["index"], self.arrays["index_text"]
+        edges = [
+            0,
+            *chain.from_iterable(self.integer_rows),
+            len(index),
+        ]  # runs of text and of integers, in turn
+        pieces = [
+            (span, at % 2 == 1) for at, run in enumerate(pairwise(edges)) for span in index.spans(range(*run))
+        ]
+
+        def spelled(piece: tuple[range, bool]) -> Array | TextLabels:
+            values = index.read(piece[0].start, piece[0].stop)
+            return SpelledLabels.of_integers(values) if piece[1] else values
+
+        os.makedirs(folder := os.path.join(self._folder, "spelled"), exist_ok=True)
+        whole, start = LabelSpool(folder), 0
+        with ExitStack() as stack:
+            stack.callback(whole.close)
+            for found in stack.enter_context(closing(ordered_map(spelled, pieces, threads))):
+                if isinstance(found, TextLabels):
+                    whole.append(found)
+                    continue
+                # Long labels are copied a few at a time, so that they do not fill the memory.
+                for ends in np.split(found, np.flatnonzero(np.diff(found // _PIECE_BYTES)) + 1):
+                    whole.append(SpelledLabels(text.read(start, int(ends[-1])), ends - start))
+                    start = int(ends[-1])
+            stack.pop_all()
+        self.close()
+        self.arrays, self.integer_rows = whole.arrays, []
 
     def _narrow_to(self, kind: int, threads: int) -> bool:
         narrow = SpooledArray(os.path.join(self._folder, "narrow_index"), np.int64)

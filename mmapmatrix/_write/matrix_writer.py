@@ -13,7 +13,7 @@ from mmapmatrix._store.metadata import Metadata, checksum
 from mmapmatrix._table.labels import Labels
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import MAX_COLUMNS
-from mmapmatrix._write.label_spool import LabelSpool
+from mmapmatrix._write.label_spool import LabelSpool, compacted
 from mmapmatrix._write.output_file import OutputFile
 from mmapmatrix._write.writer import Writer
 
@@ -49,7 +49,7 @@ class MatrixWriter(Writer):
 
     def prepare(self, values: Array, labels: Labels | None = None) -> MeasuredBatch:
         values = np.ascontiguousarray(values)
-        return MeasuredBatch(values, Moments.of(values), checksum(values), labels)
+        return MeasuredBatch(values, Moments.of(values), checksum(values), compacted(labels))
 
     def place(self, prepared: MeasuredBatch) -> Callable[[], WrittenBatch]:
         assert prepared.values.dtype == self.dtype

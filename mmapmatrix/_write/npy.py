@@ -44,6 +44,9 @@ class NpyWriter(MatrixWriter):
             "checksums": np.array(self._checksums, np.uint64),
             "label_dtype": None if self._labels.dtype is None else self._labels.dtype.str,
             "label_lengths": self._label_lengths,
+            "integer_labels": [
+                (a, min(b, self.rows)) for a, b in self._labels.integer_rows[:] if a < self.rows
+            ],
             "labels_are_spelled": self._labels.is_spelled,
         }
 
@@ -55,6 +58,7 @@ class NpyWriter(MatrixWriter):
         self.width = state["moments"].shape[1]
         if state["label_dtype"]:
             self._labels.start(np.dtype(state["label_dtype"]), state["label_lengths"])
+            self._labels.integer_rows = [(start, stop) for start, stop in state["integer_labels"]]
             self._labels.is_spelled, self._label_lengths = state["labels_are_spelled"], self._labels.lengths
 
     def _open_file(self, width: int) -> None:

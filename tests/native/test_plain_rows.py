@@ -124,7 +124,7 @@ class Table:
         found["bad_row"] = got.bad_row and (got.bad_row.fault, got.bad_row.line, got.bad_row.field)
         found["labels"] = got.label_text.tobytes(), got.label_ends.tobytes()
         for at in range(len(categories)):
-            values = got.category_values(at)
+            values = got.category_values(at).to_list()
             lines = [got.category_line(at, code) for code in range(len(values))]
             found[at] = values, lines, got.category_codes(at).tobytes()
         numbers = [columns[field] for field in kept if self.roles[field] == "n"]

@@ -161,3 +161,14 @@ def test_a_file_that_is_cut_short_meanwhile(split_bytes, tmp_path):
 
     with pytest.raises(OSError, match="changed while it was read"):
         mm.convert(source, tmp_path / "x.npy", exclude="city", transform=cut_short)
+
+
+@pytest.mark.parametrize("name", ["x.npy", "x.h5"])
+@pytest.mark.parametrize("odd", ["g7", "007", "+7", "-0", "", "9223372036854775808"])
+def test_integer_labels_keep_their_spelling_where_some_are_none(odd, name, split_bytes, tmp_path):
+    labels = [str((row - 150) * 10 ** (row % 17)) for row in range(300)]
+    labels[100] = labels[-2] = odd
+    (path := tmp_path / "table.csv").write_text("id,x\n" + "".join(f"{label},1\n" for label in labels))
+    split_bytes(200)
+    assert mm.convert(path, tmp_path / name, index_col="id").index[:].tolist() == labels
+    mm.verify(tmp_path / name)
