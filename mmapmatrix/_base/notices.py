@@ -79,6 +79,7 @@ class Kind(Enum):
     POOR_SHUFFLE = auto()
     NESTED_PASS = auto()
     SCALED_CODES = auto()
+    RENAMED_FEATURES = auto()
     REPEATED_FLAG = auto()
     ORDER_OF_GROUPS = auto()
     SHORT_GROUPS = auto()

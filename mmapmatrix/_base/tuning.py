@@ -88,3 +88,9 @@ FIT_TILE_CELLS = 1 << 17  # as float64, they stay in a core's own cache
 LEAST_WIDE_INPUTS = 256  # fewer are fitted from summaries of the rows, however few those are
 PANEL_BYTES = 64 << 20  # the columns of a wide matrix that are read together
 WORKING_SET_BYTES = 256 << 20  # of columns that a wide elastic net holds, besides those in use
+
+# Boosting
+BOOSTING_BATCH_BYTES = 8 << 20
+BOOSTING_PAGE_BYTES = 32 << 20  # a batch that XGBoost keeps on disk; it is slow on small ones
+BOOSTING_BYTES_IN_FLIGHT = 32 << 20
+BOOSTING_SAMPLE_CELLS = 20_000_000  # LightGBM chooses its bins from a sample, at about 20 bytes a cell
