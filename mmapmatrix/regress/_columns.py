@@ -36,6 +36,7 @@ class Columns:
         self.inputs, self.fit_intercept, self._progress = examples.inputs, fit_intercept, progress
         self._encoder, view = examples.encoder(), examples.view
         reader = ColumnReader(view, [self._encoder.outcome_places])
+        # Other columns between the targets, or rows that need decoding, would all be in memory at once.
         is_direct = base_of(view).store.array is not None and len(reader.span) <= 2
         outcomes = (
             reader.read(view)[0]
@@ -70,12 +71,13 @@ class Columns:
         return self.targets - self.target_means(side) if self.fit_intercept else self.targets
 
     def map(
-        self, work: Callable[[Block], Result], doing: str, least_width: int = 1
+        self, work: Callable[[Block], Result], doing: str, least_width: int = 1, result_cells: int = 0
     ) -> Generator[Result, None, None]:
-        """One pass: `work` of each block, in order, on many threads."""
+        """One pass: `work` of each block, in order, on as many threads as the blocks and results leave room for."""
         view, total = self._encoder.view, len(self.inputs.features)
         width = max(tuning.FIT_BATCH_CELLS // 2 // len(view), least_width, 1)
-        threads = max(min(machine.usable_cores(), tuning.FIT_CELLS_IN_FLIGHT // (width * len(view))), 1)
+        cells = max(width * len(view), result_cells)
+        threads = max(min(machine.usable_cores(), tuning.FIT_CELLS_IN_FLIGHT // cells), 1)
 
         def run(piece: tuple[int, Array]) -> tuple[int, Result]:
             return piece[0] + piece[1].shape[1], work(self._block(*piece))

@@ -18,7 +18,7 @@ from mmapmatrix.regress._products import mirrored
 
 _SQUARES_ALIVE = 12  # at the peak, in float64 arrays of rows × rows
 _SQUARES_A_FOLD = 6
-_MOST_LEAST_WIDTH = 512  # BLAS is at full speed with blocks this wide
+_FULL_SPEED_WIDTH = 512  # with narrower blocks, adding up their kernels takes much of the time
 # Eigenvalues as shares of the kernel's size, which is about 1e16 times their rounding error.
 _SAFE, _USABLE, _NULL = 1e-9, 1e-12, 1e-14
 
@@ -120,7 +120,8 @@ def _kernels(columns: Columns, scaling: _Scaling, sides: list[Side]) -> list[Flo
         return kernels
 
     totals: dict[int, Floats] = {}
-    with closing(columns.map(of_block, "fitting", min(len(columns), _MOST_LEAST_WIDTH))) as blocks:
+    least_width, cells = min(len(columns), _FULL_SPEED_WIDTH), len(sides) * len(columns) ** 2
+    with closing(columns.map(of_block, "fitting", least_width, cells)) as blocks:
         for found in blocks:
             if totals.setdefault(len(found), found) is not found:
                 totals[len(found)] += found

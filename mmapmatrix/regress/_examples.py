@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, counted
+from mmapmatrix._base import Array, Floats, Kind, counted, notify
 from mmapmatrix._features.columns import as_list, column_names
 from mmapmatrix._features.input_encoder import InputEncoder
 from mmapmatrix._features.inputs import Inputs, by_position
@@ -14,7 +14,7 @@ from mmapmatrix._features.weights import weight_column
 from mmapmatrix._matrix.keys import is_scalar
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._matrix.view import View
-from mmapmatrix._table.frames import is_frame
+from mmapmatrix._table.frames import is_counter, is_frame
 from mmapmatrix._table.schema import numbered_names
 from mmapmatrix.regress import _tables
 
@@ -40,6 +40,7 @@ class Examples:
                 "fit requires y to be passed, but the target y is None; give its values as y, or as target the name "
                 "or position of the column to predict, or a list of them"
             )
+        _tell_of_other_order(table, y=y, sample_weight=sample_weight)
         # Positions count the caller's columns, so they become names before any is added or left out.
         given = {"target": target, "features": features, "exclude": exclude}
         target, features, exclude = (
@@ -64,6 +65,7 @@ class Examples:
     def to_score(cls, inputs: Inputs, model: str, table: Any, y: Any, sample_weight: Any) -> "Examples":
         if y is None and _tables.is_array(table):
             raise ValueError("an array has the features alone, so give the targets too, as in score(X, y)")
+        _tell_of_other_order(table, y=y, sample_weight=sample_weight)
         weight = (
             _weight_column(_tables.outline_of(table), sample_weight) if is_scalar(sample_weight) else None
         )
@@ -101,6 +103,21 @@ def view_to_predict(inputs: Inputs, model: str, table: Any, others: Sequence[str
             "an array has just those of feature_names_in_, in that order, while a Matrix is matched by name"
         )
     return _tables.view_of_array(values, inputs.features, inputs.vocabularies)
+
+
+def _tell_of_other_order(table: Any, **given: Any) -> None:
+    """Values go by position, as in scikit-learn. With the same labels in another order, that is a likely mistake."""
+    for argument, values in given.items():
+        labels = table.index if hasattr(values, "iloc") and not _tables.is_array(table) else None
+        if labels is None or is_counter(labels) or is_counter(values.index) or len(labels) != len(values):
+            continue
+        ours = labels if is_frame(table) else np.asarray(labels)
+        if not np.array_equal(values.index, ours) and values.index.isin(ours).all():
+            notify(
+                Kind.LABELS_CHANGED,
+                f"{argument} has the matrix's row labels in another order, but is matched by position; to match by "
+                f"label, join it to the matrix and name its column, or else give {argument}.to_numpy()",
+            )
 
 
 def _values_of_y(y: Any, rows: int) -> Array:

@@ -43,15 +43,12 @@ class LinearModel(Regressor):
     fit_intercept: bool
 
     coef_: Floats
+    coef_names_: tuple[str, ...]
+    """The features, with "name=category" for each category of a categorical one."""
     intercept_: Any
     alpha_: float
     alphas_: Floats
     mse_path_: Floats
-
-    @property
-    def coef_names_(self) -> tuple[str, ...]:
-        """The features, with "name=category" for each category of a categorical one."""
-        return self._schema.input_names
 
     def fit(
         self,
@@ -193,6 +190,7 @@ class LinearModel(Regressor):
         targets = () if schema.has_one_target else (len(schema.targets),)
         self.coef_ = np.ascontiguousarray(arrays["coef"]).reshape(*targets, schema.width)
         self.intercept_ = arrays["intercept"].reshape(targets)[()]
+        self.coef_names_ = schema.input_names
         if "alphas" not in arrays:  # a file from before there were folds
             arrays = {"alphas": np.array([self.alpha], np.float64), "mse_path": np.empty((1, 0))}
         self.alphas_, errors = arrays["alphas"], arrays["mse_path"]

@@ -5,7 +5,7 @@ more column, which is 1 where it is missing. Adding a multiple of that column fi
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -45,7 +45,9 @@ class Summary:
             shift = sample[0] + (sample - sample[0]).mean(axis=0)  # exact for a constant column
         weights = None if batch.weights is None else batch.weights[rows]
         present = np.full(inputs.width, len(rows) if weights is None else weights.sum(), np.float64)
-        staging = _Staging(as_staged(batch.inputs), batch.targets, rows, weights, shift)
+        staging = _Staging(
+            as_staged(batch.inputs), batch.targets, rows, weights, shift, [*inputs.one_hots.values()]
+        )
         if (root := staging.root()) is not None:
             return cls(len(rows), shift, root, _NO_GAPS, present, inputs.leaders)
 
@@ -58,7 +60,7 @@ class Summary:
         else:
             shift[: inputs.width] = centres
             gaps = np.flatnonzero((counts < len(rows)) & (inputs.leaders == np.arange(inputs.width)))
-            staging = replace(staging, fills=centres, is_missing=np.isnan(values[:, gaps]))
+            staging = replace(staging, fills=centres, gaps=gaps, is_missing=np.isnan(values[:, gaps]))
             present = counts if weights is None else np.einsum("i,ij->j", weights, ~np.isnan(values))
         if (root := staging.root()) is None:
             raise ValueError("a column's values are too large to subtract in float64; rescale it")
@@ -121,12 +123,15 @@ class _Staging:
     rows: Indices
     weights: Floats | None
     shift: Floats
+    one_hots: list[slice]
     fills: Floats | None = None
+    gaps: Indices = field(default_factory=_NO_GAPS.copy)
     is_missing: Mask | None = None
+    """A column for each of `gaps`."""
 
     @property
     def unknowns(self) -> int:
-        return 1 + (0 if self.is_missing is None else self.is_missing.shape[1]) + int(self.inputs.shape[1])
+        return 1 + len(self.gaps) + int(self.inputs.shape[1])
 
     @property
     def columns(self) -> int:
@@ -138,12 +143,29 @@ class _Staging:
             gram = column_products(self._tiles(tuning.FIT_TILE_CELLS), self.columns)
         except _NotFinite:
             return None
-        if (root := root_by_cholesky(gram, self.unknowns, self._is_zero)) is not None:
+        if (root := self._root_of_gram(gram)) is not None:
             return root
         roots = [
             root_by_qr(tile[:, : self.columns], self.unknowns) for tile in self._tiles(tuning.FIT_BATCH_CELLS)
         ]
         return roots[0] if len(roots) == 1 else root_by_qr(np.vstack(roots), self.unknowns)
+
+    def _root_of_gram(self, gram: Floats) -> Floats | None:
+        """A one-hot group adds up to 1, which Cholesky cannot take. So one of each is found from the rest."""
+        first, is_left_out, implied = 1 + len(self.gaps), np.zeros(len(gram), bool), []
+        for group in self.one_hots:
+            if (squares := gram.diagonal()[first:][group]).any():
+                implied.append((group, first + group.start + int(squares.argmax())))
+                is_left_out[implied[-1][1]] = True
+        gram[is_left_out] = gram[:, is_left_out] = 0
+        root = root_by_cholesky(gram, self.unknowns, lambda is_asked: self._is_zero(is_asked & ~is_left_out))
+        if root is not None:
+            for group, column in implied:
+                present = root[:, 0] - root[:, 1:first][:, self.gaps == group.start].sum(axis=1)
+                root[:, column] = (1 - self.shift[group].sum()) * present - root[:, first:][:, group].sum(
+                    axis=1
+                )
+        return root
 
     def _is_zero(self, is_asked: Mask) -> bool:
         width = self.inputs.shape[1]

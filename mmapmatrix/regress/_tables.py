@@ -15,6 +15,7 @@ from mmapmatrix._matrix.join_store import JoinStore, MemoryStore
 from mmapmatrix._matrix.matrix import Matrix, matrix_of
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._matrix.view import View
+from mmapmatrix._table.casting import RoundingNotice
 from mmapmatrix._table.categories import CategoryCoder, Words
 from mmapmatrix._table.frames import Frame, as_pandas, index_name, is_frame, labels_of_index
 from mmapmatrix._table.schema import numbered_names, storable_names
@@ -101,9 +102,9 @@ def view_of_frame(table: Any, names: Collection[str], coded: Collection[str] = (
     dtypes = [np.float32 if isinstance(it, Words) else it.dtype for it in frame.columns]
     dtype = np.result_type(np.float32, *set(dtypes))
     coder = CategoryCoder(frame.names, dict.fromkeys(texts, ()), dtype, is_fixed=False)
-    return view_of_array(
-        frame.values(dtype, coder, range(len(frame.names)))[0], frame.names, coder.categories()
-    )
+    values, rounded = frame.values(dtype, coder, range(len(frame.names)))
+    RoundingNotice(dtype).note(rounded, frame.names)
+    return view_of_array(values, frame.names, coder.categories())
 
 
 def take_labels(view: View, table: Any) -> None:

@@ -23,7 +23,7 @@ class Problem:
         has_weights, has_codes, has_gaps, has_two_targets = (seed >> bit & 1 for bit in range(4))
         random = np.random.default_rng(seed)
         numbers = random.normal(size=(rows, width)) + random.normal(size=(rows, 1))
-        numbers = numbers * random.uniform(0.5, 3, width) + random.normal(0, 3, width)
+        numbers = numbers * random.uniform(0.5, 3, width) + random.normal(0, 1, width)
         targets = numbers[:, :3] @ random.normal(size=(3, 1 + has_two_targets))
         targets += 5 + random.normal(size=targets.shape)
         codes = weights = None

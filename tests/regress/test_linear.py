@@ -8,9 +8,10 @@ import pytest
 from sklearn.linear_model import LinearRegression, Ridge
 
 import mmapmatrix as mm
+from mmapmatrix._base import tuning
 from mmapmatrix._features.column_reader import ColumnReader
 from mmapmatrix._features.input_encoder import InputEncoder
-from mmapmatrix.regress import LinearRegressor, _factors
+from mmapmatrix.regress import LinearRegressor, _factors, _summary
 from tests.matrices import write_matrix
 
 
@@ -179,6 +180,15 @@ def test_categories_are_one_hot(stored, alpha, fit_intercept):
     peer = Ridge(alpha or 1e-7, fit_intercept=fit_intercept).fit(inputs, y)
     np.testing.assert_allclose(model.predict(matrix), peer.predict(inputs), atol=1e-5)
     assert model.coef_names_[2:8] == ("0=w", "0=absent", "1=p", "1=q", "1=r", "2")
+
+
+def test_categories_take_the_fast_route(stored, monkeypatch):
+    monkeypatch.setattr(tuning, "FIT_BATCH_CELLS", 1 << 20)
+    monkeypatch.setattr(_summary, "root_by_qr", None)
+    x, y = problem()
+    codes = np.arange(1000) % 3
+    model = LinearRegressor(5).fit(stored(codes, x, y, categories={"0": ("u", "v", "w")}), target=-1)
+    np.testing.assert_allclose(model.coef_, Ridge(5).fit(np.hstack([np.eye(3)[codes], x]), y).coef_)
 
 
 def test_memory_does_not_grow_with_the_rows(stored):

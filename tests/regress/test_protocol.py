@@ -102,6 +102,14 @@ def test_weights_choose_what_is_learned_and_scored(model):
     )
 
 
+def test_values_go_by_position_with_a_notice_where_their_labels_say_otherwise(frame, tmp_path):
+    x = frame[["size"]]
+    for table in (x, mm.convert(x, tmp_path / "x.npy", dtype="float64")):
+        model = LinearRegressor().fit(table, frame["price"])
+        with pytest.warns(mm.MatrixWarning, match="y has the matrix's row labels in another order"):
+            assert model.score(table, frame["price"][::-1]) < 0
+
+
 def test_the_network_validates_on_a_pair(frame):
     x, y = frame[["size", "town"]], frame["price"]
     network = MLPRegressor(8, max_iter=1).fit(x[:500], y[:500], valid=(x[500:], y[500:]))
@@ -136,5 +144,7 @@ def test_kept_columns_come_before_the_predictions(frame, tmp_path):
         assert list(kept) == ["price", "town", "predicted_price"]
         assert kept[["price", "town"]].to_dict() == frame[["price", "town"]].to_dict()
         np.testing.assert_allclose(kept["predicted_price"], model.predict(frame[::-1]))
+    with pytest.warns(mm.MatrixWarning, match="cannot hold every whole number in 'serial'"):
+        model.predict(frame.assign(serial=2**53 + 1), out=tmp_path / "out.csv", keep="serial")
     with pytest.raises(ValueError, match="needs out="):
         model.predict(matrix, keep="town")
