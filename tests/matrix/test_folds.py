@@ -172,5 +172,3 @@ def test_texts_that_may_not_sort_as_time_does_get_a_notice(tmp_path, groups, ord
     )
     with pytest.warns(mm.MatrixWarning, match=order):
         m.folds(2, groups=groups, walk_forward=True)
-    with pytest.warns(mm.MatrixWarning, match=order):
-        m.split(0.5, 0.5, groups=groups, random=False)

@@ -11,13 +11,7 @@ import numpy as np
 from mmapmatrix._base import Array, Indices, Mask, counted, listed
 from mmapmatrix._matrix.rows import RowMap, RowRange, RowRuns
 from mmapmatrix._matrix.scans.filtering import passing_rows
-from mmapmatrix._matrix.scans.groups import (
-    differs_from_last,
-    distinct_groups,
-    rows_at_a_time,
-    stretches_in,
-    tell_of_doubtful_order,
-)
+from mmapmatrix._matrix.scans.groups import differs_from_last, distinct_groups, rows_at_a_time, stretches_in
 from mmapmatrix._matrix.split import Deal, DealtRows
 from mmapmatrix._matrix.view import View
 from mmapmatrix._native.kernels import Permutation
@@ -107,9 +101,7 @@ def share_groups(view: View, names: list[str], shares: Sequence[Fraction], seed:
             f"the rows have {counted(count, 'group')} by {listed(names)}, too few for {len(wanted)} parts"
         )
     order = np.arange(count)
-    if seed is None:
-        tell_of_doubtful_order(view, names)
-    else:
+    if seed is not None:
         order = permuted(Permutation(count, derive_key("groups", seed)), 0, count)
     rows_before, cuts = np.append(0, np.cumsum(groups.lengths[order])), [0]
     for at, share in enumerate(itertools.accumulate(shares[part] for part in wanted)):
