@@ -15,6 +15,7 @@ from mmapmatrix._cli.terminal import say
 COMMANDS = {
     "convert": "Convert a table in one pass. What is not given is detected.",
     "info": "Summarize a matrix, without a pass over its rows.",
+    "profile": "Read every row, and report on each column and on what looks wrong.",
     "head": "Print the first rows, exactly. A terminal gets the columns that fit; a pipe gets them all.",
     "verify": "Read every byte against the stored checksums. Exit status 1 means damage.",
     "fit": "Fit a regressor, save it, and print its error on held-out rows.",

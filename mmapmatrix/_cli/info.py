@@ -1,13 +1,11 @@
 """`mmapmatrix info`."""
 
 import argparse
-import json
-import math
 from typing import Any
 
 import mmapmatrix as mm
 from mmapmatrix._cli.flags import Flags
-from mmapmatrix._cli.terminal import show
+from mmapmatrix._cli.terminal import show, show_json
 from mmapmatrix._display.summary import STATISTICS
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._matrix.preview import Preview
@@ -21,7 +19,10 @@ def add_flags(flags: Flags) -> None:
 
 def run(given: argparse.Namespace) -> None:
     view = view_of(mm.open(given.sources, key=given.key))
-    show(json.dumps(_without_nan(_description(view))) if given.json else Preview(view).text())
+    if given.json:
+        show_json(_description(view))
+    else:
+        show(Preview(view).text())
 
 
 def _description(view: View) -> dict[str, Any]:
@@ -41,12 +42,3 @@ def _description(view: View) -> dict[str, Any]:
         and {name: getattr(stats, name).tolist() for name in ("count", "missing", *STATISTICS)},
         "provenance": dict(store.metadata.provenance),
     }
-
-
-def _without_nan(value: Any) -> Any:
-    """JSON has no NaN and no infinity."""
-    if isinstance(value, dict):
-        return {key: _without_nan(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without_nan(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

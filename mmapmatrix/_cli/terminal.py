@@ -1,7 +1,10 @@
 """What the commands print."""
 
 import io
+import json
+import math
 import sys
+from typing import Any
 
 from mmapmatrix._base import printable
 
@@ -11,6 +14,19 @@ def show(text: str) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     print(text, flush=True)
+
+
+def show_json(value: Any) -> None:
+    show(json.dumps(_without_nan(value)))
+
+
+def _without_nan(value: Any) -> Any:
+    """JSON has no NaN and no infinity."""
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def say(line: str) -> None:

@@ -33,16 +33,20 @@ div.mmapmatrix table .mm-left, div.mmapmatrix table tr > :first-child {text-alig
 
 def summary_html(summary: Summary) -> str:
     origin = summary.origin(os.path.basename(summary.paths[0]))
-    parts = [f'<div><b>{summary.title}</b> &nbsp; <span class="mm-dim">{_text(origin)}</span></div>']
+    parts = [f'<div><b>{summary.title}</b> &nbsp; <span class="mm-dim">{escaped(origin)}</span></div>']
     if summary.shape[0] and summary.shape[1]:
         parts.append(_cells_table(summary.edges))
     if columns := summary.columns:
         parts.append(_columns_table(summary.headings, columns, summary.edges.column_gap))
     if remarks := summary.remarks:
-        parts.append(f'<div class="mm-dim">{_text(" ".join(remarks))}</div>')
+        parts.append(f'<div class="mm-dim">{escaped(" ".join(remarks))}</div>')
     if facts := summary.facts:
-        lines = "".join(f"<div><b>{_text(name)}</b>: {_text(value)}</div>" for name, value in facts)
+        lines = "".join(f"<div><b>{escaped(name)}</b>: {escaped(value)}</div>" for name, value in facts)
         parts.append(f'<details class="mm-dim"><summary>How it was made</summary>{lines}</details>')
+    return framed(parts)
+
+
+def framed(parts: list[str]) -> str:
     # The last two classes keep MathJax from reading "$" in a name as a formula.
     return f'<div class="mmapmatrix tex2jax_ignore mathjax_ignore">{_STYLE}{"".join(parts)}</div>'
 
@@ -50,25 +54,31 @@ def summary_html(summary: Summary) -> str:
 def _cells_table(cells: Cells) -> str:
     columns = [cells.column_texts(at, digits=6) for at in range(len(cells.names))]
     rows = [
-        f'<th class="mm-dim">{_text(label)}</th>'
-        + "".join(with_gap([_cell(text, text == "NaN") for text in texts], cells.column_gap, _cell("…")))
+        f'<th class="mm-dim">{escaped(label)}</th>'
+        + "".join(
+            with_gap([cell_html(text, text == "NaN") for text in texts], cells.column_gap, cell_html("…"))
+        )
         for label, *texts in zip(cells.label_texts(), *columns, strict=True)
     ]
     names = [cells.index_name or "", *with_gap(cells.names, cells.column_gap, "…")]
     gap = f'<th class="mm-dim" colspan="{len(names)}">⋮</th>'
-    return _table("".join(map(_name, names)), with_gap(rows, cells.row_gap, gap))
+    return table_html("".join(map(name_html, names)), with_gap(rows, cells.row_gap, gap))
 
 
 def _columns_table(headings: tuple[str, ...], columns: list[ColumnSummary], gap: int | None) -> str:
     rows = []
     for column in columns:
-        statistics = "".join(map(_cell, column.statistics))
+        statistics = "".join(map(cell_html, column.statistics))
         if len(column.statistics) == 1:
-            statistics = f'<td class="mm-left" colspan="{len(STATISTICS)}">{_text(column.statistics[0])}</td>'
-        missing = _cell(column.missing, column.missing not in ("0", "0%"))
-        rows.append(f"{_name(column.name)}<td>{_bars(column.histogram)}</td>{missing}{statistics}")
-    heading = '<th>column</th><th class="mm-left">histogram</th>' + "".join(map(_name, headings))
-    return _table(heading, with_gap(rows, gap, f'<th class="mm-dim" colspan="{3 + len(STATISTICS)}">⋮</th>'))
+            statistics = (
+                f'<td class="mm-left" colspan="{len(STATISTICS)}">{escaped(column.statistics[0])}</td>'
+            )
+        missing = cell_html(column.missing, column.missing not in ("0", "0%"))
+        rows.append(f"{name_html(column.name)}<td>{_bars(column.histogram)}</td>{missing}{statistics}")
+    heading = '<th>column</th><th class="mm-left">histogram</th>' + "".join(map(name_html, headings))
+    return table_html(
+        heading, with_gap(rows, gap, f'<th class="mm-dim" colspan="{3 + len(STATISTICS)}">⋮</th>')
+    )
 
 
 def _bars(counts: Sequence[int]) -> str:
@@ -85,21 +95,23 @@ def _bars(counts: Sequence[int]) -> str:
     )
 
 
-def _table(heading: str, rows: list[str]) -> str:
+def table_html(heading: str, rows: list[str]) -> str:
     body = "".join(f"<tr>{row}</tr>" for row in rows)
     return (
         f'<div class="mm-scroll"><table><thead><tr>{heading}</tr></thead><tbody>{body}</tbody></table></div>'
     )
 
 
-def _name(name: str) -> str:
+def name_html(name: str) -> str:
     short = shortened(name, _NAME_LENGTH)
-    return f"<th>{_text(name)}</th>" if short == name else f'<th title="{_text(name)}">{_text(short)}</th>'
+    return (
+        f"<th>{escaped(name)}</th>" if short == name else f'<th title="{escaped(name)}">{escaped(short)}</th>'
+    )
 
 
-def _cell(text: str, is_missing: bool = False) -> str:
-    return f'<td class="mm-missing">{_text(text)}</td>' if is_missing else f"<td>{_text(text)}</td>"
+def cell_html(text: str, is_missing: bool = False) -> str:
+    return f'<td class="mm-missing">{escaped(text)}</td>' if is_missing else f"<td>{escaped(text)}</td>"
 
 
-def _text(text: str) -> str:
+def escaped(text: str) -> str:
     return escape(printable(text))

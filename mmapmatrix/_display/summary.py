@@ -11,6 +11,7 @@ from mmapmatrix._base import Array, DType, Floats, Indices, byte_size, counted
 from mmapmatrix._base.wording import shortened
 from mmapmatrix._display.cells import Cells, number
 from mmapmatrix._display.provenance import provenance_facts
+from mmapmatrix._pickles import Portable
 from mmapmatrix._table.moments import Stats
 
 Item = TypeVar("Item")
@@ -32,21 +33,15 @@ class ColumnSummary:
 
 
 @dataclass(frozen=True)
-class Summary:
+class Heading(Portable):
+    """What a matrix is, and where."""
+
     shape: tuple[int, int]
     dtype: DType
     stored_shape: tuple[int, int]
     paths: tuple[str, ...]
     format: str
     disk_bytes: int
-    provenance: Mapping[str, Any]
-    edges: Cells
-    """The first and last rows of the columns that are shown."""
-    sample: Array
-    """Sampled rows of those columns."""
-    stats: Stats | None
-    """Of those columns; None for complex numbers."""
-    stats_are_exact: bool
 
     @property
     def title(self) -> str:
@@ -59,6 +54,18 @@ class Summary:
         if self.shape == self.stored_shape:
             return origin
         return f"a view of {self.stored_shape[0]:,} × {self.stored_shape[1]:,} in {origin}"
+
+
+@dataclass(frozen=True)
+class Summary(Heading):
+    provenance: Mapping[str, Any]
+    edges: Cells
+    """The first and last rows of the columns that are shown."""
+    sample: Array
+    """Sampled rows of those columns."""
+    stats: Stats | None
+    """Of those columns; None for complex numbers."""
+    stats_are_exact: bool
 
     @property
     def headings(self) -> tuple[str, ...]:

@@ -14,11 +14,11 @@ from mmapmatrix._display.summary import STATISTICS, ColumnSummary, Summary, with
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _GAP = "…"
-_NAME_LENGTH = 24
+NAME_LENGTH = 24
 
 
 def summary_text(summary: Summary) -> str:
-    sections = [f"Matrix: {summary.title}\n{summary.origin(printable(_nearby(summary.paths[0])))}"]
+    sections = [f"Matrix: {summary.title}\n{summary.origin(printable(nearby(summary.paths[0])))}"]
     if summary.shape[0] and summary.shape[1]:
         sections.append(cells_text(summary.edges, shutil.get_terminal_size((100, 24)).columns, digits=6))
     if columns := summary.columns:
@@ -32,7 +32,7 @@ def summary_text(summary: Summary) -> str:
 
 def cells_text(cells: Cells, width: float, digits: int | None) -> str:
     """An aligned table, with columns left out of its middle until it fits `width`."""
-    name_length = _NAME_LENGTH if digits else max(1024, cells.text_length)
+    name_length = NAME_LENGTH if digits else max(1024, cells.text_length)
 
     def column(name: str, texts: list[str]) -> list[str]:
         return [shortened(name, name_length), *with_gap(texts, cells.row_gap, _GAP)]
@@ -51,7 +51,7 @@ def cells_text(cells: Cells, width: float, digits: int | None) -> str:
 def _columns_text(headings: tuple[str, ...], columns: list[ColumnSummary], gap: int | None) -> str:
     heading = ColumnSummary("column", headings[0], headings[1:], ())
     lines = [heading, *with_gap(columns, gap, ColumnSummary(_GAP, "", ("",), ()))]
-    names = padded([shortened(line.name, _NAME_LENGTH) for line in lines], left=True)
+    names = padded([shortened(line.name, NAME_LENGTH) for line in lines], left=True)
     missing = padded([line.missing for line in lines])
     measured = [line.statistics for line in lines if len(line.statistics) == len(STATISTICS)]
     widths = [max(map(len, texts)) for texts in zip(*measured, strict=True)]
@@ -59,16 +59,16 @@ def _columns_text(headings: tuple[str, ...], columns: list[ColumnSummary], gap: 
         "  ".join(map(str.rjust, line.statistics, widths)) if len(line.statistics) > 1 else line.statistics[0]
         for line in lines
     ]
-    bars = ["histogram", *(_bars(line.histogram) for line in lines[1:])]
+    bars = ["histogram", *(bars_text(line.histogram) for line in lines[1:])]
     return side_by_side([names, missing, padded(statistics, left=True), bars])
 
 
-def _nearby(path: str) -> str:
+def nearby(path: str) -> str:
     """Relative where it is under the working folder."""
     with contextlib.suppress(OSError):  # which may have been removed
         return path.removeprefix(os.getcwd() + os.sep)
     return path
 
 
-def _bars(counts: Sequence[int]) -> str:
+def bars_text(counts: Sequence[int]) -> str:
     return "".join(_BARS[math.ceil(count / max(counts) * (len(_BARS) - 1))] for count in counts)

@@ -57,6 +57,9 @@ def read_pieces(values: Annotated[NDArray, dict(shape=(None, None), device='cpu'
 def values_of_keys(keys: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], values: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu')]) -> None:
     """Fill `values` with those that `keys` stand for."""
 
+def keys_of_values(values: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu', writable=False)], keys: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None:
+    """Fill `keys` with those of `values`."""
+
 class RankSearch(ColumnKernel):
     """Finds the keys at given ranks of each column, in a few scans."""
 
@@ -76,6 +79,9 @@ class RankSearch(ColumnKernel):
 
     def fill_found(self, keys: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu')]) -> None:
         """Fill `keys` with those at the ranks."""
+
+    def common(self, column: int) -> list[tuple[int, int]]:
+        """Each common key with its count."""
 
 def stage(values: Annotated[NDArray, dict(shape=(None, None), device='cpu', writable=False)], rows: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], shifts: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu', writable=False)], fills: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu', writable=False)] | None, scales: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu', writable=False)] | None, out: Annotated[NDArray[numpy.float64], dict(shape=(None, None), device='cpu')]) -> bool:
     """
@@ -148,6 +154,50 @@ class Reader:
 
     def cancel(self) -> None:
         """From any thread, and for good: begin no more reads."""
+
+KEPT_STRETCHES: int = 6
+
+class Sequences(ColumnKernel):
+    """What the order of each column's values tells."""
+
+    def __init__(self, model: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu', writable=False)], threads: int) -> None: ...
+
+    def append(self, later: Sequences) -> None:
+        """Take in the rows that follow ours."""
+
+    def fill(self, facts: Annotated[NDArray[numpy.int64], dict(shape=(None, None, None), order='C', device='cpu')], stretches: Annotated[NDArray[numpy.int64], dict(shape=(None, None, None), order='C', device='cpu')]) -> None:
+        """
+        The first missing row, repeats, rises, falls, whether there are fractions, and two words of a fingerprint; and the key, count and first row of the longest stretches.
+        """
+
+KEPT_EXTREMES: int = 6
+
+class DistinctKeys(ColumnKernel):
+    """Counts each column's different keys, or its extreme ones."""
+
+    def __init__(self, model: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu', writable=False)], threads: int, limits: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)]) -> None: ...
+
+    def fill(self, distinct: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')], lowest: Annotated[NDArray[numpy.int64], dict(shape=(None, None, None), order='C', device='cpu')], highest: Annotated[NDArray[numpy.int64], dict(shape=(None, None, None), order='C', device='cpu')], commonest: Annotated[NDArray[numpy.int64], dict(shape=(None, None, None), order='C', device='cpu')]) -> None:
+        """
+        How many keys there are, or -1; and a key, count and first row for as many of each list as there are.
+        """
+
+class CountsAbove(ColumnKernel):
+    """Counts each column's keys at or above each of its edges."""
+
+    def __init__(self, model: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu', writable=False)], threads: int, edges: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)]) -> None: ...
+
+    def fill(self, counts: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu')]) -> None: ...
+
+class Tails(ColumnKernel):
+    """Bins the keys outside each column's middle two edges, less `skipped`."""
+
+    def __init__(self, model: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu', writable=False)], threads: int, edges: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)], skipped: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)]) -> None: ...
+
+    def fill(self, bins: Annotated[NDArray[numpy.int64], dict(shape=(None, None, None), order='C', device='cpu')]) -> None:
+        """
+        The lowest key, count, first row and highest key of each bin that has any.
+        """
 
 def find_in_choice(total: int, chosen: int, key: int, among_chosen: bool, positions: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], rows: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None:
     """

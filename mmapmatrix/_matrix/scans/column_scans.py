@@ -10,13 +10,17 @@ import numpy as np
 from mmapmatrix._base import machine, tuning
 from mmapmatrix._base.arrays import Array, DType, Indices
 from mmapmatrix._matrix.reading import scan_rows
-from mmapmatrix._matrix.scan import even_edges, scan_numbered
+from mmapmatrix._matrix.scan import can_stay_mapped, even_edges, scan_numbered
 from mmapmatrix._matrix.view import View
 from mmapmatrix._native import kernels
+from mmapmatrix._store.row_tables import table_of
 
 _MOST_THREADS = 16  # each has its own counts, and more would only wait on memory
 _LEAST_MAPPED_ROWS = 512  # a kernel pays for each column of each run
 _MOST_RUNS_AS_ONE = 8  # so that Ctrl-C is not kept waiting for a few columns of a wide file
+_LEAST_SKIPPED_BYTES = 32 << 10  # of a row, for a disk to gain by skipping most of it
+
+Give = Callable[[Sequence[kernels.ColumnKernel]], None]
 
 
 def thread_count() -> int:
@@ -28,14 +32,28 @@ def counting_bytes() -> int:
     return min(tuning.COUNTING_BYTES, machine.free_memory() // 4)
 
 
-def column_groups(view: View, column_bytes: int, doing: str) -> Iterator[tuple[View, str]]:
-    """As few views of consecutive columns as leave each column `column_bytes`, and a progress bar's label for each."""
+def scans_by_group(
+    view: View, column_bytes: int, doing: str, progress: bool | None
+) -> Iterator[tuple[int, "ColumnScans"]]:
+    """As few groups of consecutive columns as leave each column `column_bytes`: where each starts, and its scans.
+
+    All the groups are read in the same runs of rows.
+    """
     width = view.shape[1]
     count = -(-width // max(counting_bytes() // column_bytes, 1))
+    step = run_rows(view.select(columns=slice(-(-width // count))))
     for number in range(count):
         start, stop = width * number // count, width * (number + 1) // count
         label = f"{doing}, part {number + 1} of {count}" if count > 1 else doing
-        yield view.select(columns=slice(start, stop)) if count > 1 else view, label
+        yield start, ColumnScans(view.select(columns=slice(start, stop)), step, label, progress)
+
+
+def run_rows(view: View) -> int:
+    """How many rows to read at a time. A few columns of a wide store get more than all of them would."""
+    rows = scan_rows(view.store) * (min(view.store.shape[1] // view.shape[1], _MOST_RUNS_AS_ONE) or 1)
+    if view.store.array is None:
+        return rows
+    return max(rows, min(_LEAST_MAPPED_ROWS, tuning.SCAN_BYTES // (view.shape[1] * view.dtype.itemsize)))
 
 
 def kernel_dtype(dtype: DType) -> DType:
@@ -50,15 +68,31 @@ def values_of_keys(keys: Indices, dtype: DType) -> Array:
     return values.reshape(keys.shape)
 
 
+def keys_of_values(values: Array) -> Indices:
+    keys = np.empty(values.size, np.int64)
+    kernels.keys_of_values(np.ascontiguousarray(values).reshape(1, -1), keys)
+    return keys.reshape(values.shape)
+
+
 class ColumnScans:
     """Passes over one view. With `is_pooled`, the kernels get all its values as one column."""
 
-    def __init__(self, view: View, doing: str, progress: bool | None, is_pooled: bool = False) -> None:
+    def __init__(
+        self, view: View, step: int, doing: str, progress: bool | None, is_pooled: bool = False
+    ) -> None:
         self.view, self.threads = view, thread_count()
         self.rows, width = (len(view) * view.shape[1], 1) if is_pooled else view.shape
         self.model = np.empty((0, width), kernel_dtype(view.dtype))
         """Tells a kernel the width and the dtype."""
-        self._doing, self._progress, self._passes = doing, progress, 0
+        store = view.store
+        is_small_part = 4 * view.shape[1] <= store.shape[1]
+        # Decoding whole rows again for a few of their columns would cost more than all the rest.
+        holds = is_small_part and store.array is None and view.nbytes <= counting_bytes()
+        self._held: dict[int, Array] | None = {} if holds else None
+        self._requests = (
+            is_small_part and store.row_bytes >= _LEAST_SKIPPED_BYTES and not can_stay_mapped(store)
+        )
+        self._step, self._doing, self._progress, self._passes = step, doing, progress, 0
 
     def feed(self, *fed: kernels.ColumnKernel) -> None:
         """One pass, in which the kernels get every row."""
@@ -66,7 +100,7 @@ class ColumnScans:
 
     def feed_runs(
         self,
-        work: Callable[[Array, Callable[[Sequence[kernels.ColumnKernel]], None]], Any],
+        work: Callable[[Array, Give], Any],
         take: Callable[[Any], object],
     ) -> None:
         """One pass. `work` gets a run's values and a way to give them to kernels; `take` gets its results."""
@@ -75,7 +109,9 @@ class ColumnScans:
             numbers.put(number)
 
         def read(start: int, run: View) -> Any:
-            values = run.read().astype(self.model.dtype, copy=False).reshape(-1, self.model.shape[1])
+            values = (
+                self._values(start, run).astype(self.model.dtype, copy=False).reshape(-1, self.model.shape[1])
+            )
             number = numbers.get()
             try:
                 return work(values, lambda fed: kernels.read_pieces(values, start, number, fed))
@@ -86,7 +122,7 @@ class ColumnScans:
         results = scan_numbered(
             self.view,
             read,
-            edges=even_edges(self.view, self._run_rows()),
+            edges=even_edges(self.view, self._step),
             threads=self.threads,
             doing=f"{self._doing}, pass {self._passes}",
             progress=self._progress,
@@ -95,9 +131,14 @@ class ColumnScans:
             for result in results:
                 take(result)
 
-    def _run_rows(self) -> int:
-        view, rows = self.view, scan_rows(self.view.store)
-        rows *= min(view.store.shape[1] // view.shape[1], _MOST_RUNS_AS_ONE) or 1
-        if view.store.array is None:
-            return rows
-        return max(rows, min(_LEAST_MAPPED_ROWS, tuning.SCAN_BYTES // (view.shape[1] * view.dtype.itemsize)))
+    def _values(self, start: int, run: View) -> Array:
+        if self._held is not None:
+            if start not in self._held:
+                self._held[start] = run.read()
+            return self._held[start]
+        values = run.read()
+        if self._requests and not values.flags.writeable and values.strides[0] > values.strides[1] > 0:
+            # A page that is not yet there when it is touched brings in its neighbours, and so every other column.
+            rows = np.arange(len(values))
+            table_of(values).request(np.column_stack([rows, rows + 1]))
+        return values

@@ -8,7 +8,7 @@ import numpy as np
 
 from mmapmatrix._base.arrays import Array, DType, Floats, Indices
 from mmapmatrix._matrix.scan import shown_if_long
-from mmapmatrix._matrix.scans.column_scans import ColumnScans, column_groups, kernel_dtype
+from mmapmatrix._matrix.scans.column_scans import ColumnScans, kernel_dtype, run_rows, scans_by_group
 from mmapmatrix._matrix.scans.ranks import RankSearch, least_column_bytes
 from mmapmatrix._matrix.scans.reductions import delivered, sorted_axes, stacked
 from mmapmatrix._matrix.view import View
@@ -114,10 +114,13 @@ def _of_rows(in_numpy: Callable[..., Array], dtype: DType, empty: Array, run: Vi
 def _neighbours(view: View, shares: Array, method: str, is_pooled: bool) -> tuple[Indices, Array, Array]:
     """Each column's count of values, and the values on both sides of each of its quantiles."""
     column_bytes = least_column_bytes(len(view), 2 * len(shares))
-    groups = [(view, "quantiles")] if is_pooled else column_groups(view, column_bytes, "quantiles")
+    progress = shown_if_long(view, passes=4)
+    if is_pooled:
+        groups = iter([(0, ColumnScans(view, run_rows(view), "quantiles", progress, is_pooled))])
+    else:
+        groups = scans_by_group(view, column_bytes, "quantiles", progress)
     counts, values = [], []
-    for group, doing in groups:
-        scans = ColumnScans(group, doing, shown_if_long(view, passes=4), is_pooled)
+    for _, scans in groups:
         search = RankSearch(scans)
         scans.feed(search.kernel)
         counts.append(search.present())

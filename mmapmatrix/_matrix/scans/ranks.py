@@ -22,11 +22,11 @@ def least_column_bytes(rows: int, ranks: int) -> int:
 class RankSearch:
     """Give `kernel` every row once, and then call `finish`. The first scan is the caller's, so that it can do more."""
 
-    def __init__(self, scans: ColumnScans) -> None:
+    def __init__(self, scans: ColumnScans, other_bytes: int = 0) -> None:
+        """`other_bytes` is what the caller needs for each column meanwhile."""
         self._scans, self._width = scans, scans.model.shape[1]
-        self.kernel = kernels.RankSearch(
-            scans.model, scans.threads, scans.rows, counting_bytes() // self._width
-        )
+        column_bytes = max(counting_bytes() // self._width - other_bytes, 0)
+        self.kernel = kernels.RankSearch(scans.model, scans.threads, scans.rows, column_bytes)
 
     def present(self) -> Indices:
         """How many values of each column are not NaN."""

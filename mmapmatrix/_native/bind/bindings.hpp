@@ -40,6 +40,7 @@ void bind_mapping(nb::module_& module);
 void bind_moments(nb::module_& module);
 void bind_reader(nb::module_& module);
 void bind_rasters(nb::module_& module);
+void bind_profiles(nb::module_& module);
 void bind_rows(nb::module_& module);
 void bind_scans(nb::module_& module);
 void bind_text(nb::module_& module);

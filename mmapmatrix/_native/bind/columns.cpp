@@ -1,4 +1,5 @@
 // The kernels that work down columns, on keys.
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
@@ -42,6 +43,17 @@ void bind_pieces(nb::module_& module) {
             });
         },
         "keys"_a, "values"_a.noconvert(), "Fill `values` with those that `keys` stand for.");
+    module.def(
+        "keys_of_values",
+        [](AnyConstTable values, Vector<int64_t> keys) {
+            require(keys.size() == values.size(), "lengths differ");
+            with_element(element_type(values), [&](auto element) {
+                using T = decltype(element);
+                const auto* bits = static_cast<const BitsOf<T>*>(values.data());
+                for (size_t at = 0; at < keys.size(); ++at) keys(at) = key_of<T>(bits[at]);
+            });
+        },
+        "values"_a.noconvert(), "keys"_a.noconvert(), "Fill `keys` with those of `values`.");
 }
 
 void bind_ranks(nb::module_& module) {
@@ -89,7 +101,16 @@ void bind_ranks(nb::module_& module) {
                     std::copy_n(self.found(column).data(), keys.shape(1), keys.data() + column * keys.shape(1));
                 }
             },
-            "keys"_a.noconvert(), "Fill `keys` with those at the ranks.");
+            "keys"_a.noconvert(), "Fill `keys` with those at the ranks.")
+        .def(
+            "common",
+            [](const RankSearch& self, size_t column) {
+                require(column < self.columns, "no such column");
+                std::vector<std::pair<int64_t, int64_t>> pairs;
+                for (const KeyCount& each : self.common(column)) pairs.emplace_back(each.key, each.count);
+                return pairs;
+            },
+            "column"_a, "Each common key with its count.");
 }
 
 }  // namespace

@@ -36,6 +36,7 @@ NB_MODULE(kernels, module) {
     mm::bind::bind_moments(module);
     mm::bind::bind_rasters(module);
     mm::bind::bind_reader(module);
+    mm::bind::bind_profiles(module);
     mm::bind::bind_rows(module);
     mm::bind::bind_scans(module);
     mm::bind::bind_text(module);

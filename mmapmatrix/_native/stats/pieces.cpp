@@ -70,7 +70,7 @@ MM_INLINE void fill(Piece<Key>& piece, Key* cells, Key* spare) {
 template <class T>
 void read_as(const StridedRows& values, int64_t first_row, size_t thread, const std::vector<ColumnKernel*>& kernels) {
     const auto transpose_tile = compiled<transpose<T>>();
-    const auto fill_piece = compiled<fill<T, KeyOf<T>>>();
+    const auto fill_piece = compiled<fill<T, KeyOf<T>>, 64>();
     Tile<T> tile;
     alignas(line_bytes) KeyOf<T> spare[piece_rows];
     std::vector<char> is_wanted(values.columns);

@@ -130,12 +130,15 @@ void RankSearch::count(const Piece<Key>& piece) {
     }
     Key marks[piece_rows];
     uint32_t places[piece_rows];
-    const size_t listed = compiled<list_marked<Key, std::vector<Bracket>>>()(piece, brackets, marks, places);
+    const size_t listed = compiled<list_marked<Key, std::vector<Bracket>>, 64>()(piece, brackets, marks, places);
     for (size_t at = 0; at < listed; ++at) {
         const Key key = piece.present[places[at]], number = marks[places[at]] - 1;
         add(brackets[number], seen[number], &key, 1, {key, key}, key);
     }
 }
+
+void RankSearch::take(const Piece<int32_t>& piece) { count(piece); }
+void RankSearch::take(const Piece<int64_t>& piece) { count(piece); }
 
 int64_t RankSearch::present(size_t column) const {
     const State& state = states_[column];

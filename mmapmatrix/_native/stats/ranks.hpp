@@ -23,8 +23,8 @@ public:
     RankSearch(const RankSearch&) = delete;
 
     bool wants(size_t column) const override { return !states_[column].brackets.empty(); }
-    void take(const Piece<int32_t>& piece) override { count(piece); }
-    void take(const Piece<int64_t>& piece) override { count(piece); }
+    void take(const Piece<int32_t>& piece) override;
+    void take(const Piece<int64_t>& piece) override;
 
     // After the first scan: how many values are not NaN.
     int64_t present(size_t column) const;

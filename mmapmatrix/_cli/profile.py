@@ -1,0 +1,43 @@
+"""`mmapmatrix profile`."""
+
+import argparse
+
+import mmapmatrix as mm
+from mmapmatrix._cli.flags import Flags
+from mmapmatrix._cli.terminal import show, show_json
+from mmapmatrix._display.profile import layout_of, records_of
+from mmapmatrix._display.profile_html import profile_page
+from mmapmatrix._display.profile_text import profile_text
+
+
+def add_flags(flags: Flags) -> None:
+    flags.add_data()
+    forms = flags.add_mutually_exclusive_group()
+    forms.add_argument("--json", action="store_true", help="Print every column and finding as JSON.")
+    forms.add_argument("--html", action="store_true", help="Print a web page, to save with > profile.html.")
+
+
+def run(given: argparse.Namespace) -> None:
+    matrix = mm.open(given.sources, key=given.key)
+    profile = matrix.profile()
+    if given.json:
+        findings = [
+            {"kind": each.kind, "column": each.column, "message": each.message} for each in profile.findings
+        ]
+        show_json(
+            {
+                "shape": matrix.shape,
+                "dtype": str(matrix.dtype),
+                "findings": findings,
+                "columns": records_of(profile),
+            }
+        )
+        return
+    source = given.sources if len(given.sources) > 1 else given.sources[0]
+    key = "" if given.key is None else f", key={given.key!r}"
+    opening = ("The advice is Python, after ", f"import mmapmatrix as mm; m = mm.open({source!r}{key})")
+    last = opening if profile.findings else ()
+    if given.html:  # in ASCII, which every encoding of the output keeps
+        show(profile_page(layout_of(profile), last).encode("ascii", "xmlcharrefreplace").decode())
+    else:
+        show(profile_text(layout_of(profile), last))

@@ -1,0 +1,1 @@
+"""`m.profile`: what is measured of each column, and the findings that follow. Start at `profile.py`."""

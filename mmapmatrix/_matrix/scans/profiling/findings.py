@@ -1,0 +1,240 @@
+"""What to look at in the columns of a matrix, and what to type about it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._base.arrays import Mask
+from mmapmatrix._base.wording import counted, either, quoted
+from mmapmatrix._display.cells import number
+from mmapmatrix._display.findings import Finding
+from mmapmatrix._display.profile_columns import digits_to_tell_apart
+from mmapmatrix._matrix.join_store import own_dtype
+from mmapmatrix._matrix.scans.profiling.bulk import Bulk
+from mmapmatrix._matrix.scans.profiling.first_pass import FirstPass
+from mmapmatrix._matrix.scans.profiling.wording import (
+    first_at,
+    in_batch,
+    key_of,
+    literal,
+    row_name,
+    rows_and_share,
+)
+from mmapmatrix._matrix.view import View
+
+_NAME_OF_IDS = re.compile(
+    r"(?i:(^|[^a-z])(id|[ug]u?id|key|code|sku|ean|isbn|phone|account_no|timestamp|epoch)s?([^a-z]|$))|[a-z]I[Dd]s?$"
+)
+_SHORTEST_STUCK = 24  # rows
+_FEWEST_CHANGES = 50  # in a column that is expected to move
+
+
+@dataclass
+class Examiner:
+    """Takes the groups of a view's columns in their order."""
+
+    view: View
+    findings: list[Finding] = field(default_factory=list)
+    _originals: dict[Any, int] = field(default_factory=dict)
+
+    def examine(self, start: int, first: FirstPass, codes: tuple[Mask, Mask], bulk: Bulk) -> None:
+        group = _Group(self.view, start, first, codes, bulk)
+        rules = group.missing_codes, group.outliers, group.infinities, group.stuck, group.rounded_ids
+        for rule in (*rules, group.mostly_missing, group.constant, lambda: group.duplicates(self._originals)):
+            for kind, at, text, *advice in rule():
+                name = self.view.names[start + at]
+                self.findings.append(Finding(kind, name, (f"{quoted(name)} {text}", *advice)))
+
+
+_Found = Iterator[tuple[Any, ...]]
+"""A kind, a column of the group, what follows its name, and then code and further words by turns."""
+
+
+@dataclass(frozen=True)
+class _Group:
+    view: View
+    start: int
+    first: FirstPass
+    codes: tuple[Mask, Mask]
+    bulk: Bulk
+
+    def missing_codes(self) -> _Found:
+        marks, ends = np.hstack(self.codes), self.first.ends
+        all_values = np.hstack([end.values for end in ends])
+        counts, rows = np.hstack([end.counts for end in ends]), np.hstack([end.first_rows for end in ends])
+        for at in _marked(marks.any(axis=1)):
+            values, count = all_values[at, marks[at]], int(counts[at, marks[at]].sum())
+            spelled = [literal(self._own(at, value)) for value in values]
+            text = (
+                f"is {either(spelled)} in {rows_and_share(count, len(self.view))}, "
+                f"{first_at(self.view, rows[at, marks[at]].min(), count)}. "
+                f"{self._usual(at, 0, 100, 'Most others')}. If that means missing, "
+            )
+            tests = [f"{in_batch(self.view, self.start + at)} != {literal(value)}" for value in values]
+            test = tests[0] if len(tests) == 1 else " & ".join(f"({each})" for each in tests)
+            words = [f"{text}drop the rows: ", f"m.filter(lambda rows: {test})"]
+            # A larger number may have been rounded, and would then not match the text.
+            is_as_written = abs(values.astype(np.float64)).max() < min(_exact_limit(self.view.dtype), 1e9)
+            if is_as_written and _is_as_parsed(self.view):
+                option = f"na_values={{{self.view.names[self.start + at]!r}: [{', '.join(spelled)}]}}"
+                words[:1] = f"{text}convert again with ", option, ", or drop the rows: "
+            yield "missing_code", at, *words
+
+    def outliers(self) -> _Found:
+        for is_high, side in enumerate(self.bulk.outliers):
+            for at in _marked(side.counts > 0):
+                count, (near, far) = int(side.counts[at]), (side.nearest[at], side.farthest[at])
+                sizes = number(near, 5) if near == far else f"{number(near, 5)} to {number(far, 5)}"
+                cut = _round_between(float(self.bulk.percentiles[50][at]), float(near))
+                bounds = f"{cut}, None" if is_high else f"None, {cut}"
+                text = (
+                    f"has {counted(count, 'value')} far {'above' if is_high else 'below'} the rest ({sizes}), "
+                    f"{first_at(self.view, side.first_rows[at], count)}. "
+                    f"{self._usual(at, 5, 95, 'Nine in ten')}. To look: "
+                )
+                yield "outliers", at, text, f"m.filter({{{self._key(at)}: slice({bounds})}})"
+
+    def infinities(self) -> _Found:
+        for at in _marked(self.first.infinite > 0):
+            count = int(self.first.infinite[at])
+            row = min(end.first_rows[at, 0] for end in self.first.ends if np.isinf(end.floats[at, 0]))
+            text = (
+                f"is infinite in {rows_and_share(count, len(self.view))}, {first_at(self.view, row, count)}"
+            )
+            code = f"m.filter(lambda rows: abs({in_batch(self.view, self.start + at)}) != float('inf'))"
+            yield "infinite", at, f"{text}, which spoils its mean and any fit. To drop the rows: ", code
+
+    def stuck(self) -> _Found:
+        """A stretch far longer than the column's others, and than chance would give at its rate of repeats."""
+        first, stretches = self.first, self.first.stretches
+        is_told = np.isinf(stretches.floats)
+        for end, marks in zip(first.ends, self.codes, strict=True):
+            is_told |= (
+                stretches.floats[..., np.newaxis] == np.where(marks, end.floats, np.nan)[:, np.newaxis]
+            ).any(axis=2)
+        # A column that often rests at zero is idle then, and not stuck.
+        is_zero = stretches.floats == 0
+        zeros = (first.lowest.counts * (first.lowest.floats == 0)).sum(axis=1)
+        is_idle = (is_zero.sum(axis=1) >= 3) | (zeros > (stretches.counts * is_zero).sum(axis=1))
+        lengths = stretches.counts * ~(is_told | (is_zero & is_idle[:, np.newaxis]))
+        places, longest = lengths.argmax(axis=1), lengths.max(axis=1)
+        starts = stretches.first_rows[np.arange(len(places)), places]
+        within = np.maximum(stretches.counts - 1, 0).sum(axis=1)
+        rate = np.maximum(first.repeats - within, 1) / np.maximum(first.present - within, 1)
+        is_stuck = (longest >= _SHORTEST_STUCK) & (longest >= 4 * stretches.counts[:, -1]) & (rate <= 0.95)
+        # If all those repeats were of one value, its share of the rows would be the root of their rate.
+        is_stuck &= first.present * rate ** (longest / 2) < 1e-6
+        is_stuck &= (
+            (first.rises + first.falls >= _FEWEST_CHANGES) & first.has_distinct(3) & ~first.is_categorical
+        )
+        is_stuck &= ~(first.is_sorted & ((starts == 0) | (starts + longest >= first.present)))
+        for at in _marked(is_stuck):
+            start, rows, value = int(starts[at]), int(longest[at]), stretches.values[at, places[at]]
+            text = f"stays at {number(self._own(at, value), 6)} for {rows:,} rows, from {row_name(self.view, start)}"
+            code = f"m.select(slice({start}, {start + rows}))"
+            yield "stuck", at, f"{text}, and otherwise keeps changing. To look: ", code
+
+    def rounded_ids(self) -> _Found:
+        """Past its limit every float is whole, measurements too. So the name or the order must speak for ids."""
+        first, (low, high) = self.first, (self.bulk.percentiles[end].astype(np.float64) for end in (0, 100))
+        largest = np.maximum(abs(low), abs(high))
+        is_possible = first.is_whole & ~first.is_categorical & (largest > _exact_limit(np.dtype(np.float16)))
+        for at in _marked(is_possible & (self.view.dtype.kind == "f")):
+            dtype = own_dtype(self.view, self.start + at)
+            if largest[at] <= _exact_limit(dtype):
+                continue
+            step = float(np.spacing(dtype.type(largest[at])))
+            # Counting on, with each value there several times: the numbers between were rounded to these.
+            counts_on = first.is_sorted[at] and first.repeats[at] >= first.present[at] / 20
+            counts_on &= first.rises[at] + first.falls[at] >= max((high[at] - low[at]) / step / 2, 3)
+            if counts_on or _NAME_OF_IDS.search(self.view.names[self.start + at]):
+                text = (
+                    f"looks like ids, up to {largest[at]:,.0f}, where {dtype} holds only one whole number "
+                    f"in {step:,.0f}. Different ids may have become equal. Convert the source again with "
+                )
+                if dtype == np.float64:
+                    yield "rounded_ids", at, text, f"index_col={self.view.names[self.start + at]!r}"
+                else:
+                    yield "rounded_ids", at, text, "dtype='float64'"
+
+    def mostly_missing(self) -> _Found:
+        rows = len(self.view)
+        for at in _marked(self.first.present * 2 < rows):
+            count = rows - int(self.first.present[at])
+            where = (
+                f"{rows_and_share(count, rows)}, {first_at(self.view, self.first.first_missing[at], count)}"
+            )
+            yield (
+                "mostly_missing",
+                at,
+                *self._to_drop(at, f"is missing in {'every row' if count == rows else where}"),
+            )
+
+    def constant(self) -> _Found:
+        first, rows = self.first, len(self.view)
+        for at in _marked((first.distinct == 1) & (first.present * 2 >= rows) & (first.present > 1)):
+            value, texts = (
+                first.lowest.values[at, 0],
+                self.view.categories.get(self.view.names[self.start + at], ()),
+            )
+            spelled = (
+                quoted(texts[int(value)]) if 0 <= value < len(texts) else number(self._own(at, value), 6)
+            )
+            but = " that has a value" * bool(first.present[at] < rows)
+            yield "constant", at, *self._to_drop(at, f"is {spelled} in every row{but}")
+
+    def duplicates(self, originals: dict[Any, int]) -> _Found:
+        """`originals` has the first column with each fingerprint, over all the groups so far."""
+        for at in _marked(self.first.has_distinct(2)):
+            column = self.start + at
+            texts = self.view.categories.get(self.view.names[column])
+            original = originals.setdefault((self.first.fingerprints[at].tobytes(), texts), column)
+            if original != column:
+                yield (
+                    "duplicate",
+                    at,
+                    *self._to_drop(at, f"equals {quoted(self.view.names[original])} in every row"),
+                )
+
+    def _to_drop(self, at: int, text: str) -> tuple[str, str]:
+        return f"{text}. To leave it out: ", f"m.select(exclude=[{self._key(at)}])"
+
+    def _usual(self, at: int, low: int, high: int, subject: str) -> str:
+        values = [self._own(at, self.bulk.percentiles[end][at]) for end in (low, high)]
+        ends = [number(value, digits_to_tell_apart(*values)) for value in values]
+        return (
+            f"{subject} are {ends[0]}" if ends[0] == ends[1] else f"{subject} are from {ends[0]} to {ends[1]}"
+        )
+
+    def _key(self, at: int) -> str:
+        return key_of(self.view, self.start + at)
+
+    def _own(self, at: int, value: Any) -> Any:
+        """In the dtype that the column had before any join, in which it has its shortest spelling."""
+        return own_dtype(self.view, self.start + at).type(value) if value.dtype.kind == "f" else value
+
+
+def _marked(mask: Any) -> list[int]:
+    return list(map(int, np.flatnonzero(mask)))
+
+
+def _exact_limit(dtype: np.dtype[Any]) -> float:
+    """Up to here the dtype holds every whole number."""
+    return 2.0 ** (np.finfo(dtype).nmant + 1) if dtype.kind == "f" else np.inf
+
+
+def _round_between(median: float, outlier: float) -> str:
+    """A short number in the gap before an outlier, which takes at least two thirds of the way from the median."""
+    middle, room = median / 3 + outlier / 3 * 2, abs(outlier / 4 - median / 4)
+    rounded = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
+    return literal(next(each for each in rounded if abs(each - middle) <= room))
+
+
+def _is_as_parsed(view: View) -> bool:
+    """Whether the columns are those of a text file, for which `na_values` works."""
+    provenance = view.store.metadata.provenance
+    sources, options = provenance.get("sources") or [{}], provenance.get("options", {})
+    return "sep" in sources[0] and not options.get("transpose") and not options.get("expand")

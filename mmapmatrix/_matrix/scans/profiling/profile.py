@@ -1,0 +1,103 @@
+"""The passes of a profile, for one group of columns after another."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mmapmatrix._base.arrays import Array, Indices
+from mmapmatrix._display.findings import KINDS
+from mmapmatrix._display.profile import Profile
+from mmapmatrix._display.profile_columns import COMMON_SHARE, QUANTILES, Columns
+from mmapmatrix._display.summary import Heading
+from mmapmatrix._matrix.scan import shown_if_long
+from mmapmatrix._matrix.scans import ranks
+from mmapmatrix._matrix.scans.column_scans import ColumnScans, scans_by_group, values_of_keys
+from mmapmatrix._matrix.scans.profiling.bulk import Bulk, bulk_ranks, last_pass
+from mmapmatrix._matrix.scans.profiling.findings import Examiner
+from mmapmatrix._matrix.scans.profiling.first_pass import (
+    FirstPass,
+    Occurrences,
+    first_pass,
+    least_column_bytes,
+)
+from mmapmatrix._matrix.scans.profiling.missing_codes import missing_codes
+from mmapmatrix._matrix.scans.profiling.time_labels import time_findings
+from mmapmatrix._matrix.scans.quantiles import interpolated, places_of, ranks_around
+from mmapmatrix._matrix.view import View
+
+_COST_IN_SCANS = 16
+_RANKS = 16  # different ones in most columns
+
+
+def profile_of(view: View) -> Profile:
+    if view.dtype.kind == "c":
+        raise TypeError("complex numbers have no order, and so no profile")
+    store, progress = view.store, shown_if_long(view, _COST_IN_SCANS)
+    disk_bytes = sum(file.size for file in store.files)
+    heading = Heading(view.shape, view.dtype, store.shape, tuple(view.paths), store.format, disk_bytes)
+    if not all(view.shape):
+        return Profile(heading, Columns.without_values(view.names, view.categories), [])
+    examiner, parts, changes = Examiner(view), list[Columns](), []
+    for_ranks, for_the_rest = ranks.least_column_bytes(len(view), _RANKS), least_column_bytes(len(view))
+    for start, scans in scans_by_group(view, for_ranks + for_the_rest, "profiling", progress):
+        search = ranks.RankSearch(scans, for_the_rest)
+        known = view.known_moments and view.known_moments.pick(start + np.arange(scans.view.shape[1]))
+        first = first_pass(scans, search, known)
+        parts.append(_later_passes(scans, search, first, examiner, start))
+        changes.append(first.rises + first.falls)
+    columns = Columns.side_by_side(parts)
+    findings = [*examiner.findings, *time_findings(view, columns.is_whole, np.concatenate(changes), progress)]
+    findings.sort(key=lambda finding: list(KINDS).index(finding.kind))
+    return Profile(heading, columns, findings)
+
+
+def _later_passes(
+    scans: ColumnScans, search: ranks.RankSearch, first: FirstPass, examiner: Examiner, start: int
+) -> Columns:
+    codes, present = missing_codes(first), first.present
+    places = places_of(present, np.array(QUANTILES)[:, np.newaxis])
+    around, (of_bulk, bulk_sizes) = ranks_around(places, present), bulk_ranks(first, codes)
+    least_common = np.where(first.distinct < 0, np.ceil(COMMON_SHARE * present).astype(np.int64), present + 1)
+    found = search.finish(np.vstack([*around, of_bulk]), least_common)
+    low, high, in_bulk = np.split(found, [len(places), 2 * len(places)])
+    bulk = last_pass(scans, first, codes, in_bulk, bulk_sizes)
+    examiner.examine(start, first, codes, bulk)
+    return _columns(scans.view, first, _quantiles(low, high, places % 1), _commonest(first, search), bulk)
+
+
+def _quantiles(low: Array, high: Array, weights: Array) -> Array:
+    """Next to an infinity NumPy's formula gives NaN, which would read as missing."""
+    between = interpolated(low, high, weights, np.dtype(np.float64))
+    return np.where((weights == 0) | np.isinf(low), low, np.where(np.isinf(high), high, between))
+
+
+def _commonest(first: FirstPass, search: ranks.RankSearch) -> Occurrences:
+    """Where the distinct values were too many to count, the search for the quantiles has found the common ones."""
+    values, counts = first.commonest.values.copy(), first.commonest.counts.copy()
+    for column in np.flatnonzero(first.distinct < 0).tolist():
+        if common := search.kernel.common(column):
+            pairs: Indices = np.array(sorted(common, key=lambda pair: (-pair[1], pair[0])))
+            values[column, : len(pairs)] = values_of_keys(pairs[:, 0], values.dtype)
+            counts[column, : len(pairs)] = pairs[:, 1]
+    return replace(first.commonest, values=values, counts=counts)
+
+
+def _columns(view: View, first: FirstPass, quantiles: Array, commonest: Occurrences, bulk: Bulk) -> Columns:
+    stats = first.moments.to_stats(view.names)
+    return Columns(
+        names=view.names,
+        categories=view.categories,
+        present=first.present,
+        infinite=first.infinite,
+        distinct=first.distinct,
+        is_whole=first.is_whole,
+        mean=stats.mean,
+        std=stats.std,
+        lowest=first.lowest.values[:, 0],
+        quantiles=quantiles.T,
+        highest=first.highest.values[:, 0],
+        common_values=commonest.values,
+        common_counts=commonest.counts,
+        edges=bulk.edges,
+        histogram=bulk.counts,
+    )
