@@ -33,7 +33,12 @@ def add_flags(flags: Flags) -> None:
     add("--features", action="append", metavar="NAMES", help="With commas. By default, all other columns.")
     add("--exclude", action="append", metavar="NAMES", help="Columns that are no features.")
     add("--sample-weight", metavar="NAME", help="The column that says how much each row counts.")
-    add("--model", choices=["linear", "elastic-net", "mlp"], default="linear", help="By default, linear.")
+    add(
+        "--model",
+        choices=["linear", "elastic-net", "mlp"],
+        default="linear",
+        help="By default, linear. The elastic net is a lasso on standardized features.",
+    )
     add("--valid", metavar="FILE", help="Held-out rows, instead of a random part of DATA.")
     add("--holdout", type=float, default=0.1, help="The part of DATA to hold out. By default, 0.1.")
     add(
@@ -161,7 +166,9 @@ def _split(matrix: mm.Matrix, share: float, given: argparse.Namespace) -> tuple[
 def _fit_linear(given: argparse.Namespace, train: mm.Matrix, columns: dict[str, Any]) -> Regressor:
     regressor: LinearModel = LinearRegressor(given.alpha or 0.0)
     if given.model == "elastic-net":
-        regressor = ElasticNetRegressor("auto" if given.alpha is None else given.alpha)
+        # Only with these settings does the path not depend on the units of the features and the target.
+        alpha = "auto" if given.alpha is None else given.alpha
+        regressor = ElasticNetRegressor(alpha, l1_ratio=1.0, standardize=True)
     folds = None
     if given.cv is not None or isinstance(regressor.alpha, list | str):
         count = given.cv or _DEFAULT_FOLDS

@@ -121,13 +121,21 @@ def test_the_mlp_stops_early_on_whole_groups(fit, monkeypatch):
 
 def test_the_elastic_net_tries_a_path_and_predicts(fit, cli, data):
     out = fit("--model", "elastic-net", "--exclude", "w")
-    expected = ElasticNetRegressor("auto").fit(data.split(0.9, 0.1)[0], target="y", exclude="w")
+    expected = ElasticNetRegressor("auto", 1, standardize=True).fit(
+        data.split(0.9, 0.1)[0], target="y", exclude="w"
+    )
     assert f"alpha {expected.alpha_:g} is the best of 100" in out
     assert cli("predict", "model", "data.npy", "-o", "out.csv", "--keep", "site", "--keep", "-1")[0] == 0
     written = pd.read_csv("out.csv", index_col=0)
     assert list(written) == ["site", "y", "predicted_y"]
     assert written["site"].tolist() == [SITES[int(code)] for code in data["site"]]
     np.testing.assert_allclose(written["predicted_y"], expected.predict(data))
+
+
+def test_the_elastic_net_is_as_good_in_any_units(fit, data):
+    before = errors_in(fit("--model", "elastic-net", "--features", "x0,x1,x2"))
+    write_matrix("data.npy", data[["x0", "x1", "x2", "y"]] * [1e4, 1e-3, 1, 1e5], ["x0", "x1", "x2", "y"])
+    assert errors_in(fit("--model", "elastic-net", "--overwrite"))[1] == pytest.approx(before[1], abs=1e-3)
 
 
 @pytest.mark.parametrize("flags", [[], ["--cv", 2]], ids=["on a terminal", "with folds"])
