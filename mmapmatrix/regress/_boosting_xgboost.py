@@ -81,6 +81,12 @@ def trained_columns(booster: Any, view: View) -> tuple[list[str], dict[str, list
         return features, {}
     require("pyarrow", "xgboost")
     texts = [values for _, values in booster.get_categories(export_to_arrow=True).to_arrow()]
+    if lost := [features[at] for at in coded if texts[at] is None and features[at] in view.categories]:
+        raise ValueError(
+            f"this model lacks the texts of the categories of {listed(lost)}, which XGBoost drops from a slice of a "
+            "model and with save_best; keep the whole model and give predict an iteration_range, or give the "
+            "training set as reference"
+        )
     return features, {
         features[at]: list(map(str, texts[at].to_pylist())) for at in coded if texts[at] is not None
     }

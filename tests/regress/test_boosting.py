@@ -442,6 +442,18 @@ def test_xgboost_with_fewer_bins_on_disk(tmp_path):
         to_xgboost(matrix, target="y", cache_prefix="absent/train")
 
 
+def test_a_slice_of_an_xgboost_model_is_right_or_refused():
+    values = rows()
+    booster, _ = XGBoost().train(to_xgboost(stored(values), target="y", exclude="w"))
+    expected, model = booster[:3].inplace_predict(values[:, [0, 1, 3]]), booster[:3]
+    if model.get_categories().empty():  # as in XGBoost 3.2
+        with pytest.raises(ValueError, match="keep the whole model"):
+            to_xgboost("data.npy", reference=model)
+        model = booster
+    found = model.predict(to_xgboost(reordered(values), reference=model), iteration_range=(0, 3))
+    np.testing.assert_array_equal(found, expected)
+
+
 def test_xgboost_names_an_infinite_feature():
     with pytest.raises(ValueError, match="'b' has a value that is infinite"):
         to_xgboost(stored(changed(600, 3, -1e39)), target="y")
