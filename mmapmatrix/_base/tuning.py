@@ -69,6 +69,7 @@ LABELS_AT_A_TIME = 1 << 18
 LABEL_BYTES_AT_A_TIME = 8 << 20
 
 # Showing
+UNASKED_HISTOGRAM_BYTES = 4 << 30  # of a larger matrix, plot("hist") without further arguments takes a sample
 SEARCH_SECONDS = 0.1  # that the browser's search for a label works between two reports of its progress
 
 # Training

@@ -35,11 +35,23 @@ def new_figure(width: float, height: float) -> Any:
 def figure_of(axes: Any) -> "Figure":
     """The whole figure, also of axes in a subfigure."""
     figure: Figure = axes.figure.figure
-    pyplot = library("pyplot")
-    if "inline" in pyplot.get_backend():
-        # Jupyter shows a cell's result and then each open figure, which would be this one twice.
-        figure._repr_mimebundle_ = lambda **options: pyplot.close(figure)  # type: ignore[attr-defined]
+    if "inline" in library("pyplot").get_backend():
+        figure._repr_mimebundle_ = _CloseWhenShown(figure)  # type: ignore[attr-defined]
     return figure
+
+
+class _CloseWhenShown:
+    """Jupyter shows a cell's result and then each open figure, which would be this one twice."""
+
+    def __init__(self, figure: "Figure") -> None:
+        self._figure = figure
+
+    def __call__(self, **options: Any) -> None:
+        library("pyplot").close(self._figure)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle of the figure has None in its place, and so names nothing of ours."""
+        return type(None), ()
 
 
 def set_title(axes: Any, title: str, **style: Any) -> None:

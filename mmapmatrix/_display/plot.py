@@ -9,7 +9,6 @@ from mmapmatrix._base.wording import shortened
 from mmapmatrix._display.cells import Cells
 from mmapmatrix._display.figures import (
     AS_TEXT,
-    BLUE,
     ORANGE,
     columns_drawn,
     figure_of,
@@ -18,7 +17,6 @@ from mmapmatrix._display.figures import (
     new_figure,
     set_title,
 )
-from mmapmatrix._display.summary import histogram
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,7 +24,6 @@ if TYPE_CHECKING:
 
 _NAMED_TICKS = 40
 _ANNOTATED_COLUMNS = 12
-_BINS = 30
 
 
 def overview(cells: Cells, shape: tuple[int, int], axes: Any) -> "Figure":
@@ -56,29 +53,6 @@ def overview(cells: Cells, shape: tuple[int, int], axes: Any) -> "Figure":
     name_ticks(axes.yaxis, cells.label_texts(), 9)
     axes.set_ylabel(shortened(cells.index_name or "row", 40), **AS_TEXT)
     set_title(axes, _coverage(cells, shape))
-    return figure_of(axes)
-
-
-def histograms(cells: Cells, shape: tuple[int, int]) -> "Figure":
-    across = min(len(cells.names), 4)
-    down = -(-len(cells.names) // across)
-    figure = new_figure(max(2.5 * across, 4), 1.8 * down + 0.5)
-    for at, name in enumerate(cells.names):
-        axes, values = figure.add_subplot(down, across, at + 1), cells.values[:, at].astype(np.float64)
-        if vocabulary := cells.categories.get(name):
-            codes, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-            commonest = np.argsort(counts, kind="stable")[-8:]
-            axes.barh(range(len(commonest)), counts[commonest], color=BLUE)
-            name_ticks(axes.yaxis, [shortened(vocabulary[int(code)], 12) for code in codes[commonest]], 8)
-        elif np.isfinite(values).any():
-            axes.stairs(*histogram(values, _BINS), fill=True, color=BLUE)
-            axes.locator_params(nbins=4)
-        missing = np.isnan(values).mean()
-        title = shortened(name, 26) + (f"\n{100 * missing:.3g}% missing" if missing else "")
-        axes.set_title(title, fontsize=9, **AS_TEXT)
-        axes.tick_params(labelsize=8)
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.suptitle(_coverage(cells, shape), fontsize=10)
     return figure_of(axes)
 
 

@@ -4,12 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from mmapmatrix._base import at_least, counted, either
+from mmapmatrix._base import at_least, counted, either, tuning
 from mmapmatrix._display.figures import columns_drawn, given_axes, library, rows_drawn
+from mmapmatrix._display.hist_plot import draw_histograms
 from mmapmatrix._display.line_plot import draw_lines, pixel_columns
 from mmapmatrix._display.scatter_plot import by_whole_numbers, draw_density, squares_for
 from mmapmatrix._matrix.keys import is_scalar
-from mmapmatrix._matrix.preview import Preview
+from mmapmatrix._matrix.preview import Preview, sampled_rows
+from mmapmatrix._matrix.sampling import spread_columns
+from mmapmatrix._matrix.scans.histograms import histograms_of
 from mmapmatrix._matrix.scans.rasters import bins_for, count_points, extents, rows_in_range, trace_lines
 from mmapmatrix._matrix.scans.series import ROW_NUMBERS, Series, is_pair, series_named
 from mmapmatrix._matrix.view import View
@@ -17,8 +20,8 @@ from mmapmatrix._matrix.view import View
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_LINES, _MOST_PANELS = 6, 64
-_MOST_BINS = 1 << 20
+_LINES, _HISTOGRAMS, _MOST_PANELS = 6, 24, 64
+_MOST_BINS, _MOST_BARS = 1 << 20, 10_000
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,9 @@ def plot(view: View, kind: str, ax: Any, **options: Any) -> "Figure":
     draw, takes = _KINDS[kind]
     for name in (name for name, value in options.items() if value is not None and name not in takes):
         others = either([repr(other) for other, (_, names) in _KINDS.items() if name in names])
-        columns = "to draw some columns, use m.select(columns=[...]).plot(...)" if name in "xy" else ""
-        raise TypeError(f"{name} is for {others}, and not for {kind!r}" + (columns and f"; {columns}"))
+        how = "name them as x" if "x" in takes else "use m.select(columns=[...]).plot(...)"
+        advice = f"; to draw some columns, {how}" if name in ("x", "y") else ""
+        raise TypeError(f"{name} is for {others}, and not for {kind!r}{advice}")
     if view.dtype.kind == "c":
         raise TypeError("complex numbers cannot be plotted")
     if not all(view.shape):
@@ -112,8 +116,37 @@ def _scatter(view: View, request: Request) -> "Figure":
         down, counts = by_whole_numbers(down, counts, axis=0)
     drawn = int(counts.sum())
     rest = "out of range" if x.is_bounded or y.is_bounded else "infinite"
-    title = rows_drawn(drawn, len(view)) + (f"; the rest are missing or {rest}" if drawn < len(view) else "")
+    title = rows_drawn(drawn, len(view))
+    if drawn < len(view) and axes is None:  # the user's axes may have no room for more
+        title += f"; the rest are missing or {rest}"
     return draw_density(across, down, counts, title, axes)
+
+
+def _hist(view: View, request: Request) -> "Figure":
+    shown, others = view, ""
+    if request.x is None:
+        columns = spread_columns(view.shape[1], len(request.axes) if len(request.axes) > 1 else _HISTOGRAMS)
+        series, others = _several(view, columns, "x"), columns_drawn(len(columns), view.shape[1])
+        # The call without arguments has always been quick, on a matrix of any size.
+        is_bare = request.bins is None and request.range is None
+        if is_bare and len(view) * view.store.row_bytes > tuning.UNASKED_HISTOGRAM_BYTES:
+            shown = view.select(sampled_rows(view.select(columns=columns)))
+    else:
+        series = _several(view, request.x, "x")
+    if len(request.axes) not in (0, len(series)):
+        wanted = counted(len(series), "histogram")
+        raise ValueError(
+            f"ax has {len(request.axes)} Axes for {wanted}; give one for each, or name a column as x"
+        )
+    bins = None if request.bins is None else _bin_count(request.bins, 0, _MOST_BARS)
+
+    histograms = histograms_of(shown, [each.within(request.range) for each in series], bins)
+    if len(shown) == len(view):
+        return draw_histograms(histograms, counted(len(view), "row") + others, "", request.axes)
+    sampled = f"{len(shown):,} rows sampled from {len(view):,}"
+    return draw_histograms(
+        histograms, f"{sampled}{others}\nx=[columns] counts every row", sampled, request.axes
+    )
 
 
 def _several(view: View, keys: Any, name: str) -> list[Series]:
@@ -123,10 +156,10 @@ def _several(view: View, keys: Any, name: str) -> list[Series]:
     return [series_named(view, key) for key in keys]
 
 
-def _bin_count(bins: Any, default: int) -> int:
+def _bin_count(bins: Any, default: int, most: int = _MOST_BINS) -> int:
     count = default if bins is None else at_least(1, bins, "bins")
-    if count > _MOST_BINS:
-        raise ValueError(f"bins is at most {_MOST_BINS:,}, not {count:,}")
+    if count > most:
+        raise ValueError(f"bins is at most {most:,}, not {count:,}")
     return count
 
 
@@ -134,7 +167,7 @@ def _bin_count(bins: Any, default: int) -> int:
 _KINDS: dict[str, tuple[Callable[[View, Request], "Figure"], tuple[str, ...]]] = {
     "overview": (lambda view, request: Preview(view).heat_map(request.only_axes), ()),
     "corr": (lambda view, request: Preview(view).correlations(request.only_axes), ()),
-    "hist": (lambda view, request: Preview(view).histograms(), ()),
+    "hist": (_hist, ("x", "bins", "range")),
     "line": (_line, ("x", "y", "bins", "range")),
     "scatter": (_scatter, ("x", "y", "bins", "range")),
 }

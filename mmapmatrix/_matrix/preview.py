@@ -10,7 +10,7 @@ from mmapmatrix._base import Indices, counted, require_memory
 from mmapmatrix._display.cells import Cells
 from mmapmatrix._display.frames import cells_frame, stats_frame
 from mmapmatrix._display.html import summary_html
-from mmapmatrix._display.plot import correlations, histograms, overview
+from mmapmatrix._display.plot import correlations, overview
 from mmapmatrix._display.summary import Summary
 from mmapmatrix._display.text import summary_text
 from mmapmatrix._matrix.numbering import row_numbers
@@ -26,12 +26,11 @@ _FIRST_ROWS, _LAST_ROWS = 3, 3
 _SUMMARY_ROWS, _SUMMARY_RUNS, _SUMMARY_BUDGET = 4096, 64, 48 << 20
 _SAMPLE_CELLS, _SAMPLE_RUNS, _SAMPLE_BUDGET = 4 << 20, 256, 256 << 20
 _HEAT_MAP_SIDE = 400  # no more than the picture has pixels, so that a single missing cell shows
-_HISTOGRAMS = 24
 _CORRELATION_SQUARES = 10  # arrays of columns × columns alive at the peak
 
 
 class Preview:
-    """The work behind `repr`, `head`, `describe`, `plot` and their kin."""
+    """The work behind `repr`, `head`, `describe`, the sampled plots and their kin."""
 
     def __init__(self, view: View) -> None:
         self._view = view
@@ -90,12 +89,6 @@ class Preview:
         positions = spread_rows(shown, _HEAT_MAP_SIDE, _HEAT_MAP_SIDE, _SAMPLE_BUDGET)
         return overview(numbered_cells(shown, positions), self._view.shape, axes)
 
-    def histograms(self) -> "Figure":
-        view = self._view
-        return histograms(
-            _sample(view.select(columns=spread_columns(view.shape[1], _HISTOGRAMS))), view.shape
-        )
-
     def correlations(self, axes: Any) -> "Figure":
         view = shown = self._view
         if coded := view.categories:
@@ -132,10 +125,14 @@ def _cells(view: View, positions: Indices) -> Cells:
     return Cells(view.read(positions), view.names, labels, name, view.categories)
 
 
+def sampled_rows(view: View) -> Indices:
+    most = max(_SAMPLE_CELLS // max(view.shape[1], 16), 2)
+    return spread_rows(view, most, _SAMPLE_RUNS, _SAMPLE_BUDGET)
+
+
 def _sample(view: View) -> Cells:
     """Without the labels, which would cost more than the values."""
-    most = max(_SAMPLE_CELLS // max(view.shape[1], 16), 2)
-    positions = spread_rows(view, most, _SAMPLE_RUNS, _SAMPLE_BUDGET)
+    positions = sampled_rows(view)
     return Cells(view.read(positions), view.names, positions, None, view.categories)
 
 

@@ -152,6 +152,6 @@ def test_a_saved_notebook_shows_the_summary_and_says_why(notebook):
     expect(notebook.status).to_contain_text("Waiting for the kernel")
     notebook.page.reload()
     notebook.wait_for_kernel()
-    expect(notebook.output.get_by_text("The browser needs a running kernel")).to_be_visible()
+    expect(notebook.output.get_by_text("The browser needs the kernel")).to_be_visible()
     expect(notebook.output.get_by_text("5,000 rows × 62 columns")).to_be_visible()
     notebook.errors.clear()  # JupyterLab's own, about the kernel that has gone

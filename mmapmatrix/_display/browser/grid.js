@@ -1,5 +1,6 @@
 // The cells on screen, under a fixed header and beside fixed labels, and the ways to move among them.
 
+const MISSING = "NaN";
 const ROW_HEIGHT = 22;
 const ROWS_AT_FIRST = 16;
 const SPARE_ROWS = 16, SPARE_COLUMNS = 4; // fetched beyond each edge, so that a small move needs no wait
@@ -127,7 +128,7 @@ class Grid {
     const value = this.#page.cell(row, column), text = value === null ? MISSING : value;
     const box = this.#box("gridcell", "mm-cell", text, this.widths.column(column));
     if (this.#page.column(column)?.isText) box.classList.add("mm-text");
-    else if (text) box.style.paddingRight = `${this.widths.indent(column, text)}px`;
+    else if (value) box.style.paddingRight = `${this.widths.indent(column, text)}px`;
     box.classList.toggle("mm-missing", value === null);
     box.classList.toggle("mm-cut", column >= this.#wholeColumnsStop);
     box.ariaColIndex = column + 1;

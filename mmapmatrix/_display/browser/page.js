@@ -1,6 +1,5 @@
 // The cells that the kernel sent last, and the widths that they need.
 
-const MISSING = "NaN";
 const CELL_PADDING = 20; // in pixels, as in browser.css
 const NARROWEST = 5, USUAL = 10, WIDEST = 28; // in characters
 
@@ -45,7 +44,7 @@ class Widths {
     this.#label = Math.max(this.#label, longest(page.labels ?? []));
     page.columns.forEach(({ name, isText, cells }, at) => {
       const need = this.#needs.get(page.left + at) ?? { name: name.length, whole: 0, fraction: 0 };
-      for (const text of cells.map((cell) => cell ?? MISSING)) {
+      for (const text of cells.filter((cell) => cell !== null)) {
         const fraction = isText ? 0 : fractionLength(text);
         need.fraction = Math.max(need.fraction, fraction);
         need.whole = Math.max(need.whole, text.length - fraction);

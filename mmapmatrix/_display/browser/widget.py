@@ -15,7 +15,8 @@ from mmapmatrix._display.summary import Summary
 
 _QUESTIONS = ("page", "find_row", "find_label", "find_column")
 _NO_ANSWER = (
-    "The browser needs a running kernel that is free to answer. Until there is one, here is the summary."
+    "The browser needs the kernel that ran this cell, which is busy or has stopped, so here is the summary. "
+    "Run the cell again to browse."
 )
 
 # For its first second the stand-in takes no room, so that it does not flash before a grid that works.
