@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MOST_CATEGORIES = 8
 _ACROSS = 4
 # As shares of the bins' whole width, and of their greatest height
-_GAP, _APART_WIDTH, _APART_HEIGHTS, _HEADROOM = 0.07, 0.035, (0.04, 1.0), 1.35
+_GAP, _APART_WIDTH, _APART_HEIGHTS, _HEADROOM = 0.07, 0.035, (0.04, 1), 1.35
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,11 @@ def _draw_bins(axes: Any, bars: Bars, edges: Floats) -> None:
         axes.set_xticks(ticks[(ticks >= edges[0] - span / 100) & (ticks <= edges[-1] + span / 100)])
     for apart, edge, outwards in sides:
         height = np.clip(apart.count / tallest, *_APART_HEIGHTS) * tallest
-        axes.bar(edge + outwards * _GAP * span, height, _APART_WIDTH * span, color=ORANGE)
+        place, width = edge + outwards * _GAP * span, _APART_WIDTH * span
+        axes.bar(place, height, width, color=ORANGE)
+        if apart.count > tallest:  # a break across it says that it was cut short
+            ends = [place - width, place + width], [0.82 * height, 0.88 * height]
+            axes.plot(*ends, color=axes.get_facecolor(), linewidth=3, scalex=False)
         axes.axvline(edge + outwards * _GAP * span / 3, ymax=1 / _HEADROOM, color="#888888", lw=0.8, ls=":")
         side, across = ("left", 0.02) if outwards < 0 else ("right", 0.98)
         text = _in_words(apart, outwards)

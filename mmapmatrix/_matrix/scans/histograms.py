@@ -29,11 +29,13 @@ def histograms_of(view: View, series: Sequence[Series], bins: int | None) -> lis
 def _of_columns(view: View, series: Sequence[Series], bins: int | None) -> list[Bars]:
     """The range is the same for all."""
     if series[0].low is None or series[0].high is None or view.categories:
-        profiled = profile_of(view)._columns
+        with np.errstate(over="ignore"):  # in the findings, which are not wanted here
+            profiled = profile_of(view)._columns
         histograms = [_from_profile(profiled, at, len(view)) for at in range(len(series))]
     else:  # which takes one scan instead of four
         histograms = [Bars(each.quantity.name, 0, np.zeros(0, np.int64)) for each in series]
-    if bins is None and not series[0].is_bounded:
+    can_be_drawn = all(each.edges is None or abs(each.edges).max() <= LARGEST_DRAWN for each in histograms)
+    if bins is None and not series[0].is_bounded and can_be_drawn:
         return histograms
     edges = np.array(
         [_edges(each, bars, bins or BINS) for each, bars in zip(series, histograms, strict=True)]
@@ -60,7 +62,8 @@ def _from_profile(columns: Columns, at: int, rows: int) -> Bars:
 
 def _edges(series: Series, bars: Bars, count: int) -> Floats:
     """An end that the user left open is that of the bulk."""
-    low, high = (0.0, 1.0) if bars.edges is None else bars.edges[[0, -1]]
+    low, high = (0.0, 1.0) if bars.edges is None else bars.edges[[0, -1]].tolist()
+    low, high = min(low, LARGEST_DRAWN / 2), max(high, -LARGEST_DRAWN / 2)
     width = high - low
     if series.low is not None:
         low = float(series.low)
@@ -72,7 +75,7 @@ def _edges(series: Series, bars: Bars, count: int) -> Floats:
             if series.low is not None or low < high
             else min(float(bars.below.farthest or 0), high - width)
         )
-    return np.linspace(*np.clip([low, high], -LARGEST_DRAWN, LARGEST_DRAWN), count + 1)
+    return np.linspace(max(low, -LARGEST_DRAWN), min(high, LARGEST_DRAWN), count + 1)
 
 
 def _recounted(view: View, series: Sequence[Series], histograms: list[Bars], edges: Floats) -> list[Bars]:
@@ -83,9 +86,8 @@ def _recounted(view: View, series: Sequence[Series], histograms: list[Bars], edg
         for row, each in zip(starts, series, strict=True):
             if each.dtype.kind == "f":  # rounded as its values were, even where a join has widened them
                 row[:] = row.astype(each.dtype)
-            row[-1] = (
-                np.nextafter(dtype.type(row[-1]), np.inf) if dtype.kind == "f" else np.floor(row[-1]) + 1
-            )
+        last = starts[:, -1]
+        last[:] = np.nextafter(last.astype(dtype), np.inf) if dtype.kind == "f" else np.floor(last) + 1
     keys, is_past_all = _keys_of_edges(starts, dtype)
     kernel, at_least = kernels.CountsAbove(scans.model, scans.threads, keys), np.empty(starts.shape, np.int64)
     scans.feed(kernel)
