@@ -3,6 +3,7 @@
 import json
 import pickle
 import re
+from collections import Counter
 from html import unescape
 
 import numpy as np
@@ -16,6 +17,7 @@ from mmapmatrix._base import machine, progress, tuning
 from mmapmatrix._matrix.view import View
 from tests.matrices import write_matrix
 from tests.matrix.test_quantiles import FLOATS, INTEGERS, awkward_columns, passes, saved  # noqa: F401
+from tests.store.stores import STORES
 
 PERCENTS = [1, 5, 25, 50, 75, 95, 99]
 HOSTILE = "<script>\x1b[2J'$x$"
@@ -36,7 +38,7 @@ def check_column(found, column):
     low, high = (np.percentile(values, PERCENTS, method=side).astype(float) for side in ("lower", "higher"))
     quantiles = np.array([found[f"{percent}%"] for percent in PERCENTS])
     assert ((low <= quantiles) & (quantiles <= high)).all()
-    if found["edges"]:
+    if np.isfinite(values).any():
         exact = values.astype(object)  # Python compares integers with floats exactly
         above = np.array([len(values), *((exact >= edge).sum() for edge in found["edges"]), 0])
         assert [found["below"], *found["histogram"], found["above"]] == (-np.diff(above)).tolist()
@@ -81,6 +83,19 @@ def test_outliers_cannot_flatten_a_histogram(tmp_path, count, value):
     found = saved(tmp_path, values).profile().to_pandas().iloc[0]
     assert max(found["histogram"]) < (10_000 - count) / 4
     assert count <= found["below"] + found["above"] < count + 50
+
+
+def test_a_flag_with_an_infinity_keeps_its_histogram(tmp_path):
+    found = saved(tmp_path, np.array([0, 1, 1, np.inf])).profile().to_pandas().iloc[0]
+    assert (found["histogram"], found["edges"], found["above"]) == ([1, 2], [0, 1, 2], 1)
+
+
+@pytest.mark.parametrize("store", STORES)
+def test_every_kind_of_store(tmp_path, store):
+    values = np.random.default_rng(0).integers(0, 100, (300, 4)).astype("float32")
+    matrix = STORES[store](tmp_path, values)
+    assert_array_equal(matrix.profile().to_pandas()["50%"], np.median(values, axis=0))
+    assert matrix.value_counts(2).to_dict() == Counter(values[:, 2].tolist())
 
 
 def test_it_reads_the_values_four_times_at_most(tmp_path, passes):  # noqa: F811

@@ -50,10 +50,11 @@ def scans_by_group(
 
 def run_rows(view: View) -> int:
     """How many rows to read at a time. A few columns of a wide store get more than all of them would."""
-    rows = scan_rows(view.store) * (min(view.store.shape[1] // view.shape[1], _MOST_RUNS_AS_ONE) or 1)
+    width = max(view.shape[1], 1)
+    rows = scan_rows(view.store) * (min(view.store.shape[1] // width, _MOST_RUNS_AS_ONE) or 1)
     if view.store.array is None:
         return rows
-    return max(rows, min(_LEAST_MAPPED_ROWS, tuning.SCAN_BYTES // (view.shape[1] * view.dtype.itemsize)))
+    return max(rows, min(_LEAST_MAPPED_ROWS, tuning.SCAN_BYTES // (width * view.dtype.itemsize)))
 
 
 def kernel_dtype(dtype: DType) -> DType:

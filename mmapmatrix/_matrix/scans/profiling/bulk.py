@@ -40,10 +40,8 @@ class Bulk:
 def bulk_ranks(first: FirstPass, codes: tuple[Mask, Mask]) -> tuple[Indices, Indices]:
     """The ranks of the bulk's percentiles among all the values, and how many values it has."""
     below, above = (
-        (end.counts * np.logical_or.accumulate((marks | np.isinf(end.floats))[:, ::-1], axis=1)[:, ::-1]).sum(
-            axis=1
-        )
-        for end, marks in zip(first.ends, codes, strict=True)
+        (end.counts * np.logical_or.accumulate(marks[:, ::-1], axis=1)[:, ::-1]).sum(axis=1)
+        for end, marks in zip(first.ends, _left_out(first, codes), strict=True)
     )
     sizes = np.maximum(first.present - below - above, 0)
     # Counted from the nearer end, and rounded inwards, so that a short column's last value is not its 95th percentile.
@@ -68,8 +66,8 @@ def last_pass(
         low, high = (np.where(is_judged, spread, np.inf)[:, np.newaxis] * _TAIL_EDGES for spread in spreads)
         tail_edges = at[50][:, np.newaxis] + np.hstack([-low[:, ::-1], high])
     skipped = [
-        np.where(marks | np.isinf(end.floats), end.values, percentiles[50][:, np.newaxis])
-        for end, marks in zip(first.ends, codes, strict=True)
+        np.where(marks, end.values, percentiles[50][:, np.newaxis])
+        for end, marks in zip(first.ends, _left_out(first, codes), strict=True)
     ]
     edge_keys, is_past_all = _keys_of_edges(edges, dtype)
     histograms = kernels.CountsAbove(scans.model, scans.threads, edge_keys)
@@ -93,6 +91,11 @@ def last_pass(
             _outliers(bins[:, middle + 1 :], at[50], spreads[1], judged_sizes, dtype),
         ),
     )
+
+
+def _left_out(first: FirstPass, codes: tuple[Mask, Mask]) -> tuple[Mask, Mask]:
+    """Marks for the places of the lowest and the highest values."""
+    return codes[0] | (first.lowest.floats == -np.inf), codes[1] | (first.highest.floats == np.inf)
 
 
 def _spreads(at: dict[int, Floats]) -> tuple[Floats, Floats]:

@@ -51,6 +51,8 @@ def _codes_at(first: FirstPass, end: Occurrences, opposite: Occurrences, inwards
         each.accumulate(steps[:, :0:-1], axis=1)[:, ::-1] for each in (np.fmin, np.fmax)
     )
     is_far &= ~(gaps < 6 * shortest_step) | ~has_many
+    # Of just two values, such as 0 and 9, or -999 and 999, either is far from the other.
+    is_far &= has_many | (range_of_rest > 0) | ((abs(values) >= 99) & (abs(neighbours) < abs(values) / 2))
     is_apart = has_many & (gaps >= 5 * longest_step)
     is_only_negative = has_many & (values < 0) & (neighbours >= 0)
     is_piled_up = counts >= 2 * neighbour_counts + 10
@@ -64,6 +66,7 @@ def _codes_at(first: FirstPass, end: Occurrences, opposite: Occurrences, inwards
     is_code |= is_whole & is_only_negative & (counts >= 5) & (is_apart | ((values == -1) & is_piled_up))
     too_many_for_outliers = np.maximum(np.where(values < 0, 0, first.present[:, np.newaxis] // 25), 20)
     is_code |= is_whole & (gaps >= range_of_rest) & (counts >= too_many_for_outliers)
+    is_code &= inwards * values < 0  # a low code is negative, and a high one positive
 
     # Of -9999 and -9998, only the second has a gap beside it.
     is_past_a_code = np.logical_or.accumulate(is_code[:, ::-1], axis=1)[:, ::-1]

@@ -38,10 +38,11 @@ def profile_of(view: View) -> Profile:
     if not all(view.shape):
         return Profile(heading, Columns.without_values(view.names, view.categories), [])
     examiner, parts, changes = Examiner(view), list[Columns](), []
+    moments = view.known_moments
     for_ranks, for_the_rest = ranks.least_column_bytes(len(view), _RANKS), least_column_bytes(len(view))
     for start, scans in scans_by_group(view, for_ranks + for_the_rest, "profiling", progress):
         search = ranks.RankSearch(scans, for_the_rest)
-        known = view.known_moments and view.known_moments.pick(start + np.arange(scans.view.shape[1]))
+        known = moments and moments.pick(start + np.arange(scans.view.shape[1]))
         first = first_pass(scans, search, known)
         parts.append(_later_passes(scans, search, first, examiner, start))
         changes.append(first.rises + first.falls)
