@@ -93,7 +93,10 @@ CASES = {
         f"A lasso path of 100 alphas with {FOLDS} folds",
         TALL,
         Contender("ElasticNetRegressor", LASSO_PATH),
-        {"LassoCV, float32, all cores": Contender("LassoCV", {"n_jobs": -1, "precompute": True})},
+        {
+            f"LassoCV, float32, n_jobs={jobs}": Contender("LassoCV", {"n_jobs": jobs, "precompute": True})
+            for jobs in (1, -1)
+        },
         1e-2,
     ),
     "collinear": Case(

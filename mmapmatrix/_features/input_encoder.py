@@ -11,7 +11,7 @@ from mmapmatrix._base import Array, Floats, Indices, Kind, Mask, cached_property
 from mmapmatrix._features.column_reader import ColumnReader
 from mmapmatrix._features.columns import require_same_kinds
 from mmapmatrix._features.encoder import Encoder
-from mmapmatrix._features.inputs import Inputs
+from mmapmatrix._features.inputs import Inputs, by_position
 from mmapmatrix._features.spec import Spec
 from mmapmatrix._features.weighted_moments import WeightedMoments
 from mmapmatrix._matrix.keys import column_positions
@@ -245,7 +245,8 @@ def _places(view: View, names: tuple[str, ...]) -> Indices:
     """Most often they are consecutive columns, which spares a wide matrix a look-up for each."""
     if not names:
         return np.empty(0, np.int64)
-    if names[0] in view.names and view.names[(first := view.names.index(names[0])) :][: len(names)] == names:
+    first = by_position(view, names[0])
+    if isinstance(first, int) and view.names[first : first + len(names)] == names:
         return np.arange(first, first + len(names))
     return column_positions(names, view.by_name, view.shape[1])
 

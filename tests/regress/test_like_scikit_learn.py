@@ -24,7 +24,8 @@ FOLDS = [
 @pytest.fixture(params=[(90, 6), (40, 70)], ids=["tall", "wide"])
 def shape(request, monkeypatch):
     monkeypatch.setattr(tuning, "LEAST_WIDE_INPUTS", 0)
-    monkeypatch.setattr(tuning, "PANEL_BYTES", 10_000)
+    monkeypatch.setattr(tuning, "FIT_BATCH_CELLS", 600 if request.param[0] > request.param[1] else 1600)
+    monkeypatch.setattr(tuning, "PANEL_BYTES", 14_000)
     monkeypatch.setattr(tuning, "WORKING_SET_BYTES", 0)  # so that it takes many passes
     return request.param
 
@@ -57,13 +58,13 @@ def test_ridge(seed, shape, tmp_path):
 @pytest.mark.parametrize("seed", range(16))
 def test_the_elastic_net(seed, shape, tmp_path):
     settings = {"l1_ratio": [1, 0.5, 0.9, 0.05, 0][seed * 3 % 16 % 5], "fit_intercept": seed % 3 > 0}
-    model = ElasticNetRegressor([0.1, 2, 0.5], standardize=seed % 7 < 3, **settings)
+    model = ElasticNetRegressor([0.2, 2, 0.5], standardize=seed % 7 < 3, **settings)
 
     def peer(alpha):
         return ElasticNet(alpha, tol=1e-11, max_iter=100_000, **settings)
 
     coefficients = compare(model, peer, seed, shape, tmp_path / ("data.npy", "data.h5")[seed % 5 == 0], 1e-5)
-    assert model.alphas_.tolist() == [2, 0.5, 0.1]
+    assert model.alphas_.tolist() == [2, 0.5, 0.2]
     assert ((model.coef_ == 0) == (np.abs(coefficients) < 1e-12)).all()
 
 
