@@ -29,6 +29,7 @@ endforeach()
 nanobind_add_module(kernels NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(kernels PRIVATE .)
 target_link_libraries(kernels PRIVATE Threads::Threads)
-# Without fused multiply-add, the vector and portable kernels round alike on every machine.
-target_compile_options(kernels PRIVATE -Wall -Wextra -Wno-psabi -ffp-contract=off)
+# Without fused multiply-add, the vector and portable kernels round alike on every machine. Nothing reads the
+# floating-point flags, and minding them would keep loops with a choice from becoming vector code.
+target_compile_options(kernels PRIVATE -Wall -Wextra -Wno-psabi -ffp-contract=off -fno-trapping-math)
 install(TARGETS kernels LIBRARY DESTINATION mmapmatrix/_native)

@@ -113,6 +113,14 @@ def format_lines(values: Annotated[NDArray, dict(shape=(None, None), order='C', 
     Rows as lines of CSV. Labels and words are written as they are, so quote them first.
     """
 
+def parse_integer_labels(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> bool:
+    """Fill `out`, and say whether every label is an integer."""
+
+def parse_time_labels(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')], decimals: int, zoned: bool) -> bool:
+    """
+    Fill `out`, and say whether every label is empty (NaT) or an ISO timestamp, with a zone or without.
+    """
+
 def map_file(descriptor: int, size: int) -> Annotated[NDArray[numpy.uint8], dict(shape=(None,), writable=False)]:
     """
     The file's first bytes, read-only. They stay mapped until the last view of them is gone.
@@ -435,11 +443,3 @@ def is_missing_category(word: str, dialect: Dialect) -> bool:
 
 def survey(buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], size: int, dialect: Dialect, most_records: int, most_fields: int) -> tuple[bytes, bytes]:
     """The records and the cells of a sample, as the arrays of survey.hpp."""
-
-def parse_integer_labels(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> bool:
-    """Fill `out`, and say whether every label is an integer."""
-
-def parse_time_labels(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')], decimals: int, zoned: bool) -> bool:
-    """
-    Fill `out`, and say whether every label is empty (NaT) or an ISO timestamp, with a zone or without.
-    """

@@ -32,12 +32,14 @@ std::string row_of(size_t row, const mm::text::ParsedText& block, const char* ou
         bytes.append(out + (row * layout.columns + run.column) * given.type.size, run.count * given.type.size);
     }
     if (layout.label_field) {
-        const size_t begin = row ? block.label_ends.at(row - 1) : 0;
-        bytes += delimited(block.label_text.substr(begin, block.label_ends.at(row) - begin));
+        CHECK(block.labels.size() == block.rows);
+        bytes += delimited(block.labels[row]);
     }
     for (size_t at = 0; at < block.categories.size(); ++at) {
-        const int32_t code = block.codes.at(row * block.categories.size() + at);
-        bytes += code < 0 ? "missing" : delimited(block.categories[at].values.at(code));
+        CHECK(block.categories[at].codes.size() == block.rows);
+        const int32_t code = block.categories[at].codes[row];
+        CHECK(code >= -1 && code < int32_t(block.categories[at].values.size()));
+        bytes += code < 0 ? "missing" : delimited(block.categories[at].values[code]);
     }
     return bytes;
 }
@@ -89,7 +91,11 @@ bool has_stopped(const Outcome& outcome, const Case& given) {
 size_t next_block(string_view rest, const Case& given) {
     for (size_t size = given.block_bytes; size < rest.size(); ++size) {
         if (!mm::text::is_line_end(rest[size - 1]) || rest.substr(size - 1, 2) == "\r\n") continue;
-        const size_t cut = mm::text::whole_records(Exact(rest.substr(0, size), mm::text::text_padding, given.filler), given.dialect);
+        const Exact lines(rest.substr(0, size), mm::text::text_padding, given.filler);
+        const size_t cut = mm::text::whole_records(lines, given.dialect);
+        const mm::InstructionSet* set = mm::instruction_set.exchange(mm::instruction_sets);
+        CHECK(cut == mm::text::whole_records(lines, given.dialect));
+        mm::instruction_set = set;
         CHECK(cut <= size && (cut == 0 || mm::text::is_line_end(rest[cut - 1])));
         if (cut) return cut;
     }
@@ -120,7 +126,7 @@ void check_blocks(const Case& given) {
     const size_t room = room_for(given.text, given);
     mm::instruction_set = &mm::instruction_sets[0];
     const Outcome whole = parsed(given, everything, room);
-    mm::instruction_set = mm::best_instruction_set();
+    mm::instruction_set = given.set;
 
     // No room to spare, but for a bad row, which is written before it is found to be bad.
     check_same(whole, parsed(given, everything, whole.rows.size() + bool(whole.first_fault)), true);

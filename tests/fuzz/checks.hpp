@@ -7,6 +7,7 @@
 #include <memory>
 #include <string_view>
 
+#include "dispatch.hpp"
 #include "text/parser.hpp"
 
 #define CHECK(claim) \
@@ -34,6 +35,7 @@ struct Case {
     mm::text::Dialect dialect;
     mm::text::Layout layout;
     mm::ElementType type;
+    const mm::InstructionSet* set;  // to compare with the portable one
     size_t block_bytes, most_rows;
     int decimals;  // of a timestamp
     char filler;   // of the padding, which in a real buffer is whatever text came next

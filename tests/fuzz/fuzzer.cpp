@@ -92,7 +92,7 @@ bool same_bytes(const std::vector<Item>& a, const std::vector<Item>& b) {
 mm::text::Survey checked_survey(const Case& given, size_t most_fields) {
     mm::instruction_set = &mm::instruction_sets[0];
     const mm::text::Survey portable = mm::text::survey(Exact(given.text, mm::text::text_padding), given.dialect, SIZE_MAX, most_fields);
-    mm::instruction_set = mm::best_instruction_set();
+    mm::instruction_set = given.set;
     const Exact text(given.text, mm::text::text_padding, given.filler);
     const mm::text::Survey vector = mm::text::survey(text, given.dialect, SIZE_MAX, most_fields);
     CHECK(same_bytes(portable.records, vector.records));
@@ -109,7 +109,7 @@ void check_elements(std::string_view cell, const Case& given) {
     mm::text::Fields portable(cell.size() + 1), vector(cell.size() + 1);
     mm::instruction_set = &mm::instruction_sets[0];
     split_elements(text.data(), text, given.dialect, portable);
-    mm::instruction_set = mm::best_instruction_set();
+    mm::instruction_set = given.set;
     split_elements(text.data(), text, given.dialect, vector);
     CHECK(portable.count == vector.count);
     for (size_t at = 0; at < vector.count; ++at) {
@@ -137,8 +137,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     given.most_rows = byte() % 8;
     given.decimals = input.PickValueInArray({6, 9});
     given.filler = input.PickValueInArray({'7', '"', ',', '\n', '.', 'e', ' ', '\xff'});
+    const size_t vector_sets = mm::best_instruction_set() - mm::instruction_sets;
+    given.set = &mm::instruction_sets[vector_sets ? 1 + byte() % vector_sets : 0];
+    const size_t copies = input.PickValueInArray({1, 1, 1, 8});  // so that a short input fills the vectors
     given.text = input.ConsumeRemainingBytesAsString();
     if (given.text.empty() || !mm::text::is_line_end(given.text.back())) given.text += '\n';
+    for (size_t copy = 1, size = given.text.size(); copy < copies && size < 128; ++copy) given.text += given.text.substr(0, size);
 
     checked_survey(given, given.most_rows);
     const mm::text::Survey found = checked_survey(given, SIZE_MAX);

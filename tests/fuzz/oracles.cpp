@@ -105,7 +105,11 @@ void check_label(string_view field, int decimals) {
     const long long integer = std::strtoll(text.c_str(), nullptr, 10);
     const bool is_own_spelling = std::to_string(integer) == text;
     CHECK(mm::text::parse_integer_label(field) == (is_own_spelling ? std::optional<int64_t>(integer) : std::nullopt));
-    if (const auto time = mm::text::parse_time_label(field, decimals)) check_time(text, *time, decimals);
+    const Exact after_digits(std::string(16, '7') + text);
+    if (int64_t value; mm::text::parse_short_integer_label(string_view(after_digits).substr(16), value)) {
+        CHECK(is_own_spelling && value == integer);
+    }
+    if (mm::text::Timestamp time; mm::text::TimeReader(decimals).read(field, time)) check_time(text, time, decimals);
 }
 
 }  // namespace fuzz

@@ -119,7 +119,8 @@ class Table:
             got = kernels.parse(
                 buffer, block.size, dialect, layout, out, most_rows, False, count_only, (300, 9, 2000)
             )
-        names = "rows lines blank_lines comment_lines repeated_headers pending_rows skipped_lines rounded_columns marks"
+        names = "rows lines blank_lines comment_lines repeated_headers pending_rows"
+        names += " skipped_lines rounded_columns marks"
         found = {name: getattr(got, name) for name in names.split()}
         found["bad_row"] = got.bad_row and (got.bad_row.fault, got.bad_row.line, got.bad_row.field)
         found["labels"] = got.label_text.tobytes(), got.label_ends.tobytes()

@@ -39,6 +39,20 @@ def test_the_kernels_give_the_same_bits(dtype, kernel):
         assert_array_equal(Moments.of(values).table, table)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "uint32"])
+@pytest.mark.parametrize("columns", [1, 3, 8, 21, 250, 258, 530])
+def test_the_kernels_give_the_same_bits_in_every_shape(dtype, columns, kernel):
+    random = np.random.default_rng(columns)
+    values = random.uniform(0, 100, (2 + 40_000 // columns, columns)).astype(dtype)
+    if values.dtype.kind == "f":  # some tiles have these, and others do not
+        values.flat[random.integers(values.size, size=8)] = [np.nan] * 5 + [np.inf, -np.inf, -0.0]
+    for rows in (values, values[:1], values[:17]):
+        table = Moments.of(rows).table
+        with using_kernels("portable"):
+            assert_array_equal(Moments.of(rows).table, table)
+        assert_array_equal(table[0], (rows == rows).sum(axis=0))
+
+
 def test_a_large_mean_cancels_nothing(kernel):
     noise = np.random.default_rng(0).integers(-8, 8, (10_000, 5))
     assert_allclose(stats_of(*np.array_split(1e12 + noise, 9)).std, noise.std(axis=0), rtol=1e-5)

@@ -36,6 +36,7 @@ void bind_columns(nb::module_& module);
 void bind_fit(nb::module_& module);
 void bind_format(nb::module_& module);
 void bind_gather(nb::module_& module);
+void bind_labels(nb::module_& module);
 void bind_mapping(nb::module_& module);
 void bind_moments(nb::module_& module);
 void bind_reader(nb::module_& module);

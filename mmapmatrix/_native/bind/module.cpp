@@ -32,6 +32,7 @@ NB_MODULE(kernels, module) {
     mm::bind::bind_columns(module);
     mm::bind::bind_fit(module);
     mm::bind::bind_format(module);
+    mm::bind::bind_labels(module);
     mm::bind::bind_mapping(module);
     mm::bind::bind_moments(module);
     mm::bind::bind_rasters(module);

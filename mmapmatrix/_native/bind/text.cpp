@@ -10,7 +10,6 @@
 #include "text/cell.hpp"
 #include "text/elements.hpp"
 #include "text/fields.hpp"
-#include "text/labels.hpp"
 #include "text/parser.hpp"
 #include "text/survey.hpp"
 
@@ -100,23 +99,6 @@ ParsedText parse(Bytes buffer, size_t size, const Dialect& dialect, const Layout
     }
     nb::gil_scoped_release unlocked;
     return parse_text(text, dialect, layout, request, out.data(), element_type(out), out.shape(0));
-}
-
-// Fills `out` from the labels for as long as `convert` succeeds, and says whether it always did.
-template <class Convert>
-bool convert_labels(const Bytes& text, const Vector<const int64_t>& ends, Vector<int64_t>& out, Convert convert) {
-    require(out.shape(0) == ends.shape(0), "the output has the wrong length");
-    nb::gil_scoped_release unlocked;
-    int64_t begin = 0;
-    for (size_t at = 0; at < ends.shape(0); ++at) {
-        const int64_t end = ends.data()[at];
-        require(begin <= end && size_t(end) <= text.shape(0), "a label lies outside the text");
-        const std::optional<int64_t> value =
-            convert(std::string_view(reinterpret_cast<const char*>(text.data()) + begin, size_t(end - begin)));
-        if (!value) return false;
-        out.data()[at] = *value, begin = end;
-    }
-    return true;
 }
 
 void bind_results(nb::module_& module) {
@@ -215,24 +197,6 @@ void bind_text(nb::module_& module) {
         },
         "buffer"_a, "size"_a, "dialect"_a, "most_records"_a, "most_fields"_a,
         "The records and the cells of a sample, as the arrays of survey.hpp.");
-    module.def(
-        "parse_integer_labels",
-        [](Bytes text, Vector<const int64_t> ends, Vector<int64_t> out) {
-            return convert_labels(text, ends, out, parse_integer_label);
-        },
-        "text"_a, "ends"_a, "out"_a.noconvert(), "Fill `out`, and say whether every label is an integer.");
-    module.def(
-        "parse_time_labels",
-        [](Bytes text, Vector<const int64_t> ends, Vector<int64_t> out, int decimals, bool zoned) {
-            require(0 <= decimals && decimals <= 9, "at most nanoseconds");
-            return convert_labels(text, ends, out, [=](std::string_view label) -> std::optional<int64_t> {
-                if (label.empty()) return std::numeric_limits<int64_t>::min();
-                const auto time = parse_time_label(label, decimals);
-                return time && time->has_zone == zoned ? std::optional(time->ticks) : std::nullopt;
-            });
-        },
-        "text"_a, "ends"_a, "out"_a.noconvert(), "decimals"_a, "zoned"_a,
-        "Fill `out`, and say whether every label is empty (NaT) or an ISO timestamp, with a zone or without.");
 }
 
 }  // namespace mm::bind

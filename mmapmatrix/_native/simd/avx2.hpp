@@ -142,6 +142,13 @@ MM_VECTOR MM_INLINE Lanes low_word_times(Lanes words, uint32_t factor) {
     return Lanes(_mm256_mul_epu32(__m256i(words), _mm256_set1_epi64x(factor)));
 }
 
+// The low word of each lane of `even`, and then that of `odd`. The high words of `even` are 0.
+MM_VECTOR MM_INLINE Words paired(Lanes even, Lanes odd) { return Words(even | odd << 32); }
+
+MM_VECTOR MM_INLINE Words picked(Words words, Words places) {
+    return Words(_mm256_permutevar8x32_epi32(__m256i(words), __m256i(places)));
+}
+
 // A bit for each lane, or for each word.
 MM_VECTOR MM_INLINE unsigned nonzero(Lanes values) { return _mm256_movemask_pd(__m256d(values == 0)) ^ 15; }
 MM_VECTOR MM_INLINE unsigned nonzero(Words values) { return _mm256_movemask_ps(__m256(values == 0)) ^ 255; }

@@ -96,6 +96,11 @@ MM_VECTOR MM_INLINE Lanes low_word_times(Lanes words, uint32_t factor) {
     return Lanes(_mm512_mul_epu32(__m512i(words), _mm512_set1_epi64(factor)));
 }
 
+MM_VECTOR MM_INLINE Words paired(Lanes even, Lanes odd) {
+    return Words(_mm512_mask_shuffle_epi32(__m512i(even), 0xaaaa, __m512i(odd), _MM_PERM_CCAA));
+}
+MM_VECTOR MM_INLINE Words picked(Words words, Words places) { return Words(_mm512_permutexvar_epi32(__m512i(places), __m512i(words))); }
+
 MM_VECTOR MM_INLINE unsigned nonzero(Lanes values) { return _mm512_test_epi64_mask(__m512i(values), __m512i(values)); }
 MM_VECTOR MM_INLINE unsigned nonzero(Words values) { return _mm512_test_epi32_mask(__m512i(values), __m512i(values)); }
 MM_VECTOR MM_INLINE bool any(Lanes bits) { return nonzero(bits); }
@@ -103,7 +108,8 @@ MM_VECTOR MM_INLINE bool any(Lanes bits) { return nonzero(bits); }
 // ---- Floating point
 
 MM_VECTOR MM_INLINE Singles look_up(const float (&table)[8], Words places) {
-    return _mm512_permutexvar_ps(__m512i(places), _mm512_broadcast_f32x8(_mm256_loadu_ps(table)));
+    return _mm512_permutexvar_ps(__m512i(places), Singles{table[0], table[1], table[2], table[3], table[4], table[5], table[6], table[7],
+                                                          table[0], table[1], table[2], table[3], table[4], table[5], table[6], table[7]});
 }
 MM_VECTOR MM_INLINE Doubles look_up(const double (&table)[16], Lanes places) {
     return _mm512_permutex2var_pd(_mm512_loadu_pd(table), __m512i(places), _mm512_loadu_pd(table + 8));

@@ -16,7 +16,7 @@ size_t list_all(size_t count, uint32_t* list) {
     return count;
 }
 
-constexpr uint32_t word_of(const char (&text)[4]) { return text[0] | text[1] << 8 | text[2] << 16; }
+constexpr uint32_t na = 'n' | 'a' << 8, nan = na | 'n' << 16, lower_case = 0x202020;
 
 }  // namespace
 
@@ -27,7 +27,7 @@ CellReader::CellReader(ElementType type) : type_(type) {
 }
 
 size_t CellReader::read(Cells cells, const Dialect& dialect, void* out, uint32_t* left) {
-    if (!kernels_[any].read) return list_all(cells.count, left);
+    if (!kernels_[any]) return list_all(cells.count, left);
     size_t first = 0;
     while (first < cells.count && cells.ends[first] < least_cell_end) ++first;
     size_t listed = list_all(first, left);
@@ -43,32 +43,24 @@ size_t CellReader::read(Cells cells, const Dialect& dialect, void* out, uint32_t
 
 size_t CellReader::read_piece(Cells cells, const Dialect& dialect, char* out, uint32_t* left) {
     for (;; ++spelling_) {
-        const CellKernel& kernel = kernels_[spelling_];
-        if (!kernel.read) continue;
-        size_t count = cells.count >= kernel.least_cells
-                           ? kernel.read(cells, dialect.decimal, out, left)
-                           : read_listed(kernel, cells, dialect.decimal, out, left, list_all(cells.count, left));
+        if (!kernels_[spelling_]) continue;
+        size_t count = kernels_[spelling_](cells, dialect.decimal, out, left);
         if (count && dialect.default_missing && type_.kind == 'f') count = read_missing(cells, out, left, count);
         if (!count || spelling_ == any) return count;
-        if (8 * count <= cells.count) return read_listed(kernels_[any], cells, dialect.decimal, out, left, count);
+        if (rarity * count <= cells.count) return read_listed(cells, dialect.decimal, out, left, count);
     }
 }
 
-// Keeps in the list those that are still unread.
-size_t CellReader::read_listed(const CellKernel& kernel, Cells cells, char decimal, char* out, uint32_t* list, size_t count) {
-    const size_t filled = std::max(count, kernel.least_cells);
-    for (size_t at = 0; at < filled; ++at) {
-        const size_t cell = list[std::min(at, count - 1)];
-        begins_[at] = cells.begins[cell], ends_[at] = cells.ends[cell];
-    }
-    const size_t wrong = kernel.read({cells.text, begins_, ends_, filled}, decimal, values_, wrong_);
+// With the kernel for Any. Keeps in the list those that are still unread.
+size_t CellReader::read_listed(Cells cells, char decimal, char* out, uint32_t* list, size_t count) {
+    for (size_t at = 0; at < count; ++at) begins_[at] = cells.begins[list[at]], ends_[at] = cells.ends[list[at]];
+    const size_t wrong = kernels_[any]({cells.text, begins_, ends_, count}, decimal, values_, wrong_);
     with_size(type_.size, [&](auto item) {
         const char* values = reinterpret_cast<const char*>(values_);
         for (size_t at = 0; at < count; ++at) std::memcpy(out + list[at] * sizeof item, values + at * sizeof item, sizeof item);
     });
-    size_t kept = 0;
-    for (; kept < wrong && wrong_[kept] < count; ++kept) list[kept] = list[wrong_[kept]];
-    return kept;
+    for (size_t at = 0; at < wrong; ++at) list[at] = list[wrong_[at]];
+    return wrong;
 }
 
 // The missing values that pandas, R and NumPy write. All listed cells become NaN, and the others stay listed.
@@ -81,9 +73,9 @@ size_t CellReader::read_missing(Cells cells, char* out, uint32_t* list, size_t c
             const size_t size = cells.size_of(cell);
             uint32_t word;
             std::memcpy(&word, cells.text + cells.begins[cell], sizeof word);
-            word |= word_of("   ");  // in lower case
-            const bool is_missing = (size == 0) | ((size == 2) & ((word & 0xffff) == word_of("na\0"))) |
-                                    ((size == 3) & ((word & 0xffffff) == word_of("nan")));
+            word |= lower_case;
+            const int is_missing = int(size == 0) | (int(size == 2) & int((word & 0xffff) == na)) |
+                                   (int(size == 3) & int((word & 0xffffff) == nan));
             std::memcpy(out + cell * sizeof item, &item, sizeof item);
             list[kept] = cell, kept += !is_missing;
         }

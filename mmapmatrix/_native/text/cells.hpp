@@ -33,17 +33,14 @@ struct Cells {
 // Kernels load so many bytes before the end of a cell, so they take none that ends earlier in the text.
 constexpr size_t least_cell_end = 16;
 
-// A list of places has so much spare room, as kernels write it a vector at a time.
+// Kernels read `begins` and `ends`, and write lists of cells, a vector at a time. All have so much spare room.
 constexpr size_t list_slack = 64;
 
-struct CellKernel {
-    // Writes all cells to `out`, lists those that it got wrong in `left`, and gives their number.
-    size_t (*read)(Cells cells, char decimal, void* out, uint32_t* left);
-    size_t least_cells;
-};
+// Writes all cells to `out`, lists those that it got wrong in `left`, and gives their number.
+using CellKernel = size_t (*)(Cells cells, char decimal, void* out, uint32_t* left);
 
 struct CellKernels {
-    // Without `read` where the type has no kernel for the spelling. Every vector set has one for Any.
+    // Null where the type has no kernel for the spelling. Every vector set has one for Any.
     CellKernel (*choose)(ElementType type, Spelling spelling);
 };
 MM_KERNEL_TABLE(CellKernels, cell_kernels)
@@ -59,10 +56,11 @@ public:
 
 private:
     static constexpr size_t trial_cells = 64, piece_cells = 2048, cells_between_trials = 32 << 10;
+    static constexpr size_t rarity = 8, most_listed = piece_cells / rarity;  // a kernel may fail once in so many cells
     static constexpr size_t any = size_t(Spelling::Any);
 
     size_t read_piece(Cells cells, const Dialect& dialect, char* out, uint32_t* left);
-    size_t read_listed(const CellKernel& kernel, Cells cells, char decimal, char* out, uint32_t* list, size_t count);
+    size_t read_listed(Cells cells, char decimal, char* out, uint32_t* list, size_t count);
     size_t read_missing(Cells cells, char* out, uint32_t* list, size_t count) const;
     size_t add_suspects(const void* values, size_t count, const Dialect& dialect, uint32_t* list, size_t listed);
 
@@ -70,8 +68,8 @@ private:
     CellKernel kernels_[size_t(Spelling::Count)];
     size_t spelling_ = 0, since_trial_ = 0;
     std::vector<uint8_t> is_suspect_;
-    uint32_t begins_[piece_cells], ends_[piece_cells], wrong_[piece_cells + list_slack];
-    uint64_t values_[piece_cells];
+    uint32_t begins_[most_listed + list_slack], ends_[most_listed + list_slack], wrong_[most_listed + list_slack];
+    uint64_t values_[most_listed];
 };
 
 }  // namespace mm::text

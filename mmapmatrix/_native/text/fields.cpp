@@ -76,6 +76,10 @@ Quoted find_closing(string_view text, size_t opening, bool one_line, const Diale
     return {limit == text.size() ? Quoted::Unfinished : Quoted::Stray, line_end_from(text, opening), 0};
 }
 
+MM_INLINE void begin_after(const uint32_t* __restrict ends, size_t count, uint32_t* __restrict begins) {
+    for (size_t at = 0; at < count; ++at) begins[at] = ends[at] + 1;
+}
+
 }  // namespace
 
 Records::Records(string_view whole, const Dialect& dialect, size_t most_fields)
@@ -101,12 +105,8 @@ size_t Records::split_separated() {
         at = scan(text.data(), opens_field(text, start, at, dialect_) ? skip_quoted(at) : at + 1, dialect_, fields);
     }
     fields.ends[fields.slot(fields.count++)] = uint32_t(at);
-    uint32_t* __restrict begins = fields.begins.get();
-    const uint32_t* __restrict ends = fields.ends.get();
-    begins[0] = uint32_t(start);
-    for (size_t field = 1, count = fields.slot(fields.count); field < count; ++field) {
-        begins[field] = ends[field - 1] + 1;
-    }
+    fields.begins[0] = uint32_t(start);
+    compiled<begin_after>()(fields.ends.get(), fields.slot(fields.count - 1), fields.begins.get() + 1);
     return at;
 }
 
@@ -191,14 +191,21 @@ void Records::append_unescaped(size_t at, std::string& out) const {
     }
 }
 
-// It goes from quote to quote, as it runs on one thread: most text has none, and costs one memchr.
+// It goes from quote to quote: most text has none, and costs one memchr.
 size_t whole_records(string_view text, const Dialect& dialect) {
     if (dialect.quote == no_character) return text.size();
     size_t record = 0, settled = 0;  // up to `settled`, the record is known to go on
+    const auto skip_closed_lines = scans().skip_closed_lines;
+    size_t skip_from = skip_closed_lines ? 0 : SIZE_MAX;
     for (size_t quote; (quote = text.find(dialect.quote, settled)) != nowhere;) {
         size_t line = quote;
         while (line > settled && !is_line_end(text[line - 1])) --line;
         if (line > settled) record = line;
+        if (record >= std::max(settled, skip_from)) {
+            record = settled = skip_closed_lines(text, record, dialect);
+            skip_from = record + 256;  // where few lines can be skipped, it seldom tries
+            continue;
+        }
         const size_t start = after_byte_order_mark(text, record);
         settled = quote + 1;
         if (text.substr(line, quote - line).find(dialect.comment) != nowhere) {

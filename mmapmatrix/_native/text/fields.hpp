@@ -11,7 +11,7 @@ namespace mm::text {
 
 // Where the fields of one record lie. Past `capacity` they are only counted.
 struct Fields {
-    static constexpr size_t slack = 80;  // the vector scans write a whole step's worth
+    static constexpr size_t slack = 80;  // vector code writes a whole step's worth
 
     explicit Fields(size_t most)
         : capacity(most), begins(new uint32_t[most + slack]), ends(new uint32_t[most + slack]) {}

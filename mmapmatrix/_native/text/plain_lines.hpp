@@ -22,9 +22,25 @@ struct PlainLines {
     alignas(64) uint32_t begins[room], ends[room], line_feeds[room];
 };
 
+// How to put the fields of `lines` lines in another order, and so on for the lines after them.
+struct Picking {
+    // Takes fields from one vector of them. Whatever it writes too many, the next step writes over.
+    struct Step {
+        uint32_t places[16];  // counted from `from`
+        uint32_t from, to;
+    };
+
+    size_t lines, columns;
+    std::vector<Step> steps;
+};
+
 struct LineKernels {
     // Finds those that follow each other from `at`, which is above 0. The portable code goes without.
     void (*find_plain_lines)(std::string_view text, size_t at, const Dialect& dialect, PlainLines& lines);
+
+    // Lists the field of each column of each line.
+    void (*pick)(const PlainLines& lines, const Picking& picking, uint32_t* begins, uint32_t* ends);
+    size_t fields_a_step;
 };
 MM_KERNEL_TABLE(LineKernels, line_kernels)
 

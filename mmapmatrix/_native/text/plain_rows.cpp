@@ -3,25 +3,27 @@
 namespace mm::text {
 namespace {
 
-// Copies in whole chunks, and so past the end of each run. The next run writes over that.
-MM_INLINE void pick_runs(const PlainLines& lines, const std::vector<Layout::Run>& runs, size_t columns, uint32_t* begins, uint32_t* ends) {
-    constexpr size_t chunk = 8;
-    const size_t count = lines.count, width = lines.width;
-    const Layout::Run *const first_run = runs.data(), *const last_run = first_run + runs.size();
-    for (size_t line = 0; line < count; ++line) {
-        for (const Layout::Run* run = first_run; run < last_run; ++run) {
-            size_t from = line * width + run->field, to = line * columns + run->column;
-            for (const size_t stop = to + run->count; to < stop; from += chunk, to += chunk) {
-                std::memcpy(begins + to, lines.begins + from, chunk * sizeof *begins);
-                std::memcpy(ends + to, lines.ends + from, chunk * sizeof *ends);
-            }
-        }
+// `fields` has that of each column.
+Picking plan_picking(const std::vector<size_t>& fields, size_t width) {
+    const size_t span = line_kernels().fields_a_step, columns = fields.size();
+    Picking picking{128 / width + 1, columns, {}};
+    std::vector<size_t> sources;
+    for (size_t line = 0; line < picking.lines; ++line) {
+        for (size_t field : fields) sources.push_back(line * width + field);
     }
+    for (size_t at = 0; at < sources.size();) {
+        Picking::Step step{{}, uint32_t(sources[at]), uint32_t(at)};
+        for (; at < sources.size() && at - step.to < span && sources[at] - step.from < span; ++at) {
+            step.places[at - step.to] = uint32_t(sources[at] - step.from);
+        }
+        picking.steps.push_back(step);
+    }
+    return picking;
 }
 
 }  // namespace
 
-const LineKernels line_kernels_portable = {nullptr};
+const LineKernels line_kernels_portable = {};
 
 bool PlainRows::are_possible(const Dialect& dialect, const Layout& layout) {
     return line_kernels().find_plain_lines && dialect.long_separator.empty() && !dialect.brackets && layout.vectors.empty() &&
@@ -29,7 +31,7 @@ bool PlainRows::are_possible(const Dialect& dialect, const Layout& layout) {
 }
 
 PlainRows::PlainRows(std::string_view text, const Dialect& dialect, const Layout& layout, Numbers& numbers)
-    : text_(text), layout_(layout), numbers_(numbers), strictest_(dialect), runs_(layout.runs), field_of_(layout.columns, no_field) {
+    : text_(text), layout_(layout), numbers_(numbers), strictest_(dialect), field_of_(layout.columns, no_field) {
     lines.width = layout.usual_fields;
     for (const Layout::Run& run : layout.runs) {
         for (size_t at = 0; at < run.count; ++at) field_of_[run.column + at] = run.field + at;
@@ -40,22 +42,25 @@ PlainRows::PlainRows(std::string_view text, const Dialect& dialect, const Layout
             if (std::find(all.begin(), all.end(), number) == all.end()) all.push_back(number);
         }
     }
-    for (size_t column = 0; column < layout.columns && !layout.runs.empty(); ++column) {
-        if (field_of_[column] == no_field) runs_.push_back({layout.runs[0].field, column, 1});
+    if (!layout.runs.empty()) {
+        // The column of a category borrows the cell of a number, so that the kernels can write whole rows.
+        std::vector<size_t> fields = field_of_;
+        size_t borrowed = layout.runs.back().field + layout.runs.back().count - 1;
+        for (size_t at = fields.size(); at--;) borrowed = fields[at] = fields[at] == no_field ? borrowed : fields[at];
+        if (layout.runs[0].count < lines.width) picking_ = plan_picking(fields, lines.width);
     }
-    std::sort(runs_.begin(), runs_.end(), [](const Layout::Run& a, const Layout::Run& b) { return a.column < b.column; });
-    is_in_order_ = layout.columns == lines.width &&
-                   std::all_of(runs_.begin(), runs_.end(), [](const Layout::Run& run) { return run.field == run.column; });
-    opens_oddly_[0xef] = true;  // as a byte order mark does
-    opens_oddly_[uint8_t('#')] = opens_oddly_[uint8_t('%')] = dialect.comment_lines;
+
+    std::fill_n(odd_sizes_, 256, lines.width > layout.width ? UINT64_MAX : 1);
+    for (const char opening : {'\xef', '#', '%'}) odd_sizes_[uint8_t(opening)] |= opens_oddly(opening) ? UINT64_MAX : 0;
+    if (!layout.header.empty()) odd_sizes_[uint8_t(layout.header[0].c_str()[0])] |= uint64_t{1} << layout.header[0].size() % 64;
 }
 
 void PlainRows::read(size_t start, size_t most_rows, char* out) {
     line_kernels().find_plain_lines(text_, start, strictest_, lines);
     lines.count = std::min(lines.count, most_rows);
     size_t unread = 0;
-    if (out && !runs_.empty()) {
-        cells_ = is_in_order_ ? all_cells() : in_column_order();
+    if (out && !layout_.runs.empty()) {
+        cells_ = in_column_order();
         unread = numbers_.reader.read(cells_, strictest_, out, left_);
     }
     left_[unread] = UINT32_MAX;
@@ -75,30 +80,30 @@ size_t PlainRows::next_doubtful(size_t first) {
 }
 
 Cells PlainRows::in_column_order() {
-    compiled<pick_runs>()(lines, runs_, layout_.columns, begins_, ends_);
+    if (!picking_) return all_cells();
+    line_kernels().pick(lines, *picking_, begins_, ends_);
     return {text_.data(), begins_, ends_, lines.count * layout_.columns};
+}
+
+// As a byte order mark or a comment does.
+bool PlainRows::opens_oddly(char opening) const {
+    return opening == '\xef' || (strictest_.comment_lines && (opening == '#' || opening == '%'));
 }
 
 // The first field clears most lines.
 size_t PlainRows::next_odd(size_t line) const {
     const Cells cells = all_cells();
     const size_t width = lines.width, count = lines.count;
-    const std::string_view name = layout_.header.empty() ? std::string_view() : layout_.header[0];
-    const char initial = name.empty() ? '\n' : name[0];
-    const bool has_spare_fields = width > layout_.width;
-    for (; line < count; ++line) {
-        const std::string_view first = cells[line * width];
-        const char opening = *first.data();
-        const bool may_be_odd = has_spare_fields | first.empty() | opens_oddly_[uint8_t(opening)] |
-                                ((first.size() == name.size()) & (opening == initial));
-        if (may_be_odd && is_odd(cells.part(line * width, width))) break;
+    for (size_t at = line * width; line < count; ++line, at += width) {
+        const bool may_be_odd = odd_sizes_[uint8_t(cells.text[cells.begins[at]])] >> cells.size_of(at) % 64 & 1;
+        if (may_be_odd && is_odd(cells.part(at, width))) break;
     }
     return line;
 }
 
 // Whether the line may be a comment, too long, empty or the header.
 bool PlainRows::is_odd(Cells fields) const {
-    if (opens_oddly_[uint8_t(*fields[0].data())]) return true;
+    if (opens_oddly(*fields[0].data())) return true;
     for (size_t at = layout_.width; at < fields.count; ++at) {
         if (fields.size_of(at)) return true;
     }

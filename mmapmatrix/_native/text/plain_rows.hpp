@@ -26,20 +26,20 @@ private:
 
     Cells all_cells() const { return {text_.data(), lines.begins, lines.ends, lines.count * lines.width}; }
     Cells in_column_order();
+    bool opens_oddly(char opening) const;
     size_t next_odd(size_t first) const;
     bool is_odd(Cells fields) const;
 
     const std::string_view text_;
     const Layout& layout_;
     Numbers& numbers_;
-    Dialect strictest_;                 // what it leaves to no closer look is the same in every field's own dialect
-    std::vector<Layout::Run> runs_;     // all columns in order; a category borrows the cell of a number
-    std::vector<size_t> field_of_;      // for each column; no_field for a category
-    bool is_in_order_;
-    bool opens_oddly_[256] = {};
+    Dialect strictest_;             // it doubts every cell that the dialect of any field doubts
+    std::vector<size_t> field_of_;  // for each column; no_field for a category
+    std::optional<Picking> picking_;
+    uint64_t odd_sizes_[256];  // for a first field's first byte, a bit for each size (mod 64) with which a line may be odd
 
     char* out_ = nullptr;
-    Cells cells_{};                     // one for each value in `out_`
+    Cells cells_{};  // one for each value in `out_`
     size_t odd_ = 0;
     const uint32_t* next_left_ = nullptr;
     alignas(64) uint32_t begins_[PlainLines::room], ends_[PlainLines::room], left_[PlainLines::room];

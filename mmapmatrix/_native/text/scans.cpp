@@ -33,6 +33,6 @@ void scan_elements(const char* text, size_t at, size_t stop, char separator, Fie
 
 }  // namespace
 
-const Scans scans_portable = {find_stop, scan_separators, scan_elements, nullptr, nullptr};
+const Scans scans_portable = {find_stop, scan_separators, scan_elements, nullptr, nullptr, nullptr};
 
 }  // namespace mm::text

@@ -21,6 +21,9 @@ struct Scans {
     // The next quote, or else a place from `limit` on. Adds the line ends on the way to `lines`. May be null.
     size_t (*find_quote)(std::string_view text, size_t at, size_t limit, char quote, size_t& lines);
 
+    // Passes over lines from `at` whose quotes all open a field and are closed in the line. May be null.
+    size_t (*skip_closed_lines)(std::string_view text, size_t at, const Dialect& dialect);
+
     // Finds the fields between runs of spaces. Stops as scan_separators does, and counts a field that the stop
     // cuts short. May be null.
     size_t (*scan_spaced)(const char* text, size_t at, const Dialect& dialect, Fields& fields);

@@ -9,6 +9,12 @@
 
 namespace mm::text {
 
+inline uint64_t word_at(const void* at) {
+    uint64_t word;
+    std::memcpy(&word, at, sizeof word);
+    return word;
+}
+
 // A growing array. Unlike std::vector, it lets the caller write past its size and count the items afterwards.
 template <class T>
 class Buffer {

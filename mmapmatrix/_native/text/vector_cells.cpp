@@ -15,7 +15,6 @@ MM_VECTOR MM_INLINE void store_as(T* out, Vector values) {
 }
 
 MM_VECTOR MM_INLINE Singles to_singles(Words values) { return __builtin_convertvector(Integers(values), Singles); }
-MM_VECTOR MM_INLINE Words paired(Lanes even, Lanes odd) { return Words(even | odd << 32); }
 MM_VECTOR MM_INLINE Doubles with_sign(Doubles size, Lanes negative) { return Doubles(Lanes(size) | negative); }
 
 template <class T>
@@ -44,7 +43,8 @@ MM_VECTOR MM_INLINE unsigned convert_brief(const char* text, const uint32_t* beg
     const Brief even = read_brief(text, begins, Lanes(lengths) & UINT32_MAX, decimal);
     const Brief odd = read_brief(text, begins + 1, Lanes(lengths) >> 32, decimal);
     const Words sign = paired(even.sign, odd.sign), point = paired(even.point, odd.point), length = lengths - sign;
-    const Singles digits = to_singles(Words(add_short_pairs(packed(even.groups, odd.groups), join_seven | join_seven << 32)));
+    const Lanes groups = packed(four_and_three(even.digits), four_and_three(odd.digits));
+    const Singles digits = to_singles(Words(add_short_pairs(groups, join_seven | join_seven << 32)));
     const Singles divisors = Singles(Words(look_up(powers, point >> 3)) | sign << 28);
     if constexpr (std::is_same_v<T, float>) {
         store(out, digits / divisors);
@@ -54,7 +54,9 @@ MM_VECTOR MM_INLINE unsigned convert_brief(const char* text, const uint32_t* beg
     }
     // One to eight characters, of which one to seven are digits.
     const Words lacks_digits = Words(excess(Lanes(Words{} + 16), Lanes(length + point)));
-    return nonzero(paired(even.faults, odd.faults) | (characters & ~15u) | (((length - 8) | point) & ~63u) | lacks_digits);
+    const Words faults = (characters & ~15u) | (((length - 8) | point) & ~63u) | lacks_digits;
+    if (!any(Lanes(faults) | above_nine(bytes_max(even.digits, odd.digits)))) return 0;
+    return nonzero(faults | paired(sum_of_bytes(above_nine(even.digits)), sum_of_bytes(above_nine(odd.digits))));
 }
 
 constexpr double fractions[] = {1e-15, 1e-14, 1e-13, 1e-12, 1e-11, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1};
@@ -62,6 +64,12 @@ constexpr double powers[] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e1
 // 10^(16 * n), where n is four bits in two's complement.
 constexpr double large_powers[] = {1,      1e16,   1e32,  1e48,  1e64,  1e80,  1e96,  1e112,
                                    1e-128, 1e-112, 1e-96, 1e-80, 1e-64, 1e-48, 1e-32, 1e-16};
+// What each of them lacks, as a double.
+constexpr double large_power_rests[] = {
+    0, 0, -0x1.3107f00000000p+52, -0x1.14b4c7a76a406p+105,
+    -0x1.2ac340948e389p+157, -0x1.08f322e84da10p+204, -0x1.ae9d180b58861p+264, 0x1.4f01f167b5e30p+318,
+    -0x1.afa9c1a60497dp-480, 0x1.bea6a30bdaffap-427, 0x1.cd88ede5810c7p-373, 0x1.a5dccd879fc96p-321,
+    0x1.a53f2398d747bp-268, 0x1.595560c018581p-215, -0x1.a2cc10f3892d4p-161, 0x1.5b4c2ebe68799p-109};
 
 // The true value lies between two bounds. Where they round alike, so does it.
 template <Spelling spelling, class T>
@@ -87,6 +95,24 @@ MM_VECTOR MM_INLINE unsigned finish_between_bounds(Digits digits, T* out) {
     return nonzero(digits.faults) | bits_of((inner != outer) | is_large);
 }
 
+// The same proof for a double of up to 23 digits. Each number on the way is the sum of two doubles.
+MM_VECTOR MM_INLINE unsigned finish_in_pairs(Digits digits, Doubles next_eight, double* out) {
+    const Doubles shift = Doubles{} + 1e8, shifted = digits.integer * shift;
+    const Doubles added = multiply_add(digits.integer, shift, -shifted) + next_eight;
+    const Doubles integer = shifted + added, integer_rest = added - (integer - shifted);
+
+    const Lanes power = digits.power - (kept_digits + 8);
+    const Doubles small = look_up(powers, power), large = look_up(large_powers, power >> 4), scale = small * large;
+    const Doubles scale_rest = multiply_add(small, look_up(large_power_rests, power >> 4), multiply_add(small, large, -scale));
+
+    const Doubles value = integer * scale, margin = value * 0x1p-98;  // the errors add up to less than 2^-101
+    const Doubles rest = multiply_add(integer_rest, scale, multiply_add(integer, scale_rest, multiply_add(integer, scale, -value)));
+    const Doubles inner = value + (rest - margin), outer = value + (rest + margin);
+    store(out, with_sign(inner, digits.negative));
+    const Lanes faults = digits.faults | ((power + 128) & ~uint64_t{255}) | excess(digits.length, all(192));
+    return nonzero(faults) | bits_of((inner != outer) | (outer >= exact_integer_limit<double> - 1));
+}
+
 // Exact operands and one rounding. Below 1e15, 15 digits give a whole double only if they are whole.
 template <Spelling spelling, class T>
 MM_VECTOR MM_INLINE unsigned finish_exactly(Digits digits, T* out) {
@@ -108,6 +134,8 @@ MM_VECTOR MM_INLINE unsigned finish_exactly(Digits digits, T* out) {
     }
 }
 
+constexpr size_t most_characters[] = {4, 10, 16, 24, 32};  // with a separator, roughly
+
 template <Spelling spelling>
 constexpr size_t group_cells = spelling <= Spelling::Brief ? 2 * lanes : lanes;
 
@@ -119,17 +147,43 @@ MM_VECTOR MM_INLINE unsigned convert_group(const char* text, const uint32_t* beg
         return convert_brief(text, begins, ends, decimal, out);
     } else if constexpr (is_float<T> && sizeof(T) < 8) {
         return finish_between_bounds<spelling>(read_digits<spelling>(text, begins, ends, decimal), out);
+    } else if constexpr (is_float<T> && spelling != Spelling::Short) {
+        const Digits digits = read_digits<spelling>(text, begins, ends, decimal);
+        return finish_in_pairs(digits, read_next_eight(text, begins, digits.length), out);
     } else {
         return finish_exactly<spelling>(read_digits<spelling>(text, begins, ends, decimal), out);
     }
 }
 
+// Fills a group up with copies of the first cell.
+template <class T>
+MM_VECTOR size_t convert_few(CellKernel kernel, size_t group, Cells cells, char decimal, T* out, uint32_t* left) {
+    static constexpr int32_t counting[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    const Words places = Words(load<Integers>(counting) & (load<Integers>(counting) < int32_t(cells.count)));
+    alignas(64) uint32_t begins[2 * lanes], ends[2 * lanes];
+    store(begins, picked(load<Words>(cells.begins), places)), store(ends, picked(load<Words>(cells.ends), places));
+    alignas(64) T values[2 * lanes];
+    size_t listed = kernel({cells.text, begins, ends, group}, decimal, values, left);
+    while (listed && left[listed - 1] >= cells.count) --listed;
+    for (size_t at = 0; at < cells.count; ++at) {
+        out[at] = values[at];
+        asm("");  // or the compiler calls memcpy, which takes longer
+    }
+    return listed;
+}
+
 template <Spelling spelling, class T>
 MM_VECTOR size_t convert_all(Cells cells, char decimal, void* out, uint32_t* left) {
     constexpr size_t group = group_cells<spelling>;
+    constexpr size_t group_bytes = group * most_characters[size_t(spelling)];
+    if (cells.count < group) return convert_few(convert_all<spelling, T>, group, cells, decimal, static_cast<T*>(out), left);
+    const size_t ahead = cells.ends[cells.count - 1] - cells.begins[0];
     size_t listed = 0;
     for (size_t first = 0; first < cells.count; first += group) {
         const size_t at = std::min(first, cells.count - group);  // the last group may overlap the one before
+        // The next cells' text and the place of their numbers come from memory while the processor has work.
+        for (size_t line = 0; line < group_bytes; line += 64) __builtin_prefetch(cells.text + cells.begins[at] + ahead + line, 0, 2);
+        __builtin_prefetch(static_cast<T*>(out) + at + 512, 1);
         const unsigned wrong = convert_group<spelling>(cells.text, cells.begins + at, cells.ends + at, decimal, static_cast<T*>(out) + at);
         if (__builtin_expect(wrong, 0)) listed += write_positions(wrong >> (first - at), first, left + listed);
     }
@@ -139,10 +193,10 @@ MM_VECTOR size_t convert_all(Cells cells, char decimal, void* out, uint32_t* lef
 template <Spelling spelling, class T>
 constexpr CellKernel kernel_for() {
     if constexpr ((spelling == Spelling::Brief && !std::is_floating_point_v<T>) ||
-                  (spelling == Spelling::Long && !(is_float<T> && sizeof(T) < 8))) {
-        return {};
+                  (spelling == Spelling::Long && !is_float<T>)) {
+        return nullptr;
     } else {
-        return {convert_all<spelling, T>, group_cells<spelling>};
+        return convert_all<spelling, T>;
     }
 }
 

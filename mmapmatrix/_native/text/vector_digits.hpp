@@ -34,10 +34,9 @@ constexpr uint64_t join_eight = 0x0001'0000 + 10'000, join_seven = 0x0001'0000 +
 // ---- Brief cells, which are finished in words. So it takes two vectors: of the even cells, and of the odd ones.
 
 struct Brief {
-    Lanes groups;  // seven digits, filled up with zeros
+    Lanes digits;  // seven, filled up with zeros
     Lanes point;   // where it is, or else the length
     Lanes sign;    // its length
-    Lanes faults;  // below 2^32
 };
 
 MM_VECTOR MM_INLINE Brief read_brief(const char* text, const uint32_t* begins, Lanes length, char decimal) {
@@ -45,8 +44,8 @@ MM_VECTOR MM_INLINE Brief read_brief(const char* text, const uint32_t* begins, L
     const Lanes sign = where_equal(cell.first, '-', all(8));
     const Lanes word = from_bit(cell, sign), past = ones_from(length - sign);
     const Lanes whole = before_first(ones_where_equal(word, decimal, past));
-    const Lanes values = digit_values(word) & ~past, digits = pick(whole, values, values >> 8);
-    return {four_and_three(digits), count_ones(whole), sign, sum_of_bytes(above_nine(digits))};
+    const Lanes values = digit_values(word) & ~past;
+    return {pick(whole, values, values >> 8), count_ones(whole), sign};
 }
 
 // ---- The longer spellings
@@ -117,6 +116,12 @@ MM_VECTOR MM_INLINE Digits read_digits(const char* text, const uint32_t* begins,
 
     const Lanes words = add_short_pairs(packed(four_and_four(high), four_and_three(low)), join_eight | join_seven << 32);
     return {to_doubles(low_word_times(words, 10'000'000) + (words >> 32)), power + (point >> 3), length, minus << 63, faults};
+}
+
+// The eight digits after those that read_digits keeps, filled up with zeros. It has checked them.
+MM_VECTOR MM_INLINE Doubles read_next_eight(const char* text, const uint32_t* begins, Lanes length) {
+    const Lanes words = four_and_four(digit_values(load_sixteen(text + 16, begins).first) & ~ones_from(excess(length, all(128))));
+    return to_doubles(low_word_times(words, 10'000) + (words >> 32));
 }
 
 }  // namespace

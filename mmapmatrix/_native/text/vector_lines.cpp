@@ -1,34 +1,12 @@
-// The search for plain lines, 64 bytes a step. Masks have a bit for each byte of the step.
+// The search for plain lines, 64 bytes a step.
 #include "simd/simd.hpp"
+#include "text/masks.hpp"
 #include "text/plain_lines.hpp"
 
 namespace mm::text {
 namespace {
 
 using simd::Step, simd::write_positions;
-
-// Lines with fewer fields end so often that a branch for the steps without a line end would not be predicted.
-constexpr size_t least_wide = 48;
-
-// Takes the mask of each step in turn, and gives that of the bytes after its bytes.
-struct Following {
-    uint64_t carry;
-
-    MM_INLINE uint64_t operator()(uint64_t mask) {
-        const uint64_t following = mask << 1 | carry;
-        carry = mask >> 63;
-        return following;
-    }
-};
-
-MM_INLINE uint64_t before_first(uint64_t mask) { return ~mask & (mask - 1); }
-MM_INLINE uint64_t past(size_t limit, size_t at) { return limit - at < 64 ? ~uint64_t{0} << (limit - at) : 0; }
-
-// Each bit becomes the parity of those up to it.
-MM_INLINE uint64_t running_parity(uint64_t mask) {
-    for (int shift = 1; shift < 64; shift *= 2) mask ^= mask << shift;
-    return mask;
-}
 
 struct Found {
     size_t fields = 0, feeds = 0;
@@ -38,38 +16,34 @@ struct Found {
 };
 
 // Lists the separators and line feeds as `ends`, up to a quote.
-template <bool is_wide>
 MM_VECTOR Found scan_unquoted(const char* text, size_t start, size_t limit, const Dialect& dialect, PlainLines& lines) {
     const char separator = dialect.separator, quote = dialect.quote, comment = dialect.comment, special = dialect.last_special();
     Found found;
-    Following after_edge{1}, after_padding{0}, after_return{0};
     for (size_t at = start; at < limit; at += 64) {
-        Step step(text + at);
-        uint64_t separators = step.equal(separator);
-        if (is_wide && !(after_padding.carry | after_return.carry)) {
-            for (; at + 64 < limit && !~(step.above(special) | separators); separators = step.equal(separator)) {
-                found.fields += write_positions(separators, at, lines.ends + found.fields);
-                after_edge(separators);
-                step = Step(text + (at += 64));
-            }
+        const Step step(text + at);
+        uint64_t feeds = step.equal('\n'), ends = step.equal(separator) | feeds, stops = 0;
+        if (~(step.above(special) | ends) || at + 64 > limit) {
+            // It looks at a byte to either side of the step, so that the other steps need keep no state.
+            const uint64_t returns = step.equal('\r'), edges = ends | returns, padding = step.at_most(' ') & ~edges;
+            const char before = text[at - 1], after = text[at + 64];
+            found.quotes = step.equal(quote) & ~feeds;
+            stops = found.quotes | (returns & ~(feeds >> 1 | uint64_t(after == '\n') << 63)) | past(limit, at);
+            if (comment != no_character) stops |= step.equal(comment);
+            const uint64_t beside_edges = edges << 1 | edges >> 1 | ((before == separator) | (uint8_t(before) <= '\r')) |
+                                          uint64_t((after == separator) | (uint8_t(after) <= '\r')) << 63;
+            found.returns |= returns, found.padding |= padding & beside_edges;
+            ends &= before_first(stops), feeds &= before_first(stops);
         }
-        const uint64_t feeds = step.equal('\n'), returns = step.equal('\r'), quotes = step.equal(quote) & ~feeds;
-        const uint64_t comments = comment == no_character ? 0 : step.equal(comment);
-        const uint64_t edges = separators | feeds | returns, padding = step.at_most(' ') & ~edges;
-        const uint64_t stops = quotes | comments | (after_return(returns) & ~feeds) | past(limit, at), kept = before_first(stops);
-        found.returns |= returns;
-        found.padding |= ((padding & after_edge(edges)) | (edges & after_padding(padding))) & kept;
-        found.fields += write_positions((separators | feeds) & kept, at, lines.ends + found.fields);
-        found.feeds += __builtin_popcountll(feeds & kept);
-        if (stops) return found.quotes = quotes, found;
-        if (found.is_enough(at - start) && feeds) break;
+        found.fields += write_positions(ends, at, lines.ends + found.fields);
+        found.feeds += __builtin_popcountll(feeds);
+        if (stops || (found.is_enough(at - start) && feeds)) break;
     }
     return found;
 }
 
 MM_VECTOR Found find_unquoted(const char* text, size_t start, size_t limit, const Dialect& dialect, PlainLines& lines) {
     const size_t width = lines.width;
-    const Found found = (width < least_wide ? scan_unquoted<false> : scan_unquoted<true>)(text, start, limit, dialect, lines);
+    const Found found = scan_unquoted(text, start, limit, dialect, lines);
     lines.begins[0] = uint32_t(start);
     for (size_t at = 0; at < found.fields; at += 2 * simd::lanes) simd::store(lines.begins + at + 1, simd::load<simd::Words>(lines.ends + at) + 1);
     size_t count = 0;
@@ -91,16 +65,29 @@ MM_VECTOR Found find_unquoted(const char* text, size_t start, size_t limit, cons
 // Lists where each field begins and ends, inside its quotes or between runs of spaces.
 template <bool is_spaced>
 MM_VECTOR Found find_enclosed(const char* text, size_t start, size_t limit, const Dialect& dialect, PlainLines& lines) {
-    const char separator = dialect.separator, quote = dialect.quote, comment = dialect.comment;
+    const char separator = dialect.separator, quote = dialect.quote, comment = dialect.comment, special = dialect.last_special();
+    const bool is_narrow = lines.width < 48;  // so a branch for the steps with a line end would not be predicted
     Found found;
     Following after_gap{1}, after_padding{0}, after_return{0}, after_opening{0}, after_closing{0};
     size_t begun = 0;
     uint64_t was_quoted = 0;
     for (size_t at = start; at < limit; at += 64) {
         const Step step(text + at);
-        const uint64_t feeds = step.equal('\n'), returns = step.equal('\r'), quotes = step.equal(quote) & ~feeds;
+        const uint64_t feeds = step.equal('\n');
+        if constexpr (is_spaced) {  // most steps have nothing but numbers and spaces
+            const uint64_t gaps = step.equal(' ') | feeds;
+            if (!(~(step.above(special) | gaps) | found.quotes | after_return.carry) && at + 64 <= limit) {
+                const uint64_t past_gap = after_gap(gaps);
+                begun += write_positions(past_gap & ~gaps, at, lines.begins + begun);
+                found.fields += write_positions(gaps & ~past_gap, at, lines.ends + found.fields);
+                if (is_narrow || feeds) found.feeds += write_positions(feeds, at, lines.line_feeds + found.feeds);
+                if (found.is_enough(at - start) && feeds) break;
+                continue;
+            }
+        }
+        const uint64_t returns = step.equal('\r'), quotes = step.equal(quote) & ~feeds;
         const uint64_t comments = comment == no_character ? 0 : step.equal(comment);
-        const uint64_t quoted = is_spaced && !found.quotes && !quotes ? 0 : running_parity(quotes) ^ was_quoted;
+        const uint64_t quoted = running_parity(quotes) ^ was_quoted;
         const uint64_t openings = quotes & quoted, closings = quotes & ~quoted;
         const uint64_t separators = (is_spaced ? step.equal(' ') | step.equal('\t') : step.equal(separator)) & ~quoted;
         const uint64_t gaps = separators | feeds | returns, past_return = after_return(returns), past_closing = after_closing(closings);
@@ -118,7 +105,7 @@ MM_VECTOR Found find_enclosed(const char* text, size_t start, size_t limit, cons
         const uint64_t kept = before_first(stops);
         begun += write_positions(((begins & ~openings) | after_opening(openings)) & kept, at, lines.begins + begun);
         found.fields += write_positions(((ends & ~past_closing) | closings) & kept, at, lines.ends + found.fields);
-        if (lines.width < least_wide || feeds) found.feeds += write_positions(feeds & kept, at, lines.line_feeds + found.feeds);
+        if (is_narrow || feeds) found.feeds += write_positions(feeds & kept, at, lines.line_feeds + found.feeds);
         found.quotes |= quotes, was_quoted = -(quoted >> 63);
         if (stops || (found.is_enough(at - start) && feeds)) break;
     }
@@ -150,8 +137,22 @@ void find_plain_lines(std::string_view text, size_t start, const Dialect& dialec
     if (found.padding) remove_padding(text.data(), dialect, lines);
 }
 
+MM_VECTOR void pick(const PlainLines& lines, const Picking& picking, uint32_t* begins, uint32_t* ends) {
+    using simd::load, simd::picked, simd::store, simd::Words;
+    const Picking::Step *const first_step = picking.steps.data(), *const last_step = first_step + picking.steps.size();
+    const size_t cells = lines.count * picking.columns, more_fields = picking.lines * lines.width, more_cells = picking.lines * picking.columns;
+    for (size_t from = 0, to = 0; to < cells; from += more_fields, to += more_cells) {
+        for (const Picking::Step* step = first_step; step < last_step && to + step->to < cells; ++step) {
+            const Words places = load<Words>(step->places);
+            const size_t source = from + step->from, target = to + step->to;
+            store(begins + target, picked(load<Words>(lines.begins + source), places));
+            store(ends + target, picked(load<Words>(lines.ends + source), places));
+        }
+    }
+}
+
 }  // namespace
 
-const LineKernels MM_KERNELS(line_kernels) = {find_plain_lines};
+const LineKernels MM_KERNELS(line_kernels) = {find_plain_lines, pick, 2 * simd::lanes};
 
 }  // namespace mm::text

@@ -53,12 +53,6 @@ private:
         int32_t code;
     };
 
-    static uint64_t word_at(const char* at) {
-        uint64_t word;
-        std::memcpy(&word, at, sizeof word);
-        return word;
-    }
-
     // The highest bits are the best.
     static uint64_t hash_of(const Key& key) {
         auto mixed = [](uint64_t hash, uint64_t word) { return ((hash >> 32 | hash << 32) ^ word) * 0x9e3779b97f4a7c15; };

@@ -93,15 +93,19 @@ void WordKeeper::keep_labels(const PlainLines& lines, size_t first, size_t stop,
     constexpr size_t chunk = 32;  // a copy of a fixed size needs no call and no branch
     const Column labels(records_.text, lines, *layout_.label_field);
     TextList& kept = parsed_.labels;
-    int64_t* const ends = kept.ends.room_for(stop - first, growth);
+    if (constexpr size_t most = PlainLines::most_bytes + chunk; kept.text.room() < most) {
+        size_t size = kept.text.size();
+        for (size_t line = first; line < stop; ++line) size += labels[line].size();
+        kept.text.room_for(size_t(double(size) * (growth - 1)) + 2 * most, 1);
+    }
+    int64_t* ends = kept.ends.room_for(stop - first, growth);
+    char* const text = kept.text.data();
     size_t size = kept.text.size();
-    for (size_t line = first; line < stop; ++line) ends[line - first] = int64_t(size += labels[line].size());
-    char* next = kept.text.room_for(size - kept.text.size() + chunk, growth);
     for (size_t line = first; line < stop; ++line) {
         const std::string_view label = labels[line];
-        std::memcpy(next, label.data(), chunk);
-        if (label.size() > chunk) std::memcpy(next, label.data(), label.size());
-        next += label.size();
+        std::memcpy(text + size, label.data(), chunk);
+        if (label.size() > chunk) std::memcpy(text + size, label.data(), label.size());
+        *ends++ = int64_t(size += label.size());
     }
     kept.ends.add_written(stop - first), kept.text.add_written(size - kept.text.size());
 }
