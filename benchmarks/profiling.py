@@ -81,18 +81,12 @@ def quartiles(given):
         assert np.array_equal(first[:, :2], expected)
         assert all(np.allclose(first, other, rtol=1e-6) for other in others)
         found = medians({name: partial(timed, work) for name, work in ways.items()}, given.runs)
-        ours, *theirs = (each["seconds"] for each in found.values())
-        lines.append(
-            (
-                f"{len(matrix):,} × 100 {matrix.dtype}",
-                f"{ours:.3f}",
-                f"{min(theirs):.3f}",
-                f"{min(theirs) / ours:.2f}",
-            )
-        )
-    show(
-        "Quartiles of a cached file, and in polars in memory", ["", "ours, s", "polars, s", "speed-up"], lines
-    )
+        ours = found.pop("ours")["seconds"]
+        for way, each in found.items():
+            theirs = each["seconds"]
+            lines.append((f"{matrix.dtype}, {way}", f"{ours:.3f}", f"{theirs:.3f}", f"{theirs / ours:.2f}"))
+    title = f"Quartiles of {len(matrix):,} × 100, cached, and in polars in memory"
+    show(title, ["", "ours, s", "polars, s", "speed-up"], lines)
 
 
 def profile(given):
