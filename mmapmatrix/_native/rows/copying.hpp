@@ -11,6 +11,12 @@ namespace mm::rows {
 
 constexpr size_t line_bytes = 64;
 
+// Starts to fetch the lines under the first `start` of `count` bytes, and the last one.
+MM_INLINE void ask_for(const std::byte* bytes, size_t start, size_t count) {
+    for (size_t at = 0; at < start; at += line_bytes) __builtin_prefetch(bytes + at);
+    __builtin_prefetch(bytes + count - 1);
+}
+
 template <size_t size>
 MM_INLINE void copy_ends(std::byte* to, const std::byte* from, size_t count) {
     std::memcpy(to, from, size);

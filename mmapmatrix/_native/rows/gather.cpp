@@ -1,5 +1,5 @@
-// Rows are taken a tile at a time. An output that needs no arithmetic is copied straight to its
-// place; another goes through two buffers that stay in the first-level cache.
+// Rows are taken a tile at a time, and picked a strip of it at a time. An output that needs no
+// arithmetic is copied straight to its place; another goes through two buffers in the first-level cache.
 #include "rows/gather.hpp"
 
 #include <algorithm>
@@ -14,6 +14,7 @@ namespace {
 
 constexpr size_t tile_cells = 1024;
 constexpr size_t located_rows = 1024;
+constexpr size_t strip_rows = 16;  // they stay in the first-level cache while each piece of them is copied
 // Random rows wait on memory, so we ask for them early: far enough ahead to keep it busy.
 constexpr size_t lookahead_bytes = 4096;
 constexpr size_t long_row_bytes = 1024;  // too many lines to ask for at once
@@ -47,23 +48,42 @@ public:
 
     bool is_copy() const { return is_copy_; }
     size_t width() const { return width_; }
+    size_t touched_bytes() const { return width_ * item_size_ + (pieces_.size() - !pieces_.empty()) * line_bytes; }
 
     void reserve(size_t tile_rows) {
         if (!is_copy_) picked_.resize(tile_rows * width_), wide_.resize(tile_rows * width_);
     }
 
-    MM_INLINE void pick(Place place, const std::byte* next_row, size_t row, size_t row_in_tile) {
-        std::byte* to = is_copy_ ? out_ : reinterpret_cast<std::byte*>(picked_.data());
-        to += (is_copy_ ? row : row_in_tile) * width_ * item_size_;
-        if (place.odd_layout) return pick_one_by_one(place, to);
+    // A strip of rows. Meanwhile it asks for those `ahead` places further on, which must be there.
+    MM_INLINE void pick(const Place* places, size_t rows, size_t ahead, bool has_odd, size_t row, size_t row_in_tile) {
+        const size_t row_bytes = width_ * item_size_;
+        std::byte* first = is_copy_ ? out_ : reinterpret_cast<std::byte*>(picked_.data());
+        first += (is_copy_ ? row : row_in_tile) * row_bytes;
+        if (has_odd) {
+            for (size_t at = 0; at < rows; ++at) {
+                for (const auto [begin, end] : pieces_) {
+                    ask_for(places[at + ahead].row + begin, std::min(end - begin, long_row_bytes), end - begin);
+                }
+                pick_one_by_one(places[at], first + at * row_bytes);
+            }
+            return;
+        }
+        // A piece at a time, so that little more than the copy is left in the loop over the rows.
         for (const Piece piece : pieces_) {
             const size_t size = piece.end - piece.begin;
+            std::byte* to = first;
             if (size < long_row_bytes) {
-                copy_bytes(to, place.row + piece.begin, size);
+                for (const Place* place = places; place < places + rows; ++place, to += row_bytes) {
+                    ask_for(place[ahead].row + piece.begin, size, size);
+                    copy_bytes(to, place->row + piece.begin, size);
+                }
             } else {
-                copy_long_(to, place.row + piece.begin, size, next_row + piece.begin);
+                for (const Place* place = places; place < places + rows; ++place, to += row_bytes) {
+                    ask_for(place[ahead].row + piece.begin, 2 * line_bytes, size);
+                    copy_long_(to, place->row + piece.begin, size, place[1].row + piece.begin);
+                }
             }
-            to += size;
+            first += size;
         }
     }
 
@@ -115,6 +135,10 @@ private:
     };
 
     void pick_one_by_one(Place place, std::byte* to) const {
+        if (!place.odd_layout) {  // among others that are
+            for (const auto [begin, end] : pieces_) to = std::copy(place.row + begin, place.row + end, to);
+            return;
+        }
         for (const size_t column : recipe_.columns) {
             copy_bytes(to, place.row + column * place.odd_layout->column_stride, item_size_);
             if (place.odd_layout->is_swapped) std::reverse(to, to + item_size_);
@@ -148,21 +172,6 @@ private:
     std::vector<uint64_t> picked_;
     std::vector<double> wide_;
 };
-
-// The offsets in a row that bring in its wanted columns.
-std::vector<size_t> offsets_to_prefetch(const std::vector<Output>& outputs, size_t item_size) {
-    size_t first = SIZE_MAX, last = 0;
-    for (const Output& output : outputs) {
-        for (const size_t column : output.recipe->columns) {
-            first = std::min(first, column * item_size), last = std::max(last, (column + 1) * item_size - 1);
-        }
-    }
-    std::vector<size_t> offsets;
-    const size_t end = last - first < long_row_bytes ? last : first + 2 * line_bytes;
-    for (size_t at = first; at < end; at += line_bytes) offsets.push_back(at);
-    offsets.push_back(last);
-    return offsets;
-}
 
 MM_INLINE void locate(const RowTable& table, const int64_t* rows, size_t count, Place* places) {
     for (size_t at = 0; at < count; ++at) {
@@ -217,21 +226,22 @@ MM_INLINE std::optional<Misfit> gather_rows(const RowTable& table, const int64_t
                                             const std::vector<Output>& outputs) {
     std::vector<Maker> makers(outputs.begin(), outputs.end());
     const size_t tile_rows = reserve_tiles(makers, count);
-    const std::vector<size_t> offsets = offsets_to_prefetch(outputs, table.item_size());
-    const size_t ahead = std::max<size_t>(lookahead_bytes / (offsets.back() - offsets.front() + line_bytes), 2);
+    size_t touched = line_bytes;
+    for (const Maker& maker : makers) touched += maker.touched_bytes();
+    touched = std::min(touched, line_bytes + table.width() * table.item_size());
+    const size_t ahead = std::max<size_t>(lookahead_bytes / touched, 2);
 
-    Place places[located_rows];
+    Place places[located_rows + lookahead_bytes / line_bytes];
     for (size_t done = 0; done < count; done += located_rows) {
-        const size_t located = std::min(located_rows, count - done);
-        locate(table, rows + done, located, places);
+        const size_t located = std::min(located_rows, count - done), known = std::min(located + ahead, count - done);
+        locate(table, rows + done, known, places);
+        std::fill(places + known, places + located + ahead, places[known - 1]);
+        const bool has_odd = std::any_of(places, places + located, [](Place place) { return place.odd_layout; });
         for (size_t tile = 0; tile < located; tile += tile_rows) {
             const size_t tile_end = std::min(tile + tile_rows, located);
-            for (size_t at = tile; at < tile_end; ++at) {
-                if (at + ahead < located) {
-                    for (const size_t offset : offsets) __builtin_prefetch(places[at + ahead].row + offset);
-                }
-                const std::byte* next_row = places[std::min(at + 1, located - 1)].row;
-                for (Maker& maker : makers) maker.pick(places[at], next_row, done + at, at - tile);
+            for (size_t at = tile; at < tile_end; at += strip_rows) {
+                const size_t strip = std::min(strip_rows, tile_end - at);
+                for (Maker& maker : makers) maker.pick(places + at, strip, ahead, has_odd, done + at, at - tile);
             }
             if (const auto misfit = finish_tile(makers, done + tile, tile_end - tile)) return misfit;
         }
