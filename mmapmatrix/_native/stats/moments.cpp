@@ -108,7 +108,8 @@ MM_INLINE void merge(double* __restrict counts, double* __restrict means, double
         const bool has_more = their_count != 0;
         counts[at] = count + their_count;
         means[at] = has_more ? new_mean : mean, squares[at] = has_more ? square + more_squares : square;
-        lows[at] = has_more & (their_low < low) ? their_low : low, highs[at] = has_more & (their_high > high) ? their_high : high;
+        lows[at] = (has_more & (their_low < low)) ? their_low : low;
+        highs[at] = (has_more & (their_high > high)) ? their_high : high;
     }
 }
 

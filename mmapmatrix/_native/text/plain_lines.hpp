@@ -14,12 +14,16 @@ namespace mm::text {
 struct PlainLines {
     // The search ends with the line in which it has enough, so that all it finds stays in the first-level cache.
     static constexpr size_t enough_fields = 1024, enough_bytes = 16 << 10, most_bytes = 32 << 10;
-    static constexpr size_t room = most_bytes + Fields::slack;
 
-    size_t width;
+    PlainLines(size_t fields, size_t text_size) : width(fields), room(std::min(text_size, most_bytes) + Fields::slack) {}
+
+    // With room for an entry a field.
+    std::unique_ptr<uint32_t[]> new_list() const { return std::unique_ptr<uint32_t[]>(new uint32_t[room]); }
+
+    const size_t width, room;
+    const std::unique_ptr<uint32_t[]> begins = new_list(), ends = new_list(), line_feeds = new_list();
     size_t count = 0;
     bool has_quotes = false;  // so the next search expects some
-    alignas(64) uint32_t begins[room], ends[room], line_feeds[room];
 };
 
 // How to put the fields of `lines` lines in another order, and so on for the lines after them.

@@ -31,8 +31,8 @@ bool PlainRows::are_possible(const Dialect& dialect, const Layout& layout) {
 }
 
 PlainRows::PlainRows(std::string_view text, const Dialect& dialect, const Layout& layout, Numbers& numbers)
-    : text_(text), layout_(layout), numbers_(numbers), strictest_(dialect), field_of_(layout.columns, no_field) {
-    lines.width = layout.usual_fields;
+    : lines(layout.usual_fields, text.size()), text_(text), layout_(layout), numbers_(numbers), strictest_(dialect),
+      field_of_(layout.columns, no_field) {
     for (const Layout::Run& run : layout.runs) {
         for (size_t at = 0; at < run.count; ++at) field_of_[run.column + at] = run.field + at;
         const Dialect& own = layout.dialect_of(run.field, dialect);
@@ -61,10 +61,10 @@ void PlainRows::read(size_t start, size_t most_rows, char* out) {
     size_t unread = 0;
     if (out && !layout_.runs.empty()) {
         cells_ = in_column_order();
-        unread = numbers_.reader.read(cells_, strictest_, out, left_);
+        unread = numbers_.reader.read(cells_, strictest_, out, left_.get());
     }
     left_[unread] = UINT32_MAX;
-    out_ = out, next_left_ = left_, odd_ = next_odd(0);
+    out_ = out, next_left_ = left_.get(), odd_ = next_odd(0);
 }
 
 size_t PlainRows::next_doubtful(size_t first) {
@@ -81,8 +81,8 @@ size_t PlainRows::next_doubtful(size_t first) {
 
 Cells PlainRows::in_column_order() {
     if (!picking_) return all_cells();
-    line_kernels().pick(lines, *picking_, begins_, ends_);
-    return {text_.data(), begins_, ends_, lines.count * layout_.columns};
+    line_kernels().pick(lines, *picking_, begins_.get(), ends_.get());
+    return {text_.data(), begins_.get(), ends_.get(), lines.count * layout_.columns};
 }
 
 // As a byte order mark or a comment does.

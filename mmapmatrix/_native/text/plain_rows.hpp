@@ -24,7 +24,7 @@ public:
 private:
     static constexpr size_t no_field = SIZE_MAX;
 
-    Cells all_cells() const { return {text_.data(), lines.begins, lines.ends, lines.count * lines.width}; }
+    Cells all_cells() const { return {text_.data(), lines.begins.get(), lines.ends.get(), lines.count * lines.width}; }
     Cells in_column_order();
     bool opens_oddly(char opening) const;
     size_t next_odd(size_t first) const;
@@ -42,7 +42,7 @@ private:
     Cells cells_{};  // one for each value in `out_`
     size_t odd_ = 0;
     const uint32_t* next_left_ = nullptr;
-    alignas(64) uint32_t begins_[PlainLines::room], ends_[PlainLines::room], left_[PlainLines::room];
+    const std::unique_ptr<uint32_t[]> begins_ = lines.new_list(), ends_ = lines.new_list(), left_ = lines.new_list();
 };
 
 }  // namespace mm::text

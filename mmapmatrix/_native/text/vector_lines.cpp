@@ -18,6 +18,7 @@ struct Found {
 // Lists the separators and line feeds as `ends`, up to a quote.
 MM_VECTOR Found scan_unquoted(const char* text, size_t start, size_t limit, const Dialect& dialect, PlainLines& lines) {
     const char separator = dialect.separator, quote = dialect.quote, comment = dialect.comment, special = dialect.last_special();
+    uint32_t* const list = lines.ends.get();
     Found found;
     for (size_t at = start; at < limit; at += 64) {
         const Step step(text + at);
@@ -34,7 +35,7 @@ MM_VECTOR Found scan_unquoted(const char* text, size_t start, size_t limit, cons
             found.returns |= returns, found.padding |= padding & beside_edges;
             ends &= before_first(stops), feeds &= before_first(stops);
         }
-        found.fields += write_positions(ends, at, lines.ends + found.fields);
+        found.fields += write_positions(ends, at, list + found.fields);
         found.feeds += __builtin_popcountll(feeds);
         if (stops || (found.is_enough(at - start) && feeds)) break;
     }
@@ -45,7 +46,9 @@ MM_VECTOR Found find_unquoted(const char* text, size_t start, size_t limit, cons
     const size_t width = lines.width;
     const Found found = scan_unquoted(text, start, limit, dialect, lines);
     lines.begins[0] = uint32_t(start);
-    for (size_t at = 0; at < found.fields; at += 2 * simd::lanes) simd::store(lines.begins + at + 1, simd::load<simd::Words>(lines.ends + at) + 1);
+    for (size_t at = 0; at < found.fields; at += 2 * simd::lanes) {
+        simd::store(&lines.begins[at + 1], simd::load<simd::Words>(&lines.ends[at]) + 1);
+    }
     size_t count = 0;
     for (size_t last = width - 1; last < found.fields && text[lines.ends[last]] == '\n'; last += width) {
         lines.line_feeds[count++] = lines.ends[last];
@@ -78,9 +81,9 @@ MM_VECTOR Found find_enclosed(const char* text, size_t start, size_t limit, cons
             const uint64_t gaps = step.equal(' ') | feeds;
             if (!(~(step.above(special) | gaps) | found.quotes | after_return.carry) && at + 64 <= limit) {
                 const uint64_t past_gap = after_gap(gaps);
-                begun += write_positions(past_gap & ~gaps, at, lines.begins + begun);
-                found.fields += write_positions(gaps & ~past_gap, at, lines.ends + found.fields);
-                if (is_narrow || feeds) found.feeds += write_positions(feeds, at, lines.line_feeds + found.feeds);
+                begun += write_positions(past_gap & ~gaps, at, &lines.begins[begun]);
+                found.fields += write_positions(gaps & ~past_gap, at, &lines.ends[found.fields]);
+                if (is_narrow || feeds) found.feeds += write_positions(feeds, at, &lines.line_feeds[found.feeds]);
                 if (found.is_enough(at - start) && feeds) break;
                 continue;
             }
@@ -103,9 +106,9 @@ MM_VECTOR Found find_enclosed(const char* text, size_t start, size_t limit, cons
         const uint64_t stops = comments | (past_return & ~feeds) | ((feeds | returns) & quoted) | (openings & ~begins) |
                                (past_closing & ~gaps) | past(limit, at);
         const uint64_t kept = before_first(stops);
-        begun += write_positions(((begins & ~openings) | after_opening(openings)) & kept, at, lines.begins + begun);
-        found.fields += write_positions(((ends & ~past_closing) | closings) & kept, at, lines.ends + found.fields);
-        if (is_narrow || feeds) found.feeds += write_positions(feeds & kept, at, lines.line_feeds + found.feeds);
+        begun += write_positions(((begins & ~openings) | after_opening(openings)) & kept, at, &lines.begins[begun]);
+        found.fields += write_positions(((ends & ~past_closing) | closings) & kept, at, &lines.ends[found.fields]);
+        if (is_narrow || feeds) found.feeds += write_positions(feeds & kept, at, &lines.line_feeds[found.feeds]);
         found.quotes |= quotes, was_quoted = -(quoted >> 63);
         if (stops || (found.is_enough(at - start) && feeds)) break;
     }
@@ -145,8 +148,8 @@ MM_VECTOR void pick(const PlainLines& lines, const Picking& picking, uint32_t* b
         for (const Picking::Step* step = first_step; step < last_step && to + step->to < cells; ++step) {
             const Words places = load<Words>(step->places);
             const size_t source = from + step->from, target = to + step->to;
-            store(begins + target, picked(load<Words>(lines.begins + source), places));
-            store(ends + target, picked(load<Words>(lines.ends + source), places));
+            store(begins + target, picked(load<Words>(&lines.begins[source]), places));
+            store(ends + target, picked(load<Words>(&lines.ends[source]), places));
         }
     }
 }

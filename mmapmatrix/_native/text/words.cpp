@@ -14,7 +14,7 @@ struct Column {
     size_t width;
 
     Column(std::string_view whole, const PlainLines& lines, size_t field)
-        : text(whole.data()), begins(lines.begins + field), ends(lines.ends + field), width(lines.width) {}
+        : text(whole.data()), begins(&lines.begins[field]), ends(&lines.ends[field]), width(lines.width) {}
 
     std::string_view operator[](size_t line) const {
         return {text + begins[line * width], size_t(ends[line * width] - begins[line * width])};
