@@ -37,7 +37,7 @@ def add_flags(flags: Flags) -> None:
         "--model",
         choices=["linear", "elastic-net", "mlp"],
         default="linear",
-        help="By default, linear. The elastic net is a lasso on standardized features.",
+        help="By default, linear. Unless told otherwise, the elastic net is a lasso on standardized features.",
     )
     add("--valid", metavar="FILE", help="Held-out rows, instead of a random part of DATA.")
     add("--holdout", type=float, default=0.1, help="The part of DATA to hold out. By default, 0.1.")
@@ -47,6 +47,17 @@ def add_flags(flags: Flags) -> None:
         type=_alpha,
         help="The strength of the penalty, or several with commas, of which the folds pick one. "
         "The elastic net tries 100 by default, or for auto.",
+    )
+    add(
+        "--l1-ratio",
+        type=float,
+        metavar="SHARE",
+        help="For the elastic net: the share of the penalty that is on absolute values. By default 1, the lasso.",
+    )
+    add(
+        "--standardize",
+        action=argparse.BooleanOptionalAction,
+        help="For the elastic net: penalize as if each feature had a standard deviation of 1. By default, on.",
     )
     add("--cv", type=int, metavar="FOLDS", help="How many folds test each alpha. With several, by default 5.")
     add(
@@ -131,6 +142,12 @@ def _last_alpha(alphas: list[Any] | None) -> Any:
 def _refuse_flags_of_other_models(given: argparse.Namespace) -> None:
     if given.alpha == "auto" and given.model != "elastic-net":
         raise ValueError("--alpha auto is for --model elastic-net")
+    if given.model != "elastic-net" and (given.l1_ratio is not None or given.standardize is not None):
+        raise ValueError("--l1-ratio, --standardize and --no-standardize are for --model elastic-net")
+    if given.l1_ratio is not None and not 0 <= given.l1_ratio <= 1:
+        raise ValueError(f"--l1-ratio is from 0 to 1, not {given.l1_ratio}")
+    if given.l1_ratio == 0 and given.alpha in (None, "auto"):
+        raise ValueError("with --l1-ratio 0 no alpha is found by itself; give some, as in --alpha 0.01,0.1,1")
     if given.cv is not None and given.cv < 2:
         raise ValueError(f"--cv is at least 2, not {given.cv}")
     if given.model == "mlp":
@@ -166,9 +183,10 @@ def _split(matrix: mm.Matrix, share: float, given: argparse.Namespace) -> tuple[
 def _fit_linear(given: argparse.Namespace, train: mm.Matrix, columns: dict[str, Any]) -> Regressor:
     regressor: LinearModel = LinearRegressor(given.alpha or 0.0)
     if given.model == "elastic-net":
-        # Only with these settings does the path not depend on the units of the features and the target.
+        # Only with these defaults does the path not depend on the units of the features and the target.
         alpha = "auto" if given.alpha is None else given.alpha
-        regressor = ElasticNetRegressor(alpha, l1_ratio=1.0, standardize=True)
+        l1_ratio = 1.0 if given.l1_ratio is None else given.l1_ratio
+        regressor = ElasticNetRegressor(alpha, l1_ratio, standardize=given.standardize is not False)
     folds = None
     if given.cv is not None or isinstance(regressor.alpha, list | str):
         count = given.cv or _DEFAULT_FOLDS
