@@ -34,3 +34,8 @@ def loaded_by(program, folder):
 def test_nothing_heavy_is_loaded(tmp_path, program, allowed):
     write_matrix(tmp_path / "x.npy", np.ones((3, 2), "float32"), ["a", "b"])
     assert loaded_by(program, tmp_path) & {*HEAVY, "h5py"} == allowed
+
+
+def test_regressors_load_solvers_and_writers_only_when_they_need_them(tmp_path):
+    late = ["regress._factors", "regress._boosting_rows", "_matrix.scans.folding", "_write"]
+    assert not loaded_by("import mmapmatrix.regress", tmp_path) & {f"mmapmatrix.{name}" for name in late}

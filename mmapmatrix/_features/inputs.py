@@ -110,6 +110,8 @@ class Inputs(Portable):
 
 def by_position(view: View, key: Any) -> Any:
     """One name as its position. For a wide matrix, that is far quicker than a table of all its names."""
+    if isinstance(key, str) and view.names[-1:] == (key,):  # where a target most often is
+        return len(view.names) - 1
     try:
         return view.names.index(key) if isinstance(key, str) else key
     except ValueError:

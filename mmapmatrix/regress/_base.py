@@ -23,8 +23,7 @@ from mmapmatrix.errors import FormatError
 from mmapmatrix.regress._estimator import Estimator
 from mmapmatrix.regress._examples import Examples, view_to_predict
 from mmapmatrix.regress._model_file import ModelFile
-from mmapmatrix.regress._output import write_predictions
-from mmapmatrix.regress._tables import is_array, opened, outline_of, take_labels
+from mmapmatrix.regress._tables import by_label, is_array, opened, outline_of, take_labels
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,11 @@ class Regressor(Estimator, ABC):
                 "keep copies named columns into a file, so it needs out=, and a Matrix or a DataFrame"
             )
         matrix = opened(matrix)
-        kept = [] if keep is None else as_list(column_names(outline_of(matrix), keep, "keep"))
+        kept = (
+            []
+            if keep is None
+            else as_list(column_names(outline_of(matrix), by_label(matrix, keep, "keep"), "keep"))
+        )
         view = view_to_predict(self._schema, type(self).__name__, matrix, kept)
         encoder = InputEncoder(self._schema, view, self._means, self._scales, targets=False)
         targets, predict = self._schema.targets, self._predict_batch
@@ -117,6 +120,8 @@ class Regressor(Estimator, ABC):
             encoder.report_unknown_categories()
 
         if out is not None:
+            from mmapmatrix.regress._output import write_predictions
+
             if is_frame(matrix):
                 take_labels(view, matrix)
             with closing(batches()) as stream:  # or a failed write would leave the threads waiting

@@ -10,9 +10,6 @@ from mmapmatrix._io.paths import PathName, Paths
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix.regress._base import checked_progress
-from mmapmatrix.regress._boosting_names import LIGHTGBM, XGBOOST
-from mmapmatrix.regress._boosting_request import Request
-from mmapmatrix.regress._boosting_rows import BoostingRows
 
 
 def to_lightgbm(
@@ -48,6 +45,9 @@ def to_lightgbm(
     """
     library, view = require("lightgbm", "lightgbm"), view_of(matrix)
     from mmapmatrix.regress import _boosting_lightgbm as adapter
+    from mmapmatrix.regress._boosting_names import LIGHTGBM
+    from mmapmatrix.regress._boosting_request import Request
+    from mmapmatrix.regress._boosting_rows import BoostingRows
 
     dtype = "float32" if np.can_cast(view.dtype, np.float32) else "float64"
     request = Request(view, target, features, exclude, sample_weight, dtype)
@@ -101,6 +101,9 @@ def to_xgboost(
     """
     library, view = require("xgboost", "xgboost"), view_of(matrix)
     from mmapmatrix.regress import _boosting_xgboost as adapter
+    from mmapmatrix.regress._boosting_names import XGBOOST
+    from mmapmatrix.regress._boosting_request import Request
+    from mmapmatrix.regress._boosting_rows import BoostingRows
 
     max_bin = None if max_bin is None else at_least(2, max_bin, "max_bin")
     prefix = None if cache_prefix is None else os.path.abspath(os.path.expanduser(cache_prefix))

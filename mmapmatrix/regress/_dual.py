@@ -10,9 +10,9 @@ import numpy as np
 
 from mmapmatrix._base import Floats, Kind, Mask, notify
 from mmapmatrix.regress._blocks import Block, Pick, Side, deviations
+from mmapmatrix.regress._choice import Choice
 from mmapmatrix.regress._columns import Columns
 from mmapmatrix.regress._factors import gram_of, run
-from mmapmatrix.regress._folds import Choice
 from mmapmatrix.regress._least_squares import commonest
 from mmapmatrix.regress._products import mirrored
 

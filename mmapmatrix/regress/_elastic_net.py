@@ -1,21 +1,23 @@
 """`ElasticNetRegressor`."""
 
+from __future__ import annotations
+
 import numbers
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mmapmatrix._base import Floats
 from mmapmatrix._base.checks import boolean
-from mmapmatrix._matrix.scans.folding import Folding
-from mmapmatrix.regress._columns import Columns
-from mmapmatrix.regress._descent import FOR_A_FOLD, FOR_THE_MODEL, Descent
-from mmapmatrix.regress._dual import dual_bytes, solve_dual
+from mmapmatrix.regress._choice import tell_of_edge
 from mmapmatrix.regress._examples import Examples
-from mmapmatrix.regress._factors import Factor, norms
 from mmapmatrix.regress._linear_model import Line, LinearModel, checked_alphas
-from mmapmatrix.regress._summarizing import Summaries
-from mmapmatrix.regress._working_set import fit_by_working_sets, working_set_bytes
+
+if TYPE_CHECKING:  # the solvers are imported by the first fit, which a program that only predicts never makes
+    from mmapmatrix._matrix.scans.folding import Folding
+    from mmapmatrix.regress._columns import Columns
+    from mmapmatrix.regress._factors import Factor
+    from mmapmatrix.regress._summarizing import Summaries
 
 
 class ElasticNetRegressor(LinearModel):
@@ -61,7 +63,16 @@ class ElasticNetRegressor(LinearModel):
         wanted = '"auto", a finite number above 0 (LinearRegressor fits with none), or a list of such numbers'
         return -np.sort(-checked_alphas(self.alpha, wanted, allows_zero=False))
 
+    def _tell_of_edge(self, line: Line) -> None:
+        is_used = np.asarray(line.coefficients.any(axis=1))
+        has_dropped = not is_used[self._schema.is_numeric].all()  # a lasso always drops one of the categories
+        is_free_of_units = self.l1_ratio == 1 and self.standardize
+        better = 'alpha="auto", l1_ratio=1 and standardize=True (--alpha auto --l1-ratio 1 --standardize)'
+        tell_of_edge(line.choice, bool(is_used.any()), has_dropped, "" if is_free_of_units else better)
+
     def _fit_summaries(self, examples: Examples, summaries: Summaries, folding: Folding, alphas: Any) -> Line:
+        from mmapmatrix.regress._descent import FOR_A_FOLD, FOR_THE_MODEL, Descent
+
         descent, inputs, whole = Descent(float(self.l1_ratio)), examples.inputs, summaries.whole()
         columns, targets, scales = self._problem(whole, inputs.width)
         if alphas is None:
@@ -82,6 +93,8 @@ class ElasticNetRegressor(LinearModel):
 
     def _problem(self, factor: Factor, width: int) -> tuple[Floats, Floats, Floats]:
         """A row for each input, one for each target, and what the inputs were divided by."""
+        from mmapmatrix.regress._factors import norms
+
         rows, scales = factor.system(self.fit_intercept).T / np.sqrt(factor.weight), np.ones(width)
         if self.standardize:
             deviations = norms(factor.system(True)[:, :width]) / np.sqrt(factor.weight)
@@ -93,6 +106,10 @@ class ElasticNetRegressor(LinearModel):
         )
 
     def _fit_columns(self, columns: Columns, alphas: Any, can_summarize: bool) -> Line | None:
+        from mmapmatrix.regress._descent import Descent
+        from mmapmatrix.regress._dual import solve_dual
+        from mmapmatrix.regress._working_set import fit_by_working_sets
+
         standardize = bool(self.standardize)
         if not self.l1_ratio:  # every column is in use, and it is ridge
             dual = solve_dual(
@@ -105,6 +122,9 @@ class ElasticNetRegressor(LinearModel):
         return line
 
     def _column_bytes(self, examples: Examples, folding: Folding) -> int:
+        from mmapmatrix.regress._dual import dual_bytes
+        from mmapmatrix.regress._working_set import working_set_bytes
+
         rows, targets = len(examples.view), len(examples.inputs.targets)
         return (
             working_set_bytes(rows, len(folding), targets)

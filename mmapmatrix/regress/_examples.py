@@ -17,6 +17,7 @@ from mmapmatrix._matrix.view import View
 from mmapmatrix._table.frames import is_counter, is_frame
 from mmapmatrix._table.schema import numbered_names
 from mmapmatrix.regress import _tables
+from mmapmatrix.regress._leaks import leave_out_targets
 
 
 @dataclass(frozen=True)
@@ -44,16 +45,20 @@ class Examples:
         # Positions count the caller's columns, so they become names before any is added or left out.
         given = {"target": target, "features": features, "exclude": exclude}
         target, features, exclude = (
-            None if key is None else column_names(view, by_position(view, key), argument)
+            None
+            if key is None
+            else column_names(view, by_position(view, _tables.by_label(table, key, argument)), argument)
             for argument, key in given.items()
         )
-        weight, left_out = _weight_column(view, sample_weight), as_list(exclude)
+        weight, left_out = _weight_column(table, view, sample_weight), as_list(exclude)
         if is_frame(table):
             wanted = set(view.names if features is None else as_list(features)) - set(left_out)
             view = _tables.view_of_frame(table, wanted | {*as_list(target), *as_list(weight)})
             left_out = [name for name in left_out if name in view.by_name]
         if y is not None:
             values = _values_of_y(y, len(view))
+            if features is None and not _tables.is_array(table):
+                left_out += leave_out_targets(view, y, values, [*left_out, *as_list(weight)])
             names = _unused(view, _names_of_y(y, values))
             view = _tables.with_columns(view, values.reshape(len(view), len(names)), names)
             target = names[0] if values.ndim == 1 else names
@@ -67,7 +72,9 @@ class Examples:
             raise ValueError("an array has the features alone, so give the targets too, as in score(X, y)")
         _tell_of_other_order(table, y=y, sample_weight=sample_weight)
         weight = (
-            _weight_column(_tables.outline_of(table), sample_weight) if is_scalar(sample_weight) else None
+            _weight_column(table, _tables.outline_of(table), sample_weight)
+            if is_scalar(sample_weight)
+            else None
         )
         if weight is not None and _tables.is_array(table):
             raise ValueError("an array has the features alone, so give sample_weight as values")
@@ -149,10 +156,12 @@ def _unused(view: View, names: Sequence[str]) -> list[str]:
     return found
 
 
-def _weight_column(view: View, sample_weight: Any) -> str | None:
+def _weight_column(table: Any, view: View, sample_weight: Any) -> str | None:
     if isinstance(sample_weight, float | bool):
         raise TypeError(f"sample_weight is a column, or a value for each row, not {sample_weight!r}")
-    return weight_column(view, sample_weight, "sample_weight") if is_scalar(sample_weight) else None
+    if not is_scalar(sample_weight):
+        return None
+    return weight_column(view, _tables.by_label(table, sample_weight, "sample_weight"), "sample_weight")
 
 
 def _weighted(view: View, column: str | None, sample_weight: Any) -> tuple[View, str | None]:

@@ -1,12 +1,13 @@
-"""The `cv` of a fit, as a Folding of its rows, and the alpha that it chooses."""
+"""The `cv` of a fit, as a Folding of its rows."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Floats, Indices, Mask, at_least
+from mmapmatrix._base import Array, Indices, Kind, Mask, at_least, notify, quoted
 from mmapmatrix._matrix.keys import positions
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.rows import RowList, RowMap
@@ -14,28 +15,15 @@ from mmapmatrix._matrix.scans.folding import Folding, random_folds
 from mmapmatrix._matrix.scans.parts import ConsecutiveParts, Partition
 from mmapmatrix._matrix.split_methods import Folds, folding_of
 from mmapmatrix._matrix.view import View
+from mmapmatrix._table.frames import is_counter, labels_of_index
 
 _COMPARED_ROWS = 4096
+_ADVICE = "call folds on the matrix that fit is given"
 _KINDS = "cv is a number of folds, matrix.folds(...), a splitter of scikit-learn's, or (train, valid) pairs"
 
 
-@dataclass(frozen=True)
-class Choice:
-    alphas: Floats
-    errors: Floats
-    """Alphas × folds: the mean squared error on the validation rows. With no folds, there is one alpha."""
-
-    @property
-    def best(self) -> int:
-        return int(self.errors.mean(axis=1).argmin()) if self.errors.size else 0
-
-    @property
-    def alpha(self) -> float:
-        return float(self.alphas[self.best])
-
-
-def folding_for(cv: Any, view: View) -> Folding:
-    """With no `cv` there is one part, and no fold."""
+def folding_for(cv: Any, view: View, frame_index: Any = None) -> Folding:
+    """With no `cv` there is one part, and no fold. A view of a DataFrame has its labels in `frame_index`."""
     if cv is None:
         return Folding(ConsecutiveParts(view, np.array([0, len(view)])), *np.empty((2, 0, 1), bool))
     if hasattr(cv, "get_n_splits"):
@@ -53,7 +41,7 @@ def folding_for(cv: Any, view: View) -> Folding:
         raise TypeError(f"{_KINDS}; put a single pair in a list")
     if (folding := folding_of(pairs)) is None:
         return _listed(pairs, view)
-    _require_same_rows(folding.partition.view, view)
+    _require_same_rows(folding.partition.view, view, frame_index)
     return folding
 
 
@@ -65,17 +53,48 @@ def require_rows(fold: int, has_training: bool, has_validation: bool) -> None:
         )
 
 
-def _require_same_rows(folded: View, view: View) -> None:
-    """The columns may differ. Folds of other data go by position, as scikit-learn's do."""
-    is_same = len(folded) == len(view)
-    if is_same and len(view) and set(folded.store.files[:1]) & set(view.store.files[:1]):
-        some = np.linspace(0, len(view) - 1, _COMPARED_ROWS).astype(np.int64)
-        is_same = np.array_equal(_row_numbers(folded, some), _row_numbers(view, some))
-    if not is_same:
+def _require_same_rows(folded: View, view: View, frame_index: Any) -> None:
+    """The columns may differ. Folds of other data go by position, unless the labels show that to be wrong."""
+    some = np.linspace(0, len(view) - 1, min(len(view), _COMPARED_ROWS)).round().astype(np.int64)
+    is_same_file = bool(set(folded.store.files[:1]) & set(view.store.files[:1]))
+    if len(folded) != len(view) or (
+        is_same_file and not np.array_equal(_row_numbers(folded, some), _row_numbers(view, some))
+    ):
         raise ValueError(
-            f"cv has folds of {len(folded):,} rows, which are not the {len(view):,} that are being fitted; "
-            "call folds on the matrix that fit is given"
+            f"cv has folds of {len(folded):,} rows, which are not the {len(view):,} that are being fitted; {_ADVICE}"
         )
+    has_only_positions = not view.store.files and (frame_index is None or is_counter(frame_index))
+    if not is_same_file and not has_only_positions:
+        _compare_labels(_labels(folded, None, some), _labels(view, frame_index, some), some)
+
+
+def _labels(view: View, frame_index: Any, rows: Indices) -> Array | None:
+    if frame_index is not None:
+        with suppress(ValueError):  # an index that no matrix could have
+            labels = labels_of_index(frame_index[rows])
+            return None if labels is None else labels.take(np.arange(len(rows)))
+    return None if view.index is None else np.asarray(view.index[rows])
+
+
+def _compare_labels(theirs: Array | None, ours: Array | None, rows: Indices) -> None:
+    if theirs is not None and ours is not None:
+        is_same_kind = theirs.dtype.kind == ours.dtype.kind
+        differs = theirs.astype(str) != ours.astype(str)
+        if is_same_kind:
+            differs &= theirs != ours  # times may be in different units
+        if not differs.any():
+            return
+        if is_same_kind:
+            at = differs.argmax()
+            raise ValueError(
+                f"cv has folds of other rows, or of another order: row {rows[at]:,} is {quoted(str(theirs[at]))} "
+                f"there, and {quoted(str(ours[at]))} in what is being fitted; {_ADVICE}"
+            )
+    notify(
+        Kind.FOLDS_BY_POSITION,
+        "cv has folds of other data, and no row labels show that the order is the same, so they are matched by "
+        f"position; if it may differ, {_ADVICE}",
+    )
 
 
 def _row_numbers(view: View, positions: Indices) -> Indices:
@@ -107,7 +126,15 @@ def _listed(pairs: list[Any], view: View) -> Folding:
     has_part = np.zeros((len(sides), parts.max(initial=0) + 1), bool)
     for at, side in enumerate(sides):
         has_part[at, parts[side]] = True
-    return Folding(_ListedParts(view, parts), has_part[::2], has_part[1::2])
+    trains, validates = has_part[::2], has_part[1::2]
+    if (overlaps := (trains & validates).any(axis=1)).any():
+        fold = overlaps.argmax()
+        shared = np.count_nonzero((trains[fold] & validates[fold])[parts])
+        raise ValueError(
+            f"fold {fold} in cv trains on {shared:,} of the rows that it validates on, which would favour the least "
+            "alpha; give each pair two sides with no row in common, as split and folds do"
+        )
+    return Folding(_ListedParts(view, parts), trains, validates)
 
 
 def _positions(side: Any, view: View) -> Indices:

@@ -1,21 +1,23 @@
 """`LinearRegressor`."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mmapmatrix._base import Array, Floats, Kind, Mask, listed, notify
 from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._matrix.join_store import own_dtype
-from mmapmatrix._matrix.scans.folding import Folding
-from mmapmatrix.regress._columns import Columns
-from mmapmatrix.regress._dual import dual_bytes, solve_dual
 from mmapmatrix.regress._examples import Examples
-from mmapmatrix.regress._factors import Factor
 from mmapmatrix.regress._inference import coefficient_table
-from mmapmatrix.regress._least_squares import solve, solve_each
 from mmapmatrix.regress._linear_model import Line, LinearModel, checked_alphas
-from mmapmatrix.regress._summarizing import Summaries
+
+if TYPE_CHECKING:  # the solvers are imported by the first fit, which a program that only predicts never makes
+    from mmapmatrix._matrix.scans.folding import Folding
+    from mmapmatrix.regress._columns import Columns
+    from mmapmatrix.regress._factors import Factor
+    from mmapmatrix.regress._summarizing import Summaries
 
 
 class LinearRegressor(LinearModel):
@@ -42,6 +44,8 @@ class LinearRegressor(LinearModel):
     """A row for each target: that of the intercept, and then those of the coefficients."""
     _freedom = 0
     """The residual degrees of freedom."""
+    _has_intercept = True
+    """As it was fitted, since `fit_intercept` may be set anew."""
 
     def __init__(self, alpha: Any = 0.0, fit_intercept: bool = True) -> None:
         self.alpha = alpha
@@ -69,7 +73,7 @@ class LinearRegressor(LinearModel):
         if self._standard_errors is None:
             raise ValueError(self._why_no_errors())
         estimates = np.column_stack([np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)])
-        first = 0 if self.fit_intercept else 1
+        first = 0 if self._has_intercept else 1
         names = ("(intercept)", *self.coef_names_)[first:]
         targets = None if self._schema.has_one_target else self._schema.targets
         return coefficient_table(
@@ -89,6 +93,8 @@ class LinearRegressor(LinearModel):
     def _fit_summaries(
         self, examples: Examples, summaries: Summaries, folding: Folding, alphas: Floats
     ) -> Line:
+        from mmapmatrix.regress._least_squares import solve, solve_each
+
         inputs, fit_intercept, precision = examples.inputs, bool(self.fit_intercept), _precision(examples)
 
         def path(train: Factor) -> Floats:
@@ -104,6 +110,8 @@ class LinearRegressor(LinearModel):
         return Line(whole.means, solution.coefficients, choice, more)
 
     def _fit_columns(self, columns: Columns, alphas: Floats, can_summarize: bool) -> Line | None:
+        from mmapmatrix.regress._dual import solve_dual
+
         if (dual := solve_dual(columns, alphas, may_give_up=can_summarize)) is None:
             return None
         is_collinear = dual.is_live & (dual.rank < np.count_nonzero(dual.is_live))
@@ -115,12 +123,18 @@ class LinearRegressor(LinearModel):
         return Line(dual.means, dual.coefficients, dual.choice, more)
 
     def _column_bytes(self, examples: Examples, folding: Folding) -> int:
+        from mmapmatrix.regress._dual import dual_bytes
+
         return dual_bytes(len(examples.view), len(folding))
 
     def _arrays(self) -> dict[str, Array]:
         arrays = {**super()._arrays(), "rank": np.array(self.rank_)}
         if self._standard_errors is not None:
-            arrays |= {"stderr": self._standard_errors, "freedom": np.array(self._freedom)}
+            arrays |= {
+                "stderr": self._standard_errors,
+                "freedom": np.array(self._freedom),
+                "has_intercept": np.array(int(self._has_intercept)),
+            }
         return arrays
 
     def _restore(self, arrays: dict[str, Array]) -> None:
@@ -131,6 +145,7 @@ class LinearRegressor(LinearModel):
                 len(self._schema.targets), 1 + self._schema.width
             )
             self._freedom = int(arrays["freedom"])
+            self._has_intercept = bool(arrays.get("has_intercept", self.fit_intercept))
 
 
 def _precision(examples: Examples) -> Floats:

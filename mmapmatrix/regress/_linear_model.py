@@ -1,10 +1,12 @@
 """What ridge and the elastic net share: `fit`, which chooses the method and the alpha, and the fitted line."""
 
+from __future__ import annotations
+
 import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -12,14 +14,17 @@ from mmapmatrix._base import Array, Floats, Kind, counted, machine, notify, requ
 from mmapmatrix._base.checks import boolean
 from mmapmatrix._features.input_encoder import require_weight
 from mmapmatrix._features.inputs import Inputs
-from mmapmatrix._matrix.scans.folding import Folding
+from mmapmatrix._table.frames import is_frame
 from mmapmatrix.regress._base import Regressor, checked_progress, report_skipped
-from mmapmatrix.regress._cluster import require_client, summarize_on_cluster
-from mmapmatrix.regress._columns import Columns
+from mmapmatrix.regress._choice import Choice, tell_of_edge
 from mmapmatrix.regress._examples import Examples
-from mmapmatrix.regress._factors import Factor, one_blas_thread
-from mmapmatrix.regress._folds import Choice, folding_for
-from mmapmatrix.regress._summarizing import Summaries, summarize, summary_bytes
+from mmapmatrix.regress._tables import opened
+
+if TYPE_CHECKING:  # the solvers are imported by the first fit, which a program that only predicts never makes
+    from mmapmatrix._matrix.scans.folding import Folding
+    from mmapmatrix.regress._columns import Columns
+    from mmapmatrix.regress._factors import Factor
+    from mmapmatrix.regress._summarizing import Summaries
 
 _DEFAULT_FOLDS = 5
 
@@ -78,30 +83,44 @@ class LinearModel(Regressor):
             progress: Show a bar. By default, on a terminal and in Jupyter.
 
         >>> from mmapmatrix.regress import LinearRegressor
-        >>> model = LinearRegressor([1, 1e6]).fit("homes.npy", target="price", features=["area"], cv=4)
+        >>> model = LinearRegressor([0, 1e6]).fit("homes.npy", target="price", features=["area"], cv=4)
         >>> model.n_samples_seen_, model.alpha_, model.mse_path_.shape
-        (4, 1.0, (2, 4))
+        (4, 0.0, (2, 4))
         """
+        from mmapmatrix.regress._cluster import require_client
+        from mmapmatrix.regress._factors import one_blas_thread
+        from mmapmatrix.regress._folds import folding_for
+
         alphas, progress = self._checked_settings(), checked_progress(progress)
         boolean(self.fit_intercept, "fit_intercept")
         if client is not None:
             require_client(client)
+        matrix = opened(matrix)
         examples = Examples.to_fit(matrix, y, target, features, exclude, sample_weight)
         view, inputs = examples.view, examples.inputs
         if not len(view):
             report_skipped(inputs, 0, 0, "the fit")
         has_choice = alphas is None or len(alphas) > 1
-        folding = folding_for(_DEFAULT_FOLDS if cv is None and has_choice else cv, view)
+        frame_index = matrix.index if is_frame(matrix) else None
+        folding = folding_for(_DEFAULT_FOLDS if cv is None and has_choice else cv, view, frame_index)
 
         with one_blas_thread(min(len(view), inputs.width)):
             line, rows = self._fit_by_shape(examples, folding, alphas, client, progress)
         self._keep(line, inputs, rows, len(view) - rows)
+        self._tell_of_edge(line)
         return self
+
+    def _tell_of_edge(self, line: Line) -> None:
+        tell_of_edge(line.choice, bool(line.coefficients.any()))
 
     def _fit_by_shape(
         self, examples: Examples, folding: Folding, alphas: Floats | None, client: Any, progress: bool | None
     ) -> tuple[Line, int]:
         """The line, and how many rows have a target."""
+        from mmapmatrix.regress._cluster import summarize_on_cluster
+        from mmapmatrix.regress._columns import Columns
+        from mmapmatrix.regress._summarizing import summarize, summary_bytes
+
         view, inputs = examples.view, examples.inputs
         for_rows, for_columns = summary_bytes(examples, folding), self._column_bytes(examples, folding)
         can_summarize, is_wide = (

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import Array
-from mmapmatrix._write.workspace import Workspace
 from mmapmatrix.errors import FormatError
 
 FORMAT = "mmapmatrix model"
@@ -23,6 +22,8 @@ class ModelFile:
     arrays: dict[str, Array]
 
     def write(self, path: str, overwrite: bool) -> None:
+        from mmapmatrix._write.workspace import Workspace
+
         header = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": self.kind, **self.description}
         members: dict[str, Any] = {"description": np.array(json.dumps(header).encode()), **self.arrays}
         workspace = Workspace(path, overwrite)

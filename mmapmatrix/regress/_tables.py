@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array
+from mmapmatrix._base import Array, DType, listed
 from mmapmatrix._matrix.join_store import JoinStore, MemoryStore
 from mmapmatrix._matrix.matrix import Matrix, matrix_of
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.casting import RoundingNotice
 from mmapmatrix._table.categories import CategoryCoder, Words
-from mmapmatrix._table.frames import Frame, as_pandas, index_name, is_frame, labels_of_index
+from mmapmatrix._table.frames import Frame, as_pandas, index_name, is_counter, is_frame, labels_of_index
 from mmapmatrix._table.schema import numbered_names, storable_names
 
 Categories = dict[str, tuple[str, ...]]
@@ -72,12 +72,15 @@ def rows_of(values: Any) -> Array:
 
 
 def view_of_array(
-    values: Array, names: Sequence[str] | None = None, categories: Categories | None = None
+    values: Array,
+    names: Sequence[str] | None = None,
+    categories: Categories | None = None,
+    own_dtypes: tuple[DType, ...] = (),
 ) -> View:
     """It shares the caller's memory. By default the columns are named by their positions, as in a plain file."""
     names = numbered_names(values.shape[1]) if names is None else tuple(names)
     store = MemoryStore(
-        values.astype(values.dtype.newbyteorder("="), copy=False).view(), names, categories or {}
+        values.astype(values.dtype.newbyteorder("="), copy=False).view(), names, categories or {}, own_dtypes
     )
     store.array = store.values
     return View(store)
@@ -92,6 +95,29 @@ def outline_of(table: Any) -> View:
     return view_of_array(np.broadcast_to(0.0, table.shape), storable_names(list(map(str, table.columns))))
 
 
+def by_label(table: Any, key: Any, argument: str) -> Any:
+    """Integers that label columns of a DataFrame, as those columns' names. Any other key stays as it is."""
+    if key is None or not is_frame(table) or is_counter(table.columns) or is_frame(key):
+        return key
+    is_several = isinstance(key, list | tuple | range) or getattr(key, "ndim", 0) == 1
+    items = list(key) if is_several else [key]
+    labels = {label for label in table.columns if _is_integer(label)}
+    integers = [item for item in items if _is_integer(item)]
+    if labels.isdisjoint(integers):
+        return key
+    if others := [str(item) for item in integers if item not in labels]:
+        raise ValueError(
+            f"{argument} has integers that label columns of the DataFrame, but no column is labelled "
+            f"{listed(others)}; give labels alone"
+        )
+    names = [str(item) if _is_integer(item) else item for item in items]
+    return names if is_several else names[0]
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
 def view_of_frame(table: Any, names: Collection[str], coded: Collection[str] = ()) -> View:
     """Those of these columns that the DataFrame has. One of `coded` is categorical even if it is all missing."""
     frame = Frame.of(table.iloc[:, [at for at, name in enumerate(table.columns) if str(name) in names]])
@@ -99,12 +125,12 @@ def view_of_frame(table: Any, names: Collection[str], coded: Collection[str] = (
         if name in coded and not isinstance(column, Words) and np.isnan(numbers(column, name)).all():
             frame.columns[at] = Words([], np.full(frame.rows, -1))
     texts = [name for name, it in zip(frame.names, frame.columns, strict=True) if isinstance(it, Words)]
-    dtypes = [np.float32 if isinstance(it, Words) else it.dtype for it in frame.columns]
+    dtypes = tuple(np.dtype(np.float32) if isinstance(it, Words) else it.dtype for it in frame.columns)
     dtype = np.result_type(np.float32, *set(dtypes))
     coder = CategoryCoder(frame.names, dict.fromkeys(texts, ()), dtype, is_fixed=False)
     values, rounded = frame.values(dtype, coder, range(len(frame.names)))
     RoundingNotice(dtype).note(rounded, frame.names)
-    return view_of_array(values, frame.names, coder.categories())
+    return view_of_array(values, frame.names, coder.categories(), dtypes)
 
 
 def take_labels(view: View, table: Any) -> None:

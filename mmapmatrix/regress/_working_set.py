@@ -11,10 +11,10 @@ import numpy as np
 
 from mmapmatrix._base import Floats, machine, ordered_map, tuning
 from mmapmatrix.regress._blocks import Block, Pick, deviations
+from mmapmatrix.regress._choice import Choice
 from mmapmatrix.regress._columns import Columns
 from mmapmatrix.regress._descent import FOR_A_FOLD, FOR_THE_MODEL, Descent
 from mmapmatrix.regress._factors import one_blas_thread
-from mmapmatrix.regress._folds import Choice
 from mmapmatrix.regress._search import MOST_ALPHAS_A_PASS, Finding, Search
 
 _LEAST_CANDIDATES, _USUAL_CANDIDATES = 16, 1024

@@ -31,9 +31,10 @@ def data(tmp_path, monkeypatch):
 
 @pytest.fixture
 def fit(cli):
-    def run(*flags):
+    def run(*flags, notice=""):
         status, out, error = cli("fit", "data.npy", "--target", "y", "-o", "model", *flags)
-        assert (status, error) == (0, "")
+        assert status == 0
+        assert re.fullmatch(notice, error)
         return out
 
     return run
@@ -77,10 +78,20 @@ def test_walking_forward_holds_out_the_end_and_trains_each_fold_on_its_past(fit,
     assert errors_in(out)[1] == pytest.approx(model.score(data.select(slice(180, None))), abs=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:the best alpha:mmapmatrix.MatrixWarning")
 @pytest.mark.parametrize("walks", [False, True])
 def test_groups_stay_whole_in_the_holdout_and_the_folds_and_are_no_features(fit, data, walks):
     out = fit(
-        "--groups", "site", "--exclude", "w", "--alpha", "1,10", "--seed", 3, *["--walk-forward"] * walks
+        "--groups",
+        "site",
+        "--exclude",
+        "w",
+        "--alpha",
+        "1,10",
+        "--seed",
+        3,
+        *["--walk-forward"] * walks,
+        notice="notice: the best alpha, 1, is the smallest .*\n",
     )
     train, held_out = data.split(0.9, 0.1, groups="site", seed=3, random=not walks)
     folds = train.folds(5, groups="site", walk_forward=walks, seed=3)
@@ -152,7 +163,6 @@ def test_the_largest_coefficients_are_listed(fit, monkeypatch, flags):
 @pytest.mark.parametrize(
     ("flags", "text"),
     [
-        (["--alpha", "1e3,1e4"], "a smaller one may do better"),
         (["--alpha", "1e-3,1e-2", "--features", "x5,x6"], "a larger one may do better"),
         (["--cv", 3], "alpha 0 has an RMSE of "),
         (["--model", "elastic-net", "--alpha", 100], "0 of 33 coefficients are not 0\n"),
@@ -160,6 +170,24 @@ def test_the_largest_coefficients_are_listed(fit, monkeypatch, flags):
 )
 def test_what_is_said_of_the_alpha(fit, flags, text):
     assert text in fit(*flags)
+
+
+def test_alphas_that_are_all_too_strong_get_others_to_try(cli, fit):
+    status, out, error = cli("fit", "data.npy", "--target", "y", "-o", "first", "--alpha", "1e3,1e4")
+    assert status == 0
+    assert "a smaller one may do better" in out
+    assert errors_in(fit("--alpha", re.search(r"alpha=\[(.*)\]", error)[1]))[1] > errors_in(out)[1] + 0.3
+
+
+@pytest.mark.parametrize(
+    ("flags", "l1_ratio", "standardize"),
+    [([], 1, True), (["--l1-ratio", 0, "--standardize"], 0, True), (["--no-standardize"], 1, False)],
+)
+def test_the_settings_of_the_elastic_net(fit, data, flags, l1_ratio, standardize):
+    fit("--model", "elastic-net", "--alpha", 0.1, *flags)
+    expected = ElasticNetRegressor(0.1, l1_ratio, standardize=standardize)
+    expected.fit(data.split(0.9, 0.1)[0], target="y")
+    np.testing.assert_allclose(ElasticNetRegressor.load("model").coef_, expected.coef_)
 
 
 def test_names_are_printed_as_text(cli, data):
@@ -185,6 +213,10 @@ def test_a_repeated_alpha_still_overrides(cli):
         (["--model", "elastic-net", "--max-iter", 3], 1, "for --model mlp"),
         (["--model", "mlp", "--cv", 3], 1, "--cv and several alphas are for"),
         (["--model", "mlp", "--alpha", "1,2"], 1, "--cv and several alphas are for"),
+        (["--l1-ratio", 0.5], 1, "are for --model elastic-net"),
+        (["--model", "mlp", "--no-standardize"], 1, "are for --model elastic-net"),
+        (["--model", "elastic-net", "--l1-ratio", 2], 1, "--l1-ratio is from 0 to 1"),
+        (["--model", "elastic-net", "--l1-ratio", 0], 1, "as in --alpha"),
         (["--cv", 0], 1, "--cv is at least 2"),
         (["--cv", 19, "--groups", "site"], 1, "too few"),
         (["--groups", "sight"], 1, "did you mean 'site'"),

@@ -12,7 +12,10 @@ from mmapmatrix._base import tuning
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
 from tests.regress.peers import Problem
 
-pytestmark = pytest.mark.filterwarnings("ignore:.* is missing in:mmapmatrix.MatrixWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:.* is missing in:mmapmatrix.MatrixWarning"),
+    pytest.mark.filterwarnings("ignore:the best alpha:mmapmatrix.MatrixWarning"),
+]
 
 
 @pytest.fixture(scope="module")

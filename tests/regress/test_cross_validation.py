@@ -40,7 +40,8 @@ def test_every_alpha_fold_and_fill_comes_from_one_pass(matrix, folds, monkeypatc
 def test_a_count_is_that_many_of_the_matrix_folds(matrix):
     np.testing.assert_array_equal(errors(matrix, 3), errors(matrix, matrix.folds(3)))
     np.testing.assert_allclose(errors(matrix, list(matrix.folds(3))[1:]), errors(matrix, 3)[1:])
-    assert LinearRegressor([1, 2]).fit(matrix, target="y").mse_path_.shape == (2, 5)
+    with pytest.warns(mm.MatrixWarning, match="is the smallest"):
+        assert LinearRegressor([1, 2]).fit(matrix, target="y").mse_path_.shape == (2, 5)
     assert LinearRegressor(1).fit(matrix, target="y").mse_path_.shape == (1, 0)
 
 

@@ -45,6 +45,7 @@ def compare(model, make_peer, seed, shape, path, tolerance):
 
 
 @pytest.mark.parametrize("seed", range(16))
+@pytest.mark.filterwarnings("ignore:the best alpha:mmapmatrix.MatrixWarning")
 def test_ridge(seed, shape, tmp_path):
     model = LinearRegressor([30.0, 0.3, 3000.0], fit_intercept=seed % 3 > 0)
 
@@ -56,6 +57,7 @@ def test_ridge(seed, shape, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(16))
+@pytest.mark.filterwarnings("ignore:the best alpha:mmapmatrix.MatrixWarning")
 def test_the_elastic_net(seed, shape, tmp_path):
     settings = {"l1_ratio": [1, 0.5, 0.9, 0.05, 0][seed * 3 % 16 % 5], "fit_intercept": seed % 3 > 0}
     model = ElasticNetRegressor([0.2, 2, 0.5], standardize=seed % 7 < 3, **settings)

@@ -15,6 +15,8 @@ COLUMNS = ["size", "town", "age", "price"]
 TOWNS = {"town": ("Ash", "Birch", "Cedar", "Deal")}
 LABELS = [f"house {row}" for row in range(400)]
 
+pytestmark = pytest.mark.filterwarnings("ignore:the best alpha:mmapmatrix.MatrixWarning")
+
 
 def small_net():
     return ElasticNetRegressor([0.01, 0.1], l1_ratio=0.9)
