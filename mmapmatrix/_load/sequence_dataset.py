@@ -12,8 +12,10 @@ from mmapmatrix._features.sequence_encoder import SequenceEncoder
 from mmapmatrix._features.spec import Spec
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._load.dataset import RowDataset
+from mmapmatrix._matrix.join_store import base_of
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._matrix.rows import RowMap
 from mmapmatrix._matrix.scans.conditions import names_labels
 from mmapmatrix._matrix.scans.groups import consecutive_groups, group_columns
 from mmapmatrix._matrix.split import is_drawn_at_random
@@ -63,12 +65,7 @@ class SequencesOfRows(RowDataset):
         spec = super()._spec_for(view, choices, model)
         self._sequences = Sequences.within(edges, length, horizon if spec.targets else 0, stride)
         _tell_of_short_groups(edges, self._sequences, names)
-        if is_drawn_at_random(view.rows):
-            notify(
-                Kind.GAPS_IN_SEQUENCES,
-                "these rows were drawn at random, so their sequences skip the rows in between; for a time "
-                "series, use split(random=False), split(groups=...) or folds(walk_forward=True)",
-            )
+        _tell_of_gaps(base_of(view).rows, edges, self._sequences.span)
         return spec
 
     def __len__(self) -> int:
@@ -111,3 +108,27 @@ def _tell_of_short_groups(edges: Indices, sequences: Sequences, names: list[str]
             f"{needed}, so {len(short):,} of the {len(sizes):,} groups by {listed(names)} "
             f"{'is' if len(short) == 1 else 'are'} too short for one, and {counted(int(short.sum()), 'row')} left out",
         )
+
+
+def _tell_of_gaps(rows: RowMap, edges: Indices, span: int) -> None:
+    """A view that takes every n-th row of a group has no gaps, nor has one in an order of the user's own."""
+    if span == 1:
+        return
+    if is_drawn_at_random(rows):
+        notify(
+            Kind.GAPS_IN_SEQUENCES,
+            "these rows were drawn at random, so their sequences skip the rows in between; for a time series, "
+            "use split(random=False), folds(walk_forward=True), or split(groups=...) with the dataset's groups",
+        )
+    elif rows.spread not in (None, 1):
+        is_served = np.diff(edges) >= span
+        starts, ends = edges[:-1][is_served], edges[1:][is_served] - 1
+        firsts = rows.take(starts)
+        steps = rows.take(starts + 1) - firsts
+        if uneven := int(np.count_nonzero(rows.take(ends) - firsts != steps * (ends - starts))):
+            notify(
+                Kind.GAPS_IN_SEQUENCES,
+                f"this view leaves out rows of the file in the middle of {uneven:,} of its {len(starts):,} series, "
+                "and sequences and their horizons run across those gaps; if they are gaps in time, add a column "
+                "that changes at each of them to groups, such as the one that the rows were split by",
+            )

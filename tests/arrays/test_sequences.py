@@ -21,7 +21,9 @@ METER = np.repeat([5, 0, 9, 1, 7, 2, 11, 3, 8, 4, 10, 6], SIZES)
 ROW = np.arange(len(METER))
 NAMES = ["row", "meter", "load", "weight"]
 VALUES = np.column_stack([ROW, METER, -ROW, ROW % 3]).astype(np.float32)
-pytestmark = pytest.mark.filterwarnings("ignore:a sequence takes", "ignore:these rows were drawn")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:a sequence takes", "ignore:these rows were drawn", "ignore:this view leaves"
+)
 
 
 @pytest.fixture(scope="module")
@@ -267,3 +269,45 @@ def test_only_the_rows_of_y_need_a_weight(tmp_path):
     assert dataset[:2][2].tolist() == [[2, 0, 1], [0, 1, 2]]
     with pytest.raises(ValueError, match="row 6 has a missing weight"):
         dataset[:]
+
+
+@pytest.fixture
+def days(tmp_path):
+    row = np.arange(400)
+    return write_matrix(
+        tmp_path / "days.npy", np.column_stack([row, row // 200, row % 200 // 20]), ["row", "meter", "day"]
+    )
+
+
+@pytest.mark.parametrize("is_joined", [False, True])
+@pytest.mark.parametrize(
+    ("part", "message"),
+    [
+        (lambda m: m.split(0.7, 0.3, groups="day")[0], "middle of 2 of its 2 series"),
+        (lambda m: m.folds(3, groups="day")[0][0], "middle of 2 of its 2 series"),
+        (lambda m: m.filter(lambda batch: batch["row"] != 77), "middle of 1 of its 2 series"),
+        (lambda m: m.split(0.7, 0.3)[0], "drawn at random"),
+    ],
+)
+def test_sequences_across_the_gaps_of_a_view_get_a_notice(days, part, message, is_joined):
+    view = part(days)
+    view = view.join(pd.Series(np.ones(len(view)), name="weight")) if is_joined else view
+    with pytest.warns(mm.MatrixWarning, match=message):
+        dataset = SequenceDataset(view, 8, groups="meter", features="row")
+    assert np.diff(dataset[:][..., 0]).max() > 1
+
+
+@pytest.mark.parametrize(
+    ("part", "groups", "step"),
+    [
+        (lambda m: m.split(0.7, 0.3, groups="day")[0], ["meter", "day"], 1),
+        (lambda m: m.folds(3, groups="day", walk_forward=True)[1][1], "meter", 1),
+        (lambda m: m.filter(lambda batch: batch["row"] % 5 == 2), "meter", 5),
+        (lambda m: m.select(slice(None, None, -1)), "meter", -1),
+    ],
+)
+def test_sequences_of_evenly_spaced_rows_get_none(days, part, groups, step):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        dataset = SequenceDataset(part(days), 8, groups=groups, features="row")
+    assert (np.diff(dataset[:][..., 0]) == step).all()
