@@ -68,6 +68,11 @@ class ItemWeights(Portable):
 def measure_weights(dataset: RowDataset, key: Any, tiling: Tiling) -> ItemWeights:
     view, spec = view_of(dataset._matrix), dataset._spec
     is_balanced = isinstance(key, str) and key == "balanced"
+    if is_balanced and key in view.by_name and key not in spec.targets:
+        raise ValueError(
+            f'weights="balanced" could also mean the column of that name; give its position, {view.by_name[key]}, '
+            'to draw by it, or make the dataset of matrix.select(exclude="balanced") to even out the classes'
+        )
     if is_balanced and len(spec.targets) != 1:
         raise ValueError(
             'weights="balanced" evens out the classes of one target, so the dataset needs just one'

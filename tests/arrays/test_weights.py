@@ -197,3 +197,13 @@ def test_balanced_needs_one_target_and_no_rows_give_no_batches(stores):
     with pytest.raises(ValueError, match="needs just one"):
         Loader(MatrixDataset(stores["npy"]), 8, weights="balanced")
     assert list(Loader(MatrixDataset(stores["npy"].select(slice(0))), 8, weights="w")) == []
+
+
+def test_a_column_named_balanced_is_not_taken_for_the_keyword(tmp_path):
+    matrix = write_matrix(tmp_path / "m.npy", VALUES, ["row", "balanced", "kind", "many"])
+    dataset = MatrixDataset(matrix, target="kind", with_rows=True)
+    with pytest.raises(ValueError, match="give its position, 1,"):
+        Loader(dataset, 500, weights="balanced")
+    assert WEIGHT[rows_of([list(Loader(dataset, 500, weights=1))])].all()
+    without = MatrixDataset(matrix.select(exclude="balanced"), target="kind")
+    assert 0.3 < (next(iter(Loader(without, ROWS, weights="balanced")))[1] == 1).mean() < 0.37
