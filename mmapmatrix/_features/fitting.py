@@ -66,7 +66,7 @@ def _with_columns(view: View, choices: Choices) -> Spec:
     weight = (
         None if choices.sample_weight is None else weight_column(view, choices.sample_weight, "sample_weight")
     )
-    left_out = set([] if choices.exclude is None else as_list(column_names(view, choices.exclude, "exclude")))
+    left_out = set(_excluded(view, choices.exclude))
     if choices.features is None:
         left_out.update(as_list(weight))
         if choices.sequence:
@@ -84,6 +84,11 @@ def _with_columns(view: View, choices: Choices) -> Spec:
     return Spec(
         names, target, choices.dtype, target_dtype, used, None, None, None, weight, sequence=choices.sequence
     )
+
+
+def _excluded(view: View, exclude: Any) -> list[str]:
+    given = list(exclude) if isinstance(exclude, Set) else exclude
+    return [] if given is None else as_list(column_names(view, given, "exclude"))
 
 
 def _with_absent_codes(spec: Spec, view: View) -> Spec:
@@ -230,6 +235,6 @@ def reuse_spec(spec: Spec, view: View, choices: Choices) -> Spec:
 def _names_if_absent_too(view: View, exclude: Any) -> list[str]:
     """A column that was excluded from training need not be in later data."""
     given = [exclude] if is_scalar(exclude) else exclude
-    if isinstance(given, list | tuple) and all(isinstance(name, str) for name in given):
+    if isinstance(given, list | tuple | Set) and all(isinstance(name, str) for name in given):
         return list(given)
-    return [] if exclude is None else as_list(column_names(view, exclude, "exclude"))
+    return _excluded(view, exclude)

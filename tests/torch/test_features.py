@@ -53,6 +53,13 @@ def test_exclude_leaves_columns_out_of_the_features(homes):
         MatrixDataset(homes, exclude="aera")
 
 
+def test_exclude_takes_a_set_as_standardize_does(homes):
+    dataset = MatrixDataset(homes, target="price", exclude={"id", "city"})
+    assert_array_equal(dataset[:][0], VALUES[:, 2:5])
+    later = MatrixDataset(homes.select(exclude="id"), like=dataset, exclude={"id", "city"})
+    assert_array_equal(later[:][0], VALUES[:, 2:5])
+
+
 def test_a_batch_is_x_y_weight_and_rows(homes):
     dataset = MatrixDataset(
         homes, target="id", sample_weight="w", dtype=torch.float16, exclude="price", with_rows=True
