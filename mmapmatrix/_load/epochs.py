@@ -1,9 +1,7 @@
 """What a loader does in any framework: epochs, steps and saved states."""
 
-import atexit
 import contextlib
 import operator
-import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any, ClassVar
@@ -13,6 +11,7 @@ from mmapmatrix._base.checks import boolean
 from mmapmatrix._load.dataset import RowDataset, require_dataset
 from mmapmatrix._load.item_weights import ItemWeights, measure_weights
 from mmapmatrix._load.paging import Pager
+from mmapmatrix._load.passes import PassCounter, closed_at_exit
 from mmapmatrix._load.prefetch import prefetch_batches
 from mmapmatrix._load.ranks import checked_rank
 from mmapmatrix._load.state import (
@@ -33,12 +32,11 @@ from mmapmatrix._order.windows import Order, Tiling
 _OF_THIS_PROCESS = ("_pager", "_tiling", "_shared_ranks", "_open_passes", "_has_told_of_passes")
 
 
-class EpochLoader(ABC):
+class EpochLoader(PassCounter, ABC):
     """A subclass says what its rank is, and may change the batches. The attributes are in users' pickles."""
 
     _dataset_class: ClassVar[type[RowDataset]]
     _shared_ranks: tuple[int, int] | None = None
-    _has_told_of_passes = False
     _weights: ItemWeights | None = None
 
     def __init__(
@@ -63,8 +61,7 @@ class EpochLoader(ABC):
         self._drop_last = boolean(drop_last, "drop_last")
         self._given_rank = None if rank is None else at_least(0, rank, "rank")
         self._given_world_size = None if world_size is None else at_least(1, world_size, "world_size")
-        self._position = Position(0)
-        self._pass: Pass | None = None
+        self._position, self._pass = Position(0), None
         if rank is not None and world_size is not None:
             checked_rank(rank, world_size)
         if weights is not None:
@@ -147,9 +144,7 @@ class EpochLoader(ABC):
         return Position(0, (self._stage,)).schedule(len(self.dataset)).steps
 
     def __iter__(self) -> Iterator[Any]:
-        batches = self._serve()
-        _unfinished.add(batches)
-        return batches
+        return closed_at_exit(self._serve())
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name not in _OF_THIS_PROCESS}
@@ -177,47 +172,6 @@ class EpochLoader(ABC):
         schedule = start.schedule(len(self.dataset))
         batches = positions_of_batches(self._order(start), schedule, self._ranks[0])
         yield from self._counted(batches, Pass(start, schedule.steps))
-
-    def _counted(self, batches: Iterator[Any], current: Pass) -> Iterator[Any]:
-        """The loader follows the pass that last handed over a batch, unless that was a peek inside another."""
-        open_passes = self._open_passes
-        open_passes[id(current)] = current
-        if id(self._pass) not in open_passes:
-            self._position, self._pass = current.start, current
-        try:
-            for batch in batches:
-                current.handed_over += 1
-                if self._pass is not current and not current.is_peek and id(current) in open_passes:
-                    self._position, self._pass = current.start, current
-                yield batch
-            if id(current) in open_passes:
-                self._position, self._pass = Position(current.start.epoch + 1), None
-        finally:
-            open_passes.pop(id(current), None)
-
-    @cached_property
-    def _open_passes(self) -> dict[int, Pass]:
-        """By their ids: those that began since the position was last set, and can still go on."""
-        return {}
-
-    def _forget_passes(self) -> None:
-        self._pass = None
-        self._open_passes.clear()
-
-    def _tell_of_other_passes(self) -> None:
-        """A loop that waits for an inner one looks just like an iterator that was left lying."""
-        others = [other for other in list(self._open_passes.values()) if other is not self._pass]
-        if not self._has_told_of_passes and any(1 < other.handed_over < other.steps for other in others):
-            self._has_told_of_passes = True
-            notify(
-                Kind.NESTED_PASS,
-                "this state is that of the latest pass, but an earlier pass over the same Loader is unfinished; "
-                "if that is the one to resume, give the inner loop a Loader of its own",
-            )
-
-    @property
-    def _next_start(self) -> Position:
-        return Position(self.epoch + 1) if self._pass and not self._pass.is_peek else self._position
 
     def _order(self, start: Position) -> Order:
         tiling, settings = self._tiling, (self._seed, start.epoch, start.stages[0].world_size)
@@ -294,14 +248,3 @@ class _BatchPositions:
 
     def __iter__(self) -> Iterator[list[int]]:
         return self._loader._serve_positions()
-
-
-_unfinished: "weakref.WeakSet[Generator[Any, None, None]]" = weakref.WeakSet()
-
-
-@atexit.register
-def _stop_threads() -> None:
-    """A thread that comes back from native code while Python shuts down would abort the process."""
-    for batches in list(_unfinished):
-        with contextlib.suppress(ValueError):  # another thread is running it
-            batches.close()
