@@ -81,7 +81,7 @@ def with_lightning(path, folder):
 
 
 def with_accelerate(path, folder, resume_from=None):
-    """As docs/training.md has it. Three batches make a step, and an epoch has four."""
+    """As docs/frameworks.md has it. Three batches make a step, and an epoch has four."""
     accelerator = Accelerator(cpu=True, gradient_accumulation_steps=3)
     model = torch.nn.Linear(2, 1)
     model, optimizer = accelerator.prepare(model, torch.optim.SGD(model.parameters(), 0.1, momentum=0.5))
