@@ -16,13 +16,7 @@ NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 def shown(notebook):
     """For each cell of code, the formats of each thing that it displays."""
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    displays = [[output.data for output in cell.outputs if "data" in output] for cell in cells]
-    return [[sorted(data) for data in of_cell if not is_progress_bar(data)] for of_cell in displays]
-
-
-def is_progress_bar(data):
-    """It is a widget where ipywidgets is installed, as the browser needs, and otherwise text on a stream."""
-    return "application/vnd.jupyter.widget-view+json" in data and "[00:00" in data["text/plain"]
+    return [[sorted(output.data) for output in cell.outputs if "data" in output] for cell in cells]
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)

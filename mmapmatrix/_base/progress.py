@@ -1,7 +1,6 @@
 """Progress bars: on a terminal and in Jupyter, never in a pipe."""
 
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -17,9 +16,8 @@ def progress_bar(
     if not (_is_watched() if show is None else boolean(show, "progress")):
         yield lambda done: None
         return
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Jupyter without ipywidgets gets the text bar, which is fine
-        from tqdm.auto import tqdm
+    # Not `tqdm.auto`: its bars in Jupyter are widgets, which a saved notebook shows as errors.
+    from tqdm import tqdm
 
     with tqdm(
         desc=printable(description), total=total, initial=initial, unit=unit, unit_scale=True, leave=False
