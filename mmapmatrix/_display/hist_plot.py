@@ -33,7 +33,8 @@ class Apart:
 @dataclass(frozen=True)
 class Bars:
     name: str
-    missing_share: float
+    missing: str
+    """As a percentage, or empty if no value is."""
     counts: Indices
     edges: Floats | None = None
     categories: Sequence[str] = ()
@@ -41,7 +42,7 @@ class Bars:
     below: Apart = Apart()
     above: Apart = Apart()
     axis: Bins | None = None
-    """For labels, whose ticks may be times."""
+    """For labels, whose ticks may be times, and for bins too narrow to draw where they are."""
 
 
 def draw_histograms(histograms: Sequence[Bars], title: str, caveat: str, axes: Sequence[Any]) -> "Figure":
@@ -60,7 +61,7 @@ def draw_histograms(histograms: Sequence[Bars], title: str, caveat: str, axes: S
             panel.locator_params("x", nbins=4, integer=True)
         elif bars.edges is not None:
             _draw_bins(panel, bars, bars.edges)
-        missing = f"\n{100 * bars.missing_share:.3g}% missing" if bars.missing_share else ""
+        missing = f"\n{bars.missing} missing" if bars.missing else ""
         sampled = f"\n{caveat}" if caveat and not is_own else ""
         set_title(panel, shortened(bars.name, 26) + missing + sampled, fontsize=9)
         if is_own:

@@ -38,9 +38,8 @@ def test_outliers_stand_apart_and_every_row_is_counted(readings):
     figure = readings.plot("hist")
     heat, clean = figure.axes
     counts, edges = bars(heat)
-    beyond = np.count_nonzero(readings["heat"] >= edges[-1])
-    assert remarks(heat) == ["40 below,\ndown to −999.9", f"{beyond} above,\nup to 1000000000"]
-    assert counts.sum() == 400_000 - 4040 - beyond > 395_000
+    assert remarks(heat) == ["40 below,\ndown to −999.9", "1 above,\nat 1000000000"]
+    assert counts.sum() == 400_000 - 4041
     assert counts.max() < counts.sum() / 4
     below, above = heat.patches[1:]
     assert below.get_x() + below.get_width() < edges[0] < edges[-1] < above.get_x()

@@ -41,6 +41,48 @@ def test_histograms_count_values_and_categories(tmp_path):
     assert [bar.get_width() for bar in kinds.patches] == [1, 3]
 
 
+def bars_and_notes(figure):
+    (axes,) = figure.axes
+    return axes.patches[0].get_data().values.tolist(), [text.get_text() for text in axes.texts]
+
+
+@pytest.mark.parametrize(("dtype", "first"), [("int64", 2**60), ("int64", -(2**63)), ("uint64", 2**64 - 100)])
+def test_a_histogram_zooms_exactly_on_large_integers(tmp_path, dtype, first):
+    matrix = write_matrix(tmp_path / "m.npy", np.array([[first + at] for at in range(100)], dtype))
+    figure = matrix.plot("hist", range=(first + 10, first + 19), bins=2)
+    assert bars_and_notes(figure) == ([5, 5], ["10 below", "80 above"])
+    assert str(abs(first + 10)) in figure.axes[0].get_xlabel()
+    assert bars_and_notes(matrix.plot("hist", range=(first, first + 99), bins=1)) == ([100], [])
+
+
+def test_a_range_wider_than_the_dtype_has_no_infinity(tmp_path):
+    matrix = write_matrix(tmp_path / "m.npy", np.array([[-np.inf], [-1], [1], [2], [np.inf]], np.float32))
+    figure = matrix.plot("hist", range=(-1e40, 1e40), bins=2)
+    assert bars_and_notes(figure) == ([1, 2], ["1 below", "1 above"])
+
+
+def test_labels_beyond_a_histograms_range_stand_apart(tmp_path):
+    days = np.append(
+        np.datetime64("2024-01-01", "us") + np.arange(19) * np.timedelta64(1, "D"), np.datetime64("NaT")
+    )
+    matrix = write_matrix(tmp_path / "m.npy", np.zeros((20, 1)), index=days)
+    figure = matrix.plot("hist", x="index", range=("2024-01-05", "2024-01-10"), bins=2)
+    assert bars_and_notes(figure) == ([3, 3], ["4 below", "9 above"])
+    assert figure.axes[0].get_title() == "index\n5% missing"
+
+
+def test_a_histogram_with_a_value_is_not_all_missing(tmp_path):
+    matrix = write_matrix(tmp_path / "m.npy", np.append(1, np.full(9999, np.nan))[:, np.newaxis])
+    assert matrix.plot("hist").axes[0].get_title() == "0\n>99.9% missing"
+
+
+def test_tables_count_from_the_start_of_a_view(tmp_path):
+    view = write_matrix(tmp_path / "m.npy", np.arange(20)[:, np.newaxis]).select(slice(None, None, -3))
+    assert (view.head(2).index.tolist(), view.tail(2).index.tolist()) == ([0, 1], [5, 6])
+    frame = view.sample(3, seed=0)
+    assert view.row_numbers()[frame.index].tolist() == frame["0"].tolist()
+
+
 def test_correlations_are_pairwise_and_leave_categories_out(tmp_path):
     random = np.random.default_rng(0)
     values = random.normal(size=(200, 5)) @ random.normal(size=(5, 5)) + [0, 1e6, 0, 0, 0]

@@ -85,6 +85,40 @@ def test_outliers_cannot_flatten_a_histogram(tmp_path, count, value):
     assert count <= found["below"] + found["above"] < count + 50
 
 
+@pytest.mark.parametrize("count", [1, 300])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_outliers_do_not_cut_into_a_clean_tail(tmp_path, count, sign):
+    values = np.random.default_rng(0).normal(size=400_000)
+    values[:count] = sign * (1e6 + np.arange(count))
+    found = saved(tmp_path, values).profile().to_pandas().iloc[0]
+    assert [found["below"], found["above"]][::sign] == [0, count]
+    assert np.count_nonzero(found["histogram"]) > 15
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_largest_floats_do_not_overflow(tmp_path, dtype):
+    values = np.repeat(np.finfo(dtype).max * np.array([-1, -0.9, -0.5, 0.5, 0.9, 1], dtype), 10)
+    found = saved(tmp_path, values).profile().to_pandas().iloc[0]
+    assert (found["min"], found["max"], found["findings"]) == (values[0], values[-1], [])
+
+
+def test_value_counts_keep_the_dtype_that_a_join_widened(tmp_path):
+    matrix = write_matrix(tmp_path / "m.npy", np.array([[0, 0.1], [0, 0.1]], np.float32), ["key", "x"])
+    joined = matrix.join(pd.DataFrame({"large": [2**24 + 1] * 2}))
+    assert joined.dtype == np.float64
+    assert_series_equal(joined.value_counts("x"), matrix.value_counts("x"))
+
+
+def test_value_counts_of_long_doubles(tmp_path):
+    values = np.array([1, 2.5, np.nan, 2.5], np.longdouble)
+    assert saved(tmp_path, values).value_counts(0).to_dict() == {2.5: 2, 1: 1}
+    values[0] += np.finfo(np.longdouble).eps
+    if values[0] != float(values[0]):  # on some machines they are plain doubles
+        with pytest.raises(TypeError, match="cannot tell apart"):
+            saved(tmp_path, values).value_counts(0)
+
+
 def test_a_flag_with_an_infinity_keeps_its_histogram(tmp_path):
     found = saved(tmp_path, np.array([0, 1, 1, np.inf])).profile().to_pandas().iloc[0]
     assert (found["histogram"], found["edges"], found["above"]) == ([1, 2], [0, 1, 2], 1)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import machine, tuning
-from mmapmatrix._base.arrays import Array, DType, Indices
+from mmapmatrix._base.arrays import Array, DType, Floats, Indices, Mask
 from mmapmatrix._matrix.reading import scan_rows
 from mmapmatrix._matrix.scan import can_stay_mapped, even_edges, scan_numbered
 from mmapmatrix._matrix.view import View
@@ -73,6 +73,20 @@ def keys_of_values(values: Array) -> Indices:
     keys = np.empty(values.size, np.int64)
     kernels.keys_of_values(np.ascontiguousarray(values).reshape(1, -1), keys)
     return keys.reshape(values.shape)
+
+
+def keys_of_edges(edges: Floats, dtype: DType) -> tuple[Indices, Mask]:
+    """The key of the first value at or past each edge, and which edges no value can reach."""
+    with np.errstate(all="ignore"):
+        if dtype.kind == "f":
+            is_past_all, values = np.isnan(edges), edges.astype(dtype)
+        else:
+            limits, whole = np.iinfo(dtype), np.ceil(edges)
+            is_past_all, values = (
+                ~(whole < float(limits.max + 1)),
+                np.maximum(whole, float(limits.min)).astype(dtype),
+            )
+    return np.where(is_past_all, np.iinfo(np.int64).max, keys_of_values(values)), is_past_all
 
 
 class ColumnScans:

@@ -1,5 +1,6 @@
 """The scans behind plots of every row. Their memory depends on the pixels, and not on the rows."""
 
+import math
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -81,6 +82,20 @@ def count_points(view: View, x: Series, across: Bins, y: Series, down: Bins) -> 
     _scan(view, [x, y], count, lambda nothing: None, "plotting")
     counts: Indices = grids.stacked().sum(axis=0)[:-1, :-1]
     return counts
+
+
+def count_beyond(view: View, labels: Series) -> tuple[int, int]:
+    """How many labels are below their range, and how many above it. NaT is neither."""
+    low = -math.inf if labels.low is None else math.ceil(labels.low)
+    high = math.inf if labels.high is None else math.floor(labels.high)
+    found: list[tuple[int, int]] = []
+
+    def count(values: list[Array]) -> tuple[int, int]:
+        present = values[0][values[0] != np.iinfo(np.int64).min] if labels.quantity.nanoseconds else values[0]
+        return int((present < low).sum()), int((present > high).sum())
+
+    _scan(view, [labels], count, found.append, "counting the rest")
+    return sum(below for below, _ in found), sum(above for _, above in found)
 
 
 def trace_lines(view: View, x: Series, across: Bins, ys: Sequence[Series]) -> tuple[list[Line], int]:

@@ -10,6 +10,7 @@ from mmapmatrix._base.extras import require
 from mmapmatrix._base.machine import require_memory
 from mmapmatrix._base.wording import quoted
 from mmapmatrix._matrix.index import require_index
+from mmapmatrix._matrix.join_store import own_dtype
 from mmapmatrix._matrix.keys import column_positions, is_scalar
 from mmapmatrix._matrix.scan import even_edges, scan, shown_if_long
 from mmapmatrix._matrix.scans.column_scans import run_rows
@@ -34,10 +35,9 @@ def value_counts(view: View, column: Any, normalize: bool, dropna: bool) -> Any:
 
     def count(run: View) -> Any:
         values: Array = require_index(run.index)[:] if is_labels else run.read()[:, 0]
-        # pandas cannot index by float16
-        return pandas.Series(values, dtype=np.float32 if values.dtype == np.float16 else None).value_counts(
-            sort=False, dropna=dropna
-        )
+        if not is_labels:  # widened by a join, 0.1 would be counted as 0.10000000149
+            values = values.astype(own_dtype(picked, 0), copy=False)
+        return pandas.Series(_for_pandas(values, name)).value_counts(sort=False, dropna=dropna)
 
     def merged(parts: list[Any]) -> Any:
         """The values stay in the order of their first rows."""
@@ -61,6 +61,22 @@ def value_counts(view: View, column: Any, normalize: bool, dropna: bool) -> Any:
         counts = _by_category(pandas, counts, view.categories[name])
     counts = counts.sort_values(ascending=False, kind="stable").rename_axis(name)
     return (counts / counts.sum()).rename("proportion") if normalize else counts
+
+
+def _for_pandas(values: Array, name: Any) -> Array:
+    """It can index by neither float16 nor long doubles."""
+    if values.dtype == np.float16:
+        return values.astype(np.float32)
+    if values.dtype.char not in "gG":
+        return values
+    with np.errstate(over="ignore"):
+        doubles = values.astype(np.float64 if values.dtype.kind == "f" else np.complex128)
+    if not np.array_equal(doubles, values, equal_nan=True):
+        raise TypeError(
+            f"{quoted(name)} has long doubles that pandas cannot tell apart; "
+            "count them with numpy.unique(..., return_counts=True)"
+        )
+    return doubles
 
 
 def _by_category(pandas: Any, counts: Any, texts: tuple[str, ...]) -> Any:

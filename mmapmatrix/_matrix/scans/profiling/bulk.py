@@ -6,7 +6,7 @@ import numpy as np
 
 from mmapmatrix._base.arrays import Array, DType, Floats, Indices, Mask
 from mmapmatrix._display.profile_columns import BINS
-from mmapmatrix._matrix.scans.column_scans import ColumnScans, keys_of_values, values_of_keys
+from mmapmatrix._matrix.scans.column_scans import ColumnScans, keys_of_edges, keys_of_values, values_of_keys
 from mmapmatrix._matrix.scans.profiling.first_pass import FirstPass
 from mmapmatrix._native import kernels
 
@@ -59,7 +59,7 @@ def last_pass(
     percentiles = dict(zip(_PERCENTS[:, 0].tolist(), found, strict=True))
     at = {percent: values.astype(np.float64) for percent, values in percentiles.items()}
     with np.errstate(all="ignore"):
-        edges = _round_edges(*_histogram_range(at), first.is_whole, dtype)
+        edges = _round_edges(*_histogram_range(at, first), first.is_whole, dtype)
         edges[sizes == 0] = np.nan
         spreads = _spreads(at)
         is_judged = (sizes >= _FEWEST_FOR_OUTLIERS) & ~first.is_categorical & (spreads[0] > 0)
@@ -69,9 +69,9 @@ def last_pass(
         np.where(marks, end.values, percentiles[50][:, np.newaxis])
         for end, marks in zip(first.ends, _left_out(first, codes), strict=True)
     ]
-    edge_keys, is_past_all = _keys_of_edges(edges, dtype)
+    edge_keys, is_past_all = keys_of_edges(edges, dtype)
     histograms = kernels.CountsAbove(scans.model, scans.threads, edge_keys)
-    tail_keys = _keys_of_edges(tail_edges, dtype)[0]
+    tail_keys = keys_of_edges(tail_edges, dtype)[0]
     tails = kernels.Tails(scans.model, scans.threads, tail_keys, keys_of_values(np.hstack(skipped)))
     scans.feed(histograms, tails)
 
@@ -105,16 +105,21 @@ def _spreads(at: dict[int, Floats]) -> tuple[Floats, Floats]:
     return np.maximum(at[50] - low, least), np.maximum(high - at[50], least)
 
 
-def _histogram_range(at: dict[int, Floats]) -> tuple[Floats, Floats]:
+def _histogram_range(at: dict[int, Floats], first: FirstPass) -> tuple[Floats, Floats]:
     """All of a normal column, and of any other as much as leaves its middle half a few bins."""
     most = np.where(at[75] > at[25], 12 * (at[75] - at[25]), np.inf)
     below, above = (np.where(spread > 0, np.minimum(3.5 * spread, most), np.inf) for spread in _spreads(at))
-    # Where the values go on past that reach, the histogram need not run on into the gap before an outlier.
-    low = np.where(at[0] >= at[50] - below, at[0], np.maximum(at[50] - below, at[1] - (at[50] - at[1]) / 3))
-    high = np.where(
-        at[100] <= at[50] + above, at[100], np.minimum(at[50] + above, at[99] + (at[99] - at[50]) / 3)
-    )
-    return low, high
+    mirrored = {100 - percent: -values for percent, values in at.items()}
+    return -_upper_end(mirrored, below, -first.lowest.floats), _upper_end(at, above, first.highest.floats)
+
+
+def _upper_end(at: dict[int, Floats], reach: Floats, highest: Floats) -> Floats:
+    """The last value within `reach` of the median, so that the histogram stops at the gap before an outlier."""
+    limit = np.minimum(at[50] + reach, at[100])
+    known = np.fmax.reduce(np.where(highest <= limit[:, np.newaxis], highest, np.nan), axis=1)
+    # Where all the highest values lie beyond, the tail's slope tells about where it ends.
+    guessed = at[99] + np.maximum(5 * (at[99] - at[95]), (at[99] - at[50]) / 3)
+    return np.where(np.isnan(known), np.minimum(limit, guessed), known)
 
 
 def _round_edges(low: Floats, high: Floats, is_whole: Mask, dtype: DType) -> Floats:
@@ -133,20 +138,6 @@ def _round_edges(low: Floats, high: Floats, is_whole: Mask, dtype: DType) -> Flo
     edges[:, 0] = np.where(np.isfinite(edges[:, 0]), np.minimum(edges[:, 0], low), low)
     edges[:, 1:][edges[:, :-1] > high[:, np.newaxis]] = np.nan
     return edges
-
-
-def _keys_of_edges(edges: Floats, dtype: DType) -> tuple[Indices, Mask]:
-    """And which of them no value can reach."""
-    with np.errstate(all="ignore"):
-        if dtype.kind == "f":
-            is_past_all, values = np.isnan(edges), edges.astype(dtype)
-        else:
-            limits, whole = np.iinfo(dtype), np.ceil(edges)
-            is_past_all, values = (
-                ~(whole < float(limits.max + 1)),
-                np.maximum(whole, float(limits.min)).astype(dtype),
-            )
-    return np.where(is_past_all, np.iinfo(np.int64).max, keys_of_values(values)), is_past_all
 
 
 def _outliers(bins: Indices, median: Floats, spread: Floats, sizes: Indices, dtype: DType) -> Outliers:

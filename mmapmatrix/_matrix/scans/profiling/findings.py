@@ -146,10 +146,10 @@ class _Group:
             dtype = own_dtype(self.view, self.start + at)
             if largest[at] <= _exact_limit(dtype):
                 continue
-            step = float(np.spacing(dtype.type(largest[at])))
+            step = float(np.spacing(dtype.type(largest[at] / 2))) * 2  # the largest float has no next one
             # Counting on, with each value there several times: the numbers between were rounded to these.
             counts_on = first.is_sorted[at] and first.repeats[at] >= first.present[at] / 20
-            counts_on &= first.rises[at] + first.falls[at] >= max((high[at] - low[at]) / step / 2, 3)
+            counts_on &= first.rises[at] + first.falls[at] >= max((high[at] / 2 - low[at] / 2) / step, 3)
             if counts_on or _NAME_OF_IDS.search(self.view.names[self.start + at]):
                 text = (
                     f"looks like ids, up to {largest[at]:,.0f}, where {dtype} holds only one whole number "

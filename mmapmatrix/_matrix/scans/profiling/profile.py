@@ -1,10 +1,11 @@
 """The passes of a profile, for one group of columns after another."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mmapmatrix._base.arrays import Array, Indices
+from mmapmatrix._base.arrays import Array, Indices, Mask
 from mmapmatrix._display.findings import KINDS
 from mmapmatrix._display.profile import Profile
 from mmapmatrix._display.profile_columns import COMMON_SHARE, QUANTILES, Columns
@@ -29,6 +30,17 @@ _COST_IN_SCANS = 16
 _RANKS = 16  # different ones in most columns
 
 
+@dataclass(frozen=True)
+class _Measured:
+    """A group of consecutive columns, from `start` on."""
+
+    start: int
+    first: FirstPass
+    codes: tuple[Mask, Mask]
+    bulk: Bulk
+    columns: Columns
+
+
 def profile_of(view: View) -> Profile:
     if view.dtype.kind == "c":
         raise TypeError("complex numbers have no order, and so no profile")
@@ -38,23 +50,32 @@ def profile_of(view: View) -> Profile:
     if not all(view.shape):
         return Profile(heading, Columns.without_values(view.names, view.categories), [])
     examiner, parts, changes = Examiner(view), list[Columns](), []
-    moments = view.known_moments
-    for_ranks, for_the_rest = ranks.least_column_bytes(len(view), _RANKS), least_column_bytes(len(view))
-    for start, scans in scans_by_group(view, for_ranks + for_the_rest, "profiling", progress):
-        search = ranks.RankSearch(scans, for_the_rest)
-        known = moments and moments.pick(start + np.arange(scans.view.shape[1]))
-        first = first_pass(scans, search, known)
-        parts.append(_later_passes(scans, search, first, examiner, start))
-        changes.append(first.rises + first.falls)
+    for group in _measured_groups(view, "profiling", progress):
+        examiner.examine(group.start, group.first, group.codes, group.bulk)
+        parts.append(group.columns)
+        changes.append(group.first.rises + group.first.falls)
     columns = Columns.side_by_side(parts)
     findings = [*examiner.findings, *time_findings(view, columns.is_whole, np.concatenate(changes), progress)]
     findings.sort(key=lambda finding: list(KINDS).index(finding.kind))
     return Profile(heading, columns, findings)
 
 
-def _later_passes(
-    scans: ColumnScans, search: ranks.RankSearch, first: FirstPass, examiner: Examiner, start: int
-) -> Columns:
+def measure_columns(view: View, doing: str) -> Columns:
+    """A profile's figures without its findings, for a view that has values. `doing` labels the progress bar."""
+    groups = _measured_groups(view, doing, shown_if_long(view, _COST_IN_SCANS))
+    return Columns.side_by_side([group.columns for group in groups])
+
+
+def _measured_groups(view: View, doing: str, progress: bool | None) -> Iterator[_Measured]:
+    moments = view.known_moments
+    for_ranks, for_the_rest = ranks.least_column_bytes(len(view), _RANKS), least_column_bytes(len(view))
+    for start, scans in scans_by_group(view, for_ranks + for_the_rest, doing, progress):
+        search = ranks.RankSearch(scans, for_the_rest)
+        known = moments and moments.pick(start + np.arange(scans.view.shape[1]))
+        yield _later_passes(scans, search, first_pass(scans, search, known), start)
+
+
+def _later_passes(scans: ColumnScans, search: ranks.RankSearch, first: FirstPass, start: int) -> _Measured:
     codes, present = missing_codes(first), first.present
     places = places_of(present, np.array(QUANTILES)[:, np.newaxis])
     around, (of_bulk, bulk_sizes) = ranks_around(places, present), bulk_ranks(first, codes)
@@ -62,8 +83,8 @@ def _later_passes(
     found = search.finish(np.vstack([*around, of_bulk]), least_common)
     low, high, in_bulk = np.split(found, [len(places), 2 * len(places)])
     bulk = last_pass(scans, first, codes, in_bulk, bulk_sizes)
-    examiner.examine(start, first, codes, bulk)
-    return _columns(scans.view, first, _quantiles(low, high, places % 1), _commonest(first, search), bulk)
+    columns = _columns(scans.view, first, _quantiles(low, high, places % 1), _commonest(first, search), bulk)
+    return _Measured(start, first, codes, bulk, columns)
 
 
 def _quantiles(low: Array, high: Array, weights: Array) -> Array:
