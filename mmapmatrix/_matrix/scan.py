@@ -60,7 +60,13 @@ def even_edges(view: View, step: int) -> list[int]:
 
 def shown_if_long(view: View, passes: int = 1) -> bool | None:
     """The `progress` for a call that has no such argument, and takes as long as `passes` plain scans."""
-    return None if passes * len(view) * view.store.row_bytes > tuning.QUIET_SCAN_BYTES else False
+    store = view.store
+    cost = passes * store.row_bytes
+    if store.array is None and store.mapped_rows is None:
+        # A row of text can be far longer than the numbers that are kept of it.
+        on_disk = sum(file.size for file in store.files) // max(store.shape[0], 1)
+        cost += tuning.DECODING_IN_SCANS * max(store.row_bytes, on_disk)
+    return None if len(view) * cost > tuning.QUIET_SCAN_BYTES else False
 
 
 def can_stay_mapped(store: Store) -> bool:

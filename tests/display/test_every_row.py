@@ -223,6 +223,20 @@ def test_a_long_plot_shows_progress_and_stops_at_ctrl_c(tmp_path, monkeypatch, c
     assert not pyplot.get_fignums()
 
 
+def test_text_shows_progress_at_a_size_where_mapped_rows_need_none(tmp_path, monkeypatch, capsys):
+    (tmp_path / "m.csv").write_text("a,b\n" + "1.5,2\n" * 1000)
+    text = mm.open(tmp_path / "m.csv")
+    mapped = saved(tmp_path, text[:])
+    monkeypatch.setattr(tuning, "QUIET_SCAN_BYTES", 10 * mapped.nbytes)
+    monkeypatch.setattr(progress, "_is_watched", lambda: True)
+    mapped.plot("line")
+    assert not capsys.readouterr().err
+    text.plot("line")
+    assert "plotting" in capsys.readouterr().err
+    text.plot("hist", x="a")
+    assert "plotting, pass 1" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("kind", "options", "error", "message"),
     [
