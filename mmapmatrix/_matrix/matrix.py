@@ -289,6 +289,8 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
     def head(self, n: int = 5) -> "DataFrame":
         """The first rows as a DataFrame, under their labels, with categories decoded.
 
+        Without labels, the index has positions in this view. `row_numbers` gives those in the opened matrix.
+
         Args:
             n: How many.
 
