@@ -105,8 +105,8 @@ def _recounted(view: View, series: Sequence[Series], histograms: list[Bars], axe
         return Bars(bars.name, missing, np.array(counts), bins.edges, (), *apart, axis)
 
     return [
-        bars if each.quantity.categories else recounted(bars, *counted)
-        for each, bars, *counted in zip(series, histograms, axes, at_least, strict=True)
+        bars if each.quantity.categories else recounted(bars, bins, from_edge)
+        for each, bars, bins, from_edge in zip(series, histograms, axes, at_least, strict=True)
     ]
 
 
