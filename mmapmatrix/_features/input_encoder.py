@@ -3,22 +3,24 @@
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from mmapmatrix._base import Array, Floats, Indices, Kind, Mask, cached_property, listed, notify, tuning
 from mmapmatrix._features.column_reader import ColumnReader
 from mmapmatrix._features.columns import require_same_kinds
-from mmapmatrix._features.encoder import Encoder
 from mmapmatrix._features.inputs import Inputs, by_position
-from mmapmatrix._features.spec import Spec
 from mmapmatrix._features.weighted_moments import WeightedMoments
 from mmapmatrix._matrix.keys import column_positions
 from mmapmatrix._matrix.scan import even_edges, scan
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import UNSEEN, recode, require_codes
 from mmapmatrix._table.moments import Stats
+
+if TYPE_CHECKING:  # only a model that standardizes needs them
+    from mmapmatrix._features.encoder import Encoder
+    from mmapmatrix._features.spec import Spec
 
 Result = TypeVar("Result")
 
@@ -102,8 +104,10 @@ class InputEncoder:
         self.one_hots = {at: self._one_hot(at, means, scales) for at in inputs.one_hots}
 
     @cached_property
-    def spec(self) -> Spec:
+    def spec(self) -> "Spec":
         """Its `x` has the features, not yet widened, and its `y` the targets and then the weight."""
+        from mmapmatrix._features.spec import Spec
+
         inputs = self.inputs
 
         def by_feature(values: Floats | None, for_codes: float) -> list[float] | None:
@@ -200,7 +204,9 @@ class InputEncoder:
         return ColumnReader(self.view, [self.places, self.outcome_places])
 
     @cached_property
-    def _encoder(self) -> Encoder:
+    def _encoder(self) -> "Encoder":
+        from mmapmatrix._features.encoder import Encoder
+
         return Encoder(self.view, self.spec)
 
     def report_unknown_categories(self) -> None:

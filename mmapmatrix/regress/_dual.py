@@ -195,8 +195,9 @@ def _coefficients(
             )
         means, is_numeric = block.shift + products[0], columns.inputs.is_numeric[block.inputs]
         varies = products.any(axis=0) & is_numeric
-        doubtful = pick(np.flatnonzero(~varies))
-        varies[~varies] = (doubtful != doubtful[:, :1] * columns.fit_intercept).any(axis=1)
+        if not varies.all():
+            doubtful = pick(np.flatnonzero(~varies))
+            varies[~varies] = (doubtful != doubtful[:, :1] * columns.fit_intercept).any(axis=1)
         return (
             means,
             (products[1:] * (factors**2 * varies)).T,
