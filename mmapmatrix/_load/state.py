@@ -2,17 +2,20 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from mmapmatrix._matrix.join_store import JoinStore, MemoryStore
 from mmapmatrix._matrix.view import View
 from mmapmatrix._order.orders import Shuffle
 from mmapmatrix._order.shares import Schedule
 from mmapmatrix._order.windows import Tiling
 from mmapmatrix._pickles import Portable
+from mmapmatrix._store.contract import Store
+from mmapmatrix._store.metadata import checksum
 
 _ADDITIONS = ("sequences", "weights")
 """Keys of `data` that make a state version 2. Without them it stays one that earlier releases read."""
@@ -75,14 +78,33 @@ def describe_data(view: View, tiling: Tiling) -> dict[str, Any]:
     store = view.store
     count = store.shape[0]
     sample = store.take(np.arange(_SAMPLED_ROWS if count else 0) * (count - 1) // (_SAMPLED_ROWS - 1))
-    checksums = store.metadata.checksums
+    views = list(_with_sides(view))
+    stores = [each.store for each in views]
+    selection = " ".join(each.rows.fingerprint() for each in views)
+    held = "".join(map(_held_in_memory, stores))
+    checksums = [each.metadata.checksums for each in stores if not isinstance(each, JoinStore | MemoryStore)]
+    known = [each.tobytes() for each in checksums if each is not None]
     return {
         "rows": tiling.rows,
-        "selection": _digest(view.rows.fingerprint().encode()),
-        "values": _digest(f"{store.shape} {store.dtype}".encode() + sample.tobytes()),
-        "checksums": None if checksums is None else _digest(checksums.tobytes()),
+        "selection": _digest(selection.encode()),
+        "values": _digest(f"{store.shape} {store.dtype}{held}".encode() + sample.tobytes()),
+        "checksums": _digest(b"".join(known)) if len(known) == len(checksums) else None,
         "blocks": _digest(tiling.fingerprint().encode()),
     }
+
+
+def _with_sides(view: View) -> Iterator[View]:
+    """A join has no checksums of its own, and its rows say nothing of which were selected before it."""
+    yield view
+    if isinstance(view.store, JoinStore):
+        yield from _with_sides(view.store.left)
+        yield from _with_sides(view.store.right)
+
+
+def _held_in_memory(store: Store) -> str:
+    if isinstance(store, JoinStore) and store.matches is not None:
+        return f" {checksum(store.matches)}"
+    return f" {checksum(store.values)}" if isinstance(store, MemoryStore) else ""
 
 
 def describe_additions(**things: Any) -> dict[str, str]:
