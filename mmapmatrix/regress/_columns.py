@@ -62,6 +62,11 @@ class Columns:
     def __len__(self) -> int:
         return len(self._rows)
 
+    @property
+    def batch_width(self) -> int:
+        """How many columns fill a batch. A block has half as many, unless `map` is asked for more."""
+        return tuning.FIT_BATCH_CELLS // len(self._encoder.view)
+
     def target_means(self, side: Side) -> Floats:
         first = self.targets[side.train[0]]
         return np.asarray(first + side.shares @ (self.targets - first))  # exact for a constant
@@ -75,7 +80,7 @@ class Columns:
     ) -> Generator[Result, None, None]:
         """One pass: `work` of each block, in order, on as many threads as the blocks and results leave room for."""
         view, total = self._encoder.view, len(self.inputs.features)
-        width = max(tuning.FIT_BATCH_CELLS // 2 // len(view), least_width, 1)
+        width = max(self.batch_width // 2, least_width, 1)
         cells = max(width * len(view), result_cells)
         threads = max(min(machine.usable_cores(), tuning.FIT_CELLS_IN_FLIGHT // cells), 1)
 

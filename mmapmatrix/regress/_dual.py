@@ -91,6 +91,11 @@ class _Scaling:
     def is_plain(self) -> bool:
         return self.is_penalized and not self.standardize
 
+    @property
+    def least_width(self) -> int:
+        """Plain blocks are read in place, and so fast that the cost of setting each one up shows."""
+        return self.columns.batch_width if self.is_plain else 1
+
     def factors(self, block: Block, values: Floats, side: Side) -> Floats:
         """What each input is multiplied by: 0 for one that is not used."""
         if self.is_plain:
@@ -120,7 +125,8 @@ def _kernels(columns: Columns, scaling: _Scaling, sides: list[Side]) -> list[Flo
         return kernels
 
     totals: dict[int, Floats] = {}
-    least_width, cells = min(len(columns), _FULL_SPEED_WIDTH), len(sides) * len(columns) ** 2
+    least_width = max(min(len(columns), _FULL_SPEED_WIDTH), scaling.least_width)
+    cells = len(sides) * len(columns) ** 2
     with closing(columns.map(of_block, "fitting", least_width, cells)) as blocks:
         for found in blocks:
             if totals.setdefault(len(found), found) is not found:
@@ -206,6 +212,6 @@ def _coefficients(
         )
 
     means, coefficients, is_used, varies = map(
-        np.concatenate, zip(*columns.map(of_block, "finishing"), strict=True)
+        np.concatenate, zip(*columns.map(of_block, "finishing", scaling.least_width), strict=True)
     )
     return np.append(means, columns.target_means(whole)), coefficients, is_used, varies
