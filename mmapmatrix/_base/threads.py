@@ -4,6 +4,7 @@ import os
 import queue
 import sys
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -119,9 +120,10 @@ class _OrderedRun(Generic[Item, Result]):
             each.stop()
         for _ in workers:
             self.permits.put(None)
+        deadline = time.monotonic() + 1  # one that waits on a silent pipe cannot be woken
         for worker in workers:
             if worker.is_alive() and worker is not threading.current_thread():
-                worker.join(timeout=1)  # one that waits on a silent pipe cannot be woken
+                worker.join(timeout=max(deadline - time.monotonic(), 0))
                 if worker in self.working and not sys.is_finalizing():
                     worker.join()  # one that the exit catches in native code would abort the process
         # An error among these leads back here through its traceback, and the cycle would keep them all.
@@ -137,12 +139,14 @@ class _OrderedRun(Generic[Item, Result]):
                 return
             try:
                 with collecting_notices() as notices:
-                    self._wait_for_turn()
+                    failure = self._wait_for_turn()
                     try:
                         if self.stopped:
                             return
                         number = self._taken
                         self._taken += 1
+                        if failure:
+                            raise failure
                         item = self._next_item()
                     finally:
                         self._turn.release()
@@ -157,11 +161,19 @@ class _OrderedRun(Generic[Item, Result]):
             finally:
                 self.working.discard(threading.current_thread())
 
-    def _wait_for_turn(self) -> None:
-        while not self._turn.acquire(blocking=False):
-            if self.stopped or not self._meanwhile():
-                self._turn.acquire()
-                return
+    def _wait_for_turn(self) -> BaseException | None:
+        """Gives an error of `meanwhile`, which gets its place in the order only once the turn is ours."""
+        failure = None
+        try:
+            while not self._turn.acquire(blocking=False):
+                if self.stopped or not self._meanwhile():
+                    break
+            else:
+                return None
+        except BaseException as error:
+            failure = error
+        self._turn.acquire()
+        return failure
 
     def _next_item(self) -> Item:
         try:

@@ -27,6 +27,7 @@ TEXT_SPLIT_BYTES_A_THREAD = 22 << 20  # unless they would take more memory than 
 TEXT_SPLIT_BYTES_A_COLUMN = 64  # statistics cost the same for any rows, so a wide table gets larger splits
 LARGEST_TEXT_SPLIT_BYTES = 16 << 20
 READ_AHEAD_BYTES_A_THREAD = 8 << 20  # of later files; more waits on the disk
+SHELF_BYTES = 32 << 20  # of that in one file, which is deleted once all of it has been read
 MATRIX_SPLIT_BYTES = 1 << 20
 PARQUET_SPLIT_CELLS = 1 << 20
 ESTIMATE_AFTER_BYTES = 16 << 20  # of the source, before the output's size is estimated

@@ -25,6 +25,10 @@ class Shelf:
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
+    @property
+    def size(self) -> int:
+        return self._file.tell()
+
     def put(self, data: Any) -> range:
         """Gives the place to `get` it from."""
         start, rest = self._file.tell(), memoryview(data)
@@ -172,10 +176,11 @@ class ReadAhead(Generic[Item]):
         size, scratch = step.split.held_bytes, self._scratch
         if scratch and self._in_memory >= self._memory:
             try:
-                later.shelf = later.shelf or Shelf(scratch)
+                if later.shelf is None or later.shelf.size >= tuning.SHELF_BYTES:
+                    later.shelf = Shelf(scratch)
                 step.split.set_aside(later.shelf)
                 step.on_disk = size
-            except OSError:  # reading ahead only saves time, so it is no reason to fail
+            except Exception:  # reading ahead only saves time, so it is no reason to fail
                 self._scratch = None
         step.in_memory = size - step.on_disk
         with self._lock:

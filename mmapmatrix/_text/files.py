@@ -31,7 +31,7 @@ from mmapmatrix._text.stream import Cutter, TextStream
 from mmapmatrix.errors import ParseError
 
 _LEAST_SPLITS = 48
-_HEAD_BYTES = 32 << 10
+_SAMPLES, _SAMPLE_BYTES = 8, 8 << 10
 
 
 class TextFiles:
@@ -120,11 +120,10 @@ class TextFiles:
         layout, least = file.parser.layout, tuning.TEXT_SPLIT_BYTES
         plan, size = layout.plan, min((self.total or 0) // _LEAST_SPLITS, tuning.TEXT_SPLIT_FACTOR * least)
         if size > least:
-            head, _ = file.stream.peek(_HEAD_BYTES)
             row_bytes = (
                 len(plan.columns) * self._dtype.itemsize + 24 * plan.has_labels + 16 * len(plan.categories)
             )
-            growth = max(head.count(b"\n"), head.count(b"\r")) * row_bytes / max(len(head), 1)
+            growth = max(map(_lines_a_byte, _samples_of(file.stream))) * row_bytes
             # A thread holds the text, and about three copies of its rows on their way to the disk.
             size = min(size, int(tuning.TEXT_SPLIT_BYTES_A_THREAD / (1 + 3 * growth)))
         wide = tuning.TEXT_SPLIT_BYTES_A_COLUMN * max(len(layout.fields.names), len(plan.columns))
@@ -158,6 +157,26 @@ class TextFiles:
 
     def _open_bytes(self, path: str) -> ByteStream:
         return ByteStream(path, self.options.encoding)
+
+
+def _samples_of(stream: TextStream) -> Iterator[bytes]:
+    """The first rows and, where that is cheap, some from all over the file."""
+    source = stream.source
+    yield stream.peek(_SAMPLE_BYTES)[0]
+    if (
+        source.has_ranges
+        and not is_url(source.name)
+        and source.identity
+        and source.identity.size > _SAMPLE_BYTES
+    ):
+        for number in range(1, _SAMPLES + 1):
+            sample = bytearray(_SAMPLE_BYTES)
+            source.fill_from((source.identity.size - _SAMPLE_BYTES) * number // _SAMPLES, memoryview(sample))
+            yield bytes(sample)
+
+
+def _lines_a_byte(text: bytes) -> float:
+    return (text.count(b"\n") or text.count(b"\r")) / max(len(text), 1)
 
 
 def _can_be_read_early(path: str) -> bool:

@@ -215,6 +215,8 @@ class _TextSplit(Split):
         if not faults:
             return codes
         first, layout = min(faults, key=lambda fault: fault.row), self._parser.layout
+        if parsed.bad_label is not None and parsed.bad_label < first.row:
+            return BatchCodes()  # the caller raises that earlier fault
         place = int(words[first.column].places[first.row])
         line = lines_before + parsed.report.category_line(list(words).index(first.column), place) + 1
         raise cell_error(layout, str(first), line, layout.fields.of_columns[first.column])

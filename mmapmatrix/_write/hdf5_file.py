@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
@@ -73,9 +73,8 @@ class Hdf5Output:
         self.bytes.sync()
 
     def close(self) -> None:
-        with _interrupts_deferred():
+        with closing(self.bytes), _interrupts_deferred():
             self._file.close()
-        self.bytes.close()
 
 
 @contextmanager
@@ -99,7 +98,7 @@ class _UnfailingStream:
     """The file object that h5py writes to. It keeps the first error to itself, and writes no more."""
 
     def __init__(self, output: BulkFile) -> None:
-        self.failure: OSError | None = None
+        self.failure: BaseException | None = None
         self.blank: Array | None = None
         self.blank_at: int | None = None
         self._output = output
@@ -142,5 +141,5 @@ class _UnfailingStream:
         if self.failure is None:
             try:
                 action(*arguments)
-            except OSError as error:
+            except BaseException as error:
                 self.failure = error.with_traceback(None)  # the frames hold a view of HDF5's buffer

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from itertools import chain, pairwise
 from typing import Any
@@ -156,7 +156,8 @@ class LabelSpool:
             values = index.read(piece[0].start, piece[0].stop)
             return SpelledLabels.of_integers(values) if piece[1] else values
 
-        os.makedirs(folder := os.path.join(self._folder, "spelled"), exist_ok=True)
+        with suppress(FileExistsError):  # not its parents, which a cluster removes to stop a task
+            os.mkdir(folder := os.path.join(self._folder, "spelled"))
         whole, start = LabelSpool(folder), 0
         with ExitStack() as stack:
             stack.callback(whole.close)

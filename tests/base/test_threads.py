@@ -82,3 +82,18 @@ def test_closing_waits_for_long_work_but_not_for_a_silent_source():
     results.close()
     assert finished == [1]
     never.set()
+
+
+def test_an_error_meanwhile_is_raised_in_the_order():
+    has_failed = threading.Event()
+
+    def items():
+        assert has_failed.wait(30)
+        yield from range(9)
+
+    def fail():
+        has_failed.set()
+        raise MemoryError
+
+    with pytest.raises(MemoryError):
+        list(ordered_map(int, items(), 2, meanwhile=fail))

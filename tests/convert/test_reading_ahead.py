@@ -23,6 +23,7 @@ def shelved(monkeypatch):
     monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES", 1000)
     monkeypatch.setattr(tuning, "PARQUET_SPLIT_CELLS", 100)
     monkeypatch.setattr(tuning, "READ_AHEAD_BYTES_A_THREAD", 200)
+    monkeypatch.setattr(tuning, "SHELF_BYTES", 5000)
     sizes, put, current = [], Shelf.put, ReadAhead._current
 
     def eager(self):

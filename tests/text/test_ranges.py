@@ -172,3 +172,20 @@ def test_integer_labels_keep_their_spelling_where_some_are_none(odd, name, split
     split_bytes(200)
     assert mm.convert(path, tmp_path / name, index_col="id").index[:].tolist() == labels
     mm.verify(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["table.csv", "table.gz"])
+def test_the_last_lines_of_a_quoted_field_are_no_footer(name, split_bytes, tmp_path):
+    notes = [f"Look at this\nSource: a friend of mine\n#tag{row % 3}" for row in range(200)]
+    (path := tmp_path / name).write_bytes(
+        gzip.compress(table(notes)) if name.endswith("gz") else table(notes)
+    )
+    split_bytes(300)
+    assert mm.convert(path, tmp_path / "x.npy", **OPTIONS)[:, "x"].tolist() == list(range(200))
+
+
+def test_a_bad_label_is_reported_before_a_later_bad_category(tmp_path):
+    rows = [b"r,note,1\n"] * 20_000 + [b"\xff,note,1\n", b"r,\xfe,1\n"]
+    (path := tmp_path / "table.csv").write_bytes(b"".join([b"id,note,x\n", *rows]))
+    with pytest.raises(mm.ParseError, match="line 20002, column 1"):
+        mm.convert(path, tmp_path / "x.npy", **OPTIONS)

@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
@@ -157,3 +158,18 @@ def test_a_stopped_conversion_goes_on(stop, threads, source, disk, tmp_path):
     with pytest.warns(mm.MatrixWarning, match="going on after"):
         mm.convert(source, out, threads=threads, **OPTIONS)
     assert contents(out) == contents(tmp_path / "unbroken.npy")
+
+
+def test_ctrl_c_while_rows_are_copied_closes_an_hdf5_file(source, disk, monkeypatch, tmp_path):
+    whole_pages, threads = direct_writes.DirectWrites._whole_pages, threading.active_count()
+
+    def interrupted(self, *arguments):
+        if threading.current_thread() is threading.main_thread():  # it pads the last chunk
+            raise KeyboardInterrupt
+        return whole_pages(self, *arguments)
+
+    monkeypatch.setattr(direct_writes.DirectWrites, "_whole_pages", interrupted)
+    monkeypatch.setattr(tuning, "HDF5_CHUNK_BYTES", 300_000)
+    with pytest.raises(KeyboardInterrupt):
+        mm.convert(source, tmp_path / "x.h5", **OPTIONS)
+    assert (list(tmp_path.iterdir()), threading.active_count()) == ([source], threads)

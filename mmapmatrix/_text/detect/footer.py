@@ -11,6 +11,8 @@ A note with a row below it stays an error. Each split holds back the notes at it
 
 import re
 
+import numpy as np
+
 from mmapmatrix._base import cached_property
 from mmapmatrix._native import kernels
 from mmapmatrix._table.option_checks import INFER, SPACES
@@ -71,6 +73,11 @@ class Footer:
             stop = start
         else:
             return size
+        if (
+            found < size
+            and kernels.whole_records(np.frombuffer(text, np.uint8), found, self._parser.dialect) < found
+        ):
+            return size  # those lines are the end of a quoted field
         is_doubtful = is_cut_off and len(notes) == 1 and found + len(notes[0]) == size
         return size if is_doubtful and self._may_open_a_row(notes[0]) else found
 
