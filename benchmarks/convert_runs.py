@@ -78,13 +78,14 @@ def floor(shape, source, out, matrix_bytes):
 
 
 def inflate(shape, source, out):
-    from isal import igzip
+    from isal import isal_zlib
 
     def run():
         buffer = bytearray(BUFFER_BYTES)
         for path in source:
-            with igzip.open(path) as file:
-                while file.readinto(buffer):
+            with open(path, "rb", buffering=0) as file:
+                unpacked = isal_zlib._GzipReader(file, BUFFER_BYTES)
+                while unpacked.readinto(buffer):
                     pass
 
     return run
@@ -167,7 +168,7 @@ def fread(shape, source, out, megabytes):
     def run():
         printed = subprocess.run(
             ["Rscript", script, *settings, *source],
-            input="\n".join(classes),
+            input="\n".join([*classes, ""]),
             text=True,
             check=True,
             stdout=subprocess.PIPE,

@@ -106,9 +106,10 @@ class ByteStream:
 
     def _unpacked(self) -> Any:
         if self.archive == "gzip":
-            from isal import igzip
+            from isal import isal_zlib
 
-            return igzip.IGzipFile(fileobj=self._stored, mode="rb")
+            # The reader inside IGzipFile. That class would copy all the text once more, with the GIL held.
+            return contextlib.nullcontext(isal_zlib._GzipReader(self._stored, 2 * _PIECE_BYTES))
         if self.archive == "zip":
             return self._only_member()
         return _Members(self._stored, _decompressor(self.archive))

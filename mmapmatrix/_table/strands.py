@@ -11,7 +11,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -105,11 +105,12 @@ class ReadAhead(Generic[Item]):
         if not self._open or not (later := self._claim()):
             return False
         try:
-            later.steps.append(step := _advance(later.strand.splits))
+            step = _advance(later.strand.splits)
             # Splits that hold nothing cost nothing to cut, so there is no gain in doing that early.
             later.is_worth_a_step = step.split is not None and step.split.held_bytes > 0
             if later.is_worth_a_step:
                 self._find_room(later, step)
+            later.steps.append(step)
         finally:
             later.lock.release()
         return True
@@ -120,7 +121,10 @@ class ReadAhead(Generic[Item]):
 
     def _in_strands(self) -> Iterator[Item]:
         while current := self._current():
-            with current.lock:
+            # Where another thread is still in this strand, there may be work in a later one.
+            while not current.steps and current.lock.locked() and self.step():
+                pass
+            with nullcontext() if current.steps else current.lock:
                 step = current.steps.popleft() if current.steps else _advance(current.strand.splits)
             with self._lock:
                 self._in_memory -= step.in_memory

@@ -101,4 +101,6 @@ def _first_match(text: str) -> tuple[str, str, str] | None:
     is_name = text[:1].isalpha() and text.replace(" ", "_").isidentifier()
     if is_name and not text.startswith(_CURRENCY_WORDS) and text.lower() not in _PLACEHOLDERS:
         return None  # so a clean file never waits for the patterns to compile
+    if re.fullmatch(r"\d{4}-\d\d-\d\d[-+ \d:.TZ]*", text):
+        return None  # nor does one with dates
     return next((kind for kind in AMOUNTS + DAMAGED + OTHERS if re.fullmatch(kind[1], text)), None)

@@ -13,7 +13,7 @@ from mmapmatrix._base import Array, DType, ordered_map
 from mmapmatrix._table.labels import NARROW_KINDS, ArrayLabels, Labels, SpelledLabels, TextLabels
 from mmapmatrix._write.output_file import OutputFile
 
-_PIECE_BYTES = 2 << 20
+_PIECE_BYTES = 1 << 20
 _LONGEST_NARROW_LABEL = 48
 _FIRST_LABELS = 64  # they rule out most kinds before any thread starts
 
