@@ -46,18 +46,18 @@ class BulkFile(OutputFile):
             self.rewrite(view, offset)
 
     def rewrite(self, data: Any, offset: int) -> None:
-        """Write bytes that may be written or read again."""
+        """Write through the cache: bytes that `write` never had, or that `read` has given since."""
         with self._paused():
             self._write_cached(data, offset)
 
     def read(self, size: int, offset: int) -> bytes:
+        self._flush()
         with self._paused():
             return super().read(size, offset)
 
     def truncate(self, size: int) -> None:
         """End the file here. All that was written can then be read."""
-        if self._direct:
-            self._direct.flush()
+        self._flush()
         super().truncate(size)
         self._allocated = size
 
@@ -71,9 +71,12 @@ class BulkFile(OutputFile):
         super().close()
 
     def sync(self) -> None:
+        self._flush()
+        super().sync()
+
+    def _flush(self) -> None:
         if self._direct:
             self._direct.flush()
-        super().sync()
 
     def _paused(self) -> AbstractContextManager[None]:
         return self._direct.paused() if self._direct else nullcontext()

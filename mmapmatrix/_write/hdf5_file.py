@@ -116,7 +116,7 @@ class _UnfailingStream:
         return self._position
 
     def read(self, size: int) -> bytes:
-        data = self._output.read(size, self._position).ljust(size, b"\0")
+        data = bytes(self._attempt(self._output.read, size, self._position) or b"").ljust(size, b"\0")
         self._position += size
         return data
 
@@ -137,9 +137,10 @@ class _UnfailingStream:
     def flush(self) -> None:
         """Nothing is buffered here."""
 
-    def _attempt(self, action: Any, *arguments: Any) -> None:
+    def _attempt(self, action: Any, *arguments: Any) -> Any:
         if self.failure is None:
             try:
-                action(*arguments)
+                return action(*arguments)
             except BaseException as error:
                 self.failure = error.with_traceback(None)  # the frames hold a view of HDF5's buffer
+        return None

@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
@@ -173,3 +174,18 @@ def test_ctrl_c_while_rows_are_copied_closes_an_hdf5_file(source, disk, monkeypa
     with pytest.raises(KeyboardInterrupt):
         mm.convert(source, tmp_path / "x.h5", **OPTIONS)
     assert (list(tmp_path.iterdir()), threading.active_count()) == ([source], threads)
+
+
+def test_hdf5_reads_its_last_chunk_back_only_once_it_is_written(source, disk, monkeypatch, tmp_path):
+    """It does so to clear the rows past the end, and then writes the whole chunk again."""
+    mm.convert(source, tmp_path / "x.npy", **OPTIONS)
+    to_disk, rewrite = direct_writes.DirectWrites._to_disk, BulkFile.rewrite
+    monkeypatch.setattr(tuning, "HDF5_CHUNK_BYTES", 200_000)
+    monkeypatch.setattr(
+        direct_writes.DirectWrites, "_to_disk", lambda *given: time.sleep(0.01) or to_disk(*given)
+    )
+    monkeypatch.setattr(
+        BulkFile, "rewrite", lambda *given: time.sleep(0.1 * (len(given[1]) > 150_000)) or rewrite(*given)
+    )
+    mm.convert(source, tmp_path / "x.h5", **OPTIONS)
+    assert contents(tmp_path / "x.h5")["data"] == contents(tmp_path / "x.npy")["data"]
