@@ -140,6 +140,7 @@ def measured(work):
 
 def fit(contender, path, rows=None):
     """The coefficients with the intercept last, the alpha, the seconds and the memory."""
+    warnings.filterwarnings("ignore", "the best alpha", mm.MatrixWarning)
     time.sleep(0.2)  # so that the last contender's BLAS threads have stopped spinning
     matrix = mm.open(path).select(slice(rows))
     if hasattr(regress, contender.model):

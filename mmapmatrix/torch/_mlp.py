@@ -240,7 +240,10 @@ class MLPRegressor(Regressor):
         }
 
     def _restore(self, arrays: dict[str, Array]) -> None:
-        shapes = list(enumerate(itertools.pairwise(self._layer_sizes(self._schema))))
+        # Not from `hidden_layer_sizes`, which `set_params` may have changed since the fit.
+        layers = sum(name.startswith("intercept_") for name in arrays)
+        hidden = [arrays[f"intercept_{layer}"].size for layer in range(layers - 1)]
+        shapes = list(enumerate(itertools.pairwise([self._schema.width, *hidden, len(self._schema.targets)])))
         self.coefs_ = [arrays[f"coef_{layer}"].reshape(shape) for layer, shape in shapes]
         self.intercepts_ = [arrays[f"intercept_{layer}"].reshape(shape[1]) for layer, shape in shapes]
         self._scales = arrays["scales"].reshape(self._means.shape)

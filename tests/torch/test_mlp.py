@@ -74,6 +74,14 @@ def test_stops_early_and_keeps_the_best_epoch(curved, tmp_path):
     assert model.validation_scores_[-1] < max(model.validation_scores_) - 0.001
 
 
+def test_a_model_whose_settings_changed_after_its_fit_loads_as_it_was_fitted(curved, tmp_path):
+    model = MLPRegressor(**QUICK | {"max_iter": 1}).fit(curved, target=-1)
+    model.set_params(hidden_layer_sizes=(3, 4, 5)).save(tmp_path / "model.npz")
+    np.testing.assert_array_equal(
+        MLPRegressor.load(tmp_path / "model.npz").predict(curved), model.predict(curved)
+    )
+
+
 def test_without_early_stopping_it_takes_every_row_and_epoch(curved):
     model = MLPRegressor(4, max_iter=3, n_iter_no_change=1, tol=0.99, early_stopping=False, batch_size=500)
     model.fit(curved, target=[2, 0])
