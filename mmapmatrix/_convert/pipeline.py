@@ -1,7 +1,6 @@
 """One pass from a source to a file. The workers read, parse and write; the caller's thread keeps count."""
 
 import os
-import shutil
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -99,9 +98,9 @@ class _Conversion:
 
     def _warn_if_it_will_not_fit(self, done: int) -> None:
         self._will_estimate = False
-        now, peak = self._writer.disk_bytes()
+        peak = self._writer.peak_bytes()
         nrows = self._source.request.options.nrows or np.inf
         needed = peak * min((self._source.total or 0) / done, nrows / max(self._writer.rows, 1))
-        if needed > (free := shutil.disk_usage(self._writer.workspace.folder).free + now):
+        if needed > (free := self._writer.workspace.room()):
             text = f"will need about {byte_size(needed)}, but its disk has room for {byte_size(free)}"
             notify(Kind.DISK_SPACE, f"{self._job.out} {text}; make room, or choose a narrower dtype")

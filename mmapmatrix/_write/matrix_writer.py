@@ -74,9 +74,9 @@ class MatrixWriter(Writer):
             self._moments.merge(batch.moments)
             self._checksums.extend((self.rows, batch.checksum))
 
-    def disk_bytes(self) -> tuple[int, int]:
-        rows, labels = self._row_bytes, sum(self._label_files.values())
-        return rows + labels, rows + 2 * labels  # the labels wait in files of their own, and are then copied
+    def peak_bytes(self) -> int:
+        """The labels wait in files of their own, and are then copied."""
+        return self._row_bytes + 2 * sum(self._label_files.values())
 
     @property
     def _row_bytes(self) -> int:

@@ -86,10 +86,10 @@ class ParquetWriter(Writer):
         self._narrow_kinds = prepared.narrow_kinds if kinds is None else kinds & prepared.narrow_kinds
         self._has_blank_labels &= prepared.has_blank_labels
 
-    def disk_bytes(self) -> tuple[int, int]:
+    def peak_bytes(self) -> int:
         size = os.path.getsize(self.workspace.data) if self._file else 0
         whole = size + self._held_bytes
-        return size, 2 * whole if self._narrow_kinds else whole
+        return 2 * whole if self._narrow_kinds else whole
 
     def open_result(self) -> Store:
         from mmapmatrix._store.formats.parquet import ParquetStore

@@ -62,6 +62,15 @@ class Workspace:
     def path(self, name: str) -> str:
         return os.path.join(self.folder, name)
 
+    def room(self) -> int:
+        """The free bytes of its disk, and those that its own files take already."""
+        room = shutil.disk_usage(self.folder).free
+        for folder, _, names in os.walk(self.folder):
+            for name in names:
+                with contextlib.suppress(FileNotFoundError):  # another thread may be done with it
+                    room += os.path.getsize(os.path.join(folder, name))
+        return room
+
     @contextlib.contextmanager
     def scratch(self) -> Iterator[str]:
         """An empty folder that `clear` leaves alone, until it is removed at the end."""

@@ -80,8 +80,8 @@ class Sink(ABC):
         """Publish the file. Its labels, statistics and checksums come from the batches, not from `metadata`."""
 
     @abstractmethod
-    def disk_bytes(self) -> tuple[int, int]:
-        """What the rows so far take now, and what they will take at the peak."""
+    def peak_bytes(self) -> int:
+        """What the rows so far will take on the disk, at the most."""
 
 
 class Writer(Sink):
@@ -122,9 +122,8 @@ class Writer(Sink):
     def open_result(self) -> Store:
         return open_parts([self.workspace.out])
 
-    def disk_bytes(self) -> tuple[int, int]:
-        size = os.path.getsize(self.workspace.data) if self.rows else 0
-        return size, size
+    def peak_bytes(self) -> int:
+        return os.path.getsize(self.workspace.data) if self.rows else 0
 
     def __enter__(self) -> Self:
         return self

@@ -56,8 +56,8 @@ class Rearranger(Sink):
             for file in self._files:
                 file.delete()
 
-    def disk_bytes(self) -> tuple[int, int]:
-        return 0, 2 * self._bytes
+    def peak_bytes(self) -> int:
+        return 2 * self._bytes
 
     def finish(self, metadata: Metadata) -> None:
         asked = {"transpose": True} if self._job.transpose else {"sort_by": self._job.sort_by}
