@@ -76,6 +76,7 @@ SEARCH_SECONDS = 0.1  # that the browser's search for a label works between two 
 
 # Training
 SLAB_BYTES = 2 << 20
+SLAB_FACTOR = 4  # a long pass from the page cache gets slabs of up to so many times that size
 MOST_SLAB_BATCHES = 256
 MOST_GATHER_THREADS = 4  # more only wait on memory, and take cores from the model
 LEAST_RECYCLED_BYTES = 128 << 10

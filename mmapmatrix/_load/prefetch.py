@@ -21,7 +21,8 @@ from mmapmatrix._order.windows import Order
 Cut = Callable[[Indices, list[Array], Sequence[int]], Iterator[Any]]
 """Makes batches of a slab, from its positions, its arrays and the edges of its batches."""
 
-_MOST_IDLE_BUFFERS = 16
+_MOST_IDLE_BUFFERS = 8
+_LEAST_LARGE_SLABS = 32  # in a pass, so that their first faults and the threads' uneven ends stay cheap
 _LINE_BYTES = 64
 
 
@@ -52,12 +53,22 @@ class _Recycler:
             recycler._idle[len(buffer)].append(buffer)
 
 
+def _slab_steps(batch_bytes: int, steps: int, can_be_large: bool) -> int:
+    """Each slab wakes threads and passes the GIL several times, which can cost as much as gathering a megabyte.
+
+    Slabs are large only in the memory that the windows' buffers would otherwise take.
+    """
+    usual = tuning.SLAB_BYTES // batch_bytes
+    large = min(tuning.SLAB_FACTOR * tuning.SLAB_BYTES // batch_bytes, steps // _LEAST_LARGE_SLABS)
+    return min(max(usual, large if can_be_large else 0, 1), tuning.MOST_SLAB_BATCHES)
+
+
 def prefetch_batches(
     encoder: Encoder, cut: Cut, pager: Pager, order: Order, schedule: Schedule, rank: int, first_step: int
 ) -> Generator[Any, None, None]:
     """A rank's batches from `first_step` on. Close the generator to stop its threads."""
-    slab_steps = tuning.SLAB_BYTES // (schedule.batch_size * (encoder.row_bytes + 8))
-    slab_steps = min(max(slab_steps, 1), tuning.MOST_SLAB_BATCHES)
+    batch_bytes = schedule.batch_size * (encoder.row_bytes + 8)
+    slab_steps = _slab_steps(batch_bytes, schedule.steps - first_step, pager.needs_no_buffers)
     slabs = range(first_step, schedule.steps, slab_steps)
     skipped = schedule.rows_before(first_step, rank)
     cores = max(machine.usable_cores() // machine.local_ranks(), 1)

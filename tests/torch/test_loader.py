@@ -13,6 +13,7 @@ import torch
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
+from mmapmatrix import numpy as mm_numpy
 from mmapmatrix._base import machine, tuning
 from mmapmatrix._load.paging import Pager
 from mmapmatrix.torch import Loader, MatrixDataset
@@ -128,6 +129,21 @@ def test_batches_that_are_kept_are_not_overwritten(dataset, monkeypatch):
     x, _ = next(iter(Loader(dataset, 10)))
     assert x.is_contiguous()
     assert x.untyped_storage().nbytes() == x.nbytes
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "rows", "batches"),
+    [("m.npy", {}, 4000, 8), ("m.npy", {}, 400, 2), ("m.h5", {"compression": "gzip"}, 4000, 2)],
+)
+def test_only_a_long_pass_from_the_page_cache_has_large_buffers(
+    tmp_path, monkeypatch, name, options, rows, batches
+):
+    monkeypatch.setattr(tuning, "SLAB_BYTES", 2 * 10 * (120 + 8))
+    values = np.arange(rows * 30, dtype=np.float32).reshape(rows, 30)
+    matrix = write_matrix(tmp_path / name, values, **options)
+    kept = list(mm_numpy.Loader(mm_numpy.MatrixDataset(matrix), 10))
+    assert kept[0].base.nbytes == batches * kept[0].nbytes
+    assert np.array_equal(np.concatenate(kept), values)
 
 
 def test_breaking_out_stops_the_threads(dataset, monkeypatch):

@@ -39,6 +39,18 @@ MM_INLINE void copy_bytes(std::byte* to, const std::byte* from, size_t count) {
     }
 }
 
+// Meanwhile it asks for the output further on, and for a `later` row. That comes only as far as the second-level
+// cache, which can wait for more lines at once than the first.
+MM_INLINE void copy_short(std::byte* to, const std::byte* from, size_t count, const std::byte* later) {
+    constexpr size_t output_ahead = 2048;
+    for (size_t at = 0; at < count; at += line_bytes) {
+        __builtin_prefetch(later + at, 0, 2);
+        __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(to) + at + output_ahead), 1);
+    }
+    __builtin_prefetch(later + count - 1, 0, 2);
+    copy_bytes(to, from, count);
+}
+
 // Written word by word, it gets the widest moves of each instruction set. GCC gives memcpy narrow ones under AVX2.
 MM_INLINE void copy_line(std::byte* to, const std::byte* from) {
     typedef uint64_t Word __attribute__((aligned(1), may_alias));

@@ -16,7 +16,7 @@ constexpr size_t tile_cells = 1024;
 constexpr size_t located_rows = 1024;
 constexpr size_t strip_rows = 16;  // they stay in the first-level cache while each piece of them is copied
 // Random rows wait on memory, so we ask for them early: far enough ahead to keep it busy.
-constexpr size_t lookahead_bytes = 4096;
+constexpr size_t lookahead_bytes = 16384;
 constexpr size_t long_row_bytes = 1024;  // too many lines to ask for at once
 
 struct Place {
@@ -74,8 +74,7 @@ public:
             std::byte* to = first;
             if (size < long_row_bytes) {
                 for (const Place* place = places; place < places + rows; ++place, to += row_bytes) {
-                    ask_for(place[ahead].row + piece.begin, size, size);
-                    copy_bytes(to, place->row + piece.begin, size);
+                    copy_short(to, place->row + piece.begin, size, place[ahead].row + piece.begin);
                 }
             } else {
                 for (const Place* place = places; place < places + rows; ++place, to += row_bytes) {
