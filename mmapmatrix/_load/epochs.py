@@ -14,6 +14,7 @@ from mmapmatrix._load.paging import Pager
 from mmapmatrix._load.passes import PassCounter, closed_at_exit
 from mmapmatrix._load.prefetch import prefetch_batches
 from mmapmatrix._load.ranks import checked_rank
+from mmapmatrix._load.recycler import Recycler
 from mmapmatrix._load.state import (
     Pass,
     Position,
@@ -29,7 +30,7 @@ from mmapmatrix._order.sequences import SequenceOrder
 from mmapmatrix._order.weighted import WeightedOrder
 from mmapmatrix._order.windows import Order, Tiling
 
-_OF_THIS_PROCESS = ("_pager", "_tiling", "_shared_ranks", "_open_passes", "_has_told_of_passes")
+_OF_THIS_PROCESS = ("_pager", "_recycler", "_tiling", "_shared_ranks", "_open_passes", "_has_told_of_passes")
 
 
 class EpochLoader(PassCounter, ABC):
@@ -154,7 +155,9 @@ class EpochLoader(PassCounter, ABC):
         start = self._next_start.continued_as(self._stage)
         schedule, first_step = start.schedule(len(self.dataset)), start.stages[-1].steps
         encoder, cut, rank = self.dataset._encoder, self.dataset._cut, self._ranks[0]
-        gathered = prefetch_batches(encoder, cut, self._pager, self._order(start), schedule, rank, first_step)
+        gathered = prefetch_batches(
+            encoder, cut, self._pager, self._recycler, self._order(start), schedule, rank, first_step
+        )
         with contextlib.closing(gathered):
             transform = self.dataset._transform
             batches = gathered if transform is None else (transform(batch) for batch in gathered)
@@ -219,6 +222,10 @@ class EpochLoader(PassCounter, ABC):
                     f"only {byte_size(tuning.WINDOW_BYTES)} of them at a time; convert it for a better shuffle",
                 )
         return pager
+
+    @cached_property
+    def _recycler(self) -> Recycler:
+        return Recycler()
 
     @cached_property
     def _data(self) -> dict[str, Any]:

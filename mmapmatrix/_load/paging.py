@@ -51,7 +51,7 @@ class Pager:
             chunks = chunks[chunks[:, 0] < chunks[:, 1]]
         self.tiling = Tiling.of(len(view), row_bytes, self._spread or Fraction(1), chunks, self.chunk_bytes)
         self.can_stay = can_stay_mapped(self._store)
-        self.needs_no_buffers = self.can_stay and self._store.mapped_rows is not None
+        self.is_all_mapped = self.can_stay and self._store.mapped_rows is not None
 
     def direct_reader(self, threads: int, world_size: int) -> DirectReader | None:
         """For one pass, if the page cache cannot keep the view and there is memory for the windows instead."""

@@ -146,6 +146,25 @@ def test_only_a_long_pass_from_the_page_cache_has_large_buffers(
     assert np.array_equal(np.concatenate(kept), values)
 
 
+def test_buffers_outlast_a_whole_pass_but_not_a_broken_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(tuning, "SLAB_BYTES", 1 << 20)
+    values = np.arange(1 << 20, dtype=np.float32).reshape(-1, 256)
+    dataset = mm_numpy.MatrixDataset(write_matrix(tmp_path / "m.npy", values))
+    loader = mm_numpy.Loader(dataset, 1024, shuffle=True)
+    tracemalloc.start()
+    try:
+        held = list(loader)[-1]
+        expected, after_whole = hash(held.tobytes()), tracemalloc.get_traced_memory()[0]
+        assert sum(map(len, loader)) == len(values)
+        assert hash(held.tobytes()) == expected
+        del held
+        next(iter(loader))
+        after_broken = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert after_broken < 1 << 20 < after_whole / 3
+
+
 def test_breaking_out_stops_the_threads(dataset, monkeypatch):
     monkeypatch.setattr(tuning, "MOST_SLAB_BATCHES", 1)
     for _ in Loader(dataset, 2, shuffle=True):

@@ -1,5 +1,6 @@
 // Positions to rows.
 #include <algorithm>
+#include <optional>
 
 #include "bind/bindings.hpp"
 #include "rows/draws.hpp"
@@ -13,6 +14,7 @@ using namespace mm::rows;
 namespace {
 
 constexpr uint64_t most_rows = uint64_t{1} << 60;
+constexpr size_t most_filled_under_gil = 1 << 15;  // they take no longer than getting the GIL back can
 
 void require_below(uint64_t size, const int64_t* positions, size_t count) {
     const auto is_inside = [&](uint64_t position) { return position < size; };
@@ -94,7 +96,8 @@ void bind_order(nb::module_& module) {
             [](const Permutation& self, uint64_t first, Vector<int64_t> values, const Runs* of) {
                 require(first <= self.size() && values.size() <= self.size() - first, "position out of range");
                 require(!of || uint64_t(of->size()) == self.size(), "sizes differ");
-                nb::gil_scoped_release unlocked;
+                std::optional<nb::gil_scoped_release> unlocked;
+                if (values.size() > most_filled_under_gil) unlocked.emplace();
                 self.fill(first, values.size(), values.data());
                 if (of) of->look_up(values.data(), values.size());
             },
