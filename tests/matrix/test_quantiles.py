@@ -84,6 +84,26 @@ def test_every_rank_is_found_in_little_memory_or_much(tmp_path, monkeypatch, ker
         assert_array_equal(np.nanquantile(matrix, shares, axis=0, method="nearest"), expected, strict=True)
 
 
+@pytest.mark.parametrize("dtype", FLOATS + INTEGERS)
+def test_rows_that_are_wider_than_a_vector(tmp_path, kernel, dtype):
+    values = awkward_columns(dtype, 1100)
+    values = np.hstack([np.roll(values, 100 * turn, axis=0) for turn in range(5)])[:, :35]
+    matrix = saved(tmp_path, values)
+    for rows, columns in [(slice(None), slice(None)), (slice(None, None, -1), slice(3, 20))]:
+        expected = in_numpy(np.nanquantile, values[rows, columns], SHARES, axis=0, method="nearest")
+        found = np.nanquantile(matrix.select(rows, columns), SHARES, axis=0, method="nearest")
+        assert_array_equal(found, expected, strict=True)
+
+
+def test_counts_past_sixteen_bits(tmp_path, kernel):
+    rng, rows = np.random.default_rng(0), 300_000
+    columns = [rng.random(rows) < 0.3, np.arange(rows) > 200_000, rng.uniform(1, 1.01, rows)]
+    values = np.column_stack(columns).astype("float32")
+    shares = np.linspace(0, 1, 11)
+    expected = np.quantile(values, shares, axis=0, method="lower")
+    assert_array_equal(np.quantile(saved(tmp_path, values), shares, axis=0, method="lower"), expected)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "int16"])
 @pytest.mark.parametrize("nan", ["", "nan"])
 def test_numpys_functions_come_here(tmp_path, monkeypatch, dtype, nan):

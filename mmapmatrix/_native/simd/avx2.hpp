@@ -154,6 +154,23 @@ MM_VECTOR MM_INLINE unsigned nonzero(Lanes values) { return _mm256_movemask_pd(_
 MM_VECTOR MM_INLINE unsigned nonzero(Words values) { return _mm256_movemask_ps(__m256(values == 0)) ^ 255; }
 MM_VECTOR MM_INLINE bool any(Lanes bits) { return !_mm256_testz_si256(__m256i(bits), __m256i(bits)); }
 
+// ---- Transposing
+
+// Of blocks of this many bytes, the second of each pair in `upper` changes places with the first in `lower`.
+template <size_t bytes>
+MM_VECTOR MM_INLINE void swap_blocks(Lanes& upper, Lanes& lower) {
+    const __m256i a = __m256i(upper), b = __m256i(lower);
+    if constexpr (bytes == 16) {
+        upper = Lanes(_mm256_permute2x128_si256(a, b, 0x20)), lower = Lanes(_mm256_permute2x128_si256(a, b, 0x31));
+    } else if constexpr (bytes == 8) {
+        upper = Lanes(_mm256_unpacklo_epi64(a, b)), lower = Lanes(_mm256_unpackhi_epi64(a, b));
+    } else {
+        static_assert(bytes == 4);
+        upper = Lanes(_mm256_blend_epi32(a, _mm256_slli_epi64(b, 32), 0xaa));
+        lower = Lanes(_mm256_blend_epi32(_mm256_srli_epi64(a, 32), b, 0xaa));
+    }
+}
+
 // ---- Floating point
 
 // Any place gives some entry: only its lowest bits count.

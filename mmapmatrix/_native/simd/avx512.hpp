@@ -105,6 +105,24 @@ MM_VECTOR MM_INLINE unsigned nonzero(Lanes values) { return _mm512_test_epi64_ma
 MM_VECTOR MM_INLINE unsigned nonzero(Words values) { return _mm512_test_epi32_mask(__m512i(values), __m512i(values)); }
 MM_VECTOR MM_INLINE bool any(Lanes bits) { return nonzero(bits); }
 
+// ---- Transposing
+
+template <size_t bytes>
+MM_VECTOR MM_INLINE void swap_blocks(Lanes& upper, Lanes& lower) {
+    const __m512i a = __m512i(upper), b = __m512i(lower);
+    if constexpr (bytes == 32) {
+        upper = Lanes(_mm512_shuffle_i64x2(a, b, 0x44)), lower = Lanes(_mm512_shuffle_i64x2(a, b, 0xee));
+    } else if constexpr (bytes == 16) {
+        upper = Lanes(_mm512_mask_permutex_epi64(a, 0xcc, b, 0x44)), lower = Lanes(_mm512_mask_permutex_epi64(b, 0x33, a, 0xee));
+    } else if constexpr (bytes == 8) {
+        upper = Lanes(_mm512_unpacklo_epi64(a, b)), lower = Lanes(_mm512_unpackhi_epi64(a, b));
+    } else {
+        static_assert(bytes == 4);
+        upper = Lanes(_mm512_mask_shuffle_epi32(a, 0xaaaa, b, _MM_PERM_CCAA));
+        lower = Lanes(_mm512_mask_shuffle_epi32(b, 0x5555, a, _MM_PERM_DDBB));
+    }
+}
+
 // ---- Floating point
 
 MM_VECTOR MM_INLINE Singles look_up(const float (&table)[8], Words places) {

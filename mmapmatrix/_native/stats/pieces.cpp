@@ -1,96 +1,96 @@
 #include "stats/pieces.hpp"
 
-#include <algorithm>
+#include "stats/key_kernels.hpp"
 
 namespace mm::stats {
 namespace {
 
-constexpr size_t line_bytes = 64;
+constexpr size_t most_bytes_ahead = 256 << 10;  // twice this must stay in the second-level cache
 
-// The bits of a few columns, each in a row of its own. The padding keeps those rows in different cache sets.
-template <class T>
-struct Tile {
-    static constexpr size_t columns = line_bytes / sizeof(KeyOf<T>);
-    alignas(line_bytes) KeyOf<T> cells[columns][piece_rows + columns];
+// Asks memory for cells before they are needed, a few lines with each piece, so that they come while kernels work.
+class Lookahead {
+public:
+    Lookahead(const StridedRows& values, size_t tile_columns) : values_(values), tile_columns_(tile_columns) {
+        const size_t row_bytes = values.columns * values.type.size;
+        // Memory is quickest when it is read in order, which needs short rows with little between them.
+        in_order_ = values.row_stride > 0 && values.column_stride > 0 && size_t(values.row_stride) <= 2 * row_bytes &&
+                    values.row_stride * piece_rows <= most_bytes_ahead && values.column_stride <= values.row_stride;
+        lines_ = (values.row_stride * piece_rows / line_bytes + values.columns - 1) / std::max<size_t>(values.columns, 1);
+    }
+
+    // For the piece of this column that starts at row `top`.
+    MM_INLINE void request(size_t top, size_t column) const {
+        const ptrdiff_t row_stride = values_.row_stride;
+        if (in_order_) return request_lines(ptrdiff_t(top + piece_rows) * row_stride + column * lines_ * line_bytes, line_bytes, lines_);
+        // A share of the next tile's rows. Each begins in the line where this tile ends, unless it is the first.
+        const size_t place = column % tile_columns_, width = std::min(tile_columns_, values_.columns - (column - place));
+        const size_t start = piece_rows * place / width, share = piece_rows * (place + 1) / width - start;
+        size_t left = column - place + width;
+        if (left == values_.columns) left = 0, top += piece_rows;
+        const size_t last = std::min(left + tile_columns_, values_.columns) - 1;
+        const ptrdiff_t row = ptrdiff_t(top + start) * row_stride;
+        if (!left && last) request_lines(row, row_stride, share);
+        request_lines(row + ptrdiff_t(last) * values_.column_stride, row_stride, share);
+    }
+
+private:
+    MM_INLINE void request_lines(ptrdiff_t offset, ptrdiff_t stride, size_t count) const {
+        uintptr_t address = uintptr_t(values_.data) + offset;  // it may be past the end, which does no harm
+        for (size_t at = 0; at < count; ++at, address += stride) __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+    }
+
+    const StridedRows values_;
+    const size_t tile_columns_;
+    bool in_order_;
+    size_t lines_;  // for each piece, when in order
 };
 
-template <class T>
-MM_INLINE KeyOf<T> load_bits(const char* at) {
-    BitsOf<T> bits;
-    std::memcpy(&bits, at, sizeof bits);  // a mapped file need not align its data
-    return KeyOf<T>(bits);
+// `spare` has room for the piece's keys.
+template <class Key>
+MM_INLINE void leave_out_missing(Piece<Key>& piece, Key* spare) {
+    const Key* keys = piece.keys;
+    size_t count = 0;
+    for (size_t at = 0, rows = piece.rows; at < rows; ++at) spare[count] = keys[at], count += keys[at] != missing_key<Key>;
+    piece.present = spare, piece.count = count;
+    measure(spare, count, piece.low, piece.high, piece.any_bits);
 }
 
-// `ahead` leads from each row's cells to those that the next tile will need.
-template <class T>
-MM_INLINE void transpose(const StridedRows part, ptrdiff_t ahead, Tile<T>& tile) {
-    constexpr size_t together = 16 / sizeof(KeyOf<T>);  // rows whose cells are stored with one instruction
-    size_t row = 0;
-    if (part.row_stride != sizeof(T)) {
-        for (; row + together <= part.rows; row += together) {
-            const char* top = part.data + ptrdiff_t(row) * part.row_stride;
-            for (ptrdiff_t down = 0; down < ptrdiff_t(together); ++down) __builtin_prefetch(top + down * part.row_stride + ahead, 0, 2);
-            for (size_t column = 0; column < part.columns; ++column, top += part.column_stride) {
-                KeyOf<T> cells[together];
-                for (ptrdiff_t down = 0; down < ptrdiff_t(together); ++down) cells[down] = load_bits<T>(top + down * part.row_stride);
-                std::memcpy(&tile.cells[column][row], cells, sizeof cells);
-            }
-        }
-    }
-    for (size_t column = 0; column < part.columns; ++column) {
-        const char* top = part.data + ptrdiff_t(column) * part.column_stride;
-        for (size_t at = row; at < part.rows; ++at) tile.cells[column][at] = load_bits<T>(top + ptrdiff_t(at) * part.row_stride);
-    }
+// Fills the tile with the columns from `left` on, and gives the one that it starts with. That is an earlier one where
+// it makes the tile whole, since whole tiles are much quicker.
+template <class Key>
+size_t fill_from(StridedRows rows, size_t left, KeyTile<Key>& tile) {
+    const bool is_whole = rows.rows == piece_rows && rows.columns >= tile.columns && rows.column_stride == ptrdiff_t(rows.type.size);
+    if (is_whole) left = std::min(left, rows.columns - tile.columns);
+    rows.data += ptrdiff_t(left) * rows.column_stride, rows.columns = std::min(tile.columns, rows.columns - left);
+    is_whole ? key_kernels<Key>().fill_tile(rows.data, rows.type, rows.row_stride, tile) : fill_any_tile(rows, tile);
+    return left;
 }
 
 template <class Key>
-MM_INLINE void measure(Piece<Key>& piece) {
-    Key low = std::numeric_limits<Key>::max(), high = std::numeric_limits<Key>::min(), any_bits = 0;
-    for (size_t at = 0; at < piece.count; ++at) {
-        const Key key = piece.present[at];
-        low = std::min(low, key), high = std::max(high, key), any_bits |= key;
-    }
-    piece.low = low, piece.high = high, piece.any_bits = any_bits;
-}
-
-// Turns `cells` into keys. `spare` has room for as many.
-template <class T, class Key>
-MM_INLINE void fill(Piece<Key>& piece, Key* cells, Key* spare) {
-    const size_t rows = piece.rows;
-    for (size_t at = 0; at < rows; ++at) cells[at] = key_of<T>(BitsOf<T>(cells[at]));
-    piece.keys = piece.present = cells, piece.count = rows;
-    measure(piece);
-    if (!is_float<T> || piece.low != missing_key<Key>) return;
-    size_t count = 0;
-    for (size_t at = 0; at < rows; ++at) spare[count] = cells[at], count += cells[at] != missing_key<Key>;
-    piece.present = spare, piece.count = count;
-    measure(piece);
-}
-
-template <class T>
 void read_as(const StridedRows& values, int64_t first_row, size_t thread, const std::vector<ColumnKernel*>& kernels) {
-    const auto transpose_tile = compiled<transpose<T>>();
-    const auto fill_piece = compiled<fill<T, KeyOf<T>>, 64>();
-    Tile<T> tile;
-    alignas(line_bytes) KeyOf<T> spare[piece_rows];
+    KeyTile<Key> tile{};
+    alignas(line_bytes) Key spare[piece_rows] = {};
+    const Lookahead lookahead(values, tile.columns);
     std::vector<char> is_wanted(values.columns);
     for (size_t column = 0; column < values.columns; ++column) {
         for (const ColumnKernel* kernel : kernels) is_wanted[column] |= kernel->wants(column);
     }
     for (size_t top = 0; top < values.rows; top += piece_rows) {
+        StridedRows rows = values;
+        rows.data += ptrdiff_t(top) * values.row_stride, rows.rows = std::min(piece_rows, values.rows - top);
         for (size_t left = 0; left < values.columns; left += tile.columns) {
-            StridedRows part = values;
-            part.data += ptrdiff_t(top) * values.row_stride + ptrdiff_t(left) * values.column_stride;
-            part.rows = std::min(piece_rows, values.rows - top), part.columns = std::min(tile.columns, values.columns - left);
-            if (!std::count(&is_wanted[left], &is_wanted[left] + part.columns, 1)) continue;
-            const ptrdiff_t to_the_right = ptrdiff_t(2 * tile.columns - 1) * values.column_stride;
-            const ptrdiff_t to_the_next_rows = ptrdiff_t(piece_rows) * values.row_stride - ptrdiff_t(left) * values.column_stride;
-            transpose_tile(part, left + tile.columns < values.columns ? to_the_right : to_the_next_rows, tile);
-            for (size_t at = 0; at < part.columns; ++at) {
-                if (!is_wanted[left + at]) continue;
-                Piece<KeyOf<T>> piece{};
-                piece.thread = thread, piece.column = left + at, piece.first_row = first_row + top, piece.rows = part.rows;
-                fill_piece(piece, tile.cells[at], spare);
+            const size_t right = std::min(left + tile.columns, values.columns);
+            if (!std::count(is_wanted.begin() + left, is_wanted.begin() + right, 1)) continue;
+            const size_t first_column = fill_from(rows, left, tile);
+            for (size_t column = left; column < right; ++column) {
+                lookahead.request(top, column);
+                if (!is_wanted[column]) continue;
+                const size_t at = column - first_column;
+                Piece<Key> piece;
+                piece.thread = thread, piece.column = column, piece.first_row = first_row + top;
+                piece.keys = piece.present = tile.keys[at], piece.rows = piece.count = rows.rows;
+                piece.low = tile.low[at], piece.high = tile.high[at], piece.any_bits = tile.any_bits[at];
+                if (values.type.kind == 'f' && piece.low == missing_key<Key>) compiled<leave_out_missing<Key>, 64>()(piece, spare);
                 for (ColumnKernel* kernel : kernels) kernel->take(piece);
             }
         }
@@ -100,7 +100,7 @@ void read_as(const StridedRows& values, int64_t first_row, size_t thread, const 
 }  // namespace
 
 void read_pieces(const StridedRows& values, int64_t first_row, size_t thread, const std::vector<ColumnKernel*>& kernels) {
-    with_element(values.type, [&](auto element) { read_as<decltype(element)>(values, first_row, thread, kernels); });
+    with_element(values.type, [&](auto element) { read_as<KeyOf<decltype(element)>>(values, first_row, thread, kernels); });
 }
 
 }  // namespace mm::stats

@@ -18,7 +18,7 @@ struct Piece {
     int64_t first_row;
     const Key* keys;  // one for each row
     size_t rows;
-    const Key* present;  // the same, less those of NaN
+    const Key* present;  // the same, less those of NaN; `piece_rows` keys may be read here in any case
     size_t count;
     Key low, high, any_bits;  // of `present`: the extremes, and all of them or-ed together
 };

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <numeric>
 
+#include "stats/key_kernels.hpp"
+
 namespace mm::stats {
 namespace {
 
 constexpr size_t fewest_bins = 16, most_bins = 1 << 16;
+constexpr size_t skipped_together = 128;       // bins, where they hold nothing that is sought
 constexpr size_t most_compared_brackets = 24;  // more are quicker to find by bisection
 
 // Picking among kept keys is ten times slower than counting them, but spares a scan. The first scan would keep all.
@@ -26,60 +29,28 @@ auto ranks_between(const std::vector<int64_t>& ranks, const std::vector<size_t>&
     return std::pair(place(first), place(last));
 }
 
-// Marks each key with its bracket's number, counted from 1, or else with 0.
-template <class Key, class Brackets>
-MM_INLINE void mark(const Piece<Key>& piece, const Brackets& brackets, Key* __restrict marks) {
-    const Key* keys = piece.present;
-    const size_t count = piece.count;
-    if (brackets.size() > most_compared_brackets) {
-        for (size_t at = 0; at < count; ++at) {
-            size_t first = 0;
-            for (size_t left = brackets.size(); left > 1; left -= left / 2) {
-                first += brackets[first + left / 2].keys.low <= keys[at] ? left / 2 : 0;
-            }
-            const KeyRange range = brackets[first].keys;
-            marks[at] = uint64_t(keys[at]) - uint64_t(range.low) <= range.span() ? Key(first + 1) : 0;
-        }
-        return;
-    }
-    std::fill_n(marks, count, 0);
-    for (size_t number = 0; number < brackets.size(); ++number) {
-        const Key low = Key(brackets[number].keys.low), high = Key(brackets[number].keys.high), label = Key(number + 1);
-        if (low > piece.high || high < piece.low) continue;
-        for (size_t at = 0; at < count; ++at) marks[at] |= (keys[at] >= low) & (keys[at] <= high) ? label : 0;
-    }
-}
-
-// Marks the keys, and lists the places of those that are in a bracket. Few are, and a test of each would be slow.
-template <class Key, class Brackets>
-MM_INLINE size_t list_marked(const Piece<Key>& piece, const Brackets& brackets, Key* marks, uint32_t* places) {
-    mark(piece, brackets, marks);
-    const size_t count = piece.count;
-    uint8_t flags[piece_rows] = {};
-    for (size_t at = 0; at < count; ++at) flags[at] = marks[at] != 0;
+// As `list_within`, for many brackets.
+template <class Key, class Bracket>
+size_t list_by_bisection(const Piece<Key>& piece, const Bracket* brackets, size_t bracket_count, Key* marks, uint32_t* places) {
     size_t listed = 0;
-    for (size_t first = 0; first < count; first += 64) {
-        uint64_t bits = 0;
-        for (size_t eighth = 0; eighth < 8; ++eighth) {
-            uint64_t eight;
-            std::memcpy(&eight, flags + first + 8 * eighth, 8);
-            bits |= (eight * 0x0102040810204080 >> 56) << 8 * eighth;  // the product has each byte's flag in its top byte
-        }
-        for (; bits; bits &= bits - 1) places[listed++] = first + __builtin_ctzll(bits);
+    for (size_t at = 0; at < piece.count; ++at) {
+        const Key key = piece.present[at];
+        size_t first = 0;
+        for (size_t left = bracket_count; left > 1; left -= left / 2) first += brackets[first + left / 2].keys.low <= key ? left / 2 : 0;
+        const KeyRange range = brackets[first].keys;
+        marks[at] = Key(first + 1), places[listed] = uint32_t(at);
+        listed += uint64_t(key) - uint64_t(range.low) <= range.span();
     }
     return listed;
 }
 
-template <class Key>
-MM_INLINE size_t bin_of(Key key, Key low, int shift) {
-    using Unsigned = std::make_unsigned_t<Key>;
-    return (Unsigned(key) - Unsigned(low)) >> shift;
-}
-
-template <class Key>
-MM_INLINE void count_in_bins(const Key* keys, size_t count, Key low, int shift, int64_t* bins) {
-#pragma GCC unroll 4
-    for (size_t at = 0; at < count; ++at) ++bins[bin_of(keys[at], low, shift)];
+// Few keys are in a bracket, and a test of each would be slow.
+template <class Key, class Bracket>
+size_t list_in_brackets(const Piece<Key>& piece, const Bracket* brackets, size_t bracket_count, Key* marks, uint32_t* places) {
+    if (bracket_count > most_compared_brackets) return list_by_bisection(piece, brackets, bracket_count, marks, places);
+    Key lows[most_compared_brackets], highs[most_compared_brackets];
+    for (size_t at = 0; at < bracket_count; ++at) lows[at] = Key(brackets[at].keys.low), highs[at] = Key(brackets[at].keys.high);
+    return key_kernels<Key>().list_within(piece, lows, highs, bracket_count, marks, places);
 }
 
 }  // namespace
@@ -106,15 +77,13 @@ MM_INLINE void RankSearch::add(const Bracket& bracket, Seen& seen, const Key* ke
         for (size_t at = 0; at < count; ++at) seen.kept.push_back(keys[at]);
         return;
     }
-    // Pages of bins that no key falls in are never touched, and so take no memory.
-    if (!seen.bins) seen.bins.reset(static_cast<int64_t*>(std::calloc(bracket.bins(), sizeof(int64_t))));
-    if (!seen.bins) throw std::bad_alloc();
+    if (!seen.bins) seen.bins.allocate(bracket.bins());
     const Key low = Key(bracket.keys.low);
     const size_t first_bin = bin_of(Key(range.low), low, bracket.shift);
     if (first_bin == bin_of(Key(range.high), low, bracket.shift)) {
-        seen.bins[first_bin] += count;
+        seen.bins.add(first_bin, uint16_t(count));
     } else {
-        compiled<count_in_bins<Key>>()(keys, count, low, bracket.shift, seen.bins.get());
+        compiled<Bins::add_keys<Key>, 64>()(seen.bins, keys, count, low, bracket.shift);
     }
 }
 
@@ -124,16 +93,18 @@ void RankSearch::count(const Piece<Key>& piece) {
     const std::vector<Bracket>& brackets = state.brackets;
     const auto first = std::partition_point(brackets.begin(), brackets.end(), [&](auto& each) { return each.keys.high < piece.low; });
     if (!piece.count || first == brackets.end() || first->keys.low > piece.high) return;
-    Seen* seen = &state.seen[piece.thread * brackets.size()];
+    Seen* seen = &state.seen[piece.thread * brackets.size() + (first - brackets.begin())];
     if (first->keys.low <= piece.low && piece.high <= first->keys.high) {
-        return add(*first, seen[first - brackets.begin()], piece.present, piece.count, {piece.low, piece.high}, piece.any_bits);
+        return add(*first, *seen, piece.present, piece.count, {piece.low, piece.high}, piece.any_bits);
     }
-    Key marks[piece_rows];
+    const auto last = std::partition_point(first, brackets.end(), [&](auto& each) { return each.keys.low <= piece.high; });
+    for (auto at = first; at != last && at - first < 8; ++at) __builtin_prefetch(seen + (at - first), 1);
+    alignas(line_bytes) Key marks[piece_rows];
     uint32_t places[piece_rows];
-    const size_t listed = compiled<list_marked<Key, std::vector<Bracket>>, 64>()(piece, brackets, marks, places);
+    const size_t listed = list_in_brackets(piece, &*first, last - first, marks, places);
     for (size_t at = 0; at < listed; ++at) {
         const Key key = piece.present[places[at]], number = marks[places[at]] - 1;
-        add(brackets[number], seen[number], &key, 1, {key, key}, key);
+        add(first[number], seen[number], &key, 1, {key, key}, key);
     }
 }
 
@@ -201,11 +172,11 @@ void RankSearch::split(State& state, size_t number, std::vector<Bracket>& next) 
     const Bracket& bracket = state.brackets[number];
     KeyRange range;
     uint64_t any_bits = 0;
-    std::vector<const int64_t*> tables;
+    std::vector<const Bins*> tables;
     for (size_t at = number; at < state.seen.size(); at += state.brackets.size()) {
         const Seen& seen = state.seen[at];
         range.include(seen.keys), any_bits |= seen.any_bits;
-        if (seen.bins) tables.push_back(seen.bins.get());
+        if (seen.bins) tables.push_back(&seen.bins);
     }
     // Low bits that no key has, as with whole numbers in floats, need no further scan.
     const uint64_t unused_bits = any_bits ? (any_bits & -any_bits) - 1 : 0;
@@ -213,9 +184,18 @@ void RankSearch::split(State& state, size_t number, std::vector<Bracket>& next) 
     const size_t first_bin = (range.low - origin) >> bracket.shift, last_bin = (range.high - origin) >> bracket.shift;
     auto [rank, last_rank] = ranks_between(state.ranks, state.order, bracket.below, bracket.below + bracket.count);
     int64_t below = bracket.below;
-    for (size_t bin = first_bin; bin <= last_bin; ++bin) {
+    auto count_of = [&](size_t start, size_t stop) {
         int64_t count = 0;
-        for (const int64_t* table : tables) count += table[bin];
+        for (const Bins* table : tables) count += table->sum(start, stop);
+        return count;
+    };
+    for (size_t bin = first_bin; bin <= last_bin; ++bin) {
+        for (; bin % skipped_together == 0 && bin + skipped_together <= last_bin; bin += skipped_together) {
+            const int64_t count = count_of(bin, bin + skipped_together);
+            if (count >= state.least_common || (rank != last_rank && state.ranks[*rank] < below + count)) break;
+            below += count;
+        }
+        const int64_t count = count_of(bin, bin + 1);
         const auto first_rank = rank;
         while (rank != last_rank && state.ranks[*rank] < below + count) ++rank;
         if (rank != first_rank || count >= state.least_common) {

@@ -5,9 +5,7 @@
 // or when it has so few keys that a scan can keep them all.
 #pragma once
 
-#include <cstdlib>
-#include <memory>
-
+#include "stats/bins.hpp"
 #include "stats/pieces.hpp"
 
 namespace mm::stats {
@@ -50,12 +48,12 @@ private:
         size_t bins() const { return (keys.span() >> shift) + 1; }
     };
 
-    // What one thread saw of one bracket. Each has its own cache lines.
-    struct alignas(64) Seen {
+    // What one thread saw of one bracket. Each has its own pair of cache lines, as processors fetch them in pairs.
+    struct alignas(128) Seen {
         int64_t count = 0, any_bits = 0;
         KeyRange keys;
-        std::unique_ptr<int64_t[], decltype(&std::free)> bins{nullptr, std::free};
         std::vector<int64_t> kept;
+        Bins bins;
     };
 
     struct State {
