@@ -22,7 +22,8 @@ _TEXT_LENGTH = 200
 
 
 def browse(view: View) -> Any:
-    return browser_or_summary(Preview(view).summary(), ViewGrid(view))
+    preview = Preview(view)
+    return browser_or_summary(preview.heading(), preview.summary, ViewGrid(view))
 
 
 class ViewGrid:

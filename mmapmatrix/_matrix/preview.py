@@ -11,7 +11,7 @@ from mmapmatrix._display.cells import Cells
 from mmapmatrix._display.frames import cells_frame, stats_frame
 from mmapmatrix._display.html import summary_html
 from mmapmatrix._display.plot import correlations, overview
-from mmapmatrix._display.summary import Summary
+from mmapmatrix._display.summary import Heading, Summary
 from mmapmatrix._display.text import summary_text
 from mmapmatrix._matrix.numbering import row_numbers
 from mmapmatrix._matrix.sampling import random_rows, spread_columns, spread_rows
@@ -41,6 +41,11 @@ class Preview:
     def html(self) -> str:
         return summary_html(self.summary())
 
+    def heading(self) -> Heading:
+        view, store = self._view, self._view.store
+        disk_bytes = sum(file.size for file in store.files)
+        return Heading(view.shape, view.dtype, store.shape, tuple(view.paths), store.format, disk_bytes)
+
     def summary(self) -> Summary:
         view = self._view
         store, (rows, width) = view.store, view.shape
@@ -52,12 +57,7 @@ class Preview:
         if view.dtype.kind != "c":
             stats = (Moments.of(sample) if known is None else known.pick(columns)).to_stats(shown.names)
         return Summary(
-            shape=view.shape,
-            dtype=view.dtype,
-            stored_shape=store.shape,
-            paths=tuple(view.paths),
-            format=store.format,
-            disk_bytes=sum(file.size for file in store.files),
+            **vars(self.heading()),
             provenance=store.metadata.provenance,
             edges=replace(numbered_cells(shown, edge_rows), row_gap=row_gap, column_gap=column_gap),
             sample=sample,

@@ -1,6 +1,7 @@
 """The kernel's end of the grid. Importing this needs anywidget."""
 
 import os
+from collections.abc import Callable
 from importlib.resources import files
 from typing import Any
 
@@ -11,7 +12,7 @@ from IPython.display import display
 from mmapmatrix._base import printable
 from mmapmatrix._display.browser.contract import Answer, Grid
 from mmapmatrix._display.browser.stand_in import StandIn
-from mmapmatrix._display.summary import Summary
+from mmapmatrix._display.summary import Heading, Summary
 
 _QUESTIONS = ("page", "find_row", "find_label", "find_column")
 _NO_ANSWER = (
@@ -37,14 +38,14 @@ class Browser(anywidget.AnyWidget):
 
     about = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, summary: Summary, grid: Grid) -> None:
-        self._grid, self._stand_in = grid, StandIn(summary, _NO_ANSWER)
+    def __init__(self, heading: Heading, summarize: Callable[[], Summary], grid: Grid) -> None:
+        self._grid, self._summarize = grid, summarize
         self._stand_in_id = f"mm-{os.urandom(8).hex()}"
         about = {
-            "rows": summary.shape[0],
-            "columns": summary.shape[1],
-            "title": summary.title,
-            "origin": printable(summary.origin(os.path.basename(summary.paths[0]))),
+            "rows": heading.shape[0],
+            "columns": heading.shape[1],
+            "title": heading.title,
+            "origin": printable(heading.origin(os.path.basename(heading.paths[0]))),
             "labelName": grid.label_name and printable(grid.label_name),
             "standIn": self._stand_in_id,
         }
@@ -64,5 +65,6 @@ class Browser(anywidget.AnyWidget):
         """The summary is an output of its own, which stays in a saved notebook. A grid that works hides it."""
         widget, metadata = self._repr_mimebundle_() or ({}, {})
         display(widget | {"text/plain": ""}, metadata=metadata, raw=True)
-        html = f'{_LATE}<div class="mm-stand-in {self._stand_in_id}">{self._stand_in._repr_html_()}</div>'
-        display({"text/html": html, "text/plain": repr(self._stand_in)}, raw=True)
+        stand_in = StandIn(self._summarize(), _NO_ANSWER)  # only now, while the page builds the grid
+        html = f'{_LATE}<div class="mm-stand-in {self._stand_in_id}">{stand_in._repr_html_()}</div>'
+        display({"text/html": html, "text/plain": repr(stand_in)}, raw=True)
