@@ -45,7 +45,7 @@ size_t list_within(const Piece<Key>& piece, const Key* lows, const Key* highs, s
     std::fill_n(marks, count, 0);
     for (size_t number = 0; number < ranges; ++number) {
         const Key low = lows[number], high = highs[number], label = Key(number + 1);
-        for (size_t at = 0; at < count; ++at) marks[at] |= (keys[at] >= low) & (keys[at] <= high) ? label : 0;
+        for (size_t at = 0; at < count; ++at) marks[at] |= ((keys[at] >= low) & (keys[at] <= high)) ? label : 0;
     }
     size_t listed = 0;
     for (size_t at = 0; at < count; ++at) places[listed] = uint32_t(at), listed += marks[at] != 0;

@@ -1,4 +1,4 @@
-// The loops over keys that have vector code. All else that works down columns is built on pieces.hpp.
+// The loops over keys that have vector code.
 #pragma once
 
 #include <algorithm>

@@ -20,7 +20,10 @@ MM_VECTOR MM_INLINE Keys load_keys(const char* at) {
     typedef BitsOf<T> Cells __attribute__((vector_size(Vectors<Key>::width * sizeof(T))));
     Cells cells;
     std::memcpy(&cells, at, sizeof cells);
-    const Keys bits = __builtin_convertvector(cells, Keys);
+    // Bytes are widened in two steps, as GCC would otherwise take them one at a time.
+    typedef std::conditional_t<sizeof(T) == 1, int16_t, BitsOf<T>> Wider;
+    typedef Wider WiderCells __attribute__((vector_size(Vectors<Key>::width * sizeof(Wider))));
+    const Keys bits = __builtin_convertvector(__builtin_convertvector(cells, WiderCells), Keys);
     if constexpr (is_float<T>) {
         const Keys magnitude = bits & Key(std::numeric_limits<BitsOf<T>>::max());
         const Keys keys = bits < 0 ? -magnitude : magnitude;
