@@ -165,6 +165,8 @@ def draw(rates, path):
             for row, of in enumerate(rates.values())
             if contender in of
         }
+        if not found:
+            continue
         bars = axes.barh(
             list(found), list(found.values()), 0.12, label=LEGENDS.get(contender, contender), color=colour
         )
