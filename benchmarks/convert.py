@@ -156,25 +156,29 @@ def compare(options):
 def draw(rates, path):
     from matplotlib.figure import Figure
 
-    figure = Figure((8, 0.8 * len(rates) + 0.8), layout="constrained")
+    figure = Figure((8, 0.62 * len(rates) + 0.8), layout="constrained")
     axes = figure.subplots()
     colours = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999999"]
-    for place, (contender, colour) in enumerate(zip([OURS, *BATCH_MEGABYTES], colours, strict=True)):
+    contenders = [it for it in (OURS, *BATCH_MEGABYTES) if any(it in of for of in rates.values())]
+    height = 0.84 / len(contenders)
+    for place, (contender, colour) in enumerate(zip(contenders, colours, strict=False)):
         found = {
-            row + 0.125 * (place - 3): of[contender]
+            row + height * (place + 0.5) - 0.42: of[contender]
             for row, of in enumerate(rates.values())
             if contender in of
         }
-        if not found:
-            continue
         bars = axes.barh(
-            list(found), list(found.values()), 0.12, label=LEGENDS.get(contender, contender), color=colour
+            list(found),
+            list(found.values()),
+            0.95 * height,
+            label=LEGENDS.get(contender, contender),
+            color=colour,
         )
         axes.bar_label(bars, fmt="{:,.0f}", padding=2, fontsize=6.5)
     axes.set_yticks(range(len(rates)), [title.replace("`", "") for title in rates])
     axes.set(xlabel="MB of text a second", ylim=(len(rates) - 0.5, -0.5))
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="lower right")
+    axes.legend(frameon=False, loc="center right")
     figure.savefig(path, dpi=110)
 
 
