@@ -459,9 +459,11 @@ def test_xgboost_names_an_infinite_feature():
         to_xgboost(stored(changed(600, 3, -1e39)), target="y")
 
 
-def test_ctrl_c_leaves_no_set_with_some_of_the_rows(library, monkeypatch):
+def test_ctrl_c_leaves_no_set_with_some_of_the_rows(library, monkeypatch, request):
     from mmapmatrix.regress._boosting_rows import BoostingRows
 
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
     values, calls, features = rows(), [], BoostingRows.features
 
     def interrupted(self, run):
