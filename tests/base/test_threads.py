@@ -89,7 +89,7 @@ def test_an_error_meanwhile_is_raised_in_the_order():
 
     def items():
         assert has_failed.wait(30)
-        yield from range(9)
+        yield from itertools.count()  # or they might end before the failed thread gets its turn
 
     def fail():
         has_failed.set()
