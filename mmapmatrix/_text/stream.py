@@ -2,7 +2,6 @@
 
 import mmap
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -10,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmapmatrix._base import tuning
+from mmapmatrix._base.system import HUGE_PAGE_BYTES, ask_for_huge_pages
 from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._native import kernels
 
 _ROOM = kernels.TEXT_PADDING + 1  # and a last line may lack its line end
-_HUGE_PAGE_BYTES = 2 << 20
 
 Text = bytearray | mmap.mmap
 FooterFinder = Callable[[Text, int, bool, bool], int]
@@ -82,14 +81,13 @@ def with_room(buffer: Text, size: int) -> Text:
     """`buffer`, or a new one if that cannot take `size` bytes of text. A map costs only the pages that are used."""
     if len(buffer) >= size + _ROOM:
         return buffer
-    if size < _HUGE_PAGE_BYTES // 2:
+    if size < HUGE_PAGE_BYTES // 2:
         return bytearray(size + _ROOM)
     whole_pages = (
-        -(-(size * 17 // 16) // _HUGE_PAGE_BYTES) * _HUGE_PAGE_BYTES
+        -(-(size * 17 // 16) // HUGE_PAGE_BYTES) * HUGE_PAGE_BYTES
     )  # the next text may be a little longer
     buffer = mmap.mmap(-1, whole_pages, flags=mmap.MAP_PRIVATE)
-    with suppress(OSError, AttributeError):  # not every system has huge pages
-        buffer.madvise(mmap.MADV_HUGEPAGE, 0, max(size // _HUGE_PAGE_BYTES, 1) * _HUGE_PAGE_BYTES)
+    ask_for_huge_pages(buffer, 0, max(size // HUGE_PAGE_BYTES, 1) * HUGE_PAGE_BYTES)
     return buffer
 
 

@@ -5,14 +5,12 @@ at a time. But it leaves the file cached. So the cache is used for a small file,
 where the disk is slow: the processor would wait there anyway, and reading the file back would take long.
 """
 
-import ctypes
-import functools
 import os
 import shutil
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
-from mmapmatrix._base import machine, tuning
+from mmapmatrix._base import machine, system, tuning
 from mmapmatrix._write.direct_writes import DirectWrites
 from mmapmatrix._write.output_file import OutputFile, bytes_of
 
@@ -88,14 +86,5 @@ class BulkFile(OutputFile):
         """On ext4, writes that lengthen a file take turns. It is only a help, so it never takes the last room."""
         ahead = min(max(self.size, 2 * tuning.LARGE_FILE_BYTES), _MOST_AHEAD_BYTES)
         self._allocated = self.size + ahead
-        if (allocate := _fallocate()) and shutil.disk_usage(self.path).free > 4 * ahead:
-            allocate(self._descriptor, 0, offset, self._allocated - offset)
-
-
-@functools.cache
-def _fallocate() -> Any:
-    """Linux's own call. Where a file system lacks it, `os.posix_fallocate` would write to every block instead."""
-    call = getattr(ctypes.CDLL(None), "fallocate64", None) or getattr(ctypes.CDLL(None), "fallocate", None)
-    if call:
-        call.argtypes = ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_int64
-    return call
+        if shutil.disk_usage(self.path).free > 4 * ahead:
+            system.allocate(self._descriptor, offset, self._allocated - offset)

@@ -8,7 +8,6 @@ An edge that finds no neighbour, as in page 0, goes through the cache at the nex
 once, and no page both ways.
 """
 
-import mmap
 import os
 import queue
 import threading
@@ -19,10 +18,10 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Bytes, tuning
+from mmapmatrix._base import Bytes, system, tuning
 from mmapmatrix._io.direct import ALIGNMENT, aligned_buffer, is_refusal, make_direct
 
-_PAGE = max(ALIGNMENT, mmap.PAGESIZE)
+_PAGE = max(ALIGNMENT, system.PAGE_BYTES)
 _MOST_EDGES = 1024
 _DISK_THREADS = 4
 _MOST_BUFFERS = 16
