@@ -1,6 +1,7 @@
 """`m.index`: row labels, and finding them."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partialmethod
 from itertools import pairwise
@@ -20,6 +21,7 @@ from mmapmatrix._table.labels import Labels, labels_of
 
 _TIME_UNITS = ("Y", "M", "D", "h", "m", "s", "ms", "us", "ns")  # from the coarsest
 _CACHED_PIECES = 32  # 16 bytes a label: at most 128 MiB
+_DECIMAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 
 
 class Index:
@@ -267,6 +269,18 @@ def require_index(index: Index | None) -> Index:
     if index is None:
         raise TypeError("this matrix has no row labels; convert it with index_col to keep some")
     return index
+
+
+def spelled_numbers(index: Index, otherwise: str) -> Array:
+    """The float64 that each label of text spells, or NaN for an empty one. Labels such as 0.25 are stored as text.
+
+    `otherwise` ends the error for a label that is no number.
+    """
+    texts = index[:]
+    for text in itertools.filterfalse(_DECIMAL.fullmatch, filter(None, texts)):
+        name = quoted(index.name or "index")
+        raise TypeError(f"the labels {name} are text, and {quoted(text)} is no number, so {otherwise}")
+    return np.where(texts == "", np.nan, texts).astype(np.float64)
 
 
 def rows_of_labels(index: Index, wanted: Sequence[Any] | Array) -> Indices:

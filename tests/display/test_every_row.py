@@ -260,3 +260,14 @@ def test_refusals(tmp_path, kind, options, error, message):
     matrix = write_matrix(tmp_path / "m.npy", np.eye(3), list("abc"), index=list("xyz"))
     with pytest.raises(error, match=message):
         matrix.plot(kind, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"range": (95, 400)}])
+def test_labels_that_spell_numbers_are_drawn_like_a_column(tmp_path, options):
+    waves = np.arange(90, 1100, 0.5)
+    values = np.column_stack([waves, np.sin(waves)])
+    matrix = write_matrix(tmp_path / "m.npy", values, ["wave", "y"], index=list(map(str, waves)))
+    keys = "index", "wave"
+    np.testing.assert_array_equal(*(band(matrix.plot("line", x=x, y="y", **options)) for x in keys))
+    np.testing.assert_array_equal(*(density(matrix.plot("scatter", x=x, y="y", **options)) for x in keys))
+    assert matrix.plot("hist", x="index", **options).axes

@@ -56,6 +56,26 @@ def test_conditions(homes, condition, labels):
     assert list(homes.filter(condition).index) == labels.split()
 
 
+def test_labels_that_spell_numbers_are_sliced_as_the_ends_say(tmp_path):
+    labels = ["950.5", "1e3", "", "-2.5", "1550.0"]
+    matrix = write_matrix(tmp_path / "x.npy", np.zeros((5, 1)), index=labels)
+    assert list(matrix.filter({"index": slice(950, 1550)}).index) == ["950.5", "1e3"]
+    assert list(matrix.filter({"index": slice(None, 0)}).index) == ["-2.5"]
+    assert list(matrix.filter({"index": slice("1", "2")}).index) == ["1e3", "1550.0"]
+
+
+@pytest.mark.parametrize("label", ["x", "2024_01", "nan", "1.2.3"])
+def test_a_label_that_is_no_number_is_named(tmp_path, label):
+    matrix = write_matrix(tmp_path / "x.npy", np.zeros((2, 1)), index=["0.5", label])
+    with pytest.raises(TypeError, match=f"'index' are text, and '{label}' is no number"):
+        matrix.filter({"index": slice(0, 1)})
+
+
+def test_a_missing_category_is_not_called_fractional(homes):
+    with pytest.raises(ValueError, match="such as a missing value;"):
+        homes.join(pd.Series({"N": 1.0, "S": 2.0}, name="y"), on="site")
+
+
 def test_integers_are_compared_exactly(tmp_path):
     matrix = write_matrix(tmp_path / "x.npy", np.int64([[2**60], [2**60 + 1], [3]]))
     for wanted, rows in [

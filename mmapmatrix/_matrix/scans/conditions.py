@@ -12,7 +12,7 @@ import numpy as np
 
 from mmapmatrix._base.arrays import Array, DType, Mask
 from mmapmatrix._base.wording import listed, quoted
-from mmapmatrix._matrix.index import Index, as_time, require_index
+from mmapmatrix._matrix.index import Index, as_time, require_index, spelled_numbers
 from mmapmatrix._matrix.join_store import own_dtype
 from mmapmatrix._matrix.keys import column_positions, is_scalar
 from mmapmatrix._matrix.view import View
@@ -145,8 +145,11 @@ def _category_test(texts: Sequence[str], name: str, wanted: Any) -> Callable[[Ar
 
 
 def _label_test(index: Index, wanted: Any) -> Callable[[Index], Mask]:
-    name, kind = index.name or "", index.dtype.kind
+    name, kind = index.name or "index", index.dtype.kind
     bounds = _bounds(name, wanted) if isinstance(wanted, slice) else None
+    if kind == "O" and bounds and all(isinstance(bound, numbers.Real) for _, bound in bounds):
+        otherwise = f"they cannot be compared with {bounds[0][1]!r}"
+        return lambda labels: _within(bounds, spelled_numbers(labels, otherwise))
     given = _several(wanted) if bounds is None else [bound for _, bound in bounds]
     present = [value for value in given if not _is_missing(value) and str(value) != "NaT"]
     wants_missing = kind == "M" and bounds is None and len(present) < len(given)

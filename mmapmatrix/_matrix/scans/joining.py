@@ -216,9 +216,8 @@ def _unmatched(count: int, rows: int, keys: Any, is_there: Mask, theirs: Index) 
     """`keys` are those of the first few rows without a match."""
     keys = keys.texts[keys.codes] if isinstance(keys, _Coded) else keys
     texts = list(dict.fromkeys(map(str, keys[is_there])))
-    shown = ", ".join(
-        [*map(quoted, texts[:_SHOWN]), *["a missing or fractional value"] * (not is_there.all())]
-    )
+    no_key = "a missing or fractional value" if keys.dtype.kind in "iuf" else "a missing value"
+    shown = ", ".join([*map(quoted, texts[:_SHOWN]), *[no_key] * (not is_there.all())])
     return (
         f"{count:,} of {counted(rows, 'row')} found no match on the other side, such as {shown}"
         f"{_likely_cause(keys.dtype.kind, texts, theirs)}"

@@ -12,7 +12,7 @@ import numpy as np
 
 from mmapmatrix._base import Array, DType, quoted
 from mmapmatrix._display.bins import LARGEST_DRAWN, Quantity
-from mmapmatrix._matrix.index import as_time, require_index
+from mmapmatrix._matrix.index import Index, as_time, require_index, spelled_numbers
 from mmapmatrix._matrix.join_store import own_dtype
 from mmapmatrix._matrix.keys import column_positions, is_scalar
 from mmapmatrix._matrix.numbering import row_numbers
@@ -94,9 +94,7 @@ def series_named(view: View, key: Any) -> Series:
     if names_labels(view, key):
         dtype = require_index(view.index).dtype
         if dtype.hasobject:
-            raise TypeError(
-                f"the labels {quoted(key)} are text, which has no place on an axis; leave x out for row numbers"
-            )
+            return Series(Quantity(key, is_integer=False), np.dtype(np.float64), is_labels=True)
         tick = _nanoseconds(dtype) if dtype.kind == "M" else None
         return Series(Quantity(key, not tick, nanoseconds=tick), np.dtype(np.int64), is_labels=True)
     (column,) = column_positions(key, view.by_name if isinstance(key, str) else {}, view.shape[1]).tolist()
@@ -117,9 +115,15 @@ def read_series(run: View, series: Sequence[Series]) -> list[Array]:
     def read(each: Series) -> Array:
         if each.column is not None:
             return values[each.column]
-        return require_index(run.index)[:] if each.is_labels else row_numbers(run)
+        return _on_an_axis(require_index(run.index)) if each.is_labels else row_numbers(run)
 
     return [read(each).astype(each.dtype, copy=False) for each in series]
+
+
+def _on_an_axis(labels: Index) -> Array:
+    if labels.dtype.hasobject:
+        return spelled_numbers(labels, "they have no place on an axis; leave x out for row numbers")
+    return np.asarray(labels)
 
 
 def is_pair(value: Any) -> bool:
