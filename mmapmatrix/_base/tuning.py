@@ -51,6 +51,7 @@ APPEND_BATCH_BYTES = 1 << 20
 APPEND_CAST_CELLS = 1 << 21
 HDF5_CHUNK_BYTES = 1 << 20
 COMPRESSED_HDF5_CHUNK_BYTES = 128 << 10  # reading one row inflates its whole chunk
+HDF5_HEADROOM_BYTES = 64 << 10  # before an array that the file is built around; at least 4 KiB
 SYNC_BYTES = 8 << 20
 LARGE_FILE_BYTES = 32 << 20  # from here on, a file is allocated ahead and written past the page cache
 DIRECT_WRITE_BYTES = (4 << 20) - (128 << 10)  # with its edges, a write fits in two huge pages

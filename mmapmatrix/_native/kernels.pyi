@@ -116,9 +116,10 @@ def format_lines(values: Annotated[NDArray, dict(shape=(None, None), order='C', 
 def parse_integer_labels(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> bool:
     """Fill `out`, and say whether every label is an integer."""
 
-def parse_time_labels(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')], decimals: int, zoned: bool) -> bool:
+def parse_time_labels(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')], decimals: int, zoned: bool, pattern: str = '') -> bool:
     """
     Fill `out`, and say whether every label is empty (NaT) or an ISO timestamp, with a zone or without.
+    With a pattern, such as ####-##-## ##:##Z, every label must be spelled so.
     """
 
 def map_file(descriptor: int, size: int) -> Annotated[NDArray[numpy.uint8], dict(shape=(None,), writable=False)]:

@@ -6,6 +6,7 @@ from typing import Any
 from mmapmatrix._base import Array, tuning
 from mmapmatrix._io.formats import HDF5
 from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._write.bulk_file import BulkFile
 from mmapmatrix._write.hdf5_chunks import Chunks, CompressedChunks, PlainChunks
 from mmapmatrix._write.hdf5_file import Hdf5Output
 from mmapmatrix._write.matrix_writer import MatrixWriter
@@ -23,7 +24,9 @@ class Hdf5Writer(MatrixWriter):
         return self._output.bytes.size if self._compression and self.rows else super()._row_bytes
 
     def _open_file(self, width: int) -> None:
-        self._output = Hdf5Output(self.workspace.data, 0 if self._compression else self.source_bytes)
+        self._output = Hdf5Output(
+            BulkFile(self.workspace.data, size_hint=0 if self._compression else self.source_bytes)
+        )
         self._chunks: Chunks = (
             CompressedChunks(self._output, width, self.dtype, self._threads)
             if self._compression

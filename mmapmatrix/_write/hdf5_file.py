@@ -14,17 +14,21 @@ from mmapmatrix._write.bulk_file import BulkFile
 
 
 class Hdf5Output:
-    def __init__(self, path: str, size_hint: int = 0) -> None:
+    def __init__(self, output: BulkFile, headroom: int = 0) -> None:
+        """With `headroom`, the file has an array after so many bytes, and that is to be its first dataset.
+
+        HDF5 is shown an empty file, and told to start a large dataset at a multiple of the headroom.
+        """
         import h5py
 
-        self.bytes = BulkFile(path, size_hint=size_hint)
+        self.bytes = output
         """Any thread may write here, into the room that HDF5 has reserved."""
         self._stream = _UnfailingStream(self.bytes)
         with _interrupts_deferred():
             # The 1.8 format is the oldest with checksums on its headers, and every tool reads it.
             self._file = h5py.File(
-                self._stream, "w", libver=("v108", "v108"), rdcc_nbytes=0, alignment_threshold=4096,
-                alignment_interval=64,
+                self._stream, "w", libver=("v108", "v108"), rdcc_nbytes=0,
+                alignment_threshold=headroom or 4096, alignment_interval=headroom or 64,
             )  # fmt: skip
 
     @contextmanager
@@ -43,6 +47,7 @@ class Hdf5Output:
 
         properties = h5p.create(h5p.DATASET_CREATE)
         properties.set_alloc_time(h5d.ALLOC_TIME_EARLY)
+        properties.set_fill_time(h5d.FILL_TIME_NEVER)
         dataset = group.create_dataset(name, (length,), dtype, dcpl=properties)
         address = dataset.id.get_offset() if length else 0
         self._stream.reach(address + length * dtype.itemsize)
@@ -102,14 +107,15 @@ class _UnfailingStream:
         self.blank: Array | None = None
         self.blank_at: int | None = None
         self._output = output
-        self._position = 0
+        self._position = self._size = 0
 
     def reach(self, size: int) -> None:
+        self._size = max(self._size, size)
         if size > self._output.size:
             self._attempt(self._output.reserve, size - self._output.size)
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._output.size)[whence]
+        self._position = offset + (0, self._position, self._size)[whence]
         return self._position
 
     def tell(self) -> int:
@@ -131,7 +137,9 @@ class _UnfailingStream:
         return size
 
     def truncate(self, size: int) -> int:
-        self._attempt(self._output.truncate, size)
+        if self._size:  # the truncation that opens a new file must spare an array that lies in it
+            self._attempt(self._output.truncate, size)
+        self._size = size
         return size
 
     def flush(self) -> None:

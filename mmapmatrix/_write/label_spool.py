@@ -1,190 +1,161 @@
 """Row labels on their way into a file. They wait on disk, so memory does not grow with the rows."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
-from functools import partial
-from itertools import chain, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mmapmatrix._base import Array, DType, ordered_map
 from mmapmatrix._table.labels import NARROW_KINDS, ArrayLabels, Labels, SpelledLabels, TextLabels
-from mmapmatrix._write.output_file import OutputFile
+from mmapmatrix._write.label_patterns import PatternedLabels, kind_of, spelled
+from mmapmatrix._write.spooled_array import PIECE_BYTES, SpooledArray
 
-_PIECE_BYTES = 1 << 20
 _LONGEST_NARROW_LABEL = 48
 _FIRST_LABELS = 64  # they rule out most kinds before any thread starts
 
 
-class SpooledArray:
-    """A growing one-dimensional array in a file."""
+class PatternedRun(NamedTuple):
+    """Rows for which "index" holds the values of PatternedLabels, and not the ends of texts."""
 
-    def __init__(self, path: str, dtype: type[np.generic], keep: int = 0) -> None:
-        self.dtype = np.dtype(dtype)
-        self.file = OutputFile(path, keep * self.dtype.itemsize, sync_behind=False)
-
-    def __len__(self) -> int:
-        return self.file.size // self.dtype.itemsize
-
-    def reserve(self, count: int) -> int:
-        return self.file.reserve(count * self.dtype.itemsize) // self.dtype.itemsize
-
-    def write(self, values: Array, start: int) -> None:
-        self.file.write(np.ascontiguousarray(values).view(self.dtype), start * self.dtype.itemsize)
-
-    def read(self, start: int, stop: int) -> Array:
-        size = self.dtype.itemsize
-        return np.frombuffer(self.file.read((stop - start) * size, start * size), self.dtype)
-
-    def spans(self, items: range | None = None) -> list[range]:
-        """Pieces to read these items in, or all of them."""
-        step, items = _PIECE_BYTES // self.dtype.itemsize, range(len(self)) if items is None else items
-        return [items[start : start + step] for start in range(0, len(items), step)]
+    start: int
+    stop: int
+    pattern: str
 
 
-class SpelledIntegers(ArrayLabels):
-    """Spelled labels that are all plain integers. Their text need not be kept, as it can be spelled again."""
-
-
-def compacted(labels: Labels | None) -> Labels | None:
-    """What a spool that will be narrowed takes for less work. Any thread may call it."""
-    values = labels.narrowed(0) if isinstance(labels, SpelledLabels) and len(labels) else None
-    return labels if values is None else SpelledIntegers(values)
+class _Piece(NamedTuple):
+    rows: range
+    pattern: str | None
+    last_text_row: int
+    """The row before them whose text ends where theirs starts, or -1."""
 
 
 class LabelSpool:
     """`arrays` become the datasets of the same names; `dtype` is None until labels come."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, index_class: type[SpooledArray] = SpooledArray) -> None:
         self.dtype: DType | None = None
         self.arrays: dict[str, SpooledArray] = {}
         self.is_spelled = False
-        self.integer_rows: list[tuple[int, int]] = []
-        """The runs in which "index" holds SpelledIntegers, and not the ends of texts."""
-        self._folder = folder
+        self.patterned: list[PatternedRun] = []
+        self._folder, self._index_class = folder, index_class
 
     @property
     def lengths(self) -> dict[str, int]:
         return {name: len(array) for name, array in self.arrays.items()}
 
     def append(self, labels: Labels) -> None:
-        self.place(labels)()
+        self.note_written(self.place(labels)())
 
-    def place(self, labels: Labels) -> Callable[[], None]:
+    def place(self, labels: Labels) -> Callable[[], tuple[Array, int]]:
         """Set room aside for these labels. The function that it gives writes them, on any thread."""
-        is_compact = isinstance(labels, SpelledIntegers)
-        dtype = TextLabels.dtype if is_compact else labels.dtype
+        pattern = labels.pattern if isinstance(labels, PatternedLabels) else None
+        dtype = TextLabels.dtype if pattern else labels.dtype
         if self.dtype is None:
             self.start(dtype, {})
-        self.is_spelled = is_compact or isinstance(labels, SpelledLabels)
+        self.is_spelled = bool(pattern) or isinstance(labels, SpelledLabels)
         if dtype != self.dtype:
             raise TypeError(f"row labels of dtype {dtype} cannot follow labels of dtype {self.dtype}")
-        index = self.arrays["index"]
+        index, text = self.arrays["index"], self.arrays.get("index_text")
         row = index.reserve(len(labels))
-        if is_compact and self.integer_rows and self.integer_rows[-1][1] == row:
-            self.integer_rows[-1] = self.integer_rows[-1][0], len(index)
-        elif is_compact:
-            self.integer_rows.append((row, len(index)))
-        if not isinstance(labels, TextLabels):
-            assert isinstance(labels, ArrayLabels)
-            return partial(index.write, labels.values, row)
-        text = self.arrays["index_text"]
-        start = text.reserve(len(labels.text))
+        if pattern:
+            self._note_run(PatternedRun(row, len(index), pattern))
+        start = text.reserve(len(labels.text)) if text is not None and isinstance(labels, TextLabels) else 0
 
-        def fill() -> None:
-            index.write(labels.ends + start, row)
-            text.write(labels.text, start)
+        def fill() -> tuple[Array, int]:
+            if isinstance(labels, ArrayLabels):
+                values = labels.values
+            else:
+                assert isinstance(labels, TextLabels)
+                assert text is not None
+                text.write(labels.text, start)
+                values = labels.ends + start
+            index.write(values, row)
+            return values, row
 
         return fill
+
+    def note_written(self, written: tuple[Array, int]) -> None:
+        """Takes what the functions from `place` gave, in their order."""
+        self.arrays["index"].note_written(*written)
 
     def start(self, dtype: DType, keep: Mapping[str, int]) -> None:
         """Open the files, keeping so many items of each from an earlier run."""
         self.dtype = dtype
-        kinds: dict[str, Any] = (
-            {"index": np.int64, "index_text": np.uint8} if dtype.hasobject else {"index": np.int64}
-        )
-        for name, kind in kinds.items():
-            self.arrays[name] = SpooledArray(os.path.join(self._folder, name), kind, keep.get(name, 0))
+        arrays: dict[str, Any] = {"index": (self._index_class, np.int64)}
+        arrays |= {"index_text": (SpooledArray, np.uint8)} if dtype.hasobject else {}
+        for name, (kind, item) in arrays.items():
+            self.arrays[name] = kind(os.path.join(self._folder, name), item, keep.get(name, 0))
 
     def read(self, rows: range) -> Labels:
+        """For a spool that was given no PatternedLabels."""
         assert self.dtype is not None
         if not self.dtype.hasobject:
             return ArrayLabels(self.arrays["index"].read(rows.start, rows.stop).view(self.dtype))
-        return (SpelledLabels if self.is_spelled else TextLabels)(*self._text_between(self._bounds(rows)))
+        bounds = self._bounds(_Piece(rows, None, rows.start - 1))
+        return (SpelledLabels if self.is_spelled else TextLabels)(*self._text_between(bounds))
 
     def narrow(self, threads: int) -> None:
         """Turn text into integers or timestamps, where every label is one and so nothing is lost."""
         if not self.is_spelled or "index_text" not in self.arrays or not len(self.arrays["index"]):
             return
-        if self.integer_rows == [(0, len(self.arrays["index"]))]:
+        kinds = {kind_of(run.pattern) for run in self.patterned}
+        patterned_rows = sum(run.stop - run.start for run in self.patterned)
+        if len(kinds) == 1 and patterned_rows == len(self.arrays["index"]):
             self.arrays.pop("index_text").file.close()
-            self.dtype, self.integer_rows = np.dtype(np.int64), []
+            self.dtype, self.patterned = np.dtype(NARROW_KINDS[kinds.pop()][0]), []
             return
-        if self.integer_rows:
-            self._spell_again(threads)
-        if not len(self.arrays["index_text"]):  # an empty first column labels nothing
+        if not kinds and not len(self.arrays["index_text"]):  # an empty first column labels nothing
             self.drop()
             return
-        first = self._spelled(range(min(len(self.arrays["index"]), _FIRST_LABELS)))
+        pieces = list(self._pieces())
+        first = self._spelled(pieces[0]._replace(rows=pieces[0].rows[:_FIRST_LABELS]))
         for kind in sorted(first.narrow_kinds()) if first is not None else ():
-            if self._narrow_to(kind, threads):
+            if self._narrow_to(kind, pieces, threads):
                 return
+        if kinds:
+            self._spell_again(pieces, threads)
 
     def drop(self) -> None:
         self.close()
-        self.dtype, self.arrays, self.integer_rows = None, {}, []
+        self.dtype, self.arrays, self.patterned = None, {}, []
 
     def close(self) -> None:
         for array in self.arrays.values():
             array.file.close()
 
-    def _spell_again(self, threads: int) -> None:
-        """Some labels were no integers after all, so all of them are text."""
-        index, text = self.arrays["index"], self.arrays["index_text"]
-        edges = [
-            0,
-            *chain.from_iterable(self.integer_rows),
-            len(index),
-        ]  # runs of text and of integers, in turn
-        pieces = [
-            (span, at % 2 == 1) for at, run in enumerate(pairwise(edges)) for span in index.spans(range(*run))
-        ]
+    def _note_run(self, run: PatternedRun) -> None:
+        last = self.patterned[-1] if self.patterned else None
+        if last and (last.stop, last.pattern) == (run.start, run.pattern):
+            self.patterned[-1] = last._replace(stop=run.stop)
+        else:
+            self.patterned.append(run)
 
-        def spelled(piece: tuple[range, bool]) -> Array | TextLabels:
-            values = index.read(piece[0].start, piece[0].stop)
-            return SpelledLabels.of_integers(values) if piece[1] else values
+    def _pieces(self) -> Iterator[_Piece]:
+        index, row, last_text_row = self.arrays["index"], 0, -1
+        for start, stop, pattern in [*self.patterned, PatternedRun(len(index), len(index), "")]:
+            for rows in index.spans(range(row, start)):
+                yield _Piece(rows, None, last_text_row)
+                last_text_row = rows[-1]
+            yield from (_Piece(rows, pattern, last_text_row) for rows in index.spans(range(start, stop)))
+            row = stop
 
-        with suppress(FileExistsError):  # not its parents, which a cluster removes to stop a task
-            os.mkdir(folder := os.path.join(self._folder, "spelled"))
-        whole, start = LabelSpool(folder), 0
-        with ExitStack() as stack:
-            stack.callback(whole.close)
-            for found in stack.enter_context(closing(ordered_map(spelled, pieces, threads))):
-                if isinstance(found, TextLabels):
-                    whole.append(found)
-                    continue
-                # Long labels are copied a few at a time, so that they do not fill the memory.
-                for ends in np.split(found, np.flatnonzero(np.diff(found // _PIECE_BYTES)) + 1):
-                    whole.append(SpelledLabels(text.read(start, int(ends[-1])), ends - start))
-                    start = int(ends[-1])
-            stack.pop_all()
-        self.close()
-        self.arrays, self.integer_rows = whole.arrays, []
-
-    def _narrow_to(self, kind: int, threads: int) -> bool:
+    def _narrow_to(self, kind: int, pieces: list[_Piece], threads: int) -> bool:
         narrow = SpooledArray(os.path.join(self._folder, "narrow_index"), np.int64)
-        spans, count = self.arrays["index"].spans(), len(self.arrays["index"])
+        count = len(self.arrays["index"])
 
-        def fits(span: range) -> bool:
-            labels = self._spelled(span)
-            values = None if labels is None else labels.narrowed(kind)
+        def fits(piece: _Piece) -> bool:
+            if piece.pattern and kind_of(piece.pattern) == kind:
+                values: Array | None = self._values(piece)
+            else:
+                labels = self._spelled(piece)
+                values = None if labels is None else labels.narrowed(kind)
             if values is not None:
-                narrow.write(values, span.start)
+                narrow.write(values, piece.rows.start)
             return values is not None
 
-        with closing(narrow.file), closing(ordered_map(fits, spans, min(threads, len(spans)))) as verdicts:
+        with closing(narrow.file), closing(ordered_map(fits, pieces, min(threads, len(pieces)))) as verdicts:
             if not all(verdicts):
                 return False
         self.drop()
@@ -192,16 +163,44 @@ class LabelSpool:
         self.arrays["index"] = SpooledArray(narrow.file.path, np.int64, count)
         return True
 
-    def _spelled(self, rows: range) -> SpelledLabels | None:
+    def _spell_again(self, pieces: list[_Piece], threads: int) -> None:
+        """Some labels were no numbers after all, so all of them are text."""
+
+        def found_in(piece: _Piece) -> Array | TextLabels:
+            return spelled(self._values(piece), piece.pattern) if piece.pattern else self._values(piece)
+
+        with suppress(FileExistsError):  # not its parents, which a cluster removes to stop a task
+            os.mkdir(folder := os.path.join(self._folder, "spelled"))
+        whole, text, start = LabelSpool(folder), self.arrays["index_text"], 0
+        with ExitStack() as stack:
+            stack.callback(whole.close)
+            for found in stack.enter_context(closing(ordered_map(found_in, pieces, threads))):
+                if isinstance(found, TextLabels):
+                    whole.append(found)
+                    continue
+                # Long labels are copied a few at a time, so that they do not fill the memory.
+                for ends in np.split(found, np.flatnonzero(np.diff(found // PIECE_BYTES)) + 1):
+                    whole.append(SpelledLabels(text.read(start, int(ends[-1])), ends - start))
+                    start = int(ends[-1])
+            stack.pop_all()
+        self.close()
+        self.arrays, self.patterned = whole.arrays, []
+
+    def _spelled(self, piece: _Piece) -> SpelledLabels | None:
         """None for labels that are longer than any integer or timestamp: they must not fill the memory."""
-        bounds = self._bounds(rows)
-        if bounds[-1] - bounds[0] > _LONGEST_NARROW_LABEL * len(rows):
+        if piece.pattern:
+            return spelled(self._values(piece), piece.pattern)
+        bounds = self._bounds(piece)
+        if bounds[-1] - bounds[0] > _LONGEST_NARROW_LABEL * len(piece.rows):
             return None
         return SpelledLabels(*self._text_between(bounds))
 
-    def _bounds(self, rows: range) -> Array:
-        ends = self.arrays["index"].read(max(rows.start - 1, 0), rows.stop)
-        return ends if rows.start else np.append(0, ends)
+    def _values(self, piece: _Piece) -> Array:
+        return self.arrays["index"].read(piece.rows.start, piece.rows.stop)
+
+    def _bounds(self, piece: _Piece) -> Array:
+        row = piece.last_text_row
+        return np.append(0 if row < 0 else self.arrays["index"].read(row, row + 1), self._values(piece))
 
     def _text_between(self, bounds: Array) -> tuple[Array, Array]:
         return self.arrays["index_text"].read(int(bounds[0]), int(bounds[-1])), bounds[1:] - bounds[0]

@@ -13,8 +13,10 @@ from mmapmatrix._store.metadata import Metadata, checksum
 from mmapmatrix._table.labels import Labels
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import MAX_COLUMNS
-from mmapmatrix._write.label_spool import LabelSpool, compacted
+from mmapmatrix._write.label_patterns import compacted
+from mmapmatrix._write.label_spool import LabelSpool
 from mmapmatrix._write.output_file import OutputFile
+from mmapmatrix._write.spooled_array import SettledArray, SpooledArray
 from mmapmatrix._write.writer import Writer
 
 
@@ -32,6 +34,8 @@ class WrittenBatch:
     measured: MeasuredBatch
     label_lengths: dict[str, int]
     """Those of the spooled arrays, up to the end of this batch."""
+    labels: tuple[Array, int] | None
+    """What the spool has written."""
     unstored: Any
     """What the format has left for `_store_in_order`."""
 
@@ -44,7 +48,7 @@ class MatrixWriter(Writer):
         super().__init__(*arguments, **options)
         self._moments = Moments.empty(0)
         self._checksums = array("Q")
-        self._labels = LabelSpool(self.workspace.folder)
+        self._labels = LabelSpool(self.workspace.folder, SettledArray if self.has_meta_file else SpooledArray)
         self._label_lengths: dict[str, int] = {}
 
     def prepare(self, values: Array, labels: Labels | None = None) -> MeasuredBatch:
@@ -60,23 +64,23 @@ class MatrixWriter(Writer):
 
         def fill() -> WrittenBatch:
             unstored = write_rows()
-            if write_labels:
-                write_labels()
-            return WrittenBatch(prepared, lengths, unstored)
+            return WrittenBatch(prepared, lengths, write_labels() if write_labels else None, unstored)
 
         return fill
 
     def add(self, prepared: WrittenBatch) -> None:
         batch, self._label_lengths = prepared.measured, prepared.label_lengths
         self._store_in_order(prepared.unstored)
+        if prepared.labels:
+            self._labels.note_written(prepared.labels)
         if len(batch.values):
             self.rows += len(batch.values)
             self._moments.merge(batch.moments)
             self._checksums.extend((self.rows, batch.checksum))
 
     def peak_bytes(self) -> int:
-        """The labels wait in files of their own, and are then copied."""
-        return self._row_bytes + 2 * sum(self._label_files.values())
+        """The labels wait in files of their own, and may then be copied."""
+        return self._row_bytes + 2 * sum(array.dtype.itemsize * length for array, length in self._spooled)
 
     @property
     def _row_bytes(self) -> int:
@@ -84,8 +88,11 @@ class MatrixWriter(Writer):
 
     @property
     def _label_files(self) -> dict[OutputFile, int]:
-        spooled = [(self._labels.arrays[name], length) for name, length in self._label_lengths.items()]
-        return {array.file: length * array.dtype.itemsize for array, length in spooled}
+        return {array.file: array.file_bytes(length) for array, length in self._spooled}
+
+    @property
+    def _spooled(self) -> list[tuple[SpooledArray, int]]:
+        return [(self._labels.arrays[name], length) for name, length in self._label_lengths.items()]
 
     def _complete(self, metadata: Metadata) -> None:
         assert metadata.columns is not None

@@ -1,16 +1,16 @@
 """Writing the HDF5 group of a matrix's names, labels, statistics and checksums."""
 
 import json
-from contextlib import closing
+from typing import Any
 
 import numpy as np
-import xxhash
 
-from mmapmatrix._base import Array, DType, ordered_map
+from mmapmatrix._base import Array, DType
 from mmapmatrix._store import metadata as stored
 from mmapmatrix._store.metadata import Metadata, checksum
 from mmapmatrix._write.hdf5_file import Hdf5Output
-from mmapmatrix._write.label_spool import LabelSpool, SpooledArray
+from mmapmatrix._write.label_spool import LabelSpool
+from mmapmatrix._write.spooled_array import SettledArray, SpooledArray
 
 _HARMLESS_PADDING_BYTES = 1 << 20
 _HARMLESS_GROWTH = 8
@@ -47,29 +47,24 @@ def write_metadata(
     with output.editing() as file:
         group = file.create_group(stored.GROUP)
         group.attrs["format_version"] = version
+    for name, spooled in labels.arrays.items():  # first, as the file may have been built around one
+        _store_spooled(spooled, output, group, name, threads)
+    with output.editing():
         for name, values in arrays.items():
             group.create_dataset(name, data=values).attrs["xxh3"] = np.uint64(checksum(values))
-    for name, spooled in labels.arrays.items():
-        with output.editing():
-            dataset, address = output.reserve_dataset(group, name, len(spooled), spooled.dtype)
-        digest = _copy(spooled, output, address, threads)
-        with output.editing():
-            dataset.attrs["xxh3"] = np.uint64(digest)
 
 
-def _copy(spooled: SpooledArray, output: Hdf5Output, address: int, threads: int) -> int:
-    """Gives the checksum."""
-
-    def copy(span: range) -> Array:
-        piece = spooled.read(span.start, span.stop)
-        output.bytes.write(piece, address + span.start * piece.itemsize)
-        return piece
-
-    digest, spans = xxhash.xxh3_64(), spooled.spans()
-    with closing(ordered_map(copy, spans, max(min(threads, len(spans)), 1))) as pieces:
-        for piece in pieces:
-            digest.update(piece.data)
-    return digest.intdigest()
+def _store_spooled(spooled: SpooledArray, output: Hdf5Output, group: Any, name: str, threads: int) -> None:
+    with output.editing():
+        dataset, address = output.reserve_dataset(group, name, len(spooled), spooled.dtype)
+    if isinstance(spooled, SettledArray) and spooled.file is output.bytes:
+        if address != spooled.headroom:
+            raise RuntimeError("this version of HDF5 does not align a dataset as it is asked to")
+        digest = spooled.checksum()
+    else:
+        digest = spooled.copy_to(output.bytes, address, threads)
+    with output.editing():
+        dataset.attrs["xxh3"] = np.uint64(digest)
 
 
 def _stored_names(columns: tuple[str, ...]) -> tuple[int, dict[str, Array]]:

@@ -1,6 +1,7 @@
 """Writing a .npy and its .meta."""
 
 import io
+import os
 from array import array
 from collections.abc import Callable, Mapping
 from contextlib import closing
@@ -18,9 +19,11 @@ from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._write.bulk_file import BulkFile
 from mmapmatrix._write.hdf5_file import Hdf5Output
+from mmapmatrix._write.label_spool import PatternedRun
 from mmapmatrix._write.matrix_writer import MatrixWriter
 from mmapmatrix._write.metadata_group import write_metadata
 from mmapmatrix._write.output_file import OutputFile
+from mmapmatrix._write.spooled_array import SettledArray
 
 
 class NpyWriter(MatrixWriter):
@@ -44,8 +47,10 @@ class NpyWriter(MatrixWriter):
             "checksums": np.array(self._checksums, np.uint64),
             "label_dtype": None if self._labels.dtype is None else self._labels.dtype.str,
             "label_lengths": self._label_lengths,
-            "integer_labels": [
-                (a, min(b, self.rows)) for a, b in self._labels.integer_rows[:] if a < self.rows
+            "patterned_labels": [
+                run._replace(stop=min(run.stop, self.rows))
+                for run in self._labels.patterned[:]
+                if run.start < self.rows
             ],
             "labels_are_spelled": self._labels.is_spelled,
         }
@@ -58,7 +63,7 @@ class NpyWriter(MatrixWriter):
         self.width = state["moments"].shape[1]
         if state["label_dtype"]:
             self._labels.start(np.dtype(state["label_dtype"]), state["label_lengths"])
-            self._labels.integer_rows = [(start, stop) for start, stop in state["integer_labels"]]
+            self._labels.patterned = [PatternedRun(*run) for run in state["patterned_labels"]]
             self._labels.is_spelled, self._label_lengths = state["labels_are_spelled"], self._labels.lengths
 
     def _open_file(self, width: int) -> None:
@@ -75,10 +80,20 @@ class NpyWriter(MatrixWriter):
         self._file.start_sync()
         written = MappedFile.open(self._file.path)
         sample = sample_checksum(written.array(self._data_start, shape, self.dtype))
-        with closing(Hdf5Output(self.workspace.new_meta_path())) as meta:
+        path = self.workspace.new_meta_path()
+        with closing(self._open_meta(path)) as meta:
             write_metadata(meta, metadata, shape, self.dtype, self._labels, self._threads, sample)
             meta.finish()
         self._file.sync()
+        if meta.bytes.path != path:  # only now, as the last checkpoint names the file
+            os.replace(meta.bytes.path, path)
+
+    def _open_meta(self, path: str) -> Hdf5Output:
+        """The .meta is built around many labels where they lie. A few are copied, which spares the headroom."""
+        index = self._labels.arrays.get("index")
+        if isinstance(index, SettledArray) and index.file.size >= 2 * index.headroom:
+            return Hdf5Output(index.file, index.headroom)
+        return Hdf5Output(BulkFile(path))
 
     def _close_file(self) -> None:
         self._file.close()

@@ -69,6 +69,7 @@ def contents(path):
 def take_small_steps(patch):
     """Small blocks, and a checkpoint after every fourth, so that a stop leaves rows past the last one."""
     patch.setattr(tuning, "TEXT_SPLIT_BYTES", 4096)
+    patch.setattr(tuning, "HDF5_HEADROOM_BYTES", 4096)
     patch.setattr(tuning, "CHECKPOINT_SECONDS", 0)
     patch.setattr(tuning, "CHECKPOINT_SHARE_OF_TIME", float("inf"))
     save_if_due = checkpoint.Checkpoints.save_if_due

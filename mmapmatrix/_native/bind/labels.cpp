@@ -1,4 +1,6 @@
 // Labels as integers or times.
+#include <nanobind/stl/string.h>
+
 #include <limits>
 
 #include "bind/bindings.hpp"
@@ -45,16 +47,20 @@ void bind_labels(nb::module_& module) {
         "text"_a, "ends"_a, "out"_a.noconvert(), "Fill `out`, and say whether every label is an integer.");
     module.def(
         "parse_time_labels",
-        [](Bytes text, Vector<const int64_t> ends, Vector<int64_t> out, int decimals, bool zoned) {
+        [](Bytes text, Vector<const int64_t> ends, Vector<int64_t> out, int decimals, bool zoned,
+           const std::string& pattern) {
             require(0 <= decimals && decimals <= 9, "at most nanoseconds");
             TimeReader reader(decimals);
+            const TimePattern spelling(pattern);
             return convert_labels(text, ends, out, [&](std::string_view label, size_t, int64_t& value) {
+                if (!pattern.empty() && !spelling.fits(label)) return false;
                 Timestamp time{std::numeric_limits<int64_t>::min(), zoned};
                 return (label.empty() || reader.read(label, time)) && (value = time.ticks, time.has_zone == zoned);
             });
         },
-        "text"_a, "ends"_a, "out"_a.noconvert(), "decimals"_a, "zoned"_a,
-        "Fill `out`, and say whether every label is empty (NaT) or an ISO timestamp, with a zone or without.");
+        "text"_a, "ends"_a, "out"_a.noconvert(), "decimals"_a, "zoned"_a, "pattern"_a = "",
+        "Fill `out`, and say whether every label is empty (NaT) or an ISO timestamp, with a zone or without.\n"
+        "With a pattern, such as ####-##-## ##:##Z, every label must be spelled so.");
 }
 
 }  // namespace mm::bind

@@ -53,4 +53,23 @@ private:
     int64_t days_ = 0;
 };
 
+// One way to spell timestamps, with # for a digit: ####-##-## ##:##+01:00.
+class TimePattern {
+public:
+    explicit TimePattern(std::string_view pattern) : pattern_(pattern), zone_at_(pattern.rfind('#') + 1) {}
+
+    // Only for text that TimeReader accepts, which leaves little else to differ.
+    bool fits(std::string_view text) const {
+        constexpr size_t after_date = 10;
+        if (text.size() != pattern_.size()) return false;
+        bool is_same = text.size() <= after_date || text[after_date] == pattern_[after_date];
+        for (size_t at = zone_at_; at < text.size(); ++at) is_same &= text[at] == pattern_[at];
+        return is_same;
+    }
+
+private:
+    std::string_view pattern_;
+    size_t zone_at_;
+};
+
 }  // namespace mm::text
