@@ -34,6 +34,10 @@ class NpyWriter(MatrixWriter):
     resume_obstacle = None
     has_meta_file = True
 
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.workspace.take_back_meta("index")
+
     @property
     def files(self) -> dict[OutputFile, int]:
         return {self._file: self._data_start + self._row_bytes, **self._label_files}
@@ -85,7 +89,7 @@ class NpyWriter(MatrixWriter):
             write_metadata(meta, metadata, shape, self.dtype, self._labels, self._threads, sample)
             meta.finish()
         self._file.sync()
-        if meta.bytes.path != path:  # only now, as the last checkpoint names the file
+        if meta.bytes.path != path:
             os.replace(meta.bytes.path, path)
 
     def _open_meta(self, path: str) -> Hdf5Output:

@@ -102,6 +102,13 @@ class Workspace:
         self._new_meta = pending_meta_path(self.out, os.stat(self.data).st_ino)
         return self._new_meta
 
+    def take_back_meta(self, name: str) -> None:
+        """A killed run may have made its file `name` the .meta, and not published it. Its checkpoint needs it."""
+        with contextlib.suppress(OSError):  # at worst, the run starts afresh
+            if not os.path.exists(self.path(name)):
+                os.replace(pending_meta_path(self.out, os.stat(self.data).st_ino), self.path(name))
+                make_writable(self.path(name))
+
     def publish(self) -> None:
         """Put the synced `data` in place, then its .meta if it has one, and let go of the folder."""
         self._refuse_existing()
