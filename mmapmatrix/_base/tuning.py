@@ -30,6 +30,7 @@ READ_AHEAD_BYTES_A_THREAD = 8 << 20  # of later files; more waits on the disk
 SHELF_BYTES = 32 << 20  # of that in one file, which is deleted once all of it has been read
 MATRIX_SPLIT_BYTES = 1 << 20
 PARQUET_SPLIT_CELLS = 1 << 20
+MOST_PARQUET_LANES = 16  # so many threads can decode one row group, each some of its columns
 ESTIMATE_AFTER_BYTES = 16 << 20  # of the source, before the output's size is estimated
 CHECKPOINT_SECONDS = 2.0
 CHECKPOINT_SHARE_OF_TIME = 0.02  # with very many categories, checkpoints become rarer

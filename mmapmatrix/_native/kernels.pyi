@@ -4,6 +4,7 @@ from typing import Annotated
 
 import numpy
 from numpy.typing import NDArray
+from typing_extensions import CapsuleType
 
 
 def instruction_sets() -> list[str]:
@@ -14,6 +15,15 @@ def instruction_sets() -> list[str]:
 def use_instruction_set(name: str) -> str:
     """
     Force the kernels of one instruction set. Gives the name of the one that ran until now.
+    """
+
+IS_LARGE: int = 1
+
+IS_ROUNDED: int = 2
+
+def interleave(batches: Sequence[tuple[CapsuleType, CapsuleType]], moves: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)], values: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu')], findings: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu')]) -> None:
+    """
+    Copy fields into columns of `values`. A batch is what `__arrow_c_array__` gave, and a move is a batch, a field and a column. Each move gets its `findings`: see interleave.hpp.
     """
 
 class Texts:

@@ -70,7 +70,8 @@ def test_archives_that_wait_on_the_disk(threads, shelved, tmp_path):
 
 
 @pytest.mark.parametrize("threads", [1, 2, 32])
-def test_row_groups_that_wait_on_the_disk(threads, shelved, tmp_path):
+def test_row_groups_that_wait_on_the_disk(threads, shelved, monkeypatch, tmp_path):
+    monkeypatch.setattr("mmapmatrix._convert.sources.parquet.shared_out", lambda columns, threads: None)
     rows = np.arange(900)
     frame = pd.DataFrame(
         {"x": rows / 4, "city": pd.Categorical(rows % 7).map("c{}".format)}, [f"é{at}" for at in rows]

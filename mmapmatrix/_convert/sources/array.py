@@ -10,7 +10,7 @@ from mmapmatrix._base import Array
 from mmapmatrix._convert.source import Request
 from mmapmatrix._convert.sources.blocks import BlockSource
 from mmapmatrix._convert.sources.objects import name_of
-from mmapmatrix._convert.sources.typed import common_dtype, refuse_labels_of_type
+from mmapmatrix._convert.sources.typed import common_dtype, refuse_labels_of_type, single_numbers
 from mmapmatrix._table.planner import Offer
 from mmapmatrix._table.schema import numbered_names
 
@@ -19,7 +19,7 @@ class ArraySource(BlockSource):
     def __init__(self, request: Request) -> None:
         array = request.table
         super().__init__(request, array[:, np.newaxis] if array.ndim == 1 else array)
-        self._columns = [at for at, name in enumerate(self.plan.columns) if name not in self.plan.categories]
+        self._columns = single_numbers(self.plan)
         places = [self.plan.places[at] for at in self._columns]
         self._places = slice(None) if places == list(range(len(self.offer.columns))) else places
 
@@ -54,7 +54,7 @@ class RecordSource(BlockSource):
 
     def __init__(self, request: Request) -> None:
         super().__init__(request, request.table)
-        self._vectors = self.plan.vectors
+        self._numbers, self._vectors = single_numbers(self.plan), self.plan.vectors
         if self.plan.label is not None:
             kind = self.table.dtype[self.plan.label]
             if kind.kind not in "biufUM":
@@ -86,9 +86,8 @@ class RecordSource(BlockSource):
         return self.table[rows]
 
     def blocks(self, part: Any) -> Iterator[tuple[Sequence[int], Array]]:
-        for at, (name, place) in enumerate(zip(self.plan.columns, self.plan.places, strict=True)):
-            if name not in self.plan.categories and place not in self._vectors:
-                yield [at], part[name][:, np.newaxis]
+        for at in self._numbers:
+            yield [at], self.column(part, self.plan.places[at], at)[:, np.newaxis]
         for place, vector in self._vectors.items():
             field = part[self.offer.columns[place]]
             yield vector.columns, field.reshape(len(part), vector.length)[:, vector.elements]

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from mmapmatrix._convert.sources.arrow_table import ArrowTable
 from mmapmatrix._convert.sources.typed import (
     Loaded,
     TypedSource,
+    TypedSplit,
     VectorLengths,
+    loaded_or_first_fault,
     refuse_labels_of_type,
     tell_of_text,
 )
@@ -87,11 +90,28 @@ class ArrowSource(TypedSource):
         self, batch: Any, label: str | range | None, start: int, done: int, where: str, rows_before: int = 0
     ) -> Split:
         """`start` is the number of the batch's first row in the table `where`, which follows `rows_before` others."""
-        label = label[start : start + len(batch)] if isinstance(label, range) else label
         held = _HeldBatch(batch)
-        split = self.split(lambda: self._load(held.take(), label, rows_before + start), done, start, where)
+        rows = range(start, start + len(batch))
+        split = self.split_of_parts(lambda: [held.take()], label, rows, done, where, rows_before)
         split.held_bytes, split.on_set_aside = batch.get_total_buffer_size(), held.set_aside
         return split
+
+    def split_of_parts(
+        self,
+        read: Callable[[], Sequence[Any]],
+        label: str | range | None,
+        rows: range,
+        done: int,
+        where: str,
+        rows_before: int,
+    ) -> TypedSplit:
+        """As `split_of`, for rows that are read only when they are loaded, as batches that lie side by side."""
+        label = label[rows.start : rows.stop] if isinstance(label, range) else label
+
+        def load() -> Loaded:
+            return loaded_or_first_fault(partial(self._load, read(), label, rows_before + rows.start))
+
+        return self.split(load, done, rows.start, where)
 
     def _decide(self) -> tuple[Offer, Plan]:
         offer, plan = super()._decide()
@@ -107,13 +127,19 @@ class ArrowSource(TypedSource):
         # Only the lengths that were measured are kept, as an offer travels to a cluster's workers.
         return replace(offer, vectors={offer.columns[at]: length for at, length in plan.lengths}), plan
 
-    def _load(self, batch: Any, label: str | range | None, number: int) -> Loaded:
+    def _load(
+        self, parts: Sequence[Any], label: str | range | None, number: int, count: int | None
+    ) -> Loaded:
+        parts = parts if count is None else [part.slice(0, count) for part in parts]
         if isinstance(label, range):
-            labels = pa.array(np.arange(label.start, label.stop, label.step))
+            labels = pa.array(np.arange(label.start, label.stop, label.step)[:count])
         else:
-            labels = None if label is None else batch.column(label)
-        rows = self._row_maker.rows_of(batch, self._digits.is_open(number))
-        self._digits.note(number, rows.inexact)
+            holders = (part for part in parts if part.schema.get_field_index(label) >= 0)
+            labels = None if label is None else next(holders).column(label)
+        minds_digits = self._digits.is_open(number)
+        rows = self._row_maker.rows_of(parts, minds_digits)
+        if minds_digits:
+            self._digits.note(number, self._row_maker.inexact_names(rows))
         labels = None if self.label_dtype is None else arrow_columns.labels(labels, self.label_dtype)
         return Loaded(rows.values, labels, rows.words, rows.rounded)
 

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import types
 
 from mmapmatrix._base import Array, DType, Mask
-from mmapmatrix._convert.sources.typed import LABELS, whole_labels, wrong_length
-from mmapmatrix._table.casting import Unfit, cast_rows, loses_digits, missing_value
-from mmapmatrix._table.categories import MISSING, Words, spelled
+from mmapmatrix._convert.sources.typed import LABELS, whole_labels, words_of_present, wrong_length
+from mmapmatrix._table.casting import Unfit, cast_masked, loses_digits
+from mmapmatrix._table.categories import MISSING, Words
 from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
 from mmapmatrix._table.planner import Vector
 
@@ -56,7 +55,7 @@ def elements(array: Any, vector: Vector) -> Any:
 
 def _lengths(array: Any) -> Array:
     """-1 for a null."""
-    lengths: Array = pc.list_value_length(array).fill_null(-1).to_numpy()
+    lengths: Array = array.value_lengths().fill_null(-1).to_numpy()
     return lengths
 
 
@@ -79,32 +78,35 @@ def label_dtype(kind: Any) -> DType | None:
 def numbers(array: Any, dtype: DType, columns: Sequence[int]) -> tuple[Array, list[int]]:
     """Rows of these `columns` in `dtype`, and the columns in which a whole number was rounded. Raises Unfit."""
     shape = (len(array) // len(columns), len(columns))
-    is_null = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
+    is_null = _nulls(array)
     try:
-        if is_null is not None and dtype.kind != "f":
-            raise missing_value(dtype, int(is_null.argmax()), 0)
-        plain = _plain(array, dtype, is_null)
+        plain = _plain(array, dtype, is_null).reshape(shape)
     except Unfit as unfit:
         row, at = divmod(unfit.row, len(columns))
         raise Unfit(str(unfit), row, columns[at]) from None
-    try:
-        values, rounded = cast_rows(plain.reshape(shape), dtype)
-    except Unfit as unfit:
-        raise Unfit(str(unfit), unfit.row, columns[unfit.column]) from None
-    filled = values if is_null is None else np.where(is_null.reshape(shape), dtype.type("nan"), values)
+    block = plain if is_null is None else np.ma.MaskedArray(plain, is_null.reshape(shape))
+    values, rounded = cast_masked(block, dtype, columns)
     is_beyond_int64 = types.is_decimal(array.type) and array.type.scale <= 0 and plain.dtype.kind == "f"
-    return filled, list(columns) if is_beyond_int64 else [columns[at] for at in rounded]
+    return values, list(columns) if is_beyond_int64 else rounded
 
 
-def is_plain(kind: Any, dtype: DType, has_nulls: bool) -> bool:
-    """Whether `block` can take a column of this type."""
-    is_float = types.is_float32(kind) or types.is_float64(kind)
-    return bool((is_float and dtype.kind == "f") if has_nulls else is_float or types.is_integer(kind))
+def _nulls(array: Any) -> Mask | None:
+    return array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
 
 
-def block(batch: Any) -> Array:
+def is_plain(kind: Any) -> bool:
+    return bool(types.is_float32(kind) or types.is_float64(kind) or types.is_integer(kind))
+
+
+def fits_block(array: Any, dtype: DType) -> bool:
+    """Whether `block` can take this plain column."""
+    return not array.null_count or (types.is_floating(array.type) and dtype.kind == "f")
+
+
+def block(arrays: Sequence[Any]) -> Array:
     """Plain columns of one type, side by side, with NaN for a null. Arrow does that without the GIL."""
-    values: Array = batch.to_tensor(types.is_floating(batch.schema.field(0).type), row_major=False).to_numpy()
+    batch = pa.RecordBatch.from_arrays(arrays, [""] * len(arrays))
+    values: Array = batch.to_tensor(types.is_floating(arrays[0].type), row_major=False).to_numpy()
     return values
 
 
@@ -112,10 +114,7 @@ def words(array: Any) -> Words:
     """A dictionary of text keeps its order; other values come by first appearance."""
     if not is_text(array.type):
         is_present = array.is_valid().to_numpy(zero_copy_only=False)
-        present = spelled(_plain(array.drop_null(), np.dtype(np.float64)))
-        places = np.full(len(array), MISSING)
-        places[is_present] = present.places
-        return Words(present.distinct, places)
+        return words_of_present(_plain(array.drop_null(), np.dtype(np.float64)), is_present)
     if not types.is_dictionary(array.type) or array.dictionary.null_count:
         array = _as_text(array).dictionary_encode()
     return Words(array.dictionary.to_pylist(), array.indices.cast(pa.int64()).fill_null(MISSING).to_numpy())
@@ -133,14 +132,12 @@ def labels(array: Any, dtype: DType) -> Labels:
             row = int(is_changed.argmax())
             raise Unfit(f"{own[row]} does not fit {dtype}, the type of the first file's labels", row, LABELS)
         return ArrayLabels(times)
-    if array.null_count:
-        row = array.is_null().index(True).as_py()
-        raise Unfit("a row label that is a number cannot be missing; choose another index_col", row, LABELS)
+    is_null = _nulls(array)
     try:
-        values = _plain(array, dtype)
+        values = _plain(array, dtype, is_null)
     except Unfit as unfit:
         raise Unfit(str(unfit), unfit.row, LABELS) from None
-    return ArrayLabels(whole_labels(values))
+    return whole_labels(values, is_null)
 
 
 def _text_labels(array: Any) -> TextLabels:

@@ -10,9 +10,16 @@ import numpy as np
 from mmapmatrix._base import Array
 from mmapmatrix._convert.source import Request
 from mmapmatrix._convert.sources.objects import ObjectSource
-from mmapmatrix._convert.sources.typed import LABELS, Loaded, tell_of_text, whole_labels
-from mmapmatrix._table.casting import DigitsNotice, Unfit, cast_masked, loses_digits
-from mmapmatrix._table.categories import MISSING, Words, spelled
+from mmapmatrix._convert.sources.typed import (
+    LABELS,
+    Loaded,
+    loaded_or_first_fault,
+    tell_of_text,
+    whole_labels,
+    words_of_present,
+)
+from mmapmatrix._table.casting import DigitsNotice, cast_masked, loses_digits
+from mmapmatrix._table.categories import Words
 from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
 from mmapmatrix._table.planner import Offer, Plan
 from mmapmatrix._table.splits import Split
@@ -39,6 +46,9 @@ class BlockSource(ObjectSource):
     def column(self, part: Any, place: int, at: int) -> Array | Words:
         """One of the table's columns, for categories or labels. Raises Unfit, with the column `at`."""
 
+    def head(self, part: Any, rows: int) -> Any:
+        return part[:rows]
+
     def own_labels(self, part: Any) -> Labels | None:
         return None
 
@@ -47,14 +57,17 @@ class BlockSource(ObjectSource):
         for start in range(0, rows, step) or [0]:  # a batch without rows carries the type of the labels
             stop = min(start + step, rows)
             load = partial(self._load, self.part(slice(start, stop)), start)
-            yield self.split(load, self.bytes_of(stop), start, self.offer.where)
+            yield self.split(
+                partial(loaded_or_first_fault, load), self.bytes_of(stop), start, self.offer.where
+            )
 
     def _decide(self) -> tuple[Offer, Plan]:
         offer, plan = super()._decide()
         tell_of_text(offer, plan.unasked)
         return offer, plan
 
-    def _load(self, part: Any, start: int) -> Loaded:
+    def _load(self, part: Any, start: int, rows: int | None) -> Loaded:
+        part = part if rows is None else self.head(part, rows)
         plan, rounded, shortened = self.plan, list[int](), list[int]()
         values = np.empty((len(part), len(plan.columns)), self.dtype)
         for columns, block in self.blocks(part):
@@ -81,9 +94,7 @@ def _words(column: Array | Words) -> Words:
     if isinstance(column, Words):
         return column
     is_present = ~np.ma.getmaskarray(column)
-    present, places = spelled(np.ma.getdata(column)[is_present]), np.full(len(column), MISSING)
-    places[is_present] = present.places
-    return Words(present.distinct, places)
+    return words_of_present(np.ma.getdata(column)[is_present], is_present)
 
 
 def _labels(column: Array | Words) -> Labels:
@@ -93,7 +104,4 @@ def _labels(column: Array | Words) -> Labels:
     if column.dtype.kind == "M":
         times = np.ma.filled(column, np.datetime64("NaT"))
         return ArrayLabels(np.array(times, np.promote_types(times.dtype, "M8[s]")))
-    if np.ma.is_masked(column):
-        row = int(np.ma.getmaskarray(column).argmax())
-        raise Unfit("a row label that is a number cannot be missing; choose another index_col", row, LABELS)
-    return ArrayLabels(whole_labels(np.asarray(column)))
+    return whole_labels(np.asarray(column), np.ma.getmaskarray(column))

@@ -12,7 +12,12 @@ from mmapmatrix._convert.sources import pandas_columns
 from mmapmatrix._convert.sources.blocks import BlockSource
 from mmapmatrix._convert.sources.objects import name_of
 from mmapmatrix._convert.sources.pandas_columns import Holds
-from mmapmatrix._convert.sources.typed import VectorLengths, common_dtype, refuse_labels_of_type
+from mmapmatrix._convert.sources.typed import (
+    VectorLengths,
+    common_dtype,
+    refuse_labels_of_type,
+    single_numbers,
+)
 from mmapmatrix._table.categories import Words
 from mmapmatrix._table.frames import index_name, is_counter, labels_of_index, numbers_of
 from mmapmatrix._table.labels import Labels
@@ -30,10 +35,9 @@ class FrameSource(BlockSource):
         # Columns of one NumPy dtype are taken together, or a wide frame would cost a Python step for each.
         self._groups: dict[Any, list[int]] = {}
         self._others: list[int] = []
-        for at, (name, place) in enumerate(zip(plan.columns, plan.places, strict=True)):
-            if name not in plan.categories and place not in self._vectors:
-                dtype = self._dtypes[place]
-                (self._groups.setdefault(dtype, []) if _is_plain(dtype) else self._others).append(at)
+        for at in single_numbers(plan):
+            dtype = self._dtypes[plan.places[at]]
+            (self._groups.setdefault(dtype, []) if _is_plain(dtype) else self._others).append(at)
 
     def describe(self) -> Offer:
         frame, where = self.table, name_of(self.request.table)
@@ -99,6 +103,9 @@ class FrameSource(BlockSource):
         if holds is Holds.TIMES:
             return pandas_columns.times(column)
         return pandas_columns.words(column) if holds is Holds.TEXT else numbers_of(column, at)
+
+    def head(self, part: Any, rows: int) -> Any:
+        return part.iloc[:rows]
 
     def own_labels(self, part: Any) -> Labels | None:
         return labels_of_index(part.index.rename("labels"))  # so that no part of a range passes for a counter

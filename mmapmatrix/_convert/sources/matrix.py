@@ -21,7 +21,7 @@ from mmapmatrix._store.contract import Store
 from mmapmatrix._table.casting import DigitsNotice, cast_rows, loses_digits
 from mmapmatrix._table.categories import Words, has_same_codes, spelled
 from mmapmatrix._table.frames import words_of_codes
-from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
+from mmapmatrix._table.labels import Labels, TextLabels
 from mmapmatrix._table.planner import Offer
 from mmapmatrix._table.splits import Check, Split
 
@@ -120,7 +120,7 @@ class MatrixSource(TypedSource):
         if self._view.names[place] in self._view.categories:
             words = self._words(place, rows)
             return TextLabels.of(words.spelled_out())
-        return ArrayLabels(whole_labels(self._view.read(rows, place)[:, 0]))
+        return whole_labels(self._view.read(rows, place)[:, 0])
 
     def _refuse_if_changed(self) -> None:
         for file in self._view.store.files:

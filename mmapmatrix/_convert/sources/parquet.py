@@ -16,6 +16,7 @@ from mmapmatrix._convert.source import Request
 from mmapmatrix._convert.sources import arrow_columns
 from mmapmatrix._convert.sources.arrow import ArrowOffer, ArrowSource, label_name
 from mmapmatrix._convert.sources.parquet_file import ParquetFile
+from mmapmatrix._convert.sources.parquet_lanes import Lanes, shared_out
 from mmapmatrix._convert.sources.typed import MOST_ROWS
 from mmapmatrix._io.paths import identify
 from mmapmatrix._io.remote import is_concurrent
@@ -113,18 +114,37 @@ class ParquetSource(ArrowSource):
         if isinstance(label, str):
             step = min(step, max(tuning.LABEL_BYTES_AT_A_TIME // max(file.row_bytes(label), 1), 1))
 
-        def splits(group: int, rows: range) -> Iterator[Split]:
+        def done_at(row: int) -> int:
+            return done + file.identity.size * row // file.rows
+
+        def in_one_strand(group: int, rows: range) -> Iterator[Split]:
             for start, whole in file.batches_of(group, rows, read, step):
                 batch = whole.slice(0, max(wanted.stop - start, 0))
-                so_far = done + file.identity.size * (start + len(batch)) // file.rows
                 if start >= wanted.start:
-                    yield self.split_of(batch, label, start, so_far, file.name, rows_before)
+                    yield self.split_of(
+                        batch, label, start, done_at(start + len(batch)), file.name, rows_before
+                    )
                 if start + len(batch) == wanted.stop < file.rows:
                     return
 
+        def by_lanes(group: int, rows: range, shares: list[list[str]]) -> Iterator[Split]:
+            kept = range(max(rows.start, wanted.start), min(rows.stop, wanted.stop))
+            lanes = Lanes((file.batches_of(group, rows, share, step) for share in shares), kept, rows)
+            for start in kept[::step]:
+                own = range(start, min(start + step, kept.stop))
+                take = partial(lanes.take, own)
+                yield self.split_of_parts(take, label, own, done_at(own.stop), file.name, rows_before)
+
+        # A list would give its lane most of the work. Over a network, later groups have to be asked for early.
+        is_even = not self.plan.lengths and not file.is_remote
+        shares = shared_out(read, self.request.job.thread_count) if is_even else None
         for group, rows in enumerate(file.groups()):
-            if max(rows.start, wanted.start) < min(rows.stop, wanted.stop):
-                yield Strand(splits(group, rows), file.reader_bytes(group, len(read)))
+            if max(rows.start, wanted.start) >= min(rows.stop, wanted.stop):
+                continue
+            if shares:
+                yield Strand(by_lanes(group, rows, shares))
+            else:
+                yield Strand(in_one_strand(group, rows), file.reader_bytes(group, len(read)))
 
     def _finish(self, file: ParquetFile) -> None:
         file.refuse_if_changed()

@@ -16,7 +16,7 @@ from mmapmatrix._io.resolving import source_name
 from mmapmatrix._io.urls import is_url
 from mmapmatrix.errors import FormatError
 
-_BUFFER_BYTES = 64 << 10  # for each column
+_BUFFER_BYTES = 16 << 10  # for each column; what passes through it is copied once more
 _READER_BYTES_A_COLUMN = 3 << 20  # a page, and a dictionary both packed and decoded
 
 
@@ -25,9 +25,9 @@ class ParquetFile(ArrowTable):
         """`int96_unit` is for the timestamps of Spark and Hive, which wrap around where it cannot hold them."""
         self.name = source_name(path)
         self.identity = identify(path) or FileIdentity.of(path)
-        self._path = path
+        self._path, self.is_remote = path, is_url(path)
         # Over a network each column of a row group is one request, where a buffer would make many.
-        source, buffer_size = (RemoteFile(path), 0) if is_url(path) else (pa.OSFile(path), _BUFFER_BYTES)
+        source, buffer_size = (RemoteFile(path), 0) if self.is_remote else (pa.OSFile(path), _BUFFER_BYTES)
         with self._errors():
             self._file = pq.ParquetFile(
                 source,
@@ -60,7 +60,7 @@ class ParquetFile(ArrowTable):
     def reader_bytes(self, group: int, columns: int) -> int:
         """About what it takes in memory to read so many columns of a row group."""
         whole: int = self._file.metadata.row_group(group).total_byte_size
-        return whole if is_url(self._path) else min(whole, columns * _READER_BYTES_A_COLUMN)
+        return whole if self.is_remote else min(whole, columns * _READER_BYTES_A_COLUMN)
 
     def batches(self, columns: list[str], size: int) -> Iterator[Any]:
         for group, rows in enumerate(self.groups()):
@@ -68,17 +68,26 @@ class ParquetFile(ArrowTable):
         self.refuse_if_changed()
 
     def batches_of(self, group: int, rows: range, columns: list[str], size: int) -> Iterator[tuple[int, Any]]:
-        """Each with the number of its first row. Threads may read different groups at once, with one `size`."""
-        start = rows.start
+        """Each with the number of its first row, and all but the last with `size` rows.
+
+        Threads may read different groups or columns at once, with one `size`.
+        """
+        start, pieces = rows.start, []
         with self._errors():
-            for batch in self._file.iter_batches(size, [group], columns, use_threads=False) if rows else ():
+            for piece in self._file.iter_batches(size, [group], columns, use_threads=False) if rows else ():
+                pieces.append(piece)
+                if (count := sum(map(len, pieces))) < min(size, rows.stop - start):
+                    continue
+                if count > min(size, rows.stop - start):
+                    break
+                batch, pieces = _joined(pieces), []
                 yield start, batch
-                start += len(batch)
-        if start != rows.stop:
+                start += count
+        if start != rows.stop or pieces:
             raise FormatError(f"{self.name} is damaged: its row group {group} has the wrong length")
 
     def refuse_if_changed(self) -> None:
-        if not is_url(self._path) and identify(self._path) != self.identity:
+        if not self.is_remote and identify(self._path) != self.identity:
             raise changed_while_read(self.name)
 
     def close(self) -> None:
@@ -93,3 +102,15 @@ class ParquetFile(ArrowTable):
             if is_ours or isinstance(error, MemoryError):
                 raise
             raise FormatError(f"{self.name} is cut off or damaged: {error}") from error
+
+
+def _joined(pieces: list[Any]) -> Any:
+    """Arrow cuts a batch in pieces where a column has more than the 2 GiB of text that its type can hold."""
+    if len(pieces) == 1:
+        return pieces[0]
+    table = pa.Table.from_batches(pieces)
+    fields = [
+        each.with_type(pa.large_string()) if each.type == pa.string() else each for each in table.schema
+    ]
+    [batch] = table.cast(pa.schema(fields)).combine_chunks().to_batches()
+    return batch

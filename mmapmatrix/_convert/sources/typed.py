@@ -17,9 +17,10 @@ import numpy as np
 from mmapmatrix._base import (
     Array,
     DType,
-    Indices,
     Kind,
+    Mask,
     Notice,
+    collecting_notices,
     counted,
     give,
     listed,
@@ -29,8 +30,8 @@ from mmapmatrix._base import (
 from mmapmatrix._convert.source import Request, Source
 from mmapmatrix._io.resolving import source_name
 from mmapmatrix._table.casting import RoundingNotice, Unfit
-from mmapmatrix._table.categories import CategoryCoder, LookedUp, Words, unseen_total
-from mmapmatrix._table.labels import Labels
+from mmapmatrix._table.categories import MISSING, CategoryCoder, LookedUp, Words, spelled, unseen_total
+from mmapmatrix._table.labels import ArrayLabels, Labels
 from mmapmatrix._table.planner import Offer, Plan, PlanRefusal, Vector, find_label, plan_columns
 from mmapmatrix._table.splits import Batch, Split
 from mmapmatrix._table.strands import Shelf
@@ -194,6 +195,31 @@ class VectorLengths(Mapping[str, int]):
         return len(self._names)
 
 
+def loaded_or_first_fault(load: Callable[[int | None], Loaded]) -> Loaded:
+    """`load` takes so many of a split's rows, or all. It goes by columns, and so may meet a later fault first."""
+    try:
+        return load(None)
+    except Unfit as unfit:
+        first, sound_rows = unfit, 0
+    while sound_rows < first.row:
+        rows = (sound_rows + first.row + 1) // 2
+        try:
+            with collecting_notices():
+                load(rows)
+            sound_rows = rows
+        except Unfit as unfit:
+            first = unfit
+    raise first
+
+
+def single_numbers(plan: Plan) -> list[int]:
+    """The columns that are neither categorical nor the element of a vector."""
+    elements = plan.elements or [None] * len(plan.columns)
+    return [
+        at for at, name in enumerate(plan.columns) if name not in plan.categories and elements[at] is None
+    ]
+
+
 def tell_of_text(offer: Offer, names: Sequence[str]) -> None:
     """`names` are the columns of plain text that become categories unasked."""
     if names:
@@ -228,8 +254,11 @@ LABELS = -1
 """An Unfit's column, where it is about a row label."""
 
 
-def whole_labels(values: Array) -> Indices:
+def whole_labels(values: Array, is_missing: Mask | None = None) -> ArrayLabels:
     """A column of numbers as row labels. Raises Unfit."""
+    if is_missing is not None and is_missing.any():
+        reason = "a row label that is a number cannot be missing; choose another index_col"
+        raise Unfit(reason, int(is_missing.argmax()), LABELS)
     with np.errstate(invalid="ignore"):
         labels = values.astype(np.int64)
     is_unfit = (labels != values) | ((labels < 0) != (values < 0))
@@ -240,4 +269,11 @@ def whole_labels(values: Array) -> Indices:
             row,
             LABELS,
         )
-    return labels
+    return ArrayLabels(labels)
+
+
+def words_of_present(values: Array, is_present: Mask) -> Words:
+    """A column as categories, from the `values` of those of its rows that have one."""
+    present, places = spelled(values), np.full(len(is_present), MISSING)
+    places[is_present] = present.places
+    return Words(present.distinct, places)

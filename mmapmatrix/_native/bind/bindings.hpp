@@ -31,6 +31,7 @@ ElementType element_type(const Array& array) {
     return {kind, array.itemsize()};
 }
 
+void bind_arrow(nb::module_& module);
 void bind_categories(nb::module_& module);
 void bind_columns(nb::module_& module);
 void bind_fit(nb::module_& module);

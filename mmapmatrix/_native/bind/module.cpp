@@ -28,6 +28,7 @@ NB_MODULE(kernels, module) {
         },
         "name"_a, "Force the kernels of one instruction set. Gives the name of the one that ran until now.");
 
+    mm::bind::bind_arrow(module);
     mm::bind::bind_categories(module);
     mm::bind::bind_columns(module);
     mm::bind::bind_fit(module);
