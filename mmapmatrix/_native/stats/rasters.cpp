@@ -55,7 +55,7 @@ MM_INLINE void place_block(const Series& series, size_t start, size_t count, con
         places[at] = positive < last ? positive : last;
     }
     for (size_t at = 0; at < count; ++at) {
-        const int32_t within = -int32_t((packed[at] >= low) & (packed[at] <= high));
+        const int32_t within = -(int32_t(packed[at] >= low) & int32_t(packed[at] <= high));
         bins[at] = (int32_t(places[at]) & within) | (further & ~within);
     }
 }

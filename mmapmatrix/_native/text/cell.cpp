@@ -6,10 +6,7 @@
 #include <optional>
 
 #include "element.hpp"
-
-#if defined(_GLIBCXX_RELEASE) && _GLIBCXX_RELEASE < 12
-#error "GCC 12 or later is needed: before it, std::from_chars refuses subnormal numbers"
-#endif
+#include "text/rounding.hpp"
 
 namespace mm::text {
 namespace {
@@ -85,16 +82,6 @@ std::optional<double> word_value(string_view text) {
     return std::nullopt;
 }
 
-// A number as written: its digits, read as one integer, times ten to the `exponent`.
-struct Decimal {
-    bool negative;
-    bool is_integer;       // has neither point nor exponent
-    string_view mantissa;  // with its point and thousands separators
-    uint64_t digits;       // valid where `is_short`
-    bool is_short;
-    int64_t exponent;
-};
-
 // Of a thousands separator that opens `text`. A space also stands for the no-break spaces.
 size_t separator_length(string_view text, char thousands) {
     if (thousands == no_character || text.empty()) return 0;
@@ -108,9 +95,11 @@ std::optional<Decimal> scan_decimal(string_view text, const Dialect& dialect) {
     number.negative = remove_sign(text);
     size_t at = 0, count = 0, groups = 0;
     auto scan_digits = [&] {
-        for (; at < text.size() && is_digit(text[at]); ++at, ++count) {
-            number.digits = number.digits * 10 + (text[at] - '0');
-        }
+        // In locals, since the text's characters might be any other memory for all that the compiler knows.
+        uint64_t digits = number.digits;
+        size_t end = at;
+        for (; end < text.size() && is_digit(text[end]); ++end) digits = digits * 10 + (text[end] - '0');
+        number.digits = digits, count += end - at, at = end;
     };
     // Groups are of three digits, or of two before the last, as in India.
     scan_digits();
@@ -128,8 +117,11 @@ std::optional<Decimal> scan_decimal(string_view text, const Dialect& dialect) {
         number.exponent = -int64_t(at - first);
     }
     if (count == 0) return std::nullopt;
-    number.is_short = count <= 19;
     number.mantissa = text.substr(0, at);
+    for (size_t first = 0; count > Decimal::short_digits && (text[first] == '0' || !is_digit(text[first])); ++first) {
+        count -= text[first] == '0';
+    }
+    number.is_short = count <= Decimal::short_digits;
     if (at == text.size()) return number;
 
     if ((text[at] | 0x21) != 'e') return std::nullopt;  // e, E, and Fortran's d and D
@@ -145,73 +137,6 @@ std::optional<Decimal> scan_decimal(string_view text, const Dialect& dialect) {
     return number;
 }
 
-// A magnitude with no zeros at either end of its digits, so that equal numbers look alike.
-struct Canonical {
-    // No rounding depends on more than 768 digits, and on whether anything follows them.
-    static constexpr size_t most_digits = 800;
-
-    std::string digits;
-    int64_t exponent;
-
-    Canonical(string_view mantissa, int64_t last_exponent) : exponent(last_exponent) {
-        for (char c : mantissa) {
-            if (!is_digit(c) || (c == '0' && digits.empty())) continue;
-            if (digits.size() < most_digits) {
-                digits += c;
-            } else {
-                ++exponent;
-                if (c != '0') digits.back() = '1';
-            }
-        }
-        for (; !digits.empty() && digits.back() == '0'; ++exponent) digits.pop_back();
-    }
-
-    int64_t places_before_point() const { return int64_t(digits.size()) + exponent; }
-};
-
-// Negative, zero or positive as `number` is smaller than, equal to or larger than `value` in magnitude.
-// Neither is zero, and `value` has at most 30 decimals.
-int compare_exactly(const Decimal& number, double value) {
-    char text[360];
-    const char* end = std::to_chars(text, text + sizeof text, std::fabs(value), std::chars_format::fixed, 30).ptr;
-    const Canonical left(number.mantissa, number.exponent), right(string_view(text, end - text), -30);
-    if (left.places_before_point() == right.places_before_point()) return left.digits.compare(right.digits);
-    return left.places_before_point() < right.places_before_point() ? -1 : 1;
-}
-
-// The magnitude, correctly rounded; infinity where it is too large.
-template <class T>
-T nearest(const Decimal& number) {
-    if constexpr (std::is_same_v<T, Half>) {
-        // Rounding twice goes wrong only where the double is halfway between two halves.
-        const double value = nearest<double>(number);
-        const Half below = Half::nearest(std::nextafter(value, 0.0));
-        const Half above = Half::nearest(std::nextafter(value, HUGE_VAL));
-        if (below.bits == above.bits) return below;
-        const double halfway = above.bits == 0x7c00 ? 65520 : (double(below) + double(above)) / 2;
-        const int side = compare_exactly(number, halfway);
-        return side < 0 ? below : side > 0 ? above : Half::nearest(halfway);
-    } else {
-        // Clinger's case: both operands are exact, so the one operation rounds correctly.
-        static constexpr double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
-                                            1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
-        if (number.is_short && number.exponent == 0) return T(number.digits);
-        if (number.is_short && number.digits >> std::numeric_limits<T>::digits == 0 &&
-            std::abs(number.exponent) <= (sizeof(T) == 4 ? 10 : 22)) {
-            const T power = T(powers[std::abs(number.exponent)]);
-            return number.exponent < 0 ? T(number.digits) / power : T(number.digits) * power;
-        }
-        const Canonical plain(number.mantissa, number.exponent);
-        const int64_t places = plain.places_before_point();
-        if (plain.digits.empty() || places < -400) return 0;
-        T value = places > 0 ? std::numeric_limits<T>::infinity() : 0;
-        if (places > 400) return value;
-        const std::string text = plain.digits + 'e' + std::to_string(places - int64_t(plain.digits.size()));
-        std::from_chars(text.data(), text.data() + text.size(), value);  // out of range: `value` stands
-        return value;
-    }
-}
-
 // The magnitude as an integer, where the result is Number.
 Cell whole_value(const Decimal& number, uint64_t& out) {
     out = number.digits;
@@ -222,7 +147,7 @@ Cell whole_value(const Decimal& number, uint64_t& out) {
         }
         return Cell::Number;
     }
-    Canonical plain(number.mantissa, number.exponent);
+    Canonical plain(number);
     out = 0;
     if (plain.digits.empty()) return Cell::Number;
     if (plain.exponent < 0) return Cell::Fraction;
@@ -242,7 +167,7 @@ Cell convert(const Decimal& number, T& out) {
         uint64_t whole;
         switch (whole_value(number, whole)) {
             case Cell::Number: return size < 0x1p64 && uint64_t(size) == whole ? Cell::Number : Cell::RoundedWhole;
-            case Cell::OutOfRange: return compare_exactly(number, size) ? Cell::RoundedWhole : Cell::Number;
+            case Cell::OutOfRange: return is_exactly(number, size) ? Cell::Number : Cell::RoundedWhole;
             default: return Cell::Number;
         }
     } else {
@@ -271,24 +196,12 @@ bool is_given_missing(string_view text, const Dialect& dialect) {
     return is_listed_missing(text, dialect) || (number && is_missing_number(*number, dialect));
 }
 
-// The 17 digits of a printed double, for which the library needs none of our preparation.
-template <class T>
-bool parse_plainly(string_view text, const Dialect& dialect, T& out) {
-    if (text.size() < 8 || text.size() > 40 || dialect.decimal != '.' || !dialect.missing_numbers.empty()) return false;
-    const auto result = std::from_chars(text.data(), text.data() + text.size(), out);
-    return result.ec == std::errc() && result.ptr == text.data() + text.size() &&
-           std::fabs(out) < exact_integer_limit<T>;
-}
-
 }  // namespace
 
 template <class T>
 Cell parse_cell(string_view text, const Dialect& dialect, T& out) {
     text = trimmed(text);
     if (is_listed_missing(text, dialect)) return Cell::Missing;
-    if constexpr (std::is_floating_point_v<T>) {
-        if (parse_plainly(text, dialect, out)) return Cell::Number;
-    }
     if (const auto number = scan_decimal(text, dialect)) {
         return is_missing_number(*number, dialect) ? Cell::Missing : convert(*number, out);
     }
