@@ -46,10 +46,10 @@ struct Compiled<loop, widest, Result (*)(Arguments...)> {
 
     static auto chosen() {
         decltype(loop) best = loop;
-#define MM_BEST_SO_FAR(set, _)                          \
-    [&] {                                               \
-        if constexpr (MM_BYTES_##set <= widest) best = set; \
-        return best;                                    \
+#define MM_BEST_SO_FAR(set, _)                                                     \
+    [&] {                                                                          \
+        if constexpr (16 < MM_BYTES_##set && MM_BYTES_##set <= widest) best = set; \
+        return best;                                                               \
     }(),
         const decltype(loop) table[] = {best, MM_FOR_EACH_VECTOR_SET(MM_BEST_SO_FAR, )};
         return chosen_from(table);
@@ -58,7 +58,7 @@ struct Compiled<loop, widest, Result (*)(Arguments...)> {
 
 // The function `loop`, compiled for the chosen set: compiled<add_all<float>>()(values, count). It and whatever it
 // calls in its loops are MM_INLINE. Sets with vectors of more than `widest` bytes take the code of the one before,
-// since most loops wait for memory, and each further copy slows the build.
+// since most loops wait for memory, and each further copy slows the build. The portable code has 16 already.
 template <auto loop, size_t widest = 32>
 auto compiled() {
     return Compiled<loop, widest>::chosen();

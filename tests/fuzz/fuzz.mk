@@ -2,10 +2,10 @@
 # An input that fails is written to build/fuzz/; give its path to build/fuzz/fuzzer to see it fail again.
 OUT := build/fuzz
 TEXT := $(basename $(notdir $(wildcard mmapmatrix/_native/text/*.cpp)))
-SETS := $(if $(filter x86_64,$(shell uname -m)),avx2 avx512)
+SETS := $(if $(filter x86_64,$(shell uname -m)),avx2 avx512,$(if $(filter aarch64 arm64,$(shell uname -m)),neon))
 KERNELS := $(filter-out vector_% format,$(TEXT)) $(foreach set,$(SETS),$(addsuffix .$(set),$(filter vector_%,$(TEXT))))
 OBJECTS := $(patsubst %,$(OUT)/%.o,$(KERNELS) $(basename $(notdir $(wildcard tests/fuzz/*.cpp))))
-FLAGS := -std=c++17 -O1 -g -Wall -Wextra -ffp-contract=off -D_GLIBCXX_ASSERTIONS -Immapmatrix/_native \
+FLAGS := -std=c++17 -O1 -g -Wall -Wextra -ffp-contract=off -fsigned-char -D_GLIBCXX_ASSERTIONS -Immapmatrix/_native \
 	-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 vpath %.cpp mmapmatrix/_native/text tests/fuzz
 

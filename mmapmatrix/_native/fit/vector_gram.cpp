@@ -12,23 +12,26 @@ using namespace simd;
 
 constexpr size_t cached_doubles = 4096;  // what the first-level cache holds, with room to spare
 
-// `lanes` columns from `left`, against `vectors * lanes` from `right`.
+// With fewer, there would be too few sums to keep the multipliers busy.
+constexpr size_t left_columns = std::max<size_t>(lanes, 4);
+
+// `left_columns` from `left`, against `vectors * lanes` from `right`.
 template <size_t vectors>
 MM_VECTOR MM_INLINE void add_column_patch(const double* left, const double* right, size_t rows, size_t width, double* patch) {
-    Doubles sums[lanes][vectors] = {};
+    Doubles sums[left_columns][vectors] = {};
     for (const double* end = left + rows * width; left < end; left += width, right += width) {
         Doubles others[vectors];
 #pragma GCC unroll 8
         for (size_t at = 0; at < vectors; ++at) others[at] = load<Doubles>(right + at * lanes);
 #pragma GCC unroll 8
-        for (size_t own = 0; own < lanes; ++own) {
+        for (size_t own = 0; own < left_columns; ++own) {
             const Doubles value = left[own] - Doubles{};
 #pragma GCC unroll 8
             for (size_t at = 0; at < vectors; ++at) sums[own][at] = multiply_add(value, others[at], sums[own][at]);
         }
     }
 #pragma GCC unroll 8
-    for (size_t own = 0; own < lanes; ++own) {
+    for (size_t own = 0; own < left_columns; ++own) {
 #pragma GCC unroll 8
         for (size_t at = 0; at < vectors; ++at) {
             double* place = patch + own * width + at * lanes;
@@ -52,7 +55,7 @@ MM_VECTOR void add_columns(const double* tile, size_t rows, size_t width, double
     for (size_t first = 0; first < rows; first += step) {
         const double* some = tile + first * width;
         const size_t count = std::min(step, rows - first);
-        for (size_t left = 0; left < width; left += lanes) {
+        for (size_t left = 0; left < width; left += left_columns) {
             double* line = gram + left * width;
             size_t right = left;
             for (; right + 3 * lanes <= width; right += 3 * lanes) {

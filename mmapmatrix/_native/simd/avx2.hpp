@@ -4,6 +4,7 @@
 #include <immintrin.h>
 
 #include "element.hpp"
+#include "simd/bit_positions.hpp"
 
 namespace mm::simd {
 inline namespace avx2 {
@@ -34,19 +35,6 @@ struct Step {
         return bits(_mm256_cmpgt_epi8(low, bound), _mm256_cmpgt_epi8(high, bound));
     }
 };
-
-struct BitPositions {
-    uint8_t of[256][8];
-
-    constexpr BitPositions() : of() {
-        for (int byte = 0; byte < 256; ++byte) {
-            for (int bit = 0, count = 0; bit < 8; ++bit) {
-                if (byte >> bit & 1) of[byte][count++] = uint8_t(bit);
-            }
-        }
-    }
-};
-inline constexpr BitPositions bit_positions;
 
 // Lists `base` plus the place of each set bit, and gives their number. It writes up to 64 entries
 // in any case, to spare a branch that could not be predicted.

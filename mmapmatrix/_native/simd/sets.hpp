@@ -37,6 +37,21 @@ inline bool has_avx512() {
 
 }  // namespace mm::simd
 
+#elif defined(__aarch64__) && !defined(__AARCH64EB__)
+
+#define MM_FOR_EACH_VECTOR_SET(DO, argument) DO(neon, argument)
+
+// It is part of the architecture, so it needs no attribute.
+#define MM_HAS_neon 1
+#define MM_BYTES_neon 16
+#define MM_TARGET_neon
+
+namespace mm::simd {
+
+inline bool has_neon() { return true; }
+
+}  // namespace mm::simd
+
 #else
 #define MM_FOR_EACH_VECTOR_SET(DO, argument)
 #endif
