@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 
+from mmapmatrix._base import system
 from mmapmatrix._base.wording import byte_size
 
 _ALWAYS_FITS = 32 << 20  # asking costs several file reads, too many for every batch
@@ -13,7 +14,7 @@ _ALWAYS_FITS = 32 << 20  # asking costs several file reads, too many for every b
 
 def usable_cores() -> int:
     """How many cores this process may run on, and its container's quota lets it keep busy."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = system.allowed_cores()
     return min(cores, cpu_quota() or cores)
 
 
@@ -56,8 +57,8 @@ def free_memory(root: str | os.PathLike[str] = "/") -> int:
     """The bytes that this process can take, within its cgroups' limits. Page cache counts as free."""
     try:
         free = _counters(_read(root, "proc/meminfo"))["MemAvailable:"] * 1024
-    except (OSError, KeyError):  # macOS tells only what is installed
-        free = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    except (OSError, KeyError):
+        free = system.free_memory_without_proc()
     for folder, is_old in _cgroups(root, "memory"):
         limit, usage = ("limit_in_bytes", "usage_in_bytes") if is_old else ("max", "current")
         with contextlib.suppress(OSError, ValueError):  # no such controller here, or a limit of "max"

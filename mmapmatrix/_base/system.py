@@ -1,24 +1,114 @@
-"""What differs between operating systems. No other Python file asks which one it runs on."""
+"""What differs between Linux and macOS. No other Python file asks which one it runs on.
+
+`_native/system.hpp` is its twin for C++. Files under /proc and /sys are read elsewhere, by code that does without them.
+"""
 
 import contextlib
 import ctypes
+import errno
+import fcntl
 import functools
 import mmap
+import os
 import sys
+import unicodedata
 from typing import Any
 
 PAGE_BYTES = mmap.PAGESIZE
 """4 KiB on x86, 16 KiB on Apple's processors, and up to 64 KiB on ARM servers."""
 HUGE_PAGE_BYTES = 2 << 20
 
-_MADV_HUGEPAGE = 14
+_MOST_TRANSFER_BYTES = (
+    1 << 31
+) - HUGE_PAGE_BYTES  # Linux cuts a read or write of 2 GiB short, and macOS refuses it
+_UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.ENOSYS)
+_MADV_HUGEPAGE, _MADV_WIPEONFORK = 14, 18  # Linux's numbers, which not every build of Python has names for
+_ACCESS_LISTS = ("system.posix_acl_access", "system.posix_acl_default")
+
+# ---- Files
+
+
+def is_unsupported(error: OSError) -> bool:
+    """Whether the file system lacks what was asked for, and nothing is wrong with the file."""
+    return error.errno in _UNSUPPORTED
+
+
+def read_at(descriptor: int, buffer: Any, offset: int) -> int:
+    """Read into a flat buffer of bytes, and give their number. It may be less than fits."""
+    room = memoryview(buffer)[:_MOST_TRANSFER_BYTES]
+    if hasattr(os, "preadv"):
+        return os.preadv(descriptor, [room], offset)
+    data = os.pread(descriptor, len(room), offset)  # this Python was built for macOS 10
+    room[: len(data)] = data
+    return len(data)
+
+
+def write_at(descriptor: int, data: memoryview, offset: int) -> int:
+    """Gives the number of bytes written, which may be less than all."""
+    return os.pwrite(descriptor, data[:_MOST_TRANSFER_BYTES], offset)
+
+
+def sync(descriptor: int) -> None:
+    """Wait until a file or folder would outlast a power cut. On macOS, `fsync` leaves it in the drive's own cache."""
+    if sys.platform == "darwin":
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if not is_unsupported(error):  # as it is on network drives
+                raise
+    os.fsync(descriptor)
+
+
+def bypass_cache(descriptor: int) -> None:
+    """Keep an open file's reads and writes out of the page cache."""
+    if sys.platform == "darwin":
+        fcntl.fcntl(descriptor, fcntl.F_NOCACHE, 1)
+    else:
+        fcntl.fcntl(descriptor, fcntl.F_SETFL, fcntl.fcntl(descriptor, fcntl.F_GETFL) | os.O_DIRECT)
 
 
 def allocate(descriptor: int, offset: int, size: int) -> None:
-    """Try to set room aside on the disk. The file may grow by it, and a failure is no error."""
+    """Try to set room aside on the disk. The file may grow by it, and a failure is no error.
+
+    macOS's F_PREALLOCATE is left alone. Its room lies past the end of the file, so writes would still lengthen it.
+    """
     # Where a file system lacks this call, `os.posix_fallocate` would write to every block instead.
     if sys.platform == "linux" and (call := _c_function("fallocate64") or _c_function("fallocate")):
         call(descriptor, 0, ctypes.c_int64(offset), ctypes.c_int64(size))
+
+
+def copy_access_lists(old: str, new: str) -> None:
+    """On Linux, a mode's group bits are the most that a list allows, so without the list they would open the file up.
+
+    On macOS the mode stands apart from the list, which is not copied.
+    """
+    if sys.platform == "linux":
+        try:
+            wanted, inherited = os.listxattr(old), os.listxattr(new)
+        except OSError:  # this file system has none
+            return
+        for name in _ACCESS_LISTS:
+            if name in wanted:
+                os.setxattr(new, name, os.getxattr(old, name))
+            elif name in inherited:
+                os.removexattr(new, name)
+
+
+# ---- Names. A Mac's disk may be mounted anywhere, so these hold on every system.
+
+
+def folded(path: str) -> str:
+    """The same for two paths that differ only in case or in how accents are encoded. A Mac takes them for one."""
+    return unicodedata.normalize("NFD", path.casefold())
+
+
+def is_finder_file(name: str) -> bool:
+    """macOS leaves these in a folder that was looked at, and beside files on a disk that has no attributes."""
+    return name == ".DS_Store" or name.startswith("._")
+
+
+# ---- Memory
 
 
 def ask_for_huge_pages(memory: mmap.mmap, start: int, size: int) -> None:
@@ -26,6 +116,52 @@ def ask_for_huge_pages(memory: mmap.mmap, start: int, size: int) -> None:
     if sys.platform == "linux":
         with contextlib.suppress(OSError):  # a kernel that was built without them
             memory.madvise(_MADV_HUGEPAGE, start, size)
+
+
+def memory_never_copied_on_write(size: int) -> mmap.mmap:
+    """Or, after a fork, a direct read that was under way could end in the child's page and leave ours as it was."""
+    if sys.platform == "linux":
+        memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)  # shared memory gets no huge pages
+        with contextlib.suppress(OSError):  # before Linux 4.14
+            memory.madvise(_MADV_WIPEONFORK)
+            return memory
+    return mmap.mmap(-1, size, flags=mmap.MAP_SHARED)
+
+
+def free_memory_without_proc() -> int:
+    """On macOS, the pages that are unused, hold files or may be purged. Failing that, all that is installed."""
+    if sys.platform == "darwin":
+        counts = [_sysctl(f"vm.page_{kind}_count") for kind in ("free", "pageable_external", "purgeable")]
+        if None not in counts:
+            return sum(filter(None, counts)) * PAGE_BYTES
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def trim_heap() -> None:
+    """glibc keeps what a thread has freed for that thread. The others give large blocks back by themselves."""
+    if sys.platform == "linux" and (call := _c_function("malloc_trim")):
+        call(0)
+
+
+def sees_cached_pages(path: str) -> bool:
+    """To a process that may not write a file, Linux reports every page of it as cached."""
+    return sys.platform != "linux" or os.access(path, os.W_OK)
+
+
+# ---- Processors
+
+
+def allowed_cores() -> int:
+    """macOS binds no process to cores."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _sysctl(name: str) -> int | None:
+    """One of macOS's counters. They have 4 bytes or 8, and the lowest comes first."""
+    value, size = ctypes.c_uint64(0), ctypes.c_size_t(8)
+    call = _c_function("sysctlbyname")
+    failed = call(name.encode(), ctypes.pointer(value), ctypes.pointer(size), None, ctypes.c_size_t(0))
+    return None if failed else value.value
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Kind, counted, notify, tuning
+from mmapmatrix._base import Kind, counted, notify, system, tuning
 from mmapmatrix._convert.source import CannotResume, Source
 from mmapmatrix._table.splits import Batch
 from mmapmatrix._version import __version__
@@ -89,7 +89,7 @@ class Checkpoints:
         with open(f"{self._path}.new", "wb") as new:
             np.savez(new, **arrays)  # a zip, which has checksums of its own
             new.flush()
-            os.fsync(new.fileno())
+            system.sync(new.fileno())
         os.replace(new.name, self._path)
         sync_folder(self._writer.workspace.folder)
 

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from mmapmatrix._base import listed
+from mmapmatrix._base import listed, system
 from mmapmatrix._io import remote
 from mmapmatrix._io.formats import Role, format_by_start
 from mmapmatrix._io.identity import FileIdentity, changed_while_read
@@ -64,7 +64,7 @@ class ByteStream:
             if not (
                 count := file.read_at(buffer, start)
                 if is_remote
-                else os.preadv(file.fileno(), [buffer], start)
+                else system.read_at(file.fileno(), buffer, start)
             ):
                 raise changed_while_read(self.name)
             buffer, start = buffer[count:], start + count

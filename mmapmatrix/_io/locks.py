@@ -10,6 +10,8 @@ import stat
 import uuid
 from urllib.parse import quote
 
+from mmapmatrix._base import system
+
 _LOCK = "lock"
 _CLAIM = re.compile(r"claim@(?P<host>[^@]*)@(?P<namespace>\d+)@(?P<process>\d+)@\w+")
 _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL)
@@ -73,7 +75,7 @@ class FolderLock:
     def _take(self) -> None:
         is_folder = stat.S_ISDIR(os.lstat(self._folder).st_mode)
         names = os.listdir(self._folder) if is_folder else []
-        if not is_folder or (names and not any(map(self.owns, names))):
+        if not is_folder or not (any(map(self.owns, names)) or all(map(system.is_finder_file, names))):
             raise FileExistsError(f"{self._folder} is in the way, and is not mmapmatrix's; move it")
         self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
         try:

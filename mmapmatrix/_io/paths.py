@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, TypeAlias
 
+from mmapmatrix._base import system
 from mmapmatrix._io import remote
 from mmapmatrix._io.identity import FileIdentity
 from mmapmatrix._io.resolving import STANDARD_INPUT as STANDARD_INPUT
@@ -146,15 +147,16 @@ def _is_clutter(name: str) -> bool:
 
 
 def _refuse_repeats(files: list[str]) -> None:
-    first_names: dict[str, str] = {}
+    alike: dict[str, dict[str, str]] = {}  # the real paths that may lead to one file, each with its name
     for file in files:
         real = file if is_url(file) or file == STANDARD_INPUT else os.path.realpath(file)
-        if real in first_names:
-            also = "" if first_names[real] == file else f" (also as {source_name(first_names[real])})"
+        earlier = alike.setdefault(system.folded(real), {})
+        for first in (name for path, name in earlier.items() if path == real or is_same_file(path, real)):
+            also = "" if first == file else f" (also as {source_name(first)})"
             raise ValueError(
                 f"{source_name(file)} is named twice{also}, so its rows would be served twice; name it once"
             )
-        first_names[real] = file
+        earlier[real] = file
 
 
 def meta_path(path: str) -> str:

@@ -3,10 +3,10 @@
 import errno
 import os
 import stat
-import sys
 from contextlib import suppress
 
-_ACCESS_LISTS = ("system.posix_acl_access", "system.posix_acl_default")
+from mmapmatrix._base import system
+
 _NOT_KEPT = (errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
@@ -21,7 +21,7 @@ def copy_permissions(old: str, new: str) -> None:
         for owner in (-1, wanted.st_uid):  # only root may give a file away
             with suppress(OSError):
                 os.chown(new, owner, wanted.st_gid)
-    _copy_access_lists(old, new)
+    system.copy_access_lists(old, new)
     mode = wanted.st_mode & (0o7777 if stat.S_ISDIR(wanted.st_mode) else 0o777)
     if os.stat(new).st_gid != wanted.st_gid:  # what one group was allowed is not meant for another
         mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
@@ -52,18 +52,3 @@ def _set_mode(path: str, mode: int) -> None:
     except OSError as error:
         if error.errno not in _NOT_KEPT:
             raise
-
-
-def _copy_access_lists(old: str, new: str) -> None:
-    """A mode's group bits are the most that a list allows, so without the list they would open the file up."""
-    if sys.platform != "linux":
-        return
-    try:
-        wanted, inherited = os.listxattr(old), os.listxattr(new)
-    except OSError:  # this file system has none
-        return
-    for name in _ACCESS_LISTS:
-        if name in wanted:
-            os.setxattr(new, name, os.getxattr(old, name))
-        elif name in inherited:
-            os.removexattr(new, name)

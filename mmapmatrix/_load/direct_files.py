@@ -3,6 +3,7 @@
 import os
 from contextlib import ExitStack
 
+from mmapmatrix._base import system
 from mmapmatrix._io import direct
 from mmapmatrix._io.mapping import MappedFile
 
@@ -46,7 +47,7 @@ class DirectFile:
         sample = direct.aligned_buffer(_SAMPLE_BYTES)
         middle = self.identity.size // 2 // direct.ALIGNMENT * direct.ALIGNMENT
         try:
-            os.preadv(descriptor, [sample.data], middle)
+            system.read_at(descriptor, sample, middle)
         except OSError as error:
             self.fail(error.errno or 0, middle, _SAMPLE_BYTES)
             return

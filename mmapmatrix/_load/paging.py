@@ -1,9 +1,5 @@
 """Bringing a window's rows into memory, and letting them go."""
 
-import ctypes
-import functools
-import mmap
-import os
 from collections.abc import Callable
 from contextlib import closing
 from fractions import Fraction
@@ -11,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmapmatrix._base import Bytes, Indices, Stopped, cached_property, machine, ordered_map, tuning
+from mmapmatrix._base import Bytes, Indices, Stopped, cached_property, machine, ordered_map, system, tuning
 from mmapmatrix._load.direct_reads import DirectReader
 from mmapmatrix._matrix.join_store import base_of
 from mmapmatrix._matrix.scan import can_stay_mapped
@@ -64,7 +60,7 @@ class Pager:
         )
         rows, row_bytes = self._store.shape[0], self._store.row_bytes
         spanned = rows if self._spread is None else len(self._rows) * self._spread
-        size = min(float(spanned * row_bytes), len(self._rows) * (row_bytes + mmap.PAGESIZE))
+        size = min(float(spanned * row_bytes), len(self._rows) * (row_bytes + system.PAGE_BYTES))
         if size <= _CACHED_SHARE * free or buffers > _BUFFERED_SHARE * free:
             return None
         # What memory is left keeps the first rows. They stay for later epochs, as no others push them out.
@@ -101,8 +97,8 @@ class Pager:
     def give_back_memory(self) -> None:
         """After a pass. glibc keeps freed windows for the threads that decoded them, and the next pass has others."""
         is_large = self._store.shape[0] * self._store.row_bytes >= _LEAST_TRIMMED_BYTES
-        if is_large and self.chunk_bytes and (trim := _malloc_trim()):
-            trim(0)
+        if is_large and self.chunk_bytes:
+            system.trim_heap()
 
     def _decode(
         self, ranges: Ranges, threads: int, is_stopped: Callable[[], bool], requests: bool
@@ -129,8 +125,7 @@ class Pager:
 
     @cached_property
     def _sees_cache(self) -> bool:
-        """To a process that may not write a file, Linux reports every page of it as cached."""
-        return all(os.access(file.path, os.W_OK) for file in self._store.files)
+        return all(system.sees_cached_pages(file.path) for file in self._store.files)
 
     def _spanned_ranges(self, positions: Ranges) -> Ranges | None:
         """From the first row to the last of each run of positions, unless that takes in too many others."""
@@ -156,11 +151,6 @@ class Pager:
         edges = [0, *cuts.tolist(), self._store.shape[0]]
         pieces = (ranges_within(ranges, edges[at], edges[at + 1]) for at in range(len(edges) - 1))
         return [piece for piece in pieces if len(piece)]
-
-
-@functools.cache
-def _malloc_trim() -> Callable[[int], int] | None:
-    return getattr(ctypes.CDLL(None), "malloc_trim", None)
 
 
 def _count(ranges: Ranges) -> int:

@@ -4,7 +4,6 @@ Only one thread at a time can unpack a gzip file. The others would stand idle, s
 file instead. What they read waits in memory, and beyond a limit on the disk, until its turn comes.
 """
 
-import os
 import shutil
 import tempfile
 import threading
@@ -15,7 +14,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
-from mmapmatrix._base import Notice, Total, collecting_notices, give, machine, tuning
+from mmapmatrix._base import Notice, Total, collecting_notices, give, machine, system, tuning
 
 
 class Shelf:
@@ -39,7 +38,7 @@ class Shelf:
     def get(self, place: range, buffer: Any) -> None:
         rest = memoryview(buffer)[: len(place)]
         while rest:
-            if not (count := os.preadv(self._file.fileno(), [rest], place.stop - len(rest))):
+            if not (count := system.read_at(self._file.fileno(), rest, place.stop - len(rest))):
                 raise OSError("a temporary file was cut short while it was in use")
             rest = rest[count:]
 

@@ -4,7 +4,7 @@ import os
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from mmapmatrix._base import tuning
+from mmapmatrix._base import system, tuning
 
 
 class OutputFile:
@@ -37,7 +37,7 @@ class OutputFile:
         rest = bytes_of(data)
         self._unsynced += len(rest)
         while rest:
-            written = os.pwrite(self._descriptor, rest, offset)
+            written = system.write_at(self._descriptor, rest, offset)
             rest, offset = rest[written:], offset + written
         is_idle = self._syncing is None or self._syncing.done()
         if self._sync_behind and self._unsynced >= tuning.SYNC_BYTES and is_idle:
@@ -51,7 +51,7 @@ class OutputFile:
     def read_into(self, array: Any, offset: int) -> None:
         rest = array.reshape(-1).view("u1")
         while len(rest):
-            if not (count := os.preadv(self._descriptor, [rest], offset)):
+            if not (count := system.read_at(self._descriptor, rest, offset)):
                 raise OSError(f"{self.path} was cut short while it was in use")
             rest, offset = rest[count:], offset + count
 
@@ -77,7 +77,7 @@ class OutputFile:
         # The kernel reports a failed write-back once, so the failure has to be remembered.
         if self._failure is None:
             try:
-                os.fsync(self._descriptor)
+                system.sync(self._descriptor)
             except OSError as error:
                 self._failure = error
         if self._failure:

@@ -1,12 +1,11 @@
 """How an output appears all at once: it is built in a locked folder beside its name, then renamed."""
 
 import contextlib
-import errno
 import os
 import shutil
 from collections.abc import Iterator
 
-from mmapmatrix._base import Kind, notify
+from mmapmatrix._base import Kind, notify, system
 from mmapmatrix._io.locks import FolderLock
 from mmapmatrix._io.paths import (
     PENDING_META,
@@ -95,7 +94,8 @@ class Workspace:
                 make_writable(entry.path)
                 shutil.rmtree(entry.path)
             elif not FolderLock.owns(entry.name):
-                os.unlink(entry.path)
+                with contextlib.suppress(FileNotFoundError):  # macOS deletes ._NAME along with NAME
+                    os.unlink(entry.path)
 
     def new_meta_path(self) -> str:
         """Where to write the .meta of `data`."""
@@ -176,9 +176,9 @@ class Workspace:
 def sync_folder(path: str) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        system.sync(descriptor)
     except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):  # not all can sync a folder
+        if not system.is_unsupported(error):  # not all can sync a folder
             raise
     finally:
         os.close(descriptor)

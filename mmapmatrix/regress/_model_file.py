@@ -1,14 +1,13 @@
 """A fitted model on disk: a .npz of float arrays and one JSON description (see docs/regressors.md)."""
 
 import json
-import os
 import zipfile
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array
+from mmapmatrix._base import Array, system
 from mmapmatrix.errors import FormatError
 
 FORMAT = "mmapmatrix model"
@@ -31,7 +30,7 @@ class ModelFile:
             with open(workspace.data, "wb") as file:
                 np.savez(file, **members)
                 file.flush()
-                os.fsync(file.fileno())
+                system.sync(file.fileno())
             workspace.publish()
         finally:
             workspace.discard()

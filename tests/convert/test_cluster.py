@@ -249,6 +249,7 @@ def test_overwrite_replaces_only_a_folder_of_parts(client):
         mm.convert("parts", "parts", client=client, overwrite=True)
     with pytest.raises(ZeroDivisionError):
         mm.convert(source, "parts", client=client, overwrite=True, transform=lambda rows: 1 / 0)
+    Path("parts/.DS_Store").touch()  # as the Finder does
     assert len(mm.open("parts")) == 3
     assert mm.convert("in-2.csv", "parts", client=client, overwrite=True)[:].tolist() == [[3]]
     Path("parts/notes.txt").write_text("mine")

@@ -1,6 +1,7 @@
 """Files opened for direct I/O, and the buffers that it needs."""
 
 import errno
+import fcntl
 import os
 
 import pytest
@@ -32,5 +33,5 @@ def test_only_a_refusal_is_passed_over(monkeypatch):
     def refuse(*_):
         raise OSError(errno.EINVAL, "refused")
 
-    monkeypatch.setattr(direct.fcntl, "fcntl", refuse)
+    monkeypatch.setattr(fcntl, "fcntl", refuse)
     assert not direct.make_direct(0)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import machine, tuning
+from mmapmatrix._base import machine, system, tuning
 from mmapmatrix._features.encoder import Encoder
 from mmapmatrix._load import paging
 from mmapmatrix._store.formats.hdf5 import DecodedStore
@@ -89,7 +89,7 @@ def test_pages_are_asked_for_unless_they_are_known_to_be_cached(tmp_path, monkey
     assert is_asked_for()
     np.save(tmp_path / "m.npy", VALUES)
     assert not is_asked_for()
-    monkeypatch.setattr(paging.os, "access", lambda path, mode: False)
+    monkeypatch.setattr(system.os, "access", lambda path, mode: False)
     assert is_asked_for()
 
 

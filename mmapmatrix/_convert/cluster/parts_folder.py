@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 
-from mmapmatrix._base import Kind, listed, notify
+from mmapmatrix._base import Kind, listed, notify, system
 from mmapmatrix._io.formats import is_matrix_name
 from mmapmatrix._io.paths import meta_path
 from mmapmatrix._io.permissions import copy_permissions
@@ -51,11 +51,11 @@ class PartsFolder:
             os.rename(part, path)
             if part.endswith(".npy"):
                 os.rename(meta_path(part), meta_path(path))
-        manifest = {"format_version": _MANIFEST_VERSION, "files": sorted(os.listdir(workspace.data))}
+        manifest = {"format_version": _MANIFEST_VERSION, "files": _names_in(workspace.data)}
         with open(os.path.join(workspace.data, MANIFEST), "w") as file:
             json.dump(manifest, file)
             file.flush()
-            os.fsync(file.fileno())
+            system.sync(file.fileno())
         sync_folder(workspace.data)
         self._dismiss_tasks()
         self._refuse_unless_replaceable()
@@ -76,9 +76,9 @@ class PartsFolder:
 
     def _keep_permissions(self) -> None:
         """A part that the earlier folder lacks takes after the first part there."""
-        earlier = sorted(os.listdir(self.path)) if os.path.isdir(self.path) else []
+        earlier = _names_in(self.path)
         parts, known = [name for name in earlier if name != MANIFEST], set(earlier)
-        for name in os.listdir(self._workspace.data) if parts else ():
+        for name in _names_in(self._workspace.data) if parts else ():
             old = os.path.join(self.path, name if name in known else parts[0])
             copy_permissions(old, os.path.join(self._workspace.data, name))
         copy_permissions(self.path, self._workspace.data)
@@ -94,7 +94,7 @@ class PartsFolder:
         out, path = self._out, self.path
         if os.path.exists(path) and not os.path.isdir(path):
             raise FileExistsError(f"{out} is a file, and a cluster writes a folder; choose another name")
-        names = set(os.listdir(path)) if os.path.isdir(path) else set()
+        names = set(_names_in(path))
         ours: set[str] = set()
         with (
             suppress(OSError, ValueError, LookupError, TypeError),
@@ -108,3 +108,8 @@ class PartsFolder:
             )
         if names and not self._overwrite:
             raise FileExistsError(f"{out} exists; pass overwrite=True (--overwrite) to replace it")
+
+
+def _names_in(folder: str) -> list[str]:
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    return sorted(name for name in names if not system.is_finder_file(name))

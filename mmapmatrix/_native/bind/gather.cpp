@@ -6,13 +6,13 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <memory>
 
 #include "rows/casts.hpp"
 #include "rows/gather.hpp"
 #include "rows/keyed.hpp"
+#include "system.hpp"
 
 namespace mm::bind {
 
@@ -140,16 +140,7 @@ void advise(const RowTable& table, Table<const int64_t> ranges, int advice, size
 
 void request_pages(const HeldTable& self, Table<const int64_t> ranges) {
     // Linux cuts one request down to the disk's read-ahead, which is this much by default.
-    advise(self.table, ranges, MADV_WILLNEED, getpagesize(), 128 << 10);
-}
-
-bool has_page(const std::byte* address) {
-#ifdef __linux__
-    unsigned char state;
-#else
-    char state;
-#endif
-    return !mincore(const_cast<std::byte*>(address - uintptr_t(address) % getpagesize()), 1, &state) && state & 1;
+    advise(self.table, ranges, MADV_WILLNEED, system::page_bytes(), 128 << 10);
 }
 
 void find_cached(const HeldTable& self, Table<const int64_t> ranges, Vector<bool> answers) {
@@ -160,15 +151,13 @@ void find_cached(const HeldTable& self, Table<const int64_t> ranges, Vector<bool
         for (const Segment& segment : self.table.segments_in(&ranges(at, 0), 1)) {
             // The pages at the ends may be there only for the sake of a neighbour.
             const auto [begin, end] = self.table.mapped_bytes(segment);
-            if (begin < end && !has_page(begin + (end - begin) / 2)) answers(at) = false;
+            if (begin < end && !system::is_cached(begin + (end - begin) / 2)) answers(at) = false;
         }
     }
 }
 
 void release_pages(const HeldTable& self, Table<const int64_t> ranges) {
-    const size_t page = getpagesize();
-    // Unmapping all that a page table covers lets the kernel free the table too.
-    advise(self.table, ranges, MADV_DONTNEED, page / sizeof(void*) * page, most_rows);
+    advise(self.table, ranges, MADV_DONTNEED, system::release_alignment(), most_rows);
 }
 
 void set_read_ahead(const HeldTable& self, bool is_wanted) {

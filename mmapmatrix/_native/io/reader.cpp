@@ -7,7 +7,9 @@
 #include <system_error>
 #include <thread>
 
-#ifdef __linux__
+#include "system.hpp"
+
+#if MM_HAS_READ_QUEUE
 #include <linux/aio_abi.h>
 #include <sys/syscall.h>
 #endif
@@ -17,7 +19,7 @@ namespace {
 
 void read_now(Read& read) {
     ssize_t count;
-    do count = pread(read.descriptor, read.to, read.size, read.offset);
+    do count = pread(read.descriptor, read.to, std::min(read.size, system::most_read_bytes), read.offset);
     while (count < 0 && errno == EINTR);
     read.result = count < 0 ? -errno : count;
 }
@@ -26,7 +28,7 @@ void mark_cancelled(std::vector<Read>& reads) {
     for (Read& read : reads) read.result = -ECANCELED;
 }
 
-#ifdef __linux__
+#if MM_HAS_READ_QUEUE
 
 // Linux's own asynchronous I/O. Containers allow it, as most do not allow io_uring.
 class Queue {
@@ -103,7 +105,7 @@ void Reader::read_on_threads(std::vector<Read>& reads, size_t depth) const {
 }
 
 bool Reader::read_through_queue([[maybe_unused]] std::vector<Read>& reads, [[maybe_unused]] size_t depth) const {
-#ifdef __linux__
+#if MM_HAS_READ_QUEUE
     Queue queue;
     if (!queue.exists()) return false;
     mark_cancelled(reads);

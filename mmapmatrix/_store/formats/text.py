@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Indices, cached_property, tuning
+from mmapmatrix._base import Array, DType, Indices, cached_property, system, tuning
 from mmapmatrix._io.identity import FileIdentity
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable
@@ -113,7 +113,7 @@ class TextRows:
             self.identity.require_same(os.fstat(descriptor))
             edges = pairwise([*places[runs].tolist(), size])
             for start, (first, end) in zip(starts[runs].tolist(), edges, strict=True):
-                os.preadv(descriptor, [memoryview(buffer)[first:end]], start)
+                system.read_at(descriptor, memoryview(buffer)[first:end], start)
         finally:
             os.close(descriptor)
         # An edit can keep the size and the time, or come during the read.

@@ -1,0 +1,48 @@
+// What differs between Linux and macOS. No other C++ file asks which one it is built for.
+#pragma once
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+// Whether the kernel takes many reads in one call. Without that, each read has a thread.
+#ifdef __linux__
+#define MM_HAS_READ_QUEUE 1
+#else
+#define MM_HAS_READ_QUEUE 0
+#endif
+
+namespace mm::system {
+
+// 4 KiB on x86, 16 KiB on Apple's processors, and up to 64 KiB on ARM servers.
+inline size_t page_bytes() { return size_t(sysconf(_SC_PAGESIZE)); }
+
+// Linux cuts a read of 2 GiB short, and macOS refuses it.
+inline constexpr size_t most_read_bytes = (size_t{1} << 31) - (2 << 20);
+
+#ifdef __linux__
+
+using PageState = unsigned char;
+
+// MADV_DONTNEED unmaps pages and leaves them cached. Unmapping all that a page table covers lets the kernel free the
+// table too. That is 2 MiB with small pages, and with large ones it would take in the rows of other threads.
+inline size_t release_alignment() { return std::max<size_t>(page_bytes(), 2 << 20); }
+
+#else
+
+using PageState = char;
+
+// Here MADV_DONTNEED marks pages as the next to be evicted, so it must spare their neighbours.
+inline size_t release_alignment() { return page_bytes(); }
+
+#endif
+
+inline bool is_cached(const std::byte* address) {
+    PageState state;
+    return !mincore(const_cast<std::byte*>(address - uintptr_t(address) % page_bytes()), 1, &state) && state & 1;
+}
+
+}  // namespace mm::system
