@@ -1,9 +1,13 @@
 """Progress bars: on a terminal and in Jupyter, never in a pipe."""
 
+import functools
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
+from mmapmatrix._base import tuning
 from mmapmatrix._base.checks import boolean
 from mmapmatrix._base.wording import printable
 
@@ -19,13 +23,33 @@ def progress_bar(
     # Not `tqdm.auto`: its bars in Jupyter are widgets, which a saved notebook shows as errors.
     from tqdm import tqdm
 
+    name, delay = printable(description), _quiet_seconds() if show is None else 0
     with tqdm(
-        desc=printable(description), total=total, initial=initial, unit=unit, unit_scale=True, leave=False
+        desc=name, total=total, initial=initial, unit=unit, unit_scale=True, leave=False, delay=delay
     ) as bar:
         yield lambda done: bar.update(done - bar.n)
 
 
 def _is_watched() -> bool:
-    ipython = sys.modules.get("IPython")
-    in_jupyter = ipython is not None and hasattr(ipython.get_ipython(), "kernel")
-    return in_jupyter or (sys.stderr is not None and sys.stderr.isatty())
+    return _jupyter() is not None or (sys.stderr is not None and sys.stderr.isatty())
+
+
+def _jupyter() -> Any:
+    """Its shell, if we run in it."""
+    shell = ipython.get_ipython() if (ipython := sys.modules.get("IPython")) else None
+    return shell if hasattr(shell, "kernel") else None
+
+
+def _quiet_seconds() -> float:
+    """Jupyter leaves a red strip where a bar was, so a quick cell gets none.
+
+    The time counts from a cell's first bar, as a long fit may have a short one for each epoch.
+    """
+    if (shell := _jupyter()) is None:
+        return 0
+    return max(_first_bar_at(shell.execution_count) + tuning.QUIET_CELL_SECONDS - time.monotonic(), 0)
+
+
+@functools.lru_cache(maxsize=1)
+def _first_bar_at(cell: int) -> float:
+    return time.monotonic()

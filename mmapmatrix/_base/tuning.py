@@ -62,6 +62,7 @@ SLOW_DISK_AFTER_SECONDS = 0.5  # of writing, so that one stall does not decide
 # Reading
 SCAN_BYTES = 8 << 20  # read at a time
 QUIET_SCAN_BYTES = 4 << 30  # less is read before anyone could read a progress bar
+QUIET_CELL_SECONDS = 1.0  # for which a cell in Jupyter holds back its progress bars
 DECODING_IN_SCANS = 64  # about how much slower text or compressed rows are than mapped ones
 COUNTING_BYTES = 256 << 20  # for quantiles and profiles, or a quarter of what is free
 UNMAP_EVERY_BYTES = 16 << 20
