@@ -8,7 +8,8 @@ from mmapmatrix._base.wording import printable, shortened
 from mmapmatrix._display.findings import Words, digest, plain
 from mmapmatrix._display.profile_columns import Histogram
 from mmapmatrix._display.profile_layout import Layout
-from mmapmatrix._display.text import NAME_LENGTH, bars_text, nearby
+from mmapmatrix._display.provenance import nearby
+from mmapmatrix._display.text import NAME_LENGTH, bars_text
 
 _HEADINGS = (
     "missing",

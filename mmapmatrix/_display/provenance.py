@@ -1,5 +1,7 @@
 """How a matrix was made, in words."""
 
+import contextlib
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -39,6 +41,13 @@ def how_it_was_read(sources: Sequence[Mapping[str, Any]]) -> list[str]:
     return words
 
 
+def nearby(path: str) -> str:
+    """Relative where it is under the working folder."""
+    with contextlib.suppress(OSError):  # which may have been removed
+        return path.removeprefix(os.getcwd() + os.sep)
+    return path
+
+
 def _is_source(value: Any) -> bool:
     return isinstance(value, Mapping) and "path" in value
 
@@ -47,7 +56,8 @@ def _sources(sources: Sequence[Mapping[str, Any]]) -> str:
     more = f" and {counted(len(sources) - 1, 'more file')}" if len(sources) > 1 else ""
     size = sum(source.get("bytes", 0) for source in sources)
     about = [byte_size(size)] * (size > 0) + how_it_was_read(sources)
-    return f"{shortened(str(sources[0]['path']), 100)}{more}" + (f" ({', '.join(about)})" if about else "")
+    first = shortened(nearby(str(sources[0]["path"])), 100)
+    return f"{first}{more}" + (f" ({', '.join(about)})" if about else "")
 
 
 def _spelled(value: Any, nested: bool = False) -> str:

@@ -1,8 +1,6 @@
 """Plain text: `repr`, and the commands `info` and `head`."""
 
-import contextlib
 import math
-import os
 import shutil
 from collections.abc import Sequence
 
@@ -10,6 +8,7 @@ from mmapmatrix._base import printable
 from mmapmatrix._base.aligning import padded, side_by_side, text_width
 from mmapmatrix._base.wording import shortened
 from mmapmatrix._display.cells import Cells
+from mmapmatrix._display.provenance import nearby
 from mmapmatrix._display.summary import STATISTICS, ColumnSummary, Summary, with_gap
 
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -61,13 +60,6 @@ def _columns_text(headings: tuple[str, ...], columns: list[ColumnSummary], gap: 
     ]
     bars = ["histogram", *(bars_text(line.histogram) for line in lines[1:])]
     return side_by_side([names, missing, padded(statistics, left=True), bars])
-
-
-def nearby(path: str) -> str:
-    """Relative where it is under the working folder."""
-    with contextlib.suppress(OSError):  # which may have been removed
-        return path.removeprefix(os.getcwd() + os.sep)
-    return path
 
 
 def bars_text(counts: Sequence[int]) -> str:

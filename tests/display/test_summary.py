@@ -191,3 +191,10 @@ def test_histograms():
     ):
         np.testing.assert_allclose(ours, numpys)
     assert histogram(np.arange(24.0), 16)[0].tolist() == [2] * 12
+
+
+def test_a_source_in_the_working_folder_is_named_from_there(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    copy = mm.convert(write_matrix("first.npy", np.eye(2, dtype="f4")), "second.npy")
+    assert "source: first.npy" in repr(copy)
+    assert str(tmp_path) not in copy._repr_html_()
