@@ -58,13 +58,15 @@ def cast_rows(values: Array, dtype: DType) -> tuple[Array, list[int]]:
     """`values` in `dtype`, and the columns in which a whole number was rounded. Raises Unfit."""
     if values.dtype.kind not in "biuf":
         raise TypeError(f"rows must be real numbers, not of dtype {values.dtype}")
+    if values.dtype == dtype:
+        return np.ascontiguousarray(values), []
 
     def outside(value: Any) -> str:
         return f"is outside {dtype}; {_wider_dtype_advice(value, dtype)}"
 
     with np.errstate(all="ignore"):
         result = values.astype(dtype, order="C", copy=False)
-        if values.dtype.kind == "b" or values.dtype == dtype or not values.size:
+        if values.dtype.kind == "b" or not values.size:
             return result, []
         if dtype.kind != "f":
             _refuse(_outside(values, dtype), values, outside)

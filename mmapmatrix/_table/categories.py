@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -204,6 +204,7 @@ class CategoryCoder:
         return Unfit(f"{what}, and only a float dtype can hold a missing value", row, column)
 
 
+@cache
 def code_limit(dtype: DType) -> int:
     """How many codes the dtype holds exactly."""
     return int(2 ** (np.finfo(dtype).nmant + 1) if dtype.kind == "f" else np.iinfo(dtype).max) + 1

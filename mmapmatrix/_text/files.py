@@ -13,6 +13,7 @@ from mmapmatrix._io.paths import is_file, is_url
 from mmapmatrix._io.remote import is_concurrent
 from mmapmatrix._table.casting import RoundingNotice
 from mmapmatrix._table.categories import CategoryCoder
+from mmapmatrix._table.option_checks import SPACES
 from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._table.planner import Plan
 from mmapmatrix._table.schema import Schema
@@ -123,7 +124,7 @@ class TextFiles:
             row_bytes = (
                 len(plan.columns) * self._dtype.itemsize + 24 * plan.has_labels + 16 * len(plan.categories)
             )
-            growth = max(map(_lines_a_byte, _samples_of(file.stream))) * row_bytes
+            growth = max(_lines_a_byte(sample, layout) for sample in _samples_of(file.stream)) * row_bytes
             # A thread holds the text, and about three copies of its rows on their way to the disk.
             size = min(size, int(tuning.TEXT_SPLIT_BYTES_A_THREAD / (1 + 3 * growth)))
         wide = tuning.TEXT_SPLIT_BYTES_A_COLUMN * max(len(layout.fields.names), len(plan.columns))
@@ -175,8 +176,12 @@ def _samples_of(stream: TextStream) -> Iterator[bytes]:
             yield bytes(sample)
 
 
-def _lines_a_byte(text: bytes) -> float:
-    return (text.count(b"\n") or text.count(b"\r")) / max(len(text), 1)
+def _lines_a_byte(text: bytes, layout: Layout) -> float:
+    lines: float = text.count(b"\n") or text.count(b"\r")
+    if lines < 2 and not layout.plan.lengths:  # they are longer than the sample, so its cells say more
+        cells = len(text.split()) if layout.dialect.sep == SPACES else text.count(layout.dialect.sep.encode())
+        lines = cells / len(layout.fields.names)
+    return lines / max(len(text), 1)
 
 
 def _can_be_read_early(path: str) -> bool:

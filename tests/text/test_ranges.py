@@ -189,3 +189,13 @@ def test_a_bad_label_is_reported_before_a_later_bad_category(tmp_path):
     (path := tmp_path / "table.csv").write_bytes(b"".join([b"id,note,x\n", *rows]))
     with pytest.raises(mm.ParseError, match="line 20002, column 1"):
         mm.convert(path, tmp_path / "x.npy", **OPTIONS)
+
+
+@pytest.mark.parametrize("sep", [",", " "])
+def test_lines_longer_than_a_sample_get_large_ranges(sep, reads, monkeypatch, tmp_path):
+    monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES_A_COLUMN", 0)
+    monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES", 20_000)
+    monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES_A_THREAD", 220_000)
+    (path := tmp_path / "table.csv").write_text((sep.join(["0.123456"] * 5000) + "\n") * 90)
+    assert mm.convert(path, tmp_path / "x.npy").shape == (90, 5000)
+    assert len([length for length in reads if length > 16 << 10]) < 4 * os.path.getsize(path) / 80_000

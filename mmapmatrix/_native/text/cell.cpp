@@ -13,8 +13,9 @@ namespace {
 
 using std::string_view;
 
-bool remove_prefix(string_view& text, string_view prefix) {
-    if (text.substr(0, prefix.size()) != prefix) return false;
+// Inlined, it compares a byte or two, and calls nothing.
+[[gnu::always_inline]] inline bool remove_prefix(string_view& text, string_view prefix) {
+    if (text.size() < prefix.size() || string_view(text.data(), prefix.size()) != prefix) return false;
     text.remove_prefix(prefix.size());
     return true;
 }

@@ -201,9 +201,8 @@ class _Finder:
 
     def _is_key_and_value(self, line: _Line) -> bool:
         """Such as `Year,2020,,`, which would be a labelled row if the header were not still to come."""
-        sample, header = self._sample, self._first_names
-        is_short = sample.texts[line.record] and sample.filled[line.record] < self._widest
-        return bool(is_short) and header is not None and line.record < header
+        is_short = self._sample.texts[line.record] and self._sample.filled[line.record] < self._widest
+        return bool(is_short) and self._first_names is not None and line.record < self._first_names
 
     @cached_property
     def _first_names(self) -> int | None:
@@ -235,16 +234,16 @@ class _Finder:
             : len(cells)
         ]
         looks = sample.looks_of(record)
-        texts = cells[is_numeric & (looks == TEXT)]
-        few = sample.strings(texts[:32])
+        texts = np.flatnonzero(is_numeric & (looks == TEXT))
+        few = sample.strings(cells[texts[:32]])
         words = len(texts) * sum(map(lookalikes.is_word, few)) // max(len(few), 1)
-        filled = cells[cells["look"] != EMPTY]
+        filled = np.flatnonzero(cells["look"] != EMPTY)
         return _Line(
             record,
             words,
             numbers=int(is_number(looks[is_numeric]).sum()) + sum(map(lookalikes.is_damaged, few)),
             is_junk=len(texts) > words,
-            names=len(filled) if len(filled) > 256 else len(set(sample.strings(filled))),
+            names=len(filled) if len(filled) > 256 else len(set(sample.strings(cells[filled]))),
             fits=bool(sample.filled[record] <= sample.width <= sample.counts[record]),
         )
 
