@@ -14,6 +14,8 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +26,7 @@ from convert_files import PLAIN, SHAPES, VARIED
 from reporting import medians, recache, show
 
 OURS, HDF5, ONE_CORE = "mmapmatrix", "mmapmatrix, HDF5", "mmapmatrix, one core"
+APART = "control: a process a core"
 RELEASE, FLOOR, INFLATING = "the release", "floor: write and sync", "inflating alone"
 BATCH_MEGABYTES = {
     "polars_in_memory": (None,),
@@ -36,6 +39,7 @@ BATCH_MEGABYTES = {
 LEGENDS = {"polars_in_memory": "polars, into memory", "fread": "fread, into memory"}
 FAR_BEHIND = 2.5
 LONGEST_SECONDS = 120
+IMPORT_SECONDS = 2
 
 
 def run(table, contender, suffix="npy", timeout=None, python=sys.executable, **settings):
@@ -61,6 +65,16 @@ def run(table, contender, suffix="npy", timeout=None, python=sys.executable, **s
         elif contender not in ("floor", "inflate"):
             table.check(np.load(out, mmap_mode="r"))
     return json.loads(printed.splitlines()[-1])
+
+
+def run_apart(table):
+    """Whole conversions that share nothing, one on each core, and the time for each: all that the cores can give."""
+    cores = os.sched_getaffinity(0)
+    convert = partial(run, table, "ours", start_at=time.time() + IMPORT_SECONDS)
+    with ThreadPoolExecutor(len(cores)) as pool:
+        results = list(pool.map(lambda core: convert(core=core), cores))
+    means = {figure: statistics.mean(got[figure] for got in results) for figure in results[0]}
+    return means | {"seconds": means["seconds"] / len(cores)}
 
 
 def cached_table(options, name, megabytes):
@@ -91,7 +105,8 @@ def compare_on(table, options):
     runs = {
         OURS: partial(run, table, "ours"),
         HDF5: partial(run, table, "ours", "h5"),
-        ONE_CORE: partial(run, table, "ours", cores=1),
+        ONE_CORE: partial(run, table, "ours", core=min(os.sched_getaffinity(0))),
+        APART: partial(run_apart, table),
         FLOOR: partial(run, table, "floor", matrix_bytes=table.rows * table.piece[0].nbytes),
     }
     if options.release:

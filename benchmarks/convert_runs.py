@@ -262,17 +262,19 @@ def pandas(shape, source, out, megabytes):
     return lambda: save((rows_of(frame) for path in source for frame in frames(path)), shape, out)
 
 
-def measure(contender, name, source, out, cores=None, serial_share=False, **settings):
+def measure(contender, name, source, out, core=None, start_at=None, serial_share=False, **settings):
     """What a contender's function gives is its own figures, or else what is left to do once the clock has stopped."""
     peers = polars, polars_in_memory, fread, pyarrow, duckdb, pandas
     contenders = {function.__name__: function for function in (ours, floor, inflate, *peers)}
-    if cores:
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+    if core is not None:
+        os.sched_setaffinity(0, [core])
     run = contenders[contender](SHAPES[name], source, out, **settings)
     if serial_share:
         from convert_serial import shares_of
 
         return shares_of(run)
+    if start_at:
+        time.sleep(start_at - time.time())  # it raises where the imports took too long
     clocks = {"seconds": time.perf_counter, "cpu": time.process_time}
     before = {figure: clock() for figure, clock in clocks.items()}
     result = run()
