@@ -10,7 +10,12 @@ namespace mm::rows {
 namespace {
 
 // A tile stays in the nearest cache between its cast, which runs down the columns, and its copy into the rows.
-constexpr size_t tile_rows = 256, tile_columns = 16;
+constexpr size_t tile_rows = 64, tile_columns = 16;
+
+// The processor cannot follow a hundred columns at once, so the next tile is asked for. It may lie past the end.
+MM_INLINE void prefetch(const void* base, size_t offset) {
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset), 0, 2);
+}
 
 template <class From, class To>
 MM_INLINE uint8_t cast(const void* column, size_t first, size_t count, To* line) {
@@ -32,6 +37,11 @@ MM_INLINE uint8_t cast(const void* column, size_t first, size_t count, To* line)
 template <class From, class To>
 uint8_t cast_some(const ColumnToInterleave& column, size_t row, size_t count, To* line) {
     const size_t first = column.first + row;
+    if (count == tile_rows) {
+        for (size_t at = 0; at < count; at += 64 / sizeof(From)) {
+            prefetch(column.values, (first + count + at) * sizeof(From));
+        }
+    }
     if (!column.validity) return compiled<cast<From, To>>()(column.values, first, count, line);
     From present[tile_rows];
     std::memcpy(present, static_cast<const char*>(column.values) + first * sizeof(From), count * sizeof(From));
@@ -50,6 +60,7 @@ uint8_t cast_some(const ColumnToInterleave& column, size_t row, size_t count, To
 template <class To, size_t columns>
 MM_INLINE void copy_across(const To* __restrict tile, size_t count, size_t width, To* __restrict rows) {
     for (size_t row = 0; row < count; ++row) {
+        if (columns > 1 && count == tile_rows) prefetch(rows, (row + count) * width * sizeof(To));
         for (size_t at = 0; at < columns; ++at) rows[row * width + at] = tile[at * tile_rows + row];
     }
 }
