@@ -106,10 +106,12 @@ class ByteStream:
 
     def _unpacked(self) -> Any:
         if self.archive == "gzip":
-            from isal import isal_zlib
+            # The private reader inside IGzipFile, for which pyproject.toml bounds isal. That class would copy all
+            # the text once more, with the GIL held. And IgzipDecompressor, which `_Members` could take, fails
+            # where a read ends inside a header that has both a name and an extra field.
+            from isal.isal_zlib import _GzipReader
 
-            # The reader inside IGzipFile. That class would copy all the text once more, with the GIL held.
-            return contextlib.nullcontext(isal_zlib._GzipReader(self._stored, 2 * _PIECE_BYTES))
+            return contextlib.nullcontext(_GzipReader(self._stored, 2 * _PIECE_BYTES))
         if self.archive == "zip":
             return self._only_member()
         return _Members(self._stored, _decompressor(self.archive))
