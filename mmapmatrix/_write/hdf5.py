@@ -24,14 +24,14 @@ class Hdf5Writer(MatrixWriter):
         return self._output.bytes.size if self._compression and self.rows else super()._row_bytes
 
     def _open_file(self, width: int) -> None:
-        self._output = Hdf5Output(
-            BulkFile(self.workspace.data, size_hint=0 if self._compression else self.source_bytes)
-        )
-        self._chunks: Chunks = (
-            CompressedChunks(self._output, width, self.dtype, self._threads)
-            if self._compression
-            else PlainChunks(self._output, width, self.dtype, tuning.HDF5_CHUNK_BYTES)
-        )
+        if self._compression:
+            # Such chunks are never mapped, and so are left unaligned, with no gaps to part their writes.
+            unaligned = 2 * tuning.COMPRESSED_HDF5_CHUNK_BYTES
+            self._output = Hdf5Output(BulkFile(self.workspace.data), align_from=unaligned)
+            self._chunks: Chunks = CompressedChunks(self._output, width, self.dtype, self._threads)
+        else:
+            self._output = Hdf5Output(BulkFile(self.workspace.data, size_hint=self.source_bytes))
+            self._chunks = PlainChunks(self._output, width, self.dtype)
 
     def _place_rows(self, values: Array) -> Callable[[], Any]:
         return self._chunks.place(values)

@@ -1,16 +1,21 @@
 """The chunks of the dataset that holds a matrix's rows, plain or compressed."""
 
+import math
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from mmapmatrix._base import Array, DType, tuning
 from mmapmatrix._store.formats.hdf5_conventions import DATASET
-from mmapmatrix._write.hdf5_file import Hdf5Output
+from mmapmatrix._write.hdf5_file import ALIGNMENT, Hdf5Output
+
+_CHUNKS_A_TASK = 8
+_TASKS_A_THREAD = 2  # that are left running behind the caller's back
 
 
 class Chunks(ABC):
@@ -20,7 +25,8 @@ class Chunks(ABC):
 
     def __init__(self, output: Hdf5Output, width: int, dtype: DType, chunk_bytes: int) -> None:
         self._output, self._width, self._dtype = output, width, dtype
-        self._chunk_rows = max(chunk_bytes // (width * dtype.itemsize), 1)
+        self._row_bytes = width * dtype.itemsize
+        self._chunk_rows = max(chunk_bytes // self._row_bytes, 1)
         self._waiting: list[Array] = []
         self._waiting_rows = 0
         self._dataset: Any = None
@@ -43,6 +49,13 @@ class Chunks(ABC):
 
     def _drain(self) -> None:  # noqa: B027
         """Store what is still on its way."""
+
+    def _write(self, data: Array, room: Sequence[range]) -> None:
+        """Any thread may call it."""
+        rest = data.reshape(-1).view(np.uint8)
+        for span in _joined(room):
+            self._output.bytes.write(rest[: len(span)], span.start)
+            rest = rest[len(span) :]
 
     def _wait(self, values: Array) -> None:
         self._waiting.append(values.copy())
@@ -68,82 +81,112 @@ class Chunks(ABC):
 class PlainChunks(Chunks):
     """HDF5 only says where each chunk lies. Rows are written there from the batches that hold them."""
 
-    _placed = _last_address = 0
-    _blank: Array | None = None
+    def __init__(self, output: Hdf5Output, width: int, dtype: DType) -> None:
+        super().__init__(output, width, dtype, tuning.HDF5_CHUNK_BYTES)
+        # With no gap after a chunk, a batch is one write, and whole pages of it can go past the page cache.
+        aligned_rows = ALIGNMENT // math.gcd(ALIGNMENT, self._row_bytes)
+        self._chunk_rows = self._chunk_rows // aligned_rows * aligned_rows or self._chunk_rows
+        self._placed = self._last_address = 0
 
     def place(self, values: Array) -> Callable[[], None]:
         if not self._placed and self._waiting_rows + len(values) < self._chunk_rows:
             self._wait(values)
             return lambda: None
-        pieces = self._addressed(np.concatenate(self._take_waiting())) if self._waiting else []
-        pieces += self._addressed(values)
+        if self._waiting:
+            first = np.concatenate(self._take_waiting())
+            self._write(first, self._room_for(len(first)))
+        return partial(self._write, values, self._room_for(len(values)))
 
-        def fill() -> None:
-            for piece, address in pieces:
-                self._output.bytes.write(piece, address)
-
-        return fill
-
-    def _addressed(self, values: Array) -> list[tuple[Array, int]]:
-        rows, row_bytes, pieces = self._chunk_rows, self._width * self._dtype.itemsize, []
-        if self._blank is None:
-            self._blank = np.empty(rows * row_bytes, np.uint8)
+    def _room_for(self, rows: int) -> list[range]:
+        chunk_rows, row_bytes, stop, room = self._chunk_rows, self._row_bytes, self._placed + rows, []
         with self._output.editing() as file:
-            dataset = self._grown(file, self._placed + len(values))
-            while len(values):
-                if not (within := self._placed % rows):
-                    self._last_address = self._output.reserve_chunk(dataset, self._placed, self._blank)
-                piece, values = values[: rows - within], values[rows - within :]
-                pieces.append((piece, self._last_address + within * row_bytes))
-                self._placed += len(piece)
-        return pieces
+            dataset = self._grown(file, stop)
+            while self._placed < stop:
+                if not (within := self._placed % chunk_rows):
+                    self._last_address = self._output.reserve_chunk(
+                        dataset, self._placed, chunk_rows * row_bytes
+                    )
+                count, address = (
+                    min(chunk_rows - within, stop - self._placed),
+                    self._last_address + within * row_bytes,
+                )
+                room.append(range(address, address + count * row_bytes))
+                self._placed += count
+        return room
+
+
+_Compressed = tuple[Array, list[int]]
+"""Some chunks end to end, and their sizes."""
 
 
 class CompressedChunks(Chunks):
-    """A chunk's size is known only once it is compressed, so HDF5 gets the finished chunks, in order."""
+    """Threads compress the chunks, and threads write them. In between, HDF5 is told their sizes in order.
+
+    The threads are its own, as a caller that appends has only one.
+    """
 
     filters: ClassVar[Mapping[str, Any]] = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
 
     def __init__(self, output: Hdf5Output, width: int, dtype: DType, threads: int) -> None:
         super().__init__(output, width, dtype, tuning.COMPRESSED_HDF5_CHUNK_BYTES)
-        self._compressors = ThreadPoolExecutor(threads, "mmapmatrix-gzip")
-        self._compressing: deque[Future[bytes]] = deque()
-        self._backlog, self._stored = 16 * threads, 0
+        self._pool = ThreadPoolExecutor(threads, "mmapmatrix-gzip")
+        self._compressing: deque[Future[_Compressed]] = deque()
+        self._writing: deque[Future[None]] = deque()
+        self._backlog, self._stored = _TASKS_A_THREAD * threads, 0
 
-    def place(self, values: Array) -> Callable[[], list[Future[bytes]]]:
-        rows, chunks = self._chunk_rows, []
+    def place(self, values: Array) -> Callable[[], list[Future[_Compressed]]]:
+        rows, runs = self._chunk_rows, []
         if self._waiting and self._waiting_rows + len(values) >= rows:
             head, values = np.split(values, [rows - self._waiting_rows])
-            chunks.append(np.concatenate([*self._take_waiting(), head]))
-        whole = len(values) - len(values) % rows
-        chunks += [values[start : start + rows] for start in range(0, whole, rows)]
-        if whole < len(values):
-            self._wait(values[whole:])
-        return lambda: [self._compressors.submit(_compress, chunk.copy()) for chunk in chunks]
+            runs.append(np.concatenate([*self._take_waiting(), head]))
+        whole, rest = np.split(values, [len(values) - len(values) % rows])
+        step = _CHUNKS_A_TASK * rows
+        runs += [whole[start : start + step] for start in range(0, len(whole), step)]
+        if len(rest):
+            self._wait(rest)
+        return lambda: [self._pool.submit(_compress, run.copy(), rows) for run in runs]
 
-    def store(self, unstored: list[Future[bytes]]) -> None:
+    def store(self, unstored: list[Future[_Compressed]]) -> None:
         self._compressing += unstored
         self._store_all_but(self._backlog)
 
     def close(self) -> None:
-        self._compressors.shutdown(cancel_futures=True)
+        self._pool.shutdown(cancel_futures=True)
 
     def _drain(self) -> None:
         self._store_all_but(0)
 
     def _store_all_but(self, count: int) -> None:
-        ready = [self._compressing.popleft().result() for _ in range(len(self._compressing) - count)]
-        if ready:
-            with self._output.editing() as file:
-                dataset = self._grown(file, (self._stored + len(ready)) * self._chunk_rows)
-                for number, stored in enumerate(ready, self._stored):
-                    self._output.store_chunk(dataset, number * self._chunk_rows, stored)
-            self._stored += len(ready)
+        while len(self._compressing) > count:
+            data, sizes = self._compressing.popleft().result()
+            self._writing.append(self._pool.submit(self._write, data, self._room_for(sizes)))
+        while len(self._writing) > count:
+            self._writing.popleft().result()
+
+    def _room_for(self, sizes: list[int]) -> list[range]:
+        room = []
+        with self._output.editing() as file:
+            dataset = self._grown(file, (self._stored + len(sizes)) * self._chunk_rows)
+            for size in sizes:
+                address = self._output.reserve_chunk(dataset, self._stored * self._chunk_rows, size)
+                room.append(range(address, address + size))
+                self._stored += 1
+        return room
 
 
-def _compress(chunk: Array) -> bytes:
+def _compress(values: Array, chunk_rows: int) -> _Compressed:
     """HDF5's shuffle filter, then its gzip filter, which has zlib's framing."""
     from isal import isal_zlib
 
-    planes = np.ascontiguousarray(chunk.view(np.uint8).reshape(-1, chunk.itemsize).T)
-    return bytes(isal_zlib.compress(planes.data, 1))
+    elements = values.view(np.uint8).reshape(len(values) // chunk_rows, -1, values.itemsize)
+    shuffled = np.ascontiguousarray(elements.transpose(0, 2, 1))
+    chunks = [np.frombuffer(isal_zlib.compress(planes.data, 1), np.uint8) for planes in shuffled]
+    return np.concatenate(chunks), list(map(len, chunks))
+
+
+def _joined(spans: Iterable[range]) -> list[range]:
+    joined: list[range] = []
+    for span in spans:
+        start = joined.pop().start if joined and joined[-1].stop == span.start else span.start
+        joined.append(range(start, span.stop))
+    return joined

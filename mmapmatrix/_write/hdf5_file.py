@@ -12,12 +12,15 @@ import numpy as np
 from mmapmatrix._base import Array, DType
 from mmapmatrix._write.bulk_file import BulkFile
 
+ALIGNMENT = 64
+
 
 class Hdf5Output:
-    def __init__(self, output: BulkFile, headroom: int = 0) -> None:
+    def __init__(self, output: BulkFile, headroom: int = 0, align_from: int = 4096) -> None:
         """With `headroom`, the file has an array after so many bytes, and that is to be its first dataset.
 
         HDF5 is shown an empty file, and told to start a large dataset at a multiple of the headroom.
+        Otherwise whatever has at least `align_from` bytes starts at a multiple of ALIGNMENT.
         """
         import h5py
 
@@ -28,7 +31,7 @@ class Hdf5Output:
             # The 1.8 format is the oldest with checksums on its headers, and every tool reads it.
             self._file = h5py.File(
                 self._stream, "w", libver=("v108", "v108"), rdcc_nbytes=0,
-                alignment_threshold=headroom or 4096, alignment_interval=headroom or 64,
+                alignment_threshold=headroom or align_from, alignment_interval=headroom or ALIGNMENT,
             )  # fmt: skip
 
     @contextmanager
@@ -53,23 +56,23 @@ class Hdf5Output:
         self._stream.reach(address + length * dtype.itemsize)
         return dataset, address
 
-    def reserve_chunk(self, dataset: Any, row: int, blank: Array) -> int:
-        """The address at which the chunk that starts at `row` is to be written. `blank` has its size.
+    def reserve_chunk(self, dataset: Any, row: int, size: int) -> int:
+        """The address at which the chunk that starts at `row` is to be written.
 
         HDF5 allocates a chunk only to write it, and finding its address afterwards takes a walk over all chunks.
-        So it is given `blank` to write, and the stream notes the place and writes nothing.
+        So it is given a blank one to write, and the stream notes the place and writes nothing.
         """
-        self._stream.blank, self._stream.blank_at = blank, None
-        self.store_chunk(dataset, row, blank)
-        if self._stream.blank_at is None:
-            raise RuntimeError("this version of HDF5 does not write a direct chunk from its caller's memory")
-        return self._stream.blank_at
-
-    def store_chunk(self, dataset: Any, row: int, stored: Any) -> None:
         from h5py._objects import phil
 
+        stream = self._stream
+        if len(stream.blank) < size:
+            stream.blank = np.empty(size, np.uint8)
+        stream.blank_at = None
         with phil:  # h5py's lock, which 3.12 forgets to take here, so that a reading thread got into HDF5 too
-            dataset.write_direct_chunk((row, 0), stored)
+            dataset.write_direct_chunk((row, 0), stream.blank[:size])
+        if stream.blank_at is None:
+            raise RuntimeError("this version of HDF5 does not write a direct chunk from its caller's memory")
+        return stream.blank_at
 
     def finish(self) -> None:
         with self.editing() as file:
@@ -104,7 +107,7 @@ class _UnfailingStream:
 
     def __init__(self, output: BulkFile) -> None:
         self.failure: BaseException | None = None
-        self.blank: Array | None = None
+        self.blank: Array = np.empty(0, np.uint8)
         self.blank_at: int | None = None
         self._output = output
         self._position = self._size = 0
@@ -129,7 +132,7 @@ class _UnfailingStream:
     def write(self, data: Any) -> int:
         size = memoryview(data).nbytes
         self.reach(self._position + size)
-        if self.blank is not None and np.may_share_memory(self.blank, np.frombuffer(data, np.uint8)):
+        if np.may_share_memory(self.blank, np.frombuffer(data, np.uint8)):
             self.blank_at = self._position
         else:
             self._attempt(self._output.rewrite, data, self._position)

@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 
 import mmapmatrix as mm
@@ -134,6 +135,33 @@ def test_the_file_is_the_one_that_the_cache_gives(name, threads, source, tmp_pat
         with h5py.File(out) as file:
             np.testing.assert_array_equal(file["data"], m[:])
             assert file["mmapmatrix/index_text"][:].tobytes().decode() == "".join(m.index[:])
+
+
+@pytest.mark.parametrize("threads", [1, 2, 32])
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_neighbouring_chunks_are_written_together(compression, threads, disk, monkeypatch, tmp_path):
+    """Each is smaller than two pages, and alone would go through the cache."""
+    for name in ("HDF5_CHUNK_BYTES", "COMPRESSED_HDF5_CHUNK_BYTES"):
+        monkeypatch.setattr(tuning, name, 4500 if compression else 7000)
+    values, out = np.random.default_rng(0).random((20_001, 7), np.float32), tmp_path / "x.h5"
+    frame = pd.DataFrame(values, np.arange(len(values)) ** 2)
+    m = mm.convert(frame, out, compression=compression, threads=threads)
+    assert sum(size for _, size in disk) > m.nbytes // 2
+    assert contents(out)["labels"][2] == frame.index.tolist()
+    with h5py.File(out) as file:
+        np.testing.assert_array_equal(file["data"], values)
+
+
+def test_a_full_disk_under_compressed_chunks(disk, tmp_path):
+    def refuse(offset, size):
+        raise OSError(errno.ENOSPC, "full")
+
+    disk.fault, threads = refuse, threading.active_count()
+    with pytest.raises(OSError, match="no room"):
+        mm.convert(
+            np.random.default_rng(0).random((9000, 50), np.float32), tmp_path / "x.h5", compression="gzip"
+        )
+    assert (list(tmp_path.iterdir()), threading.active_count()) == ([], threads)
 
 
 @pytest.mark.parametrize("threads", [1, 32])
