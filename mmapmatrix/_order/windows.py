@@ -1,4 +1,4 @@
-"""What an order is. docs/training.md describes those that there are.
+"""What an order is. docs/reference/loader.md describes those that there are.
 
 - A *position* is a row's number in the view that is trained on.
 - An *order* lists every position once for an epoch: the share of rank 0, then that of rank 1, and so on.

@@ -1,1 +1,1 @@
-"""Tables of text: their bytes, their dialect and their rows. docs/input.md specifies the format."""
+"""Tables of text: their bytes, their dialect and their rows. docs/reference/text.md specifies them."""

@@ -1,4 +1,4 @@
-"""A fitted model on disk: a .npz of float arrays and one JSON description (see docs/regressors.md)."""
+"""A fitted model on disk: a .npz of float arrays and one JSON description (see docs/formats.md)."""
 
 import json
 import zipfile

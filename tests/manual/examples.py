@@ -98,4 +98,4 @@ def _run_shell(example):
 
 
 if __name__ == "__main__":
-    run_examples(examples_of(Path(sys.argv[1])))
+    run_examples(examples_of(Path(sys.argv[1]), *sys.argv[2:]))

@@ -1,44 +1,101 @@
-"""The examples in the README and docs/ run."""
+"""The manual is true: its examples run and print what it shows, and what it names is there."""
 
 import importlib
 import inspect
+import os
 import re
+import shutil
+import subprocess
+import sys
+import tomllib
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from tests.matrices import write_matrix
+from tests.bucket import bucket, s3_proxy  # noqa: F401
+from tests.manual.examples import examples_of, run_examples
 
-ROOT = Path(__file__).parent.parent
-EXAMPLE = re.compile(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [
-    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if EXAMPLE.search(page.read_text())
-]
+ROOT = Path(__file__).parents[2]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+FROM_NOTHING = [ROOT / "README.md", DOCS / "tutorial.md"]
+ENVIRONMENT = {
+    "MPLBACKEND": "agg",
+    "KERAS_BACKEND": "jax",
+    "JAX_PLATFORMS": "cpu",
+    "PET_LOCAL_ADDR": "127.0.0.1",  # torchrun's --local-addr
+    "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
+}
 
 
-@pytest.mark.filterwarnings("ignore::mmapmatrix.MatrixWarning")
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "agg")
-    random = np.random.default_rng(0)
-    features = random.uniform([1, 20, 0], [8, 200, 90], (2000, 3)).round()
-    sales = np.column_stack([features, features @ [9, 2.5, -0.5] + random.normal(50, 5, 2000)]).astype(
-        "float32"
-    )
-    np.savetxt("sales.csv", sales, "%.9g", ",", header="rooms,area,age,price", comments="")
-    write_matrix("sales.npy", sales, ["rooms", "area", "age", "price"])
+def name_of(page):
+    return str(page.relative_to(ROOT))
 
-    names = {"__name__": "example"}
-    for example in EXAMPLE.findall(page.read_text()):
-        exec(compile(example, page.name, "exec"), names)
+
+def follow(page, folder, *before, **environment):
+    """In a process of its own, since frameworks and clusters leave threads and global settings behind."""
+    command = [sys.executable, Path(__file__).with_name("examples.py"), page, *before]
+    environment |= ENVIRONMENT | {"KERAS_HOME": str(folder / "keras_home")}
+    done = subprocess.run(command, cwd=folder, env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.fixture(scope="module")
+def tutorial_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tutorial")
+    follow(DOCS / "tutorial.md", folder, "## 3.")
+    return folder
+
+
+def settings_of_a_bucket(request, file):
+    """Puts the file in s3://my-bucket on loopback, and gives the variables that lead fsspec there."""
+    import fsspec
+
+    request.getfixturevalue("bucket")
+    system = fsspec.filesystem("s3", skip_instance_cache=True)
+    system.mkdir("my-bucket")
+    system.put_file(str(file), f"my-bucket/{file.name}")
+    options = fsspec.config.conf["s3"]
+    return {f"FSSPEC_S3_{name.upper()}": options[name] for name in ("endpoint_url", "key", "secret")}
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+    "page", [page for page in PAGES if not all(each.is_installation for each in examples_of(page))], ids=name_of
 )
+def test_examples_run_as_shown(page, tmp_path, request):
+    if page not in FROM_NOTHING:
+        shutil.copytree(request.getfixturevalue("tutorial_files"), tmp_path, dirs_exist_ok=True)
+    needs_bucket = any("s3://" in example.code for example in examples_of(page))
+    follow(page, tmp_path, **settings_of_a_bucket(request, tmp_path / "weather.csv") if needs_bucket else {})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "```python\nprint(1)\n```\n```text\n2\n```\n",
+        "```python\nimport warnings, mmapmatrix as mm\nwarnings.warn('unshown', mm.MatrixWarning)\n```\n",
+        "```sh\nfalse\ntrue\n```\n",
+        "```sh\necho 'error: but it works'\n```\n```text\nerror: but it works\n```\n",
+        "```py\nprint(1)\n```\n",
+    ],
+)
+def test_a_wrong_example_is_noticed(text, tmp_path):
+    (tmp_path / "page.md").write_text(text)
+    with pytest.raises(AssertionError, match="page.md:1"):
+        run_examples(examples_of(tmp_path / "page.md"))
+
+
+def test_the_named_targets_and_extras_exist():
+    text = "\n".join(page.read_text() for page in PAGES)
+    targets = set(re.findall(r"(?:^|`)make ([\w-]+)(?:`|$|  )", text, re.MULTILINE))
+    assert {"demo", "test"} <= targets <= set(re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M))
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert set(re.findall(r"`(\w+)` extra", text) + ",".join(re.findall(r'"\.\[(.*?)]"', text)).split(",")) <= set(extras)
+    assert [name for name in extras if f"| `{name}` |" not in (DOCS / "api.md").read_text()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", re.sub("`.*?`", "", page.read_text())):
         target = page.parent / path if path else page
@@ -48,8 +105,20 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
 
 
+def test_the_readme_leads_to_every_page_and_notebook():
+    readme = (ROOT / "README.md").read_text()
+    files = [*PAGES[1:], *ROOT.glob("notebooks/*.ipynb")]
+    assert [name for name in map(name_of, files) if f"]({name})" not in readme] == []
+
+
+def test_the_tests_of_the_promises_exist():
+    named = re.findall(r"`([\w/]+\.py)::(\w+)`", (DOCS / "guarantees.md").read_text())
+    assert named
+    assert [test for file, test in named if f"\ndef {test}(" not in (ROOT / "tests" / file).read_text()] == []
+
+
 def test_the_api_page_has_every_public_name():
-    page = (ROOT / "docs" / "api.md").read_text()
+    page = (DOCS / "api.md").read_text()
     members = [name for name in dir(mm.Matrix) if not name.startswith("_")]
     modules = [importlib.import_module(f"mmapmatrix{name}") for name in ("", ".numpy", ".torch", ".regress")]
     names = [*members, *(name for module in modules for name in module.__all__)]

@@ -16,7 +16,7 @@ import mmapmatrix as mm
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
 from mmapmatrix.torch import MLPRegressor
 
-# docs/regressors.md lists the checks that do not apply.
+# docs/reference/models.md lists the checks that do not apply.
 WORDING = {"check_estimators_empty_data_messages"}
 MODELS = {
     "linear": (LinearRegressor(), WORDING),

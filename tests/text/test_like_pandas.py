@@ -1,4 +1,4 @@
-"""Each option means what it does in `pandas.read_csv`. docs/input.md lists the differences."""
+"""Each option means what it does in `pandas.read_csv`. docs/reference/text.md lists the differences."""
 
 import io
 import random

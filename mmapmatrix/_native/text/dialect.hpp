@@ -1,4 +1,4 @@
-// How a table of text is spelled. docs/input.md specifies the format; Python decides the dialect.
+// How a table of text is spelled. docs/reference/text.md specifies it; Python decides the dialect.
 #pragma once
 
 #include <algorithm>
