@@ -78,6 +78,7 @@ UNASKED_HISTOGRAM_BYTES = 4 << 30  # of a larger matrix, plot("hist") without fu
 SEARCH_SECONDS = 0.1  # that the browser's search for a label works between two reports of its progress
 
 # Training
+UNASKED_CHECK_BYTES = 256 << 20  # a dataset scans a view of a smaller file rather than warn of NaNs in vain
 SLAB_BYTES = 2 << 20
 SLAB_FACTOR = 4  # a long pass from the page cache gets slabs of up to so many times that size
 MOST_SLAB_BATCHES = 256

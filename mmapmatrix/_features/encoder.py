@@ -18,6 +18,7 @@ from mmapmatrix._matrix.view import View
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._table.categories import UNSEEN, codes_by_text, has_same_codes, recode
+from mmapmatrix._table.moments import Moments
 
 Allocate = Callable[[tuple[int, int], DType], Array]
 Adjustments = tuple[list[float], list[float], list[float]]
@@ -179,12 +180,18 @@ class Encoder:
     def _spread(self) -> Fraction | None:
         return self.view.rows.spread
 
-    def notify_of_missing(self, counts: Indices | None) -> None:
-        """One notice for what will not reach a model as it is. `counts` has each column's NaNs, if known."""
+    def unfilled_columns(self, moments: Moments | None) -> list[str]:
+        """The features and targets that would be served with NaNs, as far as these moments of the view tell."""
+        if moments is None:
+            return []
+        counts = moments.to_stats(self.view.names).missing
+        roles = [Role.TARGET, Role.FEATURES] if self.spec.fill is None else [Role.TARGET]
+        places = [(out, np.flatnonzero(counts[out.places])) for out in self.outputs if out.role in roles]
+        return list(dict.fromkeys(output.names[at] for output, found in places for at in found))
+
+    def notify_of_missing(self, with_nans: list[str], remark: str = "") -> None:
+        """One notice for what will not reach a model as it is."""
         outputs = [output for output in self.outputs if output.role in (Role.FEATURES, Role.TARGET)]
-        unfilled = [output for output in outputs if output.role is Role.TARGET or self.spec.fill is None]
-        places = [] if counts is None else [(out, np.flatnonzero(counts[out.places])) for out in unfilled]
-        with_nans = list(dict.fromkeys(output.names[at] for output, found in places for at in found))
         recoded = [(out.names[at], codes) for out in outputs for at, codes in out.recodings.items()]
         with_unseen = [name for name, codes in recoded if any(map(math.isnan, codes))]
         faults = [f"the file has missing values in {listed(with_nans)}"] if with_nans else []
@@ -196,7 +203,7 @@ class Encoder:
             notify(
                 Kind.MISSING_VALUES,
                 f"{', and '.join(faults)}; a NaN that reaches a model makes its loss NaN, so give the training "
-                "set fill_missing for the features, and select the rows that have a target",
+                f"set fill_missing for the features, and select the rows that have a target{remark}",
             )
 
     def _misfit_error(self, output: Output, position: int, place: int) -> ValueError:

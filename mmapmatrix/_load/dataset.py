@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, cached_property
+from mmapmatrix._base import Array, Indices, cached_property, tuning
 from mmapmatrix._base.checks import boolean
 from mmapmatrix._features.columns import Columns
 from mmapmatrix._features.encoder import Encoder, Output, Role
@@ -18,6 +18,7 @@ from mmapmatrix._io.paths import Paths
 from mmapmatrix._matrix.keys import positions
 from mmapmatrix._matrix.matrix import Matrix, matrix_of
 from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._matrix.scan import moments_of
 from mmapmatrix._matrix.view import View
 from mmapmatrix._order.sequences import Sequences
 
@@ -78,8 +79,13 @@ class RowDataset(ABC):
         self._spec, self._with_rows, self._transform = spec, with_rows, transform
 
     def _tell_of_missing(self, view: View) -> None:
-        moments = view.known_moments or view.stored_moments
-        self._encoder.notify_of_missing(moments.to_stats(view.names).missing if moments else None)
+        with_nans, remark = self._encoder.unfilled_columns(view.known_moments or view.stored_moments), ""
+        if with_nans and view.known_moments is None:  # the file has some, but these rows may not
+            if view.store.shape[0] * view.store.row_bytes <= tuning.UNASKED_CHECK_BYTES:
+                with_nans = self._encoder.unfilled_columns(moments_of(view))
+            else:
+                remark = ". If this view has none, ask for its stats first, which shows that in one pass"
+        self._encoder.notify_of_missing(with_nans, remark)
 
     @staticmethod
     @abstractmethod

@@ -61,7 +61,9 @@ def settings_of_a_bucket(request, file):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if not all(each.is_installation for each in examples_of(page))], ids=name_of
+    "page",
+    [page for page in PAGES if not all(each.is_installation for each in examples_of(page))],
+    ids=name_of,
 )
 def test_examples_run_as_shown(page, tmp_path, request):
     if page not in FROM_NOTHING:
@@ -89,9 +91,13 @@ def test_a_wrong_example_is_noticed(text, tmp_path):
 def test_the_named_targets_and_extras_exist():
     text = "\n".join(page.read_text() for page in PAGES)
     targets = set(re.findall(r"(?:^|`)make ([\w-]+)(?:`|$|  )", text, re.MULTILINE))
-    assert {"demo", "test"} <= targets <= set(re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M))
+    assert (
+        {"demo", "test"} <= targets <= set(re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M))
+    )
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-    assert set(re.findall(r"`(\w+)` extra", text) + ",".join(re.findall(r'"\.\[(.*?)]"', text)).split(",")) <= set(extras)
+    assert set(
+        re.findall(r"`(\w+)` extra", text) + ",".join(re.findall(r'"\.\[(.*?)]"', text)).split(",")
+    ) <= set(extras)
     assert [name for name in extras if f"| `{name}` |" not in (DOCS / "api.md").read_text()] == []
 
 

@@ -1,0 +1,43 @@
+"""Take the manual's pictures anew, from the tutorial's data, in a real JupyterLab. It needs what `make test-browser` does.
+
+python -m docs.pictures
+"""
+
+import contextlib
+import shutil
+import tempfile
+from pathlib import Path
+
+from tests.jupyterlab.lab import notebook_in
+from tests.manual.examples import examples_of, run_examples
+
+DOCS = Path(__file__).resolve().parent
+
+
+def photograph(notebook, name):
+    shown = notebook.output.locator(".jp-OutputArea-output").last
+    notebook.page.mouse.move(0, 0)
+    shown.screenshot(path=DOCS / "images" / f"{name}.png")
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        with contextlib.chdir(folder):
+            run_examples(examples_of(DOCS / "tutorial.md", before="## 3."))
+            run_examples(examples_of(DOCS / "inspecting.md"))
+            shutil.copy("weather.png", DOCS / "images" / "plots.png")
+
+        with notebook_in(Path(folder), width=1260, height=1400) as notebook:
+            notebook.run("import mmapmatrix as mm; mm.open('flights.npy')")
+            photograph(notebook, "summary")
+            notebook.run("mm.open('weather.npy').profile()")
+            photograph(notebook, "profile")
+            notebook.browse("mm.open('weather.npy')")
+            notebook.search("Go to label", "2013-02-12 08")
+            notebook.search("Find column", "wind_speed")
+            notebook.lines()
+            photograph(notebook, "browser")
+
+
+if __name__ == "__main__":
+    main()
