@@ -1,6 +1,6 @@
-"""Take the manual's pictures anew, from the tutorial's data, in a real JupyterLab. It needs what `make test-browser` does.
+"""Take the manual's pictures anew, from the tutorial's data, in a real JupyterLab.
 
-python -m docs.pictures
+make test-browser && .venv/bin/python -m docs.pictures
 """
 
 import contextlib
@@ -12,12 +12,14 @@ from tests.jupyterlab.lab import notebook_in
 from tests.manual.examples import examples_of, run_examples
 
 DOCS = Path(__file__).resolve().parent
+MARGIN = ".jp-OutputArea-output { padding: 10px !important }"
 
 
-def photograph(notebook, name):
-    shown = notebook.output.locator(".jp-OutputArea-output").last
+def photograph(notebook, name, width):
+    notebook.page.set_viewport_size({"width": width, "height": 1400})
     notebook.page.mouse.move(0, 0)
-    shown.screenshot(path=DOCS / "images" / f"{name}.png")
+    shown = notebook.output.locator(".jp-OutputArea-output").first
+    shown.screenshot(path=DOCS / "images" / f"{name}.png", style=MARGIN)
 
 
 def main():
@@ -27,16 +29,16 @@ def main():
             run_examples(examples_of(DOCS / "inspecting.md"))
             shutil.copy("weather.png", DOCS / "images" / "plots.png")
 
-        with notebook_in(Path(folder), width=1260, height=1400) as notebook:
+        with notebook_in(Path(folder), width=1130, height=1400) as notebook:
             notebook.run("import mmapmatrix as mm; mm.open('flights.npy')")
-            photograph(notebook, "summary")
+            photograph(notebook, "summary", 1360)
             notebook.run("mm.open('weather.npy').profile()")
-            photograph(notebook, "profile")
+            photograph(notebook, "profile", 1130)
             notebook.browse("mm.open('weather.npy')")
             notebook.search("Go to label", "2013-02-12 08")
             notebook.search("Find column", "wind_speed")
             notebook.lines()
-            photograph(notebook, "browser")
+            photograph(notebook, "browser", 1130)
 
 
 if __name__ == "__main__":
