@@ -26,6 +26,11 @@ def interleave(batches: Sequence[tuple[CapsuleType, CapsuleType]], moves: Annota
     Copy fields into columns of `values`. A batch is what `__arrow_c_array__` gave, and a move is a batch, a field and a column. Each move gets its `findings`: see interleave.hpp.
     """
 
+def moved_parquet_footer(footer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], distance: int) -> bytes:
+    """
+    The footer with its offsets so many bytes further on: see parquet_footer.hpp.
+    """
+
 class Texts:
     """Strings that are no Python objects until they are asked for."""
 

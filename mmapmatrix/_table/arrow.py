@@ -1,13 +1,14 @@
 """Rows as Arrow record batches, with their names, labels and categories."""
 
 import json
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from mmapmatrix._base.arrays import Array, DType
-from mmapmatrix._table.labels import Labels
+from mmapmatrix._base.arrays import Array, DType, Mask
+from mmapmatrix._table.labels import Labels, TextLabels
 from mmapmatrix._table.schema import Schema
 
 
@@ -17,13 +18,14 @@ class ArrowBatches:
     def __init__(self, schema: Schema, dtype: DType, label_dtype: DType | None) -> None:
         if dtype.kind == "c" or dtype.itemsize > 8:
             raise TypeError(f"Arrow has no type for {dtype}")
-        self._dtype = np.dtype(np.float32) if dtype == np.float16 else dtype  # few readers know half floats
+        self._dtype = arrow_dtype(dtype)
         self._dictionaries = {
             at: pa.array(schema.categories[schema.columns[at]], pa.string()) for at in schema.categorical
         }
-        number, coded = pa.from_numpy_dtype(self._dtype), pa.dictionary(pa.int32(), pa.string())
+        self._number, coded = pa.from_numpy_dtype(self._dtype), pa.dictionary(pa.int32(), pa.string())
         fields = [
-            (name, coded if at in self._dictionaries else number) for at, name in enumerate(schema.columns)
+            (name, coded if at in self._dictionaries else self._number)
+            for at, name in enumerate(schema.columns)
         ]
         metadata = None
         if label_dtype is not None:
@@ -41,23 +43,59 @@ class ArrowBatches:
         self.schema = pa.schema(fields, metadata)
 
     def of(self, values: Array, labels: Labels | None) -> Any:
-        columns = np.array(values.T, self._dtype, order="C")
+        return self.of_columns(np.array(values.T, self._dtype, order="C"), labels)
+
+    def of_columns(self, columns: Array, labels: Labels | None) -> Any:
+        """`columns` has a row for each, in the `arrow_dtype`, and becomes the memory of the batch."""
         arrays = [self._column(at, column) for at, column in enumerate(columns)]
         if labels is not None:
-            arrays.insert(0, self._labels(labels))
+            arrays.insert(0, array_of_labels(labels))
         return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
 
     def _column(self, at: int, values: Array) -> Any:
+        is_missing = np.isnan(values)
         if at not in self._dictionaries:
-            return pa.array(values, from_pandas=True)
-        codes = pa.array(values.astype(np.float64), from_pandas=True).cast(pa.int32())
+            return _array_of(values, self._number, is_missing)
+        codes = _array_of(values.astype(np.float64), pa.float64(), is_missing).cast(pa.int32())
         return pa.DictionaryArray.from_arrays(codes, self._dictionaries[at])
 
-    def _labels(self, labels: Labels) -> Any:
-        values, kind = labels.take(np.arange(len(labels))), self.schema.field(0).type
-        return pa.array(
-            values.astype(f"M8[{kind.unit}]") if values.dtype.kind == "M" else values, kind, from_pandas=True
-        )
+
+def _array_of(values: Array, kind: Any, is_missing: Mask) -> Any:
+    """`pa.array` would import pandas, which takes longer than most exports."""
+    nulls = np.count_nonzero(is_missing)
+    validity = pa.py_buffer(np.packbits(~is_missing, bitorder="little")) if nulls else None
+    return pa.Array.from_buffers(kind, len(values), [validity, pa.py_buffer(values)], nulls)
+
+
+def arrow_dtype(dtype: DType) -> DType:
+    return np.dtype(np.float32) if dtype == np.float16 else dtype  # few readers know half floats
+
+
+def array_of_labels(labels: Labels) -> Any:
+    kind = _label_type(labels.dtype)
+    if isinstance(labels, TextLabels):  # Arrow lays its texts end to end as well
+        buffers = [None, pa.py_buffer(np.append(0, labels.ends)), pa.py_buffer(labels.text)]
+        with suppress(pa.ArrowException):  # `take` says what is wrong
+            array = pa.Array.from_buffers(kind, len(labels), buffers)
+            array.validate(full=True)
+            return array
+    values = labels.take(np.arange(len(labels)))
+    if values.dtype.hasobject:
+        return pa.array(values, kind)
+    values = values.astype(f"M8[{kind.unit}]" if values.dtype.kind == "M" else np.int64, copy=False)
+    return _array_of(values.view(np.int64), kind, np.isnan(values))
+
+
+def text_labels(array: Any) -> TextLabels:
+    """From large strings without nulls. None of them has to become a Python object."""
+    if not len(array):
+        return TextLabels.of([])
+    array.validate(full=True)  # a file's text is not checked to be UTF-8 when it is read
+    _, offsets, text = array.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
+    return TextLabels(
+        np.frombuffer(text or b"", np.uint8)[bounds[0] : bounds[-1]].copy(), bounds[1:] - bounds[0]
+    )
 
 
 def _label_type(dtype: DType) -> Any:

@@ -6,6 +6,7 @@ import pickle
 import resource
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,8 @@ from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
 from mmapmatrix._base import tuning
-from mmapmatrix._write import parquet
+from mmapmatrix._native import kernels
+from mmapmatrix._write import parquet, parquet_file
 from mmapmatrix.regress import LinearRegressor
 
 ROWS = 300
@@ -102,6 +104,52 @@ def test_a_long_list_of_categories_keeps_its_order_and_is_not_in_every_row_group
 def test_compression(compression, codec):
     mm.convert("in.csv", "out.parquet", compression=compression, **write_csv(range(5)))
     assert pq.read_metadata("out.parquet").row_group(0).column(1).compression == codec
+
+
+@pytest.mark.parametrize("threads", [1, 2, 32])
+def test_other_readers_find_every_row_group(threads):
+    duckdb, polars = pytest.importorskip("duckdb"), pytest.importorskip("polars")
+    options = write_csv(range(ROWS))
+    expected = mm.convert("in.csv", "out.npy", **options).to_pandas().reset_index()
+    mm.convert("in.csv", "out.parquet", threads=threads, **options)
+    with duckdb.connect() as connection:
+        found = [connection.sql("from 'out.parquet'").df(), polars.read_parquet("out.parquet").to_pandas()]
+    for frame in found:
+        pd.testing.assert_frame_equal(frame.astype({"word": str}), expected.astype({"word": str}))
+    footer, end = pq.read_metadata("out.parquet"), len("PAR1")
+    assert footer.num_row_groups > 2
+    for chunk in (footer.row_group(at).column(it) for at in range(footer.num_row_groups) for it in range(3)):
+        assert (chunk.dictionary_page_offset or chunk.data_page_offset) == end
+        end += chunk.total_compressed_size
+    assert pq.read_table("out.parquet", filters=[("id", "=", 250)])["x"].to_pylist() == [62.5]
+
+
+def test_two_row_groups_are_encoded_at_once(monkeypatch):
+    both, write_table = threading.Barrier(2, timeout=30), pq.write_table
+
+    def together(*arguments, **options):
+        both.wait()
+        write_table(*arguments, **options)
+
+    monkeypatch.setattr(pq, "write_table", together)
+    values = np.arange(200.0).reshape(-1, 1)
+    assert_array_equal(mm.convert(values, "out.parquet", threads=2)[:], values)
+
+
+def test_a_footer_that_cannot_be_moved_is_refused():
+    def footer(**options):
+        pq.write_table(pa.table({"x": [1]}), sink := pa.BufferOutputStream(), **options)
+        whole = sink.getvalue().to_pybytes()
+        return np.frombuffer(whole[-8 - int.from_bytes(whole[-8:-4], "little") : -8], np.uint8)
+
+    with pytest.raises(ValueError, match="page index"):
+        kernels.moved_parquet_footer(footer(write_page_index=True), 1)
+    whole = footer(write_page_index=False)
+    for size in range(len(whole)):
+        with pytest.raises(ValueError, match="cut off"):
+            kernels.moved_parquet_footer(whole[:size], 1)
+    far = parquet_file._parsed(kernels.moved_parquet_footer(whole, 2**40))
+    assert far.row_group(0).column(0).dictionary_page_offset == 2**40 + 4
 
 
 def test_a_failure_leaves_the_old_output():

@@ -10,9 +10,10 @@ from pyarrow import types
 
 from mmapmatrix._base import Array, DType, Mask
 from mmapmatrix._convert.sources.typed import LABELS, whole_labels, words_of_present, wrong_length
+from mmapmatrix._table.arrow import text_labels
 from mmapmatrix._table.casting import Unfit, cast_masked, loses_digits
 from mmapmatrix._table.categories import MISSING, Words
-from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
+from mmapmatrix._table.labels import ArrayLabels, Labels
 from mmapmatrix._table.planner import Vector
 
 
@@ -123,7 +124,7 @@ def words(array: Any) -> Words:
 def labels(array: Any, dtype: DType) -> Labels:
     """Times with a zone become UTC. Raises Unfit."""
     if dtype.hasobject:
-        return _text_labels(_as_text(array).fill_null(""))
+        return text_labels(_as_text(array).fill_null(""))
     if dtype.kind == "M":
         own = array.to_numpy(zero_copy_only=False)
         times = own.astype(dtype)
@@ -138,18 +139,6 @@ def labels(array: Any, dtype: DType) -> Labels:
     except Unfit as unfit:
         raise Unfit(str(unfit), unfit.row, LABELS) from None
     return whole_labels(values, is_null)
-
-
-def _text_labels(array: Any) -> TextLabels:
-    """Arrow lays its texts end to end as well, so none has to become a Python object."""
-    if not len(array):
-        return TextLabels.of([])
-    array.validate(full=True)  # a file's text is not checked to be UTF-8 when it is read
-    _, offsets, text = array.buffers()
-    bounds = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
-    return TextLabels(
-        np.frombuffer(text or b"", np.uint8)[bounds[0] : bounds[-1]].copy(), bounds[1:] - bounds[0]
-    )
 
 
 def _as_text(array: Any) -> Any:
