@@ -104,6 +104,13 @@ def test_counts_past_sixteen_bits(tmp_path, kernel):
     assert_array_equal(np.quantile(saved(tmp_path, values), shares, axis=0, method="lower"), expected)
 
 
+def as_in_numpy_2(expected, found, has_swapped_axes):
+    """NumPy 1 puts the rows' axis between those of `q`, and gives NaN alone another dtype than a number."""
+    if np.isnan(expected).all():
+        expected = expected.astype(found.dtype)
+    return expected.swapaxes(1, 2) if has_swapped_axes else expected
+
+
 @pytest.mark.parametrize("dtype", ["float32", "int16"])
 @pytest.mark.parametrize("nan", ["", "nan"])
 def test_numpys_functions_come_here(tmp_path, monkeypatch, dtype, nan):
@@ -123,6 +130,10 @@ def test_numpys_functions_come_here(tmp_path, monkeypatch, dtype, nan):
                 in_numpy(getattr(np, nan + name), each, axis=axis, keepdims=keepdims, **options)
                 for each in (matrix, values)
             )
+            if np.lib.NumpyVersion(np.__version__) < "2.0.0":
+                expected = as_in_numpy_2(
+                    expected, found, np.ndim(options.get("q")) > 1 and nan and axis == -1
+                )
             assert type(found) is type(expected)
             assert_array_equal(found, expected, f"{name} {options} {axis}", strict=True)
     out = np.empty(values.shape[1])

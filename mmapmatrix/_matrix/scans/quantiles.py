@@ -62,8 +62,9 @@ def quantile(
     model = np.asarray(in_numpy(np.zeros((1, 1), stored), axis=axes))
     q = np.asarray(more.get("q", 0.5))
     if axes == (1,):
-        result = stacked(view, partial(_of_rows, in_numpy, stored, np.empty((0, *q.shape), model.dtype)))
-        result = np.moveaxis(result, 0, -1)
+        flat = partial(in_numpy, q=q.reshape(-1)) if q.ndim > 1 else in_numpy  # NumPy 1 mixes up those axes
+        result = stacked(view, partial(_of_rows, flat, stored, np.empty((0, q.size), model.dtype)))
+        result = result.T.reshape(*q.shape, len(view))
     else:
         shares = (q / 100 if name == "percentile" else q).reshape(-1, 1)
         counts, low, high = _neighbours(view, shares, method, is_pooled=axes == (0, 1))
@@ -108,7 +109,7 @@ def _middle(low: Array, high: Array, is_odd: Array, dtype: DType) -> Array:
 
 
 def _of_rows(in_numpy: Callable[..., Array], dtype: DType, empty: Array, run: View) -> Array:
-    return np.moveaxis(in_numpy(run.read().astype(dtype), axis=1), -1, 0) if len(run) else empty
+    return in_numpy(run.read().astype(dtype), axis=1).reshape(-1, len(run)).T if len(run) else empty
 
 
 def _neighbours(view: View, shares: Array, method: str, is_pooled: bool) -> tuple[Indices, Array, Array]:
