@@ -70,6 +70,7 @@ CACHE_BYTES = 256 << 20  # of decoded chunks, for all stores together
 NPZ_CHUNK_BYTES = 32 << 20
 TEXT_SPAN_BYTES = 1 << 20  # of chunks that are parsed in one call
 CHECKED_LABEL_BYTES = 64 << 20  # checking more would delay a preview; `verify` checks them all
+LOOKING_SHARE_OF_TIME = 0.03  # at most, for a reader to see whether its files were cut short
 LABELS_AT_A_TIME = 1 << 18
 LABEL_BYTES_AT_A_TIME = 8 << 20
 

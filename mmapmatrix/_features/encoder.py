@@ -147,6 +147,7 @@ class Encoder:
             first = min(out.places.min() for out in self.outputs)
             stored = run.read(columns=slice(first, max(out.places.max() for out in self.outputs) + 1))
             return [stored[:, _as_slice(out.places - first)] for out in self.outputs]
+        run.store.require_whole()
         arrays = self.allocate(len(run))
         self._gather(run.rows.between(0, len(run)), arrays, None, 1)
         return arrays
@@ -157,6 +158,7 @@ class Encoder:
 
     def fill_runs(self, firsts: Indices, run_rows: int, arrays: list[Array], table: RowTable | None) -> None:
         """The same for `run_rows` consecutive positions from each of `firsts`."""
+        self.view.store.require_whole()
         rows = self.view.rows.take(firsts)
         if run_rows > 1 and not self._are_runs_in_store(firsts, rows, run_rows):
             self.fill_runs(in_runs(firsts, run_rows), 1, arrays, table)

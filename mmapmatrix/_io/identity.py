@@ -69,6 +69,15 @@ class FileIdentity(Portable):
         if not self.is_same(status or os.stat(self.path)):
             raise self.changed_error()
 
+    def require_whole(self) -> None:
+        """Refuse a file that has become shorter. One that was replaced or deleted lives on under its maps."""
+        try:
+            status = os.stat(self.path)
+        except OSError:
+            return
+        if status.st_size < self.size and status.st_ino == self.inode:
+            raise self.changed_error()
+
     def changed_error(self) -> FormatError:
         return FormatError(f"{self.path} was replaced or changed since it was opened; open it again")
 

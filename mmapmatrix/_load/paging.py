@@ -37,6 +37,7 @@ class Pager:
 
     def __init__(self, view: View) -> None:
         view = base_of(view)
+        view.store.require_whole()
         self._store, self._rows = view.store, view.rows
         self._spread, self._chunks = self._rows.spread, self._store.chunks
         row_bytes = self._store.row_bytes
@@ -74,6 +75,7 @@ class Pager:
     def fetch(
         self, window: Window, threads: int, is_stopped: Callable[[], bool], reader: DirectReader | None
     ) -> Fetched:
+        self._store.require_whole()
         table, nothing = self._store.mapped_rows, self._chunks[:0]
         positions = merged(window.runs.firsts, window.runs.firsts + window.runs.lengths)
         # Windows of sequences vary in size, and a mapped one that is somewhat large costs only page cache.

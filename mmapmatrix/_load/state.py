@@ -2,13 +2,13 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._matrix.join_store import JoinStore, MemoryStore
+from mmapmatrix._matrix.join_store import JoinStore, MemoryStore, with_sides
 from mmapmatrix._matrix.view import View
 from mmapmatrix._order.orders import Shuffle
 from mmapmatrix._order.shares import Schedule
@@ -76,9 +76,10 @@ class Pass(Portable):
 def describe_data(view: View, tiling: Tiling) -> dict[str, Any]:
     """What tells these rows from others. It holds no path, so that a copy of the file will do."""
     store = view.store
+    store.require_whole()
     count = store.shape[0]
     sample = store.take(np.arange(_SAMPLED_ROWS if count else 0) * (count - 1) // (_SAMPLED_ROWS - 1))
-    views = list(_with_sides(view))
+    views = list(with_sides(view))  # a join has no checksums, and hides which rows were selected before it
     stores = [each.store for each in views]
     selection = " ".join(each.rows.fingerprint() for each in views)
     held = "".join(map(_held_in_memory, stores))
@@ -91,14 +92,6 @@ def describe_data(view: View, tiling: Tiling) -> dict[str, Any]:
         "checksums": _digest(b"".join(known)) if len(known) == len(checksums) else None,
         "blocks": _digest(tiling.fingerprint().encode()),
     }
-
-
-def _with_sides(view: View) -> Iterator[View]:
-    """A join has no checksums of its own, and its rows say nothing of which were selected before it."""
-    yield view
-    if isinstance(view.store, JoinStore):
-        yield from _with_sides(view.store.left)
-        yield from _with_sides(view.store.right)
 
 
 def _held_in_memory(store: Store) -> str:

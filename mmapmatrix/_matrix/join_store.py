@@ -1,6 +1,6 @@
 """The stores behind `m.join`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -161,6 +161,14 @@ def own_dtype(view: View, place: int) -> DType:
     elif isinstance(store, MemoryStore) and store.own_dtypes:
         own = store.own_dtypes[column]
     return own if own.kind == "f" else view.dtype
+
+
+def with_sides(view: View) -> Iterator[View]:
+    """The view, and then those that were joined to make it."""
+    yield view
+    if isinstance(view.store, JoinStore):
+        yield from with_sides(view.store.left)
+        yield from with_sides(view.store.right)
 
 
 class _ViewLabels(Labels):

@@ -23,6 +23,7 @@ def read_array(store: Store, rows: RowMap, columns: RowMap, dtype: DType, copy: 
 
 def read_cells(store: Store, rows: RowMap, columns: RowMap) -> Array:
     """A read-only view where strides can say it, and otherwise a fresh array."""
+    store.require_whole()
     array = store.array
     if array is not None and isinstance(columns, RowRange):
         array = array[:, columns.slice]

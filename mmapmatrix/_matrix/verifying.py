@@ -1,24 +1,27 @@
 """`verify`: reading files against their checksums."""
 
+import copy
 import itertools
 import operator
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 from mmapmatrix._base import Kind, counted, notify, progress_bar
 from mmapmatrix._io.mapping import MappedFile
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._io.resolving import source_name
+from mmapmatrix._matrix.join_store import JoinStore, with_sides
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.scan import scan
 from mmapmatrix._matrix.view import View
-from mmapmatrix._store.contract import Checklist
+from mmapmatrix._store.contract import Checklist, Store
 from mmapmatrix._store.metadata import StoredMetadata, checksum
 from mmapmatrix._store.opening import local_files, module_for
-from mmapmatrix.errors import FormatError
+from mmapmatrix.errors import FormatError, MatrixError
 
 _SHOWN = 5
 
@@ -35,6 +38,10 @@ class Verdict:
     has_checksums: bool = True
 
 
+_Check = tuple[str, Callable[[Advance], Verdict]]
+"""A path, and what checks its file."""
+
+
 def verify(source: Matrix | Paths, *, key: str | None = None, progress: bool | None = None) -> None:
     """Read every byte of the data, labels and metadata against the stored checksums.
 
@@ -49,9 +56,9 @@ def verify(source: Matrix | Paths, *, key: str | None = None, progress: bool | N
     >>> mm.verify("homes.npy")  # silent where all is well
     """
     if isinstance(source, Matrix):
-        view = source._view
-        source, key = view.paths, key or view.store.key
-    verdicts = list(check_files(source, key, progress))
+        verdicts = list(_run(_checks_of(source._view, key), progress))
+    else:
+        verdicts = list(check_files(source, key, progress))
     tell_of_unchecked(verdicts)
     damage = [verdict.damage for verdict in verdicts if verdict.damage]
     if damage:
@@ -71,16 +78,34 @@ def tell_of_unchecked(verdicts: list[Verdict]) -> None:
 
 def check_files(source: Paths, key: str | None, progress: bool | None) -> Iterator[Verdict]:
     """A verdict on each file. Damage to one does not keep the rest from being read."""
-    paths = local_files(source)
-    sizes = [os.path.getsize(path) for path in paths]
+    return _run([(path, partial(_check_file, path, key)) for path in local_files(source)], progress)
+
+
+def _checks_of(view: View, key: str | None) -> list[_Check]:
+    """Each file with its own key, since the sides of a join may be two arrays of one file."""
+    stores = [side.store for side in with_sides(view) if not isinstance(side.store, JoinStore)]
+    parts = {
+        (part.files[0].path, key or part.key): part for each in stores if each.files for part in each.parts
+    }
+    return [
+        (
+            path,
+            partial(_check_file, path, own_key) if part.has_checklist else partial(_check_by_reading, part),
+        )
+        for (path, own_key), part in parts.items()
+    ]
+
+
+def _run(checks: list[_Check], progress: bool | None) -> Iterator[Verdict]:
+    sizes = [os.path.getsize(path) for path, _ in checks]
     done = size = 0
     with progress_bar(progress, "verifying", sum(sizes)) as show:
 
         def advance(share: float) -> None:
             show(done + int(share * size))
 
-        for path, size in zip(paths, sizes, strict=True):
-            yield _check_file(path, key, advance)
+        for (_, check), size in zip(checks, sizes, strict=True):
+            yield check(advance)
             done += size
 
 
@@ -101,8 +126,21 @@ def _check_file(path: str, key: str | None, advance: Advance) -> Verdict:
                 return Verdict(source_name(path), str(error))
 
 
+def _check_by_reading(store: Store, advance: Advance) -> Verdict:
+    path = store.files[0].path
+    try:
+        _decode_all(View(copy.copy(store)), advance)  # which opens it again, with no chunk in the cache
+    except MatrixError as error:
+        return Verdict(path, str(error))
+    return Verdict(path, has_checksums=store.has_checked_rows)
+
+
 def _decode_all(view: View, advance: Advance) -> None:
-    with closing(scan(view, lambda run: len(run.read()))) as lengths:
+    def decode(run: View) -> int:
+        run.read_labels()
+        return len(run.read())
+
+    with closing(scan(view, decode)) as lengths:
         for done in itertools.accumulate(lengths):
             advance(done / len(view))
 

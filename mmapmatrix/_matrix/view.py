@@ -48,8 +48,8 @@ class View:
         return without_mapped_pages(self.store, picked, cells) if machine.is_in_dask_task() else cells
 
     def read_labels(self) -> Labels | None:
-        labels = self.store.metadata.labels
-        return None if labels is None else labels_of(labels.take(self.rows.between(0, len(self))))
+        index = self.index
+        return None if index is None else labels_of(index[:])
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -70,8 +70,13 @@ class View:
             return {name: stored[name] for name in self.names if name in stored}
         return {name: texts for name, texts in stored.items() if name in self.by_name}
 
-    @cached_property
+    @property
     def index(self) -> Index | None:
+        self.store.require_whole()  # HDF5 has the labels in the same file
+        return self._index
+
+    @cached_property
+    def _index(self) -> Index | None:
         metadata = self.store.metadata
         return None if metadata.labels is None else Index(metadata.labels, self.rows, metadata.index_name)
 

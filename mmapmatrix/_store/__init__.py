@@ -1,1 +1,1 @@
-"""Matrices on disk: one store for each way to read them, and the writer."""
+"""Matrices on disk: one store for each way to read them."""

@@ -1,12 +1,13 @@
 """What every store provides. tests/store/test_contract.py holds each of them to it."""
 
+import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Indices, cached_property
+from mmapmatrix._base import Array, DType, Indices, cached_property, tuning
 from mmapmatrix._io.identity import FileIdentity
 from mmapmatrix._io.mapping import MappedFile
 from mmapmatrix._native.kernels import RowTable
@@ -52,6 +53,11 @@ class Store(ABC):
 
     array: Array | None = None
     """The whole matrix as stored, where it is a single strided array in a map."""
+    has_checklist = True
+    """Whether `verify` takes its file by the path. If not, it reads the rows of this store."""
+    has_checked_rows = False
+    """Whether that compares them with checksums from when they were written."""
+    _next_look = 0.0
 
     @abstractmethod
     def read(self, start: int, stop: int) -> Array:
@@ -64,6 +70,17 @@ class Store(ABC):
     def __reduce__(self) -> tuple[Any, ...]:
         """A store pickles as the way to reopen the very same file, never as data."""
         return pickled_as("reopen_store", identity=self.files[0], key=self.key, digest=self.metadata.digest)
+
+    def require_whole(self) -> None:
+        """Call it before a read: a map whose file was cut short would end the process with SIGBUS.
+
+        It lets calls pass unchecked for as long as keeps its cost small, with any files and on any disk.
+        """
+        start = time.monotonic()
+        if start >= self._next_look:
+            for file in self.files:
+                file.require_whole()
+            self._next_look = start + (time.monotonic() - start) / tuning.LOOKING_SHARE_OF_TIME
 
     @property
     def row_bytes(self) -> int:

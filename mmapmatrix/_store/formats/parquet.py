@@ -42,6 +42,7 @@ class ParquetStore(ChunkedStore):
     """A chunk is a row group. `metadata` is what the writer was given, and labels are the file's first column."""
 
     format = "Parquet"
+    has_checklist, has_checked_rows = False, True
 
     def __init__(self, file: MappedFile, dtype: DType, metadata: Metadata, has_labels: bool) -> None:
         super().__init__()

@@ -169,6 +169,7 @@ class _Unindexed:
 
 class TextStore(ChunkedStore):
     format = "text, unconverted"
+    has_checklist = False
 
     def __init__(self, text: TextRows | _Unindexed) -> None:
         super().__init__()
