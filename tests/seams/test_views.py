@@ -1,7 +1,48 @@
 """Views of views, on every layout, against pandas."""
 
-from tests.seams.meters import assert_same_table, sorted_readings
+import numpy as np
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import mmapmatrix as mm
+from mmapmatrix._base import tuning
+from tests.seams import steps
+from tests.seams.meters import as_plain, assert_same_table, numbers_of, sorted_readings
+
+ALL_STEPS = [*steps.KEEPING_SERIES, *steps.SAVING, steps.scramble, steps.split]
+
+
+@pytest.fixture(autouse=True)
+def short_runs(monkeypatch):
+    monkeypatch.setattr(tuning, "SCAN_BYTES", 9000)
+    monkeypatch.setattr(tuning, "LABELS_AT_A_TIME", 300)
 
 
 def test_every_layout_holds_the_same_table(stored):
     assert_same_table(stored, sorted_readings())
+
+
+@pytest.mark.filterwarnings("ignore:.*no stored checksums")
+@pytest.mark.parametrize("number", steps.chains(2, 40))
+def test_steps_in_any_order(stored, number, request, tmp_path):
+    both = steps.after(steps.random_steps(request.node.name, ALL_STEPS), stored, tmp_path)
+    matrix, frame = both.matrix, both.frame
+    assert_same_table(matrix, frame)
+    assert as_plain(pa.table(matrix).to_pandas()).equals(as_plain(frame))
+    assert as_plain(matrix.tail(4)).equals(as_plain(frame.tail(4)))
+    assert_array_equal(matrix.row_numbers(), both.numbered[steps.NUMBER])
+
+    values = numbers_of(frame, matrix.columns, matrix.categories)
+    rows = [len(values) - 1, 0, 5, 5]
+    assert_array_equal(matrix[rows, ::-2], values[rows, ::-2])
+    assert_array_equal(matrix.loc["2024-01-03"], values[frame.index.day == 3])
+    assert_allclose(matrix.stats.std, np.nanstd(values, axis=0), rtol=1e-12)
+    assert_allclose(matrix @ np.arange(values.shape[1]), values @ np.arange(values.shape[1]), rtol=1e-12)
+    assert_array_equal(matrix.quantile([0.25, 1]), np.nanquantile(values, [0.25, 1], axis=0))
+    counts = matrix.value_counts("site")
+    assert counts[counts > 0].to_dict() == frame["site"].value_counts().to_dict()
+    assert matrix.profile().to_pandas()["missing"].tolist() == frame.isna().sum().tolist()
+    assert f"{len(frame):,}" in repr(matrix).splitlines()[0]
+    assert "degrees" in matrix.describe()
+    mm.verify(matrix)
