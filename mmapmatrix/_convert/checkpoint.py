@@ -16,7 +16,7 @@ from mmapmatrix._write.output_file import OutputFile
 from mmapmatrix._write.workspace import sync_folder
 from mmapmatrix._write.writer import CHECKPOINT, Sink
 
-_LAYOUT = 4  # of the checkpoint file; a run that finds another starts afresh
+_LAYOUT = 5  # of the checkpoint file; a run that finds another starts afresh
 
 
 class Checkpoints:

@@ -53,8 +53,6 @@ class TextFiles:
         self._paths, self.options, self._dtype, self._like = paths, options, dtype, like
         self._streams: dict[int, TextStream] = {}
         self._call = call
-        self.stated_rows: tuple[int, int] | None = None
-        """Those of the file that was opened last."""
         self._advisers: dict[int, Callable[[Fault], ParseError]] = {}
         self._opened_early: dict[int, Layout] = {}
         try:
@@ -92,7 +90,7 @@ class TextFiles:
 
     def _splits_of(self, number: int) -> Iterator[Split]:
         layout = self._opened_early.pop(number, None) or self._open(number, self.first)
-        stream, records, self.stated_rows = self._streams[number], self.reading.records, layout.stated_rows
+        stream, records = self._streams[number], self.reading.records
         record = (
             records[number] if number < len(records) else FileRecord.start(layout, stream.source.identity)
         )

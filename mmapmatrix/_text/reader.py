@@ -18,7 +18,7 @@ from mmapmatrix._text.counts import Counts
 from mmapmatrix._text.faults import Fault, cell_error, line_too_long
 from mmapmatrix._text.parse import Parsed, Parser
 from mmapmatrix._text.ranges import Ranges
-from mmapmatrix._text.reading import FileRecord, Reading, require_stated_rows, tell_totals
+from mmapmatrix._text.reading import FileRecord, Reading, tell_totals
 from mmapmatrix._text.stream import Cutter, LineTooLong, Text, TextBuffer, TextStream, with_room
 from mmapmatrix.errors import ParseError
 
@@ -93,7 +93,7 @@ class FileReader:
         source.refuse_if_changed()
         if reading.stretch:  # the rest is for whoever joins the stretches
             return
-        require_stated_rows(layout.path, layout.stated_rows, self.record.counts)
+        self.record.require_stated_rows()
         self.record.size = source.identity.size if source.identity else source.done
         reading.done += self.record.size
         if reading.rows_wanted == 0 or self.number == reading.file_count - 1:

@@ -1,7 +1,7 @@
 """How far the text files of a table have been read."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -27,6 +27,8 @@ class FileRecord:
     offset: int
     """Where the next split starts, in the unpacked text."""
     counts: Counts
+    stated_rows: Sequence[int] | None
+    """The rows that a line above the table promises, and the number of that line."""
 
     @classmethod
     def start(cls, layout: Layout, identity: FileIdentity | None) -> "FileRecord":
@@ -38,7 +40,18 @@ class FileRecord:
             layout.decisions(),
             layout.offset,
             counts,
+            layout.stated_rows,
         )
+
+    def require_stated_rows(self) -> None:
+        if self.stated_rows and self.stated_rows[0] != self.counts.rows + self.counts.skipped_rows:
+            stated, line = self.stated_rows
+            reason = (
+                "this line is too short for a row, and is not the table's shape either: "
+                f"it gives {counted(stated, 'row')}, but {self.counts.rows:,} follow. "
+                f"The file may be cut off; if not, pass skiprows={line}"
+            )
+            raise parse_error(self.name, reason, line)
 
 
 @dataclass(frozen=True)
@@ -64,7 +77,6 @@ class Reached:
 
     first_offset: int
     record: FileRecord
-    stated_rows: tuple[int, int] | None
     categories: Mapping[str, tuple[str, ...]]
 
 
@@ -98,17 +110,6 @@ class Reading:
             "files": [*map(asdict, self.records[: count - 1]), last],
             "categories": self.coder.categories(sizes),
         }
-
-
-def require_stated_rows(path: str, stated_rows: tuple[int, int] | None, counts: Counts) -> None:
-    if stated_rows and stated_rows[0] != counts.rows + counts.skipped_rows:
-        stated, line = stated_rows
-        reason = (
-            "this line is too short for a row, and is not the table's shape either: "
-            f"it gives {counted(stated, 'row')}, but {counts.rows:,} follow. "
-            f"The file may be cut off; if not, pass skiprows={line}"
-        )
-        raise parse_error(path, reason, line)
 
 
 def tell_totals(records: Iterable[FileRecord], layout: Layout) -> None:

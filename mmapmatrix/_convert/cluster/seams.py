@@ -11,7 +11,7 @@ from mmapmatrix._base import DType, Notice, Total, collecting_notices
 from mmapmatrix._convert.source import Request
 from mmapmatrix._io.identity import FileIdentity, changed_while_read
 from mmapmatrix._table.categories import code_limit
-from mmapmatrix._text.reading import FileRecord, Reached, require_stated_rows, tell_totals
+from mmapmatrix._text.reading import FileRecord, Reached, tell_totals
 
 
 class Seams:
@@ -57,6 +57,6 @@ class Seams:
         self._so_far = record
         with collecting_notices() as notices:
             if stretch.stop is None:
-                require_stated_rows(record.name, reached.stated_rows, record.counts)
+                record.require_stated_rows()
                 tell_totals([record], request.decided)
         return notices

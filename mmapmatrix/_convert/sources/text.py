@@ -62,9 +62,7 @@ class TextSource(Source):
 
     def reached(self) -> Reached:
         reading = self._reading
-        return Reached(
-            reading.first_offset, reading.records[-1], self._files.stated_rows, self.coder.categories()
-        )
+        return Reached(reading.first_offset, reading.records[-1], self.coder.categories())
 
     def provenance(self) -> dict[str, Any]:
         records, stretch = self._reading.records, self.request.stretch
