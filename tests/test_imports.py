@@ -1,11 +1,14 @@
 """What starting up loads."""
 
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import mmapmatrix as mm
 from tests.matrices import write_matrix
 
 HEAVY = {"torch", "pandas", "matplotlib", "dask", "distributed", "pyarrow", "fsspec", "tqdm"}
@@ -39,3 +42,13 @@ def test_nothing_heavy_is_loaded(tmp_path, program, allowed):
 def test_regressors_load_solvers_and_writers_only_when_they_need_them(tmp_path):
     late = ["regress._factors", "regress._boosting_rows", "_matrix.scans.folding", "_write"]
     assert not loaded_by("import mmapmatrix.regress", tmp_path) & {f"mmapmatrix.{name}" for name in late}
+
+
+def test_sources_that_were_never_compiled_say_what_to_do(tmp_path):
+    shutil.copytree(
+        Path(mm.__file__).parent, tmp_path / "mmapmatrix", ignore=shutil.ignore_patterns("kernels*")
+    )
+    # -S leaves out the hook of an editable install, which would find the compiled checkout.
+    program = f"import sys; sys.path += {sys.path}; import mmapmatrix"
+    done = subprocess.run([sys.executable, "-S", "-c", program], cwd=tmp_path, capture_output=True, text=True)
+    assert "are not compiled; after pip install, start Python outside the clone" in done.stderr

@@ -86,8 +86,9 @@ def _format_of_object(source: Any) -> Format | None:
     is_arrow = hasattr(kind, "__arrow_c_stream__") or kind.__name__ == "LazyFrame"
     if not (is_frame or is_arrow or isinstance(source, np.ndarray)):
         if getattr(source, "ndim", 0) == 2:
+            as_array = "its toarray()" if hasattr(kind, "toarray") else "numpy.asarray of it"
             raise TypeError(
-                f"this {kind.__name__} cannot be a source; pass numpy.asarray of it, "
+                f"this {kind.__name__} cannot be a source; pass {as_array}, "
                 "or write it piece by piece with mmapmatrix.create"
             )
         return None

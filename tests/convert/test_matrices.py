@@ -184,6 +184,13 @@ def test_another_librarys_array_is_pointed_to_create():
         mm.convert(VALUES.data, "out.npy")
 
 
+def test_a_sparse_matrix_gets_advice_that_works():
+    from scipy.sparse import csr_matrix
+
+    with pytest.raises(TypeError, match=r"pass its toarray\(\)"):
+        mm.convert(csr_matrix(VALUES), "out.npy")
+
+
 def test_a_source_is_never_the_output():
     original = sales("in.npy")
     for source in ("in.npy", original.select(slice(5))):
