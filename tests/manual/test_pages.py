@@ -129,7 +129,9 @@ def test_the_api_page_has_every_public_name():
     modules = [importlib.import_module(f"mmapmatrix{name}") for name in ("", ".numpy", ".torch", ".regress")]
     names = [*members, *(name for module in modules for name in module.__all__)]
     assert [name for name in names if not re.search(rf"[`.]{name}[`(]", page)] == []
-    for function in (mm.convert, mm.open, mm.create, mm.verify):
+    _, _, torch, regress = modules
+    in_full = [mm.convert, mm.open, mm.create, mm.verify, *(getattr(torch, name) for name in torch.__all__)]
+    for function in [*in_full, regress.LinearRegressor, regress.ElasticNetRegressor, regress.to_lightgbm]:
         parameters = inspect.signature(function).parameters.values()
         bare = inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters])
-        assert f"`{function.__name__}{bare}`" in page
+        assert f"{function.__name__}{bare}`" in page
