@@ -77,6 +77,7 @@ class Kind(Enum):
     ALPHA_AT_EDGE = auto()
     TARGET_AS_FEATURE = auto()
     FOLDS_BY_POSITION = auto()
+    VALIDATED_ON_TRAINING_ROWS = auto()
     FITTED_HERE = auto()
     SHARED_AMONG_RANKS = auto()
     POOR_SHUFFLE = auto()

@@ -12,7 +12,7 @@ from typing import Any
 
 from mmapmatrix._base import byte_size, counted, printable, require
 from mmapmatrix._cli.flags import Flags, flags_of, options_of
-from mmapmatrix._cli.terminal import say
+from mmapmatrix._cli.terminal import say, show
 from mmapmatrix._convert.api import convert
 from mmapmatrix._display.provenance import how_it_was_read
 from mmapmatrix._io.formats import format_by_name
@@ -46,7 +46,7 @@ def run(given: argparse.Namespace) -> None:
         if advice := advice_in(error):
             error.__notes__ = [f"The whole command: {_command(given, *advice)}"]
         raise
-    print(printable(_summary(matrix, given.out, time.perf_counter() - started)))
+    show(printable(_summary(matrix, given.out, time.perf_counter() - started)))
 
 
 def _command(given: argparse.Namespace, changes: Mapping[str, Any], only_file: str | None) -> str:

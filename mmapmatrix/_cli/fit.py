@@ -19,10 +19,9 @@ from mmapmatrix._write.workspace import Workspace
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
 from mmapmatrix.regress._base import Regressor
 from mmapmatrix.regress._examples import Examples
-from mmapmatrix.regress._linear_model import LinearModel
+from mmapmatrix.regress._linear_model import DEFAULT_FOLDS, LinearModel
 from mmapmatrix.regress._output import refuse_own_file
-
-_DEFAULT_FOLDS = 5
+from mmapmatrix.regress._shared_rows import tell_of_overlap
 
 
 def add_flags(flags: Flags) -> None:
@@ -75,7 +74,7 @@ def add_flags(flags: Flags) -> None:
     add("--max-iter", type=int, help="The most epochs, for the MLP.")
     add("--device", help="For the MLP: cpu, cuda, cuda:1, mps. By default, a GPU if there is one.")
     add("--seed", type=int, default=0, help="For the split, the folds and the MLP. By default, 0.")
-    flags.add_options("overwrite")
+    flags.add_options("overwrite", "progress")
 
 
 def run(given: argparse.Namespace) -> None:
@@ -97,6 +96,8 @@ def run(given: argparse.Namespace) -> None:
     weight = examples.weight if valid is None or examples.weight in valid.columns else None
     if valid is not None:  # likewise, find out now whether it has the columns
         Examples.to_score(examples.inputs, given.model, valid, None, weight).encoder()
+        if given.model != "mlp":  # whose own fit tells of it
+            tell_of_overlap(examples.view, view_of(valid))
     train, held_out = _split(matrix, given.holdout, given) if valid is None else (matrix, valid)
     if not len(held_out):
         raise ValueError("no row is held out; give a larger --holdout, or --valid with some rows")
@@ -106,7 +107,7 @@ def run(given: argparse.Namespace) -> None:
     )
     if is_first_rank:
         regressor.save(out, overwrite=given.overwrite)
-        evaluation = regressor._evaluate(held_out, progress=None, sample_weight=weight)
+        evaluation = regressor._evaluate(held_out, progress=given.progress, sample_weight=weight)
         trained = counted(regressor.n_samples_seen_, "row")
         tested = f"{evaluation.rows:,} held out" + (
             "" if weight is None else f", weighted by {quoted(weight)}"
@@ -189,10 +190,10 @@ def _fit_linear(given: argparse.Namespace, train: mm.Matrix, columns: dict[str, 
         regressor = ElasticNetRegressor(alpha, l1_ratio, standardize=given.standardize is not False)
     folds = None
     if given.cv is not None or isinstance(regressor.alpha, list | str):
-        count = given.cv or _DEFAULT_FOLDS
+        count = given.cv or DEFAULT_FOLDS
         folds = train.folds(count, groups=given.groups, walk_forward=given.walk_forward, seed=given.seed)
     with _exiting_at_once():
-        return regressor.fit(train, cv=folds, **columns)
+        return regressor.fit(train, cv=folds, progress=given.progress, **columns)
 
 
 def _fit_mlp(
@@ -206,7 +207,7 @@ def _fit_mlp(
     network, device = MLPRegressor(random_state=given.seed, **chosen), _device(given.device)
     if valid is None and (given.groups or given.walk_forward):  # its own choice of rows to stop on is random
         train, valid = _split(train, network.validation_fraction, given)
-    return network.fit(train, valid=valid, device=device, **columns)
+    return network.fit(train, valid=valid, device=device, progress=given.progress, **columns)
 
 
 @contextmanager

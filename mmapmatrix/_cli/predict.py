@@ -20,13 +20,13 @@ def add_flags(flags: Flags) -> None:
     flags.add_argument(
         "--keep", action="append", metavar="NAMES", help="Columns to copy into OUT, with commas."
     )
-    flags.add_options("overwrite")
+    flags.add_options("overwrite", "progress")
 
 
 def run(given: argparse.Namespace) -> None:
     regressor, matrix = _load(os.path.expanduser(given.model)), mm.open(given.sources, key=given.key)
     keep = columns_of(given.keep, matrix) if given.keep else None
-    regressor.predict(matrix, out=given.out, keep=keep, overwrite=given.overwrite)
+    regressor.predict(matrix, out=given.out, keep=keep, overwrite=given.overwrite, progress=given.progress)
     targets = listed(regressor._schema.targets)
     show(f"{printable(given.out)}: predicted {targets} for {counted(len(matrix), 'row')}")
 

@@ -7,6 +7,7 @@ from html import escape
 from mmapmatrix._base import printable
 from mmapmatrix._base.wording import shortened
 from mmapmatrix._display.cells import Cells
+from mmapmatrix._display.figures import BLUE
 from mmapmatrix._display.summary import BINS, STATISTICS, ColumnSummary, Summary, with_gap
 
 _NAME_LENGTH = 28
@@ -91,7 +92,7 @@ def _bars(counts: Sequence[int]) -> str:
     )
     return (
         f'<svg width="{width}" height="{_BAR_HEIGHT}" role="img" aria-label="histogram">'
-        f'<path fill="#4a90d9" d="{path}"/></svg>'
+        f'<path fill="{BLUE}" d="{path}"/></svg>'
     )
 
 

@@ -3,6 +3,7 @@
 import os
 
 from mmapmatrix._base.wording import counted
+from mmapmatrix._display.figures import BLUE
 from mmapmatrix._display.findings import KINDS, Words, digest
 from mmapmatrix._display.html import cell_html, escaped, framed, name_html, table_html
 from mmapmatrix._display.profile_columns import Histogram
@@ -99,7 +100,7 @@ def _bars(histogram: Histogram) -> str:
         return f"M{left:.1f} {_HEIGHT}v-{height:.1f}h{width:.1f}V{_HEIGHT}z" if count else ""
 
     path = "".join(bar(_MARGIN + at * step, step - 1, count, 1) for at, count in enumerate(counts))
-    shapes = [f'<path fill="#4a90d9" d="{path}"/>']
+    shapes = [f'<path fill="{BLUE}" d="{path}"/>']
     if edges:
         for left, count, side in [(0.0, histogram.below, "below"), (end + 3, histogram.above, "above")]:
             tip = f"<title>{counted(count, 'value')} {side} the range</title>"

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self, overload
@@ -17,13 +17,16 @@ from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._features.weighted_moments import WeightedMoments
 from mmapmatrix._io.paths import PathName
 from mmapmatrix._matrix.matrix import Matrix
+from mmapmatrix._matrix.scans.conditions import names_labels
 from mmapmatrix._matrix.view import View
-from mmapmatrix._table.frames import is_frame
+from mmapmatrix._table.frames import index_name, is_frame
 from mmapmatrix.errors import FormatError
 from mmapmatrix.regress._estimator import Estimator
 from mmapmatrix.regress._examples import Examples, view_to_predict
 from mmapmatrix.regress._model_file import ModelFile
 from mmapmatrix.regress._tables import by_label, is_array, opened, outline_of, take_labels
+
+CANNOT_SQUARE = "a column's values are too large or too small to square in float64; rescale it"
 
 
 @dataclass(frozen=True)
@@ -106,11 +109,7 @@ class Regressor(Estimator, ABC):
                 "keep copies named columns into a file, so it needs out=, and a Matrix or a DataFrame"
             )
         matrix = opened(matrix)
-        kept = (
-            []
-            if keep is None
-            else as_list(column_names(outline_of(matrix), by_label(matrix, keep, "keep"), "keep"))
-        )
+        kept = [] if keep is None else _kept_columns(matrix, keep)
         view = view_to_predict(self._schema, type(self).__name__, matrix, kept)
         encoder = InputEncoder(self._schema, view, self._means, self._scales, targets=False)
         targets, predict = self._schema.targets, self._predict_batch
@@ -241,7 +240,7 @@ class Regressor(Estimator, ABC):
                 rows += run_rows
                 moments.merge(run_moments)
                 squares += run_squares
-        report_skipped(self._schema, len(encoder.view), rows, "the score")
+        report_skipped(self._schema.targets, len(encoder.view), rows, "the score")
         require_weight(rows, moments.rows)
         encoder.report_unknown_categories()
         stats = moments.to_stats(names)
@@ -252,13 +251,23 @@ class Regressor(Estimator, ABC):
         )
 
 
+def _kept_columns(table: Any, keep: Any) -> list[str]:
+    """The row labels are always kept, so their name asks for nothing more."""
+    view = outline_of(table)
+    if isinstance(keep, str | list | tuple):
+        own = index_name(table.index) if is_frame(table) else None
+        keys = [keep] if isinstance(keep, str) else keep
+        keep = [key for key in keys if not names_labels(view, key) and (key != own or key in view.by_name)]
+    return as_list(column_names(view, by_label(table, keep, "keep"), "keep"))
+
+
 def checked_progress(progress: Any) -> bool | None:
     return None if progress is None else boolean(progress, "progress")
 
 
-def report_skipped(schema: Inputs, rows: int, used: int, purpose: str) -> None:
+def report_skipped(names: Sequence[str], rows: int, used: int, purpose: str) -> None:
     """Count the rows that had no target, and refuse to go on if no row had one."""
-    targets = listed(schema.targets)
+    targets = listed(names)
     if not used:
         cause = f"{targets} is missing in all of them" if rows else "the matrix is empty"
         raise ValueError(f"there are no rows for {purpose}: {cause}")

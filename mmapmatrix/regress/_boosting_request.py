@@ -11,10 +11,10 @@ from mmapmatrix._features.columns import as_list, column_names
 from mmapmatrix._features.fitting import Choices, fit_spec
 from mmapmatrix._features.spec import Spec
 from mmapmatrix._features.weights import weight_column
-from mmapmatrix._matrix.keys import is_scalar
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.frames import labels_of_index
-from mmapmatrix.regress._tables import numbers
+from mmapmatrix.regress._shared_rows import tell_of_overlap
+from mmapmatrix.regress._tables import names_a_column, weight_values
 
 TrainedColumns = Callable[[Any, View], tuple[list[str], dict[str, list[str]]]]
 """The view's columns that are a model's features, and the categories that those had in training."""
@@ -41,6 +41,7 @@ class Request:
             spec = self._following(self._spec_of_model(*trained_columns(reference, self.view)))
         elif isinstance(reference, set_class) and hasattr(reference, "_rows"):
             spec = self._following(reference._rows.spec)
+            tell_of_overlap(reference._rows.view, self.view)
         else:
             raise TypeError(
                 "reference is a training set that this function made, or a Booster, "
@@ -56,14 +57,9 @@ class Request:
 
     def weights(self) -> Array | None:
         """Those that were given as values."""
-        if self.sample_weight is None or is_scalar(self.sample_weight):
+        if self.sample_weight is None or names_a_column(self.sample_weight):
             return None
-        values = numbers(self.sample_weight, "sample_weight")
-        if values.shape != (len(self.view),):
-            raise ValueError(
-                f"sample_weight takes a column, or {len(self.view):,} values, one for each row; "
-                f"these have the shape {values.shape}"
-            )
+        values = weight_values(self.sample_weight, len(self.view))
         if _has_other_labels(self.sample_weight, self.view):
             raise ValueError(
                 "sample_weight is a Series whose labels are not the matrix's, in its order; match them with "
@@ -77,7 +73,7 @@ class Request:
             raise ValueError(
                 "give the column to predict as target; or for rows to predict, the Booster as reference"
             )
-        weight = self.sample_weight if is_scalar(self.sample_weight) else None
+        weight = self.sample_weight if names_a_column(self.sample_weight) else None
         plain: Any = {"standardize": False, "standardize_target": False, "split_categorical": False}
         choices = Choices(
             self.target,
@@ -119,7 +115,9 @@ class Request:
             if self.sample_weight is None and spec.sample_weight in view.by_name
             else self.sample_weight
         )
-        weight = weight_column(view, key, "sample_weight") if key is not None and is_scalar(key) else None
+        weight = (
+            weight_column(view, key, "sample_weight") if key is not None and names_a_column(key) else None
+        )
         return dataclasses.replace(spec, dtype=self.dtype, sample_weight=weight)
 
     def _names(self, key: Any, argument: str) -> list[str]:

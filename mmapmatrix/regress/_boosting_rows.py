@@ -10,7 +10,6 @@ import numpy as np
 from mmapmatrix._base import Array, Indices, Kind, Mask, listed, notify, require_memory, tuning
 from mmapmatrix._features.columns import as_list, require_same_kinds
 from mmapmatrix._features.encoder import Encoder, Role
-from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._features.spec import Spec
 from mmapmatrix._features.weights import require_weights
 from mmapmatrix._matrix.rows import RowMask
@@ -40,8 +39,7 @@ class BoostingRows:
         labels = values[:, : len(spec.targets)]
         is_kept = _has_target(labels, spec)
         if spec.targets:
-            columns = Inputs(tuple(spec.features), tuple(spec.targets), {}, isinstance(spec.target, str))
-            report_skipped(columns, len(view), int(is_kept.sum()), "the data set")
+            report_skipped(spec.targets, len(view), int(is_kept.sum()), "the data set")
         self.view = view if is_kept.all() else _only(view, is_kept)
         self.labels = labels[is_kept]
         weights = weights if spec.sample_weight is None else values[:, -1]

@@ -46,7 +46,7 @@ class Columns:
         batch = Batch.of(np.empty((len(view), 0)), outcomes, self.inputs.targets)
         self.rows_with_target, self._is_used = int(batch.has_target.sum()), batch.has_weight
         self._rows = np.flatnonzero(self._is_used)
-        report_skipped(self.inputs, len(view), self.rows_with_target, "the fit")
+        report_skipped(self.inputs.targets, len(view), self.rows_with_target, "the fit")
         require_weight(self.rows_with_target, len(self._rows))
 
         self.targets = batch.targets[self._rows]

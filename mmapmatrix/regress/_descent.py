@@ -8,6 +8,7 @@ import numpy as np
 from mmapmatrix._base import Floats, Kind, notify
 from mmapmatrix._base.threads import stop_if_abandoned
 from mmapmatrix._native import kernels
+from mmapmatrix.regress._base import CANNOT_SQUARE
 
 _PATH_LENGTH, _PATH_DEPTH = 100, 1e-3
 _EXACT = 1e-14
@@ -56,7 +57,7 @@ class Descent:
                 patience - work,
             )
         if not np.isfinite(gap):
-            raise ValueError("a column's values are too large to square in float64; rescale it")
+            raise ValueError(CANNOT_SQUARE)
         if gap > effort.enough * size:
             self.unconverged.append((effort, alpha, gap / size))
 
@@ -73,7 +74,7 @@ class Descent:
     def alphas_from(self, steepest: float) -> Floats:
         """They start at the least that keeps every coefficient at 0, given the steepest slope there."""
         if not np.isfinite(steepest):
-            raise ValueError("a column's values are too large to square in float64; rescale it")
+            raise ValueError(CANNOT_SQUARE)
         highest = steepest / self.l1_ratio or 1.0  # with no slope at all, any alpha gives the same model
         return np.geomspace(highest, highest * _PATH_DEPTH, _PATH_LENGTH)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmapmatrix._base import Floats, Kind, Mask, notify
+from mmapmatrix.regress._base import CANNOT_SQUARE
 from mmapmatrix.regress._blocks import Block, Pick, Side, deviations
 from mmapmatrix.regress._choice import Choice
 from mmapmatrix.regress._columns import Columns
@@ -133,7 +134,7 @@ def _kernels(columns: Columns, scaling: _Scaling, sides: list[Side]) -> list[Flo
                 totals[len(found)] += found
     kernels = [mirrored(upper) for upper in np.asarray(sum(totals.values()))]
     if not all(np.isfinite(kernel).all() for kernel in kernels):
-        raise ValueError("a column's values are too large to square in float64; rescale it")
+        raise ValueError(CANNOT_SQUARE)
     return kernels * (len(sides) // len(kernels))
 
 

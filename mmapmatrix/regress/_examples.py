@@ -157,9 +157,7 @@ def _unused(view: View, names: Sequence[str]) -> list[str]:
 
 
 def _weight_column(table: Any, view: View, sample_weight: Any) -> str | None:
-    if isinstance(sample_weight, float | bool):
-        raise TypeError(f"sample_weight is a column, or a value for each row, not {sample_weight!r}")
-    if not is_scalar(sample_weight):
+    if not _tables.names_a_column(sample_weight):
         return None
     return weight_column(view, _tables.by_label(table, sample_weight, "sample_weight"), "sample_weight")
 
@@ -172,11 +170,6 @@ def _weighted(view: View, column: str | None, sample_weight: Any) -> tuple[View,
         )  # a DataFrame's outline had no categories
     if column is not None or sample_weight is None:
         return view, column
-    values = _tables.numbers(sample_weight, "sample_weight")
-    if values.shape != (len(view),):
-        raise ValueError(
-            f"sample_weight is a column, or a value for each of the matrix's {len(view):,} rows, "
-            f"but its shape is {values.shape}"
-        )
+    values = _tables.weight_values(sample_weight, len(view))
     (name,) = _unused(view, ["sample_weight"])
     return _tables.with_columns(view, values[:, np.newaxis], [name]), name

@@ -10,14 +10,16 @@ import numpy as np
 from mmapmatrix._base import Array, Indices, Kind, Mask, at_least, notify, quoted
 from mmapmatrix._matrix.keys import positions
 from mmapmatrix._matrix.matrix import Matrix
+from mmapmatrix._matrix.numbering import row_numbers
+from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._matrix.rows import RowList, RowMap
 from mmapmatrix._matrix.scans.folding import Folding, random_folds
 from mmapmatrix._matrix.scans.parts import ConsecutiveParts, Partition
 from mmapmatrix._matrix.split_methods import Folds, folding_of
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.frames import is_counter, labels_of_index
+from mmapmatrix.regress._shared_rows import ABSENT, positions_in, sampled_positions, share_a_file, stored_rows
 
-_COMPARED_ROWS = 4096
 _ADVICE = "call folds on the matrix that fit is given"
 _KINDS = "cv is a number of folds, matrix.folds(...), a splitter of scikit-learn's, or (train, valid) pairs"
 
@@ -55,14 +57,13 @@ def require_rows(fold: int, has_training: bool, has_validation: bool) -> None:
 
 def _require_same_rows(folded: View, view: View, frame_index: Any) -> None:
     """The columns may differ. Folds of other data go by position, unless the labels show that to be wrong."""
-    some = np.linspace(0, len(view) - 1, min(len(view), _COMPARED_ROWS)).round().astype(np.int64)
-    is_same_file = bool(set(folded.store.files[:1]) & set(view.store.files[:1]))
-    if len(folded) != len(view) or (
-        is_same_file and not np.array_equal(_row_numbers(folded, some), _row_numbers(view, some))
-    ):
+    some, is_same_file = sampled_positions(view), share_a_file(view, folded)
+    if len(folded) != len(view):
         raise ValueError(
             f"cv has folds of {len(folded):,} rows, which are not the {len(view):,} that are being fitted; {_ADVICE}"
         )
+    if is_same_file and not np.array_equal(stored_rows(view, folded, some), row_numbers(view, some)):
+        raise ValueError(f"cv has folds of other rows than are being fitted, or of another order; {_ADVICE}")
     has_only_positions = not view.store.files and (frame_index is None or is_counter(frame_index))
     if not is_same_file and not has_only_positions:
         _compare_labels(_labels(folded, None, some), _labels(view, frame_index, some), some)
@@ -95,10 +96,6 @@ def _compare_labels(theirs: Array | None, ours: Array | None, rows: Indices) -> 
         "cv has folds of other data, and no row labels show that the order is the same, so they are matched by "
         f"position; if it may differ, {_ADVICE}",
     )
-
-
-def _row_numbers(view: View, positions: Indices) -> Indices:
-    return view.store.opened_rows(view.rows.take(positions))
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,10 +137,9 @@ def _listed(pairs: list[Any], view: View) -> Folding:
 def _positions(side: Any, view: View) -> Indices:
     """`side` is a view of some of the rows, their positions, or a mask."""
     if isinstance(side, Matrix):
-        ours, theirs = _row_numbers(view, np.arange(len(view))), side.row_numbers()
-        order = np.argsort(ours)
-        found = order[np.minimum(np.searchsorted(ours, theirs, sorter=order), len(ours) - 1)]
-        if side._view.store.files[:1] != view.store.files[:1] or (ours[found] != theirs).any():
+        theirs = view_of(side)
+        found = positions_in(view, theirs, np.arange(len(theirs)))
+        if (found == ABSENT).any():
             raise ValueError(
                 "a fold in cv has rows that the matrix lacks; make the folds from the one that fit is given"
             )

@@ -15,7 +15,7 @@ from mmapmatrix._base.checks import boolean
 from mmapmatrix._features.input_encoder import require_weight
 from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._table.frames import is_frame
-from mmapmatrix.regress._base import Regressor, checked_progress, report_skipped
+from mmapmatrix.regress._base import CANNOT_SQUARE, Regressor, checked_progress, report_skipped
 from mmapmatrix.regress._choice import Choice, tell_of_edge
 from mmapmatrix.regress._examples import Examples
 from mmapmatrix.regress._tables import opened
@@ -26,7 +26,7 @@ if TYPE_CHECKING:  # the solvers are imported by the first fit, which a program 
     from mmapmatrix.regress._factors import Factor
     from mmapmatrix.regress._summarizing import Summaries
 
-_DEFAULT_FOLDS = 5
+DEFAULT_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -99,10 +99,10 @@ class LinearModel(Regressor):
         examples = Examples.to_fit(matrix, y, target, features, exclude, sample_weight)
         view, inputs = examples.view, examples.inputs
         if not len(view):
-            report_skipped(inputs, 0, 0, "the fit")
+            report_skipped(inputs.targets, 0, 0, "the fit")
         has_choice = alphas is None or len(alphas) > 1
         frame_index = matrix.index if is_frame(matrix) else None
-        folding = folding_for(_DEFAULT_FOLDS if cv is None and has_choice else cv, view, frame_index)
+        folding = folding_for(DEFAULT_FOLDS if cv is None and has_choice else cv, view, frame_index)
 
         with one_blas_thread(min(len(view), inputs.width)):
             line, rows = self._fit_by_shape(examples, folding, alphas, client, progress)
@@ -143,7 +143,7 @@ class LinearModel(Regressor):
         else:
             summaries = summarize_on_cluster(client, examples, folding, progress)
         if not by_columns:
-            report_skipped(inputs, len(view), summaries.rows, "the fit")
+            report_skipped(inputs.targets, len(view), summaries.rows, "the fit")
         require_weight(summaries.rows, len(summaries.parts))
         return self._fit_summaries(examples, summaries, folding, alphas), summaries.rows
 
@@ -189,7 +189,7 @@ class LinearModel(Regressor):
         intercepts = means[inputs.width :] - means[: inputs.width] @ line.coefficients
         learned = {"coef": line.coefficients.T, "intercept": intercepts * bool(self.fit_intercept) + 0.0}
         if not all(np.isfinite(values).all() for values in (*learned.values(), choice.errors)):
-            raise ValueError("a column's values are too large or too small to square in float64; rescale it")
+            raise ValueError(CANNOT_SQUARE)
         self._remember(inputs, means, seen, skipped)
         self._restore({**learned, "alphas": choice.alphas, "mse_path": choice.errors, **line.more})
 

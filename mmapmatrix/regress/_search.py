@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmapmatrix._base import Floats, Indices, require_memory
+from mmapmatrix.regress._base import CANNOT_SQUARE
 from mmapmatrix.regress._blocks import Pick, Side
 from mmapmatrix.regress._columns import Columns
 from mmapmatrix.regress._descent import Descent, Effort
@@ -115,7 +116,7 @@ class Search:
     def accept(self) -> None:
         """Keep the proposals up to the first that the pass found fault with."""
         if not np.isfinite(self.steepest).all():
-            raise ValueError("a column's values are too large to square in float64; rescale it")
+            raise ValueError(CANNOT_SQUARE)
         stands = self.steepest <= self._limits * _SLACK
         done = len(stands) if stands.all() else int(stands.argmin())
         self.errors += self._proposed_errors[:done].tolist()

@@ -12,6 +12,7 @@ import numpy as np
 
 from mmapmatrix._base import Array, DType, listed
 from mmapmatrix._matrix.join_store import JoinStore, MemoryStore
+from mmapmatrix._matrix.keys import is_scalar
 from mmapmatrix._matrix.matrix import Matrix, matrix_of
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._matrix.view import View
@@ -59,6 +60,22 @@ def numbers(values: Any, argument: str) -> Array:
         return array.astype(np.float64) if array.dtype.hasobject else array
     except (TypeError, ValueError) as error:
         raise type(error)(f"{argument} takes numbers: {error}") from None
+
+
+def names_a_column(sample_weight: Any) -> bool:
+    if isinstance(sample_weight, float | bool):
+        raise TypeError(f"sample_weight is a column, or a value for each row, not {sample_weight!r}")
+    return is_scalar(sample_weight)
+
+
+def weight_values(sample_weight: Any, rows: int) -> Array:
+    values = numbers(sample_weight, "sample_weight")
+    if values.shape != (rows,):
+        raise ValueError(
+            f"sample_weight is a column, or a value for each of the matrix's {rows:,} rows, "
+            f"but its shape is {values.shape}"
+        )
+    return values
 
 
 def rows_of(values: Any) -> Array:

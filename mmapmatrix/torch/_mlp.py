@@ -17,7 +17,8 @@ from mmapmatrix._matrix.keys import is_scalar
 from mmapmatrix._matrix.split import split_rows
 from mmapmatrix.regress._base import Regressor, checked_progress, errors_of, report_skipped
 from mmapmatrix.regress._examples import Examples
-from mmapmatrix.regress._tables import is_stored, opened
+from mmapmatrix.regress._shared_rows import tell_of_overlap
+from mmapmatrix.regress._tables import is_array, is_stored, opened, outline_of
 from mmapmatrix.torch._mlp_batches import Batches, Place, Scaling
 from mmapmatrix.torch._mlp_training import Trainer
 
@@ -111,7 +112,7 @@ class MLPRegressor(Regressor):
             exclude: Columns that are no features.
             sample_weight: How much each row counts: a column's name or position, or a value for each row.
             valid: Rows to validate on, in place of a held-out share of `matrix`. They have its target, or are
-                a pair `(X, y)`. They are weighted if `sample_weight` is a column.
+                a pair `(X, y)`. They are weighted if `sample_weight` names a column that they have.
             device: Where to train. By default this rank's CUDA device, or else MPS, or else the CPU.
             progress: Show a bar. By default, on a terminal and in Jupyter.
 
@@ -133,10 +134,8 @@ class MLPRegressor(Regressor):
 
         train, held_out = examples, None
         if valid is not None:
-            is_pair = isinstance(valid, tuple) and len(valid) == 2 and not is_stored(valid)
-            rows, truth = valid if is_pair else (valid, None)
-            weight = examples.weight if is_scalar(sample_weight) else None
-            held_out = Examples.to_score(schema, type(self).__name__, opened(rows), truth, weight)
+            held_out = self._given_rows(valid, schema, examples.weight if is_scalar(sample_weight) else None)
+            tell_of_overlap(view, held_out.view)
         elif self.early_stopping:
             share = self.validation_fraction
             parts = split_rows(view.rows, (1 - share, share), self.random_state, random=True)
@@ -145,7 +144,7 @@ class MLPRegressor(Regressor):
         measures = train.encoder().measure(progress)
         seen, validated = measures.rows, 0 if validation is None else validation.rows
         used = seen + validated * (valid is None)
-        report_skipped(schema, len(view), used, "the fit")
+        report_skipped(schema.targets, len(view), used, "the fit")
         if validation is not None and not (seen and validated):
             raise ValueError(
                 f"{listed(schema.targets)} is there in {counted(seen, 'row')} to train on and {validated:,} to "
@@ -161,6 +160,13 @@ class MLPRegressor(Regressor):
         self._remember(schema, scaling.means, seen, len(view) - used)
         self._restore({"scales": scaling.scales, **learned})
         return self
+
+    def _given_rows(self, valid: Any, schema: Inputs, weight: str | None) -> Examples:
+        is_pair = isinstance(valid, tuple) and len(valid) == 2 and not is_stored(valid)
+        rows, truth = valid if is_pair else (valid, None)
+        rows = opened(rows)
+        has_weight = weight is not None and not is_array(rows) and weight in outline_of(rows).by_name
+        return Examples.to_score(schema, type(self).__name__, rows, truth, weight if has_weight else None)
 
     def _train(
         self,

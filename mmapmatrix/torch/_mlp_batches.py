@@ -14,6 +14,7 @@ from mmapmatrix._base import Floats
 from mmapmatrix._features.input_encoder import InputEncoder, Measures, widen
 from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._matrix.split import shard_rows
+from mmapmatrix.regress._base import CANNOT_SQUARE
 from mmapmatrix.regress._examples import Examples
 from mmapmatrix.torch._data_loader import Loader
 from mmapmatrix.torch._dataset import MatrixDataset
@@ -79,7 +80,7 @@ class Scaling:
         stats = measures.stats
         varies, width = stats.min < stats.max, schema.width
         if not np.isfinite(stats.std[varies]).all() or not stats.std[varies].all():
-            raise ValueError("a column's values are too large or too small to square in float64; rescale it")
+            raise ValueError(CANNOT_SQUARE)
         input_scales = np.where(varies[:width], np.where(schema.is_numeric, stats.std[:width], 1), np.inf)
         target_scales = np.where(varies[width:], stats.std[width:], 1)
         return cls(

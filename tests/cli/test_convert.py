@@ -107,3 +107,9 @@ def test_a_malformed_scheduler_address_is_one_line(cli):
     status, _, err = cli("convert", "in.csv", "-o", "parts/", "--scheduler", "127.0.0.1:port")
     assert (status, err.count("\n")) == (1, 1)
     assert "no Dask scheduler to reach at 127.0.0.1:port" in err
+
+
+def test_a_terminal_without_the_times_sign_still_gets_its_line(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    done = subprocess.run([*COMMAND, "in.csv", "-o", "out.npy"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout[:8]) == (0, "out.npy:")

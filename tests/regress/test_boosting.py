@@ -23,6 +23,8 @@ CITIES = ("Oslo", "São Paulo", "東京", "Lima", "Zürich", "Accra")
 COLUMNS = ["a", "city", "y", "b", "w"]
 FEATURES = ["a", "city", "b"]
 
+on_training_rows = pytest.mark.filterwarnings("ignore:all of the validation rows")
+
 
 class LightGBM:
     make = staticmethod(to_lightgbm)
@@ -301,7 +303,8 @@ def changed(row, column, value):
         (rows(), {"features": ["a", "y"]}, ValueError, "'y' is there twice"),
         (rows(), {"exclude": "z"}, KeyError, "no column is named 'z'"),
         (rows(), {"sample_weight": "city"}, ValueError, "categorical"),
-        (rows(), {"sample_weight": [1, 2]}, ValueError, "700 values"),
+        (rows(), {"sample_weight": [1, 2]}, ValueError, "each of the matrix's 700 rows"),
+        (rows(), {"sample_weight": 0.5}, TypeError, "a value for each row, not 0.5"),
         (rows(), {"sample_weight": -np.ones(700)}, ValueError, "has -1"),
         (rows(), {"sample_weight": np.zeros(700)}, ValueError, "0 in every row"),
         (rows(), {"reference": "data.npy"}, TypeError, "not this str"),
@@ -352,6 +355,7 @@ def test_a_library_that_is_not_installed(library, monkeypatch):
     [{"max_bin": 7}, {"zero_as_missing": True}, {"min_data_in_leaf": 1}],
     ids=str,
 )
+@on_training_rows
 def test_lightgbm_bins_again_for_new_parameters(params):
     library, values = LightGBM(), rows()
     values[:, 3], values[:5, 2:4] = 0, 100  # too rare to split on by default
@@ -365,6 +369,7 @@ def test_lightgbm_bins_again_for_new_parameters(params):
     assert errors[-1] == pytest.approx(np.mean((expected - y) ** 2) ** 0.5, rel=1e-5)
 
 
+@on_training_rows
 def test_lightgbm_with_linear_trees():
     library, values = LightGBM(), rows()
     x, y, data = values[:, [0, 1, 3]], values[:, 2], to_lightgbm(stored(values), target="y", exclude="w")
@@ -428,6 +433,7 @@ def test_lightgbm_takes_one_target_and_xgboost_several():
     np.testing.assert_allclose(booster.inplace_predict(x), expected.inplace_predict(x), atol=1e-5)
 
 
+@on_training_rows
 def test_xgboost_with_fewer_bins_on_disk(tmp_path):
     library, matrix, found = XGBoost(), stored(rows()), []
     (tmp_path / "cache").mkdir()

@@ -68,7 +68,7 @@ def test_folds_that_cannot_be_used(matrix):
         ([], ValueError, "no folds"),
         (first.split(0.5, 0.5), TypeError, "single pair in a list"),
         (matrix.folds(), ValueError, "folds of 900 rows, which are not the 450"),
-        (second.folds(), ValueError, "folds of 450 rows, which are not the 450"),
+        (second.folds(), ValueError, "folds of other rows than are being fitted"),
         ([(first, second)], ValueError, "rows that the matrix lacks"),
         ([([0, 0, 1], [2])], ValueError, "a row twice"),
         ([([0, 1], [450])], IndexError, "out of range"),
