@@ -8,7 +8,6 @@ import numpy as np
 
 from mmapmatrix._convert.sources.typed import Loaded, TypedSource, whole_labels
 from mmapmatrix._io.paths import identify
-from mmapmatrix._table.labels import ArrayLabels
 from mmapmatrix._table.planner import Offer
 
 
@@ -30,7 +29,7 @@ class SqliteSource(TypedSource):
         rows = np.array(
             query(path, "select * from rows order by rowid limit ? offset ?", count, start), float
         )
-        labels = None if self.plan.label is None else ArrayLabels(whole_labels(rows[:, self.plan.label]))
+        labels = None if self.plan.label is None else whole_labels(rows[:, self.plan.label])
         return Loaded(rows[:, self.plan.places], labels)
 
 
