@@ -5,35 +5,51 @@ NATIVE := $(wildcard mmapmatrix/_native/*.hpp mmapmatrix/_native/*/*.[ch]pp) mma
 # With it, every process would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(abspath $(BIN)):$(PATH)
+stop = { echo '$(1)' >&2; exit 1; }
 
-.PHONY: install demo lint test test-browser check-wheel stubs fuzz clean
+.PHONY: install demo lint test test-browser check-wheel check-install stubs fuzz clean
 
-install: $(VENV)/built
+# Each step adds to the environment only what its targets need.
+install: $(VENV)/tools
 
-$(VENV)/tools: pyproject.toml
+# A fault shows here, before minutes of downloads.
+$(VENV)/build-tools: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2> /dev/null || \
+		$(call stop,Install Python 3.11 or later; if it is not python3 then add PYTHON=its-name to this command.)
+	@$(CXX) --version > /dev/null 2>&1 || \
+		$(call stop,Install a C++ compiler: apt install g++ or dnf install gcc-c++ or xcode-select --install)
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --upgrade "pip>=25.1"
+	$(BIN)/pip install --quiet --no-compile --group build
+	touch $@
+
+$(VENV)/built: $(VENV)/build-tools $(NATIVE)
+	$(BIN)/pip install --quiet --no-compile --no-build-isolation --editable .
+	touch $@
+
+$(VENV)/demo-tools: pyproject.toml | $(VENV)/built
+	$(BIN)/pip install --quiet --no-compile --group demo
+	touch $@
+
+$(VENV)/tools: pyproject.toml | $(VENV)/demo-tools $(VENV)/built
 	$(BIN)/pip install --quiet --no-compile --group dev
 	touch $@
 
-$(VENV)/built: $(VENV)/tools $(NATIVE)
-	$(BIN)/pip install --quiet --no-build-isolation --editable .
-	touch $@
-
-demo: install
+demo: $(VENV)/demo-tools
 	$(BIN)/python docs/demo.py build/demo
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
 	$(BIN)/lint-imports
 
 # The tests fill the cores by themselves, so torch and BLAS get one thread each.
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
 
-$(VENV)/browser-tools: $(VENV)/built
+$(VENV)/browser-tools: $(VENV)/tools
 	$(BIN)/pip install --quiet --group browser
 	touch $@
 
@@ -46,6 +62,13 @@ check-wheel: install
 	$(BIN)/python -m build --no-isolation
 	$(BIN)/python tests/check_install.py "dist/*.whl"
 
+# The other ways to install. As the URL names a commit, pip builds it only once.
+GIT_URL = git+file://localhost$(CURDIR)@$(shell git rev-parse HEAD)
+check-install: check-wheel
+	$(BIN)/python tests/check_install.py "dist/*.whl" --extras
+	$(BIN)/python tests/check_install.py "$(GIT_URL)"
+	$(BIN)/python tests/check_install.py "$(GIT_URL)" --extras
+
 stubs: install
 	$(BIN)/python -m nanobind.stubgen -q -m mmapmatrix._native.kernels -o mmapmatrix/_native/kernels.pyi
 
@@ -53,6 +76,8 @@ FUZZ_CXX ?= clang++
 FUZZ_SECONDS ?= 1200
 fuzz:
 	$(MAKE) -f tests/fuzz/fuzz.mk FUZZ_CXX="$(FUZZ_CXX)" FUZZ_SECONDS=$(FUZZ_SECONDS)
+
+include tests/platforms/platforms.mk
 
 clean:
 	rm -rf $(VENV) build dist

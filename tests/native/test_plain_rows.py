@@ -31,6 +31,7 @@ ODD_LINES = [
 ]
 WORDS = ["Oslo", "New York", "São Paulo", "NA", "", "a", "a\0", "sixteen letters.", "sixteen letters..", "e5"]
 WORDS += [f"a name that is longer than thirty-two bytes {number}" for number in range(3)]
+REQUESTS = [(False, None, False), (True, 333, False), (True, None, True), (True, None, False)]
 
 
 @dataclass
@@ -136,7 +137,7 @@ def assert_the_kernels_agree(seed):
     chance = random.Random(seed)
     table = Table.draw(chance)
     block = table.text(chance)
-    for request in [(False, None, False), (True, 333, False), (True, None, True), (True, None, False)]:
+    for request in REQUESTS:
         expected = table.outcome(block, "portable", *request)
         for kernel in VECTOR_SETS:
             assert table.outcome(block, kernel, *request) == expected, (kernel, table)
