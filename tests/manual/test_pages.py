@@ -19,6 +19,7 @@ from tests.manual.examples import examples_of, run_examples
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+ALL_TEXT = "\n".join(page.read_text() for page in PAGES)
 FROM_NOTHING = [ROOT / "README.md", DOCS / "tutorial.md"]
 ENVIRONMENT = {
     "MPLBACKEND": "agg",
@@ -88,16 +89,17 @@ def test_a_wrong_example_is_noticed(text, tmp_path):
         run_examples(examples_of(tmp_path / "page.md"))
 
 
-def test_the_named_targets_and_extras_exist():
-    text = "\n".join(page.read_text() for page in PAGES)
-    targets = set(re.findall(r"(?:^|`)make ([\w-]+)(?:`|$|  )", text, re.MULTILINE))
-    assert (
-        {"demo", "test"} <= targets <= set(re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M))
-    )
-    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-    assert set(
-        re.findall(r"`(\w+)` extra", text) + ",".join(re.findall(r'"\.\[(.*?)]"', text)).split(",")
-    ) <= set(extras)
+def test_the_named_targets_of_make_exist():
+    named = set(re.findall(r"(?:^|`)make ([\w-]+)(?:`|$|  )", ALL_TEXT, re.MULTILINE))
+    rules = (ROOT / "Makefile").read_text()
+    rules += "".join((ROOT / name).read_text() for name in re.findall(r"^include (.*)", rules, re.MULTILINE))
+    assert {"demo", "test"} <= named <= set(re.findall(r"^([\w-]+):", rules, re.MULTILINE))
+
+
+def test_the_named_extras_exist_and_all_are_listed():
+    extras = set(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"])
+    installed = ",".join(re.findall(r'"\.\[(.*?)]"', ALL_TEXT)).split(",")
+    assert {*re.findall(r"`(\w+)`\sextra", ALL_TEXT), *installed} <= extras
     assert [name for name in extras if f"| `{name}` |" not in (DOCS / "api.md").read_text()] == []
 
 
