@@ -37,6 +37,8 @@ from mmapmatrix._table.splits import Batch, Split
 from mmapmatrix._table.strands import Shelf
 
 MOST_ROWS = 1 << 16
+# Each column of a split costs the same for any rows, so a wide table gets larger splits.
+_WIDE_COLUMNS, _MOST_WIDENING = 4096, 3
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,8 @@ class TypedSource(Source):
     def rows_of_a_split(self) -> int:
         """For a source that is read by columns. A vector is read whole, however few of its elements are kept."""
         width = len(set(self.plan.places)) + sum(length - 1 for _, length in self.plan.lengths)
-        return min(max(tuning.PARQUET_SPLIT_CELLS // width, 16), MOST_ROWS)
+        factor = min(1 + width // _WIDE_COLUMNS, _MOST_WIDENING)
+        return min(max(factor * tuning.PARQUET_SPLIT_CELLS // width, 16), MOST_ROWS)
 
     def provenance(self) -> dict[str, Any]:
         sources = [{"path": source_name(path)} for path in self.request.paths]
