@@ -128,3 +128,20 @@ def test_many_labels_are_never_copied(count, spell, convert, monkeypatch, tmp_pa
     with h5py.File(tmp_path / "x.npy.meta") as file:
         assert len(next(iter(file.values()))["index"][:]) == count
     assert sorted(os.listdir(tmp_path)) == ["table.csv", "x.npy", "x.npy.meta"]
+
+
+def test_integers_of_every_length_in_blocks(kernel):
+    random = np.random.default_rng(0)
+    for longest in (1, 8, 16, 18):
+        values = random.integers(10 ** random.integers(1, longest + 1, 2000))
+        np.testing.assert_array_equal(SpelledLabels.of(map(str, values)).narrowed(0), values)
+
+
+@pytest.mark.parametrize(
+    "odd", ["", "00", "07", "1/", ":1", "1 ", "\u0661", "12345678901234x6", "x234567890123456"]
+)
+def test_one_label_in_a_block_that_is_no_integer(odd, kernel):
+    for row in (256, 300, 511, 599):
+        labels = list(map(str, range(600)))
+        labels[row] = odd
+        assert SpelledLabels.of(labels).narrowed(0) is None

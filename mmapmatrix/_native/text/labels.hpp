@@ -15,23 +15,10 @@ std::optional<size_t> first_not_utf8(const TextList& labels);
 // Only an integer's own spelling: 007 and +7 are text.
 std::optional<int64_t> parse_integer_label(std::string_view text);
 
-// The same for most ids, eight digits at a time. It may refuse any. Sixteen bytes before the text must be readable.
-inline bool parse_short_integer_label(std::string_view text, int64_t& value) {
-    constexpr uint64_t ones = 0x0101010101010101;
-    if (__BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__ || text.size() - 1 >= 16 || text[0] == '0') return false;
-    static constexpr uint8_t masks[32] = {0,   0,   0,   0,   0,   0,   0,   0,   0,   0,   0,   0,   0,   0,   0,   0,
-                                          255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255};
-    uint64_t total = 0, faults = 0;
-    for (size_t at = 0; at < 16; at += 8) {
-        uint64_t digits = (word_at(text.data() + text.size() - 16 + at) ^ '0' * ones) & word_at(masks + text.size() + at);
-        faults |= digits | (digits + (0x7f - 9) * ones);
-        digits = (digits * (10 << 8 | 1)) >> 8 & 0x00ff00ff00ff00ff;
-        digits = (digits * (100 << 16 | 1)) >> 16 & 0x0000ffff0000ffff;
-        total = total * 100'000'000 + ((digits * (uint64_t{10'000} << 32 | 1)) >> 32);
-    }
-    value = int64_t(total);
-    return !(faults & 0x80 * ones);
-}
+// The same for a block of the usual ids, of which the first starts at `begin`. It may refuse any block, and does
+// where a label lies outside the text.
+constexpr size_t label_block = 256;
+bool parse_short_integer_labels(std::string_view text, size_t begin, const int64_t* ends, size_t count, int64_t* values);
 
 struct Timestamp {
     int64_t ticks;  // since 1970, in UTC where there is a zone
