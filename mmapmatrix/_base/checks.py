@@ -6,12 +6,23 @@ from typing import Any
 import numpy as np
 
 
-def at_least(least: int, value: int, name: str) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+def whole_number(value: Any, name: str) -> int:
+    if not hasattr(value, "__index__"):
         raise TypeError(f"{name} is a whole number, not {value!r}")
-    if value < least:
+    return operator.index(value)
+
+
+def at_least(least: int, value: int, name: str) -> int:
+    if isinstance(value, bool):
+        raise TypeError(f"{name} is a whole number, not {value!r}")
+    if whole_number(value, name) < least:
         raise ValueError(f"{name} is at least {least}, not {value}")
     return operator.index(value)
+
+
+def count_from(least: int, value: int, name: str) -> int:
+    """`at_least`, for the arguments that were released taking True for 1."""
+    return at_least(least, whole_number(value, name), name)
 
 
 def boolean(value: Any, name: str) -> bool:
@@ -19,3 +30,9 @@ def boolean(value: Any, name: str) -> bool:
     if value is None or (isinstance(value, int | float | np.bool_ | np.number) and value in (0, 1)):
         return bool(value)
     raise TypeError(f"{name} is True or False, not {value!r}")
+
+
+def require_order(value: Any, name: str) -> None:
+    """A set of texts comes in another order in each process."""
+    if isinstance(value, set | frozenset) and len(value) > 1:
+        raise TypeError(f"{name} is taken in order, and a set has none; give a list")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mmapmatrix._base import Array, Indices
+from mmapmatrix._features.columns import as_slice
 from mmapmatrix._matrix.join_store import JoinStore, base_of
 from mmapmatrix._matrix.rows import RowRange
 from mmapmatrix._matrix.view import View
@@ -44,7 +45,7 @@ class ColumnReader:
             if (is_added := self._in_base[at] < 0).any():
                 both = np.empty((len(run), len(columns)), run.dtype)
                 both[:, is_added] = added[:, np.searchsorted(self._added, columns[is_added])]
-                both[:, _as_slice(np.flatnonzero(~is_added))] = arrays[at]
+                both[:, as_slice(np.flatnonzero(~is_added))] = arrays[at]
                 arrays[at] = both
         return arrays
 
@@ -55,11 +56,6 @@ def _slices(columns: Indices) -> list[slice] | Indices:
     if len(breaks) >= _MOST_SLICES or not len(columns):
         return columns
     return [slice(run[0], run[-1] + 1) for run in np.split(columns, breaks)]
-
-
-def _as_slice(columns: Indices) -> slice | Indices:
-    slices = _slices(columns)
-    return slices[0] if isinstance(slices, list) and len(slices) == 1 else columns
 
 
 def _picked(stored: Array, slices: list[slice] | Indices) -> Array:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import quoted
-from mmapmatrix._matrix.keys import column_positions, has_names, is_scalar
+from mmapmatrix._base import Indices, quoted
+from mmapmatrix._matrix.keys import has_names, is_scalar, listed_if_set
 from mmapmatrix._matrix.view import View
 
 Columns = str | int | slice | Sequence[str | int]
@@ -20,6 +20,7 @@ _HOW_TO_JOIN = (
 
 def column_names(view: View, key: Any, argument: str) -> str | list[str]:
     """The name of one column, or the names of several. `argument` is what the caller passed `key` as."""
+    key = listed_if_set(key) if argument in ("exclude", "standardize") else key
     if _holds_values(view, key, is_target=argument == "target"):
         advice = _HOW_TO_JOIN if argument in ("target", "features") else ""
         raise ValueError(
@@ -53,7 +54,7 @@ def _holds_values(view: View, key: Any, is_target: bool) -> bool:
     if is_target and len(items) > width:
         return True
     try:
-        return has_one_a_row and len(np.unique(column_positions(items, view.by_name, width))) < rows
+        return has_one_a_row and len(np.unique(view.places_of(items))) < rows
     except IndexError:
         return has_one_a_row
 
@@ -81,3 +82,8 @@ def require_same_kinds(names: Iterable[str], trained: Collection[str], view: Vie
             f"{quoted(name)} was {then} in training, but is {now} here, and a column that is categorical in only one "
             "of them cannot be matched; convert this data with like= the training matrix"
         )
+
+
+def as_slice(places: Indices) -> slice | Indices:
+    """A slice where they are consecutive, so that picking them copies nothing."""
+    return slice(places[0], places[-1] + 1) if len(places) and (np.diff(places) == 1).all() else places

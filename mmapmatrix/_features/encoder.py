@@ -9,11 +9,10 @@ from fractions import Fraction
 import numpy as np
 
 from mmapmatrix._base import Array, DType, Indices, Kind, cached_property, listed, notify, quoted
-from mmapmatrix._features.columns import as_list, require_same_kinds
+from mmapmatrix._features.columns import as_list, as_slice, require_same_kinds
 from mmapmatrix._features.gathering import gather_for, in_runs
 from mmapmatrix._features.spec import ELEMENTS, Spec
 from mmapmatrix._features.weights import require_weights
-from mmapmatrix._matrix.keys import column_positions
 from mmapmatrix._matrix.view import View
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable
@@ -49,7 +48,7 @@ class Output:
         self.role = role
         self.names, self.dtype_name = _columns_and_dtype(spec, role)
         self.dtype = np.dtype("int16" if self.dtype_name == "bfloat16" else self.dtype_name)
-        self.places = column_positions(self.names, view.by_name, view.shape[1])
+        self.places = view.places_of(self.names)
         self.recodings = {} if role is Role.WEIGHT else self._recodings(view, spec)
         self._adjustments = _adjustments(spec, role, view.dtype.kind == "f" or bool(self.recodings))
         self.columns = view.column_numbers[self.places]
@@ -146,7 +145,7 @@ class Encoder:
         if self.spec.fill is None and all(output.is_as_stored for output in self.outputs):
             first = min(out.places.min() for out in self.outputs)
             stored = run.read(columns=slice(first, max(out.places.max() for out in self.outputs) + 1))
-            return [stored[:, _as_slice(out.places - first)] for out in self.outputs]
+            return [stored[:, as_slice(out.places - first)] for out in self.outputs]
         run.store.require_whole()
         arrays = self.allocate(len(run))
         self._gather(run.rows.between(0, len(run)), arrays, None, 1)
@@ -222,7 +221,3 @@ class Encoder:
             f"row {position:,} has {found} in column {quoted(output.names[place])}, "
             f"which {output.dtype_name} cannot hold; {remedy}"
         )
-
-
-def _as_slice(places: Indices) -> slice | Indices:
-    return slice(places[0], places[-1] + 1) if (np.diff(places) == 1).all() else places

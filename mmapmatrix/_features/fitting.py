@@ -87,8 +87,7 @@ def _with_columns(view: View, choices: Choices) -> Spec:
 
 
 def _excluded(view: View, exclude: Any) -> list[str]:
-    given = list(exclude) if isinstance(exclude, Set) else exclude
-    return [] if given is None else as_list(column_names(view, given, "exclude"))
+    return [] if exclude is None else as_list(column_names(view, exclude, "exclude"))
 
 
 def _with_absent_codes(spec: Spec, view: View) -> Spec:
@@ -144,8 +143,6 @@ def _require_floating_target(spec: Spec) -> None:
 def _columns_to_scale(view: View, spec: Spec, standardize: Any) -> set[str]:
     if isinstance(standardize, str) and standardize in view.by_name:
         standardize = [standardize]
-    elif isinstance(standardize, Set):
-        standardize = list(standardize)
     elif is_scalar(standardize) or not isinstance(standardize, Sized | slice):
         try:
             return set(spec.features) if boolean(standardize, "standardize") else set()

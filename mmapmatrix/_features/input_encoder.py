@@ -12,7 +12,6 @@ from mmapmatrix._features.column_reader import ColumnReader
 from mmapmatrix._features.columns import require_same_kinds
 from mmapmatrix._features.inputs import Inputs, by_position
 from mmapmatrix._features.weighted_moments import WeightedMoments
-from mmapmatrix._matrix.keys import column_positions
 from mmapmatrix._matrix.scan import even_edges, scan
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import UNSEEN, recode, require_codes
@@ -254,7 +253,7 @@ def _places(view: View, names: tuple[str, ...]) -> Indices:
     first = by_position(view, names[0])
     if isinstance(first, int) and view.names[first : first + len(names)] == names:
         return np.arange(first, first + len(names))
-    return column_positions(names, view.by_name, view.shape[1])
+    return view.places_of(names)
 
 
 def require_weight(rows: int, rows_with_weight: int) -> None:

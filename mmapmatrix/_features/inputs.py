@@ -8,7 +8,6 @@ import numpy as np
 
 from mmapmatrix._base import Indices, Mask, cached_property, listed, quoted
 from mmapmatrix._features.columns import as_list, choose_columns, column_names
-from mmapmatrix._matrix.keys import column_positions
 from mmapmatrix._matrix.rows import RowRange
 from mmapmatrix._matrix.view import View
 from mmapmatrix._pickles import Portable
@@ -122,7 +121,7 @@ def _chosen(view: View, target: Any, features: Any) -> tuple[Sequence[str], str 
     """What `choose_columns` gives. One target and all the rest need no look at each name."""
     if features is not None or not isinstance(target, int) or not isinstance(view.columns, RowRange):
         return choose_columns(view, target, features)
-    (at,) = column_positions(target, {}, view.shape[1])
+    (at,) = view.places_of(target)
     return view.names[:at] + view.names[at + 1 :], view.names[at]
 
 

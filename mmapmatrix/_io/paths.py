@@ -58,7 +58,7 @@ def expand_sources(source: Paths, pick: Pick, options: StorageOptions | None = N
     """
     if isinstance(source, str | bytes | os.PathLike):
         source = [source]
-    if not isinstance(source, Iterable) or hasattr(source, "read"):
+    if not isinstance(source, Iterable) or hasattr(source, "read") or getattr(source, "ndim", 1) != 1:
         raise TypeError(
             f"a source is a path, a glob, a folder or a list of them, not {type(source).__name__}"
         )

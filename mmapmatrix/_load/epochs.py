@@ -1,13 +1,12 @@
 """What a loader does in any framework: epochs, steps and saved states."""
 
 import contextlib
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any, ClassVar
 
 from mmapmatrix._base import Kind, at_least, byte_size, cached_property, either, notify, tuning
-from mmapmatrix._base.checks import boolean
+from mmapmatrix._base.checks import boolean, whole_number
 from mmapmatrix._load.dataset import RowDataset, require_dataset
 from mmapmatrix._load.item_weights import ItemWeights, measure_weights
 from mmapmatrix._load.paging import Pager
@@ -58,7 +57,7 @@ class EpochLoader(PassCounter, ABC):
         self.dataset = dataset
         self.batch_size = at_least(1, batch_size, "batch_size")
         self._shuffle = next(key for key in ORDERS if key == shuffle)
-        self._seed = operator.index(seed)
+        self._seed = whole_number(seed, "seed")
         self._drop_last = boolean(drop_last, "drop_last")
         self._given_rank = None if rank is None else at_least(0, rank, "rank")
         self._given_world_size = None if world_size is None else at_least(1, world_size, "world_size")

@@ -1,6 +1,5 @@
 """The weights of `Loader(weights=...)`: each block's sum, found by a scan, and the way to each item's own."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -18,6 +17,7 @@ from mmapmatrix._matrix.reading import scan_rows
 from mmapmatrix._matrix.scan import scan, shown_if_long
 from mmapmatrix._matrix.view import View
 from mmapmatrix._native.kernels import RowTable
+from mmapmatrix._order.keys import digest_of
 from mmapmatrix._order.sequences import Sequences
 from mmapmatrix._order.weighted import BlockWeights
 from mmapmatrix._order.windows import Tiling
@@ -62,7 +62,7 @@ class ItemWeights(Portable):
 
     def fingerprint(self) -> str:
         kind = "column" if self.classes is None else "classes"
-        return f"{kind} {self.view.names[0]} {hashlib.sha256(self.sums.astype('<f8').tobytes()).hexdigest()}"
+        return f"{kind} {self.view.names[0]} {digest_of(self.sums, '<f8')}"
 
 
 def measure_weights(dataset: RowDataset, key: Any, tiling: Tiling) -> ItemWeights:

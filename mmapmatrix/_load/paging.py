@@ -13,8 +13,9 @@ from mmapmatrix._matrix.join_store import base_of
 from mmapmatrix._matrix.scan import can_stay_mapped
 from mmapmatrix._matrix.view import View
 from mmapmatrix._native.kernels import RowTable
+from mmapmatrix._order.blocks import Runs
 from mmapmatrix._order.windows import Tiling, Window, past_chunks
-from mmapmatrix._store.row_tables import Ranges, are_cached, merged, ranges_within, rows_in
+from mmapmatrix._store.row_tables import Ranges, are_cached, ranges_within, rows_in
 
 MOST_WINDOWS = 2
 _CACHED_SHARE = 0.9  # of free memory. A view of up to so much is left to the page cache
@@ -77,7 +78,7 @@ class Pager:
     ) -> Fetched:
         self._store.require_whole()
         table, nothing = self._store.mapped_rows, self._chunks[:0]
-        positions = merged(window.runs.firsts, window.runs.firsts + window.runs.lengths)
+        positions = Runs.covering(*window.runs.ranges.T).ranges
         # Windows of sequences vary in size, and a mapped one that is somewhat large costs only page cache.
         if _count(positions) > self.tiling.window_rows * (1 if table is None else 2):
             return Fetched(table, nothing)

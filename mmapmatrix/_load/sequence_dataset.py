@@ -16,7 +16,6 @@ from mmapmatrix._matrix.join_store import base_of
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._matrix.rows import RowMap
-from mmapmatrix._matrix.scans.conditions import names_labels
 from mmapmatrix._matrix.scans.groups import consecutive_groups, group_columns
 from mmapmatrix._matrix.split import is_drawn_at_random
 from mmapmatrix._matrix.split_methods import Groups
@@ -86,7 +85,7 @@ class SequencesOfRows(RowDataset):
 
 
 def _inherited_groups(view: View, names: list[str]) -> list[str]:
-    if absent := [name for name in names if name not in view.by_name and not names_labels(view, name)]:
+    if absent := [name for name in names if name not in view.by_name and not view.names_labels(name)]:
         raise KeyError(
             f"like gives the groups {listed(absent)}, which this matrix lacks; if it is one series, pass groups=[]"
         )

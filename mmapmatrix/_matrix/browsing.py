@@ -10,6 +10,7 @@ import numpy as np
 
 from mmapmatrix._base import Mask, printable, quoted, tuning
 from mmapmatrix._display.browser import Answer, browser_or_summary
+from mmapmatrix._matrix.heading import heading_of
 from mmapmatrix._matrix.index import bounded_runs, require_index
 from mmapmatrix._matrix.join_store import own_dtype
 from mmapmatrix._matrix.numbering import direction, positions_between, row_number, row_numbers
@@ -22,8 +23,7 @@ _TEXT_LENGTH = 200
 
 
 def browse(view: View) -> Any:
-    preview = Preview(view)
-    return browser_or_summary(preview.heading(), preview.summary, ViewGrid(view))
+    return browser_or_summary(heading_of(view), Preview(view).summary, ViewGrid(view))
 
 
 class ViewGrid:

@@ -249,20 +249,7 @@ class Locator:
     def __getitem__(self, key: Any) -> Any:
         index = require_index(self._matrix.index)
         labels, *columns = key if isinstance(key, tuple) else (key,)
-        if isinstance(labels, slice):
-            raise TypeError(
-                "loc takes a label or a list of them; for a range, use a mask such as m.index >= x"
-            )
-        is_single = isinstance(labels, str) or not isinstance(labels, Iterable)
-        wanted = [labels] if is_single else labels if isinstance(labels, np.ndarray) else list(labels)
-        if len(wanted) and isinstance(wanted[0], bool | np.bool_):
-            return self._matrix[(np.asarray(wanted), *columns)]
-        if is_single and (period := index._rows_in_period(labels)) is not None:
-            if not len(period):
-                raise KeyError(f"no row has a label within {labels!r}")
-            return self._matrix[(period, *columns)]
-        rows = rows_of_labels(index, wanted)
-        return self._matrix[(rows[0] if is_single else rows, *columns)]
+        return self._matrix[(rows_by_label(index, labels), *columns)]
 
 
 def require_index(index: Index | None) -> Index:
@@ -283,7 +270,25 @@ def spelled_numbers(index: Index, otherwise: str) -> Array:
     return np.where(texts == "", np.nan, texts).astype(np.float64)
 
 
-def rows_of_labels(index: Index, wanted: Sequence[Any] | Array) -> Indices:
+def rows_by_label(index: Index, labels: Any) -> Any:
+    """For `loc` and `select`: a position for one label, and an array for a list, a mask or a period."""
+    if isinstance(labels, slice):
+        raise TypeError(
+            "loc takes a label or a list of them, and so does select; for a range, use a mask such as m.index >= x"
+        )
+    if isinstance(labels, Iterable) and not isinstance(labels, str):
+        wanted = labels if isinstance(labels, np.ndarray) else list(labels)
+        is_mask = len(wanted) and isinstance(wanted[0], bool | np.bool_)
+        return np.asarray(wanted) if is_mask else _rows_of_labels(index, wanted)
+    if isinstance(labels, bool | np.bool_):
+        return np.array([labels])
+    period = index._rows_in_period(labels)
+    if period is not None and not len(period):
+        raise KeyError(f"no row has a label within {labels!r}")
+    return _rows_of_labels(index, [labels])[0] if period is None else period
+
+
+def _rows_of_labels(index: Index, wanted: Sequence[Any] | Array) -> Indices:
     """Refuses an absent label, and tells of a repeated one."""
     rows, is_repeated = index._find(wanted, counts_repeats=True)
     if (rows < 0).any():

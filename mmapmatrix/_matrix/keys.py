@@ -1,7 +1,7 @@
 """Turning what a user puts between brackets into checked positions."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,11 @@ def has_names(key: Any) -> bool:
     return isinstance(key, str)
 
 
+def listed_if_set(key: Any) -> Any:
+    """For an argument in which the order of the columns does not matter."""
+    return list(key) if isinstance(key, Set) else key
+
+
 def positions(key: Any, length: int, axis: str = "row") -> RowMap:
     """An integer, slice, integer array or mask as a map into `range(length)`."""
     if key is Ellipsis:
@@ -36,6 +41,8 @@ def positions(key: Any, length: int, axis: str = "row") -> RowMap:
         index = operator.index(key)
         _check_bounds(index, index, length, axis)
         return RowRange(range(index % length, index % length + 1))
+    if isinstance(key, Set):
+        raise IndexError(f"{axis}s are picked in an order, so give a list and not a {type(key).__name__}")
     array = np.asarray(key)
     if array.dtype == bool and array.ndim == 1:
         if len(array) != length:

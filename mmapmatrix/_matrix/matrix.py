@@ -1,7 +1,6 @@
 """`Matrix`: the public face of a View."""
 
-import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -11,11 +10,12 @@ from numpy.typing import DTypeLike
 
 from mmapmatrix._base import Array, DType, cached_property, printable
 from mmapmatrix._base.arrays import Indices
-from mmapmatrix._base.checks import boolean
+from mmapmatrix._base.checks import boolean, count_from
 from mmapmatrix._base.machine import require_memory
 from mmapmatrix._matrix.array_methods import ArrayMethods
-from mmapmatrix._matrix.index import Index, Locator, require_index, rows_of_labels
-from mmapmatrix._matrix.keys import column_positions, has_names, is_scalar
+from mmapmatrix._matrix.index import Index, Locator, require_index, rows_by_label
+from mmapmatrix._matrix.keys import has_names, is_scalar, listed_if_set
+from mmapmatrix._matrix.numbering import row_numbers
 from mmapmatrix._matrix.profile_methods import ProfileMethods
 from mmapmatrix._matrix.reading import read_array, scan_rows
 from mmapmatrix._matrix.rows import RowMap, RowRange
@@ -150,7 +150,7 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
         Args:
             rows: A slice, positions or a mask. By default all.
             columns: The same, or names.
-            labels: In place of `rows`: the rows with these labels, in this order. An absent one is a KeyError.
+            labels: In place of `rows`: the rows that `loc` gives for these labels. An absent one is a KeyError.
             exclude: Columns to leave out.
 
         >>> m = mm.open("homes.npy")
@@ -163,12 +163,10 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
         if labels is not None:
             if rows is not None:
                 raise TypeError("give rows or labels, not both")
-            is_one = isinstance(labels, str) or not isinstance(labels, Iterable)
-            wanted = [labels] if is_one else labels if isinstance(labels, np.ndarray) else list(labels)
-            rows = rows_of_labels(require_index(view.index), wanted)
+            rows = rows_by_label(require_index(view.index), labels)
         if exclude is not None:
-            kept = column_positions(... if columns is None else columns, view.by_name, view.shape[1])
-            columns = kept[~np.isin(kept, column_positions(exclude, view.by_name, view.shape[1]))]
+            kept = view.places_of(... if columns is None else columns)
+            columns = kept[~np.isin(kept, view.places_of(listed_if_set(exclude)))]
         return matrix_of(view.select(*(... if key is None else key for key in (rows, columns))))
 
     def filter(self, condition: Mapping[Any, Any] | Callable[[Any], Any]) -> "Matrix":
@@ -215,7 +213,7 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
         [1, 3]
         """
         require_memory(8 * len(self), f"the numbers of {len(self):,} rows", "go through m.shards(size=...)")
-        return self._view.store.opened_rows(self._view.rows.between(0, len(self)))
+        return row_numbers(self._view)
 
     def to_numpy(self, dtype: DTypeLike | None = None, copy: bool = True) -> Array:
         """All the values as an array in memory, with categories as their codes. Too many are a MemoryError.
@@ -269,8 +267,7 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
         >>> [len(shard) for shard in mm.open("homes.npy").shards(size=3)]
         [3, 1]
         """
-        if operator.index(size) < 1:
-            raise ValueError(f"a shard has at least one row, not {size}")
+        size = count_from(1, size, "size")
         return (self.select(slice(start, start + size)) for start in range(0, len(self), size))
 
     def batches(self, size: int) -> Iterator[Array]:
@@ -282,8 +279,7 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
         >>> [batch.shape for batch in mm.open("homes.npy").batches(3)]
         [(3, 4), (1, 4)]
         """
-        if operator.index(size) < 1:
-            raise ValueError(f"a batch has at least one row, not {size}")
+        size = count_from(1, size, "size")
         return (self[start : start + size] for start in range(0, len(self), size))
 
     def head(self, n: int = 5) -> "DataFrame":

@@ -1,18 +1,19 @@
 """Gathering what is shown of a matrix. Nothing here starts a scan."""
 
-import operator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mmapmatrix._base import Indices, counted, require_memory
+from mmapmatrix._base.checks import count_from
 from mmapmatrix._display.cells import Cells
 from mmapmatrix._display.frames import cells_frame, stats_frame
 from mmapmatrix._display.html import summary_html
 from mmapmatrix._display.plot import correlations, overview
-from mmapmatrix._display.summary import Heading, Summary
+from mmapmatrix._display.summary import Summary
 from mmapmatrix._display.text import summary_text
+from mmapmatrix._matrix.heading import heading_of
 from mmapmatrix._matrix.numbering import row_numbers
 from mmapmatrix._matrix.sampling import random_rows, spread_columns, spread_rows
 from mmapmatrix._matrix.view import View
@@ -41,11 +42,6 @@ class Preview:
     def html(self) -> str:
         return summary_html(self.summary())
 
-    def heading(self) -> Heading:
-        view, store = self._view, self._view.store
-        disk_bytes = sum(file.size for file in store.files)
-        return Heading(view.shape, view.dtype, store.shape, tuple(view.paths), store.format, disk_bytes)
-
     def summary(self) -> Summary:
         view = self._view
         store, (rows, width) = view.store, view.shape
@@ -57,7 +53,7 @@ class Preview:
         if view.dtype.kind != "c":
             stats = (Moments.of(sample) if known is None else known.pick(columns)).to_stats(shown.names)
         return Summary(
-            **vars(self.heading()),
+            **vars(heading_of(view)),
             provenance=store.metadata.provenance,
             edges=replace(numbered_cells(shown, edge_rows), row_gap=row_gap, column_gap=column_gap),
             sample=sample,
@@ -104,9 +100,7 @@ class Preview:
 
     def _count(self, n: int) -> int:
         """How many rows a preview of `n` gets."""
-        if operator.index(n) < 0:
-            raise ValueError(f"n is a number of rows, 0 or more, not {n}")
-        count = min(operator.index(n), len(self._view))
+        count = min(count_from(0, n, "n"), len(self._view))
         size = count * (16 + 2 * self._view.shape[1] * self._view.dtype.itemsize)
         require_memory(size, f"a table of {count:,} rows", "ask for fewer, or go through m.batches(size)")
         return count

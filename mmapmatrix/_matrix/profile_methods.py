@@ -30,9 +30,7 @@ class ProfileMethods:
         >>> mm.open("homes.npy").quantile([0.25, 0.5]).tolist()
         [[1.75, 45.0, 0.0, 262.5], [2.5, 65.0, 0.5, 350.0]]
         """
-        from mmapmatrix._matrix.scans.quantiles import (
-            column_quantiles,
-        )  # late, like those below, for a quick start
+        from mmapmatrix._matrix.scans.quantiles import column_quantiles  # late, for a quick start
 
         return column_quantiles(self._view, q)
 

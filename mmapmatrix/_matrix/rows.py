@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from mmapmatrix._base import Indices
 from mmapmatrix._base.caching import cached_property
 from mmapmatrix._native import kernels
+from mmapmatrix._order.keys import digest_of
 from mmapmatrix._pickles import Portable
 
 
@@ -95,9 +96,7 @@ class RowList(RowMap):
         return self.rows[positions]
 
     def fingerprint(self) -> str:
-        import hashlib  # late, to keep `import mmapmatrix` quick
-
-        return hashlib.sha256(np.ascontiguousarray(self.rows, "<i8").data).hexdigest()
+        return digest_of(self.rows)
 
     @property
     def spread(self) -> Fraction | None:
@@ -160,9 +159,7 @@ class RowMask(RowMap):
         return rows
 
     def fingerprint(self) -> str:
-        import hashlib  # late, to keep `import mmapmatrix` quick
-
-        return "mask:" + hashlib.sha256(np.ascontiguousarray(self.words, "<u8").data).hexdigest()
+        return "mask:" + digest_of(self.words, "<u8")
 
     @property
     def spread(self) -> Fraction:
@@ -202,7 +199,7 @@ class RowRuns(RowMap):
         return rows
 
     def fingerprint(self) -> str:
-        return "runs:" + RowList(np.append(self.firsts, self.lengths)).fingerprint()
+        return "runs:" + digest_of(np.append(self.firsts, self.lengths))
 
     @property
     def spread(self) -> Fraction:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypeVar
 
-from mmapmatrix._base import machine, ordered_map, progress_bar, tuning
+from mmapmatrix._base import Array, machine, ordered_map, progress_bar, tuning
 from mmapmatrix._matrix.reading import scan_rows, unmap
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.contract import Store
@@ -54,6 +54,18 @@ def scan_numbered(
                 trail.unmap_up_to(stop)
 
 
+def scan_into(
+    out: Array, view: View, work: Callable[[int, View], Array], doing: str, **options: Any
+) -> Array:
+    """`out`, filled with the results of `scan_numbered` end to end."""
+    done = 0
+    with closing(scan_numbered(view, work, doing=doing, progress=shown_if_long(view), **options)) as parts:
+        for part in parts:
+            out[done : done + len(part)] = part
+            done += len(part)
+    return out
+
+
 def even_edges(view: View, step: int) -> list[int]:
     return [*range(0, len(view), step), len(view)]
 
@@ -87,11 +99,11 @@ class Trail:
             self.start = stop
 
 
-def moments_of(view: View, progress: bool | None = False) -> Moments:
+def moments_of(view: View) -> Moments:
     moments = view.known_moments
     if moments is None:
         with closing(
-            scan(view, lambda run: Moments.of(run.read()), doing="measuring", progress=progress)
+            scan(view, lambda run: Moments.of(run.read()), doing="measuring", progress=shown_if_long(view))
         ) as parts:
             moments = view.measured_moments = Moments.merged(view.shape[1], parts)
     return moments

@@ -4,7 +4,6 @@ import bisect
 import itertools
 import math
 import numbers
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -12,6 +11,7 @@ from fractions import Fraction
 import numpy as np
 
 from mmapmatrix._base import Array, Indices, cached_property
+from mmapmatrix._base.checks import count_from, whole_number
 from mmapmatrix._matrix.rows import ComposedRows, RowMap, RowRange
 from mmapmatrix._native import kernels
 from mmapmatrix._order.keys import derive_key, keyed
@@ -169,9 +169,7 @@ def _cut_at_random(rows: RowMap, edges: list[int], seed: int) -> list[RowMap]:
 
 def shard_rows(rows: RowMap, count: int, index: int) -> RowMap:
     """The rows for `Matrix.shard`."""
-    count, index = operator.index(count), operator.index(index)
-    if count < 1:
-        raise ValueError(f"there is at least one shard, not {count}")
+    count, index = count_from(1, count, "count"), whole_number(index, "index")
     if not 0 <= index < count:
         raise IndexError(f"shard(count={count}, index={index}): the index runs from 0 to {count - 1}")
     return rows.pick(RowRange(equal_share(len(rows), count, index)))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 import numpy as np
 
 from mmapmatrix._base import at_least
-from mmapmatrix._base.checks import boolean
+from mmapmatrix._base.checks import boolean, whole_number
 from mmapmatrix._matrix.split import shares_of, split_rows
 from mmapmatrix._matrix.view import View
 from mmapmatrix._pickles import pickled_as
@@ -54,6 +54,7 @@ class SplitMethods:
         [['a', 'c'], ['b', 'd']]
         """
         view, random = self._view, boolean(random, "random")
+        seed = whole_number(seed, "seed") if random else 0
         if groups is None:
             views = [view.with_rows(rows) for rows in split_rows(view.rows, fractions, seed, random)]
         else:
@@ -61,7 +62,7 @@ class SplitMethods:
             from mmapmatrix._matrix.scans.parts import share_groups
 
             names = group_columns(view, groups)
-            parts = share_groups(view, names, shares_of(fractions), operator.index(seed) if random else None)
+            parts = share_groups(view, names, shares_of(fractions), seed if random else None)
             views = [parts.view_of_parts(is_chosen) for is_chosen in np.eye(len(fractions), dtype=bool)]
         return tuple(map(self._face_of, views))
 
@@ -101,7 +102,7 @@ class SplitMethods:
             return Folds(forward_folds(view, count, names, gap), type(self))
         if gap:
             raise ValueError("gap lies between the past and the future, so it needs walk_forward=True")
-        return Folds(random_folds(view, count, names, seed), type(self))
+        return Folds(random_folds(view, count, names, whole_number(seed, "seed")), type(self))
 
 
 class Folds(Sequence[tuple[Side, Side]]):

@@ -1,10 +1,11 @@
 """`View`: some rows and columns of a store. Inner code takes this, and `Matrix` is its public face."""
 
+import reprlib
 from typing import Any
 
-from mmapmatrix._base import Array, Indices, cached_property, machine
+from mmapmatrix._base import Array, Indices, cached_property, machine, quoted
 from mmapmatrix._matrix.index import Index
-from mmapmatrix._matrix.keys import column_positions, has_names, positions
+from mmapmatrix._matrix.keys import column_positions, has_names, is_scalar, positions
 from mmapmatrix._matrix.reading import read_cells, without_mapped_pages
 from mmapmatrix._matrix.rows import RowList, RowMap, RowRange
 from mmapmatrix._pickles import pickled_as
@@ -46,6 +47,31 @@ class View:
         picked = self._pick_rows(rows)
         cells = read_cells(self.store, picked, self._pick_columns(columns))
         return without_mapped_pages(self.store, picked, cells) if machine.is_in_dask_task() else cells
+
+    def places_of(self, key: Any) -> Indices:
+        """Columns by name, by position or a mix of them, as positions."""
+        if not has_names(key):  # so that a million names need not be made
+            return column_positions(key, {}, self.shape[1])
+        try:
+            return column_positions(key, self.by_name, self.shape[1])
+        except KeyError:
+            for name in filter(self.names_labels, [key] if isinstance(key, str) else key):
+                raise KeyError(
+                    f"no column is named {quoted(name)}: that is the name of the row labels, which are m.index"
+                ) from None
+            raise
+
+    def place_or_labels(self, key: Any, argument: str) -> int | None:
+        """The position of one column, or None for the row labels. `argument` is what was passed `key`."""
+        if not is_scalar(key) or isinstance(key, bool):
+            raise TypeError(f"{argument} takes one column's name or position, not {reprlib.repr(key)}")
+        return None if self.names_labels(key) else int(self.places_of(key)[0])
+
+    def names_labels(self, key: Any) -> bool:
+        """Whether `key` is the name of the row labels, and of no column."""
+        index = self._index
+        is_theirs = isinstance(key, str) and index is not None and key == (index.name or "index")
+        return is_theirs and key not in self.by_name
 
     def read_labels(self) -> Labels | None:
         index = self.index
@@ -124,7 +150,7 @@ class View:
     def _pick_columns(self, key: Any) -> RowMap:
         if not has_names(key):
             return self.columns if key is _ALL else self.columns.pick(positions(key, self.shape[1], "column"))
-        numbers = column_positions(key, self.by_name, self.shape[1])
+        numbers = self.places_of(key)
         if len(numbers) == 1:  # as a range, one column of a .npy is a view
             return self._pick_columns(int(numbers[0]))
         return self.columns.pick(RowList(numbers))

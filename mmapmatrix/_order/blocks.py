@@ -29,6 +29,11 @@ class Runs:
         firsts = firsts[np.append(0, gaps + 1)]
         return cls(firsts, stops[np.append(gaps, -1)] - firsts)
 
+    @property
+    def ranges(self) -> Indices:
+        """A start and a stop for each."""
+        return np.column_stack([self.firsts, self.firsts + self.lengths])
+
     def positions(self) -> Indices:
         positions = np.repeat(self.firsts + self.lengths - np.cumsum(self.lengths), self.lengths)
         positions += np.arange(len(positions))

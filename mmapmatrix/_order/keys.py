@@ -1,11 +1,11 @@
-"""Keys for the keyed permutations and choices."""
+"""Keys for the keyed permutations and choices, and the digests that tell orders apart."""
 
 import operator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mmapmatrix._base import Indices
+from mmapmatrix._base import Array, Indices
 
 
 def derive_key(purpose: str, *numbers: int) -> int:
@@ -24,3 +24,10 @@ def keyed(key: int, positions: Indices) -> NDArray[np.uint64]:
         bits *= np.uint64(factor)
     bits ^= bits >> np.uint64(31)
     return bits
+
+
+def digest_of(values: Array, dtype: str = "<i8") -> str:
+    """For a fingerprint: the same on every machine and in every release."""
+    import hashlib
+
+    return hashlib.sha256(np.ascontiguousarray(values, dtype).reshape(-1).data).hexdigest()

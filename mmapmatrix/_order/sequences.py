@@ -1,6 +1,5 @@
 """Sequences of consecutive rows as the items of an epoch. An order shuffles their numbers as it would rows."""
 
-import hashlib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import numpy as np
 
 from mmapmatrix._base import Indices, tuning
 from mmapmatrix._order.blocks import Runs
+from mmapmatrix._order.keys import digest_of
 from mmapmatrix._order.windows import Order, Tiling, Window, WindowOver
 from mmapmatrix._pickles import Portable
 
@@ -76,7 +76,7 @@ class Sequences(Portable):
         return Tiling(count, block, window, chunks[chunks[:, 0] < chunks[:, 1]])
 
     def fingerprint(self) -> str:
-        groups = hashlib.sha256(np.append(self.firsts, self.before).astype("<i8").tobytes()).hexdigest()
+        groups = digest_of(np.append(self.firsts, self.before))
         return f"{self.length} {self.horizon} {self.stride} {groups}"
 
     def _count_before(self, rows: Indices) -> Indices:

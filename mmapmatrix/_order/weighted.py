@@ -119,7 +119,7 @@ class _DrawnWindow(WindowOver):
     """Serves the item that each of another window's tickets draws. A run of `tickets` draws from one of `blocks`."""
 
     def __init__(self, window: Window, tickets: Runs, blocks: Runs, key: int, weights: BlockWeights) -> None:
-        super().__init__(window.numbered(), Runs.covering(blocks.firsts, blocks.firsts + blocks.lengths))
+        super().__init__(window.numbered(), Runs.covering(*blocks.ranges.T))
         self._tickets, self._blocks, self._draw_key, self._read = tickets, blocks, key, weights.read
 
     def prepare(self, table: kernels.RowTable | None, threads: int, is_stopped: Callable[[], bool]) -> None:

@@ -6,7 +6,6 @@
 - A *window* is a set of positions that are in memory together. An order is served one window at a time.
 """
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ import numpy as np
 from mmapmatrix._base import Indices, cached_property, tuning
 from mmapmatrix._native import kernels
 from mmapmatrix._order.blocks import Runs
+from mmapmatrix._order.keys import digest_of
 
 
 def past_chunks(cuts: Indices, chunks: Indices) -> Indices:
@@ -57,8 +57,7 @@ class Tiling:
     def fingerprint(self) -> str:
         if self.rows <= self.window_rows:
             return "one window"
-        chunks = hashlib.sha256(np.ascontiguousarray(self.chunks, "<i8").tobytes()).hexdigest()
-        return f"{self.block_rows} {self.window_rows} {chunks}"
+        return f"{self.block_rows} {self.window_rows} {digest_of(self.chunks)}"
 
 
 class Window:

@@ -7,7 +7,7 @@ from mmapmatrix._base import Kind, notify, quoted
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.categories import code_limit, has_same_codes
-from mmapmatrix._table.labels import JoinedLabels, Labels
+from mmapmatrix._table.labels import JoinedLabels, Labels, kind_in_words
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import numbered_names
 from mmapmatrix.errors import FormatError
@@ -124,4 +124,4 @@ def _name(part: Store) -> str:
 
 
 def _kind(labels: Labels | None) -> str:
-    return "" if labels is None else {"O": "text", "M": "times"}.get(labels.dtype.kind, "integers")
+    return "" if labels is None else kind_in_words(labels.dtype)

@@ -13,6 +13,7 @@ from mmapmatrix._base import Array, Indices, tuning
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.contract import Store, count_distinct
 from mmapmatrix._store.row_tables import Ranges, rows_in, table_of_ranges
+from mmapmatrix._table.runs import by_run
 
 _DECODING_COST = 2  # of a decoded byte against a mapped one
 
@@ -83,11 +84,8 @@ class ChunkedStore(Store):
 
     def take(self, rows: Indices) -> Array:
         out = np.empty((len(rows), self.shape[1]), self.dtype)
-        chunks = np.searchsorted(self.chunk_starts, rows, "right") - 1
-        order = np.argsort(chunks, kind="stable")
-        for places in np.split(order, np.flatnonzero(np.diff(chunks[order])) + 1) if len(rows) else []:
-            chunk = int(chunks[places[0]])
-            out[places] = self._chunk(chunk, keep=True)[rows[places] - self.chunk_starts[chunk]]
+        for chunk, places, within in by_run(self.chunk_starts, rows):
+            out[places] = self._chunk(chunk, keep=True)[within]
         return out
 
     @property

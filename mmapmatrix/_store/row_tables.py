@@ -8,12 +8,12 @@ import numpy as np
 
 from mmapmatrix._base import Array, Bytes, DType, Indices, Mask
 from mmapmatrix._native.kernels import RowTable
+from mmapmatrix._order.blocks import Runs
 
 __all__ = [
     "Ranges",
     "RowTable",
     "are_cached",
-    "merged",
     "ranges_within",
     "rows_in",
     "table_of",
@@ -57,14 +57,6 @@ def are_cached(table: RowTable, ranges: Ranges) -> Mask:
     return answers
 
 
-def merged(starts: Indices, stops: Indices) -> Ranges:
-    """The rows of some ranges that may come in any order, overlap and repeat. There is at least one."""
-    order = np.argsort(starts)
-    starts, stops = starts[order], np.maximum.accumulate(stops[order])
-    gaps = np.flatnonzero(starts[1:] > stops[:-1])
-    return np.column_stack([starts[np.append(0, gaps + 1)], stops[np.append(gaps, -1)]])
-
-
 def ranges_within(ranges: Ranges, start: int, stop: int) -> Ranges:
     """What lies of `ranges` between `start` and `stop`."""
     first, end = np.searchsorted(ranges[:, 1], start, "right"), np.searchsorted(ranges[:, 0], stop)
@@ -73,8 +65,7 @@ def ranges_within(ranges: Ranges, start: int, stop: int) -> Ranges:
 
 def rows_in(ranges: Ranges) -> Indices:
     """The numbers of all the rows in `ranges`."""
-    lengths = ranges[:, 1] - ranges[:, 0]
-    return np.repeat(ranges[:, 1] - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
+    return Runs(ranges[:, 0], ranges[:, 1] - ranges[:, 0]).positions()
 
 
 def _row_major(

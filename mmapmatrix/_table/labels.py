@@ -125,6 +125,10 @@ NARROW_KINDS: list[tuple[str, Callable[..., bool]]] = [
 """In order of preference: a dtype, and the kernel that reads labels as it."""
 
 
+def kind_in_words(dtype: DType) -> str:
+    return {"O": "text", "M": "times"}.get(dtype.kind, "integers")
+
+
 def labels_of(values: Array) -> Labels:
     return TextLabels.of(values) if values.dtype.hasobject else ArrayLabels(values)
 

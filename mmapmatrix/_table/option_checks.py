@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any, Literal
 
+from mmapmatrix._base.checks import at_least, require_order
+
 INFER: Literal["infer"] = "infer"
 SPACES = r"\s+"
 
@@ -40,11 +42,7 @@ def separator(name: str, value: Any) -> str:
 
 
 def count(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} takes a whole number, not {value!r}")
-    if value < 0:
-        raise ValueError(f"{name} cannot be negative")
-    return operator.index(value)
+    return at_least(0, value, name)
 
 
 def header(name: str, value: Any) -> Any:
@@ -88,6 +86,11 @@ def columns(name: str, value: Any) -> tuple[Column, ...]:
     return tuple(_column(name, item) for item in _several(value))
 
 
+def ordered_columns(name: str, value: Any) -> tuple[Column, ...]:
+    require_order(value, name)
+    return columns(name, value)
+
+
 def usecols(name: str, value: Any) -> tuple[Column, ...] | Callable[[Any], Any]:
     return value if callable(value) else columns(name, value)
 
@@ -116,6 +119,7 @@ def index_col(name: str, value: Any) -> Column | None:
 
 
 def names(name: str, value: Any) -> tuple[str, ...] | None:
+    require_order(value, name)
     given = tuple(map(str, _several(value)))
     if len(set(given)) < len(given):
         raise ValueError("names has a name twice")

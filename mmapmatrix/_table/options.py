@@ -1,15 +1,14 @@
 """The one table of options. Each field gives a keyword, a flag of the command, and the help of both."""
 
 import dataclasses
-import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from numpy.typing import ArrayLike
 
-from mmapmatrix._base import Array, DType, at_least
-from mmapmatrix._base.checks import boolean
+from mmapmatrix._base import Array, DType
+from mmapmatrix._base.checks import boolean, count_from
 from mmapmatrix._io.storage_options import StorageOptions
 from mmapmatrix._pickles import Portable
 from mmapmatrix._table import option_checks as check
@@ -59,7 +58,7 @@ class ConvertOptions:
     overwrite: bool = _option(False, "flag", "", "Replace the output if it exists.", _switch)
     compression: str | None = _option(None, "text", "gzip", "gzip, for HDF5 and Parquet.")
     threads: int | None = _option(None, "integer", "N", "By default, every core that the process may use.",
-        _or_none(lambda name, value: at_least(1, operator.index(value), name)))
+        _or_none(lambda name, value: count_from(1, value, name)))
     progress: bool | None = _option(None, "switch", "", "Show a bar. By default, on a terminal and in Jupyter.",
         _or_none(_switch))
     transform: Transform | None = _option(None, "text", "MODULE:FUNCTION",
@@ -70,10 +69,10 @@ class ConvertOptions:
         help="Run on this Dask cluster, whose workers share the file system. The output is then a folder of parts.")
     key: str | None = _option(None, "text", "NAME", "The array inside an HDF5 or .npz file.")
     transpose: bool = _option(False, "flag", "", "Rows become columns, and labels and names change places.",
-        lambda name, value: boolean(value, name))
+        _switch)
     sort_by: tuple[Column, ...] | None = _option(None, "list", "A,B",
         "Sort the rows by these columns of the output, or by the labels' name: stable, rising, and NaN last.",
-        _or_none(check.columns))
+        _or_none(check.ordered_columns))
     storage_options: StorageOptions | None = _option(None, "dict", "JSON",
         'For fsspec, to reach URLs, such as {"anon": true}. They are never stored.',
         _or_none(lambda name, value: StorageOptions.of(value)))

@@ -17,7 +17,6 @@ from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._features.weighted_moments import WeightedMoments
 from mmapmatrix._io.paths import PathName
 from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._matrix.scans.conditions import names_labels
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.frames import index_name, is_frame
 from mmapmatrix.errors import FormatError
@@ -257,7 +256,7 @@ def _kept_columns(table: Any, keep: Any) -> list[str]:
     if isinstance(keep, str | list | tuple):
         own = index_name(table.index) if is_frame(table) else None
         keys = [keep] if isinstance(keep, str) else keep
-        keep = [key for key in keys if not names_labels(view, key) and (key != own or key in view.by_name)]
+        keep = [key for key in keys if not view.names_labels(key) and (key != own or key in view.by_name)]
     return as_list(column_names(view, by_label(table, keep, "keep"), "keep"))
 
 

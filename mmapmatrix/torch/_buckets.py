@@ -1,12 +1,12 @@
 """`BucketSampler`."""
 
-import operator
 from collections.abc import Iterator
 
 import numpy as np
 from torch.utils.data import Sampler
 
 from mmapmatrix._base import at_least
+from mmapmatrix._base.checks import whole_number
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._matrix.keys import is_scalar
 from mmapmatrix._matrix.matrix import Matrix
@@ -37,7 +37,7 @@ class BucketSampler(Sampler[list[int]]):
     ) -> None:
         self.batch_size = at_least(1, batch_size, "batch_size")
         self._buckets = at_least(1, buckets, "buckets")
-        self._seed, self._epoch = operator.index(seed), 0
+        self._seed, self._epoch = whole_number(seed, "seed"), 0
         if not is_scalar(by):
             raise TypeError(
                 f"by is the name or position of one column, not a {type(by).__name__}; to rank by values of "

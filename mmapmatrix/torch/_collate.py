@@ -105,9 +105,8 @@ def _collate(samples: Any, *, collate_fn_map: Any = None) -> Any:
     return default_collate([dict(first) if isinstance(first, dict) else tuple(first), *others])
 
 
-with contextlib.suppress(
-    ImportError
-):  # torch documents this map in a private module; without it we are only slower
+# torch documents this map in a private module. Without it we are only slower.
+with contextlib.suppress(ImportError):
     from torch.utils.data._utils.collate import default_collate_fn_map
 
     default_collate_fn_map[_FirstTuple] = default_collate_fn_map[_FirstDict] = _collate

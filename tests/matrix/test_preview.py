@@ -46,7 +46,7 @@ def test_a_frame_is_a_copy_with_row_numbers_where_there_are_no_labels(tmp_path):
     tail = matrix.tail(2)
     tail.iloc[0, 0] = -1
     assert (tail.index.tolist(), matrix[8, 0]) == ([8, 9], 16)
-    with pytest.raises(ValueError, match="0 or more"):
+    with pytest.raises(ValueError, match="n is at least 0"):
         matrix.head(-1)
 
 

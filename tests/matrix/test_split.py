@@ -94,7 +94,7 @@ def test_shards(matrix):
 def test_bad_shards_are_refused(matrix):
     with pytest.raises(IndexError, match="from 0 to 3"):
         matrix.shard(4, 4)
-    with pytest.raises(ValueError, match="at least one shard"):
+    with pytest.raises(ValueError, match="count is at least 1"):
         matrix.shard(0, 0)
-    with pytest.raises(ValueError, match="at least one row"):
+    with pytest.raises(ValueError, match="size is at least 1"):
         matrix.shards(size=0)

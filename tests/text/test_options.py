@@ -71,7 +71,7 @@ def test_options(read, text, options, columns, rows, kernel):
         (TABLE, {"sep": r"\s*,"}, "no word or pattern"),
         (TABLE, {"decimal": ",", "thousands": ","}, "cannot both"),
         (TABLE, {"header": True}, "number of one line"),
-        (TABLE, {"nrows": -1}, "negative"),
+        (TABLE, {"nrows": -1}, "at least 0"),
         (TABLE, {"encoding": "klingon"}, "no text encoding"),
         (TABLE, {"skiprows": [2]}, "above the first row"),
         (TABLE, {"names": ["x", "y"]}, "3 fields"),

@@ -11,7 +11,7 @@ from mmapmatrix._base.arrays import Array, Mask
 from mmapmatrix._base.caching import cached_property
 from mmapmatrix._base.machine import require_memory
 from mmapmatrix._base.notices import Kind, notify
-from mmapmatrix._matrix.scan import scan
+from mmapmatrix._matrix.scan import scan_into
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import codes_by_text
 
@@ -78,11 +78,8 @@ class Comparison(NDArrayOperatorsMixin):
             value = [_as_codes(value, view.categories.get(name, ())) for name in view.names]
         if np.ndim(value) > 1:
             return np.asarray(self._ufunc(view.read(), value))
-        mask, done = np.empty(view.shape, bool), 0
-        for part in scan(view, lambda run: self._ufunc(run.read(), value)):
-            mask[done : done + len(part)] = part
-            done += len(part)
-        return mask
+        mask = np.empty(view.shape, bool)
+        return scan_into(mask, view, lambda _, run: self._ufunc(run.read(), value), "comparing")
 
     def __bool__(self) -> bool:
         return self._ufunc is np.not_equal

@@ -14,33 +14,20 @@ from mmapmatrix._base.arrays import Array, DType, Mask
 from mmapmatrix._base.wording import listed, quoted
 from mmapmatrix._matrix.index import Index, as_time, require_index, spelled_numbers
 from mmapmatrix._matrix.join_store import own_dtype
-from mmapmatrix._matrix.keys import column_positions, is_scalar
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import codes_by_text
+from mmapmatrix._table.labels import kind_in_words
 
 Test = Callable[[View], Mask]
-
-
-def names_labels(view: View, name: Any) -> bool:
-    """Whether `name` is that of the row labels, and of no column."""
-    return (
-        isinstance(name, str)
-        and view.index is not None
-        and name == (view.index.name or "index")
-        and name not in view.by_name
-    )
 
 
 def all_of(view: View, condition: Mapping[Any, Any]) -> Test:
     """Checks every part of the condition now, before any row is read."""
     of_labels, of_columns = [], []
     for key, wanted in condition.items():
-        if names_labels(view, key):
+        if (place := view.place_or_labels(key, "a key of the condition")) is None:
             of_labels.append(_label_test(require_index(view.index), wanted))
             continue
-        if not is_scalar(key):
-            raise TypeError(f"a key of the condition is one column's name or position, not {key!r}")
-        (place,) = column_positions(key, view.by_name, view.shape[1]).tolist()
         name = view.names[place]
         make = (
             partial(_category_test, view.categories[name])
@@ -157,7 +144,7 @@ def _label_test(index: Index, wanted: Any) -> Callable[[Index], Mask]:
     for value in given:
         is_number = isinstance(value, numbers.Real)
         if not {"O": isinstance(value, str), "M": not is_number and _is_time(value)}.get(kind, is_number):
-            holds = {"O": "text", "M": "times"}.get(kind, "integers")
+            holds = kind_in_words(index.dtype)
             raise TypeError(
                 f"the labels {quoted(name)} are {holds}, so they cannot be compared with {value!r}"
             )

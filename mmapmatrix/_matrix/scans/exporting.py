@@ -1,7 +1,6 @@
 """A view as a whole array, a DataFrame or an Arrow stream."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from mmapmatrix._base.machine import require_memory
 from mmapmatrix._display.frames import frame_of
 from mmapmatrix._matrix.index import bounded_runs
 from mmapmatrix._matrix.reading import scan_rows
-from mmapmatrix._matrix.scan import even_edges, scan
+from mmapmatrix._matrix.scan import scan, scan_into
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.casting import Unfit, cast_rows
 
@@ -25,16 +24,16 @@ def to_numpy(view: View, dtype: DTypeLike | None) -> Array:
     rows, width = view.shape
     remedy = "select fewer rows or columns, or go through m.batches(size)"
     require_memory(rows * width * wanted.itemsize, f"an array of {rows:,} × {width:,} values", remedy)
-    edges, result = even_edges(view, scan_rows(view.store)), np.empty(view.shape, wanted)
-    with closing(scan(view, View.read, edges=edges)) as parts:
-        for start, part in zip(edges, parts, strict=False):
-            if wanted.kind in "iuf" and view.dtype.kind in "iuf":
-                try:
-                    part = cast_rows(part, wanted)[0]
-                except Unfit as unfit:
-                    raise unfit.placed(start, view.names[unfit.column]) from None
-            result[start : start + len(part)] = part
-    return result
+
+    def read(start: int, run: View) -> Array:
+        if wanted.kind not in "iuf" or view.dtype.kind not in "iuf":
+            return run.read()
+        try:
+            return cast_rows(run.read(), wanted)[0]
+        except Unfit as unfit:
+            raise unfit.placed(start, view.names[unfit.column]) from None
+
+    return scan_into(np.empty(view.shape, wanted), view, read, "reading")
 
 
 def to_pandas(view: View) -> Any:

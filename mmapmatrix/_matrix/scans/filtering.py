@@ -1,7 +1,6 @@
 """`m.filter`: one scan that leaves a bit for each row."""
 
 from collections.abc import Callable, Mapping
-from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -10,12 +9,12 @@ from numpy.typing import DTypeLike, NDArray
 
 from mmapmatrix._base.arrays import Array, Mask
 from mmapmatrix._matrix.join_store import own_dtype
-from mmapmatrix._matrix.keys import column_positions, has_names
+from mmapmatrix._matrix.keys import has_names
 from mmapmatrix._matrix.reading import scan_rows
 from mmapmatrix._matrix.rows import RowMask, RowRange
-from mmapmatrix._matrix.scan import even_edges, scan, shown_if_long
+from mmapmatrix._matrix.scan import even_edges, scan_into
 from mmapmatrix._matrix.scans.comparing import CodedColumn
-from mmapmatrix._matrix.scans.conditions import Test, all_of, names_labels
+from mmapmatrix._matrix.scans.conditions import Test, all_of
 from mmapmatrix._matrix.view import View
 
 _MAPPED_RUN_BYTES = 64 << 20  # a test touches a few columns, so short runs would be mostly overhead
@@ -32,9 +31,9 @@ class NamedBatch:
         run = self._run
         if not has_names(key):
             return self._values[key]
-        if isinstance(key, str) and names_labels(run, key):
+        if run.names_labels(key):
             return run.index
-        places = column_positions(key, run.by_name, run.shape[1])
+        places = run.places_of(key)
         if not isinstance(key, str):
             return self._values[:, places]
         column = self._values[:, places[0]]
@@ -54,7 +53,7 @@ def filtered(view: View, condition: Any) -> View:
     if isinstance(condition, Mapping):
         test = all_of(view, condition)
         is_in_place = view.store.array is not None and isinstance(view.rows, RowRange)
-        if is_in_place and not any(names_labels(view, name) for name in condition):
+        if is_in_place and not any(view.names_labels(name) for name in condition):
             step = min(_MAPPED_RUN_BYTES // view.store.row_bytes + 1, 1 << 20)
     elif callable(condition):
         test = partial(_ask, condition)
@@ -75,16 +74,13 @@ def passing_rows(view: View, test: Test, step: int, doing: str) -> NDArray[np.ui
     """The same, as the words of a `RowMask`."""
     words = np.zeros(-(-len(view) // 64), "<u8")
     edges = even_edges(view, -(-step // 8) * 8)  # so that each run has whole bytes
-    runs = scan(
+    scan_into(
+        words.view(np.uint8),
         view,
-        lambda run: np.packbits(test(run), bitorder="little"),
+        lambda _, run: np.packbits(test(run), bitorder="little"),
+        doing,
         edges=edges,
-        doing=doing,
-        progress=shown_if_long(view),
     )
-    with closing(runs):
-        for start, bits in zip(edges, runs, strict=False):
-            words.view(np.uint8)[start // 8 :][: len(bits)] = bits
     return words
 
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from mmapmatrix._base import Array, Indices, Kind, Mask, listed, notify, printable, quoted, tuning
 from mmapmatrix._matrix.index import require_index
-from mmapmatrix._matrix.keys import column_positions, is_scalar
+from mmapmatrix._matrix.keys import has_names, is_scalar
+from mmapmatrix._matrix.numbering import row_number
 from mmapmatrix._matrix.reading import scan_rows
 from mmapmatrix._matrix.scan import even_edges, scan, shown_if_long
-from mmapmatrix._matrix.scans.conditions import names_labels
 from mmapmatrix._matrix.view import View
 
 _SAMPLED_LABELS = 10_000
@@ -30,14 +30,15 @@ class Stretches:
 def group_columns(view: View, groups: Any) -> list[str]:
     """The names in a `groups` argument. One may be that of the row labels."""
     given = [groups] if is_scalar(groups) else groups
+    if has_names(given) and not hasattr(
+        given, "iloc"
+    ):  # such as some of `frame.columns`; a Series has values
+        given = list(given)
     if not isinstance(given, list | tuple) or not given or not all(map(is_scalar, given)):
         raise _not_columns(groups)
     if len(set(given)) < len(given) or len(given) > view.shape[1] + 1:
         raise _not_columns(groups)
-    return [
-        key if names_labels(view, key) else view.names[column_positions(key, view.by_name, view.shape[1])[0]]
-        for key in given
-    ]
+    return [key if view.names_labels(key) else view.names[view.places_of(key)[0]] for key in given]
 
 
 def _not_columns(groups: Any) -> TypeError:
@@ -64,7 +65,7 @@ def stretches_in(run: View, names: list[str]) -> Stretches:
 
 
 def _values(run: View, name: str) -> Array:
-    if names_labels(run, name):
+    if run.names_labels(name):
         return np.asarray(require_index(run.index))
     return np.ascontiguousarray(run.read(columns=name)[:, 0])  # so that the file's rows are walked once
 
@@ -77,9 +78,9 @@ def _records(columns: list[Array]) -> Array:
 
 
 def _missing_group(run: View, name: str, position: int) -> ValueError:
-    row = int(run.store.opened_rows(run.rows.between(position, position + 1))[0])
+    row = row_number(run, position)
     texts = f"list(matrix.categories[{quoted(name)}])" if name in run.categories else None
-    least = "'0001-01-01'" if names_labels(run, name) else "-numpy.inf"
+    least = "'0001-01-01'" if run.names_labels(name) else "-numpy.inf"
     return ValueError(
         f"row {row:,} of the file has no value in {quoted(name)}, and so is in no group; leave such rows out "
         f"with matrix.filter({{{quoted(name)}: {texts or f'slice({least}, None)'}}})"
@@ -87,7 +88,7 @@ def _missing_group(run: View, name: str, position: int) -> ValueError:
 
 
 def rows_at_a_time(view: View, names: list[str]) -> int:
-    has_labels = any(names_labels(view, name) for name in names)
+    has_labels = any(view.names_labels(name) for name in names)
     return min(scan_rows(view.store), tuning.LABELS_AT_A_TIME) if has_labels else scan_rows(view.store)
 
 
@@ -132,7 +133,7 @@ def tell_of_doubtful_order(view: View, names: list[str]) -> None:
             texts, order = list(view.categories[name]), "in the order of their codes"
             remedy = f"convert with categorical={{{quoted(name)}: [...]}} and the texts in its order"
             shown = texts
-        elif names_labels(view, name) and require_index(view.index).dtype.hasobject:
+        elif view.names_labels(name) and require_index(view.index).dtype.hasobject:
             texts = list(dict.fromkeys(require_index(view.index)[:_SAMPLED_LABELS]))
             order, remedy, shown = "sorted as text", "make them times or numbers", sorted(texts)
         else:

@@ -1,8 +1,8 @@
 """`m.join`: matching rows by label, and saying why some have no match."""
 
+import os
 import re
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,15 +14,14 @@ from mmapmatrix._base.notices import Kind, notify
 from mmapmatrix._base.wording import counted, listed, quoted
 from mmapmatrix._matrix.index import Index, bounded_runs, require_index
 from mmapmatrix._matrix.join_store import JoinStore, MemoryStore, own_dtype
-from mmapmatrix._matrix.keys import is_scalar
 from mmapmatrix._matrix.reading import scan_rows
 from mmapmatrix._matrix.rows import RowMask, RowRange
-from mmapmatrix._matrix.scan import scan, shown_if_long
-from mmapmatrix._matrix.scans.conditions import names_labels
+from mmapmatrix._matrix.scan import scan_into
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.casting import RoundingNotice
 from mmapmatrix._table.categories import CategoryCoder, Words
 from mmapmatrix._table.frames import Frame, as_pandas, index_name, is_frame, labels_of_index
+from mmapmatrix._table.labels import kind_in_words
 from mmapmatrix._table.schema import storable_names
 
 _SHOWN = 5
@@ -75,6 +74,10 @@ def _is_worth_aligning(matches: Array, rows: int) -> bool:
 
 def _in_memory(other: Any, dtype: DType) -> tuple[View, Index | None]:
     """`dtype` is the other side's, which the codes take where it can hold them."""
+    if isinstance(other, str | os.PathLike):
+        raise TypeError(
+            "join takes a Matrix, a DataFrame or a Series, not a path; give mmapmatrix.open(path)"
+        )
     if not is_frame(other):
         raise TypeError(
             f"join takes a Matrix, a DataFrame or a Series, not {type(other).__name__}; "
@@ -124,24 +127,14 @@ def _by_label(left: View, theirs: Index, on: Any, how: str) -> Array:
     require_memory(
         len(left) * dtype.itemsize, f"matching {len(left):,} rows", "join each of m.shards(size=...)"
     )
-    labels = left.store.metadata.labels if on is None or names_labels(left, on) else None
+    labels = left.store.metadata.labels if on is None or left.names_labels(on) else None
     edges = [0, *(run.stop for run in bounded_runs(labels, left.rows, scan_rows(left.store)))]
     matches = np.empty(len(left), dtype)
-    runs = scan(
-        left,
-        lambda run: _find(theirs, *keys(run)),
-        edges=edges,
-        doing="joining",
-        progress=shown_if_long(left),
-    )
-    with closing(runs):
-        for start, found in zip(edges, runs, strict=False):
-            matches[start : start + len(found)] = found
+    scan_into(matches, left, lambda _, run: _find(theirs, *keys(run)), "joining", edges=edges)
     count = int(np.count_nonzero(matches < 0))
     if count and (how == "exact" or count == len(left)):
-        first = (
-            np.flatnonzero(matches[(start := int((matches < 0).argmax())) :][: 1 << 20] < 0)[:1000] + start
-        )
+        start = int((matches < 0).argmax())
+        first = start + np.flatnonzero(matches[start : start + (1 << 20)] < 0)[:1000]
         text = _unmatched(count, len(left), *keys(left.select(first)), theirs)
         if how == "exact":
             raise ValueError(f"{text}; pass how='inner' to drop them, or how='left' to give them NaN")
@@ -150,21 +143,18 @@ def _by_label(left: View, theirs: Index, on: Any, how: str) -> Array:
 
 
 def _keys(left: View, on: Any) -> Keys:
-    if on is None or names_labels(left, on):
+    if on is None or (place := left.place_or_labels(on, "on")) is None:
         if left.index is None:
             raise ValueError(
                 "this matrix has no row labels to match; name a column with on, or, if the rows are in the same "
                 "order, drop the other side's: other.reset_index(drop=True)"
             )
         return lambda run: (require_index(run.index)[:], np.ones(len(run), bool))
-    if not is_scalar(on):
-        raise TypeError(f"on is the name or position of one column, not {on!r}")
-    (name,) = left.select(columns=on).names
-    dtype = own_dtype(left, left.by_name[name])
+    name, dtype = left.names[place], own_dtype(left, place)
     texts = np.array([*left.categories.get(name, ()), ""], object)
 
     def of_column(run: View) -> tuple[Any, Mask]:
-        values = run.read(columns=on)[:, 0]
+        values = run.read(columns=place)[:, 0]
         with np.errstate(invalid="ignore"):
             whole = values.astype(np.int64)
         is_there = (whole == values) & ((whole < 0) == (values < 0))
@@ -181,9 +171,8 @@ def _keys(left: View, on: Any) -> Keys:
 
 
 def _find(theirs: Index, keys: Any, is_there: Mask) -> Indices:
-    if isinstance(
-        keys, _Coded
-    ):  # categories that spell whole numbers match integers, as they were made of them
+    # Categories that spell whole numbers match integers, as they were made of them.
+    if isinstance(keys, _Coded):
         used, places = np.unique(keys.codes, return_inverse=True)
         return np.where(is_there, theirs.get_indexer(keys.texts[used])[places], -1)
     if keys.dtype.kind in "fiub" and theirs.dtype.kind == "i":
@@ -220,12 +209,12 @@ def _unmatched(count: int, rows: int, keys: Any, is_there: Mask, theirs: Index) 
     shown = ", ".join([*map(quoted, texts[:_SHOWN]), *[no_key] * (not is_there.all())])
     return (
         f"{count:,} of {counted(rows, 'row')} found no match on the other side, such as {shown}"
-        f"{_likely_cause(keys.dtype.kind, texts, theirs)}"
+        f"{_likely_cause(keys.dtype, texts, theirs)}"
     )
 
 
-def _likely_cause(kind: str, texts: list[str], theirs: Index) -> str:
-    ours, other = ({"O": "text", "M": "times"}.get(each, "integers") for each in (kind, theirs.dtype.kind))
+def _likely_cause(dtype: DType, texts: list[str], theirs: Index) -> str:
+    ours, other = kind_in_words(dtype), kind_in_words(theirs.dtype)
     if ours != other:
         return f"; these are {ours}, and its labels are {other}, so make them alike, as with index.astype"
     if other != "text":

@@ -15,7 +15,7 @@ from mmapmatrix._base.arrays import Array, DType, Floats
 from mmapmatrix._base.machine import require_memory
 from mmapmatrix._matrix.reading import scan_rows
 from mmapmatrix._matrix.rows import RowRange
-from mmapmatrix._matrix.scan import even_edges, moments_of, scan, shown_if_long
+from mmapmatrix._matrix.scan import even_edges, moments_of, scan, scan_into, shown_if_long
 from mmapmatrix._matrix.view import View
 from mmapmatrix._native import kernels
 
@@ -141,15 +141,9 @@ def stacked(
         model = work(view.select(slice(0)))
     size = len(view) * math.prod(model.shape[1:]) * model.itemsize
     require_memory(size, f"a result for each of {len(view):,} rows", "go through m.shards(size=...)")
-    result, done = np.empty((len(view), *model.shape[1:]), model.dtype), 0
+    result = np.empty((len(view), *model.shape[1:]), model.dtype)
     edges = even_edges(view, step or scan_rows(view.store))
-    with closing(
-        scan(view, work, edges=edges, doing="computing", progress=shown_if_long(view), uses_blas=uses_blas)
-    ) as parts:
-        for part in parts:
-            result[done : done + len(part)] = part
-            done += len(part)
-    return result
+    return scan_into(result, view, lambda _, run: work(run), "computing", edges=edges, uses_blas=uses_blas)
 
 
 def _folded(view: View, work: Callable[[View], Any], join: Callable[[Any, Any], Any]) -> Any:
@@ -186,7 +180,7 @@ def _down_the_columns(view: View, name: str, skips_nan: bool, is_total: bool, dd
             return (sums.sum() if is_total else sums) / (
                 1 if name == "sum" else len(view) * (len(sums) if is_total else 1)
             )
-    moments = moments_of(view, shown_if_long(view))
+    moments = moments_of(view)
     stats = (moments.pooled() if is_total else moments).to_stats(())
     with np.errstate(all="ignore"):
         variance = np.where(stats.count > ddof, stats.std**2 * stats.count / (stats.count - ddof), np.nan)

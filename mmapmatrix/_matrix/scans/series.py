@@ -14,10 +14,8 @@ from mmapmatrix._base import Array, DType, quoted
 from mmapmatrix._display.bins import LARGEST_DRAWN, Quantity
 from mmapmatrix._matrix.index import Index, as_time, require_index, spelled_numbers
 from mmapmatrix._matrix.join_store import own_dtype
-from mmapmatrix._matrix.keys import column_positions, is_scalar
 from mmapmatrix._matrix.numbering import row_numbers
 from mmapmatrix._matrix.scans.column_scans import kernel_dtype
-from mmapmatrix._matrix.scans.conditions import names_labels
 from mmapmatrix._matrix.view import View
 
 
@@ -89,15 +87,12 @@ ROW_NUMBERS = Series(Quantity("row", is_integer=True), np.dtype(np.int64))
 
 def series_named(view: View, key: Any) -> Series:
     """`key` is a column's name or position, or the name of the labels."""
-    if not is_scalar(key):
-        raise TypeError(f"an axis takes one column's name or position, not {key!r}")
-    if names_labels(view, key):
+    if (column := view.place_or_labels(key, "an axis")) is None:
         dtype = require_index(view.index).dtype
         if dtype.hasobject:
             return Series(Quantity(key, is_integer=False), np.dtype(np.float64), is_labels=True)
         tick = _nanoseconds(dtype) if dtype.kind == "M" else None
         return Series(Quantity(key, not tick, nanoseconds=tick), np.dtype(np.int64), is_labels=True)
-    (column,) = column_positions(key, view.by_name if isinstance(key, str) else {}, view.shape[1]).tolist()
     alone = view.select(columns=column)  # so that a million names need not be made
     (name,), dtype = alone.names, kernel_dtype(own_dtype(view, column))
     categories = alone.categories.get(name, ())

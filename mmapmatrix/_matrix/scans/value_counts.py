@@ -11,10 +11,8 @@ from mmapmatrix._base.machine import require_memory
 from mmapmatrix._base.wording import quoted
 from mmapmatrix._matrix.index import require_index
 from mmapmatrix._matrix.join_store import own_dtype
-from mmapmatrix._matrix.keys import column_positions, is_scalar
 from mmapmatrix._matrix.scan import even_edges, scan, shown_if_long
 from mmapmatrix._matrix.scans.column_scans import run_rows
-from mmapmatrix._matrix.scans.conditions import names_labels
 from mmapmatrix._matrix.view import View
 
 _MOST_RUN_ROWS = 1 << 18
@@ -23,14 +21,9 @@ _BYTES_A_VALUE = 96  # while counts are merged
 
 def value_counts(view: View, column: Any, normalize: bool, dropna: bool) -> Any:
     pandas = require("pandas", "notebook")
-    if not is_scalar(column):
-        raise TypeError(f"value_counts takes one column's name or position, not {column!r}")
-    is_labels = names_labels(view, column)
-    picked = (
-        view
-        if is_labels
-        else view.select(columns=int(column_positions(column, view.by_name, view.shape[1])[0]))
-    )
+    place = view.place_or_labels(column, "value_counts")
+    is_labels = place is None
+    picked = view if is_labels else view.select(columns=place)
     name = column if is_labels else picked.names[0]
 
     def count(run: View) -> Any:

@@ -9,7 +9,7 @@ from mmapmatrix._base.arrays import Array, Indices, Mask
 from mmapmatrix._display.findings import KINDS
 from mmapmatrix._display.profile import Profile
 from mmapmatrix._display.profile_columns import COMMON_SHARE, QUANTILES, Columns
-from mmapmatrix._display.summary import Heading
+from mmapmatrix._matrix.heading import heading_of
 from mmapmatrix._matrix.scan import shown_if_long
 from mmapmatrix._matrix.scans import ranks
 from mmapmatrix._matrix.scans.column_scans import ColumnScans, scans_by_group, values_of_keys
@@ -44,9 +44,7 @@ class _Measured:
 def profile_of(view: View) -> Profile:
     if view.dtype.kind == "c":
         raise TypeError("complex numbers have no order, and so no profile")
-    store, progress = view.store, shown_if_long(view, _COST_IN_SCANS)
-    disk_bytes = sum(file.size for file in store.files)
-    heading = Heading(view.shape, view.dtype, store.shape, tuple(view.paths), store.format, disk_bytes)
+    heading, progress = heading_of(view), shown_if_long(view, _COST_IN_SCANS)
     if not all(view.shape):
         return Profile(heading, Columns.without_values(view.names, view.categories), [])
     examiner, parts, changes = Examiner(view), list[Columns](), []

@@ -7,13 +7,14 @@ import numpy as np
 from mmapmatrix._base.wording import counted
 from mmapmatrix._display.cells import Cells, number
 from mmapmatrix._display.profile_columns import percent
+from mmapmatrix._matrix.numbering import row_number
 from mmapmatrix._matrix.view import View
 
 
 def row_name(view: View, position: int) -> str:
     """By its number in the matrix that was opened, and its label."""
     positions = np.array([position])
-    name = f"row {view.store.opened_rows(view.rows.take(positions))[0]:,}"
+    name = f"row {row_number(view, position):,}"
     if view.index is None:
         return name
     return f"{name} ({Cells(np.empty((1, 0)), (), view.index[positions], None, {}).label_texts()[0]})"
