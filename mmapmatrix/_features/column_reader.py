@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mmapmatrix._base import Array, Indices
-from mmapmatrix._features.columns import as_slice
 from mmapmatrix._matrix.join_store import JoinStore, base_of
+from mmapmatrix._matrix.keys import as_slice
 from mmapmatrix._matrix.rows import RowRange
 from mmapmatrix._matrix.view import View
 
@@ -40,7 +40,7 @@ class ColumnReader:
         if not len(self._added):
             return arrays
         assert isinstance(run.store, JoinStore)
-        added = run.store.added_cells(run.rows.between(0, len(run)), self._added)
+        added = run.store.cells(run.rows.between(0, len(run)), self._added)
         for at, columns in enumerate(self._groups):
             if (is_added := self._in_base[at] < 0).any():
                 both = np.empty((len(run), len(columns)), run.dtype)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Indices, quoted
+from mmapmatrix._base import quoted
 from mmapmatrix._matrix.keys import has_names, is_scalar, listed_if_set
 from mmapmatrix._matrix.view import View
 
@@ -82,8 +82,3 @@ def require_same_kinds(names: Iterable[str], trained: Collection[str], view: Vie
             f"{quoted(name)} was {then} in training, but is {now} here, and a column that is categorical in only one "
             "of them cannot be matched; convert this data with like= the training matrix"
         )
-
-
-def as_slice(places: Indices) -> slice | Indices:
-    """A slice where they are consecutive, so that picking them copies nothing."""
-    return slice(places[0], places[-1] + 1) if len(places) and (np.diff(places) == 1).all() else places

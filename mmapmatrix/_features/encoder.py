@@ -9,10 +9,11 @@ from fractions import Fraction
 import numpy as np
 
 from mmapmatrix._base import Array, DType, Indices, Kind, cached_property, listed, notify, quoted
-from mmapmatrix._features.columns import as_list, as_slice, require_same_kinds
+from mmapmatrix._features.columns import as_list, require_same_kinds
 from mmapmatrix._features.gathering import gather_for, in_runs
 from mmapmatrix._features.spec import ELEMENTS, Spec
 from mmapmatrix._features.weights import require_weights
+from mmapmatrix._matrix.keys import as_slice
 from mmapmatrix._matrix.view import View
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable

@@ -106,7 +106,7 @@ class _JoinGather:
             for at, picks in self._added_picks.items()
         ]
         if self._table is None:
-            misfit = _gather_all(self._store.added_cells(rows, self._added), self._added_recipes, made)
+            misfit = _gather_all(self._store.cells(rows, self._added), self._added_recipes, made)
         else:
             misfit = self._table.gather(rows, self._added_recipes, made)
         for (at, picks), values in zip(self._added_picks.items(), made, strict=True):

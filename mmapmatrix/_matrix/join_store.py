@@ -8,8 +8,10 @@ import numpy as np
 
 from mmapmatrix._base.arrays import Array, DType, Indices
 from mmapmatrix._base.caching import cached_property
+from mmapmatrix._matrix.keys import as_slice
+from mmapmatrix._matrix.reading import unmap
 from mmapmatrix._matrix.rows import RowMap
-from mmapmatrix._matrix.view import View
+from mmapmatrix._matrix.view import ALL, View
 from mmapmatrix._pickles import Portable, pickled_as
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.metadata import Metadata, checksum
@@ -63,10 +65,10 @@ class JoinStore(Store):
         self._rounding = RoundingNotice(dtype)
 
     def read(self, start: int, stop: int) -> Array:
-        return self._rows(slice(start, stop))
+        return self.cells(slice(start, stop), ALL)
 
     def take(self, rows: Indices) -> Array:
-        return self._rows(rows)
+        return self.cells(rows, ALL)
 
     def opened_rows(self, rows: Indices) -> Indices:
         return self.left.store.opened_rows(self.left.rows.take(rows))
@@ -102,46 +104,53 @@ class JoinStore(Store):
         store = self.right.store
         return store.values if isinstance(store, MemoryStore) and self.matches is None else None
 
-    def added_cells(self, rows: Indices, columns: Indices) -> Array:
-        """Rising columns that joins added, read without touching `base`."""
-        inner, width = self.left.store, self.left.shape[1]
-        earlier = columns[columns < width]
-        added = self._right_rows(rows)
-        if len(columns) - len(earlier) < added.shape[1]:
-            added = added[:, columns[len(earlier) :] - width]
-        if not len(earlier):
-            return added.astype(self.dtype, copy=False)
-        assert isinstance(inner, JoinStore)
-        wanted, order = np.unique(self.left.column_numbers[earlier], return_inverse=True)
-        cells = inner.added_cells(self.left.rows.take(rows), wanted)[:, order]
-        return np.concatenate([cells, added], axis=1, dtype=self.dtype)
-
-    def _rows(self, rows: slice | Indices) -> Array:
-        return np.concatenate(
-            [self._cast(self.left.read(rows), 0), self._right_rows(rows)], axis=1, dtype=self.dtype
-        )
-
-    def _right_rows(self, rows: slice | Indices) -> Array:
-        width = self.left.shape[1]
-        matches = rows if self.matches is None else self.matches[rows]
-        if isinstance(matches, slice) or matches.min(initial=0) >= 0:
-            return self._cast(self._read_right(matches), width)
-        out = np.full((len(matches), self.right.shape[1]), np.nan, self.dtype)
-        out[matches >= 0] = self._cast(self._read_right(matches[matches >= 0]), width)
+    def cells(self, rows: slice | Indices, columns: slice | Indices) -> Array:
+        """A side is read only for the columns that are its own, so one column beside a wide file costs little."""
+        if isinstance(columns, slice) and columns.indices(self.shape[1]) == (0, self.shape[1], 1):
+            sides = self._left_cells(rows, ALL), self._right_cells(rows, ALL)
+            return np.concatenate(sides, axis=1, dtype=self.dtype)
+        wanted, width = np.arange(self.shape[1])[columns], self.left.shape[1]
+        ours, theirs = np.flatnonzero(wanted < width), np.flatnonzero(wanted >= width)
+        count = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+        out = np.empty((count, len(wanted)), self.dtype)
+        if len(ours):
+            out[:, as_slice(ours)] = self._left_cells(rows, as_slice(wanted[ours]))
+        if len(theirs):
+            out[:, as_slice(theirs)] = self._right_cells(rows, as_slice(wanted[theirs] - width))
         return out
 
-    def _read_right(self, rows: slice | Indices) -> Array:
+    def unmap(self, start: int, stop: int) -> None:
+        """A side that is matched by label is read in no order, and so keeps its pages."""
+        for side in (self.left, self.right) if self.matches is None else (self.left,):
+            unmap(side.store, side.rows, start, stop)
+
+    def _left_cells(self, rows: slice | Indices, columns: slice | Indices) -> Array:
+        return self._cast(self.left.read(rows, columns), self.left, columns)
+
+    def _right_cells(self, rows: slice | Indices, columns: slice | Indices) -> Array:
+        matches = rows if self.matches is None else self.matches[rows]
+        if isinstance(matches, slice) or matches.min(initial=0) >= 0:
+            return self._read_right(matches, columns)
+        found = self._read_right(matches[matches >= 0], columns)
+        out = np.full((len(matches), found.shape[1]), np.nan, self.dtype)
+        out[matches >= 0] = found
+        return out
+
+    def _read_right(self, rows: slice | Indices, columns: slice | Indices) -> Array:
         """A side in memory is always a whole store, so it can do without a view's checks."""
         right = self.right
-        if isinstance(right.store, MemoryStore) and not isinstance(rows, slice):
-            return right.store.take(rows)
-        return right.read(rows)
+        read = right.store.cells if isinstance(right.store, MemoryStore) else right.read
+        return self._cast(read(rows, columns), right, columns)
 
-    def _cast(self, values: Array, first_column: int) -> Array:
+    def _cast(self, values: Array, side: View, columns: slice | Indices) -> Array:
         """No float holds every integer of 64 bits, so those are checked."""
         if values.dtype.kind in "iu" and values.dtype.itemsize == 8 and self.dtype.kind == "f":
             values, rounded = cast_rows(values, self.dtype)
-            self._rounding.note([first_column + at for at in rounded], self.metadata.columns or ())
+            if rounded:
+                places = (
+                    np.arange(side.shape[1])[columns][rounded] + (side is self.right) * self.left.shape[1]
+                )
+                self._rounding.note(places.tolist(), self.metadata.columns or ())
         return values
 
 

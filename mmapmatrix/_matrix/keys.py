@@ -76,6 +76,11 @@ def column_positions(key: Any, by_name: Mapping[str, int], width: int) -> Indice
     return picked.between(0, len(picked))
 
 
+def as_slice(places: Indices) -> slice | Indices:
+    """A slice where they are consecutive, so that picking them copies nothing."""
+    return slice(places[0], places[-1] + 1) if len(places) and (np.diff(places) == 1).all() else places
+
+
 def _check_bounds(lowest: int, highest: int, length: int, axis: str) -> None:
     if lowest < -length or highest >= length:
         index = lowest if lowest < -length else highest

@@ -39,8 +39,8 @@ def read_cells(store: Store, rows: RowMap, columns: RowMap) -> Array:
             return array[numbers] if isinstance(picked, slice) else array[numbers[:, np.newaxis], picked]
         if is_run:
             first = int(rows.between(start, start + 1)[0])
-            return store.read(first, first + stop - start)[:, picked]
-        return store.take(rows.between(start, stop))[:, picked]
+            return store.cells(slice(first, first + stop - start), picked)
+        return store.cells(rows.between(start, stop), picked)
 
     step = scan_rows(store)
     if 0 < len(rows) <= step and columns == RowRange(range(store.shape[1])):
@@ -69,7 +69,6 @@ def without_mapped_pages(store: Store, rows: RowMap, cells: Array) -> Array:
 
 
 def unmap(store: Store, rows: RowMap, start: int, stop: int) -> None:
-    """Let go of the pages under these positions. They stay in the page cache, and are mapped again if read."""
-    if store.mapped_rows is not None:
-        some = rows.take(np.linspace(start, stop - 1, 64).astype(np.int64))
-        store.mapped_rows.release(np.array([[some.min(), some.max() + 1]]))
+    """`Store.unmap` for the rows under these positions, of which there is one or more."""
+    some = rows.take(np.linspace(start, stop - 1, 64).astype(np.int64))
+    store.unmap(int(some.min()), int(some.max()) + 1)

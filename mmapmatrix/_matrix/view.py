@@ -14,7 +14,7 @@ from mmapmatrix._table.labels import Labels, labels_of
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import Schema, positions_by_name
 
-_ALL = slice(None)
+ALL = slice(None)
 
 
 class View:
@@ -35,14 +35,14 @@ class View:
     def __reduce__(self) -> tuple[Any, ...]:
         return pickled_as("View", store=self.store, rows=self.rows, columns=self.columns)
 
-    def select(self, rows: Any = _ALL, columns: Any = _ALL) -> "View":
+    def select(self, rows: Any = ALL, columns: Any = ALL) -> "View":
         return View(self.store, self._pick_rows(rows), self._pick_columns(columns))
 
     def with_rows(self, rows: RowMap) -> "View":
         """The same columns of these rows of the store."""
         return View(self.store, rows, self.columns)
 
-    def read(self, rows: Any = _ALL, columns: Any = _ALL) -> Array:
+    def read(self, rows: Any = ALL, columns: Any = ALL) -> Array:
         """Always two-dimensional: a read-only view where strides can say it, and otherwise a fresh array."""
         picked = self._pick_rows(rows)
         cells = read_cells(self.store, picked, self._pick_columns(columns))
@@ -145,11 +145,11 @@ class View:
         return self.store.token, self.rows.fingerprint(), self.columns.fingerprint()
 
     def _pick_rows(self, key: Any) -> RowMap:
-        return self.rows if key is _ALL else self.rows.pick(positions(key, len(self)))
+        return self.rows if key is ALL else self.rows.pick(positions(key, len(self)))
 
     def _pick_columns(self, key: Any) -> RowMap:
         if not has_names(key):
-            return self.columns if key is _ALL else self.columns.pick(positions(key, self.shape[1], "column"))
+            return self.columns if key is ALL else self.columns.pick(positions(key, self.shape[1], "column"))
         numbers = self.places_of(key)
         if len(numbers) == 1:  # as a range, one column of a .npy is a view
             return self._pick_columns(int(numbers[0]))

@@ -67,6 +67,15 @@ class Store(ABC):
     def take(self, rows: Indices) -> Array:
         """Rows in any order, with repeats, as a fresh array."""
 
+    def cells(self, rows: slice | Indices, columns: slice | Indices) -> Array:
+        """Some columns of what `read` or `take` gives. A store may have a way that spares it the others."""
+        return (self.read(rows.start, rows.stop) if isinstance(rows, slice) else self.take(rows))[:, columns]
+
+    def unmap(self, start: int, stop: int) -> None:
+        """Let go of the pages of these rows. They stay in the page cache, and are mapped again if read."""
+        if self.mapped_rows is not None:
+            self.mapped_rows.release(np.array([[start, stop]]))
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A store pickles as the way to reopen the very same file, never as data."""
         return pickled_as("reopen_store", identity=self.files[0], key=self.key, digest=self.metadata.digest)

@@ -1,14 +1,17 @@
 """Views of views, on every layout, against pandas."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import machine, tuning
+from mmapmatrix._store.contract import ArrayStore
+from mmapmatrix._store.formats.hdf5 import DecodedStore
 from tests.seams import steps
-from tests.seams.meters import as_plain, assert_same_table, numbers_of, sorted_readings
+from tests.seams.meters import as_plain, assert_same_table, numbers_of, sorted_readings, stored_readings
 
 ALL_STEPS = [*steps.KEEPING_SERIES, *steps.SAVING, steps.scramble, steps.split]
 
@@ -46,3 +49,22 @@ def test_steps_in_any_order(stored, number, request, tmp_path):
     assert f"{len(frame):,}" in repr(matrix).splitlines()[0]
     assert "degrees" in matrix.describe()
     mm.verify(matrix)
+
+
+def test_a_column_of_a_join_is_read_from_its_own_side_alone(tmp_path, monkeypatch):
+    both = steps.after([steps.join_owners, steps.join_weather], stored_readings(tmp_path, "gzip"), tmp_path)
+    monkeypatch.setattr(DecodedStore, "_chunk", None)
+    assert_array_equal(both.matrix["rooms"], both.frame["rooms"])
+    assert len(both.matrix.filter({"site": "west"})) == (both.frame["site"] == "west").sum()
+    assert len(both.matrix.folds(3, groups="site")[0][1].value_counts("site").loc[lambda n: n > 0]) == 1
+
+
+def test_a_scan_beyond_memory_lets_go_of_the_pages_under_a_join(tmp_path, monkeypatch):
+    left = mm.convert(np.ones((4000, 3), "f4"), tmp_path / "left.npy")
+    both = left.select(slice(1000, None)).join(pd.DataFrame({"y": np.ones(3000)}))
+    unmapped = set()
+    monkeypatch.setattr(tuning, "UNMAP_EVERY_BYTES", 1)
+    monkeypatch.setattr(machine, "free_memory", lambda: 50_000)
+    monkeypatch.setattr(ArrayStore, "unmap", lambda _, start, stop: unmapped.update(range(start, stop)))
+    assert both.sum() == 12_000
+    assert unmapped == set(range(1000, 4000))
