@@ -17,7 +17,7 @@ _HOMES = {
     "_table.labels": "ArrayLabels TextLabels",
     "_table.moments": "Stats",
     "_table.options": "ReadOptions",
-    "_table.planner": "Plan",
+    "_table.plan": "Plan",
     "_text.counts": "Counts",
     "_text.dialect": "Dialect",
     "_text.layout": "Fields Layout",

@@ -14,7 +14,7 @@ from mmapmatrix._io.resolving import source_name
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.options import ConvertOptions, ReadOptions
-from mmapmatrix._table.planner import Plan
+from mmapmatrix._table.plan import Plan
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.splits import Split
 from mmapmatrix._table.strands import Strand

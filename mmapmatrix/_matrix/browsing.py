@@ -17,6 +17,7 @@ from mmapmatrix._matrix.numbering import direction, positions_between, row_numbe
 from mmapmatrix._matrix.preview import Preview, numbered_cells
 from mmapmatrix._matrix.scans.conditions import all_of
 from mmapmatrix._matrix.view import View
+from mmapmatrix._table.labels import name_of_labels
 
 _MOST_ROWS, _MOST_COLUMNS = 200, 200  # of a page; more than any screen holds
 _TEXT_LENGTH = 200
@@ -72,7 +73,7 @@ class ViewGrid:
         labels_only, index = self._view.select(columns=slice(0)), require_index(self._view.index)
         try:
             label = int(text) if index.dtype.kind == "i" else text if index.dtype.hasobject else text.strip()
-            test = all_of(labels_only, {index.name or "index": label})
+            test = all_of(labels_only, {name_of_labels(index.name): label})
         except (TypeError, ValueError):
             example = quoted(str(index[0]))
             return {"note": f"{quoted(text)} cannot be a label here; the first is {example}."}

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import partialmethod
 from itertools import pairwise
 from typing import Any
@@ -12,12 +12,12 @@ from numpy.typing import DTypeLike, NDArray
 
 from mmapmatrix._base import Array, DType, Indices, Mask, tuning
 from mmapmatrix._base.caching import cached_property
-from mmapmatrix._base.notices import Kind, notify
 from mmapmatrix._base.wording import quoted
 from mmapmatrix._matrix.keys import is_scalar, positions
+from mmapmatrix._matrix.label_values import as_label, as_time, compare_times
 from mmapmatrix._matrix.rows import RowMap, RowRange
 from mmapmatrix._pickles import pickled_as
-from mmapmatrix._table.labels import Labels, labels_of
+from mmapmatrix._table.labels import Labels, labels_of, name_of_labels
 
 _TIME_UNITS = ("Y", "M", "D", "h", "m", "s", "ms", "us", "ns")  # from the coarsest
 _CACHED_PIECES = 32  # 16 bytes a label: at most 128 MiB
@@ -163,7 +163,7 @@ class Index:
         mask = np.empty(len(self), bool)
         for part in self._pieces:
             if self.dtype.kind == "M" and others.dtype != self.dtype:
-                mask[part] = _compare_times(comparison, self[part], others[part])
+                mask[part] = compare_times(comparison, self[part], others[part])
             else:
                 mask[part] = comparison(self[part], others[part])
         return mask
@@ -186,7 +186,7 @@ class Index:
         """`labels` in our dtype, and which of them it can hold."""
         if isinstance(labels, np.ndarray) and labels.dtype == self.dtype != object:
             return labels, np.ones(len(labels), bool)
-        exact = [_as_label(label, self.dtype) for label in labels]
+        exact = [as_label(label, self.dtype) for label in labels]
         filler = np.zeros((), self.dtype)[()]
         wanted = np.array([filler if label is None else label for label in exact], self.dtype)
         return wanted, np.array([label is not None for label in exact], bool)
@@ -202,54 +202,10 @@ def bounded_runs(labels: Labels | None, rows: RowMap, step: int) -> Iterator[sli
         yield from itertools.starmap(slice, pairwise(edges))
 
 
-def _compare_times(comparison: np.ufunc, ours: Array, theirs: Array) -> Mask:
-    """NumPy compares in the finer unit, where a far date wraps around; so the days are compared first."""
-    our_days, their_days = ours.astype("M8[D]"), theirs.astype("M8[D]")
-    mask: Mask = comparison(our_days, their_days)
-    is_close = our_days == their_days
-    mask[is_close] = comparison(ours[is_close], theirs[is_close])
-    return mask
-
-
-def as_time(value: Any) -> Any:
-    """Raises ValueError. NumPy alone would take "20240201" for a year."""
-    if isinstance(value, str) and value.isdecimal() and len(value) > 4:
-        if len(value) != 8:
-            raise ValueError(f"{value!r} is no date; write it as YYYY-MM-DD")
-        value = f"{value[:4]}-{value[4:6]}-{value[6:]}"
-    return value.to_datetime64() if hasattr(value, "to_datetime64") else np.datetime64(value)
-
-
-def _as_label(label: Any, dtype: DType) -> Any:
-    """`label` as `dtype` holds it, or None where that would be another label."""
-    if dtype.hasobject:
-        return str(label) if isinstance(label, str) else None
-    try:
-        if dtype.kind == "M":
-            time = as_time(label)
-            return time.astype(dtype) if time.astype(dtype).astype(time.dtype) == time else None
-        number = int(label)
-        return np.int64(number) if label in (number, str(number)) else None
-    except (TypeError, ValueError, OverflowError):
-        return None
-
-
 def _sort_keys(labels: Array) -> Indices:
     if labels.dtype.hasobject:
         return np.fromiter(map(hash, labels), np.int64, len(labels))
     return labels.view(np.int64)
-
-
-class Locator:
-    """`m.loc[label]`, `m.loc[labels]`, and either with columns after a comma."""
-
-    def __init__(self, matrix: Any) -> None:
-        self._matrix = matrix
-
-    def __getitem__(self, key: Any) -> Any:
-        index = require_index(self._matrix.index)
-        labels, *columns = key if isinstance(key, tuple) else (key,)
-        return self._matrix[(rows_by_label(index, labels), *columns)]
 
 
 def require_index(index: Index | None) -> Index:
@@ -265,37 +221,6 @@ def spelled_numbers(index: Index, otherwise: str) -> Array:
     """
     texts = index[:]
     for text in itertools.filterfalse(_DECIMAL.fullmatch, filter(None, texts)):
-        name = quoted(index.name or "index")
+        name = quoted(name_of_labels(index.name))
         raise TypeError(f"the labels {name} are text, and {quoted(text)} is no number, so {otherwise}")
     return np.where(texts == "", np.nan, texts).astype(np.float64)
-
-
-def rows_by_label(index: Index, labels: Any) -> Any:
-    """For `loc` and `select`: a position for one label, and an array for a list, a mask or a period."""
-    if isinstance(labels, slice):
-        raise TypeError(
-            "loc takes a label or a list of them, and so does select; for a range, use a mask such as m.index >= x"
-        )
-    if isinstance(labels, Iterable) and not isinstance(labels, str):
-        wanted = labels if isinstance(labels, np.ndarray) else list(labels)
-        is_mask = len(wanted) and isinstance(wanted[0], bool | np.bool_)
-        return np.asarray(wanted) if is_mask else _rows_of_labels(index, wanted)
-    if isinstance(labels, bool | np.bool_):
-        return np.array([labels])
-    period = index._rows_in_period(labels)
-    if period is not None and not len(period):
-        raise KeyError(f"no row has a label within {labels!r}")
-    return _rows_of_labels(index, [labels])[0] if period is None else period
-
-
-def _rows_of_labels(index: Index, wanted: Sequence[Any] | Array) -> Indices:
-    """Refuses an absent label, and tells of a repeated one."""
-    rows, is_repeated = index._find(wanted, counts_repeats=True)
-    if (rows < 0).any():
-        raise KeyError(f"no row has the label {wanted[int(rows.argmin())]!r}")
-    if is_repeated.any():
-        label = index[int(rows[is_repeated.argmax()])]
-        first = str(label) if index.dtype.kind == "i" else quoted(str(label))
-        advice = f"the first is taken; m[m.index == {first}] gives them all"
-        notify(Kind.REPEATED_LABEL, f"several rows have the label {first}, and {advice}")
-    return rows

@@ -147,9 +147,8 @@ class JoinStore(Store):
         if values.dtype.kind in "iu" and values.dtype.itemsize == 8 and self.dtype.kind == "f":
             values, rounded = cast_rows(values, self.dtype)
             if rounded:
-                places = (
-                    np.arange(side.shape[1])[columns][rounded] + (side is self.right) * self.left.shape[1]
-                )
+                first = 0 if side is self.left else self.left.shape[1]
+                places = first + np.arange(side.shape[1])[columns][rounded]
                 self._rounding.note(places.tolist(), self.metadata.columns or ())
         return values
 

@@ -13,8 +13,9 @@ from mmapmatrix._base.arrays import Indices
 from mmapmatrix._base.checks import boolean, count_from
 from mmapmatrix._base.machine import require_memory
 from mmapmatrix._matrix.array_methods import ArrayMethods
-from mmapmatrix._matrix.index import Index, Locator, require_index, rows_by_label
+from mmapmatrix._matrix.index import Index, require_index
 from mmapmatrix._matrix.keys import has_names, is_scalar, listed_if_set
+from mmapmatrix._matrix.locating import Locator, rows_by_label
 from mmapmatrix._matrix.numbering import row_numbers
 from mmapmatrix._matrix.profile_methods import ProfileMethods
 from mmapmatrix._matrix.reading import read_array, scan_rows

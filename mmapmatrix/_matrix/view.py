@@ -3,14 +3,16 @@
 import reprlib
 from typing import Any
 
-from mmapmatrix._base import Array, Indices, cached_property, machine, quoted
+import numpy as np
+
+from mmapmatrix._base import Array, Indices, Mask, cached_property, machine, quoted
 from mmapmatrix._matrix.index import Index
 from mmapmatrix._matrix.keys import column_positions, has_names, is_scalar, positions
 from mmapmatrix._matrix.reading import read_cells, without_mapped_pages
-from mmapmatrix._matrix.rows import RowList, RowMap, RowRange
+from mmapmatrix._matrix.rows import RowList, RowMap, RowMask, RowRange
 from mmapmatrix._pickles import pickled_as
 from mmapmatrix._store.contract import Store
-from mmapmatrix._table.labels import Labels, labels_of
+from mmapmatrix._table.labels import Labels, labels_of, name_of_labels
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import Schema, positions_by_name
 
@@ -42,6 +44,12 @@ class View:
         """The same columns of these rows of the store."""
         return View(self.store, rows, self.columns)
 
+    def where(self, is_kept: Mask) -> "View":
+        """As `select(is_kept)`, but in at most a bit a row."""
+        words = np.zeros(-(-len(self) // 64), "<u8")
+        words.view(np.uint8)[: -(-len(self) // 8)] = np.packbits(is_kept, bitorder="little")
+        return self.with_rows(self.rows.pick(RowMask.smallest(words)))
+
     def read(self, rows: Any = ALL, columns: Any = ALL) -> Array:
         """Always two-dimensional: a read-only view where strides can say it, and otherwise a fresh array."""
         picked = self._pick_rows(rows)
@@ -70,7 +78,7 @@ class View:
     def names_labels(self, key: Any) -> bool:
         """Whether `key` is the name of the row labels, and of no column."""
         index = self._index
-        is_theirs = isinstance(key, str) and index is not None and key == (index.name or "index")
+        is_theirs = isinstance(key, str) and index is not None and key == name_of_labels(index.name)
         return is_theirs and key not in self.by_name
 
     def read_labels(self) -> Labels | None:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from mmapmatrix._base.arrays import Array, DType, Mask
-from mmapmatrix._table.labels import Labels, TextLabels
+from mmapmatrix._table.labels import Labels, TextLabels, name_of_labels
 from mmapmatrix._table.schema import Schema
 
 
@@ -29,7 +29,7 @@ class ArrowBatches:
         ]
         metadata = None
         if label_dtype is not None:
-            name = schema.index_name or "index"
+            name = name_of_labels(schema.index_name)
             while name in schema.by_name:
                 name += "_"
             fields.insert(0, (name, _label_type(label_dtype)))

@@ -125,6 +125,11 @@ NARROW_KINDS: list[tuple[str, Callable[..., bool]]] = [
 """In order of preference: a dtype, and the kernel that reads labels as it."""
 
 
+def name_of_labels(index_name: str | None) -> str:
+    """What arguments and messages call the row labels, which may have no name of their own."""
+    return index_name or "index"
+
+
 def kind_in_words(dtype: DType) -> str:
     return {"O": "text", "M": "times"}.get(dtype.kind, "integers")
 

@@ -1,100 +1,15 @@
-"""The column planner: what becomes of each column of a source, by the read options and `like`.
+"""The column planner: what becomes of each column of a source, by the read options and `like`."""
 
-A column of vectors, such as a Parquet list, goes into `Offer.vectors` with its length, and into `unusable`
-or `texts` as well, which is what it stays unless it is expanded. The planner expands it where `expand`,
-`usecols` or `like` asks for it, or where no other column would be left. The source then reads
-`plan.vectors`: for each such place, its length and where its elements go. It must refuse a vector of another
-length. The other columns are those whose `plan.places` entry is not in `plan.vectors`.
-"""
-
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from itertools import filterfalse
-from typing import NamedTuple
 
-from mmapmatrix._base import DType, Kind, Notice, counted, give, listed, quoted, unknown_column
-from mmapmatrix._pickles import Portable
+from mmapmatrix._base import Kind, Notice, counted, give, listed, quoted
+from mmapmatrix._table.expanding import flattened, flattened_options, vectors_to_expand
 from mmapmatrix._table.option_checks import INFER, Column
 from mmapmatrix._table.options import ReadOptions
+from mmapmatrix._table.plan import TOO_WIDE, Offer, Plan, PlanRefusal, position_of
 from mmapmatrix._table.schema import MAX_COLUMNS, Schema
-
-
-@dataclass(frozen=True, kw_only=True)
-class Offer(Schema):
-    """What a source has. `has_labels` is about labels of its own, which are not among `columns`."""
-
-    where: str
-    """The file, for messages."""
-    unusable: Mapping[str, str] = field(default_factory=dict)
-    """The columns that hold neither numbers nor categories, with their types."""
-    texts: Collection[str] = ()
-    """The columns that hold words, which become categories only on request."""
-    dtype: DType | None = None
-    """That of all the columns, if they have one that can be stored."""
-    is_named: bool = True
-    """Without a header, options can give only positions."""
-    vectors: Mapping[str, int] = field(default_factory=dict)
-    """The columns whose cells hold several numbers, with how many."""
-    only_as_vectors: Collection[str] = ()
-    """Those of them that are expanded unasked, as they cannot pass for text."""
-
-
-class Vector(NamedTuple):
-    """Of `length` elements, `elements[i]` goes to the output's column `columns[i]`."""
-
-    length: int
-    elements: list[int]
-    columns: list[int]
-
-
-@dataclass(frozen=True)
-class Plan(Schema, Portable):
-    """The output's columns. `places` and `label` are positions among the source's."""
-
-    places: tuple[int, ...]
-    label: int | None
-    """None where the labels, if any, are the source's own."""
-    is_fixed: bool = False
-    """Whether `categories` are those of `like`, and so cannot grow."""
-    left_out: tuple[str, ...] = ()
-    unasked: tuple[str, ...] = ()
-    """The columns that get new categories although no option asked for it."""
-    given: tuple[str, ...] = ()
-    """The columns whose categories were listed in `categorical`."""
-    elements: tuple[int | None, ...] = ()
-    """For each column, which element of the vector at its place it is. Empty where nothing is expanded."""
-    lengths: tuple[tuple[int, int], ...] = ()
-    """The place and the length of each vector that is expanded."""
-
-    @property
-    def vectors(self) -> dict[int, Vector]:
-        """By place."""
-        vectors = {place: Vector(length, [], []) for place, length in self.lengths}
-        for column, element in enumerate(self.elements):
-            if element is not None:
-                vectors[self.places[column]].elements.append(element)
-                vectors[self.places[column]].columns.append(column)
-        return vectors
-
-
-class PlanRefusal(ValueError):
-    """The source lacks what is wanted. Its `args` are the file and the reason."""
-
-    def __str__(self) -> str:
-        return ": ".join(self.args)
-
-
-def position_of(column: Column, by_name: dict[str, int], width: int) -> int:
-    """A name, a position, or a position in digits, as a command line gives it."""
-    if isinstance(column, str):
-        if column in by_name:
-            return by_name[column]
-        if not (column.isascii() and column.removeprefix("-").isdigit()):
-            hint = f"there is no column {quoted(column)}: the table has no header, so give positions or names"
-            raise ValueError(unknown_column(column, by_name) if by_name else hint)
-    if not -width <= int(column) < width:
-        raise ValueError(f"there is no column at position {column}: the table has {counted(width, 'column')}")
-    return int(column) % width
 
 
 def find_label(offer: Offer, options: ReadOptions, like: Schema | None) -> int | None:
@@ -110,38 +25,15 @@ def find_label(offer: Offer, options: ReadOptions, like: Schema | None) -> int |
 def plan_columns(offer: Offer, label: int | None, options: ReadOptions, like: Schema | None) -> Plan:
     """Choose the columns, and give a notice of those that are left out or expanded unasked."""
     options = options.resolved(offer.columns)
-    lengths = _vectors_to_expand(offer, label, options, like)
+    lengths = vectors_to_expand(offer, label, options, like)
     if not lengths:
         return _plan(offer, label, options, like)
-    flat, sources = _flattened(offer, lengths)
-    spans: dict[int, list[int]] = {}
-    for at, (place, _) in enumerate(sources):
-        spans.setdefault(place, []).append(at)
-
-    def moved(columns: Iterable[Column]) -> tuple[Column, ...]:
-        """The same among the flat columns. Any other name may be an element's, or one that only `like` has."""
-        result: list[Column] = []
-        for column in columns:
-            is_other = (
-                offer.is_named and column not in offer.by_name and not str(column).lstrip("-").isdigit()
-            )
-            result += [column] if is_other else spans[_position(offer, column)]
-        return tuple(result)
-
-    given = options.given_categories
-    flat_options = replace(
-        options,
-        usecols=moved((*options.usecols, *options.expand)) if isinstance(options.usecols, tuple) else None,
-        exclude=moved(options.exclude),
-        categorical=tuple(
-            (moved([it])[0], given[it]) if it in given else moved([it])[0]
-            for it in options.categorical_columns
-        ),
-    )
-    plan = _plan(flat, None if label is None else spans[label][0], flat_options, like)
+    flat, sources = flattened(offer, lengths)
+    flat_label = None if label is None else sources.index((label, None))
+    plan = _plan(flat, flat_label, flattened_options(offer, options, sources), like)
     places = tuple(sources[at][0] for at in plan.places)
     kept = [(place, lengths[place]) for place in dict.fromkeys(places) if place in lengths]
-    asked = {_position(offer, column) for column in options.expand}
+    asked = {offer.position_of(column) for column in options.expand}
     if unasked := [offer.columns[place] for place, _ in kept if place not in asked and like is None]:
         text = (
             f"expanded the vectors of {listed(unasked)} into columns; list such a column in expand or exclude"
@@ -151,81 +43,17 @@ def plan_columns(offer: Offer, label: int | None, options: ReadOptions, like: Sc
     return replace(plan, places=places, label=label, elements=elements, lengths=tuple(kept))
 
 
-def _position(offer: Offer, column: Column) -> int:
-    return position_of(column, offer.by_name if offer.is_named else {}, len(offer.columns))
-
-
-def _vectors_to_expand(
-    offer: Offer, label: int | None, options: ReadOptions, like: Schema | None
-) -> dict[int, int]:
-    """Their lengths, by place."""
-    if not offer.vectors and not options.expand:
-        return {}
-    names = offer.columns
-    taken = {label, *(_position(offer, column) for column in options.categorical_columns)}
-    chosen = {_position(offer, column) for column in options.expand}
-    for at in sorted(chosen):
-        if at in taken:
-            raise ValueError(f"{quoted(names[at])} cannot be both in expand and in index_col or categorical")
-        if names[at] not in offer.vectors:
-            raise PlanRefusal(
-                offer.where, f"{quoted(names[at])} holds no vectors of numbers; take it out of expand"
-            )
-    free = {offer.by_name[name] for name in offer.vectors} - taken
-
-    def among(columns: Iterable[Column]) -> set[int]:
-        known = (it for it in columns if it in offer.by_name or str(it).lstrip("-").isdigit())
-        return {_position(offer, column) for column in known}
-
-    if like is not None:
-        stems = {name.rpartition(".")[0] for name in like.columns if name not in offer.by_name}
-        chosen |= {at for at in free if names[at] in stems}
-    elif isinstance(options.usecols, tuple):
-        stems = {str(name).rpartition(".")[0] for name in options.usecols if name not in offer.by_name}
-        chosen |= free & among([*options.usecols, *stems])
-    else:
-        chosen |= {at for at in free if names[at] in offer.only_as_vectors}
-        unfit = {offer.by_name[name] for name in (*offer.unusable, *offer.texts)} - taken
-        if not chosen and len(unfit | among(options.exclude) | ({label} - {None})) == len(names):
-            chosen = free
-    return {at: offer.vectors[names[at]] for at in sorted(chosen)}
-
-
-def _flattened(offer: Offer, lengths: Mapping[int, int]) -> tuple[Offer, Sequence[tuple[int, int | None]]]:
-    """The offer with a column for each element, and the place and the element that each column stands for."""
-    if len(offer.columns) + sum(lengths.values()) - len(lengths) > MAX_COLUMNS:
-        raise PlanRefusal(offer.where, _TOO_WIDE)
-    sources: list[tuple[int, int | None]] = []
-    for at in range(len(offer.columns)):
-        sources += [(at, element) for element in range(lengths[at])] if at in lengths else [(at, None)]
-    names = tuple(offer.columns[at] + ("" if it is None else f".{it}") for at, it in sources)
-    for name, (at, element) in zip(names, sources, strict=True):
-        if element is not None and name in offer.by_name:
-            reason = (
-                f"{quoted(offer.columns[at])} cannot be expanded, as there is a column {quoted(name)} already"
-            )
-            raise PlanRefusal(offer.where, f"{reason}; rename one of them")
-    gone = {offer.columns[at] for at in lengths}
-    flat = replace(
-        offer,
-        columns=names,
-        unusable={name: kind for name, kind in offer.unusable.items() if name not in gone},
-        texts=[name for name in offer.texts if name not in gone],
-    )
-    return flat, sources
-
-
 def _plan(offer: Offer, label: int | None, options: ReadOptions, like: Schema | None) -> Plan:
     names = offer.columns
 
     def positions(columns: Iterable[Column]) -> set[int]:
-        return {_position(offer, column) for column in columns}
+        return {offer.position_of(column) for column in columns}
 
     modelled = set(like.columns) if like else set()
     absent = {name for name in modelled.intersection(options.exclude) if name not in offer.by_name}
     done_without = absent if offer.is_named else set()
     asked = positions(options.categorical_columns)
-    given = {names[_position(offer, column)]: texts for column, texts in options.given_categories.items()}
+    given = {names[offer.position_of(column)]: texts for column, texts in options.given_categories.items()}
     if label is not None and label in asked:
         raise ValueError(f"{quoted(names[label])} cannot be both index_col and categorical")
     used = (
@@ -293,7 +121,6 @@ def _plan(offer: Offer, label: int | None, options: ReadOptions, like: Schema | 
 
 
 NO_NUMBERS = "no column of numbers is left"
-_TOO_WIDE = f"the table has over {MAX_COLUMNS:,} columns, which is the limit"
 _TEXT_LEFT_OUT = "of text: {}; keep one as codes with categorical or as row labels with index_col"
 _UNUSABLE_LEFT_OUT = "of neither numbers nor text: {}; keep one as row labels with index_col"
 
@@ -307,6 +134,6 @@ def _refuse_unusable(offer: Offer, places: list[int], has_others: bool) -> None:
             "list it in exclude, or make it the row labels with index_col",
         )
     if len(places) > MAX_COLUMNS:
-        raise PlanRefusal(offer.where, _TOO_WIDE)
+        raise PlanRefusal(offer.where, TOO_WIDE)
     if not places:
         raise PlanRefusal(offer.where, NO_NUMBERS if has_others else "usecols and exclude leave no column")

@@ -15,7 +15,7 @@ from mmapmatrix._table.casting import RoundingNotice
 from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.option_checks import SPACES
 from mmapmatrix._table.options import ReadOptions
-from mmapmatrix._table.planner import Plan
+from mmapmatrix._table.plan import Plan
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.splits import Split
 from mmapmatrix._table.strands import Strand

@@ -9,7 +9,7 @@ import numpy as np
 from mmapmatrix._base import Indices
 from mmapmatrix._native import kernels
 from mmapmatrix._pickles import Portable
-from mmapmatrix._table.planner import Plan
+from mmapmatrix._table.plan import Plan
 from mmapmatrix._text.dialect import Dialect
 
 

@@ -12,7 +12,6 @@ from mmapmatrix._features.columns import as_list, require_same_kinds
 from mmapmatrix._features.encoder import Encoder, Role
 from mmapmatrix._features.spec import Spec
 from mmapmatrix._features.weights import require_weights
-from mmapmatrix._matrix.rows import RowMask
 from mmapmatrix._matrix.scan import even_edges, scan
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import UNSEEN, codes_by_text, has_same_codes, recode, require_codes
@@ -40,7 +39,7 @@ class BoostingRows:
         is_kept = _has_target(labels, spec)
         if spec.targets:
             report_skipped(spec.targets, len(view), int(is_kept.sum()), "the data set")
-        self.view = view if is_kept.all() else _only(view, is_kept)
+        self.view = view if is_kept.all() else view.where(is_kept)
         self.labels = labels[is_kept]
         weights = weights if spec.sample_weight is None else values[:, -1]
         self.weights = None if weights is None else _kept_weights(weights, is_kept, spec.sample_weight)
@@ -165,11 +164,6 @@ def _has_target(labels: Array, spec: Spec) -> Mask:
             "keeps it in; leave those rows out with filter"
         )
     return np.asarray(~np.isnan(labels).any(axis=1))
-
-
-def _only(view: View, is_kept: Mask) -> View:
-    words = np.packbits(np.append(is_kept, np.zeros(-len(is_kept) % 64, bool)), bitorder="little").view("<u8")
-    return view.with_rows(view.rows.pick(RowMask.smallest(words)))
 
 
 def _kept_weights(weights: Array, is_kept: Mask, column: str | None) -> Array:

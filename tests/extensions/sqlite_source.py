@@ -8,7 +8,7 @@ import numpy as np
 
 from mmapmatrix._convert.sources.typed import Loaded, TypedSource, whole_labels
 from mmapmatrix._io.paths import identify
-from mmapmatrix._table.planner import Offer
+from mmapmatrix._table.plan import Offer
 
 
 class SqliteSource(TypedSource):

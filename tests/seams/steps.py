@@ -154,6 +154,14 @@ def save_as_csv(both):
     return both.reopened(mm.convert(both.matrix, both.new_path(".csv")), both.frame)
 
 
+def save_in_parts(both):
+    paths = []
+    for at, shard in enumerate(both.matrix.shards(size=97)):
+        paths.append(both.new_path(".npy" if at % 3 == 2 else ".h5"))
+        mm.convert(shard, paths[-1], compression="gzip" if at % 3 == 0 else None)
+    return both.reopened(mm.open(paths), both.frame)
+
+
 def append_in_shards(both):
     path = both.new_path(".h5")
     with mm.create(path) as writer:

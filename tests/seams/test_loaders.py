@@ -106,6 +106,19 @@ def test_sequences(stored, memory, number, request, tmp_path):
     assert set(rows_of([batches])) <= {row for row in firsts if both.frame["trust"].iloc[row + LENGTH]}
 
 
+def test_expanded_joined_filtered_sorted_windowed_weighted_and_resumed(stored, memory, tmp_path):
+    """The random chains above may each leave a step out. This has them all, on each side of the sort."""
+    before = [steps.join_stored_owners, steps.filter_by_time, steps.scramble]
+    afterwards = [steps.join_weather, steps.filter_by_values]
+    both = steps.after([*before, steps.sort_into_hdf5, steps.save_in_parts, *afterwards], stored, tmp_path)
+    dataset = SequenceDataset(both.matrix, LENGTH, horizon=HORIZON, groups="meter", **OPTIONS)
+    firsts = first_rows_of_sequences(both.frame, LENGTH + HORIZON, 1)
+    batches = interrupted_epoch(dataset, weights="trust")
+    check_sequences(batches, both)
+    assert len(rows_of([batches])) == len(firsts)
+    assert set(rows_of([batches])) <= {row for row in firsts if both.frame["trust"].iloc[row + LENGTH]}
+
+
 def test_spawned_workers_serve_the_draws_of_a_rank(tmp_path, tmp_path_factory):
     stored = stored_readings(tmp_path_factory.mktemp("meters"), "mixed parts")
     chosen = [steps.join_stored_owners, steps.filter_by_values, steps.join_joined_weather, steps.walk_forward]

@@ -26,7 +26,15 @@ from mmapmatrix._convert.rearranging.rearranger import Output, Rearranger
 from mmapmatrix._convert.rearranging.runs import RowFile, Rows
 from mmapmatrix._convert.source import Source
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._table.labels import NARROW_KINDS, Labels, SpelledLabels, TextLabels, joined, picked
+from mmapmatrix._table.labels import (
+    NARROW_KINDS,
+    Labels,
+    SpelledLabels,
+    TextLabels,
+    joined,
+    name_of_labels,
+    picked,
+)
 from mmapmatrix._table.option_checks import Column
 from mmapmatrix._table.schema import positions_by_name
 from mmapmatrix._write.writer import Writer
@@ -193,7 +201,7 @@ def _key(column: Column, metadata: Metadata, has_labels: bool) -> int | None:
         if not -len(names) <= column < len(names):
             raise IndexError(f"sort_by: column {column} is out of range for {counted(len(names), 'column')}")
         return column % len(names)
-    by_name, label = positions_by_name(names), metadata.index_name or "index"
+    by_name, label = positions_by_name(names), name_of_labels(metadata.index_name)
     if column in by_name or (has_labels and column == label):
         return by_name.get(column)
     labels = f"; the row labels go by {quoted(label)}" if has_labels else ""

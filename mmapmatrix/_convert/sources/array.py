@@ -11,7 +11,7 @@ from mmapmatrix._convert.source import Request
 from mmapmatrix._convert.sources.blocks import BlockSource
 from mmapmatrix._convert.sources.objects import name_of
 from mmapmatrix._convert.sources.typed import common_dtype, refuse_labels_of_type, single_numbers
-from mmapmatrix._table.planner import Offer
+from mmapmatrix._table.plan import Offer
 from mmapmatrix._table.schema import numbered_names
 
 

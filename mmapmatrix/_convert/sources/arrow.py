@@ -25,7 +25,7 @@ from mmapmatrix._convert.sources.typed import (
 )
 from mmapmatrix._table.casting import DigitsNotice
 from mmapmatrix._table.option_checks import INFER
-from mmapmatrix._table.planner import Offer, Plan
+from mmapmatrix._table.plan import Offer, Plan
 from mmapmatrix._table.splits import Split
 from mmapmatrix._table.strands import Shelf
 

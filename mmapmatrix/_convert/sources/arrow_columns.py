@@ -14,7 +14,7 @@ from mmapmatrix._table.arrow import text_labels
 from mmapmatrix._table.casting import Unfit, cast_masked, loses_digits
 from mmapmatrix._table.categories import MISSING, Words
 from mmapmatrix._table.labels import ArrayLabels, Labels
-from mmapmatrix._table.planner import Vector
+from mmapmatrix._table.plan import Vector
 
 
 def is_text(kind: Any) -> bool:

@@ -16,7 +16,7 @@ from mmapmatrix._convert.sources.typed import single_numbers
 from mmapmatrix._native import kernels
 from mmapmatrix._table.casting import cast_masked, loses_digits
 from mmapmatrix._table.categories import Words
-from mmapmatrix._table.planner import Plan
+from mmapmatrix._table.plan import Plan
 
 
 @dataclass

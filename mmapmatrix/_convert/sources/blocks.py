@@ -21,7 +21,7 @@ from mmapmatrix._convert.sources.typed import (
 from mmapmatrix._table.casting import DigitsNotice, cast_masked, loses_digits
 from mmapmatrix._table.categories import Words
 from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
-from mmapmatrix._table.planner import Offer, Plan
+from mmapmatrix._table.plan import Offer, Plan
 from mmapmatrix._table.splits import Split
 
 

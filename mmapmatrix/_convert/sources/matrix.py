@@ -22,7 +22,7 @@ from mmapmatrix._table.casting import DigitsNotice, cast_rows, loses_digits
 from mmapmatrix._table.categories import Words, has_same_codes, spelled
 from mmapmatrix._table.frames import words_of_codes
 from mmapmatrix._table.labels import Labels, TextLabels
-from mmapmatrix._table.planner import Offer
+from mmapmatrix._table.plan import Offer
 from mmapmatrix._table.splits import Check, Split
 
 _FEWEST_ROWS = 8  # the statistics of a batch cost the same whatever its rows

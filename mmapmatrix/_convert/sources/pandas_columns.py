@@ -11,7 +11,7 @@ from mmapmatrix._convert.sources.typed import wrong_length
 from mmapmatrix._table.casting import Unfit
 from mmapmatrix._table.categories import Words
 from mmapmatrix._table.frames import EXACT_IN_A_FLOAT, category_texts, require_exact
-from mmapmatrix._table.planner import Vector
+from mmapmatrix._table.plan import Vector
 
 
 class Holds(Enum):

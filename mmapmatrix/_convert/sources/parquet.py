@@ -21,7 +21,7 @@ from mmapmatrix._convert.sources.typed import MOST_ROWS
 from mmapmatrix._io.paths import identify
 from mmapmatrix._io.remote import is_concurrent
 from mmapmatrix._io.urls import is_url
-from mmapmatrix._table.planner import Offer, Plan
+from mmapmatrix._table.plan import Offer, Plan
 from mmapmatrix._table.splits import Check, Split
 from mmapmatrix._table.strands import Strand
 from mmapmatrix.errors import FormatError

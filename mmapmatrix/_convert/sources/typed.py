@@ -32,7 +32,8 @@ from mmapmatrix._io.resolving import source_name
 from mmapmatrix._table.casting import RoundingNotice, Unfit
 from mmapmatrix._table.categories import MISSING, CategoryCoder, LookedUp, Words, spelled, unseen_total
 from mmapmatrix._table.labels import ArrayLabels, Labels
-from mmapmatrix._table.planner import Offer, Plan, PlanRefusal, Vector, find_label, plan_columns
+from mmapmatrix._table.plan import Offer, Plan, PlanRefusal, Vector
+from mmapmatrix._table.planner import find_label, plan_columns
 from mmapmatrix._table.splits import Batch, Split
 from mmapmatrix._table.strands import Shelf
 

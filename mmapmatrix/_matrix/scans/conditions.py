@@ -12,11 +12,12 @@ import numpy as np
 
 from mmapmatrix._base.arrays import Array, DType, Mask
 from mmapmatrix._base.wording import listed, quoted
-from mmapmatrix._matrix.index import Index, as_time, require_index, spelled_numbers
+from mmapmatrix._matrix.index import Index, require_index, spelled_numbers
 from mmapmatrix._matrix.join_store import own_dtype
+from mmapmatrix._matrix.label_values import as_time
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import codes_by_text
-from mmapmatrix._table.labels import kind_in_words
+from mmapmatrix._table.labels import kind_in_words, name_of_labels
 
 Test = Callable[[View], Mask]
 
@@ -107,13 +108,9 @@ def _as_bound(bound: Any, dtype: DType) -> Any:
     """For integers it is made a whole number, as a comparison with a float would round those of 64 bits."""
     if dtype.kind == "f":
         return dtype.type(bound)
-    return (
-        bound
-        if not math.isfinite(bound)
-        else int(bound)
-        if isinstance(bound, numbers.Integral)
-        else math.ceil(bound)
-    )
+    if not math.isfinite(bound):
+        return bound
+    return int(bound) if isinstance(bound, numbers.Integral) else math.ceil(bound)
 
 
 def _category_test(texts: Sequence[str], name: str, wanted: Any) -> Callable[[Array], Mask]:
@@ -132,7 +129,7 @@ def _category_test(texts: Sequence[str], name: str, wanted: Any) -> Callable[[Ar
 
 
 def _label_test(index: Index, wanted: Any) -> Callable[[Index], Mask]:
-    name, kind = index.name or "index", index.dtype.kind
+    name, kind = name_of_labels(index.name), index.dtype.kind
     bounds = _bounds(name, wanted) if isinstance(wanted, slice) else None
     if kind == "O" and bounds and all(isinstance(bound, numbers.Real) for _, bound in bounds):
         otherwise = f"they cannot be compared with {bounds[0][1]!r}"

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -30,9 +30,8 @@ class Stretches:
 def group_columns(view: View, groups: Any) -> list[str]:
     """The names in a `groups` argument. One may be that of the row labels."""
     given = [groups] if is_scalar(groups) else groups
-    if has_names(given) and not hasattr(
-        given, "iloc"
-    ):  # such as some of `frame.columns`; a Series has values
+    # Some of `frame.columns` are names, but a Series of texts has values.
+    if has_names(given) and not hasattr(given, "iloc"):
         given = list(given)
     if not isinstance(given, list | tuple) or not given or not all(map(is_scalar, given)):
         raise _not_columns(groups)
@@ -52,11 +51,7 @@ def _not_columns(groups: Any) -> TypeError:
 def stretches_in(run: View, names: list[str]) -> Stretches:
     """Keys sort as their values do, and those of several columns are records."""
     columns = [_values(run, name) for name in names]
-    is_first = np.zeros(len(run), bool)
-    is_first[:1] = True
-    for values in columns:
-        is_first[1:] |= values[1:] != values[:-1]
-    firsts = np.flatnonzero(is_first)
+    firsts = np.flatnonzero(reduce(np.logical_or, map(differs_from_last, columns)))
     keys = [values[firsts] for values in columns]
     for name, values in zip(names, keys, strict=True):
         if values.dtype.kind in "fM" and (is_missing := np.isnan(values)).any():

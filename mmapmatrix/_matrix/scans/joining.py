@@ -15,7 +15,7 @@ from mmapmatrix._base.wording import counted, listed, quoted
 from mmapmatrix._matrix.index import Index, bounded_runs, require_index
 from mmapmatrix._matrix.join_store import JoinStore, MemoryStore, own_dtype
 from mmapmatrix._matrix.reading import scan_rows
-from mmapmatrix._matrix.rows import RowMask, RowRange
+from mmapmatrix._matrix.rows import RowRange
 from mmapmatrix._matrix.scan import scan_into
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.casting import RoundingNotice
@@ -53,9 +53,7 @@ def joined(left: View, other: Any, on: Any, how: str) -> View:
     dtype = np.result_type(left.dtype, right.dtype)
     if matches is not None and how == "inner":
         is_matched = matches >= 0
-        words = np.zeros(-(-len(left) // 64), "<u8")
-        words.view(np.uint8)[: -(-len(left) // 8)] = np.packbits(is_matched, bitorder="little")
-        left, matches = left.with_rows(left.rows.pick(RowMask.smallest(words))), matches[is_matched]
+        left, matches = left.where(is_matched), matches[is_matched]
     elif matches is not None and dtype.kind not in "fc" and (matches < 0).any():
         dtype = np.promote_types(dtype, np.float32)
     if (

@@ -12,8 +12,9 @@ import numpy as np
 
 from mmapmatrix._base import Array, DType, quoted
 from mmapmatrix._display.bins import LARGEST_DRAWN, Quantity
-from mmapmatrix._matrix.index import Index, as_time, require_index, spelled_numbers
+from mmapmatrix._matrix.index import Index, require_index, spelled_numbers
 from mmapmatrix._matrix.join_store import own_dtype
+from mmapmatrix._matrix.label_values import as_time
 from mmapmatrix._matrix.numbering import row_numbers
 from mmapmatrix._matrix.scans.column_scans import kernel_dtype
 from mmapmatrix._matrix.view import View

@@ -19,7 +19,8 @@ import numpy as np
 from mmapmatrix._base import Array, cached_property, column_differences, counted, give
 from mmapmatrix._table.option_checks import INFER, SPACES, Column
 from mmapmatrix._table.options import ReadOptions
-from mmapmatrix._table.planner import NO_NUMBERS, Offer, Plan, PlanRefusal, plan_columns, position_of
+from mmapmatrix._table.plan import Offer, Plan, PlanRefusal, position_of
+from mmapmatrix._table.planner import NO_NUMBERS, plan_columns
 from mmapmatrix._table.schema import Schema, distinct_names, positions_by_name
 from mmapmatrix._text import lookalikes
 from mmapmatrix._text.detect.doubts import label_in_doubt

@@ -13,6 +13,7 @@ from mmapmatrix._matrix.index import require_index
 from mmapmatrix._matrix.scan import even_edges, scan_numbered
 from mmapmatrix._matrix.scans.profiling.wording import first_at, row_name, rows_and_share
 from mmapmatrix._matrix.view import View
+from mmapmatrix._table.labels import name_of_labels
 
 _EXAMPLES = 64
 
@@ -35,7 +36,7 @@ def time_findings(view: View, is_key: Mask, changes: Indices, progress: bool | N
     if index is None or index.dtype.kind != "M" or len(view) < 2 or view.rows.spread is None:
         return
     back, same, forward = _count_steps(view, progress)
-    name, steps = index.name or "index", back.count + same.count + forward.count
+    name, steps = name_of_labels(index.name), back.count + same.count + forward.count
     has_key = name not in view.by_name  # or else the name would mean that column
     is_newest_first = back.count > 9 * forward.count
     wrong = forward if is_newest_first else back
