@@ -106,11 +106,14 @@ def test_sequences(stored, memory, number, request, tmp_path):
     assert set(rows_of([batches])) <= {row for row in firsts if both.frame["trust"].iloc[row + LENGTH]}
 
 
-def test_expanded_joined_filtered_sorted_windowed_weighted_and_resumed(stored, memory, tmp_path):
-    """The random chains above may each leave a step out. This has them all, on each side of the sort."""
+@pytest.mark.parametrize(
+    ("stored", "saving"), [("gzip", []), ("parts", [steps.save_in_parts])], indirect=["stored"]
+)
+def test_expanded_joined_filtered_sorted_windowed_weighted_and_resumed(stored, saving, memory, tmp_path):
+    """The random chains above may each leave a step out. This has them all, with a join on each side of the sort."""
     before = [steps.join_stored_owners, steps.filter_by_time, steps.scramble]
     afterwards = [steps.join_weather, steps.filter_by_values]
-    both = steps.after([*before, steps.sort_into_hdf5, steps.save_in_parts, *afterwards], stored, tmp_path)
+    both = steps.after([*before, steps.sort_into_hdf5, *saving, *afterwards], stored, tmp_path)
     dataset = SequenceDataset(both.matrix, LENGTH, horizon=HORIZON, groups="meter", **OPTIONS)
     firsts = first_rows_of_sequences(both.frame, LENGTH + HORIZON, 1)
     batches = interrupted_epoch(dataset, weights="trust")
