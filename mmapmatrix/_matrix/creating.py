@@ -1,7 +1,7 @@
 """`create`: writing a matrix from arrays."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -44,7 +44,7 @@ def create(
     names = None if columns is None else storable_names(columns)
     if names == ():
         raise ValueError("a matrix has at least one column")
-    declared = {name: _texts(name, texts) for name, texts in dict(categories or {}).items()}
+    declared = {} if categories is None else _declared(categories)
     for name in (name for name in declared if names and name not in names):
         raise ValueError(f"categories: {unknown_column(name, names or ())}")
     from mmapmatrix._write.choosing import MATRIX_WRITERS, writer_for  # late, for programs that only read
@@ -60,12 +60,15 @@ def create(
             appender._refusal = "this matrix is finished; append inside the `with` block"
 
 
+def _declared(categories: Any) -> dict[str, tuple[str, ...]]:
+    if not isinstance(categories, Mapping) or not all(isinstance(name, str) for name in categories):
+        raise TypeError("categories is a dict from the names of columns to their texts")
+    return {name: _texts(name, texts) for name, texts in categories.items()}
+
+
 def _texts(name: str, texts: Any) -> tuple[str, ...]:
-    given = () if isinstance(texts, str | set) else tuple(texts)
-    if (
-        not all(isinstance(text, str) for text in given)
-        or len(set(given)) < len(given)
-        or len(given) < len(texts)
-    ):
+    is_list = isinstance(texts, Iterable) and not isinstance(texts, str | set | frozenset)
+    given = tuple(texts) if is_list else ()
+    if not is_list or not all(isinstance(text, str) for text in given) or len(set(given)) < len(given):
         raise ValueError(f"the categories of {quoted(name)} are a list of texts, each there once")
     return tuple(map(str, given))

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from mmapmatrix._base import Array, DType, cached_property, printable
 from mmapmatrix._base.arrays import Indices
-from mmapmatrix._base.checks import boolean, count_from
+from mmapmatrix._base.checks import boolean, count_from, require_order
 from mmapmatrix._base.machine import require_memory
 from mmapmatrix._matrix.array_methods import ArrayMethods
 from mmapmatrix._matrix.index import Index, require_index
@@ -164,6 +164,7 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
         if labels is not None:
             if rows is not None:
                 raise TypeError("give rows or labels, not both")
+            require_order(labels, "labels")
             rows = rows_by_label(require_index(view.index), labels)
         if exclude is not None:
             kept = view.places_of(... if columns is None else columns)

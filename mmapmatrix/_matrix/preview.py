@@ -72,6 +72,8 @@ class Preview:
         return cells_frame(_cells(self._view, np.arange(rows - self._count(n), rows)))
 
     def sample(self, n: int, seed: int | None) -> Any:
+        if isinstance(seed, int | float | str):  # whatever else seeds NumPy is left to it
+            seed = count_from(0, seed, "seed")
         return cells_frame(_cells(self._view, random_rows(len(self._view), self._count(n), seed)))
 
     def describe(self) -> Any:

@@ -217,9 +217,9 @@ def test_repeated_labels_become_distinct_names(tmp_path):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"sort_by": "prise"}, KeyError, "'prise'.*'price'.*labels go by 'id'"),
-        ({"sort_by": "price", "exclude": "price"}, KeyError, "price"),
-        ({"sort_by": 2}, IndexError, "column 2"),
+        ({"sort_by": "prise"}, ValueError, "'prise'.*'price'.*labels go by 'id'"),
+        ({"sort_by": "price", "exclude": "price"}, ValueError, "price"),
+        ({"sort_by": 2}, ValueError, "position 2"),
         ({"sort_by": []}, ValueError, "names no column"),
         ({"sort_by": "price", "transpose": True}, ValueError, "convert twice"),
         ({"sort_by": "price", "client": object()}, ValueError, "one machine"),

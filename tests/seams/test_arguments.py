@@ -28,6 +28,7 @@ def test_a_set_is_taken_where_order_does_not_matter(m):
 def test_a_set_is_refused_where_order_matters(m):
     for call in (
         lambda: m.select(columns={"a", "b"}),
+        lambda: m.select(labels={"2024-01-20", "2024-01-21"}),
         lambda: MatrixDataset(m, features={"a", "b"}),
         lambda: mm.convert(m, "sorted.npy", sort_by={"b", "c"}),
         lambda: mm.convert("in.csv", "named.npy", names={"b", "c"}),
@@ -63,6 +64,7 @@ def test_a_wrong_number_is_named(m):
         ("count", lambda value: m.shard(value, 0)),
         ("count", m.folds),
         ("seed", lambda value: m.split(0.5, 0.5, seed=value)),
+        ("seed", lambda value: m.sample(seed=value)),
         ("seed", lambda value: m.folds(seed=value)),
         ("seed", lambda value: Loader(MatrixDataset(m), 2, seed=value)),
         ("threads", lambda value: mm.convert(m, "copy.npy", threads=value)),
@@ -70,6 +72,27 @@ def test_a_wrong_number_is_named(m):
     ]:
         with pytest.raises(TypeError, match=f"^{name} is a whole number, not 1000.0"):
             call(1e3)
+
+
+@pytest.mark.parametrize("argument", ["usecols", "exclude", "categorical", "index_col", "sort_by"])
+def test_convert_refuses_an_absent_column_alike_in_every_argument(m, argument):
+    for column, message in (("z", "no column is named 'z'"), (9, "no column at position 9")):
+        with pytest.raises(ValueError, match=message):
+            mm.convert(m, "copy.npy", **{argument: column})
+
+
+def test_an_argument_of_the_wrong_kind_is_named(m):
+    for name, call in [
+        ("groups", lambda: m.folds(groups=True)),
+        ("dtype", lambda: m.to_numpy("U3")),
+        ("categories", mm.create("new.npy", categories=["a"]).__enter__),
+        ("categories", mm.create("new.npy", categories={0: ["low"]}).__enter__),
+    ]:
+        with pytest.raises(TypeError, match=f"^{name} "):
+            call()
+    for texts in (None, "ab", frozenset("ab"), ["a", "a"]):
+        with pytest.raises(ValueError, match="the categories of 'a' are a list of texts"):
+            mm.create("new.npy", categories={"a": texts}).__enter__()
 
 
 def test_a_path_and_a_matrix_in_each_others_place(m):

@@ -18,7 +18,6 @@ from mmapmatrix._base import (
     progress_bar,
     quoted,
     tuning,
-    unknown_column,
 )
 from mmapmatrix._convert.rearranging.keys import Keys
 from mmapmatrix._convert.rearranging.merge import Merge, Run
@@ -36,6 +35,7 @@ from mmapmatrix._table.labels import (
     picked,
 )
 from mmapmatrix._table.option_checks import Column
+from mmapmatrix._table.plan import position_of
 from mmapmatrix._table.schema import positions_by_name
 from mmapmatrix._write.writer import Writer
 
@@ -197,15 +197,14 @@ class Sorter(Rearranger):
 
 def _key(column: Column, metadata: Metadata, has_labels: bool) -> int | None:
     names = metadata.columns or ()
-    if not isinstance(column, str):
-        if not -len(names) <= column < len(names):
-            raise IndexError(f"sort_by: column {column} is out of range for {counted(len(names), 'column')}")
-        return column % len(names)
     by_name, label = positions_by_name(names), name_of_labels(metadata.index_name)
-    if column in by_name or (has_labels and column == label):
-        return by_name.get(column)
-    labels = f"; the row labels go by {quoted(label)}" if has_labels else ""
-    raise KeyError(f"sort_by: {unknown_column(column, by_name)}{labels}")
+    if has_labels and column == label and label not in by_name:
+        return None
+    try:
+        return position_of(column, by_name, len(names))
+    except ValueError as error:
+        labels = f"; the row labels go by {quoted(label)}" if has_labels else ""
+        raise ValueError(f"sort_by: {error}{labels}") from None
 
 
 def _compare_alike(first: Keys, second: Keys) -> bool:

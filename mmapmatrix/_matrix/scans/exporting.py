@@ -21,6 +21,8 @@ _FEWEST_ARROW_ROWS = 256  # each column of each batch is an object of its own
 
 def to_numpy(view: View, dtype: DTypeLike | None) -> Array:
     wanted = np.dtype(view.dtype if dtype is None else dtype)
+    if wanted.kind not in "biufcO":  # text would be cut to the dtype's length
+        raise TypeError(f"dtype is one of numbers, such as float64, not {wanted}")
     rows, width = view.shape
     remedy = "select fewer rows or columns, or go through m.batches(size)"
     require_memory(rows * width * wanted.itemsize, f"an array of {rows:,} × {width:,} values", remedy)

@@ -37,7 +37,8 @@ def group_columns(view: View, groups: Any) -> list[str]:
         raise _not_columns(groups)
     if len(set(given)) < len(given) or len(given) > view.shape[1] + 1:
         raise _not_columns(groups)
-    return [key if view.names_labels(key) else view.names[view.places_of(key)[0]] for key in given]
+    places = [view.place_or_labels(key, "groups") for key in given]
+    return [key if place is None else view.names[place] for key, place in zip(given, places, strict=True)]
 
 
 def _not_columns(groups: Any) -> TypeError:
