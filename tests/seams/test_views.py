@@ -59,6 +59,15 @@ def test_a_column_of_a_join_is_read_from_its_own_side_alone(tmp_path, monkeypatc
     assert len(both.matrix.folds(3, groups="site")[0][1].value_counts("site").loc[lambda n: n > 0]) == 1
 
 
+def test_any_cells_of_a_join_are_those_of_its_whole_rows(tmp_path):
+    chosen = [steps.join_stored_owners, steps.rotate_columns, steps.join_weather]
+    both = steps.after(chosen, stored_readings(tmp_path, "hdf5"), tmp_path)
+    expected = numbers_of(both.frame, both.matrix.columns, both.matrix.categories)
+    for rows in (slice(None), slice(300, 2, -7), [400, 0, 400], []):
+        for columns in (slice(None, None, -1), slice(1, None, 3), slice(-3, None), [-1, 0, 7, -1], []):
+            assert_array_equal(both.matrix[rows, columns], expected[rows][:, columns])
+
+
 def test_a_scan_beyond_memory_lets_go_of_the_pages_under_a_join(tmp_path, monkeypatch):
     left = mm.convert(np.ones((4000, 3), "f4"), tmp_path / "left.npy")
     both = left.select(slice(1000, None)).join(pd.DataFrame({"y": np.ones(3000)}))
