@@ -36,3 +36,8 @@ def require_order(value: Any, name: str) -> None:
     """A set of texts comes in another order in each process."""
     if isinstance(value, set | frozenset) and len(value) > 1:
         raise TypeError(f"{name} is taken in order, and a set has none; give a list")
+
+
+def checked_progress(progress: Any) -> bool | None:
+    """None leaves it to where we run."""
+    return None if progress is None else boolean(progress, "progress")

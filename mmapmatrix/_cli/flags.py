@@ -22,8 +22,7 @@ class Flags(argparse.ArgumentParser):
         for name in names:
             option = OPTIONS[name]
             settings = {**FORMS[option.form][0], **({"metavar": option.metavar} if option.metavar else {})}
-            flag = "--" + (option.flag or name).replace("_", "-")
-            self.add_argument(flag, dest=name, help=option.help, **settings)
+            self.add_argument(f"--{_flag_for(name)}", dest=name, help=option.help, **settings)
 
     def add_data(self, help: str = "A matrix, or the files, glob or folder of its parts.") -> None:
         self.add_argument("sources", nargs="+", metavar="DATA", help=help)
@@ -62,7 +61,7 @@ def flags_of(options: Mapping[str, Any]) -> list[str]:
     """The words that `options_of` reads as these keyword arguments."""
     words = []
     for name, value in options.items():
-        form, flag = OPTIONS[name].form, (OPTIONS[name].flag or name).replace("_", "-")
+        form, flag = OPTIONS[name].form, _flag_for(name)
         if form in ("flag", "switch"):
             words += [f"--{flag}"] if value else [f"--no-{flag}"] * (form == "switch")
         elif form == "dict":  # it may hold secrets
@@ -83,6 +82,11 @@ def items(given: list[str]) -> list[str]:
     return [
         item.strip() for flag in given for item in next(csv.reader([flag], skipinitialspace=True), []) or [""]
     ]
+
+
+def _flag_for(name: str) -> str:
+    """Without its two dashes."""
+    return (OPTIONS[name].flag or name).replace("_", "-")
 
 
 def _as_it_is(name: str, given: Any) -> Any:
@@ -107,23 +111,17 @@ def _list_or_dict(name: str, given: list[str]) -> Any:
     dicts = [flag for flag in given if re.match(r"""\s*\{\s*["'].*:""", flag)]
     if not dicts:
         return items(given)
-    flag = "--" + name.replace("_", "-")
     if len(dicts) < len(given):
-        raise ValueError(f"{flag} takes either lists or dicts, not both")
-    try:
-        return {column: values for text in dicts for column, values in json.loads(text).items()}
-    except json.JSONDecodeError as error:
-        raise ValueError(
-            f"""{flag} takes a dict as JSON, such as '{{"a": ["x", "y"]}}' ({error})"""
-        ) from None
+        raise ValueError(f"--{_flag_for(name)} takes either lists or dicts, not both")
+    example = '{"a": ["x", "y"]}'
+    return {column: values for text in dicts for column, values in _dict(name, text, example).items()}
 
 
-def _dict(name: str, given: str) -> Any:
+def _dict(name: str, given: str, example: str = '{"anon": true}') -> Any:
     try:
         return json.loads(given)
     except json.JSONDecodeError as error:
-        flag = "--" + name.replace("_", "-")
-        raise ValueError(f"""{flag} takes a dict as JSON, such as '{{"anon": true}}' ({error})""") from None
+        raise ValueError(f"--{_flag_for(name)} takes a dict as JSON, such as '{example}' ({error})") from None
 
 
 FORMS: dict[str, tuple[dict[str, Any], Callable[[str, Any], Any]]] = {

@@ -8,6 +8,8 @@ from mmapmatrix._cli.terminal import show, show_json
 from mmapmatrix._display.profile import layout_of, records_of
 from mmapmatrix._display.profile_html import profile_page
 from mmapmatrix._display.profile_text import profile_text
+from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._matrix.scans.profiling.profile import profile_of
 
 
 def add_flags(flags: Flags) -> None:
@@ -15,11 +17,12 @@ def add_flags(flags: Flags) -> None:
     forms = flags.add_mutually_exclusive_group()
     forms.add_argument("--json", action="store_true", help="Print every column and finding as JSON.")
     forms.add_argument("--html", action="store_true", help="Print a web page, to save with > profile.html.")
+    flags.add_options("progress")
 
 
 def run(given: argparse.Namespace) -> None:
     matrix = mm.open(given.sources, key=given.key)
-    profile = matrix.profile()
+    profile = profile_of(view_of(matrix), given.progress)
     if given.json:
         findings = [
             {"kind": each.kind, "column": each.column, "message": each.message} for each in profile.findings

@@ -1,6 +1,5 @@
 """The summary in Jupyter: HTML and SVG with no script, in the colour of the text around it."""
 
-import os
 from collections.abc import Sequence
 from html import escape
 
@@ -8,7 +7,7 @@ from mmapmatrix._base import printable
 from mmapmatrix._base.wording import shortened
 from mmapmatrix._display.cells import Cells
 from mmapmatrix._display.figures import BLUE
-from mmapmatrix._display.summary import BINS, STATISTICS, ColumnSummary, Summary, with_gap
+from mmapmatrix._display.summary import BINS, STATISTICS, ColumnSummary, Heading, Summary, with_gap
 
 _NAME_LENGTH = 28
 _BAR_WIDTH, _BAR_HEIGHT = 6, 18
@@ -33,8 +32,7 @@ div.mmapmatrix table .mm-left, div.mmapmatrix table tr > :first-child {text-alig
 
 
 def summary_html(summary: Summary) -> str:
-    origin = summary.origin(os.path.basename(summary.paths[0]))
-    parts = [f'<div><b>{summary.title}</b> &nbsp; <span class="mm-dim">{escaped(origin)}</span></div>']
+    parts = [heading_html(summary)]
     if summary.shape[0] and summary.shape[1]:
         parts.append(_cells_table(summary.edges))
     if columns := summary.columns:
@@ -45,6 +43,11 @@ def summary_html(summary: Summary) -> str:
         lines = "".join(f"<div><b>{escaped(name)}</b>: {escaped(value)}</div>" for name, value in facts)
         parts.append(f'<details class="mm-dim"><summary>How it was made</summary>{lines}</details>')
     return framed(parts)
+
+
+def heading_html(heading: Heading, before: str = "") -> str:
+    origin = escaped(heading.origin(with_folder=False))
+    return f'<div><b>{before}{heading.title}</b> &nbsp; <span class="mm-dim">{origin}</span></div>'
 
 
 def framed(parts: list[str]) -> str:
@@ -85,15 +88,26 @@ def _columns_table(headings: tuple[str, ...], columns: list[ColumnSummary], gap:
 def _bars(counts: Sequence[int]) -> str:
     width = BINS * _BAR_WIDTH
     step = min(width / max(len(counts), 1), 4 * _BAR_WIDTH)
+    return svg_html(width, _BAR_HEIGHT, [bars_svg(counts, 0, step, _BAR_HEIGHT)])
+
+
+def bars_svg(counts: Sequence[int], left: float, step: float, height: int) -> str:
+    """The tallest has the whole `height`, and every count but 0 shows."""
+    tallest = max(counts, default=0)
     path = "".join(
-        f"M{at * step:.1f} {_BAR_HEIGHT}v-{max(count / max(counts) * _BAR_HEIGHT, 1):.1f}h{step - 1:.1f}V{_BAR_HEIGHT}z"
+        bar_outline(left + at * step, step - 1, max(count / tallest * height, 1), height)
         for at, count in enumerate(counts)
         if count
     )
-    return (
-        f'<svg width="{width}" height="{_BAR_HEIGHT}" role="img" aria-label="histogram">'
-        f'<path fill="{BLUE}" d="{path}"/></svg>'
-    )
+    return f'<path fill="{BLUE}" d="{path}"/>'
+
+
+def bar_outline(left: float, width: float, height: float, base: int) -> str:
+    return f"M{left:.1f} {base}v-{height:.1f}h{width:.1f}V{base}z"
+
+
+def svg_html(width: int, height: int, shapes: list[str]) -> str:
+    return f'<svg width="{width}" height="{height}" role="img" aria-label="histogram">{"".join(shapes)}</svg>'
 
 
 def table_html(heading: str, rows: list[str]) -> str:

@@ -3,9 +3,18 @@
 import os
 
 from mmapmatrix._base.wording import counted
-from mmapmatrix._display.figures import BLUE
 from mmapmatrix._display.findings import KINDS, Words, digest
-from mmapmatrix._display.html import cell_html, escaped, framed, name_html, table_html
+from mmapmatrix._display.html import (
+    bar_outline,
+    bars_svg,
+    cell_html,
+    escaped,
+    framed,
+    heading_html,
+    name_html,
+    svg_html,
+    table_html,
+)
 from mmapmatrix._display.profile_columns import Histogram
 from mmapmatrix._display.profile_layout import Layout
 
@@ -40,12 +49,7 @@ def profile_page(layout: Layout, last: Words) -> str:
 
 def profile_html(layout: Layout, last: Words = ()) -> str:
     heading, shown = layout.heading, layout.shown
-    origin = escaped(heading.origin(os.path.basename(heading.paths[0])))
-    parts = [
-        _STYLE,
-        f'<div><b>Profile of {heading.title}</b> &nbsp; <span class="mm-dim">{origin}</span></div>',
-    ]
-    parts.append(f'<div class="mm-verdict">{layout.verdict}</div>')
+    parts = [_STYLE, heading_html(heading, "Profile of "), f'<div class="mm-verdict">{layout.verdict}</div>']
     if sections := digest(layout.findings):
         items = (
             f'<div class="mm-kind">{kind}</div><div>{"".join(f"<p>{_words(line)}</p>" for line in lines)}</div>'
@@ -94,25 +98,19 @@ def _bars(histogram: Histogram) -> str:
         return ""
     step, tallest = min(_WIDTH / len(counts), _WIDEST_BAR), max(counts)
     end = _MARGIN + step * len(counts)
-
-    def bar(left: float, width: float, count: int, least: float) -> str:
-        height = min(max(count / tallest * _HEIGHT, least), _HEIGHT)
-        return f"M{left:.1f} {_HEIGHT}v-{height:.1f}h{width:.1f}V{_HEIGHT}z" if count else ""
-
-    path = "".join(bar(_MARGIN + at * step, step - 1, count, 1) for at, count in enumerate(counts))
-    shapes = [f'<path fill="{BLUE}" d="{path}"/>']
+    shapes = [bars_svg(counts, _MARGIN, step, _HEIGHT)]
     if edges:
         for left, count, side in [(0.0, histogram.below, "below"), (end + 3, histogram.above, "above")]:
             tip = f"<title>{counted(count, 'value')} {side} the range</title>"
-            shapes += [f'<path fill="#e68625" d="{bar(left, 4, count, 3)}">{tip}</path>'] * bool(count)
+            outline = bar_outline(left, 4, min(max(count / tallest * _HEIGHT, 3), _HEIGHT), _HEIGHT)
+            shapes += [f'<path fill="#e68625" d="{outline}">{tip}</path>'] * bool(count)
         first, last = histogram.ends
         base = _HEIGHT + _TEXT_HEIGHT - 1
         right = max(end - 1, _MARGIN + 6.4 * len(first + last) + 5)  # so that the two never run together
         if right <= _WIDTH + 2 * _MARGIN:  # a number that was cut off would be a wrong one
             shapes.append(f'<text x="{_MARGIN}" y="{base}">{first}</text>')
             shapes += [f'<text x="{right:.0f}" y="{base}" text-anchor="end">{last}</text>'] * (first != last)
-    size = f'width="{_WIDTH + 2 * _MARGIN}" height="{_HEIGHT + _TEXT_HEIGHT * bool(edges)}"'
-    return f'<svg {size} role="img" aria-label="histogram">{"".join(shapes)}</svg>'
+    return svg_html(_WIDTH + 2 * _MARGIN, _HEIGHT + _TEXT_HEIGHT * bool(edges), shapes)
 
 
 def _words(words: Words) -> str:

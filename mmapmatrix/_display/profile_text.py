@@ -8,7 +8,6 @@ from mmapmatrix._base.wording import printable, shortened
 from mmapmatrix._display.findings import Words, digest, plain
 from mmapmatrix._display.profile_columns import Histogram
 from mmapmatrix._display.profile_layout import Layout
-from mmapmatrix._display.provenance import nearby
 from mmapmatrix._display.text import NAME_LENGTH, bars_text
 
 _HEADINGS = (
@@ -35,7 +34,7 @@ def profile_text(layout: Layout, last: Words = ()) -> str:
     """It fits the terminal, and ends with the words `last`."""
     heading, shown, width = layout.heading, layout.shown, shutil.get_terminal_size((120, 24)).columns
     sections = [
-        f"Profile of {heading.title}\n{heading.origin(printable(nearby(heading.paths[0])))}",
+        f"Profile of {heading.title}\n{heading.origin(with_folder=True)}",
         layout.verdict,
     ]
     for kind, lines in digest(layout.findings):

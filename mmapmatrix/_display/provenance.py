@@ -48,16 +48,20 @@ def nearby(path: str) -> str:
     return path
 
 
+def and_more_files(count: int) -> str:
+    """To follow the name of the first of so many."""
+    return f" and {counted(count - 1, 'more file')}" if count > 1 else ""
+
+
 def _is_source(value: Any) -> bool:
     return isinstance(value, Mapping) and "path" in value
 
 
 def _sources(sources: Sequence[Mapping[str, Any]]) -> str:
-    more = f" and {counted(len(sources) - 1, 'more file')}" if len(sources) > 1 else ""
     size = sum(source.get("bytes", 0) for source in sources)
     about = [byte_size(size)] * (size > 0) + how_it_was_read(sources)
     first = shortened(nearby(str(sources[0]["path"])), 100)
-    return f"{first}{more}" + (f" ({', '.join(about)})" if about else "")
+    return f"{first}{and_more_files(len(sources))}" + (f" ({', '.join(about)})" if about else "")
 
 
 def _spelled(value: Any, nested: bool = False) -> str:

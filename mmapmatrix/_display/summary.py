@@ -1,5 +1,6 @@
 """What a summary says, apart from how it is laid out."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -7,10 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Floats, Indices, byte_size, counted
+from mmapmatrix._base import Array, DType, Floats, Indices, byte_size, counted, printable
 from mmapmatrix._base.wording import shortened
 from mmapmatrix._display.cells import Cells, number
-from mmapmatrix._display.provenance import provenance_facts
+from mmapmatrix._display.provenance import and_more_files, nearby, provenance_facts
 from mmapmatrix._pickles import Portable
 from mmapmatrix._table.moments import Stats
 
@@ -47,10 +48,12 @@ class Heading(Portable):
     def title(self) -> str:
         return f"{counted(self.shape[0], 'row')} × {counted(self.shape[1], 'column')}, {self.dtype}"
 
-    def origin(self, path: str) -> str:
-        """Where the matrix is, with the first of `paths` written as `path`."""
-        more = f" and {counted(len(self.paths) - 1, 'more file')}" if len(self.paths) > 1 else ""
-        origin = f"{path}{more} ({self.format}, {byte_size(self.disk_bytes)} on disk)"
+    def origin(self, *, with_folder: bool) -> str:
+        """Where the matrix is. It is safe to print, but not yet escaped."""
+        path = printable(nearby(self.paths[0]) if with_folder else os.path.basename(self.paths[0]))
+        origin = (
+            f"{path}{and_more_files(len(self.paths))} ({self.format}, {byte_size(self.disk_bytes)} on disk)"
+        )
         if self.shape == self.stored_shape:
             return origin
         return f"a view of {self.stored_shape[0]:,} × {self.stored_shape[1]:,} in {origin}"

@@ -8,7 +8,6 @@ from mmapmatrix._base import printable
 from mmapmatrix._base.aligning import padded, side_by_side, text_width
 from mmapmatrix._base.wording import shortened
 from mmapmatrix._display.cells import Cells
-from mmapmatrix._display.provenance import nearby
 from mmapmatrix._display.summary import STATISTICS, ColumnSummary, Summary, with_gap
 
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -17,7 +16,7 @@ NAME_LENGTH = 24
 
 
 def summary_text(summary: Summary) -> str:
-    sections = [f"Matrix: {summary.title}\n{summary.origin(printable(nearby(summary.paths[0])))}"]
+    sections = [f"Matrix: {summary.title}\n{summary.origin(with_folder=True)}"]
     if summary.shape[0] and summary.shape[1]:
         sections.append(cells_text(summary.edges, shutil.get_terminal_size((100, 24)).columns, digits=6))
     if columns := summary.columns:

@@ -12,6 +12,8 @@ from mmapmatrix._features.column_reader import ColumnReader
 from mmapmatrix._features.columns import require_same_kinds
 from mmapmatrix._features.inputs import Inputs, by_position
 from mmapmatrix._features.weighted_moments import WeightedMoments
+from mmapmatrix._features.weights import require_weights
+from mmapmatrix._matrix.numbering import row_number
 from mmapmatrix._matrix.scan import even_edges, scan
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import UNSEEN, recode, require_codes
@@ -33,20 +35,20 @@ class Batch:
     """For each row. Only these rows are sure to have sound targets and weights."""
 
     @classmethod
-    def of(cls, inputs: Array, outcomes: Array, names: tuple[str, ...]) -> "Batch":
-        """`outcomes` has the targets of these `names`, and then perhaps the weights."""
+    def of(
+        cls, inputs: Array, outcomes: Array, names: tuple[str, ...], run: View, weight: str | None
+    ) -> "Batch":
+        """`outcomes` has the targets of these `names` in the rows of `run`, and then any column `weight`."""
         outcomes = outcomes.astype(np.float64)
         targets = outcomes[:, : len(names)]
         has_target: Mask = np.ones(len(outcomes), bool)
         if not np.isfinite(targets).all():
             refuse_infinity(np.isinf(targets), names)
             has_target = np.asarray(~np.isnan(targets).any(axis=1))
-        weights = np.ascontiguousarray(outcomes[:, -1]) if outcomes.shape[1] > len(names) else None
-        if weights is not None and (is_bad := has_target & ~(np.isfinite(weights) & (weights >= 0))).any():
-            raise ValueError(
-                f"a sample_weight is {weights[is_bad][0]}, and each must be a finite number, 0 or more; "
-                "leave such rows out with filter"
-            )
+        weights = None
+        if weight is not None:
+            weights = np.ascontiguousarray(outcomes[:, -1])
+            require_weights(np.where(has_target, weights, 0), weight, lambda at: row_number(run, at))
         return cls(inputs, targets, weights, has_target)
 
     @property
@@ -132,7 +134,9 @@ class InputEncoder:
     def read(self, run: View) -> Batch:
         """Some of the view's rows. Unless they are scaled, their inputs are as stored, missing values too."""
         features, *rest = self._reader.read(run) if self._scales is None else self._encoder.encode(run)
-        batch = Batch.of(features, rest[0] if rest else np.empty((len(run), 0)), self._targets)
+        batch = Batch.of(
+            features, rest[0] if rest else np.empty((len(run), 0)), self._targets, run, self.weight
+        )
         return replace(batch, inputs=self.widened(features, 0, batch.has_target))
 
     def widened(self, features: Array, first: int, is_used: Mask) -> Array:

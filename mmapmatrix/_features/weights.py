@@ -10,6 +10,9 @@ from mmapmatrix._features.columns import as_list, column_names
 from mmapmatrix._matrix.keys import is_scalar
 from mmapmatrix._matrix.view import View
 
+GIVEN_WEIGHTS = "sample_weight"
+"""Stands for the column, where the weights came as values."""
+
 
 def weight_column(view: View, key: Any, argument: str) -> str:
     """Its name. `argument` is what the caller passed `key` as."""
@@ -29,7 +32,10 @@ def require_weights(weights: Array, name: str, row_at: Callable[[int], Any]) -> 
     if len(weights) and not (weights.min() >= 0 and weights.max() < np.inf):
         at = int(np.argmin((weights >= 0) & (weights < np.inf)))
         found = "a missing weight" if np.isnan(weights[at]) else f"the weight {weights[at]:g}"
+        place, remedy = f"column {quoted(name)}", f"matrix.filter({{{quoted(name)}: slice(0, numpy.inf)}})"
+        if name.rstrip("_") == GIVEN_WEIGHTS:  # with underscores, if the name was taken
+            place, remedy = GIVEN_WEIGHTS, "filter"
         raise ValueError(
-            f"row {row_at(at):,} has {found} in column {quoted(name)}, but a weight is finite and not "
-            f"negative; leave such rows out with matrix.filter({{{quoted(name)}: slice(0, numpy.inf)}})"
+            f"row {row_at(at):,} has {found} in {place}, but a weight is finite and not negative; "
+            f"leave such rows out with {remedy}"
         )

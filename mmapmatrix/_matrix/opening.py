@@ -69,6 +69,6 @@ def view_of(source: Matrix | Paths) -> View:
     if not isinstance(source, str | os.PathLike | list | tuple):
         raise TypeError(
             f"give a Matrix or a path, not {type(source).__name__}; m[rows] is an array but m.select(rows) is a "
-            "Matrix, and mmapmatrix.create stores an array"
+            "Matrix, and mmapmatrix.convert stores an array or a DataFrame"
         )
     return open(source)._view

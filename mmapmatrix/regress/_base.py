@@ -2,15 +2,15 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self, overload
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, Kind, counted, listed, notify, require_memory
-from mmapmatrix._base.checks import boolean
+from mmapmatrix._base import Array, Floats, require_memory
+from mmapmatrix._base.checks import boolean, checked_progress
 from mmapmatrix._features.columns import as_list, column_names
 from mmapmatrix._features.input_encoder import InputEncoder, require_weight
 from mmapmatrix._features.inputs import Inputs
@@ -22,10 +22,9 @@ from mmapmatrix._table.frames import index_name, is_frame
 from mmapmatrix.errors import FormatError
 from mmapmatrix.regress._estimator import Estimator
 from mmapmatrix.regress._examples import Examples, view_to_predict
+from mmapmatrix.regress._faults import report_skipped
 from mmapmatrix.regress._model_file import ModelFile
 from mmapmatrix.regress._tables import by_label, is_array, opened, outline_of, take_labels
-
-CANNOT_SQUARE = "a column's values are too large or too small to square in float64; rescale it"
 
 
 @dataclass(frozen=True)
@@ -258,21 +257,6 @@ def _kept_columns(table: Any, keep: Any) -> list[str]:
         keys = [keep] if isinstance(keep, str) else keep
         keep = [key for key in keys if not view.names_labels(key) and (key != own or key in view.by_name)]
     return as_list(column_names(view, by_label(table, keep, "keep"), "keep"))
-
-
-def checked_progress(progress: Any) -> bool | None:
-    return None if progress is None else boolean(progress, "progress")
-
-
-def report_skipped(names: Sequence[str], rows: int, used: int, purpose: str) -> None:
-    """Count the rows that had no target, and refuse to go on if no row had one."""
-    targets = listed(names)
-    if not used:
-        cause = f"{targets} is missing in all of them" if rows else "the matrix is empty"
-        raise ValueError(f"there are no rows for {purpose}: {cause}")
-    if used < rows:
-        missing = f"{rows - used:,} of {counted(rows, 'row')}"
-        notify(Kind.MISSING_VALUES, f"{targets} is missing in {missing}, left out of {purpose}")
 
 
 def errors_of(mean_squared: Floats, variance: Floats) -> Errors:

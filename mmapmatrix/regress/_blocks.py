@@ -8,6 +8,7 @@ import numpy as np
 from mmapmatrix._base import Array, Floats, Indices, Mask, cached_property
 from mmapmatrix._features.input_encoder import refuse_infinity
 from mmapmatrix._table.moments import Moments
+from mmapmatrix.regress._faults import CANNOT_SUBTRACT
 from mmapmatrix.regress._products import row_products, staged, weighted_rows
 
 Pick = Callable[[Indices], Floats]
@@ -91,7 +92,7 @@ class Block:
         used = self._stored[self._rows]
         if (values := staged(self._stored, self._rows, self.shift, fills=self.shift)) is None:
             refuse_infinity(np.isinf(used), self._names[self.inputs])
-            raise ValueError("a column's values are too large to subtract in float64; rescale it")
+            raise ValueError(CANNOT_SUBTRACT)
         return values, np.isnan(used)
 
 

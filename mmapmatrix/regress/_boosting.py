@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import at_least, listed, require
+from mmapmatrix._base.checks import checked_progress
 from mmapmatrix._io.paths import PathName, Paths
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
-from mmapmatrix.regress._base import checked_progress
 
 
 def to_lightgbm(

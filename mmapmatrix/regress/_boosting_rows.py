@@ -10,12 +10,14 @@ import numpy as np
 from mmapmatrix._base import Array, Indices, Kind, Mask, listed, notify, require_memory, tuning
 from mmapmatrix._features.columns import as_list, require_same_kinds
 from mmapmatrix._features.encoder import Encoder, Role
+from mmapmatrix._features.input_encoder import require_weight
 from mmapmatrix._features.spec import Spec
-from mmapmatrix._features.weights import require_weights
+from mmapmatrix._features.weights import GIVEN_WEIGHTS, require_weights
+from mmapmatrix._matrix.numbering import row_number
 from mmapmatrix._matrix.scan import even_edges, scan
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import UNSEEN, codes_by_text, has_same_codes, recode, require_codes
-from mmapmatrix.regress._base import report_skipped
+from mmapmatrix.regress._faults import report_skipped
 
 Result = TypeVar("Result")
 
@@ -42,7 +44,7 @@ class BoostingRows:
         self.view = view if is_kept.all() else view.where(is_kept)
         self.labels = labels[is_kept]
         weights = weights if spec.sample_weight is None else values[:, -1]
-        self.weights = None if weights is None else _kept_weights(weights, is_kept, spec.sample_weight)
+        self.weights = None if weights is None else _kept_weights(view, weights, is_kept, spec.sample_weight)
         self.coded = [at for at, name in enumerate(spec.features) if name in spec.categories]
         """The positions of the categorical features."""
         self._encoder = Encoder(self.view, self.spec, [Role.FEATURES])
@@ -166,14 +168,10 @@ def _has_target(labels: Array, spec: Spec) -> Mask:
     return np.asarray(~np.isnan(labels).any(axis=1))
 
 
-def _kept_weights(weights: Array, is_kept: Mask, column: str | None) -> Array:
+def _kept_weights(view: View, weights: Array, is_kept: Mask, column: str | None) -> Array:
     weights = weights[is_kept]
-    if column is not None:
-        require_weights(weights, column, lambda at: np.flatnonzero(is_kept)[at])
-    elif len(unfit := weights[~((weights >= 0) & (weights < np.inf))]):
-        raise ValueError(
-            f"sample_weight has {unfit[0]:g}, but a weight is finite in float32 and not negative"
-        )
-    if not weights.any():
-        raise ValueError("sample_weight is 0 in every row that has a target")
+    require_weights(
+        weights, column or GIVEN_WEIGHTS, lambda at: row_number(view, np.flatnonzero(is_kept)[at])
+    )
+    require_weight(len(weights), int(np.count_nonzero(weights)))
     return weights

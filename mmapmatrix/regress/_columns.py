@@ -14,10 +14,10 @@ from mmapmatrix._matrix.join_store import base_of
 from mmapmatrix._matrix.scan import can_stay_mapped, scan
 from mmapmatrix._matrix.scans.folding import Folding
 from mmapmatrix._store.row_tables import table_of
-from mmapmatrix.regress._base import report_skipped
 from mmapmatrix.regress._blocks import Block, Side
 from mmapmatrix.regress._examples import Examples
 from mmapmatrix.regress._factors import one_blas_thread
+from mmapmatrix.regress._faults import report_skipped
 from mmapmatrix.regress._folds import require_rows
 from mmapmatrix.regress._products import as_staged
 
@@ -43,7 +43,7 @@ class Columns:
             if is_direct
             else np.vstack([*scan(view, lambda run: reader.read(run)[0].copy())])
         )
-        batch = Batch.of(np.empty((len(view), 0)), outcomes, self.inputs.targets)
+        batch = Batch.of(np.empty((len(view), 0)), outcomes, self.inputs.targets, view, examples.weight)
         self.rows_with_target, self._is_used = int(batch.has_target.sum()), batch.has_weight
         self._rows = np.flatnonzero(self._is_used)
         report_skipped(self.inputs.targets, len(view), self.rows_with_target, "the fit")

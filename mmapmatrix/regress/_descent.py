@@ -8,7 +8,7 @@ import numpy as np
 from mmapmatrix._base import Floats, Kind, notify
 from mmapmatrix._base.threads import stop_if_abandoned
 from mmapmatrix._native import kernels
-from mmapmatrix.regress._base import CANNOT_SQUARE
+from mmapmatrix.regress._faults import CANNOT_SQUARE
 
 _PATH_LENGTH, _PATH_DEPTH = 100, 1e-3
 _EXACT = 1e-14

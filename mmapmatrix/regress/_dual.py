@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmapmatrix._base import Floats, Kind, Mask, notify
-from mmapmatrix.regress._base import CANNOT_SQUARE
 from mmapmatrix.regress._blocks import Block, Pick, Side, deviations
 from mmapmatrix.regress._choice import Choice
 from mmapmatrix.regress._columns import Columns
 from mmapmatrix.regress._factors import gram_of, run
+from mmapmatrix.regress._faults import CANNOT_SQUARE
 from mmapmatrix.regress._least_squares import commonest
 from mmapmatrix.regress._products import mirrored
 

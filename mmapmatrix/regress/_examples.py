@@ -10,7 +10,7 @@ from mmapmatrix._base import Array, Floats, Kind, counted, notify
 from mmapmatrix._features.columns import as_list, column_names
 from mmapmatrix._features.input_encoder import InputEncoder
 from mmapmatrix._features.inputs import Inputs, by_position
-from mmapmatrix._features.weights import weight_column
+from mmapmatrix._features.weights import GIVEN_WEIGHTS, weight_column
 from mmapmatrix._matrix.keys import is_scalar
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._matrix.view import View
@@ -171,5 +171,5 @@ def _weighted(view: View, column: str | None, sample_weight: Any) -> tuple[View,
     if column is not None or sample_weight is None:
         return view, column
     values = _tables.weight_values(sample_weight, len(view))
-    (name,) = _unused(view, ["sample_weight"])
+    (name,) = _unused(view, [GIVEN_WEIGHTS])
     return _tables.with_columns(view, values[:, np.newaxis], [name]), name

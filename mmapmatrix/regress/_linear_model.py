@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from mmapmatrix._base import Array, Floats, Kind, counted, machine, notify, require_memory, tuning
-from mmapmatrix._base.checks import boolean
+from mmapmatrix._base.checks import boolean, checked_progress
 from mmapmatrix._features.input_encoder import require_weight
 from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._table.frames import is_frame
-from mmapmatrix.regress._base import CANNOT_SQUARE, Regressor, checked_progress, report_skipped
+from mmapmatrix.regress._base import Regressor
 from mmapmatrix.regress._choice import Choice, tell_of_edge
 from mmapmatrix.regress._examples import Examples
+from mmapmatrix.regress._faults import CANNOT_SQUARE, report_skipped
 from mmapmatrix.regress._tables import opened
 
 if TYPE_CHECKING:  # the solvers are imported by the first fit, which a program that only predicts never makes

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmapmatrix._base import Floats, Indices, require_memory
-from mmapmatrix.regress._base import CANNOT_SQUARE
 from mmapmatrix.regress._blocks import Pick, Side
 from mmapmatrix.regress._columns import Columns
 from mmapmatrix.regress._descent import Descent, Effort
+from mmapmatrix.regress._faults import CANNOT_SQUARE
 
 MOST_ALPHAS_A_PASS = 32
 _SLACK = 1 + 1e-9  # for the rounding of a slope

@@ -16,6 +16,7 @@ from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._native import kernels
 from mmapmatrix._table.moments import Moments
 from mmapmatrix.regress._factors import Factor, root_by_cholesky, root_by_qr
+from mmapmatrix.regress._faults import CANNOT_SUBTRACT
 from mmapmatrix.regress._products import as_staged, column_products, zero_tile
 
 _SHIFT_ROWS = 64
@@ -63,7 +64,7 @@ class Summary:
             staging = replace(staging, fills=centres, gaps=gaps, is_missing=np.isnan(values[:, gaps]))
             present = counts if weights is None else np.einsum("i,ij->j", weights, ~np.isnan(values))
         if (root := staging.root()) is None:
-            raise ValueError("a column's values are too large to subtract in float64; rescale it")
+            raise ValueError(CANNOT_SUBTRACT)
         return cls(len(rows), shift, root, gaps, present, inputs.leaders)
 
     def merged(self, other: "Summary") -> "Summary":

@@ -40,7 +40,14 @@ def opened(table: Any) -> Any:
     """Paths as a `Matrix`, and any DataFrame as one of pandas, so that neither is done twice."""
     if is_stored(table):
         return matrix_of(view_of(table))
-    return as_pandas(table) if is_frame(table) else table
+    if is_frame(table):
+        return as_pandas(table)
+    if hasattr(getattr(table, "dataset", table), "inverse_target"):  # NumPy would load it, row by row
+        raise TypeError(
+            f"a regressor reads the rows by itself, so give it the Matrix and not a {type(table).__name__}; "
+            "to fit sequences, give it their x, reshaped to one row each, and their y"
+        )
+    return table
 
 
 def numbers(values: Any, argument: str) -> Array:

@@ -223,7 +223,7 @@ def test_a_repeated_alpha_still_overrides(cli):
         (["--exclude", "x99"], 1, "no column is named 'x99'"),
         (["--sample-weight", "w,x0"], 1, "takes one column"),
         (["--sample-weight", "site"], 1, "categorical"),
-        (["--sample-weight", "x0"], 1, "0 or more"),
+        (["--sample-weight", "x0"], 1, "not negative"),
     ],
 )
 def test_bad_flags_leave_no_model(cli, tmp_path, flags, status, message):

@@ -20,6 +20,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import mmapmatrix as mm
 from mmapmatrix._base import tuning
+from mmapmatrix.numpy import Loader, SequenceDataset
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor, to_lightgbm, to_xgboost
 from mmapmatrix.torch import MLPRegressor
 from tests.seams.meters import as_plain, assert_same_table, owners, sorted_readings, weather
@@ -221,6 +222,38 @@ def test_the_command_tells_of_it_once(parts, cli, model):
 def test_the_commands_take_progress(parts, cli):
     assert "fitting" in cli("fit", "a.npy", "--target", "y", "-o", "y.model", "--progress")[2]
     assert "predicting" in cli("predict", "y.model", "b.npy", "-o", "y.npy", "--progress")[2]
+    assert "profiling" in cli("profile", "b.npy", "--progress")[2]
+
+
+FITTING = {
+    "tall": lambda matrix, **fit: LinearRegressor().fit(matrix, **fit),
+    "wide": lambda matrix, **fit: LinearRegressor(1).fit(matrix.select([0, 7, 9]), **fit),
+    "mlp": lambda matrix, **fit: MLPRegressor(2, max_iter=1).fit(matrix, **fit),
+    "lightgbm": to_lightgbm,
+    "xgboost": to_xgboost,
+}
+
+
+@pytest.mark.parametrize("kind", FITTING)
+def test_a_bad_weight_is_named_by_its_stored_row(view, frame, monkeypatch, kind):
+    monkeypatch.setattr(tuning, "LEAST_WIDE_INPUTS", 0)
+    weights = np.where(np.arange(len(view)) == 7, -2.0, 1.0)
+    weighted = view.select(slice(20)).join(pd.Series(weights[:20], frame["id"][:20], name="w"), on="id")
+    told = f"row {frame['row'].iloc[7]} has the weight -2 in"
+    with pytest.raises(ValueError, match=rf"{told} column 'w', .* matrix.filter\("):
+        FITTING[kind](weighted, **FIT | {"sample_weight": "w"})
+    with pytest.raises(ValueError, match=f"{told} sample_weight, "):
+        FITTING[kind](view, **FIT | {"sample_weight": weights[[0, 7, 9]] if kind == "wide" else weights})
+
+
+def test_a_dataset_is_not_taken_for_an_array(parts):
+    sequences = SequenceDataset(parts("abc"), 4, target="y")
+    x, y = sequences[:]
+    model = LinearRegressor().fit(x.reshape(len(x), -1), y)
+    for given in (sequences, Loader(sequences, 8)):
+        for use in (model.predict, model.score, lambda given: LinearRegressor().fit(given, y)):
+            with pytest.raises(TypeError, match=f"give it the Matrix and not a {type(given).__name__}"):
+                use(given)
 
 
 def test_the_network_is_the_one_from_a_plain_file(view, frame):
@@ -314,6 +347,20 @@ def test_plots(view, frame):
     view.plot("hist", x="site", ax=axes[2])
     bars = zip(axes[2].get_yticklabels(), axes[2].patches, strict=False)
     assert {text.get_text(): bar.get_width() for text, bar in bars} == frame["site"].value_counts().to_dict()
+    pyplot.close("all")
+
+
+def test_the_summary_and_the_correlations(view, frame):
+    numbers = frame[COLUMNS].select_dtypes("number")
+    described = view.describe()[numbers.columns]
+    np.testing.assert_allclose(described.loc[["count", "mean", "max"]], numbers.agg(["count", "mean", "max"]))
+    for shown in (repr(view), view._repr_html_()):
+        assert f"{len(frame)} rows × {len(COLUMNS)} columns" in shown
+        assert frame.index[0].isoformat() in shown
+
+    matplotlib.use("agg")
+    axes = view.plot("corr").axes[0]
+    np.testing.assert_allclose(axes.images[0].get_array(), numbers.corr(), atol=1e-9)
     pyplot.close("all")
 
 

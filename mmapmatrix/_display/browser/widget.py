@@ -45,7 +45,7 @@ class Browser(anywidget.AnyWidget):
             "rows": heading.shape[0],
             "columns": heading.shape[1],
             "title": heading.title,
-            "origin": printable(heading.origin(os.path.basename(heading.paths[0]))),
+            "origin": heading.origin(with_folder=False),
             "labelName": grid.label_name and printable(grid.label_name),
             "standIn": self._stand_in_id,
         }

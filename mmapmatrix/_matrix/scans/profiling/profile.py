@@ -41,10 +41,13 @@ class _Measured:
     columns: Columns
 
 
-def profile_of(view: View) -> Profile:
+def profile_of(view: View, progress: bool | None = None) -> Profile:
     if view.dtype.kind == "c":
         raise TypeError("complex numbers have no order, and so no profile")
-    heading, progress = heading_of(view), shown_if_long(view, _COST_IN_SCANS)
+    heading, progress = (
+        heading_of(view),
+        shown_if_long(view, _COST_IN_SCANS) if progress is None else progress,
+    )
     if not all(view.shape):
         return Profile(heading, Columns.without_values(view.names, view.categories), [])
     examiner, parts, changes = Examiner(view), list[Columns](), []
