@@ -5,6 +5,10 @@ NATIVE := $(wildcard mmapmatrix/_native/*.hpp mmapmatrix/_native/*/*.[ch]pp) mma
 # With it, every process would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(abspath $(BIN)):$(PATH)
+# Make's own default is g++, which a machine with only clang lacks. CMake looks for c++ first.
+ifeq ($(origin CXX),default)
+CXX := c++
+endif
 stop = { echo '$(1)' >&2; exit 1; }
 
 .PHONY: install demo lint test test-browser check-wheel check-install stubs fuzz clean

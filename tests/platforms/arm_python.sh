@@ -22,7 +22,7 @@ interpreter=$(realpath "$folder/root/usr/bin/python3")
     "$host_python" -m pip install --quiet --no-warn-conflicts --target "$folder/packages" \
         --python-version "${interpreter##*python}" \
         --only-binary :all: --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
-        --requirement /dev/stdin pytest pytest-timeout hypothesis pandas
+        --requirement /dev/stdin pytest pytest-timeout hypothesis pandas pyarrow
 
 # The Cortex-A72 has only what every such processor has. The script passes for the interpreter, so that it can start others.
 cat > "$folder/python" <<SCRIPT

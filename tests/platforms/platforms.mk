@@ -25,21 +25,27 @@ cases: $(VENV)/tools $(COMMA_LOCALE)
 
 # Between them, these reach every vector kernel.
 KERNEL_TESTS := tests/native/test_words.py tests/text/test_vectors.py tests/text/test_spellings.py \
-	tests/table/test_moments.py tests/matrix/test_quantiles.py tests/native/test_gram.py tests/order/test_permutation.py
+	tests/table/test_moments.py tests/matrix/test_quantiles.py tests/native/test_gram.py tests/order/test_permutation.py \
+	tests/native/test_interleave.py tests/store/test_row_tables.py tests/base/test_system.py
 
-LIBCXX_TESTS ?= $(KERNEL_TESTS) tests/write/test_csv.py tests/matrix/test_reductions.py tests/store/test_row_tables.py
+# This build is the nearest to a Mac's that can run here, so it also takes a Mac's side of system.hpp.
+LIBCXX_TESTS ?= $(KERNEL_TESTS) tests/write/test_csv.py tests/matrix/test_reductions.py tests/torch/test_direct_reads.py
 test-libcxx: cases
-	$(call build_kernels,build/libcxx,$(BIN)/python,clang++,-stdlib=libc++)
+	$(call build_kernels,build/libcxx,$(BIN)/python,clang++,-stdlib=libc++ -DMM_LIKE_MACOS)
 	$(call test_kernels,build/libcxx,$(BIN)/python) $(LIBCXX_TESTS)
 
 ARM := build/arm/system
 $(ARM)/python: tests/platforms/arm_python.sh pyproject.toml | $(VENV)/tools
 	$< $(@D) $(BIN)/python
 
-ARM_TESTS ?= $(KERNEL_TESTS) -k "replay or neon"
+ARM_CXX ?= aarch64-linux-gnu-g++
+ARM_FLAGS := -idirafter $(abspath $(ARM))/root/usr/include $(if $(findstring clang,$(ARM_CXX)),--target=aarch64-linux-gnu)
+ARM_TESTS ?= $(KERNEL_TESTS) -k "replay or neon or test_system"
+# Pages are as large as on Apple's processors.
+test-arm: export QEMU_PAGESIZE = 16384
 test-arm: $(ARM)/python cases
-	$(call build_kernels,build/arm/kernels,$<,aarch64-linux-gnu-g++,-idirafter $(abspath $(ARM))/root/usr/include)
-	$(call test_kernels,build/arm/kernels,$<) $(ARM_TESTS)
+	$(call build_kernels,build/arm/$(notdir $(ARM_CXX)),$<,$(ARM_CXX),$(ARM_FLAGS))
+	$(call test_kernels,build/arm/$(notdir $(ARM_CXX)),$<) $(ARM_TESTS)
 
 # ---- Compiling every file against Darwin's headers, which come with zig. Nothing is linked or run.
 

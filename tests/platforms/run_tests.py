@@ -6,6 +6,8 @@ Usage: python -m tests.platforms.run_tests FOLDER LOCALE [pytest's arguments]
 import importlib.machinery
 import importlib.util
 import locale
+import mmap
+import os
 import sys
 
 # The package loads NumPy before the kernels too. Otherwise Debian's libc++ would bring in an unwinder that breaks
@@ -31,6 +33,8 @@ if __name__ == "__main__":
     locale.setlocale(locale.LC_ALL, locale_name)
     if locale.localeconv()["decimal_point"] != ",":
         sys.exit(f"{locale_name} has no decimal comma")
+    if int(os.environ.get("QEMU_PAGESIZE", mmap.PAGESIZE)) != mmap.PAGESIZE:
+        sys.exit("this qemu ignores QEMU_PAGESIZE")
     kernels = load_kernels(folder)
-    print(kernels.__file__, "with", *kernels.instruction_sets(), flush=True)
+    print(kernels.__file__, "with", *kernels.instruction_sets(), "and pages of", mmap.PAGESIZE, flush=True)
     sys.exit(pytest.main(arguments))

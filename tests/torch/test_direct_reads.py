@@ -217,7 +217,7 @@ def test_a_failing_disk_is_an_error_that_names_the_file(path, reads, monkeypatch
     matrix = mm.open(path)
     monkeypatch.setattr(os, "pread", failing(errno.EIO))
     reads.spoil = lambda results, buffer: results.fill(-errno.EIO)
-    with pytest.raises(OSError, match=r"Input/output error.*m\.npy"):
+    with pytest.raises(OSError, match=rf"{os.strerror(errno.EIO)}.*m\.npy"):
         checked(batches_of(matrix))
 
 
