@@ -41,7 +41,7 @@ USES = [
 ]
 ON_A_CLUSTER = """
 from distributed import Client
-with Client(processes=False, host="127.0.0.1", dashboard_address=None) as client:
+with Client(processes=False, protocol="tcp://", host="127.0.0.1", dashboard_address="127.0.0.1:0") as client:
     mm.convert("homes.csv", "parts/", client=client)
 """
 
