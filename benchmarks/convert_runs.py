@@ -36,7 +36,8 @@ def ours(shape, source, out, checkpoints=True, then_epoch=False):
         import pyarrow.parquet  # noqa: F401
     if then_epoch:
         from mmapmatrix.torch import Loader, MatrixDataset
-    for module in pkgutil.walk_packages([f"{mm.__path__[0]}/_convert"], "mmapmatrix._convert."):
+    converter = importlib.import_module("mmapmatrix._convert")
+    for module in pkgutil.walk_packages(converter.__path__, "mmapmatrix._convert."):
         if shape.is_parquet or not any(
             word in module.name for word in ("arrow", "parquet", "pandas", "frame")
         ):
