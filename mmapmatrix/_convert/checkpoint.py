@@ -29,7 +29,8 @@ class Checkpoints:
         recipe = source.recipe()
         self._obstacle = obstacle or (None if recipe is not None else "this source cannot be read again")
         settings = {"dtype": source.dtype.name, "columns": source.request.job.columns, **(recipe or {})}
-        recipe = {"the version of mmapmatrix": [__version__, _LAYOUT], **settings}
+        version = [__version__, _LAYOUT, tuning.HDF5_HEADROOM_BYTES]  # the last says where the labels lie
+        recipe = {"the version of mmapmatrix": version, **settings}
         self._recipe = json.loads(json.dumps(recipe))
         self._due = time.monotonic() + tuning.CHECKPOINT_SECONDS
         self._saver = ThreadPoolExecutor(1, "mmapmatrix-checkpoint")

@@ -126,11 +126,10 @@ def doomed_commands():
 def _run_command(arguments, moment, errors):
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     os.dup2(errors.fileno(), 2)
+    save_if_due = checkpoint.Checkpoints.save_if_due
+    take_small_steps(pytest.MonkeyPatch())
     if "seconds" in moment:  # as shipped, on a thread that races the writer, only more often
-        tuning.TEXT_SPLIT_BYTES, tuning.CHECKPOINT_SECONDS = 4096, 0
-        tuning.CHECKPOINT_SHARE_OF_TIME = 0.5
-    else:
-        take_small_steps(pytest.MonkeyPatch())
+        checkpoint.Checkpoints.save_if_due, tuning.CHECKPOINT_SHARE_OF_TIME = save_if_due, 0.5
     if "step" in moment:
         die_at_step(moment["step"])
     try:

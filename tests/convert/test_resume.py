@@ -81,6 +81,14 @@ def test_after_ctrl_c(name, labels, kind, out, tmp_path):
     assert mm.open(out).index[:].dtype.kind == kind
 
 
+@pytest.mark.parametrize(("first", "then"), [(8192, 4096), (4096, 8192)])
+def test_labels_that_lie_elsewhere_in_their_file_are_not_taken_up(first, then, source, out, monkeypatch):
+    monkeypatch.setattr(tuning, "HDF5_HEADROOM_BYTES", first)
+    interrupt(source, out, 10, **OPTIONS)
+    monkeypatch.setattr(tuning, "HDF5_HEADROOM_BYTES", then)
+    assert_starts_afresh(source, out, "version of mmapmatrix has changed", **OPTIONS)
+
+
 def test_after_ctrl_c_on_the_command_line(source, out, cli):
     with after_block(10, press_ctrl_c):
         status, _, errors = cli("convert", source, "-o", out, *FLAGS)
