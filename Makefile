@@ -46,7 +46,6 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
 	$(BIN)/lint-imports
 
 # The tests fill the cores by themselves, so torch and BLAS get one thread each.
@@ -63,7 +62,7 @@ test-browser: $(VENV)/browser-tools
 
 check-wheel: install
 	rm -rf dist
-	$(BIN)/python -m build --no-isolation
+	MAKEFLAGS= $(BIN)/python -m build --no-isolation
 	$(BIN)/python tests/check_install.py "dist/*.whl"
 
 # The other ways to install. As the URL names a commit, pip builds it only once.

@@ -8,7 +8,7 @@ test-platforms: test-libcxx test-arm check-macos
 # $(call build_kernels,FOLDER,PYTHON,COMPILER,FLAGS) builds as pip does, but stops at a warning.
 build_kernels = $(BIN)/cmake -S mmapmatrix/_native -B $(1) -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
 	-DPython_EXECUTABLE=$(abspath $(2)) -Dnanobind_DIR="$$($(BIN)/python -m nanobind --cmake_dir)" \
-	-DCMAKE_CXX_COMPILER=$(3) -DCMAKE_CXX_FLAGS="-Werror $(4)" && $(BIN)/cmake --build $(1) -- --quiet
+	-DCMAKE_CXX_COMPILER=$(3) -DCMAKE_CXX_FLAGS="-Werror $(4)" && MAKEFLAGS= $(BIN)/cmake --build $(1) -- --quiet
 
 # $(call test_kernels,FOLDER,PYTHON) runs pytest with that build, in a locale that writes a decimal comma.
 test_kernels = OMP_NUM_THREADS=1 CASES=build/cases.pickle LOCPATH=$(abspath build/locales) \
@@ -58,6 +58,7 @@ MACOS_FLAGS := -target $(MACOS_ARCH)-macos.13.3 -std=c++17 -O0 -g0 -fno-sanitize
 
 check-macos: $(MACOS_OBJECTS)
 	@echo "$(words $^) files compile for macOS on $(MACOS_ARCH)"
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
 
 $(VENV)/zig: pyproject.toml | $(VENV)/tools
 	$(BIN)/pip install --quiet --no-compile --group platforms
