@@ -11,7 +11,7 @@ CXX := c++
 endif
 stop = { echo '$(1)' >&2; exit 1; }
 
-.PHONY: install demo lint test test-browser check-wheel check-install stubs fuzz clean
+.PHONY: install demo lint test test-docs test-browser check-wheel check-install stubs fuzz clean
 
 # Each step adds to the environment only what its targets need.
 install: $(VENV)/tools
@@ -49,8 +49,15 @@ lint: install
 	$(BIN)/lint-imports
 
 # The tests fill the cores by themselves, so torch and BLAS get one thread each.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
+# These start many programs, and would take `make test` too near to ten minutes on two cores.
+DOC_TESTS := tests/manual tests/test_notebooks.py
+
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
+	$(PYTEST) $(addprefix --ignore ,$(DOC_TESTS))
+
+test-docs: install
+	$(PYTEST) $(DOC_TESTS)
 
 $(VENV)/browser-tools: $(VENV)/tools
 	$(BIN)/pip install --quiet --group browser
