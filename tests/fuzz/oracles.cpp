@@ -106,7 +106,7 @@ void check_label(string_view field, int decimals) {
     const bool is_own_spelling = std::to_string(integer) == text;
     CHECK(mm::text::parse_integer_label(field) == (is_own_spelling ? std::optional<int64_t>(integer) : std::nullopt));
     const Exact after_digits(std::string(16, '7') + text);
-    if (int64_t value, end = int64_t(after_digits.size()); mm::text::parse_short_integer_labels(after_digits, 16, &end, 1, &value)) {
+    if (int64_t value, end = int64_t(16 + text.size()); mm::text::parse_short_integer_labels(after_digits, 16, &end, 1, &value)) {
         CHECK(is_own_spelling && value == integer);
     }
     if (mm::text::Timestamp time; mm::text::TimeReader(decimals).read(field, time)) check_time(text, time, decimals);
