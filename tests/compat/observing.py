@@ -23,6 +23,7 @@ import pandas as pd
 import torch
 
 import mmapmatrix as mm
+import mmapmatrix.numpy
 from mmapmatrix.regress import LinearRegressor
 from mmapmatrix.torch import BucketSampler, Loader, MatrixDataset, MLPRegressor
 
@@ -64,6 +65,16 @@ def write_inputs():
     homes.rename_axis("id").to_csv("homes.csv")
     Path("offers.csv").write_text("kind,age,size,price\nbarn,3,50,150\ntent,,20,40\n,9,80,230\n")
     homes.head(20).assign(sold=pd.Timestamp("2024-01-01")).to_parquet("homes.parquet")
+    visits = pd.DataFrame(
+        {
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(1200) // 30, "D"),
+            "site": [f"s{number}" for number in (spread(1200, 6) * 12).astype(int)],
+            "patient": np.arange(1200) // 200 * 37 % 101,
+            "dose": spread(1200, 7).round(3),
+            "outcome": (spread(1200, 7) + spread(1200, 8)).round(3),
+        }
+    )
+    visits.to_csv("visits.csv", index=False)
     np.save("foreign.npy", spread(12, 5).reshape(4, 3))
     np.savez_compressed("foreign.npz", x=np.arange(6).reshape(3, 2), y=np.ones(2))
     with h5py.File("foreign.h5", "w") as file:
@@ -73,6 +84,9 @@ def write_inputs():
         mm.convert("german.csv", "german.npy", categorical="Ort")
         mm.convert("homes.csv", "homes.npy", index_col="id", categorical="kind")
         mm.convert("offers.csv", "offers.npy", categorical="kind")
+        mm.convert("visits.csv", "visits.npy", index_col="day", categorical="site")
+        named = visits.head(60).drop(columns="day").rename(columns={"site": "name"}).set_index("name")
+        mm.convert(named, "named.h5", dtype="float64", compression="gzip")
     # Larger than a window of the shuffle. The file is all holes, so it takes no room.
     np.lib.format.open_memmap("large.npy", "w+", np.float32, (20_000, 4096))
 
@@ -82,15 +96,15 @@ def digest(data):
 
 
 def outcome(action):
-    """The result or the error, and the notices, with this folder left out of any path."""
+    """The result or the kind of error, and how many warnings came. The wording of messages is free to change."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
             seen = {"result": action()}
         except Exception as error:
             public = next(kind for kind in type(error).__mro__ if "._" not in kind.__module__)
-            seen = {"error": public.__name__, "message": str(error), "line": getattr(error, "line", None)}
-    seen["notices"] = [str(notice.message) for notice in caught if notice.category is mm.MatrixWarning]
+            seen = {"error": public.__name__, "line": getattr(error, "line", None)}
+    seen["warnings"] = sum(warning.category is mm.MatrixWarning for warning in caught)
     return json.loads(json.dumps(seen).replace(os.getcwd() + os.sep, ""))
 
 
@@ -197,6 +211,36 @@ def orders():
     return {name: outcome(case) for name, case in cases.items()}
 
 
+def splits():
+    """The rows of seeded splits and folds, which a saved validation score or loader state rests on."""
+
+    def rows(parts):
+        return [[len(part), digest(part.row_numbers().tobytes())] for part in parts]
+
+    def folded(matrix, *count, **options):
+        return [rows(pair) for pair in matrix.folds(*count, **options)]
+
+    visits, large = mm.open("visits.npy"), mm.open("large.npy")
+    cases = {
+        "split": lambda: rows(visits.split(0.6, 0.3, 0.1, seed=11)),
+        "split of a filter": lambda: rows(visits.filter({"site": ["s1", "s10"]}).split(0.5, 0.5)),
+        "folds": partial(folded, visits, seed=4),
+        "many folds": partial(folded, large, 70),
+        "forward": partial(folded, visits, 3, walk_forward=True, gap=7),
+    }
+    for groups in ("site", "patient", "day", ["site", "patient"]):
+        cases |= {
+            f"split by {groups}": lambda by=groups: rows(visits.split(0.7, 0.3, groups=by, seed=2)),
+            f"ordered split by {groups}": lambda by=groups: rows(
+                visits.split(0.7, 0.3, groups=by, random=False)
+            ),
+            f"folds by {groups}": partial(folded, visits, 4, groups=groups, seed=9),
+            f"forward by {groups}": partial(folded, visits, 2, groups=groups, walk_forward=True, gap=1),
+        }
+    cases["folds by labels of text"] = partial(folded, mm.open("named.h5"), 3, groups="name")
+    return {name: outcome(case) for name, case in cases.items()}
+
+
 def training():
     def dataset():
         train = MatrixDataset("homes.npy", target="price", standardize=True, fill_missing="mean")
@@ -266,14 +310,13 @@ def run_command(arguments):
 
 def commands():
     def ran(line):
-        status, out, err = run_command(line.split())
-        is_usage = status == 2 or "--help" in line  # its layout is the parser's own
-        return status if is_usage else [status, re.sub(r"[\d.]+ [kM]?B, [\d.]+ s", "...", out), err]
+        status, out, _ = run_command(line.split())
+        return [status, json.loads(out)] if "--json" in line else status
 
     return {line: outcome(partial(ran, line)) for line in COMMANDS}
 
 
-OBSERVERS = {observer.__name__: observer for observer in (conversions, openings, orders, training, commands)}
+OBSERVERS = {each.__name__: each for each in (conversions, openings, orders, splits, training, commands)}
 
 
 def interface():
@@ -290,7 +333,7 @@ def interface():
     found = {}
     with mm.create("created.npy", columns=["a"], overwrite=True) as writer:
         unnamed = {"create()": type(writer), "Matrix.index": type(mm.open("homes.npy").index)}
-    modules = [sys.modules[f"mmapmatrix{name}"] for name in ("", ".errors", ".regress", ".torch")]
+    modules = [sys.modules[f"mmapmatrix{name}"] for name in ("", ".errors", ".regress", ".torch", ".numpy")]
     named = {
         f"{module.__name__}.{name}": getattr(module, name) for module in modules for name in module.__all__
     }
