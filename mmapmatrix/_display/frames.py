@@ -1,14 +1,14 @@
 """DataFrames."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from mmapmatrix._base import require
-from mmapmatrix._base.arrays import Array
 from mmapmatrix._display.cells import Cells
 from mmapmatrix._display.summary import STATISTICS
+from mmapmatrix._table.frames import frame_of
 from mmapmatrix._table.moments import Stats
 
 
@@ -17,23 +17,6 @@ def cells_frame(cells: Cells) -> Any:
     # pandas can neither print nor sort all that float16 holds
     values = cells.values.astype(np.float32 if cells.values.dtype == np.float16 else cells.values.dtype)
     return frame_of(values, cells.names, cells.labels, cells.index_name, cells.categories)
-
-
-def frame_of(
-    values: Array,
-    names: Sequence[str],
-    labels: Any,
-    index_name: str | None,
-    categories: Mapping[str, Sequence[str]],
-) -> Any:
-    """The frame takes `values` over, with no copy."""
-    pandas = require("pandas", "notebook")
-    frame = pandas.DataFrame(values, pandas.Index(labels, name=index_name), list(names), copy=False)
-    for at, name in enumerate(names):
-        if name in categories:
-            codes = np.nan_to_num(values[:, at].astype(np.float64), nan=-1).astype(np.int64)
-            frame.isetitem(at, pandas.Categorical.from_codes(codes, list(categories[name])))
-    return frame
 
 
 def stats_frame(stats: Stats, categorical: Collection[str], caption: str | None) -> Any:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _WIDTH_INCHES, _PIXEL_COLUMNS = 9, 800
-_GAP = 5  # a step this many times the usual one is a gap in the data, which no line crosses
+_LEAST_GAP_IN_STEPS = 5  # a step this many times the usual one is a gap in the data, which no line crosses
 _MARKS = {"missing": ("|", 0.0), "−∞": ("v", 0.0), "∞": ("^", 1.0)}  # the marker, and its height in the axes
 
 
@@ -66,7 +66,7 @@ def _draw_band(axes: Any, x: Bins, line: Line, colour: str | None) -> Any:
     # Bins without a row are left out, so that the line joins its neighbours. One with only NaN breaks it.
     used = np.flatnonzero(~np.isnan(line.high) | np.any(line.marks, axis=0))
     steps = np.diff(used)
-    gaps = 1 + np.flatnonzero(steps > _GAP * (np.median(steps) if len(steps) else 1))
+    gaps = 1 + np.flatnonzero(steps > _LEAST_GAP_IN_STEPS * (np.median(steps) if len(steps) else 1))
     at, low, high = (np.insert(each[used], gaps, np.nan) for each in (x.centres, line.low, line.high))
 
     (top,) = axes.plot(at, high, color=colour, linewidth=0.9, label=shortened(line.quantity.name, 40))

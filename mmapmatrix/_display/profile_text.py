@@ -71,12 +71,12 @@ def _line(layout: Layout, at: int) -> dict[str, str]:
     columns = layout.columns
     return columns.texts(at, layout.heading.shape[0]) | {
         "column": shortened(columns.names[at], NAME_LENGTH),
-        "histogram": _bars(columns.histogram_of(at)),
+        "histogram": _text_bars(columns.histogram_of(at)),
         "commonest": columns.commonest_text(at, 1),
     }
 
 
-def _bars(histogram: Histogram) -> str:
+def _text_bars(histogram: Histogram) -> str:
     """With an arrow on each side that has values beyond the range."""
     counts = histogram.counts
     if not any(counts):

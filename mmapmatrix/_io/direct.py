@@ -35,8 +35,8 @@ def is_refusal(error: OSError) -> bool:
 def sector_bytes(device: int) -> int | None:
     """The least that the disk under a file with this `st_dev` transfers. None unless Linux names one disk."""
     folder = f"/sys/dev/block/{os.major(device)}:{os.minor(device)}"
-    for queue in ("queue", "../queue"):  # a partition has that of its disk
-        with contextlib.suppress(OSError, ValueError), open(f"{folder}/{queue}/logical_block_size") as file:
+    for place in ("queue", "../queue"):  # a partition has that of its disk
+        with contextlib.suppress(OSError, ValueError), open(f"{folder}/{place}/logical_block_size") as file:
             return int(file.read())
     return None
 

@@ -13,9 +13,9 @@ from mmapmatrix._matrix.join_store import base_of
 from mmapmatrix._matrix.scan import can_stay_mapped
 from mmapmatrix._matrix.view import View
 from mmapmatrix._native.kernels import RowTable
-from mmapmatrix._order.blocks import Runs
 from mmapmatrix._order.windows import Tiling, Window, past_chunks
 from mmapmatrix._store.row_tables import Ranges, are_cached, ranges_within, rows_in
+from mmapmatrix._table.runs import Runs
 
 MOST_WINDOWS = 2
 _CACHED_SHARE = 0.9  # of free memory. A view of up to so much is left to the page cache

@@ -1,62 +1,13 @@
 """The first level of a shuffle: positions cut into blocks, and the blocks permuted."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 
 import numpy as np
 
 from mmapmatrix._base import Indices
 from mmapmatrix._native.kernels import Permutation
-
-
-@dataclass(frozen=True, eq=False)
-class Runs:
-    """Runs of consecutive positions, laid end to end."""
-
-    firsts: Indices
-    lengths: Indices
-
-    @classmethod
-    def of(cls, positions: range) -> "Runs":
-        return cls(np.array([positions.start]), np.array([len(positions)]))
-
-    @classmethod
-    def covering(cls, firsts: Indices, stops: Indices) -> "Runs":
-        """The positions of some intervals, which may overlap, rising and each once."""
-        order = np.argsort(firsts)
-        firsts, stops = firsts[order], np.maximum.accumulate(stops[order])
-        gaps = np.flatnonzero(firsts[1:] > stops[:-1])
-        firsts = firsts[np.append(0, gaps + 1)]
-        return cls(firsts, stops[np.append(gaps, -1)] - firsts)
-
-    @property
-    def ranges(self) -> Indices:
-        """A start and a stop for each."""
-        return np.column_stack([self.firsts, self.firsts + self.lengths])
-
-    def positions(self) -> Indices:
-        positions = np.repeat(self.firsts + self.lengths - np.cumsum(self.lengths), self.lengths)
-        positions += np.arange(len(positions))
-        return positions
-
-    def cut_at(self, edges: Indices) -> tuple["Runs", Indices]:
-        """The same positions in runs that cross none of the rising `edges`, and the last edge before each.
-
-        The edges run from 0 to beyond the last position, and may repeat.
-        """
-        stops = self.firsts + self.lengths
-        before = np.searchsorted(edges, self.firsts, "right") - 1
-        counts = np.searchsorted(edges, stops) - before
-        which = Runs(before, counts).positions()
-        firsts = np.maximum(np.repeat(self.firsts, counts), edges[which])
-        lengths = np.minimum(np.repeat(stops, counts), edges[which + 1]) - firsts
-        return Runs(firsts[lengths > 0], lengths[lengths > 0]), which[lengths > 0]
-
-
-def permuted(permutation: Permutation, start: int, stop: int) -> Indices:
-    values = np.empty(stop - start, np.int64)
-    permutation.fill(start, values)
-    return values
+from mmapmatrix._order.keys import permuted
+from mmapmatrix._table.runs import Runs
 
 
 class ShuffledBlocks(ABC):

@@ -6,9 +6,8 @@ import numpy as np
 
 from mmapmatrix._base import Array, Indices
 from mmapmatrix._native.kernels import Permutation
-from mmapmatrix._order.blocks import permuted
-from mmapmatrix._order.keys import derive_key
-from mmapmatrix._order.shares import equal_share
+from mmapmatrix._order.keys import derive_key, permuted
+from mmapmatrix._table.runs import equal_share
 
 
 def rank_rows(values: Array, seed: int) -> Indices:

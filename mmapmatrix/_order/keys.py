@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmapmatrix._base import Array, Indices
+from mmapmatrix._native.kernels import Permutation
 
 
 def derive_key(purpose: str, *numbers: int) -> int:
@@ -31,3 +32,9 @@ def digest_of(values: Array, dtype: str = "<i8") -> str:
     import hashlib
 
     return hashlib.sha256(np.ascontiguousarray(values, dtype).reshape(-1).data).hexdigest()
+
+
+def permuted(permutation: Permutation, start: int, stop: int) -> Indices:
+    values = np.empty(stop - start, np.int64)
+    permutation.fill(start, values)
+    return values

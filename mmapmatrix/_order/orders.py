@@ -7,10 +7,10 @@ import numpy as np
 
 from mmapmatrix._base import cached_property
 from mmapmatrix._native.kernels import Permutation
-from mmapmatrix._order.blocks import EvenBlocks, Runs, ShuffledBlocks, UnevenBlocks, permuted
-from mmapmatrix._order.keys import derive_key
-from mmapmatrix._order.shares import equal_share
+from mmapmatrix._order.blocks import EvenBlocks, ShuffledBlocks, UnevenBlocks
+from mmapmatrix._order.keys import derive_key, permuted
 from mmapmatrix._order.windows import Order, Window
+from mmapmatrix._table.runs import Runs, equal_share
 
 
 class FileOrder(Order):

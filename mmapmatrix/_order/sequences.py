@@ -8,10 +8,10 @@ from fractions import Fraction
 import numpy as np
 
 from mmapmatrix._base import Indices, tuning
-from mmapmatrix._order.blocks import Runs
 from mmapmatrix._order.keys import digest_of
 from mmapmatrix._order.windows import Order, Tiling, Window, WindowOver
 from mmapmatrix._pickles import Portable
+from mmapmatrix._table.runs import Runs
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,12 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mmapmatrix._base import cached_property
-
-
-def equal_share(total: int, count: int, index: int) -> range:
-    """One of `count` consecutive parts of `range(total)`. The first ones take a spare row each."""
-    size, spare = divmod(total, count)
-    return range(index * size + min(index, spare), (index + 1) * size + min(index + 1, spare))
+from mmapmatrix._table.runs import equal_share
 
 
 def cut(intervals: Iterable[range], part: range) -> list[range]:

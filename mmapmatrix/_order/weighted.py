@@ -13,10 +13,11 @@ import numpy as np
 
 from mmapmatrix._base import Floats, Indices, Stopped, cached_property, ordered_map, tuning
 from mmapmatrix._native import kernels
-from mmapmatrix._order.blocks import Runs, ShuffledBlocks, UnevenBlocks
+from mmapmatrix._order.blocks import ShuffledBlocks, UnevenBlocks
 from mmapmatrix._order.keys import derive_key, keyed
 from mmapmatrix._order.orders import BlockShuffle, FullShuffle
 from mmapmatrix._order.windows import Order, Window, WindowOver
+from mmapmatrix._table.runs import Runs
 
 _LONGEST_LIST = 32  # shorter lists would need more padding, which spoils the evenness
 

@@ -16,8 +16,8 @@ import numpy as np
 
 from mmapmatrix._base import Indices, cached_property, tuning
 from mmapmatrix._native import kernels
-from mmapmatrix._order.blocks import Runs
 from mmapmatrix._order.keys import digest_of
+from mmapmatrix._table.runs import Runs
 
 
 def past_chunks(cuts: Indices, chunks: Indices) -> Indices:

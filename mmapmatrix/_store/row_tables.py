@@ -8,7 +8,7 @@ import numpy as np
 
 from mmapmatrix._base import Array, Bytes, DType, Indices, Mask
 from mmapmatrix._native.kernels import RowTable
-from mmapmatrix._order.blocks import Runs
+from mmapmatrix._table.runs import Runs
 
 __all__ = [
     "Ranges",

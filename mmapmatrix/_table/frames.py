@@ -1,12 +1,13 @@
 """A DataFrame or Series that is in memory, as numbers, categories and labels."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from mmapmatrix._base import require
 from mmapmatrix._base.arrays import Array, DType
 from mmapmatrix._base.notices import give
 from mmapmatrix._base.wording import quoted
@@ -162,3 +163,20 @@ def require_exact(cell: Any, stored: float, row: int, at: int) -> None:
     """Among floats, NumPy makes a float of a long whole number too. Python's comparison is exact."""
     if (cell.item() if isinstance(cell, np.generic) else cell) != float(stored):
         raise Unfit(f"{cell} has more digits than the floats beside it; make them all one type", row, at)
+
+
+def frame_of(
+    values: Array,
+    names: Sequence[str],
+    labels: Any,
+    index_name: str | None,
+    categories: Mapping[str, Sequence[str]],
+) -> Any:
+    """The frame takes `values` over, with no copy."""
+    pandas = require("pandas", "notebook")
+    frame = pandas.DataFrame(values, pandas.Index(labels, name=index_name), list(names), copy=False)
+    for at, name in enumerate(names):
+        if name in categories:
+            codes = np.nan_to_num(values[:, at].astype(np.float64), nan=-1).astype(np.int64)
+            frame.isetitem(at, pandas.Categorical.from_codes(codes, list(categories[name])))
+    return frame

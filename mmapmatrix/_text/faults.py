@@ -101,5 +101,5 @@ def _reason(layout: Layout, row: kernels.BadRow, dtype: DType) -> str:
         return not_utf8(row.text)
     if "\0" in text:
         return f"{shown} has a NUL byte, so the file may be damaged or in another encoding"
-    cause = "it may be numbers that touch" if lookalikes.may_touch(text) else lookalikes.cause(text)
-    return f"{shown} is not a number" + (f": {cause}" if cause else "")
+    why = "it may be numbers that touch" if lookalikes.may_touch(text) else lookalikes.cause(text)
+    return f"{shown} is not a number" + (f": {why}" if why else "")

@@ -9,8 +9,9 @@ from typing import Any
 
 from mmapmatrix._base import DType, cached_property, collecting_notices, give, tuning
 from mmapmatrix._io.archives import ByteStream
-from mmapmatrix._io.paths import is_file, is_url
+from mmapmatrix._io.paths import is_file
 from mmapmatrix._io.remote import is_concurrent
+from mmapmatrix._io.urls import is_url
 from mmapmatrix._table.casting import RoundingNotice
 from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.option_checks import SPACES

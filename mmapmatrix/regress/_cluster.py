@@ -15,7 +15,7 @@ from mmapmatrix._base import (
     tuning,
 )
 from mmapmatrix._matrix.scans.folding import Folding
-from mmapmatrix._order.shares import equal_share
+from mmapmatrix._table.runs import equal_share
 from mmapmatrix.regress._examples import Examples
 from mmapmatrix.regress._summarizing import Summaries, summarize
 

@@ -14,7 +14,7 @@ import pytest
 
 import mmapmatrix as mm
 from mmapmatrix._base import tuning
-from mmapmatrix._io.paths import source_name
+from mmapmatrix._io.resolving import source_name
 
 TABLE = b"x,y\n1,2\n3,4\n"
 ROWS = [[1, 2], [3, 4]]

@@ -3,8 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from mmapmatrix._native.kernels import Permutation
-from mmapmatrix._order.blocks import permuted
-from mmapmatrix._order.keys import derive_key
+from mmapmatrix._order.keys import derive_key, permuted
 
 
 def shuffled(size, seed):

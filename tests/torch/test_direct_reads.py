@@ -17,8 +17,8 @@ from mmapmatrix._io import direct
 from mmapmatrix._load import direct_reads, paging
 from mmapmatrix._load.window_queue import WindowQueue
 from mmapmatrix._native import kernels
-from mmapmatrix._order.blocks import Runs
 from mmapmatrix._order.windows import Window
+from mmapmatrix._table.runs import Runs
 from mmapmatrix.torch import Loader, MatrixDataset, SequenceDataset
 from tests.matrices import write_matrix
 from tests.store.stores import STORES

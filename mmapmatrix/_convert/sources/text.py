@@ -9,7 +9,8 @@ from typing import Any
 from mmapmatrix._base import tuning
 from mmapmatrix._convert.source import CannotResume, Request, Source
 from mmapmatrix._io.archives import ByteStream
-from mmapmatrix._io.paths import identify, is_file, is_url
+from mmapmatrix._io.paths import identify, is_file
+from mmapmatrix._io.urls import is_url
 from mmapmatrix._table.options import ConvertOptions
 from mmapmatrix._table.splits import Split
 from mmapmatrix._table.strands import Strand

@@ -9,12 +9,12 @@ from numpy.typing import DTypeLike
 from mmapmatrix._base.arrays import Array
 from mmapmatrix._base.extras import require
 from mmapmatrix._base.machine import require_memory
-from mmapmatrix._display.frames import frame_of
 from mmapmatrix._matrix.index import bounded_runs
 from mmapmatrix._matrix.reading import scan_rows
 from mmapmatrix._matrix.scan import scan, scan_into
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.casting import Unfit, cast_rows
+from mmapmatrix._table.frames import frame_of
 
 _FEWEST_ARROW_ROWS = 256  # each column of each batch is an object of its own
 

@@ -15,8 +15,7 @@ from mmapmatrix._matrix.scans.groups import differs_from_last, distinct_groups, 
 from mmapmatrix._matrix.split import Deal, DealtRows
 from mmapmatrix._matrix.view import View
 from mmapmatrix._native.kernels import Permutation
-from mmapmatrix._order.blocks import permuted
-from mmapmatrix._order.keys import derive_key
+from mmapmatrix._order.keys import derive_key, permuted
 from mmapmatrix._pickles import Portable
 
 

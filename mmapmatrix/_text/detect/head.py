@@ -26,7 +26,7 @@ from mmapmatrix._text.detect.sample import EMPTY, REAL, TEXT, Refusal, Sample, i
 
 _MOST_TITLES = 1000
 _RULE = re.compile(r"(?=[-=_+|:\s]*?[-=_]{3})[-=_+|:\s]+")
-_UNIT = re.compile(r"\s*(\[.*\]|\(.*\))\s*")
+_UNIT_IN_BRACKETS = re.compile(r"\s*(\[.*\]|\(.*\))\s*")
 
 
 @dataclass
@@ -180,7 +180,7 @@ class _Finder:
             return False
         cells = sample.cells_of(record)
         texts = sample.strings(cells[cells["look"] != EMPTY])
-        if not all(_UNIT.fullmatch(text) and lookalikes.is_word(text) for text in texts):
+        if not all(_UNIT_IN_BRACKETS.fullmatch(text) and lookalikes.is_word(text) for text in texts):
             return False
         return all(kernels.vector_length(text.encode(), sample.dialect.native()) < 2 for text in texts)
 
