@@ -44,7 +44,7 @@ def ours(shape, source, out, checkpoints=True, then_epoch=False):
             importlib.import_module(module.name)  # `convert` would import these at its first call
     warnings.simplefilter("ignore", mm.MatrixWarning)
     if not checkpoints:
-        importlib.import_module("mmapmatrix._base.tuning").CHECKPOINT_SECONDS = math.inf
+        importlib.import_module("mmapmatrix._base.config").CHECKPOINT_SECONDS = math.inf
     options = (
         {"categorical": ["city"]} if shape.has_date_and_city else {"index_col": "id"} if shape.has_ids else {}
     )

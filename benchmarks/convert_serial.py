@@ -16,8 +16,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mmapmatrix._base import machine, threads
+from mmapmatrix._io.output import OutputFile
 from mmapmatrix._table import strands
-from mmapmatrix._write.output_file import OutputFile
 
 SAMPLES_A_SECOND = 2000
 IN_ORDER_FRAMES = (

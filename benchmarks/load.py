@@ -21,7 +21,7 @@ from load_peers import PEERS
 from reporting import evict, files_in, medians, read_through, recache, show
 
 import mmapmatrix as mm
-from mmapmatrix._base.tuning import WINDOW_BYTES
+from mmapmatrix._base.config import WINDOW_BYTES
 
 OURS = "Loader"
 SPLIT = "Loader, 90% split"

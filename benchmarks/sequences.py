@@ -18,7 +18,7 @@ from pathlib import Path
 import sequences_files as files
 from reporting import evict, medians, recache, show
 
-from mmapmatrix._base.tuning import WINDOW_BYTES
+from mmapmatrix._base.config import WINDOW_BYTES
 
 SLICES = "DataLoader over memmap slices", "the same, a worker a core"
 WEIGHINGS = {

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 _HOMES = {
-    "_io.identity": "FileIdentity",
+    "_io.files": "FileIdentity",
     "_table.casting": "RoundingNotice",
     "_table.labels": "ArrayLabels TextLabels",
     "_table.moments": "Stats",

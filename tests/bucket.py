@@ -10,7 +10,7 @@ import threading
 
 import pytest
 
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 
 _bucket_numbers = itertools.count()
 
@@ -88,6 +88,6 @@ def bucket(s3_proxy, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setitem(fsspec.config.conf, "s3", options)
     monkeypatch.setattr(s3fs.S3FileSystem, "retries", 1)  # so that the retries under test are ours
-    monkeypatch.setattr(tuning, "RETRY_SECONDS", (0, 0, 0))
+    monkeypatch.setattr(config, "RETRY_SECONDS", (0, 0, 0))
     s3_proxy.drops = s3_proxy.dropped = 0
     return Bucket(s3_proxy, options)

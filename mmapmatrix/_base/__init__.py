@@ -1,11 +1,11 @@
 """What every other package may use. It knows nothing of tables."""
 
-from mmapmatrix._base.arrays import Array, Bytes, DType, Floats, Indices, Mask
-from mmapmatrix._base.caching import cached_property
-from mmapmatrix._base.checks import at_least
-from mmapmatrix._base.extras import require
+from mmapmatrix._base.checks import at_least, require
 from mmapmatrix._base.machine import require_memory
-from mmapmatrix._base.notices import (
+from mmapmatrix._base.progress import progress_bar
+from mmapmatrix._base.threads import Stopped, Turns, ordered_map
+from mmapmatrix._base.types import Array, Bytes, DType, Floats, Indices, Mask, cached_property
+from mmapmatrix._base.warnings import (
     MOST_OF_A_KIND,
     Kind,
     Notice,
@@ -15,8 +15,6 @@ from mmapmatrix._base.notices import (
     merging_notices,
     notify,
 )
-from mmapmatrix._base.progress import progress_bar
-from mmapmatrix._base.threads import Stopped, Turns, ordered_map
 from mmapmatrix._base.wording import (
     byte_size,
     column_differences,

@@ -1,6 +1,10 @@
 """Checks of arguments that several functions take."""
 
+from __future__ import annotations
+
+import importlib
 import operator
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -41,3 +45,20 @@ def require_order(value: Any, name: str) -> None:
 def checked_progress(progress: Any) -> bool | None:
     """None leaves it to where we run."""
     return None if progress is None else boolean(progress, "progress")
+
+
+# ---- Optional dependencies.
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import `module`, or say how to install the extra that brings it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if error.name is None or not f"{module}.".startswith(f"{error.name}."):
+            raise
+        raise ModuleNotFoundError(
+            f"this needs {error.name}, which comes with mmapmatrix's {extra!r} extra: "
+            f'run pip install ".[{extra}]" in the mmapmatrix folder, or pip install {error.name}',
+            name=error.name,
+        ) from None

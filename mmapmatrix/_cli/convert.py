@@ -16,7 +16,7 @@ from mmapmatrix._cli.terminal import say, show
 from mmapmatrix._convert.api import convert
 from mmapmatrix._display.provenance import how_it_was_read
 from mmapmatrix._io.formats import format_by_name
-from mmapmatrix._io.resolving import source_name
+from mmapmatrix._io.names import source_name
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._table.options import OPTIONS

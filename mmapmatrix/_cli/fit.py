@@ -8,14 +8,14 @@ from typing import Any
 
 import mmapmatrix as mm
 from mmapmatrix._base import counted, printable, quoted
-from mmapmatrix._base.long_calls import unfinished_calls
+from mmapmatrix._base.threads import unfinished_calls
 from mmapmatrix._cli.columns import columns_of
 from mmapmatrix._cli.fit_flags import add_flags, layer_sizes, settle_flags
 from mmapmatrix._cli.fit_report import errors_text, linear_paragraphs
 from mmapmatrix._cli.terminal import show
+from mmapmatrix._io.publishing import Workspace
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._matrix.scans.groups import group_columns
-from mmapmatrix._write.workspace import Workspace
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
 from mmapmatrix.regress._base import Regressor
 from mmapmatrix.regress._examples import Examples

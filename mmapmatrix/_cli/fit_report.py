@@ -5,8 +5,7 @@ import sys
 import numpy as np
 
 from mmapmatrix._base import Floats, counted, printable, quoted
-from mmapmatrix._base.aligning import table_text
-from mmapmatrix._base.wording import shortened
+from mmapmatrix._base.wording import shortened, table_text
 from mmapmatrix._display.cells import number
 from mmapmatrix.regress import LinearRegressor
 from mmapmatrix.regress._base import Evaluation

@@ -7,8 +7,8 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
+from mmapmatrix._io.names import is_url
 from mmapmatrix._io.paths import PathName, Paths
-from mmapmatrix._io.urls import is_url
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._table.option_checks import Column

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Kind, counted, notify, system, tuning
+from mmapmatrix._base import Kind, config, counted, notify, system
 from mmapmatrix._convert.source import CannotResume, Source
+from mmapmatrix._io.output import OutputFile
+from mmapmatrix._io.publishing import sync_folder
 from mmapmatrix._table.splits import Batch
 from mmapmatrix._version import __version__
-from mmapmatrix._write.output_file import OutputFile
-from mmapmatrix._write.workspace import sync_folder
 from mmapmatrix._write.writer import CHECKPOINT, Sink
 
 _LAYOUT = 5  # of the checkpoint file; a run that finds another starts afresh
@@ -29,10 +29,10 @@ class Checkpoints:
         recipe = source.recipe()
         self._obstacle = obstacle or (None if recipe is not None else "this source cannot be read again")
         settings = {"dtype": source.dtype.name, "columns": source.request.job.columns, **(recipe or {})}
-        version = [__version__, _LAYOUT, tuning.HDF5_HEADROOM_BYTES]  # the last says where the labels lie
+        version = [__version__, _LAYOUT, config.HDF5_HEADROOM_BYTES]  # the last says where the labels lie
         recipe = {"the version of mmapmatrix": version, **settings}
         self._recipe = json.loads(json.dumps(recipe))
-        self._due = time.monotonic() + tuning.CHECKPOINT_SECONDS
+        self._due = time.monotonic() + config.CHECKPOINT_SECONDS
         self._saver = ThreadPoolExecutor(1, "mmapmatrix-checkpoint")
         self._saving: Future[None] | None = None
 
@@ -71,8 +71,8 @@ class Checkpoints:
         saved |= {"writer": state, "sizes": sizes}
         arrays["text"] = np.frombuffer(json.dumps(saved).encode(), np.uint8)
         self._saving = self._saver.submit(self._save, list(files), arrays)
-        least = (time.monotonic() - started) / tuning.CHECKPOINT_SHARE_OF_TIME
-        self._due = started + max(tuning.CHECKPOINT_SECONDS, least)
+        least = (time.monotonic() - started) / config.CHECKPOINT_SHARE_OF_TIME
+        self._due = started + max(config.CHECKPOINT_SECONDS, least)
 
     def close(self) -> None:
         self._saver.shutdown()

@@ -28,10 +28,9 @@ from mmapmatrix._io.formats import (
     format_by_name,
     format_by_start,
 )
+from mmapmatrix._io.names import as_typed, is_url, own_name, resolved, source_name
 from mmapmatrix._io.paths import Paths, expand_sources, is_file, is_same_file, refuse_output_among
 from mmapmatrix._io.remote import RemoteFile
-from mmapmatrix._io.resolving import as_typed, resolved, source_name
-from mmapmatrix._io.urls import is_url, own_name
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._table.options import OPTIONS_OF_ANY_SOURCE, ReadOptions

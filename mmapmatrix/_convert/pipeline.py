@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Kind, byte_size, merging_notices, notify, progress_bar, tuning
+from mmapmatrix._base import Kind, byte_size, config, merging_notices, notify, progress_bar
 from mmapmatrix._convert.checkpoint import Checkpoints
 from mmapmatrix._convert.rearranging.choosing import sink_for
 from mmapmatrix._convert.shaping import Shaped, Shaper
@@ -63,7 +63,7 @@ class _Conversion:
                 for batch, (shaped, written) in results:
                     self._add(shaped, written)
                     show(batch.done)
-                    if self._will_estimate and batch.done >= tuning.ESTIMATE_AFTER_BYTES:
+                    if self._will_estimate and batch.done >= config.ESTIMATE_AFTER_BYTES:
                         self._warn_if_it_will_not_fit(batch.done)
                     checkpoints.save_if_due(batch)
             except UnfitCell as unfit:

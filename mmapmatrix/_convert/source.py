@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import machine
-from mmapmatrix._io.identity import FileIdentity
+from mmapmatrix._io.files import FileIdentity
+from mmapmatrix._io.names import source_name
 from mmapmatrix._io.paths import identify
-from mmapmatrix._io.resolving import source_name
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.options import ConvertOptions, ReadOptions

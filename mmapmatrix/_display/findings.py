@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from mmapmatrix._base.wording import listed
+from mmapmatrix._base import listed
 from mmapmatrix._pickles import Portable
 
 KINDS = {

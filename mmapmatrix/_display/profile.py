@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mmapmatrix._base.extras import require
+from mmapmatrix._base import require
 from mmapmatrix._display.findings import Finding
 from mmapmatrix._display.profile_columns import MEASURES, Columns
 from mmapmatrix._display.profile_html import profile_html

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base.arrays import Array, Floats, Indices, Mask
+from mmapmatrix._base import Array, Floats, Indices, Mask
 from mmapmatrix._base.wording import shortened
 from mmapmatrix._display.cells import number
 from mmapmatrix._pickles import Portable

@@ -2,7 +2,7 @@
 
 import os
 
-from mmapmatrix._base.wording import counted
+from mmapmatrix._base import counted
 from mmapmatrix._display.findings import KINDS, Words, digest
 from mmapmatrix._display.html import (
     bar_outline,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from mmapmatrix._base.wording import counted
+from mmapmatrix._base import counted
 from mmapmatrix._display.findings import Finding, Words
 from mmapmatrix._display.profile_columns import Columns
 from mmapmatrix._display.summary import Heading

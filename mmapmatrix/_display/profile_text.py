@@ -3,8 +3,8 @@
 import shutil
 import textwrap
 
-from mmapmatrix._base.aligning import padded, side_by_side, text_width
-from mmapmatrix._base.wording import printable, shortened
+from mmapmatrix._base import printable
+from mmapmatrix._base.wording import padded, shortened, side_by_side, text_width
 from mmapmatrix._display.findings import Words, digest, plain
 from mmapmatrix._display.profile_columns import Histogram
 from mmapmatrix._display.profile_layout import Layout

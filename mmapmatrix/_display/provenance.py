@@ -5,7 +5,8 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from mmapmatrix._base.wording import byte_size, counted, separator_in_words, shortened
+from mmapmatrix._base import byte_size, counted
+from mmapmatrix._base.wording import separator_in_words, shortened
 
 _ITEMS_OF_A_LIST = 4
 _LONGEST = 240

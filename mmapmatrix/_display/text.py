@@ -5,8 +5,7 @@ import shutil
 from collections.abc import Sequence
 
 from mmapmatrix._base import printable
-from mmapmatrix._base.aligning import padded, side_by_side, text_width
-from mmapmatrix._base.wording import shortened
+from mmapmatrix._base.wording import padded, shortened, side_by_side, text_width
 from mmapmatrix._display.cells import Cells
 from mmapmatrix._display.summary import STATISTICS, ColumnSummary, Summary, with_gap
 

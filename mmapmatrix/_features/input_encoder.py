@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, Indices, Kind, Mask, cached_property, listed, notify, tuning
+from mmapmatrix._base import Array, Floats, Indices, Kind, Mask, cached_property, config, listed, notify
 from mmapmatrix._features.column_reader import ColumnReader
 from mmapmatrix._features.columns import require_same_kinds
 from mmapmatrix._features.inputs import Inputs, by_position
@@ -174,8 +174,8 @@ class InputEncoder:
         self, work: Callable[[View], Result], doing: str, progress: bool | None
     ) -> Generator[Result, None, None]:
         """A scan in runs whose inputs take a bounded amount of memory."""
-        step = max(tuning.FIT_BATCH_CELLS // self.row_cells, 1)
-        threads = max(tuning.FIT_CELLS_IN_FLIGHT // (step * self.row_cells), 1)
+        step = max(config.FIT_BATCH_CELLS // self.row_cells, 1)
+        threads = max(config.FIT_CELLS_IN_FLIGHT // (step * self.row_cells), 1)
         view, edges = self.view, even_edges(self.view, step)
         return scan(view, work, edges=edges, threads=threads, doing=doing, progress=progress, uses_blas=True)
 

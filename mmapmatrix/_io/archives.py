@@ -12,11 +12,10 @@ from typing import Any
 
 from mmapmatrix._base import listed, system
 from mmapmatrix._io import remote
+from mmapmatrix._io.files import FileIdentity, changed_while_read
 from mmapmatrix._io.formats import Role, format_by_start
-from mmapmatrix._io.identity import FileIdentity, changed_while_read
+from mmapmatrix._io.names import STANDARD_INPUT, is_url, source_name
 from mmapmatrix._io.paths import standard_input
-from mmapmatrix._io.resolving import STANDARD_INPUT, source_name
-from mmapmatrix._io.urls import is_url
 from mmapmatrix.errors import ParseError
 
 _PIECE_BYTES = 1 << 18

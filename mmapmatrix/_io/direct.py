@@ -1,12 +1,20 @@
 """Direct I/O: between the disk and our own memory, past the page cache."""
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import os
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Bytes, system
+from mmapmatrix._base import Bytes, config, system
 
 ALIGNMENT = 4096
 """The disks in use all take direct offsets, lengths and addresses that are multiples of this."""
@@ -54,3 +62,203 @@ def aligned_buffer(size: int) -> Bytes:
     if slack:
         system.ask_for_huge_pages(memory, start, size)
     return whole[start : start + size]
+
+
+# ---- Writes of any length at any offset, sent past the page cache, which takes only whole pages.
+#
+#     page        |    0    |    1    |    2    |    3    |    4    |
+#     two writes      aaaaaaaaaaaaaaaaaaaaaaabbbbbbbbbbbbbbbbbbbbbbbb
+#
+# Page 2 needs both. Whichever comes first leaves its *edge* of that page in memory, and the other takes it along.
+# An edge that finds no neighbour, as in page 0, goes through the cache at the next flush. So each byte is written
+# once, and no page both ways.
+
+_PAGE = max(ALIGNMENT, system.PAGE_BYTES)
+_MOST_EDGES = 1024
+_DISK_THREADS = 4
+_MOST_BUFFERS = 16
+
+
+class DirectWrites:
+    """`write` copies its bytes to an aligned buffer, and other threads wait for the disk. Any thread may call it.
+
+    A failed write is raised by every later `write` and `flush`.
+    """
+
+    def __init__(self, descriptor: int, write_cached: Callable[[Any, int], None]) -> None:
+        self._descriptor, self._write_cached = descriptor, write_cached
+        self._changed = threading.Condition(threading.Lock())
+        self._edges: dict[int, tuple[int, bytes]] = {}
+        """With their offsets, by the place at which each would meet its neighbour."""
+        self._unfinished: set[object] = set()
+        self._spare: list[Bytes] = []
+        self._buffers = self._callers = 0
+        self._failure: BaseException | None = None
+        self._is_refused = False
+        self._gate = threading.Lock()
+        self._on_their_way = 0
+        self._busy_since = self._busy_seconds = 0.0
+        self._bytes_done = 0
+        self._queue: queue.SimpleQueue[tuple[Bytes, int, int, object] | None] = queue.SimpleQueue()
+        self._threads = [
+            threading.Thread(target=self._serve, name="mmapmatrix-disk", daemon=True)
+            for _ in range(_DISK_THREADS)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    @classmethod
+    def open(cls, path: str, write_cached: Callable[[Any, int], None]) -> DirectWrites | None:
+        """None where the file system refuses."""
+        descriptor = os.open(path, os.O_WRONLY)
+        if make_direct(descriptor):
+            return cls(descriptor, write_cached)
+        os.close(descriptor)
+        return None
+
+    def takes(self, size: int) -> bool:
+        return size >= 2 * _PAGE and not self._is_refused
+
+    @property
+    def is_slow(self) -> bool:
+        has_evidence = self._busy_seconds >= config.SLOW_DISK_AFTER_SECONDS
+        return has_evidence and self._bytes_done < self._busy_seconds * config.SLOW_DISK_BYTES_A_SECOND
+
+    def write(self, data: memoryview, offset: int) -> None:
+        """No other write may touch these bytes, and nothing may read them before a flush."""
+        source, step = np.frombuffer(data, np.uint8), config.DIRECT_WRITE_BYTES
+        start = 0
+        while start < len(source):  # cuts fall between pages, and leave at least one whole page in each piece
+            stop = start + step - (offset + start) % _PAGE
+            stop = len(source) if len(source) - stop < _PAGE else stop
+            self._send(source[start:stop], offset + start)
+            start = stop
+        if len(self._edges) > _MOST_EDGES:
+            self.flush()
+
+    def flush(self) -> None:
+        """Hand all that `write` has been given to the file system."""
+        with self.paused():
+            with self._changed:
+                edges, self._edges = self._edges, {}
+                earlier = set(self._unfinished)  # an edge that is gone from the list is among these
+            try:
+                for offset, edge in edges.values():
+                    self._write_cached(edge, offset)
+            except BaseException as error:
+                self._failure = self._failure or error
+        with self._changed:
+            self._changed.wait_for(lambda: self._unfinished.isdisjoint(earlier))
+        self._raise_if_failed()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """File systems keep the cache and direct writes in step only where they do not run together."""
+        with self._gate:
+            with self._changed:
+                self._changed.wait_for(lambda: not self._on_their_way)
+            yield
+
+    def close(self) -> None:
+        """What was not flushed may be lost."""
+        self._failure = self._failure or ValueError("the file is closed")
+        for _ in self._threads:
+            self._queue.put(None)
+        for thread in self._threads:
+            thread.join()
+        os.close(self._descriptor)
+        self._spare.clear()
+
+    def _send(self, source: Bytes, offset: int) -> None:
+        ticket, buffer = object(), self._take_buffer()
+        try:
+            with self._changed:
+                self._unfinished.add(ticket)
+                before, source, after, offset = self._whole_pages(source, offset)
+            stop = len(before) + len(source)
+            buffer[len(before) : stop] = (
+                source  # first, as NumPy takes the faults of fresh pages without the GIL
+            )
+            buffer.data[: len(before)] = before
+            buffer.data[stop : stop + len(after)] = after
+            self._queue.put((buffer, stop + len(after), offset, ticket))
+        except BaseException as error:  # such as Ctrl-C, and the neighbours' edges are lost with it
+            self._failure = self._failure or error
+            self._finish(buffer, ticket)
+            raise
+
+    def _whole_pages(self, source: Bytes, offset: int) -> tuple[bytes, Bytes, bytes, int]:
+        """The edges before and after, the bytes between them, and where all that starts."""
+        before, after, end = b"", b"", offset + len(source)
+        if tail := end % _PAGE:
+            if end in self._edges:
+                after = self._edges.pop(end)[1]
+            else:
+                self._edges[end], source = (end - tail, source[-tail:].tobytes()), source[:-tail]
+        if head := -offset % _PAGE:
+            if offset in self._edges:
+                offset, before = self._edges.pop(offset)
+            else:
+                self._edges[offset] = offset, source[:head].tobytes()
+                source, offset = source[head:], offset + head
+        return before, source, after, offset
+
+    def _take_buffer(self) -> Bytes:
+        """There are two for the disk to work on, and one more for each thread that wants one at the same moment."""
+        with self._changed:
+            self._callers += 1
+            try:
+                self._changed.wait_for(lambda: self._spare or self._buffers < self._most_buffers())
+            finally:
+                self._callers -= 1
+            self._raise_if_failed()
+            if self._spare:
+                return self._spare.pop()
+            self._buffers += 1
+        return aligned_buffer(config.DIRECT_WRITE_BYTES + 2 * _PAGE)
+
+    def _most_buffers(self) -> int:
+        return min(self._callers + 2, _MOST_BUFFERS)
+
+    def _finish(self, buffer: Bytes, ticket: object) -> None:
+        with self._changed:
+            self._spare.append(buffer)
+            self._unfinished.discard(ticket)
+            self._changed.notify_all()
+
+    def _raise_if_failed(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    def _serve(self) -> None:
+        while request := self._queue.get():
+            buffer, size, offset, ticket = request
+            try:
+                if not self._failure:
+                    self._to_disk(buffer.data[:size], offset)
+            except OSError as error:
+                self._failure = self._failure or error
+            finally:
+                self._finish(buffer, ticket)
+
+    def _to_disk(self, data: memoryview, offset: int) -> None:
+        with self._gate, self._changed:
+            self._busy_since = self._busy_since if self._on_their_way else time.monotonic()
+            self._on_their_way += 1
+        written = 0
+        try:
+            written = os.pwrite(self._descriptor, data, offset)
+        except OSError as error:
+            if not is_refusal(error):
+                raise
+            self._is_refused = True
+        finally:
+            with self._changed:
+                now = time.monotonic()
+                self._busy_seconds += now - self._busy_since
+                self._busy_since, self._bytes_done = now, self._bytes_done + written
+                self._on_their_way -= 1
+                self._changed.notify_all()
+        if written < len(data):  # a full disk takes a part, and then says why it takes no more
+            with self.paused():
+                self._write_cached(data[written:], offset + written)

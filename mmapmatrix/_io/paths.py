@@ -11,12 +11,11 @@ from typing import Any, TypeAlias
 
 from mmapmatrix._base import system
 from mmapmatrix._io import remote
-from mmapmatrix._io.identity import FileIdentity
-from mmapmatrix._io.resolving import STANDARD_INPUT as STANDARD_INPUT
-from mmapmatrix._io.resolving import source_name as source_name
-from mmapmatrix._io.storage_options import StorageOptions, reached_with
-from mmapmatrix._io.urls import Chain, is_web, own_name
-from mmapmatrix._io.urls import is_url as is_url
+from mmapmatrix._io.files import FileIdentity
+from mmapmatrix._io.names import STANDARD_INPUT as STANDARD_INPUT
+from mmapmatrix._io.names import Chain, StorageOptions, is_web, own_name, reached_with
+from mmapmatrix._io.names import is_url as is_url
+from mmapmatrix._io.names import source_name as source_name
 
 PathName: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathName | Iterable[PathName]

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, cached_property, tuning
+from mmapmatrix._base import Array, Indices, cached_property, config
 from mmapmatrix._base.checks import boolean
 from mmapmatrix._features.columns import Columns
 from mmapmatrix._features.encoder import Encoder, Output, Role
@@ -81,7 +81,7 @@ class RowDataset(ABC):
     def _tell_of_missing(self, view: View) -> None:
         with_nans, remark = self._encoder.unfilled_columns(view.known_moments or view.stored_moments), ""
         if with_nans and view.known_moments is None:  # the file has some, but these rows may not
-            if view.store.shape[0] * view.store.row_bytes <= tuning.UNASKED_CHECK_BYTES:
+            if view.store.shape[0] * view.store.row_bytes <= config.UNASKED_CHECK_BYTES:
                 with_nans = self._encoder.unfilled_columns(moments_of(view))
             else:
                 remark = ". If this view has none, ask for its stats first, which shows that in one pass"

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 from mmapmatrix._base import system
 from mmapmatrix._io import direct
-from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._io.files import MappedFile
 
 _SAMPLE_BYTES = 4 * direct.ALIGNMENT
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmapmatrix._base import Bytes, Indices, Mask, Stopped, ordered_map, tuning
+from mmapmatrix._base import Bytes, Indices, Mask, Stopped, config, ordered_map
 from mmapmatrix._io import direct
-from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._io.files import MappedFile
 from mmapmatrix._load.direct_files import DirectFile
 from mmapmatrix._native import kernels
 from mmapmatrix._store.row_tables import Ranges, RowTable, are_cached
@@ -63,7 +63,7 @@ class DirectReader:
 
         is_fresh = not self._idle
         try:
-            buffer = direct.aligned_buffer(tuning.WINDOW_BYTES) if is_fresh else self._idle.pop()
+            buffer = direct.aligned_buffer(config.WINDOW_BYTES) if is_fresh else self._idle.pop()
         except OSError:  # a limit on address space or on private memory, which free memory does not show
             return table, None
         places, used = np.full(len(extents), -1), 0
@@ -116,10 +116,10 @@ class DirectReader:
         opened, offsets = self._opened(descriptors), plan.addresses - self._addresses[plan.files]
         places, results = np.cumsum(plan.sizes) - plan.sizes, np.empty(len(offsets), np.int64)
         pieces = np.column_stack([descriptors[plan.files], offsets, plan.sizes, places])
-        queued = tuning.QUEUED_READS if all(file.sector_bytes for file in opened.values()) else 0
+        queued = config.QUEUED_READS if all(file.sector_bytes for file in opened.values()) else 0
         with closing(_ready_parts(buffer, places, plan.sizes, self._threads if is_fresh else 0)) as parts:
             for part in parts:
-                self._reader.read(pieces[part], buffer, results[part], queued, tuning.READING_THREADS)
+                self._reader.read(pieces[part], buffer, results[part], queued, config.READING_THREADS)
                 if self._is_stopped:
                     raise Stopped
         for descriptor, file in opened.items():
@@ -165,7 +165,7 @@ def _plan_reads(addresses: Indices, sizes: Indices, files: Indices, alignment: i
     firsts = np.flatnonzero(((lows > before) | (np.diff(files, prepend=-1) != 0))[:count])
     starts, stops = lows[firsts], highs[np.append(firsts, count)[1:] - 1]
 
-    most = tuning.DIRECT_READ_BYTES
+    most = config.DIRECT_READ_BYTES
     counts = -((starts - stops) // most)
     runs = np.repeat(np.arange(len(firsts)), counts)
     begins = starts[runs] + most * (np.arange(len(runs)) - (np.cumsum(counts) - counts)[runs])

@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any, ClassVar
 
-from mmapmatrix._base import Kind, at_least, byte_size, cached_property, either, notify, tuning
+from mmapmatrix._base import Kind, at_least, byte_size, cached_property, config, either, notify
+from mmapmatrix._base.buffers import Recycler
 from mmapmatrix._base.checks import boolean, whole_number
 from mmapmatrix._load.dataset import RowDataset, require_dataset
 from mmapmatrix._load.item_weights import ItemWeights, measure_weights
@@ -13,7 +14,6 @@ from mmapmatrix._load.paging import Pager
 from mmapmatrix._load.passes import PassCounter, closed_at_exit
 from mmapmatrix._load.prefetch import prefetch_batches
 from mmapmatrix._load.ranks import checked_rank
-from mmapmatrix._load.recycler import Recycler
 from mmapmatrix._load.state import (
     Pass,
     Position,
@@ -214,11 +214,11 @@ class EpochLoader(PassCounter, ABC):
             if self._shuffle == "full":
                 text = 'shuffle="full" decodes a whole chunk for nearly every row here; use shuffle=True'
                 notify(Kind.POOR_SHUFFLE, text)
-            elif self._shuffle and pager.chunk_bytes > tuning.COARSE_CHUNK_BYTES:
+            elif self._shuffle and pager.chunk_bytes > config.COARSE_CHUNK_BYTES:
                 notify(
                     Kind.POOR_SHUFFLE,
                     f"this matrix is decoded in pieces of up to {byte_size(pager.chunk_bytes)}, and a shuffle mixes "
-                    f"only {byte_size(tuning.WINDOW_BYTES)} of them at a time; convert it for a better shuffle",
+                    f"only {byte_size(config.WINDOW_BYTES)} of them at a time; convert it for a better shuffle",
                 )
         return pager
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, Indices, quoted, tuning
+from mmapmatrix._base import Array, Floats, Indices, config, quoted
+from mmapmatrix._base.permutations import digest_of
 from mmapmatrix._features.encoder import Encoder
 from mmapmatrix._features.spec import Spec
 from mmapmatrix._features.weights import require_weights, weight_column
@@ -17,7 +18,6 @@ from mmapmatrix._matrix.reading import scan_rows
 from mmapmatrix._matrix.scan import scan, shown_if_long
 from mmapmatrix._matrix.view import View
 from mmapmatrix._native.kernels import RowTable
-from mmapmatrix._order.keys import digest_of
 from mmapmatrix._order.sequences import Sequences
 from mmapmatrix._order.weighted import BlockWeights
 from mmapmatrix._order.windows import Tiling
@@ -111,9 +111,9 @@ def _balanced(weights: ItemWeights, tiling: Tiling) -> ItemWeights:
         places = _places_among(found, run.values)
         classes, merged = np.unique(np.append(classes, found), return_inverse=True)
         counts = np.bincount(merged, np.append(counts, np.bincount(places)))
-        if len(classes) > tuning.MOST_BALANCED_CLASSES:
+        if len(classes) > config.MOST_BALANCED_CLASSES:
             raise _not_classes(
-                weights.view.names[0], f"over {tuning.MOST_BALANCED_CLASSES:,} different values"
+                weights.view.names[0], f"over {config.MOST_BALANCED_CLASSES:,} different values"
             )
         if len(classes) <= _FEW_CLASSES:
             table = np.bincount(run.blocks * len(found) + places, minlength=(run.blocks[-1] + 1) * len(found))
@@ -164,7 +164,7 @@ class _Run:
 def _scan_blocks(weights: ItemWeights, tiling: Tiling) -> Iterator[_Run]:
     view, edges = weights.view, tiling.edges
     starts = weights.rows_of(edges[:-1])
-    step = min(scan_rows(view.store), tuning.WEIGHTS_AT_A_TIME)
+    step = min(scan_rows(view.store), config.WEIGHTS_AT_A_TIME)
     cuts = np.append(np.flatnonzero(np.diff(starts // step, prepend=-1)), len(starts))
     row_edges = [0, *starts[cuts[1:-1]].tolist(), len(view)]
     runs = scan(

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmapmatrix._base import Bytes, Indices, Stopped, cached_property, machine, ordered_map, system, tuning
+from mmapmatrix._base import Bytes, Indices, Stopped, cached_property, config, machine, ordered_map, system
+from mmapmatrix._base.ranges import Runs
 from mmapmatrix._load.direct_reads import DirectReader
 from mmapmatrix._matrix.join_store import base_of
 from mmapmatrix._matrix.scan import can_stay_mapped
@@ -15,7 +16,6 @@ from mmapmatrix._matrix.view import View
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._order.windows import Tiling, Window, past_chunks
 from mmapmatrix._store.row_tables import Ranges, are_cached, ranges_within, rows_in
-from mmapmatrix._table.runs import Runs
 
 MOST_WINDOWS = 2
 _CACHED_SHARE = 0.9  # of free memory. A view of up to so much is left to the page cache
@@ -58,7 +58,7 @@ class Pager:
         # In doubt, all the ranks count as being here: too many buffers would get one of them killed.
         free, buffers = (
             machine.free_memory(),
-            MOST_WINDOWS * tuning.WINDOW_BYTES * machine.local_ranks(world_size),
+            MOST_WINDOWS * config.WINDOW_BYTES * machine.local_ranks(world_size),
         )
         rows, row_bytes = self._store.shape[0], self._store.row_bytes
         spanned = rows if self._spread is None else len(self._rows) * self._spread
@@ -138,7 +138,7 @@ class Pager:
         ranges = np.column_stack([self._rows.take(firsts), self._rows.take(lasts) + 1])
         spanned = _count(ranges)
         is_tight = (
-            spanned == _count(positions) or spanned * self._store.row_bytes <= 1.05 * tuning.WINDOW_BYTES
+            spanned == _count(positions) or spanned * self._store.row_bytes <= 1.05 * config.WINDOW_BYTES
         )
         return ranges if is_tight else None
 
@@ -149,7 +149,7 @@ class Pager:
 
     def _pieces(self, ranges: Ranges) -> list[Ranges]:
         """`ranges` in parts for threads to decode, with no chunk in two of them."""
-        step = max(tuning.DECODE_BYTES // self._store.row_bytes, 1)
+        step = max(config.DECODE_BYTES // self._store.row_bytes, 1)
         cuts = past_chunks(_every(step, ranges)[1:], self._chunks)
         edges = [0, *cuts.tolist(), self._store.shape[0]]
         pieces = (ranges_within(ranges, edges[at], edges[at + 1]) for at in range(len(edges) - 1))

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, machine, ordered_map, tuning
+from mmapmatrix._base import Array, Indices, config, machine, ordered_map
+from mmapmatrix._base.buffers import Recycler
 from mmapmatrix._features.encoder import Encoder
 from mmapmatrix._load.paging import Pager
-from mmapmatrix._load.recycler import Recycler
 from mmapmatrix._load.window_queue import WindowQueue
 from mmapmatrix._order.shares import Schedule
 from mmapmatrix._order.windows import Order
@@ -28,9 +28,9 @@ def _slab_steps(batch_bytes: int, steps: int, can_be_large: bool) -> int:
 
     Slabs are large only in the memory that the windows' buffers would otherwise take.
     """
-    usual = tuning.SLAB_BYTES // batch_bytes
-    large = min(tuning.SLAB_FACTOR * tuning.SLAB_BYTES // batch_bytes, steps // _LEAST_LARGE_SLABS)
-    return min(max(usual, large if can_be_large else 0, 1), tuning.MOST_SLAB_BATCHES)
+    usual = config.SLAB_BYTES // batch_bytes
+    large = min(config.SLAB_FACTOR * config.SLAB_BYTES // batch_bytes, steps // _LEAST_LARGE_SLABS)
+    return min(max(usual, large if can_be_large else 0, 1), config.MOST_SLAB_BATCHES)
 
 
 def prefetch_batches(
@@ -65,7 +65,7 @@ def prefetch_batches(
             done = part.stop
         return cut(positions, arrays, edges)
 
-    gathered = ordered_map(gather_slab, slabs, min(cores, tuning.MOST_GATHER_THREADS, max(len(slabs), 1)))
+    gathered = ordered_map(gather_slab, slabs, min(cores, config.MOST_GATHER_THREADS, max(len(slabs), 1)))
     queue = WindowQueue(pager, order.windows(schedule.ahead_of(first_step, rank)), cores, schedule.world_size)
     keeps_slabs = False
     try:
@@ -73,7 +73,7 @@ def prefetch_batches(
             yield from batches
         # The first touch of a buffer can take as long as filling it twenty times, so the next epoch gets these.
         keeps_slabs = (
-            pager.is_all_mapped and not first_step and batch_bytes <= tuning.SLAB_FACTOR * tuning.SLAB_BYTES
+            pager.is_all_mapped and not first_step and batch_bytes <= config.SLAB_FACTOR * config.SLAB_BYTES
         )
     finally:
         queue.stop()  # first, to wake the threads that wait for a window

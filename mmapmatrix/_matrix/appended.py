@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mmapmatrix._base.arrays import Array, DType
-from mmapmatrix._base.notices import Kind, notify
-from mmapmatrix._base.wording import quoted
+from mmapmatrix._base import Array, DType, Kind, notify, quoted
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.casting import cast_rows

@@ -7,10 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mmapmatrix._base import tuning
-from mmapmatrix._base.arrays import Array, DType
-from mmapmatrix._base.notices import Kind, notify
-from mmapmatrix._base.wording import counted, listed, unknown_column
+from mmapmatrix._base import Array, DType, Kind, config, counted, listed, notify, unknown_column
 from mmapmatrix._matrix.appended import Appended, given_labels
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._store.metadata import Metadata
@@ -68,7 +65,7 @@ class Appender:
         try:
             labels = self._labels.check(rows, index, table.shape[0])
             pieces: Iterable[Array] = self._cast(table, order, columns, coder)
-            if math.prod(table.shape) <= tuning.APPEND_CAST_CELLS:
+            if math.prod(table.shape) <= config.APPEND_CAST_CELLS:
                 pieces = list(pieces)
             else:  # it may be a map larger than memory, so it is checked in one pass and written in another
                 deque(pieces, maxlen=0)
@@ -97,7 +94,7 @@ class Appender:
 
     def _add(self, values: Array) -> None:
         if self._batch is None:
-            shape = max(tuning.APPEND_BATCH_BYTES // (values.shape[1] * values.itemsize), 1), values.shape[1]
+            shape = max(config.APPEND_BATCH_BYTES // (values.shape[1] * values.itemsize), 1), values.shape[1]
             self._batch = np.empty(shape, values.dtype)
         while len(values):
             piece, values = np.split(values, [len(self._batch) - self._filled])
@@ -123,7 +120,7 @@ class Appender:
     def _cast(
         self, table: Appended, order: list[int] | slice, columns: tuple[str, ...], coder: CategoryCoder
     ) -> Iterator[Array]:
-        step, first_row = max(tuning.APPEND_CAST_CELLS // len(columns), 1), self._writer.rows + self._filled
+        step, first_row = max(config.APPEND_CAST_CELLS // len(columns), 1), self._writer.rows + self._filled
         for start in range(0, table.shape[0], step):
             try:
                 piece, rounded = table.cast(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mmapmatrix._base.arrays import Array
+from mmapmatrix._base import Array
 from mmapmatrix._matrix.view import View
 
 Axis = int | tuple[int, ...] | None

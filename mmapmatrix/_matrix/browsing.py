@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Mask, printable, quoted, tuning
+from mmapmatrix._base import Mask, config, printable, quoted
 from mmapmatrix._display.browser import Answer, browser_or_summary
 from mmapmatrix._matrix.heading import heading_of
 from mmapmatrix._matrix.index import bounded_runs, require_index
@@ -91,8 +91,8 @@ class ViewGrid:
 
     def _search(self, test: Callable[[View], Mask], start: int, what: str) -> Answer:
         """Works for a moment. The grid asks for the rest, so it can show the progress and stop at any time."""
-        rest, deadline = self._view.select(slice(start, None)), time.monotonic() + tuning.SEARCH_SECONDS
-        for run in bounded_runs(rest.store.metadata.labels, rest.rows, tuning.LABELS_AT_A_TIME):
+        rest, deadline = self._view.select(slice(start, None)), time.monotonic() + config.SEARCH_SECONDS
+        for run in bounded_runs(rest.store.metadata.labels, rest.rows, config.LABELS_AT_A_TIME):
             hits = start + run.start + np.flatnonzero(test(rest.select(run)))
             if len(hits):
                 return {"row": int(hits[0]), "again": int(hits[0]) + 1}

@@ -7,9 +7,8 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from mmapmatrix._base import machine
+from mmapmatrix._base import machine, quoted, unknown_column
 from mmapmatrix._base.checks import boolean
-from mmapmatrix._base.wording import quoted, unknown_column
 from mmapmatrix._matrix.appending import Appender
 from mmapmatrix._table.schema import storable_names
 

@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from mmapmatrix._base import Array, DType, Indices, Mask, tuning
-from mmapmatrix._base.caching import cached_property
-from mmapmatrix._base.wording import quoted
+from mmapmatrix._base import Array, DType, Indices, Mask, cached_property, config, quoted
 from mmapmatrix._matrix.keys import is_scalar, positions
 from mmapmatrix._matrix.label_values import as_label, as_time, compare_times
 from mmapmatrix._matrix.rows import RowMap, RowRange
@@ -152,7 +150,7 @@ class Index:
 
     @cached_property
     def _pieces(self) -> list[slice]:
-        return list(bounded_runs(self._labels, self._rows, tuning.LABELS_AT_A_TIME))
+        return list(bounded_runs(self._labels, self._rows, config.LABELS_AT_A_TIME))
 
     def _compare(self, comparison: np.ufunc, value: Any) -> Mask:
         if self.dtype.kind == "M":
@@ -178,7 +176,7 @@ class Index:
             return self._sorted_pieces[piece.start]
         keys = _sort_keys(self[piece])
         order = np.argsort(keys, kind="stable")
-        if piece.start < _CACHED_PIECES * tuning.LABELS_AT_A_TIME:
+        if piece.start < _CACHED_PIECES * config.LABELS_AT_A_TIME:
             self._sorted_pieces[piece.start] = keys[order], order
         return keys[order], order
 
@@ -197,7 +195,7 @@ def bounded_runs(labels: Labels | None, rows: RowMap, step: int) -> Iterator[sli
     for start in range(0, len(rows), step):
         edges = [start, min(start + step, len(rows))]
         if labels is not None and labels.dtype.hasobject:
-            batches = np.cumsum(labels.sizes(rows.between(*edges))) // tuning.LABEL_BYTES_AT_A_TIME
+            batches = np.cumsum(labels.sizes(rows.between(*edges))) // config.LABEL_BYTES_AT_A_TIME
             edges[1:1] = (start + 1 + np.flatnonzero(np.diff(batches))).tolist()
         yield from itertools.starmap(slice, pairwise(edges))
 

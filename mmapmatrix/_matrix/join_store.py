@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base.arrays import Array, DType, Indices
-from mmapmatrix._base.caching import cached_property
+from mmapmatrix._base import Array, DType, Indices, cached_property
 from mmapmatrix._matrix.keys import as_slice
 from mmapmatrix._matrix.reading import unmap
 from mmapmatrix._matrix.rows import RowMap

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices
-from mmapmatrix._base.notices import Kind, notify
-from mmapmatrix._base.wording import quoted
+from mmapmatrix._base import Array, Indices, Kind, notify, quoted
 from mmapmatrix._matrix.index import Index, require_index
 
 

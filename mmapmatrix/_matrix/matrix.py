@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mmapmatrix._base import Array, DType, cached_property, printable
-from mmapmatrix._base.arrays import Indices
+from mmapmatrix._base import Array, DType, Indices, cached_property, printable, require_memory
 from mmapmatrix._base.checks import boolean, count_from, require_order
-from mmapmatrix._base.machine import require_memory
 from mmapmatrix._matrix.array_methods import ArrayMethods
 from mmapmatrix._matrix.index import Index, require_index
 from mmapmatrix._matrix.keys import has_names, is_scalar, listed_if_set

@@ -5,8 +5,8 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
+from mmapmatrix._io.names import source_name
 from mmapmatrix._io.paths import Paths
-from mmapmatrix._io.resolving import source_name
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.opening import is_text, local_files, open_parts, store_names

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from mmapmatrix._base import at_least, counted, either, tuning
+from mmapmatrix._base import at_least, config, counted, either
 from mmapmatrix._display.figures import columns_drawn, given_axes, library, rows_drawn
 from mmapmatrix._display.hist_plot import draw_histograms
 from mmapmatrix._display.line_plot import draw_lines, pixel_columns
@@ -129,7 +129,7 @@ def _hist(view: View, request: Request) -> "Figure":
         series, others = _several(view, columns, "x"), columns_drawn(len(columns), view.shape[1])
         # The call without arguments has always been quick, on a matrix of any size.
         is_bare = request.bins is None and request.range is None
-        if is_bare and len(view) * view.store.row_bytes > tuning.UNASKED_HISTOGRAM_BYTES:
+        if is_bare and len(view) * view.store.row_bytes > config.UNASKED_HISTOGRAM_BYTES:
             shown = view.select(sampled_rows(view.select(columns=columns)))
     else:
         series = _several(view, request.x, "x")

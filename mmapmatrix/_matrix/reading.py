@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, machine, require_memory, tuning
+from mmapmatrix._base import Array, DType, config, machine, require_memory
 from mmapmatrix._matrix.rows import RowMap, RowRange
 from mmapmatrix._store.contract import Store
 
 
 def scan_rows(store: Store) -> int:
     """How many rows to read at a time."""
-    return max(tuning.SCAN_BYTES // max(store.row_bytes, 8), 1)
+    return max(config.SCAN_BYTES // max(store.row_bytes, 8), 1)
 
 
 def read_array(store: Store, rows: RowMap, columns: RowMap, dtype: DType, copy: bool) -> Array:

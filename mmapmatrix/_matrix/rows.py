@@ -7,10 +7,9 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from mmapmatrix._base import Indices
-from mmapmatrix._base.caching import cached_property
+from mmapmatrix._base import Indices, cached_property
+from mmapmatrix._base.permutations import digest_of
 from mmapmatrix._native import kernels
-from mmapmatrix._order.keys import digest_of
 from mmapmatrix._pickles import Portable
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypeVar
 
-from mmapmatrix._base import Array, machine, ordered_map, progress_bar, tuning
+from mmapmatrix._base import Array, config, machine, ordered_map, progress_bar
 from mmapmatrix._matrix.reading import scan_rows, unmap
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.contract import Store
@@ -38,7 +38,7 @@ def scan_numbered(
     edges = even_edges(view, scan_rows(view.store)) if edges is None else edges
     threads = max(min(machine.usable_cores(), threads or len(edges), len(edges) - 1), 1)
     results = ordered_map(lambda run: work(run[0], view.select(slice(*run))), pairwise(edges), threads)
-    is_large = len(view) * view.store.row_bytes > tuning.UNMAP_EVERY_BYTES
+    is_large = len(view) * view.store.row_bytes > config.UNMAP_EVERY_BYTES
     trail = Trail(view) if is_large and not can_stay_mapped(view.store) else None
     with ExitStack() as stack:
         if uses_blas and threads > 1:  # BLAS threads under ours would fight for the cores
@@ -77,8 +77,8 @@ def shown_if_long(view: View, passes: int = 1) -> bool | None:
     if store.array is None and store.mapped_rows is None:
         # A row of text can be far longer than the numbers that are kept of it.
         on_disk = sum(file.size for file in store.files) // max(store.shape[0], 1)
-        cost += tuning.DECODING_IN_SCANS * max(store.row_bytes, on_disk)
-    return None if len(view) * cost > tuning.QUIET_SCAN_BYTES else False
+        cost += config.DECODING_IN_SCANS * max(store.row_bytes, on_disk)
+    return None if len(view) * cost > config.QUIET_SCAN_BYTES else False
 
 
 def can_stay_mapped(store: Store) -> bool:
@@ -94,7 +94,7 @@ class Trail:
     start: int = 0
 
     def unmap_up_to(self, stop: int) -> None:
-        if (stop - self.start) * self.view.store.row_bytes >= tuning.UNMAP_EVERY_BYTES:
+        if (stop - self.start) * self.view.store.row_bytes >= config.UNMAP_EVERY_BYTES:
             unmap(self.view.store, self.view.rows, self.start, stop)
             self.start = stop
 

@@ -12,11 +12,11 @@ import numpy as np
 
 from mmapmatrix._base import Array, Indices, cached_property
 from mmapmatrix._base.checks import count_from, whole_number
+from mmapmatrix._base.permutations import derive_key, keyed
+from mmapmatrix._base.ranges import equal_share
 from mmapmatrix._matrix.rows import ComposedRows, RowMap, RowRange
 from mmapmatrix._native import kernels
-from mmapmatrix._order.keys import derive_key, keyed
 from mmapmatrix._pickles import Portable
-from mmapmatrix._table.runs import equal_share
 
 # Seeded folds rest on these three.
 _ROUND_ROWS = 64

@@ -11,9 +11,9 @@ from functools import partial
 from itertools import pairwise
 
 from mmapmatrix._base import Kind, counted, notify, progress_bar
-from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._io.files import MappedFile
+from mmapmatrix._io.names import source_name
 from mmapmatrix._io.paths import Paths
-from mmapmatrix._io.resolving import source_name
 from mmapmatrix._matrix.join_store import JoinStore, with_sides
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.scan import scan

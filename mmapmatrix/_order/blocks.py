@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from mmapmatrix._base import Indices
+from mmapmatrix._base.permutations import permuted
+from mmapmatrix._base.ranges import Runs
 from mmapmatrix._native.kernels import Permutation
-from mmapmatrix._order.keys import permuted
-from mmapmatrix._table.runs import Runs
 
 
 class ShuffledBlocks(ABC):

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from mmapmatrix._base import Array, Indices
+from mmapmatrix._base.permutations import derive_key, permuted
+from mmapmatrix._base.ranges import equal_share
 from mmapmatrix._native.kernels import Permutation
-from mmapmatrix._order.keys import derive_key, permuted
-from mmapmatrix._table.runs import equal_share
 
 
 def rank_rows(values: Array, seed: int) -> Indices:

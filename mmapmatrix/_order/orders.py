@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 
 from mmapmatrix._base import cached_property
+from mmapmatrix._base.permutations import derive_key, permuted
+from mmapmatrix._base.ranges import Runs, equal_share
 from mmapmatrix._native.kernels import Permutation
 from mmapmatrix._order.blocks import EvenBlocks, ShuffledBlocks, UnevenBlocks
-from mmapmatrix._order.keys import derive_key, permuted
 from mmapmatrix._order.windows import Order, Window
-from mmapmatrix._table.runs import Runs, equal_share
 
 
 class FileOrder(Order):

@@ -7,11 +7,11 @@ from fractions import Fraction
 
 import numpy as np
 
-from mmapmatrix._base import Indices, tuning
-from mmapmatrix._order.keys import digest_of
+from mmapmatrix._base import Indices, config
+from mmapmatrix._base.permutations import digest_of
+from mmapmatrix._base.ranges import Runs
 from mmapmatrix._order.windows import Order, Tiling, Window, WindowOver
 from mmapmatrix._pickles import Portable
-from mmapmatrix._table.runs import Runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,13 +65,13 @@ class Sequences(Portable):
         overlap, wanted_rows = max(self.span - self.stride, 0), of_rows.block_rows
         if overlap:
             overlap += int(np.diff(of_rows.chunks).max(initial=0))
-            most_rows = max(of_rows.window_rows // tuning.LEAST_BLOCKS_OF_SEQUENCES, overlap // 4)
-            wanted_rows = max(wanted_rows, min(tuning.BLOCK_OVERLAPS * overlap, most_rows))
+            most_rows = max(of_rows.window_rows // config.LEAST_BLOCKS_OF_SEQUENCES, overlap // 4)
+            wanted_rows = max(wanted_rows, min(config.BLOCK_OVERLAPS * overlap, most_rows))
         block = max(math.floor(wanted_rows / rows_each), 1)
         window = count
         if of_rows.rows > of_rows.window_rows:
             block_rows = max((block - 1) * rows_each + self.span, Fraction(of_rows.block_rows))
-            window = max(math.floor(of_rows.window_rows * tuning.WINDOW_FILL * block / block_rows), 1)
+            window = max(math.floor(of_rows.window_rows * config.WINDOW_FILL * block / block_rows), 1)
         chunks = self._count_before(of_rows.chunks)
         return Tiling(count, block, window, chunks[chunks[:, 0] < chunks[:, 1]])
 

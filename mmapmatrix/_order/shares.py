@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mmapmatrix._base import cached_property
-from mmapmatrix._table.runs import equal_share
+from mmapmatrix._base.ranges import equal_share
 
 
 def cut(intervals: Iterable[range], part: range) -> list[range]:

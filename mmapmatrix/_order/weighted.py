@@ -11,13 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmapmatrix._base import Floats, Indices, Stopped, cached_property, ordered_map, tuning
+from mmapmatrix._base import Floats, Indices, Stopped, cached_property, config, ordered_map
+from mmapmatrix._base.permutations import derive_key, keyed
+from mmapmatrix._base.ranges import Runs
 from mmapmatrix._native import kernels
 from mmapmatrix._order.blocks import ShuffledBlocks, UnevenBlocks
-from mmapmatrix._order.keys import derive_key, keyed
 from mmapmatrix._order.orders import BlockShuffle, FullShuffle
 from mmapmatrix._order.windows import Order, Window, WindowOver
-from mmapmatrix._table.runs import Runs
 
 _LONGEST_LIST = 32  # shorter lists would need more padding, which spoils the evenness
 
@@ -59,7 +59,7 @@ class WeightedOrder(Order):
             return FullShuffle(tiling, *settings)
         # A heavy block's tickets go in several pieces, to different windows. Each piece costs a block's read.
         counts, blocks = np.diff(self._ticket_edges), len(self.weights.sums)
-        pieces = -(-counts // (tuning.PIECE_BLOCKS * -(-tiling.rows // blocks)))
+        pieces = -(-counts // (config.PIECE_BLOCKS * -(-tiling.rows // blocks)))
         of_block = np.repeat(np.arange(blocks), pieces)
         within = Runs(np.zeros_like(pieces), pieces).positions()
         edges = self._ticket_edges[of_block] + counts[of_block] * within // pieces[of_block]
@@ -128,7 +128,7 @@ class _DrawnWindow(WindowOver):
         places = np.append(0, np.cumsum(tickets.lengths))
         is_small = (blocks.firsts + blocks.lengths).max() <= np.iinfo(np.int32).max
         self._drawn = np.empty(places[-1], np.int32 if is_small else np.int64)
-        steps = np.cumsum(np.maximum(blocks.lengths, tickets.lengths)) // tuning.WEIGHTS_AT_A_TIME
+        steps = np.cumsum(np.maximum(blocks.lengths, tickets.lengths)) // config.WEIGHTS_AT_A_TIME
 
         def draw(part: tuple[int, int]) -> None:
             start, stop = part
@@ -142,7 +142,7 @@ class _DrawnWindow(WindowOver):
             self._drawn[places[start] : places[stop]] = drawn
 
         cuts = [0, *(np.flatnonzero(np.diff(steps)) + 1).tolist(), len(steps)]
-        threads = min(threads, len(cuts) - 1, tuning.MOST_GATHER_THREADS)
+        threads = min(threads, len(cuts) - 1, config.MOST_GATHER_THREADS)
         list(ordered_map(draw, itertools.pairwise(cuts), threads))
 
     def fill(self, start: int, positions: Indices) -> None:

@@ -14,10 +14,10 @@ from itertools import chain
 
 import numpy as np
 
-from mmapmatrix._base import Indices, cached_property, tuning
+from mmapmatrix._base import Indices, cached_property, config
+from mmapmatrix._base.permutations import digest_of
+from mmapmatrix._base.ranges import Runs
 from mmapmatrix._native import kernels
-from mmapmatrix._order.keys import digest_of
-from mmapmatrix._table.runs import Runs
 
 
 def past_chunks(cuts: Indices, chunks: Indices) -> Indices:
@@ -44,9 +44,9 @@ class Tiling:
 
         `chunk_bytes` is the size of the largest chunk."""
         # However far apart rows are, one costs no more to read than its own block.
-        position_bytes = min(row_bytes * spread, Fraction(max(tuning.BLOCK_BYTES, chunk_bytes, row_bytes)))
-        block_rows = max(tuning.BLOCK_BYTES // position_bytes, 1)
-        return cls(rows, block_rows, max(tuning.WINDOW_BYTES // position_bytes, 1), chunks)
+        position_bytes = min(row_bytes * spread, Fraction(max(config.BLOCK_BYTES, chunk_bytes, row_bytes)))
+        block_rows = max(config.BLOCK_BYTES // position_bytes, 1)
+        return cls(rows, block_rows, max(config.WINDOW_BYTES // position_bytes, 1), chunks)
 
     @cached_property
     def edges(self) -> Indices:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import Array, Indices, cached_property
+from mmapmatrix._base.ranges import by_run
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._pickles import pickled_as
 from mmapmatrix._store.agreement import merged_metadata, require_same_columns
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.recoded import with_codes_of
 from mmapmatrix._store.row_tables import Ranges, ranges_within
-from mmapmatrix._table.runs import by_run
 
 
 class ConcatStore(Store):

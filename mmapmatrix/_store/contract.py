@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Indices, cached_property, tuning
-from mmapmatrix._io.identity import FileIdentity
-from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._base import Array, DType, Indices, cached_property, config
+from mmapmatrix._io.files import FileIdentity, MappedFile
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._pickles import pickled_as
 from mmapmatrix._store.metadata import Metadata, StoredMetadata
@@ -89,7 +88,7 @@ class Store(ABC):
         if start >= self._next_look:
             for file in self.files:
                 file.require_whole()
-            self._next_look = start + (time.monotonic() - start) / tuning.LOOKING_SHARE_OF_TIME
+            self._next_look = start + (time.monotonic() - start) / config.LOOKING_SHARE_OF_TIME
 
     @property
     def row_bytes(self) -> int:

@@ -11,8 +11,8 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from mmapmatrix._base import Array, DType, Indices, tuning
-from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._base import Array, DType, Indices, config
+from mmapmatrix._io.files import MappedFile
 from mmapmatrix._store.row_tables import table_of
 from mmapmatrix._table.labels import ArrayLabels, CheckedLabels, Labels, TextLabels
 from mmapmatrix._table.moments import Moments
@@ -153,7 +153,7 @@ class _MappedText(TextLabels):
 
     def take(self, rows: Indices) -> Array:
         labels = super().take(rows)
-        if len(rows) > 1 and len(self.text) > tuning.CHECKED_LABEL_BYTES:
+        if len(rows) > 1 and len(self.text) > config.CHECKED_LABEL_BYTES:
             start, stop = self.ends[max(rows.min() - 1, 0)], self.ends[rows.max()]
             if self.sizes(rows).sum() >= _LEAST_UNMAPPED_BYTES:
                 table_of(self.text.reshape(-1, 1)).release(np.array([[start, stop]]))
@@ -169,7 +169,7 @@ def _labels(path: str, arrays: Mapping[str, tuple[Array, int]], dtype: DType) ->
     labels = (
         _MappedText(arrays["index_text"][0], index) if dtype.hasobject else ArrayLabels(index.view(dtype))
     )
-    is_short = sum(array.nbytes for array, _ in arrays.values()) <= tuning.CHECKED_LABEL_BYTES
+    is_short = sum(array.nbytes for array, _ in arrays.values()) <= config.CHECKED_LABEL_BYTES
     return CheckedLabels(labels, check) if is_short else labels
 
 

@@ -12,12 +12,10 @@ from collections.abc import Sequence
 from types import ModuleType
 
 from mmapmatrix._base import Kind, collecting_notices, either, give, listed, merging_notices, notify
+from mmapmatrix._io.files import FileIdentity, MappedFile
 from mmapmatrix._io.formats import FORMATS, Role, format_by_content, is_matrix_name
-from mmapmatrix._io.identity import FileIdentity
-from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._io.names import STANDARD_INPUT, is_url, resolved, source_name
 from mmapmatrix._io.paths import Paths, expand_sources, is_file, meta_path, natural_order
-from mmapmatrix._io.resolving import STANDARD_INPUT, resolved, source_name
-from mmapmatrix._io.urls import is_url
 from mmapmatrix._store.agreement import require_same_columns, tell_of_mixed_labels, tell_of_packing
 from mmapmatrix._store.concat import ConcatStore
 from mmapmatrix._store.contract import Store

@@ -7,8 +7,8 @@ makes one of several. `request` and `release` page the mapped rows of any table 
 import numpy as np
 
 from mmapmatrix._base import Array, Bytes, DType, Indices, Mask
+from mmapmatrix._base.ranges import Runs
 from mmapmatrix._native.kernels import RowTable
-from mmapmatrix._table.runs import Runs
 
 __all__ = [
     "Ranges",

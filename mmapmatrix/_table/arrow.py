@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mmapmatrix._base.arrays import Array, DType, Mask
+from mmapmatrix._base import Array, DType, Mask
 from mmapmatrix._table.labels import Labels, TextLabels, name_of_labels
 from mmapmatrix._table.schema import Schema
 

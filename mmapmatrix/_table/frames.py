@@ -7,10 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import require
-from mmapmatrix._base.arrays import Array, DType
-from mmapmatrix._base.notices import give
-from mmapmatrix._base.wording import quoted
+from mmapmatrix._base import Array, DType, give, quoted, require
 from mmapmatrix._table.casting import Unfit, cast_masked
 from mmapmatrix._table.categories import (
     CategoryCoder,

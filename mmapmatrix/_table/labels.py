@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 
 from mmapmatrix._base import Array, Bytes, DType, Indices
+from mmapmatrix._base.ranges import by_run
 from mmapmatrix._native import kernels
 from mmapmatrix._pickles import Portable
-from mmapmatrix._table.runs import by_run
 from mmapmatrix.errors import FormatError
 
 

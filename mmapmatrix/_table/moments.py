@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, Indices
-from mmapmatrix._base.aligning import table_text
-from mmapmatrix._base.wording import counted, shortened
+from mmapmatrix._base import Array, Floats, Indices, counted
+from mmapmatrix._base.wording import shortened, table_text
 from mmapmatrix._native import kernels
 
 _COUNT, _MEAN, _SQUARED_DEVIATIONS, _MIN, _MAX = range(5)

@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any, Literal
 
-from mmapmatrix._base.checks import at_least, require_order
+from mmapmatrix._base import at_least
+from mmapmatrix._base.checks import require_order
 
 INFER: Literal["infer"] = "infer"
 SPACES = r"\s+"

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from mmapmatrix._base import Array, DType
 from mmapmatrix._base.checks import boolean, count_from
-from mmapmatrix._io.storage_options import StorageOptions
+from mmapmatrix._io.names import StorageOptions
 from mmapmatrix._pickles import Portable
 from mmapmatrix._table import option_checks as check
 from mmapmatrix._table.casting import storable_dtype

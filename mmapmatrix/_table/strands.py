@@ -14,7 +14,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
-from mmapmatrix._base import Notice, Total, collecting_notices, give, machine, system, tuning
+from mmapmatrix._base import Notice, Total, collecting_notices, config, give, machine, system
 
 
 class Shelf:
@@ -166,7 +166,7 @@ class ReadAhead(Generic[Item]):
 
     @property
     def _memory(self) -> int:
-        return self._threads * tuning.READ_AHEAD_BYTES_A_THREAD
+        return self._threads * config.READ_AHEAD_BYTES_A_THREAD
 
     def _has_disk(self) -> bool:
         """Most of the disk stays free for the output."""
@@ -179,7 +179,7 @@ class ReadAhead(Generic[Item]):
         size, scratch = step.split.held_bytes, self._scratch
         if scratch and self._in_memory >= self._memory:
             try:
-                if later.shelf is None or later.shelf.size >= tuning.SHELF_BYTES:
+                if later.shelf is None or later.shelf.size >= config.SHELF_BYTES:
                     later.shelf = Shelf(scratch)
                 step.split.set_aside(later.shelf)
                 step.on_disk = size

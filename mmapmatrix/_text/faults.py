@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmapmatrix._base import DType, counted, not_utf8, quoted, tuning
+from mmapmatrix._base import DType, config, counted, not_utf8, quoted
 from mmapmatrix._base.wording import separator_in_words
 from mmapmatrix._native import kernels
 from mmapmatrix._table.option_checks import SPACES
@@ -54,7 +54,7 @@ def cell_error(layout: Layout, reason: str, line: int, field: int) -> ParseError
 
 
 def line_too_long(path: str, line: int) -> ParseError:
-    limit = tuning.MAX_LINE_BYTES >> 20
+    limit = config.MAX_LINE_BYTES >> 20
     reason = f"this line is over {limit} MiB long, which is the limit; is the file a table of text?"
     return parse_error(path, reason, line)
 

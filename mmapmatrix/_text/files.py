@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from mmapmatrix._base import DType, cached_property, collecting_notices, give, tuning
+from mmapmatrix._base import DType, cached_property, collecting_notices, config, give
 from mmapmatrix._io.archives import ByteStream
+from mmapmatrix._io.names import is_url
 from mmapmatrix._io.paths import is_file
 from mmapmatrix._io.remote import is_concurrent
-from mmapmatrix._io.urls import is_url
 from mmapmatrix._table.casting import RoundingNotice
 from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.option_checks import SPACES
@@ -117,17 +117,17 @@ class TextFiles:
 
         The size never rests on the machine, so that checksums and statistics come out the same on each.
         """
-        layout, least = file.parser.layout, tuning.TEXT_SPLIT_BYTES
-        plan, size = layout.plan, min((self.total or 0) // _LEAST_SPLITS, tuning.TEXT_SPLIT_FACTOR * least)
+        layout, least = file.parser.layout, config.TEXT_SPLIT_BYTES
+        plan, size = layout.plan, min((self.total or 0) // _LEAST_SPLITS, config.TEXT_SPLIT_FACTOR * least)
         if size > least:
             row_bytes = (
                 len(plan.columns) * self._dtype.itemsize + 24 * plan.has_labels + 16 * len(plan.categories)
             )
             growth = max(_lines_a_byte(sample, layout) for sample in _samples_of(file.stream)) * row_bytes
             # A thread holds the text, and about three copies of its rows on their way to the disk.
-            size = min(size, int(tuning.TEXT_SPLIT_BYTES_A_THREAD / (1 + 3 * growth)))
-        wide = tuning.TEXT_SPLIT_BYTES_A_COLUMN * max(len(layout.fields.names), len(plan.columns))
-        return min(max(size, least, wide), tuning.LARGEST_TEXT_SPLIT_BYTES)
+            size = min(size, int(config.TEXT_SPLIT_BYTES_A_THREAD / (1 + 3 * growth)))
+        wide = config.TEXT_SPLIT_BYTES_A_COLUMN * max(len(layout.fields.names), len(plan.columns))
+        return min(max(size, least, wide), config.LARGEST_TEXT_SPLIT_BYTES)
 
     def _find_first(self) -> Layout:
         """A header alone does not show which columns are text."""

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._native import kernels
 from mmapmatrix._text.stream import (
@@ -76,7 +76,7 @@ class Ranges:
 
     def note_proven(self, start: int, stop: int, text: TextBuffer) -> None:
         """For commits: what `records` gave from a true start. Raises LineTooLong."""
-        limit = tuning.MAX_LINE_BYTES + 3
+        limit = config.MAX_LINE_BYTES + 3
         if stop - start >= limit and not whole_lines(text.buffer, limit):
             raise LineTooLong
         self._least_retry = 0 if text.size or text.is_last else doubled(stop - start)

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from mmapmatrix._base import Array, counted, give
-from mmapmatrix._io.identity import FileIdentity
+from mmapmatrix._io.files import FileIdentity
 from mmapmatrix._table.casting import RoundingNotice
 from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._text.counts import Counts

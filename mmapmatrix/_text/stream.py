@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._base.system import HUGE_PAGE_BYTES, ask_for_huge_pages
 from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._native import kernels
@@ -192,7 +192,7 @@ class TextStream:
 
 def start_of_last_lines(tail_of: Callable[[int], bytes | bytearray], length: int, lines: int) -> int:
     """In a text of this length, of which `tail_of` gives the last so many bytes."""
-    size, limit = 1 << 12, max(tuning.MAX_LINE_BYTES, 1 << 28)
+    size, limit = 1 << 12, max(config.MAX_LINE_BYTES, 1 << 28)
     while True:
         tail = tail_of(min(size, length))
         starts = line_ends(tail)
@@ -223,6 +223,6 @@ def whole_lines(text: bytes | Text, size: int) -> int:
 
 
 def doubled(size: int) -> int:
-    if size > tuning.MAX_LINE_BYTES:
+    if size > config.MAX_LINE_BYTES:
         raise LineTooLong
-    return min(2 * size, tuning.MAX_LINE_BYTES + 3)
+    return min(2 * size, config.MAX_LINE_BYTES + 3)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from mmapmatrix._base import either
-from mmapmatrix._io.resolving import source_name
+from mmapmatrix._io.names import source_name
 from mmapmatrix._write.csv import CsvWriter
 from mmapmatrix._write.hdf5 import Hdf5Writer
 from mmapmatrix._write.npy import NpyWriter

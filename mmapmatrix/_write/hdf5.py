@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from mmapmatrix._base import Array, tuning
+from mmapmatrix._base import Array, config
 from mmapmatrix._io.formats import HDF5
+from mmapmatrix._io.output import BulkFile
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._write.bulk_file import BulkFile
 from mmapmatrix._write.hdf5_chunks import Chunks, CompressedChunks, PlainChunks
 from mmapmatrix._write.hdf5_file import Hdf5Output
 from mmapmatrix._write.matrix_writer import MatrixWriter
@@ -26,7 +26,7 @@ class Hdf5Writer(MatrixWriter):
     def _open_file(self, width: int) -> None:
         if self._compression:
             # Such chunks are never mapped, and so are left unaligned, with no gaps to part their writes.
-            unaligned = 2 * tuning.COMPRESSED_HDF5_CHUNK_BYTES
+            unaligned = 2 * config.COMPRESSED_HDF5_CHUNK_BYTES
             self._output = Hdf5Output(BulkFile(self.workspace.data), align_from=unaligned)
             self._chunks: Chunks = CompressedChunks(self._output, width, self.dtype, self._threads)
         else:

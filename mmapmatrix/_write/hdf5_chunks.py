@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, tuning
+from mmapmatrix._base import Array, DType, config
 from mmapmatrix._store.formats.hdf5_conventions import DATASET
 from mmapmatrix._write.hdf5_file import ALIGNMENT, Hdf5Output
 
@@ -82,7 +82,7 @@ class PlainChunks(Chunks):
     """HDF5 only says where each chunk lies. Rows are written there from the batches that hold them."""
 
     def __init__(self, output: Hdf5Output, width: int, dtype: DType) -> None:
-        super().__init__(output, width, dtype, tuning.HDF5_CHUNK_BYTES)
+        super().__init__(output, width, dtype, config.HDF5_CHUNK_BYTES)
         # With no gap after a chunk, a batch is one write, and whole pages of it can go past the page cache.
         aligned_rows = ALIGNMENT // math.gcd(ALIGNMENT, self._row_bytes)
         self._chunk_rows = self._chunk_rows // aligned_rows * aligned_rows or self._chunk_rows
@@ -128,7 +128,7 @@ class CompressedChunks(Chunks):
     filters: ClassVar[Mapping[str, Any]] = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
 
     def __init__(self, output: Hdf5Output, width: int, dtype: DType, threads: int) -> None:
-        super().__init__(output, width, dtype, tuning.COMPRESSED_HDF5_CHUNK_BYTES)
+        super().__init__(output, width, dtype, config.COMPRESSED_HDF5_CHUNK_BYTES)
         self._pool = ThreadPoolExecutor(threads, "mmapmatrix-gzip")
         self._compressing: deque[Future[_Compressed]] = deque()
         self._writing: deque[Future[None]] = deque()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import Array, DType
-from mmapmatrix._write.bulk_file import BulkFile
+from mmapmatrix._io.output import BulkFile
 
 ALIGNMENT = 64
 

@@ -12,17 +12,16 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from mmapmatrix._base import Array, DType
+from mmapmatrix._io.files import MappedFile
 from mmapmatrix._io.formats import NPY
-from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._io.output import BulkFile, OutputFile
 from mmapmatrix._store.formats.npy import sample_checksum
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.moments import Moments
-from mmapmatrix._write.bulk_file import BulkFile
 from mmapmatrix._write.hdf5_file import Hdf5Output
 from mmapmatrix._write.label_spool import PatternedRun
 from mmapmatrix._write.matrix_writer import MatrixWriter
 from mmapmatrix._write.metadata_group import write_metadata
-from mmapmatrix._write.output_file import OutputFile
 from mmapmatrix._write.spooled_array import SettledArray
 
 

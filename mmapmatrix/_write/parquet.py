@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mmapmatrix._base import Array, DType, machine, require
-from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._io.files import MappedFile
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.categories import require_codes

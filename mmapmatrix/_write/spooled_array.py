@@ -5,9 +5,8 @@ from contextlib import closing
 import numpy as np
 import xxhash
 
-from mmapmatrix._base import Array, ordered_map, tuning
-from mmapmatrix._write.bulk_file import BulkFile
-from mmapmatrix._write.output_file import OutputFile
+from mmapmatrix._base import Array, config, ordered_map
+from mmapmatrix._io.output import BulkFile, OutputFile
 
 PIECE_BYTES = 1 << 20
 
@@ -72,7 +71,7 @@ class SettledArray(SpooledArray):
     file: BulkFile
 
     def __init__(self, path: str, dtype: type[np.generic], keep: int = 0) -> None:
-        self.headroom = tuning.HDF5_HEADROOM_BYTES
+        self.headroom = config.HDF5_HEADROOM_BYTES
         super().__init__(path, dtype, keep)
         self._digest, self._digested = xxhash.xxh3_64(), 0
 

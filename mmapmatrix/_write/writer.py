@@ -10,13 +10,13 @@ from typing import Any, ClassVar, Self
 from numpy.typing import DTypeLike
 
 from mmapmatrix._base import Array, DType
+from mmapmatrix._io.output import OutputFile
+from mmapmatrix._io.publishing import Workspace
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.opening import open_parts
 from mmapmatrix._table.casting import storable_dtype
 from mmapmatrix._table.labels import Labels
-from mmapmatrix._write.output_file import OutputFile
-from mmapmatrix._write.workspace import Workspace
 from mmapmatrix.errors import MatrixError
 
 CHECKPOINT = "checkpoint"

@@ -7,7 +7,7 @@ from typing import Any, Self
 import lightgbm
 import numpy as np
 
-from mmapmatrix._base import Array, tuning
+from mmapmatrix._base import Array, config
 from mmapmatrix._matrix.view import View
 from mmapmatrix.regress._boosting_names import LIGHTGBM
 from mmapmatrix.regress._boosting_rows import BoostingRows
@@ -21,7 +21,7 @@ class MatrixSequence(lightgbm.Sequence):  # type: ignore[misc]
 
     def __init__(self, rows: BoostingRows, view: View) -> None:
         self._rows, self._view = rows, view
-        self.batch_size = rows.batch_rows(tuning.BOOSTING_BATCH_BYTES)
+        self.batch_size = rows.batch_rows(config.BOOSTING_BATCH_BYTES)
         self._scan: Generator[Array, None, None] | None = None
         self._number, self._current = -1, np.empty(0)
 
@@ -132,7 +132,7 @@ def _has_linear_trees(params: dict[str, Any]) -> bool:
 def _default_params(width: int) -> dict[str, Any]:
     # From a Sequence, LightGBM would drop features by its default `min_data_in_leaf`, whatever the user's is.
     params: dict[str, Any] = {"feature_pre_filter": False}
-    if (sample := tuning.BOOSTING_SAMPLE_CELLS // width) < _LIGHTGBM_SAMPLE_ROWS:
+    if (sample := config.BOOSTING_SAMPLE_CELLS // width) < _LIGHTGBM_SAMPLE_ROWS:
         params["bin_construct_sample_cnt"] = max(sample, _LEAST_SAMPLE_ROWS)
     return params
 

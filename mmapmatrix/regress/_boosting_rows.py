@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, Kind, Mask, listed, notify, require_memory, tuning
+from mmapmatrix._base import Array, Indices, Kind, Mask, config, listed, notify, require_memory
 from mmapmatrix._features.columns import as_list, require_same_kinds
 from mmapmatrix._features.encoder import Encoder, Role
 from mmapmatrix._features.input_encoder import require_weight
@@ -61,7 +61,7 @@ class BoostingRows:
         (rows, width), dtype = (len(self), len(self.spec.features)), np.dtype(self.spec.dtype)
         remedy = "predict for one of matrix.shards(size=...) at a time"
         require_memory(2 * rows * width * dtype.itemsize, f"predicting {rows:,} rows at once", remedy)
-        out, step = np.empty((rows, width), dtype), self.batch_rows(tuning.BOOSTING_BATCH_BYTES)
+        out, step = np.empty((rows, width), dtype), self.batch_rows(config.BOOSTING_BATCH_BYTES)
         with closing(self.batches(self.view, self.features, step, "reading")) as batches:
             for start, batch in zip(range(0, rows, step), batches, strict=True):
                 out[start : start + step] = batch
@@ -75,7 +75,7 @@ class BoostingRows:
         self, view: View, work: Callable[[View], Result], step: int, doing: str
     ) -> Generator[Result, None, None]:
         """`work` of each `step` rows of `view`, which has some of ours."""
-        threads = max(tuning.BOOSTING_BYTES_IN_FLIGHT // (step * self._encoder.row_bytes), 1)
+        threads = max(config.BOOSTING_BYTES_IN_FLIGHT // (step * self._encoder.row_bytes), 1)
         edges = even_edges(view, step)
         return scan(view, work, edges=edges, threads=threads, doing=doing, progress=self.progress)
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from mmapmatrix._base import Array, listed, ordered_map, require, tuning
+from mmapmatrix._base import Array, listed, ordered_map, require
+from mmapmatrix._base import config as tuning
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.schema import Schema
 from mmapmatrix.regress._boosting_names import XGBOOST

@@ -8,14 +8,14 @@ from mmapmatrix._base import (
     Notice,
     Total,
     collecting_notices,
+    config,
     give,
     merging_notices,
     progress_bar,
     require,
-    tuning,
 )
+from mmapmatrix._base.ranges import equal_share
 from mmapmatrix._matrix.scans.folding import Folding
-from mmapmatrix._table.runs import equal_share
 from mmapmatrix.regress._examples import Examples
 from mmapmatrix.regress._summarizing import Summaries, summarize
 
@@ -32,7 +32,7 @@ def summarize_on_cluster(
 ) -> Summaries:
     """A view travels as its path, so the workers must see the same files. Dask runs a lost task again."""
     view, at_once = examples.view, _TASKS_A_THREAD * max(sum(client.nthreads().values()), 1)
-    count = min(max(-(-len(view) * view.store.row_bytes // tuning.CLUSTER_PART_BYTES), at_once), len(view))
+    count = min(max(-(-len(view) * view.store.row_bytes // config.CLUSTER_PART_BYTES), at_once), len(view))
     # Sent once, as a task and not by `scatter`, whose data would be lost with the worker that has it.
     shared = client.submit(_Job, examples, folding, pure=False)
     waiting: deque[Any] = deque()

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, machine, ordered_map, progress_bar, tuning
+from mmapmatrix._base import Array, Floats, config, machine, ordered_map, progress_bar
 from mmapmatrix._features.column_reader import ColumnReader
 from mmapmatrix._features.input_encoder import Batch, require_weight
 from mmapmatrix._matrix.join_store import base_of
@@ -65,7 +65,7 @@ class Columns:
     @property
     def batch_width(self) -> int:
         """How many columns fill a batch. A block has half as many, unless `map` is asked for more."""
-        return tuning.FIT_BATCH_CELLS // len(self._encoder.view)
+        return config.FIT_BATCH_CELLS // len(self._encoder.view)
 
     def target_means(self, side: Side) -> Floats:
         first = self.targets[side.train[0]]
@@ -82,7 +82,7 @@ class Columns:
         view, total = self._encoder.view, len(self.inputs.features)
         width = max(self.batch_width // 2, least_width, 1)
         cells = max(width * len(view), result_cells)
-        threads = max(min(machine.usable_cores(), tuning.FIT_CELLS_IN_FLIGHT // cells), 1)
+        threads = max(min(machine.usable_cores(), config.FIT_CELLS_IN_FLIGHT // cells), 1)
 
         def run(piece: tuple[int, Array]) -> tuple[int, Result]:
             return piece[0] + piece[1].shape[1], work(self._block(*piece))
@@ -100,9 +100,9 @@ class Columns:
         store = base_of(view).store
         # Other stores decode whole rows for each panel, so theirs are as few as memory allows.
         size = (
-            tuning.PANEL_BYTES
+            config.PANEL_BYTES
             if store.array is not None
-            else max(tuning.PANEL_BYTES, machine.free_memory() // 8)
+            else max(config.PANEL_BYTES, machine.free_memory() // 8)
         )
         edges = sorted({*np.searchsorted(starts, range(0, self.inputs.width, width)).tolist(), len(places)})
         each = max(size // (width * len(view) * view.dtype.itemsize), 1)
@@ -121,7 +121,7 @@ class Columns:
         base = base_of(self._encoder.view)
         assert base.store.array is not None
         rows = np.sort(base.rows.between(0, len(base)))
-        if len(span) * base.dtype.itemsize * len(rows) <= 2 * tuning.PANEL_BYTES:
+        if len(span) * base.dtype.itemsize * len(rows) <= 2 * config.PANEL_BYTES:
             table_of(base.store.array[:, span.start : span.stop]).request(np.column_stack([rows, rows + 1]))
 
     def _block(self, first: int, features: Array) -> Block:

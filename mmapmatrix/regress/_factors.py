@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mmapmatrix._base import Floats
-from mmapmatrix._base.long_calls import interruptibly
+from mmapmatrix._base.threads import interruptibly
 
 Result = TypeVar("Result")
 

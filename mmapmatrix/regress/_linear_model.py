@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, Kind, counted, machine, notify, require_memory, tuning
+from mmapmatrix._base import Array, Floats, Kind, config, counted, machine, notify, require_memory
 from mmapmatrix._base.checks import boolean, checked_progress
 from mmapmatrix._features.input_encoder import require_weight
 from mmapmatrix._features.inputs import Inputs
@@ -126,7 +126,7 @@ class LinearModel(Regressor):
         for_rows, for_columns = summary_bytes(examples, folding), self._column_bytes(examples, folding)
         can_summarize, is_wide = (
             machine.fits_in_memory(for_rows),
-            inputs.width > max(len(view), tuning.LEAST_WIDE_INPUTS),
+            inputs.width > max(len(view), config.LEAST_WIDE_INPUTS),
         )
         by_columns = is_wide or (not can_summarize and for_columns < for_rows)
         _require_room(for_columns if by_columns else for_rows, examples)

@@ -21,7 +21,7 @@ class ModelFile:
     arrays: dict[str, Array]
 
     def write(self, path: str, overwrite: bool) -> None:
-        from mmapmatrix._write.workspace import Workspace
+        from mmapmatrix._io.publishing import Workspace
 
         header = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": self.kind, **self.description}
         members: dict[str, Any] = {"description": np.array(json.dumps(header).encode()), **self.arrays}

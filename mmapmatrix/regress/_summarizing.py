@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mmapmatrix._base import Floats, Indices, Mask, tuning
+from mmapmatrix._base import Floats, Indices, Mask, config
 from mmapmatrix._matrix.join_store import base_of
 from mmapmatrix._matrix.scan import even_edges, scan_numbered
 from mmapmatrix._matrix.scans.folding import Folding
@@ -99,10 +99,10 @@ def summarize(
         summaries = {part: Summary.of(batch, some, inputs, means) for part, some in _by_part(rows, homes)}
         return Summaries(int(np.count_nonzero(batch.has_target)), summaries)
 
-    cells = tuning.FIT_BATCH_CELLS * (1 if inputs.one_hots else _BATCHES_A_RUN)
-    step = max(min(cells // encoder.row_cells, tuning.FIT_BATCH_CELLS // 4), 2 * inputs.width)
+    cells = config.FIT_BATCH_CELLS * (1 if inputs.one_hots else _BATCHES_A_RUN)
+    step = max(min(cells // encoder.row_cells, config.FIT_BATCH_CELLS // 4), 2 * inputs.width)
     threads = max(
-        tuning.FIT_CELLS_IN_FLIGHT * cells // tuning.FIT_BATCH_CELLS // (step * encoder.row_cells), 1
+        config.FIT_CELLS_IN_FLIGHT * cells // config.FIT_BATCH_CELLS // (step * encoder.row_cells), 1
     )
     runs = scan_numbered(
         view,

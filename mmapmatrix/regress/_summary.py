@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, Indices, Mask, tuning
+from mmapmatrix._base import Array, Floats, Indices, Mask, config
 from mmapmatrix._base.threads import stop_if_abandoned
 from mmapmatrix._features.input_encoder import Batch, refuse_infinity
 from mmapmatrix._features.inputs import Inputs
@@ -141,13 +141,13 @@ class _Staging:
     def root(self) -> Floats | None:
         """None if a value is missing that has no fill, or is infinite."""
         try:
-            gram = column_products(self._tiles(tuning.FIT_TILE_CELLS), self.columns)
+            gram = column_products(self._tiles(config.FIT_TILE_CELLS), self.columns)
         except _NotFinite:
             return None
         if (root := self._root_of_gram(gram)) is not None:
             return root
         roots = [
-            root_by_qr(tile[:, : self.columns], self.unknowns) for tile in self._tiles(tuning.FIT_BATCH_CELLS)
+            root_by_qr(tile[:, : self.columns], self.unknowns) for tile in self._tiles(config.FIT_BATCH_CELLS)
         ]
         return roots[0] if len(roots) == 1 else root_by_qr(np.vstack(roots), self.unknowns)
 

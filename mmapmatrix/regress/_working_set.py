@@ -9,7 +9,7 @@ from contextlib import closing
 
 import numpy as np
 
-from mmapmatrix._base import Floats, machine, ordered_map, tuning
+from mmapmatrix._base import Floats, config, machine, ordered_map
 from mmapmatrix.regress._blocks import Block, Pick, deviations
 from mmapmatrix.regress._choice import Choice
 from mmapmatrix.regress._columns import Columns
@@ -31,7 +31,7 @@ def fit_by_working_sets(
 ) -> tuple[Floats, Floats, Choice]:
     """The means, the coefficients and the choice of alpha."""
     targets = range(columns.targets.shape[1])
-    room = min(tuning.WORKING_SET_BYTES, machine.free_memory() // 3) // (8 * _COPIES * len(columns))
+    room = min(config.WORKING_SET_BYTES, machine.free_memory() // 3) // (8 * _COPIES * len(columns))
     wanted = max(2 * len(columns), _USUAL_CANDIDATES)
     count = max(min(room // (len(columns.folds) + 1) // len(targets), wanted), _LEAST_CANDIDATES)
     finals = [Search(columns, columns.whole, at, count, descent, FOR_THE_MODEL) for at in targets]

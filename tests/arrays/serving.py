@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from mmapmatrix._base import machine, tuning
+from mmapmatrix._base import config, machine
 from mmapmatrix._load.paging import Pager
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix.numpy import Loader
@@ -46,8 +46,8 @@ def beyond_memory(block_bytes, window_bytes):
         return fetched._replace(table=RowTable.join(pieces, np.zeros(len(pieces), int).tolist()))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tuning, "BLOCK_BYTES", block_bytes)
-        patch.setattr(tuning, "WINDOW_BYTES", window_bytes)
+        patch.setattr(config, "BLOCK_BYTES", block_bytes)
+        patch.setattr(config, "WINDOW_BYTES", window_bytes)
         patch.setattr(machine, "free_memory", lambda: 0)
         patch.setattr(Pager, "fetch", fetch_strictly)
         yield sizes
@@ -55,6 +55,6 @@ def beyond_memory(block_bytes, window_bytes):
 
 def in_small_chunks(path, values, names, chunk_bytes):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tuning, "COMPRESSED_HDF5_CHUNK_BYTES", chunk_bytes)
-        patch.setattr(tuning, "SMALLEST_DECODED_CHUNK_BYTES", 1)
+        patch.setattr(config, "COMPRESSED_HDF5_CHUNK_BYTES", chunk_bytes)
+        patch.setattr(config, "SMALLEST_DECODED_CHUNK_BYTES", 1)
         return write_matrix(path, values, names, compression="gzip")

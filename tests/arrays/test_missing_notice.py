@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix.numpy import MatrixDataset
 from tests.matrices import write_matrix
 
@@ -23,7 +23,7 @@ def test_only_the_rows_of_the_view_count(with_target):
 
 
 def test_a_large_file_is_scanned_only_on_request(with_target, monkeypatch):
-    monkeypatch.setattr(tuning, "UNASKED_CHECK_BYTES", 47)
+    monkeypatch.setattr(config, "UNASKED_CHECK_BYTES", 47)
     with pytest.warns(mm.MatrixWarning, match="missing values in 'a', 'y';.*ask for its stats"):
         MatrixDataset(with_target, target="y", features=["a"])
     assert with_target.stats.missing.tolist() == [0, 1, 0]

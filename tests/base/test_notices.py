@@ -7,8 +7,8 @@ import warnings
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base.notices import Kind, collecting_notices, give, merging_notices, notify
 from mmapmatrix._base.threads import ordered_map
+from mmapmatrix._base.warnings import Kind, collecting_notices, give, merging_notices, notify
 from mmapmatrix._table.categories import unseen_total
 
 

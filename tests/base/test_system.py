@@ -12,9 +12,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import machine, system, tuning
+from mmapmatrix._base import config, machine, system
 from mmapmatrix._io import direct
-from mmapmatrix._write import direct_writes
+from mmapmatrix._io import direct as direct_writes
 from mmapmatrix.numpy import Loader, MatrixDataset
 
 F_NOCACHE, F_FULLFSYNC = 48, 51
@@ -101,12 +101,12 @@ def test_a_failed_full_sync_is_not_hidden_by_a_plain_one(mac, source):
 
 
 def test_large_files_are_written_and_read_past_the_cache(mac, source, monkeypatch):
-    monkeypatch.setattr(tuning, "LARGE_FILE_BYTES", 1)
+    monkeypatch.setattr(config, "LARGE_FILE_BYTES", 1)
     matrix = mm.convert(source, out := source.with_suffix(".npy"))
     assert (F_NOCACHE, out.stat().st_ino) in mac.events
 
     mac.events.clear()
-    monkeypatch.setattr(tuning, "WINDOW_BYTES", 128 << 10)
+    monkeypatch.setattr(config, "WINDOW_BYTES", 128 << 10)
     monkeypatch.setattr(machine, "free_memory", lambda: VALUES.nbytes // 2)
     batches = list(Loader(MatrixDataset(matrix, with_rows=True), 1000, shuffle=True))
     served, rows = map(np.concatenate, zip(*batches, strict=True))

@@ -19,7 +19,7 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._cli import main
 from mmapmatrix._convert import checkpoint
 from mmapmatrix._write.matrix_writer import MatrixWriter
@@ -68,10 +68,10 @@ def contents(path):
 
 def take_small_steps(patch):
     """Small blocks, and a checkpoint after every fourth, so that a stop leaves rows past the last one."""
-    patch.setattr(tuning, "TEXT_SPLIT_BYTES", 4096)
-    patch.setattr(tuning, "HDF5_HEADROOM_BYTES", 4096)
-    patch.setattr(tuning, "CHECKPOINT_SECONDS", 0)
-    patch.setattr(tuning, "CHECKPOINT_SHARE_OF_TIME", float("inf"))
+    patch.setattr(config, "TEXT_SPLIT_BYTES", 4096)
+    patch.setattr(config, "HDF5_HEADROOM_BYTES", 4096)
+    patch.setattr(config, "CHECKPOINT_SECONDS", 0)
+    patch.setattr(config, "CHECKPOINT_SHARE_OF_TIME", float("inf"))
     save_if_due = checkpoint.Checkpoints.save_if_due
 
     def save_every_fourth(self, batch):
@@ -129,7 +129,7 @@ def _run_command(arguments, moment, errors):
     save_if_due = checkpoint.Checkpoints.save_if_due
     take_small_steps(pytest.MonkeyPatch())
     if "seconds" in moment:  # as shipped, on a thread that races the writer, only more often
-        checkpoint.Checkpoints.save_if_due, tuning.CHECKPOINT_SHARE_OF_TIME = save_if_due, 0.5
+        checkpoint.Checkpoints.save_if_due, config.CHECKPOINT_SHARE_OF_TIME = save_if_due, 0.5
     if "step" in moment:
         die_at_step(moment["step"])
     try:

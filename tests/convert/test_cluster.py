@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._convert.cluster.seams import Seams
 from tests.convert.copies import assert_same, decoded, sales
 from tests.io.test_web import server  # noqa: F401
@@ -333,7 +333,7 @@ def test_overwriting_keeps_the_permissions_of_the_folder_and_its_parts(client):
 @pytest.fixture
 def stretches(monkeypatch):
     """One file of a few kilobytes becomes several tasks. Gives the stretches that had to run again."""
-    monkeypatch.setattr(tuning, "CLUSTER_PART_BYTES", 2000)
+    monkeypatch.setattr(config, "CLUSTER_PART_BYTES", 2000)
     again, known = [], Seams.known
     monkeypatch.setattr(
         Seams, "known", lambda self, request: again.append(request.stretch) or known(self, request)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from tests.convert.copies import assert_same, decoded, sales
 from tests.matrices import write_matrix
 
@@ -15,8 +15,8 @@ from tests.matrices import write_matrix
 @pytest.fixture(autouse=True)
 def small_batches(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(tuning, "MATRIX_SPLIT_BYTES", 400)
-    monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES", 2048)
+    monkeypatch.setattr(config, "MATRIX_SPLIT_BYTES", 400)
+    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 2048)
 
 
 def test_names_labels_and_categories_come_back():

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
-from mmapmatrix._write.workspace import Workspace
+from mmapmatrix._base import config
+from mmapmatrix._io.publishing import Workspace
 from tests.convert.stopping import FLAGS, OPTIONS, after_block, contents, take_small_steps, write_table
 
 
@@ -90,8 +90,8 @@ def test_the_warning_comes_early_and_only_if_it_will_not_fit(
         return sum(path.stat().st_size for path in out.parent.rglob("*") if path.is_file())
 
     peak, publish = [], Workspace.publish
-    monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES", 1 << 18)
-    monkeypatch.setattr(tuning, "ESTIMATE_AFTER_BYTES", 2 << 20)
+    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 1 << 18)
+    monkeypatch.setattr(config, "ESTIMATE_AFTER_BYTES", 2 << 20)
     monkeypatch.setattr(Workspace, "publish", lambda self: (peak.append(used()), publish(self)))
     mm.convert(source, out, **options)
     shutil.rmtree(out.parent)
@@ -132,7 +132,7 @@ def test_a_source_that_changes_is_an_error(change, source, out):
 
 
 def test_a_matrix_that_changes_is_an_error(out, tmp_path, monkeypatch):
-    monkeypatch.setattr(tuning, "MATRIX_SPLIT_BYTES", 1200)
+    monkeypatch.setattr(config, "MATRIX_SPLIT_BYTES", 1200)
     source = tmp_path / "source.npy"
     np.save(source, np.zeros((2000, 3), "float32"))
     os.utime(source, (0, 0))  # the clock of a file system is coarse

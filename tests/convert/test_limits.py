@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._native import kernels
 
 HEADER, ROWS = b"a,b\n", b"1,2\n" * 100_000
@@ -63,5 +63,5 @@ def test_an_unclosed_quote(rows, refusal):
 
 
 def test_the_search_for_a_first_row_is_bounded(refusal, monkeypatch):
-    monkeypatch.setattr(tuning, "MAX_PREAMBLE_BYTES", 2 << 20)
+    monkeypatch.setattr(config, "MAX_PREAMBLE_BYTES", 2 << 20)
     assert "no column of numbers" in str(refusal(b"", b"words,without,numbers\n", 3 << 20))

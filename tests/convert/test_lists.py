@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 
 NAN = np.nan
 
@@ -17,7 +17,7 @@ NAN = np.nan
 @pytest.fixture(autouse=True)
 def small_splits(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(tuning, "PARQUET_SPLIT_CELLS", 1)  # 16 rows
+    monkeypatch.setattr(config, "PARQUET_SPLIT_CELLS", 1)  # 16 rows
 
 
 @pytest.fixture(params=["parquet", "stream", "pandas"])

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from tests.convert.copies import CITIES, assert_same, decoded, sales
 from tests.matrices import write_matrix
 
@@ -20,8 +20,8 @@ VALUES = np.arange(600, dtype="float32").reshape(200, 3)
 @pytest.fixture(autouse=True)
 def small_batches(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(tuning, "MATRIX_SPLIT_BYTES", 400)
-    monkeypatch.setattr(tuning, "UNMAP_EVERY_BYTES", 1000)
+    monkeypatch.setattr(config, "MATRIX_SPLIT_BYTES", 400)
+    monkeypatch.setattr(config, "UNMAP_EVERY_BYTES", 1000)
 
 
 @pytest.mark.parametrize("source", ["in.npy", "in.h5"])
@@ -79,8 +79,8 @@ def test_foreign_arrays(values):
 
 
 def test_a_compressed_array_too_large_to_open(monkeypatch):
-    monkeypatch.setattr(tuning, "CACHE_BYTES", 1000)
-    monkeypatch.setattr(tuning, "NPZ_CHUNK_BYTES", 300)
+    monkeypatch.setattr(config, "CACHE_BYTES", 1000)
+    monkeypatch.setattr(config, "NPZ_CHUNK_BYTES", 300)
     np.savez_compressed("in.npz", VALUES)
     with pytest.raises(mm.FormatError, match="convert it"):
         mm.open("in.npz")
@@ -99,8 +99,8 @@ def test_memory_is_bounded(monkeypatch):
         mapped.append(mapped_bytes())
         return rows[:, :8]
 
-    monkeypatch.setattr(tuning, "MATRIX_SPLIT_BYTES", 1 << 20)
-    monkeypatch.setattr(tuning, "UNMAP_EVERY_BYTES", 4 << 20)
+    monkeypatch.setattr(config, "MATRIX_SPLIT_BYTES", 1 << 20)
+    monkeypatch.setattr(config, "UNMAP_EVERY_BYTES", 4 << 20)
     np.save("in.npy", np.ones((64 << 10, 512), "int16"))
     mapped = []
     tracemalloc.start()

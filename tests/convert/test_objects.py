@@ -15,7 +15,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 
 VALUES = np.arange(200.0).reshape(50, 4)
 BIG = 2**60 + 1
@@ -24,7 +24,7 @@ BIG = 2**60 + 1
 @pytest.fixture(autouse=True)
 def small_splits(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(tuning, "PARQUET_SPLIT_CELLS", 1)  # 16 rows
+    monkeypatch.setattr(config, "PARQUET_SPLIT_CELLS", 1)  # 16 rows
 
 
 def homes(rows=50):
@@ -295,7 +295,7 @@ def test_a_stream_that_fails_midway_leaves_no_output(monkeypatch):
         yield from [pa.record_batch({"x": [1]})] * 20
         raise ConnectionError("the database went away")
 
-    monkeypatch.setattr(tuning, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(config, "CHECKPOINT_SECONDS", 0)
     with pytest.raises(ConnectionError, match="went away"):
         mm.convert(stream_of(batches()), "out.npy")
     assert not os.listdir()

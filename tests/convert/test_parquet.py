@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from tests.convert.copies import decoded
 
 nan = np.nan
@@ -21,7 +21,7 @@ nan = np.nan
 @pytest.fixture(autouse=True)
 def small_batches(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(tuning, "PARQUET_SPLIT_CELLS", 1)
+    monkeypatch.setattr(config, "PARQUET_SPLIT_CELLS", 1)
 
 
 def parquet(path="in.parquet", **columns):
@@ -155,7 +155,7 @@ def test_more_categories_than_the_dtype_can_number():
 
 
 def test_endless_texts_are_refused_unless_asked_for(monkeypatch):
-    monkeypatch.setattr(tuning, "MAX_UNASKED_CATEGORIES", 50)
+    monkeypatch.setattr(config, "MAX_UNASKED_CATEGORIES", 50)
     source = parquet(word=[f"w{n}" for n in range(60)])
     with (
         pytest.raises(ValueError, match="'word' has over 50 different texts"),

@@ -16,7 +16,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._native import kernels
 from mmapmatrix._write import parquet, parquet_file
 from mmapmatrix.regress import LinearRegressor
@@ -29,8 +29,8 @@ def small_groups(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(parquet, "ROW_GROUP_BYTES", 1000)
     for name in ("TEXT_SPLIT_BYTES", "MATRIX_SPLIT_BYTES"):
-        monkeypatch.setattr(tuning, name, 256)
-    monkeypatch.setattr(tuning, "PARQUET_SPLIT_CELLS", 1)
+        monkeypatch.setattr(config, name, 256)
+    monkeypatch.setattr(config, "PARQUET_SPLIT_CELLS", 1)
 
 
 def write_csv(labels, name="id"):

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._convert.sources.parquet_file import ParquetFile
 from tests.convert.stopping import after_block, contents, press_ctrl_c
 
@@ -22,7 +22,7 @@ NUMBERS = np.arange(ROWS * WIDTH).reshape(ROWS, WIDTH) % 101
 @pytest.fixture(autouse=True)
 def small_splits(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(tuning, "PARQUET_SPLIT_CELLS", STEP * WIDTH)
+    monkeypatch.setattr(config, "PARQUET_SPLIT_CELLS", STEP * WIDTH)
 
 
 def write(numbers=NUMBERS, **more):
@@ -45,7 +45,7 @@ def test_the_result_is_the_same_on_any_threads(nrows):
 
 
 def test_going_on_inside_a_row_group_with_other_threads(monkeypatch):
-    monkeypatch.setattr(tuning, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(config, "CHECKPOINT_SECONDS", 0)
     with after_block(4, press_ctrl_c), pytest.raises(KeyboardInterrupt):
         mm.convert(write(), "out.npy", threads=2)
     with pytest.warns(mm.MatrixWarning, match="going on after (30|60|90) rows"):

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import Kind, collecting_notices, notify, tuning
+from mmapmatrix._base import Kind, collecting_notices, config, notify
 from mmapmatrix._table.strands import ReadAhead, Shelf, Strand
 from tests.convert.stopping import OPTIONS, contents, write_table
 
@@ -20,10 +20,10 @@ from tests.convert.stopping import OPTIONS, contents, write_table
 @pytest.fixture
 def shelved(monkeypatch):
     """Reads as far ahead as is allowed before each split, with little memory for that. Gives what went to disk."""
-    monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES", 1000)
-    monkeypatch.setattr(tuning, "PARQUET_SPLIT_CELLS", 100)
-    monkeypatch.setattr(tuning, "READ_AHEAD_BYTES_A_THREAD", 200)
-    monkeypatch.setattr(tuning, "SHELF_BYTES", 5000)
+    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 1000)
+    monkeypatch.setattr(config, "PARQUET_SPLIT_CELLS", 100)
+    monkeypatch.setattr(config, "READ_AHEAD_BYTES_A_THREAD", 200)
+    monkeypatch.setattr(config, "SHELF_BYTES", 5000)
     sizes, put, current = [], Shelf.put, ReadAhead._current
 
     def eager(self):
@@ -111,7 +111,7 @@ def test_two_archives_are_unpacked_at_once(monkeypatch, tmp_path):
     from mmapmatrix._text.stream import TextStream
 
     paths, has_read_second, next_records = archives(tmp_path, 2), threading.Event(), TextStream.next_records
-    monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES", 1000)
+    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 1000)
 
     def held_back(self, *arguments):
         if self.source.name.endswith("1.csv.gz"):
@@ -135,7 +135,7 @@ class Held:
 
 
 def test_without_a_disk_it_stops_at_its_memory_and_tells_in_order(monkeypatch):
-    monkeypatch.setattr(tuning, "READ_AHEAD_BYTES_A_THREAD", 15)
+    monkeypatch.setattr(config, "READ_AHEAD_BYTES_A_THREAD", 15)
     read = []
 
     def splits(letter):

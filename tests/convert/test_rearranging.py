@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._convert.rearranging import runs, transposer
 
 SIZES = {
@@ -28,7 +28,7 @@ DTYPES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
 def shrink(patch, size):
     batches = {"MATRIX_SPLIT_BYTES": 1 << 10, "TEXT_SPLIT_BYTES": 1 << 10, "SMALLEST_PART_BYTES": 1 << 11}
     for name, value in (batches | SIZES[size]).items():
-        patch.setattr(tuning, name, value)
+        patch.setattr(config, name, value)
 
 
 @pytest.fixture(params=SIZES)
@@ -264,7 +264,7 @@ def test_a_full_disk_or_a_kill_leaves_the_old_output(size, option, monkeypatch):
 import os, mmapmatrix as mm
 from mmapmatrix._base import tuning
 from mmapmatrix._convert.rearranging.runs import RowFile
-tuning.MOST_REARRANGING_BYTES, tuning.MATRIX_SPLIT_BYTES = 1 << 17, 1 << 10
+config.MOST_REARRANGING_BYTES, config.MATRIX_SPLIT_BYTES = 1 << 17, 1 << 10
 RowFile.read = lambda *given: os._exit(9)
 mm.convert("in.npy", "out.npy", overwrite=True, **{option})"""
     assert subprocess.run([sys.executable, "-c", script]).returncode == 9
@@ -277,7 +277,7 @@ mm.convert("in.npy", "out.npy", overwrite=True, **{option})"""
 
 def test_the_disk_must_hold_the_runs_and_the_output(tmp_path, monkeypatch):
     np.save(tmp_path / "in.npy", np.ones((1000, 25), "f4"))
-    monkeypatch.setattr(tuning, "ESTIMATE_AFTER_BYTES", 1)
+    monkeypatch.setattr(config, "ESTIMATE_AFTER_BYTES", 1)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=150_000))
     mm.convert(tmp_path / "in.npy", tmp_path / "copy.npy")
     with pytest.warns(mm.MatrixWarning, match=r"will need about 200\.0 kB"):

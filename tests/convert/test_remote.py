@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from tests.bucket import bucket, s3_proxy  # noqa: F401
 from tests.convert.copies import assert_same, sales
 
@@ -64,7 +64,7 @@ def test_a_connection_lost_after_some_rows_gives_no_short_matrix(bucket, files, 
         bucket.proxy.drops = 1000
         return rows
 
-    monkeypatch.setattr(tuning, "LARGEST_REQUEST_BYTES", 1 << 20)
+    monkeypatch.setattr(config, "LARGEST_REQUEST_BYTES", 1 << 20)
     header, _, lines = files["in.csv"].partition(b"\n")
     url = bucket.put("long.csv", header + b"\n" + lines * 16)
     with pytest.raises(OSError, match=r"cannot read .* at byte [1-9]"):

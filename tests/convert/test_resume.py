@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._convert import checkpoint
 from tests.convert.stopping import (
     FLAGS,
@@ -83,9 +83,9 @@ def test_after_ctrl_c(name, labels, kind, out, tmp_path):
 
 @pytest.mark.parametrize(("first", "then"), [(8192, 4096), (4096, 8192)])
 def test_labels_that_lie_elsewhere_in_their_file_are_not_taken_up(first, then, source, out, monkeypatch):
-    monkeypatch.setattr(tuning, "HDF5_HEADROOM_BYTES", first)
+    monkeypatch.setattr(config, "HDF5_HEADROOM_BYTES", first)
     interrupt(source, out, 10, **OPTIONS)
-    monkeypatch.setattr(tuning, "HDF5_HEADROOM_BYTES", then)
+    monkeypatch.setattr(config, "HDF5_HEADROOM_BYTES", then)
     assert_starts_afresh(source, out, "version of mmapmatrix has changed", **OPTIONS)
 
 
@@ -151,7 +151,7 @@ def test_with_like_the_unseen_values_are_still_counted(source, out, tmp_path):
 @pytest.fixture(params=["labelled.npy", "labelled.h5", "plain.npy", "table.parquet"])
 def binary_source(request, source, monkeypatch):
     """Gives a function that writes one, with its values multiplied, and gives its path."""
-    monkeypatch.setattr(tuning, "MATRIX_SPLIT_BYTES", 1200)
+    monkeypatch.setattr(config, "MATRIX_SPLIT_BYTES", 1200)
     path = source.with_name(request.param)
 
     def write(factor=1):
@@ -185,7 +185,7 @@ def test_a_changed_matrix_or_parquet_starts_afresh(binary_source, out):
 
 
 def test_a_view_goes_on_only_as_the_same_view(source, out, tmp_path, monkeypatch):
-    monkeypatch.setattr(tuning, "MATRIX_SPLIT_BYTES", 1200)
+    monkeypatch.setattr(config, "MATRIX_SPLIT_BYTES", 1200)
     path = tmp_path / "whole.npy"
     mm.convert(source, path, **OPTIONS)
 

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from tests.convert.copies import CITIES, assert_same, sales
 
 VALUES = np.arange(6000, dtype="float32").reshape(2000, 3)
@@ -19,9 +19,9 @@ VALUES = np.arange(6000, dtype="float32").reshape(2000, 3)
 @pytest.fixture(autouse=True)
 def small_batches(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(tuning, "MATRIX_SPLIT_BYTES", 1200)
-    monkeypatch.setattr(tuning, "PARQUET_SPLIT_CELLS", 300)
-    monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES", 2048)
+    monkeypatch.setattr(config, "MATRIX_SPLIT_BYTES", 1200)
+    monkeypatch.setattr(config, "PARQUET_SPLIT_CELLS", 300)
+    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 2048)
 
 
 @pytest.fixture(params=["in.csv", "in.parquet", "in.npy"])

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from tests.matrices import write_matrix
 from tests.store.stores import STORES
 
@@ -97,12 +97,12 @@ def test_a_row_is_found_by_its_true_number(ask, tmp_path, rows, is_joined):
 )
 def test_a_label_is_found_in_steps_and_again(ask, tmp_path, monkeypatch, labels, text):
     matrix = write_matrix(tmp_path / "m.npy", np.zeros((5, 1)), ["index"], index=labels)
-    monkeypatch.setattr(tuning, "LABELS_AT_A_TIME", 2)
+    monkeypatch.setattr(config, "LABELS_AT_A_TIME", 2)
     assert find(ask, matrix, "label", text) == {"row": 2, "again": 3}
     assert find(ask, matrix, "label", text, 3)["row"] == 4
     assert find(ask, matrix, "label", text, 5)["noteAgain"].startswith("No later row")
     assert "'z'" in find(ask, matrix, "label", "z")["note"]
-    monkeypatch.setattr(tuning, "SEARCH_SECONDS", 0)
+    monkeypatch.setattr(config, "SEARCH_SECONDS", 0)
     assert find(ask, matrix, "label", text) == {"resume": 2}
 
 

@@ -11,7 +11,7 @@ import pytest
 from matplotlib import dates, pyplot
 
 import mmapmatrix as mm
-from mmapmatrix._base import progress, tuning
+from mmapmatrix._base import config, progress
 from mmapmatrix._matrix import view as view_module
 from tests.matrices import write_matrix
 from tests.store.stores import STORES
@@ -32,7 +32,7 @@ DTYPES = [
 
 @pytest.fixture(autouse=True)
 def short_runs(monkeypatch):
-    monkeypatch.setattr(tuning, "SCAN_BYTES", 8000)
+    monkeypatch.setattr(config, "SCAN_BYTES", 8000)
     matplotlib.use("agg")
     yield
     pyplot.close("all")
@@ -93,7 +93,7 @@ def test_any_store_and_view(tmp_path, store):
 
 
 def test_one_spike_and_one_stray_point_reach_the_picture_in_little_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(tuning, "SCAN_BYTES", 1 << 18)
+    monkeypatch.setattr(config, "SCAN_BYTES", 1 << 18)
     values = np.random.default_rng(0).random((4_000_000, 2), "float32")
     values[1_234_567] = 50
     matrix = saved(tmp_path, values)
@@ -213,7 +213,7 @@ def test_a_long_plot_shows_progress_and_stops_at_ctrl_c(tmp_path, monkeypatch, c
             raise KeyboardInterrupt
         return read_cells(*arguments)
 
-    monkeypatch.setattr(tuning, "QUIET_SCAN_BYTES", 0)
+    monkeypatch.setattr(config, "QUIET_SCAN_BYTES", 0)
     monkeypatch.setattr(progress, "_is_watched", lambda: True)
     monkeypatch.setattr(view_module, "read_cells", interrupted)
     with pytest.raises(KeyboardInterrupt):
@@ -227,7 +227,7 @@ def test_text_shows_progress_at_a_size_where_mapped_rows_need_none(tmp_path, mon
     (tmp_path / "m.csv").write_text("a,b\n" + "1.5,2\n" * 1000)
     text = mm.open(tmp_path / "m.csv")
     mapped = saved(tmp_path, text[:])
-    monkeypatch.setattr(tuning, "QUIET_SCAN_BYTES", 10 * mapped.nbytes)
+    monkeypatch.setattr(config, "QUIET_SCAN_BYTES", 10 * mapped.nbytes)
     monkeypatch.setattr(progress, "_is_watched", lambda: True)
     mapped.plot("line")
     assert not capsys.readouterr().err

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base.aligning import text_width
-from mmapmatrix._base.wording import shortened
+from mmapmatrix._base.wording import shortened, text_width
 from mmapmatrix._display.cells import number
 from mmapmatrix._display.summary import histogram
 from tests.matrices import write_matrix

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from mmapmatrix._base.ranges import Runs
 from mmapmatrix._order.windows import Order, Window
-from mmapmatrix._table.runs import Runs
 
 
 class ReversedOrder(Order):

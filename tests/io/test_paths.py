@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from mmapmatrix._io.names import is_url
 from mmapmatrix._io.paths import expand_sources
-from mmapmatrix._io.urls import is_url
 
 
 @pytest.fixture(autouse=True)

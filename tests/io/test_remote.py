@@ -7,9 +7,9 @@ import zipfile
 import numpy as np
 import pytest
 
+from mmapmatrix._io.names import without_secrets
 from mmapmatrix._io.paths import expand_sources
 from mmapmatrix._io.remote import RemoteFile
-from mmapmatrix._io.urls import without_secrets
 from tests.bucket import bucket, s3_proxy  # noqa: F401
 
 # ruff: noqa: F811

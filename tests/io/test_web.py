@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
-from mmapmatrix._io.resolving import source_name
+from mmapmatrix._base import config
+from mmapmatrix._io.names import source_name
 
 TABLE = b"x,y\n1,2\n3,4\n"
 ROWS = [[1, 2], [3, 4]]
@@ -50,7 +50,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(tuning, "RETRY_SECONDS", (0, 0, 0))
+    monkeypatch.setattr(config, "RETRY_SECONDS", (0, 0, 0))
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.failures, server.failure_headers, server.logins = {}, [], {}, set()
         server.host, server.fails_only = f"127.0.0.1:{server.server_port}", None

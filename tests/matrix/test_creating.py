@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 
 
 def created(path, *pieces, **options):
@@ -75,7 +75,7 @@ def test_frames_go_by_name(columns, names, row, tmp_path):
 
 
 def test_a_large_array_is_cast_in_pieces(tmp_path, monkeypatch):
-    monkeypatch.setattr(tuning, "APPEND_CAST_CELLS", 10_000)
+    monkeypatch.setattr(config, "APPEND_CAST_CELLS", 10_000)
     values = np.ones((1_000_000, 4))
     tracemalloc.start()
     with mm.create(tmp_path / "x.npy") as writer:

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._matrix.rows import RowMask
 from mmapmatrix._matrix.view import View
 from mmapmatrix.regress import LinearRegressor
@@ -152,7 +152,7 @@ def test_without_labels_rows_go_by_position(tmp_path):
 @pytest.mark.parametrize("free", [0, 10**10])
 def test_a_filtered_join_trains_and_resumes(tmp_path, monkeypatch, name, compression, free):
     for size, value in [("BLOCK_BYTES", 200), ("WINDOW_BYTES", 6000), ("COMPRESSED_HDF5_CHUNK_BYTES", 400)]:
-        monkeypatch.setattr(tuning, size, value)
+        monkeypatch.setattr(config, size, value)
     monkeypatch.setattr("mmapmatrix._base.machine.free_memory", lambda: free)
     values = np.column_stack([np.arange(3000), np.random.default_rng(0).random(3000)]).astype("float32")
     write_matrix(tmp_path / name, values, ["row", "coin"], index=np.arange(3000) * 3, compression=compression)

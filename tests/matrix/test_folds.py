@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from sklearn.model_selection import TimeSeriesSplit
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._matrix.split_methods import folding_of
 from tests.matrices import write_matrix
 
@@ -31,7 +31,7 @@ def meters(tmp_path_factory):
 @pytest.fixture(autouse=True, scope="module")
 def short_runs():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tuning, "SCAN_BYTES", 100_000)
+        patch.setattr(config, "SCAN_BYTES", 100_000)
         yield
 
 

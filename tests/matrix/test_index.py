@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._matrix import index as index_module
 from tests.matrices import write_matrix
 
@@ -23,7 +23,7 @@ LABELS = {
 
 @pytest.fixture
 def labelled(tmp_path, monkeypatch):
-    monkeypatch.setattr(tuning, "LABELS_AT_A_TIME", 3)
+    monkeypatch.setattr(config, "LABELS_AT_A_TIME", 3)
 
     def make(labels, name="x.npy"):
         return write_matrix(

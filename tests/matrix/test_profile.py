@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal, assert_series_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import machine, progress, tuning
+from mmapmatrix._base import config, machine, progress
 from mmapmatrix._matrix.view import View
 from tests.matrices import write_matrix
 from tests.matrix.test_quantiles import FLOATS, INTEGERS, awkward_columns, passes, saved  # noqa: F401
@@ -48,7 +48,7 @@ def check_column(found, column):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("dtype", FLOATS + INTEGERS)
 def test_every_figure_is_exact(tmp_path, monkeypatch, dtype):
-    monkeypatch.setattr(tuning, "SCAN_BYTES", 30_000)
+    monkeypatch.setattr(config, "SCAN_BYTES", 30_000)
     with np.errstate(all="ignore"):
         values = awkward_columns(dtype)
         values = np.column_stack([values, np.where(np.arange(len(values)) % 9, values[:, 0], values[3, 0])])
@@ -66,8 +66,8 @@ def test_any_store_view_and_kernel_gives_the_same(tmp_path, monkeypatch, kernel)
     expected = saved(tmp_path, values[rows, columns]).profile().to_pandas()
     assert_allclose(expected["mean"].iloc[-1], values[rows, 0].mean(dtype=float))
     assert_allclose(expected["25%"].iloc[-4], np.quantile(values[rows, 3].astype(float), 0.25))
-    monkeypatch.setattr(tuning, "SCAN_BYTES", 10_000)
-    monkeypatch.setattr(tuning, "COUNTING_BYTES", 600_000)
+    monkeypatch.setattr(config, "SCAN_BYTES", 10_000)
+    monkeypatch.setattr(config, "COUNTING_BYTES", 600_000)
     for matrix in [
         write_matrix(tmp_path / "x.h5", values, compression="gzip"),
         saved(tmp_path, values.T.copy().T),
@@ -238,8 +238,8 @@ def test_a_long_call_shows_progress_and_stops_at_ctrl_c(tmp_path, monkeypatch, c
             raise KeyboardInterrupt
         return read(view)
 
-    monkeypatch.setattr(tuning, "SCAN_BYTES", 800)
-    monkeypatch.setattr(tuning, "QUIET_SCAN_BYTES", 1000)
+    monkeypatch.setattr(config, "SCAN_BYTES", 800)
+    monkeypatch.setattr(config, "QUIET_SCAN_BYTES", 1000)
     monkeypatch.setattr(progress, "_is_watched", lambda: True)
     monkeypatch.setattr(View, "read", interrupted)
     with pytest.raises(KeyboardInterrupt):
@@ -251,7 +251,7 @@ def test_a_long_call_shows_progress_and_stops_at_ctrl_c(tmp_path, monkeypatch, c
 @pytest.mark.parametrize("options", [{}, {"dropna": False}, {"normalize": True}])
 @pytest.mark.parametrize("rows", [slice(None), slice(None, None, -3), slice(0)])
 def test_value_counts_are_those_of_pandas(tmp_path, monkeypatch, options, rows):
-    monkeypatch.setattr(tuning, "SCAN_BYTES", 4000)
+    monkeypatch.setattr(config, "SCAN_BYTES", 4000)
     random = np.random.default_rng(0)
     values = np.column_stack([random.normal(size=2000).round(1), random.poisson(0.3, 2000)]).astype("float16")
     values[::11] = np.nan

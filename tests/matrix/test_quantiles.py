@@ -10,7 +10,7 @@ from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._matrix.view import View
 from tests.matrices import write_matrix
 
@@ -62,7 +62,7 @@ def test_any_values_give_what_numpy_gives(tmp_path, monkeypatch, data, dtype, sh
     pool = data.draw(arrays.arrays(dtype, st.integers(1, 40), fill=st.nothing()))
     shape = data.draw(st.integers(1, 1500)), data.draw(st.integers(1, 19))
     values = np.random.default_rng(0).choice(pool, shape)
-    monkeypatch.setattr(tuning, "COUNTING_BYTES", data.draw(st.sampled_from([100_000, 1 << 28])))
+    monkeypatch.setattr(config, "COUNTING_BYTES", data.draw(st.sampled_from([100_000, 1 << 28])))
     matrix = saved(tmp_path, values)
     low, high = (in_numpy(np.nanquantile, values, shares, 0, method=side) for side in ("lower", "higher"))
     assert_array_equal(np.nanquantile(matrix, shares, 0, method="lower"), low, strict=True)
@@ -77,9 +77,9 @@ def test_any_values_give_what_numpy_gives(tmp_path, monkeypatch, data, dtype, sh
 def test_every_rank_is_found_in_little_memory_or_much(tmp_path, monkeypatch, kernel, dtype):
     values = awkward_columns(dtype)
     matrix = saved(tmp_path, values)
-    monkeypatch.setattr(tuning, "SCAN_BYTES", 30_000)
+    monkeypatch.setattr(config, "SCAN_BYTES", 30_000)
     for memory, shares in [(1 << 28, SHARES), (1 << 28, np.linspace(0, 1, 301)), (1, [0.3])]:
-        monkeypatch.setattr(tuning, "COUNTING_BYTES", memory)
+        monkeypatch.setattr(config, "COUNTING_BYTES", memory)
         expected = in_numpy(np.nanquantile, values, shares, axis=0, method="nearest")
         assert_array_equal(np.nanquantile(matrix, shares, axis=0, method="nearest"), expected, strict=True)
 
@@ -142,7 +142,7 @@ def test_numpys_functions_come_here(tmp_path, monkeypatch, dtype, nan):
 
 
 def test_any_store_and_view(tmp_path, monkeypatch):
-    monkeypatch.setattr(tuning, "SCAN_BYTES", 30_000)
+    monkeypatch.setattr(config, "SCAN_BYTES", 30_000)
     values = awkward_columns("float32")[:, 4:]
     for matrix in [
         write_matrix(tmp_path / "x.h5", values, compression="gzip"),

@@ -14,7 +14,7 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 
 import mmapmatrix as mm
-from mmapmatrix._base import machine, tuning
+from mmapmatrix._base import config, machine
 from mmapmatrix._matrix.view import View
 from tests.matrices import write_matrix
 
@@ -24,7 +24,7 @@ NAMES = [f"{nan}{name}" for name in ("sum", "mean", "var", "std", "min", "max") 
 
 @pytest.fixture(autouse=True)
 def short_runs(monkeypatch):
-    monkeypatch.setattr(tuning, "SCAN_BYTES", 3000)
+    monkeypatch.setattr(config, "SCAN_BYTES", 3000)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "uint64", "bool", "complex64"])

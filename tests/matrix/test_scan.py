@@ -9,8 +9,8 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import mmapmatrix as mm
-from mmapmatrix._base import machine, tuning
-from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._base import config, machine
+from mmapmatrix._io.files import MappedFile
 from mmapmatrix._matrix.scan import scan
 from tests.matrices import write_matrix
 
@@ -20,7 +20,7 @@ from tests.matrices import write_matrix
 def test_pages_are_unmapped_behind_it_only_beyond_memory(tmp_path, monkeypatch, free):
     np.save(tmp_path / "x.npy", np.ones((40_000, 100)))
     monkeypatch.setattr(machine, "free_memory", lambda: free)
-    monkeypatch.setattr(tuning, "UNMAP_EVERY_BYTES", 1 << 20)
+    monkeypatch.setattr(config, "UNMAP_EVERY_BYTES", 1 << 20)
     matrix = mm.open(tmp_path / "x.npy")
     assert matrix.stats.count[0] == 40_000
     (kilobytes,) = re.findall(

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from mmapmatrix._base.permutations import derive_key, permuted
 from mmapmatrix._native.kernels import Permutation
-from mmapmatrix._order.keys import derive_key, permuted
 
 
 def shuffled(size, seed):

@@ -1,9 +1,9 @@
 import pytest
 
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     """So that small matrices are read in many blocks."""
-    monkeypatch.setattr(tuning, "FIT_BATCH_CELLS", 600)
+    monkeypatch.setattr(config, "FIT_BATCH_CELLS", 600)

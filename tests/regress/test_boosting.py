@@ -15,7 +15,7 @@ import pytest
 import xgboost
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix.regress import to_lightgbm, to_xgboost
 from tests.matrices import write_matrix
 
@@ -94,7 +94,7 @@ def library(request):
 def small_batches(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("BOOSTING_BATCH_BYTES", "BOOSTING_PAGE_BYTES", "SCAN_BYTES"):
-        monkeypatch.setattr(tuning, name, 3000)
+        monkeypatch.setattr(config, name, 3000)
     with xgboost.config_context(nthread=1):
         yield
 
@@ -403,10 +403,10 @@ def test_lightgbm_cv_and_early_stopping():
 
 
 def test_lightgbm_never_holds_the_rows(monkeypatch):
-    monkeypatch.setattr(tuning, "BOOSTING_BATCH_BYTES", 100_000)
-    monkeypatch.setattr(tuning, "BOOSTING_BYTES_IN_FLIGHT", 100_000)
-    monkeypatch.setattr(tuning, "SCAN_BYTES", 1 << 20)
-    monkeypatch.setattr(tuning, "BOOSTING_SAMPLE_CELLS", 1)
+    monkeypatch.setattr(config, "BOOSTING_BATCH_BYTES", 100_000)
+    monkeypatch.setattr(config, "BOOSTING_BYTES_IN_FLIGHT", 100_000)
+    monkeypatch.setattr(config, "SCAN_BYTES", 1 << 20)
+    monkeypatch.setattr(config, "BOOSTING_SAMPLE_CELLS", 1)
     matrix = write_matrix(
         "wide.npy", np.random.default_rng(0).integers(0, 4, (24_000, 100)).astype("float64")
     )

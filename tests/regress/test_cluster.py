@@ -8,7 +8,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
 from tests.regress.peers import Problem
 
@@ -34,7 +34,7 @@ def client(tmp_path_factory):
 
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
-    monkeypatch.setattr(tuning, "CLUSTER_PART_BYTES", 8000)
+    monkeypatch.setattr(config, "CLUSTER_PART_BYTES", 8000)
     monkeypatch.chdir(tmp_path)  # the workers are elsewhere
     return Problem.of(15, 900, 5).store("data.npy")
 

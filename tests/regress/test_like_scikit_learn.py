@@ -5,7 +5,7 @@ import pytest
 from sklearn.linear_model import ElasticNet, ElasticNetCV, Ridge
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
 from tests.matrices import write_matrix
 from tests.regress.peers import Problem
@@ -23,10 +23,10 @@ FOLDS = [
 
 @pytest.fixture(params=[(90, 6), (40, 70)], ids=["tall", "wide"])
 def shape(request, monkeypatch):
-    monkeypatch.setattr(tuning, "LEAST_WIDE_INPUTS", 0)
-    monkeypatch.setattr(tuning, "FIT_BATCH_CELLS", 600 if request.param[0] > request.param[1] else 1600)
-    monkeypatch.setattr(tuning, "PANEL_BYTES", 14_000)
-    monkeypatch.setattr(tuning, "WORKING_SET_BYTES", 0)  # so that it takes many passes
+    monkeypatch.setattr(config, "LEAST_WIDE_INPUTS", 0)
+    monkeypatch.setattr(config, "FIT_BATCH_CELLS", 600 if request.param[0] > request.param[1] else 1600)
+    monkeypatch.setattr(config, "PANEL_BYTES", 14_000)
+    monkeypatch.setattr(config, "WORKING_SET_BYTES", 0)  # so that it takes many passes
     return request.param
 
 
@@ -94,7 +94,7 @@ def test_with_no_penalty_columns_give_the_model_that_summaries_give(
     if seed:  # a row that is there twice, and has two targets
         matrix = matrix.select(slice(1, None))
     for least_wide in (0, 1000):
-        monkeypatch.setattr(tuning, "LEAST_WIDE_INPUTS", least_wide)
+        monkeypatch.setattr(config, "LEAST_WIDE_INPUTS", least_wide)
         with pytest.warns(mm.MatrixWarning, match="are collinear"):
             models.append(LinearRegressor(0, fit_intercept).fit(matrix, cv=2, **arguments))
     np.testing.assert_allclose(models[0].coef_, models[1].coef_, atol=1e-9)

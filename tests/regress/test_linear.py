@@ -8,7 +8,7 @@ import pytest
 from sklearn.linear_model import LinearRegression, Ridge
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._features.column_reader import ColumnReader
 from mmapmatrix._features.input_encoder import InputEncoder
 from mmapmatrix.regress import LinearRegressor, _factors, _summary
@@ -183,7 +183,7 @@ def test_categories_are_one_hot(stored, alpha, fit_intercept):
 
 
 def test_categories_take_the_fast_route(stored, monkeypatch):
-    monkeypatch.setattr(tuning, "FIT_BATCH_CELLS", 1 << 20)
+    monkeypatch.setattr(config, "FIT_BATCH_CELLS", 1 << 20)
     monkeypatch.setattr(_summary, "root_by_qr", None)
     x, y = problem()
     codes = np.arange(1000) % 3

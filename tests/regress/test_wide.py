@@ -8,14 +8,14 @@ import pytest
 from sklearn.linear_model import Lasso, Ridge
 
 import mmapmatrix as mm
-from mmapmatrix._base import machine, tuning
+from mmapmatrix._base import config, machine
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
 from tests.matrices import write_matrix
 
 
 @pytest.fixture(autouse=True)
 def several_blocks(monkeypatch):
-    monkeypatch.setattr(tuning, "FIT_BATCH_CELLS", 20_000)
+    monkeypatch.setattr(config, "FIT_BATCH_CELLS", 20_000)
 
 
 def problem(rows=30, width=700):
@@ -59,8 +59,8 @@ def test_some_rows_of_a_join(name, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("model", [LinearRegressor(1), ElasticNetRegressor(5, 1)], ids=["ridge", "lasso"])
 def test_memory_is_far_below_the_matrix(model, tmp_path, monkeypatch):
-    monkeypatch.setattr(tuning, "WORKING_SET_BYTES", 1 << 20)
-    monkeypatch.setattr(tuning, "FIT_BATCH_CELLS", 100_000)
+    monkeypatch.setattr(config, "WORKING_SET_BYTES", 1 << 20)
+    monkeypatch.setattr(config, "FIT_BATCH_CELLS", 100_000)
     monkeypatch.setattr(machine, "usable_cores", lambda: 2)
     matrix = write_matrix(tmp_path / "wide.npy", np.column_stack(problem(150, 20_000)))
     model.fit(matrix.select(slice(9), slice(300)), target=-1)  # so that late imports are not counted

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import progress, tuning
+from mmapmatrix._base import config, progress
 from mmapmatrix.numpy import Loader, MatrixDataset
 from mmapmatrix.regress import LinearRegressor
 
@@ -112,6 +112,6 @@ def test_every_long_scan_shows_its_progress(m, monkeypatch, capsys):
         ("filtering", lambda view: view.filter({"b": 1})),
     ]:
         for quiet_bytes, is_shown in ((10**6, False), (0, True)):
-            monkeypatch.setattr(tuning, "QUIET_SCAN_BYTES", quiet_bytes)
+            monkeypatch.setattr(config, "QUIET_SCAN_BYTES", quiet_bytes)
             call(m.select(slice(1, None)))
             assert (doing in capsys.readouterr().err) == is_shown

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix.numpy import Loader, MatrixDataset, SequenceDataset
 from mmapmatrix.regress import LinearRegressor
 
@@ -19,7 +19,7 @@ ROWS = 5000
 @pytest.fixture(autouse=True)
 def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(tuning, "LOOKING_SHARE_OF_TIME", math.inf)
+    monkeypatch.setattr(config, "LOOKING_SHARE_OF_TIME", math.inf)
 
 
 def column(name, path, **options):

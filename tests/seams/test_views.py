@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import machine, tuning
+from mmapmatrix._base import config, machine
 from mmapmatrix._store.contract import ArrayStore
 from mmapmatrix._store.formats.hdf5 import DecodedStore
 from tests.seams import steps
@@ -18,8 +18,8 @@ ALL_STEPS = [*steps.KEEPING_SERIES, *steps.SAVING, steps.scramble, steps.split]
 
 @pytest.fixture(autouse=True)
 def short_runs(monkeypatch):
-    monkeypatch.setattr(tuning, "SCAN_BYTES", 9000)
-    monkeypatch.setattr(tuning, "LABELS_AT_A_TIME", 300)
+    monkeypatch.setattr(config, "SCAN_BYTES", 9000)
+    monkeypatch.setattr(config, "LABELS_AT_A_TIME", 300)
 
 
 def test_every_layout_holds_the_same_table(stored):
@@ -72,7 +72,7 @@ def test_a_scan_beyond_memory_lets_go_of_the_pages_under_a_join(tmp_path, monkey
     left = mm.convert(np.ones((4000, 3), "f4"), tmp_path / "left.npy")
     both = left.select(slice(1000, None)).join(pd.DataFrame({"y": np.ones(3000)}))
     unmapped = set()
-    monkeypatch.setattr(tuning, "UNMAP_EVERY_BYTES", 1)
+    monkeypatch.setattr(config, "UNMAP_EVERY_BYTES", 1)
     monkeypatch.setattr(machine, "free_memory", lambda: 50_000)
     monkeypatch.setattr(ArrayStore, "unmap", lambda _, start, stop: unmapped.update(range(start, stop)))
     assert both.sum() == 12_000

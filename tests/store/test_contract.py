@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from tests.store.stores import STORES
 
 ROWS, WIDTH = 2503, 9
@@ -64,7 +64,7 @@ def test_views_of_views(matrix, data):
 
 
 def test_reads_in_many_pieces(matrix, monkeypatch):
-    monkeypatch.setattr(tuning, "SCAN_BYTES", 4000)
+    monkeypatch.setattr(config, "SCAN_BYTES", 4000)
     assert_array_equal(matrix[3:, [4, 1]], VALUES[3:, [4, 1]])
     assert_array_equal(matrix[::-2], VALUES[::-2])
     assert_array_equal(np.array(list(matrix)), VALUES)

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._store import metadata
 from tests.matrices import write_matrix
 
@@ -30,9 +30,9 @@ def write_small(path, compression=None):
 def write_large(path, monkeypatch, compression=None):
     """In blocks and chunks of 2,000 rows."""
     for module, size in [
-        (tuning, "APPEND_BATCH_BYTES"),
-        (tuning, "HDF5_CHUNK_BYTES"),
-        (tuning, "COMPRESSED_HDF5_CHUNK_BYTES"),
+        (config, "APPEND_BATCH_BYTES"),
+        (config, "HDF5_CHUNK_BYTES"),
+        (config, "COMPRESSED_HDF5_CHUNK_BYTES"),
     ]:
         monkeypatch.setattr(module, size, 32_000)
     with mm.create(path, compression=compression) as writer:
@@ -74,8 +74,8 @@ def outcome(action, path):
 def test_any_flipped_byte_is_told_or_harmless(
     name, compression, suffix, stride, masks, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(tuning, "HDF5_CHUNK_BYTES", 40)
-    monkeypatch.setattr(tuning, "COMPRESSED_HDF5_CHUNK_BYTES", 40)
+    monkeypatch.setattr(config, "HDF5_CHUNK_BYTES", 40)
+    monkeypatch.setattr(config, "COMPRESSED_HDF5_CHUNK_BYTES", 40)
     path, victim = tmp_path / name, tmp_path / (name + suffix)
     write_small(path, compression)
     sound, size, caught = everything(path), victim.stat().st_size, 0
@@ -238,7 +238,7 @@ def test_damaged_labels_are_found(are_many, tmp_path, monkeypatch):
     write_small(tmp_path / "x.npy")
     flip(tmp_path / "x.npy.meta", (tmp_path / "x.npy.meta").read_bytes().index(b"row 5"))
     if are_many:
-        monkeypatch.setattr(tuning, "CHECKED_LABEL_BYTES", 0)
+        monkeypatch.setattr(config, "CHECKED_LABEL_BYTES", 0)
     with pytest.raises(mm.FormatError, match="row labels"):
         mm.verify(tmp_path / "x.npy")
     with pytest.raises(mm.FormatError, match="not UTF-8" if are_many else "checksum of its row labels"):

@@ -10,7 +10,7 @@ from numpy.lib import format as npy_format
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._store import chunked
 from mmapmatrix._store.opening import open_parts
 
@@ -136,17 +136,17 @@ def test_a_stored_member_is_mapped_in_place(tmp_path):
 
 
 def test_compressed_members_share_a_bounded_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(tuning, "CACHE_BYTES", 3 * VALUES.nbytes)
+    monkeypatch.setattr(config, "CACHE_BYTES", 3 * VALUES.nbytes)
     for part in range(8):
         np.savez_compressed(tmp_path / f"{part}.npz", VALUES + part)
     matrix = mm.open(tmp_path)
     assert_array_equal(matrix[::3000], [VALUES[0] + part for part in range(8)])
-    assert 0 < chunked._cache._bytes <= tuning.CACHE_BYTES
+    assert 0 < chunked._cache._bytes <= config.CACHE_BYTES
 
 
 def test_a_member_too_large_for_the_cache_is_read_only_in_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(tuning, "CACHE_BYTES", 10_000)
-    monkeypatch.setattr(tuning, "NPZ_CHUNK_BYTES", 5000)
+    monkeypatch.setattr(config, "CACHE_BYTES", 10_000)
+    monkeypatch.setattr(config, "NPZ_CHUNK_BYTES", 5000)
     path = tmp_path / "x.npz"
     np.savez_compressed(path, x=VALUES.astype(">f4"))
     with pytest.raises(mm.FormatError, match="too large.*convert it to .npy, or unzip it and open 'x.npy'"):

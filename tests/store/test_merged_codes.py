@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch.utils.data import DataLoader
 
 import mmapmatrix as mm
-from mmapmatrix._base import machine, tuning
+from mmapmatrix._base import config, machine
 from mmapmatrix.regress import LinearRegressor
 from mmapmatrix.torch import Loader, MatrixDataset
 
@@ -68,7 +68,7 @@ def test_training(days, fits, monkeypatch):
     m, whole = days
     if not fits:
         monkeypatch.setattr(machine, "free_memory", lambda: 1000)
-        monkeypatch.setattr(tuning, "WINDOW_BYTES", 1200)
+        monkeypatch.setattr(config, "WINDOW_BYTES", 1200)
     dataset = MatrixDataset(m, fill_missing=-1)
     expected = np.concatenate(list(Loader(MatrixDataset(whole, fill_missing=-1), 64)))
     for batches in (Loader(dataset, 32, shuffle=True), DataLoader(dataset, 100, num_workers=int(fits))):

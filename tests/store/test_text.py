@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._store.formats import text as text_store
 from mmapmatrix._store.formats import text_index
 from mmapmatrix._table.options import ReadOptions
@@ -25,9 +25,9 @@ NUMBERS = "a,b,c\n" + "".join(f"{row},{row / 8},-{row}\n" for row in range(300))
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(tuning, "INDEX_SPLIT_BYTES", 200)
-    monkeypatch.setattr(tuning, "LARGEST_TEXT_CHUNK_BYTES", 40)
-    monkeypatch.setattr(tuning, "TEXT_SPAN_BYTES", 300)
+    monkeypatch.setattr(config, "INDEX_SPLIT_BYTES", 200)
+    monkeypatch.setattr(config, "LARGEST_TEXT_CHUNK_BYTES", 40)
+    monkeypatch.setattr(config, "TEXT_SPAN_BYTES", 300)
 
 
 def written(folder, *texts):
@@ -160,8 +160,8 @@ RUNS = st.tuples(st.sampled_from(LINES[:7] * 3 + LINES), st.sampled_from([1, 1, 
 def test_any_mix_of_lines(tmp_path_factory, runs, end, options):
     text = "a,b,c\n" + "1,2,3\n" * 12 + "".join(f"{line}\n" * count for line, count in runs)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tuning, "INDEX_SPLIT_BYTES", 150)
-        patch.setattr(tuning, "LARGEST_TEXT_CHUNK_BYTES", 30)
+        patch.setattr(config, "INDEX_SPLIT_BYTES", 150)
+        patch.setattr(config, "LARGEST_TEXT_CHUNK_BYTES", 30)
         as_converted(written(tmp_path_factory.mktemp("mix"), text.replace("\n", end)), **options)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix.torch import Loader, MatrixDataset
 from tests.store.stores import STORES
 
@@ -15,8 +15,8 @@ VALUES = np.arange(ROWS, dtype=np.float32)[:, np.newaxis] + np.float32([0, 0.5])
 @pytest.fixture(params=["one window", "many windows"], autouse=True)
 def window(request, monkeypatch):
     if request.param == "many windows":
-        monkeypatch.setattr(tuning, "BLOCK_BYTES", 200)
-        monkeypatch.setattr(tuning, "WINDOW_BYTES", 40_000)
+        monkeypatch.setattr(config, "BLOCK_BYTES", 200)
+        monkeypatch.setattr(config, "WINDOW_BYTES", 40_000)
 
 
 @pytest.fixture(scope="module", params=["npy parts", "mapped parts", "mixed parts"])

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from tests.text.advice import advised_options
 
 PREAMBLES = [
@@ -114,6 +114,6 @@ def assert_comes_out_right(read, tmp_path, seed):
     "seeds", [range(120), pytest.param(range(120, 3000), marks=pytest.mark.exhaustive)], ids=len
 )
 def test_a_dressed_table_comes_out_right(read, tmp_path, monkeypatch, seeds):
-    monkeypatch.setattr(tuning, "INDEX_SPLIT_BYTES", 300)
+    monkeypatch.setattr(config, "INDEX_SPLIT_BYTES", 300)
     for seed in seeds:
         assert_comes_out_right(read, tmp_path, seed)

@@ -6,7 +6,7 @@ import tracemalloc
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 
 TABLE = "k,a,b\nx,1,2\ny,3,4\n"
 ROWS = [[1, 2], [3, 4]]
@@ -48,10 +48,10 @@ def test_a_cut_off_row_and_a_note_between_rows_stay_errors(read, rest):
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_the_end_is_found_wherever_the_text_is_cut(read, monkeypatch, end):
-    monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES_A_COLUMN", 0)
+    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES_A_COLUMN", 0)
     notes, text = f"Made here{end}{end}by us{end}", TABLE.replace("\n", end)
     for size in range(1, 40, 3):
-        monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES", size)
+        monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", size)
         matrix = read(text + notes)
         assert (matrix[:].tolist(), "2 closing lines" in matrix.notices) == (ROWS, True)
         assert read(f"{text}{notes}z,5,6", skipfooter=4)[:].tolist() == ROWS

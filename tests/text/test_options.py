@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 
 NAN = float("nan")
 TABLE = "a,b,c\n1,2,3\n4,5,6\n"
@@ -105,7 +105,7 @@ def test_skipped_rows_are_reported_and_recorded(read):
 
 @pytest.mark.parametrize("threads", [1, 4])
 def test_categories_are_numbered_by_first_appearance(read, monkeypatch, threads):
-    monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES", 200)
+    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 200)
     cities = [f"c {number}" for number in np.random.default_rng(0).integers(300, size=2000)]
     matrix = read("city,a\n" + "".join(f"{city},1\n" for city in cities), categorical="city", threads=threads)
     assert matrix.categories == {"city": tuple(dict.fromkeys(cities))}

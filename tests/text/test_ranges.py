@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._text.reader import _RangeSplit
 from tests.convert.stopping import contents, write_table
@@ -23,9 +23,9 @@ OPTIONS = {"index_col": "id", "categorical": "note", "sep": ",", "header": 0}
 
 @pytest.fixture
 def split_bytes(monkeypatch):
-    monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES_A_COLUMN", 0)
-    monkeypatch.setattr(tuning, "TEXT_SPLIT_FACTOR", 1)
-    return lambda size: monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES", size)
+    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES_A_COLUMN", 0)
+    monkeypatch.setattr(config, "TEXT_SPLIT_FACTOR", 1)
+    return lambda size: monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", size)
 
 
 @pytest.fixture
@@ -193,9 +193,9 @@ def test_a_bad_label_is_reported_before_a_later_bad_category(tmp_path):
 
 @pytest.mark.parametrize("sep", [",", " "])
 def test_lines_longer_than_a_sample_get_large_ranges(sep, reads, monkeypatch, tmp_path):
-    monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES_A_COLUMN", 0)
-    monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES", 20_000)
-    monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES_A_THREAD", 220_000)
+    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES_A_COLUMN", 0)
+    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 20_000)
+    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES_A_THREAD", 220_000)
     (path := tmp_path / "table.csv").write_text((sep.join(["0.123456"] * 5000) + "\n") * 90)
     assert mm.convert(path, tmp_path / "x.npy").shape == (90, 5000)
     assert len([length for length in reads if length > 16 << 10]) < 4 * os.path.getsize(path) / 80_000

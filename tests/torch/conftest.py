@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from tests.matrices import write_matrix
 
 
 @pytest.fixture
 def small_windows(monkeypatch):
     """Blocks of 10 rows of `numbered`, and windows of 200."""
-    monkeypatch.setattr(tuning, "BLOCK_BYTES", 120)
-    monkeypatch.setattr(tuning, "WINDOW_BYTES", 2400)
+    monkeypatch.setattr(config, "BLOCK_BYTES", 120)
+    monkeypatch.setattr(config, "WINDOW_BYTES", 2400)
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ from accelerate import Accelerator
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch.nn.parallel import DistributedDataParallel
 
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix.torch import Loader, MatrixDataset, SequenceDataset
 
 
@@ -133,7 +133,7 @@ def with_sequences(path, weights):
 
 
 def main(path, folder):
-    tuning.BLOCK_BYTES, tuning.WINDOW_BYTES = 120, 2400
+    config.BLOCK_BYTES, config.WINDOW_BYTES = 120, 2400
     loader = make_loader(path)
     torch.distributed.init_process_group("gloo")
     model = DistributedDataParallel(torch.nn.Linear(2, 1))

@@ -12,13 +12,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import machine, tuning
+from mmapmatrix._base import config, machine
+from mmapmatrix._base.ranges import Runs
 from mmapmatrix._io import direct
 from mmapmatrix._load import direct_reads, paging
 from mmapmatrix._load.window_queue import WindowQueue
 from mmapmatrix._native import kernels
 from mmapmatrix._order.windows import Window
-from mmapmatrix._table.runs import Runs
 from mmapmatrix.torch import Loader, MatrixDataset, SequenceDataset
 from tests.matrices import write_matrix
 from tests.store.stores import STORES
@@ -56,10 +56,10 @@ def reads(monkeypatch, tmp_path):
         if not direct.make_direct(probe.fileno()):
             pytest.skip("this file system has no direct I/O")
     os.unlink(tmp_path / "probe")
-    monkeypatch.setattr(tuning, "WINDOW_BYTES", WINDOW_BYTES)
-    monkeypatch.setattr(tuning, "BLOCK_BYTES", 8 << 10)
-    monkeypatch.setattr(tuning, "DIRECT_READ_BYTES", 16 << 10)
-    monkeypatch.setattr(tuning, "SLAB_BYTES", 10_000)
+    monkeypatch.setattr(config, "WINDOW_BYTES", WINDOW_BYTES)
+    monkeypatch.setattr(config, "BLOCK_BYTES", 8 << 10)
+    monkeypatch.setattr(config, "DIRECT_READ_BYTES", 16 << 10)
+    monkeypatch.setattr(config, "SLAB_BYTES", 10_000)
     monkeypatch.setattr(machine, "free_memory", lambda: int(2.5 * WINDOW_BYTES))
     monkeypatch.setattr(paging.Pager, "_sees_cache", False)
     seen, read = Reads(), kernels.Reader.read
@@ -142,7 +142,7 @@ def test_a_file_is_read_about_once_into_two_buffers(path, reads, monkeypatch, se
     assert VALUES.nbytes * 0.9 < reads.bytes < VALUES.nbytes * (1.1 if sector == 512 else 1.6)
     assert len({buffer.ctypes.data for buffer in reads.buffers}) <= 2 < len(reads.buffers)
     assert {len(buffer) for buffer in reads.buffers} == {WINDOW_BYTES}
-    assert max(pieces[:, 2].max() for pieces in reads.pieces) == tuning.DIRECT_READ_BYTES  # of neighbours
+    assert max(pieces[:, 2].max() for pieces in reads.pieces) == config.DIRECT_READ_BYTES  # of neighbours
     assert len(os.listdir("/dev/fd")) <= descriptors
 
 
@@ -237,7 +237,7 @@ def test_a_file_that_is_replaced_deleted_or_touched_keeps_its_rows(path, reads, 
     "change", [lambda path: os.truncate(path, 5000), lambda path: np.save(path, -VALUES)]
 )
 def test_a_file_that_is_cut_or_written_over_is_an_error(path, reads, monkeypatch, change, shuffle):
-    monkeypatch.setattr(tuning, "BLOCK_BYTES", 24 << 10)
+    monkeypatch.setattr(config, "BLOCK_BYTES", 24 << 10)
     monkeypatch.setattr(direct, "sector_bytes", lambda device: 4096)
     # The windows leave room in their buffers, so that no row is left to the map, which would give SIGBUS.
     matrix = mm.open(path).select(slice(5500))
@@ -251,7 +251,7 @@ def test_breaking_out_cancels_the_reads(path, reads, monkeypatch):
     cancel, is_cancelled = kernels.Reader.cancel, threading.Event()
     monkeypatch.setattr(kernels.Reader, "cancel", lambda reader: (cancel(reader), is_cancelled.set()))
     reads.spoil = lambda *_: len(reads.pieces) > 1 and is_cancelled.wait()
-    monkeypatch.setattr(tuning, "SLAB_BYTES", 1)
+    monkeypatch.setattr(config, "SLAB_BYTES", 1)
     next(iter(Loader(MatrixDataset(path), 4, shuffle=True)))
     assert is_cancelled.is_set()
     assert len(reads.pieces) <= 2

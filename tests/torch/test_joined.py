@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import mmapmatrix as mm
-from mmapmatrix._base import machine, tuning
+from mmapmatrix._base import config, machine
 from mmapmatrix.torch import Loader, MatrixDataset
 
 ROWS = 400
@@ -49,8 +49,8 @@ def test_every_mix_of_sides(joined, options, is_beyond_memory, tmp_path, monkeyp
     copy = MatrixDataset(mm.convert(joined, tmp_path / "copy.npy", dtype="float64"), **options)
     if is_beyond_memory:
         monkeypatch.setattr(machine, "free_memory", lambda: 1000)
-        monkeypatch.setattr(tuning, "BLOCK_BYTES", 200)
-        monkeypatch.setattr(tuning, "WINDOW_BYTES", 2000)
+        monkeypatch.setattr(config, "BLOCK_BYTES", 200)
+        monkeypatch.setattr(config, "WINDOW_BYTES", 2000)
     dataset = MatrixDataset(joined, with_rows=True, **options)
     x, y, rows = map(torch.cat, zip(*Loader(dataset, 32, shuffle=True), strict=True))
     assert sorted(rows.tolist()) == list(range(len(joined)))

@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
 from mmapmatrix import numpy as mm_numpy
-from mmapmatrix._base import machine, tuning
+from mmapmatrix._base import config, machine
 from mmapmatrix._load.paging import Pager
 from mmapmatrix.torch import Loader, MatrixDataset
 from tests.matrices import write_matrix
@@ -49,8 +49,8 @@ def our_threads():
 @pytest.mark.filterwarnings("ignore:shuffle=.full. decodes")
 @pytest.mark.parametrize("make", STORES.values(), ids=STORES)
 def test_every_row_once_from_every_store_and_view(make, tmp_path, monkeypatch):
-    monkeypatch.setattr(tuning, "WINDOW_BYTES", 20_000)
-    monkeypatch.setattr(tuning, "DECODE_BYTES", 5000)
+    monkeypatch.setattr(config, "WINDOW_BYTES", 20_000)
+    monkeypatch.setattr(config, "DECODE_BYTES", 5000)
     monkeypatch.setattr(machine, "free_memory", lambda: 0)
     matrix = make(tmp_path, np.random.default_rng(0).normal(size=(4500, 5)).astype(np.float32))
     for pick, shuffle in itertools.product(VIEWS.values(), [False, True, "full"]):
@@ -116,14 +116,14 @@ def test_epochs(dataset):
 def test_the_order_does_not_depend_on_batches_threads_or_columns(dataset, numbered, monkeypatch):
     expected = ids(Loader(dataset, 1003, shuffle=True))
     monkeypatch.setattr(machine, "usable_cores", lambda: 4)
-    monkeypatch.setattr(tuning, "MOST_SLAB_BATCHES", 3)
+    monkeypatch.setattr(config, "MOST_SLAB_BATCHES", 3)
     narrow = MatrixDataset(numbered.select(columns=["id", "minus"]), target="id")
     assert ids(Loader(narrow, 7, shuffle=True)) == expected
 
 
 def test_batches_that_are_kept_are_not_overwritten(dataset, monkeypatch):
-    monkeypatch.setattr(tuning, "LEAST_RECYCLED_BYTES", 0)
-    monkeypatch.setattr(tuning, "MOST_SLAB_BATCHES", 2)
+    monkeypatch.setattr(config, "LEAST_RECYCLED_BYTES", 0)
+    monkeypatch.setattr(config, "MOST_SLAB_BATCHES", 2)
     kept = [y[1:].numpy() for _, y in itertools.islice(Loader(dataset, 10), 0, None, 5)]
     assert [int(y[0]) for y in kept] == list(range(1, 1003, 50))
     x, _ = next(iter(Loader(dataset, 10)))
@@ -138,7 +138,7 @@ def test_batches_that_are_kept_are_not_overwritten(dataset, monkeypatch):
 def test_only_a_long_pass_from_the_page_cache_has_large_buffers(
     tmp_path, monkeypatch, name, options, rows, batches
 ):
-    monkeypatch.setattr(tuning, "SLAB_BYTES", 2 * 10 * (120 + 8))
+    monkeypatch.setattr(config, "SLAB_BYTES", 2 * 10 * (120 + 8))
     values = np.arange(rows * 30, dtype=np.float32).reshape(rows, 30)
     matrix = write_matrix(tmp_path / name, values, **options)
     kept = list(mm_numpy.Loader(mm_numpy.MatrixDataset(matrix), 10))
@@ -147,7 +147,7 @@ def test_only_a_long_pass_from_the_page_cache_has_large_buffers(
 
 
 def test_buffers_outlast_a_whole_pass_but_not_a_broken_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(tuning, "SLAB_BYTES", 1 << 20)
+    monkeypatch.setattr(config, "SLAB_BYTES", 1 << 20)
     values = np.arange(1 << 20, dtype=np.float32).reshape(-1, 256)
     dataset = mm_numpy.MatrixDataset(write_matrix(tmp_path / "m.npy", values))
     loader = mm_numpy.Loader(dataset, 1024, shuffle=True)
@@ -166,7 +166,7 @@ def test_buffers_outlast_a_whole_pass_but_not_a_broken_one(tmp_path, monkeypatch
 
 
 def test_breaking_out_stops_the_threads(dataset, monkeypatch):
-    monkeypatch.setattr(tuning, "MOST_SLAB_BATCHES", 1)
+    monkeypatch.setattr(config, "MOST_SLAB_BATCHES", 1)
     for _ in Loader(dataset, 2, shuffle=True):
         assert our_threads()
         break
@@ -188,9 +188,9 @@ def test_errors_reach_the_caller(tmp_path, dataset, monkeypatch):
 @pytest.mark.parametrize("ending", ["break", "error"])
 def test_a_pass_that_ends_early_lets_go_of_its_windows(tmp_path, monkeypatch, ending):
     window = 2 << 20
-    monkeypatch.setattr(tuning, "WINDOW_BYTES", window)
-    monkeypatch.setattr(tuning, "BLOCK_BYTES", 64 << 10)
-    monkeypatch.setattr(tuning, "SLAB_BYTES", 64 << 10)
+    monkeypatch.setattr(config, "WINDOW_BYTES", window)
+    monkeypatch.setattr(config, "BLOCK_BYTES", 64 << 10)
+    monkeypatch.setattr(config, "SLAB_BYTES", 64 << 10)
     values = np.full((window // 64, 64), 1.5 if ending == "error" else 1, np.float32)
     matrix = write_matrix(tmp_path / "m.h5", values, compression="gzip")
     loader = Loader(MatrixDataset(matrix, dtype=torch.int8), 10, shuffle=True)

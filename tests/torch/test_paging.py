@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import machine, system, tuning
+from mmapmatrix._base import config, machine, system
 from mmapmatrix._features.encoder import Encoder
 from mmapmatrix._load import paging
 from mmapmatrix._store.formats.hdf5 import DecodedStore
@@ -21,9 +21,9 @@ VALUES = np.arange(24 << 18, dtype=np.float32).reshape(-1, 96)
 
 @pytest.fixture(autouse=True)
 def six_windows(monkeypatch):
-    monkeypatch.setattr(tuning, "WINDOW_BYTES", WINDOW_BYTES)
-    monkeypatch.setattr(tuning, "DECODE_BYTES", 300_000)
-    monkeypatch.setattr(tuning, "SLAB_BYTES", 50_000)
+    monkeypatch.setattr(config, "WINDOW_BYTES", WINDOW_BYTES)
+    monkeypatch.setattr(config, "DECODE_BYTES", 300_000)
+    monkeypatch.setattr(config, "SLAB_BYTES", 50_000)
     monkeypatch.setattr(machine, "usable_cores", lambda: 2)
 
 
@@ -59,7 +59,7 @@ def test_a_chunk_is_inflated_about_once_and_two_windows_are_held(compressed, pic
 def test_a_poor_order_for_compressed_data_gets_a_notice(compressed, monkeypatch):
     with pytest.warns(mm.MatrixWarning, match="use shuffle=True"):
         Loader(MatrixDataset(compressed), 8, shuffle="full").state_dict()
-    monkeypatch.setattr(tuning, "COARSE_CHUNK_BYTES", 1000)
+    monkeypatch.setattr(config, "COARSE_CHUNK_BYTES", 1000)
     with pytest.warns(mm.MatrixWarning, match="convert it"):
         Loader(MatrixDataset(compressed), 8, shuffle=True).state_dict()
 

@@ -6,13 +6,13 @@ import torch
 from torch.utils.data import DataLoader
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix.torch import Loader, MatrixDataset
 
 
 @pytest.fixture(params=[1, 3], ids=["one file", "three files"])
 def matrix(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(tuning, "LARGEST_TEXT_CHUNK_BYTES", 90)
+    monkeypatch.setattr(config, "LARGEST_TEXT_CHUNK_BYTES", 90)
     for number, rows in enumerate(np.array_split(np.arange(1003), request.param)):
         lines = (f"{2 * row},{row}\n" + "\n" * 100 * (row % 250 == 7) for row in rows.tolist())
         (tmp_path / f"{number}.csv").write_text("double,id\n" + "".join(lines))

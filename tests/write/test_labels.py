@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._table.labels import SpelledLabels
 from mmapmatrix._write.label_patterns import PatternedLabels, compacted, spelled
 from mmapmatrix._write.spooled_array import SpooledArray
@@ -29,9 +29,9 @@ SPELLINGS = [
 
 @pytest.fixture
 def convert(monkeypatch, tmp_path):
-    monkeypatch.setattr(tuning, "TEXT_SPLIT_BYTES", 1000)
-    monkeypatch.setattr(tuning, "HDF5_HEADROOM_BYTES", 4096)
-    monkeypatch.setattr(tuning, "LARGE_FILE_BYTES", 4096)
+    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 1000)
+    monkeypatch.setattr(config, "HDF5_HEADROOM_BYTES", 4096)
+    monkeypatch.setattr(config, "LARGE_FILE_BYTES", 4096)
 
     def labels_after(labels, name="x.npy"):
         (path := tmp_path / "table.csv").write_text("id,x\n" + "".join(f"{label},1\n" for label in labels))

@@ -10,10 +10,9 @@ from contextlib import suppress
 from mmapmatrix._base import Kind, listed, notify, system
 from mmapmatrix._io.formats import is_matrix_name
 from mmapmatrix._io.paths import meta_path
-from mmapmatrix._io.permissions import copy_permissions
+from mmapmatrix._io.publishing import Workspace, copy_permissions, sync_folder
 from mmapmatrix._write.choosing import WRITERS
 from mmapmatrix._write.parquet import ParquetWriter
-from mmapmatrix._write.workspace import Workspace, sync_folder
 
 MANIFEST = ".mmapmatrix-parts"
 """Lists the files that were written, so that `overwrite` deletes no others."""

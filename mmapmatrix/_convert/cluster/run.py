@@ -15,9 +15,8 @@ from mmapmatrix._convert.cluster.parts_folder import PartsFolder
 from mmapmatrix._convert.cluster.seams import Seams
 from mmapmatrix._convert.cluster.tasks import Part, Recoded, Task, write_part
 from mmapmatrix._convert.source import DEFAULT_DTYPE, Job, Request
+from mmapmatrix._io.names import is_url, source_name
 from mmapmatrix._io.paths import is_file
-from mmapmatrix._io.resolving import source_name
-from mmapmatrix._io.urls import is_url
 from mmapmatrix._store.contract import Store
 from mmapmatrix._store.opening import local_files, open_parts
 from mmapmatrix._table.casting import UnfitCell

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from mmapmatrix._base import DType, Notice, Total, collecting_notices
 from mmapmatrix._convert.source import Request
-from mmapmatrix._io.identity import FileIdentity, changed_while_read
+from mmapmatrix._io.files import FileIdentity, changed_while_read
 from mmapmatrix._table.categories import code_limit
 from mmapmatrix._text.reading import FileRecord, Reached, tell_totals
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from mmapmatrix._base import machine, ordered_map, progress_bar, tuning
+from mmapmatrix._base import config, machine, ordered_map, progress_bar
 from mmapmatrix._convert.rearranging.runs import RowFile, Rows
 from mmapmatrix._convert.source import Job
 from mmapmatrix._store.metadata import Metadata
@@ -38,7 +38,7 @@ class Rearranger(Sink):
     def __init__(self, writer: Writer, job: Job) -> None:
         super().__init__(writer.workspace, writer.dtype)
         self._writer, self._job = writer, job
-        self._memory = min(machine.free_memory() // 2, tuning.MOST_REARRANGING_BYTES)
+        self._memory = min(machine.free_memory() // 2, config.MOST_REARRANGING_BYTES)
         self._run_bytes = self._memory // 4
         self._bytes = 0
         self._cleanup = ExitStack()
@@ -105,7 +105,7 @@ class Rearranger(Sink):
 
     def _threads_and_part_rows(self, row_bytes: int, step: int) -> tuple[int, int]:
         """Parts are as small as long reads allow. Each thread holds two copies of one, and two more parts wait."""
-        wanted = max(self._runs_in_a_part() * tuning.RUN_READ_BYTES, tuning.SMALLEST_PART_BYTES)
+        wanted = max(self._runs_in_a_part() * config.RUN_READ_BYTES, config.SMALLEST_PART_BYTES)
         batches = max(min(wanted, self._largest_part_bytes) // (step * row_bytes), 1)
         affordable = (self._memory // (batches * step * row_bytes) - 2) // 2
         return max(min(self._job.thread_count, affordable), 1), batches * step
@@ -120,4 +120,4 @@ def _batch_rows(value_bytes: int, row_bytes: int) -> int:
 
     The statistics of a batch cost the same for any number of rows, so a wide table gets large batches.
     """
-    return max(tuning.MATRIX_SPLIT_BYTES // row_bytes, min(64, tuning.WIDE_BATCH_BYTES // value_bytes), 1)
+    return max(config.MATRIX_SPLIT_BYTES // row_bytes, min(64, config.WIDE_BATCH_BYTES // value_bytes), 1)

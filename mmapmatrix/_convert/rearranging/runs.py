@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmapmatrix._base import Array, DType, Indices
+from mmapmatrix._io.output import OutputFile
 from mmapmatrix._table.labels import Labels, joined, picked
 from mmapmatrix._write.label_spool import LabelSpool
-from mmapmatrix._write.output_file import OutputFile
 
 
 @dataclass(frozen=True)

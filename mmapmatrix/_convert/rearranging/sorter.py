@@ -8,17 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from mmapmatrix._base import (
-    Array,
-    Indices,
-    Kind,
-    counted,
-    notify,
-    ordered_map,
-    progress_bar,
-    quoted,
-    tuning,
-)
+from mmapmatrix._base import Array, Indices, Kind, config, counted, notify, ordered_map, progress_bar, quoted
 from mmapmatrix._convert.rearranging.keys import Keys
 from mmapmatrix._convert.rearranging.merge import Merge, Run
 from mmapmatrix._convert.rearranging.rearranger import Output, Rearranger
@@ -128,10 +118,10 @@ class Sorter(Rearranger):
     def _sorted_run(self, rows: Rows, keys: Keys, file: RowFile) -> Run:
         order, start = keys.order(rows), len(file)
         for batch in _in_batches(
-            rows, order, max(tuning.MATRIX_SPLIT_BYTES * len(rows) // _bytes_of(rows), 1)
+            rows, order, max(config.MATRIX_SPLIT_BYTES * len(rows) // _bytes_of(rows), 1)
         ):
             file.append(batch)
-        step = max(tuning.MARK_EVERY_BYTES * len(rows) // _bytes_of(rows), 1)
+        step = max(config.MARK_EVERY_BYTES * len(rows) // _bytes_of(rows), 1)
         return Run(range(start, len(file)), step, keys.marks(rows.take(order[::step])))
 
     def _output(self, metadata: Metadata) -> Output:

@@ -9,13 +9,20 @@ from typing import Any
 
 from mmapmatrix._base import Kind, Notice, collecting_notices, give, notify, progress_bar
 from mmapmatrix._convert.source import Request
+from mmapmatrix._io.files import FileIdentity
 from mmapmatrix._io.formats import NPY
-from mmapmatrix._io.identity import FileIdentity
+from mmapmatrix._io.names import (
+    Chain,
+    absolute,
+    is_url,
+    is_web,
+    options_of,
+    own_name,
+    reached_with,
+    source_name,
+)
 from mmapmatrix._io.paths import meta_path
 from mmapmatrix._io.remote import RemoteFile
-from mmapmatrix._io.resolving import absolute, source_name
-from mmapmatrix._io.storage_options import options_of, reached_with
-from mmapmatrix._io.urls import Chain, is_url, is_web, own_name
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.opening import open_parts
 

@@ -8,11 +8,11 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._convert.source import Request
 from mmapmatrix._convert.sources.download import open_files
 from mmapmatrix._convert.sources.typed import Loaded, TypedSource, whole_labels
-from mmapmatrix._io.identity import FileIdentity, changed_while_read
+from mmapmatrix._io.files import FileIdentity, changed_while_read
 from mmapmatrix._matrix.index import bounded_runs
 from mmapmatrix._matrix.scan import Trail
 from mmapmatrix._matrix.split import shard_rows
@@ -44,7 +44,7 @@ class MatrixSource(TypedSource):
         row_bytes = view.shape[1] * max(view.dtype.itemsize, 4)
         # A CSV spells its categories out, and so do labels that are made of them.
         text_bytes = sum(max(map(len, texts), default=0) for texts in view.categories.values())
-        most = min(tuning.MATRIX_SPLIT_BYTES // row_bytes, tuning.LABEL_BYTES_AT_A_TIME // max(text_bytes, 1))
+        most = min(config.MATRIX_SPLIT_BYTES // row_bytes, config.LABEL_BYTES_AT_A_TIME // max(text_bytes, 1))
         self._step = max(most, _FEWEST_ROWS)
         is_double = view.dtype.kind == "f" and view.dtype.itemsize > 4
         self._digits = DigitsNotice(is_double and request.job.dtype is None and self.dtype != view.dtype)
@@ -78,7 +78,7 @@ class MatrixSource(TypedSource):
         if len(parts) > 1 and view.has_all_rows and _stand_alone(view.store):
             shards = [View(part, None, view.columns) for part in parts]
         else:
-            count = max(min(max(workers, -(-view.nbytes // tuning.CLUSTER_PART_BYTES)), len(view)), 1)
+            count = max(min(max(workers, -(-view.nbytes // config.CLUSTER_PART_BYTES)), len(view)), 1)
             shards = [view.with_rows(shard_rows(view.rows, count, index)) for index in range(count)]
         whole = replace(self.request, decided=self.decided)
         return [

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mmapmatrix._base import Kind, Notice, column_differences, give, listed, quoted, tuning
+from mmapmatrix._base import Kind, Notice, column_differences, config, give, listed, quoted
 from mmapmatrix._convert.source import Request
 from mmapmatrix._convert.sources import arrow_columns
 from mmapmatrix._convert.sources.arrow import ArrowOffer, ArrowSource, label_name
 from mmapmatrix._convert.sources.parquet_file import ParquetFile
 from mmapmatrix._convert.sources.parquet_lanes import Lanes, shared_out
 from mmapmatrix._convert.sources.typed import MOST_ROWS
+from mmapmatrix._io.names import is_url
 from mmapmatrix._io.paths import identify
 from mmapmatrix._io.remote import is_concurrent
-from mmapmatrix._io.urls import is_url
 from mmapmatrix._table.plan import Offer, Plan
 from mmapmatrix._table.splits import Check, Split
 from mmapmatrix._table.strands import Strand
@@ -112,7 +112,7 @@ class ParquetSource(ArrowSource):
         read = list(dict.fromkeys([*names, *([label] if isinstance(label, str) else [])]))
         step = self.step
         if isinstance(label, str):
-            step = min(step, max(tuning.LABEL_BYTES_AT_A_TIME // max(file.row_bytes(label), 1), 1))
+            step = min(step, max(config.LABEL_BYTES_AT_A_TIME // max(file.row_bytes(label), 1), 1))
 
         def done_at(row: int) -> int:
             return done + file.identity.size * row // file.rows

@@ -9,11 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mmapmatrix._convert.sources.arrow_table import ArrowTable
-from mmapmatrix._io.identity import FileIdentity, changed_while_read
+from mmapmatrix._io.files import FileIdentity, changed_while_read
+from mmapmatrix._io.names import is_url, source_name
 from mmapmatrix._io.paths import identify
 from mmapmatrix._io.remote import RemoteFile
-from mmapmatrix._io.resolving import source_name
-from mmapmatrix._io.urls import is_url
 from mmapmatrix.errors import FormatError
 
 _BUFFER_BYTES = 16 << 10  # for each column; what passes through it is copied once more

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 
 Batches = Iterator[tuple[int, Any]]
 """Each with the number of its first row."""
@@ -19,8 +19,8 @@ Batches = Iterator[tuple[int, Any]]
 
 def shared_out(columns: list[str], threads: int) -> list[list[str]] | None:
     """The columns of each lane. None if they are too few to keep the threads busy."""
-    count = min(2 * threads - 1, tuning.MOST_PARQUET_LANES, len(columns))
-    if count < min(threads, tuning.MOST_PARQUET_LANES):
+    count = min(2 * threads - 1, config.MOST_PARQUET_LANES, len(columns))
+    if count < min(threads, config.MOST_PARQUET_LANES):
         return None
     cuts = [len(columns) * lane // count for lane in range(count + 1)]
     return [columns[start:stop] for start, stop in pairwise(cuts)]

@@ -6,11 +6,11 @@ from copy import deepcopy
 from dataclasses import asdict, fields, replace
 from typing import Any
 
-from mmapmatrix._base import tuning
+from mmapmatrix._base import config
 from mmapmatrix._convert.source import CannotResume, Request, Source
 from mmapmatrix._io.archives import ByteStream
+from mmapmatrix._io.names import is_url
 from mmapmatrix._io.paths import identify, is_file
-from mmapmatrix._io.urls import is_url
 from mmapmatrix._table.options import ConvertOptions
 from mmapmatrix._table.splits import Split
 from mmapmatrix._table.strands import Strand
@@ -46,7 +46,7 @@ class TextSource(Source):
             return requests
         sizes = [identity.size if identity else 0 for identity in map(identify, self.request.paths)]
         share = min(
-            max(-(-sum(sizes) // workers), tuning.SMALLEST_CLUSTER_TEXT_BYTES), tuning.CLUSTER_PART_BYTES
+            max(-(-sum(sizes) // workers), config.SMALLEST_CLUSTER_TEXT_BYTES), config.CLUSTER_PART_BYTES
         )
         parts = []
         for request, size in zip(requests, sizes, strict=True):
@@ -90,7 +90,7 @@ class TextSource(Source):
         options, like = asdict(self.request.options), self.request.like
         del options["on_bad_lines"]  # it makes no difference above the first bad row
         model = {"like": like and [like.columns, like.categories]}
-        return {**self._listed_sources(), **model, "the size of a split": tuning.TEXT_SPLIT_BYTES, **options}
+        return {**self._listed_sources(), **model, "the size of a split": config.TEXT_SPLIT_BYTES, **options}
 
     def resume(self, bookmark: dict[str, Any]) -> None:
         records = [FileRecord(**{**file, "counts": Counts(**file["counts"])}) for file in bookmark["files"]]

@@ -21,14 +21,14 @@ from mmapmatrix._base import (
     Mask,
     Notice,
     collecting_notices,
+    config,
     counted,
     give,
     listed,
     quoted,
-    tuning,
 )
 from mmapmatrix._convert.source import Request, Source
-from mmapmatrix._io.resolving import source_name
+from mmapmatrix._io.names import source_name
 from mmapmatrix._table.casting import RoundingNotice, Unfit
 from mmapmatrix._table.categories import MISSING, CategoryCoder, LookedUp, Words, spelled, unseen_total
 from mmapmatrix._table.labels import ArrayLabels, Labels
@@ -86,7 +86,7 @@ class TypedSource(Source):
         """For a source that is read by columns. A vector is read whole, however few of its elements are kept."""
         width = len(set(self.plan.places)) + sum(length - 1 for _, length in self.plan.lengths)
         factor = min(1 + width // _WIDE_COLUMNS, _MOST_WIDENING)
-        return min(max(factor * tuning.PARQUET_SPLIT_CELLS // width, 16), MOST_ROWS)
+        return min(max(factor * config.PARQUET_SPLIT_CELLS // width, 16), MOST_ROWS)
 
     def provenance(self) -> dict[str, Any]:
         sources = [{"path": source_name(path)} for path in self.request.paths]
@@ -110,9 +110,9 @@ class TypedSource(Source):
         self._rounding.note(loaded.rounded, self.plan.columns)
         self.rows_done += len(loaded.values)
         sizes, place = self.coder.sizes(), {"rows": self.rows_done, "unseen": dict(self._unseen)}
-        for name in (name for name in self.plan.unasked if sizes[name] > tuning.MAX_UNASKED_CATEGORIES):
+        for name in (name for name in self.plan.unasked if sizes[name] > config.MAX_UNASKED_CATEGORIES):
             raise ValueError(
-                f"{self.offer.where}: {quoted(name)} has over {tuning.MAX_UNASKED_CATEGORIES:,} different texts, which "
+                f"{self.offer.where}: {quoted(name)} has over {config.MAX_UNASKED_CATEGORIES:,} different texts, which "
                 "would all be held in memory; make it the row labels with index_col, "
                 "or name it in exclude or categorical"
             )

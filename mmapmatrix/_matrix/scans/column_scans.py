@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import machine, tuning
-from mmapmatrix._base.arrays import Array, DType, Floats, Indices, Mask
+from mmapmatrix._base import Array, DType, Floats, Indices, Mask, config, machine
 from mmapmatrix._matrix.reading import scan_rows
 from mmapmatrix._matrix.scan import can_stay_mapped, even_edges, scan_numbered
 from mmapmatrix._matrix.view import View
@@ -29,7 +28,7 @@ def thread_count() -> int:
 
 def counting_bytes() -> int:
     """The memory for the counts of all the columns that are scanned together."""
-    return min(tuning.COUNTING_BYTES, machine.free_memory() // 4)
+    return min(config.COUNTING_BYTES, machine.free_memory() // 4)
 
 
 def scans_by_group(
@@ -54,7 +53,7 @@ def run_rows(view: View) -> int:
     rows = scan_rows(view.store) * (min(view.store.shape[1] // width, _MOST_RUNS_AS_ONE) or 1)
     if view.store.array is None:
         return rows
-    return max(rows, min(_LEAST_MAPPED_ROWS, tuning.SCAN_BYTES // (width * view.dtype.itemsize)))
+    return max(rows, min(_LEAST_MAPPED_ROWS, config.SCAN_BYTES // (width * view.dtype.itemsize)))
 
 
 def kernel_dtype(dtype: DType) -> DType:

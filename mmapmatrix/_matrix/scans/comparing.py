@@ -7,10 +7,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
-from mmapmatrix._base.arrays import Array, Mask
-from mmapmatrix._base.caching import cached_property
-from mmapmatrix._base.machine import require_memory
-from mmapmatrix._base.notices import Kind, notify
+from mmapmatrix._base import Array, Kind, Mask, cached_property, notify, require_memory
 from mmapmatrix._matrix.scan import scan_into
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import codes_by_text

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base.arrays import Array, DType, Mask
-from mmapmatrix._base.wording import listed, quoted
+from mmapmatrix._base import Array, DType, Mask, listed, quoted
 from mmapmatrix._matrix.index import Index, require_index, spelled_numbers
 from mmapmatrix._matrix.join_store import own_dtype
 from mmapmatrix._matrix.label_values import as_time

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mmapmatrix._base.arrays import Array
-from mmapmatrix._base.extras import require
-from mmapmatrix._base.machine import require_memory
+from mmapmatrix._base import Array, require, require_memory
 from mmapmatrix._matrix.index import bounded_runs
 from mmapmatrix._matrix.reading import scan_rows
 from mmapmatrix._matrix.scan import scan, scan_into

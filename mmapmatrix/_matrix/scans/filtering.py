@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from mmapmatrix._base.arrays import Array, Mask
+from mmapmatrix._base import Array, Mask
 from mmapmatrix._matrix.join_store import own_dtype
 from mmapmatrix._matrix.keys import has_names
 from mmapmatrix._matrix.reading import scan_rows

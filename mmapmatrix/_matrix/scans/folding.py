@@ -7,11 +7,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from mmapmatrix._base import Indices, Mask, counted, listed
+from mmapmatrix._base.permutations import derive_key
 from mmapmatrix._matrix.scans.groups import distinct_groups, tell_of_doubtful_order
 from mmapmatrix._matrix.scans.parts import ConsecutiveParts, GroupParts, Partition, RandomParts, share_groups
 from mmapmatrix._matrix.split import Deal
 from mmapmatrix._matrix.view import View
-from mmapmatrix._order.keys import derive_key
 from mmapmatrix._pickles import Portable
 
 

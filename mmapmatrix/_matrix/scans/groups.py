@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, Kind, Mask, listed, notify, printable, quoted, tuning
+from mmapmatrix._base import Array, Indices, Kind, Mask, config, listed, notify, printable, quoted
 from mmapmatrix._matrix.index import require_index
 from mmapmatrix._matrix.keys import has_names, is_scalar
 from mmapmatrix._matrix.numbering import row_number
@@ -85,7 +85,7 @@ def _missing_group(run: View, name: str, position: int) -> ValueError:
 
 def rows_at_a_time(view: View, names: list[str]) -> int:
     has_labels = any(view.names_labels(name) for name in names)
-    return min(scan_rows(view.store), tuning.LABELS_AT_A_TIME) if has_labels else scan_rows(view.store)
+    return min(scan_rows(view.store), config.LABELS_AT_A_TIME) if has_labels else scan_rows(view.store)
 
 
 def _collect(view: View, names: list[str], merge: Callable[[Stretches], Stretches]) -> Stretches:

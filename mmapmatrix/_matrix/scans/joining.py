@@ -8,10 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base.arrays import Array, DType, Indices, Mask
-from mmapmatrix._base.machine import require_memory
-from mmapmatrix._base.notices import Kind, notify
-from mmapmatrix._base.wording import counted, listed, quoted
+from mmapmatrix._base import (
+    Array,
+    DType,
+    Indices,
+    Kind,
+    Mask,
+    counted,
+    listed,
+    notify,
+    quoted,
+    require_memory,
+)
 from mmapmatrix._matrix.index import Index, bounded_runs, require_index
 from mmapmatrix._matrix.join_store import JoinStore, MemoryStore, own_dtype
 from mmapmatrix._matrix.reading import scan_rows

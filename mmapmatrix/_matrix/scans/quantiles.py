@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base.arrays import Array, DType, Floats, Indices
+from mmapmatrix._base import Array, DType, Floats, Indices
 from mmapmatrix._matrix.scan import shown_if_long
 from mmapmatrix._matrix.scans.column_scans import ColumnScans, kernel_dtype, run_rows, scans_by_group
 from mmapmatrix._matrix.scans.ranks import RankSearch, least_column_bytes

@@ -4,8 +4,7 @@ from contextlib import closing
 
 import numpy as np
 
-from mmapmatrix._base.arrays import Array, Indices
-from mmapmatrix._base.threads import ordered_map
+from mmapmatrix._base import Array, Indices, ordered_map
 from mmapmatrix._matrix.scans.column_scans import ColumnScans, counting_bytes, thread_count, values_of_keys
 from mmapmatrix._native import kernels
 

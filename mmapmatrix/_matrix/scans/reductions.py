@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mmapmatrix._base.arrays import Array, DType, Floats
-from mmapmatrix._base.machine import require_memory
+from mmapmatrix._base import Array, DType, Floats, require_memory
 from mmapmatrix._matrix.reading import scan_rows
 from mmapmatrix._matrix.rows import RowRange
 from mmapmatrix._matrix.scan import even_edges, moments_of, scan, scan_into, shown_if_long

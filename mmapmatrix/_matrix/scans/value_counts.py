@@ -5,10 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base.arrays import Array
-from mmapmatrix._base.extras import require
-from mmapmatrix._base.machine import require_memory
-from mmapmatrix._base.wording import quoted
+from mmapmatrix._base import Array, quoted, require, require_memory
 from mmapmatrix._matrix.index import require_index
 from mmapmatrix._matrix.join_store import own_dtype
 from mmapmatrix._matrix.scan import even_edges, scan, shown_if_long

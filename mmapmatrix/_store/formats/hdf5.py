@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, Kind, cached_property, listed, notify, tuning
-from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._base import Array, Indices, Kind, cached_property, config, listed, notify
+from mmapmatrix._io.files import MappedFile
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.chunked import ChunkedStore
 from mmapmatrix._store.contract import ArrayStore, Checklist, Packing, Store
@@ -111,8 +111,8 @@ class DecodedStore(_Hdf5Store, ChunkedStore):
         ChunkedStore.__init__(self)
         row_bytes = max(self.row_bytes, 1)
         stored_rows = dataset.chunk_shape[0] if dataset.chunk_shape else 1
-        whole_chunks = stored_rows * -(-tuning.SMALLEST_DECODED_CHUNK_BYTES // (stored_rows * row_bytes))
-        self._chunk_rows = min(whole_chunks, max(tuning.LARGEST_DECODED_CHUNK_BYTES // row_bytes, 1))
+        whole_chunks = stored_rows * -(-config.SMALLEST_DECODED_CHUNK_BYTES // (stored_rows * row_bytes))
+        self._chunk_rows = min(whole_chunks, max(config.LARGEST_DECODED_CHUNK_BYTES // row_bytes, 1))
         is_gzip = dataset.filters in ((DEFLATE,), (SHUFFLE, DEFLATE))
         self._inflates = is_gzip and dataset.has_row_chunks and self._chunk_rows == stored_rows
         self._opened: dict[int, Any] = {}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import DType, Indices, cached_property, quoted
-from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._io.files import MappedFile
 from mmapmatrix._store.contract import require_matrix
 from mmapmatrix._store.formats.hdf5_conventions import DATASET, Choice, choose_dataset, unpacking_of
 from mmapmatrix._store.metadata import GROUP, Metadata, StoredMetadata, open_hdf5, read_metadata

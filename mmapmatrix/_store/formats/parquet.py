@@ -8,14 +8,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mmapmatrix._base import Array, DType, Indices, cached_property
-from mmapmatrix._io.identity import FileIdentity
-from mmapmatrix._io.mapping import MappedFile
+from mmapmatrix._base.ranges import by_run
+from mmapmatrix._io.files import FileIdentity, MappedFile
 from mmapmatrix._pickles import pickled_as
 from mmapmatrix._store.chunked import ChunkedStore
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.categories import codes_by_text
 from mmapmatrix._table.labels import Labels
-from mmapmatrix._table.runs import by_run
 from mmapmatrix.errors import FormatError
 
 

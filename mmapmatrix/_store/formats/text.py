@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Indices, cached_property, system, tuning
-from mmapmatrix._io.identity import FileIdentity
+from mmapmatrix._base import Array, DType, Indices, cached_property, config, system
+from mmapmatrix._io.files import FileIdentity
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._pickles import pickled_as
@@ -94,7 +94,7 @@ class TextRows:
         cuts = np.searchsorted(rows, self.starts[low : high + 2])
         used, offsets = low + np.flatnonzero(np.diff(cuts)), self.file.chunks.offsets
         text_ends = np.cumsum(offsets[used + 1] - offsets[used])
-        for chunks in np.split(used, np.flatnonzero(np.diff(text_ends // tuning.TEXT_SPAN_BYTES)) + 1):
+        for chunks in np.split(used, np.flatnonzero(np.diff(text_ends // config.TEXT_SPAN_BYTES)) + 1):
             stops = self.starts[chunks + 1]
             shifts = stops - np.cumsum(stops - self.starts[chunks])
             firsts, ends = cuts[chunks - low], cuts[chunks - low + 1]

@@ -8,7 +8,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from mmapmatrix._base import Indices, tuning
+from mmapmatrix._base import Indices, config
 from mmapmatrix._pickles import Portable
 from mmapmatrix._text.parse import Parsed
 from mmapmatrix._text.stream import Text
@@ -49,7 +49,7 @@ def checksums_of(buffer: Text, offsets: Indices) -> list[int]:
 
 def chunk_spacing() -> tuple[int, int, int]:
     """The `marks` of a Parser whose splits go to `chunks_of`."""
-    return tuning.SMALLEST_TEXT_CHUNK_BYTES, tuning.TEXT_CHUNK_LINES, tuning.LARGEST_TEXT_CHUNK_BYTES
+    return config.SMALLEST_TEXT_CHUNK_BYTES, config.TEXT_CHUNK_LINES, config.LARGEST_TEXT_CHUNK_BYTES
 
 
 def chunks_of(parsed: Parsed) -> Chunks:

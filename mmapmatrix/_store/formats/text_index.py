@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
-from mmapmatrix._base import DType, cached_property, machine, merging_notices, progress_bar, tuning
+from mmapmatrix._base import DType, cached_property, config, machine, merging_notices, progress_bar
 from mmapmatrix._io.archives import ByteStream
-from mmapmatrix._io.identity import FileIdentity
+from mmapmatrix._io.files import FileIdentity
 from mmapmatrix._pickles import Portable
 from mmapmatrix._store.formats.text_chunks import Chunks, chunk_spacing, chunks_of
 from mmapmatrix._table.casting import RoundingNotice
@@ -82,7 +82,7 @@ class _Indexer(TextFiles):
 
     def run(self) -> tuple[list[IndexedFile], Findings]:
         total = self.total or 0
-        threads = min(machine.usable_cores(), total // tuning.INDEX_SPLIT_BYTES + 1)
+        threads = min(machine.usable_cores(), total // config.INDEX_SPLIT_BYTES + 1)
         chunks: dict[str, list[Chunks]] = {path: [] for path in self._paths}
         narrow_kinds, has_label_text = frozenset(range(len(NARROW_KINDS))), False
         results = read_splits(self.splits(), _examine, threads)
@@ -107,7 +107,7 @@ class _Indexer(TextFiles):
 
     def _cut(self, file: FileReader) -> Iterator[Split]:
         """Chunks end where splits do, and the order of an epoch rests on them. So these cuts never change."""
-        return file.streamed_splits(tuning.INDEX_SPLIT_BYTES)
+        return file.streamed_splits(config.INDEX_SPLIT_BYTES)
 
     def _open(self, number: int, first: Layout | None) -> Layout:
         try:

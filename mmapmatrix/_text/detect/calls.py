@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mmapmatrix._base import DType
-from mmapmatrix._io.resolving import source_name
+from mmapmatrix._io.names import source_name
 from mmapmatrix._table.options import ReadOptions
 
 _MOST_PATHS = 3

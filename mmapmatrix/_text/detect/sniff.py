@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from mmapmatrix._base import Indices, collecting_notices, give, tuning
+from mmapmatrix._base import Indices, collecting_notices, config, give
 from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._table.schema import MAX_COLUMNS, Schema
 from mmapmatrix._text.detect.dialects import best_reading, refuse_ambiguous_commas
@@ -104,10 +104,10 @@ def _read_enough(opening: Opening, options: ReadOptions) -> tuple[Sample, Head]:
         sample, head = _read(text, options, is_complete)
         rows = _rows(sample, head)
         has_table = sample.numbers[rows].sum() >= 2 or (len(rows) and options.categorical)
-        if has_table or is_complete or len(text) >= tuning.MAX_PREAMBLE_BYTES // 2:
+        if has_table or is_complete or len(text) >= config.MAX_PREAMBLE_BYTES // 2:
             head.notices += tables_among_titles(sample, head, opening.number(0) - 1)
             return sample, head
-        size = min(8 * size, tuning.MAX_PREAMBLE_BYTES) if size < tuning.MAX_PREAMBLE_BYTES else doubled(size)
+        size = min(8 * size, config.MAX_PREAMBLE_BYTES) if size < config.MAX_PREAMBLE_BYTES else doubled(size)
 
 
 def _read(text: bytes, options: ReadOptions, is_complete: bool) -> tuple[Sample, Head]:

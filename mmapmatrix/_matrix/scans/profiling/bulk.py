@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmapmatrix._base.arrays import Array, DType, Floats, Indices, Mask
+from mmapmatrix._base import Array, DType, Floats, Indices, Mask
 from mmapmatrix._display.profile_columns import BINS
 from mmapmatrix._matrix.scans.column_scans import ColumnScans, keys_of_edges, keys_of_values, values_of_keys
 from mmapmatrix._matrix.scans.profiling.first_pass import FirstPass

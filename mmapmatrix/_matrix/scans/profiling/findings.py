@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base.arrays import Mask
-from mmapmatrix._base.wording import counted, either, quoted
+from mmapmatrix._base import Mask, counted, either, quoted
 from mmapmatrix._display.cells import number
 from mmapmatrix._display.findings import Finding
 from mmapmatrix._display.profile_columns import digits_to_tell_apart

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base.arrays import Array, DType, Floats, Indices, Mask
-from mmapmatrix._base.caching import cached_property
+from mmapmatrix._base import Array, DType, Floats, Indices, Mask, cached_property
 from mmapmatrix._display.profile_columns import BINS, MOST_DISTINCT
 from mmapmatrix._matrix.scans.column_scans import ColumnScans, Give, thread_count, values_of_keys
 from mmapmatrix._matrix.scans.ranks import RankSearch

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mmapmatrix._base.arrays import DType, Floats, Mask
+from mmapmatrix._base import DType, Floats, Mask
 from mmapmatrix._matrix.scans.profiling.first_pass import FirstPass, Occurrences
 
 _NINES = [10**digits - 1 for digits in range(2, 8)]

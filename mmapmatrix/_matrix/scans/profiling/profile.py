@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mmapmatrix._base.arrays import Array, Indices, Mask
+from mmapmatrix._base import Array, Indices, Mask
 from mmapmatrix._display.findings import KINDS
 from mmapmatrix._display.profile import Profile
 from mmapmatrix._display.profile_columns import COMMON_SHARE, QUANTILES, Columns

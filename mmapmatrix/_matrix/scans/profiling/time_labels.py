@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mmapmatrix._base import tuning
-from mmapmatrix._base.arrays import Array, Indices, Mask
+from mmapmatrix._base import Array, Indices, Mask, config
 from mmapmatrix._display.findings import Finding
 from mmapmatrix._matrix.index import require_index
 from mmapmatrix._matrix.scan import even_edges, scan_numbered
@@ -76,7 +75,7 @@ def _count_steps(view: View, progress: bool | None) -> tuple[_Steps, _Steps, _St
 
     found = _Steps(), _Steps(), _Steps()
     positions = times = np.empty(0, np.int64)
-    edges = even_edges(view, tuning.LABELS_AT_A_TIME)
+    edges = even_edges(view, config.LABELS_AT_A_TIME)
     with closing(
         scan_numbered(view, read, edges=edges, doing="profiling the labels", progress=progress)
     ) as runs:

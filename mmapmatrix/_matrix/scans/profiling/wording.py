@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base.wording import counted
+from mmapmatrix._base import counted
 from mmapmatrix._display.cells import Cells, number
 from mmapmatrix._display.profile_columns import percent
 from mmapmatrix._matrix.numbering import row_number

@@ -1,7 +1,23 @@
-"""A property that is computed once."""
+"""Short names for the types of arrays."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Indices = NDArray[np.int64]
+"""Rows, columns, positions, offsets or counts."""
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Bytes = NDArray[np.uint8]
+DType = np.dtype[Any]
+
+
+# ---- A property that is computed once.
 
 Value = TypeVar("Value")
 

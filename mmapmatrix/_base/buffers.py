@@ -5,7 +5,7 @@ import weakref
 
 import numpy as np
 
-from mmapmatrix._base import Array, Bytes, DType, tuning
+from mmapmatrix._base import Array, Bytes, DType, config
 
 _MOST_IDLE_BUFFERS = 8
 _LINE_BYTES = 64
@@ -23,7 +23,7 @@ class Recycler:
 
     def empty(self, shape: tuple[int, int], dtype: DType) -> Array:
         size = math.prod(shape) * dtype.itemsize
-        if size < tuning.LEAST_RECYCLED_BYTES:
+        if size < config.LEAST_RECYCLED_BYTES:
             return np.empty(shape, dtype)
         try:
             buffer = self._idle.setdefault(size, []).pop()

@@ -1,0 +1,176 @@
+"""A file that goes to the disk while it is written."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any
+
+from mmapmatrix._base import config, machine, system
+from mmapmatrix._io.direct import DirectWrites
+
+
+class OutputFile:
+    """Written with `write`, never through a map, so that a full disk is an error and not a signal.
+
+    A thread syncs behind the writer, which leaves little for the last sync to do.
+    """
+
+    def __init__(self, path: str, keep_bytes: int = 0, sync_behind: bool = True) -> None:
+        self.path = path
+        self.size = keep_bytes
+        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        os.ftruncate(self._descriptor, keep_bytes)
+        self._sync_behind = sync_behind
+        self._unsynced = 0
+        self._syncer = ThreadPoolExecutor(1, "mmapmatrix-sync")
+        self._syncing: Future[None] | None = None
+        self._failure: OSError | None = None
+
+    def reserve(self, size: int) -> int:
+        """Set so many bytes aside at the end, and say where they start. One thread at a time may call it."""
+        self.size += size
+        return self.size - size
+
+    def append(self, data: Any) -> None:
+        self.write(data, self.reserve(memoryview(data).nbytes))
+
+    def write(self, data: Any, offset: int) -> None:
+        """Fill bytes that were reserved. Any thread may call it."""
+        rest = bytes_of(data)
+        self._unsynced += len(rest)
+        while rest:
+            written = system.write_at(self._descriptor, rest, offset)
+            rest, offset = rest[written:], offset + written
+        is_idle = self._syncing is None or self._syncing.done()
+        if self._sync_behind and self._unsynced >= config.SYNC_BYTES and is_idle:
+            if self._failure:
+                raise self._failure
+            self.start_sync()
+
+    def read(self, size: int, offset: int) -> bytes:
+        return os.pread(self._descriptor, size, offset)
+
+    def read_into(self, array: Any, offset: int) -> None:
+        rest = array.reshape(-1).view("u1")
+        while len(rest):
+            if not (count := system.read_at(self._descriptor, rest, offset)):
+                raise OSError(f"{self.path} was cut short while it was in use")
+            rest, offset = rest[count:], offset + count
+
+    def truncate(self, size: int) -> None:
+        os.ftruncate(self._descriptor, size)
+        self.size = size
+
+    def start_sync(self) -> None:
+        self._unsynced = 0
+        self._syncing = self._syncer.submit(self._sync)
+
+    def sync(self) -> None:
+        """Any thread may call it."""
+        self._syncer.submit(self._sync).result()
+
+    def close(self) -> None:
+        self._syncer.shutdown()
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+            self._descriptor = -1
+
+    def _sync(self) -> None:
+        # The kernel reports a failed write-back once, so the failure has to be remembered.
+        if self._failure is None:
+            try:
+                system.sync(self._descriptor)
+            except OSError as error:
+                self._failure = error
+        if self._failure:
+            raise self._failure
+
+
+def bytes_of(data: Any) -> memoryview:
+    view = memoryview(data)
+    return view.cast("B") if view.nbytes else memoryview(b"")
+
+
+# ---- A file that may grow large: its room is allocated ahead, and its bytes go past the page cache where that pays.
+#
+# Writing through the cache costs a tenth of a conversion's processor time or more, and a file takes one such write
+# at a time. But it leaves the file cached. So the cache is used for a small file, and for one that fits in memory
+# where the disk is slow: the processor would wait there anyway, and reading the file back would take long.
+
+_MOST_AHEAD_BYTES = 1 << 30
+
+
+class BulkFile(OutputFile):
+    """It is longer on the disk than its `size` until `truncate` or `close`."""
+
+    def __init__(self, path: str, keep_bytes: int = 0, size_hint: int = 0) -> None:
+        super().__init__(path, keep_bytes)
+        self._size_hint = size_hint
+        self._allocated = keep_bytes
+        self._direct: DirectWrites | None = None
+        self._is_large = False
+
+    def reserve(self, size: int) -> int:
+        offset = super().reserve(size)
+        if not self._is_large and max(self.size, self._size_hint) >= config.LARGE_FILE_BYTES:
+            self._is_large, self._cacheable = True, machine.free_memory() // 2
+            self._direct = DirectWrites.open(self.path, self._write_cached)
+        if self._is_large and self.size > self._allocated:
+            self._allocate_from(offset)
+        return offset
+
+    def write(self, data: Any, offset: int) -> None:
+        view, direct = bytes_of(data), self._direct
+        if direct and direct.takes(len(view)) and not (direct.is_slow and offset < self._cacheable):
+            direct.write(view, offset)
+        elif view:
+            self.rewrite(view, offset)
+
+    def rewrite(self, data: Any, offset: int) -> None:
+        """Write through the cache: bytes that `write` never had, or that `read` has given since."""
+        with self._paused():
+            self._write_cached(data, offset)
+
+    def read(self, size: int, offset: int) -> bytes:
+        self._flush()
+        with self._paused():
+            return super().read(size, offset)
+
+    def truncate(self, size: int) -> None:
+        """End the file here. All that was written can then be read."""
+        self._flush()
+        super().truncate(size)
+        self._allocated = size
+
+    def close(self) -> None:
+        if direct := self._direct:
+            self._direct = None
+            direct.close()
+        if self._allocated > self.size and self._descriptor >= 0:
+            with suppress(OSError):  # a stopped conversion keeps its file, but not the room for the rest
+                os.ftruncate(self._descriptor, self.size)
+        super().close()
+
+    def sync(self) -> None:
+        self._flush()
+        super().sync()
+
+    def _flush(self) -> None:
+        if self._direct:
+            self._direct.flush()
+
+    def _paused(self) -> AbstractContextManager[None]:
+        return self._direct.paused() if self._direct else nullcontext()
+
+    def _write_cached(self, data: Any, offset: int) -> None:
+        super().write(data, offset)
+
+    def _allocate_from(self, offset: int) -> None:
+        """On ext4, writes that lengthen a file take turns. It is only a help, so it never takes the last room."""
+        ahead = min(max(self.size, 2 * config.LARGE_FILE_BYTES), _MOST_AHEAD_BYTES)
+        self._allocated = self.size + ahead
+        if shutil.disk_usage(self.path).free > 4 * ahead:
+            system.allocate(self._descriptor, offset, self._allocated - offset)
