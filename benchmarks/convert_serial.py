@@ -17,7 +17,7 @@ from pathlib import Path
 
 from mmapmatrix._base import machine, threads
 from mmapmatrix._io.output import OutputFile
-from mmapmatrix._table import strands
+from mmapmatrix._table import pieces
 
 SAMPLES_A_SECOND = 2000
 IN_ORDER_FRAMES = (
@@ -53,7 +53,7 @@ def shares_of(run):
 
     threads.Turns.take = clocked_take
     threads._OrderedRun._next_item = clocked()(threads._OrderedRun._next_item)
-    strands._advance = clocked(-1)(strands._advance)  # other threads would take these steps side by side
+    pieces._advance = clocked(-1)(pieces._advance)  # other threads would take these steps side by side
     OutputFile.write = clocked()(OutputFile.write)
     machine.usable_cores = lambda: 1
     with sampling_the_gil() as stacks:

@@ -125,7 +125,7 @@ def random_blocks(path, rows):
 def inflations(contender, path, rows):
     import load_contenders  # noqa: F401  # before the memory is watched
 
-    from mmapmatrix._store.formats.hdf5 import DecodedStore
+    from mmapmatrix._store.hdf5 import DecodedStore
 
     decoded, decode = collections.deque(), DecodedStore.decode
     DecodedStore.decode = lambda store, chunk: decoded.append(chunk) or decode(store, chunk)

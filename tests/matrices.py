@@ -4,7 +4,7 @@ import numpy as np
 
 import mmapmatrix as mm
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._table.labels import ArrayLabels, TextLabels
+from mmapmatrix._table.side_columns import ArrayLabels, TextLabels
 from mmapmatrix._write.choosing import writer_for
 
 

@@ -20,7 +20,7 @@ from mmapmatrix._io.names import source_name
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._table.options import OPTIONS
-from mmapmatrix._text.detect.calls import advice_in
+from mmapmatrix._text.detect.advice import advice_in
 from mmapmatrix.errors import ParseError
 
 

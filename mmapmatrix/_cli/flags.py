@@ -8,8 +8,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from mmapmatrix._table.option_checks import INFER
-from mmapmatrix._table.options import OPTIONS
+from mmapmatrix._table.options import INFER, OPTIONS
 
 
 class Flags(argparse.ArgumentParser):

@@ -11,8 +11,7 @@ from mmapmatrix._io.names import is_url
 from mmapmatrix._io.paths import PathName, Paths
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
-from mmapmatrix._table.option_checks import Column
-from mmapmatrix._table.options import OPTIONS, Transform, checked, with_help_of
+from mmapmatrix._table.options import OPTIONS, Column, Transform, checked, with_help_of
 
 
 @with_help_of(OPTIONS)

@@ -12,7 +12,7 @@ from mmapmatrix._base import Kind, config, counted, notify, system
 from mmapmatrix._convert.source import CannotResume, Source
 from mmapmatrix._io.output import OutputFile
 from mmapmatrix._io.publishing import sync_folder
-from mmapmatrix._table.splits import Batch
+from mmapmatrix._table.pieces import Batch
 from mmapmatrix._version import __version__
 from mmapmatrix._write.writer import CHECKPOINT, Sink
 

@@ -15,7 +15,7 @@ from mmapmatrix._convert.shaping import Shaped, Shaper
 from mmapmatrix._convert.source import DEFAULT_DTYPE, Job, Source
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.casting import UnfitCell
-from mmapmatrix._table.splits import Batch, read_splits
+from mmapmatrix._table.pieces import Batch, read_splits
 from mmapmatrix._write.choosing import writer_for
 from mmapmatrix._write.writer import Sink, Writer
 

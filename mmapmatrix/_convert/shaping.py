@@ -11,9 +11,9 @@ from mmapmatrix._convert.source import Job, Source
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.casting import RoundingNotice, Unfit, cast_rows
 from mmapmatrix._table.categories import are_codes
-from mmapmatrix._table.labels import Labels
+from mmapmatrix._table.pieces import Batch
 from mmapmatrix._table.schema import Schema, numbered_names, storable_names
-from mmapmatrix._table.splits import Batch
+from mmapmatrix._table.side_columns import Labels
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,9 @@ from mmapmatrix._io.paths import identify
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.options import ConvertOptions, ReadOptions
+from mmapmatrix._table.pieces import Split, Strand
 from mmapmatrix._table.plan import Plan
 from mmapmatrix._table.schema import Schema
-from mmapmatrix._table.splits import Split
-from mmapmatrix._table.strands import Strand
 from mmapmatrix._text.reading import Reached, Stretch
 
 DEFAULT_DTYPE = np.dtype("float32")

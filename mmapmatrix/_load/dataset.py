@@ -15,12 +15,12 @@ from mmapmatrix._features.encoder import Encoder, Output, Role
 from mmapmatrix._features.fitting import Choices, fit_spec, reuse_spec
 from mmapmatrix._features.spec import Spec
 from mmapmatrix._io.paths import Paths
-from mmapmatrix._matrix.keys import positions
 from mmapmatrix._matrix.matrix import Matrix, matrix_of
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._matrix.scan import moments_of
 from mmapmatrix._matrix.view import View
 from mmapmatrix._order.sequences import Sequences
+from mmapmatrix._store.rows import positions
 
 
 class RowDataset(ABC):

@@ -14,8 +14,8 @@ from mmapmatrix._order.orders import Shuffle
 from mmapmatrix._order.shares import Schedule
 from mmapmatrix._order.windows import Tiling
 from mmapmatrix._pickles import Portable
-from mmapmatrix._store.contract import Store
 from mmapmatrix._store.metadata import checksum
+from mmapmatrix._store.store import Store
 
 _ADDITIONS = ("sequences", "weights")
 """Keys of `data` that make a state version 2. Without them it stays one that earlier releases read."""

@@ -14,7 +14,7 @@ from mmapmatrix._matrix.view import View
 from mmapmatrix._table.casting import cast_rows
 from mmapmatrix._table.categories import CategoryCoder, Words, require_codes
 from mmapmatrix._table.frames import Frame, as_pandas, is_frame, labels_of_index, words_of_codes
-from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
+from mmapmatrix._table.side_columns import ArrayLabels, Labels, TextLabels
 
 
 class Appended:

@@ -14,8 +14,8 @@ from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.casting import RoundingNotice, Unfit
 from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.frames import index_name
-from mmapmatrix._table.labels import ArrayLabels, Labels
 from mmapmatrix._table.schema import numbered_names, storable_names
+from mmapmatrix._table.side_columns import ArrayLabels, Labels
 
 if TYPE_CHECKING:
     from mmapmatrix._write.writer import Writer

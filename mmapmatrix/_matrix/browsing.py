@@ -17,7 +17,7 @@ from mmapmatrix._matrix.numbering import direction, positions_between, row_numbe
 from mmapmatrix._matrix.preview import Preview, numbered_cells
 from mmapmatrix._matrix.scans.conditions import all_of
 from mmapmatrix._matrix.view import View
-from mmapmatrix._table.labels import name_of_labels
+from mmapmatrix._table.side_columns import name_of_labels
 
 _MOST_ROWS, _MOST_COLUMNS = 200, 200  # of a page; more than any screen holds
 _TEXT_LENGTH = 200

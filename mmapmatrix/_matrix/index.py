@@ -11,11 +11,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from mmapmatrix._base import Array, DType, Indices, Mask, cached_property, config, quoted
-from mmapmatrix._matrix.keys import is_scalar, positions
 from mmapmatrix._matrix.label_values import as_label, as_time, compare_times
-from mmapmatrix._matrix.rows import RowMap, RowRange
 from mmapmatrix._pickles import pickled_as
-from mmapmatrix._table.labels import Labels, labels_of, name_of_labels
+from mmapmatrix._store.rows import RowMap, RowRange, is_scalar, positions
+from mmapmatrix._table.side_columns import Labels, labels_of, name_of_labels
 
 _TIME_UNITS = ("Y", "M", "D", "h", "m", "s", "ms", "us", "ns")  # from the coarsest
 _CACHED_PIECES = 32  # 16 bytes a label: at most 128 MiB

@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import Array, DType, Indices, cached_property
-from mmapmatrix._matrix.keys import as_slice
-from mmapmatrix._matrix.reading import unmap
-from mmapmatrix._matrix.rows import RowMap
 from mmapmatrix._matrix.view import ALL, View
 from mmapmatrix._pickles import Portable, pickled_as
-from mmapmatrix._store.contract import Store
 from mmapmatrix._store.metadata import Metadata, checksum
+from mmapmatrix._store.rows import RowMap, as_slice
+from mmapmatrix._store.store import Store, unmap
 from mmapmatrix._table.casting import RoundingNotice, cast_rows
-from mmapmatrix._table.labels import Labels
+from mmapmatrix._table.side_columns import Labels
 
 
 @dataclass(eq=False)

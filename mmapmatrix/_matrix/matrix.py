@@ -12,19 +12,17 @@ from mmapmatrix._base import Array, DType, Indices, cached_property, printable, 
 from mmapmatrix._base.checks import boolean, count_from, require_order
 from mmapmatrix._matrix.array_methods import ArrayMethods
 from mmapmatrix._matrix.index import Index, require_index
-from mmapmatrix._matrix.keys import has_names, is_scalar, listed_if_set
 from mmapmatrix._matrix.locating import Locator, rows_by_label
 from mmapmatrix._matrix.numbering import row_numbers
 from mmapmatrix._matrix.profile_methods import ProfileMethods
-from mmapmatrix._matrix.reading import read_array, scan_rows
-from mmapmatrix._matrix.rows import RowMap, RowRange
 from mmapmatrix._matrix.scan import moments_of
 from mmapmatrix._matrix.scans.comparing import CodedColumn, compare
 from mmapmatrix._matrix.split import shard_rows
 from mmapmatrix._matrix.split_methods import SplitMethods
 from mmapmatrix._matrix.view import View
 from mmapmatrix._matrix.visual_methods import VisualMethods
-from mmapmatrix._store.contract import Store
+from mmapmatrix._store.rows import RowMap, RowRange, has_names, is_scalar, listed_if_set
+from mmapmatrix._store.store import Store, read_array, scan_rows
 from mmapmatrix._table.moments import Stats
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ import numpy as np
 
 from mmapmatrix._base import Indices
 from mmapmatrix._matrix.join_store import JoinStore
-from mmapmatrix._matrix.rows import RowRange
 from mmapmatrix._matrix.view import View
+from mmapmatrix._store.rows import RowRange
 
 
 def row_numbers(view: View, positions: Indices | None = None) -> Indices:

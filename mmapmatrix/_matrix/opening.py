@@ -51,7 +51,7 @@ def open(
     if key is not None:
         raise ValueError(f"{names[0]} holds one table, so key has no meaning for it")
     # Imported here, so that programs that read no text do not pay for it.
-    from mmapmatrix._store.formats.text import open_text
+    from mmapmatrix._store.text import open_text
 
     options = ReadOptions.of(read_options)
     dtype = storable_dtype("float32" if dtype is None else dtype)

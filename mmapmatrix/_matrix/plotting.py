@@ -9,13 +9,13 @@ from mmapmatrix._display.figures import columns_drawn, given_axes, library, rows
 from mmapmatrix._display.hist_plot import draw_histograms
 from mmapmatrix._display.line_plot import draw_lines, pixel_columns
 from mmapmatrix._display.scatter_plot import by_whole_numbers, draw_density, squares_for
-from mmapmatrix._matrix.keys import is_scalar
 from mmapmatrix._matrix.preview import Preview, sampled_rows
 from mmapmatrix._matrix.sampling import spread_columns
 from mmapmatrix._matrix.scans.histograms import histograms_of
 from mmapmatrix._matrix.scans.rasters import bins_for, count_points, extents, rows_in_range, trace_lines
 from mmapmatrix._matrix.scans.series import ROW_NUMBERS, Series, is_pair, series_named
 from mmapmatrix._matrix.view import View
+from mmapmatrix._store.rows import is_scalar
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,9 +7,8 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 from mmapmatrix._base import Array, config, machine, ordered_map, progress_bar
-from mmapmatrix._matrix.reading import scan_rows, unmap
 from mmapmatrix._matrix.view import View
-from mmapmatrix._store.contract import Store
+from mmapmatrix._store.store import Store, scan_rows, unmap
 from mmapmatrix._table.moments import Moments
 
 Result = TypeVar("Result")

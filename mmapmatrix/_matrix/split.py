@@ -14,9 +14,9 @@ from mmapmatrix._base import Array, Indices, cached_property
 from mmapmatrix._base.checks import count_from, whole_number
 from mmapmatrix._base.permutations import derive_key, keyed
 from mmapmatrix._base.ranges import equal_share
-from mmapmatrix._matrix.rows import ComposedRows, RowMap, RowRange
 from mmapmatrix._native import kernels
 from mmapmatrix._pickles import Portable
+from mmapmatrix._store.rows import ComposedRows, RowMap, RowRange
 
 # Seeded folds rest on these three.
 _ROUND_ROWS = 64

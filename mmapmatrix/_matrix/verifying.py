@@ -18,9 +18,9 @@ from mmapmatrix._matrix.join_store import JoinStore, with_sides
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.scan import scan
 from mmapmatrix._matrix.view import View
-from mmapmatrix._store.contract import Checklist, Store
 from mmapmatrix._store.metadata import StoredMetadata, checksum
 from mmapmatrix._store.opening import local_files, module_for
+from mmapmatrix._store.store import Checklist, Store
 from mmapmatrix.errors import FormatError, MatrixError
 
 _SHOWN = 5

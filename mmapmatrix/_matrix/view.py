@@ -7,14 +7,21 @@ import numpy as np
 
 from mmapmatrix._base import Array, Indices, Mask, cached_property, machine, quoted
 from mmapmatrix._matrix.index import Index
-from mmapmatrix._matrix.keys import column_positions, has_names, is_scalar, positions
-from mmapmatrix._matrix.reading import read_cells, without_mapped_pages
-from mmapmatrix._matrix.rows import RowList, RowMap, RowMask, RowRange
 from mmapmatrix._pickles import pickled_as
-from mmapmatrix._store.contract import Store
-from mmapmatrix._table.labels import Labels, labels_of, name_of_labels
+from mmapmatrix._store.rows import (
+    RowList,
+    RowMap,
+    RowMask,
+    RowRange,
+    column_positions,
+    has_names,
+    is_scalar,
+    positions,
+)
+from mmapmatrix._store.store import Store, read_cells, without_mapped_pages
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import Schema, positions_by_name
+from mmapmatrix._table.side_columns import Labels, labels_of, name_of_labels
 
 ALL = slice(None)
 

@@ -12,8 +12,8 @@ import numpy as np
 from mmapmatrix._base import Array, Indices, config
 from mmapmatrix._base.ranges import by_run
 from mmapmatrix._native.kernels import RowTable
-from mmapmatrix._store.contract import Store, count_distinct
 from mmapmatrix._store.row_tables import Ranges, rows_in, table_of_ranges
+from mmapmatrix._store.store import Store, count_distinct
 
 _DECODING_COST = 2  # of a decoded byte against a mapped one
 

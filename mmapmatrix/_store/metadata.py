@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from mmapmatrix._base import Array, DType, Indices, config
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._store.row_tables import table_of
-from mmapmatrix._table.labels import ArrayLabels, CheckedLabels, Labels, TextLabels
 from mmapmatrix._table.moments import Moments
+from mmapmatrix._table.side_columns import ArrayLabels, CheckedLabels, Labels, TextLabels
 from mmapmatrix.errors import FormatError
 
 FORMAT_VERSION = 2

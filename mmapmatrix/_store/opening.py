@@ -16,10 +16,9 @@ from mmapmatrix._io.files import FileIdentity, MappedFile
 from mmapmatrix._io.formats import FORMATS, Role, format_by_content, is_matrix_name
 from mmapmatrix._io.names import STANDARD_INPUT, is_url, resolved, source_name
 from mmapmatrix._io.paths import Paths, expand_sources, is_file, meta_path, natural_order
-from mmapmatrix._store.agreement import require_same_columns, tell_of_mixed_labels, tell_of_packing
-from mmapmatrix._store.concat import ConcatStore
-from mmapmatrix._store.contract import Store
 from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._store.parts import ConcatStore, require_same_columns, tell_of_mixed_labels, tell_of_packing
+from mmapmatrix._store.store import Store
 from mmapmatrix.errors import FormatError
 
 _ATTEMPTS = 5
@@ -98,7 +97,7 @@ def module_for(file: MappedFile) -> ModuleType:
     """It is imported only now, as the libraries behind some formats are slow to load."""
     found = format_by_content(file.reader())
     if found and found.role is Role.STORE:
-        return importlib.import_module(f"mmapmatrix._store.formats.{found.module}")
+        return importlib.import_module(f"mmapmatrix._store.{found.module}")
     if not len(file.bytes):
         raise FormatError(f"{file.path} is empty")
     advice = "its first bytes are damaged" if is_matrix_name(file.path) else "convert a table of text first"

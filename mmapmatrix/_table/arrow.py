@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from mmapmatrix._base import Array, DType, Mask
-from mmapmatrix._table.labels import Labels, TextLabels, name_of_labels
 from mmapmatrix._table.schema import Schema
+from mmapmatrix._table.side_columns import Labels, TextLabels, name_of_labels
 
 
 class ArrowBatches:

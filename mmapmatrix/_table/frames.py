@@ -17,7 +17,7 @@ from mmapmatrix._table.categories import (
     spelled,
     unseen_total,
 )
-from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
+from mmapmatrix._table.side_columns import ArrayLabels, Labels, TextLabels
 
 EXACT_IN_A_FLOAT = 2**53
 

@@ -1,20 +1,173 @@
-"""The one table of options. Each field gives a keyword, a flag of the command, and the help of both."""
+"""Checking the value of a read option, and putting it in one form. Each function takes the name and the value."""
 
+from __future__ import annotations
+
+import codecs
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+import operator
+import re
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from numpy.typing import ArrayLike
 
-from mmapmatrix._base import Array, DType
-from mmapmatrix._base.checks import boolean, count_from
+from mmapmatrix._base import Array, DType, at_least
+from mmapmatrix._base.checks import boolean, count_from, require_order
 from mmapmatrix._io.names import StorageOptions
 from mmapmatrix._pickles import Portable
-from mmapmatrix._table import option_checks as check
 from mmapmatrix._table.casting import storable_dtype
-from mmapmatrix._table.option_checks import INFER, SPACES, Column, TextsOfColumn
 from mmapmatrix._table.schema import storable_names
+
+INFER: Literal["infer"] = "infer"
+SPACES = r"\s+"
+
+Column = str | int
+TextsOfColumn = tuple[Column, tuple[str, ...]]
+"""An item of a dict. As a pair it can be hashed, and JSON keeps a position apart from a name."""
+_SEPARATOR_NAMES = {r"\t": "\t", "tab": "\t", r"\s": " ", " +": SPACES, r"\|": "|"}
+_NEVER_BLANK = ("decimal", "quotechar", "comment")
+
+
+def character(name: str, value: Any) -> str | None:
+    if value is None or (value == INFER and name != "thousands"):
+        return value  # type: ignore[no-any-return]
+    is_ascii = isinstance(value, str) and len(value) == 1 and value.isascii()
+    if not is_ascii or value.isalnum() or value in "+-\r\n\0" or (value in " \t" and name in _NEVER_BLANK):
+        raise ValueError(f"{name} is one ASCII character that is no letter, digit or sign, not {value!r}")
+    return str(value)
+
+
+def separator(name: str, value: Any) -> str:
+    value = _SEPARATOR_NAMES.get(value, value)
+    if value in (SPACES, INFER):
+        return str(value)
+    if not isinstance(value, str) or (len(value) < 2 and value.isascii()):
+        return character(name, value) or INFER
+    if value.isalpha() or re.search(r"[\d\r\n\0\\+]|^\[.*\]$|^-|-$", value):
+        raise ValueError(
+            "sep is the separator's own characters, such as ';' or '::', or r'\\s+' for runs of spaces; "
+            f"it is no word or pattern and holds no part of a number, so it cannot be {value!r}"
+        )
+    return value
+
+
+def count(name: str, value: Any) -> int:
+    return at_least(0, value, name)
+
+
+def header(name: str, value: Any) -> Any:
+    if isinstance(value, bool):
+        raise TypeError(
+            "header is the number of one line, from 0, a list of them, or None where there is no header"
+        )
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return value if value in (None, INFER) else count(name, value)
+    lines = tuple(count(name, line) for line in value)
+    if not lines or len(set(lines)) < len(lines):
+        raise ValueError(f"header lists one or more lines, each once, not {list(lines)}")
+    return lines if len(lines) > 1 else lines[0]
+
+
+def skiprows(name: str, value: Any) -> Any:
+    if isinstance(value, str) and value == INFER:
+        return value
+    if isinstance(value, range) and value.step == 1:
+        return ((count(name, value.start), value.stop),) if value else ()
+    if isinstance(value, Iterable):
+        return tuple((line, line + 1) for line in sorted({count(name, line) for line in value}))
+    return ((0, count(name, value)),) if value else ()
+
+
+def _column(name: str, value: Any) -> Column:
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} takes column names or positions, not {value!r}")
+    return operator.index(value)
+
+
+def _several(value: Any) -> tuple[Any, ...]:
+    if value is None:
+        return ()
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+
+
+def columns(name: str, value: Any) -> tuple[Column, ...]:
+    return tuple(_column(name, item) for item in _several(value))
+
+
+def ordered_columns(name: str, value: Any) -> tuple[Column, ...]:
+    require_order(value, name)
+    return columns(name, value)
+
+
+def usecols(name: str, value: Any) -> tuple[Column, ...] | Callable[[Any], Any]:
+    return value if callable(value) else columns(name, value)
+
+
+def categorical(name: str, value: Any) -> tuple[Column | TextsOfColumn, ...]:
+    if not isinstance(value, Mapping):
+        return columns(name, value)
+    items: list[Column | TextsOfColumn] = []
+    for column, given in value.items():
+        if given is not None and (isinstance(given, str | Set) or not isinstance(given, Iterable)):
+            raise TypeError(
+                f"categorical gives {column!r} a list of texts, in the order of their codes, not {given!r}"
+            )
+        texts = tuple(map(str, _several(given)))
+        if len(set(texts)) < len(texts):
+            raise ValueError(f"categorical gives {column!r} the same text twice")
+        items.append((_column(name, column), texts) if texts else _column(name, column))
+    return tuple(items)
+
+
+def index_col(name: str, value: Any) -> Column | None:
+    given = () if value is False else columns(name, value)
+    if len(given) > 1:
+        raise ValueError("index_col takes one column")
+    return given[0] if given else None
+
+
+def names(name: str, value: Any) -> tuple[str, ...] | None:
+    require_order(value, name)
+    given = tuple(map(str, _several(value)))
+    if len(set(given)) < len(given):
+        raise ValueError("names has a name twice")
+    return given or None
+
+
+def na_values(name: str, value: Any) -> tuple[str | TextsOfColumn, ...]:
+    if isinstance(value, Mapping):
+        return tuple((_column(name, column), _spellings(values)) for column, values in value.items())
+    return _spellings(value)
+
+
+def _spellings(value: Any) -> tuple[str, ...]:
+    return tuple(sorted({str(item).strip() for item in _several(value)}))
+
+
+def encoding(name: str, value: Any) -> str:
+    try:
+        "a".encode(value or "utf-8")
+    except LookupError:
+        raise ValueError(f"there is no text encoding {value!r}") from None
+    return codecs.lookup(value or "utf-8").name.removesuffix("-sig")
+
+
+def on_bad_lines(name: str, value: Any) -> str:
+    if value not in ("error", "skip", "warn"):
+        raise ValueError(f"on_bad_lines is 'error' or 'skip', not {value!r}")
+    return "error" if value == "error" else "skip"  # skipping always warns
+
+
+def function(name: str, value: Any) -> Any:
+    if not callable(value):
+        raise TypeError(f"{name} is a function from an array of rows to an array of rows")
+    return value
+
+
+# ---- The one table of options. Each field gives a keyword, a flag of the command, and the help of both.
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Transform = Callable[[Array], ArrayLike]
@@ -62,7 +215,7 @@ class ConvertOptions:
     progress: bool | None = _option(None, "switch", "", "Show a bar. By default, on a terminal and in Jupyter.",
         _or_none(_switch))
     transform: Transform | None = _option(None, "text", "MODULE:FUNCTION",
-        "Maps each batch of rows, on many threads. It may drop rows or change the width.", _or_none(check.function))
+        "Maps each batch of rows, on many threads. It may drop rows or change the width.", _or_none(function))
     columns: tuple[str, ...] | None = _option(None, "list", "A,B", "The output's column names.",
         _or_none(lambda name, value: storable_names(value)))
     client: Any = _option(None, "text", "ADDRESS", flag="scheduler",
@@ -72,7 +225,7 @@ class ConvertOptions:
         _switch)
     sort_by: tuple[Column, ...] | None = _option(None, "list", "A,B",
         "Sort the rows by these columns of the output, or by the labels' name: stable, rising, and NaN last.",
-        _or_none(check.ordered_columns))
+        _or_none(ordered_columns))
     storage_options: StorageOptions | None = _option(None, "dict", "JSON",
         'For fsspec, to reach URLs, such as {"anon": true}. They are never stored.',
         _or_none(lambda name, value: StorageOptions.of(value)))
@@ -82,39 +235,39 @@ class ConvertOptions:
 class ReadOptions(Portable):
     """pandas' names and meanings, with `exclude`, `categorical` and `expand`. Build one with `of`."""
 
-    sep: str = _option(INFER, "text", "TEXT", r"The separator; tab for tabs, \s+ for runs of spaces.", check.separator)
+    sep: str = _option(INFER, "text", "TEXT", r"The separator; tab for tabs, \s+ for runs of spaces.", separator)
     header: int | tuple[int, ...] | Literal["infer"] | None = _option(INFER, "lines", "N|I,J|none",
-        "The line of names, from 0, or a list of lines, whose names are joined with a point.", check.header)
+        "The line of names, from 0, or a list of lines, whose names are joined with a point.", header)
     names: tuple[str, ...] | None = _option(None, "list", "A,B",
-        "Names for the file's columns, or for the usecols.", check.names)
-    index_col: Column | None = _option(INFER, "optional", "COLUMN|none", "The column of row labels.", check.index_col)
+        "Names for the file's columns, or for the usecols.", names)
+    index_col: Column | None = _option(INFER, "optional", "COLUMN|none", "The column of row labels.", index_col)
     usecols: tuple[Column, ...] | Callable[[Any], Any] | None = _option(None, "list", "A,B",
-        "Only these columns, by name or position. In Python, also a function of the name.", _or_none(check.usecols))
+        "Only these columns, by name or position. In Python, also a function of the name.", _or_none(usecols))
     """A function stays only until `resolved`, as it could not be stored."""
     skiprows: tuple[tuple[int, int], ...] | Literal["infer"] = _option(INFER, "lines", "N|I,J",
-        "Skip so many lines, or a list of lines, from 0.", check.skiprows)
+        "Skip so many lines, or a list of lines, from 0.", skiprows)
     """Ranges of line numbers from 0, rising."""
-    nrows: int | None = _option(None, "integer", "N", "Stop after so many rows.", _or_none(check.count))
+    nrows: int | None = _option(None, "integer", "N", "Stop after so many rows.", _or_none(count))
     na_values: tuple[str | TextsOfColumn, ...] = _option((), "list or dict", "A,B",
-        'Further spellings of a missing value; by column, {"age": [-1]}.', check.na_values)
+        'Further spellings of a missing value; by column, {"age": [-1]}.', na_values)
     keep_default_na: bool = _option(True, "switch", "", "Whether an empty cell, NA, null and the like are missing.",
         _switch)
-    decimal: str = _option(INFER, "text", "CHAR", "The decimal point.", lambda *given: check.character(*given) or ".")
-    thousands: str | None = _option(None, "text", "CHAR", "The thousands separator.", check.character)
-    quotechar: str | None = _option(INFER, "optional", "CHAR|none", "The quote.", check.character)
-    comment: str | None = _option(INFER, "optional", "CHAR|none", "Ignore each line from this on.", check.character)
-    encoding: str = _option("utf-8", "text", "NAME", "By default, utf-8.", check.encoding)
-    on_bad_lines: str = _option("error", "text", "error|skip", "error, the default, or skip.", check.on_bad_lines)
-    exclude: tuple[Column, ...] = _option((), "list", "A,B", "Leave out these columns.", check.columns)
+    decimal: str = _option(INFER, "text", "CHAR", "The decimal point.", lambda *given: character(*given) or ".")
+    thousands: str | None = _option(None, "text", "CHAR", "The thousands separator.", character)
+    quotechar: str | None = _option(INFER, "optional", "CHAR|none", "The quote.", character)
+    comment: str | None = _option(INFER, "optional", "CHAR|none", "Ignore each line from this on.", character)
+    encoding: str = _option("utf-8", "text", "NAME", "By default, utf-8.", encoding)
+    on_bad_lines: str = _option("error", "text", "error|skip", "error, the default, or skip.", on_bad_lines)
+    exclude: tuple[Column, ...] = _option((), "list", "A,B", "Leave out these columns.", columns)
     categorical: tuple[Column | TextsOfColumn, ...] = _option((), "list or dict", "A,B",
         """Turn these columns' text into codes. {"y": ["no", "yes"]} allows just these, in order.""",
-        check.categorical)
-    skipfooter: int = _option(0, "integer", "N", "Skip so many lines at the end of each file.", check.count)
+        categorical)
+    skipfooter: int = _option(0, "integer", "N", "Skip so many lines at the end of each file.", count)
     expand: tuple[Column, ...] = _option((), "list", "A,B",
-        "Turn these columns of vectors, such as [0.1, 0.2], into the columns name.0, name.1, ...", check.columns)
+        "Turn these columns of vectors, such as [0.1, 0.2], into the columns name.0, name.1, ...", columns)
 
     @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "ReadOptions":
+    def of(cls, given: Mapping[str, Any]) -> ReadOptions:
         """Check what a user passed, and put it in one form."""
         for name in given.keys() - READ_OPTIONS.keys():
             import difflib  # late, to keep `import mmapmatrix` quick
@@ -157,7 +310,7 @@ class ReadOptions(Portable):
     def missing_by_column(self) -> dict[Column, tuple[str, ...]]:
         return dict(item for item in self.na_values if isinstance(item, tuple))
 
-    def resolved(self, columns: Iterable[Column]) -> "ReadOptions":
+    def resolved(self, columns: Iterable[Column]) -> ReadOptions:
         """With the columns that a function for `usecols` picks, in its place."""
         if not callable(self.usecols):
             return self

@@ -14,20 +14,16 @@ from mmapmatrix._io.paths import is_file
 from mmapmatrix._io.remote import is_concurrent
 from mmapmatrix._table.casting import RoundingNotice
 from mmapmatrix._table.categories import CategoryCoder
-from mmapmatrix._table.option_checks import SPACES
-from mmapmatrix._table.options import ReadOptions
+from mmapmatrix._table.options import SPACES, ReadOptions
+from mmapmatrix._table.pieces import Split, Strand
 from mmapmatrix._table.plan import Plan
 from mmapmatrix._table.schema import Schema
-from mmapmatrix._table.splits import Split
-from mmapmatrix._table.strands import Strand
-from mmapmatrix._text.detect.calls import Call
-from mmapmatrix._text.detect.footer import Footer
-from mmapmatrix._text.detect.opening import Opening
-from mmapmatrix._text.detect.sniff import sniff
-from mmapmatrix._text.faults import Fault
+from mmapmatrix._text.detect.advice import Call
+from mmapmatrix._text.detect.sniff import Footer, Opening, sniff
+from mmapmatrix._text.errors import Fault
 from mmapmatrix._text.layout import Layout
 from mmapmatrix._text.parse import Parser
-from mmapmatrix._text.reader import FileReader
+from mmapmatrix._text.pieces import FileReader
 from mmapmatrix._text.reading import FileRecord, Reading
 from mmapmatrix._text.stream import Cutter, TextStream
 from mmapmatrix.errors import ParseError

@@ -8,9 +8,9 @@ import numpy as np
 from mmapmatrix._base import Array, DType, not_utf8
 from mmapmatrix._native import kernels
 from mmapmatrix._table.categories import Words
-from mmapmatrix._table.labels import SpelledLabels
-from mmapmatrix._table.option_checks import SPACES
-from mmapmatrix._text.faults import BadRow, bad_row_error, cell_error
+from mmapmatrix._table.options import SPACES
+from mmapmatrix._table.side_columns import SpelledLabels
+from mmapmatrix._text.errors import BadRow, bad_row_error, cell_error
 from mmapmatrix._text.layout import Layout
 from mmapmatrix._text.stream import TextBuffer
 from mmapmatrix.errors import ParseError

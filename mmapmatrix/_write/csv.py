@@ -10,10 +10,10 @@ import numpy as np
 from mmapmatrix._base import Array, Bytes, Indices, Kind, counted, notify
 from mmapmatrix._io.output import OutputFile
 from mmapmatrix._native import kernels
-from mmapmatrix._store.contract import Store
 from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._store.store import Store
 from mmapmatrix._table.categories import MISSING, are_codes, distinct_values, require_codes
-from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
+from mmapmatrix._table.side_columns import ArrayLabels, Labels, TextLabels
 from mmapmatrix._write.writer import Writer
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+@-].", re.DOTALL)

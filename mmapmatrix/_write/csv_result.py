@@ -6,13 +6,12 @@ from contextlib import closing, suppress
 from mmapmatrix._base import DType, Kind, collecting_notices, listed, notify
 from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._native import kernels
-from mmapmatrix._store.contract import Store
-from mmapmatrix._store.formats.text import open_text_later
 from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._store.store import Store
+from mmapmatrix._store.text import open_text_later
 from mmapmatrix._table.options import ReadOptions
-from mmapmatrix._text.detect.opening import Opening
-from mmapmatrix._text.detect.sniff import sniff
-from mmapmatrix._text.dialect import Dialect
+from mmapmatrix._text.detect.sniff import Opening, sniff
+from mmapmatrix._text.layout import Dialect
 from mmapmatrix._text.stream import TextStream
 
 _OUR_MISSING = ("", "NaN")

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mmapmatrix._base import Array, DType, config
-from mmapmatrix._store.formats.hdf5_conventions import DATASET
+from mmapmatrix._store.hdf5 import DATASET
 from mmapmatrix._write.hdf5_file import ALIGNMENT, Hdf5Output
 
 _CHUNKS_A_TASK = 8

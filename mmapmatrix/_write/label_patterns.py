@@ -11,7 +11,7 @@ import numpy as np
 
 from mmapmatrix._base import Array
 from mmapmatrix._native import kernels
-from mmapmatrix._table.labels import ArrayLabels, Labels, SpelledLabels
+from mmapmatrix._table.side_columns import ArrayLabels, Labels, SpelledLabels
 
 INTEGERS = "#"
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmapmatrix._base import Array, DType, ordered_map
-from mmapmatrix._table.labels import NARROW_KINDS, ArrayLabels, Labels, SpelledLabels, TextLabels
+from mmapmatrix._table.side_columns import NARROW_KINDS, ArrayLabels, Labels, SpelledLabels, TextLabels
 from mmapmatrix._write.label_patterns import PatternedLabels, kind_of, spelled
 from mmapmatrix._write.spooled_array import PIECE_BYTES, SpooledArray
 

@@ -11,9 +11,9 @@ import numpy as np
 from mmapmatrix._base import Array
 from mmapmatrix._io.output import OutputFile
 from mmapmatrix._store.metadata import Metadata, checksum
-from mmapmatrix._table.labels import Labels
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import MAX_COLUMNS
+from mmapmatrix._table.side_columns import Labels
 from mmapmatrix._write.label_patterns import compacted
 from mmapmatrix._write.label_spool import LabelSpool
 from mmapmatrix._write.spooled_array import SettledArray, SpooledArray

@@ -15,8 +15,8 @@ from mmapmatrix._base import Array, DType
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._io.formats import NPY
 from mmapmatrix._io.output import BulkFile, OutputFile
-from mmapmatrix._store.formats.npy import sample_checksum
 from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._store.npy import sample_checksum
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._write.hdf5_file import Hdf5Output
 from mmapmatrix._write.label_spool import PatternedRun

@@ -11,11 +11,11 @@ from numpy.typing import DTypeLike
 
 from mmapmatrix._base import Array, DType, machine, require
 from mmapmatrix._io.files import MappedFile
-from mmapmatrix._store.contract import Store
 from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._store.store import Store
 from mmapmatrix._table.categories import require_codes
-from mmapmatrix._table.labels import Labels, SpelledLabels, TextLabels, joined, labels_of, picked
 from mmapmatrix._table.schema import Schema
+from mmapmatrix._table.side_columns import Labels, SpelledLabels, TextLabels, joined, labels_of, picked
 from mmapmatrix._write.writer import Writer
 
 ROW_GROUP_BYTES = 30 << 20  # a little under a power of two, as the buffer that takes it grows by doubling
@@ -91,7 +91,7 @@ class ParquetWriter(Writer):
         return 2 * whole if self._narrow_kinds else whole
 
     def open_result(self) -> Store:
-        from mmapmatrix._store.formats.parquet import ParquetStore
+        from mmapmatrix._store.parquet import ParquetStore
 
         return ParquetStore(MappedFile.open(self.workspace.out), self.dtype, self._metadata, self.has_labels)
 

@@ -19,8 +19,8 @@ from mmapmatrix._base import Bytes, DType
 from mmapmatrix._io.output import BulkFile
 from mmapmatrix._native import kernels
 from mmapmatrix._table.arrow import ArrowBatches, array_of_labels, text_labels
-from mmapmatrix._table.labels import NARROW_KINDS, ArrayLabels, SpelledLabels
 from mmapmatrix._table.schema import Schema
+from mmapmatrix._table.side_columns import NARROW_KINDS, ArrayLabels, SpelledLabels
 
 _MAGIC = b"PAR1"  # a file is this, the body, the footer, the footer's length, and this again
 _LENGTH_BYTES = 4

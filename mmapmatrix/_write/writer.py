@@ -12,11 +12,11 @@ from numpy.typing import DTypeLike
 from mmapmatrix._base import Array, DType
 from mmapmatrix._io.output import OutputFile
 from mmapmatrix._io.publishing import Workspace
-from mmapmatrix._store.contract import Store
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.opening import open_parts
+from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import storable_dtype
-from mmapmatrix._table.labels import Labels
+from mmapmatrix._table.side_columns import Labels
 from mmapmatrix.errors import MatrixError
 
 CHECKPOINT = "checkpoint"

@@ -10,7 +10,7 @@ from mmapmatrix._features.spec import ELEMENTS
 from mmapmatrix._load.containers import map_fields
 from mmapmatrix._load.dataset import RowDataset
 from mmapmatrix._load.sequence_dataset import SequencesOfRows
-from mmapmatrix._matrix.keys import is_scalar
+from mmapmatrix._store.rows import is_scalar
 
 
 class MatrixDataset(RowDataset):

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import Array, Indices, Kind, Mask, at_least, notify, quoted
-from mmapmatrix._matrix.keys import positions
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.numbering import row_numbers
 from mmapmatrix._matrix.opening import view_of
-from mmapmatrix._matrix.rows import RowList, RowMap
 from mmapmatrix._matrix.scans.folding import Folding, random_folds
 from mmapmatrix._matrix.scans.parts import ConsecutiveParts, Partition
 from mmapmatrix._matrix.split_methods import Folds, folding_of
 from mmapmatrix._matrix.view import View
+from mmapmatrix._store.rows import RowList, RowMap, positions
 from mmapmatrix._table.frames import is_counter, labels_of_index
 from mmapmatrix.regress._shared_rows import ABSENT, positions_in, sampled_positions, share_a_file, stored_rows
 

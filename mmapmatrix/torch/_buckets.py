@@ -8,10 +8,10 @@ from torch.utils.data import Sampler
 from mmapmatrix._base import at_least
 from mmapmatrix._base.checks import whole_number
 from mmapmatrix._io.paths import Paths
-from mmapmatrix._matrix.keys import is_scalar
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._order.buckets import bucket_batches, rank_rows
+from mmapmatrix._store.rows import is_scalar
 
 
 class BucketSampler(Sampler[list[int]]):

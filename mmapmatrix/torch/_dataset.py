@@ -12,8 +12,8 @@ from mmapmatrix._features.spec import ELEMENTS
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._load.dataset import RowDataset
 from mmapmatrix._load.sequence_dataset import SequencesOfRows
-from mmapmatrix._matrix.keys import is_scalar
 from mmapmatrix._matrix.matrix import Matrix
+from mmapmatrix._store.rows import is_scalar
 from mmapmatrix.torch._collate import sample_of, samples_of
 
 

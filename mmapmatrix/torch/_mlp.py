@@ -13,8 +13,8 @@ from mmapmatrix._base import Array, Floats, at_least, counted, listed, require_m
 from mmapmatrix._base.checks import boolean, checked_progress
 from mmapmatrix._features.input_encoder import Measures
 from mmapmatrix._features.inputs import Inputs
-from mmapmatrix._matrix.keys import is_scalar
 from mmapmatrix._matrix.split import split_rows
+from mmapmatrix._store.rows import is_scalar
 from mmapmatrix.regress._base import Regressor, errors_of
 from mmapmatrix.regress._examples import Examples
 from mmapmatrix.regress._faults import report_skipped

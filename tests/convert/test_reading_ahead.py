@@ -13,7 +13,7 @@ import pytest
 
 import mmapmatrix as mm
 from mmapmatrix._base import Kind, collecting_notices, config, notify
-from mmapmatrix._table.strands import ReadAhead, Shelf, Strand
+from mmapmatrix._table.pieces import ReadAhead, Shelf, Strand
 from tests.convert.stopping import OPTIONS, contents, write_table
 
 

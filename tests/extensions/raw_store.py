@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mmapmatrix._store.contract import ArrayStore, Checklist
+from mmapmatrix._store.store import ArrayStore, Checklist
 
 
 def open_file(file, key, in_order):

@@ -5,7 +5,7 @@ import random
 import numpy as np
 
 from mmapmatrix._native import kernels
-from mmapmatrix._table.labels import SpelledLabels
+from mmapmatrix._table.side_columns import SpelledLabels
 from mmapmatrix._text.stream import TextBuffer
 from tests.native.forcing import using_kernels
 

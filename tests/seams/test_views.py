@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
 from mmapmatrix._base import config, machine
-from mmapmatrix._store.contract import ArrayStore
-from mmapmatrix._store.formats.hdf5 import DecodedStore
+from mmapmatrix._store.hdf5 import DecodedStore
+from mmapmatrix._store.store import ArrayStore
 from tests.seams import steps
 from tests.seams.meters import as_plain, assert_same_table, numbers_of, sorted_readings, stored_readings
 

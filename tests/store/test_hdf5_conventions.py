@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._store.formats import hdf5_dataset
+from mmapmatrix._store import hdf5
 
 VALUES = np.arange(120, dtype=np.float32).reshape(30, 4)
 PACKED = np.int16([[100, -9999], [30000, -1]])
@@ -144,7 +144,7 @@ def old_hdf5(request, monkeypatch):
         is_ours = "mmapmatrix._store" in sys._getframe(1).f_globals["__name__"]  # h5py needs the real one
         return OldId(dataset) if is_ours else dataset._id
 
-    forget = hdf5_dataset._offsets_count_user_block.cache_clear
+    forget = hdf5._offsets_count_user_block.cache_clear
     monkeypatch.setattr(h5py.Dataset, "id", property(id_for))
     forget()
     yield

@@ -16,8 +16,8 @@ from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
 from mmapmatrix._base import config
-from mmapmatrix._store.formats import text as text_store
-from mmapmatrix._store.formats import text_index
+from mmapmatrix._store import text as text_index
+from mmapmatrix._store import text as text_store
 from mmapmatrix._table.options import ReadOptions
 
 NUMBERS = "a,b,c\n" + "".join(f"{row},{row / 8},-{row}\n" for row in range(300))

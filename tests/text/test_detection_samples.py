@@ -2,15 +2,13 @@
 
 import pytest
 
-from mmapmatrix._text import lookalikes
+from mmapmatrix._text import errors
 
 
-@pytest.mark.parametrize(
-    "rule", lookalikes.AMOUNTS + lookalikes.DAMAGED + lookalikes.OTHERS, ids=lambda rule: rule[0]
-)
+@pytest.mark.parametrize("rule", errors.AMOUNTS + errors.DAMAGED + errors.OTHERS, ids=lambda rule: rule[0])
 def test_a_lookalike_s_sample_meets_its_own_rule_first(rule):
-    assert lookalikes.cause(rule[0]) == rule[2]
-    assert lookalikes.is_amount(rule[0]) == (rule in lookalikes.AMOUNTS)
+    assert errors.cause(rule[0]) == rule[2]
+    assert errors.is_amount(rule[0]) == (rule in errors.AMOUNTS)
 
 
 @pytest.mark.parametrize(

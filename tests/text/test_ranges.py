@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import mmapmatrix as mm
 from mmapmatrix._base import config
 from mmapmatrix._io.archives import ByteStream
-from mmapmatrix._text.reader import _RangeSplit
+from mmapmatrix._text.pieces import _RangeSplit
 from tests.convert.stopping import contents, write_table
 
 THREADS = (1, 2, 32)

@@ -11,7 +11,7 @@ import mmapmatrix as mm
 from mmapmatrix._base import config, machine, system
 from mmapmatrix._features.encoder import Encoder
 from mmapmatrix._load import paging
-from mmapmatrix._store.formats.hdf5 import DecodedStore
+from mmapmatrix._store.hdf5 import DecodedStore
 from mmapmatrix.torch import Loader, MatrixDataset
 from tests.matrices import write_matrix
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 import mmapmatrix as mm
 from mmapmatrix._native import kernels
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._table.labels import ArrayLabels, TextLabels
+from mmapmatrix._table.side_columns import ArrayLabels, TextLabels
 from mmapmatrix._write.csv import CsvWriter
 
 nan = np.nan

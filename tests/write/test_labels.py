@@ -9,7 +9,7 @@ import pytest
 
 import mmapmatrix as mm
 from mmapmatrix._base import config
-from mmapmatrix._table.labels import SpelledLabels
+from mmapmatrix._table.side_columns import SpelledLabels
 from mmapmatrix._write.label_patterns import PatternedLabels, compacted, spelled
 from mmapmatrix._write.spooled_array import SpooledArray
 

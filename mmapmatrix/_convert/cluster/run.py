@@ -17,8 +17,8 @@ from mmapmatrix._convert.cluster.tasks import Part, Recoded, Task, write_part
 from mmapmatrix._convert.source import DEFAULT_DTYPE, Job, Request
 from mmapmatrix._io.names import is_url, source_name
 from mmapmatrix._io.paths import is_file
-from mmapmatrix._store.contract import Store
 from mmapmatrix._store.opening import local_files, open_parts
+from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import UnfitCell
 from mmapmatrix._table.categories import has_same_codes, require_room
 from mmapmatrix._write.writer import require_compression

@@ -1,6 +1,6 @@
 """Joining the stretches of a file of text, which tasks convert without knowing what comes before.
 
-A task guesses its first record as a thread does (see `_text/ranges.py`), and counts lines from there. Its part
+A task guesses its first record as a thread does (see `_text/pieces.py`), and counts lines from there. Its part
 stands if the guess was right and nothing went wrong. Otherwise it runs again from where the stretch before really
 ended, with the lines and categories up to there, and so gives the rows or the error that one machine would.
 """

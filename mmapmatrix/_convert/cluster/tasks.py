@@ -14,11 +14,10 @@ from mmapmatrix._convert.source import Job, Request, Source
 from mmapmatrix._convert.sources.matrix import MatrixSource, offer_of
 from mmapmatrix._matrix.view import View
 from mmapmatrix._store.opening import open_parts
-from mmapmatrix._table.labels import ArrayLabels, SpelledLabels, TextLabels
-from mmapmatrix._table.option_checks import INFER
-from mmapmatrix._table.options import ReadOptions
-from mmapmatrix._table.planner import plan_columns
-from mmapmatrix._table.splits import Batch
+from mmapmatrix._table.options import INFER, ReadOptions
+from mmapmatrix._table.pieces import Batch
+from mmapmatrix._table.plan import plan_columns
+from mmapmatrix._table.side_columns import ArrayLabels, SpelledLabels, TextLabels
 from mmapmatrix._text.reading import Reached
 
 

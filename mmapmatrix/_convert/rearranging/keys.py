@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mmapmatrix._base import Array, Indices
 from mmapmatrix._convert.rearranging.runs import Rows
-from mmapmatrix._table.labels import Labels, SpelledLabels
+from mmapmatrix._table.side_columns import Labels, SpelledLabels
 
 Ranks = NDArray[np.unsignedinteger]
 """Whole numbers that compare as the keys do."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from mmapmatrix._base import Array, DType, Indices
 from mmapmatrix._io.output import OutputFile
-from mmapmatrix._table.labels import Labels, joined, picked
+from mmapmatrix._table.side_columns import Labels, joined, picked
 from mmapmatrix._write.label_spool import LabelSpool
 
 

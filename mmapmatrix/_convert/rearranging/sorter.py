@@ -15,7 +15,10 @@ from mmapmatrix._convert.rearranging.rearranger import Output, Rearranger
 from mmapmatrix._convert.rearranging.runs import RowFile, Rows
 from mmapmatrix._convert.source import Source
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._table.labels import (
+from mmapmatrix._table.options import Column
+from mmapmatrix._table.plan import position_of
+from mmapmatrix._table.schema import positions_by_name
+from mmapmatrix._table.side_columns import (
     NARROW_KINDS,
     Labels,
     SpelledLabels,
@@ -24,9 +27,6 @@ from mmapmatrix._table.labels import (
     name_of_labels,
     picked,
 )
-from mmapmatrix._table.option_checks import Column
-from mmapmatrix._table.plan import position_of
-from mmapmatrix._table.schema import positions_by_name
 from mmapmatrix._write.writer import Writer
 
 _SORTING_BYTES_A_ROW = 40

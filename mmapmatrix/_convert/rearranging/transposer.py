@@ -10,8 +10,8 @@ from mmapmatrix._convert.rearranging.rearranger import Output, Rearranger
 from mmapmatrix._convert.rearranging.runs import RowFile, Rows
 from mmapmatrix._convert.source import Source
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._table.labels import Labels, SpelledLabels, picked
 from mmapmatrix._table.schema import MAX_COLUMNS, distinct_names, numbered_names, storable_names
+from mmapmatrix._table.side_columns import Labels, SpelledLabels, picked
 from mmapmatrix._write.writer import Writer
 
 

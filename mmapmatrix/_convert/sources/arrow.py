@@ -24,10 +24,9 @@ from mmapmatrix._convert.sources.typed import (
     tell_of_text,
 )
 from mmapmatrix._table.casting import DigitsNotice
-from mmapmatrix._table.option_checks import INFER
+from mmapmatrix._table.options import INFER
+from mmapmatrix._table.pieces import Shelf, Split
 from mmapmatrix._table.plan import Offer, Plan
-from mmapmatrix._table.splits import Split
-from mmapmatrix._table.strands import Shelf
 
 
 @dataclass(frozen=True, kw_only=True)

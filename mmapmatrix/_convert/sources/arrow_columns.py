@@ -13,8 +13,8 @@ from mmapmatrix._convert.sources.typed import LABELS, whole_labels, words_of_pre
 from mmapmatrix._table.arrow import text_labels
 from mmapmatrix._table.casting import Unfit, cast_masked, loses_digits
 from mmapmatrix._table.categories import MISSING, Words
-from mmapmatrix._table.labels import ArrayLabels, Labels
 from mmapmatrix._table.plan import Vector
+from mmapmatrix._table.side_columns import ArrayLabels, Labels
 
 
 def is_text(kind: Any) -> bool:

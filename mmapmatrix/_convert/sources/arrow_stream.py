@@ -10,7 +10,7 @@ from mmapmatrix._convert.source import Request
 from mmapmatrix._convert.sources.arrow import ArrowOffer, ArrowSource, label_name
 from mmapmatrix._convert.sources.arrow_table import ArrowTable
 from mmapmatrix._convert.sources.objects import ObjectSource, name_of
-from mmapmatrix._table.splits import Split
+from mmapmatrix._table.pieces import Split
 
 _MOST_BYTES_AHEAD = 256 << 20
 

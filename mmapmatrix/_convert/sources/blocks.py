@@ -20,9 +20,9 @@ from mmapmatrix._convert.sources.typed import (
 )
 from mmapmatrix._table.casting import DigitsNotice, cast_masked, loses_digits
 from mmapmatrix._table.categories import Words
-from mmapmatrix._table.labels import ArrayLabels, Labels, TextLabels
+from mmapmatrix._table.pieces import Split
 from mmapmatrix._table.plan import Offer, Plan
-from mmapmatrix._table.splits import Split
+from mmapmatrix._table.side_columns import ArrayLabels, Labels, TextLabels
 
 
 class BlockSource(ObjectSource):

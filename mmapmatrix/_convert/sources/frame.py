@@ -20,9 +20,9 @@ from mmapmatrix._convert.sources.typed import (
 )
 from mmapmatrix._table.categories import Words
 from mmapmatrix._table.frames import index_name, is_counter, labels_of_index, numbers_of
-from mmapmatrix._table.labels import Labels
-from mmapmatrix._table.option_checks import INFER
+from mmapmatrix._table.options import INFER
 from mmapmatrix._table.plan import Offer
+from mmapmatrix._table.side_columns import Labels
 
 
 class FrameSource(BlockSource):

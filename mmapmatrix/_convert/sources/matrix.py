@@ -17,13 +17,13 @@ from mmapmatrix._matrix.index import bounded_runs
 from mmapmatrix._matrix.scan import Trail
 from mmapmatrix._matrix.split import shard_rows
 from mmapmatrix._matrix.view import View
-from mmapmatrix._store.contract import Store
+from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import DigitsNotice, cast_rows, loses_digits
 from mmapmatrix._table.categories import Words, has_same_codes, spelled
 from mmapmatrix._table.frames import words_of_codes
-from mmapmatrix._table.labels import Labels, TextLabels
+from mmapmatrix._table.pieces import Check, Split
 from mmapmatrix._table.plan import Offer
-from mmapmatrix._table.splits import Check, Split
+from mmapmatrix._table.side_columns import Labels, TextLabels
 
 _FEWEST_ROWS = 8  # the statistics of a batch cost the same whatever its rows
 

@@ -21,9 +21,8 @@ from mmapmatrix._convert.sources.typed import MOST_ROWS
 from mmapmatrix._io.names import is_url
 from mmapmatrix._io.paths import identify
 from mmapmatrix._io.remote import is_concurrent
+from mmapmatrix._table.pieces import Check, Split, Strand
 from mmapmatrix._table.plan import Offer, Plan
-from mmapmatrix._table.splits import Check, Split
-from mmapmatrix._table.strands import Strand
 from mmapmatrix.errors import FormatError
 
 _LISTS_AT_A_TIME = 256  # while their length is unknown

@@ -12,12 +12,10 @@ from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._io.names import is_url
 from mmapmatrix._io.paths import identify, is_file
 from mmapmatrix._table.options import ConvertOptions
-from mmapmatrix._table.splits import Split
-from mmapmatrix._table.strands import Strand
-from mmapmatrix._text.counts import Counts
-from mmapmatrix._text.detect.calls import Call, Variable
+from mmapmatrix._table.pieces import Split, Strand
+from mmapmatrix._text.detect.advice import Call, Variable
 from mmapmatrix._text.files import TextFiles, text_provenance
-from mmapmatrix._text.reading import FileRecord, Reached, Stretch
+from mmapmatrix._text.reading import Counts, FileRecord, Reached, Stretch
 
 
 class TextSource(Source):

@@ -31,11 +31,9 @@ from mmapmatrix._convert.source import Request, Source
 from mmapmatrix._io.names import source_name
 from mmapmatrix._table.casting import RoundingNotice, Unfit
 from mmapmatrix._table.categories import MISSING, CategoryCoder, LookedUp, Words, spelled, unseen_total
-from mmapmatrix._table.labels import ArrayLabels, Labels
-from mmapmatrix._table.plan import Offer, Plan, PlanRefusal, Vector
-from mmapmatrix._table.planner import find_label, plan_columns
-from mmapmatrix._table.splits import Batch, Split
-from mmapmatrix._table.strands import Shelf
+from mmapmatrix._table.pieces import Batch, Shelf, Split
+from mmapmatrix._table.plan import Offer, Plan, PlanRefusal, Vector, find_label, plan_columns
+from mmapmatrix._table.side_columns import ArrayLabels, Labels
 
 MOST_ROWS = 1 << 16
 # Each column of a split costs the same for any rows, so a wide table gets larger splits.

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import Array, DType, Floats, Indices, Mask, config, machine
-from mmapmatrix._matrix.reading import scan_rows
 from mmapmatrix._matrix.scan import can_stay_mapped, even_edges, scan_numbered
 from mmapmatrix._matrix.view import View
 from mmapmatrix._native import kernels
 from mmapmatrix._store.row_tables import table_of
+from mmapmatrix._store.store import scan_rows
 
 _MOST_THREADS = 16  # each has its own counts, and more would only wait on memory
 _LEAST_MAPPED_ROWS = 512  # a kernel pays for each column of each run

@@ -16,7 +16,7 @@ from mmapmatrix._matrix.join_store import own_dtype
 from mmapmatrix._matrix.label_values import as_time
 from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import codes_by_text
-from mmapmatrix._table.labels import kind_in_words, name_of_labels
+from mmapmatrix._table.side_columns import kind_in_words, name_of_labels
 
 Test = Callable[[View], Mask]
 

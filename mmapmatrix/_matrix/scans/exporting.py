@@ -8,9 +8,9 @@ from numpy.typing import DTypeLike
 
 from mmapmatrix._base import Array, require, require_memory
 from mmapmatrix._matrix.index import bounded_runs
-from mmapmatrix._matrix.reading import scan_rows
 from mmapmatrix._matrix.scan import scan, scan_into
 from mmapmatrix._matrix.view import View
+from mmapmatrix._store.store import scan_rows
 from mmapmatrix._table.casting import Unfit, cast_rows
 from mmapmatrix._table.frames import frame_of
 

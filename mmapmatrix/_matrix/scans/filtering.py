@@ -9,13 +9,12 @@ from numpy.typing import DTypeLike, NDArray
 
 from mmapmatrix._base import Array, Mask
 from mmapmatrix._matrix.join_store import own_dtype
-from mmapmatrix._matrix.keys import has_names
-from mmapmatrix._matrix.reading import scan_rows
-from mmapmatrix._matrix.rows import RowMask, RowRange
 from mmapmatrix._matrix.scan import even_edges, scan_into
 from mmapmatrix._matrix.scans.comparing import CodedColumn
 from mmapmatrix._matrix.scans.conditions import Test, all_of
 from mmapmatrix._matrix.view import View
+from mmapmatrix._store.rows import RowMask, RowRange, has_names
+from mmapmatrix._store.store import scan_rows
 
 _MAPPED_RUN_BYTES = 64 << 20  # a test touches a few columns, so short runs would be mostly overhead
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from mmapmatrix._base import Array, Indices, Kind, Mask, config, listed, notify, printable, quoted
 from mmapmatrix._matrix.index import require_index
-from mmapmatrix._matrix.keys import has_names, is_scalar
 from mmapmatrix._matrix.numbering import row_number
-from mmapmatrix._matrix.reading import scan_rows
 from mmapmatrix._matrix.scan import even_edges, scan, shown_if_long
 from mmapmatrix._matrix.view import View
+from mmapmatrix._store.rows import has_names, is_scalar
+from mmapmatrix._store.store import scan_rows
 
 _SAMPLED_LABELS = 10_000
 

@@ -22,15 +22,15 @@ from mmapmatrix._base import (
 )
 from mmapmatrix._matrix.index import Index, bounded_runs, require_index
 from mmapmatrix._matrix.join_store import JoinStore, MemoryStore, own_dtype
-from mmapmatrix._matrix.reading import scan_rows
-from mmapmatrix._matrix.rows import RowRange
 from mmapmatrix._matrix.scan import scan_into
 from mmapmatrix._matrix.view import View
+from mmapmatrix._store.rows import RowRange
+from mmapmatrix._store.store import scan_rows
 from mmapmatrix._table.casting import RoundingNotice
 from mmapmatrix._table.categories import CategoryCoder, Words
 from mmapmatrix._table.frames import Frame, as_pandas, index_name, is_frame, labels_of_index
-from mmapmatrix._table.labels import kind_in_words
 from mmapmatrix._table.schema import storable_names
+from mmapmatrix._table.side_columns import kind_in_words
 
 _SHOWN = 5
 Keys = Callable[[View], tuple[Any, Mask]]

@@ -10,13 +10,13 @@ import numpy as np
 
 from mmapmatrix._base import Array, Indices, Mask, counted, listed
 from mmapmatrix._base.permutations import derive_key, permuted
-from mmapmatrix._matrix.rows import RowMap, RowRange, RowRuns
 from mmapmatrix._matrix.scans.filtering import passing_rows
 from mmapmatrix._matrix.scans.groups import differs_from_last, distinct_groups, rows_at_a_time, stretches_in
 from mmapmatrix._matrix.split import Deal, DealtRows
 from mmapmatrix._matrix.view import View
 from mmapmatrix._native.kernels import Permutation
 from mmapmatrix._pickles import Portable
+from mmapmatrix._store.rows import RowMap, RowRange, RowRuns
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mmapmatrix._base import Array, DType, Floats, require_memory
-from mmapmatrix._matrix.reading import scan_rows
-from mmapmatrix._matrix.rows import RowRange
 from mmapmatrix._matrix.scan import even_edges, moments_of, scan, scan_into, shown_if_long
 from mmapmatrix._matrix.view import View
 from mmapmatrix._native import kernels
+from mmapmatrix._store.rows import RowRange
+from mmapmatrix._store.store import scan_rows
 
 NAMES = ("sum", "mean", "var", "std", "min", "max")
 

@@ -17,13 +17,21 @@ import numpy as np
 
 from mmapmatrix._base import Indices, quoted
 from mmapmatrix._base.wording import separator_in_words
-from mmapmatrix._table.option_checks import INFER, SPACES
-from mmapmatrix._table.options import ReadOptions
-from mmapmatrix._text import lookalikes
-from mmapmatrix._text.detect.sample import EMPTY, REAL, TEXT, Refusal, Sample, is_number
-from mmapmatrix._text.detect.vectors import cuts_a_vector, may_hold_vectors, vector_cells
-from mmapmatrix._text.dialect import Dialect
-from mmapmatrix._text.faults import Remedy
+from mmapmatrix._table.options import INFER, SPACES, ReadOptions
+from mmapmatrix._text import errors
+from mmapmatrix._text.detect.sample import (
+    EMPTY,
+    REAL,
+    TEXT,
+    Refusal,
+    Sample,
+    cuts_a_vector,
+    is_number,
+    may_hold_vectors,
+    vector_cells,
+)
+from mmapmatrix._text.errors import Remedy
+from mmapmatrix._text.layout import Dialect
 
 _SEPARATORS = (",", ";", "\t", "|", "::", SPACES)  # in order of preference
 _AMOUNT_WORTH = 0.9  # $5 speaks for its reading too, so that the error can name the true cause
@@ -220,7 +228,7 @@ def _amounts(sample: Sample, rows: Indices) -> float:
         return 0
     cells = np.concatenate([sample.cells_of(row) for row in with_text[:: -(-len(with_text) // 8)].tolist()])
     texts = sample.strings(cells[cells["look"] == TEXT][:64])
-    return float(sample.texts[rows].sum() * sum(map(lookalikes.is_meant_as_number, texts)) / len(texts))
+    return float(sample.texts[rows].sum() * sum(map(errors.is_meant_as_number, texts)) / len(texts))
 
 
 def _quotes_text(sample: Sample) -> bool:

@@ -10,24 +10,43 @@ x,1,2
 0,1,2
 """
 
+from __future__ import annotations
+
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from mmapmatrix._base import Array, cached_property, column_differences, counted, give
-from mmapmatrix._table.option_checks import INFER, SPACES, Column
-from mmapmatrix._table.options import ReadOptions
-from mmapmatrix._table.plan import Offer, Plan, PlanRefusal, position_of
-from mmapmatrix._table.planner import NO_NUMBERS, plan_columns
+from mmapmatrix._base import (
+    Array,
+    Kind,
+    Notice,
+    Total,
+    cached_property,
+    column_differences,
+    counted,
+    give,
+    quoted,
+)
+from mmapmatrix._table.options import INFER, SPACES, Column, ReadOptions
+from mmapmatrix._table.plan import NO_NUMBERS, Offer, Plan, PlanRefusal, plan_columns, position_of
 from mmapmatrix._table.schema import Schema, distinct_names, positions_by_name
-from mmapmatrix._text import lookalikes
-from mmapmatrix._text.detect.doubts import label_in_doubt
-from mmapmatrix._text.detect.head import Head
-from mmapmatrix._text.detect.sample import EMPTY, TEXT, Refusal, Sample, is_number
-from mmapmatrix._text.detect.vectors import VectorColumn, vector_column
-from mmapmatrix._text.faults import Remedy
+from mmapmatrix._text import errors
+from mmapmatrix._text.detect.header import Head
+from mmapmatrix._text.detect.sample import (
+    EMPTY,
+    REAL,
+    TEXT,
+    Refusal,
+    Sample,
+    VectorColumn,
+    is_number,
+    vector_column,
+)
+from mmapmatrix._text.errors import Remedy
 from mmapmatrix._text.layout import Fields, Layout
 
 
@@ -283,11 +302,11 @@ class FieldFinder:
         if len(texts) <= numbers:
             return False
         counts = Counter(self._sample.strings(texts[:: -(-len(texts) // 48)]))
-        words = {text: count for text, count in counts.items() if lookalikes.is_word(text)}
+        words = {text: count for text, count in counts.items() if errors.is_word(text)}
         if self._sample.dialect.sep == SPACES and not self._written:
-            words = {text: count for text, count in words.items() if not lookalikes.may_touch(text)}
+            words = {text: count for text, count in words.items() if not errors.may_touch(text)}
         if field == 0 and words:  # a vocabulary has marks of punctuation among its words
-            words = {text: count for text, count in counts.items() if not lookalikes.is_meant_as_number(text)}
+            words = {text: count for text, count in counts.items() if not errors.is_meant_as_number(text)}
         word_count = len(texts) * sum(words.values()) / counts.total()
         is_varied = len(set(self._sample.strings(texts))) > 2 if numbers else True
         return is_varied and 2 * word_count > numbers + len(texts)
@@ -304,3 +323,82 @@ class FieldFinder:
         )
         texts = tuple(sample.strings(cells))
         return (texts, ()) if is_unlike_rows else ((), texts)
+
+
+# ---- Readings that stand, but are told, as another could be meant.
+#
+# a;b                   points that could all part thousands, in a file of semicolons
+# 2.155;980
+#
+# Row labels that are vectors, or that pandas would take from another column.
+# A later file whose header, decimal point or titles are not as in the first.
+
+_MOST_FILES_SHOWN = 3
+
+
+def points_in_doubt(sample: Sample, layout: Layout, first_row: int) -> Iterator[Notice]:
+    dialect, options = sample.dialect, sample.dialect.options
+    if dialect.sep != ";" or dialect.decimal != "." or options.decimal != INFER or options.thousands:
+        return
+    rows = sample.content[
+        (sample.content >= first_row) & (sample.counts[sample.content] >= len(layout.fields.names))
+    ]
+    cells = sample.cells[sample.grid(rows, len(layout.fields.names))[:, np.array(layout.fields.of_columns)]]
+    cells = cells[cells["look"] == REAL]
+    is_grouped = re.compile(r"\s*[-+−]?[1-9]\d{0,2}\.\d{3}\s*").fullmatch
+    if len(cells) and all(all(map(is_grouped, sample.strings(some))) for some in (cells[:8], cells)):
+        example = quoted(sample.strings(cells[:1])[0])
+        text = f"took the point in {example} as a decimal point"
+        text += "; pass thousands='.' if it parts the thousands, or else decimal='.'"
+        yield Notice(Kind.POINTS_AS_DECIMAL, text)
+
+
+def label_in_doubt(
+    label: int, names: Sequence[str] | None, options: ReadOptions, used: list[int], is_vectors: bool
+) -> Iterator[Notice]:
+    """`used` are the positions of the `usecols`."""
+    index_col = options.index_col
+    if is_vectors and index_col == INFER:
+        how = f"pass expand={[names[label] if names else label]} to make columns of them"
+        yield Notice(Kind.VECTORS_AS_LABELS, f"took the first column's vectors as row labels; {how}")
+    if not used or index_col is None or index_col == INFER or index_col in (names or ()):
+        return
+    at = int(index_col)
+    if -len(used) <= at < len(used) and used[at] != label:
+        ours, theirs = (quoted(names[it]) if names else f"column {it}" for it in (label, used[at]))
+        text = (
+            f"index_col={at} counts among the file's columns, so the row labels are {ours}; "
+            f"pandas counts among the usecols, and would take {theirs}. "
+            f"For that pass index_col={used[at]}, or give its name"
+        )
+        yield Notice(Kind.INDEX_UNLIKE_PANDAS, text)
+
+
+def differences(sample: Sample, layout: Layout, first: Layout) -> Iterator[Total]:
+    """A Total, so that no file's difference is dropped as a repeat of another's."""
+    found = []
+    if (layout.header_line is None) != (first.header_line is None):
+        found.append("with no header" if layout.header_line is None else "with a header")
+    if layout.dialect.decimal != first.dialect.decimal and (sample.looks == REAL).any():
+        found.append("with a decimal " + ("comma" if layout.dialect.decimal == "," else "point"))
+    if layout.titles != first.titles:
+        found.append(f"with {counted(layout.titles, 'line')} skipped above its rows")
+    if found and layout.has_rows:
+        is_told = len(found) == 1 and layout.titles > 0 == first.titles
+        yield Total(
+            Kind.FILES_DIFFER, Counter([f"{' and '.join(found)}\0{layout.path}"]), partial(_wording, is_told)
+        )
+
+
+def _wording(is_first_told: bool, counts: Counter[str]) -> str:
+    """The first file with titles has had a notice of its own."""
+    if is_first_told and len(counts) == 1:
+        return ""
+    paths: dict[str, list[str]] = {}
+    for how, _, path in (key.partition("\0") for key in counts):
+        paths.setdefault(how, []).append(path)
+    parts = []
+    for how, names in paths.items():
+        more = f" and {len(names) - _MOST_FILES_SHOWN:,} more" * (len(names) > _MOST_FILES_SHOWN)
+        parts.append(f"{', '.join(names[:_MOST_FILES_SHOWN])}{more} {how}")
+    return f"unlike the first file, read {'; '.join(parts)}"

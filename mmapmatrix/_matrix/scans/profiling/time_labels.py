@@ -12,7 +12,7 @@ from mmapmatrix._matrix.index import require_index
 from mmapmatrix._matrix.scan import even_edges, scan_numbered
 from mmapmatrix._matrix.scans.profiling.wording import first_at, row_name, rows_and_share
 from mmapmatrix._matrix.view import View
-from mmapmatrix._table.labels import name_of_labels
+from mmapmatrix._table.side_columns import name_of_labels
 
 _EXAMPLES = 64
 

@@ -1,34 +1,55 @@
 """A table of text as a store: its rows are parsed when they are asked for."""
 
+from __future__ import annotations
+
 import os
+import stat
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import xxhash
+from numpy.typing import NDArray
 
-from mmapmatrix._base import Array, DType, Indices, cached_property, config, system
+from mmapmatrix._base import (
+    Array,
+    DType,
+    Indices,
+    cached_property,
+    config,
+    machine,
+    merging_notices,
+    progress_bar,
+    system,
+)
+from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._io.files import FileIdentity
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable
-from mmapmatrix._pickles import pickled_as
+from mmapmatrix._pickles import Portable, pickled_as
 from mmapmatrix._store.chunked import ChunkedStore
-from mmapmatrix._store.concat import ConcatStore
-from mmapmatrix._store.contract import Store
-from mmapmatrix._store.formats.text_chunks import checksums_of
-from mmapmatrix._store.formats.text_index import Findings, IndexedFile, index_files
 from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._store.parts import ConcatStore
 from mmapmatrix._store.row_tables import Ranges, rows_in, table_of_ranges
-from mmapmatrix._table.labels import NARROW_KINDS, Labels
+from mmapmatrix._store.store import Store
+from mmapmatrix._table.casting import RoundingNotice
+from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.options import ReadOptions
-from mmapmatrix._text.faults import Fault
-from mmapmatrix._text.files import advised, text_provenance
+from mmapmatrix._table.pieces import Split, read_splits
+from mmapmatrix._table.side_columns import NARROW_KINDS, Labels, SpelledLabels
+from mmapmatrix._text.detect.advice import Call
+from mmapmatrix._text.errors import Fault
+from mmapmatrix._text.files import TextFiles, advised, text_provenance
+from mmapmatrix._text.layout import Layout
 from mmapmatrix._text.parse import Parsed, Parser
-from mmapmatrix._text.reading import FileRecord
-from mmapmatrix._text.stream import TextBuffer
-from mmapmatrix.errors import FormatError
+from mmapmatrix._text.pieces import FileReader, TextBatch
+from mmapmatrix._text.reading import Counts, FileRecord
+from mmapmatrix._text.stream import Text, TextBuffer
+from mmapmatrix.errors import FormatError, ParseError
 
 
 def open_text(paths: Sequence[str], options: ReadOptions, dtype: DType) -> Store:
@@ -230,3 +251,166 @@ class TextStore(ChunkedStore):
 def reopen_text(file: IndexedFile, findings: Findings) -> TextStore:
     file.identity.require_same()
     return TextStore(TextRows(file, findings))
+
+
+# ---- The one pass over text files that are opened without being converted.
+
+_QUIET_BYTES = 1 << 30  # less is indexed before anyone could read a progress bar
+
+
+@dataclass(frozen=True, eq=False)
+class Findings(Portable):
+    """What holds for all the files that were opened together."""
+
+    dtype: DType
+    columns: tuple[str, ...]
+    categories: Mapping[str, tuple[str, ...]]
+    has_labels: bool
+    narrow_kind: int | None
+    """Which of NARROW_KINDS holds every label."""
+    rounding: RoundingNotice
+
+    @cached_property
+    def coder(self) -> CategoryCoder:
+        return CategoryCoder(self.columns, self.categories, self.dtype, is_fixed=True)
+
+
+@dataclass(frozen=True, eq=False)
+class IndexedFile(Portable):
+    identity: FileIdentity
+    layout: Layout
+    chunks: Chunks
+    counts: Counts
+
+
+def index_files(
+    paths: Sequence[str], options: ReadOptions, dtype: DType
+) -> tuple[list[IndexedFile], Findings]:
+    """Find the rows that `convert` would write, and give its notices.
+
+    Numbers are parsed only where the rows, labels or categories depend on that. Otherwise a cell that
+    is no number is found when it is read.
+    """
+    if options.encoding != "utf-8":
+        raise ValueError(f"only UTF-8 can be read in place; convert text in {options.encoding} first")
+    with merging_notices():
+        with closing(_Indexer(paths, options, dtype)) as indexer:
+            plan = indexer.first.plan
+            if options.on_bad_lines == "skip" or plan.has_labels or plan.categories or plan.lengths:
+                return indexer.run()
+            indexer.reading.count_only = True
+            # A bad cell may come before this fault, and the first is the one to name.
+            with suppress(ParseError):
+                return indexer.run()
+        with closing(_Indexer(paths, options, dtype)) as indexer:
+            return indexer.run()
+
+
+class _Indexer(TextFiles):
+    def __init__(self, paths: Sequence[str], options: ReadOptions, dtype: DType) -> None:
+        self._layouts: dict[int, Layout] = {}
+        super().__init__(paths, options, dtype, Call.of_open(paths, dtype))
+
+    def run(self) -> tuple[list[IndexedFile], Findings]:
+        total = self.total or 0
+        threads = min(machine.usable_cores(), total // config.INDEX_SPLIT_BYTES + 1)
+        chunks: dict[str, list[Chunks]] = {path: [] for path in self._paths}
+        narrow_kinds, has_label_text = frozenset(range(len(NARROW_KINDS))), False
+        results = read_splits(self.splits(), _examine, threads)
+        bar = progress_bar(None if total > _QUIET_BYTES else False, "indexing", total)
+        with closing(results), bar as show:
+            for batch, (found, kinds) in results:
+                chunks[batch.path] += found
+                narrow_kinds &= narrow_kinds if kinds is None else kinds
+                has_label_text |= kinds is not None and len(batch.labels.text) > 0
+                show(batch.done)
+        files = []
+        for number, record in enumerate(self.reading.records):
+            layout = self._layouts[number]
+            joined = Chunks.joined(chunks[record.name], layout.offset, layout.lines_above, record.counts.rows)
+            files.append(IndexedFile(FileIdentity(*record.identity or ()), layout, joined, record.counts))
+        categories, narrow_kind = self.reading.coder.categories(), min(narrow_kinds, default=None)
+        columns, rounding = self.first.plan.columns, self.reading.rounding
+        return files, Findings(self._dtype, columns, categories, has_label_text, narrow_kind, rounding)
+
+    def _parser_for(self, layout: Layout) -> Parser:
+        return Parser(layout, self._dtype, chunk_spacing())
+
+    def _cut(self, file: FileReader) -> Iterator[Split]:
+        """Chunks end where splits do, and the order of an epoch rests on them. So these cuts never change."""
+        return file.streamed_splits(config.INDEX_SPLIT_BYTES)
+
+    def _open(self, number: int, first: Layout | None) -> Layout:
+        try:
+            self._layouts[number] = super()._open(number, first)
+        except ParseError as error:
+            if "not UTF-8" in str(error):
+                error.args = (f"{error}. Only convert takes an encoding; open reads UTF-8 alone",)
+            raise
+        return self._layouts[number]
+
+    def _open_bytes(self, path: str) -> ByteStream:
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise FormatError(
+                f"{path} is not a regular file, so its rows cannot be read again; convert it first"
+            )
+        stream = ByteStream(path)
+        if stream.archive:
+            stream.close()
+            raise FormatError(
+                f"{path} is compressed with {stream.archive}, so its rows cannot be read in place; convert it first"
+            )
+        return stream
+
+
+def _examine(batch: TextBatch) -> tuple[list[Chunks], frozenset[int] | None]:
+    """A batch's chunks, and which narrow kinds hold its labels."""
+    kinds = batch.labels.narrow_kinds() if isinstance(batch.labels, SpelledLabels) else None
+    return [chunks_of(batch.parsed)] if batch.parsed else [], kinds
+
+
+# ---- The sparse index of a text file: where its chunks of rows start.
+
+
+@dataclass(frozen=True, eq=False)
+class Chunks(Portable):
+    """Consecutive pieces of whole records. Each array but `checksums` has a further entry for the end."""
+
+    offsets: Indices
+    lines: Indices
+    rows: Indices
+    """Within a split, lines of bare separators count as rows, since a later row may make them so."""
+    checksums: NDArray[np.uint32]
+
+    @classmethod
+    def joined(cls, splits: Sequence[Chunks], offset: int, lines: int, rows: int) -> Chunks:
+        """The chunks of splits that start at `offset`, below `lines` lines, up to the last of `rows` rows."""
+
+        def edges(name: str, first: int) -> Indices:
+            steps = (np.diff(getattr(split, name)) for split in splits)
+            return np.cumsum(np.concatenate([[first], *steps]), dtype=np.int64)
+
+        starts = np.minimum(edges("rows", 0), rows)
+        assert starts[-1] == rows
+        count = int(np.searchsorted(starts, rows))
+        checksums = np.concatenate([np.empty(0, np.uint32), *(split.checksums for split in splits)])
+        kept = slice(count + 1)
+        return cls(
+            edges("offsets", offset)[kept], edges("lines", lines)[kept], starts[kept], checksums[:count]
+        )
+
+
+def checksums_of(buffer: Text, offsets: Indices) -> list[int]:
+    text = memoryview(buffer)
+    return [xxhash.xxh3_64_intdigest(text[a:b]) & 0xFFFFFFFF for a, b in pairwise(offsets.tolist())]
+
+
+def chunk_spacing() -> tuple[int, int, int]:
+    """The `marks` of a Parser whose splits go to `chunks_of`."""
+    return config.SMALLEST_TEXT_CHUNK_BYTES, config.TEXT_CHUNK_LINES, config.LARGEST_TEXT_CHUNK_BYTES
+
+
+def chunks_of(parsed: Parsed) -> Chunks:
+    """The chunks of one split, counted from its start."""
+    offsets, lines, rows = np.frombuffer(parsed.report.marks, np.int64).reshape(-1, 3).T
+    return Chunks(offsets, lines, rows, np.array(checksums_of(parsed.text.buffer, offsets), np.uint32))

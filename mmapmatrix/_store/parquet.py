@@ -14,7 +14,7 @@ from mmapmatrix._pickles import pickled_as
 from mmapmatrix._store.chunked import ChunkedStore
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.categories import codes_by_text
-from mmapmatrix._table.labels import Labels
+from mmapmatrix._table.side_columns import Labels
 from mmapmatrix.errors import FormatError
 
 

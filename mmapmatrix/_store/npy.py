@@ -11,8 +11,8 @@ from numpy.lib import format as npy_format
 from mmapmatrix._base import MOST_OF_A_KIND, Array, DType, Kind, Total, counted, give, notify
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._io.paths import find_pending_meta, meta_path
-from mmapmatrix._store.contract import ArrayStore, Checklist, Store, require_matrix
 from mmapmatrix._store.metadata import NewerFormat, StoredMetadata, checksum, open_hdf5, read_metadata
+from mmapmatrix._store.store import ArrayStore, Checklist, Store, require_matrix
 from mmapmatrix.errors import FormatError
 
 _SAMPLE_PIECES = 16

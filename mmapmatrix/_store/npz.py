@@ -16,9 +16,9 @@ import numpy as np
 from mmapmatrix._base import Array, Indices, byte_size, cached_property, config, listed, quoted
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._store.chunked import ChunkedStore
-from mmapmatrix._store.contract import ArrayStore, Checklist, Store
-from mmapmatrix._store.formats.npy import read_header
 from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._store.npy import read_header
+from mmapmatrix._store.store import ArrayStore, Checklist, Store
 from mmapmatrix.errors import FormatError
 
 _LOCAL_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of the name and the extra field

@@ -1,0 +1,422 @@
+"""Reading HDF5 datasets: from the map where they are stored plainly, decoded where they are not."""
+
+from __future__ import annotations
+
+import io
+import math
+import os
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._base import Array, DType, Indices, Kind, cached_property, config, listed, notify, quoted
+from mmapmatrix._io.files import MappedFile
+from mmapmatrix._native.kernels import RowTable
+from mmapmatrix._store.chunked import ChunkedStore
+from mmapmatrix._store.metadata import GROUP, Metadata, StoredMetadata, hdf5_errors, open_hdf5, read_metadata
+from mmapmatrix._store.row_tables import table_of_chunks
+from mmapmatrix._store.store import ArrayStore, Checklist, Packing, Store, require_matrix
+from mmapmatrix.errors import FormatError
+
+
+def open_file(file: MappedFile, key: str | None, in_order: bool) -> Store:
+    dataset = Dataset(file, key)
+    if dataset.is_transposed:
+        text = "is from MATLAB, which stores matrices transposed: each row here is a column there"
+        notify(Kind.TRANSPOSED, f"{file.path} {text}", file.path)
+    if dataset.passed_over:
+        text = f"opened {dataset.where}, and not {listed(dataset.passed_over)}, which is no dense table"
+        notify(Kind.FILES_LEFT_OUT, f"{text}; to confirm that choice, pass key", file.path)
+    store = _store_for(dataset)
+    if dataset.packed_by:
+        store.packing = Packing(tuple(dataset.packed_by), dataset.unpacking)
+    return store
+
+
+def checklist(file: MappedFile, key: str | None, advance: Callable[[float], object]) -> Checklist:
+    dataset = Dataset(file, key)
+    store = _store_for(dataset)
+    if dataset.has_row_chunks:
+        _ = dataset.chunk_table  # checked here, a bad table is one fault and not one for each batch
+    if dataset.stored:
+        return Checklist(True, store, dataset.stored)
+    return Checklist(dataset.has_filter_checksums, store if dataset.filters else None)
+
+
+def _store_for(dataset: Dataset) -> Store:
+    if dataset.offset is not None:
+        array = dataset.file.array(dataset.offset, dataset.shape, dataset.dtype)
+        return ArrayStore(array, dataset.file, "HDF5", dataset.metadata, dataset.key)
+    # Our own files have all their chunks, which spares `open` a walk over them.
+    if dataset.has_row_chunks and not dataset.filters and (dataset.stored or dataset.chunk_table):
+        return MappedChunksStore(dataset)
+    return DecodedStore(dataset)
+
+
+class _Hdf5Store(Store):
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset, self.key = dataset, dataset.key
+        self.shape = dataset.shape
+        self.dtype = dataset.dtype.newbyteorder("=")
+        self.metadata = dataset.metadata
+        self.files = (dataset.file.identity,)
+        self.format = f"HDF5, {dataset.compression}" if dataset.compression else "HDF5"
+
+
+class MappedChunksStore(_Hdf5Store):
+    """Unfiltered chunks of whole rows, read from the map by their offsets."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        super().__init__(dataset)
+        assert dataset.chunk_shape is not None
+        self.chunk_rows = dataset.chunk_shape[0]
+        self.maps = (dataset.file,)
+
+    @property
+    def chunk_offsets(self) -> Indices:
+        table = self.dataset.chunk_table
+        assert table is not None
+        return table.offsets
+
+    @cached_property
+    def mapped_rows(self) -> RowTable:
+        starts = np.arange(0, self.shape[0], self.chunk_rows)
+        ranges = np.column_stack([starts, np.minimum(starts + self.chunk_rows, self.shape[0])])
+        mapped = self.dataset.file.bytes
+        return table_of_chunks(mapped, ranges, self.chunk_offsets, self.shape[1], self.dataset.dtype)
+
+    def read(self, start: int, stop: int) -> Array:
+        chunk, first = divmod(start, self.chunk_rows)
+        if start == stop or first + stop - start > self.chunk_rows:
+            return self.take(np.arange(start, stop))
+        offset = int(self.chunk_offsets[chunk]) + first * self.row_bytes
+        rows = self.dataset.file.array(offset, (stop - start, self.shape[1]), self.dataset.dtype)
+        return rows.astype(self.dtype, copy=False)
+
+    def take(self, rows: Indices) -> Array:
+        if not len(rows):
+            return np.empty((0, self.shape[1]), self.dtype)
+        chunks, within = np.divmod(rows, self.chunk_rows)
+        offsets = self.chunk_offsets[chunks] + within * self.row_bytes
+        mapped, dtype = self.dataset.file.bytes, self.dataset.dtype
+        shape = (len(mapped) - self.row_bytes + 1, self.shape[1])
+        row_at_each_byte: Array = np.ndarray(shape, dtype, mapped, strides=(1, dtype.itemsize))
+        return np.asarray(row_at_each_byte[offsets], self.dtype)
+
+
+class DecodedStore(_Hdf5Store, ChunkedStore):
+    """Any other dataset. Gzip chunks of whole rows are inflated here, where h5py would take turns."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        _Hdf5Store.__init__(self, dataset)
+        ChunkedStore.__init__(self)
+        row_bytes = max(self.row_bytes, 1)
+        stored_rows = dataset.chunk_shape[0] if dataset.chunk_shape else 1
+        whole_chunks = stored_rows * -(-config.SMALLEST_DECODED_CHUNK_BYTES // (stored_rows * row_bytes))
+        self._chunk_rows = min(whole_chunks, max(config.LARGEST_DECODED_CHUNK_BYTES // row_bytes, 1))
+        is_gzip = dataset.filters in ((DEFLATE,), (SHUFFLE, DEFLATE))
+        self._inflates = is_gzip and dataset.has_row_chunks and self._chunk_rows == stored_rows
+        self._opened: dict[int, Any] = {}
+
+    @cached_property
+    def chunk_starts(self) -> Indices:
+        return np.append(np.arange(0, self.shape[0], self._chunk_rows), self.shape[0])
+
+    def decode(self, chunk: int) -> Array:
+        start = chunk * self._chunk_rows
+        stop = min(start + self._chunk_rows, self.shape[0])
+        table = self.dataset.chunk_table if self._inflates else None
+        if table and not table.skipped_filters[chunk]:
+            rows = self._inflate(table, chunk, f"rows {start:,} to {stop - 1:,}")[: stop - start]
+        else:
+            with hdf5_errors(self.dataset.where):
+                rows = self._through_h5py()[start:stop].reshape(stop - start, self.shape[1])
+        return rows.astype(self.dtype, copy=False)
+
+    def _inflate(self, table: ChunkTable, chunk: int, rows: str) -> Array:
+        from isal import isal_zlib
+
+        size = self._chunk_rows * self.row_bytes
+        packed = self.dataset.file.bytes[table.offsets[chunk] :][: table.sizes[chunk]]
+        inflater = isal_zlib.decompressobj()
+        try:
+            raw = np.frombuffer(inflater.decompress(packed.data, size + 1), np.uint8)
+        except isal_zlib.IsalError as error:
+            raise FormatError(f"{self.dataset.where} is damaged in {rows}: {error}") from error
+        if len(raw) != size or not inflater.eof:
+            raise FormatError(f"{self.dataset.where} is damaged in {rows}: their chunk has the wrong length")
+        planes = raw.reshape(self.dtype.itemsize if SHUFFLE in self.dataset.filters else 1, -1)
+        elements = np.empty(planes.shape[::-1], np.uint8)
+        for byte, plane in enumerate(planes):  # several times as fast as NumPy's transposed copy
+            elements[:, byte] = plane
+        return elements.reshape(self._chunk_rows, -1).view(self.dataset.dtype)
+
+    def _through_h5py(self) -> Any:
+        import h5py
+
+        process = os.getpid()  # a handle is not to be used after a fork
+        if process not in self._opened:
+            opened = h5py.File(self.dataset.file.reader(), "r", rdcc_nbytes=0)
+            weakref.finalize(self, opened.close)
+            self._opened[process] = opened[self.dataset.key]
+        return self._opened[process]
+
+
+# ---- Learning how the bytes of a dataset in an HDF5 file are laid out.
+
+DEFLATE, SHUFFLE, _FLETCHER32 = 1, 2, 3  # HDF5's numbers for its filters
+
+
+@dataclass(frozen=True)
+class ChunkTable:
+    """Where each chunk of whole rows lies in the file, in row order."""
+
+    offsets: Indices
+    sizes: Indices
+    skipped_filters: Indices
+
+
+class Dataset:
+    """What h5py says of one dataset. It keeps nothing of h5py's open."""
+
+    def __init__(self, file: MappedFile, key: str | None) -> None:
+        self.file = file
+        with open_hdf5(file) as opened:
+            choice = choose_dataset(opened, key, file.path)
+            if isinstance(choice, Choice):
+                self.passed_over = choice.passed_over
+                self._describe(opened, opened[choice.key])
+        if isinstance(choice, Exception):
+            raise choice
+
+    def _describe(self, opened: Any, dataset: Any) -> None:
+        import h5py
+
+        self.key: str = dataset.name
+        self.where = f"{self.file.path} ({quoted(self.key)})"
+        self.dtype: DType = dataset.dtype
+        require_matrix(self.where, dataset.shape or (), self.dtype)
+        if dataset.is_virtual or dataset.external:
+            # HDF5 serves fill values, without a word, for the parts that it cannot find.
+            raise FormatError(f"{self.where} keeps its data in other files; open those instead")
+        self.shape = _as_two(dataset.shape)
+        self.chunk_shape = _as_two(dataset.chunks) if dataset.chunks else None
+        properties = dataset.id.get_create_plist()
+        self.filters = tuple(properties.get_filter(at)[0] for at in range(properties.get_nfilters()))
+        for number in (number for number in self.filters if not h5py.h5z.filter_avail(number)):
+            raise FormatError(
+                f"{self.where} needs HDF5's filter {number}, which h5py lacks; "
+                "install hdf5plugin, and import it first"
+            )
+        self.compression: str | None = dataset.compression
+        self.is_transposed = "MATLAB_class" in dataset.attrs
+        self.packed_by, self.unpacking = unpacking_of(dataset) if len(dataset.attrs) else ([], "x")
+        self._user_block: int = opened.userblock_size
+        # h5py also reports types of odd precision or layout as the nearest dtype.
+        self._is_plain = dataset.id.get_type() == h5py.h5t.py_create(self.dtype, logical=True)
+        # Data that was never written has an offset too, where there is a user block.
+        is_written = self.chunk_shape is None and dataset.id.get_storage_size() == dataset.nbytes
+        self.offset: int | None = dataset.id.get_offset() if is_written and self._is_plain else None
+
+        self.stored: StoredMetadata | None = None
+        if self.key == f"/{DATASET}" and GROUP in opened:
+            self.stored = read_metadata(opened, self.file)
+            if (self.stored.shape, self.stored.dtype) != (self.shape, self.dtype):
+                raise FormatError(
+                    f"{self.where} is damaged or was changed: it is {self.shape} {self.dtype}, "
+                    f"but was written as {self.stored.shape} {self.stored.dtype}"
+                )
+
+    @property
+    def metadata(self) -> Metadata:
+        return self.stored.metadata if self.stored else Metadata()
+
+    @property
+    def has_filter_checksums(self) -> bool:
+        """Whether decoding a chunk checks it, as gzip does with its Adler-32."""
+        return DEFLATE in self.filters or _FLETCHER32 in self.filters
+
+    @property
+    def has_row_chunks(self) -> bool:
+        """Whether each chunk, once unfiltered, is whole rows of `dtype`, and HDF5 can say where they are."""
+        is_whole = self._is_plain and self.chunk_shape is not None and self.chunk_shape[1] == self.shape[1]
+        return is_whole and _offsets_count_user_block() is not None
+
+    @cached_property
+    def chunk_table(self) -> ChunkTable | None:
+        """Checked against the file. None where some chunks were never written, or HDF5 cannot place them."""
+        assert self.chunk_shape is not None
+        rows, count = self.chunk_shape[0], -(-self.shape[0] // self.chunk_shape[0])
+        is_complete, found = count <= len(self.file.bytes), 0
+        table = np.full((count if is_complete else 0, 3), -1, np.int64)
+
+        base = 0 if _offsets_count_user_block() else self._user_block
+
+        def note(chunk: Any) -> None:
+            nonlocal found
+            # Where only the columns are unlimited, HDF5's newer format lists each chunk as a further column.
+            if not any(chunk.chunk_offset[1:]):
+                table[chunk.chunk_offset[0] // rows] = base + chunk.byte_offset, chunk.size, chunk.filter_mask
+                found += 1
+
+        if is_complete:
+            with open_hdf5(self.file) as opened:
+                opened[self.key].id.chunk_iter(note)
+        if found < count and not self.stored:
+            return None
+        offsets, sizes, skipped_filters = np.ascontiguousarray(table.T)
+        order = np.argsort(offsets)
+        limits = np.append(offsets[order][1:], len(self.file.bytes))
+        raw_size = math.prod(self.chunk_shape) * self.dtype.itemsize
+        is_misplaced = (offsets < 0).any() or (sizes[order] > limits - offsets[order]).any()
+        if found != count or is_misplaced or (not self.filters and (sizes != raw_size).any()):
+            raise FormatError(
+                f"{self.where} is damaged: its chunks are missing, overlap or lie outside the file"
+            )
+        return ChunkTable(offsets, sizes, skipped_filters)
+
+
+def _as_two(shape: tuple[int, ...]) -> tuple[int, int]:
+    return shape[0], shape[1] if len(shape) == 2 else 1
+
+
+@cache
+def _offsets_count_user_block() -> bool | None:
+    """Whether this HDF5 counts chunk offsets from the file's start, as it does from 1.14.4 on.
+
+    None if it cannot list chunks soundly at all. It is tried out, as distributions carry fixes back.
+    """
+    import h5py
+
+    stream, values, chunks = io.BytesIO(), np.arange(1, 33, dtype=np.uint8).reshape(4, 8), list[Any]()
+    with h5py.File(stream, "w", userblock_size=512) as file:
+        dataset = file.create_dataset(DATASET, data=values, chunks=(2, 8))
+        if hasattr(dataset.id, "chunk_iter"):  # from HDF5 1.10.10 and 1.12.3 on
+            dataset.id.chunk_iter(chunks.append)
+    start = stream.getvalue().find(values[2:].tobytes())
+    shifts = [start - chunk.byte_offset for chunk in chunks if chunk.chunk_offset == (2, 0)]
+    return {0: True, 512: False}.get(shifts[0]) if shifts else None
+
+
+# ---- What other tools mean by their HDF5 files: which dataset is the matrix, and how its values are packed.
+
+DATASET = "data"
+_SPARSE_MEMBERS = (("data", "indices", "indptr"), ("data", "ir", "jc"))  # SciPy's names, and MATLAB's
+_MOST_SPELLED = 8
+
+
+@dataclass(frozen=True)
+class Choice:
+    key: str
+    passed_over: tuple[str, ...] = ()
+    """Larger or sparse arrays that cannot be opened, but may well be what the user is after."""
+
+
+def choose_dataset(opened: Any, key: str | None, path: str) -> Choice | Exception:
+    """An error is given and not raised, as whatever is raised while h5py is at work counts as damage."""
+    is_anndata = not key and not _is_dataset(opened, DATASET) and _is_anndata(opened)
+    key = key or (DATASET if _is_dataset(opened, DATASET) else "X" if is_anndata else None)
+    if key and _is_dataset(opened, key):
+        return Choice(key)
+    if key and _is_sparse(_item(opened, key)):
+        return FormatError(
+            f"{path} holds {quoted(key)} as a sparse matrix, and only dense ones can be opened; load it with the "
+            "tool that wrote it, and append X[start:stop].toarray(), some rows at a time, to mmapmatrix.create"
+        )
+    sizes, sparse = _survey(opened)
+    tables = list(sizes[2] or sizes[1])
+    if key:
+        choose = "; choose one with key" if is_anndata and tables else ""
+        return KeyError(f"{path} has no dataset {quoted(key)}; it has {listed(tables) or 'none'}{choose}")
+    if not sizes[2] and len(sparse) == 1:
+        return choose_dataset(opened, sparse[0], path)
+    if len(tables) > 1:
+        return ValueError(f"{path} has several datasets; choose one of {listed(tables)} with key")
+    if not tables:
+        return FormatError(f"{path} has no numeric dataset of one or two dimensions")
+    larger = [name for name, size in sizes[3].items() if size > opened[tables[0]].size]
+    return Choice(tables[0], (*sparse, *larger))
+
+
+def unpacking_of(dataset: Any) -> tuple[list[str], str]:
+    """The attributes by which netCDF's conventions change the values, and that change as an expression in `x`."""
+    names, formula = [], "x"
+    attributes = dataset.attrs
+    if dataset.dtype.kind == "i" and str(attributes.get("_Unsigned")).lower() in ("true", "b'true'"):
+        names, formula = ["_Unsigned"], f"x.astype('uint{8 * dataset.dtype.itemsize}')"
+    for name, sign, neutral in (("scale_factor", "*", 1), ("add_offset", "+", 0)):
+        numbers = _numbers(attributes, name)
+        if (numbers != neutral).any():
+            floats = [float(str(number)) for number in numbers]  # float32's 0.01, and not 0.009999999776
+            names.append(name)
+            formula += f" {sign} {_spelled(floats, name)}"
+    missing: list[float] = []
+    for name in ("_FillValue", "missing_value"):
+        numbers = _numbers(attributes, name)
+        if len(numbers := numbers[~np.isnan(numbers)]):
+            names.append(name)
+            with np.errstate(over="ignore"):
+                missing += (numbers.astype(dataset.dtype) if dataset.dtype.kind == "f" else numbers).tolist()
+    if missing := list(dict.fromkeys(missing)):
+        formula = f"np.where(np.isin(x, {_spelled(missing, 'missing_value')}), np.nan, {formula})"
+    return names, formula
+
+
+def _numbers(attributes: Any, name: str) -> Any:
+    numbers = np.ravel(attributes[name] if name in attributes else [])  # noqa: SIM401  (`get` is slow to miss)
+    return numbers if numbers.dtype.kind in "iuf" else np.empty(0)
+
+
+def _spelled(numbers: list[float], name: str) -> str:
+    """As Python. Too many for a message go by the attribute's name."""
+    if len(numbers) > _MOST_SPELLED:
+        return name
+    text = ", ".join(map(repr, numbers)).replace("inf", "np.inf").replace("nan", "np.nan")
+    return text if len(numbers) == 1 else f"np.array([{text}])"
+
+
+def _item(opened: Any, key: str) -> Any:
+    """None where there is nothing, or only a link to another file."""
+    import h5py
+
+    return None if isinstance(opened.get(key, getlink=True), h5py.ExternalLink) else opened.get(key)
+
+
+def _is_dataset(opened: Any, key: str) -> bool:
+    import h5py
+
+    return isinstance(_item(opened, key), h5py.Dataset)
+
+
+def _is_anndata(opened: Any) -> bool:
+    """Its matrix is X. The other datasets, such as the coordinates of a UMAP, only describe that."""
+    if "X" in opened:
+        return "obsm" in opened or ("obs" in opened and "var" in opened) or _is_sparse(_item(opened, "X"))
+    return str(opened.attrs.get("encoding-type")) == "anndata"
+
+
+def _is_sparse(item: Any) -> bool:
+    import h5py
+
+    return isinstance(item, h5py.Group) and any(
+        all(name in item for name in names) for names in _SPARSE_MEMBERS
+    )
+
+
+def _survey(opened: Any) -> tuple[dict[int, dict[str, int]], list[str]]:
+    """The sizes of the numeric datasets of 1, 2 and 3 or more dimensions, and the sparse matrices."""
+    sizes: dict[int, dict[str, int]] = {1: {}, 2: {}, 3: {}}
+    sparse: list[str] = []
+
+    def note(name: str, item: Any) -> None:
+        if _is_sparse(item):
+            sparse.append(name)
+        elif getattr(item, "ndim", 0) and item.dtype.kind in "biufc":
+            sizes[min(item.ndim, 3)][name] = item.size
+
+    opened.visititems(note)
+    return sizes, sparse

@@ -1,0 +1,279 @@
+"""Several stores as one, end to end."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._base import Array, Indices, Kind, cached_property, notify, quoted
+from mmapmatrix._base.ranges import by_run
+from mmapmatrix._native.kernels import RowTable
+from mmapmatrix._pickles import pickled_as
+from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._store.row_tables import Ranges, ranges_within
+from mmapmatrix._store.store import Store
+from mmapmatrix._table.categories import are_codes, code_limit, codes_by_text, has_same_codes, recode
+from mmapmatrix._table.moments import Moments
+from mmapmatrix._table.schema import numbered_names, positions_by_name
+from mmapmatrix._table.side_columns import JoinedLabels, Labels, kind_in_words
+from mmapmatrix.errors import FormatError
+
+
+class ConcatStore(Store):
+    """Raises FormatError, naming the file, where the parts do not fit together."""
+
+    def __init__(self, parts: Sequence[Store]) -> None:
+        for part in parts[1:]:
+            require_same_columns(parts[0], part)
+        self._parts = tuple(parts)
+        self.part_starts = np.cumsum([0, *(part.shape[0] for part in parts)], dtype=np.int64)
+        self.shape = (int(self.part_starts[-1]), parts[0].shape[1])
+        self.dtype = parts[0].dtype
+        self.metadata = merged_metadata(parts)
+        self._readers = with_codes_of(parts, self.metadata.categories)
+        if any(reader is not part for reader, part in zip(self._readers, parts, strict=True)):
+            self.metadata = replace(self.metadata, moments=None)  # those of the parts are of other codes
+        self.files = tuple(file for part in parts for file in part.files)
+        self.maps = tuple(file for reader in self._readers for file in reader.maps)
+        self.format = " and ".join(dict.fromkeys(part.format for part in parts))
+
+    @property
+    def parts(self) -> tuple[Store, ...]:
+        """Each with its own category codes."""
+        return self._parts
+
+    @property
+    def token(self) -> Any:
+        return tuple(part.token for part in self.parts)
+
+    def read_cost(self, rows: Indices, columns: Indices) -> int:
+        runs = by_run(self.part_starts, rows)
+        return sum(self._readers[at].read_cost(within, columns) for at, _, within in runs)
+
+    def read(self, start: int, stop: int) -> Array:
+        first, last = (np.searchsorted(self.part_starts, [start, stop - 1], "right") - 1).tolist()
+        if start < stop and first == last:
+            offset = int(self.part_starts[first])
+            return self._readers[int(first)].read(start - offset, stop - offset)
+        out = np.empty((stop - start, self.shape[1]), self.dtype)
+        for at in range(first, last + 1) if start < stop else ():
+            offset, end = self.part_starts[at : at + 2].tolist()
+            low, high = max(start, offset), min(stop, end)
+            out[low - start : high - start] = self._readers[at].read(low - offset, high - offset)
+        return out
+
+    def take(self, rows: Indices) -> Array:
+        out = np.empty((len(rows), self.shape[1]), self.dtype)
+        for at, places, within in by_run(self.part_starts, rows):
+            out[places] = self._readers[at].take(within)
+        return out
+
+    @cached_property
+    def mapped_rows(self) -> RowTable | None:
+        tables = [table for part in self._readers if (table := part.mapped_rows) is not None]
+        is_mapped = len(tables) == len(self.parts)
+        return RowTable.join(tables, self.part_starts[:-1].tolist()) if is_mapped else None
+
+    @cached_property
+    def chunks(self) -> Ranges:
+        return np.concatenate([part.chunks + self.part_starts[at] for at, part in enumerate(self.parts)])
+
+    def hold(self, ranges: Ranges) -> RowTable:
+        if self.mapped_rows is not None:
+            return self.mapped_rows
+        starts, stops = self.part_starts[:-1], self.part_starts[1:]
+        is_touched = np.searchsorted(ranges[:, 1], starts, "right") < np.searchsorted(ranges[:, 0], stops)
+        touched = np.flatnonzero(is_touched & (starts < stops))
+        tables = [
+            self._readers[at].hold(ranges_within(ranges, starts[at], stops[at]) - starts[at])
+            for at in touched
+        ]
+        return RowTable.join(tables, starts[touched].tolist())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickled_as("ConcatStore", parts=self.parts)
+
+
+# ---- Whether several files are parts of one matrix, and what is known about the whole.
+
+_LIKE = "convert all the parts with like= (--like) naming one matrix, or convert their sources in one run"
+
+
+def require_same_columns(first: Store, part: Store) -> None:
+    """Refuse a part that cannot follow `first`."""
+    mismatch = f"{_name(part)} cannot be opened with {_name(first)}"
+    if part.shape[1] != first.shape[1]:
+        raise FormatError(f"{mismatch}: it has {part.shape[1]:,} columns, not {first.shape[1]:,}")
+    if part.dtype != first.dtype:
+        raise FormatError(f"{mismatch}: its dtype is {part.dtype}, not {first.dtype}; convert one of them")
+    if part.metadata.columns == first.metadata.columns or _names(part) == _names(first):
+        return
+    for nameless in (store for store in (first, part) if store.metadata.columns is None):
+        raise FormatError(
+            f"{mismatch}: {_name(nameless)} has no column names to compare; "
+            "put back its .meta, or convert it with columns= (--columns)"
+        )
+    pairs = enumerate(zip(_names(part), _names(first), strict=True))
+    at, (ours, theirs) = next((at, pair) for at, pair in pairs if pair[0] != pair[1])
+    raise FormatError(f"{mismatch}: its column {at + 1:,} is {quoted(ours)}, not {quoted(theirs)}")
+
+
+def merged_metadata(parts: Sequence[Store]) -> Metadata:
+    """The metadata of parts with the same columns."""
+    filled = _filled(parts)
+    labels = [part.metadata.labels for part in filled if part.metadata.labels is not None]
+    has_labels = len(labels) == len(filled)
+    return Metadata(
+        columns=next((part.metadata.columns for part in parts if part.metadata.columns), None),
+        labels=JoinedLabels(labels) if has_labels else None,
+        index_name=filled[0].metadata.index_name if has_labels else None,
+        categories=_merged_categories(filled),
+        moments=_merged_moments(filled),
+    )
+
+
+def _merged_moments(parts: Sequence[Store]) -> Moments | None:
+    stored = [part.metadata.moments for part in parts if part.metadata.moments]
+    return Moments.merged(parts[0].shape[1], stored) if len(stored) == len(parts) else None
+
+
+def tell_of_packing(parts: Sequence[Store], is_transformed: bool) -> None:
+    """A transform is taken to unpack the values, where one can serve for all the parts."""
+    first = next((part for part in parts if part.packing), None)
+    if first is None or first.packing is None:
+        return
+    other = next((part for part in parts if part.packing != first.packing), None)
+    if is_transformed and other is None:
+        return
+    source = repr(_name(first)) if other or len(parts) == 1 else "files"
+    apart = f". {_name(other)} is packed otherwise, so convert each file on its own" if other else ""
+    notify(
+        Kind.PACKED_VALUES,
+        f"the values of {_name(first)} are served as they are stored, without its "
+        f"{', '.join(first.packing.attributes)}; for the true values, run mmapmatrix.convert({source}, "
+        f"'unpacked.npy', key={first.key!r}, dtype='float64', transform=lambda x: {first.packing.formula}){apart}",
+    )
+
+
+def tell_of_mixed_labels(parts: Sequence[Store]) -> None:
+    kinds = [(_name(part), _kind(part.metadata.labels)) for part in _filled(parts)]
+    labelled, bare = [pair for pair in kinds if pair[1]], [name for name, kind in kinds if not kind]
+    if labelled and bare:
+        text = f"{labelled[0][0]} has row labels but {bare[0]} has none, so the whole has none"
+        notify(Kind.LABELS_CHANGED, text)
+    elif others := [pair for pair in labelled if pair[1] != labelled[0][1]]:
+        (first, first_kind), (other, kind) = labelled[0], others[0]
+        text = f"{first} has {first_kind} as row labels but {other} has {kind}, so all are read as text"
+        notify(Kind.LABELS_CHANGED, text)
+
+
+def _filled(parts: Sequence[Store]) -> Sequence[Store]:
+    """A file without rows had nothing to learn its labels or categories from."""
+    return [part for part in parts if part.shape[0]] or parts[:1]
+
+
+def _merged_categories(parts: Sequence[Store]) -> Mapping[str, tuple[str, ...]]:
+    """By first appearance, so the first part keeps its codes, and a part that is added changes no other's."""
+    merged = {}
+    for name in dict.fromkeys(name for part in parts for name in part.metadata.categories):
+        for bare in (part for part in parts if name not in part.metadata.categories):
+            if not _is_all_missing(bare, name):
+                other = next(other for other in parts if name in other.metadata.categories)
+                raise FormatError(
+                    f"{quoted(name)} holds categories in {_name(other)} but numbers in {_name(bare)}; {_LIKE}"
+                )
+        lists = [part.metadata.categories.get(name, ()) for part in parts]
+        merged[name] = max(lists, key=len)
+        if not all(has_same_codes(own, merged[name]) for own in lists):
+            merged[name] = tuple(dict.fromkeys(chain.from_iterable(lists)))
+            if len(merged[name]) > code_limit(parts[0].dtype):
+                raise FormatError(
+                    f"{_name(parts[0])} and the other files have {len(merged[name]):,} categories in {quoted(name)} "
+                    f"together, too many for {parts[0].dtype}; convert each to a wider dtype"
+                )
+    return merged
+
+
+def _is_all_missing(part: Store, column: str) -> bool:
+    moments, names = part.metadata.moments, _names(part)
+    return moments is not None and not moments.to_stats(names).count[names.index(column)]
+
+
+def _names(part: Store) -> tuple[str, ...]:
+    return part.metadata.columns or numbered_names(part.shape[1])
+
+
+def _name(part: Store) -> str:
+    return part.files[0].path
+
+
+def _kind(labels: Labels | None) -> str:
+    return "" if labels is None else kind_in_words(labels.dtype)
+
+
+# ---- One of several files, with the category codes that they have together.
+
+
+def with_codes_of(parts: Sequence[Store], categories: Mapping[str, tuple[str, ...]]) -> list[Store]:
+    """Each part as it is where its codes mean the same in `categories`, which has all their texts."""
+    codes: dict[str, dict[str, int]] = {}
+    results: list[Store] = []
+    for part in parts:
+        tables = {}
+        for name, own in part.metadata.categories.items() if part.shape[0] else ():
+            if not has_same_codes(own, categories[name]):
+                codes[name] = codes.get(name) or codes_by_text(categories[name])
+                tables[name] = recode(own, codes[name]).astype(part.dtype)
+        results.append(RecodedStore(part, categories, tables) if tables else part)
+    return results
+
+
+class RecodedStore(Store):
+    """`tables` has, by column, the new code for each stored one. It lives only inside a ConcatStore."""
+
+    def __init__(
+        self, part: Store, categories: Mapping[str, tuple[str, ...]], tables: Mapping[str, Array]
+    ) -> None:
+        self._part, self._tables = part, tables
+        places = positions_by_name(part.metadata.columns or ())
+        self._places = {name: places[name] for name in tables}
+        self.shape, self.dtype, self.files, self.format = part.shape, part.dtype, part.files, part.format
+        self.metadata = Metadata(part.metadata.columns, categories=categories)
+
+    def read(self, start: int, stop: int) -> Array:
+        rows = self._part.read(start, stop)
+        return self._recoded(rows if rows.flags.writeable else rows.copy())
+
+    def take(self, rows: Indices) -> Array:
+        return self._recoded(self._part.take(rows))
+
+    def read_cost(self, rows: Indices, columns: Indices) -> int:
+        return self._part.read_cost(rows, np.arange(self.shape[1]))
+
+    @property
+    def chunks(self) -> Ranges:
+        return self._part.chunks
+
+    def hold(self, ranges: Ranges) -> RowTable:
+        """Mapped pages are asked for all at once, and let go again, since the table has a copy of their rows."""
+        if (mapped := self._part.mapped_rows) is None:
+            return super().hold(ranges)
+        mapped.request(ranges)
+        table = super().hold(ranges)
+        mapped.release(ranges)
+        return table
+
+    def _recoded(self, rows: Array) -> Array:
+        for name, table in self._tables.items():
+            codes = rows[:, self._places[name]]
+            for stray in codes[~are_codes(codes, len(table))][:1]:
+                raise FormatError(
+                    f"{self.files[0].path} is damaged: {stray} in {quoted(name)} is not the code of a category"
+                )
+            is_present = codes == codes
+            codes[is_present] = table[codes[is_present].astype(np.intp)]
+        return rows

@@ -1,0 +1,878 @@
+"""What stands above the first row.
+
+    Survey of 2020       a title: it does not fit the rows, or has mostly words
+    2 3                  a shape line: the rows, then the columns
+    time,speed,mass      the header: the first line with a word for each column
+    [s],[m/s],[kg]       an underline: units in brackets, or a ruled line
+    1,2.5,70             the first row: mostly numbers where the rows below have numbers
+
+"Skip" below means passing over titles, which `skiprows` turns off. "Name" means taking a header.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from mmapmatrix._base import Array, Indices, Kind, Notice, cached_property, counted, quoted
+from mmapmatrix._native import kernels
+from mmapmatrix._table.options import INFER, SPACES
+from mmapmatrix._text import errors
+from mmapmatrix._text.detect.sample import EMPTY, INTEGER, MISSING, REAL, TEXT, Refusal, Sample, is_number
+
+_MOST_TITLES = 1000
+_RULE = re.compile(r"(?=[-=_+|:\s]*?[-=_]{3})[-=_+|:\s]+")
+_UNIT_IN_BRACKETS = re.compile(r"\s*(\[.*\]|\(.*\))\s*")
+
+
+@dataclass
+class Head:
+    first_row: int = 0
+    """The record at which the parser starts."""
+    header: int | None = None
+    names: list[str] | None = None
+    """As written, for as many fields as the header has."""
+    titles: list[int] = field(default_factory=list)
+    stated_rows: tuple[int, int] | None = None
+    """What a shape line says, and its line."""
+    notices: list[Notice] = field(default_factory=list)
+    stands_out: bool = False
+    """Whether a header of numbers is so unlike the rows that a line like it is a repeat."""
+    has_labels: bool = False
+    """Whether the header shows that the first field holds row labels."""
+
+
+@dataclass(frozen=True)
+class _Line:
+    """A record, measured against the columns that hold numbers further down."""
+
+    record: int
+    words: int
+    """In those columns."""
+    numbers: int
+    is_junk: bool
+    """It has an amount or a placeholder there, as only a row would."""
+    names: int
+    """How many different cells it has."""
+    fits: bool
+
+
+def find_head(sample: Sample) -> Head:
+    options = sample.dialect.options
+    if not len(sample.content):
+        return Head(len(sample.records))
+    if isinstance(options.header, int | tuple):
+        return _given_header(
+            sample, options.header if isinstance(options.header, tuple) else (options.header,)
+        )
+    return _Finder(sample).find()
+
+
+def given_lines(sample: Sample, numbers: Sequence[int]) -> list[int]:
+    """The records that `header` means. It counts neither blank lines nor comments."""
+    lines = np.union1d(sample.content, np.flatnonzero((sample.filled == 0) & (sample.counts > 1)))
+    if max(numbers) >= len(lines):
+        raise Refusal(f"header={max(numbers)} is past the lines that open the file; for so many use skiprows")
+    return [int(lines[number]) for number in numbers]
+
+
+def _given_header(sample: Sample, numbers: tuple[int, ...]) -> Head:
+    found = _Finder(sample).find() if numbers == (0,) else Head()
+    if found.header is not None and found.header < sample.content[0]:  # in a comment
+        head = found
+    else:
+        header = max(given_lines(sample, numbers))
+        head = Head(header + 1, header, sample.strings(sample.cells_of(header)))
+    if comments := int(sample.records["is_comment"][: head.header].sum()):
+        text = (
+            f"header does not count the {counted(comments, 'comment line')} above, so the names are "
+            f"{quoted(sample.line_of(head.header or 0))}; pandas would count them. "
+            "Pass comment=None to count them, or comment='#' to agree"
+        )
+        head.notices.append(Notice(Kind.HEADER_UNLIKE_PANDAS, text))
+    return head
+
+
+def with_known_header(sample: Sample, head: Head, known: tuple[str, ...]) -> Head:
+    """A first row that equals an earlier file's header is the header."""
+    for record in (
+        sample.content[sample.content >= head.first_row][:1].tolist() if head.header is None else ()
+    ):
+        names = sample.strings(sample.cells_of(record))
+        if tuple(names[: sample.filled[record]]) == known:
+            notices = [notice for notice in head.notices if notice.kind != Kind.NUMBERS_AS_ROW]
+            return replace(head, first_row=record + 1, header=record, names=names, notices=notices)
+    return head
+
+
+def titles_notice(sample: Sample, titles: list[int]) -> list[Notice]:
+    if not titles:
+        return []
+    lines = f"{counted(len(titles), 'line')} above the table, from {quoted(sample.line_of(titles[0]))}"
+    return [Notice(Kind.TITLE_LINES, f"skipped {lines}; pass skiprows to choose")]
+
+
+def is_sentence(sample: Sample, record: int) -> bool:
+    """Such as `Made by the lab, in May` or `Source: census,`, which only happen to have separators."""
+    spaced, cells = sample.dialect.sep + " ", sample.cells_of(record)[:32]
+    last_row = int(np.append(sample.content[-1:], sample.content[sample.numbers[sample.content] > 0])[-1])
+    return any(
+        len(text.split()) > 3 or ": " in text for text in sample.strings(cells[cells["is_quoted"] == 0])
+    ) or (spaced in sample.line_of(record) and spaced not in sample.line_of(last_row))
+
+
+class _Finder:
+    def __init__(self, sample: Sample) -> None:
+        self._sample = sample
+        self._may_skip = sample.dialect.options.skiprows == INFER
+        self._may_name = sample.dialect.options.header is not None
+        content, width = sample.content, sample.width
+        rows = content[(sample.counts[content] == width) & (sample.numbers[content] > 0)]
+        self._rows = rows
+        self._below = sample.looks[sample.grid(rows[1:] if len(rows) > 1 else rows, width)]
+        self._is_numeric = (self._below == TEXT).sum(axis=0) <= is_number(self._below).sum(axis=0)
+        self._widest = int((self._below != EMPTY).any(axis=0).nonzero()[0].max(initial=-1)) + 1
+
+    def find(self) -> Head:
+        sample, head = self._sample, Head()
+        above = self._lines_above(head)
+        header = self._pick_header(above) if self._may_name else None
+        if header is None:
+            above = list(itertools.takewhile(self._is_title, above))
+            first = int(np.append(sample.content, len(sample.records))[len(above)])
+            if self._may_name and first < len(sample.records):
+                is_header, head.notices = judge_first_row(sample, first, self._rows)
+                header = first if is_header else None
+                head.stands_out = is_header and int((self._below == REAL).any(axis=0).sum()) >= 3
+        top = first if header is None else header
+
+        is_bare = (sample.filled[:top] == 0) & (sample.counts[:top] > 1)
+        bare = np.flatnonzero(is_bare).tolist() if self._may_skip or header is not None else []
+        head.titles = sorted([line.record for line in above if line.record < top] + bare + sample.notes)
+        if head.titles:
+            head.first_row = head.titles[-1] + 1
+            head.notices += titles_notice(sample, head.titles)
+        if header is None:
+            if self._may_name and (found := names_in_comments(sample, top)):
+                head.header, head.names, notices = found
+                head.first_row, head.notices = max(head.first_row, head.header + 1), head.notices + notices
+            return head
+        head.header, head.first_row = header, header + 1
+        head.names = sample.strings(sample.cells_of(header))
+        under = (line.record for line in above if line.record > header and self._may_skip)
+        for record in itertools.takewhile(self._is_underline, under):
+            head.titles.append(record)
+            head.first_row = record + 1
+            text = f"skipped {quoted(sample.line_of(record))} below the header; pass skiprows to choose"
+            head.notices.append(Notice(Kind.UNDERLINE, text))
+        return head
+
+    def _is_underline(self, record: int) -> bool:
+        """A ruled line such as `-----|-----`, or units such as `[s],(m/s)`. Bare words could be a faulty row."""
+        sample = self._sample
+        if _RULE.fullmatch(sample.line_of(record)):
+            return sample.dialect.sep in (SPACES, "|") or bool(sample.counts[record] == 1 < sample.width)
+        if sample.numbers[record]:
+            return False
+        cells = sample.cells_of(record)
+        texts = sample.strings(cells[cells["look"] != EMPTY])
+        if not all(_UNIT_IN_BRACKETS.fullmatch(text) and errors.is_word(text) for text in texts):
+            return False
+        return all(kernels.vector_length(text.encode(), sample.dialect.native()) < 2 for text in texts)
+
+    def _lines_above(self, head: Head) -> list[_Line]:
+        """The records before the first that can only be a row, good (`1,2,3`) or bad (`1,oops,3`)."""
+        lines: list[_Line] = []
+        for record in self._sample.content[: _MOST_TITLES if self._may_skip else 1].tolist():
+            line = self._measure(record)
+            if self._may_skip and head.stated_rows is None and self._gives_shape(record):
+                rows = int(self._sample.strings(self._sample.cells_of(record))[0])
+                head.stated_rows = rows, int(self._sample.records["line"][record])
+            elif self._is_row(line) and not (
+                (lines and self._is_underline(record)) or (self._may_skip and self._is_key_and_value(line))
+            ):
+                break
+            lines.append(line)
+        return lines
+
+    def _is_key_and_value(self, line: _Line) -> bool:
+        """Such as `Year,2020,,`, which would be a labelled row if the header were not still to come."""
+        is_short = self._sample.texts[line.record] and self._sample.filled[line.record] < self._widest
+        return bool(is_short) and self._first_names is not None and line.record < self._first_names
+
+    @cached_property
+    def _first_names(self) -> int | None:
+        """The first line like `a,b,c`, with a word for every column, if no full row stands above it."""
+        sample = self._sample
+        records = sample.content[:_MOST_TITLES]
+        for record in records[sample.filled[records] >= self._widest].tolist():
+            line = self._measure(record)
+            if line.fits and line.words and not line.is_junk and self._is_names(line):
+                return int(record)
+            if self._is_row(line):
+                break
+        return None
+
+    def _is_row(self, line: _Line) -> bool:
+        """`1,2,oops` and `$5,$6,$7` are rows, if bad ones. `a,b,3` and `label,0,1,2` are not."""
+        if not line.words:
+            return bool(line.numbers) or (line.is_junk and line.fits)
+        return line.fits and line.numbers > line.words and not self._counts_up(line)
+
+    def _is_title(self, line: _Line) -> bool:
+        """Such as `Results of run 7` above rows of three fields."""
+        return self._may_skip and (not line.fits or (self._may_name and line.words > line.numbers))
+
+    def _measure(self, record: int) -> _Line:
+        sample = self._sample
+        cells = sample.cells_of(record)
+        is_numeric = np.append(self._is_numeric, np.ones(max(len(cells) - sample.width, 0), bool))[
+            : len(cells)
+        ]
+        looks = sample.looks_of(record)
+        texts = np.flatnonzero(is_numeric & (looks == TEXT))
+        few = sample.strings(cells[texts[:32]])
+        words = len(texts) * sum(map(errors.is_word, few)) // max(len(few), 1)
+        filled = np.flatnonzero(cells["look"] != EMPTY)
+        return _Line(
+            record,
+            words,
+            numbers=int(is_number(looks[is_numeric]).sum()) + sum(map(errors.is_damaged, few)),
+            is_junk=len(texts) > words,
+            names=len(filled) if len(filled) > 256 else len(set(sample.strings(cells[filled]))),
+            fits=bool(sample.filled[record] <= sample.width <= sample.counts[record]),
+        )
+
+    def _gives_shape(self, record: int) -> bool:
+        """Such as `400000 50` or `400000` above word vectors. The count is checked once all rows are read."""
+        sample = self._sample
+        texts = sample.strings(sample.cells_of(record)[: min(sample.filled[record], 3)])
+        if len(texts) > 2 or len(texts) >= sample.width or not all(map(is_count, texts)):
+            return False
+        columns = int(texts[1]) if len(texts) > 1 else sample.width
+        if self._first_names == record + 1:  # it may be padded then, and not count columns of notes
+            return columns <= sample.width
+        return len(texts) == sample.counts[record] and columns in (sample.width, int(self._is_numeric.sum()))
+
+    def _pick_header(self, above: list[_Line]) -> int | None:
+        """Of `Sales, by region` and `north,south` above `1,2`, the line that has just a name for each column."""
+        sample = self._sample
+        if not len(self._below):  # no numbers at all
+            tables = [line for line in above if line.fits and line.names > 1]
+            return (tables or above)[0].record if above else None
+        widest = self._widest
+        named = [line for line in above if line.words > line.numbers or self._counts_up(line)]
+        if self._may_skip and widest > 2:  # a spreadsheet pads its title with separators
+            named = [line for line in named if sample.filled[line.record] > 1]
+        whole = [line for line in named if widest - 1 <= sample.filled[line.record] <= sample.width]
+        whole = [
+            line
+            for line in whole
+            if sample.filled[line.record] >= widest or not is_sentence(sample, line.record)
+        ]
+        if sample.dialect.sep == SPACES:
+            # Any sentence may have the right number of words, so only the last lines can be names.
+            last = list(itertools.takewhile(lambda line: line in whole or not line.words, reversed(above)))
+            candidates = [line for line in last if line in whole]
+            return max(candidates, key=lambda line: line.names).record if candidates else None
+        if whole:
+            # What stands between names and the rows is reported as a bad row, not dropped.
+            sure = [line for line in whole if sample.filled[line.record] >= widest and self._is_names(line)]
+            return sure[0].record if sure else max(reversed(whole), key=lambda line: not line.numbers).record
+        # Names of another number are more likely a header over faulty rows than a title.
+        if named and named[-1] is above[-1] and (not self._may_skip or self._is_names(named[-1])):
+            return named[-1].record
+        return None
+
+    def _is_names(self, line: _Line) -> bool:
+        """Such as `a,b,c`: several different words, and no number."""
+        return line.names > 1 and not line.numbers and not is_sentence(self._sample, line.record)
+
+    def _counts_up(self, line: _Line) -> bool:
+        """Such as `label,0,1,2`."""
+        names = counts_in(self._sample, line.record)
+        return (
+            bool(line.words) and len(names) >= 2 and (is_series(names) or is_series([n - 1 for n in names]))
+        )
+
+
+# ---- Headers of several rows. Their names are joined with a point, and units are no part of a name.
+#
+# ,sales,sales          levels above the index's name, as pandas writes them: sales.2001 and sales.2002
+# year,2001,2002
+# city,,
+#
+# part,nose,nose        levels: more lines of words under the names. The corner names the levels, so a first
+# coord,x,y             column that counts from 0 is the labels
+#
+# net,1,1               levels of counts that repeat, above a level of words
+# side,l,r
+#
+# time,wind,rain        units: skipped, with whatever stands between them and the rows
+# s,m/s,mm
+# ,Avg,Tot
+#
+# x,1.5,oops            a row, if a bad one: it has a number, or only one word
+
+
+def with_header_rows(sample: Sample, head: Head) -> Head:
+    """`head` has at most one line of names."""
+    header = sample.dialect.options.header
+    if header is None or not len(sample.content):
+        return head
+    rules = _HeaderRows(sample, head)
+    if isinstance(header, tuple):
+        return rules.declared(given_lines(sample, header))
+    if header != INFER:
+        return rules.declared_last(header)
+    return (
+        head
+        if rules.are_plain_rows()
+        else rules.above_index_name() or rules.under_counts() or rules.under_names() or head
+    )
+
+
+class _HeaderRows:
+    def __init__(self, sample: Sample, head: Head) -> None:
+        self._sample, self._head = sample, head
+        self._top = int(np.searchsorted(sample.content, head.first_row))
+        self._lines = HeaderLines(sample, self._top)
+
+    def declared(self, levels: list[int]) -> Head:
+        if len(levels) > 2 and self._lines.names_index(levels[-1]):
+            return self._joined(levels[:-1], levels[-1], max(levels), is_detected=False)
+        index_name = next(filter(self._lines.names_index, self._lines.rows(0, 1)), None)
+        return self._joined(
+            levels, index_name, max(levels) if index_name is None else index_name, is_detected=False
+        )
+
+    def declared_last(self, number: int) -> Head:
+        """With `header=1` of two levels, the index's name is still no row."""
+        head = self._head
+        if number and head.header is not None and len(self._lines.levels_above(head.header)) > 0:
+            for record in filter(self._lines.names_index, self._lines.rows(0, 1)):
+                return self._joined([head.header], record, record, is_detected=False)
+        return head
+
+    def are_plain_rows(self) -> bool:
+        """A quick test, which most files pass."""
+        sample, rows = self._sample, self._lines.rows(0, MOST_LINES)
+        if not rows or self._top > 1 or not sample.numbers[rows].all():
+            return False
+        looks = sample.looks_of(rows[0])
+        return bool(is_number(looks[:1]).all() or (looks == REAL).any())
+
+    def above_index_name(self) -> Head | None:
+        for record in filter(self._lines.names_index, self._lines.rows(0, MOST_LINES)):
+            levels = self._lines.levels_above(record)
+            if (
+                len(levels) < 2
+                or levels[0] > self._lines.rows(0, 1)[0]
+                or not self._lines.has_rows_below(record, 1)
+            ):
+                continue
+            if any(self._lines.is_level(below, record) for below in self._lines.after(record)[:1]):
+                continue  # the header goes on, so this was its line of units
+            # A row of missing values looks the same, so the lines above must not pass for a header and rows.
+            top = levels[0]
+            is_level = (
+                self._lines.has_only_text
+                if self._lines.is_sure_index_name(record, top)
+                else partial(self._lines.is_level, top=top)
+            )
+            if all(is_level(it) or self._lines.is_numeric_level(it, top, record) for it in levels[1:]):
+                return self._joined(levels, record, record)
+        return None
+
+    def under_counts(self) -> Head | None:
+        """Levels of whole numbers that repeat, above a last level of words."""
+        sample = self._sample
+        for record in filter(self._lines.is_words, self._lines.rows(1, MOST_LINES)):
+            levels = self._lines.levels_above(record)
+            are_counts = [
+                bool(counts_in(sample, it)) and sample.looks_of(it)[0] in (EMPTY, TEXT) for it in levels
+            ]
+            is_above_fractions = any(
+                (sample.looks_of(row) == REAL).any() for row in self._lines.after(record)
+            )
+            is_top = (
+                bool(levels) and levels[0] <= self._lines.rows(0, 1)[0] and self._lines.repeats(levels[0])
+            )
+            if is_top and all(are_counts) and is_above_fractions and self._lines.is_level(record, levels[0]):
+                return self._joined([*levels, record], None, record)
+        return None
+
+    def under_names(self) -> Head | None:
+        sample, header = self._sample, self._head.header
+        if header is None or sample.records["is_comment"][header] or not self._lines.fits(header):
+            return None
+        under = self._under(header)
+        if sample.dialect.options.on_bad_lines == "skip" and under and not sample.numbers[under].any():
+            return None  # they are dropped as bad rows, as asked, and the names stay those of the first line
+        is_units_for_names = cannot_be_names(self._lines.over_numbers(header)) and any(
+            map(self._lines.is_words, self._lines.levels_above(header)[-1:])
+        )
+        is_slight = (
+            sum(len(text) for record in under for text in self._lines.over_numbers(record)) <= 2
+        )  # such as m,s
+        if not (under or is_units_for_names) or not self._lines.has_rows_below(
+            (under or [header])[-1], 1 + is_slight
+        ):
+            return None
+        block = [*self._lines.levels_above(header), header, *under]
+        units = next(
+            (at for at in range(1, len(block)) if self._ends_names(block[at - 1], block[at])), len(block)
+        )
+        levels = block[:units]
+        # Above names that are whole by themselves, only a line that groups them is a level.
+        last = units - 1 if units < len(block) else block.index(header)
+        while last and self._lines.repeats(levels[last - 1], or_has_gaps=True):
+            last -= 1
+        return self._joined(levels[last:], None, block[-1]) if len(block) > 1 else None
+
+    def _under(self, header: int) -> list[int]:
+        """The further lines of the header. One with few words counts only above one that is sure."""
+        sample, records, sure = self._sample, self._lines.rows(0, MOST_LINES), 0
+        follows_units = self._head.first_row > header + 1
+        for count, record in enumerate(records, 1):
+            is_units = self._lines.is_units(record)
+            is_numeric_level = self._lines.repeats(header) and self._lines.is_numeric_level(
+                record, header, record, True
+            )
+            if (
+                is_units
+                or is_numeric_level
+                or self._lines.is_level(record, header)
+                or (follows_units and self._lines.is_words(record))
+            ):
+                sure, follows_units = count, follows_units or is_units
+            elif sample.numbers[record] or not (
+                self._lines.is_words(record) or self._lines.names_index(record)
+            ):
+                break
+        return records[:sure]
+
+    def _ends_names(self, above: int, record: int) -> bool:
+        """Units do, and so does a line with gaps, such as `RN,,`, under whole names."""
+        texts = self._lines.over_numbers(record)
+        if self._lines.repeats(above, or_has_gaps=True):
+            return self._lines.is_units(record) and any(
+                len(text) > 1 or not text.isalpha() for text in texts if text
+            )
+        return self._lines.is_units(record) or not all(texts)
+
+    def _joined(self, levels: list[int], index_name: int | None, last: int, is_detected: bool = True) -> Head:
+        """`last` is the header's last line."""
+        sample = self._sample
+        names = self._names(levels, fills_gaps=is_detected)
+        has_labels = index_name is not None or (len(levels) > 1 and self._corner_names_levels(levels, last))
+        if index_name is not None:
+            count = sample.filled[index_name]
+            names[:count] = self._lines.texts(index_name, None)[:count]
+        elif has_labels:
+            names[0] = ""
+        titles, notices = (
+            self._passed_over(levels, index_name, last) if is_detected else ([], [*self._head.notices])
+        )
+        if is_detected and len(levels) > 1:
+            text = f"joined {len(levels)} lines into column names such as {quoted(names[-1])}"
+            notices.append(Notice(Kind.HEADER_ROWS, f"{text}; pass header to choose"))
+        elif index_name is not None:
+            text = f"took {quoted(sample.line_of(index_name))} as the name of the row labels"
+            notices.append(Notice(Kind.HEADER_ROWS, f"{text}, and not as a row"))
+        is_above_bare_line = last + 1 < len(sample.records) and not sample.filled[last + 1]
+        if is_above_bare_line and len(levels) > 1 and index_name is None and not names[0]:
+            last += 1  # where the index's name would stand
+        return Head(
+            last + 1, levels[0], names, titles, self._head.stated_rows, notices, has_labels=has_labels
+        )
+
+    def _names(self, levels: list[int], fills_gaps: bool) -> list[str]:
+        """A spreadsheet leaves gaps after a cell that is merged over several columns."""
+        lines = [self._lines.texts(level, most=None) for level in levels]
+        if fills_gaps and len(levels) > 1 and self._lines.repeats(levels[-1]):
+            for at in range(1, len(lines[-1][: len(lines[0])])):
+                lines[0][at] = lines[0][at] or (lines[0][at - 1] if lines[-1][at] else "")
+        return [".".join(filter(None, parts)) for parts in itertools.zip_longest(*lines, fillvalue="")]
+
+    def _passed_over(
+        self, levels: list[int], index_name: int | None, last: int
+    ) -> tuple[list[int], list[Notice]]:
+        """The titles above the names and the units below them."""
+        sample = self._sample
+        records = sample.content[sample.content <= last].tolist()
+        titles = sorted(it for it in {*records, *self._head.titles} if it < levels[0])
+        units = [it for it in records if it > levels[-1] and it != index_name]
+        notices = titles_notice(sample, titles)
+        if units:
+            text = f"skipped {counted(len(units), 'line')} below the header, from {quoted(sample.line_of(units[0]))}"
+            notices.append(Notice(Kind.UNDERLINE, f"{text}; pass header or skiprows to choose"))
+        return titles + units, notices
+
+    def _corner_names_levels(self, levels: list[int], last: int) -> bool:
+        sample = self._sample
+        rows = sample.content[sample.content > last][:8].tolist()
+        firsts = [self._lines.texts(row)[0] for row in rows]
+        has_corner = all(self._lines.texts(level)[0] for level in levels) and self._lines.repeats(levels[0])
+        is_own = self._lines.texts(levels[0]).count(self._lines.texts(levels[0])[0]) == 1
+        return (
+            has_corner
+            and is_own
+            and (firsts == list(map(str, range(len(rows)))) or not self._lines.is_numeric[0])
+        )
+
+
+# ---- What a line near the top of a table could be: a level of names, units, or the name of the index.
+
+MOST_LINES = 6
+_MOST_JUDGED_CELLS = 1024
+_NEARLY_A_NUMBER = re.compile(r"^\s*[-+]?\d+\w?$|\d[.,]|[.,]\d")
+
+
+class HeaderLines:
+    """`top` is the place of the first row among the sample's content, were the header one line."""
+
+    def __init__(self, sample: Sample, top: int) -> None:
+        self._sample, self._top = sample, top
+
+    def rows(self, start: int, stop: int) -> list[int]:
+        """Of the records that would be rows."""
+        return list(self._sample.content[self._top + start : self._top + stop].tolist())
+
+    def has_rows_below(self, record: int, count: int) -> bool:
+        return bool(
+            np.count_nonzero(self._sample.numbers[self._sample.content[self._sample.content > record]])
+            >= count
+        )
+
+    def levels_above(self, record: int) -> list[int]:
+        """The lines right above it that have the table's width, and are no titles."""
+        sample, levels = self._sample, list[int]()
+        for above in sample.content[sample.content < record][::-1][:MOST_LINES].tolist():
+            is_title = sample.filled[above] < 2 or not self.fits(above) or is_sentence(sample, above)
+            if is_title or (sample.dialect.sep == SPACES and levels):
+                break
+            levels.insert(0, above)
+        return levels
+
+    def names_index(self, record: int) -> bool:
+        """Such as `city,,`: words above the labels, and nothing above the numbers."""
+        sample = self._sample
+        filled = sample.filled[record]
+        if not filled < sample.counts[record] or (sample.looks_of(record)[:filled] != TEXT).any():
+            return False
+        return self.fits(record) and not any(text[:1].isdigit() for text in self.texts(record)[:filled])
+
+    def is_sure_index_name(self, record: int, top: int) -> bool:
+        """It is the only word above dates or ids, or the names above it repeat."""
+        return self.repeats(top) or all(self.texts(row)[0][:1].isdigit() for row in self.after(record))
+
+    def has_only_text(self, record: int) -> bool:
+        """Above the numbers. It may be text such as `25%` or `7203.T`."""
+        return bool((self._looks_over_numbers(record) == TEXT).any() and not self._sample.numbers[record])
+
+    def _looks_over_numbers(self, record: int) -> Array:
+        looks = self._sample.looks_of(record)[: len(self.is_numeric)]
+        return np.asarray(looks[np.array(self.is_numeric[: len(looks)], bool)])
+
+    def is_words(self, record: int) -> bool:
+        """Nothing above the numbers is a number, or is meant as one."""
+        looks = self._looks_over_numbers(record)
+        if is_number(looks).any() or not (looks == TEXT).any() or not self.fits(record):
+            return False
+        texts = (
+            text for text in self.over_numbers(record)[:256] if text not in ("", "-") and not is_unit(text)
+        )
+        return all(errors.is_word(text) and not _NEARLY_A_NUMBER.search(text) for text in texts)
+
+    def is_units(self, record: int) -> bool:
+        if not self.is_words(record):
+            return False
+        if not are_units(texts := self.over_numbers(record)):
+            return (
+                set(texts) == {"-"} and not self.is_numeric[0] and not self.texts(record)[0]
+            )  # none has a unit
+        filled = list(filter(None, texts))
+        return len(filled) > 1 or len(filled[0]) > 1 or not filled[0].isalpha()  # a lone letter is a slip
+
+    def is_level(self, record: int, top: int) -> bool:
+        """`absent,absent` is a row with an unknown missing value, unless the names above need it."""
+        if not self.is_words(record) or self.texts(record) == self.texts(top):
+            return False
+        looks = self._looks_over_numbers(record)
+        words = [text for text, look in zip(self.over_numbers(record), looks, strict=False) if look == TEXT]
+        if set(words) == {"-"}:
+            return False
+        is_needed = self.repeats(top) or bool(self.names_index((self.after(record) or [record])[0]))
+        has_no_label = not self.is_numeric[0] and not self.texts(record)[0]
+        return (
+            len(set(words)) > 1
+            or (is_needed and len(words) > 1)
+            or (has_no_label and not (looks == MISSING).any())
+        )
+
+    def is_numeric_level(self, record: int, top: int, last: int, is_alone: bool = False) -> bool:
+        """Such as `year,2001,2002`. `is_alone` says that no name of the index follows to confirm it."""
+        sample = self._sample
+        if not sample.numbers[record] or not self.fits(record):
+            return False
+        numbers, rows = counts_in(sample, record), self.after(last)
+        corner = sample.looks_of(record)[0]
+        is_years = corner == TEXT and are_years_above_other_numbers(
+            sample, sorted(set(numbers)), rows, least=1
+        )
+        if is_alone:
+            is_unlabelled = corner == EMPTY == sample.looks_of(top)[0] and all(
+                self.texts(row)[0] for row in rows
+            )
+            return is_years or (is_unlabelled and bool(numbers))
+        below = sample.content[sample.content > last]
+        has_empty_rows = bool((sample.filled[below] <= sample.filled[last]).any())
+        is_counts = bool(numbers) and len(numbers) == sample.numbers[record]
+        is_marked = self.repeats(top) and (is_counts or not has_empty_rows)
+        return corner in (EMPTY, TEXT) and (is_marked or (is_years and sample.looks_of(top)[0] == EMPTY))
+
+    def after(self, record: int) -> list[int]:
+        return list(self._sample.content[self._sample.content > record][:3].tolist())
+
+    def repeats(self, record: int, or_has_gaps: bool = False) -> bool:
+        texts = self.texts(record)[1 : self._sample.width]
+        filled = list(filter(None, self.texts(record)))
+        return len(set(filled)) < len(filled) or (or_has_gaps and not all(texts[: len(self.is_numeric) - 1]))
+
+    def fits(self, record: int) -> bool:
+        sample = self._sample
+        return bool(sample.filled[record] <= sample.width and sample.counts[record] >= len(self.is_numeric))
+
+    def texts(self, record: int, most: int | None = _MOST_JUDGED_CELLS) -> list[str]:
+        return [text.strip() for text in self._sample.strings(self._sample.cells_of(record)[:most])]
+
+    def over_numbers(self, record: int) -> Sequence[str]:
+        return list(itertools.compress(self.texts(record), self.is_numeric))
+
+    @cached_property
+    def is_numeric(self) -> list[bool]:
+        """For each field up to the last that a row fills."""
+        sample = self._sample
+        rows = sample.content[self._top :]
+        rows = rows[(sample.counts[rows] == sample.width) & (sample.numbers[rows] > 0)][-64:]
+        looks = sample.looks[sample.grid(rows, sample.width)]
+        is_numeric = (looks == TEXT).sum(axis=0) <= is_number(looks).sum(axis=0)
+        return list(is_numeric[: sample.filled[rows].max(initial=1)].tolist()) or [True]
+
+
+# ---- Whether a first row of numbers names the columns.
+#
+# first row            next row
+# ,10,20               a,1,2           names: an empty corner above labels
+# "10","20"            1,2             names: quoted above bare numbers, as R writes them
+# 0,1,2                0.5,1.5,2.5     names: pandas' default ones, or years, above fractions
+# land,1960,1961,1962  Chad,3,4,5      names: years above other numbers
+# kind,1,2,3           A,.5,.2,.7      names: 1 to n above nothing but fractions
+# 7738,7675,7174,7170  64.3,67.6,67,61  names: codes, each over ten times all that stands below it
+# 0,1,2                4,5,6           a row, with a notice: the same series, but nothing sets it apart
+# 1,2,3,4,5,6          9,2,7,1,8,3     a row, with a notice: in order, as wavelengths are
+
+_YEARS = range(1700, 2301)
+_LONG_RUN = 6  # one row of random numbers in 360 is in order for so long
+
+
+def judge_first_row(sample: Sample, record: int, rows: Indices) -> tuple[bool, list[Notice]]:
+    """Whether it is the header, and a notice where that is in doubt. `rows` are the whole rows of numbers."""
+    rows = rows[rows > record]
+    below = sample.looks[sample.grid(rows, sample.width)]
+    looks = sample.cells_of(record)["look"][: sample.width]
+    if len(looks) < sample.width:
+        return False, []
+    names = counts_in(sample, record)
+    opens_empty = looks[0] == EMPTY and sample.width > 1 and (looks[1 : sample.filled[record]] != EMPTY).all()
+    has_labels = len(below) and (below[:, 0] == TEXT).all()
+    is_real = below[:, looks == INTEGER] == REAL
+    next_rows = rows[:3].tolist()
+    is_fractions = bool(is_real.size) and bool((2 * is_real.sum(axis=0) > len(is_real)).all())
+    counts_from_one = len(names) >= 3 and names == list(range(1, len(names) + 1))
+    are_codes = _are_far_above(sample, names, rows)
+    is_header = (
+        (opens_empty and has_labels)
+        or _is_quoted_above_bare_numbers(sample, record)
+        or (is_series(names) and (opens_empty or is_real.any(axis=0).sum() >= 3))
+        or (looks[0] == TEXT and are_years_above_other_numbers(sample, names, next_rows))
+        or (
+            counts_from_one
+            and len(below) > 1
+            and is_fractions
+            and len(names) >= (3 if looks[0] == TEXT else 4)
+        )
+        or (are_codes and len(below) >= 5 and len(names) >= 4 and is_fractions)
+    )
+    line = quoted(sample.line_of(record))
+    if is_header:
+        text = f"took {line} as the column names; pass header=None if it is a row"
+        return True, [Notice(Kind.NUMBERS_AS_HEADER, text)]
+    stands_out = len(set(names)) == len(names) >= 3 and is_fractions and (len(below) > 2 or counts_from_one)
+    is_axis = (
+        next_rows and _is_in_order(sample, record) and not any(_is_in_order(sample, r) for r in next_rows)
+    )
+    if (is_series(names) and len(names) > 1) or stands_out or is_axis or are_codes:
+        text = f"took {line} as a row; pass header=0 if it names the columns"
+        return False, [Notice(Kind.NUMBERS_AS_ROW, text)]
+    return False, []
+
+
+def is_count(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) < 19
+
+
+def counts_in(sample: Sample, record: int) -> list[int]:
+    """The record's numbers, if all are plain counts."""
+    cells = sample.cells_of(record)
+    numbers = cells[is_number(cells["look"])]
+    if (numbers["look"] != INTEGER).any():
+        return []
+    texts = [text.strip() for text in sample.strings(numbers)]
+    return list(map(int, texts)) if all(map(is_count, texts)) else []
+
+
+def is_series(numbers: list[int]) -> bool:
+    """pandas' default names, or years."""
+    return bool(numbers) and (_are_years(numbers) or numbers == list(range(len(numbers))))
+
+
+def _are_years(numbers: list[int]) -> bool:
+    steps = {later - earlier for earlier, later in itertools.pairwise(numbers)}
+    is_regular = len(steps) <= 1 or (len(numbers) >= _LONG_RUN and min(steps) * max(steps) > 0)
+    return all(number in _YEARS for number in numbers) and is_regular and 0 not in steps
+
+
+def _are_far_above(sample: Sample, names: list[int], rows: Indices) -> bool:
+    """Such as the numbers of sensors above their readings."""
+    if len(set(names)) < max(len(names), 3) or len(rows) < 3:
+        return False
+    some = rows[np.linspace(0, len(rows) - 1, 16).astype(int)].tolist()
+    return all(
+        10 * abs(value) < least for least in [min(names)] for row in some for value in _values(sample, row)
+    )
+
+
+def are_years_above_other_numbers(sample: Sample, names: list[int], rows: list[int], least: int = 3) -> bool:
+    """Such as `country,1960,1961,1962` above populations."""
+    if len(names) < least or not rows or not _are_years(names):
+        return False
+    return not any(all(_YEARS[0] <= value <= _YEARS[-1] for value in _values(sample, row)) for row in rows)
+
+
+def _is_in_order(sample: Sample, record: int) -> bool:
+    """As the wavelengths above spectra are."""
+    values = _values(sample, record)
+    ordered = sorted(set(values))
+    return len(values) >= _LONG_RUN and values in (ordered, ordered[::-1])
+
+
+def _values(sample: Sample, record: int) -> list[float]:
+    """The first few numbers that are spelled plainly."""
+    cells = sample.cells_of(record)
+    values = []
+    for text in sample.strings(cells[(cells["look"] == INTEGER) | (cells["look"] == REAL)][:64]):
+        with contextlib.suppress(ValueError):
+            values.append(float(text.replace(sample.dialect.decimal, ".")))
+    return values
+
+
+def _is_quoted_above_bare_numbers(sample: Sample, record: int) -> bool:
+    """As R writes names that look like numbers."""
+    cells = sample.cells_of(record)
+    below = sample.cells[sample.records["first_cell"][record] + len(cells) :]
+    is_quoted = below["is_quoted"][is_number(below["look"])]
+    return bool(
+        len(cells) == sample.width and cells["is_quoted"].all() and len(is_quoted) and not is_quoted.any()
+    )
+
+
+# ---- Names in the last comment line above the table, as numpy.savetxt writes them.
+#
+# # x y           names: a word for each column
+# 1 2
+#
+# # time speed    names, where the line below them can only be units
+# # s m/s
+# 1 2
+
+
+def names_in_comments(sample: Sample, first_row: int) -> tuple[int, list[str], list[Notice]] | None:
+    """The record that has them, the names, and what to tell."""
+    comments = np.flatnonzero(sample.records["is_comment"][:first_row]).tolist()
+    if not comments:
+        return None
+    last = comments[-1]
+    is_units = last - 1 in comments and cannot_be_names(_comment_cells(sample, last)[0])
+    if is_units and (names := _names_in_comment(sample, last - 1)):
+        text = f"took {quoted(sample.line_of(last))} as units, and the line above it as the names"
+        return last - 1, names, [Notice(Kind.UNDERLINE, f"{text}; pass skiprows to choose")]
+    names = _names_in_comment(sample, last)
+    return (last, names, []) if names else None
+
+
+def _names_in_comment(sample: Sample, record: int) -> list[str] | None:
+    texts, names = _comment_cells(sample, record)
+    widest = sample.filled[sample.content[sample.counts[sample.content] == sample.width]].max()
+    return texts if names.texts[0] > names.numbers[0] and widest <= names.filled[0] <= sample.width else None
+
+
+def _comment_cells(sample: Sample, record: int) -> tuple[list[str], Sample]:
+    line = sample.line_of(record).lstrip(" \t")
+    bare = line.lstrip(line[0])
+    is_own_name = sample.dialect.sep != SPACES and bare.lstrip(" ").startswith(sample.dialect.sep)
+    dialect = sample.dialect
+    if dialect.sep == SPACES and bare.count(",") == sample.width - 1 >= max(len(bare.split()) - 1, 1):
+        dialect = replace(dialect, sep=",", decimal=".")  # numpy.savetxt leaves the names as it is given them
+    names = Sample(f"{line if is_own_name else bare}\n".encode(), dialect)
+    return names.strings(names.cells_of(0)), names
+
+
+# ---- Telling a line of units from a line of names.
+
+_SYMBOL = (
+    r"[fpnuµμmcdhkMGT]?(?:m|g|s|A|K|V|W|J|N|Pa|Hz|[lL]|mol|eV|Wh|Ah|bar|rad|[oO]hms?|Ω|Sv|Gy|lx)|[CFST]|[kMGT]B"
+    r"|h|hrs?|sec|min|d|yrs?|ft|in|mi|lbs?|kts?|mph|rpm|psi|atm|pp[mbt]|dB\w?|px|mmHg|cal|kcal|USD|EUR|GBP"
+)
+_WORD = (
+    r"(?i:(?:milli|micro|centi|kilo)?(?:seconds?|met(?:er|re)s?|grams?|volts?|amps?|watts?|lit(?:er|re)s?)"
+    r"|minutes|hours|days|years|percent|unitless|counts|celsius|kelvin|fahrenheit|knots|feet|inches"
+    r"|deg(?:rees?)?[ _]?(?:[a-z]|north|east|celsius)?|utc|[ymdhs]{2,4}(?:[-/:. T][ymdhs]{2,4})+)"
+)
+_FACTOR = rf"(?:{_SYMBOL}|{_WORD}|[°º]\s?[A-Z]?|[%‰$€£])(?:\^?-?\d|[²³]|\*\*-?\d)?"
+_UNIT = (
+    rf"(?!\([\d.,]+\)|.[-+.\d]+[,\s]+[-+.\d])(?:\[.*\]|\(.*\))|(?:1/)?{_FACTOR}(?:[/*·. ]{_FACTOR}){{0,4}}"
+)
+_ALSO_A_NAME = r"[^sm%]|[A-Za-z]{4,}(?<!deg[CFKT])|[A-Z]{3}|min|in|\w\d"
+
+
+def is_unit(text: str) -> bool:
+    """Such as `m/s`, `Deg C`, `%`, `W/m^2` or `[ticks]`."""
+    return len(text) <= 32 and re.fullmatch(_UNIT, text.strip()) is not None
+
+
+def cannot_be_names(texts: Sequence[str]) -> bool:
+    """Units that are sure enough to give way to the line above. `T V` and `hours volts` are also names."""
+    symbols = [
+        text.strip() for text in texts[:256] if is_unit(text) and not re.fullmatch(_ALSO_A_NAME, text.strip())
+    ]
+    return bool(symbols) and are_units(texts)
+
+
+def are_units(texts: Sequence[str]) -> bool:
+    """Most of them are. Single letters and `min` could as well be names, so those alone must all be."""
+    filled = [text.strip() for text in texts[:256] if text.strip() not in ("", "-")]
+    units = list(filter(is_unit, filled))
+    is_sure = any(
+        not (len(unit) == 1 and unit.isalpha()) and not re.fullmatch(r"min|in|\w\d", unit) for unit in units
+    )
+    if is_sure:
+        return 2 * len(units) >= len(filled)
+    return bool(filled) and len(units) == len(filled) and not any(unit[-1].isdigit() for unit in units)
