@@ -4,7 +4,7 @@ from mmapmatrix._convert.api import convert
 from mmapmatrix._matrix.creating import create
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import open
-from mmapmatrix._matrix.verifying import verify
+from mmapmatrix._matrix.verify import verify
 from mmapmatrix._pickles import make_public as _make_public
 from mmapmatrix._table.moments import Stats
 from mmapmatrix._version import __version__ as __version__

@@ -11,8 +11,8 @@ import mmapmatrix.numpy
 import mmapmatrix.regress
 import mmapmatrix.torch
 from mmapmatrix._matrix.appending import Appender
-from mmapmatrix._matrix.index import Index
 from mmapmatrix._table.options import READ_OPTIONS
+from mmapmatrix._view.index import Index
 
 
 def public_names():

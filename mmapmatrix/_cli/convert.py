@@ -14,7 +14,7 @@ from mmapmatrix._base import byte_size, counted, printable, require
 from mmapmatrix._cli.flags import Flags, flags_of, options_of
 from mmapmatrix._cli.terminal import say, show
 from mmapmatrix._convert.api import convert
-from mmapmatrix._display.provenance import how_it_was_read
+from mmapmatrix._inspect.summary import how_it_was_read
 from mmapmatrix._io.formats import format_by_name
 from mmapmatrix._io.names import source_name
 from mmapmatrix._matrix.matrix import Matrix

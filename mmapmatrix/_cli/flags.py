@@ -1,5 +1,7 @@
 """The parser of the command line, and flags made from the table of options."""
 
+from __future__ import annotations
+
 import argparse
 import csv
 import io
@@ -8,6 +10,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import mmapmatrix as mm
 from mmapmatrix._table.options import INFER, OPTIONS
 
 
@@ -135,3 +138,13 @@ FORMS: dict[str, tuple[dict[str, Any], Callable[[str, Any], Any]]] = {
     "switch": ({"action": argparse.BooleanOptionalAction}, _as_it_is),
 }
 """For each form of an option: how argparse takes its flag, and what makes the argument of that."""
+
+
+# ---- Columns as a flag names them.
+
+
+def columns_of(arguments: list[str], matrix: mm.Matrix) -> list[str | int]:
+    """A name that is there wins over being split at its commas, or read as a position."""
+    known = set(matrix.columns)
+    names = [name for given in arguments for name in ([given] if given in known else items([given]))]
+    return [int(name) if name not in known and name.removeprefix("-").isdecimal() else name for name in names]

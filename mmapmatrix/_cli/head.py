@@ -10,9 +10,9 @@ import mmapmatrix as mm
 from mmapmatrix._base import at_least, require_memory
 from mmapmatrix._cli.flags import Flags
 from mmapmatrix._cli.terminal import show
-from mmapmatrix._display.text import cells_text
+from mmapmatrix._inspect.preview import Preview
+from mmapmatrix._inspect.rendering import cells_text
 from mmapmatrix._matrix.opening import view_of
-from mmapmatrix._matrix.preview import Preview
 
 _BYTES_A_CELL = 200  # as Python strings
 

@@ -6,10 +6,10 @@ from typing import Any
 import mmapmatrix as mm
 from mmapmatrix._cli.flags import Flags
 from mmapmatrix._cli.terminal import show, show_json
-from mmapmatrix._display.summary import STATISTICS
+from mmapmatrix._inspect.preview import Preview
+from mmapmatrix._inspect.summary import STATISTICS
 from mmapmatrix._matrix.opening import view_of
-from mmapmatrix._matrix.preview import Preview
-from mmapmatrix._matrix.view import View
+from mmapmatrix._view.view import View
 
 
 def add_flags(flags: Flags) -> None:

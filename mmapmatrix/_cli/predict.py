@@ -5,8 +5,7 @@ import os
 
 import mmapmatrix as mm
 from mmapmatrix._base import counted, listed, printable
-from mmapmatrix._cli.columns import columns_of
-from mmapmatrix._cli.flags import Flags
+from mmapmatrix._cli.flags import Flags, columns_of
 from mmapmatrix._cli.terminal import show
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
 from mmapmatrix.regress._base import Regressor

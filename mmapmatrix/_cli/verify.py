@@ -5,7 +5,7 @@ import argparse
 from mmapmatrix._base import counted, printable
 from mmapmatrix._cli.flags import Flags
 from mmapmatrix._cli.terminal import say, show
-from mmapmatrix._matrix.verifying import check_files, tell_of_unchecked
+from mmapmatrix._matrix.verify import check_files, tell_of_unchecked
 from mmapmatrix.errors import FormatError
 
 

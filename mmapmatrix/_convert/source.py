@@ -11,13 +11,13 @@ from mmapmatrix._base import machine
 from mmapmatrix._io.files import FileIdentity
 from mmapmatrix._io.names import source_name
 from mmapmatrix._io.paths import identify
-from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.options import ConvertOptions, ReadOptions
 from mmapmatrix._table.pieces import Split, Strand
 from mmapmatrix._table.plan import Plan
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._text.reading import Reached, Stretch
+from mmapmatrix._view.view import View
 
 DEFAULT_DTYPE = np.dtype("float32")
 

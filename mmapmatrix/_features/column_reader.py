@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from mmapmatrix._base import Array, Indices
-from mmapmatrix._matrix.join_store import JoinStore, base_of
-from mmapmatrix._matrix.view import View
 from mmapmatrix._store.rows import RowRange, as_slice
+from mmapmatrix._view.join_store import JoinStore, base_of
+from mmapmatrix._view.view import View
 
 _MOST_SLICES = 16  # copying a few slices is several times as fast as picking each column
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import quoted
-from mmapmatrix._matrix.view import View
 from mmapmatrix._store.rows import has_names, is_scalar, listed_if_set
+from mmapmatrix._view.view import View
 
 Columns = str | int | slice | Sequence[str | int]
 

@@ -13,12 +13,12 @@ from mmapmatrix._features.columns import as_list, require_same_kinds
 from mmapmatrix._features.gathering import gather_for, in_runs
 from mmapmatrix._features.spec import ELEMENTS, Spec
 from mmapmatrix._features.weights import require_weights
-from mmapmatrix._matrix.view import View
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.rows import as_slice
 from mmapmatrix._table.categories import UNSEEN, codes_by_text, has_same_codes, recode
 from mmapmatrix._table.moments import Moments
+from mmapmatrix._view.view import View
 
 Allocate = Callable[[tuple[int, int], DType], Array]
 Adjustments = tuple[list[float], list[float], list[float]]

@@ -16,10 +16,10 @@ from mmapmatrix._features.classes import tell_of_numbered_classes
 from mmapmatrix._features.columns import as_list, choose_columns, column_names
 from mmapmatrix._features.spec import Spec
 from mmapmatrix._features.weights import weight_column
-from mmapmatrix._matrix.scan import moments_of, scan, shown_if_long
-from mmapmatrix._matrix.view import View
 from mmapmatrix._store.rows import is_scalar
 from mmapmatrix._table.categories import are_codes
+from mmapmatrix._view.reduce import moments_of, scan, shown_if_long
+from mmapmatrix._view.view import View
 
 
 @dataclass(frozen=True)

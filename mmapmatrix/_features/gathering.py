@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mmapmatrix._base import Array, Indices
-from mmapmatrix._matrix.join_store import JoinStore
 from mmapmatrix._native.kernels import Recipe, RowTable
 from mmapmatrix._store.row_tables import table_of
 from mmapmatrix._store.store import Store, scan_rows
+from mmapmatrix._view.join_store import JoinStore
 
 if TYPE_CHECKING:
     from mmapmatrix._features.encoder import Output

@@ -13,11 +13,10 @@ from mmapmatrix._features.columns import require_same_kinds
 from mmapmatrix._features.inputs import Inputs, by_position
 from mmapmatrix._features.weighted_moments import WeightedMoments
 from mmapmatrix._features.weights import require_weights
-from mmapmatrix._matrix.numbering import row_number
-from mmapmatrix._matrix.scan import even_edges, scan
-from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import UNSEEN, recode, require_codes
 from mmapmatrix._table.moments import Stats
+from mmapmatrix._view.reduce import even_edges, scan
+from mmapmatrix._view.view import View, row_number
 
 if TYPE_CHECKING:  # only a model that standardizes needs them
     from mmapmatrix._features.encoder import Encoder

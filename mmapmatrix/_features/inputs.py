@@ -8,9 +8,9 @@ import numpy as np
 
 from mmapmatrix._base import Indices, Mask, cached_property, listed, quoted
 from mmapmatrix._features.columns import as_list, choose_columns, column_names
-from mmapmatrix._matrix.view import View
 from mmapmatrix._pickles import Portable
 from mmapmatrix._store.rows import RowRange
+from mmapmatrix._view.view import View
 
 MAX_CATEGORIES = 1000
 

@@ -5,9 +5,9 @@ import numpy as np
 from mmapmatrix._base import Array, Indices
 from mmapmatrix._features.encoder import Allocate, Encoder, Role, roles_of
 from mmapmatrix._features.spec import Spec
-from mmapmatrix._matrix.view import View
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._order.sequences import Sequences
+from mmapmatrix._view.view import View
 
 
 class SequenceEncoder(Encoder):

@@ -7,8 +7,8 @@ import numpy as np
 
 from mmapmatrix._base import Array, quoted
 from mmapmatrix._features.columns import as_list, column_names
-from mmapmatrix._matrix.view import View
 from mmapmatrix._store.rows import is_scalar
+from mmapmatrix._view.view import View
 
 GIVEN_WEIGHTS = "sample_weight"
 """Stands for the column, where the weights came as values."""

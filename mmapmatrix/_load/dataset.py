@@ -17,10 +17,10 @@ from mmapmatrix._features.spec import Spec
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._matrix.matrix import Matrix, matrix_of
 from mmapmatrix._matrix.opening import view_of
-from mmapmatrix._matrix.scan import moments_of
-from mmapmatrix._matrix.view import View
 from mmapmatrix._order.sequences import Sequences
 from mmapmatrix._store.rows import positions
+from mmapmatrix._view.reduce import moments_of
+from mmapmatrix._view.view import View
 
 
 class RowDataset(ABC):

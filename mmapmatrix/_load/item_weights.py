@@ -14,14 +14,14 @@ from mmapmatrix._features.spec import Spec
 from mmapmatrix._features.weights import require_weights, weight_column
 from mmapmatrix._load.dataset import RowDataset
 from mmapmatrix._matrix.opening import view_of
-from mmapmatrix._matrix.scan import scan, shown_if_long
-from mmapmatrix._matrix.view import View
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._order.sequences import Sequences
 from mmapmatrix._order.weighted import BlockWeights
 from mmapmatrix._order.windows import Tiling
 from mmapmatrix._pickles import Portable
 from mmapmatrix._store.store import scan_rows
+from mmapmatrix._view.reduce import scan, shown_if_long
+from mmapmatrix._view.view import View
 
 _FEW_CLASSES = 16  # whose counts in every block are kept meanwhile, which saves a second scan
 

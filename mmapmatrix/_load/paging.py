@@ -10,12 +10,12 @@ import numpy as np
 from mmapmatrix._base import Bytes, Indices, Stopped, cached_property, config, machine, ordered_map, system
 from mmapmatrix._base.ranges import Runs
 from mmapmatrix._load.direct_reads import DirectReader
-from mmapmatrix._matrix.join_store import base_of
-from mmapmatrix._matrix.scan import can_stay_mapped
-from mmapmatrix._matrix.view import View
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._order.windows import Tiling, Window, past_chunks
 from mmapmatrix._store.row_tables import Ranges, are_cached, ranges_within, rows_in
+from mmapmatrix._view.join_store import base_of
+from mmapmatrix._view.reduce import can_stay_mapped
+from mmapmatrix._view.view import View
 
 MOST_WINDOWS = 2
 _CACHED_SHARE = 0.9  # of free memory. A view of up to so much is left to the page cache

@@ -12,15 +12,14 @@ from mmapmatrix._features.sequence_encoder import SequenceEncoder
 from mmapmatrix._features.spec import Spec
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._load.dataset import RowDataset
-from mmapmatrix._matrix.join_store import base_of
-from mmapmatrix._matrix.matrix import Matrix
+from mmapmatrix._matrix.matrix import Groups, Matrix
 from mmapmatrix._matrix.opening import view_of
-from mmapmatrix._matrix.scans.groups import consecutive_groups, group_columns
-from mmapmatrix._matrix.split import is_drawn_at_random
-from mmapmatrix._matrix.split_methods import Groups
-from mmapmatrix._matrix.view import View
 from mmapmatrix._order.sequences import Sequences
 from mmapmatrix._store.rows import RowMap
+from mmapmatrix._view.groups import consecutive_groups, group_columns
+from mmapmatrix._view.join_store import base_of
+from mmapmatrix._view.splits import is_drawn_at_random
+from mmapmatrix._view.view import View
 
 
 class _LeftOut(int):

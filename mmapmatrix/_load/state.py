@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._matrix.join_store import JoinStore, MemoryStore, with_sides
-from mmapmatrix._matrix.view import View
 from mmapmatrix._order.orders import Shuffle
 from mmapmatrix._order.shares import Schedule
 from mmapmatrix._order.windows import Tiling
 from mmapmatrix._pickles import Portable
 from mmapmatrix._store.metadata import checksum
 from mmapmatrix._store.store import Store
+from mmapmatrix._view.join_store import JoinStore, MemoryStore, with_sides
+from mmapmatrix._view.view import View
 
 _ADDITIONS = ("sequences", "weights")
 """Keys of `data` that make a state version 2. Without them it stays one that earlier releases read."""

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from mmapmatrix._base import Array, DType, Kind, notify, quoted
 from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._matrix.view import View
 from mmapmatrix._table.casting import cast_rows
 from mmapmatrix._table.categories import CategoryCoder, Words, require_codes
 from mmapmatrix._table.frames import Frame, as_pandas, is_frame, labels_of_index, words_of_codes
 from mmapmatrix._table.side_columns import ArrayLabels, Labels, TextLabels
+from mmapmatrix._view.view import View
 
 
 class Appended:

@@ -1,34 +1,430 @@
-"""`Matrix`: the public face of a View."""
+"""The methods of `Matrix` that NumPy's arrays have too."""
 
-from collections.abc import Callable, Iterator, Mapping
+from __future__ import annotations
+
+import operator
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from mmapmatrix._base import Array, DType, Indices, cached_property, printable, require_memory
-from mmapmatrix._base.checks import boolean, count_from, require_order
-from mmapmatrix._matrix.array_methods import ArrayMethods
-from mmapmatrix._matrix.index import Index, require_index
-from mmapmatrix._matrix.locating import Locator, rows_by_label
-from mmapmatrix._matrix.numbering import row_numbers
-from mmapmatrix._matrix.profile_methods import ProfileMethods
-from mmapmatrix._matrix.scan import moments_of
-from mmapmatrix._matrix.scans.comparing import CodedColumn, compare
-from mmapmatrix._matrix.split import shard_rows
-from mmapmatrix._matrix.split_methods import SplitMethods
-from mmapmatrix._matrix.view import View
-from mmapmatrix._matrix.visual_methods import VisualMethods
+from mmapmatrix._base import Array, DType, Indices, at_least, cached_property, printable, require_memory
+from mmapmatrix._base.checks import boolean, count_from, require_order, whole_number
+from mmapmatrix._pickles import pickled_as
 from mmapmatrix._store.rows import RowMap, RowRange, has_names, is_scalar, listed_if_set
 from mmapmatrix._store.store import Store, read_array, scan_rows
 from mmapmatrix._table.moments import Stats
+from mmapmatrix._view.comparing import CodedColumn, compare
+from mmapmatrix._view.index import Index, Locator, require_index, rows_by_label
+from mmapmatrix._view.reduce import moments_of
+from mmapmatrix._view.splits import shard_rows, shares_of, split_rows
+from mmapmatrix._view.view import View, row_numbers
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from matplotlib.figure import Figure
+    from pandas import DataFrame, Series
 
-    from mmapmatrix._matrix.preview import Preview
+    from mmapmatrix._inspect.preview import Preview
+    from mmapmatrix._inspect.profile.report import Profile
+    from mmapmatrix._view.splits import Folding
+
+Axis = int | tuple[int, ...] | None
+
+
+class ArrayMethods:
+    """Each is one scan on every core, or none where the stored statistics have the answer. NaN spreads."""
+
+    @property
+    @abstractmethod
+    def _view(self) -> View: ...
+
+    def sum(
+        self,
+        axis: Axis = None,
+        dtype: DTypeLike | None = None,
+        out: Array | None = None,
+        keepdims: bool = False,
+        **more: Any,
+    ) -> Any:
+        """The sum, in float64. That of integers is exact, and an OverflowError beyond 64 bits.
+
+        Args:
+            axis: 0 for each column, 1 for each row, and None for all the values.
+            dtype: That of the result.
+            out: An array to put the result in.
+            keepdims: Keep the reduced axes, with length 1.
+            more: NumPy's further arguments, with which the values are first read into memory.
+
+        >>> mm.open("homes.npy").sum(axis=0).tolist()
+        [10.0, 270.0, 2.0, 1470.0]
+        """
+        return self._reduce("sum", axis, dtype, out, keepdims, **more)
+
+    def mean(
+        self,
+        axis: Axis = None,
+        dtype: DTypeLike | None = None,
+        out: Array | None = None,
+        keepdims: bool = False,
+        **more: Any,
+    ) -> Any:
+        """The mean, in float64. `numpy.nanmean(m)` leaves missing values out.
+
+        Args:
+            axis: 0 for each column, 1 for each row, and None for all the values.
+            dtype: That of the result.
+            out: An array to put the result in.
+            keepdims: Keep the reduced axes, with length 1.
+            more: NumPy's further arguments, with which the values are first read into memory.
+
+        >>> mm.open("homes.npy").mean(axis=0).tolist()
+        [2.5, 67.5, 0.5, 367.5]
+        """
+        return self._reduce("mean", axis, dtype, out, keepdims, **more)
+
+    def var(
+        self,
+        axis: Axis = None,
+        dtype: DTypeLike | None = None,
+        out: Array | None = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        **more: Any,
+    ) -> Any:
+        """The variance, in float64.
+
+        Args:
+            axis: 0 for each column, 1 for each row, and None for all the values.
+            dtype: That of the result.
+            out: An array to put the result in.
+            ddof: What is taken from the count in the divisor.
+            keepdims: Keep the reduced axes, with length 1.
+            more: NumPy's further arguments, with which the values are first read into memory.
+
+        >>> mm.open("homes.npy").var(axis=0).round(2).tolist()
+        [1.25, 918.75, 0.25, 29168.75]
+        """
+        return self._reduce("var", axis, dtype, out, keepdims, ddof=ddof, **more)
+
+    def std(
+        self,
+        axis: Axis = None,
+        dtype: DTypeLike | None = None,
+        out: Array | None = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        **more: Any,
+    ) -> Any:
+        """The standard deviation, in float64.
+
+        Args:
+            axis: 0 for each column, 1 for each row, and None for all the values.
+            dtype: That of the result.
+            out: An array to put the result in.
+            ddof: What is taken from the count in the divisor.
+            keepdims: Keep the reduced axes, with length 1.
+            more: NumPy's further arguments, with which the values are first read into memory.
+
+        >>> mm.open("homes.npy").std(axis=0, ddof=1).round(1).tolist()
+        [1.3, 35.0, 0.6, 197.2]
+        """
+        return self._reduce("std", axis, dtype, out, keepdims, ddof=ddof, **more)
+
+    def min(self, axis: Axis = None, out: Array | None = None, keepdims: bool = False, **more: Any) -> Any:
+        """The lowest value.
+
+        Args:
+            axis: 0 for each column, 1 for each row, and None for all the values.
+            out: An array to put the result in.
+            keepdims: Keep the reduced axes, with length 1.
+            more: NumPy's further arguments, with which the values are first read into memory.
+
+        >>> mm.open("homes.npy").min(axis=0).tolist()
+        [1.0, 30.0, 0.0, 150.0]
+        """
+        return self._reduce("min", axis, None, out, keepdims, **more)
+
+    def max(self, axis: Axis = None, out: Array | None = None, keepdims: bool = False, **more: Any) -> Any:
+        """The highest value.
+
+        Args:
+            axis: 0 for each column, 1 for each row, and None for all the values.
+            out: An array to put the result in.
+            keepdims: Keep the reduced axes, with length 1.
+            more: NumPy's further arguments, with which the values are first read into memory.
+
+        >>> mm.open("homes.npy").max(axis=1).tolist()
+        [300.0, 400.0, 620.0, 150.0]
+        """
+        return self._reduce("max", axis, None, out, keepdims, **more)
+
+    def __matmul__(self, other: Any) -> Any:
+        from mmapmatrix._view.arithmetic import multiply  # late, like those below, for a quick start
+
+        is_plain = (
+            isinstance(other, np.ndarray | list | tuple | ArrayMethods) and getattr(other, "ndim", 1) < 3
+        )
+        return multiply(self._view, other) if is_plain else NotImplemented
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        from mmapmatrix._view.numpy_functions import call
+
+        return call(self, self._view, function, types, arguments, options)
+
+    def _reduce(self, name: str, *arguments: Any, **more: Any) -> Any:
+        from mmapmatrix._view.arithmetic import reduce
+
+        return reduce(self._view, name, False, *arguments, **more)
+
+
+# ---- The methods of `Matrix` that draw it.
+
+
+class VisualMethods:
+    """They need the `notebook` extra."""
+
+    @property
+    @abstractmethod
+    def _view(self) -> View: ...
+
+    def plot(
+        self,
+        kind: Literal["overview", "hist", "corr", "line", "scatter"] = "overview",
+        *,
+        x: Any = None,
+        y: Any = None,
+        bins: int | tuple[int, int] | None = None,
+        range: Any = None,
+        ax: Any = None,
+    ) -> Figure:
+        """A matplotlib figure, whose title says which rows are in it.
+
+        Args:
+            kind: "line" has the lowest and highest value of each pixel column, "scatter" the density of the
+                points, and "hist" a histogram of each column; these read every row. "overview" is a heat map
+                of the matrix and "corr" the columns' correlations; these read a sample.
+            x: A column, or the name of the labels. By default the rows' numbers. For "hist", one or more columns.
+            y: A column, or for "line" several.
+            bins: How many pixel columns, bars or squares; for "scatter" also a pair, across and up.
+            range: `(low, high)` of x, or a pair of those for x and y. Both ends count, and None leaves one open.
+            ax: The Axes to draw into, or one for each line or histogram.
+
+        >>> m = mm.open("homes.npy")
+        >>> m.plot("hist").savefig("homes.png")
+        >>> m.plot("scatter", x="area", y="price", range=(40, 100)).axes[0].get_title("left")
+        '2 of 4 rows; the rest are missing or out of range'
+        """
+        from mmapmatrix._inspect.plots.plot import plot  # late, like that below, for a quick start
+
+        return plot(self._view, kind, ax, x=x, y=y, bins=bins, range=range)
+
+    def browse(self) -> Any:
+        """A grid in a notebook that scrolls through every row and column, and reads only what it shows.
+
+        It is a Jupyter widget. Where that cannot run, it is the summary, with the reason.
+
+        >>> print(repr(mm.open("homes.npy").browse()).splitlines()[0])
+        The browser runs only in a notebook with a kernel, so here is the summary.
+        """
+        from mmapmatrix._inspect.browser.grid import browse
+
+        return browse(self._view)
+
+
+# ---- The methods of `Matrix` that cut it up for training and validation.
+
+Groups = str | int | Sequence[str | int]
+Side = TypeVar("Side", bound="SplitMethods")
+
+
+class SplitMethods:
+    """All give views, in which the rows keep their order."""
+
+    _fold: tuple[Folding, int, bool] | None = None
+    """For a side of a fold: the folds, its number among them, and whether this side validates."""
+
+    @property
+    @abstractmethod
+    def _view(self) -> View: ...
+
+    @classmethod
+    @abstractmethod
+    def _face_of(cls, view: View) -> Any:
+        """The `Matrix` of a view."""
+
+    def split(
+        self, *fractions: float, seed: int = 0, random: bool = True, groups: Groups | None = None
+    ) -> tuple[Self, ...]:
+        """Views that have each row once between them. The rows keep their order within each.
+
+        Args:
+            fractions: The share of the rows for each view. They add up to 1.
+            seed: The same seed gives the same views, in every release.
+            random: False cuts by position instead, as for a time series, or along the sorted groups.
+            groups: A column, the name of the row labels, or a list of them. Rows that agree in them go to
+                one view, so the shares are as near as whole groups allow.
+
+        >>> train, valid = mm.open("homes.npy").split(0.75, 0.25)
+        >>> len(train), len(valid)
+        (3, 1)
+        >>> [list(part.index) for part in mm.open("homes.npy").split(0.5, 0.5, groups="city", random=False)]
+        [['a', 'c'], ['b', 'd']]
+        """
+        view, random = self._view, boolean(random, "random")
+        seed = whole_number(seed, "seed") if random else 0
+        if groups is None:
+            views = [view.with_rows(rows) for rows in split_rows(view.rows, fractions, seed, random)]
+        else:
+            from mmapmatrix._view.groups import group_columns  # late, for a quick start
+            from mmapmatrix._view.splits import share_groups
+
+            names = group_columns(view, groups)
+            parts = share_groups(view, names, shares_of(fractions), seed if random else None)
+            views = [parts.view_of_parts(is_chosen) for is_chosen in np.eye(len(fractions), dtype=bool)]
+        return tuple(map(self._face_of, views))
+
+    def folds(
+        self,
+        count: int = 5,
+        *,
+        groups: Groups | None = None,
+        walk_forward: bool = False,
+        gap: int = 0,
+        seed: int = 0,
+    ) -> Sequence[tuple[Self, Self]]:
+        """A `(train, valid)` pair of views for each fold of a cross-validation.
+
+        By default the rows are dealt out at random, and each is validated on once.
+
+        Args:
+            count: How many folds.
+            groups: A column, the name of the row labels, or a list of them. Rows that agree in them are
+                never on both sides of a fold.
+            walk_forward: Train only on what comes before the validation rows, cut as by scikit-learn's
+                `TimeSeriesSplit`: over the rows, or over the sorted distinct groups.
+            gap: With `walk_forward`, how many rows or groups to leave out between the two sides.
+            seed: The same seed gives the same folds, in every release.
+
+        >>> for train, valid in mm.open("homes.npy").folds(2, walk_forward=True):
+        ...     print(list(train.index), list(valid.index))
+        ['a', 'b'] ['c']
+        ['a', 'b', 'c'] ['d']
+        """
+        from mmapmatrix._view.groups import group_columns
+        from mmapmatrix._view.splits import forward_folds, random_folds
+
+        view, count, gap = self._view, at_least(2, count, "count"), at_least(0, gap, "gap")
+        names = None if groups is None else group_columns(view, groups)
+        if boolean(walk_forward, "walk_forward"):
+            return Folds(forward_folds(view, count, names, gap), type(self))
+        if gap:
+            raise ValueError("gap lies between the past and the future, so it needs walk_forward=True")
+        return Folds(random_folds(view, count, names, whole_number(seed, "seed")), type(self))
+
+
+class Folds(Sequence[tuple[Side, Side]]):
+    """What `Matrix.folds` gives. A pair is made when it is asked for, as groups cost a scan for each side."""
+
+    def __init__(self, folding: Folding, face: type[Side]) -> None:
+        self._folding, self._face = folding, face
+
+    def __len__(self) -> int:
+        return len(self._folding)
+
+    @overload
+    def __getitem__(self, key: int) -> tuple[Side, Side]: ...
+    @overload
+    def __getitem__(self, key: slice) -> Folds[Side]: ...
+    def __getitem__(self, key: int | slice) -> tuple[Side, Side] | Folds[Side]:
+        if isinstance(key, slice):
+            return Folds(self._folding.pick(key), self._face)
+        if not -len(self) <= operator.index(key) < len(self):
+            raise IndexError(f"fold {key} is out of range for {len(self)} folds")
+        number = operator.index(key) % len(self)
+        train, valid = map(self._face._face_of, self._folding.views(number))
+        train._fold, valid._fold = (self._folding, number, False), (self._folding, number, True)
+        return train, valid
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickled_as("Folds", folding=self._folding, face=self._face)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} folds of {len(self._folding.partition.view):,} rows, each (train, valid)>"
+
+
+def folding_of(pairs: Iterable[Any]) -> Folding | None:
+    """The description of `m.folds(...)`, or of a list of pairs from one such call. None for any others."""
+    if isinstance(pairs, Folds):
+        return pairs._folding
+    sides = [tuple(getattr(side, "_fold", None) for side in pair) for pair in pairs]
+    if not sides or any(len(pair) != 2 or None in pair for pair in sides):
+        return None
+    known: list[Any] = sides
+    folding, numbers = known[0][0][0], [train[1] for train, _ in known]
+    is_intact = sides == [((folding, number, False), (folding, number, True)) for number in numbers]
+    return folding.pick(numbers) if is_intact else None
+
+
+# ---- The methods of `Matrix` that tell exactly how its values are spread.
+
+
+class ProfileMethods:
+    """Each reads every row, on every core and in bounded memory."""
+
+    @property
+    @abstractmethod
+    def _view(self) -> View: ...
+
+    def quantile(self, q: ArrayLike = 0.5) -> Any:
+        """Each column's exact quantiles, as `numpy.nanquantile(m, q, axis=0)` gives them. It takes a few scans.
+
+        Args:
+            q: A share from 0 to 1, or a list of them, for which the result has a row each.
+
+        >>> mm.open("homes.npy").quantile([0.25, 0.5]).tolist()
+        [[1.75, 45.0, 0.0, 262.5], [2.5, 65.0, 0.5, 350.0]]
+        """
+        from mmapmatrix._view.quantiles import column_quantiles  # late, for a quick start
+
+        return column_quantiles(self._view, q)
+
+    def value_counts(self, column: str | int, *, normalize: bool = False, dropna: bool = True) -> Series:
+        """How often each value of a column occurs, from the commonest, as in pandas. Categories go by their text.
+
+        Args:
+            column: Its name or position, or the name of the labels.
+            normalize: Give shares in place of counts.
+            dropna: False counts the missing values too.
+
+        >>> mm.open("homes.npy").value_counts("city").to_dict()
+        {'Oslo': 2, 'Lima': 2}
+        """
+        from mmapmatrix._view.groups import value_counts
+
+        return value_counts(self._view, column, boolean(normalize, "normalize"), boolean(dropna, "dropna"))
+
+    def profile(self) -> Profile:
+        """An exact report on each column, with findings about what looks wrong. It takes a few scans.
+
+        It shows as HTML in Jupyter and as text elsewhere. Its `to_pandas()` has a row for each column, and each
+        of its `findings` has a `kind`, a `column` and a `message`.
+
+        >>> profile = mm.open("homes.npy").filter({"city": "Lima"}).profile()
+        >>> float(profile.to_pandas().loc["price", "50%"])
+        275.0
+        >>> print(profile.findings[0].message)
+        'city' is 'Lima' in every row. To leave it out: `m.select(exclude=['city'])`
+        """
+        from mmapmatrix._inspect.profile.measure import profile_of
+
+        return profile_of(self._view)
+
+
+# ---- `Matrix`: the public face of a View.
 
 
 class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
@@ -141,7 +537,7 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
 
     def select(
         self, rows: Any = None, columns: Any = None, *, labels: Any = None, exclude: Any = None
-    ) -> "Matrix":
+    ) -> Matrix:
         """A view of some rows and columns. No value is read.
 
         Args:
@@ -167,7 +563,7 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
             columns = kept[~np.isin(kept, view.places_of(listed_if_set(exclude)))]
         return matrix_of(view.select(*(... if key is None else key for key in (rows, columns))))
 
-    def filter(self, condition: Mapping[Any, Any] | Callable[[Any], Any]) -> "Matrix":
+    def filter(self, condition: Mapping[Any, Any] | Callable[[Any], Any]) -> Matrix:
         """A view of the rows that meet a condition, in their order. It takes one scan, and a bit a row.
 
         Args:
@@ -181,11 +577,11 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
         >>> len(m.filter(lambda batch: batch["price"] / batch["area"] > 5.5))
         2
         """
-        from mmapmatrix._matrix.scans.filtering import filtered  # late, like those below, for a quick start
+        from mmapmatrix._view.filter import filtered  # late, like those below, for a quick start
 
         return matrix_of(filtered(self._view, condition))
 
-    def join(self, other: Any, *, on: str | int | None = None, how: str = "exact") -> "Matrix":
+    def join(self, other: Any, *, on: str | int | None = None, how: str = "exact") -> Matrix:
         """A view with the columns of both, in this matrix's row order and the dtype that holds both.
 
         Args:
@@ -200,7 +596,7 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
         >>> mm.open("homes.npy").join(tax, on="city")["tax"].tolist()
         [25.0, 18.0, 25.0, 18.0]
         """
-        from mmapmatrix._matrix.scans.joining import joined
+        from mmapmatrix._view.join import joined
 
         return matrix_of(joined(self._view, other._view if isinstance(other, Matrix) else other, on, how))
 
@@ -223,28 +619,28 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
         >>> mm.open("homes.npy").to_numpy("int32")[0].tolist()
         [2, 50, 0, 300]
         """
-        from mmapmatrix._matrix.scans.exporting import to_numpy
+        from mmapmatrix._view.export import to_numpy
 
         is_as_stored = not boolean(copy, "copy") and (dtype is None or np.dtype(dtype) == self.dtype)
         return self._view.read() if is_as_stored else to_numpy(self._view, dtype)
 
-    def to_pandas(self) -> "DataFrame":
+    def to_pandas(self) -> DataFrame:
         """All the rows as a DataFrame, with the names, labels and categories. Too many are a MemoryError.
 
         >>> mm.open("homes.npy").to_pandas().loc["b", "city"]
         'Lima'
         """
-        from mmapmatrix._matrix.scans.exporting import to_pandas
+        from mmapmatrix._view.export import to_pandas
 
         return to_pandas(self._view)
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         """The rows for DuckDB, polars or pyarrow, read as they ask for them."""
-        from mmapmatrix._matrix.scans.exporting import arrow_reader
+        from mmapmatrix._view.export import arrow_reader
 
         return arrow_reader(self._view).__arrow_c_stream__(requested_schema)
 
-    def shard(self, count: int, index: int) -> "Matrix":
+    def shard(self, count: int, index: int) -> Matrix:
         """One of several views of consecutive rows, whose lengths differ by at most one.
 
         Args:
@@ -256,7 +652,7 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
         """
         return matrix_of(self._view.with_rows(shard_rows(self._view.rows, count, index)))
 
-    def shards(self, *, size: int) -> Iterator["Matrix"]:
+    def shards(self, *, size: int) -> Iterator[Matrix]:
         """Views of consecutive rows, in order.
 
         Args:
@@ -280,7 +676,7 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
         size = count_from(1, size, "size")
         return (self[start : start + size] for start in range(0, len(self), size))
 
-    def head(self, n: int = 5) -> "DataFrame":
+    def head(self, n: int = 5) -> DataFrame:
         """The first rows as a DataFrame, under their labels, with categories decoded.
 
         Without labels, the index has positions in this view. `row_numbers` gives those in the opened matrix.
@@ -293,7 +689,7 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
         """
         return self._preview().head(n)
 
-    def tail(self, n: int = 5) -> "DataFrame":
+    def tail(self, n: int = 5) -> DataFrame:
         """The last rows, as `head` gives the first.
 
         Args:
@@ -304,7 +700,7 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
         """
         return self._preview().tail(n)
 
-    def sample(self, n: int = 5, *, seed: int | None = None) -> "DataFrame":
+    def sample(self, n: int = 5, *, seed: int | None = None) -> DataFrame:
         """Rows drawn at random without repeats, in the matrix's order, as a DataFrame.
 
         Args:
@@ -316,7 +712,7 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
         """
         return self._preview().sample(n, seed)
 
-    def describe(self) -> "DataFrame":
+    def describe(self) -> DataFrame:
         """`stats` as a table. Where those would cost a long pass, it is of a sample, and its corner says so.
 
         >>> float(mm.open("homes.npy").describe().loc["mean", "price"])
@@ -334,7 +730,7 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
         """
         self._open_view = self._fold = None
 
-    def __enter__(self) -> "Matrix":
+    def __enter__(self) -> Matrix:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -369,7 +765,7 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
         return view
 
     @classmethod
-    def _face_of(cls, view: View) -> "Matrix":
+    def _face_of(cls, view: View) -> Matrix:
         return matrix_of(view)
 
     @cached_property
@@ -380,8 +776,8 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
     def _stats(self) -> Stats:
         return moments_of(self._view).to_stats(self.columns)
 
-    def _preview(self) -> "Preview":
-        from mmapmatrix._matrix.preview import Preview  # late, to keep `import mmapmatrix` quick
+    def _preview(self) -> Preview:
+        from mmapmatrix._inspect.preview import Preview  # late, to keep `import mmapmatrix` quick
 
         return Preview(self._view)
 

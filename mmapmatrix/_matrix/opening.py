@@ -8,10 +8,10 @@ from numpy.typing import DTypeLike
 from mmapmatrix._io.names import source_name
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._matrix.view import View
 from mmapmatrix._store.opening import is_text, local_files, open_parts, store_names
 from mmapmatrix._table.casting import storable_dtype
 from mmapmatrix._table.options import READ_OPTIONS, ReadOptions, with_help_of
+from mmapmatrix._view.view import View
 from mmapmatrix.errors import FormatError
 
 

@@ -17,8 +17,8 @@ from mmapmatrix._features.inputs import Inputs
 from mmapmatrix._features.weighted_moments import WeightedMoments
 from mmapmatrix._io.paths import PathName
 from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._matrix.view import View
 from mmapmatrix._table.frames import index_name, is_frame
+from mmapmatrix._view.view import View
 from mmapmatrix.errors import FormatError
 from mmapmatrix.regress._estimator import Estimator
 from mmapmatrix.regress._examples import Examples, view_to_predict

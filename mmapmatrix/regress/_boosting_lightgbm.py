@@ -8,7 +8,7 @@ import lightgbm
 import numpy as np
 
 from mmapmatrix._base import Array, config
-from mmapmatrix._matrix.view import View
+from mmapmatrix._view.view import View
 from mmapmatrix.regress._boosting_names import LIGHTGBM
 from mmapmatrix.regress._boosting_rows import BoostingRows
 

@@ -11,9 +11,9 @@ from mmapmatrix._features.columns import as_list, column_names
 from mmapmatrix._features.fitting import Choices, fit_spec
 from mmapmatrix._features.spec import Spec
 from mmapmatrix._features.weights import weight_column
-from mmapmatrix._matrix.view import View
 from mmapmatrix._table.frames import labels_of_index
-from mmapmatrix.regress._shared_rows import tell_of_overlap
+from mmapmatrix._view.splits import tell_of_overlap
+from mmapmatrix._view.view import View
 from mmapmatrix.regress._tables import names_a_column, weight_values
 
 TrainedColumns = Callable[[Any, View], tuple[list[str], dict[str, list[str]]]]

@@ -13,10 +13,9 @@ from mmapmatrix._features.encoder import Encoder, Role
 from mmapmatrix._features.input_encoder import require_weight
 from mmapmatrix._features.spec import Spec
 from mmapmatrix._features.weights import GIVEN_WEIGHTS, require_weights
-from mmapmatrix._matrix.numbering import row_number
-from mmapmatrix._matrix.scan import even_edges, scan
-from mmapmatrix._matrix.view import View
 from mmapmatrix._table.categories import UNSEEN, codes_by_text, has_same_codes, recode, require_codes
+from mmapmatrix._view.reduce import even_edges, scan
+from mmapmatrix._view.view import View, row_number
 from mmapmatrix.regress._faults import report_skipped
 
 Result = TypeVar("Result")

@@ -9,8 +9,8 @@ import xgboost
 
 from mmapmatrix._base import Array, listed, ordered_map, require
 from mmapmatrix._base import config as tuning
-from mmapmatrix._matrix.view import View
 from mmapmatrix._table.schema import Schema
+from mmapmatrix._view.view import View
 from mmapmatrix.regress._boosting_names import XGBOOST
 from mmapmatrix.regress._boosting_rows import BoostingRows
 

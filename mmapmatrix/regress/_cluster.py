@@ -15,7 +15,7 @@ from mmapmatrix._base import (
     require,
 )
 from mmapmatrix._base.ranges import equal_share
-from mmapmatrix._matrix.scans.folding import Folding
+from mmapmatrix._view.splits import Folding
 from mmapmatrix.regress._examples import Examples
 from mmapmatrix.regress._summarizing import Summaries, summarize
 

@@ -10,10 +10,10 @@ import numpy as np
 from mmapmatrix._base import Array, Floats, config, machine, ordered_map, progress_bar
 from mmapmatrix._features.column_reader import ColumnReader
 from mmapmatrix._features.input_encoder import Batch, require_weight
-from mmapmatrix._matrix.join_store import base_of
-from mmapmatrix._matrix.scan import can_stay_mapped, scan
-from mmapmatrix._matrix.scans.folding import Folding
 from mmapmatrix._store.row_tables import table_of
+from mmapmatrix._view.join_store import base_of
+from mmapmatrix._view.reduce import can_stay_mapped, scan
+from mmapmatrix._view.splits import Folding
 from mmapmatrix.regress._blocks import Block, Side
 from mmapmatrix.regress._examples import Examples
 from mmapmatrix.regress._factors import one_blas_thread

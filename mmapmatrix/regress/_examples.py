@@ -12,10 +12,10 @@ from mmapmatrix._features.input_encoder import InputEncoder
 from mmapmatrix._features.inputs import Inputs, by_position
 from mmapmatrix._features.weights import GIVEN_WEIGHTS, weight_column
 from mmapmatrix._matrix.opening import view_of
-from mmapmatrix._matrix.view import View
 from mmapmatrix._store.rows import is_scalar
 from mmapmatrix._table.frames import is_counter, is_frame
 from mmapmatrix._table.schema import numbered_names
+from mmapmatrix._view.view import View
 from mmapmatrix.regress import _tables
 from mmapmatrix.regress._leaks import leave_out_targets
 

@@ -8,16 +8,22 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import Array, Indices, Kind, Mask, at_least, notify, quoted
-from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._matrix.numbering import row_numbers
+from mmapmatrix._matrix.matrix import Folds, Matrix, folding_of
 from mmapmatrix._matrix.opening import view_of
-from mmapmatrix._matrix.scans.folding import Folding, random_folds
-from mmapmatrix._matrix.scans.parts import ConsecutiveParts, Partition
-from mmapmatrix._matrix.split_methods import Folds, folding_of
-from mmapmatrix._matrix.view import View
 from mmapmatrix._store.rows import RowList, RowMap, positions
 from mmapmatrix._table.frames import is_counter, labels_of_index
-from mmapmatrix.regress._shared_rows import ABSENT, positions_in, sampled_positions, share_a_file, stored_rows
+from mmapmatrix._view.splits import (
+    ABSENT,
+    ConsecutiveParts,
+    Folding,
+    Partition,
+    positions_in,
+    random_folds,
+    sampled_positions,
+    share_a_file,
+    stored_rows,
+)
+from mmapmatrix._view.view import View, row_numbers
 
 _ADVICE = "call folds on the matrix that fit is given"
 _KINDS = "cv is a number of folds, matrix.folds(...), a splitter of scikit-learn's, or (train, valid) pairs"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import Array, Kind, listed, notify
-from mmapmatrix._matrix.view import View
+from mmapmatrix._view.view import View
 
 _SAMPLED_ROWS = 16
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from mmapmatrix._base import Array, Floats, Kind, Mask, listed, notify
 from mmapmatrix._features.inputs import Inputs
-from mmapmatrix._matrix.join_store import own_dtype
+from mmapmatrix._view.join_store import own_dtype
 from mmapmatrix.regress._examples import Examples
 from mmapmatrix.regress._inference import coefficient_table
 from mmapmatrix.regress._linear_model import Line, LinearModel, checked_alphas
 
 if TYPE_CHECKING:  # the solvers are imported by the first fit, which a program that only predicts never makes
-    from mmapmatrix._matrix.scans.folding import Folding
+    from mmapmatrix._view.splits import Folding
     from mmapmatrix.regress._columns import Columns
     from mmapmatrix.regress._factors import Factor
     from mmapmatrix.regress._summarizing import Summaries

@@ -7,12 +7,12 @@ import numpy as np
 from mmapmatrix._base import Floats
 from mmapmatrix._io.formats import is_matrix_name
 from mmapmatrix._io.paths import is_same_file
-from mmapmatrix._matrix.index import bounded_runs
 from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._matrix.view import View
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.casting import RoundingNotice, cast_rows
 from mmapmatrix._table.schema import storable_names
+from mmapmatrix._view.index import bounded_runs
+from mmapmatrix._view.view import View
 from mmapmatrix._write.choosing import writer_for
 
 _DTYPE = np.dtype(np.float64)

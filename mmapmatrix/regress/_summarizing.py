@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mmapmatrix._base import Floats, Indices, Mask, config
-from mmapmatrix._matrix.join_store import base_of
-from mmapmatrix._matrix.scan import even_edges, scan_numbered
-from mmapmatrix._matrix.scans.folding import Folding
-from mmapmatrix._matrix.view import View
+from mmapmatrix._view.join_store import base_of
+from mmapmatrix._view.reduce import even_edges, scan_numbered
+from mmapmatrix._view.splits import Folding
+from mmapmatrix._view.view import View
 from mmapmatrix.regress._examples import Examples
 from mmapmatrix.regress._factors import Factor
 from mmapmatrix.regress._folds import require_rows

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import Array, DType, listed
-from mmapmatrix._matrix.join_store import JoinStore, MemoryStore
 from mmapmatrix._matrix.matrix import Matrix, matrix_of
 from mmapmatrix._matrix.opening import view_of
-from mmapmatrix._matrix.view import View
 from mmapmatrix._store.rows import is_scalar
 from mmapmatrix._table.casting import RoundingNotice
 from mmapmatrix._table.categories import CategoryCoder, Words
 from mmapmatrix._table.frames import Frame, as_pandas, index_name, is_counter, is_frame, labels_of_index
 from mmapmatrix._table.schema import numbered_names, storable_names
+from mmapmatrix._view.join_store import JoinStore, MemoryStore
+from mmapmatrix._view.view import View
 
 Categories = dict[str, tuple[str, ...]]
 

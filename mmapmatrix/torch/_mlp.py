@@ -13,12 +13,11 @@ from mmapmatrix._base import Array, Floats, at_least, counted, listed, require_m
 from mmapmatrix._base.checks import boolean, checked_progress
 from mmapmatrix._features.input_encoder import Measures
 from mmapmatrix._features.inputs import Inputs
-from mmapmatrix._matrix.split import split_rows
 from mmapmatrix._store.rows import is_scalar
+from mmapmatrix._view.splits import split_rows, tell_of_overlap
 from mmapmatrix.regress._base import Regressor, errors_of
 from mmapmatrix.regress._examples import Examples
 from mmapmatrix.regress._faults import report_skipped
-from mmapmatrix.regress._shared_rows import tell_of_overlap
 from mmapmatrix.regress._tables import is_array, is_stored, opened, outline_of
 from mmapmatrix.torch._mlp_batches import Batches, Place, Scaling
 from mmapmatrix.torch._mlp_training import Trainer

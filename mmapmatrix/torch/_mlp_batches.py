@@ -13,7 +13,7 @@ from torch import Tensor, distributed
 from mmapmatrix._base import Floats
 from mmapmatrix._features.input_encoder import InputEncoder, Measures, widen
 from mmapmatrix._features.inputs import Inputs
-from mmapmatrix._matrix.split import shard_rows
+from mmapmatrix._view.splits import shard_rows
 from mmapmatrix.regress._examples import Examples
 from mmapmatrix.regress._faults import CANNOT_SQUARE
 from mmapmatrix.torch._data_loader import Loader

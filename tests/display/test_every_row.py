@@ -12,7 +12,7 @@ from matplotlib import dates, pyplot
 
 import mmapmatrix as mm
 from mmapmatrix._base import config, progress
-from mmapmatrix._matrix import view as view_module
+from mmapmatrix._view import view as view_module
 from tests.matrices import write_matrix
 from tests.store.stores import STORES
 

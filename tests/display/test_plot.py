@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot
 
-from mmapmatrix._display.plot import pearson
+from mmapmatrix._inspect.plots.drawing import pearson
 from tests.matrices import write_matrix
 
 KINDS = ["overview", "hist", "corr"]

@@ -6,8 +6,8 @@ import pytest
 
 import mmapmatrix as mm
 from mmapmatrix._base.wording import shortened, text_width
-from mmapmatrix._display.cells import number
-from mmapmatrix._display.summary import histogram
+from mmapmatrix._inspect.cells import number
+from mmapmatrix._inspect.summary import histogram
 from tests.matrices import write_matrix
 
 

@@ -1,6 +1,6 @@
 """An example of a scan."""
 
-from mmapmatrix._matrix.scan import scan
+from mmapmatrix._view.reduce import scan
 
 
 def count_zeros(view):

@@ -10,7 +10,7 @@ from dask.base import tokenize
 from distributed import Client
 
 import mmapmatrix as mm
-from mmapmatrix._matrix import view as view_module
+from mmapmatrix._view import view as view_module
 from tests.matrices import write_matrix
 
 VALUES = np.arange(600.0).reshape(100, 6)

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
 from mmapmatrix._base import config
-from mmapmatrix._matrix.view import View
 from mmapmatrix._store.rows import RowMask
+from mmapmatrix._view.view import View
 from mmapmatrix.regress import LinearRegressor
 from mmapmatrix.torch import Loader, MatrixDataset
 from tests.matrices import write_matrix

@@ -9,7 +9,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import mmapmatrix as mm
 from mmapmatrix._base import config
-from mmapmatrix._matrix.split_methods import folding_of
+from mmapmatrix._matrix.matrix import folding_of
 from tests.matrices import write_matrix
 
 ROWS = 30_000

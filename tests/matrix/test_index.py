@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
 from mmapmatrix._base import config
-from mmapmatrix._matrix import index as index_module
+from mmapmatrix._view import index as index_module
 from tests.matrices import write_matrix
 
 LABELS = {

@@ -7,9 +7,9 @@ import pytest
 
 import mmapmatrix as mm
 from mmapmatrix._base import machine
-from mmapmatrix._matrix import view as view_module
-from mmapmatrix._matrix.sampling import spread_rows
+from mmapmatrix._inspect.preview import spread_rows
 from mmapmatrix._store.hdf5 import DecodedStore
+from mmapmatrix._view import view as view_module
 from tests.matrices import write_matrix
 
 

@@ -14,7 +14,7 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 
 import mmapmatrix as mm
 from mmapmatrix._base import config, machine, progress
-from mmapmatrix._matrix.view import View
+from mmapmatrix._view.view import View
 from tests.matrices import write_matrix
 from tests.matrix.test_quantiles import FLOATS, INTEGERS, awkward_columns, passes, saved  # noqa: F401
 from tests.store.stores import STORES

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
 from mmapmatrix._base import config
-from mmapmatrix._matrix.view import View
+from mmapmatrix._view.view import View
 from tests.matrices import write_matrix
 
 FLOATS = ["float16", "float32", "float64"]

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import mmapmatrix as mm
 from mmapmatrix._base import config, machine
-from mmapmatrix._matrix.view import View
+from mmapmatrix._view.view import View
 from tests.matrices import write_matrix
 
 VALUES = np.random.default_rng(0).normal(50, 20, (203, 23)).clip(0, 120)

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import mmapmatrix as mm
 from mmapmatrix._base import config, machine
 from mmapmatrix._io.files import MappedFile
-from mmapmatrix._matrix.scan import scan
+from mmapmatrix._view.reduce import scan
 from tests.matrices import write_matrix
 
 

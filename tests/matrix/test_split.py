@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from mmapmatrix._matrix.split import split_rows
 from mmapmatrix._store.rows import RowRange
+from mmapmatrix._view.splits import split_rows
 from tests.matrices import write_matrix
 
 

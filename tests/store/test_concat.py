@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._matrix.view import View
+from mmapmatrix._view.view import View
 from tests.matrices import write_matrix
 
 

@@ -12,13 +12,13 @@ from mmapmatrix._base import Kind, Notice, Total, collecting_notices, machine
 from mmapmatrix._convert import pipeline
 from mmapmatrix._convert.source import Job, Request, Source
 from mmapmatrix._convert.sources.matrix import MatrixSource, offer_of
-from mmapmatrix._matrix.view import View
 from mmapmatrix._store.opening import open_parts
 from mmapmatrix._table.options import INFER, ReadOptions
 from mmapmatrix._table.pieces import Batch
 from mmapmatrix._table.plan import plan_columns
 from mmapmatrix._table.side_columns import ArrayLabels, SpelledLabels, TextLabels
 from mmapmatrix._text.reading import Reached
+from mmapmatrix._view.view import View
 
 
 @dataclass(frozen=True)

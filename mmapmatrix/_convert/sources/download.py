@@ -23,8 +23,8 @@ from mmapmatrix._io.names import (
 )
 from mmapmatrix._io.paths import meta_path
 from mmapmatrix._io.remote import RemoteFile
-from mmapmatrix._matrix.view import View
 from mmapmatrix._store.opening import open_parts
+from mmapmatrix._view.view import View
 
 _PIECE_BYTES = 16 << 20
 

@@ -13,10 +13,6 @@ from mmapmatrix._convert.source import Request
 from mmapmatrix._convert.sources.download import open_files
 from mmapmatrix._convert.sources.typed import Loaded, TypedSource, whole_labels
 from mmapmatrix._io.files import FileIdentity, changed_while_read
-from mmapmatrix._matrix.index import bounded_runs
-from mmapmatrix._matrix.scan import Trail
-from mmapmatrix._matrix.split import shard_rows
-from mmapmatrix._matrix.view import View
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import DigitsNotice, cast_rows, loses_digits
 from mmapmatrix._table.categories import Words, has_same_codes, spelled
@@ -24,6 +20,10 @@ from mmapmatrix._table.frames import words_of_codes
 from mmapmatrix._table.pieces import Check, Split
 from mmapmatrix._table.plan import Offer
 from mmapmatrix._table.side_columns import Labels, TextLabels
+from mmapmatrix._view.index import bounded_runs
+from mmapmatrix._view.reduce import Trail
+from mmapmatrix._view.splits import shard_rows
+from mmapmatrix._view.view import View
 
 _FEWEST_ROWS = 8  # the statistics of a batch cost the same whatever its rows
 

@@ -1,0 +1,215 @@
+"""Gathering what is shown of a matrix. Nothing here starts a scan."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mmapmatrix._base import Indices, counted, require, require_memory
+from mmapmatrix._base.checks import count_from
+from mmapmatrix._inspect.cells import Cells
+from mmapmatrix._inspect.plots.drawing import correlations, overview
+from mmapmatrix._inspect.rendering import summary_html, summary_text
+from mmapmatrix._inspect.summary import STATISTICS, Summary, heading_of
+from mmapmatrix._table.frames import frame_of
+from mmapmatrix._table.moments import Moments, Stats
+from mmapmatrix._view.view import View, row_numbers
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_FIRST_COLUMNS, _LAST_COLUMNS, _ALL_COLUMNS = 8, 4, 16
+_FIRST_ROWS, _LAST_ROWS = 3, 3
+_SUMMARY_ROWS, _SUMMARY_RUNS, _SUMMARY_BUDGET = 4096, 64, 48 << 20
+_SAMPLE_CELLS, _SAMPLE_RUNS, _SAMPLE_BUDGET = 4 << 20, 256, 256 << 20
+_HEAT_MAP_SIDE = 400  # no more than the picture has pixels, so that a single missing cell shows
+_CORRELATION_SQUARES = 10  # arrays of columns × columns alive at the peak
+
+
+class Preview:
+    """The work behind `repr`, `head`, `describe`, the sampled plots and their kin."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    def text(self) -> str:
+        return summary_text(self.summary())
+
+    def html(self) -> str:
+        return summary_html(self.summary())
+
+    def summary(self) -> Summary:
+        view = self._view
+        store, (rows, width) = view.store, view.shape
+        columns, column_gap = _edges(width, _FIRST_COLUMNS, _LAST_COLUMNS, _ALL_COLUMNS)
+        edge_rows, row_gap = _edges(rows, _FIRST_ROWS, _LAST_ROWS, _FIRST_ROWS + _LAST_ROWS + 1)
+        shown = view.select(columns=columns)
+        sample = shown.read(spread_rows(shown, _SUMMARY_ROWS, _SUMMARY_RUNS, _SUMMARY_BUDGET))
+        known, stats = view.known_moments, None
+        if view.dtype.kind != "c":
+            stats = (Moments.of(sample) if known is None else known.pick(columns)).to_stats(shown.names)
+        return Summary(
+            **vars(heading_of(view)),
+            provenance=store.metadata.provenance,
+            edges=replace(numbered_cells(shown, edge_rows), row_gap=row_gap, column_gap=column_gap),
+            sample=sample,
+            stats=stats,
+            stats_are_exact=known is not None or len(sample) == rows,
+        )
+
+    def first_cells(self, n: int) -> Cells:
+        return _cells(self._view, np.arange(self._count(n)))
+
+    def head(self, n: int) -> Any:
+        return cells_frame(self.first_cells(n))
+
+    def tail(self, n: int) -> Any:
+        rows = len(self._view)
+        return cells_frame(_cells(self._view, np.arange(rows - self._count(n), rows)))
+
+    def sample(self, n: int, seed: int | None) -> Any:
+        if isinstance(seed, int | float | str):  # whatever else seeds NumPy is left to it
+            seed = count_from(0, seed, "seed")
+        return cells_frame(_cells(self._view, random_rows(len(self._view), self._count(n), seed)))
+
+    def describe(self) -> Any:
+        view = self._view
+        moments = view.known_moments or Moments.of(_sample(view).values)
+        caption = f"sample of {counted(moments.rows, 'row')}" if moments.rows < len(view) else None
+        return stats_frame(moments.to_stats(view.names), view.categories, caption)
+
+    def heat_map(self, axes: Any) -> Figure:
+        shown = self._view.select(columns=spread_columns(self._view.shape[1], _HEAT_MAP_SIDE))
+        positions = spread_rows(shown, _HEAT_MAP_SIDE, _HEAT_MAP_SIDE, _SAMPLE_BUDGET)
+        return overview(numbered_cells(shown, positions), self._view.shape, axes)
+
+    def correlations(self, axes: Any) -> Figure:
+        view = shown = self._view
+        if coded := view.categories:
+            shown = view.select(columns=[at for at, name in enumerate(view.names) if name not in coded])
+        width = shown.shape[1]
+        if not width:
+            raise ValueError(
+                "there is nothing to plot: categories have no correlation, and no column is numeric"
+            )
+        remedy = "plot some of them: m.select(columns=slice(100)).plot('corr')"
+        require_memory(_CORRELATION_SQUARES * 8 * width**2, f"correlating {width:,} columns", remedy)
+        return correlations(_sample(shown), view.shape, axes)
+
+    def _count(self, n: int) -> int:
+        """How many rows a preview of `n` gets."""
+        count = min(count_from(0, n, "n"), len(self._view))
+        size = count * (16 + 2 * self._view.shape[1] * self._view.dtype.itemsize)
+        require_memory(size, f"a table of {count:,} rows", "ask for fewer, or go through m.batches(size)")
+        return count
+
+
+def numbered_cells(view: View, positions: Indices) -> Cells:
+    """For showing: a row without a label has its number in the matrix that was opened."""
+    cells = _cells(view, positions)
+    return replace(cells, labels=row_numbers(view, positions)) if view.index is None else cells
+
+
+def _cells(view: View, positions: Indices) -> Cells:
+    """For a DataFrame: a row without a label has its position, by which programs index the view."""
+    index = view.index
+    labels, name = (positions, None) if index is None else (index[positions], index.name)
+    return Cells(view.read(positions), view.names, labels, name, view.categories)
+
+
+def sampled_rows(view: View) -> Indices:
+    most = max(_SAMPLE_CELLS // max(view.shape[1], 16), 2)
+    return spread_rows(view, most, _SAMPLE_RUNS, _SAMPLE_BUDGET)
+
+
+def _sample(view: View) -> Cells:
+    """Without the labels, which would cost more than the values."""
+    positions = sampled_rows(view)
+    return Cells(view.read(positions), view.names, positions, None, view.categories)
+
+
+def _edges(length: int, first: int, last: int, all_up_to: int) -> tuple[Indices, int | None]:
+    """The first and last positions, and where the gap between them is."""
+    if length <= all_up_to:
+        return np.arange(length), None
+    return np.append(np.arange(first), np.arange(length - last, length)), first
+
+
+# ---- Choosing the rows of a preview, so that it reads a bounded amount whatever the layout.
+
+_SHORT_RUN = 8
+
+
+def spread_rows(view: View, most: int, runs: int, budget: int) -> Indices:
+    """Up to `most` rising positions, in runs at seeded random places, that cost about `budget` bytes.
+
+    There are at most `runs` of them, unless many short ones are affordable too.
+    The first and last rows are among them, whatever they cost.
+    """
+    rows = len(view)
+    if rows <= most and _cost(view, np.arange(rows)) <= budget:
+        return np.arange(rows)
+    most = min(most, rows)
+    if most > _SHORT_RUN * runs:
+        positions = _runs(rows, most // _SHORT_RUN, _SHORT_RUN)
+        if _cost(view, positions) <= budget:
+            return positions
+    runs = min(runs, most)
+    length = most // runs
+    while True:
+        positions = _runs(rows, runs, length)
+        cost = _cost(view, positions)
+        if cost <= budget or len(positions) <= 2:
+            return positions
+        # Shorter runs keep the spread, but save nothing once a run is within one read.
+        if length > 1 and (runs <= 2 or _cost(view, _runs(rows, runs, length // 2)) < 0.75 * cost):
+            length //= 2
+        else:
+            runs = max(runs // 2, 2)
+
+
+def random_rows(rows: int, count: int, seed: int | None) -> Indices:
+    """`count` distinct positions, rising."""
+    return np.sort(np.random.default_rng(seed).choice(rows, count, replace=False, shuffle=False))
+
+
+def spread_columns(width: int, most: int) -> Indices:
+    count = min(width, most)
+    return np.arange(count) * (width - 1) // max(count - 1, 1)
+
+
+def _runs(rows: int, runs: int, length: int) -> Indices:
+    """One run in each of `runs` equal stretches. At even steps, they could all fall in with a cycle in the data."""
+    chance, edges = random.Random(0), [rows * run // runs for run in range(runs + 1)]
+    starts = [low + int(chance.random() * (high - low - length + 1)) for low, high in pairwise(edges)]
+    starts[-1], starts[0] = rows - length, 0
+    return np.add.outer(np.array(starts, np.int64), np.arange(length)).reshape(-1)
+
+
+def _cost(view: View, positions: Indices) -> int:
+    return view.store.read_cost(view.rows.take(positions), view.column_numbers) if len(positions) else 0
+
+
+# ---- DataFrames.
+
+
+def cells_frame(cells: Cells) -> Any:
+    """A copy, with categorical columns decoded."""
+    # pandas can neither print nor sort all that float16 holds
+    values = cells.values.astype(np.float32 if cells.values.dtype == np.float16 else cells.values.dtype)
+    return frame_of(values, cells.names, cells.labels, cells.index_name, cells.categories)
+
+
+def stats_frame(stats: Stats, categorical: Collection[str], caption: str | None) -> Any:
+    """A row a statistic. `caption` goes in the corner, where it shows wherever the frame does."""
+    pandas = require("pandas", "notebook")
+    is_coded = [name in categorical for name in stats.columns]
+    measures = [np.where(is_coded, np.nan, getattr(stats, measure)) for measure in STATISTICS]
+    table = np.vstack([stats.count, stats.missing, *measures])
+    columns = pandas.Index(stats.columns, name=caption)
+    return pandas.DataFrame(table, ["count", "missing", *STATISTICS], columns)

@@ -1,0 +1,224 @@
+"""What a summary says, apart from how it is laid out."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mmapmatrix._base import Array, DType, Floats, Indices, byte_size, counted, printable
+from mmapmatrix._base.wording import separator_in_words, shortened
+from mmapmatrix._inspect.cells import Cells, number
+from mmapmatrix._pickles import Portable
+from mmapmatrix._table.moments import Stats
+from mmapmatrix._view.view import View
+
+Item = TypeVar("Item")
+
+BINS = 16
+STATISTICS = ("mean", "std", "min", "max")
+_FACTS = 24
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    """A column's line, as text that is not yet escaped."""
+
+    name: str
+    missing: str
+    statistics: tuple[str, ...]
+    """As in STATISTICS, or one remark for a column that has none."""
+    histogram: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Heading(Portable):
+    """What a matrix is, and where."""
+
+    shape: tuple[int, int]
+    dtype: DType
+    stored_shape: tuple[int, int]
+    paths: tuple[str, ...]
+    format: str
+    disk_bytes: int
+
+    @property
+    def title(self) -> str:
+        return f"{counted(self.shape[0], 'row')} × {counted(self.shape[1], 'column')}, {self.dtype}"
+
+    def origin(self, *, with_folder: bool) -> str:
+        """Where the matrix is. It is safe to print, but not yet escaped."""
+        path = printable(nearby(self.paths[0]) if with_folder else os.path.basename(self.paths[0]))
+        origin = (
+            f"{path}{and_more_files(len(self.paths))} ({self.format}, {byte_size(self.disk_bytes)} on disk)"
+        )
+        if self.shape == self.stored_shape:
+            return origin
+        return f"a view of {self.stored_shape[0]:,} × {self.stored_shape[1]:,} in {origin}"
+
+
+@dataclass(frozen=True)
+class Summary(Heading):
+    provenance: Mapping[str, Any]
+    edges: Cells
+    """The first and last rows of the columns that are shown."""
+    sample: Array
+    """Sampled rows of those columns."""
+    stats: Stats | None
+    """Of those columns; None for complex numbers."""
+    stats_are_exact: bool
+
+    @property
+    def headings(self) -> tuple[str, ...]:
+        """Of a column's missing count and its statistics."""
+        return tuple(name if self.stats_are_exact else f"≈{name}" for name in ("missing", *STATISTICS))
+
+    @property
+    def columns(self) -> list[ColumnSummary]:
+        return [self._column(self.stats, at) for at in range(len(self.stats.columns))] if self.stats else []
+
+    @property
+    def remarks(self) -> list[str]:
+        """What is sampled, and what is left out."""
+        remarks = []
+        if self.stats and len(self.sample) < self.shape[0]:
+            sample = f"a sample of {counted(len(self.sample), 'row')}"
+            remarks.append(
+                f"Statistics cover every row; histograms are from {sample}."
+                if self.stats_are_exact
+                else f"Statistics (≈) and histograms are from {sample}; m.stats reads every row."
+            )
+        if len(self.edges.names) < self.shape[1]:
+            remarks.append(f"Showing {len(self.edges.names)} of {self.shape[1]:,} columns.")
+        return remarks
+
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        """The provenance as names and short values."""
+        facts = list(islice(provenance_facts(self.provenance), _FACTS + 1))
+        return facts if len(facts) <= _FACTS else [*facts[:_FACTS], ("…", "info --json has the rest")]
+
+    def _column(self, stats: Stats, at: int) -> ColumnSummary:
+        name, values = stats.columns[at], self.sample[:, at].astype(np.float64)
+        missing = f"{stats.missing[at]:,}"
+        if not self.stats_are_exact:
+            missing = f"{100 * stats.missing[at] / len(values):.3g}%"
+        if name in self.edges.categories:
+            vocabulary = self.edges.categories[name]
+            codes, counts = np.unique(values[(values >= 0) & (values < len(vocabulary))], return_counts=True)
+            commonest = np.argsort(-counts, kind="stable")[:BINS]
+            shown = [shortened(vocabulary[int(code)], 16) for code in codes[commonest[:2]]]
+            listing = f": {', '.join(shown)}{', …' * (len(vocabulary) > len(shown))}" if shown else ""
+            remark = f"{len(vocabulary):,} {'category' if len(vocabulary) == 1 else 'categories'}{listing}"
+            return ColumnSummary(name, missing, (remark,), tuple(counts[commonest].tolist()))
+        if not stats.count[at]:
+            return ColumnSummary(
+                name, missing, ("no values" if self.stats_are_exact else "no values in the sample",), ()
+            )
+        measures = tuple(number(getattr(stats, measure)[at], digits=5) for measure in STATISTICS)
+        return ColumnSummary(name, missing, measures, tuple(histogram(values, BINS)[0].tolist()))
+
+
+def histogram(values: Floats, bins: int) -> tuple[Indices, Floats]:
+    """Counts and edges over the finite values. Whole numbers get bins of a whole width, to avoid a comb."""
+    values = values[np.isfinite(values)]
+    if not len(values):
+        return np.zeros(0, np.int64), np.zeros(1)
+    halves = values / 2  # the whole range may overflow
+    low, span = halves.min(), halves.max() - halves.min()
+    if span < 10 * bins and (span == 0 or (values == values.round()).all()):
+        width = np.ceil((2 * span + 1) / bins)
+        counts = np.bincount(((values - values.min()) // width).astype(np.int64))
+        return counts, values.min() - 0.5 + width * np.arange(len(counts) + 1)
+    counts = np.bincount(np.minimum((halves - low) / span * bins, bins - 1).astype(np.int64))
+    return counts, 2 * (low + span * np.linspace(0, 1, bins + 1))
+
+
+def with_gap(items: Sequence[Item], gap: int | None, filler: Item) -> list[Item]:
+    """`items`, with `filler` put in before position `gap`."""
+    return list(items) if gap is None else [*items[:gap], filler, *items[gap:]]
+
+
+# ---- How a matrix was made, in words.
+
+_ITEMS_OF_A_LIST = 4
+_LONGEST = 240
+_SKIPPED = {"comment_lines": "comment", "blank_lines": "blank line", "skipped_rows": "bad row"}
+
+
+def provenance_facts(provenance: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Names and short values. A later release may record what this one has no words for."""
+    for key, value in provenance.items():
+        name = prefix + str(key).replace("_", " ")
+        if key == "sources" and value and isinstance(value, list) and all(map(_is_source, value)):
+            yield "source" if len(value) == 1 else name, shortened(_sources(value), _LONGEST)
+        elif isinstance(value, Mapping) and any(isinstance(item, Mapping) for item in value.values()):
+            yield from provenance_facts(value, f"{name}: ")
+        elif isinstance(value, list) and len(value) > 1 and isinstance(value[0], Mapping):
+            yield f"{name} (the first of {len(value):,})", shortened(_spelled(value[0]), _LONGEST)
+        elif value not in (None, [], (), {}):
+            yield name, shortened(_spelled(value), _LONGEST)
+
+
+def how_it_was_read(sources: Sequence[Mapping[str, Any]]) -> list[str]:
+    """What was decided about the first of some files of text, and what was skipped in all."""
+    first = sources[0]
+    if "sep" not in first:
+        return []
+    words = [f"separated by {separator_in_words(first['sep'])}"]
+    words += ["decimal comma"] * (first.get("decimal") == ",")
+    words.append(f"header on line {first['header_line']}" if first.get("header_line") else "no header")
+    words += [] if first.get("index_col") is None else [f"row labels from column {first['index_col'] + 1}"]
+    for name, noun in _SKIPPED.items():
+        if count := sum(source.get(name, 0) for source in sources):
+            words.append(f"{counted(count, noun)} skipped")
+    return words
+
+
+def nearby(path: str) -> str:
+    """Relative where it is under the working folder."""
+    with contextlib.suppress(OSError):  # which may have been removed
+        return path.removeprefix(os.getcwd() + os.sep)
+    return path
+
+
+def and_more_files(count: int) -> str:
+    """To follow the name of the first of so many."""
+    return f" and {counted(count - 1, 'more file')}" if count > 1 else ""
+
+
+def _is_source(value: Any) -> bool:
+    return isinstance(value, Mapping) and "path" in value
+
+
+def _sources(sources: Sequence[Mapping[str, Any]]) -> str:
+    size = sum(source.get("bytes", 0) for source in sources)
+    about = [byte_size(size)] * (size > 0) + how_it_was_read(sources)
+    first = shortened(nearby(str(sources[0]["path"])), 100)
+    return f"{first}{and_more_files(len(sources))}" + (f" ({', '.join(about)})" if about else "")
+
+
+def _spelled(value: Any, nested: bool = False) -> str:
+    if isinstance(value, Mapping):
+        text = ", ".join(f"{key}={_spelled(item, True)}" for key, item in value.items())
+    elif isinstance(value, list | tuple):
+        more = [f"and {len(value) - _ITEMS_OF_A_LIST:,} more"] * (len(value) > _ITEMS_OF_A_LIST)
+        items = [_spelled(item, nested) for item in value[:_ITEMS_OF_A_LIST]]
+        text = (", " if nested else "; ").join(items + more)
+    else:
+        return repr(value) if nested else str(value)
+    return f"[{text}]" if nested else text
+
+
+# ---- What stands above a summary, a profile and the browser.
+
+
+def heading_of(view: View) -> Heading:
+    store = view.store
+    disk_bytes = sum(file.size for file in store.files)
+    return Heading(view.shape, view.dtype, store.shape, tuple(view.paths), store.format, disk_bytes)

@@ -1,1 +1,0 @@
-"""What a Matrix computes from all its rows. Each is some `work` for `scan`."""

@@ -1,1 +1,0 @@
-"""`m.profile`: what is measured of each column, and the findings that follow. Start at `profile.py`."""

@@ -1,0 +1,178 @@
+"""`verify`: reading files against their checksums."""
+
+import copy
+import itertools
+import operator
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+from mmapmatrix._base import Kind, counted, notify, progress_bar
+from mmapmatrix._io.files import MappedFile
+from mmapmatrix._io.names import source_name
+from mmapmatrix._io.paths import Paths
+from mmapmatrix._matrix.matrix import Matrix
+from mmapmatrix._store.metadata import StoredMetadata, checksum
+from mmapmatrix._store.opening import local_files, module_for
+from mmapmatrix._store.store import Checklist, Store
+from mmapmatrix._view.join_store import JoinStore, with_sides
+from mmapmatrix._view.reduce import scan
+from mmapmatrix._view.view import View
+from mmapmatrix.errors import FormatError, MatrixError
+
+_SHOWN = 5
+
+Advance = Callable[[float], object]
+"""Takes the share of the file that is done."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What was found in one file."""
+
+    path: str
+    damage: str | None = None
+    has_checksums: bool = True
+
+
+_Check = tuple[str, Callable[[Advance], Verdict]]
+"""A path, and what checks its file."""
+
+
+def verify(source: Matrix | Paths, *, key: str | None = None, progress: bool | None = None) -> None:
+    """Read every byte of the data, labels and metadata against the stored checksums.
+
+    Raises FormatError, naming the damaged files and rows. Files with nothing to check against get a
+    MatrixWarning.
+
+    Args:
+        source: As for `open`, but the files need not fit together. Of a `Matrix`, the whole of its files.
+        key: The array inside HDF5 or `.npz`.
+        progress: Show a bar. By default, on a terminal and in Jupyter.
+
+    >>> mm.verify("homes.npy")  # silent where all is well
+    """
+    if isinstance(source, Matrix):
+        verdicts = list(_run(_checks_of(source._view, key), progress))
+    else:
+        verdicts = list(check_files(source, key, progress))
+    tell_of_unchecked(verdicts)
+    damage = [verdict.damage for verdict in verdicts if verdict.damage]
+    if damage:
+        more = [f"and {counted(len(damage) - _SHOWN, 'more file')}"] if len(damage) > _SHOWN else []
+        raise FormatError("\n".join(damage[:_SHOWN] + more))
+
+
+def tell_of_unchecked(verdicts: list[Verdict]) -> None:
+    if paths := [verdict.path for verdict in verdicts if not verdict.has_checksums]:
+        others = f" and {counted(len(paths) - 1, 'other file')} have" if len(paths) > 1 else " has"
+        notify(
+            Kind.NO_CHECKSUMS,
+            f"{paths[0]}{others} no stored checksums, so there is nothing to check the values against; "
+            "files that mmapmatrix writes have them (for .npy, in the .meta)",
+        )
+
+
+def check_files(source: Paths, key: str | None, progress: bool | None) -> Iterator[Verdict]:
+    """A verdict on each file. Damage to one does not keep the rest from being read."""
+    return _run([(path, partial(_check_file, path, key)) for path in local_files(source)], progress)
+
+
+def _checks_of(view: View, key: str | None) -> list[_Check]:
+    """Each file with its own key, since the sides of a join may be two arrays of one file."""
+    stores = [side.store for side in with_sides(view) if not isinstance(side.store, JoinStore)]
+    parts = {
+        (part.files[0].path, key or part.key): part for each in stores if each.files for part in each.parts
+    }
+    return [
+        (
+            path,
+            partial(_check_file, path, own_key) if part.has_checklist else partial(_check_by_reading, part),
+        )
+        for (path, own_key), part in parts.items()
+    ]
+
+
+def _run(checks: list[_Check], progress: bool | None) -> Iterator[Verdict]:
+    sizes = [os.path.getsize(path) for path, _ in checks]
+    done = size = 0
+    with progress_bar(progress, "verifying", sum(sizes)) as show:
+
+        def advance(share: float) -> None:
+            show(done + int(share * size))
+
+        for (_, check), size in zip(checks, sizes, strict=True):
+            yield check(advance)
+            done += size
+
+
+def _check_file(path: str, key: str | None, advance: Advance) -> Verdict:
+    while True:
+        file = None
+        try:
+            file = MappedFile.open(path)
+            checklist: Checklist = module_for(file).checklist(file, key, advance)
+            if checklist.store and checklist.stored:
+                _check_stored(file, View(checklist.store), checklist.stored, advance)
+            elif checklist.store:
+                _decode_all(View(checklist.store), advance)
+            return Verdict(source_name(path), has_checksums=checklist.has_checksums)
+        except FormatError as error:
+            # If it was replaced, it may have been checked against the .meta of the new file.
+            if not (file and file.is_replaced()):
+                return Verdict(source_name(path), str(error))
+
+
+def _check_by_reading(store: Store, advance: Advance) -> Verdict:
+    path = store.files[0].path
+    try:
+        _decode_all(View(copy.copy(store)), advance)  # which opens it again, with no chunk in the cache
+    except MatrixError as error:
+        return Verdict(path, str(error))
+    return Verdict(path, has_checksums=store.has_checked_rows)
+
+
+def _decode_all(view: View, advance: Advance) -> None:
+    def decode(run: View) -> int:
+        run.read_labels()
+        return len(run.read())
+
+    with closing(scan(view, decode)) as lengths:
+        for done in itertools.accumulate(lengths):
+            advance(done / len(view))
+
+
+def _check_stored(file: MappedFile, view: View, stored: StoredMetadata, advance: Advance) -> None:
+    assert stored.metadata.checksums is not None
+    stops, expected = stored.metadata.checksums.T.tolist()
+    bounds, rows = [0, *stops], stored.shape[0]
+    if bounds[-1] != rows or any(start >= stop for start, stop in pairwise(bounds)):
+        raise FormatError(f"{file.path} is damaged: its checksums do not cover its rows")
+
+    def checksum_of(run: View) -> int | None:
+        try:
+            return checksum(run.read().astype(stored.dtype, copy=False))  # in the byte order of the file
+        except FormatError:
+            return None
+
+    spans: list[list[int]] = []
+    with closing(scan(view, checksum_of, edges=bounds)) as found:
+        for (start, stop), sound in zip(pairwise(bounds), map(operator.eq, found, expected), strict=True):
+            if not sound and spans and spans[-1][1] == start:
+                spans[-1][1] = stop
+            elif not sound:
+                spans.append([start, stop])
+            advance(stop / rows)
+
+    faults = [f"rows {start:,} to {stop - 1:,}" for start, stop in spans[:_SHOWN]]
+    if len(spans) > _SHOWN:
+        faults.append(f"{counted(len(spans) - _SHOWN, 'more run')} of rows")
+    if any(checksum(array) != digest for array, digest in stored.unchecked.values()):
+        faults.append("its row labels")
+    if faults:
+        stale = spans == [[0, rows]] and stored.sample_checksum is not None
+        hint = "; if it was rewritten by another tool, remove its .meta" if stale else ""
+        raise FormatError(f"{file.path} is damaged: the checksums are wrong for {', '.join(faults)}{hint}")

@@ -1,0 +1,216 @@
+"""`sum`, `mean`, `var`, `std`, `min`, `max` and `@`: NumPy's meanings, by a scan and in float64."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from mmapmatrix._base import Array, DType, Floats, require_memory
+from mmapmatrix._native import kernels
+from mmapmatrix._store.rows import RowRange
+from mmapmatrix._store.store import scan_rows
+from mmapmatrix._view.reduce import even_edges, moments_of, scan, scan_into, shown_if_long
+from mmapmatrix._view.view import View
+
+NAMES = ("sum", "mean", "var", "std", "min", "max")
+
+
+def reduce(
+    view: View,
+    name: str,
+    skips_nan: bool,
+    axis: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    **more: Any,
+) -> Any:
+    """`more` are NumPy's further arguments, such as `ddof`."""
+    axes = sorted_axes(axis)
+    if "correction" in more and more.get("ddof"):
+        raise ValueError("give ddof or correction, not both")
+    more = {"ddof" if key == "correction" else key: value for key, value in more.items()}
+    is_exact_sum = (
+        name == "sum" and view.dtype.kind in "biu" and (dtype is None or np.dtype(dtype).kind in "iu")
+    )
+    wide = {} if name in ("min", "max") or is_exact_sum else {"dtype": np.result_type(view.dtype, np.float64)}
+    in_numpy = partial(getattr(np, f"nan{name}" if skips_nan else name), **wide, **more)
+    if (
+        more.keys() - {"ddof"}
+        or not axes
+        or 0 in view.shape
+        or view.dtype.kind == "c"
+        or view.dtype.itemsize > 8
+    ):
+        result = in_numpy(_widened(view.read()) if skips_nan and wide else view.read(), axis=axes)
+        if is_exact_sum:
+            _refuse_wrapped(result, in_numpy(view.read(), axis=axes, dtype=np.float64))
+    elif is_exact_sum:
+        result = _exact_sum(view, axes)
+    elif axes == (1,) and name in ("sum", "mean") and not skips_nan:
+        result = multiply(view, np.ones(view.shape[1])) / (view.shape[1] if name == "mean" else 1)
+    elif axes == (1,):
+        result = stacked(view, lambda run: in_numpy(_widened(run.read()) if wide else run.read(), axis=1))
+    else:
+        result = _down_the_columns(view, name, skips_nan, axes == (0, 1), more.get("ddof", 0))
+    result = np.asarray(result, dtype)
+    return delivered(np.expand_dims(result, axes) if keepdims else result, out)
+
+
+def delivered(result: Array, out: Array | None) -> Any:
+    """In `out` if there is one. A result with no axes is a scalar."""
+    if out is None:
+        return result[()]
+    if out.shape != result.shape:
+        raise ValueError(f"out has the shape {out.shape}, but the result has {result.shape}")
+    out[...] = result
+    return out
+
+
+def multiply(view: View, other: Any) -> Array:
+    weights = np.asarray(other)
+    if weights.dtype.kind not in "biufc" or weights.ndim not in (1, 2) or len(weights) != view.shape[1]:
+        raise ValueError(
+            f"@ takes a vector or a matrix of numbers with a row for each of the {view.shape[1]:,} columns, "
+            f"not {weights.dtype} of shape {weights.shape}"
+        )
+    dtype: DType
+    if view.dtype.kind in "biu" and weights.dtype.kind in "biu":
+        is_unsigned = (
+            np.uint64 in (view.dtype, weights.dtype) and view.dtype.kind != "i" and (weights >= 0).all()
+        )
+        dtype = np.dtype(np.uint64 if is_unsigned else np.int64)
+    else:
+        dtype = np.result_type(view.dtype, weights.dtype, np.float64)
+    if dtype == np.int64 and np.uint64 in (view.dtype, weights.dtype):
+        dtype = np.dtype(np.float64)  # as in NumPy, since no integer holds both
+    weights = np.ascontiguousarray(weights, dtype)
+    if dtype.kind in "iu" and len(view) and weights.size:  # integers wrap around in silence
+        largest = max(abs(int(reduce(view, name, False))) for name in ("min", "max"))
+        may_wrap = largest * np.abs(weights.astype(np.float64)).sum(axis=0).max() >= 2.0**62
+        if may_wrap and np.abs(multiply(view, weights.astype(np.float64))).max() >= 2.0 ** (
+            63 + (dtype.kind == "u")
+        ):
+            raise OverflowError(f"the product does not fit {dtype}; multiply by floats")
+    if weights.ndim == 2 or dtype != np.float64 or not view.shape[1]:
+        return stacked(view, lambda run: run.read().astype(dtype, copy=False) @ weights, uses_blas=True)
+
+    def dot(run: View) -> Floats:
+        products = np.empty(len(run))
+        kernels.dot_rows(_for_kernels(run), weights, products)
+        return products
+
+    # Mapped rows are seldom copied, and long runs of them spare the threads some hand-overs.
+    is_long = (
+        view.store.array is not None
+        and isinstance(view.rows, RowRange)
+        and view.shape[1] == view.store.shape[1] >= 16
+    )
+    return stacked(view, dot, step=scan_rows(view.store) * (4 if is_long else 1))
+
+
+def sorted_axes(axis: Any) -> tuple[int, ...]:
+    given = (0, 1) if axis is None else axis if isinstance(axis, tuple) else (axis,)
+    for each in (each for each in given if not -2 <= operator.index(each) < 2):
+        raise np.exceptions.AxisError(each, 2)
+    if len({each % 2 for each in given}) < len(given):
+        raise ValueError("an axis is given twice")
+    return tuple(sorted(each % 2 for each in given))
+
+
+def _widened(values: Array) -> Array:
+    return values.astype(np.result_type(values.dtype, np.float64), copy=False)
+
+
+def _for_kernels(run: View) -> Array:
+    return np.ascontiguousarray(run.read(), np.uint8 if run.dtype == bool else None)
+
+
+def stacked(
+    view: View, work: Callable[[View], Array], uses_blas: bool = False, step: int | None = None
+) -> Array:
+    """The results of each run's rows, end to end."""
+    with np.errstate(all="ignore"):
+        model = work(view.select(slice(0)))
+    size = len(view) * math.prod(model.shape[1:]) * model.itemsize
+    require_memory(size, f"a result for each of {len(view):,} rows", "go through m.shards(size=...)")
+    result = np.empty((len(view), *model.shape[1:]), model.dtype)
+    edges = even_edges(view, step or scan_rows(view.store))
+    return scan_into(result, view, lambda _, run: work(run), "computing", edges=edges, uses_blas=uses_blas)
+
+
+def _folded(view: View, work: Callable[[View], Any], join: Callable[[Any, Any], Any]) -> Any:
+    with closing(scan(view, work, doing="computing", progress=shown_if_long(view))) as parts:
+        return functools.reduce(join, parts)
+
+
+def _exact_sum(view: View, axes: tuple[int, ...]) -> Any:
+    """Integers wrap around in silence, so a sum in floats stands guard."""
+    exact = np.uint64 if view.dtype.kind == "u" else np.int64
+    if axes == (1,):
+        sums = stacked(view, lambda run: run.read().sum(axis=1, dtype=exact))
+    else:
+        sums = _folded(view, lambda run: run.read().sum(axis=0, dtype=exact), np.add)
+        sums = sums if axes == (0,) else sums.sum()
+    may_wrap = 8 * view.dtype.itemsize + math.log2(view.shape[0] * view.shape[1]) >= 63
+    if may_wrap:
+        _refuse_wrapped(sums, reduce(view, "sum", False, axes, np.float64))
+    return sums
+
+
+def _refuse_wrapped(sums: Any, in_floats: Any) -> None:
+    if (np.abs(sums - in_floats) > 2.0**62).any():
+        raise OverflowError(f"the sum does not fit {sums.dtype}; pass dtype='float64'")
+
+
+def _down_the_columns(view: View, name: str, skips_nan: bool, is_total: bool, ddof: float) -> Any:
+    # Statistics are in float64, which would round int64.
+    if name in ("min", "max") and (view.dtype.kind != "f" or view.known_moments is None):
+        return _extremes(view, name == "max", skips_nan, is_total)
+    if name == "sum" or (name == "mean" and not skips_nan):
+        sums = _column_sums(view, skips_nan)
+        with np.errstate(all="ignore"):
+            return (sums.sum() if is_total else sums) / (
+                1 if name == "sum" else len(view) * (len(sums) if is_total else 1)
+            )
+    moments = moments_of(view)
+    stats = (moments.pooled() if is_total else moments).to_stats(())
+    with np.errstate(all="ignore"):
+        variance = np.where(stats.count > ddof, stats.std**2 * stats.count / (stats.count - ddof), np.nan)
+        # An infinity is the mean, unless there are two of opposite signs.
+        mean = np.where(np.isinf(stats.min) | np.isinf(stats.max), stats.min + stats.max, stats.mean)
+        values = {"mean": mean, "var": variance, "std": np.sqrt(variance)}.get(name)
+    values = getattr(stats, name).astype(view.dtype) if values is None else values
+    values = values if skips_nan else np.where(stats.missing > 0, values.dtype.type("nan"), values)
+    return values[0] if is_total else values
+
+
+def _column_sums(view: View, skips_nan: bool) -> Floats:
+    def work(run: View) -> Floats:
+        sums = np.empty(view.shape[1])
+        kernels.sum_columns(_for_kernels(run), skips_nan, sums)
+        return sums
+
+    with np.errstate(all="ignore"):
+        sums: Floats = _folded(view, work, np.add)
+    return sums
+
+
+def _extremes(view: View, is_max: bool, skips_nan: bool, is_total: bool) -> Any:
+    better: np.ufunc = [[np.minimum, np.maximum], [np.fmin, np.fmax]][skips_nan][is_max]
+
+    def work(run: View) -> Array:
+        values = _for_kernels(run)
+        extremes = np.empty((1, view.shape[1]), values.dtype)
+        kernels.extreme_columns(values, is_max, skips_nan, extremes)
+        return extremes.reshape(-1).astype(view.dtype)
+
+    if is_total:  # NumPy is at its best on one long row
+        return _folded(view, lambda run: better.reduce(run.read(), axis=None), better)
+    return _folded(view, work, better)

@@ -1,0 +1,70 @@
+"""A view as a whole array, a DataFrame or an Arrow stream."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from mmapmatrix._base import Array, require, require_memory
+from mmapmatrix._store.store import scan_rows
+from mmapmatrix._table.casting import Unfit, cast_rows
+from mmapmatrix._table.frames import frame_of
+from mmapmatrix._view.index import bounded_runs
+from mmapmatrix._view.reduce import scan, scan_into
+from mmapmatrix._view.view import View
+
+_FEWEST_ARROW_ROWS = 256  # each column of each batch is an object of its own
+
+
+def to_numpy(view: View, dtype: DTypeLike | None) -> Array:
+    wanted = np.dtype(view.dtype if dtype is None else dtype)
+    if wanted.kind not in "biufcO":  # text would be cut to the dtype's length
+        raise TypeError(f"dtype is one of numbers, such as float64, not {wanted}")
+    rows, width = view.shape
+    remedy = "select fewer rows or columns, or go through m.batches(size)"
+    require_memory(rows * width * wanted.itemsize, f"an array of {rows:,} × {width:,} values", remedy)
+
+    def read(start: int, run: View) -> Array:
+        if wanted.kind not in "iuf" or view.dtype.kind not in "iuf":
+            return run.read()
+        try:
+            return cast_rows(run.read(), wanted)[0]
+        except Unfit as unfit:
+            raise unfit.placed(start, view.names[unfit.column]) from None
+
+    return scan_into(np.empty(view.shape, wanted), view, read, "reading")
+
+
+def to_pandas(view: View) -> Any:
+    require("pandas", "notebook")
+    (rows, width), labels, index = view.shape, view.store.metadata.labels, view.index
+    some = view.rows.take(np.arange(0, rows, rows // 1000 + 1))
+    label_bytes = (
+        0
+        if labels is None
+        else int(labels.sizes(some).sum()) * (rows // 1000 + 1) + 64 * rows * labels.dtype.hasobject
+    )
+    dtype = np.dtype(np.float32) if view.dtype == np.float16 else view.dtype
+    remedy = "select or filter fewer rows, or hand the matrix to DuckDB or polars, which stream it"
+    require_memory(
+        rows * width * dtype.itemsize + label_bytes, f"a DataFrame of {rows:,} × {width:,} values", remedy
+    )
+    names, name = (range(rows), None) if index is None else (index[:], index.name)
+    return frame_of(to_numpy(view, dtype), view.names, names, name, view.categories)
+
+
+def arrow_reader(view: View) -> Any:
+    """No row is read until a batch is asked for."""
+    arrow = require("pyarrow", "parquet")
+    from mmapmatrix._table.arrow import ArrowBatches
+
+    labels = view.store.metadata.labels
+    batches = ArrowBatches(view.schema, view.dtype, None if labels is None else labels.dtype)
+
+    def read() -> Iterator[Any]:
+        step = max(scan_rows(view.store), _FEWEST_ARROW_ROWS)
+        edges = [0, *(run.stop for run in bounded_runs(labels, view.rows, step))]
+        yield from scan(view, lambda run: batches.of(run.read(), run.read_labels()), edges=edges, threads=4)
+
+    return arrow.RecordBatchReader.from_batches(batches.schema, read())

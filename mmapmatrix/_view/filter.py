@@ -1,0 +1,260 @@
+"""`m.filter`: one scan that leaves a bit for each row."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from mmapmatrix._base import Array, DType, Mask, listed, quoted
+from mmapmatrix._store.rows import RowMask, RowRange, has_names
+from mmapmatrix._store.store import scan_rows
+from mmapmatrix._table.categories import codes_by_text
+from mmapmatrix._table.side_columns import kind_in_words, name_of_labels
+from mmapmatrix._view.comparing import CodedColumn
+from mmapmatrix._view.index import Index, as_time, require_index, spelled_numbers
+from mmapmatrix._view.join_store import own_dtype
+from mmapmatrix._view.reduce import even_edges, scan_into
+from mmapmatrix._view.view import View
+
+_MAPPED_RUN_BYTES = 64 << 20  # a test touches a few columns, so short runs would be mostly overhead
+
+
+class NamedBatch:
+    """What a condition's function gets: some rows, as an array that also takes a column's name."""
+
+    def __init__(self, run: View) -> None:
+        self._run, self._values = run, run.read()
+        self.shape, self.dtype, self.columns = run.shape, run.dtype, run.names
+
+    def __getitem__(self, key: Any) -> Any:
+        run = self._run
+        if not has_names(key):
+            return self._values[key]
+        if run.names_labels(key):
+            return run.index
+        places = run.places_of(key)
+        if not isinstance(key, str):
+            return self._values[:, places]
+        column = self._values[:, places[0]]
+        if key in run.categories:
+            return CodedColumn.of(column, run.categories[key])
+        return column.astype(own_dtype(run, places[0]), copy=False)
+
+    def __len__(self) -> int:
+        return len(self._run)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return self._values.astype(dtype or self.dtype, copy=bool(copy))
+
+
+def filtered(view: View, condition: Any) -> View:
+    step = scan_rows(view.store)
+    if isinstance(condition, Mapping):
+        test = all_of(view, condition)
+        is_in_place = view.store.array is not None and isinstance(view.rows, RowRange)
+        if is_in_place and not any(view.names_labels(name) for name in condition):
+            step = min(_MAPPED_RUN_BYTES // view.store.row_bytes + 1, 1 << 20)
+    elif callable(condition):
+        test = partial(_ask, condition)
+    else:
+        raise TypeError(
+            "filter takes a dict from columns to values, lists or slices, or a function from a batch to a mask; "
+            "for a mask that you have, use m.select(mask)"
+        )
+    return kept_rows(view, test, step, "filtering")
+
+
+def kept_rows(view: View, test: Test, step: int, doing: str) -> View:
+    """The rows that pass `test`, which gets about `step` of them at a time."""
+    return view.with_rows(view.rows.pick(RowMask.smallest(passing_rows(view, test, step, doing))))
+
+
+def passing_rows(view: View, test: Test, step: int, doing: str) -> NDArray[np.uint64]:
+    """The same, as the words of a `RowMask`."""
+    words = np.zeros(-(-len(view) // 64), "<u8")
+    edges = even_edges(view, -(-step // 8) * 8)  # so that each run has whole bytes
+    scan_into(
+        words.view(np.uint8),
+        view,
+        lambda _, run: np.packbits(test(run), bitorder="little"),
+        doing,
+        edges=edges,
+    )
+    return words
+
+
+def _ask(function: Callable[[NamedBatch], Any], run: View) -> Mask:
+    mask = np.asarray(function(NamedBatch(run)))
+    if mask.dtype != bool or mask.shape != (len(run),):
+        raise TypeError(
+            f"the condition must give one boolean for each of the batch's {len(run):,} rows, "
+            f"not {mask.dtype} of shape {mask.shape}"
+        )
+    return mask
+
+
+# ---- From a dict of columns and wanted values to the test that `m.filter` runs on each run of rows.
+
+Test = Callable[[View], Mask]
+
+
+def all_of(view: View, condition: Mapping[Any, Any]) -> Test:
+    """Checks every part of the condition now, before any row is read."""
+    of_labels, of_columns = [], []
+    for key, wanted in condition.items():
+        if (place := view.place_or_labels(key, "a key of the condition")) is None:
+            of_labels.append(_label_test(require_index(view.index), wanted))
+            continue
+        name = view.names[place]
+        make = (
+            partial(_category_test, view.categories[name])
+            if name in view.categories
+            else partial(_number_test, own_dtype(view, place))
+        )
+        of_columns.append((place, make(name, wanted)))
+    span = (
+        slice(min(place for place, _ in of_columns), max(place for place, _ in of_columns) + 1)
+        if of_columns
+        else None
+    )
+
+    def test(run: View) -> Mask:
+        mask = np.ones(len(run), bool)
+        if span:
+            values = run.read(columns=span)
+            for place, passes in of_columns:
+                mask &= passes(values[:, place - span.start])
+        for has_label in of_labels:
+            mask &= has_label(require_index(run.index))
+        return mask
+
+    return test
+
+
+def _bounds(name: str, wanted: slice) -> list[tuple[Callable[[Any, Any], Any], Any]]:
+    if wanted.step is not None:
+        raise ValueError(f"the slice for {quoted(name)} is a range of values, and so takes no step")
+    pairs = (operator.ge, wanted.start), (operator.lt, wanted.stop)
+    return [(compare, bound) for compare, bound in pairs if bound is not None]
+
+
+def _within(bounds: list[tuple[Callable[[Any, Any], Any], Any]], values: Any) -> Mask:
+    mask: Mask = bounds[0][0](values, bounds[0][1]) if bounds else np.ones(len(values), bool)
+    return mask & _within(bounds[1:], values) if len(bounds) > 1 else mask
+
+
+def _several(wanted: Any) -> list[Any]:
+    is_one = isinstance(wanted, str) or not isinstance(wanted, Iterable) or getattr(wanted, "ndim", 1) == 0
+    return [wanted[()] if isinstance(wanted, np.ndarray) else wanted] if is_one else list(wanted)
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or (isinstance(value, float | np.floating) and np.isnan(value))
+
+
+def _number_test(dtype: DType, name: str, wanted: Any) -> Callable[[Array], Mask]:
+    """A float is compared as the dtype would store it, so that 0.1 finds the float32 that was written as 0.1."""
+    bounds = _bounds(name, wanted) if isinstance(wanted, slice) else None
+    given = _several(wanted) if bounds is None else [bound for _, bound in bounds]
+    for value in given:
+        if not isinstance(value, numbers.Real | np.bool_) and not (value is None and bounds is None):
+            raise TypeError(f"{quoted(name)} holds numbers, so it cannot be compared with {value!r}")
+    with np.errstate(over="ignore"):
+        if bounds is not None:
+            return partial(_within, [(compare, _as_bound(bound, dtype)) for compare, bound in bounds])
+        present = [value for value in given if not _is_missing(value)]
+        stored = np.array([value for value in present if _can_hold(dtype, value)], dtype)
+    wants_missing = len(present) < len(given) and dtype.kind == "f"
+
+    def passes(column: Array) -> Mask:
+        mask: Mask = column == stored[0] if len(stored) == 1 else np.isin(column, stored)
+        return mask | np.isnan(column) if wants_missing else mask
+
+    return passes
+
+
+def _can_hold(dtype: DType, value: Any) -> bool:
+    if dtype.kind in "fc":
+        return bool(np.isfinite(dtype.type(value)) or math.isinf(value))
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return math.isfinite(value) and value == int(value) and low <= int(value) <= high
+
+
+def _as_bound(bound: Any, dtype: DType) -> Any:
+    """For integers it is made a whole number, as a comparison with a float would round those of 64 bits."""
+    if dtype.kind == "f":
+        return dtype.type(bound)
+    if not math.isfinite(bound):
+        return bound
+    return int(bound) if isinstance(bound, numbers.Integral) else math.ceil(bound)
+
+
+def _category_test(texts: Sequence[str], name: str, wanted: Any) -> Callable[[Array], Mask]:
+    if isinstance(wanted, slice):
+        bounds = _bounds(name, wanted)
+        if not all(isinstance(bound, str) for _, bound in bounds):
+            raise TypeError(f"{quoted(name)} holds categories, so the ends of its slice are texts")
+        codes: list[Any] = np.flatnonzero(_within(bounds, np.array(texts, object))).tolist()
+    else:
+        known = codes_by_text(texts)
+        given = [value if _is_missing(value) else str(value) for value in _several(wanted)]
+        for text in (text for text in given if isinstance(text, str) and text not in known):
+            raise ValueError(f"{quoted(name)} has no category {quoted(text)}; it has {listed(texts)}")
+        codes = [known.get(text) for text in given]
+    return _number_test(np.dtype(np.float64), name, codes)
+
+
+def _label_test(index: Index, wanted: Any) -> Callable[[Index], Mask]:
+    name, kind = name_of_labels(index.name), index.dtype.kind
+    bounds = _bounds(name, wanted) if isinstance(wanted, slice) else None
+    if kind == "O" and bounds and all(isinstance(bound, numbers.Real) for _, bound in bounds):
+        otherwise = f"they cannot be compared with {bounds[0][1]!r}"
+        return lambda labels: _within(bounds, spelled_numbers(labels, otherwise))
+    given = _several(wanted) if bounds is None else [bound for _, bound in bounds]
+    present = [value for value in given if not _is_missing(value) and str(value) != "NaT"]
+    wants_missing = kind == "M" and bounds is None and len(present) < len(given)
+    given = present if wants_missing else given
+    for value in given:
+        is_number = isinstance(value, numbers.Real)
+        if not {"O": isinstance(value, str), "M": not is_number and _is_time(value)}.get(kind, is_number):
+            holds = kind_in_words(index.dtype)
+            raise TypeError(
+                f"the labels {quoted(name)} are {holds}, so they cannot be compared with {value!r}"
+            )
+    if bounds is not None:
+        return partial(_within, bounds)
+    # As in `loc`, a time given as text stands for its whole period.
+    periods = [as_time(value) for value in given if kind == "M" and isinstance(value, str)]
+    exact, is_possible = index._as_labels(given)
+    wanted_set = set(exact[is_possible].tolist())
+
+    def passes(labels: Index) -> Mask:
+        mask = np.zeros(len(labels), bool)
+        for piece in labels._pieces:
+            some = labels[piece]
+            mask[piece] = (
+                [label in wanted_set for label in some] if kind == "O" else np.isin(some, exact[is_possible])
+            )
+            if wants_missing:
+                mask[piece] |= np.isnat(some)
+            for period in periods:
+                mask[piece] |= (
+                    some.astype(period.dtype) == period if np.can_cast(period.dtype, some.dtype) else False
+                )
+        return mask
+
+    return passes
+
+
+def _is_time(value: Any) -> bool:
+    with suppress(ValueError, TypeError):
+        return not np.isnat(as_time(value))
+    return False

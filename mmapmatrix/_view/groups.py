@@ -1,0 +1,264 @@
+"""The groups of a view: its rows that agree in some columns, or in their label."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._base import (
+    Array,
+    Indices,
+    Kind,
+    Mask,
+    config,
+    listed,
+    notify,
+    printable,
+    quoted,
+    require,
+    require_memory,
+)
+from mmapmatrix._store.rows import has_names, is_scalar
+from mmapmatrix._store.store import scan_rows
+from mmapmatrix._view.column_scans import run_rows
+from mmapmatrix._view.index import require_index
+from mmapmatrix._view.join_store import own_dtype
+from mmapmatrix._view.reduce import even_edges, scan, shown_if_long
+from mmapmatrix._view.view import View, row_number
+
+_SAMPLED_LABELS = 10_000
+
+
+@dataclass(frozen=True)
+class Stretches:
+    """Consecutive rows of one group each."""
+
+    keys: Array
+    lengths: Indices
+
+
+def group_columns(view: View, groups: Any) -> list[str]:
+    """The names in a `groups` argument. One may be that of the row labels."""
+    given = [groups] if is_scalar(groups) else groups
+    # Some of `frame.columns` are names, but a Series of texts has values.
+    if has_names(given) and not hasattr(given, "iloc"):
+        given = list(given)
+    if not isinstance(given, list | tuple) or not given or not all(map(is_scalar, given)):
+        raise _not_columns(groups)
+    if len(set(given)) < len(given) or len(given) > view.shape[1] + 1:
+        raise _not_columns(groups)
+    places = [view.place_or_labels(key, "groups") for key in given]
+    return [key if place is None else view.names[place] for key, place in zip(given, places, strict=True)]
+
+
+def _not_columns(groups: Any) -> TypeError:
+    return TypeError(
+        f"groups is a column, the name of the row labels, or a list of different ones, which this "
+        f"{type(groups).__name__} is not; to group by values of your own, make them a column with "
+        "matrix.join(series), and give its name"
+    )
+
+
+def stretches_in(run: View, names: list[str]) -> Stretches:
+    """Keys sort as their values do, and those of several columns are records."""
+    columns = [_values(run, name) for name in names]
+    firsts = np.flatnonzero(reduce(np.logical_or, map(differs_from_last, columns)))
+    keys = [values[firsts] for values in columns]
+    for name, values in zip(names, keys, strict=True):
+        if values.dtype.kind in "fM" and (is_missing := np.isnan(values)).any():
+            raise _missing_group(run, name, int(firsts[is_missing.argmax()]))
+    return Stretches(keys[0] if len(keys) == 1 else _records(keys), np.diff(firsts, append=len(run)))
+
+
+def _values(run: View, name: str) -> Array:
+    if run.names_labels(name):
+        return np.asarray(require_index(run.index))
+    return np.ascontiguousarray(run.read(columns=name)[:, 0])  # so that the file's rows are walked once
+
+
+def _records(columns: list[Array]) -> Array:
+    records = np.empty(len(columns[0]), [(f"f{at}", values.dtype) for at, values in enumerate(columns)])
+    for at, values in enumerate(columns):
+        records[f"f{at}"] = values
+    return records
+
+
+def _missing_group(run: View, name: str, position: int) -> ValueError:
+    row = row_number(run, position)
+    texts = f"list(matrix.categories[{quoted(name)}])" if name in run.categories else None
+    least = "'0001-01-01'" if run.names_labels(name) else "-numpy.inf"
+    return ValueError(
+        f"row {row:,} of the file has no value in {quoted(name)}, and so is in no group; leave such rows out "
+        f"with matrix.filter({{{quoted(name)}: {texts or f'slice({least}, None)'}}})"
+    )
+
+
+def rows_at_a_time(view: View, names: list[str]) -> int:
+    has_labels = any(view.names_labels(name) for name in names)
+    return min(scan_rows(view.store), config.LABELS_AT_A_TIME) if has_labels else scan_rows(view.store)
+
+
+def _collect(view: View, names: list[str], merge: Callable[[Stretches], Stretches]) -> Stretches:
+    """One scan. `merge` gets the stretches so far whenever they have doubled, so that memory follows the groups."""
+
+    def merged(parts: list[Stretches]) -> Stretches:
+        keys, lengths = zip(*((part.keys, part.lengths) for part in parts), strict=True)
+        return merge(Stretches(np.concatenate(keys), np.concatenate(lengths)))
+
+    found, waiting = [stretches_in(view.select(slice(0)), names)], 0
+    edges = even_edges(view, rows_at_a_time(view, names))
+    work = partial(stretches_in, names=names)
+    with closing(scan(view, work, edges=edges, doing="grouping", progress=shown_if_long(view))) as runs:
+        for run in runs:
+            found.append(run)
+            waiting += len(run.keys)
+            if waiting > len(found[0].keys):
+                found, waiting = [merged(found)], 0
+    return merged(found)
+
+
+def distinct_groups(view: View, names: list[str]) -> Stretches:
+    """Each group once, in rising order, as if its rows were together."""
+
+    def merge(found: Stretches) -> Stretches:
+        order = _sorting_order(found.keys)
+        return _without_repeats(found.keys[order], found.lengths[order])
+
+    return _collect(view, names, merge)
+
+
+def consecutive_groups(view: View, names: list[str]) -> Indices:
+    """Each group's first row, and then the row count. A group that comes back later is an error."""
+    return np.append(0, np.cumsum(_collect(view, names, partial(_chained, view, names)).lengths))
+
+
+def tell_of_doubtful_order(view: View, names: list[str]) -> None:
+    """For a caller that takes the sorted groups for the order of time, which texts need not sort in."""
+    for name in names:
+        if name in view.categories:
+            texts, order = list(view.categories[name]), "in the order of their codes"
+            remedy = f"convert with categorical={{{quoted(name)}: [...]}} and the texts in its order"
+            shown = texts
+        elif view.names_labels(name) and require_index(view.index).dtype.hasobject:
+            texts = list(dict.fromkeys(require_index(view.index)[:_SAMPLED_LABELS]))
+            order, remedy, shown = "sorted as text", "make them times or numbers", sorted(texts)
+        else:
+            continue
+        if texts != sorted(texts):
+            notify(
+                Kind.ORDER_OF_GROUPS,
+                f"the groups by {quoted(name)} are taken {order}: {listed(shown)}; if time runs otherwise, {remedy}",
+            )
+
+
+def _without_repeats(keys: Array, lengths: Indices) -> Stretches:
+    firsts = np.flatnonzero(differs_from_last(keys))
+    return Stretches(keys[firsts], np.add.reduceat(lengths, firsts))
+
+
+def _chained(view: View, names: list[str], found: Stretches) -> Stretches:
+    """The stretches of the view's first runs as one list, in which no key is twice."""
+    whole = _without_repeats(found.keys, found.lengths)
+    order = _sorting_order(whole.keys)
+    if len(again := order[~differs_from_last(whole.keys[order])]):
+        row = int(whole.lengths[: again.min()].sum())
+        first = view.select(slice(row, row + 1))
+        group = ", ".join(f"{name}={_shown(first, name)}" for name in names)
+        raise ValueError(
+            f"the group {printable(group)} comes back in row {row:,}, but a group's rows must be consecutive; "
+            f"sort them with convert(..., sort_by={names!r}), which keeps their order within each group"
+        )
+    return whole
+
+
+def _shown(row: View, name: str) -> str:
+    value = _values(row, name)[0]
+    if name in row.categories:
+        return quoted(row.categories[name][int(value)])
+    return quoted(value) if isinstance(value, str) else str(value).removesuffix(".0")
+
+
+def _sorting_order(keys: Array) -> Indices:
+    """Stable. NumPy sorts records some ten times faster by their fields."""
+    if keys.dtype.names:
+        return np.lexsort([keys[field] for field in reversed(keys.dtype.names)])
+    return np.argsort(keys, kind="stable")
+
+
+def differs_from_last(values: Array) -> Mask:
+    """True for the first value too."""
+    differs = np.ones(len(values), bool)
+    differs[1:] = values[1:] != values[:-1]
+    return differs
+
+
+# ---- `m.value_counts`: one scan, in memory for the distinct values alone.
+
+_MOST_RUN_ROWS = 1 << 18
+_BYTES_A_VALUE = 96  # while counts are merged
+
+
+def value_counts(view: View, column: Any, normalize: bool, dropna: bool) -> Any:
+    pandas = require("pandas", "notebook")
+    place = view.place_or_labels(column, "value_counts")
+    is_labels = place is None
+    picked = view if is_labels else view.select(columns=place)
+    name = column if is_labels else picked.names[0]
+
+    def count(run: View) -> Any:
+        values: Array = require_index(run.index)[:] if is_labels else run.read()[:, 0]
+        if not is_labels:  # widened by a join, 0.1 would be counted as 0.10000000149
+            values = values.astype(own_dtype(picked, 0), copy=False)
+        return pandas.Series(_for_pandas(values, name)).value_counts(sort=False, dropna=dropna)
+
+    def merged(parts: list[Any]) -> Any:
+        """The values stay in the order of their first rows."""
+        size = sum(map(len, parts))
+        remedy = "m.quantile and m.profile describe a column with so many"
+        require_memory(
+            size * _BYTES_A_VALUE, f"counting some {size:,} different values of {quoted(name)}", remedy
+        )
+        return pandas.concat(parts).groupby(level=0, sort=False, dropna=False).sum()
+
+    edges = even_edges(view, min(run_rows(picked), _MOST_RUN_ROWS))
+    parts, unmerged = list[Any](), 0
+    with closing(scan(picked, count, edges=edges, doing="counting", progress=shown_if_long(view, 4))) as runs:
+        for counts in runs:
+            parts.append(counts)
+            unmerged += len(counts) + 100  # each Series has a cost of its own
+            if unmerged > max(len(parts[0]), _MOST_RUN_ROWS):  # so that no value is merged many times
+                parts, unmerged = [merged(parts)], 0
+    counts = merged(parts) if parts else count(picked)
+    if not is_labels and name in view.categories:
+        counts = _by_category(pandas, counts, view.categories[name])
+    counts = counts.sort_values(ascending=False, kind="stable").rename_axis(name)
+    return (counts / counts.sum()).rename("proportion") if normalize else counts
+
+
+def _for_pandas(values: Array, name: Any) -> Array:
+    """It can index by neither float16 nor long doubles."""
+    if values.dtype == np.float16:
+        return values.astype(np.float32)
+    if values.dtype.char not in "gG":
+        return values
+    with np.errstate(over="ignore"):
+        doubles = values.astype(np.float64 if values.dtype.kind == "f" else np.complex128)
+    if not np.array_equal(doubles, values, equal_nan=True):
+        raise TypeError(
+            f"{quoted(name)} has long doubles that pandas cannot tell apart; "
+            "count them with numpy.unique(..., return_counts=True)"
+        )
+    return doubles
+
+
+def _by_category(pandas: Any, counts: Any, texts: tuple[str, ...]) -> Any:
+    """As in pandas, a category that no row has is there too."""
+    codes = np.nan_to_num(counts.index.to_numpy(np.float64), nan=-1).astype(np.int64)
+    every = [*range(len(texts)), *codes[codes < 0]]
+    counts = counts.set_axis(codes).reindex(every, fill_value=0)
+    return counts.set_axis(pandas.CategoricalIndex(pandas.Categorical.from_codes(every, list(texts))))

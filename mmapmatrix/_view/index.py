@@ -1,0 +1,305 @@
+"""`m.index`: row labels, and finding them."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partialmethod
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from mmapmatrix._base import Array, DType, Indices, Kind, Mask, cached_property, config, notify, quoted
+from mmapmatrix._pickles import pickled_as
+from mmapmatrix._store.rows import RowMap, RowRange, is_scalar, positions
+from mmapmatrix._table.side_columns import Labels, labels_of, name_of_labels
+
+_TIME_UNITS = ("Y", "M", "D", "h", "m", "s", "ms", "us", "ns")  # from the coarsest
+_CACHED_PIECES = 32  # 16 bytes a label: at most 128 MiB
+_DECIMAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+
+
+class Index:
+    """Row labels, read from disk when asked for. Text comes as `str`, in arrays of dtype object.
+
+    Comparing it with a value gives a mask: `m.select(m.index < "2024-01-01")`.
+
+    >>> index = mm.open("homes.npy").index
+    >>> index.name, index[0], (index > "b").tolist()
+    ('id', 'a', [False, False, True, True])
+    """
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, labels: Labels, rows: RowMap, name: str | None) -> None:
+        self._labels = labels
+        self._rows = rows
+        self._name = name
+        self._sorted_pieces: dict[int, tuple[Indices, NDArray[np.intp]]] = {}
+
+    @property
+    def name(self) -> str | None:
+        """That of the column that the labels came from, if it had one."""
+        return self._name
+
+    @property
+    def dtype(self) -> DType:
+        """int64, datetime64, or object for text."""
+        return self._labels.dtype
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, key: Any) -> Any:
+        rows = self._rows.pick(positions(key, len(self)))
+        labels = self._labels.take(rows.between(0, len(rows)))
+        return labels[0] if is_scalar(key) else labels
+
+    def __iter__(self) -> Iterator[Any]:
+        for piece in self._pieces:
+            yield from self[piece]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("row labels cannot be had without a copy")
+        return np.asarray(self[:], dtype)
+
+    def __contains__(self, label: object) -> bool:
+        period = self._rows_in_period(label)
+        return bool(self.get_indexer([label])[0] >= 0 if period is None else len(period))
+
+    def get_indexer(self, labels: Iterable[Any]) -> Indices:
+        """Each label's position: the first of duplicates, and -1 for one that is absent.
+
+        Args:
+            labels: A list or an array of them.
+
+        >>> mm.open("homes.npy").index.get_indexer(["c", "z"]).tolist()
+        [2, -1]
+        """
+        if isinstance(labels, str):
+            raise TypeError("get_indexer takes a list of labels, not one")
+        return self._find(labels, counts_repeats=False)[0]
+
+    def _find(self, labels: Iterable[Any], counts_repeats: bool) -> tuple[Indices, Mask]:
+        """Each label's first position, and whether it is there again. Knowing that takes every piece."""
+        wanted, is_possible = self._as_labels(labels)
+        found, hits = np.full(len(wanted), -1, np.int64), np.zeros(len(wanted), np.int64)
+        pending, keys, enough = np.flatnonzero(is_possible), _sort_keys(wanted), 1 + counts_repeats
+        for piece in self._pieces:
+            if not len(pending):
+                break
+            sorted_keys, order = self._sorted_piece(piece)
+            sought, places = pending, np.searchsorted(sorted_keys, keys[pending])
+            while True:  # again for a repeat, and where the hashes of two texts collide
+                is_hit = (places < len(order)) & (sorted_keys[places % len(order)] == keys[sought])
+                sought, places = sought[is_hit], places[is_hit]
+                if not len(sought):
+                    break
+                rows = piece.start + order[places]
+                is_equal = self[rows] == wanted[sought]
+                is_first = is_equal & (hits[sought] == 0)
+                found[sought[is_first]] = rows[is_first]
+                hits[sought] += is_equal
+                goes_on = hits[sought] < enough
+                sought, places = sought[goes_on], places[goes_on] + 1
+            pending = pending[hits[pending] < enough]
+        return found, hits > 1
+
+    def _rows_in_period(self, key: Any) -> Indices | None:
+        """Where `key` is text that is coarser than our times, as "2024-02" is for days: the rows within it."""
+        if self.dtype.kind != "M" or not isinstance(key, str):
+            return None
+        try:
+            period = as_time(key)
+        except ValueError:
+            return None
+        unit = np.datetime_data(period.dtype)[0]
+        if unit not in _TIME_UNITS or _TIME_UNITS.index(unit) >= self._finest_unit:
+            return None
+        runs = (
+            piece.start + np.flatnonzero(self[piece].astype(period.dtype) == period) for piece in self._pieces
+        )
+        return np.concatenate(list(runs))
+
+    @cached_property
+    def _finest_unit(self) -> int:
+        """The first of _TIME_UNITS that holds every label. Days are stored as microseconds, so the dtype cannot say."""
+        at = 0
+        for piece in self._pieces:
+            times = self[piece]
+            times = times[~np.isnat(times)]
+            while at < len(_TIME_UNITS) - 1 and (times.astype(f"M8[{_TIME_UNITS[at]}]") != times).any():
+                at += 1
+        return at
+
+    def __repr__(self) -> str:
+        shown = [repr(label if self.dtype.hasobject else str(label)) for label in self[:5]]
+        shown = [text.strip("'") for text in shown] if self.dtype.kind == "i" else shown
+        kind = "text" if self.dtype.hasobject else self.dtype
+        more = ", ..." if len(self) > len(shown) else ""
+        return f"Index([{', '.join(shown)}{more}], length={len(self)}, dtype={kind}, name={self.name!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of the labels. The sorted pieces stay behind: another process has other hashes."""
+        rows = RowRange(range(len(self)))
+        return pickled_as("Index", labels=labels_of(self[:]), rows=rows, name=self._name)
+
+    @cached_property
+    def _pieces(self) -> list[slice]:
+        return list(bounded_runs(self._labels, self._rows, config.LABELS_AT_A_TIME))
+
+    def _compare(self, comparison: np.ufunc, value: Any) -> Mask:
+        if self.dtype.kind == "M":
+            is_one = isinstance(value, str) or hasattr(value, "to_datetime64")
+            value = np.asarray(as_time(value) if is_one else value, "datetime64")
+        value = np.asarray(value)
+        others = np.broadcast_to(value.astype(object) if self.dtype.hasobject else value, len(self))
+        mask = np.empty(len(self), bool)
+        for part in self._pieces:
+            if self.dtype.kind == "M" and others.dtype != self.dtype:
+                mask[part] = compare_times(comparison, self[part], others[part])
+            else:
+                mask[part] = comparison(self[part], others[part])
+        return mask
+
+    __eq__ = partialmethod(_compare, np.equal)
+    __ne__ = partialmethod(_compare, np.not_equal)
+    __lt__, __le__ = partialmethod(_compare, np.less), partialmethod(_compare, np.less_equal)
+    __gt__, __ge__ = partialmethod(_compare, np.greater), partialmethod(_compare, np.greater_equal)
+
+    def _sorted_piece(self, piece: slice) -> tuple[Indices, NDArray[np.intp]]:
+        if piece.start in self._sorted_pieces:
+            return self._sorted_pieces[piece.start]
+        keys = _sort_keys(self[piece])
+        order = np.argsort(keys, kind="stable")
+        if piece.start < _CACHED_PIECES * config.LABELS_AT_A_TIME:
+            self._sorted_pieces[piece.start] = keys[order], order
+        return keys[order], order
+
+    def _as_labels(self, labels: Iterable[Any]) -> tuple[Array, Mask]:
+        """`labels` in our dtype, and which of them it can hold."""
+        if isinstance(labels, np.ndarray) and labels.dtype == self.dtype != object:
+            return labels, np.ones(len(labels), bool)
+        exact = [as_label(label, self.dtype) for label in labels]
+        filler = np.zeros((), self.dtype)[()]
+        wanted = np.array([filler if label is None else label for label in exact], self.dtype)
+        return wanted, np.array([label is not None for label in exact], bool)
+
+
+def bounded_runs(labels: Labels | None, rows: RowMap, step: int) -> Iterator[slice]:
+    """The positions of `rows`, `step` at a time, and fewer where their labels would take too much memory."""
+    for start in range(0, len(rows), step):
+        edges = [start, min(start + step, len(rows))]
+        if labels is not None and labels.dtype.hasobject:
+            batches = np.cumsum(labels.sizes(rows.between(*edges))) // config.LABEL_BYTES_AT_A_TIME
+            edges[1:1] = (start + 1 + np.flatnonzero(np.diff(batches))).tolist()
+        yield from itertools.starmap(slice, pairwise(edges))
+
+
+def _sort_keys(labels: Array) -> Indices:
+    if labels.dtype.hasobject:
+        return np.fromiter(map(hash, labels), np.int64, len(labels))
+    return labels.view(np.int64)
+
+
+def require_index(index: Index | None) -> Index:
+    if index is None:
+        raise TypeError("this matrix has no row labels; convert it with index_col to keep some")
+    return index
+
+
+def spelled_numbers(index: Index, otherwise: str) -> Array:
+    """The float64 that each label of text spells, or NaN for an empty one. Labels such as 0.25 are stored as text.
+
+    `otherwise` ends the error for a label that is no number.
+    """
+    texts = index[:]
+    for text in itertools.filterfalse(_DECIMAL.fullmatch, filter(None, texts)):
+        name = quoted(name_of_labels(index.name))
+        raise TypeError(f"the labels {name} are text, and {quoted(text)} is no number, so {otherwise}")
+    return np.where(texts == "", np.nan, texts).astype(np.float64)
+
+
+# ---- `m.loc` and `m.select(labels=...)`: from labels to rows.
+
+
+class Locator:
+    """`m.loc[label]`, `m.loc[labels]`, and either with columns after a comma."""
+
+    def __init__(self, matrix: Any) -> None:
+        self._matrix = matrix
+
+    def __getitem__(self, key: Any) -> Any:
+        index = require_index(self._matrix.index)
+        labels, *columns = key if isinstance(key, tuple) else (key,)
+        return self._matrix[(rows_by_label(index, labels), *columns)]
+
+
+def rows_by_label(index: Index, labels: Any) -> Any:
+    """For `loc` and `select`: a position for one label, and an array for a list, a mask or a period."""
+    if isinstance(labels, slice):
+        raise TypeError(
+            "loc takes a label or a list of them, and so does select; for a range, use a mask such as m.index >= x"
+        )
+    if isinstance(labels, Iterable) and not isinstance(labels, str):
+        wanted = labels if isinstance(labels, np.ndarray) else list(labels)
+        is_mask = len(wanted) and isinstance(wanted[0], bool | np.bool_)
+        return np.asarray(wanted) if is_mask else _rows_of_labels(index, wanted)
+    if isinstance(labels, bool | np.bool_):
+        return np.array([labels])
+    period = index._rows_in_period(labels)
+    if period is not None and not len(period):
+        raise KeyError(f"no row has a label within {labels!r}")
+    return _rows_of_labels(index, [labels])[0] if period is None else period
+
+
+def _rows_of_labels(index: Index, wanted: Sequence[Any] | Array) -> Indices:
+    """Refuses an absent label, and tells of a repeated one."""
+    rows, is_repeated = index._find(wanted, counts_repeats=True)
+    if (rows < 0).any():
+        raise KeyError(f"no row has the label {wanted[int(rows.argmin())]!r}")
+    if is_repeated.any():
+        label = index[int(rows[is_repeated.argmax()])]
+        first = str(label) if index.dtype.kind == "i" else quoted(str(label))
+        advice = f"the first is taken; m[m.index == {first}] gives them all"
+        notify(Kind.REPEATED_LABEL, f"several rows have the label {first}, and {advice}")
+    return rows
+
+
+# ---- What a user gives for a label or a time, in the terms of the stored labels.
+
+
+def compare_times(comparison: np.ufunc, ours: Array, theirs: Array) -> Mask:
+    """NumPy compares in the finer unit, where a far date wraps around; so the days are compared first."""
+    our_days, their_days = ours.astype("M8[D]"), theirs.astype("M8[D]")
+    mask: Mask = comparison(our_days, their_days)
+    is_close = our_days == their_days
+    mask[is_close] = comparison(ours[is_close], theirs[is_close])
+    return mask
+
+
+def as_time(value: Any) -> Any:
+    """Raises ValueError. NumPy alone would take "20240201" for a year."""
+    if isinstance(value, str) and value.isdecimal() and len(value) > 4:
+        if len(value) != 8:
+            raise ValueError(f"{value!r} is no date; write it as YYYY-MM-DD")
+        value = f"{value[:4]}-{value[4:6]}-{value[6:]}"
+    return value.to_datetime64() if hasattr(value, "to_datetime64") else np.datetime64(value)
+
+
+def as_label(label: Any, dtype: DType) -> Any:
+    """`label` as `dtype` holds it, or None where that would be another label."""
+    if dtype.hasobject:
+        return str(label) if isinstance(label, str) else None
+    try:
+        if dtype.kind == "M":
+            time = as_time(label)
+            return time.astype(dtype) if time.astype(dtype).astype(time.dtype) == time else None
+        number = int(label)
+        return np.int64(number) if label in (number, str(number)) else None
+    except (TypeError, ValueError, OverflowError):
+        return None

@@ -1,0 +1,239 @@
+"""`m.join`: matching rows by label, and saying why some have no match."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._base import (
+    Array,
+    DType,
+    Indices,
+    Kind,
+    Mask,
+    counted,
+    listed,
+    notify,
+    quoted,
+    require_memory,
+)
+from mmapmatrix._store.rows import RowRange
+from mmapmatrix._store.store import scan_rows
+from mmapmatrix._table.casting import RoundingNotice
+from mmapmatrix._table.categories import CategoryCoder, Words
+from mmapmatrix._table.frames import Frame, as_pandas, index_name, is_frame, labels_of_index
+from mmapmatrix._table.schema import storable_names
+from mmapmatrix._table.side_columns import kind_in_words
+from mmapmatrix._view.index import Index, bounded_runs, require_index
+from mmapmatrix._view.join_store import JoinStore, MemoryStore, own_dtype
+from mmapmatrix._view.reduce import scan_into
+from mmapmatrix._view.view import View
+
+_SHOWN = 5
+Keys = Callable[[View], tuple[Any, Mask]]
+"""Gives what each row of a run is matched by, and whether that is there at all."""
+
+
+def joined(left: View, other: Any, on: Any, how: str) -> View:
+    if how not in ("exact", "inner", "left"):
+        raise ValueError(f"how is 'exact', 'inner' or 'left', not {how!r}")
+    right, theirs = (other, other.index) if isinstance(other, View) else _in_memory(other, left.dtype)
+    if isinstance(on, str) and on in right.by_name:
+        raise ValueError(
+            f"{quoted(on)} is matched with the other side's row labels; make it those, as with set_index"
+        )
+    if shared := [name for name in right.names if name in left.by_name]:
+        raise ValueError(
+            f"both sides have {listed(shared)}; rename it, or leave it out of one with select(exclude=...) or drop"
+        )
+    if on is None and left.index is None and theirs is None:
+        matches = _by_position(left, right, how)
+    elif theirs is None:
+        raise ValueError(
+            "the other side has no row labels to match; give it some with set_index or index_col, or, if its "
+            "rows are in the same order, take this matrix's: other.set_axis(m.index[:])"
+        )
+    else:
+        matches = _by_label(left, theirs, on, how)
+    dtype = np.result_type(left.dtype, right.dtype)
+    if matches is not None and how == "inner":
+        is_matched = matches >= 0
+        left, matches = left.where(is_matched), matches[is_matched]
+    elif matches is not None and dtype.kind not in "fc" and (matches < 0).any():
+        dtype = np.promote_types(dtype, np.float32)
+    if (
+        isinstance(right.store, MemoryStore)
+        and matches is not None
+        and _is_worth_aligning(matches, len(right))
+    ):
+        right, matches = View(replace(right.store, values=right.store.take(matches))), None
+    return View(JoinStore(left, right, matches, dtype))
+
+
+def _is_worth_aligning(matches: Array, rows: int) -> bool:
+    """A side in memory is put in our order where that makes it no longer, which spares a look-up for each row."""
+    return len(matches) <= rows and matches.min(initial=0) >= 0
+
+
+def _in_memory(other: Any, dtype: DType) -> tuple[View, Index | None]:
+    """`dtype` is the other side's, which the codes take where it can hold them."""
+    if isinstance(other, str | os.PathLike):
+        raise TypeError(
+            "join takes a Matrix, a DataFrame or a Series, not a path; give mmapmatrix.open(path)"
+        )
+    if not is_frame(other):
+        raise TypeError(
+            f"join takes a Matrix, a DataFrame or a Series, not {type(other).__name__}; "
+            "for values in row order, give pandas.Series(values, m.index[:], name=...)"
+        )
+    other = as_pandas(other)
+    frame, labels = Frame.of(other), labels_of_index(other.index)
+    coded = {
+        name: column
+        for name, column in zip(frame.names, frame.columns, strict=True)
+        if isinstance(column, Words)
+    }
+    dtypes = [column.dtype for column in frame.columns if not isinstance(column, Words)]
+    dtypes += [np.min_scalar_type(len(words.distinct)) for words in coded.values()]
+    dtypes += [np.dtype(np.float32) for words in coded.values() if (words.places < 0).any()]
+    dtypes += [np.dtype(np.float32) for column in frame.columns if np.ma.is_masked(column)]
+    dtype = np.result_type(*dtypes) if dtypes else dtype
+    dtype = np.dtype(np.uint8) if dtype.kind == "b" else dtype
+    own = tuple(getattr(column, "dtype", dtype) for column in frame.columns)
+    coder = CategoryCoder(frame.names, dict.fromkeys(coded, ()), dtype, is_fixed=False)
+    values, rounded = frame.values(dtype, coder, range(len(frame.names)))
+    RoundingNotice(dtype).note(rounded, frame.names)
+    index = None if labels is None else Index(labels, RowRange(range(frame.rows)), index_name(other.index))
+    return View(MemoryStore(values, storable_names(frame.names), coder.categories(), own)), index
+
+
+def _by_position(left: View, right: View, how: str) -> Array | None:
+    if len(left) == len(right):
+        return None
+    if len(right) == left.store.shape[0]:
+        raise ValueError(
+            f"rows go by position, and the other side has one for each of the {len(right):,} that this view was "
+            "picked from; join first, and pick the rows afterwards"
+        )
+    if how == "exact":
+        raise ValueError(
+            f"neither side has row labels, so rows go by position, but there are {len(left):,} and {len(right):,}"
+        )
+    positions = np.arange(len(left))
+    return np.where(positions < len(right), positions, -1)
+
+
+def _by_label(left: View, theirs: Index, on: Any, how: str) -> Array:
+    keys = _keys(left, on)
+    _refuse_repeats(theirs)
+    dtype = np.min_scalar_type(-len(theirs) - 1)
+    require_memory(
+        len(left) * dtype.itemsize, f"matching {len(left):,} rows", "join each of m.shards(size=...)"
+    )
+    labels = left.store.metadata.labels if on is None or left.names_labels(on) else None
+    edges = [0, *(run.stop for run in bounded_runs(labels, left.rows, scan_rows(left.store)))]
+    matches = np.empty(len(left), dtype)
+    scan_into(matches, left, lambda _, run: _find(theirs, *keys(run)), "joining", edges=edges)
+    count = int(np.count_nonzero(matches < 0))
+    if count and (how == "exact" or count == len(left)):
+        start = int((matches < 0).argmax())
+        first = start + np.flatnonzero(matches[start : start + (1 << 20)] < 0)[:1000]
+        text = _unmatched(count, len(left), *keys(left.select(first)), theirs)
+        if how == "exact":
+            raise ValueError(f"{text}; pass how='inner' to drop them, or how='left' to give them NaN")
+        notify(Kind.NO_MATCHES, text)
+    return matches
+
+
+def _keys(left: View, on: Any) -> Keys:
+    if on is None or (place := left.place_or_labels(on, "on")) is None:
+        if left.index is None:
+            raise ValueError(
+                "this matrix has no row labels to match; name a column with on, or, if the rows are in the same "
+                "order, drop the other side's: other.reset_index(drop=True)"
+            )
+        return lambda run: (require_index(run.index)[:], np.ones(len(run), bool))
+    name, dtype = left.names[place], own_dtype(left, place)
+    texts = np.array([*left.categories.get(name, ()), ""], object)
+
+    def of_column(run: View) -> tuple[Any, Mask]:
+        values = run.read(columns=place)[:, 0]
+        with np.errstate(invalid="ignore"):
+            whole = values.astype(np.int64)
+        is_there = (whole == values) & ((whole < 0) == (values < 0))
+        if name in left.categories:
+            return _Coded(texts, np.where(is_there, whole, -1)), is_there
+        if dtype.kind == "f" and (np.abs(values[is_there]) >= 2.0 ** (np.finfo(dtype).nmant + 1)).any():
+            raise ValueError(
+                f"{quoted(name)} has ids that {dtype} may have rounded, so they could match the wrong rows; "
+                "convert with index_col or categorical for it, or in a wider dtype"
+            )
+        return (whole if is_there.all() else values), is_there
+
+    return of_column
+
+
+def _find(theirs: Index, keys: Any, is_there: Mask) -> Indices:
+    # Categories that spell whole numbers match integers, as they were made of them.
+    if isinstance(keys, _Coded):
+        used, places = np.unique(keys.codes, return_inverse=True)
+        return np.where(is_there, theirs.get_indexer(keys.texts[used])[places], -1)
+    if keys.dtype.kind in "fiub" and theirs.dtype.kind == "i":
+        exact = np.where(is_there, keys, 0).astype(np.int64)
+    elif keys.dtype.kind == theirs.dtype.kind:
+        exact = keys.astype(theirs.dtype)
+        is_there = is_there & (exact.astype(keys.dtype) == keys)
+    else:
+        return np.full(len(keys), -1)
+    return np.where(is_there, theirs.get_indexer(exact), -1)
+
+
+@dataclass(frozen=True)
+class _Coded:
+    texts: Array
+    codes: Indices
+
+
+def _refuse_repeats(theirs: Index) -> None:
+    for piece in theirs._pieces:
+        labels = theirs[piece]
+        if (is_repeated := theirs._find(labels, counts_repeats=True)[1]).any():
+            raise ValueError(
+                f"the other side has the label {quoted(str(labels[is_repeated.argmax()]))} more than once, so a row "
+                "would have several matches; drop or merge its repeats"
+            )
+
+
+def _unmatched(count: int, rows: int, keys: Any, is_there: Mask, theirs: Index) -> str:
+    """`keys` are those of the first few rows without a match."""
+    keys = keys.texts[keys.codes] if isinstance(keys, _Coded) else keys
+    texts = list(dict.fromkeys(map(str, keys[is_there])))
+    no_key = "a missing or fractional value" if keys.dtype.kind in "iuf" else "a missing value"
+    shown = ", ".join([*map(quoted, texts[:_SHOWN]), *[no_key] * (not is_there.all())])
+    return (
+        f"{count:,} of {counted(rows, 'row')} found no match on the other side, such as {shown}"
+        f"{_likely_cause(keys.dtype, texts, theirs)}"
+    )
+
+
+def _likely_cause(dtype: DType, texts: list[str], theirs: Index) -> str:
+    ours, other = kind_in_words(dtype), kind_in_words(theirs.dtype)
+    if ours != other:
+        return f"; these are {ours}, and its labels are {other}, so make them alike, as with index.astype"
+    if other != "text":
+        return ""
+    some = theirs[:100_000]
+    for cause, plain in (
+        ("spaces around them", str.strip),
+        ("letter case", str.casefold),
+        ("letter case and spaces", lambda text: "".join(text.casefold().split())),
+        ("leading zeros", lambda text: text.lstrip("0")),
+        ("punctuation", lambda text: re.sub(r"[\W_]", "", text.casefold())),
+    ):
+        known = {plain(label): label for label in some}
+        for text in (text for text in texts if plain(text) in known):
+            return f"; it has {quoted(known[plain(text)])} for {quoted(text)}, so the cause may be {cause}"
+    return ""
