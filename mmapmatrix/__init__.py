@@ -1,7 +1,7 @@
 """Numeric tables too big for memory: convert once, open without loading, train on the rows."""
 
 from mmapmatrix._convert.api import convert
-from mmapmatrix._matrix.creating import create
+from mmapmatrix._convert.create import create
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import open
 from mmapmatrix._matrix.verify import verify

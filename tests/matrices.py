@@ -3,9 +3,9 @@
 import numpy as np
 
 import mmapmatrix as mm
+from mmapmatrix._convert.writers import writer_for
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.side_columns import ArrayLabels, TextLabels
-from mmapmatrix._write.choosing import writer_for
 
 
 def write_matrix(path, values, columns=None, *, index=None, categories=None, compression=None):

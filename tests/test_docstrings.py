@@ -10,7 +10,7 @@ import mmapmatrix as mm
 import mmapmatrix.numpy
 import mmapmatrix.regress
 import mmapmatrix.torch
-from mmapmatrix._matrix.appending import Appender
+from mmapmatrix._convert.create import Appender
 from mmapmatrix._table.options import READ_OPTIONS
 from mmapmatrix._view.index import Index
 

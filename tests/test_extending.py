@@ -45,7 +45,7 @@ def test_a_source(register, tmp_path):
 
 
 def test_a_store(register, tmp_path):
-    register("_store.formats", raw_store, Format(Role.STORE, ".raw", b"RAW!", "raw", (".raw",)))
+    register("_store", raw_store, Format(Role.STORE, ".raw", b"RAW!", "raw", (".raw",)))
     (tmp_path / "rows.raw").write_bytes(b"RAW!" + np.int32(2).tobytes() + VALUES.tobytes())
     matrix = mm.open(tmp_path)
     assert_array_equal(matrix, VALUES)

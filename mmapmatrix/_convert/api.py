@@ -63,10 +63,10 @@ def convert(
     given = {name: value for name, value in locals().items() if name in OPTIONS.keys() - {"like", "client"}}
     # Imported here, so that programs that only read do not pay for it.
     from mmapmatrix._convert import pipeline
-    from mmapmatrix._convert.choosing import make_request, open_request
-    from mmapmatrix._convert.rearranging.choosing import require_possible
-    from mmapmatrix._convert.source import Job
-    from mmapmatrix._write.choosing import writer_for
+    from mmapmatrix._convert.pipeline import require_possible
+    from mmapmatrix._convert.sources.request import make_request, open_request
+    from mmapmatrix._convert.sources.source import Job
+    from mmapmatrix._convert.writers import writer_for
 
     if is_url(out):
         raise ValueError(
@@ -88,7 +88,7 @@ def convert(
                 f"a cluster's workers read files, and cannot reach this {type(source).__name__}; "
                 "leave out client, or write it to Parquet files first"
             )
-        from mmapmatrix._convert.cluster.run import run_on_cluster
+        from mmapmatrix._convert.cluster import run_on_cluster
 
         return Matrix(run_on_cluster(client, request))
     request = replace(request, prefers_own_dtype=may_keep_dtype and dtype is None and not transform)

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import Kind, config, counted, notify, system
-from mmapmatrix._convert.source import CannotResume, Source
+from mmapmatrix._convert.sources.source import CannotResume, Source
+from mmapmatrix._convert.writers.writer import CHECKPOINT, Sink
 from mmapmatrix._io.output import OutputFile
 from mmapmatrix._io.publishing import sync_folder
 from mmapmatrix._table.pieces import Batch
 from mmapmatrix._version import __version__
-from mmapmatrix._write.writer import CHECKPOINT, Sink
 
 _LAYOUT = 5  # of the checkpoint file; a run that finds another starts afresh
 

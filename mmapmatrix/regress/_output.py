@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from mmapmatrix._base import Floats
+from mmapmatrix._convert.writers import writer_for
 from mmapmatrix._io.formats import is_matrix_name
 from mmapmatrix._io.paths import is_same_file
 from mmapmatrix._matrix.matrix import Matrix
@@ -13,7 +14,6 @@ from mmapmatrix._table.casting import RoundingNotice, cast_rows
 from mmapmatrix._table.schema import storable_names
 from mmapmatrix._view.index import bounded_runs
 from mmapmatrix._view.view import View
-from mmapmatrix._write.choosing import writer_for
 
 _DTYPE = np.dtype(np.float64)
 

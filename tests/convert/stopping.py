@@ -22,7 +22,7 @@ import mmapmatrix as mm
 from mmapmatrix._base import config
 from mmapmatrix._cli import main
 from mmapmatrix._convert import checkpoint
-from mmapmatrix._write.matrix_writer import MatrixWriter
+from mmapmatrix._convert.writers.matrix import MatrixWriter
 from tests.write.publishing import die_at_step
 
 ROWS = 2400

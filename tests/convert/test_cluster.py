@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
 from mmapmatrix._base import config
-from mmapmatrix._convert.cluster.seams import Seams
+from mmapmatrix._convert.cluster import Seams
 from tests.convert.copies import assert_same, decoded, sales
 from tests.io.test_web import server  # noqa: F401
 

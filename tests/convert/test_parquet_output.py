@@ -17,8 +17,8 @@ from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
 from mmapmatrix._base import config
+from mmapmatrix._convert.writers import parquet, parquet_file
 from mmapmatrix._native import kernels
-from mmapmatrix._write import parquet, parquet_file
 from mmapmatrix.regress import LinearRegressor
 
 ROWS = 300

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
 from mmapmatrix._base import config
-from mmapmatrix._convert.sources.parquet_file import ParquetFile
+from mmapmatrix._convert.sources.parquet import ParquetFile
 from tests.convert.stopping import after_block, contents, press_ctrl_c
 
 ROWS, WIDTH, STEP = 500, 37, 30

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 
 import mmapmatrix as mm
 from mmapmatrix._base import config
-from mmapmatrix._convert.rearranging import runs, transposer
+from mmapmatrix._convert import rearrange
+from mmapmatrix._convert import transpose as transposer
 
 SIZES = {
     "in memory": {},
@@ -80,8 +81,8 @@ def test_keys_are_exact_and_ties_keep_their_order(size, dtype):
 )
 def test_the_sizes_take_the_paths_that_they_are_named_for(size, files, monkeypatch):
     made = []
-    create = runs.RowFile.__init__
-    monkeypatch.setattr(runs.RowFile, "__init__", lambda *given: made.append(create(*given)))
+    create = rearrange.RowFile.__init__
+    monkeypatch.setattr(rearrange.RowFile, "__init__", lambda *given: made.append(create(*given)))
     mm.convert(stored(pd.DataFrame({"a": np.arange(1500.0)})), "out.npy", dtype="f8", sort_by="a")
     assert min(len(made), 2) == files
 
@@ -256,7 +257,7 @@ def test_a_full_disk_or_a_kill_leaves_the_old_output(size, option, monkeypatch):
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(runs.RowFile, "append", no_room)
+        patch.setattr(rearrange.RowFile, "append", no_room)
         with pytest.raises(OSError, match=r"no room to write out\.npy"):
             mm.convert("in.npy", "out.npy", overwrite=True, **option)
     assert sorted(os.listdir()) == ["in.npy", "out.npy"]

@@ -9,10 +9,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
+from mmapmatrix._convert.writers.csv import CsvWriter
 from mmapmatrix._native import kernels
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.side_columns import ArrayLabels, TextLabels
-from mmapmatrix._write.csv import CsvWriter
 
 nan = np.nan
 

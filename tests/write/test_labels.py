@@ -9,9 +9,8 @@ import pytest
 
 import mmapmatrix as mm
 from mmapmatrix._base import config
+from mmapmatrix._convert.writers.spool import PatternedLabels, SpooledArray, compacted, spelled
 from mmapmatrix._table.side_columns import SpelledLabels
-from mmapmatrix._write.label_patterns import PatternedLabels, compacted, spelled
-from mmapmatrix._write.spooled_array import SpooledArray
 
 TIMES = pd.date_range("1969-12-25 00:00:00.123456", periods=1500, freq="1001001001ms")
 SPELLINGS = [

@@ -1,1 +1,1 @@
-"""One file for each kind of source. `_convert/choosing.py` says what such a file provides."""
+"""One file for each kind of source. `_convert/sources/request.py` says what such a file provides."""

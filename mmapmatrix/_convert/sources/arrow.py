@@ -1,6 +1,9 @@
 """The base of the sources whose rows come as Arrow record batches."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,16 +13,17 @@ import numpy as np
 import pyarrow as pa
 
 from mmapmatrix._base import DType, Kind, Notice, give, listed
-from mmapmatrix._convert.source import Request
-from mmapmatrix._convert.sources import arrow_columns
+from mmapmatrix._convert.sources import arrow_rows
 from mmapmatrix._convert.sources.arrow_rows import RowMaker
-from mmapmatrix._convert.sources.arrow_table import ArrowTable
+from mmapmatrix._convert.sources.source import Request
 from mmapmatrix._convert.sources.typed import (
     Loaded,
+    ObjectSource,
     TypedSource,
     TypedSplit,
     VectorLengths,
     loaded_or_first_fault,
+    name_of,
     refuse_labels_of_type,
     tell_of_text,
 )
@@ -27,6 +31,7 @@ from mmapmatrix._table.casting import DigitsNotice
 from mmapmatrix._table.options import INFER
 from mmapmatrix._table.pieces import Shelf, Split
 from mmapmatrix._table.plan import Offer, Plan
+from mmapmatrix.errors import FormatError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,12 +66,12 @@ class ArrowSource(TypedSource):
         kinds = {name: kind for name, kind in table.types.items() if name != hidden}
         is_range = isinstance(table.index, range) and table.index == range(len(table.index))
         is_counter = is_range and table.index_name is None
-        texts = {name: () for name, kind in kinds.items() if arrow_columns.is_text(kind)}
-        vectors = [name for name, kind in kinds.items() if arrow_columns.is_vector(kind)]
+        texts = {name: () for name, kind in kinds.items() if arrow_rows.is_text(kind)}
+        vectors = [name for name, kind in kinds.items() if arrow_rows.is_vector(kind)]
 
         def length_of(name: str) -> int | None:
             fixed = getattr(kinds[name], "list_size", None)
-            return fixed or next(filter(None, map(arrow_columns.first_length, self.first_arrays(name))), None)
+            return fixed or next(filter(None, map(arrow_rows.first_length, self.first_arrays(name))), None)
 
         return ArrowOffer(
             columns=tuple(kinds),
@@ -77,7 +82,7 @@ class ArrowSource(TypedSource):
             unusable={
                 name: str(kind)
                 for name, kind in kinds.items()
-                if name not in texts and not arrow_columns.is_number(kind)
+                if name not in texts and not arrow_rows.is_number(kind)
             },
             vectors=VectorLengths(table.name, vectors, length_of),
             types=table.types,
@@ -139,7 +144,7 @@ class ArrowSource(TypedSource):
         rows = self._row_maker.rows_of(parts, minds_digits)
         if minds_digits:
             self._digits.note(number, self._row_maker.inexact_names(rows))
-        labels = None if self.label_dtype is None else arrow_columns.labels(labels, self.label_dtype)
+        labels = None if self.label_dtype is None else arrow_rows.labels(labels, self.label_dtype)
         return Loaded(rows.values, labels, rows.words, rows.rounded)
 
 
@@ -175,6 +180,110 @@ def _label_dtype(offer: ArrowOffer, plan: Plan) -> DType | None:
         return None
     label = label_name(offer, plan)
     kind = offer.types[label] if isinstance(label, str) else pa.int64()
-    if (dtype := arrow_columns.label_dtype(kind)) is None:
+    if (dtype := arrow_rows.label_dtype(kind)) is None:
         refuse_labels_of_type(offer.where, kind)
     return dtype
+
+
+# ---- What the schema of an Arrow table says about its columns and its row labels.
+
+
+class ArrowTable:
+    """`index` is pandas' index, where it has one level: a column's name, or a range that is not stored."""
+
+    def __init__(self, name: str, schema: Any, rows: int | None) -> None:
+        """`rows` is None for a stream that does not tell its length."""
+        self.name = name
+        self.types: dict[str, Any] = dict(zip(schema.names, schema.types, strict=True))
+        if len(self.types) < len(schema.names):
+            raise FormatError(f"{name} has two columns of the same name; rename one")
+        self.index: str | range | None = None
+        self.index_name: str | None = None
+        about = schema.pandas_metadata or {}
+        levels = about.get("index_columns", ())
+        self.index_levels = [level for level in levels if isinstance(level, str)] if len(levels) > 1 else []
+        if len(levels) == 1:
+            self._find_index(levels[0], rows)
+        unnamed = [each.get("field_name") for each in about.get("columns", ()) if each.get("name") is None]
+        if isinstance(self.index, str) and self.index in unnamed:
+            self.index_name = None
+
+    def _find_index(self, level: Any, rows: int | None) -> None:
+        if isinstance(level, str):
+            if level in self.types:
+                self.index, self.index_name = level, None if level == "__index_level_0__" else level
+            return
+        labels = range(level["start"], level["stop"], level["step"])
+        if len(labels) == rows:  # a tool that drops rows may leave pandas' note as it was
+            self.index, self.index_name = labels, None if level["name"] is None else str(level["name"])
+
+
+# ---- The rows of anything that has `__arrow_c_stream__`, such as a polars DataFrame or a DuckDB relation.
+
+_MOST_BYTES_AHEAD = 256 << 20
+
+
+class ArrowStreamSource(ObjectSource, ArrowSource):
+    """A stream may be good for one pass, so no batch is asked for until the options have been checked."""
+
+    def __init__(self, request: Request) -> None:
+        self._ahead = deque[Any]()
+        """The batches that were read to find the length of a list."""
+        self._reader, self._rows = _reader_of(request.table), _rows_of(request.table)
+        super().__init__(request)
+        self.total = None if self._rows is None else self.bytes_of(self._rows)
+
+    def describe(self) -> ArrowOffer:
+        return self.offer_of(ArrowTable(name_of(self.request.table), self._reader.schema, self._rows))
+
+    def first_arrays(self, name: str) -> Iterator[Any]:
+        yield from (batch.column(name) for batch in list(self._ahead))
+        held = sum(batch.nbytes for batch in self._ahead)
+        while held < _MOST_BYTES_AHEAD and (batch := next(self._reader, None)) is not None:
+            self._ahead.append(batch)
+            held += batch.nbytes
+            yield batch.column(name)
+
+    def splits(self) -> Iterator[Split]:
+        label, start = label_name(self.offer, self.plan), 0
+        for batch in self._batches():
+            yield self.split_of(batch, label, start, self.bytes_of(start + len(batch)), self.offer.where)
+            start += len(batch)
+
+    def _batches(self) -> Iterator[Any]:
+        wanted, rows = self.request.options.nrows, 0
+        while rows != wanted:
+            batch = self._ahead.popleft() if self._ahead else next(self._reader, None)
+            if batch is None:
+                break
+            batch = batch if wanted is None else batch.slice(0, wanted - rows)
+            yield from (batch.slice(start, self.step) for start in range(0, len(batch), self.step))
+            rows += len(batch)
+        if not rows:  # a batch carries the type of the labels
+            schema = self._reader.schema
+            yield pa.RecordBatch.from_arrays([pa.nulls(0, kind) for kind in schema.types], schema=schema)
+
+
+def _reader_of(table: Any) -> Any:
+    if isinstance(table, pa.RecordBatchReader):  # through the C interface, its errors would lose their types
+        return table
+    name = name_of(table)
+    if hasattr(table, "collect_batches"):  # a LazyFrame of polars
+        table = table.collect_batches()
+    elif hasattr(table, "to_frame"):  # a Series
+        table = table.to_frame()
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise TypeError(f"{name} gives no Arrow stream; upgrade its library, or pass its collect()")
+    try:
+        return pa.RecordBatchReader.from_stream(table)
+    except pa.ArrowInvalid as error:
+        raise TypeError(f"{name} is not a table ({error}); pass a table with named columns") from None
+
+
+def _rows_of(table: Any) -> int | None:
+    """Only where it costs nothing: the length of a query takes running it."""
+    name = {"pyarrow": "num_rows", "polars": "height"}.get(type(table).__module__.partition(".")[0])
+    return getattr(table, name, None) if name else None
+
+
+open_source = ArrowStreamSource

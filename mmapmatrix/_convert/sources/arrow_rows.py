@@ -4,19 +4,31 @@ The rows come as *parts*: batches of one length, which lie side by side. A kerne
 rows of floats. Any column that it leaves, or in which it finds a large value, goes through NumPy.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import types
 
-from mmapmatrix._base import Array, DType, Indices
-from mmapmatrix._convert.sources import arrow_columns
-from mmapmatrix._convert.sources.typed import single_numbers
+from mmapmatrix._base import Array, DType, Indices, Mask
+from mmapmatrix._convert.sources.typed import (
+    LABELS,
+    single_numbers,
+    whole_labels,
+    words_of_present,
+    wrong_length,
+)
 from mmapmatrix._native import kernels
-from mmapmatrix._table.casting import cast_masked, loses_digits
-from mmapmatrix._table.categories import Words
-from mmapmatrix._table.plan import Plan
+from mmapmatrix._table.arrow import text_labels
+from mmapmatrix._table.casting import Unfit, cast_masked, loses_digits
+from mmapmatrix._table.categories import MISSING, Words
+from mmapmatrix._table.plan import Plan, Vector
+from mmapmatrix._table.side_columns import ArrayLabels, Labels
 
 
 @dataclass
@@ -71,15 +83,15 @@ class RowMaker:
         for at in left:
             array, kind = layout.column(parts, self._name(at)), layout.plain_types.get(at)
             if self._name(at) in self._plan.categories:
-                rows.words[at] = arrow_columns.words(array)
-            elif kind is not None and arrow_columns.fits_block(array, self._dtype):
+                rows.words[at] = words(array)
+            elif kind is not None and fits_block(array, self._dtype):
                 groups.setdefault(kind, {})[at] = array
             else:
                 _put_column(array, [at], rows, minds_digits)
         for group in groups.values():
             _put_block(group, rows, minds_digits)
         for place, vector in self._vectors.items():
-            array = arrow_columns.elements(layout.column(parts, self._names[place]), vector)
+            array = elements(layout.column(parts, self._names[place]), vector)
             _put_column(array, vector.columns, rows, minds_digits)
         return rows
 
@@ -97,7 +109,7 @@ class RowMaker:
         fields = {name: (part, at) for part, own in enumerate(schemas) for at, name in enumerate(own.names)}
         types = {name: kind for own in schemas for name, kind in zip(own.names, own.types, strict=True)}
         kinds = {at: types[self._name(at)] for at in single_numbers(self._plan)}
-        plain = {at: kind for at, kind in kinds.items() if arrow_columns.is_plain(kind)}
+        plain = {at: kind for at, kind in kinds.items() if is_plain(kind)}
         moved = plain if self._dtype in (np.float32, np.float64) else {}
         moves = np.array([(*fields[self._name(at)], at) for at in moved], np.int64).reshape(-1, 3)
         others = [at for at in (*kinds, *self._plan.categorical) if at not in moved]
@@ -116,7 +128,7 @@ def _interleave(parts: Sequence[Any], layout: _Layout, rows: Rows) -> list[int]:
 
 def _put_block(arrays: dict[int, Any], rows: Rows, minds_digits: bool) -> None:
     """Columns of one type are cast together, which spares NumPy a call for each."""
-    block, columns = arrow_columns.block(list(arrays.values())), list(arrays)
+    block, columns = as_block(list(arrays.values())), list(arrays)
     rows.values[:, _as_slice(columns)], rounded = cast_masked(block, rows.values.dtype, columns)
     rows.rounded += rounded
     if minds_digits and block.dtype == np.float64:
@@ -125,7 +137,180 @@ def _put_block(arrays: dict[int, Any], rows: Rows, minds_digits: bool) -> None:
 
 def _put_column(array: Any, columns: list[int], rows: Rows, minds_digits: bool) -> None:
     """`columns` are several for the elements of a vector."""
-    rows.values[:, _as_slice(columns)], rounded = arrow_columns.numbers(array, rows.values.dtype, columns)
+    rows.values[:, _as_slice(columns)], rounded = numbers(array, rows.values.dtype, columns)
     rows.rounded += rounded
-    if minds_digits and arrow_columns.is_rounded_by_float32(array):
+    if minds_digits and is_rounded_by_float32(array):
         rows.inexact.append(columns[0])
+
+
+# ---- An Arrow column as numbers, categories, vectors or row labels.
+
+
+def is_text(kind: Any) -> bool:
+    kind = _value_type(kind)
+    return bool(types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind))
+
+
+def is_number(kind: Any) -> bool:
+    tests = (types.is_integer, types.is_floating, types.is_boolean, types.is_decimal, types.is_null)
+    return any(test(_value_type(kind)) for test in tests)
+
+
+def is_vector(kind: Any) -> bool:
+    is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+    return bool(is_list) and is_number(kind.value_type)
+
+
+def first_length(array: Any) -> int:
+    """That of the first list that holds anything, or 0."""
+    lengths = _lengths(array)
+    return int(lengths[lengths > 0][0]) if (lengths > 0).any() else 0
+
+
+def elements(array: Any, vector: Vector) -> Any:
+    """The wanted elements of each list, end to end, with nulls for a null list. Raises Unfit."""
+    if types.is_null(array.type):
+        return pa.nulls(len(array) * len(vector.elements))
+    lengths = _lengths(array)
+    is_present = lengths >= 0
+    if (is_wrong := is_present & (lengths != vector.length)).any():
+        row = int(is_wrong.argmax())
+        raise wrong_length(int(lengths[row]), vector, row)
+    flat = array.flatten()  # it leaves out the null lists
+    if is_present.all() and vector.elements == list(range(vector.length)):
+        return flat
+    places = (np.cumsum(is_present) - 1)[:, np.newaxis] * vector.length + vector.elements
+    return flat.take(pa.array(places.reshape(-1), mask=np.repeat(~is_present, len(vector.elements))))
+
+
+def _lengths(array: Any) -> Array:
+    """-1 for a null."""
+    lengths: Array = array.value_lengths().fill_null(-1).to_numpy()
+    return lengths
+
+
+def is_rounded_by_float32(array: Any) -> bool:
+    """Whether float32 would change a value. It keeps any decimal of up to six digits well enough to print."""
+    kind = _value_type(array.type)
+    if not types.is_float64(kind) and not (types.is_decimal(kind) and kind.scale > 0 and kind.precision > 6):
+        return False
+    return bool(loses_digits(numbers(array, np.dtype(np.float64), [0])[0]))
+
+
+def label_dtype(kind: Any) -> DType | None:
+    """What labels of this type are stored as, if they can be."""
+    kind = _value_type(kind)
+    if types.is_timestamp(kind) or types.is_date(kind):
+        return np.dtype(f"datetime64[{getattr(kind, 'unit', 'us')}]")
+    return np.dtype(object) if is_text(kind) else np.dtype(np.int64) if is_number(kind) else None
+
+
+def numbers(array: Any, dtype: DType, columns: Sequence[int]) -> tuple[Array, list[int]]:
+    """Rows of these `columns` in `dtype`, and the columns in which a whole number was rounded. Raises Unfit."""
+    shape = (len(array) // len(columns), len(columns))
+    is_null = _nulls(array)
+    try:
+        plain = _plain(array, dtype, is_null).reshape(shape)
+    except Unfit as unfit:
+        row, at = divmod(unfit.row, len(columns))
+        raise Unfit(str(unfit), row, columns[at]) from None
+    block = plain if is_null is None else np.ma.MaskedArray(plain, is_null.reshape(shape))
+    values, rounded = cast_masked(block, dtype, columns)
+    is_beyond_int64 = types.is_decimal(array.type) and array.type.scale <= 0 and plain.dtype.kind == "f"
+    return values, list(columns) if is_beyond_int64 else rounded
+
+
+def _nulls(array: Any) -> Mask | None:
+    return array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
+
+
+def is_plain(kind: Any) -> bool:
+    return bool(types.is_float32(kind) or types.is_float64(kind) or types.is_integer(kind))
+
+
+def fits_block(array: Any, dtype: DType) -> bool:
+    """Whether `block` can take this plain column."""
+    return not array.null_count or (types.is_floating(array.type) and dtype.kind == "f")
+
+
+def as_block(arrays: Sequence[Any]) -> Array:
+    """Plain columns of one type, side by side, with NaN for a null. Arrow does that without the GIL."""
+    batch = pa.RecordBatch.from_arrays(arrays, [""] * len(arrays))
+    values: Array = batch.to_tensor(types.is_floating(arrays[0].type), row_major=False).to_numpy()
+    return values
+
+
+def words(array: Any) -> Words:
+    """A dictionary of text keeps its order; other values come by first appearance."""
+    if not is_text(array.type):
+        is_present = array.is_valid().to_numpy(zero_copy_only=False)
+        return words_of_present(_plain(array.drop_null(), np.dtype(np.float64)), is_present)
+    if not types.is_dictionary(array.type) or array.dictionary.null_count:
+        array = _as_text(array).dictionary_encode()
+    return Words(array.dictionary.to_pylist(), array.indices.cast(pa.int64()).fill_null(MISSING).to_numpy())
+
+
+def labels(array: Any, dtype: DType) -> Labels:
+    """Times with a zone become UTC. Raises Unfit."""
+    if dtype.hasobject:
+        return text_labels(_as_text(array).fill_null(""))
+    if dtype.kind == "M":
+        own = array.to_numpy(zero_copy_only=False)
+        times = own.astype(dtype)
+        is_changed = (times.astype(own.dtype) != own) & ~np.isnat(own)
+        if is_changed.any():
+            row = int(is_changed.argmax())
+            raise Unfit(f"{own[row]} does not fit {dtype}, the type of the first file's labels", row, LABELS)
+        return ArrayLabels(times)
+    is_null = _nulls(array)
+    try:
+        values = _plain(array, dtype, is_null)
+    except Unfit as unfit:
+        raise Unfit(str(unfit), unfit.row, LABELS) from None
+    return whole_labels(values, is_null)
+
+
+def _as_text(array: Any) -> Any:
+    if types.is_dictionary(
+        array.type
+    ):  # Arrow cannot decode the dictionaries of string views that polars makes
+        return array.dictionary.cast(pa.large_string()).take(array.indices)
+    return array.cast(pa.large_string())
+
+
+def _plain(array: Any, dtype: DType, is_null: Mask | None = None) -> Array:
+    """The numbers in a NumPy type that loses nothing on their way to `dtype`, with 0 for a null."""
+    if types.is_null(array.type):
+        return np.zeros(len(array), np.uint8)
+    if types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if types.is_decimal(array.type):
+        array = _from_decimal(array, dtype)
+    if is_null is not None and not types.is_floating(array.type):  # or integers would come as float64
+        array = array.fill_null(pa.scalar(0).cast(array.type))
+    values: Array = array.to_numpy(zero_copy_only=False)
+    return values
+
+
+def _from_decimal(array: Any, dtype: DType) -> Any:
+    if dtype.kind == "f":
+        if array.type.scale <= 0:
+            with suppress(pa.ArrowInvalid):
+                return array.cast(pa.int64())
+        # Through text, as Arrow's own cast is not correctly rounded. 38 digits fit float32.
+        is_single = dtype == np.float32 and array.type.precision <= 38
+        return array.cast(pa.string()).cast(pa.float32() if is_single else pa.float64())
+    whole = np.iinfo(np.uint64 if dtype == np.uint64 else np.int64)
+    try:
+        return array.cast(pa.from_numpy_dtype(whole.dtype))
+    except pa.ArrowInvalid:
+        for row, value in enumerate(array.to_pylist()):
+            if value is not None and (value != int(value) or not whole.min <= value <= whole.max):
+                raise Unfit(
+                    f"{value} is not a whole number that {dtype} holds; choose a float dtype", row
+                ) from None
+        raise
+
+
+def _value_type(kind: Any) -> Any:
+    return kind.value_type if types.is_dictionary(kind) else kind

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import Array, quoted
-from mmapmatrix._convert.source import Request
 from mmapmatrix._convert.sources import pandas_columns
-from mmapmatrix._convert.sources.blocks import BlockSource
-from mmapmatrix._convert.sources.objects import name_of
+from mmapmatrix._convert.sources.memory import BlockSource
 from mmapmatrix._convert.sources.pandas_columns import Holds
+from mmapmatrix._convert.sources.source import Request
 from mmapmatrix._convert.sources.typed import (
     VectorLengths,
     common_dtype,
+    name_of,
     refuse_labels_of_type,
     single_numbers,
 )

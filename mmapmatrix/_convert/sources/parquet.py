@@ -1,26 +1,29 @@
 """The rows of Parquet files."""
 
+from __future__ import annotations
+
 import re
-from collections.abc import Iterator
-from contextlib import closing
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import accumulate, chain, pairwise, starmap
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from mmapmatrix._base import Kind, Notice, column_differences, config, give, listed, quoted
-from mmapmatrix._convert.source import Request
-from mmapmatrix._convert.sources import arrow_columns
-from mmapmatrix._convert.sources.arrow import ArrowOffer, ArrowSource, label_name
-from mmapmatrix._convert.sources.parquet_file import ParquetFile
-from mmapmatrix._convert.sources.parquet_lanes import Lanes, shared_out
+from mmapmatrix._convert.sources import arrow_rows
+from mmapmatrix._convert.sources.arrow import ArrowOffer, ArrowSource, ArrowTable, label_name
+from mmapmatrix._convert.sources.source import Request
 from mmapmatrix._convert.sources.typed import MOST_ROWS
-from mmapmatrix._io.names import is_url
+from mmapmatrix._io.files import FileIdentity, changed_while_read
+from mmapmatrix._io.names import is_url, source_name
 from mmapmatrix._io.paths import identify
-from mmapmatrix._io.remote import is_concurrent
+from mmapmatrix._io.remote import RemoteFile, is_concurrent
 from mmapmatrix._table.pieces import Check, Split, Strand
 from mmapmatrix._table.plan import Offer, Plan
 from mmapmatrix.errors import FormatError
@@ -47,7 +50,7 @@ class ParquetSource(ArrowSource):
     def first_arrays(self, name: str) -> Iterator[Any]:
         for path in self.request.paths:
             with closing(ParquetFile(path)) as file:
-                if name in file.types and arrow_columns.is_vector(file.types[name]):
+                if name in file.types and arrow_rows.is_vector(file.types[name]):
                     yield from (batch.column(0) for batch in file.batches([name], _LISTS_AT_A_TIME))
 
     def splits(self) -> Iterator[Split | Strand[Split]]:
@@ -155,7 +158,7 @@ class ParquetSource(ArrowSource):
             return None
         label = file.index if self.plan.label is None else self.offer.columns[self.plan.label]
         kind = pa.int64() if isinstance(label, range) else file.types.get(label or "")
-        dtype = None if kind is None else arrow_columns.label_dtype(kind)
+        dtype = None if kind is None else arrow_rows.label_dtype(kind)
         if dtype is None or dtype.kind != self.label_dtype.kind:
             raise FormatError(
                 f"{file.name} does not have row labels of the kind that {self.offer.where} has; "
@@ -172,14 +175,188 @@ class ParquetSource(ArrowSource):
         for name in dict.fromkeys(expected[place] for place in self.plan.places):
             kind = file.types[name]
             if name in self.offer.vectors:
-                if not arrow_columns.is_vector(kind) and not pa.types.is_null(kind):
+                if not arrow_rows.is_vector(kind) and not pa.types.is_null(kind):
                     raise FormatError(f"{mismatch}: {quoted(name)} is of type {kind}, not a list of numbers")
                 continue
-            is_coded = arrow_columns.is_text(kind) and name in self.plan.categories
-            if not is_coded and not arrow_columns.is_number(kind):
+            is_coded = arrow_rows.is_text(kind) and name in self.plan.categories
+            if not is_coded and not arrow_rows.is_number(kind):
                 raise FormatError(
                     f"{mismatch}: {quoted(name)} is of type {kind}; list it in categorical or exclude"
                 )
 
 
 open_source = ParquetSource
+
+
+# ---- One Parquet file, local or behind a URL, read a few rows at a time.
+
+_BUFFER_BYTES = 16 << 10  # for each column; what passes through it is copied once more
+_READER_BYTES_A_COLUMN = 3 << 20  # a page, and a dictionary both packed and decoded
+
+
+class ParquetFile(ArrowTable):
+    def __init__(self, path: str, int96_unit: str = "ns") -> None:
+        """`int96_unit` is for the timestamps of Spark and Hive, which wrap around where it cannot hold them."""
+        self.name = source_name(path)
+        self.identity = identify(path) or FileIdentity.of(path)
+        self._path, self.is_remote = path, is_url(path)
+        # Over a network each column of a row group is one request, where a buffer would make many.
+        source, buffer_size = (RemoteFile(path), 0) if self.is_remote else (pa.OSFile(path), _BUFFER_BYTES)
+        with self._errors():
+            self._file = pq.ParquetFile(
+                source,
+                buffer_size=buffer_size,
+                pre_buffer=False,
+                page_checksum_verification=True,
+                coerce_int96_timestamp_unit=int96_unit,
+            )
+            self.rows: int = self._file.metadata.num_rows
+            super().__init__(self.name, self._file.schema_arrow, self.rows)
+
+    def is_int96(self, name: str) -> bool:
+        return any(column.path == name and column.physical_type == "INT96" for column in self._file.schema)
+
+    def row_bytes(self, name: str) -> int:
+        """The most that a row of this column takes on average in any row group, before compression."""
+        metadata = self._file.metadata
+        at = next(at for at, column in enumerate(self._file.schema) if column.path == name)
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        return max(
+            (each.column(at).total_uncompressed_size // max(each.num_rows, 1) for each in groups), default=0
+        )
+
+    def groups(self) -> list[range]:
+        """The rows of each row group."""
+        metadata = self._file.metadata
+        counts = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
+        return list(starmap(range, pairwise(accumulate(counts, initial=0))))
+
+    def reader_bytes(self, group: int, columns: int) -> int:
+        """About what it takes in memory to read so many columns of a row group."""
+        whole: int = self._file.metadata.row_group(group).total_byte_size
+        return whole if self.is_remote else min(whole, columns * _READER_BYTES_A_COLUMN)
+
+    def batches(self, columns: list[str], size: int) -> Iterator[Any]:
+        for group, rows in enumerate(self.groups()):
+            yield from (batch for _, batch in self.batches_of(group, rows, columns, size))
+        self.refuse_if_changed()
+
+    def batches_of(self, group: int, rows: range, columns: list[str], size: int) -> Iterator[tuple[int, Any]]:
+        """Each with the number of its first row, and all but the last with `size` rows.
+
+        Threads may read different groups or columns at once, with one `size`.
+        """
+        start, pieces = rows.start, []
+        with self._errors():
+            for piece in self._file.iter_batches(size, [group], columns, use_threads=False) if rows else ():
+                pieces.append(piece)
+                if (count := sum(map(len, pieces))) < min(size, rows.stop - start):
+                    continue
+                if count > min(size, rows.stop - start):
+                    break
+                batch, pieces = _joined(pieces), []
+                yield start, batch
+                start += count
+        if start != rows.stop or pieces:
+            raise FormatError(f"{self.name} is damaged: its row group {group} has the wrong length")
+
+    def refuse_if_changed(self) -> None:
+        if not self.is_remote and identify(self._path) != self.identity:
+            raise changed_while_read(self.name)
+
+    def close(self) -> None:
+        self._file.close(force=True)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError) as error:
+            is_ours = isinstance(error, OSError) and (error.errno or self.name in str(error))
+            if is_ours or isinstance(error, MemoryError):
+                raise
+            raise FormatError(f"{self.name} is cut off or damaged: {error}") from error
+
+
+def _joined(pieces: list[Any]) -> Any:
+    """Arrow cuts a batch in pieces where a column has more than the 2 GiB of text that its type can hold."""
+    if len(pieces) == 1:
+        return pieces[0]
+    table = pa.Table.from_batches(pieces)
+    fields = [
+        each.with_type(pa.large_string()) if each.type == pa.string() else each for each in table.schema
+    ]
+    [batch] = table.cast(pa.schema(fields)).combine_chunks().to_batches()
+    return batch
+
+
+# ---- One row group, decoded by many threads.
+#
+# A column can only be decoded from its start, and its reader holds a page or two. So to read several row groups at
+# once takes much memory, and does nothing for a file that has only one. Instead the columns are shared out into
+# *lanes*, and each split takes its rows from one lane after another, beginning with those that no thread is in.
+# Splits are cut at the same rows with any number of lanes, or with none.
+
+Batches = Iterator[tuple[int, Any]]
+"""Each with the number of its first row."""
+
+
+def shared_out(columns: list[str], threads: int) -> list[list[str]] | None:
+    """The columns of each lane. None if they are too few to keep the threads busy."""
+    count = min(2 * threads - 1, config.MOST_PARQUET_LANES, len(columns))
+    if count < min(threads, config.MOST_PARQUET_LANES):
+        return None
+    cuts = [len(columns) * lane // count for lane in range(count + 1)]
+    return [columns[start:stop] for start, stop in pairwise(cuts)]
+
+
+class Lanes:
+    def __init__(self, batches: Iterable[Batches], wanted: range, rows: range) -> None:
+        """`wanted` is among the group's `rows`, and starts where a batch does."""
+        self._lanes = [_Lane(each, wanted.start, rows.stop) for each in batches]
+
+    def take(self, rows: range) -> list[Any]:
+        """A batch from each lane. Any thread may call it, once for each split, in any order."""
+        busy = [lane for lane in self._lanes if not lane.reach(rows.start, waits=False)]
+        for lane in busy:
+            lane.reach(rows.start, waits=True)
+        return [lane.take(rows) for lane in self._lanes]
+
+
+class _Lane:
+    """A thread that comes early also decodes the batches before its own, so none ever waits for a turn."""
+
+    def __init__(self, batches: Batches, first_wanted: int, end: int) -> None:
+        self._batches, self._first_wanted, self._end = batches, first_wanted, end
+        self._lock = threading.Lock()
+        self._ready: dict[int, Any] = {}
+        self._failure: Exception | None = None
+
+    def reach(self, start: int, waits: bool) -> bool:
+        """Decode up to the batch that begins at `start`. False if another thread is in the way."""
+        if start in self._ready:
+            return True
+        if not self._lock.acquire(waits):
+            return False
+        try:
+            while start not in self._ready and not self._failure:
+                self._decode()
+        except Exception as error:  # it is raised by the splits that lack their batch, and so in its place
+            self._failure = error
+        finally:
+            self._lock.release()
+        return True
+
+    def take(self, rows: range) -> Any:
+        if rows.start not in self._ready:
+            assert self._failure
+            raise self._failure
+        batch = self._ready.pop(rows.start)
+        return batch if len(batch) == len(rows) else batch.slice(0, len(rows))
+
+    def _decode(self) -> None:
+        start, batch = next(self._batches)
+        if start + len(batch) == self._end:
+            next(self._batches, None)  # the reader checks that no row is left, and frees its pages
+        if start >= self._first_wanted:
+            self._ready[start] = batch

@@ -7,7 +7,7 @@ from dataclasses import asdict, fields, replace
 from typing import Any
 
 from mmapmatrix._base import config
-from mmapmatrix._convert.source import CannotResume, Request, Source
+from mmapmatrix._convert.sources.source import CannotResume, Request, Source
 from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._io.names import is_url
 from mmapmatrix._io.paths import identify, is_file

@@ -4,6 +4,8 @@ A subclass writes two methods: `describe` says what columns it has, and `splits`
 for each run of rows. Choosing columns, category codes, notices, resuming and clusters are done here.
 """
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -27,7 +29,7 @@ from mmapmatrix._base import (
     listed,
     quoted,
 )
-from mmapmatrix._convert.source import Request, Source
+from mmapmatrix._convert.sources.source import Request, Source
 from mmapmatrix._io.names import source_name
 from mmapmatrix._table.casting import RoundingNotice, Unfit
 from mmapmatrix._table.categories import MISSING, CategoryCoder, LookedUp, Words, spelled, unseen_total
@@ -76,7 +78,7 @@ class TypedSource(Source):
 
     def split(
         self, load: Callable[[], Loaded], done: int, first_row: int, file: str | None = None
-    ) -> "TypedSplit":
+    ) -> TypedSplit:
         """`load` may run on any thread. `done` is the bytes behind the split; the rest places a message."""
         return TypedSplit(self, load, done, first_row, file)
 
@@ -279,3 +281,25 @@ def words_of_present(values: Array, is_present: Mask) -> Words:
     present, places = spelled(values), np.full(len(is_present), MISSING)
     places[is_present] = present.places
     return Words(present.distinct, places)
+
+
+# ---- What the sources share that are Python objects, and not files.
+
+
+class ObjectSource(TypedSource):
+    def provenance(self) -> dict[str, Any]:
+        return {**super().provenance(), "sources": [{"path": self.offer.where}]}
+
+    def recipe(self) -> None:
+        """There is no telling whether an object is the same as before."""
+
+    def bytes_of(self, rows: int) -> int:
+        """For the progress bar, which counts the bytes of the output here."""
+        wanted = self.request.options.nrows
+        return min(rows, rows if wanted is None else wanted) * len(self.plan.columns) * self.dtype.itemsize
+
+
+def name_of(table: object) -> str:
+    """For messages and records, such as <pandas.DataFrame>. A `repr` would hold data."""
+    kind = type(table)
+    return f"<{kind.__module__.partition('.')[0].lstrip('_')}.{kind.__name__}>"

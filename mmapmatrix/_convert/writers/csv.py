@@ -1,20 +1,25 @@
 """Writing a matrix back out as CSV."""
 
+from __future__ import annotations
+
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from mmapmatrix._base import Array, Bytes, Indices, Kind, counted, notify
+from mmapmatrix._base import Array, Bytes, DType, Indices, Kind, collecting_notices, counted, listed, notify
+from mmapmatrix._convert.writers.writer import Writer
+from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._io.output import OutputFile
 from mmapmatrix._native import kernels
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.categories import MISSING, are_codes, distinct_values, require_codes
+from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._table.side_columns import ArrayLabels, Labels, TextLabels
-from mmapmatrix._write.writer import Writer
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+@-].", re.DOTALL)
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
@@ -89,7 +94,6 @@ class CsvWriter(Writer):
             )
 
     def open_result(self) -> Store:
-        from mmapmatrix._write.csv_result import open_written_csv  # late, as it brings in all of _text
 
         return open_written_csv(self._out, self._metadata, self.rows, self.dtype, self.has_labels)
 
@@ -176,3 +180,58 @@ def _is_plain(labels: TextLabels) -> bool:
     first, last = labels.text[starts], labels.text[labels.ends - 1]
     is_visible = (first > 32) & (first < 127) & (last > 32) & (last < 127)
     return bool(is_visible.all()) and not np.isin(first, list(b"=+@-#")).any()
+
+
+# ---- The CSV that a conversion wrote, as a matrix.
+
+_OUR_MISSING = ("", "NaN")
+_LONGEST_MISSING = len("#N/A N/A")
+
+
+def open_written_csv(out: str, metadata: Metadata, rows: int, dtype: DType, has_labels: bool) -> Store:
+    """Without a second pass until its rows are wanted, and with nothing left to detect."""
+    from mmapmatrix._store.text import open_text_later  # late, like those below, as it brings in all of _text
+
+    names, categories = metadata.columns or (), metadata.categories
+    if doubtful := _read_as_missing(word for words in categories.values() for word in words):
+        is_hopeless = any(word in _OUR_MISSING for word in doubtful)
+        remedy = (
+            "a .npy or .h5 keeps them" if is_hopeless else "pass keep_default_na=False, na_values=['', 'NaN']"
+        )
+        text = f"the categories {listed(doubtful)} will be read from {out} as missing values; {remedy}"
+        notify(Kind.CSV_READS_BACK_CHANGED, text)
+    if not _header_is_detected(out):
+        remedy = "read it with header=0, or rename them with columns"
+        notify(Kind.CSV_READS_BACK_CHANGED, f"the column names in {out} look like a row, so {remedy}")
+    options = ReadOptions(
+        sep=",",
+        header=0,
+        index_col=0 if has_labels else None,
+        skiprows=(),
+        na_values=_OUR_MISSING if doubtful else (),
+        keep_default_na=not doubtful,
+        decimal=".",
+        quotechar='"',
+        comment=None,
+        categorical=tuple(at for at, name in enumerate(names, has_labels) if name in categories),
+    )
+    return open_text_later(out, options, dtype, (rows, len(names)))
+
+
+def _header_is_detected(out: str) -> bool:
+    from mmapmatrix._text.detect.sniff import Opening, sniff
+    from mmapmatrix._text.stream import TextStream
+
+    # A file that cannot be detected at all is refused, and so never misread.
+    with closing(ByteStream(out)) as source, collecting_notices(), suppress(ValueError):
+        return bool(sniff(Opening(TextStream(source)), ReadOptions()).header_line == 1)
+    return True
+
+
+def _read_as_missing(words: Iterable[str]) -> list[str]:
+    """The parser is asked, as it has the list."""
+    from mmapmatrix._text.layout import Dialect
+
+    dialect = Dialect(",", '"', ".", ReadOptions()).native()
+    short = (word for word in words if len(word.strip()) <= _LONGEST_MISSING)
+    return sorted({word for word in short if kernels.is_missing_category(word, dialect)})

@@ -6,13 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from mmapmatrix._base import Array, Kind, counted, listed, notify
-from mmapmatrix._convert.rearranging.rearranger import Output, Rearranger
-from mmapmatrix._convert.rearranging.runs import RowFile, Rows
-from mmapmatrix._convert.source import Source
+from mmapmatrix._convert.rearrange import Output, Rearranger, RowFile, Rows
+from mmapmatrix._convert.sources.source import Source
+from mmapmatrix._convert.writers.writer import Writer
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.schema import MAX_COLUMNS, distinct_names, numbered_names, storable_names
 from mmapmatrix._table.side_columns import Labels, SpelledLabels, picked
-from mmapmatrix._write.writer import Writer
 
 
 class Transposer(Rearranger):

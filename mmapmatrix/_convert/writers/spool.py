@@ -1,16 +1,104 @@
 """Row labels on their way into a file. They wait on disk, so memory does not grow with the rows."""
 
+from __future__ import annotations
+
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 
-from mmapmatrix._base import Array, DType, ordered_map
+from mmapmatrix._base import Array, DType, config, ordered_map
+from mmapmatrix._io.output import BulkFile, OutputFile
+from mmapmatrix._native import kernels
 from mmapmatrix._table.side_columns import NARROW_KINDS, ArrayLabels, Labels, SpelledLabels, TextLabels
-from mmapmatrix._write.label_patterns import PatternedLabels, kind_of, spelled
-from mmapmatrix._write.spooled_array import PIECE_BYTES, SpooledArray
+
+PIECE_BYTES = 1 << 20
+
+
+class SpooledArray:
+    """It waits in the page cache, to be read back soon."""
+
+    headroom = 0
+    """The bytes of the file before the first item."""
+
+    def __init__(self, path: str, dtype: type[np.generic], keep: int = 0) -> None:
+        self.dtype = np.dtype(dtype)
+        self.file = self._open(path, self.file_bytes(keep))
+
+    def __len__(self) -> int:
+        return (self.file.size - self.headroom) // self.dtype.itemsize
+
+    def file_bytes(self, items: int) -> int:
+        return self.headroom + items * self.dtype.itemsize
+
+    def reserve(self, count: int) -> int:
+        start = len(self)
+        self.file.reserve(count * self.dtype.itemsize)
+        return start
+
+    def write(self, values: Array, start: int) -> None:
+        self.file.write(np.ascontiguousarray(values).view(self.dtype), self.file_bytes(start))
+
+    def note_written(self, values: Array, start: int) -> None:
+        """Is told of each write, in the order of the array."""
+
+    def read(self, start: int, stop: int) -> Array:
+        size = (stop - start) * self.dtype.itemsize
+        return np.frombuffer(self.file.read(size, self.file_bytes(start)), self.dtype)
+
+    def spans(self, items: range | None = None) -> list[range]:
+        """Pieces to read these items in, or all of them."""
+        step, items = PIECE_BYTES // self.dtype.itemsize, range(len(self)) if items is None else items
+        return [items[start : start + step] for start in range(0, len(items), step)]
+
+    def copy_to(self, output: OutputFile, address: int, threads: int) -> int:
+        """Gives the checksum."""
+
+        def copy(span: range) -> Array:
+            piece = self.read(span.start, span.stop)
+            output.write(piece, address + span.start * piece.itemsize)
+            return piece
+
+        digest, spans = xxhash.xxh3_64(), self.spans()
+        with closing(ordered_map(copy, spans, max(min(threads, len(spans)), 1))) as pieces:
+            for piece in pieces:
+                digest.update(piece.data)
+        return digest.intdigest()
+
+    def _open(self, path: str, keep_bytes: int) -> OutputFile:
+        return OutputFile(path, keep_bytes, sync_behind=False)
+
+
+class SettledArray(SpooledArray):
+    """It is written to stay: an HDF5 file can be built around it, so it is never copied or read back."""
+
+    file: BulkFile
+
+    def __init__(self, path: str, dtype: type[np.generic], keep: int = 0) -> None:
+        self.headroom = config.HDF5_HEADROOM_BYTES
+        super().__init__(path, dtype, keep)
+        self._digest, self._digested = xxhash.xxh3_64(), 0
+
+    def note_written(self, values: Array, start: int) -> None:
+        if start == self._digested:  # never, after a resume: the earlier run's digest is gone
+            self._digest.update(np.ascontiguousarray(values).view(np.uint8).data)
+            self._digested += len(values)
+
+    def checksum(self) -> int:
+        for span in self.spans(range(self._digested, len(self))):
+            self.note_written(self.read(span.start, span.stop), span.start)
+        return self._digest.intdigest()
+
+    def _open(self, path: str, keep_bytes: int) -> BulkFile:
+        return BulkFile(path, keep_bytes)
+
+
+# ---- A column of labels
 
 _LONGEST_NARROW_LABEL = 48
 _FIRST_LABELS = 64  # they rule out most kinds before any thread starts
@@ -204,3 +292,59 @@ class LabelSpool:
 
     def _text_between(self, bounds: Array) -> tuple[Array, Array]:
         return self.arrays["index_text"].read(int(bounds[0]), int(bounds[-1])), bounds[1:] - bounds[0]
+
+
+# ---- Labels that are all spelled alike, as integers or as timestamps. Their text need not be kept.
+#
+# A column of labels is stored as numbers only if every label is one, and that is known only at its end. So
+# the numbers of a batch come with a *pattern*, such as `####-##-## ##:##`, that can spell them again.
+
+INTEGERS = "#"
+
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?)([-+:Z\d]{0,9})", re.ASCII)
+_LONGEST_TIME = 35
+_AFTER_DATE = len("1970-01-01")
+
+
+@dataclass(eq=False)
+class PatternedLabels(ArrayLabels):
+    """`values` are int64, whatever they stand for."""
+
+    pattern: str
+
+
+def compacted(labels: Labels | None) -> Labels | None:
+    """What a spool that will be narrowed takes for less work. Any thread may call it."""
+    if not isinstance(labels, SpelledLabels) or not len(labels) or labels.ends[0] > _LONGEST_TIME:
+        return labels
+    values = np.empty(len(labels), np.int64)
+    if time := _TIME.fullmatch(labels.text[: labels.ends[0]].tobytes().decode("latin-1")):
+        pattern = re.sub(r"\d", "#", time[1]) + time[2]
+        fits = kernels.parse_time_labels(labels.text, labels.ends, values, 6, _has_zone(pattern), pattern)
+    else:
+        pattern, fits = INTEGERS, kernels.parse_integer_labels(labels.text, labels.ends, values)
+    return PatternedLabels(values, pattern) if fits else labels
+
+
+def kind_of(pattern: str) -> int:
+    """The place of its values in NARROW_KINDS."""
+    return 0 if pattern == INTEGERS else 1 + _has_zone(pattern)
+
+
+def spelled(values: Array, pattern: str) -> SpelledLabels:
+    """The very text that `compacted` was given."""
+    if pattern == INTEGERS:
+        return SpelledLabels.of_integers(values)
+    # The first moment of 1970, in the pattern's zone, is as far from 0 as the zone's clocks are from UTC.
+    epoch = SpelledLabels.of(["1970-01-01" + pattern[_AFTER_DATE:].replace("#", "0")])
+    behind = epoch.narrowed(kind_of(pattern))
+    assert behind is not None
+    local = (values - behind.view(np.int64)).view(behind.dtype)
+    text = local.astype(f"S{_LONGEST_TIME}").view(np.uint8).reshape(len(values), -1)[:, : len(pattern)]
+    fixed = np.frombuffer(pattern.encode(), np.uint8)
+    text = np.where(fixed == ord("#"), text, fixed)
+    return SpelledLabels(text.reshape(-1), np.arange(1, len(values) + 1) * len(pattern))
+
+
+def _has_zone(pattern: str) -> bool:
+    return any(sign in pattern[_AFTER_DATE:] for sign in "Z+-")

@@ -1,19 +1,21 @@
 """`sort_by`: a merge sort whose output can be made in any order, and so on every core."""
 
+from __future__ import annotations
+
+import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mmapmatrix._base import Array, Indices, Kind, config, counted, notify, ordered_map, progress_bar, quoted
-from mmapmatrix._convert.rearranging.keys import Keys
-from mmapmatrix._convert.rearranging.merge import Merge, Run
-from mmapmatrix._convert.rearranging.rearranger import Output, Rearranger
-from mmapmatrix._convert.rearranging.runs import RowFile, Rows
-from mmapmatrix._convert.source import Source
+from mmapmatrix._convert.rearrange import Output, Rearranger, RowFile, Rows
+from mmapmatrix._convert.sources.source import Source
+from mmapmatrix._convert.writers.writer import Writer
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.options import Column
 from mmapmatrix._table.plan import position_of
@@ -27,7 +29,6 @@ from mmapmatrix._table.side_columns import (
     name_of_labels,
     picked,
 )
-from mmapmatrix._write.writer import Writer
 
 _SORTING_BYTES_A_ROW = 40
 
@@ -224,3 +225,145 @@ def _tell_of_text_order(labels: list[str]) -> None:
     if labels and all(re.match(r"[-+.]?\d", label) for label in labels):
         text = f"the row labels, such as {quoted(labels[0])}, are not all whole numbers or ISO 8601 times"
         notify(Kind.SORTED_AS_TEXT, f"{text}, so they are sorted as text, where 10 comes before 9")
+
+
+# ---- Any stretch of the merged order of sorted runs, found without merging what comes before it.
+#
+# The keys of every few rows of each run stay in memory, as its *marks*. Their order says, to within a step of
+# each run, where a stretch lies. Those rows are read and sorted, and the surplus at both ends is dropped.
+
+
+@dataclass(frozen=True)
+class Run:
+    rows: range
+    """In its file."""
+    step: int
+    marks: Rows
+    """The keys of the rows 0, step, 2 * step, ..."""
+
+
+class Merge:
+    """Of rows with equal keys, those of an earlier run come first."""
+
+    def __init__(self, file: RowFile, runs: Sequence[Run], keys: Keys) -> None:
+        self.file, self.runs, self.keys = file, runs, keys
+        order = keys.of_marks().order(Rows.joined([run.marks for run in runs]))
+        ranks = np.empty_like(order)
+        ranks[order] = np.arange(len(order))
+        self._mark_ranks = np.split(ranks, np.cumsum([len(run.marks) for run in runs])[:-1])
+        blocks = np.concatenate([_block_sizes(run) for run in runs])[order]
+        self._most_before = np.cumsum(blocks) - blocks
+        """For each mark in order, no more rows than this come before it, and no fewer than this less `_doubt`."""
+        self._doubt = sum(run.step - 1 for run in runs)
+
+    def __len__(self) -> int:
+        return sum(len(run.rows) for run in self.runs)
+
+    def load(self, part: range) -> tuple[Rows, Indices]:
+        """Some rows, and which of them make up `part` of the merged order."""
+        first = np.searchsorted(self._most_before, part.start, "right") - 1
+        stop = np.searchsorted(self._most_before, part.stop + self._doubt)
+        ranges, before = [], 0
+        for run, ranks in zip(self.runs, self._mark_ranks, strict=True):
+            start = max(int(np.searchsorted(ranks, first, "right")) - 1, 0) * run.step
+            ranges.append(run.rows[start : int(np.searchsorted(ranks, stop)) * run.step])
+            before += start
+        rows = self.file.read(ranges)
+        return rows, self.keys.order(rows)[part.start - before : part.stop - before]
+
+
+def _block_sizes(run: Run) -> Indices:
+    return np.minimum(len(run.rows) - np.arange(0, len(run.rows), run.step), run.step)
+
+
+# ---- The order of rows by their keys: stable, rising, exact, and with missing values last.
+
+Ranks = NDArray[np.unsignedinteger]
+"""Whole numbers that compare as the keys do."""
+
+
+@dataclass(frozen=True)
+class Keys:
+    columns: tuple[int | None, ...]
+    """None stands for the row labels."""
+    narrow_kind: int | None = None
+    """What spelled labels compare as: one of `NARROW_KINDS`, or text."""
+
+    def order(self, rows: Rows) -> Indices:
+        """A radix sort with very long digits.
+
+        A digit and the row's place share a word, so NumPy's fastest sort, which is not stable, gives a stable order.
+        """
+        places = np.arange(len(rows), dtype=np.uint64)
+        place_bits, order = np.uint64(len(rows).bit_length()), None
+        for digits in _digits(
+            (self._ranks(rows, key) for key in reversed(self.columns)), 64 - int(place_bits)
+        ):
+            words = digits if order is None else digits[order]
+            words <<= place_bits
+            words |= places
+            words.sort()
+            words &= (np.uint64(1) << place_bits) - np.uint64(1)
+            order = words.view(np.int64) if order is None else order[words.view(np.int64)]
+        return places.view(np.int64) if order is None else order
+
+    def marks(self, rows: Rows) -> Rows:
+        """The rows with nothing but their keys."""
+        kept = [key for key in self.columns if key is not None]
+        return Rows(rows.values[:, kept], rows.labels if None in self.columns else None)
+
+    def of_marks(self) -> Keys:
+        places = itertools.count()
+        return Keys(tuple(None if key is None else next(places) for key in self.columns), self.narrow_kind)
+
+    def _ranks(self, rows: Rows, key: int | None) -> Ranks:
+        if key is not None:
+            return _ranks(np.array(rows.values[:, key]))
+        assert rows.labels is not None
+        return _ranks(self._label_values(rows.labels))
+
+    def _label_values(self, labels: Labels) -> Array:
+        if isinstance(labels, SpelledLabels) and self.narrow_kind is not None:
+            narrow = labels.narrowed(self.narrow_kind)
+            assert narrow is not None
+            return narrow
+        return labels.take(np.arange(len(labels)))
+
+
+def _ranks(values: Array) -> Ranks:
+    """`values` is used up."""
+    if values.dtype.hasobject:
+        texts = values.tolist()
+        rank_of = {text: rank for rank, text in enumerate(sorted(set(texts)))}
+        return np.fromiter(map(rank_of.__getitem__, texts), np.uint64, len(texts))
+    unsigned = np.dtype(f"u{values.itemsize}")
+    sign, bits = unsigned.type(1 << (8 * values.itemsize - 1)), values.view(unsigned)
+    if values.dtype.kind in "iu":
+        return bits ^ sign if values.dtype.kind == "i" else bits
+    is_missing = np.isnan(values)
+    if values.dtype.kind == "f":  # the size counts down from the middle, or up, so that -0.0 is 0.0
+        ranks: Ranks = np.where(bits >= sign, -bits, bits | sign)
+    else:
+        ranks = bits ^ sign
+    ranks -= unsigned.type(1)  # no value has the rank 0, so this frees the highest
+    ranks[is_missing] = np.iinfo(unsigned).max
+    return ranks
+
+
+def _digits(keys: Iterable[Ranks], size: int) -> Iterator[NDArray[np.uint64]]:
+    """The bits in which the keys differ, from the least important on, so many at a time."""
+    digit, filled = np.empty(0, np.uint64), 0
+    for ranks in filter(len, keys):
+        rest = ranks.astype(np.uint64, copy=False) - np.uint64(ranks.min())
+        used = int(np.bitwise_or.reduce(rest))
+        lowest = max((used & -used).bit_length() - 1, 0)
+        while lowest < used.bit_length():
+            count = min(used.bit_length() - lowest, size - filled)
+            piece = rest >> np.uint64(lowest)
+            piece &= np.uint64((1 << count) - 1)
+            digit = digit | (piece << np.uint64(filled)) if filled else piece
+            lowest, filled = lowest + count, (filled + count) % size
+            if not filled:
+                yield digit
+    if filled:
+        yield digit

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mmapmatrix._base import Array, DType, machine, require
+from mmapmatrix._convert.writers.writer import Writer
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.categories import require_codes
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.side_columns import Labels, SpelledLabels, TextLabels, joined, labels_of, picked
-from mmapmatrix._write.writer import Writer
 
 ROW_GROUP_BYTES = 30 << 20  # a little under a power of two, as the buffer that takes it grows by doubling
 _COPIES_OF_A_GROUP = 3  # in the memory of the thread that encodes it
@@ -96,7 +96,7 @@ class ParquetWriter(Writer):
         return ParquetStore(MappedFile.open(self.workspace.out), self.dtype, self._metadata, self.has_labels)
 
     def _complete(self, metadata: Metadata) -> None:
-        from mmapmatrix._write.parquet_file import copy_narrowed
+        from mmapmatrix._convert.writers.parquet_file import copy_narrowed
 
         self._metadata = metadata
         self._write_group(self._describe())
@@ -123,7 +123,7 @@ class ParquetWriter(Writer):
         )
 
     def _new_file(self) -> Any:
-        from mmapmatrix._write.parquet_file import ParquetOutput
+        from mmapmatrix._convert.writers.parquet_file import ParquetOutput
 
         fitting = machine.free_memory() // 4 // (_COPIES_OF_A_GROUP * ROW_GROUP_BYTES)
         return ParquetOutput(self.workspace.data, self._compression, max(min(self._threads, fitting), 1))

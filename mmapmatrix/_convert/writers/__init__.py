@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from mmapmatrix._base import either
+from mmapmatrix._convert.writers.csv import CsvWriter
+from mmapmatrix._convert.writers.matrix import Hdf5Writer, NpyWriter
+from mmapmatrix._convert.writers.parquet import ParquetWriter
+from mmapmatrix._convert.writers.writer import Writer
 from mmapmatrix._io.names import source_name
-from mmapmatrix._write.csv import CsvWriter
-from mmapmatrix._write.hdf5 import Hdf5Writer
-from mmapmatrix._write.npy import NpyWriter
-from mmapmatrix._write.parquet import ParquetWriter
-from mmapmatrix._write.writer import Writer
 
 MATRIX_WRITERS: list[type[Writer]] = [NpyWriter, Hdf5Writer]
 WRITERS: list[type[Writer]] = [*MATRIX_WRITERS, CsvWriter, ParquetWriter]

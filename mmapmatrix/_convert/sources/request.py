@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import require
-from mmapmatrix._convert.source import Job, Request, Source
+from mmapmatrix._convert.sources.source import Job, Request, Source
 from mmapmatrix._io.formats import (
     NPY,
     NPZ,
@@ -36,9 +36,9 @@ from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._table.options import OPTIONS_OF_ANY_SOURCE, ReadOptions
 from mmapmatrix._table.schema import Schema
 
-_ARRAY = Format(Role.SOURCE, "an array", b"", "array")
+_ARRAY = Format(Role.SOURCE, "an array", b"", "memory")
 _FRAME = Format(Role.SOURCE, "a DataFrame", b"", "frame")
-_ARROW_STREAM = Format(Role.SOURCE, "an Arrow stream", b"", "arrow_stream", needs=("pyarrow", "parquet"))
+_ARROW_STREAM = Format(Role.SOURCE, "an Arrow stream", b"", "arrow", needs=("pyarrow", "parquet"))
 _NOT_A_TABLE = re.compile(
     r"(?i)(^|/)(readme|licen[cs]e)[^/]*$|\.(md|rst|json|ya?ml|toml|log|crc|md5|sha256|py|ipynb)$"
 )

@@ -1,1 +1,0 @@
-"""`convert` on a Dask cluster."""

@@ -1,0 +1,418 @@
+"""`create`: writing a matrix from arrays."""
+
+from __future__ import annotations
+
+import datetime
+import math
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from mmapmatrix._base import (
+    Array,
+    DType,
+    Kind,
+    config,
+    counted,
+    listed,
+    machine,
+    notify,
+    quoted,
+    unknown_column,
+)
+from mmapmatrix._base.checks import boolean
+from mmapmatrix._matrix.matrix import Matrix
+from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._table.casting import RoundingNotice, Unfit, cast_rows
+from mmapmatrix._table.categories import CategoryCoder, Words, require_codes
+from mmapmatrix._table.frames import Frame, as_pandas, index_name, is_frame, labels_of_index, words_of_codes
+from mmapmatrix._table.schema import numbered_names, storable_names
+from mmapmatrix._table.side_columns import ArrayLabels, Labels, TextLabels
+from mmapmatrix._view.view import View
+
+if TYPE_CHECKING:
+    from mmapmatrix._convert.writers.writer import Writer
+
+
+@contextmanager
+def create(
+    out: str | os.PathLike[str],
+    *,
+    columns: Sequence[str] | None = None,
+    dtype: DTypeLike = "float32",
+    overwrite: bool = False,
+    compression: str | None = None,
+    categories: Mapping[str, Sequence[str]] | None = None,
+) -> Iterator[Appender]:
+    """Write a matrix from arrays. The file appears when the `with` block ends, and not at all if it raises.
+
+    Args:
+        out: Its suffix picks `.npy` or `.h5`.
+        columns: Their names. By default those of the first DataFrame, or else "0", "1", ...
+        dtype: What the values are stored as. One that does not fit is an error.
+        overwrite: Replace the output if it exists.
+        compression: "gzip", for HDF5.
+        categories: For each categorical column, the texts of its codes 0, 1, ... An appended DataFrame or
+            `Matrix` may add more.
+
+    >>> with mm.create("squares.npy", columns=["n", "square"], dtype="int64") as writer:
+    ...     for n in range(3):
+    ...         writer.append([n, n * n])
+    >>> mm.open("squares.npy")["square"].tolist()
+    [0, 1, 4]
+    """
+    names = None if columns is None else storable_names(columns)
+    if names == ():
+        raise ValueError("a matrix has at least one column")
+    declared = {} if categories is None else _declared(categories)
+    for name in (name for name in declared if names and name not in names):
+        raise ValueError(f"categories: {unknown_column(name, names or ())}")
+    from mmapmatrix._convert.writers import MATRIX_WRITERS, writer_for  # late, for programs that only read
+
+    path = os.path.expanduser(out)
+    kind = writer_for(path, MATRIX_WRITERS)
+    with kind(path, dtype, boolean(overwrite, "overwrite"), compression, machine.usable_cores()) as writer:
+        appender = Appender(writer, names, declared)
+        try:
+            yield appender
+            appender._finish()
+        finally:
+            appender._refusal = "this matrix is finished; append inside the `with` block"
+
+
+def _declared(categories: Any) -> dict[str, tuple[str, ...]]:
+    if not isinstance(categories, Mapping) or not all(isinstance(name, str) for name in categories):
+        raise TypeError("categories is a dict from the names of columns to their texts")
+    return {name: _texts(name, texts) for name, texts in categories.items()}
+
+
+def _texts(name: str, texts: Any) -> tuple[str, ...]:
+    is_list = isinstance(texts, Iterable) and not isinstance(texts, str | set | frozenset)
+    given = tuple(texts) if is_list else ()
+    if not is_list or not all(isinstance(text, str) for text in given) or len(set(given)) < len(given):
+        raise ValueError(f"the categories of {quoted(name)} are a list of texts, each there once")
+    return tuple(map(str, given))
+
+
+# ---- `Appender`: what `create` gives.
+
+
+class Appender:
+    """What `create` gives."""
+
+    def __init__(
+        self, writer: Writer, columns: tuple[str, ...] | None, categories: Mapping[str, Sequence[str]]
+    ) -> None:
+        self._writer = writer
+        self._columns = columns
+        self._frame_columns: tuple[str, ...] | None = None
+        self._declared = categories
+        self._coder: CategoryCoder | None = None
+        self._labels = _LabelKeeper(writer)
+        self._rounding = RoundingNotice(writer.dtype)
+        self._batch: Array | None = None
+        self._filled = 0
+        self._began_with_matrix = False
+        self._refusal: str | None = None
+
+    def append(self, rows: Any, index: Any = None) -> None:
+        """Add rows. A value that the dtype cannot hold is a ValueError, and then none of these rows is added.
+
+        Args:
+            rows: A two-dimensional array or a single row, with categories as their codes. Or a DataFrame or
+                a `Matrix`, whose columns go by their names, and whose labels and categories are kept.
+            index: A label for each row: text, whole numbers or times. Give it every time, or never.
+
+        >>> with mm.create("pairs.npy") as writer:
+        ...     writer.append([[1, 2], [3, 4]], index=["a", "b"])
+        >>> mm.open("pairs.npy").loc["b"].tolist()
+        [3.0, 4.0]
+        """
+        if self._refusal:
+            raise ValueError(self._refusal)
+        names = _column_names(rows)
+        columns = self._columns or (names and storable_names(names))
+        table = Appended(rows, columns, self._declared)
+        table.follows_a_matrix = self._began_with_matrix
+        columns = columns or numbered_names(table.shape[1])
+        order = self._order_of(names, columns)
+        coder = self._coder or self._first_coder(table, order, columns)
+        sizes = coder.sizes()
+        try:
+            labels = self._labels.check(rows, index, table.shape[0])
+            pieces: Iterable[Array] = self._cast(table, order, columns, coder)
+            if math.prod(table.shape) <= config.APPEND_CAST_CELLS:
+                pieces = list(pieces)
+            else:  # it may be a map larger than memory, so it is checked in one pass and written in another
+                deque(pieces, maxlen=0)
+                pieces = self._cast(table, order, columns, coder)
+        except BaseException:
+            coder.restore(coder.categories(sizes))
+            raise
+        self._columns, self._frame_columns = columns, self._frame_columns or names
+        self._began_with_matrix |= self._coder is None and isinstance(rows, Matrix)
+        self._coder = coder if table.shape[0] else self._coder
+        # Should a write fail and the caller carry on, the file would have a gap.
+        self._refusal = "an earlier append failed part-way, so this matrix cannot be finished"
+        self._labels.write(labels, table.shape)
+        for piece in pieces:
+            self._add(piece)
+        self._refusal = None
+
+    def _first_coder(self, table: Appended | None, order: Any, columns: tuple[str, ...]) -> CategoryCoder:
+        """The first rows, and `categories`, decide which columns are categorical."""
+        for name in (name for name in self._declared if name not in columns):
+            raise ValueError(f"categories: {unknown_column(name, columns)}")
+        own = {} if table is None else table.categories
+        places = np.arange(len(columns))[order].tolist() if own else []
+        known = {columns[at]: own[place] for at, place in enumerate(places) if place in own}
+        return CategoryCoder(columns, {**known, **self._declared}, self._writer.dtype, is_fixed=False)
+
+    def _add(self, values: Array) -> None:
+        if self._batch is None:
+            shape = max(config.APPEND_BATCH_BYTES // (values.shape[1] * values.itemsize), 1), values.shape[1]
+            self._batch = np.empty(shape, values.dtype)
+        while len(values):
+            piece, values = np.split(values, [len(self._batch) - self._filled])
+            self._batch[self._filled : self._filled + len(piece)] = piece
+            self._filled += len(piece)
+            if self._filled == len(self._batch):
+                self._flush()
+
+    def _order_of(self, names: tuple[str, ...] | None, columns: tuple[str, ...]) -> list[int] | slice:
+        """Where each of our columns is among `names`. Frames that `columns` renames go by position."""
+        for known in (columns, self._frame_columns):
+            if names is None or names == known:
+                return slice(None)
+            if known and set(names) == set(known) and len(set(names)) == len(names):
+                places = {name: place for place, name in enumerate(names)}
+                return [places[name] for name in known]
+        if self._frame_columns:
+            raise ValueError(
+                f"these rows have the columns {listed(names or ())}, but earlier ones had {listed(self._frame_columns)}"
+            )
+        return slice(None)
+
+    def _cast(
+        self, table: Appended, order: list[int] | slice, columns: tuple[str, ...], coder: CategoryCoder
+    ) -> Iterator[Array]:
+        step, first_row = max(config.APPEND_CAST_CELLS // len(columns), 1), self._writer.rows + self._filled
+        for start in range(0, table.shape[0], step):
+            try:
+                piece, rounded = table.cast(
+                    slice(start, start + step), order, columns, self._writer.dtype, coder
+                )
+            except Unfit as unfit:
+                raise unfit.placed(first_row + start, columns[unfit.column]) from None
+            self._rounding.note(rounded, columns)
+            yield piece
+
+    def _flush(self) -> None:
+        if self._batch is not None:
+            self._writer.write(self._writer.prepare(self._batch[: self._filled]))
+            self._filled = 0
+
+    def _finish(self) -> None:
+        if self._refusal:
+            raise ValueError(self._refusal)
+        if self._columns is None:
+            raise ValueError("no rows were appended; give columns to create a matrix without rows")
+        self._flush()
+        categories = (self._coder or self._first_coder(None, None, self._columns)).categories()
+        self._writer.finish(Metadata(self._columns, None, self._labels.name, categories))
+
+
+class _LabelKeeper:
+    """Labels that come with a DataFrame were not asked for, so a fault in them only drops them, with a notice."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._dtype: DType | None = None
+        self._has_rows = self._was_asked = False
+        self.name: str | None = None
+
+    def check(self, rows: Any, index: Any, count: int) -> tuple[Labels | None, str | None, bool] | str:
+        """The labels, their name and whether they were asked for; or else why the matrix can have none."""
+        is_asked = index is not None
+        own = getattr(rows, "index", None) if hasattr(rows, "columns") else None
+        # The chunks of pandas.read_csv count on from each other, and label nothing.
+        is_counter = type(own).__name__ == "RangeIndex" and index_name(own) is None
+        index = index if is_asked else None if is_counter else own
+        if is_asked and not self._writer.keeps_labels:
+            raise ValueError("earlier rows have no labels, so these cannot have any")
+        try:
+            labels = None if index is None else given_labels(index)
+            if labels is not None and len(labels) != count:
+                raise ValueError(f"index has {counted(len(labels), 'label')} for {counted(count, 'row')}")
+            return (
+                self._like_earlier(labels) if count and self._has_rows else labels,
+                index_name(index),
+                is_asked,
+            )
+        except ValueError as error:
+            if is_asked or self._was_asked:
+                raise
+            return str(error)
+
+    def write(self, checked: tuple[Labels | None, str | None, bool] | str, shape: tuple[int, int]) -> None:
+        if not shape[0] or not self._writer.keeps_labels:
+            return
+        if isinstance(checked, str):
+            notify(Kind.LABELS_CHANGED, f"the row labels are left out, as {checked}")
+            self._writer.keeps_labels = False
+            return
+        labels, name, is_asked = checked
+        self._has_rows, self._was_asked, self.name = True, self._was_asked or is_asked, self.name or name
+        if labels is not None:  # they go to a file of their own, so they need not wait for their rows
+            self._dtype = labels.dtype
+            self._writer.write(self._writer.prepare(np.empty((0, shape[1]), self._writer.dtype), labels))
+
+    def _like_earlier(self, labels: Labels | None) -> Labels | None:
+        if (labels is None) != (self._dtype is None):
+            raise ValueError("some rows have labels and others have none")
+        if labels is None or labels.dtype == self._dtype:
+            return labels
+        if (
+            isinstance(labels, ArrayLabels)
+            and self._dtype is not None
+            and labels.dtype.kind == self._dtype.kind
+        ):
+            times = labels.values.astype(self._dtype)
+            if np.array_equal(times.astype(labels.dtype), labels.values, equal_nan=True):
+                return ArrayLabels(times)
+        raise ValueError(f"labels of dtype {labels.dtype} cannot follow labels of dtype {self._dtype}")
+
+
+def _column_names(rows: object) -> tuple[str, ...] | None:
+    """Those of a DataFrame or Matrix, unless they only count the columns."""
+    names = tuple(getattr(rows, "columns", ()))
+    is_text = all(isinstance(name, str) for name in names)
+    return names if is_text and any(name != str(place) for place, name in enumerate(names)) else None
+
+
+# ---- What can be appended: an array, a DataFrame or a Matrix.
+
+
+class Appended:
+    """`categories` has the positions of the columns that bring some, with those that are known at once."""
+
+    follows_a_matrix = False
+
+    def __init__(
+        self, rows: Any, columns: tuple[str, ...] | None, declared: Mapping[str, Sequence[str]]
+    ) -> None:
+        self._declared, self._is_table = declared, hasattr(rows, "columns")
+        self.categories: dict[int, Sequence[str]] = {}
+        self._table: Any = None
+        if isinstance(rows, Matrix):
+            self._table = view = rows._view
+            self.categories = {at: view.categories[view.names[at]] for at in view.schema.categorical}
+        elif hasattr(rows, "columns") and is_frame(rows):
+            table = as_pandas(rows)
+            # Categories that are numbers stay the numbers that they are.
+            kinds = [getattr(dtype, "categories", np.empty(0, object)).dtype.kind for dtype in table.dtypes]
+            coded = [at for at, dtype in enumerate(table.dtypes) if dtype.kind == "O" and kinds[at] == "O"]
+            if coded or not all(isinstance(dtype, np.dtype) for dtype in table.dtypes):
+                numeric = {at: np.asarray(table.iloc[:, at]) for at, kind in enumerate(kinds) if kind != "O"}
+                frame = Frame.of(table)
+                self._table = replace(
+                    frame, columns=[numeric.get(at, it) for at, it in enumerate(frame.columns)]
+                )
+                self.categories = {
+                    at: () for at, it in enumerate(self._table.columns) if isinstance(it, Words)
+                }
+        self._table = _as_array(rows, columns) if self._table is None else self._table
+        self.shape: tuple[int, int] = self._table.shape
+        if columns and self.shape[1] != len(columns):
+            raise ValueError(
+                f"the matrix has {len(columns):,} columns, but these rows have {self.shape[1]:,}"
+            )
+
+    def cast(
+        self,
+        rows: slice,
+        order: list[int] | slice,
+        columns: Sequence[str],
+        dtype: DType,
+        coder: CategoryCoder,
+    ) -> tuple[Array, list[int]]:
+        """These rows with the coder's codes, and the columns in which a whole number was rounded. Raises Unfit."""
+        sizes, table = coder.sizes(), self._table
+        places = np.arange(len(columns))[order].tolist() if sizes or self.categories else []
+        own = {at: self.categories[place] for at, place in enumerate(places) if place in self.categories}
+        for at in [at for at in own if columns[at] not in sizes]:
+            text = f"{quoted(columns[at])} has categories in these rows, but numbers in earlier ones"
+            if not isinstance(table, View):
+                raise ValueError(text)
+            notify(Kind.CODE_OR_TEXT, f"{text}, so its codes are stored as numbers")
+            del own[at]
+        if isinstance(table, Frame):
+            values, rounded = table.part(rows).values(dtype, coder, np.arange(len(columns))[order].tolist())
+        elif own:
+            values = np.array(table.read(rows)[:, order])
+            words = {at: words_of_codes(values[:, at], columns[at], texts) for at, texts in own.items()}
+            values[:, list(words)] = 0
+            values, rounded = cast_rows(values, dtype)
+            coder.encode(words, values)
+        else:
+            values, rounded = cast_rows(
+                (table.read(rows) if isinstance(table, View) else table[rows])[:, order], dtype
+            )
+        for at in (at for at in range(len(places)) if columns[at] in sizes and at not in own):
+            if self._is_table and (values[:, at] == values[:, at]).any():
+                self._require_plain_codes(columns[at])
+            require_codes(values[:, at], columns[at], sizes[columns[at]])
+        return values, rounded
+
+    def _require_plain_codes(self, name: str) -> None:
+        """A table's numbers may be values, as when `read_csv` meets a chunk without letters."""
+        if name in self._declared and not any(text[:1].isdigit() for text in self._declared[name]):
+            return
+        text = f"{quoted(name)} has categories, and its numbers in these rows could be their texts or their codes"
+        if self.follows_a_matrix:  # release fad22ad took such rows
+            notify(Kind.CODE_OR_TEXT, f"{text}; they are taken for codes")
+        else:
+            raise ValueError(
+                f"{text}; make them text with astype(str) or read_csv's dtype, or append codes as an array"
+            )
+
+
+def given_labels(index: Any) -> Labels | None:
+    if hasattr(index, "nlevels"):
+        return labels_of_index(index.rename("given"))  # with a name, even 0, 1, ... are labels
+    given = [index] if isinstance(index, str) else index
+    if isinstance(given, list | tuple) and all(isinstance(label, str) for label in given):
+        return TextLabels.of(given)  # NumPy would drop a NUL at the end
+    labels = np.atleast_1d(np.asarray(given))
+    if labels.dtype.hasobject and all(isinstance(label, datetime.date) for label in labels):
+        labels = np.array([getattr(label, "asm8", label) for label in labels], "datetime64")
+    if labels.ndim == 1 and labels.dtype.kind == "M":
+        return ArrayLabels(labels)
+    if labels.ndim == 1 and labels.dtype.kind in "iu" and (labels <= np.iinfo(np.int64).max).all():
+        return ArrayLabels(labels.astype(np.int64))
+    if (
+        labels.ndim == 1
+        and not isinstance(given, list | tuple)
+        and all(isinstance(label, str) for label in labels)
+    ):
+        return TextLabels.of(labels)
+    raise ValueError(
+        f"row labels are all text, all times or all whole numbers, not {labels.dtype} of shape {labels.shape}"
+    )
+
+
+def _as_array(rows: ArrayLike, columns: tuple[str, ...] | None) -> Array:
+    if np.ma.is_masked(rows):
+        raise TypeError("masked values would be stored as numbers; fill them first, with NaN for instance")
+    values = np.asarray(rows)
+    if values.shape == (0,) and columns:
+        values = values.reshape(0, len(columns))
+    if values.ndim not in (1, 2) or not values.shape[-1]:
+        raise ValueError(f"append takes a row or a two-dimensional array of rows, not shape {values.shape}")
+    return np.atleast_2d(values)

@@ -1,1 +1,0 @@
-"""Sorting and transposing, which have to see every row before they can write the first."""

@@ -1,0 +1,346 @@
+"""What the writers of .npy and HDF5 share: the labels, statistics and checksums that come from the same pass."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+from abc import abstractmethod
+from array import array
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from mmapmatrix._base import Array, DType, config
+from mmapmatrix._convert.writers.hdf5 import Chunks, CompressedChunks, Hdf5Output, PlainChunks
+from mmapmatrix._convert.writers.spool import LabelSpool, PatternedRun, SettledArray, SpooledArray, compacted
+from mmapmatrix._convert.writers.writer import Writer
+from mmapmatrix._io.files import MappedFile
+from mmapmatrix._io.formats import HDF5, NPY
+from mmapmatrix._io.output import BulkFile, OutputFile
+from mmapmatrix._store import metadata as stored
+from mmapmatrix._store.metadata import Metadata, checksum
+from mmapmatrix._store.npy import sample_checksum
+from mmapmatrix._table.moments import Moments
+from mmapmatrix._table.schema import MAX_COLUMNS
+from mmapmatrix._table.side_columns import Labels
+
+
+@dataclass(frozen=True)
+class MeasuredBatch:
+    values: Array
+    moments: Moments
+    checksum: int
+    labels: Labels | None
+    """ArrayLabels or TextLabels, in every batch of a matrix or in none."""
+
+
+@dataclass(frozen=True)
+class WrittenBatch:
+    measured: MeasuredBatch
+    label_lengths: dict[str, int]
+    """Those of the spooled arrays, up to the end of this batch."""
+    labels: tuple[Array, int] | None
+    """What the spool has written."""
+    unstored: Any
+    """What the format has left for `_store_in_order`."""
+
+
+class MatrixWriter(Writer):
+    width: int | None = None
+    """The first batch decides it."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._moments = Moments.empty(0)
+        self._checksums = array("Q")
+        self._labels = LabelSpool(self.workspace.folder, SettledArray if self.has_meta_file else SpooledArray)
+        self._label_lengths: dict[str, int] = {}
+
+    def prepare(self, values: Array, labels: Labels | None = None) -> MeasuredBatch:
+        values = np.ascontiguousarray(values)
+        return MeasuredBatch(values, Moments.of(values), checksum(values), compacted(labels))
+
+    def place(self, prepared: MeasuredBatch) -> Callable[[], WrittenBatch]:
+        assert prepared.values.dtype == self.dtype
+        self._require_width(prepared.values.shape[1])
+        labels = prepared.labels if self.keeps_labels else None
+        write_labels = None if labels is None else self._labels.place(labels)
+        write_rows, lengths = self._place_rows(prepared.values), self._labels.lengths
+
+        def fill() -> WrittenBatch:
+            unstored = write_rows()
+            return WrittenBatch(prepared, lengths, write_labels() if write_labels else None, unstored)
+
+        return fill
+
+    def add(self, prepared: WrittenBatch) -> None:
+        batch, self._label_lengths = prepared.measured, prepared.label_lengths
+        self._store_in_order(prepared.unstored)
+        if prepared.labels:
+            self._labels.note_written(prepared.labels)
+        if len(batch.values):
+            self.rows += len(batch.values)
+            self._moments.merge(batch.moments)
+            self._checksums.extend((self.rows, batch.checksum))
+
+    def peak_bytes(self) -> int:
+        """The labels wait in files of their own, and may then be copied."""
+        return self._row_bytes + 2 * sum(array.dtype.itemsize * length for array, length in self._spooled)
+
+    @property
+    def _row_bytes(self) -> int:
+        return self.rows * (self.width or 0) * self.dtype.itemsize
+
+    @property
+    def _label_files(self) -> dict[OutputFile, int]:
+        return {array.file: array.file_bytes(length) for array, length in self._spooled}
+
+    @property
+    def _spooled(self) -> list[tuple[SpooledArray, int]]:
+        return [(self._labels.arrays[name], length) for name, length in self._label_lengths.items()]
+
+    def _complete(self, metadata: Metadata) -> None:
+        assert metadata.columns is not None
+        self._require_width(len(metadata.columns))
+        if not self.keeps_labels:
+            self._labels.drop()
+        self._labels.narrow(self._threads)
+        self.has_labels = self._labels.dtype is not None
+        checksums = np.frombuffer(self._checksums, np.uint64).reshape(-1, 2)
+        shape = self.rows, len(metadata.columns)
+        self._write_rest(shape, replace(metadata, moments=self._moments, checksums=checksums))
+
+    def _require_width(self, width: int) -> None:
+        if self.width is None:
+            if not 1 <= width <= MAX_COLUMNS:
+                raise ValueError(f"a matrix has 1 to {MAX_COLUMNS:,} columns, not {width:,}")
+            self.workspace.clear()
+            self._moments = Moments.empty(width)
+            self._open_file(width)
+            self.width = width
+        if width != self.width:
+            raise ValueError(f"rows of {width:,} columns cannot follow rows of {self.width:,}")
+
+    def _close_files(self) -> None:
+        self._labels.close()
+        if self.width is not None:
+            self._close_file()
+
+    @abstractmethod
+    def _open_file(self, width: int) -> None: ...
+
+    @abstractmethod
+    def _place_rows(self, values: Array) -> Callable[[], Any]:
+        """As `place`. What its function gives goes to `_store_in_order`."""
+
+    def _store_in_order(self, unstored: Any) -> None:
+        """For a format in which a batch's room is known only once it is encoded."""
+
+    @abstractmethod
+    def _write_rest(self, shape: tuple[int, int], metadata: Metadata) -> None: ...
+
+    @abstractmethod
+    def _close_file(self) -> None: ...
+
+
+# ---- Writing a .npy and its .meta.
+
+
+class NpyWriter(MatrixWriter):
+    """The header goes in last, so a file that was cut short cannot be loaded."""
+
+    suffixes = NPY.suffixes
+    compression_obstacle = "a .npy file cannot be compressed; write .h5 instead"
+    resume_obstacle = None
+    has_meta_file = True
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.workspace.take_back_meta("index")
+
+    @property
+    def files(self) -> dict[OutputFile, int]:
+        return {self._file: self._data_start + self._row_bytes, **self._label_files}
+
+    def state(self) -> dict[str, Any] | None:
+        if self.width is None:
+            return None
+        return {
+            "rows": self.rows,
+            "moments": self._moments.table.copy(),
+            "checksums": np.array(self._checksums, np.uint64),
+            "label_dtype": None if self._labels.dtype is None else self._labels.dtype.str,
+            "label_lengths": self._label_lengths,
+            "patterned_labels": [
+                run._replace(stop=min(run.stop, self.rows))
+                for run in self._labels.patterned[:]
+                if run.start < self.rows
+            ],
+            "labels_are_spelled": self._labels.is_spelled,
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.rows = state["rows"]
+        self._moments = Moments(self.rows, state["moments"])
+        self._checksums = array("Q", state["checksums"].tobytes())
+        self._open_file(state["moments"].shape[1])
+        self.width = state["moments"].shape[1]
+        if state["label_dtype"]:
+            self._labels.start(np.dtype(state["label_dtype"]), state["label_lengths"])
+            self._labels.patterned = [PatternedRun(*run) for run in state["patterned_labels"]]
+            self._labels.is_spelled, self._label_lengths = state["labels_are_spelled"], self._labels.lengths
+
+    def _open_file(self, width: int) -> None:
+        self._data_start = len(_npy_header((0, width), self.dtype))  # NumPy leaves room for any row count
+        kept = self.rows * width * self.dtype.itemsize
+        self._file = BulkFile(self.workspace.data, self._data_start + kept, self.source_bytes)
+
+    def _place_rows(self, values: Array) -> Callable[[], None]:
+        return partial(self._file.write, values, self._file.reserve(values.nbytes))
+
+    def _write_rest(self, shape: tuple[int, int], metadata: Metadata) -> None:
+        self._file.write(_npy_header(shape, self.dtype), 0)
+        self._file.truncate(self._file.size)
+        self._file.start_sync()
+        written = MappedFile.open(self._file.path)
+        sample = sample_checksum(written.array(self._data_start, shape, self.dtype))
+        path = self.workspace.new_meta_path()
+        with closing(self._open_meta(path)) as meta:
+            write_metadata(meta, metadata, shape, self.dtype, self._labels, self._threads, sample)
+            meta.finish()
+        self._file.sync()
+        if meta.bytes.path != path:
+            os.replace(meta.bytes.path, path)
+
+    def _open_meta(self, path: str) -> Hdf5Output:
+        """The .meta is built around many labels where they lie. A few are copied, which spares the headroom."""
+        index = self._labels.arrays.get("index")
+        if isinstance(index, SettledArray) and index.file.size >= 2 * index.headroom:
+            return Hdf5Output(index.file, index.headroom)
+        return Hdf5Output(BulkFile(path))
+
+    def _close_file(self) -> None:
+        self._file.close()
+
+
+def _npy_header(shape: tuple[int, int], dtype: DType) -> bytes:
+    header = io.BytesIO()
+    npy_format.write_array_header_1_0(header, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+    return header.getvalue()
+
+
+# ---- Writing a chunked HDF5 file.
+
+
+class Hdf5Writer(MatrixWriter):
+    """Chunks of whole rows."""
+
+    suffixes = HDF5.suffixes
+    resume_obstacle = "HDF5 has no journal, so it cannot be resumed; .npy can"
+
+    @property
+    def _row_bytes(self) -> int:
+        return self._output.bytes.size if self._compression and self.rows else super()._row_bytes
+
+    def _open_file(self, width: int) -> None:
+        if self._compression:
+            # Such chunks are never mapped, and so are left unaligned, with no gaps to part their writes.
+            unaligned = 2 * config.COMPRESSED_HDF5_CHUNK_BYTES
+            self._output = Hdf5Output(BulkFile(self.workspace.data), align_from=unaligned)
+            self._chunks: Chunks = CompressedChunks(self._output, width, self.dtype, self._threads)
+        else:
+            self._output = Hdf5Output(BulkFile(self.workspace.data, size_hint=self.source_bytes))
+            self._chunks = PlainChunks(self._output, width, self.dtype)
+
+    def _place_rows(self, values: Array) -> Callable[[], Any]:
+        return self._chunks.place(values)
+
+    def _store_in_order(self, unstored: Any) -> None:
+        self._chunks.store(unstored)
+
+    def _write_rest(self, shape: tuple[int, int], metadata: Metadata) -> None:
+        self._chunks.finish(shape[0])
+        write_metadata(self._output, metadata, shape, self.dtype, self._labels, self._threads)
+        self._output.finish()
+
+    def _close_file(self) -> None:
+        self._chunks.close()
+        self._output.close()
+
+
+# ---- Writing the HDF5 group of a matrix's names, labels, statistics and checksums.
+
+_HARMLESS_PADDING_BYTES = 1 << 20
+_HARMLESS_GROWTH = 8
+
+
+def write_metadata(
+    output: Hdf5Output,
+    metadata: Metadata,
+    shape: tuple[int, int],
+    dtype: DType,
+    labels: LabelSpool,
+    threads: int,
+    sample_checksum: int | None = None,
+) -> None:
+    """Add the group that `_store/metadata.py` reads."""
+    assert metadata.columns is not None
+    assert metadata.moments is not None
+    assert metadata.checksums is not None
+    version, names = _stored_names(metadata.columns)
+    description = {
+        "shape": shape,
+        "dtype": dtype.str,
+        "sample_checksum": sample_checksum,
+        "index": None if labels.dtype is None else {"name": metadata.index_name, "dtype": labels.dtype.str},
+        "categories": dict(metadata.categories),
+        "provenance": dict(metadata.provenance),
+    }
+    arrays = {
+        "description": np.array([json.dumps(description).encode()]),
+        **names,
+        "moments": metadata.moments.table,
+        "checksums": metadata.checksums,
+    }
+    with output.editing() as file:
+        group = file.create_group(stored.GROUP)
+        group.attrs["format_version"] = version
+    for name, spooled in labels.arrays.items():  # first, as the file may have been built around one
+        _store_spooled(spooled, output, group, name, threads)
+    with output.editing():
+        for name, values in arrays.items():
+            group.create_dataset(name, data=values).attrs["xxh3"] = np.uint64(checksum(values))
+
+
+def _store_spooled(spooled: SpooledArray, output: Hdf5Output, group: Any, name: str, threads: int) -> None:
+    with output.editing():
+        dataset, address = output.reserve_dataset(group, name, len(spooled), spooled.dtype)
+    if isinstance(spooled, SettledArray) and spooled.file is output.bytes:
+        if address != spooled.headroom:
+            raise RuntimeError("this version of HDF5 does not align a dataset as it is asked to")
+        digest = spooled.checksum()
+    else:
+        digest = spooled.copy_to(output.bytes, address, threads)
+    with output.editing():
+        dataset.attrs["xxh3"] = np.uint64(digest)
+
+
+def _stored_names(columns: tuple[str, ...]) -> tuple[int, dict[str, Array]]:
+    """The format's version and datasets. Version 1 pads each name to the longest, so one long name can cost much."""
+    import h5py
+
+    text = np.frombuffer("\0".join([*columns, ""]).encode(), np.uint8)  # no name has a NUL
+    is_end = text == 0
+    text, ends = text[~is_end], np.flatnonzero(is_end) - np.arange(len(columns))
+    lengths = np.diff(ends, prepend=0)
+    if lengths.max() * len(columns) > _HARMLESS_GROWTH * (ends[-1] + ends.nbytes) + _HARMLESS_PADDING_BYTES:
+        return 2, {"column_text": text, "column_ends": ends}
+    padded = np.zeros((len(columns), max(lengths.max(), 1)), np.uint8)
+    padded[np.arange(padded.shape[1]) < lengths[:, np.newaxis]] = text
+    return 1, {"columns": padded.view(h5py.string_dtype("utf-8", padded.shape[1]))[:, 0]}
