@@ -34,10 +34,9 @@ _HOMES = {
     "_view.view": "View",
     "_view.splits": "Deal DealtRows RandomRows Folding ConsecutiveParts GroupParts RandomParts",
     "_matrix.matrix": "Folds",
-    "_features.inputs": "Inputs",
-    "_features.spec": "Spec",
-    "_order.sequences": "Sequences",
-    "_load.item_weights": "ItemWeights",
+    "_load.features": "Inputs Spec",
+    "_load.order": "Sequences",
+    "_load.weighted": "ItemWeights",
     "_load.state": "Pass Position Stage",
     "torch": "Loader",
 }

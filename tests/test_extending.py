@@ -10,8 +10,8 @@ from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
 from mmapmatrix._io.formats import FORMATS, Format, Role
+from mmapmatrix._load.order import ORDERS
 from mmapmatrix._matrix.opening import view_of
-from mmapmatrix._order.orders import ORDERS
 from mmapmatrix.regress import LinearRegressor
 from mmapmatrix.torch import Loader, MatrixDataset
 from tests.extensions import counting_scan, raw_store, reversed_order, sqlite_source

@@ -20,13 +20,12 @@ from mmapmatrix._cli.terminal import show
 from mmapmatrix._inspect.cells import number
 from mmapmatrix._io.publishing import Workspace
 from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._models.estimator import Evaluation, Regressor, refuse_own_file
+from mmapmatrix._models.examples import Examples
+from mmapmatrix._models.linear import DEFAULT_FOLDS, LinearModel
 from mmapmatrix._view.groups import group_columns
 from mmapmatrix._view.splits import tell_of_overlap
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
-from mmapmatrix.regress._base import Evaluation, Regressor
-from mmapmatrix.regress._examples import Examples
-from mmapmatrix.regress._linear_model import DEFAULT_FOLDS, LinearModel
-from mmapmatrix.regress._output import refuse_own_file
 
 __all__ = ["add_flags", "run"]
 
@@ -133,7 +132,7 @@ def _exiting_at_once() -> Iterator[None]:
 
 
 def _device(given: str | None) -> str | None:
-    from mmapmatrix.torch._device import checked_device
+    from mmapmatrix._load.tensors import checked_device
 
     try:
         return None if given is None else str(checked_device(given))

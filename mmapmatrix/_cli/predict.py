@@ -7,9 +7,8 @@ import mmapmatrix as mm
 from mmapmatrix._base import counted, listed, printable
 from mmapmatrix._cli.flags import Flags, columns_of
 from mmapmatrix._cli.terminal import show
+from mmapmatrix._models.estimator import ModelFile, Regressor
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
-from mmapmatrix.regress._base import Regressor
-from mmapmatrix.regress._model_file import ModelFile
 
 
 def add_flags(flags: Flags) -> None:

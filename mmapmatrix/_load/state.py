@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._order.orders import Shuffle
-from mmapmatrix._order.shares import Schedule
-from mmapmatrix._order.windows import Tiling
+from mmapmatrix._load.order import Schedule, Shuffle, Tiling
 from mmapmatrix._pickles import Portable
 from mmapmatrix._store.metadata import checksum
 from mmapmatrix._store.store import Store

@@ -1,1 +1,1 @@
-"""`Matrix`, and the ways to get one."""
+"""`Matrix`, which is the public face of a view, and the functions `open` and `verify`."""

@@ -5,10 +5,13 @@ from mmapmatrix._pickles import make_public as _make_public
 
 _require("torch", "torch")
 
-from mmapmatrix.torch._buckets import BucketSampler  # noqa: E402
-from mmapmatrix.torch._data_loader import Loader  # noqa: E402
-from mmapmatrix.torch._dataset import MatrixDataset, SequenceDataset  # noqa: E402
-from mmapmatrix.torch._mlp import MLPRegressor  # noqa: E402
+from mmapmatrix._load.tensors import (  # noqa: E402
+    BucketSampler,
+    Loader,
+    MatrixDataset,
+    SequenceDataset,
+)
+from mmapmatrix._models.network import MLPRegressor  # noqa: E402
 
 __all__ = ["BucketSampler", "Loader", "MLPRegressor", "MatrixDataset", "SequenceDataset"]
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mmapmatrix._base.ranges import Runs
-from mmapmatrix._order.windows import Order, Window
+from mmapmatrix._load.order import Order, Window
 
 
 class ReversedOrder(Order):

@@ -7,9 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from mmapmatrix._order.orders import ORDERS
-from mmapmatrix._order.shares import Schedule
-from mmapmatrix._order.windows import Tiling
+from mmapmatrix._load.order import ORDERS, Schedule, Tiling
 
 NO_BANDS = np.empty((0, 2), np.int64)
 

@@ -466,7 +466,7 @@ def test_xgboost_names_an_infinite_feature():
 
 
 def test_ctrl_c_leaves_no_set_with_some_of_the_rows(library, monkeypatch, request):
-    from mmapmatrix.regress._boosting_rows import BoostingRows
+    from mmapmatrix._models.boosting import BoostingRows
 
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))

@@ -65,7 +65,7 @@ def test_a_worker_killed_in_the_middle_of_its_rows(client, stored, tmp_path):
     (matrix, arguments), killed = stored, str(tmp_path / "killed")
 
     def die_once_at_row_450():
-        from mmapmatrix._features.input_encoder import InputEncoder
+        from mmapmatrix._load.encoder import InputEncoder
 
         def read(self, run, real=InputEncoder.read):
             if 450 in run.rows.between(0, len(run)) and not os.path.exists(killed):

@@ -6,8 +6,9 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, ShuffleSplit, cross_val_score
 
 import mmapmatrix as mm
-from mmapmatrix._features.input_encoder import InputEncoder
-from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor, _descent
+from mmapmatrix._load.encoder import InputEncoder
+from mmapmatrix._models import solvers
+from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
 from tests.matrices import write_matrix
 
 
@@ -101,9 +102,9 @@ def test_nearly_collinear_features_reach_the_minimum(kernel):
 
 
 def test_descent_that_does_not_converge_says_so(monkeypatch):
-    monkeypatch.setattr(_descent, "_MOST_SWEEPS", 1)
-    monkeypatch.setitem(vars(_descent.FOR_THE_MODEL), "spare_work", 0)
-    monkeypatch.setitem(vars(_descent.FOR_THE_MODEL), "least_patience", 0)
+    monkeypatch.setattr(solvers, "_MOST_SWEEPS", 1)
+    monkeypatch.setitem(vars(solvers.FOR_THE_MODEL), "spare_work", 0)
+    monkeypatch.setitem(vars(solvers.FOR_THE_MODEL), "least_patience", 0)
     x = np.random.default_rng(0).normal(size=(300, 100))
     with pytest.warns(
         mm.MatrixWarning, match="did not converge, so coef_ is inexact: at alpha=0.001 the duality gap"

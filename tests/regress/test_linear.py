@@ -9,9 +9,9 @@ from sklearn.linear_model import LinearRegression, Ridge
 
 import mmapmatrix as mm
 from mmapmatrix._base import config
-from mmapmatrix._features.column_reader import ColumnReader
-from mmapmatrix._features.input_encoder import InputEncoder
-from mmapmatrix.regress import LinearRegressor, _factors, _summary
+from mmapmatrix._load.encoder import ColumnReader, InputEncoder
+from mmapmatrix._models import algebra, statistics
+from mmapmatrix.regress import LinearRegressor
 from tests.matrices import write_matrix
 
 
@@ -86,17 +86,17 @@ def test_is_accurate_on_both_sides_of_the_fast_route(stored, closeness):
 
 def test_a_long_block_is_factored_in_pieces():
     block = np.column_stack(problem(5000))
-    root = _factors.root_by_qr(block, 4)
+    root = algebra.root_by_qr(block, 4)
     np.testing.assert_allclose(np.abs(root), np.abs(np.linalg.qr(block, mode="r")), rtol=1e-10)
 
 
 def test_well_conditioned_blocks_take_the_fast_route():
     x, y = problem()
     block = np.column_stack([np.ones(len(x)), x - 3, np.zeros(len(x)), y])
-    root = _factors.root_by_cholesky(block.T @ block, 6, lambda mask: not block[:, mask].any())
+    root = algebra.root_by_cholesky(block.T @ block, 6, lambda mask: not block[:, mask].any())
     np.testing.assert_allclose(root.T @ root, block.T @ block, atol=1e-8)
     block[:, 2] = block[:, 1] + 1e-4 * block[:, 2]
-    assert _factors.root_by_cholesky(block.T @ block, 6, lambda mask: True) is None
+    assert algebra.root_by_cholesky(block.T @ block, 6, lambda mask: True) is None
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-170, 0), (1e170, 0), (1, 1e11)])
@@ -184,7 +184,7 @@ def test_categories_are_one_hot(stored, alpha, fit_intercept):
 
 def test_categories_take_the_fast_route(stored, monkeypatch):
     monkeypatch.setattr(config, "FIT_BATCH_CELLS", 1 << 20)
-    monkeypatch.setattr(_summary, "root_by_qr", None)
+    monkeypatch.setattr(statistics, "root_by_qr", None)
     x, y = problem()
     codes = np.arange(1000) % 3
     model = LinearRegressor(5).fit(stored(codes, x, y, categories={"0": ("u", "v", "w")}), target=-1)

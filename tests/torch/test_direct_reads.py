@@ -16,9 +16,9 @@ from mmapmatrix._base import config, machine
 from mmapmatrix._base.ranges import Runs
 from mmapmatrix._io import direct
 from mmapmatrix._load import direct_reads, paging
-from mmapmatrix._load.window_queue import WindowQueue
+from mmapmatrix._load.order import Window
+from mmapmatrix._load.paging import WindowQueue
 from mmapmatrix._native import kernels
-from mmapmatrix._order.windows import Window
 from mmapmatrix.torch import Loader, MatrixDataset, SequenceDataset
 from tests.matrices import write_matrix
 from tests.store.stores import STORES

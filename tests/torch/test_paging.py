@@ -9,8 +9,8 @@ import pytest
 
 import mmapmatrix as mm
 from mmapmatrix._base import config, machine, system
-from mmapmatrix._features.encoder import Encoder
 from mmapmatrix._load import paging
+from mmapmatrix._load.encoder import Encoder
 from mmapmatrix._store.hdf5 import DecodedStore
 from mmapmatrix.torch import Loader, MatrixDataset
 from tests.matrices import write_matrix

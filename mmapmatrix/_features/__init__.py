@@ -1,1 +1,0 @@
-"""Which columns are x and y, and their fills, scales and codes: for datasets and regressors alike."""

@@ -1,0 +1,426 @@
+"""The passes over a loader: which one its position follows, and ending those that are left unfinished."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mmapmatrix._base import (
+    Array,
+    Indices,
+    Kind,
+    at_least,
+    byte_size,
+    cached_property,
+    config,
+    either,
+    machine,
+    notify,
+    ordered_map,
+)
+from mmapmatrix._base.buffers import Recycler
+from mmapmatrix._base.checks import boolean, whole_number
+from mmapmatrix._load.dataset import RowDataset, require_dataset
+from mmapmatrix._load.encoder import Encoder
+from mmapmatrix._load.order import (
+    ORDERS,
+    Order,
+    Schedule,
+    SequenceOrder,
+    Shuffle,
+    Tiling,
+    positions_of_batches,
+)
+from mmapmatrix._load.paging import Pager, WindowQueue
+from mmapmatrix._load.state import (
+    Pass,
+    Position,
+    Stage,
+    describe_additions,
+    describe_data,
+    load_state,
+    save_state,
+)
+from mmapmatrix._load.weighted import ItemWeights, WeightedOrder, measure_weights
+
+
+class PassCounter:
+    """A base class, because its attributes are those of the loaders in users' pickles."""
+
+    _position: Position
+    _pass: Pass | None
+    _has_told_of_passes = False
+
+    def _counted(self, batches: Iterator[Any], current: Pass) -> Iterator[Any]:
+        """The loader follows the pass that last handed over a batch, unless that was a peek inside another."""
+        open_passes = self._open_passes
+        open_passes[id(current)] = current
+        if id(self._pass) not in open_passes:
+            self._position, self._pass = current.start, current
+        try:
+            for batch in batches:
+                current.handed_over += 1
+                if self._pass is not current and not current.is_peek and id(current) in open_passes:
+                    self._position, self._pass = current.start, current
+                yield batch
+            if id(current) in open_passes:
+                self._position, self._pass = Position(current.start.epoch + 1), None
+        finally:
+            open_passes.pop(id(current), None)
+
+    @cached_property
+    def _open_passes(self) -> dict[int, Pass]:
+        """By their ids: those that began since the position was last set, and can still go on."""
+        return {}
+
+    def _forget_passes(self) -> None:
+        self._pass = None
+        self._open_passes.clear()
+
+    def _tell_of_other_passes(self) -> None:
+        """A loop that waits for an inner one looks just like an iterator that was left lying."""
+        others = [other for other in list(self._open_passes.values()) if other is not self._pass]
+        if not self._has_told_of_passes and any(1 < other.handed_over < other.steps for other in others):
+            self._has_told_of_passes = True
+            notify(
+                Kind.NESTED_PASS,
+                "this state is that of the latest pass, but an earlier pass over the same Loader is unfinished; "
+                "if that is the one to resume, give the inner loop a Loader of its own",
+            )
+
+    @property
+    def _next_start(self) -> Position:
+        return Position(self._position.epoch + 1) if self._pass and not self._pass.is_peek else self._position
+
+
+_unfinished: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
+
+
+def closed_at_exit(batches: Generator[Any, None, None]) -> Iterator[Any]:
+    _unfinished.add(batches)
+    return batches
+
+
+@atexit.register
+def _stop_threads() -> None:
+    """A thread that comes back from native code while Python shuts down would abort the process."""
+    for batches in list(_unfinished):
+        with contextlib.suppress(ValueError):  # another thread is running it
+            batches.close()
+
+
+# ---- What a loader does in any framework: epochs, steps and saved states.
+
+_OF_THIS_PROCESS = ("_pager", "_recycler", "_tiling", "_shared_ranks", "_open_passes", "_has_told_of_passes")
+
+
+class EpochLoader(PassCounter, ABC):
+    """A subclass says what its rank is, and may change the batches. The attributes are in users' pickles."""
+
+    _dataset_class: ClassVar[type[RowDataset]]
+    _shared_ranks: tuple[int, int] | None = None
+    _weights: ItemWeights | None = None
+
+    def __init__(
+        self,
+        dataset: RowDataset,
+        batch_size: int,
+        *,
+        shuffle: Shuffle = False,
+        seed: int = 0,
+        weights: str | int | None = None,
+        drop_last: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
+    ) -> None:
+        require_dataset(dataset, self._dataset_class, batch_size)
+        if shuffle not in tuple(ORDERS):
+            raise ValueError(f"shuffle is {either(list(map(repr, ORDERS)))}, not {shuffle!r}")
+        self.dataset = dataset
+        self.batch_size = at_least(1, batch_size, "batch_size")
+        self._shuffle = next(key for key in ORDERS if key == shuffle)
+        self._seed = whole_number(seed, "seed")
+        self._drop_last = boolean(drop_last, "drop_last")
+        self._given_rank = None if rank is None else at_least(0, rank, "rank")
+        self._given_world_size = None if world_size is None else at_least(1, world_size, "world_size")
+        self._position, self._pass = Position(0), None
+        if rank is not None and world_size is not None:
+            checked_rank(rank, world_size)
+        if weights is not None:
+            self._shuffle = self._shuffle or True
+            self._weights = measure_weights(dataset, weights, self._tiling)
+
+    @abstractmethod
+    def _find_rank(self) -> tuple[int, int]:
+        """The rank and the world size, as given or else from the framework."""
+
+    def _deliver(self, batches: Iterator[Any]) -> Iterator[Any]:
+        return batches
+
+    @property
+    def epoch(self) -> int:
+        """The epoch under way, or the next one once a pass has run out."""
+        return self._position.epoch
+
+    @property
+    def sampler(self) -> _Epochs:
+        """Only for `loader.sampler.set_epoch`, which is where training frameworks look."""
+        return _Epochs(self)
+
+    @property
+    def batch_sampler(self) -> _BatchPositions:
+        """Only for training frameworks: Lightning inspects it, and Accelerate skips batches through it."""
+        return _BatchPositions(self)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass this epoch, from its start or from where `load_state_dict` left it.
+
+        Args:
+            epoch: From 0.
+
+        >>> from mmapmatrix.torch import Loader, MatrixDataset
+        >>> loader = Loader(MatrixDataset("homes.npy", target="price"), 3, shuffle=True)
+        >>> loader.set_epoch(7)
+        >>> loader.epoch
+        7
+        """
+        epoch = at_least(0, epoch, "epoch")
+        if epoch != self.epoch or (self._pass and not self._pass.is_peek):
+            self._position = Position(epoch)
+        self._forget_passes()
+
+    def state_dict(self) -> dict[str, Any]:
+        """The point after the last batch handed over: small, JSON-able, and the same on every rank.
+
+        >>> from mmapmatrix.torch import Loader, MatrixDataset
+        >>> loader = Loader(MatrixDataset("homes.npy", target="price"), 3, shuffle=True)
+        >>> loader.state_dict()["epoch"]
+        0
+        """
+        position, current = self._position, self._pass
+        self._tell_of_other_passes()
+        if current and current.handed_over == current.steps:
+            position = Position(self.epoch + 1)
+        elif current:
+            position = current.start.advanced(current.handed_over)
+        return save_state(position, self._seed, self._shuffle, self._data)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next pass go on from a saved point, with its seed. World and batch size may differ.
+
+        Args:
+            state: What `state_dict` gave, for the same rows and `shuffle`.
+
+        >>> from mmapmatrix.torch import Loader, MatrixDataset
+        >>> loader = Loader(MatrixDataset("homes.npy", target="price"), 3, shuffle=True)
+        >>> first = next(iter(loader))
+        >>> loader.load_state_dict(loader.state_dict())
+        >>> [len(y) for x, y in loader]
+        [1]
+        """
+        self._position, self._seed = load_state(state, self._shuffle, self._data)
+        self._forget_passes()
+
+    def __len__(self) -> int:
+        """The steps of a whole epoch, on any rank."""
+        return Position(0, (self._stage,)).schedule(len(self.dataset)).steps
+
+    def __iter__(self) -> Iterator[Any]:
+        return closed_at_exit(self._serve())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name not in _OF_THIS_PROCESS}
+
+    def _serve(self) -> Generator[Any, None, None]:
+        # None of this runs before the first batch is asked for: Lightning calls `iter` before `set_epoch`.
+        start = self._next_start.continued_as(self._stage)
+        schedule, first_step = start.schedule(len(self.dataset)), start.stages[-1].steps
+        encoder, cut, rank = self.dataset._encoder, self.dataset._cut, self._ranks[0]
+        gathered = prefetch_batches(
+            encoder, cut, self._pager, self._recycler, self._order(start), schedule, rank, first_step
+        )
+        with contextlib.closing(gathered):
+            transform = self.dataset._transform
+            batches = gathered if transform is None else (transform(batch) for batch in gathered)
+            yield from self._counted(self._deliver(batches), Pass(start, schedule.steps - first_step))
+
+    def _serve_positions(self) -> Iterator[list[int]]:
+        """The batches of a whole epoch, even a restored one, since the caller skips what it has had."""
+        resumed = self._next_start.continued_as(self._stage)
+        if len(resumed.stages) > 1:
+            raise ValueError(
+                "this epoch began with another world size or batch size, so its batches cannot be skipped by "
+                "count; iterate the loader itself, which goes on from its state"
+            )
+        start = Position(resumed.epoch, (self._stage,))
+        schedule = start.schedule(len(self.dataset))
+        batches = positions_of_batches(self._order(start), schedule, self._ranks[0])
+        yield from self._counted(batches, Pass(start, schedule.steps))
+
+    def _order(self, start: Position) -> Order:
+        tiling, settings = self._tiling, (self._seed, start.epoch, start.stages[0].world_size)
+        if self._weights is None:
+            order = ORDERS[self._shuffle](tiling, *settings)
+        else:
+            order = WeightedOrder(tiling, *settings, self._weights.for_order(), self._shuffle == "full")
+        sequences = self.dataset._sequences
+        return order if sequences is None else SequenceOrder(tiling, *settings, order, sequences)
+
+    @property
+    def _stage(self) -> Stage:
+        return Stage(self._ranks[1], self.batch_size, self._drop_last)
+
+    @property
+    def _ranks(self) -> tuple[int, int]:
+        """A process that was alone asks again: a `len` may come before the framework starts the ranks."""
+        if self._shared_ranks is not None:
+            return self._shared_ranks
+        rank, world_size = self._find_rank()
+        if world_size > 1 and self._given_world_size is None and not self._shuffle:
+            is_uneven = len(self.dataset) % world_size and not self._drop_last
+            caution = ". Their last batches differ in size, so gather results as objects, not as tensors"
+            notify(
+                Kind.SHARED_AMONG_RANKS,
+                f"this unshuffled Loader gives each of the {world_size} ranks its own share of the rows; "
+                f"pass world_size=1 to see all rows on one rank, or world_size={world_size} to confirm"
+                f"{caution if is_uneven else ''}",
+            )
+        if world_size > 1:
+            self._shared_ranks = rank, world_size
+        return rank, world_size
+
+    @cached_property
+    def _pager(self) -> Pager:
+        pager = Pager(self.dataset._encoder.view)
+        if pager.tiling.rows > pager.tiling.window_rows and pager.chunk_bytes:
+            if self._shuffle == "full":
+                text = 'shuffle="full" decodes a whole chunk for nearly every row here; use shuffle=True'
+                notify(Kind.POOR_SHUFFLE, text)
+            elif self._shuffle and pager.chunk_bytes > config.COARSE_CHUNK_BYTES:
+                notify(
+                    Kind.POOR_SHUFFLE,
+                    f"this matrix is decoded in pieces of up to {byte_size(pager.chunk_bytes)}, and a shuffle mixes "
+                    f"only {byte_size(config.WINDOW_BYTES)} of them at a time; convert it for a better shuffle",
+                )
+        return pager
+
+    @cached_property
+    def _recycler(self) -> Recycler:
+        return Recycler()
+
+    @cached_property
+    def _data(self) -> dict[str, Any]:
+        data = describe_data(self.dataset._encoder.view, self._tiling)
+        return data | describe_additions(sequences=self.dataset._sequences, weights=self._weights)
+
+    @cached_property
+    def _tiling(self) -> Tiling:
+        """That of the dataset's items, which are rows or sequences."""
+        sequences, of_rows = self.dataset._sequences, self._pager.tiling
+        return of_rows if sequences is None else sequences.tiling(of_rows)
+
+
+class _Epochs:
+    def __init__(self, loader: EpochLoader) -> None:
+        self.set_epoch = loader.set_epoch
+
+
+class _BatchPositions:
+    """What a stock `DataLoader` takes as its `batch_sampler`. A run through it counts as a pass."""
+
+    def __init__(self, loader: EpochLoader) -> None:
+        self._loader = loader
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return self._loader._serve_positions()
+
+
+# ---- Batches gathered ahead on threads.
+#
+# A thread gathers a slab of consecutive batches in one native call, so that a batch costs the caller
+# little more than wrapping its arrays, and threads seldom compete for the GIL.
+
+Cut = Callable[[Indices, list[Array], Sequence[int]], Iterator[Any]]
+"""Makes batches of a slab, from its positions, its arrays and the edges of its batches."""
+
+_LEAST_LARGE_SLABS = 32  # in a pass, so that their first faults and the threads' uneven ends stay cheap
+
+
+def _slab_steps(batch_bytes: int, steps: int, can_be_large: bool) -> int:
+    """Each slab wakes threads and passes the GIL several times, which can cost as much as gathering a megabyte.
+
+    Slabs are large only in the memory that the windows' buffers would otherwise take.
+    """
+    usual = config.SLAB_BYTES // batch_bytes
+    large = min(config.SLAB_FACTOR * config.SLAB_BYTES // batch_bytes, steps // _LEAST_LARGE_SLABS)
+    return min(max(usual, large if can_be_large else 0, 1), config.MOST_SLAB_BATCHES)
+
+
+def prefetch_batches(
+    encoder: Encoder,
+    cut: Cut,
+    pager: Pager,
+    recycler: Recycler,
+    order: Order,
+    schedule: Schedule,
+    rank: int,
+    first_step: int,
+) -> Generator[Any, None, None]:
+    """A rank's batches from `first_step` on. Close the generator to stop its threads."""
+    batch_bytes = schedule.batch_size * (encoder.row_bytes + 8)
+    slab_steps = _slab_steps(batch_bytes, schedule.steps - first_step, pager.is_all_mapped)
+    slabs = range(first_step, schedule.steps, slab_steps)
+    skipped = schedule.rows_before(first_step, rank)
+    cores = max(machine.usable_cores() // machine.local_ranks(), 1)
+
+    def gather_slab(first: int) -> Iterator[Any]:
+        steps = range(first, min(first + slab_steps, schedule.steps) + 1)
+        start = schedule.rows_before(first, rank)
+        edges = [schedule.rows_before(step, rank) - start for step in steps]
+        positions, arrays = np.empty(edges[-1], np.int64), encoder.allocate(edges[-1], recycler.empty)
+        done = 0
+        while done < len(positions):
+            place = start - skipped + done
+            with queue.borrow(place, place + len(positions) - done) as (held, rows):
+                part = slice(done, done + rows)
+                held.window.fill(place - held.start, positions[part])
+                encoder.fill(positions[part], [array[part] for array in arrays], held.table)
+            done = part.stop
+        return cut(positions, arrays, edges)
+
+    gathered = ordered_map(gather_slab, slabs, min(cores, config.MOST_GATHER_THREADS, max(len(slabs), 1)))
+    queue = WindowQueue(pager, order.windows(schedule.ahead_of(first_step, rank)), cores, schedule.world_size)
+    keeps_slabs = False
+    try:
+        for batches in gathered:
+            yield from batches
+        # The first touch of a buffer can take as long as filling it twenty times, so the next epoch gets these.
+        keeps_slabs = (
+            pager.is_all_mapped and not first_step and batch_bytes <= config.SLAB_FACTOR * config.SLAB_BYTES
+        )
+    finally:
+        queue.stop()  # first, to wake the threads that wait for a window
+        gathered.close()
+        if not keeps_slabs:
+            recycler.clear()
+        pager.give_back_memory()
+
+
+# ---- The check of a rank that every framework's loader makes.
+
+
+def checked_rank(rank: int, world_size: int) -> tuple[int, int]:
+    if rank >= world_size:
+        raise ValueError(
+            f"rank runs from 0 to {world_size - 1} for world_size={world_size}, so cannot be {rank}"
+        )
+    return rank, world_size

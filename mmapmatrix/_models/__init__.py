@@ -1,0 +1,1 @@
+"""Regressors, in three layers: the encoder makes inputs, reductions make statistics, and solvers take plain arrays."""

@@ -1,0 +1,205 @@
+"""Rows of [1, X, Y] reduced to a square's worth, from which least squares loses nothing.
+
+A *root* of some rows is the top rows of their QR factor, one for each column of [1, X], and then one more. That last
+row has the length of what those columns leave unexplained of each target. For any coefficients, a target's squared
+errors add up to the same over the root as over the rows.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mmapmatrix._base import Array, Floats, Indices
+from mmapmatrix._base.threads import interruptibly
+from mmapmatrix._native import kernels
+
+Result = TypeVar("Result")
+
+# Rows whose unit-scaled Gram matrix has no smaller eigenvalue are factored by Cholesky, which is
+# several times as fast as QR. Such a bound on every batch is one on their sum too.
+_SAFE_EIGENVALUE = 1e-3
+_SAFE_UNEXPLAINED = 1e-6  # of a target's squares; a smaller difference of them would have few digits
+_SMALLEST_SQUARE = 1e-250  # below it, products underflow
+_PIECE_ROWS = 1024
+_MOST_QUICK_COLUMNS = 500  # with more, one call of LAPACK can keep Ctrl-C waiting
+
+
+@dataclass(frozen=True)
+class Factor:
+    """The root of [1, X, Y] less `shift`, each row times the square root of its weight. Only its first row has a 1."""
+
+    rows: int
+    shift: Floats
+    """For X, then Y."""
+    root: Floats
+
+    @property
+    def weight(self) -> float:
+        return float(self.root[0, 0] ** 2)
+
+    @property
+    def means(self) -> Floats:
+        """Of X, then Y."""
+        return np.asarray(self.shift + self.root[0, 1:] / self.root[0, 0])
+
+    def about(self, centre: Floats | float) -> Floats:
+        """Stands for the rows of [X, Y] less `centre`. That adds a multiple of the ones, all in the first row."""
+        rows = self.root[:, 1:].copy()
+        rows[0] += self.root[0, 0] * (self.shift - centre)
+        return rows
+
+    def system(self, fit_intercept: bool) -> Floats:
+        """Stands for the rows of [X, Y], centred if there is an intercept."""
+        return self.root[1:, 1:] if fit_intercept else self.about(0.0)
+
+
+def root_by_qr(rows: Floats, unknowns: int) -> Floats:
+    """The columns after the first `unknowns` are the targets."""
+    upper = run(upper_by_qr, rows)
+    root = np.zeros((unknowns + 1, rows.shape[1]))
+    root[: min(len(upper), unknowns)] = upper[:unknowns]
+    root[-1, unknowns:] = norms(upper[unknowns:, unknowns:])
+    return root
+
+
+def upper_by_qr(rows: Floats) -> Floats:
+    width = rows.shape[1]
+    piece_rows = max(_PIECE_ROWS, 2 * width)
+    if len(rows) >= 2 * piece_rows:
+        # Pieces stay in the cache, and NumPy releases the GIL for a stack of them but not for one narrow batch.
+        pieces, rest = np.split(rows, [len(rows) // piece_rows * piece_rows])
+        factors = np.linalg.qr(pieces.reshape(-1, piece_rows, width), mode="r")
+        rows = np.vstack([np.reshape(factors, (-1, width)), rest])
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
+def root_by_cholesky(gram: Floats, unknowns: int, is_zero: Callable[[Any], bool]) -> Floats | None:
+    """The same root from the Gram matrix, or None where that would lose accuracy.
+
+    `is_zero` tells whether the columns of a mask hold nothing but zeros, and not just values too small to square.
+    """
+    squares = gram.diagonal()
+    is_tiny = squares < _SMALLEST_SQUARE
+    if not np.isfinite(gram).all() or (is_tiny.any() and not is_zero(is_tiny)):
+        return None
+    live = np.flatnonzero(~is_tiny[:unknowns])
+    scale = np.sqrt(squares[live])
+    scaled = gram[live][:, live] / np.outer(scale, scale)
+    if not run(has_eigenvalues_above, scaled, _SAFE_EIGENVALUE):
+        return None
+    lower = run(np.linalg.cholesky, scaled)
+    explained = run(np.linalg.solve, lower, gram[live, unknowns:] / scale[:, np.newaxis])
+    unexplained = squares[unknowns:] - np.square(explained).sum(axis=0)
+    if (unexplained < _SAFE_UNEXPLAINED * squares[unknowns:]).any():
+        return None
+    root = np.zeros((unknowns + 1, len(gram)))
+    root[np.ix_(live, live)] = lower.T * scale
+    root[live, unknowns:], root[-1, unknowns:] = explained, np.sqrt(unexplained)
+    return root
+
+
+def run(routine: Callable[..., Result], matrix: Floats, *arguments: Any) -> Result:
+    """For each routine whose time grows with the cube of the columns."""
+    is_long = matrix.shape[1] > _MOST_QUICK_COLUMNS
+    return interruptibly(routine, matrix, *arguments) if is_long else routine(matrix, *arguments)
+
+
+def one_blas_thread(columns: int = 0) -> AbstractContextManager[Any]:
+    """For work on our own threads, or on so few columns that BLAS's threads would only wait for each other."""
+    return nullcontext() if columns > _MOST_QUICK_COLUMNS else _blas().limit(limits=1)
+
+
+@functools.cache
+def _blas() -> Any:
+    """Finding the libraries takes milliseconds, and NumPy's is loaded by now."""
+    from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped,unused-ignore]
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def gram_of(matrix: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        return matrix.T @ matrix
+
+
+def has_eigenvalues_above(symmetric: Floats, bound: float) -> bool:
+    try:
+        np.linalg.cholesky(symmetric - bound * np.eye(len(symmetric)))
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+def norms(columns: Floats) -> Floats:
+    largest = np.abs(columns).max(axis=0, initial=0)  # squares of the values themselves may overflow
+    return np.asarray(largest * np.linalg.norm(columns / np.where(largest > 0, largest, 1), axis=0))
+
+
+# ---- Products of stored values in float64: by our own kernels where they beat BLAS, which is for few unknowns.
+
+_MOST_UNKNOWNS = 500 if len(kernels.instruction_sets()) > 1 else 0  # the portable kernel is no match for BLAS
+_MOST_WEIGHTINGS = 4
+_LINE_BYTES = 64
+
+
+def as_staged(values: Array) -> Array:
+    """In a dtype and layout that the kernels take."""
+    is_known = values.dtype.kind != "b" and values.itemsize <= 8
+    is_even = not any(stride % values.itemsize for stride in values.strides)
+    return values if is_known and is_even else np.array(values, np.float64)
+
+
+def zero_tile(rows: int, columns: int) -> Floats:
+    """With some more columns, so that each row starts a line of the cache."""
+    width = _padded(columns)
+    memory = np.zeros(rows * width + _LINE_BYTES // 8)
+    return memory[-memory.ctypes.data % _LINE_BYTES // 8 :][: rows * width].reshape(rows, width)
+
+
+def column_products(tiles: Iterable[Floats], columns: int) -> Floats:
+    """The Gram matrix of the first columns of tiles from `zero_tile`."""
+    gram = zero_tile(_padded(columns), columns)
+    if columns <= _MOST_UNKNOWNS:
+        for tile in tiles:
+            kernels.add_column_products(tile, gram)
+        return mirrored(gram[:columns, :columns])
+    with np.errstate(all="ignore"):
+        for tile in tiles:
+            gram += run(gram_of, tile)
+    return gram[:columns, :columns]
+
+
+def row_products(values: Array, rows: Indices, shift: Floats) -> Floats | None:
+    """The upper triangle of the Gram matrix of `values[rows] - shift`, by rows. None if a value is not finite."""
+    if len(rows) > _MOST_UNKNOWNS:
+        return None if (tile := staged(values, rows, shift)) is None else run(gram_of, tile.T)
+    gram = zero_tile(_padded(len(rows)), len(rows))
+    return gram[: len(rows), : len(rows)] if kernels.add_row_products(values, rows, shift, gram) else None
+
+
+def weighted_rows(values: Array, rows: Indices, shift: Floats, weightings: Floats) -> Floats | None:
+    """`weightings @ (values[rows] - shift)`. None if a value is not finite."""
+    if len(weightings) > _MOST_WEIGHTINGS or values.strides[1] != values.itemsize:
+        return None if (tile := staged(values, rows, shift)) is None else weightings @ tile
+    sums = np.zeros((len(weightings), len(shift)))
+    return sums if kernels.add_weighted_rows(values, rows, shift, weightings, sums) else None
+
+
+def staged(values: Array, rows: Indices, shift: Floats, fills: Floats | None = None) -> Floats | None:
+    """`values[rows] - shift`. None if a value is infinite, or is missing and has no fill."""
+    tile = np.empty((len(rows), len(shift)))
+    return tile if kernels.stage(values, rows, shift, fills, None, tile) else None
+
+
+def mirrored(upper: Floats) -> Floats:
+    return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)
+
+
+def _padded(size: int) -> int:
+    return -(-size // kernels.GRAM_STEP) * kernels.GRAM_STEP

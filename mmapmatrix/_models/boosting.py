@@ -1,0 +1,494 @@
+"""`to_lightgbm` and `to_xgboost`. Each library is imported only when its function is called."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import re
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mmapmatrix._base import (
+    Array,
+    Indices,
+    Kind,
+    Mask,
+    at_least,
+    config,
+    listed,
+    notify,
+    quoted,
+    require,
+    require_memory,
+    unknown_column,
+)
+from mmapmatrix._base.checks import checked_progress
+from mmapmatrix._io.paths import PathName, Paths
+from mmapmatrix._load.encoder import Encoder, Role, require_weight
+from mmapmatrix._load.features import (
+    GIVEN_WEIGHTS,
+    Choices,
+    Spec,
+    as_list,
+    column_names,
+    fit_spec,
+    require_same_kinds,
+    require_weights,
+    weight_column,
+)
+from mmapmatrix._matrix.matrix import Matrix
+from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._models.examples import names_a_column, report_skipped, weight_values
+from mmapmatrix._table.categories import UNSEEN, codes_by_text, has_same_codes, recode, require_codes
+from mmapmatrix._table.frames import labels_of_index
+from mmapmatrix._view.reduce import even_edges, scan
+from mmapmatrix._view.splits import tell_of_overlap
+from mmapmatrix._view.view import View, row_number
+
+
+def to_lightgbm(
+    matrix: Matrix | Paths,
+    *,
+    target: Any = None,
+    features: Any = None,
+    exclude: Any = None,
+    sample_weight: Any = None,
+    reference: Any = None,
+    progress: bool | None = None,
+) -> Any:
+    """A `lightgbm.Dataset` that is binned by batches, with the matrix's names and categories.
+
+    Rows that lack a target are left out. Give parameters such as `max_bin` to `lightgbm.train`.
+
+    Args:
+        matrix: A `Matrix`, or whatever `mmapmatrix.open` takes.
+        target: The name or position of the column to predict. A categorical one gives its codes as classes.
+        features: Names or positions. By default, all other columns.
+        exclude: Columns that are no features.
+        sample_weight: A column, or a value for each row.
+        reference: For a validation set, the training set, whose columns, codes and bins it takes. Or a
+            `Booster`, whose features and codes it takes. With a `Booster` and no target, the result is an
+            array of all the rows, for its `predict`.
+        progress: Show a bar. By default, on a terminal and in Jupyter.
+
+    >>> import lightgbm
+    >>> from mmapmatrix.regress import to_lightgbm
+    >>> booster = lightgbm.train({"verbose": -1}, to_lightgbm("homes.npy", target="price"))
+    >>> booster.predict(to_lightgbm("homes.npy", reference=booster)).shape
+    (4,)
+    """
+    library, view = require("lightgbm", "lightgbm"), view_of(matrix)
+    from mmapmatrix._models import boosting_lightgbm as adapter
+
+    dtype = "float32" if np.can_cast(view.dtype, np.float32) else "float64"
+    request = Request(view, target, features, exclude, sample_weight, dtype)
+    spec = request.spec(reference, library.Booster, adapter.trained_columns, adapter.MatrixDataset)
+    if len(spec.targets) > 1:
+        raise ValueError(f"LightGBM learns one target, so make a set for each of {listed(spec.targets)}")
+    rows = BoostingRows(view, spec, request.weights(), reference is None, checked_progress(progress))
+    if reference is None:
+        LIGHTGBM.tell_of_changes(spec.features)
+    if not spec.targets:
+        return rows.all_features()
+    return adapter.MatrixDataset(rows, None if isinstance(reference, library.Booster) else reference)
+
+
+def to_xgboost(
+    matrix: Matrix | Paths,
+    *,
+    target: Any = None,
+    features: Any = None,
+    exclude: Any = None,
+    sample_weight: Any = None,
+    reference: Any = None,
+    max_bin: int | None = None,
+    cache_prefix: PathName | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """An `xgboost.QuantileDMatrix` that is binned by batches, with the matrix's names and categories.
+
+    Rows that lack a target are left out.
+
+    Args:
+        matrix: A `Matrix`, or whatever `mmapmatrix.open` takes.
+        target: The name or position of the column to predict, or a list of them. A categorical one gives
+            its codes as classes.
+        features: Names or positions. By default, all other columns.
+        exclude: Columns that are no features.
+        sample_weight: A column, or a value for each row.
+        reference: For a validation set, the training set, whose columns, codes and bins it takes. Or a
+            `Booster`, whose features and codes it takes. With a `Booster` and no target, the result is a
+            `DMatrix` of all the rows, for its `predict`.
+        max_bin: The most bins of a feature: 256, or the reference's. Give `xgboost.train` the same.
+        cache_prefix: Keep the bins on disk, in files whose paths start with this. The result is then an
+            `ExtMemQuantileDMatrix`.
+        progress: Show a bar. By default, on a terminal and in Jupyter.
+
+    >>> import xgboost
+    >>> from mmapmatrix.regress import to_xgboost
+    >>> booster = xgboost.train({}, to_xgboost("homes.npy", target="price"))
+    >>> booster.predict(to_xgboost("homes.npy", reference=booster)).shape
+    (4,)
+    """
+    library, view = require("xgboost", "xgboost"), view_of(matrix)
+    from mmapmatrix._models import boosting_xgboost as adapter
+
+    max_bin = None if max_bin is None else at_least(2, max_bin, "max_bin")
+    prefix = None if cache_prefix is None else os.path.abspath(os.path.expanduser(cache_prefix))
+    if prefix is not None and not os.path.isdir(folder := os.path.dirname(prefix)):
+        raise FileNotFoundError(f"the folder of cache_prefix, {folder}, does not exist")
+    request = Request(view, target, features, exclude, sample_weight, "float32")
+    spec = request.spec(reference, library.Booster, adapter.trained_columns, library.DMatrix)
+    rows = BoostingRows(view, spec, request.weights(), reference is None, checked_progress(progress))
+    if reference is None:
+        XGBOOST.tell_of_changes(spec.features)
+    if not spec.targets:
+        return adapter.rows_to_predict(rows)
+    bins = None if isinstance(reference, library.Booster) else reference
+    return adapter.quantile_matrix(rows, bins, max_bin, prefix)
+
+
+# ---- The arguments of `to_lightgbm` and `to_xgboost` as a spec: a new one, a training set's, or a model's.
+
+TrainedColumns = Callable[[Any, View], tuple[list[str], dict[str, list[str]]]]
+"""The view's columns that are a model's features, and the categories that those had in training."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    view: View
+    target: Any
+    features: Any
+    exclude: Any
+    sample_weight: Any
+    dtype: str
+
+    def spec(
+        self, reference: Any, model_class: type, trained_columns: TrainedColumns, set_class: type
+    ) -> Spec:
+        """It has no target only for rows that a model is to predict."""
+        if self.view.dtype.kind == "c":
+            raise ValueError("boosting takes real numbers, and this matrix is complex")
+        if reference is None:
+            spec = self._new_spec()
+        elif isinstance(reference, model_class):
+            spec = self._following(self._spec_of_model(*trained_columns(reference, self.view)))
+        elif isinstance(reference, set_class) and hasattr(reference, "_rows"):
+            spec = self._following(reference._rows.spec)
+            tell_of_overlap(reference._rows.view, self.view)
+        else:
+            raise TypeError(
+                "reference is a training set that this function made, or a Booster, "
+                f"not this {type(reference).__name__}"
+            )
+        names = [*spec.targets, *spec.features]
+        if len(set(names)) < len(names):
+            twice = next(name for name in names if names.count(name) > 1)
+            raise ValueError(
+                f"{quoted(twice)} is there twice among the target and the features; give it once"
+            )
+        return spec
+
+    def weights(self) -> Array | None:
+        """Those that were given as values."""
+        if self.sample_weight is None or names_a_column(self.sample_weight):
+            return None
+        values = weight_values(self.sample_weight, len(self.view))
+        if _has_other_labels(self.sample_weight, self.view):
+            raise ValueError(
+                "sample_weight is a Series whose labels are not the matrix's, in its order; match them with "
+                "matrix.join(series) and give its name, or give series.to_numpy() to go by position"
+            )
+        with np.errstate(over="ignore"):
+            return values.astype(np.float32)
+
+    def _new_spec(self) -> Spec:
+        if self.target is None:
+            raise ValueError(
+                "give the column to predict as target; or for rows to predict, the Booster as reference"
+            )
+        weight = self.sample_weight if names_a_column(self.sample_weight) else None
+        plain: Any = {"standardize": False, "standardize_target": False, "split_categorical": False}
+        choices = Choices(
+            self.target,
+            self.features,
+            self.exclude,
+            weight,
+            self.dtype,
+            "float32",
+            fill_missing=None,
+            **plain,
+        )
+        return fit_spec(self.view, choices)
+
+    def _spec_of_model(self, features: list[str], categories: dict[str, list[str]]) -> Spec:
+        target = None if self.target is None else column_names(self.view, self.target, "target")
+        if target is None and self.sample_weight is not None:
+            raise ValueError("sample_weight needs a target")
+        if coded := [name for name in as_list(target) if name in self.view.categories]:
+            raise ValueError(
+                f"a Booster does not know which class of {listed(coded)} each code stood for; give the training set "
+                "as reference, or give none and convert this data with like= the training matrix"
+            )
+        return Spec(features, target, self.dtype, "float32", categories, fill=None, mean=None, scale=None)
+
+    def _following(self, spec: Spec) -> Spec:
+        """The arguments may repeat what `spec` says. Its column of weights is taken if the view has it."""
+        view = self.view
+        for name in (name for name in [*spec.features, *spec.targets] if name not in view.by_name):
+            raise KeyError(unknown_column(name, view.names))
+        chosen = spec.features if self.features is None else self._names(self.features, "features")
+        left_out = set([] if self.exclude is None else self._names(self.exclude, "exclude"))
+        has_other_target = self.target is not None and self._names(self.target, "target") != spec.targets
+        if has_other_target or [name for name in chosen if name not in left_out] != spec.features:
+            raise ValueError(
+                "reference sets the target and the features; leave out target, features and exclude"
+            )
+        key = (
+            spec.sample_weight
+            if self.sample_weight is None and spec.sample_weight in view.by_name
+            else self.sample_weight
+        )
+        weight = (
+            weight_column(view, key, "sample_weight") if key is not None and names_a_column(key) else None
+        )
+        return dataclasses.replace(spec, dtype=self.dtype, sample_weight=weight)
+
+    def _names(self, key: Any, argument: str) -> list[str]:
+        return as_list(column_names(self.view, key, argument))
+
+
+def _has_other_labels(values: Any, view: View) -> bool:
+    """A default `RangeIndex` is no label."""
+    if view.index is None or not hasattr(values, "iloc") or (labels := labels_of_index(values.index)) is None:
+        return False
+    return not np.array_equal(labels.take(np.arange(len(view))), np.asarray(view.index))
+
+
+# ---- A view's rows as a boosting library takes them: targets and weights whole, and the features by batches.
+
+Result = TypeVar("Result")
+
+
+class BoostingRows:
+    """Making it takes one scan, which leaves out the rows that lack a target. Without a target, all rows stay.
+
+    `weights` are given where no column has them. `is_training` says that the codes in `spec` are this view's own,
+    and not those of a reference.
+    """
+
+    def __init__(
+        self, view: View, spec: Spec, weights: Array | None, is_training: bool, progress: bool | None
+    ) -> None:
+        require_same_kinds([*spec.features, *spec.targets], spec.categories, view)
+        values, used = _survey(view, spec, progress)
+        self.spec, self.progress = _without_later_categories(spec, used) if is_training else spec, progress
+        _tell_of_unseen(view, self.spec, used)
+
+        labels = values[:, : len(spec.targets)]
+        is_kept = _has_target(labels, spec)
+        if spec.targets:
+            report_skipped(spec.targets, len(view), int(is_kept.sum()), "the data set")
+        self.view = view if is_kept.all() else view.where(is_kept)
+        self.labels = labels[is_kept]
+        weights = weights if spec.sample_weight is None else values[:, -1]
+        self.weights = None if weights is None else _kept_weights(view, weights, is_kept, spec.sample_weight)
+        self.coded = [at for at, name in enumerate(spec.features) if name in spec.categories]
+        """The positions of the categorical features."""
+        self._encoder = Encoder(self.view, self.spec, [Role.FEATURES])
+
+    def __len__(self) -> int:
+        return len(self.view)
+
+    def features(self, run: View) -> Array:
+        """Those of some of our rows, with the spec's codes and NaN for what is missing."""
+        with np.errstate(over="ignore"):
+            return np.ascontiguousarray(self._encoder.encode(run)[0], self.spec.dtype)
+
+    def all_features(self) -> Array:
+        (rows, width), dtype = (len(self), len(self.spec.features)), np.dtype(self.spec.dtype)
+        remedy = "predict for one of matrix.shards(size=...) at a time"
+        require_memory(2 * rows * width * dtype.itemsize, f"predicting {rows:,} rows at once", remedy)
+        out, step = np.empty((rows, width), dtype), self.batch_rows(config.BOOSTING_BATCH_BYTES)
+        with closing(self.batches(self.view, self.features, step, "reading")) as batches:
+            for start, batch in zip(range(0, rows, step), batches, strict=True):
+                out[start : start + step] = batch
+        return out
+
+    def batch_rows(self, size: int) -> int:
+        """How many rows to take at a time, for batches of about `size` bytes."""
+        return max(size // max(self.view.shape[1] * self.view.dtype.itemsize, self._encoder.row_bytes), 1)
+
+    def batches(
+        self, view: View, work: Callable[[View], Result], step: int, doing: str
+    ) -> Generator[Result, None, None]:
+        """`work` of each `step` rows of `view`, which has some of ours."""
+        threads = max(config.BOOSTING_BYTES_IN_FLIGHT // (step * self._encoder.row_bytes), 1)
+        edges = even_edges(view, step)
+        return scan(view, work, edges=edges, threads=threads, doing=doing, progress=self.progress)
+
+    def fits(self, reference: BoostingRows) -> bool:
+        """Whether each of our columns and codes means what it does in `reference`."""
+        ours, theirs = self.spec, reference.spec
+        return (
+            ours.features == theirs.features
+            and ours.categories.keys() == theirs.categories.keys()
+            and all(
+                has_same_codes(texts, theirs.categories[name])
+                or has_same_codes(theirs.categories[name], texts)
+                for name, texts in ours.categories.items()
+            )
+        )
+
+
+def _survey(view: View, spec: Spec, progress: bool | None) -> tuple[Array, dict[str, Mask]]:
+    """The targets and then the weights, and which of the view's codes occur in each categorical column.
+
+    Codes count only in rows that have a target. A categorical target comes in the spec's codes.
+    """
+    names = spec.targets + as_list(spec.sample_weight)
+    coded = [name for name in dict.fromkeys(spec.features + spec.targets) if name in spec.categories]
+    used = {name: np.zeros(len(view.categories[name]), bool) for name in coded}
+    columns = view.select(columns=list(dict.fromkeys(names + coded)))
+    classes = {
+        at: recode(view.categories[name], codes_by_text(spec.categories[name]))
+        for at, name in enumerate(spec.targets)
+        if name in used
+    }
+
+    def survey(run: View) -> tuple[Array, list[Indices]]:
+        cells = run.read()
+        with np.errstate(over="ignore"):
+            values = cells[:, [columns.by_name[name] for name in names]].astype(np.float32)
+        cells = cells[~np.isnan(values[:, : len(spec.targets)]).any(axis=1)]
+        found = []
+        for name in coded:
+            codes = np.unique(cells[:, columns.by_name[name]])
+            require_codes(codes, name, len(used[name]))
+            found.append(codes[codes == codes].astype(np.int64))
+        for at, table in classes.items():
+            new = table[np.nan_to_num(values[:, at]).astype(np.int64)]
+            values[:, at] = np.where((new == UNSEEN) | np.isnan(values[:, at]), np.nan, new)
+        return values, found
+
+    require_memory(8 * len(view) * len(names), f"the targets of {len(view):,} rows", "select fewer rows")
+    values, done = np.empty((len(view), len(names)), np.float32), 0
+    if columns.shape[1]:
+        with closing(scan(columns, survey, doing="reading targets", progress=progress)) as parts:
+            for part, found in parts:
+                values[done : done + len(part)] = part
+                done += len(part)
+                for name, codes in zip(coded, found, strict=True):
+                    used[name][codes] = True
+    return values, used
+
+
+def _without_later_categories(spec: Spec, used: dict[str, Mask]) -> Spec:
+    """Ends each feature's categories at the last one that training has. No code changes.
+
+    XGBoost would put a validation row with a later code into the bin of that last category.
+    """
+    ends = {
+        name: int(np.flatnonzero(used[name]).max(initial=0)) + 1 for name in spec.features if name in used
+    }
+    return dataclasses.replace(
+        spec, categories={name: texts[: ends.get(name)] for name, texts in spec.categories.items()}
+    )
+
+
+def _tell_of_unseen(view: View, spec: Spec, used: dict[str, Mask]) -> None:
+    unseen = []
+    for name, is_used in used.items():
+        texts, known = view.categories[name], set(spec.categories[name])
+        unseen += [f"{name}={texts[code]}" for code in np.flatnonzero(is_used) if texts[code] not in known]
+    if unseen:
+        notify(
+            Kind.UNSEEN_CATEGORIES, f"training saw no {listed(unseen)}; such a category is treated as missing"
+        )
+
+
+def _has_target(labels: Array, spec: Spec) -> Mask:
+    if infinite := [spec.targets[at] for at in np.flatnonzero(np.isinf(labels).any(axis=0))]:
+        raise ValueError(
+            f"the target {listed(infinite)} has a value that is infinite in float32, which is what boosting "
+            "keeps it in; leave those rows out with filter"
+        )
+    return np.asarray(~np.isnan(labels).any(axis=1))
+
+
+def _kept_weights(view: View, weights: Array, is_kept: Mask, column: str | None) -> Array:
+    weights = weights[is_kept]
+    require_weights(
+        weights, column or GIVEN_WEIGHTS, lambda at: row_number(view, np.flatnonzero(is_kept)[at])
+    )
+    require_weight(len(weights), int(np.count_nonzero(weights)))
+    return weights
+
+
+# ---- Columns' names as LightGBM and XGBoost take them, and the way back.
+
+
+@dataclass(frozen=True)
+class Naming:
+    """A character that the library refuses becomes "_", and a tag tells apart the names that then clash.
+
+    A tag depends on its name alone, so a saved model finds its columns in a matrix of any order.
+    """
+
+    library: str
+    refused: re.Pattern[str]
+
+    def accepted(self, columns: Sequence[str]) -> list[str]:
+        plain = [self._plain(column) for column in columns]
+        uses = Counter(plain)
+        return [
+            name if name == column or uses[name] == 1 else self._tagged(column)
+            for column, name in zip(columns, plain, strict=True)
+        ]
+
+    def tell_of_changes(self, columns: Sequence[str]) -> None:
+        """LightGBM's users know that it turns spaces into "_"."""
+        pairs = zip(columns, self.accepted(columns), strict=True)
+        if changed := {
+            column: name for column, name in pairs if name not in (column, column.replace(" ", "_"))
+        }:
+            notify(
+                Kind.RENAMED_FEATURES,
+                f"{self.library} cannot take {listed(list(changed))} for a name, "
+                f"so the model has {listed(list(changed.values()))}",
+            )
+
+    def columns_of(self, names: Sequence[str], columns: Iterable[str]) -> list[str]:
+        """Which of a matrix's `columns` a model knows as `names`."""
+        wanted, columns, found = set(names), list(columns), defaultdict(list)
+        for column in columns:
+            tagged = self._tagged(column)
+            found[tagged if tagged in wanted else self._plain(column)].append(column)
+        for name in names:
+            if not found[name]:
+                raise KeyError(
+                    f"the model needs a column that this matrix lacks: {unknown_column(name, columns)}"
+                )
+            if len(found[name]) > 1:
+                raise ValueError(
+                    f"the model's feature {quoted(name)} could be any of {listed(found[name])}; "
+                    "leave out the others with select(exclude=...)"
+                )
+        return [found[name][0] for name in names]
+
+    def _plain(self, column: str) -> str:
+        return self.refused.sub("_", column) or "_"
+
+    def _tagged(self, column: str) -> str:
+        return f"{self._plain(column)}_{zlib.crc32(column.encode(errors='surrogatepass')):08x}"
+
+
+# Both take control characters, but then write dumps that are not JSON.
+LIGHTGBM = Naming("LightGBM", re.compile(r'[\x00-\x1f ",:\[\]{}]'))
+XGBOOST = Naming("XGBoost", re.compile(r"[\x00-\x1f\[\]<]"))

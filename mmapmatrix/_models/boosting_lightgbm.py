@@ -1,0 +1,155 @@
+"""LightGBM's side of `to_lightgbm`."""
+
+from collections.abc import Generator
+from contextlib import closing
+from typing import Any, Self
+
+import lightgbm
+import numpy as np
+
+from mmapmatrix._base import Array, config
+from mmapmatrix._models.boosting import LIGHTGBM, BoostingRows
+from mmapmatrix._view.view import View
+
+_LIGHTGBM_SAMPLE_ROWS = 200_000  # its default
+_LEAST_SAMPLE_ROWS = 2_000  # about 8 for each of 255 bins
+
+
+class MatrixSequence(lightgbm.Sequence):  # type: ignore[misc]
+    """LightGBM asks for a rising sample of single rows, and then for all batches in order. A scan serves each."""
+
+    def __init__(self, rows: BoostingRows, view: View) -> None:
+        self._rows, self._view = rows, view
+        self.batch_size = rows.batch_rows(config.BOOSTING_BATCH_BYTES)
+        self._scan: Generator[Array, None, None] | None = None
+        self._number, self._current = -1, np.empty(0)
+
+    def __len__(self) -> int:
+        return len(self._view)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, int | np.integer):
+            number, row = divmod(range(len(self))[key], self.batch_size)
+            return self._batch(number, "sampling")[row].astype(np.float64)  # LightGBM samples in float64
+        if not isinstance(key, slice):  # a fold of `lightgbm.cv`, which keeps this and never reads it
+            return MatrixSequence(self._rows, self._view.select(key))
+        rows = range(len(self))[key]
+        number = rows.start // self.batch_size
+        if rows and rows == range(len(self))[number * self.batch_size :][: self.batch_size]:
+            return self._batch(number, "binning")
+        return self._rows.features(self._view.select(key))
+
+    def predict(self, predictor: Any, **options: Any) -> Array:
+        with closing(
+            self._rows.batches(self._view, self._rows.features, self.batch_size, "predicting")
+        ) as batches:
+            return np.concatenate([predictor.predict(data=batch, **options) for batch in batches])
+
+    def stop(self) -> None:
+        """Ends the scan under way."""
+        if self._scan is not None:
+            self._scan.close()
+        self._scan, self._number, self._current = None, -1, np.empty(0)
+
+    def _batch(self, number: int, doing: str) -> Array:
+        if self._scan is None or not self._number <= number <= self._number + 1:
+            self.stop()
+            rest = self._view.select(slice(number * self.batch_size, None))
+            self._scan = self._rows.batches(rest, self._rows.features, self.batch_size, doing)
+        if number != self._number:
+            self._number, self._current = number, next(self._scan)
+        return self._current
+
+
+class MatrixDataset(lightgbm.Dataset):  # type: ignore[misc]
+    """It keeps its way to the rows, so LightGBM can bin them again when a parameter calls for it."""
+
+    def __init__(self, rows: BoostingRows, reference: "MatrixDataset | None") -> None:
+        self._rows, self._sequence, spec = rows, MatrixSequence(rows, rows.view), rows.spec
+        super().__init__(
+            self._sequence,
+            label=rows.labels[:, 0],
+            weight=rows.weights,
+            reference=reference,
+            feature_name=LIGHTGBM.accepted(spec.features),
+            categorical_feature=rows.coded or "auto",
+            params=_default_params(len(spec.features)),
+            free_raw_data=False,
+        )
+        # The model saves these, and matches a DataFrame's categories with them, as `trained_columns` does.
+        self.pandas_categorical = [spec.categories[spec.features[at]] for at in rows.coded]
+
+    def construct(self) -> Self:
+        """Bins the rows, around several faults in LightGBM's own handling of a `Sequence`."""
+        if self._handle is not None:
+            return self
+        if self.reference is not None and _has_linear_trees(self.reference.get_params()):
+            raise ValueError(
+                "with linear_tree, LightGBM crashes on a validation set that comes by batches; "
+                "validate with lightgbm.cv, or on arrays with the training set's create_valid"
+            )
+        self._start_row = 0  # or it would go on from the end of the last binning, past its memory
+        try:
+            super().construct()
+            if self.weight is None:  # or it would have weights of 0, where its reference has any
+                self.set_field("weight", None)
+        except BaseException:
+            self._free_handle()  # or the next call would take the half-filled bins for whole
+            raise
+        finally:
+            self._sequence.stop()
+        return self
+
+    def set_reference(self, reference: Any) -> Any:
+        """`lightgbm.train` calls this for each validation set, and matches columns and codes by position."""
+        if isinstance(reference, MatrixDataset) and not self._rows.fits(reference._rows):
+            raise ValueError(
+                "this validation set has other columns or category codes than the training set; "
+                "make it with to_lightgbm(matrix, reference=the training set)"
+            )
+        return super().set_reference(reference)
+
+    def _set_init_score_by_predictor(self, predictor: Any, data: Any, used_indices: Any) -> Any:
+        """For `init_model`. LightGBM would read all the rows into memory to predict them."""
+        if predictor is not None and isinstance(data, MatrixSequence):
+            predictor = _ByBatches(predictor)
+        return super()._set_init_score_by_predictor(predictor, data, used_indices)
+
+
+class _ByBatches:
+    def __init__(self, predictor: Any) -> None:
+        self._predictor, self.num_class = predictor, predictor.num_class
+
+    def predict(self, data: MatrixSequence, **options: Any) -> Array:
+        return data.predict(self._predictor, **options)
+
+
+def _has_linear_trees(params: dict[str, Any]) -> bool:
+    return any(str(params.get(name)).lower() in ("true", "+") for name in ("linear_tree", "linear_trees"))
+
+
+def _default_params(width: int) -> dict[str, Any]:
+    # From a Sequence, LightGBM would drop features by its default `min_data_in_leaf`, whatever the user's is.
+    params: dict[str, Any] = {"feature_pre_filter": False}
+    if (sample := config.BOOSTING_SAMPLE_CELLS // width) < _LIGHTGBM_SAMPLE_ROWS:
+        params["bin_construct_sample_cnt"] = max(sample, _LEAST_SAMPLE_ROWS)
+    return params
+
+
+def trained_columns(booster: Any, view: View) -> tuple[list[str], dict[str, list[str]]]:
+    """The view's columns that are the booster's features, and the categories that those had in training."""
+    features = LIGHTGBM.columns_of(booster.feature_name(), view.names)
+    texts = booster.pandas_categorical or []
+    places = booster.params.get("categorical_column", booster.params.get("categorical_feature")) or []
+    # The places say more than the texts where a user declared some numbers to be categories.
+    coded = (
+        [features[at] for at in places]
+        if len(places) == len(texts)
+        else [name for name in features if name in view.categories]
+    )
+    if len(coded) != len(texts):
+        raise ValueError(
+            f"the model knows the categories of {len(texts):,} of its features, but {len(coded):,} of them are "
+            "categorical here; convert this data with like= the training matrix"
+        )
+    return features, {name: list(map(str, values)) for name, values in zip(coded, texts, strict=True)}

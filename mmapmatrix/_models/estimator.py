@@ -1,0 +1,438 @@
+"""What scikit-learn's tools ask of an estimator. Nothing here imports it unless it is the one that asks."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import os
+import sys
+import zipfile
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Self, overload
+
+import numpy as np
+
+from mmapmatrix._base import Array, Floats, listed, quoted, require_memory, system
+from mmapmatrix._base.checks import boolean, checked_progress
+from mmapmatrix._convert.writers import writer_for
+from mmapmatrix._io.formats import is_matrix_name
+from mmapmatrix._io.paths import PathName, is_same_file
+from mmapmatrix._load.encoder import InputEncoder, WeightedMoments, require_weight
+from mmapmatrix._load.features import Inputs, as_list, column_names
+from mmapmatrix._matrix.matrix import Matrix
+from mmapmatrix._models.examples import (
+    Examples,
+    by_label,
+    is_array,
+    opened,
+    outline_of,
+    report_skipped,
+    take_labels,
+    view_to_predict,
+)
+from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._table.casting import RoundingNotice, cast_rows
+from mmapmatrix._table.frames import index_name, is_frame
+from mmapmatrix._table.schema import storable_names
+from mmapmatrix._view.index import bounded_runs
+from mmapmatrix._view.view import View
+from mmapmatrix.errors import FormatError
+
+
+class Estimator:
+    """The settings are the arguments of `__init__`, kept as given under their own names."""
+
+    _estimator_type = "regressor"  # how scikit-learn told before 1.6
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The settings, by name.
+
+        Args:
+            deep: Changes nothing, as no setting is an estimator. scikit-learn passes it.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> LinearRegressor(alpha=2.0).get_params()
+        {'alpha': 2.0, 'fit_intercept': True}
+        """
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self, **settings: Any) -> Self:
+        """Change some settings, for the next `fit`.
+
+        Args:
+            settings: Their new values, by name.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> LinearRegressor().set_params(alpha=2.0)
+        LinearRegressor(alpha=2.0)
+        """
+        known = list(self.get_params())
+        if unknown := [name for name in settings if name not in known]:
+            raise ValueError(
+                f"{type(self).__name__} has no setting {quoted(unknown[0])}, only {listed(known, 12)}"
+            )
+        for name, value in settings.items():
+            setattr(self, name, value)
+        return self
+
+    def __repr__(self) -> str:
+        defaults = inspect.signature(type(self)).parameters
+        changed = [
+            f"{name}={value!r}"
+            for name, value in self.get_params().items()
+            if not np.array_equal(value, defaults[name].default)
+        ]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_features_in_")
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, RegressorTags, Tags, TargetTags
+
+        return Tags(
+            estimator_type="regressor",
+            target_tags=TargetTags(required=True, multi_output=True),
+            regressor_tags=RegressorTags(),
+            input_tags=InputTags(allow_nan=True),
+        )
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            # Where scikit-learn is in use, its own kind of ValueError, which its tools catch.
+            error = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", ValueError)
+            raise error(f"this {type(self).__name__} is not fitted yet; call fit first")
+
+
+# ---- What all regressors share: predicting, scoring, saving and loading.
+
+
+@dataclass(frozen=True)
+class Errors:
+    """One value a target."""
+
+    rmse: Floats
+    r2: Floats
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    rows: int
+    model: Errors
+    baseline: Errors
+    """Of always predicting the training mean."""
+
+
+class Regressor(Estimator, ABC):
+    """Fitted attributes end in an underscore, as in scikit-learn."""
+
+    _KIND: ClassVar[str]
+
+    feature_names_in_: tuple[str, ...]
+    n_features_in_: int
+    n_samples_seen_: int
+    n_samples_skipped_: int
+    """Training rows that were left out for a missing target."""
+
+    _schema: Inputs
+    _means: Floats
+    """The training means of the inputs, then of the targets."""
+    _scales: Floats | None = None
+    """Likewise, for a model that standardizes."""
+
+    @overload
+    def predict(self, matrix: Any, *, progress: bool | None = None) -> Floats: ...
+
+    @overload
+    def predict(
+        self,
+        matrix: Any,
+        *,
+        out: PathName,
+        keep: Any = None,
+        overwrite: bool = False,
+        progress: bool | None = None,
+    ) -> Matrix | None: ...
+
+    def predict(
+        self,
+        matrix: Any,
+        *,
+        out: PathName | None = None,
+        keep: Any = None,
+        overwrite: bool = False,
+        progress: bool | None = None,
+    ) -> Floats | Matrix | None:
+        """A float64 prediction for every row, with columns and categories matched by name.
+
+        Args:
+            matrix: A `Matrix`, whatever `mmapmatrix.open` takes, or a DataFrame. Or an array of just the
+                features, in the order of `feature_names_in_`.
+            out: A `.npy`, `.h5`, `.csv` or `.parquet` file to stream them to, with the row labels. The result
+                is then that file as a `Matrix`, or None for CSV and Parquet.
+            keep: Columns to copy into `out`, before the predictions. If a target is among them, its
+                prediction is named `predicted_NAME`.
+            overwrite: Replace `out` if it exists.
+            progress: Show a bar. By default, on a terminal and in Jupyter.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> model = LinearRegressor().fit("homes.npy", target="price", features=["area"])
+        >>> model.predict("homes.npy").round().tolist()
+        [270.0, 437.0, 604.0, 159.0]
+        """
+        overwrite, progress = boolean(overwrite, "overwrite"), checked_progress(progress)
+        self._require_fitted()
+        if keep is not None and (out is None or is_array(matrix)):
+            raise ValueError(
+                "keep copies named columns into a file, so it needs out=, and a Matrix or a DataFrame"
+            )
+        matrix = opened(matrix)
+        kept = [] if keep is None else _kept_columns(matrix, keep)
+        view = view_to_predict(self._schema, type(self).__name__, matrix, kept)
+        encoder = InputEncoder(self._schema, view, self._means, self._scales, targets=False)
+        targets, predict = self._schema.targets, self._predict_batch
+
+        def batches() -> Generator[Floats, None, None]:
+            yield from encoder.scan(lambda run: predict(encoder.complete(run).inputs), "predicting", progress)
+            encoder.report_unknown_categories()
+
+        if out is not None:
+            if is_frame(matrix):
+                take_labels(view, matrix)
+            with closing(batches()) as stream:  # or a failed write would leave the threads waiting
+                return write_predictions(
+                    stream, view.select(columns=kept), targets, os.path.expanduser(out), overwrite
+                )
+        remedy = "stream them to a file with out="
+        require_memory(8 * len(view) * len(targets), f"predicting {len(view):,} rows", remedy)
+        predictions, done = np.empty((len(view), len(targets))), 0
+        for batch in batches():
+            predictions[done : done + len(batch)] = batch
+            done += len(batch)
+        return predictions[:, 0] if self._schema.has_one_target else predictions
+
+    def score(
+        self, matrix: Any, y: Any = None, *, sample_weight: Any = None, progress: bool | None = None
+    ) -> float:
+        """R² over the rows that have a target; with several targets, their average.
+
+        Args:
+            matrix: A `Matrix`, whatever `mmapmatrix.open` takes, or a DataFrame. Or an array of just the
+                features, in the order of `feature_names_in_`.
+            y: The true values, in place of the columns that have the targets' names.
+            sample_weight: How much each row counts: a column's name or position, or a value for each row.
+            progress: Show a bar. By default, on a terminal and in Jupyter.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> model = LinearRegressor().fit("homes.npy", target="price", features=["area"])
+        >>> round(model.score("homes.npy"), 2)
+        0.98
+        """
+        return float(self._evaluate(matrix, checked_progress(progress), y, sample_weight).model.r2.mean())
+
+    def save(self, path: PathName, *, overwrite: bool = False) -> None:
+        """Write the fitted model to one versioned file, with no pickle in it.
+
+        Args:
+            path: The file.
+            overwrite: Replace it if it exists.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> model = LinearRegressor().fit("homes.npy", target="price", features=["area"])
+        >>> model.save("price.model")
+        """
+        self._require_fitted()
+        description = {
+            "settings": {name: np.asarray(value).tolist() for name, value in self.get_params().items()},
+            "schema": asdict(self._schema),
+            "rows": [self.n_samples_seen_, self.n_samples_skipped_],
+        }
+        arrays = {"means": self._means, **self._arrays()}
+        ModelFile(self._KIND, description, arrays).write(
+            os.path.expanduser(path), boolean(overwrite, "overwrite")
+        )
+
+    @classmethod
+    def load(cls, path: PathName) -> Self:
+        """The model that `save` wrote.
+
+        Args:
+            path: The file.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> model = LinearRegressor().fit("homes.npy", target="price", features=["area"])
+        >>> model.save("price.model")
+        >>> LinearRegressor.load("price.model").coef_names_
+        ('area',)
+        """
+        path = os.path.expanduser(path)
+        file = ModelFile.read(path)
+        if file.kind != cls._KIND:
+            raise FormatError(f"{path} holds a model of class {file.kind}; use {file.kind}.load")
+        try:
+            model = cls(**file.description["settings"])
+            schema = Inputs.from_json(file.description["schema"])
+            means = file.arrays["means"].reshape(schema.width + len(schema.targets))
+            model._remember(schema, means, *file.description["rows"])
+            model._restore(file.arrays)
+        except (LookupError, TypeError, ValueError, RuntimeError) as error:
+            raise FormatError(f"{path} is damaged: its parts do not fit together ({error})") from error
+        return model
+
+    @abstractmethod
+    def _predict_batch(self, inputs: Array) -> Floats:
+        """A column a target, from the finite inputs that an InputEncoder gives. Called from many threads."""
+
+    @abstractmethod
+    def _arrays(self) -> dict[str, Array]:
+        """What was learned."""
+
+    @abstractmethod
+    def _restore(self, arrays: dict[str, Array]) -> None:
+        """Take back what `_arrays` gave."""
+
+    def _remember(self, schema: Inputs, means: Floats, seen: int, skipped: int) -> None:
+        self._schema, self._means = schema, means
+        self.feature_names_in_, self.n_features_in_ = schema.features, len(schema.features)
+        self.n_samples_seen_, self.n_samples_skipped_ = seen, skipped
+
+    def _evaluate(
+        self, matrix: Any, progress: bool | None, y: Any = None, sample_weight: Any = None
+    ) -> Evaluation:
+        self._require_fitted()
+        examples = Examples.to_score(self._schema, type(self).__name__, opened(matrix), y, sample_weight)
+        encoder, names = examples.encoder(self._means, self._scales), self._schema.targets
+
+        def measure(run: View) -> tuple[int, WeightedMoments, Floats]:
+            whole = encoder.complete(run)
+            batch = whole.only(whole.has_weight)
+            squares = np.square(self._predict_batch(batch.inputs) - batch.targets)
+            total = squares.sum(axis=0) if batch.weights is None else batch.weights @ squares
+            return len(whole.targets), WeightedMoments.of(batch.targets, batch.weights), total
+
+        rows, moments, squares = 0, WeightedMoments.of(np.empty((0, len(names))), None), np.zeros(len(names))
+        with closing(encoder.scan(measure, "scoring", progress)) as parts:
+            for run_rows, run_moments, run_squares in parts:
+                rows += run_rows
+                moments.merge(run_moments)
+                squares += run_squares
+        report_skipped(self._schema.targets, len(encoder.view), rows, "the score")
+        require_weight(rows, moments.rows)
+        encoder.report_unknown_categories()
+        stats = moments.to_stats(names)
+        variance = stats.std**2
+        of_the_mean = variance + (stats.mean - self._means[self._schema.width :]) ** 2
+        return Evaluation(
+            rows, errors_of(squares / moments.totals, variance), errors_of(of_the_mean, variance)
+        )
+
+
+def _kept_columns(table: Any, keep: Any) -> list[str]:
+    """The row labels are always kept, so their name asks for nothing more."""
+    view = outline_of(table)
+    if isinstance(keep, str | list | tuple):
+        own = index_name(table.index) if is_frame(table) else None
+        keys = [keep] if isinstance(keep, str) else keep
+        keep = [key for key in keys if not view.names_labels(key) and (key != own or key in view.by_name)]
+    return as_list(column_names(view, by_label(table, keep, "keep"), "keep"))
+
+
+def errors_of(mean_squared: Floats, variance: Floats) -> Errors:
+    # A constant target scores 1 if it is hit and 0 if not, as in scikit-learn.
+    unexplained = np.divide(mean_squared, variance, out=np.sign(mean_squared), where=variance > 0)
+    return Errors(np.sqrt(mean_squared), 1 - unexplained)
+
+
+# ---- A fitted model on disk: a .npz of float arrays and one JSON description (see docs/formats.md).
+
+FORMAT = "mmapmatrix model"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    kind: str
+    description: dict[str, Any]
+    arrays: dict[str, Array]
+
+    def write(self, path: str, overwrite: bool) -> None:
+        from mmapmatrix._io.publishing import Workspace
+
+        header = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": self.kind, **self.description}
+        members: dict[str, Any] = {"description": np.array(json.dumps(header).encode()), **self.arrays}
+        workspace = Workspace(path, overwrite)
+        try:
+            with open(workspace.data, "wb") as file:
+                np.savez(file, **members)
+                file.flush()
+                system.sync(file.fileno())
+            workspace.publish()
+        finally:
+            workspace.discard()
+
+    @classmethod
+    def read(cls, path: str) -> ModelFile:
+        with open(path, "rb") as file:
+            try:
+                with zipfile.ZipFile(file) as archive:
+                    arrays = {_stem(name): _member(archive, name) for name in archive.namelist()}
+                header = json.loads(arrays.pop("description").item())
+                if header["format"] != FORMAT:
+                    raise ValueError("it is of another format")
+                version, kind = int(header["format_version"]), str(header["kind"])
+            except Exception as error:  # zipfile and NumPy raise a dozen kinds between them
+                raise FormatError(f"{path} is not an mmapmatrix model, or is damaged: {error}") from error
+        if version > FORMAT_VERSION:
+            raise FormatError(
+                f"{path} has model format version {version}, and this release reads up to {FORMAT_VERSION}; "
+                "upgrade mmapmatrix"
+            )
+        return cls(kind, header, arrays)
+
+
+def _stem(name: str) -> str:
+    return name.removesuffix(".npy")
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> Array:
+    with archive.open(name) as member:
+        array: Array = np.lib.format.read_array(member, allow_pickle=False)
+        if member.read(1):  # reaching the end is also what checks the CRC
+            raise ValueError(f"{name} is longer than its header says")
+    return array
+
+
+# ---- Streaming predictions to a file.
+
+_DTYPE = np.dtype(np.float64)
+
+
+def write_predictions(
+    batches: Iterable[Floats], kept: View, targets: tuple[str, ...], out: str, overwrite: bool
+) -> Matrix | None:
+    """Write each row of `kept`, with its label and then its predictions. The file appears whole or not at all."""
+    refuse_own_file(kept, out)
+    predicted = [f"predicted_{name}" if name in kept.by_name else name for name in targets]
+    names = storable_names([*kept.names, *predicted])
+    metadata = Metadata(columns=names, index_name=kept.schema.index_name, categories=kept.categories)
+    rounding = RoundingNotice(_DTYPE)
+    with writer_for(out)(out, _DTYPE, overwrite) as writer:
+        writer.start(lambda: metadata)
+        for batch in batches:
+            rows = kept.select(slice(writer.rows, writer.rows + len(batch)))
+            if kept.names:
+                copied, rounded = cast_rows(rows.read(), _DTYPE)
+                rounding.note(rounded, names)
+                batch = np.hstack([copied, batch])
+            for run in bounded_runs(kept.store.metadata.labels, rows.rows, max(len(batch), 1)):
+                writer.write(writer.prepare(batch[run], rows.select(run).read_labels()))
+        writer.finish(metadata)
+    return Matrix(writer.open_result()) if is_matrix_name(out) else None
+
+
+def refuse_own_file(view: View, out: str) -> None:
+    if any(is_same_file(path, out) for path in view.paths):
+        raise ValueError(f"{out} is the data itself; write to another file")

@@ -1,0 +1,394 @@
+"""The arguments of `fit`, `score` and `predict`, as one view with names for its features, targets and weights."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._base import Array, DType, Floats, Kind, counted, listed, notify
+from mmapmatrix._load.encoder import InputEncoder
+from mmapmatrix._load.features import GIVEN_WEIGHTS, Inputs, as_list, by_position, column_names, weight_column
+from mmapmatrix._matrix.matrix import Matrix, matrix_of
+from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._store.rows import is_scalar
+from mmapmatrix._table.casting import RoundingNotice
+from mmapmatrix._table.categories import CategoryCoder, Words
+from mmapmatrix._table.frames import Frame, as_pandas, index_name, is_counter, is_frame, labels_of_index
+from mmapmatrix._table.schema import numbered_names, storable_names
+from mmapmatrix._view.join_store import JoinStore, MemoryStore
+from mmapmatrix._view.view import View
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Targets and weights that came as values are joined to the view as columns."""
+
+    view: View
+    inputs: Inputs
+    weight: str | None = None
+
+    @classmethod
+    def to_fit(
+        cls, table: Any, y: Any, target: Any, features: Any, exclude: Any, sample_weight: Any
+    ) -> Examples:
+        table = opened(table)
+        view = outline_of(table)
+        if y is not None and target is not None:
+            raise ValueError("give either target, which names a column, or its values as y, but not both")
+        if y is None and target is None:
+            raise ValueError(
+                "fit requires y to be passed, but the target y is None; give its values as y, or as target the name "
+                "or position of the column to predict, or a list of them"
+            )
+        _tell_of_other_order(table, y=y, sample_weight=sample_weight)
+        # Positions count the caller's columns, so they become names before any is added or left out.
+        given = {"target": target, "features": features, "exclude": exclude}
+        target, features, exclude = (
+            None
+            if key is None
+            else column_names(view, by_position(view, by_label(table, key, argument)), argument)
+            for argument, key in given.items()
+        )
+        weight, left_out = _weight_column(table, view, sample_weight), as_list(exclude)
+        if is_frame(table):
+            wanted = set(view.names if features is None else as_list(features)) - set(left_out)
+            view = view_of_frame(table, wanted | {*as_list(target), *as_list(weight)})
+            left_out = [name for name in left_out if name in view.by_name]
+        if y is not None:
+            values = _values_of_y(y, len(view))
+            if features is None and not is_array(table):
+                left_out += leave_out_targets(view, y, values, [*left_out, *as_list(weight)])
+            names = _unused(view, _names_of_y(y, values))
+            view = with_columns(view, values.reshape(len(view), len(names)), names)
+            target = names[0] if values.ndim == 1 else names
+        view, weight = _weighted(view, weight, sample_weight)
+        left_out += as_list(weight) if features is None else []
+        return cls(view, Inputs.of(view, target, features, left_out or None), weight)
+
+    @classmethod
+    def to_score(cls, inputs: Inputs, model: str, table: Any, y: Any, sample_weight: Any) -> Examples:
+        if y is None and is_array(table):
+            raise ValueError("an array has the features alone, so give the targets too, as in score(X, y)")
+        _tell_of_other_order(table, y=y, sample_weight=sample_weight)
+        weight = _weight_column(table, outline_of(table), sample_weight) if is_scalar(sample_weight) else None
+        if weight is not None and is_array(table):
+            raise ValueError("an array has the features alone, so give sample_weight as values")
+        view = view_to_predict(
+            inputs, model, table, [*(inputs.targets if y is None else ()), *as_list(weight)]
+        )
+        if y is not None:
+            values, names = _values_of_y(y, len(view)), _unused(view, inputs.targets)
+            if (count := 1 if values.ndim == 1 else values.shape[1]) != len(names):
+                raise ValueError(f"y has {counted(count, 'column')}, but the model predicts {len(names):,}")
+            view = with_columns(view, values.reshape(len(view), count), names)
+            inputs = replace(inputs, targets=tuple(names))
+        view, weight = _weighted(view, weight, sample_weight)
+        return cls(view, inputs, weight)
+
+    def encoder(self, means: Floats | None = None, scales: Floats | None = None) -> InputEncoder:
+        return InputEncoder(self.inputs, self.view, means, scales, weight=self.weight)
+
+
+def view_to_predict(inputs: Inputs, model: str, table: Any, others: Sequence[str] = ()) -> View:
+    """An array has the features in the model's order, and its codes. Of a DataFrame, `others` are needed too."""
+    if is_stored(table):
+        return view_of(table)
+    if is_frame(table):
+        names = outline_of(table).names
+        is_by_position = inputs.features == numbered_names(len(names)) and set(names) != set(inputs.features)
+        if not is_by_position:
+            return view_of_frame(table, {*inputs.features, *others}, inputs.vocabularies)
+    values = rows_of(table)
+    if values.shape[1] != len(inputs.features):
+        raise ValueError(
+            f"X has {values.shape[1]} features, but {model} is expecting {len(inputs.features)} features as input; "
+            "an array has just those of feature_names_in_, in that order, while a Matrix is matched by name"
+        )
+    return view_of_array(values, inputs.features, inputs.vocabularies)
+
+
+def _tell_of_other_order(table: Any, **given: Any) -> None:
+    """Values go by position, as in scikit-learn. With the same labels in another order, that is a likely mistake."""
+    for argument, values in given.items():
+        labels = table.index if hasattr(values, "iloc") and not is_array(table) else None
+        if labels is None or is_counter(labels) or is_counter(values.index) or len(labels) != len(values):
+            continue
+        ours = labels if is_frame(table) else np.asarray(labels)
+        if not np.array_equal(values.index, ours) and values.index.isin(ours).all():
+            notify(
+                Kind.LABELS_CHANGED,
+                f"{argument} has the matrix's row labels in another order, but is matched by position; to match by "
+                f"label, join it to the matrix and name its column, or else give {argument}.to_numpy()",
+            )
+
+
+def _values_of_y(y: Any, rows: int) -> Array:
+    if isinstance(y, str) or (isinstance(y, list | tuple) and any(isinstance(item, str) for item in y)):
+        raise TypeError("y takes the values to predict; give the name of their column as target=")
+    if is_frame(y) and any(name == "category" for name in map(str, np.atleast_1d(getattr(y, "dtypes", ())))):
+        raise ValueError("y is categorical, and a regressor predicts quantities")
+    values = numbers(y, "y")
+    if values.ndim not in (1, 2) or len(values) != rows:
+        raise ValueError(
+            f"y has a value or a row of them for each of the matrix's {rows:,} rows, but its shape is {values.shape}"
+        )
+    return values
+
+
+def _names_of_y(y: Any, values: Array) -> list[str]:
+    if values.ndim == 1:
+        return [name if isinstance(name := getattr(y, "name", None), str) and name else "y"]
+    return list(map(str, getattr(y, "columns", [f"y{at}" for at in range(values.shape[1])])))
+
+
+def _unused(view: View, names: Sequence[str]) -> list[str]:
+    """The names, with underscores added to those that the view has."""
+    found: list[str] = []
+    for name in names:
+        while name in view.names or name in found:
+            name += "_"
+        found.append(name)
+    return found
+
+
+def _weight_column(table: Any, view: View, sample_weight: Any) -> str | None:
+    if not names_a_column(sample_weight):
+        return None
+    return weight_column(view, by_label(table, sample_weight, "sample_weight"), "sample_weight")
+
+
+def _weighted(view: View, column: str | None, sample_weight: Any) -> tuple[View, str | None]:
+    """The view and its column of weights, which is added unless `sample_weight` named one."""
+    if column is not None:
+        weight_column(
+            view, by_position(view, column), "sample_weight"
+        )  # a DataFrame's outline had no categories
+    if column is not None or sample_weight is None:
+        return view, column
+    values = weight_values(sample_weight, len(view))
+    (name,) = _unused(view, [GIVEN_WEIGHTS])
+    return with_columns(view, values[:, np.newaxis], [name]), name
+
+
+# ---- Whatever a regressor is given, as a view: a matrix, a path, an array or a DataFrame.
+#
+# A table goes through `opened` before any other function here.
+
+Categories = dict[str, tuple[str, ...]]
+
+
+def is_stored(table: Any) -> bool:
+    """Whether it is a `Matrix` or what `open` takes."""
+    if isinstance(table, list | tuple):
+        return all(isinstance(item, str | os.PathLike) for item in table)
+    return isinstance(table, Matrix | str | os.PathLike)
+
+
+def is_array(table: Any) -> bool:
+    """Whether its columns have no names."""
+    return not is_stored(table) and not is_frame(table)
+
+
+def opened(table: Any) -> Any:
+    """Paths as a `Matrix`, and any DataFrame as one of pandas, so that neither is done twice."""
+    if is_stored(table):
+        return matrix_of(view_of(table))
+    if is_frame(table):
+        return as_pandas(table)
+    if hasattr(getattr(table, "dataset", table), "inverse_target"):  # NumPy would load it, row by row
+        raise TypeError(
+            f"a regressor reads the rows by itself, so give it the Matrix and not a {type(table).__name__}; "
+            "to fit sequences, give it their x, reshaped to one row each, and their y"
+        )
+    return table
+
+
+def numbers(values: Any, argument: str) -> Array:
+    """An array of real numbers, and the same memory if it is one already. What is masked is missing."""
+    if hasattr(values, "toarray"):
+        raise TypeError(f"{argument} is sparse, and a regressor takes dense values; give it .toarray()")
+    if np.ma.is_masked(values):
+        values = values.astype(np.result_type(values.dtype, np.float64)).filled(np.nan)
+    array = np.asarray(values)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: a regressor takes real numbers for {argument}")
+    if array.dtype.hasobject and hasattr(values, "iloc"):
+        array = np.asarray(values.to_numpy(object, na_value=np.nan))
+    if array.dtype.kind not in "biufO":
+        raise ValueError(f"{argument} takes numbers, not values of type {array.dtype}")
+    try:
+        return array.astype(np.float64) if array.dtype.hasobject else array
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{argument} takes numbers: {error}") from None
+
+
+def names_a_column(sample_weight: Any) -> bool:
+    if isinstance(sample_weight, float | bool):
+        raise TypeError(f"sample_weight is a column, or a value for each row, not {sample_weight!r}")
+    return is_scalar(sample_weight)
+
+
+def weight_values(sample_weight: Any, rows: int) -> Array:
+    values = numbers(sample_weight, "sample_weight")
+    if values.shape != (rows,):
+        raise ValueError(
+            f"sample_weight is a column, or a value for each of the matrix's {rows:,} rows, "
+            f"but its shape is {values.shape}"
+        )
+    return values
+
+
+def rows_of(values: Any) -> Array:
+    array = numbers(values, "the matrix")
+    if array.ndim != 2:
+        raise ValueError(
+            f"the matrix has a row for each sample and a column for each feature, but this has shape {array.shape}. "
+            "Reshape your data: reshape(-1, 1) makes one feature of it, and reshape(1, -1) one sample"
+        )
+    return array
+
+
+def view_of_array(
+    values: Array,
+    names: Sequence[str] | None = None,
+    categories: Categories | None = None,
+    own_dtypes: tuple[DType, ...] = (),
+) -> View:
+    """It shares the caller's memory. By default the columns are named by their positions, as in a plain file."""
+    names = numbered_names(values.shape[1]) if names is None else tuple(names)
+    store = MemoryStore(
+        values.astype(values.dtype.newbyteorder("="), copy=False).view(), names, categories or {}, own_dtypes
+    )
+    store.array = store.values
+    return View(store)
+
+
+def outline_of(table: Any) -> View:
+    """A view to choose columns from. That of a DataFrame has no values yet, since some may not be numbers."""
+    if is_stored(table):
+        return view_of(table)
+    if not is_frame(table):
+        return view_of_array(rows_of(table))
+    return view_of_array(np.broadcast_to(0.0, table.shape), storable_names(list(map(str, table.columns))))
+
+
+def by_label(table: Any, key: Any, argument: str) -> Any:
+    """Integers that label columns of a DataFrame, as those columns' names. Any other key stays as it is."""
+    if key is None or not is_frame(table) or is_counter(table.columns) or is_frame(key):
+        return key
+    is_several = isinstance(key, list | tuple | range) or getattr(key, "ndim", 0) == 1
+    items = list(key) if is_several else [key]
+    labels = {label for label in table.columns if _is_integer(label)}
+    integers = [item for item in items if _is_integer(item)]
+    if labels.isdisjoint(integers):
+        return key
+    if others := [str(item) for item in integers if item not in labels]:
+        raise ValueError(
+            f"{argument} has integers that label columns of the DataFrame, but no column is labelled "
+            f"{listed(others)}; give labels alone"
+        )
+    names = [str(item) if _is_integer(item) else item for item in items]
+    return names if is_several else names[0]
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def view_of_frame(table: Any, names: Collection[str], coded: Collection[str] = ()) -> View:
+    """Those of these columns that the DataFrame has. One of `coded` is categorical even if it is all missing."""
+    frame = Frame.of(table.iloc[:, [at for at, name in enumerate(table.columns) if str(name) in names]])
+    for at, (name, column) in enumerate(zip(frame.names, frame.columns, strict=True)):
+        if name in coded and not isinstance(column, Words) and np.isnan(numbers(column, name)).all():
+            frame.columns[at] = Words([], np.full(frame.rows, -1))
+    texts = [name for name, it in zip(frame.names, frame.columns, strict=True) if isinstance(it, Words)]
+    dtypes = tuple(np.dtype(np.float32) if isinstance(it, Words) else it.dtype for it in frame.columns)
+    dtype = np.result_type(np.float32, *set(dtypes))
+    coder = CategoryCoder(frame.names, dict.fromkeys(texts, ()), dtype, is_fixed=False)
+    values, rounded = frame.values(dtype, coder, range(len(frame.names)))
+    RoundingNotice(dtype).note(rounded, frame.names)
+    return view_of_array(values, frame.names, coder.categories(), dtypes)
+
+
+def take_labels(view: View, table: Any) -> None:
+    """Give a view from `view_of_frame` the DataFrame's row labels."""
+    labels, name = labels_of_index(table.index), index_name(table.index)
+    view.store.metadata = replace(view.store.metadata, labels=labels, index_name=name)
+
+
+def with_columns(view: View, values: Array, names: Sequence[str]) -> View:
+    """`values` has a row for each of the view's."""
+    added = view_of_array(values.astype(np.float64), names)
+    return View(JoinStore(view, added, None, np.result_type(view.dtype, added.dtype)))
+
+
+# ---- Finding the columns that a `y` was taken from. As features they would give the answer away.
+
+_SAMPLED_ROWS = 16
+
+
+def leave_out_targets(view: View, y: Any, values: Array, left_out: Collection[str]) -> list[str]:
+    """The further columns to leave out, with a notice: those with the name or the values of one of `y`."""
+    labels = [getattr(y, "name", None)] if values.ndim == 1 else getattr(y, "columns", ())
+    # Integer labels are often pandas' own numbering, which says nothing.
+    found = [label for label in labels if isinstance(label, str) and label in view.names]
+    for target in [values] if values.ndim == 1 else values.T:
+        found += _copies(view, target, {*found, *left_out})
+    found = [name for name in dict.fromkeys(found) if name not in left_out]
+    if found:
+        notify(
+            Kind.TARGET_AS_FEATURE,
+            f"y has the name or the values of {listed(found)}, left out of the features so as not to give the "
+            "answer away; to settle it, name that in exclude, or in features",
+        )
+    return found
+
+
+def _copies(view: View, target: Array, known: Collection[str]) -> list[str]:
+    """A few rows rule out nearly every column, so the others can be read whole."""
+    present = np.flatnonzero(np.isfinite(target))
+    if not len(present) or view.dtype.kind == "c":
+        return []
+    extremes = present[[target[present].argmin(), target[present].argmax()]]
+    if target[extremes[0]] == target[extremes[1]]:
+        return []
+    rows = np.union1d(extremes, present[:: max(len(present) // _SAMPLED_ROWS, 1)])
+    suspects = np.arange(view.shape[1])
+    for row in rows.tolist():
+        suspects = suspects[_is_same(view.read(row)[0, suspects], target[row : row + 1])]
+        if not len(suspects):
+            return []
+    return [
+        view.names[at]
+        for at in suspects.tolist()
+        if view.names[at] not in known and _is_same(view.read(columns=at)[present, 0], target[present]).all()
+    ]
+
+
+def _is_same(stored: Array, given: Array) -> Array:
+    """Either may be the other, rounded to a narrower float."""
+    floats = [each.dtype for each in (stored, given) if each.dtype.kind == "f"]
+    dtype = min(floats, key=lambda each: each.itemsize, default=np.dtype(np.float64))
+    with np.errstate(over="ignore"):
+        return np.asarray(stored.astype(dtype) == given.astype(dtype))
+
+
+# ---- What the regressors and boosting say of rows and values that they cannot use.
+
+CANNOT_SQUARE = "a column's values are too large or too small to square in float64; rescale it"
+CANNOT_SUBTRACT = "a column's values are too large to subtract in float64; rescale it"
+
+
+def report_skipped(names: Sequence[str], rows: int, used: int, purpose: str) -> None:
+    """Count the rows that had no target, and refuse to go on if no row had one."""
+    targets = listed(names)
+    if not used:
+        cause = f"{targets} is missing in all of them" if rows else "the matrix is empty"
+        raise ValueError(f"there are no rows for {purpose}: {cause}")
+    if used < rows:
+        missing = f"{rows - used:,} of {counted(rows, 'row')}"
+        notify(Kind.MISSING_VALUES, f"{targets} is missing in {missing}, left out of {purpose}")

@@ -1,0 +1,538 @@
+"""What ridge and the elastic net share: `fit`, which chooses the method and the alpha, and the fitted line."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from mmapmatrix._base import (
+    Array,
+    Floats,
+    Kind,
+    Mask,
+    config,
+    counted,
+    listed,
+    machine,
+    notify,
+    require,
+    require_memory,
+)
+from mmapmatrix._base.checks import boolean, checked_progress
+from mmapmatrix._load.encoder import require_weight
+from mmapmatrix._load.features import Inputs
+from mmapmatrix._models.estimator import Regressor
+from mmapmatrix._models.examples import CANNOT_SQUARE, Examples, opened, report_skipped
+from mmapmatrix._models.folds import Choice, tell_of_edge
+from mmapmatrix._table.frames import is_frame
+from mmapmatrix._view.join_store import own_dtype
+
+if TYPE_CHECKING:
+    from mmapmatrix._models.algebra import Factor
+    from mmapmatrix._models.statistics import Summaries
+    from mmapmatrix._models.wide import Columns
+    from mmapmatrix._view.splits import Folding
+
+DEFAULT_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Line:
+    """What a fit learned."""
+
+    means: Floats
+    """Of the inputs, then the targets."""
+    coefficients: Floats
+    """A row for each input, a column for each target."""
+    choice: Choice
+    more: dict[str, Array] = field(default_factory=dict)
+
+
+class LinearModel(Regressor):
+    """A subclass fits from summaries of the rows, and from blocks of columns where those are the more."""
+
+    alpha: Any
+    fit_intercept: bool
+
+    coef_: Floats
+    coef_names_: tuple[str, ...]
+    """The features, with "name=category" for each category of a categorical one."""
+    intercept_: Any
+    alpha_: float
+    alphas_: Floats
+    mse_path_: Floats
+
+    def fit(
+        self,
+        matrix: Any,
+        y: Any = None,
+        *,
+        target: Any = None,
+        features: Any = None,
+        exclude: Any = None,
+        sample_weight: Any = None,
+        cv: Any = None,
+        client: Any = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """Learn from the rows that have a target. A missing feature takes its mean over those.
+
+        Args:
+            matrix: A `Matrix`, whatever `mmapmatrix.open` takes, a DataFrame or an array.
+            y: The values to predict, in the order of the rows, in place of `target`.
+            target: The name or position of the column to predict, or a list of them.
+            features: Names or positions. By default, all other columns.
+            exclude: Columns that are no features.
+            sample_weight: How much each row counts: a column's name or position, or a value for each row.
+            cv: The folds that each alpha is tested on: a count, `matrix.folds(...)`, a splitter of
+                scikit-learn's, or `(train, valid)` pairs. With several alphas, by default 5.
+            client: A `distributed.Client`, whose workers then read the rows.
+            progress: Show a bar. By default, on a terminal and in Jupyter.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> model = LinearRegressor([0, 1e6]).fit("homes.npy", target="price", features=["area"], cv=4)
+        >>> model.n_samples_seen_, model.alpha_, model.mse_path_.shape
+        (4, 0.0, (2, 4))
+        """
+        from mmapmatrix._models.algebra import one_blas_thread
+        from mmapmatrix._models.folds import folding_for
+        from mmapmatrix._models.statistics import require_client
+
+        alphas, progress = self._checked_settings(), checked_progress(progress)
+        boolean(self.fit_intercept, "fit_intercept")
+        if client is not None:
+            require_client(client)
+        matrix = opened(matrix)
+        examples = Examples.to_fit(matrix, y, target, features, exclude, sample_weight)
+        view, inputs = examples.view, examples.inputs
+        if not len(view):
+            report_skipped(inputs.targets, 0, 0, "the fit")
+        has_choice = alphas is None or len(alphas) > 1
+        frame_index = matrix.index if is_frame(matrix) else None
+        folding = folding_for(DEFAULT_FOLDS if cv is None and has_choice else cv, view, frame_index)
+
+        with one_blas_thread(min(len(view), inputs.width)):
+            line, rows = self._fit_by_shape(examples, folding, alphas, client, progress)
+        self._keep(line, inputs, rows, len(view) - rows)
+        self._tell_of_edge(line)
+        return self
+
+    def _tell_of_edge(self, line: Line) -> None:
+        tell_of_edge(line.choice, bool(line.coefficients.any()))
+
+    def _fit_by_shape(
+        self, examples: Examples, folding: Folding, alphas: Floats | None, client: Any, progress: bool | None
+    ) -> tuple[Line, int]:
+        """The line, and how many rows have a target."""
+        from mmapmatrix._models.statistics import summarize, summarize_on_cluster, summary_bytes
+        from mmapmatrix._models.wide import Columns
+
+        view, inputs = examples.view, examples.inputs
+        for_rows, for_columns = summary_bytes(examples, folding), self._column_bytes(examples, folding)
+        can_summarize, is_wide = (
+            machine.fits_in_memory(for_rows),
+            inputs.width > max(len(view), config.LEAST_WIDE_INPUTS),
+        )
+        by_columns = is_wide or (not can_summarize and for_columns < for_rows)
+        _require_room(for_columns if by_columns else for_rows, examples)
+        if by_columns:
+            if client is not None:
+                notify(
+                    Kind.FITTED_HERE,
+                    "a wide matrix is fitted by its columns, in this process and not on the cluster",
+                )
+            columns = Columns(examples, folding, bool(self.fit_intercept), progress)
+            if (line := self._fit_columns(columns, alphas, can_summarize)) is not None:
+                return line, columns.rows_with_target
+        if client is None:
+            summaries = summarize(examples, folding, progress)
+        else:
+            summaries = summarize_on_cluster(client, examples, folding, progress)
+        if not by_columns:
+            report_skipped(inputs.targets, len(view), summaries.rows, "the fit")
+        require_weight(summaries.rows, len(summaries.parts))
+        return self._fit_summaries(examples, summaries, folding, alphas), summaries.rows
+
+    @abstractmethod
+    def _checked_settings(self) -> Floats | None:
+        """Gives the alphas, or None if the data is to choose them."""
+
+    @abstractmethod
+    def _fit_summaries(
+        self, examples: Examples, summaries: Summaries, folding: Folding, alphas: Any
+    ) -> Line: ...
+
+    @abstractmethod
+    def _fit_columns(self, columns: Columns, alphas: Any, can_summarize: bool) -> Line | None:
+        """None if that would lose accuracy, and summaries can serve instead."""
+
+    @abstractmethod
+    def _column_bytes(self, examples: Examples, folding: Folding) -> int:
+        """The least memory that `_fit_columns` needs."""
+
+    def _cross_validate(
+        self,
+        summaries: Summaries,
+        folding: Folding,
+        inputs: Inputs,
+        alphas: Floats,
+        path: Callable[[Factor], Floats],
+    ) -> Choice:
+        """`path` gives the coefficients for each alpha, from a fold's training rows."""
+        errors, width = np.empty((len(alphas), len(folding))), inputs.width
+        for fold, (train, valid) in enumerate(summaries.folds(folding)):
+            coefficients, means = path(train), train.means
+            for group in inputs.one_hots.values():  # a category that training never saw counts as missing
+                unseen = group.start + np.flatnonzero(means[group] == 0)
+                coefficients[:, unseen] = (means[group] @ coefficients[:, group])[:, np.newaxis]
+            rows = valid.about(means if self.fit_intercept else 0.0)
+            misses = rows[:, :width] @ coefficients - rows[:, width:]
+            errors[:, fold] = np.square(misses).sum(axis=1).mean(axis=1) / valid.weight
+        return Choice(alphas, errors)
+
+    def _keep(self, line: Line, inputs: Inputs, seen: int, skipped: int) -> None:
+        means, choice = line.means, line.choice
+        intercepts = means[inputs.width :] - means[: inputs.width] @ line.coefficients
+        learned = {"coef": line.coefficients.T, "intercept": intercepts * bool(self.fit_intercept) + 0.0}
+        if not all(np.isfinite(values).all() for values in (*learned.values(), choice.errors)):
+            raise ValueError(CANNOT_SQUARE)
+        self._remember(inputs, means, seen, skipped)
+        self._restore({**learned, "alphas": choice.alphas, "mse_path": choice.errors, **line.more})
+
+    def _predict_batch(self, inputs: Array) -> Floats:
+        predictions: Floats = inputs.astype(np.float64, copy=False) @ np.atleast_2d(self.coef_).T
+        predictions += self.intercept_
+        return predictions
+
+    def _arrays(self) -> dict[str, Array]:
+        learned = {"coef": np.atleast_2d(self.coef_), "intercept": np.atleast_1d(self.intercept_)}
+        return learned | (
+            {"alphas": self.alphas_, "mse_path": self.mse_path_} if hasattr(self, "alphas_") else {}
+        )
+
+    def _restore(self, arrays: dict[str, Array]) -> None:
+        schema = self._schema
+        targets = () if schema.has_one_target else (len(schema.targets),)
+        self.coef_ = np.ascontiguousarray(arrays["coef"]).reshape(*targets, schema.width)
+        self.intercept_ = arrays["intercept"].reshape(targets)[()]
+        self.coef_names_ = schema.input_names
+        if "alphas" not in arrays:  # a file from before there were folds
+            arrays = {"alphas": np.array([self.alpha], np.float64), "mse_path": np.empty((1, 0))}
+        self.alphas_, errors = arrays["alphas"], arrays["mse_path"]
+        self.mse_path_ = errors.reshape(len(self.alphas_), errors.shape[1])
+        self.alpha_ = Choice(self.alphas_, self.mse_path_).alpha
+
+
+def checked_alphas(alpha: Any, wanted: str, allows_zero: bool) -> Floats:
+    """`wanted` says in words what one may be."""
+    given = np.atleast_1d(np.asarray(alpha, object))
+    is_number = [not isinstance(each, str) and hasattr(each, "__float__") for each in given.flat]
+    if given.ndim == 1 and len(given) and all(is_number):
+        alphas = given.astype(np.float64)
+        if ((alphas > 0) | (allows_zero & (alphas == 0))).all() and alphas.max() < math.inf:
+            return alphas
+    raise ValueError(f"alpha is {wanted}, not {alpha!r}")
+
+
+def _require_room(size: int, examples: Examples) -> None:
+    require_memory(
+        size,
+        f"an exact fit of {counted(len(examples.view), 'row')} and {counted(examples.inputs.width, 'feature')}",
+        "choose fewer with features (--features), or fewer folds, or use MLPRegressor (--model mlp)",
+    )
+
+
+# ---- `LinearRegressor`.
+
+
+class LinearRegressor(LinearModel):
+    """Exact least squares, or ridge where `alpha` is above 0, in one pass and in float64.
+
+    `coef_` has a value for each of `coef_names_`: the features, with "name=category" for each category
+    of a categorical one. For a list of targets it has a row a target, and `intercept_` a value a target.
+
+    Args:
+        alpha: The penalty on the squared coefficients. Of a list, `fit` takes the one that does best on
+            its folds, as `alpha_`; `mse_path_` has the error of each of `alphas_` on each fold.
+        fit_intercept: False makes the fit go through the origin.
+
+    >>> from mmapmatrix.regress import LinearRegressor
+    >>> model = LinearRegressor().fit("homes.npy", target="price", features=["area"])
+    >>> model.coef_.round(1).tolist()
+    [5.6]
+    """
+
+    _KIND = "LinearRegressor"
+
+    rank_: int
+    _standard_errors: Floats | None = None
+    """A row for each target: that of the intercept, and then those of the coefficients."""
+    _freedom = 0
+    """The residual degrees of freedom."""
+    _has_intercept = True
+    """As it was fitted, since `fit_intercept` may be set anew."""
+
+    def __init__(self, alpha: Any = 0.0, fit_intercept: bool = True) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+
+    @property
+    def stderr_(self) -> Floats:
+        """The standard error of each of `coef_`, after a fit without a penalty. NaN where the data cannot give it."""
+        if self._standard_errors is None:
+            raise AttributeError(self._why_no_errors())
+        return self._standard_errors[:, 1:].reshape(self.coef_.shape)
+
+    def summary(self) -> Any:
+        """A DataFrame of the intercept and coefficients, with standard errors, t, p and 95% intervals.
+
+        They are for a fit without a penalty, and take the errors to be independent and normal, with one variance,
+        or with variances inverse to the weights. For a list of targets, the index has a first level for them.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> model = LinearRegressor().fit("homes.npy", target="price", features=["area"])
+        >>> model.summary().loc["area"].round(2).to_dict()
+        {'coef': 5.57, 'stderr': 0.59, 't': 9.37, 'p': 0.01, 'lower': 3.01, 'upper': 8.13}
+        """
+        self._require_fitted()
+        if self._standard_errors is None:
+            raise ValueError(self._why_no_errors())
+        estimates = np.column_stack([np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)])
+        first = 0 if self._has_intercept else 1
+        names = ("(intercept)", *self.coef_names_)[first:]
+        targets = None if self._schema.has_one_target else self._schema.targets
+        return coefficient_table(
+            estimates[:, first:], self._standard_errors[:, first:], self._freedom, names, targets
+        )
+
+    def _why_no_errors(self) -> str:
+        if not self.__sklearn_is_fitted__():
+            return "there are no standard errors before fit"
+        if np.any(getattr(self, "alpha_", self.alpha)):
+            return "a penalty biases the coefficients, so they have no standard errors; fit with alpha=0"
+        return "this model was saved by a release that kept no standard errors; fit it again"
+
+    def _checked_settings(self) -> Floats:
+        return checked_alphas(self.alpha, "a finite number, 0 or more, or a list of them", allows_zero=True)
+
+    def _fit_summaries(
+        self, examples: Examples, summaries: Summaries, folding: Folding, alphas: Floats
+    ) -> Line:
+        from mmapmatrix._models.solvers import solve, solve_each
+
+        inputs, fit_intercept, precision = examples.inputs, bool(self.fit_intercept), _precision(examples)
+
+        def path(train: Factor) -> Floats:
+            return solve_each(train, inputs, alphas, fit_intercept, precision)
+
+        choice, whole = self._cross_validate(summaries, folding, inputs, alphas, path), summaries.whole()
+        solution = solve(whole, inputs, choice.alpha, fit_intercept, precision)
+        _report_dependence(inputs, solution.is_constant, solution.is_collinear)
+        more = {"rank": np.array(solution.rank)}
+        if not choice.alpha:
+            freedom = whole.rows - solution.rank - fit_intercept
+            more |= {"stderr": solution.standard_errors.T, "freedom": np.array(freedom)}
+        return Line(whole.means, solution.coefficients, choice, more)
+
+    def _fit_columns(self, columns: Columns, alphas: Floats, can_summarize: bool) -> Line | None:
+        from mmapmatrix._models.dual import solve_dual
+
+        if (dual := solve_dual(columns, alphas, may_give_up=can_summarize)) is None:
+            return None
+        is_collinear = dual.is_live & (dual.rank < np.count_nonzero(dual.is_live))
+        _report_dependence(columns.inputs, dual.is_constant, is_collinear)
+        more = {"rank": np.array(dual.rank)}
+        if not dual.choice.alpha:
+            width, targets = dual.coefficients.shape
+            more |= {"stderr": np.full((targets, 1 + width), np.nan), "freedom": np.array(0)}
+        return Line(dual.means, dual.coefficients, dual.choice, more)
+
+    def _column_bytes(self, examples: Examples, folding: Folding) -> int:
+        from mmapmatrix._models.dual import dual_bytes
+
+        return dual_bytes(len(examples.view), len(folding))
+
+    def _arrays(self) -> dict[str, Array]:
+        arrays = {**super()._arrays(), "rank": np.array(self.rank_)}
+        if self._standard_errors is not None:
+            arrays |= {
+                "stderr": self._standard_errors,
+                "freedom": np.array(self._freedom),
+                "has_intercept": np.array(int(self._has_intercept)),
+            }
+        return arrays
+
+    def _restore(self, arrays: dict[str, Array]) -> None:
+        super()._restore(arrays)
+        self.rank_, self._standard_errors = int(arrays["rank"]), None
+        if "stderr" in arrays:
+            self._standard_errors = arrays["stderr"].reshape(
+                len(self._schema.targets), 1 + self._schema.width
+            )
+            self._freedom = int(arrays["freedom"])
+            self._has_intercept = bool(arrays.get("has_intercept", self.fit_intercept))
+
+
+def _precision(examples: Examples) -> Floats:
+    """The relative rounding error of each input, in the dtype that it had before any join widened it."""
+    view, inputs = examples.view, examples.inputs
+    dtypes = [own_dtype(view, view.by_name[name]) for name in inputs.features]
+    precisions = [float(np.finfo(dtype if dtype.kind == "f" else np.float64).eps) for dtype in dtypes]
+    return np.where(inputs.is_numeric, np.repeat(precisions, np.diff(inputs.starts)), 0.0)
+
+
+def _report_dependence(schema: Inputs, is_constant: Mask, is_collinear: Mask) -> None:
+    constant, collinear = (
+        [schema.input_names[at] for at in np.flatnonzero(mask)] for mask in (is_constant, is_collinear)
+    )
+    findings = []
+    if constant:
+        findings.append(f"the coefficient is 0 for what never varies in training: {listed(constant)}")
+    if collinear:
+        findings.append(
+            f"{listed(collinear)} are collinear, so their coefficients are the smallest of many that fit "
+            "equally well; leave one out of features, or set alpha"
+        )
+    if findings:
+        notify(Kind.DEPENDENT_FEATURES, "; and ".join(findings))
+
+
+# ---- `ElasticNetRegressor`.
+
+
+class ElasticNetRegressor(LinearModel):
+    """A linear model whose penalty sets many coefficients to 0. With `l1_ratio=1` it is the lasso.
+
+    As in scikit-learn, it minimizes half the mean squared error, plus `alpha * l1_ratio` times the sum of the
+    absolute coefficients, plus `alpha * (1 - l1_ratio) / 2` times the sum of their squares.
+
+    Args:
+        alpha: The strength of the penalty. Of a list, `fit` takes the one that does best on its folds, as
+            `alpha_`; `mse_path_` has the error of each of `alphas_` on each fold. "auto" tries 100.
+        l1_ratio: From 0 to 1, the share of the penalty that is on the absolute values.
+        fit_intercept: False makes the fit go through the origin.
+        standardize: Penalize the coefficients that the inputs would have at a standard deviation of 1.
+            `coef_` is still for the inputs as they are.
+
+    >>> from mmapmatrix.regress import ElasticNetRegressor
+    >>> model = ElasticNetRegressor(alpha=50, l1_ratio=1).fit("homes.npy", target="price", exclude="city")
+    >>> dict(zip(model.coef_names_, model.coef_.round(1).tolist()))
+    {'rooms': 0.0, 'area': 5.5}
+    """
+
+    _KIND = "ElasticNetRegressor"
+
+    def __init__(
+        self, alpha: Any = 1.0, l1_ratio: float = 0.5, fit_intercept: bool = True, standardize: bool = False
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+
+    def _checked_settings(self) -> Floats | None:
+        boolean(self.standardize, "standardize")
+        if not isinstance(self.l1_ratio, numbers.Real) or not 0 <= self.l1_ratio <= 1:
+            raise ValueError(f"l1_ratio is from 0 to 1, not {self.l1_ratio!r}")
+        if isinstance(self.alpha, str) and self.alpha == "auto":
+            if not self.l1_ratio:
+                raise ValueError(
+                    'alpha="auto" starts where all coefficients are 0, so with l1_ratio=0 give a list'
+                )
+            return None
+        wanted = '"auto", a finite number above 0 (LinearRegressor fits with none), or a list of such numbers'
+        return -np.sort(-checked_alphas(self.alpha, wanted, allows_zero=False))
+
+    def _tell_of_edge(self, line: Line) -> None:
+        is_used = np.asarray(line.coefficients.any(axis=1))
+        has_dropped = not is_used[self._schema.is_numeric].all()  # a lasso always drops one of the categories
+        is_free_of_units = self.l1_ratio == 1 and self.standardize
+        better = 'alpha="auto", l1_ratio=1 and standardize=True (--alpha auto --l1-ratio 1 --standardize)'
+        tell_of_edge(line.choice, bool(is_used.any()), has_dropped, "" if is_free_of_units else better)
+
+    def _fit_summaries(self, examples: Examples, summaries: Summaries, folding: Folding, alphas: Any) -> Line:
+        from mmapmatrix._models.solvers import FOR_A_FOLD, FOR_THE_MODEL, Descent
+
+        descent, inputs, whole = Descent(float(self.l1_ratio)), examples.inputs, summaries.whole()
+        columns, targets, scales = self._problem(whole, inputs.width)
+        if alphas is None:
+            alphas = descent.alphas_from(np.abs(columns @ targets.T).max())
+        zeros = np.zeros(inputs.width)
+
+        def path(train: Factor) -> Floats:
+            columns, targets, scales = self._problem(train, inputs.width)
+            paths = [descent.path(columns, target, alphas, zeros, FOR_A_FOLD) / scales for target in targets]
+            return np.stack(paths, axis=-1)
+
+        choice = self._cross_validate(summaries, folding, inputs, alphas, path)
+        coefficients = [
+            descent.path(columns, target, [choice.alpha], zeros, FOR_THE_MODEL)[0] for target in targets
+        ]
+        descent.report()
+        return Line(whole.means, (np.array(coefficients) / scales).T, choice)
+
+    def _problem(self, factor: Factor, width: int) -> tuple[Floats, Floats, Floats]:
+        """A row for each input, one for each target, and what the inputs were divided by."""
+        from mmapmatrix._models.algebra import norms
+
+        rows, scales = factor.system(self.fit_intercept).T / np.sqrt(factor.weight), np.ones(width)
+        if self.standardize:
+            deviations = norms(factor.system(True)[:, :width]) / np.sqrt(factor.weight)
+            scales = np.where(deviations > 0, deviations, 1)
+        return (
+            np.ascontiguousarray(rows[:width] / scales[:, np.newaxis]),
+            np.ascontiguousarray(rows[width:]),
+            scales,
+        )
+
+    def _fit_columns(self, columns: Columns, alphas: Any, can_summarize: bool) -> Line | None:
+        from mmapmatrix._models.dual import solve_dual
+        from mmapmatrix._models.solvers import Descent
+        from mmapmatrix._models.working_set import fit_by_working_sets
+
+        standardize = bool(self.standardize)
+        if not self.l1_ratio:  # every column is in use, and it is ridge
+            dual = solve_dual(
+                columns, alphas, may_give_up=can_summarize, standardize=standardize, is_for_mean=True
+            )
+            return None if dual is None else Line(dual.means, dual.coefficients, dual.choice)
+        descent = Descent(float(self.l1_ratio))
+        line = Line(*fit_by_working_sets(columns, descent, alphas, standardize))
+        descent.report()
+        return line
+
+    def _column_bytes(self, examples: Examples, folding: Folding) -> int:
+        from mmapmatrix._models.dual import dual_bytes
+        from mmapmatrix._models.working_set import working_set_bytes
+
+        rows, targets = len(examples.view), len(examples.inputs.targets)
+        return (
+            working_set_bytes(rows, len(folding), targets)
+            if self.l1_ratio
+            else dual_bytes(rows, len(folding))
+        )
+
+
+# ---- The table of `LinearRegressor.summary`.
+
+_LEVEL = 0.95
+
+
+def coefficient_table(
+    estimates: Floats, errors: Floats, freedom: int, names: Sequence[str], targets: Sequence[str] | None
+) -> Any:
+    """The arrays have a row for each target and a column for each name."""
+    pandas, special = require("pandas", "notebook"), require("scipy.special", "notebook")
+    estimates, errors = estimates.ravel(), errors.ravel()
+    with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has no error
+        t = estimates / errors
+    margins = special.stdtrit(freedom, (1 + _LEVEL) / 2) * errors
+    columns = {"coef": estimates, "stderr": errors, "t": t, "p": 2 * special.stdtr(freedom, -np.abs(t))}
+    index = names if targets is None else pandas.MultiIndex.from_product([targets, names])
+    return pandas.DataFrame({**columns, "lower": estimates - margins, "upper": estimates + margins}, index)

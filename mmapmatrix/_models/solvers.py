@@ -1,0 +1,204 @@
+"""Least squares and ridge from the factor of some rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mmapmatrix._base import Floats, Kind, Mask, notify
+from mmapmatrix._base.threads import stop_if_abandoned
+from mmapmatrix._load.features import Inputs
+from mmapmatrix._models.algebra import Factor, gram_of, has_eigenvalues_above, norms, root_by_qr, run
+from mmapmatrix._models.examples import CANNOT_SQUARE
+from mmapmatrix._native import kernels
+
+_EPSILON = float(np.finfo(np.float64).eps)
+_SAFE_CONDITION = 1e6  # up to it, one SVD of the unscaled inputs is as good for a fold as a QR for each alpha
+
+
+@dataclass(frozen=True)
+class Solution:
+    coefficients: Floats
+    """A row for each input, a column for each target."""
+    rank: int
+    is_constant: Mask
+    is_collinear: Mask
+    standard_errors: Floats
+    """Likewise, after a first row for the intercept. NaN where there is none, and so wherever there is a penalty."""
+
+
+def solve(factor: Factor, inputs: Inputs, alpha: float, fit_intercept: bool, precision: Floats) -> Solution:
+    """Minimize the squared error plus `alpha` times the squared coefficients.
+
+    `precision` is each input's relative rounding error as stored. Inputs that depend on each other to within
+    it are collinear, and get the solution of least norm after scaling.
+    """
+    width, system = inputs.width, factor.system(fit_intercept)
+    is_used = used_inputs(inputs, factor.means, alpha, fit_intercept)
+    is_constant = is_used & ~system[:, :width].any(axis=0)
+    live = np.flatnonzero(is_used & ~is_constant)
+    system = np.hstack([system[:, live], system[:, width:]])
+    if alpha:
+        system = np.vstack([system, np.sqrt(alpha) * np.eye(len(live), system.shape[1])])
+    root = root_by_qr(system, len(live))
+    (upper, right), unexplained = np.hsplit(root[:-1], [len(live)]), root[-1, len(live) :]
+    scale = norms(upper)
+    # The cap keeps a column of few distinct values far from zero from passing for rounding error.
+    noise = np.minimum(precision[live] * norms(factor.about(0.0)[:, live]) / scale, 1e-3) * (alpha == 0)
+    upper = upper / scale
+
+    coefficients, is_collinear = np.zeros((width, len(unexplained))), np.zeros(width, bool)
+    scaled, inverse, is_collinear[live] = _solve_scaled(upper, right, noise, wants_inverse=not alpha)
+    coefficients[live], rank = (
+        scaled / scale[:, np.newaxis],
+        len(live) if inverse is None else inverse.shape[1],
+    )
+    errors = np.full((1 + width, len(unexplained)), np.nan)
+    if inverse is not None and not alpha and (freedom := factor.rows - rank - fit_intercept) > 0:
+        if rank < len(live):
+            unexplained = np.hypot(unexplained, norms(right - upper @ scaled))
+        spreads = np.full(1 + width, np.nan)
+        spreads[1 + live] = np.where(is_collinear[live], np.nan, norms(inverse.T) / scale)
+        if fit_intercept and rank == len(live):
+            spreads[0] = np.hypot(factor.weight**-0.5, np.linalg.norm(factor.means[live] / scale @ inverse))
+        errors = np.outer(spreads, unexplained / np.sqrt(freedom))
+    return Solution(coefficients, rank, is_constant, is_collinear, errors)
+
+
+def solve_each(
+    factor: Factor, inputs: Inputs, alphas: Floats, fit_intercept: bool, precision: Floats
+) -> Floats:
+    """The coefficients for each alpha."""
+    system = factor.system(fit_intercept)
+    left, singular, directions = run(_thin_svd, system[:, : inputs.width])
+    along = left.T @ system[:, inputs.width :]
+
+    def coefficients(alpha: float) -> Floats:
+        if not alpha or not singular[0] < _SAFE_CONDITION * np.hypot(singular[-1], np.sqrt(alpha)):
+            return solve(factor, inputs, alpha, fit_intercept, precision).coefficients
+        lengths = np.hypot(singular, np.sqrt(alpha))
+        return np.asarray(directions.T @ (along * (singular / lengths / lengths)[:, np.newaxis]))
+
+    return np.array([coefficients(alpha) for alpha in alphas])
+
+
+def used_inputs(inputs: Inputs, means: Floats, alpha: float, fit_intercept: bool) -> Mask:
+    """A one-hot group sums to 1 as the intercept does, so its commonest category is the reference."""
+    is_used = inputs.is_numeric | (means[: inputs.width] > 0)
+    groups = [group for group in inputs.one_hots.values() if is_used[group].any()]
+    for group in [] if alpha else groups if fit_intercept else groups[1:]:
+        is_used[group.start + commonest(means[group])] = False
+    return is_used
+
+
+def commonest(shares: Floats) -> int:
+    """Of equal shares the first, whatever their last digits are."""
+    return int((shares >= shares.max() * (1 - 1e-12)).argmax())
+
+
+def _solve_scaled(
+    upper: Floats, right: Floats, noise: Floats, wants_inverse: bool
+) -> tuple[Floats, Floats | None, Mask]:
+    """The solution, what takes independent errors to its errors, and the collinear columns.
+
+    The second has a column for each independent direction. It is None only if those are all, and it is not wanted.
+    """
+    size, least = len(upper), max(1e-8, noise.max(initial=0) ** 2)
+    if not run(has_eigenvalues_above, run(gram_of, upper), least):  # spares most fits the SVD
+        left, singular, directions = run(np.linalg.svd, upper)
+        arithmetic = 4 * _EPSILON * (size + 64) * singular[0]
+        is_real = singular > np.maximum(np.linalg.norm(directions * noise, axis=1), arithmetic)
+        if not is_real.all():
+            inverse = directions[is_real].T / singular[is_real]
+            involvement = np.linalg.norm(directions[~is_real], axis=0)
+            return inverse @ (left[:, is_real].T @ right), inverse, involvement > 1e-3 * involvement.max()
+    solution = np.asarray(run(np.linalg.solve, upper, right), np.float64)
+    return solution, run(np.linalg.inv, upper) if wants_inverse else None, np.zeros(size, bool)
+
+
+def _thin_svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    return np.linalg.svd(matrix, full_matrices=False)
+
+
+# ---- When the elastic net's coordinate descent stops, and which alphas it tries.
+
+_PATH_LENGTH, _PATH_DEPTH = 100, 1e-3
+_EXACT = 1e-14
+_WORK_A_CALL = 2e8  # Ctrl-C is heard between calls
+_MOST_SWEEPS = 5000
+
+
+@dataclass(frozen=True)
+class Effort:
+    """Gaps are shares of the target's mean square, as scikit-learn's `tol` is. Work counts multiplications.
+
+    Descent first spends `spare_work` on an exact solution, which small problems reach. Then a gap of `enough` will do.
+    """
+
+    spare_work: float
+    enough: float
+    least_patience: float
+
+
+FOR_A_FOLD = Effort(spare_work=4e6, enough=1e-4, least_patience=1e8)
+FOR_THE_MODEL = Effort(spare_work=5e7, enough=1e-7, least_patience=4e9)
+
+
+@dataclass
+class Descent:
+    """Solves one alpha after another, and remembers those that it had to give up on. Thread-safe."""
+
+    l1_ratio: float
+    unconverged: list[tuple[Effort, float, float]] = field(default_factory=list)
+
+    def solve(
+        self, columns: Floats, target: Floats, alpha: float, coefficients: Floats, effort: Effort
+    ) -> None:
+        """Improve `coefficients`, which are the start. `columns` has a row for each input.
+
+        It minimizes |target − coefficients @ columns|² / 2 and the penalties, so the caller weights the rows.
+        """
+        problem = columns, target, alpha * self.l1_ratio, alpha * (1 - self.l1_ratio)
+        size, patience = float(target @ target), max(effort.least_patience, 2 * _MOST_SWEEPS * columns.size)
+        gap = kernels.descend(*problem, _EXACT * size, effort.spare_work, coefficients)
+        while gap > effort.enough * size and patience > 0:
+            stop_if_abandoned()
+            work = min(max(_WORK_A_CALL, 50 * columns.size), patience)
+            gap, patience = (
+                kernels.descend(*problem, effort.enough * size, work, coefficients),
+                patience - work,
+            )
+        if not np.isfinite(gap):
+            raise ValueError(CANNOT_SQUARE)
+        if gap > effort.enough * size:
+            self.unconverged.append((effort, alpha, gap / size))
+
+    def path(
+        self, columns: Floats, target: Floats, alphas: Iterable[float], start: Floats, effort: Effort
+    ) -> Floats:
+        """A row of coefficients for each of the falling alphas. Each starts from the one before."""
+        coefficients, found = start.copy(), []
+        for alpha in alphas:
+            self.solve(columns, target, alpha, coefficients, effort)
+            found.append(coefficients.copy())
+        return np.array(found)
+
+    def alphas_from(self, steepest: float) -> Floats:
+        """They start at the least that keeps every coefficient at 0, given the steepest slope there."""
+        if not np.isfinite(steepest):
+            raise ValueError(CANNOT_SQUARE)
+        highest = steepest / self.l1_ratio or 1.0  # with no slope at all, any alpha gives the same model
+        return np.geomspace(highest, highest * _PATH_DEPTH, _PATH_LENGTH)
+
+    def report(self) -> None:
+        for effort, what in ((FOR_THE_MODEL, "coef_"), (FOR_A_FOLD, "mse_path_")):
+            if failures := [(gap, alpha) for each, alpha, gap in self.unconverged if each is effort]:
+                gap, alpha = max(failures)
+                notify(
+                    Kind.INEXACT_FIT,
+                    f"coordinate descent did not converge, so {what} is inexact: at alpha={alpha:.3g} the duality "
+                    f"gap is {gap:.1e} of the target's variance, above {effort.enough:.0e}; nearly collinear "
+                    "features cause this, so raise alpha, lower l1_ratio or set standardize=True",
+                )

@@ -1,0 +1,415 @@
+"""A summary of some rows, which merges with others, and from which any linear model is fitted or tested.
+
+What a missing value is filled with depends on the fold, so a summary leaves that open. A feature with *gaps* gets one
+more column, which is 1 where it is missing. Adding a multiple of that column fills the gaps with any value.
+"""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from mmapmatrix._base import (
+    Array,
+    Floats,
+    Indices,
+    Mask,
+    Notice,
+    Total,
+    collecting_notices,
+    config,
+    give,
+    merging_notices,
+    progress_bar,
+    require,
+)
+from mmapmatrix._base.ranges import equal_share
+from mmapmatrix._base.threads import stop_if_abandoned
+from mmapmatrix._load.encoder import Batch, refuse_infinity
+from mmapmatrix._load.features import Inputs
+from mmapmatrix._models.algebra import (
+    Factor,
+    as_staged,
+    column_products,
+    root_by_cholesky,
+    root_by_qr,
+    zero_tile,
+)
+from mmapmatrix._models.examples import CANNOT_SUBTRACT, Examples
+from mmapmatrix._models.folds import require_rows
+from mmapmatrix._native import kernels
+from mmapmatrix._table.moments import Moments
+from mmapmatrix._view.join_store import base_of
+from mmapmatrix._view.reduce import even_edges, scan_numbered
+from mmapmatrix._view.splits import Folding
+from mmapmatrix._view.view import View
+
+_SHIFT_ROWS = 64
+_NO_GAPS = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Summary:
+    rows: int
+    shift: Floats
+    """For X, then Y. It is near their means, so that a large mean cancels no digits."""
+    root: Floats
+    """Of [1, gaps, X, Y] less the shift, with 0 for what is missing."""
+    gaps: Indices
+    """The features that have some, each by its first input. They rise."""
+    present: Floats
+    """For each input, the weight of the rows that have it."""
+    leaders: Indices
+    """For each input, the first input of its feature."""
+
+    @classmethod
+    def of(cls, batch: Batch, rows: Indices, inputs: Inputs, means: Callable[[], Floats] | None) -> Summary:
+        """At least one row, all with targets and some weight. If there are `means`, gaps take those at once."""
+        step = max(len(rows) // _SHIFT_ROWS, 1)
+        sample = np.hstack([batch.inputs[rows[::step]], batch.targets[rows[::step]]]).astype(np.float64)
+        with np.errstate(all="ignore"):
+            shift = sample[0] + (sample - sample[0]).mean(axis=0)  # exact for a constant column
+        weights = None if batch.weights is None else batch.weights[rows]
+        present = np.full(inputs.width, len(rows) if weights is None else weights.sum(), np.float64)
+        staging = _Staging(
+            as_staged(batch.inputs), batch.targets, rows, weights, shift, [*inputs.one_hots.values()]
+        )
+        if (root := staging.root()) is not None:
+            return cls(len(rows), shift, root, _NO_GAPS, present, inputs.leaders)
+
+        values, gaps = batch.inputs[rows], _NO_GAPS
+        counts, centres, _, lowest, highest = Moments.of(values).table
+        refuse_infinity(np.isinf([lowest, highest]) & (counts > 0), inputs.input_names)
+        if means is not None and (counts < len(rows)).any():
+            staging = replace(staging, fills=means())
+            shift[: inputs.width] = np.where(counts > 0, centres, means())
+        else:
+            shift[: inputs.width] = centres
+            gaps = np.flatnonzero((counts < len(rows)) & (inputs.leaders == np.arange(inputs.width)))
+            staging = replace(staging, fills=centres, gaps=gaps, is_missing=np.isnan(values[:, gaps]))
+            present = counts if weights is None else np.einsum("i,ij->j", weights, ~np.isnan(values))
+        if (root := staging.root()) is None:
+            raise ValueError(CANNOT_SUBTRACT)
+        return cls(len(rows), shift, root, gaps, present, inputs.leaders)
+
+    def merged(self, other: Summary) -> Summary:
+        gaps, shift = (
+            np.array(sorted({*self.gaps.tolist(), *other.gaps.tolist()}), np.int64),
+            self.shift.copy(),
+        )
+        unseen = np.flatnonzero(self.present == 0)
+        shift[unseen] = other.shift[unseen]
+        stacked = np.vstack([self._restated(gaps, shift), other._restated(gaps, shift)])
+        root = root_by_qr(stacked, 1 + len(gaps) + len(self.present))
+        return Summary(self.rows + other.rows, shift, root, gaps, self.present + other.present, self.leaders)
+
+    def filled(self, means: Floats | None = None) -> Factor:
+        """With each gap filled with the input's value in `means`: by default its mean here, or 0 if it has none."""
+        if not len(self.gaps):
+            return Factor(self.rows, self.shift, self.root)
+        (inputs, marks), shift = self._marks(), self.shift.copy()
+        root, has_any = np.delete(self.root, slice(1, 1 + len(self.gaps)), axis=1), self.present[inputs] > 0
+        if means is None:
+            shift[inputs] *= has_any
+            offsets = root[0, 0] * root[0, 1 + inputs] / np.where(has_any, self.present[inputs], 1)
+        else:
+            offsets = means[inputs] - shift[inputs]
+        root[:, 1 + inputs] += marks * offsets
+        return Factor(self.rows, shift, root_by_qr(root, 1 + len(self.present)))
+
+    def _marks(self) -> tuple[Indices, Floats]:
+        """The inputs that have gaps, and for each the column that marks them."""
+        inputs = np.flatnonzero(np.isin(self.leaders, self.gaps))
+        return inputs, self.root[:, 1 + np.searchsorted(self.gaps, self.leaders[inputs])]
+
+    def _restated(self, gaps: Indices, shift: Floats) -> Floats:
+        """The root for more gaps and another shift."""
+        change, first = self.shift - shift, 1 + len(gaps)
+        change[np.flatnonzero(self.present == 0)] = 0
+        root = np.zeros((len(self.root), first + len(shift)))
+        root[:, 0], root[:, first:] = self.root[:, 0], self.root[:, 1 + len(self.gaps) :]
+        root[0, first:] += root[0, 0] * change
+        if len(self.gaps):
+            root[:, 1 + np.searchsorted(gaps, self.gaps)] = self.root[:, 1 : 1 + len(self.gaps)]
+            inputs, marks = self._marks()
+            root[:, first + inputs] -= marks * change[inputs]
+        return root
+
+
+class _NotFinite(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class _Staging:
+    """Turns rows into float64 a tile at a time, so that they are multiplied while they are in the cache."""
+
+    inputs: Array
+    targets: Floats
+    rows: Indices
+    weights: Floats | None
+    shift: Floats
+    one_hots: list[slice]
+    fills: Floats | None = None
+    gaps: Indices = field(default_factory=_NO_GAPS.copy)
+    is_missing: Mask | None = None
+    """A column for each of `gaps`."""
+
+    @property
+    def unknowns(self) -> int:
+        return 1 + len(self.gaps) + int(self.inputs.shape[1])
+
+    @property
+    def columns(self) -> int:
+        return self.unknowns + int(self.targets.shape[1])
+
+    def root(self) -> Floats | None:
+        """None if a value is missing that has no fill, or is infinite."""
+        try:
+            gram = column_products(self._tiles(config.FIT_TILE_CELLS), self.columns)
+        except _NotFinite:
+            return None
+        if (root := self._root_of_gram(gram)) is not None:
+            return root
+        roots = [
+            root_by_qr(tile[:, : self.columns], self.unknowns) for tile in self._tiles(config.FIT_BATCH_CELLS)
+        ]
+        return roots[0] if len(roots) == 1 else root_by_qr(np.vstack(roots), self.unknowns)
+
+    def _root_of_gram(self, gram: Floats) -> Floats | None:
+        """A one-hot group adds up to 1, which Cholesky cannot take. So one of each is found from the rest."""
+        first, is_left_out, implied = 1 + len(self.gaps), np.zeros(len(gram), bool), []
+        for group in self.one_hots:
+            if (squares := gram.diagonal()[first:][group]).any():
+                implied.append((group, first + group.start + int(squares.argmax())))
+                is_left_out[implied[-1][1]] = True
+        gram[is_left_out] = gram[:, is_left_out] = 0
+        root = root_by_cholesky(gram, self.unknowns, lambda is_asked: self._is_zero(is_asked & ~is_left_out))
+        if root is not None:
+            for group, column in implied:
+                present = root[:, 0] - root[:, 1:first][:, self.gaps == group.start].sum(axis=1)
+                root[:, column] = (1 - self.shift[group].sum()) * present - root[:, first:][:, group].sum(
+                    axis=1
+                )
+        return root
+
+    def _is_zero(self, is_asked: Mask) -> bool:
+        width = self.inputs.shape[1]
+        first = self.unknowns - width
+        columns = np.flatnonzero(is_asked[first : self.unknowns])
+        values = np.hstack(
+            [self.inputs[:, columns][self.rows], self.targets[:, is_asked[self.unknowns :]][self.rows]]
+        )
+        if self.fills is not None:
+            np.copyto(
+                values[:, : len(columns)], self.fills[columns], where=np.isnan(values[:, : len(columns)])
+            )
+        return not is_asked[:first].any() and bool((values == self.shift[is_asked[first:]]).all())
+
+    def _tiles(self, cells: int) -> Iterator[Floats]:
+        """Each is overwritten by the next."""
+        unknowns, columns, width = self.unknowns, self.columns, self.inputs.shape[1]
+        step = min(max(cells // columns, 2 * columns), len(self.rows))
+        buffer, shift = zero_tile(step, columns), self.shift
+        buffer[:, 0] = 1
+        for start in range(0, len(self.rows), step):
+            stop_if_abandoned()
+            rows = self.rows[start : start + step]
+            tile, scales = buffer[: len(rows)], None
+            if self.is_missing is not None:
+                tile[:, 1 : unknowns - width] = self.is_missing[start : start + step]
+            if self.weights is not None:
+                tile[:, 0] = scales = np.sqrt(self.weights[start : start + step])
+                tile[:, 1 : unknowns - width] *= scales[:, np.newaxis]
+            if not (
+                kernels.stage(
+                    self.inputs, rows, shift[:width], self.fills, scales, tile[:, unknowns - width : unknowns]
+                )
+                and kernels.stage(self.targets, rows, shift[width:], None, scales, tile[:, unknowns:columns])
+            ):
+                raise _NotFinite
+            yield tile
+
+
+# ---- The one pass over the rows: a summary for each part, from which each fold's two sides are merged.
+
+_SQUARES_ALIVE = 20  # at the peak, in float64 arrays of columns × columns
+_SQUARES_A_PART = 4
+_BATCHES_A_RUN = 4  # of values as stored, which take no more memory than one batch of inputs in float64
+
+
+@dataclass
+class Summaries:
+    """Those of the parts that have some weight."""
+
+    rows: int = 0
+    """That have a target."""
+    parts: dict[int, Summary] = field(default_factory=dict)
+
+    @classmethod
+    def merged(cls, stretches: Iterable[Summaries]) -> Summaries:
+        total = cls()
+        for stretch in stretches:
+            total.rows += stretch.rows
+            for part, summary in stretch.parts.items():
+                total.parts[part] = total.parts[part].merged(summary) if part in total.parts else summary
+        return total
+
+    def whole(self) -> Factor:
+        return functools.reduce(Summary.merged, self.parts.values()).filled()
+
+    def folds(self, folding: Folding) -> Iterator[tuple[Factor, Factor]]:
+        """The training and validation rows of each fold, both filled with the training means."""
+        known: dict[tuple[int, int], Summary | None] = {}
+
+        def union(is_chosen: Mask, start: int, stop: int) -> Summary | None:
+            """Halves are remembered, so that k folds take k log k merges."""
+            if stop - start == 1 or not is_chosen[start:stop].any():
+                return self.parts.get(start) if is_chosen[start] else None
+            is_whole, middle = is_chosen[start:stop].all(), (start + stop) // 2
+            if is_whole and (start, stop) in known:
+                return known[start, stop]
+            left, right = union(is_chosen, start, middle), union(is_chosen, middle, stop)
+            found = left.merged(right) if left and right else left or right
+            return known.setdefault((start, stop), found) if is_whole else found
+
+        for fold, sides in enumerate(zip(folding.trains, folding.validates, strict=True)):
+            train, valid = (union(side, 0, len(side)) for side in sides)
+            require_rows(fold, train is not None, valid is not None)
+            assert train is not None
+            assert valid is not None
+            training = train.filled()
+            yield training, valid.filled(training.means)
+
+
+def summary_bytes(examples: Examples, folding: Folding) -> int:
+    """The memory that a fit from summaries takes at its peak, as far as can be told before any row is read."""
+    inputs, gaps = examples.inputs, 0
+    if len(folding) and (moments := base_of(examples.view).stored_moments) is not None:
+        gaps = min(int(np.count_nonzero(moments.to_stats(()).missing)), len(inputs.features))
+    squares = _SQUARES_ALIVE + _SQUARES_A_PART * (folding.trains.shape[1] - 1)
+    columns = inputs.width + len(inputs.targets) + gaps
+    return 8 * int(squares) * columns * columns
+
+
+def summarize(
+    examples: Examples, folding: Folding, progress: bool | None = False, stretch: range | None = None
+) -> Summaries:
+    """Of all rows, or on one thread of a `stretch` of them, as a cluster's task."""
+    encoder, inputs, parts = examples.encoder(), examples.inputs, folding.trains.shape[1]
+    # With one set of fills for all rows, a scan for them costs less than a column for each feature's gaps.
+    has_one_fill = stretch is None and not len(folding)
+    means = (
+        _once(lambda: np.nan_to_num(encoder.measure(False).stats.mean[: inputs.width]))
+        if has_one_fill
+        else None
+    )
+    first = 0 if stretch is None else stretch.start
+    view = examples.view if stretch is None else examples.view.select(slice(first, stretch.stop))
+
+    def summarize_run(start: int, run: View) -> Summaries:
+        batch, stop = encoder.read(run), start + len(run)
+        rows = np.flatnonzero(batch.has_weight)
+        homes = folding.partition.parts_between(first + start, first + stop)[rows] if parts > 1 else None
+        summaries = {part: Summary.of(batch, some, inputs, means) for part, some in _by_part(rows, homes)}
+        return Summaries(int(np.count_nonzero(batch.has_target)), summaries)
+
+    cells = config.FIT_BATCH_CELLS * (1 if inputs.one_hots else _BATCHES_A_RUN)
+    step = max(min(cells // encoder.row_cells, config.FIT_BATCH_CELLS // 4), 2 * inputs.width)
+    threads = max(
+        config.FIT_CELLS_IN_FLIGHT * cells // config.FIT_BATCH_CELLS // (step * encoder.row_cells), 1
+    )
+    runs = scan_numbered(
+        view,
+        summarize_run,
+        edges=even_edges(view, step),
+        threads=threads if stretch is None else 1,
+        doing="fitting",
+        progress=progress,
+        uses_blas=True,
+    )
+    with closing(runs):
+        return Summaries.merged(runs)
+
+
+def _by_part(rows: Indices, homes: Indices | None) -> Iterator[tuple[int, Indices]]:
+    if homes is None or not len(rows):
+        return iter([(0, rows)] if len(rows) else [])
+    order = np.argsort(
+        homes.astype(np.min_scalar_type(homes.max())), kind="stable"
+    )  # quick for a narrow dtype
+    counts = np.bincount(homes)
+    present = np.flatnonzero(counts)
+    return zip(present.tolist(), np.split(rows[order], np.cumsum(counts[present])[:-1]), strict=True)
+
+
+def _once(compute: Callable[[], Floats]) -> Callable[[], Floats]:
+    lock, cached = threading.Lock(), functools.cache(compute)
+
+    def result() -> Floats:
+        with lock:
+            return cached()
+
+    return result
+
+
+# ---- The pass over the rows on a Dask cluster: workers summarize stretches of them, and the summaries merge here.
+
+_TASKS_A_THREAD = 2  # under way or waiting to be merged, which bounds the summaries that the cluster holds
+
+
+def require_client(client: Any) -> None:
+    if not isinstance(client, require("distributed", "dask").Client):
+        raise TypeError(f"client is a distributed.Client, not {type(client).__name__}")
+
+
+def summarize_on_cluster(
+    client: Any, examples: Examples, folding: Folding, progress: bool | None
+) -> Summaries:
+    """A view travels as its path, so the workers must see the same files. Dask runs a lost task again."""
+    view, at_once = examples.view, _TASKS_A_THREAD * max(sum(client.nthreads().values()), 1)
+    count = min(max(-(-len(view) * view.store.row_bytes // config.CLUSTER_PART_BYTES), at_once), len(view))
+    # Sent once, as a task and not by `scatter`, whose data would be lost with the worker that has it.
+    shared = client.submit(_Job, examples, folding, pure=False)
+    waiting: deque[Any] = deque()
+
+    def in_order() -> Iterator[Summaries]:
+        with progress_bar(progress, "fitting", count, "part") as show:
+            for done in range(count):
+                for number in range(done + len(waiting), min(done + at_once, count)):
+                    stretch = equal_share(len(view), count, number)
+                    waiting.append(
+                        client.submit(_Job.summarize, shared, stretch, pure=False, priority=-number)
+                    )
+                summaries, notices = waiting[0].result()
+                waiting.popleft().release()
+                give(*notices)
+                yield summaries
+                show(done + 1)
+
+    try:
+        with merging_notices():
+            return Summaries.merged(in_order())
+    except require("distributed", "dask").KilledWorker as error:
+        raise OSError(
+            "every worker that tried a part of the rows died; look at their logs and memory limits"
+        ) from error
+    finally:
+        for future in (*waiting, shared):
+            future.release()
+
+
+class _Job:
+    def __init__(self, examples: Examples, folding: Folding) -> None:
+        self._examples, self._folding = examples, folding
+
+    def summarize(self, stretch: range) -> tuple[Summaries, list[Notice | Total]]:
+        with collecting_notices() as notices:
+            return summarize(self._examples, self._folding, stretch=stretch), notices

@@ -1,0 +1,253 @@
+"""The elastic net on more columns than memory holds.
+
+Most coefficients stay 0. So each model holds a *working set* of columns, and solves its next few alphas on those
+alone. One pass then checks all models against all other columns: a solution stands if none of them has a slope
+steeper than the l1 penalty. The same pass brings back the columns that came nearest, as the next working set.
+"""
+
+from __future__ import annotations
+
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from mmapmatrix._base import Floats, Indices, config, machine, ordered_map, require_memory
+from mmapmatrix._models.algebra import one_blas_thread
+from mmapmatrix._models.examples import CANNOT_SQUARE
+from mmapmatrix._models.folds import Choice
+from mmapmatrix._models.solvers import FOR_A_FOLD, FOR_THE_MODEL, Descent, Effort
+from mmapmatrix._models.wide import Block, Columns, Pick, Side, deviations
+
+_LEAST_CANDIDATES, _USUAL_CANDIDATES = 16, 1024
+_COPIES = 3  # of a candidate: in the working set, on its way into the next, and while that is put together
+
+
+def working_set_bytes(rows: int, folds: int, targets: int) -> int:
+    """The least: the candidates and residuals of each model, and a column for each thread."""
+    return 8 * rows * ((folds + 1) * targets * (_COPIES * _LEAST_CANDIDATES + 2 * MOST_ALPHAS_A_PASS) + 8)
+
+
+def fit_by_working_sets(
+    columns: Columns, descent: Descent, alphas: Floats | None, standardize: bool
+) -> tuple[Floats, Floats, Choice]:
+    """The means, the coefficients and the choice of alpha."""
+    targets = range(columns.targets.shape[1])
+    room = min(config.WORKING_SET_BYTES, machine.free_memory() // 3) // (8 * _COPIES * len(columns))
+    wanted = max(2 * len(columns), _USUAL_CANDIDATES)
+    count = max(min(room // (len(columns.folds) + 1) // len(targets), wanted), _LEAST_CANDIDATES)
+    finals = [Search(columns, columns.whole, at, count, descent, FOR_THE_MODEL) for at in targets]
+    folds = [
+        [Search(columns, side, at, count, descent, FOR_A_FOLD) for at in targets] for side in columns.folds
+    ]
+    tested = [model for fold in folds for model in fold]
+
+    means = _check(columns, [*finals, *tested], standardize)
+    if alphas is None:
+        alphas = descent.alphas_from(max(model.steepest[0] for model in finals))
+    _follow(columns, tested, alphas, standardize)
+    errors = np.array([np.mean([model.errors for model in fold], axis=0) for fold in folds])
+    choice = Choice(alphas, errors.reshape(len(folds), len(alphas)).T)
+    del folds, tested
+    _follow(columns, finals, np.array([choice.alpha]), standardize)
+
+    coefficients = np.zeros((columns.inputs.width, len(finals)))
+    for at, model in enumerate(finals):
+        coefficients[model.held.inputs, at] = model.start / model.held.scales
+    return np.append(means, columns.target_means(columns.whole)), coefficients, choice
+
+
+def _follow(columns: Columns, models: list[Search], alphas: Floats, standardize: bool) -> None:
+    """Take each model through all the falling alphas."""
+    while unfinished := [model for model in models if len(model.errors) < len(alphas)]:
+        threads = min(machine.usable_cores(), len(unfinished))
+        with (
+            one_blas_thread(),
+            closing(ordered_map(lambda model: model.propose(alphas), unfinished, threads)) as proposals,
+        ):
+            list(proposals)
+        _check(columns, unfinished, standardize)
+        for model in unfinished:
+            model.accept()
+
+
+def _check(columns: Columns, models: list[Search], standardize: bool) -> Floats:
+    """The pass. Since it costs nothing more, it gives the means of the inputs over the first model's rows."""
+    shares = np.array([model.side.shares for model in models])
+    weightings = np.vstack([shares, *(model.residuals for model in models)])
+    stops = len(models) + np.cumsum([len(model.residuals) for model in models])
+
+    def of_block(block: Block) -> tuple[Floats, list[Finding]]:
+        products, spreads = block.plain_products(weightings), None
+        if standardize and products is not None:
+            spreads = deviations(block.filled(columns.whole), shares)
+        findings, means, scales = [], block.shift, np.ones(len(block.shift))
+        pick: Pick
+        for at, model in enumerate(models):
+            own = [at, *range(stops[at] - len(model.residuals), stops[at])]
+            if products is None:
+                values = block.filled(model.side)
+                found, pick = weightings[own] @ values, values.T.__getitem__
+            else:
+                found, pick = products[own], block.plain_columns
+            if standardize:
+                scales = deviations(values, shares[[at]])[0] if spreads is None else spreads[at]
+                scales = np.where(scales > 0, scales, 1)
+            findings.append(model.look_at(block.inputs.start, pick, found[0], scales, found[1:]))
+            means = means if at else means + found[0]
+        return means, findings
+
+    means = []
+    with closing(columns.map(of_block, "checking columns")) as blocks:
+        for block_means, findings in blocks:
+            means.append(block_means)
+            for model, finding in zip(models, findings, strict=True):
+                model.take(finding)
+    return np.concatenate(means)
+
+
+# ---- One model's search for its columns: what it holds, what it proposes, and what it makes of a pass.
+
+MOST_ALPHAS_A_PASS = 32
+_SLACK = 1 + 1e-9  # for the rounding of a slope
+
+
+@dataclass
+class Held:
+    """Columns in memory, centred, scaled and weighted."""
+
+    inputs: Indices
+    scales: Floats
+    values: Floats
+    """A row for each input, with its values in the training rows and then in the validation rows."""
+
+    @classmethod
+    def blank(cls, count: int, rows: int) -> Held:
+        return cls(np.zeros(count, np.int64), np.ones(count), np.empty((count, rows)))
+
+    def __getitem__(self, key: Indices) -> Held:
+        return Held(self.inputs[key], self.scales[key], self.values[key])
+
+    def __setitem__(self, key: Indices, other: Held) -> None:
+        self.inputs[key], self.scales[key], self.values[key] = other.inputs, other.scales, other.values
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Of one block."""
+
+    steepest: Floats
+    """For each residual, the steepest slope outside the working set."""
+    candidates: Held
+    scores: Floats
+
+
+class Search:
+    """For one target on one side. In its first pass the one residual is the target itself, to find candidates by."""
+
+    held: Held
+    """During a pass, only the columns that are sure to stay. The rest of the working set is among the candidates."""
+    start: Floats
+    """The coefficients to go on from, and at the end the last solution."""
+    errors: list[float]
+    """On the validation rows, for each alpha that is done."""
+    residuals: Floats
+    """Of the proposals. They are weighted, so that the product of one with a column is that column's slope."""
+    steepest: Floats
+    """For each of them, as far as the pass has come."""
+    _scores: Floats
+    """For each candidate, its steepest slope against a residual of length 1. A free place has 0."""
+
+    def __init__(
+        self, columns: Columns, side: Side, target: int, count: int, descent: Descent, effort: Effort
+    ) -> None:
+        self.side, self._descent, self._effort, self._centres = side, descent, effort, columns.fit_intercept
+        self._rows, self._trained = np.append(side.train, side.valid), len(side.train)
+        self._roots = np.sqrt(np.append(side.shares[side.train], side.valid_shares[side.valid]))
+        self._target = columns.centred_targets(side)[self._rows, target] * self._roots
+        self._count, self._reach = min(count, columns.inputs.width), MOST_ALPHAS_A_PASS
+        self._candidates = Held.blank(self._count, len(self._rows))
+        self.start, self.errors = np.zeros(0), []
+        self._await_pass(Held.blank(0, len(self._rows)), np.zeros((1, 0)), np.ones(1))
+
+    def propose(self, alphas: Floats) -> None:
+        """Take in the candidates, and solve the next alphas."""
+        found, kept = np.flatnonzero(self._scores > 0), len(self.start)
+        what, remedy = (
+            f"a working set of {kept + len(found):,} columns",
+            "raise alpha or l1_ratio, so that fewer are used",
+        )
+        require_memory(2 * 8 * len(self._rows) * (kept + len(found)), what, remedy)
+        places = np.argsort(np.argsort(np.append(self.held.inputs, self._candidates.inputs[found])))
+        working, start = Held.blank(len(places), len(self._rows)), np.zeros(len(places))
+        working[places[:kept]], working[places[kept:]], start[places[:kept]] = (
+            self.held,
+            self._candidates[found],
+            self.start,
+        )
+        some, trained = alphas[len(self.errors) :][: self._reach], self._trained
+        columns = np.ascontiguousarray(working.values[:, :trained])
+        proposals = self._descent.path(columns, self._target[:trained], some, start, self._effort)
+        del columns
+        self._await_pass(working, proposals, some * self._descent.l1_ratio)
+
+    def look_at(self, first: int, pick: Pick, means: Floats, scales: Floats, products: Floats) -> Finding:
+        """`products` are those of the residuals with a block's columns. It runs on any thread, and changes nothing."""
+        slopes = np.abs(products) / scales
+        low, high = np.searchsorted(self._solved_on, [first, first + len(scales)])
+        slopes[:, self._solved_on[low:high] - first] = 0
+        scores = (slopes / self._lengths).max(axis=0)
+        picked = np.flatnonzero(scores > self._least_score)  # which only rises, so a stale one does no harm
+        if len(picked) > self._count:
+            picked = np.sort(picked[np.argpartition(-scores[picked], self._count)[: self._count]])
+        values = pick(picked).take(self._rows, axis=1)
+        values -= means[picked, np.newaxis] * self._centres
+        values *= self._roots / scales[picked, np.newaxis]
+        return Finding(
+            slopes.max(axis=1, initial=0), Held(first + picked, scales[picked], values), scores[picked]
+        )
+
+    def take(self, finding: Finding) -> None:
+        self.steepest = np.maximum(self.steepest, finding.steepest)
+        self._offer(finding.candidates, finding.scores)
+
+    def accept(self) -> None:
+        """Keep the proposals up to the first that the pass found fault with."""
+        if not np.isfinite(self.steepest).all():
+            raise ValueError(CANNOT_SQUARE)
+        stands = self.steepest <= self._limits * _SLACK
+        done = len(stands) if stands.all() else int(stands.argmin())
+        self.errors += self._proposed_errors[:done].tolist()
+        self.start = self._proposals[min(done, len(stands) - 1)]
+        self._reach = min(max(2 * done, len(stands) // 2, 1), MOST_ALPHAS_A_PASS)
+
+    def _await_pass(self, working: Held, proposals: Floats, limits: Floats) -> None:
+        misses, trained = self._target - proposals @ working.values, self._trained
+        self._proposed_errors, misses = np.square(misses[:, trained:]).sum(axis=1), misses[:, :trained]
+        self.residuals = np.zeros((len(limits), len(self.side.shares)))
+        self.residuals[:, self._rows[:trained]] = misses * self._roots[:trained]
+        if self._centres:  # which is why the blocks need no centring
+            self.residuals -= np.outer(self.residuals.sum(axis=1), self.side.shares)
+        lengths = np.linalg.norm(misses, axis=1, keepdims=True)
+        self._lengths, self._limits, self.steepest = (
+            np.where(lengths > 0, lengths, 1),
+            limits,
+            np.zeros(len(limits)),
+        )
+
+        # A column that descent left a little too steep stays too, or two could drive each other out for ever.
+        slopes = np.abs(misses @ working.values[:, :trained].T)
+        stays = ((proposals != 0) | (slopes > limits[:, np.newaxis])).any(axis=0)
+        kept, idle = np.flatnonzero(stays), np.flatnonzero(~stays)
+        self._solved_on, self.held, self._proposals = working.inputs, working[kept], proposals[:, kept]
+        self._scores, self._least_score = np.zeros(self._count), 0.0
+        self._offer(working[idle], (slopes / self._lengths).max(axis=0)[idle])
+
+    def _offer(self, columns: Held, scores: Floats) -> None:
+        """Better candidates take the places of the worst."""
+        if len(scores):
+            is_out = np.zeros(self._count + len(scores), bool)
+            is_out[np.argpartition(np.append(self._scores, scores), len(scores) - 1)[: len(scores)]] = True
+            places, better = np.flatnonzero(is_out[: self._count]), np.flatnonzero(~is_out[self._count :])
+            self._candidates[places], self._scores[places] = columns[better], scores[better]
+            self._least_score = self._scores.min()
