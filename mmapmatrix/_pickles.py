@@ -13,8 +13,8 @@ from typing import Any
 
 _HOMES = {
     "_io.files": "FileIdentity",
-    "_table.casting": "RoundingNotice",
-    "_table.side_columns": "ArrayLabels TextLabels",
+    "_table.casting": "RoundingWarner",
+    "_table.side_columns": "NumberColumn TextColumn",
     "_table.moments": "Stats",
     "_table.options": "ReadOptions",
     "_table.plan": "Plan",
@@ -22,11 +22,11 @@ _HOMES = {
     "_text.layout": "Dialect Fields Layout",
     "_store.parts": "ConcatStore",
     "_store.parquet": "reopen_parquet",
-    "_store.text": "reopen_text Chunks Findings IndexedFile",
+    "_store.text": "reopen_text ChunkIndex SharedFacts IndexedFile",
     "_store.opening": "reopen_store",
     "_inspect.profile.findings": "Finding",
     "_inspect.profile.report": "Profile",
-    "_inspect.profile.columns": "Columns",
+    "_inspect.profile.columns": "ColumnProfiles",
     "_inspect.summary": "Heading",
     "_view.index": "Index",
     "_store.rows": "ComposedRows RowList RowMask RowRange RowRuns",
@@ -39,6 +39,15 @@ _HOMES = {
     "_load.weighted": "ItemWeights",
     "_load.state": "Pass Position Stage",
     "torch": "Loader",
+}
+
+_RENAMED = {
+    "ArrayLabels": "NumberColumn",
+    "TextLabels": "TextColumn",
+    "Chunks": "ChunkIndex",
+    "Findings": "SharedFacts",
+    "Columns": "ColumnProfiles",
+    "RoundingNotice": "RoundingWarner",
 }
 
 
@@ -66,6 +75,7 @@ def make_public(module: str, *classes: type) -> None:
 
 
 def _find(name: str) -> Any:
+    name = _RENAMED.get(name, name)
     home = next(home for home, names in _HOMES.items() if name in names.split())
     return getattr(importlib.import_module(f"mmapmatrix.{home}"), name)
 
@@ -99,7 +109,7 @@ def _old_text_rows(file: Any, findings: Any) -> Any:
 _OLD_NAMES: dict[str, dict[str, Any]] = {
     "_stats": {"Stats": "Stats"},
     "_store.csv": {"TextRows": _old_text_rows, "_reopen": lambda parts: _find("reopen_text")(*parts)},
-    "_store.csv_bands": {"Bands": "Chunks"},
+    "_store.csv_bands": {"Bands": "ChunkIndex"},
     "_store.csv_index": {"Findings": _Record, "IndexedFile": _Record},
     "_store.casting": {"RoundingNotice": _Record},
     "_store.hdf5": {"_reopen": _old_store},

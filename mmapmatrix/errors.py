@@ -47,11 +47,11 @@ class ParseError(MatrixError, ValueError):
 
 
 class MatrixWarning(UserWarning):
-    """A notice: the work went on, but the result may not be what was expected.
+    """A warning that the work went on, but the result may not be what was expected.
 
     >>> import warnings
-    >>> with warnings.catch_warnings(record=True, action="always") as notices:
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
     ...     m = mm.convert("homes.csv", "numbers.npy")
-    >>> print(notices[0].message)  # doctest: +ELLIPSIS
+    >>> print(caught[0].message)  # doctest: +ELLIPSIS
     homes.csv: left out 1 column of text: 'city'; ...
     """

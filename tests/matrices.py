@@ -5,7 +5,7 @@ import numpy as np
 import mmapmatrix as mm
 from mmapmatrix._convert.writers import writer_for
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._table.side_columns import ArrayLabels, TextLabels
+from mmapmatrix._table.side_columns import NumberColumn, TextColumn
 
 
 def write_matrix(path, values, columns=None, *, index=None, categories=None, compression=None):
@@ -13,7 +13,7 @@ def write_matrix(path, values, columns=None, *, index=None, categories=None, com
     values = np.asarray(values)
     labels = None
     if index is not None:
-        labels = TextLabels.of(index) if isinstance(index[0], str) else ArrayLabels(np.asarray(index))
+        labels = TextColumn.of(index) if isinstance(index[0], str) else NumberColumn(np.asarray(index))
     names = tuple(columns or map(str, range(values.shape[1])))
     with writer_for(str(path))(str(path), values.dtype, True, compression) as writer:
         writer.write(writer.prepare(values, labels))

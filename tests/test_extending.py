@@ -9,7 +9,7 @@ from distributed import Client
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._io.formats import FORMATS, Format, Role
+from mmapmatrix._io.formats import FORMATS, Format, FormatKind
 from mmapmatrix._load.order import ORDERS
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix.regress import LinearRegressor
@@ -34,7 +34,9 @@ def register(monkeypatch):
 
 
 def test_a_source(register, tmp_path):
-    register("_convert.sources", sqlite_source, Format(Role.SOURCE, "SQLite", b"SQLite format 3", "sqlite"))
+    register(
+        "_convert.sources", sqlite_source, Format(FormatKind.SOURCE, "SQLite", b"SQLite format 3", "sqlite")
+    )
     path = sqlite_source.write(tmp_path / "rows.db", VALUES)
     matrix = mm.convert(path, tmp_path / "out.npy", usecols=["b"], index_col="a", nrows=2100)
     assert_array_equal(matrix, VALUES[:2100, 1:])
@@ -45,7 +47,7 @@ def test_a_source(register, tmp_path):
 
 
 def test_a_store(register, tmp_path):
-    register("_store", raw_store, Format(Role.STORE, ".raw", b"RAW!", "raw", (".raw",)))
+    register("_store", raw_store, Format(FormatKind.STORE, ".raw", b"RAW!", "raw", (".raw",)))
     (tmp_path / "rows.raw").write_bytes(b"RAW!" + np.int32(2).tobytes() + VALUES.tobytes())
     matrix = mm.open(tmp_path)
     assert_array_equal(matrix, VALUES)

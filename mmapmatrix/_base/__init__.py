@@ -7,13 +7,13 @@ from mmapmatrix._base.threads import Stopped, Turns, ordered_map
 from mmapmatrix._base.types import Array, Bytes, DType, Floats, Indices, Mask, cached_property
 from mmapmatrix._base.warnings import (
     MOST_OF_A_KIND,
-    Kind,
-    Notice,
-    Total,
-    collecting_notices,
-    give,
-    merging_notices,
-    notify,
+    WarningKind,
+    WarningRecord,
+    WarningTotal,
+    collecting_warnings,
+    emit,
+    merging_warnings,
+    warn,
 )
 from mmapmatrix._base.wording import (
     byte_size,

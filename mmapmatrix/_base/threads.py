@@ -14,11 +14,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Generic, TypeVar
 
-from mmapmatrix._base.warnings import Notice, Total, collecting_notices, give
+from mmapmatrix._base.warnings import WarningRecord, WarningTotal, collecting_warnings, emit
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_Outcome = tuple[tuple[Result] | BaseException, list[Notice | Total]]
+_Outcome = tuple[tuple[Result] | BaseException, list[WarningRecord | WarningTotal]]
 
 
 def ordered_map(
@@ -32,7 +32,7 @@ def ordered_map(
 
     The workers take turns to advance `items`. One that would have to wait for that calls `meanwhile`
     instead, for as long as it returns True. An error in `items` or `work` is raised in its place in the
-    order, and notices are given there. Close the generator to stop the threads, and any `turns`
+    order, and warnings are given there. Close the generator to stop the threads, and any `turns`
     that they wait for. Any `ordered_map` inside `work` then stops too.
     """
     if threads < 1:
@@ -142,7 +142,7 @@ class _OrderedRun(Generic[Item, Result]):
             if self.stopped:  # the turn may be held by one that waits on its source
                 return
             try:
-                with collecting_notices() as notices:
+                with collecting_warnings() as warnings:
                     failure = self._wait_for_turn()
                     try:
                         if self.stopped:
@@ -156,11 +156,11 @@ class _OrderedRun(Generic[Item, Result]):
                         self._turn.release()
                     self.working.add(threading.current_thread())
                     if not self.is_abandoned:
-                        self._done.put((number, ((self._work(item),), notices)))
+                        self._done.put((number, ((self._work(item),), warnings)))
                 del item
             except BaseException as error:
                 self.stopped = True
-                self._done.put((number, (error, notices)))
+                self._done.put((number, (error, warnings)))
                 return
             finally:
                 self.working.discard(threading.current_thread())
@@ -196,8 +196,8 @@ class _OrderedRun(Generic[Item, Result]):
             stop_if_abandoned()
             while wanted not in early:
                 early.update([self._done.get()])
-            outcome, notices = early.pop(wanted)
-            give(*notices)
+            outcome, warnings = early.pop(wanted)
+            emit(*warnings)
             try:
                 if isinstance(outcome, _End):
                     return

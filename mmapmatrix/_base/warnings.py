@@ -1,7 +1,7 @@
-"""Notices: what the user is told while the work goes on. Each reaches them as a MatrixWarning.
+"""Warnings: what the user is told while the work goes on. Each reaches them as a MatrixWarning.
 
-Code calls `notify` wherever it runs. A thread or a cluster worker collects its notices, and whoever takes
-its result gives them again, in order. Inside `merging_notices`, a thousand files then say what one would.
+Code calls `warn` wherever it runs. A thread or a cluster worker collects its warnings, and whoever takes
+its result gives them again, in order. Inside `merging_warnings`, a thousand files then say what one would.
 """
 
 import contextlib
@@ -22,8 +22,8 @@ _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 MOST_OF_A_KIND = 3
 
 
-class Kind(Enum):
-    """What a notice is about. Totals are told in this order."""
+class WarningKind(Enum):
+    """What a warning is about. Totals are told in this order."""
 
     # Reading a table
     TITLE_LINES = auto()
@@ -91,85 +91,85 @@ class Kind(Enum):
 
 
 @dataclass(frozen=True)
-class Notice:
+class WarningRecord:
     """`place` is the file that it is about. Of several files with the same kind, only the first is told."""
 
-    kind: Kind
+    kind: WarningKind
     text: str
     place: str | None = None
 
-    def at(self, place: str) -> "Notice":
-        return Notice(self.kind, f"{place}: {self.text}", place)
+    def at(self, place: str) -> "WarningRecord":
+        return WarningRecord(self.kind, f"{place}: {self.text}", place)
 
 
 @dataclass(frozen=True)
-class Total:
-    """A notice whose `counts` add up over files and workers. It is told at the end, in the first one's words."""
+class WarningTotal:
+    """A warning whose `counts` add up over files and workers. It is told at the end, in the first one's words."""
 
-    kind: Kind
+    kind: WarningKind
     counts: Counter[str]
     wording: Callable[[Counter[str]], str]
-    """Gives "" where the counts are not worth a notice. It travels from workers, so it is no lambda."""
+    """Gives "" where the counts are not worth a warning. It travels from workers, so it is no lambda."""
 
     @property
     def text(self) -> str:
         return self.wording(self.counts)
 
 
-def _warn(notice: Notice | Total) -> None:
+def _warn(warning: WarningRecord | WarningTotal) -> None:
     """The warning is attributed to the first caller outside this package."""
     frame, level = inspect.currentframe(), 1
     ours = (_PACKAGE_FOLDER, contextlib.__file__)
     while frame and frame.f_back and frame.f_code.co_filename.startswith(ours):
         frame, level = frame.f_back, level + 1
-    if text := notice.text:
+    if text := warning.text:
         warnings.warn(printable(text), MatrixWarning, stacklevel=level)
 
 
-_listener: ContextVar[Callable[[Notice | Total], None]] = ContextVar("listener", default=_warn)
+_listener: ContextVar[Callable[[WarningRecord | WarningTotal], None]] = ContextVar("listener", default=_warn)
 
 
-def notify(kind: Kind, text: str, place: str | None = None) -> None:
-    give(Notice(kind, text, place))
+def warn(kind: WarningKind, text: str, place: str | None = None) -> None:
+    emit(WarningRecord(kind, text, place))
 
 
-def give(*notices: Notice | Total) -> None:
-    for notice in notices:
-        _listener.get()(notice)
+def emit(*warnings: WarningRecord | WarningTotal) -> None:
+    for warning in warnings:
+        _listener.get()(warning)
 
 
 @contextmanager
-def collecting_notices() -> Iterator[list[Notice | Total]]:
-    """This thread's notices go into the list meanwhile. `warnings` could do that only for a whole process."""
-    notices: list[Notice | Total] = []
-    token = _listener.set(notices.append)
+def collecting_warnings() -> Iterator[list[WarningRecord | WarningTotal]]:
+    """This thread's warnings go into the list meanwhile. `warnings` could do that only for a whole process."""
+    warnings: list[WarningRecord | WarningTotal] = []
+    token = _listener.set(warnings.append)
     try:
-        yield notices
+        yield warnings
     finally:
         _listener.reset(token)
 
 
 @contextmanager
-def merging_notices() -> Iterator[None]:
-    """Pass on the first few notices of each kind at once, and the totals if the work ends well."""
+def merging_warnings() -> Iterator[None]:
+    """Pass on the first few warnings of each kind at once, and the totals if the work ends well."""
     pass_on = _listener.get()
-    told: dict[Kind, list[Notice]] = {}
-    totals: dict[Kind, Total] = {}
+    told: dict[WarningKind, list[WarningRecord]] = {}
+    totals: dict[WarningKind, WarningTotal] = {}
 
-    def merge(notice: Notice | Total) -> None:
-        if isinstance(notice, Total):
-            first = totals.get(notice.kind)
-            totals[notice.kind] = replace(first, counts=first.counts + notice.counts) if first else notice
+    def merge(warning: WarningRecord | WarningTotal) -> None:
+        if isinstance(warning, WarningTotal):
+            first = totals.get(warning.kind)
+            totals[warning.kind] = replace(first, counts=first.counts + warning.counts) if first else warning
             return
-        earlier = told.setdefault(notice.kind, [])
-        is_elsewhere = earlier and earlier[0].place != notice.place
-        if not is_elsewhere and notice not in earlier and len(earlier) < MOST_OF_A_KIND:
-            earlier.append(notice)
-            pass_on(notice)
+        earlier = told.setdefault(warning.kind, [])
+        is_elsewhere = earlier and earlier[0].place != warning.place
+        if not is_elsewhere and warning not in earlier and len(earlier) < MOST_OF_A_KIND:
+            earlier.append(warning)
+            pass_on(warning)
 
     token = _listener.set(merge)
     try:
         yield
     finally:
         _listener.reset(token)
-    give(*(totals[kind] for kind in Kind if kind in totals))
+    emit(*(totals[kind] for kind in WarningKind if kind in totals))

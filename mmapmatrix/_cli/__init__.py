@@ -25,11 +25,11 @@ _USER_ERRORS = (mm.MatrixError, ValueError, LookupError, OSError, MemoryError, M
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    """Run a command. A notice is a line on standard error; so is an error, with exit status 1."""
+    """Run a command. A warning is a line on standard error; so is an error, with exit status 1."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     with warnings.catch_warnings():
         warnings.simplefilter("always", mm.MatrixWarning)
-        warnings.showwarning = _show_notice
+        warnings.showwarning = _show_warning
         try:
             _run(arguments)
         except BrokenPipeError:  # as in `mmapmatrix info x.npy | head`
@@ -67,5 +67,5 @@ def _describe(error: Exception) -> str:
     return ". ".join([message or type(error).__name__, *getattr(error, "__notes__", ())])
 
 
-def _show_notice(message: Warning | str, *details: Any, **more: Any) -> None:
-    say(f"notice: {message}")
+def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+    say(f"warning: {message}")

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import mmapmatrix as mm
-from mmapmatrix._base import Floats, Kind, counted, notify, printable, quoted
+from mmapmatrix._base import Floats, WarningKind, counted, printable, quoted, warn
 from mmapmatrix._base.threads import unfinished_calls
 from mmapmatrix._base.wording import shortened, table_text
 from mmapmatrix._cli.flags import Flags, columns_of, items
@@ -24,7 +24,7 @@ from mmapmatrix._models.estimator import Evaluation, Regressor, refuse_own_file
 from mmapmatrix._models.examples import Examples
 from mmapmatrix._models.linear import DEFAULT_FOLDS, LinearModel
 from mmapmatrix._view.groups import group_columns
-from mmapmatrix._view.splits import tell_of_overlap
+from mmapmatrix._view.splits import warn_of_overlap
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
 
 __all__ = ["add_flags", "run"]
@@ -47,7 +47,7 @@ def run(given: argparse.Namespace) -> None:
     if valid is not None:  # likewise, find out now whether it has the columns
         Examples.to_score(examples.inputs, given.model, valid, None, weight).encoder()
         if given.model != "mlp":  # whose own fit tells of it
-            tell_of_overlap(examples.view, view_of(valid))
+            warn_of_overlap(examples.view, view_of(valid))
     train, held_out = _split(matrix, given.holdout, given) if valid is None else (matrix, valid)
     if not len(held_out):
         raise ValueError("no row is held out; give a larger --holdout, or --valid with some rows")
@@ -224,8 +224,9 @@ def _alpha(given: str) -> float | list[float] | str:
 def _last_alpha(alphas: list[Any] | None) -> Any:
     """Unlike other lists, as a script may rely on a later flag to override an earlier one."""
     if alphas and len(alphas) > 1:
-        notify(
-            Kind.REPEATED_FLAG, "only the last --alpha counts; to try several, give them to one, with commas"
+        warn(
+            WarningKind.REPEATED_FLAG,
+            "only the last --alpha counts; to try several, give them to one, with commas",
         )
     return alphas[-1] if alphas else None
 

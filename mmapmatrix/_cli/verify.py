@@ -5,7 +5,7 @@ import argparse
 from mmapmatrix._base import counted, printable
 from mmapmatrix._cli.flags import Flags
 from mmapmatrix._cli.terminal import say, show
-from mmapmatrix._matrix.verify import check_files, tell_of_unchecked
+from mmapmatrix._matrix.verify import check_files, warn_of_unchecked
 from mmapmatrix.errors import FormatError
 
 
@@ -19,7 +19,7 @@ def run(given: argparse.Namespace) -> None:
     for verdict in verdicts:
         outcome = "ok" if verdict.has_checksums else "not checked"
         show(printable(f"{verdict.path}: {'FAILED' if verdict.damage else outcome}"))
-    tell_of_unchecked(verdicts)
+    warn_of_unchecked(verdicts)
     damage = [verdict.damage for verdict in verdicts if verdict.damage]
     if len(damage) == 1:
         raise FormatError(damage[0])

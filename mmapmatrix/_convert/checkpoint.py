@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Kind, config, counted, notify, system
+from mmapmatrix._base import WarningKind, config, counted, system, warn
 from mmapmatrix._convert.sources.source import CannotResume, Source
 from mmapmatrix._convert.writers.writer import CHECKPOINT, Sink
 from mmapmatrix._io.output import OutputFile
@@ -47,12 +47,12 @@ class Checkpoints:
             self._source.resume(saved["bookmark"])
         except CannotResume as reason:
             text = f"starting afresh, and removing what an earlier run left in {workspace.folder}: {reason}"
-            notify(Kind.CHECKPOINT, text)
+            warn(WarningKind.CHECKPOINT, text)
             self._start_afresh()
             return 0
         self._writer.restore(saved["writer"])
         rows = counted(self._writer.rows, "row")
-        notify(Kind.CHECKPOINT, f"going on after {rows}, from the checkpoint in {workspace.folder}")
+        warn(WarningKind.CHECKPOINT, f"going on after {rows}, from the checkpoint in {workspace.folder}")
         return int(saved["done"])
 
     def save_if_due(self, batch: Batch) -> None:

@@ -17,18 +17,18 @@ import numpy as np
 
 from mmapmatrix._base import (
     DType,
-    Kind,
-    Notice,
-    Total,
-    collecting_notices,
-    give,
+    WarningKind,
+    WarningRecord,
+    WarningTotal,
+    collecting_warnings,
+    emit,
     listed,
     machine,
-    merging_notices,
-    notify,
+    merging_warnings,
     progress_bar,
     require,
     system,
+    warn,
 )
 from mmapmatrix._convert import pipeline
 from mmapmatrix._convert.sources.matrix import MatrixSource, offer_of
@@ -49,8 +49,8 @@ from mmapmatrix._table.categories import code_limit, has_same_codes, require_roo
 from mmapmatrix._table.options import INFER, ReadOptions
 from mmapmatrix._table.pieces import Batch
 from mmapmatrix._table.plan import plan_columns
-from mmapmatrix._table.side_columns import ArrayLabels, SpelledLabels, TextLabels
-from mmapmatrix._text.reading import FileRecord, Reached, tell_totals
+from mmapmatrix._table.side_columns import NumberColumn, TextColumn, UntypedText
+from mmapmatrix._text.reading import FileRecord, Reached, warn_of_totals
 from mmapmatrix._view.view import View
 
 
@@ -62,7 +62,7 @@ def run_on_cluster(client: Any, request: Request) -> Store:
     require_compression(job.compression)
     workers = max(sum(client.nthreads().values()), 1)
     with closing(PartsFolder(job.out, job.overwrite)) as folder:
-        with merging_notices():
+        with merging_warnings():
             requests = _divide(replace(request, scratch=folder.scratch), workers)
             part_job = replace(
                 job,
@@ -77,7 +77,7 @@ def run_on_cluster(client: Any, request: Request) -> Store:
                 raise ValueError(
                     f"the transform gives rows of {min(widths):,} and of {max(widths):,} columns"
                 )
-            give(*(notice for part in parts for notice in part.notices))
+            emit(*(warning for part in parts for warning in part.warnings))
         folder.publish(paths)
     return open_parts(local_files(folder.path))
 
@@ -99,35 +99,35 @@ def _divide(request: Request, workers: int) -> list[Request]:
 
 def _write_parts(
     client: Any, job: Job, requests: list[Request], part_job: Job
-) -> tuple[list[Task], list[Part]]:
+) -> tuple[list[PartTask], list[Part]]:
     """The tasks as they ran in the end, and their parts."""
-    tasks = [Task(partial(open_request, request), part_job) for request in requests]
+    tasks = [PartTask(partial(open_request, request), part_job) for request in requests]
     seams, killed = Seams(job.dtype or DEFAULT_DTYPE), require("distributed", "dask").KilledWorker
 
     def settle(number: int, future: Any) -> Part:
         request = requests[number]
-        if request.stretch and request.stretch.is_guessed:
+        if request.section and request.section.is_guessed:
             error = future.exception()
             if not isinstance(error, killed) and (error or not seams.fits(future.result().reached)):
                 if not error:
                     shutil.rmtree(os.path.dirname(future.result().path))
                 request = seams.known(request)
-                tasks[number] = Task(partial(open_request, request), part_job)
+                tasks[number] = PartTask(partial(open_request, request), part_job)
                 future = _submit(client, tasks[number], 0)
         part: Part = future.result()
-        return replace(part, notices=part.notices + seams.accept(request, part.reached))
+        return replace(part, warnings=part.warnings + seams.accept(request, part.reached))
 
     return tasks, _gather(client, job, tasks, settle)
 
 
-def _submit(client: Any, task: Task, number: int) -> Any:
+def _submit(client: Any, task: PartTask, number: int) -> Any:
     return client.submit(write_part, task, pure=False, priority=-number)
 
 
 def _gather(
     client: Any,
     job: Job,
-    tasks: Sequence[Task],
+    tasks: Sequence[PartTask],
     settle: Callable[[int, Any], Part] = lambda _, future: future.result(),
 ) -> list[Part]:
     """The results in order, so that the error is the one that a single machine would meet first."""
@@ -153,14 +153,14 @@ def _gather(
 
 
 def _reconciled(
-    tasks: list[Task], parts: list[Part], gather: Callable[[list[Task]], list[Part]]
+    tasks: list[PartTask], parts: list[Part], gather: Callable[[list[PartTask]], list[Part]]
 ) -> list[Part]:
     """The parts that have rows, some of them written again, so that all agree in labels and codes."""
     categories = _merged_categories(parts, tasks[0].job)
     filled = [at for at, part in enumerate(parts) if part.rows] or [0]
     chosen = {at: parts[at] for at in filled}
 
-    def write_again(again: Mapping[int, Task]) -> None:
+    def write_again(again: Mapping[int, PartTask]) -> None:
         chosen.update(zip(again, gather(list(again.values())), strict=True))
 
     # One machine turns labels into integers or times only if all can be, but each part has decided alone.
@@ -178,7 +178,7 @@ def _reconciled(
     as_is = replace(tasks[0].job, transform=None, columns=None)
     write_again(
         {
-            at: Task(partial(Recoded, part.path, as_is, categories, keeps_labels), as_is)
+            at: PartTask(partial(Recoded, part.path, as_is, categories, keeps_labels), as_is)
             for at, part in chosen.items()
             if part.has_labels != keeps_labels or not _agrees(part, categories)
         }
@@ -207,7 +207,7 @@ def _agrees(part: Part, categories: Mapping[str, tuple[str, ...]]) -> bool:
 
 
 @dataclass(frozen=True)
-class Task:
+class PartTask:
     """`job.out` is a name in the run's scratch folder."""
 
     open_source: Callable[[], Source]
@@ -225,11 +225,11 @@ class Part:
     has_empty_labels: bool
     label_kinds: frozenset[int] | None
     """Where labels come as text: which narrow kinds hold them all."""
-    notices: list[Notice | Total]
+    warnings: list[WarningRecord | WarningTotal]
     reached: Reached | None
 
 
-def write_part(task: Task) -> Part:
+def write_part(task: PartTask) -> Part:
     """Each attempt has a folder of its own: a worker that was given up for dead may still be writing."""
     scratch, name = os.path.split(task.job.out)
     folder = os.path.join(scratch, uuid.uuid4().hex)
@@ -252,16 +252,16 @@ def write_part(task: Task) -> Part:
     def relabel(batch: Batch) -> Batch:
         if not os.path.isdir(folder):
             raise InterruptedError("the conversion that this task belongs to has ended")
-        if not isinstance(labels := batch.labels, SpelledLabels):
+        if not isinstance(labels := batch.labels, UntypedText):
             return batch
         if task.labels == "text":
-            return replace(batch, labels=TextLabels(labels.text, labels.ends))
+            return replace(batch, labels=TextColumn(labels.text, labels.ends))
         if task.labels == "missing times":
-            return replace(batch, labels=ArrayLabels(np.full(len(labels), "NaT", "datetime64[us]")))
+            return replace(batch, labels=NumberColumn(np.full(len(labels), "NaT", "datetime64[us]")))
         seen.add((labels.narrow_kinds(), len(labels.text) > 0))
         return batch
 
-    with collecting_notices() as notices:
+    with collecting_warnings() as warnings:
         try:
             writer, metadata = pipeline.run(open_source, job, relabel)
         except Exception as error:
@@ -270,7 +270,9 @@ def write_part(task: Task) -> Part:
                 error.__context__ = None
             raise
     kinds = frozenset.intersection(*(kinds for kinds, _ in seen)) if seen else None
-    notices = [notice for notice in notices if notice.kind is not Kind.NO_LOCK]  # told of the whole folder
+    warnings = [
+        warning for warning in warnings if warning.kind is not WarningKind.NO_LOCK
+    ]  # told of the whole folder
     is_empty = not any(has_text for _, has_text in seen)
     return Part(
         job.out,
@@ -279,7 +281,7 @@ def write_part(task: Task) -> Part:
         writer.has_labels,
         is_empty,
         kinds,
-        notices,
+        warnings,
         sources[0].reached(),
     )
 
@@ -299,10 +301,10 @@ class Recoded(MatrixSource):
         return {**self._view.store.metadata.provenance, **self._passed_over()}
 
 
-# ---- Joining the stretches of a file of text, which tasks convert without knowing what comes before.
+# ---- Joining the sections of a file of text, which tasks convert without knowing what comes before.
 #
 # A task guesses its first record as a thread does (see `_text/pieces.py`), and counts lines from there. Its part
-# stands if the guess was right and nothing went wrong. Otherwise it runs again from where the stretch before really
+# stands if the guess was right and nothing went wrong. Otherwise it runs again from where the section before really
 # ended, with the lines and categories up to there, and so gives the rows or the error that one machine would.
 
 
@@ -315,7 +317,7 @@ class Seams:
         self._so_far: FileRecord | None = None
 
     def fits(self, reached: Reached | None) -> bool:
-        """Whether a stretch that was guessed goes on from the one before."""
+        """Whether a section that was guessed goes on from the one before."""
         assert reached
         assert self._so_far
         if reached.first_offset != self._so_far.offset or self._so_far.counts.bare_rows:
@@ -328,30 +330,30 @@ class Seams:
 
     def known(self, request: Request) -> Request:
         """The request with nothing left to guess."""
-        assert request.stretch
+        assert request.section
         categories = {name: tuple(texts) for name, texts in self._categories.items()}
-        return replace(request, stretch=replace(request.stretch, after=self._so_far, categories=categories))
+        return replace(request, section=replace(request.section, after=self._so_far, categories=categories))
 
-    def accept(self, request: Request, reached: Reached | None) -> list[Notice | Total]:
-        """Gives the notices about a file as a whole, after its last stretch."""
+    def accept(self, request: Request, reached: Reached | None) -> list[WarningRecord | WarningTotal]:
+        """Gives the warnings about a file as a whole, after its last section."""
         if reached is None:
             return []
         for name, texts in reached.categories.items():
             self._categories.setdefault(name, {}).update(dict.fromkeys(texts))
-        if not (stretch := request.stretch):
+        if not (section := request.section):
             return []
         record, before = reached.record, self._so_far
-        if stretch.start and before:
+        if section.start and before:
             if FileIdentity(*record.identity or ()) != FileIdentity(*before.identity or ()):
                 raise changed_while_read(record.name)
-            if stretch.is_guessed:
+            if section.is_guessed:
                 record = replace(record, counts=before.counts.followed_by(record.counts))
         self._so_far = record
-        with collecting_notices() as notices:
-            if stretch.stop is None:
+        with collecting_warnings() as warnings:
+            if section.stop is None:
                 record.require_stated_rows()
-                tell_totals([record], request.decided)
-        return notices
+                warn_of_totals([record], request.decided)
+        return warnings
 
 
 # ---- A folder of parts, which appears only when it is whole.
@@ -366,8 +368,9 @@ class PartsFolder:
 
     def __init__(self, out: str, overwrite: bool) -> None:
         if out.lower().endswith(ParquetWriter.suffixes):  # folders are often named so
-            notify(
-                Kind.OUTPUT_NAME, f"{out} will be a folder of matrices; to write Parquet, leave out client"
+            warn(
+                WarningKind.OUTPUT_NAME,
+                f"{out} will be a folder of matrices; to write Parquet, leave out client",
             )
         elif is_matrix_name(out) or any(out.lower().endswith(writer.suffixes) for writer in WRITERS):
             raise ValueError(f"a cluster writes a folder of parts, so out is a name like 'parts/', not {out}")

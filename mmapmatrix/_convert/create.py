@@ -17,23 +17,23 @@ from numpy.typing import ArrayLike, DTypeLike
 from mmapmatrix._base import (
     Array,
     DType,
-    Kind,
+    WarningKind,
     config,
     counted,
     listed,
     machine,
-    notify,
     quoted,
     unknown_column,
+    warn,
 )
 from mmapmatrix._base.checks import boolean
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._table.casting import RoundingNotice, Unfit, cast_rows
+from mmapmatrix._table.casting import RoundingWarner, Unfit, cast_rows
 from mmapmatrix._table.categories import CategoryCoder, Words, require_codes
 from mmapmatrix._table.frames import Frame, as_pandas, index_name, is_frame, labels_of_index, words_of_codes
 from mmapmatrix._table.schema import numbered_names, storable_names
-from mmapmatrix._table.side_columns import ArrayLabels, Labels, TextLabels
+from mmapmatrix._table.side_columns import NumberColumn, SideColumn, TextColumn
 from mmapmatrix._view.view import View
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ class Appender:
         self._declared = categories
         self._coder: CategoryCoder | None = None
         self._labels = _LabelKeeper(writer)
-        self._rounding = RoundingNotice(writer.dtype)
+        self._rounding = RoundingWarner(writer.dtype)
         self._batch: Array | None = None
         self._filled = 0
         self._began_with_matrix = False
@@ -229,7 +229,7 @@ class Appender:
 
 
 class _LabelKeeper:
-    """Labels that come with a DataFrame were not asked for, so a fault in them only drops them, with a notice."""
+    """Labels that come with a DataFrame were not asked for, so a fault in them only drops them, with a warning."""
 
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
@@ -237,7 +237,7 @@ class _LabelKeeper:
         self._has_rows = self._was_asked = False
         self.name: str | None = None
 
-    def check(self, rows: Any, index: Any, count: int) -> tuple[Labels | None, str | None, bool] | str:
+    def check(self, rows: Any, index: Any, count: int) -> tuple[SideColumn | None, str | None, bool] | str:
         """The labels, their name and whether they were asked for; or else why the matrix can have none."""
         is_asked = index is not None
         own = getattr(rows, "index", None) if hasattr(rows, "columns") else None
@@ -260,11 +260,13 @@ class _LabelKeeper:
                 raise
             return str(error)
 
-    def write(self, checked: tuple[Labels | None, str | None, bool] | str, shape: tuple[int, int]) -> None:
+    def write(
+        self, checked: tuple[SideColumn | None, str | None, bool] | str, shape: tuple[int, int]
+    ) -> None:
         if not shape[0] or not self._writer.keeps_labels:
             return
         if isinstance(checked, str):
-            notify(Kind.LABELS_CHANGED, f"the row labels are left out, as {checked}")
+            warn(WarningKind.LABELS_CHANGED, f"the row labels are left out, as {checked}")
             self._writer.keeps_labels = False
             return
         labels, name, is_asked = checked
@@ -273,19 +275,19 @@ class _LabelKeeper:
             self._dtype = labels.dtype
             self._writer.write(self._writer.prepare(np.empty((0, shape[1]), self._writer.dtype), labels))
 
-    def _like_earlier(self, labels: Labels | None) -> Labels | None:
+    def _like_earlier(self, labels: SideColumn | None) -> SideColumn | None:
         if (labels is None) != (self._dtype is None):
             raise ValueError("some rows have labels and others have none")
         if labels is None or labels.dtype == self._dtype:
             return labels
         if (
-            isinstance(labels, ArrayLabels)
+            isinstance(labels, NumberColumn)
             and self._dtype is not None
             and labels.dtype.kind == self._dtype.kind
         ):
             times = labels.values.astype(self._dtype)
             if np.array_equal(times.astype(labels.dtype), labels.values, equal_nan=True):
-                return ArrayLabels(times)
+                return NumberColumn(times)
         raise ValueError(f"labels of dtype {labels.dtype} cannot follow labels of dtype {self._dtype}")
 
 
@@ -350,7 +352,7 @@ class Appended:
             text = f"{quoted(columns[at])} has categories in these rows, but numbers in earlier ones"
             if not isinstance(table, View):
                 raise ValueError(text)
-            notify(Kind.CODE_OR_TEXT, f"{text}, so its codes are stored as numbers")
+            warn(WarningKind.CODE_OR_TEXT, f"{text}, so its codes are stored as numbers")
             del own[at]
         if isinstance(table, Frame):
             values, rounded = table.part(rows).values(dtype, coder, np.arange(len(columns))[order].tolist())
@@ -376,32 +378,32 @@ class Appended:
             return
         text = f"{quoted(name)} has categories, and its numbers in these rows could be their texts or their codes"
         if self.follows_a_matrix:  # release fad22ad took such rows
-            notify(Kind.CODE_OR_TEXT, f"{text}; they are taken for codes")
+            warn(WarningKind.CODE_OR_TEXT, f"{text}; they are taken for codes")
         else:
             raise ValueError(
                 f"{text}; make them text with astype(str) or read_csv's dtype, or append codes as an array"
             )
 
 
-def given_labels(index: Any) -> Labels | None:
+def given_labels(index: Any) -> SideColumn | None:
     if hasattr(index, "nlevels"):
         return labels_of_index(index.rename("given"))  # with a name, even 0, 1, ... are labels
     given = [index] if isinstance(index, str) else index
     if isinstance(given, list | tuple) and all(isinstance(label, str) for label in given):
-        return TextLabels.of(given)  # NumPy would drop a NUL at the end
+        return TextColumn.of(given)  # NumPy would drop a NUL at the end
     labels = np.atleast_1d(np.asarray(given))
     if labels.dtype.hasobject and all(isinstance(label, datetime.date) for label in labels):
         labels = np.array([getattr(label, "asm8", label) for label in labels], "datetime64")
     if labels.ndim == 1 and labels.dtype.kind == "M":
-        return ArrayLabels(labels)
+        return NumberColumn(labels)
     if labels.ndim == 1 and labels.dtype.kind in "iu" and (labels <= np.iinfo(np.int64).max).all():
-        return ArrayLabels(labels.astype(np.int64))
+        return NumberColumn(labels.astype(np.int64))
     if (
         labels.ndim == 1
         and not isinstance(given, list | tuple)
         and all(isinstance(label, str) for label in labels)
     ):
-        return TextLabels.of(labels)
+        return TextColumn.of(labels)
     raise ValueError(
         f"row labels are all text, all times or all whole numbers, not {labels.dtype} of shape {labels.shape}"
     )

@@ -12,25 +12,25 @@ import numpy as np
 
 from mmapmatrix._base import (
     Array,
-    Kind,
+    WarningKind,
     byte_size,
     config,
     counted,
     listed,
-    merging_notices,
-    notify,
+    merging_warnings,
     progress_bar,
+    warn,
 )
 from mmapmatrix._convert.checkpoint import Checkpoints
 from mmapmatrix._convert.sources.source import DEFAULT_DTYPE, Job, Source
 from mmapmatrix._convert.writers import writer_for
 from mmapmatrix._convert.writers.writer import Sink, Writer
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._table.casting import RoundingNotice, Unfit, UnfitCell, cast_rows
+from mmapmatrix._table.casting import RoundingWarner, Unfit, UnfitCell, cast_rows
 from mmapmatrix._table.categories import are_codes
-from mmapmatrix._table.pieces import Batch, read_splits
+from mmapmatrix._table.pieces import Batch, read_pieces
 from mmapmatrix._table.schema import Schema, numbered_names, storable_names
-from mmapmatrix._table.side_columns import Labels
+from mmapmatrix._table.side_columns import SideColumn
 
 Hook = Callable[[Batch], Batch]
 
@@ -43,7 +43,7 @@ def run(open_source: Callable[[], Source], job: Job, in_part: Hook | None = None
         kind(job.out, dtype, job.overwrite, job.compression, job.thread_count) as writer,
         ExitStack() as stack,
     ):
-        with merging_notices(), closing(open_source()) as source:
+        with merging_warnings(), closing(open_source()) as source:
             sink = stack.enter_context(sink_for(writer, source))
             metadata = _Conversion(source, sink, job, in_part).run()
         sink.finish(metadata)
@@ -70,7 +70,7 @@ class _Conversion:
             bar = progress_bar(job.progress, os.path.basename(job.out), source.total, initial=done)
             show = stack.enter_context(bar)
             beside = os.path.dirname(writer.workspace.folder)
-            results = read_splits(source.splits(), self._prepare, job.thread_count, self._place, beside)
+            results = read_pieces(source.pieces(), self._prepare, job.thread_count, self._place, beside)
             stack.callback(results.close)
             try:
                 for batch, (shaped, written) in results:
@@ -106,7 +106,7 @@ class _Conversion:
             self._writer.add(written)
 
     def _drop_labels(self, reason: str) -> None:
-        notify(Kind.LABELS_CHANGED, f"the row labels are left out, as {reason}")
+        warn(WarningKind.LABELS_CHANGED, f"the row labels are left out, as {reason}")
         self._writer.keeps_labels = False
 
     def _warn_if_it_will_not_fit(self, done: int) -> None:
@@ -116,7 +116,7 @@ class _Conversion:
         needed = peak * min((self._source.total or 0) / done, nrows / max(self._writer.rows, 1))
         if needed > (free := self._writer.workspace.room()):
             text = f"will need about {byte_size(needed)}, but its disk has room for {byte_size(free)}"
-            notify(Kind.DISK_SPACE, f"{self._job.out} {text}; make room, or choose a narrower dtype")
+            warn(WarningKind.DISK_SPACE, f"{self._job.out} {text}; make room, or choose a narrower dtype")
 
 
 # ---- From a source's rows to the output's: the transform, the cast, and the names and categories that follow.
@@ -126,7 +126,7 @@ class _Conversion:
 class Shaped:
     values: Array | None
     """None where a transform left no rows, whose width then means nothing."""
-    labels: Labels | None = None
+    labels: SideColumn | None = None
     has_lost_labels: bool = False
     rounded: Sequence[int] = ()
     highest_codes: Mapping[str, float] = field(default_factory=dict)
@@ -145,7 +145,7 @@ class Shaper:
         watched = Schema(self._names, self.metadata().categories if job.transform else {}, False, None)
         self._coded = {self._names[at]: at for at in watched.categorical}
         self._highest_codes: dict[str, float] = {}
-        self._rounding = RoundingNotice(source.dtype)
+        self._rounding = RoundingWarner(source.dtype)
 
     def shape(self, batch: Batch) -> Shaped:
         values, transform = batch.values, self._job.transform
@@ -171,8 +171,8 @@ class Shaper:
             self._width, had = shaped.values.shape[1], len(self._names)
             if self._width != had and self._names != numbered_names(had):
                 text = f"the transform makes {counted(self._width, 'column')} of {had:,}, so there is no telling which "
-                notify(
-                    Kind.NAMES_LEFT_OUT,
+                warn(
+                    WarningKind.NAMES_LEFT_OUT,
                     f"{text}is which, and they are named 0, 1, ...; name them with columns",
                 )
         if shaped.rounded:
@@ -197,7 +197,7 @@ class Shaper:
         kept = {name: texts for name, texts in known.items() if highest.get(name, -1) < len(texts)}
         if spoilt := [name for name in metadata.categories if name not in kept]:
             text = f"the categories of {listed(spoilt)} are left out, as the transform gives values that are no codes"
-            notify(Kind.CATEGORIES_LEFT_OUT, text)
+            warn(WarningKind.CATEGORIES_LEFT_OUT, text)
         return replace(metadata, categories=kept, provenance=self._source.provenance())
 
     def _names_for(self, width: int | None) -> tuple[str, ...]:

@@ -15,29 +15,29 @@ import numpy as np
 
 from mmapmatrix._base import Array, DType, Indices, config, machine, ordered_map, progress_bar
 from mmapmatrix._convert.sources.source import Job
-from mmapmatrix._convert.writers.spool import LabelSpool
+from mmapmatrix._convert.writers.spool import ColumnSpool
 from mmapmatrix._convert.writers.writer import Sink, Writer
 from mmapmatrix._io.output import OutputFile
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._table.side_columns import Labels, joined, picked
+from mmapmatrix._table.side_columns import SideColumn, concatenated, picked
 
 
 @dataclass(frozen=True)
-class Rows:
+class LabelledRows:
     values: Array
-    labels: Labels | None = None
+    labels: SideColumn | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, rows: Indices) -> Rows:
+    def take(self, rows: Indices) -> LabelledRows:
         values = self.values.take(rows, 0)
-        return Rows(values, None if self.labels is None else picked(self.labels, rows))
+        return LabelledRows(values, None if self.labels is None else picked(self.labels, rows))
 
     @classmethod
-    def joined(cls, parts: Sequence[Rows]) -> Rows:
+    def joined(cls, parts: Sequence[LabelledRows]) -> LabelledRows:
         labels = [part.labels for part in parts if part.labels is not None]
-        return cls(np.concatenate([part.values for part in parts]), joined(labels) if labels else None)
+        return cls(np.concatenate([part.values for part in parts]), concatenated(labels) if labels else None)
 
 
 class RowFile:
@@ -46,13 +46,13 @@ class RowFile:
     def __init__(self, folder: str, dtype: DType, width: int) -> None:
         os.mkdir(folder)
         self._folder = folder
-        self._file, self._labels = OutputFile(os.path.join(folder, "values")), LabelSpool(folder)
+        self._file, self._labels = OutputFile(os.path.join(folder, "values")), ColumnSpool(folder)
         self._dtype, self._width, self._row_bytes = dtype, width, width * dtype.itemsize
 
     def __len__(self) -> int:
         return self._file.size // self._row_bytes
 
-    def append(self, rows: Rows) -> None:
+    def append(self, rows: LabelledRows) -> None:
         self._file.append(rows.values)
         if rows.labels is not None:
             self._labels.append(rows.labels)
@@ -60,13 +60,15 @@ class RowFile:
     def drop_labels(self) -> None:
         self._labels.drop()
 
-    def read(self, ranges: Sequence[range]) -> Rows:
+    def read(self, ranges: Sequence[range]) -> LabelledRows:
         values, at = np.empty((sum(map(len, ranges)), self._width), self._dtype), 0
         for each in ranges:
             self._file.read_into(values[at : at + len(each)], each.start * self._row_bytes)
             at += len(each)
         has_labels = self._labels.dtype is not None
-        return Rows(values, joined([self._labels.read(each) for each in ranges]) if has_labels else None)
+        return LabelledRows(
+            values, concatenated([self._labels.read(each) for each in ranges]) if has_labels else None
+        )
 
     def delete(self) -> None:
         """It may be called twice."""
@@ -79,14 +81,14 @@ class RowFile:
 
 
 @dataclass(frozen=True)
-class Output:
+class Rearranged:
     """What a rearranger has to write."""
 
     metadata: Metadata
     rows: int
     row_bytes: int
     """The memory that a row takes while it is loaded."""
-    load: Callable[[range, int], Iterator[Rows]]
+    load: Callable[[range, int], Iterator[LabelledRows]]
     """Some of the rows, in batches of a given length. It runs on any thread."""
 
 
@@ -147,7 +149,7 @@ class Rearranger(Sink):
         writer.finish(output.metadata)
 
     @abstractmethod
-    def _output(self, metadata: Metadata) -> Output:
+    def _output(self, metadata: Metadata) -> Rearranged:
         """Every row has come."""
 
     @abstractmethod
@@ -183,4 +185,4 @@ def _batch_rows(value_bytes: int, row_bytes: int) -> int:
 
     The statistics of a batch cost the same for any number of rows, so a wide table gets large batches.
     """
-    return max(config.MATRIX_SPLIT_BYTES // row_bytes, min(64, config.WIDE_BATCH_BYTES // value_bytes), 1)
+    return max(config.MATRIX_PIECE_BYTES // row_bytes, min(64, config.WIDE_BATCH_BYTES // value_bytes), 1)

@@ -12,8 +12,18 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from mmapmatrix._base import Array, Indices, Kind, config, counted, notify, ordered_map, progress_bar, quoted
-from mmapmatrix._convert.rearrange import Output, Rearranger, RowFile, Rows
+from mmapmatrix._base import (
+    Array,
+    Indices,
+    WarningKind,
+    config,
+    counted,
+    ordered_map,
+    progress_bar,
+    quoted,
+    warn,
+)
+from mmapmatrix._convert.rearrange import LabelledRows, Rearranged, Rearranger, RowFile
 from mmapmatrix._convert.sources.source import Source
 from mmapmatrix._convert.writers.writer import Writer
 from mmapmatrix._store.metadata import Metadata
@@ -22,10 +32,10 @@ from mmapmatrix._table.plan import position_of
 from mmapmatrix._table.schema import positions_by_name
 from mmapmatrix._table.side_columns import (
     NARROW_KINDS,
-    Labels,
-    SpelledLabels,
-    TextLabels,
-    joined,
+    SideColumn,
+    TextColumn,
+    UntypedText,
+    concatenated,
     name_of_labels,
     picked,
 )
@@ -34,7 +44,7 @@ _SORTING_BYTES_A_ROW = 40
 
 
 @dataclass(frozen=True)
-class _Batch(Rows):
+class _Batch(LabelledRows):
     narrow_kinds: frozenset[int] = frozenset()
 
 
@@ -46,11 +56,11 @@ class Sorter(Rearranger):
         super().__init__(writer, source.request.job)
         self._has_labels = source.plan.has_labels
         self._kinds = frozenset(range(len(NARROW_KINDS)))
-        self._runs: list[tuple[Run, Keys]] = []
+        self._runs: list[tuple[SortedRun, SortKeys]] = []
         self._file: RowFile | None = None
         self._spare: Array | None = None
         self._buffer: Array | None = None
-        self._labels: list[Labels] = []
+        self._labels: list[SideColumn] = []
         self._filled = self._filled_bytes = 0
         self._first_labels: Array = np.empty(0)
 
@@ -60,7 +70,7 @@ class Sorter(Rearranger):
         keys = [_key(column, metadata, self._has_labels) for column in self._job.sort_by or ()]
         self._columns = tuple(dict.fromkeys(keys))
 
-    def prepare(self, values: Array, labels: Labels | None = None) -> _Batch:
+    def prepare(self, values: Array, labels: SideColumn | None = None) -> _Batch:
         if values.shape[1] != self._width:
             raise ValueError(
                 f"the transform gives {counted(values.shape[1], 'column')}; name them with columns, for sort_by"
@@ -68,14 +78,14 @@ class Sorter(Rearranger):
         own = (
             None if labels is None else picked(labels, np.arange(len(labels)))
         )  # the source uses its memory again
-        if None in self._columns and isinstance(own, SpelledLabels):
+        if None in self._columns and isinstance(own, UntypedText):
             return _Batch(values, own, own.narrow_kinds())
         return _Batch(values, own)
 
     def add(self, prepared: _Batch) -> None:
         self._require_labels()
         rows, labels = len(prepared), prepared.labels if self.keeps_labels else None
-        size = _bytes_of(Rows(prepared.values, labels))
+        size = _bytes_of(LabelledRows(prepared.values, labels))
         cost = size + rows * _SORTING_BYTES_A_ROW
         if self._filled and self._filled_bytes + cost > self._run_bytes:
             self._save_run()
@@ -98,15 +108,17 @@ class Sorter(Rearranger):
             )
 
     @property
-    def _keys(self) -> Keys:
+    def _keys(self) -> SortKeys:
         """Labels from text compare as what all of them so far can be stored as."""
-        return Keys(self._columns, min(self._kinds, default=None))
+        return SortKeys(self._columns, min(self._kinds, default=None))
 
-    def _take_rows(self) -> Rows:
+    def _take_rows(self) -> LabelledRows:
         values = (
             np.empty((0, self._width), self.dtype) if self._buffer is None else self._buffer[: self._filled]
         )
-        rows = Rows(values, joined(self._labels) if self._labels and self.keeps_labels else None)
+        rows = LabelledRows(
+            values, concatenated(self._labels) if self._labels and self.keeps_labels else None
+        )
         self._labels, self._filled, self._filled_bytes = [], 0, 0
         return rows
 
@@ -116,24 +128,24 @@ class Sorter(Rearranger):
         self._save_behind(lambda: self._runs.append((self._sorted_run(rows, keys, file), keys)))
         self._buffer, self._spare = self._spare, self._buffer
 
-    def _sorted_run(self, rows: Rows, keys: Keys, file: RowFile) -> Run:
+    def _sorted_run(self, rows: LabelledRows, keys: SortKeys, file: RowFile) -> SortedRun:
         order, start = keys.order(rows), len(file)
         for batch in _in_batches(
-            rows, order, max(config.MATRIX_SPLIT_BYTES * len(rows) // _bytes_of(rows), 1)
+            rows, order, max(config.MATRIX_PIECE_BYTES * len(rows) // _bytes_of(rows), 1)
         ):
             file.append(batch)
         step = max(config.MARK_EVERY_BYTES * len(rows) // _bytes_of(rows), 1)
-        return Run(range(start, len(file)), step, keys.marks(rows.take(order[::step])))
+        return SortedRun(range(start, len(file)), step, keys.marks(rows.take(order[::step])))
 
-    def _output(self, metadata: Metadata) -> Output:
+    def _output(self, metadata: Metadata) -> Rearranged:
         self._require_labels()
         row_bytes, keys = self._bytes // max(self.rows, 1) + _SORTING_BYTES_A_ROW, self._keys
         if keys.narrow_kind is None and self._first_labels.dtype.hasobject:
-            _tell_of_text_order(self._first_labels.tolist())
+            _warn_of_text_order(self._first_labels.tolist())
         if self._file is None:
             rows = self._take_rows()
             order = keys.order(rows)
-            return Output(
+            return Rearranged(
                 metadata,
                 self.rows,
                 row_bytes,
@@ -145,12 +157,12 @@ class Sorter(Rearranger):
         if not self.keeps_labels:
             self._file.drop_labels()
         self._merge = self._merged_down(self._sorted_by(keys, self._file), row_bytes)
-        return Output(metadata, self.rows, row_bytes, partial(_load, self._merge))
+        return Rearranged(metadata, self.rows, row_bytes, partial(_load, self._merge))
 
     def _runs_in_a_part(self) -> int:
         return 0 if self._file is None else len(self._merge.runs)
 
-    def _sorted_by(self, keys: Keys, file: RowFile) -> Merge:
+    def _sorted_by(self, keys: SortKeys, file: RowFile) -> Merge:
         """Runs are sorted again if their labels were taken for numbers or times, and a later one is neither."""
         runs = [
             run if _compare_alike(used, keys) else self._sorted_run(file.read([run.rows]), keys, file)
@@ -171,7 +183,9 @@ class Sorter(Rearranger):
             merge = Merge(file, runs, merge.keys)
         return merge
 
-    def _one_run(self, merge: Merge, file: RowFile, part_rows: int, show: Callable[[int], object]) -> Run:
+    def _one_run(
+        self, merge: Merge, file: RowFile, part_rows: int, show: Callable[[int], object]
+    ) -> SortedRun:
         start, step, marks = len(file), merge.runs[0].step, []
         size = max(part_rows // step, 1) * step
         parts = (range(at, min(at + size, len(merge))) for at in range(0, len(merge), size))
@@ -183,7 +197,7 @@ class Sorter(Rearranger):
                 file.append(rows)
                 marks.append(merge.keys.marks(rows.take(np.arange(0, len(rows), step))))
                 show(len(file))
-        return Run(range(start, len(file)), step, Rows.joined(marks))
+        return SortedRun(range(start, len(file)), step, LabelledRows.joined(marks))
 
 
 def _key(column: Column, metadata: Metadata, has_labels: bool) -> int | None:
@@ -198,33 +212,33 @@ def _key(column: Column, metadata: Metadata, has_labels: bool) -> int | None:
         raise ValueError(f"sort_by: {error}{labels}") from None
 
 
-def _compare_alike(first: Keys, second: Keys) -> bool:
+def _compare_alike(first: SortKeys, second: SortKeys) -> bool:
     """Kinds that can hold the same labels differ only in their unit of time."""
     return (first.narrow_kind is None) == (second.narrow_kind is None)
 
 
-def _most_runs(runs: Sequence[Run], part_rows: int) -> int:
+def _most_runs(runs: Sequence[SortedRun], part_rows: int) -> int:
     """A part reads up to two steps too many of each run, which must not be more than the part itself."""
     return max(part_rows // (2 * max(run.step for run in runs)), 2)
 
 
-def _load(merge: Merge, part: range, step: int) -> Iterator[Rows]:
+def _load(merge: Merge, part: range, step: int) -> Iterator[LabelledRows]:
     return _in_batches(*merge.load(part), step)
 
 
-def _in_batches(rows: Rows, order: Indices, step: int) -> Iterator[Rows]:
+def _in_batches(rows: LabelledRows, order: Indices, step: int) -> Iterator[LabelledRows]:
     return (rows.take(order[at : at + step]) for at in range(0, max(len(order), 1), step))
 
 
-def _bytes_of(rows: Rows) -> int:
-    text = len(rows.labels.text) if isinstance(rows.labels, TextLabels) else 0
+def _bytes_of(rows: LabelledRows) -> int:
+    text = len(rows.labels.text) if isinstance(rows.labels, TextColumn) else 0
     return rows.values.nbytes + (0 if rows.labels is None else 8 * len(rows) + text)
 
 
-def _tell_of_text_order(labels: list[str]) -> None:
+def _warn_of_text_order(labels: list[str]) -> None:
     if labels and all(re.match(r"[-+.]?\d", label) for label in labels):
         text = f"the row labels, such as {quoted(labels[0])}, are not all whole numbers or ISO 8601 times"
-        notify(Kind.SORTED_AS_TEXT, f"{text}, so they are sorted as text, where 10 comes before 9")
+        warn(WarningKind.SORTED_AS_TEXT, f"{text}, so they are sorted as text, where 10 comes before 9")
 
 
 # ---- Any stretch of the merged order of sorted runs, found without merging what comes before it.
@@ -234,20 +248,20 @@ def _tell_of_text_order(labels: list[str]) -> None:
 
 
 @dataclass(frozen=True)
-class Run:
+class SortedRun:
     rows: range
     """In its file."""
     step: int
-    marks: Rows
+    marks: LabelledRows
     """The keys of the rows 0, step, 2 * step, ..."""
 
 
 class Merge:
     """Of rows with equal keys, those of an earlier run come first."""
 
-    def __init__(self, file: RowFile, runs: Sequence[Run], keys: Keys) -> None:
+    def __init__(self, file: RowFile, runs: Sequence[SortedRun], keys: SortKeys) -> None:
         self.file, self.runs, self.keys = file, runs, keys
-        order = keys.of_marks().order(Rows.joined([run.marks for run in runs]))
+        order = keys.of_marks().order(LabelledRows.joined([run.marks for run in runs]))
         ranks = np.empty_like(order)
         ranks[order] = np.arange(len(order))
         self._mark_ranks = np.split(ranks, np.cumsum([len(run.marks) for run in runs])[:-1])
@@ -259,7 +273,7 @@ class Merge:
     def __len__(self) -> int:
         return sum(len(run.rows) for run in self.runs)
 
-    def load(self, part: range) -> tuple[Rows, Indices]:
+    def load(self, part: range) -> tuple[LabelledRows, Indices]:
         """Some rows, and which of them make up `part` of the merged order."""
         first = np.searchsorted(self._most_before, part.start, "right") - 1
         stop = np.searchsorted(self._most_before, part.stop + self._doubt)
@@ -272,7 +286,7 @@ class Merge:
         return rows, self.keys.order(rows)[part.start - before : part.stop - before]
 
 
-def _block_sizes(run: Run) -> Indices:
+def _block_sizes(run: SortedRun) -> Indices:
     return np.minimum(len(run.rows) - np.arange(0, len(run.rows), run.step), run.step)
 
 
@@ -283,13 +297,13 @@ Ranks = NDArray[np.unsignedinteger]
 
 
 @dataclass(frozen=True)
-class Keys:
+class SortKeys:
     columns: tuple[int | None, ...]
     """None stands for the row labels."""
     narrow_kind: int | None = None
     """What spelled labels compare as: one of `NARROW_KINDS`, or text."""
 
-    def order(self, rows: Rows) -> Indices:
+    def order(self, rows: LabelledRows) -> Indices:
         """A radix sort with very long digits.
 
         A digit and the row's place share a word, so NumPy's fastest sort, which is not stable, gives a stable order.
@@ -307,23 +321,25 @@ class Keys:
             order = words.view(np.int64) if order is None else order[words.view(np.int64)]
         return places.view(np.int64) if order is None else order
 
-    def marks(self, rows: Rows) -> Rows:
+    def marks(self, rows: LabelledRows) -> LabelledRows:
         """The rows with nothing but their keys."""
         kept = [key for key in self.columns if key is not None]
-        return Rows(rows.values[:, kept], rows.labels if None in self.columns else None)
+        return LabelledRows(rows.values[:, kept], rows.labels if None in self.columns else None)
 
-    def of_marks(self) -> Keys:
+    def of_marks(self) -> SortKeys:
         places = itertools.count()
-        return Keys(tuple(None if key is None else next(places) for key in self.columns), self.narrow_kind)
+        return SortKeys(
+            tuple(None if key is None else next(places) for key in self.columns), self.narrow_kind
+        )
 
-    def _ranks(self, rows: Rows, key: int | None) -> Ranks:
+    def _ranks(self, rows: LabelledRows, key: int | None) -> Ranks:
         if key is not None:
             return _ranks(np.array(rows.values[:, key]))
         assert rows.labels is not None
         return _ranks(self._label_values(rows.labels))
 
-    def _label_values(self, labels: Labels) -> Array:
-        if isinstance(labels, SpelledLabels) and self.narrow_kind is not None:
+    def _label_values(self, labels: SideColumn) -> Array:
+        if isinstance(labels, UntypedText) and self.narrow_kind is not None:
             narrow = labels.narrowed(self.narrow_kind)
             assert narrow is not None
             return narrow

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from mmapmatrix._base import Array, Kind, counted, listed, notify
-from mmapmatrix._convert.rearrange import Output, Rearranger, RowFile, Rows
+from mmapmatrix._base import Array, WarningKind, counted, listed, warn
+from mmapmatrix._convert.rearrange import LabelledRows, Rearranged, Rearranger, RowFile
 from mmapmatrix._convert.sources.source import Source
 from mmapmatrix._convert.writers.writer import Writer
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.schema import MAX_COLUMNS, distinct_names, numbered_names, storable_names
-from mmapmatrix._table.side_columns import Labels, SpelledLabels, picked
+from mmapmatrix._table.side_columns import SideColumn, UntypedText, picked
 
 
 class Transposer(Rearranger):
@@ -38,7 +38,7 @@ class Transposer(Rearranger):
         if self._expected_rows is not None:
             self._require_width(self._expected_rows, is_final=True)
 
-    def prepare(self, values: Array, labels: Labels | None = None) -> tuple[Array, Array | None]:
+    def prepare(self, values: Array, labels: SideColumn | None = None) -> tuple[Array, Array | None]:
         # Here, while the batch is in the cache of its core, transposing costs least.
         return np.ascontiguousarray(values.T), None if labels is None else labels.take(np.arange(len(labels)))
 
@@ -80,20 +80,20 @@ class Transposer(Rearranger):
         assert self._tile is not None
         file = self._file = self._new_file(1) if self._file is None else self._file
         tile = self._tile[:, : self._filled]
-        self._save_behind(lambda: file.append(Rows(np.ascontiguousarray(tile))))
+        self._save_behind(lambda: file.append(LabelledRows(np.ascontiguousarray(tile))))
         self._tiles.append(range(self.rows - self._filled, self.rows))
         self._tile, self._spare, self._filled = self._spare, self._tile, 0
 
-    def _output(self, metadata: Metadata) -> Output:
+    def _output(self, metadata: Metadata) -> Rearranged:
         self._require_width(self.rows, is_final=True)
         if self._file is not None:
             self._save_tile()
             self._tile = self._spare = None
         names = metadata.columns or ()
         is_bare = not self._labels and names == numbered_names(len(names))
-        self._new_labels = None if is_bare else SpelledLabels.of(names)
+        self._new_labels = None if is_bare else UntypedText.of(names)
         turned = replace(metadata, columns=self._job.columns or self._names(), index_name=None)
-        return Output(turned, self._height, self.rows * self.dtype.itemsize, self._load)
+        return Rearranged(turned, self._height, self.rows * self.dtype.itemsize, self._load)
 
     def _runs_in_a_part(self) -> int:
         return len(self._tiles)
@@ -108,10 +108,10 @@ class Transposer(Rearranger):
         names = distinct_names(texts)
         if changed := [name for name, text in zip(names, texts, strict=True) if name != text]:
             text = f"{counted(len(changed), 'row label')} that repeated or were empty became the column names"
-            notify(Kind.LABELS_CHANGED, f"{text} {listed(changed)}")
+            warn(WarningKind.LABELS_CHANGED, f"{text} {listed(changed)}")
         return storable_names(names)
 
-    def _load(self, part: range, step: int) -> Iterator[Rows]:
+    def _load(self, part: range, step: int) -> Iterator[LabelledRows]:
         if self._file is None:
             assert self._tile is not None
             values = self._tile[part.start : part.stop, : self.rows]
@@ -123,7 +123,7 @@ class Transposer(Rearranger):
                 values[:, tile.start : tile.stop] = cells.values.reshape(-1, width)
         for at in range(0, len(part), step):
             rows = np.array(part[at : at + step])
-            yield Rows(
+            yield LabelledRows(
                 values[at : at + step], None if self._new_labels is None else picked(self._new_labels, rows)
             )
 

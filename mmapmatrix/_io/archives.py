@@ -13,7 +13,7 @@ from typing import Any
 from mmapmatrix._base import listed, system
 from mmapmatrix._io import remote
 from mmapmatrix._io.files import FileIdentity, changed_while_read
-from mmapmatrix._io.formats import Role, format_by_start
+from mmapmatrix._io.formats import FormatKind, format_by_start
 from mmapmatrix._io.names import STANDARD_INPUT, is_url, source_name
 from mmapmatrix._io.paths import standard_input
 from mmapmatrix.errors import ParseError
@@ -31,7 +31,7 @@ class ByteStream:
         self._stored = _Stored(self._open(path))
         try:
             self.identity = self._identify()
-            archive = format_by_start(self._stored.peek(16), Role.ARCHIVE)
+            archive = format_by_start(self._stored.peek(16), FormatKind.ARCHIVE)
             self.archive = archive.name if archive else None
             self._reader: Any = self._stored
             with self._archive_errors():

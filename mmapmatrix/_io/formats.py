@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 
-class Role(Enum):
+class FormatKind(Enum):
     STORE = auto()
     """A matrix that opens in place, through `_store/formats/MODULE.py`."""
     SOURCE = auto()
@@ -19,7 +19,7 @@ class Role(Enum):
 
 @dataclass(frozen=True)
 class Format:
-    role: Role
+    kind: FormatKind
     name: str
     magic: bytes
     """A regular expression for the first bytes."""
@@ -31,38 +31,44 @@ class Format:
     """A module that reading it takes, and the extra that brings that."""
 
 
-NPY = Format(Role.STORE, ".npy", rb"\x93NUMPY", "npy", (".npy",))
-NPZ = Format(Role.STORE, ".npz", rb"PK(\x03\x04|\x05\x06)", "npz", (".npz",))
-HDF5 = Format(Role.STORE, "HDF5", rb"\x89HDF\r\n\x1a\n", "hdf5", (".h5", ".hdf5"), (".hdf", ".h5ad", ".mat"))
+NPY = Format(FormatKind.STORE, ".npy", rb"\x93NUMPY", "npy", (".npy",))
+NPZ = Format(FormatKind.STORE, ".npz", rb"PK(\x03\x04|\x05\x06)", "npz", (".npz",))
+HDF5 = Format(
+    FormatKind.STORE, "HDF5", rb"\x89HDF\r\n\x1a\n", "hdf5", (".h5", ".hdf5"), (".hdf", ".h5ad", ".mat")
+)
 FORMATS = [
     NPY,
     NPZ,
     HDF5,
     Format(
-        Role.SOURCE,
+        FormatKind.SOURCE,
         "Parquet",
         rb"PAR1\x15",
         "parquet",
         (".parquet", ".parq", ".pq"),
         needs=("pyarrow", "parquet"),
     ),
-    Format(Role.ARCHIVE, "gzip", rb"\x1f\x8b"),
-    Format(Role.ARCHIVE, "bzip2", rb"BZh[1-9](1AY&SY|\x17rE8P)"),
-    Format(Role.ARCHIVE, "xz", rb"\xfd7zXZ\x00"),
-    Format(Role.ARCHIVE, "zstd", rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
-    Format(Role.ARCHIVE, "zip", NPZ.magic),
-    Format(Role.UNREADABLE, "an Excel workbook (.xls); save the sheet as CSV", rb"\xd0\xcf\x11\xe0"),
-    Format(Role.UNREADABLE, "a PDF", rb"%PDF-"),
-    Format(Role.UNREADABLE, "an image", rb"\x89PNG|\xff\xd8\xff|GIF8[79]a"),
-    Format(Role.UNREADABLE, "an SQLite database; export the table as CSV", rb"SQLite format 3\0"),
-    Format(Role.UNREADABLE, "an Arrow (Feather) file; save it as Parquet", rb"ARROW1\0"),
+    Format(FormatKind.ARCHIVE, "gzip", rb"\x1f\x8b"),
+    Format(FormatKind.ARCHIVE, "bzip2", rb"BZh[1-9](1AY&SY|\x17rE8P)"),
+    Format(FormatKind.ARCHIVE, "xz", rb"\xfd7zXZ\x00"),
+    Format(FormatKind.ARCHIVE, "zstd", rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
+    Format(FormatKind.ARCHIVE, "zip", NPZ.magic),
+    Format(FormatKind.UNREADABLE, "an Excel workbook (.xls); save the sheet as CSV", rb"\xd0\xcf\x11\xe0"),
+    Format(FormatKind.UNREADABLE, "a PDF", rb"%PDF-"),
+    Format(FormatKind.UNREADABLE, "an image", rb"\x89PNG|\xff\xd8\xff|GIF8[79]a"),
+    Format(FormatKind.UNREADABLE, "an SQLite database; export the table as CSV", rb"SQLite format 3\0"),
+    Format(FormatKind.UNREADABLE, "an Arrow (Feather) file; save it as Parquet", rb"ARROW1\0"),
     Format(
-        Role.UNREADABLE, "a pickle, which is never loaded; save it as .npy or Parquet", rb"\x80[\x02-\x05]"
+        FormatKind.UNREADABLE,
+        "a pickle, which is never loaded; save it as .npy or Parquet",
+        rb"\x80[\x02-\x05]",
     ),
-    Format(Role.UNREADABLE, "a classic netCDF file; make it HDF5 with nccopy -k nc4", rb"CDF[\x01\x02\x05]"),
-    Format(Role.UNREADABLE, "a MATLAB file; save it with -v7.3, which is HDF5", rb"MATLAB 5\.0 MAT"),
     Format(
-        Role.UNREADABLE,
+        FormatKind.UNREADABLE, "a classic netCDF file; make it HDF5 with nccopy -k nc4", rb"CDF[\x01\x02\x05]"
+    ),
+    Format(FormatKind.UNREADABLE, "a MATLAB file; save it with -v7.3, which is HDF5", rb"MATLAB 5\.0 MAT"),
+    Format(
+        FormatKind.UNREADABLE,
         "an archive; unpack it first",
         rb"7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18|(?s:.{257})ustar[\0 ]",
     ),
@@ -70,13 +76,13 @@ FORMATS = [
 START_BYTES = 512
 
 
-def format_by_start(start: bytes, *roles: Role) -> Format | None:
-    return next((each for each in FORMATS if each.role in roles and re.match(each.magic, start)), None)
+def format_by_start(start: bytes, *kinds: FormatKind) -> Format | None:
+    return next((each for each in FORMATS if each.kind in kinds and re.match(each.magic, start)), None)
 
 
 def format_by_content(file: io.RawIOBase) -> Format | None:
     """That of a store or a source, if it is one."""
-    if found := format_by_start(file.read(START_BYTES) or b"", Role.STORE, Role.SOURCE):
+    if found := format_by_start(file.read(START_BYTES) or b"", FormatKind.STORE, FormatKind.SOURCE):
         return found
     for doubling in range(12):  # HDF5 may start after a user block of 512, 1,024, ... bytes
         file.seek(512 << doubling)
@@ -92,4 +98,4 @@ def format_by_name(path: str, with_rare: bool = False) -> Format | None:
 
 def is_matrix_name(path: str, with_rare: bool = False) -> bool:
     found = format_by_name(path, with_rare)
-    return found is not None and found.role is Role.STORE
+    return found is not None and found.kind is FormatKind.STORE

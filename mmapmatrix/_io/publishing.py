@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import quote
 
-from mmapmatrix._base import Kind, notify, system
+from mmapmatrix._base import WarningKind, system, warn
 from mmapmatrix._io.names import is_url, source_name
 from mmapmatrix._io.paths import (
     PENDING_META,
@@ -52,7 +52,7 @@ class Workspace:
             self._place_pending_meta()
             if not self._lock.has_flock:
                 text = "has no flock, so a second run that writes it at the same time may go unnoticed"
-                notify(Kind.NO_LOCK, f"the file system of {out} {text}; run one at a time")
+                warn(WarningKind.NO_LOCK, f"the file system of {out} {text}; run one at a time")
         except BaseException:
             self.release()
             raise

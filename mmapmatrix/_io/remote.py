@@ -152,11 +152,13 @@ class RemoteFile(SeekableStream):
         finally:
             # Asked afterwards, this also vouches for the bytes that have just come.
             if self._describe() != self.identity:
-                raise Refusal(f"{self.name} changed while it was being read; try again once it is settled")
+                raise LastingError(
+                    f"{self.name} changed while it was being read; try again once it is settled"
+                )
         if self._system is not self._origin:
             self._refuse_stale_copy()
         if len(data) == self.size > stop - start:
-            raise Refusal(f"the server of {self.name} does not send parts of a file; download it first")
+            raise LastingError(f"the server of {self.name} does not send parts of a file; download it first")
         if len(data) != stop - start:
             raise ConnectionError(f"{len(data):,} bytes came instead of {stop - start:,}")
         return data
@@ -165,7 +167,7 @@ class RemoteFile(SeekableStream):
         """The size is that of the object as it is now, so an older, longer copy would be cut off in silence."""
         with self._system.open(self._path, "rb") as copy:
             if copy.seek(0, os.SEEK_END) != self.size:
-                raise Refusal(
+                raise LastingError(
                     f"{self.name} has changed since it was cached; clear fsspec's cache, "
                     f"or leave out {Chain.of(self._url).caches}"
                 )
@@ -189,7 +191,7 @@ _LONGEST_PAUSE_SECONDS = 60
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
-class Refusal(OSError):
+class LastingError(OSError):
     """Another try would end the same way."""
 
 
@@ -207,9 +209,9 @@ def retrying(url: str, request: Callable[[], T], place: str = "") -> T:
             asked_pause = _asked_pause(error)
             if isinstance(error, TypeError) and options_of(url):
                 lasting, reason = ValueError, f"{reason}; check storage_options"
-        reason = scrubbed(reason if lasting is Refusal else options_of(url).scrubbed(reason), url)
+        reason = scrubbed(reason if lasting is LastingError else options_of(url).scrubbed(reason), url)
         if lasting:
-            raise lasting(reason if lasting is Refusal else f"cannot read {name}: {reason}")
+            raise lasting(reason if lasting is LastingError else f"cannot read {name}: {reason}")
         if not pauses:
             raise OSError(f"cannot read {name}{place}, after {len(config.RETRY_SECONDS) + 1} tries: {reason}")
         time.sleep(max(pauses.pop(0), asked_pause))
@@ -217,8 +219,8 @@ def retrying(url: str, request: Callable[[], T], place: str = "") -> T:
 
 def _judge(error: BaseException) -> tuple[type[Exception] | None, str]:
     """The kind of error to raise, unless another try may go better; and the reason."""
-    if isinstance(error, Refusal):
-        return Refusal, str(error)
+    if isinstance(error, LastingError):
+        return LastingError, str(error)
     if isinstance(error, BadZipFile | tarfile.ReadError) or str(error).startswith("Protocol not known"):
         return ValueError, str(error)
     if isinstance(error, ImportError):  # fsspec's message names the package for this scheme

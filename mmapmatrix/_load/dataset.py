@@ -13,11 +13,21 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, Kind, at_least, cached_property, config, counted, listed, notify
+from mmapmatrix._base import (
+    Array,
+    Indices,
+    WarningKind,
+    at_least,
+    cached_property,
+    config,
+    counted,
+    listed,
+    warn,
+)
 from mmapmatrix._base.checks import boolean
 from mmapmatrix._io.paths import Paths
-from mmapmatrix._load.encoder import Encoder, Output, Role, SequenceEncoder
-from mmapmatrix._load.features import Choices, Columns, Spec, fit_spec, reuse_spec
+from mmapmatrix._load.encoder import Encoder, OutputArray, Role, SequenceEncoder
+from mmapmatrix._load.features import Choices, ColumnKeys, Spec, fit_spec, reuse_spec
 from mmapmatrix._load.order import Sequences
 from mmapmatrix._matrix.matrix import Groups, Matrix, matrix_of
 from mmapmatrix._matrix.opening import view_of
@@ -39,13 +49,13 @@ class RowDataset(ABC):
         self,
         matrix_or_path: Matrix | Paths,
         *,
-        target: Columns | None = None,
-        features: Columns | None = None,
-        exclude: Columns | None = None,
+        target: ColumnKeys | None = None,
+        features: ColumnKeys | None = None,
+        exclude: ColumnKeys | None = None,
         sample_weight: str | int | None = None,
         dtype: Any = np.float32,
         target_dtype: Any = None,
-        standardize: bool | Columns = False,
+        standardize: bool | ColumnKeys = False,
         standardize_target: bool = False,
         fill_missing: float | Literal["mean"] | None = None,
         split_categorical: bool = False,
@@ -71,7 +81,7 @@ class RowDataset(ABC):
         )
         model = None if like is None else like._spec if isinstance(like, RowDataset) else Spec.from_dict(like)
         self._set_up(view, self._spec_for(view, choices, model), with_rows, transform)
-        self._tell_of_missing(view)
+        self._warn_of_missing(view)
 
     def _spec_for(self, view: View, choices: Choices, model: Spec | None) -> Spec:
         return fit_spec(view, choices) if model is None else reuse_spec(model, view, choices)
@@ -84,14 +94,14 @@ class RowDataset(ABC):
         self._matrix = matrix_of(view)  # one of our own, which outlives the caller's `close`
         self._spec, self._with_rows, self._transform = spec, with_rows, transform
 
-    def _tell_of_missing(self, view: View) -> None:
+    def _warn_of_missing(self, view: View) -> None:
         with_nans, remark = self._encoder.unfilled_columns(view.known_moments or view.stored_moments), ""
         if with_nans and view.known_moments is None:  # the file has some, but these rows may not
             if view.store.shape[0] * view.store.row_bytes <= config.UNASKED_CHECK_BYTES:
                 with_nans = self._encoder.unfilled_columns(moments_of(view))
             else:
                 remark = ". If this view has none, ask for its stats first, which shows that in one pass"
-        self._encoder.notify_of_missing(with_nans, remark)
+        self._encoder.warn_of_missing(with_nans, remark)
 
     @staticmethod
     @abstractmethod
@@ -190,7 +200,7 @@ class RowDataset(ABC):
             fields[:2] = [zip(*fields[:2], strict=True)]
         return zip(*fields, strict=True) if len(fields) > 1 else fields[0]
 
-    def _item_shape(self, output: Output) -> tuple[int, ...]:
+    def _item_shape(self, output: OutputArray) -> tuple[int, ...]:
         is_one_target = output.role is Role.TARGET and isinstance(self._spec.target, str)
         return () if is_one_target or output.role is Role.WEIGHT else (len(output.names),)
 
@@ -258,8 +268,8 @@ class SequencesOfRows(RowDataset):
         choices = dataclasses.replace(choices, sequence={"horizon": horizon, "groups": names})
         spec = super()._spec_for(view, choices, model)
         self._sequences = Sequences.within(edges, length, horizon if spec.targets else 0, stride)
-        _tell_of_short_groups(edges, self._sequences, names)
-        _tell_of_gaps(base_of(view).rows, edges, self._sequences.span)
+        _warn_of_short_groups(edges, self._sequences, names)
+        _warn_of_gaps(base_of(view).rows, edges, self._sequences.span)
         return spec
 
     def __len__(self) -> int:
@@ -273,7 +283,7 @@ class SequencesOfRows(RowDataset):
     def _new_encoder(self) -> Encoder:
         return SequenceEncoder(view_of(self._matrix), self._spec, self._sequences)
 
-    def _item_shape(self, output: Output) -> tuple[int, ...]:
+    def _item_shape(self, output: OutputArray) -> tuple[int, ...]:
         is_input = output.role in (Role.FEATURES, Role.CODES)
         steps = self._sequences.length if is_input else self._sequences.horizon
         return (steps, *super()._item_shape(output)) if steps else super()._item_shape(output)
@@ -287,7 +297,7 @@ def _inherited_groups(view: View, names: list[str]) -> list[str]:
     return names
 
 
-def _tell_of_short_groups(edges: Indices, sequences: Sequences, names: list[str]) -> None:
+def _warn_of_short_groups(edges: Indices, sequences: Sequences, names: list[str]) -> None:
     sizes = np.diff(edges)
     short = sizes[sizes < sequences.span]
     needed = (
@@ -297,20 +307,20 @@ def _tell_of_short_groups(edges: Indices, sequences: Sequences, names: list[str]
         longest = f"the longest group by {listed(names)}" if names else "the matrix"
         raise ValueError(f"{needed}, and {longest} has {sizes.max(initial=0):,}; give a shorter length")
     if len(short):
-        notify(
-            Kind.SHORT_GROUPS,
+        warn(
+            WarningKind.SHORT_GROUPS,
             f"{needed}, so {len(short):,} of the {len(sizes):,} groups by {listed(names)} "
             f"{'is' if len(short) == 1 else 'are'} too short for one, and {counted(int(short.sum()), 'row')} left out",
         )
 
 
-def _tell_of_gaps(rows: RowMap, edges: Indices, span: int) -> None:
+def _warn_of_gaps(rows: RowMap, edges: Indices, span: int) -> None:
     """A view that takes every n-th row of a group has no gaps, nor has one in an order of the user's own."""
     if span == 1:
         return
     if is_drawn_at_random(rows):
-        notify(
-            Kind.GAPS_IN_SEQUENCES,
+        warn(
+            WarningKind.GAPS_IN_SEQUENCES,
             "these rows were drawn at random, so their sequences skip the rows in between; for a time series, "
             "use split(random=False), folds(walk_forward=True), or split(groups=...) with the dataset's groups",
         )
@@ -320,8 +330,8 @@ def _tell_of_gaps(rows: RowMap, edges: Indices, span: int) -> None:
         firsts = rows.take(starts)
         steps = rows.take(starts + 1) - firsts
         if uneven := int(np.count_nonzero(rows.take(ends) - firsts != steps * (ends - starts))):
-            notify(
-                Kind.GAPS_IN_SEQUENCES,
+            warn(
+                WarningKind.GAPS_IN_SEQUENCES,
                 f"this view leaves out rows of the file in the middle of {uneven:,} of its {len(starts):,} series, "
                 "and sequences and their horizons run across those gaps; if they are gaps in time, add a column "
                 "that changes at each of them to groups, such as the one that the rows were split by",

@@ -19,13 +19,13 @@ from mmapmatrix._base import (
     DType,
     Floats,
     Indices,
-    Kind,
     Mask,
+    WarningKind,
     cached_property,
     config,
     listed,
-    notify,
     quoted,
+    warn,
 )
 from mmapmatrix._load.features import (
     ELEMENTS,
@@ -70,7 +70,7 @@ def roles_of(spec: Spec) -> list[Role]:
     return list(itertools.compress(Role, is_there))
 
 
-class Output:
+class OutputArray:
     """One array of a batch."""
 
     def __init__(self, view: View, spec: Spec, role: Role) -> None:
@@ -157,7 +157,7 @@ class Encoder:
 
     def __init__(self, view: View, spec: Spec, roles: Sequence[Role] | None = None) -> None:
         self.view, self.spec = view, spec
-        self.outputs = [Output(view, spec, role) for role in roles or roles_of(spec)]
+        self.outputs = [OutputArray(view, spec, role) for role in roles or roles_of(spec)]
         # Either side of `split_categorical` may have no columns.
         self._gathered = [at for at, output in enumerate(self.outputs) if output.names]
         self._gather = gather_for(view.store, [self.outputs[at] for at in self._gathered])
@@ -219,8 +219,8 @@ class Encoder:
         places = [(out, np.flatnonzero(counts[out.places])) for out in self.outputs if out.role in roles]
         return list(dict.fromkeys(output.names[at] for output, found in places for at in found))
 
-    def notify_of_missing(self, with_nans: list[str], remark: str = "") -> None:
-        """One notice for what will not reach a model as it is."""
+    def warn_of_missing(self, with_nans: list[str], remark: str = "") -> None:
+        """One warning for what will not reach a model as it is."""
         outputs = [output for output in self.outputs if output.role in (Role.FEATURES, Role.TARGET)]
         recoded = [(out.names[at], codes) for out in outputs for at, codes in out.recodings.items()]
         with_unseen = [name for name, codes in recoded if any(map(math.isnan, codes))]
@@ -230,13 +230,13 @@ class Encoder:
                 f"categories of {listed(with_unseen)} that the training data lacks count as missing"
             )
         if faults:
-            notify(
-                Kind.MISSING_VALUES,
+            warn(
+                WarningKind.MISSING_VALUES,
                 f"{', and '.join(faults)}; a NaN that reaches a model makes its loss NaN, so give the training "
                 f"set fill_missing for the features, and select the rows that have a target{remark}",
             )
 
-    def _misfit_error(self, output: Output, position: int, place: int) -> ValueError:
+    def _misfit_error(self, output: OutputArray, position: int, place: int) -> ValueError:
         value = self.view.read(position, int(output.places[place]))[0, 0]
         is_target = output.role is Role.TARGET
         found, remedy = str(value), f"choose another {'target_dtype' if is_target else 'dtype'}"
@@ -298,7 +298,7 @@ def in_runs(firsts: Indices, run_rows: int) -> Indices:
     return firsts if run_rows == 1 else np.add.outer(firsts, np.arange(run_rows)).reshape(-1)
 
 
-def gather_for(store: Store, outputs: Sequence[Output]) -> Gather:
+def gather_for(store: Store, outputs: Sequence[OutputArray]) -> Gather:
     if isinstance(store, JoinStore):
         return _JoinGather(store, outputs)
     return partial(_gather, store, [output.recipe(store.dtype, output.columns) for output in outputs])
@@ -337,7 +337,7 @@ class _JoinGather:
     Until then, each of those places holds a second copy of one of the large side's columns.
     """
 
-    def __init__(self, store: JoinStore, outputs: Sequence[Output]) -> None:
+    def __init__(self, store: JoinStore, outputs: Sequence[OutputArray]) -> None:
         self._store, self._base = store, store.base
         wanted = np.concatenate([output.columns for output in outputs])
         self._added = np.unique(wanted[store.base_columns[wanted] < 0])
@@ -396,7 +396,7 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class Batch:
+class EncodedRows:
     inputs: Array
     targets: Floats
     weights: Floats | None
@@ -406,7 +406,7 @@ class Batch:
     @classmethod
     def of(
         cls, inputs: Array, outcomes: Array, names: tuple[str, ...], run: View, weight: str | None
-    ) -> Batch:
+    ) -> EncodedRows:
         """`outcomes` has the targets of these `names` in the rows of `run`, and then any column `weight`."""
         outcomes = outcomes.astype(np.float64)
         targets = outcomes[:, : len(names)]
@@ -425,11 +425,11 @@ class Batch:
         """The rows that count."""
         return self.has_target if self.weights is None else self.has_target & (self.weights > 0)
 
-    def only(self, is_kept: Mask) -> Batch:
+    def only(self, is_kept: Mask) -> EncodedRows:
         if is_kept.all():
             return self
         weights = None if self.weights is None else self.weights[is_kept]
-        return Batch(self.inputs[is_kept], self.targets[is_kept], weights, self.has_target[is_kept])
+        return EncodedRows(self.inputs[is_kept], self.targets[is_kept], weights, self.has_target[is_kept])
 
 
 @dataclass(frozen=True)
@@ -500,10 +500,10 @@ class InputEncoder:
             scale=by_feature(self._scales, 1.0),
         )
 
-    def read(self, run: View) -> Batch:
+    def read(self, run: View) -> EncodedRows:
         """Some of the view's rows. Unless they are scaled, their inputs are as stored, missing values too."""
         features, *rest = self._reader.read(run) if self._scales is None else self._encoder.encode(run)
-        batch = Batch.of(
+        batch = EncodedRows.of(
             features, rest[0] if rest else np.empty((len(run), 0)), self._targets, run, self.weight
         )
         return replace(batch, inputs=self.widened(features, 0, batch.has_target))
@@ -521,7 +521,7 @@ class InputEncoder:
         inputs: Array = widen(features, one_hots, np)
         return inputs
 
-    def complete(self, run: View) -> Batch:
+    def complete(self, run: View) -> EncodedRows:
         """The rows that have a target, with finite inputs. It takes the `means`."""
         batch = self.read(run)
         batch = batch.only(batch.has_target)
@@ -584,7 +584,7 @@ class InputEncoder:
         if self.unknown_categories:
             names = listed(sorted(self.unknown_categories))
             outcome = "such a category is treated as missing, and takes the training mean"
-            notify(Kind.UNSEEN_CATEGORIES, f"training saw no {names}; {outcome}")
+            warn(WarningKind.UNSEEN_CATEGORIES, f"training saw no {names}; {outcome}")
 
     def _one_hot(self, feature: int, means: Floats | None, scales: Floats | None) -> tuple[Indices, Floats]:
         """A table with the inputs for each of the model's codes, and last for a missing one.

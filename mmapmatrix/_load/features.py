@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, Kind, Mask, cached_property, listed, notify, quoted
+from mmapmatrix._base import Array, Indices, Mask, WarningKind, cached_property, listed, quoted, warn
 from mmapmatrix._base.checks import boolean
 from mmapmatrix._pickles import Portable
 from mmapmatrix._store.rows import RowRange, has_names, is_scalar, listed_if_set
@@ -113,7 +113,7 @@ _ADDED = {field.name for field in dataclasses.fields(Spec) if field.default is N
 
 # ---- Which columns are the features and the target.
 
-Columns = str | int | slice | Sequence[str | int]
+ColumnKeys = str | int | slice | Sequence[str | int]
 
 
 _HOW_TO_JOIN = (
@@ -245,7 +245,7 @@ def fit_spec(view: View, choices: Choices) -> Spec:
     """The spec for these choices, with the statistics of `view`."""
     spec, dtype, fill_missing = _with_columns(view, choices), choices.dtype, choices.fill_missing
     for name in (name for name in spec.targets if name in spec.categories):
-        tell_of_numbered_classes(name, spec.categories[name])
+        warn_of_numbered_classes(name, spec.categories[name])
     fills_mean = isinstance(fill_missing, str) and fill_missing == "mean"
     scaled = _columns_to_scale(view, spec, choices.standardize)
     if (scaled or fills_mean) and "float" not in dtype:
@@ -357,7 +357,7 @@ def _columns_to_scale(view: View, spec: Spec, standardize: Any) -> set[str]:
     if others := [name for name in names if name not in features]:
         raise ValueError(f"standardize scales only features, so leave out {listed(others)}")
     if coded := [name for name in names if name in spec.categories]:
-        notify(Kind.SCALED_CODES, f"standardize leaves the category codes of {listed(coded)} alone")
+        warn(WarningKind.SCALED_CODES, f"standardize leaves the category codes of {listed(coded)} alone")
     return set(names)
 
 
@@ -367,8 +367,8 @@ def _with_fill(spec: Spec, view: View, value: float) -> Spec:
     if own_codes and spec.absent_codes is None and (moments := view.known_moments or view.stored_moments):
         missing = moments.to_stats(view.names).missing
         if names := [name for name in spec.features if name in own_codes and missing[view.by_name[name]]]:
-            notify(
-                Kind.MISSING_VALUES,
+            warn(
+                WarningKind.MISSING_VALUES,
                 f"fill_missing={value:g} would pass for a category of {listed(names)}, so a missing one gets "
                 "the code after its column's last; give an embedding one more row for it",
             )
@@ -439,12 +439,12 @@ def _names_if_absent_too(view: View, exclude: Any) -> list[str]:
     return _excluded(view, exclude)
 
 
-# ---- The notice for a categorical target whose classes are numbers, but not their own codes.
+# ---- The warning for a categorical target whose classes are numbers, but not their own codes.
 
 _MOST_SPELLED_OUT = 10
 
 
-def tell_of_numbered_classes(name: str, texts: Sequence[str]) -> None:
+def warn_of_numbered_classes(name: str, texts: Sequence[str]) -> None:
     """A few other texts, such as "?", are often what made a column of numbers categorical."""
     numbers = {text: number for text in texts if math.isfinite(number := _number(text))}
     moved = [(text, code) for code, text in enumerate(texts) if numbers.get(text, code) != code]
@@ -457,8 +457,8 @@ def tell_of_numbered_classes(name: str, texts: Sequence[str]) -> None:
     else:
         remedy = f"matrix.categories[{quoted(name)}] has the text of each code"
     examples = ", ".join(f"{quoted(text)} is {code}" for text, code in moved[:3])
-    notify(
-        Kind.NUMBERED_CLASSES,
+    warn(
+        WarningKind.NUMBERED_CLASSES,
         f"the target {quoted(name)} is categorical, so y holds codes and not the numbers that its texts spell "
         f"({examples}); {remedy}",
     )

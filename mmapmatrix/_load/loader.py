@@ -14,15 +14,15 @@ import numpy as np
 from mmapmatrix._base import (
     Array,
     Indices,
-    Kind,
+    WarningKind,
     at_least,
     byte_size,
     cached_property,
     config,
     either,
     machine,
-    notify,
     ordered_map,
+    warn,
 )
 from mmapmatrix._base.buffers import Recycler
 from mmapmatrix._base.checks import boolean, whole_number
@@ -83,13 +83,13 @@ class PassCounter:
         self._pass = None
         self._open_passes.clear()
 
-    def _tell_of_other_passes(self) -> None:
+    def _warn_of_other_passes(self) -> None:
         """A loop that waits for an inner one looks just like an iterator that was left lying."""
         others = [other for other in list(self._open_passes.values()) if other is not self._pass]
         if not self._has_told_of_passes and any(1 < other.handed_over < other.steps for other in others):
             self._has_told_of_passes = True
-            notify(
-                Kind.NESTED_PASS,
+            warn(
+                WarningKind.NESTED_PASS,
                 "this state is that of the latest pass, but an earlier pass over the same Loader is unfinished; "
                 "if that is the one to resume, give the inner loop a Loader of its own",
             )
@@ -204,7 +204,7 @@ class EpochLoader(PassCounter, ABC):
         0
         """
         position, current = self._position, self._pass
-        self._tell_of_other_passes()
+        self._warn_of_other_passes()
         if current and current.handed_over == current.steps:
             position = Position(self.epoch + 1)
         elif current:
@@ -285,8 +285,8 @@ class EpochLoader(PassCounter, ABC):
         if world_size > 1 and self._given_world_size is None and not self._shuffle:
             is_uneven = len(self.dataset) % world_size and not self._drop_last
             caution = ". Their last batches differ in size, so gather results as objects, not as tensors"
-            notify(
-                Kind.SHARED_AMONG_RANKS,
+            warn(
+                WarningKind.SHARED_AMONG_RANKS,
                 f"this unshuffled Loader gives each of the {world_size} ranks its own share of the rows; "
                 f"pass world_size=1 to see all rows on one rank, or world_size={world_size} to confirm"
                 f"{caution if is_uneven else ''}",
@@ -301,10 +301,10 @@ class EpochLoader(PassCounter, ABC):
         if pager.tiling.rows > pager.tiling.window_rows and pager.chunk_bytes:
             if self._shuffle == "full":
                 text = 'shuffle="full" decodes a whole chunk for nearly every row here; use shuffle=True'
-                notify(Kind.POOR_SHUFFLE, text)
+                warn(WarningKind.POOR_SHUFFLE, text)
             elif self._shuffle and pager.chunk_bytes > config.COARSE_CHUNK_BYTES:
-                notify(
-                    Kind.POOR_SHUFFLE,
+                warn(
+                    WarningKind.POOR_SHUFFLE,
                     f"this matrix is decoded in pieces of up to {byte_size(pager.chunk_bytes)}, and a shuffle mixes "
                     f"only {byte_size(config.WINDOW_BYTES)} of them at a time; convert it for a better shuffle",
                 )

@@ -18,7 +18,7 @@ from mmapmatrix._base import Array, at_least, cached_property, counted
 from mmapmatrix._base.checks import whole_number
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._load.dataset import RowDataset, SequencesOfRows, map_fields
-from mmapmatrix._load.features import ELEMENTS, Columns
+from mmapmatrix._load.features import ELEMENTS, ColumnKeys
 from mmapmatrix._load.loader import EpochLoader, checked_rank
 from mmapmatrix._load.order import Shuffle, bucket_batches, rank_rows
 from mmapmatrix._matrix.matrix import Matrix
@@ -63,13 +63,13 @@ class MatrixDataset(RowDataset, Dataset[Any]):
         self,
         matrix_or_path: Matrix | Paths,
         *,
-        target: Columns | None = None,
-        features: Columns | None = None,
-        exclude: Columns | None = None,
+        target: ColumnKeys | None = None,
+        features: ColumnKeys | None = None,
+        exclude: ColumnKeys | None = None,
         sample_weight: str | int | None = None,
         dtype: torch.dtype = torch.float32,
         target_dtype: torch.dtype | None = None,
-        standardize: bool | Columns = False,
+        standardize: bool | ColumnKeys = False,
         standardize_target: bool = False,
         fill_missing: float | Literal["mean"] | None = None,
         split_categorical: bool = False,

@@ -1,7 +1,7 @@
 """Epochs that are drawn with replacement, in proportion to weights, and still read whole blocks.
 
-An epoch has a numbered *ticket* for each item. Each block gets consecutive tickets, as many as its share of the
-weight. The tickets are shuffled as rows would be, and each then draws an item of its block by their weights.
+An epoch has a numbered *draw* for each item. Each block gets consecutive draws, as many as its share of the
+weight. The draws are shuffled as rows would be, and each then draws an item of its block by their weights.
 So only the blocks' sums are kept, and an item's own weight is read when its block is in memory anyway.
 """
 
@@ -59,13 +59,13 @@ class WeightedOrder(Order):
     def windows_of(self, interval: range) -> Iterator[Window]:
         key, edges = derive_key("draws", self.seed, self.epoch), self.tiling.edges
         for window in self._shuffle.windows_of(interval):
-            tickets, blocks = window.runs.cut_at(self._ticket_edges)
+            draws, blocks = window.runs.cut_at(self._draw_edges)
             items = Runs(edges[blocks], edges[blocks + 1] - edges[blocks])
-            yield _DrawnWindow(window, tickets, items, key, self.weights)
+            yield _DrawnWindow(window, draws, items, key, self.weights)
 
     @cached_property
-    def _ticket_edges(self) -> Indices:
-        """Each block's first ticket, and then their count. Shares are rounded at random, and so without bias."""
+    def _draw_edges(self) -> Indices:
+        """Each block's first draw, and then their count. Shares are rounded at random, and so without bias."""
         reached = np.append(0, np.cumsum(self.weights.sums))
         exact = reached / reached[-1] * self.tiling.rows
         whole = exact.astype(np.int64)
@@ -78,12 +78,12 @@ class WeightedOrder(Order):
         tiling, settings = self.tiling, (self.seed, self.epoch, self.world_size)
         if self.is_full or tiling.rows <= tiling.window_rows:
             return FullShuffle(tiling, *settings)
-        # A heavy block's tickets go in several pieces, to different windows. Each piece costs a block's read.
-        counts, blocks = np.diff(self._ticket_edges), len(self.weights.sums)
+        # A heavy block's draws go in several pieces, to different windows. Each piece costs a block's read.
+        counts, blocks = np.diff(self._draw_edges), len(self.weights.sums)
         pieces = -(-counts // (config.PIECE_BLOCKS * -(-tiling.rows // blocks)))
         of_block = np.repeat(np.arange(blocks), pieces)
         within = Runs(np.zeros_like(pieces), pieces).positions()
-        edges = self._ticket_edges[of_block] + counts[of_block] * within // pieces[of_block]
+        edges = self._draw_edges[of_block] + counts[of_block] * within // pieces[of_block]
         return _PieceShuffle(
             tiling, *settings, np.append(edges, tiling.rows), np.diff(tiling.edges)[of_block]
         )
@@ -91,7 +91,7 @@ class WeightedOrder(Order):
 
 @dataclass(frozen=True)
 class _PieceShuffle(BlockShuffle):
-    """Of tickets. Each window has pieces from all along the file, in proportion and not just on average."""
+    """Of draws. Each window has pieces from all along the file, in proportion and not just on average."""
 
     edges: Indices
     costs: Indices
@@ -138,18 +138,18 @@ def evenly_shuffled(count: int, key: int) -> Indices:
 
 
 class _DrawnWindow(WindowOver):
-    """Serves the item that each of another window's tickets draws. A run of `tickets` draws from one of `blocks`."""
+    """Serves the item that each of another window's draws draws. A run of `draws` draws from one of `blocks`."""
 
-    def __init__(self, window: Window, tickets: Runs, blocks: Runs, key: int, weights: BlockWeights) -> None:
+    def __init__(self, window: Window, draws: Runs, blocks: Runs, key: int, weights: BlockWeights) -> None:
         super().__init__(window.numbered(), Runs.covering(*blocks.ranges.T))
-        self._tickets, self._blocks, self._draw_key, self._read = tickets, blocks, key, weights.read
+        self._draws, self._blocks, self._draw_key, self._read = draws, blocks, key, weights.read
 
     def prepare(self, table: kernels.RowTable | None, threads: int, is_stopped: Callable[[], bool]) -> None:
-        tickets, blocks = self._tickets, self._blocks
-        places = np.append(0, np.cumsum(tickets.lengths))
+        draws, blocks = self._draws, self._blocks
+        places = np.append(0, np.cumsum(draws.lengths))
         is_small = (blocks.firsts + blocks.lengths).max() <= np.iinfo(np.int32).max
         self._drawn = np.empty(places[-1], np.int32 if is_small else np.int64)
-        steps = np.cumsum(np.maximum(blocks.lengths, tickets.lengths)) // config.WEIGHTS_AT_A_TIME
+        steps = np.cumsum(np.maximum(blocks.lengths, draws.lengths)) // config.WEIGHTS_AT_A_TIME
 
         def draw(part: tuple[int, int]) -> None:
             start, stop = part
@@ -158,7 +158,7 @@ class _DrawnWindow(WindowOver):
             some = Runs(blocks.firsts[start:stop], blocks.lengths[start:stop])
             drawn = np.empty(places[stop] - places[start], np.int64)
             weights = self._read(some.positions(), table)
-            runs = some.firsts, some.lengths, tickets.firsts[start:stop], tickets.lengths[start:stop]
+            runs = some.firsts, some.lengths, draws.firsts[start:stop], draws.lengths[start:stop]
             kernels.draw_items(self._draw_key, weights, np.column_stack(runs), drawn)
             self._drawn[places[start] : places[stop]] = drawn
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
-from mmapmatrix._base import Kind, counted, notify, progress_bar
+from mmapmatrix._base import WarningKind, counted, progress_bar, warn
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._io.names import source_name
 from mmapmatrix._io.paths import Paths
@@ -59,18 +59,18 @@ def verify(source: Matrix | Paths, *, key: str | None = None, progress: bool | N
         verdicts = list(_run(_checks_of(source._view, key), progress))
     else:
         verdicts = list(check_files(source, key, progress))
-    tell_of_unchecked(verdicts)
+    warn_of_unchecked(verdicts)
     damage = [verdict.damage for verdict in verdicts if verdict.damage]
     if damage:
         more = [f"and {counted(len(damage) - _SHOWN, 'more file')}"] if len(damage) > _SHOWN else []
         raise FormatError("\n".join(damage[:_SHOWN] + more))
 
 
-def tell_of_unchecked(verdicts: list[Verdict]) -> None:
+def warn_of_unchecked(verdicts: list[Verdict]) -> None:
     if paths := [verdict.path for verdict in verdicts if not verdict.has_checksums]:
         others = f" and {counted(len(paths) - 1, 'other file')} have" if len(paths) > 1 else " has"
-        notify(
-            Kind.NO_CHECKSUMS,
+        warn(
+            WarningKind.NO_CHECKSUMS,
             f"{paths[0]}{others} no stored checksums, so there is nothing to check the values against; "
             "files that mmapmatrix writes have them (for .npy, in the .meta)",
         )

@@ -1,8 +1,8 @@
 """Rows of [1, X, Y] reduced to a square's worth, from which least squares loses nothing.
 
-A *root* of some rows is the top rows of their QR factor, one for each column of [1, X], and then one more. That last
+A *r* of some rows is the top rows of their QR factor, one for each column of [1, X], and then one more. That last
 row has the length of what those columns leave unexplained of each target. For any coefficients, a target's squared
-errors add up to the same over the root as over the rows.
+errors add up to the same over the r as over the rows.
 """
 
 from __future__ import annotations
@@ -32,40 +32,40 @@ _MOST_QUICK_COLUMNS = 500  # with more, one call of LAPACK can keep Ctrl-C waiti
 
 @dataclass(frozen=True)
 class Factor:
-    """The root of [1, X, Y] less `shift`, each row times the square root of its weight. Only its first row has a 1."""
+    """The r of [1, X, Y] less `shift`, each row times the square root of its weight. Only its first row has a 1."""
 
     rows: int
     shift: Floats
     """For X, then Y."""
-    root: Floats
+    r: Floats
 
     @property
     def weight(self) -> float:
-        return float(self.root[0, 0] ** 2)
+        return float(self.r[0, 0] ** 2)
 
     @property
     def means(self) -> Floats:
         """Of X, then Y."""
-        return np.asarray(self.shift + self.root[0, 1:] / self.root[0, 0])
+        return np.asarray(self.shift + self.r[0, 1:] / self.r[0, 0])
 
     def about(self, centre: Floats | float) -> Floats:
         """Stands for the rows of [X, Y] less `centre`. That adds a multiple of the ones, all in the first row."""
-        rows = self.root[:, 1:].copy()
-        rows[0] += self.root[0, 0] * (self.shift - centre)
+        rows = self.r[:, 1:].copy()
+        rows[0] += self.r[0, 0] * (self.shift - centre)
         return rows
 
     def system(self, fit_intercept: bool) -> Floats:
         """Stands for the rows of [X, Y], centred if there is an intercept."""
-        return self.root[1:, 1:] if fit_intercept else self.about(0.0)
+        return self.r[1:, 1:] if fit_intercept else self.about(0.0)
 
 
-def root_by_qr(rows: Floats, unknowns: int) -> Floats:
+def r_factor_by_qr(rows: Floats, unknowns: int) -> Floats:
     """The columns after the first `unknowns` are the targets."""
     upper = run(upper_by_qr, rows)
-    root = np.zeros((unknowns + 1, rows.shape[1]))
-    root[: min(len(upper), unknowns)] = upper[:unknowns]
-    root[-1, unknowns:] = norms(upper[unknowns:, unknowns:])
-    return root
+    r = np.zeros((unknowns + 1, rows.shape[1]))
+    r[: min(len(upper), unknowns)] = upper[:unknowns]
+    r[-1, unknowns:] = norms(upper[unknowns:, unknowns:])
+    return r
 
 
 def upper_by_qr(rows: Floats) -> Floats:
@@ -79,8 +79,8 @@ def upper_by_qr(rows: Floats) -> Floats:
     return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
-def root_by_cholesky(gram: Floats, unknowns: int, is_zero: Callable[[Any], bool]) -> Floats | None:
-    """The same root from the Gram matrix, or None where that would lose accuracy.
+def r_factor_by_cholesky(gram: Floats, unknowns: int, is_zero: Callable[[Any], bool]) -> Floats | None:
+    """The same r from the Gram matrix, or None where that would lose accuracy.
 
     `is_zero` tells whether the columns of a mask hold nothing but zeros, and not just values too small to square.
     """
@@ -98,10 +98,10 @@ def root_by_cholesky(gram: Floats, unknowns: int, is_zero: Callable[[Any], bool]
     unexplained = squares[unknowns:] - np.square(explained).sum(axis=0)
     if (unexplained < _SAFE_UNEXPLAINED * squares[unknowns:]).any():
         return None
-    root = np.zeros((unknowns + 1, len(gram)))
-    root[np.ix_(live, live)] = lower.T * scale
-    root[live, unknowns:], root[-1, unknowns:] = explained, np.sqrt(unexplained)
-    return root
+    r = np.zeros((unknowns + 1, len(gram)))
+    r[np.ix_(live, live)] = lower.T * scale
+    r[live, unknowns:], r[-1, unknowns:] = explained, np.sqrt(unexplained)
+    return r
 
 
 def run(routine: Callable[..., Result], matrix: Floats, *arguments: Any) -> Result:

@@ -17,16 +17,16 @@ import numpy as np
 from mmapmatrix._base import (
     Array,
     Indices,
-    Kind,
     Mask,
+    WarningKind,
     at_least,
     config,
     listed,
-    notify,
     quoted,
     require,
     require_memory,
     unknown_column,
+    warn,
 )
 from mmapmatrix._base.checks import checked_progress
 from mmapmatrix._io.paths import PathName, Paths
@@ -48,7 +48,7 @@ from mmapmatrix._models.examples import names_a_column, report_skipped, weight_v
 from mmapmatrix._table.categories import UNSEEN, codes_by_text, has_same_codes, recode, require_codes
 from mmapmatrix._table.frames import labels_of_index
 from mmapmatrix._view.reduce import even_edges, scan
-from mmapmatrix._view.splits import tell_of_overlap
+from mmapmatrix._view.splits import warn_of_overlap
 from mmapmatrix._view.view import View, row_number
 
 
@@ -87,16 +87,16 @@ def to_lightgbm(
     from mmapmatrix._models import boosting_lightgbm as adapter
 
     dtype = "float32" if np.can_cast(view.dtype, np.float32) else "float64"
-    request = Request(view, target, features, exclude, sample_weight, dtype)
-    spec = request.spec(reference, library.Booster, adapter.trained_columns, adapter.MatrixDataset)
+    request = BoostingArguments(view, target, features, exclude, sample_weight, dtype)
+    spec = request.spec(reference, library.Booster, adapter.trained_columns, adapter.BinnedDataset)
     if len(spec.targets) > 1:
         raise ValueError(f"LightGBM learns one target, so make a set for each of {listed(spec.targets)}")
     rows = BoostingRows(view, spec, request.weights(), reference is None, checked_progress(progress))
     if reference is None:
-        LIGHTGBM.tell_of_changes(spec.features)
+        LIGHTGBM.warn_of_changes(spec.features)
     if not spec.targets:
         return rows.all_features()
-    return adapter.MatrixDataset(rows, None if isinstance(reference, library.Booster) else reference)
+    return adapter.BinnedDataset(rows, None if isinstance(reference, library.Booster) else reference)
 
 
 def to_xgboost(
@@ -143,11 +143,11 @@ def to_xgboost(
     prefix = None if cache_prefix is None else os.path.abspath(os.path.expanduser(cache_prefix))
     if prefix is not None and not os.path.isdir(folder := os.path.dirname(prefix)):
         raise FileNotFoundError(f"the folder of cache_prefix, {folder}, does not exist")
-    request = Request(view, target, features, exclude, sample_weight, "float32")
+    request = BoostingArguments(view, target, features, exclude, sample_weight, "float32")
     spec = request.spec(reference, library.Booster, adapter.trained_columns, library.DMatrix)
     rows = BoostingRows(view, spec, request.weights(), reference is None, checked_progress(progress))
     if reference is None:
-        XGBOOST.tell_of_changes(spec.features)
+        XGBOOST.warn_of_changes(spec.features)
     if not spec.targets:
         return adapter.rows_to_predict(rows)
     bins = None if isinstance(reference, library.Booster) else reference
@@ -161,7 +161,7 @@ TrainedColumns = Callable[[Any, View], tuple[list[str], dict[str, list[str]]]]
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class BoostingArguments:
     view: View
     target: Any
     features: Any
@@ -181,7 +181,7 @@ class Request:
             spec = self._following(self._spec_of_model(*trained_columns(reference, self.view)))
         elif isinstance(reference, set_class) and hasattr(reference, "_rows"):
             spec = self._following(reference._rows.spec)
-            tell_of_overlap(reference._rows.view, self.view)
+            warn_of_overlap(reference._rows.view, self.view)
         else:
             raise TypeError(
                 "reference is a training set that this function made, or a Booster, "
@@ -289,7 +289,7 @@ class BoostingRows:
         require_same_kinds([*spec.features, *spec.targets], spec.categories, view)
         values, used = _survey(view, spec, progress)
         self.spec, self.progress = _without_later_categories(spec, used) if is_training else spec, progress
-        _tell_of_unseen(view, self.spec, used)
+        _warn_of_unseen(view, self.spec, used)
 
         labels = values[:, : len(spec.targets)]
         is_kept = _has_target(labels, spec)
@@ -402,14 +402,15 @@ def _without_later_categories(spec: Spec, used: dict[str, Mask]) -> Spec:
     )
 
 
-def _tell_of_unseen(view: View, spec: Spec, used: dict[str, Mask]) -> None:
+def _warn_of_unseen(view: View, spec: Spec, used: dict[str, Mask]) -> None:
     unseen = []
     for name, is_used in used.items():
         texts, known = view.categories[name], set(spec.categories[name])
         unseen += [f"{name}={texts[code]}" for code in np.flatnonzero(is_used) if texts[code] not in known]
     if unseen:
-        notify(
-            Kind.UNSEEN_CATEGORIES, f"training saw no {listed(unseen)}; such a category is treated as missing"
+        warn(
+            WarningKind.UNSEEN_CATEGORIES,
+            f"training saw no {listed(unseen)}; such a category is treated as missing",
         )
 
 
@@ -452,14 +453,14 @@ class Naming:
             for column, name in zip(columns, plain, strict=True)
         ]
 
-    def tell_of_changes(self, columns: Sequence[str]) -> None:
+    def warn_of_changes(self, columns: Sequence[str]) -> None:
         """LightGBM's users know that it turns spaces into "_"."""
         pairs = zip(columns, self.accepted(columns), strict=True)
         if changed := {
             column: name for column, name in pairs if name not in (column, column.replace(" ", "_"))
         }:
-            notify(
-                Kind.RENAMED_FEATURES,
+            warn(
+                WarningKind.RENAMED_FEATURES,
                 f"{self.library} cannot take {listed(list(changed))} for a name, "
                 f"so the model has {listed(list(changed.values()))}",
             )

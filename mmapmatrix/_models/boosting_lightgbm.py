@@ -1,5 +1,7 @@
 """LightGBM's side of `to_lightgbm`."""
 
+from __future__ import annotations
+
 from collections.abc import Generator
 from contextlib import closing
 from typing import Any, Self
@@ -61,10 +63,10 @@ class MatrixSequence(lightgbm.Sequence):  # type: ignore[misc]
         return self._current
 
 
-class MatrixDataset(lightgbm.Dataset):  # type: ignore[misc]
+class BinnedDataset(lightgbm.Dataset):  # type: ignore[misc]
     """It keeps its way to the rows, so LightGBM can bin them again when a parameter calls for it."""
 
-    def __init__(self, rows: BoostingRows, reference: "MatrixDataset | None") -> None:
+    def __init__(self, rows: BoostingRows, reference: BinnedDataset | None) -> None:
         self._rows, self._sequence, spec = rows, MatrixSequence(rows, rows.view), rows.spec
         super().__init__(
             self._sequence,
@@ -102,7 +104,7 @@ class MatrixDataset(lightgbm.Dataset):  # type: ignore[misc]
 
     def set_reference(self, reference: Any) -> Any:
         """`lightgbm.train` calls this for each validation set, and matches columns and codes by position."""
-        if isinstance(reference, MatrixDataset) and not self._rows.fits(reference._rows):
+        if isinstance(reference, BinnedDataset) and not self._rows.fits(reference._rows):
             raise ValueError(
                 "this validation set has other columns or category codes than the training set; "
                 "make it with to_lightgbm(matrix, reference=the training set)"

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmapmatrix._base import Floats, Kind, Mask, notify
+from mmapmatrix._base import Floats, Mask, WarningKind, warn
 from mmapmatrix._models.algebra import gram_of, mirrored, run
 from mmapmatrix._models.examples import CANNOT_SQUARE
-from mmapmatrix._models.folds import Choice
+from mmapmatrix._models.folds import AlphaChoice
 from mmapmatrix._models.solvers import commonest
-from mmapmatrix._models.wide import Block, Columns, Pick, Side, deviations
+from mmapmatrix._models.wide import Block, ColumnPicker, Side, WideMatrix, deviations
 
 _SQUARES_ALIVE = 12  # at the peak, in float64 arrays of rows × rows
 _SQUARES_A_FOLD = 6
@@ -26,7 +26,7 @@ _SAFE, _USABLE, _NULL = 1e-9, 1e-12, 1e-14
 class DualSolution:
     means: Floats
     coefficients: Floats
-    choice: Choice
+    choice: AlphaChoice
     rank: int
     is_constant: Mask
     is_live: Mask
@@ -38,7 +38,11 @@ def dual_bytes(rows: int, folds: int) -> int:
 
 
 def solve_dual(
-    columns: Columns, alphas: Floats, may_give_up: bool, standardize: bool = False, is_for_mean: bool = False
+    columns: WideMatrix,
+    alphas: Floats,
+    may_give_up: bool,
+    standardize: bool = False,
+    is_for_mean: bool = False,
 ) -> DualSolution | None:
     """None if it gives up for lack of accuracy. An alpha is set against the sum of squared errors, or their mean."""
     sides, errors = [*columns.folds, columns.whole], np.empty((len(alphas), len(columns.folds)))
@@ -55,12 +59,12 @@ def solve_dual(
                     min(accuracy, spectrum.accuracy(alphas[at])),
                 )
         finals[is_penalized] = scaling, _Spectrum(columns, columns.whole, kernels[-1], is_for_mean)
-    choice = Choice(alphas, errors)
+    choice = AlphaChoice(alphas, errors)
     scaling, spectrum = finals[bool(choice.alpha)]
     if (accuracy := min(accuracy, spectrum.accuracy(choice.alpha))) < _SAFE:
         if may_give_up:
             return None
-        _tell_of_lost_digits(accuracy)
+        _warn_of_lost_digits(accuracy)
 
     means, coefficients, is_used, varies = _coefficients(columns, scaling, spectrum.multipliers(choice.alpha))
     is_live = is_used & varies
@@ -68,13 +72,14 @@ def solve_dual(
     return DualSolution(means, coefficients, choice, int(rank), is_used & ~varies, is_live)
 
 
-def _tell_of_lost_digits(accuracy: float) -> None:
+def _warn_of_lost_digits(accuracy: float) -> None:
     remedy = "rescale features that are far larger than the rest, or raise alpha"
     if accuracy < _USABLE:
         raise ValueError(f"the rows are too nearly alike for a fit of so many features in float64; {remedy}")
     digits = int(16 + np.log10(accuracy))
-    notify(
-        Kind.INEXACT_FIT, f"the rows are so nearly alike that the fit may have only {digits} digits; {remedy}"
+    warn(
+        WarningKind.INEXACT_FIT,
+        f"the rows are so nearly alike that the fit may have only {digits} digits; {remedy}",
     )
 
 
@@ -82,7 +87,7 @@ def _tell_of_lost_digits(accuracy: float) -> None:
 class _Scaling:
     """Without a penalty, many solutions fit equally well. Ours is the least after scaling, as from summaries."""
 
-    columns: Columns
+    columns: WideMatrix
     standardize: bool
     is_penalized: bool
 
@@ -112,7 +117,7 @@ class _Scaling:
         return factors
 
 
-def _kernels(columns: Columns, scaling: _Scaling, sides: list[Side]) -> list[Floats]:
+def _kernels(columns: WideMatrix, scaling: _Scaling, sides: list[Side]) -> list[Floats]:
     def of_block(block: Block) -> Floats:
         """One for all sides, or one for each."""
         if scaling.is_plain and (kernel := block.plain_kernel()) is not None:
@@ -139,7 +144,7 @@ def _kernels(columns: Columns, scaling: _Scaling, sides: list[Side]) -> list[Flo
 class _Spectrum:
     """The eigenvectors of a side's kernel, from which any alpha costs little."""
 
-    def __init__(self, columns: Columns, side: Side, kernel: Floats, is_for_mean: bool) -> None:
+    def __init__(self, columns: WideMatrix, side: Side, kernel: Floats, is_for_mean: bool) -> None:
         train, self._side = side.train, side
         self._unit = 1.0 if is_for_mean else 1 / side.weight
         self._roots, self._targets = np.sqrt(side.shares[train]), columns.centred_targets(side)
@@ -180,7 +185,7 @@ class _Spectrum:
 
 
 def _coefficients(
-    columns: Columns, scaling: _Scaling, multipliers: Floats
+    columns: WideMatrix, scaling: _Scaling, multipliers: Floats
 ) -> tuple[Floats, Floats, Mask, Mask]:
     """The means and the coefficients, and which inputs are used, and which vary."""
     whole = columns.whole
@@ -190,7 +195,7 @@ def _coefficients(
 
     def of_block(block: Block) -> tuple[Floats, Floats, Mask, Mask]:
         factors = np.ones(len(block.shift))
-        pick: Pick = block.plain_columns
+        pick: ColumnPicker = block.plain_columns
         if not scaling.is_plain or (products := block.plain_products(weightings)) is None:
             values = block.filled(whole)
             factors, products, pick = (

@@ -34,7 +34,7 @@ from mmapmatrix._models.examples import (
     view_to_predict,
 )
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._table.casting import RoundingNotice, cast_rows
+from mmapmatrix._table.casting import RoundingWarner, cast_rows
 from mmapmatrix._table.frames import index_name, is_frame
 from mmapmatrix._table.schema import storable_names
 from mmapmatrix._view.index import bounded_runs
@@ -418,7 +418,7 @@ def write_predictions(
     predicted = [f"predicted_{name}" if name in kept.by_name else name for name in targets]
     names = storable_names([*kept.names, *predicted])
     metadata = Metadata(columns=names, index_name=kept.schema.index_name, categories=kept.categories)
-    rounding = RoundingNotice(_DTYPE)
+    rounding = RoundingWarner(_DTYPE)
     with writer_for(out)(out, _DTYPE, overwrite) as writer:
         writer.start(lambda: metadata)
         for batch in batches:

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Floats, Kind, counted, listed, notify
+from mmapmatrix._base import Array, DType, Floats, WarningKind, counted, listed, warn
 from mmapmatrix._load.encoder import InputEncoder
 from mmapmatrix._load.features import GIVEN_WEIGHTS, Inputs, as_list, by_position, column_names, weight_column
 from mmapmatrix._matrix.matrix import Matrix, matrix_of
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._store.rows import is_scalar
-from mmapmatrix._table.casting import RoundingNotice
+from mmapmatrix._table.casting import RoundingWarner
 from mmapmatrix._table.categories import CategoryCoder, Words
 from mmapmatrix._table.frames import Frame, as_pandas, index_name, is_counter, is_frame, labels_of_index
 from mmapmatrix._table.schema import numbered_names, storable_names
@@ -44,7 +44,7 @@ class Examples:
                 "fit requires y to be passed, but the target y is None; give its values as y, or as target the name "
                 "or position of the column to predict, or a list of them"
             )
-        _tell_of_other_order(table, y=y, sample_weight=sample_weight)
+        _warn_of_other_order(table, y=y, sample_weight=sample_weight)
         # Positions count the caller's columns, so they become names before any is added or left out.
         given = {"target": target, "features": features, "exclude": exclude}
         target, features, exclude = (
@@ -73,7 +73,7 @@ class Examples:
     def to_score(cls, inputs: Inputs, model: str, table: Any, y: Any, sample_weight: Any) -> Examples:
         if y is None and is_array(table):
             raise ValueError("an array has the features alone, so give the targets too, as in score(X, y)")
-        _tell_of_other_order(table, y=y, sample_weight=sample_weight)
+        _warn_of_other_order(table, y=y, sample_weight=sample_weight)
         weight = _weight_column(table, outline_of(table), sample_weight) if is_scalar(sample_weight) else None
         if weight is not None and is_array(table):
             raise ValueError("an array has the features alone, so give sample_weight as values")
@@ -111,7 +111,7 @@ def view_to_predict(inputs: Inputs, model: str, table: Any, others: Sequence[str
     return view_of_array(values, inputs.features, inputs.vocabularies)
 
 
-def _tell_of_other_order(table: Any, **given: Any) -> None:
+def _warn_of_other_order(table: Any, **given: Any) -> None:
     """Values go by position, as in scikit-learn. With the same labels in another order, that is a likely mistake."""
     for argument, values in given.items():
         labels = table.index if hasattr(values, "iloc") and not is_array(table) else None
@@ -119,8 +119,8 @@ def _tell_of_other_order(table: Any, **given: Any) -> None:
             continue
         ours = labels if is_frame(table) else np.asarray(labels)
         if not np.array_equal(values.index, ours) and values.index.isin(ours).all():
-            notify(
-                Kind.LABELS_CHANGED,
+            warn(
+                WarningKind.LABELS_CHANGED,
                 f"{argument} has the matrix's row labels in another order, but is matched by position; to match by "
                 f"label, join it to the matrix and name its column, or else give {argument}.to_numpy()",
             )
@@ -310,7 +310,7 @@ def view_of_frame(table: Any, names: Collection[str], coded: Collection[str] = (
     dtype = np.result_type(np.float32, *set(dtypes))
     coder = CategoryCoder(frame.names, dict.fromkeys(texts, ()), dtype, is_fixed=False)
     values, rounded = frame.values(dtype, coder, range(len(frame.names)))
-    RoundingNotice(dtype).note(rounded, frame.names)
+    RoundingWarner(dtype).note(rounded, frame.names)
     return view_of_array(values, frame.names, coder.categories(), dtypes)
 
 
@@ -332,7 +332,7 @@ _SAMPLED_ROWS = 16
 
 
 def leave_out_targets(view: View, y: Any, values: Array, left_out: Collection[str]) -> list[str]:
-    """The further columns to leave out, with a notice: those with the name or the values of one of `y`."""
+    """The further columns to leave out, with a warning: those with the name or the values of one of `y`."""
     labels = [getattr(y, "name", None)] if values.ndim == 1 else getattr(y, "columns", ())
     # Integer labels are often pandas' own numbering, which says nothing.
     found = [label for label in labels if isinstance(label, str) and label in view.names]
@@ -340,8 +340,8 @@ def leave_out_targets(view: View, y: Any, values: Array, left_out: Collection[st
         found += _copies(view, target, {*found, *left_out})
     found = [name for name in dict.fromkeys(found) if name not in left_out]
     if found:
-        notify(
-            Kind.TARGET_AS_FEATURE,
+        warn(
+            WarningKind.TARGET_AS_FEATURE,
             f"y has the name or the values of {listed(found)}, left out of the features so as not to give the "
             "answer away; to settle it, name that in exclude, or in features",
         )
@@ -391,4 +391,4 @@ def report_skipped(names: Sequence[str], rows: int, used: int, purpose: str) -> 
         raise ValueError(f"there are no rows for {purpose}: {cause}")
     if used < rows:
         missing = f"{rows - used:,} of {counted(rows, 'row')}"
-        notify(Kind.MISSING_VALUES, f"{targets} is missing in {missing}, left out of {purpose}")
+        warn(WarningKind.MISSING_VALUES, f"{targets} is missing in {missing}, left out of {purpose}")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, Indices, Kind, Mask, at_least, notify, quoted
+from mmapmatrix._base import Array, Floats, Indices, Mask, WarningKind, at_least, quoted, warn
 from mmapmatrix._matrix.matrix import Folds, Matrix, folding_of
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._store.rows import RowList, RowMap, positions
@@ -98,8 +98,8 @@ def _compare_labels(theirs: Array | None, ours: Array | None, rows: Indices) -> 
                 f"cv has folds of other rows, or of another order: row {rows[at]:,} is {quoted(str(theirs[at]))} "
                 f"there, and {quoted(str(ours[at]))} in what is being fitted; {_ADVICE}"
             )
-    notify(
-        Kind.FOLDS_BY_POSITION,
+    warn(
+        WarningKind.FOLDS_BY_POSITION,
         "cv has folds of other data, and no row labels show that the order is the same, so they are matched by "
         f"position; if it may differ, {_ADVICE}",
     )
@@ -167,7 +167,7 @@ _AS_NO_PENALTY = 1e-3  # an alpha of 0 counts as this share of the next
 
 
 @dataclass(frozen=True)
-class Choice:
+class AlphaChoice:
     alphas: Floats
     errors: Floats
     """Alphas × folds: the mean squared error on the validation rows. With no folds, there is one alpha."""
@@ -181,10 +181,10 @@ class Choice:
         return float(self.alphas[self.best])
 
 
-def tell_of_edge(
-    choice: Choice, has_coefficients: bool, has_dropped: bool = False, better_settings: str = ""
+def warn_of_edge(
+    choice: AlphaChoice, has_coefficients: bool, has_dropped: bool = False, better_settings: str = ""
 ) -> None:
-    """A notice if the best alpha is the least or the greatest, unless the error has levelled off there.
+    """A warning if the best alpha is the least or the greatest, unless the error has levelled off there.
 
     `has_dropped` says that the penalty keeps a feature at 0. A small one can come in after a long level stretch.
     """
@@ -208,8 +208,8 @@ def tell_of_edge(
 
 def _tell(alpha: float, further: str, furthest: str, others: Floats, better_settings: str) -> None:
     first = f"set {better_settings}, so that the columns' units do not matter, or " if better_settings else ""
-    notify(
-        Kind.ALPHA_AT_EDGE,
+    warn(
+        WarningKind.ALPHA_AT_EDGE,
         f"the best alpha, {alpha:.3g}, is the {furthest} that was tried, and a {further} one may fit better; "
         f"{first}try alpha=[{','.join(f'{other:.3g}' for other in others)}]",
     )

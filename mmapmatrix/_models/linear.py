@@ -14,43 +14,43 @@ import numpy as np
 from mmapmatrix._base import (
     Array,
     Floats,
-    Kind,
     Mask,
+    WarningKind,
     config,
     counted,
     listed,
     machine,
-    notify,
     require,
     require_memory,
+    warn,
 )
 from mmapmatrix._base.checks import boolean, checked_progress
 from mmapmatrix._load.encoder import require_weight
 from mmapmatrix._load.features import Inputs
 from mmapmatrix._models.estimator import Regressor
 from mmapmatrix._models.examples import CANNOT_SQUARE, Examples, opened, report_skipped
-from mmapmatrix._models.folds import Choice, tell_of_edge
+from mmapmatrix._models.folds import AlphaChoice, warn_of_edge
 from mmapmatrix._table.frames import is_frame
 from mmapmatrix._view.join_store import own_dtype
 
 if TYPE_CHECKING:
     from mmapmatrix._models.algebra import Factor
-    from mmapmatrix._models.statistics import Summaries
-    from mmapmatrix._models.wide import Columns
+    from mmapmatrix._models.statistics import PartStatistics
+    from mmapmatrix._models.wide import WideMatrix
     from mmapmatrix._view.splits import Folding
 
 DEFAULT_FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Line:
+class LinearFit:
     """What a fit learned."""
 
     means: Floats
     """Of the inputs, then the targets."""
     coefficients: Floats
     """A row for each input, a column for each target."""
-    choice: Choice
+    choice: AlphaChoice
     more: dict[str, Array] = field(default_factory=dict)
 
 
@@ -120,18 +120,18 @@ class LinearModel(Regressor):
         with one_blas_thread(min(len(view), inputs.width)):
             line, rows = self._fit_by_shape(examples, folding, alphas, client, progress)
         self._keep(line, inputs, rows, len(view) - rows)
-        self._tell_of_edge(line)
+        self._warn_of_edge(line)
         return self
 
-    def _tell_of_edge(self, line: Line) -> None:
-        tell_of_edge(line.choice, bool(line.coefficients.any()))
+    def _warn_of_edge(self, line: LinearFit) -> None:
+        warn_of_edge(line.choice, bool(line.coefficients.any()))
 
     def _fit_by_shape(
         self, examples: Examples, folding: Folding, alphas: Floats | None, client: Any, progress: bool | None
-    ) -> tuple[Line, int]:
+    ) -> tuple[LinearFit, int]:
         """The line, and how many rows have a target."""
         from mmapmatrix._models.statistics import summarize, summarize_on_cluster, summary_bytes
-        from mmapmatrix._models.wide import Columns
+        from mmapmatrix._models.wide import WideMatrix
 
         view, inputs = examples.view, examples.inputs
         for_rows, for_columns = summary_bytes(examples, folding), self._column_bytes(examples, folding)
@@ -143,11 +143,11 @@ class LinearModel(Regressor):
         _require_room(for_columns if by_columns else for_rows, examples)
         if by_columns:
             if client is not None:
-                notify(
-                    Kind.FITTED_HERE,
+                warn(
+                    WarningKind.FITTED_HERE,
                     "a wide matrix is fitted by its columns, in this process and not on the cluster",
                 )
-            columns = Columns(examples, folding, bool(self.fit_intercept), progress)
+            columns = WideMatrix(examples, folding, bool(self.fit_intercept), progress)
             if (line := self._fit_columns(columns, alphas, can_summarize)) is not None:
                 return line, columns.rows_with_target
         if client is None:
@@ -165,11 +165,11 @@ class LinearModel(Regressor):
 
     @abstractmethod
     def _fit_summaries(
-        self, examples: Examples, summaries: Summaries, folding: Folding, alphas: Any
-    ) -> Line: ...
+        self, examples: Examples, summaries: PartStatistics, folding: Folding, alphas: Any
+    ) -> LinearFit: ...
 
     @abstractmethod
-    def _fit_columns(self, columns: Columns, alphas: Any, can_summarize: bool) -> Line | None:
+    def _fit_columns(self, columns: WideMatrix, alphas: Any, can_summarize: bool) -> LinearFit | None:
         """None if that would lose accuracy, and summaries can serve instead."""
 
     @abstractmethod
@@ -178,12 +178,12 @@ class LinearModel(Regressor):
 
     def _cross_validate(
         self,
-        summaries: Summaries,
+        summaries: PartStatistics,
         folding: Folding,
         inputs: Inputs,
         alphas: Floats,
         path: Callable[[Factor], Floats],
-    ) -> Choice:
+    ) -> AlphaChoice:
         """`path` gives the coefficients for each alpha, from a fold's training rows."""
         errors, width = np.empty((len(alphas), len(folding))), inputs.width
         for fold, (train, valid) in enumerate(summaries.folds(folding)):
@@ -194,9 +194,9 @@ class LinearModel(Regressor):
             rows = valid.about(means if self.fit_intercept else 0.0)
             misses = rows[:, :width] @ coefficients - rows[:, width:]
             errors[:, fold] = np.square(misses).sum(axis=1).mean(axis=1) / valid.weight
-        return Choice(alphas, errors)
+        return AlphaChoice(alphas, errors)
 
-    def _keep(self, line: Line, inputs: Inputs, seen: int, skipped: int) -> None:
+    def _keep(self, line: LinearFit, inputs: Inputs, seen: int, skipped: int) -> None:
         means, choice = line.means, line.choice
         intercepts = means[inputs.width :] - means[: inputs.width] @ line.coefficients
         learned = {"coef": line.coefficients.T, "intercept": intercepts * bool(self.fit_intercept) + 0.0}
@@ -226,7 +226,7 @@ class LinearModel(Regressor):
             arrays = {"alphas": np.array([self.alpha], np.float64), "mse_path": np.empty((1, 0))}
         self.alphas_, errors = arrays["alphas"], arrays["mse_path"]
         self.mse_path_ = errors.reshape(len(self.alphas_), errors.shape[1])
-        self.alpha_ = Choice(self.alphas_, self.mse_path_).alpha
+        self.alpha_ = AlphaChoice(self.alphas_, self.mse_path_).alpha
 
 
 def checked_alphas(alpha: Any, wanted: str, allows_zero: bool) -> Floats:
@@ -322,8 +322,8 @@ class LinearRegressor(LinearModel):
         return checked_alphas(self.alpha, "a finite number, 0 or more, or a list of them", allows_zero=True)
 
     def _fit_summaries(
-        self, examples: Examples, summaries: Summaries, folding: Folding, alphas: Floats
-    ) -> Line:
+        self, examples: Examples, summaries: PartStatistics, folding: Folding, alphas: Floats
+    ) -> LinearFit:
         from mmapmatrix._models.solvers import solve, solve_each
 
         inputs, fit_intercept, precision = examples.inputs, bool(self.fit_intercept), _precision(examples)
@@ -338,9 +338,9 @@ class LinearRegressor(LinearModel):
         if not choice.alpha:
             freedom = whole.rows - solution.rank - fit_intercept
             more |= {"stderr": solution.standard_errors.T, "freedom": np.array(freedom)}
-        return Line(whole.means, solution.coefficients, choice, more)
+        return LinearFit(whole.means, solution.coefficients, choice, more)
 
-    def _fit_columns(self, columns: Columns, alphas: Floats, can_summarize: bool) -> Line | None:
+    def _fit_columns(self, columns: WideMatrix, alphas: Floats, can_summarize: bool) -> LinearFit | None:
         from mmapmatrix._models.dual import solve_dual
 
         if (dual := solve_dual(columns, alphas, may_give_up=can_summarize)) is None:
@@ -351,7 +351,7 @@ class LinearRegressor(LinearModel):
         if not dual.choice.alpha:
             width, targets = dual.coefficients.shape
             more |= {"stderr": np.full((targets, 1 + width), np.nan), "freedom": np.array(0)}
-        return Line(dual.means, dual.coefficients, dual.choice, more)
+        return LinearFit(dual.means, dual.coefficients, dual.choice, more)
 
     def _column_bytes(self, examples: Examples, folding: Folding) -> int:
         from mmapmatrix._models.dual import dual_bytes
@@ -400,7 +400,7 @@ def _report_dependence(schema: Inputs, is_constant: Mask, is_collinear: Mask) ->
             "equally well; leave one out of features, or set alpha"
         )
     if findings:
-        notify(Kind.DEPENDENT_FEATURES, "; and ".join(findings))
+        warn(WarningKind.DEPENDENT_FEATURES, "; and ".join(findings))
 
 
 # ---- `ElasticNetRegressor`.
@@ -449,14 +449,16 @@ class ElasticNetRegressor(LinearModel):
         wanted = '"auto", a finite number above 0 (LinearRegressor fits with none), or a list of such numbers'
         return -np.sort(-checked_alphas(self.alpha, wanted, allows_zero=False))
 
-    def _tell_of_edge(self, line: Line) -> None:
+    def _warn_of_edge(self, line: LinearFit) -> None:
         is_used = np.asarray(line.coefficients.any(axis=1))
         has_dropped = not is_used[self._schema.is_numeric].all()  # a lasso always drops one of the categories
         is_free_of_units = self.l1_ratio == 1 and self.standardize
         better = 'alpha="auto", l1_ratio=1 and standardize=True (--alpha auto --l1-ratio 1 --standardize)'
-        tell_of_edge(line.choice, bool(is_used.any()), has_dropped, "" if is_free_of_units else better)
+        warn_of_edge(line.choice, bool(is_used.any()), has_dropped, "" if is_free_of_units else better)
 
-    def _fit_summaries(self, examples: Examples, summaries: Summaries, folding: Folding, alphas: Any) -> Line:
+    def _fit_summaries(
+        self, examples: Examples, summaries: PartStatistics, folding: Folding, alphas: Any
+    ) -> LinearFit:
         from mmapmatrix._models.solvers import FOR_A_FOLD, FOR_THE_MODEL, Descent
 
         descent, inputs, whole = Descent(float(self.l1_ratio)), examples.inputs, summaries.whole()
@@ -475,7 +477,7 @@ class ElasticNetRegressor(LinearModel):
             descent.path(columns, target, [choice.alpha], zeros, FOR_THE_MODEL)[0] for target in targets
         ]
         descent.report()
-        return Line(whole.means, (np.array(coefficients) / scales).T, choice)
+        return LinearFit(whole.means, (np.array(coefficients) / scales).T, choice)
 
     def _problem(self, factor: Factor, width: int) -> tuple[Floats, Floats, Floats]:
         """A row for each input, one for each target, and what the inputs were divided by."""
@@ -491,7 +493,7 @@ class ElasticNetRegressor(LinearModel):
             scales,
         )
 
-    def _fit_columns(self, columns: Columns, alphas: Any, can_summarize: bool) -> Line | None:
+    def _fit_columns(self, columns: WideMatrix, alphas: Any, can_summarize: bool) -> LinearFit | None:
         from mmapmatrix._models.dual import solve_dual
         from mmapmatrix._models.solvers import Descent
         from mmapmatrix._models.working_set import fit_by_working_sets
@@ -501,9 +503,9 @@ class ElasticNetRegressor(LinearModel):
             dual = solve_dual(
                 columns, alphas, may_give_up=can_summarize, standardize=standardize, is_for_mean=True
             )
-            return None if dual is None else Line(dual.means, dual.coefficients, dual.choice)
+            return None if dual is None else LinearFit(dual.means, dual.coefficients, dual.choice)
         descent = Descent(float(self.l1_ratio))
-        line = Line(*fit_by_working_sets(columns, descent, alphas, standardize))
+        line = LinearFit(*fit_by_working_sets(columns, descent, alphas, standardize))
         descent.report()
         return line
 

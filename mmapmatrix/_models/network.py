@@ -31,7 +31,7 @@ from mmapmatrix._models.examples import (
     report_skipped,
 )
 from mmapmatrix._store.rows import is_scalar
-from mmapmatrix._view.splits import shard_rows, split_rows, tell_of_overlap
+from mmapmatrix._view.splits import shard_rows, split_rows, warn_of_overlap
 
 _ACTIVATIONS_AT_A_TIME = 1 << 18
 _BYTES_A_WEIGHT = 24  # with its gradient, Adam's two moments, the best so far, and DDP's copy
@@ -146,7 +146,7 @@ class MLPRegressor(Regressor):
         train, held_out = examples, None
         if valid is not None:
             held_out = self._given_rows(valid, schema, examples.weight if is_scalar(sample_weight) else None)
-            tell_of_overlap(view, held_out.view)
+            warn_of_overlap(view, held_out.view)
         elif self.early_stopping:
             share = self.validation_fraction
             parts = split_rows(view.rows, (1 - share, share), self.random_state, random=True)

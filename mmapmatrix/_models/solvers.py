@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mmapmatrix._base import Floats, Kind, Mask, notify
+from mmapmatrix._base import Floats, Mask, WarningKind, warn
 from mmapmatrix._base.threads import stop_if_abandoned
 from mmapmatrix._load.features import Inputs
-from mmapmatrix._models.algebra import Factor, gram_of, has_eigenvalues_above, norms, root_by_qr, run
+from mmapmatrix._models.algebra import Factor, gram_of, has_eigenvalues_above, norms, r_factor_by_qr, run
 from mmapmatrix._models.examples import CANNOT_SQUARE
 from mmapmatrix._native import kernels
 
@@ -42,8 +42,8 @@ def solve(factor: Factor, inputs: Inputs, alpha: float, fit_intercept: bool, pre
     system = np.hstack([system[:, live], system[:, width:]])
     if alpha:
         system = np.vstack([system, np.sqrt(alpha) * np.eye(len(live), system.shape[1])])
-    root = root_by_qr(system, len(live))
-    (upper, right), unexplained = np.hsplit(root[:-1], [len(live)]), root[-1, len(live) :]
+    r = r_factor_by_qr(system, len(live))
+    (upper, right), unexplained = np.hsplit(r[:-1], [len(live)]), r[-1, len(live) :]
     scale = norms(upper)
     # The cap keeps a column of few distinct values far from zero from passing for rounding error.
     noise = np.minimum(precision[live] * norms(factor.about(0.0)[:, live]) / scale, 1e-3) * (alpha == 0)
@@ -196,8 +196,8 @@ class Descent:
         for effort, what in ((FOR_THE_MODEL, "coef_"), (FOR_A_FOLD, "mse_path_")):
             if failures := [(gap, alpha) for each, alpha, gap in self.unconverged if each is effort]:
                 gap, alpha = max(failures)
-                notify(
-                    Kind.INEXACT_FIT,
+                warn(
+                    WarningKind.INEXACT_FIT,
                     f"coordinate descent did not converge, so {what} is inexact: at alpha={alpha:.3g} the duality "
                     f"gap is {gap:.1e} of the target's variance, above {effort.enough:.0e}; nearly collinear "
                     "features cause this, so raise alpha, lower l1_ratio or set standardize=True",

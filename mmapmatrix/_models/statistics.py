@@ -21,25 +21,25 @@ from mmapmatrix._base import (
     Floats,
     Indices,
     Mask,
-    Notice,
-    Total,
-    collecting_notices,
+    WarningRecord,
+    WarningTotal,
+    collecting_warnings,
     config,
-    give,
-    merging_notices,
+    emit,
+    merging_warnings,
     progress_bar,
     require,
 )
 from mmapmatrix._base.ranges import equal_share
 from mmapmatrix._base.threads import stop_if_abandoned
-from mmapmatrix._load.encoder import Batch, refuse_infinity
+from mmapmatrix._load.encoder import EncodedRows, refuse_infinity
 from mmapmatrix._load.features import Inputs
 from mmapmatrix._models.algebra import (
     Factor,
     as_staged,
     column_products,
-    root_by_cholesky,
-    root_by_qr,
+    r_factor_by_cholesky,
+    r_factor_by_qr,
     zero_tile,
 )
 from mmapmatrix._models.examples import CANNOT_SUBTRACT, Examples
@@ -56,11 +56,11 @@ _NO_GAPS = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
-class Summary:
+class RowStatistics:
     rows: int
     shift: Floats
     """For X, then Y. It is near their means, so that a large mean cancels no digits."""
-    root: Floats
+    r: Floats
     """Of [1, gaps, X, Y] less the shift, with 0 for what is missing."""
     gaps: Indices
     """The features that have some, each by its first input. They rise."""
@@ -70,7 +70,9 @@ class Summary:
     """For each input, the first input of its feature."""
 
     @classmethod
-    def of(cls, batch: Batch, rows: Indices, inputs: Inputs, means: Callable[[], Floats] | None) -> Summary:
+    def of(
+        cls, batch: EncodedRows, rows: Indices, inputs: Inputs, means: Callable[[], Floats] | None
+    ) -> RowStatistics:
         """At least one row, all with targets and some weight. If there are `means`, gaps take those at once."""
         step = max(len(rows) // _SHIFT_ROWS, 1)
         sample = np.hstack([batch.inputs[rows[::step]], batch.targets[rows[::step]]]).astype(np.float64)
@@ -81,8 +83,8 @@ class Summary:
         staging = _Staging(
             as_staged(batch.inputs), batch.targets, rows, weights, shift, [*inputs.one_hots.values()]
         )
-        if (root := staging.root()) is not None:
-            return cls(len(rows), shift, root, _NO_GAPS, present, inputs.leaders)
+        if (r := staging.r_factor()) is not None:
+            return cls(len(rows), shift, r, _NO_GAPS, present, inputs.leaders)
 
         values, gaps = batch.inputs[rows], _NO_GAPS
         counts, centres, _, lowest, highest = Moments.of(values).table
@@ -95,11 +97,11 @@ class Summary:
             gaps = np.flatnonzero((counts < len(rows)) & (inputs.leaders == np.arange(inputs.width)))
             staging = replace(staging, fills=centres, gaps=gaps, is_missing=np.isnan(values[:, gaps]))
             present = counts if weights is None else np.einsum("i,ij->j", weights, ~np.isnan(values))
-        if (root := staging.root()) is None:
+        if (r := staging.r_factor()) is None:
             raise ValueError(CANNOT_SUBTRACT)
-        return cls(len(rows), shift, root, gaps, present, inputs.leaders)
+        return cls(len(rows), shift, r, gaps, present, inputs.leaders)
 
-    def merged(self, other: Summary) -> Summary:
+    def merged(self, other: RowStatistics) -> RowStatistics:
         gaps, shift = (
             np.array(sorted({*self.gaps.tolist(), *other.gaps.tolist()}), np.int64),
             self.shift.copy(),
@@ -107,40 +109,42 @@ class Summary:
         unseen = np.flatnonzero(self.present == 0)
         shift[unseen] = other.shift[unseen]
         stacked = np.vstack([self._restated(gaps, shift), other._restated(gaps, shift)])
-        root = root_by_qr(stacked, 1 + len(gaps) + len(self.present))
-        return Summary(self.rows + other.rows, shift, root, gaps, self.present + other.present, self.leaders)
+        r = r_factor_by_qr(stacked, 1 + len(gaps) + len(self.present))
+        return RowStatistics(
+            self.rows + other.rows, shift, r, gaps, self.present + other.present, self.leaders
+        )
 
     def filled(self, means: Floats | None = None) -> Factor:
         """With each gap filled with the input's value in `means`: by default its mean here, or 0 if it has none."""
         if not len(self.gaps):
-            return Factor(self.rows, self.shift, self.root)
+            return Factor(self.rows, self.shift, self.r)
         (inputs, marks), shift = self._marks(), self.shift.copy()
-        root, has_any = np.delete(self.root, slice(1, 1 + len(self.gaps)), axis=1), self.present[inputs] > 0
+        r, has_any = np.delete(self.r, slice(1, 1 + len(self.gaps)), axis=1), self.present[inputs] > 0
         if means is None:
             shift[inputs] *= has_any
-            offsets = root[0, 0] * root[0, 1 + inputs] / np.where(has_any, self.present[inputs], 1)
+            offsets = r[0, 0] * r[0, 1 + inputs] / np.where(has_any, self.present[inputs], 1)
         else:
             offsets = means[inputs] - shift[inputs]
-        root[:, 1 + inputs] += marks * offsets
-        return Factor(self.rows, shift, root_by_qr(root, 1 + len(self.present)))
+        r[:, 1 + inputs] += marks * offsets
+        return Factor(self.rows, shift, r_factor_by_qr(r, 1 + len(self.present)))
 
     def _marks(self) -> tuple[Indices, Floats]:
         """The inputs that have gaps, and for each the column that marks them."""
         inputs = np.flatnonzero(np.isin(self.leaders, self.gaps))
-        return inputs, self.root[:, 1 + np.searchsorted(self.gaps, self.leaders[inputs])]
+        return inputs, self.r[:, 1 + np.searchsorted(self.gaps, self.leaders[inputs])]
 
     def _restated(self, gaps: Indices, shift: Floats) -> Floats:
-        """The root for more gaps and another shift."""
+        """The r for more gaps and another shift."""
         change, first = self.shift - shift, 1 + len(gaps)
         change[np.flatnonzero(self.present == 0)] = 0
-        root = np.zeros((len(self.root), first + len(shift)))
-        root[:, 0], root[:, first:] = self.root[:, 0], self.root[:, 1 + len(self.gaps) :]
-        root[0, first:] += root[0, 0] * change
+        r = np.zeros((len(self.r), first + len(shift)))
+        r[:, 0], r[:, first:] = self.r[:, 0], self.r[:, 1 + len(self.gaps) :]
+        r[0, first:] += r[0, 0] * change
         if len(self.gaps):
-            root[:, 1 + np.searchsorted(gaps, self.gaps)] = self.root[:, 1 : 1 + len(self.gaps)]
+            r[:, 1 + np.searchsorted(gaps, self.gaps)] = self.r[:, 1 : 1 + len(self.gaps)]
             inputs, marks = self._marks()
-            root[:, first + inputs] -= marks * change[inputs]
-        return root
+            r[:, first + inputs] -= marks * change[inputs]
+        return r
 
 
 class _NotFinite(Exception):
@@ -170,20 +174,21 @@ class _Staging:
     def columns(self) -> int:
         return self.unknowns + int(self.targets.shape[1])
 
-    def root(self) -> Floats | None:
+    def r_factor(self) -> Floats | None:
         """None if a value is missing that has no fill, or is infinite."""
         try:
             gram = column_products(self._tiles(config.FIT_TILE_CELLS), self.columns)
         except _NotFinite:
             return None
-        if (root := self._root_of_gram(gram)) is not None:
-            return root
-        roots = [
-            root_by_qr(tile[:, : self.columns], self.unknowns) for tile in self._tiles(config.FIT_BATCH_CELLS)
+        if (r := self._r_of_gram(gram)) is not None:
+            return r
+        factors = [
+            r_factor_by_qr(tile[:, : self.columns], self.unknowns)
+            for tile in self._tiles(config.FIT_BATCH_CELLS)
         ]
-        return roots[0] if len(roots) == 1 else root_by_qr(np.vstack(roots), self.unknowns)
+        return factors[0] if len(factors) == 1 else r_factor_by_qr(np.vstack(factors), self.unknowns)
 
-    def _root_of_gram(self, gram: Floats) -> Floats | None:
+    def _r_of_gram(self, gram: Floats) -> Floats | None:
         """A one-hot group adds up to 1, which Cholesky cannot take. So one of each is found from the rest."""
         first, is_left_out, implied = 1 + len(self.gaps), np.zeros(len(gram), bool), []
         for group in self.one_hots:
@@ -191,14 +196,12 @@ class _Staging:
                 implied.append((group, first + group.start + int(squares.argmax())))
                 is_left_out[implied[-1][1]] = True
         gram[is_left_out] = gram[:, is_left_out] = 0
-        root = root_by_cholesky(gram, self.unknowns, lambda is_asked: self._is_zero(is_asked & ~is_left_out))
-        if root is not None:
+        r = r_factor_by_cholesky(gram, self.unknowns, lambda is_asked: self._is_zero(is_asked & ~is_left_out))
+        if r is not None:
             for group, column in implied:
-                present = root[:, 0] - root[:, 1:first][:, self.gaps == group.start].sum(axis=1)
-                root[:, column] = (1 - self.shift[group].sum()) * present - root[:, first:][:, group].sum(
-                    axis=1
-                )
-        return root
+                present = r[:, 0] - r[:, 1:first][:, self.gaps == group.start].sum(axis=1)
+                r[:, column] = (1 - self.shift[group].sum()) * present - r[:, first:][:, group].sum(axis=1)
+        return r
 
     def _is_zero(self, is_asked: Mask) -> bool:
         width = self.inputs.shape[1]
@@ -246,15 +249,15 @@ _BATCHES_A_RUN = 4  # of values as stored, which take no more memory than one ba
 
 
 @dataclass
-class Summaries:
+class PartStatistics:
     """Those of the parts that have some weight."""
 
     rows: int = 0
     """That have a target."""
-    parts: dict[int, Summary] = field(default_factory=dict)
+    parts: dict[int, RowStatistics] = field(default_factory=dict)
 
     @classmethod
-    def merged(cls, stretches: Iterable[Summaries]) -> Summaries:
+    def merged(cls, stretches: Iterable[PartStatistics]) -> PartStatistics:
         total = cls()
         for stretch in stretches:
             total.rows += stretch.rows
@@ -263,13 +266,13 @@ class Summaries:
         return total
 
     def whole(self) -> Factor:
-        return functools.reduce(Summary.merged, self.parts.values()).filled()
+        return functools.reduce(RowStatistics.merged, self.parts.values()).filled()
 
     def folds(self, folding: Folding) -> Iterator[tuple[Factor, Factor]]:
         """The training and validation rows of each fold, both filled with the training means."""
-        known: dict[tuple[int, int], Summary | None] = {}
+        known: dict[tuple[int, int], RowStatistics | None] = {}
 
-        def union(is_chosen: Mask, start: int, stop: int) -> Summary | None:
+        def union(is_chosen: Mask, start: int, stop: int) -> RowStatistics | None:
             """Halves are remembered, so that k folds take k log k merges."""
             if stop - start == 1 or not is_chosen[start:stop].any():
                 return self.parts.get(start) if is_chosen[start] else None
@@ -301,7 +304,7 @@ def summary_bytes(examples: Examples, folding: Folding) -> int:
 
 def summarize(
     examples: Examples, folding: Folding, progress: bool | None = False, stretch: range | None = None
-) -> Summaries:
+) -> PartStatistics:
     """Of all rows, or on one thread of a `stretch` of them, as a cluster's task."""
     encoder, inputs, parts = examples.encoder(), examples.inputs, folding.trains.shape[1]
     # With one set of fills for all rows, a scan for them costs less than a column for each feature's gaps.
@@ -314,12 +317,14 @@ def summarize(
     first = 0 if stretch is None else stretch.start
     view = examples.view if stretch is None else examples.view.select(slice(first, stretch.stop))
 
-    def summarize_run(start: int, run: View) -> Summaries:
+    def summarize_run(start: int, run: View) -> PartStatistics:
         batch, stop = encoder.read(run), start + len(run)
         rows = np.flatnonzero(batch.has_weight)
         homes = folding.partition.parts_between(first + start, first + stop)[rows] if parts > 1 else None
-        summaries = {part: Summary.of(batch, some, inputs, means) for part, some in _by_part(rows, homes)}
-        return Summaries(int(np.count_nonzero(batch.has_target)), summaries)
+        summaries = {
+            part: RowStatistics.of(batch, some, inputs, means) for part, some in _by_part(rows, homes)
+        }
+        return PartStatistics(int(np.count_nonzero(batch.has_target)), summaries)
 
     cells = config.FIT_BATCH_CELLS * (1 if inputs.one_hots else _BATCHES_A_RUN)
     step = max(min(cells // encoder.row_cells, config.FIT_BATCH_CELLS // 4), 2 * inputs.width)
@@ -336,7 +341,7 @@ def summarize(
         uses_blas=True,
     )
     with closing(runs):
-        return Summaries.merged(runs)
+        return PartStatistics.merged(runs)
 
 
 def _by_part(rows: Indices, homes: Indices | None) -> Iterator[tuple[int, Indices]]:
@@ -372,7 +377,7 @@ def require_client(client: Any) -> None:
 
 def summarize_on_cluster(
     client: Any, examples: Examples, folding: Folding, progress: bool | None
-) -> Summaries:
+) -> PartStatistics:
     """A view travels as its path, so the workers must see the same files. Dask runs a lost task again."""
     view, at_once = examples.view, _TASKS_A_THREAD * max(sum(client.nthreads().values()), 1)
     count = min(max(-(-len(view) * view.store.row_bytes // config.CLUSTER_PART_BYTES), at_once), len(view))
@@ -380,7 +385,7 @@ def summarize_on_cluster(
     shared = client.submit(_Job, examples, folding, pure=False)
     waiting: deque[Any] = deque()
 
-    def in_order() -> Iterator[Summaries]:
+    def in_order() -> Iterator[PartStatistics]:
         with progress_bar(progress, "fitting", count, "part") as show:
             for done in range(count):
                 for number in range(done + len(waiting), min(done + at_once, count)):
@@ -388,15 +393,15 @@ def summarize_on_cluster(
                     waiting.append(
                         client.submit(_Job.summarize, shared, stretch, pure=False, priority=-number)
                     )
-                summaries, notices = waiting[0].result()
+                summaries, warnings = waiting[0].result()
                 waiting.popleft().release()
-                give(*notices)
+                emit(*warnings)
                 yield summaries
                 show(done + 1)
 
     try:
-        with merging_notices():
-            return Summaries.merged(in_order())
+        with merging_warnings():
+            return PartStatistics.merged(in_order())
     except require("distributed", "dask").KilledWorker as error:
         raise OSError(
             "every worker that tried a part of the rows died; look at their logs and memory limits"
@@ -410,6 +415,6 @@ class _Job:
     def __init__(self, examples: Examples, folding: Folding) -> None:
         self._examples, self._folding = examples, folding
 
-    def summarize(self, stretch: range) -> tuple[Summaries, list[Notice | Total]]:
-        with collecting_notices() as notices:
-            return summarize(self._examples, self._folding, stretch=stretch), notices
+    def summarize(self, stretch: range) -> tuple[PartStatistics, list[WarningRecord | WarningTotal]]:
+        with collecting_warnings() as warnings:
+            return summarize(self._examples, self._folding, stretch=stretch), warnings

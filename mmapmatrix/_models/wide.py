@@ -21,7 +21,7 @@ from mmapmatrix._base import (
     ordered_map,
     progress_bar,
 )
-from mmapmatrix._load.encoder import Batch, ColumnReader, refuse_infinity, require_weight
+from mmapmatrix._load.encoder import ColumnReader, EncodedRows, refuse_infinity, require_weight
 from mmapmatrix._models.algebra import as_staged, one_blas_thread, row_products, staged, weighted_rows
 from mmapmatrix._models.examples import CANNOT_SUBTRACT, Examples, report_skipped
 from mmapmatrix._models.folds import require_rows
@@ -34,7 +34,7 @@ from mmapmatrix._view.splits import Folding
 Result = TypeVar("Result")
 
 
-class Columns:
+class WideMatrix:
     """It reads the features again for each pass.
 
     Its rows are those with a target and some weight. Without an intercept, no block is shifted.
@@ -53,7 +53,7 @@ class Columns:
             if is_direct
             else np.vstack([*scan(view, lambda run: reader.read(run)[0].copy())])
         )
-        batch = Batch.of(np.empty((len(view), 0)), outcomes, self.inputs.targets, view, examples.weight)
+        batch = EncodedRows.of(np.empty((len(view), 0)), outcomes, self.inputs.targets, view, examples.weight)
         self.rows_with_target, self._is_used = int(batch.has_target.sum()), batch.has_weight
         self._rows = np.flatnonzero(self._is_used)
         report_skipped(self.inputs.targets, len(view), self.rows_with_target, "the fit")
@@ -149,7 +149,7 @@ class Columns:
 
 # ---- Some columns of a wide matrix. A block has every row, so it can fill and scale itself for any fold.
 
-Pick = Callable[[Indices], Floats]
+ColumnPicker = Callable[[Indices], Floats]
 """Gives a row for each of some columns of a block."""
 
 _SAFE_VARIANCE = 1e-4  # of the mean square; a smaller difference of squares would have few digits

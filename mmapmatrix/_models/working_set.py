@@ -15,9 +15,9 @@ import numpy as np
 from mmapmatrix._base import Floats, Indices, config, machine, ordered_map, require_memory
 from mmapmatrix._models.algebra import one_blas_thread
 from mmapmatrix._models.examples import CANNOT_SQUARE
-from mmapmatrix._models.folds import Choice
+from mmapmatrix._models.folds import AlphaChoice
 from mmapmatrix._models.solvers import FOR_A_FOLD, FOR_THE_MODEL, Descent, Effort
-from mmapmatrix._models.wide import Block, Columns, Pick, Side, deviations
+from mmapmatrix._models.wide import Block, ColumnPicker, Side, WideMatrix, deviations
 
 _LEAST_CANDIDATES, _USUAL_CANDIDATES = 16, 1024
 _COPIES = 3  # of a candidate: in the working set, on its way into the next, and while that is put together
@@ -29,8 +29,8 @@ def working_set_bytes(rows: int, folds: int, targets: int) -> int:
 
 
 def fit_by_working_sets(
-    columns: Columns, descent: Descent, alphas: Floats | None, standardize: bool
-) -> tuple[Floats, Floats, Choice]:
+    columns: WideMatrix, descent: Descent, alphas: Floats | None, standardize: bool
+) -> tuple[Floats, Floats, AlphaChoice]:
     """The means, the coefficients and the choice of alpha."""
     targets = range(columns.targets.shape[1])
     room = min(config.WORKING_SET_BYTES, machine.free_memory() // 3) // (8 * _COPIES * len(columns))
@@ -47,7 +47,7 @@ def fit_by_working_sets(
         alphas = descent.alphas_from(max(model.steepest[0] for model in finals))
     _follow(columns, tested, alphas, standardize)
     errors = np.array([np.mean([model.errors for model in fold], axis=0) for fold in folds])
-    choice = Choice(alphas, errors.reshape(len(folds), len(alphas)).T)
+    choice = AlphaChoice(alphas, errors.reshape(len(folds), len(alphas)).T)
     del folds, tested
     _follow(columns, finals, np.array([choice.alpha]), standardize)
 
@@ -57,7 +57,7 @@ def fit_by_working_sets(
     return np.append(means, columns.target_means(columns.whole)), coefficients, choice
 
 
-def _follow(columns: Columns, models: list[Search], alphas: Floats, standardize: bool) -> None:
+def _follow(columns: WideMatrix, models: list[Search], alphas: Floats, standardize: bool) -> None:
     """Take each model through all the falling alphas."""
     while unfinished := [model for model in models if len(model.errors) < len(alphas)]:
         threads = min(machine.usable_cores(), len(unfinished))
@@ -71,18 +71,18 @@ def _follow(columns: Columns, models: list[Search], alphas: Floats, standardize:
             model.accept()
 
 
-def _check(columns: Columns, models: list[Search], standardize: bool) -> Floats:
+def _check(columns: WideMatrix, models: list[Search], standardize: bool) -> Floats:
     """The pass. Since it costs nothing more, it gives the means of the inputs over the first model's rows."""
     shares = np.array([model.side.shares for model in models])
     weightings = np.vstack([shares, *(model.residuals for model in models)])
     stops = len(models) + np.cumsum([len(model.residuals) for model in models])
 
-    def of_block(block: Block) -> tuple[Floats, list[Finding]]:
+    def of_block(block: Block) -> tuple[Floats, list[Screening]]:
         products, spreads = block.plain_products(weightings), None
         if standardize and products is not None:
             spreads = deviations(block.filled(columns.whole), shares)
         findings, means, scales = [], block.shift, np.ones(len(block.shift))
-        pick: Pick
+        pick: ColumnPicker
         for at, model in enumerate(models):
             own = [at, *range(stops[at] - len(model.residuals), stops[at])]
             if products is None:
@@ -133,7 +133,7 @@ class Held:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Screening:
     """Of one block."""
 
     steepest: Floats
@@ -159,7 +159,7 @@ class Search:
     """For each candidate, its steepest slope against a residual of length 1. A free place has 0."""
 
     def __init__(
-        self, columns: Columns, side: Side, target: int, count: int, descent: Descent, effort: Effort
+        self, columns: WideMatrix, side: Side, target: int, count: int, descent: Descent, effort: Effort
     ) -> None:
         self.side, self._descent, self._effort, self._centres = side, descent, effort, columns.fit_intercept
         self._rows, self._trained = np.append(side.train, side.valid), len(side.train)
@@ -191,7 +191,9 @@ class Search:
         del columns
         self._await_pass(working, proposals, some * self._descent.l1_ratio)
 
-    def look_at(self, first: int, pick: Pick, means: Floats, scales: Floats, products: Floats) -> Finding:
+    def look_at(
+        self, first: int, pick: ColumnPicker, means: Floats, scales: Floats, products: Floats
+    ) -> Screening:
         """`products` are those of the residuals with a block's columns. It runs on any thread, and changes nothing."""
         slopes = np.abs(products) / scales
         low, high = np.searchsorted(self._solved_on, [first, first + len(scales)])
@@ -203,11 +205,11 @@ class Search:
         values = pick(picked).take(self._rows, axis=1)
         values -= means[picked, np.newaxis] * self._centres
         values *= self._roots / scales[picked, np.newaxis]
-        return Finding(
+        return Screening(
             slopes.max(axis=1, initial=0), Held(first + picked, scales[picked], values), scores[picked]
         )
 
-    def take(self, finding: Finding) -> None:
+    def take(self, finding: Screening) -> None:
         self.steepest = np.maximum(self.steepest, finding.steepest)
         self._offer(finding.candidates, finding.scores)
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Indices, Kind, cached_property, config, listed, notify, quoted
+from mmapmatrix._base import Array, DType, Indices, WarningKind, cached_property, config, listed, quoted, warn
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.chunked import ChunkedStore
@@ -24,13 +24,13 @@ from mmapmatrix.errors import FormatError
 
 
 def open_file(file: MappedFile, key: str | None, in_order: bool) -> Store:
-    dataset = Dataset(file, key)
+    dataset = Hdf5Dataset(file, key)
     if dataset.is_transposed:
         text = "is from MATLAB, which stores matrices transposed: each row here is a column there"
-        notify(Kind.TRANSPOSED, f"{file.path} {text}", file.path)
+        warn(WarningKind.TRANSPOSED, f"{file.path} {text}", file.path)
     if dataset.passed_over:
         text = f"opened {dataset.where}, and not {listed(dataset.passed_over)}, which is no dense table"
-        notify(Kind.FILES_LEFT_OUT, f"{text}; to confirm that choice, pass key", file.path)
+        warn(WarningKind.FILES_LEFT_OUT, f"{text}; to confirm that choice, pass key", file.path)
     store = _store_for(dataset)
     if dataset.packed_by:
         store.packing = Packing(tuple(dataset.packed_by), dataset.unpacking)
@@ -38,7 +38,7 @@ def open_file(file: MappedFile, key: str | None, in_order: bool) -> Store:
 
 
 def checklist(file: MappedFile, key: str | None, advance: Callable[[float], object]) -> Checklist:
-    dataset = Dataset(file, key)
+    dataset = Hdf5Dataset(file, key)
     store = _store_for(dataset)
     if dataset.has_row_chunks:
         _ = dataset.chunk_table  # checked here, a bad table is one fault and not one for each batch
@@ -47,7 +47,7 @@ def checklist(file: MappedFile, key: str | None, advance: Callable[[float], obje
     return Checklist(dataset.has_filter_checksums, store if dataset.filters else None)
 
 
-def _store_for(dataset: Dataset) -> Store:
+def _store_for(dataset: Hdf5Dataset) -> Store:
     if dataset.offset is not None:
         array = dataset.file.array(dataset.offset, dataset.shape, dataset.dtype)
         return ArrayStore(array, dataset.file, "HDF5", dataset.metadata, dataset.key)
@@ -58,7 +58,7 @@ def _store_for(dataset: Dataset) -> Store:
 
 
 class _Hdf5Store(Store):
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Hdf5Dataset) -> None:
         self.dataset, self.key = dataset, dataset.key
         self.shape = dataset.shape
         self.dtype = dataset.dtype.newbyteorder("=")
@@ -70,7 +70,7 @@ class _Hdf5Store(Store):
 class MappedChunksStore(_Hdf5Store):
     """Unfiltered chunks of whole rows, read from the map by their offsets."""
 
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Hdf5Dataset) -> None:
         super().__init__(dataset)
         assert dataset.chunk_shape is not None
         self.chunk_rows = dataset.chunk_shape[0]
@@ -111,7 +111,7 @@ class MappedChunksStore(_Hdf5Store):
 class DecodedStore(_Hdf5Store, ChunkedStore):
     """Any other dataset. Gzip chunks of whole rows are inflated here, where h5py would take turns."""
 
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Hdf5Dataset) -> None:
         _Hdf5Store.__init__(self, dataset)
         ChunkedStore.__init__(self)
         row_bytes = max(self.row_bytes, 1)
@@ -180,14 +180,14 @@ class ChunkTable:
     skipped_filters: Indices
 
 
-class Dataset:
+class Hdf5Dataset:
     """What h5py says of one dataset. It keeps nothing of h5py's open."""
 
     def __init__(self, file: MappedFile, key: str | None) -> None:
         self.file = file
         with open_hdf5(file) as opened:
             choice = choose_dataset(opened, key, file.path)
-            if isinstance(choice, Choice):
+            if isinstance(choice, DatasetChoice):
                 self.passed_over = choice.passed_over
                 self._describe(opened, opened[choice.key])
         if isinstance(choice, Exception):
@@ -310,18 +310,18 @@ _MOST_SPELLED = 8
 
 
 @dataclass(frozen=True)
-class Choice:
+class DatasetChoice:
     key: str
     passed_over: tuple[str, ...] = ()
     """Larger or sparse arrays that cannot be opened, but may well be what the user is after."""
 
 
-def choose_dataset(opened: Any, key: str | None, path: str) -> Choice | Exception:
+def choose_dataset(opened: Any, key: str | None, path: str) -> DatasetChoice | Exception:
     """An error is given and not raised, as whatever is raised while h5py is at work counts as damage."""
     is_anndata = not key and not _is_dataset(opened, DATASET) and _is_anndata(opened)
     key = key or (DATASET if _is_dataset(opened, DATASET) else "X" if is_anndata else None)
     if key and _is_dataset(opened, key):
-        return Choice(key)
+        return DatasetChoice(key)
     if key and _is_sparse(_item(opened, key)):
         return FormatError(
             f"{path} holds {quoted(key)} as a sparse matrix, and only dense ones can be opened; load it with the "
@@ -339,7 +339,7 @@ def choose_dataset(opened: Any, key: str | None, path: str) -> Choice | Exceptio
     if not tables:
         return FormatError(f"{path} has no numeric dataset of one or two dimensions")
     larger = [name for name, size in sizes[3].items() if size > opened[tables[0]].size]
-    return Choice(tables[0], (*sparse, *larger))
+    return DatasetChoice(tables[0], (*sparse, *larger))
 
 
 def unpacking_of(dataset: Any) -> tuple[list[str], str]:

@@ -15,7 +15,7 @@ from mmapmatrix._base import Array, DType, Indices, config
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._store.row_tables import table_of
 from mmapmatrix._table.moments import Moments
-from mmapmatrix._table.side_columns import ArrayLabels, CheckedLabels, Labels, TextLabels
+from mmapmatrix._table.side_columns import CheckedColumn, NumberColumn, SideColumn, TextColumn
 from mmapmatrix.errors import FormatError
 
 FORMAT_VERSION = 2
@@ -34,7 +34,7 @@ class Metadata:
     """Other people's files have none of this."""
 
     columns: tuple[str, ...] | None = None
-    labels: Labels | None = None
+    labels: SideColumn | None = None
     index_name: str | None = None
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     moments: Moments | None = None
@@ -148,7 +148,7 @@ def _split_names(path: str, text: Array, ends: Array) -> Array:
     return np.array([joined[start:stop] for start, stop in pairwise(bounds)], object)
 
 
-class _MappedText(TextLabels):
+class _MappedText(TextColumn):
     """After a large read its pages are unmapped, or a pass over long labels would seem to hold them all."""
 
     def take(self, rows: Indices) -> Array:
@@ -160,17 +160,17 @@ class _MappedText(TextLabels):
         return labels
 
 
-def _labels(path: str, arrays: Mapping[str, tuple[Array, int]], dtype: DType) -> Labels:
+def _labels(path: str, arrays: Mapping[str, tuple[Array, int]], dtype: DType) -> SideColumn:
     def check() -> None:
         if any(checksum(array) != digest for array, digest in arrays.values()):
             raise FormatError(f"{path} is damaged: the checksum of its row labels is wrong")
 
     index = arrays["index"][0]
     labels = (
-        _MappedText(arrays["index_text"][0], index) if dtype.hasobject else ArrayLabels(index.view(dtype))
+        _MappedText(arrays["index_text"][0], index) if dtype.hasobject else NumberColumn(index.view(dtype))
     )
     is_short = sum(array.nbytes for array, _ in arrays.values()) <= config.CHECKED_LABEL_BYTES
-    return CheckedLabels(labels, check) if is_short else labels
+    return CheckedColumn(labels, check) if is_short else labels
 
 
 def checksum(array: Array) -> int:

@@ -8,7 +8,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy_format
 
-from mmapmatrix._base import MOST_OF_A_KIND, Array, DType, Kind, Total, counted, give, notify
+from mmapmatrix._base import MOST_OF_A_KIND, Array, DType, WarningKind, WarningTotal, counted, emit, warn
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._io.paths import find_pending_meta, meta_path
 from mmapmatrix._store.metadata import NewerFormat, StoredMetadata, checksum, open_hdf5, read_metadata
@@ -32,8 +32,8 @@ def open_file(file: MappedFile, key: str | None, in_order: bool) -> Store:
         raise
     except (FormatError, OSError) as error:
         text = f"{error}; it is ignored, so there are no column names, labels or stored statistics"
-        notify(Kind.IGNORED_METADATA, text)
-        give(Total(Kind.IGNORED_METADATA, Counter(files=1), _more_ignored))
+        warn(WarningKind.IGNORED_METADATA, text)
+        emit(WarningTotal(WarningKind.IGNORED_METADATA, Counter(files=1), _more_ignored))
     else:
         store.metadata = stored.metadata if stored else store.metadata
     return store

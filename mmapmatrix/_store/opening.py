@@ -11,13 +11,13 @@ import importlib
 from collections.abc import Sequence
 from types import ModuleType
 
-from mmapmatrix._base import Kind, collecting_notices, either, give, listed, merging_notices, notify
+from mmapmatrix._base import WarningKind, collecting_warnings, either, emit, listed, merging_warnings, warn
 from mmapmatrix._io.files import FileIdentity, MappedFile
-from mmapmatrix._io.formats import FORMATS, Role, format_by_content, is_matrix_name
+from mmapmatrix._io.formats import FORMATS, FormatKind, format_by_content, is_matrix_name
 from mmapmatrix._io.names import STANDARD_INPUT, is_url, resolved, source_name
 from mmapmatrix._io.paths import Paths, expand_sources, is_file, meta_path, natural_order
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._store.parts import ConcatStore, require_same_columns, tell_of_mixed_labels, tell_of_packing
+from mmapmatrix._store.parts import ConcatStore, require_same_columns, warn_of_mixed_labels, warn_of_packing
 from mmapmatrix._store.store import Store
 from mmapmatrix.errors import FormatError
 
@@ -41,7 +41,7 @@ def _matrices_among(files: list[str]) -> list[str]:
     rare = [file for file in files if is_matrix_name(file, with_rare=True) and not is_matrix_name(file)]
     if usual and rare:
         text = f"left out {listed(natural_order(rare))}; to open such files too, name them in a list"
-        notify(Kind.FILES_LEFT_OUT, text)
+        warn(WarningKind.FILES_LEFT_OUT, text)
     return usual or rare
 
 
@@ -58,25 +58,25 @@ def open_parts(
 ) -> Store:
     """The files as one store."""
     parts: list[Store] = []
-    with merging_notices():
+    with merging_warnings():
         for path in paths:
             part = _open_part(path, key, in_order)
             require_same_columns(parts[0] if parts else part, part)  # before thousands more are opened
             parts.append(part)
     if key is not None and all(part.key is None for part in parts):
         raise ValueError(f"{source_name(paths[0])} holds one array, so key has no meaning for it")
-    tell_of_packing(parts, is_transformed)
+    warn_of_packing(parts, is_transformed)
     if len(parts) == 1:
         return parts[0]
     whole = ConcatStore(parts)
-    tell_of_mixed_labels(parts)
+    warn_of_mixed_labels(parts)
     return whole
 
 
 def reopen_store(identity: FileIdentity, key: str | None, digest: int | None) -> Store:
-    """The store that was pickled. Its notices were given when it was first opened."""
+    """The store that was pickled. Its warnings were given when it was first opened."""
     file = MappedFile.reopen(identity)
-    with collecting_notices():
+    with collecting_warnings():
         store: Store = module_for(file).open_file(file, key, True)
     if store.metadata.digest != digest:
         if digest is not None:  # names would lead to other columns
@@ -96,7 +96,7 @@ def is_text(path: str) -> bool:
 def module_for(file: MappedFile) -> ModuleType:
     """It is imported only now, as the libraries behind some formats are slow to load."""
     found = format_by_content(file.reader())
-    if found and found.role is Role.STORE:
+    if found and found.kind is FormatKind.STORE:
         return importlib.import_module(f"mmapmatrix._store.{found.module}")
     if not len(file.bytes):
         raise FormatError(f"{file.path} is empty")
@@ -106,15 +106,15 @@ def module_for(file: MappedFile) -> ModuleType:
 
 
 def store_names() -> str:
-    return either([each.name for each in FORMATS if each.role is Role.STORE])
+    return either([each.name for each in FORMATS if each.kind is FormatKind.STORE])
 
 
 def _open_part(path: str, key: str | None, in_order: bool) -> Store:
     for _ in range(_ATTEMPTS):
         file = MappedFile.open(path)
-        with collecting_notices() as notices:
+        with collecting_warnings() as warnings:
             store: Store = module_for(file).open_file(file, key, in_order)
         if not file.is_replaced():  # or the .meta that we read could be its successor's
-            give(*notices)
+            emit(*warnings)
             return store
     raise FormatError(f"{source_name(path)} is replaced again and again while it is being opened")

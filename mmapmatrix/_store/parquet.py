@@ -14,7 +14,7 @@ from mmapmatrix._pickles import pickled_as
 from mmapmatrix._store.chunked import ChunkedStore
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.categories import codes_by_text
-from mmapmatrix._table.side_columns import Labels
+from mmapmatrix._table.side_columns import SideColumn
 from mmapmatrix.errors import FormatError
 
 
@@ -90,7 +90,7 @@ class ParquetStore(ChunkedStore):
         return {name: codes_by_text(texts) for name, texts in self.metadata.categories.items()}
 
 
-class _ParquetLabels(Labels):
+class _ParquetLabels(SideColumn):
     def __init__(self, groups: _RowGroups) -> None:
         self._groups, self._last = groups, (-1, pa.nulls(0))
         self.dtype = pa.nulls(0, groups.schema.field(0).type).to_numpy(zero_copy_only=False).dtype

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, Kind, cached_property, notify, quoted
+from mmapmatrix._base import Array, Indices, WarningKind, cached_property, quoted, warn
 from mmapmatrix._base.ranges import by_run
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._pickles import pickled_as
@@ -19,7 +19,7 @@ from mmapmatrix._store.store import Store
 from mmapmatrix._table.categories import are_codes, code_limit, codes_by_text, has_same_codes, recode
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import numbered_names, positions_by_name
-from mmapmatrix._table.side_columns import JoinedLabels, Labels, kind_in_words
+from mmapmatrix._table.side_columns import ChainedColumn, SideColumn, kind_in_words
 from mmapmatrix.errors import FormatError
 
 
@@ -129,7 +129,7 @@ def merged_metadata(parts: Sequence[Store]) -> Metadata:
     has_labels = len(labels) == len(filled)
     return Metadata(
         columns=next((part.metadata.columns for part in parts if part.metadata.columns), None),
-        labels=JoinedLabels(labels) if has_labels else None,
+        labels=ChainedColumn(labels) if has_labels else None,
         index_name=filled[0].metadata.index_name if has_labels else None,
         categories=_merged_categories(filled),
         moments=_merged_moments(filled),
@@ -141,7 +141,7 @@ def _merged_moments(parts: Sequence[Store]) -> Moments | None:
     return Moments.merged(parts[0].shape[1], stored) if len(stored) == len(parts) else None
 
 
-def tell_of_packing(parts: Sequence[Store], is_transformed: bool) -> None:
+def warn_of_packing(parts: Sequence[Store], is_transformed: bool) -> None:
     """A transform is taken to unpack the values, where one can serve for all the parts."""
     first = next((part for part in parts if part.packing), None)
     if first is None or first.packing is None:
@@ -151,24 +151,24 @@ def tell_of_packing(parts: Sequence[Store], is_transformed: bool) -> None:
         return
     source = repr(_name(first)) if other or len(parts) == 1 else "files"
     apart = f". {_name(other)} is packed otherwise, so convert each file on its own" if other else ""
-    notify(
-        Kind.PACKED_VALUES,
+    warn(
+        WarningKind.PACKED_VALUES,
         f"the values of {_name(first)} are served as they are stored, without its "
         f"{', '.join(first.packing.attributes)}; for the true values, run mmapmatrix.convert({source}, "
         f"'unpacked.npy', key={first.key!r}, dtype='float64', transform=lambda x: {first.packing.formula}){apart}",
     )
 
 
-def tell_of_mixed_labels(parts: Sequence[Store]) -> None:
+def warn_of_mixed_labels(parts: Sequence[Store]) -> None:
     kinds = [(_name(part), _kind(part.metadata.labels)) for part in _filled(parts)]
     labelled, bare = [pair for pair in kinds if pair[1]], [name for name, kind in kinds if not kind]
     if labelled and bare:
         text = f"{labelled[0][0]} has row labels but {bare[0]} has none, so the whole has none"
-        notify(Kind.LABELS_CHANGED, text)
+        warn(WarningKind.LABELS_CHANGED, text)
     elif others := [pair for pair in labelled if pair[1] != labelled[0][1]]:
         (first, first_kind), (other, kind) = labelled[0], others[0]
         text = f"{first} has {first_kind} as row labels but {other} has {kind}, so all are read as text"
-        notify(Kind.LABELS_CHANGED, text)
+        warn(WarningKind.LABELS_CHANGED, text)
 
 
 def _filled(parts: Sequence[Store]) -> Sequence[Store]:
@@ -211,7 +211,7 @@ def _name(part: Store) -> str:
     return part.files[0].path
 
 
-def _kind(labels: Labels | None) -> str:
+def _kind(labels: SideColumn | None) -> str:
     return "" if labels is None else kind_in_words(labels.dtype)
 
 

@@ -22,7 +22,7 @@ from mmapmatrix._base import (
     cached_property,
     config,
     machine,
-    merging_notices,
+    merging_warnings,
     progress_bar,
     system,
 )
@@ -36,11 +36,11 @@ from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.parts import ConcatStore
 from mmapmatrix._store.row_tables import Ranges, rows_in, table_of_ranges
 from mmapmatrix._store.store import Store
-from mmapmatrix._table.casting import RoundingNotice
+from mmapmatrix._table.casting import RoundingWarner
 from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.options import ReadOptions
-from mmapmatrix._table.pieces import Split, read_splits
-from mmapmatrix._table.side_columns import NARROW_KINDS, Labels, SpelledLabels
+from mmapmatrix._table.pieces import Piece, read_pieces
+from mmapmatrix._table.side_columns import NARROW_KINDS, SideColumn, UntypedText
 from mmapmatrix._text.detect.advice import Call
 from mmapmatrix._text.errors import Fault
 from mmapmatrix._text.files import TextFiles, advised, text_provenance
@@ -71,7 +71,7 @@ class TextRows:
     No descriptor is kept, so there may be thousands of files.
     """
 
-    def __init__(self, file: IndexedFile, findings: Findings) -> None:
+    def __init__(self, file: IndexedFile, findings: SharedFacts) -> None:
         self.file, self.findings = file, findings
         self.identity, self.dtype = file.identity, findings.dtype
         self.starts = file.chunks.rows
@@ -145,7 +145,7 @@ class TextRows:
         )
 
 
-class _ParsedLabels(Labels):
+class _ParsedLabels(SideColumn):
     def __init__(self, text: TextRows) -> None:
         self._text = text
         self._kind = text.findings.narrow_kind
@@ -248,7 +248,7 @@ class TextStore(ChunkedStore):
         return out
 
 
-def reopen_text(file: IndexedFile, findings: Findings) -> TextStore:
+def reopen_text(file: IndexedFile, findings: SharedFacts) -> TextStore:
     file.identity.require_same()
     return TextStore(TextRows(file, findings))
 
@@ -259,7 +259,7 @@ _QUIET_BYTES = 1 << 30  # less is indexed before anyone could read a progress ba
 
 
 @dataclass(frozen=True, eq=False)
-class Findings(Portable):
+class SharedFacts(Portable):
     """What holds for all the files that were opened together."""
 
     dtype: DType
@@ -268,7 +268,7 @@ class Findings(Portable):
     has_labels: bool
     narrow_kind: int | None
     """Which of NARROW_KINDS holds every label."""
-    rounding: RoundingNotice
+    rounding: RoundingWarner
 
     @cached_property
     def coder(self) -> CategoryCoder:
@@ -279,21 +279,21 @@ class Findings(Portable):
 class IndexedFile(Portable):
     identity: FileIdentity
     layout: Layout
-    chunks: Chunks
+    chunks: ChunkIndex
     counts: Counts
 
 
 def index_files(
     paths: Sequence[str], options: ReadOptions, dtype: DType
-) -> tuple[list[IndexedFile], Findings]:
-    """Find the rows that `convert` would write, and give its notices.
+) -> tuple[list[IndexedFile], SharedFacts]:
+    """Find the rows that `convert` would write, and give its warnings.
 
     Numbers are parsed only where the rows, labels or categories depend on that. Otherwise a cell that
     is no number is found when it is read.
     """
     if options.encoding != "utf-8":
         raise ValueError(f"only UTF-8 can be read in place; convert text in {options.encoding} first")
-    with merging_notices():
+    with merging_warnings():
         with closing(_Indexer(paths, options, dtype)) as indexer:
             plan = indexer.first.plan
             if options.on_bad_lines == "skip" or plan.has_labels or plan.categories or plan.lengths:
@@ -311,12 +311,12 @@ class _Indexer(TextFiles):
         self._layouts: dict[int, Layout] = {}
         super().__init__(paths, options, dtype, Call.of_open(paths, dtype))
 
-    def run(self) -> tuple[list[IndexedFile], Findings]:
+    def run(self) -> tuple[list[IndexedFile], SharedFacts]:
         total = self.total or 0
-        threads = min(machine.usable_cores(), total // config.INDEX_SPLIT_BYTES + 1)
-        chunks: dict[str, list[Chunks]] = {path: [] for path in self._paths}
+        threads = min(machine.usable_cores(), total // config.INDEX_PIECE_BYTES + 1)
+        chunks: dict[str, list[ChunkIndex]] = {path: [] for path in self._paths}
         narrow_kinds, has_label_text = frozenset(range(len(NARROW_KINDS))), False
-        results = read_splits(self.splits(), _examine, threads)
+        results = read_pieces(self.pieces(), _examine, threads)
         bar = progress_bar(None if total > _QUIET_BYTES else False, "indexing", total)
         with closing(results), bar as show:
             for batch, (found, kinds) in results:
@@ -327,18 +327,20 @@ class _Indexer(TextFiles):
         files = []
         for number, record in enumerate(self.reading.records):
             layout = self._layouts[number]
-            joined = Chunks.joined(chunks[record.name], layout.offset, layout.lines_above, record.counts.rows)
+            joined = ChunkIndex.joined(
+                chunks[record.name], layout.offset, layout.lines_above, record.counts.rows
+            )
             files.append(IndexedFile(FileIdentity(*record.identity or ()), layout, joined, record.counts))
         categories, narrow_kind = self.reading.coder.categories(), min(narrow_kinds, default=None)
         columns, rounding = self.first.plan.columns, self.reading.rounding
-        return files, Findings(self._dtype, columns, categories, has_label_text, narrow_kind, rounding)
+        return files, SharedFacts(self._dtype, columns, categories, has_label_text, narrow_kind, rounding)
 
     def _parser_for(self, layout: Layout) -> Parser:
         return Parser(layout, self._dtype, chunk_spacing())
 
-    def _cut(self, file: FileReader) -> Iterator[Split]:
-        """Chunks end where splits do, and the order of an epoch rests on them. So these cuts never change."""
-        return file.streamed_splits(config.INDEX_SPLIT_BYTES)
+    def _cut(self, file: FileReader) -> Iterator[Piece]:
+        """Chunks end where pieces do, and the order of an epoch rests on them. So these cuts never change."""
+        return file.streamed_pieces(config.INDEX_PIECE_BYTES)
 
     def _open(self, number: int, first: Layout | None) -> Layout:
         try:
@@ -363,9 +365,9 @@ class _Indexer(TextFiles):
         return stream
 
 
-def _examine(batch: TextBatch) -> tuple[list[Chunks], frozenset[int] | None]:
+def _examine(batch: TextBatch) -> tuple[list[ChunkIndex], frozenset[int] | None]:
     """A batch's chunks, and which narrow kinds hold its labels."""
-    kinds = batch.labels.narrow_kinds() if isinstance(batch.labels, SpelledLabels) else None
+    kinds = batch.labels.narrow_kinds() if isinstance(batch.labels, UntypedText) else None
     return [chunks_of(batch.parsed)] if batch.parsed else [], kinds
 
 
@@ -373,27 +375,27 @@ def _examine(batch: TextBatch) -> tuple[list[Chunks], frozenset[int] | None]:
 
 
 @dataclass(frozen=True, eq=False)
-class Chunks(Portable):
+class ChunkIndex(Portable):
     """Consecutive pieces of whole records. Each array but `checksums` has a further entry for the end."""
 
     offsets: Indices
     lines: Indices
     rows: Indices
-    """Within a split, lines of bare separators count as rows, since a later row may make them so."""
+    """Within a piece, lines of bare separators count as rows, since a later row may make them so."""
     checksums: NDArray[np.uint32]
 
     @classmethod
-    def joined(cls, splits: Sequence[Chunks], offset: int, lines: int, rows: int) -> Chunks:
-        """The chunks of splits that start at `offset`, below `lines` lines, up to the last of `rows` rows."""
+    def joined(cls, pieces: Sequence[ChunkIndex], offset: int, lines: int, rows: int) -> ChunkIndex:
+        """The chunks of pieces that start at `offset`, below `lines` lines, up to the last of `rows` rows."""
 
         def edges(name: str, first: int) -> Indices:
-            steps = (np.diff(getattr(split, name)) for split in splits)
+            steps = (np.diff(getattr(piece, name)) for piece in pieces)
             return np.cumsum(np.concatenate([[first], *steps]), dtype=np.int64)
 
         starts = np.minimum(edges("rows", 0), rows)
         assert starts[-1] == rows
         count = int(np.searchsorted(starts, rows))
-        checksums = np.concatenate([np.empty(0, np.uint32), *(split.checksums for split in splits)])
+        checksums = np.concatenate([np.empty(0, np.uint32), *(piece.checksums for piece in pieces)])
         kept = slice(count + 1)
         return cls(
             edges("offsets", offset)[kept], edges("lines", lines)[kept], starts[kept], checksums[:count]
@@ -406,11 +408,11 @@ def checksums_of(buffer: Text, offsets: Indices) -> list[int]:
 
 
 def chunk_spacing() -> tuple[int, int, int]:
-    """The `marks` of a Parser whose splits go to `chunks_of`."""
+    """The `marks` of a Parser whose pieces go to `chunks_of`."""
     return config.SMALLEST_TEXT_CHUNK_BYTES, config.TEXT_CHUNK_LINES, config.LARGEST_TEXT_CHUNK_BYTES
 
 
-def chunks_of(parsed: Parsed) -> Chunks:
-    """The chunks of one split, counted from its start."""
+def chunks_of(parsed: Parsed) -> ChunkIndex:
+    """The chunks of one piece, counted from its start."""
     offsets, lines, rows = np.frombuffer(parsed.report.marks, np.int64).reshape(-1, 3).T
-    return Chunks(offsets, lines, rows, np.array(checksums_of(parsed.text.buffer, offsets), np.uint32))
+    return ChunkIndex(offsets, lines, rows, np.array(checksums_of(parsed.text.buffer, offsets), np.uint32))

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from mmapmatrix._base import Array, DType, Mask
 from mmapmatrix._table.schema import Schema
-from mmapmatrix._table.side_columns import Labels, TextLabels, name_of_labels
+from mmapmatrix._table.side_columns import SideColumn, TextColumn, name_of_labels
 
 
 class ArrowBatches:
@@ -42,10 +42,10 @@ class ArrowBatches:
             }
         self.schema = pa.schema(fields, metadata)
 
-    def of(self, values: Array, labels: Labels | None) -> Any:
+    def of(self, values: Array, labels: SideColumn | None) -> Any:
         return self.of_columns(np.array(values.T, self._dtype, order="C"), labels)
 
-    def of_columns(self, columns: Array, labels: Labels | None) -> Any:
+    def of_columns(self, columns: Array, labels: SideColumn | None) -> Any:
         """`columns` has a row for each, in the `arrow_dtype`, and becomes the memory of the batch."""
         arrays = [self._column(at, column) for at, column in enumerate(columns)]
         if labels is not None:
@@ -71,9 +71,9 @@ def arrow_dtype(dtype: DType) -> DType:
     return np.dtype(np.float32) if dtype == np.float16 else dtype  # few readers know half floats
 
 
-def array_of_labels(labels: Labels) -> Any:
+def array_of_labels(labels: SideColumn) -> Any:
     kind = _label_type(labels.dtype)
-    if isinstance(labels, TextLabels):  # Arrow lays its texts end to end as well
+    if isinstance(labels, TextColumn):  # Arrow lays its texts end to end as well
         buffers = [None, pa.py_buffer(np.append(0, labels.ends)), pa.py_buffer(labels.text)]
         with suppress(pa.ArrowException):  # `take` says what is wrong
             array = pa.Array.from_buffers(kind, len(labels), buffers)
@@ -86,14 +86,14 @@ def array_of_labels(labels: Labels) -> Any:
     return _array_of(values.view(np.int64), kind, np.isnan(values))
 
 
-def text_labels(array: Any) -> TextLabels:
+def text_labels(array: Any) -> TextColumn:
     """From large strings without nulls. None of them has to become a Python object."""
     if not len(array):
-        return TextLabels.of([])
+        return TextColumn.of([])
     array.validate(full=True)  # a file's text is not checked to be UTF-8 when it is read
     _, offsets, text = array.buffers()
     bounds = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
-    return TextLabels(
+    return TextColumn(
         np.frombuffer(text or b"", np.uint8)[bounds[0] : bounds[-1]].copy(), bounds[1:] - bounds[0]
     )
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mmapmatrix._base import MOST_OF_A_KIND, Array, DType, Kind, Mask, listed, notify, quoted
+from mmapmatrix._base import MOST_OF_A_KIND, Array, DType, Mask, WarningKind, listed, quoted, warn
 from mmapmatrix._pickles import Portable
 
 
@@ -106,7 +106,7 @@ def _refuse(unfit: Mask, values: Array, reason: Callable[[Any], str]) -> None:
 
 
 @dataclass
-class RoundingNotice(Portable):
+class RoundingWarner(Portable):
     """Tells of columns with rounded whole numbers: once for each, as soon as it is seen."""
 
     dtype: DType
@@ -120,8 +120,8 @@ class RoundingNotice(Portable):
             return
         self.notices += 1
         wider = "dtype='int64'" if self.dtype.itemsize == 8 else "dtype='float64'"
-        notify(
-            Kind.ROUNDED_INTEGERS,
+        warn(
+            WarningKind.ROUNDED_INTEGERS,
             f"{self.dtype} cannot hold every whole number in {listed([columns[at] for at in fresh])} exactly, "
             f"so some were rounded; for ids or timestamps use {wider}, or make them row labels with index_col",
         )
@@ -133,7 +133,7 @@ def loses_digits(values: Array) -> list[int]:
         return list(np.flatnonzero(((values.astype(np.float32) != values) & (values == values)).any(axis=0)))
 
 
-class DigitsNotice:
+class DigitsWarner:
     """A copy is taken to be exact, so it tells of the first batch that the default dtype makes less so.
 
     Batches come on any thread, each with a number that rises with its place.
@@ -152,7 +152,7 @@ class DigitsNotice:
                 f"the values of {listed(names)} are rounded to float32, which keeps about 7 digits; "
                 "pass dtype='float64' to keep them all, or dtype='float32' to accept that"
             )
-            notify(Kind.ROUNDED_FRACTIONS, text, place=f"batch {number}")
+            warn(WarningKind.ROUNDED_FRACTIONS, text, place=f"batch {number}")
 
 
 def _wider_dtype_advice(value: Any, dtype: DType) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mmapmatrix._base import Array, DType, Indices, Kind, Mask, Total, listed, quoted
+from mmapmatrix._base import Array, DType, Indices, Mask, WarningKind, WarningTotal, listed, quoted
 from mmapmatrix._native import kernels
 from mmapmatrix._table.casting import Unfit
 
@@ -103,10 +103,10 @@ def require_room(name: str, count: int, dtype: DType) -> None:
         raise ValueError(f"{quoted(name)} has {count:,} categories, too many for {dtype}; {_WIDEN}")
 
 
-def unseen_total(counts: Mapping[str, int], is_like: bool = True) -> Total:
+def unseen_total(counts: Mapping[str, int], is_like: bool = True) -> WarningTotal:
     """`counts` has, by column, the values that a fixed coder had no code for."""
-    return Total(
-        Kind.UNSEEN_CATEGORIES,
+    return WarningTotal(
+        WarningKind.UNSEEN_CATEGORIES,
         Counter(counts),
         partial(_unseen_wording, "like" if is_like else "categorical"),
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, give, quoted, require
+from mmapmatrix._base import Array, DType, emit, quoted, require
 from mmapmatrix._table.casting import Unfit, cast_masked
 from mmapmatrix._table.categories import (
     CategoryCoder,
@@ -17,7 +17,7 @@ from mmapmatrix._table.categories import (
     spelled,
     unseen_total,
 )
-from mmapmatrix._table.side_columns import ArrayLabels, Labels, TextLabels
+from mmapmatrix._table.side_columns import NumberColumn, SideColumn, TextColumn
 
 EXACT_IN_A_FLOAT = 2**53
 
@@ -54,7 +54,7 @@ class Frame:
                 continue
             values[:, at : at + 1], rounded_here = cast_masked(column.reshape(-1, 1), dtype, [at])
             rounded += rounded_here
-        give(unseen_total(coder.encode(words, values)))
+        emit(unseen_total(coder.encode(words, values)))
         return values, rounded
 
 
@@ -104,7 +104,7 @@ def _column(name: str, column: Any) -> Array | Words:
     )
 
 
-def labels_of_index(index: Any) -> Labels | None:
+def labels_of_index(index: Any) -> SideColumn | None:
     """None for an index that only counts the rows. Times with a zone become UTC."""
     if index.nlevels > 1:
         raise ValueError(
@@ -115,7 +115,7 @@ def labels_of_index(index: Any) -> Labels | None:
     if index.dtype.name == "category":
         index = index.astype(index.categories.dtype)
     if index.dtype.kind == "M":
-        return ArrayLabels(
+        return NumberColumn(
             np.asarray(index if getattr(index, "tz", None) is None else index.tz_convert(None))
         )
     if index.dtype.kind in "iuf":
@@ -123,9 +123,9 @@ def labels_of_index(index: Any) -> Labels | None:
         with np.errstate(invalid="ignore"):
             labels = values.astype(np.int64)
         if (labels == values).all() and ((labels < 0) == (values < 0)).all():
-            return ArrayLabels(labels)
+            return NumberColumn(labels)
     elif all(isinstance(label, str) for label in index.dropna()):
-        return TextLabels.of(index.fillna(""))
+        return TextColumn.of(index.fillna(""))
     raise ValueError(
         f"row labels are text, times or whole numbers, and the index is of type {index.dtype}; "
         "convert it, or drop it with reset_index(drop=True)"

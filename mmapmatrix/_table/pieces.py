@@ -1,8 +1,8 @@
 """The way in: how the rows of any source are read on many threads and still come out in order.
 
-A *split* is a piece of a source that can be loaded without the others. Its *commit* is the little that
-needs the splits before it, such as line numbers and new category codes. That gives *batches* of rows.
-A *strand* is a run of splits that can only be cut from its start, such as those of a gzip file.
+A *piece* is a piece of a source that can be loaded without the others. Its *commit* is the little that
+needs the pieces before it, such as line numbers and new category codes. That gives *batches* of rows.
+A *strand* is a run of pieces that can only be cut from its start, such as those of a gzip file.
 """
 
 from __future__ import annotations
@@ -20,17 +20,17 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from mmapmatrix._base import (
     Array,
-    Notice,
-    Total,
     Turns,
-    collecting_notices,
+    WarningRecord,
+    WarningTotal,
+    collecting_warnings,
     config,
-    give,
+    emit,
     machine,
     ordered_map,
     system,
 )
-from mmapmatrix._table.side_columns import Labels
+from mmapmatrix._table.side_columns import SideColumn
 
 Prepared = TypeVar("Prepared")
 
@@ -38,7 +38,7 @@ Prepared = TypeVar("Prepared")
 @dataclass(frozen=True)
 class Batch:
     values: Array
-    labels: Labels | None
+    labels: SideColumn | None
     done: int
     """How many bytes of the source lie behind it."""
     bookmark: Callable[[], dict[str, Any]] | None
@@ -47,30 +47,30 @@ class Batch:
     """What the commit has left for any thread to do. `values` is whole only after it."""
 
 
-class Split(ABC):
+class Piece(ABC):
     is_last = False
-    """`commit` sets it where no more rows are wanted. Faults in later splits are then never raised."""
+    """`commit` sets it where no more rows are wanted. Faults in later pieces are then never raised."""
     held_bytes = 0
     """What it holds in memory before it is loaded."""
 
-    def set_aside(self, shelf: Shelf) -> None:
+    def set_aside(self, spill: SpillFile) -> None:
         """Move those bytes to the disk. `load` fetches them."""
         raise NotImplementedError
 
     @abstractmethod
     def load(self) -> None:
-        """The costly part. Splits load in parallel."""
+        """The costly part. Pieces load in parallel."""
 
     @abstractmethod
     def commit(self) -> Sequence[Batch]:
-        """Runs after `load`, and after the commit of the split before."""
+        """Runs after `load`, and after the commit of the piece before."""
 
     def release(self) -> None:  # noqa: B027
         """Its batches have been used, so their memory is free again."""
 
 
-def read_splits(
-    splits: Iterable[Split | Strand[Split]],
+def read_pieces(
+    pieces: Iterable[Piece | SerialPieces[Piece]],
     prepare: Callable[[Any], Prepared],
     threads: int,
     place: Callable[[Prepared], Callable[[], Any]] = lambda prepared: lambda: prepared,
@@ -78,7 +78,7 @@ def read_splits(
 ) -> Generator[tuple[Any, Any], None, None]:
     """Each batch with its result, in order. Both are valid until the next is asked for.
 
-    One thread takes a split through five steps, so that its rows stay near one core:
+    One thread takes a piece through five steps, so that its rows stay near one core:
 
         load        commit      prepare     place       the function from `place`, which gives the result
         parallel    in order    parallel    in order    parallel
@@ -95,34 +95,34 @@ def read_splits(
         with places.take(number):
             yield from (place(prepared(batch))() for batch in batches)
 
-    def work(numbered: tuple[int, Split]) -> tuple[Split, Sequence[Batch], Iterable[Any]]:
-        number, split = numbered
-        split.load()
+    def work(numbered: tuple[int, Piece]) -> tuple[Piece, Sequence[Batch], Iterable[Any]]:
+        number, piece = numbered
+        piece.load()
         with commits.take(number):
-            batches = split.commit()
-            if split.is_last:
+            batches = piece.commit()
+            if piece.is_last:
                 commits.stop()
         if len(batches) > 1:  # they could fill the memory, so the caller's thread takes them in turn
-            return split, batches, one_by_one(number, batches)
+            return piece, batches, one_by_one(number, batches)
         ready = list(map(prepared, batches))
         with places.take(number):
             placed = list(map(place, ready))
-        return split, batches, [finish() for finish in placed]
+        return piece, batches, [finish() for finish in placed]
 
     with (
-        closing(ReadAhead(splits, threads, scratch)) as ahead,
+        closing(ReadAhead(pieces, threads, scratch)) as ahead,
         closing(ordered_map(work, enumerate(ahead), threads, (commits, places), ahead.step)) as done,
     ):
-        for split, batches, results in done:
+        for piece, batches, results in done:
             yield from zip(batches, results, strict=True)
-            if split.is_last:
+            if piece.is_last:
                 return
-            split.release()
+            piece.release()
 
 
 @dataclass
-class Check(Split):
-    """No rows, but something to do once all the splits before it are loaded."""
+class Check(Piece):
+    """No rows, but something to do once all the pieces before it are loaded."""
 
     action: Callable[[], None]
 
@@ -140,7 +140,7 @@ class Check(Split):
 # file instead. What they read waits in memory, and beyond a limit on the disk, until its turn comes.
 
 
-class Shelf:
+class SpillFile:
     """A file without a name, which goes with its last user, and with a process that is killed."""
 
     def __init__(self, folder: str) -> None:
@@ -169,45 +169,47 @@ class Shelf:
 class _Held(Protocol):
     held_bytes: int
 
-    def set_aside(self, shelf: Shelf) -> None: ...
+    def set_aside(self, spill: SpillFile) -> None: ...
 
 
 Item = TypeVar("Item", bound=_Held, covariant=True)
 
 
 @dataclass(frozen=True)
-class Strand(Generic[Item]):
-    """A source yields either strands or bare splits. Strands are read side by side, each by one thread at a time."""
+class SerialPieces(Generic[Item]):
+    """A source yields either strands or bare pieces. Strands are read side by side, each by one thread at a time."""
 
-    splits: Iterator[Item]
+    pieces: Iterator[Item]
     memory: int = 0
     """What its reader holds while it is open."""
 
 
 @dataclass
 class _Step:
-    """What one step in a strand came to. Its error and notices belong at its place in the order."""
+    """What one step in a strand came to. Its error and warnings belong at its place in the order."""
 
-    split: Any = None
+    piece: Any = None
     error: Exception | None = None
-    notices: list[Notice | Total] = field(default_factory=list)
+    warnings: list[WarningRecord | WarningTotal] = field(default_factory=list)
     in_memory: int = 0
     on_disk: int = 0
 
 
 @dataclass
 class _Open:
-    strand: Strand[Any]
+    strand: SerialPieces[Any]
     lock: threading.Lock = field(default_factory=threading.Lock)
     steps: deque[_Step] = field(default_factory=deque)
     is_worth_a_step: bool = True
-    shelf: Shelf | None = None
+    spill: SpillFile | None = None
 
 
 class ReadAhead(Generic[Item]):
-    """Iterates over the splits in order, on one thread at a time. Any other thread may call `step`."""
+    """Iterates over the pieces in order, on one thread at a time. Any other thread may call `step`."""
 
-    def __init__(self, source: Iterable[Item | Strand[Item]], threads: int, scratch: str | None) -> None:
+    def __init__(
+        self, source: Iterable[Item | SerialPieces[Item]], threads: int, scratch: str | None
+    ) -> None:
         self._source, self._threads, self._scratch = iter(source), threads, scratch
         self._lock = threading.Lock()
         self._open: deque[_Open] = deque()
@@ -216,20 +218,20 @@ class ReadAhead(Generic[Item]):
 
     def __iter__(self) -> Iterator[Item]:
         for item in self._source:
-            if isinstance(item, Strand):
+            if isinstance(item, SerialPieces):
                 self._open.append(_Open(item))
                 yield from self._in_strands()
                 return
             yield item
 
     def step(self) -> bool:
-        """Read one split of a later strand. False if there is none to read, or no room for it."""
+        """Read one piece of a later strand. False if there is none to read, or no room for it."""
         if not self._open or not (later := self._claim()):
             return False
         try:
-            step = _advance(later.strand.splits)
-            # Splits that hold nothing cost nothing to cut, so there is no gain in doing that early.
-            later.is_worth_a_step = step.split is not None and step.split.held_bytes > 0
+            step = _advance(later.strand.pieces)
+            # Pieces that hold nothing cost nothing to cut, so there is no gain in doing that early.
+            later.is_worth_a_step = step.piece is not None and step.piece.held_bytes > 0
             if later.is_worth_a_step:
                 self._find_room(later, step)
             later.steps.append(step)
@@ -247,17 +249,17 @@ class ReadAhead(Generic[Item]):
             while not current.steps and current.lock.locked() and self.step():
                 pass
             with nullcontext() if current.steps else current.lock:
-                step = current.steps.popleft() if current.steps else _advance(current.strand.splits)
+                step = current.steps.popleft() if current.steps else _advance(current.strand.pieces)
             with self._lock:
                 self._in_memory -= step.in_memory
                 self._on_disk -= step.on_disk
-                if step.split is None and self._open:
+                if step.piece is None and self._open:
                     self._open.popleft()
-            give(*step.notices)
+            emit(*step.warnings)
             if step.error:
                 raise step.error
-            if step.split is not None:
-                yield step.split
+            if step.piece is not None:
+                yield step.piece
 
     def _current(self) -> _Open | None:
         with self._lock:
@@ -281,10 +283,10 @@ class ReadAhead(Generic[Item]):
         if not self._has_more:
             return None
         found = _advance(self._source)
-        self._has_more = found.split is not None
-        if found.split is None and not found.error and not found.notices:
+        self._has_more = found.piece is not None
+        if found.piece is None and not found.error and not found.warnings:
             return None
-        self._open.append(_Open(Strand(_replayed(found), found.split.memory if found.split else 0)))
+        self._open.append(_Open(SerialPieces(_replayed(found), found.piece.memory if found.piece else 0)))
         return self._open[-1]
 
     @property
@@ -299,12 +301,12 @@ class ReadAhead(Generic[Item]):
         return False
 
     def _find_room(self, later: _Open, step: _Step) -> None:
-        size, scratch = step.split.held_bytes, self._scratch
+        size, scratch = step.piece.held_bytes, self._scratch
         if scratch and self._in_memory >= self._memory:
             try:
-                if later.shelf is None or later.shelf.size >= config.SHELF_BYTES:
-                    later.shelf = Shelf(scratch)
-                step.split.set_aside(later.shelf)
+                if later.spill is None or later.spill.size >= config.SPILL_FILE_BYTES:
+                    later.spill = SpillFile(scratch)
+                step.piece.set_aside(later.spill)
                 step.on_disk = size
             except Exception:  # reading ahead only saves time, so it is no reason to fail
                 self._scratch = None
@@ -315,17 +317,17 @@ class ReadAhead(Generic[Item]):
 
 
 def _advance(items: Iterator[Any]) -> _Step:
-    with collecting_notices() as notices:
+    with collecting_warnings() as warnings:
         try:
-            return _Step(next(items, None), None, notices)
+            return _Step(next(items, None), None, warnings)
         except Exception as error:
-            return _Step(None, error, notices)
+            return _Step(None, error, warnings)
 
 
 def _replayed(found: _Step) -> Iterator[Any]:
-    """The splits of a strand, after whatever finding it has raised or told."""
-    give(*found.notices)
+    """The pieces of a strand, after whatever finding it has raised or told."""
+    emit(*found.warnings)
     if found.error:
         raise found.error
-    if found.split:
-        yield from found.split.splits
+    if found.piece:
+        yield from found.piece.pieces

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 from typing import NamedTuple
 
-from mmapmatrix._base import DType, Kind, Notice, counted, give, listed, quoted, unknown_column
+from mmapmatrix._base import DType, WarningKind, WarningRecord, counted, emit, listed, quoted, unknown_column
 from mmapmatrix._pickles import Portable
 from mmapmatrix._table.options import INFER, Column, ReadOptions
 from mmapmatrix._table.schema import MAX_COLUMNS, Schema
@@ -110,7 +110,7 @@ def find_label(offer: Offer, options: ReadOptions, like: Schema | None) -> int |
 
 
 def plan_columns(offer: Offer, label: int | None, options: ReadOptions, like: Schema | None) -> Plan:
-    """Choose the columns, and give a notice of those that are left out or expanded unasked."""
+    """Choose the columns, and give a warning of those that are left out or expanded unasked."""
     options = options.resolved(offer.columns)
     lengths = vectors_to_expand(offer, label, options, like)
     if not lengths:
@@ -125,7 +125,7 @@ def plan_columns(offer: Offer, label: int | None, options: ReadOptions, like: Sc
         text = (
             f"expanded the vectors of {listed(unasked)} into columns; list such a column in expand or exclude"
         )
-        give(Notice(Kind.EXPANDED, text).at(offer.where))
+        emit(WarningRecord(WarningKind.EXPANDED, text).at(offer.where))
     elements = tuple(sources[at][1] for at in plan.places)
     return replace(plan, places=places, label=label, elements=elements, lengths=tuple(kept))
 
@@ -189,7 +189,7 @@ def _plan(offer: Offer, label: int | None, options: ReadOptions, like: Schema | 
                 else "give their positions in expand"
             )
             text += f". To make columns of the vectors in {listed(vectors)}, {how}"
-        give(Notice(Kind.COLUMNS_LEFT_OUT, text).at(offer.where))
+        emit(WarningRecord(WarningKind.COLUMNS_LEFT_OUT, text).at(offer.where))
     has_labels = label is not None or (options.index_col is not None and offer.has_labels)
     return Plan(
         columns=tuple(map(names.__getitem__, places)),

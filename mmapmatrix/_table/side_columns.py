@@ -16,7 +16,7 @@ from mmapmatrix._pickles import Portable
 from mmapmatrix.errors import FormatError
 
 
-class Labels(ABC):
+class SideColumn(ABC):
     """One label a row, read on demand. `dtype` is int64, datetime64, or object for text."""
 
     dtype: DType
@@ -36,7 +36,7 @@ class Labels(ABC):
 
 
 @dataclass(eq=False)
-class ArrayLabels(Labels, Portable):
+class NumberColumn(SideColumn, Portable):
     """Integers or timestamps."""
 
     values: Array
@@ -52,7 +52,7 @@ class ArrayLabels(Labels, Portable):
 
 
 @dataclass(eq=False)
-class TextLabels(Labels, Portable):
+class TextColumn(SideColumn, Portable):
     """UTF-8 strings laid end to end in `text`; `ends` says where each stops."""
 
     text: Bytes
@@ -102,7 +102,7 @@ class TextLabels(Labels, Portable):
         return labels
 
 
-class SpelledLabels(TextLabels):
+class UntypedText(TextColumn):
     """Labels as a table of text spells them. They become integers or timestamps if all of them are such."""
 
     def narrow_kinds(self) -> frozenset[int]:
@@ -134,14 +134,14 @@ def kind_in_words(dtype: DType) -> str:
     return {"O": "text", "M": "times"}.get(dtype.kind, "integers")
 
 
-def labels_of(values: Array) -> Labels:
-    return TextLabels.of(values) if values.dtype.hasobject else ArrayLabels(values)
+def column_of(values: Array) -> SideColumn:
+    return TextColumn.of(values) if values.dtype.hasobject else NumberColumn(values)
 
 
-class CheckedLabels(Labels):
+class CheckedColumn(SideColumn):
     """Labels that `check` has to pass before the first is served."""
 
-    def __init__(self, labels: Labels, check: Callable[[], None]) -> None:
+    def __init__(self, labels: SideColumn, check: Callable[[], None]) -> None:
         self.dtype = labels.dtype
         self._labels = labels
         self._check = check
@@ -160,10 +160,10 @@ class CheckedLabels(Labels):
         return self._labels.take(rows)
 
 
-class JoinedLabels(Labels):
+class ChainedColumn(SideColumn):
     """The labels of several files: times in the finest of their units, and a mix of kinds as text."""
 
-    def __init__(self, parts: Sequence[Labels]) -> None:
+    def __init__(self, parts: Sequence[SideColumn]) -> None:
         dtypes = {part.dtype for part in parts}
         is_one_kind = len({dtype.kind for dtype in dtypes}) == 1
         self.dtype = np.result_type(*dtypes) if is_one_kind else np.dtype(object)
@@ -200,21 +200,21 @@ class JoinedLabels(Labels):
         return finer
 
 
-def picked(labels: Labels, rows: Indices) -> Labels:
+def picked(labels: SideColumn, rows: Indices) -> SideColumn:
     """A copy of some labels. Text is never decoded, and spelled labels stay such."""
-    if not isinstance(labels, TextLabels):
-        return labels_of(labels.take(rows))
+    if not isinstance(labels, TextColumn):
+        return column_of(labels.take(rows))
     sizes = labels.sizes(rows)
     text = np.empty(sizes.sum(), np.uint8)
     kernels.pick_texts(labels.text, labels.ends[rows], sizes, text)
     return type(labels)(text, np.cumsum(sizes))
 
 
-def joined(parts: Sequence[Labels]) -> Labels:
+def concatenated(parts: Sequence[SideColumn]) -> SideColumn:
     """A copy of the labels of several batches, which are of one class."""
-    texts = [part for part in parts if isinstance(part, TextLabels)]
+    texts = [part for part in parts if isinstance(part, TextColumn)]
     if not texts:
-        return ArrayLabels(np.concatenate([part.take(np.arange(len(part))) for part in parts]))
+        return NumberColumn(np.concatenate([part.take(np.arange(len(part))) for part in parts]))
     starts = np.cumsum([0, *(len(part.text) for part in texts)])
     ends = np.concatenate([part.ends + start for part, start in zip(texts, starts, strict=False)])
     return type(texts[0])(np.concatenate([part.text for part in texts]), ends)

@@ -7,15 +7,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from mmapmatrix._base import DType, cached_property, collecting_notices, config, give
+from mmapmatrix._base import DType, cached_property, collecting_warnings, config, emit
 from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._io.names import is_url
 from mmapmatrix._io.paths import is_file
 from mmapmatrix._io.remote import is_concurrent
-from mmapmatrix._table.casting import RoundingNotice
+from mmapmatrix._table.casting import RoundingWarner
 from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.options import SPACES, ReadOptions
-from mmapmatrix._table.pieces import Split, Strand
+from mmapmatrix._table.pieces import Piece, SerialPieces
 from mmapmatrix._table.plan import Plan
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._text.detect.advice import Call
@@ -28,7 +28,7 @@ from mmapmatrix._text.reading import FileRecord, Reading
 from mmapmatrix._text.stream import Cutter, TextStream
 from mmapmatrix.errors import ParseError
 
-_LEAST_SPLITS = 48
+_LEAST_PIECES = 48
 _SAMPLES, _SAMPLE_BYTES = 8, 8 << 10
 
 
@@ -60,7 +60,7 @@ class TextFiles:
         except BaseException:
             self.close()
             raise
-        self.reading = Reading(coder, RoundingNotice(dtype), options.nrows, len(paths), self._streams)
+        self.reading = Reading(coder, RoundingWarner(dtype), options.nrows, len(paths), self._streams)
 
     @cached_property
     def total(self) -> int | None:
@@ -70,11 +70,11 @@ class TextFiles:
             return identity.size if identity else None
         return sum(map(os.path.getsize, self._paths)) if all(map(is_file, self._paths)) else None
 
-    def splits(self) -> Iterator[Split | Strand[Split]]:
+    def pieces(self) -> Iterator[Piece | SerialPieces[Piece]]:
         """From where `reading` stands."""
         numbers = range(max(len(self.reading.records) - 1, 0), len(self._paths))
         if len(numbers) > 1 and self.options.nrows is None and all(map(_can_be_read_early, self._paths)):
-            yield from (Strand(self._splits_of(number)) for number in numbers)
+            yield from (SerialPieces(self._splits_of(number)) for number in numbers)
             return
         for number in numbers:
             yield from self._splits_of(number)
@@ -85,7 +85,7 @@ class TextFiles:
         for stream in list(self._streams.values()):
             stream.source.close()
 
-    def _splits_of(self, number: int) -> Iterator[Split]:
+    def _splits_of(self, number: int) -> Iterator[Piece]:
         layout = self._opened_early.pop(number, None) or self._open(number, self.first)
         stream, records = self._streams[number], self.reading.records
         record = (
@@ -100,42 +100,42 @@ class TextFiles:
     def _parser_for(self, layout: Layout) -> Parser:
         return Parser(layout, self._dtype)
 
-    def _cut(self, file: FileReader) -> Iterator[Split]:
+    def _cut(self, file: FileReader) -> Iterator[Piece]:
         source, size = file.stream.source, self._split_bytes(file)
         # A smaller file gains nothing, and may be one of those that misstate their size, as in /proc.
         is_large = source.identity is not None and source.identity.size > size
-        if source.has_ranges and (is_large or self.reading.stretch):
-            return file.range_splits(size)
-        return file.streamed_splits(size)
+        if source.has_ranges and (is_large or self.reading.section):
+            return file.range_pieces(size)
+        return file.streamed_pieces(size)
 
     def _split_bytes(self, file: FileReader) -> int:
-        """Python's share of the work is the same for any size of split, so a large source gets large ones.
+        """Python's share of the work is the same for any size of piece, so a large source gets large ones.
 
         The size never rests on the machine, so that checksums and statistics come out the same on each.
         """
-        layout, least = file.parser.layout, config.TEXT_SPLIT_BYTES
-        plan, size = layout.plan, min((self.total or 0) // _LEAST_SPLITS, config.TEXT_SPLIT_FACTOR * least)
+        layout, least = file.parser.layout, config.TEXT_PIECE_BYTES
+        plan, size = layout.plan, min((self.total or 0) // _LEAST_PIECES, config.TEXT_PIECE_FACTOR * least)
         if size > least:
             row_bytes = (
                 len(plan.columns) * self._dtype.itemsize + 24 * plan.has_labels + 16 * len(plan.categories)
             )
             growth = max(_lines_a_byte(sample, layout) for sample in _samples_of(file.stream)) * row_bytes
             # A thread holds the text, and about three copies of its rows on their way to the disk.
-            size = min(size, int(config.TEXT_SPLIT_BYTES_A_THREAD / (1 + 3 * growth)))
-        wide = config.TEXT_SPLIT_BYTES_A_COLUMN * max(len(layout.fields.names), len(plan.columns))
-        return min(max(size, least, wide), config.LARGEST_TEXT_SPLIT_BYTES)
+            size = min(size, int(config.TEXT_PIECE_BYTES_A_THREAD / (1 + 3 * growth)))
+        wide = config.TEXT_PIECE_BYTES_A_COLUMN * max(len(layout.fields.names), len(plan.columns))
+        return min(max(size, least, wide), config.LARGEST_TEXT_PIECE_BYTES)
 
     def _find_first(self) -> Layout:
         """A header alone does not show which columns are text."""
         for number in range(len(self._paths)):
-            with collecting_notices() as notices:
+            with collecting_warnings() as warnings:
                 layout = self._opened_early[number] = self._open(number, None)
             if layout.has_rows or number == len(self._paths) - 1:
                 break
             if self._streams[number].source.identity:  # a pipe could not be opened again
                 self._streams.pop(number).source.close()
                 del self._opened_early[number], self._advisers[number]
-        give(*notices)
+        emit(*warnings)
         return layout
 
     def _open(self, number: int, first: Layout | None) -> Layout:
@@ -196,7 +196,7 @@ def advised(fault: Fault, path: str, dtype: DType) -> ParseError:
     """For a bad cell that is found long after its file was opened."""
     assert fault.bad is not None
     options = fault.bad.layout.dialect.options
-    with closing(ByteStream(path)) as source, collecting_notices():
+    with closing(ByteStream(path)) as source, collecting_warnings():
         opening = Opening(TextStream(source, options.skipfooter))
         sniff(opening, options, first=fault.bad.layout)
     return _advise(opening, options, dtype, None, Call.of_open([path], dtype), fault)

@@ -9,7 +9,7 @@ from mmapmatrix._base import Array, DType, not_utf8
 from mmapmatrix._native import kernels
 from mmapmatrix._table.categories import Words
 from mmapmatrix._table.options import SPACES
-from mmapmatrix._table.side_columns import SpelledLabels
+from mmapmatrix._table.side_columns import UntypedText
 from mmapmatrix._text.errors import BadRow, bad_row_error, cell_error
 from mmapmatrix._text.layout import Layout
 from mmapmatrix._text.stream import TextBuffer
@@ -29,9 +29,9 @@ class Parsed:
     """By column. Bytes that are not UTF-8 come as lone surrogates."""
 
     @property
-    def labels(self) -> SpelledLabels:
+    def labels(self) -> UntypedText:
         """A view of the report's memory."""
-        return SpelledLabels(self.report.label_text, self.report.label_ends)
+        return UntypedText(self.report.label_text, self.report.label_ends)
 
     def label(self, row: int) -> bytes:
         ends = self.report.label_ends

@@ -1,4 +1,4 @@
-"""The splits of one text file: each is parsed alone, and gets its line numbers and codes at its commit."""
+"""The pieces of one text file: each is parsed alone, and gets its line numbers and codes at its commit."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._native import kernels
 from mmapmatrix._table.casting import Unfit
 from mmapmatrix._table.categories import BatchCodes
-from mmapmatrix._table.pieces import Batch, Check, Shelf, Split
-from mmapmatrix._table.side_columns import SpelledLabels
+from mmapmatrix._table.pieces import Batch, Check, Piece, SpillFile
+from mmapmatrix._table.side_columns import UntypedText
 from mmapmatrix._text.errors import Fault, cell_error, line_too_long
 from mmapmatrix._text.parse import Parsed, Parser
-from mmapmatrix._text.reading import Counts, FileRecord, Reading, tell_totals
+from mmapmatrix._text.reading import Counts, FileRecord, Reading, warn_of_totals
 from mmapmatrix._text.stream import (
     Cutter,
     LineTooLong,
@@ -40,7 +40,7 @@ _MOST_BARE_CELLS = 1 << 20
 class TextBatch(Batch):
     path: str
     parsed: Parsed | None
-    """None for rows of bare separators, which stand in the text of an earlier split."""
+    """None for rows of bare separators, which stand in the text of an earlier piece."""
 
 
 @dataclass
@@ -53,7 +53,7 @@ class FileReader:
     cutter: Cutter
     advise: Callable[[Fault], ParseError]
 
-    def streamed_splits(self, size: int) -> Iterator[Split]:
+    def streamed_pieces(self, size: int) -> Iterator[Piece]:
         """Each is read as it is cut, so one thread at a time reads."""
         self.stream.advance(self.record.offset - self.stream.offset)
         try:
@@ -62,30 +62,30 @@ class FileReader:
                     text = self.stream.next_records(self.spare_text(), size, self.cutter)
                 if text is None:
                     break
-                yield _StreamedSplit(self, text)
+                yield _StreamedPiece(self, text)
         except LineTooLong:
             yield Check(self.refuse_long_line)
         else:
             yield Check(self._close)
 
-    def range_splits(self, size: int) -> Iterator[Split]:
+    def range_pieces(self, size: int) -> Iterator[Piece]:
         """Each reads its own bytes."""
-        stretch = self.reading.stretch
+        section = self.reading.section
         try:
-            ranges = Ranges(
+            ranges = ByteRanges(
                 self.stream.source, self.cutter, size, self.parser.layout.dialect.options.skipfooter
             )
         except LineTooLong:
             yield Check(self.refuse_long_line)
             return
-        if stretch and stretch.is_guessed:
-            guess = ranges.guess_start(stretch.start, bytearray())
-            self.record.offset, self.record.counts = stretch.start if guess is None else guess, Counts()
+        if section and section.is_guessed:
+            guess = ranges.guess_start(section.start, bytearray())
+            self.record.offset, self.record.counts = section.start if guess is None else guess, Counts()
         self.reading.first_offset = start = self.record.offset
-        for span, is_final in ranges.between(start, stretch.stop if stretch else None):
+        for span, is_final in ranges.between(start, section.stop if section else None):
             if self.reading.rows_wanted == 0:
                 break
-            yield _RangeSplit(self, ranges, span, is_first=span.start == start, is_final=is_final)
+            yield _RangePiece(self, ranges, span, is_first=span.start == start, is_final=is_final)
         yield Check(self._close)
 
     def spare_text(self) -> Text:
@@ -99,16 +99,16 @@ class FileReader:
             self.reading.records.append(self.record)
 
     def end(self) -> None:
-        """Check the file as a whole. After the last that is wanted, give the notices about them all."""
+        """Check the file as a whole. After the last that is wanted, give the warnings about them all."""
         source, layout, reading = self.stream.source, self.parser.layout, self.reading
         source.refuse_if_changed()
-        if reading.stretch:  # the rest is for whoever joins the stretches
+        if reading.section:  # the rest is for whoever joins the sections
             return
         self.record.require_stated_rows()
         self.record.size = source.identity.size if source.identity else source.done
         reading.done += self.record.size
         if reading.rows_wanted == 0 or self.number == reading.file_count - 1:
-            tell_totals(reading.records, layout)
+            warn_of_totals(reading.records, layout)
 
     def _close(self) -> None:
         self.enter()
@@ -131,7 +131,7 @@ class FileReader:
             raise
 
 
-class _TextSplit(Split):
+class _TextPiece(Piece):
     _text: TextBuffer
     _values: Array | None = None
 
@@ -191,7 +191,7 @@ class _TextSplit(Split):
         self._reading.spare_texts.append(self._text.buffer)
 
     def _bare_rows(self) -> Iterator[TextBatch]:
-        """Lines of separators alone that ended earlier splits. They are rows, now that a row follows."""
+        """Lines of separators alone that ended earlier pieces. They are rows, now that a row follows."""
         counts, reading, parser = self._counts, self._reading, self._parser
         while counts.bare_rows and reading.rows_wanted != 0:
             count = min(counts.bare_rows, _MOST_BARE_CELLS // len(parser.layout.fields.names) + 1)
@@ -202,7 +202,7 @@ class _TextSplit(Split):
             # They are all alike, so one row can stand for any number of them.
             values = np.broadcast_to(bare.values[:1].copy(), bare.values.shape)
             ends = np.broadcast_to(np.int64(0), len(values))
-            labels = SpelledLabels(np.empty(0, np.uint8), ends) if self._plan.has_labels else None
+            labels = UntypedText(np.empty(0, np.uint8), ends) if self._plan.has_labels else None
             yield TextBatch(values, labels, reading.done + self._done, None, parser.layout.path, None)
 
     def _accept(self, parsed: Parsed, lines_before: int) -> Callable[[], None]:
@@ -244,15 +244,15 @@ class _TextSplit(Split):
         return faults
 
 
-class _StreamedSplit(_TextSplit):
+class _StreamedPiece(_TextPiece):
     _fetch: Callable[[Text], None] | None = None
 
     def __init__(self, file: FileReader, text: TextBuffer) -> None:
         super().__init__(file, file.stream.source.done)
         self._text, self.held_bytes = text, text.size
 
-    def set_aside(self, shelf: Shelf) -> None:
-        self._fetch = partial(shelf.get, shelf.put(memoryview(self._text.buffer)[: self._text.size]))
+    def set_aside(self, spill: SpillFile) -> None:
+        self._fetch = partial(spill.get, spill.put(memoryview(self._text.buffer)[: self._text.size]))
         self._release_text()
         self._text = replace(self._text, buffer=bytearray())
 
@@ -263,8 +263,10 @@ class _StreamedSplit(_TextSplit):
         super().load()
 
 
-class _RangeSplit(_TextSplit):
-    def __init__(self, file: FileReader, ranges: Ranges, span: range, is_first: bool, is_final: bool) -> None:
+class _RangePiece(_TextPiece):
+    def __init__(
+        self, file: FileReader, ranges: ByteRanges, span: range, is_first: bool, is_final: bool
+    ) -> None:
         super().__init__(file, span.stop)
         self._ranges, self._span, self._is_first, self._is_final = ranges, span, is_first, is_final
 
@@ -312,7 +314,7 @@ class _RangeSplit(_TextSplit):
 _FIRST_LOOK_BYTES = 16 << 10
 
 
-class Ranges:
+class ByteRanges:
     def __init__(self, source: ByteStream, cutter: Cutter, size: int, skipfooter: int) -> None:
         assert source.identity
         self._source, self._cutter, self._size = source, cutter, size

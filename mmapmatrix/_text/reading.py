@@ -9,11 +9,11 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from mmapmatrix._base import Array, Kind, Total, counted, give, quoted
+from mmapmatrix._base import Array, WarningKind, WarningTotal, counted, emit, quoted
 from mmapmatrix._io.files import FileIdentity
 from mmapmatrix._native import kernels
 from mmapmatrix._pickles import Portable
-from mmapmatrix._table.casting import RoundingNotice
+from mmapmatrix._table.casting import RoundingWarner
 from mmapmatrix._table.categories import CategoryCoder, unseen_total
 from mmapmatrix._text.errors import parse_error
 from mmapmatrix._text.layout import Layout
@@ -31,7 +31,7 @@ class FileRecord:
     """The stored bytes so far."""
     decisions: dict[str, Any]
     offset: int
-    """Where the next split starts, in the unpacked text."""
+    """Where the next piece starts, in the unpacked text."""
     counts: Counts
     stated_rows: Sequence[int] | None
     """The rows that a line above the table promises, and the number of that line."""
@@ -61,14 +61,14 @@ class FileRecord:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class FileSection:
     """The records of a file that end within some of its bytes: a task's share, on a cluster."""
 
     start: int
     stop: int | None
     """None for the end of the file."""
     after: FileRecord | None = None
-    """The file up to the stretch. Without it the first record is guessed, and lines are counted from there."""
+    """The file up to the section. Without it the first record is guessed, and lines are counted from there."""
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Those of the rows before, along with `after`."""
 
@@ -79,7 +79,7 @@ class Stretch:
 
 @dataclass(frozen=True)
 class Reached:
-    """What a task found in its file or stretch."""
+    """What a task found in its file or section."""
 
     first_offset: int
     record: FileRecord
@@ -91,7 +91,7 @@ class Reading:
     """What the files of one table share. Only commits change it, apart from `streams` and the spare memory."""
 
     coder: CategoryCoder
-    rounding: RoundingNotice
+    rounding: RoundingWarner
     rows_wanted: int | None
     file_count: int
     streams: dict[int, TextStream]
@@ -101,9 +101,9 @@ class Reading:
     records: list[FileRecord] = field(default_factory=list)
     done: int = 0
     """The stored bytes of the files that are finished."""
-    stretch: Stretch | None = None
+    section: FileSection | None = None
     first_offset: int = 0
-    """Where the stretch was taken to start."""
+    """Where the section was taken to start."""
     spare_texts: deque[Text] = field(default_factory=deque)
     spare_values: deque[Array] = field(default_factory=deque)
     """Memory is used again, as fresh pages cost more than parsing into them."""
@@ -118,12 +118,12 @@ class Reading:
         }
 
 
-def tell_totals(records: Iterable[FileRecord], layout: Layout) -> None:
+def warn_of_totals(records: Iterable[FileRecord], layout: Layout) -> None:
     for record in records:
-        give(*record.counts.totals(record.name, len(layout.fields.names) == 1, has_like=layout.plan.is_fixed))
+        emit(*record.counts.totals(record.name, len(layout.fields.names) == 1, has_like=layout.plan.is_fixed))
 
 
-# ---- What was passed over while a file was read, and the notices about it.
+# ---- What was passed over while a file was read, and the warnings about it.
 
 _REPORTED_LINES = 10
 _ADDED = ("rows", "lines", "blank_lines", "comment_lines", "repeated_headers", "skipped_rows")
@@ -199,25 +199,29 @@ class Counts(Portable):
             summary_row=later.summary_row if later.rows else self.summary_row,
         )
 
-    def totals(self, path: str, has_one_field: bool, has_like: bool) -> Iterator[Total]:
-        """The notices about the file, to be merged with those of the others."""
+    def totals(self, path: str, has_one_field: bool, has_like: bool) -> Iterator[WarningTotal]:
+        """The warnings about the file, to be merged with those of the others."""
         if self.skipped_rows:
             wording = partial(_bad_rows, path, self.skipped_lines)
-            yield Total(Kind.BAD_ROWS, Counter(rows=self.skipped_rows), wording)
+            yield WarningTotal(WarningKind.BAD_ROWS, Counter(rows=self.skipped_rows), wording)
         if self.repeated_headers:
             wording = partial(_skipped, "repeat", "of the header")
-            yield Total(Kind.REPEATED_HEADERS, Counter(lines=self.repeated_headers), wording)
+            yield WarningTotal(WarningKind.REPEATED_HEADERS, Counter(lines=self.repeated_headers), wording)
         if self.bare_rows:
             wording = partial(_skipped, "row", "of bare separators below the table")
-            yield Total(Kind.BARE_ROWS, Counter(lines=self.bare_rows), wording)
+            yield WarningTotal(WarningKind.BARE_ROWS, Counter(lines=self.bare_rows), wording)
         if has_one_field:  # one blank line may end each file
             advice = "in a table of one column; write a missing value as NaN"
             wording = partial(_skipped, "blank line", advice)
-            yield Total(Kind.BLANK_LINES, Counter(lines=self.blank_lines, harmless=1), wording)
+            yield WarningTotal(WarningKind.BLANK_LINES, Counter(lines=self.blank_lines, harmless=1), wording)
         if self.summary_row:
-            yield Total(Kind.SUMMARY_ROW, Counter(), partial(_summary_row, path, self.summary_row, self.rows))
+            yield WarningTotal(
+                WarningKind.SUMMARY_ROW, Counter(), partial(_summary_row, path, self.summary_row, self.rows)
+            )
         if self.footer_lines:
-            yield Total(Kind.FOOTER, Counter(lines=self.footer_lines), partial(_footer, path, self.footer))
+            yield WarningTotal(
+                WarningKind.FOOTER, Counter(lines=self.footer_lines), partial(_footer, path, self.footer)
+            )
         yield unseen_total(self.unseen, has_like)
 
 

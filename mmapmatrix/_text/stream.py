@@ -91,7 +91,7 @@ def with_room(buffer: Text, size: int) -> Text:
     return buffer
 
 
-class Bytes(Protocol):
+class RawText(Protocol):
     def fill(self, buffer: memoryview) -> int: ...
 
     def skip(self, count: int) -> None: ...
@@ -100,7 +100,7 @@ class Bytes(Protocol):
 class _WithoutLastLines:
     """The bytes of a source, less its last lines. It is ahead by those lines and by one read."""
 
-    def __init__(self, source: Bytes, lines: int) -> None:
+    def __init__(self, source: RawText, lines: int) -> None:
         self._source, self._lines = source, lines
         self._ahead = bytearray()
         self._free = 0
@@ -132,7 +132,7 @@ class TextStream:
 
     def __init__(self, source: ByteStream, skipfooter: int = 0) -> None:
         self.source = source
-        self._bytes: Bytes = _WithoutLastLines(source, skipfooter) if skipfooter else source
+        self._bytes: RawText = _WithoutLastLines(source, skipfooter) if skipfooter else source
         self.footer = b""
         """The closing lines, once the end is reached."""
         self.offset = 0

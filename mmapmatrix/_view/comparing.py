@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
-from mmapmatrix._base import Array, Kind, Mask, cached_property, notify, require_memory
+from mmapmatrix._base import Array, Mask, WarningKind, cached_property, require_memory, warn
 from mmapmatrix._table.categories import codes_by_text
 from mmapmatrix._view.reduce import scan_into
 from mmapmatrix._view.view import View
@@ -121,7 +121,7 @@ def _as_codes(value: Any, categories: Sequence[str]) -> Any:
     text = str(value) if isinstance(value, int | np.integer) else None
     if text is not None and text in categories and (code := categories.index(text)) != value:
         advice = f"the category {text!r} has the code {code}, so compare with {text!r} to find that"
-        notify(Kind.CODE_OR_TEXT, f"the number {text} is compared with the codes; {advice}")
+        warn(WarningKind.CODE_OR_TEXT, f"the number {text} is compared with the codes; {advice}")
     if not isinstance(value, str | list | tuple | np.ndarray) or isinstance(value, CodedColumn):
         return value
     if isinstance(value, np.ndarray) and value.dtype.kind not in "UTO":

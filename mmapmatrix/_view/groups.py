@@ -13,15 +13,15 @@ import numpy as np
 from mmapmatrix._base import (
     Array,
     Indices,
-    Kind,
     Mask,
+    WarningKind,
     config,
     listed,
-    notify,
     printable,
     quoted,
     require,
     require_memory,
+    warn,
 )
 from mmapmatrix._store.rows import has_names, is_scalar
 from mmapmatrix._store.store import scan_rows
@@ -137,7 +137,7 @@ def consecutive_groups(view: View, names: list[str]) -> Indices:
     return np.append(0, np.cumsum(_collect(view, names, partial(_chained, view, names)).lengths))
 
 
-def tell_of_doubtful_order(view: View, names: list[str]) -> None:
+def warn_of_doubtful_order(view: View, names: list[str]) -> None:
     """For a caller that takes the sorted groups for the order of time, which texts need not sort in."""
     for name in names:
         if name in view.categories:
@@ -150,8 +150,8 @@ def tell_of_doubtful_order(view: View, names: list[str]) -> None:
         else:
             continue
         if texts != sorted(texts):
-            notify(
-                Kind.ORDER_OF_GROUPS,
+            warn(
+                WarningKind.ORDER_OF_GROUPS,
                 f"the groups by {quoted(name)} are taken {order}: {listed(shown)}; if time runs otherwise, {remedy}",
             )
 

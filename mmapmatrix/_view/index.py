@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from mmapmatrix._base import Array, DType, Indices, Kind, Mask, cached_property, config, notify, quoted
+from mmapmatrix._base import Array, DType, Indices, Mask, WarningKind, cached_property, config, quoted, warn
 from mmapmatrix._pickles import pickled_as
 from mmapmatrix._store.rows import RowMap, RowRange, is_scalar, positions
-from mmapmatrix._table.side_columns import Labels, labels_of, name_of_labels
+from mmapmatrix._table.side_columns import SideColumn, column_of, name_of_labels
 
 _TIME_UNITS = ("Y", "M", "D", "h", "m", "s", "ms", "us", "ns")  # from the coarsest
 _CACHED_PIECES = 32  # 16 bytes a label: at most 128 MiB
@@ -34,7 +34,7 @@ class Index:
 
     __hash__ = None  # type: ignore[assignment]
 
-    def __init__(self, labels: Labels, rows: RowMap, name: str | None) -> None:
+    def __init__(self, labels: SideColumn, rows: RowMap, name: str | None) -> None:
         self._labels = labels
         self._rows = rows
         self._name = name
@@ -146,7 +146,7 @@ class Index:
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of the labels. The sorted pieces stay behind: another process has other hashes."""
         rows = RowRange(range(len(self)))
-        return pickled_as("Index", labels=labels_of(self[:]), rows=rows, name=self._name)
+        return pickled_as("Index", labels=column_of(self[:]), rows=rows, name=self._name)
 
     @cached_property
     def _pieces(self) -> list[slice]:
@@ -190,7 +190,7 @@ class Index:
         return wanted, np.array([label is not None for label in exact], bool)
 
 
-def bounded_runs(labels: Labels | None, rows: RowMap, step: int) -> Iterator[slice]:
+def bounded_runs(labels: SideColumn | None, rows: RowMap, step: int) -> Iterator[slice]:
     """The positions of `rows`, `step` at a time, and fewer where their labels would take too much memory."""
     for start in range(0, len(rows), step):
         edges = [start, min(start + step, len(rows))]
@@ -266,7 +266,7 @@ def _rows_of_labels(index: Index, wanted: Sequence[Any] | Array) -> Indices:
         label = index[int(rows[is_repeated.argmax()])]
         first = str(label) if index.dtype.kind == "i" else quoted(str(label))
         advice = f"the first is taken; m[m.index == {first}] gives them all"
-        notify(Kind.REPEATED_LABEL, f"several rows have the label {first}, and {advice}")
+        warn(WarningKind.REPEATED_LABEL, f"several rows have the label {first}, and {advice}")
     return rows
 
 

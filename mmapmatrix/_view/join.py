@@ -12,17 +12,17 @@ from mmapmatrix._base import (
     Array,
     DType,
     Indices,
-    Kind,
     Mask,
+    WarningKind,
     counted,
     listed,
-    notify,
     quoted,
     require_memory,
+    warn,
 )
 from mmapmatrix._store.rows import RowRange
 from mmapmatrix._store.store import scan_rows
-from mmapmatrix._table.casting import RoundingNotice
+from mmapmatrix._table.casting import RoundingWarner
 from mmapmatrix._table.categories import CategoryCoder, Words
 from mmapmatrix._table.frames import Frame, as_pandas, index_name, is_frame, labels_of_index
 from mmapmatrix._table.schema import storable_names
@@ -33,7 +33,7 @@ from mmapmatrix._view.reduce import scan_into
 from mmapmatrix._view.view import View
 
 _SHOWN = 5
-Keys = Callable[[View], tuple[Any, Mask]]
+KeyReader = Callable[[View], tuple[Any, Mask]]
 """Gives what each row of a run is matched by, and whether that is there at all."""
 
 
@@ -105,7 +105,7 @@ def _in_memory(other: Any, dtype: DType) -> tuple[View, Index | None]:
     own = tuple(getattr(column, "dtype", dtype) for column in frame.columns)
     coder = CategoryCoder(frame.names, dict.fromkeys(coded, ()), dtype, is_fixed=False)
     values, rounded = frame.values(dtype, coder, range(len(frame.names)))
-    RoundingNotice(dtype).note(rounded, frame.names)
+    RoundingWarner(dtype).note(rounded, frame.names)
     index = None if labels is None else Index(labels, RowRange(range(frame.rows)), index_name(other.index))
     return View(MemoryStore(values, storable_names(frame.names), coder.categories(), own)), index
 
@@ -144,11 +144,11 @@ def _by_label(left: View, theirs: Index, on: Any, how: str) -> Array:
         text = _unmatched(count, len(left), *keys(left.select(first)), theirs)
         if how == "exact":
             raise ValueError(f"{text}; pass how='inner' to drop them, or how='left' to give them NaN")
-        notify(Kind.NO_MATCHES, text)
+        warn(WarningKind.NO_MATCHES, text)
     return matches
 
 
-def _keys(left: View, on: Any) -> Keys:
+def _keys(left: View, on: Any) -> KeyReader:
     if on is None or (place := left.place_or_labels(on, "on")) is None:
         if left.index is None:
             raise ValueError(

@@ -11,8 +11,8 @@ from mmapmatrix._pickles import Portable, pickled_as
 from mmapmatrix._store.metadata import Metadata, checksum
 from mmapmatrix._store.rows import RowMap, as_slice
 from mmapmatrix._store.store import Store, unmap
-from mmapmatrix._table.casting import RoundingNotice, cast_rows
-from mmapmatrix._table.side_columns import Labels
+from mmapmatrix._table.casting import RoundingWarner, cast_rows
+from mmapmatrix._table.side_columns import SideColumn
 from mmapmatrix._view.view import ALL, View
 
 
@@ -59,7 +59,7 @@ class JoinStore(Store):
         self.metadata = Metadata(
             left.names + right.names, labels, own.index_name, left.categories | right.categories
         )
-        self._rounding = RoundingNotice(dtype)
+        self._rounding = RoundingWarner(dtype)
 
     def read(self, start: int, stop: int) -> Array:
         return self.cells(slice(start, stop), ALL)
@@ -176,8 +176,8 @@ def with_sides(view: View) -> Iterator[View]:
         yield from with_sides(view.store.right)
 
 
-class _ViewLabels(Labels):
-    def __init__(self, labels: Labels, rows: RowMap) -> None:
+class _ViewLabels(SideColumn):
+    def __init__(self, labels: SideColumn, rows: RowMap) -> None:
         self._labels, self._rows, self.dtype = labels, rows, labels.dtype
 
     def __len__(self) -> int:

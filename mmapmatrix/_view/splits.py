@@ -14,7 +14,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mmapmatrix._base import Array, Indices, Kind, Mask, cached_property, counted, listed, notify
+from mmapmatrix._base import Array, Indices, Mask, WarningKind, cached_property, counted, listed, warn
 from mmapmatrix._base.checks import count_from, whole_number
 from mmapmatrix._base.permutations import derive_key, keyed, permuted
 from mmapmatrix._base.ranges import equal_share
@@ -28,7 +28,7 @@ from mmapmatrix._view.groups import (
     distinct_groups,
     rows_at_a_time,
     stretches_in,
-    tell_of_doubtful_order,
+    warn_of_doubtful_order,
 )
 from mmapmatrix._view.join_store import base_of
 from mmapmatrix._view.view import View, row_number
@@ -336,7 +336,7 @@ def forward_folds(view: View, count: int, names: list[str] | None, gap: int) -> 
         edges, trains, validates = _walk(len(view), count, gap, counted(len(view), "row"))
         partition = ConsecutiveParts(view, edges)
     else:
-        tell_of_doubtful_order(view, names)
+        warn_of_doubtful_order(view, names)
         keys = distinct_groups(view, names).keys
         edges, trains, validates = _walk(
             len(keys), count, gap, f"{counted(len(keys), 'group')} by {listed(names)}"
@@ -396,12 +396,12 @@ def positions_in(ours: View, theirs: View, positions: Indices) -> Indices:
     return np.where(rows.take(found) == wanted, found, ABSENT)
 
 
-def tell_of_overlap(train: View, valid: View) -> None:
+def warn_of_overlap(train: View, valid: View) -> None:
     some = sampled_positions(valid)
     if len(shared := some[positions_in(train, valid, some) != ABSENT]):
         share = "all" if len(shared) == len(some) else f"about {100 * len(shared) / len(some):.3g}%"
-        notify(
-            Kind.VALIDATED_ON_TRAINING_ROWS,
+        warn(
+            WarningKind.VALIDATED_ON_TRAINING_ROWS,
             f"{share} of the validation rows are training rows too, such as row {row_number(valid, shared[0]):,}, "
             "so their error flatters the model; take both from one call of split or folds",
         )

@@ -23,7 +23,7 @@ from mmapmatrix._store.rows import (
 from mmapmatrix._store.store import Store, read_cells, without_mapped_pages
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import Schema, positions_by_name
-from mmapmatrix._table.side_columns import Labels, labels_of, name_of_labels
+from mmapmatrix._table.side_columns import SideColumn, column_of, name_of_labels
 from mmapmatrix._view.index import Index
 
 ALL = slice(None)
@@ -91,9 +91,9 @@ class View:
         is_theirs = isinstance(key, str) and index is not None and key == name_of_labels(index.name)
         return is_theirs and key not in self.by_name
 
-    def read_labels(self) -> Labels | None:
+    def read_labels(self) -> SideColumn | None:
         index = self.index
-        return None if index is None else labels_of(index[:])
+        return None if index is None else column_of(index[:])
 
     @cached_property
     def names(self) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""The notice about missing values is about the rows of the dataset, so following its advice ends it."""
+"""The warning about missing values is about the rows of the dataset, so following its advice ends it."""
 
 import numpy as np
 import pytest

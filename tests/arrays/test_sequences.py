@@ -178,7 +178,7 @@ def test_a_group_that_comes_back_is_an_error_whose_advice_works(meters, tmp_path
     assert SequenceDataset(ordered, 40, groups="meter")[-1][:, 0].tolist() == list(range(40))
 
 
-def test_short_groups_are_counted_in_a_notice(meters):
+def test_short_groups_are_counted_in_a_warning(meters):
     with pytest.warns(
         mm.MatrixWarning, match="takes 6 rows with its horizon, so 4 of the 12 groups.* 11 rows"
     ):
@@ -187,7 +187,7 @@ def test_short_groups_are_counted_in_a_notice(meters):
         SequenceDataset(meters, 1, groups="meter")
 
 
-def test_sequences_of_a_random_split_get_a_notice(meters):
+def test_sequences_of_a_random_split_get_a_warning(meters):
     for rows in (meters.split(0.9, 0.1)[0].select(slice(50)), meters.folds()[0][0]):
         with pytest.warns(mm.MatrixWarning, match="skip the rows in between"):
             SequenceDataset(rows, 3)
@@ -289,7 +289,7 @@ def days(tmp_path):
         (lambda m: m.split(0.7, 0.3)[0], "drawn at random"),
     ],
 )
-def test_sequences_across_the_gaps_of_a_view_get_a_notice(days, part, message, is_joined):
+def test_sequences_across_the_gaps_of_a_view_get_a_warning(days, part, message, is_joined):
     view = part(days)
     view = view.join(pd.Series(np.ones(len(view)), name="weight")) if is_joined else view
     with pytest.warns(mm.MatrixWarning, match=message):

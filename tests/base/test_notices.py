@@ -1,4 +1,4 @@
-"""Threads, files and workers merge their notices in the same way."""
+"""Threads, files and workers merge their warned in the same way."""
 
 import pickle
 import time
@@ -8,15 +8,15 @@ import pytest
 
 import mmapmatrix as mm
 from mmapmatrix._base.threads import ordered_map
-from mmapmatrix._base.warnings import Kind, collecting_notices, give, merging_notices, notify
+from mmapmatrix._base.warnings import WarningKind, collecting_warnings, emit, merging_warnings, warn
 from mmapmatrix._table.categories import unseen_total
 
 
 def tell_of(number):
     time.sleep(0.01 * (number == 0))  # so that the first is not the first to finish
-    notify(Kind.TITLE_LINES, f"title in {number}", f"file {number}")
-    notify(Kind.ROUNDED_INTEGERS, f"rounded {number // 2}")
-    give(unseen_total({"a": 1, f"b{number % 2}": 10}))
+    warn(WarningKind.TITLE_LINES, f"title in {number}", f"file {number}")
+    warn(WarningKind.ROUNDED_INTEGERS, f"rounded {number // 2}")
+    emit(unseen_total({"a": 1, f"b{number % 2}": 10}))
 
 
 def in_turn():
@@ -30,16 +30,16 @@ def on_threads():
 
 def on_workers():
     for number in range(10):
-        with collecting_notices() as notices, merging_notices():
+        with collecting_warnings() as warned, merging_warnings():
             tell_of(number)
-        give(*pickle.loads(pickle.dumps(notices)))
+        emit(*pickle.loads(pickle.dumps(warned)))
 
 
 @pytest.mark.parametrize("run", [in_turn, on_threads, on_workers])
 def test_they_merge_alike(run):
-    with warnings.catch_warnings(record=True, action="always") as caught, merging_notices():
+    with warnings.catch_warnings(record=True, action="always") as caught, merging_warnings():
         run()
-    assert [str(notice.message) for notice in caught] == [
+    assert [str(warning.message) for warning in caught] == [
         "title in 0",
         "rounded 0",
         "rounded 1",
@@ -48,8 +48,8 @@ def test_they_merge_alike(run):
     ]
 
 
-def test_a_notice_from_a_thread_points_at_the_caller(tmp_path):
+def test_a_warning_from_a_thread_points_at_the_caller(tmp_path):
     (tmp_path / "ids.csv").write_text("a,b\n16777217,1\n2,oops\n")
     with pytest.warns(mm.MatrixWarning) as caught:
         mm.convert(tmp_path / "ids.csv", tmp_path / "ids.npy", on_bad_lines="skip")
-    assert [notice.filename for notice in caught] == [__file__] * 2
+    assert [warning.filename for warning in caught] == [__file__] * 2

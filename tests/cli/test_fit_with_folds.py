@@ -31,10 +31,10 @@ def data(tmp_path, monkeypatch):
 
 @pytest.fixture
 def fit(cli):
-    def run(*flags, notice=""):
+    def run(*flags, warning=""):
         status, out, error = cli("fit", "data.npy", "--target", "y", "-o", "model", *flags)
         assert status == 0
-        assert re.fullmatch(notice, error)
+        assert re.fullmatch(warning, error)
         return out
 
     return run
@@ -91,7 +91,7 @@ def test_groups_stay_whole_in_the_holdout_and_the_folds_and_are_no_features(fit,
         "--seed",
         3,
         *["--walk-forward"] * walks,
-        notice="notice: the best alpha, 1, is the smallest .*\n",
+        warning="warning: the best alpha, 1, is the smallest .*\n",
     )
     train, held_out = data.split(0.9, 0.1, groups="site", seed=3, random=not walks)
     folds = train.folds(5, groups="site", walk_forward=walks, seed=3)

@@ -68,7 +68,7 @@ def contents(path):
 
 def take_small_steps(patch):
     """Small blocks, and a checkpoint after every fourth, so that a stop leaves rows past the last one."""
-    patch.setattr(config, "TEXT_SPLIT_BYTES", 4096)
+    patch.setattr(config, "TEXT_PIECE_BYTES", 4096)
     patch.setattr(config, "HDF5_HEADROOM_BYTES", 4096)
     patch.setattr(config, "CHECKPOINT_SECONDS", 0)
     patch.setattr(config, "CHECKPOINT_SHARE_OF_TIME", float("inf"))

@@ -41,21 +41,21 @@ def in_a_folder(client, tmp_path, monkeypatch):
 
 @pytest.fixture
 def both(client):
-    """Converts here and on the cluster, requires the same matrix and notices, and gives the cluster's."""
+    """Converts here and on the cluster, requires the same matrix and warned, and gives the cluster's."""
 
     def convert(source, **options):
-        results, notices = [], []
+        results, warned = [], []
         for out, where in (("local.h5", None), ("parts/", client)):
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", mm.MatrixWarning)
                 results.append(mm.convert(source, out, client=where, **options))
-            notices.append([relative(w.message) for w in caught if w.category is mm.MatrixWarning])
+            warned.append([relative(w.message) for w in caught if w.category is mm.MatrixWarning])
         local, spread = results
-        assert sorted(notices[1]) == sorted(notices[0])
+        assert sorted(warned[1]) == sorted(warned[0])
         assert_same(spread, local)
         assert_same(mm.open("parts"), local)
         assert_allclose(spread.stats.mean, local.stats.mean)
-        convert.notices = notices[1]
+        convert.warned = warned[1]
         return spread
 
     return convert
@@ -104,7 +104,7 @@ def test_parquet(both):
     for number, cities in enumerate([["Oslo", "Lima"], ["Pune", "Oslo"], ["Oslo", None]]):
         pd.DataFrame({"city": cities, "x": 0.1}, ["a", "b"]).to_parquet(f"in-{number}.parquet")
     assert decoded(both("in-*.parquet"), "city") == ["Oslo", "Lima", "Pune", "Oslo", "Oslo", None]
-    assert len(both.notices) == 2  # of the text, and of the doubles
+    assert len(both.warned) == 2  # of the text, and of the doubles
 
 
 def test_open_vocabularies_are_merged(both):
@@ -123,7 +123,7 @@ def test_like_fixes_the_vocabulary(both):
     source = texts("x,city\n1,Oslo\n2,Pune\n", "x,city\n3,Lima\n4,Rome\n")
     matrix = both(source, like="model.npy", transform=lambda rows: rows * [1, 2])
     assert_array_equal(matrix[:], [[1, 2], [np.nan, 4], [0, 6], [np.nan, 8]])
-    assert both.notices == ["values that are not among the categories of like became missing: 2 in 'city'"]
+    assert both.warned == ["values that are not among the categories of like became missing: 2 in 'city'"]
 
 
 def test_storage_options_reach_the_workers(client, server):  # noqa: F811
@@ -183,16 +183,16 @@ def test_labels_are_of_one_kind(both, labels):
     both(texts(*(f"id,x\n{label},1\n" for label in labels)), index_col="id")
 
 
-def test_notices_are_given_once_for_all_parts(both):
+def test_warnings_are_given_once_for_all_parts(both):
     bad = "x,y\n1,2\n3\n16777217,5\n"
     assert both(texts(bad, bad, bad), on_bad_lines="skip").shape == (6, 2)
-    assert len(both.notices) == 2
+    assert len(both.warned) == 2
 
 
-def test_a_notice_about_files_is_given_for_the_first_and_then_once_for_all(both):
+def test_a_warning_about_files_is_given_for_the_first_and_then_once_for_all(both):
     titled = "Sales report\n\nx,y,z\n4,5,6\n"
     assert both(texts("x,y,z\n1,2,3\n", titled, titled)).shape == (3, 3)
-    own, together = both.notices
+    own, together = both.warned
     assert own.startswith("in-1.csv:")
     assert together.startswith("unlike the first file, read in-1.csv, in-2.csv ")
 
@@ -366,12 +366,12 @@ def test_a_stretch_that_guessed_wrong_runs_again(line, both, stretches):
 
 
 @pytest.mark.parametrize("options", [{}, {"skipfooter": 200}])
-def test_the_notices_about_a_spread_file_have_its_true_lines(options, both, stretches):
+def test_the_warnings_about_a_spread_file_have_its_true_lines(options, both, stretches):
     source = one_file(
         lambda row: f"r{row},{'oops' if row % 90 == 89 else row},c", below="Source: our own survey\n"
     )
     both(source, index_col="id", exclude="city", on_bad_lines="skip", **options)
-    assert any("lines 91, 181, 271" in notice for notice in both.notices)
+    assert any("lines 91, 181, 271" in warning for warning in both.warned)
     assert parts() > 1
 
 

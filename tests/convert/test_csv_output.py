@@ -15,8 +15,8 @@ from tests.matrices import write_matrix
 @pytest.fixture(autouse=True)
 def small_batches(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(config, "MATRIX_SPLIT_BYTES", 400)
-    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 2048)
+    monkeypatch.setattr(config, "MATRIX_PIECE_BYTES", 400)
+    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 2048)
 
 
 def test_names_labels_and_categories_come_back():
@@ -40,7 +40,7 @@ def test_odd_categories(word):
 
 
 @pytest.mark.parametrize("word", ["NA", "None", "?"])
-def test_a_category_that_reads_as_missing_gets_a_notice_whose_remedy_works(word):
+def test_a_category_that_reads_as_missing_gets_a_warning_whose_remedy_works(word):
     original = with_category(word)
     with pytest.warns(mm.MatrixWarning, match=r"as missing values; pass keep_default_na=False"):
         assert_same(mm.convert(original, "out.csv"), original)
@@ -70,7 +70,7 @@ def test_names_that_look_like_numbers_come_back(names):
         assert_same(mm.convert("out.csv", "back.npy"), original)
 
 
-def test_names_that_look_like_a_row_get_a_notice():
+def test_names_that_look_like_a_row_get_a_warning():
     original = write_matrix("in.npy", np.ones((3, 2), "float32"), ["true", "inf"])
     with pytest.warns(mm.MatrixWarning, match="read it with header=0"):
         assert_same(mm.convert(original, "out.csv"), original)

@@ -90,7 +90,7 @@ def test_the_warning_comes_early_and_only_if_it_will_not_fit(
         return sum(path.stat().st_size for path in out.parent.rglob("*") if path.is_file())
 
     peak, publish = [], Workspace.publish
-    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 1 << 18)
+    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 1 << 18)
     monkeypatch.setattr(config, "ESTIMATE_AFTER_BYTES", 2 << 20)
     monkeypatch.setattr(Workspace, "publish", lambda self: (peak.append(used()), publish(self)))
     mm.convert(source, out, **options)
@@ -105,7 +105,7 @@ def test_the_warning_comes_early_and_only_if_it_will_not_fit(
 
     monkeypatch.setattr(shutil, "disk_usage", disk_usage)
     mm.convert(source, out, **options)
-    warnings = [notice for notice in recwarn if "but its disk has room for" in str(notice.message)]
+    warnings = [warning for warning in recwarn if "but its disk has room for" in str(warning.message)]
     assert len(warnings) == (share < 1)
     assert asked_at[0] < peak[0] / 2
 
@@ -132,7 +132,7 @@ def test_a_source_that_changes_is_an_error(change, source, out):
 
 
 def test_a_matrix_that_changes_is_an_error(out, tmp_path, monkeypatch):
-    monkeypatch.setattr(config, "MATRIX_SPLIT_BYTES", 1200)
+    monkeypatch.setattr(config, "MATRIX_PIECE_BYTES", 1200)
     source = tmp_path / "source.npy"
     np.save(source, np.zeros((2000, 3), "float32"))
     os.utime(source, (0, 0))  # the clock of a file system is coarse

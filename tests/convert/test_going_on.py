@@ -49,7 +49,7 @@ def test_categories_of_rows_that_were_read_ahead_are_forgotten(tmp_path):
 
 
 def test_unseen_values_before_the_checkpoint_are_still_told(monkeypatch):
-    monkeypatch.setattr(config, "MATRIX_SPLIT_BYTES", 40)
+    monkeypatch.setattr(config, "MATRIX_PIECE_BYTES", 40)
     like = write_matrix("like.npy", np.float32([[0]]), ["kind"], categories={"kind": ("a",)})
     write_matrix("in.npy", np.float32([[1]] * 5 + [[0]] * 95), ["kind"], categories={"kind": ("a", "b")})
     stop_after(6, "in.npy", "out.npy", like=like)

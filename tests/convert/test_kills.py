@@ -32,20 +32,20 @@ def unbroken(run, source, out):
 
 
 @pytest.mark.parametrize(
-    ("name", "block", "notice"),
+    ("name", "block", "warning"),
     [
         ("x.npy", 10, "going on after .* rows, from the checkpoint in {}"),
         ("x.npy", 2, "starting afresh.* {}: it stopped before its first checkpoint"),
         ("x.h5", 10, "starting afresh.* {}: HDF5 has no journal"),
     ],
 )
-def test_the_same_command_goes_on_or_says_why_not(name, block, notice, run, tmp_path):
+def test_the_same_command_goes_on_or_says_why_not(name, block, warning, run, tmp_path):
     source, out = write_table(tmp_path / "table.csv"), tmp_path / name
     assert run(*command(source, out), block=block)[0] == KILLED
     assert not out.exists()
     status, errors = run(*command(source, out))
     assert status == 0
-    assert re.search(notice.format(f"{out}.partial"), errors)
+    assert re.search(warning.format(f"{out}.partial"), errors)
     assert not os.path.exists(f"{out}.partial")
     assert contents(out) == unbroken(run, source, out.with_stem("unbroken"))
 

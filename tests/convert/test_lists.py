@@ -17,7 +17,7 @@ NAN = np.nan
 @pytest.fixture(autouse=True)
 def small_splits(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(config, "PARQUET_SPLIT_CELLS", 1)  # 16 rows
+    monkeypatch.setattr(config, "PARQUET_PIECE_CELLS", 1)  # 16 rows
 
 
 @pytest.fixture(params=["parquet", "stream", "pandas"])

@@ -20,7 +20,7 @@ VALUES = np.arange(600, dtype="float32").reshape(200, 3)
 @pytest.fixture(autouse=True)
 def small_batches(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(config, "MATRIX_SPLIT_BYTES", 400)
+    monkeypatch.setattr(config, "MATRIX_PIECE_BYTES", 400)
     monkeypatch.setattr(config, "UNMAP_EVERY_BYTES", 1000)
 
 
@@ -99,7 +99,7 @@ def test_memory_is_bounded(monkeypatch):
         mapped.append(mapped_bytes())
         return rows[:, :8]
 
-    monkeypatch.setattr(config, "MATRIX_SPLIT_BYTES", 1 << 20)
+    monkeypatch.setattr(config, "MATRIX_PIECE_BYTES", 1 << 20)
     monkeypatch.setattr(config, "UNMAP_EVERY_BYTES", 4 << 20)
     np.save("in.npy", np.ones((64 << 10, 512), "int16"))
     mapped = []

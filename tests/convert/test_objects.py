@@ -24,7 +24,7 @@ BIG = 2**60 + 1
 @pytest.fixture(autouse=True)
 def small_splits(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(config, "PARQUET_SPLIT_CELLS", 1)  # 16 rows
+    monkeypatch.setattr(config, "PARQUET_PIECE_CELLS", 1)  # 16 rows
 
 
 def homes(rows=50):
@@ -213,7 +213,7 @@ def test_a_series_and_columns_of_several_levels():
     assert mm.convert(summary, "c.npy").columns == ("price.min", "price.max")
 
 
-def test_whole_numbers_stay_exact_or_get_a_notice():
+def test_whole_numbers_stay_exact_or_get_a_warning():
     frame = pd.DataFrame(
         {"a": [BIG, 1], "b": pd.array([BIG, 2], "Int64"), "c": pd.Series([BIG, 3], dtype=object)}
     )

@@ -21,7 +21,7 @@ nan = np.nan
 @pytest.fixture(autouse=True)
 def small_batches(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(config, "PARQUET_SPLIT_CELLS", 1)
+    monkeypatch.setattr(config, "PARQUET_PIECE_CELLS", 1)
 
 
 def parquet(path="in.parquet", **columns):
@@ -46,7 +46,7 @@ def test_every_kind_of_number():
         mm.convert(source, "default.npy")
 
 
-def test_doubles_in_a_later_file_get_the_notice_too():
+def test_doubles_in_a_later_file_get_the_warning_too():
     with pytest.warns(mm.MatrixWarning, match="'x' are rounded to float32"):
         mm.convert([parquet("a.parquet", x=[1]), parquet("b.parquet", x=[0.1])], "out.npy")
 
@@ -107,7 +107,7 @@ def test_slices_of_a_frame_with_no_index_of_its_own():
     assert (matrix["x"].tolist(), matrix.index) == (list(range(6)), None)
 
 
-def test_other_types_are_left_out_with_a_notice_or_become_labels():
+def test_other_types_are_left_out_with_a_warning_or_become_labels():
     source = parquet(day=[date(2024, 2, 29)], x=[1], items=[[1, 2]])
     with pytest.warns(mm.MatrixWarning, match="left out 2 columns.*'day', 'items'"):
         assert mm.convert(source, "a.npy").columns == ("x",)

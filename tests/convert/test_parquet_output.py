@@ -28,9 +28,9 @@ ROWS = 300
 def small_groups(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(parquet, "ROW_GROUP_BYTES", 1000)
-    for name in ("TEXT_SPLIT_BYTES", "MATRIX_SPLIT_BYTES"):
+    for name in ("TEXT_PIECE_BYTES", "MATRIX_PIECE_BYTES"):
         monkeypatch.setattr(config, name, 256)
-    monkeypatch.setattr(config, "PARQUET_SPLIT_CELLS", 1)
+    monkeypatch.setattr(config, "PARQUET_PIECE_CELLS", 1)
 
 
 def write_csv(labels, name="id"):

@@ -22,7 +22,7 @@ NUMBERS = np.arange(ROWS * WIDTH).reshape(ROWS, WIDTH) % 101
 @pytest.fixture(autouse=True)
 def small_splits(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(config, "PARQUET_SPLIT_CELLS", STEP * WIDTH)
+    monkeypatch.setattr(config, "PARQUET_PIECE_CELLS", STEP * WIDTH)
 
 
 def write(numbers=NUMBERS, **more):

@@ -12,19 +12,19 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import Kind, collecting_notices, config, notify
-from mmapmatrix._table.pieces import ReadAhead, Shelf, Strand
+from mmapmatrix._base import WarningKind, collecting_warnings, config, warn
+from mmapmatrix._table.pieces import ReadAhead, SerialPieces, SpillFile
 from tests.convert.stopping import OPTIONS, contents, write_table
 
 
 @pytest.fixture
 def shelved(monkeypatch):
     """Reads as far ahead as is allowed before each split, with little memory for that. Gives what went to disk."""
-    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 1000)
-    monkeypatch.setattr(config, "PARQUET_SPLIT_CELLS", 100)
+    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 1000)
+    monkeypatch.setattr(config, "PARQUET_PIECE_CELLS", 100)
     monkeypatch.setattr(config, "READ_AHEAD_BYTES_A_THREAD", 200)
-    monkeypatch.setattr(config, "SHELF_BYTES", 5000)
-    sizes, put, current = [], Shelf.put, ReadAhead._current
+    monkeypatch.setattr(config, "SPILL_FILE_BYTES", 5000)
+    sizes, put, current = [], SpillFile.put, ReadAhead._current
 
     def eager(self):
         while self.step():
@@ -32,7 +32,7 @@ def shelved(monkeypatch):
         return current(self)
 
     monkeypatch.setattr(ReadAhead, "_current", eager)
-    monkeypatch.setattr(Shelf, "put", lambda self, data: sizes.append(len(data)) or put(self, data))
+    monkeypatch.setattr(SpillFile, "put", lambda self, data: sizes.append(len(data)) or put(self, data))
     return sizes
 
 
@@ -92,7 +92,7 @@ def test_a_full_disk_only_ends_the_reading_ahead(shelved, monkeypatch, tmp_path)
         refused.append(len(data))
         raise OSError(errno.ENOSPC, "no room")
 
-    monkeypatch.setattr(Shelf, "put", refuse)
+    monkeypatch.setattr(SpillFile, "put", refuse)
     assert converted(paths, out, threads=1, **OPTIONS) == expected
     assert len(refused) == 1
 
@@ -111,7 +111,7 @@ def test_two_archives_are_unpacked_at_once(monkeypatch, tmp_path):
     from mmapmatrix._text.stream import TextStream
 
     paths, has_read_second, next_records = archives(tmp_path, 2), threading.Event(), TextStream.next_records
-    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 1000)
+    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 1000)
 
     def held_back(self, *arguments):
         if self.source.name.endswith("1.csv.gz"):
@@ -140,12 +140,12 @@ def test_without_a_disk_it_stops_at_its_memory_and_tells_in_order(monkeypatch):
 
     def splits(letter):
         for number in range(5):
-            notify(Kind.FOOTER, name := f"{letter}{number}")
+            warn(WarningKind.FOOTER, name := f"{letter}{number}")
             read.append(name)
             yield Held(name)
 
-    ahead = ReadAhead([Strand(splits(letter)) for letter in "abc"], 2, None)
-    with collecting_notices() as notices:
+    ahead = ReadAhead([SerialPieces(splits(letter)) for letter in "abc"], 2, None)
+    with collecting_warnings() as warnings:
         in_order = iter(ahead)
         names = [next(in_order).name]
         while ahead.step():
@@ -154,6 +154,6 @@ def test_without_a_disk_it_stops_at_its_memory_and_tells_in_order(monkeypatch):
         names += [split.name for split in in_order]
     assert (
         names
-        == [notice.text for notice in notices]
+        == [warning.text for warning in warnings]
         == [f"{letter}{at}" for letter in "abc" for at in range(5)]
     )

@@ -27,7 +27,7 @@ DTYPES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
 
 
 def shrink(patch, size):
-    batches = {"MATRIX_SPLIT_BYTES": 1 << 10, "TEXT_SPLIT_BYTES": 1 << 10, "SMALLEST_PART_BYTES": 1 << 11}
+    batches = {"MATRIX_PIECE_BYTES": 1 << 10, "TEXT_PIECE_BYTES": 1 << 10, "SMALLEST_PART_BYTES": 1 << 11}
     for name, value in (batches | SIZES[size]).items():
         patch.setattr(config, name, value)
 
@@ -265,7 +265,7 @@ def test_a_full_disk_or_a_kill_leaves_the_old_output(size, option, monkeypatch):
 import os, mmapmatrix as mm
 from mmapmatrix._base import tuning
 from mmapmatrix._convert.rearranging.runs import RowFile
-config.MOST_REARRANGING_BYTES, config.MATRIX_SPLIT_BYTES = 1 << 17, 1 << 10
+config.MOST_REARRANGING_BYTES, config.MATRIX_PIECE_BYTES = 1 << 17, 1 << 10
 RowFile.read = lambda *given: os._exit(9)
 mm.convert("in.npy", "out.npy", overwrite=True, **{option})"""
     assert subprocess.run([sys.executable, "-c", script]).returncode == 9

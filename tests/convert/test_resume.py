@@ -53,9 +53,9 @@ def interrupt(source, out, block, **options):
 
 def resume(source, out, **options):
     """Checks that the rows before the checkpoint are not written again. Gives how many they are."""
-    with after_block(None, None) as written, pytest.warns(mm.MatrixWarning) as notices:
+    with after_block(None, None) as written, pytest.warns(mm.MatrixWarning) as warnings:
         matrix = mm.convert(source, out, **options)
-    said = "\n".join(str(notice.message) for notice in notices)
+    said = "\n".join(str(warning.message) for warning in warnings)
     kept = re.search(rf"going on after ([\d,]+) rows, from the checkpoint in {out}\.partial", said)
     assert kept, said
     assert sum(written) + int(kept[1].replace(",", "")) == len(matrix) > sum(written)
@@ -96,7 +96,7 @@ def test_after_ctrl_c_on_the_command_line(source, out, cli):
     assert errors.startswith(f"interrupted. The work so far is kept in {out}.partial")
     status, _, errors = cli("convert", source, "-o", out, *FLAGS)
     assert status == 0
-    assert errors.startswith("notice: going on after")
+    assert errors.startswith("warning: going on after")
     assert contents(out) == unbroken(source, out, **OPTIONS)
 
 
@@ -151,7 +151,7 @@ def test_with_like_the_unseen_values_are_still_counted(source, out, tmp_path):
 @pytest.fixture(params=["labelled.npy", "labelled.h5", "plain.npy", "table.parquet"])
 def binary_source(request, source, monkeypatch):
     """Gives a function that writes one, with its values multiplied, and gives its path."""
-    monkeypatch.setattr(config, "MATRIX_SPLIT_BYTES", 1200)
+    monkeypatch.setattr(config, "MATRIX_PIECE_BYTES", 1200)
     path = source.with_name(request.param)
 
     def write(factor=1):
@@ -185,7 +185,7 @@ def test_a_changed_matrix_or_parquet_starts_afresh(binary_source, out):
 
 
 def test_a_view_goes_on_only_as_the_same_view(source, out, tmp_path, monkeypatch):
-    monkeypatch.setattr(config, "MATRIX_SPLIT_BYTES", 1200)
+    monkeypatch.setattr(config, "MATRIX_PIECE_BYTES", 1200)
     path = tmp_path / "whole.npy"
     mm.convert(source, path, **OPTIONS)
 

@@ -59,16 +59,16 @@ def test_they_reach_every_kind_of_source_and_are_not_stored(bucket, options):
 
 def test_a_checkpoint_and_advice_do_not_hold_them(bucket, options, monkeypatch, cli):
     monkeypatch.setattr(config, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 1 << 14)
+    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 1 << 14)
     url = bucket.put("a.csv", TABLE + b"3,4\n" * 400_000 + b"5,oops\n")
     with pytest.raises(mm.ParseError) as caught:
         mm.convert(url, "out.npy", storage_options=options)
     assert Path("out.npy.partial/checkpoint").exists()
     assert SECRET.encode() not in stored_bytes()
     assert SECRET not in all_that_is_said(caught.value)
-    with pytest.warns(mm.MatrixWarning) as notices:
+    with pytest.warns(mm.MatrixWarning) as warnings:
         assert len(mm.convert(url, "out.npy", storage_options=options, on_bad_lines="skip")) == 400_001
-    assert "going on" in str(notices[0].message)
+    assert "going on" in str(warnings[0].message)
 
     short = bucket.put("b.csv", TABLE + b"3,4\n" * 9 + b"5,oops\n")
     with pytest.raises(mm.ParseError) as caught:

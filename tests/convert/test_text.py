@@ -25,7 +25,7 @@ def as_text(values=VALUES, names=NAMES):
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 2000)
+    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 2000)
     (tmp_path / "in.csv").write_text(as_text())
     return tmp_path
 
@@ -64,7 +64,7 @@ def test_statistics_do_not_depend_on_the_threads():
 
 
 def test_a_line_may_be_longer_than_a_block(folder, monkeypatch):
-    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES_A_COLUMN", 0)
+    monkeypatch.setattr(config, "TEXT_PIECE_BYTES_A_COLUMN", 0)
     wide = VALUES.reshape(5, -1)
     (folder / "in.csv").write_text(as_text(wide, [f"x{at}" for at in range(wide.shape[1])]))
     np.testing.assert_array_equal(mm.convert("in.csv", "out.npy"), wide)

@@ -19,9 +19,9 @@ VALUES = np.arange(6000, dtype="float32").reshape(2000, 3)
 @pytest.fixture(autouse=True)
 def small_batches(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(config, "MATRIX_SPLIT_BYTES", 1200)
-    monkeypatch.setattr(config, "PARQUET_SPLIT_CELLS", 300)
-    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 2048)
+    monkeypatch.setattr(config, "MATRIX_PIECE_BYTES", 1200)
+    monkeypatch.setattr(config, "PARQUET_PIECE_CELLS", 300)
+    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 2048)
 
 
 @pytest.fixture(params=["in.csv", "in.parquet", "in.npy"])
@@ -75,10 +75,10 @@ def test_labels_and_categories_stay_with_their_rows():
     assert (dict(moved.categories), moved.index[299]) == ({"city": CITIES}, "row 299")
 
 
-def test_a_filter_drops_the_labels_with_a_notice():
-    with pytest.warns(mm.MatrixWarning, match="row labels are left out") as notices:
+def test_a_filter_drops_the_labels_with_a_warning():
+    with pytest.warns(mm.MatrixWarning, match="row labels are left out") as warnings:
         matrix = mm.convert(sales("in.npy"), "out.npy", transform=lambda rows: rows[rows[:, 0] != 150])
-    assert (len(notices), len(matrix), matrix.index) == (1, 299, None)
+    assert (len(warnings), len(matrix), matrix.index) == (1, 299, None)
 
 
 def test_spoilt_codes_lose_their_categories():

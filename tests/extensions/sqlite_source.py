@@ -17,13 +17,13 @@ class SqliteSource(TypedSource):
         names = tuple(name for _, name, *_ in query(path, "pragma table_info(rows)"))
         return Offer(names, categories={}, has_labels=False, index_name=None, where=path)
 
-    def splits(self):
+    def pieces(self):
         (path,) = self.request.paths
         self.identities.append(identify(path).to_json())
         ((count,),) = query(path, "select count(*) from rows")
         count = count if self.request.options.nrows is None else min(count, self.request.options.nrows)
         for start in range(self.rows_done, count, 1000):
-            yield self.split(partial(self.load, path, start, min(1000, count - start)), 0, start, path)
+            yield self.piece(partial(self.load, path, start, min(1000, count - start)), 0, start, path)
 
     def load(self, path, start, count):
         rows = np.array(

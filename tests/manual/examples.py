@@ -4,9 +4,9 @@
 |---|---|
 | `python` | It runs, with the names of the blocks before it. One that opens with `# NAME.py` is saved as that file |
 | `sh` | bash runs it. One of `make` and `pip` commands is left to `test_pages.py`, which checks what they name |
-| `text` | It must be what the block before it printed, notices included. `...` stands for any text |
+| `text` | It must be what the block before it printed, warned included. `...` stands for any text |
 
-An example that gives a notice has to show it.
+An example that gives a warning has to show it.
 """
 
 import contextlib
@@ -59,7 +59,7 @@ def run_examples(examples):
             continue
         printed = _run_python(example, names) if example.language == "python" else _run_shell(example)
         if example.shown is None:
-            assert not re.search("^(MatrixWarning|notice): ", printed, re.M), f"{example.place}:\n{printed}"
+            assert not re.search("^(MatrixWarning|warning): ", printed, re.M), f"{example.place}:\n{printed}"
         else:
             leniency = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
             is_as_shown = doctest.OutputChecker().check_output(example.shown, printed, leniency)

@@ -49,7 +49,7 @@ def test_ids_that_were_rounded_stay_unfit_to_join_on():
         widened.join(pd.DataFrame({"y": [1, 2]}, [2**24, 2**24 + 1]), on="id")
 
 
-def test_a_number_that_is_also_a_category_gets_a_notice():
+def test_a_number_that_is_also_a_category_gets_a_warning():
     m = stored({"site": ["1", "0", "1"]}, categorical="site")
     with pytest.warns(mm.MatrixWarning, match="compare with '1'"):
         assert m.filter(lambda batch: batch["site"] == 1).row_numbers().tolist() == [1]

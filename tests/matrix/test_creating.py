@@ -163,10 +163,10 @@ def test_a_failed_write_cannot_be_passed_over(tmp_path, monkeypatch):
     assert not os.listdir(tmp_path)
 
 
-def test_rounded_ids_get_one_notice(tmp_path):
-    with pytest.warns(mm.MatrixWarning, match="every whole number in 'id'") as notices:
+def test_rounded_ids_get_one_warning(tmp_path):
+    with pytest.warns(mm.MatrixWarning, match="every whole number in 'id'") as warnings:
         created(tmp_path / "x.npy", [2**24 + 1, 0.1], [2**24 + 3, 0.2], columns=["id", "x"])
-    assert len(notices) == 1
+    assert len(warnings) == 1
 
 
 def test_labels_and_categories_are_kept_from_arrays_frames_and_matrices(tmp_path):

@@ -165,7 +165,7 @@ def test_a_row_in_no_group_is_an_error_whose_advice_works(tmp_path, name):
     ("groups", "order"),
     [("month", "order of their codes: '2024-02', '2024-01'"), ("index", "as text: 't10', 't8'")],
 )
-def test_texts_that_may_not_sort_as_time_does_get_a_notice(tmp_path, groups, order):
+def test_texts_that_may_not_sort_as_time_does_get_a_warning(tmp_path, groups, order):
     months = {"month": ("2024-02", "2024-01", "2024-03")}
     m = write_matrix(
         tmp_path / "m.npy", [[0], [1], [2]], ["month"], categories=months, index=["t8", "t9", "t10"]

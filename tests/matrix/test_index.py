@@ -139,7 +139,7 @@ def test_a_period_need_not_start_with_a_label(labelled):
 
 
 @pytest.mark.parametrize("labels", LABELS.values(), ids=LABELS)
-def test_a_repeated_label_gives_its_first_row_with_a_notice(labelled, labels):
+def test_a_repeated_label_gives_its_first_row_with_a_warning(labelled, labels):
     matrix = labelled(labels)
     for key in (labels[0], [labels[1], labels[0]]):
         with pytest.warns(mm.MatrixWarning, match="several rows have the label") as caught:

@@ -5,7 +5,7 @@ import random
 import numpy as np
 
 from mmapmatrix._native import kernels
-from mmapmatrix._table.side_columns import SpelledLabels
+from mmapmatrix._table.side_columns import UntypedText
 from mmapmatrix._text.stream import TextBuffer
 from tests.native.forcing import using_kernels
 
@@ -50,7 +50,7 @@ def test_a_category_is_its_text_however_it_is_quoted(kernel):
 def test_views_outlive_their_report(kernel):
     words = alike_words(3000)
     text = "".join(f"{word},1\n" for word in words).encode()
-    labels = SpelledLabels(parse(text, "label").label_text, parse(text, "label").label_ends)
+    labels = UntypedText(parse(text, "label").label_text, parse(text, "label").label_ends)
     values, codes = parse(text, "category").category_values(0), parse(text, "category").category_codes(0)
     parse(text.upper(), "label"), parse(text.upper(), "category")  # they would take memory that was freed
     assert labels.take(np.arange(3000)).tolist() == [values[code] for code in codes.tolist()] == words
@@ -72,19 +72,19 @@ def test_each_label_is_utf8_by_itself():
 def test_labels_are_integers_only_in_their_own_spelling():
     chance = random.Random(0)
     numbers = [chance.choice([1, 1, -1]) * chance.randrange(10 ** chance.randint(1, 18)) for _ in range(3000)]
-    assert SpelledLabels.of(map(str, numbers)).narrowed(0).tolist() == numbers
+    assert UntypedText.of(map(str, numbers)).narrowed(0).tolist() == numbers
     for text in ["", "007", "-0", "+1", "1 ", "1:", "/1", "1.0", "12345678x", "x12345678", "1é", str(2**63)]:
-        assert SpelledLabels.of(["1" * 17, text]).narrowed(0) is None, text
+        assert UntypedText.of(["1" * 17, text]).narrowed(0) is None, text
 
 
 def test_times_follow_their_dates():
     steps = np.random.default_rng(0).choice([0, 1, 10**6, 10**10, 10**11, 10**13], 2000)
     times = np.datetime64("1969-12-30", "us") + np.cumsum(steps).astype("timedelta64[us]")
     for unit in ("D", "m", "s", "ms", "us"):
-        labels = SpelledLabels.of(np.datetime_as_string(times, unit).tolist())
+        labels = UntypedText.of(np.datetime_as_string(times, unit).tolist())
         assert np.array_equal(labels.narrowed(1), times.astype(f"datetime64[{unit}]"))
     for text in ["2023-02-29", "2023-02-28x", "2023-02-28T24:00", "2023-02-2", "2023-02-28T1:00"]:
-        assert SpelledLabels.of(["2023-02-28", text]).narrowed(1) is None, text
+        assert UntypedText.of(["2023-02-28", text]).narrowed(1) is None, text
 
 
 def test_the_kernels_agree_on_where_whole_records_end(kernel):

@@ -86,17 +86,17 @@ def test_is_accurate_on_both_sides_of_the_fast_route(stored, closeness):
 
 def test_a_long_block_is_factored_in_pieces():
     block = np.column_stack(problem(5000))
-    root = algebra.root_by_qr(block, 4)
+    root = algebra.r_factor_by_qr(block, 4)
     np.testing.assert_allclose(np.abs(root), np.abs(np.linalg.qr(block, mode="r")), rtol=1e-10)
 
 
 def test_well_conditioned_blocks_take_the_fast_route():
     x, y = problem()
     block = np.column_stack([np.ones(len(x)), x - 3, np.zeros(len(x)), y])
-    root = algebra.root_by_cholesky(block.T @ block, 6, lambda mask: not block[:, mask].any())
+    root = algebra.r_factor_by_cholesky(block.T @ block, 6, lambda mask: not block[:, mask].any())
     np.testing.assert_allclose(root.T @ root, block.T @ block, atol=1e-8)
     block[:, 2] = block[:, 1] + 1e-4 * block[:, 2]
-    assert algebra.root_by_cholesky(block.T @ block, 6, lambda mask: True) is None
+    assert algebra.r_factor_by_cholesky(block.T @ block, 6, lambda mask: True) is None
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-170, 0), (1e170, 0), (1, 1e11)])
@@ -108,7 +108,7 @@ def test_extreme_scales_and_offsets(stored, scale, offset):
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
-def test_collinear_columns_get_a_small_answer_and_a_notice(stored, dtype):
+def test_collinear_columns_get_a_small_answer_and_a_warning(stored, dtype):
     x, y = problem()
     values = np.column_stack([x, 1e6 * (x[:, 0] + x[:, 1]), y]).astype(dtype)
     matrix = stored(values, columns=["a", "b", "c", "d", "sum", "y"])
@@ -117,7 +117,7 @@ def test_collinear_columns_get_a_small_answer_and_a_notice(stored, dtype):
     assert model.rank_ == 4
     assert np.abs(model.coef_).max() < 3
     np.testing.assert_allclose(model.predict(matrix), LinearRegression().fit(x, y).predict(x), atol=1e-4)
-    assert LinearRegressor(alpha=1).fit(matrix, target="y").score(matrix) > 0.5  # and no notice
+    assert LinearRegressor(alpha=1).fit(matrix, target="y").score(matrix) > 0.5  # and no warning
 
 
 def test_a_constant_column_gets_zero(stored):
@@ -184,7 +184,7 @@ def test_categories_are_one_hot(stored, alpha, fit_intercept):
 
 def test_categories_take_the_fast_route(stored, monkeypatch):
     monkeypatch.setattr(config, "FIT_BATCH_CELLS", 1 << 20)
-    monkeypatch.setattr(statistics, "root_by_qr", None)
+    monkeypatch.setattr(statistics, "r_factor_by_qr", None)
     x, y = problem()
     codes = np.arange(1000) % 3
     model = LinearRegressor(5).fit(stored(codes, x, y, categories={"0": ("u", "v", "w")}), target=-1)

@@ -58,7 +58,7 @@ def test_alphas_that_are_all_too_weak():
         LinearRegressor([0, 1, 10]).fit(noise, Y)
 
 
-def test_an_edge_where_the_error_is_level_gets_no_notice():
+def test_an_edge_where_the_error_is_level_gets_no_warning():
     x = np.random.default_rng(1).normal(size=(500, 3))
     y = x @ [1, 2, 3] + np.random.default_rng(2).normal(size=500) / 5
     for model in (ElasticNetRegressor("auto", 1), LinearRegressor([1, 2, 1000])):

@@ -102,7 +102,7 @@ def test_weights_choose_what_is_learned_and_scored(model):
     )
 
 
-def test_values_go_by_position_with_a_notice_where_their_labels_say_otherwise(frame, tmp_path):
+def test_values_go_by_position_with_a_warning_where_their_labels_say_otherwise(frame, tmp_path):
     x = frame[["size"]]
     for table in (x, mm.convert(x, tmp_path / "x.npy", dtype="float64")):
         model = LinearRegressor().fit(table, frame["price"])

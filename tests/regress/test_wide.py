@@ -107,7 +107,7 @@ def test_values_that_cannot_be_fitted(model, row, value, message):
         model.fit(x, y)
 
 
-def test_a_constant_feature_gets_zero_and_a_notice():
+def test_a_constant_feature_gets_zero_and_a_warning():
     x, y = problem()
     x[:, 3], x[:, 400] = 0.1, np.nan
     with pytest.warns(mm.MatrixWarning, match="never varies in training: '3', '400'$"):

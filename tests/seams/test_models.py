@@ -187,7 +187,7 @@ VALIDATING = {
 
 
 @pytest.mark.parametrize("kind", VALIDATING)
-def test_validating_on_training_rows_gets_a_notice(parts, kind):
+def test_validating_on_training_rows_gets_a_warning(parts, kind):
     whole, validate = parts("abc"), functools.partial(VALIDATING[kind], target="y")
     train, valid = whole.split(0.75, 0.25)
     for rows, checks, message in [

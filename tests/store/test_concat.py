@@ -123,13 +123,13 @@ def test_categories_and_numbers_are_refused():
         with_categories("ab", None)
 
 
-def test_stale_metas_get_a_few_notices():
+def test_stale_metas_get_a_few_warnings():
     for number in range(6):
         write_matrix(f"{number}.npy", [[1.0]])
         np.save(f"{number}.npy", [[2.0]])
-    with pytest.warns(mm.MatrixWarning) as notices:
+    with pytest.warns(mm.MatrixWarning) as warnings:
         mm.open(".")
-    assert [str(notice.message) for notice in notices[3:]] == ["the .meta of 3 more files is ignored too"]
+    assert [str(warning.message) for warning in warnings[3:]] == ["the .meta of 3 more files is ignored too"]
 
 
 @pytest.mark.parametrize("source", ["s3://bucket/*.npy", ["https://127.0.0.1/x.npy?signature=secret"], "-"])

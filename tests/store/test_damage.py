@@ -1,4 +1,4 @@
-"""Damage is an error or a notice, never a crash, a hang or a wrong number that `verify` lets by."""
+"""Damage is an error or a warning, never a crash, a hang or a wrong number that `verify` lets by."""
 
 import os
 import warnings

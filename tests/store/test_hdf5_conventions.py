@@ -40,16 +40,16 @@ def save(path, values=PACKED, **attributes):
         ),
     ],
 )
-def test_packed_values_get_a_notice_whose_advice_works(values, attributes, expected):
+def test_packed_values_get_a_warning_whose_advice_works(values, attributes, expected):
     save("x.nc", values, **attributes)
     for read in (mm.open, lambda path: mm.convert(path, "raw.npy")):
-        with pytest.warns(mm.MatrixWarning, match=next(iter(attributes))) as notices:
+        with pytest.warns(mm.MatrixWarning, match=next(iter(attributes))) as warnings:
             assert_array_equal(read("x.nc")[:], values)
-    advice = re.search("run (.*)", str(notices[0].message))[1]
+    advice = re.search("run (.*)", str(warnings[0].message))[1]
     assert_allclose(eval(advice, {"mmapmatrix": mm, "np": np})[:], expected, rtol=1e-12)
 
 
-def test_attributes_that_change_nothing_get_no_notice():
+def test_attributes_that_change_nothing_get_no_warning():
     save("x.nc", VALUES, scale_factor=1.0, add_offset=0, _FillValue=np.nan, missing_value="none")
     assert_array_equal(mm.open("x.nc")[:], VALUES)
 
@@ -100,7 +100,7 @@ def test_an_h5ad_opens_as_its_matrix_or_not_at_all():
 
 
 @pytest.mark.parametrize("is_sparse", [True, False], ids=["sparse", "three dimensions"])
-def test_a_table_beside_the_main_array_gets_a_notice(is_sparse):
+def test_a_table_beside_the_main_array_gets_a_warning(is_sparse):
     with h5py.File("x.h5", "w") as file:
         file["time_bounds"] = VALUES[:, :2]
         if is_sparse:

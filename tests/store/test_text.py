@@ -25,7 +25,7 @@ NUMBERS = "a,b,c\n" + "".join(f"{row},{row / 8},-{row}\n" for row in range(300))
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(config, "INDEX_SPLIT_BYTES", 200)
+    monkeypatch.setattr(config, "INDEX_PIECE_BYTES", 200)
     monkeypatch.setattr(config, "LARGEST_TEXT_CHUNK_BYTES", 40)
     monkeypatch.setattr(config, "TEXT_SPAN_BYTES", 300)
 
@@ -39,7 +39,7 @@ def written(folder, *texts):
 
 def outcome(make):
     """All that a user can see of a matrix, or of the error in its place."""
-    with warnings.catch_warnings(record=True) as notices:
+    with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always")
         try:
             matrix = make()
@@ -56,7 +56,7 @@ def outcome(make):
             "categories": dict(matrix.categories),
             "labels": None if index is None else (index.name, index.dtype, index[order].tolist()),
             # A run of skipped lines is listed once for each split that it lies in.
-            "notices": sorted(re.sub(r"(lines \d+), .*", r"\1", str(notice.message)) for notice in notices),
+            "warned": sorted(re.sub(r"(lines \d+), .*", r"\1", str(warning.message)) for warning in warned),
         }
 
 
@@ -160,7 +160,7 @@ RUNS = st.tuples(st.sampled_from(LINES[:7] * 3 + LINES), st.sampled_from([1, 1, 
 def test_any_mix_of_lines(tmp_path_factory, runs, end, options):
     text = "a,b,c\n" + "1,2,3\n" * 12 + "".join(f"{line}\n" * count for line, count in runs)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(config, "INDEX_SPLIT_BYTES", 150)
+        patch.setattr(config, "INDEX_PIECE_BYTES", 150)
         patch.setattr(config, "LARGEST_TEXT_CHUNK_BYTES", 30)
         as_converted(written(tmp_path_factory.mktemp("mix"), text.replace("\n", end)), **options)
 

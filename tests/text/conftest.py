@@ -7,7 +7,7 @@ import mmapmatrix as mm
 
 @pytest.fixture
 def read(tmp_path):
-    """Converts text, to float64 unless told otherwise. The result has `.notices`, joined by line ends."""
+    """Converts text, to float64 unless told otherwise. The result has `.warned`, joined by line ends."""
 
     def convert(text, name="table.csv", **options):
         source = tmp_path / name
@@ -17,7 +17,7 @@ def read(tmp_path):
             matrix = mm.convert(
                 source, tmp_path / "out.npy", **{"dtype": "float64", "overwrite": True, **options}
             )
-        matrix.notices = "\n".join(str(notice.message) for notice in caught)
+        matrix.warned = "\n".join(str(warning.message) for warning in caught)
         return matrix
 
     return convert

@@ -12,7 +12,7 @@ def test_a_lookalike_s_sample_meets_its_own_rule_first(rule):
 
 
 @pytest.mark.parametrize(
-    ("text", "columns", "rows", "notice"),
+    ("text", "columns", "rows", "warning"),
     [
         (
             "Survey of 2020\ntime,speed,mass\n[s],[m/s],[kg]\n1,2.5,70",
@@ -38,7 +38,7 @@ def test_a_lookalike_s_sample_meets_its_own_rule_first(rule):
         (",a,b\n0,1,2", "a b", 1, ""),
     ],
 )
-def test_a_rule_s_sample_is_read_as_it_says(read, text, columns, rows, notice):
+def test_a_rule_s_sample_is_read_as_it_says(read, text, columns, rows, warning):
     matrix = read(text)
     assert (matrix.columns, len(matrix)) == (tuple(columns.split()), rows)
-    assert notice in matrix.notices if notice else not matrix.notices
+    assert warning in matrix.warned if warning else not matrix.warnings

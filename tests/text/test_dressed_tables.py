@@ -114,6 +114,6 @@ def assert_comes_out_right(read, tmp_path, seed):
     "seeds", [range(120), pytest.param(range(120, 3000), marks=pytest.mark.exhaustive)], ids=len
 )
 def test_a_dressed_table_comes_out_right(read, tmp_path, monkeypatch, seeds):
-    monkeypatch.setattr(config, "INDEX_SPLIT_BYTES", 300)
+    monkeypatch.setattr(config, "INDEX_PIECE_BYTES", 300)
     for seed in seeds:
         assert_comes_out_right(read, tmp_path, seed)

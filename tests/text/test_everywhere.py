@@ -31,17 +31,17 @@ def paths(tmp_path):
 def seen(make, *arguments, **options):
     with warnings.catch_warnings(record=True, action="always") as caught:
         matrix = make(*arguments, **OPTIONS, **options)
-    notices = sorted(str(it.message) for it in caught if it.category is mm.MatrixWarning)
-    return matrix[:].tobytes(), matrix.columns, list(matrix.index), dict(matrix.categories), notices
+    warned = sorted(str(it.message) for it in caught if it.category is mm.MatrixWarning)
+    return matrix[:].tobytes(), matrix.columns, list(matrix.index), dict(matrix.categories), warned
 
 
 def test_an_interrupted_run_goes_on(paths, tmp_path, monkeypatch):
     take_small_steps(monkeypatch)
-    *unbroken, notices = seen(mm.convert, paths, tmp_path / "whole.npy")
+    *unbroken, warned = seen(mm.convert, paths, tmp_path / "whole.npy")
     with after_block(5, press_ctrl_c), pytest.raises(KeyboardInterrupt):
         seen(mm.convert, paths, tmp_path / "out.npy")
-    *resumed, more_notices = seen(mm.convert, paths, tmp_path / "out.npy")
-    (added,) = set(more_notices) - set(notices)
+    *resumed, more_warnings = seen(mm.convert, paths, tmp_path / "out.npy")
+    (added,) = set(more_warnings) - set(warned)
     assert (resumed, "going on after" in added) == (unbroken, True)
 
 

@@ -25,7 +25,7 @@ def test_closing_lines_are_skipped_however_far_down(read, footer):
     for copies in (1, 30_000):
         matrix = read(TABLE + "z,5,6\n" * copies + footer)
         assert (len(matrix), matrix[-1].tolist()) == (2 + copies, [5, 6])
-        assert "closing line" in matrix.notices
+        assert "closing line" in matrix.warned
 
 
 @pytest.mark.parametrize(
@@ -48,12 +48,12 @@ def test_a_cut_off_row_and_a_note_between_rows_stay_errors(read, rest):
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_the_end_is_found_wherever_the_text_is_cut(read, monkeypatch, end):
-    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES_A_COLUMN", 0)
+    monkeypatch.setattr(config, "TEXT_PIECE_BYTES_A_COLUMN", 0)
     notes, text = f"Made here{end}{end}by us{end}", TABLE.replace("\n", end)
     for size in range(1, 40, 3):
-        monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", size)
+        monkeypatch.setattr(config, "TEXT_PIECE_BYTES", size)
         matrix = read(text + notes)
-        assert (matrix[:].tolist(), "2 closing lines" in matrix.notices) == (ROWS, True)
+        assert (matrix[:].tolist(), "2 closing lines" in matrix.warned) == (ROWS, True)
         assert read(f"{text}{notes}z,5,6", skipfooter=4)[:].tolist() == ROWS
         with pytest.raises(mm.ParseError, match="line 4"):
             read(f"{text}{notes}z,5,6{end}")

@@ -69,7 +69,7 @@ WITH_A_NOTICE = {
 @pytest.mark.parametrize("text", LIKE_THE_CLEAN_FILE.values(), ids=LIKE_THE_CLEAN_FILE)
 def test_it_reads_as_the_clean_file(read, text, kernel):
     matrix = read(text)
-    assert (matrix[:].tolist(), matrix.columns, matrix.index, matrix.notices) == (
+    assert (matrix[:].tolist(), matrix.columns, matrix.index, matrix.warned) == (
         ROWS,
         ("a", "b", "c"),
         None,
@@ -77,11 +77,11 @@ def test_it_reads_as_the_clean_file(read, text, kernel):
     )
 
 
-@pytest.mark.parametrize(("text", "notice"), WITH_A_NOTICE.values(), ids=WITH_A_NOTICE)
-def test_it_says_what_it_passed_over(read, text, notice):
+@pytest.mark.parametrize(("text", "warning"), WITH_A_NOTICE.values(), ids=WITH_A_NOTICE)
+def test_it_says_what_it_passed_over(read, text, warning):
     matrix = read(text)
     assert (matrix[:].tolist(), matrix.columns) == (ROWS, ("a", "b", "c"))
-    assert re.search(notice, matrix.notices)
+    assert re.search(warning, matrix.warned)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_names_and_gaps(read, text, columns, rows):
 def test_a_first_row_of_counting_numbers_or_years(read, text, is_header):
     matrix = read(text)
     assert len(matrix) == text.count("\n") - is_header
-    assert "header" in matrix.notices
+    assert "header" in matrix.warned
     assert len(read(text, header=0)) == text.count("\n") - 1
 
 
@@ -195,11 +195,11 @@ def test_a_late_word_among_ids_keeps_them_all_as_text(read):
 
 
 def test_a_total_row_is_pointed_out(read):
-    assert "nrows=2" in read("k,a\nx,1\ny,2\nTotal,3\n").notices
+    assert "nrows=2" in read("k,a\nx,1\ny,2\nTotal,3\n").warned
 
 
 def test_a_footnote_is_pointed_out(read):
-    assert "footnote, pass nrows=2" in read("k,a\nx,1\ny,2\nSource: a survey,\n").notices
+    assert "footnote, pass nrows=2" in read("k,a\nx,1\ny,2\nSource: a survey,\n").warned
 
 
 def test_a_row_with_gaps_is_no_title(read):
@@ -305,6 +305,6 @@ def test_values_that_the_dtype_cannot_hold(read, text, dtype, message):
         read(text, dtype=dtype)
 
 
-def test_rounded_ids_give_one_notice(read):
+def test_rounded_ids_give_one_warning(read):
     matrix = read("id,x,ts\n" + "16777217,0.1,1700000001\n" * 100_000, dtype="float32")
-    assert re.fullmatch("float32 cannot hold .* 'id', 'ts' .*float64.*index_col", matrix.notices)
+    assert re.fullmatch("float32 cannot hold .* 'id', 'ts' .*float64.*index_col", matrix.warned)

@@ -57,7 +57,7 @@ def test_a_header_of_several_rows(read, text, columns, index_name):
     matrix = read(text)
     assert (matrix[:].tolist(), matrix.columns) == (ROWS, tuple(columns.split()))
     assert (matrix.index and matrix.index.name) == index_name
-    assert matrix.notices or text.startswith("#")
+    assert matrix.warned or text.startswith("#")
     assert read(text, nrows=1)[:].tolist() == ROWS[:1]
 
 
@@ -78,7 +78,7 @@ def test_what_pandas_writes_comes_back(read, top, header):
 def test_the_name_of_the_index_is_no_row_below_one_declared_level(read):
     matrix = read(PRICES, header=1)
     assert (matrix[:].tolist(), matrix.columns) == (ROWS, ("XY", "XY.1"))
-    assert "'Date,,' as the name of the row labels" in matrix.notices
+    assert "'Date,,' as the name of the row labels" in matrix.warned
 
 
 @pytest.mark.parametrize("names", ["k,a,b", ",a,b"])
@@ -110,15 +110,15 @@ def test_labels_may_open_as_notes_do(read):
 def test_an_implausible_first_row_is_a_header_or_is_told(read, first, rest, is_header):
     matrix = read(f"{first}\n{rest}")
     assert len(matrix) == rest.count("\n") + (not is_header)
-    assert ("header=None" if is_header else "header=0") in matrix.notices
+    assert ("header=None" if is_header else "header=0") in matrix.warned
 
 
 def converted(folder, *texts):
     for number, text in enumerate(texts):
         (folder / f"{number}.csv").write_text(text)
-    with warnings.catch_warnings(record=True, action="always") as notices:
+    with warnings.catch_warnings(record=True, action="always") as warned:
         matrix = mm.convert(folder / "*.csv", folder / "out.npy")
-    return matrix[:].tolist(), "\n".join(str(notice.message) for notice in notices)
+    return matrix[:].tolist(), "\n".join(str(warning.message) for warning in warned)
 
 
 @pytest.mark.parametrize(
@@ -129,6 +129,6 @@ def test_a_line_that_equals_the_first_header_is_a_header(tmp_path, parts, kernel
 
 
 def test_each_later_file_that_is_read_otherwise_is_told(tmp_path):
-    rows, notices = converted(tmp_path, "0;1;2\n1.5;2.5;3.5", "4;5;6", "0;1;2\n7,5;8,5;9,5", "1;1;1")
+    rows, warned = converted(tmp_path, "0;1;2\n1.5;2.5;3.5", "4;5;6", "0;1;2\n7,5;8,5;9,5", "1;1;1")
     assert len(rows) == 4
-    assert all(told in notices for told in ("1.csv, ", "3.csv with no header", "2.csv with a decimal comma"))
+    assert all(told in warned for told in ("1.csv, ", "3.csv with no header", "2.csv with a decimal comma"))

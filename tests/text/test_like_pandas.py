@@ -119,14 +119,14 @@ def test_the_same_categories_are_missing(read):
 def test_a_header_below_a_comment_is_told_where_pandas_differs(read):
     text = "# a,note\nx,y\na,b\n1,2\n"
     matrix = read(text, header=1)
-    assert (matrix.columns, "pandas" in matrix.notices) == (("a", "b"), True)
-    assert not read(text, header=1, comment="#").notices
+    assert (matrix.columns, "pandas" in matrix.warned) == (("a", "b"), True)
+    assert not read(text, header=1, comment="#").warned
     assert read(text, header=2, comment=None).columns == tuple(pd.read_csv(io.StringIO(text), header=2))
 
 
 def test_a_position_beside_usecols_is_told_where_pandas_differs(read):
     text = "a,b,c\n1,2,3\n"
     matrix = read(text, usecols=[1, 2], index_col=0)
-    assert (matrix.index.name, "would take 'b'" in matrix.notices) == ("a", True)
-    assert not read(text, usecols=[0, 2], index_col=0).notices
-    assert not read(text, usecols=[1, 2], index_col="b").notices
+    assert (matrix.index.name, "would take 'b'" in matrix.warned) == ("a", True)
+    assert not read(text, usecols=[0, 2], index_col=0).warned
+    assert not read(text, usecols=[1, 2], index_col="b").warned

@@ -98,14 +98,14 @@ def test_a_number_near_a_missing_one_stays(read, kernel):
 def test_skipped_rows_are_reported_and_recorded(read):
     matrix = read('k,a,b\nu,1,2\nv,9\nw,9,x\n"y,9,9\nz,3,4\nq,5,6\n', on_bad_lines="skip")
     assert (matrix[:].tolist(), list(matrix.index)) == ([[1, 2], [3, 4], [5, 6]], ["u", "z", "q"])
-    assert re.search("skipped 3 bad rows: .*lines 3, 4, 5", matrix.notices)
+    assert re.search("skipped 3 bad rows: .*lines 3, 4, 5", matrix.warned)
     (source,) = matrix._view.store.metadata.provenance["sources"]
     assert (source["skipped_rows"], source["skipped_lines"], source["sep"]) == (3, [3, 4, 5], ",")
 
 
 @pytest.mark.parametrize("threads", [1, 4])
 def test_categories_are_numbered_by_first_appearance(read, monkeypatch, threads):
-    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 200)
+    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 200)
     cities = [f"c {number}" for number in np.random.default_rng(0).integers(300, size=2000)]
     matrix = read("city,a\n" + "".join(f"{city},1\n" for city in cities), categorical="city", threads=threads)
     assert matrix.categories == {"city": tuple(dict.fromkeys(cities))}
@@ -136,7 +136,7 @@ def test_like_gives_the_same_columns_and_codes(read):
     test = read(text, like=train, exclude=["y"])
     assert (test.columns, test.categories) == (("a", "city"), train.categories)
     assert_array_equal(test[:], [[5, 1], [6, NAN], [7, 0], [8, NAN]])
-    assert re.search("(?s)'extra'.*2 in 'city'", test.notices)
+    assert re.search("(?s)'extra'.*2 in 'city'", test.warned)
 
 
 def test_like_keeps_the_label_column(read):

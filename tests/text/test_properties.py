@@ -82,20 +82,20 @@ AWKWARD = (
 
 
 def test_blocks_can_be_cut_at_every_byte(read, monkeypatch, kernel):
-    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES_A_COLUMN", 0)
+    monkeypatch.setattr(config, "TEXT_PIECE_BYTES_A_COLUMN", 0)
     gap = [np.nan, np.nan]
     for size in range(1, len(AWKWARD) + 2):
-        monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", size)
+        monkeypatch.setattr(config, "TEXT_PIECE_BYTES", size)
         matrix = read(AWKWARD, categorical="c", exclude="note", on_bad_lines="skip", threads=3)
         assert_array_equal(
             matrix[:], [[1.5, 0], gap, [-20, 1], [0.000001234567890123456789, 0], gap, gap, [4, np.nan]]
         )
         assert list(matrix.index) == ["x", "", "y\ny", "z", "", "", "w"]
-        assert "table.csv, line 10\n" in matrix.notices
+        assert "table.csv, line 10\n" in matrix.warned
 
 
 def test_the_first_error_is_reported_whatever_the_threads(read, monkeypatch):
-    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 256)
+    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 256)
     for line in (40, 1000, 2999):
         rows = ["1,2"] * (line - 1) + ["3,x"] + ["y"] * 500 + ["1,2"] * 3000
         with pytest.raises(mm.ParseError) as caught:

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import mmapmatrix as mm
 from mmapmatrix._base import config
 from mmapmatrix._io.archives import ByteStream
-from mmapmatrix._text.pieces import _RangeSplit
+from mmapmatrix._text.pieces import _RangePiece
 from tests.convert.stopping import contents, write_table
 
 THREADS = (1, 2, 32)
@@ -23,9 +23,9 @@ OPTIONS = {"index_col": "id", "categorical": "note", "sep": ",", "header": 0}
 
 @pytest.fixture
 def split_bytes(monkeypatch):
-    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES_A_COLUMN", 0)
-    monkeypatch.setattr(config, "TEXT_SPLIT_FACTOR", 1)
-    return lambda size: monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", size)
+    monkeypatch.setattr(config, "TEXT_PIECE_BYTES_A_COLUMN", 0)
+    monkeypatch.setattr(config, "TEXT_PIECE_FACTOR", 1)
+    return lambda size: monkeypatch.setattr(config, "TEXT_PIECE_BYTES", size)
 
 
 @pytest.fixture
@@ -42,14 +42,14 @@ def reads(monkeypatch):
 
 
 def outcome(path, **options):
-    """The matrix and its notices, or the error, with the file's name left out."""
-    with warnings.catch_warnings(record=True, action="always") as notices:
+    """The matrix and its warned, or the error, with the file's name left out."""
+    with warnings.catch_warnings(record=True, action="always") as warned:
         try:
             m = mm.convert(path, path.with_name("out.npy"), overwrite=True, **options)
         except mm.ParseError as error:
             return str(error).replace(str(path), "")
     read = {**m._view.store.metadata.provenance["sources"][0], "path": None, "bytes": None}
-    told = [str(notice.message).replace(str(path), "") for notice in notices]
+    told = [str(notice.message).replace(str(path), "") for notice in warned]
     return m[:].tobytes(), m.index[:].tolist(), dict(m.categories), read, told
 
 
@@ -138,9 +138,9 @@ def test_a_file_of_quoted_line_breaks_is_read_in_linear_time(note, split_bytes, 
 
 def test_ordinary_quoted_line_breaks_are_guessed_right(split_bytes, monkeypatch, tmp_path):
     """Or such a file would be parsed by one thread at a time."""
-    parses, load_from = [], _RangeSplit._load_from
+    parses, load_from = [], _RangePiece._load_from
     monkeypatch.setattr(
-        _RangeSplit, "_load_from", lambda self, start: parses.append(self) or load_from(self, start)
+        _RangePiece, "_load_from", lambda self, start: parses.append(self) or load_from(self, start)
     )
     lines = np.random.default_rng(0).integers(1, 9, 20_000)
     (path := tmp_path / "table.csv").write_bytes(
@@ -193,9 +193,9 @@ def test_a_bad_label_is_reported_before_a_later_bad_category(tmp_path):
 
 @pytest.mark.parametrize("sep", [",", " "])
 def test_lines_longer_than_a_sample_get_large_ranges(sep, reads, monkeypatch, tmp_path):
-    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES_A_COLUMN", 0)
-    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 20_000)
-    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES_A_THREAD", 220_000)
+    monkeypatch.setattr(config, "TEXT_PIECE_BYTES_A_COLUMN", 0)
+    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 20_000)
+    monkeypatch.setattr(config, "TEXT_PIECE_BYTES_A_THREAD", 220_000)
     (path := tmp_path / "table.csv").write_text((sep.join(["0.123456"] * 5000) + "\n") * 90)
     assert mm.convert(path, tmp_path / "x.npy").shape == (90, 5000)
     assert len([length for length in reads if length > 16 << 10]) < 4 * os.path.getsize(path) / 80_000

@@ -31,7 +31,7 @@ NAN, INF = float("nan"), float("inf")
 )
 def test_spellings(read, text, options, columns, rows, kernel):
     matrix = read(text, **options)
-    assert (matrix.columns, matrix.notices) == (tuple(columns.split()), "")
+    assert (matrix.columns, matrix.warned) == (tuple(columns.split()), "")
     assert_array_equal(matrix[:], rows)
 
 
@@ -125,9 +125,9 @@ def test_months_versions_and_ranges_stay_labels(read, label):
 
 
 def test_points_that_could_part_thousands_are_told(read):
-    assert "thousands='.'" in read("a;b\n2.155;980\n12.000;7\n").notices
-    assert not read("a;b\n2.155;980\n0.500;7\n").notices
-    assert not read("a;b\n2.155;980\n", decimal=".").notices
+    assert "thousands='.'" in read("a;b\n2.155;980\n12.000;7\n").warned
+    assert not read("a;b\n2.155;980\n0.500;7\n").warned
+    assert not read("a;b\n2.155;980\n", decimal=".").warned
 
 
 @pytest.mark.parametrize(

@@ -26,19 +26,19 @@ SPELLINGS = [
 def test_a_vector_becomes_columns_in_its_place(read, spelling, kernel):
     first, second = spelling.format(0.5, -2, "1e-3"), spelling.format(7, 0.25, 1.5)
     matrix = read(f"a,v,b\n1,{first},2\n3,{second},4\n5,,6\n", expand="v")
-    assert (matrix.columns, matrix.notices) == (("a", "v.0", "v.1", "v.2", "b"), "")
+    assert (matrix.columns, matrix.warned) == (("a", "v.0", "v.1", "v.2", "b"), "")
     assert_array_equal(matrix[:], [[1, 0.5, -2, 0.001, 2], [3, 7, 0.25, 1.5, 4], [5, NAN, NAN, NAN, 6]])
     alone = read(f"word,v\naa,{first}\nbb,{second}\n")
     assert (alone[:].tolist(), list(alone.index)) == ([[0.5, -2, 0.001], [7, 0.25, 1.5]], ["aa", "bb"])
-    assert "expanded the vectors of 'v'" in alone.notices
+    assert "expanded the vectors of 'v'" in alone.warned
 
 
 @pytest.mark.parametrize(
     "write", [lambda row: str(row.tolist()), lambda row: np.array2string(row, precision=25)]
 )
 def test_long_vectors_are_exact_however_the_text_is_cut(read, monkeypatch, write, kernel):
-    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 5000)
-    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES_A_COLUMN", 0)
+    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 5000)
+    monkeypatch.setattr(config, "TEXT_PIECE_BYTES_A_COLUMN", 0)
     values = np.random.default_rng(0).normal(size=(40, 131))
     text = "id,v\n" + "".join(f'{at},"{write(row)}"\n' for at, row in enumerate(values))
     assert_array_equal(read(text, expand=["v"], index_col="id", threads=3)[:], values)
@@ -61,7 +61,7 @@ def test_no_option_is_needed_where_there_is_no_other_reading(read, text, rows):
 @pytest.mark.parametrize("text", ['y,v\n1,"[1, 2]"\n2,"[3, 4]"\n', 'v,y\n"[1, 2]",1\n"[3, 4]",2\n'])
 def test_beside_numbers_a_vector_is_expanded_only_on_request(read, text):
     matrix = read(text)
-    assert (matrix.columns, "pass expand=['v']" in matrix.notices) == (("y",), True)
+    assert (matrix.columns, "pass expand=['v']" in matrix.warned) == (("y",), True)
     assert read(text, expand=["v"]).shape == (2, 3)
 
 
@@ -81,7 +81,7 @@ def test_nrows_does_not_cut_a_vector_of_several_lines(read):
 
 
 def test_lists_of_any_length_are_not_recommended_for_expand(read):
-    assert "expand" not in read('y,tags\n1,"[1, 2]"\n2,"[3]"\n3,"[4, 5, 6]"\n').notices
+    assert "expand" not in read('y,tags\n1,"[1, 2]"\n2,"[3]"\n3,"[4, 5, 6]"\n').warned
 
 
 @pytest.mark.parametrize(

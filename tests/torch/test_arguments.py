@@ -97,7 +97,7 @@ def classes(tmp_path, *texts):
         (("-1", "1.0"), r"\('-1' is 0\); matrix.categories\['y'\]"),
     ],
 )
-def test_classes_that_are_other_numbers_than_their_codes_get_a_notice(tmp_path, texts, message):
+def test_classes_that_are_other_numbers_than_their_codes_get_a_warning(tmp_path, texts, message):
     matrix = classes(tmp_path, *texts)
     with pytest.warns(mm.MatrixWarning, match=message):
         trained = MatrixDataset(matrix, target="y")

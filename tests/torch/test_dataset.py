@@ -127,11 +127,11 @@ def test_fill_missing(table, kernel):
     assert MatrixDataset(matrix, fill_missing=5, standardize=True)[1].tolist() == [3, 0, 5]
 
 
-def test_nans_get_one_notice(table):
+def test_nans_get_one_warning(table):
     matrix = table(a=[1, NAN], b=[1, 2], y=[NAN, 1])
-    with pytest.warns(mm.MatrixWarning, match="'a', 'y'") as notices:
+    with pytest.warns(mm.MatrixWarning, match="'a', 'y'") as warnings:
         assert MatrixDataset(matrix, target="y")[1][0].isnan().tolist() == [True, False]
-    assert len(notices) == 1
+    assert len(warnings) == 1
     with pytest.warns(mm.MatrixWarning, match="in 'y';"):
         assert MatrixDataset(matrix, target="y", fill_missing=0)[0][1].isnan()
     MatrixDataset(matrix, features="b")

@@ -290,9 +290,9 @@ def test_a_len_before_the_ranks_start_does_not_give_each_all_rows(dataset, monke
     assert len(loader) == 11
     for name, value in {"is_initialized": True, "get_rank": 1, "get_world_size": 2}.items():
         monkeypatch.setattr(torch.distributed, name, lambda value=value: value)
-    with pytest.warns(mm.MatrixWarning, match="gather results as objects") as notices:
+    with pytest.warns(mm.MatrixWarning, match="gather results as objects") as warnings:
         assert ids(loader) == ids(loader) == list(range(502, 1003))
-    assert len(notices) == 1
+    assert len(warnings) == 1
 
 
 @pytest.mark.parametrize(

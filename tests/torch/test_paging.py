@@ -56,7 +56,7 @@ def test_a_chunk_is_inflated_about_once_and_two_windows_are_held(compressed, pic
     assert peak < 2.7 * WINDOW_BYTES
 
 
-def test_a_poor_order_for_compressed_data_gets_a_notice(compressed, monkeypatch):
+def test_a_poor_order_for_compressed_data_gets_a_warning(compressed, monkeypatch):
     with pytest.warns(mm.MatrixWarning, match="use shuffle=True"):
         Loader(MatrixDataset(compressed), 8, shuffle="full").state_dict()
     monkeypatch.setattr(config, "COARSE_CHUNK_BYTES", 1000)

@@ -12,7 +12,7 @@ import mmapmatrix as mm
 from mmapmatrix._convert.writers.csv import CsvWriter
 from mmapmatrix._native import kernels
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._table.side_columns import ArrayLabels, TextLabels
+from mmapmatrix._table.side_columns import NumberColumn, TextColumn
 
 nan = np.nan
 
@@ -55,10 +55,10 @@ def test_a_row_of_nans_is_not_a_blank_line(written):
 
 def test_labels_of_each_kind(written):
     values = [[1], [nan]]
-    assert written(values, ArrayLabels(np.array([-7, 2**62])), index_name="id") == f"id,a\n-7,1\n{2**62},\n"
+    assert written(values, NumberColumn(np.array([-7, 2**62])), index_name="id") == f"id,a\n-7,1\n{2**62},\n"
     times = np.array(["2024-02-29T01:02:03", "NaT"], "datetime64[s]")
-    assert written(values, ArrayLabels(times)) == ",a\n2024-02-29T01:02:03,1\n,NaN\n"
-    assert written(values, TextLabels.of(["the", "a b"])) == ",a\nthe,1\na b,\n"
+    assert written(values, NumberColumn(times)) == ",a\n2024-02-29T01:02:03,1\n,NaN\n"
+    assert written(values, TextColumn.of(["the", "a b"])) == ",a\nthe,1\na b,\n"
 
 
 def test_text_survives_quoting(written, tmp_path):
@@ -66,7 +66,7 @@ def test_text_survives_quoting(written, tmp_path):
     codes = np.zeros((len(texts), len(texts)))
     codes[:, 0] = range(len(texts))
     for labels in (texts, *([text] * len(texts) for text in texts)):
-        written(codes, TextLabels.of(labels), texts, categories={"a,b": tuple(texts)})
+        written(codes, TextColumn.of(labels), texts, categories={"a,b": tuple(texts)})
         with open(tmp_path / "out.csv", newline="", encoding="utf-8") as file:
             header, *rows = csv.reader(file)
         assert (header[1:], [row[0] for row in rows], [row[1] for row in rows]) == (texts, labels, texts)
@@ -75,18 +75,18 @@ def test_text_survives_quoting(written, tmp_path):
 def test_formulas_stay_text(written):
     with pytest.warns(mm.MatrixWarning, match="before 4 texts"):
         text = written(
-            [[0]], TextLabels.of(["@x"]), ["=1+1"], index_name="+a", categories={"=1+1": ("-b,c",)}
+            [[0]], TextColumn.of(["@x"]), ["=1+1"], index_name="+a", categories={"=1+1": ("-b,c",)}
         )
     assert text == "'+a,'=1+1\n'@x,\"'-b,c\"\n"
 
 
 def test_pandas_reads_it(written, tmp_path):
-    written([[1, 2.5], [nan, nan], [0, -1]], TextLabels.of("xyz"), categories={"a": ("no", "yes")})
+    written([[1, 2.5], [nan, nan], [0, -1]], TextColumn.of("xyz"), categories={"a": ("no", "yes")})
     expected = pd.DataFrame({"a": ["yes", nan, "no"], "b": [2.5, nan, -1]}, index=list("xyz"))
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out.csv", index_col=0), expected)
 
 
-@pytest.mark.parametrize("labels", [None, TextLabels.of([]), ArrayLabels(np.zeros(0, "M8[s]"))])
+@pytest.mark.parametrize("labels", [None, TextColumn.of([]), NumberColumn(np.zeros(0, "M8[s]"))])
 def test_no_rows(written, labels):
     assert written(np.zeros((0, 2)), labels) == ("a,b\n" if labels is None else ",a,b\n")
 

@@ -116,7 +116,7 @@ def test_a_slow_disk_leaves_cached_what_fits_in_memory(disk, monkeypatch, tmp_pa
 @pytest.fixture
 def source(monkeypatch, tmp_path):
     take_small_steps(monkeypatch)
-    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 40_000)
+    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 40_000)
     monkeypatch.setattr(config, "HDF5_CHUNK_BYTES", 30_000)
     return write_table(tmp_path / "table.csv", range(30_000))
 

@@ -54,9 +54,9 @@ def failing_with(number):
 @pytest.mark.parametrize("out", OUTPUTS)
 def test_without_flock_an_output_is_written(out, number, monkeypatch):
     monkeypatch.setattr(fcntl, "flock", failing_with(number))
-    with pytest.warns(mm.MatrixWarning, match="has no flock") as notices:
+    with pytest.warns(mm.MatrixWarning, match="has no flock") as warnings:
         write(out)
-    assert len(notices) == 1
+    assert len(warnings) == 1
     assert set(os.listdir()) - {"x.npy.meta"} == {"in.csv", out}
 
 

@@ -9,8 +9,8 @@ import pytest
 
 import mmapmatrix as mm
 from mmapmatrix._base import config
-from mmapmatrix._convert.writers.spool import PatternedLabels, SpooledArray, compacted, spelled
-from mmapmatrix._table.side_columns import SpelledLabels
+from mmapmatrix._convert.writers.spool import PatternedColumn, SpooledArray, compacted, spelled
+from mmapmatrix._table.side_columns import UntypedText
 
 TIMES = pd.date_range("1969-12-25 00:00:00.123456", periods=1500, freq="1001001001ms")
 SPELLINGS = [
@@ -28,7 +28,7 @@ SPELLINGS = [
 
 @pytest.fixture
 def convert(monkeypatch, tmp_path):
-    monkeypatch.setattr(config, "TEXT_SPLIT_BYTES", 1000)
+    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 1000)
     monkeypatch.setattr(config, "HDF5_HEADROOM_BYTES", 4096)
     monkeypatch.setattr(config, "LARGE_FILE_BYTES", 4096)
 
@@ -54,8 +54,8 @@ def as_pandas_reads(labels, unit="us"):
     ],
 )
 def test_a_pattern_spells_the_same_text_again(labels):
-    compact = compacted(SpelledLabels.of(labels))
-    assert isinstance(compact, PatternedLabels)
+    compact = compacted(UntypedText.of(labels))
+    assert isinstance(compact, PatternedColumn)
     assert spelled(compact.values, compact.pattern).take(np.arange(len(labels))).tolist() == labels
 
 
@@ -73,7 +73,7 @@ def test_a_pattern_spells_the_same_text_again(labels):
     ],
 )
 def test_labels_of_several_spellings_have_no_pattern(labels):
-    assert isinstance(compacted(SpelledLabels.of(labels)), SpelledLabels)
+    assert isinstance(compacted(UntypedText.of(labels)), UntypedText)
 
 
 @pytest.mark.parametrize("name", ["x.npy", "x.h5"])
@@ -133,7 +133,7 @@ def test_integers_of_every_length_in_blocks(kernel):
     random = np.random.default_rng(0)
     for longest in (1, 8, 16, 18):
         values = random.integers(10 ** random.integers(1, longest + 1, 2000))
-        np.testing.assert_array_equal(SpelledLabels.of(map(str, values)).narrowed(0), values)
+        np.testing.assert_array_equal(UntypedText.of(map(str, values)).narrowed(0), values)
 
 
 @pytest.mark.parametrize(
@@ -143,4 +143,4 @@ def test_one_label_in_a_block_that_is_no_integer(odd, kernel):
     for row in (256, 300, 511, 599):
         labels = list(map(str, range(600)))
         labels[row] = odd
-        assert SpelledLabels.of(labels).narrowed(0) is None
+        assert UntypedText.of(labels).narrowed(0) is None

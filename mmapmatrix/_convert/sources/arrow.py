@@ -12,24 +12,24 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mmapmatrix._base import DType, Kind, Notice, give, listed
+from mmapmatrix._base import DType, WarningKind, WarningRecord, emit, listed
 from mmapmatrix._convert.sources import arrow_rows
 from mmapmatrix._convert.sources.arrow_rows import RowMaker
 from mmapmatrix._convert.sources.source import Request
 from mmapmatrix._convert.sources.typed import (
     Loaded,
     ObjectSource,
+    TypedPiece,
     TypedSource,
-    TypedSplit,
     VectorLengths,
     loaded_or_first_fault,
     name_of,
     refuse_labels_of_type,
-    tell_of_text,
+    warn_of_text,
 )
-from mmapmatrix._table.casting import DigitsNotice
+from mmapmatrix._table.casting import DigitsWarner
 from mmapmatrix._table.options import INFER
-from mmapmatrix._table.pieces import Shelf, Split
+from mmapmatrix._table.pieces import Piece, SpillFile
 from mmapmatrix._table.plan import Offer, Plan
 from mmapmatrix.errors import FormatError
 
@@ -44,14 +44,14 @@ class ArrowOffer(Offer):
 
 
 class ArrowSource(TypedSource):
-    """A subclass describes itself with `offer_of`, and yields `split_of` each batch of at most `step` rows."""
+    """A subclass describes itself with `offer_of`, and yields `piece_of` each batch of at most `step` rows."""
 
     offer: ArrowOffer
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self.step = self.rows_of_a_split()
-        self._digits = DigitsNotice(request.job.dtype is None)
+        self.step = self.rows_of_a_piece()
+        self._digits = DigitsWarner(request.job.dtype is None)
         self._row_maker = RowMaker(self.offer.columns, self.plan, self.dtype)
         self.label_dtype = _label_dtype(self.offer, self.plan)
 
@@ -90,17 +90,17 @@ class ArrowSource(TypedSource):
             index_levels=table.index_levels,
         )
 
-    def split_of(
+    def piece_of(
         self, batch: Any, label: str | range | None, start: int, done: int, where: str, rows_before: int = 0
-    ) -> Split:
+    ) -> Piece:
         """`start` is the number of the batch's first row in the table `where`, which follows `rows_before` others."""
         held = _HeldBatch(batch)
         rows = range(start, start + len(batch))
-        split = self.split_of_parts(lambda: [held.take()], label, rows, done, where, rows_before)
-        split.held_bytes, split.on_set_aside = batch.get_total_buffer_size(), held.set_aside
-        return split
+        piece = self.piece_of_parts(lambda: [held.take()], label, rows, done, where, rows_before)
+        piece.held_bytes, piece.on_set_aside = batch.get_total_buffer_size(), held.set_aside
+        return piece
 
-    def split_of_parts(
+    def piece_of_parts(
         self,
         read: Callable[[], Sequence[Any]],
         label: str | range | None,
@@ -108,26 +108,26 @@ class ArrowSource(TypedSource):
         done: int,
         where: str,
         rows_before: int,
-    ) -> TypedSplit:
-        """As `split_of`, for rows that are read only when they are loaded, as batches that lie side by side."""
+    ) -> TypedPiece:
+        """As `piece_of`, for rows that are read only when they are loaded, as batches that lie side by side."""
         label = label[rows.start : rows.stop] if isinstance(label, range) else label
 
         def load() -> Loaded:
             return loaded_or_first_fault(partial(self._load, read(), label, rows_before + rows.start))
 
-        return self.split(load, done, rows.start, where)
+        return self.piece(load, done, rows.start, where)
 
     def _decide(self) -> tuple[Offer, Plan]:
         offer, plan = super()._decide()
         assert isinstance(offer, ArrowOffer)
-        tell_of_text(offer, [name for name in plan.unasked if not pa.types.is_dictionary(offer.types[name])])
+        warn_of_text(offer, [name for name in plan.unasked if not pa.types.is_dictionary(offer.types[name])])
         asked = self.request.options.resolved(offer.columns).named_columns
         if levels := [name for name in offer.index_levels if name in plan.columns and name not in asked]:
             text = (
                 f"{listed(levels)} of pandas' MultiIndex became columns, as a row has only one label; "
                 "choose that with index_col, and list the others in exclude, categorical or usecols"
             )
-            give(Notice(Kind.INDEX_LEVELS, text).at(offer.where))
+            emit(WarningRecord(WarningKind.INDEX_LEVELS, text).at(offer.where))
         # Only the lengths that were measured are kept, as an offer travels to a cluster's workers.
         return replace(offer, vectors={offer.columns[at]: length for at, length in plan.lengths}), plan
 
@@ -149,19 +149,19 @@ class ArrowSource(TypedSource):
 
 
 class _HeldBatch:
-    """A record batch, in memory or on a shelf."""
+    """A record batch, in memory or on a spill."""
 
     def __init__(self, batch: Any) -> None:
         self._fetch: Callable[[], Any] = lambda: batch
 
-    def set_aside(self, shelf: Shelf) -> None:
+    def set_aside(self, spill: SpillFile) -> None:
         batch, sink = self._fetch(), pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, batch.schema) as writer:
             writer.write_batch(batch)
-        place = shelf.put(sink.getvalue())
+        place = spill.put(sink.getvalue())
 
         def fetch() -> Any:
-            shelf.get(place, buffer := pa.allocate_buffer(len(place)))
+            spill.get(place, buffer := pa.allocate_buffer(len(place)))
             return pa.ipc.open_stream(buffer).read_next_batch()
 
         self._fetch = fetch
@@ -244,10 +244,10 @@ class ArrowStreamSource(ObjectSource, ArrowSource):
             held += batch.nbytes
             yield batch.column(name)
 
-    def splits(self) -> Iterator[Split]:
+    def pieces(self) -> Iterator[Piece]:
         label, start = label_name(self.offer, self.plan), 0
         for batch in self._batches():
-            yield self.split_of(batch, label, start, self.bytes_of(start + len(batch)), self.offer.where)
+            yield self.piece_of(batch, label, start, self.bytes_of(start + len(batch)), self.offer.where)
             start += len(batch)
 
     def _batches(self) -> Iterator[Any]:

@@ -28,11 +28,11 @@ from mmapmatrix._table.arrow import text_labels
 from mmapmatrix._table.casting import Unfit, cast_masked, loses_digits
 from mmapmatrix._table.categories import MISSING, Words
 from mmapmatrix._table.plan import Plan, Vector
-from mmapmatrix._table.side_columns import ArrayLabels, Labels
+from mmapmatrix._table.side_columns import NumberColumn, SideColumn
 
 
 @dataclass
-class Rows:
+class CastRows:
     values: Array
     words: dict[int, Words] = field(default_factory=dict)
     rounded: list[int] = field(default_factory=list)
@@ -72,12 +72,12 @@ class RowMaker:
         self._vectors = plan.vectors
         self._layout: _Layout | None = None
 
-    def rows_of(self, parts: Sequence[Any], minds_digits: bool) -> Rows:
+    def rows_of(self, parts: Sequence[Any], minds_digits: bool) -> CastRows:
         """Any thread may call it. Raises Unfit."""
         layout, schemas = self._layout, [part.schema for part in parts]
         if layout is None or layout.schemas != schemas:
             layout = self._layout = self._layout_of(schemas)
-        rows = Rows(np.empty((len(parts[0]), len(self._plan.columns)), self._dtype))
+        rows = CastRows(np.empty((len(parts[0]), len(self._plan.columns)), self._dtype))
         left = sorted(layout.others + _interleave(parts, layout, rows))
         groups = dict[Any, dict[int, Any]]()
         for at in left:
@@ -95,7 +95,7 @@ class RowMaker:
             _put_column(array, vector.columns, rows, minds_digits)
         return rows
 
-    def inexact_names(self, rows: Rows) -> list[str]:
+    def inexact_names(self, rows: CastRows) -> list[str]:
         """A vector is named once, after the other columns."""
         places = self._plan.places
         return [
@@ -116,7 +116,7 @@ class RowMaker:
         return _Layout(schemas, fields, moves, others, plain)
 
 
-def _interleave(parts: Sequence[Any], layout: _Layout, rows: Rows) -> list[int]:
+def _interleave(parts: Sequence[Any], layout: _Layout, rows: CastRows) -> list[int]:
     """Gives the columns that have a large value, which may have been rounded or be out of range."""
     if not len(layout.moves):
         return []
@@ -126,7 +126,7 @@ def _interleave(parts: Sequence[Any], layout: _Layout, rows: Rows) -> list[int]:
     return list(moved[findings & kernels.IS_LARGE != 0].tolist())
 
 
-def _put_block(arrays: dict[int, Any], rows: Rows, minds_digits: bool) -> None:
+def _put_block(arrays: dict[int, Any], rows: CastRows, minds_digits: bool) -> None:
     """Columns of one type are cast together, which spares NumPy a call for each."""
     block, columns = as_block(list(arrays.values())), list(arrays)
     rows.values[:, _as_slice(columns)], rounded = cast_masked(block, rows.values.dtype, columns)
@@ -135,7 +135,7 @@ def _put_block(arrays: dict[int, Any], rows: Rows, minds_digits: bool) -> None:
         rows.inexact += [columns[at] for at in loses_digits(block)]
 
 
-def _put_column(array: Any, columns: list[int], rows: Rows, minds_digits: bool) -> None:
+def _put_column(array: Any, columns: list[int], rows: CastRows, minds_digits: bool) -> None:
     """`columns` are several for the elements of a vector."""
     rows.values[:, _as_slice(columns)], rounded = numbers(array, rows.values.dtype, columns)
     rows.rounded += rounded
@@ -250,7 +250,7 @@ def words(array: Any) -> Words:
     return Words(array.dictionary.to_pylist(), array.indices.cast(pa.int64()).fill_null(MISSING).to_numpy())
 
 
-def labels(array: Any, dtype: DType) -> Labels:
+def labels(array: Any, dtype: DType) -> SideColumn:
     """Times with a zone become UTC. Raises Unfit."""
     if dtype.hasobject:
         return text_labels(_as_text(array).fill_null(""))
@@ -261,7 +261,7 @@ def labels(array: Any, dtype: DType) -> Labels:
         if is_changed.any():
             row = int(is_changed.argmax())
             raise Unfit(f"{own[row]} does not fit {dtype}, the type of the first file's labels", row, LABELS)
-        return ArrayLabels(times)
+        return NumberColumn(times)
     is_null = _nulls(array)
     try:
         values = _plain(array, dtype, is_null)

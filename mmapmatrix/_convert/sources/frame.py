@@ -22,7 +22,7 @@ from mmapmatrix._table.categories import Words
 from mmapmatrix._table.frames import index_name, is_counter, labels_of_index, numbers_of
 from mmapmatrix._table.options import INFER
 from mmapmatrix._table.plan import Offer
-from mmapmatrix._table.side_columns import Labels
+from mmapmatrix._table.side_columns import SideColumn
 
 
 class FrameSource(BlockSource):
@@ -107,7 +107,7 @@ class FrameSource(BlockSource):
     def head(self, part: Any, rows: int) -> Any:
         return part.iloc[:rows]
 
-    def own_labels(self, part: Any) -> Labels | None:
+    def own_labels(self, part: Any) -> SideColumn | None:
         return labels_of_index(part.index.rename("labels"))  # so that no part of a range passes for a counter
 
 

@@ -13,7 +13,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
-from mmapmatrix._base import Kind, Notice, collecting_notices, config, give, notify, progress_bar
+from mmapmatrix._base import WarningKind, WarningRecord, collecting_warnings, config, emit, progress_bar, warn
 from mmapmatrix._convert.sources.source import Request
 from mmapmatrix._convert.sources.typed import Loaded, TypedSource, whole_labels
 from mmapmatrix._io.files import FileIdentity, changed_while_read
@@ -32,12 +32,12 @@ from mmapmatrix._io.paths import meta_path
 from mmapmatrix._io.remote import RemoteFile
 from mmapmatrix._store.opening import open_parts
 from mmapmatrix._store.store import Store
-from mmapmatrix._table.casting import DigitsNotice, cast_rows, loses_digits
+from mmapmatrix._table.casting import DigitsWarner, cast_rows, loses_digits
 from mmapmatrix._table.categories import Words, has_same_codes, spelled
 from mmapmatrix._table.frames import words_of_codes
-from mmapmatrix._table.pieces import Check, Split
+from mmapmatrix._table.pieces import Check, Piece
 from mmapmatrix._table.plan import Offer
-from mmapmatrix._table.side_columns import Labels, TextLabels
+from mmapmatrix._table.side_columns import SideColumn, TextColumn
 from mmapmatrix._view.index import bounded_runs
 from mmapmatrix._view.reduce import Trail
 from mmapmatrix._view.splits import shard_rows
@@ -62,16 +62,16 @@ class MatrixSource(TypedSource):
         row_bytes = view.shape[1] * max(view.dtype.itemsize, 4)
         # A CSV spells its categories out, and so do labels that are made of them.
         text_bytes = sum(max(map(len, texts), default=0) for texts in view.categories.values())
-        most = min(config.MATRIX_SPLIT_BYTES // row_bytes, config.LABEL_BYTES_AT_A_TIME // max(text_bytes, 1))
+        most = min(config.MATRIX_PIECE_BYTES // row_bytes, config.LABEL_BYTES_AT_A_TIME // max(text_bytes, 1))
         self._step = max(most, _FEWEST_ROWS)
         is_double = view.dtype.kind == "f" and view.dtype.itemsize > 4
-        self._digits = DigitsNotice(is_double and request.job.dtype is None and self.dtype != view.dtype)
+        self._digits = DigitsWarner(is_double and request.job.dtype is None and self.dtype != view.dtype)
         self.total, self.rows = view.nbytes, len(view)
 
     def describe(self) -> Offer:
         return offer_of(self._view)
 
-    def splits(self) -> Iterator[Split]:
+    def pieces(self) -> Iterator[Piece]:
         view, trail = self._view, Trail(self._view, self.rows_done)
         labels = view.store.metadata.labels if self.plan.has_labels and self.plan.label is None else None
         # A matrix without rows gives one batch, which carries the type of its labels.
@@ -80,15 +80,15 @@ class MatrixSource(TypedSource):
             if start < self.rows_done:
                 continue
             done = stop * view.shape[1] * view.dtype.itemsize
-            split = self.split(partial(self._load, run), done, self.request.first_row + start)
-            yield replace(split, on_release=partial(trail.unmap_up_to, stop))
+            piece = self.piece(partial(self._load, run), done, self.request.first_row + start)
+            yield replace(piece, on_release=partial(trail.unmap_up_to, stop))
         yield Check(self._refuse_if_changed)
 
     def recipe(self) -> dict[str, Any]:
         return {
             "the source": self._downloads or hashlib.sha256(repr(self._view.token).encode()).hexdigest(),
             "the choice of rows and columns": [len(self._view), asdict(self.plan)],
-            "the size of a split": self._step,
+            "the size of a piece": self._step,
         }
 
     def parts(self, workers: int) -> list[Request]:
@@ -131,13 +131,13 @@ class MatrixSource(TypedSource):
         own = self._view.categories.get(name)
         return spelled(values) if own is None else words_of_codes(values, name, own)
 
-    def _labels(self, rows: slice) -> Labels | None:
+    def _labels(self, rows: slice) -> SideColumn | None:
         place = self.plan.label
         if place is None:
             return self._view.select(rows).read_labels()
         if self._view.names[place] in self._view.categories:
             words = self._words(place, rows)
-            return TextLabels.of(words.spelled_out())
+            return TextColumn.of(words.spelled_out())
         return whole_labels(self._view.read(rows, place)[:, 0])
 
     def _refuse_if_changed(self) -> None:
@@ -180,13 +180,13 @@ def open_files(request: Request) -> tuple[View, Any]:
     folder = tempfile.mkdtemp(".partial", "download-", parent)
     try:
         local = [_fetch(path, os.path.join(folder, str(at)), job.progress) for at, path in enumerate(paths)]
-        with collecting_notices() as notices:
+        with collecting_warnings() as warnings:
             view = View(opened([path for path, _ in local]))
-        for notice in notices:  # advice must name the URL, as the copy is about to go
+        for warning in warnings:  # advice must name the URL, as the copy is about to go
             for (copy, _), path in zip(local, paths, strict=True):
-                if isinstance(notice, Notice) and is_url(path):
-                    notice = replace(notice, text=notice.text.replace(copy, source_name(path)))
-            give(notice)
+                if isinstance(warning, WarningRecord) and is_url(path):
+                    warning = replace(warning, text=warning.text.replace(copy, source_name(path)))
+            emit(warning)
     finally:
         # A map outlives its file's name, so from here on not even a kill leaves the copies behind.
         if not request.scratch:
@@ -213,7 +213,7 @@ def _fetch(url: str, folder: str, progress: bool | None) -> tuple[str, list[File
             pass
         except PermissionError:
             text = "cannot be read, so any names, labels and categories are left out"
-            notify(Kind.IGNORED_METADATA, f"{source_name(meta_url)} {text}")
+            warn(WarningKind.IGNORED_METADATA, f"{source_name(meta_url)} {text}")
         else:
             with meta:
                 _copy(meta, meta_path(path), False)

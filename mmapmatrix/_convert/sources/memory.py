@@ -21,16 +21,16 @@ from mmapmatrix._convert.sources.typed import (
     name_of,
     refuse_labels_of_type,
     single_numbers,
-    tell_of_text,
+    warn_of_text,
     whole_labels,
     words_of_present,
 )
-from mmapmatrix._table.casting import DigitsNotice, cast_masked, loses_digits
+from mmapmatrix._table.casting import DigitsWarner, cast_masked, loses_digits
 from mmapmatrix._table.categories import Words
-from mmapmatrix._table.pieces import Split
+from mmapmatrix._table.pieces import Piece
 from mmapmatrix._table.plan import Offer, Plan
 from mmapmatrix._table.schema import numbered_names
-from mmapmatrix._table.side_columns import ArrayLabels, Labels, TextLabels
+from mmapmatrix._table.side_columns import NumberColumn, SideColumn, TextColumn
 
 
 class BlockSource(ObjectSource):
@@ -39,7 +39,7 @@ class BlockSource(ObjectSource):
     def __init__(self, request: Request, table: Any) -> None:
         self.table = table
         super().__init__(request)
-        self._digits = DigitsNotice(request.job.dtype is None and self.dtype == np.float32)
+        self._digits = DigitsWarner(request.job.dtype is None and self.dtype == np.float32)
         self.total = self.bytes_of(len(table))
 
     @abstractmethod
@@ -57,21 +57,21 @@ class BlockSource(ObjectSource):
     def head(self, part: Any, rows: int) -> Any:
         return part[:rows]
 
-    def own_labels(self, part: Any) -> Labels | None:
+    def own_labels(self, part: Any) -> SideColumn | None:
         return None
 
-    def splits(self) -> Iterator[Split]:
-        rows, step = len(range(len(self.table))[: self.request.options.nrows]), self.rows_of_a_split()
+    def pieces(self) -> Iterator[Piece]:
+        rows, step = len(range(len(self.table))[: self.request.options.nrows]), self.rows_of_a_piece()
         for start in range(0, rows, step) or [0]:  # a batch without rows carries the type of the labels
             stop = min(start + step, rows)
             load = partial(self._load, self.part(slice(start, stop)), start)
-            yield self.split(
+            yield self.piece(
                 partial(loaded_or_first_fault, load), self.bytes_of(stop), start, self.offer.where
             )
 
     def _decide(self) -> tuple[Offer, Plan]:
         offer, plan = super()._decide()
-        tell_of_text(offer, plan.unasked)
+        warn_of_text(offer, plan.unasked)
         return offer, plan
 
     def _load(self, part: Any, start: int, rows: int | None) -> Loaded:
@@ -105,13 +105,13 @@ def _words(column: Array | Words) -> Words:
     return words_of_present(np.ma.getdata(column)[is_present], is_present)
 
 
-def _labels(column: Array | Words) -> Labels:
+def _labels(column: Array | Words) -> SideColumn:
     if isinstance(column, Words) or column.dtype.kind == "U":
         words = _words(column)
-        return TextLabels.of(words.spelled_out())
+        return TextColumn.of(words.spelled_out())
     if column.dtype.kind == "M":
         times = np.ma.filled(column, np.datetime64("NaT"))
-        return ArrayLabels(np.array(times, np.promote_types(times.dtype, "M8[s]")))
+        return NumberColumn(np.array(times, np.promote_types(times.dtype, "M8[s]")))
     return whole_labels(np.asarray(column), np.ma.getmaskarray(column))
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mmapmatrix._base import Kind, Notice, column_differences, config, give, listed, quoted
+from mmapmatrix._base import WarningKind, WarningRecord, column_differences, config, emit, listed, quoted
 from mmapmatrix._convert.sources import arrow_rows
 from mmapmatrix._convert.sources.arrow import ArrowOffer, ArrowSource, ArrowTable, label_name
 from mmapmatrix._convert.sources.source import Request
@@ -24,7 +24,7 @@ from mmapmatrix._io.files import FileIdentity, changed_while_read
 from mmapmatrix._io.names import is_url, source_name
 from mmapmatrix._io.paths import identify
 from mmapmatrix._io.remote import RemoteFile, is_concurrent
-from mmapmatrix._table.pieces import Check, Split, Strand
+from mmapmatrix._table.pieces import Check, Piece, SerialPieces
 from mmapmatrix._table.plan import Offer, Plan
 from mmapmatrix.errors import FormatError
 
@@ -53,24 +53,24 @@ class ParquetSource(ArrowSource):
                 if name in file.types and arrow_rows.is_vector(file.types[name]):
                     yield from (batch.column(0) for batch in file.batches([name], _LISTS_AT_A_TIME))
 
-    def splits(self) -> Iterator[Split | Strand[Split]]:
+    def pieces(self) -> Iterator[Piece | SerialPieces[Piece]]:
         if all(is_concurrent(path) for path in self.request.paths if is_url(path)):
             return self._strands()
-        return chain.from_iterable(strand.splits for strand in self._strands())
+        return chain.from_iterable(strand.pieces for strand in self._strands())
 
     def close(self) -> None:
         while self._open_files:
             self._open_files.pop().close()
 
     def recipe(self) -> dict[str, Any]:
-        return {**(super().recipe() or {}), "the size of a split": self.step}
+        return {**(super().recipe() or {}), "the size of a piece": self.step}
 
     def _decide(self) -> tuple[Offer, Plan]:
         offer, plan = super()._decide()
         assert isinstance(offer, ArrowOffer)
         if partitions := [name for name in _PARTITION.findall(offer.where) if name not in offer.types]:
             text = f"left out {listed(partitions)}, which only the names of its folders hold"
-            give(Notice(Kind.COLUMNS_LEFT_OUT, text).at(offer.where))
+            emit(WarningRecord(WarningKind.COLUMNS_LEFT_OUT, text).at(offer.where))
         label = label_name(offer, plan)
         if (
             isinstance(label, str)
@@ -91,7 +91,7 @@ class ParquetSource(ArrowSource):
                         return True
         return False
 
-    def _strands(self) -> Iterator[Strand[Split]]:
+    def _strands(self) -> Iterator[SerialPieces[Piece]]:
         """One for each row group that has wanted rows."""
         wanted, skip = self.request.options.nrows, self.rows_done
         rows_before = done = 0
@@ -102,12 +102,12 @@ class ParquetSource(ArrowSource):
             self.identities.append(file.identity.to_json())
             if stop := file.rows if wanted is None else min(file.rows, wanted - rows_before):
                 yield from self._strands_of(file, range(skip - rows_before, stop), rows_before, done)
-            yield Strand(iter([Check(partial(self._finish, file))]))
+            yield SerialPieces(iter([Check(partial(self._finish, file))]))
             rows_before, done = rows_before + file.rows, done + file.identity.size
 
     def _strands_of(
         self, file: ParquetFile, wanted: range, rows_before: int, done: int
-    ) -> Iterator[Strand[Split]]:
+    ) -> Iterator[SerialPieces[Piece]]:
         label = self._label_of(file)
         self._require_same_columns(file)
         names = [self.offer.columns[place] for place in self.plan.places]
@@ -119,23 +119,23 @@ class ParquetSource(ArrowSource):
         def done_at(row: int) -> int:
             return done + file.identity.size * row // file.rows
 
-        def in_one_strand(group: int, rows: range) -> Iterator[Split]:
+        def in_one_strand(group: int, rows: range) -> Iterator[Piece]:
             for start, whole in file.batches_of(group, rows, read, step):
                 batch = whole.slice(0, max(wanted.stop - start, 0))
                 if start >= wanted.start:
-                    yield self.split_of(
+                    yield self.piece_of(
                         batch, label, start, done_at(start + len(batch)), file.name, rows_before
                     )
                 if start + len(batch) == wanted.stop < file.rows:
                     return
 
-        def by_lanes(group: int, rows: range, shares: list[list[str]]) -> Iterator[Split]:
+        def by_lanes(group: int, rows: range, shares: list[list[str]]) -> Iterator[Piece]:
             kept = range(max(rows.start, wanted.start), min(rows.stop, wanted.stop))
             lanes = Lanes((file.batches_of(group, rows, share, step) for share in shares), kept, rows)
             for start in kept[::step]:
                 own = range(start, min(start + step, kept.stop))
                 take = partial(lanes.take, own)
-                yield self.split_of_parts(take, label, own, done_at(own.stop), file.name, rows_before)
+                yield self.piece_of_parts(take, label, own, done_at(own.stop), file.name, rows_before)
 
         # A list would give its lane most of the work. Over a network, later groups have to be asked for early.
         is_even = not self.plan.lengths and not file.is_remote
@@ -144,9 +144,9 @@ class ParquetSource(ArrowSource):
             if max(rows.start, wanted.start) >= min(rows.stop, wanted.stop):
                 continue
             if shares:
-                yield Strand(by_lanes(group, rows, shares))
+                yield SerialPieces(by_lanes(group, rows, shares))
             else:
-                yield Strand(in_one_strand(group, rows), file.reader_bytes(group, len(read)))
+                yield SerialPieces(in_one_strand(group, rows), file.reader_bytes(group, len(read)))
 
     def _finish(self, file: ParquetFile) -> None:
         file.refuse_if_changed()
@@ -294,10 +294,10 @@ def _joined(pieces: list[Any]) -> Any:
 #
 # A column can only be decoded from its start, and its reader holds a page or two. So to read several row groups at
 # once takes much memory, and does nothing for a file that has only one. Instead the columns are shared out into
-# *lanes*, and each split takes its rows from one lane after another, beginning with those that no thread is in.
-# Splits are cut at the same rows with any number of lanes, or with none.
+# *lanes*, and each piece takes its rows from one lane after another, beginning with those that no thread is in.
+# Pieces are cut at the same rows with any number of lanes, or with none.
 
-Batches = Iterator[tuple[int, Any]]
+NumberedBatches = Iterator[tuple[int, Any]]
 """Each with the number of its first row."""
 
 
@@ -311,12 +311,12 @@ def shared_out(columns: list[str], threads: int) -> list[list[str]] | None:
 
 
 class Lanes:
-    def __init__(self, batches: Iterable[Batches], wanted: range, rows: range) -> None:
+    def __init__(self, batches: Iterable[NumberedBatches], wanted: range, rows: range) -> None:
         """`wanted` is among the group's `rows`, and starts where a batch does."""
         self._lanes = [_Lane(each, wanted.start, rows.stop) for each in batches]
 
     def take(self, rows: range) -> list[Any]:
-        """A batch from each lane. Any thread may call it, once for each split, in any order."""
+        """A batch from each lane. Any thread may call it, once for each piece, in any order."""
         busy = [lane for lane in self._lanes if not lane.reach(rows.start, waits=False)]
         for lane in busy:
             lane.reach(rows.start, waits=True)
@@ -326,7 +326,7 @@ class Lanes:
 class _Lane:
     """A thread that comes early also decodes the batches before its own, so none ever waits for a turn."""
 
-    def __init__(self, batches: Batches, first_wanted: int, end: int) -> None:
+    def __init__(self, batches: NumberedBatches, first_wanted: int, end: int) -> None:
         self._batches, self._first_wanted, self._end = batches, first_wanted, end
         self._lock = threading.Lock()
         self._ready: dict[int, Any] = {}
@@ -341,7 +341,7 @@ class _Lane:
         try:
             while start not in self._ready and not self._failure:
                 self._decode()
-        except Exception as error:  # it is raised by the splits that lack their batch, and so in its place
+        except Exception as error:  # it is raised by the pieces that lack their batch, and so in its place
             self._failure = error
         finally:
             self._lock.release()

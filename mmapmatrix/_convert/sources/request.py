@@ -23,7 +23,7 @@ from mmapmatrix._io.formats import (
     NPZ,
     START_BYTES,
     Format,
-    Role,
+    FormatKind,
     format_by_content,
     format_by_name,
     format_by_start,
@@ -36,9 +36,9 @@ from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._table.options import OPTIONS_OF_ANY_SOURCE, ReadOptions
 from mmapmatrix._table.schema import Schema
 
-_ARRAY = Format(Role.SOURCE, "an array", b"", "memory")
-_FRAME = Format(Role.SOURCE, "a DataFrame", b"", "frame")
-_ARROW_STREAM = Format(Role.SOURCE, "an Arrow stream", b"", "arrow", needs=("pyarrow", "parquet"))
+_ARRAY = Format(FormatKind.SOURCE, "an array", b"", "memory")
+_FRAME = Format(FormatKind.SOURCE, "a DataFrame", b"", "frame")
+_ARROW_STREAM = Format(FormatKind.SOURCE, "an Arrow stream", b"", "arrow", needs=("pyarrow", "parquet"))
 _NOT_A_TABLE = re.compile(
     r"(?i)(^|/)(readme|licen[cs]e)[^/]*$|\.(md|rst|json|ya?ml|toml|log|crc|md5|sha256|py|ipynb)$"
 )
@@ -64,7 +64,7 @@ def make_request(source: Any, job: Job, like: Schema | None, given: Mapping[str,
             f"{where} is {kind}, not text, so {' and '.join(others)} cannot apply; it takes "
             f"{', '.join(OPTIONS_OF_ANY_SOURCE)}" + (", and columns renames" if "names" in others else "")
         )
-    reader = "text" if found is None else "matrix" if found.role is Role.STORE else found.module
+    reader = "text" if found is None else "matrix" if found.kind is FormatKind.STORE else found.module
     if job.key is not None and (view is not None or reader != "matrix"):
         raise ValueError(f"key names an array inside an HDF5 or .npz file, but {where} is {kind}")
     if found and found.needs:
@@ -125,7 +125,7 @@ def _tables_among(files: list[str]) -> list[str]:
 
 
 def _kind(found: Format | None) -> str:
-    return "text" if found is None else "a matrix" if found.role is Role.STORE else found.name
+    return "text" if found is None else "a matrix" if found.kind is FormatKind.STORE else found.name
 
 
 def _format_of(path: str) -> Format | None:
@@ -134,7 +134,7 @@ def _format_of(path: str) -> Format | None:
     named = format_by_name(name, with_rare=True)
     if is_url(path) and not os.path.splitext(name)[1]:
         with RemoteFile(path) as file:
-            found = format_by_start(file.read(START_BYTES) or b"", Role.STORE, Role.SOURCE)
+            found = format_by_start(file.read(START_BYTES) or b"", FormatKind.STORE, FormatKind.SOURCE)
         return None if found is NPZ else found  # most zip archives hold text
     if not is_file(path):
         return named if is_url(path) else None

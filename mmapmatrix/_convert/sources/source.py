@@ -13,10 +13,10 @@ from mmapmatrix._io.names import source_name
 from mmapmatrix._io.paths import identify
 from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.options import ConvertOptions, ReadOptions
-from mmapmatrix._table.pieces import Split, Strand
+from mmapmatrix._table.pieces import Piece, SerialPieces
 from mmapmatrix._table.plan import Plan
 from mmapmatrix._table.schema import Schema
-from mmapmatrix._text.reading import Reached, Stretch
+from mmapmatrix._text.reading import FileSection, Reached
 from mmapmatrix._view.view import View
 
 DEFAULT_DTYPE = np.dtype("float32")
@@ -53,7 +53,7 @@ class Request:
     """For a cluster's part: the `decided` of the whole source, so that all parts get the same columns."""
     first_row: int = 0
     """For a cluster's part: where messages start to count its rows."""
-    stretch: Stretch | None = None
+    section: FileSection | None = None
     """For a cluster's part: its share of a file of text."""
     scratch: str | None = None
     """On a cluster: a folder that all workers see, until the run ends."""
@@ -64,7 +64,7 @@ class CannotResume(Exception):
 
 
 class Source(ABC):
-    """A source needs `splits` and `provenance`. The rest serves resuming and clusters, and has defaults."""
+    """A source needs `pieces` and `provenance`. The rest serves resuming and clusters, and has defaults."""
 
     plan: Plan
     coder: CategoryCoder
@@ -80,7 +80,7 @@ class Source(ABC):
         self.dtype = request.job.dtype or DEFAULT_DTYPE
 
     @abstractmethod
-    def splits(self) -> Iterator[Split | Strand[Split]]:
+    def pieces(self) -> Iterator[Piece | SerialPieces[Piece]]:
         """In order. Every run cuts them in the same places."""
 
     @abstractmethod
@@ -92,7 +92,7 @@ class Source(ABC):
         return None
 
     def resume(self, bookmark: dict[str, Any]) -> None:
-        """Make `splits` start after a batch's bookmark. Raises CannotResume, and then nothing has changed."""
+        """Make `pieces` start after a batch's bookmark. Raises CannotResume, and then nothing has changed."""
         raise CannotResume("this source cannot be resumed")
 
     def parts(self, workers: int) -> list[Request]:
@@ -104,7 +104,7 @@ class Source(ABC):
         return [replace(self.request, paths=[path], decided=self.decided) for path in self.request.paths]
 
     def reached(self) -> Reached | None:
-        """For text on a cluster, after the last split: what joins this part to its neighbours."""
+        """For text on a cluster, after the last piece: what joins this part to its neighbours."""
         return None
 
     def close(self) -> None:  # noqa: B027

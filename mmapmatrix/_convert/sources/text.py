@@ -12,10 +12,10 @@ from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._io.names import is_url
 from mmapmatrix._io.paths import identify, is_file
 from mmapmatrix._table.options import ConvertOptions
-from mmapmatrix._table.pieces import Split, Strand
+from mmapmatrix._table.pieces import Piece, SerialPieces
 from mmapmatrix._text.detect.advice import Call, Variable
 from mmapmatrix._text.files import TextFiles, text_provenance
-from mmapmatrix._text.reading import Counts, FileRecord, Reached, Stretch
+from mmapmatrix._text.reading import Counts, FileRecord, FileSection, Reached
 
 
 class TextSource(Source):
@@ -29,16 +29,16 @@ class TextSource(Source):
         self.decided, self.total = self._files.first, self._files.total
         self.request = replace(request, options=self._files.options)
         self.plan, self.coder = self.decided.plan, self._reading.coder
-        if stretch := request.stretch:
-            self._reading.stretch = stretch
-            self._reading.records += [deepcopy(stretch.after)] if stretch.after else []
-            self.coder.restore({**self.coder.categories(), **stretch.categories})
+        if section := request.section:
+            self._reading.section = section
+            self._reading.records += [deepcopy(section.after)] if section.after else []
+            self.coder.restore({**self.coder.categories(), **section.categories})
 
-    def splits(self) -> Iterator[Split | Strand[Split]]:
-        return self._files.splits()
+    def pieces(self) -> Iterator[Piece | SerialPieces[Piece]]:
+        return self._files.pieces()
 
     def parts(self, workers: int) -> list[Request]:
-        """A file that is more than a worker's share is cut into stretches, where it can be read from any place."""
+        """A file that is more than a worker's share is cut into sections, where it can be read from any place."""
         requests, options = super().parts(workers), self.request.options
         if options.nrows is not None:
             return requests
@@ -52,7 +52,7 @@ class TextSource(Source):
                 count = -(-size // share)
                 starts = [size * number // count for number in range(count)]
                 parts += [
-                    replace(request, stretch=Stretch(*ends))
+                    replace(request, section=FileSection(*ends))
                     for ends in zip(starts, [*starts[1:], None], strict=True)
                 ]
             else:
@@ -64,9 +64,9 @@ class TextSource(Source):
         return Reached(reading.first_offset, reading.records[-1], self.coder.categories())
 
     def provenance(self) -> dict[str, Any]:
-        records, stretch = self._reading.records, self.request.stretch
-        if stretch:  # it may not know its lines, so it tells only what it has counted itself
-            record, before = records[0], stretch.after.counts if stretch.after else Counts()
+        records, section = self._reading.records, self.request.section
+        if section:  # it may not know its lines, so it tells only what it has counted itself
+            record, before = records[0], section.after.counts if section.after else Counts()
             own = Counts(
                 record.counts.rows - before.rows,
                 skipped_rows=record.counts.skipped_rows - before.skipped_rows,
@@ -88,7 +88,7 @@ class TextSource(Source):
         options, like = asdict(self.request.options), self.request.like
         del options["on_bad_lines"]  # it makes no difference above the first bad row
         model = {"like": like and [like.columns, like.categories]}
-        return {**self._listed_sources(), **model, "the size of a split": config.TEXT_SPLIT_BYTES, **options}
+        return {**self._listed_sources(), **model, "the size of a piece": config.TEXT_PIECE_BYTES, **options}
 
     def resume(self, bookmark: dict[str, Any]) -> None:
         records = [FileRecord(**{**file, "counts": Counts(**file["counts"])}) for file in bookmark["files"]]

@@ -1,7 +1,7 @@
 """The base of the sources that know their own names and types, as all but text do.
 
-A subclass writes two methods: `describe` says what columns it has, and `splits` yields `self.split(...)`
-for each run of rows. Choosing columns, category codes, notices, resuming and clusters are done here.
+A subclass writes two methods: `describe` says what columns it has, and `pieces` yields `self.piece(...)`
+for each run of rows. Choosing columns, category codes, warnings, resuming and clusters are done here.
 """
 
 from __future__ import annotations
@@ -19,26 +19,26 @@ import numpy as np
 from mmapmatrix._base import (
     Array,
     DType,
-    Kind,
     Mask,
-    Notice,
-    collecting_notices,
+    WarningKind,
+    WarningRecord,
+    collecting_warnings,
     config,
     counted,
-    give,
+    emit,
     listed,
     quoted,
 )
 from mmapmatrix._convert.sources.source import Request, Source
 from mmapmatrix._io.names import source_name
-from mmapmatrix._table.casting import RoundingNotice, Unfit
+from mmapmatrix._table.casting import RoundingWarner, Unfit
 from mmapmatrix._table.categories import MISSING, CategoryCoder, LookedUp, Words, spelled, unseen_total
-from mmapmatrix._table.pieces import Batch, Shelf, Split
+from mmapmatrix._table.pieces import Batch, Piece, SpillFile
 from mmapmatrix._table.plan import Offer, Plan, PlanRefusal, Vector, find_label, plan_columns
-from mmapmatrix._table.side_columns import ArrayLabels, Labels
+from mmapmatrix._table.side_columns import NumberColumn, SideColumn
 
 MOST_ROWS = 1 << 16
-# Each column of a split costs the same for any rows, so a wide table gets larger splits.
+# Each column of a piece costs the same for any rows, so a wide table gets larger pieces.
 _WIDE_COLUMNS, _MOST_WIDENING = 4096, 3
 
 
@@ -46,7 +46,7 @@ _WIDE_COLUMNS, _MOST_WIDENING = 4096, 3
 class Loaded:
     values: Array
     """The plan's columns. Where there are `words`, a fresh array in the source's `dtype`, to take their codes."""
-    labels: Labels | None = None
+    labels: SideColumn | None = None
     words: Mapping[int, Words] = field(default_factory=dict)
     """By column."""
     rounded: Sequence[int] = ()
@@ -66,27 +66,27 @@ class TypedSource(Source):
         plan = self.plan
         self.coder = CategoryCoder(plan.columns, plan.categories, self.dtype, plan.is_fixed, plan.given)
         self.rows_done = 0
-        """Where `splits` starts. After `resume`, that is where a split of the earlier run ended."""
+        """Where `pieces` starts. After `resume`, that is where a piece of the earlier run ended."""
         self.identities: list[Any] = []
-        """`splits` adds `to_json()` of each file's identity as it opens the file, so that `resume` can check it."""
+        """`pieces` adds `to_json()` of each file's identity as it opens the file, so that `resume` can check it."""
         self._unseen = Counter[str]()
-        self._rounding = RoundingNotice(self.dtype)
+        self._rounding = RoundingWarner(self.dtype)
 
     @abstractmethod
     def describe(self) -> Offer:
         """The columns of the first file."""
 
-    def split(
+    def piece(
         self, load: Callable[[], Loaded], done: int, first_row: int, file: str | None = None
-    ) -> TypedSplit:
-        """`load` may run on any thread. `done` is the bytes behind the split; the rest places a message."""
-        return TypedSplit(self, load, done, first_row, file)
+    ) -> TypedPiece:
+        """`load` may run on any thread. `done` is the bytes behind the piece; the rest places a message."""
+        return TypedPiece(self, load, done, first_row, file)
 
-    def rows_of_a_split(self) -> int:
+    def rows_of_a_piece(self) -> int:
         """For a source that is read by columns. A vector is read whole, however few of its elements are kept."""
         width = len(set(self.plan.places)) + sum(length - 1 for _, length in self.plan.lengths)
         factor = min(1 + width // _WIDE_COLUMNS, _MOST_WIDENING)
-        return min(max(factor * config.PARQUET_SPLIT_CELLS // width, 16), MOST_ROWS)
+        return min(max(factor * config.PARQUET_PIECE_CELLS // width, 16), MOST_ROWS)
 
     def provenance(self) -> dict[str, Any]:
         sources = [{"path": source_name(path)} for path in self.request.paths]
@@ -100,12 +100,12 @@ class TypedSource(Source):
         self._require_same_files(bookmark["files"])
         self.rows_done, self._unseen = bookmark["rows"], Counter(bookmark["unseen"])
         self.coder.restore(bookmark["categories"])
-        give(unseen_total(self._unseen, self.plan.is_fixed))
+        emit(unseen_total(self._unseen, self.plan.is_fixed))
 
     def commit(self, loaded: Loaded, found: Mapping[int, LookedUp], done: int) -> Batch:
         codes = self.coder.assign(found)
         if codes.unseen:
-            give(unseen_total(codes.unseen, self.plan.is_fixed))
+            emit(unseen_total(codes.unseen, self.plan.is_fixed))
             self._unseen += codes.unseen
         self._rounding.note(loaded.rounded, self.plan.columns)
         self.rows_done += len(loaded.values)
@@ -137,18 +137,18 @@ class TypedSource(Source):
 
 
 @dataclass
-class TypedSplit(Split):
+class TypedPiece(Piece):
     source: TypedSource
     loader: Callable[[], Loaded]
     done: int
     first_row: int
     file: str | None
     on_release: Callable[[], None] = lambda: None
-    on_set_aside: Callable[[Shelf], None] | None = None
+    on_set_aside: Callable[[SpillFile], None] | None = None
 
-    def set_aside(self, shelf: Shelf) -> None:
+    def set_aside(self, spill: SpillFile) -> None:
         assert self.on_set_aside
-        self.on_set_aside(shelf)
+        self.on_set_aside(spill)
 
     def load(self) -> None:
         with self._placing():
@@ -200,7 +200,7 @@ class VectorLengths(Mapping[str, int]):
 
 
 def loaded_or_first_fault(load: Callable[[int | None], Loaded]) -> Loaded:
-    """`load` takes so many of a split's rows, or all. It goes by columns, and so may meet a later fault first."""
+    """`load` takes so many of a piece's rows, or all. It goes by columns, and so may meet a later fault first."""
     try:
         return load(None)
     except Unfit as unfit:
@@ -208,7 +208,7 @@ def loaded_or_first_fault(load: Callable[[int | None], Loaded]) -> Loaded:
     while sound_rows < first.row:
         rows = (sound_rows + first.row + 1) // 2
         try:
-            with collecting_notices():
+            with collecting_warnings():
                 load(rows)
             sound_rows = rows
         except Unfit as unfit:
@@ -224,14 +224,14 @@ def single_numbers(plan: Plan) -> list[int]:
     ]
 
 
-def tell_of_text(offer: Offer, names: Sequence[str]) -> None:
+def warn_of_text(offer: Offer, names: Sequence[str]) -> None:
     """`names` are the columns of plain text that become categories unasked."""
     if names:
         text = (
             f"the text in {listed(names)} becomes the codes of categories; "
             "list such a column in categorical or exclude, or make it the row labels with index_col"
         )
-        give(Notice(Kind.TEXT_AS_CATEGORIES, text).at(offer.where))
+        emit(WarningRecord(WarningKind.TEXT_AS_CATEGORIES, text).at(offer.where))
 
 
 def common_dtype(dtypes: Sequence[DType], may_be_missing: bool) -> DType | None:
@@ -258,7 +258,7 @@ LABELS = -1
 """An Unfit's column, where it is about a row label."""
 
 
-def whole_labels(values: Array, is_missing: Mask | None = None) -> ArrayLabels:
+def whole_labels(values: Array, is_missing: Mask | None = None) -> NumberColumn:
     """A column of numbers as row labels. Raises Unfit."""
     if is_missing is not None and is_missing.any():
         reason = "a row label that is a number cannot be missing; choose another index_col"
@@ -273,7 +273,7 @@ def whole_labels(values: Array, is_missing: Mask | None = None) -> ArrayLabels:
             row,
             LABELS,
         )
-    return ArrayLabels(labels)
+    return NumberColumn(labels)
 
 
 def words_of_present(values: Array, is_present: Mask) -> Words:

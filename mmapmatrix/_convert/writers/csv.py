@@ -10,7 +10,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmapmatrix._base import Array, Bytes, DType, Indices, Kind, collecting_notices, counted, listed, notify
+from mmapmatrix._base import (
+    Array,
+    Bytes,
+    DType,
+    Indices,
+    WarningKind,
+    collecting_warnings,
+    counted,
+    listed,
+    warn,
+)
 from mmapmatrix._convert.writers.writer import Writer
 from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._io.output import OutputFile
@@ -19,12 +29,12 @@ from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.categories import MISSING, are_codes, distinct_values, require_codes
 from mmapmatrix._table.options import ReadOptions
-from mmapmatrix._table.side_columns import ArrayLabels, Labels, TextLabels
+from mmapmatrix._table.side_columns import NumberColumn, SideColumn, TextColumn
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+@-].", re.DOTALL)
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|\A[\s#\ufeff]|\s\Z|\A\Z')
-_NO_TEXT = TextLabels.of([])
+_NO_TEXT = TextColumn.of([])
 
 
 @dataclass(frozen=True)
@@ -62,7 +72,7 @@ class CsvWriter(Writer):
         self._formulas = self._word_formulas = 0
         self._learn(metadata)
 
-    def prepare(self, values: Array, labels: Labels | None = None) -> RenderedBatch:
+    def prepare(self, values: Array, labels: SideColumn | None = None) -> RenderedBatch:
         if values.shape[1] != self.width:
             raise ValueError(f"rows of {values.shape[1]:,} columns do not fit {self.width:,} column names")
         for at, words in self._fields.items():
@@ -87,8 +97,8 @@ class CsvWriter(Writer):
     def finish(self, metadata: Metadata) -> None:
         super().finish(metadata)
         if formulas := self._formulas + self._word_formulas:
-            notify(
-                Kind.CSV_READS_BACK_CHANGED,
+            warn(
+                WarningKind.CSV_READS_BACK_CHANGED,
                 f"in {self._out}, an apostrophe was put before {counted(formulas, 'text')} that a "
                 "spreadsheet would run as a formula (names, labels or categories starting with = + - or @)",
             )
@@ -125,7 +135,7 @@ class CsvWriter(Writer):
             fields += map(_field, fresh)
             self._word_formulas += sum(map(_is_formula, fresh))
 
-    def _with_own_words(self, values: Array) -> tuple[Array, TextLabels, Indices]:
+    def _with_own_words(self, values: Array) -> tuple[Array, TextColumn, Indices]:
         """The rows, the fields that their codes stand for, and where each column's start among those.
 
         Where a column has more categories than the batch has rows, only those that it uses are listed.
@@ -141,7 +151,7 @@ class CsvWriter(Writer):
                 own = [known[code] for code in codes.astype(np.int64).tolist()]
             words += own
             counts[at + 1] = len(own)
-        return values, TextLabels.of(words), np.cumsum(counts)
+        return values, TextColumn.of(words), np.cumsum(counts)
 
 
 def _is_formula(text: str) -> bool:
@@ -154,25 +164,25 @@ def _field(text: str, is_quoted: bool = False) -> str:
     return '"' + text.replace('"', '""') + '"' if is_quoted or _NEEDS_QUOTES.search(text) else text
 
 
-def _fields(texts: list[str]) -> tuple[TextLabels, int]:
+def _fields(texts: list[str]) -> tuple[TextColumn, int]:
     """The texts as fields, and how many were formulas."""
-    return TextLabels.of(map(_field, texts)), sum(map(_is_formula, texts))
+    return TextColumn.of(map(_field, texts)), sum(map(_is_formula, texts))
 
 
-def _label_fields(labels: Labels) -> tuple[TextLabels, int]:
-    if isinstance(labels, TextLabels) and _is_plain(labels):
+def _label_fields(labels: SideColumn) -> tuple[TextColumn, int]:
+    if isinstance(labels, TextColumn) and _is_plain(labels):
         return labels, 0
-    values = labels.values if isinstance(labels, ArrayLabels) else labels.take(np.arange(len(labels)))
+    values = labels.values if isinstance(labels, NumberColumn) else labels.take(np.arange(len(labels)))
     if values.dtype.hasobject:
         return _fields(values.tolist())
     if values.dtype.kind == "M":
         padded = np.where(np.isnat(values), b"", values.astype("S"))
         cells = padded.view(np.uint8).reshape(len(values), padded.itemsize)
-        return TextLabels(cells[cells != 0], np.cumsum(np.count_nonzero(cells, axis=1))), 0
-    return TextLabels.of_integers(values), 0
+        return TextColumn(cells[cells != 0], np.cumsum(np.count_nonzero(cells, axis=1))), 0
+    return TextColumn.of_integers(values), 0
 
 
-def _is_plain(labels: TextLabels) -> bool:
+def _is_plain(labels: TextColumn) -> bool:
     """Whether every label is its own field, found without a Python step for each."""
     starts = np.append(0, labels.ends)[:-1]
     if (labels.ends <= starts).any() or np.isin(labels.text, list(b'",;\t\r\n')).any():
@@ -199,10 +209,10 @@ def open_written_csv(out: str, metadata: Metadata, rows: int, dtype: DType, has_
             "a .npy or .h5 keeps them" if is_hopeless else "pass keep_default_na=False, na_values=['', 'NaN']"
         )
         text = f"the categories {listed(doubtful)} will be read from {out} as missing values; {remedy}"
-        notify(Kind.CSV_READS_BACK_CHANGED, text)
+        warn(WarningKind.CSV_READS_BACK_CHANGED, text)
     if not _header_is_detected(out):
         remedy = "read it with header=0, or rename them with columns"
-        notify(Kind.CSV_READS_BACK_CHANGED, f"the column names in {out} look like a row, so {remedy}")
+        warn(WarningKind.CSV_READS_BACK_CHANGED, f"the column names in {out} look like a row, so {remedy}")
     options = ReadOptions(
         sep=",",
         header=0,
@@ -223,7 +233,7 @@ def _header_is_detected(out: str) -> bool:
     from mmapmatrix._text.stream import TextStream
 
     # A file that cannot be detected at all is refused, and so never misread.
-    with closing(ByteStream(out)) as source, collecting_notices(), suppress(ValueError):
+    with closing(ByteStream(out)) as source, collecting_warnings(), suppress(ValueError):
         return bool(sniff(Opening(TextStream(source)), ReadOptions()).header_line == 1)
     return True
 

@@ -171,7 +171,7 @@ _CHUNKS_A_TASK = 8
 _TASKS_A_THREAD = 2  # that are left running behind the caller's back
 
 
-class Chunks(ABC):
+class ChunkWriter(ABC):
     """The dataset. Rows wait until they fill its first chunk, as a small matrix is not padded to a large one."""
 
     filters: ClassVar[Mapping[str, Any]] = {}
@@ -231,7 +231,7 @@ class Chunks(ABC):
         return self._dataset
 
 
-class PlainChunks(Chunks):
+class PlainChunks(ChunkWriter):
     """HDF5 only says where each chunk lies. Rows are written there from the batches that hold them."""
 
     def __init__(self, output: Hdf5Output, width: int, dtype: DType) -> None:
@@ -272,7 +272,7 @@ _Compressed = tuple[Array, list[int]]
 """Some chunks end to end, and their sizes."""
 
 
-class CompressedChunks(Chunks):
+class CompressedChunks(ChunkWriter):
     """Threads compress the chunks, and threads write them. In between, HDF5 is told their sizes in order.
 
     The threads are its own, as a caller that appends has only one.

@@ -17,8 +17,8 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from mmapmatrix._base import Array, DType, config
-from mmapmatrix._convert.writers.hdf5 import Chunks, CompressedChunks, Hdf5Output, PlainChunks
-from mmapmatrix._convert.writers.spool import LabelSpool, PatternedRun, SettledArray, SpooledArray, compacted
+from mmapmatrix._convert.writers.hdf5 import ChunkWriter, CompressedChunks, Hdf5Output, PlainChunks
+from mmapmatrix._convert.writers.spool import ColumnSpool, PatternedRun, SettledArray, SpooledArray, compacted
 from mmapmatrix._convert.writers.writer import Writer
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._io.formats import HDF5, NPY
@@ -28,7 +28,7 @@ from mmapmatrix._store.metadata import Metadata, checksum
 from mmapmatrix._store.npy import sample_checksum
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import MAX_COLUMNS
-from mmapmatrix._table.side_columns import Labels
+from mmapmatrix._table.side_columns import SideColumn
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class MeasuredBatch:
     values: Array
     moments: Moments
     checksum: int
-    labels: Labels | None
+    labels: SideColumn | None
     """ArrayLabels or TextLabels, in every batch of a matrix or in none."""
 
 
@@ -59,10 +59,12 @@ class MatrixWriter(Writer):
         super().__init__(*arguments, **options)
         self._moments = Moments.empty(0)
         self._checksums = array("Q")
-        self._labels = LabelSpool(self.workspace.folder, SettledArray if self.has_meta_file else SpooledArray)
+        self._labels = ColumnSpool(
+            self.workspace.folder, SettledArray if self.has_meta_file else SpooledArray
+        )
         self._label_lengths: dict[str, int] = {}
 
-    def prepare(self, values: Array, labels: Labels | None = None) -> MeasuredBatch:
+    def prepare(self, values: Array, labels: SideColumn | None = None) -> MeasuredBatch:
         values = np.ascontiguousarray(values)
         return MeasuredBatch(values, Moments.of(values), checksum(values), compacted(labels))
 
@@ -253,7 +255,7 @@ class Hdf5Writer(MatrixWriter):
             # Such chunks are never mapped, and so are left unaligned, with no gaps to part their writes.
             unaligned = 2 * config.COMPRESSED_HDF5_CHUNK_BYTES
             self._output = Hdf5Output(BulkFile(self.workspace.data), align_from=unaligned)
-            self._chunks: Chunks = CompressedChunks(self._output, width, self.dtype, self._threads)
+            self._chunks: ChunkWriter = CompressedChunks(self._output, width, self.dtype, self._threads)
         else:
             self._output = Hdf5Output(BulkFile(self.workspace.data, size_hint=self.source_bytes))
             self._chunks = PlainChunks(self._output, width, self.dtype)
@@ -285,7 +287,7 @@ def write_metadata(
     metadata: Metadata,
     shape: tuple[int, int],
     dtype: DType,
-    labels: LabelSpool,
+    labels: ColumnSpool,
     threads: int,
     sample_checksum: int | None = None,
 ) -> None:

@@ -16,7 +16,14 @@ from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.categories import require_codes
 from mmapmatrix._table.schema import Schema
-from mmapmatrix._table.side_columns import Labels, SpelledLabels, TextLabels, joined, labels_of, picked
+from mmapmatrix._table.side_columns import (
+    SideColumn,
+    TextColumn,
+    UntypedText,
+    column_of,
+    concatenated,
+    picked,
+)
 
 ROW_GROUP_BYTES = 30 << 20  # a little under a power of two, as the buffer that takes it grows by doubling
 _COPIES_OF_A_GROUP = 3  # in the memory of the thread that encodes it
@@ -26,7 +33,7 @@ _COPIES_OF_A_GROUP = 3  # in the memory of the thread that encodes it
 class HeldBatch:
     columns: Array
     """A row for each."""
-    labels: Labels | None
+    labels: SideColumn | None
     nbytes: int
     narrow_kinds: frozenset[int]
     """Which of NARROW_KINDS hold these labels, if a table of text spelled them."""
@@ -58,15 +65,15 @@ class ParquetWriter(Writer):
         if not self._width:
             raise ValueError("a Parquet file has at least one column")
 
-    def prepare(self, values: Array, labels: Labels | None = None) -> HeldBatch:
+    def prepare(self, values: Array, labels: SideColumn | None = None) -> HeldBatch:
         if values.shape[1] != self._width:
             raise ValueError(f"rows of {values.shape[1]:,} columns do not fit {self._width:,} column names")
         columns = np.array(values.T, self.dtype, order="C")
         if labels is None or not self.keeps_labels:
             return HeldBatch(columns, None, columns.nbytes, frozenset(), False)
         own = picked(labels, np.arange(len(labels)))
-        size = columns.nbytes + 8 * len(own) + (len(own.text) if isinstance(own, TextLabels) else 0)
-        if isinstance(own, SpelledLabels):
+        size = columns.nbytes + 8 * len(own) + (len(own.text) if isinstance(own, TextColumn) else 0)
+        if isinstance(own, UntypedText):
             return HeldBatch(columns, own, size, own.narrow_kinds(), not len(own.text))
         return HeldBatch(columns, own, size, frozenset(), False)
 
@@ -153,7 +160,7 @@ class ParquetWriter(Writer):
         columns, labels = np.concatenate([none, *(batch.columns for batch in held)], axis=1), None
         if self._label_dtype is not None:
             parts = [batch.labels for batch in held if batch.labels is not None]
-            labels = joined(parts or [labels_of(np.empty(0, self._label_dtype))])
+            labels = concatenated(parts or [column_of(np.empty(0, self._label_dtype))])
         held.clear()
         own = {}
         for at in schema.categorical:

@@ -20,7 +20,7 @@ from mmapmatrix._io.output import BulkFile
 from mmapmatrix._native import kernels
 from mmapmatrix._table.arrow import ArrowBatches, array_of_labels, text_labels
 from mmapmatrix._table.schema import Schema
-from mmapmatrix._table.side_columns import NARROW_KINDS, ArrayLabels, SpelledLabels
+from mmapmatrix._table.side_columns import NARROW_KINDS, NumberColumn, UntypedText
 
 _MAGIC = b"PAR1"  # a file is this, the body, the footer, the footer's length, and this again
 _LENGTH_BYTES = 4
@@ -99,9 +99,9 @@ def copy_narrowed(path: str, output: ParquetOutput, schema: Schema, dtype: DType
         texts, *columns = file.read_row_group(group, use_threads=False).columns
         if kind is not None:
             own = text_labels(texts.combine_chunks())
-            narrowed = SpelledLabels(own.text, own.ends).narrowed(kind)
+            narrowed = UntypedText(own.text, own.ends).narrowed(kind)
             assert narrowed is not None
-            columns.insert(0, array_of_labels(ArrayLabels(narrowed)))
+            columns.insert(0, array_of_labels(NumberColumn(narrowed)))
         return pa.Table.from_arrays(columns, schema=fields)
 
     with pa.OSFile(path) as stream, closing(output):

@@ -15,7 +15,7 @@ import xxhash
 from mmapmatrix._base import Array, DType, config, ordered_map
 from mmapmatrix._io.output import BulkFile, OutputFile
 from mmapmatrix._native import kernels
-from mmapmatrix._table.side_columns import NARROW_KINDS, ArrayLabels, Labels, SpelledLabels, TextLabels
+from mmapmatrix._table.side_columns import NARROW_KINDS, NumberColumn, SideColumn, TextColumn, UntypedText
 
 PIECE_BYTES = 1 << 20
 
@@ -119,7 +119,7 @@ class _Piece(NamedTuple):
     """The row before them whose text ends where theirs starts, or -1."""
 
 
-class LabelSpool:
+class ColumnSpool:
     """`arrays` become the datasets of the same names; `dtype` is None until labels come."""
 
     def __init__(self, folder: str, index_class: type[SpooledArray] = SpooledArray) -> None:
@@ -133,29 +133,29 @@ class LabelSpool:
     def lengths(self) -> dict[str, int]:
         return {name: len(array) for name, array in self.arrays.items()}
 
-    def append(self, labels: Labels) -> None:
+    def append(self, labels: SideColumn) -> None:
         self.note_written(self.place(labels)())
 
-    def place(self, labels: Labels) -> Callable[[], tuple[Array, int]]:
+    def place(self, labels: SideColumn) -> Callable[[], tuple[Array, int]]:
         """Set room aside for these labels. The function that it gives writes them, on any thread."""
-        pattern = labels.pattern if isinstance(labels, PatternedLabels) else None
-        dtype = TextLabels.dtype if pattern else labels.dtype
+        pattern = labels.pattern if isinstance(labels, PatternedColumn) else None
+        dtype = TextColumn.dtype if pattern else labels.dtype
         if self.dtype is None:
             self.start(dtype, {})
-        self.is_spelled = bool(pattern) or isinstance(labels, SpelledLabels)
+        self.is_spelled = bool(pattern) or isinstance(labels, UntypedText)
         if dtype != self.dtype:
             raise TypeError(f"row labels of dtype {dtype} cannot follow labels of dtype {self.dtype}")
         index, text = self.arrays["index"], self.arrays.get("index_text")
         row = index.reserve(len(labels))
         if pattern:
             self._note_run(PatternedRun(row, len(index), pattern))
-        start = text.reserve(len(labels.text)) if text is not None and isinstance(labels, TextLabels) else 0
+        start = text.reserve(len(labels.text)) if text is not None and isinstance(labels, TextColumn) else 0
 
         def fill() -> tuple[Array, int]:
-            if isinstance(labels, ArrayLabels):
+            if isinstance(labels, NumberColumn):
                 values = labels.values
             else:
-                assert isinstance(labels, TextLabels)
+                assert isinstance(labels, TextColumn)
                 assert text is not None
                 text.write(labels.text, start)
                 values = labels.ends + start
@@ -176,13 +176,13 @@ class LabelSpool:
         for name, (kind, item) in arrays.items():
             self.arrays[name] = kind(os.path.join(self._folder, name), item, keep.get(name, 0))
 
-    def read(self, rows: range) -> Labels:
+    def read(self, rows: range) -> SideColumn:
         """For a spool that was given no PatternedLabels."""
         assert self.dtype is not None
         if not self.dtype.hasobject:
-            return ArrayLabels(self.arrays["index"].read(rows.start, rows.stop).view(self.dtype))
+            return NumberColumn(self.arrays["index"].read(rows.start, rows.stop).view(self.dtype))
         bounds = self._bounds(_Piece(rows, None, rows.start - 1))
-        return (SpelledLabels if self.is_spelled else TextLabels)(*self._text_between(bounds))
+        return (UntypedText if self.is_spelled else TextColumn)(*self._text_between(bounds))
 
     def narrow(self, threads: int) -> None:
         """Turn text into integers or timestamps, where every label is one and so nothing is lost."""
@@ -254,34 +254,34 @@ class LabelSpool:
     def _spell_again(self, pieces: list[_Piece], threads: int) -> None:
         """Some labels were no numbers after all, so all of them are text."""
 
-        def found_in(piece: _Piece) -> Array | TextLabels:
+        def found_in(piece: _Piece) -> Array | TextColumn:
             return spelled(self._values(piece), piece.pattern) if piece.pattern else self._values(piece)
 
         with suppress(FileExistsError):  # not its parents, which a cluster removes to stop a task
             os.mkdir(folder := os.path.join(self._folder, "spelled"))
-        whole, text, start = LabelSpool(folder), self.arrays["index_text"], 0
+        whole, text, start = ColumnSpool(folder), self.arrays["index_text"], 0
         with ExitStack() as stack:
             stack.callback(whole.close)
             for found in stack.enter_context(closing(ordered_map(found_in, pieces, threads))):
-                if isinstance(found, TextLabels):
+                if isinstance(found, TextColumn):
                     whole.append(found)
                     continue
                 # Long labels are copied a few at a time, so that they do not fill the memory.
                 for ends in np.split(found, np.flatnonzero(np.diff(found // PIECE_BYTES)) + 1):
-                    whole.append(SpelledLabels(text.read(start, int(ends[-1])), ends - start))
+                    whole.append(UntypedText(text.read(start, int(ends[-1])), ends - start))
                     start = int(ends[-1])
             stack.pop_all()
         self.close()
         self.arrays, self.patterned = whole.arrays, []
 
-    def _spelled(self, piece: _Piece) -> SpelledLabels | None:
+    def _spelled(self, piece: _Piece) -> UntypedText | None:
         """None for labels that are longer than any integer or timestamp: they must not fill the memory."""
         if piece.pattern:
             return spelled(self._values(piece), piece.pattern)
         bounds = self._bounds(piece)
         if bounds[-1] - bounds[0] > _LONGEST_NARROW_LABEL * len(piece.rows):
             return None
-        return SpelledLabels(*self._text_between(bounds))
+        return UntypedText(*self._text_between(bounds))
 
     def _values(self, piece: _Piece) -> Array:
         return self.arrays["index"].read(piece.rows.start, piece.rows.stop)
@@ -307,15 +307,15 @@ _AFTER_DATE = len("1970-01-01")
 
 
 @dataclass(eq=False)
-class PatternedLabels(ArrayLabels):
+class PatternedColumn(NumberColumn):
     """`values` are int64, whatever they stand for."""
 
     pattern: str
 
 
-def compacted(labels: Labels | None) -> Labels | None:
+def compacted(labels: SideColumn | None) -> SideColumn | None:
     """What a spool that will be narrowed takes for less work. Any thread may call it."""
-    if not isinstance(labels, SpelledLabels) or not len(labels) or labels.ends[0] > _LONGEST_TIME:
+    if not isinstance(labels, UntypedText) or not len(labels) or labels.ends[0] > _LONGEST_TIME:
         return labels
     values = np.empty(len(labels), np.int64)
     if time := _TIME.fullmatch(labels.text[: labels.ends[0]].tobytes().decode("latin-1")):
@@ -323,7 +323,7 @@ def compacted(labels: Labels | None) -> Labels | None:
         fits = kernels.parse_time_labels(labels.text, labels.ends, values, 6, _has_zone(pattern), pattern)
     else:
         pattern, fits = INTEGERS, kernels.parse_integer_labels(labels.text, labels.ends, values)
-    return PatternedLabels(values, pattern) if fits else labels
+    return PatternedColumn(values, pattern) if fits else labels
 
 
 def kind_of(pattern: str) -> int:
@@ -331,19 +331,19 @@ def kind_of(pattern: str) -> int:
     return 0 if pattern == INTEGERS else 1 + _has_zone(pattern)
 
 
-def spelled(values: Array, pattern: str) -> SpelledLabels:
+def spelled(values: Array, pattern: str) -> UntypedText:
     """The very text that `compacted` was given."""
     if pattern == INTEGERS:
-        return SpelledLabels.of_integers(values)
+        return UntypedText.of_integers(values)
     # The first moment of 1970, in the pattern's zone, is as far from 0 as the zone's clocks are from UTC.
-    epoch = SpelledLabels.of(["1970-01-01" + pattern[_AFTER_DATE:].replace("#", "0")])
+    epoch = UntypedText.of(["1970-01-01" + pattern[_AFTER_DATE:].replace("#", "0")])
     behind = epoch.narrowed(kind_of(pattern))
     assert behind is not None
     local = (values - behind.view(np.int64)).view(behind.dtype)
     text = local.astype(f"S{_LONGEST_TIME}").view(np.uint8).reshape(len(values), -1)[:, : len(pattern)]
     fixed = np.frombuffer(pattern.encode(), np.uint8)
     text = np.where(fixed == ord("#"), text, fixed)
-    return SpelledLabels(text.reshape(-1), np.arange(1, len(values) + 1) * len(pattern))
+    return UntypedText(text.reshape(-1), np.arange(1, len(values) + 1) * len(pattern))
 
 
 def _has_zone(pattern: str) -> bool:

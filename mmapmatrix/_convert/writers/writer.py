@@ -16,7 +16,7 @@ from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.opening import open_parts
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import storable_dtype
-from mmapmatrix._table.side_columns import Labels
+from mmapmatrix._table.side_columns import SideColumn
 from mmapmatrix.errors import MatrixError
 
 CHECKPOINT = "checkpoint"
@@ -45,7 +45,7 @@ class Sink(ABC):
         """`describe` gives the names, and the categories so far."""
 
     @abstractmethod
-    def prepare(self, values: Array, labels: Labels | None = None) -> Any:
+    def prepare(self, values: Array, labels: SideColumn | None = None) -> Any:
         """The costly part of writing a batch. It can run on any thread."""
 
     def place(self, prepared: Any) -> Callable[[], Any]:

@@ -15,9 +15,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mmapmatrix._base import Array, DType, Indices, Mask, machine, quoted, require_memory
-from mmapmatrix._inspect.plots.drawing import MOST_CATEGORIES, Apart, Bars, Line
+from mmapmatrix._inspect.plots.drawing import MOST_CATEGORIES, Apart, Band, Bars
 from mmapmatrix._inspect.plots.figures import LARGEST_DRAWN, Bins, Quantity
-from mmapmatrix._inspect.profile.columns import BINS, Columns, percent
+from mmapmatrix._inspect.profile.columns import BINS, ColumnProfiles, percent
 from mmapmatrix._inspect.profile.measure import measure_columns
 from mmapmatrix._native import kernels
 from mmapmatrix._view.column_scans import ColumnScans, kernel_dtype, keys_of_edges, keys_of_values, run_rows
@@ -218,7 +218,7 @@ def count_beyond(view: View, labels: Series) -> tuple[int, int]:
     return sum(below for below, _ in found), sum(above for _, above in found)
 
 
-def trace_lines(view: View, x: Series, across: Bins, ys: Sequence[Series]) -> tuple[list[Line], int]:
+def trace_lines(view: View, x: Series, across: Bins, ys: Sequence[Series]) -> tuple[list[Band], int]:
     """Also gives how many rows have their x in a bin."""
     scale, total = _scale(x, across), 0
     spans = _PerThread((len(ys), across.count + 1, len(_EMPTY_SPAN)), np.array(_EMPTY_SPAN))
@@ -240,7 +240,7 @@ def trace_lines(view: View, x: Series, across: Bins, ys: Sequence[Series]) -> tu
         missing, below, above = of_threads[..., 2:].any(axis=0).T
         marks = missing, below | (low < -LARGEST_DRAWN), above | (high > LARGEST_DRAWN)
         low, high = np.clip([low, high], -LARGEST_DRAWN, LARGEST_DRAWN)
-        lines.append(Line(y.quantity, low, high, marks))
+        lines.append(Band(y.quantity, low, high, marks))
     return lines, total
 
 
@@ -339,7 +339,7 @@ def _of_columns(view: View, series: Sequence[Series], bins: int | None) -> list[
     return _recounted(view, series, histograms, axes)
 
 
-def _from_profile(columns: Columns, at: int, rows: int) -> Bars:
+def _from_profile(columns: ColumnProfiles, at: int, rows: int) -> Bars:
     name, missing = columns.names[at], _missing(int(columns.present[at]), rows)
     if name in columns.categories:
         commonest = columns.commonest(at, MOST_CATEGORIES)

@@ -206,7 +206,7 @@ _MARKS = {"missing": ("|", 0.0), "−∞": ("v", 0.0), "∞": ("^", 1.0)}  # the
 
 
 @dataclass(frozen=True)
-class Line:
+class Band:
     """Each array has an item for each bin."""
 
     quantity: Quantity
@@ -222,7 +222,7 @@ def pixel_columns(axes: Sequence[Any]) -> int:
 
 
 def draw_lines(
-    x: Bins, lines: Sequence[Line], y_range: tuple[Any, Any], title: str, axes: Sequence[Any]
+    x: Bins, lines: Sequence[Band], y_range: tuple[Any, Any], title: str, axes: Sequence[Any]
 ) -> Figure:
     """Each line gets a panel, unless `axes` is one for them all."""
     colour = None if axes else BLUE  # in the user's axes, lines take turns at the colours
@@ -248,7 +248,7 @@ def draw_lines(
     return figure_of(axes[0])
 
 
-def _draw_band(axes: Any, x: Bins, line: Line, colour: str | None) -> Any:
+def _draw_band(axes: Any, x: Bins, line: Band, colour: str | None) -> Any:
     # Bins without a row are left out, so that the line joins its neighbours. One with only NaN breaks it.
     used = np.flatnonzero(~np.isnan(line.high) | np.any(line.marks, axis=0))
     steps = np.diff(used)
@@ -267,7 +267,7 @@ def _draw_band(axes: Any, x: Bins, line: Line, colour: str | None) -> Any:
     return top
 
 
-def _draw_marks(axes: Any, x: Bins, lines: Sequence[Line]) -> dict[str, Any]:
+def _draw_marks(axes: Any, x: Bins, lines: Sequence[Band]) -> dict[str, Any]:
     """What has no height goes on the frame."""
     handles, places = {}, np.any([line.marks for line in lines], axis=0)
     for (name, (marker, height)), is_marked in zip(_MARKS.items(), places, strict=True):
@@ -357,7 +357,7 @@ def draw_density(x: Bins, y: Bins, counts: Indices, title: str, axes: Any) -> Fi
         interpolation="nearest",
         **shading,
     )
-    # A square is too small to notice by itself, and such are the rows that people look for.
+    # A square is too small to warning by itself, and such are the rows that people look for.
     rows, columns = np.nonzero(_lonely(counts > 0))
     if min(axes.bbox.width / x.count, axes.bbox.height / y.count) < 2 * _SQUARE_PIXELS:
         axes.scatter(

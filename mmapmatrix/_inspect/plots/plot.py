@@ -38,7 +38,7 @@ _MOST_BINS, _MOST_BARS = 1 << 20, 10_000
 
 
 @dataclass(frozen=True)
-class Request:
+class PlotArguments:
     """The arguments of `plot`, with `ax` as a list."""
 
     x: Any
@@ -78,10 +78,10 @@ def plot(view: View, kind: str, ax: Any, **options: Any) -> "Figure":
         rows, width = view.shape
         raise ValueError(f"there is nothing to plot in {counted(rows, 'row')} of {counted(width, 'column')}")
     library("pyplot")  # a missing extra is told of before a long scan
-    return draw(view, Request(**options, axes=given_axes(ax)))
+    return draw(view, PlotArguments(**options, axes=given_axes(ax)))
 
 
-def _line(view: View, request: Request) -> "Figure":
+def _line(view: View, request: PlotArguments) -> "Figure":
     x_range, y_range = request.ranges
     x = (ROW_NUMBERS if request.x is None else series_named(view, request.x)).within(x_range)
     others = ""
@@ -107,7 +107,7 @@ def _line(view: View, request: Request) -> "Figure":
     return draw_lines(across, lines, (heights.low, heights.high), title, request.axes)
 
 
-def _scatter(view: View, request: Request) -> "Figure":
+def _scatter(view: View, request: PlotArguments) -> "Figure":
     keys, axes = (request.x, request.y), request.only_axes
     if request.y is None:
         if request.x is not None or view.shape[1] != 2:
@@ -135,7 +135,7 @@ def _scatter(view: View, request: Request) -> "Figure":
     return draw_density(across, down, counts, title, axes)
 
 
-def _hist(view: View, request: Request) -> "Figure":
+def _hist(view: View, request: PlotArguments) -> "Figure":
     shown, others = view, ""
     if request.x is None:
         columns = spread_columns(view.shape[1], len(request.axes) if len(request.axes) > 1 else _HISTOGRAMS)
@@ -177,7 +177,7 @@ def _bin_count(bins: Any, default: int, most: int = _MOST_BINS) -> int:
 
 
 # How each kind is made, and the arguments that it takes besides `ax`.
-_KINDS: dict[str, tuple[Callable[[View, Request], "Figure"], tuple[str, ...]]] = {
+_KINDS: dict[str, tuple[Callable[[View, PlotArguments], "Figure"], tuple[str, ...]]] = {
     "overview": (lambda view, request: Preview(view).heat_map(request.only_axes), ()),
     "corr": (lambda view, request: Preview(view).correlations(request.only_axes), ()),
     "hist": (_hist, ("x", "bins", "range")),

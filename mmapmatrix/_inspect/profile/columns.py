@@ -38,7 +38,7 @@ class Histogram:
 
 
 @dataclass(frozen=True, eq=False)
-class Columns(Portable):
+class ColumnProfiles(Portable):
     """Each array has a value, or a row, for each column."""
 
     names: tuple[str, ...]
@@ -62,7 +62,9 @@ class Columns(Portable):
     """The count below the first edge, those of the bins, and at the end that from the last edge on."""
 
     @classmethod
-    def without_values(cls, names: tuple[str, ...], categories: Mapping[str, tuple[str, ...]]) -> "Columns":
+    def without_values(
+        cls, names: tuple[str, ...], categories: Mapping[str, tuple[str, ...]]
+    ) -> "ColumnProfiles":
         zeros, nans = (
             np.zeros((len(names), BINS + 2), np.int64),
             np.full((len(names), len(QUANTILES)), np.nan),
@@ -87,7 +89,7 @@ class Columns(Portable):
         )
 
     @classmethod
-    def side_by_side(cls, parts: Sequence["Columns"]) -> "Columns":
+    def side_by_side(cls, parts: Sequence["ColumnProfiles"]) -> "ColumnProfiles":
         names = tuple(name for part in parts for name in part.names)
         categories = {name: texts for part in parts for name, texts in part.categories.items()}
         arrays = (np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(cls)[2:])

@@ -39,7 +39,7 @@ KINDS = {
 _DROPPED_KINDS = ("mostly_missing", "constant", "duplicate")
 _SHOWN_OF_A_KIND = 3
 
-Words = tuple[str, ...]
+MessageParts = tuple[str, ...]
 """Prose and code by turns."""
 
 
@@ -49,7 +49,7 @@ class Finding(Portable):
 
     kind: str
     column: str
-    _words: Words = field(repr=False)
+    _words: MessageParts = field(repr=False)
 
     @property
     def message(self) -> str:
@@ -59,11 +59,11 @@ class Finding(Portable):
         return f"Finding(kind={self.kind!r}, column={self.column!r}, message={self.message!r})"
 
 
-def plain(words: Words) -> str:
+def plain(words: MessageParts) -> str:
     return "".join(f"`{part}`" if at % 2 else part for at, part in enumerate(words))
 
 
-def digest(findings: Sequence[Finding]) -> list[tuple[str, list[Words]]]:
+def digest(findings: Sequence[Finding]) -> list[tuple[str, list[MessageParts]]]:
     """For each kind, its heading and its first few findings, with one more line for all the others."""
     sections = []
     for kind, group in groupby(findings, lambda finding: finding.kind):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mmapmatrix._base import Array, Indices, Mask
-from mmapmatrix._inspect.profile.columns import COMMON_SHARE, QUANTILES, Columns
+from mmapmatrix._inspect.profile.columns import COMMON_SHARE, QUANTILES, ColumnProfiles
 from mmapmatrix._inspect.profile.findings import KINDS, Examiner, time_findings
 from mmapmatrix._inspect.profile.passes import (
     Bulk,
@@ -38,7 +38,7 @@ class _Measured:
     first: FirstPass
     codes: tuple[Mask, Mask]
     bulk: Bulk
-    columns: Columns
+    columns: ColumnProfiles
 
 
 def profile_of(view: View, progress: bool | None = None) -> Profile:
@@ -49,22 +49,22 @@ def profile_of(view: View, progress: bool | None = None) -> Profile:
         shown_if_long(view, _COST_IN_SCANS) if progress is None else progress,
     )
     if not all(view.shape):
-        return Profile(heading, Columns.without_values(view.names, view.categories), [])
-    examiner, parts, changes = Examiner(view), list[Columns](), []
+        return Profile(heading, ColumnProfiles.without_values(view.names, view.categories), [])
+    examiner, parts, changes = Examiner(view), list[ColumnProfiles](), []
     for group in _measured_groups(view, "profiling", progress):
         examiner.examine(group.start, group.first, group.codes, group.bulk)
         parts.append(group.columns)
         changes.append(group.first.rises + group.first.falls)
-    columns = Columns.side_by_side(parts)
+    columns = ColumnProfiles.side_by_side(parts)
     findings = [*examiner.findings, *time_findings(view, columns.is_whole, np.concatenate(changes), progress)]
     findings.sort(key=lambda finding: list(KINDS).index(finding.kind))
     return Profile(heading, columns, findings)
 
 
-def measure_columns(view: View, doing: str) -> Columns:
+def measure_columns(view: View, doing: str) -> ColumnProfiles:
     """A profile's figures without its findings, for a view that has values. `doing` labels the progress bar."""
     groups = _measured_groups(view, doing, shown_if_long(view, _COST_IN_SCANS))
-    return Columns.side_by_side([group.columns for group in groups])
+    return ColumnProfiles.side_by_side([group.columns for group in groups])
 
 
 def _measured_groups(view: View, doing: str, progress: bool | None) -> Iterator[_Measured]:
@@ -105,9 +105,11 @@ def _commonest(first: FirstPass, search: ranks.RankSearch) -> Occurrences:
     return replace(first.commonest, values=values, counts=counts)
 
 
-def _columns(view: View, first: FirstPass, quantiles: Array, commonest: Occurrences, bulk: Bulk) -> Columns:
+def _columns(
+    view: View, first: FirstPass, quantiles: Array, commonest: Occurrences, bulk: Bulk
+) -> ColumnProfiles:
     stats = first.moments.to_stats(view.names)
-    return Columns(
+    return ColumnProfiles(
         names=view.names,
         categories=view.categories,
         present=first.present,

@@ -15,8 +15,8 @@ import numpy as np
 
 from mmapmatrix._base import counted, printable, require
 from mmapmatrix._base.wording import padded, shortened, side_by_side, text_width
-from mmapmatrix._inspect.profile.columns import MEASURES, Columns, Histogram
-from mmapmatrix._inspect.profile.findings import KINDS, Finding, Words, digest, plain
+from mmapmatrix._inspect.profile.columns import MEASURES, ColumnProfiles, Histogram
+from mmapmatrix._inspect.profile.findings import KINDS, Finding, MessageParts, digest, plain
 from mmapmatrix._inspect.rendering import (
     NAME_LENGTH,
     bar_outline,
@@ -42,7 +42,7 @@ class Profile(Portable):
     """An exact report on every row of a matrix. It shows as HTML in Jupyter, and as text anywhere else."""
 
     _heading: Heading
-    _columns: Columns
+    _columns: ColumnProfiles
     findings: list[Finding]
     """What to look at. Each has a `kind`, a `column` and a `message`."""
 
@@ -62,8 +62,8 @@ class Profile(Portable):
         return profile_html(layout_of(self))
 
 
-def layout_of(profile: Profile) -> Layout:
-    return Layout(profile._heading, profile._columns, profile.findings)
+def layout_of(profile: Profile) -> ProfileLayout:
+    return ProfileLayout(profile._heading, profile._columns, profile.findings)
 
 
 def records_of(profile: Profile) -> list[dict[str, Any]]:
@@ -108,9 +108,9 @@ _COLUMNS_OF_A_KIND = 3
 
 
 @dataclass(frozen=True)
-class Layout:
+class ProfileLayout:
     heading: Heading
-    columns: Columns
+    columns: ColumnProfiles
     findings: Sequence[Finding]
 
     @property
@@ -140,7 +140,7 @@ class Layout:
             places += [at] if following == at + 1 else [at, None]
         return places
 
-    def remark(self, shown: int) -> Words:
+    def remark(self, shown: int) -> MessageParts:
         """What is left out."""
         width = len(self.columns.names)
         if shown == width:
@@ -171,7 +171,7 @@ _MOST_BARS = 16
 _WIDEST_PROSE = 110
 
 
-def profile_text(layout: Layout, last: Words = ()) -> str:
+def profile_text(layout: ProfileLayout, last: MessageParts = ()) -> str:
     """It fits the terminal, and ends with the words `last`."""
     heading, shown, width = layout.heading, layout.shown, shutil.get_terminal_size((120, 24)).columns
     sections = [
@@ -186,7 +186,7 @@ def profile_text(layout: Layout, last: Words = ()) -> str:
     return "\n\n".join(filter(None, sections))
 
 
-def _wrapped(words: Words, width: int) -> str:
+def _wrapped(words: MessageParts, width: int) -> str:
     """The code at the end has a line to itself, so that it can be copied."""
     prose = plain(words[:-1]).rstrip()
     lines = textwrap.wrap(
@@ -195,7 +195,7 @@ def _wrapped(words: Words, width: int) -> str:
     return "\n".join([*lines, f"    {words[-1]}"])
 
 
-def _table(layout: Layout, shown: list[int], width: int) -> str:
+def _table(layout: ProfileLayout, shown: list[int], width: int) -> str:
     lines = [{"column": "…"} if at is None else _line(layout, at) for at in layout.with_gaps(shown)]
     table = {
         heading: padded([heading, *texts], left=heading in ("column", "histogram", "commonest"))
@@ -208,7 +208,7 @@ def _table(layout: Layout, shown: list[int], width: int) -> str:
     return side_by_side(list(table.values()))
 
 
-def _line(layout: Layout, at: int) -> dict[str, str]:
+def _line(layout: ProfileLayout, at: int) -> dict[str, str]:
     columns = layout.columns
     return columns.texts(at, layout.heading.shape[0]) | {
         "column": shortened(columns.names[at], NAME_LENGTH),
@@ -252,13 +252,13 @@ _PAGE = """<!DOCTYPE html>
 <body style="font-family: system-ui, sans-serif; margin: 24px">{body}</body></html>"""
 
 
-def profile_page(layout: Layout, last: Words) -> str:
+def profile_page(layout: ProfileLayout, last: MessageParts) -> str:
     """A whole document, which ends with the words `last`."""
     title = escaped(f"Profile of {os.path.basename(layout.heading.paths[0])}")
     return _PAGE.format(title=title, body=profile_html(layout, last))
 
 
-def profile_html(layout: Layout, last: Words = ()) -> str:
+def profile_html(layout: ProfileLayout, last: MessageParts = ()) -> str:
     heading, shown = layout.heading, layout.shown
     parts = [_STYLE, heading_html(heading, "Profile of "), f'<div class="mm-verdict">{layout.verdict}</div>']
     if sections := digest(layout.findings):
@@ -278,7 +278,7 @@ def profile_html(layout: Layout, last: Words = ()) -> str:
     return framed(parts)
 
 
-def _columns_table(layout: Layout, shown: list[int]) -> str:
+def _columns_table(layout: ProfileLayout, shown: list[int]) -> str:
     columns, rows = layout.columns, []
     kinds: dict[str, dict[str, None]] = {columns.names[at]: {} for at in shown}
     for finding in layout.findings:
@@ -324,7 +324,7 @@ def _bars(histogram: Histogram) -> str:
     return svg_html(_WIDTH + 2 * _MARGIN, _HEIGHT + _TEXT_HEIGHT * bool(edges), shapes)
 
 
-def _words(words: Words) -> str:
+def _words(words: MessageParts) -> str:
     return "".join(
         f"<code>{escaped(part)}</code>" if at % 2 else escaped(part) for at, part in enumerate(words)
     )

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Indices, collecting_notices, printable
+from mmapmatrix._base import Array, DType, Indices, collecting_warnings, printable
 from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._io.names import source_name
 from mmapmatrix._native import kernels
@@ -202,7 +202,7 @@ class _Trials:
         given = self._passed | changes
         dtype = np.dtype(given.pop("dtype", self._adviser.dtype))
         try:
-            with collecting_notices():
+            with collecting_warnings():
                 options = ReadOptions.of(given)
                 stream = TextStream(cast(ByteStream, _Memory(self._text)), options.skipfooter)
                 parser = Parser(sniff(Opening(stream), options, self._adviser.like), dtype)

@@ -22,13 +22,13 @@ import numpy as np
 
 from mmapmatrix._base import (
     Array,
-    Kind,
-    Notice,
-    Total,
+    WarningKind,
+    WarningRecord,
+    WarningTotal,
     cached_property,
     column_differences,
     counted,
-    give,
+    emit,
     quoted,
 )
 from mmapmatrix._table.options import INFER, SPACES, Column, ReadOptions
@@ -182,7 +182,7 @@ class FieldFinder:
             plan = replace(plan, index_name=None)
         if label is not None:
             doubts = label_in_doubt(label, self._names, options, self._used(), is_vectors=label in vectors)
-            give(*(notice.at(path) for notice in doubts))
+            emit(*(warning.at(path) for warning in doubts))
         return plan, self._fields(names, plan.places, label)
 
     @property
@@ -336,7 +336,7 @@ class FieldFinder:
 _MOST_FILES_SHOWN = 3
 
 
-def points_in_doubt(sample: Sample, layout: Layout, first_row: int) -> Iterator[Notice]:
+def points_in_doubt(sample: Sample, layout: Layout, first_row: int) -> Iterator[WarningRecord]:
     dialect, options = sample.dialect, sample.dialect.options
     if dialect.sep != ";" or dialect.decimal != "." or options.decimal != INFER or options.thousands:
         return
@@ -350,17 +350,19 @@ def points_in_doubt(sample: Sample, layout: Layout, first_row: int) -> Iterator[
         example = quoted(sample.strings(cells[:1])[0])
         text = f"took the point in {example} as a decimal point"
         text += "; pass thousands='.' if it parts the thousands, or else decimal='.'"
-        yield Notice(Kind.POINTS_AS_DECIMAL, text)
+        yield WarningRecord(WarningKind.POINTS_AS_DECIMAL, text)
 
 
 def label_in_doubt(
     label: int, names: Sequence[str] | None, options: ReadOptions, used: list[int], is_vectors: bool
-) -> Iterator[Notice]:
+) -> Iterator[WarningRecord]:
     """`used` are the positions of the `usecols`."""
     index_col = options.index_col
     if is_vectors and index_col == INFER:
         how = f"pass expand={[names[label] if names else label]} to make columns of them"
-        yield Notice(Kind.VECTORS_AS_LABELS, f"took the first column's vectors as row labels; {how}")
+        yield WarningRecord(
+            WarningKind.VECTORS_AS_LABELS, f"took the first column's vectors as row labels; {how}"
+        )
     if not used or index_col is None or index_col == INFER or index_col in (names or ()):
         return
     at = int(index_col)
@@ -371,10 +373,10 @@ def label_in_doubt(
             f"pandas counts among the usecols, and would take {theirs}. "
             f"For that pass index_col={used[at]}, or give its name"
         )
-        yield Notice(Kind.INDEX_UNLIKE_PANDAS, text)
+        yield WarningRecord(WarningKind.INDEX_UNLIKE_PANDAS, text)
 
 
-def differences(sample: Sample, layout: Layout, first: Layout) -> Iterator[Total]:
+def differences(sample: Sample, layout: Layout, first: Layout) -> Iterator[WarningTotal]:
     """A Total, so that no file's difference is dropped as a repeat of another's."""
     found = []
     if (layout.header_line is None) != (first.header_line is None):
@@ -385,13 +387,15 @@ def differences(sample: Sample, layout: Layout, first: Layout) -> Iterator[Total
         found.append(f"with {counted(layout.titles, 'line')} skipped above its rows")
     if found and layout.has_rows:
         is_told = len(found) == 1 and layout.titles > 0 == first.titles
-        yield Total(
-            Kind.FILES_DIFFER, Counter([f"{' and '.join(found)}\0{layout.path}"]), partial(_wording, is_told)
+        yield WarningTotal(
+            WarningKind.FILES_DIFFER,
+            Counter([f"{' and '.join(found)}\0{layout.path}"]),
+            partial(_wording, is_told),
         )
 
 
 def _wording(is_first_told: bool, counts: Counter[str]) -> str:
-    """The first file with titles has had a notice of its own."""
+    """The first file with titles has had a warning of its own."""
     if is_first_told and len(counts) == 1:
         return ""
     paths: dict[str, list[str]] = {}

@@ -20,7 +20,7 @@ from functools import partial
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, Kind, Notice, cached_property, counted, quoted
+from mmapmatrix._base import Array, Indices, WarningKind, WarningRecord, cached_property, counted, quoted
 from mmapmatrix._native import kernels
 from mmapmatrix._table.options import INFER, SPACES
 from mmapmatrix._text import errors
@@ -41,7 +41,7 @@ class Head:
     titles: list[int] = field(default_factory=list)
     stated_rows: tuple[int, int] | None = None
     """What a shape line says, and its line."""
-    notices: list[Notice] = field(default_factory=list)
+    warnings: list[WarningRecord] = field(default_factory=list)
     stands_out: bool = False
     """Whether a header of numbers is so unlike the rows that a line like it is a repeat."""
     has_labels: bool = False
@@ -95,7 +95,7 @@ def _given_header(sample: Sample, numbers: tuple[int, ...]) -> Head:
             f"{quoted(sample.line_of(head.header or 0))}; pandas would count them. "
             "Pass comment=None to count them, or comment='#' to agree"
         )
-        head.notices.append(Notice(Kind.HEADER_UNLIKE_PANDAS, text))
+        head.warnings.append(WarningRecord(WarningKind.HEADER_UNLIKE_PANDAS, text))
     return head
 
 
@@ -106,16 +106,16 @@ def with_known_header(sample: Sample, head: Head, known: tuple[str, ...]) -> Hea
     ):
         names = sample.strings(sample.cells_of(record))
         if tuple(names[: sample.filled[record]]) == known:
-            notices = [notice for notice in head.notices if notice.kind != Kind.NUMBERS_AS_ROW]
-            return replace(head, first_row=record + 1, header=record, names=names, notices=notices)
+            warnings = [warning for warning in head.warnings if warning.kind != WarningKind.NUMBERS_AS_ROW]
+            return replace(head, first_row=record + 1, header=record, names=names, warnings=warnings)
     return head
 
 
-def titles_notice(sample: Sample, titles: list[int]) -> list[Notice]:
+def titles_warning(sample: Sample, titles: list[int]) -> list[WarningRecord]:
     if not titles:
         return []
     lines = f"{counted(len(titles), 'line')} above the table, from {quoted(sample.line_of(titles[0]))}"
-    return [Notice(Kind.TITLE_LINES, f"skipped {lines}; pass skiprows to choose")]
+    return [WarningRecord(WarningKind.TITLE_LINES, f"skipped {lines}; pass skiprows to choose")]
 
 
 def is_sentence(sample: Sample, record: int) -> bool:
@@ -147,7 +147,7 @@ class _Finder:
             above = list(itertools.takewhile(self._is_title, above))
             first = int(np.append(sample.content, len(sample.records))[len(above)])
             if self._may_name and first < len(sample.records):
-                is_header, head.notices = judge_first_row(sample, first, self._rows)
+                is_header, head.warnings = judge_first_row(sample, first, self._rows)
                 header = first if is_header else None
                 head.stands_out = is_header and int((self._below == REAL).any(axis=0).sum()) >= 3
         top = first if header is None else header
@@ -157,11 +157,11 @@ class _Finder:
         head.titles = sorted([line.record for line in above if line.record < top] + bare + sample.notes)
         if head.titles:
             head.first_row = head.titles[-1] + 1
-            head.notices += titles_notice(sample, head.titles)
+            head.warnings += titles_warning(sample, head.titles)
         if header is None:
             if self._may_name and (found := names_in_comments(sample, top)):
-                head.header, head.names, notices = found
-                head.first_row, head.notices = max(head.first_row, head.header + 1), head.notices + notices
+                head.header, head.names, warnings = found
+                head.first_row, head.warnings = max(head.first_row, head.header + 1), head.warnings + warnings
             return head
         head.header, head.first_row = header, header + 1
         head.names = sample.strings(sample.cells_of(header))
@@ -170,7 +170,7 @@ class _Finder:
             head.titles.append(record)
             head.first_row = record + 1
             text = f"skipped {quoted(sample.line_of(record))} below the header; pass skiprows to choose"
-            head.notices.append(Notice(Kind.UNDERLINE, text))
+            head.warnings.append(WarningRecord(WarningKind.UNDERLINE, text))
         return head
 
     def _is_underline(self, record: int) -> bool:
@@ -477,20 +477,20 @@ class _HeaderRows:
             names[:count] = self._lines.texts(index_name, None)[:count]
         elif has_labels:
             names[0] = ""
-        titles, notices = (
-            self._passed_over(levels, index_name, last) if is_detected else ([], [*self._head.notices])
+        titles, warnings = (
+            self._passed_over(levels, index_name, last) if is_detected else ([], [*self._head.warnings])
         )
         if is_detected and len(levels) > 1:
             text = f"joined {len(levels)} lines into column names such as {quoted(names[-1])}"
-            notices.append(Notice(Kind.HEADER_ROWS, f"{text}; pass header to choose"))
+            warnings.append(WarningRecord(WarningKind.HEADER_ROWS, f"{text}; pass header to choose"))
         elif index_name is not None:
             text = f"took {quoted(sample.line_of(index_name))} as the name of the row labels"
-            notices.append(Notice(Kind.HEADER_ROWS, f"{text}, and not as a row"))
+            warnings.append(WarningRecord(WarningKind.HEADER_ROWS, f"{text}, and not as a row"))
         is_above_bare_line = last + 1 < len(sample.records) and not sample.filled[last + 1]
         if is_above_bare_line and len(levels) > 1 and index_name is None and not names[0]:
             last += 1  # where the index's name would stand
         return Head(
-            last + 1, levels[0], names, titles, self._head.stated_rows, notices, has_labels=has_labels
+            last + 1, levels[0], names, titles, self._head.stated_rows, warnings, has_labels=has_labels
         )
 
     def _names(self, levels: list[int], fills_gaps: bool) -> list[str]:
@@ -503,17 +503,19 @@ class _HeaderRows:
 
     def _passed_over(
         self, levels: list[int], index_name: int | None, last: int
-    ) -> tuple[list[int], list[Notice]]:
+    ) -> tuple[list[int], list[WarningRecord]]:
         """The titles above the names and the units below them."""
         sample = self._sample
         records = sample.content[sample.content <= last].tolist()
         titles = sorted(it for it in {*records, *self._head.titles} if it < levels[0])
         units = [it for it in records if it > levels[-1] and it != index_name]
-        notices = titles_notice(sample, titles)
+        warnings = titles_warning(sample, titles)
         if units:
             text = f"skipped {counted(len(units), 'line')} below the header, from {quoted(sample.line_of(units[0]))}"
-            notices.append(Notice(Kind.UNDERLINE, f"{text}; pass header or skiprows to choose"))
-        return titles + units, notices
+            warnings.append(
+                WarningRecord(WarningKind.UNDERLINE, f"{text}; pass header or skiprows to choose")
+            )
+        return titles + units, warnings
 
     def _corner_names_levels(self, levels: list[int], last: int) -> bool:
         sample = self._sample
@@ -676,15 +678,15 @@ class HeaderLines:
 # land,1960,1961,1962  Chad,3,4,5      names: years above other numbers
 # kind,1,2,3           A,.5,.2,.7      names: 1 to n above nothing but fractions
 # 7738,7675,7174,7170  64.3,67.6,67,61  names: codes, each over ten times all that stands below it
-# 0,1,2                4,5,6           a row, with a notice: the same series, but nothing sets it apart
-# 1,2,3,4,5,6          9,2,7,1,8,3     a row, with a notice: in order, as wavelengths are
+# 0,1,2                4,5,6           a row, with a warning: the same series, but nothing sets it apart
+# 1,2,3,4,5,6          9,2,7,1,8,3     a row, with a warning: in order, as wavelengths are
 
 _YEARS = range(1700, 2301)
 _LONG_RUN = 6  # one row of random numbers in 360 is in order for so long
 
 
-def judge_first_row(sample: Sample, record: int, rows: Indices) -> tuple[bool, list[Notice]]:
-    """Whether it is the header, and a notice where that is in doubt. `rows` are the whole rows of numbers."""
+def judge_first_row(sample: Sample, record: int, rows: Indices) -> tuple[bool, list[WarningRecord]]:
+    """Whether it is the header, and a warning where that is in doubt. `rows` are the whole rows of numbers."""
     rows = rows[rows > record]
     below = sample.looks[sample.grid(rows, sample.width)]
     looks = sample.cells_of(record)["look"][: sample.width]
@@ -714,14 +716,14 @@ def judge_first_row(sample: Sample, record: int, rows: Indices) -> tuple[bool, l
     line = quoted(sample.line_of(record))
     if is_header:
         text = f"took {line} as the column names; pass header=None if it is a row"
-        return True, [Notice(Kind.NUMBERS_AS_HEADER, text)]
+        return True, [WarningRecord(WarningKind.NUMBERS_AS_HEADER, text)]
     stands_out = len(set(names)) == len(names) >= 3 and is_fractions and (len(below) > 2 or counts_from_one)
     is_axis = (
         next_rows and _is_in_order(sample, record) and not any(_is_in_order(sample, r) for r in next_rows)
     )
     if (is_series(names) and len(names) > 1) or stands_out or is_axis or are_codes:
         text = f"took {line} as a row; pass header=0 if it names the columns"
-        return False, [Notice(Kind.NUMBERS_AS_ROW, text)]
+        return False, [WarningRecord(WarningKind.NUMBERS_AS_ROW, text)]
     return False, []
 
 
@@ -804,7 +806,7 @@ def _is_quoted_above_bare_numbers(sample: Sample, record: int) -> bool:
 # 1 2
 
 
-def names_in_comments(sample: Sample, first_row: int) -> tuple[int, list[str], list[Notice]] | None:
+def names_in_comments(sample: Sample, first_row: int) -> tuple[int, list[str], list[WarningRecord]] | None:
     """The record that has them, the names, and what to tell."""
     comments = np.flatnonzero(sample.records["is_comment"][:first_row]).tolist()
     if not comments:
@@ -813,7 +815,7 @@ def names_in_comments(sample: Sample, first_row: int) -> tuple[int, list[str], l
     is_units = last - 1 in comments and cannot_be_names(_comment_cells(sample, last)[0])
     if is_units and (names := _names_in_comment(sample, last - 1)):
         text = f"took {quoted(sample.line_of(last))} as units, and the line above it as the names"
-        return last - 1, names, [Notice(Kind.UNDERLINE, f"{text}; pass skiprows to choose")]
+        return last - 1, names, [WarningRecord(WarningKind.UNDERLINE, f"{text}; pass skiprows to choose")]
     names = _names_in_comment(sample, last)
     return (last, names, []) if names else None
 

@@ -8,8 +8,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mmapmatrix._base import Indices, Kind, Notice, cached_property, collecting_notices, config, give
-from mmapmatrix._io.formats import Role, format_by_start
+from mmapmatrix._base import (
+    Indices,
+    WarningKind,
+    WarningRecord,
+    cached_property,
+    collecting_warnings,
+    config,
+    emit,
+)
+from mmapmatrix._io.formats import FormatKind, format_by_start
 from mmapmatrix._native import kernels
 from mmapmatrix._table.options import INFER, SPACES, ReadOptions
 from mmapmatrix._table.schema import MAX_COLUMNS, Schema
@@ -29,7 +37,7 @@ _SAMPLE_BYTES = 1 << 17
 def sniff(
     opening: Opening, options: ReadOptions, like: Schema | None = None, first: Layout | None = None
 ) -> Layout:
-    """Read the head of a stream, give notice of what was in doubt, and leave it at the first row.
+    """Read the head of a stream, give warning of what was in doubt, and leave it at the first row.
 
     The columns are those of an earlier file `first`, or else of `like`, or else the file's own.
     """
@@ -41,7 +49,7 @@ def sniff(
             head = with_known_header(sample, head, first.header or first.numeric_header)
         refuse_ambiguous_commas(sample, head.first_row)
         finder = FieldFinder(sample, head, len(first.fields.names) if first else None)
-        with collecting_notices() as planned:
+        with collecting_warnings() as planned:
             plan, fields = finder.match(first) if first else finder.plan(path, like)
     except Refusal as refusal:
         line = None if refusal.line is None else opening.number(refusal.line)
@@ -66,9 +74,9 @@ def sniff(
         has_rows=finder.has_rows,
         numeric_header=numeric_header,
     )
-    notices = [*head.notices, *points_in_doubt(sample, layout, head.first_row)]
-    give(
-        *(notice.at(path) for notice in notices),
+    warnings = [*head.warnings, *points_in_doubt(sample, layout, head.first_row)]
+    emit(
+        *(warning.at(path) for warning in warnings),
         *planned,
         *(differences(sample, layout, first) if first else ()),
     )
@@ -109,7 +117,7 @@ def _read_enough(opening: Opening, options: ReadOptions) -> tuple[Sample, Head]:
         rows = _rows(sample, head)
         has_table = sample.numbers[rows].sum() >= 2 or (len(rows) and options.categorical)
         if has_table or is_complete or len(text) >= config.MAX_PREAMBLE_BYTES // 2:
-            head.notices += tables_among_titles(sample, head, opening.number(0) - 1)
+            head.warnings += tables_among_titles(sample, head, opening.number(0) - 1)
             return sample, head
         size = min(8 * size, config.MAX_PREAMBLE_BYTES) if size < config.MAX_PREAMBLE_BYTES else doubled(size)
 
@@ -312,7 +320,7 @@ def _top_of_header(sample: Sample, record: int) -> int:
     return int(sample.records["line"][record])
 
 
-def tables_among_titles(sample: Sample, head: Head, first_line: int) -> list[Notice]:
+def tables_among_titles(sample: Sample, head: Head, first_line: int) -> list[WarningRecord]:
     """Labelled numbers may be a preamble's keys and values, but names above bare numbers are a table."""
     titles = [record for record in head.titles if head.header is None or record < head.header]
     if len(titles) < 3 or sample.notes:
@@ -330,7 +338,11 @@ def tables_among_titles(sample: Sample, head: Head, first_line: int) -> list[Not
                 raise Refusal("the file holds 2 tables", own - first_line, remedies=remedies)
             if sep == sample.dialect.sep:
                 how = f"for that pass skiprows={first['skiprows']}, nrows={table.rows}, and for this skiprows={own}"
-                return [Notice(Kind.OTHER_TABLE, f"the lines above the table hold another table; {how}")]
+                return [
+                    WarningRecord(
+                        WarningKind.OTHER_TABLE, f"the lines above the table hold another table; {how}"
+                    )
+                ]
     return []
 
 
@@ -351,9 +363,9 @@ _STORE_IT = "and store its rows with mmapmatrix.create"
 
 
 def refuse_binary(text: bytes) -> None:
-    if found := format_by_start(text, *Role):
+    if found := format_by_start(text, *FormatKind):
         readable = "a binary matrix or archive; unpack it, and give it as a file"
-        kind = found.name if found.role is Role.UNREADABLE else readable
+        kind = found.name if found.kind is FormatKind.UNREADABLE else readable
         raise Refusal(f"this is not a table of text but {kind}")
     start = text[:4096]
     if start.startswith((b"\xff\xfe", b"\xfe\xff")) or 8 * start.count(b"\0") > len(start) > 8:
