@@ -10,8 +10,6 @@ import threading
 
 import pytest
 
-from mmapmatrix._base import config
-
 _bucket_numbers = itertools.count()
 
 
@@ -76,7 +74,7 @@ def s3_proxy():
 
 
 @pytest.fixture
-def bucket(s3_proxy, monkeypatch):
+def bucket(s3_proxy, monkeypatch, configure):
     """An empty bucket that s3:// URLs lead to. Import this and `s3_proxy`."""
     import fsspec
     import s3fs
@@ -88,6 +86,6 @@ def bucket(s3_proxy, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setitem(fsspec.config.conf, "s3", options)
     monkeypatch.setattr(s3fs.S3FileSystem, "retries", 1)  # so that the retries under test are ours
-    monkeypatch.setattr(config, "RETRY_SECONDS", (0, 0, 0))
+    configure(retry_seconds=(0, 0, 0))
     s3_proxy.drops = s3_proxy.dropped = 0
     return Bucket(s3_proxy, options)

@@ -29,7 +29,7 @@ def public_names():
 
 
 PUBLIC = public_names()
-MADE_BY_US = ("Matrix", "Index", "MatrixError", "FormatError", "MatrixWarning")
+MADE_BY_US = ("Matrix", "Index", "Folds", "Profile", "Finding", "MatrixError", "FormatError", "MatrixWarning")
 
 
 def run_example(thing):

@@ -1,9 +1,10 @@
 """What every other package may use. It knows nothing of tables."""
 
 from mmapmatrix._base.checks import at_least, require
-from mmapmatrix._base.machine import require_memory
+from mmapmatrix._base.configuration import config, configured
+from mmapmatrix._base.machine import require_memory, threads_for
 from mmapmatrix._base.progress import progress_bar
-from mmapmatrix._base.threads import Stopped, Turns, ordered_map
+from mmapmatrix._base.threads import Stopped, Task, TaskQueue, Turns, ordered_map
 from mmapmatrix._base.types import Array, Bytes, DType, Floats, Indices, Mask, cached_property
 from mmapmatrix._base.warnings import (
     MOST_OF_A_KIND,

@@ -1,43 +1,78 @@
-"""The memory that batches are gathered into."""
+"""Memory that is used again, because a fresh page costs a fault, and often more than filling it does."""
+
+from __future__ import annotations
 
 import math
 import weakref
+from collections import deque
+from collections.abc import Callable, Sized
+from contextlib import suppress
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from mmapmatrix._base import Array, Bytes, DType, config
+from mmapmatrix._base.configuration import config
+from mmapmatrix._base.types import Array, Bytes, DType
 
-_MOST_IDLE_BUFFERS = 8
+Buffer = TypeVar("Buffer", bound=Sized)
+
 _LINE_BYTES = 64
+_MOST_IDLE_BUFFERS = 8
+
+
+class BufferPool(Generic[Buffer]):
+    """Idle buffers of one kind. `make` gives a new one of at least some length. Any thread may use it."""
+
+    def __init__(self, make: Callable[[int], Buffer], most_idle: int | None = None) -> None:
+        self._make = make
+        self._idle: deque[Buffer] = deque(maxlen=most_idle)
+
+    @property
+    def has_idle(self) -> bool:
+        return bool(self._idle)
+
+    def take(self, length: int) -> Buffer:
+        """The buffer that came back last, which is likeliest to be cached, or a new one if that is too short."""
+        with suppress(IndexError):
+            if len(buffer := self._idle.pop()) >= length:
+                return buffer
+        return self._make(length)
+
+    def give_back(self, buffer: Buffer) -> None:
+        self._idle.append(buffer)
+
+    def clear(self) -> None:
+        self._idle.clear()
 
 
 class Recycler:
-    """Memory comes back here once no batch is left on it, since fresh pages cost a fault each."""
+    """Lends arrays to callers that never give them back: their memory returns once the last view of it is gone."""
 
     def __init__(self) -> None:
-        self._idle: dict[int, list[Bytes]] = {}
-
-    def clear(self) -> None:
-        """Also lets go of what batches are still on, once they are gone."""
-        self._idle = {}
+        self._pools: dict[int, BufferPool[Bytes]] = {}
 
     def empty(self, shape: tuple[int, int], dtype: DType) -> Array:
         size = math.prod(shape) * dtype.itemsize
-        if size < config.LEAST_RECYCLED_BYTES:
+        if size < config().least_recycled_bytes:
             return np.empty(shape, dtype)
-        try:
-            buffer = self._idle.setdefault(size, []).pop()
-        except IndexError:
-            buffer = np.empty(size + _LINE_BYTES, np.uint8)
-            buffer = buffer[-buffer.ctypes.data % _LINE_BYTES :][:size]
+        pool = self._pools.setdefault(size, BufferPool(line_aligned_bytes, _MOST_IDLE_BUFFERS))
+        buffer = pool.take(size)
         # An array over a memoryview is the `base` of all its views, so it lives as long as any of them.
         array = np.frombuffer(buffer.data, dtype)
-        weakref.finalize(array, Recycler._take_back, weakref.ref(self), buffer).atexit = False
+        weakref.finalize(array, _give_back, weakref.ref(pool), buffer).atexit = False
         return array.reshape(shape)
 
-    @staticmethod
-    def _take_back(reference: "weakref.ref[Recycler]", buffer: Bytes) -> None:
-        recycler = reference()
-        idle = None if recycler is None else recycler._idle.get(len(buffer))
-        if idle is not None and len(idle) < _MOST_IDLE_BUFFERS:
-            idle.append(buffer)
+    def clear(self) -> None:
+        """Free the idle memory now, and what is still lent once its arrays are gone."""
+        self._pools = {}
+
+
+def line_aligned_bytes(size: int) -> Bytes:
+    """Uninitialized bytes that start on a line of the processor's cache."""
+    memory = np.empty(size + _LINE_BYTES, np.uint8)
+    return memory[-memory.ctypes.data % _LINE_BYTES :][:size]
+
+
+def _give_back(reference: weakref.ref[BufferPool[Bytes]], buffer: Bytes) -> None:
+    if (pool := reference()) is not None:
+        pool.give_back(buffer)

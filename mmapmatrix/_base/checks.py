@@ -24,11 +24,6 @@ def at_least(least: int, value: int, name: str) -> int:
     return operator.index(value)
 
 
-def count_from(least: int, value: int, name: str) -> int:
-    """`at_least`, for the arguments that were released taking True for 1."""
-    return at_least(least, whole_number(value, name), name)
-
-
 def boolean(value: Any, name: str) -> bool:
     """Refuses what would pass for True only because it is not empty, such as "no" or a list."""
     if value is None or (isinstance(value, int | float | np.bool_ | np.number) and value in (0, 1)):

@@ -1,4 +1,4 @@
-"""How many cores and how much memory this process may use."""
+"""How many cores and how much memory this process may use, and how many threads follow from those."""
 
 import contextlib
 import functools
@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 
 from mmapmatrix._base import system
+from mmapmatrix._base.configuration import config
 from mmapmatrix._base.wording import byte_size
 
 _ALWAYS_FITS = 32 << 20  # asking costs several file reads, too many for every batch
@@ -15,7 +16,19 @@ _ALWAYS_FITS = 32 << 20  # asking costs several file reads, too many for every b
 def usable_cores() -> int:
     """How many cores this process may run on, and its container's quota lets it keep busy."""
     cores = system.allowed_cores()
-    return min(cores, cpu_quota() or cores)
+    return config().cores or min(cores, cpu_quota() or cores)
+
+
+def threads_for(tasks: int | None = None, bytes_each: int = 0, cores: int | None = None) -> int:
+    """How many threads to share some work among: one a core, but no more than have a task and fit in memory.
+
+    `bytes_each` is what a thread holds at a time, and all of them together get a quarter of the free memory.
+    """
+    threads = cores or usable_cores()
+    threads = threads if tasks is None else min(threads, tasks)
+    if threads > 1 and threads * bytes_each > _ALWAYS_FITS:
+        threads = min(threads, free_memory() // 4 // bytes_each)
+    return max(threads, 1)
 
 
 def local_ranks(unless_told: int = 1) -> int:
@@ -55,6 +68,8 @@ def require_memory(size: int, what: str, remedy: str) -> None:
 
 def free_memory(root: str | os.PathLike[str] = "/") -> int:
     """The bytes that this process can take, within its cgroups' limits. Page cache counts as free."""
+    if (given := config().free_memory) is not None:
+        return given
     try:
         free = _counters(_read(root, "proc/meminfo"))["MemAvailable:"] * 1024
     except (OSError, KeyError):

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from mmapmatrix._base import config
 from mmapmatrix._base.checks import boolean
+from mmapmatrix._base.configuration import config
 from mmapmatrix._base.wording import printable
 
 
@@ -47,7 +47,7 @@ def _quiet_seconds() -> float:
     """
     if (shell := _jupyter()) is None:
         return 0
-    return max(_first_bar_at(shell.execution_count) + config.QUIET_CELL_SECONDS - time.monotonic(), 0)
+    return max(_first_bar_at(shell.execution_count) + config().quiet_cell_seconds - time.monotonic(), 0)
 
 
 @functools.lru_cache(maxsize=1)

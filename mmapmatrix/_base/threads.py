@@ -1,24 +1,184 @@
-"""Work on a stream of items in parallel, and keep their order."""
+"""The one pool of threads, and the two ways to hand it work.
+
+- `ordered_map` works on a stream of items in parallel, and keeps their order.
+- `start_task` and `TaskQueue` run single tasks behind the caller's back, such as a sync or a checkpoint.
+
+The pool has no size of its own: a task that finds no idle thread gets a new one, so tasks may wait for each other.
+Each user decides how many to run, by `machine.threads_for`. The threads are daemons, which is why this is not a
+`ThreadPoolExecutor`: Python would wait at exit for one that reads a silent pipe, or serves an unfinished epoch.
+"""
 
 from __future__ import annotations
 
 import atexit
+import functools
 import os
 import queue
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, Generic, TypeVar
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import Context, ContextVar
+from functools import partial
+from typing import Any, Generic, TypeVar, cast
 
+from mmapmatrix._base.configuration import config, configured
 from mmapmatrix._base.warnings import WarningRecord, WarningTotal, collecting_warnings, emit
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_Outcome = tuple[tuple[Result] | BaseException, list[WarningRecord | WarningTotal]]
+
+_IDLE_SECONDS = 1.0
+_POLL_SECONDS = 0.05
+
+
+class Stopped(Exception):
+    """Ends a task whose result nobody waits for any more."""
+
+
+class Task(Generic[Result]):
+    """One call on a thread of the pool. It sees its maker's configuration, and no other state of that thread."""
+
+    def __init__(self, work: Callable[[], Result]) -> None:
+        self._work: Callable[[], Result] | None = work
+        self._config = config()
+        self._error: BaseException | None = None
+        self._done = threading.Event()
+        self.thread: int | None = None
+        """The identifier of the thread that is running it."""
+
+    @property
+    def is_done(self) -> bool:
+        return self._done.is_set()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Whether it is done. A task never waits for itself, as a garbage collection inside it might ask it to."""
+        return self.thread != threading.get_ident() and self._done.wait(timeout)
+
+    def result(self) -> Result:
+        self.wait()
+        if self._error is not None:
+            raise self._error
+        return self._result
+
+    def _run(self) -> None:
+        work, self._work, self.thread = self._work, None, threading.get_ident()
+        assert work is not None
+        try:
+            with configured(self._config):
+                self._result = work()
+        except BaseException as error:
+            self._error = error
+        self.thread = None
+
+
+# ---- The pool
+
+_Inbox = queue.SimpleQueue[Task[Any] | None]
+_idle: list[tuple[threading.Thread, _Inbox]] = []
+_running: set[Task[Any]] = set()
+
+
+def start_task(work: Callable[[], Result]) -> Task[Result]:
+    """Run `work` on a thread of the pool, at once."""
+    task = Task(work)
+    try:
+        _, inbox = _idle.pop()
+    except IndexError:
+        inbox = _Inbox()
+        threading.Thread(target=_serve, args=[inbox], name="mmapmatrix", daemon=True).start()
+    _running.add(task)
+    inbox.put(task)
+    return task
+
+
+def running_tasks() -> int:
+    return len(_running)
+
+
+def _serve(inbox: _Inbox) -> None:
+    entry = threading.current_thread(), inbox
+    while True:
+        try:
+            task = inbox.get(timeout=_IDLE_SECONDS)
+        except queue.Empty:
+            with suppress(ValueError):  # it has just been taken from the list, so a task is on its way
+                return _idle.remove(entry)
+            continue
+        if task is None:
+            return None
+        Context().run(task._run)
+        _running.discard(task)
+        _idle.append(entry)
+        task._done.set()
+        del task  # or its result would live as long as this thread is idle
+
+
+def _end_idle_threads() -> None:
+    """Before a fork, since Python warns of forking a process that has other threads."""
+    with suppress(IndexError):
+        while True:
+            thread, inbox = _idle.pop()
+            inbox.put(None)
+            thread.join()
+
+
+def _forget_threads() -> None:
+    """After a fork, in the child, which has none of them."""
+    _idle.clear()
+    _running.clear()
+    _long_calls.clear()
+
+
+os.register_at_fork(before=_end_idle_threads, after_in_child=_forget_threads)
+
+
+class TaskQueue:
+    """Runs tasks in the order of their submission, at most `threads` at a time. An empty one holds no thread."""
+
+    def __init__(self, threads: int = 1) -> None:
+        self._threads = threads
+        self._lock = threading.Lock()
+        self._waiting: deque[Task[Any]] = deque()
+        self._runners: list[Task[None]] = []
+        self._busy = 0
+
+    def submit(self, work: Callable[..., Result], *arguments: Any) -> Task[Result]:
+        task = Task(partial(work, *arguments))
+        with self._lock:
+            self._waiting.append(task)
+            if self._busy < self._threads:
+                self._runners = [
+                    *(each for each in self._runners if not each.is_done),
+                    start_task(self._run_waiting),
+                ]
+                self._busy += 1
+        return task
+
+    def finish(self, cancel: bool = False) -> None:
+        """Wait for every task. With `cancel`, those that have not begun end in Stopped instead."""
+        with self._lock:
+            while cancel and self._waiting:
+                task = self._waiting.pop()
+                task._error = Stopped()
+                task._done.set()
+        for runner in self._runners:
+            runner.wait()
+
+    def _run_waiting(self) -> None:
+        while True:
+            with self._lock:
+                if not self._waiting:
+                    self._busy -= 1
+                    return
+                task = self._waiting.popleft()
+            task._run()
+            task._done.set()
+
+
+# ---- Streams of items
 
 
 def ordered_map(
@@ -32,30 +192,30 @@ def ordered_map(
 
     The workers take turns to advance `items`. One that would have to wait for that calls `meanwhile`
     instead, for as long as it returns True. An error in `items` or `work` is raised in its place in the
-    order, and warnings are given there. Close the generator to stop the threads, and any `turns`
+    order, and warnings are given there. Close the generator to stop the workers, and any `turns`
     that they wait for. Any `ordered_map` inside `work` then stops too.
     """
     if threads < 1:
         raise ValueError(f"threads is at least 1, not {threads}")
-    run = _OrderedRun(work, items, threads + 2, meanwhile)
-    workers = [threading.Thread(target=run.serve, name="mmapmatrix", daemon=True) for _ in range(threads)]
+    stream, workers = _Stream(work, items, threads + 2, meanwhile), []
     try:
-        for worker in workers:
-            worker.start()
-        yield from run.results()
+        for number in range(threads):
+            workers.append(start_task(partial(stream.serve, number)))
+        yield from stream.results()
     finally:
-        if not run.is_inherited:
-            run.stop(workers, turns)
+        if not stream.is_inherited:
+            stream.stop(workers, turns)
+
+
+def worker_number() -> int:
+    """Inside the `work` of an `ordered_map`: which of its workers this is, from 0."""
+    return _served.get()[1]
 
 
 def stop_if_abandoned() -> None:
-    """For long work inside `ordered_map`: raises Stopped once nobody waits for its result."""
-    if (run := _served_run.get()) is not None and run.is_abandoned:
+    """For long `work` of an `ordered_map`: raises Stopped once nobody waits for its result."""
+    if (stream := _served.get()[0]) is not None and stream.is_abandoned:
         raise Stopped
-
-
-class Stopped(Exception):
-    """Ends a thread whose result nobody waits for any more."""
 
 
 class Turns:
@@ -65,7 +225,7 @@ class Turns:
         self._lock = threading.Lock()
         self._next: int | None = 0
         self._gates: dict[int, threading.Lock] = {}
-        """One for each thread that waits, so that the end of a turn wakes one thread and not all."""
+        """A lock for each thread that waits, so that the end of a turn wakes one thread and not all."""
 
     @contextmanager
     def take(self, number: int) -> Iterator[None]:
@@ -92,60 +252,65 @@ class Turns:
 
 
 class _End(Exception):
-    pass
+    """Takes the place after the last item."""
 
 
-class _OrderedRun(Generic[Item, Result]):
+_Outcome = tuple[tuple[Result] | BaseException, list[WarningRecord | WarningTotal]]
+
+
+class _Stream(Generic[Item, Result]):
+    """What the workers and the caller of one `ordered_map` share."""
+
     def __init__(
         self, work: Callable[[Item], Result], items: Iterable[Item], limit: int, meanwhile: Callable[[], bool]
     ) -> None:
-        self.stopped = False
         self.is_abandoned = False
+        self._is_stopped = False
         self._process = os.getpid()
-        self.working: set[threading.Thread] = set()
-        self.permits: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._work, self._meanwhile = work, meanwhile
         self._items = iter(items)
         self._turn = threading.Lock()
         self._taken = 0
+        self._working: set[int] = set()
+        """The numbers of the workers that are inside `work`."""
         self._done: queue.SimpleQueue[tuple[int, _Outcome[Result]]] = queue.SimpleQueue()
         self._early: dict[int, _Outcome[Result]] = {}
+        self._permits: queue.SimpleQueue[None] = queue.SimpleQueue()
         for _ in range(limit):
-            self.permits.put(None)
+            self._permits.put(None)
 
     @property
     def is_inherited(self) -> bool:
-        """A forked process has none of the threads, and may have their locks as they held them."""
+        """Whether this is a forked process, which has none of the workers, and may have their locks held."""
         return os.getpid() != self._process
 
-    def stop(self, workers: list[threading.Thread], turns: Sequence[Turns]) -> None:
-        self.stopped = self.is_abandoned = True
+    def stop(self, workers: list[Task[None]], turns: Sequence[Turns]) -> None:
+        self._is_stopped = self.is_abandoned = True
         for each in turns:
             each.stop()
-        for _ in workers:
-            self.permits.put(None)
-        deadline = time.monotonic() + 1  # one that waits on a silent pipe cannot be woken
-        for worker in workers:
-            if worker.is_alive() and worker is not threading.current_thread():
-                worker.join(timeout=max(deadline - time.monotonic(), 0))
-                if worker in self.working and not sys.is_finalizing():
-                    worker.join()  # one that the exit catches in native code would abort the process
+        for _ in range(len(workers) + 1):  # Ctrl-C may have kept the last one off the list
+            self._permits.put(None)
+        deadline = time.monotonic() + 1  # a worker that waits on a silent pipe cannot be woken
+        for number, worker in enumerate(workers):
+            worker.wait(max(deadline - time.monotonic(), 0))
+            if number in self._working and not sys.is_finalizing():
+                worker.wait()  # a worker that the exit catches in native code would abort the process
         # An error among these leads back here through its traceback, and the cycle would keep them all.
         self._early.clear()
         while not self._done.empty():
             self._done.get()
 
-    def serve(self) -> None:
-        _served_run.set(self)
+    def serve(self, worker: int) -> None:
+        _served.set((self, worker))
         while True:
-            self.permits.get()
-            if self.stopped:  # the turn may be held by one that waits on its source
+            self._permits.get()
+            if self._is_stopped:  # the turn may be held by a worker that waits on its source
                 return
             try:
                 with collecting_warnings() as warnings:
                     failure = self._wait_for_turn()
                     try:
-                        if self.stopped:
+                        if self._is_stopped:
                             return
                         number = self._taken
                         self._taken += 1
@@ -154,36 +319,16 @@ class _OrderedRun(Generic[Item, Result]):
                         item = self._next_item()
                     finally:
                         self._turn.release()
-                    self.working.add(threading.current_thread())
+                    self._working.add(worker)
                     if not self.is_abandoned:
                         self._done.put((number, ((self._work(item),), warnings)))
                 del item
             except BaseException as error:
-                self.stopped = True
+                self._is_stopped = True
                 self._done.put((number, (error, warnings)))
                 return
             finally:
-                self.working.discard(threading.current_thread())
-
-    def _wait_for_turn(self) -> BaseException | None:
-        """Gives an error of `meanwhile`, which gets its place in the order only once the turn is ours."""
-        failure = None
-        try:
-            while not self._turn.acquire(blocking=False):
-                if self.stopped or not self._meanwhile():
-                    break
-            else:
-                return None
-        except BaseException as error:
-            failure = error
-        self._turn.acquire()
-        return failure
-
-    def _next_item(self) -> Item:
-        try:
-            return next(self._items)
-        except StopIteration:
-            raise _End from None
+                self._working.discard(worker)
 
     def results(self) -> Generator[Result, None, None]:
         early, wanted = self._early, 0
@@ -207,52 +352,73 @@ class _OrderedRun(Generic[Item, Result]):
             finally:
                 del outcome  # an error's traceback holds this frame, which must not hold the error
             wanted += 1
-            self.permits.put(None)
+            self._permits.put(None)
+
+    def _wait_for_turn(self) -> BaseException | None:
+        """Returns any error of `meanwhile`, which gets its place in the order only once the turn is ours."""
+        failure = None
+        try:
+            while not self._turn.acquire(blocking=False):
+                if self._is_stopped or not self._meanwhile():
+                    break
+            else:
+                return None
+        except BaseException as error:
+            failure = error
+        self._turn.acquire()
+        return failure
+
+    def _next_item(self) -> Item:
+        try:
+            return next(self._items)
+        except StopIteration:
+            raise _End from None
 
 
-_served_run: ContextVar[_OrderedRun[Any, Any] | None] = ContextVar("served_run", default=None)
+_served: ContextVar[tuple[_Stream[Any, Any] | None, int]] = ContextVar("served", default=(None, 0))
 
 
-# ---- Ctrl-C during a call that cannot be interrupted, such as one of LAPACK's on a large matrix.
+# ---- Calls that cannot be interrupted
 
-
-_THREAD_NAME = "mmapmatrix-long-call"
-_POLL_SECONDS = 0.05
+_long_calls: set[Task[Any]] = set()
 
 
 def interruptibly(call: Callable[..., Result], *arguments: Any) -> Result:
-    """`call(*arguments)` on a thread of its own, which is left to finish alone if the caller is stopped.
+    """`call(*arguments)`, such as one of LAPACK's on a large matrix, in a way that Ctrl-C does not wait for.
 
-    So it must change nothing, and release the GIL. It must not use our kernels, in which a thread cannot
-    outlive the interpreter.
+    The call runs on another thread, and is left to finish alone if the caller is stopped. So it must change nothing,
+    and release the GIL. It must not use our kernels, in which a thread cannot outlive the interpreter.
     """
-    outcome: Future[Result] = Future()
-    is_done = threading.Event()
-
-    def run() -> None:
-        try:
-            outcome.set_result(call(*arguments))
-        except BaseException as error:
-            outcome.set_exception(error)
-        is_done.set()
-
     stop_if_abandoned()
-    thread = threading.Thread(target=run, name=_THREAD_NAME, daemon=True)
-    thread.start()
-    while not is_done.wait(_POLL_SECONDS):  # a `join` that is interrupted would mark the thread as ended
+    _long_calls.add(task := start_task(partial(call, *arguments)))
+    while not task.wait(_POLL_SECONDS):
         stop_if_abandoned()
-    thread.join()
-    return outcome.result()
+    _long_calls.difference_update([each for each in list(_long_calls) if each.is_done])
+    return task.result()
 
 
-def unfinished_calls() -> list[threading.Thread]:
-    return [thread for thread in threading.enumerate() if thread.name == _THREAD_NAME]
+def has_long_calls() -> bool:
+    """Whether a call of `interruptibly` was left to finish alone, and has not."""
+    return not all(task.is_done for task in list(_long_calls))
 
 
 @atexit.register
-def _wait_for_calls() -> None:
+def _wait_for_long_calls() -> None:
     """BLAS frees its buffers at exit, even under a call. A script that dies of Ctrl-C never gets that far."""
     is_script = not hasattr(sys, "ps1")
     if not (is_script and type(getattr(sys, "last_value", None)) is KeyboardInterrupt):
-        for thread in unfinished_calls():
-            thread.join()
+        for task in list(_long_calls):
+            task.wait()
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """For work on our own threads, under which those of BLAS would fight for the cores."""
+    return cast(AbstractContextManager[Any], _blas().limit(limits=1))
+
+
+@functools.cache
+def _blas() -> Any:
+    """Finding the libraries takes milliseconds, and NumPy's is loaded by now."""
+    from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped,unused-ignore]
+
+    return ThreadpoolController().select(user_api="blas")

@@ -84,7 +84,7 @@ class WarningKind(Enum):
     NESTED_PASS = auto()
     SCALED_CODES = auto()
     RENAMED_FEATURES = auto()
-    REPEATED_FLAG = auto()
+
     ORDER_OF_GROUPS = auto()
     SHORT_GROUPS = auto()
     GAPS_IN_SEQUENCES = auto()

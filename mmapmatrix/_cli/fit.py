@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 import mmapmatrix as mm
-from mmapmatrix._base import Floats, WarningKind, counted, printable, quoted, warn
-from mmapmatrix._base.threads import unfinished_calls
+from mmapmatrix._base import Floats, counted, printable, quoted
+from mmapmatrix._base.threads import has_long_calls
 from mmapmatrix._base.wording import shortened, table_text
 from mmapmatrix._cli.flags import Flags, columns_of, items
 from mmapmatrix._cli.terminal import show
@@ -43,9 +43,11 @@ def run(given: argparse.Namespace) -> None:
     given.groups = given.groups and group_columns(view_of(matrix), columns_of(given.groups, matrix))
     columns = _columns_to_fit(given, matrix)
     examples = Examples.to_fit(matrix, None, **columns)
-    weight = examples.weight if valid is None or examples.weight in valid.columns else None
+    weight = (
+        examples.spec.sample_weight if valid is None or examples.spec.sample_weight in valid.columns else None
+    )
     if valid is not None:  # likewise, find out now whether it has the columns
-        Examples.to_score(examples.inputs, given.model, valid, None, weight).encoder()
+        Examples.to_score(examples.spec, given.model, valid, None, weight).encoder()
         if given.model != "mlp":  # whose own fit tells of it
             warn_of_overlap(examples.view, view_of(valid))
     train, held_out = _split(matrix, given.holdout, given) if valid is None else (matrix, valid)
@@ -64,7 +66,7 @@ def run(given: argparse.Namespace) -> None:
         )
         paragraphs = [
             f"{printable(out)}: {regressor!r}, fitted on {trained}, tested on {tested}",
-            errors_text(regressor._schema.targets, given.model, evaluation),
+            errors_text(regressor._spec.targets, given.model, evaluation),
             *(linear_paragraphs(regressor) if isinstance(regressor, LinearModel) else []),
         ]
         show("\n\n".join(paragraphs))
@@ -126,7 +128,7 @@ def _exiting_at_once() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        if unfinished_calls():
+        if has_long_calls():
             os._exit(130)
         raise
 
@@ -161,8 +163,8 @@ def add_flags(flags: Flags) -> None:
     add("--holdout", type=float, default=0.1, help="The part of DATA to hold out. By default, 0.1.")
     add(
         "--alpha",
-        action="append",
-        type=_alpha,
+        action="extend",
+        type=_alphas,
         help="The strength of the penalty, or several with commas, of which the folds pick one. "
         "The elastic net tries 100 by default, or for auto.",
     )
@@ -200,7 +202,10 @@ def settle_flags(given: argparse.Namespace) -> None:
     """Refuses what cannot be fitted, and leaves one `alpha` or list of them."""
     if not 0 < given.holdout < 1:
         raise ValueError(f"--holdout is a fraction between 0 and 1, not {given.holdout}")
-    given.alpha = _last_alpha(given.alpha)
+    if given.alpha is not None and len(given.alpha) == 1:
+        given.alpha = given.alpha[0]
+    elif given.alpha is not None and "auto" in given.alpha:
+        raise ValueError("--alpha takes numbers or auto, not both")
     _refuse_flags_of_other_models(given)
 
 
@@ -210,25 +215,13 @@ def layer_sizes(given: str) -> tuple[int, ...]:
     return tuple(map(int, items([given])))
 
 
-def _alpha(given: str) -> float | list[float] | str:
+def _alphas(given: str) -> list[float] | list[str]:
     try:
-        return (
-            given if given == "auto" else list(map(float, items([given]))) if "," in given else float(given)
-        )
+        return [given] if given == "auto" else [float(item) for item in items([given]) or [given]]
     except ValueError:
         raise argparse.ArgumentTypeError(
             f"give a number, several with commas, or auto, not {given!r}"
         ) from None
-
-
-def _last_alpha(alphas: list[Any] | None) -> Any:
-    """Unlike other lists, as a script may rely on a later flag to override an earlier one."""
-    if alphas and len(alphas) > 1:
-        warn(
-            WarningKind.REPEATED_FLAG,
-            "only the last --alpha counts; to try several, give them to one, with commas",
-        )
-    return alphas[-1] if alphas else None
 
 
 def _refuse_flags_of_other_models(given: argparse.Namespace) -> None:
@@ -270,7 +263,7 @@ def linear_paragraphs(model: LinearModel) -> list[str]:
     is_terminal = sys.stdout is not None and sys.stdout.isatty()
     if isinstance(model, LinearRegressor) and not model.mse_path_.size and not is_terminal:
         return []  # scripts read the errors of a plain fit from its last lines
-    pairs = zip(model._schema.targets, np.atleast_2d(model.coef_), strict=True)
+    pairs = zip(model._spec.targets, np.atleast_2d(model.coef_), strict=True)
     paragraphs = [_coefficients_text(target, model.coef_names_, values) for target, values in pairs]
     return [_alpha_text(model), *paragraphs] if model.mse_path_.size else paragraphs
 

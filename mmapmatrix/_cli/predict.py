@@ -25,7 +25,7 @@ def run(given: argparse.Namespace) -> None:
     regressor, matrix = _load(os.path.expanduser(given.model)), mm.open(given.sources, key=given.key)
     keep = columns_of(given.keep, matrix) if given.keep else None
     regressor.predict(matrix, out=given.out, keep=keep, overwrite=given.overwrite, progress=given.progress)
-    targets = listed(regressor._schema.targets)
+    targets = listed(regressor._spec.targets)
     show(f"{printable(given.out)}: predicted {targets} for {counted(len(matrix), 'row')}")
 
 

@@ -3,12 +3,11 @@
 import json
 import os
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import WarningKind, config, counted, system, warn
+from mmapmatrix._base import Task, TaskQueue, WarningKind, config, counted, system, warn
 from mmapmatrix._convert.sources.source import CannotResume, Source
 from mmapmatrix._convert.writers.writer import CHECKPOINT, Sink
 from mmapmatrix._io.output import OutputFile
@@ -16,7 +15,7 @@ from mmapmatrix._io.publishing import sync_folder
 from mmapmatrix._table.pieces import Batch
 from mmapmatrix._version import __version__
 
-_LAYOUT = 5  # of the checkpoint file; a run that finds another starts afresh
+_LAYOUT = 6  # of the checkpoint file; a run that finds another starts afresh
 
 
 class Checkpoints:
@@ -29,12 +28,12 @@ class Checkpoints:
         recipe = source.recipe()
         self._obstacle = obstacle or (None if recipe is not None else "this source cannot be read again")
         settings = {"dtype": source.dtype.name, "columns": source.request.job.columns, **(recipe or {})}
-        version = [__version__, _LAYOUT, config.HDF5_HEADROOM_BYTES]  # the last says where the labels lie
+        version = [__version__, _LAYOUT, config().hdf5_headroom_bytes]  # the last says where the labels lie
         recipe = {"the version of mmapmatrix": version, **settings}
         self._recipe = json.loads(json.dumps(recipe))
-        self._due = time.monotonic() + config.CHECKPOINT_SECONDS
-        self._saver = ThreadPoolExecutor(1, "mmapmatrix-checkpoint")
-        self._saving: Future[None] | None = None
+        self._due = time.monotonic() + config().checkpoint_seconds
+        self._saver = TaskQueue()
+        self._saving: Task[None] | None = None
 
     def resume(self) -> int:
         """Go on from an earlier run if there was one and that is safe. Gives the bytes of source that are done."""
@@ -58,7 +57,7 @@ class Checkpoints:
     def save_if_due(self, batch: Batch) -> None:
         """`batch` is the one that has just been written."""
         started = time.monotonic()
-        if self._obstacle or started < self._due or (self._saving and not self._saving.done()):
+        if self._obstacle or started < self._due or (self._saving and not self._saving.is_done):
             return
         if self._saving:
             self._saving.result()
@@ -71,11 +70,11 @@ class Checkpoints:
         saved |= {"writer": state, "sizes": sizes}
         arrays["text"] = np.frombuffer(json.dumps(saved).encode(), np.uint8)
         self._saving = self._saver.submit(self._save, list(files), arrays)
-        least = (time.monotonic() - started) / config.CHECKPOINT_SHARE_OF_TIME
-        self._due = started + max(config.CHECKPOINT_SECONDS, least)
+        least = (time.monotonic() - started) / config().checkpoint_share_of_time
+        self._due = started + max(config().checkpoint_seconds, least)
 
     def close(self) -> None:
-        self._saver.shutdown()
+        self._saver.finish()
 
     def _start_afresh(self) -> None:
         """An old checkpoint must never come to describe new rows, not even after a power cut."""

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import json
+import operator
 import os
 import shutil
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from typing import Any, Literal
@@ -16,11 +18,12 @@ from typing import Any, Literal
 import numpy as np
 
 from mmapmatrix._base import (
-    DType,
     WarningKind,
     WarningRecord,
     WarningTotal,
     collecting_warnings,
+    config,
+    configured,
     emit,
     listed,
     machine,
@@ -30,6 +33,7 @@ from mmapmatrix._base import (
     system,
     warn,
 )
+from mmapmatrix._base.configuration import Config
 from mmapmatrix._convert import pipeline
 from mmapmatrix._convert.sources.matrix import MatrixSource, offer_of
 from mmapmatrix._convert.sources.request import open_request
@@ -37,7 +41,6 @@ from mmapmatrix._convert.sources.source import DEFAULT_DTYPE, Job, Request, Sour
 from mmapmatrix._convert.writers import WRITERS
 from mmapmatrix._convert.writers.parquet import ParquetWriter
 from mmapmatrix._convert.writers.writer import require_compression
-from mmapmatrix._io.files import FileIdentity, changed_while_read
 from mmapmatrix._io.formats import is_matrix_name
 from mmapmatrix._io.names import is_url, source_name
 from mmapmatrix._io.paths import is_file, meta_path
@@ -45,12 +48,13 @@ from mmapmatrix._io.publishing import Workspace, copy_permissions, sync_folder
 from mmapmatrix._store.opening import local_files, open_parts
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import UnfitCell
-from mmapmatrix._table.categories import code_limit, has_same_codes, require_room
+from mmapmatrix._table.categories import has_same_codes, require_room
 from mmapmatrix._table.options import INFER, ReadOptions
 from mmapmatrix._table.pieces import Batch
 from mmapmatrix._table.plan import plan_columns
-from mmapmatrix._table.side_columns import NumberColumn, TextColumn, UntypedText
-from mmapmatrix._text.reading import FileRecord, Reached, warn_of_totals
+from mmapmatrix._table.side_columns import NumberColumn, TextColumn, TypeEvidence, UntypedText
+from mmapmatrix._text.reading import Reached
+from mmapmatrix._text.seams import SectionSeams
 from mmapmatrix._view.view import View
 
 
@@ -102,7 +106,7 @@ def _write_parts(
 ) -> tuple[list[PartTask], list[Part]]:
     """The tasks as they ran in the end, and their parts."""
     tasks = [PartTask(partial(open_request, request), part_job) for request in requests]
-    seams, killed = Seams(job.dtype or DEFAULT_DTYPE), require("distributed", "dask").KilledWorker
+    seams, killed = SectionSeams(job.dtype or DEFAULT_DTYPE), require("distributed", "dask").KilledWorker
 
     def settle(number: int, future: Any) -> Part:
         request = requests[number]
@@ -111,11 +115,13 @@ def _write_parts(
             if not isinstance(error, killed) and (error or not seams.fits(future.result().reached)):
                 if not error:
                     shutil.rmtree(os.path.dirname(future.result().path))
-                request = seams.known(request)
+                request = replace(request, section=seams.without_guess(request.section))
                 tasks[number] = PartTask(partial(open_request, request), part_job)
                 future = _submit(client, tasks[number], 0)
         part: Part = future.result()
-        return replace(part, warnings=part.warnings + seams.accept(request, part.reached))
+        return replace(
+            part, warnings=part.warnings + seams.accept(request.section, part.reached, request.decided)
+        )
 
     return tasks, _gather(client, job, tasks, settle)
 
@@ -164,15 +170,15 @@ def _reconciled(
         chosen.update(zip(again, gather(list(again.values())), strict=True))
 
     # One machine turns labels into integers or times only if all can be, but each part has decided alone.
-    # A part whose labels are all empty has dropped them, though among times they are missing times.
-    kinds = {at: part.label_kinds for at, part in chosen.items() if part.label_kinds is not None}
-    has_labels = any(part.has_labels for part in chosen.values())
-    if has_labels and kinds:
-        if frozenset.intersection(*kinds.values()):
-            empty = [at for at in kinds if chosen[at].has_empty_labels]
+    evidence = {
+        at: part.label_evidence for at, part in chosen.items() if part.label_evidence != TypeEvidence()
+    }
+    if any(part.has_labels for part in chosen.values()):
+        if functools.reduce(operator.and_, evidence.values(), TypeEvidence()).chosen is None:
+            write_again({at: replace(tasks[at], labels="text") for at, own in evidence.items() if own.types})
+        else:  # a part whose labels are all empty has dropped them, though among times they are missing times
+            empty = [at for at, own in evidence.items() if not own.has_text]
             write_again({at: replace(tasks[at], labels="missing times") for at in empty})
-        else:
-            write_again({at: replace(tasks[at], labels="text") for at, some in kinds.items() if some})
 
     keeps_labels = all(part.has_labels for part in chosen.values())  # a transform may have dropped some
     as_is = replace(tasks[0].job, transform=None, columns=None)
@@ -212,8 +218,9 @@ class PartTask:
 
     open_source: Callable[[], Source]
     job: Job
-    labels: Literal["narrowed", "text", "missing times"] = "narrowed"
-    """What becomes of labels that come as text, where a part cannot tell from its own."""
+    labels: Literal["untyped", "text", "missing times"] = "untyped"
+    """What labels from a table of text are taken for, where a part cannot tell that from its own."""
+    sizes: Config = field(default_factory=config)
 
 
 @dataclass(frozen=True)
@@ -222,9 +229,7 @@ class Part:
     rows: int
     categories: Mapping[str, tuple[str, ...]]
     has_labels: bool
-    has_empty_labels: bool
-    label_kinds: frozenset[int] | None
-    """Where labels come as text: which narrow kinds hold them all."""
+    label_evidence: TypeEvidence
     warnings: list[WarningRecord | WarningTotal]
     reached: Reached | None
 
@@ -241,7 +246,6 @@ def write_part(task: PartTask) -> Part:
         ) from None
     threads = min(task.job.thread_count, machine.usable_cores())
     job = replace(task.job, out=os.path.join(folder, name), threads=threads)
-    seen: set[tuple[frozenset[int], bool]] = set()
 
     sources: list[Source] = []
 
@@ -258,10 +262,10 @@ def write_part(task: PartTask) -> Part:
             return replace(batch, labels=TextColumn(labels.text, labels.ends))
         if task.labels == "missing times":
             return replace(batch, labels=NumberColumn(np.full(len(labels), "NaT", "datetime64[us]")))
-        seen.add((labels.narrow_kinds(), len(labels.text) > 0))
+
         return batch
 
-    with collecting_warnings() as warnings:
+    with collecting_warnings() as warnings, configured(task.sizes):
         try:
             writer, metadata = pipeline.run(open_source, job, relabel)
         except Exception as error:
@@ -269,18 +273,17 @@ def write_part(task: PartTask) -> Part:
             if error.__suppress_context__:
                 error.__context__ = None
             raise
-    kinds = frozenset.intersection(*(kinds for kinds, _ in seen)) if seen else None
+
     warnings = [
         warning for warning in warnings if warning.kind is not WarningKind.NO_LOCK
     ]  # told of the whole folder
-    is_empty = not any(has_text for _, has_text in seen)
+
     return Part(
         job.out,
         writer.rows,
         metadata.categories,
         writer.has_labels,
-        is_empty,
-        kinds,
+        writer.label_evidence,
         warnings,
         sources[0].reached(),
     )
@@ -299,61 +302,6 @@ class Recoded(MatrixSource):
 
     def provenance(self) -> dict[str, Any]:
         return {**self._view.store.metadata.provenance, **self._passed_over()}
-
-
-# ---- Joining the sections of a file of text, which tasks convert without knowing what comes before.
-#
-# A task guesses its first record as a thread does (see `_text/pieces.py`), and counts lines from there. Its part
-# stands if the guess was right and nothing went wrong. Otherwise it runs again from where the section before really
-# ended, with the lines and categories up to there, and so gives the rows or the error that one machine would.
-
-
-class Seams:
-    """It is shown the parts in order."""
-
-    def __init__(self, dtype: DType) -> None:
-        self._most_codes = code_limit(dtype)
-        self._categories: dict[str, dict[str, None]] = {}
-        self._so_far: FileRecord | None = None
-
-    def fits(self, reached: Reached | None) -> bool:
-        """Whether a section that was guessed goes on from the one before."""
-        assert reached
-        assert self._so_far
-        if reached.first_offset != self._so_far.offset or self._so_far.counts.bare_rows:
-            return False
-        for name, texts in reached.categories.items():
-            known = self._categories.get(name, {})
-            if len(known) + sum(text not in known for text in texts) > self._most_codes:
-                return False
-        return True
-
-    def known(self, request: Request) -> Request:
-        """The request with nothing left to guess."""
-        assert request.section
-        categories = {name: tuple(texts) for name, texts in self._categories.items()}
-        return replace(request, section=replace(request.section, after=self._so_far, categories=categories))
-
-    def accept(self, request: Request, reached: Reached | None) -> list[WarningRecord | WarningTotal]:
-        """Gives the warnings about a file as a whole, after its last section."""
-        if reached is None:
-            return []
-        for name, texts in reached.categories.items():
-            self._categories.setdefault(name, {}).update(dict.fromkeys(texts))
-        if not (section := request.section):
-            return []
-        record, before = reached.record, self._so_far
-        if section.start and before:
-            if FileIdentity(*record.identity or ()) != FileIdentity(*before.identity or ()):
-                raise changed_while_read(record.name)
-            if section.is_guessed:
-                record = replace(record, counts=before.counts.followed_by(record.counts))
-        self._so_far = record
-        with collecting_warnings() as warnings:
-            if section.stop is None:
-                record.require_stated_rows()
-                warn_of_totals([record], request.decided)
-        return warnings
 
 
 # ---- A folder of parts, which appears only when it is whole.

@@ -8,7 +8,6 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,8 +29,17 @@ from mmapmatrix._base.checks import boolean
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.casting import RoundingWarner, Unfit, cast_rows
-from mmapmatrix._table.categories import CategoryCoder, Words, require_codes
-from mmapmatrix._table.frames import Frame, as_pandas, index_name, is_frame, labels_of_index, words_of_codes
+from mmapmatrix._table.categories import CategoryCoder, require_codes, words_of_codes
+from mmapmatrix._table.frames import (
+    Content,
+    Frame,
+    as_pandas,
+    cast_columns,
+    index_name,
+    is_frame,
+    is_plain,
+    labels_of_index,
+)
 from mmapmatrix._table.schema import numbered_names, storable_names
 from mmapmatrix._table.side_columns import NumberColumn, SideColumn, TextColumn
 from mmapmatrix._view.view import View
@@ -118,7 +126,7 @@ class Appender:
         self._rounding = RoundingWarner(writer.dtype)
         self._batch: Array | None = None
         self._filled = 0
-        self._began_with_matrix = False
+
         self._refusal: str | None = None
 
     def append(self, rows: Any, index: Any = None) -> None:
@@ -139,7 +147,7 @@ class Appender:
         names = _column_names(rows)
         columns = self._columns or (names and storable_names(names))
         table = Appended(rows, columns, self._declared)
-        table.follows_a_matrix = self._began_with_matrix
+
         columns = columns or numbered_names(table.shape[1])
         order = self._order_of(names, columns)
         coder = self._coder or self._first_coder(table, order, columns)
@@ -147,7 +155,7 @@ class Appender:
         try:
             labels = self._labels.check(rows, index, table.shape[0])
             pieces: Iterable[Array] = self._cast(table, order, columns, coder)
-            if math.prod(table.shape) <= config.APPEND_CAST_CELLS:
+            if math.prod(table.shape) <= config().append_cast_cells:
                 pieces = list(pieces)
             else:  # it may be a map larger than memory, so it is checked in one pass and written in another
                 deque(pieces, maxlen=0)
@@ -156,7 +164,7 @@ class Appender:
             coder.restore(coder.categories(sizes))
             raise
         self._columns, self._frame_columns = columns, self._frame_columns or names
-        self._began_with_matrix |= self._coder is None and isinstance(rows, Matrix)
+
         self._coder = coder if table.shape[0] else self._coder
         # Should a write fail and the caller carry on, the file would have a gap.
         self._refusal = "an earlier append failed part-way, so this matrix cannot be finished"
@@ -176,7 +184,10 @@ class Appender:
 
     def _add(self, values: Array) -> None:
         if self._batch is None:
-            shape = max(config.APPEND_BATCH_BYTES // (values.shape[1] * values.itemsize), 1), values.shape[1]
+            shape = (
+                max(config().append_batch_bytes // (values.shape[1] * values.itemsize), 1),
+                values.shape[1],
+            )
             self._batch = np.empty(shape, values.dtype)
         while len(values):
             piece, values = np.split(values, [len(self._batch) - self._filled])
@@ -202,7 +213,7 @@ class Appender:
     def _cast(
         self, table: Appended, order: list[int] | slice, columns: tuple[str, ...], coder: CategoryCoder
     ) -> Iterator[Array]:
-        step, first_row = max(config.APPEND_CAST_CELLS // len(columns), 1), self._writer.rows + self._filled
+        step, first_row = max(config().append_cast_cells // len(columns), 1), self._writer.rows + self._filled
         for start in range(0, table.shape[0], step):
             try:
                 piece, rounded = table.cast(
@@ -302,35 +313,28 @@ def _column_names(rows: object) -> tuple[str, ...] | None:
 
 
 class Appended:
-    """`categories` has the positions of the columns that bring some, with those that are known at once."""
-
-    follows_a_matrix = False
+    """The rows of one `append`: an array, a `Matrix`, or a DataFrame."""
 
     def __init__(
         self, rows: Any, columns: tuple[str, ...] | None, declared: Mapping[str, Sequence[str]]
     ) -> None:
         self._declared, self._is_table = declared, hasattr(rows, "columns")
         self.categories: dict[int, Sequence[str]] = {}
-        self._table: Any = None
+        """By place, the columns that bring categories, with those that are known at once."""
+        self._table: View | Frame | Array
         if isinstance(rows, Matrix):
             self._table = view = rows._view
             self.categories = {at: view.categories[view.names[at]] for at in view.schema.categorical}
-        elif hasattr(rows, "columns") and is_frame(rows):
-            table = as_pandas(rows)
-            # Categories that are numbers stay the numbers that they are.
-            kinds = [getattr(dtype, "categories", np.empty(0, object)).dtype.kind for dtype in table.dtypes]
-            coded = [at for at, dtype in enumerate(table.dtypes) if dtype.kind == "O" and kinds[at] == "O"]
-            if coded or not all(isinstance(dtype, np.dtype) for dtype in table.dtypes):
-                numeric = {at: np.asarray(table.iloc[:, at]) for at, kind in enumerate(kinds) if kind != "O"}
-                frame = Frame.of(table)
-                self._table = replace(
-                    frame, columns=[numeric.get(at, it) for at, it in enumerate(frame.columns)]
-                )
-                self.categories = {
-                    at: () for at, it in enumerate(self._table.columns) if isinstance(it, Words)
-                }
-        self._table = _as_array(rows, columns) if self._table is None else self._table
-        self.shape: tuple[int, int] = self._table.shape
+        elif self._is_table and is_frame(rows):
+            frame = Frame(as_pandas(rows))
+            known = frame.known_categories()
+            self.categories = {place: known[name] for name, place in frame.places_with(Content.TEXT).items()}
+            is_one_block = len(set(frame.dtypes)) == 1 and is_plain(frame.dtypes[0])
+            self._table = frame.block(range(len(frame.names))) if is_one_block else frame
+        else:
+            self._table = _as_array(rows, columns)
+        table = self._table
+        self.shape = (table.rows, len(table.names)) if isinstance(table, Frame) else table.shape
         if columns and self.shape[1] != len(columns):
             raise ValueError(
                 f"the matrix has {len(columns):,} columns, but these rows have {self.shape[1]:,}"
@@ -348,24 +352,21 @@ class Appended:
         sizes, table = coder.sizes(), self._table
         places = np.arange(len(columns))[order].tolist() if sizes or self.categories else []
         own = {at: self.categories[place] for at, place in enumerate(places) if place in self.categories}
-        for at in [at for at in own if columns[at] not in sizes]:
-            text = f"{quoted(columns[at])} has categories in these rows, but numbers in earlier ones"
-            if not isinstance(table, View):
-                raise ValueError(text)
-            warn(WarningKind.CODE_OR_TEXT, f"{text}, so its codes are stored as numbers")
-            del own[at]
         if isinstance(table, Frame):
-            values, rounded = table.part(rows).values(dtype, coder, np.arange(len(columns))[order].tolist())
-        elif own:
-            values = np.array(table.read(rows)[:, order])
+            part = table[rows]
+            cells = part.as_columns(np.arange(len(columns))[order].tolist())
+        for name in (columns[at] for at in own if columns[at] not in sizes):
+            raise ValueError(f"{quoted(name)} has categories in these rows, but numbers in earlier ones")
+        if isinstance(table, Frame):
+            values, rounded = cast_columns(cells, part.rows, dtype, coder)
+        else:
+            values = (table.read(rows) if isinstance(table, View) else table[rows])[:, order]
             words = {at: words_of_codes(values[:, at], columns[at], texts) for at, texts in own.items()}
-            values[:, list(words)] = 0
+            if words:
+                values = values.copy()
+                values[:, list(words)] = 0
             values, rounded = cast_rows(values, dtype)
             coder.encode(words, values)
-        else:
-            values, rounded = cast_rows(
-                (table.read(rows) if isinstance(table, View) else table[rows])[:, order], dtype
-            )
         for at in (at for at in range(len(places)) if columns[at] in sizes and at not in own):
             if self._is_table and (values[:, at] == values[:, at]).any():
                 self._require_plain_codes(columns[at])
@@ -373,15 +374,11 @@ class Appended:
         return values, rounded
 
     def _require_plain_codes(self, name: str) -> None:
-        """A table's numbers may be values, as when `read_csv` meets a chunk without letters."""
-        if name in self._declared and not any(text[:1].isdigit() for text in self._declared[name]):
-            return
-        text = f"{quoted(name)} has categories, and its numbers in these rows could be their texts or their codes"
-        if self.follows_a_matrix:  # release fad22ad took such rows
-            warn(WarningKind.CODE_OR_TEXT, f"{text}; they are taken for codes")
-        else:
+        """A table's numbers may be a category's texts, as when `read_csv` meets a chunk without letters."""
+        if name not in self._declared or any(text[:1].isdigit() for text in self._declared[name]):
             raise ValueError(
-                f"{text}; make them text with astype(str) or read_csv's dtype, or append codes as an array"
+                f"{quoted(name)} has categories, and its numbers in these rows could be their texts or their codes; "
+                "make them text with astype(str) or read_csv's dtype, or append codes as an array"
             )
 
 

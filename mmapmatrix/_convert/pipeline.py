@@ -76,7 +76,7 @@ class _Conversion:
                 for batch, (shaped, written) in results:
                     self._add(shaped, written)
                     show(batch.done)
-                    if self._will_estimate and batch.done >= config.ESTIMATE_AFTER_BYTES:
+                    if self._will_estimate and batch.done >= config().estimate_after_bytes:
                         self._warn_if_it_will_not_fit(batch.done)
                     checkpoints.save_if_due(batch)
             except UnfitCell as unfit:

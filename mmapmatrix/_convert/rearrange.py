@@ -6,20 +6,32 @@ import os
 import shutil
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Indices, config, machine, ordered_map, progress_bar
+from mmapmatrix._base import (
+    Array,
+    DType,
+    Indices,
+    Task,
+    TaskQueue,
+    config,
+    machine,
+    ordered_map,
+    progress_bar,
+)
 from mmapmatrix._convert.sources.source import Job
 from mmapmatrix._convert.writers.spool import ColumnSpool
 from mmapmatrix._convert.writers.writer import Sink, Writer
 from mmapmatrix._io.output import OutputFile
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.side_columns import SideColumn, concatenated, picked
+
+_RUN_READ_BYTES = 1 << 20  # from each run at a time, where memory allows
+_WIDE_BATCH_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -103,13 +115,13 @@ class Rearranger(Sink):
     def __init__(self, writer: Writer, job: Job) -> None:
         super().__init__(writer.workspace, writer.dtype)
         self._writer, self._job = writer, job
-        self._memory = min(machine.free_memory() // 2, config.MOST_REARRANGING_BYTES)
+        self._memory = min(machine.free_memory() // 2, config().most_rearranging_bytes)
         self._run_bytes = self._memory // 4
         self._bytes = 0
         self._cleanup = ExitStack()
         self._files: list[RowFile] = []
-        self._saver = ThreadPoolExecutor(1, "mmapmatrix-runs")
-        self._saving: Future[None] | None = None
+        self._saver = TaskQueue()
+        self._saving: Task[None] | None = None
 
     def __enter__(self) -> Self:
         self._folder = self._cleanup.enter_context(self.workspace.scratch())
@@ -117,7 +129,7 @@ class Rearranger(Sink):
 
     def __exit__(self, *error: object) -> None:
         with self._cleanup:
-            self._saver.shutdown()
+            self._saver.finish()
             for file in self._files:
                 file.delete()
 
@@ -170,7 +182,7 @@ class Rearranger(Sink):
 
     def _threads_and_part_rows(self, row_bytes: int, step: int) -> tuple[int, int]:
         """Parts are as small as long reads allow. Each thread holds two copies of one, and two more parts wait."""
-        wanted = max(self._runs_in_a_part() * config.RUN_READ_BYTES, config.SMALLEST_PART_BYTES)
+        wanted = max(self._runs_in_a_part() * _RUN_READ_BYTES, config().smallest_part_bytes)
         batches = max(min(wanted, self._largest_part_bytes) // (step * row_bytes), 1)
         affordable = (self._memory // (batches * step * row_bytes) - 2) // 2
         return max(min(self._job.thread_count, affordable), 1), batches * step
@@ -185,4 +197,4 @@ def _batch_rows(value_bytes: int, row_bytes: int) -> int:
 
     The statistics of a batch cost the same for any number of rows, so a wide table gets large batches.
     """
-    return max(config.MATRIX_PIECE_BYTES // row_bytes, min(64, config.WIDE_BATCH_BYTES // value_bytes), 1)
+    return max(config().matrix_piece_bytes // row_bytes, min(64, _WIDE_BATCH_BYTES // value_bytes), 1)

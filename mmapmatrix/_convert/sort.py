@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -31,9 +31,9 @@ from mmapmatrix._table.options import Column
 from mmapmatrix._table.plan import position_of
 from mmapmatrix._table.schema import positions_by_name
 from mmapmatrix._table.side_columns import (
-    NARROW_KINDS,
     SideColumn,
     TextColumn,
+    TypeEvidence,
     UntypedText,
     concatenated,
     name_of_labels,
@@ -45,7 +45,7 @@ _SORTING_BYTES_A_ROW = 40
 
 @dataclass(frozen=True)
 class _Batch(LabelledRows):
-    narrow_kinds: frozenset[int] = frozenset()
+    evidence: TypeEvidence = field(default_factory=TypeEvidence)
 
 
 class Sorter(Rearranger):
@@ -55,7 +55,7 @@ class Sorter(Rearranger):
     def __init__(self, writer: Writer, source: Source) -> None:
         super().__init__(writer, source.request.job)
         self._has_labels = source.plan.has_labels
-        self._kinds = frozenset(range(len(NARROW_KINDS)))
+
         self._runs: list[tuple[SortedRun, SortKeys]] = []
         self._file: RowFile | None = None
         self._spare: Array | None = None
@@ -75,12 +75,9 @@ class Sorter(Rearranger):
             raise ValueError(
                 f"the transform gives {counted(values.shape[1], 'column')}; name them with columns, for sort_by"
             )
-        own = (
-            None if labels is None else picked(labels, np.arange(len(labels)))
-        )  # the source uses its memory again
-        if None in self._columns and isinstance(own, UntypedText):
-            return _Batch(values, own, own.narrow_kinds())
-        return _Batch(values, own)
+        # A copy, since the source uses its memory again.
+        own = None if labels is None else picked(labels, np.arange(len(labels)))
+        return _Batch(values, own, TypeEvidence.of(own if None in self._columns else None))
 
     def add(self, prepared: _Batch) -> None:
         self._require_labels()
@@ -94,7 +91,7 @@ class Sorter(Rearranger):
             self._buffer = np.empty((max(most, rows), self._width), self.dtype)
         self._buffer[self._filled : self._filled + rows] = prepared.values
         self._labels += [] if labels is None else [labels]
-        self._kinds &= prepared.narrow_kinds
+        self.label_evidence &= prepared.evidence
         if None in self._columns and labels is not None and not self.rows:
             self._first_labels = labels.take(np.arange(min(rows, 100)))
         self._filled, self._filled_bytes = self._filled + rows, self._filled_bytes + cost
@@ -110,7 +107,7 @@ class Sorter(Rearranger):
     @property
     def _keys(self) -> SortKeys:
         """Labels from text compare as what all of them so far can be stored as."""
-        return SortKeys(self._columns, min(self._kinds, default=None))
+        return SortKeys(self._columns, self.label_evidence.chosen if None in self._columns else None)
 
     def _take_rows(self) -> LabelledRows:
         values = (
@@ -131,16 +128,16 @@ class Sorter(Rearranger):
     def _sorted_run(self, rows: LabelledRows, keys: SortKeys, file: RowFile) -> SortedRun:
         order, start = keys.order(rows), len(file)
         for batch in _in_batches(
-            rows, order, max(config.MATRIX_PIECE_BYTES * len(rows) // _bytes_of(rows), 1)
+            rows, order, max(config().matrix_piece_bytes * len(rows) // _bytes_of(rows), 1)
         ):
             file.append(batch)
-        step = max(config.MARK_EVERY_BYTES * len(rows) // _bytes_of(rows), 1)
+        step = max(config().mark_every_bytes * len(rows) // _bytes_of(rows), 1)
         return SortedRun(range(start, len(file)), step, keys.marks(rows.take(order[::step])))
 
     def _output(self, metadata: Metadata) -> Rearranged:
         self._require_labels()
         row_bytes, keys = self._bytes // max(self.rows, 1) + _SORTING_BYTES_A_ROW, self._keys
-        if keys.narrow_kind is None and self._first_labels.dtype.hasobject:
+        if keys.label_type is None and self._first_labels.dtype.hasobject:
             _warn_of_text_order(self._first_labels.tolist())
         if self._file is None:
             rows = self._take_rows()
@@ -214,7 +211,7 @@ def _key(column: Column, metadata: Metadata, has_labels: bool) -> int | None:
 
 def _compare_alike(first: SortKeys, second: SortKeys) -> bool:
     """Kinds that can hold the same labels differ only in their unit of time."""
-    return (first.narrow_kind is None) == (second.narrow_kind is None)
+    return (first.label_type is None) == (second.label_type is None)
 
 
 def _most_runs(runs: Sequence[SortedRun], part_rows: int) -> int:
@@ -300,8 +297,8 @@ Ranks = NDArray[np.unsignedinteger]
 class SortKeys:
     columns: tuple[int | None, ...]
     """None stands for the row labels."""
-    narrow_kind: int | None = None
-    """What spelled labels compare as: one of `NARROW_KINDS`, or text."""
+    label_type: int | None = None
+    """What untyped labels compare as: one of COLUMN_TYPES, or None for text."""
 
     def order(self, rows: LabelledRows) -> Indices:
         """A radix sort with very long digits.
@@ -328,9 +325,7 @@ class SortKeys:
 
     def of_marks(self) -> SortKeys:
         places = itertools.count()
-        return SortKeys(
-            tuple(None if key is None else next(places) for key in self.columns), self.narrow_kind
-        )
+        return SortKeys(tuple(None if key is None else next(places) for key in self.columns), self.label_type)
 
     def _ranks(self, rows: LabelledRows, key: int | None) -> Ranks:
         if key is not None:
@@ -339,8 +334,8 @@ class SortKeys:
         return _ranks(self._label_values(rows.labels))
 
     def _label_values(self, labels: SideColumn) -> Array:
-        if isinstance(labels, UntypedText) and self.narrow_kind is not None:
-            narrow = labels.narrowed(self.narrow_kind)
+        if isinstance(labels, UntypedText) and self.label_type is not None:
+            narrow = labels.parsed_as(self.label_type)
             assert narrow is not None
             return narrow
         return labels.take(np.arange(len(labels)))

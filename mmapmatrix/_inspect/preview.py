@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mmapmatrix._base import Indices, counted, require, require_memory
-from mmapmatrix._base.checks import count_from
+from mmapmatrix._base import Indices, at_least, counted, require, require_memory
 from mmapmatrix._inspect.cells import Cells
 from mmapmatrix._inspect.plots.drawing import correlations, overview
 from mmapmatrix._inspect.rendering import summary_html, summary_text
@@ -74,7 +73,7 @@ class Preview:
 
     def sample(self, n: int, seed: int | None) -> Any:
         if isinstance(seed, int | float | str):  # whatever else seeds NumPy is left to it
-            seed = count_from(0, seed, "seed")
+            seed = at_least(0, seed, "seed")
         return cells_frame(_cells(self._view, random_rows(len(self._view), self._count(n), seed)))
 
     def describe(self) -> Any:
@@ -103,7 +102,7 @@ class Preview:
 
     def _count(self, n: int) -> int:
         """How many rows a preview of `n` gets."""
-        count = min(count_from(0, n, "n"), len(self._view))
+        count = min(at_least(0, n, "n"), len(self._view))
         size = count * (16 + 2 * self._view.shape[1] * self._view.dtype.itemsize)
         require_memory(size, f"a table of {count:,} rows", "ask for fewer, or go through m.batches(size)")
         return count

@@ -14,7 +14,6 @@ import numpy as np
 from mmapmatrix._base import Array, DType, Floats, Indices, byte_size, counted, printable
 from mmapmatrix._base.wording import separator_in_words, shortened
 from mmapmatrix._inspect.cells import Cells, number
-from mmapmatrix._pickles import Portable
 from mmapmatrix._table.moments import Stats
 from mmapmatrix._view.view import View
 
@@ -37,7 +36,7 @@ class ColumnSummary:
 
 
 @dataclass(frozen=True)
-class Heading(Portable):
+class Heading:
     """What a matrix is, and where."""
 
     shape: tuple[int, int]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Bytes, config, system
+from mmapmatrix._base import Bytes, TaskQueue, config, system, threads_for
+from mmapmatrix._base.buffers import BufferPool
 
 ALIGNMENT = 4096
 """The disks in use all take direct offsets, lengths and addresses that are multiples of this."""
@@ -75,8 +75,6 @@ def aligned_buffer(size: int) -> Bytes:
 
 _PAGE = max(ALIGNMENT, system.PAGE_BYTES)
 _MOST_EDGES = 1024
-_DISK_THREADS = 4
-_MOST_BUFFERS = 16
 
 
 class DirectWrites:
@@ -91,21 +89,17 @@ class DirectWrites:
         self._edges: dict[int, tuple[int, bytes]] = {}
         """With their offsets, by the place at which each would meet its neighbour."""
         self._unfinished: set[object] = set()
-        self._spare: list[Bytes] = []
-        self._buffers = self._callers = 0
+        self._buffer_bytes = config().direct_write_bytes + 2 * _PAGE
+        self._buffers = BufferPool(aligned_buffer)
+        self._most_buffers = threads_for(bytes_each=self._buffer_bytes) + 2
+        self._made = self._callers = 0
         self._failure: BaseException | None = None
         self._is_refused = False
         self._gate = threading.Lock()
         self._on_their_way = 0
         self._busy_since = self._busy_seconds = 0.0
         self._bytes_done = 0
-        self._queue: queue.SimpleQueue[tuple[Bytes, int, int, object] | None] = queue.SimpleQueue()
-        self._threads = [
-            threading.Thread(target=self._serve, name="mmapmatrix-disk", daemon=True)
-            for _ in range(_DISK_THREADS)
-        ]
-        for thread in self._threads:
-            thread.start()
+        self._tasks = TaskQueue(self._most_buffers)
 
     @classmethod
     def open(cls, path: str, write_cached: Callable[[Any, int], None]) -> DirectWrites | None:
@@ -121,12 +115,12 @@ class DirectWrites:
 
     @property
     def is_slow(self) -> bool:
-        has_evidence = self._busy_seconds >= config.SLOW_DISK_AFTER_SECONDS
-        return has_evidence and self._bytes_done < self._busy_seconds * config.SLOW_DISK_BYTES_A_SECOND
+        has_evidence = self._busy_seconds >= config().slow_disk_after_seconds
+        return has_evidence and self._bytes_done < self._busy_seconds * config().slow_disk_bytes_a_second
 
     def write(self, data: memoryview, offset: int) -> None:
         """No other write may touch these bytes, and nothing may read them before a flush."""
-        source, step = np.frombuffer(data, np.uint8), config.DIRECT_WRITE_BYTES
+        source, step = np.frombuffer(data, np.uint8), self._buffer_bytes - 2 * _PAGE
         start = 0
         while start < len(source):  # cuts fall between pages, and leave at least one whole page in each piece
             stop = start + step - (offset + start) % _PAGE
@@ -162,18 +156,15 @@ class DirectWrites:
     def close(self) -> None:
         """What was not flushed may be lost."""
         self._failure = self._failure or ValueError("the file is closed")
-        for _ in self._threads:
-            self._queue.put(None)
-        for thread in self._threads:
-            thread.join()
+        self._tasks.finish()
         os.close(self._descriptor)
-        self._spare.clear()
+        self._buffers.clear()
 
     def _send(self, source: Bytes, offset: int) -> None:
-        ticket, buffer = object(), self._take_buffer()
+        token, buffer = object(), self._take_buffer()
         try:
             with self._changed:
-                self._unfinished.add(ticket)
+                self._unfinished.add(token)
                 before, source, after, offset = self._whole_pages(source, offset)
             stop = len(before) + len(source)
             buffer[len(before) : stop] = (
@@ -181,10 +172,10 @@ class DirectWrites:
             )
             buffer.data[: len(before)] = before
             buffer.data[stop : stop + len(after)] = after
-            self._queue.put((buffer, stop + len(after), offset, ticket))
+            self._tasks.submit(self._write_buffer, buffer, stop + len(after), offset, token)
         except BaseException as error:  # such as Ctrl-C, and the neighbours' edges are lost with it
             self._failure = self._failure or error
-            self._finish(buffer, ticket)
+            self._finish(buffer, token)
             raise
 
     def _whole_pages(self, source: Bytes, offset: int) -> tuple[bytes, Bytes, bytes, int]:
@@ -204,42 +195,37 @@ class DirectWrites:
         return before, source, after, offset
 
     def _take_buffer(self) -> Bytes:
-        """There are two for the disk to work on, and one more for each thread that wants one at the same moment."""
+        """There are two buffers for the disk to work on, and one more for each thread that waits for one."""
         with self._changed:
             self._callers += 1
             try:
-                self._changed.wait_for(lambda: self._spare or self._buffers < self._most_buffers())
+                self._changed.wait_for(
+                    lambda: self._buffers.has_idle or self._made < min(self._callers + 2, self._most_buffers)
+                )
             finally:
                 self._callers -= 1
             self._raise_if_failed()
-            if self._spare:
-                return self._spare.pop()
-            self._buffers += 1
-        return aligned_buffer(config.DIRECT_WRITE_BYTES + 2 * _PAGE)
+            self._made += not self._buffers.has_idle
+            return self._buffers.take(self._buffer_bytes)
 
-    def _most_buffers(self) -> int:
-        return min(self._callers + 2, _MOST_BUFFERS)
+    def _write_buffer(self, buffer: Bytes, size: int, offset: int, token: object) -> None:
+        try:
+            if not self._failure:
+                self._to_disk(buffer.data[:size], offset)
+        except OSError as error:
+            self._failure = self._failure or error
+        finally:
+            self._finish(buffer, token)
 
-    def _finish(self, buffer: Bytes, ticket: object) -> None:
+    def _finish(self, buffer: Bytes, token: object) -> None:
         with self._changed:
-            self._spare.append(buffer)
-            self._unfinished.discard(ticket)
+            self._buffers.give_back(buffer)
+            self._unfinished.discard(token)
             self._changed.notify_all()
 
     def _raise_if_failed(self) -> None:
         if self._failure:
             raise self._failure
-
-    def _serve(self) -> None:
-        while request := self._queue.get():
-            buffer, size, offset, ticket = request
-            try:
-                if not self._failure:
-                    self._to_disk(buffer.data[:size], offset)
-            except OSError as error:
-                self._failure = self._failure or error
-            finally:
-                self._finish(buffer, ticket)
 
     def _to_disk(self, data: memoryview, offset: int) -> None:
         with self._gate, self._changed:

@@ -16,7 +16,6 @@ import xxhash
 from mmapmatrix._base import Array, Bytes, DType
 from mmapmatrix._io.names import absolute, resolved
 from mmapmatrix._native import kernels
-from mmapmatrix._pickles import Portable
 from mmapmatrix.errors import FormatError
 
 _COARSEST_CLOCK_NS = 3 * 10**9  # FAT counts in steps of two seconds
@@ -25,7 +24,7 @@ _SAMPLE_PIECE_BYTES = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class FileIdentity(Portable):
+class FileIdentity:
     """The device is left out, as it differs between NFS clients.
 
     FUSE and some network file systems number a file anew whenever they have forgotten it. So a file with

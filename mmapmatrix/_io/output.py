@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import shutil
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
-from mmapmatrix._base import config, machine, system
+from mmapmatrix._base import Task, TaskQueue, config, machine, system
 from mmapmatrix._io.direct import DirectWrites
+
+_SYNC_BYTES = 8 << 20
 
 
 class OutputFile:
@@ -25,8 +26,8 @@ class OutputFile:
         os.ftruncate(self._descriptor, keep_bytes)
         self._sync_behind = sync_behind
         self._unsynced = 0
-        self._syncer = ThreadPoolExecutor(1, "mmapmatrix-sync")
-        self._syncing: Future[None] | None = None
+        self._syncer = TaskQueue()
+        self._syncing: Task[None] | None = None
         self._failure: OSError | None = None
 
     def reserve(self, size: int) -> int:
@@ -44,8 +45,8 @@ class OutputFile:
         while rest:
             written = system.write_at(self._descriptor, rest, offset)
             rest, offset = rest[written:], offset + written
-        is_idle = self._syncing is None or self._syncing.done()
-        if self._sync_behind and self._unsynced >= config.SYNC_BYTES and is_idle:
+        is_idle = self._syncing is None or self._syncing.is_done
+        if self._sync_behind and self._unsynced >= _SYNC_BYTES and is_idle:
             if self._failure:
                 raise self._failure
             self.start_sync()
@@ -73,7 +74,7 @@ class OutputFile:
         self._syncer.submit(self._sync).result()
 
     def close(self) -> None:
-        self._syncer.shutdown()
+        self._syncer.finish()
         if self._descriptor >= 0:
             os.close(self._descriptor)
             self._descriptor = -1
@@ -115,7 +116,7 @@ class BulkFile(OutputFile):
 
     def reserve(self, size: int) -> int:
         offset = super().reserve(size)
-        if not self._is_large and max(self.size, self._size_hint) >= config.LARGE_FILE_BYTES:
+        if not self._is_large and max(self.size, self._size_hint) >= config().large_file_bytes:
             self._is_large, self._cacheable = True, machine.free_memory() // 2
             self._direct = DirectWrites.open(self.path, self._write_cached)
         if self._is_large and self.size > self._allocated:
@@ -170,7 +171,7 @@ class BulkFile(OutputFile):
 
     def _allocate_from(self, offset: int) -> None:
         """On ext4, writes that lengthen a file take turns. It is only a help, so it never takes the last room."""
-        ahead = min(max(self.size, 2 * config.LARGE_FILE_BYTES), _MOST_AHEAD_BYTES)
+        ahead = min(max(self.size, 2 * config().large_file_bytes), _MOST_AHEAD_BYTES)
         self._allocated = self.size + ahead
         if shutil.disk_usage(self.path).free > 4 * ahead:
             system.allocate(self._descriptor, offset, self._allocated - offset)

@@ -25,6 +25,8 @@ from mmapmatrix._io.names import (
     without_secrets,
 )
 
+_FIRST_REQUEST_BYTES = 256 << 10
+
 _VERSION_FIELDS = (
     "ETag", "etag", "VersionId", "generation", "md5Hash", "Content-MD5", "Digest",
     "LastModified", "Last-Modified", "last_modified", "updated", "mtime", "created",
@@ -138,8 +140,8 @@ class RemoteFile(SeekableStream):
     def _load(self, needed: int) -> None:
         # Requests grow while reading is sequential, so that reading only the start or the end is cheap.
         is_sequential = self._position == self._buffer_start + len(self._buffer)
-        ahead = max(4 * len(self._buffer) if is_sequential else 0, config.FIRST_REQUEST_BYTES, needed)
-        ahead = min(ahead, config.LARGEST_REQUEST_BYTES)
+        ahead = max(4 * len(self._buffer) if is_sequential else 0, _FIRST_REQUEST_BYTES, needed)
+        ahead = min(ahead, config().largest_request_bytes)
         start, stop = self._position, min(self._position + ahead, self.size)
         self._buffer, self._buffer_start = memoryview(self._request(start, stop)), start
 
@@ -200,7 +202,7 @@ def retrying(url: str, request: Callable[[], T], place: str = "") -> T:
 
     That error is raised outside any `except`, and so has no chain: a library's errors spell out the URL's secrets.
     """
-    name, pauses = without_secrets(url), list(config.RETRY_SECONDS)
+    name, pauses = without_secrets(url), list(config().retry_seconds)
     while True:
         try:
             return request()
@@ -213,7 +215,9 @@ def retrying(url: str, request: Callable[[], T], place: str = "") -> T:
         if lasting:
             raise lasting(reason if lasting is LastingError else f"cannot read {name}: {reason}")
         if not pauses:
-            raise OSError(f"cannot read {name}{place}, after {len(config.RETRY_SECONDS) + 1} tries: {reason}")
+            raise OSError(
+                f"cannot read {name}{place}, after {len(config().retry_seconds) + 1} tries: {reason}"
+            )
         time.sleep(max(pauses.pop(0), asked_pause))
 
 

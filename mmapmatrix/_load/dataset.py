@@ -27,20 +27,21 @@ from mmapmatrix._base import (
 from mmapmatrix._base.checks import boolean
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._load.encoder import Encoder, OutputArray, Role, SequenceEncoder
-from mmapmatrix._load.features import Choices, ColumnKeys, Spec, fit_spec, reuse_spec
+from mmapmatrix._load.features import ColumnKeys, Spec, SpecArguments, fit_spec, reuse_spec
 from mmapmatrix._load.order import Sequences
 from mmapmatrix._matrix.matrix import Groups, Matrix, matrix_of
 from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._saving import Pickled
 from mmapmatrix._store.rows import RowMap, positions
+from mmapmatrix._table.moments import Moments
 from mmapmatrix._view.groups import consecutive_groups, group_columns
-from mmapmatrix._view.join_store import base_of
 from mmapmatrix._view.reduce import moments_of
 from mmapmatrix._view.splits import is_drawn_at_random
 from mmapmatrix._view.view import View
 
 
-class RowDataset(ABC):
-    """A subclass says how an array becomes one of its framework's. The attributes are in users' pickles."""
+class RowDataset(Pickled, ABC):
+    """A dataset of rows in any framework. A subclass says how an array becomes one of its framework's."""
 
     _sequences: Sequences | None = None
     """Where the items are sequences of rows."""
@@ -67,7 +68,7 @@ class RowDataset(ABC):
         if transform is not None and not callable(transform):
             raise TypeError(f"transform is a function of a batch, not {type(transform).__name__}")
         view = view_of(matrix_or_path)
-        choices = Choices(
+        given = SpecArguments(
             target,
             features,
             exclude,
@@ -80,11 +81,11 @@ class RowDataset(ABC):
             boolean(split_categorical, "split_categorical"),
         )
         model = None if like is None else like._spec if isinstance(like, RowDataset) else Spec.from_dict(like)
-        self._set_up(view, self._spec_for(view, choices, model), with_rows, transform)
+        self._set_up(view, self._spec_for(view, given, model), with_rows, transform)
         self._warn_of_missing(view)
 
-    def _spec_for(self, view: View, choices: Choices, model: Spec | None) -> Spec:
-        return fit_spec(view, choices) if model is None else reuse_spec(model, view, choices)
+    def _spec_for(self, view: View, given: SpecArguments, model: Spec | None) -> Spec:
+        return fit_spec(view, given) if model is None else reuse_spec(model, view, given)
 
     def _set_up(
         self, view: View, spec: Spec, with_rows: bool = False, transform: Callable[[Any], Any] | None = None
@@ -95,13 +96,38 @@ class RowDataset(ABC):
         self._spec, self._with_rows, self._transform = spec, with_rows, transform
 
     def _warn_of_missing(self, view: View) -> None:
-        with_nans, remark = self._encoder.unfilled_columns(view.known_moments or view.stored_moments), ""
+        """Give one warning for whatever will reach a model as NaN."""
+        with_nans, remark = self._unfilled_columns(view.known_moments or view.stored_moments), ""
         if with_nans and view.known_moments is None:  # the file has some, but these rows may not
-            if view.store.shape[0] * view.store.row_bytes <= config.UNASKED_CHECK_BYTES:
-                with_nans = self._encoder.unfilled_columns(moments_of(view))
+            if view.store.shape[0] * view.store.row_bytes <= config().unasked_check_bytes:
+                with_nans = self._unfilled_columns(moments_of(view))
             else:
                 remark = ". If this view has none, ask for its stats first, which shows that in one pass"
-        self._encoder.warn_of_missing(with_nans, remark)
+        outputs = [output for output in self._encoder.outputs if output.role in (Role.FEATURES, Role.TARGET)]
+        with_unseen = [
+            out.names[at] for out in outputs for at, codes in out.recodings.items() if np.isnan(codes).any()
+        ]
+        faults = [f"the file has missing values in {listed(with_nans)}"] if with_nans else []
+        if with_unseen:
+            faults.append(
+                f"categories of {listed(with_unseen)} that the training data lacks count as missing"
+            )
+        if faults:
+            warn(
+                WarningKind.MISSING_VALUES,
+                f"{', and '.join(faults)}; a NaN that reaches a model makes its loss NaN, so give the training "
+                f"set fill_missing for the features, and select the rows that have a target{remark}",
+            )
+
+    def _unfilled_columns(self, moments: Moments | None) -> list[str]:
+        """The features and targets that would be served with NaNs, as far as these moments of the view tell."""
+        encoder = self._encoder
+        if moments is None:
+            return []
+        counts = moments.to_stats(encoder.view.names).missing
+        roles = [Role.TARGET, Role.FEATURES] if self._spec.fill is None else [Role.TARGET]
+        places = [(out, np.flatnonzero(counts[out.places])) for out in encoder.outputs if out.role in roles]
+        return list(dict.fromkeys(output.names[at] for output, found in places for at in found))
 
     @staticmethod
     @abstractmethod
@@ -157,12 +183,13 @@ class RowDataset(ABC):
     def __len__(self) -> int:
         return len(self._matrix)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "_encoder"}
-
     def __repr__(self) -> str:
-        features, target = len(self._spec.features), self._spec.target
+        features, target = len(self._spec.features), self._shown_target
         return f"<MatrixDataset {len(self):,} × {features:,} {self._spec.dtype}, target {target!r}>"
+
+    @property
+    def _shown_target(self) -> str | list[str] | None:
+        return list(target) if isinstance(target := self._spec.target, tuple) else target
 
     @cached_property
     def _encoder(self) -> Encoder:
@@ -177,7 +204,7 @@ class RowDataset(ABC):
         picked = positions(key, len(self), "row" if self._sequences is None else "sequence")
         numbers = picked.between(0, len(picked))
         arrays = self._encoder.allocate(len(numbers))
-        self._encoder.fill(numbers, arrays)
+        self._encoder.gather(numbers, arrays)
         batch = next(self._cut(numbers, arrays, (0, len(numbers))))
         return batch if self._transform is None else self._transform(batch)
 
@@ -201,7 +228,7 @@ class RowDataset(ABC):
         return zip(*fields, strict=True) if len(fields) > 1 else fields[0]
 
     def _item_shape(self, output: OutputArray) -> tuple[int, ...]:
-        is_one_target = output.role is Role.TARGET and isinstance(self._spec.target, str)
+        is_one_target = output.role is Role.TARGET and self._spec.has_one_target
         return () if is_one_target or output.role is Role.WEIGHT else (len(output.names),)
 
 
@@ -256,20 +283,20 @@ class SequencesOfRows(RowDataset):
         super().__init__(matrix, **arguments)
         del self._given
 
-    def _spec_for(self, view: View, choices: Choices, model: Spec | None) -> Spec:
+    def _spec_for(self, view: View, given: SpecArguments, model: Spec | None) -> Spec:
         length, stride, horizon, groups = self._given
         inherited = (model and model.sequence) or {"horizon": 0, "groups": []}
         horizon = inherited["horizon"] if horizon is None else horizon
         groups = _inherited_groups(view, inherited["groups"]) if groups is None else groups
         names = [] if isinstance(groups, list | tuple) and not groups else group_columns(view, groups)
-        if horizon and choices.target is None and not (model and model.targets):
+        if horizon and given.target is None and not (model and model.targets):
             raise ValueError(f"horizon={horizon} asks for the next targets, so give a target")
         edges = consecutive_groups(view, names) if names else np.array([0, len(view)])
-        choices = dataclasses.replace(choices, sequence={"horizon": horizon, "groups": names})
-        spec = super()._spec_for(view, choices, model)
+        given = dataclasses.replace(given, sequence={"horizon": horizon, "groups": names})
+        spec = super()._spec_for(view, given, model)
         self._sequences = Sequences.within(edges, length, horizon if spec.targets else 0, stride)
         _warn_of_short_groups(edges, self._sequences, names)
-        _warn_of_gaps(base_of(view).rows, edges, self._sequences.span)
+        _warn_of_gaps(view.base.rows, edges, self._sequences.span)
         return spec
 
     def __len__(self) -> int:
@@ -278,7 +305,7 @@ class SequencesOfRows(RowDataset):
     def __repr__(self) -> str:
         spec, sequences = self._spec, self._sequences
         shape = f"{len(self):,} × {sequences.length:,} × {len(spec.features):,} {spec.dtype}"
-        return f"<SequenceDataset {shape}, target {spec.target!r}, horizon {sequences.horizon:,}>"
+        return f"<SequenceDataset {shape}, target {self._shown_target!r}, horizon {sequences.horizon:,}>"
 
     def _new_encoder(self) -> Encoder:
         return SequenceEncoder(view_of(self._matrix), self._spec, self._sequences)

@@ -16,10 +16,14 @@ from typing import NamedTuple
 import numpy as np
 
 from mmapmatrix._base import Bytes, Indices, Mask, Stopped, config, ordered_map, system
+from mmapmatrix._base.buffers import BufferPool
 from mmapmatrix._io import direct
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._native import kernels
-from mmapmatrix._store.row_tables import Ranges, RowTable, are_cached
+from mmapmatrix._store.gather import Ranges, RowTable, are_cached
+
+_QUEUED_READS = 128
+_READING_THREADS = 32  # they only wait for the disk, in place of the kernel's queue where a file has none
 
 _MOST_OPEN_FILES = 64
 _MOST_RANGES = 1 << 17  # of a window. The list of any more would take memory to speak of
@@ -50,7 +54,7 @@ class DirectReader:
         self._first_row, self._sees_cache, self._threads = first_row, sees_cache, threads
         self._reader = kernels.Reader()
         self._is_stopped = False
-        self._idle: list[Bytes] = []
+        self._buffers = BufferPool(direct.aligned_buffer)
 
     def read(self, table: RowTable, ranges: Ranges) -> tuple[RowTable, Bytes | None]:
         """A table of `ranges`, and its buffer, which is for `take_back` once the table is used no more."""
@@ -62,9 +66,9 @@ class DirectReader:
         is_ours = (sizes > 0) & (files >= 0) & (addresses < (self._addresses + self._sizes)[files])
         is_wanted = is_ours & (extents[:, 1] > self._first_row) & ~self._are_cached(table, extents[:, :2])
 
-        is_fresh = not self._idle
+        is_fresh = not self._buffers.has_idle
         try:
-            buffer = direct.aligned_buffer(config.WINDOW_BYTES) if is_fresh else self._idle.pop()
+            buffer = self._buffers.take(config().window_bytes)
         except OSError:  # a limit on address space or on private memory, which free memory does not show
             return table, None
         places, used = np.full(len(extents), -1), 0
@@ -85,7 +89,7 @@ class DirectReader:
         return (table.moved(ranges, buffer, places), buffer) if (places >= 0).any() else (table, None)
 
     def take_back(self, buffer: Bytes) -> None:
-        self._idle.append(buffer)
+        self._buffers.give_back(buffer)
 
     def stop(self) -> None:
         """From any thread. A `read` that is under way raises Stopped as soon as the disk has answered."""
@@ -117,10 +121,10 @@ class DirectReader:
         opened, offsets = self._opened(descriptors), plan.addresses - self._addresses[plan.files]
         places, results = np.cumsum(plan.sizes) - plan.sizes, np.empty(len(offsets), np.int64)
         pieces = np.column_stack([descriptors[plan.files], offsets, plan.sizes, places])
-        queued = config.QUEUED_READS if all(file.sector_bytes for file in opened.values()) else 0
+        queued = _QUEUED_READS if all(file.sector_bytes for file in opened.values()) else 0
         with closing(_ready_parts(buffer, places, plan.sizes, self._threads if is_fresh else 0)) as parts:
             for part in parts:
-                self._reader.read(pieces[part], buffer, results[part], queued, config.READING_THREADS)
+                self._reader.read(pieces[part], buffer, results[part], queued, _READING_THREADS)
                 if self._is_stopped:
                     raise Stopped
         for descriptor, file in opened.items():
@@ -166,7 +170,7 @@ def _plan_reads(addresses: Indices, sizes: Indices, files: Indices, alignment: i
     firsts = np.flatnonzero(((lows > before) | (np.diff(files, prepend=-1) != 0))[:count])
     starts, stops = lows[firsts], highs[np.append(firsts, count)[1:] - 1]
 
-    most = config.DIRECT_READ_BYTES
+    most = config().direct_read_bytes
     counts = -((starts - stops) // most)
     runs = np.repeat(np.arange(len(firsts)), counts)
     begins = starts[runs] + most * (np.arange(len(runs)) - (np.cumsum(counts) - counts)[runs])

@@ -1,4 +1,9 @@
-"""How rows become `x` and `y`, in terms that carry over to other data: names, not positions."""
+"""The spec: which columns become `x` and `y`, and how they are coded, filled and scaled.
+
+A spec speaks in names and texts, never in positions and codes, so one that was made from the training rows carries
+over to any other data. Datasets, regressors and the boosting adapters all make one here, and `encoder.py` applies
+it.
+"""
 
 from __future__ import annotations
 
@@ -6,18 +11,18 @@ import copy
 import dataclasses
 import math
 import numbers
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set, Sized
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, Mask, WarningKind, cached_property, listed, quoted, warn
+from mmapmatrix._base import Array, Floats, Indices, Mask, WarningKind, cached_property, listed, quoted, warn
 from mmapmatrix._base.checks import boolean
-from mmapmatrix._pickles import Portable
 from mmapmatrix._store.rows import RowRange, has_names, is_scalar, listed_if_set
-from mmapmatrix._table.categories import are_codes
+from mmapmatrix._table.categories import are_codes, codes_in_use
 from mmapmatrix._view.reduce import moments_of, scan, shown_if_long
 from mmapmatrix._view.view import View
 
@@ -33,71 +38,161 @@ ELEMENTS = {
 """The dtypes of batches, with the kind and size that the native code knows them by."""
 
 
-@dataclass(frozen=True)
-class Spec(Portable):
-    """`fill`, `mean` and `scale` have a value for each feature. A scale of 0 marks a constant column."""
+SPEC_VERSION = 2
+_ARRAYS = ("fill", "mean", "scale", "target_mean", "target_scale")
+_OPTIONAL = ("sample_weight", "target_mean", "target_scale", "absent_codes", "sequence")
+"""The keys that a saved spec leaves out where they are None. Version 1 had none of them."""
 
-    features: list[str]
-    target: str | list[str] | None
-    dtype: str
-    target_dtype: str
-    categories: dict[str, list[str]]
-    fill: list[float] | None
-    mean: list[float] | None
-    scale: list[float] | None
 
-    # The fields of version 2. A spec that uses none is saved as version 1, which earlier releases read.
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """How rows become `x` and `y`.
+
+    The columns of `x` are its *inputs*. They are the features, except that with `one_hot` each categorical feature
+    is widened to a column of 0 and 1 for each of its categories.
+    """
+
+    features: tuple[str, ...]
+    target: str | tuple[str, ...] | None = None
+    """A single name gives a `y` with no axis for the targets."""
+    dtype: str = "float64"
+    target_dtype: str = "float64"
+    categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each categorical feature and target, the texts of the codes that are served."""
+    fill: Floats | None = None
+    """For each input, what a missing value becomes before it is scaled."""
+    mean: Floats | None = None
+    scale: Floats | None = None
+    """An input is served as `(value - mean) / scale`. A scale of 0 marks a constant, which gives 0."""
     sample_weight: str | None = None
-    target_mean: list[float] | None = None
-    target_scale: list[float] | None = None
-    absent_codes: dict[str, list[int]] | None = None
+    target_mean: Floats | None = None
+    target_scale: Floats | None = None
+    absent_codes: Mapping[str, list[int]] | None = None
     """With `split_categorical`: for each categorical feature, the codes that no training row has."""
     sequence: dict[str, Any] | None = None
     """The `horizon` and `groups` of a `SequenceDataset`."""
+    one_hot: bool = False
 
     @property
-    def targets(self) -> list[str]:
-        return as_list(self.target)
+    def targets(self) -> tuple[str, ...]:
+        return (self.target,) if isinstance(self.target, str) else self.target or ()
+
+    @property
+    def has_one_target(self) -> bool:
+        return isinstance(self.target, str)
+
+    @cached_property
+    def categorical(self) -> dict[int, str]:
+        """The categorical features, by their positions among all."""
+        features = self.features if self.categories else ()
+        return {at: name for at, name in enumerate(features) if name in self.categories}
 
     @property
     def coded_features(self) -> list[str]:
-        """Those that `split_categorical` serves apart."""
-        return (
-            [] if self.absent_codes is None else [name for name in self.features if name in self.categories]
-        )
+        """The features that `split_categorical` serves apart from the others."""
+        return [] if self.absent_codes is None else list(self.categorical.values())
+
+    @cached_property
+    def starts(self) -> Indices:
+        """Each feature's first input, and then the number of inputs."""
+        widths = np.ones(len(self.features), np.int64)
+        for at, name in self.categorical.items() if self.one_hot else ():
+            widths[at] = len(self.categories[name])
+        return np.append(0, np.cumsum(widths))
+
+    @property
+    def width(self) -> int:
+        """The number of inputs."""
+        return int(self.starts[-1])
+
+    @cached_property
+    def one_hots(self) -> dict[int, slice]:
+        """The inputs of each feature that is widened, by its position among the features."""
+        return {at: slice(*self.starts[at : at + 2].tolist()) for at in self.categorical if self.one_hot}
+
+    @cached_property
+    def first_inputs(self) -> Indices:
+        """For each input, the first input of its feature."""
+        return np.repeat(self.starts[:-1], np.diff(self.starts))
+
+    @cached_property
+    def is_numeric(self) -> Mask:
+        """For each input, whether it is a feature as stored, and not one category of one."""
+        mask = np.ones(self.width, bool)
+        for inputs in self.one_hots.values():
+            mask[inputs] = False
+        return mask
+
+    @cached_property
+    def input_names(self) -> tuple[str, ...]:
+        """The features' names, with "name=category" for each input of one that is widened."""
+        if not self.one_hots:
+            return self.features
+        names: list[str] = []
+        for name in self.features:
+            names += (
+                [f"{name}={text}" for text in self.categories[name]] if name in self.categories else [name]
+            )
+        return tuple(names)
 
     def to_dict(self) -> dict[str, Any]:
-        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        kept = {name: value for name, value in fields.items() if name not in _ADDED or value is not None}
-        return {"version": 2 if kept.keys() & _ADDED else 1, **copy.deepcopy(kept)}
+        """The JSON-able form that docs/formats.md specifies."""
+        arrays = {
+            name: None if (values := getattr(self, name)) is None else values.tolist() for name in _ARRAYS
+        }
+        saved = {
+            "version": SPEC_VERSION,
+            "features": list(self.features),
+            "target": list(self.target) if isinstance(self.target, tuple) else self.target,
+            "dtype": self.dtype,
+            "target_dtype": self.target_dtype,
+            "categories": {name: list(texts) for name, texts in self.categories.items()},
+            **arrays,
+            "sample_weight": self.sample_weight,
+            "absent_codes": copy.deepcopy(self.absent_codes),
+            "sequence": copy.deepcopy(self.sequence),
+        }
+        return {key: value for key, value in saved.items() if key not in _OPTIONAL or value is not None}
 
     @classmethod
     def from_dict(cls, saved: Any) -> Spec:
         if not isinstance(saved, Mapping) or "version" not in saved:
             raise TypeError("like takes a MatrixDataset, or the spec of one")
-        if saved["version"] != (2 if saved.keys() & _ADDED else 1):
+        if saved["version"] not in (1, SPEC_VERSION):
             raise ValueError(f"this spec has version {saved['version']!r}; upgrade mmapmatrix to use it")
-        names = [field.name for field in dataclasses.fields(cls) if field.name in saved]
-        try:
-            spec = cls(**{name: copy.deepcopy(saved[name]) for name in names})
-            is_sound = spec._is_sound()
-        except (AttributeError, KeyError, TypeError):
-            is_sound = False
-        if not is_sound:
-            raise ValueError("this spec is damaged; take it again from the training set")
-        return spec
+        given = {**dict.fromkeys(_OPTIONAL), **saved}
+        with suppress(AttributeError, KeyError, TypeError, ValueError):
+            arrays: Any = {
+                name: None if given[name] is None else np.array(given[name], np.float64) for name in _ARRAYS
+            }
+            spec = cls(
+                tuple(given["features"]),
+                as_target(given["target"]),
+                given["dtype"],
+                given["target_dtype"],
+                {name: tuple(texts) for name, texts in given["categories"].items()},
+                **arrays,
+                **{
+                    name: copy.deepcopy(given[name]) for name in ("sample_weight", "absent_codes", "sequence")
+                },
+            )
+            if spec._is_sound():
+                return spec
+        raise ValueError("this spec is damaged; take it again from the training set")
 
     def _is_sound(self) -> bool:
-        def are_numbers(count: int, *lists: list[float] | None) -> bool:
+        def are_numbers(count: int, *arrays: Floats | None) -> bool:
             return all(
-                each is None or (len(each) == count and all(map(math.isfinite, each))) for each in lists
+                each is None or (each.shape == (count,) and np.isfinite(each).all()) for each in arrays
             )
 
         absent, sequence = self.absent_codes or {}, self.sequence or {"horizon": 0, "groups": []}
+        # A spec for data without the target keeps the target's scaling, for `inverse_target`.
+        scaled_targets = len(self.targets) or (0 if self.target_mean is None else len(self.target_mean))
         return (
             {self.dtype, self.target_dtype} <= ELEMENTS.keys()
             and are_numbers(len(self.features), self.fill, self.mean, self.scale)
-            and are_numbers(len(self.targets or self.target_mean or ()), self.target_mean, self.target_scale)
+            and are_numbers(scaled_targets, self.target_mean, self.target_scale)
             and (self.mean is None) == (self.scale is None)
             and (self.target_mean is None) == (self.target_scale is None)
             and isinstance(self.sample_weight, str | None)
@@ -108,10 +203,7 @@ class Spec(Portable):
         )
 
 
-_ADDED = {field.name for field in dataclasses.fields(Spec) if field.default is None}
-
-
-# ---- Which columns are the features and the target.
+# ---- Choosing columns
 
 ColumnKeys = str | int | slice | Sequence[str | int]
 
@@ -131,7 +223,7 @@ def column_names(view: View, key: Any, argument: str) -> str | list[str]:
             f"{argument} takes the names or positions of columns, but this {type(key).__name__} "
             f"holds values for {len(key):,} rows{advice}"
         )
-    names = list(view.select(columns=key).names)
+    names = list(view.select(columns=_by_position(view, key)).names)
     return names[0] if is_scalar(key) else names
 
 
@@ -163,23 +255,56 @@ def _holds_values(view: View, key: Any, is_target: bool) -> bool:
         return has_one_a_row
 
 
-def as_list(names: str | list[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else names or []
+def as_list(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
 
 
-def choose_columns(view: View, target: Any, features: Any) -> tuple[list[str], str | list[str] | None]:
-    """The names of the features, by default all but the target, and the target's name or names."""
-    target = None if target is None else column_names(view, target, "target")
-    targets = set(as_list(target))
-    others = [name for name in view.names if name not in targets]
-    names = others if features is None else as_list(column_names(view, features, "features"))
-    if not names or target == []:
-        raise ValueError("there must be at least one feature, and a list of targets cannot be empty")
-    return names, target
+def as_target(names: str | Sequence[str] | None) -> str | tuple[str, ...] | None:
+    return names if names is None or isinstance(names, str) else tuple(names)
+
+
+def names_of(view: View, key: Any, argument: str) -> list[str]:
+    """`column_names` as a list, which is empty for None."""
+    return [] if key is None else as_list(column_names(view, key, argument))
+
+
+def _by_position(view: View, key: Any) -> Any:
+    """One name as its position. For a wide matrix, that is far quicker than a table of all its names."""
+    if isinstance(key, str) and view.names[-1:] == (key,):  # where a target most often is
+        return len(view.names) - 1
+    try:
+        return view.names.index(key) if isinstance(key, str) else key
+    except ValueError:
+        return key
+
+
+def column_places(view: View, names: tuple[str, ...]) -> Indices:
+    """Where these columns are. Most often they are consecutive, which spares a wide matrix a look-up for each."""
+    first = _by_position(view, names[0]) if names else 0
+    if isinstance(first, int) and view.names[first : first + len(names)] == names:
+        return np.arange(first, first + len(names))
+    return view.places_of(names)
+
+
+def default_features(view: View, left_out: Collection[str]) -> tuple[str, ...]:
+    """All the columns but these. Leaving out a single one takes no look at each name of a wide matrix."""
+    if len(left_out) == 1 and isinstance(view.columns, RowRange):  # whose names all differ
+        place = _by_position(view, *left_out)
+        return view.names[:place] + view.names[place + 1 :] if isinstance(place, int) else view.names
+    unwanted = set(left_out)
+    return tuple(name for name in view.names if name not in unwanted)
+
+
+def require_distinct(spec: Spec) -> None:
+    """A model must not be given its target as a feature, nor any column twice."""
+    names = spec.targets + spec.features
+    if len(set(names)) < len(names):
+        twice = Counter(names).most_common(1)[0][0]
+        raise ValueError(f"{quoted(twice)} is there twice among the target and the features; give it once")
 
 
 def require_same_kinds(names: Iterable[str], trained: Collection[str], view: View) -> None:
-    """`trained` are the columns that had categories in training."""
+    """Refuse a column that is categorical either in `view` or among `trained`, but not in both."""
     for name in (name for name in names if (name in trained) != (name in view.categories)):
         then, now = ("categorical", "numeric") if name in trained else ("numeric", "categorical")
         raise ValueError(
@@ -188,14 +313,14 @@ def require_same_kinds(names: Iterable[str], trained: Collection[str], view: Vie
         )
 
 
-# ---- What makes a column fit to be weights.
+# ---- Weights
 
 GIVEN_WEIGHTS = "sample_weight"
-"""Stands for the column, where the weights came as values."""
+"""What messages call the weights, where they came as values and not as a column."""
 
 
 def weight_column(view: View, key: Any, argument: str) -> str:
-    """Its name. `argument` is what the caller passed `key` as."""
+    """The name of a column of weights. `argument` is what the caller passed `key` as."""
     if not is_scalar(key) or isinstance(key, bool):
         raise TypeError(
             f"{argument} is the name or position of one column, not a {type(key).__name__}; to weigh by values "
@@ -208,7 +333,7 @@ def weight_column(view: View, key: Any, argument: str) -> str:
 
 
 def require_weights(weights: Array, name: str, row_at: Callable[[int], Any]) -> None:
-    """`row_at` gives the row of a place in `weights`."""
+    """Refuse a weight that is missing, negative or infinite. `row_at` gives the row of a place in `weights`."""
     if len(weights) and not (weights.min() >= 0 and weights.max() < np.inf):
         at = int(np.argmin((weights >= 0) & (weights < np.inf)))
         found = "a missing weight" if np.isnan(weights[at]) else f"the weight {weights[at]:g}"
@@ -221,12 +346,17 @@ def require_weights(weights: Array, name: str, row_at: Callable[[int], Any]) -> 
         )
 
 
-# ---- From a dataset's arguments and the statistics of its rows to a spec.
+def require_some_weight(rows: int, rows_with_weight: int) -> None:
+    if rows and not rows_with_weight:
+        raise ValueError("sample_weight is zero in every row that has a target")
+
+
+# ---- Making a spec, from arguments and the statistics of the training rows
 
 
 @dataclass(frozen=True)
-class Choices:
-    """The arguments of a dataset that a spec is made from, with the dtypes by name."""
+class SpecArguments:
+    """The arguments that a spec is made from, as the user gave them, but with the dtypes by name."""
 
     target: Any
     features: Any
@@ -234,25 +364,25 @@ class Choices:
     sample_weight: Any
     dtype: str
     target_dtype: str | None
-    standardize: Any
-    standardize_target: bool
-    fill_missing: Any
-    split_categorical: bool
+    standardize: Any = False
+    standardize_target: bool = False
+    fill_missing: Any = None
+    split_categorical: bool = False
     sequence: dict[str, Any] | None = None
 
 
-def fit_spec(view: View, choices: Choices) -> Spec:
-    """The spec for these choices, with the statistics of `view`."""
-    spec, dtype, fill_missing = _with_columns(view, choices), choices.dtype, choices.fill_missing
+def fit_spec(view: View, given: SpecArguments) -> Spec:
+    """The spec for these arguments, with the statistics of `view`."""
+    spec, dtype, fill_missing = choose_columns(view, given), given.dtype, given.fill_missing
     for name in (name for name in spec.targets if name in spec.categories):
         warn_of_numbered_classes(name, spec.categories[name])
     fills_mean = isinstance(fill_missing, str) and fill_missing == "mean"
-    scaled = _columns_to_scale(view, spec, choices.standardize)
+    scaled = _columns_to_scale(view, spec, given.standardize)
     if (scaled or fills_mean) and "float" not in dtype:
         raise ValueError(f'standardize and fill_missing="mean" need a floating dtype, not {dtype}')
-    if choices.split_categorical:
+    if given.split_categorical:
         spec = _with_absent_codes(spec, view)
-    if choices.standardize_target:
+    if given.standardize_target:
         spec = _with_target_statistics(spec, view)
     if fill_missing is not None and not fills_mean:
         is_number = isinstance(fill_missing, numbers.Real) and not isinstance(fill_missing, bool)
@@ -262,54 +392,53 @@ def fit_spec(view: View, choices: Choices) -> Spec:
     return _with_statistics(spec, view, scaled, fills_mean) if scaled or fills_mean else spec
 
 
-def _with_columns(view: View, choices: Choices) -> Spec:
-    """A spec that fills and scales nothing."""
-    names, target = choose_columns(view, choices.target, choices.features)
+def choose_columns(view: View, given: SpecArguments) -> Spec:
+    """A spec of the chosen columns, which fills and scales nothing."""
+    target = None if given.target is None else as_target(column_names(view, given.target, "target"))
+    chosen = None if given.features is None else names_of(view, given.features, "features")
+    if target == () or chosen == []:
+        raise ValueError("there must be at least one feature, and a list of targets cannot be empty")
     weight = (
-        None if choices.sample_weight is None else weight_column(view, choices.sample_weight, "sample_weight")
+        None if given.sample_weight is None else weight_column(view, given.sample_weight, "sample_weight")
     )
-    left_out = set(_excluded(view, choices.exclude))
-    if choices.features is None:
-        left_out.update(as_list(weight))
-        if choices.sequence:
-            left_out.update(choices.sequence["groups"])
-            names = list(view.names) if choices.sequence["horizon"] else names
-    if not (names := [name for name in names if name not in left_out]):
+    targets, left_out = as_list(target), set(names_of(view, given.exclude, "exclude"))
+    if chosen is None:
+        sequence = given.sequence or {"horizon": 0, "groups": []}
+        # With a horizon, `y` lies after the sequence, so the target's past is a fair feature.
+        left_out.update(as_list(weight), sequence["groups"], () if sequence["horizon"] else targets)
+        features = default_features(view, left_out)
+    else:
+        features = tuple(name for name in chosen if name not in left_out)
+    if not features:
         raise ValueError(
             f"there must be at least one feature, and none is left without {listed(sorted(left_out))}"
         )
-    targets, categories = set(as_list(target)), view.categories
-    target_dtype = choices.target_dtype or (
-        "int64" if targets and targets <= categories.keys() else choices.dtype
+    known = view.categories
+    categories = {name: known[name] for name in (*features, *targets) if name in known} if known else {}
+    target_dtype = given.target_dtype or (
+        "int64" if targets and known.keys() >= set(targets) else given.dtype
     )
-    used = {name: list(categories[name]) for name in [*names, *as_list(target)] if name in categories}
     return Spec(
-        names, target, choices.dtype, target_dtype, used, None, None, None, weight, sequence=choices.sequence
+        features, target, given.dtype, target_dtype, categories, sample_weight=weight, sequence=given.sequence
     )
-
-
-def _excluded(view: View, exclude: Any) -> list[str]:
-    return [] if exclude is None else as_list(column_names(view, exclude, "exclude"))
 
 
 def _with_absent_codes(spec: Spec, view: View) -> Spec:
-    """An embedding learns nothing of a category that is only in other rows of the file."""
-    is_seen = {
-        name: np.zeros(len(spec.categories[name]), bool) for name in spec.features if name in spec.categories
-    }
+    """Note the categories that only other rows of the file have, of which an embedding would learn nothing."""
+    is_seen = {name: np.zeros(len(spec.categories[name]), bool) for name in spec.categorical.values()}
 
-    def codes_in(run: View) -> list[Indices]:
-        columns = zip(run.read(columns=list(is_seen)).T, is_seen.values(), strict=True)
+    def codes_in(run: View) -> list[Mask]:
+        columns = zip(run.read(columns=list(is_seen)).T, is_seen.items(), strict=True)
         return [
-            values[are_codes(values, len(seen)) & (values == values)].astype(np.int64)
-            for values, seen in columns
+            codes_in_use(codes[are_codes(codes, len(seen))], name, len(seen))
+            for codes, (name, seen) in columns
         ]
 
-    if is_seen:
+    if is_seen:  # not a reduction, because it most often ends after the first run
         with closing(scan(view, codes_in, doing="finding categories", progress=shown_if_long(view))) as runs:
             for found in runs:
-                for codes, seen in zip(found, is_seen.values(), strict=True):
-                    seen[codes] = True
+                for is_used, seen in zip(found, is_seen.values(), strict=True):
+                    seen |= is_used
                 if all(seen.all() for seen in is_seen.values()):
                     break
     absent = {name: np.flatnonzero(~seen).tolist() for name, seen in is_seen.items()}
@@ -317,24 +446,20 @@ def _with_absent_codes(spec: Spec, view: View) -> Spec:
 
 
 def _with_target_statistics(spec: Spec, view: View) -> Spec:
-    """A constant target is only shifted, so that the scaling can be undone for other rows."""
+    """Standardize the targets. A constant one is only shifted, so that the scaling can be undone for other rows."""
     if not spec.targets:
         raise ValueError("standardize_target needs a target")
     if coded := [name for name in spec.targets if name in spec.categories]:
         raise ValueError(f"standardize_target scales numbers, and {listed(coded)} is categorical")
     _require_floating_target(spec)
-    stats = (
-        moments_of(view)
-        .pick(np.array([view.by_name[name] for name in spec.targets]))
-        .to_stats(tuple(spec.targets))
-    )
+    stats = moments_of(view).pick(column_places(view, spec.targets)).to_stats(spec.targets)
     scale = np.where((stats.min < stats.max) & (stats.std != 0), stats.std, 1)
     if len(unfit := np.flatnonzero(~(np.isfinite(stats.mean) & np.isfinite(scale)))):
         raise ValueError(
             f"the target {listed([spec.targets[at] for at in unfit])} has no finite mean and spread to "
             "standardize by; select the rows where it is a finite number"
         )
-    return dataclasses.replace(spec, target_mean=stats.mean.tolist(), target_scale=scale.tolist())
+    return dataclasses.replace(spec, target_mean=stats.mean, target_scale=scale)
 
 
 def _require_floating_target(spec: Spec) -> None:
@@ -353,7 +478,7 @@ def _columns_to_scale(view: View, spec: Spec, standardize: Any) -> set[str]:
                 f"standardize is True, False, a column's name or a list of columns, not {standardize!r}; "
                 "it scales to mean 0 and deviation 1, and a transform can scale in any other way"
             ) from None
-    names, features = as_list(column_names(view, standardize, "standardize")), set(spec.features)
+    names, features = names_of(view, standardize, "standardize"), set(spec.features)
     if others := [name for name in names if name not in features]:
         raise ValueError(f"standardize scales only features, so leave out {listed(others)}")
     if coded := [name for name in names if name in spec.categories]:
@@ -362,7 +487,7 @@ def _columns_to_scale(view: View, spec: Spec, standardize: Any) -> set[str]:
 
 
 def _with_fill(spec: Spec, view: View, value: float) -> Spec:
-    """Where `value` would pass for a category's code, that column gets the code after its last."""
+    """Fill with a number. Where that would pass for a category's code, the column gets the code after its last."""
     own_codes = {name: len(texts) for name, texts in spec.categories.items() if -1 < value < len(texts)}
     if own_codes and spec.absent_codes is None and (moments := view.known_moments or view.stored_moments):
         missing = moments.to_stats(view.names).missing
@@ -372,7 +497,9 @@ def _with_fill(spec: Spec, view: View, value: float) -> Spec:
                 f"fill_missing={value:g} would pass for a category of {listed(names)}, so a missing one gets "
                 "the code after its column's last; give an embedding one more row for it",
             )
-    return dataclasses.replace(spec, fill=[float(own_codes.get(name, value)) for name in spec.features])
+    return dataclasses.replace(
+        spec, fill=np.array([own_codes.get(name, value) for name in spec.features], np.float64)
+    )
 
 
 def _with_statistics(spec: Spec, view: View, scaled: set[str], fills_mean: bool) -> Spec:
@@ -391,61 +518,64 @@ def _with_statistics(spec: Spec, view: View, scaled: set[str], fills_mean: bool)
     if fills_mean:
         # Codes have no mean, so a missing category gets a code of its own.
         sizes = [len(spec.categories.get(name, ())) for name in spec.features]
-        spec = dataclasses.replace(spec, fill=np.where(is_code, sizes, mean).tolist())
+        spec = dataclasses.replace(spec, fill=np.where(is_code, sizes, mean))
     if not scaled:
         return spec
     mean, scale = np.where(is_scaled, mean, 0), np.where(is_scaled, scale, 1)
-    return dataclasses.replace(spec, mean=mean.tolist(), scale=scale.tolist())
+    return dataclasses.replace(spec, mean=mean, scale=scale)
 
 
-def reuse_spec(spec: Spec, view: View, choices: Choices) -> Spec:
-    """`spec` for `view`. Choices may repeat what it says, and only the dtypes and the weight may differ."""
-    target, features = choices.target, choices.features
-    has_other_target = target is not None and column_names(view, target, "target") != spec.target
-    excluded = set(_names_if_absent_too(view, choices.exclude))
-    chosen = spec.features if features is None else as_list(column_names(view, features, "features"))
-    has_other_features = [name for name in chosen if name not in excluded] != spec.features
-    refits = choices.fill_missing is not None or _columns_to_scale(view, spec, choices.standardize)
-    if refits or has_other_target or has_other_features:
+def reuse_spec(spec: Spec, view: View, given: SpecArguments) -> Spec:
+    """`spec` for another view. The arguments may repeat what it says, and only the dtypes and the weight may differ."""
+    refits = given.fill_missing is not None or _columns_to_scale(view, spec, given.standardize)
+    if refits or has_other_columns(spec, view, given):
         raise ValueError("like sets the target, features, standardize and fill_missing; leave those out")
-    if (choices.standardize_target and spec.target_mean is None) or (
-        choices.split_categorical and spec.absent_codes is None
+    if (given.standardize_target and spec.target_mean is None) or (
+        given.split_categorical and spec.absent_codes is None
     ):
         raise ValueError("like sets standardize_target and split_categorical; give those to the training set")
     has_target = any(name in view.by_name for name in spec.targets)
     keeps_weight = spec.sample_weight in view.by_name and (has_target or not spec.targets)
     weight = spec.sample_weight if keeps_weight else None
-    if choices.sample_weight is not None or weight is not None:
-        given = weight if choices.sample_weight is None else choices.sample_weight
-        weight = weight_column(view, given, "sample_weight")
+    if given.sample_weight is not None or weight is not None:
+        weight = weight_column(
+            view, weight if given.sample_weight is None else given.sample_weight, "sample_weight"
+        )
     spec = dataclasses.replace(
         spec,
         target=spec.target if has_target else None,
-        dtype=spec.dtype if choices.dtype == "float32" else choices.dtype,
-        target_dtype=choices.target_dtype or spec.target_dtype,
+        dtype=spec.dtype if given.dtype == "float32" else given.dtype,
+        target_dtype=given.target_dtype or spec.target_dtype,
         sample_weight=weight,
-        sequence=choices.sequence,
+        sequence=given.sequence,
     )
     if spec.target_mean is not None:
         _require_floating_target(spec)
     return spec
 
 
-def _names_if_absent_too(view: View, exclude: Any) -> list[str]:
-    """A column that was excluded from training need not be in later data."""
-    given = [exclude] if is_scalar(exclude) else exclude
-    if isinstance(given, list | tuple | Set) and all(isinstance(name, str) for name in given):
-        return list(given)
-    return _excluded(view, exclude)
+def has_other_columns(spec: Spec, view: View, given: SpecArguments) -> bool:
+    """Whether the arguments choose another target or other features than `spec` has. They may repeat it."""
+    if given.target is not None and as_target(column_names(view, given.target, "target")) != spec.target:
+        return True
+    # A column that was excluded from training need not be in later data.
+    listed_keys = [given.exclude] if is_scalar(given.exclude) else given.exclude
+    are_names = isinstance(listed_keys, list | tuple | Set) and all(
+        isinstance(key, str) for key in listed_keys
+    )
+    excluded = set(listed_keys if are_names else names_of(view, given.exclude, "exclude"))
+    chosen = spec.features if given.features is None else names_of(view, given.features, "features")
+    return tuple(name for name in chosen if name not in excluded) != spec.features
 
-
-# ---- The warning for a categorical target whose classes are numbers, but not their own codes.
 
 _MOST_SPELLED_OUT = 10
 
 
 def warn_of_numbered_classes(name: str, texts: Sequence[str]) -> None:
-    """A few other texts, such as "?", are often what made a column of numbers categorical."""
+    """Warn of a categorical target whose classes are numbers, but not their own codes.
+
+    A few other texts, such as "?", are often what made a column of numbers categorical.
+    """
     numbers = {text: number for text in texts if math.isfinite(number := _number(text))}
     moved = [(text, code) for code, text in enumerate(texts) if numbers.get(text, code) != code]
     if not moved or 2 * len(numbers) < len(texts):
@@ -469,126 +599,3 @@ def _number(text: str) -> float:
         return float(text)
     except ValueError:
         return math.nan
-
-
-# ---- Which columns a regressor reads, and what it remembers of them.
-
-MAX_CATEGORIES = 1000
-
-
-@dataclass(frozen=True)
-class Inputs(Portable):
-    """A model's *inputs* are its features in order, each categorical one widened to a column a category."""
-
-    features: tuple[str, ...]
-    targets: tuple[str, ...]
-    vocabularies: dict[str, tuple[str, ...]]
-    has_one_target: bool
-    """The target was given alone, not in a list, so results have no axis for it."""
-
-    @classmethod
-    def of(cls, view: View, target: Any, features: Any, exclude: Any = None) -> Inputs:
-        """All are names or positions. The features default to all other columns, and lose those in `exclude`."""
-        if target is None:
-            raise ValueError("target is the name or position of the column to predict, or a list of them")
-        names, target_names = _chosen(view, by_position(view, target), features)
-        if exclude is not None:
-            left_out = set(as_list(column_names(view, by_position(view, exclude), "exclude")))
-            names = [name for name in names if name not in left_out]
-        if not names:
-            raise ValueError("there must be at least one feature, and none is left")
-        targets = tuple(as_list(target_names))
-        can_repeat = features is not None or not isinstance(view.columns, RowRange)  # a store's names differ
-        _refuse_repeats(targets, names if can_repeat else ())
-
-        categories = view.categories
-        if coded := [name for name in targets if name in categories]:
-            raise ValueError(
-                f"the target {listed(coded)} is categorical, and its codes are not quantities; "
-                "train a classifier on it with MatrixDataset"
-            )
-        vocabularies = {
-            name: tuple(categories[name]) for name in (names if categories else ()) if name in categories
-        }
-        if large := [name for name, values in vocabularies.items() if len(values) > MAX_CATEGORIES]:
-            raise ValueError(
-                f"{quoted(large[0])} has {len(vocabularies[large[0]]):,} categories, and at most "
-                f"{MAX_CATEGORIES:,} are one-hot encoded; leave it out of features (--features), "
-                "or give it an embedding in a model of your own"
-            )
-        return cls(tuple(names), targets, vocabularies, isinstance(target_names, str))
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Inputs:
-        vocabularies = {name: tuple(values) for name, values in fields["vocabularies"].items()}
-        return cls(
-            tuple(fields["features"]), tuple(fields["targets"]), vocabularies, fields["has_one_target"]
-        )
-
-    @cached_property
-    def starts(self) -> Indices:
-        """Each feature's first input, and then the number of inputs."""
-        if not self.vocabularies:
-            return np.arange(len(self.features) + 1)
-        widths = [len(self.vocabularies[name]) if name in self.vocabularies else 1 for name in self.features]
-        return np.cumsum([0, *widths])
-
-    @property
-    def width(self) -> int:
-        return int(self.starts[-1])
-
-    @cached_property
-    def one_hots(self) -> dict[int, slice]:
-        """The inputs of each categorical feature, by its position among the features."""
-        features = self.features if self.vocabularies else ()
-        coded = [at for at, name in enumerate(features) if name in self.vocabularies]
-        return {at: slice(*self.starts[at : at + 2].tolist()) for at in coded}
-
-    @cached_property
-    def leaders(self) -> Indices:
-        """For each input, the first input of its feature."""
-        return np.repeat(self.starts[:-1], np.diff(self.starts))
-
-    @cached_property
-    def is_numeric(self) -> Mask:
-        """For each input, whether it is a feature as stored."""
-        mask = np.ones(self.width, bool)
-        for inputs in self.one_hots.values():
-            mask[inputs] = False
-        return mask
-
-    @cached_property
-    def input_names(self) -> tuple[str, ...]:
-        if not self.vocabularies:
-            return self.features
-        names: list[str] = []
-        for name in self.features:
-            values = self.vocabularies.get(name)
-            names += [name] if values is None else [f"{name}={value}" for value in values]
-        return tuple(names)
-
-
-def by_position(view: View, key: Any) -> Any:
-    """One name as its position. For a wide matrix, that is far quicker than a table of all its names."""
-    if isinstance(key, str) and view.names[-1:] == (key,):  # where a target most often is
-        return len(view.names) - 1
-    try:
-        return view.names.index(key) if isinstance(key, str) else key
-    except ValueError:
-        return key
-
-
-def _chosen(view: View, target: Any, features: Any) -> tuple[Sequence[str], str | list[str] | None]:
-    """What `choose_columns` gives. One target and all the rest need no look at each name."""
-    if features is not None or not isinstance(target, int) or not isinstance(view.columns, RowRange):
-        return choose_columns(view, target, features)
-    (at,) = view.places_of(target)
-    return view.names[:at] + view.names[at + 1 :], view.names[at]
-
-
-def _refuse_repeats(targets: tuple[str, ...], features: Sequence[str]) -> None:
-    seen: set[str] = set()
-    for name in (*targets, *features):
-        if name in seen:
-            raise ValueError(f"{quoted(name)} is there twice among the target and the features; give it once")
-        seen.add(name)

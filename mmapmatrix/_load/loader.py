@@ -1,4 +1,4 @@
-"""The passes over a loader: which one its position follows, and ending those that are left unfinished."""
+"""What a loader does in any framework: epochs, steps, saved states, and gathering batches ahead on threads."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ from mmapmatrix._base import (
     either,
     machine,
     ordered_map,
+    threads_for,
     warn,
 )
 from mmapmatrix._base.buffers import Recycler
@@ -48,84 +49,19 @@ from mmapmatrix._load.state import (
     save_state,
 )
 from mmapmatrix._load.weighted import ItemWeights, WeightedOrder, measure_weights
+from mmapmatrix._saving import Pickled
 
 
-class PassCounter:
-    """A base class, because its attributes are those of the loaders in users' pickles."""
-
-    _position: Position
-    _pass: Pass | None
-    _has_told_of_passes = False
-
-    def _counted(self, batches: Iterator[Any], current: Pass) -> Iterator[Any]:
-        """The loader follows the pass that last handed over a batch, unless that was a peek inside another."""
-        open_passes = self._open_passes
-        open_passes[id(current)] = current
-        if id(self._pass) not in open_passes:
-            self._position, self._pass = current.start, current
-        try:
-            for batch in batches:
-                current.handed_over += 1
-                if self._pass is not current and not current.is_peek and id(current) in open_passes:
-                    self._position, self._pass = current.start, current
-                yield batch
-            if id(current) in open_passes:
-                self._position, self._pass = Position(current.start.epoch + 1), None
-        finally:
-            open_passes.pop(id(current), None)
-
-    @cached_property
-    def _open_passes(self) -> dict[int, Pass]:
-        """By their ids: those that began since the position was last set, and can still go on."""
-        return {}
-
-    def _forget_passes(self) -> None:
-        self._pass = None
-        self._open_passes.clear()
-
-    def _warn_of_other_passes(self) -> None:
-        """A loop that waits for an inner one looks just like an iterator that was left lying."""
-        others = [other for other in list(self._open_passes.values()) if other is not self._pass]
-        if not self._has_told_of_passes and any(1 < other.handed_over < other.steps for other in others):
-            self._has_told_of_passes = True
-            warn(
-                WarningKind.NESTED_PASS,
-                "this state is that of the latest pass, but an earlier pass over the same Loader is unfinished; "
-                "if that is the one to resume, give the inner loop a Loader of its own",
-            )
-
-    @property
-    def _next_start(self) -> Position:
-        return Position(self._position.epoch + 1) if self._pass and not self._pass.is_peek else self._position
-
-
-_unfinished: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
-
-
-def closed_at_exit(batches: Generator[Any, None, None]) -> Iterator[Any]:
-    _unfinished.add(batches)
-    return batches
-
-
-@atexit.register
-def _stop_threads() -> None:
-    """A thread that comes back from native code while Python shuts down would abort the process."""
-    for batches in list(_unfinished):
-        with contextlib.suppress(ValueError):  # another thread is running it
-            batches.close()
-
-
-# ---- What a loader does in any framework: epochs, steps and saved states.
-
-_OF_THIS_PROCESS = ("_pager", "_recycler", "_tiling", "_shared_ranks", "_open_passes", "_has_told_of_passes")
-
-
-class EpochLoader(PassCounter, ABC):
-    """A subclass says what its rank is, and may change the batches. The attributes are in users' pickles."""
+class EpochLoader(Pickled, ABC):
+    """A loader in any framework. A subclass says what its rank is, and may change the batches."""
 
     _dataset_class: ClassVar[type[RowDataset]]
     _shared_ranks: tuple[int, int] | None = None
     _weights: ItemWeights | None = None
+    _position: Position
+    _pass: Pass | None
+    """The pass that the position follows."""
+    _has_warned_of_passes = False
 
     def __init__(
         self,
@@ -234,9 +170,6 @@ class EpochLoader(PassCounter, ABC):
     def __iter__(self) -> Iterator[Any]:
         return closed_at_exit(self._serve())
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name not in _OF_THIS_PROCESS}
-
     def _serve(self) -> Generator[Any, None, None]:
         # None of this runs before the first batch is asked for: Lightning calls `iter` before `set_epoch`.
         start = self._next_start.continued_as(self._stage)
@@ -302,11 +235,11 @@ class EpochLoader(PassCounter, ABC):
             if self._shuffle == "full":
                 text = 'shuffle="full" decodes a whole chunk for nearly every row here; use shuffle=True'
                 warn(WarningKind.POOR_SHUFFLE, text)
-            elif self._shuffle and pager.chunk_bytes > config.COARSE_CHUNK_BYTES:
+            elif self._shuffle and pager.chunk_bytes > config().coarse_chunk_bytes:
                 warn(
                     WarningKind.POOR_SHUFFLE,
                     f"this matrix is decoded in pieces of up to {byte_size(pager.chunk_bytes)}, and a shuffle mixes "
-                    f"only {byte_size(config.WINDOW_BYTES)} of them at a time; convert it for a better shuffle",
+                    f"only {byte_size(config().window_bytes)} of them at a time; convert it for a better shuffle",
                 )
         return pager
 
@@ -324,6 +257,49 @@ class EpochLoader(PassCounter, ABC):
         """That of the dataset's items, which are rows or sequences."""
         sequences, of_rows = self.dataset._sequences, self._pager.tiling
         return of_rows if sequences is None else sequences.tiling(of_rows)
+
+    # ---- Passes: which one the position follows, where several are open at once
+
+    def _counted(self, batches: Iterator[Any], current: Pass) -> Iterator[Any]:
+        """The loader follows the pass that last handed over a batch, unless that was a peek inside another."""
+        open_passes = self._open_passes
+        open_passes[id(current)] = current
+        if id(self._pass) not in open_passes:
+            self._position, self._pass = current.start, current
+        try:
+            for batch in batches:
+                current.handed_over += 1
+                if self._pass is not current and not current.is_peek and id(current) in open_passes:
+                    self._position, self._pass = current.start, current
+                yield batch
+            if id(current) in open_passes:
+                self._position, self._pass = Position(current.start.epoch + 1), None
+        finally:
+            open_passes.pop(id(current), None)
+
+    @cached_property
+    def _open_passes(self) -> dict[int, Pass]:
+        """By their ids: those that began since the position was last set, and can still go on."""
+        return {}
+
+    def _forget_passes(self) -> None:
+        self._pass = None
+        self._open_passes.clear()
+
+    def _warn_of_other_passes(self) -> None:
+        """A loop that waits for an inner one looks just like an iterator that was left lying."""
+        others = [other for other in list(self._open_passes.values()) if other is not self._pass]
+        if not self._has_warned_of_passes and any(1 < other.handed_over < other.steps for other in others):
+            self._has_warned_of_passes = True
+            warn(
+                WarningKind.NESTED_PASS,
+                "this state is that of the latest pass, but an earlier pass over the same Loader is unfinished; "
+                "if that is the one to resume, give the inner loop a Loader of its own",
+            )
+
+    @property
+    def _next_start(self) -> Position:
+        return Position(self._position.epoch + 1) if self._pass and not self._pass.is_peek else self._position
 
 
 class _Epochs:
@@ -352,6 +328,8 @@ class _BatchPositions:
 Cut = Callable[[Indices, list[Array], Sequence[int]], Iterator[Any]]
 """Makes batches of a slab, from its positions, its arrays and the edges of its batches."""
 
+_SLAB_FACTOR = 4  # a long pass from the page cache gets slabs of up to so many times the usual size
+
 _LEAST_LARGE_SLABS = 32  # in a pass, so that their first faults and the threads' uneven ends stay cheap
 
 
@@ -360,9 +338,9 @@ def _slab_steps(batch_bytes: int, steps: int, can_be_large: bool) -> int:
 
     Slabs are large only in the memory that the windows' buffers would otherwise take.
     """
-    usual = config.SLAB_BYTES // batch_bytes
-    large = min(config.SLAB_FACTOR * config.SLAB_BYTES // batch_bytes, steps // _LEAST_LARGE_SLABS)
-    return min(max(usual, large if can_be_large else 0, 1), config.MOST_SLAB_BATCHES)
+    usual = config().slab_bytes // batch_bytes
+    large = min(_SLAB_FACTOR * config().slab_bytes // batch_bytes, steps // _LEAST_LARGE_SLABS)
+    return min(max(usual, large if can_be_large else 0, 1), config().most_slab_batches)
 
 
 def prefetch_batches(
@@ -393,11 +371,11 @@ def prefetch_batches(
             with queue.borrow(place, place + len(positions) - done) as (held, rows):
                 part = slice(done, done + rows)
                 held.window.fill(place - held.start, positions[part])
-                encoder.fill(positions[part], [array[part] for array in arrays], held.table)
+                encoder.gather(positions[part], [array[part] for array in arrays], held.table)
             done = part.stop
         return cut(positions, arrays, edges)
 
-    gathered = ordered_map(gather_slab, slabs, min(cores, config.MOST_GATHER_THREADS, max(len(slabs), 1)))
+    gathered = ordered_map(gather_slab, slabs, threads_for(len(slabs), slab_steps * batch_bytes, cores))
     queue = WindowQueue(pager, order.windows(schedule.ahead_of(first_step, rank)), cores, schedule.world_size)
     keeps_slabs = False
     try:
@@ -405,7 +383,7 @@ def prefetch_batches(
             yield from batches
         # The first touch of a buffer can take as long as filling it twenty times, so the next epoch gets these.
         keeps_slabs = (
-            pager.is_all_mapped and not first_step and batch_bytes <= config.SLAB_FACTOR * config.SLAB_BYTES
+            pager.is_all_mapped and not first_step and batch_bytes <= _SLAB_FACTOR * config().slab_bytes
         )
     finally:
         queue.stop()  # first, to wake the threads that wait for a window
@@ -424,3 +402,21 @@ def checked_rank(rank: int, world_size: int) -> tuple[int, int]:
             f"rank runs from 0 to {world_size - 1} for world_size={world_size}, so cannot be {rank}"
         )
     return rank, world_size
+
+
+# ---- Passes that are left unfinished
+
+_unfinished: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
+
+
+def closed_at_exit(batches: Generator[Any, None, None]) -> Iterator[Any]:
+    _unfinished.add(batches)
+    return batches
+
+
+@atexit.register
+def _stop_threads() -> None:
+    """A thread that comes back from native code while Python shuts down would abort the process."""
+    for batches in list(_unfinished):
+        with contextlib.suppress(ValueError):  # another thread is running it
+            batches.close()

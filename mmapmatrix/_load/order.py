@@ -23,7 +23,6 @@ from mmapmatrix._base.permutations import derive_key, digest_of, permuted
 from mmapmatrix._base.ranges import Runs, equal_share
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import Permutation
-from mmapmatrix._pickles import Portable
 
 
 def past_chunks(cuts: Indices, chunks: Indices) -> Indices:
@@ -50,9 +49,9 @@ class Tiling:
 
         `chunk_bytes` is the size of the largest chunk."""
         # However far apart rows are, one costs no more to read than its own block.
-        position_bytes = min(row_bytes * spread, Fraction(max(config.BLOCK_BYTES, chunk_bytes, row_bytes)))
-        block_rows = max(config.BLOCK_BYTES // position_bytes, 1)
-        return cls(rows, block_rows, max(config.WINDOW_BYTES // position_bytes, 1), chunks)
+        position_bytes = min(row_bytes * spread, Fraction(max(config().block_bytes, chunk_bytes, row_bytes)))
+        block_rows = max(config().block_bytes // position_bytes, 1)
+        return cls(rows, block_rows, max(config().window_bytes // position_bytes, 1), chunks)
 
     @cached_property
     def edges(self) -> Indices:
@@ -253,8 +252,14 @@ class UnevenBlocks(ShuffledBlocks):
 # ---- Sequences of consecutive rows as the items of an epoch. An order shuffles their numbers as it would rows.
 
 
+# Saved loader states rest on these three.
+_WINDOW_FILL = 0.875  # on average, since windows of sequences vary in size
+_BLOCK_OVERLAPS = 4  # a block of sequences has so many times the rows that it shares with the next
+_LEAST_BLOCKS_OF_SEQUENCES = 64  # in a window, even if more rows are then read twice
+
+
 @dataclass(frozen=True, eq=False)
-class Sequences(Portable):
+class Sequences:
     """Numbered along the rows. It keeps two numbers for each group that has any."""
 
     length: int
@@ -304,13 +309,13 @@ class Sequences(Portable):
         overlap, wanted_rows = max(self.span - self.stride, 0), of_rows.block_rows
         if overlap:
             overlap += int(np.diff(of_rows.chunks).max(initial=0))
-            most_rows = max(of_rows.window_rows // config.LEAST_BLOCKS_OF_SEQUENCES, overlap // 4)
-            wanted_rows = max(wanted_rows, min(config.BLOCK_OVERLAPS * overlap, most_rows))
+            most_rows = max(of_rows.window_rows // _LEAST_BLOCKS_OF_SEQUENCES, overlap // 4)
+            wanted_rows = max(wanted_rows, min(_BLOCK_OVERLAPS * overlap, most_rows))
         block = max(math.floor(wanted_rows / rows_each), 1)
         window = count
         if of_rows.rows > of_rows.window_rows:
             block_rows = max((block - 1) * rows_each + self.span, Fraction(of_rows.block_rows))
-            window = max(math.floor(of_rows.window_rows * config.WINDOW_FILL * block / block_rows), 1)
+            window = max(math.floor(of_rows.window_rows * _WINDOW_FILL * block / block_rows), 1)
         chunks = self._count_before(of_rows.chunks)
         return Tiling(count, block, window, chunks[chunks[:, 0] < chunks[:, 1]])
 

@@ -14,11 +14,11 @@ import numpy as np
 
 from mmapmatrix._base import Bytes, Indices, Stopped, cached_property, config, machine, ordered_map, system
 from mmapmatrix._base.ranges import Runs
+from mmapmatrix._base.threads import start_task
 from mmapmatrix._load.direct_reads import DirectReader
 from mmapmatrix._load.order import Tiling, Window, past_chunks
 from mmapmatrix._native.kernels import RowTable
-from mmapmatrix._store.row_tables import Ranges, are_cached, ranges_within, rows_in
-from mmapmatrix._view.join_store import base_of
+from mmapmatrix._store.gather import Ranges, are_cached, ranges_within, rows_in
 from mmapmatrix._view.reduce import can_stay_mapped
 from mmapmatrix._view.view import View
 
@@ -42,7 +42,7 @@ class Pager:
     """Knows which stored rows lie under the windows of one view. Nothing here changes the order."""
 
     def __init__(self, view: View) -> None:
-        view = base_of(view)
+        view = view.base
         view.store.require_whole()
         self._store, self._rows = view.store, view.rows
         self._spread, self._chunks = self._rows.spread, self._store.chunks
@@ -63,7 +63,7 @@ class Pager:
         # In doubt, all the ranks count as being here: too many buffers would get one of them killed.
         free, buffers = (
             machine.free_memory(),
-            MOST_WINDOWS * config.WINDOW_BYTES * machine.local_ranks(world_size),
+            MOST_WINDOWS * config().window_bytes * machine.local_ranks(world_size),
         )
         rows, row_bytes = self._store.shape[0], self._store.row_bytes
         spanned = rows if self._spread is None else len(self._rows) * self._spread
@@ -143,7 +143,7 @@ class Pager:
         ranges = np.column_stack([self._rows.take(firsts), self._rows.take(lasts) + 1])
         spanned = _count(ranges)
         is_tight = (
-            spanned == _count(positions) or spanned * self._store.row_bytes <= 1.05 * config.WINDOW_BYTES
+            spanned == _count(positions) or spanned * self._store.row_bytes <= 1.05 * config().window_bytes
         )
         return ranges if is_tight else None
 
@@ -154,7 +154,7 @@ class Pager:
 
     def _pieces(self, ranges: Ranges) -> list[Ranges]:
         """`ranges` in parts for threads to decode, with no chunk in two of them."""
-        step = max(config.DECODE_BYTES // self._store.row_bytes, 1)
+        step = max(config().decode_bytes // self._store.row_bytes, 1)
         cuts = past_chunks(_every(step, ranges)[1:], self._chunks)
         edges = [0, *cuts.tolist(), self._store.shape[0]]
         pieces = (ranges_within(ranges, edges[at], edges[at + 1]) for at in range(len(edges) - 1))
@@ -200,8 +200,7 @@ class WindowQueue:
         self._error: BaseException | None = None
         self._is_stopped = False
         self._process = os.getpid()
-        self._thread = threading.Thread(target=self._run, name="mmapmatrix-windows", daemon=True)
-        self._thread.start()
+        self._fetcher = start_task(self._run)
 
     @contextmanager
     def borrow(self, start: int, stop: int) -> Iterator[tuple[HeldWindow, int]]:
@@ -229,8 +228,7 @@ class WindowQueue:
                     self._reader.stop()
                 self._changed.notify_all()
                 self._changed.wait_for(lambda: self._borrowers <= {threading.get_ident()})
-            if self._thread is not threading.current_thread():  # a collection can stop us from any thread
-                self._thread.join()
+            self._fetcher.wait()
         self._set_read_ahead(self._held, True)
         # A traceback may keep this queue for long, and our own error's does until the next full collection.
         self._error = self._reader = None

@@ -9,19 +9,16 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._load.order import Schedule, Shuffle, Tiling
-from mmapmatrix._pickles import Portable
-from mmapmatrix._store.metadata import checksum
-from mmapmatrix._store.store import Store
-from mmapmatrix._view.join_store import JoinStore, MemoryStore, with_sides
 from mmapmatrix._view.view import View
 
+STATE_VERSION = 2
 _ADDITIONS = ("sequences", "weights")
-"""Keys of `data` that make a state version 2. Without them it stays one that earlier releases read."""
+"""The keys of `data` that only some loaders have."""
 _SAMPLED_ROWS = 16
 
 
 @dataclass(frozen=True)
-class Stage(Portable):
+class Stage:
     """Steps taken with one world size and batch size."""
 
     world_size: int
@@ -31,7 +28,7 @@ class Stage(Portable):
 
 
 @dataclass(frozen=True)
-class Position(Portable):
+class Position:
     """A point in an epoch. Each stage shared out what the ones before it had left."""
 
     epoch: int
@@ -59,7 +56,7 @@ class Position(Portable):
 
 
 @dataclass
-class Pass(Portable):
+class Pass:
     """One run through a loader."""
 
     start: Position
@@ -77,11 +74,13 @@ def describe_data(view: View, tiling: Tiling) -> dict[str, Any]:
     store.require_whole()
     count = store.shape[0]
     sample = store.take(np.arange(_SAMPLED_ROWS if count else 0) * (count - 1) // (_SAMPLED_ROWS - 1))
-    views = list(with_sides(view))  # a join has no checksums, and hides which rows were selected before it
+    views = list(
+        view.with_sides()
+    )  # a wrapper has no checksums, and hides which rows were selected before it
     stores = [each.store for each in views]
     selection = " ".join(each.rows.fingerprint() for each in views)
-    held = "".join(map(_held_in_memory, stores))
-    checksums = [each.metadata.checksums for each in stores if not isinstance(each, JoinStore | MemoryStore)]
+    held = "".join(f" {each.held_checksum}" for each in stores if each.held_checksum is not None)
+    checksums = [each.metadata.checksums for each in stores if each.files and not each.sides]
     known = [each.tobytes() for each in checksums if each is not None]
     return {
         "rows": tiling.rows,
@@ -92,12 +91,6 @@ def describe_data(view: View, tiling: Tiling) -> dict[str, Any]:
     }
 
 
-def _held_in_memory(store: Store) -> str:
-    if isinstance(store, JoinStore) and store.matches is not None:
-        return f" {checksum(store.matches)}"
-    return f" {checksum(store.values)}" if isinstance(store, MemoryStore) else ""
-
-
 def describe_additions(**things: Any) -> dict[str, str]:
     """What else the order rests on. Each thing is None, or has a fingerprint."""
     return {
@@ -105,13 +98,9 @@ def describe_additions(**things: Any) -> dict[str, str]:
     }
 
 
-def _version_for(data: Any) -> int:
-    return 2 if isinstance(data, Mapping) and data.keys() & _ADDITIONS else 1
-
-
 def save_state(position: Position, seed: int, shuffle: Shuffle, data: Mapping[str, Any]) -> dict[str, Any]:
     return {
-        "version": _version_for(data),
+        "version": STATE_VERSION,
         "data": dict(data),
         "shuffle": shuffle,
         "seed": seed,
@@ -124,7 +113,7 @@ def load_state(state: Mapping[str, Any], shuffle: Shuffle, data: Mapping[str, An
     """The position and the seed, once the state is known to be for this order of these rows."""
     if not isinstance(state, Mapping) or "version" not in state:
         raise ValueError("this is not the state_dict of a Loader")
-    if state["version"] != _version_for(state.get("data")):
+    if state["version"] not in (1, STATE_VERSION):  # version 1 had none of the additions
         raise ValueError(f"this loader state has version {state['version']!r}; upgrade mmapmatrix to use it")
     try:
         position = Position(state["epoch"], tuple(Stage(**stage) for stage in state["stages"]))

@@ -23,6 +23,7 @@ from mmapmatrix._load.loader import EpochLoader, checked_rank
 from mmapmatrix._load.order import Shuffle, bucket_batches, rank_rows
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._saving import Pickled
 from mmapmatrix._store.rows import is_scalar
 
 
@@ -213,7 +214,7 @@ class Loader(EpochLoader):
 # ---- `BucketSampler`.
 
 
-class BucketSampler(Sampler[list[int]]):
+class BucketSampler(Pickled, Sampler[list[int]]):
     """A `batch_sampler` for a stock `DataLoader`: rows of similar length, in random order, each once.
 
     Each pass is the next epoch, unless `set_epoch` says otherwise. It keeps 8 bytes a row.

@@ -15,7 +15,17 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, Indices, Stopped, cached_property, config, ordered_map, quoted
+from mmapmatrix._base import (
+    Array,
+    Floats,
+    Indices,
+    Stopped,
+    cached_property,
+    config,
+    ordered_map,
+    quoted,
+    threads_for,
+)
 from mmapmatrix._base.permutations import derive_key, digest_of, keyed
 from mmapmatrix._base.ranges import Runs
 from mmapmatrix._load.dataset import RowDataset
@@ -35,10 +45,11 @@ from mmapmatrix._load.order import (
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable
-from mmapmatrix._pickles import Portable
 from mmapmatrix._store.store import scan_rows
 from mmapmatrix._view.reduce import scan, shown_if_long
 from mmapmatrix._view.view import View
+
+_PIECE_BLOCKS = 2  # one read of a block serves at most the draws of so many average blocks; states rest on it
 
 _LONGEST_LIST = 32  # shorter lists would need more padding, which spoils the evenness
 
@@ -80,7 +91,7 @@ class WeightedOrder(Order):
             return FullShuffle(tiling, *settings)
         # A heavy block's draws go in several pieces, to different windows. Each piece costs a block's read.
         counts, blocks = np.diff(self._draw_edges), len(self.weights.sums)
-        pieces = -(-counts // (config.PIECE_BLOCKS * -(-tiling.rows // blocks)))
+        pieces = -(-counts // (_PIECE_BLOCKS * -(-tiling.rows // blocks)))
         of_block = np.repeat(np.arange(blocks), pieces)
         within = Runs(np.zeros_like(pieces), pieces).positions()
         edges = self._draw_edges[of_block] + counts[of_block] * within // pieces[of_block]
@@ -149,7 +160,7 @@ class _DrawnWindow(WindowOver):
         places = np.append(0, np.cumsum(draws.lengths))
         is_small = (blocks.firsts + blocks.lengths).max() <= np.iinfo(np.int32).max
         self._drawn = np.empty(places[-1], np.int32 if is_small else np.int64)
-        steps = np.cumsum(np.maximum(blocks.lengths, draws.lengths)) // config.WEIGHTS_AT_A_TIME
+        steps = np.cumsum(np.maximum(blocks.lengths, draws.lengths)) // config().weights_at_a_time
 
         def draw(part: tuple[int, int]) -> None:
             start, stop = part
@@ -163,8 +174,7 @@ class _DrawnWindow(WindowOver):
             self._drawn[places[start] : places[stop]] = drawn
 
         cuts = [0, *(np.flatnonzero(np.diff(steps)) + 1).tolist(), len(steps)]
-        threads = min(threads, len(cuts) - 1, config.MOST_GATHER_THREADS)
-        list(ordered_map(draw, itertools.pairwise(cuts), threads))
+        list(ordered_map(draw, itertools.pairwise(cuts), threads_for(len(cuts) - 1, cores=threads)))
 
     def fill(self, start: int, positions: Indices) -> None:
         self.inner.fill(start, positions)
@@ -173,11 +183,13 @@ class _DrawnWindow(WindowOver):
 
 # ---- The weights of `Loader(weights=...)`: each block's sum, found by a scan, and the way to each item's own.
 
+_MOST_BALANCED_CLASSES = 1_000_000
+
 _FEW_CLASSES = 16  # whose counts in every block are kept meanwhile, which saves a second scan
 
 
 @dataclass(frozen=True, eq=False)
-class ItemWeights(Portable):
+class ItemWeights:
     """An item weighs its value in the one column of `view`, or else what its value's class does."""
 
     view: View
@@ -197,15 +209,11 @@ class ItemWeights(Portable):
         return self.class_weights[_places_among(self.classes, values)]
 
     def for_order(self) -> BlockWeights:
-        view = self.view
-        categories = {name: list(texts) for name, texts in view.categories.items()}
-        encoder = Encoder(
-            view, Spec(list(view.names), None, "float64", "float64", categories, None, None, None)
-        )
+        encoder = Encoder(self.view, Spec(self.view.names, categories=self.view.categories))
 
         def read(items: Indices, table: RowTable | None) -> Floats:
             values = encoder.allocate(len(items))
-            encoder.fill(self.rows_of(items), values, table)
+            encoder.gather(self.rows_of(items), values, table)
             return self.weights_of(values[0][:, 0])
 
         return BlockWeights(self.sums, read)
@@ -261,10 +269,8 @@ def _balanced(weights: ItemWeights, tiling: Tiling) -> ItemWeights:
         places = _places_among(found, run.values)
         classes, merged = np.unique(np.append(classes, found), return_inverse=True)
         counts = np.bincount(merged, np.append(counts, np.bincount(places)))
-        if len(classes) > config.MOST_BALANCED_CLASSES:
-            raise _not_classes(
-                weights.view.names[0], f"over {config.MOST_BALANCED_CLASSES:,} different values"
-            )
+        if len(classes) > _MOST_BALANCED_CLASSES:
+            raise _not_classes(weights.view.names[0], f"over {_MOST_BALANCED_CLASSES:,} different values")
         if len(classes) <= _FEW_CLASSES:
             table = np.bincount(run.blocks * len(found) + places, minlength=(run.blocks[-1] + 1) * len(found))
             tables.append((found, table.reshape(-1, len(found)).astype(np.min_scalar_type(table.max()))))
@@ -314,7 +320,7 @@ class _Run:
 def _scan_blocks(weights: ItemWeights, tiling: Tiling) -> Iterator[_Run]:
     view, edges = weights.view, tiling.edges
     starts = weights.rows_of(edges[:-1])
-    step = min(scan_rows(view.store), config.WEIGHTS_AT_A_TIME)
+    step = min(scan_rows(view.store), config().weights_at_a_time)
     cuts = np.append(np.flatnonzero(np.diff(starts // step, prepend=-1)), len(starts))
     row_edges = [0, *starts[cuts[1:-1]].tolist(), len(view)]
     runs = scan(

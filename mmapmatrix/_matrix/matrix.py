@@ -1,27 +1,29 @@
-"""The methods of `Matrix` that NumPy's arrays have too."""
+"""`Matrix`: the public face of a view. Each method documents a call, and hands it to `_view/` or `_inspect/`.
+
+Methods import what they need when they are called, which keeps `import mmapmatrix` quick.
+"""
 
 from __future__ import annotations
 
 import operator
-from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from mmapmatrix._base import Array, DType, Indices, at_least, cached_property, printable, require_memory
-from mmapmatrix._base.checks import boolean, count_from, require_order, whole_number
-from mmapmatrix._pickles import pickled_as
+from mmapmatrix._base.checks import boolean, require_order, whole_number
+from mmapmatrix._saving import Pickled, pickled_state, saved_fields
 from mmapmatrix._store.rows import RowMap, RowRange, has_names, is_scalar, listed_if_set
 from mmapmatrix._store.store import Store, read_array, scan_rows
 from mmapmatrix._table.moments import Stats
 from mmapmatrix._view.comparing import CodedColumn, compare
 from mmapmatrix._view.index import Index, Locator, require_index, rows_by_label
 from mmapmatrix._view.reduce import moments_of
-from mmapmatrix._view.splits import shard_rows, shares_of, split_rows
+from mmapmatrix._view.splits import Folding
 from mmapmatrix._view.view import View, row_numbers
 
 if TYPE_CHECKING:
@@ -30,17 +32,328 @@ if TYPE_CHECKING:
 
     from mmapmatrix._inspect.preview import Preview
     from mmapmatrix._inspect.profile.report import Profile
-    from mmapmatrix._view.splits import Folding
 
 Axis = int | tuple[int, ...] | None
+Groups = str | int | Sequence[str | int]
 
 
-class ArrayMethods:
-    """Each is one scan on every core, or none where the stored statistics have the answer. NaN spreads."""
+class Matrix:
+    """A two-dimensional table of numbers on disk. Immutable and thread-safe; get one from `open` or `convert`.
+
+    `m[rows]`, `m[rows, columns]` and `m["name"]` give NumPy arrays. Two arrays pick rows × columns,
+    as `DataFrame.iloc` does. It pickles as its files' names and identities, never as its data.
+    The examples here read the file that the example of `convert` writes.
+
+    >>> m = mm.open("homes.npy")
+    >>> m[0]
+    array([  2.,  50.,   0., 300.], dtype=float32)
+    >>> m[:2, ["area", "price"]]
+    array([[ 50., 300.],
+           [ 80., 400.]], dtype=float32)
+    """
+
+    _fold: tuple[Folding, int, bool] | None = None
+    """For a side of a fold: the folds, its number among them, and whether this side validates."""
+
+    def __init__(self, store: Store, rows: RowMap | None = None, columns: RowMap | None = None) -> None:
+        view = View(store, rows, columns)
+        self._open_view: View | None = view
+        self._shape, self._dtype = view.shape, view.dtype
 
     @property
-    @abstractmethod
-    def _view(self) -> View: ...
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
+        return self._shape
+
+    @property
+    def dtype(self) -> DType:
+        """That of every column."""
+        return self._dtype
+
+    @property
+    def ndim(self) -> int:
+        """Always 2."""
+        return 2
+
+    @property
+    def size(self) -> int:
+        """How many values there are."""
+        return self._shape[0] * self._shape[1]
+
+    @property
+    def nbytes(self) -> int:
+        """What the values would take in memory."""
+        return self.size * self._dtype.itemsize
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The column names: "0", "1", ... where the file has none."""
+        return self._names
+
+    @property
+    def index(self) -> Index | None:
+        """The row labels, if there are any."""
+        return self._view.index
+
+    @property
+    def categories(self) -> Mapping[str, tuple[str, ...]]:
+        """For each categorical column, the text that its codes 0, 1, ... stand for."""
+        return MappingProxyType(self._view.categories)
+
+    def __len__(self) -> int:
+        return self._shape[0]
+
+    # ---- Reading rows
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, tuple) or (len(key) > 2 and all(isinstance(item, str) for item in key)):
+            key = (slice(None), key) if has_names(key) else (key, slice(None))
+        if len(key) > 2:
+            raise IndexError(f"a matrix has 2 dimensions, but {len(key)} were indexed")
+        rows, columns = (*key, slice(None), slice(None))[:2]
+        picked = self._view.select(rows, columns)
+        cells = picked.read()
+        if picked.shape[1] == 1 and (is_scalar(columns) or has_names(columns)) and picked.categories:
+            cells = CodedColumn.of(cells, *picked.categories.values())
+        return cells[0 if is_scalar(rows) else slice(None), 0 if is_scalar(columns) else slice(None)]
+
+    @property
+    def loc(self) -> Locator:
+        """Rows by label: `m.loc["the"]`, `m.loc[["the", "of"], columns]`, or a whole month: `m.loc["2024-02"]`."""
+        return Locator(self)
+
+    def __iter__(self) -> Iterator[Array]:
+        for batch in self.batches(scan_rows(self._view.store)):
+            yield from batch
+
+    def batches(self, size: int) -> Iterator[Array]:
+        """Arrays of consecutive rows, in order.
+
+        Args:
+            size: The rows of each. The last may have fewer.
+
+        >>> [batch.shape for batch in mm.open("homes.npy").batches(3)]
+        [(3, 4), (1, 4)]
+        """
+        size = at_least(1, size, "size")
+        return (self[start : start + size] for start in range(0, len(self), size))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        view = self._view
+        is_strided = isinstance(view.rows, RowRange) and isinstance(view.columns, RowRange)
+        is_view = is_strided and view.store.array is not None and view.store.array.dtype == view.dtype
+        if copy is False and not (is_view and (dtype is None or dtype == view.dtype)):
+            raise ValueError("this matrix cannot be had as an array without a copy")
+        return read_array(view.store, view.rows, view.columns, np.dtype(dtype or view.dtype), bool(copy))
+
+    def to_numpy(self, dtype: DTypeLike | None = None, copy: bool = True) -> Array:
+        """All the values as an array in memory, with categories as their codes. Too many are a MemoryError.
+
+        Args:
+            dtype: By default the matrix's. A value that it cannot hold is an error.
+            copy: False allows a read-only view of the file, as `numpy.asarray` gives, which takes no memory.
+
+        >>> mm.open("homes.npy").to_numpy("int32")[0].tolist()
+        [2, 50, 0, 300]
+        """
+        from mmapmatrix._view.export import to_numpy
+
+        is_as_stored = not boolean(copy, "copy") and (dtype is None or np.dtype(dtype) == self.dtype)
+        return self._view.read() if is_as_stored else to_numpy(self._view, dtype)
+
+    def to_pandas(self) -> DataFrame:
+        """All the rows as a DataFrame, with the names, labels and categories. Too many are a MemoryError.
+
+        >>> mm.open("homes.npy").to_pandas().loc["b", "city"]
+        'Lima'
+        """
+        from mmapmatrix._view.export import to_pandas
+
+        return to_pandas(self._view)
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        """The rows for DuckDB, polars or pyarrow, read as they ask for them."""
+        from mmapmatrix._view.export import arrow_reader
+
+        return arrow_reader(self._view).__arrow_c_stream__(requested_schema)
+
+    def row_numbers(self) -> Indices:
+        """Where this view's rows are in the matrix that was opened.
+
+        >>> mm.open("homes.npy").filter({"city": "Lima"}).row_numbers().tolist()
+        [1, 3]
+        """
+        require_memory(8 * len(self), f"the numbers of {len(self):,} rows", "go through m.shards(size=...)")
+        return row_numbers(self._view)
+
+    # ---- Views
+
+    def select(
+        self, rows: Any = None, columns: Any = None, *, labels: Any = None, exclude: Any = None
+    ) -> Matrix:
+        """A view of some rows and columns. No value is read.
+
+        Args:
+            rows: A slice, positions or a mask. By default all.
+            columns: The same, or names.
+            labels: In place of `rows`: the rows that `loc` gives for these labels. An absent one is a KeyError.
+            exclude: Columns to leave out.
+
+        >>> m = mm.open("homes.npy")
+        >>> m.select(m["area"] > 60, ["rooms", "price"]).shape
+        (2, 2)
+        >>> m.select(labels=["d", "a"], exclude=["city", "area"])[:].tolist()
+        [[1.0, 150.0], [2.0, 300.0]]
+        """
+        view = self._view
+        if labels is not None:
+            if rows is not None:
+                raise TypeError("give rows or labels, not both")
+            require_order(labels, "labels")
+            rows = rows_by_label(require_index(view.index), labels)
+        if exclude is not None:
+            kept = view.places_of(... if columns is None else columns)
+            columns = kept[~np.isin(kept, view.places_of(listed_if_set(exclude)))]
+        return matrix_of(view.select(*(... if key is None else key for key in (rows, columns))))
+
+    def filter(self, condition: Mapping[Any, Any] | Callable[[Any], Any]) -> Matrix:
+        """A view of the rows that meet a condition, in their order. It takes one scan, and a bit a row.
+
+        Args:
+            condition: A dict from columns, or the name of the labels, to a value, a list of values or a
+                half-open `slice`. Categories go by their text, and None or NaN finds what is missing.
+                Or else a function from a batch, which is indexed by column name, to a mask.
+
+        >>> m = mm.open("homes.npy")
+        >>> list(m.filter({"city": "Lima", "area": slice(50, None)}).index)
+        ['b']
+        >>> len(m.filter(lambda batch: batch["price"] / batch["area"] > 5.5))
+        2
+        """
+        from mmapmatrix._view.filter import filtered
+
+        return matrix_of(filtered(self._view, condition))
+
+    def join(self, other: Any, *, on: str | int | None = None, how: str = "exact") -> Matrix:
+        """A view with the columns of both, in this matrix's row order and the dtype that holds both.
+
+        Args:
+            other: A `Matrix`, a DataFrame or a Series. Its labels, each there once, are matched with ours.
+                Where neither side has labels, rows are matched by position.
+            on: A column of ours to match its labels with, in place of our labels.
+            how: What becomes of a row of ours with no match: "exact" makes it an error, "inner" drops it,
+                and "left" gives it NaN.
+
+        >>> import pandas as pd
+        >>> tax = pd.Series({"Lima": 18, "Oslo": 25}, name="tax")
+        >>> mm.open("homes.npy").join(tax, on="city")["tax"].tolist()
+        [25.0, 18.0, 25.0, 18.0]
+        """
+        from mmapmatrix._view.join import joined
+
+        return matrix_of(joined(self._view, other._view if isinstance(other, Matrix) else other, on, how))
+
+    def split(
+        self, *fractions: float, seed: int = 0, random: bool = True, groups: Groups | None = None
+    ) -> tuple[Matrix, ...]:
+        """Views that have each row once between them. The rows keep their order within each.
+
+        Args:
+            fractions: The share of the rows for each view. They add up to 1.
+            seed: The same seed gives the same views, in every release.
+            random: False cuts by position instead, as for a time series, or along the sorted groups.
+            groups: A column, the name of the row labels, or a list of them. Rows that agree in them go to
+                one view, so the shares are as near as whole groups allow.
+
+        >>> train, valid = mm.open("homes.npy").split(0.75, 0.25)
+        >>> len(train), len(valid)
+        (3, 1)
+        >>> [list(part.index) for part in mm.open("homes.npy").split(0.5, 0.5, groups="city", random=False)]
+        [['a', 'c'], ['b', 'd']]
+        """
+        from mmapmatrix._view.groups import group_columns
+        from mmapmatrix._view.splits import share_groups, shares_of, split_rows
+
+        view, random = self._view, boolean(random, "random")
+        seed = whole_number(seed, "seed") if random else 0
+        if groups is None:
+            views = [view.with_rows(rows) for rows in split_rows(view.rows, fractions, seed, random)]
+        else:
+            names = group_columns(view, groups)
+            parts = share_groups(view, names, shares_of(fractions), seed if random else None)
+            views = [parts.view_of_parts(is_chosen) for is_chosen in np.eye(len(fractions), dtype=bool)]
+        return tuple(map(matrix_of, views))
+
+    def folds(
+        self,
+        count: int = 5,
+        *,
+        groups: Groups | None = None,
+        walk_forward: bool = False,
+        gap: int = 0,
+        seed: int = 0,
+    ) -> Folds:
+        """A `(train, valid)` pair of views for each fold of a cross-validation.
+
+        By default the rows are dealt out at random, and each is validated on once.
+
+        Args:
+            count: How many folds.
+            groups: A column, the name of the row labels, or a list of them. Rows that agree in them are
+                never on both sides of a fold.
+            walk_forward: Train only on what comes before the validation rows, cut as by scikit-learn's
+                `TimeSeriesSplit`: over the rows, or over the sorted distinct groups.
+            gap: With `walk_forward`, how many rows or groups to leave out between the two sides.
+            seed: The same seed gives the same folds, in every release.
+
+        >>> for train, valid in mm.open("homes.npy").folds(2, walk_forward=True):
+        ...     print(list(train.index), list(valid.index))
+        ['a', 'b'] ['c']
+        ['a', 'b', 'c'] ['d']
+        """
+        from mmapmatrix._view.groups import group_columns
+        from mmapmatrix._view.splits import forward_folds, random_folds
+
+        view, count, gap = self._view, at_least(2, count, "count"), at_least(0, gap, "gap")
+        names = None if groups is None else group_columns(view, groups)
+        if boolean(walk_forward, "walk_forward"):
+            return Folds(forward_folds(view, count, names, gap))
+        if gap:
+            raise ValueError("gap lies between the past and the future, so it needs walk_forward=True")
+        return Folds(random_folds(view, count, names, whole_number(seed, "seed")))
+
+    def shard(self, count: int, index: int) -> Matrix:
+        """One of several views of consecutive rows, whose lengths differ by at most one.
+
+        Args:
+            count: How many there are.
+            index: Which one, from 0.
+
+        >>> list(mm.open("homes.npy").shard(2, 1).index)
+        ['c', 'd']
+        """
+        from mmapmatrix._view.splits import shard_rows
+
+        return matrix_of(self._view.with_rows(shard_rows(self._view.rows, count, index)))
+
+    def shards(self, *, size: int) -> Iterator[Matrix]:
+        """Views of consecutive rows, in order.
+
+        Args:
+            size: The rows of each. The last may have fewer.
+
+        >>> [len(shard) for shard in mm.open("homes.npy").shards(size=3)]
+        [3, 1]
+        """
+        size = at_least(1, size, "size")
+        return (self.select(slice(start, start + size)) for start in range(0, len(self), size))
+
+    # ---- Computing over all rows. Each is a scan on every core, or none where the stored statistics have the answer.
+
+    @property
+    def stats(self) -> Stats:
+        """Stored by the converter; for a view of some rows or a foreign file, one pass on first use."""
+        return self._stats
 
     def sum(
         self,
@@ -162,223 +475,6 @@ class ArrayMethods:
         """
         return self._reduce("max", axis, None, out, keepdims, **more)
 
-    def __matmul__(self, other: Any) -> Any:
-        from mmapmatrix._view.arithmetic import multiply  # late, like those below, for a quick start
-
-        is_plain = (
-            isinstance(other, np.ndarray | list | tuple | ArrayMethods) and getattr(other, "ndim", 1) < 3
-        )
-        return multiply(self._view, other) if is_plain else NotImplemented
-
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        from mmapmatrix._view.numpy_functions import call
-
-        return call(self, self._view, function, types, arguments, options)
-
-    def _reduce(self, name: str, *arguments: Any, **more: Any) -> Any:
-        from mmapmatrix._view.arithmetic import reduce
-
-        return reduce(self._view, name, False, *arguments, **more)
-
-
-# ---- The methods of `Matrix` that draw it.
-
-
-class VisualMethods:
-    """They need the `notebook` extra."""
-
-    @property
-    @abstractmethod
-    def _view(self) -> View: ...
-
-    def plot(
-        self,
-        kind: Literal["overview", "hist", "corr", "line", "scatter"] = "overview",
-        *,
-        x: Any = None,
-        y: Any = None,
-        bins: int | tuple[int, int] | None = None,
-        range: Any = None,
-        ax: Any = None,
-    ) -> Figure:
-        """A matplotlib figure, whose title says which rows are in it.
-
-        Args:
-            kind: "line" has the lowest and highest value of each pixel column, "scatter" the density of the
-                points, and "hist" a histogram of each column; these read every row. "overview" is a heat map
-                of the matrix and "corr" the columns' correlations; these read a sample.
-            x: A column, or the name of the labels. By default the rows' numbers. For "hist", one or more columns.
-            y: A column, or for "line" several.
-            bins: How many pixel columns, bars or squares; for "scatter" also a pair, across and up.
-            range: `(low, high)` of x, or a pair of those for x and y. Both ends count, and None leaves one open.
-            ax: The Axes to draw into, or one for each line or histogram.
-
-        >>> m = mm.open("homes.npy")
-        >>> m.plot("hist").savefig("homes.png")
-        >>> m.plot("scatter", x="area", y="price", range=(40, 100)).axes[0].get_title("left")
-        '2 of 4 rows; the rest are missing or out of range'
-        """
-        from mmapmatrix._inspect.plots.plot import plot  # late, like that below, for a quick start
-
-        return plot(self._view, kind, ax, x=x, y=y, bins=bins, range=range)
-
-    def browse(self) -> Any:
-        """A grid in a notebook that scrolls through every row and column, and reads only what it shows.
-
-        It is a Jupyter widget. Where that cannot run, it is the summary, with the reason.
-
-        >>> print(repr(mm.open("homes.npy").browse()).splitlines()[0])
-        The browser runs only in a notebook with a kernel, so here is the summary.
-        """
-        from mmapmatrix._inspect.browser.grid import browse
-
-        return browse(self._view)
-
-
-# ---- The methods of `Matrix` that cut it up for training and validation.
-
-Groups = str | int | Sequence[str | int]
-Side = TypeVar("Side", bound="SplitMethods")
-
-
-class SplitMethods:
-    """All give views, in which the rows keep their order."""
-
-    _fold: tuple[Folding, int, bool] | None = None
-    """For a side of a fold: the folds, its number among them, and whether this side validates."""
-
-    @property
-    @abstractmethod
-    def _view(self) -> View: ...
-
-    @classmethod
-    @abstractmethod
-    def _face_of(cls, view: View) -> Any:
-        """The `Matrix` of a view."""
-
-    def split(
-        self, *fractions: float, seed: int = 0, random: bool = True, groups: Groups | None = None
-    ) -> tuple[Self, ...]:
-        """Views that have each row once between them. The rows keep their order within each.
-
-        Args:
-            fractions: The share of the rows for each view. They add up to 1.
-            seed: The same seed gives the same views, in every release.
-            random: False cuts by position instead, as for a time series, or along the sorted groups.
-            groups: A column, the name of the row labels, or a list of them. Rows that agree in them go to
-                one view, so the shares are as near as whole groups allow.
-
-        >>> train, valid = mm.open("homes.npy").split(0.75, 0.25)
-        >>> len(train), len(valid)
-        (3, 1)
-        >>> [list(part.index) for part in mm.open("homes.npy").split(0.5, 0.5, groups="city", random=False)]
-        [['a', 'c'], ['b', 'd']]
-        """
-        view, random = self._view, boolean(random, "random")
-        seed = whole_number(seed, "seed") if random else 0
-        if groups is None:
-            views = [view.with_rows(rows) for rows in split_rows(view.rows, fractions, seed, random)]
-        else:
-            from mmapmatrix._view.groups import group_columns  # late, for a quick start
-            from mmapmatrix._view.splits import share_groups
-
-            names = group_columns(view, groups)
-            parts = share_groups(view, names, shares_of(fractions), seed if random else None)
-            views = [parts.view_of_parts(is_chosen) for is_chosen in np.eye(len(fractions), dtype=bool)]
-        return tuple(map(self._face_of, views))
-
-    def folds(
-        self,
-        count: int = 5,
-        *,
-        groups: Groups | None = None,
-        walk_forward: bool = False,
-        gap: int = 0,
-        seed: int = 0,
-    ) -> Sequence[tuple[Self, Self]]:
-        """A `(train, valid)` pair of views for each fold of a cross-validation.
-
-        By default the rows are dealt out at random, and each is validated on once.
-
-        Args:
-            count: How many folds.
-            groups: A column, the name of the row labels, or a list of them. Rows that agree in them are
-                never on both sides of a fold.
-            walk_forward: Train only on what comes before the validation rows, cut as by scikit-learn's
-                `TimeSeriesSplit`: over the rows, or over the sorted distinct groups.
-            gap: With `walk_forward`, how many rows or groups to leave out between the two sides.
-            seed: The same seed gives the same folds, in every release.
-
-        >>> for train, valid in mm.open("homes.npy").folds(2, walk_forward=True):
-        ...     print(list(train.index), list(valid.index))
-        ['a', 'b'] ['c']
-        ['a', 'b', 'c'] ['d']
-        """
-        from mmapmatrix._view.groups import group_columns
-        from mmapmatrix._view.splits import forward_folds, random_folds
-
-        view, count, gap = self._view, at_least(2, count, "count"), at_least(0, gap, "gap")
-        names = None if groups is None else group_columns(view, groups)
-        if boolean(walk_forward, "walk_forward"):
-            return Folds(forward_folds(view, count, names, gap), type(self))
-        if gap:
-            raise ValueError("gap lies between the past and the future, so it needs walk_forward=True")
-        return Folds(random_folds(view, count, names, whole_number(seed, "seed")), type(self))
-
-
-class Folds(Sequence[tuple[Side, Side]]):
-    """What `Matrix.folds` gives. A pair is made when it is asked for, as groups cost a scan for each side."""
-
-    def __init__(self, folding: Folding, face: type[Side]) -> None:
-        self._folding, self._face = folding, face
-
-    def __len__(self) -> int:
-        return len(self._folding)
-
-    @overload
-    def __getitem__(self, key: int) -> tuple[Side, Side]: ...
-    @overload
-    def __getitem__(self, key: slice) -> Folds[Side]: ...
-    def __getitem__(self, key: int | slice) -> tuple[Side, Side] | Folds[Side]:
-        if isinstance(key, slice):
-            return Folds(self._folding.pick(key), self._face)
-        if not -len(self) <= operator.index(key) < len(self):
-            raise IndexError(f"fold {key} is out of range for {len(self)} folds")
-        number = operator.index(key) % len(self)
-        train, valid = map(self._face._face_of, self._folding.views(number))
-        train._fold, valid._fold = (self._folding, number, False), (self._folding, number, True)
-        return train, valid
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pickled_as("Folds", folding=self._folding, face=self._face)
-
-    def __repr__(self) -> str:
-        return f"<{len(self)} folds of {len(self._folding.partition.view):,} rows, each (train, valid)>"
-
-
-def folding_of(pairs: Iterable[Any]) -> Folding | None:
-    """The description of `m.folds(...)`, or of a list of pairs from one such call. None for any others."""
-    if isinstance(pairs, Folds):
-        return pairs._folding
-    sides = [tuple(getattr(side, "_fold", None) for side in pair) for pair in pairs]
-    if not sides or any(len(pair) != 2 or None in pair for pair in sides):
-        return None
-    known: list[Any] = sides
-    folding, numbers = known[0][0][0], [train[1] for train, _ in known]
-    is_intact = sides == [((folding, number, False), (folding, number, True)) for number in numbers]
-    return folding.pick(numbers) if is_intact else None
-
-
-# ---- The methods of `Matrix` that tell exactly how its values are spread.
-
-
-class ProfileMethods:
-    """Each reads every row, on every core and in bounded memory."""
-
-    @property
-    @abstractmethod
-    def _view(self) -> View: ...
-
     def quantile(self, q: ArrayLike = 0.5) -> Any:
         """Each column's exact quantiles, as `numpy.nanquantile(m, q, axis=0)` gives them. It takes a few scans.
 
@@ -388,7 +484,7 @@ class ProfileMethods:
         >>> mm.open("homes.npy").quantile([0.25, 0.5]).tolist()
         [[1.75, 45.0, 0.0, 262.5], [2.5, 65.0, 0.5, 350.0]]
         """
-        from mmapmatrix._view.quantiles import column_quantiles  # late, for a quick start
+        from mmapmatrix._view.quantiles import column_quantiles
 
         return column_quantiles(self._view, q)
 
@@ -407,110 +503,16 @@ class ProfileMethods:
 
         return value_counts(self._view, column, boolean(normalize, "normalize"), boolean(dropna, "dropna"))
 
-    def profile(self) -> Profile:
-        """An exact report on each column, with findings about what looks wrong. It takes a few scans.
+    def __matmul__(self, other: Any) -> Any:
+        from mmapmatrix._view.arithmetic import multiply
 
-        It shows as HTML in Jupyter and as text elsewhere. Its `to_pandas()` has a row for each column, and each
-        of its `findings` has a `kind`, a `column` and a `message`.
+        is_plain = isinstance(other, np.ndarray | list | tuple | Matrix) and getattr(other, "ndim", 1) < 3
+        return multiply(self._view, other) if is_plain else NotImplemented
 
-        >>> profile = mm.open("homes.npy").filter({"city": "Lima"}).profile()
-        >>> float(profile.to_pandas().loc["price", "50%"])
-        275.0
-        >>> print(profile.findings[0].message)
-        'city' is 'Lima' in every row. To leave it out: `m.select(exclude=['city'])`
-        """
-        from mmapmatrix._inspect.profile.measure import profile_of
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        from mmapmatrix._view.numpy_functions import call
 
-        return profile_of(self._view)
-
-
-# ---- `Matrix`: the public face of a View.
-
-
-class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
-    """A two-dimensional table of numbers on disk. Immutable and thread-safe; get one from `open` or `convert`.
-
-    `m[rows]`, `m[rows, columns]` and `m["name"]` give NumPy arrays. Two arrays pick rows × columns,
-    as `DataFrame.iloc` does. It pickles as its files' names and identities, never as its data.
-    The examples here read the file that the example of `convert` writes.
-
-    >>> m = mm.open("homes.npy")
-    >>> m[0]
-    array([  2.,  50.,   0., 300.], dtype=float32)
-    >>> m[:2, ["area", "price"]]
-    array([[ 50., 300.],
-           [ 80., 400.]], dtype=float32)
-    """
-
-    def __init__(self, store: Store, rows: RowMap | None = None, columns: RowMap | None = None) -> None:
-        view = View(store, rows, columns)
-        self._open_view: View | None = view
-        self._shape, self._dtype = view.shape, view.dtype
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The numbers of rows and columns."""
-        return self._shape
-
-    @property
-    def dtype(self) -> DType:
-        """That of every column."""
-        return self._dtype
-
-    @property
-    def ndim(self) -> int:
-        """Always 2."""
-        return 2
-
-    @property
-    def size(self) -> int:
-        """How many values there are."""
-        return self._shape[0] * self._shape[1]
-
-    @property
-    def nbytes(self) -> int:
-        """What the values would take in memory."""
-        return self.size * self._dtype.itemsize
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """The column names: "0", "1", ... where the file has none."""
-        return self._names
-
-    @property
-    def index(self) -> Index | None:
-        """The row labels, if there are any."""
-        return self._view.index
-
-    @property
-    def loc(self) -> Locator:
-        """Rows by label: `m.loc["the"]`, `m.loc[["the", "of"], columns]`, or a whole month: `m.loc["2024-02"]`."""
-        return Locator(self)
-
-    @property
-    def categories(self) -> Mapping[str, tuple[str, ...]]:
-        """For each categorical column, the text that its codes 0, 1, ... stand for."""
-        return MappingProxyType(self._view.categories)
-
-    @property
-    def stats(self) -> Stats:
-        """Stored by the converter; for a view of some rows or a foreign file, one pass on first use."""
-        return self._stats
-
-    def __len__(self) -> int:
-        return self._shape[0]
-
-    def __getitem__(self, key: Any) -> Any:
-        if not isinstance(key, tuple) or (len(key) > 2 and all(isinstance(item, str) for item in key)):
-            key = (slice(None), key) if has_names(key) else (key, slice(None))
-        if len(key) > 2:
-            raise IndexError(f"a matrix has 2 dimensions, but {len(key)} were indexed")
-        rows, columns = (*key, slice(None), slice(None))[:2]
-        picked = self._view.select(rows, columns)
-        cells = picked.read()
-        if picked.shape[1] == 1 and (is_scalar(columns) or has_names(columns)) and picked.categories:
-            cells = CodedColumn.of(cells, *picked.categories.values())
-        return cells[0 if is_scalar(rows) else slice(None), 0 if is_scalar(columns) else slice(None)]
+        return call(self, self._view, function, types, arguments, options)
 
     def __eq__(self, value: object) -> Any:
         return compare(self._open_view, np.equal, value)
@@ -520,161 +522,10 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
 
     __hash__ = object.__hash__
 
-    def __iter__(self) -> Iterator[Array]:
-        for batch in self.batches(scan_rows(self._view.store)):
-            yield from batch
-
     def __contains__(self, item: object) -> bool:
         raise TypeError("`in` is ambiguous for a matrix; ask m.columns or m.index")
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        view = self._view
-        is_strided = isinstance(view.rows, RowRange) and isinstance(view.columns, RowRange)
-        is_view = is_strided and view.store.array is not None and view.store.array.dtype == view.dtype
-        if copy is False and not (is_view and (dtype is None or dtype == view.dtype)):
-            raise ValueError("this matrix cannot be had as an array without a copy")
-        return read_array(view.store, view.rows, view.columns, np.dtype(dtype or view.dtype), bool(copy))
-
-    def select(
-        self, rows: Any = None, columns: Any = None, *, labels: Any = None, exclude: Any = None
-    ) -> Matrix:
-        """A view of some rows and columns. No value is read.
-
-        Args:
-            rows: A slice, positions or a mask. By default all.
-            columns: The same, or names.
-            labels: In place of `rows`: the rows that `loc` gives for these labels. An absent one is a KeyError.
-            exclude: Columns to leave out.
-
-        >>> m = mm.open("homes.npy")
-        >>> m.select(m["area"] > 60, ["rooms", "price"]).shape
-        (2, 2)
-        >>> m.select(labels=["d", "a"], exclude=["city", "area"])[:].tolist()
-        [[1.0, 150.0], [2.0, 300.0]]
-        """
-        view = self._view
-        if labels is not None:
-            if rows is not None:
-                raise TypeError("give rows or labels, not both")
-            require_order(labels, "labels")
-            rows = rows_by_label(require_index(view.index), labels)
-        if exclude is not None:
-            kept = view.places_of(... if columns is None else columns)
-            columns = kept[~np.isin(kept, view.places_of(listed_if_set(exclude)))]
-        return matrix_of(view.select(*(... if key is None else key for key in (rows, columns))))
-
-    def filter(self, condition: Mapping[Any, Any] | Callable[[Any], Any]) -> Matrix:
-        """A view of the rows that meet a condition, in their order. It takes one scan, and a bit a row.
-
-        Args:
-            condition: A dict from columns, or the name of the labels, to a value, a list of values or a
-                half-open `slice`. Categories go by their text, and None or NaN finds what is missing.
-                Or else a function from a batch, which is indexed by column name, to a mask.
-
-        >>> m = mm.open("homes.npy")
-        >>> list(m.filter({"city": "Lima", "area": slice(50, None)}).index)
-        ['b']
-        >>> len(m.filter(lambda batch: batch["price"] / batch["area"] > 5.5))
-        2
-        """
-        from mmapmatrix._view.filter import filtered  # late, like those below, for a quick start
-
-        return matrix_of(filtered(self._view, condition))
-
-    def join(self, other: Any, *, on: str | int | None = None, how: str = "exact") -> Matrix:
-        """A view with the columns of both, in this matrix's row order and the dtype that holds both.
-
-        Args:
-            other: A `Matrix`, a DataFrame or a Series. Its labels, each there once, are matched with ours.
-                Where neither side has labels, rows are matched by position.
-            on: A column of ours to match its labels with, in place of our labels.
-            how: What becomes of a row of ours with no match: "exact" makes it an error, "inner" drops it,
-                and "left" gives it NaN.
-
-        >>> import pandas as pd
-        >>> tax = pd.Series({"Lima": 18, "Oslo": 25}, name="tax")
-        >>> mm.open("homes.npy").join(tax, on="city")["tax"].tolist()
-        [25.0, 18.0, 25.0, 18.0]
-        """
-        from mmapmatrix._view.join import joined
-
-        return matrix_of(joined(self._view, other._view if isinstance(other, Matrix) else other, on, how))
-
-    def row_numbers(self) -> Indices:
-        """Where this view's rows are in the matrix that was opened.
-
-        >>> mm.open("homes.npy").filter({"city": "Lima"}).row_numbers().tolist()
-        [1, 3]
-        """
-        require_memory(8 * len(self), f"the numbers of {len(self):,} rows", "go through m.shards(size=...)")
-        return row_numbers(self._view)
-
-    def to_numpy(self, dtype: DTypeLike | None = None, copy: bool = True) -> Array:
-        """All the values as an array in memory, with categories as their codes. Too many are a MemoryError.
-
-        Args:
-            dtype: By default the matrix's. A value that it cannot hold is an error.
-            copy: False allows a read-only view of the file, as `numpy.asarray` gives, which takes no memory.
-
-        >>> mm.open("homes.npy").to_numpy("int32")[0].tolist()
-        [2, 50, 0, 300]
-        """
-        from mmapmatrix._view.export import to_numpy
-
-        is_as_stored = not boolean(copy, "copy") and (dtype is None or np.dtype(dtype) == self.dtype)
-        return self._view.read() if is_as_stored else to_numpy(self._view, dtype)
-
-    def to_pandas(self) -> DataFrame:
-        """All the rows as a DataFrame, with the names, labels and categories. Too many are a MemoryError.
-
-        >>> mm.open("homes.npy").to_pandas().loc["b", "city"]
-        'Lima'
-        """
-        from mmapmatrix._view.export import to_pandas
-
-        return to_pandas(self._view)
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        """The rows for DuckDB, polars or pyarrow, read as they ask for them."""
-        from mmapmatrix._view.export import arrow_reader
-
-        return arrow_reader(self._view).__arrow_c_stream__(requested_schema)
-
-    def shard(self, count: int, index: int) -> Matrix:
-        """One of several views of consecutive rows, whose lengths differ by at most one.
-
-        Args:
-            count: How many there are.
-            index: Which one, from 0.
-
-        >>> list(mm.open("homes.npy").shard(2, 1).index)
-        ['c', 'd']
-        """
-        return matrix_of(self._view.with_rows(shard_rows(self._view.rows, count, index)))
-
-    def shards(self, *, size: int) -> Iterator[Matrix]:
-        """Views of consecutive rows, in order.
-
-        Args:
-            size: The rows of each. The last may have fewer.
-
-        >>> [len(shard) for shard in mm.open("homes.npy").shards(size=3)]
-        [3, 1]
-        """
-        size = count_from(1, size, "size")
-        return (self.select(slice(start, start + size)) for start in range(0, len(self), size))
-
-    def batches(self, size: int) -> Iterator[Array]:
-        """Arrays of consecutive rows, in order.
-
-        Args:
-            size: The rows of each. The last may have fewer.
-
-        >>> [batch.shape for batch in mm.open("homes.npy").batches(3)]
-        [(3, 4), (1, 4)]
-        """
-        size = count_from(1, size, "size")
-        return (self[start : start + size] for start in range(0, len(self), size))
+    # ---- Looking at it. Most of these need the `notebook` extra.
 
     def head(self, n: int = 5) -> DataFrame:
         """The first rows as a DataFrame, under their labels, with categories decoded.
@@ -720,6 +571,81 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
         """
         return self._preview().describe()
 
+    def profile(self) -> Profile:
+        """An exact report on each column, with findings about what looks wrong. It takes a few scans.
+
+        It shows as HTML in Jupyter and as text elsewhere. Its `to_pandas()` has a row for each column, and each
+        of its `findings` has a `kind`, a `column` and a `message`.
+
+        >>> profile = mm.open("homes.npy").filter({"city": "Lima"}).profile()
+        >>> float(profile.to_pandas().loc["price", "50%"])
+        275.0
+        >>> print(profile.findings[0].message)
+        'city' is 'Lima' in every row. To leave it out: `m.select(exclude=['city'])`
+        """
+        from mmapmatrix._inspect.profile.measure import profile_of
+
+        return profile_of(self._view)
+
+    def plot(
+        self,
+        kind: Literal["overview", "hist", "corr", "line", "scatter"] = "overview",
+        *,
+        x: Any = None,
+        y: Any = None,
+        bins: int | tuple[int, int] | None = None,
+        range: Any = None,
+        ax: Any = None,
+    ) -> Figure:
+        """A matplotlib figure, whose title says which rows are in it.
+
+        Args:
+            kind: "line" has the lowest and highest value of each pixel column, "scatter" the density of the
+                points, and "hist" a histogram of each column; these read every row. "overview" is a heat map
+                of the matrix and "corr" the columns' correlations; these read a sample.
+            x: A column, or the name of the labels. By default the rows' numbers. For "hist", one or more columns.
+            y: A column, or for "line" several.
+            bins: How many pixel columns, bars or squares; for "scatter" also a pair, across and up.
+            range: `(low, high)` of x, or a pair of those for x and y. Both ends count, and None leaves one open.
+            ax: The Axes to draw into, or one for each line or histogram.
+
+        >>> m = mm.open("homes.npy")
+        >>> m.plot("hist").savefig("homes.png")
+        >>> m.plot("scatter", x="area", y="price", range=(40, 100)).axes[0].get_title("left")
+        '2 of 4 rows; the rest are missing or out of range'
+        """
+        from mmapmatrix._inspect.plots.plot import plot
+
+        return plot(self._view, kind, ax, x=x, y=y, bins=bins, range=range)
+
+    def browse(self) -> Any:
+        """A grid in a notebook that scrolls through every row and column, and reads only what it shows.
+
+        It is a Jupyter widget. Where that cannot run, it is the summary, with the reason.
+
+        >>> print(repr(mm.open("homes.npy").browse()).splitlines()[0])
+        The browser runs only in a notebook with a kernel, so here is the summary.
+        """
+        from mmapmatrix._inspect.browser.grid import browse
+
+        return browse(self._view)
+
+    def __repr__(self) -> str:
+        try:
+            return self._preview().text()
+        except (ValueError, OSError) as error:  # debuggers and tracebacks ask even a closed or damaged matrix
+            return f"<Matrix {self._shape[0]:,} × {self._shape[1]:,} {self._dtype}: {printable(str(error))}>"
+
+    def _repr_html_(self) -> str | None:
+        with suppress(ValueError, OSError):
+            return self._preview().html()
+        return None  # Jupyter then shows the text, which says what is wrong
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self.columns)
+
+    # ---- Its files
+
     def close(self) -> None:
         """Let go of the files. Views and arrays taken earlier stay valid, and hold them until they go.
 
@@ -736,22 +662,12 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Matrix, (self._view.store, self._view.rows, self._view.columns)
+    def __getstate__(self) -> dict[str, Any]:
+        return pickled_state(view=self._view)
 
-    def __repr__(self) -> str:
-        try:
-            return self._preview().text()
-        except (ValueError, OSError) as error:  # debuggers and tracebacks ask even a closed or damaged matrix
-            return f"<Matrix {self._shape[0]:,} × {self._shape[1]:,} {self._dtype}: {printable(str(error))}>"
-
-    def _repr_html_(self) -> str | None:
-        with suppress(ValueError, OSError):
-            return self._preview().html()
-        return None  # Jupyter then shows the text, which says what is wrong
-
-    def _ipython_key_completions_(self) -> list[str]:
-        return list(self.columns)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        view = saved_fields(state)["view"]
+        Matrix.__init__(self, view.store, view.rows, view.columns)
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
         """Dask would also call a `copy` method, and so load the matrix. That is why there is none."""
@@ -764,10 +680,6 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
             raise ValueError("this matrix is closed")
         return view
 
-    @classmethod
-    def _face_of(cls, view: View) -> Matrix:
-        return matrix_of(view)
-
     @cached_property
     def _names(self) -> tuple[str, ...]:
         return self._view.names
@@ -777,10 +689,61 @@ class Matrix(ArrayMethods, VisualMethods, SplitMethods, ProfileMethods):
         return moments_of(self._view).to_stats(self.columns)
 
     def _preview(self) -> Preview:
-        from mmapmatrix._inspect.preview import Preview  # late, to keep `import mmapmatrix` quick
+        from mmapmatrix._inspect.preview import Preview
 
         return Preview(self._view)
+
+    def _reduce(self, name: str, *arguments: Any, **more: Any) -> Any:
+        from mmapmatrix._view.arithmetic import summarize
+
+        return summarize(self._view, name, False, *arguments, **more)
 
 
 def matrix_of(view: View) -> Matrix:
     return Matrix(view.store, view.rows, view.columns)
+
+
+class Folds(Pickled, Sequence[tuple[Matrix, Matrix]]):
+    """What `Matrix.folds` gives: a sequence of `(train, valid)` pairs of views.
+
+    A pair is made when it is asked for, since with groups each side costs a scan.
+
+    >>> len(mm.open("homes.npy").folds(2))
+    2
+    """
+
+    def __init__(self, folding: Folding) -> None:
+        self._folding = folding
+
+    def __len__(self) -> int:
+        return len(self._folding)
+
+    @overload
+    def __getitem__(self, key: int) -> tuple[Matrix, Matrix]: ...
+    @overload
+    def __getitem__(self, key: slice) -> Folds: ...
+    def __getitem__(self, key: int | slice) -> tuple[Matrix, Matrix] | Folds:
+        if isinstance(key, slice):
+            return Folds(self._folding.pick(key))
+        if not -len(self) <= operator.index(key) < len(self):
+            raise IndexError(f"fold {key} is out of range for {len(self)} folds")
+        number = operator.index(key) % len(self)
+        train, valid = map(matrix_of, self._folding.views(number))
+        train._fold, valid._fold = (self._folding, number, False), (self._folding, number, True)
+        return train, valid
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} folds of {len(self._folding.partition.view):,} rows, each (train, valid)>"
+
+
+def folding_of(pairs: Iterable[Any]) -> Folding | None:
+    """The description of `m.folds(...)`, or of a list of pairs from one such call. None for any others."""
+    if isinstance(pairs, Folds):
+        return pairs._folding
+    sides = [tuple(getattr(side, "_fold", None) for side in pair) for pair in pairs]
+    if not sides or any(len(pair) != 2 or None in pair for pair in sides):
+        return None
+    known: list[Any] = sides
+    folding, numbers = known[0][0][0], [train[1] for train, _ in known]
+    is_intact = sides == [((folding, number, False), (folding, number, True)) for number in numbers]
+    return folding.pick(numbers) if is_intact else None

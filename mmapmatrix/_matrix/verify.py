@@ -18,7 +18,6 @@ from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._store.metadata import StoredMetadata, checksum
 from mmapmatrix._store.opening import local_files, module_for
 from mmapmatrix._store.store import Checklist, Store
-from mmapmatrix._view.join_store import JoinStore, with_sides
 from mmapmatrix._view.reduce import scan
 from mmapmatrix._view.view import View
 from mmapmatrix.errors import FormatError, MatrixError
@@ -83,7 +82,7 @@ def check_files(source: Paths, key: str | None, progress: bool | None) -> Iterat
 
 def _checks_of(view: View, key: str | None) -> list[_Check]:
     """Each file with its own key, since the sides of a join may be two arrays of one file."""
-    stores = [side.store for side in with_sides(view) if not isinstance(side.store, JoinStore)]
+    stores = [side.store for side in view.with_sides() if not side.store.sides]
     parts = {
         (part.files[0].path, key or part.key): part for each in stores if each.files for part in each.parts
     }

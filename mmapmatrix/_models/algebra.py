@@ -7,7 +7,6 @@ errors add up to the same over the r as over the rows.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mmapmatrix._base import Array, Floats, Indices
-from mmapmatrix._base.threads import interruptibly
+from mmapmatrix._base.threads import interruptibly, one_blas_thread
 from mmapmatrix._native import kernels
 
 Result = TypeVar("Result")
@@ -110,17 +109,9 @@ def run(routine: Callable[..., Result], matrix: Floats, *arguments: Any) -> Resu
     return interruptibly(routine, matrix, *arguments) if is_long else routine(matrix, *arguments)
 
 
-def one_blas_thread(columns: int = 0) -> AbstractContextManager[Any]:
-    """For work on our own threads, or on so few columns that BLAS's threads would only wait for each other."""
-    return nullcontext() if columns > _MOST_QUICK_COLUMNS else _blas().limit(limits=1)
-
-
-@functools.cache
-def _blas() -> Any:
-    """Finding the libraries takes milliseconds, and NumPy's is loaded by now."""
-    from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped,unused-ignore]
-
-    return ThreadpoolController().select(user_api="blas")
+def blas_threads_for(columns: int) -> AbstractContextManager[Any]:
+    """Keep BLAS to one thread for so few columns that its threads would only wait for each other."""
+    return nullcontext() if columns > _MOST_QUICK_COLUMNS else one_blas_thread()
 
 
 def gram_of(matrix: Floats) -> Floats:
@@ -168,19 +159,11 @@ def column_products(tiles: Iterable[Floats], columns: int) -> Floats:
     if columns <= _MOST_UNKNOWNS:
         for tile in tiles:
             kernels.add_column_products(tile, gram)
-        return mirrored(gram[:columns, :columns])
+        return np.where(np.tri(columns, dtype=bool), gram.T[:columns, :columns], gram[:columns, :columns])
     with np.errstate(all="ignore"):
         for tile in tiles:
             gram += run(gram_of, tile)
     return gram[:columns, :columns]
-
-
-def row_products(values: Array, rows: Indices, shift: Floats) -> Floats | None:
-    """The upper triangle of the Gram matrix of `values[rows] - shift`, by rows. None if a value is not finite."""
-    if len(rows) > _MOST_UNKNOWNS:
-        return None if (tile := staged(values, rows, shift)) is None else run(gram_of, tile.T)
-    gram = zero_tile(_padded(len(rows)), len(rows))
-    return gram[: len(rows), : len(rows)] if kernels.add_row_products(values, rows, shift, gram) else None
 
 
 def weighted_rows(values: Array, rows: Indices, shift: Floats, weightings: Floats) -> Floats | None:
@@ -195,10 +178,6 @@ def staged(values: Array, rows: Indices, shift: Floats, fills: Floats | None = N
     """`values[rows] - shift`. None if a value is infinite, or is missing and has no fill."""
     tile = np.empty((len(rows), len(shift)))
     return tile if kernels.stage(values, rows, shift, fills, None, tile) else None
-
-
-def mirrored(upper: Floats) -> Floats:
-    return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)
 
 
 def _padded(size: int) -> int:

@@ -8,15 +8,14 @@ import re
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from mmapmatrix._base import (
     Array,
-    Indices,
     Mask,
     WarningKind,
     at_least,
@@ -30,24 +29,30 @@ from mmapmatrix._base import (
 )
 from mmapmatrix._base.checks import checked_progress
 from mmapmatrix._io.paths import PathName, Paths
-from mmapmatrix._load.encoder import Encoder, Role, require_weight
+from mmapmatrix._load.encoder import Encoder, Role, named_categories, warn_of_unseen
 from mmapmatrix._load.features import (
     GIVEN_WEIGHTS,
-    Choices,
     Spec,
+    SpecArguments,
     as_list,
+    as_target,
     column_names,
+    column_places,
     fit_spec,
+    has_other_columns,
+    names_of,
+    require_distinct,
     require_same_kinds,
+    require_some_weight,
     require_weights,
     weight_column,
 )
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._models.examples import names_a_column, report_skipped, weight_values
-from mmapmatrix._table.categories import UNSEEN, codes_by_text, has_same_codes, recode, require_codes
+from mmapmatrix._table.categories import UNSEEN, codes_by_text, codes_in_use, has_same_codes, recode
 from mmapmatrix._table.frames import labels_of_index
-from mmapmatrix._view.reduce import even_edges, scan
+from mmapmatrix._view.reduce import Run, reduce, scan, scan_into
 from mmapmatrix._view.splits import warn_of_overlap
 from mmapmatrix._view.view import View, row_number
 
@@ -91,7 +96,7 @@ def to_lightgbm(
     spec = request.spec(reference, library.Booster, adapter.trained_columns, adapter.BinnedDataset)
     if len(spec.targets) > 1:
         raise ValueError(f"LightGBM learns one target, so make a set for each of {listed(spec.targets)}")
-    rows = BoostingRows(view, spec, request.weights(), reference is None, checked_progress(progress))
+    rows = BoostingSet(view, spec, request.weights(), reference is None, checked_progress(progress))
     if reference is None:
         LIGHTGBM.warn_of_changes(spec.features)
     if not spec.targets:
@@ -145,7 +150,7 @@ def to_xgboost(
         raise FileNotFoundError(f"the folder of cache_prefix, {folder}, does not exist")
     request = BoostingArguments(view, target, features, exclude, sample_weight, "float32")
     spec = request.spec(reference, library.Booster, adapter.trained_columns, library.DMatrix)
-    rows = BoostingRows(view, spec, request.weights(), reference is None, checked_progress(progress))
+    rows = BoostingSet(view, spec, request.weights(), reference is None, checked_progress(progress))
     if reference is None:
         XGBOOST.warn_of_changes(spec.features)
     if not spec.targets:
@@ -187,12 +192,7 @@ class BoostingArguments:
                 "reference is a training set that this function made, or a Booster, "
                 f"not this {type(reference).__name__}"
             )
-        names = [*spec.targets, *spec.features]
-        if len(set(names)) < len(names):
-            twice = next(name for name in names if names.count(name) > 1)
-            raise ValueError(
-                f"{quoted(twice)} is there twice among the target and the features; give it once"
-            )
+        require_distinct(spec)
         return spec
 
     def weights(self) -> Array | None:
@@ -214,18 +214,10 @@ class BoostingArguments:
                 "give the column to predict as target; or for rows to predict, the Booster as reference"
             )
         weight = self.sample_weight if names_a_column(self.sample_weight) else None
-        plain: Any = {"standardize": False, "standardize_target": False, "split_categorical": False}
-        choices = Choices(
-            self.target,
-            self.features,
-            self.exclude,
-            weight,
-            self.dtype,
-            "float32",
-            fill_missing=None,
-            **plain,
-        )
-        return fit_spec(self.view, choices)
+        return fit_spec(self.view, self._for_spec(weight))
+
+    def _for_spec(self, weight: Any) -> SpecArguments:
+        return SpecArguments(self.target, self.features, self.exclude, weight, self.dtype, "float32")
 
     def _spec_of_model(self, features: list[str], categories: dict[str, list[str]]) -> Spec:
         target = None if self.target is None else column_names(self.view, self.target, "target")
@@ -236,17 +228,22 @@ class BoostingArguments:
                 f"a Booster does not know which class of {listed(coded)} each code stood for; give the training set "
                 "as reference, or give none and convert this data with like= the training matrix"
             )
-        return Spec(features, target, self.dtype, "float32", categories, fill=None, mean=None, scale=None)
+        return Spec(
+            tuple(features),
+            as_target(target),
+            self.dtype,
+            "float32",
+            {name: tuple(texts) for name, texts in categories.items()},
+        )
 
     def _following(self, spec: Spec) -> Spec:
         """The arguments may repeat what `spec` says. Its column of weights is taken if the view has it."""
         view = self.view
         for name in (name for name in [*spec.features, *spec.targets] if name not in view.by_name):
             raise KeyError(unknown_column(name, view.names))
-        chosen = spec.features if self.features is None else self._names(self.features, "features")
-        left_out = set([] if self.exclude is None else self._names(self.exclude, "exclude"))
-        has_other_target = self.target is not None and self._names(self.target, "target") != spec.targets
-        if has_other_target or [name for name in chosen if name not in left_out] != spec.features:
+        if self.target is not None and tuple(names_of(view, self.target, "target")) == spec.targets:
+            spec = dataclasses.replace(spec, target=as_target(column_names(view, self.target, "target")))
+        if has_other_columns(spec, view, self._for_spec(None)):
             raise ValueError(
                 "reference sets the target and the features; leave out target, features and exclude"
             )
@@ -259,9 +256,6 @@ class BoostingArguments:
             weight_column(view, key, "sample_weight") if key is not None and names_a_column(key) else None
         )
         return dataclasses.replace(spec, dtype=self.dtype, sample_weight=weight)
-
-    def _names(self, key: Any, argument: str) -> list[str]:
-        return as_list(column_names(self.view, key, argument))
 
 
 def _has_other_labels(values: Any, view: View) -> bool:
@@ -276,50 +270,57 @@ def _has_other_labels(values: Any, view: View) -> bool:
 Result = TypeVar("Result")
 
 
-class BoostingRows:
-    """Making it takes one scan, which leaves out the rows that lack a target. Without a target, all rows stay.
+class BoostingSet:
+    """The rows that have a target, as a library takes them: targets and weights whole, and features by batches.
 
-    `weights` are given where no column has them. `is_training` says that the codes in `spec` are this view's own,
-    and not those of a reference.
+    Making it takes one scan. Without a target, all rows stay. `weights` are given where no column has them.
+    `is_training` says that the codes in `spec` are this view's own, and not those of a reference.
     """
 
     def __init__(
         self, view: View, spec: Spec, weights: Array | None, is_training: bool, progress: bool | None
     ) -> None:
         require_same_kinds([*spec.features, *spec.targets], spec.categories, view)
-        values, used = _survey(view, spec, progress)
+        outcomes, used = _survey(view, spec, progress)
         self.spec, self.progress = _without_later_categories(spec, used) if is_training else spec, progress
-        _warn_of_unseen(view, self.spec, used)
-
-        labels = values[:, : len(spec.targets)]
-        is_kept = _has_target(labels, spec)
+        is_new = {
+            name: recode(view.categories[name], codes_by_text(self.spec.categories[name])) == UNSEEN
+            for name in used
+        }
+        warn_of_unseen(
+            [each for name in used for each in named_categories(view, name, used[name] & is_new[name])]
+        )
+        labels = outcomes[:, : len(spec.targets)]
+        if infinite := [spec.targets[at] for at in np.flatnonzero(np.isinf(labels).any(axis=0))]:
+            raise ValueError(
+                f"the target {listed(infinite)} has a value that is infinite in float32, which is what boosting "
+                "keeps it in; leave those rows out with filter"
+            )
+        is_kept = np.asarray(~np.isnan(labels).any(axis=1))
         if spec.targets:
             report_skipped(spec.targets, len(view), int(is_kept.sum()), "the data set")
-        self.view = view if is_kept.all() else view.where(is_kept)
-        self.labels = labels[is_kept]
-        weights = weights if spec.sample_weight is None else values[:, -1]
-        self.weights = None if weights is None else _kept_weights(view, weights, is_kept, spec.sample_weight)
-        self.coded = [at for at, name in enumerate(spec.features) if name in spec.categories]
-        """The positions of the categorical features."""
+        self.view, self.labels = view if is_kept.all() else view.where(is_kept), labels[is_kept]
+        weights = weights if spec.sample_weight is None else outcomes[:, -1]
+        self.weights = None if weights is None else weights[is_kept]
+        if self.weights is not None:
+            require_weights(self.weights, spec.sample_weight or GIVEN_WEIGHTS, partial(row_number, self.view))
+            require_some_weight(len(self.weights), int(np.count_nonzero(self.weights)))
         self._encoder = Encoder(self.view, self.spec, [Role.FEATURES])
 
     def __len__(self) -> int:
         return len(self.view)
 
     def features(self, run: View) -> Array:
-        """Those of some of our rows, with the spec's codes and NaN for what is missing."""
+        """The features of some of our rows, with the spec's codes, and NaN for what is missing."""
         with np.errstate(over="ignore"):
-            return np.ascontiguousarray(self._encoder.encode(run)[0], self.spec.dtype)
+            return np.ascontiguousarray(self._encoder.read(run).inputs, self.spec.dtype)
 
     def all_features(self) -> Array:
         (rows, width), dtype = (len(self), len(self.spec.features)), np.dtype(self.spec.dtype)
         remedy = "predict for one of matrix.shards(size=...) at a time"
         require_memory(2 * rows * width * dtype.itemsize, f"predicting {rows:,} rows at once", remedy)
-        out, step = np.empty((rows, width), dtype), self.batch_rows(config.BOOSTING_BATCH_BYTES)
-        with closing(self.batches(self.view, self.features, step, "reading")) as batches:
-            for start, batch in zip(range(0, rows, step), batches, strict=True):
-                out[start : start + step] = batch
-        return out
+        out, step = np.empty((rows, width), dtype), self.batch_rows(config().boosting_batch_bytes)
+        return scan_into(out, self.view, self.features, "reading", step=step, progress=self.progress)
 
     def batch_rows(self, size: int) -> int:
         """How many rows to take at a time, for batches of about `size` bytes."""
@@ -329,11 +330,16 @@ class BoostingRows:
         self, view: View, work: Callable[[View], Result], step: int, doing: str
     ) -> Generator[Result, None, None]:
         """`work` of each `step` rows of `view`, which has some of ours."""
-        threads = max(config.BOOSTING_BYTES_IN_FLIGHT // (step * self._encoder.row_bytes), 1)
-        edges = even_edges(view, step)
-        return scan(view, work, edges=edges, threads=threads, doing=doing, progress=self.progress)
+        return scan(
+            view,
+            work,
+            step=step,
+            run_bytes=2 * step * self._encoder.row_bytes,
+            doing=doing,
+            progress=self.progress,
+        )
 
-    def fits(self, reference: BoostingRows) -> bool:
+    def fits(self, reference: BoostingSet) -> bool:
         """Whether each of our columns and codes means what it does in `reference`."""
         ours, theirs = self.spec, reference.spec
         return (
@@ -348,45 +354,35 @@ class BoostingRows:
 
 
 def _survey(view: View, spec: Spec, progress: bool | None) -> tuple[Array, dict[str, Mask]]:
-    """The targets and then the weights, and which of the view's codes occur in each categorical column.
+    """The targets and then the weights in float32, and which of the view's codes occur in each categorical column.
 
-    Codes count only in rows that have a target. A categorical target comes in the spec's codes.
+    A feature's codes count only in the rows that have a target.
     """
-    names = spec.targets + as_list(spec.sample_weight)
-    coded = [name for name in dict.fromkeys(spec.features + spec.targets) if name in spec.categories]
-    used = {name: np.zeros(len(view.categories[name]), bool) for name in coded}
-    columns = view.select(columns=list(dict.fromkeys(names + coded)))
-    classes = {
-        at: recode(view.categories[name], codes_by_text(spec.categories[name]))
-        for at, name in enumerate(spec.targets)
-        if name in used
-    }
+    used = {name: np.zeros(len(view.categories[name]), bool) for name in spec.categories}
+    width = len(spec.targets) + (spec.sample_weight is not None)
+    require_memory(8 * len(view) * width, f"the targets of {len(view):,} rows", "select fewer rows")
+    outcomes = np.empty((len(view), width), np.float32)
+    if not width and not used:
+        return outcomes, used
+    encoder = Encoder(view, dataclasses.replace(spec, features=()))
+    read_codes = view.store.column_reader([view.columns.take(column_places(view, tuple(used)))])
 
-    def survey(run: View) -> tuple[Array, list[Indices]]:
-        cells = run.read()
+    def survey(run: Run) -> dict[str, Mask]:
+        rows, found = encoder.read(run), {}
         with np.errstate(over="ignore"):
-            values = cells[:, [columns.by_name[name] for name in names]].astype(np.float32)
-        cells = cells[~np.isnan(values[:, : len(spec.targets)]).any(axis=1)]
-        found = []
-        for name in coded:
-            codes = np.unique(cells[:, columns.by_name[name]])
-            require_codes(codes, name, len(used[name]))
-            found.append(codes[codes == codes].astype(np.int64))
-        for at, table in classes.items():
-            new = table[np.nan_to_num(values[:, at]).astype(np.int64)]
-            values[:, at] = np.where((new == UNSEEN) | np.isnan(values[:, at]), np.nan, new)
-        return values, found
+            outcomes[run.start :][: len(run)] = (
+                rows.targets if rows.weights is None else np.c_[rows.targets, rows.weights]
+            )
+        for name, codes in zip(used, read_codes(run.rows)[0].T, strict=True):
+            found[name] = codes_in_use(
+                codes if name in spec.targets else codes[rows.has_target], name, len(used[name])
+            )
+        return found
 
-    require_memory(8 * len(view) * len(names), f"the targets of {len(view):,} rows", "select fewer rows")
-    values, done = np.empty((len(view), len(names)), np.float32), 0
-    if columns.shape[1]:
-        with closing(scan(columns, survey, doing="reading targets", progress=progress)) as parts:
-            for part, found in parts:
-                values[done : done + len(part)] = part
-                done += len(part)
-                for name, codes in zip(coded, found, strict=True):
-                    used[name][codes] = True
-    return values, used
+    def merge(earlier: dict[str, Mask], later: dict[str, Mask]) -> dict[str, Mask]:
+        return {name: earlier[name] | later[name] for name in earlier}
+
+    return outcomes, reduce(view, survey, merge, "reading targets", progress=progress)
 
 
 def _without_later_categories(spec: Spec, used: dict[str, Mask]) -> Spec:
@@ -400,36 +396,6 @@ def _without_later_categories(spec: Spec, used: dict[str, Mask]) -> Spec:
     return dataclasses.replace(
         spec, categories={name: texts[: ends.get(name)] for name, texts in spec.categories.items()}
     )
-
-
-def _warn_of_unseen(view: View, spec: Spec, used: dict[str, Mask]) -> None:
-    unseen = []
-    for name, is_used in used.items():
-        texts, known = view.categories[name], set(spec.categories[name])
-        unseen += [f"{name}={texts[code]}" for code in np.flatnonzero(is_used) if texts[code] not in known]
-    if unseen:
-        warn(
-            WarningKind.UNSEEN_CATEGORIES,
-            f"training saw no {listed(unseen)}; such a category is treated as missing",
-        )
-
-
-def _has_target(labels: Array, spec: Spec) -> Mask:
-    if infinite := [spec.targets[at] for at in np.flatnonzero(np.isinf(labels).any(axis=0))]:
-        raise ValueError(
-            f"the target {listed(infinite)} has a value that is infinite in float32, which is what boosting "
-            "keeps it in; leave those rows out with filter"
-        )
-    return np.asarray(~np.isnan(labels).any(axis=1))
-
-
-def _kept_weights(view: View, weights: Array, is_kept: Mask, column: str | None) -> Array:
-    weights = weights[is_kept]
-    require_weights(
-        weights, column or GIVEN_WEIGHTS, lambda at: row_number(view, np.flatnonzero(is_kept)[at])
-    )
-    require_weight(len(weights), int(np.count_nonzero(weights)))
-    return weights
 
 
 # ---- Columns' names as LightGBM and XGBoost take them, and the way back.

@@ -10,7 +10,7 @@ import lightgbm
 import numpy as np
 
 from mmapmatrix._base import Array, config
-from mmapmatrix._models.boosting import LIGHTGBM, BoostingRows
+from mmapmatrix._models.boosting import LIGHTGBM, BoostingSet
 from mmapmatrix._view.view import View
 
 _LIGHTGBM_SAMPLE_ROWS = 200_000  # its default
@@ -20,9 +20,9 @@ _LEAST_SAMPLE_ROWS = 2_000  # about 8 for each of 255 bins
 class MatrixSequence(lightgbm.Sequence):  # type: ignore[misc]
     """LightGBM asks for a rising sample of single rows, and then for all batches in order. A scan serves each."""
 
-    def __init__(self, rows: BoostingRows, view: View) -> None:
+    def __init__(self, rows: BoostingSet, view: View) -> None:
         self._rows, self._view = rows, view
-        self.batch_size = rows.batch_rows(config.BOOSTING_BATCH_BYTES)
+        self.batch_size = rows.batch_rows(config().boosting_batch_bytes)
         self._scan: Generator[Array, None, None] | None = None
         self._number, self._current = -1, np.empty(0)
 
@@ -66,7 +66,7 @@ class MatrixSequence(lightgbm.Sequence):  # type: ignore[misc]
 class BinnedDataset(lightgbm.Dataset):  # type: ignore[misc]
     """It keeps its way to the rows, so LightGBM can bin them again when a parameter calls for it."""
 
-    def __init__(self, rows: BoostingRows, reference: BinnedDataset | None) -> None:
+    def __init__(self, rows: BoostingSet, reference: BinnedDataset | None) -> None:
         self._rows, self._sequence, spec = rows, MatrixSequence(rows, rows.view), rows.spec
         super().__init__(
             self._sequence,
@@ -74,12 +74,12 @@ class BinnedDataset(lightgbm.Dataset):  # type: ignore[misc]
             weight=rows.weights,
             reference=reference,
             feature_name=LIGHTGBM.accepted(spec.features),
-            categorical_feature=rows.coded or "auto",
+            categorical_feature=list(spec.categorical) or "auto",
             params=_default_params(len(spec.features)),
             free_raw_data=False,
         )
         # The model saves these, and matches a DataFrame's categories with them, as `trained_columns` does.
-        self.pandas_categorical = [spec.categories[spec.features[at]] for at in rows.coded]
+        self.pandas_categorical = [list(spec.categories[name]) for name in spec.categorical.values()]
 
     def construct(self) -> Self:
         """Bins the rows, around several faults in LightGBM's own handling of a `Sequence`."""
@@ -133,7 +133,7 @@ def _has_linear_trees(params: dict[str, Any]) -> bool:
 def _default_params(width: int) -> dict[str, Any]:
     # From a Sequence, LightGBM would drop features by its default `min_data_in_leaf`, whatever the user's is.
     params: dict[str, Any] = {"feature_pre_filter": False}
-    if (sample := config.BOOSTING_SAMPLE_CELLS // width) < _LIGHTGBM_SAMPLE_ROWS:
+    if (sample := config().boosting_sample_cells // width) < _LIGHTGBM_SAMPLE_ROWS:
         params["bin_construct_sample_cnt"] = max(sample, _LEAST_SAMPLE_ROWS)
     return params
 

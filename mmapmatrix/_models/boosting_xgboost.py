@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from mmapmatrix._base import Array, listed, ordered_map, require
-from mmapmatrix._base import config as tuning
-from mmapmatrix._models.boosting import XGBOOST, BoostingRows
+from mmapmatrix._base import Array, config, listed, ordered_map, require
+from mmapmatrix._models.boosting import XGBOOST, BoostingSet
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._view.view import View
 
@@ -17,9 +16,9 @@ from mmapmatrix._view.view import View
 class _Batches(xgboost.DataIter):  # type: ignore[misc]
     """XGBoost goes through them several times."""
 
-    def __init__(self, rows: BoostingRows, cache_prefix: str | None) -> None:
+    def __init__(self, rows: BoostingSet, cache_prefix: str | None) -> None:
         super().__init__(cache_prefix)
-        size = tuning.BOOSTING_BATCH_BYTES if cache_prefix is None else tuning.BOOSTING_PAGE_BYTES
+        size = config().boosting_batch_bytes if cache_prefix is None else config().boosting_page_bytes
         self._rows, self._step, self._as_data = rows, rows.batch_rows(size), _data_maker(rows)
         self._names = XGBOOST.accepted(rows.spec.features)
         self._scan: Generator[Any, None, None] | None = None
@@ -44,7 +43,7 @@ class _Batches(xgboost.DataIter):  # type: ignore[misc]
         return True
 
 
-def quantile_matrix(rows: BoostingRows, reference: Any, max_bin: int | None, cache_prefix: str | None) -> Any:
+def quantile_matrix(rows: BoostingSet, reference: Any, max_bin: int | None, cache_prefix: str | None) -> Any:
     kind = xgboost.QuantileDMatrix if cache_prefix is None else xgboost.ExtMemQuantileDMatrix
     max_bin = reference.max_bin if max_bin is None and reference is not None else max_bin
 
@@ -63,7 +62,7 @@ def quantile_matrix(rows: BoostingRows, reference: Any, max_bin: int | None, cac
     return matrix
 
 
-def rows_to_predict(rows: BoostingRows) -> Any:
+def rows_to_predict(rows: BoostingSet) -> Any:
     """Not binned: with any bins but those of training, the predictions would be slightly off."""
     data, names = _data_maker(rows)(rows.all_features()), XGBOOST.accepted(rows.spec.features)
     return xgboost.DMatrix(data, feature_names=names, enable_categorical=True)
@@ -92,17 +91,15 @@ def trained_columns(booster: Any, view: View) -> tuple[list[str], dict[str, list
     }
 
 
-def _data_maker(rows: BoostingRows) -> Callable[[Array], Any]:
+def _data_maker(rows: BoostingSet) -> Callable[[Array], Any]:
     """Categories go in as Arrow's dictionaries, since the model then saves their texts."""
     spec, arrow = rows.spec, None
-    if rows.coded:
+    if spec.categorical:
         pyarrow = require("pyarrow", "xgboost")
         from mmapmatrix._table.arrow import ArrowBatches
 
-        categories = {spec.features[at]: tuple(spec.categories[spec.features[at]]) for at in rows.coded}
-        arrow = ArrowBatches(
-            Schema(tuple(spec.features), categories, False, None), np.dtype(spec.dtype), None
-        )
+        categories = {name: spec.categories[name] for name in spec.categorical.values()}
+        arrow = ArrowBatches(Schema(spec.features, categories, False, None), np.dtype(spec.dtype), None)
 
     def as_data(features: Array) -> Any:
         if (is_infinite := np.isinf(features)).any():

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmapmatrix._base import Floats, Mask, WarningKind, warn
-from mmapmatrix._models.algebra import gram_of, mirrored, run
+from mmapmatrix._models.algebra import gram_of, run
 from mmapmatrix._models.examples import CANNOT_SQUARE
 from mmapmatrix._models.folds import AlphaChoice
 from mmapmatrix._models.solvers import commonest
@@ -109,7 +109,7 @@ class _Scaling:
             deviations(values, side.shares[np.newaxis])[0] if is_centred else np.sqrt(side.shares @ values**2)
         )
         factors = 1 / np.where(sizes > 0, sizes, 1)
-        first = next(iter(self.columns.inputs.one_hots.values()), None)
+        first = next(iter(self.columns.spec.one_hots.values()), None)
         for group in [] if self.is_penalized else block.one_hots:
             is_first = first is not None and first.start == block.inputs.start + group.start
             if group.stop > group.start and (self.columns.fit_intercept or not is_first):
@@ -135,7 +135,7 @@ def _kernels(columns: WideMatrix, scaling: _Scaling, sides: list[Side]) -> list[
         for found in blocks:
             if totals.setdefault(len(found), found) is not found:
                 totals[len(found)] += found
-    kernels = [mirrored(upper) for upper in np.asarray(sum(totals.values()))]
+    kernels = list(np.asarray(sum(totals.values())))
     if not all(np.isfinite(kernel).all() for kernel in kernels):
         raise ValueError(CANNOT_SQUARE)
     return kernels * (len(sides) // len(kernels))
@@ -203,7 +203,7 @@ def _coefficients(
                 weightings @ values,
                 values.T.__getitem__,
             )
-        means, is_numeric = block.shift + products[0], columns.inputs.is_numeric[block.inputs]
+        means, is_numeric = block.shift + products[0], columns.spec.is_numeric[block.inputs]
         varies = products.any(axis=0) & is_numeric
         if not varies.all():
             doubtful = pick(np.flatnonzero(~varies))

@@ -8,9 +8,9 @@ import os
 import sys
 import zipfile
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, overload
 
 import numpy as np
@@ -20,8 +20,8 @@ from mmapmatrix._base.checks import boolean, checked_progress
 from mmapmatrix._convert.writers import writer_for
 from mmapmatrix._io.formats import is_matrix_name
 from mmapmatrix._io.paths import PathName, is_same_file
-from mmapmatrix._load.encoder import InputEncoder, WeightedMoments, require_weight
-from mmapmatrix._load.features import Inputs, as_list, column_names
+from mmapmatrix._load.encoder import warn_of_unseen
+from mmapmatrix._load.features import Spec, as_list, column_names, require_some_weight
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._models.examples import (
     Examples,
@@ -33,11 +33,14 @@ from mmapmatrix._models.examples import (
     take_labels,
     view_to_predict,
 )
+from mmapmatrix._models.moments import WeightedMoments
+from mmapmatrix._saving import Pickled
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.casting import RoundingWarner, cast_rows
 from mmapmatrix._table.frames import index_name, is_frame
 from mmapmatrix._table.schema import storable_names
 from mmapmatrix._view.index import bounded_runs
+from mmapmatrix._view.reduce import reduce, scan
 from mmapmatrix._view.view import View
 from mmapmatrix.errors import FormatError
 
@@ -110,6 +113,9 @@ class Estimator:
 # ---- What all regressors share: predicting, scoring, saving and loading.
 
 
+_TAKES_THE_MEAN = ", and takes the training mean"
+
+
 @dataclass(frozen=True)
 class Errors:
     """One value a target."""
@@ -126,7 +132,7 @@ class Evaluation:
     """Of always predicting the training mean."""
 
 
-class Regressor(Estimator, ABC):
+class Regressor(Estimator, Pickled, ABC):
     """Fitted attributes end in an underscore, as in scikit-learn."""
 
     _KIND: ClassVar[str]
@@ -137,11 +143,9 @@ class Regressor(Estimator, ABC):
     n_samples_skipped_: int
     """Training rows that were left out for a missing target."""
 
-    _schema: Inputs
+    _spec: Spec
     _means: Floats
     """The training means of the inputs, then of the targets."""
-    _scales: Floats | None = None
-    """Likewise, for a model that standardizes."""
 
     @overload
     def predict(self, matrix: Any, *, progress: bool | None = None) -> Floats: ...
@@ -191,13 +195,15 @@ class Regressor(Estimator, ABC):
             )
         matrix = opened(matrix)
         kept = [] if keep is None else _kept_columns(matrix, keep)
-        view = view_to_predict(self._schema, type(self).__name__, matrix, kept)
-        encoder = InputEncoder(self._schema, view, self._means, self._scales, targets=False)
-        targets, predict = self._schema.targets, self._predict_batch
+        view, targets = view_to_predict(self._spec, type(self).__name__, matrix, kept), self._spec.targets
+        encoder = Examples(view, replace(self._fitted_spec(), target=None)).encoder()
+
+        def predict(run: View) -> Floats:
+            return self._predict_batch(encoder.read_complete(run).inputs)
 
         def batches() -> Generator[Floats, None, None]:
-            yield from encoder.scan(lambda run: predict(encoder.complete(run).inputs), "predicting", progress)
-            encoder.report_unknown_categories()
+            yield from scan(view, predict, doing="predicting", progress=progress, **encoder.scan_options())
+            warn_of_unseen(sorted(encoder.unseen), _TAKES_THE_MEAN)
 
         if out is not None:
             if is_frame(matrix):
@@ -212,7 +218,7 @@ class Regressor(Estimator, ABC):
         for batch in batches():
             predictions[done : done + len(batch)] = batch
             done += len(batch)
-        return predictions[:, 0] if self._schema.has_one_target else predictions
+        return predictions[:, 0] if self._spec.has_one_target else predictions
 
     def score(
         self, matrix: Any, y: Any = None, *, sample_weight: Any = None, progress: bool | None = None
@@ -247,7 +253,7 @@ class Regressor(Estimator, ABC):
         self._require_fitted()
         description = {
             "settings": {name: np.asarray(value).tolist() for name, value in self.get_params().items()},
-            "schema": asdict(self._schema),
+            "schema": _schema_of(self._spec),
             "rows": [self.n_samples_seen_, self.n_samples_skipped_],
         }
         arrays = {"means": self._means, **self._arrays()}
@@ -274,9 +280,10 @@ class Regressor(Estimator, ABC):
             raise FormatError(f"{path} holds a model of class {file.kind}; use {file.kind}.load")
         try:
             model = cls(**file.description["settings"])
-            schema = Inputs.from_json(file.description["schema"])
-            means = file.arrays["means"].reshape(schema.width + len(schema.targets))
-            model._remember(schema, means, *file.description["rows"])
+            spec = spec_of_schema(file.description["schema"])
+            model._remember(
+                spec, file.arrays["means"].reshape(spec.width + len(spec.targets)), *file.description["rows"]
+            )
             model._restore(file.arrays)
         except (LookupError, TypeError, ValueError, RuntimeError) as error:
             raise FormatError(f"{path} is damaged: its parts do not fit together ({error})") from error
@@ -284,7 +291,7 @@ class Regressor(Estimator, ABC):
 
     @abstractmethod
     def _predict_batch(self, inputs: Array) -> Floats:
-        """A column a target, from the finite inputs that an InputEncoder gives. Called from many threads."""
+        """A column of predictions for each target, from finite inputs. It is called from many threads."""
 
     @abstractmethod
     def _arrays(self) -> dict[str, Array]:
@@ -294,40 +301,45 @@ class Regressor(Estimator, ABC):
     def _restore(self, arrays: dict[str, Array]) -> None:
         """Take back what `_arrays` gave."""
 
-    def _remember(self, schema: Inputs, means: Floats, seen: int, skipped: int) -> None:
-        self._schema, self._means = schema, means
-        self.feature_names_in_, self.n_features_in_ = schema.features, len(schema.features)
+    def _fitted_spec(self) -> Spec:
+        """How rows become the inputs that `_predict_batch` takes."""
+        return replace(self._spec, fill=self._means[: self._spec.width])
+
+    def _remember(self, spec: Spec, means: Floats, seen: int, skipped: int) -> None:
+        self._spec, self._means = replace(spec, sample_weight=None) if spec.sample_weight else spec, means
+        self.feature_names_in_, self.n_features_in_ = spec.features, len(spec.features)
         self.n_samples_seen_, self.n_samples_skipped_ = seen, skipped
 
     def _evaluate(
         self, matrix: Any, progress: bool | None, y: Any = None, sample_weight: Any = None
     ) -> Evaluation:
         self._require_fitted()
-        examples = Examples.to_score(self._schema, type(self).__name__, opened(matrix), y, sample_weight)
-        encoder, names = examples.encoder(self._means, self._scales), self._schema.targets
+        encoder = Examples.to_score(
+            self._fitted_spec(), type(self).__name__, opened(matrix), y, sample_weight
+        ).encoder()
+        names = self._spec.targets
 
-        def measure(run: View) -> tuple[int, WeightedMoments, Floats]:
-            whole = encoder.complete(run)
-            batch = whole.only(whole.has_weight)
-            squares = np.square(self._predict_batch(batch.inputs) - batch.targets)
-            total = squares.sum(axis=0) if batch.weights is None else batch.weights @ squares
-            return len(whole.targets), WeightedMoments.of(batch.targets, batch.weights), total
+        def measure(run: View) -> tuple[WeightedMoments, Floats]:
+            complete = encoder.read_complete(run)
+            rows = complete.only(complete.has_weight)
+            squares = np.square(self._predict_batch(rows.inputs) - rows.targets)
+            total = squares.sum(axis=0) if rows.weights is None else rows.weights @ squares
+            return WeightedMoments.of(rows.targets, rows.weights, len(complete.targets)), total
 
-        rows, moments, squares = 0, WeightedMoments.of(np.empty((0, len(names))), None), np.zeros(len(names))
-        with closing(encoder.scan(measure, "scoring", progress)) as parts:
-            for run_rows, run_moments, run_squares in parts:
-                rows += run_rows
-                moments.merge(run_moments)
-                squares += run_squares
-        report_skipped(self._schema.targets, len(encoder.view), rows, "the score")
-        require_weight(rows, moments.rows)
-        encoder.report_unknown_categories()
+        def merge(earlier: tuple[WeightedMoments, Floats], later: Any) -> tuple[WeightedMoments, Floats]:
+            return earlier[0].merge(later[0]), earlier[1] + later[1]
+
+        moments, squares = reduce(
+            encoder.view, measure, merge, "scoring", progress=progress, **encoder.scan_options()
+        )
+        report_skipped(names, len(encoder.view), moments.rows_with_target, "the score")
+        require_some_weight(moments.rows_with_target, moments.plain.rows)
+        warn_of_unseen(sorted(encoder.unseen), _TAKES_THE_MEAN)
         stats = moments.to_stats(names)
         variance = stats.std**2
-        of_the_mean = variance + (stats.mean - self._means[self._schema.width :]) ** 2
-        return Evaluation(
-            rows, errors_of(squares / moments.totals, variance), errors_of(of_the_mean, variance)
-        )
+        of_the_mean = variance + (stats.mean - self._means[self._spec.width :]) ** 2
+        errors = errors_of(squares / moments.weights, variance), errors_of(of_the_mean, variance)
+        return Evaluation(moments.rows_with_target, *errors)
 
 
 def _kept_columns(table: Any, keep: Any) -> list[str]:
@@ -391,6 +403,25 @@ class ModelFile:
                 "upgrade mmapmatrix"
             )
         return cls(kind, header, arrays)
+
+
+def _schema_of(spec: Spec) -> dict[str, Any]:
+    """A model's columns, as its file has them."""
+    columns = {"features": spec.features, "targets": spec.targets}
+    return {**columns, "vocabularies": dict(spec.categories), "has_one_target": spec.has_one_target}
+
+
+def spec_of_schema(schema: Mapping[str, Any]) -> Spec:
+    targets, categories = (
+        tuple(schema["targets"]),
+        {name: tuple(texts) for name, texts in schema["vocabularies"].items()},
+    )
+    return Spec(
+        tuple(schema["features"]),
+        targets[0] if schema["has_one_target"] else targets,
+        categories=categories,
+        one_hot=True,
+    )
 
 
 def _stem(name: str) -> str:

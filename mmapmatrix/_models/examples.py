@@ -1,35 +1,56 @@
-"""The arguments of `fit`, `score` and `predict`, as one view with names for its features, targets and weights."""
+"""The arguments of `fit`, `score` and `predict`, as one view and a spec of its features, targets and weights.
+
+A regressor takes a matrix, a path, a DataFrame or an array, and targets and weights either as columns or as values.
+Values are joined to the view as further columns, so that everything after this module sees one kind of table.
+"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Floats, WarningKind, counted, listed, warn
-from mmapmatrix._load.encoder import InputEncoder
-from mmapmatrix._load.features import GIVEN_WEIGHTS, Inputs, as_list, by_position, column_names, weight_column
+from mmapmatrix._base import Array, WarningKind, counted, listed, quoted, warn
+from mmapmatrix._load.encoder import Encoder
+from mmapmatrix._load.features import (
+    GIVEN_WEIGHTS,
+    Spec,
+    SpecArguments,
+    as_list,
+    choose_columns,
+    column_names,
+    require_distinct,
+    weight_column,
+)
 from mmapmatrix._matrix.matrix import Matrix, matrix_of
 from mmapmatrix._matrix.opening import view_of
-from mmapmatrix._store.rows import is_scalar
-from mmapmatrix._table.casting import RoundingWarner
-from mmapmatrix._table.categories import CategoryCoder, Words
-from mmapmatrix._table.frames import Frame, as_pandas, index_name, is_counter, is_frame, labels_of_index
+from mmapmatrix._store.rows import RowRange, is_scalar
+from mmapmatrix._table.frames import (
+    Frame,
+    as_pandas,
+    frame_names,
+    index_name,
+    is_counter,
+    is_frame,
+    labels_of_index,
+)
 from mmapmatrix._table.schema import numbered_names, storable_names
 from mmapmatrix._view.join_store import JoinStore, MemoryStore
 from mmapmatrix._view.view import View
 
+MAX_CATEGORIES = 1000
+"""The most categories of one feature that are widened to one-hot."""
+
 
 @dataclass(frozen=True)
 class Examples:
-    """Targets and weights that came as values are joined to the view as columns."""
+    """The rows that a regressor is fitted or scored on."""
 
     view: View
-    inputs: Inputs
-    weight: str | None = None
+    spec: Spec
 
     @classmethod
     def to_fit(
@@ -48,9 +69,7 @@ class Examples:
         # Positions count the caller's columns, so they become names before any is added or left out.
         given = {"target": target, "features": features, "exclude": exclude}
         target, features, exclude = (
-            None
-            if key is None
-            else column_names(view, by_position(view, by_label(table, key, argument)), argument)
+            None if key is None else column_names(view, by_label(table, key, argument), argument)
             for argument, key in given.items()
         )
         weight, left_out = _weight_column(table, view, sample_weight), as_list(exclude)
@@ -66,49 +85,73 @@ class Examples:
             view = with_columns(view, values.reshape(len(view), len(names)), names)
             target = names[0] if values.ndim == 1 else names
         view, weight = _weighted(view, weight, sample_weight)
-        left_out += as_list(weight) if features is None else []
-        return cls(view, Inputs.of(view, target, features, left_out or None), weight)
+        return cls(
+            view,
+            _spec_to_fit(view, SpecArguments(target, features, left_out or None, weight, "float64", None)),
+        )
 
     @classmethod
-    def to_score(cls, inputs: Inputs, model: str, table: Any, y: Any, sample_weight: Any) -> Examples:
+    def to_score(cls, spec: Spec, model: str, table: Any, y: Any, sample_weight: Any) -> Examples:
         if y is None and is_array(table):
             raise ValueError("an array has the features alone, so give the targets too, as in score(X, y)")
         _warn_of_other_order(table, y=y, sample_weight=sample_weight)
         weight = _weight_column(table, outline_of(table), sample_weight) if is_scalar(sample_weight) else None
         if weight is not None and is_array(table):
             raise ValueError("an array has the features alone, so give sample_weight as values")
-        view = view_to_predict(
-            inputs, model, table, [*(inputs.targets if y is None else ()), *as_list(weight)]
-        )
+        view = view_to_predict(spec, model, table, [*(spec.targets if y is None else ()), *as_list(weight)])
         if y is not None:
-            values, names = _values_of_y(y, len(view)), _unused(view, inputs.targets)
+            values, names = _values_of_y(y, len(view)), _unused(view, spec.targets)
             if (count := 1 if values.ndim == 1 else values.shape[1]) != len(names):
                 raise ValueError(f"y has {counted(count, 'column')}, but the model predicts {len(names):,}")
             view = with_columns(view, values.reshape(len(view), count), names)
-            inputs = replace(inputs, targets=tuple(names))
+            spec = replace(spec, target=tuple(names))
         view, weight = _weighted(view, weight, sample_weight)
-        return cls(view, inputs, weight)
+        return cls(view, replace(spec, sample_weight=weight))
 
-    def encoder(self, means: Floats | None = None, scales: Floats | None = None) -> InputEncoder:
-        return InputEncoder(self.inputs, self.view, means, scales, weight=self.weight)
+    def encoder(self) -> Encoder:
+        require_real(self.view)
+        return Encoder(self.view, self.spec)
 
 
-def view_to_predict(inputs: Inputs, model: str, table: Any, others: Sequence[str] = ()) -> View:
+def _spec_to_fit(view: View, given: SpecArguments) -> Spec:
+    spec = replace(choose_columns(view, given), one_hot=True)
+    if given.features is not None or len(spec.targets) > 1 or not isinstance(view.columns, RowRange):
+        require_distinct(spec)  # otherwise the names are a store's own, which differ
+    if coded := [name for name in spec.targets if name in spec.categories]:
+        raise ValueError(
+            f"the target {listed(coded)} is categorical, and its codes are not quantities; "
+            "train a classifier on it with MatrixDataset"
+        )
+    for name, texts in spec.categories.items():
+        if len(texts) > MAX_CATEGORIES:
+            raise ValueError(
+                f"{quoted(name)} has {len(texts):,} categories, and at most {MAX_CATEGORIES:,} are one-hot encoded; "
+                "leave it out of features (--features), or give it an embedding in a model of your own"
+            )
+    return spec
+
+
+def require_real(view: View) -> None:
+    if view.dtype.kind == "c":
+        raise ValueError("a regressor takes real numbers, and this matrix is complex")
+
+
+def view_to_predict(spec: Spec, model: str, table: Any, others: Sequence[str] = ()) -> View:
     """An array has the features in the model's order, and its codes. Of a DataFrame, `others` are needed too."""
     if is_stored(table):
         return view_of(table)
     if is_frame(table):
         names = outline_of(table).names
-        is_by_position = inputs.features == numbered_names(len(names)) and set(names) != set(inputs.features)
+        is_by_position = spec.features == numbered_names(len(names)) and set(names) != set(spec.features)
         if not is_by_position:
-            return view_of_frame(table, {*inputs.features, *others}, inputs.vocabularies)
+            return view_of_frame(table, {*spec.features, *others}, spec.categories)
     values = rows_of(table)
-    if values.shape[1] != len(inputs.features):
+    if values.shape[1] != len(spec.features):
         raise ValueError(
-            f"X has {values.shape[1]} features, but {model} is expecting {len(inputs.features)} features as input; "
+            f"X has {values.shape[1]} features, but {model} is expecting {len(spec.features)} features as input; "
             "an array has just those of feature_names_in_, in that order, while a Matrix is matched by name"
         )
-    return view_of_array(values, inputs.features, inputs.vocabularies)
+    return view_of_array(values, spec.features, spec.categories)
 
 
 def _warn_of_other_order(table: Any, **given: Any) -> None:
@@ -164,9 +207,7 @@ def _weight_column(table: Any, view: View, sample_weight: Any) -> str | None:
 def _weighted(view: View, column: str | None, sample_weight: Any) -> tuple[View, str | None]:
     """The view and its column of weights, which is added unless `sample_weight` named one."""
     if column is not None:
-        weight_column(
-            view, by_position(view, column), "sample_weight"
-        )  # a DataFrame's outline had no categories
+        weight_column(view, column, "sample_weight")  # a DataFrame's outline had no categories
     if column is not None or sample_weight is None:
         return view, column
     values = weight_values(sample_weight, len(view))
@@ -178,7 +219,7 @@ def _weighted(view: View, column: str | None, sample_weight: Any) -> tuple[View,
 #
 # A table goes through `opened` before any other function here.
 
-Categories = dict[str, tuple[str, ...]]
+Categories = Mapping[str, tuple[str, ...]]
 
 
 def is_stored(table: Any) -> bool:
@@ -253,17 +294,17 @@ def rows_of(values: Any) -> Array:
 
 
 def view_of_array(
-    values: Array,
-    names: Sequence[str] | None = None,
-    categories: Categories | None = None,
-    own_dtypes: tuple[DType, ...] = (),
+    values: Array, names: Sequence[str] | None = None, categories: Categories | None = None
 ) -> View:
-    """It shares the caller's memory. By default the columns are named by their positions, as in a plain file."""
+    """A view that shares the caller's memory. By default the columns are named by their positions."""
     names = numbered_names(values.shape[1]) if names is None else tuple(names)
-    store = MemoryStore(
-        values.astype(values.dtype.newbyteorder("="), copy=False).view(), names, categories or {}, own_dtypes
+    return _in_memory(
+        MemoryStore(values.astype(values.dtype.newbyteorder("="), copy=False).view(), names, categories or {})
     )
-    store.array = store.values
+
+
+def _in_memory(store: MemoryStore) -> View:
+    store.array = store.values  # so that any columns of it are read without a copy
     return View(store)
 
 
@@ -273,7 +314,7 @@ def outline_of(table: Any) -> View:
         return view_of(table)
     if not is_frame(table):
         return view_of_array(rows_of(table))
-    return view_of_array(np.broadcast_to(0.0, table.shape), storable_names(list(map(str, table.columns))))
+    return view_of_array(np.broadcast_to(0.0, table.shape), storable_names(frame_names(table)))
 
 
 def by_label(table: Any, key: Any, argument: str) -> Any:
@@ -301,17 +342,11 @@ def _is_integer(value: Any) -> bool:
 
 def view_of_frame(table: Any, names: Collection[str], coded: Collection[str] = ()) -> View:
     """Those of these columns that the DataFrame has. One of `coded` is categorical even if it is all missing."""
-    frame = Frame.of(table.iloc[:, [at for at, name in enumerate(table.columns) if str(name) in names]])
-    for at, (name, column) in enumerate(zip(frame.names, frame.columns, strict=True)):
-        if name in coded and not isinstance(column, Words) and np.isnan(numbers(column, name)).all():
-            frame.columns[at] = Words([], np.full(frame.rows, -1))
-    texts = [name for name, it in zip(frame.names, frame.columns, strict=True) if isinstance(it, Words)]
-    dtypes = tuple(np.dtype(np.float32) if isinstance(it, Words) else it.dtype for it in frame.columns)
-    dtype = np.result_type(np.float32, *set(dtypes))
-    coder = CategoryCoder(frame.names, dict.fromkeys(texts, ()), dtype, is_fixed=False)
-    values, rounded = frame.values(dtype, coder, range(len(frame.names)))
-    RoundingWarner(dtype).note(rounded, frame.names)
-    return view_of_array(values, frame.names, coder.categories(), dtypes)
+    table = table.iloc[:, [at for at, name in enumerate(frame_names(table)) if name in names]]
+    for at, name in enumerate(frame_names(table) if coded else ()):
+        if name in coded and table.iloc[:, at].isna().all():
+            table = table.astype({table.columns[at]: "category"})
+    return _in_memory(MemoryStore.of_frame(Frame(table), np.float32))
 
 
 def take_labels(view: View, table: Any) -> None:

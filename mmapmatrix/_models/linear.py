@@ -25,13 +25,11 @@ from mmapmatrix._base import (
     warn,
 )
 from mmapmatrix._base.checks import boolean, checked_progress
-from mmapmatrix._load.encoder import require_weight
-from mmapmatrix._load.features import Inputs
+from mmapmatrix._load.features import Spec, column_places, require_some_weight
 from mmapmatrix._models.estimator import Regressor
 from mmapmatrix._models.examples import CANNOT_SQUARE, Examples, opened, report_skipped
 from mmapmatrix._models.folds import AlphaChoice, warn_of_edge
 from mmapmatrix._table.frames import is_frame
-from mmapmatrix._view.join_store import own_dtype
 
 if TYPE_CHECKING:
     from mmapmatrix._models.algebra import Factor
@@ -100,7 +98,7 @@ class LinearModel(Regressor):
         >>> model.n_samples_seen_, model.alpha_, model.mse_path_.shape
         (4, 0.0, (2, 4))
         """
-        from mmapmatrix._models.algebra import one_blas_thread
+        from mmapmatrix._models.algebra import blas_threads_for
         from mmapmatrix._models.folds import folding_for
         from mmapmatrix._models.statistics import require_client
 
@@ -110,16 +108,16 @@ class LinearModel(Regressor):
             require_client(client)
         matrix = opened(matrix)
         examples = Examples.to_fit(matrix, y, target, features, exclude, sample_weight)
-        view, inputs = examples.view, examples.inputs
+        view, spec = examples.view, examples.spec
         if not len(view):
-            report_skipped(inputs.targets, 0, 0, "the fit")
+            report_skipped(spec.targets, 0, 0, "the fit")
         has_choice = alphas is None or len(alphas) > 1
         frame_index = matrix.index if is_frame(matrix) else None
         folding = folding_for(DEFAULT_FOLDS if cv is None and has_choice else cv, view, frame_index)
 
-        with one_blas_thread(min(len(view), inputs.width)):
+        with blas_threads_for(min(len(view), spec.width)):
             line, rows = self._fit_by_shape(examples, folding, alphas, client, progress)
-        self._keep(line, inputs, rows, len(view) - rows)
+        self._keep(line, spec, rows, len(view) - rows)
         self._warn_of_edge(line)
         return self
 
@@ -133,11 +131,11 @@ class LinearModel(Regressor):
         from mmapmatrix._models.statistics import summarize, summarize_on_cluster, summary_bytes
         from mmapmatrix._models.wide import WideMatrix
 
-        view, inputs = examples.view, examples.inputs
+        view, spec = examples.view, examples.spec
         for_rows, for_columns = summary_bytes(examples, folding), self._column_bytes(examples, folding)
         can_summarize, is_wide = (
             machine.fits_in_memory(for_rows),
-            inputs.width > max(len(view), config.LEAST_WIDE_INPUTS),
+            spec.width > max(len(view), config().least_wide_inputs),
         )
         by_columns = is_wide or (not can_summarize and for_columns < for_rows)
         _require_room(for_columns if by_columns else for_rows, examples)
@@ -155,8 +153,8 @@ class LinearModel(Regressor):
         else:
             summaries = summarize_on_cluster(client, examples, folding, progress)
         if not by_columns:
-            report_skipped(inputs.targets, len(view), summaries.rows, "the fit")
-        require_weight(summaries.rows, len(summaries.parts))
+            report_skipped(spec.targets, len(view), summaries.rows, "the fit")
+        require_some_weight(summaries.rows, len(summaries.parts))
         return self._fit_summaries(examples, summaries, folding, alphas), summaries.rows
 
     @abstractmethod
@@ -180,15 +178,15 @@ class LinearModel(Regressor):
         self,
         summaries: PartStatistics,
         folding: Folding,
-        inputs: Inputs,
+        spec: Spec,
         alphas: Floats,
         path: Callable[[Factor], Floats],
     ) -> AlphaChoice:
         """`path` gives the coefficients for each alpha, from a fold's training rows."""
-        errors, width = np.empty((len(alphas), len(folding))), inputs.width
+        errors, width = np.empty((len(alphas), len(folding))), spec.width
         for fold, (train, valid) in enumerate(summaries.folds(folding)):
             coefficients, means = path(train), train.means
-            for group in inputs.one_hots.values():  # a category that training never saw counts as missing
+            for group in spec.one_hots.values():  # a category that training never saw counts as missing
                 unseen = group.start + np.flatnonzero(means[group] == 0)
                 coefficients[:, unseen] = (means[group] @ coefficients[:, group])[:, np.newaxis]
             rows = valid.about(means if self.fit_intercept else 0.0)
@@ -196,13 +194,13 @@ class LinearModel(Regressor):
             errors[:, fold] = np.square(misses).sum(axis=1).mean(axis=1) / valid.weight
         return AlphaChoice(alphas, errors)
 
-    def _keep(self, line: LinearFit, inputs: Inputs, seen: int, skipped: int) -> None:
+    def _keep(self, line: LinearFit, spec: Spec, seen: int, skipped: int) -> None:
         means, choice = line.means, line.choice
-        intercepts = means[inputs.width :] - means[: inputs.width] @ line.coefficients
+        intercepts = means[spec.width :] - means[: spec.width] @ line.coefficients
         learned = {"coef": line.coefficients.T, "intercept": intercepts * bool(self.fit_intercept) + 0.0}
         if not all(np.isfinite(values).all() for values in (*learned.values(), choice.errors)):
             raise ValueError(CANNOT_SQUARE)
-        self._remember(inputs, means, seen, skipped)
+        self._remember(spec, means, seen, skipped)
         self._restore({**learned, "alphas": choice.alphas, "mse_path": choice.errors, **line.more})
 
     def _predict_batch(self, inputs: Array) -> Floats:
@@ -212,16 +210,14 @@ class LinearModel(Regressor):
 
     def _arrays(self) -> dict[str, Array]:
         learned = {"coef": np.atleast_2d(self.coef_), "intercept": np.atleast_1d(self.intercept_)}
-        return learned | (
-            {"alphas": self.alphas_, "mse_path": self.mse_path_} if hasattr(self, "alphas_") else {}
-        )
+        return learned | {"alphas": self.alphas_, "mse_path": self.mse_path_}
 
     def _restore(self, arrays: dict[str, Array]) -> None:
-        schema = self._schema
-        targets = () if schema.has_one_target else (len(schema.targets),)
-        self.coef_ = np.ascontiguousarray(arrays["coef"]).reshape(*targets, schema.width)
+        spec = self._spec
+        targets = () if spec.has_one_target else (len(spec.targets),)
+        self.coef_ = np.ascontiguousarray(arrays["coef"]).reshape(*targets, spec.width)
         self.intercept_ = arrays["intercept"].reshape(targets)[()]
-        self.coef_names_ = schema.input_names
+        self.coef_names_ = spec.input_names
         if "alphas" not in arrays:  # a file from before there were folds
             arrays = {"alphas": np.array([self.alpha], np.float64), "mse_path": np.empty((1, 0))}
         self.alphas_, errors = arrays["alphas"], arrays["mse_path"]
@@ -243,7 +239,7 @@ def checked_alphas(alpha: Any, wanted: str, allows_zero: bool) -> Floats:
 def _require_room(size: int, examples: Examples) -> None:
     require_memory(
         size,
-        f"an exact fit of {counted(len(examples.view), 'row')} and {counted(examples.inputs.width, 'feature')}",
+        f"an exact fit of {counted(len(examples.view), 'row')} and {counted(examples.spec.width, 'feature')}",
         "choose fewer with features (--features), or fewer folds, or use MLPRegressor (--model mlp)",
     )
 
@@ -306,7 +302,7 @@ class LinearRegressor(LinearModel):
         estimates = np.column_stack([np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)])
         first = 0 if self._has_intercept else 1
         names = ("(intercept)", *self.coef_names_)[first:]
-        targets = None if self._schema.has_one_target else self._schema.targets
+        targets = None if self._spec.has_one_target else self._spec.targets
         return coefficient_table(
             estimates[:, first:], self._standard_errors[:, first:], self._freedom, names, targets
         )
@@ -314,7 +310,7 @@ class LinearRegressor(LinearModel):
     def _why_no_errors(self) -> str:
         if not self.__sklearn_is_fitted__():
             return "there are no standard errors before fit"
-        if np.any(getattr(self, "alpha_", self.alpha)):
+        if self.alpha_:
             return "a penalty biases the coefficients, so they have no standard errors; fit with alpha=0"
         return "this model was saved by a release that kept no standard errors; fit it again"
 
@@ -326,14 +322,14 @@ class LinearRegressor(LinearModel):
     ) -> LinearFit:
         from mmapmatrix._models.solvers import solve, solve_each
 
-        inputs, fit_intercept, precision = examples.inputs, bool(self.fit_intercept), _precision(examples)
+        spec, fit_intercept, precision = examples.spec, bool(self.fit_intercept), _precision(examples)
 
         def path(train: Factor) -> Floats:
-            return solve_each(train, inputs, alphas, fit_intercept, precision)
+            return solve_each(train, spec, alphas, fit_intercept, precision)
 
-        choice, whole = self._cross_validate(summaries, folding, inputs, alphas, path), summaries.whole()
-        solution = solve(whole, inputs, choice.alpha, fit_intercept, precision)
-        _report_dependence(inputs, solution.is_constant, solution.is_collinear)
+        choice, whole = self._cross_validate(summaries, folding, spec, alphas, path), summaries.whole()
+        solution = solve(whole, spec, choice.alpha, fit_intercept, precision)
+        _report_dependence(spec, solution.is_constant, solution.is_collinear)
         more = {"rank": np.array(solution.rank)}
         if not choice.alpha:
             freedom = whole.rows - solution.rank - fit_intercept
@@ -346,7 +342,7 @@ class LinearRegressor(LinearModel):
         if (dual := solve_dual(columns, alphas, may_give_up=can_summarize)) is None:
             return None
         is_collinear = dual.is_live & (dual.rank < np.count_nonzero(dual.is_live))
-        _report_dependence(columns.inputs, dual.is_constant, is_collinear)
+        _report_dependence(columns.spec, dual.is_constant, is_collinear)
         more = {"rank": np.array(dual.rank)}
         if not dual.choice.alpha:
             width, targets = dual.coefficients.shape
@@ -372,24 +368,22 @@ class LinearRegressor(LinearModel):
         super()._restore(arrays)
         self.rank_, self._standard_errors = int(arrays["rank"]), None
         if "stderr" in arrays:
-            self._standard_errors = arrays["stderr"].reshape(
-                len(self._schema.targets), 1 + self._schema.width
-            )
+            self._standard_errors = arrays["stderr"].reshape(len(self._spec.targets), 1 + self._spec.width)
             self._freedom = int(arrays["freedom"])
             self._has_intercept = bool(arrays.get("has_intercept", self.fit_intercept))
 
 
 def _precision(examples: Examples) -> Floats:
     """The relative rounding error of each input, in the dtype that it had before any join widened it."""
-    view, inputs = examples.view, examples.inputs
-    dtypes = [own_dtype(view, view.by_name[name]) for name in inputs.features]
+    view, spec = examples.view, examples.spec
+    dtypes = [view.own_dtype(place) for place in column_places(view, spec.features).tolist()]
     precisions = [float(np.finfo(dtype if dtype.kind == "f" else np.float64).eps) for dtype in dtypes]
-    return np.where(inputs.is_numeric, np.repeat(precisions, np.diff(inputs.starts)), 0.0)
+    return np.where(spec.is_numeric, np.repeat(precisions, np.diff(spec.starts)), 0.0)
 
 
-def _report_dependence(schema: Inputs, is_constant: Mask, is_collinear: Mask) -> None:
+def _report_dependence(spec: Spec, is_constant: Mask, is_collinear: Mask) -> None:
     constant, collinear = (
-        [schema.input_names[at] for at in np.flatnonzero(mask)] for mask in (is_constant, is_collinear)
+        [spec.input_names[at] for at in np.flatnonzero(mask)] for mask in (is_constant, is_collinear)
     )
     findings = []
     if constant:
@@ -451,7 +445,7 @@ class ElasticNetRegressor(LinearModel):
 
     def _warn_of_edge(self, line: LinearFit) -> None:
         is_used = np.asarray(line.coefficients.any(axis=1))
-        has_dropped = not is_used[self._schema.is_numeric].all()  # a lasso always drops one of the categories
+        has_dropped = not is_used[self._spec.is_numeric].all()  # a lasso always drops one of the categories
         is_free_of_units = self.l1_ratio == 1 and self.standardize
         better = 'alpha="auto", l1_ratio=1 and standardize=True (--alpha auto --l1-ratio 1 --standardize)'
         warn_of_edge(line.choice, bool(is_used.any()), has_dropped, "" if is_free_of_units else better)
@@ -461,18 +455,18 @@ class ElasticNetRegressor(LinearModel):
     ) -> LinearFit:
         from mmapmatrix._models.solvers import FOR_A_FOLD, FOR_THE_MODEL, Descent
 
-        descent, inputs, whole = Descent(float(self.l1_ratio)), examples.inputs, summaries.whole()
-        columns, targets, scales = self._problem(whole, inputs.width)
+        descent, spec, whole = Descent(float(self.l1_ratio)), examples.spec, summaries.whole()
+        columns, targets, scales = self._problem(whole, spec.width)
         if alphas is None:
             alphas = descent.alphas_from(np.abs(columns @ targets.T).max())
-        zeros = np.zeros(inputs.width)
+        zeros = np.zeros(spec.width)
 
         def path(train: Factor) -> Floats:
-            columns, targets, scales = self._problem(train, inputs.width)
+            columns, targets, scales = self._problem(train, spec.width)
             paths = [descent.path(columns, target, alphas, zeros, FOR_A_FOLD) / scales for target in targets]
             return np.stack(paths, axis=-1)
 
-        choice = self._cross_validate(summaries, folding, inputs, alphas, path)
+        choice = self._cross_validate(summaries, folding, spec, alphas, path)
         coefficients = [
             descent.path(columns, target, [choice.alpha], zeros, FOR_THE_MODEL)[0] for target in targets
         ]
@@ -513,7 +507,7 @@ class ElasticNetRegressor(LinearModel):
         from mmapmatrix._models.dual import dual_bytes
         from mmapmatrix._models.working_set import working_set_bytes
 
-        rows, targets = len(examples.view), len(examples.inputs.targets)
+        rows, targets = len(examples.view), len(examples.spec.targets)
         return (
             working_set_bytes(rows, len(folding), targets)
             if self.l1_ratio

@@ -17,8 +17,8 @@ from torch import Tensor, distributed, nn
 
 from mmapmatrix._base import Array, Floats, at_least, counted, listed, progress_bar, require_memory
 from mmapmatrix._base.checks import boolean, checked_progress
-from mmapmatrix._load.encoder import InputEncoder, Measures, widen
-from mmapmatrix._load.features import Inputs
+from mmapmatrix._load.encoder import OneHotTables, widen
+from mmapmatrix._load.features import Spec, as_list
 from mmapmatrix._load.tensors import Loader, MatrixDataset, checked_device, find_rank
 from mmapmatrix._models.estimator import Regressor, errors_of
 from mmapmatrix._models.examples import (
@@ -30,6 +30,7 @@ from mmapmatrix._models.examples import (
     outline_of,
     report_skipped,
 )
+from mmapmatrix._models.moments import Measures, measure_examples
 from mmapmatrix._store.rows import is_scalar
 from mmapmatrix._view.splits import shard_rows, split_rows, warn_of_overlap
 
@@ -135,8 +136,8 @@ class MLPRegressor(Regressor):
         self._check_settings()
         progress = checked_progress(progress)
         examples = Examples.to_fit(matrix, y, target, features, exclude, sample_weight)
-        view, schema = examples.view, examples.inputs
-        sizes = self._layer_sizes(schema)
+        view, spec = examples.view, examples.spec
+        sizes = self._layer_sizes(spec)
         weights = sum(inputs * outputs for inputs, outputs in itertools.pairwise(sizes))
         remedy = "choose fewer features, or smaller hidden_layer_sizes"
         require_memory(_BYTES_A_WEIGHT * weights, f"training {weights:,} weights", remedy)
@@ -145,53 +146,59 @@ class MLPRegressor(Regressor):
 
         train, held_out = examples, None
         if valid is not None:
-            held_out = self._given_rows(valid, schema, examples.weight if is_scalar(sample_weight) else None)
+            held_out = self._given_rows(valid, spec, spec.sample_weight if is_scalar(sample_weight) else None)
             warn_of_overlap(view, held_out.view)
         elif self.early_stopping:
             share = self.validation_fraction
             parts = split_rows(view.rows, (1 - share, share), self.random_state, random=True)
             train, held_out = (replace(examples, view=view.with_rows(rows)) for rows in parts)
-        validation = None if held_out is None else held_out.encoder().measure(progress)
-        measures = train.encoder().measure(progress)
+        validation = None if held_out is None else measure_examples(held_out.encoder(), progress)
+        measures = measure_examples(train.encoder(), progress)
         seen, validated = measures.rows, 0 if validation is None else validation.rows
         used = seen + validated * (valid is None)
-        report_skipped(schema.targets, len(view), used, "the fit")
+        report_skipped(spec.targets, len(view), used, "the fit")
         if validation is not None and not (seen and validated):
             raise ValueError(
-                f"{listed(schema.targets)} is there in {counted(seen, 'row')} to train on and {validated:,} to "
+                f"{listed(spec.targets)} is there in {counted(seen, 'row')} to train on and {validated:,} to "
                 "validate on; give more rows, or early_stopping=False without valid"
             )
 
-        scaling = Scaling.of(schema, measures)
+        scaling = Scaling.of(spec, measures)
         size = min(max(len(train.view) // (128 * place.world_size), 32), 1024)
         size = size if self.batch_size == "auto" else self.batch_size
         trainer = Trainer(sizes, place, self.learning_rate_init, 2 * self.alpha / size, self.random_state)
-        batches = Batches(schema, scaling, place, size, self.random_state)
-        learned = self._train(trainer, batches, train, held_out, validation, progress)
-        self._remember(schema, scaling.means, seen, len(view) - used)
+        training = _batches(train, scaling, place, size, shuffle=True, seed=self.random_state)
+        validate = None
+        if held_out is not None and validation is not None:
+            # Each rank takes its own shard, which may be empty, since nothing waits for it step by step.
+            shard = held_out.view.with_rows(shard_rows(held_out.view.rows, place.world_size, place.rank))
+            batches = _batches(
+                replace(held_out, view=shard), scaling, place, max(size, _VALIDATION_BATCH), world_size=1
+            )
+            validate = batches, (validation.stats.std / scaling.scales)[spec.width :] ** 2
+        learned = self._train(trainer, training, validate, progress)
+        self._remember(spec, scaling.means, seen, len(view) - used)
         self._restore({"scales": scaling.scales, **learned})
         return self
 
-    def _given_rows(self, valid: Any, schema: Inputs, weight: str | None) -> Examples:
+    def _given_rows(self, valid: Any, spec: Spec, weight: str | None) -> Examples:
         is_pair = isinstance(valid, tuple) and len(valid) == 2 and not is_stored(valid)
         rows, truth = valid if is_pair else (valid, None)
         rows = opened(rows)
         has_weight = weight is not None and not is_array(rows) and weight in outline_of(rows).by_name
-        return Examples.to_score(schema, type(self).__name__, rows, truth, weight if has_weight else None)
+        return Examples.to_score(spec, type(self).__name__, rows, truth, weight if has_weight else None)
 
     def _train(
         self,
         trainer: Trainer,
-        batches: Batches,
-        train: Examples,
-        held_out: Examples | None,
-        validation: Measures | None,
+        training: Batches,
+        validate: tuple[Batches, Floats] | None,
         progress: bool | None,
     ) -> dict[str, Array]:
-        """Every rank gets the same losses, and so takes the same decisions."""
-        targets = slice(batches.schema.width, None)
-        training = batches.shuffled(train)
-        validating = None if held_out is None else batches.in_order(held_out)
+        """Train until the loss stops falling. Every rank gets the same losses, and so takes the same decisions.
+
+        `validate` has the validation rows, and the variance of each of their standardized targets.
+        """
         losses: list[float] = []
         scores: list[float] = []
         best, stale, layers = math.inf, 0, {}
@@ -199,9 +206,9 @@ class MLPRegressor(Regressor):
             status = f"epoch {epoch}" + (f", validation R² {scores[-1]:.4f}" if scores else "")
             loss = float(trainer.train_epoch(training, status, progress).mean())
             losses.append(loss)
-            if validating is not None and validation is not None:
-                squared = trainer.evaluate(validating)
-                variance = (validation.stats.std[targets] / batches.scaling.scales[targets]) ** 2
+            if validate is not None:
+                batches, variance = validate
+                squared = trainer.evaluate(batches)
                 scores.append(float(errors_of(squared, variance).r2.mean()))
                 loss = float(squared.mean())
             if not math.isfinite(loss + losses[-1]):
@@ -233,13 +240,16 @@ class MLPRegressor(Regressor):
             if not is_valid:
                 raise ValueError(f"{name} is {wanted}, not {getattr(self, name)}")
 
-    def _layer_sizes(self, schema: Inputs) -> list[int]:
-        return [schema.width, *_as_tuple(self.hidden_layer_sizes), len(schema.targets)]
+    def _layer_sizes(self, spec: Spec) -> list[int]:
+        return [spec.width, *_as_tuple(self.hidden_layer_sizes), len(spec.targets)]
+
+    def _fitted_spec(self) -> Spec:
+        return _standardizing(self._spec, self._means, self._scales)
 
     def _predict_batch(self, inputs: Array) -> Floats:
-        width, scales = self._schema.width, self._scales
+        width, scales = self._spec.width, self._scales
         step = max(_ACTIVATIONS_AT_A_TIME // max(map(len, self.intercepts_)), 1)
-        predictions = np.empty((len(inputs), len(self._schema.targets)))
+        predictions = np.empty((len(inputs), len(self._spec.targets)))
         for start in range(0, len(inputs), step):
             values = inputs[start : start + step]
             for layer, (weights, biases) in enumerate(zip(self.coefs_, self.intercepts_, strict=True)):
@@ -260,7 +270,7 @@ class MLPRegressor(Regressor):
         # Not from `hidden_layer_sizes`, which `set_params` may have changed since the fit.
         layers = sum(name.startswith("intercept_") for name in arrays)
         hidden = [arrays[f"intercept_{layer}"].size for layer in range(layers - 1)]
-        shapes = list(enumerate(itertools.pairwise([self._schema.width, *hidden, len(self._schema.targets)])))
+        shapes = list(enumerate(itertools.pairwise([self._spec.width, *hidden, len(self._spec.targets)])))
         self.coefs_ = [arrays[f"coef_{layer}"].reshape(shape) for layer, shape in shapes]
         self.intercepts_ = [arrays[f"intercept_{layer}"].reshape(shape[1]) for layer, shape in shapes]
         self._scales = arrays["scales"].reshape(self._means.shape)
@@ -295,20 +305,20 @@ class Trainer:
         ]
         self._optimizer = torch.optim.Adam(groups, learning_rate, fused=True)
 
-    def train_epoch(self, epochs: Epochs, status: str, progress: bool | None) -> Floats:
+    def train_epoch(self, batches: Batches, status: str, progress: bool | None) -> Floats:
         totals = self._zeros()
-        with torch.enable_grad(), progress_bar(progress, status, len(epochs), " batches") as advance:
-            for step, squared in enumerate(self._squared_errors(self._shared, epochs, totals), 1):
+        with torch.enable_grad(), progress_bar(progress, status, len(batches), " batches") as advance:
+            for step, squared in enumerate(self._squared_errors(self._shared, batches, totals), 1):
                 self._optimizer.zero_grad()
                 squared.mean().backward()
                 self._optimizer.step()
                 advance(step)
         return self._mean(totals)
 
-    def evaluate(self, epochs: Epochs) -> Floats:
+    def evaluate(self, batches: Batches) -> Floats:
         totals = self._zeros()
         with torch.no_grad():
-            for _ in self._squared_errors(self._network, epochs, totals):
+            for _ in self._squared_errors(self._network, batches, totals):
                 pass
         return self._mean(totals)
 
@@ -324,8 +334,8 @@ class Trainer:
             for name, values in (("coef", layer.weight), ("intercept", layer.bias))
         }
 
-    def _squared_errors(self, network: nn.Module, epochs: Epochs, totals: Tensor) -> Iterator[Tensor]:
-        for inputs, targets, weights in epochs:
+    def _squared_errors(self, network: nn.Module, batches: Batches, totals: Tensor) -> Iterator[Tensor]:
+        for inputs, targets, weights in batches:
             squared = (network(inputs) - targets).square() * weights
             totals += torch.cat([squared.detach(), weights], dim=1).sum(dim=0).to(totals.device)
             yield squared
@@ -398,73 +408,70 @@ class Scaling:
     """Weights are divided by it, so that their unit changes neither the steps nor the penalty."""
 
     @classmethod
-    def of(cls, schema: Inputs, measures: Measures) -> Scaling:
+    def of(cls, spec: Spec, measures: Measures) -> Scaling:
         stats = measures.stats
-        varies, width = stats.min < stats.max, schema.width
+        varies, width = stats.min < stats.max, spec.width
         if not np.isfinite(stats.std[varies]).all() or not stats.std[varies].all():
             raise ValueError(CANNOT_SQUARE)
-        input_scales = np.where(varies[:width], np.where(schema.is_numeric, stats.std[:width], 1), np.inf)
+        input_scales = np.where(varies[:width], np.where(spec.is_numeric, stats.std[:width], 1), np.inf)
         target_scales = np.where(varies[width:], stats.std[width:], 1)
         return cls(
             np.nan_to_num(stats.mean), np.append(input_scales, target_scales), measures.weight / measures.rows
         )
 
 
+def _standardizing(spec: Spec, means: Floats, scales: Floats) -> Spec:
+    """`spec` with its inputs filled and scaled. The arrays are those of a `Scaling`."""
+    means, scales = means[: spec.width], scales[: spec.width]
+    return replace(spec, fill=means, mean=means, scale=np.where(np.isinf(scales), 0, scales))
+
+
 @dataclass(frozen=True)
-class Epochs:
+class Batches:
     """Each pass gives inputs, targets, and the weight of each row, which is 0 if it lacks a target."""
 
     loader: Loader
-    one_hots: dict[int, tuple[Tensor, Tensor]]
+    one_hot_tables: OneHotTables
+    """On the device, where the categories are widened, so that only their codes have to travel."""
 
     def __len__(self) -> int:
         return len(self.loader)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        return ((widen(x, self.one_hots, torch), y, weights) for x, y, weights in self.loader)
+        return ((widen(x, self.one_hot_tables, torch), y, weights) for x, y, weights in self.loader)
 
 
-class Batches:
-    """The same encoder as in `predict`, but its categories are widened on the device."""
-
-    def __init__(self, schema: Inputs, scaling: Scaling, place: Place, size: int, seed: int) -> None:
-        self.schema, self.scaling = schema, scaling
-        self._place, self._size, self._seed = place, size, seed
-        self._target_means = torch.tensor(scaling.means[schema.width :], device="cpu")
-        self._target_scales = torch.tensor(scaling.scales[schema.width :], device="cpu")
-
-    def shuffled(self, examples: Examples) -> Epochs:
-        """Shared out among the ranks."""
-        return self._epochs(examples, self._size, shuffle=True, seed=self._seed)
-
-    def in_order(self, examples: Examples) -> Epochs:
-        """This rank's shard, which may be empty: nothing waits for it step by step."""
-        view = examples.view
-        shard = view.with_rows(shard_rows(view.rows, self._place.world_size, self._place.rank))
-        return self._epochs(replace(examples, view=shard), max(self._size, _VALIDATION_BATCH), world_size=1)
-
-    def _epochs(self, examples: Examples, size: int, **order: Any) -> Epochs:
-        device, view, scaling = self._place.device, examples.view, self.scaling
-        encoder = InputEncoder(
-            examples.inputs, view, scaling.means, scaling.scales, weight=examples.weight, dtype="float32"
+def _batches(examples: Examples, scaling: Scaling, place: Place, size: int, **order: Any) -> Batches:
+    """A loader of standardized rows. `order` has its arguments for shuffling and for ranks."""
+    spec = examples.spec
+    # A dataset would check the weights of the rows that have no target too, so they go as a last target.
+    weight = as_list(spec.sample_weight)
+    served = replace(
+        _standardizing(spec, scaling.means, scaling.scales),
+        dtype="float32",
+        target=(*spec.targets, *weight),
+        sample_weight=None,
+        target_mean=np.append(scaling.means[spec.width :], [0.0] * len(weight)),
+        target_scale=np.append(scaling.scales[spec.width :], [scaling.mean_weight] * len(weight)),
+    )
+    dataset = MatrixDataset.__new__(MatrixDataset)
+    dataset._set_up(examples.view, served, transform=lambda batch: _weighted(len(spec.targets), *batch))
+    tables = {
+        at: (
+            torch.tensor(rows, device=place.device),
+            torch.tensor(table, dtype=torch.float32, device=place.device),
         )
-        one_hots = {
-            at: (torch.tensor(rows, device=device), torch.tensor(table, dtype=torch.float32, device=device))
-            for at, (rows, table) in encoder.one_hots.items()
-        }
-        dataset = MatrixDataset.__new__(MatrixDataset)
-        dataset._set_up(view, encoder.spec, transform=lambda batch: self._prepare(*batch))
-        return Epochs(Loader(dataset, size, device=device, **order), one_hots)
+        for at, (rows, table) in dataset._encoder.one_hot_tables.items()
+    }
+    return Batches(Loader(dataset, size, device=place.device, **order), tables)
 
-    def _prepare(self, features: Tensor, outcomes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Before the move to the device: targets need float64 until they are scaled, and MPS has none."""
-        targets, given = outcomes.tensor_split([len(self._target_means)], dim=1)
-        # Rows without a target get no weight. Dropping them could leave a rank without its batch.
-        has_targets = ~targets.isnan().any(dim=1, keepdim=True)
-        targets = (targets - self._target_means) / self._target_scales
-        weights = (
-            torch.where(has_targets, given / self.scaling.mean_weight, 0) if given.shape[1] else has_targets
-        )
-        # Such a row was never checked, and an infinity in it would spread through a weight of 0.
-        is_used = weights > 0
-        return torch.where(is_used, features, 0), torch.where(is_used, targets, 0).float(), weights.float()
+
+def _weighted(target_count: int, features: Tensor, outcomes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Give rows without a target no weight. Dropping them could leave a rank without its batch."""
+    targets, given = outcomes.tensor_split([target_count], dim=1)
+    has_targets = ~targets.isnan().any(dim=1, keepdim=True)
+    weights = torch.where(has_targets, given, 0) if given.shape[1] else has_targets
+    is_used = (
+        weights > 0
+    )  # any other row was never checked, and an infinity in it would spread through a weight of 0
+    return torch.where(is_used, features, 0), torch.where(is_used, targets, 0).float(), weights.float()

@@ -9,7 +9,7 @@ import numpy as np
 
 from mmapmatrix._base import Floats, Mask, WarningKind, warn
 from mmapmatrix._base.threads import stop_if_abandoned
-from mmapmatrix._load.features import Inputs
+from mmapmatrix._load.features import Spec
 from mmapmatrix._models.algebra import Factor, gram_of, has_eigenvalues_above, norms, r_factor_by_qr, run
 from mmapmatrix._models.examples import CANNOT_SQUARE
 from mmapmatrix._native import kernels
@@ -29,14 +29,14 @@ class Solution:
     """Likewise, after a first row for the intercept. NaN where there is none, and so wherever there is a penalty."""
 
 
-def solve(factor: Factor, inputs: Inputs, alpha: float, fit_intercept: bool, precision: Floats) -> Solution:
+def solve(factor: Factor, spec: Spec, alpha: float, fit_intercept: bool, precision: Floats) -> Solution:
     """Minimize the squared error plus `alpha` times the squared coefficients.
 
     `precision` is each input's relative rounding error as stored. Inputs that depend on each other to within
     it are collinear, and get the solution of least norm after scaling.
     """
-    width, system = inputs.width, factor.system(fit_intercept)
-    is_used = used_inputs(inputs, factor.means, alpha, fit_intercept)
+    width, system = spec.width, factor.system(fit_intercept)
+    is_used = used_inputs(spec, factor.means, alpha, fit_intercept)
     is_constant = is_used & ~system[:, :width].any(axis=0)
     live = np.flatnonzero(is_used & ~is_constant)
     system = np.hstack([system[:, live], system[:, width:]])
@@ -67,27 +67,25 @@ def solve(factor: Factor, inputs: Inputs, alpha: float, fit_intercept: bool, pre
     return Solution(coefficients, rank, is_constant, is_collinear, errors)
 
 
-def solve_each(
-    factor: Factor, inputs: Inputs, alphas: Floats, fit_intercept: bool, precision: Floats
-) -> Floats:
+def solve_each(factor: Factor, spec: Spec, alphas: Floats, fit_intercept: bool, precision: Floats) -> Floats:
     """The coefficients for each alpha."""
     system = factor.system(fit_intercept)
-    left, singular, directions = run(_thin_svd, system[:, : inputs.width])
-    along = left.T @ system[:, inputs.width :]
+    left, singular, directions = run(_thin_svd, system[:, : spec.width])
+    along = left.T @ system[:, spec.width :]
 
     def coefficients(alpha: float) -> Floats:
         if not alpha or not singular[0] < _SAFE_CONDITION * np.hypot(singular[-1], np.sqrt(alpha)):
-            return solve(factor, inputs, alpha, fit_intercept, precision).coefficients
+            return solve(factor, spec, alpha, fit_intercept, precision).coefficients
         lengths = np.hypot(singular, np.sqrt(alpha))
         return np.asarray(directions.T @ (along * (singular / lengths / lengths)[:, np.newaxis]))
 
     return np.array([coefficients(alpha) for alpha in alphas])
 
 
-def used_inputs(inputs: Inputs, means: Floats, alpha: float, fit_intercept: bool) -> Mask:
+def used_inputs(spec: Spec, means: Floats, alpha: float, fit_intercept: bool) -> Mask:
     """A one-hot group sums to 1 as the intercept does, so its commonest category is the reference."""
-    is_used = inputs.is_numeric | (means[: inputs.width] > 0)
-    groups = [group for group in inputs.one_hots.values() if is_used[group].any()]
+    is_used = spec.is_numeric | (means[: spec.width] > 0)
+    groups = [group for group in spec.one_hots.values() if is_used[group].any()]
     for group in [] if alpha else groups if fit_intercept else groups[1:]:
         is_used[group.start + commonest(means[group])] = False
     return is_used

@@ -9,8 +9,7 @@ from __future__ import annotations
 import functools
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -25,15 +24,17 @@ from mmapmatrix._base import (
     WarningTotal,
     collecting_warnings,
     config,
+    configured,
     emit,
     merging_warnings,
     progress_bar,
     require,
 )
+from mmapmatrix._base.configuration import Config
 from mmapmatrix._base.ranges import equal_share
 from mmapmatrix._base.threads import stop_if_abandoned
 from mmapmatrix._load.encoder import EncodedRows, refuse_infinity
-from mmapmatrix._load.features import Inputs
+from mmapmatrix._load.features import Spec
 from mmapmatrix._models.algebra import (
     Factor,
     as_staged,
@@ -44,14 +45,15 @@ from mmapmatrix._models.algebra import (
 )
 from mmapmatrix._models.examples import CANNOT_SUBTRACT, Examples
 from mmapmatrix._models.folds import require_rows
+from mmapmatrix._models.moments import measure_examples
 from mmapmatrix._native import kernels
 from mmapmatrix._table.moments import Moments
-from mmapmatrix._view.join_store import base_of
-from mmapmatrix._view.reduce import even_edges, scan_numbered
+from mmapmatrix._view.reduce import Run, merged_in_tree, reduce
 from mmapmatrix._view.splits import Folding
-from mmapmatrix._view.view import View
 
 _SHIFT_ROWS = 64
+
+_TILE_CELLS = 1 << 17  # as float64, they stay in a core's own cache
 _NO_GAPS = np.empty(0, np.int64)
 
 
@@ -66,12 +68,12 @@ class RowStatistics:
     """The features that have some, each by its first input. They rise."""
     present: Floats
     """For each input, the weight of the rows that have it."""
-    leaders: Indices
+    first_inputs: Indices
     """For each input, the first input of its feature."""
 
     @classmethod
     def of(
-        cls, batch: EncodedRows, rows: Indices, inputs: Inputs, means: Callable[[], Floats] | None
+        cls, batch: EncodedRows, rows: Indices, spec: Spec, means: Callable[[], Floats] | None
     ) -> RowStatistics:
         """At least one row, all with targets and some weight. If there are `means`, gaps take those at once."""
         step = max(len(rows) // _SHIFT_ROWS, 1)
@@ -79,27 +81,27 @@ class RowStatistics:
         with np.errstate(all="ignore"):
             shift = sample[0] + (sample - sample[0]).mean(axis=0)  # exact for a constant column
         weights = None if batch.weights is None else batch.weights[rows]
-        present = np.full(inputs.width, len(rows) if weights is None else weights.sum(), np.float64)
+        present = np.full(spec.width, len(rows) if weights is None else weights.sum(), np.float64)
         staging = _Staging(
-            as_staged(batch.inputs), batch.targets, rows, weights, shift, [*inputs.one_hots.values()]
+            as_staged(batch.inputs), batch.targets, rows, weights, shift, [*spec.one_hots.values()]
         )
         if (r := staging.r_factor()) is not None:
-            return cls(len(rows), shift, r, _NO_GAPS, present, inputs.leaders)
+            return cls(len(rows), shift, r, _NO_GAPS, present, spec.first_inputs)
 
         values, gaps = batch.inputs[rows], _NO_GAPS
         counts, centres, _, lowest, highest = Moments.of(values).table
-        refuse_infinity(np.isinf([lowest, highest]) & (counts > 0), inputs.input_names)
+        refuse_infinity(np.isinf([lowest, highest]) & (counts > 0), spec.input_names)
         if means is not None and (counts < len(rows)).any():
             staging = replace(staging, fills=means())
-            shift[: inputs.width] = np.where(counts > 0, centres, means())
+            shift[: spec.width] = np.where(counts > 0, centres, means())
         else:
-            shift[: inputs.width] = centres
-            gaps = np.flatnonzero((counts < len(rows)) & (inputs.leaders == np.arange(inputs.width)))
+            shift[: spec.width] = centres
+            gaps = np.flatnonzero((counts < len(rows)) & (spec.first_inputs == np.arange(spec.width)))
             staging = replace(staging, fills=centres, gaps=gaps, is_missing=np.isnan(values[:, gaps]))
             present = counts if weights is None else np.einsum("i,ij->j", weights, ~np.isnan(values))
         if (r := staging.r_factor()) is None:
             raise ValueError(CANNOT_SUBTRACT)
-        return cls(len(rows), shift, r, gaps, present, inputs.leaders)
+        return cls(len(rows), shift, r, gaps, present, spec.first_inputs)
 
     def merged(self, other: RowStatistics) -> RowStatistics:
         gaps, shift = (
@@ -111,7 +113,7 @@ class RowStatistics:
         stacked = np.vstack([self._restated(gaps, shift), other._restated(gaps, shift)])
         r = r_factor_by_qr(stacked, 1 + len(gaps) + len(self.present))
         return RowStatistics(
-            self.rows + other.rows, shift, r, gaps, self.present + other.present, self.leaders
+            self.rows + other.rows, shift, r, gaps, self.present + other.present, self.first_inputs
         )
 
     def filled(self, means: Floats | None = None) -> Factor:
@@ -130,8 +132,8 @@ class RowStatistics:
 
     def _marks(self) -> tuple[Indices, Floats]:
         """The inputs that have gaps, and for each the column that marks them."""
-        inputs = np.flatnonzero(np.isin(self.leaders, self.gaps))
-        return inputs, self.r[:, 1 + np.searchsorted(self.gaps, self.leaders[inputs])]
+        inputs = np.flatnonzero(np.isin(self.first_inputs, self.gaps))
+        return inputs, self.r[:, 1 + np.searchsorted(self.gaps, self.first_inputs[inputs])]
 
     def _restated(self, gaps: Indices, shift: Floats) -> Floats:
         """The r for more gaps and another shift."""
@@ -177,14 +179,14 @@ class _Staging:
     def r_factor(self) -> Floats | None:
         """None if a value is missing that has no fill, or is infinite."""
         try:
-            gram = column_products(self._tiles(config.FIT_TILE_CELLS), self.columns)
+            gram = column_products(self._tiles(_TILE_CELLS), self.columns)
         except _NotFinite:
             return None
         if (r := self._r_of_gram(gram)) is not None:
             return r
         factors = [
             r_factor_by_qr(tile[:, : self.columns], self.unknowns)
-            for tile in self._tiles(config.FIT_BATCH_CELLS)
+            for tile in self._tiles(config().fit_batch_cells)
         ]
         return factors[0] if len(factors) == 1 else r_factor_by_qr(np.vstack(factors), self.unknowns)
 
@@ -256,14 +258,11 @@ class PartStatistics:
     """That have a target."""
     parts: dict[int, RowStatistics] = field(default_factory=dict)
 
-    @classmethod
-    def merged(cls, stretches: Iterable[PartStatistics]) -> PartStatistics:
-        total = cls()
-        for stretch in stretches:
-            total.rows += stretch.rows
-            for part, summary in stretch.parts.items():
-                total.parts[part] = total.parts[part].merged(summary) if part in total.parts else summary
-        return total
+    def merge(self, later: PartStatistics) -> PartStatistics:
+        self.rows += later.rows
+        for part, statistics in later.parts.items():
+            self.parts[part] = self.parts[part].merged(statistics) if part in self.parts else statistics
+        return self
 
     def whole(self) -> Factor:
         return functools.reduce(RowStatistics.merged, self.parts.values()).filled()
@@ -294,54 +293,35 @@ class PartStatistics:
 
 def summary_bytes(examples: Examples, folding: Folding) -> int:
     """The memory that a fit from summaries takes at its peak, as far as can be told before any row is read."""
-    inputs, gaps = examples.inputs, 0
-    if len(folding) and (moments := base_of(examples.view).stored_moments) is not None:
-        gaps = min(int(np.count_nonzero(moments.to_stats(()).missing)), len(inputs.features))
+    spec, gaps = examples.spec, 0
+    if len(folding) and (moments := examples.view.base.stored_moments) is not None:
+        gaps = min(int(np.count_nonzero(moments.to_stats(()).missing)), len(spec.features))
     squares = _SQUARES_ALIVE + _SQUARES_A_PART * (folding.trains.shape[1] - 1)
-    columns = inputs.width + len(inputs.targets) + gaps
+    columns = spec.width + len(spec.targets) + gaps
     return 8 * int(squares) * columns * columns
 
 
 def summarize(
-    examples: Examples, folding: Folding, progress: bool | None = False, stretch: range | None = None
+    examples: Examples, folding: Folding, progress: bool | None = False, share: range | None = None
 ) -> PartStatistics:
-    """Of all rows, or on one thread of a `stretch` of them, as a cluster's task."""
-    encoder, inputs, parts = examples.encoder(), examples.inputs, folding.trains.shape[1]
-    # With one set of fills for all rows, a scan for them costs less than a column for each feature's gaps.
-    has_one_fill = stretch is None and not len(folding)
-    means = (
-        _once(lambda: np.nan_to_num(encoder.measure(False).stats.mean[: inputs.width]))
-        if has_one_fill
-        else None
-    )
-    first = 0 if stretch is None else stretch.start
-    view = examples.view if stretch is None else examples.view.select(slice(first, stretch.stop))
+    """The statistics of all the rows, or of one `share` of them for a cluster's task."""
+    encoder, spec, parts = examples.encoder(), examples.spec, folding.trains.shape[1]
+    means = None
+    if share is None and not len(folding):
+        # With one set of fills for all rows, a scan for them costs less than a column for each feature's gaps.
+        means = _once(lambda: np.nan_to_num(measure_examples(encoder, False).stats.mean[: spec.width]))
+    first = 0 if share is None else share.start
+    view = examples.view if share is None else examples.view.select(slice(first, share.stop))
 
-    def summarize_run(start: int, run: View) -> PartStatistics:
-        batch, stop = encoder.read(run), start + len(run)
-        rows = np.flatnonzero(batch.has_weight)
-        homes = folding.partition.parts_between(first + start, first + stop)[rows] if parts > 1 else None
-        summaries = {
-            part: RowStatistics.of(batch, some, inputs, means) for part, some in _by_part(rows, homes)
-        }
-        return PartStatistics(int(np.count_nonzero(batch.has_target)), summaries)
+    def measure(run: Run) -> PartStatistics:
+        encoded, start = encoder.read(run), first + run.start
+        rows = np.flatnonzero(encoded.has_weight)
+        homes = folding.partition.parts_between(start, start + len(run))[rows] if parts > 1 else None
+        by_part = {part: RowStatistics.of(encoded, some, spec, means) for part, some in _by_part(rows, homes)}
+        return PartStatistics(int(np.count_nonzero(encoded.has_target)), by_part)
 
-    cells = config.FIT_BATCH_CELLS * (1 if inputs.one_hots else _BATCHES_A_RUN)
-    step = max(min(cells // encoder.row_cells, config.FIT_BATCH_CELLS // 4), 2 * inputs.width)
-    threads = max(
-        config.FIT_CELLS_IN_FLIGHT * cells // config.FIT_BATCH_CELLS // (step * encoder.row_cells), 1
-    )
-    runs = scan_numbered(
-        view,
-        summarize_run,
-        edges=even_edges(view, step),
-        threads=threads if stretch is None else 1,
-        doing="fitting",
-        progress=progress,
-        uses_blas=True,
-    )
-    with closing(runs):
-        return PartStatistics.merged(runs)
+    options = encoder.scan_options(1 if spec.one_hots else _BATCHES_A_RUN, least_rows=2 * spec.width)
+    return reduce(view, measure, PartStatistics.merge, "fitting", progress=progress, **options)
 
 
 def _by_part(rows: Indices, homes: Indices | None) -> Iterator[tuple[int, Indices]]:
@@ -380,19 +360,17 @@ def summarize_on_cluster(
 ) -> PartStatistics:
     """A view travels as its path, so the workers must see the same files. Dask runs a lost task again."""
     view, at_once = examples.view, _TASKS_A_THREAD * max(sum(client.nthreads().values()), 1)
-    count = min(max(-(-len(view) * view.store.row_bytes // config.CLUSTER_PART_BYTES), at_once), len(view))
+    count = min(max(-(-len(view) * view.store.row_bytes // config().cluster_part_bytes), at_once), len(view))
     # Sent once, as a task and not by `scatter`, whose data would be lost with the worker that has it.
-    shared = client.submit(_Job, examples, folding, pure=False)
+    shared = client.submit(_Job, examples, folding, config(), pure=False)
     waiting: deque[Any] = deque()
 
     def in_order() -> Iterator[PartStatistics]:
         with progress_bar(progress, "fitting", count, "part") as show:
             for done in range(count):
                 for number in range(done + len(waiting), min(done + at_once, count)):
-                    stretch = equal_share(len(view), count, number)
-                    waiting.append(
-                        client.submit(_Job.summarize, shared, stretch, pure=False, priority=-number)
-                    )
+                    share = equal_share(len(view), count, number)
+                    waiting.append(client.submit(_Job.summarize, shared, share, pure=False, priority=-number))
                 summaries, warnings = waiting[0].result()
                 waiting.popleft().release()
                 emit(*warnings)
@@ -401,7 +379,7 @@ def summarize_on_cluster(
 
     try:
         with merging_warnings():
-            return PartStatistics.merged(in_order())
+            return merged_in_tree(in_order(), PartStatistics.merge)
     except require("distributed", "dask").KilledWorker as error:
         raise OSError(
             "every worker that tried a part of the rows died; look at their logs and memory limits"
@@ -412,9 +390,11 @@ def summarize_on_cluster(
 
 
 class _Job:
-    def __init__(self, examples: Examples, folding: Folding) -> None:
-        self._examples, self._folding = examples, folding
+    """What all the tasks of one fit share. Each takes one thread, since the cluster runs them side by side."""
 
-    def summarize(self, stretch: range) -> tuple[PartStatistics, list[WarningRecord | WarningTotal]]:
-        with collecting_warnings() as warnings:
-            return summarize(self._examples, self._folding, stretch=stretch), warnings
+    def __init__(self, examples: Examples, folding: Folding, sizes: Config) -> None:
+        self._examples, self._folding, self._sizes = examples, folding, sizes
+
+    def summarize(self, share: range) -> tuple[PartStatistics, list[WarningRecord | WarningTotal]]:
+        with collecting_warnings() as warnings, configured(self._sizes, cores=1):
+            return summarize(self._examples, self._folding, share=share), warnings

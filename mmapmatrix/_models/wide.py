@@ -20,18 +20,23 @@ from mmapmatrix._base import (
     machine,
     ordered_map,
     progress_bar,
+    threads_for,
 )
-from mmapmatrix._load.encoder import ColumnReader, EncodedRows, refuse_infinity, require_weight
-from mmapmatrix._models.algebra import as_staged, one_blas_thread, row_products, staged, weighted_rows
+from mmapmatrix._base.threads import one_blas_thread
+from mmapmatrix._load.encoder import EncodedRows, Encoder, refuse_infinity, roles_of
+from mmapmatrix._load.features import require_some_weight
+from mmapmatrix._models.algebra import as_staged, gram_of, run, staged, weighted_rows
 from mmapmatrix._models.examples import CANNOT_SUBTRACT, Examples, report_skipped
 from mmapmatrix._models.folds import require_rows
-from mmapmatrix._store.row_tables import table_of
+from mmapmatrix._store.gather import table_of
+from mmapmatrix._store.store import span_of
 from mmapmatrix._table.moments import Moments
-from mmapmatrix._view.join_store import base_of
 from mmapmatrix._view.reduce import can_stay_mapped, scan
 from mmapmatrix._view.splits import Folding
 
 Result = TypeVar("Result")
+
+_COPIES_OF_A_BLOCK = 3  # in float64, on the thread that works on it
 
 
 class WideMatrix:
@@ -43,21 +48,14 @@ class WideMatrix:
     def __init__(
         self, examples: Examples, folding: Folding, fit_intercept: bool, progress: bool | None
     ) -> None:
-        self.inputs, self.fit_intercept, self._progress = examples.inputs, fit_intercept, progress
+        self.spec, self.fit_intercept, self._progress = examples.spec, fit_intercept, progress
         self._encoder, view = examples.encoder(), examples.view
-        reader = ColumnReader(view, [self._encoder.outcome_places])
-        # Other columns between the targets, or rows that need decoding, would all be in memory at once.
-        is_direct = base_of(view).store.array is not None and len(reader.span) <= 2
-        outcomes = (
-            reader.read(view)[0]
-            if is_direct
-            else np.vstack([*scan(view, lambda run: reader.read(run)[0].copy())])
-        )
-        batch = EncodedRows.of(np.empty((len(view), 0)), outcomes, self.inputs.targets, view, examples.weight)
+        self._features = self._encoder.outputs[0].recipe.columns
+        batch = _outcomes_of(examples)
         self.rows_with_target, self._is_used = int(batch.has_target.sum()), batch.has_weight
         self._rows = np.flatnonzero(self._is_used)
-        report_skipped(self.inputs.targets, len(view), self.rows_with_target, "the fit")
-        require_weight(self.rows_with_target, len(self._rows))
+        report_skipped(self.spec.targets, len(view), self.rows_with_target, "the fit")
+        require_some_weight(self.rows_with_target, len(self._rows))
 
         self.targets = batch.targets[self._rows]
         weights = np.ones(len(self._rows)) if batch.weights is None else batch.weights[self._rows]
@@ -75,7 +73,7 @@ class WideMatrix:
     @property
     def batch_width(self) -> int:
         """How many columns fill a batch. A block has half as many, unless `map` is asked for more."""
-        return config.FIT_BATCH_CELLS // len(self._encoder.view)
+        return config().fit_batch_cells // len(self._encoder.view)
 
     def target_means(self, side: Side) -> Floats:
         first = self.targets[side.train[0]]
@@ -89,10 +87,10 @@ class WideMatrix:
         self, work: Callable[[Block], Result], doing: str, least_width: int = 1, result_cells: int = 0
     ) -> Generator[Result, None, None]:
         """One pass: `work` of each block, in order, on as many threads as the blocks and results leave room for."""
-        view, total = self._encoder.view, len(self.inputs.features)
+        view, total = self._encoder.view, len(self.spec.features)
         width = max(self.batch_width // 2, least_width, 1)
         cells = max(width * len(view), result_cells)
-        threads = max(min(machine.usable_cores(), config.FIT_CELLS_IN_FLIGHT // cells), 1)
+        threads = threads_for(bytes_each=_COPIES_OF_A_BLOCK * 8 * cells)
 
         def run(piece: tuple[int, Array]) -> tuple[int, Result]:
             return piece[0] + piece[1].shape[1], work(self._block(*piece))
@@ -106,45 +104,63 @@ class WideMatrix:
 
     def _pieces(self, width: int) -> Iterator[tuple[int, Array]]:
         """Each block's first feature, and its features as stored. They are read in panels of several blocks."""
-        view, starts, places = self._encoder.view, self.inputs.starts, self._encoder.places
-        store = base_of(view).store
+        view, starts, places = self._encoder.view, self.spec.starts, self._features
+        store = view.base.store
         # Other stores decode whole rows for each panel, so theirs are as few as memory allows.
         size = (
-            config.PANEL_BYTES
+            config().panel_bytes
             if store.array is not None
-            else max(config.PANEL_BYTES, machine.free_memory() // 8)
+            else max(config().panel_bytes, machine.free_memory() // 8)
         )
-        edges = sorted({*np.searchsorted(starts, range(0, self.inputs.width, width)).tolist(), len(places)})
+        edges = sorted({*np.searchsorted(starts, range(0, self.spec.width, width)).tolist(), len(places)})
         each = max(size // (width * len(view) * view.dtype.itemsize), 1)
         panels = [edges[at : at + each + 1] for at in range(0, len(edges) - 1, each)]
-        readers = [ColumnReader(view, [places[panel[0] : panel[-1]]]) for panel in panels]
+        groups = [places[panel[0] : panel[-1]] for panel in panels]
         is_paged = store.array is not None and not can_stay_mapped(store)
-        for at, (panel, reader) in enumerate(zip(panels, readers, strict=True)):
-            for coming in readers[at + (at > 0) : at + 2] if is_paged else ():
-                self._request(coming.span)
-            values = reader.read(view)[0]
+        for at, panel in enumerate(panels):
+            for coming in groups[at + (at > 0) : at + 2] if is_paged else ():
+                self._request(coming)
+            (values,) = view.store.column_reader([groups[at]])(view.rows)
             for start, stop in pairwise(panel):
                 yield start, values[:, start - panel[0] : stop - panel[0]]
 
-    def _request(self, span: range) -> None:
+    def _request(self, columns: Indices) -> None:
         """Have the disk read just these columns. Each row's first touch would wait, and bring in far more."""
-        base = base_of(self._encoder.view)
+        view = self._encoder.view
+        base, in_base = view.base, view.store.base_columns(columns)
+        span = span_of(in_base[in_base >= 0])
         assert base.store.array is not None
         rows = np.sort(base.rows.between(0, len(base)))
-        if len(span) * base.dtype.itemsize * len(rows) <= 2 * config.PANEL_BYTES:
+        if len(span) * base.dtype.itemsize * len(rows) <= 2 * config().panel_bytes:
             table_of(base.store.array[:, span.start : span.stop]).request(np.column_stack([rows, rows + 1]))
 
     def _block(self, first: int, features: Array) -> Block:
-        stop, starts = first + features.shape[1], self.inputs.starts
+        stop, starts = first + features.shape[1], self.spec.starts
         inputs = slice(*starts[[first, stop]].tolist())
         one_hots = [
             slice(group.start - inputs.start, group.stop - inputs.start)
-            for at, group in self.inputs.one_hots.items()
+            for at, group in self.spec.one_hots.items()
             if first <= at < stop
         ]
         stored = as_staged(self._encoder.widened(features, first, self._is_used))
-        is_shifted = self.inputs.is_numeric[inputs] & self.fit_intercept
-        return Block(inputs, self.inputs.input_names, stored, self._rows, is_shifted, one_hots)
+        is_shifted = self.spec.is_numeric[inputs] & self.fit_intercept
+        return Block(inputs, self.spec.input_names, stored, self._rows, is_shifted, one_hots)
+
+
+def _outcomes_of(examples: Examples) -> EncodedRows:
+    """The targets and the weights of all the rows, with no inputs."""
+    view, encoder = examples.view, Encoder(examples.view, examples.spec, roles_of(examples.spec)[1:])
+    columns = view.store.base_columns(np.concatenate([output.recipe.columns for output in encoder.outputs]))
+    # Read at once, other columns between these, or rows that need decoding, would all be in memory together.
+    if view.base.store.array is not None and len(span_of(columns[columns >= 0])) <= 2:
+        return encoder.read(view)
+    runs = list(scan(view, encoder.read))
+    targets, has_target = (
+        np.vstack([run.targets for run in runs]),
+        np.concatenate([run.has_target for run in runs]),
+    )
+    weights = [run.weights for run in runs if run.weights is not None]
+    return EncodedRows(targets[:, :0], targets, np.concatenate(weights) if weights else None, has_target)
 
 
 # ---- Some columns of a wide matrix. A block has every row, so it can fill and scale itself for any fold.
@@ -197,8 +213,9 @@ class Block:
             np.nan_to_num(self.shift, copy=False, posinf=0, neginf=0)
 
     def plain_kernel(self) -> Floats | None:
-        """The products of the rows, on and above the diagonal."""
-        return None if self.one_hots else row_products(self._stored, self._rows, self.shift)
+        """The products of the rows, or None if a value is missing or a column is categorical."""
+        values = None if self.one_hots else staged(self._stored, self._rows, self.shift)
+        return None if values is None else run(gram_of, values.T)
 
     def plain_products(self, weightings: Floats) -> Floats | None:
         return None if self.one_hots else weighted_rows(self._stored, self._rows, self.shift, weightings)

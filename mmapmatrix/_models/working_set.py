@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmapmatrix._base import Floats, Indices, config, machine, ordered_map, require_memory
-from mmapmatrix._models.algebra import one_blas_thread
+from mmapmatrix._base import Floats, Indices, config, machine, ordered_map, require_memory, threads_for
+from mmapmatrix._base.threads import one_blas_thread
 from mmapmatrix._models.examples import CANNOT_SQUARE
 from mmapmatrix._models.folds import AlphaChoice
 from mmapmatrix._models.solvers import FOR_A_FOLD, FOR_THE_MODEL, Descent, Effort
@@ -33,7 +33,7 @@ def fit_by_working_sets(
 ) -> tuple[Floats, Floats, AlphaChoice]:
     """The means, the coefficients and the choice of alpha."""
     targets = range(columns.targets.shape[1])
-    room = min(config.WORKING_SET_BYTES, machine.free_memory() // 3) // (8 * _COPIES * len(columns))
+    room = min(config().working_set_bytes, machine.free_memory() // 3) // (8 * _COPIES * len(columns))
     wanted = max(2 * len(columns), _USUAL_CANDIDATES)
     count = max(min(room // (len(columns.folds) + 1) // len(targets), wanted), _LEAST_CANDIDATES)
     finals = [Search(columns, columns.whole, at, count, descent, FOR_THE_MODEL) for at in targets]
@@ -51,7 +51,7 @@ def fit_by_working_sets(
     del folds, tested
     _follow(columns, finals, np.array([choice.alpha]), standardize)
 
-    coefficients = np.zeros((columns.inputs.width, len(finals)))
+    coefficients = np.zeros((columns.spec.width, len(finals)))
     for at, model in enumerate(finals):
         coefficients[model.held.inputs, at] = model.start / model.held.scales
     return np.append(means, columns.target_means(columns.whole)), coefficients, choice
@@ -60,7 +60,7 @@ def fit_by_working_sets(
 def _follow(columns: WideMatrix, models: list[Search], alphas: Floats, standardize: bool) -> None:
     """Take each model through all the falling alphas."""
     while unfinished := [model for model in models if len(model.errors) < len(alphas)]:
-        threads = min(machine.usable_cores(), len(unfinished))
+        threads = threads_for(len(unfinished))
         with (
             one_blas_thread(),
             closing(ordered_map(lambda model: model.propose(alphas), unfinished, threads)) as proposals,
@@ -165,7 +165,7 @@ class Search:
         self._rows, self._trained = np.append(side.train, side.valid), len(side.train)
         self._roots = np.sqrt(np.append(side.shares[side.train], side.valid_shares[side.valid]))
         self._target = columns.centred_targets(side)[self._rows, target] * self._roots
-        self._count, self._reach = min(count, columns.inputs.width), MOST_ALPHAS_A_PASS
+        self._count, self._reach = min(count, columns.spec.width), MOST_ALPHAS_A_PASS
         self._candidates = Held.blank(self._count, len(self._rows))
         self.start, self.errors = np.zeros(0), []
         self._await_pass(Held.blank(0, len(self._rows)), np.zeros((1, 0)), np.ones(1))

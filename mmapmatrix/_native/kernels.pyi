@@ -26,11 +26,6 @@ def interleave(batches: Sequence[tuple[CapsuleType, CapsuleType]], moves: Annota
     Copy fields into columns of `values`. A batch is what `__arrow_c_array__` gave, and a move is a batch, a field and a column. Each move gets its `findings`: see interleave.hpp.
     """
 
-def moved_parquet_footer(footer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], distance: int) -> bytes:
-    """
-    The footer with its offsets so many bytes further on: see parquet_footer.hpp.
-    """
-
 class Texts:
     """Strings that are no Python objects until they are asked for."""
 
@@ -106,11 +101,6 @@ def stage(values: Annotated[NDArray, dict(shape=(None, None), device='cpu', writ
 def add_weighted_rows(values: Annotated[NDArray, dict(shape=(None, None), device='cpu', writable=False)], rows: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], shifts: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu', writable=False)], weights: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu', writable=False)], sums: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu')]) -> bool:
     """
     Add `weights @ (values[rows] - shifts)` to `sums`. False as for `stage`.
-    """
-
-def add_row_products(values: Annotated[NDArray, dict(shape=(None, None), device='cpu', writable=False)], rows: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], shifts: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu', writable=False)], gram: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu')]) -> bool:
-    """
-    Add the products of the rows of `values[rows] - shifts` to the upper triangle. False as for `stage`.
     """
 
 def add_column_products(tile: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu', writable=False)], gram: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu')]) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from mmapmatrix._base import Array, Indices, config
 from mmapmatrix._base.ranges import by_run
 from mmapmatrix._native.kernels import RowTable
-from mmapmatrix._store.row_tables import Ranges, rows_in, table_of_ranges
+from mmapmatrix._store.gather import Ranges, rows_in, table_of_ranges
 from mmapmatrix._store.store import Store, count_distinct
 
 _DECODING_COST = 2  # of a decoded byte against a mapped one
@@ -40,7 +40,7 @@ class _ChunkCache:
         with self._lock:
             if self._chunks.setdefault(key, chunk) is chunk:
                 self._bytes += chunk.nbytes
-            while self._bytes > config.CACHE_BYTES and len(self._chunks) > 1:
+            while self._bytes > config().cache_bytes and len(self._chunks) > 1:
                 self._bytes -= self._chunks.popitem(last=False)[1].nbytes
 
     def forget(self, store: int) -> None:

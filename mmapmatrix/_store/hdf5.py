@@ -17,10 +17,12 @@ from mmapmatrix._base import Array, DType, Indices, WarningKind, cached_property
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.chunked import ChunkedStore
+from mmapmatrix._store.gather import table_of_chunks
 from mmapmatrix._store.metadata import GROUP, Metadata, StoredMetadata, hdf5_errors, open_hdf5, read_metadata
-from mmapmatrix._store.row_tables import table_of_chunks
 from mmapmatrix._store.store import ArrayStore, Checklist, Packing, Store, require_matrix
 from mmapmatrix.errors import FormatError
+
+_LARGEST_DECODED_CHUNK_BYTES = 64 << 20  # the order of an epoch rests on it
 
 
 def open_file(file: MappedFile, key: str | None, in_order: bool) -> Store:
@@ -116,8 +118,8 @@ class DecodedStore(_Hdf5Store, ChunkedStore):
         ChunkedStore.__init__(self)
         row_bytes = max(self.row_bytes, 1)
         stored_rows = dataset.chunk_shape[0] if dataset.chunk_shape else 1
-        whole_chunks = stored_rows * -(-config.SMALLEST_DECODED_CHUNK_BYTES // (stored_rows * row_bytes))
-        self._chunk_rows = min(whole_chunks, max(config.LARGEST_DECODED_CHUNK_BYTES // row_bytes, 1))
+        whole_chunks = stored_rows * -(-config().smallest_decoded_chunk_bytes // (stored_rows * row_bytes))
+        self._chunk_rows = min(whole_chunks, max(_LARGEST_DECODED_CHUNK_BYTES // row_bytes, 1))
         is_gzip = dataset.filters in ((DEFLATE,), (SHUFFLE, DEFLATE))
         self._inflates = is_gzip and dataset.has_row_chunks and self._chunk_rows == stored_rows
         self._opened: dict[int, Any] = {}

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mmapmatrix._base import Array, DType, Indices, config
 from mmapmatrix._io.files import MappedFile
-from mmapmatrix._store.row_tables import table_of
+from mmapmatrix._store.gather import table_of
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.side_columns import CheckedColumn, NumberColumn, SideColumn, TextColumn
 from mmapmatrix.errors import FormatError
@@ -153,7 +153,7 @@ class _MappedText(TextColumn):
 
     def take(self, rows: Indices) -> Array:
         labels = super().take(rows)
-        if len(rows) > 1 and len(self.text) > config.CHECKED_LABEL_BYTES:
+        if len(rows) > 1 and len(self.text) > config().checked_label_bytes:
             start, stop = self.ends[max(rows.min() - 1, 0)], self.ends[rows.max()]
             if self.sizes(rows).sum() >= _LEAST_UNMAPPED_BYTES:
                 table_of(self.text.reshape(-1, 1)).release(np.array([[start, stop]]))
@@ -169,7 +169,7 @@ def _labels(path: str, arrays: Mapping[str, tuple[Array, int]], dtype: DType) ->
     labels = (
         _MappedText(arrays["index_text"][0], index) if dtype.hasobject else NumberColumn(index.view(dtype))
     )
-    is_short = sum(array.nbytes for array, _ in arrays.values()) <= config.CHECKED_LABEL_BYTES
+    is_short = sum(array.nbytes for array, _ in arrays.values()) <= config().checked_label_bytes
     return CheckedColumn(labels, check) if is_short else labels
 
 

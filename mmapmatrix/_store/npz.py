@@ -32,14 +32,14 @@ def open_file(file: MappedFile, key: str | None, in_order: bool) -> Store:
         # A zip aligns nothing, so the array may start at any byte.
         array = file.array(member.start + member.header_bytes, member.shape, member.dtype, member.fortran)
         return ArrayStore(array, file, "npz", key=member.key)
-    if member.entry.file_size <= config.CACHE_BYTES:
+    if member.entry.file_size <= config().cache_bytes:
         return CompressedMemberStore(member)
     can_stream = member.entry.compress_type == zipfile.ZIP_DEFLATED and not member.fortran
     if in_order and can_stream:
         return StreamedMemberStore(member)
     raise FormatError(
         f"{member.where} is compressed, and at {byte_size(member.entry.file_size)} too large to keep inflated "
-        f"(the limit is {byte_size(config.CACHE_BYTES)}); "
+        f"(the limit is {byte_size(config().cache_bytes)}); "
         + ("convert it to .npy, or " if can_stream else "")
         + f"unzip it and open {quoted(member.entry.filename)}"
     )
@@ -152,7 +152,7 @@ class StreamedMemberStore(_MemberStore):
 
     @cached_property
     def chunk_starts(self) -> Indices:
-        step = max(config.NPZ_CHUNK_BYTES // self.row_bytes, 1)
+        step = max(config().npz_chunk_bytes // self.row_bytes, 1)
         return np.append(np.arange(0, self.shape[0], step), self.shape[0])
 
     def decode(self, chunk: int) -> Array:

@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 from mmapmatrix._base import Array, DType, Indices, cached_property
 from mmapmatrix._base.ranges import by_run
 from mmapmatrix._io.files import FileIdentity, MappedFile
-from mmapmatrix._pickles import pickled_as
 from mmapmatrix._store.chunked import ChunkedStore
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.categories import codes_by_text
@@ -45,7 +44,7 @@ class ParquetStore(ChunkedStore):
 
     def __init__(self, file: MappedFile, dtype: DType, metadata: Metadata, has_labels: bool) -> None:
         super().__init__()
-        self._groups, self._has_labels = _RowGroups(file), has_labels
+        self._groups, self.has_labels = _RowGroups(file), has_labels
         self.files, self.dtype = (file.identity,), dtype
         self.shape = int(self._groups.starts[-1]), len(metadata.columns or ())
         labels, name = (_ParquetLabels(self._groups), metadata.index_name) if has_labels else (None, None)
@@ -58,7 +57,7 @@ class ParquetStore(ChunkedStore):
         return self._groups.starts
 
     def decode(self, chunk: int) -> Array:
-        names, first = self.metadata.columns or (), int(self._has_labels)
+        names, first = self.metadata.columns or (), int(self.has_labels)
         values = np.empty((len(names), int(np.diff(self.chunk_starts[chunk : chunk + 2])[0])), self.dtype)
         for at, column in enumerate(self._groups.read(chunk, list(range(first, first + len(names))))):
             if (codes := self._codes.get(names[at])) is not None:
@@ -72,18 +71,13 @@ class ParquetStore(ChunkedStore):
             values[at] = column.to_numpy()
         return np.ascontiguousarray(values.T)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        about = {
+    @property
+    def about(self) -> dict[str, Any]:
+        """The metadata that the file itself lacks, which a pickle has to keep."""
+        return {
             name: getattr(self.metadata, name)
             for name in ("columns", "index_name", "categories", "provenance")
         }
-        return pickled_as(
-            "reopen_parquet",
-            identity=self.files[0],
-            dtype=self.dtype,
-            about=about,
-            has_labels=self._has_labels,
-        )
 
     @cached_property
     def _codes(self) -> dict[str, dict[str, int]]:

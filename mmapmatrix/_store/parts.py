@@ -12,9 +12,8 @@ import numpy as np
 from mmapmatrix._base import Array, Indices, WarningKind, cached_property, quoted, warn
 from mmapmatrix._base.ranges import by_run
 from mmapmatrix._native.kernels import RowTable
-from mmapmatrix._pickles import pickled_as
+from mmapmatrix._store.gather import Ranges, ranges_within
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._store.row_tables import Ranges, ranges_within
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.categories import are_codes, code_limit, codes_by_text, has_same_codes, recode
 from mmapmatrix._table.moments import Moments
@@ -93,9 +92,6 @@ class ConcatStore(Store):
             for at in touched
         ]
         return RowTable.join(tables, starts[touched].tolist())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pickled_as("ConcatStore", parts=self.parts)
 
 
 # ---- Whether several files are parts of one matrix, and what is known about the whole.

@@ -15,10 +15,9 @@ from numpy.typing import NDArray
 from mmapmatrix._base import Indices, cached_property, unknown_column
 from mmapmatrix._base.permutations import digest_of
 from mmapmatrix._native import kernels
-from mmapmatrix._pickles import Portable
 
 
-class RowMap(Portable, ABC):
+class RowMap(ABC):
     """A function from positions 0, 1, ... to rows. Callers check their positions first."""
 
     @abstractmethod

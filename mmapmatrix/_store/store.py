@@ -1,24 +1,47 @@
-"""What every store provides. tests/store/test_contract.py holds each of them to it."""
+"""What every store provides, and reading any rows and columns of one.
+
+A *store* holds the rows of a stored matrix, and can read them in any order. A new format needs only `read` and
+`take`; the other members have defaults that are right for any store. A store that wraps another, as a join does,
+forwards them to its parent. tests/store/test_contract.py holds every store to this contract.
+"""
 
 from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mmapmatrix._base import Array, DType, Indices, cached_property, config, machine, require_memory
 from mmapmatrix._io.files import FileIdentity, MappedFile
+from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable
-from mmapmatrix._pickles import pickled_as
+from mmapmatrix._saving import reduced
+from mmapmatrix._store.gather import (
+    Gather,
+    Misfit,
+    Ranges,
+    Recipe,
+    gather_all,
+    in_runs,
+    rows_in,
+    table_of,
+    table_of_ranges,
+)
 from mmapmatrix._store.metadata import Metadata, StoredMetadata
-from mmapmatrix._store.row_tables import Ranges, rows_in, table_of, table_of_ranges
 from mmapmatrix._store.rows import RowMap, RowRange
 from mmapmatrix.errors import FormatError
 
 _READ_AHEAD_BYTES = 512 << 10  # what one touch of a cold map costs
+
+_MOST_SLICES = 16  # copying a few slices is several times as fast as picking each column
+
+ColumnReader = Callable[[RowMap], list[Array]]
+"""Reads some rows of a store, as an array for each of some groups of columns."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +82,10 @@ class Store(ABC):
     """Whether `verify` takes its file by the path. If not, it reads the rows of this store."""
     has_checked_rows = False
     """Whether that compares them with checksums from when they were written."""
+    sides: tuple[tuple[Store, RowMap], ...] = ()
+    """The stores that this one wraps, each with the rows that it takes of it."""
+    held_checksum: int | None = None
+    """A checksum of whatever it holds in memory and no file has."""
     _next_look = 0.0
 
     @abstractmethod
@@ -79,8 +106,16 @@ class Store(ABC):
             self.mapped_rows.release(np.array([[start, stop]]))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A store pickles as the way to reopen the very same file, never as data."""
-        return pickled_as("reopen_store", identity=self.files[0], key=self.key, digest=self.metadata.digest)
+        return reduced(self)
+
+    @property
+    def identity(self) -> FileIdentity:
+        """The identity of its file, for a store of just one."""
+        return self.files[0]
+
+    @property
+    def digest(self) -> int | None:
+        return self.metadata.digest
 
     def require_whole(self) -> None:
         """Call it before a read: a map whose file was cut short would end the process with SIGBUS.
@@ -91,7 +126,7 @@ class Store(ABC):
         if start >= self._next_look:
             for file in self.files:
                 file.require_whole()
-            self._next_look = start + (time.monotonic() - start) / config.LOOKING_SHARE_OF_TIME
+            self._next_look = start + (time.monotonic() - start) / config().looking_share_of_time
 
     @property
     def row_bytes(self) -> int:
@@ -107,9 +142,38 @@ class Store(ABC):
         """Equal for two opens of the same unchanged data, and different for any other."""
         return repr((self.files, self.key, self.metadata.digest))
 
-    def opened_rows(self, rows: Indices) -> Indices:
-        """Where these rows are in the matrix that was opened, which differs only for a store made of a view."""
-        return rows
+    # A store that wraps another forwards the next three to its parent.
+
+    @property
+    def base(self) -> tuple[Store, RowMap]:
+        """The matrix that was opened, whose rows are the ones that are numbered and paged, and our rows in it."""
+        return self, RowRange(range(self.shape[0]))
+
+    def base_columns(self, columns: Indices) -> Indices:
+        """Where these columns are in the `base`, or -1 for one that a wrapper added."""
+        return columns
+
+    def own_dtype(self, column: int) -> DType:
+        """The dtype that a column had before it was put beside others."""
+        return self.dtype
+
+    def column_reader(self, groups: Sequence[Indices]) -> ColumnReader:
+        """A reader of these groups of columns that copies as little as their places allow. Thread-safe.
+
+        A wrapper may give a group in its parent's narrower dtype.
+        """
+        span = span_of(np.concatenate(groups))
+        picks = [_as_slices(columns - span.start) for columns in groups]
+
+        def read(rows: RowMap) -> list[Array]:
+            cells = read_and_unmap(self, rows, RowRange(span))
+            return [_picked(cells, each) for each in picks]
+
+        return read
+
+    def gatherer(self, recipes: Sequence[Recipe]) -> Gather:
+        """A function that gathers any rows into an array for each recipe. Thread-safe."""
+        return partial(_gather, self, [recipe.native(self.dtype) for recipe in recipes])
 
     def read_cost(self, rows: Indices, columns: Indices) -> int:
         """About how many bytes come from the disk for these cells of a cold file. There is at least one row."""
@@ -121,7 +185,7 @@ class Store(ABC):
             touches *= count_distinct(columns * self.array.strides[1] // _READ_AHEAD_BYTES)
         return min(touches * _READ_AHEAD_BYTES, self.shape[0] * self.row_bytes)
 
-    # The next three serve training. The defaults are right for any store, but copy.
+    # The next three serve a loader's paging. The defaults are right for any store, but copy.
 
     @property
     def mapped_rows(self) -> RowTable | None:
@@ -207,7 +271,7 @@ def require_matrix(where: str, shape: tuple[int, ...], dtype: DType) -> None:
 
 def scan_rows(store: Store) -> int:
     """How many rows to read at a time."""
-    return max(config.SCAN_BYTES // max(store.row_bytes, 8), 1)
+    return max(config().scan_bytes // max(store.row_bytes, 8), 1)
 
 
 def read_array(store: Store, rows: RowMap, columns: RowMap, dtype: DType, copy: bool) -> Array:
@@ -256,12 +320,18 @@ def _require_room(rows: int, columns: int, dtype: DType) -> None:
     require_memory(size, f"a copy of {rows:,} × {columns:,} values", "go through them with m.batches(size)")
 
 
-def without_mapped_pages(store: Store, rows: RowMap, cells: Array) -> Array:
-    """`cells` in memory of their own, with the pages that they came from unmapped. Too many are left as they are."""
-    is_view = not cells.flags.writeable
-    if store.mapped_rows is None or not cells.size or (is_view and cells.nbytes > machine.free_memory() // 4):
+def read_and_unmap(store: Store, rows: RowMap, columns: RowMap) -> Array:
+    """`read_cells`, but in a Dask task the cells are copied and their pages unmapped, unless they are too many.
+
+    A Dask worker counts mapped pages as its own memory.
+    """
+    cells = read_cells(store, rows, columns)
+    if not machine.is_in_dask_task() or store.mapped_rows is None or not cells.size:
         return cells
-    cells = cells.copy() if is_view else cells
+    if not cells.flags.writeable:
+        if cells.nbytes > machine.free_memory() // 4:
+            return cells
+        cells = cells.copy()
     unmap(store, rows, 0, len(rows))
     return cells
 
@@ -270,3 +340,43 @@ def unmap(store: Store, rows: RowMap, start: int, stop: int) -> None:
     """`Store.unmap` for the rows under these positions, of which there is one or more."""
     some = rows.take(np.linspace(start, stop - 1, 64).astype(np.int64))
     store.unmap(int(some.min()), int(some.max()) + 1)
+
+
+def span_of(columns: Indices) -> range:
+    """The columns from the lowest of these to the highest."""
+    return range(columns.min(), columns.max() + 1) if len(columns) else range(0)
+
+
+def _as_slices(columns: Indices) -> list[slice] | Indices:
+    """The runs of consecutive columns, unless there are many."""
+    breaks = np.flatnonzero(np.diff(columns) != 1) + 1
+    if len(breaks) >= _MOST_SLICES or not len(columns):
+        return columns
+    return [slice(run[0], run[-1] + 1) for run in np.split(columns, breaks)]
+
+
+def _picked(cells: Array, slices: list[slice] | Indices) -> Array:
+    if not isinstance(slices, list):
+        return cells.take(slices, axis=1)
+    return cells[:, slices[0]] if len(slices) == 1 else np.hstack([cells[:, each] for each in slices])
+
+
+def _gather(
+    store: Store,
+    recipes: list[kernels.Recipe],
+    rows: Indices,
+    arrays: list[Array],
+    table: RowTable | None,
+    run_rows: int,
+) -> Misfit | None:
+    if store.dtype.itemsize <= 8 and (table := table or store.mapped_rows) is not None:
+        found = table.gather(rows, recipes, arrays, run_rows)
+        return Misfit(*found) if found else None
+    rows, step = in_runs(rows, run_rows), 8 * scan_rows(store)
+    for start in range(0, len(rows), step):
+        some = rows[start : start + step]
+        is_run = len(some) > 1 and bool((np.diff(some) == 1).all())
+        taken = store.read(int(some[0]), int(some[-1]) + 1) if is_run else store.take(some)
+        if misfit := gather_all(taken, recipes, [out[start : start + step] for out in arrays]):
+            return misfit._replace(row=start + misfit.row)
+    return None

@@ -21,26 +21,25 @@ from mmapmatrix._base import (
     Indices,
     cached_property,
     config,
-    machine,
     merging_warnings,
     progress_bar,
     system,
+    threads_for,
 )
 from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._io.files import FileIdentity
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable
-from mmapmatrix._pickles import Portable, pickled_as
 from mmapmatrix._store.chunked import ChunkedStore
+from mmapmatrix._store.gather import Ranges, rows_in, table_of_ranges
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.parts import ConcatStore
-from mmapmatrix._store.row_tables import Ranges, rows_in, table_of_ranges
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import RoundingWarner
 from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._table.pieces import Piece, read_pieces
-from mmapmatrix._table.side_columns import NARROW_KINDS, SideColumn, UntypedText
+from mmapmatrix._table.side_columns import COLUMN_TYPES, SideColumn, TypeEvidence
 from mmapmatrix._text.detect.advice import Call
 from mmapmatrix._text.errors import Fault
 from mmapmatrix._text.files import TextFiles, advised, text_provenance
@@ -54,8 +53,8 @@ from mmapmatrix.errors import FormatError, ParseError
 
 def open_text(paths: Sequence[str], options: ReadOptions, dtype: DType) -> Store:
     """The files as one store, equal to what `convert` makes of them."""
-    files, findings = index_files(paths, options, dtype)
-    parts = [TextStore(TextRows(file, findings)) for file in files]
+    files, facts = index_files(paths, options, dtype)
+    parts = [TextStore(TextRows(file, facts)) for file in files]
     return parts[0] if len(parts) == 1 else ConcatStore(parts)
 
 
@@ -71,9 +70,9 @@ class TextRows:
     No descriptor is kept, so there may be thousands of files.
     """
 
-    def __init__(self, file: IndexedFile, findings: SharedFacts) -> None:
-        self.file, self.findings = file, findings
-        self.identity, self.dtype = file.identity, findings.dtype
+    def __init__(self, file: IndexedFile, facts: SharedFacts) -> None:
+        self.file, self.facts = file, facts
+        self.identity, self.dtype = file.identity, facts.dtype
         self.starts = file.chunks.rows
         self.shape = (int(self.starts[-1]), len(file.layout.plan.columns))
         self._parser = Parser(file.layout, self.dtype)
@@ -83,9 +82,9 @@ class TextRows:
         """The rows of these rising chunks, at the start of a larger array."""
         parsed = self.parse(chunks)
         if self._plan.categories:
-            self.findings.coder.encode(parsed.words, parsed.values)
+            self.facts.coder.encode(parsed.words, parsed.values)
         if rounded := parsed.report.rounded_columns:
-            self.findings.rounding.note(rounded, self._plan.columns)
+            self.facts.rounding.note(rounded, self._plan.columns)
         return parsed.values
 
     def parse(self, chunks: Indices) -> Parsed:
@@ -115,7 +114,7 @@ class TextRows:
         cuts = np.searchsorted(rows, self.starts[low : high + 2])
         used, offsets = low + np.flatnonzero(np.diff(cuts)), self.file.chunks.offsets
         text_ends = np.cumsum(offsets[used + 1] - offsets[used])
-        for chunks in np.split(used, np.flatnonzero(np.diff(text_ends // config.TEXT_SPAN_BYTES)) + 1):
+        for chunks in np.split(used, np.flatnonzero(np.diff(text_ends // config().text_span_bytes)) + 1):
             stops = self.starts[chunks + 1]
             shifts = stops - np.cumsum(stops - self.starts[chunks])
             firsts, ends = cuts[chunks - low], cuts[chunks - low + 1]
@@ -148,8 +147,8 @@ class TextRows:
 class _ParsedLabels(SideColumn):
     def __init__(self, text: TextRows) -> None:
         self._text = text
-        self._kind = text.findings.narrow_kind
-        self.dtype = np.dtype(object if self._kind is None else NARROW_KINDS[self._kind][0])
+        self._type = text.facts.label_type
+        self.dtype = np.dtype(object if self._type is None else COLUMN_TYPES[self._type].dtype)
 
     def __len__(self) -> int:
         return self._text.shape[0]
@@ -158,9 +157,9 @@ class _ParsedLabels(SideColumn):
         labels, order = np.empty(len(rows), self.dtype), np.argsort(rows, kind="stable")
         for chunks, places, within in self._text.spans(rows[order]):
             spelled = self._text.parse(chunks).labels
-            if self._kind is None:
+            if self._type is None:
                 labels[order[places]] = spelled.take(within)
-            elif (narrow := spelled.narrowed(self._kind)) is not None:
+            elif (narrow := spelled.parsed_as(self._type)) is not None:
                 labels[order[places]] = narrow[within]
             else:
                 raise self._text.identity.changed_error()
@@ -176,10 +175,10 @@ class _Unindexed:
 
     def indexed(self) -> TextRows:
         self.identity.require_same()
-        (file,), findings = index_files([self.identity.path], self.options, self.dtype)
+        (file,), facts = index_files([self.identity.path], self.options, self.dtype)
         if file.identity != self.identity:
             raise self.identity.changed_error()
-        text = TextRows(file, findings)
+        text = TextRows(file, facts)
         if text.shape != self.shape:
             raise FormatError(
                 f"{self.identity.path} reads back with the shape {text.shape}, not {self.shape}; "
@@ -200,12 +199,12 @@ class TextStore(ChunkedStore):
 
     @cached_property
     def metadata(self) -> Metadata:
-        file, findings, plan = self._text.file, self._text.findings, self._text.file.layout.plan
+        file, facts, plan = self._text.file, self._text.facts, self._text.file.layout.plan
         record = FileRecord.start(file.layout, file.identity)
         record.size, record.counts = file.identity.size, file.counts
-        labels = _ParsedLabels(self._text) if findings.has_labels else None
+        labels = _ParsedLabels(self._text) if facts.has_labels else None
         provenance = text_provenance([record], file.layout.dialect.options, plan)
-        return Metadata(plan.columns, labels, plan.index_name, findings.categories, provenance=provenance)
+        return Metadata(plan.columns, labels, plan.index_name, facts.categories, provenance=provenance)
 
     @property
     def token(self) -> Any:
@@ -228,8 +227,13 @@ class TextStore(ChunkedStore):
     def hold(self, ranges: Ranges) -> RowTable:
         return table_of_ranges(self._rising(rows_in(ranges)), ranges)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pickled_as("reopen_text", file=self._text.file, findings=self._text.findings)
+    @property
+    def file(self) -> IndexedFile:
+        return self._text.file
+
+    @property
+    def facts(self) -> SharedFacts:
+        return self._text.facts
 
     @property
     def _text(self) -> TextRows:
@@ -248,9 +252,9 @@ class TextStore(ChunkedStore):
         return out
 
 
-def reopen_text(file: IndexedFile, findings: SharedFacts) -> TextStore:
+def reopen_text(file: IndexedFile, facts: SharedFacts) -> TextStore:
     file.identity.require_same()
-    return TextStore(TextRows(file, findings))
+    return TextStore(TextRows(file, facts))
 
 
 # ---- The one pass over text files that are opened without being converted.
@@ -259,15 +263,15 @@ _QUIET_BYTES = 1 << 30  # less is indexed before anyone could read a progress ba
 
 
 @dataclass(frozen=True, eq=False)
-class SharedFacts(Portable):
+class SharedFacts:
     """What holds for all the files that were opened together."""
 
     dtype: DType
     columns: tuple[str, ...]
     categories: Mapping[str, tuple[str, ...]]
     has_labels: bool
-    narrow_kind: int | None
-    """Which of NARROW_KINDS holds every label."""
+    label_type: int | None
+    """Which of COLUMN_TYPES the labels have, or None for text."""
     rounding: RoundingWarner
 
     @cached_property
@@ -276,7 +280,7 @@ class SharedFacts(Portable):
 
 
 @dataclass(frozen=True, eq=False)
-class IndexedFile(Portable):
+class IndexedFile:
     identity: FileIdentity
     layout: Layout
     chunks: ChunkIndex
@@ -313,16 +317,15 @@ class _Indexer(TextFiles):
 
     def run(self) -> tuple[list[IndexedFile], SharedFacts]:
         total = self.total or 0
-        threads = min(machine.usable_cores(), total // config.INDEX_PIECE_BYTES + 1)
+        threads = threads_for(total // config().index_piece_bytes + 1)
         chunks: dict[str, list[ChunkIndex]] = {path: [] for path in self._paths}
-        narrow_kinds, has_label_text = frozenset(range(len(NARROW_KINDS))), False
+        evidence = TypeEvidence()
         results = read_pieces(self.pieces(), _examine, threads)
         bar = progress_bar(None if total > _QUIET_BYTES else False, "indexing", total)
         with closing(results), bar as show:
-            for batch, (found, kinds) in results:
+            for batch, (found, of_labels) in results:
                 chunks[batch.path] += found
-                narrow_kinds &= narrow_kinds if kinds is None else kinds
-                has_label_text |= kinds is not None and len(batch.labels.text) > 0
+                evidence &= of_labels
                 show(batch.done)
         files = []
         for number, record in enumerate(self.reading.records):
@@ -331,16 +334,18 @@ class _Indexer(TextFiles):
                 chunks[record.name], layout.offset, layout.lines_above, record.counts.rows
             )
             files.append(IndexedFile(FileIdentity(*record.identity or ()), layout, joined, record.counts))
-        categories, narrow_kind = self.reading.coder.categories(), min(narrow_kinds, default=None)
+        categories = self.reading.coder.categories()
         columns, rounding = self.first.plan.columns, self.reading.rounding
-        return files, SharedFacts(self._dtype, columns, categories, has_label_text, narrow_kind, rounding)
+        return files, SharedFacts(
+            self._dtype, columns, categories, evidence.has_text, evidence.chosen, rounding
+        )
 
     def _parser_for(self, layout: Layout) -> Parser:
         return Parser(layout, self._dtype, chunk_spacing())
 
     def _cut(self, file: FileReader) -> Iterator[Piece]:
         """Chunks end where pieces do, and the order of an epoch rests on them. So these cuts never change."""
-        return file.streamed_pieces(config.INDEX_PIECE_BYTES)
+        return file.streamed_pieces(config().index_piece_bytes)
 
     def _open(self, number: int, first: Layout | None) -> Layout:
         try:
@@ -365,17 +370,15 @@ class _Indexer(TextFiles):
         return stream
 
 
-def _examine(batch: TextBatch) -> tuple[list[ChunkIndex], frozenset[int] | None]:
-    """A batch's chunks, and which narrow kinds hold its labels."""
-    kinds = batch.labels.narrow_kinds() if isinstance(batch.labels, UntypedText) else None
-    return [chunks_of(batch.parsed)] if batch.parsed else [], kinds
+def _examine(batch: TextBatch) -> tuple[list[ChunkIndex], TypeEvidence]:
+    return [chunks_of(batch.parsed)] if batch.parsed else [], TypeEvidence.of(batch.labels)
 
 
 # ---- The sparse index of a text file: where its chunks of rows start.
 
 
 @dataclass(frozen=True, eq=False)
-class ChunkIndex(Portable):
+class ChunkIndex:
     """Consecutive pieces of whole records. Each array but `checksums` has a further entry for the end."""
 
     offsets: Indices
@@ -409,7 +412,7 @@ def checksums_of(buffer: Text, offsets: Indices) -> list[int]:
 
 def chunk_spacing() -> tuple[int, int, int]:
     """The `marks` of a Parser whose pieces go to `chunks_of`."""
-    return config.SMALLEST_TEXT_CHUNK_BYTES, config.TEXT_CHUNK_LINES, config.LARGEST_TEXT_CHUNK_BYTES
+    return config().smallest_text_chunk_bytes, config().text_chunk_lines, config().largest_text_chunk_bytes
 
 
 def chunks_of(parsed: Parsed) -> ChunkIndex:

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mmapmatrix._base import MOST_OF_A_KIND, Array, DType, Mask, WarningKind, listed, quoted, warn
-from mmapmatrix._pickles import Portable
+from mmapmatrix._base import MOST_OF_A_KIND, Array, DType, Indices, Mask, WarningKind, listed, quoted, warn
 
 
 class Unfit(ValueError):
@@ -106,19 +105,19 @@ def _refuse(unfit: Mask, values: Array, reason: Callable[[Any], str]) -> None:
 
 
 @dataclass
-class RoundingWarner(Portable):
+class RoundingWarner:
     """Tells of columns with rounded whole numbers: once for each, as soon as it is seen."""
 
     dtype: DType
     seen: set[int] = field(default_factory=set)
-    notices: int = 0
+    count: int = 0
 
     def note(self, rounded: Iterable[int], columns: Sequence[str]) -> None:
         fresh = sorted(set(rounded) - self.seen)
         self.seen.update(fresh)
-        if not fresh or self.notices == MOST_OF_A_KIND:  # a wide table of counts would give one a batch
+        if not fresh or self.count == MOST_OF_A_KIND:  # a wide table of counts would give one a batch
             return
-        self.notices += 1
+        self.count += 1
         wider = "dtype='int64'" if self.dtype.itemsize == 8 else "dtype='float64'"
         warn(
             WarningKind.ROUNDED_INTEGERS,
@@ -182,3 +181,10 @@ def cast_masked(block: Array, dtype: DType, columns: Sequence[int]) -> tuple[Arr
 
 def missing_value(dtype: DType, row: int, column: int) -> Unfit:
     return Unfit(f"this value is missing, which {dtype} cannot hold; choose a float dtype", row, column)
+
+
+def as_int64(values: Array) -> tuple[Indices, Mask]:
+    """`values` as int64, and which of them that holds exactly."""
+    with np.errstate(invalid="ignore"):
+        whole = values.astype(np.int64)
+    return whole, (whole == values) & ((whole < 0) == (values < 0))

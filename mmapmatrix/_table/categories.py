@@ -84,6 +84,21 @@ def require_codes(values: Array, name: str, count: int) -> None:
         )
 
 
+def words_of_codes(values: Array, name: str, categories: Sequence[str]) -> Words:
+    """A column of codes as the texts that they stand for."""
+    codes, places = distinct_values(values)
+    require_codes(codes, name, len(categories))
+    return Words([categories[int(code)] for code in codes], places)
+
+
+def codes_in_use(values: Array, name: str, count: int) -> Mask:
+    """Which of a column's `count` codes occur among `values`."""
+    require_codes(values, name, count)
+    is_used = np.zeros(count, bool)
+    is_used[values[values == values].astype(np.intp)] = True
+    return is_used
+
+
 def has_same_codes(ours: Sequence[str], wanted: Sequence[str]) -> bool:
     """Whether our codes mean what they do in `wanted`, which may go on further."""
     return tuple(ours) == tuple(wanted[: len(ours)])

@@ -1,73 +1,292 @@
-"""A DataFrame or Series that is in memory, as numbers, categories and labels."""
+"""DataFrames of pandas: the one reader of their columns and labels, and making one of a matrix's rows.
 
+`convert`, `append`, `join` and the regressors all read through `Frame`, so a column means the same to each of them.
+pandas is imported only by functions that have been given a DataFrame, or are asked for one.
+"""
+
+from __future__ import annotations
+
+import copy
 import numbers
+import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, emit, quoted, require
-from mmapmatrix._table.casting import Unfit, cast_masked
-from mmapmatrix._table.categories import (
-    CategoryCoder,
-    Words,
-    distinct_values,
-    require_codes,
-    spelled,
-    unseen_total,
-)
+from mmapmatrix._base import Array, DType, cached_property, emit, quoted, require
+from mmapmatrix._table.casting import Unfit, as_int64, cast_masked
+from mmapmatrix._table.categories import CategoryCoder, Words, spelled, unseen_total
+from mmapmatrix._table.plan import Vector
 from mmapmatrix._table.side_columns import NumberColumn, SideColumn, TextColumn
 
-EXACT_IN_A_FLOAT = 2**53
+_EXACT_IN_A_FLOAT = 2**53
+
+FrameColumn = Array | Words
+"""Numbers, masked where they are missing; times; or the texts of categories."""
 
 
-@dataclass(frozen=True)
-class Frame:
-    names: tuple[str, ...]
-    columns: list[Array | Words]
-    rows: int
+class Content(Enum):
+    """What a column of a DataFrame holds."""
 
-    @classmethod
-    def of(cls, table: Any) -> "Frame":
-        """`table` comes from `as_pandas`. Text becomes categories, by first appearance."""
-        names = tuple(map(str, table.columns))
-        columns = [_column(name, column) for name, (_, column) in zip(names, table.items(), strict=True)]
-        return cls(names, columns, len(table))
+    NUMBERS = auto()
+    TEXT = auto()
+    """A categorical counts as text, whatever its categories are."""
+    TIMES = auto()
+    VECTORS = auto()
+    OTHER = auto()
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.rows, len(self.names)
 
-    def part(self, rows: slice) -> "Frame":
-        columns = [
-            Words(it.distinct, it.places[rows]) if isinstance(it, Words) else it[rows] for it in self.columns
-        ]
-        return Frame(self.names, columns, len(range(self.rows)[rows]))
-
-    def values(self, dtype: DType, coder: CategoryCoder, order: Sequence[int]) -> tuple[Array, list[int]]:
-        """Our columns in this `order`, and those of them in which a whole number was rounded. Raises Unfit."""
-        values, words, rounded = np.empty((self.rows, len(order)), dtype), {}, []
-        for at, column in enumerate(self.columns[place] for place in order):
-            if isinstance(column, Words):
-                words[at] = column
-                continue
-            values[:, at : at + 1], rounded_here = cast_masked(column.reshape(-1, 1), dtype, [at])
-            rounded += rounded_here
-        emit(unseen_total(coder.encode(words, values)))
-        return values, rounded
+_CONTENT_OF_OBJECTS = {
+    **dict.fromkeys(
+        ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"), Content.NUMBERS
+    ),
+    **dict.fromkeys(("string", "categorical"), Content.TEXT),
+    **dict.fromkeys(("datetime64", "datetime", "date"), Content.TIMES),
+}
 
 
 def is_frame(value: Any) -> bool:
+    """Whether this is a DataFrame or a Series, of pandas or of a library that can convert to it."""
     return hasattr(value, "iloc") or (hasattr(value, "to_pandas") and not hasattr(value, "_view"))
 
 
 def as_pandas(table: Any) -> Any:
-    """A DataFrame of pandas, from that or a Series, or from polars' own."""
+    """A DataFrame of pandas, from anything for which `is_frame` holds."""
     table = table if hasattr(table, "iloc") else table.to_pandas()
     if table.ndim == 1 and table.name is None:
         raise ValueError("the Series has no name for its column; give it one with .rename(name)")
     return table.to_frame() if table.ndim == 1 else table
+
+
+def frame_names(table: Any) -> tuple[str, ...]:
+    """The names of a DataFrame's columns as text, with the levels of a MultiIndex joined by points."""
+    if table.columns.nlevels == 1:
+        return tuple(map(str, table.columns))
+    return tuple(".".join(str(level) for level in levels if level != "") for levels in table.columns)
+
+
+class Frame:
+    """A DataFrame whose columns have been looked at whole, so that all its slices are read alike.
+
+    Columns go by their `place` in the DataFrame. A fault is an Unfit, which has the column `at` that the caller gives.
+    """
+
+    def __init__(self, table: Any) -> None:
+        self._table, self.names, self.dtypes = table, frame_names(table), list(table.dtypes)
+        self.contents = [
+            Content.NUMBERS if is_plain(dtype) else _content_of(table.iloc[:, place])
+            for place, dtype in enumerate(self.dtypes)
+        ]
+        self.index_name = index_name(table.index)
+        self.has_labels = not is_counter(table.index)
+
+    @property
+    def rows(self) -> int:
+        return len(self._table)
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def __getitem__(self, rows: slice) -> Frame:
+        """Some consecutive rows, with no copy. pandas lets only one thread at a time slice a DataFrame."""
+        part = copy.copy(self)
+        part._table, vars(part)["_index"] = self._table.iloc[rows], self._index[rows]
+        return part
+
+    def places_with(self, *contents: Content) -> dict[str, int]:
+        return {self.names[place]: place for place, each in enumerate(self.contents) if each in contents}
+
+    def known_categories(self) -> dict[str, tuple[str, ...]]:
+        """For each column of text, the categories that are known before its rows are read, the unused ones too."""
+        return {
+            name: tuple(dict.fromkeys(_category_texts(self.dtypes[place].categories)))
+            if self.dtypes[place].name == "category"
+            else ()
+            for name, place in self.places_with(Content.TEXT).items()
+        }
+
+    def labels(self) -> SideColumn | None:
+        """The index as row labels, or None for one that only counts the rows."""
+        return labels_of_index(self._index) if self.has_labels else None
+
+    def column(self, place: int, at: int) -> FrameColumn:
+        column, content = self._table.iloc[:, place], self.contents[place]
+        if content is Content.TIMES:
+            return _times(column)
+        return _words(column) if content is Content.TEXT else _numbers(column, at)
+
+    def block(self, places: Sequence[int]) -> Array:
+        """Columns of one plain dtype together, since a wide frame cannot afford a Python step for each."""
+        block: Array = self._table.iloc[:, places].to_numpy()
+        return block
+
+    def as_columns(self, order: Sequence[int] | None = None) -> list[FrameColumn]:
+        """Every column, as numbers or as text, in this order of places. A column of anything else is an error."""
+        for name, place in self.places_with(Content.TIMES, Content.VECTORS, Content.OTHER).items():
+            raise ValueError(
+                f"{quoted(name)} is of type {self.dtypes[place]}, which is neither numbers nor text; "
+                "drop it, or make it the row labels with set_index"
+            )
+        places = range(len(self.names)) if order is None else order
+        try:
+            return [self.column(place, place) for place in places]
+        except Unfit as unfit:
+            raise unfit.placed(0, self.names[unfit.column]) from None
+
+    def vector_length(self, place: int) -> int | None:
+        """The length of a column's first vector that has any values."""
+        vectors = map(_as_vector, self._table.iloc[:, place])
+        return next((len(vector) for vector in vectors if vector is not None and len(vector)), None)
+
+    def elements(self, place: int, vector: Vector) -> Array:
+        """The wanted elements of a column of vectors: a row for each cell, masked where the cell is missing."""
+        column = self._table.iloc[:, place]
+        rows, is_missing = [], np.zeros((len(column), len(vector.elements)), bool)
+        for row, cell in enumerate(column):
+            if _is_missing(cell):
+                is_missing[row] = True
+            elif (values := _as_vector(cell)) is None:
+                raise Unfit("this is not a list of numbers; mend or drop the row", row, vector.columns[0])
+            elif len(values) != vector.length:
+                raise vector.wrong_length(len(values), row)
+            else:
+                rows.append(values)
+        present = np.array(rows).reshape(len(rows), vector.length)[:, vector.elements]
+        block = np.zeros(is_missing.shape, present.dtype)
+        block[~is_missing[:, 0]] = present
+        if block.dtype == np.float64:
+            for row, at in np.argwhere(np.abs(block) >= _EXACT_IN_A_FLOAT).tolist():
+                _require_exact(column.iloc[row][vector.elements[at]], block[row, at], row, vector.columns[at])
+        return np.ma.MaskedArray(block, is_missing)
+
+    @cached_property
+    def _index(self) -> Any:
+        index = self._table.index
+        index = index.infer_objects() if index.dtype == object and index.nlevels == 1 else index
+        # With a name, no slice of a range passes for an index that only counts the rows.
+        return index.rename("labels") if index.nlevels == 1 else index
+
+
+def is_plain(dtype: Any) -> bool:
+    """Whether a column's dtype is one of NumPy's own for numbers."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def dtype_for(column: FrameColumn) -> DType:
+    """The narrowest dtype that holds a column's numbers or codes, and its missing values."""
+    if isinstance(column, Words):
+        dtype, has_gaps = np.min_scalar_type(len(column.distinct)), bool((column.places < 0).any())
+    else:
+        dtype, has_gaps = column.dtype, np.ma.is_masked(column)
+    return np.result_type(dtype, np.float32 if has_gaps else np.uint8 if dtype.kind == "b" else dtype)
+
+
+def cast_columns(
+    columns: Sequence[FrameColumn], rows: int, dtype: DType, coder: CategoryCoder
+) -> tuple[Array, list[int]]:
+    """These columns as rows in `dtype`, and those of them in which a whole number was rounded. Raises Unfit."""
+    values, words, rounded = np.empty((rows, len(columns)), dtype), {}, []
+    for at, column in enumerate(columns):
+        if isinstance(column, Words):
+            words[at] = column
+        else:
+            values[:, at : at + 1], rounded_here = cast_masked(column.reshape(-1, 1), dtype, [at])
+            rounded += rounded_here
+    emit(unseen_total(coder.encode(words, values)))
+    return values, rounded
+
+
+# ---- Columns
+
+
+def _content_of(column: Any) -> Content:
+    import pandas as pd
+
+    if column.dtype.kind in "biufM":
+        return Content.TIMES if column.dtype.kind == "M" else Content.NUMBERS
+    if found := _CONTENT_OF_OBJECTS.get(pd.api.types.infer_dtype(column, skipna=True)):
+        return found
+    first = next((cell for cell in column if not _is_missing(cell)), None)
+    if isinstance(first, str) and isinstance(column.dtype, pd.ArrowDtype):  # a dictionary
+        return Content.TEXT
+    if isinstance(first, numbers.Real) and all(isinstance(cell, numbers.Real) for cell in column.dropna()):
+        return Content.NUMBERS  # of several types, such as booleans among floats
+    return Content.OTHER if _as_vector(first) is None else Content.VECTORS
+
+
+def _numbers(column: Any, at: int) -> Array:
+    """Missing values are masked, since integers would lose digits as floats."""
+    if column.dtype.kind in "biuf":
+        if isinstance(column.dtype, np.dtype):
+            return np.asarray(column)
+        dtype = getattr(column.dtype, "numpy_dtype", None) or column.dtype.subtype  # the second is sparse
+        if dtype.kind == "f":
+            return np.asarray(column.to_numpy(dtype, na_value=np.nan))
+        return np.ma.MaskedArray(column.to_numpy(dtype, na_value=0), column.isna().to_numpy())
+    cells = column.to_numpy(object, na_value=0)
+    values = np.array(cells.tolist())
+    if values.dtype.kind not in "biu":
+        values = cells.astype(np.float64)
+        for row in np.flatnonzero(np.abs(values) >= _EXACT_IN_A_FLOAT).tolist():
+            _require_exact(cells[row], values[row], row, at)
+    return np.ma.MaskedArray(values, column.isna().to_numpy())
+
+
+def _require_exact(cell: Any, stored: float, row: int, at: int) -> None:
+    """Among floats, NumPy makes a float of a long whole number too. Python's comparison with that is exact."""
+    if (cell.item() if isinstance(cell, np.generic) else cell) != float(stored):
+        raise Unfit(f"{cell} has more digits than the floats beside it; make them all one type", row, at)
+
+
+def _words(column: Any) -> Words:
+    """A categorical lists all its categories, in their order, unless they outnumber these rows."""
+    import pandas as pd
+
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        places, distinct = (
+            column.astype(object) if isinstance(column.dtype, pd.ArrowDtype) else column
+        ).factorize()
+        return Words(list(distinct), places)
+    if len(column.dtype.categories) <= len(column):
+        return Words(_category_texts(column.dtype.categories), column.cat.codes.to_numpy())
+    places, distinct = column.factorize()
+    return Words(_category_texts(column.dtype.categories.take(distinct.codes)), places)
+
+
+def _category_texts(categories: Any) -> list[str]:
+    is_numeric = categories.dtype.kind in "iuf"
+    return spelled(np.asarray(categories)).spelled_out() if is_numeric else list(map(str, categories))
+
+
+def _times(column: Any) -> Array:
+    """Times with a zone become UTC."""
+    import pandas as pd
+
+    if column.dtype.kind != "M":  # Python's own dates and times, which count in microseconds
+        column = pd.to_datetime(column, utc=True).dt.as_unit("us")
+    index = pd.DatetimeIndex(column)
+    return np.asarray(index if index.tz is None else index.tz_convert(None))
+
+
+def _is_missing(cell: Any) -> bool:
+    return cell is None or cell is sys.modules["pandas"].NA or (isinstance(cell, float) and cell != cell)
+
+
+def _as_vector(cell: Any) -> Array | None:
+    if not isinstance(cell, list | tuple | np.ndarray) or np.ma.is_masked(cell):
+        return None
+    try:
+        values = np.asarray(cell)
+        if values.dtype.hasobject:
+            values = np.array([np.nan if _is_missing(item) else item for item in cell])
+    except (TypeError, ValueError):  # lists of different lengths inside it
+        return None
+    return values if values.ndim == 1 and values.dtype.kind in "biuf" else None
+
+
+# ---- The index
 
 
 def index_name(index: Any) -> str | None:
@@ -79,33 +298,8 @@ def is_counter(index: Any) -> bool:
     return type(index).__name__ == "RangeIndex" and (index.start, index.step, index.name) == (0, 1, None)
 
 
-def category_texts(categories: Any, codes: Array | None = None) -> list[str]:
-    """The categories of a categorical column, or those with these codes, as text."""
-    texts = categories if codes is None else categories.take(codes)
-    if texts.dtype.kind in "iuf":
-        texts = spelled(np.asarray(texts)).distinct
-    return [str(text) for text in texts]
-
-
-def _column(name: str, column: Any) -> Array | Words:
-    if column.dtype.name == "category":
-        return Words(category_texts(column.cat.categories), column.cat.codes.to_numpy())
-    places, texts = (None, ()) if column.dtype.kind in "biuf" else column.factorize()
-    if places is not None and all(isinstance(text, str) for text in texts):
-        return Words(list(texts), places) if len(texts) else np.full(len(column), np.nan)
-    if all(isinstance(value, numbers.Real) for value in texts):
-        try:
-            return numbers_of(column, 0)
-        except Unfit as unfit:
-            raise unfit.placed(0, name) from None
-    raise ValueError(
-        f"{quoted(name)} is of type {column.dtype}, which is neither numbers nor text; "
-        "drop it, or make it the row labels with set_index"
-    )
-
-
 def labels_of_index(index: Any) -> SideColumn | None:
-    """None for an index that only counts the rows. Times with a zone become UTC."""
+    """An index as row labels, or None for one that only counts the rows. Times with a zone become UTC."""
     if index.nlevels > 1:
         raise ValueError(
             "a row has one label, not a MultiIndex; call reset_index, and set_index with one column"
@@ -119,10 +313,8 @@ def labels_of_index(index: Any) -> SideColumn | None:
             np.asarray(index if getattr(index, "tz", None) is None else index.tz_convert(None))
         )
     if index.dtype.kind in "iuf":
-        values = np.asarray(index)
-        with np.errstate(invalid="ignore"):
-            labels = values.astype(np.int64)
-        if (labels == values).all() and ((labels < 0) == (values < 0)).all():
+        labels, is_exact = as_int64(np.asarray(index))
+        if is_exact.all():
             return NumberColumn(labels)
     elif all(isinstance(label, str) for label in index.dropna()):
         return TextColumn.of(index.fillna(""))
@@ -132,34 +324,7 @@ def labels_of_index(index: Any) -> SideColumn | None:
     )
 
 
-def words_of_codes(values: Array, name: str, categories: Sequence[str]) -> Words:
-    codes, places = distinct_values(values)
-    require_codes(codes, name, len(categories))
-    return Words([categories[int(code)] for code in codes], places)
-
-
-def numbers_of(column: Any, at: int) -> Array:
-    """Masked where they are missing, since integers would lose digits as floats. Raises Unfit, at the column `at`."""
-    if column.dtype.kind in "biuf":
-        if isinstance(column.dtype, np.dtype):
-            return np.asarray(column)
-        dtype = getattr(column.dtype, "numpy_dtype", None) or column.dtype.subtype  # the second is sparse
-        if dtype.kind == "f":
-            return np.asarray(column.to_numpy(dtype, na_value=np.nan))
-        return np.ma.MaskedArray(column.to_numpy(dtype, na_value=0), column.isna().to_numpy())
-    cells = column.to_numpy(object, na_value=0)
-    values = np.array(cells.tolist())
-    if values.dtype.kind not in "biu":
-        values = cells.astype(np.float64)
-        for row in np.flatnonzero(np.abs(values) >= EXACT_IN_A_FLOAT).tolist():
-            require_exact(cells[row], values[row], row, at)
-    return np.ma.MaskedArray(values, column.isna().to_numpy())
-
-
-def require_exact(cell: Any, stored: float, row: int, at: int) -> None:
-    """Among floats, NumPy makes a float of a long whole number too. Python's comparison is exact."""
-    if (cell.item() if isinstance(cell, np.generic) else cell) != float(stored):
-        raise Unfit(f"{cell} has more digits than the floats beside it; make them all one type", row, at)
+# ---- From a matrix's rows
 
 
 def frame_of(
@@ -169,7 +334,7 @@ def frame_of(
     index_name: str | None,
     categories: Mapping[str, Sequence[str]],
 ) -> Any:
-    """The frame takes `values` over, with no copy."""
+    """A DataFrame that takes `values` over, with no copy, and has their codes as categoricals."""
     pandas = require("pandas", "notebook")
     frame = pandas.DataFrame(values, pandas.Index(labels, name=index_name), list(names), copy=False)
     for at, name in enumerate(names):

@@ -1,5 +1,6 @@
 """Column statistics, and the mergeable moments that they come from."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -70,15 +71,13 @@ class Moments:
 
     @classmethod
     def merged(cls, columns: int, parts: Iterable["Moments"]) -> "Moments":
-        moments = cls.empty(columns)
-        for part in parts:
-            moments.merge(part)
-        return moments
+        return functools.reduce(cls.merge, parts, cls.empty(columns))
 
-    def merge(self, other: "Moments") -> None:
-        """Take in the rows of `other`."""
+    def merge(self, other: "Moments") -> "Moments":
+        """Take in the rows of `other`, by the pairwise update of Chan, Golub and LeVeque (1983), and return self."""
         kernels.merge_moments(self.table, other.table)
         self.rows += other.rows
+        return self
 
     def pooled(self) -> "Moments":
         """Those of one column that has the values of all."""

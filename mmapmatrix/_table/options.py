@@ -13,9 +13,8 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from numpy.typing import ArrayLike
 
 from mmapmatrix._base import Array, DType, at_least
-from mmapmatrix._base.checks import boolean, count_from, require_order
+from mmapmatrix._base.checks import boolean, require_order
 from mmapmatrix._io.names import StorageOptions
-from mmapmatrix._pickles import Portable
 from mmapmatrix._table.casting import storable_dtype
 from mmapmatrix._table.schema import storable_names
 
@@ -211,7 +210,7 @@ class ConvertOptions:
     overwrite: bool = _option(False, "flag", "", "Replace the output if it exists.", _switch)
     compression: str | None = _option(None, "text", "gzip", "gzip, for HDF5 and Parquet.")
     threads: int | None = _option(None, "integer", "N", "By default, every core that the process may use.",
-        _or_none(lambda name, value: count_from(1, value, name)))
+        _or_none(lambda name, value: at_least(1, value, name)))
     progress: bool | None = _option(None, "switch", "", "Show a bar. By default, on a terminal and in Jupyter.",
         _or_none(_switch))
     transform: Transform | None = _option(None, "text", "MODULE:FUNCTION",
@@ -232,7 +231,7 @@ class ConvertOptions:
 
 
 @dataclass(frozen=True)
-class ReadOptions(Portable):
+class ReadOptions:
     """pandas' names and meanings, with `exclude`, `categorical` and `expand`. Build one with `of`."""
 
     sep: str = _option(INFER, "text", "TEXT", r"The separator; tab for tabs, \s+ for runs of spaces.", separator)

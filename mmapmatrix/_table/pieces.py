@@ -291,7 +291,7 @@ class ReadAhead(Generic[Item]):
 
     @property
     def _memory(self) -> int:
-        return self._threads * config.READ_AHEAD_BYTES_A_THREAD
+        return self._threads * config().read_ahead_bytes_a_thread
 
     def _has_disk(self) -> bool:
         """Most of the disk stays free for the output."""
@@ -304,7 +304,7 @@ class ReadAhead(Generic[Item]):
         size, scratch = step.piece.held_bytes, self._scratch
         if scratch and self._in_memory >= self._memory:
             try:
-                if later.spill is None or later.spill.size >= config.SPILL_FILE_BYTES:
+                if later.spill is None or later.spill.size >= config().spill_file_bytes:
                     later.spill = SpillFile(scratch)
                 step.piece.set_aside(later.spill)
                 step.on_disk = size

@@ -8,7 +8,7 @@ from itertools import filterfalse
 from typing import NamedTuple
 
 from mmapmatrix._base import DType, WarningKind, WarningRecord, counted, emit, listed, quoted, unknown_column
-from mmapmatrix._pickles import Portable
+from mmapmatrix._table.casting import Unfit
 from mmapmatrix._table.options import INFER, Column, ReadOptions
 from mmapmatrix._table.schema import MAX_COLUMNS, Schema
 
@@ -45,9 +45,15 @@ class Vector(NamedTuple):
     elements: list[int]
     columns: list[int]
 
+    def wrong_length(self, length: int, row: int) -> Unfit:
+        reason = f"this list has {counted(length, 'value')}, but the first has {self.length:,}"
+        return Unfit(
+            f"{reason}; pad the lists to one length, or list their column in exclude", row, self.columns[0]
+        )
+
 
 @dataclass(frozen=True)
-class Plan(Schema, Portable):
+class Plan(Schema):
     """The output's columns. `places` and `label` are positions among the source's."""
 
     places: tuple[int, ...]

@@ -1,23 +1,29 @@
-"""Row labels as they are stored."""
+"""Side columns: exact columns of their own type, which stand beside a matrix's array. The row labels are one.
+
+A table of text does not say what type its labels have. They arrive as `UntypedText`, and only the last of them
+shows whether all are integers or times. `TypeEvidence` is the one place that decides that, for every writer, for
+the sort, for a cluster and for text that is opened in place.
+"""
+
+from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from mmapmatrix._base import Array, Bytes, DType, Indices
 from mmapmatrix._base.ranges import by_run
 from mmapmatrix._native import kernels
-from mmapmatrix._pickles import Portable
 from mmapmatrix.errors import FormatError
 
 
 class SideColumn(ABC):
-    """One label a row, read on demand. `dtype` is int64, datetime64, or object for text."""
+    """One value a row, read on demand. `dtype` is int64, datetime64, or object for text."""
 
     dtype: DType
 
@@ -26,18 +32,22 @@ class SideColumn(ABC):
 
     @abstractmethod
     def take(self, rows: Indices) -> Array:
-        """The labels of `rows`, as a fresh array."""
+        """The values of `rows`, as a fresh array."""
 
     def sizes(self, rows: Indices) -> Indices:
-        """About how many bytes each label takes. By default, as many as the longest of a few."""
+        """About how many bytes each value takes. By default, as many as the longest of a few."""
         if not self.dtype.hasobject or not len(rows):
             return np.full(len(rows), self.dtype.itemsize)
         return np.full(len(rows), max(map(len, self.take(rows[:: -(-len(rows) // 16)]))))
 
+    def evidence(self) -> TypeEvidence:
+        """What these values say of the type that their whole column is stored in. Most have their type already."""
+        return TypeEvidence(frozenset(), has_text=True)
+
 
 @dataclass(eq=False)
-class NumberColumn(SideColumn, Portable):
-    """Integers or timestamps."""
+class NumberColumn(SideColumn):
+    """Integers or times."""
 
     values: Array
 
@@ -52,7 +62,7 @@ class NumberColumn(SideColumn, Portable):
 
 
 @dataclass(eq=False)
-class TextColumn(SideColumn, Portable):
+class TextColumn(SideColumn):
     """UTF-8 strings laid end to end in `text`; `ends` says where each stops."""
 
     text: Bytes
@@ -103,26 +113,57 @@ class TextColumn(SideColumn, Portable):
 
 
 class UntypedText(TextColumn):
-    """Labels as a table of text spells them. They become integers or timestamps if all of them are such."""
+    """Cells as a table of text spells them. They become integers or times if all in their column are such."""
 
-    def narrow_kinds(self) -> frozenset[int]:
-        """Which of NARROW_KINDS can hold every one of these labels."""
-        return frozenset(kind for kind in range(len(NARROW_KINDS)) if self.narrowed(kind) is not None)
+    def evidence(self) -> TypeEvidence:
+        types = frozenset(at for at in range(len(COLUMN_TYPES)) if self.parsed_as(at) is not None)
+        return TypeEvidence(types, has_text=len(self.text) > 0)
 
-    def narrowed(self, kind: int) -> Array | None:
-        (dtype, parse), values = NARROW_KINDS[kind], np.empty(len(self), np.int64)
+    def parsed_as(self, column_type: int) -> Array | None:
+        """The values in one of COLUMN_TYPES, or None unless it holds every one."""
+        (dtype, parse), values = COLUMN_TYPES[column_type], np.empty(len(self), np.int64)
         return values.view(dtype) if parse(self.text, self.ends, values) else None
 
 
-NARROW_KINDS: list[tuple[str, Callable[..., bool]]] = [
-    ("int64", kernels.parse_integer_labels),
+class ColumnType(NamedTuple):
+    dtype: DType
+    parse: Callable[[Bytes, Indices, Indices], bool]
+    """Fills the last array from a text and its ends, and says whether every cell was of this type."""
+
+
+COLUMN_TYPES = [
+    ColumnType(np.dtype(np.int64), kernels.parse_integer_labels),
     *(
-        (f"datetime64[{unit}]", partial(kernels.parse_time_labels, decimals=decimals, zoned=zoned))
+        ColumnType(
+            np.dtype(f"M8[{unit}]"), partial(kernels.parse_time_labels, decimals=decimals, zoned=zoned)
+        )
         for unit, decimals in (("us", 6), ("ns", 9))
         for zoned in (False, True)
     ),
 ]
-"""In order of preference: a dtype, and the kernel that reads labels as it."""
+"""What untyped text can become, in order of preference. Checkpoints and pickles hold places in this list."""
+
+
+@dataclass(frozen=True)
+class TypeEvidence:
+    """What some cells allow their column to be. `&` combines that of several batches, in any order."""
+
+    types: frozenset[int] = frozenset(range(len(COLUMN_TYPES)))
+    """The places in COLUMN_TYPES of those that hold every cell."""
+    has_text: bool = False
+    """Whether any cell is not empty. A first column that is all empty labels nothing, and is dropped."""
+
+    @classmethod
+    def of(cls, column: SideColumn | None) -> TypeEvidence:
+        return cls() if column is None else column.evidence()
+
+    def __and__(self, other: TypeEvidence) -> TypeEvidence:
+        return TypeEvidence(self.types & other.types, self.has_text or other.has_text)
+
+    @property
+    def chosen(self) -> int | None:
+        """The type to store the column in, or None to leave it as it is."""
+        return min(self.types, default=None)
 
 
 def name_of_labels(index_name: str | None) -> str:
@@ -139,7 +180,7 @@ def column_of(values: Array) -> SideColumn:
 
 
 class CheckedColumn(SideColumn):
-    """Labels that `check` has to pass before the first is served."""
+    """A column whose `check` has to pass before its first value is served."""
 
     def __init__(self, labels: SideColumn, check: Callable[[], None]) -> None:
         self.dtype = labels.dtype
@@ -161,7 +202,7 @@ class CheckedColumn(SideColumn):
 
 
 class ChainedColumn(SideColumn):
-    """The labels of several files: times in the finest of their units, and a mix of kinds as text."""
+    """The columns of several files, end to end: times in the finest of their units, and a mix of kinds as text."""
 
     def __init__(self, parts: Sequence[SideColumn]) -> None:
         dtypes = {part.dtype for part in parts}
@@ -201,7 +242,7 @@ class ChainedColumn(SideColumn):
 
 
 def picked(labels: SideColumn, rows: Indices) -> SideColumn:
-    """A copy of some labels. Text is never decoded, and spelled labels stay such."""
+    """A copy of some rows of a column. Text is never decoded, and untyped text stays untyped."""
     if not isinstance(labels, TextColumn):
         return column_of(labels.take(rows))
     sizes = labels.sizes(rows)
@@ -211,7 +252,7 @@ def picked(labels: SideColumn, rows: Indices) -> SideColumn:
 
 
 def concatenated(parts: Sequence[SideColumn]) -> SideColumn:
-    """A copy of the labels of several batches, which are of one class."""
+    """A copy of the columns of several batches, which are of one class, end to end."""
     texts = [part for part in parts if isinstance(part, TextColumn)]
     if not texts:
         return NumberColumn(np.concatenate([part.take(np.arange(len(part))) for part in parts]))

@@ -56,7 +56,7 @@ def cell_error(layout: Layout, reason: str, line: int, field: int) -> ParseError
 
 
 def line_too_long(path: str, line: int) -> ParseError:
-    limit = config.MAX_LINE_BYTES >> 20
+    limit = config().max_line_bytes >> 20
     reason = f"this line is over {limit} MiB long, which is the limit; is the file a table of text?"
     return parse_error(path, reason, line)
 

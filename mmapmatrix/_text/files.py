@@ -29,6 +29,8 @@ from mmapmatrix._text.stream import Cutter, TextStream
 from mmapmatrix.errors import ParseError
 
 _LEAST_PIECES = 48
+
+_LARGEST_PIECE_BYTES = 16 << 20
 _SAMPLES, _SAMPLE_BYTES = 8, 8 << 10
 
 
@@ -113,17 +115,17 @@ class TextFiles:
 
         The size never rests on the machine, so that checksums and statistics come out the same on each.
         """
-        layout, least = file.parser.layout, config.TEXT_PIECE_BYTES
-        plan, size = layout.plan, min((self.total or 0) // _LEAST_PIECES, config.TEXT_PIECE_FACTOR * least)
+        layout, least = file.parser.layout, config().text_piece_bytes
+        plan, size = layout.plan, min((self.total or 0) // _LEAST_PIECES, config().text_piece_factor * least)
         if size > least:
             row_bytes = (
                 len(plan.columns) * self._dtype.itemsize + 24 * plan.has_labels + 16 * len(plan.categories)
             )
             growth = max(_lines_a_byte(sample, layout) for sample in _samples_of(file.stream)) * row_bytes
             # A thread holds the text, and about three copies of its rows on their way to the disk.
-            size = min(size, int(config.TEXT_PIECE_BYTES_A_THREAD / (1 + 3 * growth)))
-        wide = config.TEXT_PIECE_BYTES_A_COLUMN * max(len(layout.fields.names), len(plan.columns))
-        return min(max(size, least, wide), config.LARGEST_TEXT_PIECE_BYTES)
+            size = min(size, int(config().text_piece_bytes_a_thread / (1 + 3 * growth)))
+        wide = config().text_piece_bytes_a_column * max(len(layout.fields.names), len(plan.columns))
+        return min(max(size, least, wide), _LARGEST_PIECE_BYTES)
 
     def _find_first(self) -> Layout:
         """A header alone does not show which columns are text."""

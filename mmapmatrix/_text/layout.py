@@ -12,13 +12,12 @@ import numpy as np
 
 from mmapmatrix._base import Indices
 from mmapmatrix._native import kernels
-from mmapmatrix._pickles import Portable
 from mmapmatrix._table.options import INFER, SPACES, ReadOptions
 from mmapmatrix._table.plan import Plan
 
 
 @dataclass(frozen=True)
-class Dialect(Portable):
+class Dialect:
     """What was detected or given. The rest of the spelling is in `options`."""
 
     sep: str
@@ -61,7 +60,7 @@ class Dialect(Portable):
 
 
 @dataclass(frozen=True)
-class Fields(Portable):
+class Fields:
     """Where a file has the plan's columns."""
 
     names: tuple[str, ...]
@@ -75,7 +74,7 @@ class Fields(Portable):
 
 
 @dataclass(frozen=True)
-class Layout(Portable):
+class Layout:
     path: str
     dialect: Dialect
     plan: Plan

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NoReturn
 
 import numpy as np
 
-from mmapmatrix._base import Array, config, not_utf8
-from mmapmatrix._io.archives import ByteStream
-from mmapmatrix._native import kernels
+from mmapmatrix._base import Array, not_utf8
 from mmapmatrix._table.casting import Unfit
 from mmapmatrix._table.categories import BatchCodes
 from mmapmatrix._table.pieces import Batch, Check, Piece, SpillFile
@@ -20,15 +18,13 @@ from mmapmatrix._table.side_columns import UntypedText
 from mmapmatrix._text.errors import Fault, cell_error, line_too_long
 from mmapmatrix._text.parse import Parsed, Parser
 from mmapmatrix._text.reading import Counts, FileRecord, Reading, warn_of_totals
+from mmapmatrix._text.seams import ByteRanges, Seams
 from mmapmatrix._text.stream import (
     Cutter,
     LineTooLong,
     Text,
     TextBuffer,
     TextStream,
-    doubled,
-    start_of_last_lines,
-    whole_lines,
     with_room,
 )
 from mmapmatrix.errors import ParseError
@@ -59,7 +55,7 @@ class FileReader:
         try:
             while self.reading.rows_wanted != 0:
                 with self.blaming_writers():
-                    text = self.stream.next_records(self.spare_text(), size, self.cutter)
+                    text = self.stream.next_records(self.reading.texts.take(0), size, self.cutter)
                 if text is None:
                     break
                 yield _StreamedPiece(self, text)
@@ -82,16 +78,12 @@ class FileReader:
             guess = ranges.guess_start(section.start, bytearray())
             self.record.offset, self.record.counts = section.start if guess is None else guess, Counts()
         self.reading.first_offset = start = self.record.offset
+        seams = Seams(self.record)
         for span, is_final in ranges.between(start, section.stop if section else None):
             if self.reading.rows_wanted == 0:
                 break
-            yield _RangePiece(self, ranges, span, is_first=span.start == start, is_final=is_final)
+            yield _RangePiece(self, ranges, seams, span, is_first=span.start == start, is_final=is_final)
         yield Check(self._close)
-
-    def spare_text(self) -> Text:
-        with suppress(IndexError):
-            return self.reading.spare_texts.pop()
-        return bytearray()
 
     def enter(self) -> None:
         """A file counts as read from its first commit on. It may have been opened only to be past `nrows`."""
@@ -142,11 +134,8 @@ class _TextPiece(Piece):
 
     def load(self) -> None:
         size = self._parser.room_for(self._text)
-        if self._values is None:
-            with suppress(IndexError):
-                self._values = self._reading.spare_values.pop()
         if self._values is None or len(self._values) < size:
-            self._values = np.empty(size * 9 // 8, self._parser.dtype)
+            self._values = self._reading.values.take(size)
         self._parsed = self._parser.parse(
             self._text, self._values[:size], count_only=self._reading.count_only
         )
@@ -183,12 +172,12 @@ class _TextPiece(Piece):
 
     def release(self) -> None:
         if self._values is not None:
-            self._reading.spare_values.append(self._values)
+            self._reading.values.give_back(self._values)
         if self._parser.marks:
             self._release_text()
 
     def _release_text(self) -> None:
-        self._reading.spare_texts.append(self._text.buffer)
+        self._reading.texts.give_back(self._text.buffer)
 
     def _bare_rows(self) -> Iterator[TextBatch]:
         """Lines of separators alone that ended earlier pieces. They are rows, now that a row follows."""
@@ -258,34 +247,35 @@ class _StreamedPiece(_TextPiece):
 
     def load(self) -> None:
         if self._fetch:
-            self._text = replace(self._text, buffer=with_room(self._file.spare_text(), self._text.size))
+            self._text = replace(self._text, buffer=with_room(self._reading.texts.take(0), self._text.size))
             self._fetch(self._text.buffer)
         super().load()
 
 
 class _RangePiece(_TextPiece):
     def __init__(
-        self, file: FileReader, ranges: ByteRanges, span: range, is_first: bool, is_final: bool
+        self, file: FileReader, ranges: ByteRanges, seams: Seams, span: range, is_first: bool, is_final: bool
     ) -> None:
         super().__init__(file, span.stop)
-        self._ranges, self._span, self._is_first, self._is_final = ranges, span, is_first, is_final
+        self._ranges, self._seams, self._span = ranges, seams, span
+        self._is_first, self._is_final = is_first, is_final
 
     def load(self) -> None:
-        span, buffer = self._span, with_room(self._file.spare_text(), len(self._span))
+        span, buffer = self._span, with_room(self._reading.texts.take(0), len(self._span))
         self._text = TextBuffer(buffer, 0, span.start)
         self._start = span.start if self._is_first else self._ranges.guess_start(span.start, buffer)
         if self._start is not None:
             self._load_from(self._start)
 
     def commit(self) -> list[TextBatch]:
-        file, start, stop = self._file, self._file.record.offset, self._span.stop
-        is_proven = self._start == start
-        if not is_proven and (self._is_final or self._ranges.is_worth_a_retry(start, stop)):
-            self._load_from(start)
-            is_proven = True
-        if is_proven:
+        file, seams, stop = self._file, self._seams, self._span.stop
+        fits = seams.fits(self._start)
+        if not fits and (self._is_final or seams.is_worth_a_retry(stop)):
+            self._load_from(seams.true_start)
+            fits = True
+        if fits:
             try:
-                self._ranges.note_proven(start, stop, self._text)
+                seams.accept(self._text, stop)
             except LineTooLong:
                 file.refuse_long_line()
             file.stream.footer = self._text.footer
@@ -302,105 +292,3 @@ class _RangePiece(_TextPiece):
             self._text = self._ranges.with_sure_end(start, self._span.stop, guessed)
             if self._text.size not in (0, guessed.size):
                 super().load()
-
-
-# ---- Cutting a file into byte ranges that any thread can read, with no pass over the bytes before.
-#
-# A range owns the records that *end* in it. Its first record starts where the last record of the range before
-# ends, a little before its own first byte. A line end there may lie inside quotes, which only a reader from the
-# top could know for sure. So a thread guesses, and the commit compares the guess with where the range before
-# really ended. A wrong guess costs that range a second parse, and never changes a row.
-
-_FIRST_LOOK_BYTES = 16 << 10
-
-
-class ByteRanges:
-    def __init__(self, source: ByteStream, cutter: Cutter, size: int, skipfooter: int) -> None:
-        assert source.identity
-        self._source, self._cutter, self._size = source, cutter, size
-        self._end = source.identity.size
-        if skipfooter:
-            self._end = max(start_of_last_lines(self._tail, self._end, skipfooter), cutter.first_row)
-        self._least_retry = 0
-
-    def between(self, start: int, stop: int | None) -> Iterator[tuple[range, bool]]:
-        """The ranges from a record's start to `stop` or the end, each with whether it is the last of these.
-
-        They lie on one grid, so that a resumed conversion makes the same cuts.
-        """
-        stop = self._end if stop is None else min(stop, self._end)
-        for edge in range(start - start % self._size + self._size, stop, self._size):
-            yield range(start, edge), False
-            start = edge
-        yield range(start, max(stop, start)), True
-
-    def guess_start(self, place: int, buffer: Text) -> int | None:
-        """Where the last whole record before `place` seems to end. None if that is over a range away."""
-        place = min(place, self._end)
-        return self._guess(
-            place, self._cutter.first_row, lambda start: (self._read(start, place, buffer), start)
-        )
-
-    def records(self, start: int, stop: int, buffer: Text) -> TextBuffer:
-        """Those from `start` that seem to end by `stop`. Their end is guessed as the next range's start is.
-
-        That spares a pass over the text. A parse that meets no bad row proves the guess, as a record that is cut
-        inside its quotes is a bad row. After one that does, ask `with_sure_end`.
-        """
-        stop = max(stop, start)
-        buffer = self._read(start, stop, buffer)
-        end = self._guess(stop, start, lambda _: (buffer, start)) if stop < self._end else None
-        return self._cutter.cut(
-            buffer, stop - start, start, stop >= self._end, None if end is None else end - start
-        )
-
-    def with_sure_end(self, start: int, stop: int, text: TextBuffer) -> TextBuffer:
-        return text if text.is_last else self._cutter.cut(text.buffer, stop - start, start, is_last=False)
-
-    def is_worth_a_retry(self, start: int, stop: int) -> bool:
-        """For commits. A record that spans many ranges is read again only when twice as much of it has come."""
-        return stop - start >= self._least_retry
-
-    def note_proven(self, start: int, stop: int, text: TextBuffer) -> None:
-        """For commits: what `records` gave from a true start. Raises LineTooLong."""
-        limit = config.MAX_LINE_BYTES + 3
-        if stop - start >= limit and not whole_lines(text.buffer, limit):
-            raise LineTooLong
-        self._least_retry = 0 if text.size or text.is_last else doubled(stop - start)
-
-    def _guess(self, place: int, floor: int, text_from: Callable[[int], tuple[Text, int]]) -> int | None:
-        """Looks ever further back from `place`, but not past `floor`, where a record starts.
-
-        `text_from` gives text that holds the bytes from a start up to `place`, and where that text starts.
-        """
-        size = min(_FIRST_LOOK_BYTES, self._size)
-        while place > floor:
-            text, base = text_from(start := max(place - size, floor))
-            first, lines = start - base, max(whole_lines(text, place - base), start - base)
-            # This line start may be inside quotes as well. But a quote that closes a field seldom stands where
-            # one could open a field, so a reader that sets out wrongly is right from there on.
-            if start > floor and lines > first:
-                first = _after_first_line(text, first, lines)
-            whole = kernels.whole_records(
-                np.frombuffer(text, np.uint8)[first:], lines - first, self._cutter.dialect
-            )
-            if whole or start == floor or start - base < first == lines:
-                return base + first + whole
-            if size >= self._size:
-                return None
-            size = min(4 * size, self._size)
-        return floor
-
-    def _read(self, start: int, stop: int, buffer: Text) -> Text:
-        buffer = with_room(buffer, stop - start)
-        self._source.fill_from(start, memoryview(buffer)[: stop - start])
-        return buffer
-
-    def _tail(self, size: int) -> bytes:
-        return bytes(self._read(self._end - size, self._end, bytearray())[:size])
-
-
-def _after_first_line(text: Text, start: int, stop: int) -> int:
-    feed = text.find(b"\n", start, stop)
-    carriage_return = text.find(b"\r", start, stop if feed < 0 else max(feed - 1, 0))
-    return (feed if carriage_return < 0 else carriage_return) + 1

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from mmapmatrix._base import Array, WarningKind, WarningTotal, counted, emit, quoted
+from mmapmatrix._base.buffers import BufferPool
 from mmapmatrix._io.files import FileIdentity
 from mmapmatrix._native import kernels
-from mmapmatrix._pickles import Portable
 from mmapmatrix._table.casting import RoundingWarner
 from mmapmatrix._table.categories import CategoryCoder, unseen_total
 from mmapmatrix._text.errors import parse_error
@@ -88,7 +90,7 @@ class Reached:
 
 @dataclass
 class Reading:
-    """What the files of one table share. Only commits change it, apart from `streams` and the spare memory."""
+    """What the files of one table share. Only commits change it, apart from `streams` and the two pools."""
 
     coder: CategoryCoder
     rounding: RoundingWarner
@@ -104,9 +106,11 @@ class Reading:
     section: FileSection | None = None
     first_offset: int = 0
     """Where the section was taken to start."""
-    spare_texts: deque[Text] = field(default_factory=deque)
-    spare_values: deque[Array] = field(default_factory=deque)
-    """Memory is used again, as fresh pages cost more than parsing into them."""
+    texts: BufferPool[Text] = field(default_factory=lambda: BufferPool(bytearray))
+    values: BufferPool[Array] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.values = BufferPool(lambda size: np.empty(size * 9 // 8, self.rounding.dtype))
 
     def bookmark(self) -> Callable[[], dict[str, Any]]:
         """Later commits run ahead of the writer, so this copies what they will change."""
@@ -133,7 +137,7 @@ _SUMMARY = re.compile(
 
 
 @dataclass
-class Counts(Portable):
+class Counts:
     """For one file. JSON-able through `dataclasses.asdict`."""
 
     rows: int = 0

@@ -192,7 +192,7 @@ class TextStream:
 
 def start_of_last_lines(tail_of: Callable[[int], bytes | bytearray], length: int, lines: int) -> int:
     """In a text of this length, of which `tail_of` gives the last so many bytes."""
-    size, limit = 1 << 12, max(config.MAX_LINE_BYTES, 1 << 28)
+    size, limit = 1 << 12, max(config().max_line_bytes, 1 << 28)
     while True:
         tail = tail_of(min(size, length))
         starts = line_ends(tail)
@@ -223,6 +223,6 @@ def whole_lines(text: bytes | Text, size: int) -> int:
 
 
 def doubled(size: int) -> int:
-    if size > config.MAX_LINE_BYTES:
+    if size > config().max_line_bytes:
         raise LineTooLong
-    return min(2 * size, config.MAX_LINE_BYTES + 3)
+    return min(2 * size, config().max_line_bytes + 3)

@@ -1,10 +1,8 @@
 """`sum`, `mean`, `var`, `std`, `min`, `max` and `@`: NumPy's meanings, by a scan and in float64."""
 
-import functools
 import math
 import operator
 from collections.abc import Callable
-from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -15,13 +13,13 @@ from mmapmatrix._base import Array, DType, Floats, require_memory
 from mmapmatrix._native import kernels
 from mmapmatrix._store.rows import RowRange
 from mmapmatrix._store.store import scan_rows
-from mmapmatrix._view.reduce import even_edges, moments_of, scan, scan_into, shown_if_long
+from mmapmatrix._view.reduce import moments_of, reduce, scan_into
 from mmapmatrix._view.view import View
 
 NAMES = ("sum", "mean", "var", "std", "min", "max")
 
 
-def reduce(
+def summarize(
     view: View,
     name: str,
     skips_nan: bool,
@@ -92,7 +90,7 @@ def multiply(view: View, other: Any) -> Array:
         dtype = np.dtype(np.float64)  # as in NumPy, since no integer holds both
     weights = np.ascontiguousarray(weights, dtype)
     if dtype.kind in "iu" and len(view) and weights.size:  # integers wrap around in silence
-        largest = max(abs(int(reduce(view, name, False))) for name in ("min", "max"))
+        largest = max(abs(int(summarize(view, name, False))) for name in ("min", "max"))
         may_wrap = largest * np.abs(weights.astype(np.float64)).sum(axis=0).max() >= 2.0**62
         if may_wrap and np.abs(multiply(view, weights.astype(np.float64))).max() >= 2.0 ** (
             63 + (dtype.kind == "u")
@@ -141,13 +139,7 @@ def stacked(
     size = len(view) * math.prod(model.shape[1:]) * model.itemsize
     require_memory(size, f"a result for each of {len(view):,} rows", "go through m.shards(size=...)")
     result = np.empty((len(view), *model.shape[1:]), model.dtype)
-    edges = even_edges(view, step or scan_rows(view.store))
-    return scan_into(result, view, lambda _, run: work(run), "computing", edges=edges, uses_blas=uses_blas)
-
-
-def _folded(view: View, work: Callable[[View], Any], join: Callable[[Any, Any], Any]) -> Any:
-    with closing(scan(view, work, doing="computing", progress=shown_if_long(view))) as parts:
-        return functools.reduce(join, parts)
+    return scan_into(result, view, work, "computing", step=step, uses_blas=uses_blas)
 
 
 def _exact_sum(view: View, axes: tuple[int, ...]) -> Any:
@@ -156,11 +148,11 @@ def _exact_sum(view: View, axes: tuple[int, ...]) -> Any:
     if axes == (1,):
         sums = stacked(view, lambda run: run.read().sum(axis=1, dtype=exact))
     else:
-        sums = _folded(view, lambda run: run.read().sum(axis=0, dtype=exact), np.add)
+        sums = reduce(view, lambda run: run.read().sum(axis=0, dtype=exact), np.add, "computing")
         sums = sums if axes == (0,) else sums.sum()
     may_wrap = 8 * view.dtype.itemsize + math.log2(view.shape[0] * view.shape[1]) >= 63
     if may_wrap:
-        _refuse_wrapped(sums, reduce(view, "sum", False, axes, np.float64))
+        _refuse_wrapped(sums, summarize(view, "sum", False, axes, np.float64))
     return sums
 
 
@@ -198,7 +190,7 @@ def _column_sums(view: View, skips_nan: bool) -> Floats:
         return sums
 
     with np.errstate(all="ignore"):
-        sums: Floats = _folded(view, work, np.add)
+        sums: Floats = reduce(view, work, np.add, "computing")
     return sums
 
 
@@ -212,5 +204,5 @@ def _extremes(view: View, is_max: bool, skips_nan: bool, is_total: bool) -> Any:
         return extremes.reshape(-1).astype(view.dtype)
 
     if is_total:  # NumPy is at its best on one long row
-        return _folded(view, lambda run: better.reduce(run.read(), axis=None), better)
-    return _folded(view, work, better)
+        return reduce(view, lambda run: better.reduce(run.read(), axis=None), better, "computing")
+    return reduce(view, work, better, "computing")

@@ -1,34 +1,30 @@
 """Scans for the kernels that keep something for each column and each thread."""
 
-import queue
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Floats, Indices, Mask, config, machine
+from mmapmatrix._base import Array, DType, Floats, Indices, Mask, config, configured, machine, threads_for
+from mmapmatrix._base.threads import worker_number
 from mmapmatrix._native import kernels
-from mmapmatrix._store.row_tables import table_of
+from mmapmatrix._store.gather import table_of
 from mmapmatrix._store.store import scan_rows
-from mmapmatrix._view.reduce import can_stay_mapped, even_edges, scan_numbered
+from mmapmatrix._view.reduce import Run, can_stay_mapped, reduce
 from mmapmatrix._view.view import View
 
-_MOST_THREADS = 16  # each has its own counts, and more would only wait on memory
 _LEAST_MAPPED_ROWS = 512  # a kernel pays for each column of each run
 _MOST_RUNS_AS_ONE = 8  # so that Ctrl-C is not kept waiting for a few columns of a wide file
 _LEAST_SKIPPED_BYTES = 32 << 10  # of a row, for a disk to gain by skipping most of it
 
-Give = Callable[[Sequence[kernels.ColumnKernel]], None]
-
-
-def thread_count() -> int:
-    return min(machine.usable_cores(), _MOST_THREADS)
+Feed = Callable[[Sequence[kernels.ColumnKernel]], None]
+"""Hands the values of a run to some kernels."""
+Result = TypeVar("Result")
 
 
 def counting_bytes() -> int:
-    """The memory for the counts of all the columns that are scanned together."""
-    return min(config.COUNTING_BYTES, machine.free_memory() // 4)
+    """The memory for the counts of all the columns that are scanned together. Each thread has counts of its own."""
+    return min(config().counting_bytes * max(threads_for(), 2) // 2, machine.free_memory() // 4)
 
 
 def scans_by_group(
@@ -53,7 +49,7 @@ def run_rows(view: View) -> int:
     rows = scan_rows(view.store) * (min(view.store.shape[1] // width, _MOST_RUNS_AS_ONE) or 1)
     if view.store.array is None:
         return rows
-    return max(rows, min(_LEAST_MAPPED_ROWS, config.SCAN_BYTES // (width * view.dtype.itemsize)))
+    return max(rows, min(_LEAST_MAPPED_ROWS, config().scan_bytes // (width * view.dtype.itemsize)))
 
 
 def kernel_dtype(dtype: DType) -> DType:
@@ -94,7 +90,7 @@ class ColumnScans:
     def __init__(
         self, view: View, step: int, doing: str, progress: bool | None, is_pooled: bool = False
     ) -> None:
-        self.view, self.threads = view, thread_count()
+        self.view, self.threads = view, threads_for()
         self.rows, width = (len(view) * view.shape[1], 1) if is_pooled else view.shape
         self.model = np.empty((0, width), kernel_dtype(view.dtype))
         """Tells a kernel the width and the dtype."""
@@ -110,46 +106,27 @@ class ColumnScans:
 
     def feed(self, *fed: kernels.ColumnKernel) -> None:
         """One pass, in which the kernels get every row."""
-        self.feed_runs(lambda values, give: give(fed), lambda result: None)
+        self.reduce(lambda values, feed: feed(fed), lambda earlier, later: None)
 
-    def feed_runs(
-        self,
-        work: Callable[[Array, Give], Any],
-        take: Callable[[Any], object],
-    ) -> None:
-        """One pass. `work` gets a run's values and a way to give them to kernels; `take` gets its results."""
-        numbers: queue.SimpleQueue[int] = queue.SimpleQueue()
-        for number in range(self.threads):
-            numbers.put(number)
+    def reduce(
+        self, measure: Callable[[Array, Feed], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        """One pass, in which `measure` gets each run's values and a way to feed them to kernels."""
 
-        def read(start: int, run: View) -> Any:
-            values = (
-                self._values(start, run).astype(self.model.dtype, copy=False).reshape(-1, self.model.shape[1])
-            )
-            number = numbers.get()
-            try:
-                return work(values, lambda fed: kernels.read_pieces(values, start, number, fed))
-            finally:
-                numbers.put(number)
+        def measure_run(run: Run) -> Result:
+            values = self._values(run).astype(self.model.dtype, copy=False).reshape(-1, self.model.shape[1])
+            return measure(values, lambda fed: kernels.read_pieces(values, run.start, worker_number(), fed))
 
         self._passes += 1
-        results = scan_numbered(
-            self.view,
-            read,
-            edges=even_edges(self.view, self._step),
-            threads=self.threads,
-            doing=f"{self._doing}, pass {self._passes}",
-            progress=self._progress,
-        )
-        with closing(results):
-            for result in results:
-                take(result)
+        doing = f"{self._doing}, pass {self._passes}"
+        with configured(cores=self.threads):  # the kernels have counts for just so many
+            return reduce(self.view, measure_run, merge, doing, step=self._step, progress=self._progress)
 
-    def _values(self, start: int, run: View) -> Array:
+    def _values(self, run: Run) -> Array:
         if self._held is not None:
-            if start not in self._held:
-                self._held[start] = run.read()
-            return self._held[start]
+            if run.start not in self._held:
+                self._held[run.start] = run.read()
+            return self._held[run.start]
         values = run.read()
         if self._requests and not values.flags.writeable and values.strides[0] > values.strides[1] > 0:
             # A page that is not yet there when it is touched brings in its neighbours, and so every other column.

@@ -76,7 +76,7 @@ class Comparison(NDArrayOperatorsMixin):
         if np.ndim(value) > 1:
             return np.asarray(self._ufunc(view.read(), value))
         mask = np.empty(view.shape, bool)
-        return scan_into(mask, view, lambda _, run: self._ufunc(run.read(), value), "comparing")
+        return scan_into(mask, view, lambda run: self._ufunc(run.read(), value), "comparing")
 
     def __bool__(self) -> bool:
         return self._ufunc is np.not_equal

@@ -11,7 +11,7 @@ from mmapmatrix._store.store import scan_rows
 from mmapmatrix._table.casting import Unfit, cast_rows
 from mmapmatrix._table.frames import frame_of
 from mmapmatrix._view.index import bounded_runs
-from mmapmatrix._view.reduce import scan, scan_into
+from mmapmatrix._view.reduce import Run, scan, scan_into
 from mmapmatrix._view.view import View
 
 _FEWEST_ARROW_ROWS = 256  # each column of each batch is an object of its own
@@ -25,13 +25,13 @@ def to_numpy(view: View, dtype: DTypeLike | None) -> Array:
     remedy = "select fewer rows or columns, or go through m.batches(size)"
     require_memory(rows * width * wanted.itemsize, f"an array of {rows:,} × {width:,} values", remedy)
 
-    def read(start: int, run: View) -> Array:
+    def read(run: Run) -> Array:
         if wanted.kind not in "iuf" or view.dtype.kind not in "iuf":
             return run.read()
         try:
             return cast_rows(run.read(), wanted)[0]
         except Unfit as unfit:
-            raise unfit.placed(start, view.names[unfit.column]) from None
+            raise unfit.placed(run.start, view.names[unfit.column]) from None
 
     return scan_into(np.empty(view.shape, wanted), view, read, "reading")
 
@@ -65,6 +65,6 @@ def arrow_reader(view: View) -> Any:
     def read() -> Iterator[Any]:
         step = max(scan_rows(view.store), _FEWEST_ARROW_ROWS)
         edges = [0, *(run.stop for run in bounded_runs(labels, view.rows, step))]
-        yield from scan(view, lambda run: batches.of(run.read(), run.read_labels()), edges=edges, threads=4)
+        yield from scan(view, lambda run: batches.of(run.read(), run.read_labels()), edges=edges)
 
     return arrow.RecordBatchReader.from_batches(batches.schema, read())

@@ -13,15 +13,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from mmapmatrix._base import Array, DType, Mask, listed, quoted
+from mmapmatrix._base import Array, DType, Mask, config, listed, quoted
 from mmapmatrix._store.rows import RowMask, RowRange, has_names
 from mmapmatrix._store.store import scan_rows
 from mmapmatrix._table.categories import codes_by_text
 from mmapmatrix._table.side_columns import kind_in_words, name_of_labels
 from mmapmatrix._view.comparing import CodedColumn
 from mmapmatrix._view.index import Index, as_time, require_index, spelled_numbers
-from mmapmatrix._view.join_store import own_dtype
-from mmapmatrix._view.reduce import even_edges, scan_into
+from mmapmatrix._view.reduce import scan_into
 from mmapmatrix._view.view import View
 
 _MAPPED_RUN_BYTES = 64 << 20  # a test touches a few columns, so short runs would be mostly overhead
@@ -46,7 +45,7 @@ class NamedBatch:
         column = self._values[:, places[0]]
         if key in run.categories:
             return CodedColumn.of(column, run.categories[key])
-        return column.astype(own_dtype(run, places[0]), copy=False)
+        return column.astype(run.own_dtype(places[0]), copy=False)
 
     def __len__(self) -> int:
         return len(self._run)
@@ -80,13 +79,14 @@ def kept_rows(view: View, test: Test, step: int, doing: str) -> View:
 def passing_rows(view: View, test: Test, step: int, doing: str) -> NDArray[np.uint64]:
     """The same, as the words of a `RowMask`."""
     words = np.zeros(-(-len(view) // 64), "<u8")
-    edges = even_edges(view, -(-step // 8) * 8)  # so that each run has whole bytes
+    step = -(-step // 8) * 8  # so that each run has whole bytes
     scan_into(
         words.view(np.uint8),
         view,
-        lambda _, run: np.packbits(test(run), bitorder="little"),
+        lambda run: np.packbits(test(run), bitorder="little"),
         doing,
-        edges=edges,
+        step=step,
+        run_bytes=config().scan_bytes,
     )
     return words
 
@@ -117,7 +117,7 @@ def all_of(view: View, condition: Mapping[Any, Any]) -> Test:
         make = (
             partial(_category_test, view.categories[name])
             if name in view.categories
-            else partial(_number_test, own_dtype(view, place))
+            else partial(_number_test, view.own_dtype(place))
         )
         of_columns.append((place, make(name, wanted)))
     span = (

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -27,8 +26,7 @@ from mmapmatrix._store.rows import has_names, is_scalar
 from mmapmatrix._store.store import scan_rows
 from mmapmatrix._view.column_scans import run_rows
 from mmapmatrix._view.index import require_index
-from mmapmatrix._view.join_store import own_dtype
-from mmapmatrix._view.reduce import even_edges, scan, shown_if_long
+from mmapmatrix._view.reduce import Run, reduce_distinct, shown_if_long
 from mmapmatrix._view.view import View, row_number
 
 _SAMPLED_LABELS = 10_000
@@ -36,10 +34,11 @@ _SAMPLED_LABELS = 10_000
 
 @dataclass(frozen=True)
 class Stretches:
-    """Consecutive rows of one group each."""
+    """Stretches of consecutive rows that are in one group each, from the view's position `start` on."""
 
     keys: Array
     lengths: Indices
+    start: int = 0
 
 
 def group_columns(view: View, groups: Any) -> list[str]:
@@ -100,26 +99,21 @@ def _missing_group(run: View, name: str, position: int) -> ValueError:
 
 def rows_at_a_time(view: View, names: list[str]) -> int:
     has_labels = any(view.names_labels(name) for name in names)
-    return min(scan_rows(view.store), config.LABELS_AT_A_TIME) if has_labels else scan_rows(view.store)
+    return min(scan_rows(view.store), config().labels_at_a_time) if has_labels else scan_rows(view.store)
 
 
-def _collect(view: View, names: list[str], merge: Callable[[Stretches], Stretches]) -> Stretches:
-    """One scan. `merge` gets the stretches so far whenever they have doubled, so that memory follows the groups."""
+def _collect(view: View, names: list[str], compact: Callable[[Stretches], Stretches]) -> Stretches:
+    """The stretches of all the rows, in one scan. `compact` shortens them on the way, so memory follows the groups."""
 
-    def merged(parts: list[Stretches]) -> Stretches:
+    def combine(parts: list[Stretches]) -> Stretches:
         keys, lengths = zip(*((part.keys, part.lengths) for part in parts), strict=True)
-        return merge(Stretches(np.concatenate(keys), np.concatenate(lengths)))
+        return compact(Stretches(np.concatenate(keys), np.concatenate(lengths), parts[0].start))
 
-    found, waiting = [stretches_in(view.select(slice(0)), names)], 0
-    edges = even_edges(view, rows_at_a_time(view, names))
-    work = partial(stretches_in, names=names)
-    with closing(scan(view, work, edges=edges, doing="grouping", progress=shown_if_long(view))) as runs:
-        for run in runs:
-            found.append(run)
-            waiting += len(run.keys)
-            if waiting > len(found[0].keys):
-                found, waiting = [merged(found)], 0
-    return merged(found)
+    def measure(run: Run) -> Stretches:
+        return replace(stretches_in(run, names), start=run.start)
+
+    step = rows_at_a_time(view, names)
+    return reduce_distinct(view, measure, combine, lambda part: len(part.keys), "grouping", step=step)
 
 
 def distinct_groups(view: View, names: list[str]) -> Stretches:
@@ -162,18 +156,18 @@ def _without_repeats(keys: Array, lengths: Indices) -> Stretches:
 
 
 def _chained(view: View, names: list[str], found: Stretches) -> Stretches:
-    """The stretches of the view's first runs as one list, in which no key is twice."""
+    """Neighbouring stretches of one group as one. A key that is there again after that is an error."""
     whole = _without_repeats(found.keys, found.lengths)
     order = _sorting_order(whole.keys)
     if len(again := order[~differs_from_last(whole.keys[order])]):
-        row = int(whole.lengths[: again.min()].sum())
+        row = found.start + int(whole.lengths[: again.min()].sum())
         first = view.select(slice(row, row + 1))
         group = ", ".join(f"{name}={_shown(first, name)}" for name in names)
         raise ValueError(
             f"the group {printable(group)} comes back in row {row:,}, but a group's rows must be consecutive; "
             f"sort them with convert(..., sort_by={names!r}), which keeps their order within each group"
         )
-    return whole
+    return replace(whole, start=found.start)
 
 
 def _shown(row: View, name: str) -> str:
@@ -213,7 +207,7 @@ def value_counts(view: View, column: Any, normalize: bool, dropna: bool) -> Any:
     def count(run: View) -> Any:
         values: Array = require_index(run.index)[:] if is_labels else run.read()[:, 0]
         if not is_labels:  # widened by a join, 0.1 would be counted as 0.10000000149
-            values = values.astype(own_dtype(picked, 0), copy=False)
+            values = values.astype(picked.own_dtype(0), copy=False)
         return pandas.Series(_for_pandas(values, name)).value_counts(sort=False, dropna=dropna)
 
     def merged(parts: list[Any]) -> Any:
@@ -225,15 +219,11 @@ def value_counts(view: View, column: Any, normalize: bool, dropna: bool) -> Any:
         )
         return pandas.concat(parts).groupby(level=0, sort=False, dropna=False).sum()
 
-    edges = even_edges(view, min(run_rows(picked), _MOST_RUN_ROWS))
-    parts, unmerged = list[Any](), 0
-    with closing(scan(picked, count, edges=edges, doing="counting", progress=shown_if_long(view, 4))) as runs:
-        for counts in runs:
-            parts.append(counts)
-            unmerged += len(counts) + 100  # each Series has a cost of its own
-            if unmerged > max(len(parts[0]), _MOST_RUN_ROWS):  # so that no value is merged many times
-                parts, unmerged = [merged(parts)], 0
-    counts = merged(parts) if parts else count(picked)
+    def size_of(counts: Any) -> int:
+        return len(counts) + 100  # each Series has a cost of its own
+
+    options = {"step": min(run_rows(picked), _MOST_RUN_ROWS), "progress": shown_if_long(view, 4)}
+    counts = reduce_distinct(picked, count, merged, size_of, "counting", _MOST_RUN_ROWS, **options)
     if not is_labels and name in view.categories:
         counts = _by_category(pandas, counts, view.categories[name])
     counts = counts.sort_values(ascending=False, kind="stable").rename_axis(name)

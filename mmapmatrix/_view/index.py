@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from mmapmatrix._base import Array, DType, Indices, Mask, WarningKind, cached_property, config, quoted, warn
-from mmapmatrix._pickles import pickled_as
+from mmapmatrix._saving import pickled_state, saved_fields
 from mmapmatrix._store.rows import RowMap, RowRange, is_scalar, positions
 from mmapmatrix._table.side_columns import SideColumn, column_of, name_of_labels
 
@@ -143,14 +143,17 @@ class Index:
         more = ", ..." if len(self) > len(shown) else ""
         return f"Index([{', '.join(shown)}{more}], length={len(self)}, dtype={kind}, name={self.name!r})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy of the labels. The sorted pieces stay behind: another process has other hashes."""
-        rows = RowRange(range(len(self)))
-        return pickled_as("Index", labels=column_of(self[:]), rows=rows, name=self._name)
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of the labels. The sorted pieces stay behind, since another process has other hashes."""
+        return pickled_state(labels=column_of(self[:]), name=self._name)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        fields = saved_fields(state)
+        Index.__init__(self, rows=RowRange(range(len(fields["labels"]))), **fields)
 
     @cached_property
     def _pieces(self) -> list[slice]:
-        return list(bounded_runs(self._labels, self._rows, config.LABELS_AT_A_TIME))
+        return list(bounded_runs(self._labels, self._rows, config().labels_at_a_time))
 
     def _compare(self, comparison: np.ufunc, value: Any) -> Mask:
         if self.dtype.kind == "M":
@@ -176,7 +179,7 @@ class Index:
             return self._sorted_pieces[piece.start]
         keys = _sort_keys(self[piece])
         order = np.argsort(keys, kind="stable")
-        if piece.start < _CACHED_PIECES * config.LABELS_AT_A_TIME:
+        if piece.start < _CACHED_PIECES * config().labels_at_a_time:
             self._sorted_pieces[piece.start] = keys[order], order
         return keys[order], order
 
@@ -195,7 +198,7 @@ def bounded_runs(labels: SideColumn | None, rows: RowMap, step: int) -> Iterator
     for start in range(0, len(rows), step):
         edges = [start, min(start + step, len(rows))]
         if labels is not None and labels.dtype.hasobject:
-            batches = np.cumsum(labels.sizes(rows.between(*edges))) // config.LABEL_BYTES_AT_A_TIME
+            batches = np.cumsum(labels.sizes(rows.between(*edges))) // config().label_bytes_at_a_time
             edges[1:1] = (start + 1 + np.flatnonzero(np.diff(batches))).tolist()
         yield from itertools.starmap(slice, pairwise(edges))
 

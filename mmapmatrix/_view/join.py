@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,13 +22,11 @@ from mmapmatrix._base import (
 )
 from mmapmatrix._store.rows import RowRange
 from mmapmatrix._store.store import scan_rows
-from mmapmatrix._table.casting import RoundingWarner
-from mmapmatrix._table.categories import CategoryCoder, Words
-from mmapmatrix._table.frames import Frame, as_pandas, index_name, is_frame, labels_of_index
-from mmapmatrix._table.schema import storable_names
+from mmapmatrix._table.casting import as_int64
+from mmapmatrix._table.frames import Frame, as_pandas, is_frame
 from mmapmatrix._table.side_columns import kind_in_words
 from mmapmatrix._view.index import Index, bounded_runs, require_index
-from mmapmatrix._view.join_store import JoinStore, MemoryStore, own_dtype
+from mmapmatrix._view.join_store import JoinStore, MemoryStore
 from mmapmatrix._view.reduce import scan_into
 from mmapmatrix._view.view import View
 
@@ -40,7 +38,7 @@ KeyReader = Callable[[View], tuple[Any, Mask]]
 def joined(left: View, other: Any, on: Any, how: str) -> View:
     if how not in ("exact", "inner", "left"):
         raise ValueError(f"how is 'exact', 'inner' or 'left', not {how!r}")
-    right, theirs = (other, other.index) if isinstance(other, View) else _in_memory(other, left.dtype)
+    right, theirs = (other, other.index) if isinstance(other, View) else _in_memory(other)
     if isinstance(on, str) and on in right.by_name:
         raise ValueError(
             f"{quoted(on)} is matched with the other side's row labels; make it those, as with set_index"
@@ -69,7 +67,11 @@ def joined(left: View, other: Any, on: Any, how: str) -> View:
         and matches is not None
         and _is_worth_aligning(matches, len(right))
     ):
-        right, matches = View(replace(right.store, values=right.store.take(matches))), None
+        held = right.store
+        right, matches = (
+            View(MemoryStore(held.take(matches), held.columns, held.categories, held.own_dtypes)),
+            None,
+        )
     return View(JoinStore(left, right, matches, dtype))
 
 
@@ -78,8 +80,8 @@ def _is_worth_aligning(matches: Array, rows: int) -> bool:
     return len(matches) <= rows and matches.min(initial=0) >= 0
 
 
-def _in_memory(other: Any, dtype: DType) -> tuple[View, Index | None]:
-    """`dtype` is the other side's, which the codes take where it can hold them."""
+def _in_memory(other: Any) -> tuple[View, Index | None]:
+    """A DataFrame or a Series as a view, and its labels."""
     if isinstance(other, str | os.PathLike):
         raise TypeError(
             "join takes a Matrix, a DataFrame or a Series, not a path; give mmapmatrix.open(path)"
@@ -89,25 +91,10 @@ def _in_memory(other: Any, dtype: DType) -> tuple[View, Index | None]:
             f"join takes a Matrix, a DataFrame or a Series, not {type(other).__name__}; "
             "for values in row order, give pandas.Series(values, m.index[:], name=...)"
         )
-    other = as_pandas(other)
-    frame, labels = Frame.of(other), labels_of_index(other.index)
-    coded = {
-        name: column
-        for name, column in zip(frame.names, frame.columns, strict=True)
-        if isinstance(column, Words)
-    }
-    dtypes = [column.dtype for column in frame.columns if not isinstance(column, Words)]
-    dtypes += [np.min_scalar_type(len(words.distinct)) for words in coded.values()]
-    dtypes += [np.dtype(np.float32) for words in coded.values() if (words.places < 0).any()]
-    dtypes += [np.dtype(np.float32) for column in frame.columns if np.ma.is_masked(column)]
-    dtype = np.result_type(*dtypes) if dtypes else dtype
-    dtype = np.dtype(np.uint8) if dtype.kind == "b" else dtype
-    own = tuple(getattr(column, "dtype", dtype) for column in frame.columns)
-    coder = CategoryCoder(frame.names, dict.fromkeys(coded, ()), dtype, is_fixed=False)
-    values, rounded = frame.values(dtype, coder, range(len(frame.names)))
-    RoundingWarner(dtype).note(rounded, frame.names)
-    index = None if labels is None else Index(labels, RowRange(range(frame.rows)), index_name(other.index))
-    return View(MemoryStore(values, storable_names(frame.names), coder.categories(), own)), index
+    frame = Frame(as_pandas(other))
+    labels = frame.labels()
+    index = None if labels is None else Index(labels, RowRange(range(frame.rows)), frame.index_name)
+    return View(MemoryStore.of_frame(frame, bool)), index
 
 
 def _by_position(left: View, right: View, how: str) -> Array | None:
@@ -136,7 +123,7 @@ def _by_label(left: View, theirs: Index, on: Any, how: str) -> Array:
     labels = left.store.metadata.labels if on is None or left.names_labels(on) else None
     edges = [0, *(run.stop for run in bounded_runs(labels, left.rows, scan_rows(left.store)))]
     matches = np.empty(len(left), dtype)
-    scan_into(matches, left, lambda _, run: _find(theirs, *keys(run)), "joining", edges=edges)
+    scan_into(matches, left, lambda run: _find(theirs, *keys(run)), "joining", edges=edges)
     count = int(np.count_nonzero(matches < 0))
     if count and (how == "exact" or count == len(left)):
         start = int((matches < 0).argmax())
@@ -156,14 +143,12 @@ def _keys(left: View, on: Any) -> KeyReader:
                 "order, drop the other side's: other.reset_index(drop=True)"
             )
         return lambda run: (require_index(run.index)[:], np.ones(len(run), bool))
-    name, dtype = left.names[place], own_dtype(left, place)
+    name, dtype = left.names[place], left.own_dtype(place)
     texts = np.array([*left.categories.get(name, ()), ""], object)
 
     def of_column(run: View) -> tuple[Any, Mask]:
         values = run.read(columns=place)[:, 0]
-        with np.errstate(invalid="ignore"):
-            whole = values.astype(np.int64)
-        is_there = (whole == values) & ((whole < 0) == (values < 0))
+        whole, is_there = as_int64(values)
         if name in left.categories:
             return _Coded(texts, np.where(is_there, whole, -1)), is_there
         if dtype.kind == "f" and (np.abs(values[is_there]) >= 2.0 ** (np.finfo(dtype).nmant + 1)).any():

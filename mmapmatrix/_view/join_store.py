@@ -1,36 +1,56 @@
-"""The stores behind `m.join`."""
+"""The stores behind `Matrix.join`: a table that is held in memory, and two views side by side."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from mmapmatrix._base import Array, DType, Indices, cached_property
-from mmapmatrix._pickles import Portable, pickled_as
+from mmapmatrix._native.kernels import RowTable
+from mmapmatrix._store.gather import Gather, Misfit, Recipe, gather_all, in_runs, table_of
 from mmapmatrix._store.metadata import Metadata, checksum
 from mmapmatrix._store.rows import RowMap, as_slice
-from mmapmatrix._store.store import Store, unmap
+from mmapmatrix._store.store import ColumnReader, Store, unmap
 from mmapmatrix._table.casting import RoundingWarner, cast_rows
+from mmapmatrix._table.categories import CategoryCoder
+from mmapmatrix._table.frames import Frame, cast_columns, dtype_for
+from mmapmatrix._table.schema import storable_names
 from mmapmatrix._table.side_columns import SideColumn
 from mmapmatrix._view.view import ALL, View
 
 
-@dataclass(eq=False)
-class MemoryStore(Portable, Store):
-    """The small side of a join. Unlike other stores, it pickles as its data."""
+class MemoryStore(Store):
+    """The values of an array or a DataFrame. Unlike other stores, it is pickled as its data."""
 
-    values: Array
-    columns: tuple[str, ...]
-    categories: Mapping[str, tuple[str, ...]]
-    own_dtypes: tuple[DType, ...] = ()
-    """Each column's, before they were given one."""
     format = "in memory"
+    files = ()
 
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        values: Array,
+        columns: tuple[str, ...],
+        categories: Mapping[str, tuple[str, ...]],
+        own_dtypes: tuple[DType, ...] = (),
+    ) -> None:
+        """`own_dtypes` are those that the columns had, before they were given one."""
+        self.values, self.columns, self.categories, self.own_dtypes = values, columns, categories, own_dtypes
         self.values.flags.writeable = False
-        self.shape, self.dtype, self.files = (len(self.values), len(self.columns)), self.values.dtype, ()
-        self.metadata = Metadata(self.columns, categories=self.categories)
+        self.shape, self.dtype = (len(values), len(columns)), values.dtype
+        self.metadata = Metadata(columns, categories=categories)
+
+    @classmethod
+    def of_frame(cls, frame: Frame, least_dtype: DTypeLike) -> MemoryStore:
+        """All the columns of a DataFrame, in a dtype that holds each of them and `least_dtype`."""
+        columns = frame.as_columns()
+        own = tuple(map(dtype_for, columns))
+        dtype = np.result_type(least_dtype, *set(own))
+        coder = CategoryCoder(frame.names, frame.known_categories(), dtype, is_fixed=False)
+        values, rounded = cast_columns(columns, frame.rows, dtype, coder)
+        RoundingWarner(dtype).note(rounded, frame.names)
+        return cls(values, storable_names(frame.names), coder.categories(), own)
 
     def read(self, start: int, stop: int) -> Array:
         return self.values[start:stop]
@@ -38,24 +58,33 @@ class MemoryStore(Portable, Store):
     def take(self, rows: Indices) -> Array:
         return self.values.take(rows, 0)
 
+    def own_dtype(self, column: int) -> DType:
+        return self.own_dtypes[column] if self.own_dtypes else self.dtype
+
+    @cached_property
+    def held_checksum(self) -> int:
+        return checksum(self.values)
+
     @cached_property
     def token(self) -> Any:
-        return repr((self.columns, self.categories, self.shape, self.dtype, checksum(self.values)))
+        return repr((self.columns, self.categories, self.shape, self.dtype, self.held_checksum))
 
 
 class JoinStore(Store):
     """A row for each of `left`, which goes on with the row of `right` that `matches` gives it.
 
-    A match of -1 stands for none, and gives NaN. Without `matches`, rows go by position.
+    A match of -1 stands for none, and gives NaN. Without `matches`, rows go by position. Each side is read only for
+    its own columns, so one column beside a wide file costs little, and no copy of the file's rows.
     """
 
     def __init__(self, left: View, right: View, matches: Array | None, dtype: DType) -> None:
         self.left, self.right, self.matches, self.dtype = left, right, matches, dtype
         self.shape = len(left), left.shape[1] + right.shape[1]
+        self.sides = (left.store, left.rows), (right.store, right.rows)
         self.files = tuple(dict.fromkeys(left.store.files + right.store.files))
         self.format = f"{left.store.format}, joined"
         own = left.store.metadata
-        labels = None if own.labels is None else _ViewLabels(own.labels, left.rows)
+        labels = None if own.labels is None else _PickedColumn(own.labels, left.rows)
         self.metadata = Metadata(
             left.names + right.names, labels, own.index_name, left.categories | right.categories
         )
@@ -67,42 +96,7 @@ class JoinStore(Store):
     def take(self, rows: Indices) -> Array:
         return self.cells(rows, ALL)
 
-    def opened_rows(self, rows: Indices) -> Indices:
-        return self.left.store.opened_rows(self.left.rows.take(rows))
-
-    @cached_property
-    def token(self) -> Any:
-        matches = None if self.matches is None else checksum(self.matches)
-        return self.left.token, self.right.token, matches, self.dtype.str
-
-    def read_cost(self, rows: Indices, columns: Indices) -> int:
-        return self.left.store.read_cost(self.left.rows.take(rows), self.left.column_numbers[:1])
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pickled_as(
-            "JoinStore", left=self.left, right=self.right, matches=self.matches, dtype=self.dtype
-        )
-
-    @cached_property
-    def base(self) -> View:
-        """Our rows in the stored matrix that this join, and any before it, began with."""
-        return base_of(self.left)
-
-    @cached_property
-    def base_columns(self) -> Indices:
-        """Where each column is in the store of `base`, or -1 for one that a join added."""
-        inner, numbers = self.left.store, self.left.column_numbers
-        ours = inner.base_columns[numbers] if isinstance(inner, JoinStore) else numbers
-        return np.append(ours, np.full(self.right.shape[1], -1))
-
-    @property
-    def aligned(self) -> Array | None:
-        """The right side's values, if they are in memory and in our order."""
-        store = self.right.store
-        return store.values if isinstance(store, MemoryStore) and self.matches is None else None
-
     def cells(self, rows: slice | Indices, columns: slice | Indices) -> Array:
-        """A side is read only for the columns that are its own, so one column beside a wide file costs little."""
         if isinstance(columns, slice) and columns.indices(self.shape[1]) == (0, self.shape[1], 1):
             sides = self._left_cells(rows, ALL), self._right_cells(rows, ALL)
             return np.concatenate(sides, axis=1, dtype=self.dtype)
@@ -116,10 +110,59 @@ class JoinStore(Store):
             out[:, as_slice(theirs)] = self._right_cells(rows, as_slice(wanted[theirs] - width))
         return out
 
+    def column_reader(self, groups: Sequence[Indices]) -> ColumnReader:
+        left, width = self.left, self.left.shape[1]
+        are_added = [columns >= width for columns in groups]
+        read_left = left.store.column_reader(
+            [left.columns.take(columns[columns < width]) for columns in groups]
+        )
+
+        def read(rows: RowMap) -> list[Array]:
+            arrays = read_left(left.rows.pick(rows))
+            for at, (columns, is_added) in enumerate(zip(groups, are_added, strict=True)):
+                if is_added.any():
+                    both = np.empty((len(rows), len(columns)), self.dtype)
+                    both[:, is_added] = self._right_cells(
+                        rows.between(0, len(rows)), columns[is_added] - width
+                    )
+                    both[:, as_slice(np.flatnonzero(~is_added))] = arrays[at]
+                    arrays[at] = both
+            return arrays
+
+        return read
+
+    def gatherer(self, recipes: Sequence[Recipe]) -> Gather:
+        return _JoinGather(self, recipes)
+
     def unmap(self, start: int, stop: int) -> None:
         """A side that is matched by label is read in no order, and so keeps its pages."""
-        for side in (self.left, self.right) if self.matches is None else (self.left,):
-            unmap(side.store, side.rows, start, stop)
+        for store, rows in self.sides if self.matches is None else self.sides[:1]:
+            unmap(store, rows, start, stop)
+
+    def read_cost(self, rows: Indices, columns: Indices) -> int:
+        return self.left.store.read_cost(self.left.rows.take(rows), self.left.column_numbers[:1])
+
+    @cached_property
+    def base(self) -> tuple[Store, RowMap]:
+        base = self.left.base
+        return base.store, base.rows
+
+    def base_columns(self, columns: Indices) -> Indices:
+        found, is_left = np.full(len(columns), -1), columns < self.left.shape[1]
+        found[is_left] = self.left.store.base_columns(self.left.columns.take(columns[is_left]))
+        return found
+
+    def own_dtype(self, column: int) -> DType:
+        width = self.left.shape[1]
+        return self.left.own_dtype(column) if column < width else self.right.own_dtype(column - width)
+
+    @cached_property
+    def held_checksum(self) -> int | None:
+        return None if self.matches is None else checksum(self.matches)
+
+    @cached_property
+    def token(self) -> Any:
+        return self.left.token, self.right.token, self.held_checksum, self.dtype.str
 
     def _left_cells(self, rows: slice | Indices, columns: slice | Indices) -> Array:
         return self._cast(self.left.read(rows, columns), self.left, columns)
@@ -140,7 +183,7 @@ class JoinStore(Store):
         return self._cast(read(rows, columns), right, columns)
 
     def _cast(self, values: Array, side: View, columns: slice | Indices) -> Array:
-        """No float holds every integer of 64 bits, so those are checked."""
+        """Warns where integers of 64 bits are rounded, as no float holds them all. Other values stay as they are."""
         if values.dtype.kind in "iu" and values.dtype.itemsize == 8 and self.dtype.kind == "f":
             values, rounded = cast_rows(values, self.dtype)
             if rounded:
@@ -150,41 +193,80 @@ class JoinStore(Store):
         return values
 
 
-def base_of(view: View) -> View:
-    """The same rows without what joins added. Only they are paged and gathered natively."""
-    store = view.store
-    return store.base.with_rows(store.base.rows.pick(view.rows)) if isinstance(store, JoinStore) else view
+class _JoinGather:
+    """The left side gathers whole arrays as if there were no join, and the added columns are written over their places.
+
+    Until then, each of those places holds a second copy of one of the left side's columns. That keeps the large side
+    to one native call, with no copy after it.
+    """
+
+    def __init__(self, store: JoinStore, recipes: Sequence[Recipe]) -> None:
+        self._store, left, width = store, store.left, store.left.shape[1]
+        wanted = np.concatenate([recipe.columns for recipe in recipes])
+        self._added = np.unique(wanted[wanted >= width])
+        # A right side that is in memory and in our order is gathered straight from there.
+        right = store.right.store
+        is_direct = isinstance(right, MemoryStore) and store.matches is None and right.dtype.itemsize <= 8
+        self._right_table = (
+            table_of(right.read(0, right.shape[0])) if is_direct and len(self._added) else None
+        )
+        self._left_picks: dict[int, Indices] = {}
+        self._added_picks: dict[int, Indices] = {}
+        """By array: which of its columns each side's recipe makes."""
+        left_recipes, self._added_recipes = [], []
+        for at, recipe in enumerate(recipes):
+            if (is_left := recipe.columns < width).any():
+                picks = self._left_picks[at] = np.where(is_left, np.arange(len(is_left)), is_left.argmax())
+                left_recipes.append(recipe.part(picks, left.columns.take(recipe.columns[picks])))
+            if not is_left.all():
+                picks = self._added_picks[at] = np.flatnonzero(~is_left)
+                added = recipe.columns[picks]
+                part = recipe.part(picks, added - width if is_direct else np.searchsorted(self._added, added))
+                self._added_recipes.append(part.native(right.dtype if is_direct else store.dtype))
+        self._gather_left = left.store.gatherer(left_recipes) if left_recipes else None
+
+    def __call__(
+        self, rows: Indices, arrays: list[Array], table: RowTable | None, run_rows: int
+    ) -> Misfit | None:
+        rows = in_runs(rows, run_rows)
+        if self._gather_left:
+            filled = [arrays[at] for at in self._left_picks]
+            if misfit := self._gather_left(self._store.left.rows.take(rows), filled, table, 1):
+                return _in_whole_arrays(misfit, self._left_picks)
+        return self._add(rows, arrays) if self._added_picks and len(rows) else None
+
+    def _add(self, rows: Indices, arrays: list[Array]) -> Misfit | None:
+        made = [
+            np.empty((len(rows), len(picks)), arrays[at].dtype) if at in self._left_picks else arrays[at]
+            for at, picks in self._added_picks.items()
+        ]
+        misfit: tuple[int, int, int] | None
+        if self._right_table is None:
+            misfit = gather_all(self._store.cells(rows, self._added), self._added_recipes, made)
+        else:
+            misfit = self._right_table.gather(rows, self._added_recipes, made)
+        for (at, picks), values in zip(self._added_picks.items(), made, strict=True):
+            if values is not arrays[at]:
+                arrays[at][:, picks] = values
+        return _in_whole_arrays(Misfit(*misfit), self._added_picks) if misfit else None
 
 
-def own_dtype(view: View, place: int) -> DType:
-    """That of a column of floats before any join widened it, which says how its values were rounded."""
-    store, column = view.store, int(view.columns.between(place, place + 1)[0])
-    own = view.dtype
-    if isinstance(store, JoinStore):
-        width = store.left.shape[1]
-        own = own_dtype(store.left, column) if column < width else own_dtype(store.right, column - width)
-    elif isinstance(store, MemoryStore) and store.own_dtypes:
-        own = store.own_dtypes[column]
-    return own if own.kind == "f" else view.dtype
+def _in_whole_arrays(misfit: Misfit, picks: dict[int, Indices]) -> Misfit:
+    array = list(picks)[misfit.array]
+    return Misfit(array, misfit.row, int(picks[array][misfit.column]))
 
 
-def with_sides(view: View) -> Iterator[View]:
-    """The view, and then those that were joined to make it."""
-    yield view
-    if isinstance(view.store, JoinStore):
-        yield from with_sides(view.store.left)
-        yield from with_sides(view.store.right)
+class _PickedColumn(SideColumn):
+    """Some rows of another side column."""
 
-
-class _ViewLabels(SideColumn):
-    def __init__(self, labels: SideColumn, rows: RowMap) -> None:
-        self._labels, self._rows, self.dtype = labels, rows, labels.dtype
+    def __init__(self, column: SideColumn, rows: RowMap) -> None:
+        self._column, self._rows, self.dtype = column, rows, column.dtype
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def take(self, rows: Indices) -> Array:
-        return self._labels.take(self._rows.take(rows))
+        return self._column.take(self._rows.take(rows))
 
     def sizes(self, rows: Indices) -> Indices:
-        return self._labels.sizes(self._rows.take(rows))
+        return self._column.sizes(self._rows.take(rows))

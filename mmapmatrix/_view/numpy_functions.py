@@ -11,7 +11,7 @@ from mmapmatrix._view.view import View
 
 _REDUCTIONS: dict[Any, tuple[Callable[..., Any], str, bool]] = {
     getattr(np, f"{nan}{name}"): (ours, name, bool(nan))
-    for ours, names in ((arithmetic.reduce, arithmetic.NAMES), (quantiles.quantile, quantiles.NAMES))
+    for ours, names in ((arithmetic.summarize, arithmetic.NAMES), (quantiles.quantile, quantiles.NAMES))
     for name in names
     for nan in ("", "nan")
 }

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Floats, Indices, ordered_map
+from mmapmatrix._base import Array, DType, Floats, Indices, ordered_map, threads_for
 from mmapmatrix._native import kernels
 from mmapmatrix._view.arithmetic import delivered, sorted_axes, stacked
 from mmapmatrix._view.column_scans import (
@@ -18,7 +18,6 @@ from mmapmatrix._view.column_scans import (
     kernel_dtype,
     run_rows,
     scans_by_group,
-    thread_count,
     values_of_keys,
 )
 from mmapmatrix._view.reduce import shown_if_long
@@ -149,7 +148,7 @@ _NARROWED_TOGETHER = 16  # columns
 
 def least_column_bytes(rows: int, ranks: int) -> int:
     """The memory that the search needs for a column."""
-    return max(min(16 * rows, 8 * _LEAST_BINS * thread_count()), _RANK_BYTES * (ranks + 1) * thread_count())
+    return max(min(16 * rows, 8 * _LEAST_BINS * threads_for()), _RANK_BYTES * (ranks + 1) * threads_for())
 
 
 class RankSearch:

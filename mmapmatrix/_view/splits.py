@@ -14,13 +14,22 @@ from fractions import Fraction
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mmapmatrix._base import Array, Indices, Mask, WarningKind, cached_property, counted, listed, warn
-from mmapmatrix._base.checks import count_from, whole_number
+from mmapmatrix._base import (
+    Array,
+    Indices,
+    Mask,
+    WarningKind,
+    at_least,
+    cached_property,
+    counted,
+    listed,
+    warn,
+)
+from mmapmatrix._base.checks import whole_number
 from mmapmatrix._base.permutations import derive_key, keyed, permuted
 from mmapmatrix._base.ranges import equal_share
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import Permutation
-from mmapmatrix._pickles import Portable
 from mmapmatrix._store.rows import ComposedRows, RowMap, RowRange, RowRuns
 from mmapmatrix._view.filter import passing_rows
 from mmapmatrix._view.groups import (
@@ -30,7 +39,6 @@ from mmapmatrix._view.groups import (
     stretches_in,
     warn_of_doubtful_order,
 )
-from mmapmatrix._view.join_store import base_of
 from mmapmatrix._view.view import View, row_number
 
 # Seeded folds rest on these three.
@@ -68,7 +76,7 @@ class RandomRows(RowMap):
 
 
 @dataclass(frozen=True)
-class Deal(Portable):
+class Deal:
     """`range(total)` dealt out at random to `count` parts, whose sizes differ by at most one.
 
     The rows are cut into rounds, and each round follows one of many random patterns that give every part
@@ -184,7 +192,7 @@ def _cut_at_random(rows: RowMap, edges: list[int], seed: int) -> list[RowMap]:
 
 def shard_rows(rows: RowMap, count: int, index: int) -> RowMap:
     """The rows for `Matrix.shard`."""
-    count, index = count_from(1, count, "count"), whole_number(index, "index")
+    count, index = at_least(1, count, "count"), whole_number(index, "index")
     if not 0 <= index < count:
         raise IndexError(f"shard(count={count}, index={index}): the index runs from 0 to {count - 1}")
     return rows.pick(RowRange(equal_share(len(rows), count, index)))
@@ -194,7 +202,7 @@ def shard_rows(rows: RowMap, count: int, index: int) -> RowMap:
 
 
 @dataclass(frozen=True, eq=False)
-class Partition(Portable, ABC):
+class Partition(ABC):
     """Its memory grows with the groups at most, never with the rows."""
 
     view: View
@@ -292,7 +300,7 @@ def share_groups(view: View, names: list[str], shares: Sequence[Fraction], seed:
 
 
 @dataclass(frozen=True, eq=False)
-class Folding(Portable):
+class Folding:
     """So one scan can serve all the folds: sum within each part, and then add up each fold's parts.
 
     `partition.parts_between(start, stop)` gives the part of each row in a run of `partition.view`.
@@ -377,7 +385,7 @@ def stored_rows(ours: View, theirs: View, positions: Indices) -> Indices:
     our_starts, their_starts = _part_starts(ours), _part_starts(theirs)
     if not their_starts:
         return np.full(len(positions), ABSENT)
-    rows, starts = base_of(theirs).rows.take(positions), np.array(list(their_starts.values()))
+    rows, starts = theirs.base.rows.take(positions), np.array(list(their_starts.values()))
     parts = np.searchsorted(starts, rows, "right") - 1
     moved = np.array([our_starts.get(token, ABSENT) for token in their_starts])[parts]
     return np.where(moved == ABSENT, ABSENT, moved + rows - starts[parts])
@@ -387,7 +395,7 @@ def positions_in(ours: View, theirs: View, positions: Indices) -> Indices:
     """Where the rows at these positions of `theirs` are in `ours`, or ABSENT."""
     if not len(ours) or not share_a_file(ours, theirs):
         return np.full(len(positions), ABSENT)
-    rows, wanted, last = base_of(ours).rows, stored_rows(ours, theirs, positions), len(ours) - 1
+    rows, wanted, last = ours.base.rows, stored_rows(ours, theirs, positions), len(ours) - 1
     if rows.spread is not None:  # they rise, and so need not be listed
         found = np.minimum(rows.count_below(wanted), last)
     else:
@@ -409,6 +417,6 @@ def warn_of_overlap(train: View, valid: View) -> None:
 
 def _part_starts(view: View) -> dict[str, int]:
     """The first row of each part, by its token. Values in memory are in no file."""
-    parts = [part for part in base_of(view).store.parts if part.files]
+    parts = [part for part in view.base.store.parts if part.files]
     starts = np.cumsum([0, *(part.shape[0] for part in parts)]).tolist()
     return {repr(part.token): start for part, start in zip(parts, starts, strict=False)}

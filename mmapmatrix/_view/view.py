@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import reprlib
 from bisect import bisect_left
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, Mask, cached_property, machine, quoted
-from mmapmatrix._pickles import pickled_as
+from mmapmatrix._base import Array, DType, Indices, Mask, cached_property, quoted
+from mmapmatrix._saving import reduced
 from mmapmatrix._store.rows import (
     RowList,
     RowMap,
@@ -20,7 +21,7 @@ from mmapmatrix._store.rows import (
     is_scalar,
     positions,
 )
-from mmapmatrix._store.store import Store, read_cells, without_mapped_pages
+from mmapmatrix._store.store import Store, read_and_unmap
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import Schema, positions_by_name
 from mmapmatrix._table.side_columns import SideColumn, column_of, name_of_labels
@@ -45,7 +46,7 @@ class View:
         return self.shape[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return pickled_as("View", store=self.store, rows=self.rows, columns=self.columns)
+        return reduced(self)
 
     def select(self, rows: Any = ALL, columns: Any = ALL) -> View:
         return View(self.store, self._pick_rows(rows), self._pick_columns(columns))
@@ -62,9 +63,7 @@ class View:
 
     def read(self, rows: Any = ALL, columns: Any = ALL) -> Array:
         """Always two-dimensional: a read-only view where strides can say it, and otherwise a fresh array."""
-        picked = self._pick_rows(rows)
-        cells = read_cells(self.store, picked, self._pick_columns(columns))
-        return without_mapped_pages(self.store, picked, cells) if machine.is_in_dask_task() else cells
+        return read_and_unmap(self.store, self._pick_rows(rows), self._pick_columns(columns))
 
     def places_of(self, key: Any) -> Indices:
         """Columns by name, by position or a mix of them, as positions."""
@@ -162,6 +161,23 @@ class View:
         """Names the data without reading it."""
         return self.store.token, self.rows.fingerprint(), self.columns.fingerprint()
 
+    @property
+    def base(self) -> View:
+        """The same rows in the matrix that was opened, with all its columns and none that a join has added."""
+        store, rows = self.store.base
+        return View(store, rows.pick(self.rows) if store is not self.store else self.rows)
+
+    def with_sides(self) -> Iterator[View]:
+        """This view, and then the rows of each store that its own store wraps, at any depth."""
+        yield self
+        for store, rows in self.store.sides:
+            yield from View(store, rows).with_sides()
+
+    def own_dtype(self, place: int) -> DType:
+        """The dtype that a column of floats had before any join widened it, which says how it was rounded."""
+        own = self.store.own_dtype(int(self.columns.between(place, place + 1)[0]))
+        return own if own.kind == "f" else self.dtype
+
     def _pick_rows(self, key: Any) -> RowMap:
         return self.rows if key is ALL else self.rows.pick(positions(key, len(self)))
 
@@ -178,9 +194,9 @@ class View:
 
 
 def row_numbers(view: View, positions: Indices | None = None) -> Indices:
-    """Of these positions, or of all."""
+    """The numbers of the rows at these positions, or of all."""
     rows = view.rows.between(0, len(view)) if positions is None else view.rows.take(positions)
-    return view.store.opened_rows(rows)
+    return view.store.base[1].take(rows)
 
 
 def row_number(view: View, position: int) -> int:
@@ -189,11 +205,10 @@ def row_number(view: View, position: int) -> int:
 
 def direction(view: View) -> int:
     """1 where the numbers rise from each row to the next, -1 where they fall, and 0 where they may do either."""
-    if isinstance(view.rows, RowRange):
-        own = 1 if view.rows.rows.step > 0 else -1
-    else:
-        own = int(view.rows.spread is not None)
-    return own * direction(view.store.left) if hasattr(view.store, "left") else own
+    rows = view.base.rows
+    if isinstance(rows, RowRange):
+        return 1 if rows.rows.step > 0 else -1
+    return int(rows.spread is not None)
 
 
 def positions_between(view: View, low: float, high: float) -> range:

@@ -1,10 +1,13 @@
 """Regression on a matrix of any size, with NumPy alone."""
 
+from mmapmatrix import _pickles
 from mmapmatrix._models.boosting import to_lightgbm, to_xgboost
 from mmapmatrix._models.linear import ElasticNetRegressor, LinearRegressor
-from mmapmatrix._pickles import make_public as _make_public
+from mmapmatrix._saving import make_public as _make_public
 
 __all__ = ["ElasticNetRegressor", "LinearRegressor", "to_lightgbm", "to_xgboost"]
 
 
 _make_public(__name__, ElasticNetRegressor, LinearRegressor)
+_pickles.alias_module(f"{__name__}._linear", LinearRegressor)
+_pickles.alias_module(f"{__name__}._schema", _pickles.Schema)

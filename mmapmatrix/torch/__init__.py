@@ -1,7 +1,8 @@
 """Training on a matrix with PyTorch."""
 
 from mmapmatrix._base import require as _require
-from mmapmatrix._pickles import make_public as _make_public
+from mmapmatrix._pickles import alias_module as _alias_module
+from mmapmatrix._saving import make_public as _make_public
 
 _require("torch", "torch")
 
@@ -17,3 +18,6 @@ __all__ = ["BucketSampler", "Loader", "MLPRegressor", "MatrixDataset", "Sequence
 
 
 _make_public(__name__, BucketSampler, Loader, MLPRegressor, MatrixDataset, SequenceDataset)
+
+
+_alias_module(f"{__name__}._mlp", MLPRegressor)

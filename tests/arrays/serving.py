@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from mmapmatrix._base import config, machine
+from mmapmatrix._base import configured
 from mmapmatrix._load.paging import Pager
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix.numpy import Loader
@@ -45,16 +45,14 @@ def beyond_memory(block_bytes, window_bytes):
         pieces = [fetched.table.within(start, stop) for start, stop in fetched.ranges.tolist()]
         return fetched._replace(table=RowTable.join(pieces, np.zeros(len(pieces), int).tolist()))
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(config, "BLOCK_BYTES", block_bytes)
-        patch.setattr(config, "WINDOW_BYTES", window_bytes)
-        patch.setattr(machine, "free_memory", lambda: 0)
+    with (
+        configured(block_bytes=block_bytes, window_bytes=window_bytes, free_memory=0),
+        pytest.MonkeyPatch.context() as patch,
+    ):
         patch.setattr(Pager, "fetch", fetch_strictly)
         yield sizes
 
 
 def in_small_chunks(path, values, names, chunk_bytes):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(config, "COMPRESSED_HDF5_CHUNK_BYTES", chunk_bytes)
-        patch.setattr(config, "SMALLEST_DECODED_CHUNK_BYTES", 1)
+    with configured(compressed_hdf5_chunk_bytes=chunk_bytes, smallest_decoded_chunk_bytes=1):
         return write_matrix(path, values, names, compression="gzip")

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from mmapmatrix.numpy import MatrixDataset
 from tests.matrices import write_matrix
 
@@ -22,8 +21,8 @@ def test_only_the_rows_of_the_view_count(with_target):
         MatrixDataset(with_target, target="y")
 
 
-def test_a_large_file_is_scanned_only_on_request(with_target, monkeypatch):
-    monkeypatch.setattr(config, "UNASKED_CHECK_BYTES", 47)
+def test_a_large_file_is_scanned_only_on_request(with_target, configure):
+    configure(unasked_check_bytes=47)
     with pytest.warns(mm.MatrixWarning, match="missing values in 'a', 'y';.*ask for its stats"):
         MatrixDataset(with_target, target="y", features=["a"])
     assert with_target.stats.missing.tolist() == [0, 1, 0]

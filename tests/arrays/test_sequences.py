@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from mmapmatrix.numpy import Loader, MatrixDataset, SequenceDataset
 from tests.arrays.serving import beyond_memory, in_small_chunks, rows_of, run_ranks
 from tests.matrices import write_matrix
@@ -163,8 +162,8 @@ def test_the_order_of_sequences_is_a_format(meters):
     )
 
 
-def test_groups_may_be_labels_or_several_columns_and_cross_runs_of_the_scan(meters, monkeypatch):
-    monkeypatch.setattr(config, "SCAN_BYTES", 16 * 11)
+def test_groups_may_be_labels_or_several_columns_and_cross_runs_of_the_scan(meters, configure):
+    configure(scan_bytes=16 * 11)
     expected = list(plain_sequences(VALUES.tolist(), 6, 0, 1, True))
     for groups in ("meter", "index", ["index", 1]):
         assert SequenceDataset(meters, 6, groups=groups, with_rows=True)[:][1].tolist() == expected

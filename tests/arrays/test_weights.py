@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from mmapmatrix._base import config
 from mmapmatrix.numpy import Loader, MatrixDataset, SequenceDataset
 from tests.arrays.serving import beyond_memory, in_small_chunks, rows_of, run_ranks
 from tests.matrices import write_matrix
@@ -59,8 +58,8 @@ def assert_drawn_by(weights, counts):
     ("store", "shuffle", "is_small"),
     [("npy", False, 0), ("npy", True, 1), ("npy", "full", 1), ("gzip", True, 1)],
 )
-def test_rows_come_as_often_as_they_weigh(stores, store, shuffle, is_small, monkeypatch):
-    monkeypatch.setattr(config, "WEIGHTS_AT_A_TIME", 300)
+def test_rows_come_as_often_as_they_weigh(stores, store, shuffle, is_small, configure):
+    configure(weights_at_a_time=300)
     with beyond_memory(480, 16_000) if is_small else contextlib.nullcontext([0]) as sizes:
         loader = Loader(MatrixDataset(stores[store], with_rows=True), 1000, shuffle=shuffle, weights="w")
         counts = counts_over(30, loader)
@@ -70,8 +69,8 @@ def test_rows_come_as_often_as_they_weigh(stores, store, shuffle, is_small, monk
 
 
 @pytest.mark.parametrize(("target", "classes"), [("kind", KIND), ("many", MANY)])
-def test_balanced_gives_each_class_the_same_share(stores, target, classes, monkeypatch):
-    monkeypatch.setattr(config, "WEIGHTS_AT_A_TIME", 300)
+def test_balanced_gives_each_class_the_same_share(stores, target, classes, configure):
+    configure(weights_at_a_time=300)
     dataset = MatrixDataset(stores["npy"], target=target, standardize_target=True, with_rows=True)
     with beyond_memory(480, 16_000):
         counts = counts_over(20, Loader(dataset, 1000, shuffle=True, weights="balanced"))
@@ -126,8 +125,8 @@ def test_an_epoch_has_the_same_draws_however_it_is_shared_and_resumed(
 
 @pytest.mark.parametrize(("horizon", "step"), [(0, 3), (2, 4)])
 @pytest.mark.filterwarnings("ignore:a sequence takes")
-def test_a_sequence_weighs_what_its_first_target_row_does(stores, horizon, step, monkeypatch):
-    monkeypatch.setattr(config, "WEIGHTS_AT_A_TIME", 300)
+def test_a_sequence_weighs_what_its_first_target_row_does(stores, horizon, step, configure):
+    configure(weights_at_a_time=300)
     dataset = SequenceDataset(stores["npy"], 4, horizon=horizon, groups="many", target="kind", with_rows=True)
     with beyond_memory(480, 16_000):
         counts = counts_over(30, Loader(dataset, 1000, weights="w"))
@@ -183,9 +182,8 @@ def test_a_state_is_refused_with_other_weights(dataset):
         (1, "wait", "no column is named 'wait'"),
     ],
 )
-def test_bad_weights_are_named(tmp_path, value, weights, message, monkeypatch):
-    monkeypatch.setattr(config, "BLOCK_BYTES", 480)
-    monkeypatch.setattr(config, "WEIGHTS_AT_A_TIME", 300)
+def test_bad_weights_are_named(tmp_path, value, weights, message, configure):
+    configure(block_bytes=480, weights_at_a_time=300)
     matrix = write_matrix(
         tmp_path / "m.npy", np.column_stack([ROW, np.where(ROW == 2500, value, 0)]), ["a", "w"]
     )

@@ -50,8 +50,8 @@ def test_without_proc_it_is_the_installed_memory(tmp_path):
     assert free_memory(tmp_path) >= free_memory() > 0
 
 
-def test_a_refusal_gives_both_sizes_and_the_remedy(monkeypatch):
-    monkeypatch.setattr(machine, "free_memory", lambda: 10**9)
+def test_a_refusal_gives_both_sizes_and_the_remedy(configure):
+    configure(free_memory=10**9)
     require_memory(10**9, "this", "shrink it")
     with pytest.raises(MemoryError, match="this needs 2.0 GB of memory, and 1.0 GB is free; shrink it"):
         require_memory(2 * 10**9, "this", "shrink it")

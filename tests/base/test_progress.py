@@ -5,11 +5,11 @@ from types import SimpleNamespace
 from mmapmatrix._base import progress, progress_bar
 
 
-def test_a_cell_shows_bars_only_once_it_has_taken_a_while(monkeypatch, capsys):
+def test_a_cell_shows_bars_only_once_it_has_taken_a_while(monkeypatch, configure, capsys):
     shell, clock = SimpleNamespace(execution_count=1), SimpleNamespace(monotonic=lambda: now)
     monkeypatch.setattr(progress, "_jupyter", lambda: shell)
     monkeypatch.setattr(progress, "time", clock)
-    monkeypatch.setattr(progress.tuning, "QUIET_CELL_SECONDS", 1000)
+    configure(quiet_cell_seconds=1000)
     progress._first_bar_at.cache_clear()
 
     def is_shown(asked=None):

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config, machine, system
+from mmapmatrix._base import machine, system
 from mmapmatrix._io import direct
 from mmapmatrix._io import direct as direct_writes
 from mmapmatrix.numpy import Loader, MatrixDataset
@@ -100,14 +100,13 @@ def test_a_failed_full_sync_is_not_hidden_by_a_plain_one(mac, source):
     assert not source.with_suffix(".npy").exists()
 
 
-def test_large_files_are_written_and_read_past_the_cache(mac, source, monkeypatch):
-    monkeypatch.setattr(config, "LARGE_FILE_BYTES", 1)
+def test_large_files_are_written_and_read_past_the_cache(mac, source, configure):
+    configure(large_file_bytes=1)
     matrix = mm.convert(source, out := source.with_suffix(".npy"))
     assert (F_NOCACHE, out.stat().st_ino) in mac.events
 
     mac.events.clear()
-    monkeypatch.setattr(config, "WINDOW_BYTES", 128 << 10)
-    monkeypatch.setattr(machine, "free_memory", lambda: VALUES.nbytes // 2)
+    configure(window_bytes=128 << 10, free_memory=VALUES.nbytes // 2)
     batches = list(Loader(MatrixDataset(matrix, with_rows=True), 1000, shuffle=True))
     served, rows = map(np.concatenate, zip(*batches, strict=True))
     assert_array_equal(served[np.argsort(rows)], VALUES)

@@ -1,4 +1,4 @@
-"""`ordered_map`."""
+"""The pool of threads: `ordered_map`, tasks and queues."""
 
 import itertools
 import threading
@@ -6,7 +6,9 @@ import time
 
 import pytest
 
-from mmapmatrix._base.threads import ordered_map
+from mmapmatrix._base import Stopped, TaskQueue, config, configured
+from mmapmatrix._base.configuration import Config
+from mmapmatrix._base.threads import ordered_map, running_tasks, start_task
 
 
 def test_order_is_kept_when_later_items_finish_first():
@@ -22,12 +24,13 @@ def test_order_is_kept_when_later_items_finish_first():
 
 
 def test_it_reads_only_so_far_ahead_and_stops_when_closed():
-    items, workers = itertools.count(), set()
-    results = ordered_map(lambda item: workers.add(threading.current_thread()), items, 2)
+    items, before = itertools.count(), running_tasks()
+    results = ordered_map(int, items, 2)
     list(itertools.islice(results, 10))
+    assert running_tasks() == before + 2
     results.close()
     assert next(items) <= 10 + 2 + 2
-    assert not any(worker.is_alive() for worker in workers)
+    assert running_tasks() == before
 
 
 @pytest.mark.parametrize(
@@ -97,3 +100,33 @@ def test_an_error_meanwhile_is_raised_in_the_order():
 
     with pytest.raises(MemoryError):
         list(ordered_map(int, items(), 2, meanwhile=fail))
+
+
+def test_a_task_gives_its_result_or_its_error():
+    assert start_task(lambda: 7).result() == 7
+    with pytest.raises(ZeroDivisionError):
+        start_task(lambda: 1 / 0).result()
+
+
+def test_an_idle_thread_is_used_again():
+    assert start_task(threading.get_ident).result() == start_task(threading.get_ident).result()
+
+
+def test_the_configuration_travels_with_the_work_and_does_not_stay_on_the_thread():
+    with configured(scan_bytes=5):
+        assert list(ordered_map(lambda _: start_task(config).result().scan_bytes, range(3), 2)) == [5, 5, 5]
+    assert start_task(config).result() == Config()
+
+
+def test_a_queue_keeps_its_order_and_drops_what_is_cancelled():
+    tasks, done, has_begun, may_end = TaskQueue(), [], threading.Event(), threading.Event()
+    for number in range(50):
+        tasks.submit(done.append, number)
+    tasks.submit(lambda: has_begun.set() or may_end.wait(60))
+    dropped = tasks.submit(done.append, "dropped")
+    assert has_begun.wait(60)
+    start_task(lambda: dropped.wait(60) and may_end.set())
+    tasks.finish(cancel=True)
+    assert done == list(range(50))
+    with pytest.raises(Stopped):
+        dropped.result()

@@ -197,10 +197,9 @@ def test_names_are_printed_as_text(cli, data):
     assert "\x1b" not in out
 
 
-def test_a_repeated_alpha_still_overrides(cli):
-    status, _, error = cli("fit", "data.npy", "--target", "y", "-o", "model", "--alpha", 1, "--alpha", 2)
-    assert (status, LinearRegressor.load("model").alpha) == (0, 2.0)
-    assert "only the last --alpha counts" in error
+def test_a_repeated_alpha_adds_to_the_list(cli):
+    status, _, _ = cli("fit", "data.npy", "--target", "y", "-o", "model", "--alpha", 1, "--alpha", "2,3")
+    assert (status, LinearRegressor.load("model").alpha) == (0, [1.0, 2.0, 3.0])
 
 
 @pytest.mark.parametrize(
@@ -208,6 +207,7 @@ def test_a_repeated_alpha_still_overrides(cli):
     [
         (["--alpha", "1,x"], 2, "several with commas"),
         (["--alpha", "auto"], 1, "for --model elastic-net"),
+        (["--model", "elastic-net", "--alpha", "auto", "--alpha", 1], 1, "numbers or auto, not both"),
         (["--alpha", "1,-1"], 1, "alpha is a finite number"),
         (["--model", "elastic-net", "--alpha", 0], 1, "above 0"),
         (["--model", "elastic-net", "--max-iter", 3], 1, "for --model mlp"),

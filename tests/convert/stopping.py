@@ -19,7 +19,7 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
+from mmapmatrix._base import configured
 from mmapmatrix._cli import main
 from mmapmatrix._convert import checkpoint
 from mmapmatrix._convert.writers.matrix import MatrixWriter
@@ -66,12 +66,12 @@ def contents(path):
     }
 
 
-def take_small_steps(patch):
+SMALL_STEPS = {"text_piece_bytes": 4096, "hdf5_headroom_bytes": 4096, "checkpoint_seconds": 0}
+
+
+@contextlib.contextmanager
+def taking_small_steps():
     """Small blocks, and a checkpoint after every fourth, so that a stop leaves rows past the last one."""
-    patch.setattr(config, "TEXT_PIECE_BYTES", 4096)
-    patch.setattr(config, "HDF5_HEADROOM_BYTES", 4096)
-    patch.setattr(config, "CHECKPOINT_SECONDS", 0)
-    patch.setattr(config, "CHECKPOINT_SHARE_OF_TIME", float("inf"))
     save_if_due = checkpoint.Checkpoints.save_if_due
 
     def save_every_fourth(self, batch):
@@ -79,9 +79,14 @@ def take_small_steps(patch):
         if self.calls % 4 == 0:
             save_if_due(self, batch)
             if self._saving:
-                self._saving.exception()  # waits
+                self._saving.wait()
 
-    patch.setattr(checkpoint.Checkpoints, "save_if_due", save_every_fourth)
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        configured(**SMALL_STEPS, checkpoint_share_of_time=float("inf")),
+    ):
+        patch.setattr(checkpoint.Checkpoints, "save_if_due", save_every_fourth)
+        yield
 
 
 @contextlib.contextmanager
@@ -126,14 +131,16 @@ def doomed_commands():
 def _run_command(arguments, moment, errors):
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     os.dup2(errors.fileno(), 2)
-    save_if_due = checkpoint.Checkpoints.save_if_due
-    take_small_steps(pytest.MonkeyPatch())
-    if "seconds" in moment:  # as shipped, on a thread that races the writer, only more often
-        checkpoint.Checkpoints.save_if_due, config.CHECKPOINT_SHARE_OF_TIME = save_if_due, 0.5
+    # A kill at a random moment meets checkpoints as shipped, on a thread that races the writer, only more often.
+    steps = (
+        configured(**SMALL_STEPS, checkpoint_share_of_time=0.5)
+        if "seconds" in moment
+        else taking_small_steps()
+    )
     if "step" in moment:
         die_at_step(moment["step"])
     try:
-        with after_block(moment.get("block"), lambda: os.kill(os.getpid(), signal.SIGKILL)):
+        with steps, after_block(moment.get("block"), lambda: os.kill(os.getpid(), signal.SIGKILL)):
             main(arguments)
     except SystemExit as stopped:
         os._exit(stopped.code or 0)

@@ -12,8 +12,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
-from mmapmatrix._convert.cluster import Seams
+from mmapmatrix._text.seams import SectionSeams
 from tests.convert.copies import assert_same, decoded, sales
 from tests.io.test_web import server  # noqa: F401
 
@@ -331,12 +330,14 @@ def test_overwriting_keeps_the_permissions_of_the_folder_and_its_parts(client):
 
 
 @pytest.fixture
-def stretches(monkeypatch):
-    """One file of a few kilobytes becomes several tasks. Gives the stretches that had to run again."""
-    monkeypatch.setattr(config, "CLUSTER_PART_BYTES", 2000)
-    again, known = [], Seams.known
+def sections(monkeypatch, configure):
+    """One file of a few kilobytes becomes several tasks. Gives the sections that had to run again."""
+    configure(cluster_part_bytes=2000)
+    again, without_guess = [], SectionSeams.without_guess
     monkeypatch.setattr(
-        Seams, "known", lambda self, request: again.append(request.stretch) or known(self, request)
+        SectionSeams,
+        "without_guess",
+        lambda self, section: again.append(section) or without_guess(self, section),
     )
     return again
 
@@ -345,10 +346,10 @@ def one_file(line, rows=500, above="id,x,city\n", below=""):
     return texts(above + "".join(f"{line(row)}\n" for row in range(rows)) + below)
 
 
-def test_one_file_is_spread_over_the_workers(both, stretches):
+def test_one_file_is_spread_over_the_workers(both, sections):
     source = one_file(lambda row: f'{row},{row / 4},"city\n{row * 7 % (row // 40 + 1)}"')
     m = both(source, index_col="id", categorical="city")
-    assert (len(m), m.index[:].dtype, stretches) == (500, np.int64, [])
+    assert (len(m), m.index[:].dtype, sections) == (500, np.int64, [])
     assert parts() > 4
 
 
@@ -360,13 +361,13 @@ def test_one_file_is_spread_over_the_workers(both, stretches):
     ],
     ids=["rows inside quotes", "bare separators"],
 )
-def test_a_stretch_that_guessed_wrong_runs_again(line, both, stretches):
+def test_a_section_that_guessed_wrong_runs_again(line, both, sections):
     both(one_file(line, 1700), index_col="id", categorical="city")
-    assert stretches
+    assert sections
 
 
 @pytest.mark.parametrize("options", [{}, {"skipfooter": 200}])
-def test_the_warnings_about_a_spread_file_have_its_true_lines(options, both, stretches):
+def test_the_warnings_about_a_spread_file_have_its_true_lines(options, both, sections):
     source = one_file(
         lambda row: f"r{row},{'oops' if row % 90 == 89 else row},c", below="Source: our own survey\n"
     )
@@ -388,7 +389,7 @@ def test_the_warnings_about_a_spread_file_have_its_true_lines(options, both, str
     ],
     ids=["a bad cell", "too many categories", "fewer rows than stated"],
 )
-def test_a_spread_file_has_the_error_of_one_machine(line, above, options, client, stretches):
+def test_a_spread_file_has_the_error_of_one_machine(line, above, options, client, sections):
     source, errors = one_file(line, above=above), []
     for out, where in (("local.npy", None), ("parts/", client)):
         with pytest.raises(mm.ParseError) as caught, warnings.catch_warnings(action="ignore"):
@@ -398,7 +399,7 @@ def test_a_spread_file_has_the_error_of_one_machine(line, above, options, client
     assert not Path("parts").exists()
 
 
-def test_one_file_on_a_web_server_is_spread(both, stretches, server):  # noqa: F811
+def test_one_file_on_a_web_server_is_spread(both, sections, server):  # noqa: F811
     server.files = {"/a.csv": b"x,y\n" + b"".join(b"%d,0.5\n" % row for row in range(900))}
     assert both(f"http://{server.host}/a.csv")[:, "x"].tolist() == list(range(900))
     assert parts() > 1

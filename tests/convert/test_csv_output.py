@@ -7,16 +7,14 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from tests.convert.copies import assert_same, decoded, sales
 from tests.matrices import write_matrix
 
 
 @pytest.fixture(autouse=True)
-def small_batches(tmp_path, monkeypatch):
+def small_batches(tmp_path, monkeypatch, configure):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(config, "MATRIX_PIECE_BYTES", 400)
-    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 2048)
+    configure(matrix_piece_bytes=400, text_piece_bytes=2048)
 
 
 def test_names_labels_and_categories_come_back():

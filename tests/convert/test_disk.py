@@ -10,14 +10,10 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from mmapmatrix._io.publishing import Workspace
-from tests.convert.stopping import FLAGS, OPTIONS, after_block, contents, take_small_steps, write_table
+from tests.convert.stopping import FLAGS, OPTIONS, after_block, contents, write_table
 
-
-@pytest.fixture(autouse=True)
-def small_steps(monkeypatch):
-    take_small_steps(monkeypatch)
+pytestmark = pytest.mark.usefixtures("small_steps")
 
 
 @pytest.fixture
@@ -78,7 +74,7 @@ def test_a_checkpoint_without_room_leaves_the_one_before(source, tmp_path, monke
 )
 @pytest.mark.parametrize("share", [0.7, 1.3])
 def test_the_warning_comes_early_and_only_if_it_will_not_fit(
-    name, nrows, share, tmp_path, monkeypatch, recwarn
+    name, nrows, share, tmp_path, monkeypatch, configure, recwarn
 ):
     source, out = tmp_path / "table.csv", tmp_path / "disk" / name
     source.write_text("id,a,b\n" + "".join(f"row {row:012},1,2\n" for row in range(400_000)))
@@ -90,8 +86,7 @@ def test_the_warning_comes_early_and_only_if_it_will_not_fit(
         return sum(path.stat().st_size for path in out.parent.rglob("*") if path.is_file())
 
     peak, publish = [], Workspace.publish
-    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 1 << 18)
-    monkeypatch.setattr(config, "ESTIMATE_AFTER_BYTES", 2 << 20)
+    configure(text_piece_bytes=1 << 18, estimate_after_bytes=2 << 20)
     monkeypatch.setattr(Workspace, "publish", lambda self: (peak.append(used()), publish(self)))
     mm.convert(source, out, **options)
     shutil.rmtree(out.parent)
@@ -131,8 +126,8 @@ def test_a_source_that_changes_is_an_error(change, source, out):
     assert not out.exists()
 
 
-def test_a_matrix_that_changes_is_an_error(out, tmp_path, monkeypatch):
-    monkeypatch.setattr(config, "MATRIX_PIECE_BYTES", 1200)
+def test_a_matrix_that_changes_is_an_error(out, tmp_path, configure):
+    configure(matrix_piece_bytes=1200)
     source = tmp_path / "source.npy"
     np.save(source, np.zeros((2000, 3), "float32"))
     os.utime(source, (0, 0))  # the clock of a file system is coarse

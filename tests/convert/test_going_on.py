@@ -7,16 +7,14 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from mmapmatrix._convert.checkpoint import Checkpoints
-from tests.convert.stopping import after_block, press_ctrl_c, take_small_steps
+from tests.convert.stopping import after_block, press_ctrl_c
 from tests.matrices import write_matrix
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch, small_steps):
     monkeypatch.chdir(tmp_path)
-    take_small_steps(monkeypatch)
 
 
 def stop_after(batches, *arguments, **options):
@@ -48,8 +46,8 @@ def test_categories_of_rows_that_were_read_ahead_are_forgotten(tmp_path):
         convert()
 
 
-def test_unseen_values_before_the_checkpoint_are_still_told(monkeypatch):
-    monkeypatch.setattr(config, "MATRIX_PIECE_BYTES", 40)
+def test_unseen_values_before_the_checkpoint_are_still_told(configure):
+    configure(matrix_piece_bytes=40)
     like = write_matrix("like.npy", np.float32([[0]]), ["kind"], categories={"kind": ("a",)})
     write_matrix("in.npy", np.float32([[1]] * 5 + [[0]] * 95), ["kind"], categories={"kind": ("a", "b")})
     stop_after(6, "in.npy", "out.npy", like=like)

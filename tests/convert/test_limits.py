@@ -8,7 +8,6 @@ from types import SimpleNamespace
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from mmapmatrix._native import kernels
 
 HEADER, ROWS = b"a,b\n", b"1,2\n" * 100_000
@@ -62,6 +61,6 @@ def test_an_unclosed_quote(rows, refusal):
     assert (error.line, error.column) == (rows + 2, 1)
 
 
-def test_the_search_for_a_first_row_is_bounded(refusal, monkeypatch):
-    monkeypatch.setattr(config, "MAX_PREAMBLE_BYTES", 2 << 20)
+def test_the_search_for_a_first_row_is_bounded(refusal, configure):
+    configure(max_preamble_bytes=2 << 20)
     assert "no column of numbers" in str(refusal(b"", b"words,without,numbers\n", 3 << 20))

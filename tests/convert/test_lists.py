@@ -9,15 +9,14 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 
 NAN = np.nan
 
 
 @pytest.fixture(autouse=True)
-def small_splits(monkeypatch, tmp_path):
+def small_splits(monkeypatch, configure, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(config, "PARQUET_PIECE_CELLS", 1)  # 16 rows
+    configure(least_lane_cells=1, parquet_piece_cells=1)  # 16 rows
 
 
 @pytest.fixture(params=["parquet", "stream", "pandas"])

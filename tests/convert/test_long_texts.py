@@ -49,9 +49,8 @@ USES = {
 
 
 @pytest.mark.parametrize("use", USES)
-def test_long_texts_are_taken_a_few_at_a_time(folder, use, monkeypatch):
-    monkeypatch.setattr("mmapmatrix._base.config.LABEL_BYTES_AT_A_TIME", 1 << 20)
-    monkeypatch.setattr("mmapmatrix._base.config.INDEX_PIECE_BYTES", 1 << 18)
+def test_long_texts_are_taken_a_few_at_a_time(folder, use, configure):
+    configure(label_bytes_at_a_time=1 << 20, index_piece_bytes=1 << 18)
     tracemalloc.start()
     try:
         assert USES[use](folder) == ROWS
@@ -63,11 +62,11 @@ def test_long_texts_are_taken_a_few_at_a_time(folder, use, monkeypatch):
         assert (folder / "copy.csv").stat().st_size > ROWS * LENGTH
 
 
-def test_a_csv_s_batch_lists_only_the_categories_that_it_uses(tmp_path, monkeypatch):
+def test_a_csv_s_batch_lists_only_the_categories_that_it_uses(tmp_path, monkeypatch, configure):
     """Listing all of them for each batch took time that grew with their square."""
     text = "word,x\n" + "".join(f"{f'w{row}' if row % 9 else ''},{row}\n" for row in range(20_000))
     (tmp_path / "in.csv").write_text(text)
-    monkeypatch.setattr("mmapmatrix._base.config.TEXT_PIECE_BYTES", 4096)
+    configure(text_piece_bytes=4096)
     listed, format_lines = [], kernels.format_lines
     monkeypatch.setattr(
         kernels, "format_lines", lambda *given: listed.append(len(given[4])) or format_lines(*given)

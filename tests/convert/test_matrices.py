@@ -10,7 +10,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from tests.convert.copies import CITIES, assert_same, decoded, sales
 from tests.matrices import write_matrix
 
@@ -18,10 +17,9 @@ VALUES = np.arange(600, dtype="float32").reshape(200, 3)
 
 
 @pytest.fixture(autouse=True)
-def small_batches(tmp_path, monkeypatch):
+def small_batches(tmp_path, monkeypatch, configure):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(config, "MATRIX_PIECE_BYTES", 400)
-    monkeypatch.setattr(config, "UNMAP_EVERY_BYTES", 1000)
+    configure(matrix_piece_bytes=400, unmap_every_bytes=1000)
 
 
 @pytest.mark.parametrize("source", ["in.npy", "in.h5"])
@@ -78,9 +76,8 @@ def test_foreign_arrays(values):
         assert_array_equal(mm.convert(source, "out.npy", key=key, overwrite=True)[:], expected, strict=True)
 
 
-def test_a_compressed_array_too_large_to_open(monkeypatch):
-    monkeypatch.setattr(config, "CACHE_BYTES", 1000)
-    monkeypatch.setattr(config, "NPZ_CHUNK_BYTES", 300)
+def test_a_compressed_array_too_large_to_open(configure):
+    configure(cache_bytes=1000, npz_chunk_bytes=300)
     np.savez_compressed("in.npz", VALUES)
     with pytest.raises(mm.FormatError, match="convert it"):
         mm.open("in.npz")
@@ -88,7 +85,7 @@ def test_a_compressed_array_too_large_to_open(monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_memory_is_bounded(monkeypatch):
+def test_memory_is_bounded(configure):
     def mapped_bytes():
         with open("/proc/self/status") as status:
             return sum(
@@ -99,8 +96,7 @@ def test_memory_is_bounded(monkeypatch):
         mapped.append(mapped_bytes())
         return rows[:, :8]
 
-    monkeypatch.setattr(config, "MATRIX_PIECE_BYTES", 1 << 20)
-    monkeypatch.setattr(config, "UNMAP_EVERY_BYTES", 4 << 20)
+    configure(matrix_piece_bytes=1 << 20, unmap_every_bytes=4 << 20)
     np.save("in.npy", np.ones((64 << 10, 512), "int16"))
     mapped = []
     tracemalloc.start()

@@ -15,16 +15,15 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 
 VALUES = np.arange(200.0).reshape(50, 4)
 BIG = 2**60 + 1
 
 
 @pytest.fixture(autouse=True)
-def small_splits(monkeypatch, tmp_path):
+def small_splits(monkeypatch, configure, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(config, "PARQUET_PIECE_CELLS", 1)  # 16 rows
+    configure(least_lane_cells=1, parquet_piece_cells=1)  # 16 rows
 
 
 def homes(rows=50):
@@ -290,12 +289,12 @@ def test_a_refusal_leaves_a_stream_unread(out, options):
     assert len(stream.read_all()) == 3
 
 
-def test_a_stream_that_fails_midway_leaves_no_output(monkeypatch):
+def test_a_stream_that_fails_midway_leaves_no_output(configure):
     def batches():
         yield from [pa.record_batch({"x": [1]})] * 20
         raise ConnectionError("the database went away")
 
-    monkeypatch.setattr(config, "CHECKPOINT_SECONDS", 0)
+    configure(checkpoint_seconds=0)
     with pytest.raises(ConnectionError, match="went away"):
         mm.convert(stream_of(batches()), "out.npy")
     assert not os.listdir()

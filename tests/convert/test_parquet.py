@@ -12,16 +12,15 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from tests.convert.copies import decoded
 
 nan = np.nan
 
 
 @pytest.fixture(autouse=True)
-def small_batches(tmp_path, monkeypatch):
+def small_batches(tmp_path, monkeypatch, configure):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(config, "PARQUET_PIECE_CELLS", 1)
+    configure(least_lane_cells=1, parquet_piece_cells=1)
 
 
 def parquet(path="in.parquet", **columns):
@@ -154,8 +153,8 @@ def test_more_categories_than_the_dtype_can_number():
         mm.convert(parquet(word=[f"w{n}" for n in range(200)]), "out.npy", dtype="int8", categorical=[0])
 
 
-def test_endless_texts_are_refused_unless_asked_for(monkeypatch):
-    monkeypatch.setattr(config, "MAX_UNASKED_CATEGORIES", 50)
+def test_endless_texts_are_refused_unless_asked_for(configure):
+    configure(max_unasked_categories=50)
     source = parquet(word=[f"w{n}" for n in range(60)])
     with (
         pytest.raises(ValueError, match="'word' has over 50 different texts"),

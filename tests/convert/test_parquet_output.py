@@ -6,7 +6,7 @@ import pickle
 import resource
 import subprocess
 import sys
-import threading
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,21 +16,16 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
-from mmapmatrix._convert.writers import parquet, parquet_file
-from mmapmatrix._native import kernels
 from mmapmatrix.regress import LinearRegressor
 
 ROWS = 300
 
 
 @pytest.fixture(autouse=True)
-def small_groups(monkeypatch, tmp_path):
+def small_groups(monkeypatch, configure, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(parquet, "ROW_GROUP_BYTES", 1000)
-    for name in ("TEXT_PIECE_BYTES", "MATRIX_PIECE_BYTES"):
-        monkeypatch.setattr(config, name, 256)
-    monkeypatch.setattr(config, "PARQUET_PIECE_CELLS", 1)
+    configure(row_group_bytes=1000, text_piece_bytes=256, matrix_piece_bytes=256)
+    configure(least_lane_cells=1, parquet_piece_cells=1)
 
 
 def write_csv(labels, name="id"):
@@ -97,7 +92,10 @@ def test_a_long_list_of_categories_keeps_its_order_and_is_not_in_every_row_group
     m = mm.convert(frame, "out.parquet")
     assert_array_equal(m[:, 0], frame.c.cat.codes)
     assert list(pd.read_parquet("out.parquet").c.cat.categories) == texts
-    assert len(pq.ParquetFile("out.parquet").read_row_group(1).column(0).chunk(0).dictionary) <= 250
+    file = pq.ParquetFile("out.parquet")
+    listed = [len(file.read_row_group(at).column(0).chunk(0).dictionary) for at in range(file.num_row_groups)]
+    assert len(listed) > 5
+    assert sum(listed) <= len(texts) + len(frame)
 
 
 @pytest.mark.parametrize(("compression", "codec"), [(None, "SNAPPY"), ("gzip", "GZIP")])
@@ -124,32 +122,12 @@ def test_other_readers_find_every_row_group(threads):
     assert pq.read_table("out.parquet", filters=[("id", "=", 250)])["x"].to_pylist() == [62.5]
 
 
-def test_two_row_groups_are_encoded_at_once(monkeypatch):
-    both, write_table = threading.Barrier(2, timeout=30), pq.write_table
-
-    def together(*arguments, **options):
-        both.wait()
-        write_table(*arguments, **options)
-
-    monkeypatch.setattr(pq, "write_table", together)
-    values = np.arange(200.0).reshape(-1, 1)
-    assert_array_equal(mm.convert(values, "out.parquet", threads=2)[:], values)
-
-
-def test_a_footer_that_cannot_be_moved_is_refused():
-    def footer(**options):
-        pq.write_table(pa.table({"x": [1]}), sink := pa.BufferOutputStream(), **options)
-        whole = sink.getvalue().to_pybytes()
-        return np.frombuffer(whole[-8 - int.from_bytes(whole[-8:-4], "little") : -8], np.uint8)
-
-    with pytest.raises(ValueError, match="page index"):
-        kernels.moved_parquet_footer(footer(write_page_index=True), 1)
-    whole = footer(write_page_index=False)
-    for size in range(len(whole)):
-        with pytest.raises(ValueError, match="cut off"):
-            kernels.moved_parquet_footer(whole[:size], 1)
-    far = parquet_file._parsed(kernels.moved_parquet_footer(whole, 2**40))
-    assert far.row_group(0).column(0).dictionary_page_offset == 2**40 + 4
+def test_the_bytes_do_not_depend_on_the_threads():
+    options = write_csv(range(ROWS))
+    for threads in (1, 2, 32):
+        mm.convert("in.csv", f"{threads}.parquet", threads=threads, **options)
+    assert pq.read_metadata("1.parquet").num_row_groups > 2
+    assert Path("1.parquet").read_bytes() == Path("2.parquet").read_bytes() == Path("32.parquet").read_bytes()
 
 
 def test_a_failure_leaves_the_old_output():

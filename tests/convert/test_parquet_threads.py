@@ -10,7 +10,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from mmapmatrix._convert.sources.parquet import ParquetFile
 from tests.convert.stopping import after_block, contents, press_ctrl_c
 
@@ -20,9 +19,9 @@ NUMBERS = np.arange(ROWS * WIDTH).reshape(ROWS, WIDTH) % 101
 
 
 @pytest.fixture(autouse=True)
-def small_splits(tmp_path, monkeypatch):
+def small_splits(tmp_path, monkeypatch, configure):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(config, "PARQUET_PIECE_CELLS", STEP * WIDTH)
+    configure(least_lane_cells=1, parquet_piece_cells=STEP * WIDTH)
 
 
 def write(numbers=NUMBERS, **more):
@@ -44,8 +43,8 @@ def test_the_result_is_the_same_on_any_threads(nrows):
     assert m.index[:].tolist() == labels[:nrows]
 
 
-def test_going_on_inside_a_row_group_with_other_threads(monkeypatch):
-    monkeypatch.setattr(config, "CHECKPOINT_SECONDS", 0)
+def test_going_on_inside_a_row_group_with_other_threads(configure):
+    configure(checkpoint_seconds=0)
     with after_block(4, press_ctrl_c), pytest.raises(KeyboardInterrupt):
         mm.convert(write(), "out.npy", threads=2)
     with pytest.warns(mm.MatrixWarning, match="going on after (30|60|90) rows"):

@@ -12,18 +12,21 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import WarningKind, collecting_warnings, config, warn
+from mmapmatrix._base import WarningKind, collecting_warnings, warn
 from mmapmatrix._table.pieces import ReadAhead, SerialPieces, SpillFile
 from tests.convert.stopping import OPTIONS, contents, write_table
 
 
 @pytest.fixture
-def shelved(monkeypatch):
+def shelved(monkeypatch, configure):
     """Reads as far ahead as is allowed before each split, with little memory for that. Gives what went to disk."""
-    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 1000)
-    monkeypatch.setattr(config, "PARQUET_PIECE_CELLS", 100)
-    monkeypatch.setattr(config, "READ_AHEAD_BYTES_A_THREAD", 200)
-    monkeypatch.setattr(config, "SPILL_FILE_BYTES", 5000)
+    configure(
+        text_piece_bytes=1000,
+        least_lane_cells=1,
+        parquet_piece_cells=100,
+        read_ahead_bytes_a_thread=200,
+        spill_file_bytes=5000,
+    )
     sizes, put, current = [], SpillFile.put, ReadAhead._current
 
     def eager(self):
@@ -71,7 +74,7 @@ def test_archives_that_wait_on_the_disk(threads, shelved, tmp_path):
 
 @pytest.mark.parametrize("threads", [1, 2, 32])
 def test_row_groups_that_wait_on_the_disk(threads, shelved, monkeypatch, tmp_path):
-    monkeypatch.setattr("mmapmatrix._convert.sources.parquet.shared_out", lambda columns, threads: None)
+    monkeypatch.setattr("mmapmatrix._convert.sources.parquet.shared_out", lambda *_: None)
     rows = np.arange(900)
     frame = pd.DataFrame(
         {"x": rows / 4, "city": pd.Categorical(rows % 7).map("c{}".format)}, [f"é{at}" for at in rows]
@@ -106,12 +109,12 @@ def test_a_fault_in_a_later_file_waits_its_turn(threads, shelved, tmp_path):
         mm.convert(paths, tmp_path / "x.npy", threads=threads, **OPTIONS)
 
 
-def test_two_archives_are_unpacked_at_once(monkeypatch, tmp_path):
+def test_two_archives_are_unpacked_at_once(monkeypatch, configure, tmp_path):
     """The first file goes on only once another thread has read from the second."""
     from mmapmatrix._text.stream import TextStream
 
     paths, has_read_second, next_records = archives(tmp_path, 2), threading.Event(), TextStream.next_records
-    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 1000)
+    configure(text_piece_bytes=1000)
 
     def held_back(self, *arguments):
         if self.source.name.endswith("1.csv.gz"):
@@ -134,8 +137,8 @@ class Held:
     held_bytes: int = 10
 
 
-def test_without_a_disk_it_stops_at_its_memory_and_tells_in_order(monkeypatch):
-    monkeypatch.setattr(config, "READ_AHEAD_BYTES_A_THREAD", 15)
+def test_without_a_disk_it_stops_at_its_memory_and_tells_in_order(configure):
+    configure(read_ahead_bytes_a_thread=15)
     read = []
 
     def splits(letter):

@@ -14,27 +14,22 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
+from mmapmatrix._base import configured
 from mmapmatrix._convert import rearrange
 from mmapmatrix._convert import transpose as transposer
 
+SMALL_PIECES = {"matrix_piece_bytes": 1 << 10, "text_piece_bytes": 1 << 10, "smallest_part_bytes": 1 << 11}
 SIZES = {
-    "in memory": {},
-    "in runs": {"MOST_REARRANGING_BYTES": 1 << 17, "MARK_EVERY_BYTES": 100},
-    "merged twice": {"MOST_REARRANGING_BYTES": 1 << 14, "MARK_EVERY_BYTES": 100},
+    "in memory": SMALL_PIECES,
+    "in runs": SMALL_PIECES | {"most_rearranging_bytes": 1 << 17, "mark_every_bytes": 100},
+    "merged twice": SMALL_PIECES | {"most_rearranging_bytes": 1 << 14, "mark_every_bytes": 100},
 }
 DTYPES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
 
 
-def shrink(patch, size):
-    batches = {"MATRIX_PIECE_BYTES": 1 << 10, "TEXT_PIECE_BYTES": 1 << 10, "SMALLEST_PART_BYTES": 1 << 11}
-    for name, value in (batches | SIZES[size]).items():
-        patch.setattr(config, name, value)
-
-
 @pytest.fixture(params=SIZES)
-def size(request, monkeypatch, tmp_path):
-    shrink(monkeypatch, request.param)
+def size(request, monkeypatch, configure, tmp_path):
+    configure(**SIZES[request.param])
     monkeypatch.chdir(tmp_path)
     return request.param
 
@@ -151,11 +146,11 @@ def test_the_key_is_a_column_of_the_output(size):
 
 
 @pytest.mark.parametrize("option", [{"sort_by": "0"}, {"transpose": True}])
-def test_the_result_rests_on_neither_threads_nor_memory(option, monkeypatch, tmp_path):
+def test_the_result_rests_on_neither_threads_nor_memory(option, configure, tmp_path):
     np.save(tmp_path / "in.npy", np.random.default_rng(3).normal(size=(900, 90)).astype("f4").round(1))
     seen = set()
     for size, threads in zip(SIZES, (1, 2, 32), strict=True):
-        shrink(monkeypatch, size)
+        configure(**SIZES[size])
         result = mm.convert(
             tmp_path / "in.npy", tmp_path / "out.npy", overwrite=True, threads=threads, **option
         )
@@ -263,11 +258,11 @@ def test_a_full_disk_or_a_kill_leaves_the_old_output(size, option, monkeypatch):
     assert sorted(os.listdir()) == ["in.npy", "out.npy"]
     script = f"""
 import os, mmapmatrix as mm
-from mmapmatrix._base import tuning
-from mmapmatrix._convert.rearranging.runs import RowFile
-config.MOST_REARRANGING_BYTES, config.MATRIX_PIECE_BYTES = 1 << 17, 1 << 10
+from mmapmatrix._base import configured
+from mmapmatrix._convert.rearrange import RowFile
 RowFile.read = lambda *given: os._exit(9)
-mm.convert("in.npy", "out.npy", overwrite=True, **{option})"""
+with configured(most_rearranging_bytes=1 << 17, matrix_piece_bytes=1 << 10):
+    mm.convert("in.npy", "out.npy", overwrite=True, **{option})"""
     assert subprocess.run([sys.executable, "-c", script]).returncode == 9
     assert np.load("out.npy").tolist() == [[1]]
     assert os.path.exists("out.npy.partial")
@@ -276,9 +271,9 @@ mm.convert("in.npy", "out.npy", overwrite=True, **{option})"""
     assert not os.path.exists("out.npy.partial")
 
 
-def test_the_disk_must_hold_the_runs_and_the_output(tmp_path, monkeypatch):
+def test_the_disk_must_hold_the_runs_and_the_output(tmp_path, monkeypatch, configure):
     np.save(tmp_path / "in.npy", np.ones((1000, 25), "f4"))
-    monkeypatch.setattr(config, "ESTIMATE_AFTER_BYTES", 1)
+    configure(estimate_after_bytes=1)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=150_000))
     mm.convert(tmp_path / "in.npy", tmp_path / "copy.npy")
     with pytest.warns(mm.MatrixWarning, match=r"will need about 200\.0 kB"):
@@ -317,9 +312,8 @@ def test_any_chain_agrees_with_pandas(seed, steps, store, size, tmp_path_factory
         out = folder / f"{number}.{'h5' if store == 'gzip' else store}"
         return mm.convert(source, out, compression="gzip" if store == "gzip" else None, **options)
 
-    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
+    with configured(**SIZES[size]), warnings.catch_warnings():
         warnings.simplefilter("ignore", mm.MatrixWarning)
-        shrink(patch, size)
         matrix = saved(stored(frame, folder / "in.npy", "f4"), "first")
         for number, step in enumerate(steps):
             names = rng.permutation(frame.columns)[: rng.integers(1, 4)].tolist()

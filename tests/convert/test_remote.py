@@ -11,7 +11,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from tests.bucket import bucket, s3_proxy  # noqa: F401
 from tests.convert.copies import assert_same, sales
 
@@ -59,12 +58,12 @@ def test_a_connection_that_always_drops_is_an_error(bucket, files, name):
     assert not os.listdir()
 
 
-def test_a_connection_lost_after_some_rows_gives_no_short_matrix(bucket, files, monkeypatch):
+def test_a_connection_lost_after_some_rows_gives_no_short_matrix(bucket, files, configure):
     def lose_connection(rows):
         bucket.proxy.drops = 1000
         return rows
 
-    monkeypatch.setattr(config, "LARGEST_REQUEST_BYTES", 1 << 20)
+    configure(largest_request_bytes=1 << 20)
     header, _, lines = files["in.csv"].partition(b"\n")
     url = bucket.put("long.csv", header + b"\n" + lines * 16)
     with pytest.raises(OSError, match=r"cannot read .* at byte [1-9]"):

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from mmapmatrix._convert import checkpoint
 from tests.convert.stopping import (
     FLAGS,
@@ -18,14 +17,10 @@ from tests.convert.stopping import (
     after_block,
     contents,
     press_ctrl_c,
-    take_small_steps,
     write_table,
 )
 
-
-@pytest.fixture(autouse=True)
-def small_steps(monkeypatch):
-    take_small_steps(monkeypatch)
+pytestmark = pytest.mark.usefixtures("small_steps")
 
 
 @pytest.fixture
@@ -82,10 +77,10 @@ def test_after_ctrl_c(name, labels, kind, out, tmp_path):
 
 
 @pytest.mark.parametrize(("first", "then"), [(8192, 4096), (4096, 8192)])
-def test_labels_that_lie_elsewhere_in_their_file_are_not_taken_up(first, then, source, out, monkeypatch):
-    monkeypatch.setattr(config, "HDF5_HEADROOM_BYTES", first)
+def test_labels_that_lie_elsewhere_in_their_file_are_not_taken_up(first, then, source, out, configure):
+    configure(hdf5_headroom_bytes=first)
     interrupt(source, out, 10, **OPTIONS)
-    monkeypatch.setattr(config, "HDF5_HEADROOM_BYTES", then)
+    configure(hdf5_headroom_bytes=then)
     assert_starts_afresh(source, out, "version of mmapmatrix has changed", **OPTIONS)
 
 
@@ -149,9 +144,9 @@ def test_with_like_the_unseen_values_are_still_counted(source, out, tmp_path):
 
 
 @pytest.fixture(params=["labelled.npy", "labelled.h5", "plain.npy", "table.parquet"])
-def binary_source(request, source, monkeypatch):
+def binary_source(request, source, configure):
     """Gives a function that writes one, with its values multiplied, and gives its path."""
-    monkeypatch.setattr(config, "MATRIX_PIECE_BYTES", 1200)
+    configure(matrix_piece_bytes=1200)
     path = source.with_name(request.param)
 
     def write(factor=1):
@@ -184,8 +179,8 @@ def test_a_changed_matrix_or_parquet_starts_afresh(binary_source, out):
     assert_starts_afresh(binary_source(2), out, "has changed")
 
 
-def test_a_view_goes_on_only_as_the_same_view(source, out, tmp_path, monkeypatch):
-    monkeypatch.setattr(config, "MATRIX_PIECE_BYTES", 1200)
+def test_a_view_goes_on_only_as_the_same_view(source, out, tmp_path, configure):
+    configure(matrix_piece_bytes=1200)
     path = tmp_path / "whole.npy"
     mm.convert(source, path, **OPTIONS)
 

@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from tests.bucket import bucket, s3_proxy  # noqa: F401
 from tests.io.test_web import all_that_is_said, server, zipped  # noqa: F401
 
@@ -57,9 +56,8 @@ def test_they_reach_every_kind_of_source_and_are_not_stored(bucket, options):
     assert list(Path("cache").iterdir())
 
 
-def test_a_checkpoint_and_advice_do_not_hold_them(bucket, options, monkeypatch, cli):
-    monkeypatch.setattr(config, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 1 << 14)
+def test_a_checkpoint_and_advice_do_not_hold_them(bucket, options, configure, cli):
+    configure(checkpoint_seconds=0, text_piece_bytes=1 << 14)
     url = bucket.put("a.csv", TABLE + b"3,4\n" * 400_000 + b"5,oops\n")
     with pytest.raises(mm.ParseError) as caught:
         mm.convert(url, "out.npy", storage_options=options)

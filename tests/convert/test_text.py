@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 
 NAMES = ("a", "b", "c", "d", "e")
 VALUES = (np.random.default_rng(0).normal(size=(3000, 5)) + np.array([0, 1e6, 0, 0, 0])).astype(np.float32)
@@ -23,9 +22,9 @@ def as_text(values=VALUES, names=NAMES):
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch, configure):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 2000)
+    configure(text_piece_bytes=2000)
     (tmp_path / "in.csv").write_text(as_text())
     return tmp_path
 
@@ -63,8 +62,8 @@ def test_statistics_do_not_depend_on_the_threads():
     assert (one.mean.tobytes(), one.std.tobytes()) == (many.mean.tobytes(), many.std.tobytes())
 
 
-def test_a_line_may_be_longer_than_a_block(folder, monkeypatch):
-    monkeypatch.setattr(config, "TEXT_PIECE_BYTES_A_COLUMN", 0)
+def test_a_line_may_be_longer_than_a_block(folder, configure):
+    configure(text_piece_bytes_a_column=0)
     wide = VALUES.reshape(5, -1)
     (folder / "in.csv").write_text(as_text(wide, [f"x{at}" for at in range(wide.shape[1])]))
     np.testing.assert_array_equal(mm.convert("in.csv", "out.npy"), wide)

@@ -10,18 +10,15 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from tests.convert.copies import CITIES, assert_same, sales
 
 VALUES = np.arange(6000, dtype="float32").reshape(2000, 3)
 
 
 @pytest.fixture(autouse=True)
-def small_batches(tmp_path, monkeypatch):
+def small_batches(tmp_path, monkeypatch, configure):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(config, "MATRIX_PIECE_BYTES", 1200)
-    monkeypatch.setattr(config, "PARQUET_PIECE_CELLS", 300)
-    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 2048)
+    configure(matrix_piece_bytes=1200, least_lane_cells=1, parquet_piece_cells=300, text_piece_bytes=2048)
 
 
 @pytest.fixture(params=["in.csv", "in.parquet", "in.npy"])

@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from tests.matrices import write_matrix
 from tests.store.stores import STORES
 
@@ -95,14 +94,14 @@ def test_a_row_is_found_by_its_true_number(ask, tmp_path, rows, is_joined):
         (np.array(["2024-01-31", "NaT", "2024-02-03", "2024-03", "2024-02-01"], "M8[us]"), "2024-02"),
     ],
 )
-def test_a_label_is_found_in_steps_and_again(ask, tmp_path, monkeypatch, labels, text):
+def test_a_label_is_found_in_steps_and_again(ask, tmp_path, configure, labels, text):
     matrix = write_matrix(tmp_path / "m.npy", np.zeros((5, 1)), ["index"], index=labels)
-    monkeypatch.setattr(config, "LABELS_AT_A_TIME", 2)
+    configure(labels_at_a_time=2)
     assert find(ask, matrix, "label", text) == {"row": 2, "again": 3}
     assert find(ask, matrix, "label", text, 3)["row"] == 4
     assert find(ask, matrix, "label", text, 5)["noteAgain"].startswith("No later row")
     assert "'z'" in find(ask, matrix, "label", "z")["note"]
-    monkeypatch.setattr(config, "SEARCH_SECONDS", 0)
+    configure(search_seconds=0)
     assert find(ask, matrix, "label", text) == {"resume": 2}
 
 

@@ -11,8 +11,8 @@ import pytest
 from matplotlib import dates, pyplot
 
 import mmapmatrix as mm
-from mmapmatrix._base import config, progress
-from mmapmatrix._view import view as view_module
+from mmapmatrix._base import progress
+from mmapmatrix._store import store as store_module
 from tests.matrices import write_matrix
 from tests.store.stores import STORES
 
@@ -31,8 +31,8 @@ DTYPES = [
 
 
 @pytest.fixture(autouse=True)
-def short_runs(monkeypatch):
-    monkeypatch.setattr(config, "SCAN_BYTES", 8000)
+def short_runs(configure):
+    configure(scan_bytes=8000)
     matplotlib.use("agg")
     yield
     pyplot.close("all")
@@ -92,8 +92,8 @@ def test_any_store_and_view(tmp_path, store):
         assert title(figure) == f"{len(numbers)} of {len(view):,} rows"
 
 
-def test_one_spike_and_one_stray_point_reach_the_picture_in_little_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(config, "SCAN_BYTES", 1 << 18)
+def test_one_spike_and_one_stray_point_reach_the_picture_in_little_memory(tmp_path, configure):
+    configure(scan_bytes=1 << 18)
     values = np.random.default_rng(0).random((4_000_000, 2), "float32")
     values[1_234_567] = 50
     matrix = saved(tmp_path, values)
@@ -204,8 +204,8 @@ def test_awkward_values_and_names_are_drawn(tmp_path, kind, values):
 
 
 @pytest.mark.parametrize("kind", ["line", "scatter"])
-def test_a_long_plot_shows_progress_and_stops_at_ctrl_c(tmp_path, monkeypatch, capsys, kind):
-    matrix, reads, read_cells = saved(tmp_path, np.zeros((200_000, 2))), [], view_module.read_cells
+def test_a_long_plot_shows_progress_and_stops_at_ctrl_c(tmp_path, monkeypatch, configure, capsys, kind):
+    matrix, reads, read_cells = saved(tmp_path, np.zeros((200_000, 2))), [], store_module.read_cells
 
     def interrupted(*arguments):
         reads.append(None)
@@ -213,9 +213,9 @@ def test_a_long_plot_shows_progress_and_stops_at_ctrl_c(tmp_path, monkeypatch, c
             raise KeyboardInterrupt
         return read_cells(*arguments)
 
-    monkeypatch.setattr(config, "QUIET_SCAN_BYTES", 0)
+    configure(quiet_scan_bytes=0)
     monkeypatch.setattr(progress, "_is_watched", lambda: True)
-    monkeypatch.setattr(view_module, "read_cells", interrupted)
+    monkeypatch.setattr(store_module, "read_cells", interrupted)
     with pytest.raises(KeyboardInterrupt):
         matrix.plot(kind)
     assert "/200k" in capsys.readouterr().err
@@ -223,11 +223,11 @@ def test_a_long_plot_shows_progress_and_stops_at_ctrl_c(tmp_path, monkeypatch, c
     assert not pyplot.get_fignums()
 
 
-def test_text_shows_progress_at_a_size_where_mapped_rows_need_none(tmp_path, monkeypatch, capsys):
+def test_text_shows_progress_at_a_size_where_mapped_rows_need_none(tmp_path, monkeypatch, configure, capsys):
     (tmp_path / "m.csv").write_text("a,b\n" + "1.5,2\n" * 1000)
     text = mm.open(tmp_path / "m.csv")
     mapped = saved(tmp_path, text[:])
-    monkeypatch.setattr(config, "QUIET_SCAN_BYTES", 10 * mapped.nbytes)
+    configure(quiet_scan_bytes=10 * mapped.nbytes)
     monkeypatch.setattr(progress, "_is_watched", lambda: True)
     mapped.plot("line")
     assert not capsys.readouterr().err

@@ -7,7 +7,6 @@ import pytest
 from matplotlib import pyplot
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from tests.matrices import write_matrix
 
 
@@ -69,10 +68,10 @@ def test_both_ends_of_a_range_count(tmp_path, dtype):
         assert counts.tolist() == np.histogram(np.arange(256), 4, ends)[0].tolist()
 
 
-def test_only_the_bare_call_samples_a_huge_matrix(readings, tmp_path, monkeypatch):
+def test_only_the_bare_call_samples_a_huge_matrix(readings, tmp_path, configure):
     np.lib.format.open_memmap(tmp_path / "huge.npy", "w+", "float32", (10**11, 2))
     assert "sampled from 100,000,000,000" in mm.open(tmp_path / "huge.npy").plot("hist").get_suptitle()
-    monkeypatch.setattr(config, "UNASKED_HISTOGRAM_BYTES", 0)
+    configure(unasked_histogram_bytes=0)
     assert readings.plot("hist", x=["clean"]).get_suptitle() == "400,000 rows"
     axes = pyplot.subplots(2)[1]
     readings.plot("hist", ax=axes)

@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from mmapmatrix._io.names import source_name
 
 TABLE = b"x,y\n1,2\n3,4\n"
@@ -47,10 +46,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def server(tmp_path, monkeypatch):
+def server(tmp_path, monkeypatch, configure):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(config, "RETRY_SECONDS", (0, 0, 0))
+    configure(retry_seconds=(0, 0, 0))
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.failures, server.failure_headers, server.logins = {}, [], {}, set()
         server.host, server.fails_only = f"127.0.0.1:{server.server_port}", None

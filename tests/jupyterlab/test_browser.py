@@ -120,7 +120,8 @@ def test_the_last_of_a_million_columns(notebook):
 
 
 def test_a_long_search_shows_its_progress_and_stops(notebook):
-    slow = "from mmapmatrix._base import tuning; tuning.LABELS_AT_A_TIME, tuning.SEARCH_SECONDS = 1, 0"
+    slow = "from mmapmatrix._inspect.browser import grid; usual = grid.config"
+    slow += "; grid.config = lambda: usual()._replace(labels_at_a_time=1, search_seconds=0)"
     notebook.run(f"{slow}; import mmapmatrix as mm; {READINGS}.browse()")
     notebook.lines()
     notebook.search("Go to label", "2024-01-01 20:00")
@@ -129,7 +130,7 @@ def test_a_long_search_shows_its_progress_and_stops(notebook):
     expect(notebook.output.get_by_role("progressbar")).to_be_visible()
     notebook.page.keyboard.press("Escape")
     expect(notebook.status).to_have_text("The search was stopped.")
-    notebook.run("import importlib; importlib.reload(tuning);")
+    notebook.run("grid.config = usual")
 
 
 @pytest.mark.parametrize("scheme", ["dark", "light"])

@@ -29,9 +29,10 @@ def test_the_numbers_of_a_later_chunk_are_not_taken_for_codes():
     assert mm.open("m.npy").to_pandas()["g"][:6].tolist() == list("BAC121")
     with mm.create("d.npy", categories={"g": ["1", "0"], "h": ["x", "y"]}) as writer:
         with pytest.raises(ValueError, match="'g' has categories"):
-            writer.append(pd.DataFrame({"g": pd.Categorical([1, 0]), "h": [1, 0]}))
+            writer.append(pd.DataFrame({"g": [1, 0], "h": [1, 0]}))
         writer.append(pd.DataFrame({"g": ["0", "1"], "h": [1, 0]}))
-    assert mm.open("d.npy")[:].tolist() == [[1, 1], [0, 0]]
+        writer.append(pd.DataFrame({"g": pd.Categorical([0]), "h": ["x"]}))
+    assert mm.open("d.npy")[:].tolist() == [[1, 1], [0, 0], [1, 0]]
 
 
 def test_a_join_does_not_change_what_a_filter_finds():
@@ -109,11 +110,11 @@ def test_a_view_is_verified_by_its_files():
 
 
 @pytest.mark.parametrize("step", [1, -1])
-def test_matrices_with_and_without_categories_are_still_appended_as_numbers(step):
+def test_matrices_with_and_without_categories_are_not_appended_to_each_other(step):
     plain = mm.convert(pd.DataFrame({"g": [1, 0]}), "plain.npy")
     parts = [plain, stored({"g": ["x", "y"]}, categorical="g")][::step]
     with mm.create("both.npy") as writer:
         writer.append(parts[0])
-        with pytest.warns(mm.MatrixWarning, match="codes"):
+        with pytest.raises(ValueError, match="'g' has categories"):
             writer.append(parts[1])
-    assert mm.open("both.npy")[:, 0].tolist() == [*parts[0][:, 0], *parts[1][:, 0]]
+    assert mm.open("both.npy")[:, 0].tolist() == parts[0][:, 0].tolist()

@@ -12,7 +12,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 
 
 def created(path, *pieces, **options):
@@ -74,8 +73,8 @@ def test_frames_go_by_name(columns, names, row, tmp_path):
         created(tmp_path / "y.npy", frame, frame.rename(columns={"b": "c"}), columns=columns)
 
 
-def test_a_large_array_is_cast_in_pieces(tmp_path, monkeypatch):
-    monkeypatch.setattr(config, "APPEND_CAST_CELLS", 10_000)
+def test_a_large_array_is_cast_in_pieces(tmp_path, configure):
+    configure(append_cast_cells=10_000)
     values = np.ones((1_000_000, 4))
     tracemalloc.start()
     with mm.create(tmp_path / "x.npy") as writer:
@@ -199,13 +198,15 @@ def test_labels_and_categories_are_kept_from_arrays_frames_and_matrices(tmp_path
     assert (second["site"].dropna().tolist(), second.index.tolist()) == (list("SENE"), list("abcdc"))
 
 
-def test_frames_whose_index_labels_nothing_append_as_before(tmp_path):
+def test_frames_whose_index_labels_nothing_and_whose_categories_are_numbers(tmp_path):
     frame = pd.DataFrame({"x": [1.0, 2, 3, 4], "n": pd.Categorical([10, 20, 10, 20])})
     with mm.create(tmp_path / "chunks.npy") as writer:
         writer.append(frame[:2])
         writer.append(frame[2:])
     matrix = mm.open(tmp_path / "chunks.npy")
-    assert (matrix.index, matrix["n"].tolist()) == (None, [10, 20, 10, 20])
+    converted = mm.convert(frame, tmp_path / "whole.npy")
+    assert (matrix.index, matrix.categories) == (None, {"n": ("10", "20")})
+    assert (matrix.categories, matrix[:].tolist()) == (converted.categories, converted[:].tolist())
     for number, odd in enumerate([frame.iloc[[3, 0, 1]], frame.set_axis([0.5] * 4)]):
         with (
             pytest.warns(mm.MatrixWarning, match="labels are left out"),

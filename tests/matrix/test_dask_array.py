@@ -10,7 +10,7 @@ from dask.base import tokenize
 from distributed import Client
 
 import mmapmatrix as mm
-from mmapmatrix._view import view as view_module
+from mmapmatrix._store import store as store_module
 from tests.matrices import write_matrix
 
 VALUES = np.arange(600.0).reshape(100, 6)
@@ -19,9 +19,9 @@ VALUES = np.arange(600.0).reshape(100, 6)
 @pytest.mark.parametrize(("name", "compression"), [("m.npy", None), ("m.h5", "gzip")])
 def test_from_array_reads_only_what_is_computed(tmp_path, monkeypatch, name, compression):
     matrix = write_matrix(tmp_path / name, VALUES, compression=compression)
-    cells, read_cells = [], view_module.read_cells
+    cells, read_cells = [], store_module.read_cells
     monkeypatch.setattr(
-        view_module,
+        store_module,
         "read_cells",
         lambda store, rows, columns: (
             cells.append(len(rows) * len(columns)) or read_cells(store, rows, columns)

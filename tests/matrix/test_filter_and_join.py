@@ -8,7 +8,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from mmapmatrix._store.rows import RowMask
 from mmapmatrix._view.view import View
 from mmapmatrix.regress import LinearRegressor
@@ -150,10 +149,9 @@ def test_without_labels_rows_go_by_position(tmp_path):
 
 @pytest.mark.parametrize(("name", "compression"), [("x.npy", None), ("x.h5", "gzip")])
 @pytest.mark.parametrize("free", [0, 10**10])
-def test_a_filtered_join_trains_and_resumes(tmp_path, monkeypatch, name, compression, free):
-    for size, value in [("BLOCK_BYTES", 200), ("WINDOW_BYTES", 6000), ("COMPRESSED_HDF5_CHUNK_BYTES", 400)]:
-        monkeypatch.setattr(config, size, value)
-    monkeypatch.setattr("mmapmatrix._base.machine.free_memory", lambda: free)
+def test_a_filtered_join_trains_and_resumes(tmp_path, monkeypatch, configure, name, compression, free):
+    configure(block_bytes=200, window_bytes=6000, compressed_hdf5_chunk_bytes=400)
+    configure(free_memory=free)
     values = np.column_stack([np.arange(3000), np.random.default_rng(0).random(3000)]).astype("float32")
     write_matrix(tmp_path / name, values, ["row", "coin"], index=np.arange(3000) * 3, compression=compression)
     target = pd.Series(2 * values[::-1, 0] + 1, np.arange(3000)[::-1] * 3, name="y")

@@ -8,7 +8,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from tests.matrices import write_matrix
 
 ROWS = 6000
@@ -17,9 +16,8 @@ MINUTES = np.datetime64("2024-01-01", "us") + np.arange(ROWS).astype("m8[m]")
 
 
 @pytest.fixture(autouse=True)
-def short_runs(monkeypatch, tmp_path):
-    monkeypatch.setattr(config, "SCAN_BYTES", 4000)
-    monkeypatch.setattr(config, "LABELS_AT_A_TIME", 1000)
+def short_runs(monkeypatch, configure, tmp_path):
+    configure(scan_bytes=4000, labels_at_a_time=1000)
     monkeypatch.chdir(tmp_path)
 
 
@@ -91,8 +89,8 @@ def test_several_codes_become_missing_when_the_source_is_converted_as_advised():
     assert not clean.profile().findings
 
 
-def test_na_values_is_not_advised_where_it_would_not_work(monkeypatch):
-    monkeypatch.setattr(config, "SCAN_BYTES", 1 << 20)
+def test_na_values_is_not_advised_where_it_would_not_work(configure):
+    configure(scan_bytes=1 << 20)
     values = planted(NORMAL, RARE, -999.9)
     np.savetxt("wide.csv", [values, SKEWED], delimiter=",")
     doubles = pd.Series(SKEWED, name="y")
@@ -173,8 +171,8 @@ def test_rounded_ids(name, first, is_shuffled, dtype):
     ],
 )
 @pytest.mark.parametrize("memory", [1, 1 << 28])
-def test_a_column_to_leave_out(monkeypatch, values, kind, words, memory):
-    monkeypatch.setattr(config, "COUNTING_BYTES", memory)  # with little, each column is a group of its own
+def test_a_column_to_leave_out(configure, values, kind, words, memory):
+    configure(counting_bytes=memory)  # with little, each column is a group of its own
     matrix = stored(np.column_stack([planted(SKEWED, RARE, np.nan), COUNTS, values]))
     finding = only_finding(matrix, kind)
     assert finding.column == "z"
@@ -239,8 +237,8 @@ def test_categories_are_not_judged_as_numbers():
 
 
 @pytest.mark.parametrize("rows", [100, 3000])
-def test_many_clean_columns(monkeypatch, rows):
-    monkeypatch.setattr(config, "SCAN_BYTES", 1 << 20)
+def test_many_clean_columns(configure, rows):
+    configure(scan_bytes=1 << 20)
     random, shape = np.random.default_rng(0), (rows, 100)
     blocks = [random.normal(size=shape), random.lognormal(size=shape), random.exponential(size=shape)]
     blocks += [random.poisson(np.geomspace(1, 100, 100), shape), random.negative_binomial(0.5, 0.1, shape)]

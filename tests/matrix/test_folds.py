@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from sklearn.model_selection import TimeSeriesSplit
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
+from mmapmatrix._base import configured
 from mmapmatrix._matrix.matrix import folding_of
 from tests.matrices import write_matrix
 
@@ -30,8 +30,7 @@ def meters(tmp_path_factory):
 
 @pytest.fixture(autouse=True, scope="module")
 def short_runs():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(config, "SCAN_BYTES", 100_000)
+    with configured(scan_bytes=100_000):
         yield
 
 

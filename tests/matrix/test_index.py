@@ -10,7 +10,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from mmapmatrix._view import index as index_module
 from tests.matrices import write_matrix
 
@@ -22,8 +21,8 @@ LABELS = {
 
 
 @pytest.fixture
-def labelled(tmp_path, monkeypatch):
-    monkeypatch.setattr(config, "LABELS_AT_A_TIME", 3)
+def labelled(tmp_path, configure):
+    configure(labels_at_a_time=3)
 
     def make(labels, name="x.npy"):
         return write_matrix(

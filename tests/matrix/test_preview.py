@@ -6,10 +6,9 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import machine
 from mmapmatrix._inspect.preview import spread_rows
+from mmapmatrix._store import store as store_module
 from mmapmatrix._store.hdf5 import DecodedStore
-from mmapmatrix._view import view as view_module
 from tests.matrices import write_matrix
 
 
@@ -77,7 +76,7 @@ def test_a_preview_of_a_terabyte_reads_little(tmp_path, monkeypatch, width, fort
     whole, cells, read_cells = (
         sparse_terabyte(tmp_path / "huge.npy", width, fortran),
         [],
-        view_module.read_cells,
+        store_module.read_cells,
     )
 
     def counting(store, rows, columns):
@@ -85,7 +84,7 @@ def test_a_preview_of_a_terabyte_reads_little(tmp_path, monkeypatch, width, fort
         assert sum(cells) < 6_000_000
         return read_cells(store, rows, columns)
 
-    monkeypatch.setattr(view_module, "read_cells", counting)
+    monkeypatch.setattr(store_module, "read_cells", counting)
     assert "1.0 TB on disk" in whole._repr_html_()
     assert "from a sample" in repr(whole.split(0.5, 0.5)[0])
     assert len(whole.sample(3)) == len(whole.tail(3)) == 3
@@ -116,8 +115,8 @@ def test_large_compressed_chunks_are_sampled_sparingly(tmp_path, monkeypatch, pa
     assert 2 <= len(decoded) <= 8
 
 
-def test_a_copy_beyond_the_free_memory_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(machine, "free_memory", lambda: 10**9)
+def test_a_copy_beyond_the_free_memory_is_refused(tmp_path, configure):
+    configure(free_memory=10**9)
     with h5py.File(tmp_path / "packed.h5", "w") as file:
         file.create_dataset("data", (10**8, 10), "float32", chunks=(1000, 10), compression="gzip")
     with pytest.raises(MemoryError, match=r"needs 4.0 GB of memory, and 1.0 GB is free.*m\.batches"):

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal, assert_series_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config, machine, progress
+from mmapmatrix._base import progress
 from mmapmatrix._view.view import View
 from tests.matrices import write_matrix
 from tests.matrix.test_quantiles import FLOATS, INTEGERS, awkward_columns, passes, saved  # noqa: F401
@@ -47,8 +47,8 @@ def check_column(found, column):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("dtype", FLOATS + INTEGERS)
-def test_every_figure_is_exact(tmp_path, monkeypatch, dtype):
-    monkeypatch.setattr(config, "SCAN_BYTES", 30_000)
+def test_every_figure_is_exact(tmp_path, configure, dtype):
+    configure(scan_bytes=30_000)
     with np.errstate(all="ignore"):
         values = awkward_columns(dtype)
         values = np.column_stack([values, np.where(np.arange(len(values)) % 9, values[:, 0], values[3, 0])])
@@ -60,14 +60,13 @@ def test_every_figure_is_exact(tmp_path, monkeypatch, dtype):
             check_column(found, column)
 
 
-def test_any_store_view_and_kernel_gives_the_same(tmp_path, monkeypatch, kernel):
+def test_any_store_view_and_kernel_gives_the_same(tmp_path, configure, kernel):
     values = awkward_columns("float32")[:, 4:]
     rows, columns = values[:, 0] > 1, slice(None, None, -1)
     expected = saved(tmp_path, values[rows, columns]).profile().to_pandas()
     assert_allclose(expected["mean"].iloc[-1], values[rows, 0].mean(dtype=float))
     assert_allclose(expected["25%"].iloc[-4], np.quantile(values[rows, 3].astype(float), 0.25))
-    monkeypatch.setattr(config, "SCAN_BYTES", 10_000)
-    monkeypatch.setattr(config, "COUNTING_BYTES", 600_000)
+    configure(scan_bytes=10_000, counting_bytes=600_000)
     for matrix in [
         write_matrix(tmp_path / "x.h5", values, compression="gzip"),
         saved(tmp_path, values.T.copy().T),
@@ -147,9 +146,9 @@ def test_a_few_columns_of_a_compressed_file_are_decoded_once(tmp_path, passes): 
     assert passes(view) == 1
 
 
-def test_a_few_columns_of_a_wide_file_beyond_memory(tmp_path, monkeypatch):
+def test_a_few_columns_of_a_wide_file_beyond_memory(tmp_path, configure):
     values = np.random.default_rng(0).normal(size=(100, 5000))
-    monkeypatch.setattr(machine, "free_memory", lambda: 4_000_000)
+    configure(free_memory=4_000_000)
     assert_array_equal(saved(tmp_path, values).quantile(), np.quantile(values, 0.5, axis=0))
 
 
@@ -229,7 +228,7 @@ def test_the_command(hostile, cli, tmp_path):
 
 
 @pytest.mark.parametrize("call", [mm.Matrix.profile, mm.Matrix.quantile, lambda m: m.value_counts(0)])
-def test_a_long_call_shows_progress_and_stops_at_ctrl_c(tmp_path, monkeypatch, capsys, call):
+def test_a_long_call_shows_progress_and_stops_at_ctrl_c(tmp_path, monkeypatch, configure, capsys, call):
     matrix, reads, read = saved(tmp_path, np.arange(100_000.0)), [], View.read
 
     def interrupted(view):
@@ -238,8 +237,7 @@ def test_a_long_call_shows_progress_and_stops_at_ctrl_c(tmp_path, monkeypatch, c
             raise KeyboardInterrupt
         return read(view)
 
-    monkeypatch.setattr(config, "SCAN_BYTES", 800)
-    monkeypatch.setattr(config, "QUIET_SCAN_BYTES", 1000)
+    configure(scan_bytes=800, quiet_scan_bytes=1000)
     monkeypatch.setattr(progress, "_is_watched", lambda: True)
     monkeypatch.setattr(View, "read", interrupted)
     with pytest.raises(KeyboardInterrupt):
@@ -250,8 +248,8 @@ def test_a_long_call_shows_progress_and_stops_at_ctrl_c(tmp_path, monkeypatch, c
 
 @pytest.mark.parametrize("options", [{}, {"dropna": False}, {"normalize": True}])
 @pytest.mark.parametrize("rows", [slice(None), slice(None, None, -3), slice(0)])
-def test_value_counts_are_those_of_pandas(tmp_path, monkeypatch, options, rows):
-    monkeypatch.setattr(config, "SCAN_BYTES", 4000)
+def test_value_counts_are_those_of_pandas(tmp_path, configure, options, rows):
+    configure(scan_bytes=4000)
     random = np.random.default_rng(0)
     values = np.column_stack([random.normal(size=2000).round(1), random.poisson(0.3, 2000)]).astype("float16")
     values[::11] = np.nan
@@ -266,12 +264,12 @@ def test_value_counts_are_those_of_pandas(tmp_path, monkeypatch, options, rows):
         assert_series_equal(found.sort_index(), expected.sort_index())
 
 
-def test_value_counts_of_many_large_integers(tmp_path, monkeypatch):
+def test_value_counts_of_many_large_integers(tmp_path, configure):
     matrix = saved(tmp_path, 2**62 + np.arange(700_000) % 400_000)
     counts = matrix.value_counts(0)
     assert_array_equal(counts.index, 2**62 + np.arange(400_000))
     assert counts.tolist() == [2] * 300_000 + [1] * 100_000
-    monkeypatch.setattr(machine, "free_memory", lambda: 1000)
+    configure(free_memory=1000)
     with pytest.raises(MemoryError, match="different values of '0'"):
         matrix.value_counts(0)
     with pytest.raises(KeyError, match="no column is named 'x'"):

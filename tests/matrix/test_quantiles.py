@@ -10,7 +10,6 @@ from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from mmapmatrix._view.view import View
 from tests.matrices import write_matrix
 
@@ -58,11 +57,11 @@ def passes(monkeypatch):
 
 @settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.data(), st.sampled_from(FLOATS + INTEGERS), st.lists(st.floats(0, 1), min_size=1, max_size=40))
-def test_any_values_give_what_numpy_gives(tmp_path, monkeypatch, data, dtype, shares):
+def test_any_values_give_what_numpy_gives(tmp_path, configure, data, dtype, shares):
     pool = data.draw(arrays.arrays(dtype, st.integers(1, 40), fill=st.nothing()))
     shape = data.draw(st.integers(1, 1500)), data.draw(st.integers(1, 19))
     values = np.random.default_rng(0).choice(pool, shape)
-    monkeypatch.setattr(config, "COUNTING_BYTES", data.draw(st.sampled_from([100_000, 1 << 28])))
+    configure(counting_bytes=data.draw(st.sampled_from([100_000, 1 << 28])))
     matrix = saved(tmp_path, values)
     low, high = (in_numpy(np.nanquantile, values, shares, 0, method=side) for side in ("lower", "higher"))
     assert_array_equal(np.nanquantile(matrix, shares, 0, method="lower"), low, strict=True)
@@ -74,12 +73,12 @@ def test_any_values_give_what_numpy_gives(tmp_path, monkeypatch, data, dtype, sh
 
 
 @pytest.mark.parametrize("dtype", FLOATS + INTEGERS)
-def test_every_rank_is_found_in_little_memory_or_much(tmp_path, monkeypatch, kernel, dtype):
+def test_every_rank_is_found_in_little_memory_or_much(tmp_path, configure, kernel, dtype):
     values = awkward_columns(dtype)
     matrix = saved(tmp_path, values)
-    monkeypatch.setattr(config, "SCAN_BYTES", 30_000)
+    configure(scan_bytes=30_000)
     for memory, shares in [(1 << 28, SHARES), (1 << 28, np.linspace(0, 1, 301)), (1, [0.3])]:
-        monkeypatch.setattr(config, "COUNTING_BYTES", memory)
+        configure(counting_bytes=memory)
         expected = in_numpy(np.nanquantile, values, shares, axis=0, method="nearest")
         assert_array_equal(np.nanquantile(matrix, shares, axis=0, method="nearest"), expected, strict=True)
 
@@ -141,8 +140,8 @@ def test_numpys_functions_come_here(tmp_path, monkeypatch, dtype, nan):
     assert_array_equal(out, in_numpy(np.median, values, 0))
 
 
-def test_any_store_and_view(tmp_path, monkeypatch):
-    monkeypatch.setattr(config, "SCAN_BYTES", 30_000)
+def test_any_store_and_view(tmp_path, configure):
+    configure(scan_bytes=30_000)
     values = awkward_columns("float32")[:, 4:]
     for matrix in [
         write_matrix(tmp_path / "x.h5", values, compression="gzip"),

@@ -14,7 +14,7 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 
 import mmapmatrix as mm
-from mmapmatrix._base import config, machine
+from mmapmatrix._base.configuration import Config
 from mmapmatrix._view.view import View
 from tests.matrices import write_matrix
 
@@ -23,8 +23,8 @@ NAMES = [f"{nan}{name}" for name in ("sum", "mean", "var", "std", "min", "max") 
 
 
 @pytest.fixture(autouse=True)
-def short_runs(monkeypatch):
-    monkeypatch.setattr(config, "SCAN_BYTES", 3000)
+def short_runs(configure):
+    configure(scan_bytes=3000)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "uint64", "bool", "complex64"])
@@ -53,8 +53,8 @@ def test_they_agree_with_numpy_in_float64(tmp_path, kernel, dtype):
                 assert_allclose(matrix @ weights, wide @ weights, rtol=1e-12)
 
 
-def test_a_long_float32_column_does_not_drift(tmp_path, monkeypatch):
-    monkeypatch.undo()
+def test_a_long_float32_column_does_not_drift(tmp_path, configure):
+    configure(**Config()._asdict())
     np.save(tmp_path / "x.npy", np.full((3_000_000, 2), 1013.25, "float32"))
     assert np.mean(mm.open(tmp_path / "x.npy"), axis=0).tolist() == [1013.25, 1013.25]
 
@@ -144,9 +144,9 @@ def test_to_numpy_gives_an_array_of_one_s_own(stored):
 
 
 @pytest.mark.parametrize("method", ["to_numpy", "to_pandas"])
-def test_what_cannot_fit_is_refused_first(tmp_path, monkeypatch, method):
+def test_what_cannot_fit_is_refused_first(tmp_path, monkeypatch, configure, method):
     np.lib.format.open_memmap(tmp_path / "x.npy", "w+", "float32", (10**7, 25))
-    monkeypatch.setattr(machine, "free_memory", lambda: 10**8)
+    configure(free_memory=10**8)
     monkeypatch.delattr(View, "read")
     with pytest.raises(MemoryError, match=r"needs 1\.0 GB"):
         getattr(mm.open(tmp_path / "x.npy"), method)()

@@ -9,7 +9,6 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import mmapmatrix as mm
-from mmapmatrix._base import config, machine
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._view.reduce import scan
 from tests.matrices import write_matrix
@@ -17,10 +16,9 @@ from tests.matrices import write_matrix
 
 @pytest.mark.skipif("sys.platform != 'linux'")
 @pytest.mark.parametrize("free", [0, 10**10])
-def test_pages_are_unmapped_behind_it_only_beyond_memory(tmp_path, monkeypatch, free):
+def test_pages_are_unmapped_behind_it_only_beyond_memory(tmp_path, configure, free):
     np.save(tmp_path / "x.npy", np.ones((40_000, 100)))
-    monkeypatch.setattr(machine, "free_memory", lambda: free)
-    monkeypatch.setattr(config, "UNMAP_EVERY_BYTES", 1 << 20)
+    configure(free_memory=free, unmap_every_bytes=1 << 20)
     matrix = mm.open(tmp_path / "x.npy")
     assert matrix.stats.count[0] == 40_000
     (kilobytes,) = re.findall(
@@ -29,11 +27,11 @@ def test_pages_are_unmapped_behind_it_only_beyond_memory(tmp_path, monkeypatch, 
     assert (int(kilobytes) * 1024 > matrix.nbytes / 2) == bool(free)
 
 
-def test_blas_gets_one_thread_under_ours(tmp_path, monkeypatch):
+def test_blas_gets_one_thread_under_ours(tmp_path, configure):
     def blas_threads(run):
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
-    monkeypatch.setattr(machine, "usable_cores", lambda: 2)
+    configure(cores=2)
     view = write_matrix(tmp_path / "x.npy", np.ones((2, 1)))._view
     with threadpool_limits(2, "blas"):
         if blas_threads(None) != {2}:

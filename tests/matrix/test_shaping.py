@@ -8,7 +8,6 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from tests.store.stores import STORES
 
 
@@ -45,8 +44,8 @@ def random_step(chance, matrix, frame, number):
 
 
 @pytest.mark.parametrize("seed", range(len(STORES)), ids=list(STORES))
-def test_random_chains(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(config, "SCAN_BYTES", 1000)
+def test_random_chains(seed, tmp_path, configure):
+    configure(scan_bytes=1000)
     chance = np.random.default_rng(seed)
     values = chance.integers(0, 9, (400, 3)).astype("float32")
     values[chance.random(values.shape) < 0.1] = np.nan

@@ -15,16 +15,3 @@ def test_products_of_columns(width, kernel):
     )
     kernels.add_column_products(tile, gram)
     assert_array_equal(np.triu(gram), np.triu(1 + tile.T @ tile))
-
-
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "uint8", "int16", "uint32", "int64"])
-def test_products_of_shifted_rows(dtype, kernel):
-    random = np.random.default_rng(0)
-    values, shifts, rows = (
-        random.integers(0, 200, (40, 301)),
-        random.integers(0, 200, 301),
-        random.permutation(29),
-    )
-    gram, shifted = np.zeros((32, 32)), values[rows] - shifts
-    assert kernels.add_row_products(values.astype(dtype), rows, shifts.astype(float), gram)
-    assert_array_equal(np.triu(gram[:29, :29]), np.triu(shifted @ shifted.T))

@@ -72,9 +72,9 @@ def test_each_label_is_utf8_by_itself():
 def test_labels_are_integers_only_in_their_own_spelling():
     chance = random.Random(0)
     numbers = [chance.choice([1, 1, -1]) * chance.randrange(10 ** chance.randint(1, 18)) for _ in range(3000)]
-    assert UntypedText.of(map(str, numbers)).narrowed(0).tolist() == numbers
+    assert UntypedText.of(map(str, numbers)).parsed_as(0).tolist() == numbers
     for text in ["", "007", "-0", "+1", "1 ", "1:", "/1", "1.0", "12345678x", "x12345678", "1é", str(2**63)]:
-        assert UntypedText.of(["1" * 17, text]).narrowed(0) is None, text
+        assert UntypedText.of(["1" * 17, text]).parsed_as(0) is None, text
 
 
 def test_times_follow_their_dates():
@@ -82,9 +82,9 @@ def test_times_follow_their_dates():
     times = np.datetime64("1969-12-30", "us") + np.cumsum(steps).astype("timedelta64[us]")
     for unit in ("D", "m", "s", "ms", "us"):
         labels = UntypedText.of(np.datetime_as_string(times, unit).tolist())
-        assert np.array_equal(labels.narrowed(1), times.astype(f"datetime64[{unit}]"))
+        assert np.array_equal(labels.parsed_as(1), times.astype(f"datetime64[{unit}]"))
     for text in ["2023-02-29", "2023-02-28x", "2023-02-28T24:00", "2023-02-2", "2023-02-28T1:00"]:
-        assert UntypedText.of(["2023-02-28", text]).narrowed(1) is None, text
+        assert UntypedText.of(["2023-02-28", text]).parsed_as(1) is None, text
 
 
 def test_the_kernels_agree_on_where_whole_records_end(kernel):

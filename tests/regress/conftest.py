@@ -1,9 +1,7 @@
 import pytest
 
-from mmapmatrix._base import config
-
 
 @pytest.fixture(autouse=True)
-def small_blocks(monkeypatch):
+def small_blocks(configure):
     """So that small matrices are read in many blocks."""
-    monkeypatch.setattr(config, "FIT_BATCH_CELLS", 600)
+    configure(fit_batch_cells=600)

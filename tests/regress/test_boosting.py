@@ -15,7 +15,8 @@ import pytest
 import xgboost
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
+from mmapmatrix._base.threads import running_tasks
+from mmapmatrix._models.boosting import BoostingSet
 from mmapmatrix.regress import to_lightgbm, to_xgboost
 from tests.matrices import write_matrix
 
@@ -91,10 +92,9 @@ def library(request):
 
 
 @pytest.fixture(autouse=True)
-def small_batches(tmp_path, monkeypatch):
+def small_batches(tmp_path, monkeypatch, configure):
     monkeypatch.chdir(tmp_path)
-    for name in ("BOOSTING_BATCH_BYTES", "BOOSTING_PAGE_BYTES", "SCAN_BYTES"):
-        monkeypatch.setattr(config, name, 3000)
+    configure(boosting_batch_bytes=3000, boosting_page_bytes=3000, scan_bytes=3000)
     with xgboost.config_context(nthread=1):
         yield
 
@@ -402,11 +402,8 @@ def test_lightgbm_cv_and_early_stopping():
     assert ours == pytest.approx(expected)
 
 
-def test_lightgbm_never_holds_the_rows(monkeypatch):
-    monkeypatch.setattr(config, "BOOSTING_BATCH_BYTES", 100_000)
-    monkeypatch.setattr(config, "BOOSTING_BYTES_IN_FLIGHT", 100_000)
-    monkeypatch.setattr(config, "SCAN_BYTES", 1 << 20)
-    monkeypatch.setattr(config, "BOOSTING_SAMPLE_CELLS", 1)
+def test_lightgbm_never_holds_the_rows(configure):
+    configure(boosting_batch_bytes=100_000, scan_bytes=1 << 20, boosting_sample_cells=1)
     matrix = write_matrix(
         "wide.npy", np.random.default_rng(0).integers(0, 4, (24_000, 100)).astype("float64")
     )
@@ -466,11 +463,10 @@ def test_xgboost_names_an_infinite_feature():
 
 
 def test_ctrl_c_leaves_no_set_with_some_of_the_rows(library, monkeypatch, request):
-    from mmapmatrix._models.boosting import BoostingRows
 
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
-    values, calls, features = rows(), [], BoostingRows.features
+    values, calls, features = rows(), [], BoostingSet.features
 
     def interrupted(self, run):
         calls.append(run)
@@ -479,11 +475,11 @@ def test_ctrl_c_leaves_no_set_with_some_of_the_rows(library, monkeypatch, reques
             threading.Event().wait(0.2)
         return features(self, run)
 
-    monkeypatch.setattr(BoostingRows, "features", interrupted)
-    data, threads = None, threading.active_count()
+    monkeypatch.setattr(BoostingSet, "features", interrupted)
+    data, threads = None, running_tasks()
     with pytest.raises(KeyboardInterrupt):
         library.train(data := library.make(stored(values), target="y", exclude="w"))
-    assert threading.active_count() == threads
+    assert running_tasks() == threads
     x = values[:, [0, 1, 3]]
     booster, _ = library.train(data or library.make("data.npy", target="y", exclude="w"))
     expected, _ = library.train(library.in_memory(x, values[:, 2]))

@@ -8,7 +8,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
+from mmapmatrix._load.encoder import Encoder
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
 from tests.regress.peers import Problem
 
@@ -33,8 +33,8 @@ def client(tmp_path_factory):
 
 
 @pytest.fixture
-def stored(tmp_path, monkeypatch):
-    monkeypatch.setattr(config, "CLUSTER_PART_BYTES", 8000)
+def stored(tmp_path, monkeypatch, configure):
+    configure(cluster_part_bytes=8000)
     monkeypatch.chdir(tmp_path)  # the workers are elsewhere
     return Problem.of(15, 900, 5).store("data.npy")
 
@@ -65,15 +65,14 @@ def test_a_worker_killed_in_the_middle_of_its_rows(client, stored, tmp_path):
     (matrix, arguments), killed = stored, str(tmp_path / "killed")
 
     def die_once_at_row_450():
-        from mmapmatrix._load.encoder import InputEncoder
 
-        def read(self, run, real=InputEncoder.read):
+        def read(self, run, real=Encoder.read):
             if 450 in run.rows.between(0, len(run)) and not os.path.exists(killed):
                 os.mkdir(killed)
                 os.kill(os.getpid(), signal.SIGKILL)
             return real(self, run)
 
-        InputEncoder.read = read
+        Encoder.read = read
 
     client.run(die_once_at_row_450)
     there = LinearRegressor([1, 10]).fit(matrix, **arguments, client=client)

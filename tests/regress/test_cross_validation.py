@@ -6,7 +6,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, ShuffleSplit, cross_val_score
 
 import mmapmatrix as mm
-from mmapmatrix._load.encoder import InputEncoder
+from mmapmatrix._load.encoder import Encoder
 from mmapmatrix._models import solvers
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
 from tests.matrices import write_matrix
@@ -32,8 +32,8 @@ def expected(matrix, cv):
 def test_every_alpha_fold_and_fill_comes_from_one_pass(matrix, folds, monkeypatch, tmp_path):
     values = np.array(matrix)
     values[::7, 1] = np.nan
-    matrix, read, real = write_matrix(tmp_path / "gaps.npy", values, matrix.columns), [], InputEncoder.read
-    monkeypatch.setattr(InputEncoder, "read", lambda self, rows: read.append(len(rows)) or real(self, rows))
+    matrix, read, real = write_matrix(tmp_path / "gaps.npy", values, matrix.columns), [], Encoder.read
+    monkeypatch.setattr(Encoder, "read", lambda self, rows: read.append(len(rows)) or real(self, rows))
     model = ElasticNetRegressor("auto").fit(matrix, target="y", cv=matrix.folds(4, **folds))
     assert (sum(read), model.mse_path_.shape) == (900, (100, 4))
 

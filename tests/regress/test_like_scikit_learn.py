@@ -5,7 +5,6 @@ import pytest
 from sklearn.linear_model import ElasticNet, ElasticNetCV, Ridge
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
 from tests.matrices import write_matrix
 from tests.regress.peers import Problem
@@ -22,11 +21,13 @@ FOLDS = [
 
 
 @pytest.fixture(params=[(90, 6), (40, 70)], ids=["tall", "wide"])
-def shape(request, monkeypatch):
-    monkeypatch.setattr(config, "LEAST_WIDE_INPUTS", 0)
-    monkeypatch.setattr(config, "FIT_BATCH_CELLS", 600 if request.param[0] > request.param[1] else 1600)
-    monkeypatch.setattr(config, "PANEL_BYTES", 14_000)
-    monkeypatch.setattr(config, "WORKING_SET_BYTES", 0)  # so that it takes many passes
+def shape(request, configure):
+    configure(
+        least_wide_inputs=0,
+        fit_batch_cells=600 if request.param[0] > request.param[1] else 1600,
+        panel_bytes=14_000,
+    )
+    configure(working_set_bytes=0)  # so that it takes many passes
     return request.param
 
 
@@ -85,16 +86,14 @@ def test_the_automatic_path_is_that_of_scikit_learn(seed, shape):
 
 @pytest.mark.parametrize("seed", [0, 3, 7])
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_with_no_penalty_columns_give_the_model_that_summaries_give(
-    seed, fit_intercept, tmp_path, monkeypatch
-):
+def test_with_no_penalty_columns_give_the_model_that_summaries_give(seed, fit_intercept, tmp_path, configure):
     problem, models = Problem.of(seed, 24, 40), []
     problem.numbers[1], problem.numbers[:, 3] = problem.numbers[0], 7.1
     matrix, arguments = problem.store(tmp_path / "data.npy")
     if seed:  # a row that is there twice, and has two targets
         matrix = matrix.select(slice(1, None))
     for least_wide in (0, 1000):
-        monkeypatch.setattr(config, "LEAST_WIDE_INPUTS", least_wide)
+        configure(least_wide_inputs=least_wide)
         with pytest.warns(mm.MatrixWarning, match="are collinear"):
             models.append(LinearRegressor(0, fit_intercept).fit(matrix, cv=2, **arguments))
     np.testing.assert_allclose(models[0].coef_, models[1].coef_, atol=1e-9)

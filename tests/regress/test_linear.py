@@ -8,9 +8,9 @@ import pytest
 from sklearn.linear_model import LinearRegression, Ridge
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
-from mmapmatrix._load.encoder import ColumnReader, InputEncoder
+from mmapmatrix._load.encoder import Encoder
 from mmapmatrix._models import algebra, statistics
+from mmapmatrix._store.store import Store
 from mmapmatrix.regress import LinearRegressor
 from tests.matrices import write_matrix
 
@@ -157,8 +157,8 @@ def test_reads_the_rows_again_only_for_means_that_are_not_stored(
 ):
     x, y = problem()
     x[500::9, 0] = np.nan if has_missing else 0
-    matrix, read, real = stored(x, y).select(slice(is_view, None)), [], InputEncoder.read
-    monkeypatch.setattr(InputEncoder, "read", lambda self, rows: read.append(len(rows)) or real(self, rows))
+    matrix, read, real = stored(x, y).select(slice(is_view, None)), [], Encoder.read
+    monkeypatch.setattr(Encoder, "read", lambda self, rows: read.append(len(rows)) or real(self, rows))
     model = LinearRegressor().fit(matrix, target=-1)
     assert sum(read) == passes * len(matrix)
     x, y = x[is_view:], y[is_view:]
@@ -182,8 +182,8 @@ def test_categories_are_one_hot(stored, alpha, fit_intercept):
     assert model.coef_names_[2:8] == ("0=w", "0=absent", "1=p", "1=q", "1=r", "2")
 
 
-def test_categories_take_the_fast_route(stored, monkeypatch):
-    monkeypatch.setattr(config, "FIT_BATCH_CELLS", 1 << 20)
+def test_categories_take_the_fast_route(stored, monkeypatch, configure):
+    configure(fit_batch_cells=1 << 20)
     monkeypatch.setattr(statistics, "r_factor_by_qr", None)
     x, y = problem()
     codes = np.arange(1000) % 3
@@ -202,7 +202,7 @@ def test_memory_does_not_grow_with_the_rows(stored):
 
 
 def test_too_many_features_are_refused_with_the_way_out(monkeypatch):
-    monkeypatch.setattr(ColumnReader, "read", None)  # before any row is read
+    monkeypatch.setattr(Store, "column_reader", None)  # before any row is read
     with pytest.raises(MemoryError, match=r"199,999 features needs .* TB.*features.*MLPRegressor"):
         LinearRegressor().fit(np.broadcast_to(np.uint8(0), (150_000, 200_000)), target=0)
 

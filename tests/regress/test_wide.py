@@ -8,14 +8,14 @@ import pytest
 from sklearn.linear_model import Lasso, Ridge
 
 import mmapmatrix as mm
-from mmapmatrix._base import config, machine
+from mmapmatrix._base import machine
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
 from tests.matrices import write_matrix
 
 
 @pytest.fixture(autouse=True)
-def several_blocks(monkeypatch):
-    monkeypatch.setattr(config, "FIT_BATCH_CELLS", 20_000)
+def several_blocks(configure):
+    configure(fit_batch_cells=20_000)
 
 
 def problem(rows=30, width=700):
@@ -43,8 +43,8 @@ def test_more_rows_than_our_own_kernel_takes():
 
 
 @pytest.mark.parametrize("name", ["genes.npy", "genes.h5"])
-def test_some_rows_of_a_join(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(machine, "free_memory", lambda: 50_000)  # so that columns are asked of the disk
+def test_some_rows_of_a_join(name, tmp_path, configure):
+    configure(free_memory=50_000)  # so that columns are asked of the disk
     x, y = problem()
     genes = write_matrix(
         tmp_path / name, x[:, :-1].astype("float32"), compression="gzip" if "h5" in name else None
@@ -58,10 +58,8 @@ def test_some_rows_of_a_join(name, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("model", [LinearRegressor(1), ElasticNetRegressor(5, 1)], ids=["ridge", "lasso"])
-def test_memory_is_far_below_the_matrix(model, tmp_path, monkeypatch):
-    monkeypatch.setattr(config, "WORKING_SET_BYTES", 1 << 20)
-    monkeypatch.setattr(config, "FIT_BATCH_CELLS", 100_000)
-    monkeypatch.setattr(machine, "usable_cores", lambda: 2)
+def test_memory_is_far_below_the_matrix(model, tmp_path, configure):
+    configure(working_set_bytes=1 << 20, fit_batch_cells=100_000, cores=2)
     matrix = write_matrix(tmp_path / "wide.npy", np.column_stack(problem(150, 20_000)))
     model.fit(matrix.select(slice(9), slice(300)), target=-1)  # so that late imports are not counted
     tracemalloc.start()
@@ -72,9 +70,9 @@ def test_memory_is_far_below_the_matrix(model, tmp_path, monkeypatch):
     assert model.score(matrix) > 0.9
 
 
-def test_the_elastic_net_goes_by_columns_where_summaries_would_not_fit(monkeypatch):
+def test_the_elastic_net_goes_by_columns_where_summaries_would_not_fit(configure):
     x, y = problem(520, 500)
-    monkeypatch.setattr(machine, "free_memory", lambda: 35 << 20)
+    configure(free_memory=35 << 20)
     np.testing.assert_allclose(
         ElasticNetRegressor(9, 1).fit(x, y).coef_, Lasso(9, tol=1e-12).fit(x, y).coef_, atol=1e-9
     )

@@ -4,10 +4,9 @@ import warnings
 
 import numpy as np
 import pandas as pd
-import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
+from mmapmatrix._base import configured
 
 METERS = [f"m{number:02}" for number in range(12)]
 LAYOUTS = ("npy", "hdf5", "gzip", "parts", "mixed parts", "text")
@@ -55,10 +54,12 @@ def write_csv(frame, path):
 
 def stored_readings(folder, layout):
     """Equal to `sorted_readings`. Each part is converted alone, and so has category codes of its own."""
-    with pytest.MonkeyPatch.context() as patch:
-        for name in ("HDF5_CHUNK_BYTES", "COMPRESSED_HDF5_CHUNK_BYTES", "SMALLEST_TEXT_CHUNK_BYTES"):
-            patch.setattr(config, name, 600)
-        patch.setattr(config, "TEXT_CHUNK_LINES", 8)
+    with configured(
+        hdf5_chunk_bytes=600,
+        compressed_hdf5_chunk_bytes=600,
+        smallest_text_chunk_bytes=600,
+        text_chunk_lines=8,
+    ):
         if layout == "text":
             return mm.open(write_csv(sorted_readings(), folder / "sorted.csv"), **_OPTIONS)
         if "parts" not in layout:

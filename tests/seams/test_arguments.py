@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import config, progress
+from mmapmatrix._base import progress
 from mmapmatrix.numpy import Loader, MatrixDataset
 from mmapmatrix.regress import LinearRegressor
 
@@ -102,7 +102,7 @@ def test_a_path_and_a_matrix_in_each_others_place(m):
         mm.open(m)
 
 
-def test_every_long_scan_shows_its_progress(m, monkeypatch, capsys):
+def test_every_long_scan_shows_its_progress(m, monkeypatch, configure, capsys):
     monkeypatch.setattr(progress, "_is_watched", lambda: True)
     for doing, call in [
         ("measuring", lambda view: view.stats),
@@ -112,6 +112,6 @@ def test_every_long_scan_shows_its_progress(m, monkeypatch, capsys):
         ("filtering", lambda view: view.filter({"b": 1})),
     ]:
         for quiet_bytes, is_shown in ((10**6, False), (0, True)):
-            monkeypatch.setattr(config, "QUIET_SCAN_BYTES", quiet_bytes)
+            configure(quiet_scan_bytes=quiet_bytes)
             call(m.select(slice(1, None)))
             assert (doing in capsys.readouterr().err) == is_shown

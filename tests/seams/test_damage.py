@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from mmapmatrix.numpy import Loader, MatrixDataset, SequenceDataset
 from mmapmatrix.regress import LinearRegressor
 
@@ -17,9 +16,9 @@ ROWS = 5000
 
 
 @pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
+def in_a_folder(tmp_path, monkeypatch, configure):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(config, "LOOKING_SHARE_OF_TIME", math.inf)
+    configure(looking_share_of_time=math.inf)
 
 
 def column(name, path, **options):

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch.utils.data import DataLoader
 
 import mmapmatrix.torch
+from mmapmatrix._base import configured
 from mmapmatrix.numpy import Loader, MatrixDataset, SequenceDataset
 from tests.arrays.serving import beyond_memory, rows_of, run_ranks
 from tests.seams import steps
@@ -67,8 +68,7 @@ def memory(request, monkeypatch):
     if request.param == "cached":
         yield
         return
-    with beyond_memory(300, 6000), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("mmapmatrix._base.machine.free_memory", lambda: 10**8)
+    with beyond_memory(300, 6000), configured(free_memory=10**8), pytest.MonkeyPatch.context() as patch:
         patch.setattr("mmapmatrix._load.paging.can_stay_mapped", lambda store: False)
         yield
 

@@ -19,7 +19,6 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import TimeSeriesSplit
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from mmapmatrix.numpy import Loader, SequenceDataset
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor, to_lightgbm, to_xgboost
 from mmapmatrix.torch import MLPRegressor
@@ -41,10 +40,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:the best alpha")
 
 
 @pytest.fixture(autouse=True)
-def small_batches(tmp_path, monkeypatch):
+def small_batches(tmp_path, monkeypatch, configure):
     monkeypatch.chdir(tmp_path)
-    for name in ("FIT_BATCH_CELLS", "SCAN_BYTES", "BOOSTING_BATCH_BYTES"):
-        monkeypatch.setattr(config, name, 12_000 if "BYTES" in name else 3000)
+    configure(fit_batch_cells=3000, scan_bytes=12_000, boosting_batch_bytes=12_000)
 
 
 @pytest.fixture(scope="module")
@@ -114,8 +112,8 @@ def test_walking_forward_through_the_labels(view, frame, kind):
 
 
 @pytest.mark.parametrize("kind", PEERS)
-def test_more_inputs_than_rows_in_grouped_folds(view, frame, monkeypatch, kind):
-    monkeypatch.setattr(config, "LEAST_WIDE_INPUTS", 0)
+def test_more_inputs_than_rows_in_grouped_folds(view, frame, configure, kind):
+    configure(least_wide_inputs=0)
     (ours, peer, alphas), few = PEERS[kind], view.filter({"trust": [1, 5]}).select(slice(3, 396, 33))
     folds = few.folds(3, groups="meter")
     model = ours(alphas).fit(few, cv=folds, **FIT)
@@ -235,8 +233,8 @@ FITTING = {
 
 
 @pytest.mark.parametrize("kind", FITTING)
-def test_a_bad_weight_is_named_by_its_stored_row(view, frame, monkeypatch, kind):
-    monkeypatch.setattr(config, "LEAST_WIDE_INPUTS", 0)
+def test_a_bad_weight_is_named_by_its_stored_row(view, frame, configure, kind):
+    configure(least_wide_inputs=0)
     weights = np.where(np.arange(len(view)) == 7, -2.0, 1.0)
     weighted = view.select(slice(20)).join(pd.Series(weights[:20], frame["id"][:20], name="w"), on="id")
     told = f"row {frame['row'].iloc[7]} has the weight -2 in"

@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config, machine
 from mmapmatrix._store.hdf5 import DecodedStore
 from mmapmatrix._store.store import ArrayStore
 from tests.seams import steps
@@ -17,9 +16,8 @@ ALL_STEPS = [*steps.KEEPING_SERIES, *steps.SAVING, steps.scramble, steps.split]
 
 
 @pytest.fixture(autouse=True)
-def short_runs(monkeypatch):
-    monkeypatch.setattr(config, "SCAN_BYTES", 9000)
-    monkeypatch.setattr(config, "LABELS_AT_A_TIME", 300)
+def short_runs(configure):
+    configure(scan_bytes=9000, labels_at_a_time=300)
 
 
 def test_every_layout_holds_the_same_table(stored):
@@ -68,12 +66,11 @@ def test_any_cells_of_a_join_are_those_of_its_whole_rows(tmp_path):
             assert_array_equal(both.matrix[rows, columns], expected[rows][:, columns])
 
 
-def test_a_scan_beyond_memory_lets_go_of_the_pages_under_a_join(tmp_path, monkeypatch):
+def test_a_scan_beyond_memory_lets_go_of_the_pages_under_a_join(tmp_path, monkeypatch, configure):
     left = mm.convert(np.ones((4000, 3), "f4"), tmp_path / "left.npy")
     both = left.select(slice(1000, None)).join(pd.DataFrame({"y": np.ones(3000)}))
     unmapped = set()
-    monkeypatch.setattr(config, "UNMAP_EVERY_BYTES", 1)
-    monkeypatch.setattr(machine, "free_memory", lambda: 50_000)
+    configure(unmap_every_bytes=1, free_memory=50_000)
     monkeypatch.setattr(ArrayStore, "unmap", lambda _, start, stop: unmapped.update(range(start, stop)))
     assert both.sum() == 12_000
     assert unmapped == set(range(1000, 4000))

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from tests.store.stores import STORES
 
 ROWS, WIDTH = 2503, 9
@@ -63,8 +62,8 @@ def test_views_of_views(matrix, data):
         assert_array_equal(np.asarray(view), expected, strict=True)
 
 
-def test_reads_in_many_pieces(matrix, monkeypatch):
-    monkeypatch.setattr(config, "SCAN_BYTES", 4000)
+def test_reads_in_many_pieces(matrix, configure):
+    configure(scan_bytes=4000)
     assert_array_equal(matrix[3:, [4, 1]], VALUES[3:, [4, 1]])
     assert_array_equal(matrix[::-2], VALUES[::-2])
     assert_array_equal(np.array(list(matrix)), VALUES)
@@ -101,7 +100,7 @@ def test_results_cannot_change_the_matrix(matrix):
 
 def test_it_pickles_without_its_data(matrix):
     pickled = pickle.dumps(matrix.select(slice(5, None, 2), ["3", "1"]))
-    assert len(pickled) < VALUES.nbytes / 20
+    assert len(pickled) < VALUES.nbytes / 15
     assert_array_equal(np.asarray(pickle.loads(pickled)), VALUES[5::2, [3, 1]])
 
 

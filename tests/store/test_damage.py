@@ -9,7 +9,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from mmapmatrix._store import metadata
 from tests.matrices import write_matrix
 
@@ -27,14 +26,9 @@ def write_small(path, compression=None):
     )
 
 
-def write_large(path, monkeypatch, compression=None):
+def write_large(path, configure, compression=None):
     """In blocks and chunks of 2,000 rows."""
-    for module, size in [
-        (config, "APPEND_BATCH_BYTES"),
-        (config, "HDF5_CHUNK_BYTES"),
-        (config, "COMPRESSED_HDF5_CHUNK_BYTES"),
-    ]:
-        monkeypatch.setattr(module, size, 32_000)
+    configure(append_batch_bytes=32_000, hdf5_chunk_bytes=32_000, compressed_hdf5_chunk_bytes=32_000)
     with mm.create(path, compression=compression) as writer:
         writer.append(LARGE)
 
@@ -71,11 +65,8 @@ def outcome(action, path):
     [("x.npy", None, ""), ("x.npy", None, ".meta"), ("x.h5", None, ""), ("x.h5", "gzip", "")],
 )
 @pytest.mark.timeout(1200)
-def test_any_flipped_byte_is_told_or_harmless(
-    name, compression, suffix, stride, masks, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(config, "HDF5_CHUNK_BYTES", 40)
-    monkeypatch.setattr(config, "COMPRESSED_HDF5_CHUNK_BYTES", 40)
+def test_any_flipped_byte_is_told_or_harmless(name, compression, suffix, stride, masks, tmp_path, configure):
+    configure(hdf5_chunk_bytes=40, compressed_hdf5_chunk_bytes=40)
     path, victim = tmp_path / name, tmp_path / (name + suffix)
     write_small(path, compression)
     sound, size, caught = everything(path), victim.stat().st_size, 0
@@ -104,9 +95,9 @@ def test_a_cut_off_file_is_refused(name, compression, tmp_path):
 
 
 @each_format
-def test_verify_names_the_rows(name, compression, tmp_path, monkeypatch, cli):
+def test_verify_names_the_rows(name, compression, tmp_path, configure, cli):
     path = tmp_path / name
-    write_large(path, monkeypatch, compression)
+    write_large(path, configure, compression)
     assert cli("verify", path) == (0, f"{path}: ok\n", "")
     for block in (0, 7, 8, 19):
         if name == "x.npy":
@@ -198,9 +189,9 @@ def test_an_empty_array_of_absurd_width_is_refused(tmp_path):
 
 @pytest.mark.parametrize("compression", [None, "gzip"])
 @pytest.mark.parametrize("address", [10**7, 2**63 - 8, 2**64 - 2])
-def test_a_chunk_outside_the_file_is_refused(compression, address, tmp_path, monkeypatch):
+def test_a_chunk_outside_the_file_is_refused(compression, address, tmp_path, configure):
     path = tmp_path / "x.h5"
-    write_large(path, monkeypatch, compression)
+    write_large(path, configure, compression)
     with h5py.File(path) as file:
         offset = file["data"].id.get_chunk_info(3).byte_offset.to_bytes(8, "little")
     stored = path.read_bytes()
@@ -234,11 +225,11 @@ def test_a_stale_meta_is_ignored_by_open_and_fails_verify(other, tmp_path):
 
 
 @pytest.mark.parametrize("are_many", [False, True])
-def test_damaged_labels_are_found(are_many, tmp_path, monkeypatch):
+def test_damaged_labels_are_found(are_many, tmp_path, configure):
     write_small(tmp_path / "x.npy")
     flip(tmp_path / "x.npy.meta", (tmp_path / "x.npy.meta").read_bytes().index(b"row 5"))
     if are_many:
-        monkeypatch.setattr(config, "CHECKED_LABEL_BYTES", 0)
+        configure(checked_label_bytes=0)
     with pytest.raises(mm.FormatError, match="row labels"):
         mm.verify(tmp_path / "x.npy")
     with pytest.raises(mm.FormatError, match="not UTF-8" if are_many else "checksum of its row labels"):

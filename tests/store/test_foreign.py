@@ -135,18 +135,17 @@ def test_a_stored_member_is_mapped_in_place(tmp_path):
     assert np.shares_memory(matrix[:], matrix[3])
 
 
-def test_compressed_members_share_a_bounded_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(config, "CACHE_BYTES", 3 * VALUES.nbytes)
+def test_compressed_members_share_a_bounded_cache(tmp_path, configure):
+    configure(cache_bytes=3 * VALUES.nbytes)
     for part in range(8):
         np.savez_compressed(tmp_path / f"{part}.npz", VALUES + part)
     matrix = mm.open(tmp_path)
     assert_array_equal(matrix[::3000], [VALUES[0] + part for part in range(8)])
-    assert 0 < chunked._cache._bytes <= config.CACHE_BYTES
+    assert 0 < chunked._cache._bytes <= config().cache_bytes
 
 
-def test_a_member_too_large_for_the_cache_is_read_only_in_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(config, "CACHE_BYTES", 10_000)
-    monkeypatch.setattr(config, "NPZ_CHUNK_BYTES", 5000)
+def test_a_member_too_large_for_the_cache_is_read_only_in_order(tmp_path, configure):
+    configure(cache_bytes=10_000, npz_chunk_bytes=5000)
     path = tmp_path / "x.npz"
     np.savez_compressed(path, x=VALUES.astype(">f4"))
     with pytest.raises(mm.FormatError, match="too large.*convert it to .npy, or unzip it and open 'x.npy'"):

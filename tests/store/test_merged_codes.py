@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch.utils.data import DataLoader
 
 import mmapmatrix as mm
-from mmapmatrix._base import config, machine
 from mmapmatrix.regress import LinearRegressor
 from mmapmatrix.torch import Loader, MatrixDataset
 
@@ -64,11 +63,10 @@ def test_converting_and_verifying(days):
 
 
 @pytest.mark.parametrize("fits", [True, False])
-def test_training(days, fits, monkeypatch):
+def test_training(days, fits, configure):
     m, whole = days
     if not fits:
-        monkeypatch.setattr(machine, "free_memory", lambda: 1000)
-        monkeypatch.setattr(config, "WINDOW_BYTES", 1200)
+        configure(free_memory=1000, window_bytes=1200)
     dataset = MatrixDataset(m, fill_missing=-1)
     expected = np.concatenate(list(Loader(MatrixDataset(whole, fill_missing=-1), 64)))
     for batches in (Loader(dataset, 32, shuffle=True), DataLoader(dataset, 100, num_workers=int(fits))):

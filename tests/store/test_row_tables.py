@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable
-from mmapmatrix._store.row_tables import ranges_within, rows_in, table_of, table_of_ranges
+from mmapmatrix._store.gather import ranges_within, rows_in, table_of, table_of_ranges
 from mmapmatrix._store.store import Store
 from tests.matrices import write_matrix
 from tests.store.stores import STORES

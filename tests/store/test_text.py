@@ -15,8 +15,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
-from mmapmatrix._store import text as text_index
+from mmapmatrix._base import configured
 from mmapmatrix._store import text as text_store
 from mmapmatrix._table.options import ReadOptions
 
@@ -24,10 +23,8 @@ NUMBERS = "a,b,c\n" + "".join(f"{row},{row / 8},-{row}\n" for row in range(300))
 
 
 @pytest.fixture
-def small_pieces(monkeypatch):
-    monkeypatch.setattr(config, "INDEX_PIECE_BYTES", 200)
-    monkeypatch.setattr(config, "LARGEST_TEXT_CHUNK_BYTES", 40)
-    monkeypatch.setattr(config, "TEXT_SPAN_BYTES", 300)
+def small_pieces(configure):
+    configure(index_piece_bytes=200, largest_text_chunk_bytes=40, text_span_bytes=300)
 
 
 def written(folder, *texts):
@@ -159,9 +156,7 @@ RUNS = st.tuples(st.sampled_from(LINES[:7] * 3 + LINES), st.sampled_from([1, 1, 
 @given(runs=st.lists(RUNS, max_size=8), end=st.sampled_from(["\n", "\r\n", "\r"]), options=OPTIONS)
 def test_any_mix_of_lines(tmp_path_factory, runs, end, options):
     text = "a,b,c\n" + "1,2,3\n" * 12 + "".join(f"{line}\n" * count for line, count in runs)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(config, "INDEX_PIECE_BYTES", 150)
-        patch.setattr(config, "LARGEST_TEXT_CHUNK_BYTES", 30)
+    with configured(index_piece_bytes=150, largest_text_chunk_bytes=30):
         as_converted(written(tmp_path_factory.mktemp("mix"), text.replace("\n", end)), **options)
 
 
@@ -223,9 +218,8 @@ def test_a_row_costs_one_chunk(tmp_path, monkeypatch):
 def test_indexing_can_wait_for_the_first_use(tmp_path, monkeypatch):
     (path,) = written(tmp_path, NUMBERS)
     passes, arguments = [], (str(path), ReadOptions(), np.dtype("float32"))
-    monkeypatch.setattr(
-        text_store, "index_files", lambda *given: passes.append(1) or text_index.index_files(*given)
-    )
+    index_files = text_store.index_files
+    monkeypatch.setattr(text_store, "index_files", lambda *given: passes.append(1) or index_files(*given))
     matrix = mm.Matrix(text_store.open_text_later(*arguments, (300, 3)))
     assert (matrix.shape, passes) == ((300, 3), [])
     with ThreadPoolExecutor(4) as pool:

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from mmapmatrix.torch import Loader, MatrixDataset
 from tests.store.stores import STORES
 
@@ -13,10 +12,9 @@ VALUES = np.arange(ROWS, dtype=np.float32)[:, np.newaxis] + np.float32([0, 0.5])
 
 
 @pytest.fixture(params=["one window", "many windows"], autouse=True)
-def window(request, monkeypatch):
+def window(request, configure):
     if request.param == "many windows":
-        monkeypatch.setattr(config, "BLOCK_BYTES", 200)
-        monkeypatch.setattr(config, "WINDOW_BYTES", 40_000)
+        configure(block_bytes=200, window_bytes=40_000)
 
 
 @pytest.fixture(scope="module", params=["npy parts", "mapped parts", "mixed parts"])

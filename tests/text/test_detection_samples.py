@@ -41,4 +41,4 @@ def test_a_lookalike_s_sample_meets_its_own_rule_first(rule):
 def test_a_rule_s_sample_is_read_as_it_says(read, text, columns, rows, warning):
     matrix = read(text)
     assert (matrix.columns, len(matrix)) == (tuple(columns.split()), rows)
-    assert warning in matrix.warned if warning else not matrix.warnings
+    assert warning in matrix.warned if warning else not matrix.warned

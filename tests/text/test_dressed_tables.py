@@ -8,7 +8,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from tests.text.advice import advised_options
 
 PREAMBLES = [
@@ -113,7 +112,7 @@ def assert_comes_out_right(read, tmp_path, seed):
 @pytest.mark.parametrize(
     "seeds", [range(120), pytest.param(range(120, 3000), marks=pytest.mark.exhaustive)], ids=len
 )
-def test_a_dressed_table_comes_out_right(read, tmp_path, monkeypatch, seeds):
-    monkeypatch.setattr(config, "INDEX_PIECE_BYTES", 300)
+def test_a_dressed_table_comes_out_right(read, tmp_path, configure, seeds):
+    configure(index_piece_bytes=300)
     for seed in seeds:
         assert_comes_out_right(read, tmp_path, seed)

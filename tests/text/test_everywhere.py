@@ -7,7 +7,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from tests.convert.stopping import after_block, press_ctrl_c, take_small_steps
+from tests.convert.stopping import after_block, press_ctrl_c
 
 HEAD = "!note\nid::y::v::gain::junk\n::::::m/s::kg\n"
 OPTIONS = {
@@ -35,8 +35,7 @@ def seen(make, *arguments, **options):
     return matrix[:].tobytes(), matrix.columns, list(matrix.index), dict(matrix.categories), warned
 
 
-def test_an_interrupted_run_goes_on(paths, tmp_path, monkeypatch):
-    take_small_steps(monkeypatch)
+def test_an_interrupted_run_goes_on(paths, tmp_path, monkeypatch, small_steps):
     *unbroken, warned = seen(mm.convert, paths, tmp_path / "whole.npy")
     with after_block(5, press_ctrl_c), pytest.raises(KeyboardInterrupt):
         seen(mm.convert, paths, tmp_path / "out.npy")

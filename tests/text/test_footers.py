@@ -6,7 +6,6 @@ import tracemalloc
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 
 TABLE = "k,a,b\nx,1,2\ny,3,4\n"
 ROWS = [[1, 2], [3, 4]]
@@ -47,11 +46,11 @@ def test_a_cut_off_row_and_a_note_between_rows_stay_errors(read, rest):
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
-def test_the_end_is_found_wherever_the_text_is_cut(read, monkeypatch, end):
-    monkeypatch.setattr(config, "TEXT_PIECE_BYTES_A_COLUMN", 0)
+def test_the_end_is_found_wherever_the_text_is_cut(read, configure, end):
+    configure(text_piece_bytes_a_column=0)
     notes, text = f"Made here{end}{end}by us{end}", TABLE.replace("\n", end)
     for size in range(1, 40, 3):
-        monkeypatch.setattr(config, "TEXT_PIECE_BYTES", size)
+        configure(text_piece_bytes=size)
         matrix = read(text + notes)
         assert (matrix[:].tolist(), "2 closing lines" in matrix.warned) == (ROWS, True)
         assert read(f"{text}{notes}z,5,6", skipfooter=4)[:].tolist() == ROWS

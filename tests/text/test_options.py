@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 
 NAN = float("nan")
 TABLE = "a,b,c\n1,2,3\n4,5,6\n"
@@ -104,8 +103,8 @@ def test_skipped_rows_are_reported_and_recorded(read):
 
 
 @pytest.mark.parametrize("threads", [1, 4])
-def test_categories_are_numbered_by_first_appearance(read, monkeypatch, threads):
-    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 200)
+def test_categories_are_numbered_by_first_appearance(read, configure, threads):
+    configure(text_piece_bytes=200)
     cities = [f"c {number}" for number in np.random.default_rng(0).integers(300, size=2000)]
     matrix = read("city,a\n" + "".join(f"{city},1\n" for city in cities), categorical="city", threads=threads)
     assert matrix.categories == {"city": tuple(dict.fromkeys(cities))}

@@ -9,7 +9,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 
 
 def written_table(seed):
@@ -81,11 +80,11 @@ AWKWARD = (
 )
 
 
-def test_blocks_can_be_cut_at_every_byte(read, monkeypatch, kernel):
-    monkeypatch.setattr(config, "TEXT_PIECE_BYTES_A_COLUMN", 0)
+def test_blocks_can_be_cut_at_every_byte(read, configure, kernel):
+    configure(text_piece_bytes_a_column=0)
     gap = [np.nan, np.nan]
     for size in range(1, len(AWKWARD) + 2):
-        monkeypatch.setattr(config, "TEXT_PIECE_BYTES", size)
+        configure(text_piece_bytes=size)
         matrix = read(AWKWARD, categorical="c", exclude="note", on_bad_lines="skip", threads=3)
         assert_array_equal(
             matrix[:], [[1.5, 0], gap, [-20, 1], [0.000001234567890123456789, 0], gap, gap, [4, np.nan]]
@@ -94,8 +93,8 @@ def test_blocks_can_be_cut_at_every_byte(read, monkeypatch, kernel):
         assert "table.csv, line 10\n" in matrix.warned
 
 
-def test_the_first_error_is_reported_whatever_the_threads(read, monkeypatch):
-    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 256)
+def test_the_first_error_is_reported_whatever_the_threads(read, configure):
+    configure(text_piece_bytes=256)
     for line in (40, 1000, 2999):
         rows = ["1,2"] * (line - 1) + ["3,x"] + ["y"] * 500 + ["1,2"] * 3000
         with pytest.raises(mm.ParseError) as caught:
@@ -104,8 +103,8 @@ def test_the_first_error_is_reported_whatever_the_threads(read, monkeypatch):
 
 
 @pytest.mark.parametrize("rows_before", [0, 100_000])
-def test_a_line_past_the_limit_is_refused(read, monkeypatch, rows_before):
-    monkeypatch.setattr(config, "MAX_LINE_BYTES", 1 << 21)
+def test_a_line_past_the_limit_is_refused(read, configure, rows_before):
+    configure(max_line_bytes=1 << 21)
     with pytest.raises(mm.ParseError, match="limit") as caught:
         read("1,2\n" * rows_before + "7" * (1 << 23))
     assert caught.value.line == rows_before + 1

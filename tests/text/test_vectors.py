@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 
 NAN = float("nan")
 SPELLINGS = [
@@ -36,9 +35,8 @@ def test_a_vector_becomes_columns_in_its_place(read, spelling, kernel):
 @pytest.mark.parametrize(
     "write", [lambda row: str(row.tolist()), lambda row: np.array2string(row, precision=25)]
 )
-def test_long_vectors_are_exact_however_the_text_is_cut(read, monkeypatch, write, kernel):
-    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 5000)
-    monkeypatch.setattr(config, "TEXT_PIECE_BYTES_A_COLUMN", 0)
+def test_long_vectors_are_exact_however_the_text_is_cut(read, configure, write, kernel):
+    configure(text_piece_bytes=5000, text_piece_bytes_a_column=0)
     values = np.random.default_rng(0).normal(size=(40, 131))
     text = "id,v\n" + "".join(f'{at},"{write(row)}"\n' for at, row in enumerate(values))
     assert_array_equal(read(text, expand=["v"], index_col="id", threads=3)[:], values)

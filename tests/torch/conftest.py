@@ -1,15 +1,13 @@
 import numpy as np
 import pytest
 
-from mmapmatrix._base import config
 from tests.matrices import write_matrix
 
 
 @pytest.fixture
-def small_windows(monkeypatch):
+def small_windows(configure):
     """Blocks of 10 rows of `numbered`, and windows of 200."""
-    monkeypatch.setattr(config, "BLOCK_BYTES", 120)
-    monkeypatch.setattr(config, "WINDOW_BYTES", 2400)
+    configure(block_bytes=120, window_bytes=2400)
 
 
 @pytest.fixture(scope="session")

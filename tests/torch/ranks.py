@@ -10,7 +10,7 @@ from accelerate import Accelerator
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch.nn.parallel import DistributedDataParallel
 
-from mmapmatrix._base import config
+from mmapmatrix._base import configured
 from mmapmatrix.torch import Loader, MatrixDataset, SequenceDataset
 
 
@@ -132,8 +132,9 @@ def with_sequences(path, weights):
     return {"batches": served, "state": state}
 
 
+@configured(block_bytes=120, window_bytes=2400)
 def main(path, folder):
-    config.BLOCK_BYTES, config.WINDOW_BYTES = 120, 2400
+
     loader = make_loader(path)
     torch.distributed.init_process_group("gloo")
     model = DistributedDataParallel(torch.nn.Linear(2, 1))

@@ -169,7 +169,7 @@ def test_like_refuses_what_does_not_match(table):
         with pytest.raises(ValueError, match="leave those out"):
             MatrixDataset(matrix, like=train_set, **option)
     with pytest.raises(ValueError, match="upgrade"):
-        MatrixDataset(matrix, like={**train_set.spec, "version": 2})
+        MatrixDataset(matrix, like={**train_set.spec, "version": 3})
     with pytest.raises(ValueError, match="damaged"):
         MatrixDataset(matrix, like={**train_set.spec, "fill": [0]})
 

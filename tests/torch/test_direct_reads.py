@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._base import config, machine
+from mmapmatrix._base import config
 from mmapmatrix._base.ranges import Runs
 from mmapmatrix._io import direct
 from mmapmatrix._load import direct_reads, paging
@@ -50,17 +50,19 @@ class Reads:
 
 
 @pytest.fixture(autouse=True)
-def reads(monkeypatch, tmp_path):
+def reads(monkeypatch, configure, tmp_path):
     """There is memory for little more than two windows, and nothing counts as cached."""
     with open(tmp_path / "probe", "wb") as probe:
         if not direct.make_direct(probe.fileno()):
             pytest.skip("this file system has no direct I/O")
     os.unlink(tmp_path / "probe")
-    monkeypatch.setattr(config, "WINDOW_BYTES", WINDOW_BYTES)
-    monkeypatch.setattr(config, "BLOCK_BYTES", 8 << 10)
-    monkeypatch.setattr(config, "DIRECT_READ_BYTES", 16 << 10)
-    monkeypatch.setattr(config, "SLAB_BYTES", 10_000)
-    monkeypatch.setattr(machine, "free_memory", lambda: int(2.5 * WINDOW_BYTES))
+    configure(
+        window_bytes=WINDOW_BYTES,
+        block_bytes=8 << 10,
+        direct_read_bytes=16 << 10,
+        slab_bytes=10_000,
+        free_memory=int(2.5 * WINDOW_BYTES),
+    )
     monkeypatch.setattr(paging.Pager, "_sees_cache", False)
     seen, read = Reads(), kernels.Reader.read
 
@@ -94,7 +96,7 @@ def checked(batches, values=VALUES):
 
 
 @pytest.mark.parametrize("name", MAPPED)
-def test_the_batches_are_those_of_the_page_cache(name, tmp_path, reads, monkeypatch):
+def test_the_batches_are_those_of_the_page_cache(name, tmp_path, reads, monkeypatch, configure):
     monkeypatch.setattr(direct_reads, "_MOST_OPEN_FILES", 2)
     monkeypatch.setattr(direct_reads, "_FAULTED_BYTES", 10_000)
     matrix = STORES[name](tmp_path, VALUES)
@@ -102,7 +104,7 @@ def test_the_batches_are_those_of_the_page_cache(name, tmp_path, reads, monkeypa
     cases = [(matrix, False), *((view, True) for view in views)]
     directly = [checked(batches_of(view, shuffle), view[:]) for view, shuffle in cases]
     assert reads.bytes > VALUES.nbytes
-    monkeypatch.setattr(machine, "free_memory", lambda: 1 << 40)
+    configure(free_memory=1 << 40)
     reads.pieces.clear()
     assert directly == [checked(batches_of(view, shuffle), view[:]) for view, shuffle in cases]
     assert not reads.pieces
@@ -119,12 +121,12 @@ def test_a_join(path, reads):
 @pytest.mark.parametrize("weights", [None, 8])
 @pytest.mark.parametrize("make", [MatrixDataset, partial(SequenceDataset, length=30, stride=7)])
 def test_sequences_and_weighted_draws_are_those_of_the_page_cache(
-    name, weights, make, tmp_path, reads, monkeypatch
+    name, weights, make, tmp_path, reads, configure
 ):
     dataset = make(STORES[name](tmp_path, VALUES**4), with_rows=True)
     directly = list(Loader(dataset, 500, shuffle=True, weights=weights))
     assert reads.bytes
-    monkeypatch.setattr(machine, "free_memory", lambda: 1 << 40)
+    configure(free_memory=1 << 40)
     for (x, rows), expected in zip(
         directly, Loader(dataset, 500, shuffle=True, weights=weights), strict=True
     ):
@@ -142,15 +144,17 @@ def test_a_file_is_read_about_once_into_two_buffers(path, reads, monkeypatch, se
     assert VALUES.nbytes * 0.9 < reads.bytes < VALUES.nbytes * (1.1 if sector == 512 else 1.6)
     assert len({buffer.ctypes.data for buffer in reads.buffers}) <= 2 < len(reads.buffers)
     assert {len(buffer) for buffer in reads.buffers} == {WINDOW_BYTES}
-    assert max(pieces[:, 2].max() for pieces in reads.pieces) == config.DIRECT_READ_BYTES  # of neighbours
+    assert max(pieces[:, 2].max() for pieces in reads.pieces) == config().direct_read_bytes  # of neighbours
     assert len(os.listdir("/dev/fd")) <= descriptors
 
 
 @pytest.mark.parametrize(
     ("windows", "ranks", "share"), [(1, 1, 0), (2.5, 1, 1), (2.5, 2, 0), (7, 1, 0.53), (10, 1, 0)]
 )
-def test_the_page_cache_keeps_what_it_has_room_for(path, reads, monkeypatch, windows, ranks, share):
-    monkeypatch.setattr(machine, "free_memory", lambda: int(windows * WINDOW_BYTES))
+def test_the_page_cache_keeps_what_it_has_room_for(
+    path, reads, monkeypatch, configure, windows, ranks, share
+):
+    configure(free_memory=int(windows * WINDOW_BYTES))
     monkeypatch.setenv("LOCAL_WORLD_SIZE", str(ranks))
     checked(batches_of(path))
     assert reads.bytes / VALUES.nbytes == pytest.approx(share, rel=0.5)
@@ -236,8 +240,8 @@ def test_a_file_that_is_replaced_deleted_or_touched_keeps_its_rows(path, reads, 
 @pytest.mark.parametrize(
     "change", [lambda path: os.truncate(path, 5000), lambda path: np.save(path, -VALUES)]
 )
-def test_a_file_that_is_cut_or_written_over_is_an_error(path, reads, monkeypatch, change, shuffle):
-    monkeypatch.setattr(config, "BLOCK_BYTES", 24 << 10)
+def test_a_file_that_is_cut_or_written_over_is_an_error(path, reads, monkeypatch, configure, change, shuffle):
+    configure(block_bytes=24 << 10)
     monkeypatch.setattr(direct, "sector_bytes", lambda device: 4096)
     # The windows leave room in their buffers, so that no row is left to the map, which would give SIGBUS.
     matrix = mm.open(path).select(slice(5500))
@@ -247,11 +251,11 @@ def test_a_file_that_is_cut_or_written_over_is_an_error(path, reads, monkeypatch
         checked(batches_of(matrix, shuffle))
 
 
-def test_breaking_out_cancels_the_reads(path, reads, monkeypatch):
+def test_breaking_out_cancels_the_reads(path, reads, monkeypatch, configure):
     cancel, is_cancelled = kernels.Reader.cancel, threading.Event()
     monkeypatch.setattr(kernels.Reader, "cancel", lambda reader: (cancel(reader), is_cancelled.set()))
     reads.spoil = lambda *_: len(reads.pieces) > 1 and is_cancelled.wait()
-    monkeypatch.setattr(config, "SLAB_BYTES", 1)
+    configure(slab_bytes=1)
     next(iter(Loader(MatrixDataset(path), 4, shuffle=True)))
     assert is_cancelled.is_set()
     assert len(reads.pieces) <= 2

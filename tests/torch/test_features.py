@@ -153,8 +153,7 @@ def test_either_side_may_be_empty_or_joined(homes):
     assert (numbers.tolist(), codes.tolist()) == ([[0, 0], [1, 1]], [[1, 1], [0, 2]])
 
 
-def test_only_a_spec_that_needs_it_is_of_version_2(homes):
-    assert MatrixDataset(homes, target="price", exclude="id", standardize=["area"]).spec["version"] == 1
+def test_what_a_spec_holds(homes):
     options = {"sample_weight": "w", "standardize_target": True, "split_categorical": True}
     spec = saved(MatrixDataset(homes.select([0, 2]), target="price", features=["city", "area"], **options))
     assert spec == {

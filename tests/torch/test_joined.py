@@ -6,7 +6,6 @@ import pytest
 import torch
 
 import mmapmatrix as mm
-from mmapmatrix._base import config, machine
 from mmapmatrix.torch import Loader, MatrixDataset
 
 ROWS = 400
@@ -45,12 +44,10 @@ def joined(request, tmp_path):
         {"features": ["dose", "age"], "target": ["sex", "c"], "dtype": torch.float64},
     ],
 )
-def test_every_mix_of_sides(joined, options, is_beyond_memory, tmp_path, monkeypatch):
+def test_every_mix_of_sides(joined, options, is_beyond_memory, tmp_path, configure):
     copy = MatrixDataset(mm.convert(joined, tmp_path / "copy.npy", dtype="float64"), **options)
     if is_beyond_memory:
-        monkeypatch.setattr(machine, "free_memory", lambda: 1000)
-        monkeypatch.setattr(config, "BLOCK_BYTES", 200)
-        monkeypatch.setattr(config, "WINDOW_BYTES", 2000)
+        configure(free_memory=1000, block_bytes=200, window_bytes=2000)
     dataset = MatrixDataset(joined, with_rows=True, **options)
     x, y, rows = map(torch.cat, zip(*Loader(dataset, 32, shuffle=True), strict=True))
     assert sorted(rows.tolist()) == list(range(len(joined)))

@@ -4,7 +4,6 @@ import gc
 import itertools
 import subprocess
 import sys
-import threading
 import tracemalloc
 
 import numpy as np
@@ -14,7 +13,7 @@ from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
 from mmapmatrix import numpy as mm_numpy
-from mmapmatrix._base import config, machine
+from mmapmatrix._base.threads import running_tasks
 from mmapmatrix._load.paging import Pager
 from mmapmatrix.torch import Loader, MatrixDataset
 from tests.matrices import write_matrix
@@ -42,16 +41,10 @@ def ids(batches):
     return [int(row) for _, y in batches for row in y.tolist()]
 
 
-def our_threads():
-    return [thread for thread in threading.enumerate() if thread.name.startswith("mmapmatrix")]
-
-
 @pytest.mark.filterwarnings("ignore:shuffle=.full. decodes")
 @pytest.mark.parametrize("make", STORES.values(), ids=STORES)
-def test_every_row_once_from_every_store_and_view(make, tmp_path, monkeypatch):
-    monkeypatch.setattr(config, "WINDOW_BYTES", 20_000)
-    monkeypatch.setattr(config, "DECODE_BYTES", 5000)
-    monkeypatch.setattr(machine, "free_memory", lambda: 0)
+def test_every_row_once_from_every_store_and_view(make, tmp_path, configure):
+    configure(window_bytes=20_000, decode_bytes=5000, free_memory=0)
     matrix = make(tmp_path, np.random.default_rng(0).normal(size=(4500, 5)).astype(np.float32))
     for pick, shuffle in itertools.product(VIEWS.values(), [False, True, "full"]):
         view = pick(matrix)
@@ -113,17 +106,15 @@ def test_epochs(dataset):
     assert ids(copy.deepcopy(loader)) == ids(loader)
 
 
-def test_the_order_does_not_depend_on_batches_threads_or_columns(dataset, numbered, monkeypatch):
+def test_the_order_does_not_depend_on_batches_threads_or_columns(dataset, numbered, configure):
     expected = ids(Loader(dataset, 1003, shuffle=True))
-    monkeypatch.setattr(machine, "usable_cores", lambda: 4)
-    monkeypatch.setattr(config, "MOST_SLAB_BATCHES", 3)
+    configure(cores=4, most_slab_batches=3)
     narrow = MatrixDataset(numbered.select(columns=["id", "minus"]), target="id")
     assert ids(Loader(narrow, 7, shuffle=True)) == expected
 
 
-def test_batches_that_are_kept_are_not_overwritten(dataset, monkeypatch):
-    monkeypatch.setattr(config, "LEAST_RECYCLED_BYTES", 0)
-    monkeypatch.setattr(config, "MOST_SLAB_BATCHES", 2)
+def test_batches_that_are_kept_are_not_overwritten(dataset, configure):
+    configure(least_recycled_bytes=0, most_slab_batches=2)
     kept = [y[1:].numpy() for _, y in itertools.islice(Loader(dataset, 10), 0, None, 5)]
     assert [int(y[0]) for y in kept] == list(range(1, 1003, 50))
     x, _ = next(iter(Loader(dataset, 10)))
@@ -136,9 +127,9 @@ def test_batches_that_are_kept_are_not_overwritten(dataset, monkeypatch):
     [("m.npy", {}, 4000, 8), ("m.npy", {}, 400, 2), ("m.h5", {"compression": "gzip"}, 4000, 2)],
 )
 def test_only_a_long_pass_from_the_page_cache_has_large_buffers(
-    tmp_path, monkeypatch, name, options, rows, batches
+    tmp_path, configure, name, options, rows, batches
 ):
-    monkeypatch.setattr(config, "SLAB_BYTES", 2 * 10 * (120 + 8))
+    configure(slab_bytes=2 * 10 * (120 + 8))
     values = np.arange(rows * 30, dtype=np.float32).reshape(rows, 30)
     matrix = write_matrix(tmp_path / name, values, **options)
     kept = list(mm_numpy.Loader(mm_numpy.MatrixDataset(matrix), 10))
@@ -146,8 +137,8 @@ def test_only_a_long_pass_from_the_page_cache_has_large_buffers(
     assert np.array_equal(np.concatenate(kept), values)
 
 
-def test_buffers_outlast_a_whole_pass_but_not_a_broken_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(config, "SLAB_BYTES", 1 << 20)
+def test_buffers_outlast_a_whole_pass_but_not_a_broken_one(tmp_path, configure):
+    configure(slab_bytes=1 << 20)
     values = np.arange(1 << 20, dtype=np.float32).reshape(-1, 256)
     dataset = mm_numpy.MatrixDataset(write_matrix(tmp_path / "m.npy", values))
     loader = mm_numpy.Loader(dataset, 1024, shuffle=True)
@@ -165,12 +156,12 @@ def test_buffers_outlast_a_whole_pass_but_not_a_broken_one(tmp_path, monkeypatch
     assert after_broken < 1 << 20 < after_whole / 3
 
 
-def test_breaking_out_stops_the_threads(dataset, monkeypatch):
-    monkeypatch.setattr(config, "MOST_SLAB_BATCHES", 1)
+def test_breaking_out_stops_the_threads(dataset, configure):
+    configure(most_slab_batches=1)
     for _ in Loader(dataset, 2, shuffle=True):
-        assert our_threads()
+        assert running_tasks()
         break
-    assert not our_threads()
+    assert not running_tasks()
 
 
 def test_errors_reach_the_caller(tmp_path, dataset, monkeypatch):
@@ -182,15 +173,13 @@ def test_errors_reach_the_caller(tmp_path, dataset, monkeypatch):
     monkeypatch.setattr(Pager, "fetch", lambda *_: open(tmp_path / "absent"))  # noqa: SIM115
     with pytest.raises(FileNotFoundError):
         list(Loader(dataset, 10))
-    assert not our_threads()
+    assert not running_tasks()
 
 
 @pytest.mark.parametrize("ending", ["break", "error"])
-def test_a_pass_that_ends_early_lets_go_of_its_windows(tmp_path, monkeypatch, ending):
+def test_a_pass_that_ends_early_lets_go_of_its_windows(tmp_path, configure, ending):
     window = 2 << 20
-    monkeypatch.setattr(config, "WINDOW_BYTES", window)
-    monkeypatch.setattr(config, "BLOCK_BYTES", 64 << 10)
-    monkeypatch.setattr(config, "SLAB_BYTES", 64 << 10)
+    configure(window_bytes=window, block_bytes=64 << 10, slab_bytes=64 << 10)
     values = np.full((window // 64, 64), 1.5 if ending == "error" else 1, np.float32)
     matrix = write_matrix(tmp_path / "m.h5", values, compression="gzip")
     loader = Loader(MatrixDataset(matrix, dtype=torch.int8), 10, shuffle=True)
@@ -209,17 +198,17 @@ def test_a_pass_that_ends_early_lets_go_of_its_windows(tmp_path, monkeypatch, en
 
 FORKS = """
 import os, signal, sys, threading
-from mmapmatrix._features.encoder import Encoder
+from mmapmatrix._load.encoder import Encoder
 from mmapmatrix.torch import Loader, MatrixDataset
 
 # Keeps a thread in the middle of gathering, where a fork usually finds one.
-is_gathering, may_go_on, fill = threading.Event(), threading.Event(), Encoder.fill
+is_gathering, may_go_on, fill = threading.Event(), threading.Event(), Encoder.gather
 def slow_fill(self, positions, *rest):
     if positions[0] and os.getpid() == parent:
         is_gathering.set()
         may_go_on.wait()
     fill(self, positions, *rest)
-Encoder.fill, parent = slow_fill, os.getpid()
+Encoder.gather, parent = slow_fill, os.getpid()
 
 loader = Loader(MatrixDataset(sys.argv[1]), 64)
 batches = iter(loader)

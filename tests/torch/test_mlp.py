@@ -18,10 +18,11 @@ QUICK = {"hidden_layer_sizes": (32, 32), "batch_size": 100, "learning_rate_init"
 TWO_RANKS = f"""
 import os
 import mmapmatrix as mm
-from mmapmatrix.torch import MLPRegressor, _mlp_batches
+from mmapmatrix._models import network
+from mmapmatrix.torch import MLPRegressor
 
-rows, prepare = [], _mlp_batches.Batches._prepare
-_mlp_batches.Batches._prepare = lambda self, x, y: rows.append(len(x)) or prepare(self, x, y)
+rows, weighted = [], network._weighted
+network._weighted = lambda count, x, y: rows.append(len(x)) or weighted(count, x, y)
 matrix = mm.open("curved.npy")
 model = MLPRegressor(**{QUICK}).fit(matrix, target=-1, valid=matrix.select(slice(200)), device="cpu")
 model.save("model-" + os.environ["RANK"])

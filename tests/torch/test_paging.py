@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import config, machine, system
+from mmapmatrix._base import system
 from mmapmatrix._load import paging
 from mmapmatrix._load.encoder import Encoder
 from mmapmatrix._store.hdf5 import DecodedStore
@@ -20,11 +20,8 @@ VALUES = np.arange(24 << 18, dtype=np.float32).reshape(-1, 96)
 
 
 @pytest.fixture(autouse=True)
-def six_windows(monkeypatch):
-    monkeypatch.setattr(config, "WINDOW_BYTES", WINDOW_BYTES)
-    monkeypatch.setattr(config, "DECODE_BYTES", 300_000)
-    monkeypatch.setattr(config, "SLAB_BYTES", 50_000)
-    monkeypatch.setattr(machine, "usable_cores", lambda: 2)
+def six_windows(configure):
+    configure(window_bytes=WINDOW_BYTES, decode_bytes=300_000, slab_bytes=50_000, cores=2)
 
 
 @pytest.fixture(scope="module")
@@ -56,18 +53,18 @@ def test_a_chunk_is_inflated_about_once_and_two_windows_are_held(compressed, pic
     assert peak < 2.7 * WINDOW_BYTES
 
 
-def test_a_poor_order_for_compressed_data_gets_a_warning(compressed, monkeypatch):
+def test_a_poor_order_for_compressed_data_gets_a_warning(compressed, configure):
     with pytest.warns(mm.MatrixWarning, match="use shuffle=True"):
         Loader(MatrixDataset(compressed), 8, shuffle="full").state_dict()
-    monkeypatch.setattr(config, "COARSE_CHUNK_BYTES", 1000)
+    configure(coarse_chunk_bytes=1000)
     with pytest.warns(mm.MatrixWarning, match="convert it"):
         Loader(MatrixDataset(compressed), 8, shuffle=True).state_dict()
 
 
 @pytest.mark.skipif("sys.platform != 'linux'")
 @pytest.mark.parametrize(("free", "stays"), [(0, False), (2**40, True)])
-def test_pages_are_let_go_unless_there_is_room(tmp_path, monkeypatch, free, stays):
-    monkeypatch.setattr(machine, "free_memory", lambda: free)
+def test_pages_are_let_go_unless_there_is_room(tmp_path, configure, free, stays):
+    configure(free_memory=free)
     np.save(tmp_path / "m.npy", VALUES)
     loader = Loader(MatrixDataset(tmp_path / "m.npy"), 64)
     list(loader)
@@ -122,14 +119,14 @@ def test_windows_mix_files_of_every_kind(tmp_path):
 
 @pytest.mark.skipif("sys.platform != 'linux'")
 @pytest.mark.parametrize("steps", [500, None])
-def test_read_ahead_is_off_for_just_as_long_as_a_pass_beyond_memory(tmp_path, monkeypatch, steps):
+def test_read_ahead_is_off_for_just_as_long_as_a_pass_beyond_memory(tmp_path, configure, steps):
     def is_off():
         with open("/proc/self/smaps") as maps:
             return (
                 " rr" in maps.read().split(f"{tmp_path / 'm.npy'}\n")[1].split("VmFlags:")[1].splitlines()[0]
             )
 
-    monkeypatch.setattr(machine, "free_memory", lambda: 0)
+    configure(free_memory=0)
     np.save(tmp_path / "m.npy", VALUES)
     loader = Loader(MatrixDataset(tmp_path / "m.npy"), 64, shuffle=True)
     for step, _ in enumerate(loader):
@@ -140,7 +137,7 @@ def test_read_ahead_is_off_for_just_as_long_as_a_pass_beyond_memory(tmp_path, mo
 
 
 def test_breaking_out_waits_for_a_slow_read(compressed, monkeypatch):
-    fill, calls, running = Encoder.fill, itertools.count(), []
+    fill, calls, running = Encoder.gather, itertools.count(), []
 
     def slow_fill(self, positions, *arguments):
         next(calls)
@@ -149,7 +146,7 @@ def test_breaking_out_waits_for_a_slow_read(compressed, monkeypatch):
         fill(self, positions, *arguments)
         running.pop()
 
-    monkeypatch.setattr(Encoder, "fill", slow_fill)
+    monkeypatch.setattr(Encoder, "gather", slow_fill)
     next(iter(Loader(MatrixDataset(compressed), 64)))
     assert next(calls) > 1
     assert not running

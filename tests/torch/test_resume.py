@@ -172,7 +172,7 @@ def test_a_copy_of_the_file_will_do_but_no_other_data(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "upgrade"),
+        ({"version": 3}, "upgrade"),
         ({"epoch": "1"}, "damaged"),
         ({"data": {}}, "damaged"),
         ({"stages": [{"world_size": 0, "batch_size": 1, "drop_last": False, "steps": 1}]}, "damaged"),

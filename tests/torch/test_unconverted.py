@@ -6,13 +6,12 @@ import torch
 from torch.utils.data import DataLoader
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
 from mmapmatrix.torch import Loader, MatrixDataset
 
 
 @pytest.fixture(params=[1, 3], ids=["one file", "three files"])
-def matrix(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(config, "LARGEST_TEXT_CHUNK_BYTES", 90)
+def matrix(request, tmp_path, configure):
+    configure(largest_text_chunk_bytes=90)
     for number, rows in enumerate(np.array_split(np.arange(1003), request.param)):
         lines = (f"{2 * row},{row}\n" + "\n" * 100 * (row % 250 == 7) for row in rows.tolist())
         (tmp_path / f"{number}.csv").write_text("double,id\n" + "".join(lines))

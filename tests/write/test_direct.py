@@ -14,18 +14,15 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import config, machine
 from mmapmatrix._io import direct as direct_writes
 from mmapmatrix._io.output import BulkFile
-from tests.convert.stopping import OPTIONS, after_block, contents, press_ctrl_c, take_small_steps, write_table
+from tests.convert.stopping import OPTIONS, after_block, contents, press_ctrl_c, write_table
 
 
 @pytest.fixture
-def disk(monkeypatch):
+def disk(monkeypatch, configure):
     """Every file counts as large. Gives the offset and length of each direct write; `disk.fault` may refuse one."""
-    monkeypatch.setattr(config, "LARGE_FILE_BYTES", 1)
-    monkeypatch.setattr(config, "DIRECT_WRITE_BYTES", 4 * direct_writes._PAGE)
-    monkeypatch.setattr(config, "SLOW_DISK_BYTES_A_SECOND", 0)
+    configure(large_file_bytes=1, direct_write_bytes=4 * direct_writes._PAGE, slow_disk_bytes_a_second=0)
     make_direct, pwrite = direct_writes.make_direct, os.pwrite
 
     class Disk(list):
@@ -100,10 +97,8 @@ def test_a_file_system_without_direct_writes(disk, monkeypatch, tmp_path):
     assert not disk
 
 
-def test_a_slow_disk_leaves_cached_what_fits_in_memory(disk, monkeypatch, tmp_path):
-    monkeypatch.setattr(config, "SLOW_DISK_BYTES_A_SECOND", 1e18)
-    monkeypatch.setattr(config, "SLOW_DISK_AFTER_SECONDS", 0)
-    monkeypatch.setattr(machine, "free_memory", lambda: 2 * 10 * 65536)
+def test_a_slow_disk_leaves_cached_what_fits_in_memory(disk, configure, tmp_path):
+    configure(slow_disk_bytes_a_second=1e18, slow_disk_after_seconds=0, free_memory=2 * 10 * 65536)
     file = BulkFile(str(tmp_path / "file"))
     for number in range(12):
         file.append(bytes([number]) * 65536)
@@ -114,10 +109,8 @@ def test_a_slow_disk_leaves_cached_what_fits_in_memory(disk, monkeypatch, tmp_pa
 
 
 @pytest.fixture
-def source(monkeypatch, tmp_path):
-    take_small_steps(monkeypatch)
-    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 40_000)
-    monkeypatch.setattr(config, "HDF5_CHUNK_BYTES", 30_000)
+def source(monkeypatch, configure, tmp_path, small_steps):
+    configure(text_piece_bytes=40_000, hdf5_chunk_bytes=30_000)
     return write_table(tmp_path / "table.csv", range(30_000))
 
 
@@ -139,10 +132,9 @@ def test_the_file_is_the_one_that_the_cache_gives(name, threads, source, tmp_pat
 
 @pytest.mark.parametrize("threads", [1, 2, 32])
 @pytest.mark.parametrize("compression", [None, "gzip"])
-def test_neighbouring_chunks_are_written_together(compression, threads, disk, monkeypatch, tmp_path):
+def test_neighbouring_chunks_are_written_together(compression, threads, disk, configure, tmp_path):
     """Each is smaller than two pages, and alone would go through the cache."""
-    for name in ("HDF5_CHUNK_BYTES", "COMPRESSED_HDF5_CHUNK_BYTES"):
-        monkeypatch.setattr(config, name, 4500 if compression else 7000)
+    configure(hdf5_chunk_bytes=7000, compressed_hdf5_chunk_bytes=4500)
     values, out = np.random.default_rng(0).random((20_001, 7), np.float32), tmp_path / "x.h5"
     frame = pd.DataFrame(values, np.arange(len(values)) ** 2)
     m = mm.convert(frame, out, compression=compression, threads=threads)
@@ -189,7 +181,7 @@ def test_a_stopped_conversion_goes_on(stop, threads, source, disk, tmp_path):
     assert contents(out) == contents(tmp_path / "unbroken.npy")
 
 
-def test_ctrl_c_while_rows_are_copied_closes_an_hdf5_file(source, disk, monkeypatch, tmp_path):
+def test_ctrl_c_while_rows_are_copied_closes_an_hdf5_file(source, disk, monkeypatch, configure, tmp_path):
     whole_pages, threads = direct_writes.DirectWrites._whole_pages, threading.active_count()
 
     def interrupted(self, *arguments):
@@ -198,17 +190,19 @@ def test_ctrl_c_while_rows_are_copied_closes_an_hdf5_file(source, disk, monkeypa
         return whole_pages(self, *arguments)
 
     monkeypatch.setattr(direct_writes.DirectWrites, "_whole_pages", interrupted)
-    monkeypatch.setattr(config, "HDF5_CHUNK_BYTES", 300_000)
+    configure(hdf5_chunk_bytes=300_000)
     with pytest.raises(KeyboardInterrupt):
         mm.convert(source, tmp_path / "x.h5", **OPTIONS)
     assert (list(tmp_path.iterdir()), threading.active_count()) == ([source], threads)
 
 
-def test_hdf5_reads_its_last_chunk_back_only_once_it_is_written(source, disk, monkeypatch, tmp_path):
+def test_hdf5_reads_its_last_chunk_back_only_once_it_is_written(
+    source, disk, monkeypatch, configure, tmp_path
+):
     """It does so to clear the rows past the end, and then writes the whole chunk again."""
     mm.convert(source, tmp_path / "x.npy", **OPTIONS)
     to_disk, rewrite = direct_writes.DirectWrites._to_disk, BulkFile.rewrite
-    monkeypatch.setattr(config, "HDF5_CHUNK_BYTES", 200_000)
+    configure(hdf5_chunk_bytes=200_000)
     monkeypatch.setattr(
         direct_writes.DirectWrites, "_to_disk", lambda *given: time.sleep(0.01) or to_disk(*given)
     )

@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import config
-from mmapmatrix._convert.writers.spool import PatternedColumn, SpooledArray, compacted, spelled
+from mmapmatrix._convert.writers.spool import PatternedColumn, SpooledArray, compacted, respelled
 from mmapmatrix._table.side_columns import UntypedText
 
 TIMES = pd.date_range("1969-12-25 00:00:00.123456", periods=1500, freq="1001001001ms")
@@ -27,10 +26,8 @@ SPELLINGS = [
 
 
 @pytest.fixture
-def convert(monkeypatch, tmp_path):
-    monkeypatch.setattr(config, "TEXT_PIECE_BYTES", 1000)
-    monkeypatch.setattr(config, "HDF5_HEADROOM_BYTES", 4096)
-    monkeypatch.setattr(config, "LARGE_FILE_BYTES", 4096)
+def convert(configure, tmp_path):
+    configure(text_piece_bytes=1000, hdf5_headroom_bytes=4096, large_file_bytes=4096)
 
     def labels_after(labels, name="x.npy"):
         (path := tmp_path / "table.csv").write_text("id,x\n" + "".join(f"{label},1\n" for label in labels))
@@ -56,7 +53,7 @@ def as_pandas_reads(labels, unit="us"):
 def test_a_pattern_spells_the_same_text_again(labels):
     compact = compacted(UntypedText.of(labels))
     assert isinstance(compact, PatternedColumn)
-    assert spelled(compact.values, compact.pattern).take(np.arange(len(labels))).tolist() == labels
+    assert respelled(compact.values, compact.pattern).take(np.arange(len(labels))).tolist() == labels
 
 
 @pytest.mark.parametrize(
@@ -133,7 +130,7 @@ def test_integers_of_every_length_in_blocks(kernel):
     random = np.random.default_rng(0)
     for longest in (1, 8, 16, 18):
         values = random.integers(10 ** random.integers(1, longest + 1, 2000))
-        np.testing.assert_array_equal(UntypedText.of(map(str, values)).narrowed(0), values)
+        np.testing.assert_array_equal(UntypedText.of(map(str, values)).parsed_as(0), values)
 
 
 @pytest.mark.parametrize(
@@ -143,4 +140,4 @@ def test_one_label_in_a_block_that_is_no_integer(odd, kernel):
     for row in (256, 300, 511, 599):
         labels = list(map(str, range(600)))
         labels[row] = odd
-        assert UntypedText.of(labels).narrowed(0) is None
+        assert UntypedText.of(labels).parsed_as(0) is None

@@ -21,7 +21,6 @@ from mmapmatrix._convert.sources.typed import (
     single_numbers,
     whole_labels,
     words_of_present,
-    wrong_length,
 )
 from mmapmatrix._native import kernels
 from mmapmatrix._table.arrow import text_labels
@@ -109,7 +108,7 @@ class RowMaker:
         fields = {name: (part, at) for part, own in enumerate(schemas) for at, name in enumerate(own.names)}
         types = {name: kind for own in schemas for name, kind in zip(own.names, own.types, strict=True)}
         kinds = {at: types[self._name(at)] for at in single_numbers(self._plan)}
-        plain = {at: kind for at, kind in kinds.items() if is_plain(kind)}
+        plain = {at: kind for at, kind in kinds.items() if _is_plain(kind)}
         moved = plain if self._dtype in (np.float32, np.float64) else {}
         moves = np.array([(*fields[self._name(at)], at) for at in moved], np.int64).reshape(-1, 3)
         others = [at for at in (*kinds, *self._plan.categorical) if at not in moved]
@@ -175,7 +174,7 @@ def elements(array: Any, vector: Vector) -> Any:
     is_present = lengths >= 0
     if (is_wrong := is_present & (lengths != vector.length)).any():
         row = int(is_wrong.argmax())
-        raise wrong_length(int(lengths[row]), vector, row)
+        raise vector.wrong_length(int(lengths[row]), row)
     flat = array.flatten()  # it leaves out the null lists
     if is_present.all() and vector.elements == list(range(vector.length)):
         return flat
@@ -224,7 +223,7 @@ def _nulls(array: Any) -> Mask | None:
     return array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
 
 
-def is_plain(kind: Any) -> bool:
+def _is_plain(kind: Any) -> bool:
     return bool(types.is_float32(kind) or types.is_float64(kind) or types.is_integer(kind))
 
 

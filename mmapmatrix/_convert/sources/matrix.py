@@ -33,8 +33,7 @@ from mmapmatrix._io.remote import RemoteFile
 from mmapmatrix._store.opening import open_parts
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import DigitsWarner, cast_rows, loses_digits
-from mmapmatrix._table.categories import Words, has_same_codes, spelled
-from mmapmatrix._table.frames import words_of_codes
+from mmapmatrix._table.categories import Words, has_same_codes, spelled, words_of_codes
 from mmapmatrix._table.pieces import Check, Piece
 from mmapmatrix._table.plan import Offer
 from mmapmatrix._table.side_columns import SideColumn, TextColumn
@@ -62,7 +61,9 @@ class MatrixSource(TypedSource):
         row_bytes = view.shape[1] * max(view.dtype.itemsize, 4)
         # A CSV spells its categories out, and so do labels that are made of them.
         text_bytes = sum(max(map(len, texts), default=0) for texts in view.categories.values())
-        most = min(config.MATRIX_PIECE_BYTES // row_bytes, config.LABEL_BYTES_AT_A_TIME // max(text_bytes, 1))
+        most = min(
+            config().matrix_piece_bytes // row_bytes, config().label_bytes_at_a_time // max(text_bytes, 1)
+        )
         self._step = max(most, _FEWEST_ROWS)
         is_double = view.dtype.kind == "f" and view.dtype.itemsize > 4
         self._digits = DigitsWarner(is_double and request.job.dtype is None and self.dtype != view.dtype)
@@ -96,7 +97,7 @@ class MatrixSource(TypedSource):
         if len(parts) > 1 and view.has_all_rows and _stand_alone(view.store):
             shards = [View(part, None, view.columns) for part in parts]
         else:
-            count = max(min(max(workers, -(-view.nbytes // config.CLUSTER_PART_BYTES)), len(view)), 1)
+            count = max(min(max(workers, -(-view.nbytes // config().cluster_part_bytes)), len(view)), 1)
             shards = [view.with_rows(shard_rows(view.rows, count, index)) for index in range(count)]
         whole = replace(self.request, decided=self.decided)
         return [

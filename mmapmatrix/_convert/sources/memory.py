@@ -1,21 +1,23 @@
-"""The base of the sources whose rows are in memory, and come as blocks of NumPy arrays."""
+"""The sources whose rows are in memory already: NumPy's arrays, and the DataFrames of pandas."""
 
 from __future__ import annotations
 
 import math
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array
+from mmapmatrix._base import Array, DType, quoted
 from mmapmatrix._convert.sources.source import Request
 from mmapmatrix._convert.sources.typed import (
     LABELS,
     Loaded,
     ObjectSource,
+    VectorLengths,
     common_dtype,
     loaded_or_first_fault,
     name_of,
@@ -27,6 +29,8 @@ from mmapmatrix._convert.sources.typed import (
 )
 from mmapmatrix._table.casting import DigitsWarner, cast_masked, loses_digits
 from mmapmatrix._table.categories import Words
+from mmapmatrix._table.frames import Content, Frame, is_plain
+from mmapmatrix._table.options import INFER
 from mmapmatrix._table.pieces import Piece
 from mmapmatrix._table.plan import Offer, Plan
 from mmapmatrix._table.schema import numbered_names
@@ -34,17 +38,16 @@ from mmapmatrix._table.side_columns import NumberColumn, SideColumn, TextColumn
 
 
 class BlockSource(ObjectSource):
-    """A *part* is some consecutive rows of the table, in the table's own form. A mask marks what is missing."""
+    """A table that gives its numbers in blocks of NumPy arrays, in which a mask marks what is missing.
+
+    A *part* is a slice of the table, which copies nothing.
+    """
 
     def __init__(self, request: Request, table: Any) -> None:
         self.table = table
         super().__init__(request)
         self._digits = DigitsWarner(request.job.dtype is None and self.dtype == np.float32)
         self.total = self.bytes_of(len(table))
-
-    @abstractmethod
-    def part(self, rows: slice) -> Any:
-        """It is called on one thread at a time, and copies nothing."""
 
     @abstractmethod
     def blocks(self, part: Any) -> Iterator[tuple[Sequence[int], Array]]:
@@ -54,9 +57,6 @@ class BlockSource(ObjectSource):
     def column(self, part: Any, place: int, at: int) -> Array | Words:
         """One of the table's columns, for categories or labels. Raises Unfit, with the column `at`."""
 
-    def head(self, part: Any, rows: int) -> Any:
-        return part[:rows]
-
     def own_labels(self, part: Any) -> SideColumn | None:
         return None
 
@@ -64,7 +64,7 @@ class BlockSource(ObjectSource):
         rows, step = len(range(len(self.table))[: self.request.options.nrows]), self.rows_of_a_piece()
         for start in range(0, rows, step) or [0]:  # a batch without rows carries the type of the labels
             stop = min(start + step, rows)
-            load = partial(self._load, self.part(slice(start, stop)), start)
+            load = partial(self._load, self.table[start:stop], start)
             yield self.piece(
                 partial(loaded_or_first_fault, load), self.bytes_of(stop), start, self.offer.where
             )
@@ -75,7 +75,7 @@ class BlockSource(ObjectSource):
         return offer, plan
 
     def _load(self, part: Any, start: int, rows: int | None) -> Loaded:
-        part = part if rows is None else self.head(part, rows)
+        part = part if rows is None else part[:rows]
         plan, rounded, shortened = self.plan, list[int](), list[int]()
         values = np.empty((len(part), len(plan.columns)), self.dtype)
         for columns, block in self.blocks(part):
@@ -120,7 +120,8 @@ def _labels(column: Array | Words) -> SideColumn:
 
 class ArraySource(BlockSource):
     def __init__(self, request: Request) -> None:
-        array = request.table
+        # Not a subclass such as np.matrix, whose columns have two dimensions.
+        array = request.table if np.ma.isMaskedArray(request.table) else np.asarray(request.table)
         super().__init__(request, array[:, np.newaxis] if array.ndim == 1 else array)
         self._columns = single_numbers(self.plan)
         places = [self.plan.places[at] for at in self._columns]
@@ -139,10 +140,6 @@ class ArraySource(BlockSource):
             )
         dtype = common_dtype([array.dtype], may_be_missing=np.ma.isMaskedArray(array))
         return Offer(numbered_names(array.shape[1]), {}, False, None, where=where, dtype=dtype)
-
-    def part(self, rows: slice) -> Any:
-        # Not a subclass such as np.matrix, whose columns have two dimensions.
-        return self.table[rows] if np.ma.isMaskedArray(self.table) else np.asarray(self.table[rows])
 
     def blocks(self, part: Any) -> Iterator[tuple[Sequence[int], Array]]:
         yield self._columns, part[:, self._places]
@@ -185,9 +182,6 @@ class RecordSource(BlockSource):
             dtype=common_dtype(list(kinds.values()), may_be_missing=np.ma.isMaskedArray(array)),
         )
 
-    def part(self, rows: slice) -> Any:
-        return self.table[rows]
-
     def blocks(self, part: Any) -> Iterator[tuple[Sequence[int], Array]]:
         for at in self._numbers:
             yield [at], self.column(part, self.plan.places[at], at)[:, np.newaxis]
@@ -200,5 +194,67 @@ class RecordSource(BlockSource):
         return column
 
 
+# ---- DataFrames, which take no pyarrow
+
+
+class FrameSource(BlockSource):
+    table: Frame
+
+    def __init__(self, request: Request) -> None:
+        table = request.table
+        super().__init__(request, frame := Frame(table.to_frame() if table.ndim == 1 else table))
+        plan, self._vectors = self.plan, self.plan.vectors
+        if plan.label is not None and frame.contents[plan.label] in (Content.VECTORS, Content.OTHER):
+            refuse_labels_of_type(self.offer.where, frame.dtypes[plan.label])
+        self._plain: dict[DType, list[int]] = {}
+        self._others: list[int] = []
+        for at in single_numbers(plan):
+            dtype = frame.dtypes[plan.places[at]]
+            (self._plain.setdefault(dtype, []) if is_plain(dtype) else self._others).append(at)
+
+    def describe(self) -> Offer:
+        frame, where = self.table, name_of(self.request.table)
+        if len(set(frame.names)) < len(frame.names):
+            twice = Counter(frame.names).most_common(1)[0][0]
+            raise ValueError(f"{where} has two columns named {quoted(twice)}; rename one")
+        if self.request.options.index_col in (INFER, frame.index_name or INFER):
+            frame[:1].labels()  # refuses most that cannot be labels, before any row is written
+        vectors = frame.places_with(Content.VECTORS)
+        dtypes = [frame.dtypes[place] for place in frame.places_with(Content.NUMBERS).values()]
+        unusable = frame.places_with(Content.TIMES, Content.VECTORS, Content.OTHER)
+        has_one_dtype = all(map(is_plain, dtypes)) and not vectors
+        return Offer(
+            columns=frame.names,
+            categories=frame.known_categories(),
+            has_labels=frame.has_labels,
+            index_name=frame.index_name,
+            where=where,
+            unusable={name: str(frame.dtypes[place]) for name, place in unusable.items()},
+            vectors=VectorLengths(where, vectors, lambda name: frame.vector_length(vectors[name])),
+            dtype=common_dtype(dtypes, may_be_missing=Content.TEXT in frame.contents)
+            if has_one_dtype
+            else None,
+        )
+
+    def blocks(self, part: Frame) -> Iterator[tuple[Sequence[int], Array]]:
+        places = self.plan.places
+        for columns in self._plain.values():
+            yield columns, part.block([places[at] for at in columns])
+        for at in self._others:
+            column = part.column(places[at], at)
+            assert not isinstance(column, Words)
+            yield [at], column[:, np.newaxis]
+        for place, vector in self._vectors.items():
+            yield vector.columns, part.elements(place, vector)
+
+    def column(self, part: Frame, place: int, at: int) -> Array | Words:
+        return part.column(place, at)
+
+    def own_labels(self, part: Frame) -> SideColumn | None:
+        return part.labels()
+
+
 def open_source(request: Request) -> BlockSource:
+    if not isinstance(request.table, np.ndarray):
+        return FrameSource(request)
     return RecordSource(request) if request.table.dtype.names else ArraySource(request)

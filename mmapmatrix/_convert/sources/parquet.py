@@ -114,7 +114,7 @@ class ParquetSource(ArrowSource):
         read = list(dict.fromkeys([*names, *([label] if isinstance(label, str) else [])]))
         step = self.step
         if isinstance(label, str):
-            step = min(step, max(config.LABEL_BYTES_AT_A_TIME // max(file.row_bytes(label), 1), 1))
+            step = min(step, max(config().label_bytes_at_a_time // max(file.row_bytes(label), 1), 1))
 
         def done_at(row: int) -> int:
             return done + file.identity.size * row // file.rows
@@ -139,7 +139,7 @@ class ParquetSource(ArrowSource):
 
         # A list would give its lane most of the work. Over a network, later groups have to be asked for early.
         is_even = not self.plan.lengths and not file.is_remote
-        shares = shared_out(read, self.request.job.thread_count) if is_even else None
+        shares = shared_out(read, step, self.request.job.thread_count) if is_even else None
         for group, rows in enumerate(file.groups()):
             if max(rows.start, wanted.start) >= min(rows.stop, wanted.stop):
                 continue
@@ -301,11 +301,12 @@ NumberedBatches = Iterator[tuple[int, Any]]
 """Each with the number of its first row."""
 
 
-def shared_out(columns: list[str], threads: int) -> list[list[str]] | None:
-    """The columns of each lane. None if they are too few to keep the threads busy."""
-    count = min(2 * threads - 1, config.MOST_PARQUET_LANES, len(columns))
-    if count < min(threads, config.MOST_PARQUET_LANES):
+def shared_out(columns: list[str], rows: int, threads: int) -> list[list[str]] | None:
+    """The columns of each lane, for pieces of so many `rows`. None if they are too few to keep the threads busy."""
+    worthwhile = max(rows * len(columns) // config().least_lane_cells, 1)
+    if len(columns) < min(threads, worthwhile):
         return None
+    count = min(2 * threads - 1, worthwhile, len(columns))
     cuts = [len(columns) * lane // count for lane in range(count + 1)]
     return [columns[start:stop] for start, stop in pairwise(cuts)]
 

@@ -44,7 +44,7 @@ class TextSource(Source):
             return requests
         sizes = [identity.size if identity else 0 for identity in map(identify, self.request.paths)]
         share = min(
-            max(-(-sum(sizes) // workers), config.SMALLEST_CLUSTER_TEXT_BYTES), config.CLUSTER_PART_BYTES
+            max(-(-sum(sizes) // workers), config().smallest_cluster_text_bytes), config().cluster_part_bytes
         )
         parts = []
         for request, size in zip(requests, sizes, strict=True):
@@ -88,7 +88,12 @@ class TextSource(Source):
         options, like = asdict(self.request.options), self.request.like
         del options["on_bad_lines"]  # it makes no difference above the first bad row
         model = {"like": like and [like.columns, like.categories]}
-        return {**self._listed_sources(), **model, "the size of a piece": config.TEXT_PIECE_BYTES, **options}
+        return {
+            **self._listed_sources(),
+            **model,
+            "the size of a piece": config().text_piece_bytes,
+            **options,
+        }
 
     def resume(self, bookmark: dict[str, Any]) -> None:
         records = [FileRecord(**{**file, "counts": Counts(**file["counts"])}) for file in bookmark["files"]]

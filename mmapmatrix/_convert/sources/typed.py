@@ -24,17 +24,16 @@ from mmapmatrix._base import (
     WarningRecord,
     collecting_warnings,
     config,
-    counted,
     emit,
     listed,
     quoted,
 )
 from mmapmatrix._convert.sources.source import Request, Source
 from mmapmatrix._io.names import source_name
-from mmapmatrix._table.casting import RoundingWarner, Unfit
+from mmapmatrix._table.casting import RoundingWarner, Unfit, as_int64
 from mmapmatrix._table.categories import MISSING, CategoryCoder, LookedUp, Words, spelled, unseen_total
 from mmapmatrix._table.pieces import Batch, Piece, SpillFile
-from mmapmatrix._table.plan import Offer, Plan, PlanRefusal, Vector, find_label, plan_columns
+from mmapmatrix._table.plan import Offer, Plan, PlanRefusal, find_label, plan_columns
 from mmapmatrix._table.side_columns import NumberColumn, SideColumn
 
 MOST_ROWS = 1 << 16
@@ -86,7 +85,7 @@ class TypedSource(Source):
         """For a source that is read by columns. A vector is read whole, however few of its elements are kept."""
         width = len(set(self.plan.places)) + sum(length - 1 for _, length in self.plan.lengths)
         factor = min(1 + width // _WIDE_COLUMNS, _MOST_WIDENING)
-        return min(max(factor * config.PARQUET_PIECE_CELLS // width, 16), MOST_ROWS)
+        return min(max(factor * config().parquet_piece_cells // width, 16), MOST_ROWS)
 
     def provenance(self) -> dict[str, Any]:
         sources = [{"path": source_name(path)} for path in self.request.paths]
@@ -110,9 +109,10 @@ class TypedSource(Source):
         self._rounding.note(loaded.rounded, self.plan.columns)
         self.rows_done += len(loaded.values)
         sizes, place = self.coder.sizes(), {"rows": self.rows_done, "unseen": dict(self._unseen)}
-        for name in (name for name in self.plan.unasked if sizes[name] > config.MAX_UNASKED_CATEGORIES):
+        most = config().max_unasked_categories
+        for name in (name for name in self.plan.unasked if sizes[name] > most):
             raise ValueError(
-                f"{self.offer.where}: {quoted(name)} has over {config.MAX_UNASKED_CATEGORIES:,} different texts, which "
+                f"{self.offer.where}: {quoted(name)} has over {most:,} different texts, which "
                 "would all be held in memory; make it the row labels with index_col, "
                 "or name it in exclude or categorical"
             )
@@ -247,13 +247,6 @@ def refuse_labels_of_type(where: str, kind: object) -> NoReturn:
     raise ValueError(f"{where}: row labels cannot be of type {kind}; choose another index_col, or None")
 
 
-def wrong_length(length: int, vector: Vector, row: int) -> Unfit:
-    reason = f"this list has {counted(length, 'value')}, but the first has {vector.length:,}"
-    return Unfit(
-        f"{reason}; pad the lists to one length, or list their column in exclude", row, vector.columns[0]
-    )
-
-
 LABELS = -1
 """An Unfit's column, where it is about a row label."""
 
@@ -263,11 +256,9 @@ def whole_labels(values: Array, is_missing: Mask | None = None) -> NumberColumn:
     if is_missing is not None and is_missing.any():
         reason = "a row label that is a number cannot be missing; choose another index_col"
         raise Unfit(reason, int(is_missing.argmax()), LABELS)
-    with np.errstate(invalid="ignore"):
-        labels = values.astype(np.int64)
-    is_unfit = (labels != values) | ((labels < 0) != (values < 0))
-    if is_unfit.any():
-        row = int(is_unfit.argmax())
+    labels, is_exact = as_int64(values)
+    if not is_exact.all():
+        row = int(is_exact.argmin())
         raise Unfit(
             f"{values[row]} cannot be a row label, as it is no int64; choose another index_col, or None",
             row,

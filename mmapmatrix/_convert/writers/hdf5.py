@@ -9,14 +9,13 @@ import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, config
+from mmapmatrix._base import Array, DType, Task, TaskQueue, config
 from mmapmatrix._io.output import BulkFile
 from mmapmatrix._store.hdf5 import DATASET
 
@@ -235,7 +234,7 @@ class PlainChunks(ChunkWriter):
     """HDF5 only says where each chunk lies. Rows are written there from the batches that hold them."""
 
     def __init__(self, output: Hdf5Output, width: int, dtype: DType) -> None:
-        super().__init__(output, width, dtype, config.HDF5_CHUNK_BYTES)
+        super().__init__(output, width, dtype, config().hdf5_chunk_bytes)
         # With no gap after a chunk, a batch is one write, and whole pages of it can go past the page cache.
         aligned_rows = ALIGNMENT // math.gcd(ALIGNMENT, self._row_bytes)
         self._chunk_rows = self._chunk_rows // aligned_rows * aligned_rows or self._chunk_rows
@@ -281,13 +280,13 @@ class CompressedChunks(ChunkWriter):
     filters: ClassVar[Mapping[str, Any]] = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
 
     def __init__(self, output: Hdf5Output, width: int, dtype: DType, threads: int) -> None:
-        super().__init__(output, width, dtype, config.COMPRESSED_HDF5_CHUNK_BYTES)
-        self._pool = ThreadPoolExecutor(threads, "mmapmatrix-gzip")
-        self._compressing: deque[Future[_Compressed]] = deque()
-        self._writing: deque[Future[None]] = deque()
+        super().__init__(output, width, dtype, config().compressed_hdf5_chunk_bytes)
+        self._tasks = TaskQueue(threads)
+        self._compressing: deque[Task[_Compressed]] = deque()
+        self._writing: deque[Task[None]] = deque()
         self._backlog, self._stored = _TASKS_A_THREAD * threads, 0
 
-    def place(self, values: Array) -> Callable[[], list[Future[_Compressed]]]:
+    def place(self, values: Array) -> Callable[[], list[Task[_Compressed]]]:
         rows, runs = self._chunk_rows, []
         if self._waiting and self._waiting_rows + len(values) >= rows:
             head, values = np.split(values, [rows - self._waiting_rows])
@@ -297,14 +296,14 @@ class CompressedChunks(ChunkWriter):
         runs += [whole[start : start + step] for start in range(0, len(whole), step)]
         if len(rest):
             self._wait(rest)
-        return lambda: [self._pool.submit(_compress, run.copy(), rows) for run in runs]
+        return lambda: [self._tasks.submit(_compress, run.copy(), rows) for run in runs]
 
-    def store(self, unstored: list[Future[_Compressed]]) -> None:
+    def store(self, unstored: list[Task[_Compressed]]) -> None:
         self._compressing += unstored
         self._store_all_but(self._backlog)
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self._tasks.finish(cancel=True)
 
     def _drain(self) -> None:
         self._store_all_but(0)
@@ -312,7 +311,7 @@ class CompressedChunks(ChunkWriter):
     def _store_all_but(self, count: int) -> None:
         while len(self._compressing) > count:
             data, sizes = self._compressing.popleft().result()
-            self._writing.append(self._pool.submit(self._write, data, self._room_for(sizes)))
+            self._writing.append(self._tasks.submit(self._write, data, self._room_for(sizes)))
         while len(self._writing) > count:
             self._writing.popleft().result()
 

@@ -28,7 +28,7 @@ from mmapmatrix._store.metadata import Metadata, checksum
 from mmapmatrix._store.npy import sample_checksum
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import MAX_COLUMNS
-from mmapmatrix._table.side_columns import SideColumn
+from mmapmatrix._table.side_columns import SideColumn, TypeEvidence
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,8 @@ class MeasuredBatch:
     moments: Moments
     checksum: int
     labels: SideColumn | None
-    """ArrayLabels or TextLabels, in every batch of a matrix or in none."""
+    """Every batch of a matrix has them, or none does."""
+    label_evidence: TypeEvidence
 
 
 @dataclass(frozen=True)
@@ -60,13 +61,13 @@ class MatrixWriter(Writer):
         self._moments = Moments.empty(0)
         self._checksums = array("Q")
         self._labels = ColumnSpool(
-            self.workspace.folder, SettledArray if self.has_meta_file else SpooledArray
+            self.workspace.folder, "index", SettledArray if self.has_meta_file else SpooledArray
         )
         self._label_lengths: dict[str, int] = {}
 
     def prepare(self, values: Array, labels: SideColumn | None = None) -> MeasuredBatch:
-        values = np.ascontiguousarray(values)
-        return MeasuredBatch(values, Moments.of(values), checksum(values), compacted(labels))
+        values, labels = np.ascontiguousarray(values), compacted(labels)
+        return MeasuredBatch(values, Moments.of(values), checksum(values), labels, TypeEvidence.of(labels))
 
     def place(self, prepared: MeasuredBatch) -> Callable[[], WrittenBatch]:
         assert prepared.values.dtype == self.dtype
@@ -86,6 +87,7 @@ class MatrixWriter(Writer):
         self._store_in_order(prepared.unstored)
         if prepared.labels:
             self._labels.note_written(prepared.labels)
+            self.label_evidence &= batch.label_evidence
         if len(batch.values):
             self.rows += len(batch.values)
             self._moments.merge(batch.moments)
@@ -112,7 +114,7 @@ class MatrixWriter(Writer):
         self._require_width(len(metadata.columns))
         if not self.keeps_labels:
             self._labels.drop()
-        self._labels.narrow(self._threads)
+        self._labels.settle_type(self.label_evidence, self._threads)
         self.has_labels = self._labels.dtype is not None
         checksums = np.frombuffer(self._checksums, np.uint64).reshape(-1, 2)
         shape = self.rows, len(metadata.columns)
@@ -184,7 +186,8 @@ class NpyWriter(MatrixWriter):
                 for run in self._labels.patterned[:]
                 if run.start < self.rows
             ],
-            "labels_are_spelled": self._labels.is_spelled,
+            "labels_are_untyped": self._labels.is_untyped,
+            "label_evidence": [sorted(self.label_evidence.types), self.label_evidence.has_text],
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
@@ -196,7 +199,9 @@ class NpyWriter(MatrixWriter):
         if state["label_dtype"]:
             self._labels.start(np.dtype(state["label_dtype"]), state["label_lengths"])
             self._labels.patterned = [PatternedRun(*run) for run in state["patterned_labels"]]
-            self._labels.is_spelled, self._label_lengths = state["labels_are_spelled"], self._labels.lengths
+            self._labels.is_untyped, self._label_lengths = state["labels_are_untyped"], self._labels.lengths
+            types, has_text = state["label_evidence"]
+            self.label_evidence = TypeEvidence(frozenset(types), has_text)
 
     def _open_file(self, width: int) -> None:
         self._data_start = len(_npy_header((0, width), self.dtype))  # NumPy leaves room for any row count
@@ -253,7 +258,7 @@ class Hdf5Writer(MatrixWriter):
     def _open_file(self, width: int) -> None:
         if self._compression:
             # Such chunks are never mapped, and so are left unaligned, with no gaps to part their writes.
-            unaligned = 2 * config.COMPRESSED_HDF5_CHUNK_BYTES
+            unaligned = 2 * config().compressed_hdf5_chunk_bytes
             self._output = Hdf5Output(BulkFile(self.workspace.data), align_from=unaligned)
             self._chunks: ChunkWriter = CompressedChunks(self._output, width, self.dtype, self._threads)
         else:

@@ -1,47 +1,54 @@
-"""Writing a matrix as Parquet."""
+"""Writing a matrix as Parquet, through pyarrow's writer.
+
+Batches wait in memory until they fill a row group, which one thread then encodes while the next one fills. Row groups
+and their dictionaries follow from the rows alone, so the file's bytes do not depend on the number of threads.
+"""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mmapmatrix._base import Array, DType, machine, require
+from mmapmatrix._base import Array, DType, Task, TaskQueue, config, ordered_map, require
 from mmapmatrix._convert.writers.writer import Writer
 from mmapmatrix._io.files import MappedFile
+from mmapmatrix._io.output import OutputFile
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.categories import require_codes
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.side_columns import (
+    COLUMN_TYPES,
+    NumberColumn,
     SideColumn,
     TextColumn,
+    TypeEvidence,
     UntypedText,
     column_of,
     concatenated,
     picked,
 )
 
-ROW_GROUP_BYTES = 30 << 20  # a little under a power of two, as the buffer that takes it grows by doubling
-_COPIES_OF_A_GROUP = 3  # in the memory of the thread that encodes it
+_LARGEST_DICTIONARY_BYTES = 1 << 30  # beyond it, pyarrow stops using a dictionary, and so loses its order
 
 
 @dataclass(frozen=True)
 class HeldBatch:
     columns: Array
-    """A row for each."""
+    """The values, transposed."""
     labels: SideColumn | None
     nbytes: int
-    narrow_kinds: frozenset[int]
-    """Which of NARROW_KINDS hold these labels, if a table of text spelled them."""
-    has_blank_labels: bool
+    label_evidence: TypeEvidence
 
 
 class ParquetWriter(Writer):
-    """Batches wait in memory until they fill a row group. The first decides whether there are labels."""
+    """The first batch decides whether there are labels."""
 
     suffixes = (".parquet",)
     resume_obstacle = "a Parquet file is never resumed; .npy can be"
@@ -52,13 +59,14 @@ class ParquetWriter(Writer):
     ) -> None:
         require("pyarrow", "parquet")
         super().__init__(out, dtype, overwrite, compression, threads)
-        self._file: Any = None
+        self._file: _ParquetFile | None = None
         self._held, self._held_bytes = list[HeldBatch](), 0
         self._label_dtype: DType | None = None
-        self._narrow_kinds: frozenset[int] | None = None
-        self._has_blank_labels = True
         self._listed: dict[str, int] = {}
         """How many of each column's categories are in the file."""
+        self._encoder = TaskQueue()
+        self._encoding: Task[None] | None = None
+        self._encoding_bytes = 0
 
     def start(self, describe: Callable[[], Metadata]) -> None:
         self._describe, self._width = describe, len(describe().columns or ())
@@ -70,12 +78,10 @@ class ParquetWriter(Writer):
             raise ValueError(f"rows of {values.shape[1]:,} columns do not fit {self._width:,} column names")
         columns = np.array(values.T, self.dtype, order="C")
         if labels is None or not self.keeps_labels:
-            return HeldBatch(columns, None, columns.nbytes, frozenset(), False)
+            return HeldBatch(columns, None, columns.nbytes, TypeEvidence())
         own = picked(labels, np.arange(len(labels)))
         size = columns.nbytes + 8 * len(own) + (len(own.text) if isinstance(own, TextColumn) else 0)
-        if isinstance(own, UntypedText):
-            return HeldBatch(columns, own, size, own.narrow_kinds(), not len(own.text))
-        return HeldBatch(columns, own, size, frozenset(), False)
+        return HeldBatch(columns, own, size, own.evidence())
 
     def add(self, prepared: HeldBatch) -> None:
         if not self.rows:
@@ -83,44 +89,40 @@ class ParquetWriter(Writer):
         assert (prepared.labels is None) == (self._label_dtype is None)
         if not prepared.columns.size:
             return
-        # Not after the batch: `_complete` needs a last row group, for the categories that no row has.
-        if self._held and self._held_bytes + prepared.nbytes > ROW_GROUP_BYTES:
-            self._write_group(self._describe())
+        # Before the batch and not after it, as `_complete` needs a last row group for the categories that no row has.
+        if self._held and self._held_bytes + prepared.nbytes > config().row_group_bytes:
+            self._write_group(is_last=False)
         self._held.append(prepared)
         self._held_bytes += prepared.nbytes
         self.rows += prepared.columns.shape[1]
-        kinds = self._narrow_kinds
-        self._narrow_kinds = prepared.narrow_kinds if kinds is None else kinds & prepared.narrow_kinds
-        self._has_blank_labels &= prepared.has_blank_labels
+        self.label_evidence &= prepared.label_evidence
 
     def peak_bytes(self) -> int:
-        whole: int = self._held_bytes + (self._file.size if self._file else 0)
-        return 2 * whole if self._narrow_kinds else whole
+        whole = self._held_bytes + self._encoding_bytes + (self._file.size if self._file else 0)
+        return 2 * whole if self._needs_other_labels else whole
 
     def open_result(self) -> Store:
         from mmapmatrix._store.parquet import ParquetStore
 
         return ParquetStore(MappedFile.open(self.workspace.out), self.dtype, self._metadata, self.has_labels)
 
-    def _complete(self, metadata: Metadata) -> None:
-        from mmapmatrix._convert.writers.parquet_file import copy_narrowed
+    @property
+    def _needs_other_labels(self) -> bool:
+        """Whether labels that were written as text are all integers, all times or all empty."""
+        return bool(self.rows and self._label_dtype is not None and self.label_evidence.types)
 
+    def _complete(self, metadata: Metadata) -> None:
         self._metadata = metadata
-        self._write_group(self._describe())
-        self._file.finish()
+        file = self._write_group(is_last=True)
+        self._wait_for_encoder()
+        file.finish()
         self.has_labels = self._label_dtype is not None
-        if self.rows and (self._has_blank_labels or self._narrow_kinds):
-            # Only the last label shows whether all are integers or times, or all blank and so no labels.
-            self.has_labels = not self._has_blank_labels
-            kind = min(self._narrow_kinds) if self.has_labels and self._narrow_kinds else None
-            first = self.workspace.path("with_text_labels")
-            os.rename(self.workspace.data, first)
-            self._file.close()
-            self._file = self._new_file()
-            copy_narrowed(first, self._file, self._schema(metadata), self.dtype, kind)
-            os.remove(first)
+        if self._needs_other_labels:
+            self.has_labels = self.label_evidence.has_text
+            self._rewrite_with_labels(self.label_evidence.chosen if self.has_labels else None)
 
     def _close_files(self) -> None:
+        self._encoder.finish(cancel=True)
         if self._file:
             self._file.close()
 
@@ -129,29 +131,37 @@ class ParquetWriter(Writer):
             metadata.columns or (), metadata.categories, self._label_dtype is not None, metadata.index_name
         )
 
-    def _new_file(self) -> Any:
-        from mmapmatrix._convert.writers.parquet_file import ParquetOutput
-
-        fitting = machine.free_memory() // 4 // (_COPIES_OF_A_GROUP * ROW_GROUP_BYTES)
-        return ParquetOutput(self.workspace.data, self._compression, max(min(self._threads, fitting), 1))
-
-    def _write_group(self, metadata: Metadata) -> None:
+    def _write_group(self, is_last: bool) -> _ParquetFile:
         if not self._file:
             self.workspace.clear()
-            self._file = self._new_file()
-        schema, size = self._schema(metadata), self._held_bytes
-        for at in (
-            schema.categorical if self._held else ()
-        ):  # here, so that the error has its place in the order
-            name, codes = schema.columns[at], np.concatenate([batch.columns[at] for batch in self._held])
-            require_codes(codes, name, len(schema.categories[name]))
-        make_table = partial(self._table_of, self._held, schema, self._listed)
-        self._held, self._held_bytes = [], 0
-        self._listed = {name: len(texts) for name, texts in schema.categories.items()}
-        self._file.append(make_table, size)
+            self._file = _ParquetFile(self.workspace.data, self._compression)
+        file, schema, held, earlier = (
+            self._file,
+            self._schema(self._describe()),
+            self._held,
+            dict(self._listed),
+        )
+        for at in schema.categorical:  # here and not in the task, so that an error has its place in the order
+            name, texts = schema.columns[at], schema.categories[schema.columns[at]]
+            codes = np.concatenate([np.empty(0), *(batch.columns[at] for batch in held)])
+            require_codes(codes, name, len(texts))
+            # The coder may be ahead of these rows, by as much as the threads have read, so its later texts must wait.
+            needed = len(texts) if is_last else int(np.nanmax(codes, initial=-1)) + 1
+            self._listed[name] = max(earlier.get(name, 0), needed)
+        schema = replace(
+            schema, categories={name: schema.categories[name][:count] for name, count in self._listed.items()}
+        )
+        self._wait_for_encoder()
+        self._encoding = self._encoder.submit(lambda: file.append(self._table_of(held, schema, earlier)))
+        self._held, self._held_bytes, self._encoding_bytes = [], 0, self._held_bytes
+        return file
+
+    def _wait_for_encoder(self) -> None:
+        if self._encoding:
+            self._encoding.result()
 
     def _table_of(self, held: list[HeldBatch], schema: Schema, listed: Mapping[str, int]) -> Any:
-        """It runs on any thread, and empties `held`."""
+        """The Arrow table of a row group. It empties `held`, to free the memory."""
         import pyarrow as pa
 
         from mmapmatrix._table.arrow import ArrowBatches, arrow_dtype
@@ -169,11 +179,40 @@ class ParquetWriter(Writer):
         batches = ArrowBatches(replace(schema, categories=own), self.dtype, self._label_dtype)
         return pa.Table.from_batches([batches.of_columns(columns, labels)])
 
+    def _rewrite_with_labels(self, column_type: int | None) -> None:
+        """Copy the file with its labels in one of COLUMN_TYPES, or without them. Only the last label showed which."""
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        from mmapmatrix._table.arrow import ArrowBatches, array_of_labels, text_labels
+
+        os.rename(self.workspace.data, first := self.workspace.path("with_text_labels"))
+        self._file = output = _ParquetFile(self.workspace.data, self._compression)
+        label_dtype = None if column_type is None else COLUMN_TYPES[column_type].dtype
+        fields = ArrowBatches(self._schema(self._metadata), self.dtype, label_dtype).schema
+
+        def table_of(group: int) -> Any:
+            texts, *columns = file.read_row_group(group, use_threads=False).columns
+            if column_type is not None:
+                own = text_labels(texts.combine_chunks())
+                values = UntypedText(own.text, own.ends).parsed_as(column_type)
+                assert values is not None
+                columns.insert(0, array_of_labels(NumberColumn(values)))
+            return pa.Table.from_arrays(columns, schema=fields)
+
+        with pa.OSFile(first) as stream:
+            file = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)
+            with closing(ordered_map(table_of, range(file.num_row_groups), threads=1)) as tables:
+                for table in tables:
+                    output.append(table)
+        output.finish()
+        os.remove(first)
+
 
 def _own_categories(codes: Array, texts: tuple[str, ...], listed: int) -> tuple[str, ...]:
     """The dictionary of one row group, to which `codes` are changed. The groups before have `listed` of the texts.
 
-    A long one has only what the group uses and what is new, so the file still lists them all in order.
+    A long dictionary has only what the group uses and what is new, so the file still lists all the texts in order.
     """
     if listed <= len(codes):
         return texts
@@ -181,3 +220,43 @@ def _own_categories(codes: Array, texts: tuple[str, ...], listed: int) -> tuple[
     kept = np.union1d(codes[is_present].astype(np.int64), np.arange(listed, len(texts)))
     codes[is_present] = np.searchsorted(kept, codes[is_present])
     return tuple(texts[code] for code in kept.tolist())
+
+
+class _ParquetFile:
+    """pyarrow's writer, which learns the schema from the first row group, on a file that we sync at the end."""
+
+    def __init__(self, path: str, compression: str | None) -> None:
+        self._path, self._compression = path, compression
+        self._stream = require("pyarrow", "parquet").OSFile(path, "wb")
+        self._writer: Any = None
+
+    @property
+    def size(self) -> int:
+        return os.path.getsize(self._path)
+
+    def append(self, table: Any) -> None:
+        """Write a table as one row group."""
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        self._writer = self._writer or pq.ParquetWriter(
+            self._stream,
+            table.schema,
+            compression=self._compression or "snappy",
+            use_dictionary=[field.name for field in table.schema if pa.types.is_dictionary(field.type)],
+            dictionary_pagesize_limit=_LARGEST_DICTIONARY_BYTES,
+            write_page_checksum=True,
+        )
+        self._writer.write_table(table, row_group_size=max(len(table), 1))
+
+    def finish(self) -> None:
+        self._writer.close()
+        self._stream.close()
+        with closing(OutputFile(self._path, self.size)) as written:
+            written.sync()
+
+    def close(self) -> None:
+        """It may be called twice, or on a disk that is too full for the footer."""
+        with suppress(OSError, ValueError), closing(self._stream):
+            if self._writer:
+                self._writer.close()

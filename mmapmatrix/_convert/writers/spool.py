@@ -1,9 +1,11 @@
-"""Row labels on their way into a file. They wait on disk, so memory does not grow with the rows."""
+"""Side columns on their way into a file. They wait on the disk, so that memory does not grow with the rows."""
 
 from __future__ import annotations
 
+import functools
 import os
 import re
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -15,7 +17,14 @@ import xxhash
 from mmapmatrix._base import Array, DType, config, ordered_map
 from mmapmatrix._io.output import BulkFile, OutputFile
 from mmapmatrix._native import kernels
-from mmapmatrix._table.side_columns import NARROW_KINDS, NumberColumn, SideColumn, TextColumn, UntypedText
+from mmapmatrix._table.side_columns import (
+    COLUMN_TYPES,
+    NumberColumn,
+    SideColumn,
+    TextColumn,
+    TypeEvidence,
+    UntypedText,
+)
 
 PIECE_BYTES = 1 << 20
 
@@ -80,7 +89,7 @@ class SettledArray(SpooledArray):
     file: BulkFile
 
     def __init__(self, path: str, dtype: type[np.generic], keep: int = 0) -> None:
-        self.headroom = config.HDF5_HEADROOM_BYTES
+        self.headroom = config().hdf5_headroom_bytes
         super().__init__(path, dtype, keep)
         self._digest, self._digested = xxhash.xxh3_64(), 0
 
@@ -100,9 +109,6 @@ class SettledArray(SpooledArray):
 
 # ---- A column of labels
 
-_LONGEST_NARROW_LABEL = 48
-_FIRST_LABELS = 64  # they rule out most kinds before any thread starts
-
 
 class PatternedRun(NamedTuple):
     """Rows for which "index" holds the values of PatternedLabels, and not the ends of texts."""
@@ -112,7 +118,7 @@ class PatternedRun(NamedTuple):
     pattern: str
 
 
-class _Piece(NamedTuple):
+class _Span(NamedTuple):
     rows: range
     pattern: str | None
     last_text_row: int
@@ -120,14 +126,25 @@ class _Piece(NamedTuple):
 
 
 class ColumnSpool:
-    """`arrays` become the datasets of the same names; `dtype` is None until labels come."""
+    """One side column in files. Its `arrays` become the datasets of the same names.
 
-    def __init__(self, folder: str, index_class: type[SpooledArray] = SpooledArray) -> None:
+    The array `name` has the numbers, or else where each text ends in the array `name_text`. `dtype` is None until
+    rows come.
+    """
+
+    def __init__(
+        self, folder: str, name: str = "index", values_class: type[SpooledArray] = SpooledArray
+    ) -> None:
         self.dtype: DType | None = None
         self.arrays: dict[str, SpooledArray] = {}
-        self.is_spelled = False
+        self.is_untyped = False
         self.patterned: list[PatternedRun] = []
-        self._folder, self._index_class = folder, index_class
+        self._folder, self._name, self._text_name, self._values_class = (
+            folder,
+            name,
+            f"{name}_text",
+            values_class,
+        )
 
     @property
     def lengths(self) -> dict[str, int]:
@@ -142,10 +159,10 @@ class ColumnSpool:
         dtype = TextColumn.dtype if pattern else labels.dtype
         if self.dtype is None:
             self.start(dtype, {})
-        self.is_spelled = bool(pattern) or isinstance(labels, UntypedText)
+        self.is_untyped = bool(pattern) or isinstance(labels, UntypedText)
         if dtype != self.dtype:
             raise TypeError(f"row labels of dtype {dtype} cannot follow labels of dtype {self.dtype}")
-        index, text = self.arrays["index"], self.arrays.get("index_text")
+        index, text = self.arrays[self._name], self.arrays.get(self._text_name)
         row = index.reserve(len(labels))
         if pattern:
             self._note_run(PatternedRun(row, len(index), pattern))
@@ -166,13 +183,13 @@ class ColumnSpool:
 
     def note_written(self, written: tuple[Array, int]) -> None:
         """Takes what the functions from `place` gave, in their order."""
-        self.arrays["index"].note_written(*written)
+        self.arrays[self._name].note_written(*written)
 
     def start(self, dtype: DType, keep: Mapping[str, int]) -> None:
         """Open the files, keeping so many items of each from an earlier run."""
         self.dtype = dtype
-        arrays: dict[str, Any] = {"index": (self._index_class, np.int64)}
-        arrays |= {"index_text": (SpooledArray, np.uint8)} if dtype.hasobject else {}
+        arrays: dict[str, Any] = {self._name: (self._values_class, np.int64)}
+        arrays |= {self._text_name: (SpooledArray, np.uint8)} if dtype.hasobject else {}
         for name, (kind, item) in arrays.items():
             self.arrays[name] = kind(os.path.join(self._folder, name), item, keep.get(name, 0))
 
@@ -180,30 +197,25 @@ class ColumnSpool:
         """For a spool that was given no PatternedLabels."""
         assert self.dtype is not None
         if not self.dtype.hasobject:
-            return NumberColumn(self.arrays["index"].read(rows.start, rows.stop).view(self.dtype))
-        bounds = self._bounds(_Piece(rows, None, rows.start - 1))
-        return (UntypedText if self.is_spelled else TextColumn)(*self._text_between(bounds))
+            return NumberColumn(self.arrays[self._name].read(rows.start, rows.stop).view(self.dtype))
+        bounds = self._bounds(_Span(rows, None, rows.start - 1))
+        return (UntypedText if self.is_untyped else TextColumn)(*self._text_between(bounds))
 
-    def narrow(self, threads: int) -> None:
-        """Turn text into integers or timestamps, where every label is one and so nothing is lost."""
-        if not self.is_spelled or "index_text" not in self.arrays or not len(self.arrays["index"]):
+    def settle_type(self, evidence: TypeEvidence, threads: int) -> None:
+        """Once all rows have come, store untyped text in the type that their `evidence` chooses."""
+        if not self.is_untyped or not self.lengths.get(self._name):
             return
-        kinds = {kind_of(run.pattern) for run in self.patterned}
-        patterned_rows = sum(run.stop - run.start for run in self.patterned)
-        if len(kinds) == 1 and patterned_rows == len(self.arrays["index"]):
-            self.arrays.pop("index_text").file.close()
-            self.dtype, self.patterned = np.dtype(NARROW_KINDS[kinds.pop()][0]), []
-            return
-        if not kinds and not len(self.arrays["index_text"]):  # an empty first column labels nothing
+        chosen = evidence.chosen
+        if not evidence.has_text:
             self.drop()
-            return
-        pieces = list(self._pieces())
-        first = self._spelled(pieces[0]._replace(rows=pieces[0].rows[:_FIRST_LABELS]))
-        for kind in sorted(first.narrow_kinds()) if first is not None else ():
-            if self._narrow_to(kind, pieces, threads):
-                return
-        if kinds:
-            self._spell_again(pieces, threads)
+        elif chosen is None:
+            if self.patterned:
+                self._spell_again(list(self._spans()), threads)
+        elif all(span.pattern and _types_of(span.pattern).chosen == chosen for span in self._spans()):
+            self.arrays.pop(self._text_name).file.close()  # the array holds the very numbers already
+            self.dtype, self.patterned = COLUMN_TYPES[chosen].dtype, []
+        else:
+            self._parse_as(chosen, list(self._spans()), threads)
 
     def drop(self) -> None:
         self.close()
@@ -220,49 +232,43 @@ class ColumnSpool:
         else:
             self.patterned.append(run)
 
-    def _pieces(self) -> Iterator[_Piece]:
-        index, row, last_text_row = self.arrays["index"], 0, -1
+    def _spans(self) -> Iterator[_Span]:
+        index, row, last_text_row = self.arrays[self._name], 0, -1
         for start, stop, pattern in [*self.patterned, PatternedRun(len(index), len(index), "")]:
             for rows in index.spans(range(row, start)):
-                yield _Piece(rows, None, last_text_row)
+                yield _Span(rows, None, last_text_row)
                 last_text_row = rows[-1]
-            yield from (_Piece(rows, pattern, last_text_row) for rows in index.spans(range(start, stop)))
+            yield from (_Span(rows, pattern, last_text_row) for rows in index.spans(range(start, stop)))
             row = stop
 
-    def _narrow_to(self, kind: int, pieces: list[_Piece], threads: int) -> bool:
-        narrow = SpooledArray(os.path.join(self._folder, "narrow_index"), np.int64)
-        count = len(self.arrays["index"])
+    def _parse_as(self, column_type: int, spans: list[_Span], threads: int) -> None:
+        parsed = SpooledArray(os.path.join(self._folder, f"parsed_{self._name}"), np.int64)
+        count = len(self.arrays[self._name])
 
-        def fits(piece: _Piece) -> bool:
-            if piece.pattern and kind_of(piece.pattern) == kind:
-                values: Array | None = self._values(piece)
-            else:
-                labels = self._spelled(piece)
-                values = None if labels is None else labels.narrowed(kind)
-            if values is not None:
-                narrow.write(values, piece.rows.start)
-            return values is not None
+        def parse(span: _Span) -> None:
+            is_parsed = span.pattern and _types_of(span.pattern).chosen == column_type
+            values = self._values(span) if is_parsed else self._untyped(span).parsed_as(column_type)
+            assert values is not None
+            parsed.write(values, span.rows.start)
 
-        with closing(narrow.file), closing(ordered_map(fits, pieces, min(threads, len(pieces)))) as verdicts:
-            if not all(verdicts):
-                return False
+        with closing(parsed.file), closing(ordered_map(parse, spans, min(threads, len(spans)))) as done:
+            deque(done, maxlen=0)
         self.drop()
-        self.dtype = np.dtype(NARROW_KINDS[kind][0])
-        self.arrays["index"] = SpooledArray(narrow.file.path, np.int64, count)
-        return True
+        self.dtype = COLUMN_TYPES[column_type].dtype
+        self.arrays[self._name] = SpooledArray(parsed.file.path, np.int64, count)
 
-    def _spell_again(self, pieces: list[_Piece], threads: int) -> None:
+    def _spell_again(self, spans: list[_Span], threads: int) -> None:
         """Some labels were no numbers after all, so all of them are text."""
 
-        def found_in(piece: _Piece) -> Array | TextColumn:
-            return spelled(self._values(piece), piece.pattern) if piece.pattern else self._values(piece)
+        def found_in(span: _Span) -> Array | TextColumn:
+            return respelled(self._values(span), span.pattern) if span.pattern else self._values(span)
 
         with suppress(FileExistsError):  # not its parents, which a cluster removes to stop a task
             os.mkdir(folder := os.path.join(self._folder, "spelled"))
-        whole, text, start = ColumnSpool(folder), self.arrays["index_text"], 0
+        whole, text, start = ColumnSpool(folder, self._name), self.arrays[self._text_name], 0
         with ExitStack() as stack:
             stack.callback(whole.close)
-            for found in stack.enter_context(closing(ordered_map(found_in, pieces, threads))):
+            for found in stack.enter_context(closing(ordered_map(found_in, spans, threads))):
                 if isinstance(found, TextColumn):
                     whole.append(found)
                     continue
@@ -274,24 +280,20 @@ class ColumnSpool:
         self.close()
         self.arrays, self.patterned = whole.arrays, []
 
-    def _spelled(self, piece: _Piece) -> UntypedText | None:
-        """None for labels that are longer than any integer or timestamp: they must not fill the memory."""
-        if piece.pattern:
-            return spelled(self._values(piece), piece.pattern)
-        bounds = self._bounds(piece)
-        if bounds[-1] - bounds[0] > _LONGEST_NARROW_LABEL * len(piece.rows):
-            return None
-        return UntypedText(*self._text_between(bounds))
+    def _untyped(self, span: _Span) -> UntypedText:
+        if span.pattern:
+            return respelled(self._values(span), span.pattern)
+        return UntypedText(*self._text_between(self._bounds(span)))
 
-    def _values(self, piece: _Piece) -> Array:
-        return self.arrays["index"].read(piece.rows.start, piece.rows.stop)
+    def _values(self, span: _Span) -> Array:
+        return self.arrays[self._name].read(span.rows.start, span.rows.stop)
 
-    def _bounds(self, piece: _Piece) -> Array:
-        row = piece.last_text_row
-        return np.append(0 if row < 0 else self.arrays["index"].read(row, row + 1), self._values(piece))
+    def _bounds(self, span: _Span) -> Array:
+        row = span.last_text_row
+        return np.append(0 if row < 0 else self.arrays[self._name].read(row, row + 1), self._values(span))
 
     def _text_between(self, bounds: Array) -> tuple[Array, Array]:
-        return self.arrays["index_text"].read(int(bounds[0]), int(bounds[-1])), bounds[1:] - bounds[0]
+        return self.arrays[self._text_name].read(int(bounds[0]), int(bounds[-1])), bounds[1:] - bounds[0]
 
 
 # ---- Labels that are all spelled alike, as integers or as timestamps. Their text need not be kept.
@@ -305,12 +307,22 @@ _TIME = re.compile(r"(\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?)
 _LONGEST_TIME = 35
 _AFTER_DATE = len("1970-01-01")
 
+_NEAR_MICROSECONDS = 2**62 // 1000  # from 1970: about 146 years, which nanoseconds can count too
+
 
 @dataclass(eq=False)
 class PatternedColumn(NumberColumn):
-    """`values` are int64, whatever they stand for."""
+    """Untyped text that is all spelled by one pattern. Its `values` are int64, whatever they stand for."""
 
     pattern: str
+
+    def evidence(self) -> TypeEvidence:
+        if (
+            self.pattern == INTEGERS
+            or -_NEAR_MICROSECONDS < self.values.min() <= self.values.max() < _NEAR_MICROSECONDS
+        ):
+            return _types_of(self.pattern)
+        return respelled(np.array([self.values.min(), self.values.max()]), self.pattern).evidence()
 
 
 def compacted(labels: SideColumn | None) -> SideColumn | None:
@@ -326,24 +338,29 @@ def compacted(labels: SideColumn | None) -> SideColumn | None:
     return PatternedColumn(values, pattern) if fits else labels
 
 
-def kind_of(pattern: str) -> int:
-    """The place of its values in NARROW_KINDS."""
-    return 0 if pattern == INTEGERS else 1 + _has_zone(pattern)
-
-
-def spelled(values: Array, pattern: str) -> UntypedText:
+def respelled(values: Array, pattern: str) -> UntypedText:
     """The very text that `compacted` was given."""
     if pattern == INTEGERS:
         return UntypedText.of_integers(values)
     # The first moment of 1970, in the pattern's zone, is as far from 0 as the zone's clocks are from UTC.
-    epoch = UntypedText.of(["1970-01-01" + pattern[_AFTER_DATE:].replace("#", "0")])
-    behind = epoch.narrowed(kind_of(pattern))
+    epoch = _epoch_in(pattern)
+    behind = epoch.parsed_as(_types_of(pattern).chosen or 0)
     assert behind is not None
     local = (values - behind.view(np.int64)).view(behind.dtype)
     text = local.astype(f"S{_LONGEST_TIME}").view(np.uint8).reshape(len(values), -1)[:, : len(pattern)]
     fixed = np.frombuffer(pattern.encode(), np.uint8)
     text = np.where(fixed == ord("#"), text, fixed)
     return UntypedText(text.reshape(-1), np.arange(1, len(values) + 1) * len(pattern))
+
+
+def _epoch_in(pattern: str) -> UntypedText:
+    return UntypedText.of(["1970-01-01" + pattern[_AFTER_DATE:].replace("#", "0")])
+
+
+@functools.lru_cache
+def _types_of(pattern: str) -> TypeEvidence:
+    """The evidence of any ordinary value that is spelled so. Its chosen type is that of the pattern's `values`."""
+    return (UntypedText.of(["0"]) if pattern == INTEGERS else _epoch_in(pattern)).evidence()
 
 
 def _has_zone(pattern: str) -> bool:

@@ -16,7 +16,7 @@ from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.opening import open_parts
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import storable_dtype
-from mmapmatrix._table.side_columns import SideColumn
+from mmapmatrix._table.side_columns import SideColumn, TypeEvidence
 from mmapmatrix.errors import MatrixError
 
 CHECKPOINT = "checkpoint"
@@ -38,6 +38,8 @@ class Sink(ABC):
         self.workspace, self.dtype, self.rows = workspace, dtype, 0
         self.keeps_labels = True
         """Once a caller clears it, no row has a label, not even those that were written before."""
+        self.label_evidence = TypeEvidence()
+        """What the labels that have been added allow them to be stored as."""
         self.source_bytes = 0
         """Where a caller knows it: a hint of whether the file will be large."""
 

@@ -19,7 +19,6 @@ from mmapmatrix._inspect.summary import Heading, Summary, heading_of
 from mmapmatrix._table.side_columns import name_of_labels
 from mmapmatrix._view.filter import all_of
 from mmapmatrix._view.index import bounded_runs, require_index
-from mmapmatrix._view.join_store import own_dtype
 from mmapmatrix._view.view import View, direction, positions_between, row_number, row_numbers
 
 _MOST_ROWS, _MOST_COLUMNS = 200, 200  # of a page; more than any screen holds
@@ -43,7 +42,7 @@ class ViewGrid:
         cells = replace(numbered_cells(shown, np.arange(len(shown))), text_length=_TEXT_LENGTH)
         columns = []
         for at, name in enumerate(cells.names):
-            values = cells.values[:, [at]].astype(own_dtype(shown, at))
+            values = cells.values[:, [at]].astype(shown.own_dtype(at))
             texts = replace(cells, values=values, names=(name,)).column_texts(0, digits=None)
             is_missing = np.isnan(values[:, 0])
             columns.append(
@@ -94,8 +93,8 @@ class ViewGrid:
 
     def _search(self, test: Callable[[View], Mask], start: int, what: str) -> Answer:
         """Works for a moment. The grid asks for the rest, so it can show the progress and stop at any time."""
-        rest, deadline = self._view.select(slice(start, None)), time.monotonic() + config.SEARCH_SECONDS
-        for run in bounded_runs(rest.store.metadata.labels, rest.rows, config.LABELS_AT_A_TIME):
+        rest, deadline = self._view.select(slice(start, None)), time.monotonic() + config().search_seconds
+        for run in bounded_runs(rest.store.metadata.labels, rest.rows, config().labels_at_a_time):
             hits = start + run.start + np.flatnonzero(test(rest.select(run)))
             if len(hits):
                 return {"row": int(hits[0]), "again": int(hits[0]) + 1}

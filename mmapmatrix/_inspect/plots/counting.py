@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 import numbers
+import operator
 import sys
-import threading
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, TypeVar
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Indices, Mask, machine, quoted, require_memory
+from mmapmatrix._base import Array, DType, Indices, Mask, config, quoted, require_memory
 from mmapmatrix._inspect.plots.drawing import MOST_CATEGORIES, Apart, Band, Bars
 from mmapmatrix._inspect.plots.figures import LARGEST_DRAWN, Bins, Quantity
 from mmapmatrix._inspect.profile.columns import BINS, ColumnProfiles, percent
@@ -22,8 +22,7 @@ from mmapmatrix._inspect.profile.measure import measure_columns
 from mmapmatrix._native import kernels
 from mmapmatrix._view.column_scans import ColumnScans, kernel_dtype, keys_of_edges, keys_of_values, run_rows
 from mmapmatrix._view.index import Index, as_time, require_index, spelled_numbers
-from mmapmatrix._view.join_store import own_dtype
-from mmapmatrix._view.reduce import scan, shown_if_long
+from mmapmatrix._view.reduce import reduce, shown_if_long
 from mmapmatrix._view.view import View, direction, positions_between, row_number, row_numbers
 
 
@@ -102,7 +101,7 @@ def series_named(view: View, key: Any) -> Series:
         tick = _nanoseconds(dtype) if dtype.kind == "M" else None
         return Series(Quantity(key, not tick, nanoseconds=tick), np.dtype(np.int64), is_labels=True)
     alone = view.select(columns=column)  # so that a million names need not be made
-    (name,), dtype = alone.names, kernel_dtype(own_dtype(view, column))
+    (name,), dtype = alone.names, kernel_dtype(view.own_dtype(column))
     categories = alone.categories.get(name, ())
     return Series(Quantity(name, dtype.kind != "f" or bool(categories), categories), dtype, column)
 
@@ -166,14 +165,15 @@ def extents(view: View, series: Sequence[Series]) -> list[Extent]:
     def measure(values: list[Array]) -> list[Extent]:
         return [_extent_in_run(at, series, values) for at in unknown]
 
-    def merge(found: list[Extent]) -> None:
-        for at, new in zip(unknown, found, strict=True):
-            old = known[at]
-            known[at] = (min(old[0], new[0]), max(old[1], new[1])) if old and new else old or new
+    def merge(earlier: list[Extent], later: list[Extent]) -> list[Extent]:
+        pairs = zip(earlier, later, strict=True)
+        return [
+            (min(old[0], new[0]), max(old[1], new[1])) if old and new else old or new for old, new in pairs
+        ]
 
-    if unknown:
-        _scan(view, series, measure, merge, "measuring")
-    return known
+    found: list[Extent] = _reduce(view, series, measure, merge, "measuring") if unknown else []
+    measured = iter(found)
+    return [extent or next(measured) for extent in known]
 
 
 def bins_for(series: Series, extent: Extent, count: int, is_count_given: bool) -> Bins:
@@ -194,88 +194,81 @@ def bins_for(series: Series, extent: Extent, count: int, is_count_given: bool) -
 def count_points(view: View, x: Series, across: Bins, y: Series, down: Bins) -> Indices:
     """How many rows are in each square, with a row of the result for each bin of y."""
     x_scale, y_scale = _scale(x, across), _scale(y, down)
-    grids = _PerThread((down.count + 1, across.count + 1), np.int64(0))
+    blank = np.broadcast_to(np.int64(0), (down.count + 1, across.count + 1))
 
-    def count(values: list[Array]) -> None:
-        kernels.count_points(values[0], x_scale, values[1], y_scale, grids.own())
+    def count(grid: Array, values: list[Array]) -> None:
+        kernels.count_points(values[0], x_scale, values[1], y_scale, grid)
 
-    _scan(view, [x, y], count, lambda nothing: None, "plotting")
-    counts: Indices = grids.stacked().sum(axis=0)[:-1, :-1]
-    return counts
+    return _drawn(view, [x, y], blank, count, operator.iadd)[:-1, :-1]
 
 
 def count_beyond(view: View, labels: Series) -> tuple[int, int]:
     """How many labels are below their range, and how many above it. NaT is neither."""
     low = -math.inf if labels.low is None else math.ceil(labels.low)
     high = math.inf if labels.high is None else math.floor(labels.high)
-    found: list[tuple[int, int]] = []
 
-    def count(values: list[Array]) -> tuple[int, int]:
+    def count(values: list[Array]) -> Indices:
         present = values[0][values[0] != np.iinfo(np.int64).min] if labels.quantity.nanoseconds else values[0]
-        return int((present < low).sum()), int((present > high).sum())
+        return np.array([(present < low).sum(), (present > high).sum()])
 
-    _scan(view, [labels], count, found.append, "counting the rest")
-    return sum(below for below, _ in found), sum(above for _, above in found)
+    below, above = _reduce(view, [labels], count, operator.add, "counting the rest").tolist()
+    return below, above
 
 
 def trace_lines(view: View, x: Series, across: Bins, ys: Sequence[Series]) -> tuple[list[Band], int]:
-    """Also gives how many rows have their x in a bin."""
-    scale, total = _scale(x, across), 0
-    spans = _PerThread((len(ys), across.count + 1, len(_EMPTY_SPAN)), np.array(_EMPTY_SPAN))
+    """The band of each of `ys`, and how many rows have their x in a bin."""
+    scale, counts = _scale(x, across), list[int]()
+    blank = np.broadcast_to(np.array(_EMPTY_SPAN), (len(ys), across.count + 1, len(_EMPTY_SPAN)))
 
-    def widen(values: list[Array]) -> int:
-        pairs = zip(values[1:], spans.own(), strict=True)
-        return max(kernels.widen_spans(values[0], scale, y, own) for y, own in pairs)
+    def widen(spans: Array, values: list[Array]) -> None:
+        pairs = zip(values[1:], spans, strict=True)
+        counts.append(max(kernels.widen_spans(values[0], scale, y, own) for y, own in pairs))
 
-    def add(within: int) -> None:
-        nonlocal total
-        total += within
+    def merge(ours: Array, theirs: Array) -> Array:
+        return np.dstack(
+            [np.minimum(ours[..., 0], theirs[..., 0]), np.maximum(ours[..., 1:], theirs[..., 1:])]
+        )
 
-    _scan(view, [x, *ys], widen, add, "plotting")
     lines = []
-    for y, of_threads in zip(ys, spans.stacked()[:, :, :-1].swapaxes(0, 1), strict=True):
-        low, high = of_threads[..., 0].min(axis=0), of_threads[..., 1].max(axis=0)
+    for y, spans in zip(ys, _drawn(view, [x, *ys], blank, widen, merge)[:, :-1], strict=True):
+        low, high = spans[:, 0], spans[:, 1]
         is_empty = low > high
         low[is_empty] = high[is_empty] = np.nan
-        missing, below, above = of_threads[..., 2:].any(axis=0).T
+        missing, below, above = spans[:, 2:].T != 0
         marks = missing, below | (low < -LARGEST_DRAWN), above | (high > LARGEST_DRAWN)
         low, high = np.clip([low, high], -LARGEST_DRAWN, LARGEST_DRAWN)
         lines.append(Band(y.quantity, low, high, marks))
-    return lines, total
+    return lines, sum(counts)
 
 
-class _PerThread:
-    """An array for each thread to add to. One for each run would cost more to merge than to fill."""
-
-    def __init__(self, shape: tuple[int, ...], start: Any) -> None:
-        self._blank = np.broadcast_to(start, shape)
-        size = 2 * (machine.usable_cores() + 1) * self._blank.nbytes
-        require_memory(size, "a plot with so many bins", "ask for fewer")
-        self._arrays: dict[int, Array] = {}
-
-    def own(self) -> Array:
-        thread = threading.get_ident()
-        if thread not in self._arrays:
-            self._arrays[thread] = self._blank.copy()
-        return self._arrays[thread]
-
-    def stacked(self) -> Array:
-        return np.stack(list(self._arrays.values()) or [self._blank])
-
-
-def _scan(
+def _reduce(
     view: View,
     series: Sequence[Series],
-    work: Callable[[list[Array]], Result],
-    take: Callable[[Result], None],
+    measure: Callable[[list[Array]], Result],
+    merge: Callable[[Result, Result], Result],
     doing: str,
-) -> None:
+) -> Result:
+    """A reduction whose `measure` gets the values of each series."""
     progress = shown_if_long(view, passes=2)
-    with closing(
-        scan(view, lambda run: work(read_series(run, series)), doing=doing, progress=progress)
-    ) as results:
-        for result in results:
-            take(result)
+    return reduce(view, lambda run: measure(read_series(run, series)), merge, doing, progress=progress)
+
+
+def _drawn(
+    view: View,
+    series: Sequence[Series],
+    blank: Array,
+    draw: Callable[[Array, list[Array]], None],
+    merge: Callable[[Array, Array], Array],
+) -> Array:
+    """A raster of all the rows. Each thread draws on one copy of `blank`, as one for each run would cost more."""
+    require_memory(2 * blank.nbytes, "a plot with so many bins", "ask for fewer")
+
+    def add(raster: Array, run: View) -> Array:
+        draw(raster, read_series(run, series))
+        return raster
+
+    options = {"run_bytes": blank.nbytes + config().scan_bytes, "progress": shown_if_long(view, passes=2)}
+    return reduce(view, lambda run: add(blank.copy(), run), merge, "plotting", add=add, **options)
 
 
 def _scale(series: Series, bins: Bins) -> tuple[Array, float, float, int]:

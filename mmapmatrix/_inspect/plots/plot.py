@@ -142,7 +142,7 @@ def _hist(view: View, request: PlotArguments) -> "Figure":
         series, others = _several(view, columns, "x"), columns_drawn(len(columns), view.shape[1])
         # The call without arguments has always been quick, on a matrix of any size.
         is_bare = request.bins is None and request.range is None
-        if is_bare and len(view) * view.store.row_bytes > config.UNASKED_HISTOGRAM_BYTES:
+        if is_bare and len(view) * view.store.row_bytes > config().unasked_histogram_bytes:
             shown = view.select(sampled_rows(view.select(columns=columns)))
     else:
         series = _several(view, request.x, "x")

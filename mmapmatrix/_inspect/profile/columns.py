@@ -9,7 +9,6 @@ import numpy as np
 from mmapmatrix._base import Array, Floats, Indices, Mask
 from mmapmatrix._base.wording import shortened
 from mmapmatrix._inspect.cells import number
-from mmapmatrix._pickles import Portable
 
 BINS = 32
 QUANTILES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
@@ -38,7 +37,7 @@ class Histogram:
 
 
 @dataclass(frozen=True, eq=False)
-class ColumnProfiles(Portable):
+class ColumnProfiles:
     """Each array has a value, or a row, for each column."""
 
     names: tuple[str, ...]

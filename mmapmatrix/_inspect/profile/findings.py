@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, Mask, config, counted, either, listed, quoted
+from mmapmatrix._base import Indices, Mask, config, counted, either, listed, quoted
 from mmapmatrix._inspect.cells import Cells, number
 from mmapmatrix._inspect.profile.columns import digits_to_tell_apart, percent
 from mmapmatrix._inspect.profile.passes import Bulk, FirstPass
-from mmapmatrix._pickles import Portable
+from mmapmatrix._saving import Pickled
 from mmapmatrix._table.side_columns import name_of_labels
 from mmapmatrix._view.index import require_index
-from mmapmatrix._view.join_store import own_dtype
-from mmapmatrix._view.reduce import even_edges, scan_numbered
+from mmapmatrix._view.reduce import Run, reduce
 from mmapmatrix._view.view import View, row_number
 
 KINDS = {
@@ -44,8 +42,13 @@ MessageParts = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Finding(Portable):
-    """Something to look at. It has a `kind`, a `column`, and a `message` with code between backticks."""
+class Finding(Pickled):
+    """Something in a profile to look at. It has a `kind`, a `column` and a `message`.
+
+    >>> finding = mm.open("homes.npy").filter({"city": "Lima"}).profile().findings[0]
+    >>> finding.kind, finding.column
+    ('constant', 'city')
+    """
 
     kind: str
     column: str
@@ -53,6 +56,7 @@ class Finding(Portable):
 
     @property
     def message(self) -> str:
+        """What was found, and what to type about it, with code between backticks."""
         return plain(self._words)
 
     def __repr__(self) -> str:
@@ -201,7 +205,7 @@ class _Group:
         largest = np.maximum(abs(low), abs(high))
         is_possible = first.is_whole & ~first.is_categorical & (largest > _exact_limit(np.dtype(np.float16)))
         for at in _marked(is_possible & (self.view.dtype.kind == "f")):
-            dtype = own_dtype(self.view, self.start + at)
+            dtype = self.view.own_dtype(self.start + at)
             if largest[at] <= _exact_limit(dtype):
                 continue
             step = float(np.spacing(dtype.type(largest[at] / 2))) * 2  # the largest float has no next one
@@ -272,7 +276,7 @@ class _Group:
 
     def _own(self, at: int, value: Any) -> Any:
         """In the dtype that the column had before any join, in which it has its shortest spelling."""
-        return own_dtype(self.view, self.start + at).type(value) if value.dtype.kind == "f" else value
+        return self.view.own_dtype(self.start + at).type(value) if value.dtype.kind == "f" else value
 
 
 def _marked(mask: Any) -> list[int]:
@@ -303,13 +307,24 @@ def _is_as_parsed(view: View) -> bool:
 _EXAMPLES = 64
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Steps:
-    """Those of one direction, from a label to the next that is not NaT."""
+    """The steps of one direction, each from a label to the next that is not NaT."""
 
     count: int = 0
     examples: list[list[int]] = field(default_factory=list)
-    """The first few: the positions before and after each."""
+    """For the first few steps, the positions before and after each."""
+
+    def __add__(self, later: _Steps) -> _Steps:
+        return _Steps(self.count + later.count, (self.examples + later.examples)[:_EXAMPLES])
+
+
+class _Span(NamedTuple):
+    """The steps within some rows, with the positions and the times of their first and last labels."""
+
+    steps: list[_Steps]
+    ends: Indices
+    end_times: Indices
 
 
 def time_findings(view: View, is_key: Mask, changes: Indices, progress: bool | None) -> Iterator[Finding]:
@@ -351,29 +366,38 @@ def _parts_series(view: View, is_candidate: Mask, steps: _Steps) -> bool:
     return bool((before != after).all(axis=0).any())
 
 
-def _count_steps(view: View, progress: bool | None) -> tuple[_Steps, _Steps, _Steps]:
-    """Those that go back, stay and go forward."""
+def _count_steps(view: View, progress: bool | None) -> tuple[_Steps, ...]:
+    """The steps between time labels that go back, those that stay, and those that go forward."""
 
-    def read(start: int, run: View) -> tuple[Indices, Array]:
+    def span_of(positions: Indices, times: Indices) -> _Span:
+
+        steps = []
+        for compare in (np.less, np.equal, np.greater):
+            places = np.flatnonzero(compare(times[1:], times[:-1]))
+            steps.append(_Steps(len(places), [positions[at : at + 2].tolist() for at in places[:_EXAMPLES]]))
+        return _Span(steps, positions[[0, -1]], times[[0, -1]])
+
+    def measure(run: Run) -> _Span | None:
         times = require_index(run.index)[:]
         places = np.flatnonzero(~np.isnat(times))
-        return start + places, times.view(np.int64)[places]
+        return span_of(run.start + places, times.view(np.int64)[places]) if len(places) else None
 
-    found = _Steps(), _Steps(), _Steps()
-    positions = times = np.empty(0, np.int64)
-    edges = even_edges(view, config.LABELS_AT_A_TIME)
-    with closing(
-        scan_numbered(view, read, edges=edges, doing="profiling the labels", progress=progress)
-    ) as runs:
-        for more_positions, more_times in runs:
-            positions, times = np.append(positions[-1:], more_positions), np.append(times[-1:], more_times)
-            for steps, compare in zip(found, (np.less, np.equal, np.greater), strict=True):
-                places = np.flatnonzero(compare(times[1:], times[:-1]))
-                steps.count += len(places)
-                steps.examples += [
-                    positions[at : at + 2].tolist() for at in places[: _EXAMPLES - len(steps.examples)]
-                ]
-    return found
+    def merge(earlier: _Span | None, later: _Span | None) -> _Span | None:
+        if earlier is None or later is None:
+            return earlier or later
+        positions, times = np.append(earlier.ends, later.ends), np.append(earlier.end_times, later.end_times)
+        seam = span_of(positions[1:3], times[1:3])
+        steps = [
+            first + between + last
+            for first, between, last in zip(earlier.steps, seam.steps, later.steps, strict=True)
+        ]
+        return _Span(steps, positions[::3], times[::3])
+
+    step = config().labels_at_a_time
+    whole = reduce(
+        view, measure, merge, "profiling the labels", step=step, run_bytes=24 * step, progress=progress
+    )
+    return tuple(whole.steps) if whole else (_Steps(),) * 3
 
 
 # ---- How a finding names a row and spells a value, and the code that it advises.

@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Floats, Indices, Mask, cached_property
+from mmapmatrix._base import Array, DType, Floats, Indices, Mask, cached_property, threads_for
 from mmapmatrix._inspect.profile.columns import BINS, MOST_DISTINCT
 from mmapmatrix._native import kernels
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._view.column_scans import (
     ColumnScans,
-    Give,
+    Feed,
     keys_of_edges,
     keys_of_values,
-    thread_count,
     values_of_keys,
 )
 from mmapmatrix._view.quantiles import RankSearch
@@ -91,7 +90,7 @@ class FirstPass:
 
 def least_column_bytes(rows: int) -> int:
     """The memory that a profile needs for a column, beside that of its quantiles."""
-    return (min(rows, MOST_DISTINCT) * _BYTES_A_DISTINCT_VALUE + _OTHER_BYTES) * thread_count()
+    return (min(rows, MOST_DISTINCT) * _BYTES_A_DISTINCT_VALUE + _OTHER_BYTES) * threads_for()
 
 
 def first_pass(scans: ColumnScans, search: RankSearch, known: Moments | None) -> FirstPass:
@@ -100,19 +99,17 @@ def first_pass(scans: ColumnScans, search: RankSearch, known: Moments | None) ->
     width, dtype = model.shape[1], model.dtype
     sizes = np.array([len(view.categories.get(name, ())) for name in view.names])
     distinct_keys = kernels.DistinctKeys(model, threads, np.clip(sizes, MOST_DISTINCT, _MOST_CATEGORIES))
-    sequences, moments = kernels.Sequences(model, threads), known or Moments.empty(width)
 
-    def measure(values: Array, give: Give) -> Any:
-        of_run = kernels.Sequences(model, threads)
-        give([search.kernel, distinct_keys, of_run])
-        return of_run, None if known else Moments.of(values)
+    def measure(values: Array, feed: Feed) -> tuple[kernels.Sequences, Moments]:
+        sequences = kernels.Sequences(model, threads)
+        feed([search.kernel, distinct_keys, sequences])
+        return sequences, known or Moments.of(values)
 
-    def take(measured: Any) -> None:
-        sequences.append(measured[0])
-        if not known:
-            moments.merge(measured[1])
+    def merge(earlier: Any, later: Any) -> tuple[kernels.Sequences, Moments]:
+        earlier[0].append(later[0])
+        return earlier[0], known or earlier[1].merge(later[1])
 
-    scans.feed_runs(measure, take)
+    sequences, moments = scans.reduce(measure, merge)
     distinct, facts = np.empty(width, np.int64), np.empty((width, 1, 7), np.int64)
     lengths = kernels.KEPT_EXTREMES, kernels.KEPT_EXTREMES, BINS, kernels.KEPT_STRETCHES
     lists = [np.zeros((width, length, 3), np.int64) for length in lengths]

@@ -31,15 +31,20 @@ from mmapmatrix._inspect.rendering import (
     table_html,
 )
 from mmapmatrix._inspect.summary import Heading
-from mmapmatrix._pickles import Portable
+from mmapmatrix._saving import Pickled, make_public
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Profile(Portable):
-    """An exact report on every row of a matrix. It shows as HTML in Jupyter, and as text anywhere else."""
+class Profile(Pickled):
+    """What `Matrix.profile` gives: an exact report on every row. It shows as HTML in Jupyter, and elsewhere as text.
+
+    >>> profile = mm.open("homes.npy").profile()
+    >>> profile.findings
+    []
+    """
 
     _heading: Heading
     _columns: ColumnProfiles
@@ -47,7 +52,11 @@ class Profile(Portable):
     """What to look at. Each has a `kind`, a `column` and a `message`."""
 
     def to_pandas(self) -> DataFrame:
-        """A row for each column: its counts, measures, commonest values, histogram and kinds of findings."""
+        """A row for each column: its counts, measures, commonest values, histogram and kinds of findings.
+
+        >>> float(mm.open("homes.npy").profile().to_pandas().loc["price", "max"])
+        620.0
+        """
         pandas = require("pandas", "notebook")
         names = ["count", "missing", "infinite", "distinct", *MEASURES]
         names += ["commonest", "histogram", "edges", "below", "above", "findings"]
@@ -328,3 +337,6 @@ def _words(words: MessageParts) -> str:
     return "".join(
         f"<code>{escaped(part)}</code>" if at % 2 else escaped(part) for at, part in enumerate(words)
     )
+
+
+make_public("mmapmatrix", Finding, Profile)

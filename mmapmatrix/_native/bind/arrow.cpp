@@ -7,7 +7,6 @@
 
 #include "bind/bindings.hpp"
 #include "rows/interleave.hpp"
-#include "rows/parquet_footer.hpp"
 
 namespace mm::bind {
 namespace {
@@ -72,18 +71,6 @@ void bind_arrow(nb::module_& module) {
         "batches"_a, "moves"_a, "values"_a.noconvert(), "findings"_a.noconvert(),
         "Copy fields into columns of `values`. A batch is what `__arrow_c_array__` gave, and a move is a batch, a "
         "field and a column. Each move gets its `findings`: see interleave.hpp.");
-    module.def(
-        "moved_parquet_footer",
-        [](Vector<const uint8_t> footer, uint64_t distance) {
-            std::string moved;
-            {
-                nb::gil_scoped_release unlocked;
-                const std::string_view bytes(reinterpret_cast<const char*>(footer.data()), footer.size());
-                moved = rows::moved_parquet_footer(bytes, distance);
-            }
-            return nb::bytes(moved.data(), moved.size());
-        },
-        "footer"_a, "distance"_a, "The footer with its offsets so many bytes further on: see parquet_footer.hpp.");
 }
 
 }  // namespace mm::bind

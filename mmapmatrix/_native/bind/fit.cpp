@@ -43,22 +43,11 @@ bool add_weighted_rows(Strided values, Vector<const int64_t> rows, Vector<const 
     return fit::add_weighted_rows(source, weights.data(), weights.shape(0), sums.data());
 }
 
-size_t size_of_gram(const Table<double>& gram) {
-    require(gram.shape(0) > 0 && gram.shape(0) == gram.shape(1) && gram.shape(0) % fit::gram_step == 0, "wrong output");
-    return gram.shape(0);
-}
-
-bool add_row_products(Strided values, Vector<const int64_t> rows, Vector<const double> shifts, Table<double> gram) {
-    const fit::Shifted source = shifted(values, rows, shifts);
-    require(source.count <= size_of_gram(gram), "wrong output");
-    nb::gil_scoped_release unlocked;
-    return fit::add_row_products(source, gram.shape(0), gram.data());
-}
-
 void add_column_products(Table<const double> tile, Table<double> gram) {
-    require(tile.shape(1) == size_of_gram(gram), "wrong output");
+    const size_t width = tile.shape(1);
+    require(width > 0 && width % fit::gram_step == 0 && gram.shape(0) == width && gram.shape(1) == width, "wrong output");
     nb::gil_scoped_release unlocked;
-    fit::gram_kernels().add_columns(tile.data(), tile.shape(0), tile.shape(1), gram.data(), nullptr);
+    fit::gram_kernels().add_columns(tile.data(), tile.shape(0), width, gram.data());
 }
 
 double descend(Table<const double> columns, Vector<const double> target, double l1, double l2, double wanted_gap,
@@ -79,8 +68,6 @@ void bind_fit(nb::module_& module) {
                "False, and `out` is unfinished, if a result is not finite.");
     module.def("add_weighted_rows", &add_weighted_rows, "values"_a.noconvert(), "rows"_a, "shifts"_a, "weights"_a,
                "sums"_a.noconvert(), "Add `weights @ (values[rows] - shifts)` to `sums`. False as for `stage`.");
-    module.def("add_row_products", &add_row_products, "values"_a.noconvert(), "rows"_a, "shifts"_a, "gram"_a.noconvert(),
-               "Add the products of the rows of `values[rows] - shifts` to the upper triangle. False as for `stage`.");
     module.def("add_column_products", &add_column_products, "tile"_a, "gram"_a.noconvert(),
                "Add the products of the tile's columns to the upper triangle. The width is a multiple of GRAM_STEP.");
     module.attr("GRAM_STEP") = fit::gram_step;

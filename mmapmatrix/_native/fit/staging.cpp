@@ -1,9 +1,7 @@
 #include "fit/staging.hpp"
 
 #include <algorithm>
-#include <memory>
 
-#include "fit/gram.hpp"
 #include "fit/vectors.hpp"
 
 namespace mm::fit {
@@ -11,7 +9,6 @@ namespace {
 
 constexpr size_t line_bytes = 64, rows_ahead = 8, most_bytes_ahead = 1024;
 constexpr size_t rows_together = 8;  // memory serves several streams faster than one
-constexpr size_t turned_columns = 32, checked_columns = 512;
 
 template <class T>
 MM_INLINE double load(const T* at) {
@@ -61,12 +58,6 @@ auto stager(const Shifted& source) {
     return source.column_stride == 1 ? compiled<stage_rows<T, fills_gaps, true>>() : stage_rows<T, fills_gaps, false>;
 }
 
-Shifted columns_of(Shifted source, size_t first, size_t most) {
-    source.values = static_cast<const char*>(source.values) + ptrdiff_t(first * source.type.size) * source.column_stride;
-    source.width = std::min(most, source.width - first), source.shifts += first;
-    return source;
-}
-
 // The rows from `first` on. Past the last, that one stands in with no weight.
 template <class T>
 MM_INLINE void add_weighted(const Shifted& source, size_t first, const double* weights, double* __restrict sums) {
@@ -81,17 +72,6 @@ MM_INLINE void add_weighted(const Shifted& source, size_t first, const double* w
 #pragma GCC unroll 8
         for (size_t at = 0; at < rows_together; ++at) sum += factors[at] * (load(rows[at] + column) - source.shifts[column]);
         sums[column] = sum;
-    }
-}
-
-// A row of the tile for each column. Past the last row, the tile repeats it.
-template <class T>
-void turn(const Shifted& source, size_t first_column, double* tile, size_t size) {
-    for (size_t row = 0; row < size; ++row) {
-        const T* values = row_of<T>(source, row);
-        for (size_t column = first_column; column < source.width; ++column) {
-            tile[column * size + row] = load(values + ptrdiff_t(column) * source.column_stride) - source.shifts[column];
-        }
     }
 }
 
@@ -110,27 +90,6 @@ bool add_weighted_rows(const Shifted& source, const double* weights, size_t sums
         for (size_t sum = 0; sum < sums; ++sum) add_any(source, first, weights + sum * source.count, out + sum * source.width);
     }
     return std::all_of(out, out + sums * source.width, [](double sum) { return std::isfinite(sum); });
-}
-
-bool add_row_products(const Shifted& source, size_t size, double* gram) {
-    Vector memory(turned_columns * size + line_bytes / 8);
-    void* start = memory.data();
-    size_t room = memory.size() * 8;
-    double* tile = static_cast<double*>(std::align(line_bytes, 1, start, room));
-    const auto is_finite = [&] {
-        double trace = 0;
-        for (size_t row = 0; row < source.count; ++row) trace += gram[row * size + row];
-        return std::isfinite(trace);
-    };
-    for (size_t first = 0; first < source.width; first += turned_columns) {
-        const Shifted some = columns_of(source, first, turned_columns);
-        const size_t done = source.column_stride == 1 ? gram_kernels().turn(some, tile, size) : 0;
-        with_element(source.type, [&](auto element) { turn<decltype(element)>(some, done, tile, size); });
-        const Shifted coming = columns_of(source, first + some.width, turned_columns);
-        gram_kernels().add_columns(tile, some.width, size, gram, done ? &coming : nullptr);
-        if (first % checked_columns == 0 && !is_finite()) return false;
-    }
-    return is_finite();
 }
 
 }  // namespace mm::fit

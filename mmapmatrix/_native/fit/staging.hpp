@@ -31,7 +31,4 @@ bool stage(const Shifted& source, const double* fills, const double* scales, dou
 // For each of the `sums`, adds the rows times its own weights. The column stride is 1.
 bool add_weighted_rows(const Shifted& source, const double* weights, size_t sums, double* out);
 
-// Adds the product of each pair of rows to `gram`, as gram.hpp does for columns. Its `size` is a multiple of gram_step.
-bool add_row_products(const Shifted& source, size_t size, double* gram);
-
 }  // namespace mm::fit

@@ -116,10 +116,14 @@ def _read_enough(opening: Opening, options: ReadOptions) -> tuple[Sample, Head]:
         sample, head = _read(text, options, is_complete)
         rows = _rows(sample, head)
         has_table = sample.numbers[rows].sum() >= 2 or (len(rows) and options.categorical)
-        if has_table or is_complete or len(text) >= config.MAX_PREAMBLE_BYTES // 2:
+        if has_table or is_complete or len(text) >= config().max_preamble_bytes // 2:
             head.warnings += tables_among_titles(sample, head, opening.number(0) - 1)
             return sample, head
-        size = min(8 * size, config.MAX_PREAMBLE_BYTES) if size < config.MAX_PREAMBLE_BYTES else doubled(size)
+        size = (
+            min(8 * size, config().max_preamble_bytes)
+            if size < config().max_preamble_bytes
+            else doubled(size)
+        )
 
 
 def _read(text: bytes, options: ReadOptions, is_complete: bool) -> tuple[Sample, Head]:

@@ -1,19 +1,28 @@
-"""Making `RowTable`s: the native lists of where rows lie in memory, which batches are gathered from.
+"""Gathering rows into batches natively: tables of where rows lie in memory, and recipes for what to make of them.
 
-A table may have gaps, and asking it for a row in one is an IndexError. `RowTable.join(tables, shifts)`
-makes one of several. `request` and `release` page the mapped rows of any table and pass over the rest.
+A `RowTable` may have gaps, and asking it for a row in one is an IndexError. `RowTable.join(tables, shifts)` makes
+one of several. `request` and `release` page the mapped rows of any table in and out, and pass over the rest.
 """
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmapmatrix._base import Array, Bytes, DType, Indices, Mask
+from mmapmatrix._base import Array, Bytes, DType, Floats, Indices, Mask
 from mmapmatrix._base.ranges import Runs
+from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable
 
 __all__ = [
+    "Gather",
+    "Misfit",
     "Ranges",
+    "Recipe",
     "RowTable",
     "are_cached",
+    "gather_all",
+    "in_runs",
     "ranges_within",
     "rows_in",
     "table_of",
@@ -23,6 +32,58 @@ __all__ = [
 
 Ranges = Indices
 """Shape (n, 2): a start and a stop row each. They rise, and none is empty or overlaps another."""
+
+
+class Misfit(NamedTuple):
+    """The place of a value that the dtype of its array cannot hold."""
+
+    array: int
+    row: int
+    column: int
+
+
+Gather = Callable[[Indices, list[Array], RowTable | None, int], Misfit | None]
+"""Fills an array for each recipe with these rows of a store, from a table where the caller holds them. Each row
+stands for a run of so many consecutive ones."""
+
+
+class Recipe(NamedTuple):
+    """How one array is made of stored rows. A value is recoded, then filled if missing, then shifted and scaled."""
+
+    columns: Indices
+    element: tuple[str, int]
+    """The kind and the size of the array's values."""
+    recodings: Mapping[int, list[float]]
+    """For some of the array's columns, the new code for each stored one."""
+    adjustments: Floats | None
+    """Three rows, with each column's fill, shift and factor."""
+
+    def part(self, picks: Indices, columns: Indices) -> "Recipe":
+        """The recipe for only the array's columns `picks`, which are at `columns` of some other rows."""
+        listed = enumerate(picks.tolist() if self.recodings else ())
+        recodings = {at: self.recodings[pick] for at, pick in listed if pick in self.recodings}
+        return Recipe(
+            columns, self.element, recodings, None if self.adjustments is None else self.adjustments[:, picks]
+        )
+
+    def native(self, stored: DType) -> kernels.Recipe:
+        source = stored.kind.replace("b", "u"), min(stored.itemsize, 8)
+        adjustments: Any = ([], [], []) if self.adjustments is None else self.adjustments.tolist()
+        return kernels.Recipe(source, self.element, self.columns.tolist(), self.recodings, *adjustments)
+
+
+def gather_all(values: Array, recipes: list[kernels.Recipe], arrays: list[Array]) -> Misfit | None:
+    """Make an array of all the rows of `values` by each recipe."""
+    table = table_of(
+        values.astype(np.float64) if values.itemsize > 8 else values
+    )  # the kernel knows no long double
+    misfit = table.gather(np.arange(len(values)), recipes, arrays)
+    return Misfit(*misfit) if misfit else None
+
+
+def in_runs(firsts: Indices, run_rows: int) -> Indices:
+    """The rows of runs that have `run_rows` each."""
+    return firsts if run_rows == 1 else np.add.outer(firsts, np.arange(run_rows)).reshape(-1)
 
 
 def table_of(array: Array, first: int = 0) -> RowTable:

@@ -1,0 +1,90 @@
+"""The means and spreads of a model's inputs and targets, in which each row counts by its weight."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mmapmatrix._base import Array, Floats
+from mmapmatrix._load.encoder import Encoder, refuse_infinity
+from mmapmatrix._load.features import require_some_weight
+from mmapmatrix._table.moments import Moments, Stats
+from mmapmatrix._view.reduce import reduce
+from mmapmatrix._view.view import View
+
+
+@dataclass
+class WeightedMoments:
+    rows_with_target: int
+    """Counting those that have no weight, and so are not measured."""
+    plain: Moments
+    weighted: Moments
+    """With sums of weights in place of counts, which merge by the same rule."""
+
+    @classmethod
+    def of(cls, values: Array, weights: Floats | None, rows_with_target: int) -> WeightedMoments:
+        """The moments of some rows whose weights are all above 0."""
+        plain = Moments.of(values)
+        if weights is None or not len(values):
+            return cls(rows_with_target, plain, Moments(plain.rows, plain.table.copy()))
+        _, centres, _, lowest, highest = plain.table
+        is_present = ~np.isnan(values)
+        with np.errstate(invalid="ignore", over="ignore"):  # the caller finds infinities by the extremes
+            deviations = np.where(is_present, values - centres, 0)
+            totals = weights @ is_present
+            offsets = weights @ deviations / np.where(totals > 0, totals, 1)
+            squares = weights @ np.square(np.where(is_present, deviations - offsets, 0))
+        weighted = Moments(plain.rows, np.array([totals, centres + offsets, squares, lowest, highest]))
+        return cls(rows_with_target, plain, weighted)
+
+    @property
+    def weights(self) -> Floats:
+        """For each column, the total weight of the rows that have it."""
+        totals: Floats = self.weighted.table[0]
+        return totals
+
+    def merge(self, other: WeightedMoments) -> WeightedMoments:
+        rows = self.rows_with_target + other.rows_with_target
+        return WeightedMoments(rows, self.plain.merge(other.plain), self.weighted.merge(other.weighted))
+
+    def to_stats(self, columns: tuple[str, ...]) -> Stats:
+        totals, means, squares, _, _ = self.weighted.table
+        totals = np.where(totals > 0, totals, np.nan)
+        means = np.where(np.isnan(totals), np.nan, means)
+        return replace(self.plain.to_stats(columns), mean=means, std=np.sqrt(squares / totals))
+
+
+@dataclass(frozen=True)
+class Measures:
+    """What is known of the rows that have a target."""
+
+    stats: Stats
+    """Weighted statistics of the inputs, and then of the targets."""
+    rows: int
+    weight: float
+
+
+def measure_examples(encoder: Encoder, progress: bool | None) -> Measures:
+    """One scan, or none where the stored statistics are of the very same rows."""
+    view, spec = encoder.view, encoder.spec
+    names = spec.input_names + spec.targets
+    if not spec.categories and spec.sample_weight is None and (known := view.known_moments) is not None:
+        stats = known.pick(np.concatenate([output.places for output in encoder.outputs])).to_stats(names)
+        if not stats.missing[spec.width :].any() and not np.isinf([stats.min, stats.max]).any():
+            return Measures(stats, len(view), len(view))
+
+    def measure(run: View) -> WeightedMoments:
+        rows = encoder.read(run)
+        counted = rows.only(rows.has_weight)
+        return WeightedMoments.of(
+            np.hstack([counted.inputs, counted.targets]), counted.weights, int(rows.has_target.sum())
+        )
+
+    moments = reduce(
+        view, measure, WeightedMoments.merge, "measuring", progress=progress, **encoder.scan_options()
+    )
+    require_some_weight(moments.rows_with_target, moments.plain.rows)
+    stats = moments.to_stats(names)
+    refuse_infinity(np.isinf([stats.min, stats.max]), names)
+    return Measures(stats, moments.rows_with_target, float(moments.weights[-1]))
