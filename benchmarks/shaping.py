@@ -1,61 +1,143 @@
-"""Reductions, filters and joins on a cached matrix, and sorting and transposing beyond memory.
+"""Reductions, filters and joins on a cached matrix, and sorting and transposing beyond memory."""
 
-    python benchmarks/shaping.py FOLDER [--runs 5] [--cap "COMMAND ..."] [--gigabytes 4]
-
-With `--cap`, sorting and transposing are measured instead. It is a command that runs the rest of its line under a
-memory limit that counts the page cache, such as "systemd-run --scope -p MemoryMax=1G". DuckDB takes part if it is
-installed.
-"""
-
-import argparse
-import importlib.util
 import os
-import shlex
 import shutil
 import subprocess
-import sys
-import time
+import tempfile
 import tracemalloc
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from reporting import evict, medians, recache, show
 
 import mmapmatrix as mm
+from benchmarks.runner import (
+    apart,
+    evict,
+    measure,
+    median_times,
+    medians,
+    megabytes,
+    needs,
+    recache,
+    show,
+    show_times,
+    written,
+)
 
-TIMED = """import os, sys, time
-{setup}
-started = time.perf_counter()
-{work}
-with open(sys.argv[2], "rb") as out:
-    os.fsync(out.fileno())
-print(time.perf_counter() - started)"""
-OURS = "import mmapmatrix as mm"
-# Its fastest settings here: no compression, and a limit that leaves the process room under the cap.
-DUCKDB = """import duckdb
-db = duckdb.connect(config={"memory_limit": "600MB", "temp_directory": sys.argv[2] + ".tmp"})
-db.sql("set enable_progress_bar = false; set preserve_insertion_order = false")"""
-CONTENDERS = {
-    "copy the file": ("import shutil", "shutil.copyfile(sys.argv[1], sys.argv[2])"),
-    "convert": (OURS, "mm.convert(sys.argv[1], sys.argv[2])"),
-    "sort": (OURS, "mm.convert(sys.argv[1], sys.argv[2], sort_by='0')"),
-    "transpose": (OURS, "mm.convert(sys.argv[1], sys.argv[2], transpose=True)"),
-    "DuckDB sort": (
-        DUCKDB,
-        """db.sql(f"copy (from '{sys.argv[1]}' order by 1) to '{sys.argv[2]}' (compression uncompressed)")""",
-    ),
+
+def uniform(options, size, width=100):
+    rows = int(size * options.scale) // (4 * width)
+    return written(options.folder / f"uniform-{rows}x{width}.npy", rows, width)
+
+
+def reductions(options):
+    """A cached view whose statistics are not stored, against NumPy on the array in memory."""
+    whole = mm.open(path := recache(uniform(options, 1e9)))
+    values, weights, results = np.load(path)[1:], np.ones(100, np.float32), {}
+    calls = [("sum", None), ("mean", 0), ("mean", 1), ("std", 0), ("max", 0), ("max", None)]
+    ours = {f"{name}(axis={axis})": partial(getattr(np, name), axis=axis) for name, axis in calls}
+    ours["m @ v"] = lambda matrix: matrix @ weights
+    theirs = ours | {"filter on two columns": lambda array: (array[:, 3] >= 0.5) & (array[:, 70] < 0.5)}
+    ours["filter on two columns"] = lambda matrix: matrix.filter(
+        {"3": slice(0.5, None), "70": slice(None, 0.5)}
+    )
+    for name, call in ours.items():
+        # A new view each time, since a view keeps the statistics that it has measured.
+        works = {
+            "ours": lambda call=call: call(whole.select(slice(1, None))),
+            "NumPy": partial(theirs[name], values),
+        }
+        tracemalloc.start()
+        result, allocated = works["ours"](), tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        if isinstance(result, mm.Matrix):
+            assert np.array_equal(result.row_numbers() - 1, np.flatnonzero(works["NumPy"]()))
+        else:
+            assert np.allclose(result, works["NumPy"](), rtol=0.02)  # NumPy's float32 sums drift
+        own, other = (figures["seconds"] for figures in median_times(works, options.repeats).values())
+        results[name] = {"own": own, "other": other, "gain": other / own, "allocated": allocated}
+    columns = {
+        "ours, s": "{own:.3f}",
+        "NumPy, s": "{other:.3f}",
+        "speed-up": "{gain:.2f}×",
+        "our MB": megabytes("allocated"),
+    }
+    show(f"{whole.shape} float32, cached", results, columns)
+
+
+def epochs(options):
+    """A shuffled epoch over a filtered view and over a join, against a plain one."""
+    from mmapmatrix.torch import Loader, MatrixDataset
+
+    whole = mm.open(path := recache(uniform(options, 1e9)))
+    if not (labelled := path.with_suffix(".labelled.npy")).exists():
+        with mm.create(labelled) as writer:
+            writer.append(whole, index=np.random.default_rng(1).permutation(len(whole)))
+    side = pd.Series(np.arange(len(whole), dtype=np.float32), np.arange(len(whole)), name="y")
+    views = {
+        "plain": whole,
+        "half filtered": whole.filter({"0": slice(0.5, None)}),
+        "joined with a column": mm.open(recache(labelled)).join(side),
+    }
+
+    def epoch(loader):
+        assert sum(len(x) for x, _ in loader) == len(loader.dataset)
+
+    works = {
+        name: partial(epoch, Loader(MatrixDataset(view, target=-1), 1024, shuffle=True))
+        for name, view in views.items()
+    }
+    median_times(works, 1)
+    show_times("A shuffled epoch", median_times(works, options.repeats))
+
+
+# ---- Beyond memory
+
+
+def duckdb_sort(source, out):
+    """At its fastest settings here: no compression, and a limit that leaves the process room under the cap."""
+    import duckdb
+
+    database = duckdb.connect(config={"memory_limit": "600MB", "temp_directory": f"{out}.tmp"})
+    database.sql("set enable_progress_bar = false; set preserve_insertion_order = false")
+    database.sql(f"copy (from '{source}' order by 1) to '{out}' (compression uncompressed)")
+
+
+REARRANGERS = {
+    "copy the file": shutil.copyfile,
+    "convert": mm.convert,
+    "sort": partial(mm.convert, sort_by="0"),
+    "transpose": partial(mm.convert, transpose=True),
+    "DuckDB sort": duckdb_sort,
 }
 
 
-def random_matrix(path, rows, width):
-    if not path.exists():
-        rng, step = np.random.default_rng(0), (8 << 20) // width
-        with mm.create(path) as writer:
-            for start in range(0, rows, step):
-                writer.append(rng.random((min(step, rows - start), width), np.float32))
-    return path
+def rearrange_here(name, source, out):
+    def work():
+        REARRANGERS[name](source, out)
+        with open(out, "rb") as file:
+            os.fsync(file.fileno())
+
+    return {"seconds": measure(work)[1]["seconds"]}
+
+
+def under_cap(cap, name, source):
+    with tempfile.TemporaryDirectory(dir=source.parent) as folder:
+        out = Path(folder, f"out{source.suffix}")
+        os.sync()
+        try:
+            figures = apart(rearrange_here, name, evict(source), out, cap=cap)
+        except subprocess.CalledProcessError as error:  # as when it is killed for its memory
+            print(f"{name} failed with status {error.returncode}")
+            return {"seconds": np.nan}
+        if name == "transpose":
+            assert np.array_equal(mm.open(out)[:, -3:].T, mm.open(source)[-3:])
+        elif name == "sort":
+            assert np.allclose(mm.open(out).stats.mean, mm.open(source).stats.mean, rtol=1e-12)
+            assert (np.diff(mm.open(out)[::997, 0]) >= 0).all()
+    return figures
 
 
 def as_parquet(path):
@@ -71,149 +153,16 @@ def as_parquet(path):
     return out
 
 
-def check(name, source, result):
-    if name == "transpose":
-        assert np.array_equal(result[:, -3:].T, source[-3:])
-    else:
-        assert np.allclose(result.stats.mean, source.stats.mean, rtol=1e-12)
-        assert (np.diff(result[::997, 0]) >= 0).all()
+@needs("cap")
+def beyond_memory(options):
+    """Sorting and transposing, from a cold file to a synced one."""
+    for size in (0.4e9, 4e9):
+        sources = dict.fromkeys(["copy the file", "convert", "sort"], uniform(options, size))
+        sources["transpose"] = uniform(options, size, 2000)  # its rows must not outnumber the most columns
+        if size == 4e9:
+            sources["DuckDB sort"] = as_parquet(sources["sort"])
+        runs = {name: partial(under_cap, options.cap, name, path) for name, path in sources.items()}
+        show_times(f"{size * options.scale / 1e9:g} GB, under the cap", medians(runs, options.repeats))
 
 
-def under_cap(cap, name, source):
-    out = source.parent / "outputs" / f"out{source.suffix}"
-    shutil.rmtree(out.parent, ignore_errors=True)
-    out.parent.mkdir()
-    os.sync()
-    evict(source)
-    script = TIMED.format(setup=CONTENDERS[name][0], work=CONTENDERS[name][1])
-    done = subprocess.run([*cap, sys.executable, "-c", script, source, out], capture_output=True, text=True)
-    if not done.returncode and name in ("sort", "transpose"):
-        check(name, mm.open(source), mm.open(out))
-    shutil.rmtree(out.parent)
-    if done.returncode:
-        print(f"{name} failed with status {done.returncode}: {done.stderr[-300:]}", file=sys.stderr)
-    return {"seconds": np.nan if done.returncode else float(done.stdout)}
-
-
-def beyond_memory(folder, cap, gigabytes, runs):
-    """A transposed matrix has at most 2,000,000 columns, so that one is wider."""
-    lines = []
-    for size in (gigabytes / 10, gigabytes):
-        narrow, wide = (
-            random_matrix(folder / f"{size:g}GB-{width}.npy", int(size * 1e9 / 4 / width), width)
-            for width in (100, 2000)
-        )
-        sources = {"copy the file": narrow, "convert": narrow, "sort": narrow, "transpose": wide}
-        if importlib.util.find_spec("duckdb") and size == gigabytes:
-            sources["DuckDB sort"] = as_parquet(narrow)
-        found = medians({name: partial(under_cap, cap, name, path) for name, path in sources.items()}, runs)
-        copy = found["copy the file"]["seconds"]
-        lines += [
-            (f"{name}, {size:g} GB", f"{it['seconds']:.2f}", f"{it['seconds'] / copy:.2f}")
-            for name, it in found.items()
-        ]
-    show("Under the cap, from a cold file to a synced one", ["", "seconds", "of the copy"], lines)
-
-
-def timed(work):
-    time.sleep(0.2)  # BLAS threads spin for a while after a call
-    started = time.perf_counter()
-    work()
-    return {"seconds": time.perf_counter() - started}
-
-
-def allocated(work):
-    """The result, and the most megabytes that Python and NumPy held for it."""
-    tracemalloc.start()
-    result, peak = work(), tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return result, peak / 1e6
-
-
-def epoch(matrix, target):
-    from mmapmatrix.torch import Loader, MatrixDataset
-
-    loader = Loader(MatrixDataset(matrix, target=target), 1024, shuffle=True)
-    return lambda: sum(len(x) for x, _ in loader)
-
-
-def in_memory(folder, runs):
-    path = random_matrix(folder / "cached.npy", 2_500_000, 100)
-    recache(path)
-    whole, array, weights = mm.open(path), np.load(path), np.ones(100, np.float32)
-    view, values = (
-        whole.select(slice(1, None)),
-        array[1:],
-    )  # of all rows, the stored statistics have the answers
-    condition = {"3": slice(0.5, None), "70": slice(None, 0.5)}
-    side = pd.Series(np.arange(len(whole), dtype=np.float32), name="y")
-    keyed = mm.open(_with_shuffled_labels(path)).join(side.set_axis(pd.Index(np.arange(len(side)))))
-    half = whole.filter({"0": slice(0.5, None)})
-    pairs = {
-        **{
-            f"{name}(axis={axis})": [partial(getattr(each, name), axis=axis) for each in (view, values)]
-            for name, axis in [("sum", None), ("mean", 0), ("mean", 1), ("std", 0), ("max", 0), ("max", None)]
-        },
-        "m @ v": [lambda: view @ weights, lambda: values @ weights],
-        "filter on two columns": [
-            lambda: view.filter(condition),
-            lambda: (values[:, 3] >= 0.5) & (values[:, 70] < 0.5),
-        ],
-    }
-    lines = []
-    for name, (ours, theirs) in pairs.items():
-        fresh = partial(_afresh, view, ours)
-        (result, megabytes), expected = allocated(fresh), theirs()
-        if isinstance(result, mm.Matrix):
-            assert np.array_equal(result.row_numbers() - 1, np.flatnonzero(expected))
-        else:
-            assert np.allclose(result, expected, rtol=0.02)  # NumPy's float32 sums drift
-        found = medians({"ours": partial(timed, fresh), "NumPy": partial(timed, theirs)}, runs)
-        seconds = [it["seconds"] for it in found.values()]
-        lines.append(
-            (name, *(f"{it:.3f}" for it in seconds), f"{seconds[1] / seconds[0]:.2f}", f"{megabytes:.0f}")
-        )
-    show("2,500,000 × 100 float32, cached", ["", "ours, s", "NumPy, s", "speed-up", "our MB"], lines)
-    epochs = {
-        "plain": epoch(whole, "99"),
-        "half filtered": epoch(half, "99"),
-        "joined with a column": epoch(keyed, "y"),
-    }
-    for work in epochs.values():
-        work()
-    found = medians({name: partial(timed, work) for name, work in epochs.items()}, runs)
-    lines = [
-        (name, f"{it['seconds']:.3f}", f"{found['plain']['seconds'] / it['seconds']:.2f}")
-        for name, it in found.items()
-    ]
-    show("A shuffled epoch", ["", "seconds", "of plain rate"], lines)
-
-
-def _afresh(view, work):
-    view._view.measured_moments = None  # a view keeps the statistics that it has measured
-    return work()
-
-
-def _with_shuffled_labels(path):
-    out, matrix = path.with_name("labelled.npy"), mm.open(path)
-    if not out.exists():
-        with mm.create(out) as writer:
-            writer.append(matrix, index=np.random.default_rng(1).permutation(len(matrix)))
-    recache(out)
-    return out
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--cap", type=shlex.split)
-    parser.add_argument("--gigabytes", type=float, default=4)
-    given = parser.parse_args()
-    given.folder.mkdir(exist_ok=True)
-    if given.cap:
-        beyond_memory(given.folder, given.cap, given.gigabytes, given.runs)
-    else:
-        in_memory(given.folder, given.runs)
+CASES = reductions, epochs, beyond_memory

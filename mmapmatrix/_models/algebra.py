@@ -134,7 +134,7 @@ def norms(columns: Floats) -> Floats:
 
 # ---- Products of stored values in float64: by our own kernels where they beat BLAS, which is for few unknowns.
 
-_MOST_UNKNOWNS = 500 if len(kernels.instruction_sets()) > 1 else 0  # the portable kernel is no match for BLAS
+_MOST_KERNEL_COLUMNS = 500 if len(kernels.instruction_sets()) > 1 else 0  # the portable kernel is no match for BLAS
 _MOST_WEIGHTINGS = 4
 _LINE_BYTES = 64
 
@@ -156,7 +156,7 @@ def zero_tile(rows: int, columns: int) -> Floats:
 def column_products(tiles: Iterable[Floats], columns: int) -> Floats:
     """The Gram matrix of the first columns of tiles from `zero_tile`."""
     gram = zero_tile(_padded(columns), columns)
-    if columns <= _MOST_UNKNOWNS:
+    if columns <= _MOST_KERNEL_COLUMNS:
         for tile in tiles:
             kernels.add_column_products(tile, gram)
         return np.where(np.tri(columns, dtype=bool), gram.T[:columns, :columns], gram[:columns, :columns])

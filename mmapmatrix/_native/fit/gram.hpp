@@ -1,5 +1,5 @@
 // The Gram matrix XᵀX of a tall, narrow tile. BLAS's dsyrk is built for larger matrices: with it, a whole fit of 6 to 30
-// columns takes 1.3 to 2.3 times as long (benchmarks/fit.py). Like BLAS, the vector kernels round as the instruction set does.
+// columns takes 1.3 to 2.3 times as long (the benchmark fitting.gram). Like BLAS, the vector kernels round as the instruction set does.
 #pragma once
 
 #include "dispatch.hpp"

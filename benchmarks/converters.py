@@ -1,32 +1,28 @@
-"""One conversion for convert.py, in a process of its own. It prints its figures as JSON.
+"""The contenders of converting.py.
 
-Each contender does its imports and returns the function that is timed. Peers are told the dialect, the
-schema and the categories. They drop row labels, and take no statistics and no checksums.
-`source` is a list of files.
+Each takes a shape, a list of files and the output. It does its imports, and returns the function that is timed. Peers
+are told the dialect, the schema and the categories. They drop row labels, and take no statistics and no checksums.
 """
 
 import importlib
-import json
-import math
 import mmap
 import os
 import pkgutil
 import subprocess
-import sys
-import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
-from convert_files import CITIES, SHAPES
 
+from benchmarks.runner import CORES
+
+CITIES = [f"city {number}" for number in range(200)]
 BUFFER_BYTES = 1 << 20
 DIRECT_BYTES = 4 << 20
 
 
-def ours(shape, source, out, checkpoints=True, then_epoch=False):
-    """It runs under the Python of a release as well."""
+def ours(shape, source, out, sizes=None, then_epoch=False):
+    """Without `sizes` for the configuration, this runs under the Python of a release as well."""
     import h5py  # noqa: F401
 
     import mmapmatrix as mm
@@ -43,8 +39,6 @@ def ours(shape, source, out, checkpoints=True, then_epoch=False):
         ):
             importlib.import_module(module.name)  # `convert` would import these at its first call
     warnings.simplefilter("ignore", mm.MatrixWarning)
-    if not checkpoints:
-        importlib.import_module("mmapmatrix._base.config").CHECKPOINT_SECONDS = math.inf
     options = (
         {"categorical": ["city"]} if shape.has_date_and_city else {"index_col": "id"} if shape.has_ids else {}
     )
@@ -54,7 +48,7 @@ def ours(shape, source, out, checkpoints=True, then_epoch=False):
         for _ in Loader(MatrixDataset(matrix, target=-1), 1024, shuffle=True) if then_epoch else ():
             pass
 
-    return run
+    return importlib.import_module("mmapmatrix._base").configured(**sizes)(run) if sizes else run
 
 
 def floor(shape, source, out, matrix_bytes):
@@ -157,14 +151,39 @@ def polars_in_memory(shape, source, out, megabytes):
     return run
 
 
+# R prints its seconds, processor seconds and peak bytes. Then it saves the columns as float32, to be checked.
+FREAD = """
+suppressMessages(library(data.table))
+given <- commandArgs(trailingOnly = TRUE)
+classes <- readLines("stdin")
+setDTthreads(as.integer(given[4]))
+read <- function(path) {
+  fread(path, sep = given[2], header = as.logical(given[3]), colClasses = classes, quote = "", showProgress = FALSE)
+}
+
+started <- proc.time()
+tables <- lapply(given[-(1:4)], read)
+taken <- proc.time() - started
+peak <- as.numeric(gsub("[^0-9]", "", grep("VmHWM", readLines("/proc/self/status"), value = TRUE)))
+cat(taken[["elapsed"]], taken[["user.self"]] + taken[["sys.self"]], peak * 1024, "\\n")
+
+out <- file(given[1], "wb")
+for (column in if (length(tables) > 1) rbindlist(tables) else tables[[1]]) {
+  writeBin(if (is.character(column)) match(column, unique(column)) - 1 else column, out, size = 4)
+}
+close(out)
+"""
+
+
 def fread(shape, source, out, megabytes):
     """data.table, into memory. R reports its own figures, as it has to start first."""
     classes = [
         {"word": "NULL", "id": "NULL", "date": "NULL", "city": "character"}.get(it, "double")
         for it in shape.fields
     ]
-    script = Path(__file__).with_name("convert_fread.R")
-    settings = [out, shape.sep, str(not shape.has_words).upper(), str(len(os.sched_getaffinity(0)))]
+    script = out.with_suffix(".R")
+    script.write_text(FREAD)
+    settings = [out, shape.sep, str(not shape.has_words).upper(), str(len(CORES))]
 
     def run():
         printed = subprocess.run(
@@ -176,7 +195,7 @@ def fread(shape, source, out, megabytes):
         ).stdout
         columns = np.fromfile(out, np.float32).reshape(len(shape.columns), -1)
         save([columns.T], shape, out)
-        return dict(zip(("seconds", "cpu", "memory"), map(float, printed.split()), strict=True))
+        return dict(zip(("seconds", "cpu", "peak"), map(float, printed.split()), strict=True))
 
     return run
 
@@ -224,9 +243,11 @@ def duckdb(shape, source, out, megabytes):
         connection = duckdb.connect()
         connection.execute(f"SET enable_progress_bar = false; CREATE TYPE city AS ENUM {tuple(CITIES)}")
         dialect = f"auto_detect = false, delim = '{shape.sep}', header = {not shape.has_words}, quote = ''"
-        text = f"SELECT {picked} FROM read_csv({source}, columns = {schema}, {dialect})"
+        text = f"SELECT {picked} FROM read_csv({list(map(str, source))}, columns = {schema}, {dialect})"
         result = connection.sql(
-            f"SELECT COLUMNS(*)::FLOAT FROM read_parquet({source})" if shape.is_parquet else text
+            f"SELECT COLUMNS(*)::FLOAT FROM read_parquet({list(map(str, source))})"
+            if shape.is_parquet
+            else text
         )
         batches = result.to_arrow_reader(batch_rows(shape, megabytes))
         save((batch.to_tensor().to_numpy() for batch in batches), shape, out)
@@ -261,30 +282,3 @@ def pandas(shape, source, out, megabytes):
         )
 
     return lambda: save((rows_of(frame) for path in source for frame in frames(path)), shape, out)
-
-
-def measure(contender, name, source, out, core=None, start_at=None, serial_share=False, **settings):
-    """What a contender's function gives is its own figures, or else what is left to do once the clock has stopped."""
-    peers = polars, polars_in_memory, fread, pyarrow, duckdb, pandas
-    contenders = {function.__name__: function for function in (ours, floor, inflate, *peers)}
-    if core is not None:
-        os.sched_setaffinity(0, [core])
-    run = contenders[contender](SHAPES[name], source, out, **settings)
-    if serial_share:
-        from convert_serial import shares_of
-
-        return shares_of(run)
-    if start_at:
-        time.sleep(start_at - time.time())  # it raises where the imports took too long
-    clocks = {"seconds": time.perf_counter, "cpu": time.process_time}
-    before = {figure: clock() for figure, clock in clocks.items()}
-    result = run()
-    figures = {figure: clock() - before[figure] for figure, clock in clocks.items()}
-    peak = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
-    if callable(result):
-        result()
-    return result if isinstance(result, dict) else {**figures, "memory": int(peak) * 1024}
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure(**json.loads(sys.argv[1]))))
