@@ -350,15 +350,15 @@ class Appended:
     ) -> tuple[Array, list[int]]:
         """These rows with the coder's codes, and the columns in which a whole number was rounded. Raises Unfit."""
         sizes, table = coder.sizes(), self._table
-        places = np.arange(len(columns))[order].tolist() if sizes or self.categories else []
+        if isinstance(table, np.ndarray) and not sizes:
+            return cast_rows(table[rows, order], dtype)
+        places = np.arange(len(columns))[order].tolist()
         own = {at: self.categories[place] for at, place in enumerate(places) if place in self.categories}
-        if isinstance(table, Frame):
-            part = table[rows]
-            cells = part.as_columns(np.arange(len(columns))[order].tolist())
+        cells = table[rows].as_columns(places) if isinstance(table, Frame) else []
         for name in (columns[at] for at in own if columns[at] not in sizes):
             raise ValueError(f"{quoted(name)} has categories in these rows, but numbers in earlier ones")
         if isinstance(table, Frame):
-            values, rounded = cast_columns(cells, part.rows, dtype, coder)
+            values, rounded = cast_columns(cells, len(range(table.rows)[rows]), dtype, coder)
         else:
             values = (table.read(rows) if isinstance(table, View) else table[rows])[:, order]
             words = {at: words_of_codes(values[:, at], columns[at], texts) for at, texts in own.items()}
@@ -367,7 +367,7 @@ class Appended:
                 values[:, list(words)] = 0
             values, rounded = cast_rows(values, dtype)
             coder.encode(words, values)
-        for at in (at for at in range(len(places)) if columns[at] in sizes and at not in own):
+        for at in (at for at, name in enumerate(columns) if name in sizes and at not in own):
             if self._is_table and (values[:, at] == values[:, at]).any():
                 self._require_plain_codes(columns[at])
             require_codes(values[:, at], columns[at], sizes[columns[at]])

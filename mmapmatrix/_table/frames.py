@@ -112,10 +112,7 @@ class Frame:
         return labels_of_index(self._index) if self.has_labels else None
 
     def column(self, place: int, at: int) -> FrameColumn:
-        column, content = self._table.iloc[:, place], self.contents[place]
-        if content is Content.TIMES:
-            return _times(column)
-        return _words(column) if content is Content.TEXT else _numbers(column, at)
+        return _read_column(self._table.iloc[:, place], self.contents[place], at)
 
     def block(self, places: Sequence[int]) -> Array:
         """Columns of one plain dtype together, since a wide frame cannot afford a Python step for each."""
@@ -130,8 +127,9 @@ class Frame:
                 "drop it, or make it the row labels with set_index"
             )
         places = range(len(self.names)) if order is None else order
+        series = [column for _, column in self._table.items()]  # several times as fast as `iloc` for each
         try:
-            return [self.column(place, place) for place in places]
+            return [_read_column(series[place], self.contents[place], place) for place in places]
         except Unfit as unfit:
             raise unfit.placed(0, self.names[unfit.column]) from None
 
@@ -216,6 +214,12 @@ def _content_of(column: Any) -> Content:
     return Content.OTHER if _as_vector(first) is None else Content.VECTORS
 
 
+def _read_column(column: Any, content: Content, at: int) -> FrameColumn:
+    if content is Content.TIMES:
+        return _times(column)
+    return _words(column) if content is Content.TEXT else _numbers(column, at)
+
+
 def _numbers(column: Any, at: int) -> Array:
     """Missing values are masked, since integers would lose digits as floats."""
     if column.dtype.kind in "biuf":
@@ -257,7 +261,9 @@ def _words(column: Any) -> Words:
 
 def _category_texts(categories: Any) -> list[str]:
     is_numeric = categories.dtype.kind in "iuf"
-    return spelled(np.asarray(categories)).spelled_out() if is_numeric else list(map(str, categories))
+    return (
+        spelled(np.asarray(categories)).spelled_out() if is_numeric else list(map(str, categories.tolist()))
+    )
 
 
 def _times(column: Any) -> Array:
