@@ -34,14 +34,10 @@ def ours(shape, source, out, sizes=None, then_epoch=False):
         from mmapmatrix.torch import Loader, MatrixDataset
     converter = importlib.import_module("mmapmatrix._convert")
     for module in pkgutil.walk_packages(converter.__path__, "mmapmatrix._convert."):
-        if shape.is_parquet or not any(
-            word in module.name for word in ("arrow", "parquet", "pandas", "frame")
-        ):
+        if shape.is_parquet or not any(word in module.name for word in ("arrow", "parquet", "pandas", "frame")):
             importlib.import_module(module.name)  # `convert` would import these at its first call
     warnings.simplefilter("ignore", mm.MatrixWarning)
-    options = (
-        {"categorical": ["city"]} if shape.has_date_and_city else {"index_col": "id"} if shape.has_ids else {}
-    )
+    options = {"categorical": ["city"]} if shape.has_date_and_city else {"index_col": "id"} if shape.has_ids else {}
 
     def run():
         matrix = mm.convert(source, out, dtype="float32", **options)
@@ -61,11 +57,7 @@ def floor(shape, source, out, matrix_bytes):
         descriptor = os.open(out, os.O_WRONLY | os.O_CREAT | os.O_DIRECT)
         os.posix_fallocate(descriptor, 0, matrix_bytes)
         with ThreadPoolExecutor(4) as pool:
-            list(
-                pool.map(
-                    lambda start: os.pwrite(descriptor, noise, start), range(0, matrix_bytes, DIRECT_BYTES)
-                )
-            )
+            list(pool.map(lambda start: os.pwrite(descriptor, noise, start), range(0, matrix_bytes, DIRECT_BYTES)))
         os.fsync(descriptor)
         os.close(descriptor)
 
@@ -118,9 +110,7 @@ def polars(shape, source, out, megabytes):
     dialect = polars_dialect(shape)
 
     def run():
-        table = (
-            pl.scan_parquet(source).cast(pl.Float32) if shape.is_parquet else pl.scan_csv(source, **dialect)
-        )
+        table = pl.scan_parquet(source).cast(pl.Float32) if shape.is_parquet else pl.scan_csv(source, **dialect)
         if shape.columns != shape.fields:
             table = table.select(shape.columns)
         if shape.has_date_and_city:
@@ -143,9 +133,7 @@ def polars_in_memory(shape, source, out, megabytes):
         elif len(source) > 1:
             frame = pl.scan_csv(source, **dialect).collect()
         else:
-            frame = pl.read_csv(
-                source[0], columns=wanted and [shape.fields.index(name) for name in wanted], **dialect
-            )
+            frame = pl.read_csv(source[0], columns=wanted and [shape.fields.index(name) for name in wanted], **dialect)
         return lambda: save([frame.select(pl.all().to_physical().cast(pl.Float32)).to_numpy()], shape, out)
 
     return run
@@ -178,8 +166,7 @@ close(out)
 def fread(shape, source, out, megabytes):
     """data.table, into memory. R reports its own figures, as it has to start first."""
     classes = [
-        {"word": "NULL", "id": "NULL", "date": "NULL", "city": "character"}.get(it, "double")
-        for it in shape.fields
+        {"word": "NULL", "id": "NULL", "date": "NULL", "city": "character"}.get(it, "double") for it in shape.fields
     ]
     script = out.with_suffix(".R")
     script.write_text(FREAD)
@@ -245,9 +232,7 @@ def duckdb(shape, source, out, megabytes):
         dialect = f"auto_detect = false, delim = '{shape.sep}', header = {not shape.has_words}, quote = ''"
         text = f"SELECT {picked} FROM read_csv({list(map(str, source))}, columns = {schema}, {dialect})"
         result = connection.sql(
-            f"SELECT COLUMNS(*)::FLOAT FROM read_parquet({list(map(str, source))})"
-            if shape.is_parquet
-            else text
+            f"SELECT COLUMNS(*)::FLOAT FROM read_parquet({list(map(str, source))})" if shape.is_parquet else text
         )
         batches = result.to_arrow_reader(batch_rows(shape, megabytes))
         save((batch.to_tensor().to_numpy() for batch in batches), shape, out)
@@ -258,9 +243,7 @@ def duckdb(shape, source, out, megabytes):
 def pandas(shape, source, out, megabytes):
     import pandas as pd
 
-    types = {"city": pd.CategoricalDtype(CITIES)} | {
-        name: "float32" for name in shape.columns if name != "city"
-    }
+    types = {"city": pd.CategoricalDtype(CITIES)} | {name: "float32" for name in shape.columns if name != "city"}
 
     def rows_of(frame):
         if shape.has_date_and_city:

@@ -91,9 +91,7 @@ class Shape:
         cells = [list(map(self.spell, row)) for row in drawn.tolist()]
         values = np.array([list(map(float, row)) for row in cells], np.float32)
         if self.has_date_and_city:
-            codes = np.append(
-                np.arange(len(CITIES)), np.random.default_rng(1).integers(len(CITIES), size=rows)
-            )
+            codes = np.append(np.arange(len(CITIES)), np.random.default_rng(1).integers(len(CITIES), size=rows))
             dates = np.datetime64("2020-01-01") + np.arange(rows) // 50
             cells = [[str(dates[at]), CITIES[codes[at]], *row] for at, row in enumerate(cells)]
             values = np.column_stack([codes[:rows].astype(np.float32), values])
@@ -260,9 +258,7 @@ def rates_on(table, peers, options):
         "mmapmatrix, HDF5": partial(run, table, "ours", "h5"),
         "mmapmatrix, one core": partial(run, table, "ours", core=CORES[0]),
         "control: a process a core": partial(run_on_each_core, table),
-        "floor: write and sync": partial(
-            run, table, "floor", matrix_bytes=table.rows * table.piece[0].nbytes
-        ),
+        "floor: write and sync": partial(run, table, "floor", matrix_bytes=table.rows * table.piece[0].nbytes),
     }
     if options.release:
         runs[RELEASE] = partial(run, table, "ours", python=options.release)
@@ -382,8 +378,7 @@ def serial_share(options):
     """
     names = chosen(dict.fromkeys(PLAIN + VARIED), options)
     runs = {
-        SHAPES[name].title: partial(run, cached_table(options, name), "ours", function=serial_here)
-        for name in names
+        SHAPES[name].title: partial(run, cached_table(options, name), "ours", function=serial_here) for name in names
     }
     columns = {"CPU seconds": "{cpu:.2f}", "in order": "{in_order:.1%}", "GIL elsewhere": "{gil:.1%}"}
     show("The serial share", medians(runs, options.repeats), columns)

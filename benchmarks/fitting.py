@@ -159,9 +159,7 @@ def linear(options):
             return figures
 
         contenders = {OURS: problem.ours, **problem.peers}
-        results = medians(
-            {name: partial(run, name, each) for name, each in contenders.items()}, options.repeats
-        )
+        results = medians({name: partial(run, name, each) for name, each in contenders.items()}, options.repeats)
         alpha, reference = results[OURS]["alpha"], lines[list(contenders)[-1]]
         objectives = {name: objective(problem.ours, path, line, alpha) for name, line in lines.items()}
         for name, figures in results.items():
@@ -182,9 +180,7 @@ def lasso_path_here(path):
     matrix, model = mm.open(path), regress.ElasticNetRegressor(**LASSO_PATH)
     _, figures = measure(lambda: model.fit(matrix, target=-1, cv=FOLDS), watch_memory=True)
     error = model.mse_path_.mean(axis=1).min()
-    assert error < 3, (
-        "the path missed the features in use"
-    )  # the noise has a variance of 1, and the target of about 30
+    assert error < 3, "the path missed the features in use"  # the noise has a variance of 1, and the target of about 30
     return figures | {
         "read": figures["read"] / matrix.nbytes,
         "used": int(np.count_nonzero(model.coef_)),
@@ -222,9 +218,7 @@ def gram(options):
     for features in (5, 13, 29, 99):
         matrix = mm.open(recache(Data(200_000_000 // (features + 1), features, 1).path(options)))
         works = {"BLAS": partial(fit_with, 0, matrix), "the kernel": partial(fit_with, usual, matrix)}
-        show_times(
-            f"Ridge, {matrix.shape} float32", dict(reversed(median_times(works, options.repeats).items()))
-        )
+        show_times(f"Ridge, {matrix.shape} float32", dict(reversed(median_times(works, options.repeats).items())))
     algebra._MOST_KERNEL_COLUMNS = usual
 
 
@@ -273,9 +267,7 @@ def lightgbm_steps(contender, train, valid, folder):
         return data.construct(), to_lightgbm(valid, reference=data).construct()
 
     def predict(booster, shard):
-        return booster.predict(
-            shard[:, :-1] if contender == IN_MEMORY else to_lightgbm(shard, reference=booster)
-        )
+        return booster.predict(shard[:, :-1] if contender == IN_MEMORY else to_lightgbm(shard, reference=booster))
 
     return make_sets, lambda data, checks: lightgbm.train(LIGHTGBM, data, ROUNDS, [checks]), predict
 
@@ -314,9 +306,7 @@ def boost_here(steps, contender, path):
         make_sets, train_on, predict = steps(contender, train, valid, folder)
         sets, binning = measure(make_sets, watch_memory=True)
         booster, training = measure(lambda: train_on(*sets), watch_memory=True)
-        squares = sum(
-            np.square(predict(booster, part) - part["y"]).sum() for part in valid.shards(size=50_000)
-        )
+        squares = sum(np.square(predict(booster, part) - part["y"]).sum() for part in valid.shards(size=50_000))
     seconds = {"binning": binning["seconds"], "training": training["seconds"]}
     return seconds | {
         "private": max(binning["private"], training["private"]),

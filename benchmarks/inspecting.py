@@ -131,9 +131,7 @@ def compare_plots(title, plot, matrices, shade, frame, ranges, repeats):
     works = {
         "mmapmatrix": lambda: pyplot.close(plot(matrices[0])),
         "with no stored statistics": lambda: pyplot.close(plot(matrices[1])),
-        "and saved as a PNG": lambda: (
-            (figure := plot(matrices[0])).savefig(io.BytesIO()) or pyplot.close(figure)
-        ),
+        "and saved as a PNG": lambda: (figure := plot(matrices[0])).savefig(io.BytesIO()) or pyplot.close(figure),
         "datashader": partial(shade, frame, {}),
         "given the ranges": partial(shade, frame, ranges),
         "given them, on Dask": partial(shade, parts, ranges),

@@ -312,9 +312,7 @@ def scdataset(path, columns, workers, kibibytes):
         # Eight batches travel from a worker as one.
         dataset = scDataset(mapped(path), strategy, batch_size=8 * BATCH_SIZE, fetch_factor=8, seed=0)
         loader = DataLoader(dataset, batch_size=None, num_workers=workers)
-        return Epochs(
-            lambda: ((rows[:, :-1], rows[:, -1]) for all in loader for rows in all.split(BATCH_SIZE))
-        )
+        return Epochs(lambda: ((rows[:, :-1], rows[:, -1]) for all in loader for rows in all.split(BATCH_SIZE)))
 
     return batches
 
@@ -325,9 +323,7 @@ def write_zarr(npy, out):
     rows = mapped(npy)
     chunks = block_rows(rows.shape[1]), rows.shape[1]
     shards = 1024 * chunks[0], chunks[1]
-    array = zarr.create_array(
-        out, shape=rows.shape, dtype="f4", chunks=chunks, shards=shards, compressors=None
-    )
+    array = zarr.create_array(out, shape=rows.shape, dtype="f4", chunks=chunks, shards=shards, compressors=None)
     for start in range(0, len(rows), shards[0]):
         array[start : start + shards[0]] = rows[start : start + shards[0]]
 
@@ -425,12 +421,8 @@ BY_BLOCKS = {
         each("workers", [0, 2], kibibytes=64),
         each("workers", [0, 2], kibibytes=2048),
     ),
-    "annbatch": Contender(
-        annbatch, "annbatch", write_zarr, each("kibibytes", [64]), each("kibibytes", [64, 1024])
-    ),
-    "grain": Contender(
-        grain, "grain", None, each("threads", [2], blocks=64), each("threads", [8, 32], blocks=64)
-    ),
+    "annbatch": Contender(annbatch, "annbatch", write_zarr, each("kibibytes", [64]), each("kibibytes", [64, 1024])),
+    "grain": Contender(grain, "grain", None, each("threads", [2], blocks=64), each("threads", [8, 32], blocks=64)),
 }
 CONTENDERS = QUICK | LESSER | BY_BLOCKS
 

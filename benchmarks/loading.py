@@ -61,9 +61,7 @@ def python_with(module, options):
     if importlib.util.find_spec(module):
         return sys.executable
     program = f"import importlib.util, sys; sys.exit(not importlib.util.find_spec({module!r}))"
-    return next(
-        (python for python in options.pythons if not subprocess.run([python, "-c", program]).returncode), None
-    )
+    return next((python for python in options.pythons if not subprocess.run([python, "-c", program]).returncode), None)
 
 
 def entries(contenders, npy, where, options):
@@ -129,9 +127,7 @@ def cached(options):
         return apart(epochs, least=1, most=1, check=check, **arguments)
 
     for columns in (29, 100, 1000):
-        found = entries(
-            CONTENDERS if columns == 100 else QUICK, numbered(options, 1e9, columns), "cached", options
-        )
+        found = entries(CONTENDERS if columns == 100 else QUICK, numbered(options, 1e9, columns), "cached", options)
         title = f"Cached, {options.scale:g} GB, {columns:,} columns"
         show_rates(title, contest(found, run, options.repeats), {"first epoch": millions("first")})
 
@@ -204,16 +200,12 @@ def first_batch(options):
 
     results = medians({OURS: partial(run, False), SPLIT: partial(run, True)}, options.repeats)
     path.unlink()
-    show_times(
-        f"The first batch of a sparse {options.scale:g} TB", results, **{"private MB": megabytes("added")}
-    )
+    show_times(f"The first batch of a sparse {options.scale:g} TB", results, **{"private MB": megabytes("added")})
 
 
 def first_batch_here(path, split):
     make_batches = loader(path, split)
-    (_, (_, y)), figures = measure(
-        lambda: (batches := iter(make_batches()), next(batches)), watch_memory=True
-    )
+    (_, (_, y)), figures = measure(lambda: (batches := iter(make_batches()), next(batches)), watch_memory=True)
     assert len(y) == BATCH_SIZE
     return figures
 
@@ -228,9 +220,7 @@ def regression_rows(count, seed):
 
 def quality(options):
     """A model trained on a file sorted by its target, which is the worst case for a shuffle by blocks."""
-    rows = int(2e9 * options.scale) // (
-        4 * 256
-    )  # unused columns make it many windows long with few rows to train on
+    rows = int(2e9 * options.scale) // (4 * 256)  # unused columns make it many windows long with few rows to train on
     x, y = regression_rows(rows, seed=0)
     order = np.argsort(y)
 
@@ -251,9 +241,7 @@ def quality(options):
 def trained_error(path, shuffle, seed):
     from mmapmatrix.torch import Loader, MatrixDataset
 
-    batches = Loader(
-        MatrixDataset(path, target=-1, features=slice(INFORMATIVE)), 512, shuffle=shuffle, seed=seed
-    )
+    batches = Loader(MatrixDataset(path, target=-1, features=slice(INFORMATIVE)), 512, shuffle=shuffle, seed=seed)
     return error_after_an_epoch(batches, *regression_rows(200_000, seed=1), seed)
 
 

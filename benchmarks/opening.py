@@ -39,9 +39,7 @@ def startup(options):
     commands[f"info --json {paths[1].name}"] = ["-m", "mmapmatrix", "info", "--json", paths[1]]
 
     def run(arguments):
-        return measure(
-            partial(subprocess.run, [sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
-        )[1]
+        return measure(partial(subprocess.run, [sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL))[1]
 
     runs = {name: partial(run, arguments) for name, arguments in commands.items()}
     show_times("A fresh process", medians(runs, 6 * options.repeats))
@@ -65,9 +63,7 @@ def many_files(options):
         "Verifying": lambda source: partial(mm.verify, source, progress=False),
     }
     for title, prepared in tasks.items():
-        show_times(
-            title, median_times({name: prepared(source) for name, source in sources.items()}, options.repeats)
-        )
+        show_times(title, median_times({name: prepared(source) for name, source in sources.items()}, options.repeats))
 
 
 # ---- Text in place
@@ -124,9 +120,7 @@ def text_in_place(options):
         matrix, theirs, title = mm.open(path), SeekAndReadline(path), f"{rows:,} × {columns} as text"
         for row in np.random.default_rng(0).integers(rows, size=100).tolist():
             np.testing.assert_allclose(matrix[row], np.append(*theirs[row]), rtol=2e-7)
-        assert np.array_equal(
-            np.sort(np.concatenate(our_epoch(matrix))), np.sort(np.arange(rows) % EXACT_IN_FLOAT32)
-        )
+        assert np.array_equal(np.sort(np.concatenate(our_epoch(matrix))), np.sort(np.arange(rows) % EXACT_IN_FLOAT32))
         works = {"index": partial(mm.open, path), "convert": partial(mm.convert, path, out, overwrite=True)}
         show_times(title, median_times(works, options.repeats))
         results = median_times({"Loader": partial(our_epoch, matrix)}, options.repeats)

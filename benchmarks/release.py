@@ -116,19 +116,13 @@ def write_inputs(folder):
     random = np.random.default_rng(0)
 
     def lines(rows, columns, spelling):
-        return [
-            ",".join(spelling % value for value in row) + "\n" for row in random.normal(size=(rows, columns))
-        ]
+        return [",".join(spelling % value for value in row) + "\n" for row in random.normal(size=(rows, columns))]
 
     piece = "".join(lines(2000, 100, "%.6f"))
     (folder / "plain.csv").write_text(piece * 200)
     (folder / "wide.csv").write_text("".join(lines(10, 50_000, "%.4f")) * 50)
-    dated = [
-        f"2024-01-{at % 28 + 1:02},city {at % 200},{line}" for at, line in enumerate(lines(5000, 20, "%.4f"))
-    ]
-    (folder / "dated.csv").write_text(
-        ",".join(["date", "city", *"abcdefghijklmnopqrst"]) + "\n" + "".join(dated) * 100
-    )
+    dated = [f"2024-01-{at % 28 + 1:02},city {at % 200},{line}" for at, line in enumerate(lines(5000, 20, "%.4f"))]
+    (folder / "dated.csv").write_text(",".join(["date", "city", *"abcdefghijklmnopqrst"]) + "\n" + "".join(dated) * 100)
     (folder / "tiny.csv").write_text("".join(lines(100, 5, "%.3f")))
     (folder / "parts").mkdir()
     for part in range(200):
@@ -158,10 +152,7 @@ def tasks(options):
         apart(write_inputs, folder, python=options.release)
     results = {}
     for name, task in chosen(TASKS, options).items():
-        runs = {
-            python: partial(apart, task_here, folder, *task, python=python)
-            for python in (options.release, None)
-        }
+        runs = {python: partial(apart, task_here, folder, *task, python=python) for python in (options.release, None)}
         then, now = (figures["seconds"] for figures in medians(runs, options.repeats).values())
         results[name] = {"then": then, "now": now, "ratio": now / then}
     show(
@@ -169,9 +160,7 @@ def tasks(options):
         results,
         {"release, s": "{then:.3f}", "this, s": "{now:.3f}", "this / release": "{ratio:.2f}"},
     )
-    print(
-        f"\nGeometric mean: {statistics.geometric_mean(figures['ratio'] for figures in results.values()):.2f}"
-    )
+    print(f"\nGeometric mean: {statistics.geometric_mean(figures['ratio'] for figures in results.values()):.2f}")
 
 
 CASES = (tasks,)

@@ -32,9 +32,7 @@ def needs(option):
 
 def chosen(named, options):
     """The entries of a dict that --only asks for, or all of them if it asks for none of these."""
-    return {
-        name: entry for name, entry in named.items() if any(text in name for text in options.only)
-    } or named
+    return {name: entry for name, entry in named.items() if any(text in name for text in options.only)} or named
 
 
 # ---- Measuring
@@ -74,17 +72,13 @@ def _status(name):
 
 
 def _disk_bytes():
-    return 512 * sum(
-        resource.getrusage(who).ru_inblock for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-    )
+    return 512 * sum(resource.getrusage(who).ru_inblock for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
 
 
 def apart(function, *arguments, python=None, cap=(), timeout=None, environment=None, **keywords):
     """What a function of this package returns in a fresh process, of any Python and under any memory cap."""
     # The checkout comes last on the path, so that the Python of a release imports its own mmapmatrix.
-    start = (
-        f"import sys; sys.path.append({str(Path(__file__).parents[1])!r}); import {__name__} as r; r._serve()"
-    )
+    start = f"import sys; sys.path.append({str(Path(__file__).parents[1])!r}); import {__name__} as r; r._serve()"
     done = subprocess.run(
         [*cap, python or sys.executable, "-P", "-c", start],
         input=pickle.dumps(partial(function, *arguments, **keywords)),
@@ -105,9 +99,7 @@ def _serve():
 
 def medians(runs, repeats):
     """The median figures of each function in `runs`. They take turns, so that a busy spell falls on all of them."""
-    rounds = [
-        {name: runs[name]() for name in list(runs)[:: -1 if turn % 2 else 1]} for turn in range(repeats)
-    ]
+    rounds = [{name: runs[name]() for name in list(runs)[:: -1 if turn % 2 else 1]} for turn in range(repeats)]
     return {
         name: {figure: statistics.median(each[name][figure] for each in rounds) for figure in rounds[0][name]}
         for name in runs
@@ -127,10 +119,7 @@ def show(title, results, columns):
     rows = [
         [
             name,
-            *(
-                cell.format(**figures) if isinstance(cell, str) else cell(figures)
-                for cell in columns.values()
-            ),
+            *(cell.format(**figures) if isinstance(cell, str) else cell(figures) for cell in columns.values()),
         ]
         for name, figures in results.items()
     ]
@@ -175,9 +164,7 @@ def written(path, rows, width, fill=None, **options):
         random, step = np.random.default_rng(0), max(_PIECE_BYTES // (4 * width), 1)
         with mm.create(path, **options) as writer:
             for start in range(0, rows, step):
-                piece = random.random((min(step, rows - start), width), np.float32).astype(
-                    options.get("dtype", "f4")
-                )
+                piece = random.random((min(step, rows - start), width), np.float32).astype(options.get("dtype", "f4"))
                 if fill:
                     fill(piece, np.arange(start, start + len(piece)))
                 writer.append(piece)

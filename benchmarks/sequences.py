@@ -52,9 +52,7 @@ def timed_epoch(path, make_loader, look_at, most, is_cold):
 
 def run(function, path, *arguments, cap=()):
     """With a `cap`, the file is evicted first."""
-    return apart(
-        function, evict(path) if cap else path, *arguments, bool(cap), cap=cap, environment=WARM_ALLOCATOR
-    )
+    return apart(function, evict(path) if cap else path, *arguments, bool(cap), cap=cap, environment=WARM_ALLOCATOR)
 
 
 # ---- Sequences
@@ -90,9 +88,7 @@ CONTENDERS = {
     "Loader, a fold by meter": lambda path: Loader(
         ours(mm.open(path).folds(3, groups="meter")[0][0]), SEQUENCES_A_BATCH, shuffle=True
     ),
-    "Loader, standardized": lambda path: Loader(
-        ours(path, standardize=True), SEQUENCES_A_BATCH, shuffle=True
-    ),
+    "Loader, standardized": lambda path: Loader(ours(path, standardize=True), SEQUENCES_A_BATCH, shuffle=True),
     "DataLoader over SequenceDataset": lambda path: stock_loader(ours(path), 0),
     SLICES[0]: lambda path: stock_loader(MemmapSlices(path), 0),
     SLICES[1]: lambda path: stock_loader(MemmapSlices(path), len(CORES)),
@@ -115,9 +111,7 @@ def meters(options, size):
 def sequence_epoch(path, contender, most, is_cold):
     def check(x, y):
         assert x.shape[1:] == (LENGTH, 20)
-        assert (
-            "standardized" in contender or (np.diff(np.hstack([x[:, :, 0], y])) % EXACT_IN_FLOAT32 == 1).all()
-        )
+        assert "standardized" in contender or (np.diff(np.hstack([x[:, :, 0], y])) % EXACT_IN_FLOAT32 == 1).all()
 
     return timed_epoch(path, partial(CONTENDERS[contender], path), check, most, is_cold)
 
@@ -153,20 +147,14 @@ def simulated(folder, count, hours, width, seed):
     for hour, push in enumerate(random.normal(0, 0.3, heat.shape)):
         heat[hour] = 0.95 * heat[hour - 1] + push
     phase = np.arange(hours)[:, None] * (0.5 + 0.3 * level) + random.uniform(0, 7, count)
-    load = (
-        level + np.sin(phase) * (1 + 0.5 * np.tanh(np.roll(heat, 6, 0))) + random.normal(0, 0.2, heat.shape)
-    )
-    table = (
-        np.stack(np.broadcast_arrays(load, heat, level, np.arange(count)), -1).swapaxes(0, 1).reshape(-1, 4)
-    )
+    load = level + np.sin(phase) * (1 + 0.5 * np.tanh(np.roll(heat, 6, 0))) + random.normal(0, 0.2, heat.shape)
+    table = np.stack(np.broadcast_arrays(load, heat, level, np.arange(count)), -1).swapaxes(0, 1).reshape(-1, 4)
 
     def fill(piece, numbers):
         piece[:, :4] = table[numbers]
 
     names = [*SIGNALS, "meter", *(f"unused{at}" for at in range(width - 4))]
-    return written(
-        folder / f"simulated-{count}x{hours}x{width}-{seed}.npy", len(table), width, fill, columns=names
-    )
+    return written(folder / f"simulated-{count}x{hours}x{width}-{seed}.npy", len(table), width, fill, columns=names)
 
 
 def forecast_error(path, test_path, shuffle, seed):
@@ -211,9 +199,7 @@ def weighted_epoch(path, target, weights, is_cold):
     shares = []
 
     def make_loader():
-        return Loader(
-            MatrixDataset(path, target=target, features=slice(-3)), BATCH_SIZE, shuffle=True, weights=weights
-        )
+        return Loader(MatrixDataset(path, target=target, features=slice(-3)), BATCH_SIZE, shuffle=True, weights=weights)
 
     figures = timed_epoch(path, make_loader, lambda x, y: shares.append(float(y.mean())), None, is_cold)
     assert abs(np.mean(shares) - (0.5 if weights == "balanced" else 0.01)) < 0.05
@@ -224,9 +210,7 @@ def weights(options):
     """Weighted epochs from a cached file, and with --cap from an evicted one."""
     for cap in [(), options.cap] if options.cap else [()]:
         path = rare_classes(options, 4e9) if cap else recache(rare_classes(options, 1e9))
-        runs = {
-            name: partial(run, weighted_epoch, path, *given, cap=cap) for name, given in WEIGHINGS.items()
-        }
+        runs = {name: partial(run, weighted_epoch, path, *given, cap=cap) for name, given in WEIGHINGS.items()}
         results = medians(runs, 1 if cap else options.repeats)
         columns = {
             "M rows/s": millions("rate"),

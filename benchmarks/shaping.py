@@ -40,9 +40,7 @@ def reductions(options):
     ours = {f"{name}(axis={axis})": partial(getattr(np, name), axis=axis) for name, axis in calls}
     ours["m @ v"] = lambda matrix: matrix @ weights
     theirs = ours | {"filter on two columns": lambda array: (array[:, 3] >= 0.5) & (array[:, 70] < 0.5)}
-    ours["filter on two columns"] = lambda matrix: matrix.filter(
-        {"3": slice(0.5, None), "70": slice(None, 0.5)}
-    )
+    ours["filter on two columns"] = lambda matrix: matrix.filter({"3": slice(0.5, None), "70": slice(None, 0.5)})
     for name, call in ours.items():
         # A new view each time, since a view keeps the statistics that it has measured.
         works = {
@@ -86,8 +84,7 @@ def epochs(options):
         assert sum(len(x) for x, _ in loader) == len(loader.dataset)
 
     works = {
-        name: partial(epoch, Loader(MatrixDataset(view, target=-1), 1024, shuffle=True))
-        for name, view in views.items()
+        name: partial(epoch, Loader(MatrixDataset(view, target=-1), 1024, shuffle=True)) for name, view in views.items()
     }
     median_times(works, 1)
     show_times("A shuffled epoch", median_times(works, options.repeats))

@@ -40,9 +40,7 @@ def rebuild(name: str, fields: dict[str, Any]) -> Any:
         } | {"target": fields["targets"][0] if fields["has_one_target"] else fields["targets"]}
     elif name == "Spec":
         fields |= {
-            key: np.array(fields[key])
-            for key in fields
-            if key.endswith(("fill", "mean", "scale")) and fields[key]
+            key: np.array(fields[key]) for key in fields if key.endswith(("fill", "mean", "scale")) and fields[key]
         }
         fields |= {key: tuple(fields[key]) for key in ("features", "target") if isinstance(fields[key], list)}
         fields["categories"] = {column: tuple(texts) for column, texts in fields["categories"].items()}

@@ -102,17 +102,12 @@ class Pickled:
         attributes, bases = dict(vars(self)), [base for base in type(self).__mro__ if _is_ours(base)]
         fields = {name: attributes.pop(f"_{name}") for name in _fields_of(self) if f"_{name}" in attributes}
         declared = {name for base in bases for name in vars(base) if name.startswith("_")}
-        return {
-            **pickled_state(**fields),
-            "attributes": {k: v for k, v in attributes.items() if k not in declared},
-        }
+        return {**pickled_state(**fields), "attributes": {k: v for k, v in attributes.items() if k not in declared}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "saved fields" not in state:
             state = _found("_pickles:upgraded_state")(state, _fields_of(self))
-        vars(self).update(
-            state["attributes"], **{f"_{name}": value for name, value in saved_fields(state).items()}
-        )
+        vars(self).update(state["attributes"], **{f"_{name}": value for name, value in saved_fields(state).items()})
 
 
 def pickled_state(**fields: Any) -> dict[str, Any]:
@@ -176,12 +171,7 @@ def _is_ours(kind: type) -> bool:
 
 
 def _fields_of(thing: Pickled) -> list[str]:
-    return [
-        name
-        for base in type(thing).__mro__
-        if _is_ours(base)
-        for name in STATES.get(base.__name__, "").split()
-    ]
+    return [name for base in type(thing).__mro__ if _is_ours(base) for name in STATES.get(base.__name__, "").split()]
 
 
 @cache

@@ -65,9 +65,7 @@ def check(package, python, with_extras, folder):
     shown = run("python", "-c", "\n".join(examples if with_extras else examples[:1]))
     assert "100,000 rows × 3 columns" in shown, shown
     assert not with_extras or float(shown.split()[-1]) < 0.1, shown
-    assert "100,000 × 3" in run(
-        "mmapmatrix", "convert", "homes.csv", "-o", "homes.h5", "--compression", "gzip"
-    )
+    assert "100,000 × 3" in run("mmapmatrix", "convert", "homes.csv", "-o", "homes.h5", "--compression", "gzip")
     assert "homes.h5: ok" in run("mmapmatrix", "verify", "homes.h5")
     assert "RMSE" in run("mmapmatrix", "fit", "homes.h5", "--target", "price", "-o", "price.model")
     if with_extras:
@@ -82,9 +80,7 @@ def check(package, python, with_extras, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument(
-        "package", help="a wheel, an sdist, or a URL such as git+file://localhost/path/to/clone"
-    )
+    parser.add_argument("package", help="a wheel, an sdist, or a URL such as git+file://localhost/path/to/clone")
     parser.add_argument("--python", default=sys.executable)
     parser.add_argument("--extras", action="store_true", help="with every extra")
     options = parser.parse_args()

@@ -21,9 +21,7 @@ def public_names():
     found |= {f"numpy.{name}": getattr(mmapmatrix.numpy, name) for name in mmapmatrix.numpy.__all__}
     for owner in [*filter(inspect.isclass, found.values()), Appender]:
         for name, member in inspect.getmembers(owner, inspect.isroutine):
-            if not name.startswith("_") and (getattr(member, "__module__", None) or "").startswith(
-                "mmapmatrix"
-            ):
+            if not name.startswith("_") and (getattr(member, "__module__", None) or "").startswith("mmapmatrix"):
                 found[f"{owner.__name__}.{name}"] = member
     return found
 

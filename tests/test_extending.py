@@ -34,9 +34,7 @@ def register(monkeypatch):
 
 
 def test_a_source(register, tmp_path):
-    register(
-        "_convert.sources", sqlite_source, Format(FormatKind.SOURCE, "SQLite", b"SQLite format 3", "sqlite")
-    )
+    register("_convert.sources", sqlite_source, Format(FormatKind.SOURCE, "SQLite", b"SQLite format 3", "sqlite"))
     path = sqlite_source.write(tmp_path / "rows.db", VALUES)
     matrix = mm.convert(path, tmp_path / "out.npy", usecols=["b"], index_col="a", nrows=2100)
     assert_array_equal(matrix, VALUES[:2100, 1:])

@@ -16,9 +16,7 @@ HEAVY = {"torch", "pandas", "matplotlib", "dask", "distributed", "pyarrow", "fss
 
 def loaded_by(program, folder):
     program = f"import atexit, sys; atexit.register(lambda: print(*sys.modules)); {program}"
-    done = subprocess.run(
-        [sys.executable, "-c", program], cwd=folder, check=True, capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, "-c", program], cwd=folder, check=True, capture_output=True, text=True)
     return set(done.stdout.splitlines()[-1].split())
 
 
@@ -45,9 +43,7 @@ def test_regressors_load_solvers_and_writers_only_when_they_need_them(tmp_path):
 
 
 def test_sources_that_were_never_compiled_say_what_to_do(tmp_path):
-    shutil.copytree(
-        Path(mm.__file__).parent, tmp_path / "mmapmatrix", ignore=shutil.ignore_patterns("kernels*")
-    )
+    shutil.copytree(Path(mm.__file__).parent, tmp_path / "mmapmatrix", ignore=shutil.ignore_patterns("kernels*"))
     # -S leaves out the hook of an editable install, which would find the compiled checkout.
     program = f"import sys; sys.path += {sys.path}; import mmapmatrix"
     done = subprocess.run([sys.executable, "-S", "-c", program], cwd=tmp_path, capture_output=True, text=True)

@@ -61,9 +61,7 @@ def fits_in_memory(size: int) -> bool:
 def require_memory(size: int, what: str, remedy: str) -> None:
     """Raise a MemoryError if `what`, which takes `size` bytes, cannot fit."""
     if size > _ALWAYS_FITS and size > (free := free_memory()):
-        raise MemoryError(
-            f"{what} needs {byte_size(size)} of memory, and {byte_size(free)} is free; {remedy}"
-        )
+        raise MemoryError(f"{what} needs {byte_size(size)} of memory, and {byte_size(free)} is free; {remedy}")
 
 
 def free_memory(root: str | os.PathLike[str] = "/") -> int:

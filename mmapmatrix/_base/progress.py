@@ -24,9 +24,7 @@ def progress_bar(
     from tqdm import tqdm
 
     name, delay = printable(description), _quiet_seconds() if show is None else 0
-    with tqdm(
-        desc=name, total=total, initial=initial, unit=unit, unit_scale=True, leave=False, delay=delay
-    ) as bar:
+    with tqdm(desc=name, total=total, initial=initial, unit=unit, unit_scale=True, leave=False, delay=delay) as bar:
         yield lambda done: bar.update(done - bar.n)
 
 

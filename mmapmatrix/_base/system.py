@@ -18,9 +18,7 @@ PAGE_BYTES = mmap.PAGESIZE
 """4 KiB on x86, 16 KiB on Apple's processors, and up to 64 KiB on ARM servers."""
 HUGE_PAGE_BYTES = 2 << 20
 
-_MOST_TRANSFER_BYTES = (
-    1 << 31
-) - HUGE_PAGE_BYTES  # Linux cuts a read or write of 2 GiB short, and macOS refuses it
+_MOST_TRANSFER_BYTES = (1 << 31) - HUGE_PAGE_BYTES  # Linux cuts a read or write of 2 GiB short, and macOS refuses it
 _UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.ENOSYS)
 _MADV_HUGEPAGE, _MADV_WIPEONFORK = 14, 18  # Linux's numbers, which not every build of Python has names for
 _ACCESS_LISTS = ("system.posix_acl_access", "system.posix_acl_default")

@@ -150,10 +150,7 @@ class TaskQueue:
         with self._lock:
             self._waiting.append(task)
             if self._busy < self._threads:
-                self._runners = [
-                    *(each for each in self._runners if not each.is_done),
-                    start_task(self._run_waiting),
-                ]
+                self._runners = [*(each for each in self._runners if not each.is_done), start_task(self._run_waiting)]
                 self._busy += 1
         return task
 

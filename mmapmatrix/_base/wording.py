@@ -73,9 +73,7 @@ def shortened(text: str, limit: int) -> str:
 
 
 def separator_in_words(sep: str) -> str:
-    return {",": "commas", ";": "semicolons", "\t": "tabs", "|": "pipes", r"\s+": "spaces"}.get(
-        sep, repr(sep)
-    )
+    return {",": "commas", ";": "semicolons", "\t": "tabs", "|": "pipes", r"\s+": "spaces"}.get(sep, repr(sep))
 
 
 # ---- Text in aligned columns, as a terminal shows it.
@@ -100,6 +98,4 @@ def text_width(text: str) -> int:
     """In a terminal's cells."""
     if text.isascii():
         return len(text)
-    return sum(
-        1 + (unicodedata.east_asian_width(char) in "WF") for char in text if not unicodedata.combining(char)
-    )
+    return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in text if not unicodedata.combining(char))

@@ -43,9 +43,7 @@ def run(given: argparse.Namespace) -> None:
     given.groups = given.groups and group_columns(view_of(matrix), columns_of(given.groups, matrix))
     columns = _columns_to_fit(given, matrix)
     examples = Examples.to_fit(matrix, None, **columns)
-    weight = (
-        examples.spec.sample_weight if valid is None or examples.spec.sample_weight in valid.columns else None
-    )
+    weight = examples.spec.sample_weight if valid is None or examples.spec.sample_weight in valid.columns else None
     if valid is not None:  # likewise, find out now whether it has the columns
         Examples.to_score(examples.spec, given.model, valid, None, weight).encoder()
         if given.model != "mlp":  # whose own fit tells of it
@@ -54,16 +52,12 @@ def run(given: argparse.Namespace) -> None:
     if not len(held_out):
         raise ValueError("no row is held out; give a larger --holdout, or --valid with some rows")
 
-    regressor = (
-        _fit_mlp(given, train, valid, columns) if given.model == "mlp" else _fit_linear(given, train, columns)
-    )
+    regressor = _fit_mlp(given, train, valid, columns) if given.model == "mlp" else _fit_linear(given, train, columns)
     if is_first_rank:
         regressor.save(out, overwrite=given.overwrite)
         evaluation = regressor._evaluate(held_out, progress=given.progress, sample_weight=weight)
         trained = counted(regressor.n_samples_seen_, "row")
-        tested = f"{evaluation.rows:,} held out" + (
-            "" if weight is None else f", weighted by {quoted(weight)}"
-        )
+        tested = f"{evaluation.rows:,} held out" + ("" if weight is None else f", weighted by {quoted(weight)}")
         paragraphs = [
             f"{printable(out)}: {regressor!r}, fitted on {trained}, tested on {tested}",
             errors_text(regressor._spec.targets, given.model, evaluation),
@@ -219,9 +213,7 @@ def _alphas(given: str) -> list[float] | list[str]:
     try:
         return [given] if given == "auto" else [float(item) for item in items([given]) or [given]]
     except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"give a number, several with commas, or auto, not {given!r}"
-        ) from None
+        raise argparse.ArgumentTypeError(f"give a number, several with commas, or auto, not {given!r}") from None
 
 
 def _refuse_flags_of_other_models(given: argparse.Namespace) -> None:

@@ -81,9 +81,7 @@ def flags_of(options: Mapping[str, Any]) -> list[str]:
 
 def items(given: list[str]) -> list[str]:
     """A flag may be repeated, and each may list several values, quoted as in a CSV."""
-    return [
-        item.strip() for flag in given for item in next(csv.reader([flag], skipinitialspace=True), []) or [""]
-    ]
+    return [item.strip() for flag in given for item in next(csv.reader([flag], skipinitialspace=True), []) or [""]]
 
 
 def _flag_for(name: str) -> str:

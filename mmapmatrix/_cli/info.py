@@ -38,7 +38,6 @@ def _description(view: View) -> dict[str, Any]:
         "columns": view.names,
         "index": None if index is None else {"name": index.name, "dtype": label_dtype},
         "categories": dict(view.categories),
-        "stats": stats
-        and {name: getattr(stats, name).tolist() for name in ("count", "missing", *STATISTICS)},
+        "stats": stats and {name: getattr(stats, name).tolist() for name in ("count", "missing", *STATISTICS)},
         "provenance": dict(store.metadata.provenance),
     }

@@ -15,9 +15,7 @@ def add_flags(flags: Flags) -> None:
     flags.add_argument("model", metavar="MODEL", help="A file from `mmapmatrix fit`.")
     flags.add_data()
     flags.add_out("OUT", "A .npy, .h5, .csv or .parquet file.")
-    flags.add_argument(
-        "--keep", action="append", metavar="NAMES", help="Columns to copy into OUT, with commas."
-    )
+    flags.add_argument("--keep", action="append", metavar="NAMES", help="Columns to copy into OUT, with commas.")
     flags.add_options("overwrite", "progress")
 
 

@@ -22,16 +22,9 @@ def run(given: argparse.Namespace) -> None:
     matrix = mm.open(given.sources, key=given.key)
     profile = profile_of(view_of(matrix), given.progress)
     if given.json:
-        findings = [
-            {"kind": each.kind, "column": each.column, "message": each.message} for each in profile.findings
-        ]
+        findings = [{"kind": each.kind, "column": each.column, "message": each.message} for each in profile.findings]
         show_json(
-            {
-                "shape": matrix.shape,
-                "dtype": str(matrix.dtype),
-                "findings": findings,
-                "columns": records_of(profile),
-            }
+            {"shape": matrix.shape, "dtype": str(matrix.dtype), "findings": findings, "columns": records_of(profile)}
         )
         return
     source = given.sources if len(given.sources) > 1 else given.sources[0]

@@ -69,9 +69,7 @@ def convert(
     from mmapmatrix._convert.writers import writer_for
 
     if is_url(out):
-        raise ValueError(
-            "a memory map needs a local file, so the output cannot be a URL; upload it afterwards"
-        )
+        raise ValueError("a memory map needs a local file, so the output cannot be a URL; upload it afterwards")
     path = os.path.expanduser(out)
     if client is None and (path.endswith(os.sep) or os.path.isdir(path)):
         raise IsADirectoryError(

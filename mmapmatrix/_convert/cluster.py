@@ -78,9 +78,7 @@ def run_on_cluster(client: Any, request: Request) -> Store:
             gather = partial(_gather, client, job)
             paths = [part.path for part in _reconciled(tasks, parts, gather)]
             if len(widths := {open_parts([path]).shape[1] for path in paths} if job.transform else ()) > 1:
-                raise ValueError(
-                    f"the transform gives rows of {min(widths):,} and of {max(widths):,} columns"
-                )
+                raise ValueError(f"the transform gives rows of {min(widths):,} and of {max(widths):,} columns")
             emit(*(warning for part in parts for warning in part.warnings))
         folder.publish(paths)
     return open_parts(local_files(folder.path))
@@ -101,9 +99,7 @@ def _divide(request: Request, workers: int) -> list[Request]:
         return source.parts(workers)
 
 
-def _write_parts(
-    client: Any, job: Job, requests: list[Request], part_job: Job
-) -> tuple[list[PartTask], list[Part]]:
+def _write_parts(client: Any, job: Job, requests: list[Request], part_job: Job) -> tuple[list[PartTask], list[Part]]:
     """The tasks as they ran in the end, and their parts."""
     tasks = [PartTask(partial(open_request, request), part_job) for request in requests]
     seams, killed = SectionSeams(job.dtype or DEFAULT_DTYPE), require("distributed", "dask").KilledWorker
@@ -119,9 +115,7 @@ def _write_parts(
                 tasks[number] = PartTask(partial(open_request, request), part_job)
                 future = _submit(client, tasks[number], 0)
         part: Part = future.result()
-        return replace(
-            part, warnings=part.warnings + seams.accept(request.section, part.reached, request.decided)
-        )
+        return replace(part, warnings=part.warnings + seams.accept(request.section, part.reached, request.decided))
 
     return tasks, _gather(client, job, tasks, settle)
 
@@ -158,9 +152,7 @@ def _gather(
     return parts
 
 
-def _reconciled(
-    tasks: list[PartTask], parts: list[Part], gather: Callable[[list[PartTask]], list[Part]]
-) -> list[Part]:
+def _reconciled(tasks: list[PartTask], parts: list[Part], gather: Callable[[list[PartTask]], list[Part]]) -> list[Part]:
     """The parts that have rows, some of them written again, so that all agree in labels and codes."""
     categories = _merged_categories(parts, tasks[0].job)
     filled = [at for at, part in enumerate(parts) if part.rows] or [0]
@@ -170,9 +162,7 @@ def _reconciled(
         chosen.update(zip(again, gather(list(again.values())), strict=True))
 
     # One machine turns labels into integers or times only if all can be, but each part has decided alone.
-    evidence = {
-        at: part.label_evidence for at, part in chosen.items() if part.label_evidence != TypeEvidence()
-    }
+    evidence = {at: part.label_evidence for at, part in chosen.items() if part.label_evidence != TypeEvidence()}
     if any(part.has_labels for part in chosen.values()):
         if functools.reduce(operator.and_, evidence.values(), TypeEvidence()).chosen is None:
             write_again({at: replace(tasks[at], labels="text") for at, own in evidence.items() if own.types})
@@ -196,9 +186,7 @@ def _merged_categories(parts: list[Part], job: Job) -> dict[str, tuple[str, ...]
     """By first appearance. A column that a transform spoilt in one part has categories in none."""
     filled = [part for part in parts if part.rows] or parts[:1]
     names = [name for name in filled[0].categories if all(name in part.categories for part in filled)]
-    merged = {
-        name: tuple(dict.fromkeys(chain.from_iterable(p.categories[name] for p in filled))) for name in names
-    }
+    merged = {name: tuple(dict.fromkeys(chain.from_iterable(p.categories[name] for p in filled))) for name in names}
     for name, words in merged.items():
         require_room(name, len(words), job.dtype or DEFAULT_DTYPE)
     return merged
@@ -274,9 +262,7 @@ def write_part(task: PartTask) -> Part:
                 error.__context__ = None
             raise
 
-    warnings = [
-        warning for warning in warnings if warning.kind is not WarningKind.NO_LOCK
-    ]  # told of the whole folder
+    warnings = [warning for warning in warnings if warning.kind is not WarningKind.NO_LOCK]  # told of the whole folder
 
     return Part(
         job.out,
@@ -292,9 +278,7 @@ def write_part(task: PartTask) -> Part:
 class Recoded(MatrixSource):
     """A finished part, with the codes of `categories`."""
 
-    def __init__(
-        self, path: str, job: Job, categories: Mapping[str, tuple[str, ...]], keeps_labels: bool
-    ) -> None:
+    def __init__(self, path: str, job: Job, categories: Mapping[str, tuple[str, ...]], keeps_labels: bool) -> None:
         view, options = View(open_parts([path])), ReadOptions(index_col=INFER if keeps_labels else None)
         offer = offer_of(view)
         plan = replace(plan_columns(offer, None, options, None), categories=categories, unasked=())
@@ -316,10 +300,7 @@ class PartsFolder:
 
     def __init__(self, out: str, overwrite: bool) -> None:
         if out.lower().endswith(ParquetWriter.suffixes):  # folders are often named so
-            warn(
-                WarningKind.OUTPUT_NAME,
-                f"{out} will be a folder of matrices; to write Parquet, leave out client",
-            )
+            warn(WarningKind.OUTPUT_NAME, f"{out} will be a folder of matrices; to write Parquet, leave out client")
         elif is_matrix_name(out) or any(out.lower().endswith(writer.suffixes) for writer in WRITERS):
             raise ValueError(f"a cluster writes a folder of parts, so out is a name like 'parts/', not {out}")
         self._out, self.path = out, os.path.realpath(out)
@@ -388,10 +369,7 @@ class PartsFolder:
             raise FileExistsError(f"{out} is a file, and a cluster writes a folder; choose another name")
         names = set(_names_in(path))
         ours: set[str] = set()
-        with (
-            suppress(OSError, ValueError, LookupError, TypeError),
-            open(os.path.join(path, MANIFEST)) as file,
-        ):
+        with suppress(OSError, ValueError, LookupError, TypeError), open(os.path.join(path, MANIFEST)) as file:
             ours = {*json.load(file)["files"], MANIFEST}
         if others := sorted(names - ours):
             raise FileExistsError(

@@ -13,18 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from mmapmatrix._base import (
-    Array,
-    DType,
-    WarningKind,
-    config,
-    counted,
-    listed,
-    machine,
-    quoted,
-    unknown_column,
-    warn,
-)
+from mmapmatrix._base import Array, DType, WarningKind, config, counted, listed, machine, quoted, unknown_column, warn
 from mmapmatrix._base.checks import boolean
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._store.metadata import Metadata
@@ -184,10 +173,7 @@ class Appender:
 
     def _add(self, values: Array) -> None:
         if self._batch is None:
-            shape = (
-                max(config().append_batch_bytes // (values.shape[1] * values.itemsize), 1),
-                values.shape[1],
-            )
+            shape = (max(config().append_batch_bytes // (values.shape[1] * values.itemsize), 1), values.shape[1])
             self._batch = np.empty(shape, values.dtype)
         while len(values):
             piece, values = np.split(values, [len(self._batch) - self._filled])
@@ -216,9 +202,7 @@ class Appender:
         step, first_row = max(config().append_cast_cells // len(columns), 1), self._writer.rows + self._filled
         for start in range(0, table.shape[0], step):
             try:
-                piece, rounded = table.cast(
-                    slice(start, start + step), order, columns, self._writer.dtype, coder
-                )
+                piece, rounded = table.cast(slice(start, start + step), order, columns, self._writer.dtype, coder)
             except Unfit as unfit:
                 raise unfit.placed(first_row + start, columns[unfit.column]) from None
             self._rounding.note(rounded, columns)
@@ -261,19 +245,13 @@ class _LabelKeeper:
             labels = None if index is None else given_labels(index)
             if labels is not None and len(labels) != count:
                 raise ValueError(f"index has {counted(len(labels), 'label')} for {counted(count, 'row')}")
-            return (
-                self._like_earlier(labels) if count and self._has_rows else labels,
-                index_name(index),
-                is_asked,
-            )
+            return (self._like_earlier(labels) if count and self._has_rows else labels, index_name(index), is_asked)
         except ValueError as error:
             if is_asked or self._was_asked:
                 raise
             return str(error)
 
-    def write(
-        self, checked: tuple[SideColumn | None, str | None, bool] | str, shape: tuple[int, int]
-    ) -> None:
+    def write(self, checked: tuple[SideColumn | None, str | None, bool] | str, shape: tuple[int, int]) -> None:
         if not shape[0] or not self._writer.keeps_labels:
             return
         if isinstance(checked, str):
@@ -291,11 +269,7 @@ class _LabelKeeper:
             raise ValueError("some rows have labels and others have none")
         if labels is None or labels.dtype == self._dtype:
             return labels
-        if (
-            isinstance(labels, NumberColumn)
-            and self._dtype is not None
-            and labels.dtype.kind == self._dtype.kind
-        ):
+        if isinstance(labels, NumberColumn) and self._dtype is not None and labels.dtype.kind == self._dtype.kind:
             times = labels.values.astype(self._dtype)
             if np.array_equal(times.astype(labels.dtype), labels.values, equal_nan=True):
                 return NumberColumn(times)
@@ -315,9 +289,7 @@ def _column_names(rows: object) -> tuple[str, ...] | None:
 class Appended:
     """The rows of one `append`: an array, a `Matrix`, or a DataFrame."""
 
-    def __init__(
-        self, rows: Any, columns: tuple[str, ...] | None, declared: Mapping[str, Sequence[str]]
-    ) -> None:
+    def __init__(self, rows: Any, columns: tuple[str, ...] | None, declared: Mapping[str, Sequence[str]]) -> None:
         self._declared, self._is_table = declared, hasattr(rows, "columns")
         self.categories: dict[int, Sequence[str]] = {}
         """By place, the columns that bring categories, with those that are known at once."""
@@ -336,17 +308,10 @@ class Appended:
         table = self._table
         self.shape = (table.rows, len(table.names)) if isinstance(table, Frame) else table.shape
         if columns and self.shape[1] != len(columns):
-            raise ValueError(
-                f"the matrix has {len(columns):,} columns, but these rows have {self.shape[1]:,}"
-            )
+            raise ValueError(f"the matrix has {len(columns):,} columns, but these rows have {self.shape[1]:,}")
 
     def cast(
-        self,
-        rows: slice,
-        order: list[int] | slice,
-        columns: Sequence[str],
-        dtype: DType,
-        coder: CategoryCoder,
+        self, rows: slice, order: list[int] | slice, columns: Sequence[str], dtype: DType, coder: CategoryCoder
     ) -> tuple[Array, list[int]]:
         """These rows with the coder's codes, and the columns in which a whole number was rounded. Raises Unfit."""
         sizes, table = coder.sizes(), self._table
@@ -395,11 +360,7 @@ def given_labels(index: Any) -> SideColumn | None:
         return NumberColumn(labels)
     if labels.ndim == 1 and labels.dtype.kind in "iu" and (labels <= np.iinfo(np.int64).max).all():
         return NumberColumn(labels.astype(np.int64))
-    if (
-        labels.ndim == 1
-        and not isinstance(given, list | tuple)
-        and all(isinstance(label, str) for label in labels)
-    ):
+    if labels.ndim == 1 and not isinstance(given, list | tuple) and all(isinstance(label, str) for label in labels):
         return TextColumn.of(labels)
     raise ValueError(
         f"row labels are all text, all times or all whole numbers, not {labels.dtype} of shape {labels.shape}"

@@ -39,10 +39,7 @@ def run(open_source: Callable[[], Source], job: Job, in_part: Hook | None = None
     """Write and publish `job.out`. A cluster's part gives `in_part`, which sees each batch first, on any thread."""
     kind, dtype = writer_for(job.out), job.dtype or DEFAULT_DTYPE
     # The output is claimed first, so that a refusal leaves a pipe unread.
-    with (
-        kind(job.out, dtype, job.overwrite, job.compression, job.thread_count) as writer,
-        ExitStack() as stack,
-    ):
+    with kind(job.out, dtype, job.overwrite, job.compression, job.thread_count) as writer, ExitStack() as stack:
         with merging_warnings(), closing(open_source()) as source:
             sink = stack.enter_context(sink_for(writer, source))
             metadata = _Conversion(source, sink, job, in_part).run()
@@ -172,8 +169,7 @@ class Shaper:
             if self._width != had and self._names != numbered_names(had):
                 text = f"the transform makes {counted(self._width, 'column')} of {had:,}, so there is no telling which "
                 warn(
-                    WarningKind.NAMES_LEFT_OUT,
-                    f"{text}is which, and they are named 0, 1, ...; name them with columns",
+                    WarningKind.NAMES_LEFT_OUT, f"{text}is which, and they are named 0, 1, ...; name them with columns"
                 )
         if shaped.rounded:
             self._rounding.note(shaped.rounded, self._names_for(self._width))
@@ -205,9 +201,7 @@ class Shaper:
         names, given = self._source.plan.columns, self._job.columns
         expected = width if self._job.transform else len(names)
         if given is not None and expected not in (None, len(given)):
-            raise ValueError(
-                f"columns has {counted(len(given), 'name')}, but the rows have {expected:,} columns"
-            )
+            raise ValueError(f"columns has {counted(len(given), 'name')}, but the rows have {expected:,} columns")
         return given or (names if width is None or width == len(names) else numbered_names(width))
 
 

@@ -12,17 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mmapmatrix._base import (
-    Array,
-    DType,
-    Indices,
-    Task,
-    TaskQueue,
-    config,
-    machine,
-    ordered_map,
-    progress_bar,
-)
+from mmapmatrix._base import Array, DType, Indices, Task, TaskQueue, config, machine, ordered_map, progress_bar
 from mmapmatrix._convert.sources.source import Job
 from mmapmatrix._convert.writers.spool import ColumnSpool
 from mmapmatrix._convert.writers.writer import Sink, Writer
@@ -78,9 +68,7 @@ class RowFile:
             self._file.read_into(values[at : at + len(each)], each.start * self._row_bytes)
             at += len(each)
         has_labels = self._labels.dtype is not None
-        return LabelledRows(
-            values, concatenated([self._labels.read(each) for each in ranges]) if has_labels else None
-        )
+        return LabelledRows(values, concatenated([self._labels.read(each) for each in ranges]) if has_labels else None)
 
     def delete(self) -> None:
         """It may be called twice."""

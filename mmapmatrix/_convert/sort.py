@@ -12,17 +12,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from mmapmatrix._base import (
-    Array,
-    Indices,
-    WarningKind,
-    config,
-    counted,
-    ordered_map,
-    progress_bar,
-    quoted,
-    warn,
-)
+from mmapmatrix._base import Array, Indices, WarningKind, config, counted, ordered_map, progress_bar, quoted, warn
 from mmapmatrix._convert.rearrange import LabelledRows, Rearranged, Rearranger, RowFile
 from mmapmatrix._convert.sources.source import Source
 from mmapmatrix._convert.writers.writer import Writer
@@ -110,12 +100,8 @@ class Sorter(Rearranger):
         return SortKeys(self._columns, self.label_evidence.chosen if None in self._columns else None)
 
     def _take_rows(self) -> LabelledRows:
-        values = (
-            np.empty((0, self._width), self.dtype) if self._buffer is None else self._buffer[: self._filled]
-        )
-        rows = LabelledRows(
-            values, concatenated(self._labels) if self._labels and self.keeps_labels else None
-        )
+        values = np.empty((0, self._width), self.dtype) if self._buffer is None else self._buffer[: self._filled]
+        rows = LabelledRows(values, concatenated(self._labels) if self._labels and self.keeps_labels else None)
         self._labels, self._filled, self._filled_bytes = [], 0, 0
         return rows
 
@@ -127,9 +113,7 @@ class Sorter(Rearranger):
 
     def _sorted_run(self, rows: LabelledRows, keys: SortKeys, file: RowFile) -> SortedRun:
         order, start = keys.order(rows), len(file)
-        for batch in _in_batches(
-            rows, order, max(config().matrix_piece_bytes * len(rows) // _bytes_of(rows), 1)
-        ):
+        for batch in _in_batches(rows, order, max(config().matrix_piece_bytes * len(rows) // _bytes_of(rows), 1)):
             file.append(batch)
         step = max(config().mark_every_bytes * len(rows) // _bytes_of(rows), 1)
         return SortedRun(range(start, len(file)), step, keys.marks(rows.take(order[::step])))
@@ -180,15 +164,11 @@ class Sorter(Rearranger):
             merge = Merge(file, runs, merge.keys)
         return merge
 
-    def _one_run(
-        self, merge: Merge, file: RowFile, part_rows: int, show: Callable[[int], object]
-    ) -> SortedRun:
+    def _one_run(self, merge: Merge, file: RowFile, part_rows: int, show: Callable[[int], object]) -> SortedRun:
         start, step, marks = len(file), merge.runs[0].step, []
         size = max(part_rows // step, 1) * step
         parts = (range(at, min(at + size, len(merge))) for at in range(0, len(merge), size))
-        loaded = ordered_map(
-            lambda part: next(_load(merge, part, size)), parts, min(self._job.thread_count, 2)
-        )
+        loaded = ordered_map(lambda part: next(_load(merge, part, size)), parts, min(self._job.thread_count, 2))
         with closing(loaded):
             for rows in loaded:
                 file.append(rows)
@@ -307,9 +287,7 @@ class SortKeys:
         """
         places = np.arange(len(rows), dtype=np.uint64)
         place_bits, order = np.uint64(len(rows).bit_length()), None
-        for digits in _digits(
-            (self._ranks(rows, key) for key in reversed(self.columns)), 64 - int(place_bits)
-        ):
+        for digits in _digits((self._ranks(rows, key) for key in reversed(self.columns)), 64 - int(place_bits)):
             words = digits if order is None else digits[order]
             words <<= place_bits
             words |= places

@@ -63,14 +63,10 @@ class Transposer(Rearranger):
         names = self._job.columns
         if width > MAX_COLUMNS or (is_final and not width):
             had = "no rows" if not width else f"over {MAX_COLUMNS:,} rows"
-            raise ValueError(
-                f"the source has {had}, and a transposed matrix would have 1 to {MAX_COLUMNS:,} columns"
-            )
+            raise ValueError(f"the source has {had}, and a transposed matrix would have 1 to {MAX_COLUMNS:,} columns")
         if names is not None and (width != len(names) if is_final else width > len(names)):
             had = f"{width:,}" if is_final else "more"
-            raise ValueError(
-                f"columns has {counted(len(names), 'name')}, but the transposed rows have {had} columns"
-            )
+            raise ValueError(f"columns has {counted(len(names), 'name')}, but the transposed rows have {had} columns")
 
     def _new_tile(self) -> Array:
         most = max(self._run_bytes // (self._height * self.dtype.itemsize), 1)

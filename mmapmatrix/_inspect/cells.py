@@ -50,9 +50,7 @@ def number(value: Any, digits: int | None) -> str:
         return f"{value:.0f}"
     if digits is None:
         return shortest
-    return (
-        f"{value:.0f}" if 10 ** (digits - 1) <= abs(float(value)) < 1e15 else f"{float(shortest):.{digits}g}"
-    )
+    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(float(value)) < 1e15 else f"{float(shortest):.{digits}g}"
 
 
 def _cell(value: Any, vocabulary: Sequence[str], digits: int | None, length: int) -> str:

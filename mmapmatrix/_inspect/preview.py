@@ -93,9 +93,7 @@ class Preview:
             shown = view.select(columns=[at for at, name in enumerate(view.names) if name not in coded])
         width = shown.shape[1]
         if not width:
-            raise ValueError(
-                "there is nothing to plot: categories have no correlation, and no column is numeric"
-            )
+            raise ValueError("there is nothing to plot: categories have no correlation, and no column is numeric")
         remedy = "plot some of them: m.select(columns=slice(100)).plot('corr')"
         require_memory(_CORRELATION_SQUARES * 8 * width**2, f"correlating {width:,} columns", remedy)
         return correlations(_sample(shown), view.shape, axes)

@@ -120,9 +120,7 @@ def _cells_table(cells: Cells) -> str:
     columns = [cells.column_texts(at, digits=6) for at in range(len(cells.names))]
     rows = [
         f'<th class="mm-dim">{escaped(label)}</th>'
-        + "".join(
-            with_gap([cell_html(text, text == "NaN") for text in texts], cells.column_gap, cell_html("…"))
-        )
+        + "".join(with_gap([cell_html(text, text == "NaN") for text in texts], cells.column_gap, cell_html("…")))
         for label, *texts in zip(cells.label_texts(), *columns, strict=True)
     ]
     names = [cells.index_name or "", *with_gap(cells.names, cells.column_gap, "…")]
@@ -135,15 +133,11 @@ def _columns_table(headings: tuple[str, ...], columns: list[ColumnSummary], gap:
     for column in columns:
         statistics = "".join(map(cell_html, column.statistics))
         if len(column.statistics) == 1:
-            statistics = (
-                f'<td class="mm-left" colspan="{len(STATISTICS)}">{escaped(column.statistics[0])}</td>'
-            )
+            statistics = f'<td class="mm-left" colspan="{len(STATISTICS)}">{escaped(column.statistics[0])}</td>'
         missing = cell_html(column.missing, column.missing not in ("0", "0%"))
         rows.append(f"{name_html(column.name)}<td>{_bars(column.histogram)}</td>{missing}{statistics}")
     heading = '<th>column</th><th class="mm-left">histogram</th>' + "".join(map(name_html, headings))
-    return table_html(
-        heading, with_gap(rows, gap, f'<th class="mm-dim" colspan="{3 + len(STATISTICS)}">⋮</th>')
-    )
+    return table_html(heading, with_gap(rows, gap, f'<th class="mm-dim" colspan="{3 + len(STATISTICS)}">⋮</th>'))
 
 
 def _bars(counts: Sequence[int]) -> str:
@@ -173,16 +167,12 @@ def svg_html(width: int, height: int, shapes: list[str]) -> str:
 
 def table_html(heading: str, rows: list[str]) -> str:
     body = "".join(f"<tr>{row}</tr>" for row in rows)
-    return (
-        f'<div class="mm-scroll"><table><thead><tr>{heading}</tr></thead><tbody>{body}</tbody></table></div>'
-    )
+    return f'<div class="mm-scroll"><table><thead><tr>{heading}</tr></thead><tbody>{body}</tbody></table></div>'
 
 
 def name_html(name: str) -> str:
     short = shortened(name, _NAME_LENGTH)
-    return (
-        f"<th>{escaped(name)}</th>" if short == name else f'<th title="{escaped(name)}">{escaped(short)}</th>'
-    )
+    return f"<th>{escaped(name)}</th>" if short == name else f'<th title="{escaped(name)}">{escaped(short)}</th>'
 
 
 def cell_html(text: str, is_missing: bool = False) -> str:

@@ -53,9 +53,7 @@ class Heading:
     def origin(self, *, with_folder: bool) -> str:
         """Where the matrix is. It is safe to print, but not yet escaped."""
         path = printable(nearby(self.paths[0]) if with_folder else os.path.basename(self.paths[0]))
-        origin = (
-            f"{path}{and_more_files(len(self.paths))} ({self.format}, {byte_size(self.disk_bytes)} on disk)"
-        )
+        origin = f"{path}{and_more_files(len(self.paths))} ({self.format}, {byte_size(self.disk_bytes)} on disk)"
         if self.shape == self.stored_shape:
             return origin
         return f"a view of {self.stored_shape[0]:,} × {self.stored_shape[1]:,} in {origin}"

@@ -63,9 +63,7 @@ class ByteStream:
         while buffer:
             is_remote = isinstance(file, remote.RemoteFile)
             if not (
-                count := file.read_at(buffer, start)
-                if is_remote
-                else system.read_at(file.fileno(), buffer, start)
+                count := file.read_at(buffer, start) if is_remote else system.read_at(file.fileno(), buffer, start)
             ):
                 raise changed_while_read(self.name)
             buffer, start = buffer[count:], start + count
@@ -129,9 +127,7 @@ class ByteStream:
             raise ParseError(f"{self.name} is {kind}, not text; save the sheet as CSV", self.name)
         tables = [name for name in names if not re.search(r"(?i)(^|/)(readme|licen[cs]e)[^/]*$", name)]
         if len(tables) != 1:
-            held = (
-                f"{listed(tables)}; unpack it, and convert the ones that you want" if tables else "no table"
-            )
+            held = f"{listed(tables)}; unpack it, and convert the ones that you want" if tables else "no table"
             raise ParseError(f"{self.name} is a zip archive that holds {held}", self.name)
         return archive.open(tables[0])
 
@@ -140,15 +136,11 @@ class ByteStream:
         try:
             yield
         except Exception as error:  # each library has errors of its own
-            is_ours = (
-                isinstance(error, ParseError | MemoryError | ImportError) or error is self._stored.failure
-            )
+            is_ours = isinstance(error, ParseError | MemoryError | ImportError) or error is self._stored.failure
             if is_ours or not self.archive:
                 raise
             fault = "is cut off" if isinstance(error, EOFError) else f"is cut off or damaged ({error})"
-            raise ParseError(
-                f"the {self.archive} archive {self.name} {fault}; get it again", self.name
-            ) from error
+            raise ParseError(f"the {self.archive} archive {self.name} {fault}; get it again", self.name) from error
 
 
 def _decompressor(archive: str | None) -> Callable[[], Any]:

@@ -167,9 +167,7 @@ class DirectWrites:
                 self._unfinished.add(token)
                 before, source, after, offset = self._whole_pages(source, offset)
             stop = len(before) + len(source)
-            buffer[len(before) : stop] = (
-                source  # first, as NumPy takes the faults of fresh pages without the GIL
-            )
+            buffer[len(before) : stop] = source  # first, as NumPy takes the faults of fresh pages without the GIL
             buffer.data[: len(before)] = before
             buffer.data[stop : stop + len(after)] = after
             self._tasks.submit(self._write_buffer, buffer, stop + len(after), offset, token)

@@ -33,9 +33,7 @@ class Format:
 
 NPY = Format(FormatKind.STORE, ".npy", rb"\x93NUMPY", "npy", (".npy",))
 NPZ = Format(FormatKind.STORE, ".npz", rb"PK(\x03\x04|\x05\x06)", "npz", (".npz",))
-HDF5 = Format(
-    FormatKind.STORE, "HDF5", rb"\x89HDF\r\n\x1a\n", "hdf5", (".h5", ".hdf5"), (".hdf", ".h5ad", ".mat")
-)
+HDF5 = Format(FormatKind.STORE, "HDF5", rb"\x89HDF\r\n\x1a\n", "hdf5", (".h5", ".hdf5"), (".hdf", ".h5ad", ".mat"))
 FORMATS = [
     NPY,
     NPZ,
@@ -58,14 +56,8 @@ FORMATS = [
     Format(FormatKind.UNREADABLE, "an image", rb"\x89PNG|\xff\xd8\xff|GIF8[79]a"),
     Format(FormatKind.UNREADABLE, "an SQLite database; export the table as CSV", rb"SQLite format 3\0"),
     Format(FormatKind.UNREADABLE, "an Arrow (Feather) file; save it as Parquet", rb"ARROW1\0"),
-    Format(
-        FormatKind.UNREADABLE,
-        "a pickle, which is never loaded; save it as .npy or Parquet",
-        rb"\x80[\x02-\x05]",
-    ),
-    Format(
-        FormatKind.UNREADABLE, "a classic netCDF file; make it HDF5 with nccopy -k nc4", rb"CDF[\x01\x02\x05]"
-    ),
+    Format(FormatKind.UNREADABLE, "a pickle, which is never loaded; save it as .npy or Parquet", rb"\x80[\x02-\x05]"),
+    Format(FormatKind.UNREADABLE, "a classic netCDF file; make it HDF5 with nccopy -k nc4", rb"CDF[\x01\x02\x05]"),
     Format(FormatKind.UNREADABLE, "a MATLAB file; save it with -v7.3, which is HDF5", rb"MATLAB 5\.0 MAT"),
     Format(
         FormatKind.UNREADABLE,

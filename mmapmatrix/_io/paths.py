@@ -58,9 +58,7 @@ def expand_sources(source: Paths, pick: Pick, options: StorageOptions | None = N
     if isinstance(source, str | bytes | os.PathLike):
         source = [source]
     if not isinstance(source, Iterable) or hasattr(source, "read") or getattr(source, "ndim", 1) != 1:
-        raise TypeError(
-            f"a source is a path, a glob, a folder or a list of them, not {type(source).__name__}"
-        )
+        raise TypeError(f"a source is a path, a glob, a folder or a list of them, not {type(source).__name__}")
     files = [file for item in source for file in _expand(_as_text(item), pick, options)]
     if not files:
         raise ValueError("the list of sources is empty")
@@ -196,9 +194,7 @@ def refuse_output_among(paths: Iterable[str], out: str) -> None:
         is_inside = not is_url(path) and path != STANDARD_INPUT and is_same_file(folder, out)
         for name in (name for name in written if is_inside or is_same_file(path, name)):
             verb = "holds" if is_inside else "is"
-            raise ValueError(
-                f"{name} {verb} a source, so it cannot be the output; choose another name or folder"
-            )
+            raise ValueError(f"{name} {verb} a source, so it cannot be the output; choose another name or folder")
 
 
 def is_same_file(source: str, path: str) -> bool:

@@ -15,15 +15,7 @@ from zipfile import BadZipFile
 
 from mmapmatrix._base import config, require
 from mmapmatrix._io.files import FileIdentity, SeekableStream
-from mmapmatrix._io.names import (
-    Chain,
-    is_url,
-    options_of,
-    reached_with,
-    scrubbed,
-    source_name,
-    without_secrets,
-)
+from mmapmatrix._io.names import Chain, is_url, options_of, reached_with, scrubbed, source_name, without_secrets
 
 _FIRST_REQUEST_BYTES = 256 << 10
 
@@ -84,10 +76,7 @@ def _locate(url: str) -> tuple[Any, str]:
 
 def _schemes_of(url: str) -> list[str]:
     chain = Chain.of(url)
-    own = [
-        *re.findall(r"\w+", chain.caches),
-        chain.own.partition("://")[0] if "://" in chain.own else chain.own,
-    ]
+    own = [*re.findall(r"\w+", chain.caches), chain.own.partition("://")[0] if "://" in chain.own else chain.own]
     if not chain.container:
         return own
     return own + (_schemes_of(chain.container) if is_url(chain.container) else ["file"])
@@ -112,8 +101,7 @@ class RemoteFile(SeekableStream):
         self.size = self.identity.size
         if self.size < 0:
             raise OSError(
-                f"{self.name} does not say how long it is, so a cut-off copy would pass for whole; "
-                "download it first"
+                f"{self.name} does not say how long it is, so a cut-off copy would pass for whole; download it first"
             )
 
     def readall(self) -> bytes:
@@ -154,9 +142,7 @@ class RemoteFile(SeekableStream):
         finally:
             # Asked afterwards, this also vouches for the bytes that have just come.
             if self._describe() != self.identity:
-                raise LastingError(
-                    f"{self.name} changed while it was being read; try again once it is settled"
-                )
+                raise LastingError(f"{self.name} changed while it was being read; try again once it is settled")
         if self._system is not self._origin:
             self._refuse_stale_copy()
         if len(data) == self.size > stop - start:
@@ -215,9 +201,7 @@ def retrying(url: str, request: Callable[[], T], place: str = "") -> T:
         if lasting:
             raise lasting(reason if lasting is LastingError else f"cannot read {name}: {reason}")
         if not pauses:
-            raise OSError(
-                f"cannot read {name}{place}, after {len(config().retry_seconds) + 1} tries: {reason}"
-            )
+            raise OSError(f"cannot read {name}{place}, after {len(config().retry_seconds) + 1} tries: {reason}")
         time.sleep(max(pauses.pop(0), asked_pause))
 
 

@@ -13,17 +13,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mmapmatrix._base import (
-    Array,
-    Indices,
-    WarningKind,
-    at_least,
-    cached_property,
-    config,
-    counted,
-    listed,
-    warn,
-)
+from mmapmatrix._base import Array, Indices, WarningKind, at_least, cached_property, config, counted, listed, warn
 from mmapmatrix._base.checks import boolean
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._load.encoder import Encoder, OutputArray, Role, SequenceEncoder
@@ -104,14 +94,10 @@ class RowDataset(Pickled, ABC):
             else:
                 remark = ". If this view has none, ask for its stats first, which shows that in one pass"
         outputs = [output for output in self._encoder.outputs if output.role in (Role.FEATURES, Role.TARGET)]
-        with_unseen = [
-            out.names[at] for out in outputs for at, codes in out.recodings.items() if np.isnan(codes).any()
-        ]
+        with_unseen = [out.names[at] for out in outputs for at, codes in out.recodings.items() if np.isnan(codes).any()]
         faults = [f"the file has missing values in {listed(with_nans)}"] if with_nans else []
         if with_unseen:
-            faults.append(
-                f"categories of {listed(with_unseen)} that the training data lacks count as missing"
-            )
+            faults.append(f"categories of {listed(with_unseen)} that the training data lacks count as missing")
         if faults:
             warn(
                 WarningKind.MISSING_VALUES,
@@ -169,9 +155,7 @@ class RowDataset(Pickled, ABC):
         both = np.array([mean, scale])
         y, both = self._widened_with(y, both if len(mean) > 1 else both[:, 0])
         if len(mean) > 1 and tuple(y.shape[-1:]) != (len(mean),):
-            raise ValueError(
-                f"the last axis of y has the {len(mean)} targets, but its shape is {tuple(y.shape)}"
-            )
+            raise ValueError(f"the last axis of y has the {len(mean)} targets, but its shape is {tuple(y.shape)}")
         return y * both[1] + both[0]
 
     def _widened_with(self, y: Any, constants: Array) -> tuple[Any, Any]:
@@ -216,9 +200,7 @@ class RowDataset(Pickled, ABC):
             for array, output in zip(arrays, self._encoder.outputs, strict=True)
         ]
         if self._with_rows:
-            whole.append(
-                (numbers if self._sequences is None else self._sequences.first_rows(numbers), "int64")
-            )
+            whole.append((numbers if self._sequences is None else self._sequences.first_rows(numbers), "int64"))
         # Slicing before wrapping gives each batch a storage of just its own size.
         fields: list[Iterator[Any]] = [
             map(self._wrapper(dtype), map(array.__getitem__, parts)) for array, dtype in whole
@@ -327,9 +309,7 @@ def _inherited_groups(view: View, names: list[str]) -> list[str]:
 def _warn_of_short_groups(edges: Indices, sequences: Sequences, names: list[str]) -> None:
     sizes = np.diff(edges)
     short = sizes[sizes < sequences.span]
-    needed = (
-        f"a sequence takes {counted(sequences.span, 'row')}{' with its horizon' * bool(sequences.horizon)}"
-    )
+    needed = f"a sequence takes {counted(sequences.span, 'row')}{' with its horizon' * bool(sequences.horizon)}"
     if not len(sequences):
         longest = f"the longest group by {listed(names)}" if names else "the matrix"
         raise ValueError(f"{needed}, and {longest} has {sizes.max(initial=0):,}; give a shorter length")

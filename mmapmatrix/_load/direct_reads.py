@@ -136,9 +136,7 @@ class DirectReader:
         return has_failed
 
 
-def _ready_parts(
-    buffer: Bytes, places: Indices, sizes: Indices, threads: int
-) -> Generator[slice, None, None]:
+def _ready_parts(buffer: Bytes, places: Indices, sizes: Indices, threads: int) -> Generator[slice, None, None]:
     """Parts of the reads, each once `threads` have taken the faults of its memory. With none, all at once.
 
     In a virtual machine, the faults of a fresh buffer can take longer than its reads do.

@@ -31,14 +31,7 @@ from mmapmatrix._base import (
     quoted,
     warn,
 )
-from mmapmatrix._load.features import (
-    ELEMENTS,
-    Spec,
-    as_list,
-    column_places,
-    require_same_kinds,
-    require_weights,
-)
+from mmapmatrix._load.features import ELEMENTS, Spec, as_list, column_places, require_same_kinds, require_weights
 from mmapmatrix._load.order import Sequences
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable
@@ -81,9 +74,7 @@ class OutputArray:
         has_categories = role is not Role.WEIGHT and bool(spec.categories or view.categories)
         self.recodings = self._recodings(view, spec) if has_categories else {}
         adjustments = _adjustments(spec, role, view.dtype.kind == "f" or bool(self.recodings))
-        self.recipe = Recipe(
-            view.columns.take(self.places), ELEMENTS[self.dtype_name], self.recodings, adjustments
-        )
+        self.recipe = Recipe(view.columns.take(self.places), ELEMENTS[self.dtype_name], self.recodings, adjustments)
         self._is_scaled = (spec.target_mean if role is Role.TARGET else spec.mean) is not None
         self._converters: dict[DType, kernels.Recipe] = {}
 
@@ -95,9 +86,7 @@ class OutputArray:
         is_single = self.dtype == np.float32 and np.can_cast(stored.dtype, np.float32)
         out = np.empty(stored.shape, np.float32 if is_single else np.float64)
         if stored.dtype not in self._converters:
-            recipe = self.recipe._replace(
-                columns=np.arange(len(self.names)), element=ELEMENTS[out.dtype.name]
-            )
+            recipe = self.recipe._replace(columns=np.arange(len(self.names)), element=ELEMENTS[out.dtype.name])
             self._converters[stored.dtype] = recipe.native(stored.dtype)
         gather_all(stored, [self._converters[stored.dtype]], [out])
         return out
@@ -106,9 +95,7 @@ class OutputArray:
         """For each column whose codes mean something else in the spec: the spec's code for each of the view's."""
         require_same_kinds(self.names, spec.categories, view)
         recodings = {}
-        for place, name in enumerate(
-            () if spec.one_hot else self.names
-        ):  # one-hot tables go by the view's codes
+        for place, name in enumerate(() if spec.one_hot else self.names):  # one-hot tables go by the view's codes
             if (wanted := spec.categories.get(name)) is None:
                 continue
             if len(wanted) > _LARGEST_EXACT_CODE.get(self.dtype_name, math.inf):
@@ -138,9 +125,7 @@ def _columns_and_dtype(spec: Spec, role: Role) -> tuple[tuple[str, ...], str]:
 def _adjustments(spec: Spec, role: Role, can_be_missing: bool) -> Floats | None:
     """A recipe's fill, shift and factor for each column, or None where none is changed."""
     if role is Role.CODES:
-        return _stacked(
-            np.array([len(spec.categories[name]) for name in spec.coded_features], float), None, None
-        )
+        return _stacked(np.array([len(spec.categories[name]) for name in spec.coded_features], float), None, None)
     if role is Role.TARGET:
         return _stacked(None, spec.target_mean, spec.target_scale)
     if role is Role.WEIGHT or (spec.mean is None and not can_be_missing):
@@ -152,9 +137,7 @@ def _adjustments(spec: Spec, role: Role, can_be_missing: bool) -> Floats | None:
     is_numeric[list(spec.categorical)] = False
     if not spec.one_hot:
         return by_input[:, is_numeric]
-    by_feature = np.tile(
-        [[np.nan], [0], [1]], len(spec.features)
-    )  # codes pass unchanged, to be widened later
+    by_feature = np.tile([[np.nan], [0], [1]], len(spec.features))  # codes pass unchanged, to be widened later
     by_feature[:, is_numeric] = by_input[:, spec.is_numeric]
     return by_feature
 
@@ -212,9 +195,7 @@ class Encoder:
         """
         self._gather_runs(positions, 1, arrays, table)
 
-    def _gather_runs(
-        self, firsts: Indices, run_rows: int, arrays: list[Array], table: RowTable | None
-    ) -> None:
+    def _gather_runs(self, firsts: Indices, run_rows: int, arrays: list[Array], table: RowTable | None) -> None:
         """`gather`, for `run_rows` consecutive positions from each of `firsts`."""
         self.view.store.require_whole()
         rows = self.view.rows.take(firsts)
@@ -227,9 +208,7 @@ class Encoder:
 
         gathered, gather = self._gatherer
         if misfit := gather(rows, [arrays[at] for at in gathered], table, run_rows):
-            raise self._misfit_error(
-                self.outputs[gathered[misfit.array]], position(misfit.row), misfit.column
-            )
+            raise self._misfit_error(self.outputs[gathered[misfit.array]], position(misfit.row), misfit.column)
         if self.outputs[-1].role is Role.WEIGHT:
             require_weights(arrays[-1][:, 0], self.outputs[-1].names[0], position)
 
@@ -293,9 +272,7 @@ class Encoder:
             return rows
         assert self.spec.fill is not None
         # Scaled inputs were filled already, so there a NaN is an infinity times 0.
-        refuse_infinity(
-            np.isinf(values) if self.spec.mean is None else ~np.isfinite(values), self.spec.input_names
-        )
+        refuse_infinity(np.isinf(values) if self.spec.mean is None else ~np.isfinite(values), self.spec.input_names)
         return replace(rows, inputs=np.where(np.isnan(values), self.spec.fill, values))
 
     def widened(self, features: Array, first: int, is_used: Mask) -> Array:
@@ -324,9 +301,7 @@ class Encoder:
         by_input = _stacked(spec.fill, spec.mean, spec.scale) if spec.one_hots else None
         for at, inputs in spec.one_hots.items():
             texts = spec.categories[spec.features[at]]
-            shares, shift, factors = (
-                (np.full(len(texts), np.nan), 0, 1) if by_input is None else by_input[:, inputs]
-            )
+            shares, shift, factors = (np.full(len(texts), np.nan), 0, 1) if by_input is None else by_input[:, inputs]
             seen = {text: code for code, text in enumerate(texts) if shares[code] != 0}
             rows = np.append(recode(self.view.categories[spec.features[at]], seen), UNSEEN)
             rows[rows == UNSEEN] = len(texts)
@@ -335,17 +310,11 @@ class Encoder:
 
     def scan_options(self, batches: int = 1, least_rows: int = 1) -> dict[str, Any]:
         """The options of `scan` or `reduce` for runs of about so many batches' worth of cells."""
-        columns = self.view.store.base_columns(
-            np.concatenate([output.recipe.columns for output in self.outputs])
-        )
+        columns = self.view.store.base_columns(np.concatenate([output.recipe.columns for output in self.outputs]))
         made = self.spec.width + sum(len(output.names) for output in self.outputs[1:])
         row_cells, cells = max(len(span_of(columns[columns >= 0])), made), config().fit_batch_cells
         step = max(min(batches * cells // row_cells, cells // batches), least_rows)
-        return {
-            "step": step,
-            "run_bytes": _COPIES_OF_A_RUN * 8 * step * row_cells // batches,
-            "uses_blas": True,
-        }
+        return {"step": step, "run_bytes": _COPIES_OF_A_RUN * 8 * step * row_cells // batches, "uses_blas": True}
 
     @cached_property
     def _reader(self) -> ColumnReader:

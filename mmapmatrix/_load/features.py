@@ -130,16 +130,12 @@ class Spec:
             return self.features
         names: list[str] = []
         for name in self.features:
-            names += (
-                [f"{name}={text}" for text in self.categories[name]] if name in self.categories else [name]
-            )
+            names += [f"{name}={text}" for text in self.categories[name]] if name in self.categories else [name]
         return tuple(names)
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON-able form that docs/formats.md specifies."""
-        arrays = {
-            name: None if (values := getattr(self, name)) is None else values.tolist() for name in _ARRAYS
-        }
+        arrays = {name: None if (values := getattr(self, name)) is None else values.tolist() for name in _ARRAYS}
         saved = {
             "version": SPEC_VERSION,
             "features": list(self.features),
@@ -162,9 +158,7 @@ class Spec:
             raise ValueError(f"this spec has version {saved['version']!r}; upgrade mmapmatrix to use it")
         given = {**dict.fromkeys(_OPTIONAL), **saved}
         with suppress(AttributeError, KeyError, TypeError, ValueError):
-            arrays: Any = {
-                name: None if given[name] is None else np.array(given[name], np.float64) for name in _ARRAYS
-            }
+            arrays: Any = {name: None if given[name] is None else np.array(given[name], np.float64) for name in _ARRAYS}
             spec = cls(
                 tuple(given["features"]),
                 as_target(given["target"]),
@@ -172,9 +166,7 @@ class Spec:
                 given["target_dtype"],
                 {name: tuple(texts) for name, texts in given["categories"].items()},
                 **arrays,
-                **{
-                    name: copy.deepcopy(given[name]) for name in ("sample_weight", "absent_codes", "sequence")
-                },
+                **{name: copy.deepcopy(given[name]) for name in ("sample_weight", "absent_codes", "sequence")},
             )
             if spec._is_sound():
                 return spec
@@ -182,9 +174,7 @@ class Spec:
 
     def _is_sound(self) -> bool:
         def are_numbers(count: int, *arrays: Floats | None) -> bool:
-            return all(
-                each is None or (each.shape == (count,) and np.isfinite(each).all()) for each in arrays
-            )
+            return all(each is None or (each.shape == (count,) and np.isfinite(each).all()) for each in arrays)
 
         absent, sequence = self.absent_codes or {}, self.sequence or {"horizon": 0, "groups": []}
         # A spec for data without the target keeps the target's scaling, for `inverse_target`.
@@ -398,9 +388,7 @@ def choose_columns(view: View, given: SpecArguments) -> Spec:
     chosen = None if given.features is None else names_of(view, given.features, "features")
     if target == () or chosen == []:
         raise ValueError("there must be at least one feature, and a list of targets cannot be empty")
-    weight = (
-        None if given.sample_weight is None else weight_column(view, given.sample_weight, "sample_weight")
-    )
+    weight = None if given.sample_weight is None else weight_column(view, given.sample_weight, "sample_weight")
     targets, left_out = as_list(target), set(names_of(view, given.exclude, "exclude"))
     if chosen is None:
         sequence = given.sequence or {"horizon": 0, "groups": []}
@@ -410,17 +398,11 @@ def choose_columns(view: View, given: SpecArguments) -> Spec:
     else:
         features = tuple(name for name in chosen if name not in left_out)
     if not features:
-        raise ValueError(
-            f"there must be at least one feature, and none is left without {listed(sorted(left_out))}"
-        )
+        raise ValueError(f"there must be at least one feature, and none is left without {listed(sorted(left_out))}")
     known = view.categories
     categories = {name: known[name] for name in (*features, *targets) if name in known} if known else {}
-    target_dtype = given.target_dtype or (
-        "int64" if targets and known.keys() >= set(targets) else given.dtype
-    )
-    return Spec(
-        features, target, given.dtype, target_dtype, categories, sample_weight=weight, sequence=given.sequence
-    )
+    target_dtype = given.target_dtype or ("int64" if targets and known.keys() >= set(targets) else given.dtype)
+    return Spec(features, target, given.dtype, target_dtype, categories, sample_weight=weight, sequence=given.sequence)
 
 
 def _with_absent_codes(spec: Spec, view: View) -> Spec:
@@ -429,10 +411,7 @@ def _with_absent_codes(spec: Spec, view: View) -> Spec:
 
     def codes_in(run: View) -> list[Mask]:
         columns = zip(run.read(columns=list(is_seen)).T, is_seen.items(), strict=True)
-        return [
-            codes_in_use(codes[are_codes(codes, len(seen))], name, len(seen))
-            for codes, (name, seen) in columns
-        ]
+        return [codes_in_use(codes[are_codes(codes, len(seen))], name, len(seen)) for codes, (name, seen) in columns]
 
     if is_seen:  # not a reduction, because it most often ends after the first run
         with closing(scan(view, codes_in, doing="finding categories", progress=shown_if_long(view))) as runs:
@@ -497,9 +476,7 @@ def _with_fill(spec: Spec, view: View, value: float) -> Spec:
                 f"fill_missing={value:g} would pass for a category of {listed(names)}, so a missing one gets "
                 "the code after its column's last; give an embedding one more row for it",
             )
-    return dataclasses.replace(
-        spec, fill=np.array([own_codes.get(name, value) for name in spec.features], np.float64)
-    )
+    return dataclasses.replace(spec, fill=np.array([own_codes.get(name, value) for name in spec.features], np.float64))
 
 
 def _with_statistics(spec: Spec, view: View, scaled: set[str], fills_mean: bool) -> Spec:
@@ -538,9 +515,7 @@ def reuse_spec(spec: Spec, view: View, given: SpecArguments) -> Spec:
     keeps_weight = spec.sample_weight in view.by_name and (has_target or not spec.targets)
     weight = spec.sample_weight if keeps_weight else None
     if given.sample_weight is not None or weight is not None:
-        weight = weight_column(
-            view, weight if given.sample_weight is None else given.sample_weight, "sample_weight"
-        )
+        weight = weight_column(view, weight if given.sample_weight is None else given.sample_weight, "sample_weight")
     spec = dataclasses.replace(
         spec,
         target=spec.target if has_target else None,
@@ -560,9 +535,7 @@ def has_other_columns(spec: Spec, view: View, given: SpecArguments) -> bool:
         return True
     # A column that was excluded from training need not be in later data.
     listed_keys = [given.exclude] if is_scalar(given.exclude) else given.exclude
-    are_names = isinstance(listed_keys, list | tuple | Set) and all(
-        isinstance(key, str) for key in listed_keys
-    )
+    are_names = isinstance(listed_keys, list | tuple | Set) and all(isinstance(key, str) for key in listed_keys)
     excluded = set(listed_keys if are_names else names_of(view, given.exclude, "exclude"))
     chosen = spec.features if given.features is None else names_of(view, given.features, "features")
     return tuple(name for name in chosen if name not in excluded) != spec.features

@@ -29,25 +29,9 @@ from mmapmatrix._base.buffers import Recycler
 from mmapmatrix._base.checks import boolean, whole_number
 from mmapmatrix._load.dataset import RowDataset, require_dataset
 from mmapmatrix._load.encoder import Encoder
-from mmapmatrix._load.order import (
-    ORDERS,
-    Order,
-    Schedule,
-    SequenceOrder,
-    Shuffle,
-    Tiling,
-    positions_of_batches,
-)
+from mmapmatrix._load.order import ORDERS, Order, Schedule, SequenceOrder, Shuffle, Tiling, positions_of_batches
 from mmapmatrix._load.paging import Pager, WindowQueue
-from mmapmatrix._load.state import (
-    Pass,
-    Position,
-    Stage,
-    describe_additions,
-    describe_data,
-    load_state,
-    save_state,
-)
+from mmapmatrix._load.state import Pass, Position, Stage, describe_additions, describe_data, load_state, save_state
 from mmapmatrix._load.weighted import ItemWeights, WeightedOrder, measure_weights
 from mmapmatrix._saving import Pickled
 
@@ -382,9 +366,7 @@ def prefetch_batches(
         for batches in gathered:
             yield from batches
         # The first touch of a buffer can take as long as filling it twenty times, so the next epoch gets these.
-        keeps_slabs = (
-            pager.is_all_mapped and not first_step and batch_bytes <= _SLAB_FACTOR * config().slab_bytes
-        )
+        keeps_slabs = pager.is_all_mapped and not first_step and batch_bytes <= _SLAB_FACTOR * config().slab_bytes
     finally:
         queue.stop()  # first, to wake the threads that wait for a window
         gathered.close()
@@ -398,9 +380,7 @@ def prefetch_batches(
 
 def checked_rank(rank: int, world_size: int) -> tuple[int, int]:
     if rank >= world_size:
-        raise ValueError(
-            f"rank runs from 0 to {world_size - 1} for world_size={world_size}, so cannot be {rank}"
-        )
+        raise ValueError(f"rank runs from 0 to {world_size - 1} for world_size={world_size}, so cannot be {rank}")
     return rank, world_size
 
 

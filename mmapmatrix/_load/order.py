@@ -163,9 +163,7 @@ class BlockShuffle(FullShuffle):
             if share.stop <= interval.start or interval.stop <= share.start:
                 continue
             for part in self._window_parts(share):
-                served = range(
-                    max(interval.start - part.start, 0), min(interval.stop - part.start, len(part))
-                )
+                served = range(max(interval.start - part.start, 0), min(interval.stop - part.start, len(part)))
                 if served:
                     key = derive_key("window", self.seed, self.epoch, part.start)
                     yield Window(self._blocks.runs(part), key, served)
@@ -274,9 +272,7 @@ class Sequences:
     def within(cls, edges: Indices, length: int, horizon: int, stride: int) -> Sequences:
         """`edges` has each group's first row, and then the row count."""
         counts = (np.diff(edges) - length - horizon) // stride + 1
-        return cls(
-            length, horizon, stride, edges[:-1][counts > 0], np.append(0, np.cumsum(counts[counts > 0]))
-        )
+        return cls(length, horizon, stride, edges[:-1][counts > 0], np.append(0, np.cumsum(counts[counts > 0])))
 
     def __len__(self) -> int:
         return int(self.before[-1])
@@ -416,9 +412,7 @@ def positions_of_batches(order: Order, schedule: Schedule, rank: int) -> Iterato
     windows = order.windows(schedule.ahead_of(0, rank))
     window, taken = None, 0
     for step in range(schedule.steps):
-        positions = np.empty(
-            schedule.rows_before(step + 1, rank) - schedule.rows_before(step, rank), np.int64
-        )
+        positions = np.empty(schedule.rows_before(step + 1, rank) - schedule.rows_before(step, rank), np.int64)
         unfilled = positions
         while len(unfilled):
             if window is None or taken == len(window):

@@ -61,10 +61,7 @@ class Pager:
         if self.can_stay or not self._store.maps or not len(self._rows):
             return None
         # In doubt, all the ranks count as being here: too many buffers would get one of them killed.
-        free, buffers = (
-            machine.free_memory(),
-            MOST_WINDOWS * config().window_bytes * machine.local_ranks(world_size),
-        )
+        free, buffers = (machine.free_memory(), MOST_WINDOWS * config().window_bytes * machine.local_ranks(world_size))
         rows, row_bytes = self._store.shape[0], self._store.row_bytes
         spanned = rows if self._spread is None else len(self._rows) * self._spread
         size = min(float(spanned * row_bytes), len(self._rows) * (row_bytes + system.PAGE_BYTES))
@@ -108,9 +105,7 @@ class Pager:
         if is_large and self.chunk_bytes:
             system.trim_heap()
 
-    def _decode(
-        self, ranges: Ranges, threads: int, is_stopped: Callable[[], bool], requests: bool
-    ) -> RowTable:
+    def _decode(self, ranges: Ranges, threads: int, is_stopped: Callable[[], bool], requests: bool) -> RowTable:
         """Some parts of the store may be mapped. With `requests`, those are read while the others are decoded."""
 
         def hold(piece: Ranges) -> RowTable:
@@ -142,9 +137,7 @@ class Pager:
         firsts, lasts = np.ascontiguousarray(positions[:, 0]), positions[:, 1] - 1
         ranges = np.column_stack([self._rows.take(firsts), self._rows.take(lasts) + 1])
         spanned = _count(ranges)
-        is_tight = (
-            spanned == _count(positions) or spanned * self._store.row_bytes <= 1.05 * config().window_bytes
-        )
+        is_tight = spanned == _count(positions) or spanned * self._store.row_bytes <= 1.05 * config().window_bytes
         return ranges if is_tight else None
 
     def _exact_ranges(self, positions: Ranges) -> Ranges:

@@ -74,9 +74,7 @@ def describe_data(view: View, tiling: Tiling) -> dict[str, Any]:
     store.require_whole()
     count = store.shape[0]
     sample = store.take(np.arange(_SAMPLED_ROWS if count else 0) * (count - 1) // (_SAMPLED_ROWS - 1))
-    views = list(
-        view.with_sides()
-    )  # a wrapper has no checksums, and hides which rows were selected before it
+    views = list(view.with_sides())  # a wrapper has no checksums, and hides which rows were selected before it
     stores = [each.store for each in views]
     selection = " ".join(each.rows.fingerprint() for each in views)
     held = "".join(f" {each.held_checksum}" for each in stores if each.held_checksum is not None)
@@ -93,9 +91,7 @@ def describe_data(view: View, tiling: Tiling) -> dict[str, Any]:
 
 def describe_additions(**things: Any) -> dict[str, str]:
     """What else the order rests on. Each thing is None, or has a fingerprint."""
-    return {
-        name: _digest(thing.fingerprint().encode()) for name, thing in things.items() if thing is not None
-    }
+    return {name: _digest(thing.fingerprint().encode()) for name, thing in things.items() if thing is not None}
 
 
 def save_state(position: Position, seed: int, shuffle: Shuffle, data: Mapping[str, Any]) -> dict[str, Any]:
@@ -119,9 +115,7 @@ def load_state(state: Mapping[str, Any], shuffle: Shuffle, data: Mapping[str, An
         position = Position(state["epoch"], tuple(Stage(**stage) for stage in state["stages"]))
         seed, saved_shuffle = state["seed"], state["shuffle"]
         saved = {name: state["data"][name] for name in data if name not in _ADDITIONS}
-        counts = [
-            count for stage in position.stages for count in (stage.world_size, stage.batch_size, stage.steps)
-        ]
+        counts = [count for stage in position.stages for count in (stage.world_size, stage.batch_size, stage.steps)]
         is_sound = all(type(count) is int for count in [seed, position.epoch, *counts])
     except (KeyError, TypeError):
         is_sound = False
@@ -133,9 +127,7 @@ def load_state(state: Mapping[str, Any], shuffle: Shuffle, data: Mapping[str, An
             f"this loader state was saved {was} {name}; make the dataset and the loader as they were, "
             "or start a new epoch with set_epoch"
         )
-    differing = [
-        name for name in saved if None not in (saved[name], data[name]) and saved[name] != data[name]
-    ]
+    differing = [name for name in saved if None not in (saved[name], data[name]) and saved[name] != data[name]]
     if differing:
         raise ValueError(
             f"this loader state is from other data (what differs: {', '.join(differing)}); "

@@ -245,9 +245,7 @@ class BucketSampler(Pickled, Sampler[list[int]]):
             )
         lengths = view_of(matrix).read(columns=by)[:, 0]
         if np.isnan(lengths).any():
-            raise ValueError(
-                f"row {np.isnan(lengths).argmax():,} has no length; select the rows that have one"
-            )
+            raise ValueError(f"row {np.isnan(lengths).argmax():,} has no length; select the rows that have one")
         self._ranked = rank_rows(lengths, self._seed)
 
     def set_epoch(self, epoch: int) -> None:
@@ -280,9 +278,7 @@ def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
     if rank is None or world_size is None:
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             if world_size not in (None, torch.distributed.get_world_size()):
-                raise ValueError(
-                    f"world_size={world_size} is not that of the process group, so give rank too"
-                )
+                raise ValueError(f"world_size={world_size} is not that of the process group, so give rank too")
             world_size = torch.distributed.get_world_size()
             rank = torch.distributed.get_rank() if rank is None else rank
         elif rank or world_size:

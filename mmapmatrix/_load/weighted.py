@@ -15,17 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import (
-    Array,
-    Floats,
-    Indices,
-    Stopped,
-    cached_property,
-    config,
-    ordered_map,
-    quoted,
-    threads_for,
-)
+from mmapmatrix._base import Array, Floats, Indices, Stopped, cached_property, config, ordered_map, quoted, threads_for
 from mmapmatrix._base.permutations import derive_key, digest_of, keyed
 from mmapmatrix._base.ranges import Runs
 from mmapmatrix._load.dataset import RowDataset
@@ -95,9 +85,7 @@ class WeightedOrder(Order):
         of_block = np.repeat(np.arange(blocks), pieces)
         within = Runs(np.zeros_like(pieces), pieces).positions()
         edges = self._draw_edges[of_block] + counts[of_block] * within // pieces[of_block]
-        return _PieceShuffle(
-            tiling, *settings, np.append(edges, tiling.rows), np.diff(tiling.edges)[of_block]
-        )
+        return _PieceShuffle(tiling, *settings, np.append(edges, tiling.rows), np.diff(tiling.edges)[of_block])
 
 
 @dataclass(frozen=True)
@@ -232,9 +220,7 @@ def measure_weights(dataset: RowDataset, key: Any, tiling: Tiling) -> ItemWeight
             'to draw by it, or make the dataset of matrix.select(exclude="balanced") to even out the classes'
         )
     if is_balanced and len(spec.targets) != 1:
-        raise ValueError(
-            'weights="balanced" evens out the classes of one target, so the dataset needs just one'
-        )
+        raise ValueError('weights="balanced" evens out the classes of one target, so the dataset needs just one')
     name = spec.targets[0] if is_balanced else weight_column(view, key, "weights")
     weights = ItemWeights(view.select(columns=name), dataset._sequences, np.empty(0))
     if not tiling.rows:
@@ -243,9 +229,7 @@ def measure_weights(dataset: RowDataset, key: Any, tiling: Tiling) -> ItemWeight
     with np.errstate(over="ignore"):
         total = weights.sums.sum()
     if not 0 < total < np.inf:
-        raise ValueError(
-            f"the weights in {quoted(name)} add up to {total:g}, so nothing can be drawn by them"
-        )
+        raise ValueError(f"the weights in {quoted(name)} add up to {total:g}, so nothing can be drawn by them")
     return weights
 
 
@@ -291,9 +275,7 @@ def _places_among(classes: Floats, values: Floats) -> Indices:
 def _require_classes(found: Floats, run: _Run, name: str) -> None:
     for value in found[~np.isfinite(found) | (found != np.floor(found))][:1]:
         if not np.isnan(value):
-            raise _not_classes(
-                name, f"the value {value:g} in row {run.rows[(run.values == value).argmax()]:,}"
-            )
+            raise _not_classes(name, f"the value {value:g} in row {run.rows[(run.values == value).argmax()]:,}")
         raise ValueError(
             f"row {run.rows[np.isnan(run.values).argmax()]:,} has a missing value in the target {quoted(name)}, "
             'and so no class for weights="balanced"; select the rows that have a target'

@@ -188,9 +188,7 @@ class Matrix:
 
     # ---- Views
 
-    def select(
-        self, rows: Any = None, columns: Any = None, *, labels: Any = None, exclude: Any = None
-    ) -> Matrix:
+    def select(self, rows: Any = None, columns: Any = None, *, labels: Any = None, exclude: Any = None) -> Matrix:
         """A view of some rows and columns. No value is read.
 
         Args:
@@ -285,13 +283,7 @@ class Matrix:
         return tuple(map(matrix_of, views))
 
     def folds(
-        self,
-        count: int = 5,
-        *,
-        groups: Groups | None = None,
-        walk_forward: bool = False,
-        gap: int = 0,
-        seed: int = 0,
+        self, count: int = 5, *, groups: Groups | None = None, walk_forward: bool = False, gap: int = 0, seed: int = 0
     ) -> Folds:
         """A `(train, valid)` pair of views for each fold of a cross-validation.
 

@@ -16,9 +16,7 @@ from mmapmatrix.errors import FormatError
 
 
 @with_help_of(READ_OPTIONS)
-def open(
-    source: Paths, *, key: str | None = None, dtype: DTypeLike | None = None, **read_options: Any
-) -> Matrix:
+def open(source: Paths, *, key: str | None = None, dtype: DTypeLike | None = None, **read_options: Any) -> Matrix:
     """Map `.npy`, HDF5 or `.npz` files as one `Matrix`, without reading their rows.
 
     Tables of text open too, after one pass that finds their rows. Those are then parsed whenever they
@@ -41,9 +39,7 @@ def open(
     texts = [source_name(path) for path in paths if is_text(path)]
     if not texts:
         if given := [*read_options, *["dtype"] * (dtype is not None)]:
-            raise TypeError(
-                f"{given[0]} is not an option for {names[0]}: only a table of text takes any but key"
-            )
+            raise TypeError(f"{given[0]} is not an option for {names[0]}: only a table of text takes any but key")
         return Matrix(open_parts(paths, key))
     if len(texts) < len(paths):  # one is likely to be made from the other, and its rows would come twice
         stored = next(name for name in names if name not in texts)

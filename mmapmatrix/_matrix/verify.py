@@ -83,14 +83,9 @@ def check_files(source: Paths, key: str | None, progress: bool | None) -> Iterat
 def _checks_of(view: View, key: str | None) -> list[_Check]:
     """Each file with its own key, since the sides of a join may be two arrays of one file."""
     stores = [side.store for side in view.with_sides() if not side.store.sides]
-    parts = {
-        (part.files[0].path, key or part.key): part for each in stores if each.files for part in each.parts
-    }
+    parts = {(part.files[0].path, key or part.key): part for each in stores if each.files for part in each.parts}
     return [
-        (
-            path,
-            partial(_check_file, path, own_key) if part.has_checklist else partial(_check_by_reading, part),
-        )
+        (path, partial(_check_file, path, own_key) if part.has_checklist else partial(_check_by_reading, part))
         for (path, own_key), part in parts.items()
     ]
 

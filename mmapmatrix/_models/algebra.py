@@ -134,9 +134,7 @@ def norms(columns: Floats) -> Floats:
 
 # ---- Products of stored values in float64: by our own kernels where they beat BLAS, which is for few unknowns.
 
-_MOST_KERNEL_COLUMNS = (
-    500 if len(kernels.instruction_sets()) > 1 else 0
-)  # the portable kernel is no match for BLAS
+_MOST_KERNEL_COLUMNS = 500 if len(kernels.instruction_sets()) > 1 else 0  # the portable kernel is no match for BLAS
 _MOST_WEIGHTINGS = 4
 _LINE_BYTES = 64
 

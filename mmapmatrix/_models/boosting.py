@@ -174,9 +174,7 @@ class BoostingArguments:
     sample_weight: Any
     dtype: str
 
-    def spec(
-        self, reference: Any, model_class: type, trained_columns: TrainedColumns, set_class: type
-    ) -> Spec:
+    def spec(self, reference: Any, model_class: type, trained_columns: TrainedColumns, set_class: type) -> Spec:
         """It has no target only for rows that a model is to predict."""
         if self.view.dtype.kind == "c":
             raise ValueError("boosting takes real numbers, and this matrix is complex")
@@ -210,9 +208,7 @@ class BoostingArguments:
 
     def _new_spec(self) -> Spec:
         if self.target is None:
-            raise ValueError(
-                "give the column to predict as target; or for rows to predict, the Booster as reference"
-            )
+            raise ValueError("give the column to predict as target; or for rows to predict, the Booster as reference")
         weight = self.sample_weight if names_a_column(self.sample_weight) else None
         return fit_spec(self.view, self._for_spec(weight))
 
@@ -244,17 +240,13 @@ class BoostingArguments:
         if self.target is not None and tuple(names_of(view, self.target, "target")) == spec.targets:
             spec = dataclasses.replace(spec, target=as_target(column_names(view, self.target, "target")))
         if has_other_columns(spec, view, self._for_spec(None)):
-            raise ValueError(
-                "reference sets the target and the features; leave out target, features and exclude"
-            )
+            raise ValueError("reference sets the target and the features; leave out target, features and exclude")
         key = (
             spec.sample_weight
             if self.sample_weight is None and spec.sample_weight in view.by_name
             else self.sample_weight
         )
-        weight = (
-            weight_column(view, key, "sample_weight") if key is not None and names_a_column(key) else None
-        )
+        weight = weight_column(view, key, "sample_weight") if key is not None and names_a_column(key) else None
         return dataclasses.replace(spec, dtype=self.dtype, sample_weight=weight)
 
 
@@ -277,19 +269,14 @@ class BoostingSet:
     `is_training` says that the codes in `spec` are this view's own, and not those of a reference.
     """
 
-    def __init__(
-        self, view: View, spec: Spec, weights: Array | None, is_training: bool, progress: bool | None
-    ) -> None:
+    def __init__(self, view: View, spec: Spec, weights: Array | None, is_training: bool, progress: bool | None) -> None:
         require_same_kinds([*spec.features, *spec.targets], spec.categories, view)
         outcomes, used = _survey(view, spec, progress)
         self.spec, self.progress = _without_later_categories(spec, used) if is_training else spec, progress
         is_new = {
-            name: recode(view.categories[name], codes_by_text(self.spec.categories[name])) == UNSEEN
-            for name in used
+            name: recode(view.categories[name], codes_by_text(self.spec.categories[name])) == UNSEEN for name in used
         }
-        warn_of_unseen(
-            [each for name in used for each in named_categories(view, name, used[name] & is_new[name])]
-        )
+        warn_of_unseen([each for name in used for each in named_categories(view, name, used[name] & is_new[name])])
         labels = outcomes[:, : len(spec.targets)]
         if infinite := [spec.targets[at] for at in np.flatnonzero(np.isinf(labels).any(axis=0))]:
             raise ValueError(
@@ -331,12 +318,7 @@ class BoostingSet:
     ) -> Generator[Result, None, None]:
         """`work` of each `step` rows of `view`, which has some of ours."""
         return scan(
-            view,
-            work,
-            step=step,
-            run_bytes=2 * step * self._encoder.row_bytes,
-            doing=doing,
-            progress=self.progress,
+            view, work, step=step, run_bytes=2 * step * self._encoder.row_bytes, doing=doing, progress=self.progress
         )
 
     def fits(self, reference: BoostingSet) -> bool:
@@ -346,8 +328,7 @@ class BoostingSet:
             ours.features == theirs.features
             and ours.categories.keys() == theirs.categories.keys()
             and all(
-                has_same_codes(texts, theirs.categories[name])
-                or has_same_codes(theirs.categories[name], texts)
+                has_same_codes(texts, theirs.categories[name]) or has_same_codes(theirs.categories[name], texts)
                 for name, texts in ours.categories.items()
             )
         )
@@ -374,9 +355,7 @@ def _survey(view: View, spec: Spec, progress: bool | None) -> tuple[Array, dict[
                 rows.targets if rows.weights is None else np.c_[rows.targets, rows.weights]
             )
         for name, codes in zip(used, read_codes(run.rows)[0].T, strict=True):
-            found[name] = codes_in_use(
-                codes if name in spec.targets else codes[rows.has_target], name, len(used[name])
-            )
+            found[name] = codes_in_use(codes if name in spec.targets else codes[rows.has_target], name, len(used[name]))
         return found
 
     def merge(earlier: dict[str, Mask], later: dict[str, Mask]) -> dict[str, Mask]:
@@ -390,9 +369,7 @@ def _without_later_categories(spec: Spec, used: dict[str, Mask]) -> Spec:
 
     XGBoost would put a validation row with a later code into the bin of that last category.
     """
-    ends = {
-        name: int(np.flatnonzero(used[name]).max(initial=0)) + 1 for name in spec.features if name in used
-    }
+    ends = {name: int(np.flatnonzero(used[name]).max(initial=0)) + 1 for name in spec.features if name in used}
     return dataclasses.replace(
         spec, categories={name: texts[: ends.get(name)] for name, texts in spec.categories.items()}
     )
@@ -422,9 +399,7 @@ class Naming:
     def warn_of_changes(self, columns: Sequence[str]) -> None:
         """LightGBM's users know that it turns spaces into "_"."""
         pairs = zip(columns, self.accepted(columns), strict=True)
-        if changed := {
-            column: name for column, name in pairs if name not in (column, column.replace(" ", "_"))
-        }:
+        if changed := {column: name for column, name in pairs if name not in (column, column.replace(" ", "_"))}:
             warn(
                 WarningKind.RENAMED_FEATURES,
                 f"{self.library} cannot take {listed(list(changed))} for a name, "
@@ -439,9 +414,7 @@ class Naming:
             found[tagged if tagged in wanted else self._plain(column)].append(column)
         for name in names:
             if not found[name]:
-                raise KeyError(
-                    f"the model needs a column that this matrix lacks: {unknown_column(name, columns)}"
-                )
+                raise KeyError(f"the model needs a column that this matrix lacks: {unknown_column(name, columns)}")
             if len(found[name]) > 1:
                 raise ValueError(
                     f"the model's feature {quoted(name)} could be any of {listed(found[name])}; "

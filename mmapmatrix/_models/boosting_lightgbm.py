@@ -42,9 +42,7 @@ class MatrixSequence(lightgbm.Sequence):  # type: ignore[misc]
         return self._rows.features(self._view.select(key))
 
     def predict(self, predictor: Any, **options: Any) -> Array:
-        with closing(
-            self._rows.batches(self._view, self._rows.features, self.batch_size, "predicting")
-        ) as batches:
+        with closing(self._rows.batches(self._view, self._rows.features, self.batch_size, "predicting")) as batches:
             return np.concatenate([predictor.predict(data=batch, **options) for batch in batches])
 
     def stop(self) -> None:

@@ -32,9 +32,7 @@ class _Batches(xgboost.DataIter):  # type: ignore[misc]
     def next(self, input_data: Callable[..., None]) -> bool:
         rows, some = self._rows, slice(self._start, self._start + self._step)
         if self._scan is None:
-            self._scan = rows.batches(
-                rows.view, lambda run: self._as_data(rows.features(run)), self._step, "binning"
-            )
+            self._scan = rows.batches(rows.view, lambda run: self._as_data(rows.features(run)), self._step, "binning")
         if (data := next(self._scan, None)) is None:
             return False
         weights = None if rows.weights is None else rows.weights[some]
@@ -71,9 +69,7 @@ def rows_to_predict(rows: BoostingSet) -> Any:
 def trained_columns(booster: Any, view: View) -> tuple[list[str], dict[str, list[str]]]:
     """The view's columns that are the booster's features, and the categories that those had in training."""
     if booster.feature_names is None:
-        raise ValueError(
-            "this model has no feature names to match columns by; train it on a set from to_xgboost"
-        )
+        raise ValueError("this model has no feature names to match columns by; train it on a set from to_xgboost")
     features = XGBOOST.columns_of(booster.feature_names, view.names)
     coded = [at for at, kind in enumerate(booster.feature_types or ()) if kind == "c"]
     if not coded:
@@ -86,9 +82,7 @@ def trained_columns(booster: Any, view: View) -> tuple[list[str], dict[str, list
             "model and with save_best; keep the whole model and give predict an iteration_range, or give the "
             "training set as reference"
         )
-    return features, {
-        features[at]: list(map(str, texts[at].to_pylist())) for at in coded if texts[at] is not None
-    }
+    return features, {features[at]: list(map(str, texts[at].to_pylist())) for at in coded if texts[at] is not None}
 
 
 def _data_maker(rows: BoostingSet) -> Callable[[Array], Any]:

@@ -38,11 +38,7 @@ def dual_bytes(rows: int, folds: int) -> int:
 
 
 def solve_dual(
-    columns: WideMatrix,
-    alphas: Floats,
-    may_give_up: bool,
-    standardize: bool = False,
-    is_for_mean: bool = False,
+    columns: WideMatrix, alphas: Floats, may_give_up: bool, standardize: bool = False, is_for_mean: bool = False
 ) -> DualSolution | None:
     """None if it gives up for lack of accuracy. An alpha is set against the sum of squared errors, or their mean."""
     sides, errors = [*columns.folds, columns.whole], np.empty((len(alphas), len(columns.folds)))
@@ -54,10 +50,7 @@ def solve_dual(
         for fold, side in enumerate(columns.folds):
             spectrum = _Spectrum(columns, side, kernels[fold], is_for_mean)
             for at in np.flatnonzero((alphas > 0) == is_penalized):
-                errors[at, fold], accuracy = (
-                    spectrum.error(alphas[at]),
-                    min(accuracy, spectrum.accuracy(alphas[at])),
-                )
+                errors[at, fold], accuracy = (spectrum.error(alphas[at]), min(accuracy, spectrum.accuracy(alphas[at])))
         finals[is_penalized] = scaling, _Spectrum(columns, columns.whole, kernels[-1], is_for_mean)
     choice = AlphaChoice(alphas, errors)
     scaling, spectrum = finals[bool(choice.alpha)]
@@ -77,10 +70,7 @@ def _warn_of_lost_digits(accuracy: float) -> None:
     if accuracy < _USABLE:
         raise ValueError(f"the rows are too nearly alike for a fit of so many features in float64; {remedy}")
     digits = int(16 + np.log10(accuracy))
-    warn(
-        WarningKind.INEXACT_FIT,
-        f"the rows are so nearly alike that the fit may have only {digits} digits; {remedy}",
-    )
+    warn(WarningKind.INEXACT_FIT, f"the rows are so nearly alike that the fit may have only {digits} digits; {remedy}")
 
 
 @dataclass(frozen=True)
@@ -105,9 +95,7 @@ class _Scaling:
         if self.is_plain:
             return np.ones(values.shape[1])
         is_centred = self.is_penalized or self.columns.fit_intercept
-        sizes = (
-            deviations(values, side.shares[np.newaxis])[0] if is_centred else np.sqrt(side.shares @ values**2)
-        )
+        sizes = deviations(values, side.shares[np.newaxis])[0] if is_centred else np.sqrt(side.shares @ values**2)
         factors = 1 / np.where(sizes > 0, sizes, 1)
         first = next(iter(self.columns.spec.one_hots.values()), None)
         for group in [] if self.is_penalized else block.one_hots:
@@ -166,9 +154,7 @@ class _Spectrum:
         return np.asarray(self._values > (-np.inf if alpha else _NULL * self._size))
 
     def accuracy(self, alpha: float) -> float:
-        return float(
-            (self._values[self.is_kept(alpha)].min(initial=self._size) + alpha * self._unit) / self._size
-        )
+        return float((self._values[self.is_kept(alpha)].min(initial=self._size) + alpha * self._unit) / self._size)
 
     def multipliers(self, alpha: float) -> Floats:
         """A row for each training row, a column for each target."""
@@ -184,9 +170,7 @@ class _Spectrum:
         return float(self._side.valid_shares[valid] @ np.square(misses).mean(axis=1))
 
 
-def _coefficients(
-    columns: WideMatrix, scaling: _Scaling, multipliers: Floats
-) -> tuple[Floats, Floats, Mask, Mask]:
+def _coefficients(columns: WideMatrix, scaling: _Scaling, multipliers: Floats) -> tuple[Floats, Floats, Mask, Mask]:
     """The means and the coefficients, and which inputs are used, and which vary."""
     whole = columns.whole
     if columns.fit_intercept:  # they add up to 0, which is why the blocks need no centring
@@ -198,22 +182,13 @@ def _coefficients(
         pick: ColumnPicker = block.plain_columns
         if not scaling.is_plain or (products := block.plain_products(weightings)) is None:
             values = block.filled(whole)
-            factors, products, pick = (
-                scaling.factors(block, values, whole),
-                weightings @ values,
-                values.T.__getitem__,
-            )
+            factors, products, pick = (scaling.factors(block, values, whole), weightings @ values, values.T.__getitem__)
         means, is_numeric = block.shift + products[0], columns.spec.is_numeric[block.inputs]
         varies = products.any(axis=0) & is_numeric
         if not varies.all():
             doubtful = pick(np.flatnonzero(~varies))
             varies[~varies] = (doubtful != doubtful[:, :1] * columns.fit_intercept).any(axis=1)
-        return (
-            means,
-            (products[1:] * (factors**2 * varies)).T,
-            (factors > 0) & (is_numeric | (means > 0)),
-            varies,
-        )
+        return (means, (products[1:] * (factors**2 * varies)).T, (factors > 0) & (is_numeric | (means > 0)), varies)
 
     means, coefficients, is_used, varies = map(
         np.concatenate, zip(*columns.map(of_block, "finishing", scaling.least_width), strict=True)

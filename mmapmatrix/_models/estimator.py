@@ -74,9 +74,7 @@ class Estimator:
         """
         known = list(self.get_params())
         if unknown := [name for name in settings if name not in known]:
-            raise ValueError(
-                f"{type(self).__name__} has no setting {quoted(unknown[0])}, only {listed(known, 12)}"
-            )
+            raise ValueError(f"{type(self).__name__} has no setting {quoted(unknown[0])}, only {listed(known, 12)}")
         for name, value in settings.items():
             setattr(self, name, value)
         return self
@@ -152,13 +150,7 @@ class Regressor(Estimator, Pickled, ABC):
 
     @overload
     def predict(
-        self,
-        matrix: Any,
-        *,
-        out: PathName,
-        keep: Any = None,
-        overwrite: bool = False,
-        progress: bool | None = None,
+        self, matrix: Any, *, out: PathName, keep: Any = None, overwrite: bool = False, progress: bool | None = None
     ) -> Matrix | None: ...
 
     def predict(
@@ -190,9 +182,7 @@ class Regressor(Estimator, Pickled, ABC):
         overwrite, progress = boolean(overwrite, "overwrite"), checked_progress(progress)
         self._require_fitted()
         if keep is not None and (out is None or is_array(matrix)):
-            raise ValueError(
-                "keep copies named columns into a file, so it needs out=, and a Matrix or a DataFrame"
-            )
+            raise ValueError("keep copies named columns into a file, so it needs out=, and a Matrix or a DataFrame")
         matrix = opened(matrix)
         kept = [] if keep is None else _kept_columns(matrix, keep)
         view, targets = view_to_predict(self._spec, type(self).__name__, matrix, kept), self._spec.targets
@@ -209,9 +199,7 @@ class Regressor(Estimator, Pickled, ABC):
             if is_frame(matrix):
                 take_labels(view, matrix)
             with closing(batches()) as stream:  # or a failed write would leave the threads waiting
-                return write_predictions(
-                    stream, view.select(columns=kept), targets, os.path.expanduser(out), overwrite
-                )
+                return write_predictions(stream, view.select(columns=kept), targets, os.path.expanduser(out), overwrite)
         remedy = "stream them to a file with out="
         require_memory(8 * len(view) * len(targets), f"predicting {len(view):,} rows", remedy)
         predictions, done = np.empty((len(view), len(targets))), 0
@@ -220,9 +208,7 @@ class Regressor(Estimator, Pickled, ABC):
             done += len(batch)
         return predictions[:, 0] if self._spec.has_one_target else predictions
 
-    def score(
-        self, matrix: Any, y: Any = None, *, sample_weight: Any = None, progress: bool | None = None
-    ) -> float:
+    def score(self, matrix: Any, y: Any = None, *, sample_weight: Any = None, progress: bool | None = None) -> float:
         """R² over the rows that have a target; with several targets, their average.
 
         Args:
@@ -257,9 +243,7 @@ class Regressor(Estimator, Pickled, ABC):
             "rows": [self.n_samples_seen_, self.n_samples_skipped_],
         }
         arrays = {"means": self._means, **self._arrays()}
-        ModelFile(self._KIND, description, arrays).write(
-            os.path.expanduser(path), boolean(overwrite, "overwrite")
-        )
+        ModelFile(self._KIND, description, arrays).write(os.path.expanduser(path), boolean(overwrite, "overwrite"))
 
     @classmethod
     def load(cls, path: PathName) -> Self:
@@ -310,9 +294,7 @@ class Regressor(Estimator, Pickled, ABC):
         self.feature_names_in_, self.n_features_in_ = spec.features, len(spec.features)
         self.n_samples_seen_, self.n_samples_skipped_ = seen, skipped
 
-    def _evaluate(
-        self, matrix: Any, progress: bool | None, y: Any = None, sample_weight: Any = None
-    ) -> Evaluation:
+    def _evaluate(self, matrix: Any, progress: bool | None, y: Any = None, sample_weight: Any = None) -> Evaluation:
         self._require_fitted()
         encoder = Examples.to_score(
             self._fitted_spec(), type(self).__name__, opened(matrix), y, sample_weight
@@ -329,9 +311,7 @@ class Regressor(Estimator, Pickled, ABC):
         def merge(earlier: tuple[WeightedMoments, Floats], later: Any) -> tuple[WeightedMoments, Floats]:
             return earlier[0].merge(later[0]), earlier[1] + later[1]
 
-        moments, squares = reduce(
-            encoder.view, measure, merge, "scoring", progress=progress, **encoder.scan_options()
-        )
+        moments, squares = reduce(encoder.view, measure, merge, "scoring", progress=progress, **encoder.scan_options())
         report_skipped(names, len(encoder.view), moments.rows_with_target, "the score")
         require_some_weight(moments.rows_with_target, moments.plain.rows)
         warn_of_unseen(sorted(encoder.unseen), _TAKES_THE_MEAN)

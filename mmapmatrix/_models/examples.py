@@ -28,15 +28,7 @@ from mmapmatrix._load.features import (
 from mmapmatrix._matrix.matrix import Matrix, matrix_of
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._store.rows import RowRange, is_scalar
-from mmapmatrix._table.frames import (
-    Frame,
-    as_pandas,
-    frame_names,
-    index_name,
-    is_counter,
-    is_frame,
-    labels_of_index,
-)
+from mmapmatrix._table.frames import Frame, as_pandas, frame_names, index_name, is_counter, is_frame, labels_of_index
 from mmapmatrix._table.schema import numbered_names, storable_names
 from mmapmatrix._view.join_store import JoinStore, MemoryStore
 from mmapmatrix._view.view import View
@@ -53,9 +45,7 @@ class Examples:
     spec: Spec
 
     @classmethod
-    def to_fit(
-        cls, table: Any, y: Any, target: Any, features: Any, exclude: Any, sample_weight: Any
-    ) -> Examples:
+    def to_fit(cls, table: Any, y: Any, target: Any, features: Any, exclude: Any, sample_weight: Any) -> Examples:
         table = opened(table)
         view = outline_of(table)
         if y is not None and target is not None:
@@ -85,10 +75,7 @@ class Examples:
             view = with_columns(view, values.reshape(len(view), len(names)), names)
             target = names[0] if values.ndim == 1 else names
         view, weight = _weighted(view, weight, sample_weight)
-        return cls(
-            view,
-            _spec_to_fit(view, SpecArguments(target, features, left_out or None, weight, "float64", None)),
-        )
+        return cls(view, _spec_to_fit(view, SpecArguments(target, features, left_out or None, weight, "float64", None)))
 
     @classmethod
     def to_score(cls, spec: Spec, model: str, table: Any, y: Any, sample_weight: Any) -> Examples:
@@ -293,9 +280,7 @@ def rows_of(values: Any) -> Array:
     return array
 
 
-def view_of_array(
-    values: Array, names: Sequence[str] | None = None, categories: Categories | None = None
-) -> View:
+def view_of_array(values: Array, names: Sequence[str] | None = None, categories: Categories | None = None) -> View:
     """A view that shares the caller's memory. By default the columns are named by their positions."""
     names = numbered_names(values.shape[1]) if names is None else tuple(names)
     return _in_memory(

@@ -44,9 +44,7 @@ def folding_for(cv: Any, view: View, frame_index: Any = None) -> Folding:
     pairs: Any = cv if isinstance(cv, Folds) else list(cv)
     if not len(pairs):
         raise ValueError("cv has no folds")
-    if not isinstance(cv, Folds) and not all(
-        isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs
-    ):
+    if not isinstance(cv, Folds) and not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
         raise TypeError(f"{_KINDS}; put a single pair in a list")
     if (folding := folding_of(pairs)) is None:
         return _listed(pairs, view)
@@ -154,9 +152,7 @@ def _positions(side: Any, view: View) -> Indices:
         picked = positions(side, len(view))
         found = picked.between(0, len(picked))
     if np.bincount(found).max(initial=0) > 1:
-        raise ValueError(
-            "a fold in cv has a row twice on one side; count a row more often with sample_weight"
-        )
+        raise ValueError("a fold in cv has a row twice on one side; count a row more often with sample_weight")
     return found
 
 
@@ -197,9 +193,7 @@ def warn_of_edge(
     if alpha == alphas[0]:
         # Where the penalty is far too strong, the error falls by little, but faster at each step.
         is_gaining = slopes[0] > 0 and slopes.argmax() == 0
-        gain_at_zero = (
-            (errors[1] - errors[0]) * alpha / (alphas[1] - alpha)
-        )  # if it went on in a straight line
+        gain_at_zero = (errors[1] - errors[0]) * alpha / (alphas[1] - alpha)  # if it went on in a straight line
         if has_dropped or is_gaining or gain_at_zero > _STEEP * errors[0]:
             _tell(alpha, "smaller", "smallest", alpha * 0.01 ** np.arange(4), better_settings)
     elif alpha == alphas[-1] and has_coefficients and -slopes[-1] > _STEEP * errors[-1]:

@@ -175,12 +175,7 @@ class LinearModel(Regressor):
         """The least memory that `_fit_columns` needs."""
 
     def _cross_validate(
-        self,
-        summaries: PartStatistics,
-        folding: Folding,
-        spec: Spec,
-        alphas: Floats,
-        path: Callable[[Factor], Floats],
+        self, summaries: PartStatistics, folding: Folding, spec: Spec, alphas: Floats, path: Callable[[Factor], Floats]
     ) -> AlphaChoice:
         """`path` gives the coefficients for each alpha, from a fold's training rows."""
         errors, width = np.empty((len(alphas), len(folding))), spec.width
@@ -303,9 +298,7 @@ class LinearRegressor(LinearModel):
         first = 0 if self._has_intercept else 1
         names = ("(intercept)", *self.coef_names_)[first:]
         targets = None if self._spec.has_one_target else self._spec.targets
-        return coefficient_table(
-            estimates[:, first:], self._standard_errors[:, first:], self._freedom, names, targets
-        )
+        return coefficient_table(estimates[:, first:], self._standard_errors[:, first:], self._freedom, names, targets)
 
     def _why_no_errors(self) -> str:
         if not self.__sklearn_is_fitted__():
@@ -436,9 +429,7 @@ class ElasticNetRegressor(LinearModel):
             raise ValueError(f"l1_ratio is from 0 to 1, not {self.l1_ratio!r}")
         if isinstance(self.alpha, str) and self.alpha == "auto":
             if not self.l1_ratio:
-                raise ValueError(
-                    'alpha="auto" starts where all coefficients are 0, so with l1_ratio=0 give a list'
-                )
+                raise ValueError('alpha="auto" starts where all coefficients are 0, so with l1_ratio=0 give a list')
             return None
         wanted = '"auto", a finite number above 0 (LinearRegressor fits with none), or a list of such numbers'
         return -np.sort(-checked_alphas(self.alpha, wanted, allows_zero=False))
@@ -450,9 +441,7 @@ class ElasticNetRegressor(LinearModel):
         better = 'alpha="auto", l1_ratio=1 and standardize=True (--alpha auto --l1-ratio 1 --standardize)'
         warn_of_edge(line.choice, bool(is_used.any()), has_dropped, "" if is_free_of_units else better)
 
-    def _fit_summaries(
-        self, examples: Examples, summaries: PartStatistics, folding: Folding, alphas: Any
-    ) -> LinearFit:
+    def _fit_summaries(self, examples: Examples, summaries: PartStatistics, folding: Folding, alphas: Any) -> LinearFit:
         from mmapmatrix._models.solvers import FOR_A_FOLD, FOR_THE_MODEL, Descent
 
         descent, spec, whole = Descent(float(self.l1_ratio)), examples.spec, summaries.whole()
@@ -467,9 +456,7 @@ class ElasticNetRegressor(LinearModel):
             return np.stack(paths, axis=-1)
 
         choice = self._cross_validate(summaries, folding, spec, alphas, path)
-        coefficients = [
-            descent.path(columns, target, [choice.alpha], zeros, FOR_THE_MODEL)[0] for target in targets
-        ]
+        coefficients = [descent.path(columns, target, [choice.alpha], zeros, FOR_THE_MODEL)[0] for target in targets]
         descent.report()
         return LinearFit(whole.means, (np.array(coefficients) / scales).T, choice)
 
@@ -481,11 +468,7 @@ class ElasticNetRegressor(LinearModel):
         if self.standardize:
             deviations = norms(factor.system(True)[:, :width]) / np.sqrt(factor.weight)
             scales = np.where(deviations > 0, deviations, 1)
-        return (
-            np.ascontiguousarray(rows[:width] / scales[:, np.newaxis]),
-            np.ascontiguousarray(rows[width:]),
-            scales,
-        )
+        return (np.ascontiguousarray(rows[:width] / scales[:, np.newaxis]), np.ascontiguousarray(rows[width:]), scales)
 
     def _fit_columns(self, columns: WideMatrix, alphas: Any, can_summarize: bool) -> LinearFit | None:
         from mmapmatrix._models.dual import solve_dual
@@ -494,9 +477,7 @@ class ElasticNetRegressor(LinearModel):
 
         standardize = bool(self.standardize)
         if not self.l1_ratio:  # every column is in use, and it is ridge
-            dual = solve_dual(
-                columns, alphas, may_give_up=can_summarize, standardize=standardize, is_for_mean=True
-            )
+            dual = solve_dual(columns, alphas, may_give_up=can_summarize, standardize=standardize, is_for_mean=True)
             return None if dual is None else LinearFit(dual.means, dual.coefficients, dual.choice)
         descent = Descent(float(self.l1_ratio))
         line = LinearFit(*fit_by_working_sets(columns, descent, alphas, standardize))
@@ -508,11 +489,7 @@ class ElasticNetRegressor(LinearModel):
         from mmapmatrix._models.working_set import working_set_bytes
 
         rows, targets = len(examples.view), len(examples.spec.targets)
-        return (
-            working_set_bytes(rows, len(folding), targets)
-            if self.l1_ratio
-            else dual_bytes(rows, len(folding))
-        )
+        return working_set_bytes(rows, len(folding), targets) if self.l1_ratio else dual_bytes(rows, len(folding))
 
 
 # ---- The table of `LinearRegressor.summary`.

@@ -81,9 +81,7 @@ def measure_examples(encoder: Encoder, progress: bool | None) -> Measures:
             np.hstack([counted.inputs, counted.targets]), counted.weights, int(rows.has_target.sum())
         )
 
-    moments = reduce(
-        view, measure, WeightedMoments.merge, "measuring", progress=progress, **encoder.scan_options()
-    )
+    moments = reduce(view, measure, WeightedMoments.merge, "measuring", progress=progress, **encoder.scan_options())
     require_some_weight(moments.rows_with_target, moments.plain.rows)
     stats = moments.to_stats(names)
     refuse_infinity(np.isinf([stats.min, stats.max]), names)

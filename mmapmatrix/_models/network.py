@@ -21,15 +21,7 @@ from mmapmatrix._load.encoder import OneHotTables, widen
 from mmapmatrix._load.features import Spec, as_list
 from mmapmatrix._load.tensors import Loader, MatrixDataset, checked_device, find_rank
 from mmapmatrix._models.estimator import Regressor, errors_of
-from mmapmatrix._models.examples import (
-    CANNOT_SQUARE,
-    Examples,
-    is_array,
-    is_stored,
-    opened,
-    outline_of,
-    report_skipped,
-)
+from mmapmatrix._models.examples import CANNOT_SQUARE, Examples, is_array, is_stored, opened, outline_of, report_skipped
 from mmapmatrix._models.moments import Measures, measure_examples
 from mmapmatrix._store.rows import is_scalar
 from mmapmatrix._view.splits import shard_rows, split_rows, warn_of_overlap
@@ -189,11 +181,7 @@ class MLPRegressor(Regressor):
         return Examples.to_score(spec, type(self).__name__, rows, truth, weight if has_weight else None)
 
     def _train(
-        self,
-        trainer: Trainer,
-        training: Batches,
-        validate: tuple[Batches, Floats] | None,
-        progress: bool | None,
+        self, trainer: Trainer, training: Batches, validate: tuple[Batches, Floats] | None, progress: bool | None
     ) -> dict[str, Array]:
         """Train until the loss stops falling. Every rank gets the same losses, and so takes the same decisions.
 
@@ -295,9 +283,7 @@ class Trainer:
             self._layers = [nn.Linear(*shape, dtype=torch.float32) for shape in itertools.pairwise(sizes)]
         steps = [step for layer in self._layers for step in (layer, nn.ReLU())]
         self._network = nn.Sequential(*steps[:-1]).to(place.device)
-        self._shared = (
-            self._network if place.world_size == 1 else nn.parallel.DistributedDataParallel(self._network)
-        )
+        self._shared = self._network if place.world_size == 1 else nn.parallel.DistributedDataParallel(self._network)
         self._place, self._targets = place, sizes[-1]
         groups: list[dict[str, Any]] = [
             {"params": [layer.weight for layer in self._layers], "weight_decay": decay},
@@ -415,9 +401,7 @@ class Scaling:
             raise ValueError(CANNOT_SQUARE)
         input_scales = np.where(varies[:width], np.where(spec.is_numeric, stats.std[:width], 1), np.inf)
         target_scales = np.where(varies[width:], stats.std[width:], 1)
-        return cls(
-            np.nan_to_num(stats.mean), np.append(input_scales, target_scales), measures.weight / measures.rows
-        )
+        return cls(np.nan_to_num(stats.mean), np.append(input_scales, target_scales), measures.weight / measures.rows)
 
 
 def _standardizing(spec: Spec, means: Floats, scales: Floats) -> Spec:
@@ -457,10 +441,7 @@ def _batches(examples: Examples, scaling: Scaling, place: Place, size: int, **or
     dataset = MatrixDataset.__new__(MatrixDataset)
     dataset._set_up(examples.view, served, transform=lambda batch: _weighted(len(spec.targets), *batch))
     tables = {
-        at: (
-            torch.tensor(rows, device=place.device),
-            torch.tensor(table, dtype=torch.float32, device=place.device),
-        )
+        at: (torch.tensor(rows, device=place.device), torch.tensor(table, dtype=torch.float32, device=place.device))
         for at, (rows, table) in dataset._encoder.one_hot_tables.items()
     }
     return Batches(Loader(dataset, size, device=place.device, **order), tables)
@@ -471,7 +452,5 @@ def _weighted(target_count: int, features: Tensor, outcomes: Tensor) -> tuple[Te
     targets, given = outcomes.tensor_split([target_count], dim=1)
     has_targets = ~targets.isnan().any(dim=1, keepdim=True)
     weights = torch.where(has_targets, given, 0) if given.shape[1] else has_targets
-    is_used = (
-        weights > 0
-    )  # any other row was never checked, and an infinity in it would spread through a weight of 0
+    is_used = weights > 0  # any other row was never checked, and an infinity in it would spread through a weight of 0
     return torch.where(is_used, features, 0), torch.where(is_used, targets, 0).float(), weights.float()

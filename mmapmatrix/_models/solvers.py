@@ -51,10 +51,7 @@ def solve(factor: Factor, spec: Spec, alpha: float, fit_intercept: bool, precisi
 
     coefficients, is_collinear = np.zeros((width, len(unexplained))), np.zeros(width, bool)
     scaled, inverse, is_collinear[live] = _solve_scaled(upper, right, noise, wants_inverse=not alpha)
-    coefficients[live], rank = (
-        scaled / scale[:, np.newaxis],
-        len(live) if inverse is None else inverse.shape[1],
-    )
+    coefficients[live], rank = (scaled / scale[:, np.newaxis], len(live) if inverse is None else inverse.shape[1])
     errors = np.full((1 + width, len(unexplained)), np.nan)
     if inverse is not None and not alpha and (freedom := factor.rows - rank - fit_intercept) > 0:
         if rank < len(live):
@@ -151,9 +148,7 @@ class Descent:
     l1_ratio: float
     unconverged: list[tuple[Effort, float, float]] = field(default_factory=list)
 
-    def solve(
-        self, columns: Floats, target: Floats, alpha: float, coefficients: Floats, effort: Effort
-    ) -> None:
+    def solve(self, columns: Floats, target: Floats, alpha: float, coefficients: Floats, effort: Effort) -> None:
         """Improve `coefficients`, which are the start. `columns` has a row for each input.
 
         It minimizes |target − coefficients @ columns|² / 2 and the penalties, so the caller weights the rows.
@@ -164,18 +159,13 @@ class Descent:
         while gap > effort.enough * size and patience > 0:
             stop_if_abandoned()
             work = min(max(_WORK_A_CALL, 50 * columns.size), patience)
-            gap, patience = (
-                kernels.descend(*problem, effort.enough * size, work, coefficients),
-                patience - work,
-            )
+            gap, patience = (kernels.descend(*problem, effort.enough * size, work, coefficients), patience - work)
         if not np.isfinite(gap):
             raise ValueError(CANNOT_SQUARE)
         if gap > effort.enough * size:
             self.unconverged.append((effort, alpha, gap / size))
 
-    def path(
-        self, columns: Floats, target: Floats, alphas: Iterable[float], start: Floats, effort: Effort
-    ) -> Floats:
+    def path(self, columns: Floats, target: Floats, alphas: Iterable[float], start: Floats, effort: Effort) -> Floats:
         """A row of coefficients for each of the falling alphas. Each starts from the one before."""
         coefficients, found = start.copy(), []
         for alpha in alphas:

@@ -72,9 +72,7 @@ class RowStatistics:
     """For each input, the first input of its feature."""
 
     @classmethod
-    def of(
-        cls, batch: EncodedRows, rows: Indices, spec: Spec, means: Callable[[], Floats] | None
-    ) -> RowStatistics:
+    def of(cls, batch: EncodedRows, rows: Indices, spec: Spec, means: Callable[[], Floats] | None) -> RowStatistics:
         """At least one row, all with targets and some weight. If there are `means`, gaps take those at once."""
         step = max(len(rows) // _SHIFT_ROWS, 1)
         sample = np.hstack([batch.inputs[rows[::step]], batch.targets[rows[::step]]]).astype(np.float64)
@@ -82,9 +80,7 @@ class RowStatistics:
             shift = sample[0] + (sample - sample[0]).mean(axis=0)  # exact for a constant column
         weights = None if batch.weights is None else batch.weights[rows]
         present = np.full(spec.width, len(rows) if weights is None else weights.sum(), np.float64)
-        staging = _Staging(
-            as_staged(batch.inputs), batch.targets, rows, weights, shift, [*spec.one_hots.values()]
-        )
+        staging = _Staging(as_staged(batch.inputs), batch.targets, rows, weights, shift, [*spec.one_hots.values()])
         if (r := staging.r_factor()) is not None:
             return cls(len(rows), shift, r, _NO_GAPS, present, spec.first_inputs)
 
@@ -104,17 +100,12 @@ class RowStatistics:
         return cls(len(rows), shift, r, gaps, present, spec.first_inputs)
 
     def merged(self, other: RowStatistics) -> RowStatistics:
-        gaps, shift = (
-            np.array(sorted({*self.gaps.tolist(), *other.gaps.tolist()}), np.int64),
-            self.shift.copy(),
-        )
+        gaps, shift = (np.array(sorted({*self.gaps.tolist(), *other.gaps.tolist()}), np.int64), self.shift.copy())
         unseen = np.flatnonzero(self.present == 0)
         shift[unseen] = other.shift[unseen]
         stacked = np.vstack([self._restated(gaps, shift), other._restated(gaps, shift)])
         r = r_factor_by_qr(stacked, 1 + len(gaps) + len(self.present))
-        return RowStatistics(
-            self.rows + other.rows, shift, r, gaps, self.present + other.present, self.first_inputs
-        )
+        return RowStatistics(self.rows + other.rows, shift, r, gaps, self.present + other.present, self.first_inputs)
 
     def filled(self, means: Floats | None = None) -> Factor:
         """With each gap filled with the input's value in `means`: by default its mean here, or 0 if it has none."""
@@ -185,8 +176,7 @@ class _Staging:
         if (r := self._r_of_gram(gram)) is not None:
             return r
         factors = [
-            r_factor_by_qr(tile[:, : self.columns], self.unknowns)
-            for tile in self._tiles(config().fit_batch_cells)
+            r_factor_by_qr(tile[:, : self.columns], self.unknowns) for tile in self._tiles(config().fit_batch_cells)
         ]
         return factors[0] if len(factors) == 1 else r_factor_by_qr(np.vstack(factors), self.unknowns)
 
@@ -209,13 +199,9 @@ class _Staging:
         width = self.inputs.shape[1]
         first = self.unknowns - width
         columns = np.flatnonzero(is_asked[first : self.unknowns])
-        values = np.hstack(
-            [self.inputs[:, columns][self.rows], self.targets[:, is_asked[self.unknowns :]][self.rows]]
-        )
+        values = np.hstack([self.inputs[:, columns][self.rows], self.targets[:, is_asked[self.unknowns :]][self.rows]])
         if self.fills is not None:
-            np.copyto(
-                values[:, : len(columns)], self.fills[columns], where=np.isnan(values[:, : len(columns)])
-            )
+            np.copyto(values[:, : len(columns)], self.fills[columns], where=np.isnan(values[:, : len(columns)]))
         return not is_asked[:first].any() and bool((values == self.shift[is_asked[first:]]).all())
 
     def _tiles(self, cells: int) -> Iterator[Floats]:
@@ -327,9 +313,7 @@ def summarize(
 def _by_part(rows: Indices, homes: Indices | None) -> Iterator[tuple[int, Indices]]:
     if homes is None or not len(rows):
         return iter([(0, rows)] if len(rows) else [])
-    order = np.argsort(
-        homes.astype(np.min_scalar_type(homes.max())), kind="stable"
-    )  # quick for a narrow dtype
+    order = np.argsort(homes.astype(np.min_scalar_type(homes.max())), kind="stable")  # quick for a narrow dtype
     counts = np.bincount(homes)
     present = np.flatnonzero(counts)
     return zip(present.tolist(), np.split(rows[order], np.cumsum(counts[present])[:-1]), strict=True)
@@ -355,9 +339,7 @@ def require_client(client: Any) -> None:
         raise TypeError(f"client is a distributed.Client, not {type(client).__name__}")
 
 
-def summarize_on_cluster(
-    client: Any, examples: Examples, folding: Folding, progress: bool | None
-) -> PartStatistics:
+def summarize_on_cluster(client: Any, examples: Examples, folding: Folding, progress: bool | None) -> PartStatistics:
     """A view travels as its path, so the workers must see the same files. Dask runs a lost task again."""
     view, at_once = examples.view, _TASKS_A_THREAD * max(sum(client.nthreads().values()), 1)
     count = min(max(-(-len(view) * view.store.row_bytes // config().cluster_part_bytes), at_once), len(view))

@@ -45,9 +45,7 @@ class WideMatrix:
     Its rows are those with a target and some weight. Without an intercept, no block is shifted.
     """
 
-    def __init__(
-        self, examples: Examples, folding: Folding, fit_intercept: bool, progress: bool | None
-    ) -> None:
+    def __init__(self, examples: Examples, folding: Folding, fit_intercept: bool, progress: bool | None) -> None:
         self.spec, self.fit_intercept, self._progress = examples.spec, fit_intercept, progress
         self._encoder, view = examples.encoder(), examples.view
         self._features = self._encoder.outputs[0].recipe.columns
@@ -108,9 +106,7 @@ class WideMatrix:
         store = view.base.store
         # Other stores decode whole rows for each panel, so theirs are as few as memory allows.
         size = (
-            config().panel_bytes
-            if store.array is not None
-            else max(config().panel_bytes, machine.free_memory() // 8)
+            config().panel_bytes if store.array is not None else max(config().panel_bytes, machine.free_memory() // 8)
         )
         edges = sorted({*np.searchsorted(starts, range(0, self.spec.width, width)).tolist(), len(places)})
         each = max(size // (width * len(view) * view.dtype.itemsize), 1)
@@ -155,10 +151,7 @@ def _outcomes_of(examples: Examples) -> EncodedRows:
     if view.base.store.array is not None and len(span_of(columns[columns >= 0])) <= 2:
         return encoder.read(view)
     runs = list(scan(view, encoder.read))
-    targets, has_target = (
-        np.vstack([run.targets for run in runs]),
-        np.concatenate([run.has_target for run in runs]),
-    )
+    targets, has_target = (np.vstack([run.targets for run in runs]), np.concatenate([run.has_target for run in runs]))
     weights = [run.weights for run in runs if run.weights is not None]
     return EncodedRows(targets[:, :0], targets, np.concatenate(weights) if weights else None, has_target)
 

@@ -37,9 +37,7 @@ def fit_by_working_sets(
     wanted = max(2 * len(columns), _USUAL_CANDIDATES)
     count = max(min(room // (len(columns.folds) + 1) // len(targets), wanted), _LEAST_CANDIDATES)
     finals = [Search(columns, columns.whole, at, count, descent, FOR_THE_MODEL) for at in targets]
-    folds = [
-        [Search(columns, side, at, count, descent, FOR_A_FOLD) for at in targets] for side in columns.folds
-    ]
+    folds = [[Search(columns, side, at, count, descent, FOR_A_FOLD) for at in targets] for side in columns.folds]
     tested = [model for fold in folds for model in fold]
 
     means = _check(columns, [*finals, *tested], standardize)
@@ -191,9 +189,7 @@ class Search:
         del columns
         self._await_pass(working, proposals, some * self._descent.l1_ratio)
 
-    def look_at(
-        self, first: int, pick: ColumnPicker, means: Floats, scales: Floats, products: Floats
-    ) -> Screening:
+    def look_at(self, first: int, pick: ColumnPicker, means: Floats, scales: Floats, products: Floats) -> Screening:
         """`products` are those of the residuals with a block's columns. It runs on any thread, and changes nothing."""
         slopes = np.abs(products) / scales
         low, high = np.searchsorted(self._solved_on, [first, first + len(scales)])
@@ -205,9 +201,7 @@ class Search:
         values = pick(picked).take(self._rows, axis=1)
         values -= means[picked, np.newaxis] * self._centres
         values *= self._roots / scales[picked, np.newaxis]
-        return Screening(
-            slopes.max(axis=1, initial=0), Held(first + picked, scales[picked], values), scores[picked]
-        )
+        return Screening(slopes.max(axis=1, initial=0), Held(first + picked, scales[picked], values), scores[picked])
 
     def take(self, finding: Screening) -> None:
         self.steepest = np.maximum(self.steepest, finding.steepest)
@@ -231,11 +225,7 @@ class Search:
         if self._centres:  # which is why the blocks need no centring
             self.residuals -= np.outer(self.residuals.sum(axis=1), self.side.shares)
         lengths = np.linalg.norm(misses, axis=1, keepdims=True)
-        self._lengths, self._limits, self.steepest = (
-            np.where(lengths > 0, lengths, 1),
-            limits,
-            np.zeros(len(limits)),
-        )
+        self._lengths, self._limits, self.steepest = (np.where(lengths > 0, lengths, 1), limits, np.zeros(len(limits)))
 
         # A column that descent left a little too steep stays too, or two could drive each other out for ever.
         slopes = np.abs(misses @ working.values[:, :trained].T)

@@ -74,9 +74,7 @@ class Recipe(NamedTuple):
 
 def gather_all(values: Array, recipes: list[kernels.Recipe], arrays: list[Array]) -> Misfit | None:
     """Make an array of all the rows of `values` by each recipe."""
-    table = table_of(
-        values.astype(np.float64) if values.itemsize > 8 else values
-    )  # the kernel knows no long double
+    table = table_of(values.astype(np.float64) if values.itemsize > 8 else values)  # the kernel knows no long double
     misfit = table.gather(np.arange(len(values)), recipes, arrays)
     return Misfit(*misfit) if misfit else None
 
@@ -129,9 +127,7 @@ def rows_in(ranges: Ranges) -> Indices:
     return Runs(ranges[:, 0], ranges[:, 1] - ranges[:, 0]).positions()
 
 
-def _row_major(
-    buffer: Bytes, ranges: Ranges, offsets: Indices, width: int, dtype: DType, is_mapped: bool
-) -> RowTable:
+def _row_major(buffer: Bytes, ranges: Ranges, offsets: Indices, width: int, dtype: DType, is_mapped: bool) -> RowTable:
     segments, size = np.column_stack([ranges, offsets]), dtype.itemsize
     return RowTable(buffer, segments, width, size, width * size, size, not dtype.isnative, is_mapped)
 

@@ -211,8 +211,7 @@ class Hdf5Dataset:
         self.filters = tuple(properties.get_filter(at)[0] for at in range(properties.get_nfilters()))
         for number in (number for number in self.filters if not h5py.h5z.filter_avail(number)):
             raise FormatError(
-                f"{self.where} needs HDF5's filter {number}, which h5py lacks; "
-                "install hdf5plugin, and import it first"
+                f"{self.where} needs HDF5's filter {number}, which h5py lacks; install hdf5plugin, and import it first"
             )
         self.compression: str | None = dataset.compression
         self.is_transposed = "MATLAB_class" in dataset.attrs
@@ -276,9 +275,7 @@ class Hdf5Dataset:
         raw_size = math.prod(self.chunk_shape) * self.dtype.itemsize
         is_misplaced = (offsets < 0).any() or (sizes[order] > limits - offsets[order]).any()
         if found != count or is_misplaced or (not self.filters and (sizes != raw_size).any()):
-            raise FormatError(
-                f"{self.where} is damaged: its chunks are missing, overlap or lie outside the file"
-            )
+            raise FormatError(f"{self.where} is damaged: its chunks are missing, overlap or lie outside the file")
         return ChunkTable(offsets, sizes, skipped_filters)
 
 
@@ -404,9 +401,7 @@ def _is_anndata(opened: Any) -> bool:
 def _is_sparse(item: Any) -> bool:
     import h5py
 
-    return isinstance(item, h5py.Group) and any(
-        all(name in item for name in names) for names in _SPARSE_MEMBERS
-    )
+    return isinstance(item, h5py.Group) and any(all(name in item for name in names) for names in _SPARSE_MEMBERS)
 
 
 def _survey(opened: Any) -> tuple[dict[int, dict[str, int]], list[str]]:

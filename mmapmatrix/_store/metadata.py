@@ -114,9 +114,7 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
     rows, width = description["shape"]
     index = description["index"]
     label_dtype = np.dtype(index["dtype"]) if index else None
-    label_arrays = (
-        [] if label_dtype is None else ["index", "index_text"] if label_dtype.hasobject else ["index"]
-    )
+    label_arrays = [] if label_dtype is None else ["index", "index_text"] if label_dtype.hasobject else ["index"]
     unchecked = {name: mapped(name) for name in label_arrays}
     if version < 2:
         columns = checked("columns")
@@ -166,9 +164,7 @@ def _labels(path: str, arrays: Mapping[str, tuple[Array, int]], dtype: DType) ->
             raise FormatError(f"{path} is damaged: the checksum of its row labels is wrong")
 
     index = arrays["index"][0]
-    labels = (
-        _MappedText(arrays["index_text"][0], index) if dtype.hasobject else NumberColumn(index.view(dtype))
-    )
+    labels = _MappedText(arrays["index_text"][0], index) if dtype.hasobject else NumberColumn(index.view(dtype))
     is_short = sum(array.nbytes for array, _ in arrays.values()) <= config().checked_label_bytes
     return CheckedColumn(labels, check) if is_short else labels
 

@@ -89,9 +89,7 @@ def read_header(stream: IO[bytes], where: str) -> tuple[tuple[int, ...], bool, D
         raise FormatError(f"{where} has a damaged .npy header: {error}") from error
     require_matrix(where, shape, dtype)
     # The file's size bounds the shape only where there are values.
-    if any(type(extent) is not int or extent < 0 for extent in shape) or (
-        0 in shape and max(shape) > 1 << 24
-    ):
+    if any(type(extent) is not int or extent < 0 for extent in shape) or (0 in shape and max(shape) > 1 << 24):
         raise FormatError(f"{where} has a damaged .npy header: no array has the shape {shape}")
     return shape, fortran, dtype
 

@@ -78,17 +78,11 @@ class Member:
     def __init__(self, file: MappedFile, key: str | None) -> None:
         self.file = file
         with open_zip(file) as archive:
-            entries = {
-                e.filename.removesuffix(".npy"): e for e in archive.infolist() if e.filename.endswith(".npy")
-            }
+            entries = {e.filename.removesuffix(".npy"): e for e in archive.infolist() if e.filename.endswith(".npy")}
         if not entries:
-            raise FormatError(
-                f"{file.path} is a zip archive with no .npy in it; convert a table of text first"
-            )
+            raise FormatError(f"{file.path} is a zip archive with no .npy in it; convert a table of text first")
         if key is None and len(entries) > 1:
-            raise ValueError(
-                f"{file.path} has several arrays; choose one of {listed(list(entries))} with key"
-            )
+            raise ValueError(f"{file.path} has several arrays; choose one of {listed(list(entries))} with key")
         self.key = next(iter(entries)) if key is None else key if key in entries else key.removesuffix(".npy")
         if self.key not in entries:
             raise KeyError(f"{file.path} has no array {quoted(self.key)}; it has {listed(list(entries))}")

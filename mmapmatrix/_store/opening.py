@@ -80,9 +80,7 @@ def reopen_store(identity: FileIdentity, key: str | None, digest: int | None) ->
         store: Store = module_for(file).open_file(file, key, True)
     if store.metadata.digest != digest:
         if digest is not None:  # names would lead to other columns
-            raise FormatError(
-                f"{meta_path(identity.path)} was replaced or removed since it was opened; open it again"
-            )
+            raise FormatError(f"{meta_path(identity.path)} was replaced or removed since it was opened; open it again")
         store.metadata = Metadata()
     return store
 

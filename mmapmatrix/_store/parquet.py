@@ -28,9 +28,7 @@ class _RowGroups:
     def read(self, group: int, columns: list[int]) -> Any:
         """Each call has a reader of its own, as threads cannot share one."""
         try:
-            file = pq.ParquetFile(
-                pa.BufferReader(self._bytes), metadata=self._footer, page_checksum_verification=True
-            )
+            file = pq.ParquetFile(pa.BufferReader(self._bytes), metadata=self._footer, page_checksum_verification=True)
             return file.reader.read_row_group(group, columns, use_threads=False).columns
         except (pa.ArrowInvalid, OSError) as error:
             raise FormatError(f"{self._path} is damaged: {error}") from error
@@ -48,9 +46,7 @@ class ParquetStore(ChunkedStore):
         self.files, self.dtype = (file.identity,), dtype
         self.shape = int(self._groups.starts[-1]), len(metadata.columns or ())
         labels, name = (_ParquetLabels(self._groups), metadata.index_name) if has_labels else (None, None)
-        self.metadata = Metadata(
-            metadata.columns, labels, name, metadata.categories, provenance=metadata.provenance
-        )
+        self.metadata = Metadata(metadata.columns, labels, name, metadata.categories, provenance=metadata.provenance)
 
     @property
     def chunk_starts(self) -> Indices:
@@ -62,9 +58,7 @@ class ParquetStore(ChunkedStore):
         for at, column in enumerate(self._groups.read(chunk, list(range(first, first + len(names))))):
             if (codes := self._codes.get(names[at])) is not None:
                 pieces = [
-                    pa.array([codes[text] for text in piece.dictionary.to_pylist()], pa.int64()).take(
-                        piece.indices
-                    )
+                    pa.array([codes[text] for text in piece.dictionary.to_pylist()], pa.int64()).take(piece.indices)
                     for piece in column.chunks
                 ]
                 column = pa.chunked_array(pieces, pa.int64())
@@ -74,10 +68,7 @@ class ParquetStore(ChunkedStore):
     @property
     def about(self) -> dict[str, Any]:
         """The metadata that the file itself lacks, which a pickle has to keep."""
-        return {
-            name: getattr(self.metadata, name)
-            for name in ("columns", "index_name", "categories", "provenance")
-        }
+        return {name: getattr(self.metadata, name) for name in ("columns", "index_name", "categories", "provenance")}
 
     @cached_property
     def _codes(self) -> dict[str, dict[str, int]]:
@@ -103,7 +94,5 @@ class _ParquetLabels(SideColumn):
         return labels
 
 
-def reopen_parquet(
-    identity: FileIdentity, dtype: DType, about: Mapping[str, Any], has_labels: bool
-) -> ParquetStore:
+def reopen_parquet(identity: FileIdentity, dtype: DType, about: Mapping[str, Any], has_labels: bool) -> ParquetStore:
     return ParquetStore(MappedFile.reopen(identity), dtype, Metadata(**about), has_labels)

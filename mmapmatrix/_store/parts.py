@@ -87,10 +87,7 @@ class ConcatStore(Store):
         starts, stops = self.part_starts[:-1], self.part_starts[1:]
         is_touched = np.searchsorted(ranges[:, 1], starts, "right") < np.searchsorted(ranges[:, 0], stops)
         touched = np.flatnonzero(is_touched & (starts < stops))
-        tables = [
-            self._readers[at].hold(ranges_within(ranges, starts[at], stops[at]) - starts[at])
-            for at in touched
-        ]
+        tables = [self._readers[at].hold(ranges_within(ranges, starts[at], stops[at]) - starts[at]) for at in touched]
         return RowTable.join(tables, starts[touched].tolist())
 
 
@@ -231,9 +228,7 @@ def with_codes_of(parts: Sequence[Store], categories: Mapping[str, tuple[str, ..
 class RecodedStore(Store):
     """`tables` has, by column, the new code for each stored one. It lives only inside a ConcatStore."""
 
-    def __init__(
-        self, part: Store, categories: Mapping[str, tuple[str, ...]], tables: Mapping[str, Array]
-    ) -> None:
+    def __init__(self, part: Store, categories: Mapping[str, tuple[str, ...]], tables: Mapping[str, Array]) -> None:
         self._part, self._tables = part, tables
         places = positions_by_name(part.metadata.columns or ())
         self._places = {name: places[name] for name in tables}

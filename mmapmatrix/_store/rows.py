@@ -110,9 +110,7 @@ class RowList(RowMap):
     def pick(self, positions: RowMap) -> RowMap:
         if isinstance(positions, RowRange):
             return RowList(self.rows[positions.slice])
-        return (
-            RowList(self.rows[positions.rows]) if isinstance(positions, RowList) else super().pick(positions)
-        )
+        return RowList(self.rows[positions.rows]) if isinstance(positions, RowList) else super().pick(positions)
 
 
 @dataclass(frozen=True, eq=False)

@@ -214,12 +214,7 @@ class ArrayStore(Store):
     array: Array
 
     def __init__(
-        self,
-        array: Array,
-        file: MappedFile,
-        format: str,
-        metadata: Metadata | None = None,
-        key: str | None = None,
+        self, array: Array, file: MappedFile, format: str, metadata: Metadata | None = None, key: str | None = None
     ) -> None:
         self.files, self.format, self.key = (file.identity,), format, key
         self.maps = (file,)
@@ -257,9 +252,7 @@ def count_distinct(values: Indices) -> int:
 def require_matrix(where: str, shape: tuple[int, ...], dtype: DType) -> None:
     """Refuse an array that is not a table of numbers."""
     if dtype.hasobject:
-        raise FormatError(
-            f"{where} holds Python objects, which are never unpickled; save it with a numeric dtype"
-        )
+        raise FormatError(f"{where} holds Python objects, which are never unpickled; save it with a numeric dtype")
     if dtype.kind not in "biufc":
         raise FormatError(f"{where} has dtype {dtype}, not a numeric one; save it as one array of numbers")
     if len(shape) not in (1, 2):

@@ -93,9 +93,7 @@ class TextRows:
         if self._parser.has_error(parsed):
             for alone in chunks.reshape(-1, 1) if len(chunks) > 1 else ():  # which has the right line numbers
                 self.parse(alone)
-            error = self._parser.error_in(
-                parsed, int(self.file.chunks.lines[chunks[0]]), int(self.starts[chunks[0]])
-            )
+            error = self._parser.error_in(parsed, int(self.file.chunks.lines[chunks[0]]), int(self.starts[chunks[0]]))
             if isinstance(error, Fault):
                 raise advised(error, self.identity.path, self.dtype)
             raise error or self.identity.changed_error()
@@ -139,9 +137,7 @@ class TextRows:
         # An edit can keep the size and the time, or come during the read.
         if checksums_of(buffer, places) != self.file.chunks.checksums[chunks].tolist():
             raise self.identity.changed_error()
-        return TextBuffer(
-            buffer, size, int(stops[-1]), is_last=bool(stops[-1] == self.file.chunks.offsets[-1])
-        )
+        return TextBuffer(buffer, size, int(stops[-1]), is_last=bool(stops[-1] == self.file.chunks.offsets[-1]))
 
 
 class _ParsedLabels(SideColumn):
@@ -287,9 +283,7 @@ class IndexedFile:
     counts: Counts
 
 
-def index_files(
-    paths: Sequence[str], options: ReadOptions, dtype: DType
-) -> tuple[list[IndexedFile], SharedFacts]:
+def index_files(paths: Sequence[str], options: ReadOptions, dtype: DType) -> tuple[list[IndexedFile], SharedFacts]:
     """Find the rows that `convert` would write, and give its warnings.
 
     Numbers are parsed only where the rows, labels or categories depend on that. Otherwise a cell that
@@ -330,15 +324,11 @@ class _Indexer(TextFiles):
         files = []
         for number, record in enumerate(self.reading.records):
             layout = self._layouts[number]
-            joined = ChunkIndex.joined(
-                chunks[record.name], layout.offset, layout.lines_above, record.counts.rows
-            )
+            joined = ChunkIndex.joined(chunks[record.name], layout.offset, layout.lines_above, record.counts.rows)
             files.append(IndexedFile(FileIdentity(*record.identity or ()), layout, joined, record.counts))
         categories = self.reading.coder.categories()
         columns, rounding = self.first.plan.columns, self.reading.rounding
-        return files, SharedFacts(
-            self._dtype, columns, categories, evidence.has_text, evidence.chosen, rounding
-        )
+        return files, SharedFacts(self._dtype, columns, categories, evidence.has_text, evidence.chosen, rounding)
 
     def _parser_for(self, layout: Layout) -> Parser:
         return Parser(layout, self._dtype, chunk_spacing())
@@ -358,9 +348,7 @@ class _Indexer(TextFiles):
 
     def _open_bytes(self, path: str) -> ByteStream:
         if not stat.S_ISREG(os.stat(path).st_mode):
-            raise FormatError(
-                f"{path} is not a regular file, so its rows cannot be read again; convert it first"
-            )
+            raise FormatError(f"{path} is not a regular file, so its rows cannot be read again; convert it first")
         stream = ByteStream(path)
         if stream.archive:
             stream.close()
@@ -400,9 +388,7 @@ class ChunkIndex:
         count = int(np.searchsorted(starts, rows))
         checksums = np.concatenate([np.empty(0, np.uint32), *(piece.checksums for piece in pieces)])
         kept = slice(count + 1)
-        return cls(
-            edges("offsets", offset)[kept], edges("lines", lines)[kept], starts[kept], checksums[:count]
-        )
+        return cls(edges("offsets", offset)[kept], edges("lines", lines)[kept], starts[kept], checksums[:count])
 
 
 def checksums_of(buffer: Text, offsets: Indices) -> list[int]:

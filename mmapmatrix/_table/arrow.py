@@ -23,10 +23,7 @@ class ArrowBatches:
             at: pa.array(schema.categories[schema.columns[at]], pa.string()) for at in schema.categorical
         }
         self._number, coded = pa.from_numpy_dtype(self._dtype), pa.dictionary(pa.int32(), pa.string())
-        fields = [
-            (name, coded if at in self._dictionaries else self._number)
-            for at, name in enumerate(schema.columns)
-        ]
+        fields = [(name, coded if at in self._dictionaries else self._number) for at, name in enumerate(schema.columns)]
         metadata = None
         if label_dtype is not None:
             name = name_of_labels(schema.index_name)
@@ -36,9 +33,7 @@ class ArrowBatches:
             column = {"name": schema.index_name, "field_name": name, "metadata": None}
             kinds = {"pandas_type": "object", "numpy_type": "object"}
             metadata = {
-                "pandas": json.dumps(
-                    {"index_columns": [name], "columns": [column | kinds], "column_indexes": []}
-                )
+                "pandas": json.dumps({"index_columns": [name], "columns": [column | kinds], "column_indexes": []})
             }
         self.schema = pa.schema(fields, metadata)
 
@@ -93,9 +88,7 @@ def text_labels(array: Any) -> TextColumn:
     array.validate(full=True)  # a file's text is not checked to be UTF-8 when it is read
     _, offsets, text = array.buffers()
     bounds = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
-    return TextColumn(
-        np.frombuffer(text or b"", np.uint8)[bounds[0] : bounds[-1]].copy(), bounds[1:] - bounds[0]
-    )
+    return TextColumn(np.frombuffer(text or b"", np.uint8)[bounds[0] : bounds[-1]].copy(), bounds[1:] - bounds[0])
 
 
 def _label_type(dtype: DType) -> Any:

@@ -47,9 +47,7 @@ def storable_dtype(dtype: DTypeLike) -> DType:
     except (TypeError, ValueError, SyntaxError):
         resolved = None
     if resolved is None or resolved.kind not in "fiu" or resolved.itemsize > 8 or not resolved.isnative:
-        raise ValueError(
-            f"dtype is float16, float32, float64, or int or uint of 8, 16, 32 or 64 bits, not {dtype!r}"
-        )
+        raise ValueError(f"dtype is float16, float32, float64, or int or uint of 8, 16, 32 or 64 bits, not {dtype!r}")
     return np.dtype(resolved.str)
 
 
@@ -69,11 +67,7 @@ def cast_rows(values: Array, dtype: DType) -> tuple[Array, list[int]]:
             return result, []
         if dtype.kind != "f":
             _refuse(_outside(values, dtype), values, outside)
-            _refuse(
-                result != values,
-                values,
-                lambda _: f"is not a whole number; choose a float dtype, not {dtype}",
-            )
+            _refuse(result != values, values, lambda _: f"is not a whole number; choose a float dtype, not {dtype}")
             return result, []
         large = np.abs(result) >= 2.0 ** (np.finfo(dtype).nmant + 1)
         if not large.any():
@@ -81,9 +75,7 @@ def cast_rows(values: Array, dtype: DType) -> tuple[Array, list[int]]:
         _refuse(np.isinf(result) & np.isfinite(values), values, outside)
         rounded = large & (result.astype(values.dtype) != values)
         if values.dtype.kind == "f":  # beyond this size every float is whole, and none is an id
-            rounded &= (values == np.trunc(values)) & (
-                np.abs(values) <= 2.0 ** (np.finfo(values.dtype).nmant + 1)
-            )
+            rounded &= (values == np.trunc(values)) & (np.abs(values) <= 2.0 ** (np.finfo(values.dtype).nmant + 1))
         else:
             rounded |= _outside(result, values.dtype)
     return result, np.flatnonzero(rounded.any(axis=0)).tolist()

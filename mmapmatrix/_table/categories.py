@@ -79,9 +79,7 @@ def are_codes(values: Array, count: float) -> Mask:
 
 def require_codes(values: Array, name: str, count: int) -> None:
     for stray in values[~are_codes(values, count)][:1]:
-        raise ValueError(
-            f"{stray} in the column {quoted(name)} is not one of the codes of its {count:,} categories"
-        )
+        raise ValueError(f"{stray} in the column {quoted(name)} is not one of the codes of its {count:,} categories")
 
 
 def words_of_codes(values: Array, name: str, categories: Sequence[str]) -> Words:
@@ -121,9 +119,7 @@ def require_room(name: str, count: int, dtype: DType) -> None:
 def unseen_total(counts: Mapping[str, int], is_like: bool = True) -> WarningTotal:
     """`counts` has, by column, the values that a fixed coder had no code for."""
     return WarningTotal(
-        WarningKind.UNSEEN_CATEGORIES,
-        Counter(counts),
-        partial(_unseen_wording, "like" if is_like else "categorical"),
+        WarningKind.UNSEEN_CATEGORIES, Counter(counts), partial(_unseen_wording, "like" if is_like else "categorical")
     )
 
 
@@ -162,9 +158,7 @@ class CategoryCoder:
         with self._decoding:
             for name, texts in self._decoded.items():
                 texts += self._books[name].texts_from(len(texts)).to_list()
-            return {
-                name: tuple(texts[: sizes[name] if sizes else None]) for name, texts in self._decoded.items()
-            }
+            return {name: tuple(texts[: sizes[name] if sizes else None]) for name, texts in self._decoded.items()}
 
     def encode(self, words: Mapping[int, Words], values: Array) -> Counter[str]:
         """Write the codes of each column of `words` into `values`, and count what was unseen."""
@@ -176,9 +170,7 @@ class CategoryCoder:
         """The part of `encode` that any thread can do, without the GIL."""
         found = {}
         for column, batch in words.items():
-            texts = (
-                batch.distinct if isinstance(batch.distinct, kernels.Texts) else kernels.Texts(batch.distinct)
-            )
+            texts = batch.distinct if isinstance(batch.distinct, kernels.Texts) else kernels.Texts(batch.distinct)
             table = np.empty(len(texts) + 1, np.int64)
             self._books[self._columns[column]].look_up(texts, table[:-1])
             table[-1] = MISSING
@@ -213,9 +205,7 @@ class CategoryCoder:
         row = int(lacks_code.argmax())
         what = "this value is missing"
         if batch.places[row] != MISSING:
-            what = (
-                f"{quoted(batch.distinct[int(batch.places[row])])} is not a category of like or categorical"
-            )
+            what = f"{quoted(batch.distinct[int(batch.places[row])])} is not a category of like or categorical"
         return Unfit(f"{what}, and only a float dtype can hold a missing value", row, column)
 
 

@@ -39,9 +39,7 @@ class Content(Enum):
 
 
 _CONTENT_OF_OBJECTS = {
-    **dict.fromkeys(
-        ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"), Content.NUMBERS
-    ),
+    **dict.fromkeys(("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"), Content.NUMBERS),
     **dict.fromkeys(("string", "categorical"), Content.TEXT),
     **dict.fromkeys(("datetime64", "datetime", "date"), Content.TIMES),
 }
@@ -249,9 +247,7 @@ def _words(column: Any) -> Words:
     import pandas as pd
 
     if not isinstance(column.dtype, pd.CategoricalDtype):
-        places, distinct = (
-            column.astype(object) if isinstance(column.dtype, pd.ArrowDtype) else column
-        ).factorize()
+        places, distinct = (column.astype(object) if isinstance(column.dtype, pd.ArrowDtype) else column).factorize()
         return Words(list(distinct), places)
     if len(column.dtype.categories) <= len(column):
         return Words(_category_texts(column.dtype.categories), column.cat.codes.to_numpy())
@@ -261,9 +257,7 @@ def _words(column: Any) -> Words:
 
 def _category_texts(categories: Any) -> list[str]:
     is_numeric = categories.dtype.kind in "iuf"
-    return (
-        spelled(np.asarray(categories)).spelled_out() if is_numeric else list(map(str, categories.tolist()))
-    )
+    return spelled(np.asarray(categories)).spelled_out() if is_numeric else list(map(str, categories.tolist()))
 
 
 def _times(column: Any) -> Array:
@@ -307,17 +301,13 @@ def is_counter(index: Any) -> bool:
 def labels_of_index(index: Any) -> SideColumn | None:
     """An index as row labels, or None for one that only counts the rows. Times with a zone become UTC."""
     if index.nlevels > 1:
-        raise ValueError(
-            "a row has one label, not a MultiIndex; call reset_index, and set_index with one column"
-        )
+        raise ValueError("a row has one label, not a MultiIndex; call reset_index, and set_index with one column")
     if is_counter(index):
         return None
     if index.dtype.name == "category":
         index = index.astype(index.categories.dtype)
     if index.dtype.kind == "M":
-        return NumberColumn(
-            np.asarray(index if getattr(index, "tz", None) is None else index.tz_convert(None))
-        )
+        return NumberColumn(np.asarray(index if getattr(index, "tz", None) is None else index.tz_convert(None)))
     if index.dtype.kind in "iuf":
         labels, is_exact = as_int64(np.asarray(index))
         if is_exact.all():
@@ -334,11 +324,7 @@ def labels_of_index(index: Any) -> SideColumn | None:
 
 
 def frame_of(
-    values: Array,
-    names: Sequence[str],
-    labels: Any,
-    index_name: str | None,
-    categories: Mapping[str, Sequence[str]],
+    values: Array, names: Sequence[str], labels: Any, index_name: str | None, categories: Mapping[str, Sequence[str]]
 ) -> Any:
     """A DataFrame that takes `values` over, with no copy, and has their codes as categoricals."""
     pandas = require("pandas", "notebook")

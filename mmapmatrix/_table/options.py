@@ -57,9 +57,7 @@ def count(name: str, value: Any) -> int:
 
 def header(name: str, value: Any) -> Any:
     if isinstance(value, bool):
-        raise TypeError(
-            "header is the number of one line, from 0, a list of them, or None where there is no header"
-        )
+        raise TypeError("header is the number of one line, from 0, a list of them, or None where there is no header")
     if isinstance(value, str) or not isinstance(value, Iterable):
         return value if value in (None, INFER) else count(name, value)
     lines = tuple(count(name, line) for line in value)
@@ -111,9 +109,7 @@ def categorical(name: str, value: Any) -> tuple[Column | TextsOfColumn, ...]:
     items: list[Column | TextsOfColumn] = []
     for column, given in value.items():
         if given is not None and (isinstance(given, str | Set) or not isinstance(given, Iterable)):
-            raise TypeError(
-                f"categorical gives {column!r} a list of texts, in the order of their codes, not {given!r}"
-            )
+            raise TypeError(f"categorical gives {column!r} a list of texts, in the order of their codes, not {given!r}")
         texts = tuple(map(str, _several(given)))
         if len(set(texts)) < len(texts):
             raise ValueError(f"categorical gives {column!r} the same text twice")

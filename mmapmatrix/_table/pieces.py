@@ -207,9 +207,7 @@ class _Open:
 class ReadAhead(Generic[Item]):
     """Iterates over the pieces in order, on one thread at a time. Any other thread may call `step`."""
 
-    def __init__(
-        self, source: Iterable[Item | SerialPieces[Item]], threads: int, scratch: str | None
-    ) -> None:
+    def __init__(self, source: Iterable[Item | SerialPieces[Item]], threads: int, scratch: str | None) -> None:
         self._source, self._threads, self._scratch = iter(source), threads, scratch
         self._lock = threading.Lock()
         self._open: deque[_Open] = deque()

@@ -47,9 +47,7 @@ class Vector(NamedTuple):
 
     def wrong_length(self, length: int, row: int) -> Unfit:
         reason = f"this list has {counted(length, 'value')}, but the first has {self.length:,}"
-        return Unfit(
-            f"{reason}; pad the lists to one length, or list their column in exclude", row, self.columns[0]
-        )
+        return Unfit(f"{reason}; pad the lists to one length, or list their column in exclude", row, self.columns[0])
 
 
 @dataclass(frozen=True)
@@ -128,9 +126,7 @@ def plan_columns(offer: Offer, label: int | None, options: ReadOptions, like: Sc
     kept = [(place, lengths[place]) for place in dict.fromkeys(places) if place in lengths]
     asked = {offer.position_of(column) for column in options.expand}
     if unasked := [offer.columns[place] for place, _ in kept if place not in asked and like is None]:
-        text = (
-            f"expanded the vectors of {listed(unasked)} into columns; list such a column in expand or exclude"
-        )
+        text = f"expanded the vectors of {listed(unasked)} into columns; list such a column in expand or exclude"
         emit(WarningRecord(WarningKind.EXPANDED, text).at(offer.where))
     elements = tuple(sources[at][1] for at in plan.places)
     return replace(plan, places=places, label=label, elements=elements, lengths=tuple(kept))
@@ -149,11 +145,7 @@ def _plan(offer: Offer, label: int | None, options: ReadOptions, like: Schema | 
     given = {names[offer.position_of(column)]: texts for column, texts in options.given_categories.items()}
     if label is not None and label in asked:
         raise ValueError(f"{quoted(names[label])} cannot be both index_col and categorical")
-    used = (
-        sorted(positions(options.usecols) | asked)
-        if isinstance(options.usecols, tuple)
-        else range(len(names))
-    )
+    used = sorted(positions(options.usecols) | asked) if isinstance(options.usecols, tuple) else range(len(names))
     dropped = positions(name for name in options.exclude if name not in done_without) | {label}
     kept = list(filterfalse(dropped.__contains__, used))
     coded = asked | {offer.by_name[name] for name in offer.categories}
@@ -163,9 +155,7 @@ def _plan(offer: Offer, label: int | None, options: ReadOptions, like: Schema | 
         left_out = [at for at in kept if at in unfit] if unfit and options.usecols is None else []
         places = sorted(set(kept) - set(left_out)) if left_out else kept
         coded &= set(places if coded else ())
-        categories = {
-            names[at]: given.get(names[at]) or offer.categories.get(names[at], ()) for at in sorted(coded)
-        }
+        categories = {names[at]: given.get(names[at]) or offer.categories.get(names[at], ()) for at in sorted(coded)}
         why = (_TEXT_LEFT_OUT if offer.texts else _UNUSABLE_LEFT_OUT) + ", or list it in exclude"
         vectors = [names[at] for at in left_out if names[at] in offer.vectors]
     else:
@@ -179,9 +169,7 @@ def _plan(offer: Offer, label: int | None, options: ReadOptions, like: Schema | 
         if fresh := [names[at] for at in places if at in coded and names[at] not in categories]:
             raise ValueError(f"{listed(fresh)} cannot be categorical, as it holds numbers in like")
         if other := [name for name in categories if name in given and given[name] != tuple(categories[name])]:
-            raise ValueError(
-                f"categorical gives {listed(other)} other categories than like has; leave one of them out"
-            )
+            raise ValueError(f"categorical gives {listed(other)} other categories than like has; leave one of them out")
         why, vectors = "that like does not have: {}", []
 
     _refuse_unusable(offer, places, has_others=bool(left_out) or label is not None)
@@ -190,9 +178,7 @@ def _plan(offer: Offer, label: int | None, options: ReadOptions, like: Schema | 
         text = f"left out {counted(len(left_names), 'column')} {why.format(listed(left_names))}"
         if vectors:
             how = (
-                f"pass expand={[*options.expand, *vectors[:6]]}"
-                if offer.is_named
-                else "give their positions in expand"
+                f"pass expand={[*options.expand, *vectors[:6]]}" if offer.is_named else "give their positions in expand"
             )
             text += f". To make columns of the vectors in {listed(vectors)}, {how}"
         emit(WarningRecord(WarningKind.COLUMNS_LEFT_OUT, text).at(offer.where))
@@ -241,9 +227,7 @@ def _refuse_unusable(offer: Offer, places: list[int], has_others: bool) -> None:
 # length. The other columns are those whose `plan.places` entry is not in `plan.vectors`.
 
 
-def vectors_to_expand(
-    offer: Offer, label: int | None, options: ReadOptions, like: Schema | None
-) -> dict[int, int]:
+def vectors_to_expand(offer: Offer, label: int | None, options: ReadOptions, like: Schema | None) -> dict[int, int]:
     """Their lengths, by place."""
     if not offer.vectors and not options.expand:
         return {}
@@ -254,9 +238,7 @@ def vectors_to_expand(
         if at in taken:
             raise ValueError(f"{quoted(names[at])} cannot be both in expand and in index_col or categorical")
         if names[at] not in offer.vectors:
-            raise PlanRefusal(
-                offer.where, f"{quoted(names[at])} holds no vectors of numbers; take it out of expand"
-            )
+            raise PlanRefusal(offer.where, f"{quoted(names[at])} holds no vectors of numbers; take it out of expand")
     free = {offer.by_name[name] for name in offer.vectors} - taken
 
     def among(columns: Iterable[Column]) -> set[int]:
@@ -287,9 +269,7 @@ def flattened(offer: Offer, lengths: Mapping[int, int]) -> tuple[Offer, Sequence
     names = tuple(offer.columns[at] + ("" if it is None else f".{it}") for at, it in sources)
     for name, (at, element) in zip(names, sources, strict=True):
         if element is not None and name in offer.by_name:
-            reason = (
-                f"{quoted(offer.columns[at])} cannot be expanded, as there is a column {quoted(name)} already"
-            )
+            reason = f"{quoted(offer.columns[at])} cannot be expanded, as there is a column {quoted(name)} already"
             raise PlanRefusal(offer.where, f"{reason}; rename one of them")
     gone = {offer.columns[at] for at in lengths}
     flat = replace(
@@ -301,9 +281,7 @@ def flattened(offer: Offer, lengths: Mapping[int, int]) -> tuple[Offer, Sequence
     return flat, sources
 
 
-def flattened_options(
-    offer: Offer, options: ReadOptions, sources: Sequence[tuple[int, int | None]]
-) -> ReadOptions:
+def flattened_options(offer: Offer, options: ReadOptions, sources: Sequence[tuple[int, int | None]]) -> ReadOptions:
     """The options, for the columns of `flattened`."""
     spans: dict[int, list[int]] = {}
     for at, (place, _) in enumerate(sources):
@@ -313,9 +291,7 @@ def flattened_options(
         """The same among the flat columns. Any other name may be an element's, or one that only `like` has."""
         result: list[Column] = []
         for column in columns:
-            is_other = (
-                offer.is_named and column not in offer.by_name and not str(column).lstrip("-").isdigit()
-            )
+            is_other = offer.is_named and column not in offer.by_name and not str(column).lstrip("-").isdigit()
             result += [column] if is_other else spans[offer.position_of(column)]
         return tuple(result)
 
@@ -325,7 +301,6 @@ def flattened_options(
         usecols=moved((*options.usecols, *options.expand)) if isinstance(options.usecols, tuple) else None,
         exclude=moved(options.exclude),
         categorical=tuple(
-            (moved([it])[0], given[it]) if it in given else moved([it])[0]
-            for it in options.categorical_columns
+            (moved([it])[0], given[it]) if it in given else moved([it])[0] for it in options.categorical_columns
         ),
     )

@@ -78,9 +78,7 @@ class TextColumn(SideColumn):
     @classmethod
     def of_integers(cls, values: Array) -> Self:
         column, nothing = np.ascontiguousarray(values).reshape(-1, 1), cls.of([])
-        lines = kernels.format_lines(
-            column, nothing.text, None, nothing.text, nothing.ends, np.zeros(2, np.int64)
-        )
+        lines = kernels.format_lines(column, nothing.text, None, nothing.text, nothing.ends, np.zeros(2, np.int64))
         is_break = lines == ord("\n")
         return cls(lines[~is_break], np.flatnonzero(is_break) - np.arange(len(values)))
 
@@ -134,9 +132,7 @@ class ColumnType(NamedTuple):
 COLUMN_TYPES = [
     ColumnType(np.dtype(np.int64), kernels.parse_integer_labels),
     *(
-        ColumnType(
-            np.dtype(f"M8[{unit}]"), partial(kernels.parse_time_labels, decimals=decimals, zoned=zoned)
-        )
+        ColumnType(np.dtype(f"M8[{unit}]"), partial(kernels.parse_time_labels, decimals=decimals, zoned=zoned))
         for unit, decimals in (("us", 6), ("ns", 9))
         for zoned in (False, True)
     ),

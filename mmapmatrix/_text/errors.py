@@ -74,9 +74,7 @@ def _reason(layout: Layout, row: kernels.BadRow, dtype: DType) -> str:
             width = len(layout.fields.names)
             expected = layout.fields.usual_count if row.field_count >= width else width
             separators = separator_in_words(layout.dialect.sep)
-            found = (
-                f"the row has {counted(row.field_count, 'field')} separated by {separators}, not {expected:,}"
-            )
+            found = f"the row has {counted(row.field_count, 'field')} separated by {separators}, not {expected:,}"
             if row.fault == kernels.Fault.LONG_ROW:
                 return f"{found}, and {shown} is too many"
             is_touching = layout.dialect.sep == SPACES and re.search(r"\d-\d*\.\d", text)

@@ -90,9 +90,7 @@ class TextFiles:
     def _splits_of(self, number: int) -> Iterator[Piece]:
         layout = self._opened_early.pop(number, None) or self._open(number, self.first)
         stream, records = self._streams[number], self.reading.records
-        record = (
-            records[number] if number < len(records) else FileRecord.start(layout, stream.source.identity)
-        )
+        record = records[number] if number < len(records) else FileRecord.start(layout, stream.source.identity)
         parser = self._parser_for(layout)
         cutter = Cutter(parser.dialect, Footer(parser).start, layout.offset)
         yield from self._cut(
@@ -118,9 +116,7 @@ class TextFiles:
         layout, least = file.parser.layout, config().text_piece_bytes
         plan, size = layout.plan, min((self.total or 0) // _LEAST_PIECES, config().text_piece_factor * least)
         if size > least:
-            row_bytes = (
-                len(plan.columns) * self._dtype.itemsize + 24 * plan.has_labels + 16 * len(plan.categories)
-            )
+            row_bytes = len(plan.columns) * self._dtype.itemsize + 24 * plan.has_labels + 16 * len(plan.categories)
             growth = max(_lines_a_byte(sample, layout) for sample in _samples_of(file.stream)) * row_bytes
             # A thread holds the text, and about three copies of its rows on their way to the disk.
             size = min(size, int(config().text_piece_bytes_a_thread / (1 + 3 * growth)))
@@ -141,13 +137,9 @@ class TextFiles:
         return layout
 
     def _open(self, number: int, first: Layout | None) -> Layout:
-        stream = self._streams[number] = TextStream(
-            self._open_bytes(self._paths[number]), self.options.skipfooter
-        )
+        stream = self._streams[number] = TextStream(self._open_bytes(self._paths[number]), self.options.skipfooter)
         opening = Opening(stream)
-        advise = self._advisers[number] = partial(
-            _advise, opening, self.options, self._dtype, self._like, self._call
-        )
+        advise = self._advisers[number] = partial(_advise, opening, self.options, self._dtype, self._like, self._call)
         try:
             return sniff(opening, self.options, self._like, first)
         except Fault as fault:
@@ -161,12 +153,7 @@ def _samples_of(stream: TextStream) -> Iterator[bytes]:
     """The first rows and, where that is cheap, some from all over the file."""
     source = stream.source
     yield stream.peek(_SAMPLE_BYTES)[0]
-    if (
-        source.has_ranges
-        and not is_url(source.name)
-        and source.identity
-        and source.identity.size > _SAMPLE_BYTES
-    ):
+    if source.has_ranges and not is_url(source.name) and source.identity and source.identity.size > _SAMPLE_BYTES:
         for number in range(1, _SAMPLES + 1):
             sample = bytearray(_SAMPLE_BYTES)
             source.fill_from((source.identity.size - _SAMPLE_BYTES) * number // _SAMPLES, memoryview(sample))

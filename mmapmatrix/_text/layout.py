@@ -97,9 +97,7 @@ class Layout:
     def native(self) -> kernels.Layout:
         of_columns, categories = self.fields.of_columns, self.plan.categorical
         vectors, own_dialects = self.plan.vectors.values(), self._own_dialects()
-        columns = np.delete(
-            np.arange(len(of_columns)), categories + [at for it in vectors for at in it.columns]
-        )
+        columns = np.delete(np.arange(len(of_columns)), categories + [at for it in vectors for at in it.columns])
         return kernels.Layout(
             width=len(self.fields.names),
             usual_fields=self.fields.usual_count,
@@ -110,9 +108,7 @@ class Layout:
             label_field=self.fields.label,
             header=self.header,
             skip_bad_rows=self.dialect.options.on_bad_lines == "skip",
-            vectors=[
-                (of_columns[it.columns[0]], it.length, _runs(it.elements, it.columns)) for it in vectors
-            ],
+            vectors=[(of_columns[it.columns[0]], it.length, _runs(it.elements, it.columns)) for it in vectors],
             own_dialects=list(own_dialects.items()),
         )
 

@@ -91,9 +91,7 @@ class Parser:
         return Parsed(text, out[: 0 if count_only else report.rows], report, words)
 
     def has_error(self, parsed: Parsed) -> bool:
-        return parsed.bad_label is not None or (
-            parsed.report.bad_row is not None and not self._skips_bad_rows
-        )
+        return parsed.bad_label is not None or (parsed.report.bad_row is not None and not self._skips_bad_rows)
 
     def error_in(self, parsed: Parsed, lines_before: int, rows_before: int) -> ParseError | None:
         """The first fault in text that has so many lines and rows before it."""

@@ -19,14 +19,7 @@ from mmapmatrix._text.errors import Fault, cell_error, line_too_long
 from mmapmatrix._text.parse import Parsed, Parser
 from mmapmatrix._text.reading import Counts, FileRecord, Reading, warn_of_totals
 from mmapmatrix._text.seams import ByteRanges, Seams
-from mmapmatrix._text.stream import (
-    Cutter,
-    LineTooLong,
-    Text,
-    TextBuffer,
-    TextStream,
-    with_room,
-)
+from mmapmatrix._text.stream import Cutter, LineTooLong, Text, TextBuffer, TextStream, with_room
 from mmapmatrix.errors import ParseError
 
 _MOST_BARE_CELLS = 1 << 20
@@ -68,9 +61,7 @@ class FileReader:
         """Each reads its own bytes."""
         section = self.reading.section
         try:
-            ranges = ByteRanges(
-                self.stream.source, self.cutter, size, self.parser.layout.dialect.options.skipfooter
-            )
+            ranges = ByteRanges(self.stream.source, self.cutter, size, self.parser.layout.dialect.options.skipfooter)
         except LineTooLong:
             yield Check(self.refuse_long_line)
             return
@@ -136,9 +127,7 @@ class _TextPiece(Piece):
         size = self._parser.room_for(self._text)
         if self._values is None or len(self._values) < size:
             self._values = self._reading.values.take(size)
-        self._parsed = self._parser.parse(
-            self._text, self._values[:size], count_only=self._reading.count_only
-        )
+        self._parsed = self._parser.parse(self._text, self._values[:size], count_only=self._reading.count_only)
         self._found = self._reading.coder.look_up(self._parsed.words)
         self._undecoded = self._undecoded_in(self._parsed)
 
@@ -165,10 +154,7 @@ class _TextPiece(Piece):
         labels = parsed.labels if self._plan.has_labels else None
         if not self._parser.marks:  # only an index looks at the text again
             self._release_text()
-        return [
-            *batches,
-            TextBatch(parsed.values, labels, done, bookmark, record.name, parsed, complete=write_codes),
-        ]
+        return [*batches, TextBatch(parsed.values, labels, done, bookmark, record.name, parsed, complete=write_codes)]
 
     def release(self) -> None:
         if self._values is not None:
@@ -227,9 +213,7 @@ class _TextPiece(Piece):
         for at, (column, batch) in enumerate(() if self._plan.is_fixed else parsed.words.items()):
             texts = parsed.report.category_values(at)
             if (place := texts.first_not_utf8()) is not None:
-                faults.append(
-                    Unfit(not_utf8(texts.bytes_of(place)), int((batch.places == place).argmax()), column)
-                )
+                faults.append(Unfit(not_utf8(texts.bytes_of(place)), int((batch.places == place).argmax()), column))
         return faults
 
 

@@ -139,9 +139,7 @@ class ByteRanges:
     def guess_start(self, place: int, buffer: Text) -> int | None:
         """Where the last whole record before `place` seems to end. None if that is over a range away."""
         place = min(place, self._end)
-        return self._guess(
-            place, self._cutter.first_row, lambda start: (self._read(start, place, buffer), start)
-        )
+        return self._guess(place, self._cutter.first_row, lambda start: (self._read(start, place, buffer), start))
 
     def records(self, start: int, stop: int, buffer: Text) -> TextBuffer:
         """Those from `start` that seem to end by `stop`. Their end is guessed as the next range's start is.
@@ -152,9 +150,7 @@ class ByteRanges:
         stop = max(stop, start)
         buffer = self._read(start, stop, buffer)
         end = self._guess(stop, start, lambda _: (buffer, start)) if stop < self._end else None
-        return self._cutter.cut(
-            buffer, stop - start, start, stop >= self._end, None if end is None else end - start
-        )
+        return self._cutter.cut(buffer, stop - start, start, stop >= self._end, None if end is None else end - start)
 
     def with_sure_end(self, start: int, stop: int, text: TextBuffer) -> TextBuffer:
         return text if text.is_last else self._cutter.cut(text.buffer, stop - start, start, is_last=False)
@@ -172,9 +168,7 @@ class ByteRanges:
             # one could open a field, so a reader that sets out wrongly is right from there on.
             if start > floor and lines > first:
                 first = _after_first_line(text, first, lines)
-            whole = kernels.whole_records(
-                np.frombuffer(text, np.uint8)[first:], lines - first, self._cutter.dialect
-            )
+            whole = kernels.whole_records(np.frombuffer(text, np.uint8)[first:], lines - first, self._cutter.dialect)
             if whole or start == floor or start - base < first == lines:
                 return base + first + whole
             if size >= self._size:

@@ -54,9 +54,7 @@ class Cutter:
     start_of_footer: FooterFinder
     first_row: int
 
-    def cut(
-        self, buffer: Text, filled: int, start: int, is_last: bool, size: int | None = None
-    ) -> TextBuffer:
+    def cut(self, buffer: Text, filled: int, start: int, is_last: bool, size: int | None = None) -> TextBuffer:
         """The whole records of `buffer[:filled]`, which a record opens at `start`, less any notes at their end.
 
         `size` is their length, where that is known.
@@ -64,17 +62,13 @@ class Cutter:
         is_first = start == self.first_row
         if not is_last:
             if size is None:
-                size = kernels.whole_records(
-                    np.frombuffer(buffer, np.uint8), whole_lines(buffer, filled), self.dialect
-                )
+                size = kernels.whole_records(np.frombuffer(buffer, np.uint8), whole_lines(buffer, filled), self.dialect)
             size = self.start_of_footer(buffer, size, is_first, False)
             return TextBuffer(buffer, size, start + size)
         is_cut_off = bool(filled) and buffer[filled - 1] not in b"\r\n"
         buffer[filled] = ord("\n")
         size = self.start_of_footer(buffer, filled + is_cut_off, is_first, is_cut_off)
-        return TextBuffer(
-            buffer, size, start + min(size, filled), True, bytes(buffer[size : filled + is_cut_off])
-        )
+        return TextBuffer(buffer, size, start + min(size, filled), True, bytes(buffer[size : filled + is_cut_off]))
 
 
 def with_room(buffer: Text, size: int) -> Text:
@@ -83,9 +77,7 @@ def with_room(buffer: Text, size: int) -> Text:
         return buffer
     if size < HUGE_PAGE_BYTES // 2:
         return bytearray(size + _ROOM)
-    whole_pages = (
-        -(-(size * 17 // 16) // HUGE_PAGE_BYTES) * HUGE_PAGE_BYTES
-    )  # the next text may be a little longer
+    whole_pages = -(-(size * 17 // 16) // HUGE_PAGE_BYTES) * HUGE_PAGE_BYTES  # the next text may be a little longer
     buffer = mmap.mmap(-1, whole_pages, flags=mmap.MAP_PRIVATE)
     ask_for_huge_pages(buffer, 0, max(size // HUGE_PAGE_BYTES, 1) * HUGE_PAGE_BYTES)
     return buffer
@@ -217,9 +209,7 @@ def line_ends(text: bytes | bytearray) -> NDArray[np.intp]:
 
 def whole_lines(text: bytes | Text, size: int) -> int:
     after_feed = text.rfind(b"\n", 0, size) + 1
-    return max(
-        after_feed, text.rfind(b"\r", after_feed, max(size - 1, 0)) + 1
-    )  # a last CR may be half a CRLF
+    return max(after_feed, text.rfind(b"\r", after_feed, max(size - 1, 0)) + 1)  # a last CR may be half a CRLF
 
 
 def doubled(size: int) -> int:

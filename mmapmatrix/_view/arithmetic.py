@@ -34,18 +34,10 @@ def summarize(
     if "correction" in more and more.get("ddof"):
         raise ValueError("give ddof or correction, not both")
     more = {"ddof" if key == "correction" else key: value for key, value in more.items()}
-    is_exact_sum = (
-        name == "sum" and view.dtype.kind in "biu" and (dtype is None or np.dtype(dtype).kind in "iu")
-    )
+    is_exact_sum = name == "sum" and view.dtype.kind in "biu" and (dtype is None or np.dtype(dtype).kind in "iu")
     wide = {} if name in ("min", "max") or is_exact_sum else {"dtype": np.result_type(view.dtype, np.float64)}
     in_numpy = partial(getattr(np, f"nan{name}" if skips_nan else name), **wide, **more)
-    if (
-        more.keys() - {"ddof"}
-        or not axes
-        or 0 in view.shape
-        or view.dtype.kind == "c"
-        or view.dtype.itemsize > 8
-    ):
+    if more.keys() - {"ddof"} or not axes or 0 in view.shape or view.dtype.kind == "c" or view.dtype.itemsize > 8:
         result = in_numpy(_widened(view.read()) if skips_nan and wide else view.read(), axis=axes)
         if is_exact_sum:
             _refuse_wrapped(result, in_numpy(view.read(), axis=axes, dtype=np.float64))
@@ -80,9 +72,7 @@ def multiply(view: View, other: Any) -> Array:
         )
     dtype: DType
     if view.dtype.kind in "biu" and weights.dtype.kind in "biu":
-        is_unsigned = (
-            np.uint64 in (view.dtype, weights.dtype) and view.dtype.kind != "i" and (weights >= 0).all()
-        )
+        is_unsigned = np.uint64 in (view.dtype, weights.dtype) and view.dtype.kind != "i" and (weights >= 0).all()
         dtype = np.dtype(np.uint64 if is_unsigned else np.int64)
     else:
         dtype = np.result_type(view.dtype, weights.dtype, np.float64)
@@ -92,9 +82,7 @@ def multiply(view: View, other: Any) -> Array:
     if dtype.kind in "iu" and len(view) and weights.size:  # integers wrap around in silence
         largest = max(abs(int(summarize(view, name, False))) for name in ("min", "max"))
         may_wrap = largest * np.abs(weights.astype(np.float64)).sum(axis=0).max() >= 2.0**62
-        if may_wrap and np.abs(multiply(view, weights.astype(np.float64))).max() >= 2.0 ** (
-            63 + (dtype.kind == "u")
-        ):
+        if may_wrap and np.abs(multiply(view, weights.astype(np.float64))).max() >= 2.0 ** (63 + (dtype.kind == "u")):
             raise OverflowError(f"the product does not fit {dtype}; multiply by floats")
     if weights.ndim == 2 or dtype != np.float64 or not view.shape[1]:
         return stacked(view, lambda run: run.read().astype(dtype, copy=False) @ weights, uses_blas=True)
@@ -106,9 +94,7 @@ def multiply(view: View, other: Any) -> Array:
 
     # Mapped rows are seldom copied, and long runs of them spare the threads some hand-overs.
     is_long = (
-        view.store.array is not None
-        and isinstance(view.rows, RowRange)
-        and view.shape[1] == view.store.shape[1] >= 16
+        view.store.array is not None and isinstance(view.rows, RowRange) and view.shape[1] == view.store.shape[1] >= 16
     )
     return stacked(view, dot, step=scan_rows(view.store) * (4 if is_long else 1))
 
@@ -130,9 +116,7 @@ def _for_kernels(run: View) -> Array:
     return np.ascontiguousarray(run.read(), np.uint8 if run.dtype == bool else None)
 
 
-def stacked(
-    view: View, work: Callable[[View], Array], uses_blas: bool = False, step: int | None = None
-) -> Array:
+def stacked(view: View, work: Callable[[View], Array], uses_blas: bool = False, step: int | None = None) -> Array:
     """The results of each run's rows, end to end."""
     with np.errstate(all="ignore"):
         model = work(view.select(slice(0)))

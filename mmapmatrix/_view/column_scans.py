@@ -77,19 +77,14 @@ def keys_of_edges(edges: Floats, dtype: DType) -> tuple[Indices, Mask]:
             is_past_all, values = np.isnan(edges), edges.astype(dtype)
         else:
             limits, whole = np.iinfo(dtype), np.ceil(edges)
-            is_past_all, values = (
-                ~(whole < float(limits.max + 1)),
-                np.maximum(whole, float(limits.min)).astype(dtype),
-            )
+            is_past_all, values = (~(whole < float(limits.max + 1)), np.maximum(whole, float(limits.min)).astype(dtype))
     return np.where(is_past_all, np.iinfo(np.int64).max, keys_of_values(values)), is_past_all
 
 
 class ColumnScans:
     """Passes over one view. With `is_pooled`, the kernels get all its values as one column."""
 
-    def __init__(
-        self, view: View, step: int, doing: str, progress: bool | None, is_pooled: bool = False
-    ) -> None:
+    def __init__(self, view: View, step: int, doing: str, progress: bool | None, is_pooled: bool = False) -> None:
         self.view, self.threads = view, threads_for()
         self.rows, width = (len(view) * view.shape[1], 1) if is_pooled else view.shape
         self.model = np.empty((0, width), kernel_dtype(view.dtype))
@@ -99,18 +94,14 @@ class ColumnScans:
         # Decoding whole rows again for a few of their columns would cost more than all the rest.
         holds = is_small_part and store.array is None and view.nbytes <= counting_bytes()
         self._held: dict[int, Array] | None = {} if holds else None
-        self._requests = (
-            is_small_part and store.row_bytes >= _LEAST_SKIPPED_BYTES and not can_stay_mapped(store)
-        )
+        self._requests = is_small_part and store.row_bytes >= _LEAST_SKIPPED_BYTES and not can_stay_mapped(store)
         self._step, self._doing, self._progress, self._passes = step, doing, progress, 0
 
     def feed(self, *fed: kernels.ColumnKernel) -> None:
         """One pass, in which the kernels get every row."""
         self.reduce(lambda values, feed: feed(fed), lambda earlier, later: None)
 
-    def reduce(
-        self, measure: Callable[[Array, Feed], Result], merge: Callable[[Result, Result], Result]
-    ) -> Result:
+    def reduce(self, measure: Callable[[Array, Feed], Result], merge: Callable[[Result, Result], Result]) -> Result:
         """One pass, in which `measure` gets each run's values and a way to feed them to kernels."""
 
         def measure_run(run: Run) -> Result:

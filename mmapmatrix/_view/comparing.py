@@ -36,9 +36,7 @@ class CodedColumn(np.ndarray[Any, Any]):
             inputs = tuple(_as_codes(each, self._categories) for each in inputs)
         if "out" in options:
             options["out"] = tuple(map(_plain, options["out"]))
-        return getattr(ufunc, method)(
-            *map(_plain, inputs), **{name: _plain(value) for name, value in options.items()}
-        )
+        return getattr(ufunc, method)(*map(_plain, inputs), **{name: _plain(value) for name, value in options.items()})
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if function is np.isin:
@@ -68,9 +66,7 @@ class Comparison(NDArrayOperatorsMixin):
     @cached_property
     def _mask(self) -> Mask:
         view, value, (rows, width) = self._view, self._value, self._view.shape
-        require_memory(
-            rows * width, f"comparing {rows:,} × {width:,} values", "compare each of m.batches(size)"
-        )
+        require_memory(rows * width, f"comparing {rows:,} × {width:,} values", "compare each of m.batches(size)")
         if isinstance(value, str):
             value = [_as_codes(value, view.categories.get(name, ())) for name in view.names]
         if np.ndim(value) > 1:
@@ -106,9 +102,7 @@ class Comparison(NDArrayOperatorsMixin):
 
 def compare(view: View | None, ufunc: np.ufunc, value: Any) -> Any:
     """NumPy's own values compare by themselves, and another Matrix is equal only if it is the same one."""
-    is_plain = isinstance(value, int | float | complex | str | list | tuple) and not isinstance(
-        value, np.number
-    )
+    is_plain = isinstance(value, int | float | complex | str | list | tuple) and not isinstance(value, np.number)
     return Comparison(view, ufunc, value) if is_plain and view is not None else NotImplemented
 
 

@@ -41,15 +41,11 @@ def to_pandas(view: View) -> Any:
     (rows, width), labels, index = view.shape, view.store.metadata.labels, view.index
     some = view.rows.take(np.arange(0, rows, rows // 1000 + 1))
     label_bytes = (
-        0
-        if labels is None
-        else int(labels.sizes(some).sum()) * (rows // 1000 + 1) + 64 * rows * labels.dtype.hasobject
+        0 if labels is None else int(labels.sizes(some).sum()) * (rows // 1000 + 1) + 64 * rows * labels.dtype.hasobject
     )
     dtype = np.dtype(np.float32) if view.dtype == np.float16 else view.dtype
     remedy = "select or filter fewer rows, or hand the matrix to DuckDB or polars, which stream it"
-    require_memory(
-        rows * width * dtype.itemsize + label_bytes, f"a DataFrame of {rows:,} × {width:,} values", remedy
-    )
+    require_memory(rows * width * dtype.itemsize + label_bytes, f"a DataFrame of {rows:,} × {width:,} values", remedy)
     names, name = (range(rows), None) if index is None else (index[:], index.name)
     return frame_of(to_numpy(view, dtype), view.names, names, name, view.categories)
 

@@ -121,9 +121,7 @@ def all_of(view: View, condition: Mapping[Any, Any]) -> Test:
         )
         of_columns.append((place, make(name, wanted)))
     span = (
-        slice(min(place for place, _ in of_columns), max(place for place, _ in of_columns) + 1)
-        if of_columns
-        else None
+        slice(min(place for place, _ in of_columns), max(place for place, _ in of_columns) + 1) if of_columns else None
     )
 
     def test(run: View) -> Mask:
@@ -226,9 +224,7 @@ def _label_test(index: Index, wanted: Any) -> Callable[[Index], Mask]:
         is_number = isinstance(value, numbers.Real)
         if not {"O": isinstance(value, str), "M": not is_number and _is_time(value)}.get(kind, is_number):
             holds = kind_in_words(index.dtype)
-            raise TypeError(
-                f"the labels {quoted(name)} are {holds}, so they cannot be compared with {value!r}"
-            )
+            raise TypeError(f"the labels {quoted(name)} are {holds}, so they cannot be compared with {value!r}")
     if bounds is not None:
         return partial(_within, bounds)
     # As in `loc`, a time given as text stands for its whole period.
@@ -240,15 +236,11 @@ def _label_test(index: Index, wanted: Any) -> Callable[[Index], Mask]:
         mask = np.zeros(len(labels), bool)
         for piece in labels._pieces:
             some = labels[piece]
-            mask[piece] = (
-                [label in wanted_set for label in some] if kind == "O" else np.isin(some, exact[is_possible])
-            )
+            mask[piece] = [label in wanted_set for label in some] if kind == "O" else np.isin(some, exact[is_possible])
             if wants_missing:
                 mask[piece] |= np.isnat(some)
             for period in periods:
-                mask[piece] |= (
-                    some.astype(period.dtype) == period if np.can_cast(period.dtype, some.dtype) else False
-                )
+                mask[piece] |= some.astype(period.dtype) == period if np.can_cast(period.dtype, some.dtype) else False
         return mask
 
     return passes

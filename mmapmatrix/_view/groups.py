@@ -214,9 +214,7 @@ def value_counts(view: View, column: Any, normalize: bool, dropna: bool) -> Any:
         """The values stay in the order of their first rows."""
         size = sum(map(len, parts))
         remedy = "m.quantile and m.profile describe a column with so many"
-        require_memory(
-            size * _BYTES_A_VALUE, f"counting some {size:,} different values of {quoted(name)}", remedy
-        )
+        require_memory(size * _BYTES_A_VALUE, f"counting some {size:,} different values of {quoted(name)}", remedy)
         return pandas.concat(parts).groupby(level=0, sort=False, dropna=False).sum()
 
     def size_of(counts: Any) -> int:

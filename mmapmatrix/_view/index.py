@@ -120,9 +120,7 @@ class Index:
         unit = np.datetime_data(period.dtype)[0]
         if unit not in _TIME_UNITS or _TIME_UNITS.index(unit) >= self._finest_unit:
             return None
-        runs = (
-            piece.start + np.flatnonzero(self[piece].astype(period.dtype) == period) for piece in self._pieces
-        )
+        runs = (piece.start + np.flatnonzero(self[piece].astype(period.dtype) == period) for piece in self._pieces)
         return np.concatenate(list(runs))
 
     @cached_property

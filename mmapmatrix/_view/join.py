@@ -8,18 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import (
-    Array,
-    DType,
-    Indices,
-    Mask,
-    WarningKind,
-    counted,
-    listed,
-    quoted,
-    require_memory,
-    warn,
-)
+from mmapmatrix._base import Array, DType, Indices, Mask, WarningKind, counted, listed, quoted, require_memory, warn
 from mmapmatrix._store.rows import RowRange
 from mmapmatrix._store.store import scan_rows
 from mmapmatrix._table.casting import as_int64
@@ -40,9 +29,7 @@ def joined(left: View, other: Any, on: Any, how: str) -> View:
         raise ValueError(f"how is 'exact', 'inner' or 'left', not {how!r}")
     right, theirs = (other, other.index) if isinstance(other, View) else _in_memory(other)
     if isinstance(on, str) and on in right.by_name:
-        raise ValueError(
-            f"{quoted(on)} is matched with the other side's row labels; make it those, as with set_index"
-        )
+        raise ValueError(f"{quoted(on)} is matched with the other side's row labels; make it those, as with set_index")
     if shared := [name for name in right.names if name in left.by_name]:
         raise ValueError(
             f"both sides have {listed(shared)}; rename it, or leave it out of one with select(exclude=...) or drop"
@@ -62,16 +49,9 @@ def joined(left: View, other: Any, on: Any, how: str) -> View:
         left, matches = left.where(is_matched), matches[is_matched]
     elif matches is not None and dtype.kind not in "fc" and (matches < 0).any():
         dtype = np.promote_types(dtype, np.float32)
-    if (
-        isinstance(right.store, MemoryStore)
-        and matches is not None
-        and _is_worth_aligning(matches, len(right))
-    ):
+    if isinstance(right.store, MemoryStore) and matches is not None and _is_worth_aligning(matches, len(right)):
         held = right.store
-        right, matches = (
-            View(MemoryStore(held.take(matches), held.columns, held.categories, held.own_dtypes)),
-            None,
-        )
+        right, matches = (View(MemoryStore(held.take(matches), held.columns, held.categories, held.own_dtypes)), None)
     return View(JoinStore(left, right, matches, dtype))
 
 
@@ -83,9 +63,7 @@ def _is_worth_aligning(matches: Array, rows: int) -> bool:
 def _in_memory(other: Any) -> tuple[View, Index | None]:
     """A DataFrame or a Series as a view, and its labels."""
     if isinstance(other, str | os.PathLike):
-        raise TypeError(
-            "join takes a Matrix, a DataFrame or a Series, not a path; give mmapmatrix.open(path)"
-        )
+        raise TypeError("join takes a Matrix, a DataFrame or a Series, not a path; give mmapmatrix.open(path)")
     if not is_frame(other):
         raise TypeError(
             f"join takes a Matrix, a DataFrame or a Series, not {type(other).__name__}; "
@@ -117,9 +95,7 @@ def _by_label(left: View, theirs: Index, on: Any, how: str) -> Array:
     keys = _keys(left, on)
     _refuse_repeats(theirs)
     dtype = np.min_scalar_type(-len(theirs) - 1)
-    require_memory(
-        len(left) * dtype.itemsize, f"matching {len(left):,} rows", "join each of m.shards(size=...)"
-    )
+    require_memory(len(left) * dtype.itemsize, f"matching {len(left):,} rows", "join each of m.shards(size=...)")
     labels = left.store.metadata.labels if on is None or left.names_labels(on) else None
     edges = [0, *(run.stop for run in bounded_runs(labels, left.rows, scan_rows(left.store)))]
     matches = np.empty(len(left), dtype)

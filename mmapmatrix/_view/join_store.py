@@ -85,9 +85,7 @@ class JoinStore(Store):
         self.format = f"{left.store.format}, joined"
         own = left.store.metadata
         labels = None if own.labels is None else _PickedColumn(own.labels, left.rows)
-        self.metadata = Metadata(
-            left.names + right.names, labels, own.index_name, left.categories | right.categories
-        )
+        self.metadata = Metadata(left.names + right.names, labels, own.index_name, left.categories | right.categories)
         self._rounding = RoundingWarner(dtype)
 
     def read(self, start: int, stop: int) -> Array:
@@ -113,18 +111,14 @@ class JoinStore(Store):
     def column_reader(self, groups: Sequence[Indices]) -> ColumnReader:
         left, width = self.left, self.left.shape[1]
         are_added = [columns >= width for columns in groups]
-        read_left = left.store.column_reader(
-            [left.columns.take(columns[columns < width]) for columns in groups]
-        )
+        read_left = left.store.column_reader([left.columns.take(columns[columns < width]) for columns in groups])
 
         def read(rows: RowMap) -> list[Array]:
             arrays = read_left(left.rows.pick(rows))
             for at, (columns, is_added) in enumerate(zip(groups, are_added, strict=True)):
                 if is_added.any():
                     both = np.empty((len(rows), len(columns)), self.dtype)
-                    both[:, is_added] = self._right_cells(
-                        rows.between(0, len(rows)), columns[is_added] - width
-                    )
+                    both[:, is_added] = self._right_cells(rows.between(0, len(rows)), columns[is_added] - width)
                     both[:, as_slice(np.flatnonzero(~is_added))] = arrays[at]
                     arrays[at] = both
             return arrays
@@ -207,9 +201,7 @@ class _JoinGather:
         # A right side that is in memory and in our order is gathered straight from there.
         right = store.right.store
         is_direct = isinstance(right, MemoryStore) and store.matches is None and right.dtype.itemsize <= 8
-        self._right_table = (
-            table_of(right.read(0, right.shape[0])) if is_direct and len(self._added) else None
-        )
+        self._right_table = table_of(right.read(0, right.shape[0])) if is_direct and len(self._added) else None
         self._left_picks: dict[int, Indices] = {}
         self._added_picks: dict[int, Indices] = {}
         """By array: which of its columns each side's recipe makes."""
@@ -225,9 +217,7 @@ class _JoinGather:
                 self._added_recipes.append(part.native(right.dtype if is_direct else store.dtype))
         self._gather_left = left.store.gatherer(left_recipes) if left_recipes else None
 
-    def __call__(
-        self, rows: Indices, arrays: list[Array], table: RowTable | None, run_rows: int
-    ) -> Misfit | None:
+    def __call__(self, rows: Indices, arrays: list[Array], table: RowTable | None, run_rows: int) -> Misfit | None:
         rows = in_runs(rows, run_rows)
         if self._gather_left:
             filled = [arrays[at] for at in self._left_picks]

@@ -18,23 +18,15 @@ _REDUCTIONS: dict[Any, tuple[Callable[..., Any], str, bool]] = {
 _REDUCTIONS |= {np.amin: _REDUCTIONS[np.min], np.amax: _REDUCTIONS[np.max]}
 
 
-def call(
-    matrix: Any, view: View, function: Any, types: Collection[type], arguments: Any, options: Any
-) -> Any:
+def call(matrix: Any, view: View, function: Any, types: Collection[type], arguments: Any, options: Any) -> Any:
     if function in _REDUCTIONS:
         signature = inspect.signature(function)
         given = signature.bind(*arguments, **options).arguments
         if given.pop("a") is matrix:
-            chosen = {
-                name: value
-                for name, value in given.items()
-                if value is not signature.parameters[name].default
-            }
+            chosen = {name: value for name, value in given.items() if value is not signature.parameters[name].default}
             ours, name, skips_nan = _REDUCTIONS[function]
             return ours(view, name, skips_nan, **chosen)
-    if all(issubclass(kind, type(matrix) | np.ndarray) for kind in types) and hasattr(
-        function, "__wrapped__"
-    ):
+    if all(issubclass(kind, type(matrix) | np.ndarray) for kind in types) and hasattr(function, "__wrapped__"):
         return function.__wrapped__(*arguments, **options)  # so that np.shape(m), say, still reads nothing
     # Another library's array is among them, and that library knows nothing of ours.
     options = {name: _as_arrays(value, type(matrix)) for name, value in options.items()}

@@ -160,9 +160,7 @@ def reduce_distinct(
 def moments_of(view: View) -> Moments:
     """The moments of a view's columns: the stored ones, or else those of one scan, which the view keeps."""
     if (moments := view.known_moments) is None:
-        moments = view.measured_moments = reduce(
-            view, lambda run: Moments.of(run.read()), Moments.merge, "measuring"
-        )
+        moments = view.measured_moments = reduce(view, lambda run: Moments.of(run.read()), Moments.merge, "measuring")
     return moments
 
 

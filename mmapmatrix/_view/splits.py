@@ -14,17 +14,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mmapmatrix._base import (
-    Array,
-    Indices,
-    Mask,
-    WarningKind,
-    at_least,
-    cached_property,
-    counted,
-    listed,
-    warn,
-)
+from mmapmatrix._base import Array, Indices, Mask, WarningKind, at_least, cached_property, counted, listed, warn
 from mmapmatrix._base.checks import whole_number
 from mmapmatrix._base.permutations import derive_key, keyed, permuted
 from mmapmatrix._base.ranges import equal_share
@@ -62,9 +52,7 @@ class RandomRows(RowMap):
     def take(self, positions: Indices) -> Indices:
         chosen = min(self.left, self.total - self.left)
         rows = np.empty(len(positions), np.int64)
-        kernels.find_in_choice(
-            self.total, chosen, self.key, self.is_left == (chosen == self.left), positions, rows
-        )
+        kernels.find_in_choice(self.total, chosen, self.key, self.is_left == (chosen == self.left), positions, rows)
         return rows
 
     def fingerprint(self) -> str:
@@ -98,10 +86,7 @@ class Deal:
         count = min(max(_PATTERN_ROWS // size, _LEAST_PATTERNS), 1 + self.total // size * _LEAST_PATTERNS)
         draws = keyed(self.key, np.arange((count + 1) * size)).reshape(-1, size)
         patterns = np.argsort(draws, kind="stable") % self.count
-        patterns[-1, :short], patterns[-1, short:] = (
-            np.argsort(draws[-1, :short], kind="stable") % self.count,
-            -1,
-        )
+        patterns[-1, :short], patterns[-1, short:] = (np.argsort(draws[-1, :short], kind="stable") % self.count, -1)
         return patterns
 
     def patterns_of(self, rounds: Indices) -> Indices:
@@ -278,9 +263,7 @@ def share_groups(view: View, names: list[str], shares: Sequence[Fraction], seed:
     groups = distinct_groups(view, names)
     count, wanted = len(groups.keys), [part for part, share in enumerate(shares) if share]
     if count < len(wanted):
-        raise ValueError(
-            f"the rows have {counted(count, 'group')} by {listed(names)}, too few for {len(wanted)} parts"
-        )
+        raise ValueError(f"the rows have {counted(count, 'group')} by {listed(names)}, too few for {len(wanted)} parts")
     order = np.arange(count)
     if seed is not None:
         order = permuted(Permutation(count, derive_key("groups", seed)), 0, count)
@@ -346,9 +329,7 @@ def forward_folds(view: View, count: int, names: list[str] | None, gap: int) -> 
     else:
         warn_of_doubtful_order(view, names)
         keys = distinct_groups(view, names).keys
-        edges, trains, validates = _walk(
-            len(keys), count, gap, f"{counted(len(keys), 'group')} by {listed(names)}"
-        )
+        edges, trains, validates = _walk(len(keys), count, gap, f"{counted(len(keys), 'group')} by {listed(names)}")
         partition = GroupParts(view, names, keys[edges[:-1]], np.arange(len(edges) - 1))
     return Folding(partition, trains, validates)
 
@@ -357,9 +338,7 @@ def _walk(total: int, count: int, gap: int, in_words: str) -> tuple[Indices, Mas
     """The edges of the parts of `range(total)`, and those that each fold trains and validates on."""
     size = total // (count + 1)
     if not size or total - count * size <= gap:
-        raise ValueError(
-            f"the matrix has {in_words}, too few to walk forward in {count} folds with gap={gap}"
-        )
+        raise ValueError(f"the matrix has {in_words}, too few to walk forward in {count} folds with gap={gap}")
     starts = np.arange(total - count * size, total, size)[:, np.newaxis]
     edges = np.unique(np.concatenate([[0, total], starts[:, 0], starts[:, 0] - gap]))
     return edges, edges[1:] <= starts - gap, (starts <= edges[:-1]) & (edges[1:] <= starts + size)

@@ -11,16 +11,7 @@ import numpy as np
 
 from mmapmatrix._base import Array, DType, Indices, Mask, cached_property, quoted
 from mmapmatrix._saving import reduced
-from mmapmatrix._store.rows import (
-    RowList,
-    RowMap,
-    RowMask,
-    RowRange,
-    column_positions,
-    has_names,
-    is_scalar,
-    positions,
-)
+from mmapmatrix._store.rows import RowList, RowMap, RowMask, RowRange, column_positions, has_names, is_scalar, positions
 from mmapmatrix._store.store import Store, read_and_unmap
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import Schema, positions_by_name
@@ -217,6 +208,4 @@ def positions_between(view: View, low: float, high: float) -> range:
     first, last = sorted((sign * low, sign * high))
     positions = range(len(view))
     start = bisect_left(positions, True, key=lambda at: sign * row_number(view, at) >= first)
-    return range(
-        start, bisect_left(positions, True, start, key=lambda at: sign * row_number(view, at) > last)
-    )
+    return range(start, bisect_left(positions, True, start, key=lambda at: sign * row_number(view, at) > last))

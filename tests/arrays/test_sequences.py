@@ -116,9 +116,7 @@ def test_resuming_alike_gives_the_same_batches(meters, shuffle):
     with beyond_memory(100, 1500):
         whole = run_ranks(dataset, 2, 8, shuffle=shuffle)[0]
         state = run_ranks(dataset, 2, 8, steps=9, shuffle=shuffle)[1]
-        assert rows_of(run_ranks(dataset, 2, 8, state, shuffle=shuffle)[0]) == rows_of(
-            rank[9:] for rank in whole
-        )
+        assert rows_of(run_ranks(dataset, 2, 8, state, shuffle=shuffle)[0]) == rows_of(rank[9:] for rank in whole)
 
 
 @pytest.mark.parametrize(
@@ -178,9 +176,7 @@ def test_a_group_that_comes_back_is_an_error_whose_advice_works(meters, tmp_path
 
 
 def test_short_groups_are_counted_in_a_warning(meters):
-    with pytest.warns(
-        mm.MatrixWarning, match="takes 6 rows with its horizon, so 4 of the 12 groups.* 11 rows"
-    ):
+    with pytest.warns(mm.MatrixWarning, match="takes 6 rows with its horizon, so 4 of the 12 groups.* 11 rows"):
         SequenceDataset(meters, 4, horizon=2, groups="meter", target="load")
     with warnings.catch_warnings(action="error"):
         SequenceDataset(meters, 1, groups="meter")
@@ -210,9 +206,7 @@ def test_like_carries_the_horizon_and_the_groups(meters):
 
 def test_several_targets_and_codes_get_the_steps_as_their_second_axis(tmp_path):
     matrix = write_matrix(tmp_path / "m.npy", VALUES[:9], NAMES, categories={"weight": ("a", "b", "c")})
-    (numbers, codes), y = SequenceDataset(
-        matrix, 4, horizon=2, target=["load", "row"], split_categorical=True
-    )[1:3]
+    (numbers, codes), y = SequenceDataset(matrix, 4, horizon=2, target=["load", "row"], split_categorical=True)[1:3]
     assert_array_equal(numbers, [VALUES[1:5, :3], VALUES[2:6, :3]])
     assert codes.tolist() == [[[1], [2], [0], [1]], [[2], [0], [1], [2]]]
     assert y.tolist() == [[[-5, 5], [-6, 6]], [[-6, 6], [-7, 7]]]
@@ -249,9 +243,7 @@ def test_bad_arguments_are_named(meters, arguments, message):
         SequenceDataset(meters, **arguments)
 
 
-@pytest.mark.parametrize(
-    "stored", [VALUES, np.asfortranarray(VALUES), VALUES.astype(">f8"), VALUES.astype("i2")]
-)
+@pytest.mark.parametrize("stored", [VALUES, np.asfortranarray(VALUES), VALUES.astype(">f8"), VALUES.astype("i2")])
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
 def test_sequences_longer_than_a_tile_come_from_any_layout(tmp_path, kernel, stored, dtype):
     np.save(tmp_path / "m.npy", stored)
@@ -262,9 +254,7 @@ def test_sequences_longer_than_a_tile_come_from_any_layout(tmp_path, kernel, sto
 def test_only_the_rows_of_y_need_a_weight(tmp_path):
     values = VALUES[:8].copy()
     values[[0, 6], 3] = np.nan
-    dataset = SequenceDataset(
-        write_matrix(tmp_path / "m.npy", values), 2, horizon=3, target=0, sample_weight=3
-    )
+    dataset = SequenceDataset(write_matrix(tmp_path / "m.npy", values), 2, horizon=3, target=0, sample_weight=3)
     assert dataset[:2][2].tolist() == [[2, 0, 1], [0, 1, 2]]
     with pytest.raises(ValueError, match="row 6 has a missing weight"):
         dataset[:]

@@ -47,10 +47,7 @@ def assert_drawn_by(weights, counts):
     found = stats.chisquare(counts[weights > 0], expected)
     assert found.pvalue > 1e-3
     assert found.statistic > 0.8 * len(expected)
-    thirds = [
-        np.add.reduceat(each, [0, len(each) // 3, -100 % len(each)])
-        for each in (counts[weights > 0], expected)
-    ]
+    thirds = [np.add.reduceat(each, [0, len(each) // 3, -100 % len(each)]) for each in (counts[weights > 0], expected)]
     assert stats.chisquare(*thirds).pvalue > 1e-3
 
 
@@ -98,26 +95,18 @@ def test_the_first_batch_of_each_rank_is_balanced_on_a_sorted_file(tmp_path, see
 
 
 @settings(max_examples=25)
-@given(
-    st.integers(1, 3), st.integers(1, 4), st.integers(2, 9), st.sampled_from([True, "full"]), st.booleans()
-)
+@given(st.integers(1, 3), st.integers(1, 4), st.integers(2, 9), st.sampled_from([True, "full"]), st.booleans())
 def test_an_epoch_has_the_same_draws_however_it_is_shared_and_resumed(
     stores, before, after, steps, shuffle, is_sequence
 ):
     view = stores["npy"].split(0.9, 0.1)[0] if not is_sequence else stores["npy"].select(slice(5, None))
-    dataset = (
-        SequenceDataset(view, 3, stride=2, with_rows=True)
-        if is_sequence
-        else MatrixDataset(view, with_rows=True)
-    )
+    dataset = SequenceDataset(view, 3, stride=2, with_rows=True) if is_sequence else MatrixDataset(view, with_rows=True)
     options = {"shuffle": shuffle, "weights": "w", "seed": steps}
     with beyond_memory(480, 8000):
         alone, whole = run_ranks(dataset, 1, 500, **options)[0], run_ranks(dataset, before, 50, **options)[0]
         first, state = run_ranks(dataset, before, 50, steps=steps, **options)
         options["seed"] = 0
-        alike, changed = (
-            run_ranks(dataset, *ranks, state, **options)[0] for ranks in [(before, 50), (after, 70)]
-        )
+        alike, changed = (run_ranks(dataset, *ranks, state, **options)[0] for ranks in [(before, 50), (after, 70)])
     assert len(rows_of(alone)) == len(dataset)
     assert rows_of(alike) == rows_of(rank[steps:] for rank in whole)
     assert sorted(rows_of(first) + rows_of(changed)) == sorted(rows_of(alone))
@@ -141,9 +130,7 @@ def test_weighted_epochs_are_a_format(dataset):
         with beyond_memory(480, window_bytes):
             batches, state = run_ranks(dataset, 2, 100, steps=12, shuffle=True, seed=5, weights=weights)
         rows = np.array(rows_of(batches))
-        found.append(
-            (rows[:4].tolist(), int(rows @ np.arange(len(rows))), state["version"], state["data"]["weights"])
-        )
+        found.append((rows[:4].tolist(), int(rows @ np.arange(len(rows))), state["version"], state["data"]["weights"]))
     assert found == [
         ([2834, 2834, 2913, 2868], 7320157156, 2, "20e47a34ab63ff54"),
         ([2911, 2918, 2854, 481], 7297409257, 2, "20e47a34ab63ff54"),
@@ -184,9 +171,7 @@ def test_a_state_is_refused_with_other_weights(dataset):
 )
 def test_bad_weights_are_named(tmp_path, value, weights, message, configure):
     configure(block_bytes=480, weights_at_a_time=300)
-    matrix = write_matrix(
-        tmp_path / "m.npy", np.column_stack([ROW, np.where(ROW == 2500, value, 0)]), ["a", "w"]
-    )
+    matrix = write_matrix(tmp_path / "m.npy", np.column_stack([ROW, np.where(ROW == 2500, value, 0)]), ["a", "w"])
     with pytest.raises((TypeError, ValueError, KeyError), match=message):
         Loader(MatrixDataset(matrix, target="w"), 8, weights=weights)
 

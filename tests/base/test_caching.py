@@ -15,9 +15,7 @@ def test_one_matrix_s_stats_do_not_block_another_s(tmp_path, monkeypatch):
     np.save(tmp_path / "quick.npy", np.ones((3, 2)))
     slow, quick = mm.open(tmp_path / "slow.h5"), mm.open(tmp_path / "quick.npy")
     is_reading, may_go_on, read = threading.Event(), threading.Event(), h5py.Dataset.__getitem__
-    monkeypatch.setattr(
-        h5py.Dataset, "__getitem__", lambda *key: (is_reading.set(), may_go_on.wait(), read(*key))[2]
-    )
+    monkeypatch.setattr(h5py.Dataset, "__getitem__", lambda *key: (is_reading.set(), may_go_on.wait(), read(*key))[2])
     with ThreadPoolExecutor(2) as pool:
         waiting = pool.submit(lambda: slow.stats)
         try:

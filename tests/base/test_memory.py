@@ -13,9 +13,7 @@ MEMINFO = {"proc/meminfo": "MemTotal: 9000 kB\nMemAvailable: 8000 kB\nHugePages_
     ("files", "free"),
     [
         pytest.param({}, 8000 * 1024, id="no cgroup"),
-        pytest.param(
-            {"proc/self/cgroup": "0::/\n", "sys/fs/cgroup/memory.max": "max\n"}, 8000 * 1024, id="no limit"
-        ),
+        pytest.param({"proc/self/cgroup": "0::/\n", "sys/fs/cgroup/memory.max": "max\n"}, 8000 * 1024, id="no limit"),
         pytest.param(
             {
                 "proc/self/cgroup": "0::/job/step\n",

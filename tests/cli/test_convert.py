@@ -91,9 +91,7 @@ def test_a_terminal_gets_a_bar():
     slow = "import time\ndef slow(rows):\n    time.sleep(0.8)\n    return rows\n"
     with open("waiting.py", "w") as file:
         file.write(slow)
-    subprocess.run(
-        [*COMMAND, "in.csv", "-o", "out.npy", "--transform", "waiting:slow"], stderr=its_end, check=True
-    )
+    subprocess.run([*COMMAND, "in.csv", "-o", "out.npy", "--transform", "waiting:slow"], stderr=its_end, check=True)
     os.close(its_end)
     shown = b""
     with contextlib.suppress(OSError):  # how a closed terminal ends

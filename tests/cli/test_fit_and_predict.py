@@ -59,10 +59,7 @@ def test_fit_then_predict(cli, model):
 
 
 def test_columns_are_names_or_positions(cli):
-    assert (
-        cli("fit", "train.npy", "--target", "-1,a", "--features", "b, c", "--features", "2", "-o", "model")[0]
-        == 0
-    )
+    assert cli("fit", "train.npy", "--target", "-1,a", "--features", "b, c", "--features", "2", "-o", "model")[0] == 0
     model = LinearRegressor.load("model")
     assert (model.feature_names_in_, model.coef_.shape) == (("b, c", "d"), (2, 2))
 

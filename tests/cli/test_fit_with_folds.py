@@ -50,10 +50,7 @@ def test_weights_count_in_the_fit_and_in_the_held_out_error(fit, data):
     expected = Ridge(2).fit(train[FEATURES], train["y"], train["w"])
     np.testing.assert_allclose(LinearRegressor.load("model").coef_, expected.coef_)
     guess = expected.predict(held_out[FEATURES])
-    scores = [
-        score(held_out["y"], guess, sample_weight=held_out["w"])
-        for score in (root_mean_squared_error, r2_score)
-    ]
+    scores = [score(held_out["y"], guess, sample_weight=held_out["w"]) for score in (root_mean_squared_error, r2_score)]
     assert errors_in(out) == pytest.approx(scores, abs=1e-3)
     assert "20 held out, weighted by 'w'" in out
 
@@ -108,9 +105,7 @@ def test_groups_may_be_the_labels_or_a_chosen_feature(cli):
     )
     mm.convert("t.csv", "t.npy", index_col="day")
     for flags in (["--groups", "day"], ["--groups", "t", "--features", "t"]):
-        status, out, _ = cli(
-            "fit", "t.npy", "--target", "y", "-o", "model", "--overwrite", "--walk-forward", *flags
-        )
+        status, out, _ = cli("fit", "t.npy", "--target", "y", "-o", "model", "--overwrite", "--walk-forward", *flags)
         assert status == 0
         assert "fitted on 54 rows, tested on 6 held out" in out
         assert LinearRegressor.load("model").feature_names_in_ == ("t",)
@@ -132,9 +127,7 @@ def test_the_mlp_stops_early_on_whole_groups(fit, monkeypatch):
 
 def test_the_elastic_net_tries_a_path_and_predicts(fit, cli, data):
     out = fit("--model", "elastic-net", "--exclude", "w")
-    expected = ElasticNetRegressor("auto", 1, standardize=True).fit(
-        data.split(0.9, 0.1)[0], target="y", exclude="w"
-    )
+    expected = ElasticNetRegressor("auto", 1, standardize=True).fit(data.split(0.9, 0.1)[0], target="y", exclude="w")
     assert f"alpha {expected.alpha_:g} is the best of 100" in out
     assert cli("predict", "model", "data.npy", "-o", "out.csv", "--keep", "site", "--keep", "-1")[0] == 0
     written = pd.read_csv("out.csv", index_col=0)

@@ -14,9 +14,7 @@ from tests.matrices import write_matrix
 def path(tmp_path):
     values = np.column_stack([np.arange(30) / 3, np.full(30, np.nan), np.arange(30) % 2])
     labels = [f"row {row}" for row in range(30)]
-    write_matrix(
-        tmp_path / "m.npy", values, ["x", "gap\x1b", "pet"], index=labels, categories={"pet": ("cat", "dog")}
-    )
+    write_matrix(tmp_path / "m.npy", values, ["x", "gap\x1b", "pet"], index=labels, categories={"pet": ("cat", "dog")})
     return tmp_path / "m.npy"
 
 
@@ -46,9 +44,7 @@ def test_json_has_no_statistics_that_would_take_a_pass(cli, tmp_path):
 
 def test_info_loads_nothing_heavy_and_suits_an_ascii_terminal(path):
     command = [sys.executable, "-X", "importtime", "-m", "mmapmatrix", "info", path]
-    done = subprocess.run(
-        command, capture_output=True, check=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}
-    )
+    done = subprocess.run(command, capture_output=True, check=True, env=os.environ | {"PYTHONIOENCODING": "ascii"})
     loaded = {line.split()[-1] for line in done.stderr.decode().splitlines()}
     assert "numpy" in loaded
     assert not loaded & {"pandas", "matplotlib", "torch", "tqdm", "rich"}

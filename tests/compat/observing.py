@@ -54,9 +54,7 @@ def write_inputs():
     for name, text in TEXTS.items():
         Path(name).write_text(text)
     Path("plain.csv.gz").write_bytes(gzip.compress(TEXTS["plain.csv"].encode(), mtime=0))
-    Path("long.csv").write_text(
-        "id,x,kind\n" + "".join(f"{n},{n / 7:.5f},k{n // 9000}\n" for n in range(200_000))
-    )
+    Path("long.csv").write_text("id,x,kind\n" + "".join(f"{n},{n / 7:.5f},k{n // 9000}\n" for n in range(200_000)))
     size, age = spread(300, 1) * 100, spread(300, 2) * 50
     kinds = np.array(["flat", "house", "barn"])[(spread(300, 3) * 3).astype(int)]
     price = 3 * size - age + 20 * (kinds == "house") + spread(300, 4)
@@ -115,9 +113,7 @@ def contents(matrix):
         "values": digest(matrix[:].tobytes()),
         "columns": matrix.columns,
         "categories": dict(matrix.categories),
-        "index": None
-        if index is None
-        else [index.name, index.dtype.str, digest(str(list(map(str, index))).encode())],
+        "index": None if index is None else [index.name, index.dtype.str, digest(str(list(map(str, index))).encode())],
         "stats": digest(np.nan_to_num([matrix.stats.count, matrix.stats.mean, matrix.stats.std]).tobytes()),
     }
 
@@ -144,10 +140,7 @@ def conversions():
 
     homes = mm.open("homes.npy")
     cases = {
-        **{
-            name: partial(converted, name)
-            for name in [*TEXTS, "plain.csv.gz", "homes.parquet", "foreign.npy"]
-        },
+        **{name: partial(converted, name) for name in [*TEXTS, "plain.csv.gz", "homes.parquet", "foreign.npy"]},
         "files": partial(converted, ["header-only.csv", "plain.csv", "reordered.csv"]),
         "files that differ": partial(converted, ["plain.csv", "ids.csv"]),
         "nrows": partial(converted, ["plain.csv", "reordered.csv", "bad.csv"], nrows=3),
@@ -180,9 +173,7 @@ def openings():
     cases["long"] = partial(mm.open, "long.csv", index_col="id", categorical="kind", nrows=150_000)
     cases["parts that differ"] = partial(mm.open, ["homes.npy", "offers.npy"])
     seen = {name: outcome(lambda case=case: contents(case())) for name, case in cases.items()}
-    return seen | {
-        f"verify {name}": outcome(partial(mm.verify, name)) for name in ("homes.npy", "foreign.npy")
-    }
+    return seen | {f"verify {name}": outcome(partial(mm.verify, name)) for name in ("homes.npy", "foreign.npy")}
 
 
 def orders():
@@ -231,9 +222,7 @@ def splits():
     for groups in ("site", "patient", "day", ["site", "patient"]):
         cases |= {
             f"split by {groups}": lambda by=groups: rows(visits.split(0.7, 0.3, groups=by, seed=2)),
-            f"ordered split by {groups}": lambda by=groups: rows(
-                visits.split(0.7, 0.3, groups=by, random=False)
-            ),
+            f"ordered split by {groups}": lambda by=groups: rows(visits.split(0.7, 0.3, groups=by, random=False)),
             f"folds by {groups}": partial(folded, visits, 4, groups=groups, seed=9),
             f"forward by {groups}": partial(folded, visits, 2, groups=groups, walk_forward=True, gap=1),
         }
@@ -256,9 +245,7 @@ def training():
     cases = {
         "dataset": dataset,
         "linear": partial(fitted, LinearRegressor(), target="price"),
-        "ridge": partial(
-            fitted, LinearRegressor(2.0, False), target=["price", "size"], features=["age", "kind"]
-        ),
+        "ridge": partial(fitted, LinearRegressor(2.0, False), target=["price", "size"], features=["age", "kind"]),
         "mlp": partial(fitted, MLPRegressor((8,), max_iter=3), target="price", device="cpu"),
     }
     return {name: outcome(case) for name, case in cases.items()}
@@ -326,31 +313,24 @@ def interface():
         if not inspect.isfunction(member):
             return []
         return [
-            [each.name, each.kind.name, repr(each.default)]
-            for each in inspect.signature(member).parameters.values()
+            [each.name, each.kind.name, repr(each.default)] for each in inspect.signature(member).parameters.values()
         ]
 
     found = {}
     with mm.create("created.npy", columns=["a"], overwrite=True) as writer:
         unnamed = {"create()": type(writer), "Matrix.index": type(mm.open("homes.npy").index)}
     modules = [sys.modules[f"mmapmatrix{name}"] for name in ("", ".errors", ".regress", ".torch", ".numpy")]
-    named = {
-        f"{module.__name__}.{name}": getattr(module, name) for module in modules for name in module.__all__
-    }
+    named = {f"{module.__name__}.{name}": getattr(module, name) for module in modules for name in module.__all__}
     for name, value in (named | unnamed).items():
         found[name] = parameters(
             getattr(value, "__init__", None) if inspect.isclass(value) and name in named else value
         )
         for member in dir(value) if inspect.isclass(value) and not issubclass(value, Exception) else ():
             attribute = getattr(value, member, None)
-            is_special = (
-                member.startswith("__") and member not in dir(object) and inspect.isfunction(attribute)
-            )
+            is_special = member.startswith("__") and member not in dir(object) and inspect.isfunction(attribute)
             if is_special or not member.startswith("_"):
                 found[f"{name}.{member}"] = parameters(attribute)
     for command in ("", "convert", "info", "head", "verify", "fit", "predict"):
         text = run_command([*command.split(), "--help"])[1]
-        found[f"mmapmatrix {command}"] = sorted(
-            set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*[a-z]|(?<!\w)-[no]\b", text))
-        )
+        found[f"mmapmatrix {command}"] = sorted(set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*[a-z]|(?<!\w)-[no]\b", text)))
     return found

@@ -14,9 +14,7 @@ def sales(path, rows=300, **options):
     values = np.column_stack([numbers, numbers % 3, numbers / 8]).astype("float32")
     values[1:2, 1:] = np.nan
     index = [f"row {number}" for number in numbers]
-    return write_matrix(
-        path, values, ["id", "city", "price"], index=index, categories={"city": CITIES}, **options
-    )
+    return write_matrix(path, values, ["id", "city", "price"], index=index, categories={"city": CITIES}, **options)
 
 
 def assert_same(copy, original):

@@ -117,9 +117,7 @@ def press_ctrl_c():
 def doomed_commands():
     """Yields a function that runs the command in a process of its own, and kills it at a moment."""
     command, pipe = [sys.executable, "-m", __name__], subprocess.PIPE
-    with subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, text=True, cwd=Path(__file__).parents[2]
-    ) as server:
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, cwd=Path(__file__).parents[2]) as server:
 
         def run(*arguments, **moment):
             print(json.dumps([list(map(str, arguments)), moment]), file=server.stdin, flush=True)
@@ -132,11 +130,7 @@ def _run_command(arguments, moment, errors):
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     os.dup2(errors.fileno(), 2)
     # A kill at a random moment meets checkpoints as shipped, on a thread that races the writer, only more often.
-    steps = (
-        configured(**SMALL_STEPS, checkpoint_share_of_time=0.5)
-        if "seconds" in moment
-        else taking_small_steps()
-    )
+    steps = configured(**SMALL_STEPS, checkpoint_share_of_time=0.5) if "seconds" in moment else taking_small_steps()
     if "step" in moment:
         die_at_step(moment["step"])
     try:

@@ -107,9 +107,7 @@ def test_parquet(both):
 
 
 def test_open_vocabularies_are_merged(both):
-    source = texts(
-        "id,city\n1,Oslo\n", "id,city\n2,Pune\n3,Oslo\n4,\n", "id,city\n5,Lima\n", "id,city\n6,Oslo\n"
-    )
+    source = texts("id,city\n1,Oslo\n", "id,city\n2,Pune\n3,Oslo\n4,\n", "id,city\n5,Lima\n", "id,city\n6,Oslo\n")
     matrix = both(source, categorical=["city"], index_col="id")
     assert matrix.categories["city"] == ("Oslo", "Pune", "Lima")
     assert_array_equal(matrix["city"], [0, 1, 0, np.nan, 2, 0])
@@ -311,9 +309,7 @@ def test_names_are_resolved_once_and_shown_as_typed(client, tmp_path):
 
     submit = client.submit
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            client, "submit", lambda *task, **how: os.chdir(tmp_path / "other") or submit(*task, **how)
-        )
+        patch.setattr(client, "submit", lambda *task, **how: os.chdir(tmp_path / "other") or submit(*task, **how))
         matrix = mm.convert("latest/../in.csv", "parts/", client=client)
     assert matrix[:].tolist() == mm.open(tmp_path / "parts")[:].tolist() == [[2]]
     assert matrix._view.store.metadata.provenance["sources"][0]["path"] == "latest/../in.csv"
@@ -368,9 +364,7 @@ def test_a_section_that_guessed_wrong_runs_again(line, both, sections):
 
 @pytest.mark.parametrize("options", [{}, {"skipfooter": 200}])
 def test_the_warnings_about_a_spread_file_have_its_true_lines(options, both, sections):
-    source = one_file(
-        lambda row: f"r{row},{'oops' if row % 90 == 89 else row},c", below="Source: our own survey\n"
-    )
+    source = one_file(lambda row: f"r{row},{'oops' if row % 90 == 89 else row},c", below="Source: our own survey\n")
     both(source, index_col="id", exclude="city", on_bad_lines="skip", **options)
     assert any("lines 91, 181, 271" in warning for warning in both.warned)
     assert parts() > 1

@@ -96,9 +96,7 @@ def test_categories_that_grow_while_it_is_written(tmp_path):
     lines = ["word;x", *(f"w{n // 3};{n},5" for n in range(2000))]
     (tmp_path / "in.txt").write_text("\n".join(lines))
     mm.convert("in.txt", "out.csv", categorical=["word"], threads=3)
-    assert (tmp_path / "out.csv").read_text().split() == [
-        line.replace(",", ".").replace(";", ",") for line in lines
-    ]
+    assert (tmp_path / "out.csv").read_text().split() == [line.replace(",", ".").replace(";", ",") for line in lines]
 
 
 def test_refusals(tmp_path):

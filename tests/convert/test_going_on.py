@@ -34,9 +34,7 @@ def test_labels_are_narrowed_although_no_row_is_left_to_write(tmp_path, monkeypa
 
 def test_categories_of_rows_that_were_read_ahead_are_forgotten(tmp_path):
     """The first category that is too many for the dtype is then met, and refused, again."""
-    (tmp_path / "in.csv").write_text(
-        "kind,x\n" + "a,1\n" * 4500 + "".join(f"k{row},1\n" for row in range(200))
-    )
+    (tmp_path / "in.csv").write_text("kind,x\n" + "a,1\n" * 4500 + "".join(f"k{row},1\n" for row in range(200)))
     convert = partial(mm.convert, "in.csv", "out.npy", categorical="kind", dtype="int8", threads=8)
     with pytest.raises(mm.ParseError, match="line 4629"):
         convert()

@@ -37,9 +37,7 @@ def table_with(lists, kind=None):
     return pa.table({"a": rows, "v": pa.array(lists, kind), "z": -rows})
 
 
-@pytest.mark.parametrize(
-    "kind", [pa.list_(pa.int8()), pa.large_list(pa.float64()), pa.list_(pa.float32(), 3)]
-)
+@pytest.mark.parametrize("kind", [pa.list_(pa.int8()), pa.large_list(pa.float64()), pa.list_(pa.float32(), 3)])
 def test_a_list_becomes_columns_in_its_place(form, kind):
     lists = [None] * 20 + [[row, None, 1] for row in range(20)] + [None, [7, 8, 9]]
     m = mm.convert(form(table_with(lists, kind)), "out.npy", expand="v")

@@ -19,15 +19,13 @@ def label(row):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("long")
-    frame = pd.DataFrame(
-        {"a": np.arange(ROWS, dtype="float32")}, pd.Index(map(label, range(ROWS)), name="id")
-    )
+    frame = pd.DataFrame({"a": np.arange(ROWS, dtype="float32")}, pd.Index(map(label, range(ROWS)), name="id"))
     frame.to_parquet(folder / "labels.parquet")
     (folder / "labels.csv").write_text("id,a\n" + "".join(f"{label(row)},{row}\n" for row in range(ROWS)))
     mm.convert(folder / "labels.csv", folder / "labels.npy")
-    pd.DataFrame(
-        {"a": pd.Categorical.from_codes(np.arange(ROWS) % 2, map(label, range(2))), "b": 1}
-    ).to_parquet(folder / "coded.parquet")
+    pd.DataFrame({"a": pd.Categorical.from_codes(np.arange(ROWS) % 2, map(label, range(2))), "b": 1}).to_parquet(
+        folder / "coded.parquet"
+    )
     mm.convert(folder / "coded.parquet", folder / "coded.npy")
     return folder
 
@@ -68,9 +66,7 @@ def test_a_csv_s_batch_lists_only_the_categories_that_it_uses(tmp_path, monkeypa
     (tmp_path / "in.csv").write_text(text)
     configure(text_piece_bytes=4096)
     listed, format_lines = [], kernels.format_lines
-    monkeypatch.setattr(
-        kernels, "format_lines", lambda *given: listed.append(len(given[4])) or format_lines(*given)
-    )
+    monkeypatch.setattr(kernels, "format_lines", lambda *given: listed.append(len(given[4])) or format_lines(*given))
     mm.convert(tmp_path / "in.csv", tmp_path / "out.csv", categorical="word")
     assert (tmp_path / "out.csv").read_text() == text
     assert 17_000 < sum(listed) <= 20_000

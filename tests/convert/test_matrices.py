@@ -46,9 +46,7 @@ def test_a_split_of_many_files():
     assert_same(mm.convert(train, "train.npy"), train)
 
 
-@pytest.mark.parametrize(
-    "index", [np.array([2**62, -1]), np.array(["2024-02-29", "NaT"], "M8[us]"), ["007", "8"]]
-)
+@pytest.mark.parametrize("index", [np.array([2**62, -1]), np.array(["2024-02-29", "NaT"], "M8[us]"), ["007", "8"]])
 def test_labels_keep_their_kind(index):
     original = write_matrix("in.npy", VALUES[:2], index=index)
     assert_same(mm.convert(original, "out.h5"), original)
@@ -88,9 +86,7 @@ def test_a_compressed_array_too_large_to_open(configure):
 def test_memory_is_bounded(configure):
     def mapped_bytes():
         with open("/proc/self/status") as status:
-            return sum(
-                int(line.split()[1]) << 10 for line in status if line.startswith(("RssFile", "RssShmem"))
-            )
+            return sum(int(line.split()[1]) << 10 for line in status if line.startswith(("RssFile", "RssShmem")))
 
     def watch(rows):
         mapped.append(mapped_bytes())
@@ -121,9 +117,7 @@ def test_the_default_dtype_never_drops_digits_in_silence():
     assert mm.convert(ids, "small.npy", usecols=["small"])[0, 0] == 1
 
 
-@pytest.mark.parametrize(
-    ("value", "reason"), [(0.5, "not a whole number"), (np.nan, ""), (4e4, "outside int16")]
-)
+@pytest.mark.parametrize(("value", "reason"), [(0.5, "not a whole number"), (np.nan, ""), (4e4, "outside int16")])
 @pytest.mark.parametrize("categorical", [[], ["a"]])
 def test_a_value_that_does_not_fit_is_placed(value, reason, categorical):
     values = VALUES.copy()

@@ -77,9 +77,7 @@ def test_arrays_of_any_layout(array):
 
 
 def test_an_array_takes_the_options_of_any_source():
-    m = mm.convert(
-        VALUES[:, ::-1], "out.h5", index_col=0, categorical=2, exclude=[1], nrows=20, dtype="int16"
-    )
+    m = mm.convert(VALUES[:, ::-1], "out.h5", index_col=0, categorical=2, exclude=[1], nrows=20, dtype="int16")
     assert (m.columns, m.index[19], m.categories["2"][:2]) == (("2", "3"), 79, ("1", "5"))
     assert_array_equal(m[:], np.column_stack([np.arange(20), VALUES[:20, 0]]))
 
@@ -171,13 +169,9 @@ def test_a_frame_keeps_its_names_labels_and_categories(form, cli):
 @each_form
 def test_a_frame_takes_the_options_of_any_source(form):
     frame = homes().reset_index(drop=True)
-    m = mm.convert(
-        form(frame), "a.npy", usecols=["size", "price"], categorical={"size": ["large", "small"]}, nrows=17
-    )
+    m = mm.convert(form(frame), "a.npy", usecols=["size", "price"], categorical={"size": ["large", "small"]}, nrows=17)
     assert (m.shape, m.index, m.categories) == ((17, 2), None, {"size": ("large", "small")})
-    other = frame[["price", "size"]].assign(
-        size=frame["size"].cat.reorder_categories(["unused", "small", "large"])
-    )
+    other = frame[["price", "size"]].assign(size=frame["size"].cat.reorder_categories(["unused", "small", "large"]))
     assert_array_equal(mm.convert(form(other), "b.npy", like=m)[:17], m[:])
     m = mm.convert(form(frame), "c.npy", index_col="size", exclude="city", transform=np.negative)
     assert (list(m.index[:3]), m[49, "price"]) == (["large", "", "small"], -98)
@@ -213,9 +207,7 @@ def test_a_series_and_columns_of_several_levels():
 
 
 def test_whole_numbers_stay_exact_or_get_a_warning():
-    frame = pd.DataFrame(
-        {"a": [BIG, 1], "b": pd.array([BIG, 2], "Int64"), "c": pd.Series([BIG, 3], dtype=object)}
-    )
+    frame = pd.DataFrame({"a": [BIG, 1], "b": pd.array([BIG, 2], "Int64"), "c": pd.Series([BIG, 3], dtype=object)})
     assert mm.convert(frame.assign(d=1.0), "a.npy", dtype="int64")[0].tolist() == [BIG, BIG, BIG, 1]
     with pytest.warns(mm.MatrixWarning, match="every whole number in 'b'"):
         mm.convert(pd.DataFrame({"b": pd.array([BIG, None], "Int64")}), "b.npy", dtype="float64")
@@ -264,9 +256,7 @@ def test_dictionaries_that_differ_from_batch_to_batch():
     def batch(places, texts):
         return pa.record_batch({"c": pa.DictionaryArray.from_arrays(places, pa.array(texts, pa.string()))})
 
-    table = pa.Table.from_batches(
-        [batch([1, 0], ["a", "b"]), batch([1, 0], ["c", "a"]), batch([0, 1], [None, "b"])]
-    )
+    table = pa.Table.from_batches([batch([1, 0], ["a", "b"]), batch([1, 0], ["c", "a"]), batch([0, 1], [None, "b"])])
     m = mm.convert(table, "out.npy")
     assert m.categories == {"c": ("a", "b", "c")}
     assert_array_equal(m[:, 0], [1, 0, 0, 2, np.nan, 1])

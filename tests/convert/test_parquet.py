@@ -125,9 +125,7 @@ def test_a_partitioned_folder():
 
 
 def test_like_fixes_the_codes():
-    model = mm.convert(
-        parquet("a.parquet", city=["Oslo", "Lima"], x=[1, 2]), "model.npy", categorical=["city"]
-    )
+    model = mm.convert(parquet("a.parquet", city=["Oslo", "Lima"], x=[1, 2]), "model.npy", categorical=["city"])
     with pytest.warns(mm.MatrixWarning, match="1 in 'city'"):
         matrix = mm.convert(parquet(x=[3, 4], city=["Lima", "Pune"]), "out.npy", like=model)
     assert_array_equal(matrix[:], [[1, 3], [nan, 4]])
@@ -191,9 +189,7 @@ def test_int96_timestamps_do_not_wrap(times, unit):
 
 
 def test_a_multiindex_that_becomes_columns_is_told():
-    frame = pd.DataFrame({"meter": [7, 8], "day": [1, 2], "x": np.float32([0.5, 1])}).set_index(
-        ["meter", "day"]
-    )
+    frame = pd.DataFrame({"meter": [7, 8], "day": [1, 2], "x": np.float32([0.5, 1])}).set_index(["meter", "day"])
     frame.to_parquet("in.parquet")
     with pytest.warns(mm.MatrixWarning, match="'meter', 'day' of pandas' MultiIndex became columns"):
         assert mm.convert("in.parquet", "out.npy").columns == ("x", "meter", "day")

@@ -79,11 +79,7 @@ def test_a_matrix_keeps_its_dtype_and_its_unused_categories(dtype):
     assert_same(mm.convert(source, "out.parquet"), source)
     assert pq.read_schema("out.parquet").field("a").type == pa.from_numpy_dtype(dtype.replace("16", "32"))
     assert_same(mm.convert("out.parquet", "back.npy", dtype=dtype), source)
-    assert (
-        mm.convert(source.select(slice(0)), "none.parquet").shape
-        == pd.read_parquet("none.parquet").shape
-        == (0, 2)
-    )
+    assert mm.convert(source.select(slice(0)), "none.parquet").shape == pd.read_parquet("none.parquet").shape == (0, 2)
 
 
 def test_a_long_list_of_categories_keeps_its_order_and_is_not_in_every_row_group():
@@ -162,9 +158,7 @@ import sys; sys.modules["pyarrow"] = None
 import mmapmatrix as mm
 try: mm.convert("-", "out.parquet")
 except ImportError as error: print(error, sys.stdin.read())"""
-    printed = subprocess.run(
-        [sys.executable, "-c", code], input="a\n1\n", capture_output=True, text=True
-    ).stdout
+    printed = subprocess.run([sys.executable, "-c", code], input="a\n1\n", capture_output=True, text=True).stdout
     assert "needs pyarrow" in printed
     assert printed.endswith("a\n1\n\n")
     assert not os.listdir()
@@ -187,9 +181,7 @@ def test_predictions():
     pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), frame[["y"]])
 
 
-@pytest.mark.parametrize(
-    "change", [{"sort_by": "word"}, {"sort_by": "id"}, {"transpose": True, "exclude": "word"}]
-)
+@pytest.mark.parametrize("change", [{"sort_by": "word"}, {"sort_by": "id"}, {"transpose": True, "exclude": "word"}])
 def test_sorted_and_transposed(change):
     options = {**write_csv(range(ROWS, 0, -1)), **change}
     if "transpose" in change:

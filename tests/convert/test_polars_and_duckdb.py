@@ -8,9 +8,7 @@ import pytest
 import mmapmatrix as mm
 
 SIZES = pl.Enum(["S", "M", "L"])
-FRAME = pl.DataFrame(
-    {"id": ["a", "b", "c"], "x": [1.5, None, 3.0], "size": pl.Series(["L", "S", None], dtype=SIZES)}
-)
+FRAME = pl.DataFrame({"id": ["a", "b", "c"], "x": [1.5, None, 3.0], "size": pl.Series(["L", "S", None], dtype=SIZES)})
 VALUES = [[1.5, 2], [np.nan, 0], [3, np.nan]]
 
 

@@ -56,9 +56,7 @@ def values_of(found):
 def test_archives_that_wait_on_the_disk(threads, shelved, tmp_path):
     paths, out = archives(tmp_path), tmp_path / "x.npy"
     texts = [gzip.decompress(path.read_bytes()) for path in paths]
-    (whole := tmp_path / "whole.csv").write_bytes(
-        texts[0] + b"".join(it.partition(b"\n")[2] for it in texts[1:])
-    )
+    (whole := tmp_path / "whole.csv").write_bytes(texts[0] + b"".join(it.partition(b"\n")[2] for it in texts[1:]))
     descriptors = len(os.listdir("/dev/fd"))
     found = converted(paths, out, threads=threads, **OPTIONS)
     assert sum(shelved) > len(texts[0])
@@ -76,9 +74,7 @@ def test_archives_that_wait_on_the_disk(threads, shelved, tmp_path):
 def test_row_groups_that_wait_on_the_disk(threads, shelved, monkeypatch, tmp_path):
     monkeypatch.setattr("mmapmatrix._convert.sources.parquet.shared_out", lambda *_: None)
     rows = np.arange(900)
-    frame = pd.DataFrame(
-        {"x": rows / 4, "city": pd.Categorical(rows % 7).map("c{}".format)}, [f"é{at}" for at in rows]
-    )
+    frame = pd.DataFrame({"x": rows / 4, "city": pd.Categorical(rows % 7).map("c{}".format)}, [f"é{at}" for at in rows])
     frame[:500].to_parquet(tmp_path / "0.parquet", row_group_size=120)
     frame[500:].to_parquet(tmp_path / "1.parquet", row_group_size=70)
     m = mm.convert(tmp_path / "*.parquet", tmp_path / "x.npy", threads=threads, nrows=850)
@@ -125,9 +121,7 @@ def test_two_archives_are_unpacked_at_once(monkeypatch, configure, tmp_path):
 
     monkeypatch.setattr(TextStream, "next_records", held_back)
     # The thread that has the first split comes back to find the other one busy.
-    m = mm.convert(
-        paths, tmp_path / "x.npy", threads=2, exclude="city", transform=lambda x: time.sleep(0.02) or x
-    )
+    m = mm.convert(paths, tmp_path / "x.npy", threads=2, exclude="city", transform=lambda x: time.sleep(0.02) or x)
     assert len(m) == 600
 
 
@@ -155,8 +149,4 @@ def test_without_a_disk_it_stops_at_its_memory_and_tells_in_order(configure):
             pass
         assert read == ["a0", "b0", "b1", "b2"]
         names += [split.name for split in in_order]
-    assert (
-        names
-        == [warning.text for warning in warnings]
-        == [f"{letter}{at}" for letter in "abc" for at in range(5)]
-    )
+    assert names == [warning.text for warning in warnings] == [f"{letter}{at}" for letter in "abc" for at in range(5)]

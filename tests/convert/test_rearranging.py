@@ -61,9 +61,7 @@ def awkward_values(dtype, rng, count):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_keys_are_exact_and_ties_keep_their_order(size, dtype):
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame(
-        {name: awkward_values(dtype, rng, 1500) for name in "abc"}, pd.Index(range(1500), name="i")
-    )
+    frame = pd.DataFrame({name: awkward_values(dtype, rng, 1500) for name in "abc"}, pd.Index(range(1500), name="i"))
     result = mm.convert(stored(frame, dtype=dtype), "out.npy", dtype=dtype, sort_by=["c", "a", "b"])
     wide = frame.astype("f8") if dtype == "f2" else frame
     assert_same(result, frame.loc[wide.sort_values(["c", "a", "b"], kind="stable").index])
@@ -71,9 +69,7 @@ def test_keys_are_exact_and_ties_keep_their_order(size, dtype):
     mm.verify("out.npy")
 
 
-@pytest.mark.parametrize(
-    ("size", "files"), [("in memory", 0), ("in runs", 1), ("merged twice", 2)], indirect=["size"]
-)
+@pytest.mark.parametrize(("size", "files"), [("in memory", 0), ("in runs", 1), ("merged twice", 2)], indirect=["size"])
 def test_the_sizes_take_the_paths_that_they_are_named_for(size, files, monkeypatch):
     made = []
     create = rearrange.RowFile.__init__
@@ -151,12 +147,8 @@ def test_the_result_rests_on_neither_threads_nor_memory(option, configure, tmp_p
     seen = set()
     for size, threads in zip(SIZES, (1, 2, 32), strict=True):
         configure(**SIZES[size])
-        result = mm.convert(
-            tmp_path / "in.npy", tmp_path / "out.npy", overwrite=True, threads=threads, **option
-        )
-        seen.add(
-            (result[:].tobytes(), result.stats.std.tobytes(), result._view.store.metadata.checksums.tobytes())
-        )
+        result = mm.convert(tmp_path / "in.npy", tmp_path / "out.npy", overwrite=True, threads=threads, **option)
+        seen.add((result[:].tobytes(), result.stats.std.tobytes(), result._view.store.metadata.checksums.tobytes()))
     assert len(seen) == 1
 
 

@@ -109,9 +109,7 @@ def test_the_command_imports_the_function(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "my_steps.py").write_text("def first(rows):\n    return rows[:, 0]\n")
     np.save("in.npy", VALUES)
-    assert (
-        cli("convert", "in.npy", "-o", "out.npy", "--transform", "my_steps:first", "--columns", "x")[0] == 0
-    )
+    assert cli("convert", "in.npy", "-o", "out.npy", "--transform", "my_steps:first", "--columns", "x")[0] == 0
     assert_array_equal(mm.open("out.npy")["x"], VALUES[:, 0])
     for name in ("my_steps:last", "no_steps:first", "my_steps"):
         status, _, errors = cli("convert", "in.npy", "-o", "other.npy", "--transform", name)

@@ -145,9 +145,7 @@ def test_time_labels(tmp_path, unit):
 
 def test_a_range_is_exact_where_a_float_is_not(tmp_path):
     first = 2**62 + 1
-    figure = saved(tmp_path, first + np.arange(9), np.arange(9)).plot(
-        "line", x=0, range=(first + 2, first + 4)
-    )
+    figure = saved(tmp_path, first + np.arange(9), np.arange(9)).plot("line", x=0, range=(first + 2, first + 4))
     assert [each.tolist() for each in band(figure)] == [[0, 1, 2], [2, 3, 4], [2, 3, 4]]
     assert figure.axes[0].get_xlabel() == f"0 − {first + 2}"
     tenths = saved(tmp_path, np.float32([0.1, 0.2, 0.3, 0.4]), np.float32([1, 2, 3, 400]))

@@ -32,9 +32,7 @@ def test_the_overview_spans_the_matrix_and_marks_missing_values(tmp_path):
 
 def test_histograms_count_values_and_categories(tmp_path):
     values = np.array([[1, 1], [1, 0], [3, 1], [np.nan, 1]])
-    numbers, kinds = (
-        write_matrix(tmp_path / "m.npy", values, categories={"1": ("cat", "dog")}).plot("hist").axes
-    )
+    numbers, kinds = write_matrix(tmp_path / "m.npy", values, categories={"1": ("cat", "dog")}).plot("hist").axes
     assert numbers.patches[0].get_data().values.tolist() == [2, 0, 1]
     assert numbers.get_title() == "0\n25% missing"
     assert [label.get_text() for label in kinds.get_yticklabels()] == ["cat", "dog"]
@@ -62,9 +60,7 @@ def test_a_range_wider_than_the_dtype_has_no_infinity(tmp_path):
 
 
 def test_labels_beyond_a_histograms_range_stand_apart(tmp_path):
-    days = np.append(
-        np.datetime64("2024-01-01", "us") + np.arange(19) * np.timedelta64(1, "D"), np.datetime64("NaT")
-    )
+    days = np.append(np.datetime64("2024-01-01", "us") + np.arange(19) * np.timedelta64(1, "D"), np.datetime64("NaT"))
     matrix = write_matrix(tmp_path / "m.npy", np.zeros((20, 1)), index=days)
     figure = matrix.plot("hist", x="index", range=("2024-01-05", "2024-01-10"), bins=2)
     assert bars_and_notes(figure) == ([3, 3], ["4 below", "9 above"])

@@ -185,9 +185,7 @@ def test_long_and_wide_names():
 
 def test_histograms():
     values = np.random.default_rng(0).normal(size=500)
-    for ours, numpys in zip(
-        histogram(np.append(values, [np.nan, np.inf]), 16), np.histogram(values, 16), strict=True
-    ):
+    for ours, numpys in zip(histogram(np.append(values, [np.nan, np.inf]), 16), np.histogram(values, 16), strict=True):
         np.testing.assert_allclose(ours, numpys)
     assert histogram(np.arange(24.0), 16)[0].tolist() == [2] * 12
 

@@ -26,9 +26,7 @@ class SqliteSource(TypedSource):
             yield self.piece(partial(self.load, path, start, min(1000, count - start)), 0, start, path)
 
     def load(self, path, start, count):
-        rows = np.array(
-            query(path, "select * from rows order by rowid limit ? offset ?", count, start), float
-        )
+        rows = np.array(query(path, "select * from rows order by rowid limit ? offset ?", count, start), float)
         labels = None if self.plan.label is None else whole_labels(rows[:, self.plan.label])
         return Loaded(rows[:, self.plan.places], labels)
 

@@ -20,11 +20,7 @@ DATA = np.random.default_rng(0).bytes(1_500_000)
 @pytest.fixture(params=["s3", "http"])
 def url(request, bucket):
     url = bucket.put("x.csv", DATA)
-    return (
-        url
-        if request.param == "s3"
-        else url.replace("s3://", "http://{}:{}/".format(*bucket.proxy.server_address))
-    )
+    return url if request.param == "s3" else url.replace("s3://", "http://{}:{}/".format(*bucket.proxy.server_address))
 
 
 def expand(source):
@@ -61,9 +57,7 @@ def test_a_connection_that_always_drops_is_an_error(url, bucket):
         RemoteFile(url).read()
 
 
-@pytest.mark.parametrize(
-    "successor", [DATA[::-1], DATA[:1000], DATA * 2], ids=["as long", "shorter", "longer"]
-)
+@pytest.mark.parametrize("successor", [DATA[::-1], DATA[:1000], DATA * 2], ids=["as long", "shorter", "longer"])
 def test_two_versions_are_never_mixed(url, bucket, successor):
     file = RemoteFile(url)
     file.read(10)

@@ -139,9 +139,7 @@ def test_what_is_shown_of_a_url(url, shown):
 
 
 @pytest.mark.parametrize("status", [429, 503])
-@pytest.mark.parametrize(
-    "url", ["http://{}/x.csv", "simplecache::http://{}/x.csv", "zip://x.csv::http://{}/x.zip"]
-)
+@pytest.mark.parametrize("url", ["http://{}/x.csv", "simplecache::http://{}/x.csv", "zip://x.csv::http://{}/x.zip"])
 def test_a_busy_server_is_asked_again(status, url, server):
     server.files, url = {"/x.csv": TABLE, "/x.zip": zipped({"x.csv": TABLE})}, url.format(server.host)
     server.failures = [status] * 1000

@@ -125,7 +125,5 @@ class Notebook:
 
     def use_theme(self, scheme):
         self.page.emulate_media(color_scheme=scheme)
-        expect(self.page.locator("body")).to_have_attribute(
-            "data-jp-theme-light", str(scheme == "light").lower()
-        )
+        expect(self.page.locator("body")).to_have_attribute("data-jp-theme-light", str(scheme == "light").lower())
         expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)

@@ -58,9 +58,7 @@ def test_a_matrix_compares_cell_by_cell(sites):
     expected = np.asarray(sites) == -9999
     assert_array_equal(sites == -9999, expected)
     assert_array_equal(sites != -9999, ~expected)
-    assert_array_equal(
-        ~(sites == [0, 3]) | (sites == 1), (np.asarray(sites) != [0, 3]) | (np.asarray(sites) == 1)
-    )
+    assert_array_equal(~(sites == [0, 3]) | (sites == 1), (np.asarray(sites) != [0, 3]) | (np.asarray(sites) == 1))
     assert ((sites == -9999).sum(), np.any(sites == -9999), (sites == -9999).shape) == (1, True, (4, 2))
     assert list(sites.select((sites == "N").any(axis=1)).index) == ["b", "d"]
 

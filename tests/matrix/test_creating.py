@@ -171,9 +171,7 @@ def test_rounded_ids_get_one_warning(tmp_path):
 def test_labels_and_categories_are_kept_from_arrays_frames_and_matrices(tmp_path):
     with mm.create(tmp_path / "a.npy", columns=["x", "site"], categories={"site": ["N", "S"]}) as writer:
         writer.append([[1, 1], [2, np.nan]], index=["a", "b"])
-        writer.append(
-            pd.DataFrame({"site": ["E", "N"], "x": pd.array([3, None])}, pd.Index(["c", "d"], name="id"))
-        )
+        writer.append(pd.DataFrame({"site": ["E", "N"], "x": pd.array([3, None])}, pd.Index(["c", "d"], name="id")))
         for rows, index, message in [
             ([5, 3], "e", "not one of the codes"),
             ([5, 0], None, "others have none"),

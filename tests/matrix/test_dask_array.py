@@ -23,13 +23,9 @@ def test_from_array_reads_only_what_is_computed(tmp_path, monkeypatch, name, com
     monkeypatch.setattr(
         store_module,
         "read_cells",
-        lambda store, rows, columns: (
-            cells.append(len(rows) * len(columns)) or read_cells(store, rows, columns)
-        ),
+        lambda store, rows, columns: cells.append(len(rows) * len(columns)) or read_cells(store, rows, columns),
     )
-    monkeypatch.setattr(
-        mm.Matrix, "__array__", lambda *_, **__: pytest.fail("the whole matrix was asked for")
-    )
+    monkeypatch.setattr(mm.Matrix, "__array__", lambda *_, **__: pytest.fail("the whole matrix was asked for"))
     array = da.from_array(matrix, chunks=(10, -1))
     assert sum(cells) == 0
     np.testing.assert_array_equal(array[12:15].compute(), VALUES[12:15])
@@ -41,11 +37,7 @@ def test_from_array_reads_only_what_is_computed(tmp_path, monkeypatch, name, com
 
 def test_the_token_names_the_file_and_the_selection(tmp_path):
     matrix = write_matrix(tmp_path / "m.npy", VALUES)
-    assert (
-        tokenize(matrix)
-        == tokenize(mm.open(tmp_path / "m.npy"))
-        == tokenize(pickle.loads(pickle.dumps(matrix)))
-    )
+    assert tokenize(matrix) == tokenize(mm.open(tmp_path / "m.npy")) == tokenize(pickle.loads(pickle.dumps(matrix)))
     with h5py.File(tmp_path / "two.h5", "w") as file:
         file["a"], file["b"] = VALUES, -VALUES
     different = [
@@ -67,10 +59,7 @@ def test_the_token_of_a_csv_follows_its_read_options_and_not_its_use(tmp_path):
     before = tokenize(matrix)
     assert da.from_array(matrix).sum().compute() == 10
     assert before == tokenize(matrix) == tokenize(mm.open(path))
-    others = [
-        mm.open(path, **options)
-        for options in ({"na_values": ["3"]}, {"dtype": "int8"}, {"categorical": ["a"]})
-    ]
+    others = [mm.open(path, **options) for options in ({"na_values": ["3"]}, {"dtype": "int8"}, {"categorical": ["a"]})]
     assert len({before, *map(tokenize, others)}) == 4
 
 

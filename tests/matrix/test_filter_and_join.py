@@ -139,9 +139,7 @@ def test_ids_that_float32_has_rounded_are_not_matched(tmp_path):
 
 def test_without_labels_rows_go_by_position(tmp_path):
     matrix = write_matrix(tmp_path / "x.npy", np.int8([[1], [2], [3]]))
-    assert_array_equal(
-        matrix.join(pd.Series([7, 8, 9], name="y")), np.int64([[1, 7], [2, 8], [3, 9]]), strict=True
-    )
+    assert_array_equal(matrix.join(pd.Series([7, 8, 9], name="y")), np.int64([[1, 7], [2, 8], [3, 9]]), strict=True)
     assert_array_equal(matrix.join(pd.Series([7], name="y"), how="left")["y"], [7, np.nan, np.nan])
     with pytest.raises(ValueError, match="there are 3 and 1"):
         matrix.join(pd.Series([7], name="y"))
@@ -157,12 +155,7 @@ def test_a_filtered_join_trains_and_resumes(tmp_path, monkeypatch, configure, na
     target = pd.Series(2 * values[::-1, 0] + 1, np.arange(3000)[::-1] * 3, name="y")
 
     def view():
-        return (
-            mm.open(tmp_path / name)
-            .filter({"coin": slice(0.5)})
-            .join(target)
-            .filter({"row": slice(100, None)})
-        )
+        return mm.open(tmp_path / name).filter({"coin": slice(0.5)}).join(target).filter({"row": slice(100, None)})
 
     def loader():
         return Loader(MatrixDataset(view(), target="y", features=["row"]), 64, shuffle=True)

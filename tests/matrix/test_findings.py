@@ -130,9 +130,7 @@ def test_infinities_codes_and_outliers_in_one_column_are_each_told_once():
     assert_array_equal(follow(infinite, matrix).row_numbers(), np.setdiff1d(range(ROWS), [7, 900]))
 
 
-@pytest.mark.parametrize(
-    ("values", "value"), [(NORMAL, 21.5), (NORMAL, 0), (COUNTS, 3), (SKEWED.cumsum(), 5000)]
-)
+@pytest.mark.parametrize(("values", "value"), [(NORMAL, 21.5), (NORMAL, 0), (COUNTS, 3), (SKEWED.cumsum(), 5000)])
 @pytest.mark.parametrize("start", [1000, 3001, 5700])
 def test_a_stuck_sensor(kernel, values, value, start):
     values = planted(values, slice(start - 1, start + 301), value + 1)
@@ -247,9 +245,7 @@ def test_many_clean_columns(configure, rows):
 
 
 def test_time_that_goes_back():
-    times = planted(
-        planted(MINUTES, slice(2000, None), MINUTES[2000:] - np.timedelta64(3630, "s")), 1999, "NaT"
-    )
+    times = planted(planted(MINUTES, slice(2000, None), MINUTES[2000:] - np.timedelta64(3630, "s")), 1999, "NaT")
     matrix = stored(np.column_stack([NORMAL, COUNTS]), index=times)
     finding = only_finding(matrix, "time_goes_back")
     assert "go back once, at row 2,000 (2024-01-02T08:19:30), after row 1,998 (" in finding.message

@@ -166,8 +166,6 @@ def test_a_row_in_no_group_is_an_error_whose_advice_works(tmp_path, name):
 )
 def test_texts_that_may_not_sort_as_time_does_get_a_warning(tmp_path, groups, order):
     months = {"month": ("2024-02", "2024-01", "2024-03")}
-    m = write_matrix(
-        tmp_path / "m.npy", [[0], [1], [2]], ["month"], categories=months, index=["t8", "t9", "t10"]
-    )
+    m = write_matrix(tmp_path / "m.npy", [[0], [1], [2]], ["month"], categories=months, index=["t8", "t9", "t10"])
     with pytest.warns(mm.MatrixWarning, match=order):
         m.folds(2, groups=groups, walk_forward=True)

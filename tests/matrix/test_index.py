@@ -25,9 +25,7 @@ def labelled(tmp_path, configure):
     configure(labels_at_a_time=3)
 
     def make(labels, name="x.npy"):
-        return write_matrix(
-            tmp_path / name, np.arange(2.0 * len(labels)).reshape(-1, 2), ["a", "b"], index=labels
-        )
+        return write_matrix(tmp_path / name, np.arange(2.0 * len(labels)).reshape(-1, 2), ["a", "b"], index=labels)
 
     return make
 
@@ -84,9 +82,7 @@ def test_colliding_hashes(labelled, monkeypatch):
 
 def test_times_compare_across_units(labelled):
     index = labelled(np.array(["2024-01-01T00:00:00.000000001", "2024-01-02", "NaT"], "M8[ns]")).index
-    assert (
-        (index < "2024-01-02").tolist() == (index == pd.Timestamp(index[0])).tolist() == [True, False, False]
-    )
+    assert (index < "2024-01-02").tolist() == (index == pd.Timestamp(index[0])).tolist() == [True, False, False]
     for far in ("2300-01-01", "9999-12-31"):
         assert (index < far).tolist() == [True, True, False]
         assert far not in index
@@ -123,9 +119,7 @@ def test_a_coarse_time_gives_its_period_as_in_pandas(tmp_path, step, key):
         return
     expected = frame.loc[key].to_numpy()
     # Months are not coarser than monthly labels, although pandas takes them to be.
-    assert_array_equal(
-        matrix.loc[key], expected[0] if (step, key) == ("MS", "2024-02") else expected, strict=True
-    )
+    assert_array_equal(matrix.loc[key], expected[0] if (step, key) == ("MS", "2024-02") else expected, strict=True)
     assert key in matrix.index
 
 

@@ -40,9 +40,7 @@ def test_keys(matrix, key, expected):
     assert_array_equal(matrix[key], expected, strict=True)
 
 
-@pytest.mark.parametrize(
-    "key", [np.array([2**64 - 1], np.uint64), [2**64], 2**64, None, {1}, [1.0], np.True_]
-)
+@pytest.mark.parametrize("key", [np.array([2**64 - 1], np.uint64), [2**64], 2**64, None, {1}, [1.0], np.True_])
 def test_keys_that_could_wrap_or_be_cut(matrix, key):
     with pytest.raises(IndexError):
         matrix[key]

@@ -23,9 +23,7 @@ def frame():
 def matrix(frame, tmp_path):
     values = np.column_stack([frame["mass"], frame["kind"].cat.codes.replace(-1, np.nan)])
     kinds = {"kind": ("dog", "cat")}
-    return write_matrix(
-        tmp_path / "m.npy", values, list(frame), index=frame.index.to_numpy(), categories=kinds
-    )
+    return write_matrix(tmp_path / "m.npy", values, list(frame), index=frame.index.to_numpy(), categories=kinds)
 
 
 def sparse_terabyte(path, width, fortran=False):
@@ -108,9 +106,7 @@ def test_large_compressed_chunks_are_sampled_sparingly(tmp_path, monkeypatch, pa
         with h5py.File(tmp_path / f"{part}.h5", "w") as file:
             file.create_dataset("data", (200 << 20, 1), "float32", chunks=(1 << 20, 1), compression="gzip")
     decoded, decode = [], DecodedStore.decode
-    monkeypatch.setattr(
-        DecodedStore, "decode", lambda store, chunk: decoded.append(chunk) or decode(store, chunk)
-    )
+    monkeypatch.setattr(DecodedStore, "decode", lambda store, chunk: decoded.append(chunk) or decode(store, chunk))
     assert "from a sample" in repr(mm.open(tmp_path))
     assert 2 <= len(decoded) <= 8
 

@@ -159,8 +159,7 @@ def test_next_to_nothing(tmp_path, shape, dtype):
     assert profile.findings == []
     assert profile.to_pandas()["count"].tolist() == [shape[0]] * shape[1]
     assert all(
-        ("No findings" if all(shape) else "no values") in text
-        for text in (repr(profile), profile._repr_html_())
+        ("No findings" if all(shape) else "no values") in text for text in (repr(profile), profile._repr_html_())
     )
 
 
@@ -254,9 +253,7 @@ def test_value_counts_are_those_of_pandas(tmp_path, configure, options, rows):
     values = np.column_stack([random.normal(size=2000).round(1), random.poisson(0.3, 2000)]).astype("float16")
     values[::11] = np.nan
     labels, categories = [f"r{row % 7}" for row in range(2000)], {"c": tuple("zyxwvuts")}
-    matrix = write_matrix(tmp_path / "x.h5", values, ["x", "c"], index=labels, categories=categories).select(
-        rows
-    )
+    matrix = write_matrix(tmp_path / "x.h5", values, ["x", "c"], index=labels, categories=categories).select(rows)
     frame = matrix.to_pandas().rename_axis("index").reset_index()
     for column, name in [("x", "x"), (-1, "c"), ("index", "index")]:
         found, expected = matrix.value_counts(column, **options), frame[name].value_counts(**options)

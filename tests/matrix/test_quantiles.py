@@ -130,9 +130,7 @@ def test_numpys_functions_come_here(tmp_path, monkeypatch, dtype, nan):
                 for each in (matrix, values)
             )
             if np.lib.NumpyVersion(np.__version__) < "2.0.0":
-                expected = as_in_numpy_2(
-                    expected, found, np.ndim(options.get("q")) > 1 and nan and axis == -1
-                )
+                expected = as_in_numpy_2(expected, found, np.ndim(options.get("q")) > 1 and nan and axis == -1)
             assert type(found) is type(expected)
             assert_array_equal(found, expected, f"{name} {options} {axis}", strict=True)
     out = np.empty(values.shape[1])

@@ -43,9 +43,7 @@ def test_they_agree_with_numpy_in_float64(tmp_path, kernel, dtype):
         for name in NAMES:
             for axis in (None, 0, -1, (0, 1)):
                 with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-                    found, expected = (
-                        getattr(np, name)(it, axis=axis, keepdims=axis == 0) for it in (matrix, wide)
-                    )
+                    found, expected = (getattr(np, name)(it, axis=axis, keepdims=axis == 0) for it in (matrix, wide))
                 assert np.shape(found) == np.shape(expected)
                 assert_allclose(found, expected, rtol=1e-11, err_msg=f"{name} {axis}")
         for weights in (VALUES[0, : wide.shape[1]], VALUES[:2, : wide.shape[1]].T, [1] * wide.shape[1]):
@@ -98,9 +96,7 @@ def test_other_functions_and_libraries_take_it_as_an_array(tmp_path, monkeypatch
     assert_allclose(StandardScaler().fit_transform(matrix), StandardScaler().fit_transform(VALUES))
     for model in (Ridge(), xgboost.XGBRegressor(n_estimators=2, n_jobs=1)):
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # XGBoost does not know our type
-            assert_allclose(
-                model.fit(matrix, target).predict(matrix), model.fit(VALUES, target).predict(VALUES)
-            )
+            assert_allclose(model.fit(matrix, target).predict(matrix), model.fit(VALUES, target).predict(VALUES))
     monkeypatch.delattr(View, "read")
     assert (np.shape(matrix), np.ndim(matrix), np.size(matrix)) == ((203, 23), 2, 203 * 23)
 

@@ -21,9 +21,7 @@ def test_pages_are_unmapped_behind_it_only_beyond_memory(tmp_path, configure, fr
     configure(free_memory=free, unmap_every_bytes=1 << 20)
     matrix = mm.open(tmp_path / "x.npy")
     assert matrix.stats.count[0] == 40_000
-    (kilobytes,) = re.findall(
-        rf"{tmp_path}/x.npy\n(?:.*\n)*?Rss: +(\d+)", Path("/proc/self/smaps").read_text()
-    )
+    (kilobytes,) = re.findall(rf"{tmp_path}/x.npy\n(?:.*\n)*?Rss: +(\d+)", Path("/proc/self/smaps").read_text())
     assert (int(kilobytes) * 1024 > matrix.nbytes / 2) == bool(free)
 
 

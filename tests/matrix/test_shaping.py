@@ -34,9 +34,7 @@ def random_step(chance, matrix, frame, number):
             return matrix.select(exclude=name), frame.drop(columns=name)
         case 5 | 6 if not is_coded:
             keys, how = chance.permutation(9)[:7], str(chance.choice(["inner", "left"]))
-            other = pd.DataFrame(
-                {f"n{number}": keys % 4 * 1.0, f"c{number}": pd.Categorical(list("uvwuvwu"))}, keys
-            )
+            other = pd.DataFrame({f"n{number}": keys % 4 * 1.0, f"c{number}": pd.Categorical(list("uvwuvwu"))}, keys)
             theirs = other.reindex(column.to_numpy()).set_axis(frame.index)
             both = pd.concat([frame, theirs], axis=1)
             return matrix.join(other, on=name, how=how), both[column.isin(keys)] if how == "inner" else both
@@ -64,9 +62,7 @@ def test_random_chains(seed, tmp_path, configure):
 LABELS = {
     "text": pd.Index([f"r{row % 150}" for row in range(200)], name="id"),
     "integers": pd.Index(2**60 + np.arange(200) % 150, name="id"),
-    "times": pd.Index(
-        np.datetime64("2024-01-20", "us") + np.arange(200) % 150 * np.timedelta64(1, "D"), name="id"
-    ),
+    "times": pd.Index(np.datetime64("2024-01-20", "us") + np.arange(200) % 150 * np.timedelta64(1, "D"), name="id"),
 }
 
 

@@ -39,9 +39,7 @@ def test_a_seed_gives_the_same_split_in_every_release():
 def test_every_row_has_the_same_chance(fraction):
     seeds = 2000
     picks = np.concatenate([parts_of(200, fraction, 1 - fraction, seed=seed)[0] for seed in range(seeds)])
-    scores = (np.bincount(picks, minlength=200) - seeds * fraction) / np.sqrt(
-        seeds * fraction * (1 - fraction)
-    )
+    scores = (np.bincount(picks, minlength=200) - seeds * fraction) / np.sqrt(seeds * fraction * (1 - fraction))
     assert 0.8 < scores.std() < 1.2
 
 

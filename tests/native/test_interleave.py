@@ -30,9 +30,7 @@ def test_every_type_with_nulls_an_offset_and_gaps(dtype, rows, kernel):
         np.abs(numbers[:, first : first + 7 : 2]) for first in (1, 11, 21)
     )
     is_null = (random.random(numbers.shape) < 0.3) & (np.arange(len(places)) % 3 == 0)
-    arrays = [
-        pa.array(numbers[:, at].astype(TYPES[at % 10]), mask=is_null[:, at]) for at in range(len(places))
-    ]
+    arrays = [pa.array(numbers[:, at].astype(TYPES[at % 10]), mask=is_null[:, at]) for at in range(len(places))]
     values, findings = interleaved(batch_of(arrays)[5:], places, dtype)
     assert_array_equal(values[:, places], np.where(is_null, np.nan, numbers)[5:])
     assert (values[:, [23, 26]] == -7).all()
@@ -67,6 +65,4 @@ def test_findings_are_only_about_values_that_are_there(value, kind, dtype, findi
 def test_what_does_not_fit_is_refused(move, rows):
     batch = batch_of([pa.array([1, 2]), pa.array(["a", "b"]).dictionary_encode()])
     with pytest.raises(ValueError, match="out of range|not of plain numbers|lengths differ"):
-        kernels.interleave(
-            [batch.__arrow_c_array__()], np.array([move]), np.empty((rows, 1)), np.empty(1, "u1")
-        )
+        kernels.interleave([batch.__arrow_c_array__()], np.array([move]), np.empty((rows, 1)), np.empty(1, "u1"))

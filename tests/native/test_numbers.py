@@ -33,9 +33,7 @@ def assert_correctly_rounded(texts, dtype):
     values, report = parse([text for text, _ in pairs], dtype)
     assert report.bad_row is None, report.bad_row.text
     bits = f"u{values.itemsize}"
-    wrong = np.flatnonzero(
-        values[: len(pairs)].view(bits) != np.array([v for _, v in pairs], dtype).view(bits)
-    )
+    wrong = np.flatnonzero(values[: len(pairs)].view(bits) != np.array([v for _, v in pairs], dtype).view(bits))
     assert [pairs[at][0] for at in wrong] == []
 
 
@@ -48,9 +46,7 @@ def spellings(seed, count):
     for _ in range(count):
         value = chance.gauss(0, 1) * 10.0 ** chance.randint(-9, 9)
         yield chance.choice(["%.6f", "%.18e", "%r", "%g", "%.0f", "%.9E", "%.15g"]) % value
-        mantissa = (
-            digits(chance.choice([2, 8, 20])) + chance.choice([".", ".", ""]) + digits(chance.choice([3, 24]))
-        )
+        mantissa = digits(chance.choice([2, 8, 20])) + chance.choice([".", ".", ""]) + digits(chance.choice([3, 24]))
         size = chance.choice([9, 45, 330])
         exponent = f"{chance.choice('eEdD')}{chance.randint(-size, size):+0{chance.randint(1, 5)}}"
         if mantissa.strip("."):
@@ -102,11 +98,7 @@ def test_millions_of_floats(dtype, kernel):
 
 def test_float32_is_not_rounded_by_way_of_a_double(kernel):
     text = "1.00000005960464477539062500001"
-    assert (
-        parse([text], "float32")[0][0]
-        == np.nextafter(np.float32(1), np.float32(2))
-        != np.float32(float(text))
-    )
+    assert parse([text], "float32")[0][0] == np.nextafter(np.float32(1), np.float32(2)) != np.float32(float(text))
 
 
 @pytest.mark.parametrize("dtype", FLOATS + INTEGERS)
@@ -119,12 +111,7 @@ def test_small_integers_in_every_place(dtype, kernel):
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_integers_are_exact_or_refused(dtype, kernel):
     limits = np.iinfo(dtype)
-    edges = [
-        f"{edge + step}{tail}"
-        for edge in (limits.min, limits.max)
-        for step in (-1, 0, 1)
-        for tail in ("", ".0")
-    ]
+    edges = [f"{edge + step}{tail}" for edge in (limits.min, limits.max) for step in (-1, 0, 1) for tail in ("", ".0")]
     for text in [*edges, "-0", "1e2", "1200e-2", "1e19", "0e99", "7." + "0" * 30 + "1", *spellings(3, 300)]:
         values, report = parse(["1"] * 7 + [text], dtype, 8)
         if exact(text).denominator != 1:

@@ -61,9 +61,7 @@ class Table:
 
     def text(self, chance):
         rarity, holes = chance.choice([3, 100, 3000]), chance.choice([0, 0, 0.01, 0.3])
-        spellings = (
-            ["{:.0f}"] if self.dtype == "int16" else chance.choices(SPELLINGS, k=chance.choice([1, 3]))
-        )
+        spellings = ["{:.0f}"] if self.dtype == "int16" else chance.choices(SPELLINGS, k=chance.choice([1, 3]))
         quoted = chance.choice(["", "", "lc", "lcn-"])
         sep = chance.choice([self.sep] * 4 + [self.sep + " "])
         is_spaced = self.sep == " "
@@ -73,13 +71,9 @@ class Table:
         def cell(role):
             if role == "n":
                 is_hole = chance.random() < holes
-                text = (
-                    chance.choice(MISSING) if is_hole else chance.choice(spellings).format(chance.gauss(9, 9))
-                )
+                text = chance.choice(MISSING) if is_hole else chance.choice(spellings).format(chance.gauss(9, 9))
             else:
-                text = chance.choice(
-                    [*WORDS[: 3 if self.dtype == "int16" else None], f"w{chance.randrange(999)}"]
-                )
+                text = chance.choice([*WORDS[: 3 if self.dtype == "int16" else None], f"w{chance.randrange(999)}"])
             return f'"{text}"' if role in quoted or (is_spaced and (" " in text or not text)) else text
 
         lines = []
@@ -109,17 +103,13 @@ class Table:
         categories = [field for field in kept if self.roles[field] == "c"]
         label, usual = self.roles.index("l") if "l" in self.roles else None, width + self.closes
         layout = kernels.Layout(width, usual, usual, len(kept), runs, categories, label, self.header, skips)
-        dialect = kernels.Dialect(
-            self.sep.strip(" "), '"', ".", "", "!", True, True, [], self.missing_numbers
-        )
+        dialect = kernels.Dialect(self.sep.strip(" "), '"', ".", "", "!", True, True, [], self.missing_numbers)
         out, buffer = (
             np.empty((block.size // width, len(kept)), self.dtype),
             np.frombuffer(block.buffer, np.uint8),
         )
         with using_kernels(kernel):
-            got = kernels.parse(
-                buffer, block.size, dialect, layout, out, most_rows, False, count_only, (300, 9, 2000)
-            )
+            got = kernels.parse(buffer, block.size, dialect, layout, out, most_rows, False, count_only, (300, 9, 2000))
         names = "rows lines blank_lines comment_lines repeated_headers pending_rows"
         names += " skipped_lines rounded_columns marks"
         found = {name: getattr(got, name) for name in names.split()}

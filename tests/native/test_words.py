@@ -27,8 +27,7 @@ def alike_words(count):
     chance = random.Random(0)
     stems = ["", "a", "a" * 8, "a" * 15, "a" * 16, "a" * 40]
     return [
-        chance.choice(stems) + f"w{chance.randrange(count // 12)}" + "\0" * chance.randrange(2)
-        for _ in range(count)
+        chance.choice(stems) + f"w{chance.randrange(count // 12)}" + "\0" * chance.randrange(2) for _ in range(count)
     ]
 
 

@@ -25,9 +25,7 @@ def generated_floats(dtype):
 
 
 def published_floats(folder, dtype):
-    lines = [
-        line.split() for path in sorted(Path(folder).glob("*.txt")) for line in path.read_text().splitlines()
-    ]
+    lines = [line.split() for path in sorted(Path(folder).glob("*.txt")) for line in path.read_text().splitlines()]
     if not lines:
         sys.exit(f"{folder} has no .txt file with strings")
     bits = np.array([int(line[FLOATS.index(dtype)], 16) for line in lines], f"u{np.dtype(dtype).itemsize}")

@@ -23,9 +23,7 @@ def test_each_string_gives_its_bits(name, kernel):
 
     step = 1 if name.startswith("published") else 25  # each takes a call of its own
     for text in texts[~fits][::step]:
-        assert parse(["1"] * 7 + [text], expected.dtype, 8)[1].bad_row.fault == kernels.Fault.OUT_OF_RANGE, (
-            text
-        )
+        assert parse(["1"] * 7 + [text], expected.dtype, 8)[1].bad_row.fault == kernels.Fault.OUT_OF_RANGE, text
 
 
 def test_tables_are_read_as_by_the_usual_build(kernel):

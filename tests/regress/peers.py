@@ -48,9 +48,7 @@ class Problem:
         others = {"kind": self.codes, "w": self.weights, "day": np.arange(len(self.targets)) // 4}
         columns |= targets | {name: values for name, values in others.items() if values is not None}
         categories = {} if self.codes is None else {"kind": KINDS}
-        matrix = write_matrix(
-            path, np.column_stack([*columns.values()]), list(columns), categories=categories
-        )
+        matrix = write_matrix(path, np.column_stack([*columns.values()]), list(columns), categories=categories)
         return matrix, {
             "target": list(targets),
             "exclude": "day",
@@ -68,9 +66,7 @@ class Problem:
         inputs = self.numbers
         if self.codes is not None:
             is_known = np.isin(self.codes, self.codes[train])[:, np.newaxis]
-            inputs = np.hstack(
-                [inputs, np.where(is_known, self.codes[:, np.newaxis] == range(len(KINDS)), np.nan)]
-            )
+            inputs = np.hstack([inputs, np.where(is_known, self.codes[:, np.newaxis] == range(len(KINDS)), np.nan)])
         means = np.ma.average(np.ma.masked_invalid(inputs[train]), axis=0, weights=weights).filled(0)
         return np.where(np.isnan(inputs), means, inputs)
 

@@ -50,9 +50,7 @@ class LightGBM:
         return lightgbm.Booster(model_file="model.txt")
 
     def gains(self, booster):
-        return dict(
-            zip(booster.dump_model()["feature_names"], booster.feature_importance("gain"), strict=True)
-        )
+        return dict(zip(booster.dump_model()["feature_names"], booster.feature_importance("gain"), strict=True))
 
     def classes(self, count):
         return {"objective": "multiclass", "num_class": count, "metric": "multi_error"}
@@ -153,9 +151,7 @@ def test_the_model_is_the_one_from_memory(library, source):
     values = rows()
     x, data = values[:, [0, 1, 3]], library.make(SOURCES[source](values), target="y", sample_weight="w")
     expected, _ = library.train(library.in_memory(x, values[:, 2], values[:, 4]))
-    np.testing.assert_allclose(
-        library.predict(library.train(data)[0], x), library.predict(expected, x), atol=1e-5
-    )
+    np.testing.assert_allclose(library.predict(library.train(data)[0], x), library.predict(expected, x), atol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int64", "float16", ">f4"])
@@ -198,10 +194,7 @@ def test_a_saved_model_predicts_every_row_of_other_columns_and_codes(library):
     values[::3, 2] = np.nan
     expected = library.predict(booster, values[:, [0, 1, 3]])
     for model in (booster, library.reloaded(booster), pickle.loads(pickle.dumps(booster))):
-        found = [
-            model.predict(library.make(shard, reference=model))
-            for shard in reordered(values).shards(size=200)
-        ]
+        found = [model.predict(library.make(shard, reference=model)) for shard in reordered(values).shards(size=200)]
         np.testing.assert_array_equal(np.concatenate(found), expected)
 
 
@@ -211,9 +204,7 @@ def test_the_model_matches_the_categories_of_a_dataframe(library):
     booster = library.reloaded(library.train(library.make(matrix, target="y", exclude="w"))[0])
     frame = matrix.select(columns=FEATURES).to_pandas()
     frame["city"] = frame["city"].cat.reorder_categories(list("zyxwvu"))
-    np.testing.assert_array_equal(
-        library.predict(booster, frame), library.predict(booster, values[:, [0, 1, 3]])
-    )
+    np.testing.assert_array_equal(library.predict(booster, frame), library.predict(booster, values[:, [0, 1, 3]]))
 
 
 def test_training_goes_on_from_a_saved_model(library):
@@ -231,9 +222,7 @@ def test_a_series_of_weights_has_the_labels_of_the_matrix(library):
     values, labels = rows(), [f"r{at}" for at in range(700)]
     matrix, weights = stored(values, index=labels), pd.Series(values[:, 4], labels)
     for given in (weights, weights.reset_index(drop=True)):
-        np.testing.assert_array_equal(
-            library.make(matrix, target="y", sample_weight=given).get_weight(), weights
-        )
+        np.testing.assert_array_equal(library.make(matrix, target="y", sample_weight=given).get_weight(), weights)
     with pytest.raises(ValueError, match="labels are not the matrix's"):
         library.make(matrix, target="y", sample_weight=weights[::-1])
 
@@ -276,9 +265,7 @@ def test_names_that_are_refused_are_changed_and_found_again(library):
     assert {"m_1_", "größe", "tab_here_"} <= gains.keys()
     assert max(gains, key=gains.get).startswith("m_1__")
     other = write_matrix("other.npy", values[:, ::-1], names[::-1])
-    np.testing.assert_array_equal(
-        booster.predict(library.make(other, reference=booster)), library.predict(booster, x)
-    )
+    np.testing.assert_array_equal(booster.predict(library.make(other, reference=booster)), library.predict(booster, x))
 
 
 def test_a_name_that_could_be_two_columns_is_not_guessed(library):
@@ -377,8 +364,7 @@ def test_lightgbm_with_linear_trees():
         library.train(data, to_lightgbm("data.npy", reference=data), linear_tree=True)
     plain = library.in_memory(x, y)
     ours, expected = (
-        library.train(it, it.create_valid(x, y.copy(), params=it.params), linear_tree=True)[1]
-        for it in (data, plain)
+        library.train(it, it.create_valid(x, y.copy(), params=it.params), linear_tree=True)[1] for it in (data, plain)
     )
     assert ours == pytest.approx(expected)
     params = {"linear_tree": True, "verbose": -1, "num_threads": 1}
@@ -395,18 +381,14 @@ def test_lightgbm_cv_and_early_stopping():
         to_lightgbm(stored(values), target="y", exclude="w"),
         LightGBM().in_memory(values[:, [0, 1, 3]], values[:, 2]),
     )
-    ours, expected = (
-        lightgbm.cv(params, data, 200, nfold=3, stratified=False)["valid l2-mean"] for data in sets
-    )
+    ours, expected = (lightgbm.cv(params, data, 200, nfold=3, stratified=False)["valid l2-mean"] for data in sets)
     assert len(ours) < 200
     assert ours == pytest.approx(expected)
 
 
 def test_lightgbm_never_holds_the_rows(configure):
     configure(boosting_batch_bytes=100_000, scan_bytes=1 << 20, boosting_sample_cells=1)
-    matrix = write_matrix(
-        "wide.npy", np.random.default_rng(0).integers(0, 4, (24_000, 100)).astype("float64")
-    )
+    matrix = write_matrix("wide.npy", np.random.default_rng(0).integers(0, 4, (24_000, 100)).astype("float64"))
     params = {"verbose": -1, "num_threads": 1, "num_leaves": 2}
     tracemalloc.start()
     try:

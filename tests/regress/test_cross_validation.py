@@ -46,9 +46,7 @@ def test_a_count_is_that_many_of_the_matrix_folds(matrix):
     assert LinearRegressor(1).fit(matrix, target="y").mse_path_.shape == (1, 0)
 
 
-@pytest.mark.parametrize(
-    "splitter", [KFold(11), ShuffleSplit(3, test_size=0.2, train_size=0.5, random_state=0)]
-)
+@pytest.mark.parametrize("splitter", [KFold(11), ShuffleSplit(3, test_size=0.2, train_size=0.5, random_state=0)])
 def test_splitters_of_scikit_learn(matrix, splitter):
     np.testing.assert_allclose(errors(matrix, splitter), expected(matrix, splitter))
 
@@ -106,7 +104,5 @@ def test_descent_that_does_not_converge_says_so(monkeypatch):
     monkeypatch.setitem(vars(solvers.FOR_THE_MODEL), "spare_work", 0)
     monkeypatch.setitem(vars(solvers.FOR_THE_MODEL), "least_patience", 0)
     x = np.random.default_rng(0).normal(size=(300, 100))
-    with pytest.warns(
-        mm.MatrixWarning, match="did not converge, so coef_ is inexact: at alpha=0.001 the duality gap"
-    ):
+    with pytest.warns(mm.MatrixWarning, match="did not converge, so coef_ is inexact: at alpha=0.001 the duality gap"):
         ElasticNetRegressor(1e-3).fit(x, x.sum(axis=1))

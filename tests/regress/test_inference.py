@@ -16,9 +16,7 @@ LONGLEY += [0.214274163161675, 0.226073200069370, 455.478499142212]
 
 def test_the_certified_values_of_nist():
     data = longley.load_pandas()
-    np.testing.assert_allclose(
-        LinearRegressor().fit(data.exog, data.endog).summary()["stderr"], LONGLEY, rtol=1e-11
-    )
+    np.testing.assert_allclose(LinearRegressor().fit(data.exog, data.endog).summary()["stderr"], LONGLEY, rtol=1e-11)
     through_zero = LinearRegressor(fit_intercept=False).fit(np.c_[60:71], np.r_[130:141])
     np.testing.assert_allclose(through_zero.stderr_, [0.0165289256198347], rtol=1e-12)
     powers = np.c_[0:21] ** np.arange(1, 6)

@@ -37,9 +37,7 @@ LinearRegressor().fit("wide.npy", target=0)
 def test_ctrl_c_does_not_wait_for_the_algebra(tmp_path, routine, caller, status):
     values = np.random.default_rng(0).normal(size=(510 if routine == "eigh" else 700, 520))
     np.save(tmp_path / "wide.npy", np.hstack([values, values[:, -1:]]))
-    result = subprocess.run(
-        [sys.executable, "-c", INTERRUPTED, routine, caller], cwd=tmp_path, capture_output=True
-    )
+    result = subprocess.run([sys.executable, "-c", INTERRUPTED, routine, caller], cwd=tmp_path, capture_output=True)
     assert result.returncode == status, result.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["wide.npy"]
 

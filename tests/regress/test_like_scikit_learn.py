@@ -109,7 +109,5 @@ def test_a_fold_keeps_its_digits_far_from_zero_and_across_scales(tmp_path):
     expected = LinearRegressor([0, 1e-9]).fit(matrix, cv=3, **arguments).mse_path_
     values = np.array(matrix)
     values[:, 0], values[:, 2] = values[:, 0] + 2.0**36, values[:, 2] * 1e14
-    far = LinearRegressor([0, 1e-9]).fit(
-        write_matrix(tmp_path / "far.npy", values, matrix.columns), cv=3, **arguments
-    )
+    far = LinearRegressor([0, 1e-9]).fit(write_matrix(tmp_path / "far.npy", values, matrix.columns), cv=3, **arguments)
     np.testing.assert_allclose(far.mse_path_, expected, rtol=1e-6)

@@ -152,9 +152,7 @@ def test_missing_targets_are_left_out_and_missing_features_take_the_training_mea
 
 
 @pytest.mark.parametrize(("has_missing", "is_view", "passes"), [(0, 0, 1), (0, 1, 1), (1, 0, 1), (1, 1, 2)])
-def test_reads_the_rows_again_only_for_means_that_are_not_stored(
-    stored, monkeypatch, has_missing, is_view, passes
-):
+def test_reads_the_rows_again_only_for_means_that_are_not_stored(stored, monkeypatch, has_missing, is_view, passes):
     x, y = problem()
     x[500::9, 0] = np.nan if has_missing else 0
     matrix, read, real = stored(x, y).select(slice(is_view, None)), [], Encoder.read

@@ -63,9 +63,7 @@ def test_a_search_over_a_pipeline(frame):
         )
 
     ours, theirs = search(ElasticNetRegressor()), search(ElasticNet(tol=1e-12))
-    np.testing.assert_allclose(
-        ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"], atol=1e-7
-    )
+    np.testing.assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"], atol=1e-7)
     with pytest.raises(ValueError, match="no setting 'alfa', only 'alpha', 'fit_intercept'"):
         LinearRegressor().set_params(alfa=1)
 
@@ -82,9 +80,7 @@ def test_frames_arrays_and_matrices_give_one_model(model, frame, tmp_path):
         clone(model).fit(frame[["size", "town"]], frame["price"], sample_weight=frame["w"]),
         clone(model).fit(matrix, matrix["price"], exclude=["price", -2], sample_weight=matrix["w"]),
     ):
-        np.testing.assert_allclose(
-            fitted.predict(matrix), expected, rtol=1e-3 if hasattr(model, "tol") else 1e-9
-        )
+        np.testing.assert_allclose(fitted.predict(matrix), expected, rtol=1e-3 if hasattr(model, "tol") else 1e-9)
     one = pd.DataFrame({"size": [80.0, 80.0], "town": [None, "Ash"]})
     assert model.predict(one[:1].astype({"town": float})) == pytest.approx(model.predict(one)[:1])
 

@@ -40,9 +40,7 @@ def houses(tmp_path_factory):
     size, town, age = random.normal(90, 20, 400), random.integers(0, 3, 400), random.normal(30, 9, 400)
     price = 1e6 + 2 * size - age + np.array([0, 90, -40])[town] + random.normal(size=400)
     path = tmp_path_factory.mktemp("houses") / "houses.npy"
-    return write_matrix(
-        path, np.column_stack([size, town, age, price]), COLUMNS, index=LABELS, categories=TOWNS
-    )
+    return write_matrix(path, np.column_stack([size, town, age, price]), COLUMNS, index=LABELS, categories=TOWNS)
 
 
 @pytest.fixture(scope="module")
@@ -67,9 +65,7 @@ def test_columns_and_categories_are_matched_by_name(model, houses, tmp_path):
 
 def test_an_unseen_category_is_treated_as_missing(model, tmp_path):
     values = np.array([[80, code, 20] for code in (np.nan, 0, 1, 2)])
-    other = write_matrix(
-        tmp_path / "other.npy", values, COLUMNS[:3], categories={"town": ("Elm", "Deal", "Birch")}
-    )
+    other = write_matrix(tmp_path / "other.npy", values, COLUMNS[:3], categories={"town": ("Elm", "Deal", "Birch")})
     with pytest.warns(mm.MatrixWarning, match="training saw no 'town=Deal', 'town=Elm'"):
         missing, new, absent, known = model.predict(other)
     assert [new, absent] == pytest.approx([missing, missing], rel=1e-10)
@@ -98,9 +94,7 @@ def test_predictions_stream_to_csv(model, houses, tmp_path):
     assert model.predict(houses, out=tmp_path / "out.csv") is None
     header, *rows = csv.reader((tmp_path / "out.csv").read_text().splitlines())
     assert header == ["", "price"]
-    assert [(label, float(text)) for label, text in rows] == list(
-        zip(LABELS, model.predict(houses), strict=True)
-    )
+    assert [(label, float(text)) for label, text in rows] == list(zip(LABELS, model.predict(houses), strict=True))
 
 
 def test_a_failed_prediction_leaves_no_file(model, houses, tmp_path):
@@ -216,6 +210,4 @@ def test_a_regressor_takes_the_files_that_open_takes(tmp_path):
     paths = [tmp_path / f"{part}.npy" for part in range(2)]
     for part, path in enumerate(paths):
         write_matrix(path, [[part, 3.0 * part], [part + 2, 3.0 * part + 6]], ["x", "y"])
-    np.testing.assert_allclose(
-        LinearRegressor().fit(paths, target="y").predict(paths), [0, 6, 3, 9], atol=1e-9
-    )
+    np.testing.assert_allclose(LinearRegressor().fit(paths, target="y").predict(paths), [0, 6, 3, 9], atol=1e-9)

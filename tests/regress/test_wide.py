@@ -24,9 +24,7 @@ def problem(rows=30, width=700):
     return x, x[:, [5, -1]] @ [0.3, -0.2] + random.normal(size=rows)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "order"), [("float32", "C"), ("float16", "C"), ("uint8", "C"), ("int64", "F")]
-)
+@pytest.mark.parametrize(("dtype", "order"), [("float32", "C"), ("float16", "C"), ("uint8", "C"), ("int64", "F")])
 def test_every_dtype_and_kernel_gives_the_same(dtype, order, kernel):
     x, y = problem(29, 701)
     stored = x.astype(dtype, order)
@@ -46,15 +44,11 @@ def test_more_rows_than_our_own_kernel_takes():
 def test_some_rows_of_a_join(name, tmp_path, configure):
     configure(free_memory=50_000)  # so that columns are asked of the disk
     x, y = problem()
-    genes = write_matrix(
-        tmp_path / name, x[:, :-1].astype("float32"), compression="gzip" if "h5" in name else None
-    )
+    genes = write_matrix(tmp_path / name, x[:, :-1].astype("float32"), compression="gzip" if "h5" in name else None)
     part = genes.join(pd.DataFrame({"age": y, "dose": x[:, -1]})).split(0.8, 0.2)[0]
     rows = part.row_numbers()
     for model, peer in ((LinearRegressor(9), Ridge(9)), (ElasticNetRegressor(2, 1), Lasso(2, tol=1e-12))):
-        np.testing.assert_allclose(
-            model.fit(part, target="age").coef_, peer.fit(x[rows], y[rows]).coef_, atol=1e-8
-        )
+        np.testing.assert_allclose(model.fit(part, target="age").coef_, peer.fit(x[rows], y[rows]).coef_, atol=1e-8)
 
 
 @pytest.mark.parametrize("model", [LinearRegressor(1), ElasticNetRegressor(5, 1)], ids=["ridge", "lasso"])

@@ -17,9 +17,7 @@ _OPTIONS = {"index_col": "time", "expand": "shape", "categorical": ["meter", "st
 def readings():
     """Hourly, as they were logged: the meters by turns, some starting late. Eighths are exact in float32."""
     rng = np.random.default_rng(0)
-    pairs = [
-        (time, meter) for at, time in enumerate(_HOURS) for late, meter in enumerate(METERS) if at >= 3 * late
-    ]
+    pairs = [(time, meter) for at, time in enumerate(_HOURS) for late, meter in enumerate(METERS) if at >= 3 * late]
     frame = pd.DataFrame(pairs, columns=["time", "meter"]).set_index("time")
     frame["id"] = np.arange(len(frame))
     frame[["shape.0", "shape.1", "shape.2"]] = rng.integers(-99, 99, (len(frame), 3)) / 8
@@ -76,9 +74,7 @@ def _converted(frame, folder, name, kind, **options):
     compression = "gzip" if kind == "gzip" else None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", mm.MatrixWarning)
-        return mm.convert(
-            write_csv(frame, folder / f"{name}.csv"), out, compression=compression, **_OPTIONS, **options
-        )
+        return mm.convert(write_csv(frame, folder / f"{name}.csv"), out, compression=compression, **_OPTIONS, **options)
 
 
 def as_plain(frame):
@@ -113,6 +109,4 @@ def first_rows_of_sequences(frame, span, stride):
     """Within the runs of one meter."""
     runs = (frame["meter"] != frame["meter"].shift()).cumsum().to_numpy()
     rows = np.arange(len(frame))
-    return [
-        row for run in np.unique(runs) for row in rows[runs == run][: 1 - span or None][::stride].tolist()
-    ]
+    return [row for run in np.unique(runs) for row in rows[runs == run][: 1 - span or None][::stride].tolist()]

@@ -68,9 +68,7 @@ def test_a_side_that_is_replaced_or_deleted_keeps_its_rows():
 def test_two_arrays_of_one_file_are_each_verified():
     with h5py.File("both.h5", "w") as file:
         file.create_dataset("x", data=np.ones((ROWS, 2)), fletcher32=True)
-        offset = (
-            file.create_dataset("y", data=np.ones(ROWS), fletcher32=True).id.get_chunk_info(0).byte_offset
-        )
+        offset = file.create_dataset("y", data=np.ones(ROWS), fletcher32=True).id.get_chunk_info(0).byte_offset
     both = mm.open("both.h5", key="x").select(columns=1).join(mm.open("both.h5", key="y"))
     mm.verify(both)
     with open("both.h5", "r+b") as file:

@@ -106,9 +106,7 @@ def test_sequences(stored, memory, number, request, tmp_path):
     assert set(rows_of([batches])) <= {row for row in firsts if both.frame["trust"].iloc[row + LENGTH]}
 
 
-@pytest.mark.parametrize(
-    ("stored", "saving"), [("gzip", []), ("parts", [steps.save_in_parts])], indirect=["stored"]
-)
+@pytest.mark.parametrize(("stored", "saving"), [("gzip", []), ("parts", [steps.save_in_parts])], indirect=["stored"])
 def test_expanded_joined_filtered_sorted_windowed_weighted_and_resumed(stored, saving, memory, tmp_path):
     """The random chains above may each leave a step out. This has them all, with a join on each side of the sort."""
     before = [steps.join_stored_owners, steps.filter_by_time, steps.scramble]

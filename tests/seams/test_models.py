@@ -73,16 +73,12 @@ def inputs(rows, training):
             pair = [pd.get_dummies(it).reindex(columns=known, fill_value=0).to_numpy(float) for it in pair]
             pair = [np.where(it.any(axis=1, keepdims=True), it, np.nan) for it in pair]
         ours, theirs = (it.reshape(len(it), -1).astype(float) for it in pair)
-        columns.append(
-            np.where(np.isnan(ours), np.ma.average(np.ma.masked_invalid(theirs), 0, weights), ours)
-        )
+        columns.append(np.where(np.isnan(ours), np.ma.average(np.ma.masked_invalid(theirs), 0, weights), ours))
     return np.hstack(columns)
 
 
 def predicted(peer, training, rows):
-    return peer.fit(inputs(training, training), training["load"], training["trust"]).predict(
-        inputs(rows, training)
-    )
+    return peer.fit(inputs(training, training), training["load"], training["trust"]).predict(inputs(rows, training))
 
 
 def weighted_error(peer, training, rows):
@@ -98,9 +94,7 @@ def test_walking_forward_through_the_labels(view, frame, kind):
     ours, peer, alphas = PEERS[kind]
     model = ours(alphas).fit(view, cv=view.folds(3, groups="time", walk_forward=True, gap=2), **FIT)
     times = frame.index.unique().sort_values()
-    folds = [
-        [frame[frame.index.isin(times[at])] for at in cut] for cut in TimeSeriesSplit(3, gap=2).split(times)
-    ]
+    folds = [[frame[frame.index.isin(times[at])] for at in cut] for cut in TimeSeriesSplit(3, gap=2).split(times)]
     errors = [[weighted_error(peer(alpha), *fold) for fold in folds] for alpha in alphas]
     np.testing.assert_allclose(model.mse_path_, errors, rtol=1e-4)
 
@@ -211,9 +205,7 @@ def test_other_rows_of_one_file_are_not_taken_for_training_rows(parts):
 
 @pytest.mark.parametrize("model", [["linear"], ["mlp", "--max-iter", 1]], ids=["linear", "mlp"])
 def test_the_command_tells_of_it_once(parts, cli, model):
-    status, _, said = cli(
-        "fit", "[abc].npy", "--target", "y", "--valid", "b.npy", "-o", "y.model", "--model", *model
-    )
+    status, _, said = cli("fit", "[abc].npy", "--target", "y", "--valid", "b.npy", "-o", "y.model", "--model", *model)
     assert (status, said.count("all of the validation rows")) == (0, 1)
 
 
@@ -260,9 +252,7 @@ def test_the_network_is_the_one_from_a_plain_file(view, frame):
     ours, theirs = (MLPRegressor(4, max_iter=2, batch_size=1000).fit(it, **FIT) for it in (view, plain))
     np.testing.assert_allclose(ours.validation_scores_, theirs.validation_scores_, rtol=1e-4)
     ours.save("load.model")
-    np.testing.assert_allclose(
-        MLPRegressor.load("load.model").predict(view), theirs.predict(frame), rtol=1e-4
-    )
+    np.testing.assert_allclose(MLPRegressor.load("load.model").predict(view), theirs.predict(frame), rtol=1e-4)
 
 
 def boosting_frames(view, frame):
@@ -277,9 +267,7 @@ def test_lightgbm(view, frame):
     data = to_lightgbm(past, **FIT)
     checks = [to_lightgbm(future, reference=data)]
     ours = lightgbm.train(params, data, 5, checks, callbacks=[lightgbm.record_evaluation(log)])
-    theirs = lightgbm.train(
-        params, lightgbm.Dataset(train[FEATURES], train["load"], weight=train["trust"]), 5
-    )
+    theirs = lightgbm.train(params, lightgbm.Dataset(train[FEATURES], train["load"], weight=train["trust"]), 5)
     expected, loaded = theirs.predict(valid[FEATURES]), lightgbm.Booster(model_str=ours.model_to_string())
     np.testing.assert_allclose(loaded.predict(to_lightgbm(future, reference=loaded)), expected)
     error = np.average((expected - valid["load"]) ** 2, weights=valid["trust"])
@@ -291,15 +279,11 @@ def test_xgboost(view, frame):
     with xgboost.config_context(nthread=1):
         data = to_xgboost(past, **FIT)
         ours = xgboost.train({"max_depth": 3}, data, 5)
-        plain = xgboost.QuantileDMatrix(
-            train[FEATURES], train["load"], weight=train["trust"], enable_categorical=True
-        )
+        plain = xgboost.QuantileDMatrix(train[FEATURES], train["load"], weight=train["trust"], enable_categorical=True)
         expected = xgboost.train({"max_depth": 3}, plain, 5).inplace_predict(valid[FEATURES])
         loaded = xgboost.Booster(model_file=ours.save_raw())
         for reference in (data, loaded):
-            np.testing.assert_allclose(
-                loaded.predict(to_xgboost(future, reference=reference)), expected, rtol=1e-5
-            )
+            np.testing.assert_allclose(loaded.predict(to_xgboost(future, reference=reference)), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("out", ["out.npy", "out.h5", "out.parquet", "out.csv"])
@@ -314,9 +298,7 @@ def test_a_transform_and_arrow(view, frame):
         return np.column_stack([rows, rows[:, 0] * rows[:, COLUMNS.index("volts")]])
 
     result = mm.convert(view, "out.h5", dtype="float64", transform=with_power, columns=[*COLUMNS, "power"])
-    assert_same_table(
-        result, frame[COLUMNS].assign(power=frame["load"].to_numpy() * frame["volts"].to_numpy())
-    )
+    assert_same_table(result, frame[COLUMNS].assign(power=frame["load"].to_numpy() * frame["volts"].to_numpy()))
     streamed = pyarrow.table(view).to_pandas()
     pd.testing.assert_frame_equal(as_plain(streamed), as_plain(frame[COLUMNS]), check_index_type=False)
 
@@ -375,6 +357,4 @@ def test_the_browser_and_the_tables(view, frame, monkeypatch):
     assert pd.to_datetime(shown["labels"]).tolist() == rows.index.tolist()
     assert list(map(float, shown["columns"][0]["cells"])) == rows["load"].tolist()
     assert shown["columns"][3]["cells"] == [text if text == text else None for text in rows["site"]]
-    pd.testing.assert_frame_equal(
-        as_plain(view.tail()), as_plain(frame[COLUMNS].tail()), check_index_type=False
-    )
+    pd.testing.assert_frame_equal(as_plain(view.tail()), as_plain(frame[COLUMNS].tail()), check_index_type=False)

@@ -101,15 +101,11 @@ STORES = {
     "npz": zipped(np.savez),
     "unaligned fortran npz": zipped(np.savez, np.asfortranarray, "odd"),
     "compressed npz": zipped(np.savez_compressed),
-    "compressed big-endian fortran npz": zipped(
-        np.savez_compressed, lambda x: big_endian(np.asfortranarray(x))
-    ),
+    "compressed big-endian fortran npz": zipped(np.savez_compressed, lambda x: big_endian(np.asfortranarray(x))),
     "csv": as_text,
     "csv parts": text_parts,
     "npy parts": in_parts(ours("ours.npy")),
-    "mapped parts": in_parts(
-        ours("ours.h5"), saved(np.asarray), only_member(np.savez), through_h5py(chunk=(7, None))
-    ),
+    "mapped parts": in_parts(ours("ours.h5"), saved(np.asarray), only_member(np.savez), through_h5py(chunk=(7, None))),
     "mixed parts": in_parts(
         ours("ours.h5", compression="gzip"),
         saved(big_endian),

@@ -21,9 +21,7 @@ each_format = pytest.mark.parametrize(("name", "compression"), FORMATS.values(),
 
 def write_small(path, compression=None):
     index = [f"row {row}" for row in range(len(SMALL))]
-    return write_matrix(
-        path, SMALL, ["a", "b"], index=index, categories={"a": ("no", "yes")}, compression=compression
-    )
+    return write_matrix(path, SMALL, ["a", "b"], index=index, categories={"a": ("no", "yes")}, compression=compression)
 
 
 def write_large(path, configure, compression=None):
@@ -106,9 +104,7 @@ def test_verify_names_the_rows(name, compression, tmp_path, configure, cli):
             with h5py.File(path) as file:
                 offset = file["data"].id.get_chunk_info(block).byte_offset
         flip(path, offset + 500, 1)
-    with pytest.raises(
-        mm.FormatError, match=r"for rows 0 to 1,999, rows 14,000 to 17,999, rows 38,000 to 39,999$"
-    ):
+    with pytest.raises(mm.FormatError, match=r"for rows 0 to 1,999, rows 14,000 to 17,999, rows 38,000 to 39,999$"):
         mm.verify(path)
     status, output, errors = cli("verify", path)
     assert (status, output) == (1, f"{path}: FAILED\n")
@@ -241,9 +237,7 @@ class Tripwire:
         return pytest.fail, ("unpickled",)
 
 
-@pytest.mark.parametrize(
-    ("save", "name"), [(np.save, "x.npy"), (np.savez, "x.npz"), (np.savez_compressed, "x.npz")]
-)
+@pytest.mark.parametrize(("save", "name"), [(np.save, "x.npy"), (np.savez, "x.npz"), (np.savez_compressed, "x.npz")])
 def test_nothing_is_unpickled(save, name, tmp_path):
     save(tmp_path / name, np.array([[Tripwire()]]))
     with pytest.raises(mm.FormatError, match="never unpickled; save it with a numeric dtype"):

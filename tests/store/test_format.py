@@ -34,9 +34,7 @@ def test_version_1_is_read(name):
     assert matrix.categories == {"city": ("Oslo", "Zürich", "Lima")}
     assert matrix.stats.missing.tolist() == [1, 0, 0]
     for measure in ("mean", "std", "min", "max"):
-        assert_allclose(
-            getattr(matrix.stats, measure), getattr(np, f"nan{measure}")(VALUES.astype(float), axis=0)
-        )
+        assert_allclose(getattr(matrix.stats, measure), getattr(np, f"nan{measure}")(VALUES.astype(float), axis=0))
 
 
 PREDICTIONS = {
@@ -99,9 +97,7 @@ def test_a_new_file_can_be_read_from_the_specification(name, tmp_path):
         "provenance": {},
     }
     assert [column.decode() for column in arrays["columns"]] == ["a", "é"]
-    assert_allclose(
-        arrays["moments"], [[9000] * 2, values.mean(0), 9000 * values.var(0), values.min(0), values.max(0)]
-    )
+    assert_allclose(arrays["moments"], [[9000] * 2, values.mean(0), 9000 * values.var(0), values.min(0), values.max(0)])
     assert arrays["checksums"].tolist() == [[9000, xxh3_64_intdigest(data)]]
     text = arrays["index_text"].tobytes()
     assert [text[start:stop].decode() for start, stop in pairwise([0, *arrays["index"][:2]])] == ["é0", "é1"]

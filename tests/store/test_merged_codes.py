@@ -26,9 +26,7 @@ def days(request, tmp_path, monkeypatch):
         rows = day * ROWS + np.arange(len(site))
         frame = pd.DataFrame({"n": rows, "site": site, "y": rows + site.map({"a": 10, "c": 50}).fillna(0)})
         frame.to_csv(f"day-{day}.csv", index=False)
-        mm.convert(
-            f"day-{day}.csv", f"day-{day}.{suffix}", categorical="site", compression=compression, header=0
-        )
+        mm.convert(f"day-{day}.csv", f"day-{day}.{suffix}", categorical="site", compression=compression, header=0)
     return mm.open(f"day-*.{suffix}"), mm.convert("day-*.csv", "whole.npy", categorical="site")
 
 
@@ -87,7 +85,5 @@ def write(path, texts, dtype):
 def test_more_categories_than_the_dtype_holds(tmp_path, dtype, limit):
     first = write(tmp_path / "a.npy", [str(number) for number in range(limit - 1)], dtype)
     assert mm.open([first, write(tmp_path / "b.npy", ["x"], dtype)])[-1, 0] == limit - 1
-    with pytest.raises(
-        mm.FormatError, match=f"{limit + 1:,} categories in 'c' together, too many for {dtype}"
-    ):
+    with pytest.raises(mm.FormatError, match=f"{limit + 1:,} categories in 'c' together, too many for {dtype}"):
         mm.open([first, write(tmp_path / "c.npy", ["x", "y"], dtype)])

@@ -34,9 +34,7 @@ def test_a_text_that_was_added_after_it_was_looked_up_gets_no_second_code():
         CategoryCoder(["c"], {"c": ("old",)}, np.dtype("f4"), is_fixed=False),
         np.empty((3, 1), "f4"),
     )
-    first, second = (
-        coder.look_up({0: Words(texts, np.arange(3))}) for texts in (["a", "old", "b"], ["c", "b", "a"])
-    )
+    first, second = (coder.look_up({0: Words(texts, np.arange(3))}) for texts in (["a", "old", "b"], ["c", "b", "a"]))
     coder.assign(first)
     coder.assign(second).write(values)
     assert (values[:, 0].tolist(), coder.categories()["c"]) == ([3, 2, 1], ("old", "a", "b", "c"))

@@ -14,9 +14,7 @@ def read(tmp_path):
         source.write_bytes(text if isinstance(text, bytes) else text.encode())
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            matrix = mm.convert(
-                source, tmp_path / "out.npy", **{"dtype": "float64", "overwrite": True, **options}
-            )
+            matrix = mm.convert(source, tmp_path / "out.npy", **{"dtype": "float64", "overwrite": True, **options})
         matrix.warned = "\n".join(str(warning.message) for warning in caught)
         return matrix
 

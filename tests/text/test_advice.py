@@ -57,9 +57,7 @@ def test_all_that_is_advised_works(text, options):
 @pytest.mark.parametrize(("text", "options"), FAULTY.values(), ids=FAULTY)
 def test_the_command_line_gets_a_command(cli, text, options):
     Path("my table.csv").write_text(text)
-    flags = [
-        f"--{name.replace('_', '-')}={str(value).strip('[]' + chr(39))}" for name, value in options.items()
-    ]
+    flags = [f"--{name.replace('_', '-')}={str(value).strip('[]' + chr(39))}" for name, value in options.items()]
     status, _, said = cli("convert", "my table.csv", "-o", "out.npy", *flags)
     assert status == 1
     assert cli(*shlex.split(said.partition("The whole command: mmapmatrix ")[2]))[0] == 0

@@ -39,9 +39,7 @@ def dressed(seed):
     chance = random.Random(seed)
     width, height = chance.choice([2, 3, 6]), chance.choice([4, 9, 30])
     sep, options = chance.choice([",", ",", ";", "\t", "|", "::"]), {}
-    cells = [
-        [f"{chance.gauss(0, 50):.{chance.choice([1, 2, 5])}f}" for _ in range(width)] for _ in range(height)
-    ]
+    cells = [[f"{chance.gauss(0, 50):.{chance.choice([1, 2, 5])}f}" for _ in range(width)] for _ in range(height)]
     values = np.array(cells, float)
     token = chance.choice(["", "NA", "\\N", "-1.#IND", "1.#INF", "-", "n.d.", "absent"])
     for row in chance.sample(range(1, height), chance.choice([0, 1])):
@@ -58,9 +56,7 @@ def dressed(seed):
         header += [[chance.choice(["Avg", "Smp"]) for _ in names]] * (form == "logger")
     elif form in ("levels", "pivot"):
         lower = [str(2001 + at) for at in range(width)] if form == "pivot" else names
-        groups = (
-            ["left", "right"] if form == "levels" and width == 2 else ["left", "left"]
-        )  # one alone is a title
+        groups = ["left", "right"] if form == "levels" and width == 2 else ["left", "left"]  # one alone is a title
         header = [[*groups, *["right"] * (width - 2)], lower]
         header += [[""] * width] * (form == "pivot")
         names = [f"{upper}.{name}" for upper, name in zip(*header[:2], strict=True)]
@@ -69,10 +65,7 @@ def dressed(seed):
     if form == "names" and chance.random() < 0.5:
         opening, gap, closing = chance.choice(VECTORS)
         vectors = np.array([[round(chance.random(), 3) for _ in range(3)] for _ in range(height)])
-        cells = [
-            [*row, f'"{opening}{gap.join(map(str, v))}{closing}"']
-            for row, v in zip(cells, vectors, strict=True)
-        ]
+        cells = [[*row, f'"{opening}{gap.join(map(str, v))}{closing}"'] for row, v in zip(cells, vectors, strict=True)]
         values, header, options["expand"] = np.hstack([values, vectors]), [[*names, "emb"]], ["emb"]
         names = [*names, "emb.0", "emb.1", "emb.2"]
     if labels:
@@ -109,9 +102,7 @@ def assert_comes_out_right(read, tmp_path, seed):
 
 
 @pytest.mark.filterwarnings("ignore::mmapmatrix.MatrixWarning")
-@pytest.mark.parametrize(
-    "seeds", [range(120), pytest.param(range(120, 3000), marks=pytest.mark.exhaustive)], ids=len
-)
+@pytest.mark.parametrize("seeds", [range(120), pytest.param(range(120, 3000), marks=pytest.mark.exhaustive)], ids=len)
 def test_a_dressed_table_comes_out_right(read, tmp_path, configure, seeds):
     configure(index_piece_bytes=300)
     for seed in seeds:

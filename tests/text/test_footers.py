@@ -81,9 +81,7 @@ def test_skipfooter_streams(read):
 def test_two_tables_are_told_apart(read, rows, second):
     text = "Title\na,b\n" + "1,2\n" * rows + second
     start = text.count("\n") - 3
-    with pytest.raises(
-        mm.ParseError, match=f"2 tables.*skiprows=1, nrows={rows};.*skiprows={start}"
-    ) as caught:
+    with pytest.raises(mm.ParseError, match=f"2 tables.*skiprows=1, nrows={rows};.*skiprows={start}") as caught:
         read(text)
     assert "on_bad_lines" not in str(caught.value)
     assert read(text, skiprows=1, nrows=rows).shape == (rows, 2)

@@ -121,9 +121,7 @@ def converted(folder, *texts):
     return matrix[:].tolist(), "\n".join(str(warning.message) for warning in warned)
 
 
-@pytest.mark.parametrize(
-    "parts", [["0,1,2\n1.5,2.5,3.5", "0,1,2\n4,5,6"], ["0,1,2\n1.5,2.5,3.5\n0,1,2\n4,5,6"]]
-)
+@pytest.mark.parametrize("parts", [["0,1,2\n1.5,2.5,3.5", "0,1,2\n4,5,6"], ["0,1,2\n1.5,2.5,3.5\n0,1,2\n4,5,6"]])
 def test_a_line_that_equals_the_first_header_is_a_header(tmp_path, parts, kernel):
     assert converted(tmp_path, *parts)[0] == [[1.5, 2.5, 3.5], [4, 5, 6]]
 

@@ -36,16 +36,12 @@ def table_and_options(seed):
         options["quotechar"], cells[1][4] = "~", f"~{cells[1][4]}~"
 
     options["header"] = chance.choice([None, 0, 0, 1, [0, 1]])
-    head = {"None": [], "0": [names], "1": [list("vwxyz"), names]}.get(
-        str(options["header"]), [list("ppqqq"), names]
-    )
+    head = {"None": [], "0": [names], "1": [list("vwxyz"), names]}.get(str(options["header"]), [list("ppqqq"), names])
     is_plain = options["header"] != [0, 1]
     if is_plain and maybe():
         places = sorted(chance.sample(range(width), 3))
         by_name = [names[at] for at in places]
-        options["usecols"] = chance.choice(
-            [places, by_name, lambda name: name in by_name] if head else [places]
-        )
+        options["usecols"] = chance.choice([places, by_name, lambda name: name in by_name] if head else [places])
     if is_plain and not isinstance(options.get("na_values"), dict) and maybe():
         usecols = options.get("usecols")
         if usecols is None or (isinstance(usecols, list) and isinstance(usecols[0], int)):
@@ -75,9 +71,7 @@ def table_and_options(seed):
     return "\n".join([*lines, ""]).encode(options["encoding"]), options
 
 
-@pytest.mark.parametrize(
-    "seeds", [range(150), pytest.param(range(150, 3000), marks=pytest.mark.exhaustive)], ids=len
-)
+@pytest.mark.parametrize("seeds", [range(150), pytest.param(range(150, 3000), marks=pytest.mark.exhaustive)], ids=len)
 def test_the_options_mean_what_they_do_in_pandas(read, seeds):
     compared = set()
     for seed in seeds:
@@ -88,9 +82,7 @@ def test_the_options_mean_what_they_do_in_pandas(read, seeds):
         assert_array_equal(matrix[:], frame.to_numpy(np.float64), err_msg=story, strict=True)
         if options["header"] is not None or "names" in options:
             assert list(matrix.columns) == [".".join(np.atleast_1d(name)) for name in frame.columns], story
-        assert (matrix.index and list(matrix.index)) == (
-            list(frame.index) if "index_col" in options else None
-        ), story
+        assert (matrix.index and list(matrix.index)) == (list(frame.index) if "index_col" in options else None), story
         compared |= options.keys()
     assert READ_OPTIONS.keys() - compared == {"exclude", "categorical", "expand"}
 

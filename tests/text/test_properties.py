@@ -17,9 +17,7 @@ def written_table(seed):
     width, height = chance.choice([2, 3, 5, 30]), chance.choice([4, 9, 40])
     sep = chance.choice([",", ",", ";", "\t", "|", " "])
     formats = [chance.choice(["%.0f", "%.2f", "%r", "%.4e"]) for _ in range(width)]
-    cells = [
-        [form % (chance.gauss(0, 1) * 10 ** chance.randint(0, 4)) for form in formats] for _ in range(height)
-    ]
+    cells = [[form % (chance.gauss(0, 1) * 10 ** chance.randint(0, 4)) for form in formats] for _ in range(height)]
     values = np.array(cells, float)
     if sep != "," and chance.random() < 0.3:
         cells = [[cell.replace(".", ",") for cell in row] for row in cells]
@@ -29,11 +27,7 @@ def written_table(seed):
             chance.choice(["NA", "nan", "?"] + [""] * (sep != " ")),
             np.nan,
         )
-    names = (
-        [f"{chance.choice(['x', 'größe_', 'T'])}{at}" for at in range(width)]
-        if chance.random() < 0.7
-        else None
-    )
+    names = [f"{chance.choice(['x', 'größe_', 'T'])}{at}" for at in range(width)] if chance.random() < 0.7 else None
     words = ["the", "o'clock", "ß"] + ["New York", "a,b;c", 'say "hi"', "two\nlines"] * (sep != " ")
     labels = [f"{chance.choice(words)}{row}" for row in range(height)] if chance.random() < 0.4 else None
     rows = [[label, *row] for label, row in zip(labels, cells, strict=True)] if labels else cells
@@ -41,9 +35,7 @@ def written_table(seed):
 
     quoting = csv.QUOTE_ALL if sep != " " and chance.random() < 0.2 else csv.QUOTE_MINIMAL
     closing = sep * (chance.random() < 0.2)
-    lines = chance.choice(
-        [[], [], ["Measurements of the second run, as of the last day of May"], ["# a note: 1", ""]]
-    )
+    lines = chance.choice([[], [], ["Measurements of the second run, as of the last day of May"], ["# a note: 1", ""]])
     for row in rows:
         line = io.StringIO()
         csv.writer(line, delimiter=sep, quoting=quoting).writerow(row)
@@ -86,9 +78,7 @@ def test_blocks_can_be_cut_at_every_byte(read, configure, kernel):
     for size in range(1, len(AWKWARD) + 2):
         configure(text_piece_bytes=size)
         matrix = read(AWKWARD, categorical="c", exclude="note", on_bad_lines="skip", threads=3)
-        assert_array_equal(
-            matrix[:], [[1.5, 0], gap, [-20, 1], [0.000001234567890123456789, 0], gap, gap, [4, np.nan]]
-        )
+        assert_array_equal(matrix[:], [[1.5, 0], gap, [-20, 1], [0.000001234567890123456789, 0], gap, gap, [4, np.nan]])
         assert list(matrix.index) == ["x", "", "y\ny", "z", "", "", "w"]
         assert "table.csv, line 10\n" in matrix.warned
 

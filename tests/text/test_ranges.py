@@ -53,18 +53,14 @@ def outcome(path, **options):
 
 def table(notes):
     text = io.StringIO()
-    csv.writer(text).writerows(
-        [["id", "note", "x"], *([f"r{at}", note, at] for at, note in enumerate(notes))]
-    )
+    csv.writer(text).writerows([["id", "note", "x"], *([f"r{at}", note, at] for at, note in enumerate(notes))])
     return text.getvalue().encode()
 
 
 # Quoted notes that hold what looks like rows, or like the opening of a field, mislead a guess.
 NOTES = st.lists(st.sampled_from(["a", "\n", "\r\n", ",", '""', "r9,b,7\n", "long " * 20]), max_size=6)
 ROWS = NOTES.map(lambda parts: f'r,"n{"".join(parts)}",1.5') | st.sampled_from(["r,plain,2", "s,,", '5",c,3'])
-ODDITIES = st.sampled_from(
-    ["", ",,", "# remark", "id,note,x", "Source: a survey of ours", "r,a,oops", 'r,"open,1']
-)
+ODDITIES = st.sampled_from(["", ",,", "# remark", "id,note,x", "Source: a survey of ours", "r,a,oops", 'r,"open,1'])
 
 
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -96,9 +92,7 @@ def test_not_a_bit_depends_on_the_threads(name, split_bytes, tmp_path):
     split_bytes(300)
     results = []
     for threads in THREADS:
-        mm.convert(
-            source, tmp_path / name, index_col="id", categorical="city", threads=threads, overwrite=True
-        )
+        mm.convert(source, tmp_path / name, index_col="id", categorical="city", threads=threads, overwrite=True)
         results.append(contents(tmp_path / name))
     assert len(results[0]["checksums"]) > 100
     assert results[1:] == results[:-1]
@@ -137,13 +131,9 @@ def test_a_file_of_quoted_line_breaks_is_read_in_linear_time(note, split_bytes, 
 def test_ordinary_quoted_line_breaks_are_guessed_right(split_bytes, monkeypatch, tmp_path):
     """Or such a file would be parsed by one thread at a time."""
     parses, load_from = [], _RangePiece._load_from
-    monkeypatch.setattr(
-        _RangePiece, "_load_from", lambda self, start: parses.append(self) or load_from(self, start)
-    )
+    monkeypatch.setattr(_RangePiece, "_load_from", lambda self, start: parses.append(self) or load_from(self, start))
     lines = np.random.default_rng(0).integers(1, 9, 20_000)
-    (path := tmp_path / "table.csv").write_bytes(
-        table('She said, "no".\n' * count + "End" for count in lines)
-    )
+    (path := tmp_path / "table.csv").write_bytes(table('She said, "no".\n' * count + "End" for count in lines))
     split_bytes(40_000)
     assert len(mm.convert(path, tmp_path / "x.npy", **OPTIONS)) == len(lines)
     assert len(parses) == len(set(parses)) > 40
@@ -175,9 +165,7 @@ def test_integer_labels_keep_their_spelling_where_some_are_none(odd, name, split
 @pytest.mark.parametrize("name", ["table.csv", "table.gz"])
 def test_the_last_lines_of_a_quoted_field_are_no_footer(name, split_bytes, tmp_path):
     notes = [f"Look at this\nSource: a friend of mine\n#tag{row % 3}" for row in range(200)]
-    (path := tmp_path / name).write_bytes(
-        gzip.compress(table(notes)) if name.endswith("gz") else table(notes)
-    )
+    (path := tmp_path / name).write_bytes(gzip.compress(table(notes)) if name.endswith("gz") else table(notes))
     split_bytes(300)
     assert mm.convert(path, tmp_path / "x.npy", **OPTIONS)[:, "x"].tolist() == list(range(200))
 

@@ -32,9 +32,7 @@ def test_a_vector_becomes_columns_in_its_place(read, spelling, kernel):
     assert "expanded the vectors of 'v'" in alone.warned
 
 
-@pytest.mark.parametrize(
-    "write", [lambda row: str(row.tolist()), lambda row: np.array2string(row, precision=25)]
-)
+@pytest.mark.parametrize("write", [lambda row: str(row.tolist()), lambda row: np.array2string(row, precision=25)])
 def test_long_vectors_are_exact_however_the_text_is_cut(read, configure, write, kernel):
     configure(text_piece_bytes=5000, text_piece_bytes_a_column=0)
     values = np.random.default_rng(0).normal(size=(40, 131))

@@ -52,9 +52,7 @@ def make_loader(path):
 
 
 def make_valid_loader(path, world_size=None):
-    return Loader(
-        MatrixDataset(path, target="id", standardize=True, with_rows=True), 100, world_size=world_size
-    )
+    return Loader(MatrixDataset(path, target="id", standardize=True, with_rows=True), 100, world_size=world_size)
 
 
 def with_lightning(path, folder):

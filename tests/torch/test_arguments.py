@@ -109,9 +109,7 @@ def test_other_classes_get_none(tmp_path, texts):
     assert MatrixDataset(classes(tmp_path, *texts), target="y")[:][1].tolist() == [0, 1]
 
 
-@pytest.mark.parametrize(
-    "columns", [["b"], "b", {"b"}, [1], np.array([1]), slice(1, 2), pd.Index(["b"])], ids=repr
-)
+@pytest.mark.parametrize("columns", [["b"], "b", {"b"}, [1], np.array([1]), slice(1, 2), pd.Index(["b"])], ids=repr)
 def test_standardize_scales_just_its_columns(matrix, columns):
     expected = VALUES[:, :3].copy()
     expected[:, 1] = (expected[:, 1] - expected[:, 1].mean()) / expected[:, 1].std()

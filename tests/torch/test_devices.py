@@ -72,9 +72,7 @@ class Chosen(Exception):
         (4, 0, "cuda:1", "cuda:1"),
     ],
 )
-def test_the_fourth_rank_takes_a_gpu_that_it_can_see(
-    numbered, monkeypatch, visible, current, given, expected
-):
+def test_the_fourth_rank_takes_a_gpu_that_it_can_see(numbered, monkeypatch, visible, current, given, expected):
     def set_device(device):
         raise Chosen(str(device))
 
@@ -106,9 +104,7 @@ class MakeBelieveMps(TorchFunctionMode):
             return isinstance(value, torch.device) and value.type == "mps"
 
         kwargs = kwargs or {}
-        if function in (torch.device, torch._C._nn._parse_to) or not any(
-            map(is_mps, [*args, *kwargs.values()])
-        ):
+        if function in (torch.device, torch._C._nn._parse_to) or not any(map(is_mps, [*args, *kwargs.values()])):
             return function(*args, **kwargs)
         kwargs = {name: "cpu" if is_mps(value) else value for name, value in kwargs.items()}
         result = function(*("cpu" if is_mps(value) else value for value in args), **kwargs)

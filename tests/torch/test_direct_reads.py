@@ -120,16 +120,12 @@ def test_a_join(path, reads):
 @pytest.mark.parametrize("name", ["our npy", "row chunks", "mixed parts"])
 @pytest.mark.parametrize("weights", [None, 8])
 @pytest.mark.parametrize("make", [MatrixDataset, partial(SequenceDataset, length=30, stride=7)])
-def test_sequences_and_weighted_draws_are_those_of_the_page_cache(
-    name, weights, make, tmp_path, reads, configure
-):
+def test_sequences_and_weighted_draws_are_those_of_the_page_cache(name, weights, make, tmp_path, reads, configure):
     dataset = make(STORES[name](tmp_path, VALUES**4), with_rows=True)
     directly = list(Loader(dataset, 500, shuffle=True, weights=weights))
     assert reads.bytes
     configure(free_memory=1 << 40)
-    for (x, rows), expected in zip(
-        directly, Loader(dataset, 500, shuffle=True, weights=weights), strict=True
-    ):
+    for (x, rows), expected in zip(directly, Loader(dataset, 500, shuffle=True, weights=weights), strict=True):
         assert_array_equal(rows, expected[1])
         assert_array_equal(x, expected[0])
 
@@ -148,12 +144,8 @@ def test_a_file_is_read_about_once_into_two_buffers(path, reads, monkeypatch, se
     assert len(os.listdir("/dev/fd")) <= descriptors
 
 
-@pytest.mark.parametrize(
-    ("windows", "ranks", "share"), [(1, 1, 0), (2.5, 1, 1), (2.5, 2, 0), (7, 1, 0.53), (10, 1, 0)]
-)
-def test_the_page_cache_keeps_what_it_has_room_for(
-    path, reads, monkeypatch, configure, windows, ranks, share
-):
+@pytest.mark.parametrize(("windows", "ranks", "share"), [(1, 1, 0), (2.5, 1, 1), (2.5, 2, 0), (7, 1, 0.53), (10, 1, 0)])
+def test_the_page_cache_keeps_what_it_has_room_for(path, reads, monkeypatch, configure, windows, ranks, share):
     configure(free_memory=int(windows * WINDOW_BYTES))
     monkeypatch.setenv("LOCAL_WORLD_SIZE", str(ranks))
     checked(batches_of(path))
@@ -210,9 +202,7 @@ def test_no_room_for_a_buffer(path, monkeypatch):
 @pytest.mark.parametrize("local_ranks", ["", "1"])
 def test_ranks_count_as_local_unless_told(path, reads, monkeypatch, local_ranks):
     monkeypatch.setenv("LOCAL_WORLD_SIZE", local_ranks)
-    ranks = [
-        Loader(MatrixDataset(path, with_rows=True), 500, shuffle=True, rank=at, world_size=2) for at in (0, 1)
-    ]
+    ranks = [Loader(MatrixDataset(path, with_rows=True), 500, shuffle=True, rank=at, world_size=2) for at in (0, 1)]
     assert sorted(checked(ranks[0]) + checked(ranks[1])) == list(range(len(VALUES)))
     assert bool(reads.bytes) == bool(local_ranks)
 
@@ -237,9 +227,7 @@ def test_a_file_that_is_replaced_deleted_or_touched_keeps_its_rows(path, reads, 
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
-@pytest.mark.parametrize(
-    "change", [lambda path: os.truncate(path, 5000), lambda path: np.save(path, -VALUES)]
-)
+@pytest.mark.parametrize("change", [lambda path: os.truncate(path, 5000), lambda path: np.save(path, -VALUES)])
 def test_a_file_that_is_cut_or_written_over_is_an_error(path, reads, monkeypatch, configure, change, shuffle):
     configure(block_bytes=24 << 10)
     monkeypatch.setattr(direct, "sector_bytes", lambda device: 4096)

@@ -61,9 +61,7 @@ def test_exclude_takes_a_set_as_standardize_does(homes):
 
 
 def test_a_batch_is_x_y_weight_and_rows(homes):
-    dataset = MatrixDataset(
-        homes, target="id", sample_weight="w", dtype=torch.float16, exclude="price", with_rows=True
-    )
+    dataset = MatrixDataset(homes, target="id", sample_weight="w", dtype=torch.float16, exclude="price", with_rows=True)
     assert dataset.spec["features"] == ["city", "area", "kind"]
     for batches in (Loader(dataset, 2, shuffle=True), DataLoader(dataset, 2, shuffle=True)):
         for _, y, weight, rows in batches:
@@ -111,9 +109,7 @@ def test_the_target_is_scaled_by_the_training_rows_and_back(homes, target):
 
 
 def test_a_constant_target_is_only_shifted_and_a_missing_one_stays(homes):
-    train = MatrixDataset(
-        homes.select([0, 1]), target="area", features="id", standardize_target=True, fill_missing=0
-    )
+    train = MatrixDataset(homes.select([0, 1]), target="area", features="id", standardize_target=True, fill_missing=0)
     assert_array_equal(MatrixDataset(homes, like=train)[:3][1], [0, NAN, 60])
 
 
@@ -126,9 +122,7 @@ def test_categories_are_served_apart_with_a_last_code_for_the_rest(homes):
         for (numbers, codes), y in [dataset[:], *Loader(dataset, 5), *DataLoader(dataset, 5)]:
             assert codes.dtype == torch.int64
             assert codes.tolist() == [[0, 1], [2, 2], [0, 0], [3, 0], [3, 1]]  # Lima is in no training row
-            assert_allclose(
-                numbers[:, 0], np.array([-10, 0, 50, -40, -30]) / np.std([50, 110, 20]), rtol=1e-6
-            )
+            assert_allclose(numbers[:, 0], np.array([-10, 0, 50, -40, -30]) / np.std([50, 110, 20]), rtol=1e-6)
             assert_array_equal(y, VALUES[:, 5])
     assert dataset[1][0][1].tolist() == [2, 2]
 
@@ -211,8 +205,6 @@ def test_a_fold_is_scaled_and_filled_by_its_own_training_rows(tmp_path):
     with mm.create(tmp_path / "m.npy", columns=["a", "y"]) as writer:
         writer.append(values)
     past, future = mm.open(tmp_path / "m.npy").folds(3, walk_forward=True)[0]
-    spec = MatrixDataset(
-        past, target="y", standardize=True, standardize_target=True, fill_missing="mean"
-    ).spec
+    spec = MatrixDataset(past, target="y", standardize=True, standardize_target=True, fill_missing="mean").spec
     assert (spec["fill"], spec["mean"], spec["target_mean"]) == ([5], [5], [5])
     assert MatrixDataset(future, like=spec).spec == spec

@@ -81,9 +81,7 @@ def test_lightning_resumes_on_two_ranks(ranks):
     for run in (rank["lightning"] for rank in ranks):
         first, second = run["trained"]
         left = {"step=2": first[334:] + second, "step=4": second, "epoch=0": second, "step=5": second[167:]}
-        assert run["resumed"] == {
-            name: {"rows": rows, "weights": run["weights"]} for name, rows in left.items()
-        }
+        assert run["resumed"] == {name: {"rows": rows, "weights": run["weights"]} for name, rows in left.items()}
 
 
 def test_accelerate_accumulates_over_every_row_and_gathers_each_once(ranks):
@@ -117,9 +115,7 @@ def test_lightning_resumes_from_any_step(numbered, tmp_path):
 
     def served(**options):
         module = Regressor()
-        every_step = ModelCheckpoint(
-            tmp_path / str(len(options)), "{step}", save_top_k=-1, every_n_train_steps=1
-        )
+        every_step = ModelCheckpoint(tmp_path / str(len(options)), "{step}", save_top_k=-1, every_n_train_steps=1)
         trainer(tmp_path, max_epochs=2, callbacks=[every_step]).fit(module, make_loader(numbered), **options)
         return [row for rows in module.served.values() for row in rows]
 

@@ -18,9 +18,7 @@ def joined(request, tmp_path):
     frame = pd.DataFrame(rng.normal(size=(ROWS, 3)), pd.Index(range(ROWS), name="id"), ["a", "b", "c"])
     frame["site"] = rng.choice(["N", "S"], ROWS)
     frame.loc[::7, "b"] = np.nan
-    with mm.create(
-        tmp_path / request.param, compression="gzip" if "gzip" in request.param else None
-    ) as writer:
+    with mm.create(tmp_path / request.param, compression="gzip" if "gzip" in request.param else None) as writer:
         writer.append(frame)
     first = pd.DataFrame({"age": np.arange(ROWS) / 3, "sex": ["f", "m"] * (ROWS // 2)}, rng.permutation(ROWS))
     second = pd.DataFrame({"unused": 0.0, "dose": np.arange(0.0, ROWS, 2)}, np.arange(0, ROWS, 2))

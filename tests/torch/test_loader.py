@@ -56,9 +56,7 @@ def test_every_row_once_from_every_store_and_view(make, tmp_path, configure):
 
 
 @each_order
-@pytest.mark.parametrize(
-    ("world_size", "batch_size"), [(1, 64), (2, 501), (3, 2), (4, 50), (7, 2000), (17, 1)]
-)
+@pytest.mark.parametrize(("world_size", "batch_size"), [(1, 64), (2, 501), (3, 2), (4, 50), (7, 2000), (17, 1)])
 def test_ranks_take_equal_steps_and_every_row_once(dataset, shuffle, world_size, batch_size):
     served = []
     for rank in range(world_size):
@@ -72,9 +70,7 @@ def test_ranks_take_equal_steps_and_every_row_once(dataset, shuffle, world_size,
 
 
 def test_drop_last(dataset):
-    ranks = [
-        list(Loader(dataset, 100, shuffle=True, drop_last=True, rank=at, world_size=3)) for at in range(3)
-    ]
+    ranks = [list(Loader(dataset, 100, shuffle=True, drop_last=True, rank=at, world_size=3)) for at in range(3)]
     assert [[len(y) for _, y in batches] for batches in ranks] == [[100] * 3] * 3
     assert len(set(ids(itertools.chain(*ranks)))) == 900
 
@@ -126,9 +122,7 @@ def test_batches_that_are_kept_are_not_overwritten(dataset, configure):
     ("name", "options", "rows", "batches"),
     [("m.npy", {}, 4000, 8), ("m.npy", {}, 400, 2), ("m.h5", {"compression": "gzip"}, 4000, 2)],
 )
-def test_only_a_long_pass_from_the_page_cache_has_large_buffers(
-    tmp_path, configure, name, options, rows, batches
-):
+def test_only_a_long_pass_from_the_page_cache_has_large_buffers(tmp_path, configure, name, options, rows, batches):
     configure(slab_bytes=2 * 10 * (120 + 8))
     values = np.arange(rows * 30, dtype=np.float32).reshape(rows, 30)
     matrix = write_matrix(tmp_path / name, values, **options)
@@ -240,9 +234,7 @@ def test_a_process_that_is_forked_during_a_pass_never_hangs(tmp_path):
 def test_an_unfinished_pass_does_not_spoil_the_exit(tmp_path):
     np.lib.format.open_memmap(tmp_path / "m.npy", "w+", np.float32, (10**7, 25))
     script = "from mmapmatrix.torch import *; import sys; it = iter(Loader(MatrixDataset(sys.argv[1]), 64)); next(it)"
-    result = subprocess.run(
-        [sys.executable, "-c", script, tmp_path / "m.npy"], capture_output=True, text=True
-    )
+    result = subprocess.run([sys.executable, "-c", script, tmp_path / "m.npy"], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
 
 

@@ -58,8 +58,7 @@ def test_learns_what_a_line_cannot(curved, device):
 def test_a_seed_repeats_and_leaves_the_global_generator_alone(curved):
     state = torch.get_rng_state()
     first, again, other = (
-        MLPRegressor(8, max_iter=1, random_state=seed).fit(curved, target=-1).predict(curved)
-        for seed in (1, 1, 2)
+        MLPRegressor(8, max_iter=1, random_state=seed).fit(curved, target=-1).predict(curved) for seed in (1, 1, 2)
     )
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
@@ -78,9 +77,7 @@ def test_stops_early_and_keeps_the_best_epoch(curved, tmp_path):
 def test_a_model_whose_settings_changed_after_its_fit_loads_as_it_was_fitted(curved, tmp_path):
     model = MLPRegressor(**QUICK | {"max_iter": 1}).fit(curved, target=-1)
     model.set_params(hidden_layer_sizes=(3, 4, 5)).save(tmp_path / "model.npz")
-    np.testing.assert_array_equal(
-        MLPRegressor.load(tmp_path / "model.npz").predict(curved), model.predict(curved)
-    )
+    np.testing.assert_array_equal(MLPRegressor.load(tmp_path / "model.npz").predict(curved), model.predict(curved))
 
 
 def test_without_early_stopping_it_takes_every_row_and_epoch(curved):

@@ -36,16 +36,12 @@ def compressed(tmp_path_factory):
 )
 def test_a_chunk_is_inflated_about_once_and_two_windows_are_held(compressed, pick, shuffle, monkeypatch):
     decoded, decode = [], DecodedStore.decode
-    monkeypatch.setattr(
-        DecodedStore, "decode", lambda store, chunk: decoded.append(chunk) or decode(store, chunk)
-    )
+    monkeypatch.setattr(DecodedStore, "decode", lambda store, chunk: decoded.append(chunk) or decode(store, chunk))
     loader = Loader(MatrixDataset(pick(compressed)), 64, shuffle=shuffle)
     tracemalloc.start()
     try:
         for step, _ in enumerate(loader):
-            time.sleep(
-                0.05 if step == 0 else 0
-            )  # a slow model lets the threads run as far ahead as they will
+            time.sleep(0.05 if step == 0 else 0)  # a slow model lets the threads run as far ahead as they will
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -122,9 +118,7 @@ def test_windows_mix_files_of_every_kind(tmp_path):
 def test_read_ahead_is_off_for_just_as_long_as_a_pass_beyond_memory(tmp_path, configure, steps):
     def is_off():
         with open("/proc/self/smaps") as maps:
-            return (
-                " rr" in maps.read().split(f"{tmp_path / 'm.npy'}\n")[1].split("VmFlags:")[1].splitlines()[0]
-            )
+            return " rr" in maps.read().split(f"{tmp_path / 'm.npy'}\n")[1].split("VmFlags:")[1].splitlines()[0]
 
     configure(free_memory=0)
     np.save(tmp_path / "m.npy", VALUES)

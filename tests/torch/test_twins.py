@@ -51,9 +51,7 @@ def test_they_take_the_same_arguments(name):
     def defaults(module):
         parameters = inspect.signature(getattr(module, name)).parameters.values()
         return [
-            (each.name, each.kind, each.name == "dtype" or each.default)
-            for each in parameters
-            if each.name != "device"
+            (each.name, each.kind, each.name == "dtype" or each.default) for each in parameters if each.name != "device"
         ]
 
     assert defaults(for_arrays) == defaults(for_tensors)

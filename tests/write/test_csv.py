@@ -74,9 +74,7 @@ def test_text_survives_quoting(written, tmp_path):
 
 def test_formulas_stay_text(written):
     with pytest.warns(mm.MatrixWarning, match="before 4 texts"):
-        text = written(
-            [[0]], TextColumn.of(["@x"]), ["=1+1"], index_name="+a", categories={"=1+1": ("-b,c",)}
-        )
+        text = written([[0]], TextColumn.of(["@x"]), ["=1+1"], index_name="+a", categories={"=1+1": ("-b,c",)})
     assert text == "'+a,'=1+1\n'@x,\"'-b,c\"\n"
 
 

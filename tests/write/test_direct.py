@@ -29,9 +29,7 @@ def disk(monkeypatch, configure):
         fault = staticmethod(lambda offset, size: size)
 
     def watched(descriptor, data, offset):
-        if (
-            fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_WRONLY
-        ):  # as only direct writes open it
+        if fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_WRONLY:  # as only direct writes open it
             assert offset % 4096 == len(data) % 4096 == np.frombuffer(data, np.uint8).ctypes.data % 4096 == 0
             data = data[: writes.fault(offset, len(data))]
             writes.append((offset, len(data)))
@@ -150,9 +148,7 @@ def test_a_full_disk_under_compressed_chunks(disk, tmp_path):
 
     disk.fault, threads = refuse, threading.active_count()
     with pytest.raises(OSError, match="no room"):
-        mm.convert(
-            np.random.default_rng(0).random((9000, 50), np.float32), tmp_path / "x.h5", compression="gzip"
-        )
+        mm.convert(np.random.default_rng(0).random((9000, 50), np.float32), tmp_path / "x.h5", compression="gzip")
     assert (list(tmp_path.iterdir()), threading.active_count()) == ([], threads)
 
 
@@ -169,9 +165,7 @@ def test_a_stopped_conversion_goes_on(stop, threads, source, disk, tmp_path):
 
     disk.fault = fill_up
     action = press_ctrl_c if stop == "Ctrl-C" else lambda: is_full.append(True)
-    stopped = (
-        pytest.raises(KeyboardInterrupt) if stop == "Ctrl-C" else pytest.raises(OSError, match="no room")
-    )
+    stopped = pytest.raises(KeyboardInterrupt) if stop == "Ctrl-C" else pytest.raises(OSError, match="no room")
     with after_block(9, action), stopped:
         mm.convert(source, out, threads=threads if stop == "Ctrl-C" else 1, **OPTIONS)
     assert not out.exists()
@@ -196,16 +190,12 @@ def test_ctrl_c_while_rows_are_copied_closes_an_hdf5_file(source, disk, monkeypa
     assert (list(tmp_path.iterdir()), threading.active_count()) == ([source], threads)
 
 
-def test_hdf5_reads_its_last_chunk_back_only_once_it_is_written(
-    source, disk, monkeypatch, configure, tmp_path
-):
+def test_hdf5_reads_its_last_chunk_back_only_once_it_is_written(source, disk, monkeypatch, configure, tmp_path):
     """It does so to clear the rows past the end, and then writes the whole chunk again."""
     mm.convert(source, tmp_path / "x.npy", **OPTIONS)
     to_disk, rewrite = direct_writes.DirectWrites._to_disk, BulkFile.rewrite
     configure(hdf5_chunk_bytes=200_000)
-    monkeypatch.setattr(
-        direct_writes.DirectWrites, "_to_disk", lambda *given: time.sleep(0.01) or to_disk(*given)
-    )
+    monkeypatch.setattr(direct_writes.DirectWrites, "_to_disk", lambda *given: time.sleep(0.01) or to_disk(*given))
     monkeypatch.setattr(
         BulkFile, "rewrite", lambda *given: time.sleep(0.1 * (len(given[1]) > 150_000)) or rewrite(*given)
     )

@@ -133,9 +133,7 @@ def test_integers_of_every_length_in_blocks(kernel):
         np.testing.assert_array_equal(UntypedText.of(map(str, values)).parsed_as(0), values)
 
 
-@pytest.mark.parametrize(
-    "odd", ["", "00", "07", "1/", ":1", "1 ", "\u0661", "12345678901234x6", "x234567890123456"]
-)
+@pytest.mark.parametrize("odd", ["", "00", "07", "1/", ":1", "1 ", "\u0661", "12345678901234x6", "x234567890123456"])
 def test_one_label_in_a_block_that_is_no_integer(odd, kernel):
     for row in (256, 300, 511, 599):
         labels = list(map(str, range(600)))

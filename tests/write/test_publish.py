@@ -34,9 +34,7 @@ def out(request, tmp_path):
 def is_killed():
     command = [sys.executable, "-m", publishing.__name__]
     root = publishing.__file__.removesuffix("tests/write/publishing.py")
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=root
-    ) as server:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=root) as server:
 
         def write(out, version, kill_at):
             print(json.dumps([str(out), version, kill_at]), file=server.stdin, flush=True)
@@ -195,9 +193,7 @@ def test_a_disk_that_fills_at_every_write(name, compression, call, tmp_path, mon
         with monkeypatch.context() as patched:
             patched.setattr(os, call, failing)
             try:
-                write_matrix(
-                    out, values_of(2), ["a2", "b2", "c2"], index=range(30_000), compression=compression
-                )
+                write_matrix(out, values_of(2), ["a2", "b2", "c2"], index=range(30_000), compression=compression)
                 break
             except OSError as error:
                 failure = error

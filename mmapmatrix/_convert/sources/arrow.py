@@ -80,9 +80,7 @@ class ArrowSource(TypedSource):
             index_name=table.index_name,
             where=table.name,
             unusable={
-                name: str(kind)
-                for name, kind in kinds.items()
-                if name not in texts and not arrow_rows.is_number(kind)
+                name: str(kind) for name, kind in kinds.items() if name not in texts and not arrow_rows.is_number(kind)
             },
             vectors=VectorLengths(table.name, vectors, length_of),
             types=table.types,
@@ -131,9 +129,7 @@ class ArrowSource(TypedSource):
         # Only the lengths that were measured are kept, as an offer travels to a cluster's workers.
         return replace(offer, vectors={offer.columns[at]: length for at, length in plan.lengths}), plan
 
-    def _load(
-        self, parts: Sequence[Any], label: str | range | None, number: int, count: int | None
-    ) -> Loaded:
+    def _load(self, parts: Sequence[Any], label: str | range | None, number: int, count: int | None) -> Loaded:
         parts = parts if count is None else [part.slice(0, count) for part in parts]
         if isinstance(label, range):
             labels = pa.array(np.arange(label.start, label.stop, label.step)[:count])

@@ -16,12 +16,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from mmapmatrix._base import Array, DType, Indices, Mask
-from mmapmatrix._convert.sources.typed import (
-    LABELS,
-    single_numbers,
-    whole_labels,
-    words_of_present,
-)
+from mmapmatrix._convert.sources.typed import LABELS, single_numbers, whole_labels, words_of_present
 from mmapmatrix._native import kernels
 from mmapmatrix._table.arrow import text_labels
 from mmapmatrix._table.casting import Unfit, cast_masked, loses_digits
@@ -97,9 +92,7 @@ class RowMaker:
     def inexact_names(self, rows: CastRows) -> list[str]:
         """A vector is named once, after the other columns."""
         places = self._plan.places
-        return [
-            self._name(at) for at in sorted(rows.inexact, key=lambda at: (places[at] in self._vectors, at))
-        ]
+        return [self._name(at) for at in sorted(rows.inexact, key=lambda at: (places[at] in self._vectors, at))]
 
     def _name(self, column: int) -> str:
         return self._names[self._plan.places[column]]
@@ -270,9 +263,7 @@ def labels(array: Any, dtype: DType) -> SideColumn:
 
 
 def _as_text(array: Any) -> Any:
-    if types.is_dictionary(
-        array.type
-    ):  # Arrow cannot decode the dictionaries of string views that polars makes
+    if types.is_dictionary(array.type):  # Arrow cannot decode the dictionaries of string views that polars makes
         return array.dictionary.cast(pa.large_string()).take(array.indices)
     return array.cast(pa.large_string())
 
@@ -305,9 +296,7 @@ def _from_decimal(array: Any, dtype: DType) -> Any:
     except pa.ArrowInvalid:
         for row, value in enumerate(array.to_pylist()):
             if value is not None and (value != int(value) or not whole.min <= value <= whole.max):
-                raise Unfit(
-                    f"{value} is not a whole number that {dtype} holds; choose a float dtype", row
-                ) from None
+                raise Unfit(f"{value} is not a whole number that {dtype} holds; choose a float dtype", row) from None
         raise
 
 

@@ -18,16 +18,7 @@ from mmapmatrix._convert.sources.source import Request
 from mmapmatrix._convert.sources.typed import Loaded, TypedSource, whole_labels
 from mmapmatrix._io.files import FileIdentity, changed_while_read
 from mmapmatrix._io.formats import NPY
-from mmapmatrix._io.names import (
-    Chain,
-    absolute,
-    is_url,
-    is_web,
-    options_of,
-    own_name,
-    reached_with,
-    source_name,
-)
+from mmapmatrix._io.names import Chain, absolute, is_url, is_web, options_of, own_name, reached_with, source_name
 from mmapmatrix._io.paths import meta_path
 from mmapmatrix._io.remote import RemoteFile
 from mmapmatrix._store.opening import open_parts
@@ -61,9 +52,7 @@ class MatrixSource(TypedSource):
         row_bytes = view.shape[1] * max(view.dtype.itemsize, 4)
         # A CSV spells its categories out, and so do labels that are made of them.
         text_bytes = sum(max(map(len, texts), default=0) for texts in view.categories.values())
-        most = min(
-            config().matrix_piece_bytes // row_bytes, config().label_bytes_at_a_time // max(text_bytes, 1)
-        )
+        most = min(config().matrix_piece_bytes // row_bytes, config().label_bytes_at_a_time // max(text_bytes, 1))
         self._step = max(most, _FEWEST_ROWS)
         is_double = view.dtype.kind == "f" and view.dtype.itemsize > 4
         self._digits = DigitsWarner(is_double and request.job.dtype is None and self.dtype != view.dtype)
@@ -101,12 +90,7 @@ class MatrixSource(TypedSource):
             shards = [view.with_rows(shard_rows(view.rows, count, index)) for index in range(count)]
         whole = replace(self.request, decided=self.decided)
         return [
-            replace(
-                whole,
-                view=shard,
-                paths=whole.paths if len(whole.paths) == 1 else shard.paths,
-                first_row=first,
-            )
+            replace(whole, view=shard, paths=whole.paths if len(whole.paths) == 1 else shard.paths, first_row=first)
             for shard, first in zip(shards, itertools.accumulate(map(len, shards), initial=0), strict=False)
         ]
 

@@ -65,9 +65,7 @@ class BlockSource(ObjectSource):
         for start in range(0, rows, step) or [0]:  # a batch without rows carries the type of the labels
             stop = min(start + step, rows)
             load = partial(self._load, self.table[start:stop], start)
-            yield self.piece(
-                partial(loaded_or_first_fault, load), self.bytes_of(stop), start, self.offer.where
-            )
+            yield self.piece(partial(loaded_or_first_fault, load), self.bytes_of(stop), start, self.offer.where)
 
     def _decide(self) -> tuple[Offer, Plan]:
         offer, plan = super()._decide()
@@ -83,13 +81,9 @@ class BlockSource(ObjectSource):
             if self._digits.is_open(start) and block.dtype.kind == "f" and block.itemsize > 4:
                 shortened += [columns[at] for at in loses_digits(np.asarray(np.ma.filled(block, 0)))]
             if is_whole and self.request.job.transform and not np.ma.isMaskedArray(block):
-                values = np.array(
-                    block, order="C"
-                )  # in its own dtype; a copy, as a transform may write to it
+                values = np.array(block, order="C")  # in its own dtype; a copy, as a transform may write to it
                 continue
-            values[:, slice(None) if is_whole else columns], rounded_here = cast_masked(
-                block, self.dtype, columns
-            )
+            values[:, slice(None) if is_whole else columns], rounded_here = cast_masked(block, self.dtype, columns)
             rounded += rounded_here
         self._digits.note(start, [plan.columns[at] for at in sorted(shortened)])
         words = {at: _words(self.column(part, plan.places[at], at)) for at in plan.categorical}
@@ -130,9 +124,7 @@ class ArraySource(BlockSource):
     def describe(self) -> Offer:
         array, where = self.table, name_of(self.request.table)
         if array.ndim != 2:
-            raise ValueError(
-                f"{where} has shape {array.shape}; a matrix has one or two dimensions, so reshape it"
-            )
+            raise ValueError(f"{where} has shape {array.shape}; a matrix has one or two dimensions, so reshape it")
         if array.dtype.kind not in "biuf":
             raise TypeError(
                 f"{where} has dtype {array.dtype}, and only real numbers can be converted; "
@@ -163,9 +155,7 @@ class RecordSource(BlockSource):
     def describe(self) -> Offer:
         array, where = self.table, name_of(self.table)
         if array.ndim != 1:
-            raise ValueError(
-                f"{where} has records in the shape {array.shape}; make them one row each with ravel"
-            )
+            raise ValueError(f"{where} has records in the shape {array.shape}; make them one row each with ravel")
         kinds = {name: array.dtype[name] for name in array.dtype.names}
         return Offer(
             columns=tuple(kinds),
@@ -231,9 +221,7 @@ class FrameSource(BlockSource):
             where=where,
             unusable={name: str(frame.dtypes[place]) for name, place in unusable.items()},
             vectors=VectorLengths(where, vectors, lambda name: frame.vector_length(vectors[name])),
-            dtype=common_dtype(dtypes, may_be_missing=Content.TEXT in frame.contents)
-            if has_one_dtype
-            else None,
+            dtype=common_dtype(dtypes, may_be_missing=Content.TEXT in frame.contents) if has_one_dtype else None,
         )
 
     def blocks(self, part: Frame) -> Iterator[tuple[Sequence[int], Array]]:

@@ -72,11 +72,7 @@ class ParquetSource(ArrowSource):
             text = f"left out {listed(partitions)}, which only the names of its folders hold"
             emit(WarningRecord(WarningKind.COLUMNS_LEFT_OUT, text).at(offer.where))
         label = label_name(offer, plan)
-        if (
-            isinstance(label, str)
-            and pa.types.is_timestamp(offer.types[label])
-            and self._has_far_int96(label)
-        ):
+        if isinstance(label, str) and pa.types.is_timestamp(offer.types[label]) and self._has_far_int96(label):
             with closing(ParquetFile(self._first_path, "us")) as file:
                 offer = replace(offer, int96_unit="us", types=file.types)
         return offer, plan
@@ -123,9 +119,7 @@ class ParquetSource(ArrowSource):
             for start, whole in file.batches_of(group, rows, read, step):
                 batch = whole.slice(0, max(wanted.stop - start, 0))
                 if start >= wanted.start:
-                    yield self.piece_of(
-                        batch, label, start, done_at(start + len(batch)), file.name, rows_before
-                    )
+                    yield self.piece_of(batch, label, start, done_at(start + len(batch)), file.name, rows_before)
                 if start + len(batch) == wanted.stop < file.rows:
                     return
 
@@ -180,9 +174,7 @@ class ParquetSource(ArrowSource):
                 continue
             is_coded = arrow_rows.is_text(kind) and name in self.plan.categories
             if not is_coded and not arrow_rows.is_number(kind):
-                raise FormatError(
-                    f"{mismatch}: {quoted(name)} is of type {kind}; list it in categorical or exclude"
-                )
+                raise FormatError(f"{mismatch}: {quoted(name)} is of type {kind}; list it in categorical or exclude")
 
 
 open_source = ParquetSource
@@ -221,9 +213,7 @@ class ParquetFile(ArrowTable):
         metadata = self._file.metadata
         at = next(at for at, column in enumerate(self._file.schema) if column.path == name)
         groups = map(metadata.row_group, range(metadata.num_row_groups))
-        return max(
-            (each.column(at).total_uncompressed_size // max(each.num_rows, 1) for each in groups), default=0
-        )
+        return max((each.column(at).total_uncompressed_size // max(each.num_rows, 1) for each in groups), default=0)
 
     def groups(self) -> list[range]:
         """The rows of each row group."""
@@ -283,9 +273,7 @@ def _joined(pieces: list[Any]) -> Any:
     if len(pieces) == 1:
         return pieces[0]
     table = pa.Table.from_batches(pieces)
-    fields = [
-        each.with_type(pa.large_string()) if each.type == pa.string() else each for each in table.schema
-    ]
+    fields = [each.with_type(pa.large_string()) if each.type == pa.string() else each for each in table.schema]
     [batch] = table.cast(pa.schema(fields)).combine_chunks().to_batches()
     return batch
 

@@ -39,9 +39,7 @@ from mmapmatrix._table.schema import Schema
 _ARRAY = Format(FormatKind.SOURCE, "an array", b"", "memory")
 _FRAME = Format(FormatKind.SOURCE, "a DataFrame", b"", "memory")
 _ARROW_STREAM = Format(FormatKind.SOURCE, "an Arrow stream", b"", "arrow", needs=("pyarrow", "parquet"))
-_NOT_A_TABLE = re.compile(
-    r"(?i)(^|/)(readme|licen[cs]e)[^/]*$|\.(md|rst|json|ya?ml|toml|log|crc|md5|sha256|py|ipynb)$"
-)
+_NOT_A_TABLE = re.compile(r"(?i)(^|/)(readme|licen[cs]e)[^/]*$|\.(md|rst|json|ya?ml|toml|log|crc|md5|sha256|py|ipynb)$")
 
 
 def make_request(source: Any, job: Job, like: Schema | None, given: Mapping[str, Any]) -> Request:

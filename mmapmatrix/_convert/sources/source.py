@@ -98,9 +98,7 @@ class Source(ABC):
     def parts(self, workers: int) -> list[Request]:
         """The tasks of a cluster: by default, one for each file."""
         if self.request.options.nrows is not None and len(self.request.paths) > 1:
-            raise ValueError(
-                "nrows counts through the files in turn, which a cluster cannot; leave out client"
-            )
+            raise ValueError("nrows counts through the files in turn, which a cluster cannot; leave out client")
         return [replace(self.request, paths=[path], decided=self.decided) for path in self.request.paths]
 
     def reached(self) -> Reached | None:

@@ -22,9 +22,7 @@ class TextSource(Source):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         call = _call_of(request)
-        self._files = TextFiles(
-            request.paths, request.options, self.dtype, call, request.like, request.decided
-        )
+        self._files = TextFiles(request.paths, request.options, self.dtype, call, request.like, request.decided)
         self._reading = self._files.reading
         self.decided, self.total = self._files.first, self._files.total
         self.request = replace(request, options=self._files.options)
@@ -43,9 +41,7 @@ class TextSource(Source):
         if options.nrows is not None:
             return requests
         sizes = [identity.size if identity else 0 for identity in map(identify, self.request.paths)]
-        share = min(
-            max(-(-sum(sizes) // workers), config().smallest_cluster_text_bytes), config().cluster_part_bytes
-        )
+        share = min(max(-(-sum(sizes) // workers), config().smallest_cluster_text_bytes), config().cluster_part_bytes)
         parts = []
         for request, size in zip(requests, sizes, strict=True):
             if size > share and _has_ranges(request.paths[0], options.encoding):
@@ -68,16 +64,12 @@ class TextSource(Source):
         if section:  # it may not know its lines, so it tells only what it has counted itself
             record, before = records[0], section.after.counts if section.after else Counts()
             own = Counts(
-                record.counts.rows - before.rows,
-                skipped_rows=record.counts.skipped_rows - before.skipped_rows,
+                record.counts.rows - before.rows, skipped_rows=record.counts.skipped_rows - before.skipped_rows
             )
             first = self._reading.first_offset
             records = [
                 replace(
-                    record,
-                    size=record.offset - first,
-                    decisions={**record.decisions, "from_byte": first},
-                    counts=own,
+                    record, size=record.offset - first, decisions={**record.decisions, "from_byte": first}, counts=own
                 )
             ]
         return text_provenance(records, self.request.options, self.plan)
@@ -88,12 +80,7 @@ class TextSource(Source):
         options, like = asdict(self.request.options), self.request.like
         del options["on_bad_lines"]  # it makes no difference above the first bad row
         model = {"like": like and [like.columns, like.categories]}
-        return {
-            **self._listed_sources(),
-            **model,
-            "the size of a piece": config().text_piece_bytes,
-            **options,
-        }
+        return {**self._listed_sources(), **model, "the size of a piece": config().text_piece_bytes, **options}
 
     def resume(self, bookmark: dict[str, Any]) -> None:
         records = [FileRecord(**{**file, "counts": Counts(**file["counts"])}) for file in bookmark["files"]]
@@ -118,9 +105,7 @@ def _has_ranges(path: str, encoding: str) -> bool:
 
 def _call_of(request: Request) -> Call:
     job, is_cluster = request.job, request.scratch is not None
-    given = {
-        it.name: value for it in fields(ConvertOptions) if (value := getattr(job, it.name)) is not it.default
-    }
+    given = {it.name: value for it in fields(ConvertOptions) if (value := getattr(job, it.name)) is not it.default}
     given |= {"dtype": str(job.dtype)} if job.dtype else {}
     unspelled: dict[str, Any] = {"like": request.like, "transform": job.transform, "client": is_cluster}
     unspelled["storage_options"] = job.storage_options  # as they may hold a secret
@@ -129,10 +114,7 @@ def _call_of(request: Request) -> Call:
         given.pop(name, None)
     is_part = request.decided is not None
     return Call(
-        "convert",
-        Variable("source") if is_part else request.paths,
-        Variable("out") if is_part else job.out,
-        given,
+        "convert", Variable("source") if is_part else request.paths, Variable("out") if is_part else job.out, given
     )
 
 

@@ -75,9 +75,7 @@ class TypedSource(Source):
     def describe(self) -> Offer:
         """The columns of the first file."""
 
-    def piece(
-        self, load: Callable[[], Loaded], done: int, first_row: int, file: str | None = None
-    ) -> TypedPiece:
+    def piece(self, load: Callable[[], Loaded], done: int, first_row: int, file: str | None = None) -> TypedPiece:
         """`load` may run on any thread. `done` is the bytes behind the piece; the rest places a message."""
         return TypedPiece(self, load, done, first_row, file)
 
@@ -120,9 +118,7 @@ class TypedSource(Source):
         def bookmark() -> dict[str, Any]:
             return {**place, "categories": self.coder.categories(sizes), "files": list(self.identities)}
 
-        return Batch(
-            loaded.values, loaded.labels, done, bookmark, complete=partial(codes.write, loaded.values)
-        )
+        return Batch(loaded.values, loaded.labels, done, bookmark, complete=partial(codes.write, loaded.values))
 
     def _decide(self) -> tuple[Offer, Plan]:
         offer, options, like = self.describe(), self.request.options, self.request.like
@@ -184,9 +180,7 @@ class VectorLengths(Mapping[str, int]):
             raise KeyError(name)
         if not (length := self._measure(name)):
             reason = f"found no list with values in {quoted(name)}, so there is no telling its length"
-            raise PlanRefusal(
-                self._where, f"{reason}; list it in exclude, or cast it to a list of fixed size"
-            )
+            raise PlanRefusal(self._where, f"{reason}; list it in exclude, or cast it to a list of fixed size")
         return length
 
     def __contains__(self, name: object) -> bool:
@@ -219,9 +213,7 @@ def loaded_or_first_fault(load: Callable[[int | None], Loaded]) -> Loaded:
 def single_numbers(plan: Plan) -> list[int]:
     """The columns that are neither categorical nor the element of a vector."""
     elements = plan.elements or [None] * len(plan.columns)
-    return [
-        at for at, name in enumerate(plan.columns) if name not in plan.categories and elements[at] is None
-    ]
+    return [at for at, name in enumerate(plan.columns) if name not in plan.categories and elements[at] is None]
 
 
 def warn_of_text(offer: Offer, names: Sequence[str]) -> None:
@@ -238,9 +230,7 @@ def common_dtype(dtypes: Sequence[DType], may_be_missing: bool) -> DType | None:
     """An offer's `dtype`, from those of its columns of numbers."""
     native = {dtype.newbyteorder("=") for dtype in set(dtypes)}
     kinds = "f" if may_be_missing else "fiu"
-    return next(
-        (each for each in native if len(native) == 1 and each.kind in kinds and each.itemsize <= 8), None
-    )
+    return next((each for each in native if len(native) == 1 and each.kind in kinds and each.itemsize <= 8), None)
 
 
 def refuse_labels_of_type(where: str, kind: object) -> NoReturn:
@@ -260,9 +250,7 @@ def whole_labels(values: Array, is_missing: Mask | None = None) -> NumberColumn:
     if not is_exact.all():
         row = int(is_exact.argmin())
         raise Unfit(
-            f"{values[row]} cannot be a row label, as it is no int64; choose another index_col, or None",
-            row,
-            LABELS,
+            f"{values[row]} cannot be a row label, as it is no int64; choose another index_col, or None", row, LABELS
         )
     return NumberColumn(labels)
 

@@ -18,6 +18,4 @@ def writer_for(out: str, writers: Sequence[type[Writer]] = WRITERS) -> type[Writ
         if out.lower().endswith(writer.suffixes):
             return writer
     suffixes = either([suffix for writer in writers for suffix in writer.suffixes])
-    raise ValueError(
-        f"the output's name picks its format, so it ends in {suffixes}: {source_name(out)} does not"
-    )
+    raise ValueError(f"the output's name picks its format, so it ends in {suffixes}: {source_name(out)} does not")

@@ -10,17 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmapmatrix._base import (
-    Array,
-    Bytes,
-    DType,
-    Indices,
-    WarningKind,
-    collecting_warnings,
-    counted,
-    listed,
-    warn,
-)
+from mmapmatrix._base import Array, Bytes, DType, Indices, WarningKind, collecting_warnings, counted, listed, warn
 from mmapmatrix._convert.writers.writer import Writer
 from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._io.output import OutputFile
@@ -66,9 +56,7 @@ class CsvWriter(Writer):
         self._columns = metadata.columns
         self._index_name = metadata.index_name
         self._describe, self._learning = describe, threading.Lock()
-        self._fields = {
-            at: list[str]() for at, name in enumerate(self._columns) if name in metadata.categories
-        }
+        self._fields = {at: list[str]() for at, name in enumerate(self._columns) if name in metadata.categories}
         self._formulas = self._word_formulas = 0
         self._learn(metadata)
 
@@ -205,9 +193,7 @@ def open_written_csv(out: str, metadata: Metadata, rows: int, dtype: DType, has_
     names, categories = metadata.columns or (), metadata.categories
     if doubtful := _read_as_missing(word for words in categories.values() for word in words):
         is_hopeless = any(word in _OUR_MISSING for word in doubtful)
-        remedy = (
-            "a .npy or .h5 keeps them" if is_hopeless else "pass keep_default_na=False, na_values=['', 'NaN']"
-        )
+        remedy = "a .npy or .h5 keeps them" if is_hopeless else "pass keep_default_na=False, na_values=['', 'NaN']"
         text = f"the categories {listed(doubtful)} will be read from {out} as missing values; {remedy}"
         warn(WarningKind.CSV_READS_BACK_CHANGED, text)
     if not _header_is_detected(out):

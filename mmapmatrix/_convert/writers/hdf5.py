@@ -220,11 +220,7 @@ class ChunkWriter(ABC):
     def _grown(self, file: Any, rows: int) -> Any:
         """The dataset's low-level handle, with so many rows."""
         if self._dataset is None:
-            layout = {
-                "maxshape": (None, self._width),
-                "chunks": (self._chunk_rows, self._width),
-                **self.filters,
-            }
+            layout = {"maxshape": (None, self._width), "chunks": (self._chunk_rows, self._width), **self.filters}
             self._dataset = file.create_dataset(DATASET, (0, self._width), self._dtype, **layout).id
         self._dataset.set_extent((rows, self._width))
         return self._dataset
@@ -255,9 +251,7 @@ class PlainChunks(ChunkWriter):
             dataset = self._grown(file, stop)
             while self._placed < stop:
                 if not (within := self._placed % chunk_rows):
-                    self._last_address = self._output.reserve_chunk(
-                        dataset, self._placed, chunk_rows * row_bytes
-                    )
+                    self._last_address = self._output.reserve_chunk(dataset, self._placed, chunk_rows * row_bytes)
                 count, address = (
                     min(chunk_rows - within, stop - self._placed),
                     self._last_address + within * row_bytes,

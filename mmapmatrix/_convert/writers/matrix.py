@@ -60,9 +60,7 @@ class MatrixWriter(Writer):
         super().__init__(*arguments, **options)
         self._moments = Moments.empty(0)
         self._checksums = array("Q")
-        self._labels = ColumnSpool(
-            self.workspace.folder, "index", SettledArray if self.has_meta_file else SpooledArray
-        )
+        self._labels = ColumnSpool(self.workspace.folder, "index", SettledArray if self.has_meta_file else SpooledArray)
         self._label_lengths: dict[str, int] = {}
 
     def prepare(self, values: Array, labels: SideColumn | None = None) -> MeasuredBatch:

@@ -127,20 +127,13 @@ class ParquetWriter(Writer):
             self._file.close()
 
     def _schema(self, metadata: Metadata) -> Schema:
-        return Schema(
-            metadata.columns or (), metadata.categories, self._label_dtype is not None, metadata.index_name
-        )
+        return Schema(metadata.columns or (), metadata.categories, self._label_dtype is not None, metadata.index_name)
 
     def _write_group(self, is_last: bool) -> _ParquetFile:
         if not self._file:
             self.workspace.clear()
             self._file = _ParquetFile(self.workspace.data, self._compression)
-        file, schema, held, earlier = (
-            self._file,
-            self._schema(self._describe()),
-            self._held,
-            dict(self._listed),
-        )
+        file, schema, held, earlier = (self._file, self._schema(self._describe()), self._held, dict(self._listed))
         for at in schema.categorical:  # here and not in the task, so that an error has its place in the order
             name, texts = schema.columns[at], schema.categories[schema.columns[at]]
             codes = np.concatenate([np.empty(0), *(batch.columns[at] for batch in held)])

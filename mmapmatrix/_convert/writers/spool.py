@@ -17,14 +17,7 @@ import xxhash
 from mmapmatrix._base import Array, DType, config, ordered_map
 from mmapmatrix._io.output import BulkFile, OutputFile
 from mmapmatrix._native import kernels
-from mmapmatrix._table.side_columns import (
-    COLUMN_TYPES,
-    NumberColumn,
-    SideColumn,
-    TextColumn,
-    TypeEvidence,
-    UntypedText,
-)
+from mmapmatrix._table.side_columns import COLUMN_TYPES, NumberColumn, SideColumn, TextColumn, TypeEvidence, UntypedText
 
 PIECE_BYTES = 1 << 20
 
@@ -132,19 +125,12 @@ class ColumnSpool:
     rows come.
     """
 
-    def __init__(
-        self, folder: str, name: str = "index", values_class: type[SpooledArray] = SpooledArray
-    ) -> None:
+    def __init__(self, folder: str, name: str = "index", values_class: type[SpooledArray] = SpooledArray) -> None:
         self.dtype: DType | None = None
         self.arrays: dict[str, SpooledArray] = {}
         self.is_untyped = False
         self.patterned: list[PatternedRun] = []
-        self._folder, self._name, self._text_name, self._values_class = (
-            folder,
-            name,
-            f"{name}_text",
-            values_class,
-        )
+        self._folder, self._name, self._text_name, self._values_class = (folder, name, f"{name}_text", values_class)
 
     @property
     def lengths(self) -> dict[str, int]:

@@ -133,9 +133,7 @@ class Writer(Sink):
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        is_kept = (
-            error is not None and not self._is_published and os.path.exists(self.workspace.path(CHECKPOINT))
-        )
+        is_kept = error is not None and not self._is_published and os.path.exists(self.workspace.path(CHECKPOINT))
         try:
             self._close_files()
         finally:
@@ -170,9 +168,7 @@ def require_compression(compression: str | None) -> None:
 def _no_room_error(error: BaseException | None, out: str) -> OSError | None:
     """A clearer error, if `error` is about a full disk."""
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return OSError(
-            error.errno, f"there is no room to write {out} ({os.strerror(error.errno)}); make some"
-        )
+        return OSError(error.errno, f"there is no room to write {out} ({os.strerror(error.errno)}); make some")
     return None
 
 

@@ -52,12 +52,8 @@ class Series:
         A float is rounded as the dtype would store it, so that 0.1 takes in the float32 that was written as 0.1.
         """
         is_float = self.dtype.kind == "f"
-        most: Any = (
-            min(float(np.finfo(self.dtype).max), LARGEST_DRAWN) if is_float else np.iinfo(self.dtype).max
-        )
-        least = (
-            -most if is_float or self.quantity.nanoseconds else np.iinfo(self.dtype).min
-        )  # NaT is below it
+        most: Any = min(float(np.finfo(self.dtype).max), LARGEST_DRAWN) if is_float else np.iinfo(self.dtype).max
+        least = -most if is_float or self.quantity.nanoseconds else np.iinfo(self.dtype).min  # NaT is below it
         low = least if self.low is None else max(self.low, least)
         high = most if self.high is None else min(self.high, most)
         low, high = (float(low), float(high)) if is_float else (math.ceil(low), math.floor(high))
@@ -144,9 +140,7 @@ Extent = tuple[Any, Any] | None
 
 _EMPTY_SPAN = np.inf, -np.inf, 0, 0, 0
 _HALF = Fraction(1, 2)
-_STRIPES_SHOW_UP_TO = (
-    20  # integers a bin; up to here each bin gets equally many, or the fuller would look denser
-)
+_STRIPES_SHOW_UP_TO = 20  # integers a bin; up to here each bin gets equally many, or the fuller would look denser
 
 
 def rows_in_range(view: View, series: Series) -> View:
@@ -167,9 +161,7 @@ def extents(view: View, series: Sequence[Series]) -> list[Extent]:
 
     def merge(earlier: list[Extent], later: list[Extent]) -> list[Extent]:
         pairs = zip(earlier, later, strict=True)
-        return [
-            (min(old[0], new[0]), max(old[1], new[1])) if old and new else old or new for old, new in pairs
-        ]
+        return [(min(old[0], new[0]), max(old[1], new[1])) if old and new else old or new for old, new in pairs]
 
     found: list[Extent] = _reduce(view, series, measure, merge, "measuring") if unknown else []
     measured = iter(found)
@@ -225,9 +217,7 @@ def trace_lines(view: View, x: Series, across: Bins, ys: Sequence[Series]) -> tu
         counts.append(max(kernels.widen_spans(values[0], scale, y, own) for y, own in pairs))
 
     def merge(ours: Array, theirs: Array) -> Array:
-        return np.dstack(
-            [np.minimum(ours[..., 0], theirs[..., 0]), np.maximum(ours[..., 1:], theirs[..., 1:])]
-        )
+        return np.dstack([np.minimum(ours[..., 0], theirs[..., 0]), np.maximum(ours[..., 1:], theirs[..., 1:])])
 
     lines = []
     for y, spans in zip(ys, _drawn(view, [x, *ys], blank, widen, merge)[:, :-1], strict=True):
@@ -301,9 +291,7 @@ def _extent_in_run(at: int, series: Sequence[Series], values: Sequence[Array]) -
             low, high = other.limits
             kept = (its_values >= low) & (its_values <= high)
     extent = np.empty(2, series[at].dtype)
-    return (
-        tuple(extent.tolist()) if kernels.find_extent(values[at][kept], series[at].limits, extent) else None
-    )
+    return tuple(extent.tolist()) if kernels.find_extent(values[at][kept], series[at].limits, extent) else None
 
 
 # ---- The counts for `m.plot("hist")`: the profile's own, or else those of the user's bins.
@@ -366,9 +354,7 @@ def _bins(series: Series, bars: Bars, count: int) -> Bins:
     width = high - low
     if series.low is not None:
         low = series.low
-        high = (
-            high if high > low else max(float(bars.above.farthest or 0), low + width, low + abs(low) / 2**40)
-        )
+        high = high if high > low else max(float(bars.above.farthest or 0), low + width, low + abs(low) / 2**40)
     if series.high is not None:
         high = series.high
         if series.low is None and low >= high:

@@ -49,9 +49,7 @@ def overview(cells: Cells, shape: tuple[int, int], axes: Any) -> Figure:
     axes = axes or new_figure(min(5 + 0.25 * len(cells.names), 10), 6).subplots()
     colours = library().colormaps["viridis"].with_extremes(bad=ORANGE)
     image = axes.imshow(scaled, colours, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
-    bar = axes.figure.colorbar(
-        image, ax=axes, ticks=[0, 1], label="within each column", shrink=0.5, aspect=16
-    )
+    bar = axes.figure.colorbar(image, ax=axes, ticks=[0, 1], label="within each column", shrink=0.5, aspect=16)
     bar.set_ticklabels(["low", "high"])
     if np.isnan(values).any():
         patch = library("patches").Patch(color=ORANGE, label="missing")
@@ -94,9 +92,7 @@ def pearson(values: Array) -> Floats:
         counts, sums, squares = weights.T @ weights, centred.T @ weights, np.square(centred).T @ weights
         spread = squares - sums**2 / counts
         spread[spread <= 1e-12 * squares] = np.nan
-        return np.asarray(
-            np.clip((centred.T @ centred - sums * sums.T / counts) / np.sqrt(spread * spread.T), -1, 1)
-        )
+        return np.asarray(np.clip((centred.T @ centred - sums * sums.T / counts) / np.sqrt(spread * spread.T), -1, 1))
 
 
 def _coverage(cells: Cells, shape: tuple[int, int]) -> str:
@@ -221,9 +217,7 @@ def pixel_columns(axes: Sequence[Any]) -> int:
     return max(round(axes[0].bbox.width), 1) if axes else _PIXEL_COLUMNS
 
 
-def draw_lines(
-    x: Bins, lines: Sequence[Band], y_range: tuple[Any, Any], title: str, axes: Sequence[Any]
-) -> Figure:
+def draw_lines(x: Bins, lines: Sequence[Band], y_range: tuple[Any, Any], title: str, axes: Sequence[Any]) -> Figure:
     """Each line gets a panel, unless `axes` is one for them all."""
     colour = None if axes else BLUE  # in the user's axes, lines take turns at the colours
     if not axes:
@@ -273,17 +267,8 @@ def _draw_marks(axes: Any, x: Bins, lines: Sequence[Band]) -> dict[str, Any]:
     for (name, (marker, height)), is_marked in zip(_MARKS.items(), places, strict=True):
         if is_marked.any():
             at = x.centres[is_marked]
-            style = {
-                "marker": marker,
-                "mew": 1.5,
-                "linestyle": "",
-                "color": ORANGE,
-                "clip_on": False,
-                "zorder": 3,
-            }
-            (handles[name],) = axes.plot(
-                at, np.full(len(at), height), transform=axes.get_xaxis_transform(), **style
-            )
+            style = {"marker": marker, "mew": 1.5, "linestyle": "", "color": ORANGE, "clip_on": False, "zorder": 3}
+            (handles[name],) = axes.plot(at, np.full(len(at), height), transform=axes.get_xaxis_transform(), **style)
     return handles
 
 
@@ -305,9 +290,7 @@ def _add_legend(axes: Any, entries: list[tuple[str, Any]]) -> None:
     place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0.1, "borderpad": 0.2}
     names, handles = zip(*entries, strict=True)
     # The names come afterwards, as a legend may leave out one that starts with "_".
-    legend = axes.legend(
-        handles, ["?"] * len(names), ncols=4, frameon=False, fontsize=8, handletextpad=0.3, **place
-    )
+    legend = axes.legend(handles, ["?"] * len(names), ncols=4, frameon=False, fontsize=8, handletextpad=0.3, **place)
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set(text=shortened(name, 24), **AS_TEXT)
 
@@ -360,9 +343,7 @@ def draw_density(x: Bins, y: Bins, counts: Indices, title: str, axes: Any) -> Fi
     # A square is too small to warning by itself, and such are the rows that people look for.
     rows, columns = np.nonzero(_lonely(counts > 0))
     if min(axes.bbox.width / x.count, axes.bbox.height / y.count) < 2 * _SQUARE_PIXELS:
-        axes.scatter(
-            x.centres[columns], y.centres[rows], _DOT_POINTS**2, counts[rows, columns], lw=0, **shading
-        )
+        axes.scatter(x.centres[columns], y.centres[rows], _DOT_POINTS**2, counts[rows, columns], lw=0, **shading)
 
     bar = axes.figure.colorbar(image, ax=axes, label="rows", shrink=0.7, aspect=24, format="{x:,.0f}")
     bar.minorticks_off()
@@ -377,9 +358,7 @@ def _colours_for(axes: Any) -> Any:
     """One row gets a colour that stands out from the background, be that light or dark."""
     colours = library("colors")
     is_dark = np.mean(colours.to_rgb(axes.get_facecolor())) < 0.5
-    return colours.ListedColormap(
-        library().colormaps["viridis"](np.linspace(0.45 if is_dark else 0.1, 1, 256))
-    )
+    return colours.ListedColormap(library().colormaps["viridis"](np.linspace(0.45 if is_dark else 0.1, 1, 256)))
 
 
 def _lonely(is_used: Mask) -> Mask:

@@ -86,9 +86,7 @@ def columns_drawn(drawn: int, columns: int) -> str:
 # ---- One axis of a plot of every row.
 
 LARGEST_DRAWN = 1e300  # matplotlib overflows on an axis that is much longer
-_NARROWEST = Fraction(
-    1, 2**36
-)  # of an axis, as a share of its distance from 0, for floats to tell its pixels apart
+_NARROWEST = Fraction(1, 2**36)  # of an axis, as a share of its distance from 0, for floats to tell its pixels apart
 _NAMED_TICKS = 24
 _SECOND, _DAY = 10**9, 86_400 * 10**9
 

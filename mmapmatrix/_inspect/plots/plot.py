@@ -56,9 +56,7 @@ class PlotArguments:
     @property
     def ranges(self) -> tuple[Any, Any]:
         """Those of x and y. A pair of plain ends is that of x."""
-        if is_pair(self.range) and any(
-            isinstance(each, tuple | list) or is_pair(each) for each in self.range
-        ):
+        if is_pair(self.range) and any(isinstance(each, tuple | list) or is_pair(each) for each in self.range):
             return self.range[0], self.range[1]
         return self.range, None
 
@@ -95,9 +93,7 @@ def _line(view: View, request: PlotArguments) -> "Figure":
     if any(y.is_labels for y in ys):
         raise TypeError("the labels can be a line's x, but not its y")
     if len(request.axes) not in (0, 1, len(ys)):
-        raise ValueError(
-            f"ax has {len(request.axes)} Axes for {counted(len(ys), 'line')}; give one, or one for each"
-        )
+        raise ValueError(f"ax has {len(request.axes)} Axes for {counted(len(ys), 'line')}; give one, or one for each")
     heights, count = ys[0].within(y_range), _bin_count(request.bins, pixel_columns(request.axes))
 
     shown = rows_in_range(view, x)
@@ -148,18 +144,14 @@ def _hist(view: View, request: PlotArguments) -> "Figure":
         series = _several(view, request.x, "x")
     if len(request.axes) not in (0, len(series)):
         wanted = counted(len(series), "histogram")
-        raise ValueError(
-            f"ax has {len(request.axes)} Axes for {wanted}; give one for each, or name a column as x"
-        )
+        raise ValueError(f"ax has {len(request.axes)} Axes for {wanted}; give one for each, or name a column as x")
     bins = None if request.bins is None else _bin_count(request.bins, 0, _MOST_BARS)
 
     histograms = histograms_of(shown, [each.within(request.range) for each in series], bins)
     if len(shown) == len(view):
         return draw_histograms(histograms, counted(len(view), "row") + others, "", request.axes)
     sampled = f"{len(shown):,} rows sampled from {len(view):,}"
-    return draw_histograms(
-        histograms, f"{sampled}{others}\nx=[columns] counts every row", sampled, request.axes
-    )
+    return draw_histograms(histograms, f"{sampled}{others}\nx=[columns] counts every row", sampled, request.axes)
 
 
 def _several(view: View, keys: Any, name: str) -> list[Series]:

@@ -61,31 +61,10 @@ class ColumnProfiles:
     """The count below the first edge, those of the bins, and at the end that from the last edge on."""
 
     @classmethod
-    def without_values(
-        cls, names: tuple[str, ...], categories: Mapping[str, tuple[str, ...]]
-    ) -> "ColumnProfiles":
-        zeros, nans = (
-            np.zeros((len(names), BINS + 2), np.int64),
-            np.full((len(names), len(QUANTILES)), np.nan),
-        )
+    def without_values(cls, names: tuple[str, ...], categories: Mapping[str, tuple[str, ...]]) -> "ColumnProfiles":
+        zeros, nans = (np.zeros((len(names), BINS + 2), np.int64), np.full((len(names), len(QUANTILES)), np.nan))
         zero, nan = zeros[:, 0], nans[:, 0]
-        return cls(
-            names,
-            categories,
-            zero,
-            zero,
-            zero,
-            zero == 0,
-            nan,
-            nan,
-            nan,
-            nans,
-            nan,
-            zeros,
-            zeros,
-            nans,
-            zeros,
-        )
+        return cls(names, categories, zero, zero, zero, zero == 0, nan, nan, nan, nans, nan, zeros, zeros, nans, zeros)
 
     @classmethod
     def side_by_side(cls, parts: Sequence["ColumnProfiles"]) -> "ColumnProfiles":
@@ -105,11 +84,7 @@ class ColumnProfiles:
         """Values, or the texts of categories, with their counts."""
         texts = self.categories.get(self.names[at], ())
         pairs = zip(self.common_values[at, :most], self.common_counts[at, :most].tolist(), strict=True)
-        return [
-            (texts[int(value)] if 0 <= value < len(texts) else value, count)
-            for value, count in pairs
-            if count
-        ]
+        return [(texts[int(value)] if 0 <= value < len(texts) else value, count) for value, count in pairs if count]
 
     def histogram_of(self, at: int) -> Histogram:
         if self.names[at] in self.categories:
@@ -130,10 +105,7 @@ class ColumnProfiles:
         return {
             "missing": f"{rows - present:,}",
             "distinct": f"{distinct:,}" if distinct >= 0 else f">{MOST_DISTINCT:,}",
-            **{
-                name: number(value, 4 if name == "std" else digits)
-                for name, value in self.measures(at).items()
-            },
+            **{name: number(value, 4 if name == "std" else digits) for name, value in self.measures(at).items()},
             "commonest": self.commonest_text(at, 4 if self.names[at] in self.categories else 1),
         }
 

@@ -163,9 +163,7 @@ class _Group:
         for at in _marked(self.first.infinite > 0):
             count = int(self.first.infinite[at])
             row = min(end.first_rows[at, 0] for end in self.first.ends if np.isinf(end.floats[at, 0]))
-            text = (
-                f"is infinite in {rows_and_share(count, len(self.view))}, {first_at(self.view, row, count)}"
-            )
+            text = f"is infinite in {rows_and_share(count, len(self.view))}, {first_at(self.view, row, count)}"
             code = f"m.filter(lambda rows: abs({in_batch(self.view, self.start + at)}) != float('inf'))"
             yield "infinite", at, f"{text}, which spoils its mean and any fit. To drop the rows: ", code
 
@@ -174,9 +172,9 @@ class _Group:
         first, stretches = self.first, self.first.stretches
         is_told = np.isinf(stretches.floats)
         for end, marks in zip(first.ends, self.codes, strict=True):
-            is_told |= (
-                stretches.floats[..., np.newaxis] == np.where(marks, end.floats, np.nan)[:, np.newaxis]
-            ).any(axis=2)
+            is_told |= (stretches.floats[..., np.newaxis] == np.where(marks, end.floats, np.nan)[:, np.newaxis]).any(
+                axis=2
+            )
         # A column that often rests at zero is idle then, and not stuck.
         is_zero = stretches.floats == 0
         zeros = (first.lowest.counts * (first.lowest.floats == 0)).sum(axis=1)
@@ -189,9 +187,7 @@ class _Group:
         is_stuck = (longest >= _SHORTEST_STUCK) & (longest >= 4 * stretches.counts[:, -1]) & (rate <= 0.95)
         # If all those repeats were of one value, its share of the rows would be the root of their rate.
         is_stuck &= first.present * rate ** (longest / 2) < 1e-6
-        is_stuck &= (
-            (first.rises + first.falls >= _FEWEST_CHANGES) & first.has_distinct(3) & ~first.is_categorical
-        )
+        is_stuck &= (first.rises + first.falls >= _FEWEST_CHANGES) & first.has_distinct(3) & ~first.is_categorical
         is_stuck &= ~(first.is_sorted & ((starts == 0) | (starts + longest >= first.present)))
         for at in _marked(is_stuck):
             start, rows, value = int(starts[at]), int(longest[at]), stretches.values[at, places[at]]
@@ -226,25 +222,14 @@ class _Group:
         rows = len(self.view)
         for at in _marked(self.first.present * 2 < rows):
             count = rows - int(self.first.present[at])
-            where = (
-                f"{rows_and_share(count, rows)}, {first_at(self.view, self.first.first_missing[at], count)}"
-            )
-            yield (
-                "mostly_missing",
-                at,
-                *self._to_drop(at, f"is missing in {'every row' if count == rows else where}"),
-            )
+            where = f"{rows_and_share(count, rows)}, {first_at(self.view, self.first.first_missing[at], count)}"
+            yield ("mostly_missing", at, *self._to_drop(at, f"is missing in {'every row' if count == rows else where}"))
 
     def constant(self) -> _Found:
         first, rows = self.first, len(self.view)
         for at in _marked((first.distinct == 1) & (first.present * 2 >= rows) & (first.present > 1)):
-            value, texts = (
-                first.lowest.values[at, 0],
-                self.view.categories.get(self.view.names[self.start + at], ()),
-            )
-            spelled = (
-                quoted(texts[int(value)]) if 0 <= value < len(texts) else number(self._own(at, value), 6)
-            )
+            value, texts = (first.lowest.values[at, 0], self.view.categories.get(self.view.names[self.start + at], ()))
+            spelled = quoted(texts[int(value)]) if 0 <= value < len(texts) else number(self._own(at, value), 6)
             but = " that has a value" * bool(first.present[at] < rows)
             yield "constant", at, *self._to_drop(at, f"is {spelled} in every row{but}")
 
@@ -255,11 +240,7 @@ class _Group:
             texts = self.view.categories.get(self.view.names[column])
             original = originals.setdefault((self.first.fingerprints[at].tobytes(), texts), column)
             if original != column:
-                yield (
-                    "duplicate",
-                    at,
-                    *self._to_drop(at, f"equals {quoted(self.view.names[original])} in every row"),
-                )
+                yield ("duplicate", at, *self._to_drop(at, f"equals {quoted(self.view.names[original])} in every row"))
 
     def _to_drop(self, at: int, text: str) -> tuple[str, str]:
         return f"{text}. To leave it out: ", f"m.select(exclude=[{self._key(at)}])"
@@ -267,9 +248,7 @@ class _Group:
     def _usual(self, at: int, low: int, high: int, subject: str) -> str:
         values = [self._own(at, self.bulk.percentiles[end][at]) for end in (low, high)]
         ends = [number(value, digits_to_tell_apart(*values)) for value in values]
-        return (
-            f"{subject} are {ends[0]}" if ends[0] == ends[1] else f"{subject} are from {ends[0]} to {ends[1]}"
-        )
+        return f"{subject} are {ends[0]}" if ends[0] == ends[1] else f"{subject} are from {ends[0]} to {ends[1]}"
 
     def _key(self, at: int) -> str:
         return key_of(self.view, self.start + at)
@@ -388,15 +367,12 @@ def _count_steps(view: View, progress: bool | None) -> tuple[_Steps, ...]:
         positions, times = np.append(earlier.ends, later.ends), np.append(earlier.end_times, later.end_times)
         seam = span_of(positions[1:3], times[1:3])
         steps = [
-            first + between + last
-            for first, between, last in zip(earlier.steps, seam.steps, later.steps, strict=True)
+            first + between + last for first, between, last in zip(earlier.steps, seam.steps, later.steps, strict=True)
         ]
         return _Span(steps, positions[::3], times[::3])
 
     step = config().labels_at_a_time
-    whole = reduce(
-        view, measure, merge, "profiling the labels", step=step, run_bytes=24 * step, progress=progress
-    )
+    whole = reduce(view, measure, merge, "profiling the labels", step=step, run_bytes=24 * step, progress=progress)
     return tuple(whole.steps) if whole else (_Steps(),) * 3
 
 

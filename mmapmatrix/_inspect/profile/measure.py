@@ -44,10 +44,7 @@ class _Measured:
 def profile_of(view: View, progress: bool | None = None) -> Profile:
     if view.dtype.kind == "c":
         raise TypeError("complex numbers have no order, and so no profile")
-    heading, progress = (
-        heading_of(view),
-        shown_if_long(view, _COST_IN_SCANS) if progress is None else progress,
-    )
+    heading, progress = (heading_of(view), shown_if_long(view, _COST_IN_SCANS) if progress is None else progress)
     if not all(view.shape):
         return Profile(heading, ColumnProfiles.without_values(view.names, view.categories), [])
     examiner, parts, changes = Examiner(view), list[ColumnProfiles](), []
@@ -105,9 +102,7 @@ def _commonest(first: FirstPass, search: ranks.RankSearch) -> Occurrences:
     return replace(first.commonest, values=values, counts=counts)
 
 
-def _columns(
-    view: View, first: FirstPass, quantiles: Array, commonest: Occurrences, bulk: Bulk
-) -> ColumnProfiles:
+def _columns(view: View, first: FirstPass, quantiles: Array, commonest: Occurrences, bulk: Bulk) -> ColumnProfiles:
     stats = first.moments.to_stats(view.names)
     return ColumnProfiles(
         names=view.names,

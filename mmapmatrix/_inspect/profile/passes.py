@@ -11,13 +11,7 @@ from mmapmatrix._base import Array, DType, Floats, Indices, Mask, cached_propert
 from mmapmatrix._inspect.profile.columns import BINS, MOST_DISTINCT
 from mmapmatrix._native import kernels
 from mmapmatrix._table.moments import Moments
-from mmapmatrix._view.column_scans import (
-    ColumnScans,
-    Feed,
-    keys_of_edges,
-    keys_of_values,
-    values_of_keys,
-)
+from mmapmatrix._view.column_scans import ColumnScans, Feed, keys_of_edges, keys_of_values, values_of_keys
 from mmapmatrix._view.quantiles import RankSearch
 
 _MOST_CATEGORIES = 1 << 16  # that are each counted
@@ -178,9 +172,7 @@ def bulk_ranks(first: FirstPass, codes: tuple[Mask, Mask]) -> tuple[Indices, Ind
     return below * (sizes > 0) + np.where(_PERCENTS <= 50, from_end, last - from_end), sizes
 
 
-def last_pass(
-    scans: ColumnScans, first: FirstPass, codes: tuple[Mask, Mask], found: Array, sizes: Indices
-) -> Bulk:
+def last_pass(scans: ColumnScans, first: FirstPass, codes: tuple[Mask, Mask], found: Array, sizes: Indices) -> Bulk:
     """`found` has the values at the ranks of `bulk_ranks`."""
     dtype, width = found.dtype, len(sizes)
     found = np.where(sizes > 0, found, dtype.type(0))
@@ -259,9 +251,7 @@ def _round_edges(low: Floats, high: Floats, is_whole: Mask, dtype: DType) -> Flo
     leading = least / 10**exponent
     multiple = np.select([leading <= 1, leading <= 2, leading <= 5], [1, 2, 5], 10)
     steps = (np.floor(low[:, np.newaxis] / (multiple * 10**exponent)) + np.arange(BINS + 1)) * multiple
-    edges: Floats = np.where(
-        exponent < 0, steps / 10**-exponent, steps * 10**exponent
-    )  # 7 / 10 is 0.7; 7 * 0.1 is not
+    edges: Floats = np.where(exponent < 0, steps / 10**-exponent, steps * 10**exponent)  # 7 / 10 is 0.7; 7 * 0.1 is not
     edges = edges.astype(dtype).astype(np.float64) if dtype.kind == "f" else edges
     edges[:, 0] = np.where(np.isfinite(edges[:, 0]), np.minimum(edges[:, 0], low), low)
     edges[:, 1:][edges[:, :-1] > high[:, np.newaxis]] = np.nan
@@ -280,9 +270,7 @@ def _outliers(bins: Indices, median: Floats, spread: Floats, sizes: Indices, dty
             np.where(counts > 0, abs(values - median[:, np.newaxis]) / spread[:, np.newaxis], 0)
             for values in (nearest.astype(np.float64), farthest.astype(np.float64))
         )
-        reached = np.maximum.accumulate(
-            np.column_stack([np.full(len(bins), _TAIL_EDGES[0]), far[:, :-1]]), axis=1
-        )
+        reached = np.maximum.accumulate(np.column_stack([np.full(len(bins), _TAIL_EDGES[0]), far[:, :-1]]), axis=1)
         heaviness = np.log(reached) / np.log(sizes / 20 + 4)[:, np.newaxis]
         is_after_gap = near >= reached * np.maximum(_LEAST_GAP, np.exp(_GAP_POWER * heaviness))
     is_out = np.logical_or.accumulate(is_after_gap, axis=1) & (counts > 0) & (sizes > 0)[:, np.newaxis]
@@ -320,9 +308,7 @@ _JUDGED = 4  # values at each end. Each needs two further in to compare it with
 def missing_codes(first: FirstPass) -> tuple[Mask, Mask]:
     """Marks for the places of `first.lowest` and `first.highest`."""
     with np.errstate(all="ignore"):
-        return _codes_at(first, first.lowest, first.highest, 1), _codes_at(
-            first, first.highest, first.lowest, -1
-        )
+        return _codes_at(first, first.lowest, first.highest, 1), _codes_at(first, first.highest, first.lowest, -1)
 
 
 def _codes_at(first: FirstPass, end: Occurrences, opposite: Occurrences, inwards: int) -> Mask:
@@ -338,9 +324,7 @@ def _codes_at(first: FirstPass, end: Occurrences, opposite: Occurrences, inwards
     steps = abs(np.diff(finite))
     gaps = steps[:, :_JUDGED]
     is_far = gaps >= np.where(has_many, 0.5, np.where(values < 0, 2, 7)) * range_of_rest
-    shortest_step, longest_step = (
-        each.accumulate(steps[:, :0:-1], axis=1)[:, ::-1] for each in (np.fmin, np.fmax)
-    )
+    shortest_step, longest_step = (each.accumulate(steps[:, :0:-1], axis=1)[:, ::-1] for each in (np.fmin, np.fmax))
     is_far &= ~(gaps < 6 * shortest_step) | ~has_many
     # Of just two values, such as 0 and 9, or -999 and 999, either is far from the other.
     is_far &= has_many | (range_of_rest > 0) | ((abs(values) >= 99) & (abs(neighbours) < abs(values) / 2))

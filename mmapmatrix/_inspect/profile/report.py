@@ -82,11 +82,7 @@ def records_of(profile: Profile) -> list[dict[str, Any]]:
         kinds[finding.column].append(finding.kind)
     records = []
     for at, name in enumerate(columns.names):
-        present, distinct, histogram = (
-            int(columns.present[at]),
-            int(columns.distinct[at]),
-            columns.histogram_of(at),
-        )
+        present, distinct, histogram = (int(columns.present[at]), int(columns.distinct[at]), columns.histogram_of(at))
         measures = columns.measures(at)
         records.append(
             {
@@ -97,8 +93,7 @@ def records_of(profile: Profile) -> list[dict[str, Any]]:
                 "distinct": distinct if distinct >= 0 else None,
                 **{measure: measures[measure].item() if measures else np.nan for measure in MEASURES},
                 "commonest": [
-                    (value if isinstance(value, str) else value.item(), count)
-                    for value, count in columns.commonest(at)
+                    (value if isinstance(value, str) else value.item(), count) for value, count in columns.commonest(at)
                 ],
                 "histogram": histogram.counts,
                 "edges": histogram.edges,
@@ -183,10 +178,7 @@ _WIDEST_PROSE = 110
 def profile_text(layout: ProfileLayout, last: MessageParts = ()) -> str:
     """It fits the terminal, and ends with the words `last`."""
     heading, shown, width = layout.heading, layout.shown, shutil.get_terminal_size((120, 24)).columns
-    sections = [
-        f"Profile of {heading.title}\n{heading.origin(with_folder=True)}",
-        layout.verdict,
-    ]
+    sections = [f"Profile of {heading.title}\n{heading.origin(with_folder=True)}", layout.verdict]
     for kind, lines in digest(layout.findings):
         sections.append("\n".join([kind, *(_wrapped(line, min(width, _WIDEST_PROSE)) for line in lines)]))
     if all(heading.shape):
@@ -198,9 +190,7 @@ def profile_text(layout: ProfileLayout, last: MessageParts = ()) -> str:
 def _wrapped(words: MessageParts, width: int) -> str:
     """The code at the end has a line to itself, so that it can be copied."""
     prose = plain(words[:-1]).rstrip()
-    lines = textwrap.wrap(
-        prose, max(width, 20), initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False
-    )
+    lines = textwrap.wrap(prose, max(width, 20), initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False)
     return "\n".join([*lines, f"    {words[-1]}"])
 
 
@@ -280,9 +270,7 @@ def profile_html(layout: ProfileLayout, last: MessageParts = ()) -> str:
         parts.append(f'<div class="mm-profile">{_columns_table(layout, shown)}</div>')
         legend = "From every row. Orange bars hold the values beyond a histogram's range."
         parts += [
-            f'<div class="mm-dim">{_words(line)}</div>'
-            for line in [layout.remark(len(shown)), (legend,), last]
-            if line
+            f'<div class="mm-dim">{_words(line)}</div>' for line in [layout.remark(len(shown)), (legend,), last] if line
         ]
     return framed(parts)
 
@@ -304,9 +292,7 @@ def _columns_table(layout: ProfileLayout, shown: list[int]) -> str:
         has_measures = "mean" in texts
         cells += [cell_html(texts[measure]) for measure in _MEASURES if has_measures]
         span = 1 if has_measures else len(_MEASURES) + 1
-        rows.append(
-            "".join(cells) + f'<td class="mm-left" colspan="{span}">{escaped(texts["commonest"])}</td>'
-        )
+        rows.append("".join(cells) + f'<td class="mm-left" colspan="{span}">{escaped(texts["commonest"])}</td>')
     numbers = "".join(map(name_html, ("missing", "distinct", *_MEASURES)))
     left = '<th class="mm-left">{}</th>'.format
     return table_html(f"<th>column</th><th></th>{left('histogram')}{numbers}{left('commonest')}", rows)
@@ -334,9 +320,7 @@ def _bars(histogram: Histogram) -> str:
 
 
 def _words(words: MessageParts) -> str:
-    return "".join(
-        f"<code>{escaped(part)}</code>" if at % 2 else escaped(part) for at, part in enumerate(words)
-    )
+    return "".join(f"<code>{escaped(part)}</code>" if at % 2 else escaped(part) for at, part in enumerate(words))
 
 
 make_public("mmapmatrix", Finding, Profile)

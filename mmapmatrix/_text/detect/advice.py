@@ -112,11 +112,7 @@ class _Trials:
                 return [Remedy("to start at the header", start)]
             if self._has_tables and (found := list(self._choices(tables))):
                 self.table_count = len(tables) if len(found) > 1 else 0
-                return (
-                    found
-                    if len(found) > 1
-                    else [Remedy("for the one table that can be read", found[0].options)]
-                )
+                return found if len(found) > 1 else [Remedy("for the one table that can be read", found[0].options)]
         return list(self._tried(self._remedies(again)))
 
     def _choices(self, tables: list[Table]) -> Iterator[Remedy]:
@@ -146,17 +142,13 @@ class _Trials:
                 seen += [when, whole]
                 yield Remedy(when, self._for_the_file(whole))
 
-    def _completed(
-        self, options: dict[str, Any], outcome: _Read | Fault | None, steps: int
-    ) -> dict[str, Any] | None:
+    def _completed(self, options: dict[str, Any], outcome: _Read | Fault | None, steps: int) -> dict[str, Any] | None:
         if isinstance(outcome, _Read):
             return options if self._is_sound(options, outcome) else None
         is_all_left_out = outcome is not None and not outcome.bad and "exclude" in options
         for _, more in self._remedies(outcome) if outcome and steps and not is_all_left_out else ():
             merged = options | more
-            undoes = any(
-                not isinstance(more[name], list | dict) for name in options.keys() & more.keys() - {"dtype"}
-            )
+            undoes = any(not isinstance(more[name], list | dict) for name in options.keys() & more.keys() - {"dtype"})
             if merged != options and not undoes and self._left > 0:
                 further = self._read(merged)
                 has_moved_on = not isinstance(further, Fault) or str(further) != str(outcome)
@@ -173,14 +165,10 @@ class _Trials:
     def _is_sound(self, options: dict[str, Any], read: _Read) -> bool:
         """Whether the table is more than what is left over."""
         if "on_bad_lines" in options:
-            drops_the_rest = (
-                self._late_lines > 3 and 2 * read.skipped > self._late_lines and not self._is_complete
-            )
+            drops_the_rest = self._late_lines > 3 and 2 * read.skipped > self._late_lines and not self._is_complete
             return 0 < read.skipped <= read.rows and not drops_the_rest and not self._has_tables
         if "skipfooter" in options:  # it must not take good rows with it
-            rest = self._read(
-                {name: it for name, it in options.items() if name != "skipfooter"} | SKIP.options
-            )
+            rest = self._read({name: it for name, it in options.items() if name != "skipfooter"} | SKIP.options)
             return isinstance(rest, _Read) and rest.rows == read.rows >= rest.skipped
         return read.rows > 0
 
@@ -216,11 +204,7 @@ class _Trials:
         if not rest:
             return _Read(0, 0)
         text = TextBuffer.of(rest)
-        size = (
-            Footer(parser).start(text.buffer, text.size, True, False)
-            if self._is_complete and changes
-            else text.size
-        )
+        size = Footer(parser).start(text.buffer, text.size, True, False) if self._is_complete and changes else text.size
         parsed = parser.parse(
             replace(text, size=size, is_last=self._is_complete and size == text.size), most_rows=options.nrows
         )
@@ -294,18 +278,12 @@ class _Rules:
         if lookalikes.are_touching(cell):
             return  # the fields beside it are out of place too
         if lookalikes.is_amount(cell):
-            yield from (
-                Remedy(when, options) for pattern, when, options in _SPELLINGS if re.search(pattern, cell)
-            )
+            yield from (Remedy(when, options) for pattern, when, options in _SPELLINGS if re.search(pattern, cell))
         elif kernels.vector_length(self._bad.row.text, self._layout.dialect.native()):
             yield from other_separators(self._bad.row.text)
             yield Remedy("if it is a vector", self._adding("expand", [self._column(self._bad.row.field)]))
         if _may_be_missing(cell) and len(tokens := self._unknown_tokens()) <= _MOST_TOKENS:
-            when = (
-                "if it stands for a missing value"
-                if len(tokens) == 1
-                else "if these stand for missing values"
-            )
+            when = "if it stands for a missing value" if len(tokens) == 1 else "if these stand for missing values"
             yield Remedy(when, self._adding("na_values", tokens))
         yield from self.for_the_column(is_text=lookalikes.is_word(cell) and not lookalikes.may_touch(cell))
 
@@ -316,17 +294,11 @@ class _Rules:
         is_bad = (looks == TEXT).sum(axis=0) > np.maximum(is_number(looks).sum(axis=0), 1)
         columns = list(map(self._column, sorted({self._bad.row.field, *fields[is_bad].tolist()})))
         own = looks[:, fields == self._bad.row.field]
-        if (
-            is_text
-            and (own == TEXT).sum() >= is_number(own).sum()
-            and (own.size > 1 or not self._bad.rows_above)
-        ):
+        if is_text and (own == TEXT).sum() >= is_number(own).sum() and (own.size > 1 or not self._bad.rows_above):
             yield Remedy("if the column is text", self._adding("categorical", columns))
         options = self._adding("exclude", columns)
         if expand := self._passed.get("expand"):
-            options |= (
-                {"expand": [it for it in expand if it not in columns]} if set(expand) & set(columns) else {}
-            )
+            options |= {"expand": [it for it in expand if it not in columns]} if set(expand) & set(columns) else {}
         yield Remedy("to do without the column" + "s" * (len(columns) > 1), options)
 
     def for_a_large_number(self, dtype: DType) -> Iterator[Remedy]:
@@ -339,14 +311,10 @@ class _Rules:
                 if np.iinfo(it).min <= int(self._cell) <= np.iinfo(it).max
             ]
             yield from (
-                Remedy("for a wider dtype", {"dtype": it})
-                for it in wider
-                if np.dtype(it).itemsize >= dtype.itemsize
+                Remedy("for a wider dtype", {"dtype": it}) for it in wider if np.dtype(it).itemsize >= dtype.itemsize
             )
             if not wider:
-                yield Remedy(
-                    "to keep it exact, as a row label", {"index_col": self._column(self._bad.row.field)}
-                )
+                yield Remedy("to keep it exact, as a row label", {"index_col": self._column(self._bad.row.field)})
                 yield Remedy("to round it", {"dtype": "float64"})
         elif dtype != np.float64:
             yield Remedy("for a wider dtype", {"dtype": "float64"})
@@ -364,8 +332,7 @@ class _Rules:
         when, header = "if this line is no row", layout.header_line
         if header is None and not lookalikes.is_damaged(self._cell):
             yield Remedy(
-                "if this line names the columns",
-                {"header": 0, "skiprows": line - 1} if line > 1 else {"header": 0},
+                "if this line names the columns", {"header": 0, "skiprows": line - 1} if line > 1 else {"header": 0}
             )
         if header is not None and line <= _MOST_TOKENS:
             yield Remedy(when, {"skiprows": [at for at in range(line) if at != header - 1]})
@@ -383,14 +350,11 @@ class _Rules:
         sample, content = self._sample, self._sample.content
         is_other = sample.counts[content] != sample.width
         start = int(np.flatnonzero(is_other[: len(content) // 4]).max(initial=0)) + 1
-        is_header = (
-            start > 1 and len(content) > start and sample.filled[content[start - 1]] == sample.width - 1
-        )
+        is_header = start > 1 and len(content) > start and sample.filled[content[start - 1]] == sample.width - 1
         if start > 1 and not self._bad.rows_above:
             first = content[start - (is_header and not sample.numbers[content[start - 1]])]
             yield Remedy(
-                "if the table starts further down",
-                {"skiprows": self._line - 1 + int(sample.records["line"][first])},
+                "if the table starts further down", {"skiprows": self._line - 1 + int(sample.records["line"][first])}
             )
 
     def for_a_comment(self) -> Iterator[Remedy]:
@@ -409,14 +373,10 @@ class _Rules:
         sample, layout, plan = self._sample, self._layout, self._layout.plan
         other = plan.categorical + [at for vector in plan.vectors.values() for at in vector.columns]
         fields, width = np.delete(np.array(layout.fields.of_columns), other), len(layout.fields.names)
-        rows = sample.content[
-            (sample.counts[sample.content] >= width) & (sample.filled[sample.content] <= width)
-        ]
+        rows = sample.content[(sample.counts[sample.content] >= width) & (sample.filled[sample.content] <= width)]
         rows = rows[rows <= np.flatnonzero(sample.numbers).max(initial=0)]  # less closing lines
         first = list(layout.header[:1])
-        is_repeat = [
-            not sample.numbers[row] and sample.strings(sample.cells_of(row)[:1]) == first for row in rows
-        ]
+        is_repeat = [not sample.numbers[row] and sample.strings(sample.cells_of(row)[:1]) == first for row in rows]
         return fields, sample.cells[sample.grid(rows[~np.array(is_repeat, bool)], width)[:, fields]]
 
     def _unknown_tokens(self) -> list[str]:
@@ -444,10 +404,7 @@ class _Rules:
 def _may_be_missing(text: str) -> bool:
     """A bound such as <0.01 may. Other amounts and spoiled numbers have a value, which would be lost."""
     return text.startswith(("<", ">", "≤", "≥")) or not (
-        lookalikes.is_meant_as_number(text)
-        or lookalikes.may_touch(text)
-        or "\ufffd" in text
-        or len(text) > 60
+        lookalikes.is_meant_as_number(text) or lookalikes.may_touch(text) or "\ufffd" in text or len(text) > 60
     )
 
 
@@ -506,15 +463,11 @@ def spelled(options: Mapping[str, Any]) -> str:
 
 def as_passed(options: ReadOptions) -> dict[str, Any]:
     """The keyword arguments that `ReadOptions.of` makes these of."""
-    passed = {
-        name: list(value) if isinstance(value, tuple) else value for name, value in options.changed().items()
-    }
+    passed = {name: list(value) if isinstance(value, tuple) else value for name, value in options.changed().items()}
     if options.missing_by_column:
         passed["na_values"] = {column: list(texts) for column, texts in options.missing_by_column.items()}
     if given := options.given_categories:
-        passed["categorical"] = {
-            it: list(given[it]) if it in given else None for it in options.categorical_columns
-        }
+        passed["categorical"] = {it: list(given[it]) if it in given else None for it in options.categorical_columns}
     if (ranges := passed.get("skiprows")) is not None:
         lines = range(*ranges[0]) if len(ranges) == 1 else [line for pair in ranges for line in range(*pair)]
         is_count = not lines or (lines[0] == 0 and lines[-1] == len(lines) - 1)

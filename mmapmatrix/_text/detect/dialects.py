@@ -56,12 +56,8 @@ def best_reading(text: bytes, options: ReadOptions, is_complete: bool) -> Sample
         if score > best_score:
             best, best_score, rival = sample, score, None
         elif best and score == best_score and _have_same_cells(best, sample):
-            has_lone_long_row = (
-                best.counts[best.content] > best.filled[best.content].max(initial=0)
-            ).sum() == 1
-            best = (
-                sample if has_lone_long_row and dialect.sep == SPACES and best.dialect.sep == "\t" else best
-            )
+            has_lone_long_row = (best.counts[best.content] > best.filled[best.content].max(initial=0)).sum() == 1
+            best = sample if has_lone_long_row and dialect.sep == SPACES and best.dialect.sep == "\t" else best
         elif best and score == best_score and not _have_same_numbers(best, sample):
             rival = sample
     assert best is not None
@@ -70,8 +66,7 @@ def best_reading(text: bytes, options: ReadOptions, is_complete: bool) -> Sample
     if rival and rival.dialect.sep != best.dialect.sep:
         first, second = (separator_in_words(sample.dialect.sep) for sample in (best, rival))
         remedies = [
-            Remedy(f"for {separator_in_words(it.dialect.sep)}", {"sep": it.dialect.sep})
-            for it in (best, rival)
+            Remedy(f"for {separator_in_words(it.dialect.sep)}", {"sep": it.dialect.sep}) for it in (best, rival)
         ]
         raise Refusal(f"the fields could as well be separated by {first} as by {second}", remedies=remedies)
     return best
@@ -95,9 +90,7 @@ def _reading_with_vectors(plain: Sample, plain_score: float, is_complete: bool) 
             if is_parted and not (options.expand or _has_exact_header(sample)):
                 sample = split.with_numbers_at(vector_cells(split, with_bare=False))
             with_vectors = np.count_nonzero(sample.numbers > split.numbers)
-            is_throughout = 2 * with_vectors > np.count_nonzero(sample.numbers) or (
-                options.expand and with_vectors
-            )
+            is_throughout = 2 * with_vectors > np.count_nonzero(sample.numbers) or (options.expand and with_vectors)
             share = np.mean(sample.numbers[sample.content] > 0) if options.expand and with_vectors else 1
             weight = float(share) * (1 if is_parted or brackets else _NUDGE)
             if is_throughout and (score := _score(sample) * weight) > best_score:
@@ -149,9 +142,7 @@ def _candidates(text: bytes, options: ReadOptions) -> Iterator[Dialect]:
                 quotes = [None, '"'] if b'"' in text else [None]
             if b"'" in text and options.thousands != "'" and re.search(rb"'[-+]?[\d.]+'", text):
                 quotes.append("'")
-            quotes = [it for it in quotes if it is None or (it not in sep and it != options.comment)] or [
-                None
-            ]
+            quotes = [it for it in quotes if it is None or (it not in sep and it != options.comment)] or [None]
         for decimal in decimals:
             yield from (Dialect(sep, quote, decimal, options) for quote in quotes)
 
@@ -185,9 +176,7 @@ def _score(sample: Sample) -> float:
     above = content[content < body[0]] if len(body) else content
     above = above[: 0 if _amounts(sample, above[-1:]) else None]  # a row of amounts names nothing
     if sample.width > 1 and len(above):
-        is_index_name = (
-            len(above) > 2 and sample.filled[above[-1]] == 1 < sample.counts[above[-1]]
-        )  # as `Date,,`
+        is_index_name = len(above) > 2 and sample.filled[above[-1]] == 1 < sample.counts[above[-1]]  # as `Date,,`
         names = int(sample.filled[above[-2 if is_index_name else -1]])
         widest = int(sample.filled[rows].max(initial=names))
         is_header = names > 1 and widest - 1 <= names <= sample.width
@@ -200,9 +189,7 @@ def _score(sample: Sample) -> float:
     score -= 2 * _NUDGE * (sample.width == 1 and bool(len(numeric)))
     score -= 4 * _NUDGE * (dialect.sep in (options.decimal, options.thousands))
     if dialect.quotechar == '"' and options.quotechar == INFER and dialect.sep in (SPACES, "\t"):
-        score += (
-            _NUDGE * (b'"' in sample.text) * (0.5 if dialect.sep == "\t" or _quotes_text(sample) else -0.5)
-        )
+        score += _NUDGE * (b'"' in sample.text) * (0.5 if dialect.sep == "\t" or _quotes_text(sample) else -0.5)
     return score
 
 
@@ -235,9 +222,7 @@ def _quotes_text(sample: Sample) -> bool:
     """Whether quotes are the writer's habit, as in R's `"a" 1 2`, and not a word, as in `" 0.1 0.2`."""
     records = sample.content[:50].tolist()
     is_quoted = [sample.cells_of(record)["is_quoted"].any().item() for record in records]
-    return bool(records) and (
-        2 * sum(is_quoted) > len(records) or (is_quoted[0] and not sample.numbers[records[0]])
-    )
+    return bool(records) and (2 * sum(is_quoted) > len(records) or (is_quoted[0] and not sample.numbers[records[0]]))
 
 
 def _gains_only_by_a_footer(spaces: Sample, tabs: Sample) -> bool:
@@ -273,9 +258,7 @@ def _have_same_numbers(first: Sample, second: Sample) -> bool:
 
 def with_declared_separator(text: bytes, options: ReadOptions) -> tuple[int, ReadOptions]:
     """Excel's first line `sep=;`: its length, and the options with that separator unless they have one."""
-    declared = re.match(
-        rb'(?:\xef\xbb\xbf)?"?(?i:sep)=([^\w\r\n"+\-\x80-\xff\0])"?[,;\t| ]*(?:\r\n|\r|\n)', text
-    )
+    declared = re.match(rb'(?:\xef\xbb\xbf)?"?(?i:sep)=([^\w\r\n"+\-\x80-\xff\0])"?[,;\t| ]*(?:\r\n|\r|\n)', text)
     if not declared:
         return 0, options
     return declared.end(), replace(options, sep=declared[1].decode()) if options.sep == INFER else options

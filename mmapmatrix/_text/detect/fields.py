@@ -36,16 +36,7 @@ from mmapmatrix._table.plan import NO_NUMBERS, Offer, Plan, PlanRefusal, plan_co
 from mmapmatrix._table.schema import Schema, distinct_names, positions_by_name
 from mmapmatrix._text import errors
 from mmapmatrix._text.detect.header import Head
-from mmapmatrix._text.detect.sample import (
-    EMPTY,
-    REAL,
-    TEXT,
-    Refusal,
-    Sample,
-    VectorColumn,
-    is_number,
-    vector_column,
-)
+from mmapmatrix._text.detect.sample import EMPTY, REAL, TEXT, Refusal, Sample, VectorColumn, is_number, vector_column
 from mmapmatrix._text.errors import Remedy
 from mmapmatrix._text.layout import Fields, Layout
 
@@ -90,12 +81,8 @@ class FieldFinder:
                 Remedy("if the line is a title", {"skiprows": line + 1}),
             ]
             if self._width == 2 and sample.dialect.sep == ",":
-                remedies.append(
-                    Remedy("if it is one column with decimal commas", {"decimal": ",", "sep": ";"})
-                )
-            reason = (
-                f"the header has {counted(self._width - 1, 'name')} but the rows have {self._width} fields"
-            )
+                remedies.append(Remedy("if it is one column with decimal commas", {"decimal": ",", "sep": ";"}))
+            reason = f"the header has {counted(self._width - 1, 'name')} but the rows have {self._width} fields"
             raise Refusal(reason, line, remedies=remedies)
 
     def _with_usecols_named(self, written: list[str]) -> list[str]:
@@ -103,14 +90,8 @@ class FieldFinder:
         names, usecols = self._sample.dialect.options.names or (), self._options.usecols
         assert isinstance(usecols, tuple)
         by_name = positions_by_name(written) if self._head.names else {}
-        if (
-            set(usecols) == set(names)
-            and not by_name.keys() >= set(names)
-            and not all(map(str.isdigit, names))
-        ):
-            raise Refusal(
-                f"the rows have {len(written)} fields, so give as many names, or usecols as positions"
-            )
+        if set(usecols) == set(names) and not by_name.keys() >= set(names) and not all(map(str.isdigit, names)):
+            raise Refusal(f"the rows have {len(written)} fields, so give as many names, or usecols as positions")
         places = sorted({position_of(column, by_name, len(written)) for column in usecols})
         renamed = ["" if name in names else name for name in written]
         for at, name in zip(places, names, strict=False):
@@ -192,16 +173,12 @@ class FieldFinder:
         return self._options if callable(given.usecols) else given
 
     def _fields(self, names: tuple[str, ...], of_columns: tuple[int, ...], label: int | None) -> Fields:
-        missing = [
-            (self._positions([it]).pop(), texts) for it, texts in self._options.missing_by_column.items()
-        ]
+        missing = [(self._positions([it]).pop(), texts) for it, texts in self._options.missing_by_column.items()]
         return Fields(names, of_columns, label, self._usual, self._most, tuple(missing))
 
     def _less_elements(self, columns: Iterable[Column]) -> list[Column]:
         """Without names such as `emb.3`, which only the planner knows."""
-        return [
-            it for it in columns if it in self._by_name or str(it).rpartition(".")[0] not in self._by_name
-        ]
+        return [it for it in columns if it in self._by_name or str(it).rpartition(".")[0] not in self._by_name]
 
     def _vectors(self) -> dict[int, VectorColumn]:
         asked = self._positions(self._options.expand)
@@ -213,9 +190,7 @@ class FieldFinder:
     def _less_uneven(self, vectors: dict[int, VectorColumn]) -> dict[int, VectorColumn]:
         """Beside numbers, lists of any length are text unless `expand` names them."""
         asked = self._positions(self._options.expand)
-        return {
-            at: it for at, it in vectors.items() if it.is_even or at in asked or self._cannot_be_text(at, it)
-        }
+        return {at: it for at, it in vectors.items() if it.is_even or at in asked or self._cannot_be_text(at, it)}
 
     def _cannot_be_text(self, field: int, column: VectorColumn) -> bool:
         """Such as `1|2|3`, which is too like numbers to be left out, or what only its brackets hold together."""
@@ -226,9 +201,7 @@ class FieldFinder:
         name, usecols = self._names[field] if self._names else str(field), self._options.usecols
         if like:
             return f"{name}.0" in like.by_name
-        return self._cannot_be_text(field, column) or (
-            isinstance(usecols, tuple) and set(usecols) <= {name, field}
-        )
+        return self._cannot_be_text(field, column) or (isinstance(usecols, tuple) and set(usecols) <= {name, field})
 
     def _used(self) -> list[int]:
         usecols = self._options.usecols
@@ -265,9 +238,7 @@ class FieldFinder:
             return self._by_name[like.index_name]
         wanted = set(like.columns)
         of_like = wanted if self._names else ()  # they may be excluded because the file lacks them
-        excluded = self._positions(
-            it for it in self._less_elements(self._options.exclude) if it not in of_like
-        )
+        excluded = self._positions(it for it in self._less_elements(self._options.exclude) if it not in of_like)
         opens_with_categories = like.categorical[:1] == [0] and not like.has_labels
         opens_with_column = self._names[0] in wanted if self._names else opens_with_categories
         return self._label(excluded | ({0} if opens_with_column else set()))
@@ -290,9 +261,7 @@ class FieldFinder:
 
     @cached_property
     def _with_text(self) -> list[int]:
-        return [
-            int(at) for at in np.flatnonzero((self._sample.cells["look"][self._grid] == TEXT).any(axis=0))
-        ]
+        return [int(at) for at in np.flatnonzero((self._sample.cells["look"][self._grid] == TEXT).any(axis=0))]
 
     def _is_text(self, field: int) -> bool:
         """Such as `cat`, `dog`, `7`, `eel`: mostly words. In `1`, `none`, `none` the word stands in for a number."""
@@ -318,9 +287,7 @@ class FieldFinder:
         if head.header is None or sample.records["is_comment"][head.header]:
             return (), ()
         cells = sample.cells_of(head.header)[: sample.filled[head.header]]
-        is_unlike_rows = (
-            (cells["look"] == TEXT).any() or (cells["look"][:1] == EMPTY).any() or head.stands_out
-        )
+        is_unlike_rows = (cells["look"] == TEXT).any() or (cells["look"][:1] == EMPTY).any() or head.stands_out
         texts = tuple(sample.strings(cells))
         return (texts, ()) if is_unlike_rows else ((), texts)
 
@@ -340,9 +307,7 @@ def points_in_doubt(sample: Sample, layout: Layout, first_row: int) -> Iterator[
     dialect, options = sample.dialect, sample.dialect.options
     if dialect.sep != ";" or dialect.decimal != "." or options.decimal != INFER or options.thousands:
         return
-    rows = sample.content[
-        (sample.content >= first_row) & (sample.counts[sample.content] >= len(layout.fields.names))
-    ]
+    rows = sample.content[(sample.content >= first_row) & (sample.counts[sample.content] >= len(layout.fields.names))]
     cells = sample.cells[sample.grid(rows, len(layout.fields.names))[:, np.array(layout.fields.of_columns)]]
     cells = cells[cells["look"] == REAL]
     is_grouped = re.compile(r"\s*[-+−]?[1-9]\d{0,2}\.\d{3}\s*").fullmatch
@@ -360,9 +325,7 @@ def label_in_doubt(
     index_col = options.index_col
     if is_vectors and index_col == INFER:
         how = f"pass expand={[names[label] if names else label]} to make columns of them"
-        yield WarningRecord(
-            WarningKind.VECTORS_AS_LABELS, f"took the first column's vectors as row labels; {how}"
-        )
+        yield WarningRecord(WarningKind.VECTORS_AS_LABELS, f"took the first column's vectors as row labels; {how}")
     if not used or index_col is None or index_col == INFER or index_col in (names or ()):
         return
     at = int(index_col)
@@ -388,9 +351,7 @@ def differences(sample: Sample, layout: Layout, first: Layout) -> Iterator[Warni
     if found and layout.has_rows:
         is_told = len(found) == 1 and layout.titles > 0 == first.titles
         yield WarningTotal(
-            WarningKind.FILES_DIFFER,
-            Counter([f"{' and '.join(found)}\0{layout.path}"]),
-            partial(_wording, is_told),
+            WarningKind.FILES_DIFFER, Counter([f"{' and '.join(found)}\0{layout.path}"]), partial(_wording, is_told)
         )
 
 

@@ -68,9 +68,7 @@ def find_head(sample: Sample) -> Head:
     if not len(sample.content):
         return Head(len(sample.records))
     if isinstance(options.header, int | tuple):
-        return _given_header(
-            sample, options.header if isinstance(options.header, tuple) else (options.header,)
-        )
+        return _given_header(sample, options.header if isinstance(options.header, tuple) else (options.header,))
     return _Finder(sample).find()
 
 
@@ -101,9 +99,7 @@ def _given_header(sample: Sample, numbers: tuple[int, ...]) -> Head:
 
 def with_known_header(sample: Sample, head: Head, known: tuple[str, ...]) -> Head:
     """A first row that equals an earlier file's header is the header."""
-    for record in (
-        sample.content[sample.content >= head.first_row][:1].tolist() if head.header is None else ()
-    ):
+    for record in sample.content[sample.content >= head.first_row][:1].tolist() if head.header is None else ():
         names = sample.strings(sample.cells_of(record))
         if tuple(names[: sample.filled[record]]) == known:
             warnings = [warning for warning in head.warnings if warning.kind != WarningKind.NUMBERS_AS_ROW]
@@ -122,9 +118,9 @@ def is_sentence(sample: Sample, record: int) -> bool:
     """Such as `Made by the lab, in May` or `Source: census,`, which only happen to have separators."""
     spaced, cells = sample.dialect.sep + " ", sample.cells_of(record)[:32]
     last_row = int(np.append(sample.content[-1:], sample.content[sample.numbers[sample.content] > 0])[-1])
-    return any(
-        len(text.split()) > 3 or ": " in text for text in sample.strings(cells[cells["is_quoted"] == 0])
-    ) or (spaced in sample.line_of(record) and spaced not in sample.line_of(last_row))
+    return any(len(text.split()) > 3 or ": " in text for text in sample.strings(cells[cells["is_quoted"] == 0])) or (
+        spaced in sample.line_of(record) and spaced not in sample.line_of(last_row)
+    )
 
 
 class _Finder:
@@ -232,9 +228,7 @@ class _Finder:
     def _measure(self, record: int) -> _Line:
         sample = self._sample
         cells = sample.cells_of(record)
-        is_numeric = np.append(self._is_numeric, np.ones(max(len(cells) - sample.width, 0), bool))[
-            : len(cells)
-        ]
+        is_numeric = np.append(self._is_numeric, np.ones(max(len(cells) - sample.width, 0), bool))[: len(cells)]
         looks = sample.looks_of(record)
         texts = np.flatnonzero(is_numeric & (looks == TEXT))
         few = sample.strings(cells[texts[:32]])
@@ -271,11 +265,7 @@ class _Finder:
         if self._may_skip and widest > 2:  # a spreadsheet pads its title with separators
             named = [line for line in named if sample.filled[line.record] > 1]
         whole = [line for line in named if widest - 1 <= sample.filled[line.record] <= sample.width]
-        whole = [
-            line
-            for line in whole
-            if sample.filled[line.record] >= widest or not is_sentence(sample, line.record)
-        ]
+        whole = [line for line in whole if sample.filled[line.record] >= widest or not is_sentence(sample, line.record)]
         if sample.dialect.sep == SPACES:
             # Any sentence may have the right number of words, so only the last lines can be names.
             last = list(itertools.takewhile(lambda line: line in whole or not line.words, reversed(above)))
@@ -297,9 +287,7 @@ class _Finder:
     def _counts_up(self, line: _Line) -> bool:
         """Such as `label,0,1,2`."""
         names = counts_in(self._sample, line.record)
-        return (
-            bool(line.words) and len(names) >= 2 and (is_series(names) or is_series([n - 1 for n in names]))
-        )
+        return bool(line.words) and len(names) >= 2 and (is_series(names) or is_series([n - 1 for n in names]))
 
 
 # ---- Headers of several rows. Their names are joined with a point, and units are no part of a name.
@@ -348,9 +336,7 @@ class _HeaderRows:
         if len(levels) > 2 and self._lines.names_index(levels[-1]):
             return self._joined(levels[:-1], levels[-1], max(levels), is_detected=False)
         index_name = next(filter(self._lines.names_index, self._lines.rows(0, 1)), None)
-        return self._joined(
-            levels, index_name, max(levels) if index_name is None else index_name, is_detected=False
-        )
+        return self._joined(levels, index_name, max(levels) if index_name is None else index_name, is_detected=False)
 
     def declared_last(self, number: int) -> Head:
         """With `header=1` of two levels, the index's name is still no row."""
@@ -371,11 +357,7 @@ class _HeaderRows:
     def above_index_name(self) -> Head | None:
         for record in filter(self._lines.names_index, self._lines.rows(0, MOST_LINES)):
             levels = self._lines.levels_above(record)
-            if (
-                len(levels) < 2
-                or levels[0] > self._lines.rows(0, 1)[0]
-                or not self._lines.has_rows_below(record, 1)
-            ):
+            if len(levels) < 2 or levels[0] > self._lines.rows(0, 1)[0] or not self._lines.has_rows_below(record, 1):
                 continue
             if any(self._lines.is_level(below, record) for below in self._lines.after(record)[:1]):
                 continue  # the header goes on, so this was its line of units
@@ -395,15 +377,9 @@ class _HeaderRows:
         sample = self._sample
         for record in filter(self._lines.is_words, self._lines.rows(1, MOST_LINES)):
             levels = self._lines.levels_above(record)
-            are_counts = [
-                bool(counts_in(sample, it)) and sample.looks_of(it)[0] in (EMPTY, TEXT) for it in levels
-            ]
-            is_above_fractions = any(
-                (sample.looks_of(row) == REAL).any() for row in self._lines.after(record)
-            )
-            is_top = (
-                bool(levels) and levels[0] <= self._lines.rows(0, 1)[0] and self._lines.repeats(levels[0])
-            )
+            are_counts = [bool(counts_in(sample, it)) and sample.looks_of(it)[0] in (EMPTY, TEXT) for it in levels]
+            is_above_fractions = any((sample.looks_of(row) == REAL).any() for row in self._lines.after(record))
+            is_top = bool(levels) and levels[0] <= self._lines.rows(0, 1)[0] and self._lines.repeats(levels[0])
             if is_top and all(are_counts) and is_above_fractions and self._lines.is_level(record, levels[0]):
                 return self._joined([*levels, record], None, record)
         return None
@@ -418,17 +394,11 @@ class _HeaderRows:
         is_units_for_names = cannot_be_names(self._lines.over_numbers(header)) and any(
             map(self._lines.is_words, self._lines.levels_above(header)[-1:])
         )
-        is_slight = (
-            sum(len(text) for record in under for text in self._lines.over_numbers(record)) <= 2
-        )  # such as m,s
-        if not (under or is_units_for_names) or not self._lines.has_rows_below(
-            (under or [header])[-1], 1 + is_slight
-        ):
+        is_slight = sum(len(text) for record in under for text in self._lines.over_numbers(record)) <= 2  # such as m,s
+        if not (under or is_units_for_names) or not self._lines.has_rows_below((under or [header])[-1], 1 + is_slight):
             return None
         block = [*self._lines.levels_above(header), header, *under]
-        units = next(
-            (at for at in range(1, len(block)) if self._ends_names(block[at - 1], block[at])), len(block)
-        )
+        units = next((at for at in range(1, len(block)) if self._ends_names(block[at - 1], block[at])), len(block))
         levels = block[:units]
         # Above names that are whole by themselves, only a line that groups them is a level.
         last = units - 1 if units < len(block) else block.index(header)
@@ -452,9 +422,7 @@ class _HeaderRows:
                 or (follows_units and self._lines.is_words(record))
             ):
                 sure, follows_units = count, follows_units or is_units
-            elif sample.numbers[record] or not (
-                self._lines.is_words(record) or self._lines.names_index(record)
-            ):
+            elif sample.numbers[record] or not (self._lines.is_words(record) or self._lines.names_index(record)):
                 break
         return records[:sure]
 
@@ -462,9 +430,7 @@ class _HeaderRows:
         """Units do, and so does a line with gaps, such as `RN,,`, under whole names."""
         texts = self._lines.over_numbers(record)
         if self._lines.repeats(above, or_has_gaps=True):
-            return self._lines.is_units(record) and any(
-                len(text) > 1 or not text.isalpha() for text in texts if text
-            )
+            return self._lines.is_units(record) and any(len(text) > 1 or not text.isalpha() for text in texts if text)
         return self._lines.is_units(record) or not all(texts)
 
     def _joined(self, levels: list[int], index_name: int | None, last: int, is_detected: bool = True) -> Head:
@@ -477,9 +443,7 @@ class _HeaderRows:
             names[:count] = self._lines.texts(index_name, None)[:count]
         elif has_labels:
             names[0] = ""
-        titles, warnings = (
-            self._passed_over(levels, index_name, last) if is_detected else ([], [*self._head.warnings])
-        )
+        titles, warnings = self._passed_over(levels, index_name, last) if is_detected else ([], [*self._head.warnings])
         if is_detected and len(levels) > 1:
             text = f"joined {len(levels)} lines into column names such as {quoted(names[-1])}"
             warnings.append(WarningRecord(WarningKind.HEADER_ROWS, f"{text}; pass header to choose"))
@@ -489,9 +453,7 @@ class _HeaderRows:
         is_above_bare_line = last + 1 < len(sample.records) and not sample.filled[last + 1]
         if is_above_bare_line and len(levels) > 1 and index_name is None and not names[0]:
             last += 1  # where the index's name would stand
-        return Head(
-            last + 1, levels[0], names, titles, self._head.stated_rows, warnings, has_labels=has_labels
-        )
+        return Head(last + 1, levels[0], names, titles, self._head.stated_rows, warnings, has_labels=has_labels)
 
     def _names(self, levels: list[int], fills_gaps: bool) -> list[str]:
         """A spreadsheet leaves gaps after a cell that is merged over several columns."""
@@ -512,9 +474,7 @@ class _HeaderRows:
         warnings = titles_warning(sample, titles)
         if units:
             text = f"skipped {counted(len(units), 'line')} below the header, from {quoted(sample.line_of(units[0]))}"
-            warnings.append(
-                WarningRecord(WarningKind.UNDERLINE, f"{text}; pass header or skiprows to choose")
-            )
+            warnings.append(WarningRecord(WarningKind.UNDERLINE, f"{text}; pass header or skiprows to choose"))
         return titles + units, warnings
 
     def _corner_names_levels(self, levels: list[int], last: int) -> bool:
@@ -523,11 +483,7 @@ class _HeaderRows:
         firsts = [self._lines.texts(row)[0] for row in rows]
         has_corner = all(self._lines.texts(level)[0] for level in levels) and self._lines.repeats(levels[0])
         is_own = self._lines.texts(levels[0]).count(self._lines.texts(levels[0])[0]) == 1
-        return (
-            has_corner
-            and is_own
-            and (firsts == list(map(str, range(len(rows)))) or not self._lines.is_numeric[0])
-        )
+        return has_corner and is_own and (firsts == list(map(str, range(len(rows)))) or not self._lines.is_numeric[0])
 
 
 # ---- What a line near the top of a table could be: a level of names, units, or the name of the index.
@@ -549,8 +505,7 @@ class HeaderLines:
 
     def has_rows_below(self, record: int, count: int) -> bool:
         return bool(
-            np.count_nonzero(self._sample.numbers[self._sample.content[self._sample.content > record]])
-            >= count
+            np.count_nonzero(self._sample.numbers[self._sample.content[self._sample.content > record]]) >= count
         )
 
     def levels_above(self, record: int) -> list[int]:
@@ -588,18 +543,14 @@ class HeaderLines:
         looks = self._looks_over_numbers(record)
         if is_number(looks).any() or not (looks == TEXT).any() or not self.fits(record):
             return False
-        texts = (
-            text for text in self.over_numbers(record)[:256] if text not in ("", "-") and not is_unit(text)
-        )
+        texts = (text for text in self.over_numbers(record)[:256] if text not in ("", "-") and not is_unit(text))
         return all(errors.is_word(text) and not _NEARLY_A_NUMBER.search(text) for text in texts)
 
     def is_units(self, record: int) -> bool:
         if not self.is_words(record):
             return False
         if not are_units(texts := self.over_numbers(record)):
-            return (
-                set(texts) == {"-"} and not self.is_numeric[0] and not self.texts(record)[0]
-            )  # none has a unit
+            return set(texts) == {"-"} and not self.is_numeric[0] and not self.texts(record)[0]  # none has a unit
         filled = list(filter(None, texts))
         return len(filled) > 1 or len(filled[0]) > 1 or not filled[0].isalpha()  # a lone letter is a slip
 
@@ -613,11 +564,7 @@ class HeaderLines:
             return False
         is_needed = self.repeats(top) or bool(self.names_index((self.after(record) or [record])[0]))
         has_no_label = not self.is_numeric[0] and not self.texts(record)[0]
-        return (
-            len(set(words)) > 1
-            or (is_needed and len(words) > 1)
-            or (has_no_label and not (looks == MISSING).any())
-        )
+        return len(set(words)) > 1 or (is_needed and len(words) > 1) or (has_no_label and not (looks == MISSING).any())
 
     def is_numeric_level(self, record: int, top: int, last: int, is_alone: bool = False) -> bool:
         """Such as `year,2001,2002`. `is_alone` says that no name of the index follows to confirm it."""
@@ -626,13 +573,9 @@ class HeaderLines:
             return False
         numbers, rows = counts_in(sample, record), self.after(last)
         corner = sample.looks_of(record)[0]
-        is_years = corner == TEXT and are_years_above_other_numbers(
-            sample, sorted(set(numbers)), rows, least=1
-        )
+        is_years = corner == TEXT and are_years_above_other_numbers(sample, sorted(set(numbers)), rows, least=1)
         if is_alone:
-            is_unlabelled = corner == EMPTY == sample.looks_of(top)[0] and all(
-                self.texts(row)[0] for row in rows
-            )
+            is_unlabelled = corner == EMPTY == sample.looks_of(top)[0] and all(self.texts(row)[0] for row in rows)
             return is_years or (is_unlabelled and bool(numbers))
         below = sample.content[sample.content > last]
         has_empty_rows = bool((sample.filled[below] <= sample.filled[last]).any())
@@ -705,12 +648,7 @@ def judge_first_row(sample: Sample, record: int, rows: Indices) -> tuple[bool, l
         or _is_quoted_above_bare_numbers(sample, record)
         or (is_series(names) and (opens_empty or is_real.any(axis=0).sum() >= 3))
         or (looks[0] == TEXT and are_years_above_other_numbers(sample, names, next_rows))
-        or (
-            counts_from_one
-            and len(below) > 1
-            and is_fractions
-            and len(names) >= (3 if looks[0] == TEXT else 4)
-        )
+        or (counts_from_one and len(below) > 1 and is_fractions and len(names) >= (3 if looks[0] == TEXT else 4))
         or (are_codes and len(below) >= 5 and len(names) >= 4 and is_fractions)
     )
     line = quoted(sample.line_of(record))
@@ -718,9 +656,7 @@ def judge_first_row(sample: Sample, record: int, rows: Indices) -> tuple[bool, l
         text = f"took {line} as the column names; pass header=None if it is a row"
         return True, [WarningRecord(WarningKind.NUMBERS_AS_HEADER, text)]
     stands_out = len(set(names)) == len(names) >= 3 and is_fractions and (len(below) > 2 or counts_from_one)
-    is_axis = (
-        next_rows and _is_in_order(sample, record) and not any(_is_in_order(sample, r) for r in next_rows)
-    )
+    is_axis = next_rows and _is_in_order(sample, record) and not any(_is_in_order(sample, r) for r in next_rows)
     if (is_series(names) and len(names) > 1) or stands_out or is_axis or are_codes:
         text = f"took {line} as a row; pass header=0 if it names the columns"
         return False, [WarningRecord(WarningKind.NUMBERS_AS_ROW, text)]
@@ -757,9 +693,7 @@ def _are_far_above(sample: Sample, names: list[int], rows: Indices) -> bool:
     if len(set(names)) < max(len(names), 3) or len(rows) < 3:
         return False
     some = rows[np.linspace(0, len(rows) - 1, 16).astype(int)].tolist()
-    return all(
-        10 * abs(value) < least for least in [min(names)] for row in some for value in _values(sample, row)
-    )
+    return all(10 * abs(value) < least for least in [min(names)] for row in some for value in _values(sample, row))
 
 
 def are_years_above_other_numbers(sample: Sample, names: list[int], rows: list[int], least: int = 3) -> bool:
@@ -791,9 +725,7 @@ def _is_quoted_above_bare_numbers(sample: Sample, record: int) -> bool:
     cells = sample.cells_of(record)
     below = sample.cells[sample.records["first_cell"][record] + len(cells) :]
     is_quoted = below["is_quoted"][is_number(below["look"])]
-    return bool(
-        len(cells) == sample.width and cells["is_quoted"].all() and len(is_quoted) and not is_quoted.any()
-    )
+    return bool(len(cells) == sample.width and cells["is_quoted"].all() and len(is_quoted) and not is_quoted.any())
 
 
 # ---- Names in the last comment line above the table, as numpy.savetxt writes them.
@@ -849,9 +781,7 @@ _WORD = (
     r"|deg(?:rees?)?[ _]?(?:[a-z]|north|east|celsius)?|utc|[ymdhs]{2,4}(?:[-/:. T][ymdhs]{2,4})+)"
 )
 _FACTOR = rf"(?:{_SYMBOL}|{_WORD}|[°º]\s?[A-Z]?|[%‰$€£])(?:\^?-?\d|[²³]|\*\*-?\d)?"
-_UNIT = (
-    rf"(?!\([\d.,]+\)|.[-+.\d]+[,\s]+[-+.\d])(?:\[.*\]|\(.*\))|(?:1/)?{_FACTOR}(?:[/*·. ]{_FACTOR}){{0,4}}"
-)
+_UNIT = rf"(?!\([\d.,]+\)|.[-+.\d]+[,\s]+[-+.\d])(?:\[.*\]|\(.*\))|(?:1/)?{_FACTOR}(?:[/*·. ]{_FACTOR}){{0,4}}"
 _ALSO_A_NAME = r"[^sm%]|[A-Za-z]{4,}(?<!deg[CFKT])|[A-Z]{3}|min|in|\w\d"
 
 
@@ -862,9 +792,7 @@ def is_unit(text: str) -> bool:
 
 def cannot_be_names(texts: Sequence[str]) -> bool:
     """Units that are sure enough to give way to the line above. `T V` and `hours volts` are also names."""
-    symbols = [
-        text.strip() for text in texts[:256] if is_unit(text) and not re.fullmatch(_ALSO_A_NAME, text.strip())
-    ]
+    symbols = [text.strip() for text in texts[:256] if is_unit(text) and not re.fullmatch(_ALSO_A_NAME, text.strip())]
     return bool(symbols) and are_units(texts)
 
 
@@ -872,9 +800,7 @@ def are_units(texts: Sequence[str]) -> bool:
     """Most of them are. Single letters and `min` could as well be names, so those alone must all be."""
     filled = [text.strip() for text in texts[:256] if text.strip() not in ("", "-")]
     units = list(filter(is_unit, filled))
-    is_sure = any(
-        not (len(unit) == 1 and unit.isalpha()) and not re.fullmatch(r"min|in|\w\d", unit) for unit in units
-    )
+    is_sure = any(not (len(unit) == 1 and unit.isalpha()) and not re.fullmatch(r"min|in|\w\d", unit) for unit in units)
     if is_sure:
         return 2 * len(units) >= len(filled)
     return bool(filled) and len(units) == len(filled) and not any(unit[-1].isdigit() for unit in units)

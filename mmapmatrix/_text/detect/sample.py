@@ -35,9 +35,7 @@ class Sample:
         self.needs_vectors = False
         """Whether it is a table only if its vectors are expanded."""
         padded = np.frombuffer(text + bytes(kernels.TEXT_PADDING), np.uint8)
-        records, cells = kernels.survey(
-            padded, len(text), dialect.for_any_column(), len(text), 2 * MAX_COLUMNS
-        )
+        records, cells = kernels.survey(padded, len(text), dialect.for_any_column(), len(text), 2 * MAX_COLUMNS)
         self.records = np.frombuffer(records, _RECORD)
         self.cells = np.frombuffer(cells, _CELL)
         self._bounds = np.append(self.records["first_cell"], len(self.cells)).astype(np.int64)
@@ -191,9 +189,7 @@ class Refusal(Exception):
 # Whether such a column is expanded is the planner's choice.
 
 _MOST_CELLS = 48
-_PART_OF_A_VECTOR = re.compile(
-    r"[\[({]\s*[-+.\d]|[\d.]\s*[\])}]|[,;|]\s*-?\.?\d|^[-+\d.eE]+\s+[-+]?[\d.]+(\s|$|[eE])"
-)
+_PART_OF_A_VECTOR = re.compile(r"[\[({]\s*[-+.\d]|[\d.]\s*[\])}]|[,;|]\s*-?\.?\d|^[-+\d.eE]+\s+[-+]?[\d.]+(\s|$|[eE])")
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mmapmatrix._base import (
-    Indices,
-    WarningKind,
-    WarningRecord,
-    cached_property,
-    collecting_warnings,
-    config,
-    emit,
-)
+from mmapmatrix._base import Indices, WarningKind, WarningRecord, cached_property, collecting_warnings, config, emit
 from mmapmatrix._io.formats import FormatKind, format_by_start
 from mmapmatrix._native import kernels
 from mmapmatrix._table.options import INFER, SPACES, ReadOptions
@@ -34,9 +26,7 @@ from mmapmatrix._text.stream import LineTooLong, Text, TextBuffer, TextStream, d
 _SAMPLE_BYTES = 1 << 17
 
 
-def sniff(
-    opening: Opening, options: ReadOptions, like: Schema | None = None, first: Layout | None = None
-) -> Layout:
+def sniff(opening: Opening, options: ReadOptions, like: Schema | None = None, first: Layout | None = None) -> Layout:
     """Read the head of a stream, give warning of what was in doubt, and leave it at the first row.
 
     The columns are those of an earlier file `first`, or else of `like`, or else the file's own.
@@ -75,11 +65,7 @@ def sniff(
         numeric_header=numeric_header,
     )
     warnings = [*head.warnings, *points_in_doubt(sample, layout, head.first_row)]
-    emit(
-        *(warning.at(path) for warning in warnings),
-        *planned,
-        *(differences(sample, layout, first) if first else ()),
-    )
+    emit(*(warning.at(path) for warning in warnings), *planned, *(differences(sample, layout, first) if first else ()))
     return layout
 
 
@@ -119,11 +105,7 @@ def _read_enough(opening: Opening, options: ReadOptions) -> tuple[Sample, Head]:
         if has_table or is_complete or len(text) >= config().max_preamble_bytes // 2:
             head.warnings += tables_among_titles(sample, head, opening.number(0) - 1)
             return sample, head
-        size = (
-            min(8 * size, config().max_preamble_bytes)
-            if size < config().max_preamble_bytes
-            else doubled(size)
-        )
+        size = min(8 * size, config().max_preamble_bytes) if size < config().max_preamble_bytes else doubled(size)
 
 
 def _read(text: bytes, options: ReadOptions, is_complete: bool) -> tuple[Sample, Head]:
@@ -135,13 +117,9 @@ def _read(text: bytes, options: ReadOptions, is_complete: bool) -> tuple[Sample,
     if head.header is not None and sample.records["has_stray_quote"][head.header]:
         record = sample.records[head.header]
         remedies = [Remedy("if quotes are plain text", {"quotechar": None})]
-        raise Refusal(
-            "a quote in the header is not closed", int(record["line"]), int(record["count"]) - 1, remedies
-        )
+        raise Refusal("a quote in the header is not closed", int(record["line"]), int(record["count"]) - 1, remedies)
     if not len(sample.content) and head.header is None and not options.names and is_complete:
-        raise Refusal(
-            "there is no table here: " + ("it has only comments" if sample.filled.any() else "it is empty")
-        )
+        raise Refusal("there is no table here: " + ("it has only comments" if sample.filled.any() else "it is empty"))
     return sample, head
 
 
@@ -314,11 +292,7 @@ def find_tables(sample: Sample) -> list[Table]:
 def _top_of_header(sample: Sample, record: int) -> int:
     """The line at which the names begin, as they may have several."""
     while record and not sample.numbers[record - 1] and sample.counts[record - 1] == sample.counts[record]:
-        if (
-            sample.filled[record - 1] < 2
-            or sample.records["is_comment"][record - 1]
-            or is_sentence(sample, record - 1)
-        ):
+        if sample.filled[record - 1] < 2 or sample.records["is_comment"][record - 1] or is_sentence(sample, record - 1):
             break
         record -= 1
     return int(sample.records["line"][record])
@@ -332,9 +306,7 @@ def tables_among_titles(sample: Sample, head: Head, first_line: int) -> list[War
     text = sample.text[: sample.records["end"][titles[-1]]]
     own = int(sample.records["line"][titles[-1]]) + 1 + first_line
     for sep in dict.fromkeys([sample.dialect.sep, ",", ";", "\t", SPACES]):
-        above = Sample(
-            text, replace(sample.dialect, sep=sep, decimal="." if sep == "," else sample.dialect.decimal)
-        )
+        above = Sample(text, replace(sample.dialect, sep=sep, decimal="." if sep == "," else sample.dialect.decimal))
         for table in (it for it in find_tables(above) if it.is_named and it.rows > 1):
             first = {"skiprows": table.line + first_line, "nrows": table.rows}
             if not table.has_words:
@@ -342,11 +314,7 @@ def tables_among_titles(sample: Sample, head: Head, first_line: int) -> list[War
                 raise Refusal("the file holds 2 tables", own - first_line, remedies=remedies)
             if sep == sample.dialect.sep:
                 how = f"for that pass skiprows={first['skiprows']}, nrows={table.rows}, and for this skiprows={own}"
-                return [
-                    WarningRecord(
-                        WarningKind.OTHER_TABLE, f"the lines above the table hold another table; {how}"
-                    )
-                ]
+                return [WarningRecord(WarningKind.OTHER_TABLE, f"the lines above the table hold another table; {how}")]
     return []
 
 
@@ -391,16 +359,10 @@ def refuse_other_formats(text: bytes, options: ReadOptions) -> None:
         raise Refusal(f"this is Matrix Market, not a table; read it with scipy.io.mmread, {_STORE_IT}")
     if start[:1] in b"[{" and re.match(rb'(\[\s*)?\{\s*"(?:[^"\\]|\\.)*"\s*:', start):
         is_lines = re.match(rb"\{[^\r\n]", start) is not None
-        kind, call = (
-            ("JSON Lines", "read_json(path, lines=True)") if is_lines else ("JSON", "read_json(path)")
-        )
-        raise Refusal(
-            f"this is {kind}, not a table; read it with pandas.{call}, save it as Parquet, and convert that"
-        )
+        kind, call = ("JSON Lines", "read_json(path, lines=True)") if is_lines else ("JSON", "read_json(path)")
+        raise Refusal(f"this is {kind}, not a table; read it with pandas.{call}, save it as Parquet, and convert that")
     if b":" in start and _is_libsvm(start):
-        raise Refusal(
-            f"this is LIBSVM, not a table; read it with sklearn.datasets.load_svmlight_file, {_STORE_IT}"
-        )
+        raise Refusal(f"this is LIBSVM, not a table; read it with sklearn.datasets.load_svmlight_file, {_STORE_IT}")
 
 
 def _is_libsvm(start: bytes) -> bool:
@@ -408,15 +370,9 @@ def _is_libsvm(start: bytes) -> bool:
     lines = [line.partition(b"#")[0].split() for line in start.splitlines()]
     values: list[bytes] = []
     for words in filter(None, lines[:20]):
-        words = (
-            words[:-1] if len(start) > _START_BYTES // 2 and len(words) > 2 else words
-        )  # it may be cut short
+        words = words[:-1] if len(start) > _START_BYTES // 2 and len(words) > 2 else words  # it may be cut short
         has_target = re.fullmatch(rb"[-+\d.,eE]+", words[0]) is not None
-        pairs = [
-            re.fullmatch(rb"(\d+):([-+\d.eE]+)", it)
-            for it in words[has_target:]
-            if not it.startswith(b"qid:")
-        ]
+        pairs = [re.fullmatch(rb"(\d+):([-+\d.eE]+)", it) for it in words[has_target:] if not it.startswith(b"qid:")]
         indices = [int(pair[1][:18]) for pair in pairs if pair]
         if len(indices) < len(pairs) or indices != sorted(set(indices)) or not (has_target or values):
             return False
@@ -436,12 +392,7 @@ def _is_libsvm(start: bytes) -> bool:
 
 _MOST_LINES = 1000
 _LONGEST_LINE = 4096
-_NO_ROW = (
-    kernels.Fault.SHORT_ROW,
-    kernels.Fault.LONG_ROW,
-    kernels.Fault.NOT_NUMBER,
-    kernels.Fault.OTHER_LENGTH,
-)
+_NO_ROW = (kernels.Fault.SHORT_ROW, kernels.Fault.LONG_ROW, kernels.Fault.NOT_NUMBER, kernels.Fault.OTHER_LENGTH)
 _ONLY_NUMBERS = re.compile(rb"[-+ \t]*\.?\d[-+\d.eE,;| \t]*[\r\n]+")
 _NUMBER = re.compile(rb"-?\d+(\.\d+)?[\r\n]+")
 _RULE = re.compile(rb"[-=_*+|`~ \t]{3,}[\r\n]+")
@@ -477,19 +428,14 @@ class Footer:
             ):
                 break
             report = self._parser.parse(TextBuffer.of(line)).report
-            if report.rows or (
-                report.bad_row and not (report.bad_row.fault in _NO_ROW and self._is_note(line))
-            ):
+            if report.rows or (report.bad_row and not (report.bad_row.fault in _NO_ROW and self._is_note(line))):
                 break
             if report.bad_row:
                 found, notes = start, [*notes, line]
             stop = start
         else:
             return size
-        if (
-            found < size
-            and kernels.whole_records(np.frombuffer(text, np.uint8), found, self._parser.dialect) < found
-        ):
+        if found < size and kernels.whole_records(np.frombuffer(text, np.uint8), found, self._parser.dialect) < found:
             return size  # those lines are the end of a quoted field
         is_doubtful = is_cut_off and len(notes) == 1 and found + len(notes[0]) == size
         return size if is_doubtful and self._may_open_a_row(notes[0]) else found
@@ -499,32 +445,22 @@ class Footer:
         dialect = self._layout.dialect
         _, separator, last = line.rpartition(b" " if dialect.sep == SPACES else dialect.sep.encode())
         is_unmarked = line[:1].isalnum() or line.startswith(self._quote)
-        has_comment = (
-            dialect.options.comment not in (None, INFER) and str(dialect.options.comment).encode() in line
-        )
+        has_comment = dialect.options.comment not in (None, INFER) and str(dialect.options.comment).encode() in line
         return bool(separator and is_unmarked and not has_comment and _NUMBER.fullmatch(last))
 
     def _is_note(self, line: bytes) -> bool:
         dialect, width = self._layout.dialect, len(self._layout.fields.names)
         sample = Sample(line, dialect)
-        if dialect.options.comment is None and line.startswith(
-            (b"#", b"%")
-        ):  # such lines were said to be rows
+        if dialect.options.comment is None and line.startswith((b"#", b"%")):  # such lines were said to be rows
             return False
         is_short = sample.counts[0] < width
         if re.match(rb"[!^][A-Za-z]", line) and (is_short or not sample.numbers[0]):
             return True
         if _RULE.fullmatch(line):  # elsewhere, `---,---` is a row of placeholders
-            return bool(is_short and sample.counts[0] == 1) or (
-                b"--" in line and dialect.sep in (SPACES, "|")
-            )
+            return bool(is_short and sample.counts[0] == 1) or (b"--" in line and dialect.sep in (SPACES, "|"))
         cells = sample.cells[sample.looks != EMPTY]
         texts = [text.strip() for text in sample.strings(cells)]
-        if (
-            (cells["look"] != TEXT).any()
-            or b"\0" in line
-            or not any(char.isalpha() for char in "".join(texts))
-        ):
+        if (cells["look"] != TEXT).any() or b"\0" in line or not any(char.isalpha() for char in "".join(texts)):
             return False
         if any(map(lookalikes.is_meant_as_number, texts)) or not lookalikes.is_word(texts[0]):
             return False
