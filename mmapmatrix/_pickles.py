@@ -59,7 +59,7 @@ def upgraded_state(attributes: dict[str, Any], fields: list[str]) -> dict[str, A
 
 
 class Schema:
-    """Takes the attributes of a regressor's columns, as fad22ad pickled them."""
+    """Stands in for the class in which fad22ad pickled a regressor's columns."""
 
 
 def alias_module(name: str, *classes: type) -> None:

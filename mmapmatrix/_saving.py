@@ -125,7 +125,7 @@ def saved_fields(state: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def saved(value: Any, memo: dict[int, Any]) -> Any:
-    """`value` in its saved form, if it has one or is a tuple of things that do. `memo` keeps what is shared so."""
+    """`value` in its saved form, if it has one or is a tuple of things that do. `memo` keeps shared objects shared."""
     if type(value) is tuple and value and _form_of(value[0].__class__):
         return tuple(saved(item, memo) for item in value)
     if (form := _form_of(value.__class__)) is None:

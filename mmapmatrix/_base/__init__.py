@@ -1,4 +1,4 @@
-"""What every other package may use. It knows nothing of tables."""
+"""The base layer: threads, the machine, warnings, messages and the configuration. It knows nothing of tables."""
 
 from mmapmatrix._base.checks import at_least, require
 from mmapmatrix._base.configuration import config, configured

@@ -1,4 +1,4 @@
-"""Checks of arguments that several functions take."""
+"""Checks of arguments that several functions take, and of optional dependencies."""
 
 from __future__ import annotations
 
@@ -25,20 +25,20 @@ def at_least(least: int, value: int, name: str) -> int:
 
 
 def boolean(value: Any, name: str) -> bool:
-    """Refuses what would pass for True only because it is not empty, such as "no" or a list."""
+    """An argument as a bool. What is true only because it is not empty, such as "no" or a list, is refused."""
     if value is None or (isinstance(value, int | float | np.bool_ | np.number) and value in (0, 1)):
         return bool(value)
     raise TypeError(f"{name} is True or False, not {value!r}")
 
 
 def require_order(value: Any, name: str) -> None:
-    """A set of texts comes in another order in each process."""
+    """Refuse a set where order matters, since a set of strings iterates in another order in each process."""
     if isinstance(value, set | frozenset) and len(value) > 1:
         raise TypeError(f"{name} is taken in order, and a set has none; give a list")
 
 
 def checked_progress(progress: Any) -> bool | None:
-    """None leaves it to where we run."""
+    """The argument `progress` as a bool, or None for a bar only on a terminal and in Jupyter."""
     return None if progress is None else boolean(progress, "progress")
 
 

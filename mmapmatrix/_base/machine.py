@@ -10,7 +10,7 @@ from mmapmatrix._base import system
 from mmapmatrix._base.configuration import config
 from mmapmatrix._base.wording import byte_size
 
-_ALWAYS_FITS = 32 << 20  # asking costs several file reads, too many for every batch
+_ALWAYS_FITS = 32 << 20  # a size that is taken to fit, as asking for the free memory costs several file reads
 
 
 def usable_cores() -> int:
@@ -49,7 +49,7 @@ def cpu_quota(root: str = "/") -> int | None:
 
 
 def is_in_dask_task() -> bool:
-    """A Dask worker counts mapped pages as its own memory, and pauses when they pass its limit."""
+    """Whether this thread runs a Dask task. A worker counts mapped pages as its own memory, and pauses at its limit."""
     worker = sys.modules.get("distributed.worker")
     return hasattr(getattr(worker, "thread_state", None), "execution_state")
 

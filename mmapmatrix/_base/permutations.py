@@ -1,4 +1,4 @@
-"""Keys for the keyed permutations and choices, and the digests that tell orders apart."""
+"""Keys for seeded permutations and draws, and the digests that tell orders apart."""
 
 import operator
 
@@ -10,7 +10,7 @@ from mmapmatrix._native.kernels import Permutation
 
 
 def derive_key(purpose: str, *numbers: int) -> int:
-    """64 bits that are unrelated for any other arguments, as `seed + epoch` would not be."""
+    """A 64-bit key that is unrelated to that of any other arguments, as `seed + epoch` would not be."""
     import hashlib  # late, to keep `import mmapmatrix` quick
 
     text = " ".join([purpose, *(str(int(operator.index(number))) for number in numbers)])
@@ -18,7 +18,7 @@ def derive_key(purpose: str, *numbers: int) -> int:
 
 
 def keyed(key: int, positions: Indices) -> NDArray[np.uint64]:
-    """Random-looking bits for each position: those of `keyed` in the native code, which is SplitMix64."""
+    """Pseudorandom bits for each position, by SplitMix64 (Steele, Lea and Flood, 2014), as in `rows/keyed.hpp`."""
     bits = (positions + 1).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key % 2**64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits ^= bits >> np.uint64(shift)
@@ -28,7 +28,7 @@ def keyed(key: int, positions: Indices) -> NDArray[np.uint64]:
 
 
 def digest_of(values: Array, dtype: str = "<i8") -> str:
-    """For a fingerprint: the same on every machine and in every release."""
+    """A digest of an array for a fingerprint, which is the same on every machine and in every release."""
     import hashlib
 
     return hashlib.sha256(np.ascontiguousarray(values, dtype).reshape(-1).data).hexdigest()

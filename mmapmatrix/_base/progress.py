@@ -33,13 +33,13 @@ def _is_watched() -> bool:
 
 
 def _jupyter() -> Any:
-    """Its shell, if we run in it."""
+    """The IPython shell, if it is a Jupyter kernel's."""
     shell = ipython.get_ipython() if (ipython := sys.modules.get("IPython")) else None
     return shell if hasattr(shell, "kernel") else None
 
 
 def _quiet_seconds() -> float:
-    """Jupyter leaves a red strip where a bar was, so a quick cell gets none.
+    """How long to hold a bar back. Jupyter leaves a red strip where a bar was, so a quick cell gets none.
 
     The time counts from a cell's first bar, as a long fit may have a short one for each epoch.
     """

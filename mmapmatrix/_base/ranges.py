@@ -47,7 +47,7 @@ class Runs:
 
     @property
     def ranges(self) -> Indices:
-        """A start and a stop for each."""
+        """The start and the stop of each run, as two columns."""
         return np.column_stack([self.firsts, self.firsts + self.lengths])
 
     def positions(self) -> Indices:

@@ -15,7 +15,7 @@ import unicodedata
 from typing import Any
 
 PAGE_BYTES = mmap.PAGESIZE
-"""4 KiB on x86, 16 KiB on Apple's processors, and up to 64 KiB on ARM servers."""
+"""The size of a page: 4 KiB on x86, 16 KiB on Apple's processors, and up to 64 KiB on ARM servers."""
 HUGE_PAGE_BYTES = 2 << 20
 
 _MOST_TRANSFER_BYTES = (1 << 31) - HUGE_PAGE_BYTES  # Linux cuts a read or write of 2 GiB short, and macOS refuses it
@@ -42,7 +42,7 @@ def read_at(descriptor: int, buffer: Any, offset: int) -> int:
 
 
 def write_at(descriptor: int, data: memoryview, offset: int) -> int:
-    """Gives the number of bytes written, which may be less than all."""
+    """Write at an offset, and return the number of bytes written, which may be less than all."""
     return os.pwrite(descriptor, data[:_MOST_TRANSFER_BYTES], offset)
 
 
@@ -77,9 +77,10 @@ def allocate(descriptor: int, offset: int, size: int) -> None:
 
 
 def copy_access_lists(old: str, new: str) -> None:
-    """On Linux, a mode's group bits are the most that a list allows, so without the list they would open the file up.
+    """Copy a file's POSIX access control lists (ACLs).
 
-    On macOS the mode stands apart from the list, which is not copied.
+    On Linux, a mode's group bits are the mask of its ACL, so the mode without the ACL would open the file up. On macOS
+    the mode stands apart from the ACL, which is not copied.
     """
     if sys.platform == "linux":
         try:
@@ -93,16 +94,18 @@ def copy_access_lists(old: str, new: str) -> None:
                 os.removexattr(new, name)
 
 
-# ---- Names. A Mac's disk may be mounted anywhere, so these hold on every system.
+# ---- Names. A Mac's disk may be mounted anywhere, so these rules hold on every system.
 
 
 def folded(path: str) -> str:
-    """The same for two paths that differ only in case or in how accents are encoded. A Mac takes them for one."""
+    """A form that is equal for two paths that differ only in case or in Unicode normalization, as a Mac
+    compares them.
+    """
     return unicodedata.normalize("NFD", path.casefold())
 
 
 def is_finder_file(name: str) -> bool:
-    """macOS leaves these in a folder that was looked at, and beside files on a disk that has no attributes."""
+    """Whether macOS left this file in a folder that was looked at, or beside a file on a disk without attributes."""
     return name == ".DS_Store" or name.startswith("._")
 
 
@@ -110,14 +113,17 @@ def is_finder_file(name: str) -> bool:
 
 
 def ask_for_huge_pages(memory: mmap.mmap, start: int, size: int) -> None:
-    """They take fewer faults. macOS has no such advice."""
+    """Ask for transparent huge pages, which take fewer faults. macOS has no such advice."""
     if sys.platform == "linux":
         with contextlib.suppress(OSError):  # a kernel that was built without them
             memory.madvise(_MADV_HUGEPAGE, start, size)
 
 
 def memory_never_copied_on_write(size: int) -> mmap.mmap:
-    """Or, after a fork, a direct read that was under way could end in the child's page and leave ours as it was."""
+    """Anonymous memory that a fork does not make copy-on-write.
+
+    Otherwise a direct read that was under way could end in the child's copy of a page, and leave ours as it was.
+    """
     if sys.platform == "linux":
         memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)  # shared memory gets no huge pages
         with contextlib.suppress(OSError):  # before Linux 4.14
@@ -127,7 +133,10 @@ def memory_never_copied_on_write(size: int) -> mmap.mmap:
 
 
 def free_memory_without_proc() -> int:
-    """On macOS, the pages that are unused, hold files or may be purged. Failing that, all that is installed."""
+    """The free memory where there is no /proc.
+
+    On macOS, it is the pages that are unused, hold files or may be purged.
+    """
     if sys.platform == "darwin":
         counts = [_sysctl(f"vm.page_{kind}_count") for kind in ("free", "pageable_external", "purgeable")]
         if None not in counts:
@@ -136,13 +145,13 @@ def free_memory_without_proc() -> int:
 
 
 def trim_heap() -> None:
-    """glibc keeps what a thread has freed for that thread. The others give large blocks back by themselves."""
+    """Return freed memory to the system. glibc keeps it for the thread that freed it, which other allocators do not."""
     if sys.platform == "linux" and (call := _c_function("malloc_trim")):
         call(0)
 
 
 def sees_cached_pages(path: str) -> bool:
-    """To a process that may not write a file, Linux reports every page of it as cached."""
+    """Whether `mincore` tells the truth about this file. Linux reports all pages as cached to who may not write it."""
     return sys.platform != "linux" or os.access(path, os.W_OK)
 
 
@@ -150,12 +159,12 @@ def sees_cached_pages(path: str) -> bool:
 
 
 def allowed_cores() -> int:
-    """macOS binds no process to cores."""
+    """How many cores this process may be scheduled on. macOS binds no process to cores."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _sysctl(name: str) -> int | None:
-    """One of macOS's counters. They have 4 bytes or 8, and the lowest comes first."""
+    """One of macOS's counters. It has 4 bytes or 8, and is little-endian, so 8 zeroed bytes can take either."""
     value, size = ctypes.c_uint64(0), ctypes.c_size_t(8)
     call = _c_function("sysctlbyname")
     failed = call(name.encode(), ctypes.pointer(value), ctypes.pointer(size), None, ctypes.c_size_t(0))

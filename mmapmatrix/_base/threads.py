@@ -54,7 +54,10 @@ class Task(Generic[Result]):
         return self._done.is_set()
 
     def wait(self, timeout: float | None = None) -> bool:
-        """Whether it is done. A task never waits for itself, as a garbage collection inside it might ask it to."""
+        """Wait, and say whether the task is done.
+
+        A task never waits for itself, as a finalizer inside it might ask it to.
+        """
         return self.thread != threading.get_ident() and self._done.wait(timeout)
 
     def result(self) -> Result:
@@ -117,7 +120,7 @@ def _serve(inbox: _Inbox) -> None:
 
 
 def _end_idle_threads() -> None:
-    """Before a fork, since Python warns of forking a process that has other threads."""
+    """End the idle threads before a fork, since Python warns of forking a process that has other threads."""
     with suppress(IndexError):
         while True:
             thread, inbox = _idle.pop()
@@ -126,7 +129,7 @@ def _end_idle_threads() -> None:
 
 
 def _forget_threads() -> None:
-    """After a fork, in the child, which has none of them."""
+    """Forget the pool's threads in a forked child, which has none of them."""
     _idle.clear()
     _running.clear()
     _long_calls.clear()
@@ -205,12 +208,12 @@ def ordered_map(
 
 
 def worker_number() -> int:
-    """Inside the `work` of an `ordered_map`: which of its workers this is, from 0."""
+    """Which worker of an `ordered_map` runs the present `work`, from 0."""
     return _served.get()[1]
 
 
 def stop_if_abandoned() -> None:
-    """For long `work` of an `ordered_map`: raises Stopped once nobody waits for its result."""
+    """Raise Stopped if nobody waits any more for the present `work` of an `ordered_map`. Long work should call this."""
     if (stream := _served.get()[0]) is not None and stream.is_abandoned:
         raise Stopped
 
@@ -226,7 +229,7 @@ class Turns:
 
     @contextmanager
     def take(self, number: int) -> Iterator[None]:
-        """A turn that raises is the last: the later ones wait for `stop`, and then raise Stopped."""
+        """Wait for a turn. One that raises is the last: the later ones wait for `stop`, and then raise Stopped."""
         gate = threading.Lock()
         with self._lock:
             if self._next not in (number, None):
@@ -249,7 +252,7 @@ class Turns:
 
 
 class _End(Exception):
-    """Takes the place after the last item."""
+    """The outcome that takes the place after the last item."""
 
 
 _Outcome = tuple[tuple[Result] | BaseException, list[WarningRecord | WarningTotal]]
@@ -292,7 +295,8 @@ class _Stream(Generic[Item, Result]):
             worker.wait(max(deadline - time.monotonic(), 0))
             if number in self._working and not sys.is_finalizing():
                 worker.wait()  # a worker that the exit catches in native code would abort the process
-        # An error among these leads back here through its traceback, and the cycle would keep them all.
+        # An error among the unclaimed results leads back here through its traceback, and that cycle would keep them
+        # all.
         self._early.clear()
         while not self._done.empty():
             self._done.get()
@@ -352,7 +356,7 @@ class _Stream(Generic[Item, Result]):
             self._permits.put(None)
 
     def _wait_for_turn(self) -> BaseException | None:
-        """Returns any error of `meanwhile`, which gets its place in the order only once the turn is ours."""
+        """Take the turn to advance the items. An error of `meanwhile` is returned, to be given a place in the order."""
         failure = None
         try:
             while not self._turn.acquire(blocking=False):
@@ -401,7 +405,7 @@ def has_long_calls() -> bool:
 
 @atexit.register
 def _wait_for_long_calls() -> None:
-    """BLAS frees its buffers at exit, even under a call. A script that dies of Ctrl-C never gets that far."""
+    """Let long calls finish before the exit, at which BLAS frees its buffers. A script that dies of Ctrl-C need not."""
     is_script = not hasattr(sys, "ps1")
     if not (is_script and type(getattr(sys, "last_value", None)) is KeyboardInterrupt):
         for task in list(_long_calls):
@@ -409,13 +413,13 @@ def _wait_for_long_calls() -> None:
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:
-    """For work on our own threads, under which those of BLAS would fight for the cores."""
+    """Limit BLAS to one thread during work on our own threads, with which it would fight for the cores."""
     return cast(AbstractContextManager[Any], _blas().limit(limits=1))
 
 
 @functools.cache
 def _blas() -> Any:
-    """Finding the libraries takes milliseconds, and NumPy's is loaded by now."""
+    """The controller of the BLAS libraries, kept because finding them takes milliseconds."""
     from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped,unused-ignore]
 
     return ThreadpoolController().select(user_api="blas")

@@ -1,4 +1,4 @@
-"""Short names for the types of arrays."""
+"""Short names for the types of arrays, and a cached property without a lock."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ Value = TypeVar("Value")
 
 
 class cached_property(Generic[Value]):
-    """Like the one in functools, which before Python 3.12 holds one lock for all instances of a class.
+    """A property that is computed once. That of functools holds one lock for all instances, before Python 3.12.
 
     There, a long scan of one matrix would block every other, and a fork could inherit the lock held.
     Here two threads may both compute the value, and then both get the one that was stored first.

@@ -92,7 +92,7 @@ class WarningKind(Enum):
 
 @dataclass(frozen=True)
 class WarningRecord:
-    """`place` is the file that it is about. Of several files with the same kind, only the first is told."""
+    """One warning. `place` is the file that it is about: of several files with one kind, only the first is reported."""
 
     kind: WarningKind
     text: str
@@ -104,12 +104,15 @@ class WarningRecord:
 
 @dataclass(frozen=True)
 class WarningTotal:
-    """A warning whose `counts` add up over files and workers. It is told at the end, in the first one's words."""
+    """A warning whose `counts` add up over files and workers.
+
+    It is given at the end, with the first one's `wording`.
+    """
 
     kind: WarningKind
     counts: Counter[str]
     wording: Callable[[Counter[str]], str]
-    """Gives "" where the counts are not worth a warning. It travels from workers, so it is no lambda."""
+    """Makes the message, or "" where the counts are not worth one. It is pickled by workers, so it is no lambda."""
 
     @property
     def text(self) -> str:
@@ -117,7 +120,7 @@ class WarningTotal:
 
 
 def _warn(warning: WarningRecord | WarningTotal) -> None:
-    """The warning is attributed to the first caller outside this package."""
+    """Give a warning to Python, attributed to the first caller outside this package."""
     frame, level = inspect.currentframe(), 1
     ours = (_PACKAGE_FOLDER, contextlib.__file__)
     while frame and frame.f_back and frame.f_code.co_filename.startswith(ours):
@@ -140,7 +143,7 @@ def emit(*warnings: WarningRecord | WarningTotal) -> None:
 
 @contextmanager
 def collecting_warnings() -> Iterator[list[WarningRecord | WarningTotal]]:
-    """This thread's warnings go into the list meanwhile. `warnings` could do that only for a whole process."""
+    """Collect this thread's warnings in a list. The `warnings` module could do that only for a whole process."""
     warnings: list[WarningRecord | WarningTotal] = []
     token = _listener.set(warnings.append)
     try:

@@ -25,7 +25,7 @@ def listed(names: Sequence[str], limit: int = 6) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """'1 row', '2,000 rows'."""
+    """A count with its noun: '1 row', '2,000 rows'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -41,7 +41,7 @@ def unknown_column(name: str, columns: Iterable[str]) -> str:
 
 
 def byte_size(count: float) -> str:
-    """'512 B', '1.5 GB': powers of 1,000."""
+    """A size in powers of 1,000: '512 B', '1.5 GB'."""
     for unit in ("B", "kB", "MB", "GB", "TB"):
         if count < 999.95:
             return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
@@ -50,7 +50,7 @@ def byte_size(count: float) -> str:
 
 
 def column_differences(ours: Collection[str], theirs: Collection[str]) -> str:
-    """Such as "it lacks 'a' and adds 'b'". Empty where `ours` and `theirs` have the same names."""
+    """How two sets of columns differ, such as "it lacks 'a' and adds 'b'". Empty where they have the same names."""
     own, other = set(ours), set(theirs)
     lacks, adds = [name for name in theirs if name not in own], [name for name in ours if name not in other]
     parts = [f"{verb} {listed(names)}" for verb, names in (("lacks", lacks), ("adds", adds)) if names]
@@ -62,12 +62,12 @@ def not_utf8(text: bytes) -> str:
 
 
 def either(choices: Sequence[str]) -> str:
-    """'a, b or c'."""
+    """Choices as a phrase: 'a, b or c'."""
     return " or ".join(filter(None, [", ".join(choices[:-1]), choices[-1]]))
 
 
 def shortened(text: str, limit: int) -> str:
-    """Safe to print, and cut in the middle: long names tend to differ at their ends."""
+    """A text that is safe to print, cut in the middle if need be, since long names tend to differ at their ends."""
     text = printable(text if len(text) <= 2 * limit else text[:limit] + text[-limit:])
     return text if len(text) <= limit else f"{text[: limit // 2]}…{text[limit // 2 + 1 - limit :]}"
 
@@ -95,7 +95,7 @@ def padded(texts: Sequence[str], left: bool = False) -> list[str]:
 
 
 def text_width(text: str) -> int:
-    """In a terminal's cells."""
+    """How many of a terminal's cells a text takes."""
     if text.isascii():
         return len(text)
     return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in text if not unicodedata.combining(char))

@@ -1,4 +1,4 @@
-"""`mmapmatrix convert`."""
+"""`mmapmatrix convert`: its flags, its connection to a cluster, and the summary that it prints."""
 
 import argparse
 import os
@@ -50,7 +50,7 @@ def run(given: argparse.Namespace) -> None:
 
 
 def _command(given: argparse.Namespace, changes: Mapping[str, Any], only_file: str | None) -> str:
-    """What was typed, with these options in place of its own."""
+    """The command that was typed, with these options in place of its own."""
     sources = [only_file] if only_file else list(map(source_name, given.sources))
     sources = [typed if typed == "-" else shown for typed, shown in zip(given.sources, sources, strict=False)]
     options = options_of(given) | dict(changes)
@@ -85,7 +85,7 @@ def _summary(matrix: Matrix, out: str, seconds: float) -> str:
     line = f"{out}: {matrix.shape[0]:,} × {matrix.shape[1]:,} {matrix.dtype}, {size}, {seconds:.1f} s"
     if os.path.isdir(out):
         return f"{line} ({counted(len(store.parts), 'part')})"
-    has_provenance = format_by_name(out) is not None  # a CSV's would cost a pass
+    has_provenance = format_by_name(out) is not None  # a CSV's provenance would cost a pass
     decided = _decisions(store.metadata.provenance) if has_provenance else []
     return f"{line} ({', '.join(decided)})" if decided else line
 

@@ -1,4 +1,4 @@
-"""`mmapmatrix fit`."""
+"""`mmapmatrix fit`: hold out some rows, fit a regressor on the others, save it, and print how well it does."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def run(given: argparse.Namespace) -> None:
     settle_flags(given)
     valid = None if given.valid is None else mm.open(given.valid, key=given.key)
     is_first_rank = os.environ.get("RANK", "0") == "0" or given.model != "mlp"
-    if is_first_rank:  # find out now, and not after the training
+    if is_first_rank:  # a bad output is refused now, and not after the training
         for each in (matrix, *([] if valid is None else [valid])):
             refuse_own_file(view_of(each), out)
         Workspace(out, given.overwrite).discard()
@@ -44,9 +44,9 @@ def run(given: argparse.Namespace) -> None:
     columns = _columns_to_fit(given, matrix)
     examples = Examples.to_fit(matrix, None, **columns)
     weight = examples.spec.sample_weight if valid is None or examples.spec.sample_weight in valid.columns else None
-    if valid is not None:  # likewise, find out now whether it has the columns
+    if valid is not None:  # so is a validation file that lacks a column
         Examples.to_score(examples.spec, given.model, valid, None, weight).encoder()
-        if given.model != "mlp":  # whose own fit tells of it
+        if given.model != "mlp":  # the MLP's own fit gives this warning
             warn_of_overlap(examples.view, view_of(valid))
     train, held_out = _split(matrix, given.holdout, given) if valid is None else (matrix, valid)
     if not len(held_out):
@@ -111,14 +111,17 @@ def _fit_mlp(
     settings = {"alpha": given.alpha, "hidden_layer_sizes": sizes, "max_iter": given.max_iter}
     chosen = {name: value for name, value in settings.items() if value is not None}
     network, device = MLPRegressor(random_state=given.seed, **chosen), _device(given.device)
-    if valid is None and (given.groups or given.walk_forward):  # its own choice of rows to stop on is random
+    if valid is None and (given.groups or given.walk_forward):  # the MLP's own choice of rows to stop on is random
         train, valid = _split(train, network.validation_fraction, given)
     return network.fit(train, valid=valid, device=device, progress=given.progress, **columns)
 
 
 @contextmanager
 def _exiting_at_once() -> Iterator[None]:
-    """After Ctrl-C an ordinary exit would wait for the algebra under way, and there is nothing to clean up."""
+    """Exit at once on Ctrl-C.
+
+    An ordinary exit would wait for the algebra under way, and there is nothing to clean up.
+    """
     try:
         yield
     except KeyboardInterrupt:
@@ -193,7 +196,7 @@ def add_flags(flags: Flags) -> None:
 
 
 def settle_flags(given: argparse.Namespace) -> None:
-    """Refuses what cannot be fitted, and leaves one `alpha` or list of them."""
+    """Refuse flags that do not go together, and leave `alpha` as one value or a list."""
     if not 0 < given.holdout < 1:
         raise ValueError(f"--holdout is a fraction between 0 and 1, not {given.holdout}")
     if given.alpha is not None and len(given.alpha) == 1:

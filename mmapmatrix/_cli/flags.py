@@ -15,7 +15,7 @@ from mmapmatrix._table.options import INFER, OPTIONS
 
 
 class Flags(argparse.ArgumentParser):
-    """A flag takes whatever word follows it, as `--na-values -999,-1` needs, and operands may stand anywhere."""
+    """A parser whose flags take whatever word follows, as `--na-values -999,-1` needs. Operands may stand anywhere."""
 
     def __init__(self, command: str, description: str | None) -> None:
         super().__init__(f"mmapmatrix {command}".strip(), description=description, allow_abbrev=False)
@@ -80,12 +80,12 @@ def flags_of(options: Mapping[str, Any]) -> list[str]:
 
 
 def items(given: list[str]) -> list[str]:
-    """A flag may be repeated, and each may list several values, quoted as in a CSV."""
+    """The values of a flag that may be repeated, each time with several values that are quoted as in a CSV."""
     return [item.strip() for flag in given for item in next(csv.reader([flag], skipinitialspace=True), []) or [""]]
 
 
 def _flag_for(name: str) -> str:
-    """Without its two dashes."""
+    """An option's flag, without its two dashes."""
     return (OPTIONS[name].flag or name).replace("_", "-")
 
 
@@ -107,7 +107,7 @@ def _lines(name: str, given: str) -> Any:
 
 
 def _list_or_dict(name: str, given: list[str]) -> Any:
-    """A dict is written as JSON, which no list of names or values looks like."""
+    """A flag's values as a list, or as a dict if they are JSON, which no list of names or values looks like."""
     dicts = [flag for flag in given if re.match(r"""\s*\{\s*["'].*:""", flag)]
     if not dicts:
         return items(given)
@@ -135,14 +135,14 @@ FORMS: dict[str, tuple[dict[str, Any], Callable[[str, Any], Any]]] = {
     "flag": ({"action": "store_true"}, _as_it_is),
     "switch": ({"action": argparse.BooleanOptionalAction}, _as_it_is),
 }
-"""For each form of an option: how argparse takes its flag, and what makes the argument of that."""
+"""For each form of an option: how argparse takes its flag, and the function that makes the argument from that."""
 
 
 # ---- Columns as a flag names them.
 
 
 def columns_of(arguments: list[str], matrix: mm.Matrix) -> list[str | int]:
-    """A name that is there wins over being split at its commas, or read as a position."""
+    """The columns that a flag names. A name that exists wins over being split at its commas, or read as a position."""
     known = set(matrix.columns)
     names = [name for given in arguments for name in ([given] if given in known else items([given]))]
     return [int(name) if name not in known and name.removeprefix("-").isdecimal() else name for name in names]

@@ -1,4 +1,4 @@
-"""`mmapmatrix head`."""
+"""`mmapmatrix head`: print the first rows of a matrix."""
 
 import argparse
 import math

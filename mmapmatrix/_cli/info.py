@@ -1,4 +1,4 @@
-"""`mmapmatrix info`."""
+"""`mmapmatrix info`: print a matrix's summary, as text or as JSON."""
 
 import argparse
 from typing import Any

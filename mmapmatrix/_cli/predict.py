@@ -1,4 +1,4 @@
-"""`mmapmatrix predict`."""
+"""`mmapmatrix predict`: write a saved model's predictions to a file."""
 
 import argparse
 import os

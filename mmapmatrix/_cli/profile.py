@@ -1,4 +1,4 @@
-"""`mmapmatrix profile`."""
+"""`mmapmatrix profile`: print a matrix's profile, as text, JSON or HTML."""
 
 import argparse
 
@@ -31,7 +31,7 @@ def run(given: argparse.Namespace) -> None:
     key = "" if given.key is None else f", key={given.key!r}"
     opening = ("The advice is Python, after ", f"import mmapmatrix as mm; m = mm.open({source!r}{key})")
     last = opening if profile.findings else ()
-    if given.html:  # in ASCII, which every encoding of the output keeps
+    if given.html:  # the page is ASCII, which every encoding of the output keeps
         show(profile_page(layout_of(profile), last).encode("ascii", "xmlcharrefreplace").decode())
     else:
         show(profile_text(layout_of(profile), last))

@@ -21,7 +21,7 @@ def show_json(value: Any) -> None:
 
 
 def _without_nan(value: Any) -> Any:
-    """JSON has no NaN and no infinity."""
+    """A value with None for each NaN and infinity, which JSON lacks."""
     if isinstance(value, dict):
         return {key: _without_nan(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -30,8 +30,8 @@ def _without_nan(value: Any) -> Any:
 
 
 def say(line: str) -> None:
-    """One line on standard error."""
-    if sys.stderr is None:  # it was closed, and `print` would turn to standard output
+    """Print one line on standard error."""
+    if sys.stderr is None:  # standard error was closed, and `print` would turn to standard output
         return
     clear_progress_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
     print(clear_progress_bar + printable(line), file=sys.stderr)

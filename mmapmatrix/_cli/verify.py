@@ -1,4 +1,4 @@
-"""`mmapmatrix verify`."""
+"""`mmapmatrix verify`: check files against their checksums."""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""`convert`."""
+"""`mmapmatrix.convert`: its documentation, its checks, and its choice between one machine and a cluster."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -61,7 +61,7 @@ def convert(
     [0.0, 1.0]
     """
     given = {name: value for name, value in locals().items() if name in OPTIONS.keys() - {"like", "client"}}
-    # Imported here, so that programs that only read do not pay for it.
+    # These are imported here, so that programs that only read do not pay for them.
     from mmapmatrix._convert import pipeline
     from mmapmatrix._convert.pipeline import require_possible
     from mmapmatrix._convert.sources.request import make_request, open_request

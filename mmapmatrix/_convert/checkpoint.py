@@ -19,7 +19,7 @@ _LAYOUT = 6  # of the checkpoint file; a run that finds another starts afresh
 
 
 class Checkpoints:
-    """A checkpoint is noted between two batches, and reaches the disk on a thread, after the rows it counts."""
+    """A conversion's checkpoints. Each is noted between two batches, and saved on a thread after the rows it counts."""
 
     def __init__(self, source: Source, writer: Sink, obstacle: str | None) -> None:
         """`obstacle` says why there can be no checkpoints, where there is such a reason."""
@@ -28,7 +28,7 @@ class Checkpoints:
         recipe = source.recipe()
         self._obstacle = obstacle or (None if recipe is not None else "this source cannot be read again")
         settings = {"dtype": source.dtype.name, "columns": source.request.job.columns, **(recipe or {})}
-        version = [__version__, _LAYOUT, config().hdf5_headroom_bytes]  # the last says where the labels lie
+        version = [__version__, _LAYOUT, config().hdf5_headroom_bytes]  # the headroom says where the labels lie
         recipe = {"the version of mmapmatrix": version, **settings}
         self._recipe = json.loads(json.dumps(recipe))
         self._due = time.monotonic() + config().checkpoint_seconds
@@ -36,7 +36,7 @@ class Checkpoints:
         self._saving: Task[None] | None = None
 
     def resume(self) -> int:
-        """Go on from an earlier run if there was one and that is safe. Gives the bytes of source that are done."""
+        """Go on from an earlier run if there was one and that is safe. Returns the bytes of source that are done."""
         workspace = self._writer.workspace
         if not os.path.exists(workspace.data):
             self._start_afresh()  # a run that was killed as it tidied up may have left its checkpoint
@@ -55,7 +55,7 @@ class Checkpoints:
         return int(saved["done"])
 
     def save_if_due(self, batch: Batch) -> None:
-        """`batch` is the one that has just been written."""
+        """Start to save a checkpoint after `batch`, which has just been written, if one is due."""
         started = time.monotonic()
         if self._obstacle or started < self._due or (self._saving and not self._saving.is_done):
             return
@@ -77,7 +77,10 @@ class Checkpoints:
         self._saver.finish()
 
     def _start_afresh(self) -> None:
-        """An old checkpoint must never come to describe new rows, not even after a power cut."""
+        """Remove an earlier run's files.
+
+        Its checkpoint goes first, so that it cannot describe new rows after a power cut.
+        """
         if os.path.exists(self._path):
             os.unlink(self._path)
             sync_folder(self._writer.workspace.folder)

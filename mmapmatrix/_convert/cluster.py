@@ -1,4 +1,4 @@
-"""A task for each part of the source, and then what makes the parts one matrix."""
+"""Converting on a Dask cluster: a task for each part of the source, and then what makes the parts one matrix."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ def run_on_cluster(client: Any, request: Request) -> Store:
 
 
 def _divide(request: Request, workers: int) -> list[Request]:
-    """The columns are decided here, once for all the parts."""
+    """A request for each task. The columns are decided here, once for all the parts."""
     if request.reader != "matrix":
         for path in (path for path in request.paths if not is_url(path) and not is_file(path)):
             raise ValueError(f"a cluster reads files and URLs, and {source_name(path)} is neither")
@@ -100,7 +100,10 @@ def _divide(request: Request, workers: int) -> list[Request]:
 
 
 def _write_parts(client: Any, job: Job, requests: list[Request], part_job: Job) -> tuple[list[PartTask], list[Part]]:
-    """The tasks as they ran in the end, and their parts."""
+    """Run the tasks, and again any whose guessed start was wrong.
+
+    Returns the tasks as they last ran, and their parts.
+    """
     tasks = [PartTask(partial(open_request, request), part_job) for request in requests]
     seams, killed = SectionSeams(job.dtype or DEFAULT_DTYPE), require("distributed", "dask").KilledWorker
 
@@ -130,7 +133,7 @@ def _gather(
     tasks: Sequence[PartTask],
     settle: Callable[[int, Any], Part] = lambda _, future: future.result(),
 ) -> list[Part]:
-    """The results in order, so that the error is the one that a single machine would meet first."""
+    """The tasks' results in order, so that an error is the one that a single machine would meet first."""
     killed = require("distributed", "dask").KilledWorker
     futures, parts = [], list[Part]()
     try:
@@ -183,7 +186,7 @@ def _reconciled(tasks: list[PartTask], parts: list[Part], gather: Callable[[list
 
 
 def _merged_categories(parts: list[Part], job: Job) -> dict[str, tuple[str, ...]]:
-    """By first appearance. A column that a transform spoilt in one part has categories in none."""
+    """All the parts' categories by first appearance. A column that a transform spoilt in one part has none in any."""
     filled = [part for part in parts if part.rows] or parts[:1]
     names = [name for name in filled[0].categories if all(name in part.categories for part in filled)]
     merged = {name: tuple(dict.fromkeys(chain.from_iterable(p.categories[name] for p in filled))) for name in names}
@@ -202,7 +205,7 @@ def _agrees(part: Part, categories: Mapping[str, tuple[str, ...]]) -> bool:
 
 @dataclass(frozen=True)
 class PartTask:
-    """`job.out` is a name in the run's scratch folder."""
+    """What a worker needs to write one part. `job.out` is a name in the run's scratch folder."""
 
     open_source: Callable[[], Source]
     job: Job
@@ -223,7 +226,10 @@ class Part:
 
 
 def write_part(task: PartTask) -> Part:
-    """Each attempt has a folder of its own: a worker that was given up for dead may still be writing."""
+    """Write one part.
+
+    Each attempt has a folder of its own, as a worker that was given up for dead may still be writing.
+    """
     scratch, name = os.path.split(task.job.out)
     folder = os.path.join(scratch, uuid.uuid4().hex)
     try:
@@ -262,7 +268,8 @@ def write_part(task: PartTask) -> Part:
                 error.__context__ = None
             raise
 
-    warnings = [warning for warning in warnings if warning.kind is not WarningKind.NO_LOCK]  # told of the whole folder
+    # That warning is given once, about the whole folder.
+    warnings = [warning for warning in warnings if warning.kind is not WarningKind.NO_LOCK]
 
     return Part(
         job.out,
@@ -276,7 +283,7 @@ def write_part(task: PartTask) -> Part:
 
 
 class Recoded(MatrixSource):
-    """A finished part, with the codes of `categories`."""
+    """A source that reads a finished part with the codes of `categories`."""
 
     def __init__(self, path: str, job: Job, categories: Mapping[str, tuple[str, ...]], keeps_labels: bool) -> None:
         view, options = View(open_parts([path])), ReadOptions(index_col=INFER if keeps_labels else None)
@@ -291,12 +298,15 @@ class Recoded(MatrixSource):
 # ---- A folder of parts, which appears only when it is whole.
 
 MANIFEST = ".mmapmatrix-parts"
-"""Lists the files that were written, so that `overwrite` deletes no others."""
+"""The file that lists those that were written, so that `overwrite` deletes no others."""
 _MANIFEST_VERSION = 1
 
 
 class PartsFolder:
-    """Tasks write below `scratch`. That name is this run's alone, so no straggler of another gets in."""
+    """The output folder.
+
+    Tasks write below `scratch`, whose name is this run's alone, so no other's straggler gets in.
+    """
 
     def __init__(self, out: str, overwrite: bool) -> None:
         if out.lower().endswith(ParquetWriter.suffixes):  # folders are often named so
@@ -348,7 +358,7 @@ class PartsFolder:
         self._workspace.discard()
 
     def _keep_permissions(self) -> None:
-        """A part that the earlier folder lacks takes after the first part there."""
+        """Give each part the permissions of the one that it replaces, or else of the earlier folder's first part."""
         earlier = _names_in(self.path)
         parts, known = [name for name in earlier if name != MANIFEST], set(earlier)
         for name in _names_in(self._workspace.data) if parts else ():
@@ -357,7 +367,7 @@ class PartsFolder:
         copy_permissions(self.path, self._workspace.data)
 
     def _dismiss_tasks(self) -> None:
-        """Under another name, nothing new can appear in the folder while it is removed."""
+        """Remove the scratch folder. It is renamed first, so that no task can add to it meanwhile."""
         dismissed = f"{self.scratch}-dismissed"
         with suppress(FileNotFoundError):
             os.rename(self.scratch, dismissed)

@@ -1,4 +1,4 @@
-"""`create`: writing a matrix from arrays."""
+"""`mmapmatrix.create`: writing a matrix from arrays, DataFrames and other matrices."""
 
 from __future__ import annotations
 
@@ -97,11 +97,8 @@ def _texts(name: str, texts: Any) -> tuple[str, ...]:
     return tuple(map(str, given))
 
 
-# ---- `Appender`: what `create` gives.
-
-
 class Appender:
-    """What `create` gives."""
+    """What `create` gives: an open matrix to which rows are appended."""
 
     def __init__(
         self, writer: Writer, columns: tuple[str, ...] | None, categories: Mapping[str, Sequence[str]]
@@ -146,7 +143,7 @@ class Appender:
             pieces: Iterable[Array] = self._cast(table, order, columns, coder)
             if math.prod(table.shape) <= config().append_cast_cells:
                 pieces = list(pieces)
-            else:  # it may be a map larger than memory, so it is checked in one pass and written in another
+            else:  # the rows may be a map larger than memory, so they are checked in one pass and written in another
                 deque(pieces, maxlen=0)
                 pieces = self._cast(table, order, columns, coder)
         except BaseException:
@@ -163,7 +160,7 @@ class Appender:
         self._refusal = None
 
     def _first_coder(self, table: Appended | None, order: Any, columns: tuple[str, ...]) -> CategoryCoder:
-        """The first rows, and `categories`, decide which columns are categorical."""
+        """The coder of the matrix's categories. The first rows, and `categories`, decide which columns have any."""
         for name in (name for name in self._declared if name not in columns):
             raise ValueError(f"categories: {unknown_column(name, columns)}")
         own = {} if table is None else table.categories
@@ -224,7 +221,10 @@ class Appender:
 
 
 class _LabelKeeper:
-    """Labels that come with a DataFrame were not asked for, so a fault in them only drops them, with a warning."""
+    """The labels of appended rows.
+
+    A DataFrame's were not asked for, so a fault in them only drops them, with a warning.
+    """
 
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
@@ -260,7 +260,7 @@ class _LabelKeeper:
             return
         labels, name, is_asked = checked
         self._has_rows, self._was_asked, self.name = True, self._was_asked or is_asked, self.name or name
-        if labels is not None:  # they go to a file of their own, so they need not wait for their rows
+        if labels is not None:  # the labels go to a file of their own, so they need not wait for their rows
             self._dtype = labels.dtype
             self._writer.write(self._writer.prepare(np.empty((0, shape[1]), self._writer.dtype), labels))
 
@@ -277,7 +277,7 @@ class _LabelKeeper:
 
 
 def _column_names(rows: object) -> tuple[str, ...] | None:
-    """Those of a DataFrame or Matrix, unless they only count the columns."""
+    """The column names of a DataFrame or a Matrix, or None if they only count the columns."""
     names = tuple(getattr(rows, "columns", ()))
     is_text = all(isinstance(name, str) for name in names)
     return names if is_text and any(name != str(place) for place, name in enumerate(names)) else None
@@ -292,7 +292,7 @@ class Appended:
     def __init__(self, rows: Any, columns: tuple[str, ...] | None, declared: Mapping[str, Sequence[str]]) -> None:
         self._declared, self._is_table = declared, hasattr(rows, "columns")
         self.categories: dict[int, Sequence[str]] = {}
-        """By place, the columns that bring categories, with those that are known at once."""
+        """The columns that bring categories, by place, each with those that are known before its rows are read."""
         self._table: View | Frame | Array
         if isinstance(rows, Matrix):
             self._table = view = rows._view
@@ -339,7 +339,9 @@ class Appended:
         return values, rounded
 
     def _require_plain_codes(self, name: str) -> None:
-        """A table's numbers may be a category's texts, as when `read_csv` meets a chunk without letters."""
+        """Refuse a table's numbers where they could be a category's texts, as when `read_csv` meets a chunk
+        without letters.
+        """
         if name not in self._declared or any(text[:1].isdigit() for text in self._declared[name]):
             raise ValueError(
                 f"{quoted(name)} has categories, and its numbers in these rows could be their texts or their codes; "

@@ -122,16 +122,16 @@ class _Conversion:
 @dataclass(frozen=True)
 class Shaped:
     values: Array | None
-    """None where a transform left no rows, whose width then means nothing."""
+    """The output's rows. None where a transform left none, as their width then means nothing."""
     labels: SideColumn | None = None
     has_lost_labels: bool = False
     rounded: Sequence[int] = ()
     highest_codes: Mapping[str, float] = field(default_factory=dict)
-    """After a transform, for each categorical column. Infinite where it holds what is no code."""
+    """The highest code in each categorical column after a transform. Infinite where a column holds what is no code."""
 
 
 class Shaper:
-    """`shape` runs on any thread, and `note` then takes its results in order."""
+    """Turns a source's batches into the output's. `shape` runs on any thread, and `note` takes its results in order."""
 
     def __init__(self, source: Source, job: Job, needs_names: bool) -> None:
         """`needs_names` refuses a transform whose rows have another width than the names that are known now."""
@@ -153,7 +153,7 @@ class Shaper:
             return Shaped(None, None, has_lost_labels)
         width = values.shape[1]
         if width != len(self._names) and self._needs_names:
-            self._names_for(width)  # refuses `columns` of another length
+            self._names_for(width)  # this refuses `columns` of another length
             raise ValueError(f"the transform gives {counted(width, 'column')}; name them with columns")
         try:
             values, rounded = cast_rows(values, self._source.dtype)
@@ -180,7 +180,7 @@ class Shaper:
         """The output's names, and its categories so far."""
         plan, known = self._source.plan, self._source.coder.categories()
         names = self._names_for(self._width)
-        if self._job.transform:  # it may move a column, so a category goes with its name
+        if self._job.transform:  # a transform may move a column, so categories go with their names
             kept = set(names) if self._job.columns or names is plan.columns else ()
             categories = {name: texts for name, texts in known.items() if name in kept}
         else:
@@ -197,7 +197,7 @@ class Shaper:
         return replace(metadata, categories=kept, provenance=self._source.provenance())
 
     def _names_for(self, width: int | None) -> tuple[str, ...]:
-        """`width` is that of the rows, once it is known."""
+        """The output's column names. `width` is that of the rows, once it is known."""
         names, given = self._source.plan.columns, self._job.columns
         expected = width if self._job.transform else len(names)
         if given is not None and expected not in (None, len(given)):
@@ -240,7 +240,7 @@ def require_possible(job: Job, has_like: bool, has_client: bool) -> None:
 
 
 def sink_for(writer: Writer, source: Source) -> AbstractContextManager[Sink]:
-    # Imported late, as most conversions need neither.
+    # These are imported late, as most conversions need neither.
     if source.request.job.transpose:
         from mmapmatrix._convert.transpose import Transposer
 

@@ -1,4 +1,6 @@
-"""Runs of rows, in memory and in files of the workspace."""
+"""What sorting and transposing share. Both are external algorithms: rows are collected in *runs* that fit in memory,
+those are saved in the workspace, and the output is then made of them in parts that do not depend on each other.
+"""
 
 from __future__ import annotations
 
@@ -43,7 +45,7 @@ class LabelledRows:
 
 
 class RowFile:
-    """Rows that are appended, and later read on any thread."""
+    """A file of rows and their labels, which are appended and later read on any thread."""
 
     def __init__(self, folder: str, dtype: DType, width: int) -> None:
         os.mkdir(folder)
@@ -71,13 +73,13 @@ class RowFile:
         return LabelledRows(values, concatenated([self._labels.read(each) for each in ranges]) if has_labels else None)
 
     def delete(self) -> None:
-        """It may be called twice."""
+        """Close and remove the files. It is safe to call this twice."""
         self._file.close()
         self._labels.close()
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
-# ---- What sorting and transposing share: rows are collected in runs, and the output is then made of those in parts.
+# ---- The sink that stands before the writer
 
 
 @dataclass(frozen=True)
@@ -89,11 +91,11 @@ class Rearranged:
     row_bytes: int
     """The memory that a row takes while it is loaded."""
     load: Callable[[range, int], Iterator[LabelledRows]]
-    """Some of the rows, in batches of a given length. It runs on any thread."""
+    """Gives some of the rows, in batches of a given length. It runs on any thread."""
 
 
 class Rearranger(Sink):
-    """It stands before the writer, and passes the rows on in `finish`.
+    """A sink that stands before the writer, and passes the rows on to it in `finish`.
 
     Half of its memory is for two runs: one fills while a thread saves the other. A table of one run is never saved.
     """
@@ -145,12 +147,12 @@ class Rearranger(Sink):
                 while part:
                     writer.write(part.pop(0))
                 show(writer.rows)
-        self.__exit__()  # the disk has room again for the labels
+        self.__exit__()  # closing the runs gives the disk room again for the labels
         writer.finish(output.metadata)
 
     @abstractmethod
     def _output(self, metadata: Metadata) -> Rearranged:
-        """Every row has come."""
+        """What to write, now that every row has come."""
 
     @abstractmethod
     def _runs_in_a_part(self) -> int:
@@ -169,7 +171,10 @@ class Rearranger(Sink):
             self._saving.result()
 
     def _threads_and_part_rows(self, row_bytes: int, step: int) -> tuple[int, int]:
-        """Parts are as small as long reads allow. Each thread holds two copies of one, and two more parts wait."""
+        """How many threads make parts, and how many rows a part has.
+
+        Parts are as small as long reads allow. Each thread holds two copies of one, and two more parts wait.
+        """
         wanted = max(self._runs_in_a_part() * _RUN_READ_BYTES, config().smallest_part_bytes)
         batches = max(min(wanted, self._largest_part_bytes) // (step * row_bytes), 1)
         affordable = (self._memory // (batches * step * row_bytes) - 2) // 2
@@ -181,7 +186,8 @@ class Rearranger(Sink):
 
 
 def _batch_rows(value_bytes: int, row_bytes: int) -> int:
-    """It rests on the shape alone, so that the checksums and statistics come out the same on every machine.
+    """The rows of a batch. They rest on the shape alone, so that checksums and statistics are the same on every
+    machine.
 
     The statistics of a batch cost the same for any number of rows, so a wide table gets large batches.
     """

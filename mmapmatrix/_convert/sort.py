@@ -1,4 +1,4 @@
-"""`sort_by`: a merge sort whose output can be made in any order, and so on every core."""
+"""`sort_by`: an external merge sort whose output can be made in any order, and so on every core."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ class Sorter(Rearranger):
             raise ValueError(
                 f"the transform gives {counted(values.shape[1], 'column')}; name them with columns, for sort_by"
             )
-        # A copy, since the source uses its memory again.
+        # The labels are copied, since the source uses its memory again.
         own = None if labels is None else picked(labels, np.arange(len(labels)))
         return _Batch(values, own, TypeEvidence.of(own if None in self._columns else None))
 
@@ -96,7 +96,7 @@ class Sorter(Rearranger):
 
     @property
     def _keys(self) -> SortKeys:
-        """Labels from text compare as what all of them so far can be stored as."""
+        """The sort keys. Labels from text compare as the type that all of them so far can be stored in."""
         return SortKeys(self._columns, self.label_evidence.chosen if None in self._columns else None)
 
     def _take_rows(self) -> LabelledRows:
@@ -144,7 +144,10 @@ class Sorter(Rearranger):
         return 0 if self._file is None else len(self._merge.runs)
 
     def _sorted_by(self, keys: SortKeys, file: RowFile) -> Merge:
-        """Runs are sorted again if their labels were taken for numbers or times, and a later one is neither."""
+        """The merge of the runs.
+
+        A run is sorted again if its labels were taken for numbers or times, and they are text.
+        """
         runs = [
             run if _compare_alike(used, keys) else self._sorted_run(file.read([run.rows]), keys, file)
             for run, used in self._runs
@@ -152,7 +155,10 @@ class Sorter(Rearranger):
         return Merge(file, runs, keys)
 
     def _merged_down(self, merge: Merge, row_bytes: int) -> Merge:
-        """Where the runs are too many to be read in long pieces, groups of them first become longer runs."""
+        """A merge of few enough runs to read them in long pieces.
+
+        If need be, groups of them first become longer runs.
+        """
         part_rows = max(self._largest_part_bytes // row_bytes, 1)
         while len(merge.runs) > (most := _most_runs(merge.runs, part_rows)):
             file, runs = self._new_file(self._width), []
@@ -190,12 +196,15 @@ def _key(column: Column, metadata: Metadata, has_labels: bool) -> int | None:
 
 
 def _compare_alike(first: SortKeys, second: SortKeys) -> bool:
-    """Kinds that can hold the same labels differ only in their unit of time."""
+    """Whether two keys order labels alike. Types that can hold the same labels differ only in their unit of time."""
     return (first.label_type is None) == (second.label_type is None)
 
 
 def _most_runs(runs: Sequence[SortedRun], part_rows: int) -> int:
-    """A part reads up to two steps too many of each run, which must not be more than the part itself."""
+    """How many runs to merge at once.
+
+    A part reads up to two steps too many of each, which must not outweigh the part.
+    """
     return max(part_rows // (2 * max(run.step for run in runs)), 2)
 
 
@@ -218,23 +227,24 @@ def _warn_of_text_order(labels: list[str]) -> None:
         warn(WarningKind.SORTED_AS_TEXT, f"{text}, so they are sorted as text, where 10 comes before 9")
 
 
-# ---- Any stretch of the merged order of sorted runs, found without merging what comes before it.
+# ---- Any slice of the merged order of sorted runs, found without merging what comes before it.
 #
-# The keys of every few rows of each run stay in memory, as its *marks*. Their order says, to within a step of
-# each run, where a stretch lies. Those rows are read and sorted, and the surplus at both ends is dropped.
+# This is partitioning by regular sampling (Shi and Schaeffer, 1992). The keys of every few rows of each run stay in
+# memory, as its *marks*. Their order says, to within a step of each run, where a slice lies. Those rows are read and
+# sorted, and the surplus at both ends is dropped.
 
 
 @dataclass(frozen=True)
 class SortedRun:
     rows: range
-    """In its file."""
+    """The run's rows in its file."""
     step: int
     marks: LabelledRows
     """The keys of the rows 0, step, 2 * step, ..."""
 
 
 class Merge:
-    """Of rows with equal keys, those of an earlier run come first."""
+    """The stable merge of sorted runs: of rows with equal keys, those of an earlier run come first."""
 
     def __init__(self, file: RowFile, runs: Sequence[SortedRun], keys: SortKeys) -> None:
         self.file, self.runs, self.keys = file, runs, keys
@@ -244,7 +254,7 @@ class Merge:
         self._mark_ranks = np.split(ranks, np.cumsum([len(run.marks) for run in runs])[:-1])
         blocks = np.concatenate([_block_sizes(run) for run in runs])[order]
         self._most_before = np.cumsum(blocks) - blocks
-        """For each mark in order, no more rows than this come before it, and no fewer than this less `_doubt`."""
+        """For each mark in order, the most rows that come before it. The fewest are `_doubt` less."""
         self._doubt = sum(run.step - 1 for run in runs)
 
     def __len__(self) -> int:
@@ -276,12 +286,12 @@ Ranks = NDArray[np.unsignedinteger]
 @dataclass(frozen=True)
 class SortKeys:
     columns: tuple[int | None, ...]
-    """None stands for the row labels."""
+    """The columns to sort by, with None for the row labels."""
     label_type: int | None = None
     """What untyped labels compare as: one of COLUMN_TYPES, or None for text."""
 
     def order(self, rows: LabelledRows) -> Indices:
-        """A radix sort with very long digits.
+        """The order that sorts the rows, by a least-significant-digit radix sort with very long digits.
 
         A digit and the row's place share a word, so NumPy's fastest sort, which is not stable, gives a stable order.
         """
@@ -320,7 +330,7 @@ class SortKeys:
 
 
 def _ranks(values: Array) -> Ranks:
-    """`values` is used up."""
+    """Unsigned integers that compare as the values do, with missing ones last. `values` is overwritten."""
     if values.dtype.hasobject:
         texts = values.tolist()
         rank_of = {text: rank for rank, text in enumerate(sorted(set(texts)))}
@@ -330,7 +340,7 @@ def _ranks(values: Array) -> Ranks:
     if values.dtype.kind in "iu":
         return bits ^ sign if values.dtype.kind == "i" else bits
     is_missing = np.isnan(values)
-    if values.dtype.kind == "f":  # the size counts down from the middle, or up, so that -0.0 is 0.0
+    if values.dtype.kind == "f":  # the magnitude counts down from the middle, or up, so that -0.0 equals 0.0
         ranks: Ranks = np.where(bits >= sign, -bits, bits | sign)
     else:
         ranks = bits ^ sign
@@ -340,7 +350,9 @@ def _ranks(values: Array) -> Ranks:
 
 
 def _digits(keys: Iterable[Ranks], size: int) -> Iterator[NDArray[np.uint64]]:
-    """The bits in which the keys differ, from the least important on, so many at a time."""
+    """The digits of a radix sort: the bits in which the keys differ, from the least significant on, `size` at
+    a time.
+    """
     digit, filled = np.empty(0, np.uint64), 0
     for ranks in filter(len, keys):
         rest = ranks.astype(np.uint64, copy=False) - np.uint64(ranks.min())

@@ -39,7 +39,7 @@ class Transposer(Rearranger):
             self._require_width(self._expected_rows, is_final=True)
 
     def prepare(self, values: Array, labels: SideColumn | None = None) -> tuple[Array, Array | None]:
-        # Here, while the batch is in the cache of its core, transposing costs least.
+        # Transposing costs least here, while the batch is in the cache of its core.
         return np.ascontiguousarray(values.T), None if labels is None else labels.take(np.arange(len(labels)))
 
     def add(self, prepared: tuple[Array, Array | None]) -> None:
@@ -125,7 +125,7 @@ class Transposer(Rearranger):
 
 
 def _spelled(labels: Array) -> list[str]:
-    """Times all get the coarsest unit that loses nothing, and a missing one is empty."""
+    """Labels as column names. Times all get the coarsest unit that loses nothing, and a missing one is empty."""
     if labels.dtype.kind == "M":
         is_missing = np.isnat(labels)
         coarser = (labels.astype(f"M8[{unit}]") for unit in ("D", "s", "ms", "us"))

@@ -20,10 +20,10 @@ class Cells:
     index_name: str | None
     categories: Mapping[str, tuple[str, ...]]
     row_gap: int | None = None
-    """Rows are left out before this one."""
+    """The row before which some are left out."""
     column_gap: int | None = None
     text_length: int = 32
-    """Longer labels and categories are cut in the middle."""
+    """The length beyond which labels and categories are cut in the middle."""
 
     def label_texts(self) -> list[str]:
         labels = self.labels
@@ -34,13 +34,16 @@ class Cells:
         return [shortened(str(label), self.text_length) for label in labels]
 
     def column_texts(self, column: int, digits: int | None) -> list[str]:
-        """Safe to print. With `digits=None`, a number reads back as the very same value."""
+        """A column's cells as text that is safe to print.
+
+        With `digits=None`, a number reads back as the very same value.
+        """
         vocabulary = self.categories.get(self.names[column], ())
         return [_cell(value, vocabulary, digits, self.text_length) for value in self.values[:, column]]
 
 
 def number(value: Any, digits: int | None) -> str:
-    """Integers in full, and floats to `digits` significant digits, but never fewer than their whole part."""
+    """A number as text: an integer in full, and a float to `digits` significant digits, or its whole part if longer."""
     if not isinstance(value, float | np.floating):
         return str(value)
     if math.isnan(value):

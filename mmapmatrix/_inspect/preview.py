@@ -107,13 +107,13 @@ class Preview:
 
 
 def numbered_cells(view: View, positions: Indices) -> Cells:
-    """For showing: a row without a label has its number in the matrix that was opened."""
+    """Some rows for display. A row without a label has its number in the matrix that was opened."""
     cells = _cells(view, positions)
     return replace(cells, labels=row_numbers(view, positions)) if view.index is None else cells
 
 
 def _cells(view: View, positions: Indices) -> Cells:
-    """For a DataFrame: a row without a label has its position, by which programs index the view."""
+    """Some rows for a DataFrame. A row without a label has its position, by which programs index the view."""
     index = view.index
     labels, name = (positions, None) if index is None else (index[positions], index.name)
     return Cells(view.read(positions), view.names, labels, name, view.categories)
@@ -125,7 +125,7 @@ def sampled_rows(view: View) -> Indices:
 
 
 def _sample(view: View) -> Cells:
-    """Without the labels, which would cost more than the values."""
+    """A sample of rows, without their labels, which would cost more than the values."""
     positions = sampled_rows(view)
     return Cells(view.read(positions), view.names, positions, None, view.categories)
 
@@ -181,7 +181,10 @@ def spread_columns(width: int, most: int) -> Indices:
 
 
 def _runs(rows: int, runs: int, length: int) -> Indices:
-    """One run in each of `runs` equal stretches. At even steps, they could all fall in with a cycle in the data."""
+    """One run at a random place in each of `runs` equal strata.
+
+    At even steps, all could fall in with a cycle in the data.
+    """
     chance, edges = random.Random(0), [rows * run // runs for run in range(runs + 1)]
     starts = [low + int(chance.random() * (high - low - length + 1)) for low, high in pairwise(edges)]
     starts[-1], starts[0] = rows - length, 0
@@ -192,18 +195,21 @@ def _cost(view: View, positions: Indices) -> int:
     return view.store.read_cost(view.rows.take(positions), view.column_numbers) if len(positions) else 0
 
 
-# ---- DataFrames.
+# ---- Previews as DataFrames
 
 
 def cells_frame(cells: Cells) -> Any:
-    """A copy, with categorical columns decoded."""
-    # pandas can neither print nor sort all that float16 holds
+    """A DataFrame with a copy of the cells, and with categorical columns decoded."""
+    # pandas can neither print nor sort all that float16 holds.
     values = cells.values.astype(np.float32 if cells.values.dtype == np.float16 else cells.values.dtype)
     return frame_of(values, cells.names, cells.labels, cells.index_name, cells.categories)
 
 
 def stats_frame(stats: Stats, categorical: Collection[str], caption: str | None) -> Any:
-    """A row a statistic. `caption` goes in the corner, where it shows wherever the frame does."""
+    """A DataFrame with a row for each statistic.
+
+    `caption` goes in the corner, where it shows wherever the frame does.
+    """
     pandas = require("pandas", "notebook")
     is_coded = [name in categorical for name in stats.columns]
     measures = [np.where(is_coded, np.nan, getattr(stats, measure)) for measure in STATISTICS]

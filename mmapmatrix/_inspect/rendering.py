@@ -1,4 +1,4 @@
-"""Plain text: `repr`, and the commands `info` and `head`."""
+"""A summary and some cells as plain text, for `repr`, `info` and `head`, and as HTML for Jupyter."""
 
 from __future__ import annotations
 
@@ -147,7 +147,7 @@ def _bars(counts: Sequence[int]) -> str:
 
 
 def bars_svg(counts: Sequence[int], left: float, step: float, height: int) -> str:
-    """The tallest has the whole `height`, and every count but 0 shows."""
+    """An SVG path of bars. The tallest has the whole `height`, and every count but 0 shows."""
     tallest = max(counts, default=0)
     path = "".join(
         bar_outline(left + at * step, step - 1, max(count / tallest * height, 1), height)

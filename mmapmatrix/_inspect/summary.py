@@ -31,7 +31,7 @@ class ColumnSummary:
     name: str
     missing: str
     statistics: tuple[str, ...]
-    """As in STATISTICS, or one remark for a column that has none."""
+    """The values of STATISTICS, or one remark for a column that has none."""
     histogram: tuple[int, ...]
 
 
@@ -67,12 +67,12 @@ class Summary(Heading):
     sample: Array
     """Sampled rows of those columns."""
     stats: Stats | None
-    """Of those columns; None for complex numbers."""
+    """The statistics of those columns, or None for complex numbers."""
     stats_are_exact: bool
 
     @property
     def headings(self) -> tuple[str, ...]:
-        """Of a column's missing count and its statistics."""
+        """The headings of a column's missing count and of its statistics."""
         return tuple(name if self.stats_are_exact else f"≈{name}" for name in ("missing", *STATISTICS))
 
     @property
@@ -149,7 +149,9 @@ _SKIPPED = {"comment_lines": "comment", "blank_lines": "blank line", "skipped_ro
 
 
 def provenance_facts(provenance: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """Names and short values. A later release may record what this one has no words for."""
+    """The provenance as names and short values, with whatever a later release records that this one has no
+    words for.
+    """
     for key, value in provenance.items():
         name = prefix + str(key).replace("_", " ")
         if key == "sources" and value and isinstance(value, list) and all(map(_is_source, value)):
@@ -178,14 +180,14 @@ def how_it_was_read(sources: Sequence[Mapping[str, Any]]) -> list[str]:
 
 
 def nearby(path: str) -> str:
-    """Relative where it is under the working folder."""
-    with contextlib.suppress(OSError):  # which may have been removed
+    """A path, made relative if it is under the working folder."""
+    with contextlib.suppress(OSError):  # the working folder may have been removed
         return path.removeprefix(os.getcwd() + os.sep)
     return path
 
 
 def and_more_files(count: int) -> str:
-    """To follow the name of the first of so many."""
+    """The words that follow the name of the first of so many files."""
     return f" and {counted(count - 1, 'more file')}" if count > 1 else ""
 
 
@@ -210,9 +212,6 @@ def _spelled(value: Any, nested: bool = False) -> str:
     else:
         return repr(value) if nested else str(value)
     return f"[{text}]" if nested else text
-
-
-# ---- What stands above a summary, a profile and the browser.
 
 
 def heading_of(view: View) -> Heading:

@@ -22,7 +22,7 @@ _PIECE_BYTES = 1 << 18
 
 
 class ByteStream:
-    """Read once, from start to end. `done` counts stored bytes, for the progress bar. A pipe has no `identity`."""
+    """The text of a source, read once from start to end. `done` counts stored bytes. A pipe has no `identity`."""
 
     def __init__(self, path: str, encoding: str = "utf-8") -> None:
         self.name = source_name(path)
@@ -58,7 +58,7 @@ class ByteStream:
         return self.is_plain_file and (not is_url(self._path) or remote.is_concurrent(self._path))
 
     def fill_from(self, start: int, buffer: memoryview) -> None:
-        """Read bytes that the file had when it was opened."""
+        """Fill the buffer from this offset, with bytes that the file had when it was opened."""
         file = self._stored.file
         while buffer:
             is_remote = isinstance(file, remote.RemoteFile)
@@ -105,9 +105,9 @@ class ByteStream:
 
     def _unpacked(self) -> Any:
         if self.archive == "gzip":
-            # The private reader inside IGzipFile, for which pyproject.toml bounds isal. That class would copy all
-            # the text once more, with the GIL held. And IgzipDecompressor, which `_Members` could take, fails
-            # where a read ends inside a header that has both a name and an extra field.
+            # `_GzipReader` is the private reader inside IGzipFile, which is why pyproject.toml bounds isal. IGzipFile
+            # would copy all the text once more, with the GIL held. IgzipDecompressor, which `_Members` could take,
+            # fails where a read ends inside a header that has both a name and an extra field.
             from isal.isal_zlib import _GzipReader
 
             return contextlib.nullcontext(_GzipReader(self._stored, 2 * _PIECE_BYTES))
@@ -181,7 +181,7 @@ class _Stored(io.RawIOBase):
         except OSError as error:
             self.failure = error
             raise
-        if rest is None:  # it must not pass for the end of the data
+        if rest is None:  # a read that would block must not pass for the end of the data
             raise BlockingIOError("the source is a non-blocking pipe; pass it through cat")
         self.position += count + rest
         return int(count + rest)
@@ -199,7 +199,7 @@ class _Stored(io.RawIOBase):
 
 
 class _Members(io.RawIOBase):
-    """Every member of an archive. The library's readers take a damaged later member for the end."""
+    """The members of an archive, one after another. The libraries' readers take a damaged later member for the end."""
 
     def __init__(self, stored: _Stored, decompressor: Callable[[], Any]) -> None:
         self._stored = stored

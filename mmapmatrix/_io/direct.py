@@ -17,7 +17,7 @@ from mmapmatrix._base import Bytes, TaskQueue, config, system, threads_for
 from mmapmatrix._base.buffers import BufferPool
 
 ALIGNMENT = 4096
-"""The disks in use all take direct offsets, lengths and addresses that are multiples of this."""
+"""What the offsets, lengths and addresses of direct I/O are multiples of. It suits all disks in use."""
 
 
 def make_direct(descriptor: int) -> bool:
@@ -41,9 +41,9 @@ def is_refusal(error: OSError) -> bool:
 
 @functools.cache
 def sector_bytes(device: int) -> int | None:
-    """The least that the disk under a file with this `st_dev` transfers. None unless Linux names one disk."""
+    """The logical block size of the disk under a file with this `st_dev`. None unless Linux names one disk."""
     folder = f"/sys/dev/block/{os.major(device)}:{os.minor(device)}"
-    for place in ("queue", "../queue"):  # a partition has that of its disk
+    for place in ("queue", "../queue"):  # a partition has the block size of its disk
         with contextlib.suppress(OSError, ValueError), open(f"{folder}/{place}/logical_block_size") as file:
             return int(file.read())
     return None
@@ -78,16 +78,16 @@ _MOST_EDGES = 1024
 
 
 class DirectWrites:
-    """`write` copies its bytes to an aligned buffer, and other threads wait for the disk. Any thread may call it.
+    """A file's direct writes. `write` copies its bytes to an aligned buffer, and other threads wait for the disk.
 
-    A failed write is raised by every later `write` and `flush`.
+    Any thread may write. A failed write is raised by every later `write` and `flush`.
     """
 
     def __init__(self, descriptor: int, write_cached: Callable[[Any, int], None]) -> None:
         self._descriptor, self._write_cached = descriptor, write_cached
         self._changed = threading.Condition(threading.Lock())
         self._edges: dict[int, tuple[int, bytes]] = {}
-        """With their offsets, by the place at which each would meet its neighbour."""
+        """The edges that wait, with their offsets, by the place at which each would meet its neighbour."""
         self._unfinished: set[object] = set()
         self._buffer_bytes = config().direct_write_bytes + 2 * _PAGE
         self._buffers = BufferPool(aligned_buffer)
@@ -103,7 +103,7 @@ class DirectWrites:
 
     @classmethod
     def open(cls, path: str, write_cached: Callable[[Any, int], None]) -> DirectWrites | None:
-        """None where the file system refuses."""
+        """Open a file for direct writes, or return None where its file system refuses them."""
         descriptor = os.open(path, os.O_WRONLY)
         if make_direct(descriptor):
             return cls(descriptor, write_cached)
@@ -119,7 +119,7 @@ class DirectWrites:
         return has_evidence and self._bytes_done < self._busy_seconds * config().slow_disk_bytes_a_second
 
     def write(self, data: memoryview, offset: int) -> None:
-        """No other write may touch these bytes, and nothing may read them before a flush."""
+        """Queue a write. No other write may touch these bytes, and nothing may read them before a flush."""
         source, step = np.frombuffer(data, np.uint8), self._buffer_bytes - 2 * _PAGE
         start = 0
         while start < len(source):  # cuts fall between pages, and leave at least one whole page in each piece
@@ -135,7 +135,7 @@ class DirectWrites:
         with self.paused():
             with self._changed:
                 edges, self._edges = self._edges, {}
-                earlier = set(self._unfinished)  # an edge that is gone from the list is among these
+                earlier = set(self._unfinished)  # an edge that is no longer waiting has gone with one of these writes
             try:
                 for offset, edge in edges.values():
                     self._write_cached(edge, offset)
@@ -147,14 +147,14 @@ class DirectWrites:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """File systems keep the cache and direct writes in step only where they do not run together."""
+        """Hold direct writes back, since a file system keeps them coherent with its cache only if they take turns."""
         with self._gate:
             with self._changed:
                 self._changed.wait_for(lambda: not self._on_their_way)
             yield
 
     def close(self) -> None:
-        """What was not flushed may be lost."""
+        """Close the file. What was not flushed may be lost."""
         self._failure = self._failure or ValueError("the file is closed")
         self._tasks.finish()
         os.close(self._descriptor)
@@ -167,7 +167,8 @@ class DirectWrites:
                 self._unfinished.add(token)
                 before, source, after, offset = self._whole_pages(source, offset)
             stop = len(before) + len(source)
-            buffer[len(before) : stop] = source  # first, as NumPy takes the faults of fresh pages without the GIL
+            # Copied first, as NumPy takes the faults of fresh pages without the GIL.
+            buffer[len(before) : stop] = source
             buffer.data[: len(before)] = before
             buffer.data[stop : stop + len(after)] = after
             self._tasks.submit(self._write_buffer, buffer, stop + len(after), offset, token)
@@ -177,7 +178,9 @@ class DirectWrites:
             raise
 
     def _whole_pages(self, source: Bytes, offset: int) -> tuple[bytes, Bytes, bytes, int]:
-        """The edges before and after, the bytes between them, and where all that starts."""
+        """Round a write to whole pages: the neighbours' edges before and after, its own bytes, and where all
+        that starts.
+        """
         before, after, end = b"", b"", offset + len(source)
         if tail := end % _PAGE:
             if end in self._edges:
@@ -193,7 +196,7 @@ class DirectWrites:
         return before, source, after, offset
 
     def _take_buffer(self) -> Bytes:
-        """There are two buffers for the disk to work on, and one more for each thread that waits for one."""
+        """Wait for a buffer. There are two for the disk to work on, and one more for each thread that waits."""
         with self._changed:
             self._callers += 1
             try:

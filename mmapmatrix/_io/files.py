@@ -1,4 +1,4 @@
-"""Telling a file from one that took its name, and from what it was before a change."""
+"""Files by identity: telling one from another that took its name, or from itself before a change, and mapping it."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _SAMPLE_PIECE_BYTES = 4096
 
 @dataclass(frozen=True, eq=False)
 class FileIdentity:
-    """The device is left out, as it differs between NFS clients.
+    """What tells one version of a file from any other. The device is left out, as it differs between NFS clients.
 
     FUSE and some network file systems number a file anew whenever they have forgotten it. So a file with
     another inode still counts as the same if `changed_ns` is, which no copy of a file can keep.
@@ -36,7 +36,7 @@ class FileIdentity:
     size: int
     modified_ns: int
     version: str = ""
-    """Behind a URL there is no inode or time, but whatever the server says of the version."""
+    """What the server says of an object's version, since a URL has no inode or time."""
     changed_ns: int | None = field(default=None, repr=False)
     sample: int | None = field(default=None, repr=False)
     """A checksum of some bytes, for a file so new that its successor could get the very same times."""
@@ -112,7 +112,7 @@ def _sample_of(path: str, size: int) -> int | None:
 
 
 class SeekableStream(io.RawIOBase):
-    """A subclass sets `size`, and reads from `_position` on."""
+    """A read-only, seekable stream. A subclass sets `size`, and reads from `_position` on."""
 
     size: int
     _position = 0
@@ -161,7 +161,7 @@ class MappedFile:
 
     @classmethod
     def reopen(cls, identity: FileIdentity) -> MappedFile:
-        """The very file that `identity` describes."""
+        """Map the very file that `identity` describes, or refuse what has taken its place."""
         file = cls.open(identity.path)
         if file.identity != identity:
             raise identity.changed_error()
@@ -201,7 +201,7 @@ class _MapReader(SeekableStream):
         self.size = len(mapped)
 
     def read(self, size: int = -1) -> bytes:
-        """Allocates no more than the file has, whatever size a damaged header asks for."""
+        """Read without allocating more than the file has, whatever size a damaged header asks for."""
         piece = self._bytes[self._position :][: None if size < 0 else size]
         self._position += len(piece)
         return piece.tobytes()

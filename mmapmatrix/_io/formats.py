@@ -8,13 +8,13 @@ from enum import Enum, auto
 
 class FormatKind(Enum):
     STORE = auto()
-    """A matrix that opens in place, through `_store/formats/MODULE.py`."""
+    """A matrix that opens in place, through `_store/MODULE.py`."""
     SOURCE = auto()
     """A table that `convert` reads, through `_convert/sources/MODULE.py`."""
     ARCHIVE = auto()
     """Packed text."""
     UNREADABLE = auto()
-    """Known only so that a message can name it."""
+    """A format that is known only so that a message can name it."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Format:
     module: str = ""
     suffixes: tuple[str, ...] = ()
     rare_suffixes: tuple[str, ...] = ()
-    """Other formats use these too, so a file that has one may be anything."""
+    """Suffixes that other formats use too, so that a file with one may be anything."""
     needs: tuple[str, str] | None = None
     """A module that reading it takes, and the extra that brings that."""
 
@@ -73,7 +73,7 @@ def format_by_start(start: bytes, *kinds: FormatKind) -> Format | None:
 
 
 def format_by_content(file: io.RawIOBase) -> Format | None:
-    """That of a store or a source, if it is one."""
+    """The format of a store or a source by its first bytes, or None for any other file."""
     if found := format_by_start(file.read(START_BYTES) or b"", FormatKind.STORE, FormatKind.SOURCE):
         return found
     for doubling in range(12):  # HDF5 may start after a user block of 512, 1,024, ... bytes

@@ -1,4 +1,4 @@
-"""The parts of a URL, and which of them may be shown."""
+"""The names of sources: the parts of a URL, which of them may be shown, and which file a path means."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 _URL = re.compile(r"([A-Za-z][\w+.-]+::)*[A-Za-z][\w+.-]+://")
 _CACHES = re.compile(r"((simplecache|filecache|blockcache|cached)(://)?::)*")
 _WEB = re.compile(r"(?i)https?://")
-# A password may have a "/" or "?" that nobody escaped. Digits alone before one of those are a port.
+# The login of a URL. A password may have a "/" or "?" that nobody escaped. Digits alone before one of those are a port.
 _LOGIN = re.compile(r"://(?:([^/?#:\[]*):(?!\d*[/?#])([^@]*(?:@[^/?#@]*)*)|[^/?#]*)@")
 _PLAIN_NAME = re.compile(r"[a-z][a-z._-]{0,15}")
 _QUERY = re.compile(r"(?s)\?[\w.-]+=.*")  # off the web, any other "?" is a wildcard
@@ -72,7 +72,7 @@ def without_secrets(url: str) -> str:
 
 
 def scrubbed(text: str, url: str) -> str:
-    """A library's message about `url`. It may spell that URL anew, or name one that it was redirected to."""
+    """A library's message about `url`, without secrets. It may spell that URL anew, or name one that it was sent to."""
     text = text.replace(url, without_secrets(url))
     text = re.sub(r"[A-Za-z][\w+.-]+://\S*[^\s'\",)>]", lambda found: without_secrets(found[0]), text)
     logins = [login[2] or login[0][3:-1] for login in _LOGIN.finditer(url)]
@@ -83,7 +83,7 @@ def scrubbed(text: str, url: str) -> str:
 
 
 def _harmless_user(user: str | None, password: str | None) -> str:
-    """Many services take a token in the user's place, with no password or a dummy. Only a person's name stays."""
+    """The user's name if it may be shown. Many services take a token in its place, with no password or a dummy."""
     if not user or not password or password == "x-oauth-basic":
         return ""
     return f"{user}@" if _PLAIN_NAME.fullmatch(user) and len(user) < len(password) else ""
@@ -105,7 +105,7 @@ class StorageOptions(dict[str, Any]):
         return cls(given)
 
     def by_scheme(self, schemes: list[str], known: Collection[str]) -> dict[str, dict[str, Any]]:
-        """For the `schemes` of a chain. An option that is not under a `known` scheme's name is for the last.
+        """The options for each scheme of a chain. One that is not under a `known` scheme's name is for the last.
 
         So the same options serve a whole chain, and the shorter ones by which its files are listed.
         """
@@ -115,7 +115,9 @@ class StorageOptions(dict[str, Any]):
         return results
 
     def scrubbed(self, text: str) -> str:
-        """A library's message, without any of our texts. There is no telling which of them are secret."""
+        """A library's message without any string from these options, as there is no telling which of them are
+        secret.
+        """
         secrets = {part for whole in _texts_in(self) for part in (whole, *whole.split()[1:])}
         for secret in sorted(secrets, key=len, reverse=True):
             if len(secret) >= _SHORTEST_SECRET:
@@ -167,7 +169,10 @@ class ResolvedPath(ReachedPath):
 
 
 def resolved(paths: Iterable[str], storage_options: StorageOptions | None = None) -> list[str]:
-    """Each folder is looked up once, so a link that moves meanwhile cannot mix the files of two."""
+    """Each path as a ResolvedPath.
+
+    A folder is looked up once, so a link that moves meanwhile cannot mix two folders.
+    """
     real_folder = cache(os.path.realpath)
     results: list[str] = []
     for path in paths:
@@ -208,7 +213,7 @@ def _resolve(path: str, real_folder: Callable[[str], str]) -> str:
 
 
 def _resolve_local(path: str, real_folder: Callable[[str], str]) -> str:
-    """Not `abspath`, which takes `link/..` for the folder that holds the link.
+    """An absolute path with its folders' links resolved. `abspath` would take `link/..` for the link's own folder.
 
     The last name stays even if it is a link, as its suffix counts, and a .meta may stand beside it.
     """

@@ -1,4 +1,4 @@
-"""A file that goes to the disk while it is written."""
+"""Output files, which go to the disk while they are written."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _SYNC_BYTES = 8 << 20
 
 
 class OutputFile:
-    """Written with `write`, never through a map, so that a full disk is an error and not a signal.
+    """A file that is written with `pwrite`, never through a map, so that a full disk is an error and not a signal.
 
     A thread syncs behind the writer, which leaves little for the last sync to do.
     """
@@ -70,7 +70,7 @@ class OutputFile:
         self._syncing = self._syncer.submit(self._sync)
 
     def sync(self) -> None:
-        """Any thread may call it."""
+        """Wait until all that was written is on the disk. Any thread may call this."""
         self._syncer.submit(self._sync).result()
 
     def close(self) -> None:
@@ -105,7 +105,7 @@ _MOST_AHEAD_BYTES = 1 << 30
 
 
 class BulkFile(OutputFile):
-    """It is longer on the disk than its `size` until `truncate` or `close`."""
+    """An OutputFile that may grow large. On the disk it is longer than its `size` until `truncate` or `close`."""
 
     def __init__(self, path: str, keep_bytes: int = 0, size_hint: int = 0) -> None:
         super().__init__(path, keep_bytes)
@@ -131,7 +131,7 @@ class BulkFile(OutputFile):
             self.rewrite(view, offset)
 
     def rewrite(self, data: Any, offset: int) -> None:
-        """Write through the cache: bytes that `write` never had, or that `read` has given since."""
+        """Write through the page cache. The bytes must be new to `write`, or have been read back since."""
         with self._paused():
             self._write_cached(data, offset)
 
@@ -170,7 +170,10 @@ class BulkFile(OutputFile):
         super().write(data, offset)
 
     def _allocate_from(self, offset: int) -> None:
-        """On ext4, writes that lengthen a file take turns. It is only a help, so it never takes the last room."""
+        """Allocate room ahead, since on ext4 writes that lengthen a file take turns.
+
+        This never takes the disk's last room.
+        """
         ahead = min(max(self.size, 2 * config().large_file_bytes), _MOST_AHEAD_BYTES)
         self._allocated = self.size + ahead
         if shutil.disk_usage(self.path).free > 4 * ahead:

@@ -22,13 +22,13 @@ Paths: TypeAlias = PathName | Iterable[PathName]
 
 Pick: TypeAlias = Callable[[list[str]], list[str]]
 
-UNPUBLISHED_DATA, PENDING_META = "data", "meta-"  # names in a workspace
+UNPUBLISHED_DATA, PENDING_META = "data", "meta-"  # names of files inside OUT.partial
 _GLOB = re.compile(r"[*?]|\[.+\]")
 _MARKER = re.compile(r"_(SUCCESS|metadata|common_metadata|temporary|(started|committed)_\d+)")
 
 
 def identify(path: str) -> FileIdentity | None:
-    """None for a pipe, which cannot be read again."""
+    """The identity of a file or a URL. None for a pipe, which cannot be read again."""
     if is_url(path):
         with remote.RemoteFile(path) as file:
             return file.identity
@@ -36,7 +36,7 @@ def identify(path: str) -> FileIdentity | None:
 
 
 def standard_input() -> Any:
-    """Its bytes. The stream is raw, as a buffer's lock would hang the exit of a thread that waits on it."""
+    """Standard input as raw bytes. A buffered stream's lock would hang the exit while a thread waits on it."""
     if sys.stdin is None or getattr(sys.stdin, "closed", False):
         raise OSError("standard input is closed, so there is no table to read; pipe one in, or name a file")
     if not hasattr(sys.stdin, "buffer"):
@@ -45,7 +45,7 @@ def standard_input() -> Any:
 
 
 def is_file(path: str) -> bool:
-    """Whether it is a regular local file."""
+    """Whether a path is that of a regular local file."""
     return path != STANDARD_INPUT and os.path.isfile(path)
 
 
@@ -68,7 +68,7 @@ def expand_sources(source: Paths, pick: Pick, options: StorageOptions | None = N
 
 
 def natural_order(paths: Iterable[str]) -> list[str]:
-    """Sorted so that part-2 comes before part-10."""
+    """Paths sorted so that part-2 comes before part-10."""
 
     def key(path: str) -> tuple[list[str | int], str]:
         pieces = re.split(r"([0-9]+)", path)
@@ -131,7 +131,7 @@ def _of_folder(folder: str, files: list[str], pick: Pick) -> list[str]:
 
 
 def _without_clutter(pattern: str, matches: list[str]) -> list[str]:
-    """Leaves out what a wildcard matched by the way; what the pattern spells out is meant."""
+    """The matches without hidden and temporary files that a wildcard caught. What the pattern spells out stays."""
     spelled = set((Chain.of(pattern).own if is_url(pattern) else pattern).split("/"))
     kept = {match for match in matches if not any(map(_is_clutter, set(match.split("/")) - spelled))}
     if not kept:
@@ -187,7 +187,10 @@ def find_pending_meta(path: str, inode: int, modified_ns: int) -> str | None:
 
 
 def refuse_output_among(paths: Iterable[str], out: str) -> None:
-    """`out` may be a folder of parts, which is replaced with all that is in it."""
+    """Refuse an output that would replace a source.
+
+    `out` may be a folder of parts, which goes with all that is in it.
+    """
     written = list(filter(os.path.exists, (out, meta_path(out))))
     for path in paths if written else ():
         folder = os.path.dirname(os.path.realpath(path))

@@ -69,7 +69,7 @@ class Workspace:
         return os.path.join(self.folder, name)
 
     def room(self) -> int:
-        """The free bytes of its disk, and those that its own files take already."""
+        """The bytes that the output may take: those free on its disk, and those that its own files take already."""
         room = shutil.disk_usage(self.folder).free
         for folder, _, names in os.walk(self.folder):
             for name in names:
@@ -81,7 +81,7 @@ class Workspace:
     def scratch(self) -> Iterator[str]:
         """An empty folder that `clear` leaves alone, until it is removed at the end."""
         folder = self.path("scratch")
-        shutil.rmtree(folder, ignore_errors=True)  # a killed run's
+        shutil.rmtree(folder, ignore_errors=True)  # a killed run may have left one
         os.mkdir(folder)
         self._scratch = folder
         try:
@@ -110,7 +110,10 @@ class Workspace:
         return self._new_meta
 
     def take_back_meta(self, name: str) -> None:
-        """A killed run may have made its file `name` the .meta, and not published it. Its checkpoint needs it."""
+        """Undo the renaming of the file `name` to a .meta by a run that was killed before it published.
+
+        A resume needs it.
+        """
         with contextlib.suppress(OSError):  # at worst, the run starts afresh
             if not os.path.exists(self.path(name)):
                 os.replace(pending_meta_path(self.out, os.stat(self.data).st_ino), self.path(name))
@@ -169,7 +172,7 @@ class Workspace:
             ) from error
 
     def _place_pending_meta(self) -> None:
-        """Finish what a writer began, that was killed between its two renames."""
+        """Put in place the .meta of a writer that was killed between its two renames."""
         with contextlib.suppress(FileNotFoundError):
             status = os.stat(self.out)
             if pending := find_pending_meta(self.out, status.st_ino, status.st_mtime_ns):
@@ -185,7 +188,7 @@ def sync_folder(path: str) -> None:
     try:
         system.sync(descriptor)
     except OSError as error:
-        if not system.is_unsupported(error):  # not all can sync a folder
+        if not system.is_unsupported(error):  # not every file system can sync a folder
             raise
     finally:
         os.close(descriptor)
@@ -199,7 +202,7 @@ _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP, errno.
 
 
 class FolderLock:
-    """Makes `folder` if need be, and holds it, or raises FileExistsError about `out`.
+    """A lock on `folder`, which is made if need be. If another writer holds it, FileExistsError names `out`.
 
     Where there is no `flock`, a writer leaves a *claim*: an empty file whose name says which process it is.
     It looks for others only afterwards, so of two writers at least one sees the other.
@@ -274,7 +277,10 @@ class FolderLock:
             self.release()
 
     def _is_still_named(self, descriptor: int) -> bool:
-        """The last holder may have removed the file between our open and our lock."""
+        """Whether the lock file still has its name.
+
+        The last holder may have removed it between our open and our lock.
+        """
         if os.path.samestat(os.fstat(descriptor), os.stat(self._path)):
             return True
         mark = uuid.uuid4().bytes  # inodes are not stable everywhere, so two may be one file
@@ -296,7 +302,7 @@ class FolderLock:
 
 
 def _this_machine() -> tuple[str, str]:
-    """Its name, and which numbering of processes this is: containers may share the one and not the other."""
+    """The host's name and its PID namespace. Containers may share the one and not the other."""
     namespace = ""
     with contextlib.suppress(OSError):
         namespace = re.sub(r"\D", "", os.readlink("/proc/self/ns/pid"))
@@ -317,7 +323,7 @@ _NOT_KEPT = (errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 def copy_permissions(old: str, new: str) -> None:
-    """The mode and access list, and the owner and group as far as we may. Nothing, where there is no `old`."""
+    """Give `new` the mode and the ACL of `old`, if that exists, and its owner and group as far as we may."""
     try:
         wanted = os.stat(old)
     except FileNotFoundError:
@@ -345,7 +351,7 @@ def hide_like(old: str, folder: str) -> None:
 
 
 def make_writable(path: str) -> None:
-    """For its owner, if it is there."""
+    """Let the owner write to a file or a folder, if it exists."""
     with suppress(FileNotFoundError, PermissionError):
         mode = os.stat(path).st_mode
         _set_mode(path, stat.S_IMODE(mode) | (stat.S_IRWXU if stat.S_ISDIR(mode) else 0o600))

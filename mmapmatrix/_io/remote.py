@@ -26,7 +26,7 @@ _VERSION_FIELDS = (
 
 
 def kind_of(url: str) -> str | None:
-    """'file', 'directory', or None where there is nothing."""
+    """What a URL leads to: 'file', 'directory', or None for nothing."""
     system, path = _locate(url)
     try:
         return str(retrying(url, partial(system.info, path))["type"])
@@ -119,7 +119,7 @@ class RemoteFile(SeekableStream):
         return filled
 
     def read_at(self, buffer: memoryview, start: int) -> int:
-        """One request, which leaves the position alone. Any thread may call it, if the URL `is_concurrent`."""
+        """Read with one request, and leave the position alone. Any thread may call this, if the URL `is_concurrent`."""
         stop = min(start + len(buffer), self.size)
         data = self._request(start, stop) if start < stop else b""
         buffer[: len(data)] = data
@@ -140,7 +140,7 @@ class RemoteFile(SeekableStream):
         try:
             data: bytes = self._system.cat_file(self._path, start=start, end=stop)
         finally:
-            # Asked afterwards, this also vouches for the bytes that have just come.
+            # The version is asked for after the read, so that it vouches for the bytes that have just come.
             if self._describe() != self.identity:
                 raise LastingError(f"{self.name} changed while it was being read; try again once it is settled")
         if self._system is not self._origin:
@@ -152,7 +152,10 @@ class RemoteFile(SeekableStream):
         return data
 
     def _refuse_stale_copy(self) -> None:
-        """The size is that of the object as it is now, so an older, longer copy would be cut off in silence."""
+        """Refuse a cached copy of another size than the object has now.
+
+        An older, longer one would be cut off in silence.
+        """
         with self._system.open(self._path, "rb") as copy:
             if copy.seek(0, os.SEEK_END) != self.size:
                 raise LastingError(
@@ -164,7 +167,8 @@ class RemoteFile(SeekableStream):
         self._origin.invalidate_cache()
         about = self._origin.info(self._path)
         version = {name: str(about[name]) for name in _VERSION_FIELDS if about.get(name) is not None}
-        if not version and (query := self._url.partition("?")[2]):  # the name leaves it out
+        # The name leaves the query out, so the version has to tell two queries apart.
+        if not version and (query := self._url.partition("?")[2]):
             version["query"] = hashlib.sha256(query.encode()).hexdigest()[:8]
         size = about.get("size")
         return FileIdentity(self.name, 0, -1 if size is None else size, 0, repr(version))
@@ -180,7 +184,7 @@ _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
 class LastingError(OSError):
-    """Another try would end the same way."""
+    """A failure that another try would meet again."""
 
 
 def retrying(url: str, request: Callable[[], T], place: str = "") -> T:

@@ -18,7 +18,7 @@ class _VerbatimRequest(aiohttp.ClientRequest):
 
 
 def verbatim_options(given: dict[str, Any]) -> dict[str, Any]:
-    """For fsspec's file system of the web. They add to the user's own settings for the HTTP client."""
+    """The options for fsspec's HTTP file system that keep URLs as spelled, with the user's own client settings."""
     client = {"request_class": _VerbatimRequest, "requote_redirect_url": False}
     for each in (*(fsspec.config.conf.get(scheme, {}) for scheme in ("http", "https")), given):
         client |= each.get("client_kwargs") or {}

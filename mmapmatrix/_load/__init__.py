@@ -1,1 +1,1 @@
-"""Shuffled batches of arrays. Nothing here knows a training framework."""
+"""The way out: rows become features, and features become shuffled batches. Only `tensors.py` imports torch."""

@@ -1,4 +1,4 @@
-"""`MatrixDataset` and `SequenceDataset`."""
+"""The datasets and the loader of `mmapmatrix.numpy`."""
 
 from __future__ import annotations
 
@@ -86,13 +86,10 @@ class SequenceDataset(SequencesOfRows, MatrixDataset):
 
 
 def _first_of(batch: Any) -> Any:
-    """A transform may have made arrays of any library."""
+    """The first row of a batch, in which a transform may have put arrays of any library."""
     if hasattr(batch, "ndim"):
         return batch[0] if batch.ndim else batch
     return map_fields(_first_of, batch)
-
-
-# ---- `Loader`.
 
 
 class Loader(EpochLoader):

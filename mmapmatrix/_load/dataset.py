@@ -34,7 +34,7 @@ class RowDataset(Pickled, ABC):
     """A dataset of rows in any framework. A subclass says how an array becomes one of its framework's."""
 
     _sequences: Sequences | None = None
-    """Where the items are sequences of rows."""
+    """The sequences, in a dataset whose items are sequences of rows."""
 
     def __init__(
         self,
@@ -82,7 +82,7 @@ class RowDataset(Pickled, ABC):
     ) -> None:
         if view.dtype.kind == "c" or view.dtype.itemsize > 8:
             raise TypeError(f"a matrix of {view.dtype} cannot be trained on; save it as real 64-bit numbers")
-        self._matrix = matrix_of(view)  # one of our own, which outlives the caller's `close`
+        self._matrix = matrix_of(view)  # a Matrix of our own, which outlives the caller's `close`
         self._spec, self._with_rows, self._transform = spec, with_rows, transform
 
     def _warn_of_missing(self, view: View) -> None:
@@ -118,7 +118,7 @@ class RowDataset(Pickled, ABC):
     @staticmethod
     @abstractmethod
     def _wrapper(dtype: str) -> Callable[[Array], Any]:
-        """What makes a field of a batch of an array that the Encoder filled for this dtype."""
+        """The function that makes a field of a batch from an array that the Encoder filled for this dtype."""
 
     @staticmethod
     @abstractmethod
@@ -159,7 +159,9 @@ class RowDataset(Pickled, ABC):
         return y * both[1] + both[0]
 
     def _widened_with(self, y: Any, constants: Array) -> tuple[Any, Any]:
-        """Both in one floating dtype of at least 32 bits, since a target's own units may be beyond 16."""
+        """`y` and some constants in one floating dtype of at least 32 bits, since a target's own units may
+        overflow 16.
+        """
         y = y if hasattr(y, "astype") else np.asarray(y)
         dtype = np.float32 if hasattr(y, "dtype") and y.dtype.itemsize < 8 else np.float64
         return y.astype(dtype), constants.astype(dtype)
@@ -215,7 +217,7 @@ class RowDataset(Pickled, ABC):
 
 
 def require_dataset(dataset: Any, kind: Any, batch_size: Any) -> None:
-    """For the loader of the framework whose `MatrixDataset` is `kind`."""
+    """Refuse what is not a dataset of the loader's own framework, whose `MatrixDataset` is `kind`."""
     if isinstance(dataset, Matrix | str | os.PathLike):
         raise TypeError(
             f"Loader takes a MatrixDataset, not {type(dataset).__name__}; wrap the matrix in one, which "
@@ -245,7 +247,7 @@ _NO_HORIZON = _LeftOut(0)
 
 
 class SequencesOfRows(RowDataset):
-    """Comes before a framework's `MatrixDataset` in the bases of its `SequenceDataset`."""
+    """A dataset of sequences in any framework. It comes before `MatrixDataset` among a `SequenceDataset`'s bases."""
 
     _sequences: Sequences
 
@@ -322,7 +324,10 @@ def _warn_of_short_groups(edges: Indices, sequences: Sequences, names: list[str]
 
 
 def _warn_of_gaps(rows: RowMap, edges: Indices, span: int) -> None:
-    """A view that takes every n-th row of a group has no gaps, nor has one in an order of the user's own."""
+    """Warn if sequences would skip rows.
+
+    A view of every n-th row of a group skips none, nor one in the user's order.
+    """
     if span == 1:
         return
     if is_drawn_at_random(rows):
@@ -358,7 +363,7 @@ def map_fields(change: Callable[[Any], Any], batch: Any) -> Any:
     is_dataclass = dataclasses.is_dataclass(type(batch))
     if not is_dataclass and not isinstance(batch, SimpleNamespace):
         return batch
-    # Not `dataclasses.replace`, which runs `__post_init__` again. Fields may be slots, frozen or unset.
+    # `dataclasses.replace` would run `__post_init__` again. Fields may be slots, frozen or unset.
     names = [field.name for field in dataclasses.fields(batch)] if is_dataclass else []
     changed = copy.copy(batch)
     for name in {*names, *getattr(batch, "__dict__", ())}:

@@ -26,22 +26,22 @@ _QUEUED_READS = 128
 _READING_THREADS = 32  # they only wait for the disk, in place of the kernel's queue where a file has none
 
 _MOST_OPEN_FILES = 64
-_MOST_RANGES = 1 << 17  # of a window. The list of any more would take memory to speak of
+_MOST_RANGES = 1 << 17  # of a window; a longer list of them would take too much memory
 _PROBE_EVERY = 16
 _FAULTED_BYTES = 16 << 20  # by one thread at a time
 
 
 class _Plan(NamedTuple):
     places: Indices
-    """In the buffer, for as many of the extents as fit."""
+    """Where in the buffer each extent goes, for as many as fit."""
     files: Indices
-    """This and the rest are for each read."""
+    """The file of each read. The remaining arrays have an entry for each read too."""
     addresses: Indices
     sizes: Indices
 
 
 class DirectReader:
-    """Serves one pass, with a buffer for each window that is held. One thread at a time reads.
+    """The direct reads of one pass, with a buffer for each window that is held. One thread at a time reads.
 
     Rows below `first_row` are left to the page cache, and so are those that it has, if `sees_cache`.
     """
@@ -57,7 +57,7 @@ class DirectReader:
         self._buffers = BufferPool(direct.aligned_buffer)
 
     def read(self, table: RowTable, ranges: Ranges) -> tuple[RowTable, Bytes | None]:
-        """A table of `ranges`, and its buffer, which is for `take_back` once the table is used no more."""
+        """A table of `ranges` and its buffer, which goes to `take_back` once the table is used no more."""
         if len(ranges) > _MOST_RANGES:
             return table, None
         extents = table.extents(ranges)
@@ -75,7 +75,7 @@ class DirectReader:
         touched = np.flatnonzero(np.bincount(files[is_ours]))
         for start in range(0, len(touched), _MOST_OPEN_FILES):
             with ExitStack() as stack:
-                # Also those that are cached, since opening is what notices a change.
+                # Files whose rows are all cached are opened too, since opening is what notices a change.
                 descriptors = self._open(touched[start : start + _MOST_OPEN_FILES], stack)
                 due = np.flatnonzero(is_wanted & (descriptors[files] >= 0))
                 due = due[np.argsort(addresses[due], kind="stable")]
@@ -92,17 +92,20 @@ class DirectReader:
         self._buffers.give_back(buffer)
 
     def stop(self) -> None:
-        """From any thread. A `read` that is under way raises Stopped as soon as the disk has answered."""
+        """Stop, from any thread. A `read` that is under way raises Stopped as soon as the disk has answered."""
         self._is_stopped = True
         self._reader.cancel()
 
     def _are_cached(self, table: RowTable, ranges: Ranges) -> Mask:
-        """The disk stands idle meanwhile, so most are asked about only if a sample finds any."""
+        """Which ranges are cached.
+
+        The disk stands idle while we ask, so most are asked about only if a sample finds any.
+        """
         is_worth_asking = self._sees_cache and are_cached(table, ranges[::_PROBE_EVERY]).any()
         return are_cached(table, ranges) if is_worth_asking else np.zeros(len(ranges), bool)
 
     def _open(self, files: Indices, stack: ExitStack) -> Indices:
-        """A descriptor or -1 for each of our files."""
+        """Open these files. The result has a descriptor or -1 for each of all our files."""
         descriptors = np.full(len(self._files), -1)
         for at in files.tolist():
             if (descriptor := self._files[at].open(stack)) is not None:
@@ -117,7 +120,7 @@ class DirectReader:
         return min(max(sectors, default=1), direct.ALIGNMENT)
 
     def _carry_out(self, plan: _Plan, descriptors: Indices, buffer: Bytes, is_fresh: bool) -> Mask:
-        """Gives, for each of our files, whether any of its reads fell short."""
+        """Make the planned reads. Returns, for each of our files, whether any of its reads fell short."""
         opened, offsets = self._opened(descriptors), plan.addresses - self._addresses[plan.files]
         places, results = np.cumsum(plan.sizes) - plan.sizes, np.empty(len(offsets), np.int64)
         pieces = np.column_stack([descriptors[plan.files], offsets, plan.sizes, places])
@@ -137,7 +140,7 @@ class DirectReader:
 
 
 def _ready_parts(buffer: Bytes, places: Indices, sizes: Indices, threads: int) -> Generator[slice, None, None]:
-    """Parts of the reads, each once `threads` have taken the faults of its memory. With none, all at once.
+    """Yield parts of the reads, each once `threads` have taken the page faults of its memory. With none, yield all.
 
     In a virtual machine, the faults of a fresh buffer can take longer than its reads do.
     """
@@ -187,7 +190,7 @@ class DirectFile:
         self.identity = file.identity
         self.address = file.bytes.ctypes.data
         self.sector_bytes: int | None = None
-        """Known once it has been opened, if it lies on a local disk."""
+        """The disk's logical block size, which is known once the file has been opened, if it lies on a local disk."""
         self.is_refused = False
         self._modified_ns: int | None = None
         self._sample: bytes | None = None
@@ -227,7 +230,10 @@ class DirectFile:
         self._modified_ns, self._sample = status.st_mtime_ns, found
 
     def fail(self, number: int, offset: int, size: int) -> None:
-        """A direct read gave this errno. If a plain one fails too, raise: the map would answer with SIGBUS."""
+        """Give up on a file after a direct read failed with this errno. If a plain read fails too, raise its error.
+
+        The map would otherwise answer with SIGBUS.
+        """
         self.is_refused = True
         if direct.is_refusal(OSError(number, os.strerror(number))):
             return

@@ -181,7 +181,7 @@ class Encoder:
         self.outputs = [OutputArray(view, spec, role) for role in roles or roles_of(spec)]
         self.row_bytes = sum(len(output.names) * output.dtype.itemsize for output in self.outputs)
         self.unseen: set[str] = set()
-        """As "name=category": the categories that `read` has widened, and that training never saw."""
+        """The categories that `read` has widened although training never saw them, each as "name=category"."""
 
     # ---- Any rows, for a loader
 
@@ -330,7 +330,7 @@ class SequenceEncoder(Encoder):
         inputs = [role for role in roles_of(spec) if role in (Role.FEATURES, Role.CODES)]
         outcomes = roles_of(spec)[len(inputs) :]
         self._sides = [(Encoder(view, spec, inputs), range(sequences.length))]
-        """The encoders of `x` and of the rest, each with its rows within a sequence."""
+        """The encoder of `x` and that of the other arrays, each with its rows within a sequence."""
         if outcomes:
             self._sides.append((Encoder(view, spec, outcomes), sequences.target_steps))
         self.row_bytes = sum(encoder.row_bytes * len(steps) for encoder, steps in self._sides)
@@ -372,7 +372,7 @@ def warn_of_unseen(categories: Sequence[str], then: str = "") -> None:
 
 
 def refuse_infinity(is_infinite: Mask, names: Sequence[str]) -> None:
-    """`is_infinite` has some rows of the columns with these names."""
+    """Refuse an infinite value. `is_infinite` has some rows of the columns with these names."""
     if infinite := [names[at] for at in np.flatnonzero(is_infinite.any(axis=0)).tolist()]:
         raise ValueError(
             f"there is an infinite value in {listed(infinite)}; leave those rows or columns out with select, "

@@ -54,7 +54,7 @@ class Spec:
 
     features: tuple[str, ...]
     target: str | tuple[str, ...] | None = None
-    """A single name gives a `y` with no axis for the targets."""
+    """The targets. A single name gives a `y` with no axis for them."""
     dtype: str = "float64"
     target_dtype: str = "float64"
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -278,7 +278,7 @@ def column_places(view: View, names: tuple[str, ...]) -> Indices:
 
 def default_features(view: View, left_out: Collection[str]) -> tuple[str, ...]:
     """All the columns but these. Leaving out a single one takes no look at each name of a wide matrix."""
-    if len(left_out) == 1 and isinstance(view.columns, RowRange):  # whose names all differ
+    if len(left_out) == 1 and isinstance(view.columns, RowRange):  # the names in a range of columns all differ
         place = _by_position(view, *left_out)
         return view.names[:place] + view.names[place + 1 :] if isinstance(place, int) else view.names
     unwanted = set(left_out)

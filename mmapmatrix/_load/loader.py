@@ -90,12 +90,14 @@ class EpochLoader(Pickled, ABC):
 
     @property
     def sampler(self) -> _Epochs:
-        """Only for `loader.sampler.set_epoch`, which is where training frameworks look."""
+        """An object with `set_epoch`, since `loader.sampler.set_epoch` is where training frameworks look."""
         return _Epochs(self)
 
     @property
     def batch_sampler(self) -> _BatchPositions:
-        """Only for training frameworks: Lightning inspects it, and Accelerate skips batches through it."""
+        """The batches' positions, for frameworks only: Lightning inspects them, and Accelerate skips batches
+        through them.
+        """
         return _BatchPositions(self)
 
     def set_epoch(self, epoch: int) -> None:
@@ -155,7 +157,7 @@ class EpochLoader(Pickled, ABC):
         return closed_at_exit(self._serve())
 
     def _serve(self) -> Generator[Any, None, None]:
-        # None of this runs before the first batch is asked for: Lightning calls `iter` before `set_epoch`.
+        # None of this runs before the first batch is asked for, since Lightning calls `iter` before `set_epoch`.
         start = self._next_start.continued_as(self._stage)
         schedule, first_step = start.schedule(len(self.dataset)), start.stages[-1].steps
         encoder, cut, rank = self.dataset._encoder, self.dataset._cut, self._ranks[0]
@@ -195,7 +197,10 @@ class EpochLoader(Pickled, ABC):
 
     @property
     def _ranks(self) -> tuple[int, int]:
-        """A process that was alone asks again: a `len` may come before the framework starts the ranks."""
+        """The rank and the world size.
+
+        A process that was alone asks again, as `len` may come before the ranks are started.
+        """
         if self._shared_ranks is not None:
             return self._shared_ranks
         rank, world_size = self._find_rank()
@@ -238,14 +243,14 @@ class EpochLoader(Pickled, ABC):
 
     @cached_property
     def _tiling(self) -> Tiling:
-        """That of the dataset's items, which are rows or sequences."""
+        """The tiling of the dataset's items, which are rows or sequences."""
         sequences, of_rows = self.dataset._sequences, self._pager.tiling
         return of_rows if sequences is None else sequences.tiling(of_rows)
 
     # ---- Passes: which one the position follows, where several are open at once
 
     def _counted(self, batches: Iterator[Any], current: Pass) -> Iterator[Any]:
-        """The loader follows the pass that last handed over a batch, unless that was a peek inside another."""
+        """Count a pass's batches. The position follows the pass that last handed one over, unless that was a peek."""
         open_passes = self._open_passes
         open_passes[id(current)] = current
         if id(self._pass) not in open_passes:
@@ -263,7 +268,7 @@ class EpochLoader(Pickled, ABC):
 
     @cached_property
     def _open_passes(self) -> dict[int, Pass]:
-        """By their ids: those that began since the position was last set, and can still go on."""
+        """The passes that began since the position was last set and can still go on, by their ids."""
         return {}
 
     def _forget_passes(self) -> None:
@@ -271,7 +276,10 @@ class EpochLoader(Pickled, ABC):
         self._open_passes.clear()
 
     def _warn_of_other_passes(self) -> None:
-        """A loop that waits for an inner one looks just like an iterator that was left lying."""
+        """Warn of another unfinished pass.
+
+        A loop that waits for an inner one looks just like an iterator left lying.
+        """
         others = [other for other in list(self._open_passes.values()) if other is not self._pass]
         if not self._has_warned_of_passes and any(1 < other.handed_over < other.steps for other in others):
             self._has_warned_of_passes = True
@@ -318,7 +326,7 @@ _LEAST_LARGE_SLABS = 32  # in a pass, so that their first faults and the threads
 
 
 def _slab_steps(batch_bytes: int, steps: int, can_be_large: bool) -> int:
-    """Each slab wakes threads and passes the GIL several times, which can cost as much as gathering a megabyte.
+    """How many batches a slab has. Each slab passes the GIL several times, which costs as much as gathering a megabyte.
 
     Slabs are large only in the memory that the windows' buffers would otherwise take.
     """
@@ -365,7 +373,7 @@ def prefetch_batches(
     try:
         for batches in gathered:
             yield from batches
-        # The first touch of a buffer can take as long as filling it twenty times, so the next epoch gets these.
+        # The first touch of a buffer can take as long as filling it twenty times, so the next epoch gets the same ones.
         keeps_slabs = pager.is_all_mapped and not first_step and batch_bytes <= _SLAB_FACTOR * config().slab_bytes
     finally:
         queue.stop()  # first, to wake the threads that wait for a window
@@ -373,9 +381,6 @@ def prefetch_batches(
         if not keeps_slabs:
             recycler.clear()
         pager.give_back_memory()
-
-
-# ---- The check of a rank that every framework's loader makes.
 
 
 def checked_rank(rank: int, world_size: int) -> tuple[int, int]:
@@ -396,7 +401,10 @@ def closed_at_exit(batches: Generator[Any, None, None]) -> Iterator[Any]:
 
 @atexit.register
 def _stop_threads() -> None:
-    """A thread that comes back from native code while Python shuts down would abort the process."""
+    """Close unfinished passes at exit.
+
+    A thread that came back from native code during shutdown would abort the process.
+    """
     for batches in list(_unfinished):
-        with contextlib.suppress(ValueError):  # another thread is running it
+        with contextlib.suppress(ValueError):  # another thread is running this generator
             batches.close()

@@ -1,9 +1,10 @@
-"""What an order is. docs/reference/loader.md describes those that there are.
+"""The order of an epoch, and its division among ranks and steps. docs/reference/loader.md specifies the orders.
 
 - A *position* is a row's number in the view that is trained on.
-- An *order* lists every position once for an epoch: the share of rank 0, then that of rank 1, and so on.
-  It is never stored, but computed for any interval that is asked for.
-- A *window* is a set of positions that are in memory together. An order is served one window at a time.
+- An *order* lists every position once for an epoch: the share of rank 0, then that of rank 1, and so on. It is never
+  stored, but computed for any interval that is asked for.
+- A *block* is some consecutive positions that a shuffle keeps together.
+- A *window* is a set of blocks that are in memory together. An order is served one window at a time.
 """
 
 from __future__ import annotations
@@ -45,9 +46,9 @@ class Tiling:
 
     @classmethod
     def of(cls, rows: int, row_bytes: int, spread: Fraction, chunks: Indices, chunk_bytes: int) -> Tiling:
-        """`spread` is the average distance between the stored rows of two positions.
-
-        `chunk_bytes` is the size of the largest chunk."""
+        """The tiling of a view. `spread` is the average distance between the stored rows of two positions, and
+        `chunk_bytes` is the size of the largest chunk.
+        """
         # However far apart rows are, one costs no more to read than its own block.
         position_bytes = min(row_bytes * spread, Fraction(max(config().block_bytes, chunk_bytes, row_bytes)))
         block_rows = max(config().block_bytes // position_bytes, 1)
@@ -80,11 +81,11 @@ class Window:
         return len(self._served)
 
     def numbered(self) -> Window:
-        """One that serves, for each of our positions, its place in the runs laid end to end."""
+        """A window that serves, for each of our positions, its place in our runs laid end to end."""
         return Window(Runs.of(range(self.size)), self._key, self._served)
 
     def prepare(self, table: kernels.RowTable | None, threads: int, is_stopped: Callable[[], bool]) -> None:
-        """Comes before `fill`, once the rows are in memory: for a window whose order rests on their values."""
+        """Get ready for `fill`, once the rows are in memory. This is for a window whose order rests on their values."""
 
     def fill(self, start: int, positions: Indices) -> None:
         """Write the positions that are served from `start` on."""
@@ -99,7 +100,7 @@ class Window:
 
 
 class WindowOver(Window):
-    """Serves what another window does, or something made of that, and needs the positions of `runs` for it."""
+    """A window that serves what another does, or something made of that, and needs the positions of `runs` for it."""
 
     def __init__(self, inner: Window, runs: Runs) -> None:
         self.inner, self.runs, self.size = inner, runs, int(runs.lengths.sum())
@@ -152,7 +153,10 @@ class FullShuffle(Order):
 
 
 class BlockShuffle(FullShuffle):
-    """Permutes the blocks, cuts each rank's share of them into windows, and permutes the rows of each window."""
+    """The block shuffle: permute the blocks, cut each rank's share into windows, and permute the rows of each window.
+
+    It is CorgiPile (Xu et al., SIGMOD 2022), which reads the disk in blocks and trains nearly as a full shuffle does.
+    """
 
     def windows_of(self, interval: range) -> Iterator[Window]:
         if self.tiling.rows <= self.tiling.window_rows:
@@ -232,7 +236,7 @@ class EvenBlocks(ShuffledBlocks):
 class UnevenBlocks(ShuffledBlocks):
     """The blocks between given edges, in the order `blocks`.
 
-    It keeps a few numbers a block, as the index of compressed chunks does.
+    It keeps a few numbers for each block, as the index of compressed chunks does.
     """
 
     def __init__(self, edges: Indices, blocks: Indices) -> None:
@@ -250,7 +254,7 @@ class UnevenBlocks(ShuffledBlocks):
 # ---- Sequences of consecutive rows as the items of an epoch. An order shuffles their numbers as it would rows.
 
 
-# Saved loader states rest on these three.
+# Saved loader states rest on these three numbers, so they must never change.
 _WINDOW_FILL = 0.875  # on average, since windows of sequences vary in size
 _BLOCK_OVERLAPS = 4  # a block of sequences has so many times the rows that it shares with the next
 _LEAST_BLOCKS_OF_SEQUENCES = 64  # in a window, even if more rows are then read twice
@@ -258,7 +262,7 @@ _LEAST_BLOCKS_OF_SEQUENCES = 64  # in a window, even if more rows are then read 
 
 @dataclass(frozen=True, eq=False)
 class Sequences:
-    """Numbered along the rows. It keeps two numbers for each group that has any."""
+    """A view's sequences, numbered along its rows. It keeps two numbers for each group that has any."""
 
     length: int
     horizon: int
@@ -270,7 +274,7 @@ class Sequences:
 
     @classmethod
     def within(cls, edges: Indices, length: int, horizon: int, stride: int) -> Sequences:
-        """`edges` has each group's first row, and then the row count."""
+        """The sequences that fit within some groups. `edges` has each group's first row, and then the row count."""
         counts = (np.diff(edges) - length - horizon) // stride + 1
         return cls(length, horizon, stride, edges[:-1][counts > 0], np.append(0, np.cumsum(counts[counts > 0])))
 
@@ -329,7 +333,7 @@ class Sequences:
 
 @dataclass(frozen=True)
 class SequenceOrder(Order):
-    """An order of sequences, whose windows ask for all the rows of theirs."""
+    """An order of sequences, whose windows ask for all the rows that their sequences have."""
 
     numbers: Order
     sequences: Sequences
@@ -428,13 +432,16 @@ def positions_of_batches(order: Order, schedule: Schedule, rank: int) -> Iterato
 
 
 def rank_rows(values: Array, seed: int) -> Indices:
-    # Ties are broken at random, or a bucket could be one stretch of a sorted file.
+    # Ties are broken at random, or a bucket could be one range of a sorted file.
     rows = permuted(Permutation(len(values), derive_key("ties", seed)), 0, len(values))
     return rows[np.argsort(values[rows], kind="stable")]
 
 
 def bucket_batches(ranked: Indices, size: int, buckets: int, seed: int, epoch: int) -> Iterator[list[int]]:
-    """Buckets hold whole batches, so that only one batch of the epoch is short."""
+    """An epoch of batches, each from one bucket of the ranked rows.
+
+    Buckets hold whole batches, so only one is short.
+    """
     steps = -(-len(ranked) // size)
     count = min(buckets, steps)
     shares = [equal_share(steps, count, bucket) for bucket in range(count)]

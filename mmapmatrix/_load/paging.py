@@ -31,15 +31,15 @@ _LEAST_TRIMMED_BYTES = 32 << 20
 
 class Fetched(NamedTuple):
     table: RowTable | None
-    """Of a window's rows. With none, they are read as they come."""
+    """A table of a window's rows. With none, they are read as they come."""
     ranges: Ranges
-    """What to release afterwards."""
+    """The rows to release afterwards."""
     buffer: Bytes | None = None
-    """What to give back to the `DirectReader` then."""
+    """The buffer to give back to the `DirectReader` afterwards."""
 
 
 class Pager:
-    """Knows which stored rows lie under the windows of one view. Nothing here changes the order."""
+    """Fetches the stored rows that lie under the windows of one view. Nothing here changes the order."""
 
     def __init__(self, view: View) -> None:
         view = view.base
@@ -57,7 +57,7 @@ class Pager:
         self.is_all_mapped = self.can_stay and self._store.mapped_rows is not None
 
     def direct_reader(self, threads: int, world_size: int) -> DirectReader | None:
-        """For one pass, if the page cache cannot keep the view and there is memory for the windows instead."""
+        """A reader for one pass, if the page cache cannot keep the view and there is memory for the windows instead."""
         if self.can_stay or not self._store.maps or not len(self._rows):
             return None
         # In doubt, all the ranks count as being here: too many buffers would get one of them killed.
@@ -100,13 +100,13 @@ class Pager:
         return Fetched(table, nothing if self.can_stay else ranges, buffer)
 
     def give_back_memory(self) -> None:
-        """After a pass. glibc keeps freed windows for the threads that decoded them, and the next pass has others."""
+        """Trim the heap after a pass. glibc keeps freed windows for the threads that decoded them."""
         is_large = self._store.shape[0] * self._store.row_bytes >= _LEAST_TRIMMED_BYTES
         if is_large and self.chunk_bytes:
             system.trim_heap()
 
     def _decode(self, ranges: Ranges, threads: int, is_stopped: Callable[[], bool], requests: bool) -> RowTable:
-        """Some parts of the store may be mapped. With `requests`, those are read while the others are decoded."""
+        """A table of these rows, decoded on threads. With `requests`, any mapped parts are read meanwhile."""
 
         def hold(piece: Ranges) -> RowTable:
             table = self._store.hold(piece)
@@ -122,7 +122,10 @@ class Pager:
         return RowTable.join(tables, [0] * len(tables))
 
     def _seems_cached(self, table: RowTable, ranges: Ranges) -> bool:
-        """By a sample. Asking for pages that are there costs a tenth of what gathering their rows does."""
+        """Whether a sample of these rows is cached.
+
+        Asking for pages that are there costs a tenth of gathering their rows.
+        """
         rows = _every(-(-_count(ranges) // _PROBED_ROWS), ranges)
         return self._sees_cache and bool(are_cached(table, np.column_stack([rows, rows + 1])).all())
 
@@ -131,7 +134,7 @@ class Pager:
         return all(system.sees_cached_pages(file.path) for file in self._store.files)
 
     def _spanned_ranges(self, positions: Ranges) -> Ranges | None:
-        """From the first row to the last of each run of positions, unless that takes in too many others."""
+        """The rows from the first to the last of each run of positions. None if that takes in too many others."""
         if self._spread is None:
             return None
         firsts, lasts = np.ascontiguousarray(positions[:, 0]), positions[:, 1] - 1
@@ -223,7 +226,7 @@ class WindowQueue:
                 self._changed.wait_for(lambda: self._borrowers <= {threading.get_ident()})
             self._fetcher.wait()
         self._set_read_ahead(self._held, True)
-        # A traceback may keep this queue for long, and our own error's does until the next full collection.
+        # A traceback may keep this queue alive for long, as our own error's does until the next full collection.
         self._error = self._reader = None
         for held in self._held:
             held.table = held.buffer = None
@@ -243,7 +246,7 @@ class WindowQueue:
             held.unserved -= rows
             if held.unserved:
                 return
-        # Here, and not on the queue's own thread, which has to keep the disk busy.
+        # The pages are released here and not on the queue's own thread, which has to keep the disk busy.
         if held.table is not None:
             held.table.release(held.ranges)
         with self._changed:
@@ -284,7 +287,10 @@ class WindowQueue:
                 table.request(ranges)
 
     def _set_read_ahead(self, windows: list[HeldWindow], is_wanted: bool) -> None:
-        """Read-ahead is off beyond memory: each page that it brings in pushes out one that the window needs."""
+        """Turn the kernel's read-ahead on or off.
+
+        Beyond memory, each page that it brings in pushes out one that is needed.
+        """
         for held in windows:
             if held.table is not None and not self._pager.can_stay:
                 held.table.set_read_ahead(is_wanted)

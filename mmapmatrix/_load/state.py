@@ -45,7 +45,7 @@ class Position:
         return Position(self.epoch, (*earlier, dataclasses.replace(last, steps=last.steps + steps)))
 
     def schedule(self, rows: int) -> Schedule:
-        """That of the last stage, from its first step."""
+        """The schedule of the last stage, from its first step."""
         intervals: tuple[range, ...] = (range(rows),)
         for stage in self.stages:
             schedule = Schedule(intervals, stage.world_size, stage.batch_size, stage.drop_last)
@@ -90,7 +90,7 @@ def describe_data(view: View, tiling: Tiling) -> dict[str, Any]:
 
 
 def describe_additions(**things: Any) -> dict[str, str]:
-    """What else the order rests on. Each thing is None, or has a fingerprint."""
+    """Digests of whatever else the order rests on. Each thing is None, or has a fingerprint."""
     return {name: _digest(thing.fingerprint().encode()) for name, thing in things.items() if thing is not None}
 
 

@@ -1,4 +1,4 @@
-"""`MatrixDataset` and `SequenceDataset`."""
+"""The datasets, the loader and the sampler of `mmapmatrix.torch`, with their ranks, devices and collation."""
 
 from __future__ import annotations
 
@@ -147,9 +147,6 @@ class SequenceDataset(SequencesOfRows, MatrixDataset):
     """
 
 
-# ---- `Loader`.
-
-
 class Loader(EpochLoader):
     """Batches of a `MatrixDataset`, prefetched on threads, with every row once an epoch across all ranks.
 
@@ -177,7 +174,7 @@ class Loader(EpochLoader):
 
     _dataset_class = MatrixDataset
     prefetch_factor = None
-    """Only for Accelerate's `skip_first_batches`, whose own default a `DataLoader` with no workers refuses."""
+    """This is for Accelerate's `skip_first_batches`, whose own default a `DataLoader` with no workers refuses."""
 
     def __init__(
         self,
@@ -209,9 +206,6 @@ class Loader(EpochLoader):
 
     def _deliver(self, batches: Iterator[Any]) -> Iterator[Any]:
         return batches if self._device is None else on_device(batches, self._device)
-
-
-# ---- `BucketSampler`.
 
 
 class BucketSampler(Pickled, Sampler[list[int]]):
@@ -437,7 +431,7 @@ def _collate(samples: Any, *, collate_fn_map: Any = None) -> Any:
     return default_collate([dict(first) if isinstance(first, dict) else tuple(first), *others])
 
 
-# torch documents this map in a private module. Without it we are only slower.
+# torch documents this map in a private module. Without it, collation is only slower.
 with contextlib.suppress(ImportError):
     from torch.utils.data._utils.collate import default_collate_fn_map
 

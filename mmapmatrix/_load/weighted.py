@@ -1,8 +1,8 @@
-"""Epochs that are drawn with replacement, in proportion to weights, and still read whole blocks.
+"""Epochs that are sampled with replacement, in proportion to weights, and still read whole blocks.
 
-An epoch has a numbered *draw* for each item. Each block gets consecutive draws, as many as its share of the
-weight. The draws are shuffled as rows would be, and each then draws an item of its block by their weights.
-So only the blocks' sums are kept, and an item's own weight is read when its block is in memory anyway.
+It is two-stage sampling. An epoch has as many numbered *draws* as items. Each block gets consecutive draws, as many as
+its share of the weight. The draws are shuffled as rows would be, and each then picks an item of its block by their
+weights. So only the blocks' sums are kept, and an item's own weight is read when its block is in memory anyway.
 """
 
 from __future__ import annotations
@@ -47,9 +47,9 @@ _LONGEST_LIST = 32  # shorter lists would need more padding, which spoils the ev
 @dataclass(frozen=True, eq=False)
 class BlockWeights:
     sums: Floats
-    """One for each block of the tiling."""
+    """The sum of the weights in each block of the tiling."""
     read: Callable[[Indices, kernels.RowTable | None], Floats]
-    """The weights of some items, from a table where one holds their rows."""
+    """Gives the weights of some items, from a table where one holds their rows."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class WeightedOrder(Order):
 
     @cached_property
     def _draw_edges(self) -> Indices:
-        """Each block's first draw, and then their count. Shares are rounded at random, and so without bias."""
+        """Each block's first draw, and then the number of draws. Shares are rounded at random, and so without bias."""
         reached = np.append(0, np.cumsum(self.weights.sums))
         exact = reached / reached[-1] * self.tiling.rows
         whole = exact.astype(np.int64)
@@ -90,11 +90,13 @@ class WeightedOrder(Order):
 
 @dataclass(frozen=True)
 class _PieceShuffle(BlockShuffle):
-    """Of draws. Each window has pieces from all along the file, in proportion and not just on average."""
+    """A shuffle of draws in which each window has pieces from all along the file, in proportion and not just
+    on average.
+    """
 
     edges: Indices
     costs: Indices
-    """For each piece, the items of its block."""
+    """For each piece, how many items its block has."""
 
     @cached_property
     def _pieces(self) -> Indices:
@@ -105,7 +107,7 @@ class _PieceShuffle(BlockShuffle):
         return UnevenBlocks(self.edges, self._pieces)
 
     def _window_parts(self, share: range) -> Iterator[range]:
-        """Cut between pieces, so that the blocks of each part fit in a window."""
+        """A rank's share in parts whose blocks fit in a window. The cuts fall between pieces."""
         pieces, slots = Runs.of(share).cut_at(np.append(0, np.cumsum(np.diff(self.edges)[self._pieces])))
         costs = self.costs[self._pieces[slots]]
         total, room = int(costs.sum()), max(self.tiling.window_rows - int(costs.max()), 1)
@@ -116,7 +118,7 @@ class _PieceShuffle(BlockShuffle):
 
 
 def evenly_shuffled(count: int, key: int) -> Indices:
-    """A random order of `range(count)`, any stretch of which is spread evenly over it.
+    """A random order of `range(count)`, any slice of which is spread evenly over it.
 
     It is cut into short lists, each in random order. Neighbouring lists are then merged until one is left. A
     merge takes one from each list in turn, and a coin says which of each two comes first.
@@ -137,7 +139,10 @@ def evenly_shuffled(count: int, key: int) -> Indices:
 
 
 class _DrawnWindow(WindowOver):
-    """Serves the item that each of another window's draws draws. A run of `draws` draws from one of `blocks`."""
+    """A window that serves the item that each of another's draws picks.
+
+    Each run of `draws` picks from one of `blocks`.
+    """
 
     def __init__(self, window: Window, draws: Runs, blocks: Runs, key: int, weights: BlockWeights) -> None:
         super().__init__(window.numbered(), Runs.covering(*blocks.ranges.T))
@@ -173,12 +178,12 @@ class _DrawnWindow(WindowOver):
 
 _MOST_BALANCED_CLASSES = 1_000_000
 
-_FEW_CLASSES = 16  # whose counts in every block are kept meanwhile, which saves a second scan
+_FEW_CLASSES = 16  # up to so many, each block's counts are kept, which saves a second scan
 
 
 @dataclass(frozen=True, eq=False)
 class ItemWeights:
-    """An item weighs its value in the one column of `view`, or else what its value's class does."""
+    """The items' weights. An item weighs its value in the one column of `view`, or else what its value's class does."""
 
     view: View
     sequences: Sequences | None
@@ -187,7 +192,7 @@ class ItemWeights:
     class_weights: Floats | None = None
 
     def rows_of(self, items: Indices) -> Indices:
-        """A sequence weighs what the first row of its `y` does."""
+        """The row that each item's weight comes from. For a sequence, it is the first row of its `y`."""
         sequences = self.sequences
         return items if sequences is None else sequences.first_rows(items) + sequences.target_steps[0]
 
@@ -238,12 +243,12 @@ def _summed(weights: ItemWeights, tiling: Tiling) -> ItemWeights:
     for run in _scan_blocks(weights, tiling):
         values = weights.weights_of(run.values)
         require_weights(values, weights.view.names[0], run.rows.__getitem__)
-        sums.append(np.bincount(run.blocks, values))  # which adds in order, and so alike on every machine
+        sums.append(np.bincount(run.blocks, values))  # bincount adds in order, and so alike on every machine
     return replace(weights, sums=np.concatenate(sums))
 
 
 def _balanced(weights: ItemWeights, tiling: Tiling) -> ItemWeights:
-    """Each class that occurs gets the same weight in all."""
+    """Weights that give each class that occurs the same total."""
     classes: Floats = np.empty(0)
     counts: Array = np.empty(0)
     tables = []
@@ -266,7 +271,7 @@ def _balanced(weights: ItemWeights, tiling: Tiling) -> ItemWeights:
 
 
 def _places_among(classes: Floats, values: Floats) -> Indices:
-    """A search is slow, and most classes are the numbers from 0."""
+    """Each value's place among the classes. A search is slow, and most classes are just the numbers from 0."""
     if classes[0] == 0 and classes[-1] == len(classes) - 1:
         return values.astype(np.int64)
     return np.searchsorted(classes, values)
@@ -296,7 +301,7 @@ class _Run:
     rows: Indices
     values: Floats
     blocks: Indices
-    """Numbered from 0 within the run."""
+    """Each item's block, numbered from 0 within the run."""
 
 
 def _scan_blocks(weights: ItemWeights, tiling: Tiling) -> Iterator[_Run]:

@@ -53,7 +53,7 @@ class Matrix:
     """
 
     _fold: tuple[Folding, int, bool] | None = None
-    """For a side of a fold: the folds, its number among them, and whether this side validates."""
+    """Set on a side of a fold: the folds, its number among them, and whether this side validates."""
 
     def __init__(self, store: Store, rows: RowMap | None = None, columns: RowMap | None = None) -> None:
         view = View(store, rows, columns)
@@ -67,12 +67,12 @@ class Matrix:
 
     @property
     def dtype(self) -> DType:
-        """That of every column."""
+        """The dtype of every column."""
         return self._dtype
 
     @property
     def ndim(self) -> int:
-        """Always 2."""
+        """The number of dimensions, which is always 2."""
         return 2
 
     @property
@@ -82,7 +82,7 @@ class Matrix:
 
     @property
     def nbytes(self) -> int:
-        """What the values would take in memory."""
+        """How many bytes the values would take in memory."""
         return self.size * self._dtype.itemsize
 
     @property
@@ -344,7 +344,7 @@ class Matrix:
 
     @property
     def stats(self) -> Stats:
-        """Stored by the converter; for a view of some rows or a foreign file, one pass on first use."""
+        """Each column's statistics. The converter stored them; a view of some rows or a foreign file takes one scan."""
         return self._stats
 
     def sum(
@@ -662,7 +662,10 @@ class Matrix:
         Matrix.__init__(self, view.store, view.rows, view.columns)
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
-        """Dask would also call a `copy` method, and so load the matrix. That is why there is none."""
+        """The token by which Dask names the data.
+
+        Dask would also call a `copy` method and load the matrix, so there is none.
+        """
         return self._view.token
 
     @property

@@ -1,4 +1,4 @@
-"""`open`."""
+"""`mmapmatrix.open`, and the view of any argument that stands for a matrix."""
 
 import os
 from typing import Any

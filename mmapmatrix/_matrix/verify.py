@@ -25,7 +25,7 @@ from mmapmatrix.errors import FormatError, MatrixError
 _SHOWN = 5
 
 Advance = Callable[[float], object]
-"""Takes the share of the file that is done."""
+"""A progress callback, which takes the share of the file that is done."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,10 @@ def check_files(source: Paths, key: str | None, progress: bool | None) -> Iterat
 
 
 def _checks_of(view: View, key: str | None) -> list[_Check]:
-    """Each file with its own key, since the sides of a join may be two arrays of one file."""
+    """The check of each file of a view.
+
+    Each has its own key, since the sides of a join may be two arrays of one file.
+    """
     stores = [side.store for side in view.with_sides() if not side.store.sides]
     parts = {(part.files[0].path, key or part.key): part for each in stores if each.files for part in each.parts}
     return [
@@ -115,7 +118,7 @@ def _check_file(path: str, key: str | None, advance: Advance) -> Verdict:
                 _decode_all(View(checklist.store), advance)
             return Verdict(source_name(path), has_checksums=checklist.has_checksums)
         except FormatError as error:
-            # If it was replaced, it may have been checked against the .meta of the new file.
+            # A file that was replaced meanwhile may have been checked against the .meta of its successor.
             if not (file and file.is_replaced()):
                 return Verdict(source_name(path), str(error))
 
@@ -123,7 +126,7 @@ def _check_file(path: str, key: str | None, advance: Advance) -> Verdict:
 def _check_by_reading(store: Store, advance: Advance) -> Verdict:
     path = store.files[0].path
     try:
-        _decode_all(View(copy.copy(store)), advance)  # which opens it again, with no chunk in the cache
+        _decode_all(View(copy.copy(store)), advance)  # the copy opens the file again, with no chunk in the cache
     except MatrixError as error:
         return Verdict(path, str(error))
     return Verdict(path, has_checksums=store.has_checked_rows)

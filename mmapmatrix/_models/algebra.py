@@ -1,8 +1,11 @@
-"""Rows of [1, X, Y] reduced to a square's worth, from which least squares loses nothing.
+"""The linear algebra of least squares: any number of rows [1, X, Y] are reduced to a small R factor.
 
-A *r* of some rows is the top rows of their QR factor, one for each column of [1, X], and then one more. That last
-row has the length of what those columns leave unexplained of each target. For any coefficients, a target's squared
-errors add up to the same over the r as over the rows.
+If A = QR, then |Aw| = |Rw| for every w. So the triangular R stands for A in any least-squares problem, and the R of two
+sets of rows is that of their two Rs stacked. That is tall-skinny QR, or TSQR (Demmel, Grigori, Hoemmen and Langou,
+2012). Where A is well conditioned, the Cholesky factor of the Gram matrix AᵀA is the same R, and much cheaper.
+
+Our *R factor* keeps R's top rows, one for each column of [1, X], and then one more. That last row has, for each target,
+the length of the residual that those columns leave.
 """
 
 from __future__ import annotations
@@ -20,8 +23,8 @@ from mmapmatrix._native import kernels
 
 Result = TypeVar("Result")
 
-# Rows whose unit-scaled Gram matrix has no smaller eigenvalue are factored by Cholesky, which is
-# several times as fast as QR. Such a bound on every batch is one on their sum too.
+# Rows are factored by Cholesky, which is several times as fast as QR, if their Gram matrix, scaled to a unit diagonal,
+# has no eigenvalue below this. Such a bound on every batch is one on their sum too.
 _SAFE_EIGENVALUE = 1e-3
 _SAFE_UNEXPLAINED = 1e-6  # of a target's squares; a smaller difference of them would have few digits
 _SMALLEST_SQUARE = 1e-250  # below it, products underflow
@@ -31,11 +34,14 @@ _MOST_QUICK_COLUMNS = 500  # with more, one call of LAPACK can keep Ctrl-C waiti
 
 @dataclass(frozen=True)
 class Factor:
-    """The r of [1, X, Y] less `shift`, each row times the square root of its weight. Only its first row has a 1."""
+    """The R factor of some rows [1, X, Y], each less `shift` and times the square root of its weight.
+
+    Only its first row has an entry in the column of ones. So the other rows are the factor of the centred [X, Y].
+    """
 
     rows: int
     shift: Floats
-    """For X, then Y."""
+    """What was subtracted from each column of X, and then of Y."""
     r: Floats
 
     @property
@@ -44,22 +50,25 @@ class Factor:
 
     @property
     def means(self) -> Floats:
-        """Of X, then Y."""
+        """The weighted mean of each column of X, and then of Y."""
         return np.asarray(self.shift + self.r[0, 1:] / self.r[0, 0])
 
     def about(self, centre: Floats | float) -> Floats:
-        """Stands for the rows of [X, Y] less `centre`. That adds a multiple of the ones, all in the first row."""
+        """A factor of the rows of [X, Y] less `centre`.
+
+        A shift adds a multiple of the ones, and so changes only row 0.
+        """
         rows = self.r[:, 1:].copy()
         rows[0] += self.r[0, 0] * (self.shift - centre)
         return rows
 
     def system(self, fit_intercept: bool) -> Floats:
-        """Stands for the rows of [X, Y], centred if there is an intercept."""
+        """A factor of the rows of [X, Y], which are centred if there is an intercept."""
         return self.r[1:, 1:] if fit_intercept else self.about(0.0)
 
 
 def r_factor_by_qr(rows: Floats, unknowns: int) -> Floats:
-    """The columns after the first `unknowns` are the targets."""
+    """The R factor of some rows, by Householder QR. The columns after the first `unknowns` are the targets."""
     upper = run(upper_by_qr, rows)
     r = np.zeros((unknowns + 1, rows.shape[1]))
     r[: min(len(upper), unknowns)] = upper[:unknowns]
@@ -71,7 +80,8 @@ def upper_by_qr(rows: Floats) -> Floats:
     width = rows.shape[1]
     piece_rows = max(_PIECE_ROWS, 2 * width)
     if len(rows) >= 2 * piece_rows:
-        # Pieces stay in the cache, and NumPy releases the GIL for a stack of them but not for one narrow batch.
+        # TSQR: the pieces stay in the cache, and NumPy releases the GIL for a stack of them but not for one narrow
+        # batch.
         pieces, rest = np.split(rows, [len(rows) // piece_rows * piece_rows])
         factors = np.linalg.qr(pieces.reshape(-1, piece_rows, width), mode="r")
         rows = np.vstack([np.reshape(factors, (-1, width)), rest])
@@ -79,7 +89,7 @@ def upper_by_qr(rows: Floats) -> Floats:
 
 
 def r_factor_by_cholesky(gram: Floats, unknowns: int, is_zero: Callable[[Any], bool]) -> Floats | None:
-    """The same r from the Gram matrix, or None where that would lose accuracy.
+    """The R factor from the Gram matrix, by Cholesky. None where squaring the condition number would lose accuracy.
 
     `is_zero` tells whether the columns of a mask hold nothing but zeros, and not just values too small to square.
     """
@@ -104,7 +114,7 @@ def r_factor_by_cholesky(gram: Floats, unknowns: int, is_zero: Callable[[Any], b
 
 
 def run(routine: Callable[..., Result], matrix: Floats, *arguments: Any) -> Result:
-    """For each routine whose time grows with the cube of the columns."""
+    """Call a routine whose time grows with the cube of the columns. For many columns, Ctrl-C can interrupt it."""
     is_long = matrix.shape[1] > _MOST_QUICK_COLUMNS
     return interruptibly(routine, matrix, *arguments) if is_long else routine(matrix, *arguments)
 
@@ -132,7 +142,7 @@ def norms(columns: Floats) -> Floats:
     return np.asarray(largest * np.linalg.norm(columns / np.where(largest > 0, largest, 1), axis=0))
 
 
-# ---- Products of stored values in float64: by our own kernels where they beat BLAS, which is for few unknowns.
+# ---- Products of stored values in float64. Our kernels make them for few columns, where they beat BLAS.
 
 _MOST_KERNEL_COLUMNS = 500 if len(kernels.instruction_sets()) > 1 else 0  # the portable kernel is no match for BLAS
 _MOST_WEIGHTINGS = 4
@@ -140,14 +150,14 @@ _LINE_BYTES = 64
 
 
 def as_staged(values: Array) -> Array:
-    """In a dtype and layout that the kernels take."""
+    """The values in a dtype and a layout that the kernels take."""
     is_known = values.dtype.kind != "b" and values.itemsize <= 8
     is_even = not any(stride % values.itemsize for stride in values.strides)
     return values if is_known and is_even else np.array(values, np.float64)
 
 
 def zero_tile(rows: int, columns: int) -> Floats:
-    """With some more columns, so that each row starts a line of the cache."""
+    """A tile of zeros, with some more columns so that each row starts on a cache line."""
     width = _padded(columns)
     memory = np.zeros(rows * width + _LINE_BYTES // 8)
     return memory[-memory.ctypes.data % _LINE_BYTES // 8 :][: rows * width].reshape(rows, width)

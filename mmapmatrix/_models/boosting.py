@@ -1,4 +1,4 @@
-"""`to_lightgbm` and `to_xgboost`. Each library is imported only when its function is called."""
+"""`to_lightgbm` and `to_xgboost`: a matrix as a boosting library's data set. A library is imported only when used."""
 
 from __future__ import annotations
 
@@ -175,7 +175,7 @@ class BoostingArguments:
     dtype: str
 
     def spec(self, reference: Any, model_class: type, trained_columns: TrainedColumns, set_class: type) -> Spec:
-        """It has no target only for rows that a model is to predict."""
+        """The spec of the data set. It lacks a target only for rows that a model is to predict."""
         if self.view.dtype.kind == "c":
             raise ValueError("boosting takes real numbers, and this matrix is complex")
         if reference is None:
@@ -194,7 +194,7 @@ class BoostingArguments:
         return spec
 
     def weights(self) -> Array | None:
-        """Those that were given as values."""
+        """The weights, if they were given as values and not as a column."""
         if self.sample_weight is None or names_a_column(self.sample_weight):
             return None
         values = weight_values(self.sample_weight, len(self.view))
@@ -233,7 +233,10 @@ class BoostingArguments:
         )
 
     def _following(self, spec: Spec) -> Spec:
-        """The arguments may repeat what `spec` says. Its column of weights is taken if the view has it."""
+        """A reference's spec for this view.
+
+        The arguments may repeat it, and its weights are taken if the view has them.
+        """
         view = self.view
         for name in (name for name in [*spec.features, *spec.targets] if name not in view.by_name):
             raise KeyError(unknown_column(name, view.names))
@@ -251,7 +254,7 @@ class BoostingArguments:
 
 
 def _has_other_labels(values: Any, view: View) -> bool:
-    """A default `RangeIndex` is no label."""
+    """Whether a Series has other labels than the view. A default `RangeIndex` counts as no labels."""
     if view.index is None or not hasattr(values, "iloc") or (labels := labels_of_index(values.index)) is None:
         return False
     return not np.array_equal(labels.take(np.arange(len(view))), np.asarray(view.index))
@@ -365,7 +368,7 @@ def _survey(view: View, spec: Spec, progress: bool | None) -> tuple[Array, dict[
 
 
 def _without_later_categories(spec: Spec, used: dict[str, Mask]) -> Spec:
-    """Ends each feature's categories at the last one that training has. No code changes.
+    """The spec with each feature's categories ending at the last one that training has. No code changes.
 
     XGBoost would put a validation row with a later code into the bin of that last category.
     """
@@ -380,7 +383,7 @@ def _without_later_categories(spec: Spec, used: dict[str, Mask]) -> Spec:
 
 @dataclass(frozen=True)
 class Naming:
-    """A character that the library refuses becomes "_", and a tag tells apart the names that then clash.
+    """A library's rule for feature names. A refused character becomes "_", and a tag parts the names that then clash.
 
     A tag depends on its name alone, so a saved model finds its columns in a matrix of any order.
     """
@@ -397,7 +400,7 @@ class Naming:
         ]
 
     def warn_of_changes(self, columns: Sequence[str]) -> None:
-        """LightGBM's users know that it turns spaces into "_"."""
+        """Warn of names that the library changes, apart from spaces turned into "_", which LightGBM's users expect."""
         pairs = zip(columns, self.accepted(columns), strict=True)
         if changed := {column: name for column, name in pairs if name not in (column, column.replace(" ", "_"))}:
             warn(
@@ -429,6 +432,6 @@ class Naming:
         return f"{self._plain(column)}_{zlib.crc32(column.encode(errors='surrogatepass')):08x}"
 
 
-# Both take control characters, but then write dumps that are not JSON.
+# Both libraries take control characters, but then write dumps that are not JSON.
 LIGHTGBM = Naming("LightGBM", re.compile(r'[\x00-\x1f ",:\[\]{}]'))
 XGBOOST = Naming("XGBoost", re.compile(r"[\x00-\x1f\[\]<]"))

@@ -13,12 +13,15 @@ from mmapmatrix._base import Array, config
 from mmapmatrix._models.boosting import LIGHTGBM, BoostingSet
 from mmapmatrix._view.view import View
 
-_LIGHTGBM_SAMPLE_ROWS = 200_000  # its default
+_LIGHTGBM_SAMPLE_ROWS = 200_000  # LightGBM's default
 _LEAST_SAMPLE_ROWS = 2_000  # about 8 for each of 255 bins
 
 
 class MatrixSequence(lightgbm.Sequence):  # type: ignore[misc]
-    """LightGBM asks for a rising sample of single rows, and then for all batches in order. A scan serves each."""
+    """A view as a `lightgbm.Sequence`.
+
+    LightGBM asks for a rising sample of rows, then all batches; a scan serves each.
+    """
 
     def __init__(self, rows: BoostingSet, view: View) -> None:
         self._rows, self._view = rows, view
@@ -46,7 +49,7 @@ class MatrixSequence(lightgbm.Sequence):  # type: ignore[misc]
             return np.concatenate([predictor.predict(data=batch, **options) for batch in batches])
 
     def stop(self) -> None:
-        """Ends the scan under way."""
+        """End the scan that is under way."""
         if self._scan is not None:
             self._scan.close()
         self._scan, self._number, self._current = None, -1, np.empty(0)
@@ -62,7 +65,9 @@ class MatrixSequence(lightgbm.Sequence):  # type: ignore[misc]
 
 
 class BinnedDataset(lightgbm.Dataset):  # type: ignore[misc]
-    """It keeps its way to the rows, so LightGBM can bin them again when a parameter calls for it."""
+    """A `lightgbm.Dataset` that keeps its way to the rows, so that it can bin them again if a parameter calls
+    for it.
+    """
 
     def __init__(self, rows: BoostingSet, reference: BinnedDataset | None) -> None:
         self._rows, self._sequence, spec = rows, MatrixSequence(rows, rows.view), rows.spec
@@ -76,11 +81,11 @@ class BinnedDataset(lightgbm.Dataset):  # type: ignore[misc]
             params=_default_params(len(spec.features)),
             free_raw_data=False,
         )
-        # The model saves these, and matches a DataFrame's categories with them, as `trained_columns` does.
+        # The model saves these categories, and matches a DataFrame's with them, as `trained_columns` does.
         self.pandas_categorical = [list(spec.categories[name]) for name in spec.categorical.values()]
 
     def construct(self) -> Self:
-        """Bins the rows, around several faults in LightGBM's own handling of a `Sequence`."""
+        """Bin the rows, and work around several faults in LightGBM's own handling of a `Sequence`."""
         if self._handle is not None:
             return self
         if self.reference is not None and _has_linear_trees(self.reference.get_params()):
@@ -88,10 +93,10 @@ class BinnedDataset(lightgbm.Dataset):  # type: ignore[misc]
                 "with linear_tree, LightGBM crashes on a validation set that comes by batches; "
                 "validate with lightgbm.cv, or on arrays with the training set's create_valid"
             )
-        self._start_row = 0  # or it would go on from the end of the last binning, past its memory
+        self._start_row = 0  # or LightGBM would go on from the end of the last binning, past its memory
         try:
             super().construct()
-            if self.weight is None:  # or it would have weights of 0, where its reference has any
+            if self.weight is None:  # or the set would have weights of 0, where its reference has any
                 self.set_field("weight", None)
         except BaseException:
             self._free_handle()  # or the next call would take the half-filled bins for whole
@@ -101,7 +106,10 @@ class BinnedDataset(lightgbm.Dataset):  # type: ignore[misc]
         return self
 
     def set_reference(self, reference: Any) -> Any:
-        """`lightgbm.train` calls this for each validation set, and matches columns and codes by position."""
+        """Refuse a validation set that does not fit.
+
+        `lightgbm.train` calls this, and matches columns and codes by position.
+        """
         if isinstance(reference, BinnedDataset) and not self._rows.fits(reference._rows):
             raise ValueError(
                 "this validation set has other columns or category codes than the training set; "
@@ -110,7 +118,7 @@ class BinnedDataset(lightgbm.Dataset):  # type: ignore[misc]
         return super().set_reference(reference)
 
     def _set_init_score_by_predictor(self, predictor: Any, data: Any, used_indices: Any) -> Any:
-        """For `init_model`. LightGBM would read all the rows into memory to predict them."""
+        """Predict by batches for `init_model`, for which LightGBM would read all the rows into memory."""
         if predictor is not None and isinstance(data, MatrixSequence):
             predictor = _ByBatches(predictor)
         return super()._set_init_score_by_predictor(predictor, data, used_indices)

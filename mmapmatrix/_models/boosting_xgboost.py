@@ -14,7 +14,7 @@ from mmapmatrix._view.view import View
 
 
 class _Batches(xgboost.DataIter):  # type: ignore[misc]
-    """XGBoost goes through them several times."""
+    """A view's batches, which XGBoost goes through several times."""
 
     def __init__(self, rows: BoostingSet, cache_prefix: str | None) -> None:
         super().__init__(cache_prefix)
@@ -48,7 +48,7 @@ def quantile_matrix(rows: BoostingSet, reference: Any, max_bin: int | None, cach
     def build(config: dict[str, Any]) -> Any:
         batches = _Batches(rows, cache_prefix)
         try:
-            with xgboost.config_context(**config):  # each thread has its own
+            with xgboost.config_context(**config):  # each thread has its own configuration
                 return kind(batches, ref=reference, max_bin=max_bin, enable_categorical=True)
         finally:
             batches.reset()
@@ -61,7 +61,7 @@ def quantile_matrix(rows: BoostingSet, reference: Any, max_bin: int | None, cach
 
 
 def rows_to_predict(rows: BoostingSet) -> Any:
-    """Not binned: with any bins but those of training, the predictions would be slightly off."""
+    """A DMatrix that is not binned: with any bins but those of training, the predictions would be slightly off."""
     data, names = _data_maker(rows)(rows.all_features()), XGBOOST.accepted(rows.spec.features)
     return xgboost.DMatrix(data, feature_names=names, enable_categorical=True)
 
@@ -86,7 +86,10 @@ def trained_columns(booster: Any, view: View) -> tuple[list[str], dict[str, list
 
 
 def _data_maker(rows: BoostingSet) -> Callable[[Array], Any]:
-    """Categories go in as Arrow's dictionaries, since the model then saves their texts."""
+    """The function that makes XGBoost's data of a batch.
+
+    Categories go as Arrow dictionaries, whose texts a model saves.
+    """
     spec, arrow = rows.spec, None
     if spec.categorical:
         pyarrow = require("pyarrow", "xgboost")

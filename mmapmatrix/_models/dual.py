@@ -1,6 +1,11 @@
-"""Ridge with more inputs than rows. The coefficients are a sum of the rows, whose multipliers are what is solved for.
+"""Ridge in its dual form, for more inputs than rows (Saunders, Gammerman and Vovk, 1998).
 
-One pass makes the *kernel*, which has the product of each pair of rows. A second turns multipliers into coefficients.
+The coefficients that minimize |y − Xw|² + alpha |w|² are a weighted sum of the rows:
+
+    w = Xᵀc,  where  (K + alpha I) c = y  and  K = XXᵀ.
+
+One pass over the columns makes the *kernel* K. One eigendecomposition of it gives the *multipliers* c for any alpha,
+and a second pass turns them into w.
 """
 
 from contextlib import closing
@@ -40,11 +45,14 @@ def dual_bytes(rows: int, folds: int) -> int:
 def solve_dual(
     columns: WideMatrix, alphas: Floats, may_give_up: bool, standardize: bool = False, is_for_mean: bool = False
 ) -> DualSolution | None:
-    """None if it gives up for lack of accuracy. An alpha is set against the sum of squared errors, or their mean."""
+    """Fit ridge by the dual. With `may_give_up`, the result is None where the kernel would lose too many digits.
+
+    An alpha is set against the sum of the squared errors, or with `is_for_mean` against their mean.
+    """
     sides, errors = [*columns.folds, columns.whole], np.empty((len(alphas), len(columns.folds)))
     finals: dict[bool, tuple[_Scaling, _Spectrum]] = {}
     accuracy = 1.0
-    for is_penalized in sorted({bool(alpha) for alpha in alphas}):  # no penalty has a scaling of its own
+    for is_penalized in sorted({bool(alpha) for alpha in alphas}):  # an alpha of 0 has a scaling of its own
         scaling = _Scaling(columns, standardize, is_penalized)
         kernels = _kernels(columns, scaling, sides)
         for fold, side in enumerate(columns.folds):
@@ -75,7 +83,7 @@ def _warn_of_lost_digits(accuracy: float) -> None:
 
 @dataclass(frozen=True)
 class _Scaling:
-    """Without a penalty, many solutions fit equally well. Ours is the least after scaling, as from summaries."""
+    """How the inputs are scaled. Of the many solutions without a penalty, ours has the least norm after scaling."""
 
     columns: WideMatrix
     standardize: bool
@@ -87,7 +95,10 @@ class _Scaling:
 
     @property
     def least_width(self) -> int:
-        """Plain blocks are read in place, and so fast that the cost of setting each one up shows."""
+        """The fewest columns of a block.
+
+        Plain ones are read in place, and so fast that the cost of setting each up shows.
+        """
         return self.columns.batch_width if self.is_plain else 1
 
     def factors(self, block: Block, values: Floats, side: Side) -> Floats:
@@ -107,7 +118,7 @@ class _Scaling:
 
 def _kernels(columns: WideMatrix, scaling: _Scaling, sides: list[Side]) -> list[Floats]:
     def of_block(block: Block) -> Floats:
-        """One for all sides, or one for each."""
+        """A block's share of the kernel: one for all sides if it is plain, and else one for each."""
         if scaling.is_plain and (kernel := block.plain_kernel()) is not None:
             return kernel[np.newaxis]
         kernels = np.empty((len(sides), len(columns), len(columns)))
@@ -130,7 +141,7 @@ def _kernels(columns: WideMatrix, scaling: _Scaling, sides: list[Side]) -> list[
 
 
 class _Spectrum:
-    """The eigenvectors of a side's kernel, from which any alpha costs little."""
+    """The eigendecomposition of a side's kernel, after which any alpha costs little."""
 
     def __init__(self, columns: WideMatrix, side: Side, kernel: Floats, is_for_mean: bool) -> None:
         train, self._side = side.train, side
@@ -150,14 +161,17 @@ class _Spectrum:
         self._along = self._vectors.T @ (self._targets[train] * self._roots[:, np.newaxis])
 
     def is_kept(self, alpha: float) -> Mask:
-        """Without a penalty, a direction in which the rows do not differ has no multiplier."""
+        """Which eigenvectors count.
+
+        Without a penalty, a direction in which the rows do not differ has no multiplier.
+        """
         return np.asarray(self._values > (-np.inf if alpha else _NULL * self._size))
 
     def accuracy(self, alpha: float) -> float:
         return float((self._values[self.is_kept(alpha)].min(initial=self._size) + alpha * self._unit) / self._size)
 
     def multipliers(self, alpha: float) -> Floats:
-        """A row for each training row, a column for each target."""
+        """The multipliers c for an alpha, with a row for each training row and a column for each target."""
         kept = self.is_kept(alpha)
         spread = np.maximum(self._values[kept], 0) + alpha * self._unit
         return np.asarray(
@@ -173,7 +187,7 @@ class _Spectrum:
 def _coefficients(columns: WideMatrix, scaling: _Scaling, multipliers: Floats) -> tuple[Floats, Floats, Mask, Mask]:
     """The means and the coefficients, and which inputs are used, and which vary."""
     whole = columns.whole
-    if columns.fit_intercept:  # they add up to 0, which is why the blocks need no centring
+    if columns.fit_intercept:  # the multipliers then add up to 0, which is why the blocks need no centring
         multipliers = multipliers - np.outer(whole.shares, multipliers.sum(axis=0))
     weightings = np.vstack([whole.shares, multipliers.T])
 

@@ -1,4 +1,8 @@
-"""What scikit-learn's tools ask of an estimator. Nothing here imports it unless it is the one that asks."""
+"""What all regressors share: scikit-learn's estimator protocol, predicting, scoring, saving and loading.
+
+A new model subclasses `Regressor`. Its `fit` gets `Examples`, learns from them, and calls `_remember`. It also provides
+`_predict_batch`, `_arrays` and `_restore`. Nothing here imports scikit-learn unless it is the one that asks.
+"""
 
 from __future__ import annotations
 
@@ -46,9 +50,9 @@ from mmapmatrix.errors import FormatError
 
 
 class Estimator:
-    """The settings are the arguments of `__init__`, kept as given under their own names."""
+    """scikit-learn's protocol. The settings are the arguments of `__init__`, kept as given under their own names."""
 
-    _estimator_type = "regressor"  # how scikit-learn told before 1.6
+    _estimator_type = "regressor"  # how scikit-learn recognized a regressor before its version 1.6
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The settings, by name.
@@ -103,12 +107,12 @@ class Estimator:
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
-            # Where scikit-learn is in use, its own kind of ValueError, which its tools catch.
+            # Where scikit-learn is in use, raise its own kind of ValueError, which its tools catch.
             error = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", ValueError)
             raise error(f"this {type(self).__name__} is not fitted yet; call fit first")
 
 
-# ---- What all regressors share: predicting, scoring, saving and loading.
+# ---- Predicting and scoring
 
 
 _TAKES_THE_MEAN = ", and takes the training mean"
@@ -116,7 +120,7 @@ _TAKES_THE_MEAN = ", and takes the training mean"
 
 @dataclass(frozen=True)
 class Errors:
-    """One value a target."""
+    """The errors of some predictions, with one value for each target."""
 
     rmse: Floats
     r2: Floats
@@ -127,11 +131,14 @@ class Evaluation:
     rows: int
     model: Errors
     baseline: Errors
-    """Of always predicting the training mean."""
+    """The errors of always predicting the training mean."""
 
 
 class Regressor(Estimator, Pickled, ABC):
-    """Fitted attributes end in an underscore, as in scikit-learn."""
+    """A model that predicts numbers from a spec's inputs.
+
+    Fitted attributes end in an underscore, as in scikit-learn.
+    """
 
     _KIND: ClassVar[str]
 
@@ -279,11 +286,11 @@ class Regressor(Estimator, Pickled, ABC):
 
     @abstractmethod
     def _arrays(self) -> dict[str, Array]:
-        """What was learned."""
+        """The arrays that were learned, by name, for the model's file."""
 
     @abstractmethod
     def _restore(self, arrays: dict[str, Array]) -> None:
-        """Take back what `_arrays` gave."""
+        """Set the fitted attributes from what `_arrays` gave."""
 
     def _fitted_spec(self) -> Spec:
         """How rows become the inputs that `_predict_batch` takes."""
@@ -323,7 +330,7 @@ class Regressor(Estimator, Pickled, ABC):
 
 
 def _kept_columns(table: Any, keep: Any) -> list[str]:
-    """The row labels are always kept, so their name asks for nothing more."""
+    """The columns that `keep` names. The row labels are always kept, so their name asks for nothing more."""
     view = outline_of(table)
     if isinstance(keep, str | list | tuple):
         own = index_name(table.index) if is_frame(table) else None

@@ -124,7 +124,10 @@ def require_real(view: View) -> None:
 
 
 def view_to_predict(spec: Spec, model: str, table: Any, others: Sequence[str] = ()) -> View:
-    """An array has the features in the model's order, and its codes. Of a DataFrame, `others` are needed too."""
+    """A table to predict, as a view. An array has the features in the model's order, with the model's codes.
+
+    Of a DataFrame, only the features and `others` are read.
+    """
     if is_stored(table):
         return view_of(table)
     if is_frame(table):
@@ -142,7 +145,7 @@ def view_to_predict(spec: Spec, model: str, table: Any, others: Sequence[str] = 
 
 
 def _warn_of_other_order(table: Any, **given: Any) -> None:
-    """Values go by position, as in scikit-learn. With the same labels in another order, that is a likely mistake."""
+    """Warn of a Series with the table's labels in another order. Values go by position, as in scikit-learn."""
     for argument, values in given.items():
         labels = table.index if hasattr(values, "iloc") and not is_array(table) else None
         if labels is None or is_counter(labels) or is_counter(values.index) or len(labels) != len(values):
@@ -210,19 +213,19 @@ Categories = Mapping[str, tuple[str, ...]]
 
 
 def is_stored(table: Any) -> bool:
-    """Whether it is a `Matrix` or what `open` takes."""
+    """Whether a table is a `Matrix`, or something that `open` takes."""
     if isinstance(table, list | tuple):
         return all(isinstance(item, str | os.PathLike) for item in table)
     return isinstance(table, Matrix | str | os.PathLike)
 
 
 def is_array(table: Any) -> bool:
-    """Whether its columns have no names."""
+    """Whether a table is an array, whose columns have no names."""
     return not is_stored(table) and not is_frame(table)
 
 
 def opened(table: Any) -> Any:
-    """Paths as a `Matrix`, and any DataFrame as one of pandas, so that neither is done twice."""
+    """Paths as a `Matrix`, and any DataFrame as one of pandas, so that neither is made twice."""
     if is_stored(table):
         return matrix_of(view_of(table))
     if is_frame(table):
@@ -294,7 +297,7 @@ def _in_memory(store: MemoryStore) -> View:
 
 
 def outline_of(table: Any) -> View:
-    """A view to choose columns from. That of a DataFrame has no values yet, since some may not be numbers."""
+    """A view to choose columns from. A DataFrame's has no values yet, since some may not be numbers."""
     if is_stored(table):
         return view_of(table)
     if not is_frame(table):
@@ -326,7 +329,7 @@ def _is_integer(value: Any) -> bool:
 
 
 def view_of_frame(table: Any, names: Collection[str], coded: Collection[str] = ()) -> View:
-    """Those of these columns that the DataFrame has. One of `coded` is categorical even if it is all missing."""
+    """A view of those named columns that a DataFrame has. One of `coded` is categorical even if it is all missing."""
     table = table.iloc[:, [at for at, name in enumerate(frame_names(table)) if name in names]]
     for at, name in enumerate(frame_names(table) if coded else ()):
         if name in coded and table.iloc[:, at].isna().all():
@@ -341,7 +344,7 @@ def take_labels(view: View, table: Any) -> None:
 
 
 def with_columns(view: View, values: Array, names: Sequence[str]) -> View:
-    """`values` has a row for each of the view's."""
+    """A view with further columns, whose `values` have a row for each of its own."""
     added = view_of_array(values.astype(np.float64), names)
     return View(JoinStore(view, added, None, np.result_type(view.dtype, added.dtype)))
 
@@ -369,7 +372,7 @@ def leave_out_targets(view: View, y: Any, values: Array, left_out: Collection[st
 
 
 def _copies(view: View, target: Array, known: Collection[str]) -> list[str]:
-    """A few rows rule out nearly every column, so the others can be read whole."""
+    """The columns that equal a target. A few rows rule out nearly all, so the others can be read whole."""
     present = np.flatnonzero(np.isfinite(target))
     if not len(present) or view.dtype.kind == "c":
         return []
@@ -390,7 +393,7 @@ def _copies(view: View, target: Array, known: Collection[str]) -> list[str]:
 
 
 def _is_same(stored: Array, given: Array) -> Array:
-    """Either may be the other, rounded to a narrower float."""
+    """Whether values are equal, allowing that either may be the other rounded to a narrower float."""
     floats = [each.dtype for each in (stored, given) if each.dtype.kind == "f"]
     dtype = min(floats, key=lambda each: each.itemsize, default=np.dtype(np.float64))
     with np.errstate(over="ignore"):

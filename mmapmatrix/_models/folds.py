@@ -1,4 +1,4 @@
-"""The `cv` of a fit, as a Folding of its rows."""
+"""Cross-validation: the `cv` of a fit as a Folding of its rows, and the alpha that the folds choose."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _KINDS = "cv is a number of folds, matrix.folds(...), a splitter of scikit-learn
 
 
 def folding_for(cv: Any, view: View, frame_index: Any = None) -> Folding:
-    """With no `cv` there is one part, and no fold. A view of a DataFrame has its labels in `frame_index`."""
+    """The folds that `cv` means. None is one part and no fold. A DataFrame's view has its labels in `frame_index`."""
     if cv is None:
         return Folding(ConsecutiveParts(view, np.array([0, len(view)])), *np.empty((2, 0, 1), bool))
     if hasattr(cv, "get_n_splits"):
@@ -61,7 +61,7 @@ def require_rows(fold: int, has_training: bool, has_validation: bool) -> None:
 
 
 def _require_same_rows(folded: View, view: View, frame_index: Any) -> None:
-    """The columns may differ. Folds of other data go by position, unless the labels show that to be wrong."""
+    """Refuse folds of other rows. Those of other data go by position, unless the labels show that to be wrong."""
     some, is_same_file = sampled_positions(view), share_a_file(view, folded)
     if len(folded) != len(view):
         raise ValueError(
@@ -118,7 +118,7 @@ class _ListedParts(Partition):
 
 
 def _listed(pairs: list[Any], view: View) -> Folding:
-    """Any folds. Rows are in one part if every fold does the same with them."""
+    """A Folding of any list of pairs. Rows are in one part if every fold does the same with them."""
     sides = [_positions(side, view) for pair in pairs for side in pair]
     parts = np.zeros(len(view), np.int64)
     for side in sides:
@@ -140,7 +140,7 @@ def _listed(pairs: list[Any], view: View) -> Folding:
 
 
 def _positions(side: Any, view: View) -> Indices:
-    """`side` is a view of some of the rows, their positions, or a mask."""
+    """The positions of one side of a fold, which is a view of some of the rows, their positions, or a mask."""
     if isinstance(side, Matrix):
         theirs = view_of(side)
         found = positions_in(view, theirs, np.arange(len(theirs)))
@@ -180,9 +180,9 @@ class AlphaChoice:
 def warn_of_edge(
     choice: AlphaChoice, has_coefficients: bool, has_dropped: bool = False, better_settings: str = ""
 ) -> None:
-    """A warning if the best alpha is the least or the greatest, unless the error has levelled off there.
+    """Warn if the best alpha is the least or the greatest, unless the error has levelled off there.
 
-    `has_dropped` says that the penalty keeps a feature at 0. A small one can come in after a long level stretch.
+    `has_dropped` says that the penalty keeps a feature at 0. A weak one can come in after a long level range of alphas.
     """
     alphas, places = np.unique(choice.alphas, return_index=True)
     if len(alphas) < 2 or not choice.alpha:

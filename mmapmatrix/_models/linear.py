@@ -1,4 +1,8 @@
-"""What ridge and the elastic net share: `fit`, which chooses the method and the alpha, and the fitted line."""
+"""The linear models: what ridge and the elastic net share, and then each of them.
+
+A tall matrix is fitted from the R factors of its rows (`statistics.py`, `solvers.py`). A wide one is fitted by blocks
+of its columns (`wide.py`), through the dual (`dual.py`) or a working set (`working_set.py`).
+"""
 
 from __future__ import annotations
 
@@ -45,15 +49,18 @@ class LinearFit:
     """What a fit learned."""
 
     means: Floats
-    """Of the inputs, then the targets."""
+    """The training means of the inputs, and then of the targets."""
     coefficients: Floats
-    """A row for each input, a column for each target."""
+    """The coefficients, with a row for each input and a column for each target."""
     choice: AlphaChoice
     more: dict[str, Array] = field(default_factory=dict)
 
 
 class LinearModel(Regressor):
-    """A subclass fits from summaries of the rows, and from blocks of columns where those are the more."""
+    """A linear model.
+
+    A subclass fits from the rows' statistics, and from blocks of columns where those are the more.
+    """
 
     alpha: Any
     fit_intercept: bool
@@ -127,12 +134,12 @@ class LinearModel(Regressor):
     def _fit_by_shape(
         self, examples: Examples, folding: Folding, alphas: Floats | None, client: Any, progress: bool | None
     ) -> tuple[LinearFit, int]:
-        """The line, and how many rows have a target."""
-        from mmapmatrix._models.statistics import summarize, summarize_on_cluster, summary_bytes
+        """Fit by rows or by columns, whichever suits the shape. Returns the fit, and how many rows have a target."""
+        from mmapmatrix._models.statistics import statistics_bytes, summarize, summarize_on_cluster
         from mmapmatrix._models.wide import WideMatrix
 
         view, spec = examples.view, examples.spec
-        for_rows, for_columns = summary_bytes(examples, folding), self._column_bytes(examples, folding)
+        for_rows, for_columns = statistics_bytes(examples, folding), self._column_bytes(examples, folding)
         can_summarize, is_wide = (
             machine.fits_in_memory(for_rows),
             spec.width > max(len(view), config().least_wide_inputs),
@@ -149,37 +156,43 @@ class LinearModel(Regressor):
             if (line := self._fit_columns(columns, alphas, can_summarize)) is not None:
                 return line, columns.rows_with_target
         if client is None:
-            summaries = summarize(examples, folding, progress)
+            statistics = summarize(examples, folding, progress)
         else:
-            summaries = summarize_on_cluster(client, examples, folding, progress)
+            statistics = summarize_on_cluster(client, examples, folding, progress)
         if not by_columns:
-            report_skipped(spec.targets, len(view), summaries.rows, "the fit")
-        require_some_weight(summaries.rows, len(summaries.parts))
-        return self._fit_summaries(examples, summaries, folding, alphas), summaries.rows
+            report_skipped(spec.targets, len(view), statistics.rows, "the fit")
+        require_some_weight(statistics.rows, len(statistics.parts))
+        return self._fit_statistics(examples, statistics, folding, alphas), statistics.rows
 
     @abstractmethod
     def _checked_settings(self) -> Floats | None:
-        """Gives the alphas, or None if the data is to choose them."""
+        """Check the settings. Returns the alphas, or None if the data is to choose them."""
 
     @abstractmethod
-    def _fit_summaries(
-        self, examples: Examples, summaries: PartStatistics, folding: Folding, alphas: Any
+    def _fit_statistics(
+        self, examples: Examples, statistics: PartStatistics, folding: Folding, alphas: Any
     ) -> LinearFit: ...
 
     @abstractmethod
     def _fit_columns(self, columns: WideMatrix, alphas: Any, can_summarize: bool) -> LinearFit | None:
-        """None if that would lose accuracy, and summaries can serve instead."""
+        """Fit a wide matrix by its columns.
+
+        None if that would lose accuracy, and the rows' statistics can serve instead.
+        """
 
     @abstractmethod
     def _column_bytes(self, examples: Examples, folding: Folding) -> int:
         """The least memory that `_fit_columns` needs."""
 
     def _cross_validate(
-        self, summaries: PartStatistics, folding: Folding, spec: Spec, alphas: Floats, path: Callable[[Factor], Floats]
+        self, statistics: PartStatistics, folding: Folding, spec: Spec, alphas: Floats, path: Callable[[Factor], Floats]
     ) -> AlphaChoice:
-        """`path` gives the coefficients for each alpha, from a fold's training rows."""
+        """Each alpha's error on each fold.
+
+        `path` gives the coefficients for each alpha, from a fold's training rows.
+        """
         errors, width = np.empty((len(alphas), len(folding))), spec.width
-        for fold, (train, valid) in enumerate(summaries.folds(folding)):
+        for fold, (train, valid) in enumerate(statistics.folds(folding)):
             coefficients, means = path(train), train.means
             for group in spec.one_hots.values():  # a category that training never saw counts as missing
                 unseen = group.start + np.flatnonzero(means[group] == 0)
@@ -213,7 +226,7 @@ class LinearModel(Regressor):
         self.coef_ = np.ascontiguousarray(arrays["coef"]).reshape(*targets, spec.width)
         self.intercept_ = arrays["intercept"].reshape(targets)[()]
         self.coef_names_ = spec.input_names
-        if "alphas" not in arrays:  # a file from before there were folds
+        if "alphas" not in arrays:  # a model of release fad22ad, which had no folds
             arrays = {"alphas": np.array([self.alpha], np.float64), "mse_path": np.empty((1, 0))}
         self.alphas_, errors = arrays["alphas"], arrays["mse_path"]
         self.mse_path_ = errors.reshape(len(self.alphas_), errors.shape[1])
@@ -221,7 +234,7 @@ class LinearModel(Regressor):
 
 
 def checked_alphas(alpha: Any, wanted: str, allows_zero: bool) -> Floats:
-    """`wanted` says in words what one may be."""
+    """One alpha or several as an array. `wanted` says in words what they may be."""
     given = np.atleast_1d(np.asarray(alpha, object))
     is_number = [not isinstance(each, str) and hasattr(each, "__float__") for each in given.flat]
     if given.ndim == 1 and len(given) and all(is_number):
@@ -239,7 +252,7 @@ def _require_room(size: int, examples: Examples) -> None:
     )
 
 
-# ---- `LinearRegressor`.
+# ---- Least squares and ridge
 
 
 class LinearRegressor(LinearModel):
@@ -263,11 +276,11 @@ class LinearRegressor(LinearModel):
 
     rank_: int
     _standard_errors: Floats | None = None
-    """A row for each target: that of the intercept, and then those of the coefficients."""
+    """The standard errors, with a row for each target: that of the intercept, and then those of the coefficients."""
     _freedom = 0
     """The residual degrees of freedom."""
     _has_intercept = True
-    """As it was fitted, since `fit_intercept` may be set anew."""
+    """Whether the model was fitted with an intercept. `fit_intercept` may have been set anew since."""
 
     def __init__(self, alpha: Any = 0.0, fit_intercept: bool = True) -> None:
         self.alpha = alpha
@@ -310,8 +323,8 @@ class LinearRegressor(LinearModel):
     def _checked_settings(self) -> Floats:
         return checked_alphas(self.alpha, "a finite number, 0 or more, or a list of them", allows_zero=True)
 
-    def _fit_summaries(
-        self, examples: Examples, summaries: PartStatistics, folding: Folding, alphas: Floats
+    def _fit_statistics(
+        self, examples: Examples, statistics: PartStatistics, folding: Folding, alphas: Floats
     ) -> LinearFit:
         from mmapmatrix._models.solvers import solve, solve_each
 
@@ -320,7 +333,7 @@ class LinearRegressor(LinearModel):
         def path(train: Factor) -> Floats:
             return solve_each(train, spec, alphas, fit_intercept, precision)
 
-        choice, whole = self._cross_validate(summaries, folding, spec, alphas, path), summaries.whole()
+        choice, whole = self._cross_validate(statistics, folding, spec, alphas, path), statistics.whole()
         solution = solve(whole, spec, choice.alpha, fit_intercept, precision)
         _report_dependence(spec, solution.is_constant, solution.is_collinear)
         more = {"rank": np.array(solution.rank)}
@@ -390,7 +403,7 @@ def _report_dependence(spec: Spec, is_constant: Mask, is_collinear: Mask) -> Non
         warn(WarningKind.DEPENDENT_FEATURES, "; and ".join(findings))
 
 
-# ---- `ElasticNetRegressor`.
+# ---- The elastic net
 
 
 class ElasticNetRegressor(LinearModel):
@@ -441,10 +454,12 @@ class ElasticNetRegressor(LinearModel):
         better = 'alpha="auto", l1_ratio=1 and standardize=True (--alpha auto --l1-ratio 1 --standardize)'
         warn_of_edge(line.choice, bool(is_used.any()), has_dropped, "" if is_free_of_units else better)
 
-    def _fit_summaries(self, examples: Examples, summaries: PartStatistics, folding: Folding, alphas: Any) -> LinearFit:
+    def _fit_statistics(
+        self, examples: Examples, statistics: PartStatistics, folding: Folding, alphas: Any
+    ) -> LinearFit:
         from mmapmatrix._models.solvers import FOR_A_FOLD, FOR_THE_MODEL, Descent
 
-        descent, spec, whole = Descent(float(self.l1_ratio)), examples.spec, summaries.whole()
+        descent, spec, whole = Descent(float(self.l1_ratio)), examples.spec, statistics.whole()
         columns, targets, scales = self._problem(whole, spec.width)
         if alphas is None:
             alphas = descent.alphas_from(np.abs(columns @ targets.T).max())
@@ -455,13 +470,15 @@ class ElasticNetRegressor(LinearModel):
             paths = [descent.path(columns, target, alphas, zeros, FOR_A_FOLD) / scales for target in targets]
             return np.stack(paths, axis=-1)
 
-        choice = self._cross_validate(summaries, folding, spec, alphas, path)
+        choice = self._cross_validate(statistics, folding, spec, alphas, path)
         coefficients = [descent.path(columns, target, [choice.alpha], zeros, FOR_THE_MODEL)[0] for target in targets]
         descent.report()
         return LinearFit(whole.means, (np.array(coefficients) / scales).T, choice)
 
     def _problem(self, factor: Factor, width: int) -> tuple[Floats, Floats, Floats]:
-        """A row for each input, one for each target, and what the inputs were divided by."""
+        """The problem for coordinate descent: a row for each input, one for each target, and what the inputs
+        were divided by.
+        """
         from mmapmatrix._models.algebra import norms
 
         rows, scales = factor.system(self.fit_intercept).T / np.sqrt(factor.weight), np.ones(width)
@@ -476,7 +493,7 @@ class ElasticNetRegressor(LinearModel):
         from mmapmatrix._models.working_set import fit_by_working_sets
 
         standardize = bool(self.standardize)
-        if not self.l1_ratio:  # every column is in use, and it is ridge
+        if not self.l1_ratio:  # without an l1 penalty every column is in use, and the model is ridge
             dual = solve_dual(columns, alphas, may_give_up=can_summarize, standardize=standardize, is_for_mean=True)
             return None if dual is None else LinearFit(dual.means, dual.coefficients, dual.choice)
         descent = Descent(float(self.l1_ratio))
@@ -500,7 +517,10 @@ _LEVEL = 0.95
 def coefficient_table(
     estimates: Floats, errors: Floats, freedom: int, names: Sequence[str], targets: Sequence[str] | None
 ) -> Any:
-    """The arrays have a row for each target and a column for each name."""
+    """The DataFrame of estimates and their t tests.
+
+    The arrays have a row for each target and a column for each name.
+    """
     pandas, special = require("pandas", "notebook"), require("scipy.special", "notebook")
     estimates, errors = estimates.ravel(), errors.ravel()
     with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has no error

@@ -17,10 +17,10 @@ from mmapmatrix._view.view import View
 @dataclass
 class WeightedMoments:
     rows_with_target: int
-    """Counting those that have no weight, and so are not measured."""
+    """How many rows have a target, counting those that have no weight and so are not measured."""
     plain: Moments
     weighted: Moments
-    """With sums of weights in place of counts, which merge by the same rule."""
+    """The moments with sums of weights in place of counts, which merge by the same rule."""
 
     @classmethod
     def of(cls, values: Array, weights: Floats | None, rows_with_target: int) -> WeightedMoments:

@@ -1,4 +1,4 @@
-"""`MLPRegressor`."""
+"""`MLPRegressor`: a multilayer perceptron, its training loop, and the batches that it trains on."""
 
 from __future__ import annotations
 
@@ -275,7 +275,7 @@ def _as_tuple(sizes: Any) -> tuple[int, ...]:
 
 
 class Trainer:
-    """A pass returns each target's weighted mean squared error over the rows of all ranks."""
+    """Trains the network. A pass returns each target's weighted mean squared error over the rows of all ranks."""
 
     def __init__(self, sizes: list[int], place: Place, learning_rate: float, decay: float, seed: int) -> None:
         with torch.random.fork_rng(devices=[]):  # the caller's own random numbers stay as they were
@@ -327,7 +327,10 @@ class Trainer:
             yield squared
 
     def _zeros(self) -> Tensor:
-        """Each target's sum of squared errors, then the weights'. It stays on the device, so no step waits."""
+        """Empty sums of each target's squared errors, and of the weights.
+
+        They stay on the device, so that no step waits.
+        """
         device = "cpu" if self._place.device.type == "mps" else self._place.device  # MPS has no float64
         return torch.zeros(self._targets + 1, dtype=torch.float64, device=device)
 
@@ -372,7 +375,7 @@ def _best_device(ranks: int) -> torch.device:
 
 
 def _own_gpu() -> torch.device:
-    """The one that the script has set, or else this rank's. A scheduler may show each rank only its own."""
+    """The GPU that the script has set, or else this rank's. A scheduler may show each rank only its own."""
     by_rank = int(os.environ.get("LOCAL_RANK") or 0) % torch.cuda.device_count()
     chosen = torch.cuda.current_device() if torch.cuda.is_initialized() else 0
     return torch.device("cuda", chosen or by_rank)
@@ -389,9 +392,10 @@ class Scaling:
 
     means: Floats
     scales: Floats
-    """Infinite for an input that never varies in training, which then always gives 0."""
+    """The standard deviations. One is infinite for an input that never varies in training, which then always gives 0.
+    """
     mean_weight: float
-    """Weights are divided by it, so that their unit changes neither the steps nor the penalty."""
+    """What the weights are divided by, so that their unit changes neither the steps nor the penalty."""
 
     @classmethod
     def of(cls, spec: Spec, measures: Measures) -> Scaling:
@@ -416,7 +420,7 @@ class Batches:
 
     loader: Loader
     one_hot_tables: OneHotTables
-    """On the device, where the categories are widened, so that only their codes have to travel."""
+    """The tables that widen the categories. They are on the device, so that only the codes have to travel."""
 
     def __len__(self) -> int:
         return len(self.loader)

@@ -1,4 +1,4 @@
-"""Least squares and ridge from the factor of some rows."""
+"""The solvers of the linear models. They take R factors or plain arrays, and know nothing of views."""
 
 from __future__ import annotations
 
@@ -15,25 +15,28 @@ from mmapmatrix._models.examples import CANNOT_SQUARE
 from mmapmatrix._native import kernels
 
 _EPSILON = float(np.finfo(np.float64).eps)
-_SAFE_CONDITION = 1e6  # up to it, one SVD of the unscaled inputs is as good for a fold as a QR for each alpha
+_SAFE_CONDITION = 1e6  # up to this, one SVD of the unscaled inputs is as good for a fold as a QR for each alpha
 
 
 @dataclass(frozen=True)
 class Solution:
     coefficients: Floats
-    """A row for each input, a column for each target."""
+    """The coefficients, with a row for each input and a column for each target."""
     rank: int
     is_constant: Mask
     is_collinear: Mask
     standard_errors: Floats
-    """Likewise, after a first row for the intercept. NaN where there is none, and so wherever there is a penalty."""
+    """Their standard errors, after a first row for the intercept. NaN where there is none, as with any penalty."""
 
 
 def solve(factor: Factor, spec: Spec, alpha: float, fit_intercept: bool, precision: Floats) -> Solution:
-    """Minimize the squared error plus `alpha` times the squared coefficients.
+    """Ridge, or least squares for an alpha of 0: minimize |y − Xw|² + alpha |w|².
 
-    `precision` is each input's relative rounding error as stored. Inputs that depend on each other to within
-    it are collinear, and get the solution of least norm after scaling.
+    The penalty goes in as further rows, sqrt(alpha) I, and one QR then solves the whole (Björck, *Numerical Methods for
+    Least Squares Problems*, 1996). The standard errors are s sqrt(diag((XᵀX)⁻¹)), where s² is the residual's variance.
+
+    `precision` is each input's relative rounding error as stored. Inputs that depend on each other to within it are
+    collinear, and get the solution of least norm after scaling.
     """
     width, system = spec.width, factor.system(fit_intercept)
     is_used = used_inputs(spec, factor.means, alpha, fit_intercept)
@@ -65,7 +68,7 @@ def solve(factor: Factor, spec: Spec, alpha: float, fit_intercept: bool, precisi
 
 
 def solve_each(factor: Factor, spec: Spec, alphas: Floats, fit_intercept: bool, precision: Floats) -> Floats:
-    """The coefficients for each alpha."""
+    """The coefficients for each alpha, from one SVD X = U S Vᵀ:  w = V diag(s / (s² + alpha)) Uᵀy."""
     system = factor.system(fit_intercept)
     left, singular, directions = run(_thin_svd, system[:, : spec.width])
     along = left.T @ system[:, spec.width :]
@@ -80,7 +83,10 @@ def solve_each(factor: Factor, spec: Spec, alphas: Floats, fit_intercept: bool, 
 
 
 def used_inputs(spec: Spec, means: Floats, alpha: float, fit_intercept: bool) -> Mask:
-    """A one-hot group sums to 1 as the intercept does, so its commonest category is the reference."""
+    """The inputs that get a coefficient. A one-hot group sums to 1 as the intercept does, so one is the reference.
+
+    That is its commonest category, unless a penalty makes the solution unique anyway.
+    """
     is_used = spec.is_numeric | (means[: spec.width] > 0)
     groups = [group for group in spec.one_hots.values() if is_used[group].any()]
     for group in [] if alpha else groups if fit_intercept else groups[1:]:
@@ -89,19 +95,20 @@ def used_inputs(spec: Spec, means: Floats, alpha: float, fit_intercept: bool) ->
 
 
 def commonest(shares: Floats) -> int:
-    """Of equal shares the first, whatever their last digits are."""
+    """The place of the largest share, and of equal ones the first, whatever their last digits are."""
     return int((shares >= shares.max() * (1 - 1e-12)).argmax())
 
 
 def _solve_scaled(
     upper: Floats, right: Floats, noise: Floats, wants_inverse: bool
 ) -> tuple[Floats, Floats | None, Mask]:
-    """The solution, what takes independent errors to its errors, and the collinear columns.
+    """Solve `upper @ w = right`, by a truncated SVD if `upper` is singular to within its `noise`.
 
-    The second has a column for each independent direction. It is None only if those are all, and it is not wanted.
+    Returns w, the pseudoinverse up to a rotation, and which columns are collinear. The second has a column for each
+    independent direction. It is None only if the rank is full and it is not wanted.
     """
     size, least = len(upper), max(1e-8, noise.max(initial=0) ** 2)
-    if not run(has_eigenvalues_above, run(gram_of, upper), least):  # spares most fits the SVD
+    if not run(has_eigenvalues_above, run(gram_of, upper), least):  # a Cholesky test, which spares most fits the SVD
         left, singular, directions = run(np.linalg.svd, upper)
         arithmetic = 4 * _EPSILON * (size + 64) * singular[0]
         is_real = singular > np.maximum(np.linalg.norm(directions * noise, axis=1), arithmetic)
@@ -117,7 +124,7 @@ def _thin_svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     return np.linalg.svd(matrix, full_matrices=False)
 
 
-# ---- When the elastic net's coordinate descent stops, and which alphas it tries.
+# ---- The elastic net, by coordinate descent along a path of alphas (Friedman, Hastie and Tibshirani, 2010).
 
 _PATH_LENGTH, _PATH_DEPTH = 100, 1e-3
 _EXACT = 1e-14
@@ -127,9 +134,10 @@ _MOST_SWEEPS = 5000
 
 @dataclass(frozen=True)
 class Effort:
-    """Gaps are shares of the target's mean square, as scikit-learn's `tol` is. Work counts multiplications.
+    """When descent stops. Duality gaps are shares of the target's mean square, as scikit-learn's `tol` is.
 
-    Descent first spends `spare_work` on an exact solution, which small problems reach. Then a gap of `enough` will do.
+    Work counts multiplications. Descent first spends `spare_work` on an exact solution, which small problems reach.
+    Then a gap of `enough` will do, and it gives up after `least_patience` at the earliest.
     """
 
     spare_work: float
@@ -143,15 +151,17 @@ FOR_THE_MODEL = Effort(spare_work=5e7, enough=1e-7, least_patience=4e9)
 
 @dataclass
 class Descent:
-    """Solves one alpha after another, and remembers those that it had to give up on. Thread-safe."""
+    """Solves the elastic net for one alpha after another, and remembers those that did not converge. Thread-safe."""
 
     l1_ratio: float
     unconverged: list[tuple[Effort, float, float]] = field(default_factory=list)
 
     def solve(self, columns: Floats, target: Floats, alpha: float, coefficients: Floats, effort: Effort) -> None:
-        """Improve `coefficients`, which are the start. `columns` has a row for each input.
+        """Improve the `coefficients` w in place, towards the minimum of
 
-        It minimizes |target − coefficients @ columns|² / 2 and the penalties, so the caller weights the rows.
+            |y − Xw|² / 2  +  alpha l1_ratio |w|₁  +  alpha (1 − l1_ratio) |w|² / 2.
+
+        `columns` is Xᵀ, and `target` is y. The caller has weighted their rows. `_native/fit/descent.cpp` does the work.
         """
         problem = columns, target, alpha * self.l1_ratio, alpha * (1 - self.l1_ratio)
         size, patience = float(target @ target), max(effort.least_patience, 2 * _MOST_SWEEPS * columns.size)
@@ -166,7 +176,7 @@ class Descent:
             self.unconverged.append((effort, alpha, gap / size))
 
     def path(self, columns: Floats, target: Floats, alphas: Iterable[float], start: Floats, effort: Effort) -> Floats:
-        """A row of coefficients for each of the falling alphas. Each starts from the one before."""
+        """A row of coefficients for each of the falling alphas. Each solution is the warm start of the next."""
         coefficients, found = start.copy(), []
         for alpha in alphas:
             self.solve(columns, target, alpha, coefficients, effort)
@@ -174,7 +184,7 @@ class Descent:
         return np.array(found)
 
     def alphas_from(self, steepest: float) -> Floats:
-        """They start at the least that keeps every coefficient at 0, given the steepest slope there."""
+        """The default path. It starts at the least alpha that keeps w at 0, which is max |Xᵀy| / l1_ratio."""
         if not np.isfinite(steepest):
             raise ValueError(CANNOT_SQUARE)
         highest = steepest / self.l1_ratio or 1.0  # with no slope at all, any alpha gives the same model

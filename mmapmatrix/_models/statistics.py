@@ -1,7 +1,7 @@
-"""A summary of some rows, which merges with others, and from which any linear model is fitted or tested.
+"""The sufficient statistics of linear models: R factors of sets of rows, which merge, and serve any fit or test.
 
-What a missing value is filled with depends on the fold, so a summary leaves that open. A feature with *gaps* gets one
-more column, which is 1 where it is missing. Adding a multiple of that column fills the gaps with any value.
+What a missing value is filled with depends on the fold, so the statistics leave that open. A feature with *gaps* gets
+an indicator column, which is 1 where it is missing. Adding a multiple of that column fills the gaps with any value.
 """
 
 from __future__ import annotations
@@ -61,11 +61,11 @@ _NO_GAPS = np.empty(0, np.int64)
 class RowStatistics:
     rows: int
     shift: Floats
-    """For X, then Y. It is near their means, so that a large mean cancels no digits."""
+    """What was subtracted from X, and then from Y. It is near their means, so that a large mean cancels no digits."""
     r: Floats
-    """Of [1, gaps, X, Y] less the shift, with 0 for what is missing."""
+    """The R factor of [1, indicators, X, Y] less the shift, with 0 for what is missing."""
     gaps: Indices
-    """The features that have some, each by its first input. They rise."""
+    """The features that have missing values, each by its first input, rising."""
     present: Floats
     """For each input, the weight of the rows that have it."""
     first_inputs: Indices
@@ -73,7 +73,10 @@ class RowStatistics:
 
     @classmethod
     def of(cls, batch: EncodedRows, rows: Indices, spec: Spec, means: Callable[[], Floats] | None) -> RowStatistics:
-        """At least one row, all with targets and some weight. If there are `means`, gaps take those at once."""
+        """The statistics of one or more rows, all with targets and some weight.
+
+        If there are `means`, they fill the gaps.
+        """
         step = max(len(rows) // _SHIFT_ROWS, 1)
         sample = np.hstack([batch.inputs[rows[::step]], batch.targets[rows[::step]]]).astype(np.float64)
         with np.errstate(all="ignore"):
@@ -108,7 +111,7 @@ class RowStatistics:
         return RowStatistics(self.rows + other.rows, shift, r, gaps, self.present + other.present, self.first_inputs)
 
     def filled(self, means: Floats | None = None) -> Factor:
-        """With each gap filled with the input's value in `means`: by default its mean here, or 0 if it has none."""
+        """The factor with each gap filled from `means`: by default with the input's mean here, or 0 if it has none."""
         if not len(self.gaps):
             return Factor(self.rows, self.shift, self.r)
         (inputs, marks), shift = self._marks(), self.shift.copy()
@@ -122,12 +125,12 @@ class RowStatistics:
         return Factor(self.rows, shift, r_factor_by_qr(r, 1 + len(self.present)))
 
     def _marks(self) -> tuple[Indices, Floats]:
-        """The inputs that have gaps, and for each the column that marks them."""
+        """The inputs that have gaps, and the indicator column of each."""
         inputs = np.flatnonzero(np.isin(self.first_inputs, self.gaps))
         return inputs, self.r[:, 1 + np.searchsorted(self.gaps, self.first_inputs[inputs])]
 
     def _restated(self, gaps: Indices, shift: Floats) -> Floats:
-        """The r for more gaps and another shift."""
+        """Our R factor, restated for more indicator columns and another shift."""
         change, first = self.shift - shift, 1 + len(gaps)
         change[np.flatnonzero(self.present == 0)] = 0
         r = np.zeros((len(self.r), first + len(shift)))
@@ -157,7 +160,7 @@ class _Staging:
     fills: Floats | None = None
     gaps: Indices = field(default_factory=_NO_GAPS.copy)
     is_missing: Mask | None = None
-    """A column for each of `gaps`."""
+    """Where values are missing, with a column for each of `gaps`."""
 
     @property
     def unknowns(self) -> int:
@@ -168,7 +171,10 @@ class _Staging:
         return self.unknowns + int(self.targets.shape[1])
 
     def r_factor(self) -> Floats | None:
-        """None if a value is missing that has no fill, or is infinite."""
+        """The rows' R factor, by Cholesky where that is safe and else by QR.
+
+        None if a value is infinite, or lacks a fill.
+        """
         try:
             gram = column_products(self._tiles(_TILE_CELLS), self.columns)
         except _NotFinite:
@@ -181,7 +187,10 @@ class _Staging:
         return factors[0] if len(factors) == 1 else r_factor_by_qr(np.vstack(factors), self.unknowns)
 
     def _r_of_gram(self, gram: Floats) -> Floats | None:
-        """A one-hot group adds up to 1, which Cholesky cannot take. So one of each is found from the rest."""
+        """The R factor by Cholesky. A one-hot group adds up to 1, which makes the Gram matrix singular.
+
+        So one column of each group is left out, and is found from the others afterwards.
+        """
         first, is_left_out, implied = 1 + len(self.gaps), np.zeros(len(gram), bool), []
         for group in self.one_hots:
             if (squares := gram.diagonal()[first:][group]).any():
@@ -205,7 +214,7 @@ class _Staging:
         return not is_asked[:first].any() and bool((values == self.shift[is_asked[first:]]).all())
 
     def _tiles(self, cells: int) -> Iterator[Floats]:
-        """Each is overwritten by the next."""
+        """The rows as tiles of about so many cells. Each tile is overwritten by the next."""
         unknowns, columns, width = self.unknowns, self.columns, self.inputs.shape[1]
         step = min(max(cells // columns, 2 * columns), len(self.rows))
         buffer, shift = zero_tile(step, columns), self.shift
@@ -229,7 +238,7 @@ class _Staging:
             yield tile
 
 
-# ---- The one pass over the rows: a summary for each part, from which each fold's two sides are merged.
+# ---- The one pass over the rows: statistics for each part, from which each fold's two sides are merged.
 
 _SQUARES_ALIVE = 20  # at the peak, in float64 arrays of columns × columns
 _SQUARES_A_PART = 4
@@ -238,10 +247,10 @@ _BATCHES_A_RUN = 4  # of values as stored, which take no more memory than one ba
 
 @dataclass
 class PartStatistics:
-    """Those of the parts that have some weight."""
+    """The statistics of each part of a partition, for the parts that have some weight."""
 
     rows: int = 0
-    """That have a target."""
+    """How many rows have a target."""
     parts: dict[int, RowStatistics] = field(default_factory=dict)
 
     def merge(self, later: PartStatistics) -> PartStatistics:
@@ -254,11 +263,11 @@ class PartStatistics:
         return functools.reduce(RowStatistics.merged, self.parts.values()).filled()
 
     def folds(self, folding: Folding) -> Iterator[tuple[Factor, Factor]]:
-        """The training and validation rows of each fold, both filled with the training means."""
+        """The factors of each fold's training and validation rows, both filled with the training means."""
         known: dict[tuple[int, int], RowStatistics | None] = {}
 
         def union(is_chosen: Mask, start: int, stop: int) -> RowStatistics | None:
-            """Halves are remembered, so that k folds take k log k merges."""
+            """The merged statistics of the chosen parts. Halves are remembered, so that k folds take k log k merges."""
             if stop - start == 1 or not is_chosen[start:stop].any():
                 return self.parts.get(start) if is_chosen[start] else None
             is_whole, middle = is_chosen[start:stop].all(), (start + stop) // 2
@@ -277,8 +286,8 @@ class PartStatistics:
             yield training, valid.filled(training.means)
 
 
-def summary_bytes(examples: Examples, folding: Folding) -> int:
-    """The memory that a fit from summaries takes at its peak, as far as can be told before any row is read."""
+def statistics_bytes(examples: Examples, folding: Folding) -> int:
+    """The memory that a fit by rows takes at its peak, as far as can be told before any row is read."""
     spec, gaps = examples.spec, 0
     if len(folding) and (moments := examples.view.base.stored_moments) is not None:
         gaps = min(int(np.count_nonzero(moments.to_stats(()).missing)), len(spec.features))
@@ -329,9 +338,9 @@ def _once(compute: Callable[[], Floats]) -> Callable[[], Floats]:
     return result
 
 
-# ---- The pass over the rows on a Dask cluster: workers summarize stretches of them, and the summaries merge here.
+# ---- The same pass on a Dask cluster: workers measure shares of the rows, and their statistics merge here.
 
-_TASKS_A_THREAD = 2  # under way or waiting to be merged, which bounds the summaries that the cluster holds
+_TASKS_A_THREAD = 2  # under way or waiting to be merged, which bounds the statistics that the cluster holds
 
 
 def require_client(client: Any) -> None:
@@ -340,10 +349,10 @@ def require_client(client: Any) -> None:
 
 
 def summarize_on_cluster(client: Any, examples: Examples, folding: Folding, progress: bool | None) -> PartStatistics:
-    """A view travels as its path, so the workers must see the same files. Dask runs a lost task again."""
+    """`summarize` on a cluster. A view travels as its path, so the workers must see the same files."""
     view, at_once = examples.view, _TASKS_A_THREAD * max(sum(client.nthreads().values()), 1)
     count = min(max(-(-len(view) * view.store.row_bytes // config().cluster_part_bytes), at_once), len(view))
-    # Sent once, as a task and not by `scatter`, whose data would be lost with the worker that has it.
+    # The job is sent once, as a task. Data from `scatter` would be lost with the worker that has it.
     shared = client.submit(_Job, examples, folding, config(), pure=False)
     waiting: deque[Any] = deque()
 
@@ -353,10 +362,10 @@ def summarize_on_cluster(client: Any, examples: Examples, folding: Folding, prog
                 for number in range(done + len(waiting), min(done + at_once, count)):
                     share = equal_share(len(view), count, number)
                     waiting.append(client.submit(_Job.summarize, shared, share, pure=False, priority=-number))
-                summaries, warnings = waiting[0].result()
+                statistics, warnings = waiting[0].result()
                 waiting.popleft().release()
                 emit(*warnings)
-                yield summaries
+                yield statistics
                 show(done + 1)
 
     try:

@@ -40,7 +40,7 @@ _COPIES_OF_A_BLOCK = 3  # in float64, on the thread that works on it
 
 
 class WideMatrix:
-    """It reads the features again for each pass.
+    """A wide matrix, whose features are read again for each pass.
 
     Its rows are those with a target and some weight. Without an intercept, no block is shifted.
     """
@@ -78,7 +78,7 @@ class WideMatrix:
         return np.asarray(first + side.shares @ (self.targets - first))  # exact for a constant
 
     def centred_targets(self, side: Side) -> Floats:
-        """Those of all rows, less what a model with no coefficients would predict."""
+        """The targets of all rows, less what a model with no coefficients would predict."""
         return self.targets - self.target_means(side) if self.fit_intercept else self.targets
 
     def map(
@@ -166,13 +166,13 @@ _SAFE_VARIANCE = 1e-4  # of the mean square; a smaller difference of squares wou
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """The rows that one model trains on: those of a fold, or all."""
+    """The rows that one model trains on: those of a fold, or all of them."""
 
     shares: Floats
     """Each row's part of the training weight, which is 0 for the others."""
     weight: float
     valid_shares: Floats
-    """Likewise for validation. All are 0 for the model of all rows."""
+    """Each row's part of the validation weight. All are 0 for the model of all rows."""
 
     @property
     def train(self) -> Indices:
@@ -184,7 +184,7 @@ class Side:
 
 
 class Block:
-    """Its values are `stored[rows]` less `shift`. It is *plain* if it has no categories and nothing is missing.
+    """Some columns, whose values are `stored[rows]` less `shift`. It is *plain* if it has no categories and no gaps.
 
     A plain block is the same for every side. The methods for one give None for any other.
     """
@@ -214,7 +214,7 @@ class Block:
         return None if self.one_hots else weighted_rows(self._stored, self._rows, self.shift, weightings)
 
     def plain_columns(self, picked: Indices) -> Floats:
-        """A row for each."""
+        """Some of the columns, as a row for each."""
         return np.asarray(self._stored.T[picked][:, self._rows] - self.shift[picked, np.newaxis], np.float64)
 
     def filled(self, side: Side) -> Floats:

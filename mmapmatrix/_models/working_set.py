@@ -1,8 +1,13 @@
-"""The elastic net on more columns than memory holds.
+"""The elastic net on more columns than memory holds, by working sets that are checked against the KKT conditions.
 
-Most coefficients stay 0. So each model holds a *working set* of columns, and solves its next few alphas on those
-alone. One pass then checks all models against all other columns: a solution stands if none of them has a slope
-steeper than the l1 penalty. The same pass brings back the columns that came nearest, as the next working set.
+With the residual r = y − Xw, the Karush-Kuhn-Tucker (KKT) conditions say that a coefficient of 0 is optimal where
+
+    |xⱼᵀr| ≤ alpha l1_ratio.
+
+We call |xⱼᵀr| the column's *slope*. Most coefficients stay 0, so each model holds a *working set* of columns, and
+solves its next few alphas on those alone. One pass then checks the conditions for all models and all other columns: a
+solution stands if no column violates them. The same pass brings back the columns that came nearest, as the next working
+set. See Qian et al. (2020), whose BASIL fits the lasso to genomes in this way.
 """
 
 from __future__ import annotations
@@ -24,14 +29,14 @@ _COPIES = 3  # of a candidate: in the working set, on its way into the next, and
 
 
 def working_set_bytes(rows: int, folds: int, targets: int) -> int:
-    """The least: the candidates and residuals of each model, and a column for each thread."""
+    """The least memory that a fit needs: the candidates and residuals of each model, and a column for each thread."""
     return 8 * rows * ((folds + 1) * targets * (_COPIES * _LEAST_CANDIDATES + 2 * MOST_ALPHAS_A_PASS) + 8)
 
 
 def fit_by_working_sets(
     columns: WideMatrix, descent: Descent, alphas: Floats | None, standardize: bool
 ) -> tuple[Floats, Floats, AlphaChoice]:
-    """The means, the coefficients and the choice of alpha."""
+    """Fit the elastic net. Returns the means, the coefficients and the choice of alpha."""
     targets = range(columns.targets.shape[1])
     room = min(config().working_set_bytes, machine.free_memory() // 3) // (8 * _COPIES * len(columns))
     wanted = max(2 * len(columns), _USUAL_CANDIDATES)
@@ -70,7 +75,7 @@ def _follow(columns: WideMatrix, models: list[Search], alphas: Floats, standardi
 
 
 def _check(columns: WideMatrix, models: list[Search], standardize: bool) -> Floats:
-    """The pass. Since it costs nothing more, it gives the means of the inputs over the first model's rows."""
+    """One pass of KKT checks. As it costs nothing more, it returns the inputs' means over the first model's rows."""
     shares = np.array([model.side.shares for model in models])
     weightings = np.vstack([shares, *(model.residuals for model in models)])
     stops = len(models) + np.cumsum([len(model.residuals) for model in models])
@@ -132,7 +137,7 @@ class Held:
 
 @dataclass(frozen=True)
 class Screening:
-    """Of one block."""
+    """What the KKT check found in one block, for one model."""
 
     steepest: Floats
     """For each residual, the steepest slope outside the working set."""
@@ -141,18 +146,22 @@ class Screening:
 
 
 class Search:
-    """For one target on one side. In its first pass the one residual is the target itself, to find candidates by."""
+    """The working set of one target on one side.
+
+    Its first pass has the target as the residual, to find candidates by.
+    """
 
     held: Held
-    """During a pass, only the columns that are sure to stay. The rest of the working set is among the candidates."""
+    """The columns in use. During a pass, these are only those sure to stay, and the others are among the candidates."""
     start: Floats
     """The coefficients to go on from, and at the end the last solution."""
     errors: list[float]
-    """On the validation rows, for each alpha that is done."""
+    """The mean squared error on the validation rows, for each alpha that is done."""
     residuals: Floats
-    """Of the proposals. They are weighted, so that the product of one with a column is that column's slope."""
+    """The residual of each proposed solution. They are weighted, so that the product of one with a column is its slope.
+    """
     steepest: Floats
-    """For each of them, as far as the pass has come."""
+    """For each residual, the steepest slope that the pass has met so far."""
     _scores: Floats
     """For each candidate, its steepest slope against a residual of length 1. A free place has 0."""
 
@@ -190,12 +199,15 @@ class Search:
         self._await_pass(working, proposals, some * self._descent.l1_ratio)
 
     def look_at(self, first: int, pick: ColumnPicker, means: Floats, scales: Floats, products: Floats) -> Screening:
-        """`products` are those of the residuals with a block's columns. It runs on any thread, and changes nothing."""
+        """Check a block's columns, given their `products` with the residuals.
+
+        This runs on any thread, and changes nothing.
+        """
         slopes = np.abs(products) / scales
         low, high = np.searchsorted(self._solved_on, [first, first + len(scales)])
         slopes[:, self._solved_on[low:high] - first] = 0
         scores = (slopes / self._lengths).max(axis=0)
-        picked = np.flatnonzero(scores > self._least_score)  # which only rises, so a stale one does no harm
+        picked = np.flatnonzero(scores > self._least_score)  # the least score only rises, so a stale one does no harm
         if len(picked) > self._count:
             picked = np.sort(picked[np.argpartition(-scores[picked], self._count)[: self._count]])
         values = pick(picked).take(self._rows, axis=1)
@@ -208,7 +220,7 @@ class Search:
         self._offer(finding.candidates, finding.scores)
 
     def accept(self) -> None:
-        """Keep the proposals up to the first that the pass found fault with."""
+        """Keep the proposed solutions up to the first that violates the KKT conditions."""
         if not np.isfinite(self.steepest).all():
             raise ValueError(CANNOT_SQUARE)
         stands = self.steepest <= self._limits * _SLACK
@@ -222,7 +234,7 @@ class Search:
         self._proposed_errors, misses = np.square(misses[:, trained:]).sum(axis=1), misses[:, :trained]
         self.residuals = np.zeros((len(limits), len(self.side.shares)))
         self.residuals[:, self._rows[:trained]] = misses * self._roots[:trained]
-        if self._centres:  # which is why the blocks need no centring
+        if self._centres:  # centred residuals are why the blocks need no centring
             self.residuals -= np.outer(self.residuals.sum(axis=1), self.side.shares)
         lengths = np.linalg.norm(misses, axis=1, keepdims=True)
         self._lengths, self._limits, self.steepest = (np.where(lengths > 0, lengths, 1), limits, np.zeros(len(limits)))
@@ -236,7 +248,7 @@ class Search:
         self._offer(working[idle], (slopes / self._lengths).max(axis=0)[idle])
 
     def _offer(self, columns: Held, scores: Floats) -> None:
-        """Better candidates take the places of the worst."""
+        """Let the better of these columns take the places of the worst candidates."""
         if len(scores):
             is_out = np.zeros(self._count + len(scores), bool)
             is_out[np.argpartition(np.append(self._scores, scores), len(scores) - 1)[: len(scores)]] = True

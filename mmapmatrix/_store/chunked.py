@@ -15,7 +15,7 @@ from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.gather import Ranges, rows_in, table_of_ranges
 from mmapmatrix._store.store import Store, count_distinct
 
-_DECODING_COST = 2  # of a decoded byte against a mapped one
+_DECODING_COST = 2  # what a decoded byte costs, in mapped ones
 
 
 class _ChunkCache:

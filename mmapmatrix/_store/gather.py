@@ -31,7 +31,7 @@ __all__ = [
 ]
 
 Ranges = Indices
-"""Shape (n, 2): a start and a stop row each. They rise, and none is empty or overlaps another."""
+"""Ranges of rows in shape (n, 2), as starts and stops. They rise, and none is empty or overlaps another."""
 
 
 class Misfit(NamedTuple):
@@ -97,7 +97,7 @@ def table_of(array: Array, first: int = 0) -> RowTable:
 
 
 def table_of_ranges(rows: Array, ranges: Ranges) -> RowTable:
-    """`rows` holds those of `ranges`, end to end."""
+    """A table of the rows of `ranges`, which the array `rows` holds end to end."""
     lengths = ranges[:, 1] - ranges[:, 0]
     offsets = (np.cumsum(lengths) - lengths) * (rows.shape[1] * rows.itemsize)
     buffer = np.ascontiguousarray(rows).reshape(-1).view(np.uint8)
@@ -105,7 +105,7 @@ def table_of_ranges(rows: Array, ranges: Ranges) -> RowTable:
 
 
 def table_of_chunks(mapped: Bytes, ranges: Ranges, offsets: Indices, width: int, dtype: DType) -> RowTable:
-    """Row-major `ranges` that lie at `offsets` in the `bytes` of a `MappedFile`."""
+    """A table of row-major `ranges` that lie at `offsets` in the `bytes` of a `MappedFile`."""
     return _row_major(mapped, ranges, offsets, width, dtype, is_mapped=_map_under(mapped) is mapped)
 
 
@@ -117,7 +117,7 @@ def are_cached(table: RowTable, ranges: Ranges) -> Mask:
 
 
 def ranges_within(ranges: Ranges, start: int, stop: int) -> Ranges:
-    """What lies of `ranges` between `start` and `stop`."""
+    """The parts of `ranges` that lie between `start` and `stop`."""
     first, end = np.searchsorted(ranges[:, 1], start, "right"), np.searchsorted(ranges[:, 0], stop)
     return np.clip(ranges[first : end if start < stop else first], start, stop)
 
@@ -133,7 +133,10 @@ def _row_major(buffer: Bytes, ranges: Ranges, offsets: Indices, width: int, dtyp
 
 
 def _map_under(array: Array) -> Bytes | None:
-    """The array from `map_file` that this is a view of. To release any other memory would erase it."""
+    """The mapped file that an array is a view of, if any.
+
+    Only such memory may be released: any other would be erased.
+    """
     while isinstance(array.base, np.ndarray):
         array = array.base
     owner = getattr(array.base, "obj", array.base)

@@ -111,7 +111,10 @@ class MappedChunksStore(_Hdf5Store):
 
 
 class DecodedStore(_Hdf5Store, ChunkedStore):
-    """Any other dataset. Gzip chunks of whole rows are inflated here, where h5py would take turns."""
+    """A dataset that cannot be mapped.
+
+    Gzip chunks of whole rows are inflated here, as h5py's lock would serialize them.
+    """
 
     def __init__(self, dataset: Hdf5Dataset) -> None:
         _Hdf5Store.__init__(self, dataset)
@@ -183,7 +186,7 @@ class ChunkTable:
 
 
 class Hdf5Dataset:
-    """What h5py says of one dataset. It keeps nothing of h5py's open."""
+    """What h5py says of one dataset. It keeps none of h5py's objects open."""
 
     def __init__(self, file: MappedFile, key: str | None) -> None:
         self.file = file
@@ -249,7 +252,10 @@ class Hdf5Dataset:
 
     @cached_property
     def chunk_table(self) -> ChunkTable | None:
-        """Checked against the file. None where some chunks were never written, or HDF5 cannot place them."""
+        """The chunks' places, checked against the file.
+
+        None where some were never written, or HDF5 cannot place them.
+        """
         assert self.chunk_shape is not None
         rows, count = self.chunk_shape[0], -(-self.shape[0] // self.chunk_shape[0])
         is_complete, found = count <= len(self.file.bytes), 0
@@ -316,7 +322,7 @@ class DatasetChoice:
 
 
 def choose_dataset(opened: Any, key: str | None, path: str) -> DatasetChoice | Exception:
-    """An error is given and not raised, as whatever is raised while h5py is at work counts as damage."""
+    """The dataset that is the matrix. An error is returned, since whatever is raised inside h5py counts as damage."""
     is_anndata = not key and not _is_dataset(opened, DATASET) and _is_anndata(opened)
     key = key or (DATASET if _is_dataset(opened, DATASET) else "X" if is_anndata else None)
     if key and _is_dataset(opened, key):
@@ -371,7 +377,7 @@ def _numbers(attributes: Any, name: str) -> Any:
 
 
 def _spelled(numbers: list[float], name: str) -> str:
-    """As Python. Too many for a message go by the attribute's name."""
+    """Some numbers as Python code. Too many for a message go by the attribute's name."""
     if len(numbers) > _MOST_SPELLED:
         return name
     text = ", ".join(map(repr, numbers)).replace("inf", "np.inf").replace("nan", "np.nan")
@@ -379,7 +385,7 @@ def _spelled(numbers: list[float], name: str) -> str:
 
 
 def _item(opened: Any, key: str) -> Any:
-    """None where there is nothing, or only a link to another file."""
+    """The item under a key. None where there is nothing, or only a link to another file."""
     import h5py
 
     return None if isinstance(opened.get(key, getlink=True), h5py.ExternalLink) else opened.get(key)
@@ -392,7 +398,7 @@ def _is_dataset(opened: Any, key: str) -> bool:
 
 
 def _is_anndata(opened: Any) -> bool:
-    """Its matrix is X. The other datasets, such as the coordinates of a UMAP, only describe that."""
+    """Whether a file is AnnData, whose matrix is X. Its other datasets, such as a UMAP's coordinates, describe that."""
     if "X" in opened:
         return "obsm" in opened or ("obs" in opened and "var" in opened) or _is_sparse(_item(opened, "X"))
     return str(opened.attrs.get("encoding-type")) == "anndata"

@@ -19,19 +19,19 @@ from mmapmatrix._table.side_columns import CheckedColumn, NumberColumn, SideColu
 from mmapmatrix.errors import FormatError
 
 FORMAT_VERSION = 2
-"""The latest. A file is written in the earliest version that serves it, so that more releases read it."""
+"""The latest version. A matrix is written in the earliest one that can hold it."""
 GROUP = "mmapmatrix"
 _LEAST_UNMAPPED_BYTES = 256 << 10
 _H5PY_ERRORS = (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError, AttributeError)
 
 
 class NewerFormat(FormatError):
-    """The file is sound, but from a later release."""
+    """A file that is sound, but from a later release."""
 
 
 @dataclass(frozen=True, eq=False)
 class Metadata:
-    """Other people's files have none of this."""
+    """The names, labels, statistics and provenance of a matrix. Files from other programs have none."""
 
     columns: tuple[str, ...] | None = None
     labels: SideColumn | None = None
@@ -41,9 +41,9 @@ class Metadata:
     checksums: NDArray[np.uint64] | None = None
     """A row for each batch that was written: where it stops, and the XXH3-64 of its bytes."""
     provenance: Mapping[str, Any] = field(default_factory=dict)
-    """JSON-able: the sources, the options, and what was decided and skipped."""
+    """The sources, the options, and what was decided and skipped, as JSON-able data."""
     digest: int | None = None
-    """Of metadata that was read from a file: tells it from any other."""
+    """A digest of metadata that was read from a file, which tells it from any other."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +92,7 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
     digests = []
 
     def mapped(name: str) -> tuple[Array, int]:
-        # h5py's low level: with its objects, opening thousands of files takes twice as long.
+        # This uses h5py's low-level API. With its objects, opening thousands of files takes twice as long.
         dataset = h5d.open(group.id, name.encode())
         shape, dtype, digest = dataset.shape, dataset.dtype, np.zeros((), np.uint64)
         attribute = h5a.open(dataset, b"xxh3")
@@ -101,7 +101,7 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
         attribute.read(digest)
         digests.append(int(digest))
         offset = 0 if 0 in shape else dataset.get_offset()
-        # h5repack may have compressed it
+        # A dataset has no offset if h5repack has compressed it.
         return group[name][()] if offset is None else file.array(offset, shape, dtype), int(digest)
 
     def checked(name: str) -> Array:
@@ -147,7 +147,7 @@ def _split_names(path: str, text: Array, ends: Array) -> Array:
 
 
 class _MappedText(TextColumn):
-    """After a large read its pages are unmapped, or a pass over long labels would seem to hold them all."""
+    """Mapped labels. A large read unmaps their pages, or a pass over long labels would seem to hold them all."""
 
     def take(self, rows: Indices) -> Array:
         labels = super().take(rows)

@@ -40,7 +40,7 @@ def open_file(file: MappedFile, key: str | None, in_order: bool) -> Store:
 
 
 def checklist(file: MappedFile, key: str | None, advance: Callable[[float], object]) -> Checklist:
-    # Without `open`'s sample checksum: a flipped byte in the sample would make the .meta look like another file's.
+    # This skips `open`'s sample checksum, for which a flipped byte would make the .meta look like another file's.
     array, stored = map_npy(file), read_meta_of(file)
     if stored is None:
         return Checklist(has_checksums=False)

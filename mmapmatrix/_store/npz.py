@@ -21,12 +21,16 @@ from mmapmatrix._store.npy import read_header
 from mmapmatrix._store.store import ArrayStore, Checklist, Store
 from mmapmatrix.errors import FormatError
 
-_LOCAL_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of the name and the extra field
+# A zip member's local header, which ends with the lengths of the name and the extra field.
+_LOCAL_HEADER = struct.Struct("<26xHH")
 _PIECE_BYTES = 1 << 20
 
 
 def open_file(file: MappedFile, key: str | None, in_order: bool) -> Store:
-    """`in_order` promises one pass over the rows, which a compressed array of any size can serve."""
+    """The store for one array.
+
+    `in_order` promises one pass over the rows, which a compressed array of any size can serve.
+    """
     member = Member(file, key)
     if member.entry.compress_type == zipfile.ZIP_STORED:
         # A zip aligns nothing, so the array may start at any byte.
@@ -46,7 +50,7 @@ def open_file(file: MappedFile, key: str | None, in_order: bool) -> Store:
 
 
 def checklist(file: MappedFile, key: str | None, advance: Callable[[float], object]) -> Checklist:
-    """Checks the CRCs itself, since it covers every member and not one matrix."""
+    """Check the members' CRCs here and now, since that covers every member and not just one matrix."""
     wanted = None if key is None else Member(file, key).entry.filename
     with open_zip(file) as archive:
         entries = [entry for entry in archive.infolist() if wanted in (None, entry.filename)]
@@ -113,7 +117,10 @@ class _MemberStore(ChunkedStore):
 
 
 class CompressedMemberStore(_MemberStore):
-    """One chunk, since a deflate stream is read from its start. No row is served before the CRC is checked."""
+    """A compressed array as one chunk, as a deflate stream is read from its start.
+
+    Its CRC is checked before any row.
+    """
 
     @cached_property
     def chunk_starts(self) -> Indices:
@@ -131,7 +138,7 @@ class CompressedMemberStore(_MemberStore):
 
 
 class StreamedMemberStore(_MemberStore):
-    """For one pass over a large array. The CRC is checked with the last chunk.
+    """A large compressed array, for one pass over its rows. The CRC is checked with the last chunk.
 
     The inflater's state at the start of each chunk is kept, so threads may ask a little out of order.
     """

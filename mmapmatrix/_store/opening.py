@@ -1,10 +1,10 @@
 """Choosing the store for a file, by what is in it.
 
-A format is a row of `_io/formats.py` and a module of `formats/`, which has two functions:
+A format is a row of `_io/formats.py` and a module of this package, which has two functions:
 
 - `open_file(file, key, in_order)` gives its Store. `in_order` promises one pass over the rows.
-- `checklist(file, key, advance)` tells `verify` what to read. If it reads much itself, it calls `advance`
-  with the share that is done.
+- `checklist(file, key, advance)` tells `verify` what to read. If it reads much itself, it calls `advance` with the
+  share that is done.
 """
 
 import importlib
@@ -36,7 +36,7 @@ def local_files(source: Paths) -> list[str]:
 
 
 def _matrices_among(files: list[str]) -> list[str]:
-    """A file with a rare suffix, such as .mat, counts only where there is none with a usual one."""
+    """The matrices among a folder's files. A rare suffix, such as .mat, counts only where no file has a usual one."""
     usual = list(filter(is_matrix_name, files))
     rare = [file for file in files if is_matrix_name(file, with_rare=True) and not is_matrix_name(file)]
     if usual and rare:
@@ -86,13 +86,13 @@ def reopen_store(identity: FileIdentity, key: str | None, digest: int | None) ->
 
 
 def is_text(path: str) -> bool:
-    """Whether neither its name nor its first bytes give the file another format."""
+    """Whether a file is taken for text, because neither its name nor its first bytes give it another format."""
     found = is_matrix_name(path) or (is_file(path) and format_by_content(MappedFile.open(path).reader()))
     return not found
 
 
 def module_for(file: MappedFile) -> ModuleType:
-    """It is imported only now, as the libraries behind some formats are slow to load."""
+    """The module that reads a file's format. It is imported only now, as some formats' libraries are slow to load."""
     found = format_by_content(file.reader())
     if found and found.kind is FormatKind.STORE:
         return importlib.import_module(f"mmapmatrix._store.{found.module}")

@@ -26,7 +26,7 @@ class _RowGroups:
         self.starts = np.cumsum([0, *sizes], dtype=np.int64)
 
     def read(self, group: int, columns: list[int]) -> Any:
-        """Each call has a reader of its own, as threads cannot share one."""
+        """Some columns of a row group. Each call has a reader of its own, as threads cannot share one."""
         try:
             file = pq.ParquetFile(pa.BufferReader(self._bytes), metadata=self._footer, page_checksum_verification=True)
             return file.reader.read_row_group(group, columns, use_threads=False).columns
@@ -35,7 +35,7 @@ class _RowGroups:
 
 
 class ParquetStore(ChunkedStore):
-    """A chunk is a row group. `metadata` is what the writer was given, and labels are the file's first column."""
+    """A Parquet file whose chunks are its row groups. `metadata` is the writer's, and labels are the first column."""
 
     format = "Parquet"
     has_checklist, has_checked_rows = False, True

@@ -23,7 +23,7 @@ from mmapmatrix.errors import FormatError
 
 
 class ConcatStore(Store):
-    """Raises FormatError, naming the file, where the parts do not fit together."""
+    """The rows of several stores, end to end. Parts that do not fit together are a FormatError that names the file."""
 
     def __init__(self, parts: Sequence[Store]) -> None:
         for part in parts[1:]:
@@ -35,14 +35,14 @@ class ConcatStore(Store):
         self.metadata = merged_metadata(parts)
         self._readers = with_codes_of(parts, self.metadata.categories)
         if any(reader is not part for reader, part in zip(self._readers, parts, strict=True)):
-            self.metadata = replace(self.metadata, moments=None)  # those of the parts are of other codes
+            self.metadata = replace(self.metadata, moments=None)  # the parts' moments are of other codes
         self.files = tuple(file for part in parts for file in part.files)
         self.maps = tuple(file for reader in self._readers for file in reader.maps)
         self.format = " and ".join(dict.fromkeys(part.format for part in parts))
 
     @property
     def parts(self) -> tuple[Store, ...]:
-        """Each with its own category codes."""
+        """The stores of the single files, each with its own category codes."""
         return self._parts
 
     @property
@@ -135,7 +135,7 @@ def _merged_moments(parts: Sequence[Store]) -> Moments | None:
 
 
 def warn_of_packing(parts: Sequence[Store], is_transformed: bool) -> None:
-    """A transform is taken to unpack the values, where one can serve for all the parts."""
+    """Warn that the values are packed, unless a transform can be taken to unpack them for all the parts."""
     first = next((part for part in parts if part.packing), None)
     if first is None or first.packing is None:
         return
@@ -165,12 +165,12 @@ def warn_of_mixed_labels(parts: Sequence[Store]) -> None:
 
 
 def _filled(parts: Sequence[Store]) -> Sequence[Store]:
-    """A file without rows had nothing to learn its labels or categories from."""
+    """The parts that have rows. A file without any had nothing to learn its labels or categories from."""
     return [part for part in parts if part.shape[0]] or parts[:1]
 
 
 def _merged_categories(parts: Sequence[Store]) -> Mapping[str, tuple[str, ...]]:
-    """By first appearance, so the first part keeps its codes, and a part that is added changes no other's."""
+    """All the parts' categories by first appearance, so that a part that is added changes no earlier one's codes."""
     merged = {}
     for name in dict.fromkeys(name for part in parts for name in part.metadata.categories):
         for bare in (part for part in parts if name not in part.metadata.categories):
@@ -212,7 +212,7 @@ def _kind(labels: SideColumn | None) -> str:
 
 
 def with_codes_of(parts: Sequence[Store], categories: Mapping[str, tuple[str, ...]]) -> list[Store]:
-    """Each part as it is where its codes mean the same in `categories`, which has all their texts."""
+    """The parts with the codes of `categories`, which has all their texts. One whose codes agree is left as it is."""
     codes: dict[str, dict[str, int]] = {}
     results: list[Store] = []
     for part in parts:
@@ -226,7 +226,7 @@ def with_codes_of(parts: Sequence[Store], categories: Mapping[str, tuple[str, ..
 
 
 class RecodedStore(Store):
-    """`tables` has, by column, the new code for each stored one. It lives only inside a ConcatStore."""
+    """A part of a ConcatStore, with its codes translated. `tables` has, by column, the new code for each stored one."""
 
     def __init__(self, part: Store, categories: Mapping[str, tuple[str, ...]], tables: Mapping[str, Array]) -> None:
         self._part, self._tables = part, tables
@@ -250,7 +250,7 @@ class RecodedStore(Store):
         return self._part.chunks
 
     def hold(self, ranges: Ranges) -> RowTable:
-        """Mapped pages are asked for all at once, and let go again, since the table has a copy of their rows."""
+        """Copy the rows. Their mapped pages are asked for all at once, and let go again afterwards."""
         if (mapped := self._part.mapped_rows) is None:
             return super().hold(ranges)
         mapped.request(ranges)

@@ -144,7 +144,7 @@ class RowMask(RowMap):
 
     @classmethod
     def smallest(cls, words: NDArray[np.uint64]) -> RowMap:
-        """The same rows in whichever map takes the least memory."""
+        """The rows of a mask, in whichever map takes the least memory."""
         mask = cls(words)
         first, last = mask.take(np.array([0, len(mask) - 1])).tolist() if len(mask) else (0, -1)
         if last - first + 1 == len(mask):
@@ -230,7 +230,7 @@ def has_names(key: Any) -> bool:
 
 
 def listed_if_set(key: Any) -> Any:
-    """For an argument in which the order of the columns does not matter."""
+    """A set as a list, for an argument in which the order of the columns does not matter."""
     return list(key) if isinstance(key, Set) else key
 
 
@@ -281,7 +281,7 @@ def column_positions(key: Any, by_name: Mapping[str, int], width: int) -> Indice
 
 
 def as_slice(places: Indices) -> slice | Indices:
-    """A slice where they are consecutive, so that picking them copies nothing."""
+    """Some places as a slice if they are consecutive, so that picking them copies nothing."""
     return slice(places[0], places[-1] + 1) if len(places) and (np.diff(places) == 1).all() else places
 
 

@@ -46,11 +46,11 @@ ColumnReader = Callable[[RowMap], list[Array]]
 
 @dataclass(frozen=True)
 class Packing:
-    """A file says that its values stand for others. They are served as they are stored."""
+    """What a file says its values stand for, as with netCDF's `scale_factor`. They are served as they are stored."""
 
     attributes: tuple[str, ...]
     formula: str
-    """Python for the true values of the rows `x`, to show to the user."""
+    """Python code for the true values of the rows `x`, to show to the user."""
 
 
 class Store(ABC):
@@ -66,7 +66,7 @@ class Store(ABC):
     metadata: Metadata
     files: tuple[FileIdentity, ...]
     format: str
-    """For people: 'npy', 'HDF5', 'HDF5, gzip'."""
+    """The format as people are told it: 'npy', 'HDF5', 'HDF5, gzip'."""
 
     key: str | None = None
     """Which array of its file this is, in a format that can hold several."""
@@ -81,11 +81,11 @@ class Store(ABC):
     has_checklist = True
     """Whether `verify` takes its file by the path. If not, it reads the rows of this store."""
     has_checked_rows = False
-    """Whether that compares them with checksums from when they were written."""
+    """Whether reading the rows compares them with checksums from when they were written."""
     sides: tuple[tuple[Store, RowMap], ...] = ()
     """The stores that this one wraps, each with the rows that it takes of it."""
     held_checksum: int | None = None
-    """A checksum of whatever it holds in memory and no file has."""
+    """A checksum of whatever the store holds in memory and no file has."""
     _next_look = 0.0
 
     @abstractmethod
@@ -110,7 +110,7 @@ class Store(ABC):
 
     @property
     def identity(self) -> FileIdentity:
-        """The identity of its file, for a store of just one."""
+        """The identity of the store's file, if it has just one."""
         return self.files[0]
 
     @property
@@ -118,9 +118,9 @@ class Store(ABC):
         return self.metadata.digest
 
     def require_whole(self) -> None:
-        """Call it before a read: a map whose file was cut short would end the process with SIGBUS.
+        """Refuse a file that was cut short, whose map would end the process with SIGBUS. Call this before a read.
 
-        It lets calls pass unchecked for as long as keeps its cost small, with any files and on any disk.
+        Calls pass unchecked for as long as keeps the cost small, with any number of files and on any disk.
         """
         start = time.monotonic()
         if start >= self._next_look:
@@ -139,7 +139,7 @@ class Store(ABC):
 
     @property
     def token(self) -> Any:
-        """Equal for two opens of the same unchanged data, and different for any other."""
+        """A token that is equal for two opens of the same unchanged data, and different for any other."""
         return repr((self.files, self.key, self.metadata.digest))
 
     # A store that wraps another forwards the next three to its parent.
@@ -189,7 +189,7 @@ class Store(ABC):
 
     @property
     def mapped_rows(self) -> RowTable | None:
-        """Every row, where all are mapped. It is asked for at each batch, so cache it."""
+        """A table of every row, if all are mapped. It is asked for at each batch, so a subclass should cache it."""
         return None
 
     @property
@@ -240,7 +240,7 @@ class Checklist:
 
     has_checksums: bool
     store: Store | None = None
-    """Its rows are all read, which finds any damage that decoding can find."""
+    """A store whose rows are all to be read, which finds any damage that decoding can find."""
     stored: StoredMetadata | None = None
     """The checksums of those rows, if we wrote them."""
 
@@ -277,7 +277,7 @@ def read_array(store: Store, rows: RowMap, columns: RowMap, dtype: DType, copy: 
 
 
 def read_cells(store: Store, rows: RowMap, columns: RowMap) -> Array:
-    """A read-only view where strides can say it, and otherwise a fresh array."""
+    """Some cells of a store: a read-only view where strides can express them, and otherwise a fresh array."""
     store.require_whole()
     array = store.array
     if array is not None and isinstance(columns, RowRange):

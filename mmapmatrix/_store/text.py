@@ -59,7 +59,7 @@ def open_text(paths: Sequence[str], options: ReadOptions, dtype: DType) -> Store
 
 
 def open_text_later(path: str, options: ReadOptions, dtype: DType, shape: tuple[int, int]) -> Store:
-    """A file whose shape is known, as its writer knows it. It is indexed on first use."""
+    """The store of a file whose shape is known already, as its writer knows it. It is indexed on first use."""
     return TextStore(_Unindexed(FileIdentity.of(path), options, dtype, shape))
 
 
@@ -91,7 +91,8 @@ class TextRows:
         count = int((self.starts[chunks + 1] - self.starts[chunks]).sum())
         parsed = self._parser.parse(self._text(chunks), most_rows=count, rows_follow=True)
         if self._parser.has_error(parsed):
-            for alone in chunks.reshape(-1, 1) if len(chunks) > 1 else ():  # which has the right line numbers
+            # A parse of the bad chunk alone has the right line numbers.
+            for alone in chunks.reshape(-1, 1) if len(chunks) > 1 else ():
                 self.parse(alone)
             error = self._parser.error_in(parsed, int(self.file.chunks.lines[chunks[0]]), int(self.starts[chunks[0]]))
             if isinstance(error, Fault):
@@ -240,7 +241,7 @@ class TextStore(ChunkedStore):
         return self._source
 
     def _rising(self, rows: Indices) -> Array:
-        """Distinct, rising rows, parsed many chunks to a call and past the cache."""
+        """Read distinct, rising rows, with many chunks to a parse, and past the cache."""
         text, out = self._text, np.empty((len(rows), self.shape[1]), self.dtype)
         for chunks, places, within in text.spans(rows):
             values = text.values(chunks)
@@ -255,7 +256,7 @@ def reopen_text(file: IndexedFile, facts: SharedFacts) -> TextStore:
 
 # ---- The one pass over text files that are opened without being converted.
 
-_QUIET_BYTES = 1 << 30  # less is indexed before anyone could read a progress bar
+_QUIET_BYTES = 1 << 30  # a smaller file is indexed before anyone could read a progress bar
 
 
 @dataclass(frozen=True, eq=False)
@@ -334,7 +335,10 @@ class _Indexer(TextFiles):
         return Parser(layout, self._dtype, chunk_spacing())
 
     def _cut(self, file: FileReader) -> Iterator[Piece]:
-        """Chunks end where pieces do, and the order of an epoch rests on them. So these cuts never change."""
+        """A file's pieces.
+
+        Chunks end where they do, and the order of an epoch rests on that, so these cuts never change.
+        """
         return file.streamed_pieces(config().index_piece_bytes)
 
     def _open(self, number: int, first: Layout | None) -> Layout:
@@ -367,12 +371,13 @@ def _examine(batch: TextBatch) -> tuple[list[ChunkIndex], TypeEvidence]:
 
 @dataclass(frozen=True, eq=False)
 class ChunkIndex:
-    """Consecutive pieces of whole records. Each array but `checksums` has a further entry for the end."""
+    """Where each chunk of whole records starts. Each array but `checksums` has a further entry for the end."""
 
     offsets: Indices
     lines: Indices
     rows: Indices
-    """Within a piece, lines of bare separators count as rows, since a later row may make them so."""
+    """The rows before each chunk. Within a piece, lines of bare separators count, since a later row may make them rows.
+    """
     checksums: NDArray[np.uint32]
 
     @classmethod

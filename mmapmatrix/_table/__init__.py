@@ -1,1 +1,1 @@
-"""What every source of rows shares."""
+"""What every source of rows shares: options, the plan of columns, casting, categories, labels and statistics."""

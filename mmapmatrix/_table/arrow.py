@@ -13,7 +13,10 @@ from mmapmatrix._table.side_columns import SideColumn, TextColumn, name_of_label
 
 
 class ArrowBatches:
-    """A missing value becomes a null. The labels are the first column, and pandas takes them for its index."""
+    """A maker of record batches.
+
+    NaN becomes null, and the labels are the first column, which pandas takes for its index.
+    """
 
     def __init__(self, schema: Schema, dtype: DType, label_dtype: DType | None) -> None:
         if dtype.kind == "c" or dtype.itemsize > 8:
@@ -41,7 +44,7 @@ class ArrowBatches:
         return self.of_columns(np.array(values.T, self._dtype, order="C"), labels)
 
     def of_columns(self, columns: Array, labels: SideColumn | None) -> Any:
-        """`columns` has a row for each, in the `arrow_dtype`, and becomes the memory of the batch."""
+        """A batch that takes over the memory of `columns`, which has a row for each column, in the `arrow_dtype`."""
         arrays = [self._column(at, column) for at, column in enumerate(columns)]
         if labels is not None:
             arrays.insert(0, array_of_labels(labels))
@@ -56,7 +59,7 @@ class ArrowBatches:
 
 
 def _array_of(values: Array, kind: Any, is_missing: Mask) -> Any:
-    """`pa.array` would import pandas, which takes longer than most exports."""
+    """An Arrow array over these values. `pa.array` would import pandas, which takes longer than most exports."""
     nulls = np.count_nonzero(is_missing)
     validity = pa.py_buffer(np.packbits(~is_missing, bitorder="little")) if nulls else None
     return pa.Array.from_buffers(kind, len(values), [validity, pa.py_buffer(values)], nulls)
@@ -82,7 +85,7 @@ def array_of_labels(labels: SideColumn) -> Any:
 
 
 def text_labels(array: Any) -> TextColumn:
-    """From large strings without nulls. None of them has to become a Python object."""
+    """Labels from an Arrow array of large strings without nulls. None of them has to become a Python object."""
     if not len(array):
         return TextColumn.of([])
     array.validate(full=True)  # a file's text is not checked to be UTF-8 when it is read

@@ -24,14 +24,14 @@ class Unfit(ValueError):
 
 
 class UnfitCell(ValueError):
-    """Its `args` are the row, the column's name and the reason."""
+    """An Unfit with its place in the whole table. Its `args` are the row, the column's name and the reason."""
 
     def __str__(self) -> str:
         row, column, reason = self.args
         return f"row {row:,}, column {quoted(column)}: {reason}"
 
     def after(self, rows: int) -> "UnfitCell":
-        """The same, with so many more rows above it."""
+        """This error, for a table that has so many more rows above it."""
         return UnfitCell(rows + self.args[0], *self.args[1:])
 
 
@@ -98,7 +98,7 @@ def _refuse(unfit: Mask, values: Array, reason: Callable[[Any], str]) -> None:
 
 @dataclass
 class RoundingWarner:
-    """Tells of columns with rounded whole numbers: once for each, as soon as it is seen."""
+    """Warns of columns with rounded whole numbers: once for each, as soon as it is seen."""
 
     dtype: DType
     seen: set[int] = field(default_factory=set)
@@ -125,7 +125,7 @@ def loses_digits(values: Array) -> list[int]:
 
 
 class DigitsWarner:
-    """A copy is taken to be exact, so it tells of the first batch that the default dtype makes less so.
+    """Warns of the first batch of a copied matrix that the default dtype rounds, since users take a copy to be exact.
 
     Batches come on any thread, each with a number that rises with its place.
     """

@@ -33,7 +33,7 @@ class Words:
 
 @dataclass(frozen=True)
 class LookedUp:
-    """Words with the codes that they had at some time, and then one more for MISSING."""
+    """Words with the codes that they had when they were looked up. `table` ends with one more entry, for MISSING."""
 
     texts: kernels.Texts
     table: Indices
@@ -45,7 +45,7 @@ class BatchCodes:
     """The codes that the words of one batch were given."""
 
     columns: list[tuple[int, Indices, NDArray[np.integer[Any]]]] = field(default_factory=list)
-    """Each with the codes of its distinct words, and its rows' places among those."""
+    """For each column: its position, the codes of its distinct words, and its rows' places among those."""
     unseen: Counter[str] = field(default_factory=Counter)
 
     def write(self, values: Array) -> None:
@@ -117,17 +117,17 @@ def require_room(name: str, count: int, dtype: DType) -> None:
 
 
 def unseen_total(counts: Mapping[str, int], is_like: bool = True) -> WarningTotal:
-    """`counts` has, by column, the values that a fixed coder had no code for."""
+    """The warning about values that a fixed coder had no code for. `counts` has them by column."""
     return WarningTotal(
         WarningKind.UNSEEN_CATEGORIES, Counter(counts), partial(_unseen_wording, "like" if is_like else "categorical")
     )
 
 
 class CategoryCoder:
-    """Gives codes by first appearance, after those that are `known`. It must get the batches in order.
+    """Gives each category a code by first appearance, after those that are `known`. It must get the batches in order.
 
-    A fixed coder adds no code, so any thread may use it. What it does not know becomes missing.
-    Any other coder treats the columns that are `given` so.
+    A fixed coder adds no code, so any thread may use it, and what it does not know becomes missing. The columns that
+    are `given` are fixed in that way even where the others are not.
     """
 
     def __init__(
@@ -154,7 +154,7 @@ class CategoryCoder:
         return {name: len(book) for name, book in self._books.items()}
 
     def categories(self, sizes: Mapping[str, int] | None = None) -> dict[str, tuple[str, ...]]:
-        """Those so far, or those that there were when `sizes` was taken."""
+        """The categories so far, or those that there were when `sizes` was taken."""
         with self._decoding:
             for name, texts in self._decoded.items():
                 texts += self._books[name].texts_from(len(texts)).to_list()

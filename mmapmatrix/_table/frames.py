@@ -219,7 +219,7 @@ def _read_column(column: Any, content: Content, at: int) -> FrameColumn:
 
 
 def _numbers(column: Any, at: int) -> Array:
-    """Missing values are masked, since integers would lose digits as floats."""
+    """A column's numbers. Missing values are masked, since integers would lose digits as floats."""
     if column.dtype.kind in "biuf":
         if isinstance(column.dtype, np.dtype):
             return np.asarray(column)
@@ -237,13 +237,16 @@ def _numbers(column: Any, at: int) -> Array:
 
 
 def _require_exact(cell: Any, stored: float, row: int, at: int) -> None:
-    """Among floats, NumPy makes a float of a long whole number too. Python's comparison with that is exact."""
+    """Refuse a long whole number that NumPy has rounded because floats stand beside it.
+
+    Python compares them exactly.
+    """
     if (cell.item() if isinstance(cell, np.generic) else cell) != float(stored):
         raise Unfit(f"{cell} has more digits than the floats beside it; make them all one type", row, at)
 
 
 def _words(column: Any) -> Words:
-    """A categorical lists all its categories, in their order, unless they outnumber these rows."""
+    """A column's texts. A categorical lists all its categories, in their order, unless they outnumber these rows."""
     import pandas as pd
 
     if not isinstance(column.dtype, pd.CategoricalDtype):
@@ -261,7 +264,7 @@ def _category_texts(categories: Any) -> list[str]:
 
 
 def _times(column: Any) -> Array:
-    """Times with a zone become UTC."""
+    """A column's times as datetime64. Those with a zone become UTC."""
     import pandas as pd
 
     if column.dtype.kind != "M":  # Python's own dates and times, which count in microseconds

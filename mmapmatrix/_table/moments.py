@@ -80,7 +80,7 @@ class Moments:
         return self
 
     def pooled(self) -> "Moments":
-        """Those of one column that has the values of all."""
+        """The moments of all the columns' values together, as one column."""
         table = self.table
         while table.shape[1] > 1:
             half = table.shape[1] // 2

@@ -1,4 +1,7 @@
-"""Checking the value of a read option, and putting it in one form. Each function takes the name and the value."""
+"""The options of `convert` and `open`: their checks, and the one table that gives their keywords, flags and help.
+
+A check takes an option's name and its value, and returns the value in its one normal form.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,7 @@ SPACES = r"\s+"
 
 Column = str | int
 TextsOfColumn = tuple[Column, tuple[str, ...]]
-"""An item of a dict. As a pair it can be hashed, and JSON keeps a position apart from a name."""
+"""An item of a dict from columns to texts. As a pair it can be hashed, and JSON keeps a position apart from a name."""
 _SEPARATOR_NAMES = {r"\t": "\t", "tab": "\t", r"\s": " ", " +": SPACES, r"\|": "|"}
 _NEVER_BLANK = ("decimal", "quotechar", "comment")
 
@@ -178,7 +181,7 @@ class Option(NamedTuple):
     help: str
     check: _Check = lambda name, value: value
     flag: str | None = None
-    """Where it differs from the keyword."""
+    """The flag's name, where it differs from the keyword."""
 
 
 def _option(default: Any, *about: Any, **more: Any) -> Any:
@@ -228,7 +231,7 @@ class ConvertOptions:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """pandas' names and meanings, with `exclude`, `categorical` and `expand`. Build one with `of`."""
+    """How a table is read: pandas' options, with `exclude`, `categorical` and `expand`. Build one with `of`."""
 
     sep: str = _option(INFER, "text", "TEXT", r"The separator; tab for tabs, \s+ for runs of spaces.", separator)
     header: int | tuple[int, ...] | Literal["infer"] | None = _option(INFER, "lines", "N|I,J|none",
@@ -238,7 +241,7 @@ class ReadOptions:
     index_col: Column | None = _option(INFER, "optional", "COLUMN|none", "The column of row labels.", index_col)
     usecols: tuple[Column, ...] | Callable[[Any], Any] | None = _option(None, "list", "A,B",
         "Only these columns, by name or position. In Python, also a function of the name.", _or_none(usecols))
-    """A function stays only until `resolved`, as it could not be stored."""
+    """A function stays here only until `resolved`, as it could not be stored."""
     skiprows: tuple[tuple[int, int], ...] | Literal["infer"] = _option(INFER, "lines", "N|I,J",
         "Skip so many lines, or a list of lines, from 0.", skiprows)
     """Ranges of line numbers from 0, rising."""
@@ -290,7 +293,7 @@ class ReadOptions:
 
     @property
     def named_columns(self) -> set[Column]:
-        """Those that `categorical` or `usecols` ask for."""
+        """The columns that `categorical` or `usecols` ask for."""
         return {*self.categorical_columns, *(self.usecols if isinstance(self.usecols, tuple) else ())}
 
     @property
@@ -306,7 +309,7 @@ class ReadOptions:
         return dict(item for item in self.na_values if isinstance(item, tuple))
 
     def resolved(self, columns: Iterable[Column]) -> ReadOptions:
-        """With the columns that a function for `usecols` picks, in its place."""
+        """These options, with a function for `usecols` replaced by the columns that it picks."""
         if not callable(self.usecols):
             return self
         return dataclasses.replace(self, usecols=tuple(filter(self.usecols, columns)))

@@ -1,8 +1,8 @@
 """The way in: how the rows of any source are read on many threads and still come out in order.
 
-A *piece* is a piece of a source that can be loaded without the others. Its *commit* is the little that
-needs the pieces before it, such as line numbers and new category codes. That gives *batches* of rows.
-A *strand* is a run of pieces that can only be cut from its start, such as those of a gzip file.
+A *piece* is a part of a source that can be loaded without the others. Its *commit* is the little that needs the pieces
+before it, such as line numbers and new category codes, and gives *batches* of rows. `SerialPieces` are those that can
+only be cut one after another, as a gzip file's are.
 """
 
 from __future__ import annotations
@@ -40,33 +40,34 @@ class Batch:
     values: Array
     labels: SideColumn | None
     done: int
-    """How many bytes of the source lie behind it."""
+    """How many bytes of the source have been read, up to the end of this batch."""
     bookmark: Callable[[], dict[str, Any]] | None
-    """Gives, as JSON-able data, the place after this batch, if the source can go on from there."""
+    """Gives the place after this batch as JSON-able data, for a checkpoint. None if the source cannot go on from there.
+    """
     complete: Callable[[], None] = field(default=lambda: None, kw_only=True)
-    """What the commit has left for any thread to do. `values` is whole only after it."""
+    """The work that the commit has left for any thread to do. `values` is whole only after it."""
 
 
 class Piece(ABC):
     is_last = False
-    """`commit` sets it where no more rows are wanted. Faults in later pieces are then never raised."""
+    """Whether no more rows are wanted, which `commit` decides. Faults in later pieces are then never raised."""
     held_bytes = 0
-    """What it holds in memory before it is loaded."""
+    """The bytes that the piece holds in memory before it is loaded."""
 
     def set_aside(self, spill: SpillFile) -> None:
-        """Move those bytes to the disk. `load` fetches them."""
+        """Move the held bytes to the disk, from where `load` fetches them."""
         raise NotImplementedError
 
     @abstractmethod
     def load(self) -> None:
-        """The costly part. Pieces load in parallel."""
+        """Do the costly part of the work. Pieces load in parallel."""
 
     @abstractmethod
     def commit(self) -> Sequence[Batch]:
-        """Runs after `load`, and after the commit of the piece before."""
+        """Give the piece's batches. This runs after `load`, and after the commit of the piece before."""
 
     def release(self) -> None:  # noqa: B027
-        """Its batches have been used, so their memory is free again."""
+        """Give back the piece's memory, now that its batches have been used."""
 
 
 def read_pieces(
@@ -76,14 +77,14 @@ def read_pieces(
     place: Callable[[Prepared], Callable[[], Any]] = lambda prepared: lambda: prepared,
     scratch: str | None = None,
 ) -> Generator[tuple[Any, Any], None, None]:
-    """Each batch with its result, in order. Both are valid until the next is asked for.
+    """Yield each batch with its result, in order. Both are valid until the next is asked for.
 
     One thread takes a piece through five steps, so that its rows stay near one core:
 
         load        commit      prepare     place       the function from `place`, which gives the result
         parallel    in order    parallel    in order    parallel
 
-    `scratch` is a folder for what is read of later strands, where that outgrows the memory for it.
+    `scratch` is a folder for what is read ahead of later files, where that outgrows the memory for it.
     """
     commits, places = Turns(), Turns()
 
@@ -102,7 +103,7 @@ def read_pieces(
             batches = piece.commit()
             if piece.is_last:
                 commits.stop()
-        if len(batches) > 1:  # they could fill the memory, so the caller's thread takes them in turn
+        if len(batches) > 1:  # all at once they could fill the memory, so the caller's thread takes them in turn
             return piece, batches, one_by_one(number, batches)
         ready = list(map(prepared, batches))
         with places.take(number):
@@ -122,7 +123,7 @@ def read_pieces(
 
 @dataclass
 class Check(Piece):
-    """No rows, but something to do once all the pieces before it are loaded."""
+    """A piece without rows, whose commit runs `action` once all the pieces before it are committed."""
 
     action: Callable[[], None]
 
@@ -152,7 +153,7 @@ class SpillFile:
         return self._file.tell()
 
     def put(self, data: Any) -> range:
-        """Gives the place to `get` it from."""
+        """Append some bytes, and return the place to `get` them from."""
         start, rest = self._file.tell(), memoryview(data)
         while rest:
             rest = rest[self._file.write(rest) :]
@@ -177,16 +178,19 @@ Item = TypeVar("Item", bound=_Held, covariant=True)
 
 @dataclass(frozen=True)
 class SerialPieces(Generic[Item]):
-    """A source yields either strands or bare pieces. Strands are read side by side, each by one thread at a time."""
+    """Pieces that can only be cut in order, by one thread at a time. Several such series are read side by side.
+
+    A source yields either these or bare pieces.
+    """
 
     pieces: Iterator[Item]
     memory: int = 0
-    """What its reader holds while it is open."""
+    """The bytes that the series' reader holds while it is open."""
 
 
 @dataclass
 class _Step:
-    """What one step in a strand came to. Its error and warnings belong at its place in the order."""
+    """The outcome of cutting one more piece of a series. Its error and warnings belong at its place in the order."""
 
     piece: Any = None
     error: Exception | None = None
@@ -197,7 +201,7 @@ class _Step:
 
 @dataclass
 class _Open:
-    strand: SerialPieces[Any]
+    series: SerialPieces[Any]
     lock: threading.Lock = field(default_factory=threading.Lock)
     steps: deque[_Step] = field(default_factory=deque)
     is_worth_a_step: bool = True
@@ -218,16 +222,16 @@ class ReadAhead(Generic[Item]):
         for item in self._source:
             if isinstance(item, SerialPieces):
                 self._open.append(_Open(item))
-                yield from self._in_strands()
+                yield from self._in_series()
                 return
             yield item
 
     def step(self) -> bool:
-        """Read one piece of a later strand. False if there is none to read, or no room for it."""
+        """Read one piece of a later series. False if there is none to read, or no room for it."""
         if not self._open or not (later := self._claim()):
             return False
         try:
-            step = _advance(later.strand.pieces)
+            step = _advance(later.series.pieces)
             # Pieces that hold nothing cost nothing to cut, so there is no gain in doing that early.
             later.is_worth_a_step = step.piece is not None and step.piece.held_bytes > 0
             if later.is_worth_a_step:
@@ -241,13 +245,13 @@ class ReadAhead(Generic[Item]):
         self._has_more = False
         self._open.clear()
 
-    def _in_strands(self) -> Iterator[Item]:
+    def _in_series(self) -> Iterator[Item]:
         while current := self._current():
-            # Where another thread is still in this strand, there may be work in a later one.
+            # While another thread is still in this series, there may be work in a later one.
             while not current.steps and current.lock.locked() and self.step():
                 pass
             with nullcontext() if current.steps else current.lock:
-                step = current.steps.popleft() if current.steps else _advance(current.strand.pieces)
+                step = current.steps.popleft() if current.steps else _advance(current.series.pieces)
             with self._lock:
                 self._in_memory -= step.in_memory
                 self._on_disk -= step.on_disk
@@ -270,7 +274,7 @@ class ReadAhead(Generic[Item]):
             for later in list(self._open)[1:]:
                 if later.is_worth_a_step and later.lock.acquire(blocking=False):
                     return later
-            readers = sum(each.strand.memory for each in self._open)
+            readers = sum(each.series.memory for each in self._open)
             if len(self._open) >= 2 * self._threads or (readers and readers > machine.free_memory() // 4):
                 return None
             if opened := self._open_next():
@@ -292,7 +296,7 @@ class ReadAhead(Generic[Item]):
         return self._threads * config().read_ahead_bytes_a_thread
 
     def _has_disk(self) -> bool:
-        """Most of the disk stays free for the output."""
+        """Whether there is room to spill more. Most of the disk stays free for the output."""
         with suppress(OSError):
             if self._scratch:
                 return shutil.disk_usage(self._scratch).free > 4 * (self._on_disk + self._memory)
@@ -323,7 +327,7 @@ def _advance(items: Iterator[Any]) -> _Step:
 
 
 def _replayed(found: _Step) -> Iterator[Any]:
-    """The pieces of a strand, after whatever finding it has raised or told."""
+    """The pieces of a series, after any warnings and error that came of opening it."""
     emit(*found.warnings)
     if found.error:
         raise found.error

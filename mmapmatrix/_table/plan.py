@@ -1,4 +1,4 @@
-"""What a source offers the column planner, and the plan that it gets back."""
+"""The column planner: what a source offers, and the plan that it gets back."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ TOO_WIDE = f"the table has over {MAX_COLUMNS:,} columns, which is the limit"
 
 @dataclass(frozen=True, kw_only=True)
 class Offer(Schema):
-    """What a source has. `has_labels` is about labels of its own, which are not among `columns`."""
+    """The columns that a source has. `has_labels` is about labels of its own, which are not among `columns`."""
 
     where: str
     """The file, for messages."""
@@ -26,20 +26,20 @@ class Offer(Schema):
     texts: Collection[str] = ()
     """The columns that hold words, which become categories only on request."""
     dtype: DType | None = None
-    """That of all the columns, if they have one that can be stored."""
+    """The dtype of all the columns, if they have one that can be stored."""
     is_named: bool = True
-    """Without a header, options can give only positions."""
+    """Whether the columns have names. Without a header, options can give only positions."""
     vectors: Mapping[str, int] = field(default_factory=dict)
     """The columns whose cells hold several numbers, with how many."""
     only_as_vectors: Collection[str] = ()
-    """Those of them that are expanded unasked, as they cannot pass for text."""
+    """The columns of vectors that are expanded unasked, as they cannot pass for text."""
 
     def position_of(self, column: Column) -> int:
         return position_of(column, self.by_name if self.is_named else {}, len(self.columns))
 
 
 class Vector(NamedTuple):
-    """Of `length` elements, `elements[i]` goes to the output's column `columns[i]`."""
+    """Where a column of vectors goes: of its `length` elements, `elements[i]` becomes the output's `columns[i]`."""
 
     length: int
     elements: list[int]
@@ -56,7 +56,7 @@ class Plan(Schema):
 
     places: tuple[int, ...]
     label: int | None
-    """None where the labels, if any, are the source's own."""
+    """The source's column of row labels. None where the labels, if any, are not among its columns."""
     is_fixed: bool = False
     """Whether `categories` are those of `like`, and so cannot grow."""
     left_out: tuple[str, ...] = ()
@@ -71,7 +71,7 @@ class Plan(Schema):
 
     @property
     def vectors(self) -> dict[int, Vector]:
-        """By place."""
+        """The vectors that are expanded, by their place in the source."""
         vectors = {place: Vector(length, [], []) for place, length in self.lengths}
         for column, element in enumerate(self.elements):
             if element is not None:
@@ -88,7 +88,7 @@ class PlanRefusal(ValueError):
 
 
 def position_of(column: Column, by_name: dict[str, int], width: int) -> int:
-    """A name, a position, or a position in digits, as a command line gives it."""
+    """The position of a column that is given by name, by position, or by a position in digits, as on a command line."""
     if isinstance(column, str):
         if column in by_name:
             return by_name[column]
@@ -228,7 +228,7 @@ def _refuse_unusable(offer: Offer, places: list[int], has_others: bool) -> None:
 
 
 def vectors_to_expand(offer: Offer, label: int | None, options: ReadOptions, like: Schema | None) -> dict[int, int]:
-    """Their lengths, by place."""
+    """The lengths of the vectors that become columns, by their place in the source."""
     if not offer.vectors and not options.expand:
         return {}
     names = offer.columns
@@ -288,7 +288,7 @@ def flattened_options(offer: Offer, options: ReadOptions, sources: Sequence[tupl
         spans.setdefault(place, []).append(at)
 
     def moved(columns: Iterable[Column]) -> tuple[Column, ...]:
-        """The same among the flat columns. Any other name may be an element's, or one that only `like` has."""
+        """The flat columns that stand for these. An unknown name may be an element's, or one that only `like` has."""
         result: list[Column] = []
         for column in columns:
             is_other = offer.is_named and column not in offer.by_name and not str(column).lstrip("-").isdigit()

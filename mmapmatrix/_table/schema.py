@@ -20,7 +20,7 @@ class Schema:
 
     @cached_property
     def by_name(self) -> dict[str, int]:
-        """Made only when it is needed, as it takes a while for a wide table."""
+        """Each column's position. It is made only when needed, as it takes a while for a wide table."""
         return positions_by_name(self.columns)
 
     @cached_property
@@ -50,7 +50,7 @@ def storable_names(columns: Sequence[str]) -> tuple[str, ...]:
 
 
 def positions_by_name(names: Sequence[str]) -> dict[str, int]:
-    """Of a name that is there twice, the first."""
+    """The position of each name. Of a name that is there twice, the first counts."""
     by_name = {name: at for at, name in enumerate(names)}
     for at in reversed(range(len(names))) if len(by_name) < len(names) else ():
         by_name[names[at]] = at
@@ -58,7 +58,7 @@ def positions_by_name(names: Sequence[str]) -> dict[str, int]:
 
 
 def distinct_names(names: Sequence[str]) -> tuple[str, ...]:
-    """As pandas does it: `a`, `a.1`, and `Unnamed: 2`."""
+    """Names made distinct as pandas makes them: `a`, `a.1`, and `Unnamed: 2`."""
     taken = set(names)
     if len(taken) == len(names) and "" not in taken:
         return tuple(names)

@@ -47,7 +47,7 @@ class SideColumn(ABC):
 
 @dataclass(eq=False)
 class NumberColumn(SideColumn):
-    """Integers or times."""
+    """A side column of integers or times."""
 
     values: Array
 

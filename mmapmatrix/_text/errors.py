@@ -20,7 +20,7 @@ from mmapmatrix.errors import ParseError
 class Remedy(NamedTuple):
     when: str
     options: dict[str, Any]
-    """As a user would pass them."""
+    """The options, as a user would pass them."""
 
 
 class BadRow(NamedTuple):
@@ -28,7 +28,7 @@ class BadRow(NamedTuple):
     row: kernels.BadRow
     rows_above: int
     text: bytes
-    """From its own line on."""
+    """The text from the bad row's own line on."""
     is_last: bool
     """Whether the file ends with `text`."""
 
@@ -44,7 +44,7 @@ class Fault(ParseError):
 def parse_error(
     path: str, reason: str, line: int | None = None, field: int | None = None, name: str | None = None
 ) -> ParseError:
-    """`line` counts from 1, and `field` from 0."""
+    """A ParseError that names its place. `line` counts from 1, and `field` from 0."""
     column = None if field is None else field + 1
     place = path + (f", line {line}" if line else "") + (f", column {column}" if column else "")
     return ParseError(f"{place}{f' ({quoted(name)})' if name else ''}: {reason}", path, line, column)
@@ -122,7 +122,7 @@ _TOUCHING = "it is numbers that touch, as full fields of a fixed width do; write
 
 _MISSING = rf"(?i:[\W_]+|[<>]\s*[a-z]{{2,4}}|n\.?[ad]\.?|{'|'.join(_PLACEHOLDERS)}|\\N)"
 
-# Each is a sample, its pattern, and its cause. The first that matches counts.
+# Each kind of lookalike has an example, a pattern and a cause. The first that matches counts.
 # fmt: off
 AMOUNTS = [
     ("1,234", r"[-+]?[1-9]\d{0,2},\d{3}", "its comma is a decimal point or parts the thousands"),
@@ -160,12 +160,12 @@ _LONGEST = 64  # which also bounds what the patterns can cost
 
 
 def is_amount(text: str) -> bool:
-    """Whether it is a number with a decoration: 1,234.5 or $5 or 12%."""
+    """Whether a cell is a number with a decoration: 1,234.5 or $5 or 12%."""
     return _kind(text) in AMOUNTS
 
 
 def is_damaged(text: str) -> bool:
-    """Whether it was a number, or several, before its writer or its disk spoiled it."""
+    """Whether a cell was a number, or several, before its writer or its disk spoiled it."""
     return _kind(text) in DAMAGED
 
 
@@ -174,7 +174,7 @@ def is_meant_as_number(text: str) -> bool:
 
 
 def may_touch(text: str) -> bool:
-    """Such as 1.25-2.50, which is a range among labels, but two numbers among fields of a fixed width."""
+    """Whether a cell is like 1.25-2.50: a range among labels, but two numbers among fields of a fixed width."""
     found = re.fullmatch(r"\d+\.(\d{2,})-\d+\.(\d+)", text)
     return found is not None and len(found[1]) == len(found[2])
 
@@ -204,7 +204,7 @@ def _kind(text: str) -> tuple[str, str, str] | None:
 def _first_match(text: str) -> tuple[str, str, str] | None:
     is_name = text[:1].isalpha() and text.replace(" ", "_").isidentifier()
     if is_name and not text.startswith(_CURRENCY_WORDS) and text.lower() not in _PLACEHOLDERS:
-        return None  # so a clean file never waits for the patterns to compile
+        return None  # so that a clean file never waits for the patterns to compile
     if re.fullmatch(r"\d{4}-\d\d-\d\d[-+ \d:.TZ]*", text):
-        return None  # nor does one with dates
+        return None  # nor does a file with dates
     return next((kind for kind in AMOUNTS + DAMAGED + OTHERS if re.fullmatch(kind[1], text)), None)

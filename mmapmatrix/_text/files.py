@@ -35,7 +35,7 @@ _SAMPLES, _SAMPLE_BYTES = 8, 8 << 10
 
 
 class TextFiles:
-    """`first` is the layout of the file that decides the columns: by default, the first that has rows.
+    """The files of one table. `first` is the layout that decides the columns: by default, the first file's with rows.
 
     `call` is what the user typed, for advice to repeat.
     """
@@ -56,7 +56,8 @@ class TextFiles:
         self._opened_early: dict[int, Layout] = {}
         try:
             self.first = first or self._find_first()
-            self.options = replace(options, usecols=self.first.dialect.options.usecols)  # no function now
+            # A function for usecols has been resolved by now.
+            self.options = replace(options, usecols=self.first.dialect.options.usecols)
             plan = self.first.plan
             coder = CategoryCoder(plan.columns, plan.categories, dtype, plan.is_fixed, plan.given)
         except BaseException:
@@ -73,13 +74,13 @@ class TextFiles:
         return sum(map(os.path.getsize, self._paths)) if all(map(is_file, self._paths)) else None
 
     def pieces(self) -> Iterator[Piece | SerialPieces[Piece]]:
-        """From where `reading` stands."""
+        """The pieces of the files, from where `reading` stands."""
         numbers = range(max(len(self.reading.records) - 1, 0), len(self._paths))
         if len(numbers) > 1 and self.options.nrows is None and all(map(_can_be_read_early, self._paths)):
-            yield from (SerialPieces(self._splits_of(number)) for number in numbers)
+            yield from (SerialPieces(self._pieces_of(number)) for number in numbers)
             return
         for number in numbers:
-            yield from self._splits_of(number)
+            yield from self._pieces_of(number)
             if self.reading.rows_wanted == 0:
                 return
 
@@ -87,7 +88,7 @@ class TextFiles:
         for stream in list(self._streams.values()):
             stream.source.close()
 
-    def _splits_of(self, number: int) -> Iterator[Piece]:
+    def _pieces_of(self, number: int) -> Iterator[Piece]:
         layout = self._opened_early.pop(number, None) or self._open(number, self.first)
         stream, records = self._streams[number], self.reading.records
         record = records[number] if number < len(records) else FileRecord.start(layout, stream.source.identity)
@@ -101,15 +102,15 @@ class TextFiles:
         return Parser(layout, self._dtype)
 
     def _cut(self, file: FileReader) -> Iterator[Piece]:
-        source, size = file.stream.source, self._split_bytes(file)
+        source, size = file.stream.source, self._piece_bytes(file)
         # A smaller file gains nothing, and may be one of those that misstate their size, as in /proc.
         is_large = source.identity is not None and source.identity.size > size
         if source.has_ranges and (is_large or self.reading.section):
             return file.range_pieces(size)
         return file.streamed_pieces(size)
 
-    def _split_bytes(self, file: FileReader) -> int:
-        """Python's share of the work is the same for any size of piece, so a large source gets large ones.
+    def _piece_bytes(self, file: FileReader) -> int:
+        """The size of this file's pieces. Python's work is the same for any size, so a large source gets large ones.
 
         The size never rests on the machine, so that checksums and statistics come out the same on each.
         """
@@ -124,7 +125,7 @@ class TextFiles:
         return min(max(size, least, wide), _LARGEST_PIECE_BYTES)
 
     def _find_first(self) -> Layout:
-        """A header alone does not show which columns are text."""
+        """The layout of the first file that has rows, since a header alone does not show which columns are text."""
         for number in range(len(self._paths)):
             with collecting_warnings() as warnings:
                 layout = self._opened_early[number] = self._open(number, None)
@@ -162,14 +163,14 @@ def _samples_of(stream: TextStream) -> Iterator[bytes]:
 
 def _lines_a_byte(text: bytes, layout: Layout) -> float:
     lines: float = text.count(b"\n") or text.count(b"\r")
-    if lines < 2 and not layout.plan.lengths:  # they are longer than the sample, so its cells say more
+    if lines < 2 and not layout.plan.lengths:  # the lines are longer than the sample, so its cells say more
         cells = len(text.split()) if layout.dialect.sep == SPACES else text.count(layout.dialect.sep.encode())
         lines = cells / len(layout.fields.names)
     return lines / max(len(text), 1)
 
 
 def _can_be_read_early(path: str) -> bool:
-    """A pipe may stay silent until the ones before it have been read."""
+    """Whether a file may be read before its turn. A pipe may stay silent until those before it have been read."""
     return is_concurrent(path) if is_url(path) else is_file(path)
 
 
@@ -182,7 +183,7 @@ def _advise(
 
 
 def advised(fault: Fault, path: str, dtype: DType) -> ParseError:
-    """For a bad cell that is found long after its file was opened."""
+    """The error with advice, for a bad cell that is found long after its file was opened."""
     assert fault.bad is not None
     options = fault.bad.layout.dialect.options
     with closing(ByteStream(path)) as source, collecting_warnings():

@@ -1,4 +1,4 @@
-"""How the cells of a table are spelled."""
+"""All that is decided about one text file: how its cells are spelled, its fields, and where its rows start."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from mmapmatrix._table.plan import Plan
 
 @dataclass(frozen=True)
 class Dialect:
-    """What was detected or given. The rest of the spelling is in `options`."""
+    """How the cells of a table are spelled, as detected or given. The rest of the spelling is in `options`."""
 
     sep: str
     quotechar: str | None
@@ -28,7 +28,10 @@ class Dialect:
     """Whether brackets hold a field together, as in `0.1 (1 2 3)`."""
 
     def native(self, missing: Sequence[str] = (), has_defaults: bool = True) -> kernels.Dialect:
-        """`missing` are further missing values, and `has_defaults` can turn the usual ones off."""
+        """The parser's dialect.
+
+        `missing` are further missing values, and `has_defaults` can turn the usual ones off.
+        """
         options, missing = self.options, [*self.options.missing_everywhere, *missing]
         return kernels.Dialect(
             separator="" if self.sep == SPACES else self.sep,
@@ -44,11 +47,13 @@ class Dialect:
         )
 
     def for_any_column(self) -> kernels.Dialect:
-        """For a sample, whose columns are not known yet: what is missing in one is missing in all."""
+        """The parser's dialect for a sample, whose columns are not known yet: what is missing in one is
+        missing in all.
+        """
         return self.native([text for texts in self.options.missing_by_column.values() for text in texts])
 
     def _numbers_among(self, texts: Sequence[str]) -> list[float]:
-        """So that -200 also stands for -200.0, and for -200,0."""
+        """The missing values that are numbers, so that -200 also stands for -200.0, and for -200,0."""
         numbers = []
         for text in texts:
             with contextlib.suppress(ValueError):
@@ -70,7 +75,7 @@ class Fields:
     most_count: int
     """The commonest and the highest number of fields in a row, with those that closing separators make."""
     missing: tuple[tuple[int, tuple[str, ...]], ...] = ()
-    """The fields that have missing values of their own, with those."""
+    """The fields that have missing values of their own, each with those values."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,7 @@ class Layout:
     path: str
     dialect: Dialect
     plan: Plan
-    """That of the first file, which decides the columns of all."""
+    """The plan of the first file, which decides the columns of all."""
     fields: Fields
     header: tuple[str, ...]
     """The cells of a line that repeats the header."""
@@ -89,7 +94,7 @@ class Layout:
     titles: int
     comments_above: int
     stated_rows: tuple[int, int] | None
-    """What a shape line says, and its line."""
+    """The row count that a shape line states, and the number of that line."""
     has_rows: bool
     numeric_header: tuple[str, ...] = ()
     """The cells of a header that a row could hold too, so that it is known only at the top of a later file."""
@@ -123,7 +128,7 @@ class Layout:
         return dialects
 
     def decisions(self) -> dict[str, Any]:
-        """For the metadata."""
+        """What was detected, as the matrix's provenance records it."""
         return {
             "sep": self.dialect.sep,
             "quotechar": self.dialect.quotechar,

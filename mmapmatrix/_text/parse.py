@@ -20,17 +20,17 @@ _MOST_QUOTED_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class Parsed:
-    """`values` lacks the codes of its categorical columns until a CategoryCoder has put them in."""
+    """The rows of some text. `values` lacks the codes of its categories until a CategoryCoder has put them in."""
 
     text: TextBuffer
     values: Array
     report: kernels.ParsedText
     words: Mapping[int, Words]
-    """By column. Bytes that are not UTF-8 come as lone surrogates."""
+    """The texts of each categorical column. Bytes that are not UTF-8 come as lone surrogates."""
 
     @property
     def labels(self) -> UntypedText:
-        """A view of the report's memory."""
+        """The row labels, as a view of the report's memory."""
         return UntypedText(self.report.label_text, self.report.label_ends)
 
     def label(self, row: int) -> bytes:
@@ -45,8 +45,8 @@ class Parsed:
 
 class Parser:
     def __init__(self, layout: Layout, dtype: DType, marks: tuple[int, int, int] | None = None) -> None:
-        """`marks` asks for a list of places between records. It has the least bytes and the least lines from
-        one place to the next, and the most bytes.
+        """`marks` asks for offsets between records, for an index. It has the least bytes and the least lines from one
+        to the next, and the most bytes.
         """
         self.marks = marks
         self.layout = layout
@@ -73,7 +73,7 @@ class Parser:
         rows_follow: bool = False,
         count_only: bool = False,
     ) -> Parsed:
-        """Bad text raises nothing here, as the line numbers are not known yet: ask `error_in`.
+        """Parse whole records. Bad text raises nothing here, as the line numbers are not known yet: ask `error_in`.
 
         `room` has the size that `room_for` gives.
         Rows of bare separators at the end are left pending, unless `rows_follow`. With `count_only`

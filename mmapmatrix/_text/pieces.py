@@ -29,7 +29,7 @@ _MOST_BARE_CELLS = 1 << 20
 class TextBatch(Batch):
     path: str
     parsed: Parsed | None
-    """None for rows of bare separators, which stand in the text of an earlier piece."""
+    """The parse that made the batch. None for rows of bare separators, which stand in the text of an earlier piece."""
 
 
 @dataclass
@@ -43,7 +43,7 @@ class FileReader:
     advise: Callable[[Fault], ParseError]
 
     def streamed_pieces(self, size: int) -> Iterator[Piece]:
-        """Each is read as it is cut, so one thread at a time reads."""
+        """The pieces of a stream. Each is read as it is cut, so one thread at a time reads."""
         self.stream.advance(self.record.offset - self.stream.offset)
         try:
             while self.reading.rows_wanted != 0:
@@ -58,7 +58,7 @@ class FileReader:
             yield Check(self._close)
 
     def range_pieces(self, size: int) -> Iterator[Piece]:
-        """Each reads its own bytes."""
+        """The pieces of a file that any thread can read from the middle. Each reads its own range of bytes."""
         section = self.reading.section
         try:
             ranges = ByteRanges(self.stream.source, self.cutter, size, self.parser.layout.dialect.options.skipfooter)
@@ -77,7 +77,7 @@ class FileReader:
         yield Check(self._close)
 
     def enter(self) -> None:
-        """A file counts as read from its first commit on. It may have been opened only to be past `nrows`."""
+        """Count the file as read, at its first commit. It may have been opened early, and then lain past `nrows`."""
         if len(self.reading.records) == self.number:
             self.reading.records.append(self.record)
 
@@ -104,7 +104,9 @@ class FileReader:
 
     @contextmanager
     def blaming_writers(self) -> Iterator[None]:
-        """A row that was torn because the file is still being written is not the true cause."""
+        """Blame a parse error on a change to the file, if there was one: a row may be torn while it is being
+        written.
+        """
         try:
             yield
         except ParseError as error:
@@ -146,7 +148,7 @@ class _TextPiece(Piece):
         record.offset, record.size = self._text.stop, self._done
         done, bookmark = reading.done + self._done, None
         if reading.rows_wanted == 0:
-            counts.bare_rows = 0  # those past the last row that is wanted were not skipped
+            counts.bare_rows = 0  # bare rows past the last row that is wanted were not skipped
             self.is_last = True
             self._file.end()
         else:
@@ -166,7 +168,10 @@ class _TextPiece(Piece):
         self._reading.texts.give_back(self._text.buffer)
 
     def _bare_rows(self) -> Iterator[TextBatch]:
-        """Lines of separators alone that ended earlier pieces. They are rows, now that a row follows."""
+        """Batches for the lines of separators alone that ended earlier pieces.
+
+        They are rows, now that a row follows.
+        """
         counts, reading, parser = self._counts, self._reading, self._parser
         while counts.bare_rows and reading.rows_wanted != 0:
             count = min(counts.bare_rows, _MOST_BARE_CELLS // len(parser.layout.fields.names) + 1)
@@ -174,14 +179,14 @@ class _TextPiece(Piece):
             self._accept(bare, counts.first_bare_line - 1)()
             counts.bare_rows -= count
             counts.first_bare_line += count
-            # They are all alike, so one row can stand for any number of them.
+            # Bare rows are all alike, so one can stand for any number of them.
             values = np.broadcast_to(bare.values[:1].copy(), bare.values.shape)
             ends = np.broadcast_to(np.int64(0), len(values))
             labels = UntypedText(np.empty(0, np.uint8), ends) if self._plan.has_labels else None
             yield TextBatch(values, labels, reading.done + self._done, None, parser.layout.path, None)
 
     def _accept(self, parsed: Parsed, lines_before: int) -> Callable[[], None]:
-        """Gives what puts the codes of the categories among the values."""
+        """Count a parse's rows, or raise its error. The function that is returned writes its categories' codes."""
         codes = self._codes(parsed, lines_before) if self._plan.categories else BatchCodes()
         if error := self._parser.error_in(parsed, lines_before, self._counts.rows):
             raise error

@@ -1,4 +1,4 @@
-"""How far the text files of a table have been read."""
+"""How far the text files of a table have been read, and what was passed over in them."""
 
 from __future__ import annotations
 
@@ -68,11 +68,11 @@ class FileSection:
 
     start: int
     stop: int | None
-    """None for the end of the file."""
+    """Where the section ends, or None for the end of the file."""
     after: FileRecord | None = None
     """The file up to the section. Without it the first record is guessed, and lines are counted from there."""
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """Those of the rows before, along with `after`."""
+    """The categories of the rows before. They come with `after`."""
 
     @property
     def is_guessed(self) -> bool:
@@ -97,9 +97,9 @@ class Reading:
     rows_wanted: int | None
     file_count: int
     streams: dict[int, TextStream]
-    """Those that are open, by the number of their file."""
+    """The streams that are open, by the number of their file."""
     count_only: bool = False
-    """Find the rows, and leave their numbers unparsed."""
+    """Whether only to find the rows, and leave their numbers unparsed."""
     records: list[FileRecord] = field(default_factory=list)
     done: int = 0
     """The stored bytes of the files that are finished."""
@@ -113,7 +113,7 @@ class Reading:
         self.values = BufferPool(lambda size: np.empty(size * 9 // 8, self.rounding.dtype))
 
     def bookmark(self) -> Callable[[], dict[str, Any]]:
-        """Later commits run ahead of the writer, so this copies what they will change."""
+        """A function that gives the present place for a checkpoint. It copies what later commits will change."""
         count, sizes = len(self.records), self.coder.sizes()
         last = {**vars(self.records[-1]), "counts": dict(vars(self.records[-1].counts))}
         return lambda: {
@@ -138,7 +138,7 @@ _SUMMARY = re.compile(
 
 @dataclass
 class Counts:
-    """For one file. JSON-able through `dataclasses.asdict`."""
+    """The rows of one file, and the lines that were no rows. It is JSON-able through `dataclasses.asdict`."""
 
     rows: int = 0
     lines: int = 0
@@ -158,7 +158,7 @@ class Counts:
     """The first of the closing lines that were skipped."""
 
     def nonzero(self) -> dict[str, Any]:
-        """For the provenance."""
+        """The counts that the matrix's provenance records."""
         counts = {name: value for name, value in asdict(self).items() if value and name != "first_bare_line"}
         return {"rows": self.rows, **counts}
 
@@ -191,7 +191,10 @@ class Counts:
         self.repeated_headers += report.repeated_headers
 
     def followed_by(self, later: Counts) -> Counts:
-        """`later` counts its lines from the end of these, at which no bare rows may be pending."""
+        """The counts of two sections together.
+
+        `later` starts its lines from 0, and no bare rows may be pending before it.
+        """
         sums = {name: getattr(self, name) + getattr(later, name) for name in _ADDED}
         lines = self.skipped_lines + [self.lines + line for line in later.skipped_lines]
         return replace(

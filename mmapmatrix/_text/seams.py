@@ -48,7 +48,7 @@ class Seams:
         return guess == self.true_start
 
     def is_worth_a_retry(self, stop: int) -> bool:
-        """A record that spans many ranges is read again only once twice as much of it has come."""
+        """Whether to parse again. A record that spans many ranges is retried only once twice as much of it has come."""
         return stop - self.true_start >= self._least_retry
 
     def accept(self, text: TextBuffer, stop: int) -> None:
@@ -142,7 +142,7 @@ class ByteRanges:
         return self._guess(place, self._cutter.first_row, lambda start: (self._read(start, place, buffer), start))
 
     def records(self, start: int, stop: int, buffer: Text) -> TextBuffer:
-        """Those from `start` that seem to end by `stop`. Their end is guessed as the next range's start is.
+        """The records from `start` that seem to end by `stop`. Their end is guessed as the next range's start is.
 
         That spares a pass over the text. A parse that meets no bad row proves the guess, as a record that is cut
         inside its quotes is a bad row. After one that does, ask `with_sure_end`.
@@ -156,7 +156,7 @@ class ByteRanges:
         return text if text.is_last else self._cutter.cut(text.buffer, stop - start, start, is_last=False)
 
     def _guess(self, place: int, floor: int, text_from: Callable[[int], tuple[Text, int]]) -> int | None:
-        """Looks ever further back from `place`, but not past `floor`, where a record starts.
+        """Guess a record's start by looking ever further back from `place`, but not past `floor`, where one does start.
 
         `text_from` gives text that holds the bytes from a start up to `place`, and where that text starts.
         """

@@ -13,7 +13,7 @@ from mmapmatrix._base.system import HUGE_PAGE_BYTES, ask_for_huge_pages
 from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._native import kernels
 
-_ROOM = kernels.TEXT_PADDING + 1  # and a last line may lack its line end
+_ROOM = kernels.TEXT_PADDING + 1  # beyond the text: the parser's padding, and a line end that a last line may lack
 
 Text = bytearray | mmap.mmap
 FooterFinder = Callable[[Text, int, bool, bool], int]
@@ -113,14 +113,14 @@ class _WithoutLastLines:
         return count
 
     def skip(self, count: int) -> None:
-        """Only text that an earlier run has read is skipped, so none of it is in the last lines."""
+        """Skip text that an earlier run has read, of which none can be in the last lines."""
         self._source.skip(max(count - len(self._ahead), 0))
         del self._ahead[:count]
         self._free = max(self._free - count, 0)
 
 
 class TextStream:
-    """Where a cut falls depends only on the cut before it, so a resumed conversion makes the same cuts."""
+    """The records of a stream. A cut depends only on the cut before it, so a resumed conversion makes the same cuts."""
 
     def __init__(self, source: ByteStream, skipfooter: int = 0) -> None:
         self.source = source
@@ -161,7 +161,10 @@ class TextStream:
         return b"".join(kept)
 
     def next_records(self, buffer: Text, size: int, cutter: Cutter) -> TextBuffer | None:
-        """About `size` bytes, and more where one record needs it. `buffer` is used if it has the room."""
+        """The next `size` bytes or so of records, and more where one record needs it.
+
+        `buffer` is used if it has the room.
+        """
         filled = 0
         while True:
             smaller, buffer = buffer, with_room(buffer, size)
@@ -183,7 +186,7 @@ class TextStream:
 
 
 def start_of_last_lines(tail_of: Callable[[int], bytes | bytearray], length: int, lines: int) -> int:
-    """In a text of this length, of which `tail_of` gives the last so many bytes."""
+    """Where the last `lines` lines start in a text of this length, of which `tail_of` gives the last so many bytes."""
     size, limit = 1 << 12, max(config().max_line_bytes, 1 << 28)
     while True:
         tail = tail_of(min(size, length))

@@ -29,7 +29,7 @@ def summarize(
     keepdims: bool = False,
     **more: Any,
 ) -> Any:
-    """`more` are NumPy's further arguments, such as `ddof`."""
+    """NumPy's reduction `name` of a view. `more` are its further arguments, such as `ddof`."""
     axes = sorted_axes(axis)
     if "correction" in more and more.get("ddof"):
         raise ValueError("give ddof or correction, not both")
@@ -54,7 +54,7 @@ def summarize(
 
 
 def delivered(result: Array, out: Array | None) -> Any:
-    """In `out` if there is one. A result with no axes is a scalar."""
+    """A result as NumPy delivers it: in `out` if there is one, and as a scalar if it has no axes."""
     if out is None:
         return result[()]
     if out.shape != result.shape:
@@ -79,7 +79,7 @@ def multiply(view: View, other: Any) -> Array:
     if dtype == np.int64 and np.uint64 in (view.dtype, weights.dtype):
         dtype = np.dtype(np.float64)  # as in NumPy, since no integer holds both
     weights = np.ascontiguousarray(weights, dtype)
-    if dtype.kind in "iu" and len(view) and weights.size:  # integers wrap around in silence
+    if dtype.kind in "iu" and len(view) and weights.size:  # integers would wrap around in silence
         largest = max(abs(int(summarize(view, name, False))) for name in ("min", "max"))
         may_wrap = largest * np.abs(weights.astype(np.float64)).sum(axis=0).max() >= 2.0**62
         if may_wrap and np.abs(multiply(view, weights.astype(np.float64))).max() >= 2.0 ** (63 + (dtype.kind == "u")):
@@ -127,7 +127,7 @@ def stacked(view: View, work: Callable[[View], Array], uses_blas: bool = False, 
 
 
 def _exact_sum(view: View, axes: tuple[int, ...]) -> Any:
-    """Integers wrap around in silence, so a sum in floats stands guard."""
+    """The exact sum of integers. Those wrap around in silence, so a second sum in floats checks for overflow."""
     exact = np.uint64 if view.dtype.kind == "u" else np.int64
     if axes == (1,):
         sums = stacked(view, lambda run: run.read().sum(axis=1, dtype=exact))

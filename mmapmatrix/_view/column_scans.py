@@ -13,7 +13,7 @@ from mmapmatrix._store.store import scan_rows
 from mmapmatrix._view.reduce import Run, can_stay_mapped, reduce
 from mmapmatrix._view.view import View
 
-_LEAST_MAPPED_ROWS = 512  # a kernel pays for each column of each run
+_LEAST_MAPPED_ROWS = 512  # a kernel has a cost for each column of each run
 _MOST_RUNS_AS_ONE = 8  # so that Ctrl-C is not kept waiting for a few columns of a wide file
 _LEAST_SKIPPED_BYTES = 32 << 10  # of a row, for a disk to gain by skipping most of it
 
@@ -30,7 +30,7 @@ def counting_bytes() -> int:
 def scans_by_group(
     view: View, column_bytes: int, doing: str, progress: bool | None
 ) -> Iterator[tuple[int, "ColumnScans"]]:
-    """As few groups of consecutive columns as leave each column `column_bytes`: where each starts, and its scans.
+    """Cut the columns into as few groups as leave each column `column_bytes`. Yields each one's start, and its scans.
 
     All the groups are read in the same runs of rows.
     """
@@ -53,12 +53,15 @@ def run_rows(view: View) -> int:
 
 
 def kernel_dtype(dtype: DType) -> DType:
-    """The kernels know neither bool nor long double."""
+    """The dtype in which the kernels get such values, as they know neither bool nor long double."""
     return np.dtype(np.uint8 if dtype.kind == "b" else np.float64 if dtype.itemsize > 8 else dtype)
 
 
 def values_of_keys(keys: Indices, dtype: DType) -> Array:
-    """The kernels work on keys, which are integers that compare as the values do."""
+    """The values that some *keys* stand for.
+
+    The kernels work on keys, which are integers that compare as the values do.
+    """
     values = np.empty((1, keys.size), kernel_dtype(dtype))
     kernels.values_of_keys(np.ascontiguousarray(keys).reshape(-1), values)
     return values.reshape(keys.shape)
@@ -88,7 +91,7 @@ class ColumnScans:
         self.view, self.threads = view, threads_for()
         self.rows, width = (len(view) * view.shape[1], 1) if is_pooled else view.shape
         self.model = np.empty((0, width), kernel_dtype(view.dtype))
-        """Tells a kernel the width and the dtype."""
+        """An array without rows, which tells a kernel the width and the dtype."""
         store = view.store
         is_small_part = 4 * view.shape[1] <= store.shape[1]
         # Decoding whole rows again for a few of their columns would cost more than all the rest.
@@ -110,7 +113,7 @@ class ColumnScans:
 
         self._passes += 1
         doing = f"{self._doing}, pass {self._passes}"
-        with configured(cores=self.threads):  # the kernels have counts for just so many
+        with configured(cores=self.threads):  # the kernels have counts for just so many threads
             return reduce(self.view, measure_run, merge, doing, step=self._step, progress=self._progress)
 
     def _values(self, run: Run) -> Array:

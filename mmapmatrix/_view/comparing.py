@@ -101,7 +101,10 @@ class Comparison(NDArrayOperatorsMixin):
 
 
 def compare(view: View | None, ufunc: np.ufunc, value: Any) -> Any:
-    """NumPy's own values compare by themselves, and another Matrix is equal only if it is the same one."""
+    """The result of comparing a matrix with a plain value.
+
+    NumPy's values, and another Matrix, compare by themselves.
+    """
     is_plain = isinstance(value, int | float | complex | str | list | tuple) and not isinstance(value, np.number)
     return Comparison(view, ufunc, value) if is_plain and view is not None else NotImplemented
 

@@ -51,7 +51,7 @@ def to_pandas(view: View) -> Any:
 
 
 def arrow_reader(view: View) -> Any:
-    """No row is read until a batch is asked for."""
+    """An Arrow RecordBatchReader of a view. No row is read until a batch is asked for."""
     arrow = require("pyarrow", "parquet")
     from mmapmatrix._table.arrow import ArrowBatches
 

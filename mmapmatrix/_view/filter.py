@@ -1,4 +1,4 @@
-"""`m.filter`: one scan that leaves a bit for each row."""
+"""`Matrix.filter`: one scan that leaves a bit for each row."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ def kept_rows(view: View, test: Test, step: int, doing: str) -> View:
 
 
 def passing_rows(view: View, test: Test, step: int, doing: str) -> NDArray[np.uint64]:
-    """The same, as the words of a `RowMask`."""
+    """The rows that pass `test`, as the words of a `RowMask`."""
     words = np.zeros(-(-len(view) // 64), "<u8")
     step = -(-step // 8) * 8  # so that each run has whole bytes
     scan_into(
@@ -107,7 +107,7 @@ Test = Callable[[View], Mask]
 
 
 def all_of(view: View, condition: Mapping[Any, Any]) -> Test:
-    """Checks every part of the condition now, before any row is read."""
+    """The test for a dict of conditions. Every one of them is checked now, before any row is read."""
     of_labels, of_columns = [], []
     for key, wanted in condition.items():
         if (place := view.place_or_labels(key, "a key of the condition")) is None:
@@ -159,7 +159,7 @@ def _is_missing(value: Any) -> bool:
 
 
 def _number_test(dtype: DType, name: str, wanted: Any) -> Callable[[Array], Mask]:
-    """A float is compared as the dtype would store it, so that 0.1 finds the float32 that was written as 0.1."""
+    """The test for a column of numbers. A float is rounded as stored, so that 0.1 finds the float32 written as 0.1."""
     bounds = _bounds(name, wanted) if isinstance(wanted, slice) else None
     given = _several(wanted) if bounds is None else [bound for _, bound in bounds]
     for value in given:
@@ -187,7 +187,7 @@ def _can_hold(dtype: DType, value: Any) -> bool:
 
 
 def _as_bound(bound: Any, dtype: DType) -> Any:
-    """For integers it is made a whole number, as a comparison with a float would round those of 64 bits."""
+    """A bound in a column's dtype. For integers it is made whole, as a comparison with a float would round an int64."""
     if dtype.kind == "f":
         return dtype.type(bound)
     if not math.isfinite(bound):

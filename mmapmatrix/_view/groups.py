@@ -1,4 +1,4 @@
-"""The groups of a view: its rows that agree in some columns, or in their label."""
+"""The groups of a view, which are its rows that agree in some columns or in their label, and `value_counts`."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _SAMPLED_LABELS = 10_000
 
 @dataclass(frozen=True)
 class Stretches:
-    """Stretches of consecutive rows that are in one group each, from the view's position `start` on."""
+    """A run-length encoding of rows by their group's key, from the view's position `start` on."""
 
     keys: Array
     lengths: Indices
@@ -64,7 +64,7 @@ def _not_columns(groups: Any) -> TypeError:
 
 
 def stretches_in(run: View, names: list[str]) -> Stretches:
-    """Keys sort as their values do, and those of several columns are records."""
+    """The run-length encoding of some rows. Keys sort as their values do, and those of several columns are records."""
     columns = [_values(run, name) for name in names]
     firsts = np.flatnonzero(reduce(np.logical_or, map(differs_from_last, columns)))
     keys = [values[firsts] for values in columns]
@@ -103,7 +103,7 @@ def rows_at_a_time(view: View, names: list[str]) -> int:
 
 
 def _collect(view: View, names: list[str], compact: Callable[[Stretches], Stretches]) -> Stretches:
-    """The stretches of all the rows, in one scan. `compact` shortens them on the way, so memory follows the groups."""
+    """The run-length encoding of all the rows, in one scan. `compact` shortens it on the way, to bound the memory."""
 
     def combine(parts: list[Stretches]) -> Stretches:
         keys, lengths = zip(*((part.keys, part.lengths) for part in parts), strict=True)
@@ -132,7 +132,7 @@ def consecutive_groups(view: View, names: list[str]) -> Indices:
 
 
 def warn_of_doubtful_order(view: View, names: list[str]) -> None:
-    """For a caller that takes the sorted groups for the order of time, which texts need not sort in."""
+    """Warn if texts need not sort in the order of time, which the caller takes the sorted groups to be in."""
     for name in names:
         if name in view.categories:
             texts, order = list(view.categories[name]), "in the order of their codes"
@@ -156,7 +156,7 @@ def _without_repeats(keys: Array, lengths: Indices) -> Stretches:
 
 
 def _chained(view: View, names: list[str], found: Stretches) -> Stretches:
-    """Neighbouring stretches of one group as one. A key that is there again after that is an error."""
+    """Join neighbouring runs of one group. A key that still comes twice after that is an error."""
     whole = _without_repeats(found.keys, found.lengths)
     order = _sorting_order(whole.keys)
     if len(again := order[~differs_from_last(whole.keys[order])]):
@@ -178,14 +178,14 @@ def _shown(row: View, name: str) -> str:
 
 
 def _sorting_order(keys: Array) -> Indices:
-    """Stable. NumPy sorts records some ten times faster by their fields."""
+    """A stable sorting order of the keys. NumPy sorts records some ten times faster field by field."""
     if keys.dtype.names:
         return np.lexsort([keys[field] for field in reversed(keys.dtype.names)])
     return np.argsort(keys, kind="stable")
 
 
 def differs_from_last(values: Array) -> Mask:
-    """True for the first value too."""
+    """Whether each value differs from the one before it. The first does."""
     differs = np.ones(len(values), bool)
     differs[1:] = values[1:] != values[:-1]
     return differs
@@ -211,7 +211,7 @@ def value_counts(view: View, column: Any, normalize: bool, dropna: bool) -> Any:
         return pandas.Series(_for_pandas(values, name)).value_counts(sort=False, dropna=dropna)
 
     def merged(parts: list[Any]) -> Any:
-        """The values stay in the order of their first rows."""
+        """The sum of some counts, with the values in the order of their first rows."""
         size = sum(map(len, parts))
         remedy = "m.quantile and m.profile describe a column with so many"
         require_memory(size * _BYTES_A_VALUE, f"counting some {size:,} different values of {quoted(name)}", remedy)
@@ -229,7 +229,7 @@ def value_counts(view: View, column: Any, normalize: bool, dropna: bool) -> Any:
 
 
 def _for_pandas(values: Array, name: Any) -> Array:
-    """It can index by neither float16 nor long doubles."""
+    """Values in a dtype that pandas can index by, which neither float16 nor long double is."""
     if values.dtype == np.float16:
         return values.astype(np.float32)
     if values.dtype.char not in "gG":
@@ -245,7 +245,7 @@ def _for_pandas(values: Array, name: Any) -> Array:
 
 
 def _by_category(pandas: Any, counts: Any, texts: tuple[str, ...]) -> Any:
-    """As in pandas, a category that no row has is there too."""
+    """Counts of codes as counts of categories. As in pandas, a category that no row has is there too."""
     codes = np.nan_to_num(counts.index.to_numpy(np.float64), nan=-1).astype(np.int64)
     every = [*range(len(texts)), *codes[codes < 0]]
     counts = counts.set_axis(codes).reindex(every, fill_value=0)

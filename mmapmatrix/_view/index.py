@@ -1,4 +1,4 @@
-"""`m.index`: row labels, and finding them."""
+"""`Matrix.index` and `Matrix.loc`: row labels, and finding them."""
 
 from __future__ import annotations
 
@@ -42,12 +42,12 @@ class Index:
 
     @property
     def name(self) -> str | None:
-        """That of the column that the labels came from, if it had one."""
+        """The name of the column that the labels came from, if it had one."""
         return self._name
 
     @property
     def dtype(self) -> DType:
-        """int64, datetime64, or object for text."""
+        """The labels' dtype: int64, datetime64, or object for text."""
         return self._labels.dtype
 
     def __len__(self) -> int:
@@ -85,7 +85,10 @@ class Index:
         return self._find(labels, counts_repeats=False)[0]
 
     def _find(self, labels: Iterable[Any], counts_repeats: bool) -> tuple[Indices, Mask]:
-        """Each label's first position, and whether it is there again. Knowing that takes every piece."""
+        """Each label's first position, and whether it comes again.
+
+        To know that, every piece of the index is searched.
+        """
         wanted, is_possible = self._as_labels(labels)
         found, hits = np.full(len(wanted), -1, np.int64), np.zeros(len(wanted), np.int64)
         pending, keys, enough = np.flatnonzero(is_possible), _sort_keys(wanted), 1 + counts_repeats
@@ -94,7 +97,7 @@ class Index:
                 break
             sorted_keys, order = self._sorted_piece(piece)
             sought, places = pending, np.searchsorted(sorted_keys, keys[pending])
-            while True:  # again for a repeat, and where the hashes of two texts collide
+            while True:  # another round finds a repeat, or passes a collision of two texts' hashes
                 is_hit = (places < len(order)) & (sorted_keys[places % len(order)] == keys[sought])
                 sought, places = sought[is_hit], places[is_hit]
                 if not len(sought):
@@ -110,7 +113,7 @@ class Index:
         return found, hits > 1
 
     def _rows_in_period(self, key: Any) -> Indices | None:
-        """Where `key` is text that is coarser than our times, as "2024-02" is for days: the rows within it."""
+        """The rows within a period, if `key` is text that is coarser than our times, as "2024-02" is for days."""
         if self.dtype.kind != "M" or not isinstance(key, str):
             return None
         try:
@@ -142,7 +145,7 @@ class Index:
         return f"Index([{', '.join(shown)}{more}], length={len(self)}, dtype={kind}, name={self.name!r})"
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy of the labels. The sorted pieces stay behind, since another process has other hashes."""
+        """Pickle a copy of the labels. The sorted pieces stay behind, since another process has other hashes."""
         return pickled_state(labels=column_of(self[:]), name=self._name)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -241,7 +244,7 @@ class Locator:
 
 
 def rows_by_label(index: Index, labels: Any) -> Any:
-    """For `loc` and `select`: a position for one label, and an array for a list, a mask or a period."""
+    """The rows for `loc` and `select`: a position for one label, and an array for a list, a mask or a period."""
     if isinstance(labels, slice):
         raise TypeError(
             "loc takes a label or a list of them, and so does select; for a range, use a mask such as m.index >= x"
@@ -259,7 +262,7 @@ def rows_by_label(index: Index, labels: Any) -> Any:
 
 
 def _rows_of_labels(index: Index, wanted: Sequence[Any] | Array) -> Indices:
-    """Refuses an absent label, and tells of a repeated one."""
+    """The first row with each label. An absent label is an error, and a repeated one gets a warning."""
     rows, is_repeated = index._find(wanted, counts_repeats=True)
     if (rows < 0).any():
         raise KeyError(f"no row has the label {wanted[int(rows.argmin())]!r}")
@@ -275,7 +278,7 @@ def _rows_of_labels(index: Index, wanted: Sequence[Any] | Array) -> Indices:
 
 
 def compare_times(comparison: np.ufunc, ours: Array, theirs: Array) -> Mask:
-    """NumPy compares in the finer unit, where a far date wraps around; so the days are compared first."""
+    """Compare times by their days first. NumPy compares in the finer unit, in which a far date wraps around."""
     our_days, their_days = ours.astype("M8[D]"), theirs.astype("M8[D]")
     mask: Mask = comparison(our_days, their_days)
     is_close = our_days == their_days
@@ -284,7 +287,7 @@ def compare_times(comparison: np.ufunc, ours: Array, theirs: Array) -> Mask:
 
 
 def as_time(value: Any) -> Any:
-    """Raises ValueError. NumPy alone would take "20240201" for a year."""
+    """A value as a datetime64, or a ValueError. NumPy alone would take "20240201" for a year."""
     if isinstance(value, str) and value.isdecimal() and len(value) > 4:
         if len(value) != 8:
             raise ValueError(f"{value!r} is no date; write it as YYYY-MM-DD")

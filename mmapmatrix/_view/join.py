@@ -1,4 +1,4 @@
-"""`m.join`: matching rows by label, and saying why some have no match."""
+"""`Matrix.join`: matching rows by label, and saying why some have no match."""
 
 import os
 import re
@@ -56,7 +56,7 @@ def joined(left: View, other: Any, on: Any, how: str) -> View:
 
 
 def _is_worth_aligning(matches: Array, rows: int) -> bool:
-    """A side in memory is put in our order where that makes it no longer, which spares a look-up for each row."""
+    """Whether to put a side that is in memory into our order, which spares a look-up a row if it gets no longer."""
     return len(matches) <= rows and matches.min(initial=0) >= 0
 
 
@@ -169,7 +169,7 @@ def _refuse_repeats(theirs: Index) -> None:
 
 
 def _unmatched(count: int, rows: int, keys: Any, is_there: Mask, theirs: Index) -> str:
-    """`keys` are those of the first few rows without a match."""
+    """The message about rows without a match. `keys` are those of the first few."""
     keys = keys.texts[keys.codes] if isinstance(keys, _Coded) else keys
     texts = list(dict.fromkeys(map(str, keys[is_there])))
     no_key = "a missing or fractional value" if keys.dtype.kind in "iuf" else "a missing value"

@@ -129,7 +129,7 @@ class JoinStore(Store):
         return _JoinGather(self, recipes)
 
     def unmap(self, start: int, stop: int) -> None:
-        """A side that is matched by label is read in no order, and so keeps its pages."""
+        """Unmap these rows of each side. One that is matched by label is read in no order, and so keeps its pages."""
         for store, rows in self.sides if self.matches is None else self.sides[:1]:
             unmap(store, rows, start, stop)
 
@@ -171,13 +171,15 @@ class JoinStore(Store):
         return out
 
     def _read_right(self, rows: slice | Indices, columns: slice | Indices) -> Array:
-        """A side in memory is always a whole store, so it can do without a view's checks."""
+        """Read cells of the right side. One in memory is always a whole store, so it can do without a view's checks."""
         right = self.right
         read = right.store.cells if isinstance(right.store, MemoryStore) else right.read
         return self._cast(read(rows, columns), right, columns)
 
     def _cast(self, values: Array, side: View, columns: slice | Indices) -> Array:
-        """Warns where integers of 64 bits are rounded, as no float holds them all. Other values stay as they are."""
+        """A side's values for the join, with a warning where 64-bit integers are rounded, as no float holds
+        them all.
+        """
         if values.dtype.kind in "iu" and values.dtype.itemsize == 8 and self.dtype.kind == "f":
             values, rounded = cast_rows(values, self.dtype)
             if rounded:
@@ -188,7 +190,8 @@ class JoinStore(Store):
 
 
 class _JoinGather:
-    """The left side gathers whole arrays as if there were no join, and the added columns are written over their places.
+    """Gathers a join's rows. The left side fills whole arrays, and the added columns are then written over their
+    places.
 
     Until then, each of those places holds a second copy of one of the left side's columns. That keeps the large side
     to one native call, with no copy after it.
@@ -204,7 +207,7 @@ class _JoinGather:
         self._right_table = table_of(right.read(0, right.shape[0])) if is_direct and len(self._added) else None
         self._left_picks: dict[int, Indices] = {}
         self._added_picks: dict[int, Indices] = {}
-        """By array: which of its columns each side's recipe makes."""
+        """For each array, which of its columns each side's recipe makes."""
         left_recipes, self._added_recipes = [], []
         for at, recipe in enumerate(recipes):
             if (is_left := recipe.columns < width).any():

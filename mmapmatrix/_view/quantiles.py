@@ -25,7 +25,7 @@ from mmapmatrix._view.view import View
 
 NAMES = ("quantile", "percentile", "median")
 
-# Where each method takes a quantile whose place lies between two ranks. NumPy has further methods.
+# The place that each method takes for a quantile that lies between two ranks. NumPy has further methods.
 _PLACES: dict[str, Callable[[Floats], Floats]] = {
     "linear": lambda place: place,
     "lower": np.floor,
@@ -36,7 +36,7 @@ _PLACES: dict[str, Callable[[Floats], Floats]] = {
 
 
 def column_quantiles(view: View, q: Any) -> Any:
-    """`m.quantile`."""
+    """`Matrix.quantile`: each column's quantiles, without its missing values."""
     shares = np.asarray(q)
     if shares.dtype.kind not in "iuf" or shares.ndim > 1:
         raise TypeError(f"q is a number from 0 to 1, or a list of them, not {q!r}")
@@ -92,7 +92,7 @@ def quantile(
 
 
 def places_of(counts: Indices, shares: Array, method: str = "linear") -> Floats:
-    """Where the quantiles are among the sorted values. In float64, as float32 cannot count past 16 million."""
+    """Where the quantiles are among the sorted values, in float64, since float32 cannot count past 16 million."""
     return _PLACES[method](np.maximum(counts - 1, 0) * shares.astype(np.float64))
 
 
@@ -103,7 +103,9 @@ def ranks_around(places: Floats, counts: Indices) -> Indices:
 
 
 def interpolated(low: Array, high: Array, weights: Floats, dtype: DType) -> Array:
-    """Rounded as NumPy does it, and right also where `high - low` overflows their dtype."""
+    """The linear interpolation from `low` to `high`, rounded as NumPy's is, and right even where their gap
+    overflows.
+    """
     with np.errstate(all="ignore"):
         gap = high - low if low.dtype.kind == "f" else high.astype(np.uint64) - low.astype(np.uint64)
         ahead, behind = weights.astype(dtype), (1 - weights).astype(dtype)
@@ -140,7 +142,7 @@ def _neighbours(view: View, shares: Array, method: str, is_pooled: bool) -> tupl
     return np.concatenate(counts), low, high
 
 
-# ---- The values that would stand at given ranks if each column were sorted, found by counting
+# ---- Selection: the values that would stand at given ranks if each column were sorted, found by counting.
 _LEAST_BINS = 4096  # with fewer, a column of float64 would need more scans
 _RANK_BYTES = 256  # for each thread
 _NARROWED_TOGETHER = 16  # columns
@@ -152,7 +154,10 @@ def least_column_bytes(rows: int, ranks: int) -> int:
 
 
 class RankSearch:
-    """Give `kernel` every row once, and then call `finish`. The first scan is the caller's, so that it can do more."""
+    """A selection of order statistics in a few scans, as `stats/ranks.hpp` describes.
+
+    Give `kernel` every row once, and then call `finish`. The first scan is the caller's, so that it can do more.
+    """
 
     def __init__(self, scans: ColumnScans, other_bytes: int = 0) -> None:
         """`other_bytes` is what the caller needs for each column meanwhile."""

@@ -1,4 +1,4 @@
-"""Cutting a matrix's positions into disjoint parts that take no memory."""
+"""Splits and folds: cutting a view's positions into disjoint parts that take no memory, and finding their overlaps."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ from mmapmatrix._view.groups import (
 )
 from mmapmatrix._view.view import View, row_number
 
-# Seeded folds rest on these three.
+# Seeded folds rest on these three sizes, so they must never change.
 _ROUND_ROWS = 64
 _PATTERN_ROWS = 1 << 16
 _LEAST_PATTERNS = 64
@@ -188,7 +188,7 @@ def shard_rows(rows: RowMap, count: int, index: int) -> RowMap:
 
 @dataclass(frozen=True, eq=False)
 class Partition(ABC):
-    """Its memory grows with the groups at most, never with the rows."""
+    """Each row of a view in one numbered part. Its memory grows with the groups at most, never with the rows."""
 
     view: View
 
@@ -198,7 +198,7 @@ class Partition(ABC):
 
     @abstractmethod
     def positions_in(self, is_chosen: Mask) -> RowMap:
-        """Those of the chosen parts, rising."""
+        """The positions of the chosen parts' rows, rising."""
 
     def view_of_parts(self, is_chosen: Mask) -> View:
         return self.view.with_rows(self.view.rows.pick(self.positions_in(is_chosen)))
@@ -206,7 +206,7 @@ class Partition(ABC):
 
 @dataclass(frozen=True, eq=False)
 class ConsecutiveParts(Partition):
-    """Only neighbouring parts may be chosen together."""
+    """Parts of consecutive rows. Only neighbouring ones may be chosen together."""
 
     edges: Indices
     """Where each part starts, and then the row count."""
@@ -233,7 +233,7 @@ class RandomParts(Partition):
 
 @dataclass(frozen=True, eq=False)
 class GroupParts(Partition):
-    """The groups from each of the rising `keys` up to the next are in one of `parts`."""
+    """Parts of whole groups: those from each of the rising `keys` up to the next are in one of `parts`."""
 
     names: list[str]
     keys: Array
@@ -241,7 +241,7 @@ class GroupParts(Partition):
 
     @classmethod
     def of(cls, view: View, names: list[str], keys: Array, parts: Indices) -> GroupParts:
-        """From the part of every group."""
+        """The partition in which each group of `keys` is in its entry of `parts`."""
         is_first = differs_from_last(parts)
         return cls(view, names, keys[is_first], parts[is_first])
 
@@ -259,7 +259,10 @@ class GroupParts(Partition):
 
 
 def share_groups(view: View, names: list[str], shares: Sequence[Fraction], seed: int | None) -> GroupParts:
-    """Whole groups, as near to these shares of the rows as they come. With no seed they stay in rising order."""
+    """Parts of whole groups, as near to these shares of the rows as they come.
+
+    With no seed, they stay in rising order.
+    """
     groups = distinct_groups(view, names)
     count, wanted = len(groups.keys), [part for part, share in enumerate(shares) if share]
     if count < len(wanted):
@@ -284,7 +287,7 @@ def share_groups(view: View, names: list[str], shares: Sequence[Fraction], seed:
 
 @dataclass(frozen=True, eq=False)
 class Folding:
-    """So one scan can serve all the folds: sum within each part, and then add up each fold's parts.
+    """Folds as choices among the parts of a partition. One scan serves them all: sum each part, then add up a fold's.
 
     `partition.parts_between(start, stop)` gives the part of each row in a run of `partition.view`.
     """
@@ -293,7 +296,7 @@ class Folding:
     trains: Mask
     """Folds × parts: whether a fold trains on a part."""
     validates: Mask
-    """Likewise. With `walk_forward`, a fold does neither with some parts."""
+    """Folds × parts: whether a fold validates on a part. With `walk_forward`, it does neither with some."""
 
     def __len__(self) -> int:
         return len(self.trains)
@@ -307,7 +310,7 @@ class Folding:
 
 
 def random_folds(view: View, count: int, names: list[str] | None, seed: int) -> Folding:
-    """Each row is validated on once."""
+    """K-fold cross-validation: each row is validated on once."""
     partition: Partition
     if names is not None:
         partition = share_groups(view, names, [Fraction(1, count)] * count, seed)
@@ -321,7 +324,7 @@ def random_folds(view: View, count: int, names: list[str] | None, seed: int) -> 
 
 
 def forward_folds(view: View, count: int, names: list[str] | None, gap: int) -> Folding:
-    """Each fold trains on what comes before the rows or groups that it validates on."""
+    """Walk-forward folds: each trains on what comes before the rows or groups that it validates on."""
     partition: Partition
     if names is None:
         edges, trains, validates = _walk(len(view), count, gap, counted(len(view), "row"))
@@ -351,7 +354,7 @@ _SAMPLED_ROWS = 4096
 
 
 def sampled_positions(view: View) -> Indices:
-    """Evenly spread, and few enough for a check that costs the same for any number of rows."""
+    """Some evenly spread positions, few enough for a check that costs the same for any number of rows."""
     return np.linspace(0, len(view) - 1, min(len(view), _SAMPLED_ROWS)).round().astype(np.int64)
 
 

@@ -22,7 +22,7 @@ ALL = slice(None)
 
 
 class View:
-    """Immutable and thread-safe. Its methods take rows and columns as `m[rows, columns]` does."""
+    """Some rows and columns of a store, immutable and thread-safe. Its methods take keys as `m[rows, columns]` does."""
 
     def __init__(self, store: Store, rows: RowMap | None = None, columns: RowMap | None = None) -> None:
         self.store = store
@@ -31,7 +31,7 @@ class View:
         self.shape = len(self.rows), len(self.columns)
         self.dtype = store.dtype
         self.measured_moments: Moments | None = None
-        """Kept by `moments_of`, so that it scans only once."""
+        """The moments that `moments_of` has measured, kept so that it scans only once."""
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -47,13 +47,13 @@ class View:
         return View(self.store, rows, self.columns)
 
     def where(self, is_kept: Mask) -> View:
-        """As `select(is_kept)`, but in at most a bit a row."""
+        """The rows of a mask, as `select(is_kept)` gives them, but in at most a bit a row."""
         words = np.zeros(-(-len(self) // 64), "<u8")
         words.view(np.uint8)[: -(-len(self) // 8)] = np.packbits(is_kept, bitorder="little")
         return self.with_rows(self.rows.pick(RowMask.smallest(words)))
 
     def read(self, rows: Any = ALL, columns: Any = ALL) -> Array:
-        """Always two-dimensional: a read-only view where strides can say it, and otherwise a fresh array."""
+        """Some cells, always in two dimensions: a read-only view where strides allow, and otherwise a fresh array."""
         return read_and_unmap(self.store, self._pick_rows(rows), self._pick_columns(columns))
 
     def places_of(self, key: Any) -> Indices:
@@ -149,7 +149,7 @@ class View:
 
     @property
     def token(self) -> tuple[Any, ...]:
-        """Names the data without reading it."""
+        """A token that names the data without reading it."""
         return self.store.token, self.rows.fingerprint(), self.columns.fingerprint()
 
     @property
@@ -203,7 +203,7 @@ def direction(view: View) -> int:
 
 
 def positions_between(view: View, low: float, high: float) -> range:
-    """Those of the rows numbered from `low` to `high`, both included. The view must have a direction."""
+    """The positions of the rows numbered from `low` to `high`, both included. The view must have a direction."""
     sign = direction(view)
     first, last = sorted((sign * low, sign * high))
     positions = range(len(view))

@@ -1,4 +1,4 @@
-"""The base of the sources whose rows come as Arrow record batches."""
+"""Sources whose rows come as Arrow record batches: their base, and the streams of polars, DuckDB and pyarrow."""
 
 from __future__ import annotations
 
@@ -40,11 +40,14 @@ class ArrowOffer(Offer):
     index: str | range | None
     index_levels: Sequence[str]
     int96_unit: str = "ns"
-    """For the timestamps in the Parquet files of Spark and Hive."""
+    """The unit of the INT96 timestamps in the Parquet files of Spark and Hive."""
 
 
 class ArrowSource(TypedSource):
-    """A subclass describes itself with `offer_of`, and yields `piece_of` each batch of at most `step` rows."""
+    """A source of record batches.
+
+    A subclass calls `offer_of`, and yields `piece_of` each batch of at most `step` rows.
+    """
 
     offer: ArrowOffer
 
@@ -91,7 +94,9 @@ class ArrowSource(TypedSource):
     def piece_of(
         self, batch: Any, label: str | range | None, start: int, done: int, where: str, rows_before: int = 0
     ) -> Piece:
-        """`start` is the number of the batch's first row in the table `where`, which follows `rows_before` others."""
+        """The piece of a batch whose first row is number `start` in the table `where`, which follows
+        `rows_before` others.
+        """
         held = _HeldBatch(batch)
         rows = range(start, start + len(batch))
         piece = self.piece_of_parts(lambda: [held.take()], label, rows, done, where, rows_before)
@@ -107,7 +112,7 @@ class ArrowSource(TypedSource):
         where: str,
         rows_before: int,
     ) -> TypedPiece:
-        """As `piece_of`, for rows that are read only when they are loaded, as batches that lie side by side."""
+        """A piece whose rows are read only when it is loaded, as batches that lie side by side."""
         label = label[rows.start : rows.stop] if isinstance(label, range) else label
 
         def load() -> Loaded:
@@ -145,7 +150,7 @@ class ArrowSource(TypedSource):
 
 
 class _HeldBatch:
-    """A record batch, in memory or on a spill."""
+    """A record batch, in memory or in a spill file."""
 
     def __init__(self, batch: Any) -> None:
         self._fetch: Callable[[], Any] = lambda: batch
@@ -185,7 +190,7 @@ def _label_dtype(offer: ArrowOffer, plan: Plan) -> DType | None:
 
 
 class ArrowTable:
-    """`index` is pandas' index, where it has one level: a column's name, or a range that is not stored."""
+    """An Arrow table's schema. `index` is pandas' index if it has one level: a column's name, or a range not stored."""
 
     def __init__(self, name: str, schema: Any, rows: int | None) -> None:
         """`rows` is None for a stream that does not tell its length."""
@@ -220,7 +225,10 @@ _MOST_BYTES_AHEAD = 256 << 20
 
 
 class ArrowStreamSource(ObjectSource, ArrowSource):
-    """A stream may be good for one pass, so no batch is asked for until the options have been checked."""
+    """An Arrow stream.
+
+    It may be good for only one pass, so no batch is asked for until the options have been checked.
+    """
 
     def __init__(self, request: Request) -> None:
         self._ahead = deque[Any]()
@@ -277,7 +285,7 @@ def _reader_of(table: Any) -> Any:
 
 
 def _rows_of(table: Any) -> int | None:
-    """Only where it costs nothing: the length of a query takes running it."""
+    """A table's row count, but only where it costs nothing: the length of a query takes running it."""
     name = {"pyarrow": "num_rows", "polars": "height"}.get(type(table).__module__.partition(".")[0])
     return getattr(table, name, None) if name else None
 

@@ -32,7 +32,7 @@ class CastRows:
     rounded: list[int] = field(default_factory=list)
     """The columns in which a whole number was rounded."""
     inexact: list[int] = field(default_factory=list)
-    """The columns that float32 changes. It is complete only where that was asked."""
+    """The columns that float32 changes. The list is complete only where `minds_digits` asked for it."""
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,13 @@ class _Layout:
 
     schemas: list[Any]
     fields: dict[str, tuple[int, int]]
-    """The part and the place in it, by name."""
+    """For each field's name, its part and its place in that."""
     moves: Indices
-    """For the kernel: a part, a place in it, and a column of the plan."""
+    """What the kernel copies: each row has a part, a place in it, and a column of the plan."""
     others: list[int]
     """The columns of the plan that the kernel does not take, but for the elements of vectors."""
     plain_types: dict[int, Any]
-    """By column, for those that can be cast together with others of their type."""
+    """The Arrow type of each column that can be cast together with others of that type."""
 
     def column(self, parts: Sequence[Any], name: str) -> Any:
         part, at = self.fields[name]
@@ -55,19 +55,19 @@ class _Layout:
 
 
 def _as_slice(columns: list[int]) -> slice | list[int]:
-    """NumPy fills a slice several times as fast. The columns rise."""
+    """Rising columns as a slice if they are consecutive, which NumPy fills several times as fast."""
     return slice(columns[0], columns[-1] + 1) if columns[-1] - columns[0] + 1 == len(columns) else columns
 
 
 class RowMaker:
     def __init__(self, names: Sequence[str], plan: Plan, dtype: DType) -> None:
-        """`names` are those of the offer."""
+        """`names` are those of the source's columns."""
         self._names, self._plan, self._dtype = names, plan, dtype
         self._vectors = plan.vectors
         self._layout: _Layout | None = None
 
     def rows_of(self, parts: Sequence[Any], minds_digits: bool) -> CastRows:
-        """Any thread may call it. Raises Unfit."""
+        """The rows of some parts. Any thread may call this. Raises Unfit."""
         layout, schemas = self._layout, [part.schema for part in parts]
         if layout is None or layout.schemas != schemas:
             layout = self._layout = self._layout_of(schemas)
@@ -90,7 +90,7 @@ class RowMaker:
         return rows
 
     def inexact_names(self, rows: CastRows) -> list[str]:
-        """A vector is named once, after the other columns."""
+        """The names of the columns that float32 changes. A vector is named once, after the other columns."""
         places = self._plan.places
         return [self._name(at) for at in sorted(rows.inexact, key=lambda at: (places[at] in self._vectors, at))]
 
@@ -109,7 +109,7 @@ class RowMaker:
 
 
 def _interleave(parts: Sequence[Any], layout: _Layout, rows: CastRows) -> list[int]:
-    """Gives the columns that have a large value, which may have been rounded or be out of range."""
+    """Copy the plain numbers natively. Returns the columns with a large value, which may be rounded or out of range."""
     if not len(layout.moves):
         return []
     moved, findings = layout.moves[:, 2], np.empty(len(layout.moves), np.uint8)
@@ -119,7 +119,7 @@ def _interleave(parts: Sequence[Any], layout: _Layout, rows: CastRows) -> list[i
 
 
 def _put_block(arrays: dict[int, Any], rows: CastRows, minds_digits: bool) -> None:
-    """Columns of one type are cast together, which spares NumPy a call for each."""
+    """Cast columns of one type together, which spares NumPy a call for each."""
     block, columns = as_block(list(arrays.values())), list(arrays)
     rows.values[:, _as_slice(columns)], rounded = cast_masked(block, rows.values.dtype, columns)
     rows.rounded += rounded
@@ -128,7 +128,7 @@ def _put_block(arrays: dict[int, Any], rows: CastRows, minds_digits: bool) -> No
 
 
 def _put_column(array: Any, columns: list[int], rows: CastRows, minds_digits: bool) -> None:
-    """`columns` are several for the elements of a vector."""
+    """Cast one Arrow column, which fills several `columns` if it has the elements of a vector."""
     rows.values[:, _as_slice(columns)], rounded = numbers(array, rows.values.dtype, columns)
     rows.rounded += rounded
     if minds_digits and is_rounded_by_float32(array):
@@ -154,7 +154,7 @@ def is_vector(kind: Any) -> bool:
 
 
 def first_length(array: Any) -> int:
-    """That of the first list that holds anything, or 0."""
+    """The length of the first list that holds anything, or 0."""
     lengths = _lengths(array)
     return int(lengths[lengths > 0][0]) if (lengths > 0).any() else 0
 
@@ -176,7 +176,7 @@ def elements(array: Any, vector: Vector) -> Any:
 
 
 def _lengths(array: Any) -> Array:
-    """-1 for a null."""
+    """The length of each list, with -1 for a null."""
     lengths: Array = array.value_lengths().fill_null(-1).to_numpy()
     return lengths
 
@@ -221,7 +221,7 @@ def _is_plain(kind: Any) -> bool:
 
 
 def fits_block(array: Any, dtype: DType) -> bool:
-    """Whether `block` can take this plain column."""
+    """Whether `as_block` can take this plain column."""
     return not array.null_count or (types.is_floating(array.type) and dtype.kind == "f")
 
 
@@ -233,7 +233,7 @@ def as_block(arrays: Sequence[Any]) -> Array:
 
 
 def words(array: Any) -> Words:
-    """A dictionary of text keeps its order; other values come by first appearance."""
+    """A column as categories. A dictionary of text keeps its order, and other values come by first appearance."""
     if not is_text(array.type):
         is_present = array.is_valid().to_numpy(zero_copy_only=False)
         return words_of_present(_plain(array.drop_null(), np.dtype(np.float64)), is_present)
@@ -243,7 +243,7 @@ def words(array: Any) -> Words:
 
 
 def labels(array: Any, dtype: DType) -> SideColumn:
-    """Times with a zone become UTC. Raises Unfit."""
+    """A column as row labels. Times with a zone become UTC. Raises Unfit."""
     if dtype.hasobject:
         return text_labels(_as_text(array).fill_null(""))
     if dtype.kind == "M":
@@ -287,7 +287,7 @@ def _from_decimal(array: Any, dtype: DType) -> Any:
         if array.type.scale <= 0:
             with suppress(pa.ArrowInvalid):
                 return array.cast(pa.int64())
-        # Through text, as Arrow's own cast is not correctly rounded. 38 digits fit float32.
+        # Decimals go through text, as Arrow's own cast is not correctly rounded. 38 digits fit float32.
         is_single = dtype == np.float32 and array.type.precision <= 38
         return array.cast(pa.string()).cast(pa.float32() if is_single else pa.float64())
     whole = np.iinfo(np.uint64 if dtype == np.uint64 else np.int64)

@@ -37,7 +37,7 @@ _FEWEST_ROWS = 8  # the statistics of a batch cost the same whatever its rows
 
 
 class MatrixSource(TypedSource):
-    """Gives the rows in the matrix's own dtype, unless it has to change codes."""
+    """A stored matrix as a source. Its rows come in its own dtype, unless their codes have to change."""
 
     _downloads: Any
 
@@ -156,7 +156,7 @@ _PIECE_BYTES = 16 << 20
 
 
 def open_files(request: Request) -> tuple[View, Any]:
-    """The files as one matrix; and, if some had to be copied here, what identifies their originals."""
+    """A view of the files as one matrix; and, if some had to be downloaded, what identifies their originals."""
     paths, job = request.paths, request.job
     opened = partial(open_parts, key=job.key, in_order=True, is_transformed=job.transform is not None)
     if not any(map(is_url, paths)):
@@ -180,7 +180,7 @@ def open_files(request: Request) -> tuple[View, Any]:
 
 
 def _fetch(url: str, folder: str, progress: bool | None) -> tuple[str, list[FileIdentity]]:
-    """Copy a remote object, and its .meta if it has one, into a new folder. Gives its path, and their identities."""
+    """Copy a remote object, and its .meta if it has one, into a new folder. Returns its path, and their identities."""
     if not is_url(url):
         return url, [FileIdentity.of(url)]
     os.mkdir(folder)

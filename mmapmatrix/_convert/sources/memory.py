@@ -38,7 +38,7 @@ from mmapmatrix._table.side_columns import NumberColumn, SideColumn, TextColumn
 
 
 class BlockSource(ObjectSource):
-    """A table that gives its numbers in blocks of NumPy arrays, in which a mask marks what is missing.
+    """A table in memory that gives its numbers in blocks of NumPy arrays, in which a mask marks what is missing.
 
     A *part* is a slice of the table, which copies nothing.
     """
@@ -51,7 +51,7 @@ class BlockSource(ObjectSource):
 
     @abstractmethod
     def blocks(self, part: Any) -> Iterator[tuple[Sequence[int], Array]]:
-        """The plan's columns of numbers: where some of them go, and their rows. Raises Unfit."""
+        """The plan's columns of numbers, in blocks: where each block's columns go, and its rows. Raises Unfit."""
 
     @abstractmethod
     def column(self, part: Any, place: int, at: int) -> Array | Words:
@@ -114,7 +114,7 @@ def _labels(column: Array | Words) -> SideColumn:
 
 class ArraySource(BlockSource):
     def __init__(self, request: Request) -> None:
-        # Not a subclass such as np.matrix, whose columns have two dimensions.
+        # A subclass such as np.matrix will not do, since its columns have two dimensions.
         array = request.table if np.ma.isMaskedArray(request.table) else np.asarray(request.table)
         super().__init__(request, array[:, np.newaxis] if array.ndim == 1 else array)
         self._columns = single_numbers(self.plan)
@@ -184,7 +184,7 @@ class RecordSource(BlockSource):
         return column
 
 
-# ---- DataFrames, which take no pyarrow
+# ---- DataFrames, which are read without pyarrow
 
 
 class FrameSource(BlockSource):
@@ -208,7 +208,7 @@ class FrameSource(BlockSource):
             twice = Counter(frame.names).most_common(1)[0][0]
             raise ValueError(f"{where} has two columns named {quoted(twice)}; rename one")
         if self.request.options.index_col in (INFER, frame.index_name or INFER):
-            frame[:1].labels()  # refuses most that cannot be labels, before any row is written
+            frame[:1].labels()  # this refuses most indexes that cannot be labels, before any row is written
         vectors = frame.places_with(Content.VECTORS)
         dtypes = [frame.dtypes[place] for place in frame.places_with(Content.NUMBERS).values()]
         unusable = frame.places_with(Content.TIMES, Content.VECTORS, Content.OTHER)

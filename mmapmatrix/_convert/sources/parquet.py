@@ -55,8 +55,8 @@ class ParquetSource(ArrowSource):
 
     def pieces(self) -> Iterator[Piece | SerialPieces[Piece]]:
         if all(is_concurrent(path) for path in self.request.paths if is_url(path)):
-            return self._strands()
-        return chain.from_iterable(strand.pieces for strand in self._strands())
+            return self._all_series()
+        return chain.from_iterable(strand.pieces for strand in self._all_series())
 
     def close(self) -> None:
         while self._open_files:
@@ -87,8 +87,8 @@ class ParquetSource(ArrowSource):
                         return True
         return False
 
-    def _strands(self) -> Iterator[SerialPieces[Piece]]:
-        """One for each row group that has wanted rows."""
+    def _all_series(self) -> Iterator[SerialPieces[Piece]]:
+        """A series of pieces for each row group that has wanted rows."""
         wanted, skip = self.request.options.nrows, self.rows_done
         rows_before = done = 0
         for path in self.request.paths:
@@ -97,11 +97,11 @@ class ParquetSource(ArrowSource):
             self._open_files.add(file := ParquetFile(path, self.offer.int96_unit))
             self.identities.append(file.identity.to_json())
             if stop := file.rows if wanted is None else min(file.rows, wanted - rows_before):
-                yield from self._strands_of(file, range(skip - rows_before, stop), rows_before, done)
+                yield from self._series_of(file, range(skip - rows_before, stop), rows_before, done)
             yield SerialPieces(iter([Check(partial(self._finish, file))]))
             rows_before, done = rows_before + file.rows, done + file.identity.size
 
-    def _strands_of(
+    def _series_of(
         self, file: ParquetFile, wanted: range, rows_before: int, done: int
     ) -> Iterator[SerialPieces[Piece]]:
         label = self._label_of(file)
@@ -131,7 +131,8 @@ class ParquetSource(ArrowSource):
                 take = partial(lanes.take, own)
                 yield self.piece_of_parts(take, label, own, done_at(own.stop), file.name, rows_before)
 
-        # A list would give its lane most of the work. Over a network, later groups have to be asked for early.
+        # Lanes do not suit a list, which would give its lane most of the work, nor a network, over which later groups
+        # have to be asked for early.
         is_even = not self.plan.lengths and not file.is_remote
         shares = shared_out(read, step, self.request.job.thread_count) if is_even else None
         for group, rows in enumerate(file.groups()):
@@ -188,7 +189,7 @@ _READER_BYTES_A_COLUMN = 3 << 20  # a page, and a dictionary both packed and dec
 
 class ParquetFile(ArrowTable):
     def __init__(self, path: str, int96_unit: str = "ns") -> None:
-        """`int96_unit` is for the timestamps of Spark and Hive, which wrap around where it cannot hold them."""
+        """`int96_unit` is that of the timestamps of Spark and Hive, which wrap around where it cannot hold them."""
         self.name = source_name(path)
         self.identity = identify(path) or FileIdentity.of(path)
         self._path, self.is_remote = path, is_url(path)
@@ -232,7 +233,7 @@ class ParquetFile(ArrowTable):
         self.refuse_if_changed()
 
     def batches_of(self, group: int, rows: range, columns: list[str], size: int) -> Iterator[tuple[int, Any]]:
-        """Each with the number of its first row, and all but the last with `size` rows.
+        """A row group's batches, each with the number of its first row, and all but the last with `size` rows.
 
         Threads may read different groups or columns at once, with one `size`.
         """
@@ -269,7 +270,10 @@ class ParquetFile(ArrowTable):
 
 
 def _joined(pieces: list[Any]) -> Any:
-    """Arrow cuts a batch in pieces where a column has more than the 2 GiB of text that its type can hold."""
+    """One batch of several.
+
+    Arrow cuts a batch where a column has more than the 2 GiB of text that its type can hold.
+    """
     if len(pieces) == 1:
         return pieces[0]
     table = pa.Table.from_batches(pieces)
@@ -286,7 +290,7 @@ def _joined(pieces: list[Any]) -> Any:
 # Pieces are cut at the same rows with any number of lanes, or with none.
 
 NumberedBatches = Iterator[tuple[int, Any]]
-"""Each with the number of its first row."""
+"""Record batches, each with the number of its first row."""
 
 
 def shared_out(columns: list[str], rows: int, threads: int) -> list[list[str]] | None:
@@ -305,7 +309,7 @@ class Lanes:
         self._lanes = [_Lane(each, wanted.start, rows.stop) for each in batches]
 
     def take(self, rows: range) -> list[Any]:
-        """A batch from each lane. Any thread may call it, once for each piece, in any order."""
+        """A batch of these rows from each lane. Any thread may call this, once for each piece, in any order."""
         busy = [lane for lane in self._lanes if not lane.reach(rows.start, waits=False)]
         for lane in busy:
             lane.reach(rows.start, waits=True)
@@ -313,7 +317,10 @@ class Lanes:
 
 
 class _Lane:
-    """A thread that comes early also decodes the batches before its own, so none ever waits for a turn."""
+    """Some columns' decoder.
+
+    A thread that comes early also decodes the batches before its own, so none waits its turn.
+    """
 
     def __init__(self, batches: NumberedBatches, first_wanted: int, end: int) -> None:
         self._batches, self._first_wanted, self._end = batches, first_wanted, end
@@ -330,7 +337,7 @@ class _Lane:
         try:
             while start not in self._ready and not self._failure:
                 self._decode()
-        except Exception as error:  # it is raised by the pieces that lack their batch, and so in its place
+        except Exception as error:  # the pieces that lack their batch raise it, so that it comes in its place
             self._failure = error
         finally:
             self._lock.release()

@@ -43,7 +43,7 @@ _NOT_A_TABLE = re.compile(r"(?i)(^|/)(readme|licen[cs]e)[^/]*$|\.(md|rst|json|ya
 
 
 def make_request(source: Any, job: Job, like: Schema | None, given: Mapping[str, Any]) -> Request:
-    """Checks `convert`'s arguments about the input, as far as that takes no reading."""
+    """The request for a source, after those checks of `convert`'s arguments that take no reading."""
     options, view, table = ReadOptions.of(given), None, None
     found: Format | None
     if isinstance(source, Matrix):
@@ -77,7 +77,7 @@ def open_request(request: Request) -> Source:
 
 
 def _format_of_object(source: Any) -> Format | None:
-    """None where it may name files, as an array or a Series of paths does."""
+    """The format of a table in memory. None for what may name files, as an array or a Series of paths does."""
     pandas, kind = sys.modules.get("pandas"), type(source)
     is_frame = pandas is not None and isinstance(source, pandas.DataFrame | pandas.Series)
     is_arrow = hasattr(kind, "__arrow_c_stream__") or kind.__name__ == "LazyFrame"
@@ -96,7 +96,7 @@ def _format_of_object(source: Any) -> Format | None:
 
 
 def _find_files(source: Paths, job: Job) -> tuple[Format | None, list[str]]:
-    """The files, which are of one kind."""
+    """The format and the files of a source, which must all be of one kind."""
     if isinstance(source, Iterable) and not isinstance(source, str | bytes) and not hasattr(source, "read"):
         source = list(source)
     out, options = job.out, job.storage_options
@@ -109,7 +109,7 @@ def _find_files(source: Paths, job: Job) -> tuple[Format | None, list[str]]:
     if earlier and len(paths) > 1 and list(kinds.values()).count(kinds[earlier[0]]) == 1:
         paths.remove(earlier[0])
     for other in (path for path in paths if kinds[path] != kinds[paths[0]]):
-        refuse_output_among(paths, out)  # the likelier cause
+        refuse_output_among(paths, out)  # an output among the sources is the likelier cause
         raise ValueError(
             f"the sources are of different kinds: {source_name(paths[0])} is {kinds[paths[0]]}, "
             f"but {source_name(other)} is {kinds[other]}; "
@@ -127,7 +127,7 @@ def _kind(found: Format | None) -> str:
 
 
 def _format_of(path: str) -> Format | None:
-    """By content for a local file, and for a URL by its suffix if it has one. None is text, as a pipe always is."""
+    """A file's format: by content if it is local, and by suffix for a URL that has one. None is text, as a pipe is."""
     name = own_name(path)
     named = format_by_name(name, with_rare=True)
     if is_url(path) and not os.path.splitext(name)[1]:

@@ -40,14 +40,14 @@ class Request:
     reader: str
     """The module of `sources/` that reads it."""
     paths: list[str]
-    """Resolved, so messages take their `source_name`."""
+    """The files, resolved. Messages name them by their `source_name`."""
     job: Job
     options: ReadOptions
     like: Schema | None = None
     view: View | None = None
-    """Where a matrix was given in place of paths."""
+    """The matrix, where one was given in place of paths."""
     table: Any = None
-    """Where an array, a DataFrame or an Arrow stream was given in place of paths."""
+    """The array, DataFrame or Arrow stream, where one was given in place of paths."""
     prefers_own_dtype: bool = False
     decided: Any = None
     """For a cluster's part: the `decided` of the whole source, so that all parts get the same columns."""
@@ -60,20 +60,20 @@ class Request:
 
 
 class CannotResume(Exception):
-    """Says why a conversion has to start afresh."""
+    """The reason why a conversion has to start afresh."""
 
 
 class Source(ABC):
-    """A source needs `pieces` and `provenance`. The rest serves resuming and clusters, and has defaults."""
+    """What `convert` reads. A subclass needs `pieces` and `provenance`; the rest serves resuming and clusters."""
 
     plan: Plan
     coder: CategoryCoder
     decided: Any
-    """What it decided from its first file."""
+    """What the source decided from its first file."""
     total: int | None = None
-    """Its bytes, for the progress bar."""
+    """The source's size in bytes, for the progress bar."""
     rows: int | None = None
-    """Where that is known before they are read."""
+    """The row count, where that is known before the rows are read."""
 
     def __init__(self, request: Request) -> None:
         self.request = request
@@ -81,14 +81,17 @@ class Source(ABC):
 
     @abstractmethod
     def pieces(self) -> Iterator[Piece | SerialPieces[Piece]]:
-        """In order. Every run cuts them in the same places."""
+        """The source's pieces in order. Every run must cut them in the same places."""
 
     @abstractmethod
     def provenance(self) -> dict[str, Any]:
-        """JSON-able: where the rows came from, and what was decided and skipped. It is asked for at the end."""
+        """Where the rows came from, and what was decided and skipped, as JSON-able data. It is asked for at the end."""
 
     def recipe(self) -> dict[str, Any] | None:
-        """JSON-able: all that decides the rows, apart from the files' contents. None if it cannot resume."""
+        """All that decides the rows, apart from the files' contents, as JSON-able data.
+
+        None if the source cannot resume.
+        """
         return None
 
     def resume(self, bookmark: dict[str, Any]) -> None:
@@ -102,18 +105,18 @@ class Source(ABC):
         return [replace(self.request, paths=[path], decided=self.decided) for path in self.request.paths]
 
     def reached(self) -> Reached | None:
-        """For text on a cluster, after the last piece: what joins this part to its neighbours."""
+        """What joins a cluster's part of a text file to its neighbours. It is asked for after the last piece."""
         return None
 
     def close(self) -> None:  # noqa: B027
         """Let go of the files."""
 
     def _listed_sources(self) -> dict[str, Any]:
-        """For a recipe: where the names lead, and not how they were typed."""
+        """A recipe's entry for the files: where their names lead, and not how they were typed."""
         return {"the list of sources": [source_name(str(path)) for path in self.request.paths]}
 
     def _require_same_files(self, identities: Iterable[Any]) -> None:
-        """`identities` are those of the first few files, from a bookmark."""
+        """Raise CannotResume unless the first few files still have these identities, from a bookmark."""
         for path, identity in zip(self.request.paths, identities, strict=False):
             if identify(path) != FileIdentity(*identity):
                 raise CannotResume(f"{source_name(path)} has changed")

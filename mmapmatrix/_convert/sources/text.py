@@ -36,7 +36,10 @@ class TextSource(Source):
         return self._files.pieces()
 
     def parts(self, workers: int) -> list[Request]:
-        """A file that is more than a worker's share is cut into sections, where it can be read from any place."""
+        """A cluster's tasks.
+
+        A file larger than a worker's share is cut into sections, if it can be read from any place.
+        """
         requests, options = super().parts(workers), self.request.options
         if options.nrows is not None:
             return requests
@@ -61,7 +64,7 @@ class TextSource(Source):
 
     def provenance(self) -> dict[str, Any]:
         records, section = self._reading.records, self.request.section
-        if section:  # it may not know its lines, so it tells only what it has counted itself
+        if section:  # a section may not know its line numbers, so it reports only what it has counted itself
             record, before = records[0], section.after.counts if section.after else Counts()
             own = Counts(
                 record.counts.rows - before.rows, skipped_rows=record.counts.skipped_rows - before.skipped_rows
@@ -78,7 +81,7 @@ class TextSource(Source):
         if not all(is_url(path) or is_file(path) for path in self.request.paths):
             return None
         options, like = asdict(self.request.options), self.request.like
-        del options["on_bad_lines"]  # it makes no difference above the first bad row
+        del options["on_bad_lines"]  # this option makes no difference above the first bad row
         model = {"like": like and [like.columns, like.categories]}
         return {**self._listed_sources(), **model, "the size of a piece": config().text_piece_bytes, **options}
 
@@ -108,9 +111,9 @@ def _call_of(request: Request) -> Call:
     given = {it.name: value for it in fields(ConvertOptions) if (value := getattr(job, it.name)) is not it.default}
     given |= {"dtype": str(job.dtype)} if job.dtype else {}
     unspelled: dict[str, Any] = {"like": request.like, "transform": job.transform, "client": is_cluster}
-    unspelled["storage_options"] = job.storage_options  # as they may hold a secret
+    unspelled["storage_options"] = job.storage_options  # shown by name only, as they may hold a secret
     given |= {name: Variable(name) for name, value in unspelled.items() if value}
-    for name in ("threads", "progress") if is_cluster else ():  # a task's are not the user's
+    for name in ("threads", "progress") if is_cluster else ():  # a task's values for these are not the user's
         given.pop(name, None)
     is_part = request.decided is not None
     return Call(

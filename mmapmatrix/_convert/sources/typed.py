@@ -47,7 +47,7 @@ class Loaded:
     """The plan's columns. Where there are `words`, a fresh array in the source's `dtype`, to take their codes."""
     labels: SideColumn | None = None
     words: Mapping[int, Words] = field(default_factory=dict)
-    """By column."""
+    """The texts of each categorical column."""
     rounded: Sequence[int] = ()
     """The columns in which a whole number was rounded."""
 
@@ -76,11 +76,14 @@ class TypedSource(Source):
         """The columns of the first file."""
 
     def piece(self, load: Callable[[], Loaded], done: int, first_row: int, file: str | None = None) -> TypedPiece:
-        """`load` may run on any thread. `done` is the bytes behind the piece; the rest places a message."""
+        """A piece whose `load` may run on any thread. `done` is the bytes behind it, and the rest places a message."""
         return TypedPiece(self, load, done, first_row, file)
 
     def rows_of_a_piece(self) -> int:
-        """For a source that is read by columns. A vector is read whole, however few of its elements are kept."""
+        """How many rows a piece has, in a source that is read by columns.
+
+        A vector counts whole, whatever is kept of it.
+        """
         width = len(set(self.plan.places)) + sum(length - 1 for _, length in self.plan.lengths)
         factor = min(1 + width // _WIDE_COLUMNS, _MOST_WIDENING)
         return min(max(factor * config().parquet_piece_cells // width, 16), MOST_ROWS)
@@ -170,7 +173,10 @@ class TypedPiece(Piece):
 
 
 class VectorLengths(Mapping[str, int]):
-    """An offer's `vectors`, where a length takes reading. The planner asks only for those that it expands."""
+    """An offer's `vectors`, for a source that has to read to learn a length.
+
+    The planner asks only for those it expands.
+    """
 
     def __init__(self, where: str, names: Collection[str], measure: Callable[[str], int | None]) -> None:
         self._where, self._names, self._measure = where, dict.fromkeys(names), measure
@@ -194,7 +200,10 @@ class VectorLengths(Mapping[str, int]):
 
 
 def loaded_or_first_fault(load: Callable[[int | None], Loaded]) -> Loaded:
-    """`load` takes so many of a piece's rows, or all. It goes by columns, and so may meet a later fault first."""
+    """Load a piece, or raise its first fault by row. `load` takes a row count, or None for all.
+
+    Loading goes by columns, and so may meet a later row's fault first. A bisection then finds the earliest.
+    """
     try:
         return load(None)
     except Unfit as unfit:
@@ -217,7 +226,7 @@ def single_numbers(plan: Plan) -> list[int]:
 
 
 def warn_of_text(offer: Offer, names: Sequence[str]) -> None:
-    """`names` are the columns of plain text that become categories unasked."""
+    """Warn of columns of plain text that become categories unasked."""
     if names:
         text = (
             f"the text in {listed(names)} becomes the codes of categories; "
@@ -238,7 +247,7 @@ def refuse_labels_of_type(where: str, kind: object) -> NoReturn:
 
 
 LABELS = -1
-"""An Unfit's column, where it is about a row label."""
+"""The column that an Unfit has when it is about a row label."""
 
 
 def whole_labels(values: Array, is_missing: Mask | None = None) -> NumberColumn:
@@ -270,15 +279,15 @@ class ObjectSource(TypedSource):
         return {**super().provenance(), "sources": [{"path": self.offer.where}]}
 
     def recipe(self) -> None:
-        """There is no telling whether an object is the same as before."""
+        """An object cannot resume, since there is no telling whether it is the same as before."""
 
     def bytes_of(self, rows: int) -> int:
-        """For the progress bar, which counts the bytes of the output here."""
+        """The bytes of so many rows of the output, which is what the progress bar counts for an object."""
         wanted = self.request.options.nrows
         return min(rows, rows if wanted is None else wanted) * len(self.plan.columns) * self.dtype.itemsize
 
 
 def name_of(table: object) -> str:
-    """For messages and records, such as <pandas.DataFrame>. A `repr` would hold data."""
+    """An object's name in messages and records, such as <pandas.DataFrame>. Its `repr` would hold data."""
     kind = type(table)
     return f"<{kind.__module__.partition('.')[0].lstrip('_')}.{kind.__name__}>"

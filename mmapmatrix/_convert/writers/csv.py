@@ -29,7 +29,7 @@ _NO_TEXT = TextColumn.of([])
 
 @dataclass(frozen=True)
 class RenderedBatch:
-    """Rows as text. `formulas` counts the labels that had to be defused."""
+    """Rows as text. `formulas` counts the labels that a spreadsheet would have run, and that were defused."""
 
     text: Bytes
     rows: int
@@ -38,7 +38,7 @@ class RenderedBatch:
 
 
 class CsvWriter(Writer):
-    """The first batch decides whether there are labels."""
+    """The writer of CSV. The first batch decides whether there are labels."""
 
     suffixes = (".csv",)
     compression_obstacle = "a CSV is written without compression; write .h5 for that"
@@ -124,7 +124,7 @@ class CsvWriter(Writer):
             self._word_formulas += sum(map(_is_formula, fresh))
 
     def _with_own_words(self, values: Array) -> tuple[Array, TextColumn, Indices]:
-        """The rows, the fields that their codes stand for, and where each column's start among those.
+        """The rows, the fields that their codes stand for, and where each column's fields start among those.
 
         Where a column has more categories than the batch has rows, only those that it uses are listed.
         """
@@ -171,7 +171,7 @@ def _label_fields(labels: SideColumn) -> tuple[TextColumn, int]:
 
 
 def _is_plain(labels: TextColumn) -> bool:
-    """Whether every label is its own field, found without a Python step for each."""
+    """Whether every label can be written as it is, found without a Python step for each."""
     starts = np.append(0, labels.ends)[:-1]
     if (labels.ends <= starts).any() or np.isin(labels.text, list(b'",;\t\r\n')).any():
         return False
@@ -187,7 +187,7 @@ _LONGEST_MISSING = len("#N/A N/A")
 
 
 def open_written_csv(out: str, metadata: Metadata, rows: int, dtype: DType, has_labels: bool) -> Store:
-    """Without a second pass until its rows are wanted, and with nothing left to detect."""
+    """The store of a CSV that we wrote. Nothing is detected, and there is no second pass until its rows are wanted."""
     from mmapmatrix._store.text import open_text_later  # late, like those below, as it brings in all of _text
 
     names, categories = metadata.columns or (), metadata.categories
@@ -225,7 +225,7 @@ def _header_is_detected(out: str) -> bool:
 
 
 def _read_as_missing(words: Iterable[str]) -> list[str]:
-    """The parser is asked, as it has the list."""
+    """The words that the parser would read as missing values."""
     from mmapmatrix._text.layout import Dialect
 
     dialect = Dialect(",", '"', ".", ReadOptions()).native()

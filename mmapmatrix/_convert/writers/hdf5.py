@@ -1,4 +1,4 @@
-"""An HDF5 file being written, in a way that HDF5 never meets a failed write: it may crash on one."""
+"""Writing HDF5 files and their chunks. HDF5 is never shown a failed write, as it may crash on one."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Hdf5Output:
         import h5py
 
         self.bytes = output
-        """Any thread may write here, into the room that HDF5 has reserved."""
+        """The file itself. Any thread may write to it, in the room that HDF5 has reserved."""
         self._stream = _UnfailingStream(self.bytes)
         with _interrupts_deferred():
             # The 1.8 format is the oldest with checksums on its headers, and every tool reads it.
@@ -43,7 +43,7 @@ class Hdf5Output:
 
     @contextmanager
     def editing(self) -> Iterator[Any]:
-        """The h5py file. A write that failed meanwhile is raised on leaving."""
+        """Lend the h5py file. A write that failed meanwhile is raised on leaving."""
         try:
             with _interrupts_deferred():
                 yield self._file
@@ -75,7 +75,7 @@ class Hdf5Output:
         if len(stream.blank) < size:
             stream.blank = np.empty(size, np.uint8)
         stream.blank_at = None
-        with phil:  # h5py's lock, which 3.12 forgets to take here, so that a reading thread got into HDF5 too
+        with phil:  # h5py's lock, which its version 3.12 forgets to take here
             dataset.write_direct_chunk((row, 0), stream.blank[:size])
         if stream.blank_at is None:
             raise RuntimeError("this version of HDF5 does not write a direct chunk from its caller's memory")
@@ -153,7 +153,7 @@ class _UnfailingStream:
         return size
 
     def flush(self) -> None:
-        """Nothing is buffered here."""
+        """Do nothing, as nothing is buffered."""
 
     def _attempt(self, action: Any, *arguments: Any) -> Any:
         if self.failure is None:
@@ -167,11 +167,11 @@ class _UnfailingStream:
 # ---- The chunks of the dataset that holds a matrix's rows, plain or compressed.
 
 _CHUNKS_A_TASK = 8
-_TASKS_A_THREAD = 2  # that are left running behind the caller's back
+_TASKS_A_THREAD = 2  # the most that are left running behind the caller's back
 
 
 class ChunkWriter(ABC):
-    """The dataset. Rows wait until they fill its first chunk, as a small matrix is not padded to a large one."""
+    """The writer of the dataset. Rows wait until they fill a chunk, so a small matrix is not padded to a large one."""
 
     filters: ClassVar[Mapping[str, Any]] = {}
 
@@ -187,7 +187,7 @@ class ChunkWriter(ABC):
     def place(self, values: Array) -> Callable[[], Any]: ...
 
     def store(self, unstored: Any) -> None:  # noqa: B027
-        """Takes, in order, what the functions from `place` gave."""
+        """Finish, in order, what the functions from `place` have begun."""
 
     def finish(self, rows: int) -> None:
         self._chunk_rows = max(min(self._chunk_rows, rows), 1)
@@ -203,7 +203,7 @@ class ChunkWriter(ABC):
         """Store what is still on its way."""
 
     def _write(self, data: Array, room: Sequence[range]) -> None:
-        """Any thread may call it."""
+        """Write data into the room that was reserved for it. Any thread may call this."""
         rest = data.reshape(-1).view(np.uint8)
         for span in _joined(room):
             self._output.bytes.write(rest[: len(span)], span.start)
@@ -227,7 +227,7 @@ class ChunkWriter(ABC):
 
 
 class PlainChunks(ChunkWriter):
-    """HDF5 only says where each chunk lies. Rows are written there from the batches that hold them."""
+    """Unfiltered chunks. HDF5 only says where each lies, and rows are written there straight from their batches."""
 
     def __init__(self, output: Hdf5Output, width: int, dtype: DType) -> None:
         super().__init__(output, width, dtype, config().hdf5_chunk_bytes)
@@ -266,9 +266,9 @@ _Compressed = tuple[Array, list[int]]
 
 
 class CompressedChunks(ChunkWriter):
-    """Threads compress the chunks, and threads write them. In between, HDF5 is told their sizes in order.
+    """Gzip chunks. Threads compress them, HDF5 is told their sizes in order, and then threads write them.
 
-    The threads are its own, as a caller that appends has only one.
+    This class starts those tasks itself, as a caller that appends has only one thread.
     """
 
     filters: ClassVar[Mapping[str, Any]] = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
@@ -321,7 +321,7 @@ class CompressedChunks(ChunkWriter):
 
 
 def _compress(values: Array, chunk_rows: int) -> _Compressed:
-    """HDF5's shuffle filter, then its gzip filter, which has zlib's framing."""
+    """Compress chunks as HDF5's shuffle filter and then its gzip filter would. The latter has zlib's framing."""
     from isal import isal_zlib
 
     elements = values.view(np.uint8).reshape(len(values) // chunk_rows, -1, values.itemsize)

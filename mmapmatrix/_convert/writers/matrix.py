@@ -1,4 +1,4 @@
-"""What the writers of .npy and HDF5 share: the labels, statistics and checksums that come from the same pass."""
+"""The writers of .npy and HDF5, with the labels, statistics and checksums that come from the same pass."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class MeasuredBatch:
     moments: Moments
     checksum: int
     labels: SideColumn | None
-    """Every batch of a matrix has them, or none does."""
+    """The batch's labels. Every batch of a matrix has them, or none does."""
     label_evidence: TypeEvidence
 
 
@@ -45,7 +45,7 @@ class MeasuredBatch:
 class WrittenBatch:
     measured: MeasuredBatch
     label_lengths: dict[str, int]
-    """Those of the spooled arrays, up to the end of this batch."""
+    """The lengths of the spooled arrays, up to the end of this batch."""
     labels: tuple[Array, int] | None
     """What the spool has written."""
     unstored: Any
@@ -54,7 +54,7 @@ class WrittenBatch:
 
 class MatrixWriter(Writer):
     width: int | None = None
-    """The first batch decides it."""
+    """The number of columns, which the first batch decides."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -92,7 +92,7 @@ class MatrixWriter(Writer):
             self._checksums.extend((self.rows, batch.checksum))
 
     def peak_bytes(self) -> int:
-        """The labels wait in files of their own, and may then be copied."""
+        """The rows' bytes, and twice the labels', which wait in files of their own and may then be copied."""
         return self._row_bytes + 2 * sum(array.dtype.itemsize * length for array, length in self._spooled)
 
     @property
@@ -139,10 +139,10 @@ class MatrixWriter(Writer):
 
     @abstractmethod
     def _place_rows(self, values: Array) -> Callable[[], Any]:
-        """As `place`. What its function gives goes to `_store_in_order`."""
+        """`place` for the values alone. What its function returns goes to `_store_in_order`."""
 
     def _store_in_order(self, unstored: Any) -> None:
-        """For a format in which a batch's room is known only once it is encoded."""
+        """Finish a batch, in a format in which its room is known only once it is encoded."""
 
     @abstractmethod
     def _write_rest(self, shape: tuple[int, int], metadata: Metadata) -> None: ...
@@ -155,7 +155,7 @@ class MatrixWriter(Writer):
 
 
 class NpyWriter(MatrixWriter):
-    """The header goes in last, so a file that was cut short cannot be loaded."""
+    """The writer of .npy. The header goes in last, so a file that was cut short cannot be loaded."""
 
     suffixes = NPY.suffixes
     compression_obstacle = "a .npy file cannot be compressed; write .h5 instead"
@@ -224,7 +224,7 @@ class NpyWriter(MatrixWriter):
             os.replace(meta.bytes.path, path)
 
     def _open_meta(self, path: str) -> Hdf5Output:
-        """The .meta is built around many labels where they lie. A few are copied, which spares the headroom."""
+        """Open the .meta around many labels where they lie. A few are copied instead, which spares the headroom."""
         index = self._labels.arrays.get("index")
         if isinstance(index, SettledArray) and index.file.size >= 2 * index.headroom:
             return Hdf5Output(index.file, index.headroom)
@@ -244,7 +244,7 @@ def _npy_header(shape: tuple[int, int], dtype: DType) -> bytes:
 
 
 class Hdf5Writer(MatrixWriter):
-    """Chunks of whole rows."""
+    """The writer of HDF5, in chunks of whole rows."""
 
     suffixes = HDF5.suffixes
     resume_obstacle = "HDF5 has no journal, so it cannot be resumed; .npy can"
@@ -255,7 +255,7 @@ class Hdf5Writer(MatrixWriter):
 
     def _open_file(self, width: int) -> None:
         if self._compression:
-            # Such chunks are never mapped, and so are left unaligned, with no gaps to part their writes.
+            # Compressed chunks are never mapped, and so are left unaligned, with no gaps to part their writes.
             unaligned = 2 * config().compressed_hdf5_chunk_bytes
             self._output = Hdf5Output(BulkFile(self.workspace.data), align_from=unaligned)
             self._chunks: ChunkWriter = CompressedChunks(self._output, width, self.dtype, self._threads)
@@ -337,7 +337,7 @@ def _store_spooled(spooled: SpooledArray, output: Hdf5Output, group: Any, name: 
 
 
 def _stored_names(columns: tuple[str, ...]) -> tuple[int, dict[str, Array]]:
-    """The format's version and datasets. Version 1 pads each name to the longest, so one long name can cost much."""
+    """The format's version, and the datasets of the names. Version 1 pads each to the longest, which can cost much."""
     import h5py
 
     text = np.frombuffer("\0".join([*columns, ""]).encode(), np.uint8)  # no name has a NUL

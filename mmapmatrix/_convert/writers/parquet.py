@@ -48,7 +48,7 @@ class HeldBatch:
 
 
 class ParquetWriter(Writer):
-    """The first batch decides whether there are labels."""
+    """The writer of Parquet. The first batch decides whether there are labels."""
 
     suffixes = (".parquet",)
     resume_obstacle = "a Parquet file is never resumed; .npy can be"
@@ -89,7 +89,8 @@ class ParquetWriter(Writer):
         assert (prepared.labels is None) == (self._label_dtype is None)
         if not prepared.columns.size:
             return
-        # Before the batch and not after it, as `_complete` needs a last row group for the categories that no row has.
+        # A full group is written before the batch is added, so that `_complete` always has a last one, in which to list
+        # the categories that no row has.
         if self._held and self._held_bytes + prepared.nbytes > config().row_group_bytes:
             self._write_group(is_last=False)
         self._held.append(prepared)
@@ -134,7 +135,8 @@ class ParquetWriter(Writer):
             self.workspace.clear()
             self._file = _ParquetFile(self.workspace.data, self._compression)
         file, schema, held, earlier = (self._file, self._schema(self._describe()), self._held, dict(self._listed))
-        for at in schema.categorical:  # here and not in the task, so that an error has its place in the order
+        # The codes are checked here and not in the task, so that an error has its place in the order.
+        for at in schema.categorical:
             name, texts = schema.columns[at], schema.categories[schema.columns[at]]
             codes = np.concatenate([np.empty(0), *(batch.columns[at] for batch in held)])
             require_codes(codes, name, len(texts))
@@ -249,7 +251,7 @@ class _ParquetFile:
             written.sync()
 
     def close(self) -> None:
-        """It may be called twice, or on a disk that is too full for the footer."""
+        """Close without finishing. It is safe to call this twice, or on a disk that is too full for the footer."""
         with suppress(OSError, ValueError), closing(self._stream):
             if self._writer:
                 self._writer.close()

@@ -23,7 +23,7 @@ PIECE_BYTES = 1 << 20
 
 
 class SpooledArray:
-    """It waits in the page cache, to be read back soon."""
+    """A growing array in a file. It waits in the page cache, to be read back soon."""
 
     headroom = 0
     """The bytes of the file before the first item."""
@@ -47,19 +47,19 @@ class SpooledArray:
         self.file.write(np.ascontiguousarray(values).view(self.dtype), self.file_bytes(start))
 
     def note_written(self, values: Array, start: int) -> None:
-        """Is told of each write, in the order of the array."""
+        """Learn of a write. This is called in the order of the array."""
 
     def read(self, start: int, stop: int) -> Array:
         size = (stop - start) * self.dtype.itemsize
         return np.frombuffer(self.file.read(size, self.file_bytes(start)), self.dtype)
 
     def spans(self, items: range | None = None) -> list[range]:
-        """Pieces to read these items in, or all of them."""
+        """The ranges in which to read these items, or all of them."""
         step, items = PIECE_BYTES // self.dtype.itemsize, range(len(self)) if items is None else items
         return [items[start : start + step] for start in range(0, len(items), step)]
 
     def copy_to(self, output: OutputFile, address: int, threads: int) -> int:
-        """Gives the checksum."""
+        """Copy the array into another file at this address, and return its checksum."""
 
         def copy(span: range) -> Array:
             piece = self.read(span.start, span.stop)
@@ -77,7 +77,7 @@ class SpooledArray:
 
 
 class SettledArray(SpooledArray):
-    """It is written to stay: an HDF5 file can be built around it, so it is never copied or read back."""
+    """A spooled array that is written to stay: an HDF5 file is built around it, so it is never copied or read back."""
 
     file: BulkFile
 
@@ -87,7 +87,7 @@ class SettledArray(SpooledArray):
         self._digest, self._digested = xxhash.xxh3_64(), 0
 
     def note_written(self, values: Array, start: int) -> None:
-        if start == self._digested:  # never, after a resume: the earlier run's digest is gone
+        if start == self._digested:  # never true after a resume, as the earlier run's digest is gone
             self._digest.update(np.ascontiguousarray(values).view(np.uint8).data)
             self._digested += len(values)
 
@@ -104,7 +104,7 @@ class SettledArray(SpooledArray):
 
 
 class PatternedRun(NamedTuple):
-    """Rows for which "index" holds the values of PatternedLabels, and not the ends of texts."""
+    """Rows for which the spool holds the values of a PatternedColumn, and not the ends of texts."""
 
     start: int
     stop: int
@@ -140,7 +140,7 @@ class ColumnSpool:
         self.note_written(self.place(labels)())
 
     def place(self, labels: SideColumn) -> Callable[[], tuple[Array, int]]:
-        """Set room aside for these labels. The function that it gives writes them, on any thread."""
+        """Set room aside for these labels. The function that is returned writes them, on any thread."""
         pattern = labels.pattern if isinstance(labels, PatternedColumn) else None
         dtype = TextColumn.dtype if pattern else labels.dtype
         if self.dtype is None:
@@ -168,7 +168,7 @@ class ColumnSpool:
         return fill
 
     def note_written(self, written: tuple[Array, int]) -> None:
-        """Takes what the functions from `place` gave, in their order."""
+        """Take what the functions from `place` have returned, in their order."""
         self.arrays[self._name].note_written(*written)
 
     def start(self, dtype: DType, keep: Mapping[str, int]) -> None:
@@ -180,7 +180,7 @@ class ColumnSpool:
             self.arrays[name] = kind(os.path.join(self._folder, name), item, keep.get(name, 0))
 
     def read(self, rows: range) -> SideColumn:
-        """For a spool that was given no PatternedLabels."""
+        """Some rows of the column. The spool must have been given no PatternedColumn."""
         assert self.dtype is not None
         if not self.dtype.hasobject:
             return NumberColumn(self.arrays[self._name].read(rows.start, rows.stop).view(self.dtype))
@@ -244,12 +244,12 @@ class ColumnSpool:
         self.arrays[self._name] = SpooledArray(parsed.file.path, np.int64, count)
 
     def _spell_again(self, spans: list[_Span], threads: int) -> None:
-        """Some labels were no numbers after all, so all of them are text."""
+        """Turn the patterned numbers back into text, because some labels were no numbers after all."""
 
         def found_in(span: _Span) -> Array | TextColumn:
             return respelled(self._values(span), span.pattern) if span.pattern else self._values(span)
 
-        with suppress(FileExistsError):  # not its parents, which a cluster removes to stop a task
+        with suppress(FileExistsError):  # its parents are not made, since a cluster removes them to stop a task
             os.mkdir(folder := os.path.join(self._folder, "spelled"))
         whole, text, start = ColumnSpool(folder, self._name), self.arrays[self._text_name], 0
         with ExitStack() as stack:
@@ -312,7 +312,7 @@ class PatternedColumn(NumberColumn):
 
 
 def compacted(labels: SideColumn | None) -> SideColumn | None:
-    """What a spool that will be narrowed takes for less work. Any thread may call it."""
+    """Untyped labels as a PatternedColumn, if one pattern spells them all. Any thread may call this."""
     if not isinstance(labels, UntypedText) or not len(labels) or labels.ends[0] > _LONGEST_TIME:
         return labels
     values = np.empty(len(labels), np.int64)

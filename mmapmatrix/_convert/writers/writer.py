@@ -1,4 +1,8 @@
-"""What every writer provides. Callers ask for its capabilities, and never for its class."""
+"""What every writer provides. Callers ask for its capabilities, and never for its class.
+
+A new format is a `Writer` with four methods: `prepare`, `add`, `_complete` and `_close_files`. The other members have
+defaults. They are for a format that can resume, or that threads can write side by side.
+"""
 
 import errno
 import os
@@ -20,7 +24,7 @@ from mmapmatrix._table.side_columns import SideColumn, TypeEvidence
 from mmapmatrix.errors import MatrixError
 
 CHECKPOINT = "checkpoint"
-"""A workspace that has this file outlives an error."""
+"""The name of a checkpoint's file. A workspace that has one outlives an error."""
 
 
 class Sink(ABC):
@@ -30,25 +34,26 @@ class Sink(ABC):
     """
 
     resume_obstacle: ClassVar[str | None]
-    """Why it cannot go on after a stop. One that can has `state`, `restore` and `files`."""
+    """Why the sink cannot go on after a stop. One that can has None, and `state`, `restore` and `files`."""
     writes_header_first: ClassVar[bool] = False
-    """If so, the names and whether there are labels must be known before the first row."""
+    """Whether the names, and whether there are labels, must be known before the first row."""
 
     def __init__(self, workspace: Workspace, dtype: DType) -> None:
         self.workspace, self.dtype, self.rows = workspace, dtype, 0
         self.keeps_labels = True
-        """Once a caller clears it, no row has a label, not even those that were written before."""
+        """Whether to keep labels. Once a caller clears this, no row has one, not even those that were written before.
+        """
         self.label_evidence = TypeEvidence()
         """What the labels that have been added allow them to be stored as."""
         self.source_bytes = 0
-        """Where a caller knows it: a hint of whether the file will be large."""
+        """The source's size, where a caller knows it, as a hint of whether the file will be large."""
 
     def start(self, describe: Callable[[], Metadata]) -> None:  # noqa: B027
-        """`describe` gives the names, and the categories so far."""
+        """Get ready for the first batch. `describe` gives the names, and the categories so far."""
 
     @abstractmethod
     def prepare(self, values: Array, labels: SideColumn | None = None) -> Any:
-        """The costly part of writing a batch. It can run on any thread."""
+        """Do the costly part of writing a batch. This can run on any thread."""
 
     def place(self, prepared: Any) -> Callable[[], Any]:
         """Set room aside for a batch. It is called in order, on any thread, and may be some batches ahead of `add`.
@@ -65,7 +70,7 @@ class Sink(ABC):
         self.add(self.place(prepared)())
 
     def state(self) -> dict[str, Any] | None:
-        """Arrays and JSON-able data that say how far it has come. They hold once `files` are synced."""
+        """How far the sink has come, as arrays and JSON-able data. That holds once its `files` are synced."""
         return None
 
     def restore(self, state: Mapping[str, Any]) -> None:
@@ -74,7 +79,7 @@ class Sink(ABC):
 
     @property
     def files(self) -> dict[OutputFile, int]:
-        """With the bytes of each that the batches up to the last `add` take."""
+        """The sink's files, each with the bytes that the batches up to the last `add` take in it."""
         return {}
 
     @abstractmethod
@@ -87,15 +92,18 @@ class Sink(ABC):
 
 
 class Writer(Sink):
-    """Use it as a context. Nothing appears at `out` before `finish`, and leaving without it cleans up."""
+    """A sink that makes a file.
+
+    Use it as a context: nothing appears at `out` before `finish`, and leaving cleans up.
+    """
 
     suffixes: ClassVar[tuple[str, ...]]
     compression_obstacle: ClassVar[str | None] = None
-    """Why it takes no compression, if so."""
+    """Why the format takes no compression, if it takes none."""
     has_meta_file: ClassVar[bool] = False
-    """If so, `_complete` writes it at the workspace's `new_meta_path`."""
+    """Whether there is a .meta, which `_complete` then writes at the workspace's `new_meta_path`."""
     has_room_for_every_digit: ClassVar[bool] = False
-    """If so, the file is for other programs and is never mapped, so a source may as well keep its own dtype."""
+    """Whether the file is for other programs and is never mapped, so that a source may as well keep its own dtype."""
 
     def __init__(
         self, out: str, dtype: DTypeLike, overwrite: bool, compression: str | None = None, threads: int = 1
@@ -157,7 +165,7 @@ class Writer(Sink):
 
     @abstractmethod
     def _close_files(self) -> None:
-        """It may be called twice."""
+        """Close the files, finished or not. It must be safe to call this twice."""
 
 
 def require_compression(compression: str | None) -> None:

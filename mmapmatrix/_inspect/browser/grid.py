@@ -1,4 +1,4 @@
-"""`m.browse`: the answers to what the grid asks. Each is a short piece of work, whatever the matrix's size."""
+"""`Matrix.browse`: the answers to what the grid asks. Each is a short piece of work, whatever the matrix's size."""
 
 from __future__ import annotations
 
@@ -86,13 +86,13 @@ class ViewGrid:
         matches = [at for at, name in enumerate(names) if wanted in name.casefold()]
         if not matches:
             return {"note": f"No column's name contains {quoted(text)}."}
-        matches.sort(key=lambda at: len(names[at]) != len(text))  # the very name comes first
+        matches.sort(key=lambda at: len(names[at]) != len(text))  # an exact match comes first
         turn = start % len(matches)
         note = f"Match {turn + 1:,} of {len(matches):,}; Enter goes to the next." if len(matches) > 1 else ""
         return {"column": matches[turn], "note": note, "again": turn + 1}
 
     def _search(self, test: Callable[[View], Mask], start: int, what: str) -> Answer:
-        """Works for a moment. The grid asks for the rest, so it can show the progress and stop at any time."""
+        """Search for a moment. The grid then asks for the rest, so it can show the progress and stop at any time."""
         rest, deadline = self._view.select(slice(start, None)), time.monotonic() + config().search_seconds
         for run in bounded_runs(rest.store.metadata.labels, rest.rows, config().labels_at_a_time):
             hits = start + run.start + np.flatnonzero(test(rest.select(run)))
@@ -109,7 +109,7 @@ Answer = dict[str, Any]
 
 
 class Grid(Protocol):
-    """Rows and columns are positions. Cells go as text, as JavaScript would round integers of 64 bits.
+    """What a grid may ask. Rows and columns are positions, and cells go as text, as JavaScript would round an int64.
 
     A search looks for `text` from `start`, which is 0 at first. Its answer has some of these:
 
@@ -120,7 +120,7 @@ class Grid(Protocol):
     """
 
     label_name: str | None
-    """None where the rows have no labels."""
+    """The name of the row labels, or None where the rows have none."""
 
     def page(self, top: int, bottom: int, left: int, right: int) -> Answer:
         """The rows' `numbers` and `labels`, and `columns`, each with `name`, `isText` and `cells` (None if missing)."""
@@ -130,9 +130,6 @@ class Grid(Protocol):
     def find_label(self, text: str, start: int) -> Answer: ...
 
     def find_column(self, text: str, start: int) -> Answer: ...
-
-
-# ---- Whether the grid can run here.
 
 
 def browser_or_summary(heading: Heading, summarize: Callable[[], Summary], grid: Grid) -> Any:

@@ -31,7 +31,7 @@ def _source(*names: str) -> str:
 
 
 class Browser(anywidget.AnyWidget):
-    # A widget is one module, which can import no other file. So each of these uses what those before it define.
+    # A widget is one module, which can import no other file. So the scripts are joined, and each uses those before it.
     _esm = _source("kernel.js", "axis.js", "page.js", "grid.js", "browser.js")
     _css = _source("browser.css")
 
@@ -52,7 +52,10 @@ class Browser(anywidget.AnyWidget):
         self.on_msg(lambda widget, question, buffers: self.send(self._answer(**question)))
 
     def _answer(self, id: str, name: str, arguments: dict[str, Any]) -> Answer:
-        """An error goes to the grid's status line, as one that is raised here would reach only the server's log."""
+        """Answer a question.
+
+        An error goes to the grid's status line, since a raised one would reach only the server's log.
+        """
         try:
             if name not in _QUESTIONS:
                 raise ValueError(f"the grid cannot be asked for {name!r}")
@@ -61,9 +64,12 @@ class Browser(anywidget.AnyWidget):
             return {"id": id, "error": printable(str(error) or type(error).__name__)}
 
     def _ipython_display_(self) -> None:
-        """The summary is an output of its own, which stays in a saved notebook. A grid that works hides it."""
+        """Show the grid, and the summary as an output that stays in a saved notebook.
+
+        A grid that works hides the summary.
+        """
         widget, metadata = self._repr_mimebundle_() or ({}, {})
         display(widget | {"text/plain": ""}, metadata=metadata, raw=True)
-        stand_in = StandIn(self._summarize(), _NO_ANSWER)  # only now, while the page builds the grid
+        stand_in = StandIn(self._summarize(), _NO_ANSWER)  # made only now, while the page builds the grid
         html = f'{_LATE}<div class="mm-stand-in {self._stand_in_id}">{stand_in._repr_html_()}</div>'
         display({"text/html": html, "text/plain": repr(stand_in)}, raw=True)

@@ -1,4 +1,7 @@
-"""A series: what a plot puts along an axis, be it a column, the labels or the rows' numbers."""
+"""The counts behind plots: rows are binned into pixels or bars by a reduction, so memory never grows with the rows.
+
+A *series* is what a plot puts along an axis: a column, the labels or the rows' numbers.
+"""
 
 from __future__ import annotations
 
@@ -30,11 +33,11 @@ from mmapmatrix._view.view import View, direction, positions_between, row_number
 class Series:
     quantity: Quantity
     dtype: DType
-    """That in which the kernels get its values."""
+    """The dtype in which the kernels get the values."""
     column: int | None = None
     is_labels: bool = False
     low: Fraction | None = None
-    """With `high`, the range that the user gave. Both ends are in it."""
+    """The lower end of the range that the user gave. Both ends are in it."""
     high: Fraction | None = None
 
     @property
@@ -53,14 +56,14 @@ class Series:
         """
         is_float = self.dtype.kind == "f"
         most: Any = min(float(np.finfo(self.dtype).max), LARGEST_DRAWN) if is_float else np.iinfo(self.dtype).max
-        least = -most if is_float or self.quantity.nanoseconds else np.iinfo(self.dtype).min  # NaT is below it
+        least = -most if is_float or self.quantity.nanoseconds else np.iinfo(self.dtype).min  # the lowest int64 is NaT
         low = least if self.low is None else max(self.low, least)
         high = most if self.high is None else min(self.high, most)
         low, high = (float(low), float(high)) if is_float else (math.ceil(low), math.floor(high))
         return np.array([low, high] if low <= high else [1, 0], self.dtype)
 
     def within(self, ends: Any) -> Series:
-        """`ends` is None, or a pair of which either may be None."""
+        """This series, limited to a range. `ends` is None, or a pair of which either may be None."""
         if ends is None:
             return self
         if not is_pair(ends):
@@ -89,7 +92,7 @@ ROW_NUMBERS = Series(Quantity("row", is_integer=True), np.dtype(np.int64))
 
 
 def series_named(view: View, key: Any) -> Series:
-    """`key` is a column's name or position, or the name of the labels."""
+    """The series for a column's name or position, or for the name of the labels."""
     if (column := view.place_or_labels(key, "an axis")) is None:
         dtype = require_index(view.index).dtype
         if dtype.hasobject:
@@ -103,7 +106,7 @@ def series_named(view: View, key: Any) -> Series:
 
 
 def read_series(run: View, series: Sequence[Series]) -> list[Array]:
-    """In place where the store allows. Otherwise the rows are read once for all the columns."""
+    """Each series' values in a run: in place where the store allows, and otherwise from one read of all the columns."""
     columns = sorted({each.column for each in series if each.column is not None})
     if run.store.array is not None:
         values = {column: run.read(columns=column)[:, 0] for column in columns}
@@ -129,7 +132,7 @@ def is_pair(value: Any) -> bool:
 
 
 def _nanoseconds(dtype: DType) -> int:
-    """In one step of a dtype of times."""
+    """The nanoseconds in one step of a datetime64 dtype."""
     return int(np.array(1, dtype).astype("M8[ns]").astype(np.int64))
 
 
@@ -140,11 +143,11 @@ Extent = tuple[Any, Any] | None
 
 _EMPTY_SPAN = np.inf, -np.inf, 0, 0, 0
 _HALF = Fraction(1, 2)
-_STRIPES_SHOW_UP_TO = 20  # integers a bin; up to here each bin gets equally many, or the fuller would look denser
+_STRIPES_SHOW_UP_TO = 20  # integers a bin; up to here each bin gets equally many, or the fuller ones would look denser
 
 
 def rows_in_range(view: View, series: Series) -> View:
-    """A zoom on row numbers need not read the other rows."""
+    """The rows that a series' range can hold. A zoom on row numbers need not read the others."""
     if not (series.is_row_numbers and series.is_bounded and direction(view)):
         return view
     kept = positions_between(view, *series.limits.tolist())
@@ -152,7 +155,7 @@ def rows_in_range(view: View, series: Series) -> View:
 
 
 def extents(view: View, series: Sequence[Series]) -> list[Extent]:
-    """The lowest and highest finite value of each, among the rows that are within the ranges of all."""
+    """The lowest and highest finite value of each series, among the rows that are within the ranges of all."""
     known = [_known_extent(view, each, series) for each in series]
     unknown = [at for at, extent in enumerate(known) if extent is None]
 
@@ -169,7 +172,7 @@ def extents(view: View, series: Sequence[Series]) -> list[Extent]:
 
 
 def bins_for(series: Series, extent: Extent, count: int, is_count_given: bool) -> Bins:
-    """Over the series' range, and over `extent` where that is open."""
+    """Equal bins over the series' range, and over `extent` where that is open."""
     ends = extent or [next((end for end in (series.low, series.high) if end is not None), 0)] * 2
     low = Fraction(ends[0]) if series.low is None else series.low
     high = Fraction(ends[1]) if series.high is None else series.high
@@ -270,7 +273,7 @@ def _scale(series: Series, bins: Bins) -> tuple[Array, float, float, int]:
 
 
 def _known_extent(view: View, series: Series, together: Sequence[Series]) -> Extent:
-    """One that needs no scan."""
+    """A series' extent if it is known without a scan, and else None."""
     if series.low is not None and series.high is not None:
         return series.low, series.high
     if series.is_row_numbers and direction(view) and len(view):
@@ -307,11 +310,11 @@ def histograms_of(view: View, series: Sequence[Series], bins: int | None) -> lis
 
 
 def _of_columns(view: View, series: Sequence[Series], bins: int | None) -> list[Bars]:
-    """The range is the same for all."""
+    """A histogram of each column. They all have the same range, if one was given."""
     if series[0].low is None or series[0].high is None or view.categories:
         profiled = measure_columns(view, "plotting")
         histograms = [_from_profile(profiled, at, len(view)) for at in range(len(series))]
-    else:  # which takes one scan instead of four
+    else:  # a whole range takes one scan instead of the profile's four
         histograms = [Bars(each.quantity.name, "", np.zeros(0, np.int64)) for each in series]
     can_be_drawn = all(each.edges is None or abs(each.edges).max() <= LARGEST_DRAWN for each in histograms)
     if bins is None and not series[0].is_bounded and can_be_drawn:
@@ -328,7 +331,7 @@ def _from_profile(columns: ColumnProfiles, at: int, rows: int) -> Bars:
         return Bars(name, missing, counts, categories=[str(text) for text, _ in commonest])
     found = columns.histogram_of(at)
     below, above = Apart(found.below, columns.lowest[at]), Apart(found.above, columns.highest[at])
-    if not found.edges:  # any values are infinite
+    if not found.edges:  # all the values that there are are infinite
         return Bars(name, missing, np.zeros(1, np.int64), np.array([0.0, 1.0]), (), below, above)
     edges, seen = np.array(found.edges), columns.commonest(at, BINS)
     is_whole = len(seen) == columns.distinct[at] and all(np.round(value) == value for value, _ in seen)
@@ -338,7 +341,7 @@ def _from_profile(columns: ColumnProfiles, at: int, rows: int) -> Bars:
 
 
 def _missing(present: int, rows: int) -> str:
-    """To three digits, unless those would read as 100% or need an exponent."""
+    """The share of missing values, to three digits unless those would read as 100% or need an exponent."""
     if present == rows:
         return ""
     share = 100 * (rows - present) / rows
@@ -346,7 +349,7 @@ def _missing(present: int, rows: int) -> str:
 
 
 def _bins(series: Series, bars: Bars, count: int) -> Bins:
-    """An end that the user left open is that of the bulk."""
+    """The user's bins. An end that they left open is that of the profile's histogram."""
     low: Any
     high: Any
     low, high = (0.0, 1.0) if bars.edges is None else bars.edges[[0, -1]].tolist()
@@ -385,7 +388,7 @@ def _recounted(view: View, series: Sequence[Series], histograms: list[Bars], axe
 
 
 def _start_keys(series: Series, bins: Bins, dtype: DType) -> tuple[Indices, Mask]:
-    """Where all values start, then each bin, and then those above; and which of these no value can reach.
+    """The first key of all values, of each bin, and of those above; and which of these no value can reach.
 
     As `numpy.histogram` counts: a bin has its lower edge, and the last has its upper too.
     """
@@ -397,7 +400,7 @@ def _start_keys(series: Series, bins: Bins, dtype: DType) -> tuple[Indices, Mask
     edges = np.linspace(float(bins.low), float(bins.high), bins.count + 1)
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
-            # Rounded as the values were, even where a join has widened them
+            # The edges are rounded as the values were, even where a join has widened them.
             edges = edges.astype(series.dtype).astype(dtype)
             edges[-1] = np.nextafter(edges[-1], dtype.type(np.inf))
         edges = np.maximum(edges, np.finfo(dtype).min)  # no bin has -inf, however low it starts
@@ -407,7 +410,7 @@ def _start_keys(series: Series, bins: Bins, dtype: DType) -> tuple[Indices, Mask
 
 
 def _of_labels(view: View, labels: Series, bins: int | None) -> Bars:
-    """A scatter of the labels against themselves, with one bin upwards."""
+    """A histogram of the labels, counted as a scatter of them against themselves with one bin upwards."""
     (extent,) = extents(view, [labels])
     across = bins_for(labels, extent, bins or BINS, bins is not None)
     (counts,) = count_points(view, labels, across, labels, replace(across, count=1))

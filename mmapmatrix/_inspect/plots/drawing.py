@@ -1,4 +1,7 @@
-"""Plots of sampled rows. Each draws into `axes`, or else a new figure, and returns the Figure."""
+"""Drawing plots from cells or from counts.
+
+Each function draws into `axes`, or else a new figure, and returns the Figure.
+"""
 
 from __future__ import annotations
 
@@ -82,7 +85,7 @@ def correlations(cells: Cells, shape: tuple[int, int], axes: Any) -> Figure:
 
 
 def pearson(values: Array) -> Floats:
-    """Each pair of columns over the rows where both are finite; NaN where either does not vary there."""
+    """Pearson's r for each pair of columns, over the rows where both are finite. NaN where either is constant there."""
     is_there = np.isfinite(values)
     weights = is_there.astype(np.float64)
     first = values[is_there.argmax(axis=0), np.arange(values.shape[1])].astype(np.float64)
@@ -105,7 +108,7 @@ def _coverage(cells: Cells, shape: tuple[int, int]) -> str:
 
 MOST_CATEGORIES = 8
 _ACROSS = 4
-# As shares of the bins' whole width, and of their greatest height
+# These are shares of the bins' whole width, and of their greatest height.
 _GAP, _APART_WIDTH, _APART_HEIGHTS, _HEADROOM = 0.07, 0.035, (0.04, 1), 1.35
 
 
@@ -115,26 +118,29 @@ class Apart:
 
     count: int = 0
     farthest: Any = None
-    """None if it is not known."""
+    """The value that lies farthest out, or None if it is not known."""
 
 
 @dataclass(frozen=True)
 class Bars:
     name: str
     missing: str
-    """As a percentage, or empty if no value is."""
+    """The share of missing values as a percentage, or empty if there is none."""
     counts: Indices
     edges: Floats | None = None
     categories: Sequence[str] = ()
-    """In place of `edges`: what each bar counts."""
+    """What each bar counts, for a categorical column, which has no `edges`."""
     below: Apart = Apart()
     above: Apart = Apart()
     axis: Bins | None = None
-    """For labels, whose ticks may be times, and for bins too narrow to draw where they are."""
+    """The axis for labels, whose ticks may be times, and for bins too narrow to draw where they are."""
 
 
 def draw_histograms(histograms: Sequence[Bars], title: str, caveat: str, axes: Sequence[Any]) -> Figure:
-    """A new figure gets `title`. The user's has no place for it, so each of their axes gets `caveat`."""
+    """Draw histograms.
+
+    A new figure gets `title`. The user's has no place for it, so each of their axes gets `caveat`.
+    """
     is_own = not axes
     if is_own:
         across = min(len(histograms), _ACROSS)
@@ -176,7 +182,7 @@ def _draw_bins(axes: Any, bars: Bars, edges: Floats) -> None:
         height = np.clip(apart.count / tallest, *_APART_HEIGHTS) * tallest
         place, width = edge + outwards * _GAP * span, _APART_WIDTH * span
         axes.bar(place, height, width, color=ORANGE)
-        if apart.count > tallest:  # a break across it says that it was cut short
+        if apart.count > tallest:  # a break across the bar says that it was cut short
             ends = [place - width, place + width], [0.82 * height, 0.88 * height]
             axes.plot(*ends, color=axes.get_facecolor(), linewidth=3, scalex=False)
         axes.axvline(edge + outwards * _GAP * span / 3, ymax=1 / _HEADROOM, color="#888888", lw=0.8, ls=":")
@@ -203,11 +209,11 @@ _MARKS = {"missing": ("|", 0.0), "−∞": ("v", 0.0), "∞": ("^", 1.0)}  # the
 
 @dataclass(frozen=True)
 class Band:
-    """Each array has an item for each bin."""
+    """What a line covers in each pixel column. Each array has an item for each bin."""
 
     quantity: Quantity
     low: Floats
-    """Of the finite values, and NaN where there is none."""
+    """The lowest finite value, or NaN where there is none."""
     high: Floats
     marks: tuple[Mask, ...]
     """Where there is a NaN, a -inf and an inf."""
@@ -218,7 +224,7 @@ def pixel_columns(axes: Sequence[Any]) -> int:
 
 
 def draw_lines(x: Bins, lines: Sequence[Band], y_range: tuple[Any, Any], title: str, axes: Sequence[Any]) -> Figure:
-    """Each line gets a panel, unless `axes` is one for them all."""
+    """Draw lines, each in a panel of its own unless `axes` is one for them all."""
     colour = None if axes else BLUE  # in the user's axes, lines take turns at the colours
     if not axes:
         figure = new_figure(_WIDTH_INCHES, max(3.4, 0.8 + 1.3 * len(lines)))
@@ -262,7 +268,7 @@ def _draw_band(axes: Any, x: Bins, line: Band, colour: str | None) -> Any:
 
 
 def _draw_marks(axes: Any, x: Bins, lines: Sequence[Band]) -> dict[str, Any]:
-    """What has no height goes on the frame."""
+    """Mark the NaNs and infinities, which have no height, on the frame."""
     handles, places = {}, np.any([line.marks for line in lines], axis=0)
     for (name, (marker, height)), is_marked in zip(_MARKS.items(), places, strict=True):
         if is_marked.any():
@@ -273,7 +279,7 @@ def _draw_marks(axes: Any, x: Bins, lines: Sequence[Band]) -> dict[str, Any]:
 
 
 def _set_limits(axes: Any, x: Bins, y_range: tuple[Any, Any]) -> None:
-    """Only what the user gave is fixed, so that more can be drawn into the same axes."""
+    """Fix only the limits that the user gave, so that more can be drawn into the same axes."""
     low, high = x.limits(0)
     axes.update_datalim([(low, 0), (high, 0)], updatey=False)
     axes.margins(x=0.01)
@@ -284,7 +290,7 @@ def _set_limits(axes: Any, x: Bins, y_range: tuple[Any, Any]) -> None:
 
 
 def _add_legend(axes: Any, entries: list[tuple[str, Any]]) -> None:
-    """Above the frame, where it hides nothing."""
+    """Put the legend above the frame, where it hides nothing."""
     if not entries:
         return
     place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0.1, "borderpad": 0.2}
@@ -312,7 +318,7 @@ def squares_for(axes: Any) -> tuple[int, int]:
 
 
 def by_whole_numbers(bins: Bins, counts: Indices, axis: int) -> tuple[Bins, Indices]:
-    """A bin for each whole number, if those are all that occur. Narrow bins would show them as hairlines."""
+    """Merge bins into one for each whole number, if only those occur. Narrow bins would show them as hairlines."""
     is_fixed = bins.is_low_given or bins.is_high_given or bins.quantity.nanoseconds or bins.origin
     width, used = (bins.high - bins.low) / bins.count, np.flatnonzero(counts.any(axis=1 - axis))
     centres = bins.centres[used]
@@ -327,7 +333,7 @@ def by_whole_numbers(bins: Bins, counts: Indices, axis: int) -> tuple[Bins, Indi
 
 
 def draw_density(x: Bins, y: Bins, counts: Indices, title: str, axes: Any) -> Figure:
-    """`counts` has a row for each bin of y."""
+    """Draw a scatter as a shaded image. `counts` has a row for each bin of y."""
     if axes is None:
         axes = new_figure(*_INCHES).subplots()
         axes.spines[["top", "right"]].set_visible(False)
@@ -340,7 +346,7 @@ def draw_density(x: Bins, y: Bins, counts: Indices, title: str, axes: Any) -> Fi
         interpolation="nearest",
         **shading,
     )
-    # A square is too small to warning by itself, and such are the rows that people look for.
+    # A lone square is too small to notice, and yet such are the rows that people look for. So each gets a dot.
     rows, columns = np.nonzero(_lonely(counts > 0))
     if min(axes.bbox.width / x.count, axes.bbox.height / y.count) < 2 * _SQUARE_PIXELS:
         axes.scatter(x.centres[columns], y.centres[rows], _DOT_POINTS**2, counts[rows, columns], lw=0, **shading)
@@ -355,7 +361,7 @@ def draw_density(x: Bins, y: Bins, counts: Indices, title: str, axes: Any) -> Fi
 
 
 def _colours_for(axes: Any) -> Any:
-    """One row gets a colour that stands out from the background, be that light or dark."""
+    """A colour map in which a single row stands out from the background, be that light or dark."""
     colours = library("colors")
     is_dark = np.mean(colours.to_rgb(axes.get_facecolor())) < 0.5
     return colours.ListedColormap(library().colormaps["viridis"](np.linspace(0.45 if is_dark else 0.1, 1, 256)))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 BLUE, ORANGE = "#4a90d9", "#f2542d"
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
-"""For users' text, in which "$" and "_" mean nothing."""
+"""matplotlib's settings for users' text, in which "$" and "_" mean nothing."""
 
 
 def library(module: str = "") -> Any:
@@ -38,7 +38,7 @@ def new_figure(width: float, height: float) -> Any:
 
 
 def figure_of(axes: Any) -> Figure:
-    """The whole figure, also of axes in a subfigure."""
+    """The whole figure of some axes, even if they are in a subfigure."""
     figure: Figure = axes.figure.figure
     if "inline" in library("pyplot").get_backend():
         figure._repr_mimebundle_ = _CloseWhenShown(figure)  # type: ignore[attr-defined]
@@ -46,7 +46,7 @@ def figure_of(axes: Any) -> Figure:
 
 
 class _CloseWhenShown:
-    """Jupyter shows a cell's result and then each open figure, which would be this one twice."""
+    """Closes a figure when Jupyter shows it as a cell's result. Open figures are shown too, so it would come twice."""
 
     def __init__(self, figure: Figure) -> None:
         self._figure = figure
@@ -55,18 +55,18 @@ class _CloseWhenShown:
         library("pyplot").close(self._figure)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle of the figure has None in its place, and so names nothing of ours."""
+        """Pickle as None, so that a pickled figure names nothing of ours."""
         return type(None), ()
 
 
 def set_title(axes: Any, title: str, **style: Any) -> None:
-    """A title that the user gave their own axes stays."""
+    """Set the title, unless the user gave their own axes one."""
     if not any(axes.get_title(side) for side in ("left", "center", "right")):
         axes.set_title(title, **{"fontsize": 10, **AS_TEXT, **style})
 
 
 def name_ticks(axis: Any, names: Sequence[str], most: int, first: int = 0) -> None:
-    """Up to `most` of the names, which stand at `first`, `first` + 1, ..."""
+    """Label the ticks with up to `most` of the names, which stand at `first`, `first` + 1, ..."""
     places = np.unique(np.linspace(0, len(names) - 1, min(len(names), most)).round().astype(int))
     labels = [shortened(names[place], 24) for place in places]
     is_slanted = axis.axis_name == "x" and max(map(len, labels), default=0) * len(labels) > 40
@@ -79,7 +79,7 @@ def rows_drawn(drawn: int, rows: int) -> str:
 
 
 def columns_drawn(drawn: int, columns: int) -> str:
-    """To follow the rows in a title."""
+    """The end of a title that says how many columns were drawn, if not all."""
     return f", {drawn:,} of {columns:,} columns" if drawn < columns else ""
 
 
@@ -99,7 +99,7 @@ class Quantity:
     is_integer: bool = False
     categories: tuple[str, ...] = ()
     nanoseconds: int | None = None
-    """For times, which are counts of this many since 1970."""
+    """For times, the nanoseconds in one step. The values count steps since 1970."""
 
     def label(self, axis: Any, low: float, high: float, suffix: str = "") -> None:
         """Names `axis`, and gives it the ticks that suit numbers from `low` to `high`."""
@@ -135,7 +135,7 @@ class Bins:
 
     @property
     def edges(self) -> Floats:
-        """In matplotlib's coordinates."""
+        """The bins' edges, in matplotlib's coordinates."""
         unit, zero, tick = Fraction(1), 0.0, self.quantity.nanoseconds
         if tick and self.origin:
             unit = Fraction(tick, _SECOND)
@@ -150,7 +150,10 @@ class Bins:
         return edges[:-1] + np.diff(edges) / 2
 
     def limits(self, margin: float) -> tuple[float, float]:
-        """An end that the user gave is kept. Another gets a margin, so that the frame hides no extreme."""
+        """The axis's limits.
+
+        An end that the user gave is kept, and another gets a margin, so the frame hides no extreme.
+        """
         low, high = self.edges[[0, -1]].tolist()
         room = margin * (high - low)
         return low - room * (not self.is_low_given), high + room * (not self.is_high_given)

@@ -1,4 +1,4 @@
-"""`m.plot`: from its arguments to a scan or a sample, and on to the drawing."""
+"""`Matrix.plot`: from its arguments to a scan or a sample, and on to the drawing."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -55,7 +55,7 @@ class PlotArguments:
 
     @property
     def ranges(self) -> tuple[Any, Any]:
-        """Those of x and y. A pair of plain ends is that of x."""
+        """The ranges of x and y. A pair of plain ends is that of x."""
         if is_pair(self.range) and any(isinstance(each, tuple | list) or is_pair(each) for each in self.range):
             return self.range[0], self.range[1]
         return self.range, None
@@ -75,7 +75,7 @@ def plot(view: View, kind: str, ax: Any, **options: Any) -> "Figure":
     if not all(view.shape):
         rows, width = view.shape
         raise ValueError(f"there is nothing to plot in {counted(rows, 'row')} of {counted(width, 'column')}")
-    library("pyplot")  # a missing extra is told of before a long scan
+    library("pyplot")  # so that a missing extra is reported before a long scan
     return draw(view, PlotArguments(**options, axes=given_axes(ax)))
 
 
@@ -136,7 +136,7 @@ def _hist(view: View, request: PlotArguments) -> "Figure":
     if request.x is None:
         columns = spread_columns(view.shape[1], len(request.axes) if len(request.axes) > 1 else _HISTOGRAMS)
         series, others = _several(view, columns, "x"), columns_drawn(len(columns), view.shape[1])
-        # The call without arguments has always been quick, on a matrix of any size.
+        # The call without arguments must be quick on a matrix of any size, so a large one is sampled.
         is_bare = request.bins is None and request.range is None
         if is_bare and len(view) * view.store.row_bytes > config().unasked_histogram_bytes:
             shown = view.select(sampled_rows(view.select(columns=columns)))

@@ -15,7 +15,7 @@ QUANTILES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 MEASURES = ("mean", "std", "min", *(f"{share:.0%}" for share in QUANTILES), "max")
 MOST_DISTINCT = 1000
 COMMON_SHARE = 0.05
-"""Of a column with more distinct values than are counted, those with this share of it are still found."""
+"""In a column with too many distinct values to count, a value is still found if it has this share of the rows."""
 _COMMONEST = 5
 
 
@@ -23,7 +23,7 @@ _COMMONEST = 5
 class Histogram:
     counts: list[int]
     edges: list[float]
-    """Empty for categories, whose bars are those of the commonest."""
+    """The bins' edges. Empty for categories, whose bars are those of the commonest."""
     below: int
     above: int
     is_whole: bool = False
@@ -38,14 +38,14 @@ class Histogram:
 
 @dataclass(frozen=True, eq=False)
 class ColumnProfiles:
-    """Each array has a value, or a row, for each column."""
+    """The figures of a profile. Each array has a value, or a row, for each column."""
 
     names: tuple[str, ...]
     categories: Mapping[str, tuple[str, ...]]
     present: Indices
     infinite: Indices
     distinct: Indices
-    """-1 where there are too many to count."""
+    """How many distinct values there are, or -1 for too many to count."""
     is_whole: Mask
     mean: Floats
     std: Floats
@@ -54,9 +54,9 @@ class ColumnProfiles:
     highest: Array
     common_values: Array
     common_counts: Indices
-    """0 past the last that is known."""
+    """How often each of the commonest values occurs, with 0 past the last that is known."""
     edges: Floats
-    """NaN past the last."""
+    """The histogram's edges, with NaN past the last."""
     histogram: Indices
     """The count below the first edge, those of the bins, and at the end that from the last edge on."""
 
@@ -74,14 +74,14 @@ class ColumnProfiles:
         return cls(names, categories, *arrays)
 
     def measures(self, at: int) -> dict[str, Any]:
-        """Nothing for categories, or where there are no values."""
+        """A column's mean, deviation and quantiles, by name. Empty for categories, and where there are no values."""
         if self.names[at] in self.categories or not self.present[at]:
             return {}
         values = self.mean[at], self.std[at], self.lowest[at], *self.quantiles[at], self.highest[at]
         return dict(zip(MEASURES, values, strict=True))
 
     def commonest(self, at: int, most: int = _COMMONEST) -> list[tuple[Any, int]]:
-        """Values, or the texts of categories, with their counts."""
+        """A column's commonest values, or the texts of its categories, with their counts."""
         texts = self.categories.get(self.names[at], ())
         pairs = zip(self.common_values[at, :most], self.common_counts[at, :most].tolist(), strict=True)
         return [(texts[int(value)] if 0 <= value < len(texts) else value, count) for value, count in pairs if count]
@@ -110,7 +110,7 @@ class ColumnProfiles:
         }
 
     def commonest_text(self, at: int, most: int) -> str:
-        """Numbers that are rare all the same are not worth the room."""
+        """The commonest values as text, without numbers that are rare all the same."""
         present = int(self.present[at])
         return ", ".join(
             f"{shortened(value, 16) if isinstance(value, str) else number(value, 6)} ({percent(count, present)})"
@@ -120,7 +120,7 @@ class ColumnProfiles:
 
 
 def digits_to_tell_apart(low: float, high: float) -> int:
-    """Four, or more for numbers that lie close together, as latitudes do."""
+    """How many digits to show: four, or more for numbers that lie close together, as latitudes do."""
     with np.errstate(all="ignore"):
         closeness = np.log10(abs(np.float64(high)) / (np.float64(high) - low))
     return int(np.clip(np.ceil(closeness) + 2, 4, 15)) if np.isfinite(closeness) else 4
@@ -131,7 +131,7 @@ def _short(edge: float, digits: int) -> str:
 
 
 def percent(count: int, total: int) -> str:
-    """Never 0% or 100% unless it is so."""
+    """A share as a percentage, which is never 0% or 100% unless it is so."""
     share = 100 * count / total
     if 0 < share < 0.1 or 99.9 < share < 100:
         return "<0.1%" if share < 1 else ">99.9%"

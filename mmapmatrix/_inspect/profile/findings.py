@@ -1,4 +1,4 @@
-"""A profile's findings, and which of very many are shown."""
+"""A profile's findings: what looks wrong in a matrix, what to type about it, and which of very many are shown."""
 
 from __future__ import annotations
 
@@ -32,13 +32,13 @@ KINDS = {
     "constant": "Constant",
     "duplicate": "Duplicate",
 }
-"""Each kind's heading. Those that make numbers wrong come first."""
+"""The heading of each kind of finding. Those that make numbers wrong come first."""
 
 _DROPPED_KINDS = ("mostly_missing", "constant", "duplicate")
 _SHOWN_OF_A_KIND = 3
 
 MessageParts = tuple[str, ...]
-"""Prose and code by turns."""
+"""A message as prose and code by turns."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ _FEWEST_CHANGES = 50  # in a column that is expected to move
 
 @dataclass
 class Examiner:
-    """Takes the groups of a view's columns in their order."""
+    """Collects the findings of a view's columns, which it gets a group at a time, in their order."""
 
     view: View
     findings: list[Finding] = field(default_factory=list)
@@ -112,7 +112,7 @@ class Examiner:
 
 
 _Found = Iterator[tuple[Any, ...]]
-"""A kind, a column of the group, what follows its name, and then code and further words by turns."""
+"""Findings, each as its kind, a column of the group, the words after the column's name, and code and words by turns."""
 
 
 @dataclass(frozen=True)
@@ -168,7 +168,9 @@ class _Group:
             yield "infinite", at, f"{text}, which spoils its mean and any fit. To drop the rows: ", code
 
     def stuck(self) -> _Found:
-        """A stretch far longer than the column's others, and than chance would give at its rate of repeats."""
+        """Columns with a run of one value far longer than their others, and than chance would give at their
+        rate of repeats.
+        """
         first, stretches = self.first, self.first.stretches
         is_told = np.isinf(stretches.floats)
         for end, marks in zip(first.ends, self.codes, strict=True):
@@ -185,7 +187,7 @@ class _Group:
         within = np.maximum(stretches.counts - 1, 0).sum(axis=1)
         rate = np.maximum(first.repeats - within, 1) / np.maximum(first.present - within, 1)
         is_stuck = (longest >= _SHORTEST_STUCK) & (longest >= 4 * stretches.counts[:, -1]) & (rate <= 0.95)
-        # If all those repeats were of one value, its share of the rows would be the root of their rate.
+        # If all the repeats were of one value, its share of the rows would be the square root of their rate.
         is_stuck &= first.present * rate ** (longest / 2) < 1e-6
         is_stuck &= (first.rises + first.falls >= _FEWEST_CHANGES) & first.has_distinct(3) & ~first.is_categorical
         is_stuck &= ~(first.is_sorted & ((starts == 0) | (starts + longest >= first.present)))
@@ -196,7 +198,10 @@ class _Group:
             yield "stuck", at, f"{text}, and otherwise keeps changing. To look: ", code
 
     def rounded_ids(self) -> _Found:
-        """Past its limit every float is whole, measurements too. So the name or the order must speak for ids."""
+        """Columns of ids that the dtype has rounded.
+
+        Any large float is whole, so the name or the order must speak for ids.
+        """
         first, (low, high) = self.first, (self.bulk.percentiles[end].astype(np.float64) for end in (0, 100))
         largest = np.maximum(abs(low), abs(high))
         is_possible = first.is_whole & ~first.is_categorical & (largest > _exact_limit(np.dtype(np.float16)))
@@ -205,7 +210,7 @@ class _Group:
             if largest[at] <= _exact_limit(dtype):
                 continue
             step = float(np.spacing(dtype.type(largest[at] / 2))) * 2  # the largest float has no next one
-            # Counting on, with each value there several times: the numbers between were rounded to these.
+            # A counter that has each value several times: the numbers in between were rounded to these.
             counts_on = first.is_sorted[at] and first.repeats[at] >= first.present[at] / 20
             counts_on &= first.rises[at] + first.falls[at] >= max((high[at] / 2 - low[at] / 2) / step, 3)
             if counts_on or _NAME_OF_IDS.search(self.view.names[self.start + at]):
@@ -234,7 +239,10 @@ class _Group:
             yield "constant", at, *self._to_drop(at, f"is {spelled} in every row{but}")
 
     def duplicates(self, originals: dict[Any, int]) -> _Found:
-        """`originals` has the first column with each fingerprint, over all the groups so far."""
+        """Columns that equal an earlier one.
+
+        `originals` has the first column with each fingerprint, over all groups so far.
+        """
         for at in _marked(self.first.has_distinct(2)):
             column = self.start + at
             texts = self.view.categories.get(self.view.names[column])
@@ -254,7 +262,7 @@ class _Group:
         return key_of(self.view, self.start + at)
 
     def _own(self, at: int, value: Any) -> Any:
-        """In the dtype that the column had before any join, in which it has its shortest spelling."""
+        """A value in the dtype that its column had before any join, in which it has its shortest spelling."""
         return self.view.own_dtype(self.start + at).type(value) if value.dtype.kind == "f" else value
 
 
@@ -263,7 +271,7 @@ def _marked(mask: Any) -> list[int]:
 
 
 def _exact_limit(dtype: np.dtype[Any]) -> float:
-    """Up to here the dtype holds every whole number."""
+    """The number up to which the dtype holds every whole number."""
     return 2.0 ** (np.finfo(dtype).nmant + 1) if dtype.kind == "f" else np.inf
 
 
@@ -307,7 +315,8 @@ class _Span(NamedTuple):
 
 
 def time_findings(view: View, is_key: Mask, changes: Indices, progress: bool | None) -> Iterator[Finding]:
-    """`is_key` marks the columns that could name a series, and `changes` counts the steps at which each changes.
+    """The findings about time labels. `is_key` marks the columns that could name a series, and `changes` counts their
+    changes.
 
     Several series in one table, such as the readings of many meters, repeat their times or go back with good reason.
     """
@@ -380,7 +389,7 @@ def _count_steps(view: View, progress: bool | None) -> tuple[_Steps, ...]:
 
 
 def row_name(view: View, position: int) -> str:
-    """By its number in the matrix that was opened, and its label."""
+    """A row as a message names it: by its number in the matrix that was opened, and its label."""
     positions = np.array([position])
     name = f"row {row_number(view, position):,}"
     if view.index is None:
@@ -397,17 +406,17 @@ def first_at(view: View, position: int, count: int) -> str:
 
 
 def literal(value: Any) -> str:
-    """Python for a finite number, which compares equal to it."""
+    """A finite number as Python code that compares equal to it."""
     return number(value, None)
 
 
 def key_of(view: View, column: int) -> str:
-    """Python for a column: its name, unless an earlier column has that too."""
+    """Python code for a column: its name, unless an earlier column has that too."""
     name = view.names[column]
     return repr(name if view.by_name[name] == column else column)
 
 
 def in_batch(view: View, column: int) -> str:
-    """Python for a column of the batch `rows`, which a filter's function gets."""
+    """Python code for a column of the batch `rows`, which a filter's function gets."""
     key = key_of(view, column)
     return f"rows[:, {key}]" if key.isdecimal() else f"rows[{key}]"

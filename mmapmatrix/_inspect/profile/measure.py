@@ -27,7 +27,7 @@ from mmapmatrix._view.reduce import shown_if_long
 from mmapmatrix._view.view import View
 
 _COST_IN_SCANS = 16
-_RANKS = 16  # different ones in most columns
+_RANKS = 16  # the distinct ranks that a profile asks for in most columns
 
 
 @dataclass(frozen=True)
@@ -86,13 +86,19 @@ def _later_passes(scans: ColumnScans, search: ranks.RankSearch, first: FirstPass
 
 
 def _quantiles(low: Array, high: Array, weights: Array) -> Array:
-    """Next to an infinity NumPy's formula gives NaN, which would read as missing."""
+    """The quantiles between two neighbouring values.
+
+    Next to an infinity NumPy's formula gives NaN, which means missing.
+    """
     between = interpolated(low, high, weights, np.dtype(np.float64))
     return np.where((weights == 0) | np.isinf(low), low, np.where(np.isinf(high), high, between))
 
 
 def _commonest(first: FirstPass, search: ranks.RankSearch) -> Occurrences:
-    """Where the distinct values were too many to count, the search for the quantiles has found the common ones."""
+    """The commonest values.
+
+    Where there were too many distinct ones to count, the search for the quantiles found them.
+    """
     values, counts = first.commonest.values.copy(), first.commonest.counts.copy()
     for column in np.flatnonzero(first.distinct < 0).tolist():
         if common := search.kernel.common(column):

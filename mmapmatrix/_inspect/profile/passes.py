@@ -1,4 +1,4 @@
-"""The first pass of a profile: all that can be counted before anything is known of a column."""
+"""The passes of a profile: a first that counts without knowing a column, and a last that bins its values."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from mmapmatrix._table.moments import Moments
 from mmapmatrix._view.column_scans import ColumnScans, Feed, keys_of_edges, keys_of_values, values_of_keys
 from mmapmatrix._view.quantiles import RankSearch
 
-_MOST_CATEGORIES = 1 << 16  # that are each counted
+_MOST_CATEGORIES = 1 << 16  # the most for which each is counted
 _BYTES_A_DISTINCT_VALUE = 96  # in a hash table that has just grown
 _OTHER_BYTES = 4096  # for each column and thread, in any pass
 
@@ -26,7 +26,7 @@ class Occurrences:
     values: Array
     counts: Indices
     first_rows: Indices
-    """Positions in the view."""
+    """Where each value first occurs, as a position in the view."""
 
     @classmethod
     def of(cls, records: Indices, dtype: DType) -> Occurrences:
@@ -34,27 +34,27 @@ class Occurrences:
 
     @cached_property
     def floats(self) -> Floats:
-        """NaN where there is none."""
+        """The values as floats, with NaN in the places that are not filled."""
         return np.where(self.counts > 0, self.values.astype(np.float64), np.nan)
 
 
 @dataclass(frozen=True)
 class FirstPass:
-    """Each array has a value, or a row, for each column."""
+    """What the first pass has counted. Each array has a value, or a row, for each column."""
 
     rows: int
     present: Indices
     is_categorical: Mask
     moments: Moments
     distinct: Indices
-    """-1 where there are too many to count."""
+    """How many distinct values there are, or -1 for too many to count."""
     lowest: Occurrences
     highest: Occurrences
-    """From the highest down."""
+    """The highest values, from the highest down."""
     commonest: Occurrences
-    """Only of the columns whose distinct values were counted."""
+    """The commonest values, in the columns whose distinct values were counted."""
     stretches: Occurrences
-    """The longest stretches of consecutive rows with one value."""
+    """The longest runs of consecutive rows with one value."""
     first_missing: Indices
     repeats: Indices
     """How many rows have the value of the row before."""
@@ -75,7 +75,7 @@ class FirstPass:
 
     @cached_property
     def is_sorted(self) -> Mask:
-        """One step may go the other way, to the NaNs that sorting puts last."""
+        """Whether each column is sorted. One step may go the other way, to the NaNs that sorting puts last."""
         return np.asarray(np.minimum(self.rises, self.falls) <= (self.present < self.rows))
 
     def has_distinct(self, least: int) -> Mask:
@@ -88,7 +88,7 @@ def least_column_bytes(rows: int) -> int:
 
 
 def first_pass(scans: ColumnScans, search: RankSearch, known: Moments | None) -> FirstPass:
-    """It is also the first pass of `search`."""
+    """Make the first pass, which also serves as the first of the search for the quantiles."""
     view, model, threads = scans.view, scans.model, scans.threads
     width, dtype = model.shape[1], model.dtype
     sizes = np.array([len(view.categories.get(name, ())) for name in view.names])
@@ -130,7 +130,7 @@ def first_pass(scans: ColumnScans, search: RankSearch, known: Moments | None) ->
     )
 
 
-# ---- The bulk of each column, which is its finite values less any missing codes: its histogram, and what lies far out.
+# ---- The last pass: the histogram and the outliers of each column's *bulk*, its finite values less any missing codes.
 
 _PERCENTS = np.array([0, 1, 5, 25, 50, 75, 95, 99, 100])[:, np.newaxis]
 _FEWEST_FOR_OUTLIERS = 20
@@ -141,7 +141,7 @@ _GAP_POWER = 7  # a clean tail that falls off as a power leaves such a gap once 
 
 @dataclass(frozen=True)
 class Outliers:
-    """Those at one end of each column."""
+    """The outliers at one end of each column."""
 
     counts: Indices
     first_rows: Indices
@@ -153,7 +153,7 @@ class Outliers:
 class Bulk:
     percentiles: dict[int, Array]
     edges: Floats
-    """A row for each column, padded with NaN. A bin has its lower edge, and not its upper."""
+    """The histogram's edges: a row for each column, padded with NaN. A bin has its lower edge, and not its upper."""
     counts: Indices
     """For each column: the values below the first edge, those of each bin, and last those past the last edge."""
     outliers: tuple[Outliers, Outliers]
@@ -166,14 +166,14 @@ def bulk_ranks(first: FirstPass, codes: tuple[Mask, Mask]) -> tuple[Indices, Ind
         for end, marks in zip(first.ends, _left_out(first, codes), strict=True)
     )
     sizes = np.maximum(first.present - below - above, 0)
-    # Counted from the nearer end, and rounded inwards, so that a short column's last value is not its 95th percentile.
+    # A rank is counted from the nearer end and rounded inwards, so a short column's last value is no 95th percentile.
     last = np.maximum(sizes - 1, 0)
     from_end = np.minimum(-(-last * np.minimum(_PERCENTS, 100 - _PERCENTS) // 100), last // 2)
     return below * (sizes > 0) + np.where(_PERCENTS <= 50, from_end, last - from_end), sizes
 
 
 def last_pass(scans: ColumnScans, first: FirstPass, codes: tuple[Mask, Mask], found: Array, sizes: Indices) -> Bulk:
-    """`found` has the values at the ranks of `bulk_ranks`."""
+    """Make the last pass. `found` has the values at the ranks that `bulk_ranks` gave."""
     dtype, width = found.dtype, len(sizes)
     found = np.where(sizes > 0, found, dtype.type(0))
     percentiles = dict(zip(_PERCENTS[:, 0].tolist(), found, strict=True))
@@ -214,7 +214,7 @@ def last_pass(scans: ColumnScans, first: FirstPass, codes: tuple[Mask, Mask], fo
 
 
 def _left_out(first: FirstPass, codes: tuple[Mask, Mask]) -> tuple[Mask, Mask]:
-    """Marks for the places of the lowest and the highest values."""
+    """Which of the lowest and of the highest values are not in the bulk: the missing codes and the infinities."""
     return codes[0] | (first.lowest.floats == -np.inf), codes[1] | (first.highest.floats == np.inf)
 
 
@@ -226,7 +226,7 @@ def _spreads(at: dict[int, Floats]) -> tuple[Floats, Floats]:
 
 
 def _histogram_range(at: dict[int, Floats], first: FirstPass) -> tuple[Floats, Floats]:
-    """All of a normal column, and of any other as much as leaves its middle half a few bins."""
+    """A histogram's range: all of a normal column, and of any other as much as leaves its middle half a few bins."""
     most = np.where(at[75] > at[25], 12 * (at[75] - at[25]), np.inf)
     below, above = (np.where(spread > 0, np.minimum(3.5 * spread, most), np.inf) for spread in _spreads(at))
     mirrored = {100 - percent: -values for percent, values in at.items()}
@@ -243,7 +243,10 @@ def _upper_end(at: dict[int, Floats], reach: Floats, highest: Floats) -> Floats:
 
 
 def _round_edges(low: Floats, high: Floats, is_whole: Mask, dtype: DType) -> Floats:
-    """Bins of 1, 2 or 5 times a power of ten. Other widths would make a comb of values that were rounded."""
+    """Edges that are 1, 2 or 5 times a power of ten apart.
+
+    Other widths would make a comb of values that were rounded.
+    """
     precision = float(np.finfo(dtype if dtype.kind == "f" else np.float64).eps)
     least = np.maximum(high / (BINS - 2) - low / (BINS - 2), 2 * precision * np.maximum(abs(low), abs(high)))
     least = np.maximum(least, np.where(is_whole, 1, 1e-300))[:, np.newaxis]
@@ -306,13 +309,13 @@ _JUDGED = 4  # values at each end. Each needs two further in to compare it with
 
 
 def missing_codes(first: FirstPass) -> tuple[Mask, Mask]:
-    """Marks for the places of `first.lowest` and `first.highest`."""
+    """Which values of `first.lowest` and of `first.highest` look like codes for a missing value."""
     with np.errstate(all="ignore"):
         return _codes_at(first, first.lowest, first.highest, 1), _codes_at(first, first.highest, first.lowest, -1)
 
 
 def _codes_at(first: FirstPass, end: Occurrences, opposite: Occurrences, inwards: int) -> Mask:
-    """`inwards` is the sign of a step from this end towards the other."""
+    """Which values at one end look like codes. `inwards` is the sign of a step from this end towards the other."""
     finite = np.where(np.isfinite(end.floats), end.floats, np.nan)
     values, neighbours = finite[:, :_JUDGED], finite[:, 1 : _JUDGED + 1]
     counts, neighbour_counts = end.counts[:, :_JUDGED], end.counts[:, 1 : _JUDGED + 1]
@@ -351,6 +354,8 @@ def _codes_at(first: FirstPass, end: Occurrences, opposite: Occurrences, inwards
 
 
 def _is_customary(values: Floats, dtype: DType) -> Mask:
-    """Also as float32 rounds them, since a join may have widened the column."""
+    """Which values are customary codes, such as -999, also as float32 rounds them, since a join may have
+    widened them.
+    """
     rounded = _CUSTOMARY.astype(np.float16 if dtype == np.float16 else np.float32)
     return np.isin(values, np.append(_CUSTOMARY, rounded))

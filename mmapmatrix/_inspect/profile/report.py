@@ -1,4 +1,4 @@
-"""`Profile`: what `m.profile()` gives."""
+"""`Profile`, which `Matrix.profile` gives, and its layout as text and as HTML."""
 
 from __future__ import annotations
 
@@ -125,7 +125,7 @@ class ProfileLayout:
 
     @property
     def shown(self) -> list[int]:
-        """Of very many columns: the first few with each kind of finding, and the first of all."""
+        """The columns to show. Of very many, they are the first few with each kind of finding, and the first of all."""
         names = self.columns.names
         if len(names) <= _ALL_COLUMNS:
             return list(range(len(names)))
@@ -138,14 +138,14 @@ class ProfileLayout:
         return sorted(places + others[: max(_SOME_COLUMNS - len(places), 1)])
 
     def with_gaps(self, shown: list[int]) -> list[int | None]:
-        """With None wherever columns are left out."""
+        """The columns to show, with None wherever some are left out."""
         places: list[int | None] = []
         for at, following in pairwise([*shown, len(self.columns.names)]):
             places += [at] if following == at + 1 else [at, None]
         return places
 
     def remark(self, shown: int) -> MessageParts:
-        """What is left out."""
+        """A remark on the columns that are left out, if any."""
         width = len(self.columns.names)
         if shown == width:
             return ()
@@ -176,7 +176,7 @@ _WIDEST_PROSE = 110
 
 
 def profile_text(layout: ProfileLayout, last: MessageParts = ()) -> str:
-    """It fits the terminal, and ends with the words `last`."""
+    """A profile as text that fits the terminal, and ends with the words `last`."""
     heading, shown, width = layout.heading, layout.shown, shutil.get_terminal_size((120, 24)).columns
     sections = [f"Profile of {heading.title}\n{heading.origin(with_folder=True)}", layout.verdict]
     for kind, lines in digest(layout.findings):
@@ -188,7 +188,7 @@ def profile_text(layout: ProfileLayout, last: MessageParts = ()) -> str:
 
 
 def _wrapped(words: MessageParts, width: int) -> str:
-    """The code at the end has a line to itself, so that it can be copied."""
+    """A finding as wrapped lines. The code at its end has a line to itself, so that it can be copied."""
     prose = plain(words[:-1]).rstrip()
     lines = textwrap.wrap(prose, max(width, 20), initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False)
     return "\n".join([*lines, f"    {words[-1]}"])
@@ -217,7 +217,7 @@ def _line(layout: ProfileLayout, at: int) -> dict[str, str]:
 
 
 def _text_bars(histogram: Histogram) -> str:
-    """With an arrow on each side that has values beyond the range."""
+    """A histogram as block characters, with an arrow on each side that has values beyond the range."""
     counts = histogram.counts
     if not any(counts):
         return ""
@@ -252,7 +252,7 @@ _PAGE = """<!DOCTYPE html>
 
 
 def profile_page(layout: ProfileLayout, last: MessageParts) -> str:
-    """A whole document, which ends with the words `last`."""
+    """A profile as a whole HTML document, which ends with the words `last`."""
     title = escaped(f"Profile of {os.path.basename(layout.heading.paths[0])}")
     return _PAGE.format(title=title, body=profile_html(layout, last))
 

@@ -1,4 +1,4 @@
-"""Advice is tried before it is given: an error names only options with which the sample reads as a table.
+"""Advice for a bad row. It is tried before it is given, so an error names only options that make the sample read.
 
 For a bad row past the sample, the trial is on the sample and on the lines from that row on.
 """
@@ -70,7 +70,7 @@ class _Read(NamedTuple):
 
 
 class _Memory(io.BytesIO):
-    """As much of a ByteStream as a TextStream uses."""
+    """Text in memory, with as much of a ByteStream's interface as a TextStream uses."""
 
     name = "the sample"
     fill = io.BytesIO.readinto
@@ -116,7 +116,7 @@ class _Trials:
         return list(self._tried(self._remedies(again)))
 
     def _choices(self, tables: list[Table]) -> Iterator[Remedy]:
-        """Each of the first few tables is read alone, to count its rows. The last may go on past the sample."""
+        """A remedy for each of the first few tables, which is read alone to count its rows."""
         starts = [0, *line_ends(self._text).tolist()]
         for number, table in enumerate(tables[:_MOST_TABLES], 1):
             alone = copy.copy(self)
@@ -133,7 +133,7 @@ class _Trials:
                     yield Remedy(f"for table {number}", self._for_the_file(options))
 
     def _tried(self, remedies: list[Remedy]) -> Iterator[Remedy]:
-        """Until one works, each is completed with what the next faults ask for."""
+        """The remedies that work. Until one does, each is completed with what its next faults ask for."""
         outcomes = [(remedy, self._read(remedy.options)) for remedy in remedies]
         seen: list[Any] = []
         for (when, options), outcome in outcomes:
@@ -163,7 +163,7 @@ class _Trials:
         return [*(other_separators(self._text) if has_no_numbers else ()), *fault.remedies]
 
     def _is_sound(self, options: dict[str, Any], read: _Read) -> bool:
-        """Whether the table is more than what is left over."""
+        """Whether these options read the table itself, and not just what is left after dropping most of it."""
         if "on_bad_lines" in options:
             drops_the_rest = self._late_lines > 3 and 2 * read.skipped > self._late_lines and not self._is_complete
             return 0 < read.skipped <= read.rows and not drops_the_rest and not self._has_tables
@@ -173,7 +173,7 @@ class _Trials:
         return read.rows > 0
 
     def _for_the_file(self, options: dict[str, Any]) -> dict[str, Any]:
-        """With the lines that the trial left out counted in."""
+        """Options that worked on the trial's text, with their line numbers changed to those of the whole file."""
         options = dict(options)
         if "skipfooter" in options:
             options["skipfooter"] += self._adviser.options.skipfooter
@@ -185,7 +185,7 @@ class _Trials:
         return options
 
     def _read(self, changes: dict[str, Any]) -> _Read | Fault | None:
-        """None where the options are refused outright."""
+        """Read the trial's text with these changes to the options. None where they are refused outright."""
         self._left -= 1
         given = self._passed | changes
         dtype = np.dtype(given.pop("dtype", self._adviser.dtype))
@@ -214,12 +214,12 @@ class _Trials:
 
 
 def _whole_records(lines: bytes, dialect: kernels.Dialect) -> bytes:
-    """Less a last record that goes on below. One that is all there is stays, as its quote is never closed."""
+    """The lines without a last record that goes on below. A lone record stays, as its quote is never closed."""
     padded = np.frombuffer(lines + bytes(kernels.TEXT_PADDING), np.uint8)
     return lines[: kernels.whole_records(padded, len(lines), dialect)] or lines
 
 
-# ---- The options that might get past a bad row, the least lossy first. `advice.py` tries them.
+# ---- The options that might get past a bad row, the least lossy first.
 
 SKIP = Remedy("to drop such rows", {"on_bad_lines": "skip"})
 _MOST_TOKENS = 20
@@ -238,7 +238,7 @@ _SPELLINGS = [
 
 
 def remedies_for(bad: BadRow, line: int, dtype: DType) -> Iterator[Remedy]:
-    """`line` is the bad row's, from 1."""
+    """The remedies to try for a bad row, which is on this `line`, counted from 1."""
     rules, fault = _Rules(bad, line), bad.row.fault
     if fault == kernels.Fault.STRAY_QUOTE:
         yield Remedy("if quotes are plain text", {"quotechar": None})
@@ -260,7 +260,7 @@ def remedies_for(bad: BadRow, line: int, dtype: DType) -> Iterator[Remedy]:
 
 
 def other_separators(text: bytes) -> Iterator[Remedy]:
-    """What stands between the digits of the last line."""
+    """Remedies that take what stands between the digits of the last line for the separator."""
     last = b"".join(text[-4096:].splitlines()[-1:]).decode(errors="replace")
     for sep in list(dict.fromkeys(re.findall(r"(?<=\d)[^\w\s.+-]{1,3}(?=[-+.]?\d)", last)))[:2]:
         yield Remedy(f"if {sep!r} separates the fields", {"sep": sep})
@@ -288,7 +288,7 @@ class _Rules:
         yield from self.for_the_column(is_text=lookalikes.is_word(cell) and not lookalikes.may_touch(cell))
 
     def for_the_column(self, is_text: bool) -> Iterator[Remedy]:
-        """With the other columns that are as bad, so that one call does."""
+        """Remedies for the bad cell's column, and for the others that are as bad, so that one more call is enough."""
         fields, cells = self._numeric_cells()
         looks = cells["look"]
         is_bad = (looks == TEXT).sum(axis=0) > np.maximum(is_number(looks).sum(axis=0), 1)
@@ -302,7 +302,7 @@ class _Rules:
         yield Remedy("to do without the column" + "s" * (len(columns) > 1), options)
 
     def for_a_large_number(self, dtype: DType) -> Iterator[Remedy]:
-        """No dtype holds an id beyond 64 bits, but labels do."""
+        """Remedies for a number that the dtype cannot hold. None holds an id beyond 64 bits, but labels do."""
         is_whole = re.fullmatch(r"[-+]?\d{1,400}", self._cell) is not None
         if dtype.kind != "f" and is_whole:
             wider = [
@@ -323,7 +323,10 @@ class _Rules:
         yield from self.for_the_column(is_text=False)
 
     def for_a_line_that_is_no_row(self, only_words: bool) -> Iterator[Remedy]:
-        """For the first line under the header. One of nothing but words is more likely that than a bad row."""
+        """Remedies that skip the first line under the header.
+
+        One of nothing but words is more likely no row than a bad one.
+        """
         layout, line = self._layout, self._line
         if self._bad.rows_above or only_words != (
             not self._sample.numbers[:1].any() and lookalikes.is_word(self._cell)
@@ -346,7 +349,10 @@ class _Rules:
             yield Remedy("if the table starts below it", {"skiprows": line})
 
     def for_a_preamble(self) -> Iterator[Remedy]:
-        """Keys and values can pass for rows. The table starts where the lines have one width from then on."""
+        """Remedies for keys and values that pass for rows.
+
+        The table starts where the lines have one width from then on.
+        """
         sample, content = self._sample, self._sample.content
         is_other = sample.counts[content] != sample.width
         start = int(np.flatnonzero(is_other[: len(content) // 4]).max(initial=0)) + 1
@@ -358,7 +364,7 @@ class _Rules:
             )
 
     def for_a_comment(self) -> Iterator[Remedy]:
-        """Such as `1,2 # a remark`, or a line that opens with `;`."""
+        """Remedies for a comment, such as `1,2 # a remark`, or a line that opens with `;`."""
         line = self._sample.line_of(0) if len(self._sample.records) else ""
         if found := re.search(r"^\s*([;!/*@$&])\D|\s([#!;%])\s?[^\W\d]", line):
             yield Remedy(f"if {found[1] or found[2]!r} opens a comment", {"comment": found[1] or found[2]})
@@ -374,7 +380,7 @@ class _Rules:
         other = plan.categorical + [at for vector in plan.vectors.values() for at in vector.columns]
         fields, width = np.delete(np.array(layout.fields.of_columns), other), len(layout.fields.names)
         rows = sample.content[(sample.counts[sample.content] >= width) & (sample.filled[sample.content] <= width)]
-        rows = rows[rows <= np.flatnonzero(sample.numbers).max(initial=0)]  # less closing lines
+        rows = rows[rows <= np.flatnonzero(sample.numbers).max(initial=0)]  # without the closing lines
         first = list(layout.header[:1])
         is_repeat = [not sample.numbers[row] and sample.strings(sample.cells_of(row)[:1]) == first for row in rows]
         return fields, sample.cells[sample.grid(rows[~np.array(is_repeat, bool)], width)[:, fields]]
@@ -391,7 +397,7 @@ class _Rules:
         return self._layout.fields.names[field] if is_named else field
 
     def _adding(self, name: str, items: list[Any]) -> dict[str, Any]:
-        """The option as it was passed, with these too."""
+        """An option as it was passed, with these items added."""
         given = self._passed.get(name, [])
         if not isinstance(given, dict):
             return {name: list(dict.fromkeys([*given, *items]))}
@@ -402,7 +408,7 @@ class _Rules:
 
 
 def _may_be_missing(text: str) -> bool:
-    """A bound such as <0.01 may. Other amounts and spoiled numbers have a value, which would be lost."""
+    """Whether a cell may stand for a missing value, as `<0.01` may. Other amounts have a value, which would be lost."""
     return text.startswith(("<", ">", "≤", "≥")) or not (
         lookalikes.is_meant_as_number(text) or lookalikes.may_touch(text) or "\ufffd" in text or len(text) > 60
     )
@@ -423,7 +429,7 @@ class Variable(str):
 
 @dataclass(frozen=True)
 class Call:
-    """All but the read options."""
+    """The call that the user made, apart from its read options."""
 
     function: str
     paths: Sequence[str] | Variable
@@ -435,7 +441,10 @@ class Call:
         return cls("open", paths, None, {} if dtype == "float32" else {"dtype": str(dtype)})
 
     def note_on(self, error: Exception, path: str, options: ReadOptions, changes: Mapping[str, Any]) -> None:
-        """A note, so that the message is the same however the file was read."""
+        """Add the whole advised call to an error.
+
+        As a note, it leaves the message the same however the file was read.
+        """
         is_one_of_several = isinstance(self.paths, Variable) or len(self.paths) > 1
         only_file = (
             path if is_one_of_several and changes.keys() & _ABOUT_LINES else None
@@ -462,7 +471,7 @@ def spelled(options: Mapping[str, Any]) -> str:
 
 
 def as_passed(options: ReadOptions) -> dict[str, Any]:
-    """The keyword arguments that `ReadOptions.of` makes these of."""
+    """The keyword arguments from which `ReadOptions.of` would make these options."""
     passed = {name: list(value) if isinstance(value, tuple) else value for name, value in options.changed().items()}
     if options.missing_by_column:
         passed["na_values"] = {column: list(texts) for column, texts in options.missing_by_column.items()}

@@ -41,7 +41,7 @@ _ROW_OF_FRACTIONS = re.compile(r"(?=.*\d\.\d+[,;|\s]+-?\d)[-+\d.eE,;|\s]+")
 
 
 def best_reading(text: bytes, options: ReadOptions, is_complete: bool) -> Sample:
-    """Raises Refusal where two readings are as good as each other and give other numbers."""
+    """The sample under its best dialect. Raises Refusal where two are as good as each other, and give other numbers."""
     best, best_score, rival = None, -np.inf, None
     is_delimited = False
     for dialect in _candidates(text, options):
@@ -102,7 +102,7 @@ def _reading_with_vectors(plain: Sample, plain_score: float, is_complete: bool) 
 
 
 def refuse_ambiguous_commas(sample: Sample, first_row: int) -> None:
-    """Where every detected decimal comma could as well be a thousands separator."""
+    """Refuse a sample in which every detected decimal comma could as well be a thousands separator."""
     options = sample.dialect.options
     if sample.dialect.decimal != "," or options.decimal != INFER or options.thousands:
         return
@@ -126,7 +126,7 @@ def _candidates(text: bytes, options: ReadOptions) -> Iterator[Dialect]:
     separators = [options.sep]
     if options.sep == INFER:
         allowed = [sep for sep in _SEPARATORS if sep[0] not in taken]
-        # One that is absent stands for a single column.
+        # A separator that does not occur stands for a table of a single column.
         lone = next(sep for sep in allowed if sep not in (options.decimal, options.thousands))
         separators = [sep for sep in allowed if sep == lone or _occurs(sep, text)]
     for sep in separators:
@@ -155,7 +155,7 @@ def _score(sample: Sample) -> float:
     dialect, options = sample.dialect, sample.dialect.options
     is_unguided = options.decimal == options.sep == INFER and not options.thousands
     if dialect.decimal == "," and sample.width == 1 and is_unguided:
-        return -1.0  # with no other separator, that is what the commas are
+        return -1.0  # with no other separator, the commas must be the separators
     has_fractions = (sample.looks == REAL).any()
     if dialect.decimal == "," and options.decimal == INFER and not (options.thousands or has_fractions):
         return -1.0  # or a few rows of whole numbers would make titles of the rows above them
@@ -184,7 +184,7 @@ def _score(sample: Sample) -> float:
     elif len(above) and len(numeric):
         score += _HEADER_WORTH * (sample.counts[above[-1]] == 1) * score
 
-    # Between readings that are otherwise equal:
+    # Between readings that are otherwise equal, prefer a decimal point, double quotes, and several columns.
     score -= _NUDGE * (dialect.decimal == ",") + _NUDGE * (dialect.quotechar == "'")
     score -= 2 * _NUDGE * (sample.width == 1 and bool(len(numeric)))
     score -= 4 * _NUDGE * (dialect.sep in (options.decimal, options.thousands))
@@ -194,9 +194,9 @@ def _score(sample: Sample) -> float:
 
 
 def _has_exact_header(sample: Sample) -> bool:
-    """Such as `a,b` above `1,2`: a name for each field of every row. Prose has a space after its commas."""
+    """Whether a header names each field of every row, as `a,b` does above `1,2`. Prose has a space after its commas."""
     numeric = np.flatnonzero(sample.numbers[sample.content])
-    content = sample.content[: numeric.max(initial=-1) + 1]  # less a footer
+    content = sample.content[: numeric.max(initial=-1) + 1]  # without a footer
     if not len(content) or sample.width < 2 or (sample.counts[content] != sample.width).any():
         return False
     is_prose = sample.dialect.sep + " " in sample.line_of(content[0])
@@ -204,12 +204,12 @@ def _has_exact_header(sample: Sample) -> bool:
 
 
 def _has_closing_separators(sample: Sample, rows: Indices) -> bool:
-    """Such as `1,2,` in every row."""
+    """Whether every row ends with a separator, as `1,2,` does."""
     return bool(sample.filled[rows].max(initial=0) < sample.width)
 
 
 def _amounts(sample: Sample, rows: Indices) -> float:
-    """An estimate, from a few cells."""
+    """How many cells of these rows are amounts such as `$5`, estimated from a few."""
     with_text = rows[sample.texts[rows] > 0]
     if not len(with_text):
         return 0
@@ -226,7 +226,7 @@ def _quotes_text(sample: Sample) -> bool:
 
 
 def _gains_only_by_a_footer(spaces: Sample, tabs: Sample) -> bool:
-    """A closing sentence may have just as many words as the table has columns."""
+    """Whether spaces beat tabs only through a closing sentence that has as many words as the table has columns."""
     if (spaces.dialect.sep, tabs.dialect.sep) != (SPACES, "\t") or not len(tabs.content):
         return False
     last = tabs.content[-1]
@@ -236,7 +236,7 @@ def _gains_only_by_a_footer(spaces: Sample, tabs: Sample) -> bool:
 
 
 def _have_same_cells(first: Sample, second: Sample) -> bool:
-    """As tabs and spaces give where only the ends of lines differ. Titles and notes do not count."""
+    """Whether two readings give the same cells, apart from those of titles and notes."""
 
     def places(sample: Sample) -> list[bytes]:
         is_row = (first.numbers > 0) | (second.numbers > 0)

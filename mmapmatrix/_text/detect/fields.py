@@ -42,7 +42,7 @@ from mmapmatrix._text.layout import Fields, Layout
 
 
 class FieldFinder:
-    """One file's fields. `plan` or `match` then says what to do with them."""
+    """Finds one file's fields. `plan` or `match` then says what to do with them."""
 
     def __init__(self, sample: Sample, head: Head, expected_width: int | None = None) -> None:
         self._sample = sample
@@ -86,7 +86,10 @@ class FieldFinder:
             raise Refusal(reason, line, remedies=remedies)
 
     def _with_usecols_named(self, written: list[str]) -> list[str]:
-        """`names` goes to the `usecols` in the file's order, and `usecols` then stands for their positions."""
+        """The fields' names, with `names` given to the `usecols` in the file's order.
+
+        `usecols` then holds positions.
+        """
         names, usecols = self._sample.dialect.options.names or (), self._options.usecols
         assert isinstance(usecols, tuple)
         by_name = positions_by_name(written) if self._head.names else {}
@@ -125,7 +128,7 @@ class FieldFinder:
         return self._options.index_col is not None and (self._is_text(0) or is_marked)
 
     def plan(self, path: str, like: Schema | None) -> tuple[Plan, Fields]:
-        """By the options, and where those are silent, by what the sample holds."""
+        """Plan the columns by the options, and where those are silent, by what the sample holds."""
         options = self._options = self._options.resolved(self._names or range(self._width))
         claimed = options.exclude + options.categorical_columns + options.expand
         vectors = self._vectors()
@@ -168,7 +171,7 @@ class FieldFinder:
 
     @property
     def options(self) -> ReadOptions:
-        """As they were given, but with no function among them once there is a plan."""
+        """The options as they were given, but with no function among them once there is a plan."""
         given = self._sample.dialect.options
         return self._options if callable(given.usecols) else given
 
@@ -177,7 +180,7 @@ class FieldFinder:
         return Fields(names, of_columns, label, self._usual, self._most, tuple(missing))
 
     def _less_elements(self, columns: Iterable[Column]) -> list[Column]:
-        """Without names such as `emb.3`, which only the planner knows."""
+        """These columns without names such as `emb.3`, which only the planner knows."""
         return [it for it in columns if it in self._by_name or str(it).rpartition(".")[0] not in self._by_name]
 
     def _vectors(self) -> dict[int, VectorColumn]:
@@ -188,12 +191,14 @@ class FieldFinder:
         return {at: it for at, it in found.items() if it and (it.is_bracketed or self._width > 1 or asked)}
 
     def _less_uneven(self, vectors: dict[int, VectorColumn]) -> dict[int, VectorColumn]:
-        """Beside numbers, lists of any length are text unless `expand` names them."""
+        """The vectors without lists of varying length, which beside numbers are text unless `expand` names them."""
         asked = self._positions(self._options.expand)
         return {at: it for at, it in vectors.items() if it.is_even or at in asked or self._cannot_be_text(at, it)}
 
     def _cannot_be_text(self, field: int, column: VectorColumn) -> bool:
-        """Such as `1|2|3`, which is too like numbers to be left out, or what only its brackets hold together."""
+        """Whether a column is too like numbers to be left out, as `1|2|3` is, or is held together only by its
+        brackets.
+        """
         is_doubtful = not column.is_bracketed and self._options.sep != INFER  # as sep may be wrong
         return self._sample.needs_vectors or not (is_doubtful or self._is_text(field))
 
@@ -211,7 +216,7 @@ class FieldFinder:
         return np.asarray(self._sample.cells[self._grid[:, field]])
 
     def match(self, earlier: Layout) -> tuple[Plan, Fields]:
-        """The same columns as an earlier file has, by name."""
+        """Find in this file the same columns as an earlier file has, by name."""
         first = earlier.fields
         label = first.label
         if label is not None and self._names:
@@ -225,7 +230,7 @@ class FieldFinder:
         return earlier.plan, self._fields(names, of_columns, label)
 
     def _label(self, claimed: set[int]) -> int | None:
-        """`claimed` are the fields that an option wants for something else."""
+        """The field of row labels, if any. `claimed` are the fields that an option wants for something else."""
         index_col = self._options.index_col
         if index_col != INFER:
             return None if index_col is None else self._positions([index_col]).pop()
@@ -233,7 +238,10 @@ class FieldFinder:
         return 0 if self._width > 1 and 0 not in claimed and (is_unnamed or self._is_text(0)) else None
 
     def _label_for(self, like: Schema) -> int | None:
-        """The field with the name of like's labels. Else the usual one, unless like has that as a column."""
+        """The field that has the name of `like`'s labels.
+
+        Failing that, the usual one, unless `like` has it as a column.
+        """
         if self._options.index_col == INFER and like.index_name in self._by_name:
             return self._by_name[like.index_name]
         wanted = set(like.columns)
@@ -244,7 +252,7 @@ class FieldFinder:
         return self._label(excluded | ({0} if opens_with_column else set()))
 
     def _names_around(self, label: int | None) -> tuple[str, ...]:
-        """Without a header, the fields other than the label are "0", "1", ..."""
+        """The fields' names. Without a header, those other than the label are "0", "1", ..."""
         if self._names:
             return self._names
         names = list(map(str, range(self._width - (label is not None))))
@@ -264,7 +272,10 @@ class FieldFinder:
         return [int(at) for at in np.flatnonzero((self._sample.cells["look"][self._grid] == TEXT).any(axis=0))]
 
     def _is_text(self, field: int) -> bool:
-        """Such as `cat`, `dog`, `7`, `eel`: mostly words. In `1`, `none`, `none` the word stands in for a number."""
+        """Whether a field is mostly words, as `cat`, `dog`, `7`, `eel` is.
+
+        In `1`, `none`, `none` a word stands for a number.
+        """
         cells = self._cells_in(field)
         numbers = int(is_number(cells["look"]).sum())
         texts = cells[cells["look"] == TEXT]
@@ -282,7 +293,10 @@ class FieldFinder:
 
     @property
     def header_cells(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """What a repeat of the header would hold: first if no row could hold the same, and else second."""
+        """The cells of a repeat of the header.
+
+        They come first in the pair if no row could hold the same, and else second.
+        """
         head, sample = self._head, self._sample
         if head.header is None or sample.records["is_comment"][head.header]:
             return (), ()
@@ -292,13 +306,13 @@ class FieldFinder:
         return (texts, ()) if is_unlike_rows else ((), texts)
 
 
-# ---- Readings that stand, but are told, as another could be meant.
+# ---- Readings that stand, but get a warning, as another could be meant.
 #
-# a;b                   points that could all part thousands, in a file of semicolons
-# 2.155;980
+#   a;b                   points that could all part thousands, in a file of semicolons
+#   2.155;980
 #
-# Row labels that are vectors, or that pandas would take from another column.
-# A later file whose header, decimal point or titles are not as in the first.
+# The others are row labels that are vectors, or that pandas would take from another column, and a later file whose
+# header, decimal point or titles are not as in the first.
 
 _MOST_FILES_SHOWN = 3
 
@@ -321,7 +335,7 @@ def points_in_doubt(sample: Sample, layout: Layout, first_row: int) -> Iterator[
 def label_in_doubt(
     label: int, names: Sequence[str] | None, options: ReadOptions, used: list[int], is_vectors: bool
 ) -> Iterator[WarningRecord]:
-    """`used` are the positions of the `usecols`."""
+    """Warnings about the choice of the row labels. `used` are the positions of the `usecols`."""
     index_col = options.index_col
     if is_vectors and index_col == INFER:
         how = f"pass expand={[names[label] if names else label]} to make columns of them"
@@ -340,7 +354,7 @@ def label_in_doubt(
 
 
 def differences(sample: Sample, layout: Layout, first: Layout) -> Iterator[WarningTotal]:
-    """A Total, so that no file's difference is dropped as a repeat of another's."""
+    """How a file differs from the first. It is a total, so that no file's difference is dropped as a repeat."""
     found = []
     if (layout.header_line is None) != (first.header_line is None):
         found.append("with no header" if layout.header_line is None else "with a header")
@@ -356,7 +370,7 @@ def differences(sample: Sample, layout: Layout, first: Layout) -> Iterator[Warni
 
 
 def _wording(is_first_told: bool, counts: Counter[str]) -> str:
-    """The first file with titles has had a warning of its own."""
+    """The message about files that differ from the first. The first file with titles has had a warning of its own."""
     if is_first_told and len(counts) == 1:
         return ""
     paths: dict[str, list[str]] = {}

@@ -37,10 +37,10 @@ class Head:
     """The record at which the parser starts."""
     header: int | None = None
     names: list[str] | None = None
-    """As written, for as many fields as the header has."""
+    """The names as written, for as many fields as the header has."""
     titles: list[int] = field(default_factory=list)
     stated_rows: tuple[int, int] | None = None
-    """What a shape line says, and its line."""
+    """The row count that a shape line states, and the number of that line."""
     warnings: list[WarningRecord] = field(default_factory=list)
     stands_out: bool = False
     """Whether a header of numbers is so unlike the rows that a line like it is a repeat."""
@@ -54,10 +54,10 @@ class _Line:
 
     record: int
     words: int
-    """In those columns."""
+    """How many words the record has in those columns."""
     numbers: int
     is_junk: bool
-    """It has an amount or a placeholder there, as only a row would."""
+    """Whether it has an amount or a placeholder there, as only a row would."""
     names: int
     """How many different cells it has."""
     fits: bool
@@ -115,7 +115,7 @@ def titles_warning(sample: Sample, titles: list[int]) -> list[WarningRecord]:
 
 
 def is_sentence(sample: Sample, record: int) -> bool:
-    """Such as `Made by the lab, in May` or `Source: census,`, which only happen to have separators."""
+    """Whether a line is prose that happens to have separators, such as `Made by the lab, in May`."""
     spaced, cells = sample.dialect.sep + " ", sample.cells_of(record)[:32]
     last_row = int(np.append(sample.content[-1:], sample.content[sample.numbers[sample.content] > 0])[-1])
     return any(len(text.split()) > 3 or ": " in text for text in sample.strings(cells[cells["is_quoted"] == 0])) or (
@@ -170,7 +170,7 @@ class _Finder:
         return head
 
     def _is_underline(self, record: int) -> bool:
-        """A ruled line such as `-----|-----`, or units such as `[s],(m/s)`. Bare words could be a faulty row."""
+        """Whether a line is ruled, as `-----|-----`, or has units, as `[s],(m/s)`. Bare words could be a faulty row."""
         sample = self._sample
         if _RULE.fullmatch(sample.line_of(record)):
             return sample.dialect.sep in (SPACES, "|") or bool(sample.counts[record] == 1 < sample.width)
@@ -198,7 +198,7 @@ class _Finder:
         return lines
 
     def _is_key_and_value(self, line: _Line) -> bool:
-        """Such as `Year,2020,,`, which would be a labelled row if the header were not still to come."""
+        """Whether a line is like `Year,2020,,`, which would be a labelled row if the header were not still to come."""
         is_short = self._sample.texts[line.record] and self._sample.filled[line.record] < self._widest
         return bool(is_short) and self._first_names is not None and line.record < self._first_names
 
@@ -216,13 +216,16 @@ class _Finder:
         return None
 
     def _is_row(self, line: _Line) -> bool:
-        """`1,2,oops` and `$5,$6,$7` are rows, if bad ones. `a,b,3` and `label,0,1,2` are not."""
+        """Whether a line is a row.
+
+        `1,2,oops` and `$5,$6,$7` are, if bad ones, and `a,b,3` and `label,0,1,2` are not.
+        """
         if not line.words:
             return bool(line.numbers) or (line.is_junk and line.fits)
         return line.fits and line.numbers > line.words and not self._counts_up(line)
 
     def _is_title(self, line: _Line) -> bool:
-        """Such as `Results of run 7` above rows of three fields."""
+        """Whether a line is a title, such as `Results of run 7` above rows of three fields."""
         return self._may_skip and (not line.fits or (self._may_name and line.words > line.numbers))
 
     def _measure(self, record: int) -> _Line:
@@ -244,18 +247,20 @@ class _Finder:
         )
 
     def _gives_shape(self, record: int) -> bool:
-        """Such as `400000 50` or `400000` above word vectors. The count is checked once all rows are read."""
+        """Whether a line states the shape, as `400000 50` does above word vectors. The count is checked at the end."""
         sample = self._sample
         texts = sample.strings(sample.cells_of(record)[: min(sample.filled[record], 3)])
         if len(texts) > 2 or len(texts) >= sample.width or not all(map(is_count, texts)):
             return False
         columns = int(texts[1]) if len(texts) > 1 else sample.width
-        if self._first_names == record + 1:  # it may be padded then, and not count columns of notes
+        if self._first_names == record + 1:  # above a header it may be padded, and may not count columns of notes
             return columns <= sample.width
         return len(texts) == sample.counts[record] and columns in (sample.width, int(self._is_numeric.sum()))
 
     def _pick_header(self, above: list[_Line]) -> int | None:
-        """Of `Sales, by region` and `north,south` above `1,2`, the line that has just a name for each column."""
+        """The header among the lines above the rows: of `Sales, by region` and `north,south` above `1,2`, the
+        second.
+        """
         sample = self._sample
         if not len(self._below):  # no numbers at all
             tables = [line for line in above if line.fits and line.names > 1]
@@ -281,11 +286,11 @@ class _Finder:
         return None
 
     def _is_names(self, line: _Line) -> bool:
-        """Such as `a,b,c`: several different words, and no number."""
+        """Whether a line is like `a,b,c`: several different words, and no number."""
         return line.names > 1 and not line.numbers and not is_sentence(self._sample, line.record)
 
     def _counts_up(self, line: _Line) -> bool:
-        """Such as `label,0,1,2`."""
+        """Whether a line is like `label,0,1,2`: a word, and then a series."""
         names = counts_in(self._sample, line.record)
         return bool(line.words) and len(names) >= 2 and (is_series(names) or is_series([n - 1 for n in names]))
 
@@ -310,7 +315,7 @@ class _Finder:
 
 
 def with_header_rows(sample: Sample, head: Head) -> Head:
-    """`head` has at most one line of names."""
+    """`head`, which has at most one line of names, extended by any further rows of the header."""
     header = sample.dialect.options.header
     if header is None or not len(sample.content):
         return head
@@ -339,7 +344,9 @@ class _HeaderRows:
         return self._joined(levels, index_name, max(levels) if index_name is None else index_name, is_detected=False)
 
     def declared_last(self, number: int) -> Head:
-        """With `header=1` of two levels, the index's name is still no row."""
+        """The head for a `header` that names the last of several levels, below which the index's name is
+        still no row.
+        """
         head = self._head
         if number and head.header is not None and len(self._lines.levels_above(head.header)) > 0:
             for record in filter(self._lines.names_index, self._lines.rows(0, 1)):
@@ -347,7 +354,7 @@ class _HeaderRows:
         return head
 
     def are_plain_rows(self) -> bool:
-        """A quick test, which most files pass."""
+        """Whether the first rows are plainly no part of the header. It is a quick test, which most files pass."""
         sample, rows = self._sample, self._lines.rows(0, MOST_LINES)
         if not rows or self._top > 1 or not sample.numbers[rows].all():
             return False
@@ -373,7 +380,7 @@ class _HeaderRows:
         return None
 
     def under_counts(self) -> Head | None:
-        """Levels of whole numbers that repeat, above a last level of words."""
+        """The head of a file that has levels of repeating whole numbers, above a last level of words."""
         sample = self._sample
         for record in filter(self._lines.is_words, self._lines.rows(1, MOST_LINES)):
             levels = self._lines.levels_above(record)
@@ -427,14 +434,14 @@ class _HeaderRows:
         return records[:sure]
 
     def _ends_names(self, above: int, record: int) -> bool:
-        """Units do, and so does a line with gaps, such as `RN,,`, under whole names."""
+        """Whether the names end above this line. They do above units, and above a line with gaps, such as `RN,,`."""
         texts = self._lines.over_numbers(record)
         if self._lines.repeats(above, or_has_gaps=True):
             return self._lines.is_units(record) and any(len(text) > 1 or not text.isalpha() for text in texts if text)
         return self._lines.is_units(record) or not all(texts)
 
     def _joined(self, levels: list[int], index_name: int | None, last: int, is_detected: bool = True) -> Head:
-        """`last` is the header's last line."""
+        """The head whose names join these `levels`. `last` is the header's last line."""
         sample = self._sample
         names = self._names(levels, fills_gaps=is_detected)
         has_labels = index_name is not None or (len(levels) > 1 and self._corner_names_levels(levels, last))
@@ -456,7 +463,10 @@ class _HeaderRows:
         return Head(last + 1, levels[0], names, titles, self._head.stated_rows, warnings, has_labels=has_labels)
 
     def _names(self, levels: list[int], fills_gaps: bool) -> list[str]:
-        """A spreadsheet leaves gaps after a cell that is merged over several columns."""
+        """The levels' names joined by points.
+
+        `fills_gaps` repeats a cell that a spreadsheet merged over several columns.
+        """
         lines = [self._lines.texts(level, most=None) for level in levels]
         if fills_gaps and len(levels) > 1 and self._lines.repeats(levels[-1]):
             for at in range(1, len(lines[-1][: len(lines[0])])):
@@ -494,13 +504,16 @@ _NEARLY_A_NUMBER = re.compile(r"^\s*[-+]?\d+\w?$|\d[.,]|[.,]\d")
 
 
 class HeaderLines:
-    """`top` is the place of the first row among the sample's content, were the header one line."""
+    """Tests of the first lines.
+
+    `top` is the place of the first row among the sample's content, were the header one line.
+    """
 
     def __init__(self, sample: Sample, top: int) -> None:
         self._sample, self._top = sample, top
 
     def rows(self, start: int, stop: int) -> list[int]:
-        """Of the records that would be rows."""
+        """A slice of the records that would be rows."""
         return list(self._sample.content[self._top + start : self._top + stop].tolist())
 
     def has_rows_below(self, record: int, count: int) -> bool:
@@ -509,7 +522,7 @@ class HeaderLines:
         )
 
     def levels_above(self, record: int) -> list[int]:
-        """The lines right above it that have the table's width, and are no titles."""
+        """The lines right above a record that have the table's width, and are no titles."""
         sample, levels = self._sample, list[int]()
         for above in sample.content[sample.content < record][::-1][:MOST_LINES].tolist():
             is_title = sample.filled[above] < 2 or not self.fits(above) or is_sentence(sample, above)
@@ -519,7 +532,7 @@ class HeaderLines:
         return levels
 
     def names_index(self, record: int) -> bool:
-        """Such as `city,,`: words above the labels, and nothing above the numbers."""
+        """Whether a line is like `city,,`: words above the labels, and nothing above the numbers."""
         sample = self._sample
         filled = sample.filled[record]
         if not filled < sample.counts[record] or (sample.looks_of(record)[:filled] != TEXT).any():
@@ -527,11 +540,13 @@ class HeaderLines:
         return self.fits(record) and not any(text[:1].isdigit() for text in self.texts(record)[:filled])
 
     def is_sure_index_name(self, record: int, top: int) -> bool:
-        """It is the only word above dates or ids, or the names above it repeat."""
+        """Whether a line surely names the index: it is the only word above dates or ids, or the names above
+        it repeat.
+        """
         return self.repeats(top) or all(self.texts(row)[0][:1].isdigit() for row in self.after(record))
 
     def has_only_text(self, record: int) -> bool:
-        """Above the numbers. It may be text such as `25%` or `7203.T`."""
+        """Whether a line has only text above the numbers, be it text such as `25%` or `7203.T`."""
         return bool((self._looks_over_numbers(record) == TEXT).any() and not self._sample.numbers[record])
 
     def _looks_over_numbers(self, record: int) -> Array:
@@ -539,7 +554,7 @@ class HeaderLines:
         return np.asarray(looks[np.array(self.is_numeric[: len(looks)], bool)])
 
     def is_words(self, record: int) -> bool:
-        """Nothing above the numbers is a number, or is meant as one."""
+        """Whether nothing that a line has above the numbers is a number, or is meant as one."""
         looks = self._looks_over_numbers(record)
         if is_number(looks).any() or not (looks == TEXT).any() or not self.fits(record):
             return False
@@ -555,7 +570,10 @@ class HeaderLines:
         return len(filled) > 1 or len(filled[0]) > 1 or not filled[0].isalpha()  # a lone letter is a slip
 
     def is_level(self, record: int, top: int) -> bool:
-        """`absent,absent` is a row with an unknown missing value, unless the names above need it."""
+        """Whether a line is a level of names.
+
+        `absent,absent` is a row of missing values, unless the names above need it.
+        """
         if not self.is_words(record) or self.texts(record) == self.texts(top):
             return False
         looks = self._looks_over_numbers(record)
@@ -567,7 +585,7 @@ class HeaderLines:
         return len(set(words)) > 1 or (is_needed and len(words) > 1) or (has_no_label and not (looks == MISSING).any())
 
     def is_numeric_level(self, record: int, top: int, last: int, is_alone: bool = False) -> bool:
-        """Such as `year,2001,2002`. `is_alone` says that no name of the index follows to confirm it."""
+        """Whether a line is a level such as `year,2001,2002`. `is_alone` says that no name of the index confirms it."""
         sample = self._sample
         if not sample.numbers[record] or not self.fits(record):
             return False
@@ -603,7 +621,7 @@ class HeaderLines:
 
     @cached_property
     def is_numeric(self) -> list[bool]:
-        """For each field up to the last that a row fills."""
+        """Whether each field holds numbers, up to the last that a row fills."""
         sample = self._sample
         rows = sample.content[self._top :]
         rows = rows[(sample.counts[rows] == sample.width) & (sample.numbers[rows] > 0)][-64:]
@@ -629,7 +647,10 @@ _LONG_RUN = 6  # one row of random numbers in 360 is in order for so long
 
 
 def judge_first_row(sample: Sample, record: int, rows: Indices) -> tuple[bool, list[WarningRecord]]:
-    """Whether it is the header, and a warning where that is in doubt. `rows` are the whole rows of numbers."""
+    """Whether a first row of numbers is the header, with a warning if in doubt.
+
+    `rows` are the whole rows of numbers.
+    """
     rows = rows[rows > record]
     below = sample.looks[sample.grid(rows, sample.width)]
     looks = sample.cells_of(record)["look"][: sample.width]
@@ -678,7 +699,7 @@ def counts_in(sample: Sample, record: int) -> list[int]:
 
 
 def is_series(numbers: list[int]) -> bool:
-    """pandas' default names, or years."""
+    """Whether these are pandas' default column names, or years."""
     return bool(numbers) and (_are_years(numbers) or numbers == list(range(len(numbers))))
 
 
@@ -689,7 +710,7 @@ def _are_years(numbers: list[int]) -> bool:
 
 
 def _are_far_above(sample: Sample, names: list[int], rows: Indices) -> bool:
-    """Such as the numbers of sensors above their readings."""
+    """Whether the names are far larger than the values below them, as the numbers of sensors are above readings."""
     if len(set(names)) < max(len(names), 3) or len(rows) < 3:
         return False
     some = rows[np.linspace(0, len(rows) - 1, 16).astype(int)].tolist()
@@ -697,14 +718,14 @@ def _are_far_above(sample: Sample, names: list[int], rows: Indices) -> bool:
 
 
 def are_years_above_other_numbers(sample: Sample, names: list[int], rows: list[int], least: int = 3) -> bool:
-    """Such as `country,1960,1961,1962` above populations."""
+    """Whether the names are years above numbers that are not, as in `country,1960,1961,1962` above populations."""
     if len(names) < least or not rows or not _are_years(names):
         return False
     return not any(all(_YEARS[0] <= value <= _YEARS[-1] for value in _values(sample, row)) for row in rows)
 
 
 def _is_in_order(sample: Sample, record: int) -> bool:
-    """As the wavelengths above spectra are."""
+    """Whether a line's numbers rise or fall throughout, as the wavelengths above spectra do."""
     values = _values(sample, record)
     ordered = sorted(set(values))
     return len(values) >= _LONG_RUN and values in (ordered, ordered[::-1])
@@ -721,7 +742,7 @@ def _values(sample: Sample, record: int) -> list[float]:
 
 
 def _is_quoted_above_bare_numbers(sample: Sample, record: int) -> bool:
-    """As R writes names that look like numbers."""
+    """Whether a line is quoted and the numbers below it are not, which is how R writes names that look like numbers."""
     cells = sample.cells_of(record)
     below = sample.cells[sample.records["first_cell"][record] + len(cells) :]
     is_quoted = below["is_quoted"][is_number(below["look"])]
@@ -739,7 +760,7 @@ def _is_quoted_above_bare_numbers(sample: Sample, record: int) -> bool:
 
 
 def names_in_comments(sample: Sample, first_row: int) -> tuple[int, list[str], list[WarningRecord]] | None:
-    """The record that has them, the names, and what to tell."""
+    """The comment that has the names, if one does: its record, the names, and any warnings."""
     comments = np.flatnonzero(sample.records["is_comment"][:first_row]).tolist()
     if not comments:
         return None
@@ -786,18 +807,18 @@ _ALSO_A_NAME = r"[^sm%]|[A-Za-z]{4,}(?<!deg[CFKT])|[A-Z]{3}|min|in|\w\d"
 
 
 def is_unit(text: str) -> bool:
-    """Such as `m/s`, `Deg C`, `%`, `W/m^2` or `[ticks]`."""
+    """Whether a text is a unit, such as `m/s`, `Deg C`, `%`, `W/m^2` or `[ticks]`."""
     return len(text) <= 32 and re.fullmatch(_UNIT, text.strip()) is not None
 
 
 def cannot_be_names(texts: Sequence[str]) -> bool:
-    """Units that are sure enough to give way to the line above. `T V` and `hours volts` are also names."""
+    """Whether these are so surely units that the line above has the names. `T V` and `hours volts` could be names."""
     symbols = [text.strip() for text in texts[:256] if is_unit(text) and not re.fullmatch(_ALSO_A_NAME, text.strip())]
     return bool(symbols) and are_units(texts)
 
 
 def are_units(texts: Sequence[str]) -> bool:
-    """Most of them are. Single letters and `min` could as well be names, so those alone must all be."""
+    """Whether most of these are units. Single letters and `min` could as well be names, so those alone must all be."""
     filled = [text.strip() for text in texts[:256] if text.strip() not in ("", "-")]
     units = list(filter(is_unit, filled))
     is_sure = any(not (len(unit) == 1 and unit.isalpha()) and not re.fullmatch(r"min|in|\w\d", unit) for unit in units)

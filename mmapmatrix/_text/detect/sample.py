@@ -27,13 +27,13 @@ _CELL = np.dtype([("begin", "u4"), ("end", "u4"), ("look", "u2"), ("is_quoted", 
 
 
 class Sample:
-    """Arrays with a value for each record, and `cells`. `text` is whole lines."""
+    """The records and cells of some whole lines of `text`, as arrays with an entry for each."""
 
     def __init__(self, text: bytes, dialect: Dialect, is_complete: bool = True) -> None:
         self.text = text
         self.dialect = dialect
         self.needs_vectors = False
-        """Whether it is a table only if its vectors are expanded."""
+        """Whether the sample is a table only if its vectors are expanded."""
         padded = np.frombuffer(text + bytes(kernels.TEXT_PADDING), np.uint8)
         records, cells = kernels.survey(padded, len(text), dialect.for_any_column(), len(text), 2 * MAX_COLUMNS)
         self.records = np.frombuffer(records, _RECORD)
@@ -43,7 +43,7 @@ class Sample:
         self._keep(len(self.records) if is_complete else self._whole_records())
 
     def _whole_records(self) -> int:
-        """Those before a quote that the end of the sample has cut short."""
+        """How many records come before a quote that the end of the sample has cut short."""
         strays = np.flatnonzero(self.records["has_stray_quote"] & ~self.records["is_comment"])
         if len(strays) and self.dialect.quotechar:
             rest = self.text[self.records["end"][strays[-1]] :]
@@ -195,14 +195,14 @@ _PART_OF_A_VECTOR = re.compile(r"[\[({]\s*[-+.\d]|[\d.]\s*[\])}]|[,;|]\s*-?\.?\d
 @dataclass(frozen=True)
 class VectorColumn:
     length: int
-    """The commonest; of equals, the first."""
+    """The commonest length, and of equally common ones the first."""
     is_bracketed: bool
     is_even: bool
     """Whether all that were looked at are whole, and of that length."""
 
 
 def vector_column(sample: Sample, cells: Array, is_asked: bool) -> VectorColumn | None:
-    """Unasked, amounts such as `(3.2)` and `1 234` are no vectors."""
+    """A column of vectors, if these cells are one. Unless asked for, amounts such as `(3.2)` and `1 234` are none."""
     cells = cells[cells["look"] > MISSING]
     if not is_asked and not any(map(_PART_OF_A_VECTOR.search, sample.strings(cells[:3]))):
         return None
@@ -219,7 +219,7 @@ def vector_column(sample: Sample, cells: Array, is_asked: bool) -> VectorColumn 
 
 
 def may_hold_vectors(sample: Sample) -> bool:
-    """A quick look at a few rows, so that other files are not read again."""
+    """Whether a few rows hint at vectors. It is a quick test, which spares other files a second reading."""
     if sample.dialect.decimal == "," and len(sample.content) and "," in sample.line_of(sample.content[0]):
         return not sample.numbers[sample.content[0]] or _has_parts_of_vectors(sample)  # `id,v` above `1,2|3`
     return _has_parts_of_vectors(sample)
@@ -234,7 +234,7 @@ def _has_parts_of_vectors(sample: Sample) -> bool:
 
 
 def cuts_a_vector(sample: Sample) -> bool:
-    """Whether its first row has a cell such as `[1.5`."""
+    """Whether this dialect cuts a vector, so that the first row has a cell such as `[1.5`."""
     for record in sample.content[sample.numbers[sample.content] > 0][:1].tolist():
         texts = sample.strings(sample.cells_of(record)[:_MOST_CELLS])
         return any(re.fullmatch(r"[\[({]+\s*[-+.\deE]+", text) for text in texts)

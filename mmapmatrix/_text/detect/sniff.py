@@ -27,7 +27,7 @@ _SAMPLE_BYTES = 1 << 17
 
 
 def sniff(opening: Opening, options: ReadOptions, like: Schema | None = None, first: Layout | None = None) -> Layout:
-    """Read the head of a stream, give warning of what was in doubt, and leave it at the first row.
+    """Read the head of a stream, warn of what was in doubt, and leave the stream at the first row.
 
     The columns are those of an earlier file `first`, or else of `like`, or else the file's own.
     """
@@ -124,7 +124,7 @@ def _read(text: bytes, options: ReadOptions, is_complete: bool) -> tuple[Sample,
 
 
 def _read_within(text: bytes, options: ReadOptions, is_complete: bool, nrows: int) -> tuple[Sample, Head]:
-    """Lengthens the sample until it has `nrows` rows, so that what follows them has no say."""
+    """Read a sample that has just `nrows` rows, so that what follows them has no say."""
     ends = line_ends(text)
     count = nrows
     for _ in range(MOST_KEPT_LINES):
@@ -134,7 +134,8 @@ def _read_within(text: bytes, options: ReadOptions, is_complete: bool, nrows: in
         with suppress(Refusal):
             sample, head = _read(text[: ends[count - 1]], options, is_complete=False)
             rows = _rows(sample, head)
-            rows = rows[sample.records["has_stray_quote"][rows] == 0]  # one that the cut has left open
+            # Without a record whose quote the cut has left open.
+            rows = rows[sample.records["has_stray_quote"][rows] == 0]
             lacking = nrows - len(rows) if sample.numbers[rows].any() or options.categorical else 1
             if lacking <= 0:
                 return sample, replace(head, stated_rows=None)
@@ -144,7 +145,7 @@ def _read_within(text: bytes, options: ReadOptions, is_complete: bool, nrows: in
 
 
 def _cut_after(sample: Sample, head: Head, nrows: int) -> tuple[Sample, Head] | None:
-    """None where the table does not open with a row of its own width."""
+    """The sample up to its row `nrows`. None where the table does not open with a row of its own width."""
     rows = _rows(sample, head)[:nrows]
     if not len(rows) or not sample.filled[rows[0]] <= sample.width <= sample.counts[rows[0]]:
         return None
@@ -154,7 +155,7 @@ def _cut_after(sample: Sample, head: Head, nrows: int) -> tuple[Sample, Head] | 
 
 
 def _is_misread_in_part(sample: Sample) -> bool:
-    """A few lines of vectors, or of a field that goes on below, may look like another table."""
+    """Whether a few lines of this sample could look like another table, as with vectors or a field of several lines."""
     has_vectors = bool((sample.looks != sample.cells["look"]).any())
     return has_vectors or len(line_ends(sample.text[: sample.records["end"][-1]])) > len(sample.records)
 
@@ -183,12 +184,12 @@ _ONLY_ABOVE = "skiprows can list only lines above the first row; for the last li
 class Opening:
     stream: TextStream
     count: int = 0
-    """The lines of the last sample."""
+    """How many lines the last sample has."""
     is_complete: bool = False
     _text: bytes | None = None
     _declared: bytes = b""
     _kept: bytes = b""
-    """From between the skipped lines; the stream is past them."""
+    """The lines from between the skipped ones. The stream is past them."""
     _kept_numbers: tuple[int, ...] = ()
     _passed: int = 0
 
@@ -255,7 +256,7 @@ class Opening:
 @dataclass
 class Table:
     line: int
-    """Its first, from 0."""
+    """The table's first line, from 0."""
     is_named: bool
     rows: int = 0
     has_words: bool = False
@@ -299,7 +300,7 @@ def _top_of_header(sample: Sample, record: int) -> int:
 
 
 def tables_among_titles(sample: Sample, head: Head, first_line: int) -> list[WarningRecord]:
-    """Labelled numbers may be a preamble's keys and values, but names above bare numbers are a table."""
+    """A warning if the skipped titles hold a table: names above bare numbers, and not just keys and values."""
     titles = [record for record in head.titles if head.header is None or record < head.header]
     if len(titles) < 3 or sample.notes:
         return []
@@ -351,7 +352,7 @@ def refuse_binary(text: bytes) -> None:
 
 
 def refuse_other_formats(text: bytes, options: ReadOptions) -> None:
-    """Whoever says where the table starts, or which fields to take, has looked at the file."""
+    """Refuse a file of another format, unless an option shows that the user has looked at it."""
     if (options.skiprows, options.header, options.comment) != (INFER,) * 3 or options.usecols is not None:
         return
     start = text[:_START_BYTES].removeprefix(b"\xef\xbb\xbf").lstrip()
@@ -366,7 +367,7 @@ def refuse_other_formats(text: bytes, options: ReadOptions) -> None:
 
 
 def _is_libsvm(start: bytes) -> bool:
-    """Times of day, as in `1 12:30 13:45`, are not."""
+    """Whether a text opens as LIBSVM does. Times of day, as in `1 12:30 13:45`, do not count."""
     lines = [line.partition(b"#")[0].split() for line in start.splitlines()]
     values: list[bytes] = []
     for words in filter(None, lines[:20]):
@@ -382,13 +383,13 @@ def _is_libsvm(start: bytes) -> bool:
 
 # ---- Closing lines, which are skipped however far into the file they are.
 #
-# Source: a survey      a note: it is no row, it has words, and none of its cells is a number
-# !table_end            so is an end marker, or a ruled line
-# g3,NA                 a row, if a bad one: it has a cell that only a row would have
-# g3,oops,oops          a row too: it fills a table that has labels
-# g                     with no line end, it may be a row that was cut off in its label
+#   Source: a survey      a note: it is no row, it has words, and none of its cells is a number
+#   !table_end            so is an end marker, or a ruled line
+#   g3,NA                 a row, if a bad one: it has a cell that only a row would have
+#   g3,oops,oops          a row too: it fills a table that has labels
+#   g                     with no line end, it may be a row that was cut off in its label
 #
-# A note with a row below it stays an error. Each split holds back the notes at its end, for the next to judge.
+# A note with a row below it stays an error. Each piece holds back the notes at its end, for the next to judge.
 
 _MOST_LINES = 1000
 _LONGEST_LINE = 4096
@@ -441,7 +442,10 @@ class Footer:
         return size if is_doubtful and self._may_open_a_row(notes[0]) else found
 
     def _ends_in_a_number(self, line: bytes) -> bool:
-        """Such a line is no note. Nearly every split ends with one, and is spared a parse while the others wait."""
+        """Whether a line ends in a number, and so is no note.
+
+        This spares nearly every piece a parse while others wait.
+        """
         dialect = self._layout.dialect
         _, separator, last = line.rpartition(b" " if dialect.sep == SPACES else dialect.sep.encode())
         is_unmarked = line[:1].isalnum() or line.startswith(self._quote)
