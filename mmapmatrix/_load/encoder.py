@@ -322,7 +322,7 @@ class Encoder:
 
 
 class SequenceEncoder(Encoder):
-    """Its positions are those of sequences, and a row of one of its arrays has a sequence's rows end to end."""
+    """The encoder of sequences. A position is a sequence's, and a row of an array has its rows end to end."""
 
     def __init__(self, view: View, spec: Spec, sequences: Sequences) -> None:
         super().__init__(view, spec)

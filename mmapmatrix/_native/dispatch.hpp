@@ -26,7 +26,7 @@ inline const InstructionSet* best_instruction_set() {
 
 inline std::atomic<const InstructionSet*> instruction_set{best_instruction_set()};
 
-// Of a table with an entry for each instruction set.
+// The entry for the chosen instruction set, from a table that has one for each.
 template <class Entry, size_t count>
 Entry chosen_from(const Entry (&table)[count]) {
     static_assert(count == sizeof instruction_sets / sizeof(InstructionSet));

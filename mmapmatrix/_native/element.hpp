@@ -21,7 +21,7 @@ inline To bit_cast(const From& from) {
 struct Half {
     uint16_t bits;
 
-    // Rounds to nearest, ties to even.
+    // The nearest Half, with ties to even.
     static Half nearest(double value) {
         const unsigned sign = std::signbit(value) ? 0x8000 : 0;
         const double size = std::fabs(value);

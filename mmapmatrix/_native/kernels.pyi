@@ -220,7 +220,7 @@ def find_in_choice(total: int, chosen: int, key: int, among_chosen: bool, positi
 
 def draw_items(key: int, weights: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu')], lots: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu', writable=False)], drawn: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None:
     """
-    Fill `drawn` with an item for each ticket of each lot: see draws.hpp. The weights are overwritten.
+    Fill `drawn` with an item for each draw of each lot: see draws.hpp. The weights are overwritten.
     """
 
 class Runs:

@@ -20,7 +20,7 @@
 
 namespace mm::system {
 
-// 4 KiB on x86, 16 KiB on Apple's processors, and up to 64 KiB on ARM servers.
+// The size of a page: 4 KiB on x86, 16 KiB on Apple's processors, and up to 64 KiB on ARM servers.
 inline size_t page_bytes() { return size_t(sysconf(_SC_PAGESIZE)); }
 
 // Linux cuts a read of 2 GiB short, and macOS refuses it.

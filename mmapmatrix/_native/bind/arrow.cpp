@@ -1,5 +1,4 @@
-// Record batches, through Arrow's C data interface, which spares Python a step for each column; and the
-// footers of Parquet.
+// Bindings for record batches, through Arrow's C data interface, which spares Python a step for each column.
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 

@@ -10,7 +10,7 @@ namespace {
 using text::Codebook;
 using text::TextList;
 
-// Any str comes back as it went in. Bytes from a file that are not UTF-8 come as lone surrogates.
+// A text as a Python str. Any str comes back as it went in, and bytes that are not UTF-8 come as lone surrogates.
 nb::str decoded(std::string_view text) {
     PyObject* string = PyUnicode_DecodeUTF8(text.data(), text.size(), "surrogatepass");
     if (!string) PyErr_Clear(), string = PyUnicode_DecodeUTF8(text.data(), text.size(), "surrogateescape");

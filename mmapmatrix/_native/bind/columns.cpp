@@ -1,4 +1,4 @@
-// The kernels that work down columns, on keys.
+// Bindings for the kernels that work down columns, on the keys of stats/keys.hpp.
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 

@@ -1,4 +1,4 @@
-// What the linear models compute.
+// Bindings for what the linear models compute.
 #include <nanobind/stl/optional.h>
 
 #include <algorithm>

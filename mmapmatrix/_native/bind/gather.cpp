@@ -1,4 +1,4 @@
-// Tables of rows, the advice to the kernel about their pages, and the gather from them.
+// Bindings for tables of rows, for the advice to the operating system about their pages, and for the gather from them.
 #include "bind/bindings.hpp"
 
 #include <nanobind/stl/map.h>
@@ -127,7 +127,7 @@ HeldTable move_extents(const HeldTable& self, Table<const int64_t> ranges, Vecto
     return {RowTable(std::move(segments), self.table.width(), self.table.item_size()), std::move(buffers)};
 }
 
-// Advice is a hint, so a refusal is no error.
+// Calls madvise on the pages under some rows. Advice is a hint, so a refusal is no error.
 void advise(const RowTable& table, Table<const int64_t> ranges, int advice, size_t alignment, size_t most_bytes) {
     require(ranges.shape(1) == 2, "a range is a start and a stop row");
     nb::gil_scoped_release unlocked;

@@ -1,4 +1,4 @@
-// Labels as integers or times.
+// Bindings that read row labels as integers or times.
 #include <nanobind/stl/string.h>
 
 #include <limits>

@@ -1,4 +1,4 @@
-// The kernels of a profile. Their results are rows of int64, one for each column, laid out as the docstrings say.
+// Bindings for the kernels of a profile. A result has a row of int64 for each column, laid out as its docstring says.
 #include <algorithm>
 
 #include "bind/bindings.hpp"

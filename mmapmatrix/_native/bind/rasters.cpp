@@ -1,4 +1,4 @@
-// The kernels behind plots of every row.
+// Bindings for the kernels behind plots of every row.
 #include "stats/rasters.hpp"
 
 #include <nanobind/stl/tuple.h>

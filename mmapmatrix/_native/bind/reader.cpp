@@ -1,4 +1,4 @@
-// Reading many pieces of files into one buffer.
+// Bindings for reading many pieces of files into one buffer.
 #include "io/reader.hpp"
 
 #include <climits>

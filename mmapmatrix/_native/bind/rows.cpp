@@ -1,4 +1,4 @@
-// Positions to rows.
+// Bindings for the maps from positions to rows.
 #include <algorithm>
 #include <optional>
 
@@ -14,7 +14,7 @@ using namespace mm::rows;
 namespace {
 
 constexpr uint64_t most_rows = uint64_t{1} << 60;
-constexpr size_t most_filled_under_gil = 1 << 15;  // they take no longer than getting the GIL back can
+constexpr size_t most_filled_under_gil = 1 << 15;  // so many take no longer than getting the GIL back can
 
 void require_below(uint64_t size, const int64_t* positions, size_t count) {
     const auto is_inside = [&](uint64_t position) { return position < size; };
@@ -41,22 +41,22 @@ void bind_draws(nb::module_& module) {
     module.def(
         "draw_items",
         [](uint64_t key, Vector<double> weights, Table<const int64_t> lots, Vector<int64_t> drawn) {
-            require(lots.shape(1) == 4, "a lot is its first item, its items, its first ticket and its tickets");
+            require(lots.shape(1) == 4, "a lot is its first item, its items, its first draw and its draws");
             nb::gil_scoped_release unlocked;
             size_t weighed = 0, done = 0;
             for (size_t at = 0; at < lots.shape(0); ++at) {
                 const Lot lot{lots(at, 0), lots(at, 1), lots(at, 2), lots(at, 3)};
-                require(uint64_t(lot.first_item | lot.first_ticket) < most_rows && lot.items > 0, "bad lot");
+                require(uint64_t(lot.first_item | lot.first_draw) < most_rows && lot.items > 0, "bad lot");
                 require(uint64_t(lot.items) <= weights.size() - weighed, "too few weights");
-                require(uint64_t(lot.tickets) <= drawn.size() - done, "too many tickets");
+                require(uint64_t(lot.draws) <= drawn.size() - done, "too many draws");
                 require(draw_items(key, lot, weights.data() + weighed, drawn.data() + done),
                         "the weights have changed since the loader was made");
-                weighed += lot.items, done += lot.tickets;
+                weighed += lot.items, done += lot.draws;
             }
-            require(done == drawn.size(), "too few tickets");
+            require(done == drawn.size(), "too few draws");
         },
         "key"_a, "weights"_a.noconvert(), "lots"_a, "drawn"_a.noconvert(),
-        "Fill `drawn` with an item for each ticket of each lot: see draws.hpp. The weights are overwritten.");
+        "Fill `drawn` with an item for each draw of each lot: see draws.hpp. The weights are overwritten.");
 }
 
 void bind_order(nb::module_& module) {

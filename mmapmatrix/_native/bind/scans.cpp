@@ -1,4 +1,4 @@
-// What scans compute, and the masks that they make.
+// Bindings for the sums and extremes of a scan, and for masks of rows.
 #include <algorithm>
 
 #include "bind/bindings.hpp"

@@ -40,7 +40,7 @@ nb::bytes as_bytes(const Container& items) {
     return nb::bytes(items.empty() ? "" : static_cast<const void*>(items.data()), items.size() * sizeof items[0]);
 }
 
-// The array keeps the buffer's owner alive, where it is returned with the policy reference_internal.
+// A NumPy view of a buffer. It keeps the buffer's owner alive, if it is returned with the policy reference_internal.
 template <class T, class Item>
 nb::ndarray<nb::numpy, const T, nb::ndim<1>> view_of(const Buffer<Item>& buffer) {
     static const T nothing{};

@@ -12,7 +12,7 @@ class Cholesky {
 public:
     explicit Cholesky(Arithmetic& arithmetic) : arithmetic_(arithmetic) {}
 
-    // `row` has the new unknown's products with the others, and then with itself. Where it nearly depends on the
+    // Adds an unknown. `row` has its products with the others, and then with itself. Where it nearly depends on the
     // others, its pivot is held above 0. A solution then goes far along the direction that changes nothing.
     void append(Vector row) {
         const size_t last = rows_.size();
@@ -22,7 +22,8 @@ public:
         rows_.push_back(std::move(row));
     }
 
-    // Each later row then has one entry too many, which a rotation folds into the one before.
+    // Removes an unknown. Each later row then has one entry too many, which a Givens rotation folds into the one
+    // before.
     void remove(size_t unknown) {
         rows_.erase(rows_.begin() + unknown);
         for (size_t at = unknown; at < rows_.size(); ++at) {

@@ -1,7 +1,13 @@
+// Cyclic coordinate descent (Friedman, Hastie and Tibshirani, 2010). With the residual r = y - X w, one step is
+//
+//     w[j] = soft_threshold(x[j]·r + |x[j]|² w[j], l1) / (|x[j]|² + l2).
+//
 // Sweeps go over a working set: the columns in use, and those nearest to coming in. Between rounds of sweeps, all
-// columns are checked, and those that the gap proves to be 0 at the minimum are dropped for good (the "gap safe"
-// rule of Fercoq, Gramfort and Salmon). Among correlated columns descent zigzags. Anderson extrapolation shortens
-// that, and once the sweeps have cost as much as solving for the columns in use outright would, that is done.
+// columns are checked, and those that the duality gap proves to be 0 at the minimum are dropped for good. That is the
+// Gap Safe screening rule (Fercoq, Gramfort and Salmon, 2015).
+//
+// Among correlated columns descent zigzags. Anderson extrapolation shortens that (Bertrand and Massias, 2021). Once the
+// sweeps have cost as much as an exact solve for the columns in use would, that solve is made.
 #include "fit/descent.hpp"
 
 #include <algorithm>
@@ -26,7 +32,7 @@ using Columns = std::vector<size_t>;
 
 struct Gap {
     double best;
-    double of_lasso, dual_scale;  // with the l2 penalty taken as more rows of a lasso
+    double of_lasso, dual_scale;  // of the lasso that has the l2 penalty as more rows
 };
 
 class Descent {
@@ -66,7 +72,7 @@ private:
 
     void add(double factor, const double* values, Vector& sums) { arithmetic_.add(factor, values, sums.data(), net_.length); }
 
-    // From the coefficients, so that the rounding of many updates never enters the gap that is reported.
+    // Works the residual out anew from the coefficients, so that the rounding of many updates never enters the gap.
     void renew_residual() {
         residual_.assign(net_.target, net_.target + net_.length);
         double terms = std::sqrt(dot(net_.target, net_.target));
@@ -77,7 +83,7 @@ private:
         residual_error_ = 4 * std::numeric_limits<double>::epsilon() * terms;
     }
 
-    // Of the problem with only these columns, which include all in use. It also sets their slopes.
+    // The duality gap of the problem with only these columns, which include all in use. It also sets their slopes.
     Gap gap_of(const Columns& columns) {
         double steepest = 0, size = 0, squared = 0, along = 0, excess = 0;
         for (const size_t at : columns) {
@@ -152,8 +158,8 @@ private:
         take_if_better(columns, guess);
     }
 
-    // While no coefficient changes its sign the objective is quadratic, and Newton's step is exact. One that would
-    // change it stops at 0, and the step is taken again without it.
+    // An active-set solve. While no coefficient changes its sign the objective is quadratic, and Newton's step is
+    // exact. A coefficient that would change its sign stops at 0, and the step is taken again without it.
     void solve_if_due(const Columns& working) {
         Columns used;
         std::copy_if(working.begin(), working.end(), std::back_inserter(used), [&](size_t at) { return coefficients_[at] != 0; });
@@ -190,7 +196,8 @@ private:
         work_at_last_solve_ = arithmetic_.work;
     }
 
-    // The change in the objective is summed from its own terms. Near the minimum, rounding would hide it in a difference.
+    // Takes a guess if it lowers the objective. The change is summed from its own terms, since near the minimum
+    // rounding would hide it in a difference.
     void take_if_better(const Columns& columns, const Vector& guess) {
         Vector moved(net_.length);
         double change = 0;
@@ -206,7 +213,7 @@ private:
         }
     }
 
-    // They add up to 1, and make the sum of the steps between the points as short as it can be.
+    // Anderson's weights. They add up to 1, and make the sum of the steps between the points as short as it can be.
     Vector shares_that_cancel(const std::array<Vector, memory + 1>& points) {
         const size_t size = points[0].size();
         std::array<Vector, memory> steps;

@@ -7,7 +7,7 @@ namespace mm::fit {
 
 // Minimize |target - X w|² / 2 + l1 |w|₁ + l2 |w|² / 2 over w. One of the penalties is above 0.
 struct ElasticNet {
-    const double* columns;  // those of X, end to end
+    const double* columns;  // the columns of X, end to end
     size_t count, length;
     const double* target;
     double l1, l2;

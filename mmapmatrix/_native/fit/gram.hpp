@@ -1,5 +1,5 @@
-// The Gram matrix XᵀX of a tall, narrow tile. BLAS's dsyrk is built for larger matrices: with it, a whole fit of 6 to 30
-// columns takes 1.3 to 2.3 times as long (the benchmark fitting.gram). Like BLAS, the vector kernels round as the instruction set does.
+// The Gram matrix XᵀX of a tall, narrow tile. BLAS's dsyrk is built for larger matrices: with it, a whole fit of 6 to
+// 30 columns takes 1.3 to 2.3 times as long. Like BLAS, the vector kernels round as the instruction set does.
 #pragma once
 
 #include "dispatch.hpp"
@@ -10,7 +10,8 @@ namespace mm::fit {
 constexpr size_t gram_step = 8;
 
 struct GramKernels {
-    // Adds the product of each pair of columns to the upper triangle of `gram`. The rest of `gram` has no meaning afterwards.
+    // Adds the product of each pair of columns to the upper triangle of `gram`. The rest of it has no meaning
+    // afterwards.
     void (*add_columns)(const double* tile, size_t rows, size_t width, double* gram);
 };
 MM_KERNEL_TABLE(GramKernels, gram_kernels)

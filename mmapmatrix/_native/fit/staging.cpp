@@ -22,7 +22,8 @@ MM_INLINE void prefetch(const void* start, size_t bytes) {
     for (size_t at = 0; at < bytes; at += line_bytes) __builtin_prefetch(static_cast<const char*>(start) + at, 0, 2);
 }
 
-// The sign bit of `flags` is set by a value that is not finite: only an exponent of all ones carries into it.
+// Stages one row. A value that is not finite sets the sign bit of `flags`, as only an exponent of all ones carries into
+// it.
 template <class T, bool fills_gaps>
 MM_INLINE bool stage_row(const T* row, ptrdiff_t stride, size_t width, const double* fills, const double* shifts,
                          double scale, double* __restrict out) {
@@ -58,7 +59,7 @@ auto stager(const Shifted& source) {
     return source.column_stride == 1 ? compiled<stage_rows<T, fills_gaps, true>>() : stage_rows<T, fills_gaps, false>;
 }
 
-// The rows from `first` on. Past the last, that one stands in with no weight.
+// Adds the weighted rows from `first` on. Past the last row, that one stands in with no weight.
 template <class T>
 MM_INLINE void add_weighted(const Shifted& source, size_t first, const double* weights, double* __restrict sums) {
     const T* rows[rows_together];

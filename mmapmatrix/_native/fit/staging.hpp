@@ -23,9 +23,10 @@ inline const T* row_of(const Shifted& source, size_t at) {
     return static_cast<const T*>(source.values) + source.rows[at < source.count ? at : source.count - 1] * source.row_stride;
 }
 
-// Each of these gives whether all the values were finite. If not, it may have stopped early.
+// Each of the next two returns whether all the values were finite. If not, it may have stopped early.
 
-// `fills` has what a NaN becomes in each column, before the shift. `scales` has a factor for each row. Either may be null.
+// Writes (value - shift) * scale. `fills` has what a NaN becomes in each column, before the shift. `scales` has a
+// factor for each row. Either may be null.
 bool stage(const Shifted& source, const double* fills, const double* scales, double* out, ptrdiff_t out_stride);
 
 // For each of the `sums`, adds the rows times its own weights. The column stride is 1.

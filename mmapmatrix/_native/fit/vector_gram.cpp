@@ -14,7 +14,7 @@ constexpr size_t cached_doubles = 4096;  // what the first-level cache holds, wi
 // With fewer, there would be too few sums to keep the multipliers busy.
 constexpr size_t left_columns = std::max<size_t>(lanes, 4);
 
-// `left_columns` from `left`, against `vectors * lanes` from `right`.
+// Adds the products of `left_columns` columns from `left` with `vectors * lanes` columns from `right`.
 template <size_t vectors>
 MM_VECTOR MM_INLINE void add_column_patch(const double* left, const double* right, size_t rows, size_t width, double* patch) {
     Doubles sums[left_columns][vectors] = {};

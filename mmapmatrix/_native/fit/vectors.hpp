@@ -10,7 +10,7 @@ namespace mm::fit {
 
 using Vector = std::vector<double>;
 
-// The order of the additions is the same for any width of vector.
+// A dot product whose additions are in the same order for any width of vector.
 MM_INLINE double dot_loop(const double* left, const double* right, size_t length) {
     constexpr size_t lanes = 16;
     double sums[lanes] = {}, rest = 0;

@@ -30,7 +30,7 @@ void mark_cancelled(std::vector<Read>& reads) {
 
 #if MM_HAS_READ_QUEUE
 
-// Linux's own asynchronous I/O. Containers allow it, as most do not allow io_uring.
+// A queue of Linux's own asynchronous I/O (io_submit). Containers allow that, while most do not allow io_uring.
 class Queue {
 public:
     static constexpr size_t capacity = 256;
@@ -54,7 +54,7 @@ public:
     bool exists() const { return context_; }
     size_t waiting() const { return waiting_; }
 
-    // How many of them were taken.
+    // Submits some reads, and returns how many of them the kernel took.
     size_t submit(Read* reads, size_t count) {
         iocb requests[capacity], *pointers[capacity];
         for (size_t at = 0; at < count; ++at) {
@@ -116,7 +116,7 @@ bool Reader::read_through_queue([[maybe_unused]] std::vector<Read>& reads, [[may
         const size_t taken = queue.submit(reads.data() + next, wanted);
         next += taken;
         if (wanted && !taken) read_now(reads[next++]);  // for its own error, if it has one
-        // A quarter at a time: one by one, the calls would cost more than the reads.
+        // Results are collected a quarter of the queue at a time. One by one, the calls would cost more than the reads.
         if (!queue.collect((depth + 3) / 4)) return false;
     }
 #else

@@ -18,15 +18,15 @@ struct Read {
 
 class Reader {
 public:
-    // Both return once no read is under way, and leave a result in each.
+    // Both ways to read return once no read is under way, and leave a result in each.
 
-    // With a thread for each read that waits. This works for any file.
+    // Reads with a thread for each read that waits. This works for any file.
     void read_on_threads(std::vector<Read>& reads, size_t depth) const;
-    // From this thread alone, for a third of the processor time. It needs direct I/O on a local disk, since
+    // Reads from this thread alone, for a third of the processor time. That needs direct I/O on a local disk, since
     // Linux otherwise finishes each read before it takes the next. False where the system has no queue for us.
     bool read_through_queue(std::vector<Read>& reads, size_t depth) const;
 
-    // From any thread, and for good. Reads that have not begun get ECANCELED.
+    // Stops for good, from any thread. Reads that have not begun get ECANCELED.
     void cancel() { is_cancelled_ = true; }
 
 private:

@@ -10,7 +10,7 @@ namespace {
 struct BrainFloat {
     uint16_t bits;
 
-    // By way of float, as torch does it.
+    // Rounds by way of float, as torch does.
     static MM_INLINE BrainFloat nearest(double value) {
         const uint32_t bits = bit_cast<uint32_t>(float(value));
         return {uint16_t(value == value ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : 0x7fc0)};

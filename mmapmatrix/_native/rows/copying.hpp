@@ -39,8 +39,8 @@ MM_INLINE void copy_bytes(std::byte* to, const std::byte* from, size_t count) {
     }
 }
 
-// Meanwhile it asks for the output further on, and for a `later` row. That comes only as far as the second-level
-// cache, which can wait for more lines at once than the first.
+// Copies a short row, and meanwhile prefetches the output further on, and a `later` row. That comes only as far as the
+// second-level cache, which can wait for more lines at once than the first.
 MM_INLINE void copy_short(std::byte* to, const std::byte* from, size_t count, const std::byte* later) {
     constexpr size_t output_ahead = 2048;
     for (size_t at = 0; at < count; at += line_bytes) {
@@ -51,7 +51,8 @@ MM_INLINE void copy_short(std::byte* to, const std::byte* from, size_t count, co
     copy_bytes(to, from, count);
 }
 
-// Written word by word, it gets the widest moves of each instruction set. GCC gives memcpy narrow ones under AVX2.
+// Copies a cache line. Word by word, it gets each instruction set's widest moves; GCC gives memcpy narrow ones under
+// AVX2.
 MM_INLINE void copy_line(std::byte* to, const std::byte* from) {
     typedef uint64_t Word __attribute__((aligned(1), may_alias));
     const Word* in = (const Word*)from;
@@ -60,9 +61,8 @@ MM_INLINE void copy_line(std::byte* to, const std::byte* from) {
     out[0] = a, out[1] = b, out[2] = c, out[3] = d, out[4] = e, out[5] = f, out[6] = g, out[7] = h;
 }
 
-// A batch of long rows outgrows the cache, so each line that is written has to be fetched too. As one line is
-// copied, one more of the output and one of the `next` row are asked for, which keeps both coming steadily.
-// `count` is at least a line.
+// Copies a row of at least one cache line. A batch of long rows outgrows the cache, so each line that is written has to
+// be fetched too. As one line is copied, one more of the output and one of the `next` row are prefetched.
 MM_INLINE void copy_long(std::byte* to, const std::byte* from, size_t count, const std::byte* next) {
     constexpr size_t output_ahead = 4096;
     copy_line(to, from);

@@ -1,4 +1,4 @@
-// Which of many intervals a number is in, without the mispredicted branches of a binary search.
+// Which of many intervals a number is in, by a guide table, without the mispredicted branches of a binary search.
 #pragma once
 
 #include <algorithm>

@@ -54,7 +54,7 @@ public:
         if (!is_copy_) picked_.resize(tile_rows * width_), wide_.resize(tile_rows * width_);
     }
 
-    // A strip of rows. Meanwhile it asks for those `ahead` places further on, which must be there.
+    // Picks a strip of rows, and meanwhile prefetches those `ahead` places further on, which must be there.
     MM_INLINE void pick(const Place* places, size_t rows, size_t ahead, bool has_odd, size_t row, size_t row_in_tile) {
         const size_t row_bytes = width_ * item_size_;
         std::byte* first = is_copy_ ? out_ : reinterpret_cast<std::byte*>(picked_.data());
@@ -86,7 +86,7 @@ public:
         }
     }
 
-    // A whole tile of consecutive rows. Meanwhile it asks for the rows that lie `ahead` bytes further on.
+    // Picks a whole tile of consecutive rows, and meanwhile prefetches the rows that lie `ahead` bytes further on.
     MM_INLINE void pick_run(Place first, size_t stride, ptrdiff_t ahead, size_t row, size_t rows) {
         const size_t row_bytes = width_ * item_size_;
         std::byte* to = is_copy_ ? out_ + row * row_bytes : reinterpret_cast<std::byte*>(picked_.data());
@@ -134,7 +134,7 @@ private:
     };
 
     void pick_one_by_one(Place place, std::byte* to) const {
-        if (!place.odd_layout) {  // among others that are
+        if (!place.odd_layout) {  // a plain row among odd ones
             for (const auto [begin, end] : pieces_) to = std::copy(place.row + begin, place.row + end, to);
             return;
         }
@@ -182,7 +182,7 @@ MM_INLINE void locate(const RowTable& table, const int64_t* rows, size_t count, 
     }
 }
 
-// Gives the rows of a tile.
+// Gives each maker room for a tile, and returns the number of rows in one.
 size_t reserve_tiles(std::vector<Maker>& makers, size_t most_rows) {
     size_t widest = 1;
     for (const Maker& maker : makers) widest = std::max(widest, maker.is_copy() ? 1 : maker.width());
@@ -199,7 +199,7 @@ MM_INLINE std::optional<Misfit> finish_tile(std::vector<Maker>& makers, size_t f
     return std::nullopt;
 }
 
-// Consecutive rows are found once for all, and the next run is asked for while one is copied.
+// Gathers runs of consecutive rows. Each run is looked up once, and the next is prefetched while one is copied.
 MM_INLINE std::optional<Misfit> gather_runs(const RowTable& table, const int64_t* firsts, size_t count,
                                             size_t run_rows, const std::vector<Output>& outputs) {
     std::vector<Maker> makers(outputs.begin(), outputs.end());

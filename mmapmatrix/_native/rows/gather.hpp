@@ -30,7 +30,8 @@ struct Misfit {
     size_t output, row, column;
 };
 
-// Each of `rows` stands for `run_rows` consecutive ones. Throws std::out_of_range for a row that the table lacks.
+// Fills the outputs. Each of `rows` stands for `run_rows` consecutive ones. Throws std::out_of_range for a row that the
+// table lacks.
 std::optional<Misfit> gather(const RowTable& table, const int64_t* rows, size_t count, size_t run_rows,
                              const std::vector<Output>& outputs);
 

@@ -1,4 +1,4 @@
-// The rows that a mask of bits keeps.
+// The rows that a mask of bits keeps: rank and select on a bit vector.
 #pragma once
 
 #include <cstddef>

@@ -1,5 +1,6 @@
-// A Feistel network on pairs (high, low), where low has a whole number of bits and high has just
-// enough values to cover the size. So few results fall past the size and have to go round again.
+// A Feistel network with cycle walking (Black and Rogaway, 2002). It works on pairs (high, low), where low has a whole
+// number of bits and high has just enough values to cover the size. So few results fall past the size and have to go
+// round again.
 #include "rows/order.hpp"
 
 #include <algorithm>

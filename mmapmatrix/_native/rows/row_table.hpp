@@ -28,7 +28,7 @@ struct Segment {
     const std::byte* data;
     const Layout* layout;
 
-    // What it has of the rows from `from` up to `to`, which may be none: then `first` is not below `stop`.
+    // The part of this segment from row `from` up to `to`. If there is none, its `first` is not below its `stop`.
     Segment within(int64_t from, int64_t to) const {
         from = std::clamp(from, first, stop);
         return {from, std::min(to, stop), data + (from - first) * layout->row_stride, layout};
@@ -44,7 +44,7 @@ public:
     size_t width() const { return width_; }
     size_t item_size() const { return item_size_; }
 
-    // Null where the table lacks the row.
+    // The segment that has a row, or null where the table lacks it.
     const Segment* find(int64_t row) const {
         if (uint64_t(row) >= uint64_t(end_)) return nullptr;
         const Segment& segment = segments_[finder_(row)];
@@ -54,7 +54,7 @@ public:
     // What we have of `count` pairs of a start and a stop row, cut where our segments end.
     std::vector<Segment> segments_in(const int64_t* ranges, size_t count) const;
 
-    // Those under a segment's rows. None unless it is mapped, and each row is stored in one piece.
+    // The bytes under a segment's rows. There are none unless it is mapped, and each row is stored in one piece.
     Bytes mapped_bytes(const Segment& segment) const;
 
     // The mapped bytes under `count` pairs of a start and a stop row, rounded outwards to multiples

@@ -1,6 +1,6 @@
-// The rows are cut into `chosen` equal strata, with one random point in each. The points in a group
-// of 64 rows are its quota, and that many of its rows are drawn. So every row has the same chance,
-// the count is exact, and no period in the data lines up with the choice.
+// Stratified sampling. The rows are cut into `chosen` equal strata, with one random point in each. The points in a
+// group of 64 rows are its quota, and that many of its rows are drawn. So every row has the same chance, the count is
+// exact, and no period in the data lines up with the choice.
 #include "rows/split.hpp"
 
 #include <algorithm>
@@ -24,7 +24,7 @@ uint64_t chosen_before(const Choice& choice, uint64_t row) {
     return stratum + (point_in(choice, stratum) < uint64_t(scaled) - stratum * choice.total);
 }
 
-// `quota` of the lowest `size` bits, by Floyd's sampling.
+// A random choice of `quota` among the lowest `size` bits, by Floyd's algorithm (Bentley and Floyd, 1987).
 uint64_t draw_members(uint64_t key, uint64_t size, uint64_t quota) {
     uint64_t members = 0, bits = 0;
     for (uint64_t last = size - quota, drawn = 0; last < size; ++last, ++drawn) {
@@ -55,7 +55,7 @@ struct Group {
 
 Group group_with(const Choice& choice, bool among_chosen, uint64_t position) {
     const Wide scaled = Wide(position) * choice.total;
-    // Exact for a chosen row, and a few rows off for another.
+    // This first guess is exact for a chosen row, and a few rows off for another.
     const Wide near = among_chosen ? (scaled + point_in(choice, position)) / choice.chosen
                                    : scaled / (choice.total - choice.chosen);
     for (uint64_t first = uint64_t(near) / group_rows * group_rows;;) {

@@ -62,7 +62,7 @@ MM_VECTOR MM_INLINE size_t write_positions(uint64_t bits, size_t base, uint32_t*
 
 // ---- Reading digits: a cell in each lane
 
-// From `text` plus every `step`-th of `places`.
+// Loads sixteen bytes from `text` plus every `step`-th of `places`.
 template <int step = 1>
 MM_VECTOR MM_INLINE Sixteen load_sixteen(const char* text, const uint32_t* places) {
     auto at = [&](int cell) { return reinterpret_cast<const __m128i*>(text + places[cell * step]); };
@@ -96,7 +96,7 @@ MM_VECTOR MM_INLINE Lanes bytes_max(Lanes a, Lanes b) { return Lanes(_mm256_max_
 MM_VECTOR MM_INLINE Lanes above_nine(Lanes bytes) { return Lanes(_mm256_subs_epu8(__m256i(bytes), _mm256_set1_epi8(9))); }
 MM_VECTOR MM_INLINE Lanes sum_of_bytes(Lanes bytes) { return Lanes(_mm256_sad_epu8(__m256i(bytes), __m256i{})); }
 
-// Of lanes whose bytes are all ones or all zeros.
+// Counts the bytes of ones, in lanes whose bytes are all ones or all zeros.
 MM_VECTOR MM_INLINE Lanes count_ones(Lanes mask) { return sum_of_bytes(mask & 0x0808080808080808); }
 
 // a - b, or 0 where that is negative, in each 16 bits.
@@ -105,7 +105,7 @@ MM_VECTOR MM_INLINE Lanes excess(Lanes a, Lanes b) { return Lanes(_mm256_subs_ep
 // Ones from this bit of each lane upwards, and none from 64 on.
 MM_VECTOR MM_INLINE Lanes ones_from(Lanes bit) { return Lanes(_mm256_sllv_epi64(_mm256_set1_epi8(-1), __m256i(bit))); }
 
-// A shift of 32 or more gives 0.
+// Shifts each word up. A shift of 32 or more gives 0.
 MM_VECTOR MM_INLINE Words shifted_up(Words words, Words bits) { return Words(_mm256_sllv_epi32(__m256i(words), __m256i(bits))); }
 
 // The 64 bits of the text from this one on, which is below 64.
@@ -144,7 +144,7 @@ MM_VECTOR MM_INLINE bool any(Lanes bits) { return !_mm256_testz_si256(__m256i(bi
 
 // ---- Transposing
 
-// Of blocks of this many bytes, the second of each pair in `upper` changes places with the first in `lower`.
+// Swaps blocks of this many bytes: the second of each pair in `upper` changes places with the first in `lower`.
 template <size_t bytes>
 MM_VECTOR MM_INLINE void swap_blocks(Lanes& upper, Lanes& lower) {
     const __m256i a = __m256i(upper), b = __m256i(lower);
@@ -161,7 +161,7 @@ MM_VECTOR MM_INLINE void swap_blocks(Lanes& upper, Lanes& lower) {
 
 // ---- Floating point
 
-// Any place gives some entry: only its lowest bits count.
+// Looks up a table of eight. Any place gives some entry, as only its lowest bits count.
 MM_VECTOR MM_INLINE Singles look_up(const float (&table)[8], Words places) {
     return _mm256_permutevar8x32_ps(_mm256_loadu_ps(table), __m256i(places));
 }
@@ -172,13 +172,13 @@ MM_VECTOR MM_INLINE Doubles look_up(const double (&table)[16], Lanes places) {
     return Doubles{table[at[0]], table[at[1]], table[at[2]], table[at[3]]};
 }
 
-// Of integers below 2^52, which fit in the mantissa of that number as they are.
+// Converts integers below 2^52, which fit in the mantissa of that number as they are.
 MM_VECTOR MM_INLINE Doubles to_doubles(Lanes integers) {
     const __m256d magic = _mm256_set1_pd(0x1p52);
     return _mm256_or_pd(__m256d(integers), magic) - magic;
 }
 
-// The first or the second half.
+// Converts the first or the second half of the vector.
 template <int half>
 MM_VECTOR MM_INLINE Doubles to_doubles(Singles values) {
     return _mm256_cvtps_pd(_mm256_extractf128_ps(values, half));
@@ -211,7 +211,7 @@ MM_VECTOR MM_INLINE Doubles higher(Doubles value, Doubles bound) { return _mm256
 MM_VECTOR MM_INLINE Singles lower(Singles value, Singles bound) { return _mm256_min_ps(value, bound); }
 MM_VECTOR MM_INLINE Singles higher(Singles value, Singles bound) { return _mm256_max_ps(value, bound); }
 
-// With one rounding, as std::fma.
+// a * b + sum with one rounding, as std::fma.
 MM_VECTOR MM_INLINE Doubles multiply_add(Doubles a, Doubles b, Doubles sum) { return _mm256_fmadd_pd(a, b, sum); }
 
 // A bit for each lane of a comparison.

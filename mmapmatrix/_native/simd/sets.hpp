@@ -8,7 +8,7 @@
 
 #if defined(__x86_64__)
 
-// From the slowest to the fastest. Each is there wherever a later one is.
+// The sets, from the slowest to the fastest. Each is there wherever a later one is.
 #define MM_FOR_EACH_VECTOR_SET(DO, argument) DO(avx2, argument) DO(avx512, argument)
 
 #define MM_HAS_avx2 1
@@ -41,7 +41,7 @@ inline bool has_avx512() {
 
 #define MM_FOR_EACH_VECTOR_SET(DO, argument) DO(neon, argument)
 
-// It is part of the architecture, so it needs no attribute.
+// NEON is part of the architecture, so it needs no attribute.
 #define MM_HAS_neon 1
 #define MM_BYTES_neon 16
 #define MM_TARGET_neon

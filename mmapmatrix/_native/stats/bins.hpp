@@ -35,7 +35,7 @@ public:
         if (__builtin_add_overflow(low_[bin], count, &low_[bin])) carry(bin);
     }
 
-    // At most `piece_rows` of them.
+    // Counts at most `piece_rows` keys.
     template <class Key>
     MM_INLINE static void add_keys(Bins& bins, const Key* keys, size_t count, Key low, int shift) {
         alignas(64) std::make_unsigned_t<Key> places[piece_rows];  // in a loop of their own, which becomes vector code

@@ -13,7 +13,7 @@ constexpr auto is_commoner = [](const Occurrences& one, const Occurrences& other
     return one.count != other.count ? one.count > other.count : one.first_row < other.first_row;
 };
 
-// Gives whether the key is new. `size` is a power of two, and the table is not full.
+// Adds to an open-addressing table, and returns whether the key is new. `size` is a power of two, and there is room.
 MM_INLINE bool add(Occurrences* table, size_t size, Occurrences more) {
     size_t at = uint64_t(more.key) * 0x9e3779b97f4a7c15 >> (__builtin_clzll(size) + 1);
     for (; table[at].count; at = (at + 1) & (size - 1)) {
@@ -61,7 +61,7 @@ MM_INLINE int64_t count_and_step(const Key* keys, size_t count, Key innermost, K
     return equal;
 }
 
-// `extremes` is full, and stays so.
+// Updates the list of a column's lowest or highest keys, which is full and stays so.
 template <bool from_top, class Key>
 void keep_extremes(const Piece<Key>& piece, List& extremes) {
     const Key innermost = from_top ? piece.low : piece.high;

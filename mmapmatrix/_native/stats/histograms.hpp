@@ -5,7 +5,7 @@
 
 namespace mm::stats {
 
-// For the bulk of a column. `edges` has a row of `width` keys for each column.
+// Counts the keys above each edge, for the bulk of a column. `edges` has a row of `width` keys for each column.
 class CountsAbove : public ColumnKernel {
 public:
     CountsAbove(ElementType type, size_t columns, size_t threads, const int64_t* edges, size_t width)
@@ -26,8 +26,8 @@ private:
     std::vector<int64_t> edges_, counts_;
 };
 
-// For the few keys that are far out. The edges rise, and the keys in the middle bin are passed over, as are those that
-// `skipped` lists for their column. The first bin is below the first edge.
+// Describes the few keys that are far out. The edges rise, and the first bin is below the first edge. The keys in the
+// middle bin are passed over, as are those that `skipped` lists for their column.
 class Tails : public ColumnKernel {
 public:
     struct Bin {

@@ -51,7 +51,7 @@ double first_finite(const T* column, size_t rows, size_t stride) {
     return 0;
 }
 
-// A wide table has few rows at a time, so what is done once a column is worth vectors too.
+// Starts the sums of a strip. A wide table has few rows at a time, so what is done once a column is worth vectors too.
 template <class T>
 MM_INLINE void start_strip(const T* values, size_t rows, size_t width, size_t stride, ColumnSums& sums) {
     for (size_t at = 0, stop = std::min(width + spare_columns, strip_columns); at < stop; ++at) {
@@ -95,7 +95,8 @@ void measure(const T* values, AddTile add, size_t rows, size_t columns, double* 
     }
 }
 
-// The pairwise update of Chan, Golub and LeVeque. It has no branch, so that the compiler makes vector code of it.
+// The pairwise update of Chan, Golub and LeVeque (1983). It has no branch, so that the compiler makes vector code of
+// it.
 MM_INLINE void merge(double* __restrict counts, double* __restrict means, double* __restrict squares, double* __restrict lows,
                      double* __restrict highs, const double* __restrict other, size_t columns) {
     for (size_t at = 0; at < columns; ++at) {

@@ -18,7 +18,7 @@ public:
         lines_ = (values.row_stride * piece_rows / line_bytes + values.columns - 1) / std::max<size_t>(values.columns, 1);
     }
 
-    // For the piece of this column that starts at row `top`.
+    // Prefetches for the piece of this column that starts at row `top`.
     MM_INLINE void request(size_t top, size_t column) const {
         const ptrdiff_t row_stride = values_.row_stride;
         if (in_order_) return request_lines(ptrdiff_t(top + piece_rows) * row_stride + column * lines_ * line_bytes, line_bytes, lines_);
@@ -45,7 +45,7 @@ private:
     size_t lines_;  // for each piece, when in order
 };
 
-// `spare` has room for the piece's keys.
+// Sets a piece's `present` keys. `spare` has room for all its keys.
 template <class Key>
 MM_INLINE void leave_out_missing(Piece<Key>& piece, Key* spare) {
     const Key* keys = piece.keys;

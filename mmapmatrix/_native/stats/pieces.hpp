@@ -23,7 +23,7 @@ struct Piece {
     Key low, high, any_bits;  // of `present`: the extremes, and all of them or-ed together
 };
 
-// Threads may give it pieces at the same time, each under its own number.
+// A kernel that keeps something for each column. Threads may give it pieces at once, each under its own number.
 class ColumnKernel {
 public:
     ColumnKernel(ElementType type, size_t columns, size_t threads) : type(type), columns(columns), threads(threads) {}
@@ -43,7 +43,7 @@ struct StridedRows {
     ptrdiff_t row_stride, column_stride;  // in bytes
 };
 
-// Each kernel gets each column's pieces in order.
+// Gives each kernel each column's pieces, in order.
 void read_pieces(const StridedRows& values, int64_t first_row, size_t thread, const std::vector<ColumnKernel*>& kernels);
 
 }  // namespace mm::stats

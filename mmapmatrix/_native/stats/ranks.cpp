@@ -29,7 +29,7 @@ auto ranks_between(const std::vector<int64_t>& ranks, const std::vector<size_t>&
     return std::pair(place(first), place(last));
 }
 
-// As `list_within`, for many brackets.
+// Does what `list_within` does, for many brackets.
 template <class Key, class Bracket>
 size_t list_by_bisection(const Piece<Key>& piece, const Bracket* brackets, size_t bracket_count, Key* marks, uint32_t* places) {
     size_t listed = 0;
@@ -44,7 +44,7 @@ size_t list_by_bisection(const Piece<Key>& piece, const Bracket* brackets, size_
     return listed;
 }
 
-// Few keys are in a bracket, and a test of each would be slow.
+// Lists the keys that are in a bracket. Few are, and a test of each in turn would be slow.
 template <class Key, class Bracket>
 size_t list_in_brackets(const Piece<Key>& piece, const Bracket* brackets, size_t bracket_count, Key* marks, uint32_t* places) {
     if (bracket_count > most_compared_brackets) return list_by_bisection(piece, brackets, bracket_count, marks, places);

@@ -1,4 +1,4 @@
-// Finds the values that would stand at given ranks if each column were sorted, by counting.
+// Finds the values that would stand at given ranks if each column were sorted: a radix select, over several scans.
 //
 // A bracket is a range of keys that is known to hold some of the ranks. A scan counts its keys in up to 65,536 bins,
 // and the bins that hold those ranks are the next scan's brackets. A bracket is done when only one key is left in it,
@@ -24,17 +24,17 @@ public:
     void take(const Piece<int32_t>& piece) override;
     void take(const Piece<int64_t>& piece) override;
 
-    // After the first scan: how many values are not NaN.
+    // How many of a column's values are not NaN. This is known after the first scan.
     int64_t present(size_t column) const;
 
-    // Once, after the first scan. `ranks` count from 0, in any order. Values that occur at least `least_common` times
-    // are found too.
+    // Says what to look for, once, after the first scan. `ranks` count from 0, in any order. Values that occur at least
+    // `least_common` times are found too.
     void seek(size_t column, const int64_t* ranks, size_t count, int64_t least_common);
 
-    // After each scan. Different columns may be narrowed at the same time.
+    // Narrows a column's brackets, after each scan. Different columns may be narrowed at the same time.
     void narrow(size_t column);
 
-    // Once no column is wanted: the key at each rank that was sought, and the common keys.
+    // The results, once no column wants a scan: the key at each rank that was sought, and the common keys.
     const std::vector<int64_t>& found(size_t column) const { return states_[column].found; }
     const std::vector<KeyCount>& common(size_t column) const { return states_[column].common; }
 

@@ -16,8 +16,8 @@ struct Series {
     ptrdiff_t stride;  // in bytes
 };
 
-// A value within `limits` is in bin (value - limits[0] + offset) * bins_per_unit. Any other, and NaN, is in the
-// further bin `bins`. Comparing and subtracting in the values' own type keeps integers of 64 bits exact.
+// How values become bins. One within `limits` is in bin (value - limits[0] + offset) * bins_per_unit. Any other, and
+// NaN, is in the further bin `bins`. Comparing and subtracting in the values' own type keeps integers of 64 bits exact.
 struct Scale {
     const void* limits;  // two of the series' type, both included
     double offset, bins_per_unit;

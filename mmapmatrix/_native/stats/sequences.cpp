@@ -16,7 +16,8 @@ constexpr auto salts = [] {
     return table;
 }();
 
-// The NH hash: a sum of products of salted words. Two different pieces give one sum for one salt in 2**32.
+// The NH hash of UMAC (Black et al., 1999): a sum of products of salted words. Two different pieces give one sum for
+// one salt in 2**32.
 template <class Key>
 MM_INLINE uint64_t hash_of(const Key* keys, size_t rows, const uint32_t* salt) {
     auto product = [&](uint32_t one, uint32_t other, size_t at) __attribute__((always_inline)) {

@@ -24,7 +24,8 @@ struct Sequence {
     std::array<Stretch, kept_stretches> longest;  // of those between, from the longest
 };
 
-// One thread fills it with consecutive rows. Those of all the threads are then appended in order.
+// A Sequence for each column. One thread fills it with consecutive rows, and those of all threads are appended in
+// order.
 class Sequences : public ColumnKernel {
 public:
     Sequences(ElementType type, size_t columns, size_t threads) : ColumnKernel(type, columns, threads), sequences_(columns) {}
@@ -33,7 +34,7 @@ public:
     void take(const Piece<int64_t>& piece) override;
     void append(const Sequences& later);
 
-    // With the head and the tail among the longest.
+    // A column's finished Sequence, with its head and its tail among the longest stretches.
     Sequence whole(size_t column) const;
 
 private:

@@ -48,7 +48,7 @@ MM_INLINE void add_all(const T* values, size_t rows, size_t columns, bool skips_
     skips_nan ? add_rows<T, true>(values, rows, columns, sums) : add_rows<T, false>(values, rows, columns, sums);
 }
 
-// `Lanes` is a number or a vector of them.
+// Keeps the better of two values in `best`. `Lanes` is a number or a vector of them.
 template <bool is_max, bool skips_nan, class Lanes>
 MM_INLINE void beat(void* best, const void* challenger) {
     Lanes held, other;

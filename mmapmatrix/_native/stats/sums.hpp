@@ -10,7 +10,7 @@ namespace mm::stats {
 // Fills `sums` with each column's. With `skips_nan`, a NaN counts as 0.
 void sum_columns(const void* values, ElementType type, size_t rows, size_t columns, bool skips_nan, double* sums);
 
-// Fills `extremes`, of the values' own type, with each column's. There is a row or more.
+// Fills `extremes`, of the values' own type, with each column's lowest or highest value. There is at least one row.
 void extreme_columns(const void* values, ElementType type, size_t rows, size_t columns, bool is_max, bool skips_nan,
                      void* extremes);
 

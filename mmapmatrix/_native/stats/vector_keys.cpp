@@ -43,7 +43,8 @@ MM_VECTOR MM_INLINE void transpose(Lanes (&square)[width]) {
     if constexpr (block > 1) transpose<width, block / 2>(square);
 }
 
-// Before the transposition each lane is a column, so that measuring them all takes three instructions a row.
+// Fills a tile with keys. Before the transposition each lane is a column, so measuring all takes three instructions a
+// row.
 template <class T, class Key = KeyOf<T>>
 MM_VECTOR void fill_as(const char* data, ptrdiff_t row_stride, KeyTile<Key>& tile) {
     using Keys = typename Vectors<Key>::Signed;

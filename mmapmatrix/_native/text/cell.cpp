@@ -13,7 +13,7 @@ namespace {
 
 using std::string_view;
 
-// Inlined, it compares a byte or two, and calls nothing.
+// Removes a prefix if it is there. Inlined, this compares a byte or two, and calls nothing.
 [[gnu::always_inline]] inline bool remove_prefix(string_view& text, string_view prefix) {
     if (text.size() < prefix.size() || string_view(text.data(), prefix.size()) != prefix) return false;
     text.remove_prefix(prefix.size());
@@ -47,7 +47,7 @@ bool is_listed_missing(string_view text, const Dialect& dialect) {
     return std::count(dialect.missing_texts.begin(), dialect.missing_texts.end(), text) > 0;
 }
 
-// The Windows C library prints 1.#INF, and pads it to the precision that was asked for: -1.#IND00e+000.
+// Whether a cell is such a word as the Windows C library prints, 1.#INF, padded to the precision: -1.#IND00e+000.
 bool is_windows_word(string_view text, string_view word) {
     remove_sign(text);
     if (!(remove_prefix(text, "1.#") || remove_prefix(text, "1,#")) || !remove_prefix(text, word)) return false;
@@ -65,7 +65,7 @@ bool is_default_missing(string_view text) {
     return text == "\\N" || is_windows_word(text, "IND") || is_windows_word(text, "QNAN") || is_windows_word(text, "SNAN");
 }
 
-// pandas' own, with the two that tables of words often have.
+// Whether a category is one of pandas' missing values, or of two more that tables of words often have.
 bool is_default_missing_category(string_view text) {
     for (string_view word : {"", "NA", "N/A", "n/a", "#N/A", "#N/A N/A", "#NA", "<NA>", "NaN", "nan", "-NaN", "-nan", "NULL",
                              "null", "None", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN", "?", "\\N"}) {
@@ -83,7 +83,7 @@ std::optional<double> word_value(string_view text) {
     return std::nullopt;
 }
 
-// Of a thousands separator that opens `text`. A space also stands for the no-break spaces.
+// The length of a thousands separator that opens `text`. A space also stands for the no-break spaces.
 size_t separator_length(string_view text, char thousands) {
     if (thousands == no_character || text.empty()) return 0;
     if (thousands == ' ' && text.substr(0, 2) == "\xc2\xa0") return 2;
@@ -96,7 +96,7 @@ std::optional<Decimal> scan_decimal(string_view text, const Dialect& dialect) {
     number.negative = remove_sign(text);
     size_t at = 0, count = 0, groups = 0;
     auto scan_digits = [&] {
-        // In locals, since the text's characters might be any other memory for all that the compiler knows.
+        // These are locals, since for all that the compiler knows the text's characters might alias any other memory.
         uint64_t digits = number.digits;
         size_t end = at;
         for (; end < text.size() && is_digit(text[end]); ++end) digits = digits * 10 + (text[end] - '0');

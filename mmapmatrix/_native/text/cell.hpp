@@ -27,7 +27,7 @@ Look look_of(std::string_view text, const Dialect& dialect);
 
 bool is_missing(std::string_view text, const Dialect& dialect);
 
-// In a column of words only the usual spellings count, since none, na and Nan can be categories.
+// Whether a category is missing. Only the usual spellings count, since none, na and Nan can be categories.
 bool is_missing_category(std::string_view text, const Dialect& dialect);
 
 }  // namespace mm::text

@@ -51,7 +51,7 @@ size_t CellReader::read_piece(Cells cells, const Dialect& dialect, char* out, ui
     }
 }
 
-// With the kernel for Any. Keeps in the list those that are still unread.
+// Reads the listed cells with the kernel for Any, and keeps in the list those that are still unread.
 size_t CellReader::read_listed(Cells cells, char decimal, char* out, uint32_t* list, size_t count) {
     for (size_t at = 0; at < count; ++at) begins_[at] = cells.begins[list[at]], ends_[at] = cells.ends[list[at]];
     const size_t wrong = kernels_[any]({cells.text, begins_, ends_, count}, decimal, values_, wrong_);
@@ -63,7 +63,7 @@ size_t CellReader::read_listed(Cells cells, char decimal, char* out, uint32_t* l
     return wrong;
 }
 
-// The missing values that pandas, R and NumPy write. All listed cells become NaN, and the others stay listed.
+// Reads the missing values that pandas, R and NumPy write. All listed cells become NaN, and the others stay listed.
 size_t CellReader::read_missing(Cells cells, char* out, uint32_t* list, size_t count) const {
     return with_size(type_.size, [&](auto item) {
         item = decltype(item)(sizeof item == 2 ? 0x7e00 : sizeof item == 4 ? 0x7fc00000 : 0x7ff8000000000000);
@@ -83,7 +83,7 @@ size_t CellReader::read_missing(Cells cells, char* out, uint32_t* list, size_t c
     });
 }
 
-// The kernels know no missing numbers, so cells that come near one are read again.
+// Lists the cells that come near a number that stands for a missing value, as the kernels know of none.
 size_t CellReader::add_suspects(const void* values, size_t count, const Dialect& dialect, uint32_t* list, size_t listed) {
     is_suspect_.assign(count, false);
     uint8_t* __restrict is_suspect = is_suspect_.data();

@@ -9,7 +9,7 @@
 
 namespace mm::text {
 
-// Each takes in those before it, and costs more.
+// The spellings that have kernels. Each takes in those before it, and costs more.
 enum class Spelling {
     Small,   // 255: one to four digits
     Brief,   // -0.123456: seven digits
@@ -40,7 +40,7 @@ constexpr size_t list_slack = 64;
 using CellKernel = size_t (*)(Cells cells, char decimal, void* out, uint32_t* left);
 
 struct CellKernels {
-    // Null where the type has no kernel for the spelling. Every vector set has one for Any.
+    // The kernel for a type and a spelling, or null. Every vector set has one for Any.
     CellKernel (*choose)(ElementType type, Spelling spelling);
 };
 MM_KERNEL_TABLE(CellKernels, cell_kernels)

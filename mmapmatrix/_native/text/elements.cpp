@@ -23,7 +23,7 @@ string_view argument_of(string_view text) {
     return text[at] == '(' ? text.substr(at + 1, text.size() - at - 2) : text;
 }
 
-// The first and last rows of a printed matrix have a bracket more at one end.
+// Removes a vector's brackets. The first and last rows of a printed matrix have a bracket more at one end.
 bool remove_brackets(string_view& cell) {
     if (const string_view argument = argument_of(cell); argument.size() < cell.size() && argument.substr(0, 1) == "[") {
         cell = argument.substr(0, argument.rfind(']') + 1);  // dtype=float32 may follow

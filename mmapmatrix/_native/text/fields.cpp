@@ -20,7 +20,7 @@ size_t after_line_end(string_view text, size_t at) {
     return at + 1 + (text[at] == '\r' && at + 1 < text.size() && text[at + 1] == '\n');
 }
 
-// Files joined end to end leave their byte order marks at the starts of lines.
+// Skips a byte order mark. Files that were joined end to end have theirs at the starts of lines.
 size_t after_byte_order_mark(string_view text, size_t at) {
     return text[at] == '\xef' && text.substr(at, 3) == "\xef\xbb\xbf" ? at + 3 : at;
 }
@@ -35,7 +35,7 @@ bool has_long_separator_at(string_view text, size_t at, const Dialect& dialect) 
     return !separator.empty() && text[at] == separator[0] && text.substr(at, separator.size()) == separator;
 }
 
-// A quote anywhere else is a character like any other, as in 5" or O'Neill.
+// Whether a quote opens a field. Anywhere else it is a character like any other, as in 5" or O'Neill.
 bool opens_field(string_view text, size_t record, size_t at, const Dialect& dialect) {
     if (dialect.is_spaced()) return at == record || dialect.is_padding(text[at - 1]);
     const size_t length = dialect.long_separator.size();
@@ -50,7 +50,7 @@ struct Quoted {
     size_t lines;
 };
 
-// A quote takes in further lines only where its closing one ends a field, or it could swallow rows.
+// Finds the closing quote. A field takes in further lines only where that quote ends it, or it could swallow rows.
 Quoted find_closing(string_view text, size_t opening, bool one_line, const Dialect& dialect) {
     const size_t limit = std::min(text.size(), opening + longest_quoted_field);
     const auto find_quote = scans().find_quote;
@@ -128,7 +128,7 @@ size_t Records::split_spaced() {
     }
 }
 
-// A byte at a time, for the separators that the scans do not know.
+// Splits a record a byte at a time, for the separators that the scans do not know.
 size_t Records::split_by_steps() {
     const size_t length = std::max<size_t>(dialect_.long_separator.size(), 1);
     fields.is_untidy = true;
@@ -149,7 +149,7 @@ size_t Records::split_by_steps() {
     }
 }
 
-// To the closing bracket, if one comes before any quote, comment or line end. Else it stays.
+// Moves to the closing bracket, if one comes before any quote, comment or line end.
 size_t Records::skip_bracketed(size_t opening) {
     const char closing = dialect_.brackets ? closing_bracket(text[opening]) : no_character;
     if (closing == no_character || opening < unclosed_until_) return opening;
@@ -191,7 +191,7 @@ void Records::append_unescaped(size_t at, std::string& out) const {
     }
 }
 
-// It goes from quote to quote: most text has none, and costs one memchr.
+// The search goes from quote to quote, as most text has none, and then costs one memchr.
 size_t whole_records(string_view text, const Dialect& dialect) {
     if (dialect.quote == no_character) return text.size();
     size_t record = 0, settled = 0;  // up to `settled`, the record is known to go on

@@ -45,7 +45,7 @@ public:
     size_t position = 0;  // of the next record
     size_t lines = 0;     // before `position`
 
-    // Of the record that was split last.
+    // These describe the record that was split last.
     size_t start = 0, line = 0;
     bool may_be_comment = false;
     bool has_comment = false;
@@ -65,7 +65,7 @@ private:
     size_t unclosed_until_ = 0;  // brackets before here are plain characters, so no text is searched twice
 };
 
-// How many of these whole lines make whole records. More text may follow them.
+// How many bytes of these whole lines make whole records. More text may follow them.
 size_t whole_records(std::string_view lines, const Dialect& dialect);
 
 }  // namespace mm::text

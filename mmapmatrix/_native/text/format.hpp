@@ -26,8 +26,8 @@ struct LineLayout {
     const int64_t* word_bounds;
 };
 
-// Each number has the fewest digits that read back as the same value. NaN is an empty field, except
-// in a line that would otherwise have nothing in it. Throws on a code that has no word.
+// Writes rows as lines. Each number has the fewest digits that read back as the same value. NaN is an empty field,
+// except in a line that would otherwise have nothing in it. Throws on a code that has no word.
 std::string format_lines(const void* values, ElementType type, size_t rows, size_t columns,
                          const LineLayout& layout);
 

@@ -47,7 +47,7 @@ std::optional<int64_t> read_days(Cursor cursor) {
     return days_to(year) - days_to(1970) + days_before[month - 1] + (is_leap && month > 2) + day - 1;
 }
 
-// No character is spelled with more bytes than it needs, is a surrogate, or lies past U+10FFFF.
+// Whether a text is UTF-8: no character has more bytes than it needs, is a surrogate, or lies past U+10FFFF.
 bool is_utf8(std::string_view text) {
     static constexpr uint32_t lowest[] = {0, 0x80, 0x800, 0x10000};
     for (size_t at = 0; at < text.size();) {

@@ -9,13 +9,13 @@
 
 namespace mm::text {
 
-// The first that Python would not decode.
+// The first label that Python would not decode.
 std::optional<size_t> first_not_utf8(const TextList& labels);
 
-// Only an integer's own spelling: 007 and +7 are text.
+// A label as an integer, if it is that integer's own spelling: 007 and +7 are text.
 std::optional<int64_t> parse_integer_label(std::string_view text);
 
-// The same for a block of the usual ids, of which the first starts at `begin`. It may refuse any block, and does
+// Does the same for a block of the usual ids, of which the first starts at `begin`. It may refuse any block, and does
 // where a label lies outside the text.
 constexpr size_t label_block = 256;
 bool parse_short_integer_labels(std::string_view text, size_t begin, const int64_t* ends, size_t count, int64_t* values);
@@ -45,7 +45,7 @@ class TimePattern {
 public:
     explicit TimePattern(std::string_view pattern) : pattern_(pattern), zone_at_(pattern.rfind('#') + 1) {}
 
-    // Only for text that TimeReader accepts, which leaves little else to differ.
+    // Whether a text has this spelling. It must be one that TimeReader accepts, which leaves little else to differ.
     bool fits(std::string_view text) const {
         constexpr size_t after_date = 10;
         if (text.size() != pattern_.size()) return false;

@@ -22,7 +22,7 @@ struct Following {
 MM_INLINE uint64_t before_first(uint64_t mask) { return ~mask & (mask - 1); }
 MM_INLINE uint64_t past(size_t limit, size_t at) { return limit - at < 64 ? ~uint64_t{0} << (limit - at) : 0; }
 
-// Each bit becomes the parity of those up to it.
+// The prefix XOR, as in simdjson (Langdale and Lemire, 2019): each bit becomes the parity of those up to it.
 MM_INLINE uint64_t running_parity(uint64_t mask) {
     for (int shift = 1; shift < 64; shift *= 2) mask ^= mask << shift;
     return mask;

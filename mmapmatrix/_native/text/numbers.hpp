@@ -12,7 +12,7 @@ class Numbers {
 public:
     Numbers(const Dialect& dialect, const Layout& layout, ElementType type);
 
-    // Of the record that was split last. Gives the leftmost problem of the plain numbers, if they have one.
+    // Converts the record that was split last. Returns the leftmost problem of the plain numbers, if they have one.
     std::optional<Problem> convert(const Records& records, char* row);
 
     // Says whether the cell is good, and tells nothing new of its column.

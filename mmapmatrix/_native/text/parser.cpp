@@ -57,7 +57,7 @@ private:
         mark_from_ = records_.position + std::min(request_.marks->least_bytes, request_.marks->most_bytes);
     }
 
-    // Called before each record.
+    // Leaves a mark before the next record, if one is due.
     void mark_if_due() {
         if (records_.position < mark_from_) return;
         const Mark& last = parsed_.marks.back();
@@ -72,7 +72,7 @@ private:
         return out_ + parsed_.rows * layout_.columns * numbers_.type.size;
     }
 
-    // Says whether it paid.
+    // Takes as many plain rows as follow, and returns whether the search for them paid.
     bool take_plain_rows() {
         if (!plain_) plain_.reset(new PlainRows(records_.text, dialect_, layout_, numbers_));
         const PlainLines& lines = plain_->lines;

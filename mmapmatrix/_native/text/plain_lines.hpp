@@ -10,14 +10,14 @@
 
 namespace mm::text {
 
-// Their fields, line after line, are those that Records would give.
+// The fields of some plain lines, line after line. They are those that Records would give.
 struct PlainLines {
     // The search ends with the line in which it has enough, so that all it finds stays in the first-level cache.
     static constexpr size_t enough_fields = 1024, enough_bytes = 16 << 10, most_bytes = 32 << 10;
 
     PlainLines(size_t fields, size_t text_size) : width(fields), room(std::min(text_size, most_bytes) + Fields::slack) {}
 
-    // With room for an entry a field.
+    // A new list with room for an entry for each field.
     std::unique_ptr<uint32_t[]> new_list() const { return std::unique_ptr<uint32_t[]>(new uint32_t[room]); }
 
     const size_t width, room;
@@ -39,7 +39,7 @@ struct Picking {
 };
 
 struct LineKernels {
-    // Finds those that follow each other from `at`, which is above 0. The portable code goes without.
+    // Finds the plain lines that follow each other from `at`, which is above 0. The portable code goes without.
     void (*find_plain_lines)(std::string_view text, size_t at, const Dialect& dialect, PlainLines& lines);
 
     // Lists the field of each column of each line.

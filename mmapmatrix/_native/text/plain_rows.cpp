@@ -3,7 +3,7 @@
 namespace mm::text {
 namespace {
 
-// `fields` has that of each column.
+// Plans how to put fields in the order of the columns. `fields` has the field of each column.
 Picking plan_picking(const std::vector<size_t>& fields, size_t width) {
     const size_t span = line_kernels().fields_a_step, columns = fields.size();
     Picking picking{128 / width + 1, columns, {}};
@@ -85,12 +85,12 @@ Cells PlainRows::in_column_order() {
     return {text_.data(), begins_.get(), ends_.get(), lines.count * layout_.columns};
 }
 
-// As a byte order mark or a comment does.
+// Whether a line opens as a byte order mark or a comment does.
 bool PlainRows::opens_oddly(char opening) const {
     return opening == '\xef' || (strictest_.comment_lines && (opening == '#' || opening == '%'));
 }
 
-// The first field clears most lines.
+// The next line that may be no row. The first field clears most lines.
 size_t PlainRows::next_odd(size_t line) const {
     const Cells cells = all_cells();
     const size_t width = lines.width, count = lines.count;

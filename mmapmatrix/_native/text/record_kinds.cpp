@@ -8,7 +8,7 @@ namespace {
 
 using std::string_view;
 
-// #N/A, #DIV/0!, #NAME?: what spreadsheets put in a cell.
+// Whether a cell is a spreadsheet's error: #N/A, #DIV/0!, #NAME?.
 bool is_spreadsheet_error(string_view cell) {
     auto is_made_of = [&](const char* characters) { return cell.find_first_not_of(characters) == cell.npos; };
     return cell.size() > 2 && (cell == "#N/A" || ((cell.back() == '!' || cell.back() == '?') &&

@@ -10,8 +10,8 @@ bool is_empty(const Records& records, const Dialect& dialect);
 
 bool is_header(const Records& records, const Layout& layout);
 
-// A line that opens with # or % is a row, good or bad, where its first cell belongs in its column
-// and the rest is mostly numbers.
+// Whether a line that opens with # or % is a comment. It is a row, good or bad, where its first cell belongs in its
+// column and the rest is mostly numbers.
 bool is_comment(const Records& records, const Dialect& dialect, const Layout& layout);
 
 std::optional<Problem> check_width(const Records& records, const Layout& layout);

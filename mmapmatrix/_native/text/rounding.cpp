@@ -1,5 +1,8 @@
-// The first 19 digits times the first 64 bits of the power of ten give the number to within a few parts in 2^62.
-// That settles the rounding unless a point halfway between two floats lies as near. Then long integers decide.
+// The Eisel-Lemire algorithm (Lemire, "Number Parsing at a Gigabyte per Second", 2021), in its form with one product.
+//
+// The first 19 digits times the first 64 bits of the power of ten give the number to within a few parts in 2^62. That
+// settles the rounding unless a point halfway between two floats lies as near. Then an exact comparison of long
+// integers decides, as in Clinger, "How to Read Floating Point Numbers Accurately", 1990.
 #include "text/rounding.hpp"
 
 #include <algorithm>
@@ -34,7 +37,7 @@ public:
         }
     }
 
-    // Rounds down.
+    // Divides, and rounds down.
     constexpr void divide(uint64_t divisor) {
         Wide rest = 0;
         for (size_t at = size_; at-- > 0; rest %= divisor) {
@@ -46,7 +49,7 @@ public:
 
     constexpr int bit_count() const { return int(64 * size_) - __builtin_clzll(words_[size_ - 1]); }
 
-    // Its bits from the highest one on, 64 at a time, and then zeros.
+    // The number's bits from the highest one on, 64 at a time, and then zeros.
     constexpr uint64_t leading_word(size_t number) const {
         const uint64_t high = number < size_ ? words_[size_ - 1 - number] : 0, low = number + 1 < size_ ? words_[size_ - 2 - number] : 0;
         return uint64_t((Wide(high) << 64 | low) << __builtin_clzll(words_[size_ - 1]) >> 64);
@@ -66,7 +69,7 @@ struct Power {
     int exponent;
 };
 
-// The compiler works them out.
+// The table of powers, which the compiler works out.
 constexpr auto powers_of_ten = [] {
     std::array<Power, greatest_power - least_power + 1> powers{};
     LongInteger fives(1);

@@ -37,7 +37,7 @@ struct Canonical {
 template <class T>
 T nearest(const Decimal& number);
 
-// Whether `value` is the magnitude itself. It is what `nearest` gave, and is neither zero nor infinite.
+// Whether `value` is exactly the magnitude. It must be what `nearest` gave, and neither zero nor infinite.
 bool is_exactly(const Decimal& number, double value);
 
 }  // namespace mm::text

@@ -6,7 +6,7 @@
 
 namespace mm::text {
 
-// Those that may be null are short cuts, which the portable code goes without.
+// The searches of one instruction set. Those that may be null are short cuts, which the portable code goes without.
 struct Scans {
     // The next line end, or one of these characters.
     size_t (*find_stop)(const char* text, size_t at, char first, char second, char third);

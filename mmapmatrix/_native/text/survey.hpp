@@ -9,7 +9,7 @@
 namespace mm::text {
 
 struct Survey {
-    // For each record. Cells past the limit are counted in `field_count` but not listed.
+    // What is known of each record. Cells past the limit are counted in `field_count` but not listed.
     struct Record {
         uint32_t start, end, line, first_cell, field_count, may_be_comment, has_stray_quote;
     };

@@ -24,7 +24,7 @@ public:
     size_t room() const { return capacity_ - size_; }
     T& operator[](size_t at) const { return items_[at]; }
 
-    // Gives the end. If it has to grow, it expects to hold `growth` times as much in the end.
+    // Makes room for more items, and returns the end. If it has to grow, it expects `growth` times as much in the end.
     T* room_for(size_t more, double growth = 2) {
         if (more > room()) {
             capacity_ = std::max({size_t(double(size_ + more) * growth), size_ + more, capacity_ * 3 / 2});

@@ -35,7 +35,7 @@ MM_VECTOR MM_INLINE unsigned convert_small(const char* text, const uint32_t* beg
     return nonzero(faults);
 }
 
-// A float holds the digits and the power of ten exactly, so the one division rounds correctly.
+// Clinger's fast path: a float holds the digits and the power of ten exactly, so the one division rounds correctly.
 template <class T>
 MM_VECTOR MM_INLINE unsigned convert_brief(const char* text, const uint32_t* begins, const uint32_t* ends, char decimal, T* out) {
     static constexpr float powers[] = {1e7, 1e6, 1e5, 1e4, 1e3, 100, 10, 1};
@@ -71,10 +71,10 @@ constexpr double large_power_rests[] = {
     -0x1.afa9c1a60497dp-480, 0x1.bea6a30bdaffap-427, 0x1.cd88ede5810c7p-373, 0x1.a5dccd879fc96p-321,
     0x1.a53f2398d747bp-268, 0x1.595560c018581p-215, -0x1.a2cc10f3892d4p-161, 0x1.5b4c2ebe68799p-109};
 
-// The true value lies between two bounds. Where they round alike, so does it.
+// Rounding by an interval: the true value lies between two bounds, and where they round alike, so does it.
 template <Spelling spelling, class T>
 MM_VECTOR MM_INLINE unsigned finish_between_bounds(Digits digits, T* out) {
-    // It covers five roundings of doubles and, for a half, that of the float on the way.
+    // The margin covers five roundings of doubles and, for a half, that of the float on the way.
     constexpr double margin = sizeof(T) == 4 ? 0x1p-49 : 0x1p-22;
     Doubles scale = look_up(fractions, digits.power), above = digits.integer;
     if constexpr (spelling == Spelling::Any) {
@@ -84,7 +84,7 @@ MM_VECTOR MM_INLINE unsigned finish_between_bounds(Digits digits, T* out) {
     if constexpr (spelling != Spelling::Short) above = Counts(digits.length) > 128 ? above + 1 : above;
     scale = with_sign(scale, digits.negative);
     Floats inner = to_floats(digits.integer * (scale * (1 - margin))), outer = to_floats(above * (scale * (1 + margin)));
-    // A larger one may be a rounded whole number, which parse_cell reports.
+    // A larger value may be a rounded whole number, which parse_cell reports.
     const auto is_large = magnitude(outer) >= float(exact_integer_limit<T> - 1);
     if constexpr (std::is_same_v<T, Half>) {
         store_halves(out, inner);
@@ -95,7 +95,7 @@ MM_VECTOR MM_INLINE unsigned finish_between_bounds(Digits digits, T* out) {
     return nonzero(digits.faults) | bits_of((inner != outer) | is_large);
 }
 
-// The same proof for a double of up to 23 digits. Each number on the way is the sum of two doubles.
+// The same proof for a double of up to 23 digits, in double-double arithmetic (Dekker, 1971).
 MM_VECTOR MM_INLINE unsigned finish_in_pairs(Digits digits, Doubles next_eight, double* out) {
     const Doubles shift = Doubles{} + 1e8, shifted = digits.integer * shift;
     const Doubles added = multiply_add(digits.integer, shift, -shifted) + next_eight;
@@ -113,7 +113,8 @@ MM_VECTOR MM_INLINE unsigned finish_in_pairs(Digits digits, Doubles next_eight, 
     return nonzero(faults) | bits_of((inner != outer) | (outer >= exact_integer_limit<double> - 1));
 }
 
-// Exact operands and one rounding. Below 1e15, 15 digits give a whole double only if they are whole.
+// Clinger's fast path for doubles: exact operands and one rounding. Below 1e15, 15 digits give a whole double only if
+// they are whole.
 template <Spelling spelling, class T>
 MM_VECTOR MM_INLINE unsigned finish_exactly(Digits digits, T* out) {
     const Lanes decimals = kept_digits - digits.power;
@@ -155,7 +156,7 @@ MM_VECTOR MM_INLINE unsigned convert_group(const char* text, const uint32_t* beg
     }
 }
 
-// Fills a group up with copies of the first cell.
+// Converts fewer cells than a group has, by filling it up with copies of the first.
 template <class T>
 MM_VECTOR size_t convert_few(CellKernel kernel, size_t group, Cells cells, char decimal, T* out, uint32_t* left) {
     static constexpr int32_t counting[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};

@@ -68,7 +68,8 @@ struct Exponent {
     Lanes faults;
 };
 
-// Where one of the last five characters is e, E, d or D. If that lies before the cell, its length gives it away.
+// Reads an exponent, where one of the last five characters is e, E, d or D. If that lies before the cell, the cell's
+// length gives it away.
 MM_VECTOR MM_INLINE Exponent read_exponent(Lanes last) {
     const Lanes letters = where_equal(last | in_every_byte(0x21), 'e', all(~uint64_t{0} << 24));
     const Lanes bytes = letters | -letters, after_letter = bytes << 8, sign_byte = after_letter ^ bytes << 16;

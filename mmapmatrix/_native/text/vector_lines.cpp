@@ -24,7 +24,7 @@ MM_VECTOR Found scan_unquoted(const char* text, size_t start, size_t limit, cons
         const Step step(text + at);
         uint64_t feeds = step.equal('\n'), ends = step.equal(separator) | feeds, stops = 0;
         if (~(step.above(special) | ends) || at + 64 > limit) {
-            // It looks at a byte to either side of the step, so that the other steps need keep no state.
+            // This looks at a byte to either side of the step, so that the other steps need keep no state.
             const uint64_t returns = step.equal('\r'), edges = ends | returns, padding = step.at_most(' ') & ~edges;
             const char before = text[at - 1], after = text[at + 64];
             found.quotes = step.equal(quote) & ~feeds;

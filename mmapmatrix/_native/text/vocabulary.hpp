@@ -22,7 +22,7 @@ public:
             return key;
         }
 
-        // Sixteen bytes must be readable, however short the text.
+        // The key of a text, of which sixteen bytes must be readable, however short it is.
         static Key of_padded(std::string_view text) {
             static constexpr char masks[33] = "\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff";
             const char* mask = masks + sizeof head - std::min(text.size(), sizeof head);
@@ -40,10 +40,10 @@ public:
         }
     }
 
-    // Of a text that is absent.
+    // Adds a text that is absent.
     void add(const Key& key, int32_t code);
 
-    // In the order in which they were added.
+    // The texts, in the order in which they were added.
     const TextList& texts() const { return texts_; }
 
 private:
@@ -53,7 +53,7 @@ private:
         int32_t code;
     };
 
-    // The highest bits are the best.
+    // A multiplicative hash, whose highest bits are the best.
     static uint64_t hash_of(const Key& key) {
         auto mixed = [](uint64_t hash, uint64_t word) { return ((hash >> 32 | hash << 32) ^ word) * 0x9e3779b97f4a7c15; };
         uint64_t hash = mixed(key.head[0] * 0xd6e8feb86659fd93, key.head[1] + key.text.size());

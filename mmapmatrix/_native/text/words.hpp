@@ -7,19 +7,19 @@
 
 namespace mm::text {
 
-// Adds them to a ParsedText, row after row.
+// Adds the labels and the categories of rows to a ParsedText, row after row.
 class WordKeeper {
 public:
     WordKeeper(const Records& records, const Dialect& dialect, const Layout& layout, ParsedText& parsed);
 
-    // Of the record that was split last.
+    // Keeps those of the record that was split last.
     void keep_record();
 
-    // Of a row of bare separators.
+    // Keeps missing ones, for a row of bare separators.
     void keep_missing();
 
-    // Of the lines from `first`, which is the next record, up to `stop`. With `needs_codes` it stops before a
-    // line with a missing category. Says where it stopped.
+    // Keeps those of the lines from `first`, which is the next record, up to `stop`. With `needs_codes` it stops before
+    // a line with a missing category. Returns where it stopped.
     size_t keep_lines(const PlainLines& lines, size_t first, size_t stop, bool needs_codes);
 
 private:
