@@ -11,7 +11,7 @@ CXX := c++
 endif
 stop = { echo '$(1)' >&2; exit 1; }
 
-.PHONY: install demo lint test test-docs test-browser check-wheel check-install stubs fuzz clean
+.PHONY: install demo lint test test-slow test-docs test-browser check-wheel check-install stubs fuzz clean
 
 # Each step adds to the environment only what its targets need.
 install: $(VENV)/tools
@@ -50,11 +50,14 @@ lint: install
 
 # The tests fill the cores by themselves, so torch and BLAS get one thread each.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
-# These start many programs, and would take `make test` too near to ten minutes on two cores.
+# These start many programs. Without them and the slow tests, those of `make test` take under four minutes on two cores.
 DOC_TESTS := tests/manual tests/test_notebooks.py
 
 test: lint
-	$(PYTEST) $(addprefix --ignore ,$(DOC_TESTS))
+	$(PYTEST) -m "not slow and not exhaustive" $(addprefix --ignore ,$(DOC_TESTS))
+
+test-slow: install
+	$(PYTEST) -m slow
 
 test-docs: install
 	$(PYTEST) $(DOC_TESTS)

@@ -1,4 +1,4 @@
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from hypothesis import settings
@@ -30,6 +30,39 @@ def configure():
 def small_steps():
     with taking_small_steps():
         yield
+
+
+@pytest.fixture
+def in_a_folder(tmp_path, monkeypatch):
+    """Runs the test in an empty folder. The workers of `client` are in another, where a relative path fails."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def client(tmp_path_factory):
+    """A Dask cluster of two worker processes."""
+    with loopback_client(tmp_path_factory.mktemp("dask"), n_workers=2, threads_per_worker=1) as client:
+        yield client
+
+
+@pytest.fixture
+def client_here(tmp_path_factory):
+    """A Dask cluster whose worker is in this process, and so sees what a test has patched or registered."""
+    with loopback_client(tmp_path_factory.mktemp("dask"), n_workers=1, processes=False, protocol="tcp://") as client:
+        yield client
+
+
+@contextmanager
+def loopback_client(folder, **options):
+    from distributed import Client, LocalCluster
+
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    options |= {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": scheduler, "silence_logs": 50}
+    with (
+        LocalCluster(local_directory=str(folder), **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
 
 
 @pytest.fixture

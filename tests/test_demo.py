@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 
+@pytest.mark.slow
 def test_the_error_falls(tmp_path):
     script = Path(__file__).parent.parent / "docs" / "demo.py"
     shown = subprocess.run([sys.executable, script, tmp_path, "40000"], check=True, stdout=subprocess.PIPE, text=True)

@@ -38,8 +38,7 @@ def run_example(thing):
 
 
 @pytest.mark.parametrize("name", PUBLIC)
-def test_its_example_runs(name, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_its_example_runs(in_a_folder, name, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     run_example(mm.convert)  # which writes the files that the others read
     run_example(PUBLIC[name])

@@ -8,8 +8,7 @@ from tests.matrices import write_matrix
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def folder(in_a_folder, tmp_path):
     (tmp_path / "in.csv").write_text(f"id;x;kind\n{'long' * 20};1,5;{'wide' * 20}\n\nb;2;c\n")
 
 

@@ -35,12 +35,11 @@ def test_is_small_and_names_no_folder(path):
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_runs_and_shows_what_is_saved(path, tmp_path, monkeypatch):
+def test_runs_and_shows_what_is_saved(in_a_folder, path, tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.delenv("MPLBACKEND", raising=False)
-    monkeypatch.chdir(tmp_path)
     saved = nbformat.read(path, 4)
     kernel = AsyncKernelManager(transport="ipc", ip="kernel")  # sockets in this folder, so no ports
     executed = NotebookClient(nbformat.read(path, 4), kernel, timeout=200).execute(cleanup_kc=True)

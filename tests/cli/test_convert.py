@@ -20,8 +20,7 @@ COMMAND = [sys.executable, "-m", "mmapmatrix", "convert"]
 
 
 @pytest.fixture(autouse=True)
-def source(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def source(in_a_folder, tmp_path):
     (tmp_path / "in.csv").write_text("a,b\n1,2.5\n3,4\n")
     return tmp_path / "in.csv"
 

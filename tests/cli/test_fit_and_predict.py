@@ -8,8 +8,7 @@ from tests.matrices import write_matrix
 
 
 @pytest.fixture(autouse=True)
-def files(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def files(in_a_folder):
     random = np.random.default_rng(0)
     for name, shift in (("train.npy", 0), ("valid.npy", 1)):
         x = random.normal(shift, 1, (500, 3))

@@ -19,8 +19,7 @@ SITES = tuple(f"s{at:02}" for at in range(20))
 
 
 @pytest.fixture(autouse=True)
-def data(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def data(in_a_folder):
     random = np.random.default_rng(0)
     x, site, w = random.normal(size=(200, 12)), random.integers(0, 20, 200), random.uniform(0, 3, 200)
     y = x[:, :3] @ [1, -5, 3] + random.normal(size=20)[site] + random.normal(size=200)

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mmapmatrix as mm
@@ -16,26 +15,7 @@ from mmapmatrix._text.seams import SectionSeams
 from tests.convert.copies import assert_same, decoded, sales
 from tests.io.test_web import server  # noqa: F401
 
-
-@pytest.fixture(scope="module")
-def client(tmp_path_factory):
-    cluster = LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        local_directory=str(tmp_path_factory.mktemp("dask")),
-        silence_logs=50,
-    )
-    with cluster, Client(cluster, set_as_default=False) as client:
-        yield client
-
-
-@pytest.fixture(autouse=True)
-def in_a_folder(client, tmp_path, monkeypatch):
-    """The workers started in another, so a relative path that reaches them fails."""
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("client", "in_a_folder")
 
 
 @pytest.fixture

@@ -12,8 +12,7 @@ from tests.matrices import write_matrix
 
 
 @pytest.fixture(autouse=True)
-def small_batches(tmp_path, monkeypatch, configure):
-    monkeypatch.chdir(tmp_path)
+def small_batches(in_a_folder, configure):
     configure(matrix_piece_bytes=400, text_piece_bytes=2048)
 
 

@@ -11,10 +11,7 @@ from mmapmatrix._convert.checkpoint import Checkpoints
 from tests.convert.stopping import after_block, press_ctrl_c
 from tests.matrices import write_matrix
 
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch, small_steps):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("small_steps", "in_a_folder")
 
 
 def stop_after(batches, *arguments, **options):

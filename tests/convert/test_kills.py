@@ -50,6 +50,7 @@ def test_the_same_command_goes_on_or_says_why_not(name, block, warning, run, tmp
     assert contents(out) == unbroken(run, source, out.with_stem("unbroken"))
 
 
+@pytest.mark.slow
 def test_a_kill_at_every_step_of_a_resumed_run(run, tmp_path):
     """From the loading of one checkpoint, through the saving of the next, to the last rename."""
     source = write_table(tmp_path / "table.csv", range(900), "int64")
@@ -79,7 +80,9 @@ def test_kills_at_random_moments(name, kills, run, tmp_path):
     started = time.perf_counter()
     tables = [unbroken(run, source, out.with_stem(source.stem)) for source in sources]
     span, old, new = (time.perf_counter() - started) / 2, None, 0
-    while outcomes["kills"] < kills:
+    # Only a .npy can resume, and a kill has to come after a checkpoint for that.
+    recovery = "resumed" if name == "x.npy" else "started afresh"
+    while outcomes["kills"] < kills or (not outcomes[recovery] and outcomes["kills"] < kills + 200):
         status, errors = run(*command(sources[new], out), seconds=random.uniform(0, span))
         assert status in (0, KILLED), errors
         found = tables.index(contents(out)) if out.exists() else None
@@ -95,7 +98,8 @@ def test_kills_at_random_moments(name, kills, run, tmp_path):
             if outcomes["completed"] % 4 == 0:
                 out.unlink()  # and a .meta stays, to be mistaken for the next one's
                 old = None
-    print(name, dict(outcomes))
+    assert outcomes[recovery], outcomes
+    assert name == "x.npy" or not outcomes["resumed"]
     assert run(*command(sources[new], out))[0] == 0
     assert contents(out) == tables[new]
     assert not os.path.exists(f"{out}.partial")

@@ -17,8 +17,7 @@ VALUES = np.arange(600, dtype="float32").reshape(200, 3)
 
 
 @pytest.fixture(autouse=True)
-def small_batches(tmp_path, monkeypatch, configure):
-    monkeypatch.chdir(tmp_path)
+def small_batches(in_a_folder, configure):
     configure(matrix_piece_bytes=400, unmap_every_bytes=1000)
 
 

@@ -21,8 +21,7 @@ BIG = 2**60 + 1
 
 
 @pytest.fixture(autouse=True)
-def small_splits(monkeypatch, configure, tmp_path):
-    monkeypatch.chdir(tmp_path)
+def small_pieces(in_a_folder, configure):
     configure(least_lane_cells=1, parquet_piece_cells=1)  # 16 rows
 
 

@@ -18,8 +18,7 @@ nan = np.nan
 
 
 @pytest.fixture(autouse=True)
-def small_batches(tmp_path, monkeypatch, configure):
-    monkeypatch.chdir(tmp_path)
+def small_batches(in_a_folder, configure):
     configure(least_lane_cells=1, parquet_piece_cells=1)
 
 

@@ -22,8 +22,7 @@ ROWS = 300
 
 
 @pytest.fixture(autouse=True)
-def small_groups(monkeypatch, configure, tmp_path):
-    monkeypatch.chdir(tmp_path)
+def small_groups(in_a_folder, configure):
     configure(row_group_bytes=1000, text_piece_bytes=256, matrix_piece_bytes=256)
     configure(least_lane_cells=1, parquet_piece_cells=1)
 

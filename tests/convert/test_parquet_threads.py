@@ -19,8 +19,7 @@ NUMBERS = np.arange(ROWS * WIDTH).reshape(ROWS, WIDTH) % 101
 
 
 @pytest.fixture(autouse=True)
-def small_splits(tmp_path, monkeypatch, configure):
-    monkeypatch.chdir(tmp_path)
+def small_pieces(in_a_folder, configure):
     configure(least_lane_cells=1, parquet_piece_cells=STEP * WIDTH)
 
 

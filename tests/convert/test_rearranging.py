@@ -28,9 +28,8 @@ DTYPES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
 
 
 @pytest.fixture(params=SIZES)
-def size(request, monkeypatch, configure, tmp_path):
+def size(in_a_folder, request, configure):
     configure(**SIZES[request.param])
-    monkeypatch.chdir(tmp_path)
     return request.param
 
 
@@ -272,8 +271,7 @@ def test_the_disk_must_hold_the_runs_and_the_output(tmp_path, monkeypatch, confi
         mm.convert(tmp_path / "in.npy", tmp_path / "out.npy", sort_by=0)
 
 
-def test_the_flags(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_flags(in_a_folder, cli, tmp_path):
     (tmp_path / "in.csv").write_text("id,a,b\nx,2,1\ny,1,9\nz,1,3\n")
     assert cli("convert", "in.csv", "-o", "sorted.npy", "--sort-by", "a,b")[0] == 0
     assert mm.open("sorted.npy").index[:].tolist() == ["z", "y", "x"]

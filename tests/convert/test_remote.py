@@ -34,9 +34,7 @@ def files(tmp_path_factory):
     return {name: (folder / name).read_bytes() for name in NAMES}
 
 
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_folder")
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -20,9 +20,8 @@ TABLE = b"x,y\n1,2\n"
 
 
 @pytest.fixture
-def options(bucket, monkeypatch, tmp_path):
+def options(in_a_folder, bucket, monkeypatch):
     """Those that lead to the bucket. A request without them goes to a port of ours where nothing listens."""
-    monkeypatch.chdir(tmp_path)
     working = fsspec.config.conf["s3"]
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -22,8 +22,7 @@ def as_text(values=VALUES, names=NAMES):
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch, configure):
-    monkeypatch.chdir(tmp_path)
+def folder(in_a_folder, tmp_path, configure):
     configure(text_piece_bytes=2000)
     (tmp_path / "in.csv").write_text(as_text())
     return tmp_path

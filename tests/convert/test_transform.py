@@ -16,8 +16,7 @@ VALUES = np.arange(6000, dtype="float32").reshape(2000, 3)
 
 
 @pytest.fixture(autouse=True)
-def small_batches(tmp_path, monkeypatch, configure):
-    monkeypatch.chdir(tmp_path)
+def small_batches(in_a_folder, configure):
     configure(matrix_piece_bytes=1200, least_lane_cells=1, parquet_piece_cells=300, text_piece_bytes=2048)
 
 

@@ -1,20 +1,12 @@
 import io
 import warnings
 
-import matplotlib
 import numpy as np
 import pytest
 from matplotlib import pyplot
 
 import mmapmatrix as mm
 from tests.matrices import write_matrix
-
-
-@pytest.fixture(autouse=True)
-def figures():
-    matplotlib.use("agg")
-    yield
-    pyplot.close("all")
 
 
 @pytest.fixture(scope="module")

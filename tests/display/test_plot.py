@@ -1,22 +1,15 @@
 import io
+import re
 
 import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot
 
 from mmapmatrix._inspect.plots.drawing import pearson
 from tests.matrices import write_matrix
 
 KINDS = ["overview", "hist", "corr"]
-
-
-@pytest.fixture(autouse=True)
-def figures():
-    matplotlib.use("agg")
-    yield
-    pyplot.close("all")
 
 
 def test_the_overview_spans_the_matrix_and_marks_missing_values(tmp_path):
@@ -95,9 +88,18 @@ def test_correlations_are_pairwise_and_leave_categories_out(tmp_path):
 def test_awkward_values_and_names_are_drawn(tmp_path, kind):
     values = np.array([[np.nan, np.inf, 7, 1e300], [np.nan, -np.inf, 7, -1e300]])
     matrix = write_matrix(tmp_path / "m.npy", values, [r"$\bad{$", "\x1b", "c" * 500, ""], index=["$^$", "b"])
-    picture = io.BytesIO()
-    matrix.plot(kind).savefig(picture, dpi=30)
-    assert picture.getvalue().startswith(b"\x89PNG")
+    figure = matrix.plot(kind)
+    figure.savefig(io.BytesIO(), dpi=30)  # a name that was taken for a formula would fail here
+    texts = {text.get_text().partition("\n")[0] for text in figure.findobj(matplotlib.text.Text)}
+    assert {r"$\bad{$", r"\x1b", "2 rows"} <= texts
+    assert any(re.fullmatch("c{11,13}…c{11,13}", text) for text in texts)
+    if kind == "hist":
+        assert {"1 below,", "1 above,"} <= texts
+        assert [bar.get_height() for bar in figure.axes[1].patches if hasattr(bar, "get_height")] == [1, 1]
+    else:
+        only_the_last = np.where(np.arange(16).reshape(4, 4) == 15, 1, np.nan)
+        expected = only_the_last if kind == "corr" else [[np.nan, 1, 0.5, 1], [np.nan, 0, 0.5, 0]]
+        np.testing.assert_array_equal(figure.axes[0].images[0].get_array().filled(np.nan), expected)
 
 
 def test_a_wide_matrix_is_thinned_or_refused(tmp_path):

@@ -11,8 +11,7 @@ from mmapmatrix._io.paths import expand_sources
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def folder(in_a_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     names = "p10.csv p2.csv p1.csv notes.txt .hidden.csv _SUCCESS p1.csv.meta x.partial/a.csv deep/p3.csv"
     for name in names.split():

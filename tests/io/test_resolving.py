@@ -28,8 +28,7 @@ def point(link, target):
 
 
 @pytest.fixture(autouse=True)
-def folders(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def folders(in_a_folder):
     os.makedirs("disk/run")
     os.mkdir("other")
     os.symlink("disk/run", "latest")

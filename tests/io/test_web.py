@@ -46,8 +46,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def server(tmp_path, monkeypatch, configure):
-    monkeypatch.chdir(tmp_path)
+def server(in_a_folder, monkeypatch, configure):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     configure(retry_seconds=(0, 0, 0))
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:

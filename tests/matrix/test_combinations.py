@@ -8,10 +8,7 @@ import pytest
 
 import mmapmatrix as mm
 
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_folder")
 
 
 def stored(columns, index=None, dtype="float32", **options):

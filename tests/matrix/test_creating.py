@@ -123,8 +123,7 @@ def test_refused_rows_leave_the_rest(rows, kind, message, tmp_path):
         ("s3://bucket/x.npy", {}, ValueError, "a memory map needs a local file"),
     ],
 )
-def test_refusals_leave_nothing(name, options, kind, message, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_refusals_leave_nothing(in_a_folder, name, options, kind, message, tmp_path):
     with pytest.raises(kind, match=message):
         created(name, **options)
     assert not os.listdir(tmp_path)

@@ -7,7 +7,6 @@ import h5py
 import numpy as np
 import pytest
 from dask.base import tokenize
-from distributed import Client
 
 import mmapmatrix as mm
 from mmapmatrix._store import store as store_module
@@ -65,14 +64,13 @@ def test_the_token_of_a_csv_follows_its_read_options_and_not_its_use(tmp_path):
 
 @pytest.mark.skipif("sys.platform != 'linux'")
 @pytest.mark.parametrize("name", ["m.npy", "m.h5"])
-def test_a_worker_keeps_no_pages_mapped(tmp_path, name):
+def test_a_worker_keeps_no_pages_mapped(tmp_path, name, client_here):
     """It would count them as its own memory, and pause for good at its limit."""
     write_matrix(tmp_path / name, np.ones((40_000, 100), "float32"))
     (tmp_path / f"{name}.meta").unlink(missing_ok=True)
     matrix = mm.open(tmp_path / name)
-    loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with Client(processes=False, n_workers=1, local_directory=str(tmp_path), **loopback) as client:
-        array = client.persist(da.from_array(matrix, chunks=(10_000, -1)))
+    with client_here.as_current():
+        array = client_here.persist(da.from_array(matrix, chunks=(10_000, -1)))
         assert array.sum().compute() == 4_000_000
         maps = re.findall(rf"{re.escape(name)}\n(?:.*\n)*?Rss: +(\d+)", Path("/proc/self/smaps").read_text())
     assert maps

@@ -16,9 +16,8 @@ MINUTES = np.datetime64("2024-01-01", "us") + np.arange(ROWS).astype("m8[m]")
 
 
 @pytest.fixture(autouse=True)
-def short_runs(monkeypatch, configure, tmp_path):
+def short_runs(in_a_folder, configure):
     configure(scan_bytes=4000, labels_at_a_time=1000)
-    monkeypatch.chdir(tmp_path)
 
 
 def draw(name, *arguments):

@@ -42,7 +42,7 @@ def check_column(found, column):
         exact = values.astype(object)  # Python compares integers with floats exactly
         above = np.array([len(values), *((exact >= edge).sum() for edge in found["edges"]), 0])
         assert [found["below"], *found["histogram"], found["above"]] == (-np.diff(above)).tolist()
-        assert sum(found["histogram"]) >= np.isfinite(values).sum() / 2 or found["findings"]
+        assert sum(found["histogram"]) >= np.isfinite(values).sum() / 2
 
 
 @pytest.mark.filterwarnings("error")

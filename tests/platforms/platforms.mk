@@ -26,7 +26,7 @@ cases: $(VENV)/tools $(COMMA_LOCALE)
 # Between them, these reach every vector kernel.
 KERNEL_TESTS := tests/native/test_words.py tests/text/test_vectors.py tests/text/test_spellings.py \
 	tests/table/test_moments.py tests/matrix/test_quantiles.py tests/native/test_gram.py tests/order/test_permutation.py \
-	tests/native/test_interleave.py tests/store/test_row_tables.py tests/base/test_system.py
+	tests/native/test_interleave.py tests/store/test_gather.py tests/base/test_system.py
 
 # This build is the nearest to a Mac's that can run here, so it also takes a Mac's side of system.hpp.
 LIBCXX_TESTS ?= $(KERNEL_TESTS) tests/write/test_csv.py tests/matrix/test_reductions.py tests/torch/test_direct_reads.py

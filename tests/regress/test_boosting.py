@@ -90,8 +90,7 @@ def library(request):
 
 
 @pytest.fixture(autouse=True)
-def small_batches(tmp_path, monkeypatch, configure):
-    monkeypatch.chdir(tmp_path)
+def small_batches(in_a_folder, configure):
     configure(boosting_batch_bytes=3000, boosting_page_bytes=3000, scan_bytes=3000)
     with xgboost.config_context(nthread=1):
         yield

@@ -5,7 +5,6 @@ import signal
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
 
 import mmapmatrix as mm
 from mmapmatrix._load.encoder import Encoder
@@ -18,24 +17,9 @@ pytestmark = [
 ]
 
 
-@pytest.fixture(scope="module")
-def client(tmp_path_factory):
-    local = {"host": "127.0.0.1", "local_directory": str(tmp_path_factory.mktemp("dask")), "silence_logs": 50}
-    quiet = {
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-    }
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **local, **quiet) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
-
-
 @pytest.fixture
-def stored(tmp_path, monkeypatch, configure):
+def stored(in_a_folder, configure):
     configure(cluster_part_bytes=8000)
-    monkeypatch.chdir(tmp_path)  # the workers are elsewhere
     return Problem.of(15, 900, 5).store("data.npy")
 
 
@@ -65,6 +49,7 @@ def test_a_worker_killed_in_the_middle_of_its_rows(client, stored, tmp_path):
     (matrix, arguments), killed = stored, str(tmp_path / "killed")
 
     def die_once_at_row_450():
+        Encoder.usual_read = Encoder.read
 
         def read(self, run, real=Encoder.read):
             if 450 in run.rows.between(0, len(run)) and not os.path.exists(killed):
@@ -76,6 +61,8 @@ def test_a_worker_killed_in_the_middle_of_its_rows(client, stored, tmp_path):
 
     client.run(die_once_at_row_450)
     there = LinearRegressor([1, 10]).fit(matrix, **arguments, client=client)
+    client.wait_for_workers(2)  # other tests share the cluster
+    client.run(lambda: setattr(Encoder, "read", getattr(Encoder, "usual_read", Encoder.read)))
     here = LinearRegressor([1, 10]).fit(matrix, **arguments)
     assert os.path.exists(killed)
     assert there.n_samples_seen_ == here.n_samples_seen_

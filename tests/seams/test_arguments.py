@@ -11,8 +11,7 @@ from mmapmatrix.regress import LinearRegressor
 
 
 @pytest.fixture
-def m(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def m(in_a_folder):
     days = pd.date_range("2024-01-20", periods=40, name="day")
     rows = np.arange(40)
     return mm.convert(pd.DataFrame({"a": rows, "b": rows % 4, "c": rows % 3, "y": rows**2}, days), "m.npy")

@@ -21,8 +21,7 @@ def files(request, tmp_path_factory):
 
 
 @pytest.fixture
-def output(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def output(in_a_folder, cli):
 
     def run(*arguments):
         status, printed, said = cli(*arguments)

@@ -16,8 +16,7 @@ ROWS = 5000
 
 
 @pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch, configure):
-    monkeypatch.chdir(tmp_path)
+def prepared(in_a_folder, configure):
     configure(looking_share_of_time=math.inf)
 
 

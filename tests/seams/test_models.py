@@ -40,8 +40,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:the best alpha")
 
 
 @pytest.fixture(autouse=True)
-def small_batches(tmp_path, monkeypatch, configure):
-    monkeypatch.chdir(tmp_path)
+def small_batches(in_a_folder, configure):
     configure(fit_batch_cells=3000, scan_bytes=12_000, boosting_batch_bytes=12_000)
 
 

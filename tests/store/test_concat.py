@@ -11,10 +11,7 @@ import mmapmatrix as mm
 from mmapmatrix._view.view import View
 from tests.matrices import write_matrix
 
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_folder")
 
 
 def with_labels(*parts):
@@ -140,6 +137,7 @@ def test_only_local_files_can_be_mapped(action, source):
     assert "secret" not in str(refusal.value)
 
 
+@pytest.mark.slow
 def test_5000_parts_under_256_descriptors():
     write_matrix("0.npy", [[0]])
     write_matrix("1.h5", [[1]])

@@ -15,9 +15,7 @@ VALUES = np.arange(120, dtype=np.float32).reshape(30, 4)
 PACKED = np.int16([[100, -9999], [30000, -1]])
 
 
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_folder")
 
 
 def save(path, values=PACKED, **attributes):

@@ -17,9 +17,8 @@ ROWS = 120
 
 
 @pytest.fixture(params=["npy", "h5", "gzip"])
-def days(request, tmp_path, monkeypatch):
+def days(in_a_folder, request):
     """The days as one matrix, and the same rows as one conversion gives them."""
-    monkeypatch.chdir(tmp_path)
     suffix, compression = ("h5", "gzip") if request.param == "gzip" else (request.param, None)
     for day, sites in enumerate(DAYS):
         site = pd.Series(sites * (ROWS // max(len(sites), 1)), dtype=object)

@@ -30,8 +30,7 @@ FAULTY = {
 
 
 @pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def prepared(in_a_folder):
     with warnings.catch_warnings(action="ignore", category=mm.MatrixWarning):
         yield
 

@@ -3,7 +3,6 @@
 import warnings
 
 import pytest
-from distributed import Client, LocalCluster
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
@@ -44,21 +43,10 @@ def test_an_interrupted_run_goes_on(paths, tmp_path, monkeypatch, small_steps):
     assert (resumed, "going on after" in added) == (unbroken, True)
 
 
-def test_a_cluster_and_opening_in_place_agree_with_converting(paths, tmp_path):
+def test_a_cluster_and_opening_in_place_agree_with_converting(paths, tmp_path, client):
     converted = seen(mm.convert, paths, tmp_path / "out.npy")
     assert_array_equal(mm.open(tmp_path / "out.npy")[:2], [[1, 0, -1, float("nan")], [0, 1, -1, 0]])
     assert seen(mm.open, paths) == converted
-    quiet = {
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-    }
-    cluster = LocalCluster(
-        n_workers=1, processes=False, protocol="tcp://", host="127.0.0.1", local_directory=tmp_path, **quiet
-    )
-    with cluster, Client(cluster, set_as_default=False) as client:
-        assert seen(mm.convert, paths, tmp_path / "parts", client=client) == converted
-        with (
-            pytest.raises(mm.ParseError, match="pass skipfooter=2"),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            mm.convert(paths, tmp_path / "other", client=client, **OPTIONS | {"skipfooter": 0})
+    assert seen(mm.convert, paths, tmp_path / "parts", client=client) == converted
+    with pytest.raises(mm.ParseError, match="pass skipfooter=2"), warnings.catch_warnings(action="ignore"):
+        mm.convert(paths, tmp_path / "other", client=client, **OPTIONS | {"skipfooter": 0})

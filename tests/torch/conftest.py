@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from mmapmatrix.torch import MatrixDataset
 from tests.matrices import write_matrix
 
 
@@ -15,3 +16,8 @@ def numbered(tmp_path_factory):
     """1,003 rows, each with its number in column "id"."""
     values = np.arange(1003, dtype=np.float32)[:, np.newaxis] * np.float32([2, 1, -1])
     return write_matrix(tmp_path_factory.mktemp("numbered") / "m.npy", values, ["double", "id", "minus"])
+
+
+@pytest.fixture(scope="session")
+def dataset(numbered):
+    return MatrixDataset(numbered, target="id")

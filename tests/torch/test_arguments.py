@@ -164,8 +164,7 @@ SWITCHES = [
 
 
 @pytest.mark.parametrize(("name", "call"), SWITCHES)
-def test_a_switch_takes_no_text(matrix, tmp_path, monkeypatch, name, call):
-    monkeypatch.chdir(tmp_path)
+def test_a_switch_takes_no_text(in_a_folder, matrix, tmp_path, name, call):
     (tmp_path / "kept.npy").write_text("kept")
     with pytest.raises(TypeError, match=f"{name} is True or False, not 'no'"):
         call(matrix, "no")

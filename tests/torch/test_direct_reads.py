@@ -22,7 +22,7 @@ from mmapmatrix._native import kernels
 from mmapmatrix.torch import Loader, MatrixDataset, SequenceDataset
 from tests.matrices import write_matrix
 from tests.store.stores import STORES
-from tests.store.test_row_tables import gathered
+from tests.store.test_gather import gathered
 from tests.torch.test_loader import VIEWS
 
 WINDOW_BYTES = 64 << 10

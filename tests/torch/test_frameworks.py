@@ -40,6 +40,7 @@ def ranks(numbered, tmp_path_factory):
     return [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)]
 
 
+@pytest.mark.slow
 def test_two_ranks_under_ddp_and_lightning(ranks):
     first, second = ranks
     for epoch in range(2):

@@ -32,11 +32,6 @@ VIEWS = {
 }
 
 
-@pytest.fixture
-def dataset(numbered):
-    return MatrixDataset(numbered, target="id")
-
-
 def ids(batches):
     return [int(row) for _, y in batches for row in y.tolist()]
 

@@ -126,6 +126,7 @@ def test_bad_settings(curved, settings, message):
         MLPRegressor(**settings).fit(curved, target=-1)
 
 
+@pytest.mark.slow
 def test_two_ranks_share_the_rows_and_end_with_one_model(curved, tmp_path):
     (tmp_path / "train.py").write_text(TWO_RANKS)
     rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]

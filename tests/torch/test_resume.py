@@ -14,11 +14,6 @@ from tests.matrices import write_matrix
 pytestmark = pytest.mark.usefixtures("small_windows")
 
 
-@pytest.fixture(scope="module")
-def dataset(numbered):
-    return MatrixDataset(numbered, target="id")
-
-
 def ids(batches):
     return [y.int().tolist() for _, y in batches]
 

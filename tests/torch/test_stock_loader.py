@@ -16,11 +16,6 @@ from mmapmatrix.torch import BucketSampler, MatrixDataset
 from tests.matrices import write_matrix
 
 
-@pytest.fixture
-def dataset(numbered):
-    return MatrixDataset(numbered, target="id")
-
-
 def ids(loader):
     served = []
     for x, y in loader:

@@ -24,8 +24,7 @@ OUTPUTS = ["x.npy", "x.h5", "x.csv", "x.model"]
 
 
 @pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def prepared(in_a_folder):
     Path("in.csv").write_text("a,b\n1,2\n3,5\n4,4\n")
     usual = os.umask(0o022)
     yield

@@ -61,6 +61,7 @@ def assert_tidy(out):
 
 
 @pytest.mark.parametrize("before", [None, 1], ids=["fresh", "overwrite"])
+@pytest.mark.slow
 def test_a_kill_at_every_step(out, before, is_killed, tmp_path):
     seen = []
     for step in itertools.count():

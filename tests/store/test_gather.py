@@ -25,6 +25,7 @@ def gathered(table, rows, columns=range(9)):
 
 
 @pytest.mark.parametrize("make", STORES.values(), ids=STORES)
+@pytest.mark.slow
 def test_held_rows_outlive_their_store_and_their_release(make, tmp_path):
     store = make(tmp_path, VALUES)._view.store
     chunks = store.chunks
