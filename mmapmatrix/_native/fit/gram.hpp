@@ -1,5 +1,5 @@
 // The Gram matrix XᵀX of a tall, narrow tile. BLAS's dsyrk is built for larger matrices: with it, a whole fit of 6 to
-// 30 columns takes 1.3 to 2.3 times as long. Like BLAS, the vector kernels round as the instruction set does.
+// 14 columns takes about 1.45 times as long. Like BLAS, the vector kernels round as the instruction set does.
 #pragma once
 
 #include "dispatch.hpp"
