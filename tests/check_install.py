@@ -20,7 +20,7 @@ from importlib.resources import files
 import mmapmatrix
 assert "site-packages" in mmapmatrix.__file__
 assert all((files("mmapmatrix") / name).is_file() for name in ("py.typed", "_native/kernels.pyi"))
-assert all((files("mmapmatrix") / "_display/browser" / name).is_file() for name in ("grid.js", "browser.css"))
+assert all((files("mmapmatrix") / "_inspect/browser" / name).is_file() for name in ("grid.js", "browser.css"))
 """
 OPENING = """
 import mmapmatrix as mm
