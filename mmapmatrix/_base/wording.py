@@ -36,7 +36,7 @@ def unknown_column(name: str, columns: Iterable[str]) -> str:
 
     by_folded = {column.casefold(): column for column in known[:20_000]}  # difflib takes 10 µs a name
     nearest = [by_folded[match] for match in difflib.get_close_matches(name.casefold(), by_folded)]
-    hint = f"did you mean {listed(nearest)}?" if nearest else f"the columns are {listed(known)}"
+    hint = f"did you mean {listed(nearest)}?" if nearest else f"the columns are {listed(known) or 'others'}"
     return f"no column is named {quoted(name)}; {hint}"
 
 

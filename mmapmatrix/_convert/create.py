@@ -140,6 +140,10 @@ class Appender:
         sizes = coder.sizes()
         try:
             labels = self._labels.check(rows, index, table.shape[0])
+            if self._coder or self._declared:  # a categorical brings its own order, and its unused categories
+                for at, place in enumerate(np.arange(len(columns))[order].tolist() if table.is_frame else ()):
+                    if columns[at] in sizes and table.categories.get(place):
+                        coder.extend(columns[at], table.categories[place])
             pieces: Iterable[Array] = self._cast(table, order, columns, coder)
             if math.prod(table.shape) <= config().append_cast_cells:
                 pieces = list(pieces)
@@ -293,11 +297,12 @@ class Appended:
         self._declared, self._is_table = declared, hasattr(rows, "columns")
         self.categories: dict[int, Sequence[str]] = {}
         """The columns that bring categories, by place, each with those that are known before its rows are read."""
+        self.is_frame = self._is_table and is_frame(rows)
         self._table: View | Frame | Array
         if isinstance(rows, Matrix):
             self._table = view = rows._view
             self.categories = {at: view.categories[view.names[at]] for at in view.schema.categorical}
-        elif self._is_table and is_frame(rows):
+        elif self.is_frame:
             frame = Frame(as_pandas(rows))
             known = frame.known_categories()
             self.categories = {place: known[name] for name, place in frame.places_with(Content.TEXT).items()}

@@ -1,7 +1,8 @@
 """What all regressors share: scikit-learn's estimator protocol, predicting, scoring, saving and loading.
 
-A new model subclasses `Regressor`. Its `fit` gets `Examples`, learns from them, and calls `_remember`. It also provides
-`_predict_batch`, `_arrays` and `_restore`. Nothing here imports scikit-learn unless it is the one that asks.
+A new model subclasses `Regressor`, and has `_KIND`, its name in a saved file. Its `fit` gets `Examples`, learns from
+them, and calls `_remember`. It also provides `_predict_batch`, `_arrays` and `_restore`. Nothing here imports
+scikit-learn unless it is the one that asks.
 """
 
 from __future__ import annotations

@@ -331,10 +331,7 @@ def _is_integer(value: Any) -> bool:
 def view_of_frame(table: Any, names: Collection[str], coded: Collection[str] = ()) -> View:
     """A view of those named columns that a DataFrame has. One of `coded` is categorical even if it is all missing."""
     table = table.iloc[:, [at for at, name in enumerate(frame_names(table)) if name in names]]
-    for at, name in enumerate(frame_names(table) if coded else ()):
-        if name in coded and table.iloc[:, at].isna().all():
-            table = table.astype({table.columns[at]: "category"})
-    return _in_memory(MemoryStore.of_frame(Frame(table), np.float32))
+    return _in_memory(MemoryStore.of_frame(Frame(table, coded), np.float32))
 
 
 def take_labels(view: View, table: Any) -> None:

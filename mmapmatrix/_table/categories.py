@@ -148,7 +148,11 @@ class CategoryCoder:
         self._books = {name: kernels.Codebook() for name in known}
         self._decoded = {name: list[str]() for name in known}
         for name, texts in known.items():
-            self._books[name].add(kernels.Texts(texts), np.full(len(texts), UNSEEN, np.int64))
+            self.extend(name, texts)
+
+    def extend(self, name: str, texts: Sequence[str]) -> None:
+        """Give the next codes to those of a column's `texts` that are new, in their order."""
+        self._books[name].add(kernels.Texts(texts), np.full(len(texts), UNSEEN, np.int64))
 
     def sizes(self) -> dict[str, int]:
         return {name: len(book) for name, book in self._books.items()}

@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import numbers
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any
 
@@ -71,12 +71,16 @@ class Frame:
     Columns go by their `place` in the DataFrame. A fault is an Unfit, which has the column `at` that the caller gives.
     """
 
-    def __init__(self, table: Any) -> None:
+    def __init__(self, table: Any, coded: Collection[str] = ()) -> None:
+        """A column that is named in `coded` is text even if all its values are missing."""
         self._table, self.names, self.dtypes = table, frame_names(table), list(table.dtypes)
         self.contents = [
             Content.NUMBERS if is_plain(dtype) else _content_of(table.iloc[:, place])
             for place, dtype in enumerate(self.dtypes)
         ]
+        for place in (place for place, name in enumerate(self.names if coded else ()) if name in coded):
+            if table.iloc[:, place].isna().all():
+                self.contents[place] = Content.TEXT
         self.index_name = index_name(table.index)
         self.has_labels = not is_counter(table.index)
 
@@ -160,9 +164,10 @@ class Frame:
     @cached_property
     def _index(self) -> Any:
         index = self._table.index
-        index = index.infer_objects() if index.dtype == object and index.nlevels == 1 else index
+        if hasattr(index, "levels"):  # a MultiIndex, which `labels_of_index` refuses
+            return index
         # With a name, no slice of a range passes for an index that only counts the rows.
-        return index.rename("labels") if index.nlevels == 1 else index
+        return (index.infer_objects() if index.dtype == object else index).rename("labels")
 
 
 def is_plain(dtype: Any) -> bool:
@@ -203,7 +208,9 @@ def _content_of(column: Any) -> Content:
     if column.dtype.kind in "biufM":
         return Content.TIMES if column.dtype.kind == "M" else Content.NUMBERS
     if found := _CONTENT_OF_OBJECTS.get(pd.api.types.infer_dtype(column, skipna=True)):
-        return found
+        # Text without a single value says nothing of its column, so it counts as missing numbers, which fit anywhere.
+        is_blank = found is Content.TEXT and len(column) and column.iloc[:1].isna().all() and column.isna().all()
+        return Content.NUMBERS if is_blank and not len(getattr(column.dtype, "categories", ())) else found
     first = next((cell for cell in column if not _is_missing(cell)), None)
     if isinstance(first, str) and isinstance(column.dtype, pd.ArrowDtype):  # a dictionary
         return Content.TEXT
@@ -227,7 +234,7 @@ def _numbers(column: Any, at: int) -> Array:
         if dtype.kind == "f":
             return np.asarray(column.to_numpy(dtype, na_value=np.nan))
         return np.ma.MaskedArray(column.to_numpy(dtype, na_value=0), column.isna().to_numpy())
-    cells = column.to_numpy(object, na_value=0)
+    cells = column.astype(object).to_numpy(object, na_value=0)
     values = np.array(cells.tolist())
     if values.dtype.kind not in "biu":
         values = cells.astype(np.float64)
@@ -303,7 +310,7 @@ def is_counter(index: Any) -> bool:
 
 def labels_of_index(index: Any) -> SideColumn | None:
     """An index as row labels, or None for one that only counts the rows. Times with a zone become UTC."""
-    if index.nlevels > 1:
+    if hasattr(index, "levels"):
         raise ValueError("a row has one label, not a MultiIndex; call reset_index, and set_index with one column")
     if is_counter(index):
         return None

@@ -227,3 +227,21 @@ def test_long_integers_beside_a_missing_value_are_never_rounded_in_silence(dtype
     with mm.create(tmp_path / "exact.npy", dtype="i8") as writer:
         writer.append(frame[:1])
     assert mm.open(tmp_path / "exact.npy")[0, 0] == 2**53 + 1
+
+
+def test_a_later_categorical_brings_its_order_and_its_unused_categories(tmp_path):
+    later = pd.Categorical(["hi", "lo"], ["lo", "mid", "hi"])
+    m = created(tmp_path / "m.npy", pd.DataFrame({"v": pd.Categorical(["a"])}), pd.DataFrame({"v": later}))
+    assert (m["v"].tolist(), m.categories["v"]) == ([0, 3, 1], ("a", "lo", "mid", "hi"))
+
+
+@pytest.mark.parametrize("dtype", ["string", "category", object])
+def test_a_column_without_values_fits_beside_numbers(dtype, tmp_path):
+    blank, numbers = pd.DataFrame({"v": pd.Series([None], dtype=dtype)}), pd.DataFrame({"v": [1.0]})
+    assert_array_equal(created(tmp_path / "m.npy", blank, numbers, blank)["v"], [np.nan, 1, np.nan])
+
+
+def test_a_multiindex_of_one_level_is_no_labels(tmp_path):
+    frame = pd.DataFrame({"v": [1.0, 2.0]}, pd.MultiIndex.from_arrays([["a", "b"]]))
+    with pytest.warns(mm.MatrixWarning, match="MultiIndex"):
+        assert created(tmp_path / "m.npy", frame).index is None
