@@ -5,7 +5,7 @@ attributes. Of release fad22ad's pickles, those of the regressors still load.
 """
 
 import sys
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,30 +14,39 @@ from mmapmatrix._saving import FORM_KEY, FORMS, pickled_state, restored
 
 # fmt: off
 _FORMS = {saved_class.partition(":")[2]: form for form, (saved_class, _, _) in FORMS.items()} | {
-    "reopen_store": "file", "reopen_parquet": "parquet", "reopen_text": "text", "Findings": "text facts",
+    "reopen_store": "file", "reopen_parquet": "parquet", "reopen_text": "text",
     "Chunks": "text chunks", "RoundingNotice": "rounding", "ArrayLabels": "numbers", "TextLabels": "texts",
     "Columns": "column profiles", "Inputs": "spec",
 }
 # fmt: on
 _FIELDS = {
     ("reopen_text", "findings"): "facts",
-    ("Findings", "narrow_kind"): "label_type",
     ("RoundingNotice", "notices"): "count",
 }
+
+_LABEL_TYPES = [("i8", None), ("M8[us]", None), ("M8[us]", "UTC"), ("M8[ns]", None), ("M8[ns]", "UTC")]
 
 
 def rebuild(name: str, fields: dict[str, Any]) -> Any:
     fields = {_FIELDS.get((name, field), field): value for field, value in fields.items()}
     if name in ("Finding", "Folds", "Index", "Profile"):
         return getattr(sys.modules["mmapmatrix"], name)(**{k: v for k, v in fields.items() if k != "face"})
-    if name == "Inputs":
+    if name in ("Plan", "Fields", "Layout", "Findings"):  # they are complete only together, in `reopen_text`
+        return SimpleNamespace(**fields)
+    if name == "IndexedFile":
+        return fields
+    if name == "reopen_text":
+        fields = _text_store(fields["file"], fields["facts"])
+    elif name == "reopen_parquet":
+        fields["about"] = {**fields["about"], "sides": [(None, 0, False)] * fields.pop("has_labels")}
+    elif name == "Inputs":
         target = fields["targets"][0] if fields["has_one_target"] else fields["targets"]
         fields = {
             "features": fields["features"],
             "target": target,
             "categories": fields["vocabularies"],
             "one_hot": True,
-        } | {"target": fields["targets"][0] if fields["has_one_target"] else fields["targets"]}
+        }
     elif name == "Spec":
         fields |= {
             key: np.array(fields[key]) for key in fields if key.endswith(("fill", "mean", "scale")) and fields[key]
@@ -45,6 +54,40 @@ def rebuild(name: str, fields: dict[str, Any]) -> Any:
         fields |= {key: tuple(fields[key]) for key in ("features", "target") if isinstance(fields[key], list)}
         fields["categories"] = {column: tuple(texts) for column, texts in fields["categories"].items()}
     return restored({FORM_KEY: _FORMS[name], **fields})
+
+
+def _text_store(file: dict[str, Any], facts: SimpleNamespace) -> dict[str, Any]:
+    """The fields of a table of text that was opened in place. It had one side column at most, its labels."""
+
+    def made(form: str, **fields: Any) -> Any:
+        return restored({FORM_KEY: form, **fields})
+
+    layout, old, fields = file["layout"], file["layout"].plan, file["layout"].fields
+    dtype, zone = (object, None) if facts.narrow_kind is None else _LABEL_TYPES[facts.narrow_kind]
+    labels = (made("side", key=None, type=made("side type", dtype=np.dtype(dtype), zone=zone)),) * facts.has_labels
+    # The places of a plan are now the fields of the first file, and here each file stands for itself.
+    field_of = dict(zip(old.places, fields.of_columns, strict=True))
+    plan = made(
+        "plan",
+        **{
+            name: getattr(old, name)
+            for name in ("columns", "categories", "index_name", "left_out", "given", "elements")
+        },
+        sides=labels,
+        places=fields.of_columns,
+        side_places=(fields.label,) * facts.has_labels,
+        verbatim_places=(fields.label,) * facts.has_labels,
+        lengths=tuple((field_of[place], length) for place, length in old.lengths),
+    )
+    fields = made(
+        "fields", **{name: getattr(fields, name) for name in ("names", "usual_count", "most_count", "missing")}
+    )
+    layout = made("layout", **{**vars(layout), "plan": plan, "fields": fields})
+    shared = {name: getattr(facts, name) for name in ("dtype", "columns", "categories", "rounding")}
+    return {
+        "file": made("text file", **{**file, "layout": layout}),
+        "facts": made("text facts", **shared, with_gaps=()),
+    }
 
 
 def upgraded_state(attributes: dict[str, Any], fields: list[str]) -> dict[str, Any]:

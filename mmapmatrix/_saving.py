@@ -20,7 +20,7 @@ FORM_KEY = "saved as"
 # the object's attributes, and the keywords of what makes it.
 # fmt: off
 FORMS = {
-    "view": ("_view.view:View", "", "store rows columns"),
+    "view": ("_view.view:View", "", "store rows columns chosen_sides"),
     # Row maps
     "range": ("_store.rows:RowRange", "", "rows"),
     "list": ("_store.rows:RowList", "", "rows"),
@@ -35,27 +35,31 @@ FORMS = {
     "identity": ("_io.files:FileIdentity", "", "path inode size modified_ns version changed_ns sample"),
     "parts": ("_store.parts:ConcatStore", "", "parts"),
     "join": ("_view.join_store:JoinStore", "", "left right matches dtype"),
-    "memory": ("_view.join_store:MemoryStore", "", "values columns categories own_dtypes"),
-    "parquet": ("_store.parquet:ParquetStore", "_store.parquet:reopen_parquet", "identity dtype about has_labels"),
+    "side values": ("_view.join_store:SideValuesStore", "", "view names dtype"),
+    "view as a store": ("_view.join_store:ViewStore", "", "view"),
+    "memory": ("_view.join_store:MemoryStore", "", "values columns categories own_dtypes sides side_places"),
+    "parquet": ("_store.parquet:ParquetStore", "_store.parquet:reopen_parquet", "identity dtype about"),
     # A table of text keeps all that was decided and counted, so that no process has to index it again.
     "text": ("_store.text:TextStore", "_store.text:reopen_text", "file facts"),
     "text file": ("_store.text:IndexedFile", "", "identity layout chunks counts"),
-    "text facts": ("_store.text:SharedFacts", "", "dtype columns categories has_labels label_type rounding"),
+    "text facts": ("_store.text:SharedFacts", "", "dtype columns categories with_gaps rounding"),
     "text chunks": ("_store.text:ChunkIndex", "", "offsets lines rows checksums"),
     "rounding": ("_table.casting:RoundingWarner", "", "dtype seen count"),
     "layout": ("_text.layout:Layout", "", "path dialect plan fields header header_line offset lines_above titles "
                "comments_above stated_rows has_rows numeric_header"),
     "dialect": ("_text.layout:Dialect", "", "sep quotechar decimal options brackets"),
-    "fields": ("_text.layout:Fields", "", "names of_columns label usual_count most_count missing"),
-    "plan": ("_table.plan:Plan", "", "columns categories has_labels index_name places label is_fixed left_out "
-             "unasked given elements lengths"),
+    "fields": ("_text.layout:Fields", "", "names usual_count most_count missing moved"),
+    "plan": ("_table.plan:Plan", "", "columns categories sides index_name units dtype places side_places "
+             "left_out given elements lengths date_formats amounts is_named verbatim_places widening"),
+    "side": ("_table.schema:Side", "", "key type position"),
     "read options": ("_table.options:ReadOptions", "", "sep header names index_col usecols skiprows nrows na_values "
                      "keep_default_na decimal thousands quotechar comment encoding on_bad_lines exclude categorical "
-                     "skipfooter expand"),
+                     "skipfooter expand side_columns parse_dates date_format dayfirst"),
     "line counts": ("_text.reading:Counts", "", "rows lines blank_lines comment_lines repeated_headers bare_rows "
                     "first_bare_line skipped_rows skipped_lines unseen summary_row footer_lines footer"),
     # Side columns
-    "numbers": ("_table.side_columns:NumberColumn", "", "values"),
+    "numbers": ("_table.side_columns:NumberColumn", "", "values type has_gaps"),
+    "side type": ("_table.side_columns:SideType", "", "dtype zone day_first decimals"),
     "texts": ("_table.side_columns:TextColumn", "", "text ends"),
     # Folds
     "folding": ("_view.splits:Folding", "", "partition trains validates"),
@@ -71,7 +75,8 @@ FORMS = {
     "stage": ("_load.state:Stage", "", "world_size batch_size drop_last steps"),
     "pass": ("_load.state:Pass", "", "start steps handed_over"),
     # Profiles
-    "heading": ("_inspect.summary:Heading", "", "shape dtype stored_shape paths format disk_bytes"),
+    "heading": ("_inspect.summary:Heading", "", "shape dtype stored_shape paths format disk_bytes side_count"),
+    "side profile": ("_inspect.profile.sides:SideProfile", "", "name position type present distinct range commonest"),
     "column profiles": ("_inspect.profile.columns:ColumnProfiles", "", "names categories present infinite distinct "
                         "is_whole mean std lowest quantiles highest common_values common_counts edges histogram"),
 }
@@ -79,7 +84,7 @@ FORMS = {
 # The private state of public classes and their bases. The field `name` is the attribute `_name`.
 STATES = {
     "Folds": "folding",
-    "Profile": "heading columns",
+    "Profile": "heading columns sides",
     "Finding": "words",
     "RowDataset": "matrix spec with_rows transform sequences",
     "EpochLoader": "shuffle seed drop_last given_rank given_world_size weights position pass device",

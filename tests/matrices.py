@@ -16,6 +16,6 @@ def write_matrix(path, values, columns=None, *, index=None, categories=None, com
         labels = TextColumn.of(index) if isinstance(index[0], str) else NumberColumn(np.asarray(index))
     names = tuple(columns or map(str, range(values.shape[1])))
     with writer_for(str(path))(str(path), values.dtype, True, compression) as writer:
-        writer.write(writer.prepare(values, labels))
+        writer.write(writer.prepare(values, {} if labels is None else {None: labels}))
         writer.finish(Metadata(columns=names, categories=categories or {}))
     return mm.open(path)

@@ -32,9 +32,14 @@ class Config(NamedTuple):
     # Limits that the docs state
     max_line_bytes: int = 256 << 20
     max_preamble_bytes: int = 1 << 24
-    max_unasked_categories: int = 1_000_000
+    max_unasked_categories: int = 1_000_000  # a column with more different texts is a side column
 
     # Converting
+    head_bytes: int = 128 << 10  # of text, from which the dialect and what each column holds are decided
+    sample_blocks: int = 16  # from all over a larger file, from which the rest of the plan is guessed
+    sample_block_bytes: int = 32 << 10
+    sample_rows: int = 4096  # of a source other than text
+    costly_float64_bytes: int = 256 << 20  # a larger matrix that needs float64 gets a warning
     text_piece_bytes: int = 2 << 20
     text_piece_factor: int = 4  # a large source gets pieces of up to so many times that size
     text_piece_bytes_a_thread: int = 22 << 20  # unless they would take more memory than this

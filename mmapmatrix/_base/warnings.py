@@ -36,12 +36,9 @@ class WarningKind(Enum):
     HEADER_UNLIKE_PANDAS = auto()
     INDEX_UNLIKE_PANDAS = auto()
     COLUMNS_LEFT_OUT = auto()
-    EXPANDED = auto()
-    VECTORS_AS_LABELS = auto()
-    TEXT_AS_CATEGORIES = auto()
-    INDEX_LEVELS = auto()
+    KEPT_AS_TEXT = auto()
+    FLOAT64 = auto()
     ROUNDED_INTEGERS = auto()
-    ROUNDED_FRACTIONS = auto()
     BAD_ROWS = auto()
     REPEATED_HEADERS = auto()
     BARE_ROWS = auto()
@@ -153,8 +150,11 @@ def collecting_warnings() -> Iterator[list[WarningRecord | WarningTotal]]:
 
 
 @contextmanager
-def merging_warnings() -> Iterator[None]:
-    """Pass on the first few warnings of each kind at once, and the totals if the work ends well."""
+def merging_warnings() -> Iterator[Callable[[], None]]:
+    """Pass on the first few warnings of each kind at once, and the totals if the work ends well.
+
+    It gives a function that forgets the totals, for work that starts again.
+    """
     pass_on = _listener.get()
     told: dict[WarningKind, list[WarningRecord]] = {}
     totals: dict[WarningKind, WarningTotal] = {}
@@ -172,7 +172,7 @@ def merging_warnings() -> Iterator[None]:
 
     token = _listener.set(merge)
     try:
-        yield
+        yield totals.clear
     finally:
         _listener.reset(token)
     emit(*(totals[kind] for kind in WarningKind if kind in totals))

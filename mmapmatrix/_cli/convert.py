@@ -82,7 +82,8 @@ def _function(name: str) -> Any:
 def _summary(matrix: Matrix, out: str, seconds: float) -> str:
     store = view_of(matrix).store
     size = byte_size(sum(file.size for file in store.files))
-    line = f"{out}: {matrix.shape[0]:,} × {matrix.shape[1]:,} {matrix.dtype}, {size}, {seconds:.1f} s"
+    beside = f" and {counted(len(matrix.side_columns), 'side column')}" if matrix.side_columns else ""
+    line = f"{out}: {matrix.shape[0]:,} × {matrix.shape[1]:,} {matrix.dtype}{beside}, {size}, {seconds:.1f} s"
     if os.path.isdir(out):
         return f"{line} ({counted(len(store.parts), 'part')})"
     has_provenance = format_by_name(out) is not None  # a CSV's provenance would cost a pass

@@ -72,7 +72,8 @@ def _columns_to_fit(given: argparse.Namespace, matrix: mm.Matrix) -> dict[str, A
     weights = [] if given.sample_weight is None else columns_of([given.sample_weight], matrix)
     if len(weights) > 1:
         raise ValueError(f"--sample-weight takes one column, not {quoted(given.sample_weight)}")
-    left_out = list(matrix.select(columns=columns_of(given.exclude, matrix)).columns) if given.exclude else []
+    excluded = [key for key in columns_of(given.exclude or [], matrix) if not view_of(matrix).is_side(key)]
+    left_out = list(matrix.select(columns=excluded).columns) if excluded else []
     if given.groups and not given.features:
         left_out += [name for name in given.groups if name in matrix.columns and name not in left_out]
     return {

@@ -117,6 +117,10 @@ def _list_or_dict(name: str, given: list[str]) -> Any:
     return {column: values for text in dicts for column, values in _dict(name, text, example).items()}
 
 
+def _list_or_switch(name: str, given: list[str]) -> Any:
+    return given[0].lower() == "true" if len(given) == 1 and given[0].lower() in ("true", "false") else items(given)
+
+
 def _dict(name: str, given: str, example: str = '{"anon": true}') -> Any:
     try:
         return json.loads(given)
@@ -131,6 +135,8 @@ FORMS: dict[str, tuple[dict[str, Any], Callable[[str, Any], Any]]] = {
     "lines": ({}, _lines),
     "list": ({"action": "append"}, lambda name, given: items(given)),
     "list or dict": ({"action": "append"}, _list_or_dict),
+    "list or switch": ({"action": "append"}, _list_or_switch),
+    "text or dict": ({}, lambda name, given: _dict(name, given) if given.lstrip().startswith("{") else given),
     "dict": ({}, _dict),
     "flag": ({"action": "store_true"}, _as_it_is),
     "switch": ({"action": argparse.BooleanOptionalAction}, _as_it_is),
@@ -143,6 +149,6 @@ FORMS: dict[str, tuple[dict[str, Any], Callable[[str, Any], Any]]] = {
 
 def columns_of(arguments: list[str], matrix: mm.Matrix) -> list[str | int]:
     """The columns that a flag names. A name that exists wins over being split at its commas, or read as a position."""
-    known = set(matrix.columns)
+    known = {*matrix.columns, *matrix.side_columns}
     names = [name for given in arguments for name in ([given] if given in known else items([given]))]
     return [int(name) if name not in known and name.removeprefix("-").isdecimal() else name for name in names]

@@ -10,7 +10,7 @@ import mmapmatrix as mm
 from mmapmatrix._base import at_least, require_memory
 from mmapmatrix._cli.flags import Flags
 from mmapmatrix._cli.terminal import show
-from mmapmatrix._inspect.preview import Preview
+from mmapmatrix._inspect.preview import Preview, shown_width
 from mmapmatrix._inspect.rendering import cells_text
 from mmapmatrix._matrix.opening import view_of
 
@@ -29,7 +29,7 @@ def count(text: str) -> int:
 def run(given: argparse.Namespace) -> None:
     view = view_of(mm.open(given.sources, key=given.key))
     rows = min(given.rows, len(view))
-    size = rows * view.shape[1] * _BYTES_A_CELL
+    size = rows * shown_width(view) * _BYTES_A_CELL
     require_memory(size, f"a table of {rows:,} rows", "ask for fewer, or convert the matrix to .csv")
     cells = Preview(view).first_cells(rows)
     if sys.stdout.isatty():

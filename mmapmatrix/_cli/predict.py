@@ -8,6 +8,7 @@ from mmapmatrix._base import counted, listed, printable
 from mmapmatrix._cli.flags import Flags, columns_of
 from mmapmatrix._cli.terminal import show
 from mmapmatrix._models.estimator import ModelFile, Regressor
+from mmapmatrix._models.examples import opened
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
 
 
@@ -20,7 +21,8 @@ def add_flags(flags: Flags) -> None:
 
 
 def run(given: argparse.Namespace) -> None:
-    regressor, matrix = _load(os.path.expanduser(given.model)), mm.open(given.sources, key=given.key)
+    regressor = _load(os.path.expanduser(given.model))
+    matrix = opened(given.sources, regressor._spec) if given.key is None else mm.open(given.sources, key=given.key)
     keep = columns_of(given.keep, matrix) if given.keep else None
     regressor.predict(matrix, out=given.out, keep=keep, overwrite=given.overwrite, progress=given.progress)
     targets = listed(regressor._spec.targets)

@@ -76,7 +76,7 @@ def convert(
             f"{os.fspath(out)} is a folder, and only a cluster writes one; "
             "name a .npy, .h5 or .csv file, or pass client (--scheduler)"
         )
-    may_keep_dtype = client is None and writer_for(path).has_room_for_every_digit
+    never_narrows = client is None and writer_for(path).has_room_for_every_digit
     job = Job(out=path, **checked(given))
     require_possible(job, has_like=like is not None, has_client=client is not None)
     request = make_request(source, job, None if like is None else view_of(like).schema, read_options)
@@ -89,6 +89,6 @@ def convert(
         from mmapmatrix._convert.cluster import run_on_cluster
 
         return Matrix(run_on_cluster(client, request))
-    request = replace(request, prefers_own_dtype=may_keep_dtype and dtype is None and not transform)
-    writer, _ = pipeline.run(lambda: open_request(request), job)
+    request = replace(request, never_narrows=never_narrows)
+    writer, _ = pipeline.run(lambda basis: open_request(replace(request, basis=basis)), job)
     return Matrix(writer.open_result())

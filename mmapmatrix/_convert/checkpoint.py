@@ -15,7 +15,7 @@ from mmapmatrix._io.publishing import sync_folder
 from mmapmatrix._table.pieces import Batch
 from mmapmatrix._version import __version__
 
-_LAYOUT = 6  # of the checkpoint file; a run that finds another starts afresh
+_LAYOUT = 7  # of the checkpoint file; a run that finds another starts afresh
 
 
 class Checkpoints:
@@ -27,7 +27,7 @@ class Checkpoints:
         self._path = writer.workspace.path(CHECKPOINT)
         recipe = source.recipe()
         self._obstacle = obstacle or (None if recipe is not None else "this source cannot be read again")
-        settings = {"dtype": source.dtype.name, "columns": source.request.job.columns, **(recipe or {})}
+        settings = {"dtype": str(source.request.job.dtype), "columns": source.request.job.columns, **(recipe or {})}
         version = [__version__, _LAYOUT, config().hdf5_headroom_bytes]  # the headroom says where the labels lie
         recipe = {"the version of mmapmatrix": version, **settings}
         self._recipe = json.loads(json.dumps(recipe))
@@ -39,7 +39,7 @@ class Checkpoints:
         """Go on from an earlier run if there was one and that is safe. Returns the bytes of source that are done."""
         workspace = self._writer.workspace
         if not os.path.exists(workspace.data):
-            self._start_afresh()  # a run that was killed as it tidied up may have left its checkpoint
+            self.start_afresh()  # a run that was killed as it tidied up may have left its checkpoint
             return 0
         try:
             saved = self._load()
@@ -47,7 +47,7 @@ class Checkpoints:
         except CannotResume as reason:
             text = f"starting afresh, and removing what an earlier run left in {workspace.folder}: {reason}"
             warn(WarningKind.CHECKPOINT, text)
-            self._start_afresh()
+            self.start_afresh()
             return 0
         self._writer.restore(saved["writer"])
         rows = counted(self._writer.rows, "row")
@@ -76,7 +76,7 @@ class Checkpoints:
     def close(self) -> None:
         self._saver.finish()
 
-    def _start_afresh(self) -> None:
+    def start_afresh(self) -> None:
         """Remove an earlier run's files.
 
         Its checkpoint goes first, so that it cannot describe new rows after a power cut.

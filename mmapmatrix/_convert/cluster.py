@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import json
-import operator
 import os
 import shutil
 import uuid
@@ -13,11 +11,12 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from mmapmatrix._base import (
+    DType,
     WarningKind,
     WarningRecord,
     WarningTotal,
@@ -37,22 +36,25 @@ from mmapmatrix._base.configuration import Config
 from mmapmatrix._convert import pipeline
 from mmapmatrix._convert.sources.matrix import MatrixSource, offer_of
 from mmapmatrix._convert.sources.request import open_request
-from mmapmatrix._convert.sources.source import DEFAULT_DTYPE, Job, Request, Source
+from mmapmatrix._convert.sources.source import Job, Request, Source
 from mmapmatrix._convert.writers import WRITERS
 from mmapmatrix._convert.writers.parquet import ParquetWriter
 from mmapmatrix._convert.writers.writer import require_compression
 from mmapmatrix._io.formats import is_matrix_name
-from mmapmatrix._io.names import is_url, source_name
-from mmapmatrix._io.paths import is_file, meta_path
+from mmapmatrix._io.names import source_name
+from mmapmatrix._io.paths import meta_path
 from mmapmatrix._io.publishing import Workspace, copy_permissions, sync_folder
 from mmapmatrix._store.opening import local_files, open_parts
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import UnfitCell
 from mmapmatrix._table.categories import has_same_codes, require_room
+from mmapmatrix._table.evidence import Evidence
 from mmapmatrix._table.options import INFER, ReadOptions
 from mmapmatrix._table.pieces import Batch
-from mmapmatrix._table.plan import plan_columns
-from mmapmatrix._table.side_columns import NumberColumn, TextColumn, TypeEvidence, UntypedText
+from mmapmatrix._table.plan import Plan, plan_columns
+from mmapmatrix._table.roles import Draft
+from mmapmatrix._table.survey import Basis, Replan
+from mmapmatrix._text.files import can_be_read_again
 from mmapmatrix._text.reading import Reached
 from mmapmatrix._text.seams import SectionSeams
 from mmapmatrix._view.view import View
@@ -66,17 +68,17 @@ def run_on_cluster(client: Any, request: Request) -> Store:
     require_compression(job.compression)
     workers = max(sum(client.nthreads().values()), 1)
     with closing(PartsFolder(job.out, job.overwrite)) as folder:
-        with merging_warnings():
-            requests = _divide(replace(request, scratch=folder.scratch), workers)
-            part_job = replace(
-                job,
-                out=os.path.join(folder.scratch, "part.h5" if job.compression else "part.npy"),
-                threads=job.threads or max(workers // len(requests), 1),
-                progress=False,
-            )
-            tasks, parts = _write_parts(client, job, requests, part_job)
+        with merging_warnings() as forget_totals:
+            request = replace(request, scratch=folder.scratch)
+            while True:
+                try:
+                    tasks, parts, plan = _run_once(client, request, workers)
+                    break
+                except Replan as replan:
+                    request = replace(request, basis=replan.basis)
+                    forget_totals()
             gather = partial(_gather, client, job)
-            paths = [part.path for part in _reconciled(tasks, parts, gather)]
+            paths = [part.path for part in _reconciled(tasks, parts, plan, gather)]
             if len(widths := {open_parts([path]).shape[1] for path in paths} if job.transform else ()) > 1:
                 raise ValueError(f"the transform gives rows of {min(widths):,} and of {max(widths):,} columns")
             emit(*(warning for part in parts for warning in part.warnings))
@@ -84,28 +86,51 @@ def run_on_cluster(client: Any, request: Request) -> Store:
     return open_parts(local_files(folder.path))
 
 
-def _divide(request: Request, workers: int) -> list[Request]:
-    """A request for each task. The columns are decided here, once for all the parts."""
+def _run_once(client: Any, request: Request, workers: int) -> tuple[list[PartTask], list[Part], Plan]:
+    """Write all the parts by one plan, which is decided here. Raises Replan if their rows together want another."""
+    job = request.job
     if request.reader != "matrix":
-        for path in (path for path in request.paths if not is_url(path) and not is_file(path)):
+        for path in (path for path in request.paths if not can_be_read_again(path)):
             raise ValueError(f"a cluster reads files and URLs, and {source_name(path)} is neither")
     with closing(open_request(request)) as source:
-        growing = [name for name, known in source.plan.categories.items() if not known]
-        if growing and request.job.transform and request.like is None:
-            raise ValueError(
-                f"on a cluster the codes of {listed(growing)} are settled only after the transform has seen them; "
-                "pass like, a matrix that has the categories"
-            )
-        return source.parts(workers)
+        survey, requests = source.survey, source.parts(workers)
+    growing = [name for name, known in survey.plan.categories.items() if not known]
+    if growing and job.transform and request.like is None:
+        raise _codes_are_late(growing)
+    if request.basis is None:
+        survey.tell_cost()
+    name = "part.h5" if job.compression else "part.npy"
+    threads = job.threads or max(workers // len(requests), 1)
+    part_job = replace(job, out=os.path.join(request.scratch or "", name), threads=threads, progress=False)
+    tasks, parts = _write_parts(client, job, requests, part_job, survey.dtype)
+    for part in parts:
+        survey.add_state(part.survey)
+    try:
+        if request.basis is None:
+            survey.tell_cost()
+        return tasks, parts, survey.conclude()
+    except Replan:
+        for part in parts:
+            shutil.rmtree(os.path.dirname(part.path))
+        raise
 
 
-def _write_parts(client: Any, job: Job, requests: list[Request], part_job: Job) -> tuple[list[PartTask], list[Part]]:
+def _codes_are_late(names: list[str]) -> ValueError:
+    return ValueError(
+        f"on a cluster the codes of {listed(names)} are settled only after the transform has seen them; "
+        "pass like, a matrix that has all the categories"
+    )
+
+
+def _write_parts(
+    client: Any, job: Job, requests: list[Request], part_job: Job, dtype: DType
+) -> tuple[list[PartTask], list[Part]]:
     """Run the tasks, and again any whose guessed start was wrong.
 
     Returns the tasks as they last ran, and their parts.
     """
     tasks = [PartTask(partial(open_request, request), part_job) for request in requests]
-    seams, killed = SectionSeams(job.dtype or DEFAULT_DTYPE), require("distributed", "dask").KilledWorker
+    seams, killed = SectionSeams(dtype), require("distributed", "dask").KilledWorker
 
     def settle(number: int, future: Any) -> Part:
         request = requests[number]
@@ -118,7 +143,7 @@ def _write_parts(client: Any, job: Job, requests: list[Request], part_job: Job) 
                 tasks[number] = PartTask(partial(open_request, request), part_job)
                 future = _submit(client, tasks[number], 0)
         part: Part = future.result()
-        return replace(part, warnings=part.warnings + seams.accept(request.section, part.reached, request.decided))
+        return replace(part, warnings=part.warnings + seams.accept(request.section, part.reached, request.decided[0]))
 
     return tasks, _gather(client, job, tasks, settle)
 
@@ -155,43 +180,35 @@ def _gather(
     return parts
 
 
-def _reconciled(tasks: list[PartTask], parts: list[Part], gather: Callable[[list[PartTask]], list[Part]]) -> list[Part]:
-    """The parts that have rows, some of them written again, so that all agree in labels and codes."""
-    categories = _merged_categories(parts, tasks[0].job)
+def _reconciled(
+    tasks: list[PartTask], parts: list[Part], plan: Plan, gather: Callable[[list[PartTask]], list[Part]]
+) -> list[Part]:
+    """The parts that have rows, some of them written again, so that all agree in their side columns and codes."""
+    categories = _merged_categories(parts, plan)
+    if tasks[0].job.transform and (
+        grown := [it for it in categories if len(categories[it]) > len(plan.categories.get(it, categories[it]))]
+    ):
+        raise _codes_are_late(grown)
     filled = [at for at, part in enumerate(parts) if part.rows] or [0]
     chosen = {at: parts[at] for at in filled}
-
-    def write_again(again: Mapping[int, PartTask]) -> None:
-        chosen.update(zip(again, gather(list(again.values())), strict=True))
-
-    # One machine turns labels into integers or times only if all can be, but each part has decided alone.
-    evidence = {at: part.label_evidence for at, part in chosen.items() if part.label_evidence != TypeEvidence()}
-    if any(part.has_labels for part in chosen.values()):
-        if functools.reduce(operator.and_, evidence.values(), TypeEvidence()).chosen is None:
-            write_again({at: replace(tasks[at], labels="text") for at, own in evidence.items() if own.types})
-        else:  # a part whose labels are all empty has dropped them, though among times they are missing times
-            empty = [at for at, own in evidence.items() if not own.has_text]
-            write_again({at: replace(tasks[at], labels="missing times") for at in empty})
-
-    keeps_labels = all(part.has_labels for part in chosen.values())  # a transform may have dropped some
-    as_is = replace(tasks[0].job, transform=None, columns=None)
-    write_again(
-        {
-            at: PartTask(partial(Recoded, part.path, as_is, categories, keeps_labels), as_is)
-            for at, part in chosen.items()
-            if part.has_labels != keeps_labels or not _agrees(part, categories)
-        }
-    )
+    keeps_sides = all(part.keeps_sides for part in chosen.values())  # a transform may have dropped some
+    as_is = replace(tasks[0].job, transform=None, columns=None, dtype=plan.dtype)
+    again = {
+        at: PartTask(partial(Recoded, part.path, as_is, categories, keeps_sides), as_is)
+        for at, part in chosen.items()
+        if part.keeps_sides != keeps_sides or not _agrees(part, categories)
+    }
+    chosen.update(zip(again, gather(list(again.values())), strict=True))
     return list(chosen.values())
 
 
-def _merged_categories(parts: list[Part], job: Job) -> dict[str, tuple[str, ...]]:
+def _merged_categories(parts: list[Part], plan: Plan) -> dict[str, tuple[str, ...]]:
     """All the parts' categories by first appearance. A column that a transform spoilt in one part has none in any."""
     filled = [part for part in parts if part.rows] or parts[:1]
     names = [name for name in filled[0].categories if all(name in part.categories for part in filled)]
     merged = {name: tuple(dict.fromkeys(chain.from_iterable(p.categories[name] for p in filled))) for name in names}
     for name, words in merged.items():
-        require_room(name, len(words), job.dtype or DEFAULT_DTYPE)
+        require_room(name, len(words), np.dtype(plan.dtype))
     return merged
 
 
@@ -209,8 +226,7 @@ class PartTask:
 
     open_source: Callable[[], Source]
     job: Job
-    labels: Literal["untyped", "text", "missing times"] = "untyped"
-    """What labels from a table of text are taken for, where a part cannot tell that from its own."""
+
     sizes: Config = field(default_factory=config)
 
 
@@ -219,8 +235,9 @@ class Part:
     path: str
     rows: int
     categories: Mapping[str, tuple[str, ...]]
-    has_labels: bool
-    label_evidence: TypeEvidence
+    keeps_sides: bool
+    survey: dict[str, Any]
+    """What its rows have shown. After a surprise there is no file at `path`."""
     warnings: list[WarningRecord | WarningTotal]
     reached: Reached | None
 
@@ -243,25 +260,18 @@ def write_part(task: PartTask) -> Part:
 
     sources: list[Source] = []
 
-    def open_source() -> Source:
+    def open_source(basis: Basis | None) -> Source:
         sources.append(task.open_source())
         return sources[0]
 
-    def relabel(batch: Batch) -> Batch:
+    def stop_if_dismissed(batch: Batch) -> Batch:
         if not os.path.isdir(folder):
             raise InterruptedError("the conversion that this task belongs to has ended")
-        if not isinstance(labels := batch.labels, UntypedText):
-            return batch
-        if task.labels == "text":
-            return replace(batch, labels=TextColumn(labels.text, labels.ends))
-        if task.labels == "missing times":
-            return replace(batch, labels=NumberColumn(np.full(len(labels), "NaT", "datetime64[us]")))
-
         return batch
 
     with collecting_warnings() as warnings, configured(task.sizes):
         try:
-            writer, metadata = pipeline.run(open_source, job, relabel)
+            writer, metadata = pipeline.run(open_source, job, stop_if_dismissed)
         except Exception as error:
             # Dask sends an error's context too, and makes a plain Exception of both if that does not unpickle.
             if error.__suppress_context__:
@@ -274,9 +284,9 @@ def write_part(task: PartTask) -> Part:
     return Part(
         job.out,
         writer.rows,
-        metadata.categories,
-        writer.has_labels,
-        writer.label_evidence,
+        metadata.categories if metadata else {},
+        not writer.dropped,
+        sources[0].survey.state(),
         warnings,
         sources[0].reached(),
     )
@@ -285,14 +295,19 @@ def write_part(task: PartTask) -> Part:
 class Recoded(MatrixSource):
     """A source that reads a finished part with the codes of `categories`."""
 
-    def __init__(self, path: str, job: Job, categories: Mapping[str, tuple[str, ...]], keeps_labels: bool) -> None:
-        view, options = View(open_parts([path])), ReadOptions(index_col=INFER if keeps_labels else None)
+    def __init__(self, path: str, job: Job, categories: Mapping[str, tuple[str, ...]], keeps_sides: bool) -> None:
+        view, options = View(open_parts([path])), ReadOptions(index_col=INFER if keeps_sides else None)
+        view = view if keeps_sides else view.without_sides()
         offer = offer_of(view)
-        plan = replace(plan_columns(offer, None, options, None), categories=categories, unasked=())
-        super().__init__(Request("matrix", [path], job, options, view=view, decided=(offer, plan)))
+        plan = replace(plan_columns(offer, None, options, None, is_dtype_given=True), categories=categories)
+        evidence = Evidence.blank(len(offer.columns))
+        draft = Draft(plan=plan, head=evidence, dtype=view.dtype, is_dtype_given=True)
+        super().__init__(
+            Request("matrix", [path], job, options, view=view, decided=(offer, draft), basis=Basis(evidence, True))
+        )
 
-    def provenance(self) -> dict[str, Any]:
-        return {**self._view.store.metadata.provenance, **self._passed_over()}
+    def provenance(self, plan: Plan) -> dict[str, Any]:
+        return dict(self._view.store.metadata.provenance)
 
 
 # ---- A folder of parts, which appears only when it is whole.

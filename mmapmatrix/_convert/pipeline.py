@@ -1,4 +1,4 @@
-"""One pass from a source to a file. The workers read, parse and write; the caller's thread keeps count."""
+"""From a source to a file. The workers read, parse and write; the caller's thread keeps count."""
 
 from __future__ import annotations
 
@@ -19,31 +19,56 @@ from mmapmatrix._base import (
     listed,
     merging_warnings,
     progress_bar,
+    quoted,
     warn,
 )
 from mmapmatrix._convert.checkpoint import Checkpoints
-from mmapmatrix._convert.sources.source import DEFAULT_DTYPE, Job, Source
+from mmapmatrix._convert.sources.source import Job, Source
 from mmapmatrix._convert.writers import writer_for
 from mmapmatrix._convert.writers.writer import Sink, Writer
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._table.casting import RoundingWarner, Unfit, UnfitCell, cast_rows
+from mmapmatrix._table.casting import RoundingWarner, Unfit, UnfitCell, cast_rows, loses_digits
 from mmapmatrix._table.categories import are_codes
 from mmapmatrix._table.pieces import Batch, read_pieces
+from mmapmatrix._table.plan import Plan
+from mmapmatrix._table.roles import FLOAT32
 from mmapmatrix._table.schema import Schema, numbered_names, storable_names
-from mmapmatrix._table.side_columns import SideColumn
+from mmapmatrix._table.side_columns import Sides
+from mmapmatrix._table.survey import Basis, Replan
 
 Hook = Callable[[Batch], Batch]
 
 
-def run(open_source: Callable[[], Source], job: Job, in_part: Hook | None = None) -> tuple[Writer, Metadata]:
-    """Write and publish `job.out`. A cluster's part gives `in_part`, which sees each batch first, on any thread."""
-    kind, dtype = writer_for(job.out), job.dtype or DEFAULT_DTYPE
+def run(
+    open_source: Callable[[Basis | None], Source], job: Job, in_part: Hook | None = None
+) -> tuple[Writer, Metadata | None]:
+    """Write and publish `job.out`. `open_source` gets None, and for a second pass what the first has found.
+
+    A cluster's part gives `in_part`, which sees each batch first, on any thread. A part leaves it to the whole to judge
+    the plan, so after a surprise it has no file and no metadata.
+    """
+    basis, dtype = None, FLOAT32 if job.dtype is None else job.dtype
     # The output is claimed first, so that a refusal leaves a pipe unread.
-    with kind(job.out, dtype, job.overwrite, job.compression, job.thread_count) as writer, ExitStack() as stack:
-        with merging_warnings(), closing(open_source()) as source:
-            sink = stack.enter_context(sink_for(writer, source))
-            metadata = _Conversion(source, sink, job, in_part).run()
-        sink.finish(metadata)
+    with (
+        writer_for(job.out)(job.out, dtype, job.overwrite, job.compression, job.thread_count) as writer,
+        ExitStack() as stack,
+    ):
+        with merging_warnings() as forget_totals:
+            while True:
+                try:
+                    with closing(open_source(basis)) as source:
+                        sink = stack.enter_context(sink_for(writer, source))
+                        metadata = _Conversion(source, sink, job, in_part).run()
+                    break
+                except Replan as replan:
+                    if in_part:
+                        raise
+                    basis = replan.basis
+                stack.close()
+                writer.restart()
+                forget_totals()
+        if metadata:
+            sink.finish(metadata)
     return writer, metadata
 
 
@@ -55,30 +80,54 @@ class _Conversion:
         self._shaper = Shaper(source, shaping, needs_names=writer.writes_header_first)
         self._will_estimate = bool(source.total) and not in_part
         writer.dtype, writer.source_bytes = source.dtype, source.total or 0
-        if writer.writes_header_first and job.transform and source.plan.has_labels:
-            self._drop_labels("a transform may filter rows")
-        writer.start(self._shaper.metadata)
+        self._survey = source.survey
 
-    def run(self) -> Metadata:
-        source, writer, job = self._source, self._writer, self._job
-        with ExitStack() as stack:
-            checkpoints = stack.enter_context(closing(Checkpoints(source, writer, self._resume_obstacle())))
+    def run(self) -> Metadata | None:
+        source, writer, job, survey = self._source, self._writer, self._job, self._survey
+        if not survey.is_surprised:
+            if writer.writes_header_first and job.transform and source.plan.sides:
+                self._drop_sides("a transform may filter rows")
+            writer.start(self._shaper.metadata)
+        with closing(Checkpoints(source, writer, self._resume_obstacle())) as checkpoints:
             done = checkpoints.resume()
-            bar = progress_bar(job.progress, os.path.basename(job.out), source.total, initial=done)
-            show = stack.enter_context(bar)
-            beside = os.path.dirname(writer.workspace.folder)
-            results = read_pieces(source.pieces(), self._prepare, job.thread_count, self._place, beside)
-            stack.callback(results.close)
+            try:
+                self._read(checkpoints, done)
+                if self._in_part:
+                    return None if survey.is_surprised else self._shaper.final_metadata(source.plan)
+                return self._shaper.final_metadata(survey.conclude())
+            except Replan:
+                checkpoints.close()
+                checkpoints.start_afresh()
+                raise
+
+    def _read(self, checkpoints: Checkpoints, done: int) -> None:
+        source, writer, job, survey = self._source, self._writer, self._job, self._survey
+        beside = os.path.dirname(writer.workspace.folder)
+        self._tell_cost()
+        with (
+            progress_bar(job.progress, os.path.basename(job.out), source.total, initial=done) as show,
+            closing(read_pieces(source.pieces(), self._prepare, job.thread_count, self._place, beside)) as results,
+        ):
             try:
                 for batch, (shaped, written) in results:
-                    self._add(shaped, written)
                     show(batch.done)
+                    if shaped.needs_float64:
+                        survey.note_wide_results()
+                    if survey.is_surprised:
+                        self._tell_cost()
+                        continue
+                    self._add(shaped, written)
                     if self._will_estimate and batch.done >= config().estimate_after_bytes:
                         self._warn_if_it_will_not_fit(batch.done)
                     checkpoints.save_if_due(batch)
             except UnfitCell as unfit:
                 raise unfit.after(writer.rows) from None
-        return self._shaper.final_metadata()
+
+    def _tell_cost(self) -> None:
+        if not self._in_part and not (
+            self._survey.basis.is_final and self._source.request.basis
+        ):  # or it is told already
+            self._survey.tell_cost()
 
     def _resume_obstacle(self) -> str | None:
         if self._in_part:
@@ -87,8 +136,9 @@ class _Conversion:
         return self._writer.resume_obstacle or (unknown if self._job.transform else None)
 
     def _prepare(self, batch: Batch) -> tuple[Shaped, Any]:
-        shaped = self._shaper.shape(self._in_part(batch) if self._in_part else batch)
-        return shaped, None if shaped.values is None else self._writer.prepare(shaped.values, shaped.labels)
+        batch = self._in_part(batch) if self._in_part else batch
+        shaped = Shaped(None) if self._survey.is_surprised else self._shaper.shape(batch)
+        return shaped, None if shaped.values is None else self._writer.prepare(shaped.values, shaped.sides)
 
     def _place(self, ready: tuple[Shaped, Any]) -> Callable[[], tuple[Shaped, Any]]:
         shaped, prepared = ready
@@ -96,15 +146,18 @@ class _Conversion:
         return lambda: (shaped, fill and fill())
 
     def _add(self, shaped: Shaped, written: Any) -> None:
-        if shaped.has_lost_labels and self._writer.keeps_labels:
-            self._drop_labels("the transform changes the number of rows")
+        if shaped.has_lost_sides and not self._writer.dropped:
+            self._drop_sides("the transform changes the number of rows")
         self._shaper.note(shaped)
         if written is not None:
             self._writer.add(written)
 
-    def _drop_labels(self, reason: str) -> None:
-        warn(WarningKind.LABELS_CHANGED, f"the row labels are left out, as {reason}")
-        self._writer.keeps_labels = False
+    def _drop_sides(self, reason: str) -> None:
+        sides = self._source.plan.sides
+        named = [side.key for side in sides if side.key is not None]
+        lost = ["the row labels"] * self._source.plan.has_labels + [f"the side columns {listed(named)}"] * bool(named)
+        warn(WarningKind.LABELS_CHANGED, f"{' and '.join(lost)} are left out, as {reason}")
+        self._writer.dropped = {side.key for side in sides}
 
     def _warn_if_it_will_not_fit(self, done: int) -> None:
         self._will_estimate = False
@@ -123,11 +176,12 @@ class _Conversion:
 class Shaped:
     values: Array | None
     """The output's rows. None where a transform left none, as their width then means nothing."""
-    labels: SideColumn | None = None
-    has_lost_labels: bool = False
+    sides: Sides = field(default_factory=dict)
+    has_lost_sides: bool = False
     rounded: Sequence[int] = ()
     highest_codes: Mapping[str, float] = field(default_factory=dict)
     """The highest code in each categorical column after a transform. Infinite where a column holds what is no code."""
+    needs_float64: bool = False
 
 
 class Shaper:
@@ -139,7 +193,7 @@ class Shaper:
         self._width: int | None = None
         self._names = storable_names(self._names_for(None))
         self._needs_names = needs_names or bool(job.columns)
-        watched = Schema(self._names, self.metadata().categories if job.transform else {}, False, None)
+        watched = Schema(self._names, self.metadata().categories if job.transform else {})
         self._coded = {self._names[at]: at for at in watched.categorical}
         self._highest_codes: dict[str, float] = {}
         self._rounding = RoundingWarner(source.dtype)
@@ -148,20 +202,29 @@ class Shaper:
         values, transform = batch.values, self._job.transform
         if transform and len(values):
             values = _as_rows(transform(values if values.flags.writeable else values.copy()))
-        has_lost_labels = batch.labels is not None and len(values) != len(batch.values)
+        has_lost_sides = bool(batch.sides) and len(values) != len(batch.values)
         if transform and not len(values):
-            return Shaped(None, None, has_lost_labels)
+            return Shaped(None, {}, has_lost_sides)
         width = values.shape[1]
         if width != len(self._names) and self._needs_names:
             self._names_for(width)  # this refuses `columns` of another length
             raise ValueError(f"the transform gives {counted(width, 'column')}; name them with columns")
+        survey = self._source.survey
+        if (
+            transform
+            and survey.draft.dtype is None
+            and survey.dtype == FLOAT32
+            and values.dtype.kind in "iuf"
+            and loses_digits(values)
+        ):
+            return Shaped(None, needs_float64=True)
         try:
             values, rounded = cast_rows(values, self._source.dtype)
         except Unfit as unfit:
             raise unfit.placed(0, self._names_for(width)[unfit.column]) from None
         coded = self._coded if width == len(self._names) else {}
         highest = {name: _highest_code(values[:, at]) for name, at in coded.items()}
-        return Shaped(values, None if has_lost_labels else batch.labels, has_lost_labels, rounded, highest)
+        return Shaped(values, {} if has_lost_sides else batch.sides, has_lost_sides, rounded, highest)
 
     def note(self, shaped: Shaped) -> None:
         if shaped.values is not None and self._width is None:
@@ -185,16 +248,26 @@ class Shaper:
             categories = {name: texts for name, texts in known.items() if name in kept}
         else:
             categories = {names[at]: known[plan.columns[at]] for at in plan.categorical}
-        return Metadata(names, None, plan.index_name, categories)
+        for name in (
+            side.key for side in plan.sides if side.key is not None and names is not plan.columns and side.key in names
+        ):
+            raise ValueError(
+                f"columns has {quoted(name)}, which is the name of a side column; leave that out with exclude"
+            )
+        renamed = dict(zip(plan.columns, names, strict=False)) if plan.units else {}
+        units = {} if self._job.transform else {renamed.get(name, name): unit for name, unit in plan.units.items()}
+        is_same_width = len(names) == len(plan.columns)
+        sides = tuple(side._replace(position=side.position if is_same_width else 0) for side in plan.sides)
+        return Metadata.of(Schema(names, categories, sides, plan.index_name, units))
 
-    def final_metadata(self) -> Metadata:
+    def final_metadata(self, plan: Plan) -> Metadata:
         metadata, highest = self.metadata(), self._highest_codes
         known = metadata.categories
         kept = {name: texts for name, texts in known.items() if highest.get(name, -1) < len(texts)}
         if spoilt := [name for name in metadata.categories if name not in kept]:
             text = f"the categories of {listed(spoilt)} are left out, as the transform gives values that are no codes"
             warn(WarningKind.CATEGORIES_LEFT_OUT, text)
-        return replace(metadata, categories=kept, provenance=self._source.provenance())
+        return replace(metadata, categories=kept, provenance=self._source.provenance(plan))
 
     def _names_for(self, width: int | None) -> tuple[str, ...]:
         """The output's column names. `width` is that of the rows, once it is known."""

@@ -9,7 +9,7 @@ import shutil
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,62 +20,72 @@ from mmapmatrix._convert.writers.spool import ColumnSpool
 from mmapmatrix._convert.writers.writer import Sink, Writer
 from mmapmatrix._io.output import OutputFile
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._table.side_columns import SideColumn, concatenated, picked
+from mmapmatrix._table.side_columns import SideKey, Sides, concatenated
 
 _RUN_READ_BYTES = 1 << 20  # from each run at a time, where memory allows
 _WIDE_BATCH_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
-class LabelledRows:
+class Rows:
     values: Array
-    labels: SideColumn | None = None
+    sides: Sides = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, rows: Indices) -> LabelledRows:
-        values = self.values.take(rows, 0)
-        return LabelledRows(values, None if self.labels is None else picked(self.labels, rows))
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes + sum(column.nbytes for column in self.sides.values())
+
+    def take(self, rows: Indices) -> Rows:
+        return Rows(self.values.take(rows, 0), {key: column.read(rows) for key, column in self.sides.items()})
 
     @classmethod
-    def joined(cls, parts: Sequence[LabelledRows]) -> LabelledRows:
-        labels = [part.labels for part in parts if part.labels is not None]
-        return cls(np.concatenate([part.values for part in parts]), concatenated(labels) if labels else None)
+    def joined(cls, parts: Sequence[Rows]) -> Rows:
+        return cls(np.concatenate([part.values for part in parts]), joined_sides([part.sides for part in parts]))
+
+
+def joined_sides(parts: Sequence[Sides]) -> Sides:
+    """The side columns that all these batches have, end to end."""
+    keys = [key for key in (parts[0] if parts else ()) if all(key in part for part in parts)]
+    return {key: concatenated([part[key] for part in parts]) for key in keys}
 
 
 class RowFile:
-    """A file of rows and their labels, which are appended and later read on any thread."""
+    """A file of rows and their side columns, which are appended and later read on any thread."""
 
     def __init__(self, folder: str, dtype: DType, width: int) -> None:
         os.mkdir(folder)
-        self._folder = folder
-        self._file, self._labels = OutputFile(os.path.join(folder, "values")), ColumnSpool(folder)
+        self._folder, self._file = folder, OutputFile(os.path.join(folder, "values"))
+        self._spools: dict[SideKey, ColumnSpool] = {}
         self._dtype, self._width, self._row_bytes = dtype, width, width * dtype.itemsize
 
     def __len__(self) -> int:
         return self._file.size // self._row_bytes
 
-    def append(self, rows: LabelledRows) -> None:
+    def append(self, rows: Rows) -> None:
         self._file.append(rows.values)
-        if rows.labels is not None:
-            self._labels.append(rows.labels)
+        for key, column in rows.sides.items():
+            if key not in self._spools:
+                self._spools[key] = ColumnSpool(self._folder, str(len(self._spools)), column.type)
+            self._spools[key].append(column)
 
-    def drop_labels(self) -> None:
-        self._labels.drop()
+    def drop_sides(self) -> None:
+        while self._spools:
+            self._spools.popitem()[1].close()
 
-    def read(self, ranges: Sequence[range]) -> LabelledRows:
+    def read(self, ranges: Sequence[range]) -> Rows:
         values, at = np.empty((sum(map(len, ranges)), self._width), self._dtype), 0
         for each in ranges:
             self._file.read_into(values[at : at + len(each)], each.start * self._row_bytes)
             at += len(each)
-        has_labels = self._labels.dtype is not None
-        return LabelledRows(values, concatenated([self._labels.read(each) for each in ranges]) if has_labels else None)
+        return Rows(values, {key: concatenated(list(map(spool.read, ranges))) for key, spool in self._spools.items()})
 
     def delete(self) -> None:
         """Close and remove the files. It is safe to call this twice."""
         self._file.close()
-        self._labels.close()
+        self.drop_sides()
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
@@ -90,7 +100,7 @@ class Rearranged:
     rows: int
     row_bytes: int
     """The memory that a row takes while it is loaded."""
-    load: Callable[[range, int], Iterator[LabelledRows]]
+    load: Callable[[range, int], Iterator[Rows]]
     """Gives some of the rows, in batches of a given length. It runs on any thread."""
 
 
@@ -131,23 +141,22 @@ class Rearranger(Sink):
         provenance = {**metadata.provenance, "options": {**metadata.provenance.get("options", {}), **asked}}
         output, writer = self._output(replace(metadata, provenance=provenance)), self._writer
         self._wait_until_saved()
-        writer.dtype, writer.source_bytes = self.dtype, self._bytes
+        writer.dtype, writer.source_bytes, writer.dropped = self.dtype, self._bytes, self.dropped
         writer.start(lambda: output.metadata)
         step = _batch_rows(len(output.metadata.columns or ()) * self.dtype.itemsize, output.row_bytes)
         threads, size = self._threads_and_part_rows(output.row_bytes, step)
 
         def prepared(start: int) -> list[Any]:
             batches = output.load(range(start, min(start + size, output.rows)), step)
-            return [writer.prepare(batch.values, batch.labels) for batch in batches]
+            return [writer.prepare(batch.values, batch.sides) for batch in batches]
 
-        # Without rows there is still a batch, which carries the type of the labels.
-        parts = ordered_map(prepared, range(0, max(output.rows, 1), size), threads)
+        parts = ordered_map(prepared, range(0, output.rows, size), threads)
         with closing(parts), progress_bar(self._job.progress, self.doing, output.rows, " rows") as show:
             for part in parts:
                 while part:
                     writer.write(part.pop(0))
                 show(writer.rows)
-        self.__exit__()  # closing the runs gives the disk room again for the labels
+        self.__exit__()  # closing the runs gives the disk room again for the side columns
         writer.finish(output.metadata)
 
     @abstractmethod

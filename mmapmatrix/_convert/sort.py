@@ -6,14 +6,25 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mmapmatrix._base import Array, Indices, WarningKind, config, counted, ordered_map, progress_bar, quoted, warn
-from mmapmatrix._convert.rearrange import LabelledRows, Rearranged, Rearranger, RowFile
+from mmapmatrix._base import (
+    Array,
+    Indices,
+    WarningKind,
+    config,
+    counted,
+    listed,
+    ordered_map,
+    progress_bar,
+    quoted,
+    warn,
+)
+from mmapmatrix._convert.rearrange import Rearranged, Rearranger, RowFile, Rows, joined_sides
 from mmapmatrix._convert.sources.source import Source
 from mmapmatrix._convert.writers.writer import Writer
 from mmapmatrix._store.metadata import Metadata
@@ -21,21 +32,16 @@ from mmapmatrix._table.options import Column
 from mmapmatrix._table.plan import position_of
 from mmapmatrix._table.schema import positions_by_name
 from mmapmatrix._table.side_columns import (
-    SideColumn,
+    HeldColumn,
+    NumberColumn,
+    Sides,
     TextColumn,
-    TypeEvidence,
-    UntypedText,
-    concatenated,
+    copied,
     name_of_labels,
-    picked,
+    side_named,
 )
 
 _SORTING_BYTES_A_ROW = 40
-
-
-@dataclass(frozen=True)
-class _Batch(LabelledRows):
-    evidence: TypeEvidence = field(default_factory=TypeEvidence)
 
 
 class Sorter(Rearranger):
@@ -44,35 +50,31 @@ class Sorter(Rearranger):
 
     def __init__(self, writer: Writer, source: Source) -> None:
         super().__init__(writer, source.request.job)
-        self._has_labels = source.plan.has_labels
-
-        self._runs: list[tuple[SortedRun, SortKeys]] = []
+        self._runs: list[SortedRun] = []
         self._file: RowFile | None = None
         self._spare: Array | None = None
         self._buffer: Array | None = None
-        self._labels: list[SideColumn] = []
+        self._sides: list[Sides] = []
         self._filled = self._filled_bytes = 0
-        self._first_labels: Array = np.empty(0)
+        self._first_texts: dict[str, list[str]] = {}
 
     def start(self, describe: Callable[[], Metadata]) -> None:
         metadata = describe()
         self._width = len(metadata.columns or ())
-        keys = [_key(column, metadata, self._has_labels) for column in self._job.sort_by or ()]
-        self._columns = tuple(dict.fromkeys(keys))
+        keys = [_key(column, metadata) for column in self._job.sort_by or ()]
+        self._keys = SortKeys(tuple(dict.fromkeys(keys)), metadata.index_name)
 
-    def prepare(self, values: Array, labels: SideColumn | None = None) -> _Batch:
+    def prepare(self, values: Array, sides: Sides) -> Rows:
         if values.shape[1] != self._width:
             raise ValueError(
                 f"the transform gives {counted(values.shape[1], 'column')}; name them with columns, for sort_by"
             )
-        # The labels are copied, since the source uses its memory again.
-        own = None if labels is None else picked(labels, np.arange(len(labels)))
-        return _Batch(values, own, TypeEvidence.of(own if None in self._columns else None))
+        # The side columns are copied, since the source uses its memory again.
+        return Rows(values, {key: copied(column) for key, column in sides.items()})
 
-    def add(self, prepared: _Batch) -> None:
-        self._require_labels()
-        rows, labels = len(prepared), prepared.labels if self.keeps_labels else None
-        size = _bytes_of(LabelledRows(prepared.values, labels))
+    def add(self, prepared: Rows) -> None:
+        self._require_keys()
+        rows, size = len(prepared), prepared.nbytes
         cost = size + rows * _SORTING_BYTES_A_ROW
         if self._filled and self._filled_bytes + cost > self._run_bytes:
             self._save_run()
@@ -80,52 +82,47 @@ class Sorter(Rearranger):
             most = self._run_bytes // (self._width * self.dtype.itemsize)
             self._buffer = np.empty((max(most, rows), self._width), self.dtype)
         self._buffer[self._filled : self._filled + rows] = prepared.values
-        self._labels += [] if labels is None else [labels]
-        self.label_evidence &= prepared.evidence
-        if None in self._columns and labels is not None and not self.rows:
-            self._first_labels = labels.take(np.arange(min(rows, 100)))
+        self._sides.append(prepared.sides)
+        if not self.rows:
+            texts = {key: it for key, it in self._keys.sides_of(prepared).items() if it.type.is_text}
+            self._first_texts = {str(key): it.take(np.arange(min(rows, 100))).tolist() for key, it in texts.items()}
         self._filled, self._filled_bytes = self._filled + rows, self._filled_bytes + cost
         self.rows, self._bytes = self.rows + rows, self._bytes + size
 
-    def _require_labels(self) -> None:
-        if None in self._columns and not self.keeps_labels:
+    def _require_keys(self) -> None:
+        if self.dropped and any(isinstance(key, str) for key in self._keys.columns):
             raise ValueError(
-                "sort_by names the row labels, which are lost as the transform changes the number of rows; "
-                "sort first, and transform the result"
+                "sort_by names the row labels or a side column, which are lost as the transform changes the number of "
+                "rows; sort first, and transform the result"
             )
 
-    @property
-    def _keys(self) -> SortKeys:
-        """The sort keys. Labels from text compare as the type that all of them so far can be stored in."""
-        return SortKeys(self._columns, self.label_evidence.chosen if None in self._columns else None)
-
-    def _take_rows(self) -> LabelledRows:
+    def _take_rows(self) -> Rows:
         values = np.empty((0, self._width), self.dtype) if self._buffer is None else self._buffer[: self._filled]
-        rows = LabelledRows(values, concatenated(self._labels) if self._labels and self.keeps_labels else None)
-        self._labels, self._filled, self._filled_bytes = [], 0, 0
+        rows = Rows(values, {} if self.dropped else joined_sides(self._sides))
+        self._sides, self._filled, self._filled_bytes = [], 0, 0
         return rows
 
     def _save_run(self) -> None:
         self._file = self._new_file(self._width) if self._file is None else self._file
         rows, keys, file = self._take_rows(), self._keys, self._file
-        self._save_behind(lambda: self._runs.append((self._sorted_run(rows, keys, file), keys)))
+        self._save_behind(lambda: self._runs.append(self._sorted_run(rows, keys, file)))
         self._buffer, self._spare = self._spare, self._buffer
 
-    def _sorted_run(self, rows: LabelledRows, keys: SortKeys, file: RowFile) -> SortedRun:
+    def _sorted_run(self, rows: Rows, keys: SortKeys, file: RowFile) -> SortedRun:
         order, start = keys.order(rows), len(file)
-        for batch in _in_batches(rows, order, max(config().matrix_piece_bytes * len(rows) // _bytes_of(rows), 1)):
+        for batch in _in_batches(rows, order, max(config().matrix_piece_bytes * len(rows) // rows.nbytes, 1)):
             file.append(batch)
-        step = max(config().mark_every_bytes * len(rows) // _bytes_of(rows), 1)
+        step = max(config().mark_every_bytes * len(rows) // rows.nbytes, 1)
         return SortedRun(range(start, len(file)), step, keys.marks(rows.take(order[::step])))
 
     def _output(self, metadata: Metadata) -> Rearranged:
-        self._require_labels()
+        self._require_keys()
         row_bytes, keys = self._bytes // max(self.rows, 1) + _SORTING_BYTES_A_ROW, self._keys
-        if keys.label_type is None and self._first_labels.dtype.hasobject:
-            _warn_of_text_order(self._first_labels.tolist())
+        for name, texts in self._first_texts.items():
+            _warn_of_text_order(name, texts)
         if self._file is None:
             rows = self._take_rows()
-            order = keys.order(rows)
+            order = keys.order(rows) if len(rows) else np.empty(0, np.int64)
             return Rearranged(
                 metadata,
                 self.rows,
@@ -135,24 +132,13 @@ class Sorter(Rearranger):
         self._save_run()
         self._wait_until_saved()
         self._buffer = self._spare = None
-        if not self.keeps_labels:
-            self._file.drop_labels()
-        self._merge = self._merged_down(self._sorted_by(keys, self._file), row_bytes)
+        if self.dropped:
+            self._file.drop_sides()
+        self._merge = self._merged_down(Merge(self._file, self._runs, keys), row_bytes)
         return Rearranged(metadata, self.rows, row_bytes, partial(_load, self._merge))
 
     def _runs_in_a_part(self) -> int:
         return 0 if self._file is None else len(self._merge.runs)
-
-    def _sorted_by(self, keys: SortKeys, file: RowFile) -> Merge:
-        """The merge of the runs.
-
-        A run is sorted again if its labels were taken for numbers or times, and they are text.
-        """
-        runs = [
-            run if _compare_alike(used, keys) else self._sorted_run(file.read([run.rows]), keys, file)
-            for run, used in self._runs
-        ]
-        return Merge(file, runs, keys)
 
     def _merged_down(self, merge: Merge, row_bytes: int) -> Merge:
         """A merge of few enough runs to read them in long pieces.
@@ -180,24 +166,22 @@ class Sorter(Rearranger):
                 file.append(rows)
                 marks.append(merge.keys.marks(rows.take(np.arange(0, len(rows), step))))
                 show(len(file))
-        return SortedRun(range(start, len(file)), step, LabelledRows.joined(marks))
+        return SortedRun(range(start, len(file)), step, Rows.joined(marks))
 
 
-def _key(column: Column, metadata: Metadata, has_labels: bool) -> int | None:
+def _key(column: Column, metadata: Metadata) -> int | str:
+    """A column's position, or else the name of a side column."""
     names = metadata.columns or ()
-    by_name, label = positions_by_name(names), name_of_labels(metadata.index_name)
-    if has_labels and column == label and label not in by_name:
-        return None
+    by_name = positions_by_name(names)
+    if column not in by_name and side_named(column, metadata.sides, metadata.index_name) is not None:
+        return str(column)
     try:
         return position_of(column, by_name, len(names))
     except ValueError as error:
-        labels = f"; the row labels go by {quoted(label)}" if has_labels else ""
-        raise ValueError(f"sort_by: {error}{labels}") from None
-
-
-def _compare_alike(first: SortKeys, second: SortKeys) -> bool:
-    """Whether two keys order labels alike. Types that can hold the same labels differ only in their unit of time."""
-    return (first.label_type is None) == (second.label_type is None)
+        others = [key or name_of_labels(metadata.index_name) for key in metadata.sides]
+        raise ValueError(
+            f"sort_by: {error}" + f"; the row labels and side columns go by {listed(others)}" * bool(others)
+        ) from None
 
 
 def _most_runs(runs: Sequence[SortedRun], part_rows: int) -> int:
@@ -208,22 +192,17 @@ def _most_runs(runs: Sequence[SortedRun], part_rows: int) -> int:
     return max(part_rows // (2 * max(run.step for run in runs)), 2)
 
 
-def _load(merge: Merge, part: range, step: int) -> Iterator[LabelledRows]:
+def _load(merge: Merge, part: range, step: int) -> Iterator[Rows]:
     return _in_batches(*merge.load(part), step)
 
 
-def _in_batches(rows: LabelledRows, order: Indices, step: int) -> Iterator[LabelledRows]:
+def _in_batches(rows: Rows, order: Indices, step: int) -> Iterator[Rows]:
     return (rows.take(order[at : at + step]) for at in range(0, max(len(order), 1), step))
 
 
-def _bytes_of(rows: LabelledRows) -> int:
-    text = len(rows.labels.text) if isinstance(rows.labels, TextColumn) else 0
-    return rows.values.nbytes + (0 if rows.labels is None else 8 * len(rows) + text)
-
-
-def _warn_of_text_order(labels: list[str]) -> None:
-    if labels and all(re.match(r"[-+.]?\d", label) for label in labels):
-        text = f"the row labels, such as {quoted(labels[0])}, are not all whole numbers or ISO 8601 times"
+def _warn_of_text_order(name: str, texts: list[str]) -> None:
+    if texts and all(re.match(r"[-+.]?\d", text) for text in texts):
+        text = f"the values of {quoted(name)}, such as {quoted(texts[0])}, are not all whole numbers or times"
         warn(WarningKind.SORTED_AS_TEXT, f"{text}, so they are sorted as text, where 10 comes before 9")
 
 
@@ -239,7 +218,7 @@ class SortedRun:
     rows: range
     """The run's rows in its file."""
     step: int
-    marks: LabelledRows
+    marks: Rows
     """The keys of the rows 0, step, 2 * step, ..."""
 
 
@@ -248,7 +227,7 @@ class Merge:
 
     def __init__(self, file: RowFile, runs: Sequence[SortedRun], keys: SortKeys) -> None:
         self.file, self.runs, self.keys = file, runs, keys
-        order = keys.of_marks().order(LabelledRows.joined([run.marks for run in runs]))
+        order = keys.of_marks().order(Rows.joined([run.marks for run in runs]))
         ranks = np.empty_like(order)
         ranks[order] = np.arange(len(order))
         self._mark_ranks = np.split(ranks, np.cumsum([len(run.marks) for run in runs])[:-1])
@@ -260,7 +239,7 @@ class Merge:
     def __len__(self) -> int:
         return sum(len(run.rows) for run in self.runs)
 
-    def load(self, part: range) -> tuple[LabelledRows, Indices]:
+    def load(self, part: range) -> tuple[Rows, Indices]:
         """Some rows, and which of them make up `part` of the merged order."""
         first = np.searchsorted(self._most_before, part.start, "right") - 1
         stop = np.searchsorted(self._most_before, part.stop + self._doubt)
@@ -285,12 +264,11 @@ Ranks = NDArray[np.unsignedinteger]
 
 @dataclass(frozen=True)
 class SortKeys:
-    columns: tuple[int | None, ...]
-    """The columns to sort by, with None for the row labels."""
-    label_type: int | None = None
-    """What untyped labels compare as: one of COLUMN_TYPES, or None for text."""
+    columns: tuple[int | str, ...]
+    """The columns to sort by: positions in the array, and names of side columns."""
+    index_name: str | None
 
-    def order(self, rows: LabelledRows) -> Indices:
+    def order(self, rows: Rows) -> Indices:
         """The order that sorts the rows, by a least-significant-digit radix sort with very long digits.
 
         A digit and the row's place share a word, so NumPy's fastest sort, which is not stable, gives a stable order.
@@ -306,27 +284,33 @@ class SortKeys:
             order = words.view(np.int64) if order is None else order[words.view(np.int64)]
         return places.view(np.int64) if order is None else order
 
-    def marks(self, rows: LabelledRows) -> LabelledRows:
+    def marks(self, rows: Rows) -> Rows:
         """The rows with nothing but their keys."""
-        kept = [key for key in self.columns if key is not None]
-        return LabelledRows(rows.values[:, kept], rows.labels if None in self.columns else None)
+        return Rows(rows.values[:, [key for key in self.columns if isinstance(key, int)]], self.sides_of(rows))
+
+    def sides_of(self, rows: Rows) -> Sides:
+        return {key: self._side(rows, key) for key in self.columns if isinstance(key, str)}
 
     def of_marks(self) -> SortKeys:
         places = itertools.count()
-        return SortKeys(tuple(None if key is None else next(places) for key in self.columns), self.label_type)
+        return SortKeys(tuple(key if isinstance(key, str) else next(places) for key in self.columns), self.index_name)
 
-    def _ranks(self, rows: LabelledRows, key: int | None) -> Ranks:
-        if key is not None:
+    def _side(self, rows: Rows, name: str) -> HeldColumn:
+        column = side_named(name, rows.sides, self.index_name)
+        assert column is not None
+        return column if isinstance(column, NumberColumn | TextColumn) else copied(column)
+
+    def _ranks(self, rows: Rows, key: int | str) -> Ranks:
+        if isinstance(key, int):
             return _ranks(np.array(rows.values[:, key]))
-        assert rows.labels is not None
-        return _ranks(self._label_values(rows.labels))
-
-    def _label_values(self, labels: SideColumn) -> Array:
-        if isinstance(labels, UntypedText) and self.label_type is not None:
-            narrow = labels.parsed_as(self.label_type)
-            assert narrow is not None
-            return narrow
-        return labels.take(np.arange(len(labels)))
+        column = self._side(rows, key)
+        ranks = _ranks(np.array(column.values))
+        if column.dtype.kind in "iuO" and (is_missing := column.is_missing()).any():
+            ranks = ranks - np.uint64(
+                column.dtype.kind == "i"
+            )  # the lowest int64 marks a gap, so the highest rank is free
+            ranks[is_missing] = len(ranks) if column.type.is_text else np.iinfo(np.uint64).max
+        return ranks
 
 
 def _ranks(values: Array) -> Ranks:

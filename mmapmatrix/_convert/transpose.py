@@ -1,17 +1,20 @@
 """`transpose`: each run of rows is saved as a transposed tile, and a part of the output reads a piece of every tile."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from mmapmatrix._base import Array, WarningKind, counted, listed, warn
-from mmapmatrix._convert.rearrange import LabelledRows, Rearranged, Rearranger, RowFile
+from mmapmatrix._convert.rearrange import Rearranged, Rearranger, RowFile, Rows
 from mmapmatrix._convert.sources.source import Source
 from mmapmatrix._convert.writers.writer import Writer
 from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._table.schema import MAX_COLUMNS, distinct_names, numbered_names, storable_names
-from mmapmatrix._table.side_columns import SideColumn, UntypedText, picked
+from mmapmatrix._table.cells import PLAIN, CellReader, census_of
+from mmapmatrix._table.evidence import Evidence, Observed
+from mmapmatrix._table.plan import Family, Plan
+from mmapmatrix._table.roles import Draft, decide
+from mmapmatrix._table.schema import MAX_COLUMNS, Side, distinct_names, numbered_names, storable_names
+from mmapmatrix._table.side_columns import TEXT, HeldColumn, Sides, TextColumn, copied
 
 
 class Transposer(Rearranger):
@@ -30,6 +33,11 @@ class Transposer(Rearranger):
         self._filled = self._height = 0
 
     def start(self, describe: Callable[[], Metadata]) -> None:
+        if sides := [key for key in describe().sides if key is not None]:
+            raise ValueError(
+                f"a transposed table cannot keep the side columns {listed(sides)}, as a row has one type; "
+                "leave such a column out with exclude, or make it the row labels with index_col"
+            )
         if categorical := list(describe().categories):
             raise ValueError(
                 f"the categories of {listed(categorical)} cannot be transposed, as a row has no categories; "
@@ -38,9 +46,9 @@ class Transposer(Rearranger):
         if self._expected_rows is not None:
             self._require_width(self._expected_rows, is_final=True)
 
-    def prepare(self, values: Array, labels: SideColumn | None = None) -> tuple[Array, Array | None]:
+    def prepare(self, values: Array, sides: Sides) -> tuple[Array, Array | None]:
         # Transposing costs least here, while the batch is in the cache of its core.
-        return np.ascontiguousarray(values.T), None if labels is None else labels.take(np.arange(len(labels)))
+        return np.ascontiguousarray(values.T), copied(sides[None]).values if None in sides else None
 
     def add(self, prepared: tuple[Array, Array | None]) -> None:
         columns, labels = prepared
@@ -76,7 +84,7 @@ class Transposer(Rearranger):
         assert self._tile is not None
         file = self._file = self._new_file(1) if self._file is None else self._file
         tile = self._tile[:, : self._filled]
-        self._save_behind(lambda: file.append(LabelledRows(np.ascontiguousarray(tile))))
+        self._save_behind(lambda: file.append(Rows(np.ascontiguousarray(tile))))
         self._tiles.append(range(self.rows - self._filled, self.rows))
         self._tile, self._spare, self._filled = self._spare, self._tile, 0
 
@@ -87,15 +95,16 @@ class Transposer(Rearranger):
             self._tile = self._spare = None
         names = metadata.columns or ()
         is_bare = not self._labels and names == numbered_names(len(names))
-        self._new_labels = None if is_bare else UntypedText.of(names)
-        turned = replace(metadata, columns=self._job.columns or self._names(), index_name=None)
+        self._new_sides: Sides = {} if is_bare else {None: labels_of_names(names)}
+        columns, self.dropped = self._job.columns or self._names(), set()
+        turned = Metadata(columns, self._new_sides, provenance=metadata.provenance)
         return Rearranged(turned, self._height, self.rows * self.dtype.itemsize, self._load)
 
     def _runs_in_a_part(self) -> int:
         return len(self._tiles)
 
     def _names(self) -> tuple[str, ...]:
-        if not self._labels or not self.keeps_labels:
+        if not self._labels or self.dropped:
             return numbered_names(self.rows)
         labels, self._labels = np.concatenate(self._labels), []
         texts = labels.tolist() if labels.dtype.hasobject else _spelled(labels)
@@ -107,7 +116,7 @@ class Transposer(Rearranger):
             warn(WarningKind.LABELS_CHANGED, f"{text} {listed(changed)}")
         return storable_names(names)
 
-    def _load(self, part: range, step: int) -> Iterator[LabelledRows]:
+    def _load(self, part: range, step: int) -> Iterator[Rows]:
         if self._file is None:
             assert self._tile is not None
             values = self._tile[part.start : part.stop, : self.rows]
@@ -119,9 +128,7 @@ class Transposer(Rearranger):
                 values[:, tile.start : tile.stop] = cells.values.reshape(-1, width)
         for at in range(0, len(part), step):
             rows = np.array(part[at : at + step])
-            yield LabelledRows(
-                values[at : at + step], None if self._new_labels is None else picked(self._new_labels, rows)
-            )
+            yield Rows(values[at : at + step], {key: column.read(rows) for key, column in self._new_sides.items()})
 
 
 def _spelled(labels: Array) -> list[str]:
@@ -132,3 +139,12 @@ def _spelled(labels: Array) -> list[str]:
         times = next((times for times in coarser if ((times == labels) | is_missing).all()), labels)
         labels = np.where(is_missing, "", times.astype(str))
     return list(map(str, labels.tolist()))
+
+
+def labels_of_names(names: Sequence[str]) -> HeldColumn:
+    """Column names as row labels: integers or times if all are such, as in the first column of a CSV."""
+    cells, observed = TextColumn.of(names), Observed(Evidence.blank(1, len(names)))
+    observed.evidence.note_census(0, census_of(cells, PLAIN)[0])
+    plan = Plan((), sides=(Side(None, TEXT),), places=(), side_places=(0,), families={0: Family.EXACT})
+    (side,) = decide(Draft(plan=plan, head=observed.evidence), observed.evidence).sides
+    return CellReader(0, side.type).read(cells, None, observed)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Collection
 from dataclasses import replace
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,9 +14,11 @@ from mmapmatrix._base import Indices, at_least, counted, require, require_memory
 from mmapmatrix._inspect.cells import Cells
 from mmapmatrix._inspect.plots.drawing import correlations, overview
 from mmapmatrix._inspect.rendering import summary_html, summary_text
-from mmapmatrix._inspect.summary import STATISTICS, Summary, heading_of
+from mmapmatrix._inspect.summary import STATISTICS, Summary, heading_of, side_count
 from mmapmatrix._table.frames import frame_of
 from mmapmatrix._table.moments import Moments, Stats
+from mmapmatrix._table.schema import Schema
+from mmapmatrix._table.side_columns import HeldColumn, SideKey
 from mmapmatrix._view.view import View, row_numbers
 
 if TYPE_CHECKING:
@@ -44,19 +46,20 @@ class Preview:
 
     def summary(self) -> Summary:
         view = self._view
-        store, (rows, width) = view.store, view.shape
-        columns, column_gap = _edges(width, _FIRST_COLUMNS, _LAST_COLUMNS, _ALL_COLUMNS)
+        store, rows = view.store, len(view)
+        columns, column_gap = _edges(shown_width(view), _FIRST_COLUMNS, _LAST_COLUMNS, _ALL_COLUMNS)
         edge_rows, row_gap = _edges(rows, _FIRST_ROWS, _LAST_ROWS, _FIRST_ROWS + _LAST_ROWS + 1)
-        shown = view.select(columns=columns)
-        sample = shown.read(spread_rows(shown, _SUMMARY_ROWS, _SUMMARY_RUNS, _SUMMARY_BUDGET))
-        known, stats = view.known_moments, None
+        shown, in_array = shown_columns(view, columns)
+        positions = spread_rows(shown, _SUMMARY_ROWS, _SUMMARY_RUNS, _SUMMARY_BUDGET)
+        sample, known, stats = shown.read(positions), view.known_moments, None
         if view.dtype.kind != "c":
-            stats = (Moments.of(sample) if known is None else known.pick(columns)).to_stats(shown.names)
+            stats = (Moments.of(sample) if known is None else known.pick(in_array)).to_stats(shown.names)
         return Summary(
             **vars(heading_of(view)),
             provenance=store.metadata.provenance,
             edges=replace(numbered_cells(shown, edge_rows), row_gap=row_gap, column_gap=column_gap),
             sample=sample,
+            side_samples={key: _side_sample(shown, key, positions) for key in shown.side_positions if key is not None},
             stats=stats,
             stats_are_exact=known is not None or len(sample) == rows,
         )
@@ -106,17 +109,36 @@ class Preview:
         return count
 
 
+def shown_width(view: View) -> int:
+    return view.shape[1] + side_count(view)
+
+
+def shown_columns(view: View, places: Indices) -> tuple[View, Indices]:
+    """The columns at these rising places, where side columns count too; and the positions of the array's among them."""
+    sides = [(key, before) for key, before in view.side_positions.items() if key is not None]
+    side_places = np.array([before + number for number, (_, before) in enumerate(sides)], np.int64)
+    in_array = places[~np.isin(places, side_places)]
+    in_array -= np.searchsorted(side_places, in_array)
+    chosen = compress(sides, np.isin(side_places, places))
+    kept = tuple((key, int(np.searchsorted(in_array, before))) for key, before in chosen)
+    return View(view.store, view.rows, view.select(columns=in_array).columns, kept), in_array
+
+
 def numbered_cells(view: View, positions: Indices) -> Cells:
     """Some rows for display. A row without a label has its number in the matrix that was opened."""
-    cells = _cells(view, positions)
-    return replace(cells, labels=row_numbers(view, positions)) if view.index is None else cells
+    return replace(_cells(view, positions), numbers=row_numbers(view, positions))
 
 
 def _cells(view: View, positions: Indices) -> Cells:
     """Some rows for a DataFrame. A row without a label has its position, by which programs index the view."""
-    index = view.index
-    labels, name = (positions, None) if index is None else (index[positions], index.name)
-    return Cells(view.read(positions), view.names, labels, name, view.categories)
+    rows = view.select(positions)
+    return Cells(rows.read_as_written(), view.schema, rows.read_sides(), positions)
+
+
+def _side_sample(view: View, key: SideKey, positions: Indices) -> HeldColumn:
+    """A side column at these positions, or at fewer if its texts are long."""
+    size = int(view.side_columns[key].sizes(view.rows.take(positions)).sum())
+    return view.select(positions[:: 1 + size * _ALL_COLUMNS // _SUMMARY_BUDGET]).read_side(key)
 
 
 def sampled_rows(view: View) -> Indices:
@@ -125,9 +147,9 @@ def sampled_rows(view: View) -> Indices:
 
 
 def _sample(view: View) -> Cells:
-    """A sample of rows, without their labels, which would cost more than the values."""
+    """A sample of rows, without their side columns, which would cost more than the values."""
     positions = sampled_rows(view)
-    return Cells(view.read(positions), view.names, positions, None, view.categories)
+    return Cells(view.read(positions), Schema(view.names, view.categories), {}, positions)
 
 
 def _edges(length: int, first: int, last: int, all_up_to: int) -> tuple[Indices, int | None]:
@@ -202,7 +224,7 @@ def cells_frame(cells: Cells) -> Any:
     """A DataFrame with a copy of the cells, and with categorical columns decoded."""
     # pandas can neither print nor sort all that float16 holds.
     values = cells.values.astype(np.float32 if cells.values.dtype == np.float16 else cells.values.dtype)
-    return frame_of(values, cells.names, cells.labels, cells.index_name, cells.categories)
+    return frame_of(values, cells.schema, cells.sides, cells.numbers)
 
 
 def stats_frame(stats: Stats, categorical: Collection[str], caption: str | None) -> Any:

@@ -20,7 +20,7 @@ NAME_LENGTH = 24
 
 def summary_text(summary: Summary) -> str:
     sections = [f"Matrix: {summary.title}\n{summary.origin(with_folder=True)}"]
-    if summary.shape[0] and summary.shape[1]:
+    if all(summary.shown_shape):
         sections.append(cells_text(summary.edges, shutil.get_terminal_size((100, 24)).columns, digits=6))
     if columns := summary.columns:
         sections.append(_columns_text(summary.headings, columns, summary.edges.column_gap))
@@ -38,7 +38,7 @@ def cells_text(cells: Cells, width: float, digits: int | None) -> str:
     def column(name: str, texts: list[str]) -> list[str]:
         return [shortened(name, name_length), *with_gap(texts, cells.row_gap, _GAP)]
 
-    labels = padded(column(cells.index_name or "", cells.label_texts()), left=True)
+    labels = padded(column(cells.schema.index_name or "", cells.label_texts()), left=True)
     columns = [padded(column(name, cells.column_texts(at, digits))) for at, name in enumerate(cells.names)]
     gap = cells.column_gap
     used = sum(text_width(texts[0]) + 2 for texts in (labels, *columns)) - 2
@@ -56,12 +56,15 @@ def _columns_text(headings: tuple[str, ...], columns: list[ColumnSummary], gap: 
     missing = padded([line.missing for line in lines])
     measured = [line.statistics for line in lines if len(line.statistics) == len(STATISTICS)]
     widths = [max(map(len, texts)) for texts in zip(*measured, strict=True)]
-    statistics = [
-        "  ".join(map(str.rjust, line.statistics, widths)) if len(line.statistics) > 1 else line.statistics[0]
-        for line in lines
+    statistics = ["  ".join(map(str.rjust, line.statistics, widths)) for line in lines]
+    # A remark without bars, such as a range of times, runs on under theirs, so that it does not widen the table.
+    width = max(len(statistics[0]), *(text_width(line.statistics[0]) for line in lines if line.histogram), 0)
+    rest = [
+        line.statistics[0] if len(line.statistics) == 1 else text for line, text in zip(lines, statistics, strict=True)
     ]
     bars = ["histogram", *(bars_text(line.histogram) for line in lines[1:])]
-    return side_by_side([names, missing, padded(statistics, left=True), bars])
+    ends = [f"{text}{' ' * (width - text_width(text))}  {bar}" for text, bar in zip(rest, bars, strict=True)]
+    return side_by_side([names, missing, ends])
 
 
 def bars_text(counts: Sequence[int]) -> str:
@@ -94,7 +97,7 @@ div.mmapmatrix table .mm-left, div.mmapmatrix table tr > :first-child {text-alig
 
 def summary_html(summary: Summary) -> str:
     parts = [heading_html(summary)]
-    if summary.shape[0] and summary.shape[1]:
+    if all(summary.shown_shape):
         parts.append(_cells_table(summary.edges))
     if columns := summary.columns:
         parts.append(_columns_table(summary.headings, columns, summary.edges.column_gap))
@@ -120,10 +123,12 @@ def _cells_table(cells: Cells) -> str:
     columns = [cells.column_texts(at, digits=6) for at in range(len(cells.names))]
     rows = [
         f'<th class="mm-dim">{escaped(label)}</th>'
-        + "".join(with_gap([cell_html(text, text == "NaN") for text in texts], cells.column_gap, cell_html("…")))
+        + "".join(
+            with_gap([cell_html(text, text in ("NaN", "NaT")) for text in texts], cells.column_gap, cell_html("…"))
+        )
         for label, *texts in zip(cells.label_texts(), *columns, strict=True)
     ]
-    names = [cells.index_name or "", *with_gap(cells.names, cells.column_gap, "…")]
+    names = [cells.schema.index_name or "", *with_gap(cells.names, cells.column_gap, "…")]
     gap = f'<th class="mm-dim" colspan="{len(names)}">⋮</th>'
     return table_html("".join(map(name_html, names)), with_gap(rows, cells.row_gap, gap))
 
@@ -134,7 +139,7 @@ def _columns_table(headings: tuple[str, ...], columns: list[ColumnSummary], gap:
         statistics = "".join(map(cell_html, column.statistics))
         if len(column.statistics) == 1:
             statistics = f'<td class="mm-left" colspan="{len(STATISTICS)}">{escaped(column.statistics[0])}</td>'
-        missing = cell_html(column.missing, column.missing not in ("0", "0%"))
+        missing = cell_html(column.missing, column.missing not in ("0", "0%", "≈0%"))
         rows.append(f"{name_html(column.name)}<td>{_bars(column.histogram)}</td>{missing}{statistics}")
     heading = '<th>column</th><th class="mm-left">histogram</th>' + "".join(map(name_html, headings))
     return table_html(heading, with_gap(rows, gap, f'<th class="mm-dim" colspan="{3 + len(STATISTICS)}">⋮</th>'))

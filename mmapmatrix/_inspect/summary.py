@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -13,8 +14,11 @@ import numpy as np
 
 from mmapmatrix._base import Array, DType, Floats, Indices, byte_size, counted, printable
 from mmapmatrix._base.wording import separator_in_words, shortened
-from mmapmatrix._inspect.cells import Cells, number
+from mmapmatrix._inspect.cells import Cells, number, side_texts
 from mmapmatrix._table.moments import Stats
+from mmapmatrix._table.schema import Side
+from mmapmatrix._table.side_columns import Sides
+from mmapmatrix._table.survey import float64_remark
 from mmapmatrix._view.view import View
 
 Item = TypeVar("Item")
@@ -45,10 +49,17 @@ class Heading:
     paths: tuple[str, ...]
     format: str
     disk_bytes: int
+    side_count: int = 0
+    """How many side columns there are, not counting the row labels."""
 
     @property
     def title(self) -> str:
-        return f"{counted(self.shape[0], 'row')} × {counted(self.shape[1], 'column')}, {self.dtype}"
+        beside = f", and {counted(self.side_count, 'side column')}" if self.side_count else ""
+        return f"{counted(self.shape[0], 'row')} × {counted(self.shape[1], 'column')}, {self.dtype}{beside}"
+
+    @property
+    def shown_shape(self) -> tuple[int, int]:
+        return self.shape[0], self.shape[1] + self.side_count
 
     def origin(self, *, with_folder: bool) -> str:
         """Where the matrix is. It is safe to print, but not yet escaped."""
@@ -59,13 +70,14 @@ class Heading:
         return f"a view of {self.stored_shape[0]:,} × {self.stored_shape[1]:,} in {origin}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Summary(Heading):
     provenance: Mapping[str, Any]
     edges: Cells
     """The first and last rows of the columns that are shown."""
     sample: Array
     """Sampled rows of those columns."""
+    side_samples: Sides
     stats: Stats | None
     """The statistics of those columns, or None for complex numbers."""
     stats_are_exact: bool
@@ -77,7 +89,11 @@ class Summary(Heading):
 
     @property
     def columns(self) -> list[ColumnSummary]:
-        return [self._column(self.stats, at) for at in range(len(self.stats.columns))] if self.stats else []
+        stats, units = self.stats, self.edges.schema.units
+        if not stats:
+            return []
+        lines = [self._column(stats, it) if isinstance(it, int) else self._side(it) for it in self.edges.entries]
+        return [replace(it, name=f"{it.name} ({units[it.name]})") if it.name in units else it for it in lines]
 
     @property
     def remarks(self) -> list[str]:
@@ -90,23 +106,42 @@ class Summary(Heading):
                 if self.stats_are_exact
                 else f"Statistics (≈) and histograms are from {sample}; m.stats reads every row."
             )
-        if len(self.edges.names) < self.shape[1]:
-            remarks.append(f"Showing {len(self.edges.names)} of {self.shape[1]:,} columns.")
+        if len(self.edges.entries) < self.shown_shape[1]:
+            remarks.append(f"Showing {len(self.edges.entries)} of {self.shown_shape[1]:,} columns.")
+        if self.dtype == np.float64 and (names := self.provenance.get("float64_for")):
+            size = math.prod(self.stored_shape) * self.dtype.itemsize
+            remarks.append(printable(f"{float64_remark(list(names), size, 'takes')}."))
         return remarks
 
     @property
     def facts(self) -> list[tuple[str, str]]:
         """The provenance as names and short values."""
-        facts = list(islice(provenance_facts(self.provenance), _FACTS + 1))
+        unsaid = {key: value for key, value in self.provenance.items() if key != "float64_for"}
+        facts = list(islice(provenance_facts(unsaid), _FACTS + 1))
         return facts if len(facts) <= _FACTS else [*facts[:_FACTS], ("…", "info --json has the rest")]
+
+    def _side(self, side: Side) -> ColumnSummary:
+        column = self.side_samples[side.key]
+        is_exact, present = len(column) == self.shape[0], np.flatnonzero(~column.is_missing())
+        gaps = len(column) - len(present)
+        missing = f"{gaps:,}" if is_exact else f"{'≈' * self.stats_are_exact}{100 * gaps / len(column):.3g}%"
+        if not len(present):
+            about = "no values" if is_exact else "no values in the sample"
+        elif side.type.is_text:
+            about = ", ".join(map(str, side_texts(column.read(present[:2]), 16))) + ", …" * (len(present) > 2)
+        else:
+            values = column.values[present]
+            ends = side_texts(column.read(present[[values.argmin(), values.argmax()]]))
+            about = f"{'' if is_exact else '≈'}{ends[0]} to {ends[1]}"
+        return ColumnSummary(side.key or "", missing, (f"{side.type}: {about}",), ())
 
     def _column(self, stats: Stats, at: int) -> ColumnSummary:
         name, values = stats.columns[at], self.sample[:, at].astype(np.float64)
         missing = f"{stats.missing[at]:,}"
         if not self.stats_are_exact:
             missing = f"{100 * stats.missing[at] / len(values):.3g}%"
-        if name in self.edges.categories:
-            vocabulary = self.edges.categories[name]
+        if name in self.edges.schema.categories:
+            vocabulary = self.edges.schema.categories[name]
             codes, counts = np.unique(values[(values >= 0) & (values < len(vocabulary))], return_counts=True)
             commonest = np.argsort(-counts, kind="stable")[:BINS]
             shown = [shortened(vocabulary[int(code)], 16) for code in codes[commonest[:2]]]
@@ -217,4 +252,8 @@ def _spelled(value: Any, nested: bool = False) -> str:
 def heading_of(view: View) -> Heading:
     store = view.store
     disk_bytes = sum(file.size for file in store.files)
-    return Heading(view.shape, view.dtype, store.shape, tuple(view.paths), store.format, disk_bytes)
+    return Heading(view.shape, view.dtype, store.shape, tuple(view.paths), store.format, disk_bytes, side_count(view))
+
+
+def side_count(view: View) -> int:
+    return len(view.side_positions) - (None in view.side_positions)

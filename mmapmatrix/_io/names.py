@@ -125,6 +125,10 @@ class StorageOptions(dict[str, Any]):
         return text
 
 
+HIVE_KEY = re.compile(r"[^=/]+=[^/]*")
+"""The name of a folder that holds the rows with one value of a key, as Hive and Spark write them."""
+
+
 class ReachedPath(str):
     """A path or URL, with what it takes to reach it."""
 

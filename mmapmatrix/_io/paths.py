@@ -12,10 +12,11 @@ from typing import Any, TypeAlias
 from mmapmatrix._base import system
 from mmapmatrix._io import remote
 from mmapmatrix._io.files import FileIdentity
+from mmapmatrix._io.names import HIVE_KEY, Chain, StorageOptions, is_web, own_name, reached_with
 from mmapmatrix._io.names import STANDARD_INPUT as STANDARD_INPUT
-from mmapmatrix._io.names import Chain, StorageOptions, is_web, own_name, reached_with
 from mmapmatrix._io.names import is_url as is_url
 from mmapmatrix._io.names import source_name as source_name
+from mmapmatrix.errors import FormatError
 
 PathName: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathName | Iterable[PathName]
@@ -24,6 +25,7 @@ Pick: TypeAlias = Callable[[list[str]], list[str]]
 
 UNPUBLISHED_DATA, PENDING_META = "data", "meta-"  # names of files inside OUT.partial
 _GLOB = re.compile(r"[*?]|\[.+\]")
+_DELTA_LOG = "_delta_log"
 _MARKER = re.compile(r"_(SUCCESS|metadata|common_metadata|temporary|(started|committed)_\d+)")
 
 
@@ -90,15 +92,35 @@ def _expand(name: str, pick: Pick, options: StorageOptions | None = None) -> lis
         return _expand_url(name, pick, options)
     path = os.path.expanduser(name)
     if os.path.isdir(path):
-        with os.scandir(path) as entries:
-            # A dangling link stays in, so that it is an error and not a part that is left out.
-            return _of_folder(name, [entry.path for entry in entries if not entry.is_dir()], pick)
+        return _of_folder(name, _files_in(path), pick)
     if os.path.lexists(path) or not _GLOB.search(path):
         os.stat(path)
         return [path]
     matches = _without_clutter(path, glob.glob(path, recursive=True))
     files = [match for match in matches if not os.path.isdir(match)]
+    for folder in {re.sub(rf"(/{HIVE_KEY.pattern})*$", "", os.path.dirname(os.path.abspath(file))) for file in files}:
+        if os.path.isdir(os.path.join(folder, _DELTA_LOG)):
+            raise _delta_table(folder)
     return files or [file for folder in matches for file in _expand(folder, pick)]
+
+
+def _files_in(folder: str) -> list[str]:
+    """A folder's files, with those of any subfolders that are named by Hive's keys."""
+    with os.scandir(folder) as found:
+        entries = list(found)
+    if any(entry.name == _DELTA_LOG for entry in entries):
+        raise _delta_table(folder)
+    # A dangling link stays in, so that it is an error and not a part that is left out.
+    files = [entry.path for entry in entries if not entry.is_dir()]
+    keyed = [entry.path for entry in entries if entry.is_dir() and HIVE_KEY.fullmatch(entry.name)]
+    return files + [file for path in keyed for file in _files_in(path)]
+
+
+def _delta_table(folder: str) -> FormatError:
+    return FormatError(
+        f"{folder} is a Delta table, whose files include rows that were deleted or replaced; "
+        "convert deltalake.DeltaTable(path).to_pyarrow_dataset().scanner().to_reader() instead"
+    )
 
 
 def _expand_url(url: str, pick: Pick, options: StorageOptions | None) -> list[str]:
@@ -110,8 +132,16 @@ def _expand_url(url: str, pick: Pick, options: StorageOptions | None) -> list[st
         return [file for archive in archives for file in _expand_url(chain.inside(archive), pick, options)]
     kind = remote.kind_of(reached_with(url.removeprefix(chain.caches), options))
     if kind == "directory":
-        pattern = chain.naming(glob.escape(chain.own.removesuffix("/")) + "/*")
-        files = remote.files_matching(reached_with(pattern, options))
+        folder = glob.escape(chain.own.removesuffix("/"))
+
+        def matching(pattern: str) -> list[str]:
+            return remote.files_matching(reached_with(chain.naming(f"{folder}/{pattern}"), options))
+
+        if matching(f"{_DELTA_LOG}/*"):
+            raise _delta_table(source_name(url))
+        files = matching("*")
+        if all(_is_clutter(os.path.basename(file)) for file in files):
+            files = [file for file in matching("*=*/**") if HIVE_KEY.fullmatch(file.split("/")[-2])]
         return list(map(chain.naming, _of_folder(own_name(url), files, pick)))
     if kind is not None:
         return [url]

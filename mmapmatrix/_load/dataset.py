@@ -17,7 +17,7 @@ from mmapmatrix._base import Array, Indices, WarningKind, at_least, cached_prope
 from mmapmatrix._base.checks import boolean
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._load.encoder import Encoder, OutputArray, Role, SequenceEncoder
-from mmapmatrix._load.features import ColumnKeys, Spec, SpecArguments, fit_spec, reuse_spec
+from mmapmatrix._load.features import ColumnKeys, Spec, SpecArguments, fit_spec, reuse_spec, view_for, with_sides_named
 from mmapmatrix._load.order import Sequences
 from mmapmatrix._matrix.matrix import Groups, Matrix, matrix_of
 from mmapmatrix._matrix.opening import view_of
@@ -25,6 +25,7 @@ from mmapmatrix._saving import Pickled
 from mmapmatrix._store.rows import RowMap, positions
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._view.groups import consecutive_groups, group_columns
+from mmapmatrix._view.join_store import with_values_of
 from mmapmatrix._view.reduce import moments_of
 from mmapmatrix._view.splits import is_drawn_at_random
 from mmapmatrix._view.view import View
@@ -57,7 +58,12 @@ class RowDataset(Pickled, ABC):
         with_rows = boolean(with_rows, "with_rows")
         if transform is not None and not callable(transform):
             raise TypeError(f"transform is a function of a batch, not {type(transform).__name__}")
-        view = view_of(matrix_or_path)
+        model = None if like is None else like._spec if isinstance(like, RowDataset) else Spec.from_dict(like)
+        view = view_of(matrix_or_path) if model is None else view_for(matrix_or_path, model)
+        view, (target, features, exclude, sample_weight) = with_sides_named(
+            view, target, features, exclude, sample_weight
+        )
+        view = view if model is None else with_values_of(view, (*model.features, *model.targets))
         given = SpecArguments(
             target,
             features,
@@ -70,7 +76,6 @@ class RowDataset(Pickled, ABC):
             fill_missing,
             boolean(split_categorical, "split_categorical"),
         )
-        model = None if like is None else like._spec if isinstance(like, RowDataset) else Spec.from_dict(like)
         self._set_up(view, self._spec_for(view, given, model), with_rows, transform)
         self._warn_of_missing(view)
 
@@ -301,7 +306,7 @@ class SequencesOfRows(RowDataset):
 
 
 def _inherited_groups(view: View, names: list[str]) -> list[str]:
-    if absent := [name for name in names if name not in view.by_name and not view.names_labels(name)]:
+    if absent := [name for name in names if name not in view.by_name and not view.is_side(name)]:
         raise KeyError(
             f"like gives the groups {listed(absent)}, which this matrix lacks; if it is one series, pass groups=[]"
         )

@@ -11,6 +11,7 @@ import copy
 import dataclasses
 import math
 import numbers
+import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set, Sized
 from contextlib import closing, suppress
@@ -21,8 +22,14 @@ import numpy as np
 
 from mmapmatrix._base import Array, Floats, Indices, Mask, WarningKind, cached_property, listed, quoted, warn
 from mmapmatrix._base.checks import boolean
+from mmapmatrix._matrix import opening
+from mmapmatrix._matrix.matrix import Matrix
+from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._store.opening import is_text, local_files
 from mmapmatrix._store.rows import RowRange, has_names, is_scalar, listed_if_set
 from mmapmatrix._table.categories import are_codes, codes_in_use
+from mmapmatrix._table.times import TIME_PARTS
+from mmapmatrix._view.join_store import with_values_of
 from mmapmatrix._view.reduce import moments_of, scan, shown_if_long
 from mmapmatrix._view.view import View
 
@@ -202,6 +209,47 @@ _HOW_TO_JOIN = (
     "; to train on values of your own, make them columns with matrix.join(other), where other is a DataFrame "
     "or a named Series with the matrix's row labels, if it has any, and then give their names"
 )
+
+
+def with_sides_named(view: View, *keys: Any) -> tuple[View, list[Any]]:
+    """The view with the side columns and parts of times that a target, features, exclude and a weight name, as columns.
+
+    The keys come back as names where positions would now count otherwise, and `exclude`, the third, without sides.
+    """
+    named = [
+        [key] if isinstance(key, str) else list(key) if isinstance(key, list | tuple | set) else [] for key in keys
+    ]
+    if not view.side_positions or not any(view.is_side(name) for names in named for name in names):
+        return view, list(keys)
+
+    def as_names(key: Any, items: list[Any]) -> Any:
+        if key is None or isinstance(key, str):
+            return key
+        if not items:
+            return column_names(view, key, "features")
+        return [item if isinstance(item, str) else column_names(view, item, "features") for item in items]
+
+    results = list(map(as_names, keys, named))
+    results[2] = [name for name in as_list(results[2]) if not view.is_side(name)] or None
+    return with_values_of(view, (name for at, names in enumerate(named) if at != 2 for name in names)), results
+
+
+def view_for(source: Any, spec: Spec) -> View:
+    """A matrix or a path as a view. Text is read with the categorical columns and the times that a spec needs."""
+    paths = (
+        []
+        if isinstance(source, Matrix) or not isinstance(source, str | os.PathLike | list | tuple)
+        else local_files(source)
+    )
+    if not paths or not is_text(paths[0]):
+        return view_of(source)
+    from mmapmatrix._store.text import names_in  # late, for programs that read no text
+
+    names = set(names_in(paths[0]))
+    stems = (name.rpartition(".") for name in spec.features if name not in names)
+    times = {stem for stem, _, part in stems if part in TIME_PARTS and stem in names}
+    coded = [name for name in spec.categories if name in names]
+    return view_of(opening.open(source, categorical=coded, parse_dates=sorted(times)))
 
 
 def column_names(view: View, key: Any, argument: str) -> str | list[str]:

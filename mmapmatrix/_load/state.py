@@ -74,11 +74,11 @@ def describe_data(view: View, tiling: Tiling) -> dict[str, Any]:
     store.require_whole()
     count = store.shape[0]
     sample = store.take(np.arange(_SAMPLED_ROWS if count else 0) * (count - 1) // (_SAMPLED_ROWS - 1))
-    views = list(view.with_sides())  # a wrapper has no checksums, and hides which rows were selected before it
+    views = list(view.with_wrapped())  # a wrapper has no checksums, and hides which rows were selected before it
     stores = [each.store for each in views]
     selection = " ".join(each.rows.fingerprint() for each in views)
     held = "".join(f" {each.held_checksum}" for each in stores if each.held_checksum is not None)
-    checksums = [each.metadata.checksums for each in stores if each.files and not each.sides]
+    checksums = [each.metadata.checksums for each in stores if each.files and not each.wrapped]
     known = [each.tobytes() for each in checksums if each is not None]
     return {
         "rows": tiling.rows,

@@ -20,11 +20,11 @@ from mmapmatrix._saving import Pickled, pickled_state, saved_fields
 from mmapmatrix._store.rows import RowMap, RowRange, has_names, is_scalar, listed_if_set
 from mmapmatrix._store.store import Store, read_array, scan_rows
 from mmapmatrix._table.moments import Stats
-from mmapmatrix._view.comparing import CodedColumn, compare
+from mmapmatrix._view.comparing import CodedColumn, TimeColumn, compare
 from mmapmatrix._view.index import Index, Locator, require_index, rows_by_label
 from mmapmatrix._view.reduce import moments_of
 from mmapmatrix._view.splits import Folding
-from mmapmatrix._view.view import View, row_numbers
+from mmapmatrix._view.view import ChosenSides, View, row_numbers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,8 +55,10 @@ class Matrix:
     _fold: tuple[Folding, int, bool] | None = None
     """Set on a side of a fold: the folds, its number among them, and whether this side validates."""
 
-    def __init__(self, store: Store, rows: RowMap | None = None, columns: RowMap | None = None) -> None:
-        view = View(store, rows, columns)
+    def __init__(
+        self, store: Store, rows: RowMap | None = None, columns: RowMap | None = None, sides: ChosenSides | None = None
+    ) -> None:
+        view = View(store, rows, columns, sides)
         self._open_view: View | None = view
         self._shape, self._dtype = view.shape, view.dtype
 
@@ -96,6 +98,11 @@ class Matrix:
         return self._view.index
 
     @property
+    def side_columns(self) -> tuple[str, ...]:
+        """The names of the exact columns beside the array, such as ids and times, without that of the row labels."""
+        return tuple(name for name in self._view.side_positions if name is not None)
+
+    @property
     def categories(self) -> Mapping[str, tuple[str, ...]]:
         """For each categorical column, the text that its codes 0, 1, ... stand for."""
         return MappingProxyType(self._view.categories)
@@ -111,7 +118,13 @@ class Matrix:
         if len(key) > 2:
             raise IndexError(f"a matrix has 2 dimensions, but {len(key)} were indexed")
         rows, columns = (*key, slice(None), slice(None))[:2]
-        picked = self._view.select(rows, columns)
+        view = self._view
+        if isinstance(columns, str) and view.is_side(columns):
+            values = TimeColumn.of(view.select(rows).side(columns)._values())
+            return values[0] if is_scalar(rows) else values
+        picked = view.select(rows, columns)
+        if picked.chosen_sides:
+            view.places_of(columns)  # it says that a side column is no part of an array
         cells = picked.read()
         if picked.shape[1] == 1 and (is_scalar(columns) or has_names(columns)) and picked.categories:
             cells = CodedColumn.of(cells, *picked.categories.values())
@@ -193,7 +206,7 @@ class Matrix:
 
         Args:
             rows: A slice, positions or a mask. By default all.
-            columns: The same, or names.
+            columns: The same, or names. Of the side columns, only those that it names stay.
             labels: In place of `rows`: the rows that `loc` gives for these labels. An absent one is a KeyError.
             exclude: Columns to leave out.
 
@@ -209,10 +222,19 @@ class Matrix:
                 raise TypeError("give rows or labels, not both")
             require_order(labels, "labels")
             rows = rows_by_label(require_index(view.index), labels)
+        picked = view.select(*(... if key is None else key for key in (rows, columns)))
         if exclude is not None:
-            kept = view.places_of(... if columns is None else columns)
-            columns = kept[~np.isin(kept, view.places_of(listed_if_set(exclude)))]
-        return matrix_of(view.select(*(... if key is None else key for key in (rows, columns))))
+            gone = listed_if_set(exclude)
+            if columns is not None:  # positions count this matrix's columns, and a name need not be among those picked
+                every = view.select(columns=gone)
+                gone = [
+                    name
+                    for name in (*every.names, *every.side_positions)
+                    if name in picked.by_name or name in picked.side_positions
+                ]
+                gone = [name for name in gone if name is not None]
+            picked = picked.without(gone)
+        return matrix_of(picked)
 
     def filter(self, condition: Mapping[Any, Any] | Callable[[Any], Any]) -> Matrix:
         """A view of the rows that meet a condition, in their order. It takes one scan, and a bit a row.
@@ -634,7 +656,7 @@ class Matrix:
         return None  # Jupyter then shows the text, which says what is wrong
 
     def _ipython_key_completions_(self) -> list[str]:
-        return list(self.columns)
+        return [*self.columns, *self.side_columns]
 
     # ---- Its files
 
@@ -659,7 +681,7 @@ class Matrix:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         view = saved_fields(state)["view"]
-        Matrix.__init__(self, view.store, view.rows, view.columns)
+        Matrix.__init__(self, view.store, view.rows, view.columns, view.chosen_sides)
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
         """The token by which Dask names the data.
@@ -695,7 +717,7 @@ class Matrix:
 
 
 def matrix_of(view: View) -> Matrix:
-    return Matrix(view.store, view.rows, view.columns)
+    return Matrix(view.store, view.rows, view.columns, view.chosen_sides)
 
 
 class Folds(Pickled, Sequence[tuple[Matrix, Matrix]]):

@@ -1,14 +1,17 @@
 """`mmapmatrix.open`, and the view of any argument that stands for a matrix."""
 
 import os
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 from numpy.typing import DTypeLike
 
 from mmapmatrix._io.names import source_name
-from mmapmatrix._io.paths import Paths
+from mmapmatrix._io.paths import PathName, Paths
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._store.opening import is_text, local_files, open_parts, store_names
+from mmapmatrix._store.parts import ConcatStore, warn_of_mixed_labels
+from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import storable_dtype
 from mmapmatrix._table.options import READ_OPTIONS, ReadOptions, with_help_of
 from mmapmatrix._view.view import View
@@ -16,7 +19,13 @@ from mmapmatrix.errors import FormatError
 
 
 @with_help_of(READ_OPTIONS)
-def open(source: Paths, *, key: str | None = None, dtype: DTypeLike | None = None, **read_options: Any) -> Matrix:
+def open(
+    source: Paths | Matrix | Sequence[Matrix | PathName],
+    *,
+    key: str | None = None,
+    dtype: DTypeLike | None = None,
+    **read_options: Any,
+) -> Matrix:
     """Map `.npy`, HDF5 or `.npz` files as one `Matrix`, without reading their rows.
 
     Tables of text open too, after one pass that finds their rows. Those are then parsed whenever they
@@ -24,9 +33,9 @@ def open(source: Paths, *, key: str | None = None, dtype: DTypeLike | None = Non
 
     Args:
         source: A path, a glob, a folder or a list of those. The files of a glob or folder come in natural
-            order (part-2 before part-10), and must agree in columns and dtype.
+            order (part-2 before part-10), and must have the same columns. A list may also have matrices and views.
         key: The array inside HDF5 or `.npz`, where there is more than one.
-        dtype: For a table of text. By default float32.
+        dtype: For a table of text. By default float32 if that keeps every value, and otherwise float64.
         {options}
 
     >>> mm.open("homes.npy").shape  # written by the example of `convert`
@@ -34,7 +43,12 @@ def open(source: Paths, *, key: str | None = None, dtype: DTypeLike | None = Non
     >>> mm.open("homes.csv", usecols=["area", "price"])[-1].tolist()
     [30.0, 150.0]
     """
-    paths = local_files(source)
+    given: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
+    if any(isinstance(each, Matrix) for each in given):
+        if key is not None or dtype is not None or read_options:
+            raise TypeError("open takes no options where a source is a Matrix; open the others first")
+        return _end_to_end([view_of(each) for each in given])
+    paths = local_files(cast(Paths, source))
     names = list(map(source_name, paths))
     texts = [source_name(path) for path in paths if is_text(path)]
     if not texts:
@@ -50,12 +64,24 @@ def open(source: Paths, *, key: str | None = None, dtype: DTypeLike | None = Non
     from mmapmatrix._store.text import open_text
 
     options = ReadOptions.of(read_options)
-    dtype = storable_dtype("float32" if dtype is None else dtype)
+    dtype = None if dtype is None else storable_dtype(dtype)
     store = open_text(names, options, dtype)
     # The pass goes by the names as they were typed. If a link moved meanwhile, it has mixed two folders.
     if any(file.path != path for file, path in zip(store.files, paths, strict=False)):
         store = open_text(list(map(str, paths)), options, dtype)
     return Matrix(store)
+
+
+def _end_to_end(views: list[View]) -> Matrix:
+    from mmapmatrix._view.join_store import ViewStore
+
+    parts: list[Store] = []
+    for view in views:
+        is_whole = view.has_all_rows and view.chosen_sides is None and not view.store.wrapped
+        parts += view.store.parts if is_whole else [ViewStore(view)]
+    whole = ConcatStore(parts)
+    warn_of_mixed_labels(parts)
+    return Matrix(whole)
 
 
 def view_of(source: Matrix | Paths) -> View:

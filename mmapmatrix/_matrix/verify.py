@@ -15,7 +15,7 @@ from mmapmatrix._io.files import MappedFile
 from mmapmatrix._io.names import source_name
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._store.metadata import StoredMetadata, checksum
+from mmapmatrix._store.metadata import StoredMetadata, checksum, side_in_words
 from mmapmatrix._store.opening import local_files, module_for
 from mmapmatrix._store.store import Checklist, Store
 from mmapmatrix._view.reduce import scan
@@ -85,8 +85,11 @@ def _checks_of(view: View, key: str | None) -> list[_Check]:
 
     Each has its own key, since the sides of a join may be two arrays of one file.
     """
-    stores = [side.store for side in view.with_sides() if not side.store.sides]
-    parts = {(part.files[0].path, key or part.key): part for each in stores if each.files for part in each.parts}
+    stores = [side.store for side in view.with_wrapped() if not side.store.wrapped]
+    stores += [it.store for each in stores for part in each.parts if part.wrapped for it in View(part).with_wrapped()]
+    parts = {
+        (it.files[0].path, key or it.key): it for each in stores for it in each.parts if it.files and not it.wrapped
+    }
     return [
         (path, partial(_check_file, path, own_key) if part.has_checklist else partial(_check_by_reading, part))
         for (path, own_key), part in parts.items()
@@ -134,7 +137,7 @@ def _check_by_reading(store: Store, advance: Advance) -> Verdict:
 
 def _decode_all(view: View, advance: Advance) -> None:
     def decode(run: View) -> int:
-        run.read_labels()
+        run.read_sides()
         return len(run.read())
 
     with closing(scan(view, decode)) as lengths:
@@ -167,8 +170,9 @@ def _check_stored(file: MappedFile, view: View, stored: StoredMetadata, advance:
     faults = [f"rows {start:,} to {stop - 1:,}" for start, stop in spans[:_SHOWN]]
     if len(spans) > _SHOWN:
         faults.append(f"{counted(len(spans) - _SHOWN, 'more run')} of rows")
-    if any(checksum(array) != digest for array, digest in stored.unchecked.values()):
-        faults.append("its row labels")
+    for key, arrays in stored.unchecked.items():
+        if any(checksum(array) != digest for array, digest in arrays):
+            faults.append(f"its {side_in_words(key)}")
     if faults:
         stale = spans == [[0, rows]] and stored.sample_checksum is not None
         hint = "; if it was rewritten by another tool, remove its .meta" if stale else ""

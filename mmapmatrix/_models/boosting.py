@@ -46,12 +46,14 @@ from mmapmatrix._load.features import (
     require_some_weight,
     require_weights,
     weight_column,
+    with_sides_named,
 )
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._models.examples import names_a_column, report_skipped, weight_values
 from mmapmatrix._table.categories import UNSEEN, codes_by_text, codes_in_use, has_same_codes, recode
 from mmapmatrix._table.frames import labels_of_index
+from mmapmatrix._view.join_store import with_values_of
 from mmapmatrix._view.reduce import Run, reduce, scan, scan_into
 from mmapmatrix._view.splits import warn_of_overlap
 from mmapmatrix._view.view import View, row_number
@@ -88,11 +90,12 @@ def to_lightgbm(
     >>> booster.predict(to_lightgbm("homes.npy", reference=booster)).shape
     (4,)
     """
-    library, view = require("lightgbm", "lightgbm"), view_of(matrix)
+    library = require("lightgbm", "lightgbm")
     from mmapmatrix._models import boosting_lightgbm as adapter
 
-    dtype = "float32" if np.can_cast(view.dtype, np.float32) else "float64"
-    request = BoostingArguments(view, target, features, exclude, sample_weight, dtype)
+    request = BoostingArguments.of(matrix, target, features, exclude, sample_weight, reference)
+    if not np.can_cast((view := request.view).dtype, np.float32):
+        request = dataclasses.replace(request, dtype="float64")
     spec = request.spec(reference, library.Booster, adapter.trained_columns, adapter.BinnedDataset)
     if len(spec.targets) > 1:
         raise ValueError(f"LightGBM learns one target, so make a set for each of {listed(spec.targets)}")
@@ -141,16 +144,16 @@ def to_xgboost(
     >>> booster.predict(to_xgboost("homes.npy", reference=booster)).shape
     (4,)
     """
-    library, view = require("xgboost", "xgboost"), view_of(matrix)
+    library = require("xgboost", "xgboost")
     from mmapmatrix._models import boosting_xgboost as adapter
 
     max_bin = None if max_bin is None else at_least(2, max_bin, "max_bin")
     prefix = None if cache_prefix is None else os.path.abspath(os.path.expanduser(cache_prefix))
     if prefix is not None and not os.path.isdir(folder := os.path.dirname(prefix)):
         raise FileNotFoundError(f"the folder of cache_prefix, {folder}, does not exist")
-    request = BoostingArguments(view, target, features, exclude, sample_weight, "float32")
+    request = BoostingArguments.of(matrix, target, features, exclude, sample_weight, reference)
     spec = request.spec(reference, library.Booster, adapter.trained_columns, library.DMatrix)
-    rows = BoostingSet(view, spec, request.weights(), reference is None, checked_progress(progress))
+    rows = BoostingSet(request.view, spec, request.weights(), reference is None, checked_progress(progress))
     if reference is None:
         XGBOOST.warn_of_changes(spec.features)
     if not spec.targets:
@@ -172,7 +175,22 @@ class BoostingArguments:
     features: Any
     exclude: Any
     sample_weight: Any
-    dtype: str
+    dtype: str = "float32"
+
+    @classmethod
+    def of(
+        cls, matrix: Any, target: Any, features: Any, exclude: Any, weight: Any, reference: Any
+    ) -> BoostingArguments:
+        """The arguments, for a view that has a column for each part of a time which they or the reference name."""
+        is_column = weight is not None and names_a_column(weight)
+        view, keys = with_sides_named(view_of(matrix), target, features, exclude, weight if is_column else None)
+        trained: Any
+        if hasattr(reference, "_rows"):
+            trained = [*reference._rows.spec.features, *reference._rows.spec.targets]
+        else:
+            is_lightgbm = hasattr(reference, "model_to_string")
+            trained = reference.feature_name() if is_lightgbm else getattr(reference, "feature_names", None)
+        return cls(with_values_of(view, trained or ()), keys[0], keys[1], keys[2], keys[3] if is_column else weight)
 
     def spec(self, reference: Any, model_class: type, trained_columns: TrainedColumns, set_class: type) -> Spec:
         """The spec of the data set. It lacks a target only for rows that a model is to predict."""

@@ -96,7 +96,7 @@ def _data_maker(rows: BoostingSet) -> Callable[[Array], Any]:
         from mmapmatrix._table.arrow import ArrowBatches
 
         categories = {name: spec.categories[name] for name in spec.categorical.values()}
-        arrow = ArrowBatches(Schema(spec.features, categories, False, None), np.dtype(spec.dtype), None)
+        arrow = ArrowBatches(Schema(spec.features, categories), np.dtype(spec.dtype))
 
     def as_data(features: Array) -> Any:
         if (is_infinite := np.isinf(features)).any():
@@ -105,6 +105,6 @@ def _data_maker(rows: BoostingSet) -> Callable[[Array], Any]:
                 f"{listed(names)} has a value that is infinite in float32, which XGBoost refuses; leave those "
                 "rows or columns out, or convert with na_values=['inf', '-inf']"
             )
-        return features if arrow is None else pyarrow.Table.from_batches([arrow.of(features, None)])
+        return features if arrow is None else pyarrow.Table.from_batches([arrow.of(features, {})])
 
     return as_data

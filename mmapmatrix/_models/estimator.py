@@ -44,7 +44,6 @@ from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.casting import RoundingWarner, cast_rows
 from mmapmatrix._table.frames import index_name, is_frame
 from mmapmatrix._table.schema import storable_names
-from mmapmatrix._view.index import bounded_runs
 from mmapmatrix._view.reduce import reduce, scan
 from mmapmatrix._view.view import View
 from mmapmatrix.errors import FormatError
@@ -191,7 +190,7 @@ class Regressor(Estimator, Pickled, ABC):
         self._require_fitted()
         if keep is not None and (out is None or is_array(matrix)):
             raise ValueError("keep copies named columns into a file, so it needs out=, and a Matrix or a DataFrame")
-        matrix = opened(matrix)
+        matrix = opened(matrix, self._spec)
         kept = [] if keep is None else _kept_columns(matrix, keep)
         view, targets = view_to_predict(self._spec, type(self).__name__, matrix, kept), self._spec.targets
         encoder = Examples(view, replace(self._fitted_spec(), target=None)).encoder()
@@ -337,7 +336,10 @@ def _kept_columns(table: Any, keep: Any) -> list[str]:
         own = index_name(table.index) if is_frame(table) else None
         keys = [keep] if isinstance(keep, str) else keep
         keep = [key for key in keys if not view.names_labels(key) and (key != own or key in view.by_name)]
-    return as_list(column_names(view, by_label(table, keep, "keep"), "keep"))
+    keep = by_label(table, keep, "keep")
+    if isinstance(keep, list) and any(map(view.is_side, keep)):
+        return [key if view.is_side(key) else str(column_names(view, key, "keep")) for key in keep]
+    return as_list(column_names(view, keep, "keep"))
 
 
 def errors_of(mean_squared: Floats, variance: Floats) -> Errors:
@@ -434,20 +436,22 @@ def write_predictions(
 ) -> Matrix | None:
     """Write each row of `kept`, with its label and then its predictions. The file appears whole or not at all."""
     refuse_own_file(kept, out)
-    predicted = [f"predicted_{name}" if name in kept.by_name else name for name in targets]
+    predicted = [
+        f"predicted_{name}" if name in kept.by_name or name in kept.side_positions else name for name in targets
+    ]
     names = storable_names([*kept.names, *predicted])
-    metadata = Metadata(columns=names, index_name=kept.schema.index_name, categories=kept.categories)
+    metadata = Metadata.of(replace(kept.schema, columns=names))
     rounding = RoundingWarner(_DTYPE)
     with writer_for(out)(out, _DTYPE, overwrite) as writer:
         writer.start(lambda: metadata)
         for batch in batches:
             rows = kept.select(slice(writer.rows, writer.rows + len(batch)))
             if kept.names:
-                copied, rounded = cast_rows(rows.read(), _DTYPE)
+                copied, rounded = cast_rows(rows.read_as_written(), _DTYPE)
                 rounding.note(rounded, names)
                 batch = np.hstack([copied, batch])
-            for run in bounded_runs(kept.store.metadata.labels, rows.rows, max(len(batch), 1)):
-                writer.write(writer.prepare(batch[run], rows.select(run).read_labels()))
+            for run in rows.bounded_runs(max(len(batch), 1)):
+                writer.write(writer.prepare(batch[run], rows.select(run).read_sides()))
         writer.finish(metadata)
     return Matrix(writer.open_result()) if is_matrix_name(out) else None
 

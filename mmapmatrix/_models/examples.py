@@ -23,14 +23,26 @@ from mmapmatrix._load.features import (
     choose_columns,
     column_names,
     require_distinct,
+    view_for,
     weight_column,
+    with_sides_named,
 )
 from mmapmatrix._matrix.matrix import Matrix, matrix_of
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._store.rows import RowRange, is_scalar
-from mmapmatrix._table.frames import Frame, as_pandas, frame_names, index_name, is_counter, is_frame, labels_of_index
+from mmapmatrix._table.frames import (
+    Content,
+    Frame,
+    as_pandas,
+    frame_names,
+    index_name,
+    is_counter,
+    is_frame,
+    labels_of_index,
+)
 from mmapmatrix._table.schema import numbered_names, storable_names
-from mmapmatrix._view.join_store import JoinStore, MemoryStore
+from mmapmatrix._table.side_columns import NumberColumn
+from mmapmatrix._view.join_store import JoinStore, MemoryStore, with_values_of
 from mmapmatrix._view.view import View
 
 MAX_CATEGORIES = 1000
@@ -56,6 +68,9 @@ class Examples:
                 "or position of the column to predict, or a list of them"
             )
         _warn_of_other_order(table, y=y, sample_weight=sample_weight)
+        weight_key = sample_weight if names_a_column(sample_weight) else None
+        view, (target, features, exclude, weight_key) = with_sides_named(view, target, features, exclude, weight_key)
+        sample_weight = sample_weight if weight_key is None else weight_key
         # Positions count the caller's columns, so they become names before any is added or left out.
         given = {"target": target, "features": features, "exclude": exclude}
         target, features, exclude = (
@@ -65,7 +80,7 @@ class Examples:
         weight, left_out = _weight_column(table, view, sample_weight), as_list(exclude)
         if is_frame(table):
             wanted = set(view.names if features is None else as_list(features)) - set(left_out)
-            view = view_of_frame(table, wanted | {*as_list(target), *as_list(weight)})
+            view = view_of_frame(table, wanted | {*as_list(target), *as_list(weight)}, is_all=features is None)
             left_out = [name for name in left_out if name in view.by_name]
         if y is not None:
             values = _values_of_y(y, len(view))
@@ -79,6 +94,7 @@ class Examples:
 
     @classmethod
     def to_score(cls, spec: Spec, model: str, table: Any, y: Any, sample_weight: Any) -> Examples:
+        table = opened(table, spec)
         if y is None and is_array(table):
             raise ValueError("an array has the features alone, so give the targets too, as in score(X, y)")
         _warn_of_other_order(table, y=y, sample_weight=sample_weight)
@@ -129,12 +145,14 @@ def view_to_predict(spec: Spec, model: str, table: Any, others: Sequence[str] = 
     Of a DataFrame, only the features and `others` are read.
     """
     if is_stored(table):
-        return view_of(table)
+        return with_values_of(view_of(table), spec.features)
     if is_frame(table):
         names = outline_of(table).names
         is_by_position = spec.features == numbered_names(len(names)) and set(names) != set(spec.features)
         if not is_by_position:
-            return view_of_frame(table, {*spec.features, *others}, spec.categories)
+            return with_values_of(
+                view_of_frame(table, {*spec.features, *others}, spec.categories, others), spec.features
+            )
     values = rows_of(table)
     if values.shape[1] != len(spec.features):
         raise ValueError(
@@ -224,10 +242,13 @@ def is_array(table: Any) -> bool:
     return not is_stored(table) and not is_frame(table)
 
 
-def opened(table: Any) -> Any:
-    """Paths as a `Matrix`, and any DataFrame as one of pandas, so that neither is made twice."""
+def opened(table: Any, spec: Spec | None = None) -> Any:
+    """Paths as a `Matrix`, and any DataFrame as one of pandas, so that neither is made twice.
+
+    A table of text is read with the categorical columns and the times that a fitted model's `spec` needs.
+    """
     if is_stored(table):
-        return matrix_of(view_of(table))
+        return matrix_of(view_of(table) if spec is None else view_for(table, spec))
     if is_frame(table):
         return as_pandas(table)
     if hasattr(getattr(table, "dataset", table), "inverse_target"):  # NumPy would load it, row by row
@@ -302,7 +323,13 @@ def outline_of(table: Any) -> View:
         return view_of(table)
     if not is_frame(table):
         return view_of_array(rows_of(table))
-    return view_of_array(np.broadcast_to(0.0, table.shape), storable_names(frame_names(table)))
+    names = storable_names(frame_names(table))
+    times = [name for name, dtype in zip(names, table.dtypes, strict=True) if dtype.kind == "M"]
+    outline = view_of_array(np.broadcast_to(0.0, table.shape), names)
+    outline.store.metadata = replace(
+        outline.store.metadata, sides=dict.fromkeys(times, NumberColumn(np.empty(0, "M8[s]")))
+    )
+    return outline
 
 
 def by_label(table: Any, key: Any, argument: str) -> Any:
@@ -328,16 +355,33 @@ def _is_integer(value: Any) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
-def view_of_frame(table: Any, names: Collection[str], coded: Collection[str] = ()) -> View:
-    """A view of those named columns that a DataFrame has. One of `coded` is categorical even if it is all missing."""
-    table = table.iloc[:, [at for at, name in enumerate(frame_names(table)) if name in names]]
-    return _in_memory(MemoryStore.of_frame(Frame(table, coded), np.float32))
+def view_of_frame(
+    table: Any, names: Collection[str], coded: Collection[str] = (), kept: Collection[str] = (), is_all: bool = False
+) -> View:
+    """A view of those named columns that a DataFrame has. One of `coded` is categorical even if it is all missing.
+
+    `names` may have parts of its times. Times themselves are an error, unless they are `kept` or `is_all` named them.
+    """
+    stems = {name.rpartition(".")[0] for name in names}
+    table = table.iloc[:, [at for at, name in enumerate(frame_names(table)) if name in names or name in stems]]
+    frame = Frame(table, coded)
+    frame.refuse(Content.VECTORS, Content.OTHER, advice="drop it")
+    view = _in_memory(MemoryStore.of_frame(frame, np.float32))
+    return with_values_of(
+        view, [name for name in names if name not in kept and not (is_all and name in view.side_positions)]
+    )
 
 
 def take_labels(view: View, table: Any) -> None:
     """Give a view from `view_of_frame` the DataFrame's row labels."""
     labels, name = labels_of_index(table.index), index_name(table.index)
-    view.store.metadata = replace(view.store.metadata, labels=labels, index_name=name)
+    view.store.metadata = replace(
+        view.store.metadata,
+        sides={**({} if labels is None else {None: labels}), **view.store.metadata.sides},
+        index_name=name,
+    )
+    vars(view).pop("side_positions", None)
+    vars(view).pop("_index", None)
 
 
 def with_columns(view: View, values: Array, names: Sequence[str]) -> View:

@@ -1,6 +1,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 import enum
-from typing import Annotated
+from typing import Annotated, overload
 
 import numpy
 from numpy.typing import NDArray
@@ -38,6 +38,12 @@ class Texts:
     def to_list(self) -> list[str]: ...
 
     def bytes_of(self, arg: int, /) -> bytes: ...
+
+    @property
+    def text(self) -> Annotated[NDArray[numpy.uint8], dict(shape=(None,), writable=False)]: ...
+
+    @property
+    def ends(self) -> Annotated[NDArray[numpy.int64], dict(shape=(None,), writable=False)]: ...
 
     def first_not_utf8(self) -> int | None: ...
 
@@ -113,18 +119,25 @@ GRAM_STEP: int = 8
 def descend(columns: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu', writable=False)], target: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu', writable=False)], l1: float, l2: float, wanted_gap: float, most_work: float, coefficients: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu')]) -> float:
     """Improve an elastic net's `coefficients`, and give their duality gap."""
 
-def format_lines(values: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu', writable=False)], label_text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], label_ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)] | None, word_text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], word_ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], word_bounds: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)]) -> Annotated[NDArray[numpy.uint8], dict(shape=(None,))]:
+def format_lines(values: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu', writable=False)], sides: Sequence[tuple[Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], int]], word_text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], word_ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], word_bounds: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)]) -> Annotated[NDArray[numpy.uint8], dict(shape=(None,))]:
     """
-    Rows as lines of CSV. Labels and words are written as they are, so quote them first.
+    Rows as lines of CSV. A side column is its text, its ends, and how many columns come before it.
+    Those and the words are written as they are, so make fields of them first.
     """
 
-def parse_integer_labels(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> bool:
-    """Fill `out`, and say whether every label is an integer."""
-
-def parse_time_labels(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')], decimals: int, zoned: bool, pattern: str = '') -> bool:
+def format_fields(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], is_quoted: bool = False, empty_is_missing: bool = False) -> tuple[Texts, int]:
     """
-    Fill `out`, and say whether every label is empty (NaT) or an ISO timestamp, with a zone or without.
-    With a pattern, such as ####-##-## ##:##Z, every label must be spelled so.
+    Texts as fields of CSV, and how many were formulas. The byte 255 alone stands for an empty text.
+    """
+
+def format_times(ticks: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], ticks_a_second: int, decimals: int, offsets: Annotated[NDArray[numpy.int32], dict(shape=(None,), order='C', device='cpu', writable=False)] | None) -> Texts:
+    """
+    Times in ISO 8601, on the clocks that are `offsets` seconds ahead of UTC. NaT is empty.
+    """
+
+def widen_as_written(values: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu')]) -> None:
+    """
+    Replace doubles that were floats by what those floats' fewest digits spell.
     """
 
 def map_file(descriptor: int, size: int) -> Annotated[NDArray[numpy.uint8], dict(shape=(None,), writable=False)]:
@@ -332,13 +345,16 @@ class Dialect:
 
     def __init__(self, separator: str, quote: str, decimal: str, thousands: str, comment: str, comment_lines: bool, default_missing: bool, missing_texts: Sequence[str], missing_numbers: Sequence[float], brackets: bool = False) -> None: ...
 
+    @property
+    def has_own_missing(self) -> bool: ...
+
 class Layout:
     """
     Each run is its first field, its first column and its length.
     Each vector is its field, its length and the runs of its elements.
     """
 
-    def __init__(self, width: int, usual_fields: int, most_fields: int, columns: int, runs: Sequence[tuple[int, int, int]], category_fields: Sequence[int], label_field: int | None, header: Sequence[str], skip_bad_rows: bool, vectors: Sequence[tuple[int, int, Sequence[tuple[int, int, int]]]] = (), own_dialects: Sequence[tuple[int, Dialect]] = ()) -> None: ...
+    def __init__(self, width: int, usual_fields: int, most_fields: int, columns: int, runs: Sequence[tuple[int, int, int]], category_fields: Sequence[int], text_fields: Sequence[int], header: Sequence[str], skip_bad_rows: bool, vectors: Sequence[tuple[int, int, Sequence[tuple[int, int, int]]]] = (), own_dialects: Sequence[tuple[int, Dialect]] = (), allowed: Annotated[NDArray[numpy.uint64], dict(shape=(None,), order='C', device='cpu', writable=False)] | None = None, affixes: Sequence[tuple[int, str, str]] = (), tallies: bool = False, needed_categories: Sequence[int] | None = None) -> None: ...
 
 class Fault(enum.Enum):
     SHORT_ROW = 0
@@ -410,16 +426,17 @@ class ParsedText:
     def skipped_lines(self) -> list[int]: ...
 
     @property
-    def rounded_columns(self) -> list[int]: ...
+    def traits(self) -> bytes: ...
 
     @property
-    def bad_label(self) -> int | None: ...
+    def censuses(self) -> dict[int, Census]: ...
 
     @property
-    def label_text(self) -> Annotated[NDArray[numpy.uint8], dict(shape=(None,), writable=False)]: ...
+    def bad_texts(self) -> list[int | None]: ...
 
-    @property
-    def label_ends(self) -> Annotated[NDArray[numpy.int64], dict(shape=(None,), writable=False)]: ...
+    def side_text(self, arg: int, /) -> Annotated[NDArray[numpy.uint8], dict(shape=(None,), writable=False)]: ...
+
+    def side_ends(self, arg: int, /) -> Annotated[NDArray[numpy.int64], dict(shape=(None,), writable=False)]: ...
 
     @property
     def marks(self) -> bytes: ...
@@ -444,8 +461,72 @@ def most_lines(buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order
 def vector_length(cell: bytes, dialect: Dialect) -> int:
     """How many numbers the cell holds, or 0 if it is no vector."""
 
-def is_missing_category(word: str, dialect: Dialect) -> bool:
-    """Whether the word stands for a missing value in a categorical column."""
-
 def survey(buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], size: int, dialect: Dialect, most_records: int, most_fields: int) -> tuple[bytes, bytes]:
     """The records and the cells of a sample, as the arrays of survey.hpp."""
+
+TRAITS: dict = ...
+
+class TimeSpelling:
+    def __init__(self, day_first: bool = False, is_asked: bool = False, format: str = '') -> None: ...
+
+class Census:
+    """What some cells of one column show: see census.hpp."""
+
+    @property
+    def traits(self) -> int: ...
+
+    @property
+    def scaled(self) -> int: ...
+
+    @property
+    def offset_minutes(self) -> int: ...
+
+    @property
+    def unit(self) -> bytes: ...
+
+    @property
+    def word(self) -> bytes: ...
+
+    @property
+    def hashes(self) -> bytes: ...
+
+class DistinctTexts:
+    """Counts hashes, up to one more than `most`. Any thread may use it."""
+
+    def __init__(self, most: int) -> None: ...
+
+    def __len__(self) -> int: ...
+
+    def add(self, hashes: Annotated[NDArray[numpy.uint64], dict(shape=(None,), order='C', device='cpu', writable=False)]) -> None: ...
+
+    def hashes(self) -> bytes: ...
+
+    def pass_limit(self) -> None: ...
+
+def census(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], dialect: Dialect, spelling: TimeSpelling, traits: Annotated[NDArray[numpy.uint64], dict(shape=(None,), order='C', device='cpu')]) -> Census:
+    """The census of some cells. Each one's own traits go to `traits`."""
+
+def hash_texts(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.uint64], dict(shape=(None,), order='C', device='cpu')]) -> None: ...
+
+def read_own_integers(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> bool:
+    """Fill `out`, and say whether every cell is an int64's own spelling."""
+
+@overload
+def read_numbers(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], dialect: Dialect, out: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')], is_gap: Annotated[NDArray[numpy.bool_], dict(shape=(None,), order='C', device='cpu')]) -> int | None:
+    """
+    Fill `out` and `is_gap`, up to the first cell that the dtype cannot hold. Gives its row.
+    """
+
+@overload
+def read_numbers(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], dialect: Dialect, out: Annotated[NDArray[numpy.uint64], dict(shape=(None,), order='C', device='cpu')], is_gap: Annotated[NDArray[numpy.bool_], dict(shape=(None,), order='C', device='cpu')]) -> int | None: ...
+
+@overload
+def read_numbers(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], dialect: Dialect, out: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu')], is_gap: Annotated[NDArray[numpy.bool_], dict(shape=(None,), order='C', device='cpu')]) -> int | None: ...
+
+def read_times(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], dialect: Dialect, spelling: TimeSpelling, in_nanoseconds: bool, refused: int, out: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> tuple[Census, int | None]:
+    """
+    Fill `out` with microseconds or nanoseconds, up to the first cell that is no time that they hold, or that
+    has one of the `refused` traits. Gives the census of those before it, and its row.
+    """
+
+def mark_missing_categories(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], dialect: Dialect, out: Annotated[NDArray[numpy.bool_], dict(shape=(None,), order='C', device='cpu')]) -> None: ...

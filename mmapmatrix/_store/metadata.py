@@ -1,7 +1,8 @@
 """What is known about a matrix besides its numbers, and its form in HDF5 (see docs/formats.md)."""
 
+import itertools
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -11,14 +12,23 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from mmapmatrix._base import Array, DType, Indices, config
+from mmapmatrix._base import Array, DType, Indices, config, quoted
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._store.gather import table_of
 from mmapmatrix._table.moments import Moments
-from mmapmatrix._table.side_columns import CheckedColumn, NumberColumn, SideColumn, TextColumn
+from mmapmatrix._table.schema import Schema, Side
+from mmapmatrix._table.side_columns import (
+    CheckedColumn,
+    NumberColumn,
+    SideColumn,
+    SideKey,
+    SideType,
+    TextColumn,
+    missing_column,
+)
 from mmapmatrix.errors import FormatError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """The latest version. A matrix is written in the earliest one that can hold it."""
 GROUP = "mmapmatrix"
 _LEAST_UNMAPPED_BYTES = 256 << 10
@@ -34,7 +44,8 @@ class Metadata:
     """The names, labels, statistics and provenance of a matrix. Files from other programs have none."""
 
     columns: tuple[str, ...] | None = None
-    labels: SideColumn | None = None
+    sides: Mapping[SideKey, SideColumn] = field(default_factory=dict)
+    """The side columns in their order, with the row labels under None."""
     index_name: str | None = None
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     moments: Moments | None = None
@@ -44,6 +55,25 @@ class Metadata:
     """The sources, the options, and what was decided and skipped, as JSON-able data."""
     digest: int | None = None
     """A digest of metadata that was read from a file, which tells it from any other."""
+    positions: Mapping[SideKey, int] = field(default_factory=dict)
+    """How many columns of the array stand before each side column. By default none."""
+    units: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, schema: Schema) -> "Metadata":
+        """The metadata of a table with these columns and no rows."""
+        sides = {side.key: missing_column(side.type) for side in schema.sides}
+        positions = {side.key: side.position for side in schema.sides}
+        return cls(schema.columns, sides, schema.index_name, schema.categories, positions=positions, units=schema.units)
+
+    @property
+    def labels(self) -> SideColumn | None:
+        return self.sides.get(None)
+
+    @property
+    def schema(self) -> Schema:
+        sides = tuple(Side(key, column.type, self.positions.get(key, 0)) for key, column in self.sides.items())
+        return Schema(self.columns or (), self.categories, sides, self.index_name, self.units)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +84,8 @@ class StoredMetadata:
     shape: tuple[int, int]
     dtype: DType
     sample_checksum: int | None
-    unchecked: Mapping[str, tuple[Array, int]]
-    """Arrays too long to check at open, each with its XXH3-64."""
+    unchecked: Mapping[SideKey, Sequence[tuple[Array, int]]]
+    """The arrays of each side column, which are too long to check at open, each with its XXH3-64."""
 
 
 @contextmanager
@@ -113,10 +143,15 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
     description = json.loads(checked("description")[0])
     rows, width = description["shape"]
     index = description["index"]
-    label_dtype = np.dtype(index["dtype"]) if index else None
-    label_arrays = [] if label_dtype is None else ["index", "index_text"] if label_dtype.hasobject else ["index"]
-    unchecked = {name: mapped(name) for name in label_arrays}
-    if version < 2:
+    entries = description.get("side_columns") or ([{"name": None, "dtype": index["dtype"]}] if index else [])
+    types = {entry["name"]: SideType.from_json(entry) for entry in entries}
+    datasets = dataset_names(types)
+    unchecked = {
+        key: [mapped(name) for name in [datasets[key], f"{datasets[key]}_text"][: 1 + types[key].is_text]]
+        for key in types
+    }
+    with_gaps = {entry["name"] for entry in entries if entry.get("has_gaps")}
+    if version < 2 or "column_text" not in group:
         columns = checked("columns")
     else:
         columns = _split_names(file.path, checked("column_text"), checked("column_ends"))
@@ -125,7 +160,9 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
         raise FormatError(f"{file.path} is damaged: its names, statistics or checksums have the wrong shape")
     metadata = Metadata(
         columns=tuple(map(bytes.decode, columns.tolist())),
-        labels=None if label_dtype is None else _labels(file.path, unchecked, label_dtype),
+        sides={key: _side_column(file.path, key, unchecked[key], types[key], key in with_gaps) for key in types},
+        positions={entry["name"]: entry.get("position", 0) for entry in entries},
+        units=description.get("units", {}),
         index_name=index["name"] if index else None,
         categories={name: tuple(values) for name, values in description["categories"].items()},
         moments=Moments(rows, np.array(moments, np.float64)),
@@ -133,8 +170,11 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
         provenance=description["provenance"],
         digest=checksum(np.array(digests, np.uint64)),
     )
-    if metadata.labels is not None and len(metadata.labels) != rows:
-        raise FormatError(f"{file.path} is damaged: it has {len(metadata.labels)} labels for {rows} rows")
+    for key, column in metadata.sides.items():
+        if len(column) != rows:
+            raise FormatError(
+                f"{file.path} is damaged: its {side_in_words(key)} has {len(column)} values for {rows} rows"
+            )
     dtype = np.dtype(description["dtype"])
     return StoredMetadata(metadata, (rows, width), dtype, description["sample_checksum"], unchecked)
 
@@ -147,26 +187,48 @@ def _split_names(path: str, text: Array, ends: Array) -> Array:
 
 
 class _MappedText(TextColumn):
-    """Mapped labels. A large read unmaps their pages, or a pass over long labels would seem to hold them all."""
+    """Mapped texts. A large read unmaps their pages, or a pass over long texts would seem to hold them all."""
+
+    def read(self, rows: Indices) -> TextColumn:
+        with self._unmapping(rows):
+            return super().read(rows)
 
     def take(self, rows: Indices) -> Array:
-        labels = super().take(rows)
+        with self._unmapping(rows):
+            return super().take(rows)
+
+    @contextmanager
+    def _unmapping(self, rows: Indices) -> Iterator[None]:
+        yield
         if len(rows) > 1 and len(self.text) > config().checked_label_bytes:
             start, stop = self.ends[max(rows.min() - 1, 0)], self.ends[rows.max()]
             if self.sizes(rows).sum() >= _LEAST_UNMAPPED_BYTES:
                 table_of(self.text.reshape(-1, 1)).release(np.array([[start, stop]]))
-        return labels
 
 
-def _labels(path: str, arrays: Mapping[str, tuple[Array, int]], dtype: DType) -> SideColumn:
+def _side_column(
+    path: str, key: SideKey, arrays: Sequence[tuple[Array, int]], type: SideType, has_gaps: bool
+) -> SideColumn:
     def check() -> None:
-        if any(checksum(array) != digest for array, digest in arrays.values()):
-            raise FormatError(f"{path} is damaged: the checksum of its row labels is wrong")
+        if any(checksum(array) != digest for array, digest in arrays):
+            raise FormatError(f"{path} is damaged: the checksum of its {side_in_words(key)} is wrong")
 
-    index = arrays["index"][0]
-    labels = _MappedText(arrays["index_text"][0], index) if dtype.hasobject else NumberColumn(index.view(dtype))
-    is_short = sum(array.nbytes for array, _ in arrays.values()) <= config().checked_label_bytes
-    return CheckedColumn(labels, check) if is_short else labels
+    values = arrays[0][0]
+    column = (
+        _MappedText(arrays[1][0], values) if type.is_text else NumberColumn(values.view(type.dtype), type, has_gaps)
+    )
+    is_short = sum(array.nbytes for array, _ in arrays) <= config().checked_label_bytes
+    return CheckedColumn(column, check) if is_short else column
+
+
+def dataset_names(keys: Iterable[SideKey]) -> dict[SideKey, str]:
+    """The dataset of each side column. One of text has a second, whose name goes on with `_text`."""
+    numbers = itertools.count()
+    return {key: "index" if key is None else f"side_{next(numbers)}" for key in keys}
+
+
+def side_in_words(key: SideKey) -> str:
+    return "row labels" if key is None else f"side column {quoted(key)}"
 
 
 def checksum(array: Array) -> int:

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mmapmatrix._base import Array, DType, Indices, cached_property
-from mmapmatrix._base.ranges import by_run
 from mmapmatrix._io.files import FileIdentity, MappedFile
 from mmapmatrix._store.chunked import ChunkedStore
 from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._table.arrow import held_column, side_type_of
 from mmapmatrix._table.categories import codes_by_text
-from mmapmatrix._table.side_columns import SideColumn
+from mmapmatrix._table.side_columns import TEXT, HeldColumn, SideColumn, SideType, missing_column, read_by_runs
 from mmapmatrix.errors import FormatError
 
 
@@ -35,27 +35,33 @@ class _RowGroups:
 
 
 class ParquetStore(ChunkedStore):
-    """A Parquet file whose chunks are its row groups. `metadata` is the writer's, and labels are the first column."""
+    """A Parquet file whose chunks are its row groups. `about` is what the writer knew of its columns."""
 
     format = "Parquet"
     has_checklist, has_checked_rows = False, True
 
-    def __init__(self, file: MappedFile, dtype: DType, metadata: Metadata, has_labels: bool) -> None:
+    def __init__(self, file: MappedFile, dtype: DType, about: Mapping[str, Any]) -> None:
+        """`about` has the `columns`, `index_name`, `categories`, `provenance` and `units`, and for each of the `sides`
+        its key, its position and whether it has gaps.
+        """
         super().__init__()
-        self._groups, self.has_labels = _RowGroups(file), has_labels
+        self._groups, self.about = _RowGroups(file), about
         self.files, self.dtype = (file.identity,), dtype
-        self.shape = int(self._groups.starts[-1]), len(metadata.columns or ())
-        labels, name = (_ParquetLabels(self._groups), metadata.index_name) if has_labels else (None, None)
-        self.metadata = Metadata(metadata.columns, labels, name, metadata.categories, provenance=metadata.provenance)
+        self.shape = int(self._groups.starts[-1]), len(about["columns"])
+        fields = {key: position + number for number, (key, position, _) in enumerate(about["sides"])}
+        self._fields = np.delete(np.arange(len(self._groups.schema)), list(fields.values())).tolist()
+        sides = {key: _ParquetColumn(self._groups, fields[key], has_gaps) for key, _, has_gaps in about["sides"]}
+        positions = {key: position for key, position, _ in about["sides"]}
+        self.metadata = Metadata(**{**about, "sides": sides}, positions=positions)
 
     @property
     def chunk_starts(self) -> Indices:
         return self._groups.starts
 
     def decode(self, chunk: int) -> Array:
-        names, first = self.metadata.columns or (), int(self.has_labels)
+        names = self.metadata.columns or ()
         values = np.empty((len(names), int(np.diff(self.chunk_starts[chunk : chunk + 2])[0])), self.dtype)
-        for at, column in enumerate(self._groups.read(chunk, list(range(first, first + len(names))))):
+        for at, column in enumerate(self._groups.read(chunk, self._fields)):
             if (codes := self._codes.get(names[at])) is not None:
                 pieces = [
                     pa.array([codes[text] for text in piece.dictionary.to_pylist()], pa.int64()).take(piece.indices)
@@ -65,34 +71,33 @@ class ParquetStore(ChunkedStore):
             values[at] = column.to_numpy()
         return np.ascontiguousarray(values.T)
 
-    @property
-    def about(self) -> dict[str, Any]:
-        """The metadata that the file itself lacks, which a pickle has to keep."""
-        return {name: getattr(self.metadata, name) for name in ("columns", "index_name", "categories", "provenance")}
-
     @cached_property
     def _codes(self) -> dict[str, dict[str, int]]:
         return {name: codes_by_text(texts) for name, texts in self.metadata.categories.items()}
 
 
-class _ParquetLabels(SideColumn):
-    def __init__(self, groups: _RowGroups) -> None:
-        self._groups, self._last = groups, (-1, pa.nulls(0))
-        self.dtype = pa.nulls(0, groups.schema.field(0).type).to_numpy(zero_copy_only=False).dtype
+class _ParquetColumn(SideColumn):
+    def __init__(self, groups: _RowGroups, field: int, has_gaps: bool) -> None:
+        self._groups, self._field, self.has_gaps = groups, field, has_gaps
+        kind = groups.schema.field(field).type
+        self.type = side_type_of(kind) or (
+            TEXT if pa.types.is_large_string(kind) else SideType(np.dtype(kind.to_pandas_dtype()))
+        )
+        self._last = -1, missing_column(self.type)
 
     def __len__(self) -> int:
         return int(self._groups.starts[-1])
 
-    def take(self, rows: Indices) -> Array:
-        labels = np.empty(len(rows), self.dtype)
-        for group, places, within in by_run(self._groups.starts, rows):
-            last, column = self._last
-            if last != group:
-                column = self._groups.read(group, [0])[0]
-                self._last = group, column
-            labels[places] = column.take(within).to_numpy()
-        return labels
+    def read(self, rows: Indices) -> HeldColumn:
+        return read_by_runs(self._groups.starts, rows, self._read_in, self.type)
+
+    def _read_in(self, group: int, rows: Indices) -> HeldColumn:
+        last, column = self._last
+        if last != group:
+            column = held_column(self._groups.read(group, [self._field])[0].combine_chunks(), self.type)
+            self._last = group, column
+        return column.read(rows)
 
 
-def reopen_parquet(identity: FileIdentity, dtype: DType, about: Mapping[str, Any], has_labels: bool) -> ParquetStore:
-    return ParquetStore(MappedFile.reopen(identity), dtype, Metadata(**about), has_labels)
+def reopen_parquet(identity: FileIdentity, dtype: DType, about: Mapping[str, Any]) -> ParquetStore:
+    return ParquetStore(MappedFile.reopen(identity), dtype, about)

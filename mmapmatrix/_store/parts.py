@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, WarningKind, cached_property, quoted, warn
+from mmapmatrix._base import Array, DType, Indices, Mask, WarningKind, cached_property, quoted, warn
 from mmapmatrix._base.ranges import by_run
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.gather import Ranges, ranges_within
@@ -18,7 +18,7 @@ from mmapmatrix._store.store import Store
 from mmapmatrix._table.categories import are_codes, code_limit, codes_by_text, has_same_codes, recode
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import numbered_names, positions_by_name
-from mmapmatrix._table.side_columns import ChainedColumn, SideColumn, kind_in_words
+from mmapmatrix._table.side_columns import ChainedColumn, PickedColumn, SideColumn, SideKey, kind_in_words
 from mmapmatrix.errors import FormatError
 
 
@@ -31,10 +31,10 @@ class ConcatStore(Store):
         self._parts = tuple(parts)
         self.part_starts = np.cumsum([0, *(part.shape[0] for part in parts)], dtype=np.int64)
         self.shape = (int(self.part_starts[-1]), parts[0].shape[1])
-        self.dtype = parts[0].dtype
-        self.metadata = merged_metadata(parts)
-        self._readers = with_codes_of(parts, self.metadata.categories)
-        if any(reader is not part for reader, part in zip(self._readers, parts, strict=True)):
+        self.dtype = _common_dtype(parts)
+        self.metadata = merged_metadata(parts, self.dtype)
+        self._readers = with_codes_of(parts, self.metadata.categories, self.dtype)
+        if any(isinstance(reader, RecodedStore) and reader.tables for reader in self._readers):
             self.metadata = replace(self.metadata, moments=None)  # the parts' moments are of other codes
         self.files = tuple(file for part in parts for file in part.files)
         self.maps = tuple(file for reader in self._readers for file in reader.maps)
@@ -48,6 +48,10 @@ class ConcatStore(Store):
     @property
     def token(self) -> Any:
         return tuple(part.token for part in self.parts)
+
+    def narrow_rows(self, rows: Indices) -> Mask | None:
+        is_narrow = np.array([part.dtype == np.float32 for part in self.parts]) & (self.dtype == np.float64)
+        return is_narrow[np.searchsorted(self.part_starts, rows, "right") - 1] if is_narrow.any() else None
 
     def read_cost(self, rows: Indices, columns: Indices) -> int:
         runs = by_run(self.part_starts, rows)
@@ -99,10 +103,12 @@ _LIKE = "convert all the parts with like= (--like) naming one matrix, or convert
 def require_same_columns(first: Store, part: Store) -> None:
     """Refuse a part that cannot follow `first`."""
     mismatch = f"{_name(part)} cannot be opened with {_name(first)}"
+    for one, other in ((first, part), (part, first)):
+        for name in (name for name in one.metadata.sides if name in (other.metadata.columns or ())):
+            where = f"is a side column in {_name(one)}, but in the array of {_name(other)}"
+            raise FormatError(f"{mismatch}: {quoted(name or '')} {where}; {_LIKE}")
     if part.shape[1] != first.shape[1]:
         raise FormatError(f"{mismatch}: it has {part.shape[1]:,} columns, not {first.shape[1]:,}")
-    if part.dtype != first.dtype:
-        raise FormatError(f"{mismatch}: its dtype is {part.dtype}, not {first.dtype}; convert one of them")
     if part.metadata.columns == first.metadata.columns or _names(part) == _names(first):
         return
     for nameless in (store for store in (first, part) if store.metadata.columns is None):
@@ -115,18 +121,49 @@ def require_same_columns(first: Store, part: Store) -> None:
     raise FormatError(f"{mismatch}: its column {at + 1:,} is {quoted(ours)}, not {quoted(theirs)}")
 
 
-def merged_metadata(parts: Sequence[Store]) -> Metadata:
-    """The metadata of parts with the same columns."""
+def _common_dtype(parts: Sequence[Store]) -> DType:
+    """The dtype that holds every part's values."""
+    dtype = np.result_type(*{part.dtype for part in _filled(parts)})
+    for part in (part for part in _filled(parts) if part.dtype.kind in "iu" and part.dtype.itemsize == 8):
+        stats = part.metadata.moments.to_stats(_names(part)) if part.metadata.moments and dtype.kind == "f" else None
+        if dtype.kind not in "iu" and not (stats and max(-stats.min.min(), stats.max.max()) < 2**53):
+            raise FormatError(
+                f"{_name(part)} cannot be opened with the other files: its dtype is {part.dtype}, and {dtype} may not "
+                "hold its values; convert it with dtype"
+            )
+    return dtype
+
+
+def merged_metadata(parts: Sequence[Store], dtype: DType) -> Metadata:
+    """The metadata of parts with the same columns. A side column that some lack is missing there."""
     filled = _filled(parts)
-    labels = [part.metadata.labels for part in filled if part.metadata.labels is not None]
-    has_labels = len(labels) == len(filled)
+    has_labels = all(part.metadata.labels is not None for part in filled)
+    positions = {key: part.metadata.positions.get(key, 0) for part in reversed(filled) for key in part.metadata.sides}
+    keys = dict.fromkeys(key for part in filled for key in part.metadata.sides if key is not None or has_labels)
+    units = {name: unit for part in filled for name, unit in part.metadata.units.items()}
+    for part in filled:
+        for name, unit in part.metadata.units.items() - units.items():
+            raise FormatError(f"{quoted(name)} is in {unit} in {_name(part)}, but in {units[name]} in another file")
     return Metadata(
         columns=next((part.metadata.columns for part in parts if part.metadata.columns), None),
-        labels=ChainedColumn(labels) if has_labels else None,
+        sides={key: _chained(filled, key) for key in sorted(keys, key=positions.__getitem__)},
         index_name=filled[0].metadata.index_name if has_labels else None,
-        categories=_merged_categories(filled),
+        categories=_merged_categories(filled, dtype),
         moments=_merged_moments(filled),
+        provenance={"float64_for": names} if (names := parts[0].metadata.provenance.get("float64_for")) else {},
+        positions=positions,
+        units=units,
     )
+
+
+def _chained(parts: Sequence[Store], key: SideKey) -> SideColumn:
+    found = [part.metadata.sides.get(key) for part in parts]
+    some = next(column for column in found if column is not None)
+
+    def absent(part: Store) -> SideColumn:
+        return PickedColumn(some, part.shape[0], lambda rows: np.full(len(rows), -1), may_lack=True)
+
+    return ChainedColumn([absent(part) if own is None else own for part, own in zip(parts, found, strict=True)])
 
 
 def _merged_moments(parts: Sequence[Store]) -> Moments | None:
@@ -169,7 +206,7 @@ def _filled(parts: Sequence[Store]) -> Sequence[Store]:
     return [part for part in parts if part.shape[0]] or parts[:1]
 
 
-def _merged_categories(parts: Sequence[Store]) -> Mapping[str, tuple[str, ...]]:
+def _merged_categories(parts: Sequence[Store], dtype: DType) -> Mapping[str, tuple[str, ...]]:
     """All the parts' categories by first appearance, so that a part that is added changes no earlier one's codes."""
     merged = {}
     for name in dict.fromkeys(name for part in parts for name in part.metadata.categories):
@@ -183,10 +220,10 @@ def _merged_categories(parts: Sequence[Store]) -> Mapping[str, tuple[str, ...]]:
         merged[name] = max(lists, key=len)
         if not all(has_same_codes(own, merged[name]) for own in lists):
             merged[name] = tuple(dict.fromkeys(chain.from_iterable(lists)))
-            if len(merged[name]) > code_limit(parts[0].dtype):
+            if len(merged[name]) > code_limit(dtype):
                 raise FormatError(
                     f"{_name(parts[0])} and the other files have {len(merged[name]):,} categories in {quoted(name)} "
-                    f"together, too many for {parts[0].dtype}; convert each to a wider dtype"
+                    f"together, too many for {dtype}; convert each to a wider dtype"
                 )
     return merged
 
@@ -201,18 +238,18 @@ def _names(part: Store) -> tuple[str, ...]:
 
 
 def _name(part: Store) -> str:
-    return part.files[0].path
+    return part.files[0].path if part.files else "a matrix in memory"
 
 
 def _kind(labels: SideColumn | None) -> str:
     return "" if labels is None else kind_in_words(labels.dtype)
 
 
-# ---- One of several files, with the category codes that they have together.
+# ---- One of several files, with the dtype and the category codes that they have together.
 
 
-def with_codes_of(parts: Sequence[Store], categories: Mapping[str, tuple[str, ...]]) -> list[Store]:
-    """The parts with the codes of `categories`, which has all their texts. One whose codes agree is left as it is."""
+def with_codes_of(parts: Sequence[Store], categories: Mapping[str, tuple[str, ...]], dtype: DType) -> list[Store]:
+    """The parts in `dtype`, with the codes of `categories`, which has all their texts. Most stay as they are."""
     codes: dict[str, dict[str, int]] = {}
     results: list[Store] = []
     for part in parts:
@@ -220,27 +257,29 @@ def with_codes_of(parts: Sequence[Store], categories: Mapping[str, tuple[str, ..
         for name, own in part.metadata.categories.items() if part.shape[0] else ():
             if not has_same_codes(own, categories[name]):
                 codes[name] = codes.get(name) or codes_by_text(categories[name])
-                tables[name] = recode(own, codes[name]).astype(part.dtype)
-        results.append(RecodedStore(part, categories, tables) if tables else part)
+                tables[name] = recode(own, codes[name]).astype(dtype)
+        results.append(RecodedStore(part, categories, tables, dtype) if tables or part.dtype != dtype else part)
     return results
 
 
 class RecodedStore(Store):
-    """A part of a ConcatStore, with its codes translated. `tables` has, by column, the new code for each stored one."""
+    """A part of a ConcatStore, in its dtype and codes. `tables` has, by column, the new code for each stored one."""
 
-    def __init__(self, part: Store, categories: Mapping[str, tuple[str, ...]], tables: Mapping[str, Array]) -> None:
-        self._part, self._tables = part, tables
+    def __init__(
+        self, part: Store, categories: Mapping[str, tuple[str, ...]], tables: Mapping[str, Array], dtype: DType
+    ) -> None:
+        self._part, self.tables = part, tables
         places = positions_by_name(part.metadata.columns or ())
         self._places = {name: places[name] for name in tables}
-        self.shape, self.dtype, self.files, self.format = part.shape, part.dtype, part.files, part.format
+        self.shape, self.dtype, self.files, self.format = part.shape, dtype, part.files, part.format
         self.metadata = Metadata(part.metadata.columns, categories=categories)
 
     def read(self, start: int, stop: int) -> Array:
         rows = self._part.read(start, stop)
-        return self._recoded(rows if rows.flags.writeable else rows.copy())
+        return self._recoded(rows.astype(self.dtype, copy=not rows.flags.writeable))
 
     def take(self, rows: Indices) -> Array:
-        return self._recoded(self._part.take(rows))
+        return self._recoded(self._part.take(rows).astype(self.dtype, copy=False))
 
     def read_cost(self, rows: Indices, columns: Indices) -> int:
         return self._part.read_cost(rows, np.arange(self.shape[1]))
@@ -259,7 +298,7 @@ class RecodedStore(Store):
         return table
 
     def _recoded(self, rows: Array) -> Array:
-        for name, table in self._tables.items():
+        for name, table in self.tables.items():
             codes = rows[:, self._places[name]]
             for stray in codes[~are_codes(codes, len(table))][:1]:
                 raise FormatError(

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Indices, cached_property, config, machine, require_memory
+from mmapmatrix._base import Array, DType, Indices, Mask, cached_property, config, machine, require_memory
 from mmapmatrix._io.files import FileIdentity, MappedFile
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable
@@ -82,7 +82,7 @@ class Store(ABC):
     """Whether `verify` takes its file by the path. If not, it reads the rows of this store."""
     has_checked_rows = False
     """Whether reading the rows compares them with checksums from when they were written."""
-    sides: tuple[tuple[Store, RowMap], ...] = ()
+    wrapped: tuple[tuple[Store, RowMap], ...] = ()
     """The stores that this one wraps, each with the rows that it takes of it."""
     held_checksum: int | None = None
     """A checksum of whatever the store holds in memory and no file has."""
@@ -156,6 +156,10 @@ class Store(ABC):
     def own_dtype(self, column: int) -> DType:
         """The dtype that a column had before it was put beside others."""
         return self.dtype
+
+    def narrow_rows(self, rows: Indices) -> Mask | None:
+        """Which of these rows were float32 before they were put below rows of float64, if any can have been."""
+        return None
 
     def column_reader(self, groups: Sequence[Indices]) -> ColumnReader:
         """A reader of these groups of columns that copies as little as their places allow. Thread-safe.

@@ -7,7 +7,7 @@ import stat
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -20,6 +20,7 @@ from mmapmatrix._base import (
     DType,
     Indices,
     cached_property,
+    collecting_warnings,
     config,
     merging_warnings,
     progress_bar,
@@ -37,25 +38,39 @@ from mmapmatrix._store.parts import ConcatStore
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import RoundingWarner
 from mmapmatrix._table.categories import CategoryCoder
+from mmapmatrix._table.evidence import Evidence, Observed, trait
 from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._table.pieces import Piece, read_pieces
-from mmapmatrix._table.side_columns import COLUMN_TYPES, SideColumn, TypeEvidence
+from mmapmatrix._table.roles import Rules
+from mmapmatrix._table.schema import Side
+from mmapmatrix._table.side_columns import HeldColumn, SideColumn, SideKey, concatenated, missing_column
+from mmapmatrix._table.survey import Basis, Replan
 from mmapmatrix._text.detect.advice import Call
+from mmapmatrix._text.detect.sniff import Opening, sniff
 from mmapmatrix._text.errors import Fault
 from mmapmatrix._text.files import TextFiles, advised, text_provenance
 from mmapmatrix._text.layout import Layout
-from mmapmatrix._text.parse import Parsed, Parser
+from mmapmatrix._text.parse import Parsed, Parser, rounded_columns
 from mmapmatrix._text.pieces import FileReader, TextBatch
 from mmapmatrix._text.reading import Counts, FileRecord
-from mmapmatrix._text.stream import Text, TextBuffer
+from mmapmatrix._text.sampling import parser_for
+from mmapmatrix._text.stream import Text, TextBuffer, TextStream
 from mmapmatrix.errors import FormatError, ParseError
 
 
-def open_text(paths: Sequence[str], options: ReadOptions, dtype: DType) -> Store:
+def open_text(paths: Sequence[str], options: ReadOptions, dtype: DType | None) -> Store:
     """The files as one store, equal to what `convert` makes of them."""
     files, facts = index_files(paths, options, dtype)
     parts = [TextStore(TextRows(file, facts)) for file in files]
     return parts[0] if len(parts) == 1 else ConcatStore(parts)
+
+
+def names_in(path: str) -> tuple[str, ...]:
+    """The names in a file's header. There are none if it has no header, or if `open` would refuse its start."""
+    with closing(ByteStream(path)) as source, collecting_warnings(), suppress(ValueError):
+        layout = sniff(Opening(TextStream(source)), ReadOptions())
+        return layout.fields.names if layout.plan.is_named else ()
+    return ()
 
 
 def open_text_later(path: str, options: ReadOptions, dtype: DType, shape: tuple[int, int]) -> Store:
@@ -83,7 +98,7 @@ class TextRows:
         parsed = self.parse(chunks)
         if self._plan.categories:
             self.facts.coder.encode(parsed.words, parsed.values)
-        if rounded := parsed.report.rounded_columns:
+        if self.facts.rounding and (rounded := rounded_columns(parsed)):
             self.facts.rounding.note(rounded, self._plan.columns)
         return parsed.values
 
@@ -101,6 +116,17 @@ class TextRows:
         if parsed.report.rows != count:
             raise self.identity.changed_error()
         return parsed
+
+    def side(self, key: SideKey, chunks: Indices, rows: Indices) -> HeldColumn:
+        """A side column's values in some rows of these chunks."""
+        at = [side.key for side in self._plan.sides].index(key)
+        reader, observed = self._parser.readers[at], Observed(Evidence.blank(len(self.file.layout.fields.names)))
+        column = reader.read(
+            self._parser.without_missing(self.parse(chunks).cells(at).read(rows), reader), None, observed
+        )
+        if observed.misfits:
+            raise self.identity.changed_error()
+        return column
 
     def spans(self, rows: Indices) -> Iterator[tuple[Indices, slice, Indices]]:
         """Groups the chunks of these rising rows into spans that are parsed in one call.
@@ -141,26 +167,20 @@ class TextRows:
         return TextBuffer(buffer, size, int(stops[-1]), is_last=bool(stops[-1] == self.file.chunks.offsets[-1]))
 
 
-class _ParsedLabels(SideColumn):
-    def __init__(self, text: TextRows) -> None:
-        self._text = text
-        self._type = text.facts.label_type
-        self.dtype = np.dtype(object if self._type is None else COLUMN_TYPES[self._type].dtype)
+class _ParsedColumn(SideColumn):
+    def __init__(self, text: TextRows, side: Side) -> None:
+        self._text, self._key, self.type = text, side.key, side.type
+        self.has_gaps = side.key in text.facts.with_gaps
 
     def __len__(self) -> int:
         return self._text.shape[0]
 
-    def take(self, rows: Indices) -> Array:
-        labels, order = np.empty(len(rows), self.dtype), np.argsort(rows, kind="stable")
-        for chunks, places, within in self._text.spans(rows[order]):
-            spelled = self._text.parse(chunks).labels
-            if self._type is None:
-                labels[order[places]] = spelled.take(within)
-            elif (narrow := spelled.parsed_as(self._type)) is not None:
-                labels[order[places]] = narrow[within]
-            else:
-                raise self._text.identity.changed_error()
-        return labels
+    def read(self, rows: Indices) -> HeldColumn:
+        order = np.argsort(rows, kind="stable")
+        pieces = [self._text.side(self._key, chunks, within) for chunks, _, within in self._text.spans(rows[order])]
+        column = concatenated(pieces or [missing_column(self.type)]).read(np.argsort(order))
+        column.has_gaps = self.has_gaps
+        return column
 
 
 @dataclass(frozen=True)
@@ -199,9 +219,9 @@ class TextStore(ChunkedStore):
         file, facts, plan = self._text.file, self._text.facts, self._text.file.layout.plan
         record = FileRecord.start(file.layout, file.identity)
         record.size, record.counts = file.identity.size, file.counts
-        labels = _ParsedLabels(self._text) if facts.has_labels else None
+        sides = {side.key: _ParsedColumn(self._text, side) for side in plan.sides}
         provenance = text_provenance([record], file.layout.dialect.options, plan)
-        return Metadata(plan.columns, labels, plan.index_name, facts.categories, provenance=provenance)
+        return replace(Metadata.of(plan), sides=sides, categories=facts.categories, provenance=provenance)
 
     @property
     def token(self) -> Any:
@@ -266,10 +286,10 @@ class SharedFacts:
     dtype: DType
     columns: tuple[str, ...]
     categories: Mapping[str, tuple[str, ...]]
-    has_labels: bool
-    label_type: int | None
-    """Which of COLUMN_TYPES the labels have, or None for text."""
-    rounding: RoundingWarner
+    with_gaps: tuple[SideKey, ...]
+    """The side columns of integers that have missing values."""
+    rounding: RoundingWarner | None
+    """Only where the dtype was given, and so may round."""
 
     @cached_property
     def coder(self) -> CategoryCoder:
@@ -284,55 +304,66 @@ class IndexedFile:
     counts: Counts
 
 
-def index_files(paths: Sequence[str], options: ReadOptions, dtype: DType) -> tuple[list[IndexedFile], SharedFacts]:
-    """Find the rows that `convert` would write, and give its warnings.
+def index_files(
+    paths: Sequence[str], options: ReadOptions, dtype: DType | None
+) -> tuple[list[IndexedFile], SharedFacts]:
+    """Find the rows and the plan that `convert` would, and give its warnings.
 
-    Numbers are parsed only where the rows, labels or categories depend on that. Otherwise a cell that
-    is no number is found when it is read.
+    Where the dtype is given and the first rows have plain numbers in every column, nothing else depends on those. They
+    are then left unparsed, and a cell that is no number is found when it is read.
     """
     if options.encoding != "utf-8":
         raise ValueError(f"only UTF-8 can be read in place; convert text in {options.encoding} first")
-    with merging_warnings():
-        with closing(_Indexer(paths, options, dtype)) as indexer:
-            plan = indexer.first.plan
-            if options.on_bad_lines == "skip" or plan.has_labels or plan.categories or plan.lengths:
-                return indexer.run()
-            indexer.reading.count_only = True
-            # A bad cell may come before this fault, and the first is the one to name.
-            with suppress(ParseError):
-                return indexer.run()
-        with closing(_Indexer(paths, options, dtype)) as indexer:
-            return indexer.run()
+    basis, may_count = None, dtype is not None and options.on_bad_lines != "skip"
+    with merging_warnings() as forget_totals:
+        while True:
+            with closing(_Indexer(paths, options, dtype, basis)) as indexer:
+                indexer.reading.count_only = may_count and indexer.has_only_plain_numbers()
+                try:
+                    return indexer.run()
+                except Replan as replan:
+                    basis = replan.basis
+                except ParseError:
+                    if not indexer.reading.count_only:
+                        raise
+                    may_count = False  # a bad cell may come before this fault, and the first is the one to name
+            forget_totals()
 
 
 class _Indexer(TextFiles):
-    def __init__(self, paths: Sequence[str], options: ReadOptions, dtype: DType) -> None:
+    def __init__(self, paths: Sequence[str], options: ReadOptions, dtype: DType | None, basis: Basis | None) -> None:
         self._layouts: dict[int, Layout] = {}
-        super().__init__(paths, options, dtype, Call.of_open(paths, dtype))
+        super().__init__(paths, options, Rules.of(options, dtype, False), Call.of_open(paths, dtype), basis=basis)
+
+    def has_only_plain_numbers(self) -> bool:
+        plan, hints = self.survey.plan, self.first.hints
+        return not (plan.sides or plan.categories or plan.lengths or plan.amounts or hints.open_places)
 
     def run(self) -> tuple[list[IndexedFile], SharedFacts]:
         total = self.total or 0
         threads = threads_for(total // config().index_piece_bytes + 1)
         chunks: dict[str, list[ChunkIndex]] = {path: [] for path in self._paths}
-        evidence = TypeEvidence()
-        results = read_pieces(self.pieces(), _examine, threads)
+        with_gaps: set[SideKey] = set()
+        results = read_pieces(self.pieces(), _chunks_in, threads)
         bar = progress_bar(None if total > _QUIET_BYTES else False, "indexing", total)
         with closing(results), bar as show:
-            for batch, (found, of_labels) in results:
+            for batch, found in results:
                 chunks[batch.path] += found
-                evidence &= of_labels
+                with_gaps |= {key for key, column in batch.sides.items() if column.has_gaps}
                 show(batch.done)
-        files = []
+        plan, files = self.survey.conclude(), []
+        if self.reading.count_only:  # these decorations of later cells mean the same whatever the other cells are
+            plan = replace(plan, amounts=dict.fromkeys(plan.places, trait.AMOUNT | trait.GROUPS))
         for number, record in enumerate(self.reading.records):
-            layout = self._layouts[number]
+            layout = replace(self._layouts[number], plan=plan)
             joined = ChunkIndex.joined(chunks[record.name], layout.offset, layout.lines_above, record.counts.rows)
             files.append(IndexedFile(FileIdentity(*record.identity or ()), layout, joined, record.counts))
+        rounding = self.reading.rounding if self._rules.is_dtype_given else None
         categories = self.reading.coder.categories()
-        columns, rounding = self.first.plan.columns, self.reading.rounding
-        return files, SharedFacts(self._dtype, columns, categories, evidence.has_text, evidence.chosen, rounding)
+        return files, SharedFacts(self.survey.dtype, plan.columns, categories, tuple(with_gaps), rounding)
 
-    def _parser_for(self, layout: Layout) -> Parser:
-        return Parser(layout, self._dtype, chunk_spacing())
+    def _parser_for(self, layout: Layout, dtype: DType) -> Parser:
+        return parser_for(layout, self.survey, dtype, chunk_spacing())
 
     def _cut(self, file: FileReader) -> Iterator[Piece]:
         """A file's pieces.
@@ -362,8 +393,8 @@ class _Indexer(TextFiles):
         return stream
 
 
-def _examine(batch: TextBatch) -> tuple[list[ChunkIndex], TypeEvidence]:
-    return [chunks_of(batch.parsed)] if batch.parsed else [], TypeEvidence.of(batch.labels)
+def _chunks_in(batch: TextBatch) -> list[ChunkIndex]:
+    return [chunks_of(batch.parsed)] if batch.parsed else []
 
 
 # ---- The sparse index of a text file: where its chunks of rows start.

@@ -1,4 +1,4 @@
-"""Rows as Arrow record batches, with their names, labels and categories."""
+"""Rows as Arrow record batches, with their names, side columns and categories."""
 
 import json
 from contextlib import suppress
@@ -9,93 +9,127 @@ import pyarrow as pa
 
 from mmapmatrix._base import Array, DType, Mask
 from mmapmatrix._table.schema import Schema
-from mmapmatrix._table.side_columns import SideColumn, TextColumn, name_of_labels
+from mmapmatrix._table.side_columns import (
+    EMPTY_TEXT,
+    HeldColumn,
+    NumberColumn,
+    Sides,
+    SideType,
+    TextColumn,
+    name_of_labels,
+)
+
+UNITS_KEY = "mmapmatrix units"
+"""The key in a schema's metadata under which the units of amounts stand, as JSON."""
 
 
 class ArrowBatches:
-    """A maker of record batches.
+    """A maker of record batches. NaN becomes null, and pandas takes the labels for its index."""
 
-    NaN becomes null, and the labels are the first column, which pandas takes for its index.
-    """
-
-    def __init__(self, schema: Schema, dtype: DType, label_dtype: DType | None) -> None:
+    def __init__(self, schema: Schema, dtype: DType) -> None:
         if dtype.kind == "c" or dtype.itemsize > 8:
             raise TypeError(f"Arrow has no type for {dtype}")
-        self._dtype = arrow_dtype(dtype)
+        self._dtype, self._sides = arrow_dtype(dtype), schema.sides
         self._dictionaries = {
             at: pa.array(schema.categories[schema.columns[at]], pa.string()) for at in schema.categorical
         }
         self._number, coded = pa.from_numpy_dtype(self._dtype), pa.dictionary(pa.int32(), pa.string())
         fields = [(name, coded if at in self._dictionaries else self._number) for at, name in enumerate(schema.columns)]
-        metadata = None
-        if label_dtype is not None:
-            name = name_of_labels(schema.index_name)
-            while name in schema.by_name:
-                name += "_"
-            fields.insert(0, (name, _label_type(label_dtype)))
-            column = {"name": schema.index_name, "field_name": name, "metadata": None}
+        label = name_of_labels(schema.index_name)
+        while schema.has_labels and (label in schema.by_name or any(side.key == label for side in schema.sides)):
+            label += "_"
+        for side in reversed(schema.sides):
+            fields.insert(side.position, (label if side.key is None else side.key, arrow_type(side.type)))
+        metadata = {UNITS_KEY: json.dumps(dict(schema.units))} if schema.units else {}
+        if schema.has_labels:
+            column = {"name": schema.index_name, "field_name": label, "metadata": None}
             kinds = {"pandas_type": "object", "numpy_type": "object"}
-            metadata = {
-                "pandas": json.dumps({"index_columns": [name], "columns": [column | kinds], "column_indexes": []})
-            }
-        self.schema = pa.schema(fields, metadata)
+            metadata["pandas"] = json.dumps(
+                {"index_columns": [label], "columns": [column | kinds], "column_indexes": []}
+            )
+        self.schema = pa.schema(fields, metadata or None)
 
-    def of(self, values: Array, labels: SideColumn | None) -> Any:
-        return self.of_columns(np.array(values.T, self._dtype, order="C"), labels)
+    def of(self, values: Array, sides: Sides) -> Any:
+        return self.of_columns(np.array(values.T, self._dtype, order="C"), sides)
 
-    def of_columns(self, columns: Array, labels: SideColumn | None) -> Any:
+    def of_columns(self, columns: Array, sides: Sides) -> Any:
         """A batch that takes over the memory of `columns`, which has a row for each column, in the `arrow_dtype`."""
         arrays = [self._column(at, column) for at, column in enumerate(columns)]
-        if labels is not None:
-            arrays.insert(0, array_of_labels(labels))
+        for side in reversed(self._sides):
+            arrays.insert(side.position, arrow_array(sides[side.key], empty_is_null=side.key is not None))
         return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
 
     def _column(self, at: int, values: Array) -> Any:
         is_missing = np.isnan(values)
         if at not in self._dictionaries:
-            return _array_of(values, self._number, is_missing)
-        codes = _array_of(values.astype(np.float64), pa.float64(), is_missing).cast(pa.int32())
+            return _array_of([values], self._number, is_missing)
+        codes = _array_of([values.astype(np.float64)], pa.float64(), is_missing).cast(pa.int32())
         return pa.DictionaryArray.from_arrays(codes, self._dictionaries[at])
 
 
-def _array_of(values: Array, kind: Any, is_missing: Mask) -> Any:
-    """An Arrow array over these values. `pa.array` would import pandas, which takes longer than most exports."""
+def _array_of(buffers: list[Array], kind: Any, is_missing: Mask) -> Any:
+    """An Arrow array over this memory. `pa.array` would import pandas, which takes longer than most exports."""
     nulls = np.count_nonzero(is_missing)
     validity = pa.py_buffer(np.packbits(~is_missing, bitorder="little")) if nulls else None
-    return pa.Array.from_buffers(kind, len(values), [validity, pa.py_buffer(values)], nulls)
+    return pa.Array.from_buffers(kind, len(is_missing), [validity, *map(pa.py_buffer, buffers)], nulls)
 
 
 def arrow_dtype(dtype: DType) -> DType:
     return np.dtype(np.float32) if dtype == np.float16 else dtype  # few readers know half floats
 
 
-def array_of_labels(labels: SideColumn) -> Any:
-    kind = _label_type(labels.dtype)
-    if isinstance(labels, TextColumn):  # Arrow lays its texts end to end as well
-        buffers = [None, pa.py_buffer(np.append(0, labels.ends)), pa.py_buffer(labels.text)]
-        with suppress(pa.ArrowException):  # `take` says what is wrong
-            array = pa.Array.from_buffers(kind, len(labels), buffers)
-            array.validate(full=True)
-            return array
-    values = labels.take(np.arange(len(labels)))
-    if values.dtype.hasobject:
-        return pa.array(values, kind)
-    values = values.astype(f"M8[{kind.unit}]" if values.dtype.kind == "M" else np.int64, copy=False)
-    return _array_of(values.view(np.int64), kind, np.isnan(values))
+def arrow_array(column: HeldColumn, empty_is_null: bool = True) -> Any:
+    kind, is_missing = arrow_type(column.type), column.is_missing()
+    if isinstance(column, NumberColumn):
+        unit = getattr(kind, "unit", None)
+        values = np.ascontiguousarray(column.values, f"{column.dtype.kind}8[{unit}]" if unit else None)
+        return _array_of([values.view(np.int64)], kind, is_missing)
+    is_missing &= empty_is_null
+    with suppress(pa.ArrowException):  # Arrow lays its texts end to end as well
+        array = _array_of([np.append(0, column.ends), np.ascontiguousarray(column.text)], kind, is_missing)
+        array.validate(full=True)
+        return array
+    return pa.array(column.values, kind, mask=is_missing)  # the column has empty texts, or `values` says what is wrong
 
 
-def text_labels(array: Any) -> TextColumn:
-    """Labels from an Arrow array of large strings without nulls. None of them has to become a Python object."""
+def text_column(array: Any) -> TextColumn:
+    """A side column from an Arrow array of large strings. None of them has to become a Python object."""
     if not len(array):
         return TextColumn.of([])
     array.validate(full=True)  # a file's text is not checked to be UTF-8 when it is read
     _, offsets, text = array.buffers()
     bounds = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
-    return TextColumn(np.frombuffer(text or b"", np.uint8)[bounds[0] : bounds[-1]].copy(), bounds[1:] - bounds[0])
+    column = TextColumn(np.frombuffer(text or b"", np.uint8)[bounds[0] : bounds[-1]].copy(), bounds[1:] - bounds[0])
+    is_null = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else np.zeros(len(array), bool)
+    column = column.without(is_null)  # a null may cover any bytes
+    if (is_empty := column.is_missing() & ~is_null).any():
+        return TextColumn(
+            np.insert(column.text, column.ends[is_empty], ord(EMPTY_TEXT)), column.ends + np.cumsum(is_empty)
+        )
+    return column
 
 
-def _label_type(dtype: DType) -> Any:
-    if dtype.kind != "M":
-        return pa.large_string() if dtype.hasobject else pa.int64()
-    unit = np.datetime_data(dtype)[0]
-    return pa.timestamp(unit if unit in ("ms", "us", "ns") else "s")
+def held_column(array: Any, type: SideType) -> HeldColumn:
+    """A side column from an Arrow array of the `arrow_type` of its type."""
+    if type.is_text:
+        return text_column(array)
+    is_null = array.is_null().to_numpy(zero_copy_only=False)
+    values = np.frombuffer(array.buffers()[1] or b"", type.dtype, len(array), 8 * array.offset * bool(len(array)))
+    return NumberColumn.with_gaps(values.copy(), is_null, type)
+
+
+def arrow_type(side: SideType) -> Any:
+    if side.dtype.kind not in "Mm":
+        return pa.large_string() if side.is_text else pa.from_numpy_dtype(side.dtype)
+    unit = np.datetime_data(side.dtype)[0]
+    unit = unit if unit in ("ms", "us", "ns") else "s"
+    return pa.timestamp(unit, side.zone) if side.dtype.kind == "M" else pa.duration(unit)
+
+
+def side_type_of(kind: Any) -> SideType | None:
+    """The type of a side column for Arrow's times, dates and durations."""
+    if pa.types.is_duration(kind):
+        return SideType(np.dtype(f"m8[{kind.unit}]"))
+    if pa.types.is_date(kind):
+        return SideType(np.dtype("M8[us]"), decimals=-1)
+    return SideType(np.dtype(f"M8[{kind.unit}]"), kind.tz) if pa.types.is_timestamp(kind) else None

@@ -1,6 +1,5 @@
 """Changing the dtype of numbers without changing a number in silence."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -40,7 +39,7 @@ def storable_dtype(dtype: DTypeLike) -> DType:
     if isinstance(dtype, Mapping):
         raise ValueError(
             "a matrix has one dtype for all its columns, not one for each; choose one that holds them all, "
-            "such as 'float64', and keep ids exact with index_col and text with categorical"
+            "such as 'float64', and keep a column in its own type with side_columns"
         )
     try:
         resolved = None if dtype is None else np.dtype(dtype)
@@ -114,36 +113,22 @@ class RoundingWarner:
         warn(
             WarningKind.ROUNDED_INTEGERS,
             f"{self.dtype} cannot hold every whole number in {listed([columns[at] for at in fresh])} exactly, "
-            f"so some were rounded; for ids or timestamps use {wider}, or make them row labels with index_col",
+            f"so some were rounded; for ids or timestamps use {wider}, or keep them exact with side_columns",
         )
 
 
 def loses_digits(values: Array) -> list[int]:
     """The columns in which float32 would change a value."""
+    if values.dtype.itemsize <= 2 or values.dtype == np.float32 or not values.size:
+        return []
+    if values.dtype.kind in "iu" and int(values.min()) >= -(2**24) and int(values.max()) <= 2**24:
+        return []
     with np.errstate(all="ignore"):
-        return list(np.flatnonzero(((values.astype(np.float32) != values) & (values == values)).any(axis=0)))
-
-
-class DigitsWarner:
-    """Warns of the first batch of a copied matrix that the default dtype rounds, since users take a copy to be exact.
-
-    Batches come on any thread, each with a number that rises with its place.
-    """
-
-    def __init__(self, is_wanted: bool) -> None:
-        self._first = math.inf if is_wanted else -math.inf
-
-    def is_open(self, number: int) -> bool:
-        return number < self._first
-
-    def note(self, number: int, names: Sequence[str]) -> None:
-        if names:
-            self._first = min(self._first, number)
-            text = (
-                f"the values of {listed(names)} are rounded to float32, which keeps about 7 digits; "
-                "pass dtype='float64' to keep them all, or dtype='float32' to accept that"
-            )
-            warn(WarningKind.ROUNDED_FRACTIONS, text, place=f"batch {number}")
+        narrow = values.astype(np.float32)
+        is_changed = (narrow.astype(values.dtype) != values) & (values == values)
+        if values.dtype.kind in "iu":
+            is_changed |= _outside(narrow, values.dtype)
+    return list(np.flatnonzero(is_changed.any(axis=0)).tolist())
 
 
 def _wider_dtype_advice(value: Any, dtype: DType) -> str:

@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from mmapmatrix._base import Array, DType, Indices, Mask, WarningKind, WarningTotal, listed, quoted
 from mmapmatrix._native import kernels
 from mmapmatrix._table.casting import Unfit
+from mmapmatrix._table.side_columns import EMPTY_TEXT, TEXT, TextColumn, concatenated, missing_column
 
 MISSING, UNSEEN = -1, -2
 _WIDEN = "choose a wider dtype, or leave the column out with exclude"
@@ -29,6 +30,24 @@ class Words:
         """The text of each row, with "" for a missing one."""
         texts = self.distinct.to_list() if isinstance(self.distinct, kernels.Texts) else self.distinct
         return list(np.array([*texts, ""], object)[self.places])
+
+    def as_texts(self) -> kernels.Texts:
+        return self.distinct if isinstance(self.distinct, kernels.Texts) else kernels.Texts(self.distinct)
+
+    def as_column(self) -> TextColumn:
+        """The text of each row, as a side column has it."""
+        texts = self.distinct.to_list() if isinstance(self.distinct, kernels.Texts) else self.distinct
+        distinct = concatenated([TextColumn.of(texts, EMPTY_TEXT), missing_column(TEXT, 1)])
+        assert isinstance(distinct, TextColumn)
+        return distinct.read(np.where(self.places < 0, len(texts), self.places).astype(np.int64))
+
+    @classmethod
+    def of_column(cls, column: TextColumn) -> "Words":
+        """A side column's texts as categories, by first appearance."""
+        codes: dict[str, int] = {}
+        is_missing, places = column.is_missing(), np.full(len(column), MISSING)
+        places[~is_missing] = [codes.setdefault(text, len(codes)) for text in column.values[~is_missing]]
+        return cls(list(codes), places)
 
 
 @dataclass(frozen=True)
@@ -116,11 +135,9 @@ def require_room(name: str, count: int, dtype: DType) -> None:
         raise ValueError(f"{quoted(name)} has {count:,} categories, too many for {dtype}; {_WIDEN}")
 
 
-def unseen_total(counts: Mapping[str, int], is_like: bool = True) -> WarningTotal:
+def unseen_total(counts: Mapping[str, int]) -> WarningTotal:
     """The warning about values that a fixed coder had no code for. `counts` has them by column."""
-    return WarningTotal(
-        WarningKind.UNSEEN_CATEGORIES, Counter(counts), partial(_unseen_wording, "like" if is_like else "categorical")
-    )
+    return WarningTotal(WarningKind.UNSEEN_CATEGORIES, Counter(counts), _unseen_wording)
 
 
 class CategoryCoder:
@@ -174,12 +191,18 @@ class CategoryCoder:
         """The part of `encode` that any thread can do, without the GIL."""
         found = {}
         for column, batch in words.items():
-            texts = batch.distinct if isinstance(batch.distinct, kernels.Texts) else kernels.Texts(batch.distinct)
+            texts = batch.as_texts()
             table = np.empty(len(texts) + 1, np.int64)
             self._books[self._columns[column]].look_up(texts, table[:-1])
             table[-1] = MISSING
             found[column] = LookedUp(texts, table, batch)
         return found
+
+    def add(self, column: int, found: LookedUp) -> int:
+        """Give codes to a column's new texts, and return how many categories it now has."""
+        book = self._books[self._columns[column]]
+        book.add(found.texts, found.table[:-1])
+        return len(book)
 
     def assign(self, found: Mapping[int, LookedUp]) -> BatchCodes:
         """The part of `encode` that needs the batches before. Raises Unfit for the first row that can have no code."""
@@ -187,7 +210,7 @@ class CategoryCoder:
         for column, each in found.items():
             name, table, batch = self._columns[column], each.table, each.words
             if name not in self._fixed:
-                self._books[name].add(each.texts, table[:-1])
+                self.add(column, each)
             if fault := self._fault(table, batch, column):
                 faults.append(fault)
                 continue
@@ -209,7 +232,7 @@ class CategoryCoder:
         row = int(lacks_code.argmax())
         what = "this value is missing"
         if batch.places[row] != MISSING:
-            what = f"{quoted(batch.distinct[int(batch.places[row])])} is not a category of like or categorical"
+            what = f"{quoted(batch.distinct[int(batch.places[row])])} is not among those that categorical lists"
         return Unfit(f"{what}, and only a float dtype can hold a missing value", row, column)
 
 
@@ -219,7 +242,7 @@ def code_limit(dtype: DType) -> int:
     return int(2 ** (np.finfo(dtype).nmant + 1) if dtype.kind == "f" else np.iinfo(dtype).max) + 1
 
 
-def _unseen_wording(option: str, counts: Counter[str]) -> str:
+def _unseen_wording(counts: Counter[str]) -> str:
     where = ", ".join(f"{count:,} in {quoted(name)}" for name, count in list(counts.items())[:6])
     more = f" and more in {listed(list(counts)[6:])}" if len(counts) > 6 else ""
-    return where and f"values that are not among the categories of {option} became missing: {where}{more}"
+    return where and f"values that are not among those that categorical lists became missing: {where}{more}"

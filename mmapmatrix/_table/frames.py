@@ -7,9 +7,12 @@ pandas is imported only by functions that have been given a DataFrame, or are as
 from __future__ import annotations
 
 import copy
+import datetime
+import itertools
+import json
 import numbers
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from enum import Enum, auto
 from typing import Any
 
@@ -18,13 +21,15 @@ import numpy as np
 from mmapmatrix._base import Array, DType, cached_property, emit, quoted, require
 from mmapmatrix._table.casting import Unfit, as_int64, cast_masked
 from mmapmatrix._table.categories import CategoryCoder, Words, spelled, unseen_total
-from mmapmatrix._table.plan import Vector
-from mmapmatrix._table.side_columns import NumberColumn, SideColumn, TextColumn
+from mmapmatrix._table.plan import FIRST_LISTS, Vector, usual_length
+from mmapmatrix._table.schema import Schema
+from mmapmatrix._table.side_columns import HeldColumn, NumberColumn, Sides, SideType, TextColumn
+from mmapmatrix._table.times import name_of_zone, tzinfo_of
 
 _EXACT_IN_A_FLOAT = 2**53
 
-FrameColumn = Array | Words
-"""Numbers, masked where they are missing; times; or the texts of categories."""
+FrameColumn = Array | Words | HeldColumn
+"""Numbers, masked where they are missing; texts, each once; or times."""
 
 
 class Content(Enum):
@@ -32,16 +37,19 @@ class Content(Enum):
 
     NUMBERS = auto()
     TEXT = auto()
-    """A categorical counts as text, whatever its categories are."""
+    CATEGORIES = auto()
     TIMES = auto()
+    """Times, dates or durations."""
     VECTORS = auto()
     OTHER = auto()
+    """Anything else, which is read as the text that Python prints for it."""
 
 
 _CONTENT_OF_OBJECTS = {
     **dict.fromkeys(("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"), Content.NUMBERS),
-    **dict.fromkeys(("string", "categorical"), Content.TEXT),
-    **dict.fromkeys(("datetime64", "datetime", "date"), Content.TIMES),
+    "string": Content.TEXT,
+    "categorical": Content.CATEGORIES,
+    **dict.fromkeys(("datetime64", "datetime", "date", "timedelta64", "timedelta"), Content.TIMES),
 }
 
 
@@ -100,16 +108,32 @@ class Frame:
     def places_with(self, *contents: Content) -> dict[str, int]:
         return {self.names[place]: place for place, each in enumerate(self.contents) if each in contents}
 
-    def known_categories(self) -> dict[str, tuple[str, ...]]:
-        """For each column of text, the categories that are known before its rows are read, the unused ones too."""
+    def known_categories(self, *others: Content) -> dict[str, tuple[str, ...]]:
+        """The categories of each categorical, the unused ones too, and none yet for the columns of `others`."""
         return {
             name: tuple(dict.fromkeys(_category_texts(self.dtypes[place].categories)))
             if self.dtypes[place].name == "category"
             else ()
-            for name, place in self.places_with(Content.TEXT).items()
+            for name, place in self.places_with(Content.CATEGORIES, *others).items()
         }
 
-    def labels(self) -> SideColumn | None:
+    def side_types(self) -> dict[str, SideType]:
+        """The types of the columns of times."""
+        return {
+            name: _times(self._table.iloc[:, place]).type for name, place in self.places_with(Content.TIMES).items()
+        }
+
+    def integer_types(self) -> dict[str, SideType]:
+        """The types that the columns of integers would have as side columns."""
+        kinds = {
+            name: self.dtypes[place].kind
+            if self.dtypes[place].kind != "O"
+            else _numbers(self._table.iloc[:, place], place).dtype.kind
+            for name, place in self.places_with(Content.NUMBERS).items()
+        }
+        return {name: SideType(np.dtype(f"{kind}8")) for name, kind in kinds.items() if kind in "iu"}
+
+    def labels(self) -> HeldColumn | None:
         """The index as row labels, or None for one that only counts the rows."""
         return labels_of_index(self._index) if self.has_labels else None
 
@@ -121,13 +145,14 @@ class Frame:
         block: Array = self._table.iloc[:, places].to_numpy()
         return block
 
-    def as_columns(self, order: Sequence[int] | None = None) -> list[FrameColumn]:
-        """Every column, as numbers or as text, in this order of places. A column of anything else is an error."""
-        for name, place in self.places_with(Content.TIMES, Content.VECTORS, Content.OTHER).items():
+    def refuse(self, *contents: Content, advice: str) -> None:
+        for name, place in self.places_with(*contents).items():
             raise ValueError(
-                f"{quoted(name)} is of type {self.dtypes[place]}, which is neither numbers nor text; "
-                "drop it, or make it the row labels with set_index"
+                f"{quoted(name)} is of type {self.dtypes[place]}, which is neither numbers nor text; {advice}"
             )
+
+    def as_columns(self, order: Sequence[int] | None = None) -> list[FrameColumn]:
+        """Every column, in this order of places."""
         places = range(len(self.names)) if order is None else order
         series = [column for _, column in self._table.items()]  # several times as fast as `iloc` for each
         try:
@@ -135,10 +160,11 @@ class Frame:
         except Unfit as unfit:
             raise unfit.placed(0, self.names[unfit.column]) from None
 
-    def vector_length(self, place: int) -> int | None:
-        """The length of a column's first vector that has any values."""
-        vectors = map(_as_vector, self._table.iloc[:, place])
-        return next((len(vector) for vector in vectors if vector is not None and len(vector)), None)
+    def vector_length(self, place: int, is_asked: bool) -> int | None:
+        """The length of a column's vectors, or None if its lists are text."""
+        cells = itertools.filterfalse(_is_missing, self._table.iloc[:, place])
+        lengths = [0 if (it := _as_vector(cell)) is None else len(it) for cell in itertools.islice(cells, FIRST_LISTS)]
+        return usual_length(lengths, is_asked)
 
     def elements(self, place: int, vector: Vector) -> Array:
         """The wanted elements of a column of vectors: a row for each cell, masked where the cell is missing."""
@@ -175,7 +201,7 @@ def is_plain(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
-def dtype_for(column: FrameColumn) -> DType:
+def dtype_for(column: Array | Words) -> DType:
     """The narrowest dtype that holds a column's numbers or codes, and its missing values."""
     if isinstance(column, Words):
         dtype, has_gaps = np.min_scalar_type(len(column.distinct)), bool((column.places < 0).any())
@@ -185,7 +211,7 @@ def dtype_for(column: FrameColumn) -> DType:
 
 
 def cast_columns(
-    columns: Sequence[FrameColumn], rows: int, dtype: DType, coder: CategoryCoder
+    columns: Sequence[Array | Words], rows: int, dtype: DType, coder: CategoryCoder
 ) -> tuple[Array, list[int]]:
     """These columns as rows in `dtype`, and those of them in which a whole number was rounded. Raises Unfit."""
     values, words, rounded = np.empty((rows, len(columns)), dtype), {}, []
@@ -205,15 +231,22 @@ def cast_columns(
 def _content_of(column: Any) -> Content:
     import pandas as pd
 
-    if column.dtype.kind in "biufM":
-        return Content.TIMES if column.dtype.kind == "M" else Content.NUMBERS
-    if found := _CONTENT_OF_OBJECTS.get(pd.api.types.infer_dtype(column, skipna=True)):
+    if column.dtype.kind in "biufMm":
+        return Content.TIMES if column.dtype.kind in "Mm" else Content.NUMBERS
+    if found := _CONTENT_OF_OBJECTS.get(inferred := pd.api.types.infer_dtype(column, skipna=True)):
+        if inferred == "integer" and np.array(column.dropna().tolist()).dtype.kind not in "iu":
+            return Content.OTHER  # beyond 64 bits
         # Text without a single value says nothing of its column, so it counts as missing numbers, which fit anywhere.
-        is_blank = found is Content.TEXT and len(column) and column.iloc[:1].isna().all() and column.isna().all()
+        is_blank = (
+            found in (Content.TEXT, Content.CATEGORIES)
+            and len(column)
+            and column.iloc[:1].isna().all()
+            and column.isna().all()
+        )
         return Content.NUMBERS if is_blank and not len(getattr(column.dtype, "categories", ())) else found
     first = next((cell for cell in column if not _is_missing(cell)), None)
     if isinstance(first, str) and isinstance(column.dtype, pd.ArrowDtype):  # a dictionary
-        return Content.TEXT
+        return Content.CATEGORIES
     if isinstance(first, numbers.Real) and all(isinstance(cell, numbers.Real) for cell in column.dropna()):
         return Content.NUMBERS  # of several types, such as booleans among floats
     return Content.OTHER if _as_vector(first) is None else Content.VECTORS
@@ -222,7 +255,20 @@ def _content_of(column: Any) -> Content:
 def _read_column(column: Any, content: Content, at: int) -> FrameColumn:
     if content is Content.TIMES:
         return _times(column)
-    return _words(column) if content is Content.TEXT else _numbers(column, at)
+    if content in (Content.VECTORS, Content.OTHER):
+        column = column.astype(object).map(as_text, na_action="ignore")
+    return _numbers(column, at) if content is Content.NUMBERS else _words(column)
+
+
+def as_text(cell: Any) -> str:
+    """A value that is neither a number, a text nor a time, as text: bytes in hexadecimal, and lists as in JSON."""
+    if isinstance(cell, bytes):
+        return cell.hex()
+    if isinstance(cell, list | tuple | dict | np.ndarray):
+        return json.dumps(
+            cell, ensure_ascii=False, default=lambda it: it.tolist() if hasattr(it, "tolist") else as_text(it)
+        )
+    return str(cell)
 
 
 def _numbers(column: Any, at: int) -> Array:
@@ -270,14 +316,22 @@ def _category_texts(categories: Any) -> list[str]:
     return spelled(np.asarray(categories)).spelled_out() if is_numeric else list(map(str, categories.tolist()))
 
 
-def _times(column: Any) -> Array:
-    """A column's times as datetime64. Those with a zone become UTC."""
+def _times(column: Any) -> NumberColumn:
+    """The times or durations of a column or an index. Those with a zone are stored in UTC."""
     import pandas as pd
 
-    if column.dtype.kind != "M":  # Python's own dates and times, which count in microseconds
-        column = pd.to_datetime(column, utc=True).dt.as_unit("us")
-    index = pd.DatetimeIndex(column)
-    return np.asarray(index if index.tz is None else index.tz_convert(None))
+    is_date = False
+    if not isinstance(column.dtype, np.dtype | pd.DatetimeTZDtype) or column.dtype == object:
+        first = next(itertools.filterfalse(pd.isna, column), None)
+        if column.dtype.kind == "m" or isinstance(first, datetime.timedelta):
+            return NumberColumn(np.asarray(pd.TimedeltaIndex(column).as_unit(getattr(first, "unit", "us"))))
+        is_date, own = type(first) is datetime.date, getattr(first, "tzinfo", None)
+        column = (
+            pd.DatetimeIndex(pd.to_datetime(column, utc=True)).as_unit(getattr(first, "unit", "us")).tz_convert(own)
+        )
+    zone = getattr(column.dtype, "tz", None)
+    times = np.asarray(column if zone is None else pd.DatetimeIndex(column).tz_convert(None))
+    return NumberColumn(times, SideType(times.dtype, zone and name_of_zone(zone), decimals=-is_date))
 
 
 def _is_missing(cell: Any) -> bool:
@@ -308,8 +362,8 @@ def is_counter(index: Any) -> bool:
     return type(index).__name__ == "RangeIndex" and (index.start, index.step, index.name) == (0, 1, None)
 
 
-def labels_of_index(index: Any) -> SideColumn | None:
-    """An index as row labels, or None for one that only counts the rows. Times with a zone become UTC."""
+def labels_of_index(index: Any) -> HeldColumn | None:
+    """An index as row labels, or None for one that only counts the rows."""
     if hasattr(index, "levels"):
         raise ValueError("a row has one label, not a MultiIndex; call reset_index, and set_index with one column")
     if is_counter(index):
@@ -317,7 +371,7 @@ def labels_of_index(index: Any) -> SideColumn | None:
     if index.dtype.name == "category":
         index = index.astype(index.categories.dtype)
     if index.dtype.kind == "M":
-        return NumberColumn(np.asarray(index if getattr(index, "tz", None) is None else index.tz_convert(None)))
+        return _times(index)
     if index.dtype.kind in "iuf":
         labels, is_exact = as_int64(np.asarray(index))
         if is_exact.all():
@@ -333,14 +387,25 @@ def labels_of_index(index: Any) -> SideColumn | None:
 # ---- From a matrix's rows
 
 
-def frame_of(
-    values: Array, names: Sequence[str], labels: Any, index_name: str | None, categories: Mapping[str, Sequence[str]]
-) -> Any:
-    """A DataFrame that takes `values` over, with no copy, and has their codes as categoricals."""
+def frame_of(values: Array, schema: Schema, sides: Sides, unlabelled: Any) -> Any:
+    """A DataFrame that takes `values` over, with no copy. Rows without labels get the index `unlabelled`."""
     pandas = require("pandas", "notebook")
-    frame = pandas.DataFrame(values, pandas.Index(labels, name=index_name), list(names), copy=False)
-    for at, name in enumerate(names):
-        if name in categories:
-            codes = np.nan_to_num(values[:, at].astype(np.float64), nan=-1).astype(np.int64)
-            frame.isetitem(at, pandas.Categorical.from_codes(codes, list(categories[name])))
+    index = pandas.Index(for_pandas(sides[None], False) if None in sides else unlabelled, name=schema.index_name)
+    frame = pandas.DataFrame(values, index, list(schema.columns), copy=False)
+    for at in schema.categorical:
+        codes = np.nan_to_num(values[:, at].astype(np.float64), nan=-1).astype(np.int64)
+        frame.isetitem(at, pandas.Categorical.from_codes(codes, list(schema.categories[schema.columns[at]])))
+    for side in (side for side in reversed(schema.sides) if side.key is not None):
+        frame.insert(side.position, side.key, for_pandas(sides[side.key], True), allow_duplicates=True)
     return frame
+
+
+def for_pandas(column: HeldColumn, empty_is_missing: bool) -> Any:
+    pandas, values = sys.modules["pandas"], column.values
+    if column.type.zone:
+        return pandas.DatetimeIndex(values, tz="UTC").tz_convert(tzinfo_of(column.type.zone)).array
+    if column.has_gaps:
+        return pandas.arrays.IntegerArray(values, column.is_missing())
+    if column.type.is_text and empty_is_missing:
+        values[column.is_missing()] = None
+    return values

@@ -30,6 +30,8 @@ TextsOfColumn = tuple[Column, tuple[str, ...]]
 _SEPARATOR_NAMES = {r"\t": "\t", "tab": "\t", r"\s": " ", " +": SPACES, r"\|": "|"}
 _NEVER_BLANK = ("decimal", "quotechar", "comment")
 
+_DIRECTIVES = "YymdjbBaAHIMSfpzZ%"
+
 
 def character(name: str, value: Any) -> str | None:
     if value is None or (value == INFER and name != "thousands"):
@@ -120,6 +122,30 @@ def categorical(name: str, value: Any) -> tuple[Column | TextsOfColumn, ...]:
     return tuple(items)
 
 
+def side_columns(name: str, value: Any) -> tuple[Column | tuple[Column, str], ...]:
+    if not isinstance(value, Mapping):
+        return columns(name, value)
+    if others := [kind for kind in value.values() if kind not in (None, "text", str)]:
+        raise ValueError(f"side_columns gives a column 'text', or None for the type that suits it, not {others[0]!r}")
+    return tuple((_column(name, column), "text") if kind else _column(name, column) for column, kind in value.items())
+
+
+def parse_dates(name: str, value: Any) -> bool | tuple[Column, ...]:
+    return value if isinstance(value, bool) else columns(name, value)
+
+
+def date_format(name: str, value: Any) -> str | tuple[tuple[Column, str], ...]:
+    if isinstance(value, Mapping):
+        return tuple((_column(name, column), str(date_format(name, text))) for column, text in value.items())
+    if not isinstance(value, str):
+        raise TypeError(f"date_format is a format such as '%d/%m/%Y', or a dict from columns to such, not {value!r}")
+    if value in ("ISO8601", "mixed"):  # pandas' words for what is detected anyway
+        return ""
+    if unknown := set(re.findall("%(.?)", value)) - set(_DIRECTIVES):
+        raise ValueError(f"date_format has %{min(unknown)}, but takes only {' '.join('%' + it for it in _DIRECTIVES)}")
+    return value
+
+
 def index_col(name: str, value: Any) -> Column | None:
     given = () if value is False else columns(name, value)
     if len(given) > 1:
@@ -203,7 +229,7 @@ class ConvertOptions:
 
     dtype: DType | None = _option(None, "text", "TYPE",
         "float16, float32, float64, or int or uint of 8 to 64 bits. Each value is correctly rounded, and one that "
-        "does not fit is an error. By default float32; a matrix written to .csv or .parquet keeps its own.",
+        "does not fit is an error. By default float32 if that keeps every value, and otherwise float64.",
         _or_none(lambda name, value: storable_dtype(value)))
     like: Any = _option(None, "text", "MATRIX", "Take the columns, their order and the category codes of this matrix.")
     overwrite: bool = _option(False, "flag", "", "Replace the output if it exists.", _switch)
@@ -222,7 +248,7 @@ class ConvertOptions:
     transpose: bool = _option(False, "flag", "", "Rows become columns, and labels and names change places.",
         _switch)
     sort_by: tuple[Column, ...] | None = _option(None, "list", "A,B",
-        "Sort the rows by these columns of the output, or by the labels' name: stable, rising, and NaN last.",
+        "Sort the rows by these columns or side columns of the output: stable, rising, and missing values last.",
         _or_none(ordered_columns))
     storage_options: StorageOptions | None = _option(None, "dict", "JSON",
         'For fsspec, to reach URLs, such as {"anon": true}. They are never stored.',
@@ -231,7 +257,7 @@ class ConvertOptions:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How a table is read: pandas' options, with `exclude`, `categorical` and `expand`. Build one with `of`."""
+    """How a table is read: pandas' options, and a few of our own. Build one with `of`."""
 
     sep: str = _option(INFER, "text", "TEXT", r"The separator; tab for tabs, \s+ for runs of spaces.", separator)
     header: int | tuple[int, ...] | Literal["infer"] | None = _option(INFER, "lines", "N|I,J|none",
@@ -263,6 +289,15 @@ class ReadOptions:
     skipfooter: int = _option(0, "integer", "N", "Skip so many lines at the end of each file.", count)
     expand: tuple[Column, ...] = _option((), "list", "A,B",
         "Turn these columns of vectors, such as [0.1, 0.2], into the columns name.0, name.1, ...", columns)
+    side_columns: tuple[Column | tuple[Column, str], ...] = _option((), "list or dict", "A,B",
+        """Keep these columns beside the array, exactly. {"zip": "text"} keeps one as text.""", side_columns)
+    parse_dates: bool | tuple[Column, ...] = _option((), "list or switch", "A,B|true|false",
+        "These columns hold times, even if they look like 20240131. True means the row labels, and False none.",
+        parse_dates)
+    date_format: str | tuple[tuple[Column, str], ...] | None = _option(None, "text or dict", "FORMAT",
+        "How the parse_dates are spelled, such as %d.%m.%y, or a dict of that by column.", _or_none(date_format))
+    dayfirst: bool | None = _option(None, "switch", "",
+        "Whether 01/02/2024 is the first of February, in a column that does not show it.", _or_none(_switch))
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> ReadOptions:
@@ -285,16 +320,29 @@ class ReadOptions:
         for name in ("quotechar", "comment") if options.sep not in (INFER, SPACES) else ():
             if (mark := getattr(options, name)) and mark in options.sep:
                 raise ValueError(f"{name} cannot be {mark!r}, which is a part of sep")
+        if isinstance(options.date_format, str) and options.date_format and not options.parse_dates:
+            raise ValueError("date_format is for the columns of parse_dates; name them there, or give it as a dict")
         return options
+
+    @property
+    def side_column_names(self) -> tuple[Column, ...]:
+        return tuple(item[0] if isinstance(item, tuple) else item for item in self.side_columns)
+
+    @property
+    def text_columns(self) -> tuple[Column, ...]:
+        return tuple(item[0] for item in self.side_columns if isinstance(item, tuple))
+
+    @property
+    def date_formats(self) -> dict[Column, str]:
+        """The columns that are said to hold times, each with its format, which is empty for the usual spellings."""
+        common = self.date_format if isinstance(self.date_format, str) else ""
+        own = dict(self.date_format) if isinstance(self.date_format, tuple) else {}
+        return dict.fromkeys(self.parse_dates if isinstance(self.parse_dates, tuple) else (), common) | own
 
     @property
     def categorical_columns(self) -> tuple[Column, ...]:
         return tuple(item[0] if isinstance(item, tuple) else item for item in self.categorical)
 
-    @property
-    def named_columns(self) -> set[Column]:
-        """The columns that `categorical` or `usecols` ask for."""
-        return {*self.categorical_columns, *(self.usecols if isinstance(self.usecols, tuple) else ())}
 
     @property
     def given_categories(self) -> dict[Column, tuple[str, ...]]:
@@ -332,7 +380,18 @@ READ_OPTIONS = {each.name: each.metadata["option"] for each in dataclasses.field
 OPTIONS: dict[str, Option] = {
     each.name: each.metadata["option"] for each in dataclasses.fields(ConvertOptions)
 } | READ_OPTIONS
-OPTIONS_OF_ANY_SOURCE = ("usecols", "exclude", "nrows", "index_col", "categorical", "expand")
+OPTIONS_OF_ANY_SOURCE = (
+    "usecols",
+    "exclude",
+    "nrows",
+    "index_col",
+    "categorical",
+    "expand",
+    "side_columns",
+    "parse_dates",
+    "date_format",
+    "dayfirst",
+)
 """The read options that are not about text."""
 
 

@@ -30,7 +30,7 @@ from mmapmatrix._base import (
     ordered_map,
     system,
 )
-from mmapmatrix._table.side_columns import SideColumn
+from mmapmatrix._table.side_columns import Sides
 
 Prepared = TypeVar("Prepared")
 
@@ -38,7 +38,7 @@ Prepared = TypeVar("Prepared")
 @dataclass(frozen=True)
 class Batch:
     values: Array
-    labels: SideColumn | None
+    sides: Sides
     done: int
     """How many bytes of the source have been read, up to the end of this batch."""
     bookmark: Callable[[], dict[str, Any]] | None

@@ -2,21 +2,38 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from mmapmatrix._base import cached_property, quoted
+from mmapmatrix._base import DType, cached_property, quoted
+from mmapmatrix._table.side_columns import SideKey, SideType
 
 MAX_COLUMNS = 2_000_000
 _MAX_NAME_LENGTH = 1024
 
 
+class Side(NamedTuple):
+    key: SideKey
+    type: SideType
+    position: int = 0
+    """How many columns of the array stand before it."""
+
+
 @dataclass(frozen=True)
 class Schema:
     columns: tuple[str, ...]
-    categories: Mapping[str, tuple[str, ...]]
+    categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """For each categorical column, the texts of its codes. Empty where only reading the rows will show them."""
-    has_labels: bool
-    index_name: str | None
+    sides: tuple[Side, ...] = ()
+    """The side columns in their order, the row labels among them."""
+    index_name: str | None = None
+    units: Mapping[str, str] = field(default_factory=dict)
+    """The unit or currency that the amounts of a column had."""
+    dtype: DType | None = None
+
+    @property
+    def has_labels(self) -> bool:
+        return any(side.key is None for side in self.sides)
 
     @cached_property
     def by_name(self) -> dict[str, int]:
@@ -28,6 +45,18 @@ class Schema:
         """The positions of the columns that have categories."""
         columns = self.columns if self.categories else ()
         return [at for at, name in enumerate(columns) if name in self.categories]
+
+    def order(self) -> list[int | Side]:
+        """All the columns in their order: the position of each in the array, or else its Side."""
+        entries: list[int | Side] = list(range(len(self.columns)))
+        for side in reversed(self.sides):
+            entries.insert(side.position, side)
+        return entries
+
+    def names(self) -> list[str]:
+        """The names of all the columns in their order, but for the row labels."""
+        names = (self.columns[entry] if isinstance(entry, int) else entry.key for entry in self.order())
+        return [name for name in names if name is not None]
 
 
 def numbered_names(width: int) -> tuple[str, ...]:

@@ -1,64 +1,149 @@
 """Side columns: exact columns of their own type, which stand beside a matrix's array. The row labels are one.
 
-A table of text does not say what type its labels have. They arrive as `UntypedText`, and only the last of them
-shows whether all are integers or times. `TypeEvidence` is the one place that decides that, for every writer, for
-the sort, for a cluster and for text that is opened in place.
+A column holds text, times, durations, 64-bit integers or float64. `read` gives some of its rows in memory, as a
+`NumberColumn` or a `TextColumn`, and those two are what sources make and writers take.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from mmapmatrix._base import Array, Bytes, DType, Indices
+from mmapmatrix._base import Array, Bytes, DType, Indices, Mask
 from mmapmatrix._base.ranges import by_run
 from mmapmatrix._native import kernels
+from mmapmatrix._table.times import TIME_PARTS, local_times, utc_offsets
 from mmapmatrix.errors import FormatError
+
+SideKey = str | None
+"""A side column's name, or None for the row labels, whose name may be absent or that of another column."""
+
+EMPTY_TEXT = b"\xff"
+"""How an empty text is stored, since no bytes at all stand for a missing one. It is no UTF-8, so no text has it."""
+
+
+@dataclass(frozen=True)
+class SideType:
+    dtype: DType
+    """datetime64, timedelta64, int64, uint64, float64, or object for text."""
+    zone: str | None = None
+    """The zone of times, which are stored in UTC: an offset such as "+01:00", or a name such as "Europe/Oslo"."""
+    day_first: bool | None = None
+    """How the source spelled its dates, where day and month could change places."""
+    decimals: int = field(default=0, compare=False)
+    """The fewest places of a second that a CSV gets. -1 allows a bare date."""
+
+    @property
+    def is_text(self) -> bool:
+        return self.dtype.hasobject
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None} | {"dtype": self.dtype.str}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> SideType:
+        return cls(np.dtype(saved["dtype"]), saved.get("zone"), saved.get("day_first"), saved.get("decimals", 0))
+
+    def __str__(self) -> str:
+        """The type as people are told it."""
+        if self.dtype.kind == "M":
+            return "dates" if self.decimals < 0 else f"times in {self.zone}" if self.zone else "times"
+        return {"O": "text", "m": "durations"}.get(self.dtype.kind, self.dtype.name)
+
+
+TEXT, INTEGERS, FLOATS = (SideType(np.dtype(name)) for name in (object, np.int64, np.float64))
 
 
 class SideColumn(ABC):
-    """One value a row, read on demand. `dtype` is int64, datetime64, or object for text."""
+    """One value a row, read on demand."""
 
-    dtype: DType
+    type: SideType
+    has_gaps = False
+    """Whether the column has integers, and their `gap_value` stands for a missing one."""
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
+    def read(self, rows: Indices) -> HeldColumn:
+        """A copy of some rows. Text is never decoded."""
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
     def take(self, rows: Indices) -> Array:
-        """The values of `rows`, as a fresh array."""
+        """The values of `rows`, as a fresh array. A missing text is empty."""
+        return self.read(rows).values
+
+    def mapped(self) -> Array | None:
+        """All the values, where they lie in one array already."""
+        return None
 
     def sizes(self, rows: Indices) -> Indices:
         """About how many bytes each value takes. By default, as many as the longest of a few."""
-        if not self.dtype.hasobject or not len(rows):
+        if not self.type.is_text or not len(rows):
             return np.full(len(rows), self.dtype.itemsize)
         return np.full(len(rows), max(map(len, self.take(rows[:: -(-len(rows) // 16)]))))
 
-    def evidence(self) -> TypeEvidence:
-        """What these values say of the type that their whole column is stored in. Most have their type already."""
-        return TypeEvidence(frozenset(), has_text=True)
 
-
-@dataclass(eq=False)
 class NumberColumn(SideColumn):
-    """A side column of integers or times."""
+    """Integers, floats, times or durations in one array."""
 
-    values: Array
+    def __init__(self, values: Array, type: SideType | None = None, has_gaps: bool = False) -> None:
+        self.values, self.type, self.has_gaps = values, type or SideType(values.dtype), has_gaps
 
-    def __post_init__(self) -> None:
-        self.dtype = self.values.dtype
+    @classmethod
+    def with_gaps(cls, values: Array, is_missing: Mask, type: SideType | None = None) -> NumberColumn:
+        """A column that takes `values` over, and lacks those that `is_missing` marks."""
+        has_gaps = values.dtype.kind in "iu" and bool(is_missing.any())
+        if has_gaps and (values[~is_missing] == gap_value(values.dtype)).any():
+            raise no_room_for_gaps(values.dtype)
+        values[is_missing] = gap_value(values.dtype)
+        return cls(values, type, has_gaps)
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, rows: Indices) -> Array:
-        return self.values[rows]
+    def read(self, rows: Indices) -> NumberColumn:
+        return NumberColumn(self.values[rows], self.type, self.has_gaps)
+
+    def mapped(self) -> Array:
+        return self.values
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes
+
+    def is_missing(self) -> Mask:
+        if self.dtype.kind not in "iu":
+            return np.asarray(np.isnan(self.values))
+        return self.values == gap_value(self.dtype) if self.has_gaps else np.zeros(len(self), bool)
+
+    def has_reserved_value(self) -> bool:
+        """Whether the value that marks a gap is a real one here, so that these rows cannot join any with gaps."""
+        return self.dtype.kind in "iu" and not self.has_gaps and bool((self.values == gap_value(self.dtype)).any())
+
+    def spelled(self) -> TextColumn:
+        """The values as a CSV has them, with no text for a missing one."""
+        if self.dtype.kind == "M":
+            times = self.values.astype(np.promote_types(self.dtype, "M8[s]"), copy=False)
+            ticks = int(np.array(1, "M8[s]").astype(times.dtype).view(np.int64))
+            if ticks <= 10**9:
+                offsets = utc_offsets(times, self.type.zone) if self.type.zone else None
+                counts = np.ascontiguousarray(times).view(np.int64)
+                return TextColumn.of_texts(kernels.format_times(counts, ticks, self.type.decimals, offsets))
+        if self.dtype.kind in "Mm":
+            return TextColumn.of(map(str, self.values)).without(self.is_missing())
+        column, none = np.ascontiguousarray(self.values).reshape(-1, 1), TextColumn.of([])
+        lines = kernels.format_lines(column, [], none.text, none.ends, np.zeros(2, np.int64))
+        is_break = lines == ord("\n")
+        return TextColumn(lines[~is_break], np.flatnonzero(is_break) - np.arange(len(self))).without(self.is_missing())
 
 
 @dataclass(eq=False)
@@ -67,99 +152,100 @@ class TextColumn(SideColumn):
 
     text: Bytes
     ends: Indices
-    dtype = np.dtype(object)
+    type = TEXT
 
     @classmethod
-    def of(cls, strings: Iterable[str]) -> Self:
-        encoded = [string.encode() for string in strings]
+    def of(cls, strings: Iterable[str], empty: bytes = b"") -> Self:
+        """A column of these strings. With `empty=EMPTY_TEXT`, an empty one is not missing."""
+        encoded = [string.encode() or empty for string in strings]
         lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
         return cls(np.frombuffer(b"".join(encoded), np.uint8), np.cumsum(lengths))
 
     @classmethod
-    def of_integers(cls, values: Array) -> Self:
-        column, nothing = np.ascontiguousarray(values).reshape(-1, 1), cls.of([])
-        lines = kernels.format_lines(column, nothing.text, None, nothing.text, nothing.ends, np.zeros(2, np.int64))
-        is_break = lines == ord("\n")
-        return cls(lines[~is_break], np.flatnonzero(is_break) - np.arange(len(values)))
+    def of_texts(cls, texts: kernels.Texts) -> Self:
+        return cls(texts.text, texts.ends)
 
     def __len__(self) -> int:
         return len(self.ends)
 
+    @property
+    def values(self) -> Array:
+        return self.take(np.arange(len(self)))
+
+    @property
+    def nbytes(self) -> int:
+        return self.text.nbytes + self.ends.nbytes
+
+    def is_missing(self) -> Mask:
+        return np.asarray(np.diff(self.ends, prepend=0) == 0)
+
+    def spelled(self) -> TextColumn:
+        return self
+
+    def cell(self, row: int) -> bytes:
+        return self.text[self.ends[row - 1] if row else 0 : self.ends[row]].tobytes()
+
+    def without(self, is_dropped: Mask) -> TextColumn:
+        """These texts, with those that `is_dropped` marks missing."""
+        if not is_dropped.any():
+            return self
+        sizes = np.diff(self.ends, prepend=0)
+        return TextColumn(self.text[np.repeat(~is_dropped, sizes)], np.cumsum(np.where(is_dropped, 0, sizes)))
+
     def sizes(self, rows: Indices) -> Indices:
         return np.maximum(self.ends[rows] - np.where(rows > 0, self.ends[rows - 1], 0), 0)
 
+    def read(self, rows: Indices) -> TextColumn:
+        starts, stops = self._bounds(rows)
+        text = np.empty((stops - starts).sum(), np.uint8)
+        kernels.pick_texts(self.text, stops, stops - starts, text)
+        return TextColumn(text, np.cumsum(stops - starts))
+
     def take(self, rows: Indices) -> Array:
-        labels = np.empty(len(rows), object)
+        texts = np.empty(len(rows), object)
         if not len(rows):
-            return labels
-        stops = self.ends[rows]
-        starts = np.where(rows > 0, self.ends[rows - 1], 0)
-        if starts.min() < 0 or stops.max() > len(self.text) or (stops < starts).any():
-            raise FormatError("the row labels are damaged: they point outside their text")
+            return texts
+        starts, stops = self._bounds(rows)
+        if np.array_equal(starts[1:], stops[:-1]):
+            run, ends = self.text[starts[0] : stops[-1]].tobytes(), stops - starts[0]
+        else:
+            picked = TextColumn.read(self, rows)
+            run, ends = picked.text.tobytes(), picked.ends
+        cells = (run[start:stop] for start, stop in pairwise([0, *ends.tolist()]))
         try:
-            if np.array_equal(starts[1:], stops[:-1]):  # slices of bytes are three times as fast
-                run = self.text[starts[0] : stops[-1]].tobytes()
-                bounds = [0, *(stops - starts[0]).tolist()]
-                labels[:] = [run[start:stop].decode() for start, stop in pairwise(bounds)]
-            else:
-                spans = zip(starts.tolist(), stops.tolist(), strict=True)
-                text = self.text.data
-                labels[:] = [str(text[start:stop], "utf-8") for start, stop in spans]
+            texts[:] = list(map(_decoded if EMPTY_TEXT in run else bytes.decode, cells))
         except UnicodeDecodeError:
-            raise FormatError("the row labels are damaged: they are not UTF-8") from None
-        return labels
+            raise FormatError("the row labels or a side column are damaged: they are not UTF-8") from None
+        return texts
+
+    def _bounds(self, rows: Indices) -> tuple[Indices, Indices]:
+        starts, stops = np.where(rows > 0, self.ends[rows - 1], 0), self.ends[rows]
+        if len(rows) and (starts.min() < 0 or stops.max() > len(self.text) or (stops < starts).any()):
+            raise FormatError("the row labels or a side column are damaged: they point outside their text")
+        return starts, stops
 
 
-class UntypedText(TextColumn):
-    """Cells as a table of text spells them. They become integers or times if all in their column are such."""
-
-    def evidence(self) -> TypeEvidence:
-        types = frozenset(at for at in range(len(COLUMN_TYPES)) if self.parsed_as(at) is not None)
-        return TypeEvidence(types, has_text=len(self.text) > 0)
-
-    def parsed_as(self, column_type: int) -> Array | None:
-        """The values in one of COLUMN_TYPES, or None unless it holds every one."""
-        (dtype, parse), values = COLUMN_TYPES[column_type], np.empty(len(self), np.int64)
-        return values.view(dtype) if parse(self.text, self.ends, values) else None
+HeldColumn = NumberColumn | TextColumn
+Sides = Mapping[SideKey, HeldColumn]
+"""The side columns of some rows."""
 
 
-class ColumnType(NamedTuple):
-    dtype: DType
-    parse: Callable[[Bytes, Indices, Indices], bool]
-    """Fills the last array from a text and its ends, and says whether every cell was of this type."""
+def _decoded(cell: bytes) -> str:
+    return "" if cell == EMPTY_TEXT else cell.decode()
 
 
-COLUMN_TYPES = [
-    ColumnType(np.dtype(np.int64), kernels.parse_integer_labels),
-    *(
-        ColumnType(np.dtype(f"M8[{unit}]"), partial(kernels.parse_time_labels, decimals=decimals, zoned=zoned))
-        for unit, decimals in (("us", 6), ("ns", 9))
-        for zoned in (False, True)
-    ),
-]
-"""What untyped text can become, in order of preference. Checkpoints and pickles hold places in this list."""
+def gap_value(dtype: DType) -> Any:
+    """What a missing value is stored as. Integers have none of their own, and give up their most unlikely one."""
+    if dtype.kind in "iu":
+        return dtype.type(np.iinfo(dtype).min if dtype.kind == "i" else np.iinfo(dtype).max)
+    return np.nan if dtype.kind == "f" else np.array("NaT", dtype)[()]
 
 
-@dataclass(frozen=True)
-class TypeEvidence:
-    """What some cells allow their column to be. `&` combines that of several batches, in any order."""
-
-    types: frozenset[int] = frozenset(range(len(COLUMN_TYPES)))
-    """The places in COLUMN_TYPES of those that hold every cell."""
-    has_text: bool = False
-    """Whether any cell is not empty. A first column that is all empty labels nothing, and is dropped."""
-
-    @classmethod
-    def of(cls, column: SideColumn | None) -> TypeEvidence:
-        return cls() if column is None else column.evidence()
-
-    def __and__(self, other: TypeEvidence) -> TypeEvidence:
-        return TypeEvidence(self.types & other.types, self.has_text or other.has_text)
-
-    @property
-    def chosen(self) -> int | None:
-        """The type to store the column in, or None to leave it as it is."""
-        return min(self.types, default=None)
+def no_room_for_gaps(dtype: DType) -> ValueError:
+    return ValueError(
+        f"a side column of {dtype} cannot have both missing values and {gap_value(dtype)}, which stands for them; "
+        "keep it as text with side_columns={NAME: 'text'}"
+    )
 
 
 def name_of_labels(index_name: str | None) -> str:
@@ -168,53 +254,126 @@ def name_of_labels(index_name: str | None) -> str:
 
 
 def kind_in_words(dtype: DType) -> str:
-    return {"O": "text", "M": "times"}.get(dtype.kind, "integers")
+    return {"O": "text", "M": "times", "m": "durations", "f": "numbers"}.get(dtype.kind, "integers")
 
 
-def column_of(values: Array) -> SideColumn:
+def column_of(values: Array) -> HeldColumn:
     return TextColumn.of(values) if values.dtype.hasobject else NumberColumn(values)
+
+
+def missing_column(type: SideType, rows: int = 0) -> HeldColumn:
+    """So many missing values."""
+    if type.is_text:
+        return TextColumn(np.empty(0, np.uint8), np.zeros(rows, np.int64))
+    return NumberColumn.with_gaps(np.empty(rows, type.dtype), np.ones(rows, bool), type)
+
+
+def copied(column: SideColumn) -> HeldColumn:
+    return column.read(np.arange(len(column)))
+
+
+def concatenated(parts: Sequence[HeldColumn]) -> HeldColumn:
+    """A copy of several columns of one type, end to end."""
+    texts = [part for part in parts if isinstance(part, TextColumn)]
+    if texts:
+        starts = np.cumsum([0, *(len(part.text) for part in texts)])
+        ends = np.concatenate([part.ends + start for part, start in zip(texts, starts, strict=False)])
+        return TextColumn(np.concatenate([part.text for part in texts]), ends)
+    has_gaps = any(part.has_gaps for part in parts)
+    if has_gaps and any(part.has_reserved_value() for part in parts if isinstance(part, NumberColumn)):
+        raise no_room_for_gaps(parts[0].dtype)
+    return NumberColumn(np.concatenate([part.values for part in parts]), parts[0].type, has_gaps)
+
+
+def spread(column: HeldColumn, is_present: Mask) -> HeldColumn:
+    """A column with these values where `is_present`, and missing ones elsewhere."""
+    places = np.where(is_present, np.cumsum(is_present) - 1, len(column))
+    return column if is_present.all() else concatenated([column, missing_column(column.type, 1)]).read(places)
+
+
+def read_by_runs(
+    starts: Indices, rows: Indices, read: Callable[[int, Indices], HeldColumn], type: SideType
+) -> HeldColumn:
+    """Some rows of a column that lies in runs from these `starts`. `read` gets a run's number and rows within it."""
+    pieces, order, done = [], np.empty(len(rows), np.int64), 0
+    for at, places, within in by_run(starts, rows):
+        pieces.append(read(at, within))
+        order[places], done = done + np.arange(len(within)), done + len(within)
+    return concatenated(pieces or [missing_column(type)]).read(order)
+
+
+# ---- Columns that read from others
 
 
 class CheckedColumn(SideColumn):
     """A column whose `check` has to pass before its first value is served."""
 
-    def __init__(self, labels: SideColumn, check: Callable[[], None]) -> None:
-        self.dtype = labels.dtype
-        self._labels = labels
-        self._check = check
+    def __init__(self, column: SideColumn, check: Callable[[], None]) -> None:
+        self.type, self.has_gaps = column.type, column.has_gaps
+        self._column, self._check = column, check
         self._is_checked = False
 
     def __len__(self) -> int:
-        return len(self._labels)
+        return len(self._column)
 
     def sizes(self, rows: Indices) -> Indices:
-        return self._labels.sizes(rows)
+        return self._column.sizes(rows)
+
+    def read(self, rows: Indices) -> HeldColumn:
+        return self._checked.read(rows)
 
     def take(self, rows: Indices) -> Array:
+        return self._checked.take(rows)
+
+    def mapped(self) -> Array | None:
+        return self._checked.mapped()
+
+    @property
+    def _checked(self) -> SideColumn:
         if not self._is_checked:
             self._check()
             self._is_checked = True
-        return self._labels.take(rows)
+        return self._column
+
+
+class PickedColumn(SideColumn):
+    """Some rows of another column. `pick` gives its row for each of ours, or with `may_lack` -1 for none."""
+
+    def __init__(
+        self, column: SideColumn, rows: int, pick: Callable[[Indices], Indices], may_lack: bool = False
+    ) -> None:
+        self.type, self.has_gaps = column.type, column.has_gaps or (may_lack and column.dtype.kind in "iu")
+        self._column, self._rows, self._pick = column, rows, pick
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def read(self, rows: Indices) -> HeldColumn:
+        picked = self._pick(rows)
+        return spread(self._column.read(picked[picked >= 0]), picked >= 0)
+
+    def sizes(self, rows: Indices) -> Indices:
+        picked, sizes = self._pick(rows), np.zeros(len(rows), np.int64)
+        sizes[picked >= 0] = self._column.sizes(picked[picked >= 0])
+        return sizes
 
 
 class ChainedColumn(SideColumn):
     """The columns of several files, end to end: times in the finest of their units, and a mix of kinds as text."""
 
     def __init__(self, parts: Sequence[SideColumn]) -> None:
-        dtypes = {part.dtype for part in parts}
-        is_one_kind = len({dtype.kind for dtype in dtypes}) == 1
-        self.dtype = np.result_type(*dtypes) if is_one_kind else np.dtype(object)
+        self.type = common_type([part.type for part in parts])
+        self.has_gaps = self.dtype.kind in "iu" and any(part.has_gaps for part in parts)
         self._parts = parts
         self._starts = np.cumsum([0, *map(len, parts)], dtype=np.int64)
 
     def __len__(self) -> int:
         return int(self._starts[-1])
 
-    def take(self, rows: Indices) -> Array:
-        labels = np.empty(len(rows), self.dtype)
-        for at, places, within in by_run(self._starts, rows):
-            labels[places] = self._in_our_dtype(self._parts[at].take(within))
-        return labels
+    def read(self, rows: Indices) -> HeldColumn:
+        return read_by_runs(
+            self._starts, rows, lambda at, within: self._in_our_type(self._parts[at].read(within)), self.type
+        )
 
     def sizes(self, rows: Indices) -> Indices:
         sizes = np.empty(len(rows), np.int64)
@@ -222,36 +381,60 @@ class ChainedColumn(SideColumn):
             sizes[places] = self._parts[at].sizes(within)
         return sizes
 
-    def _in_our_dtype(self, labels: Array) -> Array:
-        if labels.dtype == self.dtype:
-            return labels
-        if self.dtype.hasobject:
-            return labels.astype(str)
-        finer = labels.astype(self.dtype)
-        has_wrapped = (finer.astype(labels.dtype) != labels) & ~np.isnat(labels)
-        if has_wrapped.any():
+    def _in_our_type(self, column: HeldColumn) -> HeldColumn:
+        if self.type.is_text:
+            return column.spelled()
+        if (values := in_unit(column.values, self.dtype)) is None:
             raise FormatError(
-                f"the row label {labels[has_wrapped][0]} is outside {self.dtype}, the unit of another file's "
-                "labels; open the files apart"
+                f"a row label or a time is outside {self.dtype}, the unit that another file has; open the files apart"
             )
-        return finer
+        return NumberColumn(values, self.type, column.has_gaps)
 
 
-def picked(labels: SideColumn, rows: Indices) -> SideColumn:
-    """A copy of some rows of a column. Text is never decoded, and untyped text stays untyped."""
-    if not isinstance(labels, TextColumn):
-        return column_of(labels.take(rows))
-    sizes = labels.sizes(rows)
-    text = np.empty(sizes.sum(), np.uint8)
-    kernels.pick_texts(labels.text, labels.ends[rows], sizes, text)
-    return type(labels)(text, np.cumsum(sizes))
+def common_type(types: Sequence[SideType]) -> SideType:
+    """The type that holds the values of all these. Times in several zones keep their moments, in UTC."""
+    if len({each.dtype.kind for each in types}) > 1:
+        return TEXT
+    zones = {each.zone for each in types}
+    zone = None if None in zones else zones.pop() if len(zones) == 1 else "UTC"
+    dtype = np.result_type(*{each.dtype for each in types})
+    return replace(types[0], dtype=dtype, zone=zone, decimals=max(each.decimals for each in types))
 
 
-def concatenated(parts: Sequence[SideColumn]) -> SideColumn:
-    """A copy of the columns of several batches, which are of one class, end to end."""
-    texts = [part for part in parts if isinstance(part, TextColumn)]
-    if not texts:
-        return NumberColumn(np.concatenate([part.take(np.arange(len(part))) for part in parts]))
-    starts = np.cumsum([0, *(len(part.text) for part in texts)])
-    ends = np.concatenate([part.ends + start for part, start in zip(texts, starts, strict=False)])
-    return type(texts[0])(np.concatenate([part.text for part in texts]), ends)
+def in_unit(times: Array, dtype: DType) -> Array | None:
+    """Times or durations in another unit, or None if that would change one."""
+    if times.dtype == dtype:
+        return times
+    try:
+        changed = times.astype(dtype)
+        return changed if np.array_equal(changed.astype(times.dtype), times, equal_nan=True) else None
+    except OverflowError:
+        return None
+
+
+class TimePart(SideColumn):
+    """A part of a column's times, such as their hour."""
+
+    def __init__(self, times: SideColumn, part: str) -> None:
+        self.type = SideType(np.dtype("M8[s]"), decimals=-1) if part == "date" else INTEGERS
+        self.has_gaps = part != "date"
+        self._times, self._part = times, part
+
+    def __len__(self) -> int:
+        return len(self._times)
+
+    def read(self, rows: Indices) -> NumberColumn:
+        times = self._times.take(rows)
+        values = TIME_PARTS[self._part](local_times(times, self._times.type.zone))
+        return NumberColumn.with_gaps(values, np.isnat(times), self.type)
+
+
+def side_named(name: Any, sides: Mapping[SideKey, SideColumn], index_name: str | None) -> SideColumn | None:
+    """The side column that a name means: one of `sides`, the row labels, or a part of times, as "pickup.hour" is."""
+    if not isinstance(name, str):
+        return None
+    if name in sides or (None in sides and name == name_of_labels(index_name)):
+        return sides[name if name in sides else None]
+    stem, _, part = name.rpartition(".")
+    times = side_named(stem, sides, index_name) if part in TIME_PARTS else None
+    return TimePart(times, part) if times is not None and times.dtype.kind == "M" else None

@@ -88,7 +88,7 @@ def _reason(layout: Layout, row: kernels.BadRow, dtype: DType) -> str:
             limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
             return f"{shown} is outside {dtype} ({limits.min} to {limits.max})"
         case kernels.Fault.OTHER_LENGTH:
-            fields, vectors = layout.fields.of_columns, layout.plan.vectors.values()
+            fields, vectors = layout.of_columns, layout.plan.vectors.values()
             length = next(it.length for it in vectors if fields[it.columns[0]] == row.field)
             return f"{shown} has the length {row.field_count:,}, but the column's vectors have {length:,}"
         case kernels.Fault.ABRIDGED:
@@ -134,10 +134,10 @@ AMOUNTS = [
     ("1'234", rf"[-+]?{_GROUPED}", "it has thousands separators"),
     ("'5'", rf"'{_SIGNED}'", "it is in single quotes"),
     ('"5"', rf'"{_SIGNED}"', "it is in quotes"),
-    ("12%", rf"{_SIGNED}\s*[%‰]", f"it is a percentage; {_REWRITE}"),
+    ("12%", rf"{_SIGNED}\s*[%‰]", "it is a percentage, and the column's other numbers are none"),
     ("($5)", rf"{_CURRENCY}?\s*\({_MARKED}\)|{_SIGNED}-",
-        f"it is a negative amount as accountants write it; {_REWRITE}"),
-    ("$5", _MARKED, f"it is an amount with a currency or other sign; {_REWRITE}"),
+        f"it is a negative amount in an unknown form; {_REWRITE}"),
+    ("$5", _MARKED, f"it is an amount in an unknown form; {_REWRITE}"),
     ("<0.01", rf"[<>≤≥~]=?\s*{_SIGNED}", "it is a bound, not a value"),
     ('="007"', rf"""=?["']?{_SIGNED}["']?""", f"a spreadsheet has marked it as text; {_REWRITE}"),
 ]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from mmapmatrix._base import DType, cached_property, collecting_warnings, config, emit
@@ -12,12 +12,13 @@ from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._io.names import is_url
 from mmapmatrix._io.paths import is_file
 from mmapmatrix._io.remote import is_concurrent
-from mmapmatrix._table.casting import RoundingWarner
 from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.options import SPACES, ReadOptions
 from mmapmatrix._table.pieces import Piece, SerialPieces
 from mmapmatrix._table.plan import Plan
+from mmapmatrix._table.roles import Draft, Rules
 from mmapmatrix._table.schema import Schema
+from mmapmatrix._table.survey import Basis, Survey
 from mmapmatrix._text.detect.advice import Call
 from mmapmatrix._text.detect.sniff import Footer, Opening, sniff
 from mmapmatrix._text.errors import Fault
@@ -25,6 +26,7 @@ from mmapmatrix._text.layout import Layout
 from mmapmatrix._text.parse import Parser
 from mmapmatrix._text.pieces import FileReader
 from mmapmatrix._text.reading import FileRecord, Reading
+from mmapmatrix._text.sampling import Sampler, parser_for, require_columns
 from mmapmatrix._text.stream import Cutter, TextStream
 from mmapmatrix.errors import ParseError
 
@@ -35,35 +37,52 @@ _SAMPLES, _SAMPLE_BYTES = 8, 8 << 10
 
 
 class TextFiles:
-    """The files of one table. `first` is the layout that decides the columns: by default, the first file's with rows.
+    """The files of one table. `first` is the layout that decides the columns, which is the first file's with rows.
 
-    `call` is what the user typed, for advice to repeat.
+    `call` is what the user typed, for advice to repeat. A cluster's task is told what was `decided` for the whole
+    table, and a second pass gets the `basis` that the first has found.
     """
 
     def __init__(
         self,
         paths: Sequence[str],
         options: ReadOptions,
-        dtype: DType,
+        rules: Rules,
         call: Call,
         like: Schema | None = None,
-        first: Layout | None = None,
+        decided: tuple[Layout, Draft] | None = None,
+        basis: Basis | None = None,
     ) -> None:
-        self._paths, self.options, self._dtype, self._like = paths, options, dtype, like
+        self._paths, self.options, self._rules, self._like = paths, options, rules, like
         self._streams: dict[int, TextStream] = {}
         self._call = call
         self._advisers: dict[int, Callable[[Fault], ParseError]] = {}
         self._opened_early: dict[int, Layout] = {}
         try:
-            self.first = first or self._find_first()
+            self.first, self.survey = self._settle(decided, basis)
             # A function for usecols has been resolved by now.
             self.options = replace(options, usecols=self.first.dialect.options.usecols)
-            plan = self.first.plan
-            coder = CategoryCoder(plan.columns, plan.categories, dtype, plan.is_fixed, plan.given)
+            plan = self.survey.plan
+            coder = CategoryCoder(plan.columns, plan.categories, self.survey.dtype, False, plan.given)
         except BaseException:
             self.close()
             raise
-        self.reading = Reading(coder, RoundingWarner(dtype), options.nrows, len(paths), self._streams)
+        self.reading = Reading(coder, self.survey, options.nrows, len(paths), self._streams)
+
+    def _settle(self, decided: tuple[Layout, Draft] | None, basis: Basis | None) -> tuple[Layout, Survey]:
+        can_read_again = all(map(can_be_read_again, self._paths))
+        if decided:
+            assert basis
+            return decided[0], Survey(decided[1], basis, can_read_again)
+        number, layout = self._find_first()
+        sampler = Sampler(self._streams[number], layout, self._rules)
+        basis = basis or sampler.guess(self.total, is_only_file=number == len(self._paths) - 1)
+        survey = Survey(sampler.draft, basis, can_read_again)
+        try:
+            require_columns(survey, layout)
+        except Fault as fault:
+            raise self._advisers[number](fault) from None
+        return layout, survey
 
     @cached_property
     def total(self) -> int | None:
@@ -91,15 +110,19 @@ class TextFiles:
     def _pieces_of(self, number: int) -> Iterator[Piece]:
         layout = self._opened_early.pop(number, None) or self._open(number, self.first)
         stream, records = self._streams[number], self.reading.records
-        record = records[number] if number < len(records) else FileRecord.start(layout, stream.source.identity)
-        parser = self._parser_for(layout)
-        cutter = Cutter(parser.dialect, Footer(parser).start, layout.offset)
-        yield from self._cut(
-            FileReader(self.reading, number, stream, parser, record, cutter, self._advisers.pop(number))
+        record = (
+            records[number]
+            if number < len(records)
+            else FileRecord.start(replace(layout, plan=self.survey.plan), stream.source.identity)
         )
+        parser_in = cache(partial(self._parser_for, layout))
+        parser = parser_in(self.survey.dtype)
+        cutter = Cutter(parser.dialect, Footer(parser).start, layout.offset)
+        advise = self._advisers.pop(number)
+        yield from self._cut(FileReader(self.reading, number, stream, parser, record, cutter, advise, parser_in))
 
-    def _parser_for(self, layout: Layout) -> Parser:
-        return Parser(layout, self._dtype)
+    def _parser_for(self, layout: Layout, dtype: DType) -> Parser:
+        return parser_for(layout, self.survey, dtype)
 
     def _cut(self, file: FileReader) -> Iterator[Piece]:
         source, size = file.stream.source, self._piece_bytes(file)
@@ -117,15 +140,17 @@ class TextFiles:
         layout, least = file.parser.layout, config().text_piece_bytes
         plan, size = layout.plan, min((self.total or 0) // _LEAST_PIECES, config().text_piece_factor * least)
         if size > least:
-            row_bytes = len(plan.columns) * self._dtype.itemsize + 24 * plan.has_labels + 16 * len(plan.categories)
+            row_bytes = (
+                len(plan.columns) * self.survey.dtype.itemsize + 24 * len(plan.sides) + 16 * len(plan.categories)
+            )
             growth = max(_lines_a_byte(sample, layout) for sample in _samples_of(file.stream)) * row_bytes
             # A thread holds the text, and about three copies of its rows on their way to the disk.
             size = min(size, int(config().text_piece_bytes_a_thread / (1 + 3 * growth)))
         wide = config().text_piece_bytes_a_column * max(len(layout.fields.names), len(plan.columns))
         return min(max(size, least, wide), _LARGEST_PIECE_BYTES)
 
-    def _find_first(self) -> Layout:
-        """The layout of the first file that has rows, since a header alone does not show which columns are text."""
+    def _find_first(self) -> tuple[int, Layout]:
+        """The number and layout of the first file with rows, as a header alone does not show the types."""
         for number in range(len(self._paths)):
             with collecting_warnings() as warnings:
                 layout = self._opened_early[number] = self._open(number, None)
@@ -135,14 +160,14 @@ class TextFiles:
                 self._streams.pop(number).source.close()
                 del self._opened_early[number], self._advisers[number]
         emit(*warnings)
-        return layout
+        return number, layout
 
     def _open(self, number: int, first: Layout | None) -> Layout:
         stream = self._streams[number] = TextStream(self._open_bytes(self._paths[number]), self.options.skipfooter)
         opening = Opening(stream)
-        advise = self._advisers[number] = partial(_advise, opening, self.options, self._dtype, self._like, self._call)
+        advise = self._advisers[number] = partial(_advise, opening, self.options, self._rules, self._like, self._call)
         try:
-            return sniff(opening, self.options, self._like, first)
+            return sniff(opening, self.options, self._like, first, self._rules.is_dtype_given)
         except Fault as fault:
             raise advise(fault) from None
 
@@ -169,17 +194,21 @@ def _lines_a_byte(text: bytes, layout: Layout) -> float:
     return lines / max(len(text), 1)
 
 
+def can_be_read_again(path: str) -> bool:
+    return is_url(path) or is_file(path)
+
+
 def _can_be_read_early(path: str) -> bool:
     """Whether a file may be read before its turn. A pipe may stay silent until those before it have been read."""
     return is_concurrent(path) if is_url(path) else is_file(path)
 
 
 def _advise(
-    opening: Opening, options: ReadOptions, dtype: DType, like: Schema | None, call: Call, fault: Fault
+    opening: Opening, options: ReadOptions, rules: Rules, like: Schema | None, call: Call, fault: Fault
 ) -> ParseError:
     from mmapmatrix._text.detect.advice import Adviser  # late, so that a clean file does not pay for it
 
-    return Adviser(opening, options, dtype, like, call).advise(fault)
+    return Adviser(opening, options, rules, like, call).advise(fault)
 
 
 def advised(fault: Fault, path: str, dtype: DType) -> ParseError:
@@ -189,9 +218,9 @@ def advised(fault: Fault, path: str, dtype: DType) -> ParseError:
     with closing(ByteStream(path)) as source, collecting_warnings():
         opening = Opening(TextStream(source, options.skipfooter))
         sniff(opening, options, first=fault.bad.layout)
-    return _advise(opening, options, dtype, None, Call.of_open([path], dtype), fault)
+    return _advise(opening, options, Rules.of(options, dtype, False), None, Call.of_open([path], dtype), fault)
 
 
 def text_provenance(records: Iterable[FileRecord], options: ReadOptions, plan: Plan) -> dict[str, Any]:
     sources = [{"path": it.name, "bytes": it.size, **it.decisions, **it.counts.nonzero()} for it in records]
-    return {"sources": sources, "options": options.changed(), "left_out": plan.left_out}
+    return {"sources": sources, "options": options.changed(), **plan.provenance()}

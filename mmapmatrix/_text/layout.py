@@ -5,15 +5,21 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Indices
+from mmapmatrix._base import Indices, cached_property
 from mmapmatrix._native import kernels
+from mmapmatrix._table.cells import CellReader
+from mmapmatrix._table.evidence import Traits, trait
 from mmapmatrix._table.options import INFER, SPACES, ReadOptions
 from mmapmatrix._table.plan import Plan
+from mmapmatrix._table.side_columns import SideType
+from mmapmatrix._table.survey import allowed_by
+
+_MISSING_CATEGORIES = ("", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "None", "?", "\\N")
 
 
 @dataclass(frozen=True)
@@ -66,16 +72,34 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Fields:
-    """Where a file has the plan's columns."""
+    """A file's fields. Those of the first file are the places of the plan."""
 
     names: tuple[str, ...]
-    of_columns: tuple[int, ...]
-    label: int | None
     usual_count: int
     most_count: int
     """The commonest and the highest number of fields in a row, with those that closing separators make."""
     missing: tuple[tuple[int, tuple[str, ...]], ...] = ()
     """The fields that have missing values of their own, each with those values."""
+    moved: tuple[int, ...] = ()
+    """The field of each place, where a later file has its columns in another order."""
+
+    def at(self, place: int) -> int:
+        return self.moved[place] if self.moved else place
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the first rows show of the columns that begin in the array, by place."""
+
+    open_places: tuple[int, ...] = ()
+    """Those without a value."""
+    bare_places: tuple[int, ...] = ()
+    """Those in which a few cells have a unit, which are slips among the many that have none."""
+    affixes: tuple[tuple[int, str, str], ...] = ()
+    """What stands before and after the number in the amounts of a column."""
+    has_points: bool = False
+    head_bytes: int = 0
+    """How many bytes those rows take."""
 
 
 @dataclass(frozen=True)
@@ -98,33 +122,67 @@ class Layout:
     has_rows: bool
     numeric_header: tuple[str, ...] = ()
     """The cells of a header that a row could hold too, so that it is known only at the top of a later file."""
+    hints: Hints = Hints()
 
-    def native(self) -> kernels.Layout:
-        of_columns, categories = self.fields.of_columns, self.plan.categorical
-        vectors, own_dialects = self.plan.vectors.values(), self._own_dialects()
+    @cached_property
+    def of_columns(self) -> Indices:
+        """The field of each column of the array."""
+        places = self.plan.place_array
+        return np.array(self.fields.moved)[places] if self.fields.moved else places
+
+    @property
+    def side_fields(self) -> list[int]:
+        return [self.fields.at(place) for place in self.plan.side_places if place is not None]
+
+    def native(self, allowed: Traits | None = None, tallies: bool = False) -> kernels.Layout:
+        """The parser's layout. By default it allows the amounts that the plan has found."""
+        plan, of_columns, categories = self.plan, self.of_columns, self.plan.categorical
+        vectors, own_dialects = plan.vectors.values(), self._own_dialects()
         columns = np.delete(np.arange(len(of_columns)), categories + [at for it in vectors for at in it.columns])
+        allowed = allowed_by(plan, len(self.fields.names)) if allowed is None else allowed
+        numeric = (
+            dict(zip(plan.place_array[columns].tolist(), columns.tolist(), strict=True)) if self.hints.affixes else {}
+        )
         return kernels.Layout(
             width=len(self.fields.names),
             usual_fields=self.fields.usual_count,
             most_fields=self.fields.most_count,
             columns=len(of_columns),
-            runs=_runs(np.array(of_columns)[columns], columns, alone=own_dialects),
-            category_fields=[of_columns[column] for column in categories],
-            label_field=self.fields.label,
+            runs=_runs(of_columns[columns], columns, alone=own_dialects),
+            category_fields=of_columns[categories].tolist(),
+            text_fields=self.side_fields,
             header=self.header,
             skip_bad_rows=self.dialect.options.on_bad_lines == "skip",
-            vectors=[(of_columns[it.columns[0]], it.length, _runs(it.elements, it.columns)) for it in vectors],
+            vectors=[(int(of_columns[it.columns[0]]), it.length, _runs(it.elements, it.columns)) for it in vectors],
             own_dialects=list(own_dialects.items()),
+            allowed=allowed,
+            affixes=[
+                (numeric[place], prefix, suffix)
+                for place, prefix, suffix in self.hints.affixes
+                if place in numeric and int(allowed[numeric[place]]) & (trait.UNIT | trait.CURRENCY)
+            ],
+            tallies=tallies,
+            needed_categories=[int(of_columns[at]) for at in categories if plan.columns[at] not in plan.unasked],
         )
 
+    def cell_reader(self, place: int, type: SideType) -> CellReader:
+        """The reader of a side column's cells, or of a categorical column's texts."""
+        plan, own = self.plan, dict(self.fields.missing).get(self.fields.at(place), ())
+        is_verbatim = place in plan.verbatim_places
+        dialect = (
+            replace(self.dialect, options=replace(self.dialect.options, na_values=())) if is_verbatim else self.dialect
+        )
+        native = dialect.native(() if is_verbatim else own)
+        return CellReader(place, type, native, place in plan.date_formats, plan.date_formats.get(place, ""))
+
     def _own_dialects(self) -> dict[int, kernels.Dialect]:
-        missing, plan, usual = dict(self.fields.missing), self.plan, self.dialect.native()
+        missing, plan = dict(self.fields.missing), self.plan
         dialects = {field: self.dialect.native(texts) for field, texts in missing.items()}
+        # Where the categories are listed, NA and its like are missing values unless they are among them.
         for name in plan.given if self.dialect.options.keep_default_na else ():
-            texts, field = plan.categories[name], self.fields.of_columns[plan.by_name[name]]
-            if any(kernels.is_missing_category(text, usual) for text in texts):  # such as NA, for Namibia
-                empty = [] if "" in texts else [""]
-                dialects[field] = self.dialect.native([*missing.get(field, ()), *empty], has_defaults=False)
+            texts, field = plan.categories[name], int(self.of_columns[plan.by_name[name]])
+            others = [text for text in _MISSING_CATEGORIES if text not in texts]
+            dialects[field] = self.dialect.native([*missing.get(field, ()), *others], has_defaults=False)
         return dialects
 
     def decisions(self) -> dict[str, Any]:
@@ -134,7 +192,7 @@ class Layout:
             "quotechar": self.dialect.quotechar,
             "decimal": self.dialect.decimal,
             "header_line": self.header_line,
-            "index_col": self.fields.label,
+            "index_col": None if self.plan.label is None else self.fields.at(self.plan.label),
             "title_lines": self.titles,
         }
 

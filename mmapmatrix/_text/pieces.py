@@ -10,13 +10,16 @@ from typing import NoReturn
 
 import numpy as np
 
-from mmapmatrix._base import Array, not_utf8
+from mmapmatrix._base import Array, DType, not_utf8
 from mmapmatrix._table.casting import Unfit
 from mmapmatrix._table.categories import BatchCodes
+from mmapmatrix._table.evidence import Observed, trait
 from mmapmatrix._table.pieces import Batch, Check, Piece, SpillFile
-from mmapmatrix._table.side_columns import UntypedText
-from mmapmatrix._text.errors import Fault, cell_error, line_too_long
-from mmapmatrix._text.parse import Parsed, Parser
+from mmapmatrix._table.roles import FLOAT32, FLOAT64
+from mmapmatrix._table.side_columns import missing_column
+from mmapmatrix._table.survey import LateSurprise
+from mmapmatrix._text.errors import Fault, cell_error, line_too_long, parse_error
+from mmapmatrix._text.parse import Parsed, Parser, rounded_columns
 from mmapmatrix._text.reading import Counts, FileRecord, Reading, warn_of_totals
 from mmapmatrix._text.seams import ByteRanges, Seams
 from mmapmatrix._text.stream import Cutter, LineTooLong, Text, TextBuffer, TextStream, with_room
@@ -41,6 +44,8 @@ class FileReader:
     record: FileRecord
     cutter: Cutter
     advise: Callable[[Fault], ParseError]
+    parser_in: Callable[[DType], Parser]
+    """Gives the file's parser for another dtype."""
 
     def streamed_pieces(self, size: int) -> Iterator[Piece]:
         """The pieces of a stream. Each is read as it is cut, so one thread at a time reads."""
@@ -123,28 +128,22 @@ class _TextPiece(Piece):
     def __init__(self, file: FileReader, done: int) -> None:
         self._file, self._done = file, done
         self._reading, self._parser, self._counts = file.reading, file.parser, file.record.counts
-        self._plan = file.parser.layout.plan
+        self._plan, self._survey = file.parser.layout.plan, file.reading.survey
 
     def load(self) -> None:
-        size = self._parser.room_for(self._text)
-        if self._values is None or len(self._values) < size:
-            self._values = self._reading.values.take(size)
-        self._parsed = self._parser.parse(self._text, self._values[:size], count_only=self._reading.count_only)
-        self._found = self._reading.coder.look_up(self._parsed.words)
-        self._undecoded = self._undecoded_in(self._parsed)
+        self._look(None)
 
     def commit(self) -> list[TextBatch]:
-        reading, parsed, counts, record = self._reading, self._parsed, self._counts, self._file.record
+        reading, counts, record = self._reading, self._counts, self._file.record
         self._file.enter()
         with self._file.blaming_writers():
-            batches = list(self._bare_rows()) if parsed.report.rows or parsed.report.bad_row else []
-            if reading.rows_wanted is not None and parsed.report.rows >= reading.rows_wanted:
-                wanted = reading.rows_wanted
-                parsed = self._parser.parse(self._text, most_rows=wanted, count_only=reading.count_only)
-            write_codes = self._accept(parsed, counts.lines)
+            batches = list(self._bare_rows()) if self._parsed.report.rows or self._parsed.report.bad_row else []
+            if reading.rows_wanted is not None and self._parsed.report.rows >= reading.rows_wanted:
+                self._look(reading.rows_wanted)
+            parsed = self._parsed
+            complete = self._accept(parsed, self._observed, counts.lines)
         counts.add_lines(parsed.report)
-        if self._plan.has_labels:
-            counts.note_last_label(parsed)
+        self._note_last_label(parsed)
         record.offset, record.size = self._text.stop, self._done
         done, bookmark = reading.done + self._done, None
         if reading.rows_wanted == 0:
@@ -153,10 +152,37 @@ class _TextPiece(Piece):
             self._file.end()
         else:
             bookmark = reading.bookmark()
-        labels = parsed.labels if self._plan.has_labels else None
         if not self._parser.marks:  # only an index looks at the text again
             self._release_text()
-        return [*batches, TextBatch(parsed.values, labels, done, bookmark, record.name, parsed, complete=write_codes)]
+        return [*batches, TextBatch(parsed.values, self._sides, done, bookmark, record.name, parsed, complete=complete)]
+
+    def _look(self, most_rows: int | None) -> None:
+        """Parse the text, and find what it shows. After a surprise that is all that is wanted of it."""
+        survey, file, count_only = self._survey, self._file, self._reading.count_only
+        parser, room, seeks_witness = self._parser, None, survey.seeks_witness
+        if survey.is_surprised and survey.draft.dtype is None:
+            parser = file.parser_in(FLOAT32 if seeks_witness else FLOAT64)
+        elif most_rows is None:
+            size = parser.room_for(self._text)
+            if self._values is None or len(self._values) < size:
+                self._values = self._reading.values.take(size)
+            room = self._values[:size]
+        self._parsed = parser.parse(self._text, room, most_rows=most_rows, count_only=count_only)
+        self._sides, self._observed = parser.observe(self._parsed, survey)
+        if seeks_witness and parser.dtype == FLOAT64:  # the sample's witness may have been no true row
+            checked = file.parser_in(FLOAT32).parse(self._text, most_rows=most_rows).traits & np.uint64(trait.ROUNDED)
+            np.bitwise_or.at(self._observed.evidence.traits, self._plan.place_array, checked)
+        self._found = {} if survey.is_surprised else self._reading.coder.look_up(self._parsed.words)
+        self._undecoded = self._undecoded_in(self._parsed)
+
+    def _note_last_label(self, parsed: Parsed) -> None:
+        """Remember the last row's label, or its first cell if that is a category, in case it marks a row of totals."""
+        plan, last = self._plan, parsed.report.rows - 1
+        if last >= 0 and plan.label is not None:
+            self._counts.note_last_label(parsed.cells(plan.side_places.index(plan.label)).cell(last))
+        elif last >= 0 and 0 in parsed.words and plan.places[0] == 0 and plan.columns[0] in plan.unasked:
+            place = int(parsed.words[0].places[last])
+            self._counts.note_last_label(parsed.words[0].as_texts().bytes_of(place) if place >= 0 else b"")
 
     def release(self) -> None:
         if self._values is not None:
@@ -176,46 +202,63 @@ class _TextPiece(Piece):
         while counts.bare_rows and reading.rows_wanted != 0:
             count = min(counts.bare_rows, _MOST_BARE_CELLS // len(parser.layout.fields.names) + 1)
             bare = parser.parse(parser.bare_rows(count), most_rows=reading.rows_wanted, rows_follow=True)
-            self._accept(bare, counts.first_bare_line - 1)()
+            self._accept(bare, parser.observe(bare, self._survey)[1], counts.first_bare_line - 1)()
             counts.bare_rows -= count
             counts.first_bare_line += count
             # Bare rows are all alike, so one can stand for any number of them.
             values = np.broadcast_to(bare.values[:1].copy(), bare.values.shape)
-            ends = np.broadcast_to(np.int64(0), len(values))
-            labels = UntypedText(np.empty(0, np.uint8), ends) if self._plan.has_labels else None
-            yield TextBatch(values, labels, reading.done + self._done, None, parser.layout.path, None)
+            sides = {side.key: missing_column(side.type, len(values)) for side in self._plan.sides}
+            yield TextBatch(values, sides, reading.done + self._done, None, parser.layout.path, None)
 
-    def _accept(self, parsed: Parsed, lines_before: int) -> Callable[[], None]:
-        """Count a parse's rows, or raise its error. The function that is returned writes its categories' codes."""
-        codes = self._codes(parsed, lines_before) if self._plan.categories else BatchCodes()
+    def _accept(self, parsed: Parsed, observed: Observed, lines_before: int) -> Callable[[], None]:
+        """Count a parse's rows, or raise its error. The function that is returned does what any thread can."""
+        survey, layout, reading = self._survey, self._parser.layout, self._reading
+        if fault := survey.first_fault(observed):
+            side = self._plan.side_places.index(fault[1])
+            reason = self._parser.readers[side].fault_in(parsed.cells(side).cell(fault[0]).decode(errors="replace"))
+            raise self._parser.error_at(parsed, fault[0], layout.side_fields[side], reason, lines_before)
+        try:
+            survey.note(observed)
+            codes = self._codes(parsed, lines_before) if self._plan.categories else BatchCodes()
+        except LateSurprise as surprise:
+            row, field = observed.misfits.get(surprise.place), layout.fields.at(surprise.place)
+            if row is None:
+                raise parse_error(layout.path, str(surprise), None, field) from None
+            raise self._parser.error_at(parsed, row, field, str(surprise), lines_before) from None
         if error := self._parser.error_in(parsed, lines_before, self._counts.rows):
             raise error
-        self._reading.rounding.note(parsed.report.rounded_columns, self._plan.columns)
+        if survey.draft.is_dtype_given:
+            reading.rounding.note(rounded_columns(parsed), self._plan.columns)
         self._counts.add_rows(parsed.report, lines_before, codes.unseen)
-        if self._reading.rows_wanted is not None:
-            self._reading.rows_wanted -= parsed.report.rows
-        return partial(codes.write, parsed.values)
+        if reading.rows_wanted is not None:
+            reading.rows_wanted -= parsed.report.rows
+
+        def complete() -> None:
+            survey.count_texts(observed)
+            codes.write(parsed.values)
+
+        return complete
 
     def _codes(self, parsed: Parsed, lines_before: int) -> BatchCodes:
         words, coder, is_loaded = parsed.words, self._reading.coder, parsed is self._parsed
         faults = self._undecoded if is_loaded else self._undecoded_in(parsed)
         try:
-            codes = coder.assign(self._found if is_loaded else coder.look_up(words))
+            codes = self._survey.assign(coder, lambda: self._found if is_loaded else coder.look_up(words))
         except Unfit as unfit:
             faults.append(unfit)
         if not faults:
             return codes
         first, layout = min(faults, key=lambda fault: fault.row), self._parser.layout
-        if parsed.bad_label is not None and parsed.bad_label < first.row:
+        if parsed.bad_text and parsed.bad_text[0] < first.row:
             return BatchCodes()  # the caller raises that earlier fault
         place = int(words[first.column].places[first.row])
         line = lines_before + parsed.report.category_line(list(words).index(first.column), place) + 1
-        raise cell_error(layout, str(first), line, layout.fields.of_columns[first.column])
+        raise cell_error(layout, str(first), line, int(layout.of_columns[first.column]))
 
     def _undecoded_in(self, parsed: Parsed) -> list[Unfit]:
         """The first category of each column that is not UTF-8."""
         faults = []
-        for at, (column, batch) in enumerate(() if self._plan.is_fixed else parsed.words.items()):
+        for at, (column, batch) in enumerate(parsed.words.items()):
             texts = parsed.report.category_values(at)
             if (place := texts.first_not_utf8()) is not None:
                 faults.append(Unfit(not_utf8(texts.bytes_of(place)), int((batch.places == place).argmax()), column))

@@ -17,9 +17,9 @@ from mmapmatrix._io.files import FileIdentity
 from mmapmatrix._native import kernels
 from mmapmatrix._table.casting import RoundingWarner
 from mmapmatrix._table.categories import CategoryCoder, unseen_total
+from mmapmatrix._table.survey import Survey
 from mmapmatrix._text.errors import parse_error
 from mmapmatrix._text.layout import Layout
-from mmapmatrix._text.parse import Parsed
 from mmapmatrix._text.stream import Text, TextStream
 
 
@@ -93,7 +93,7 @@ class Reading:
     """What the files of one table share. Only commits change it, apart from `streams` and the two pools."""
 
     coder: CategoryCoder
-    rounding: RoundingWarner
+    survey: Survey
     rows_wanted: int | None
     file_count: int
     streams: dict[int, TextStream]
@@ -110,21 +110,23 @@ class Reading:
     values: BufferPool[Array] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.values = BufferPool(lambda size: np.empty(size * 9 // 8, self.rounding.dtype))
+        self.rounding = RoundingWarner(self.survey.dtype)
+        self.values = BufferPool(lambda size: np.empty(size * 9 // 8, self.survey.dtype))
 
     def bookmark(self) -> Callable[[], dict[str, Any]]:
         """A function that gives the present place for a checkpoint. It copies what later commits will change."""
-        count, sizes = len(self.records), self.coder.sizes()
+        count, sizes, survey = len(self.records), self.coder.sizes(), self.survey.bookmark()
         last = {**vars(self.records[-1]), "counts": dict(vars(self.records[-1].counts))}
         return lambda: {
             "files": [*map(asdict, self.records[: count - 1]), last],
             "categories": self.coder.categories(sizes),
+            "survey": survey(),
         }
 
 
 def warn_of_totals(records: Iterable[FileRecord], layout: Layout) -> None:
     for record in records:
-        emit(*record.counts.totals(record.name, len(layout.fields.names) == 1, has_like=layout.plan.is_fixed))
+        emit(*record.counts.totals(record.name, len(layout.fields.names) == 1))
 
 
 # ---- What was passed over while a file was read, and the warnings about it.
@@ -172,10 +174,8 @@ class Counts:
         if unseen:
             self.unseen = dict(Counter(self.unseen) + Counter(unseen))
 
-    def note_last_label(self, parsed: Parsed) -> None:
-        if parsed.report.rows:
-            label = parsed.label(parsed.report.rows - 1)
-            self.summary_row = label.decode() if _SUMMARY.fullmatch(label) else ""
+    def note_last_label(self, label: bytes) -> None:
+        self.summary_row = label.decode() if _SUMMARY.fullmatch(label) else ""
 
     def note_footer(self, text: bytes) -> None:
         lines = [line for line in text.splitlines() if line.strip()]
@@ -206,7 +206,7 @@ class Counts:
             summary_row=later.summary_row if later.rows else self.summary_row,
         )
 
-    def totals(self, path: str, has_one_field: bool, has_like: bool) -> Iterator[WarningTotal]:
+    def totals(self, path: str, has_one_field: bool) -> Iterator[WarningTotal]:
         """The warnings about the file, to be merged with those of the others."""
         if self.skipped_rows:
             wording = partial(_bad_rows, path, self.skipped_lines)
@@ -229,7 +229,7 @@ class Counts:
             yield WarningTotal(
                 WarningKind.FOOTER, Counter(lines=self.footer_lines), partial(_footer, path, self.footer)
             )
-        yield unseen_total(self.unseen, has_like)
+        yield unseen_total(self.unseen)
 
 
 def _bad_rows(path: str, lines: list[int], counts: Counter[str]) -> str:

@@ -121,16 +121,16 @@ class ByteRanges:
     def __init__(self, source: ByteStream, cutter: Cutter, size: int, skipfooter: int) -> None:
         assert source.identity
         self._source, self._cutter, self._size = source, cutter, size
-        self._end = source.identity.size
+        self.end = source.identity.size
         if skipfooter:
-            self._end = max(start_of_last_lines(self._tail, self._end, skipfooter), cutter.first_row)
+            self.end = max(start_of_last_lines(self._tail, self.end, skipfooter), cutter.first_row)
 
     def between(self, start: int, stop: int | None) -> Iterator[tuple[range, bool]]:
         """The ranges from a record's start to `stop` or the end, each with whether it is the last of these.
 
         They lie on one grid, so that a resumed conversion makes the same cuts.
         """
-        stop = self._end if stop is None else min(stop, self._end)
+        stop = self.end if stop is None else min(stop, self.end)
         for edge in range(start - start % self._size + self._size, stop, self._size):
             yield range(start, edge), False
             start = edge
@@ -138,7 +138,7 @@ class ByteRanges:
 
     def guess_start(self, place: int, buffer: Text) -> int | None:
         """Where the last whole record before `place` seems to end. None if that is over a range away."""
-        place = min(place, self._end)
+        place = min(place, self.end)
         return self._guess(place, self._cutter.first_row, lambda start: (self._read(start, place, buffer), start))
 
     def records(self, start: int, stop: int, buffer: Text) -> TextBuffer:
@@ -149,8 +149,8 @@ class ByteRanges:
         """
         stop = max(stop, start)
         buffer = self._read(start, stop, buffer)
-        end = self._guess(stop, start, lambda _: (buffer, start)) if stop < self._end else None
-        return self._cutter.cut(buffer, stop - start, start, stop >= self._end, None if end is None else end - start)
+        end = self._guess(stop, start, lambda _: (buffer, start)) if stop < self.end else None
+        return self._cutter.cut(buffer, stop - start, start, stop >= self.end, None if end is None else end - start)
 
     def with_sure_end(self, start: int, stop: int, text: TextBuffer) -> TextBuffer:
         return text if text.is_last else self._cutter.cut(text.buffer, stop - start, start, is_last=False)
@@ -182,7 +182,7 @@ class ByteRanges:
         return buffer
 
     def _tail(self, size: int) -> bytes:
-        return bytes(self._read(self._end - size, self._end, bytearray())[:size])
+        return bytes(self._read(self.end - size, self.end, bytearray())[:size])
 
 
 def _after_first_line(text: Text, start: int, stop: int) -> int:

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from mmapmatrix._base import Array, Mask, WarningKind, cached_property, require_memory, warn
 from mmapmatrix._table.categories import codes_by_text
+from mmapmatrix._view.index import as_time
 from mmapmatrix._view.reduce import scan_into
 from mmapmatrix._view.view import View
 
@@ -46,6 +47,29 @@ class CodedColumn(np.ndarray[Any, Any]):
 
     def __contains__(self, value: object) -> bool:
         return bool((self == value).any())
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return _plain(self).__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        return repr(_plain(self))
+
+
+class TimeColumn(np.ndarray[Any, Any]):
+    """Times that also compare with text, such as "2024-01-31". Whatever is computed from them is a plain array."""
+
+    @classmethod
+    def of(cls, values: Array) -> Array:
+        """Any side column's values, of which only times need more than an array."""
+        return values.view(cls) if values.dtype.kind == "M" else values
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        inputs = tuple(
+            as_time(it) if isinstance(it, str) or hasattr(it, "to_datetime64") else _plain(it) for it in inputs
+        )
+        if "out" in options:
+            options["out"] = tuple(map(_plain, options["out"]))
+        return getattr(ufunc, method)(*inputs, **options)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return _plain(self).__reduce_ex__(protocol)
@@ -110,7 +134,7 @@ def compare(view: View | None, ufunc: np.ufunc, value: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    return np.asarray(value) if isinstance(value, CodedColumn | Comparison) else value
+    return np.asarray(value) if isinstance(value, CodedColumn | TimeColumn | Comparison) else value
 
 
 def _as_codes(value: Any, categories: Sequence[str]) -> Any:

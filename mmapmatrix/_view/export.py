@@ -10,7 +10,6 @@ from mmapmatrix._base import Array, require, require_memory
 from mmapmatrix._store.store import scan_rows
 from mmapmatrix._table.casting import Unfit, cast_rows
 from mmapmatrix._table.frames import frame_of
-from mmapmatrix._view.index import bounded_runs
 from mmapmatrix._view.reduce import Run, scan, scan_into
 from mmapmatrix._view.view import View
 
@@ -38,16 +37,15 @@ def to_numpy(view: View, dtype: DTypeLike | None) -> Array:
 
 def to_pandas(view: View) -> Any:
     require("pandas", "notebook")
-    (rows, width), labels, index = view.shape, view.store.metadata.labels, view.index
+    rows, width = view.shape
     some = view.rows.take(np.arange(0, rows, rows // 1000 + 1))
-    label_bytes = (
-        0 if labels is None else int(labels.sizes(some).sum()) * (rows // 1000 + 1) + 64 * rows * labels.dtype.hasobject
-    )
+    columns = view.side_columns.values()
+    side_bytes = sum(int(it.sizes(some).sum()) * (rows // 1000 + 1) + 64 * rows * it.type.is_text for it in columns)
     dtype = np.dtype(np.float32) if view.dtype == np.float16 else view.dtype
     remedy = "select or filter fewer rows, or hand the matrix to DuckDB or polars, which stream it"
-    require_memory(rows * width * dtype.itemsize + label_bytes, f"a DataFrame of {rows:,} × {width:,} values", remedy)
-    names, name = (range(rows), None) if index is None else (index[:], index.name)
-    return frame_of(to_numpy(view, dtype), view.names, names, name, view.categories)
+    require_memory(rows * width * dtype.itemsize + side_bytes, f"a DataFrame of {rows:,} × {width:,} values", remedy)
+    values = scan_into(np.empty(view.shape, dtype), view, View.read_as_written, "reading")
+    return frame_of(values, view.schema, view.read_sides(), range(rows))
 
 
 def arrow_reader(view: View) -> Any:
@@ -55,12 +53,11 @@ def arrow_reader(view: View) -> Any:
     arrow = require("pyarrow", "parquet")
     from mmapmatrix._table.arrow import ArrowBatches
 
-    labels = view.store.metadata.labels
-    batches = ArrowBatches(view.schema, view.dtype, None if labels is None else labels.dtype)
+    batches = ArrowBatches(view.schema, view.dtype)
 
     def read() -> Iterator[Any]:
         step = max(scan_rows(view.store), _FEWEST_ARROW_ROWS)
-        edges = [0, *(run.stop for run in bounded_runs(labels, view.rows, step))]
-        yield from scan(view, lambda run: batches.of(run.read(), run.read_labels()), edges=edges)
+        edges = [0, *(run.stop for run in view.bounded_runs(step))]
+        yield from scan(view, lambda run: batches.of(run.read_as_written(), run.read_sides()), edges=edges)
 
     return arrow.RecordBatchReader.from_batches(batches.schema, read())

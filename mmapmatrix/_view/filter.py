@@ -7,6 +7,7 @@ import numbers
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -18,8 +19,8 @@ from mmapmatrix._store.rows import RowMask, RowRange, has_names
 from mmapmatrix._store.store import scan_rows
 from mmapmatrix._table.categories import codes_by_text
 from mmapmatrix._table.side_columns import kind_in_words, name_of_labels
-from mmapmatrix._view.comparing import CodedColumn
-from mmapmatrix._view.index import Index, as_time, require_index, spelled_numbers
+from mmapmatrix._view.comparing import CodedColumn, TimeColumn
+from mmapmatrix._view.index import Index, as_time, spelled_numbers
 from mmapmatrix._view.reduce import scan_into
 from mmapmatrix._view.view import View
 
@@ -30,15 +31,15 @@ class NamedBatch:
     """What a condition's function gets: some rows, as an array that also takes a column's name."""
 
     def __init__(self, run: View) -> None:
-        self._run, self._values = run, run.read()
+        self._run, self._values = run, run.read_as_written()
         self.shape, self.dtype, self.columns = run.shape, run.dtype, run.names
 
     def __getitem__(self, key: Any) -> Any:
         run = self._run
         if not has_names(key):
             return self._values[key]
-        if run.names_labels(key):
-            return run.index
+        if run.is_side(key):
+            return run.index if run.names_labels(key) else TimeColumn.of(run.side(key)._values())
         places = run.places_of(key)
         if not isinstance(key, str):
             return self._values[:, places]
@@ -59,7 +60,7 @@ def filtered(view: View, condition: Any) -> View:
     if isinstance(condition, Mapping):
         test = all_of(view, condition)
         is_in_place = view.store.array is not None and isinstance(view.rows, RowRange)
-        if is_in_place and not any(view.names_labels(name) for name in condition):
+        if is_in_place and not any(view.is_side(name) for name in condition):
             step = min(_MAPPED_RUN_BYTES // view.store.row_bytes + 1, 1 << 20)
     elif callable(condition):
         test = partial(_ask, condition)
@@ -108,10 +109,10 @@ Test = Callable[[View], Mask]
 
 def all_of(view: View, condition: Mapping[Any, Any]) -> Test:
     """The test for a dict of conditions. Every one of them is checked now, before any row is read."""
-    of_labels, of_columns = [], []
+    of_sides, of_columns = [], []
     for key, wanted in condition.items():
-        if (place := view.place_or_labels(key, "a key of the condition")) is None:
-            of_labels.append(_label_test(require_index(view.index), wanted))
+        if (place := view.place_or_side(key, "a key of the condition")) is None:
+            of_sides.append((key, _label_test(view.side(key), wanted)))
             continue
         name = view.names[place]
         make = (
@@ -127,11 +128,11 @@ def all_of(view: View, condition: Mapping[Any, Any]) -> Test:
     def test(run: View) -> Mask:
         mask = np.ones(len(run), bool)
         if span:
-            values = run.read(columns=span)
+            values = run.select(columns=span).read_as_written()
             for place, passes in of_columns:
                 mask &= passes(values[:, place - span.start])
-        for has_label in of_labels:
-            mask &= has_label(require_index(run.index))
+        for name, has_value in of_sides:
+            mask &= has_value(run.side(name))
         return mask
 
     return test
@@ -218,13 +219,18 @@ def _label_test(index: Index, wanted: Any) -> Callable[[Index], Mask]:
         return lambda labels: _within(bounds, spelled_numbers(labels, otherwise))
     given = _several(wanted) if bounds is None else [bound for _, bound in bounds]
     present = [value for value in given if not _is_missing(value) and str(value) != "NaT"]
-    wants_missing = kind == "M" and bounds is None and len(present) < len(given)
+    wants_missing = bounds is None and len(present) < len(given)
     given = present if wants_missing else given
     for value in given:
         is_number = isinstance(value, numbers.Real)
-        if not {"O": isinstance(value, str), "M": not is_number and _is_time(value)}.get(kind, is_number):
+        fits = {
+            "O": isinstance(value, str),
+            "M": not is_number and _is_time(value),
+            "m": isinstance(value, timedelta | np.timedelta64),
+        }
+        if not fits.get(kind, is_number):
             holds = kind_in_words(index.dtype)
-            raise TypeError(f"the labels {quoted(name)} are {holds}, so they cannot be compared with {value!r}")
+            raise TypeError(f"the values of {quoted(name)} are {holds}, so they cannot be compared with {value!r}")
     if bounds is not None:
         return partial(_within, bounds)
     # As in `loc`, a time given as text stands for its whole period.
@@ -238,7 +244,7 @@ def _label_test(index: Index, wanted: Any) -> Callable[[Index], Mask]:
             some = labels[piece]
             mask[piece] = [label in wanted_set for label in some] if kind == "O" else np.isin(some, exact[is_possible])
             if wants_missing:
-                mask[piece] |= np.isnat(some)
+                mask[piece] |= labels._labels.read(labels._rows.between(piece.start, piece.stop)).is_missing()
             for period in periods:
                 mask[piece] |= some.astype(period.dtype) == period if np.can_cast(period.dtype, some.dtype) else False
         return mask

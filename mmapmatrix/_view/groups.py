@@ -24,8 +24,10 @@ from mmapmatrix._base import (
 )
 from mmapmatrix._store.rows import has_names, is_scalar
 from mmapmatrix._store.store import scan_rows
+from mmapmatrix._table.frames import for_pandas
+from mmapmatrix._table.side_columns import gap_value
+from mmapmatrix._table.times import TIME_PARTS
 from mmapmatrix._view.column_scans import run_rows
-from mmapmatrix._view.index import require_index
 from mmapmatrix._view.reduce import Run, reduce_distinct, shown_if_long
 from mmapmatrix._view.view import View, row_number
 
@@ -49,15 +51,15 @@ def group_columns(view: View, groups: Any) -> list[str]:
         given = list(given)
     if not isinstance(given, list | tuple) or not given or not all(map(is_scalar, given)):
         raise _not_columns(groups)
-    if len(set(given)) < len(given) or len(given) > view.shape[1] + 1:
+    if len(set(given)) < len(given) or len(given) > view.shape[1] + len(view.side_positions) * (1 + len(TIME_PARTS)):
         raise _not_columns(groups)
-    places = [view.place_or_labels(key, "groups") for key in given]
+    places = [view.place_or_side(key, "groups") for key in given]
     return [key if place is None else view.names[place] for key, place in zip(given, places, strict=True)]
 
 
 def _not_columns(groups: Any) -> TypeError:
     return TypeError(
-        f"groups is a column, the name of the row labels, or a list of different ones, which this "
+        f"groups is a column, a side column, the name of the row labels, or a list of different ones, which this "
         f"{type(groups).__name__} is not; to group by values of your own, make them a column with "
         "matrix.join(series), and give its name"
     )
@@ -69,14 +71,16 @@ def stretches_in(run: View, names: list[str]) -> Stretches:
     firsts = np.flatnonzero(reduce(np.logical_or, map(differs_from_last, columns)))
     keys = [values[firsts] for values in columns]
     for name, values in zip(names, keys, strict=True):
-        if values.dtype.kind in "fM" and (is_missing := np.isnan(values)).any():
+        has_gaps = run.is_side(name) and run.side(name)._labels.has_gaps
+        is_missing = values == gap_value(values.dtype) if has_gaps else values != values
+        if is_missing.any():
             raise _missing_group(run, name, int(firsts[is_missing.argmax()]))
     return Stretches(keys[0] if len(keys) == 1 else _records(keys), np.diff(firsts, append=len(run)))
 
 
 def _values(run: View, name: str) -> Array:
-    if run.names_labels(name):
-        return np.asarray(require_index(run.index))
+    if run.is_side(name):
+        return np.asarray(run.side(name))
     return np.ascontiguousarray(run.read(columns=name)[:, 0])  # so that the file's rows are walked once
 
 
@@ -90,7 +94,7 @@ def _records(columns: list[Array]) -> Array:
 def _missing_group(run: View, name: str, position: int) -> ValueError:
     row = row_number(run, position)
     texts = f"list(matrix.categories[{quoted(name)}])" if name in run.categories else None
-    least = "'0001-01-01'" if run.names_labels(name) else "-numpy.inf"
+    least = "'0001-01-01'" if run.is_side(name) and run.side(name).dtype.kind == "M" else "-numpy.inf"
     return ValueError(
         f"row {row:,} of the file has no value in {quoted(name)}, and so is in no group; leave such rows out "
         f"with matrix.filter({{{quoted(name)}: {texts or f'slice({least}, None)'}}})"
@@ -98,7 +102,7 @@ def _missing_group(run: View, name: str, position: int) -> ValueError:
 
 
 def rows_at_a_time(view: View, names: list[str]) -> int:
-    has_labels = any(view.names_labels(name) for name in names)
+    has_labels = any(view.is_side(name) for name in names)
     return min(scan_rows(view.store), config().labels_at_a_time) if has_labels else scan_rows(view.store)
 
 
@@ -138,8 +142,8 @@ def warn_of_doubtful_order(view: View, names: list[str]) -> None:
             texts, order = list(view.categories[name]), "in the order of their codes"
             remedy = f"convert with categorical={{{quoted(name)}: [...]}} and the texts in its order"
             shown = texts
-        elif view.names_labels(name) and require_index(view.index).dtype.hasobject:
-            texts = list(dict.fromkeys(require_index(view.index)[:_SAMPLED_LABELS]))
+        elif view.is_side(name) and view.side(name).dtype.hasobject:
+            texts = list(dict.fromkeys(view.side(name)[:_SAMPLED_LABELS]))
             order, remedy, shown = "sorted as text", "make them times or numbers", sorted(texts)
         else:
             continue
@@ -199,15 +203,17 @@ _BYTES_A_VALUE = 96  # while counts are merged
 
 def value_counts(view: View, column: Any, normalize: bool, dropna: bool) -> Any:
     pandas = require("pandas", "notebook")
-    place = view.place_or_labels(column, "value_counts")
-    is_labels = place is None
-    picked = view if is_labels else view.select(columns=place)
-    name = column if is_labels else picked.names[0]
+    place = view.place_or_side(column, "value_counts")
+    is_side = place is None
+    picked = view if is_side else view.select(columns=place)
+    name = column if is_side else picked.names[0]
 
     def count(run: View) -> Any:
-        values: Array = require_index(run.index)[:] if is_labels else run.read()[:, 0]
-        if not is_labels:  # widened by a join, 0.1 would be counted as 0.10000000149
-            values = values.astype(picked.own_dtype(0), copy=False)
+        if is_side:
+            side = for_pandas(run.side(column)._read(), empty_is_missing=not run.names_labels(column))
+            return pandas.Series(side).value_counts(sort=False, dropna=dropna)
+        # Widened by a join, 0.1 would be counted as 0.10000000149.
+        values = run.read_as_written()[:, 0].astype(picked.own_dtype(0), copy=False)
         return pandas.Series(_for_pandas(values, name)).value_counts(sort=False, dropna=dropna)
 
     def merged(parts: list[Any]) -> Any:
@@ -222,7 +228,7 @@ def value_counts(view: View, column: Any, normalize: bool, dropna: bool) -> Any:
 
     options = {"step": min(run_rows(picked), _MOST_RUN_ROWS), "progress": shown_if_long(view, 4)}
     counts = reduce_distinct(picked, count, merged, size_of, "counting", _MOST_RUN_ROWS, **options)
-    if not is_labels and name in view.categories:
+    if not is_side and name in view.categories:
         counts = _by_category(pandas, counts, view.categories[name])
     counts = counts.sort_values(ascending=False, kind="stable").rename_axis(name)
     return (counts / counts.sum()).rename("proportion") if normalize else counts

@@ -12,10 +12,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from mmapmatrix._base import Array, DType, Indices, Mask, WarningKind, cached_property, config, quoted, warn
+from mmapmatrix._base import (
+    Array,
+    DType,
+    Indices,
+    Mask,
+    WarningKind,
+    cached_property,
+    config,
+    quoted,
+    require_memory,
+    warn,
+)
 from mmapmatrix._saving import pickled_state, saved_fields
 from mmapmatrix._store.rows import RowMap, RowRange, is_scalar, positions
-from mmapmatrix._table.side_columns import SideColumn, column_of, name_of_labels
+from mmapmatrix._table.side_columns import HeldColumn, SideColumn, gap_value, name_of_labels
 
 _TIME_UNITS = ("Y", "M", "D", "h", "m", "s", "ms", "us", "ns")  # from the coarsest
 _CACHED_PIECES = 32  # 16 bytes a label: at most 128 MiB
@@ -49,6 +60,31 @@ class Index:
     def dtype(self) -> DType:
         """The labels' dtype: int64, datetime64, or object for text."""
         return self._labels.dtype
+
+    @property
+    def zone(self) -> str | None:
+        """The zone of times, which come in UTC, if they have one."""
+        return self._labels.type.zone
+
+    def _read(self) -> HeldColumn:
+        return self._labels.read(self._rows.between(0, len(self)))
+
+    def _values(self) -> Array:
+        """What `m[name]` gives: a read-only view where one can be had, and masked where integers are missing."""
+        labels, rows = self._labels, self._rows
+        if isinstance(rows, RowRange) and not labels.has_gaps and (mapped := labels.mapped()) is not None:
+            values = mapped[rows.slice].view()
+            values.flags.writeable = False
+            return values
+        require_memory(
+            len(self) * (64 if labels.type.is_text else 16), f"{len(self):,} values", "go through m.shards(size=...)"
+        )
+        column = self._read()
+        return (
+            np.ma.MaskedArray(column.values, is_gap)
+            if labels.has_gaps and (is_gap := column.is_missing()).any()
+            else column.values
+        )
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -146,7 +182,7 @@ class Index:
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle a copy of the labels. The sorted pieces stay behind, since another process has other hashes."""
-        return pickled_state(labels=column_of(self[:]), name=self._name)
+        return pickled_state(labels=self._read(), name=self._name)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         fields = saved_fields(state)
@@ -154,7 +190,7 @@ class Index:
 
     @cached_property
     def _pieces(self) -> list[slice]:
-        return list(bounded_runs(self._labels, self._rows, config().labels_at_a_time))
+        return list(bounded_runs([self._labels], self._rows, config().labels_at_a_time))
 
     def _compare(self, comparison: np.ufunc, value: Any) -> Mask:
         if self.dtype.kind == "M":
@@ -167,7 +203,9 @@ class Index:
             if self.dtype.kind == "M" and others.dtype != self.dtype:
                 mask[part] = compare_times(comparison, self[part], others[part])
             else:
-                mask[part] = comparison(self[part], others[part])
+                mask[part] = comparison(values := self[part], others[part])
+                if self._labels.has_gaps and comparison is not np.not_equal:
+                    mask[part] &= values != gap_value(self.dtype)
         return mask
 
     __eq__ = partialmethod(_compare, np.equal)
@@ -194,12 +232,14 @@ class Index:
         return wanted, np.array([label is not None for label in exact], bool)
 
 
-def bounded_runs(labels: SideColumn | None, rows: RowMap, step: int) -> Iterator[slice]:
-    """The positions of `rows`, `step` at a time, and fewer where their labels would take too much memory."""
+def bounded_runs(sides: Iterable[SideColumn], rows: RowMap, step: int) -> Iterator[slice]:
+    """The positions of `rows`, `step` at a time, and fewer where their texts would take too much memory."""
+    texts = [column for column in sides if column.type.is_text]
     for start in range(0, len(rows), step):
         edges = [start, min(start + step, len(rows))]
-        if labels is not None and labels.dtype.hasobject:
-            batches = np.cumsum(labels.sizes(rows.between(*edges))) // config().label_bytes_at_a_time
+        if texts:
+            numbers = rows.between(*edges)
+            batches = np.cumsum(sum(column.sizes(numbers) for column in texts)) // config().label_bytes_at_a_time
             edges[1:1] = (start + 1 + np.flatnonzero(np.diff(batches))).tolist()
         yield from itertools.starmap(slice, pairwise(edges))
 
@@ -207,7 +247,7 @@ def bounded_runs(labels: SideColumn | None, rows: RowMap, step: int) -> Iterator
 def _sort_keys(labels: Array) -> Indices:
     if labels.dtype.hasobject:
         return np.fromiter(map(hash, labels), np.int64, len(labels))
-    return labels.view(np.int64)
+    return (labels + 0.0 if labels.dtype.kind == "f" else labels).view(np.int64)  # so that -0.0 finds 0.0
 
 
 def require_index(index: Index | None) -> Index:
@@ -303,7 +343,9 @@ def as_label(label: Any, dtype: DType) -> Any:
         if dtype.kind == "M":
             time = as_time(label)
             return time.astype(dtype) if time.astype(dtype).astype(time.dtype) == time else None
+        if dtype.kind in "fm":
+            return None if isinstance(label, str) else np.array(label, dtype)[()]
         number = int(label)
-        return np.int64(number) if label in (number, str(number)) else None
+        return dtype.type(number) if label in (number, str(number)) else None
     except (TypeError, ValueError, OverflowError):
         return None

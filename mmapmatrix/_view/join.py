@@ -14,7 +14,7 @@ from mmapmatrix._store.store import scan_rows
 from mmapmatrix._table.casting import as_int64
 from mmapmatrix._table.frames import Frame, as_pandas, is_frame
 from mmapmatrix._table.side_columns import kind_in_words
-from mmapmatrix._view.index import Index, bounded_runs, require_index
+from mmapmatrix._view.index import Index, require_index
 from mmapmatrix._view.join_store import JoinStore, MemoryStore
 from mmapmatrix._view.reduce import scan_into
 from mmapmatrix._view.view import View
@@ -28,9 +28,10 @@ def joined(left: View, other: Any, on: Any, how: str) -> View:
     if how not in ("exact", "inner", "left"):
         raise ValueError(f"how is 'exact', 'inner' or 'left', not {how!r}")
     right, theirs = (other, other.index) if isinstance(other, View) else _in_memory(other)
-    if isinstance(on, str) and on in right.by_name:
+    if isinstance(on, str) and (on in right.by_name or on in right.side_positions):
         raise ValueError(f"{quoted(on)} is matched with the other side's row labels; make it those, as with set_index")
-    if shared := [name for name in right.names if name in left.by_name]:
+    their_sides = [name for name in right.side_positions if name is not None]
+    if shared := [name for name in (*right.names, *their_sides) if name in left.by_name or name in left.side_positions]:
         raise ValueError(
             f"both sides have {listed(shared)}; rename it, or leave it out of one with select(exclude=...) or drop"
         )
@@ -51,7 +52,7 @@ def joined(left: View, other: Any, on: Any, how: str) -> View:
         dtype = np.promote_types(dtype, np.float32)
     if isinstance(right.store, MemoryStore) and matches is not None and _is_worth_aligning(matches, len(right)):
         held = right.store
-        right, matches = (View(MemoryStore(held.take(matches), held.columns, held.categories, held.own_dtypes)), None)
+        right, matches = View(held.picked(matches)), None
     return View(JoinStore(left, right, matches, dtype))
 
 
@@ -72,7 +73,7 @@ def _in_memory(other: Any) -> tuple[View, Index | None]:
     frame = Frame(as_pandas(other))
     labels = frame.labels()
     index = None if labels is None else Index(labels, RowRange(range(frame.rows)), frame.index_name)
-    return View(MemoryStore.of_frame(frame, bool)), index
+    return View(MemoryStore.of_frame(frame, bool, keeps_ids=True)), index
 
 
 def _by_position(left: View, right: View, how: str) -> Array | None:
@@ -96,8 +97,7 @@ def _by_label(left: View, theirs: Index, on: Any, how: str) -> Array:
     _refuse_repeats(theirs)
     dtype = np.min_scalar_type(-len(theirs) - 1)
     require_memory(len(left) * dtype.itemsize, f"matching {len(left):,} rows", "join each of m.shards(size=...)")
-    labels = left.store.metadata.labels if on is None or left.names_labels(on) else None
-    edges = [0, *(run.stop for run in bounded_runs(labels, left.rows, scan_rows(left.store)))]
+    edges = [0, *(run.stop for run in left.bounded_runs(scan_rows(left.store)))]
     matches = np.empty(len(left), dtype)
     scan_into(matches, left, lambda run: _find(theirs, *keys(run)), "joining", edges=edges)
     count = int(np.count_nonzero(matches < 0))
@@ -112,7 +112,14 @@ def _by_label(left: View, theirs: Index, on: Any, how: str) -> Array:
 
 
 def _keys(left: View, on: Any) -> KeyReader:
-    if on is None or (place := left.place_or_labels(on, "on")) is None:
+    if on is not None and left.place_or_side(on, "on") is None and not left.names_labels(on):
+
+        def of_side(run: View) -> tuple[Any, Mask]:
+            column = run.side(on)._read()
+            return column.values, ~column.is_missing()
+
+        return of_side
+    if on is None or (place := left.place_or_side(on, "on")) is None:
         if left.index is None:
             raise ValueError(
                 "this matrix has no row labels to match; name a column with on, or, if the rows are in the same "
@@ -130,7 +137,7 @@ def _keys(left: View, on: Any) -> KeyReader:
         if dtype.kind == "f" and (np.abs(values[is_there]) >= 2.0 ** (np.finfo(dtype).nmant + 1)).any():
             raise ValueError(
                 f"{quoted(name)} has ids that {dtype} may have rounded, so they could match the wrong rows; "
-                "convert with index_col or categorical for it, or in a wider dtype"
+                "convert with side_columns or categorical for it, or in a wider dtype"
             )
         return (whole if is_there.all() else values), is_there
 
@@ -143,7 +150,8 @@ def _find(theirs: Index, keys: Any, is_there: Mask) -> Indices:
         used, places = np.unique(keys.codes, return_inverse=True)
         return np.where(is_there, theirs.get_indexer(keys.texts[used])[places], -1)
     if keys.dtype.kind in "fiub" and theirs.dtype.kind == "i":
-        exact = np.where(is_there, keys, 0).astype(np.int64)
+        exact, is_whole = as_int64(keys)
+        is_there = is_there & is_whole
     elif keys.dtype.kind == theirs.dtype.kind:
         exact = keys.astype(theirs.dtype)
         is_there = is_there & (exact.astype(keys.dtype) == keys)

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mmapmatrix._base import Array, DType, Indices, cached_property
+from mmapmatrix._base import Array, DType, Indices, cached_property, quoted
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.gather import Gather, Misfit, Recipe, gather_all, in_runs, table_of
 from mmapmatrix._store.metadata import Metadata, checksum
 from mmapmatrix._store.rows import RowMap, as_slice
 from mmapmatrix._store.store import ColumnReader, Store, unmap
 from mmapmatrix._table.casting import RoundingWarner, cast_rows
-from mmapmatrix._table.categories import CategoryCoder
-from mmapmatrix._table.frames import Frame, cast_columns, dtype_for
+from mmapmatrix._table.categories import CategoryCoder, Words
+from mmapmatrix._table.frames import Content, Frame, cast_columns, dtype_for
 from mmapmatrix._table.schema import storable_names
-from mmapmatrix._table.side_columns import SideColumn
+from mmapmatrix._table.side_columns import HeldColumn, NumberColumn, PickedColumn, SideColumn, SideKey, kind_in_words
 from mmapmatrix._view.view import ALL, View
 
 
@@ -34,23 +35,47 @@ class MemoryStore(Store):
         columns: tuple[str, ...],
         categories: Mapping[str, tuple[str, ...]],
         own_dtypes: tuple[DType, ...] = (),
+        sides: tuple[HeldColumn, ...] = (),
+        side_places: tuple[tuple[str, int], ...] = (),
     ) -> None:
-        """`own_dtypes` are those that the columns had, before they were given one."""
+        """`own_dtypes` are those that the columns had at first. `side_places` has each side's name and position."""
         self.values, self.columns, self.categories, self.own_dtypes = values, columns, categories, own_dtypes
         self.values.flags.writeable = False
         self.shape, self.dtype = (len(values), len(columns)), values.dtype
-        self.metadata = Metadata(columns, categories=categories)
+        self.sides, self.side_places = sides, side_places
+        named: dict[SideKey, SideColumn] = {name: column for (name, _), column in zip(side_places, sides, strict=True)}
+        self.metadata = Metadata(columns, named, categories=categories, positions={**dict(side_places)})
 
     @classmethod
-    def of_frame(cls, frame: Frame, least_dtype: DTypeLike) -> MemoryStore:
-        """All the columns of a DataFrame, in a dtype that holds each of them and `least_dtype`."""
-        columns = frame.as_columns()
+    def of_frame(cls, frame: Frame, least_dtype: DTypeLike, keeps_ids: bool = False) -> MemoryStore:
+        """All the columns of a DataFrame, in a dtype that holds each of them and `least_dtype`.
+
+        Times are side columns, and with `keeps_ids` so are integers that float64 does not hold.
+        """
+        names, columns, sides, side_places = list[str](), list[Array | Words](), list[HeldColumn](), []
+        for name, column in zip(frame.names, frame.as_columns(), strict=True):
+            if keeps_ids and isinstance(column, np.ndarray) and column.dtype.kind in "iu":
+                whole = np.ma.filled(column, 0)
+                if cast_rows(whole.reshape(-1, 1), np.dtype(np.float64))[1]:
+                    column = NumberColumn.with_gaps(np.array(whole), np.ma.getmaskarray(column))
+            if isinstance(column, np.ndarray | Words):
+                names.append(name)
+                columns.append(column)
+            else:
+                sides.append(column)
+                side_places.append((name, len(columns)))
         own = tuple(map(dtype_for, columns))
         dtype = np.result_type(least_dtype, *set(own))
-        coder = CategoryCoder(frame.names, frame.known_categories(), dtype, is_fixed=False)
+        known = frame.known_categories(Content.TEXT, Content.VECTORS, Content.OTHER)
+        coder = CategoryCoder(names, known, dtype, is_fixed=False)
         values, rounded = cast_columns(columns, frame.rows, dtype, coder)
-        RoundingWarner(dtype).note(rounded, frame.names)
-        return cls(values, storable_names(frame.names), coder.categories(), own)
+        RoundingWarner(dtype).note(rounded, names)
+        storable_names(frame.names)
+        return cls(values, tuple(names), coder.categories(), own, tuple(sides), tuple(side_places))
+
+    def picked(self, rows: Indices) -> MemoryStore:
+        sides = tuple(column.read(rows.astype(np.int64)) for column in self.sides)
+        return MemoryStore(self.take(rows), self.columns, self.categories, self.own_dtypes, sides, self.side_places)
 
     def read(self, start: int, stop: int) -> Array:
         return self.values[start:stop]
@@ -80,12 +105,22 @@ class JoinStore(Store):
     def __init__(self, left: View, right: View, matches: Array | None, dtype: DType) -> None:
         self.left, self.right, self.matches, self.dtype = left, right, matches, dtype
         self.shape = len(left), left.shape[1] + right.shape[1]
-        self.sides = (left.store, left.rows), (right.store, right.rows)
+        self.wrapped = (left.store, left.rows), (right.store, right.rows)
         self.files = tuple(dict.fromkeys(left.store.files + right.store.files))
         self.format = f"{left.store.format}, joined"
-        own = left.store.metadata
-        labels = None if own.labels is None else _PickedColumn(own.labels, left.rows)
-        self.metadata = Metadata(left.names + right.names, labels, own.index_name, left.categories | right.categories)
+        sides: dict[SideKey, SideColumn] = dict(_sides_of(left))
+        positions, may_lack = dict(left.side_positions), matches is not None and matches.min(initial=0) < 0
+        for key, column in (item for item in right.side_columns.items() if item[0] is not None):
+            sides[key] = PickedColumn(column, len(left), self._right_rows, bool(may_lack))
+            positions[key] = left.shape[1] + right.side_positions[key]
+        names, categories, units = (
+            left.names + right.names,
+            left.categories | right.categories,
+            {**left.schema.units, **right.schema.units},
+        )
+        self.metadata = Metadata(
+            names, sides, left.store.metadata.index_name, categories, positions=positions, units=units
+        )
         self._rounding = RoundingWarner(dtype)
 
     def read(self, start: int, stop: int) -> Array:
@@ -130,7 +165,7 @@ class JoinStore(Store):
 
     def unmap(self, start: int, stop: int) -> None:
         """Unmap these rows of each side. One that is matched by label is read in no order, and so keeps its pages."""
-        for store, rows in self.sides if self.matches is None else self.sides[:1]:
+        for store, rows in self.wrapped if self.matches is None else self.wrapped[:1]:
             unmap(store, rows, start, stop)
 
     def read_cost(self, rows: Indices, columns: Indices) -> int:
@@ -157,6 +192,13 @@ class JoinStore(Store):
     @cached_property
     def token(self) -> Any:
         return self.left.token, self.right.token, self.held_checksum, self.dtype.str
+
+    def _right_rows(self, rows: Indices) -> Indices:
+        """The rows of the right side's store that match these, or -1."""
+        matches = rows if self.matches is None else self.matches[rows].astype(np.int64)
+        found = np.full(len(rows), -1)
+        found[matches >= 0] = self.right.rows.take(matches[matches >= 0])
+        return found
 
     def _left_cells(self, rows: slice | Indices, columns: slice | Indices) -> Array:
         return self._cast(self.left.read(rows, columns), self.left, columns)
@@ -249,17 +291,63 @@ def _in_whole_arrays(misfit: Misfit, picks: dict[int, Indices]) -> Misfit:
     return Misfit(array, misfit.row, int(picks[array][misfit.column]))
 
 
-class _PickedColumn(SideColumn):
-    """Some rows of another side column."""
+def _sides_of(view: View) -> dict[SideKey, PickedColumn]:
+    return {key: PickedColumn(column, len(view), view.rows.take) for key, column in view.side_columns.items()}
 
-    def __init__(self, column: SideColumn, rows: RowMap) -> None:
-        self._column, self._rows, self.dtype = column, rows, column.dtype
 
-    def __len__(self) -> int:
-        return len(self._rows)
+class ViewStore(Store):
+    """A view as a store, so that it can be a part of a larger matrix."""
+
+    def __init__(self, view: View) -> None:
+        self.view, self.shape, self.dtype = view, view.shape, view.dtype
+        self.files, self.format, self.wrapped = view.store.files, view.store.format, ((view.store, view.rows),)
+        self.metadata = replace(Metadata.of(view.schema), sides={**_sides_of(view)}, moments=view.known_moments)
+
+    def read(self, start: int, stop: int) -> Array:
+        return self.view.read(slice(start, stop))
 
     def take(self, rows: Indices) -> Array:
-        return self._column.take(self._rows.take(rows))
+        return np.array(self.view.read(rows))
 
-    def sizes(self, rows: Indices) -> Indices:
-        return self._column.sizes(self._rows.take(rows))
+    @property
+    def token(self) -> Any:
+        return self.view.token
+
+
+class SideValuesStore(Store):
+    """Side columns of numbers, and parts of times, as the columns of an array."""
+
+    format = "computed"
+    files = ()
+
+    def __init__(self, view: View, names: tuple[str, ...], dtype: DType) -> None:
+        self.view, self.names, self.dtype = view, names, dtype
+        self.shape, self.metadata = (len(view), len(names)), Metadata(names)
+
+    def read(self, start: int, stop: int) -> Array:
+        return self.take(np.arange(start, stop))
+
+    def take(self, rows: Indices) -> Array:
+        run, values = self.view.select(rows), np.empty((len(rows), len(self.names)), self.dtype)
+        for at, name in enumerate(self.names):
+            column = run.side(name)._read()
+            values[:, at] = np.where(column.is_missing(), np.nan, column.values)
+        return values
+
+    @property
+    def token(self) -> Any:
+        return self.view.token, self.names
+
+
+def with_values_of(view: View, names: Iterable[Any]) -> View:
+    """The view with a further column for each of these that is a side column of numbers, or a part of times."""
+    wanted = tuple(dict.fromkeys(filter(view.is_side, names))) if view.side_positions else ()
+    for name in (name for name in wanted if view.side(name).dtype.kind not in "iuf"):
+        kind = kind_in_words(view.side(name).dtype)
+        advice = {"text": "convert it with categorical", "times": f"use a part of it, such as {quoted(name + '.hour')}"}
+        raise TypeError(f"{quoted(name)} holds {kind}, which are no numbers; {advice.get(kind, 'leave it out')}")
+    if not wanted:
+        return view
+    are_parts = all(name not in view.side_positions and not view.names_labels(name) for name in wanted)
+    dtype = np.dtype(np.float32 if are_parts else np.float64)
+    return View(JoinStore(view, View(SideValuesStore(view, wanted, dtype)), None, np.result_type(view.dtype, dtype)))

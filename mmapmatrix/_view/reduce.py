@@ -32,7 +32,9 @@ class Run(View):
     """The rows of a view from its position `start` on, as one thread of a scan gets them."""
 
     def __init__(self, view: View, start: int, stop: int) -> None:
-        super().__init__(view.store, view.rows.pick(positions(slice(start, stop), len(view))), view.columns)
+        super().__init__(
+            view.store, view.rows.pick(positions(slice(start, stop), len(view))), view.columns, view.chosen_sides
+        )
         self.start = start
 
 

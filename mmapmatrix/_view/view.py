@@ -10,22 +10,33 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import Array, DType, Indices, Mask, cached_property, quoted
+from mmapmatrix._native import kernels
 from mmapmatrix._saving import reduced
 from mmapmatrix._store.rows import RowList, RowMap, RowMask, RowRange, column_positions, has_names, is_scalar, positions
 from mmapmatrix._store.store import Store, read_and_unmap
 from mmapmatrix._table.moments import Moments
-from mmapmatrix._table.schema import Schema, positions_by_name
-from mmapmatrix._table.side_columns import SideColumn, column_of, name_of_labels
-from mmapmatrix._view.index import Index
+from mmapmatrix._table.schema import Schema, Side, positions_by_name
+from mmapmatrix._table.side_columns import HeldColumn, SideColumn, SideKey, Sides, name_of_labels, side_named
+from mmapmatrix._view.index import Index, bounded_runs
 
 ALL = slice(None)
+
+ChosenSides = tuple[tuple[SideKey, int], ...]
+"""Some side columns in their order, each with how many of a view's columns stand before it."""
 
 
 class View:
     """Some rows and columns of a store, immutable and thread-safe. Its methods take keys as `m[rows, columns]` does."""
 
-    def __init__(self, store: Store, rows: RowMap | None = None, columns: RowMap | None = None) -> None:
-        self.store = store
+    def __init__(
+        self,
+        store: Store,
+        rows: RowMap | None = None,
+        columns: RowMap | None = None,
+        chosen_sides: ChosenSides | None = None,
+    ) -> None:
+        """`chosen_sides` has the side columns other than the labels. By default they are all the store's."""
+        self.store, self.chosen_sides = store, chosen_sides
         self.rows = RowRange(range(store.shape[0])) if rows is None else rows
         self.columns = RowRange(range(store.shape[1])) if columns is None else columns
         self.shape = len(self.rows), len(self.columns)
@@ -40,11 +51,38 @@ class View:
         return reduced(self)
 
     def select(self, rows: Any = ALL, columns: Any = ALL) -> View:
-        return View(self.store, self._pick_rows(rows), self._pick_columns(columns))
+        """Some rows and columns. A choice of columns keeps the labels, and those side columns that it names."""
+        if columns is ALL or columns is ...:
+            return self.with_rows(self._pick_rows(rows))
+        sides: list[tuple[SideKey, int]] = []
+        if has_names(columns) and self.side_positions:
+            keys, columns = [columns] if isinstance(columns, str) else list(columns), []
+            for key in keys:
+                if isinstance(key, str) and key in self.side_positions and key not in self.by_name:
+                    sides.append((key, len(columns)))
+                else:
+                    columns.append(key)
+            columns = columns or slice(0)
+        return View(self.store, self._pick_rows(rows), self._pick_columns(columns), tuple(dict(sides).items()))
+
+    def without(self, columns: Any) -> View:
+        """The other columns and side columns, in their order."""
+        keys = [columns] if isinstance(columns, str) else list(columns) if has_names(columns) else None
+        gone = {
+            key for key in keys or () if isinstance(key, str) and key in self.side_positions and key not in self.by_name
+        }
+        is_kept = np.ones(self.shape[1], bool)
+        in_array = columns if keys is None else [key for key in keys if key not in gone] or slice(0)
+        is_kept[self.places_of(in_array)] = False
+        sides = tuple((key, int(is_kept[:at].sum())) for key, at in self.side_positions.items() if key not in gone)
+        return View(self.store, self.rows, self._pick_columns(np.flatnonzero(is_kept)), sides)
+
+    def without_sides(self) -> View:
+        return View(self.store, self.rows, self.columns, ())
 
     def with_rows(self, rows: RowMap) -> View:
         """The same columns of these rows of the store."""
-        return View(self.store, rows, self.columns)
+        return View(self.store, rows, self.columns, self.chosen_sides)
 
     def where(self, is_kept: Mask) -> View:
         """The rows of a mask, as `select(is_kept)` gives them, but in at most a bit a row."""
@@ -56,6 +94,19 @@ class View:
         """Some cells, always in two dimensions: a read-only view where strides allow, and otherwise a fresh array."""
         return read_and_unmap(self.store, self._pick_rows(rows), self._pick_columns(columns))
 
+    def read_as_written(self) -> Array:
+        """All the cells. A float32 part among float64 ones gets no digits that it never had: 0.1 stays 0.1."""
+        values = self.read()
+        base, rows = self.store.base
+        is_narrow = base.narrow_rows(rows.take(self.rows.between(0, len(self)))) if len(base.parts) > 1 else None
+        if is_narrow is None or not is_narrow.any():
+            return values
+        cells = np.ix_(is_narrow, self.store.base_columns(self.column_numbers) >= 0)
+        values, widened = np.array(values), np.ascontiguousarray(values[cells])
+        kernels.widen_as_written(widened.reshape(-1))
+        values[cells] = widened
+        return values
+
     def places_of(self, key: Any) -> Indices:
         """Columns by name, by position or a mix of them, as positions."""
         if not has_names(key):  # so that a million names need not be made
@@ -63,27 +114,63 @@ class View:
         try:
             return column_positions(key, self.by_name, self.shape[1])
         except KeyError:
-            for name in filter(self.names_labels, [key] if isinstance(key, str) else key):
+            for name in filter(self.is_side, [key] if isinstance(key, str) else key):
+                what = "the name of the row labels, which are m.index" if self.names_labels(name) else "a side column"
                 raise KeyError(
-                    f"no column is named {quoted(name)}: that is the name of the row labels, which are m.index"
+                    f"no column of the array is named {quoted(name)}: that is {what}; read it alone, as m[{name!r}]"
                 ) from None
             raise
 
-    def place_or_labels(self, key: Any, argument: str) -> int | None:
-        """The position of one column, or None for the row labels. `argument` is what was passed `key`."""
+    def place_or_side(self, key: Any, argument: str) -> int | None:
+        """The position of one column, or None for what `side` gives. `argument` is what was passed `key`."""
         if not is_scalar(key) or isinstance(key, bool):
             raise TypeError(f"{argument} takes one column's name or position, not {reprlib.repr(key)}")
-        return None if self.names_labels(key) else int(self.places_of(key)[0])
+        return None if self.is_side(key) else int(self.places_of(key)[0])
 
     def names_labels(self, key: Any) -> bool:
         """Whether `key` is the name of the row labels, and of no column."""
         index = self._index
         is_theirs = isinstance(key, str) and index is not None and key == name_of_labels(index.name)
-        return is_theirs and key not in self.by_name
+        return is_theirs and key not in self.by_name and key not in self.side_positions
 
-    def read_labels(self) -> SideColumn | None:
-        index = self.index
-        return None if index is None else column_of(index[:])
+    def is_side(self, key: Any) -> bool:
+        """Whether `key` names a side column, the row labels or a part of times, and no column of the array."""
+        return self._side_named(key) is not None and key not in self.by_name
+
+    def side(self, name: str) -> Index:
+        """What a name stands for if it `is_side`, read on demand."""
+        column = self._side_named(name)
+        assert column is not None
+        self.store.require_whole()
+        return self._index if self._index is not None and self.names_labels(name) else Index(column, self.rows, name)
+
+    def read_side(self, key: SideKey) -> HeldColumn:
+        self.store.require_whole()
+        return self.store.metadata.sides[key].read(self.rows.between(0, len(self)))
+
+    def read_sides(self) -> Sides:
+        return {key: self.read_side(key) for key in self.side_positions}
+
+    def bounded_runs(self, step: int) -> Iterator[slice]:
+        """The positions, `step` at a time, and fewer where their side columns would take too much memory."""
+        return bounded_runs(self.side_columns.values(), self.rows, step)
+
+    @cached_property
+    def side_positions(self) -> dict[SideKey, int]:
+        """The side columns in their order, with the labels, each with how many columns stand before it."""
+        metadata = self.store.metadata
+        if self.chosen_sides is None:
+            return {key: min(metadata.positions.get(key, 0), self.shape[1]) for key in metadata.sides}
+        chosen = dict(self.chosen_sides)
+        return chosen if None in chosen or None not in metadata.sides else {None: 0, **chosen}
+
+    @property
+    def side_columns(self) -> dict[SideKey, SideColumn]:
+        """Those of the whole store that this view has."""
+        return {key: self.store.metadata.sides[key] for key in self.side_positions}
+
+    def _side_named(self, key: Any) -> SideColumn | None:
+        return side_named(key, self.side_columns, self.store.metadata.index_name) if isinstance(key, str) else None
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -116,8 +203,12 @@ class View:
 
     @property
     def schema(self) -> Schema:
-        index = self.index
-        return Schema(self.names, self.categories, index is not None, None if index is None else index.name)
+        index, metadata = self.index, self.store.metadata
+        sides = tuple(Side(key, metadata.sides[key].type, position) for key, position in self.side_positions.items())
+        units = {
+            name: unit for name, unit in metadata.units.items() if name in self.by_name or name in self.side_positions
+        }
+        return Schema(self.names, self.categories, sides, None if index is None else index.name, units, self.dtype)
 
     @property
     def column_numbers(self) -> Indices:
@@ -158,11 +249,11 @@ class View:
         store, rows = self.store.base
         return View(store, rows.pick(self.rows) if store is not self.store else self.rows)
 
-    def with_sides(self) -> Iterator[View]:
+    def with_wrapped(self) -> Iterator[View]:
         """This view, and then the rows of each store that its own store wraps, at any depth."""
         yield self
-        for store, rows in self.store.sides:
-            yield from View(store, rows).with_sides()
+        for store, rows in self.store.wrapped:
+            yield from View(store, rows).with_wrapped()
 
     def own_dtype(self, place: int) -> DType:
         """The dtype that a column of floats had before any join widened it, which says how it was rounded."""

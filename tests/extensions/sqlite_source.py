@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from mmapmatrix._convert.sources.typed import Loaded, TypedSource, whole_labels
+from mmapmatrix._convert.sources.typed import Loaded, TypedSource
 from mmapmatrix._io.paths import identify
 from mmapmatrix._table.plan import Offer
 
@@ -15,7 +15,7 @@ class SqliteSource(TypedSource):
     def describe(self):
         path = self.request.paths[0]
         names = tuple(name for _, name, *_ in query(path, "pragma table_info(rows)"))
-        return Offer(names, categories={}, has_labels=False, index_name=None, where=path)
+        return Offer(names, where=path)
 
     def pieces(self):
         (path,) = self.request.paths
@@ -25,10 +25,9 @@ class SqliteSource(TypedSource):
         for start in range(self.rows_done, count, 1000):
             yield self.piece(partial(self.load, path, start, min(1000, count - start)), 0, start, path)
 
-    def load(self, path, start, count):
+    def load(self, path, start, count, dtype):
         rows = np.array(query(path, "select * from rows order by rowid limit ? offset ?", count, start), float)
-        labels = None if self.plan.label is None else whole_labels(rows[:, self.plan.label])
-        return Loaded(rows[:, self.plan.places], labels)
+        return Loaded(rows[:, self.plan.places], {place: rows[:, place] for place in self.cell_places})
 
 
 open_source = SqliteSource

@@ -22,7 +22,7 @@ def parse(cells, dtype, width=WIDTH, decimal=".", thousands=""):
     rows = (";".join(cells[start : start + width]) + "\n" for start in range(0, len(cells), width))
     block = TextBuffer.of("".join(rows).encode())
     dialect = kernels.Dialect(";", "", decimal, thousands, "", False, True, [], [])
-    layout = kernels.Layout(width, width, width, width, [(0, 0, width)], [], None, [], False)
+    layout = kernels.Layout(width, width, width, width, [(0, 0, width)], [], [], [], False)
     out = np.empty((len(cells) // width, width), dtype)
     buffer = np.frombuffer(block.buffer, np.uint8)
     return out.reshape(-1), kernels.parse(buffer, block.size, dialect, layout, out, None, False, False)
@@ -194,7 +194,7 @@ def test_rounded_whole_numbers_are_reported(dtype, text, is_rounded, kernel):
 
 def test_the_boundary_checks_its_arguments():
     dialect = kernels.Dialect(",", "", ".", "", "", False, True, [], [])
-    layout = kernels.Layout(2, 2, 2, 2, [(0, 0, 2)], [], None, [], False)
+    layout = kernels.Layout(2, 2, 2, 2, [(0, 0, 2)], [], [], [], False)
     buffer = np.frombuffer(TextBuffer.of(b"1,2\n3,4\n").buffer, np.uint8)
     for text, size, shape in [
         (buffer[:20], 8, (2, 2)),
@@ -205,4 +205,4 @@ def test_the_boundary_checks_its_arguments():
         with pytest.raises(ValueError):
             kernels.parse(text, size, dialect, layout, np.empty(shape), None, False, False)
     with pytest.raises(ValueError, match="out of range"):
-        kernels.Layout(2, 2, 2, 2, [(1, 0, 2)], [], None, [], False)
+        kernels.Layout(2, 2, 2, 2, [(1, 0, 2)], [], [], [], False)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from mmapmatrix._native import kernels
+from mmapmatrix._table.evidence import trait
 from mmapmatrix._text.stream import TextBuffer
 from tests.native.forcing import VECTOR_SETS, using_kernels
 
@@ -101,8 +102,11 @@ class Table:
             else:
                 runs.append((field, columns[field], 1))
         categories = [field for field in kept if self.roles[field] == "c"]
-        label, usual = self.roles.index("l") if "l" in self.roles else None, width + self.closes
-        layout = kernels.Layout(width, usual, usual, len(kept), runs, categories, label, self.header, skips)
+        texts, usual = [at for at, role in enumerate(self.roles) if role == "l"], width + self.closes
+        allowed = np.full(len(kept), trait.ROUNDED * (self.dtype == "float32"), np.uint64)
+        layout = kernels.Layout(
+            width, usual, usual, len(kept), runs, categories, texts, self.header, skips, allowed=allowed, tallies=skips
+        )
         dialect = kernels.Dialect(self.sep.strip(" "), '"', ".", "", "!", True, True, [], self.missing_numbers)
         out, buffer = (
             np.empty((block.size // width, len(kept)), self.dtype),
@@ -111,10 +115,10 @@ class Table:
         with using_kernels(kernel):
             got = kernels.parse(buffer, block.size, dialect, layout, out, most_rows, False, count_only, (300, 9, 2000))
         names = "rows lines blank_lines comment_lines repeated_headers pending_rows"
-        names += " skipped_lines rounded_columns marks"
+        names += " skipped_lines traits marks"
         found = {name: getattr(got, name) for name in names.split()}
         found["bad_row"] = got.bad_row and (got.bad_row.fault, got.bad_row.line, got.bad_row.field)
-        found["labels"] = got.label_text.tobytes(), got.label_ends.tobytes()
+        found["texts"] = [(got.side_text(at).tobytes(), got.side_ends(at).tobytes()) for at in range(len(texts))]
         for at in range(len(categories)):
             values = got.category_values(at).to_list()
             lines = [got.category_line(at, code) for code in range(len(values))]

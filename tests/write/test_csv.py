@@ -21,10 +21,11 @@ nan = np.nan
 def written(tmp_path):
     def write(values, labels=None, columns=None, **metadata):
         values = np.asarray(values)
-        metadata = Metadata(columns=tuple(columns or "abcdefgh"[: values.shape[1]]), **metadata)
+        sides = {} if labels is None else {None: labels}
+        metadata = Metadata(tuple(columns or "abcdefgh"[: values.shape[1]]), sides, **metadata)
         with CsvWriter(str(tmp_path / "out.csv"), "float64", True) as writer:
             writer.start(lambda: metadata)
-            writer.write(writer.prepare(values, labels))
+            writer.write(writer.prepare(values, sides))
             writer.finish(metadata)
         assert os.listdir(tmp_path) == ["out.csv"]
         return (tmp_path / "out.csv").read_bytes().decode()
@@ -105,5 +106,5 @@ def test_the_kernel_checks_its_indices(code, label_ends, word_ends, bounds):
     text = np.frombuffer(b"ab", np.uint8)
     with pytest.raises(ValueError):
         kernels.format_lines(
-            np.array([[code]]), text, np.int64(label_ends), text, np.int64(word_ends), np.int64(bounds)
+            np.array([[code]]), [(text, np.int64(label_ends), 0)], text, np.int64(word_ends), np.int64(bounds)
         )

@@ -1,4 +1,4 @@
-"""Labels are narrowed batch by batch, and a .meta is built around them. Neither may show in the result."""
+"""Labels are typed by a guess, and a .meta is built around them. Neither may show in the result."""
 
 import os
 
@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._convert.writers.spool import PatternedColumn, SpooledArray, compacted, respelled
-from mmapmatrix._table.side_columns import UntypedText
+from mmapmatrix._convert.writers.spool import SpooledArray
 
 TIMES = pd.date_range("1969-12-25 00:00:00.123456", periods=1500, freq="1001001001ms")
 SPELLINGS = [
@@ -40,37 +39,6 @@ def convert(configure, tmp_path):
 
 def as_pandas_reads(labels, unit="us"):
     return pd.to_datetime(labels, format="ISO8601", utc=True).tz_localize(None).as_unit(unit).to_numpy()
-
-
-@pytest.mark.parametrize(
-    "labels",
-    [
-        *(list(TIMES.strftime(spelling)) for spelling in SPELLINGS),
-        ["0001-01-01 00:00:00.5+01:00", "9999-12-31 23:59:59.9+01:00"],
-        ["-9223372036854775808", "0", "9223372036854775807"],
-    ],
-)
-def test_a_pattern_spells_the_same_text_again(labels):
-    compact = compacted(UntypedText.of(labels))
-    assert isinstance(compact, PatternedColumn)
-    assert respelled(compact.values, compact.pattern).take(np.arange(len(labels))).tolist() == labels
-
-
-@pytest.mark.parametrize(
-    "labels",
-    [
-        ["2024-01-01 10:00", "2024-01-01T10:00"],
-        ["2024-01-01 10:00+01:00", "2024-01-01 10:00+02:00"],
-        ["2024-01-01 10:00:00", "2024-01-01 10:00+01"],
-        ["2024-01-01 10:00:00Z", "2024-01-01 10:00:00."],
-        ["2024-01-01 10:00:00+01", "2024-01-01 10:00+01:00"],
-        ["2024-01-01 10:00:00.5", "2024-01-01 10:00:00.25"],
-        ["2024-01-01", ""],
-        ["2024-01-01", "2024-02-30"],
-    ],
-)
-def test_labels_of_several_spellings_have_no_pattern(labels):
-    assert isinstance(compacted(UntypedText.of(labels)), UntypedText)
 
 
 @pytest.mark.parametrize("name", ["x.npy", "x.h5"])
@@ -124,18 +92,3 @@ def test_many_labels_are_never_copied(count, spell, convert, monkeypatch, tmp_pa
     with h5py.File(tmp_path / "x.npy.meta") as file:
         assert len(next(iter(file.values()))["index"][:]) == count
     assert sorted(os.listdir(tmp_path)) == ["table.csv", "x.npy", "x.npy.meta"]
-
-
-def test_integers_of_every_length_in_blocks(kernel):
-    random = np.random.default_rng(0)
-    for longest in (1, 8, 16, 18):
-        values = random.integers(10 ** random.integers(1, longest + 1, 2000))
-        np.testing.assert_array_equal(UntypedText.of(map(str, values)).parsed_as(0), values)
-
-
-@pytest.mark.parametrize("odd", ["", "00", "07", "1/", ":1", "1 ", "\u0661", "12345678901234x6", "x234567890123456"])
-def test_one_label_in_a_block_that_is_no_integer(odd, kernel):
-    for row in (256, 300, 511, 599):
-        labels = list(map(str, range(600)))
-        labels[row] = odd
-        assert UntypedText.of(labels).parsed_as(0) is None

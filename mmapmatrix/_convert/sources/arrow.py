@@ -2,35 +2,41 @@
 
 from __future__ import annotations
 
+import json
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cache, partial
+from itertools import chain, islice, takewhile
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from mmapmatrix._base import DType, WarningKind, WarningRecord, emit, listed
+from mmapmatrix._base import DType
 from mmapmatrix._convert.sources import arrow_rows
 from mmapmatrix._convert.sources.arrow_rows import RowMaker
 from mmapmatrix._convert.sources.source import Request
 from mmapmatrix._convert.sources.typed import (
+    Cells,
     Loaded,
+    Loader,
     ObjectSource,
     TypedPiece,
     TypedSource,
-    VectorLengths,
     loaded_or_first_fault,
     name_of,
-    refuse_labels_of_type,
-    warn_of_text,
+    side_column_number,
 )
-from mmapmatrix._table.casting import DigitsWarner
+from mmapmatrix._table.arrow import UNITS_KEY, side_type_of
+from mmapmatrix._table.casting import Unfit
 from mmapmatrix._table.options import INFER
 from mmapmatrix._table.pieces import Piece, SpillFile
-from mmapmatrix._table.plan import Offer, Plan
+from mmapmatrix._table.plan import FIRST_LISTS, Family, Offer, usual_length
+from mmapmatrix._table.roles import FLOAT32
+from mmapmatrix._table.schema import Side
+from mmapmatrix._table.side_columns import INTEGERS, TEXT
 from mmapmatrix.errors import FormatError
 
 
@@ -38,7 +44,8 @@ from mmapmatrix.errors import FormatError
 class ArrowOffer(Offer):
     types: Mapping[str, Any]
     index: str | range | None
-    index_levels: Sequence[str]
+    key_types: Mapping[str, Any] = field(default_factory=dict)
+    """The columns that the names of folders hold."""
     int96_unit: str = "ns"
     """The unit of the INT96 timestamps in the Parquet files of Spark and Hive."""
 
@@ -51,12 +58,9 @@ class ArrowSource(TypedSource):
 
     offer: ArrowOffer
 
-    def __init__(self, request: Request) -> None:
-        super().__init__(request)
+    def prepare(self) -> None:
         self.step = self.rows_of_a_piece()
-        self._digits = DigitsWarner(request.job.dtype is None)
-        self._row_maker = RowMaker(self.offer.columns, self.plan, self.dtype)
-        self.label_dtype = _label_dtype(self.offer, self.plan)
+        self._row_maker = RowMaker(self.offer.columns, self.plan)
 
     @abstractmethod
     def first_arrays(self, name: str) -> Iterator[Any]:
@@ -69,37 +73,51 @@ class ArrowSource(TypedSource):
         kinds = {name: kind for name, kind in table.types.items() if name != hidden}
         is_range = isinstance(table.index, range) and table.index == range(len(table.index))
         is_counter = is_range and table.index_name is None
-        texts = {name: () for name, kind in kinds.items() if arrow_rows.is_text(kind)}
-        vectors = [name for name, kind in kinds.items() if arrow_rows.is_vector(kind)]
+        times = {name: found for name, kind in kinds.items() if (found := side_type_of(arrow_rows.value_type(kind)))}
+        coded = {name: () for name, kind in kinds.items() if pa.types.is_dictionary(kind) and arrow_rows.is_text(kind)}
+        texts = [
+            name for name, kind in kinds.items() if not (arrow_rows.is_number(kind) or name in times or name in coded)
+        ]
+        options, places = self.request.options, {name: at for at, name in enumerate(kinds)}
 
         def length_of(name: str) -> int | None:
-            fixed = getattr(kinds[name], "list_size", None)
-            return fixed or next(filter(None, map(arrow_rows.first_length, self.first_arrays(name))), None)
+            if fixed := getattr(kinds[name], "list_size", None):
+                return int(fixed)
+            lengths = chain.from_iterable(map(arrow_rows.list_lengths, self.first_arrays(name)))
+            return usual_length(list(islice(lengths, FIRST_LISTS)), bool({name, places[name]} & {*options.expand}))
 
+        lists = (name for name in texts if arrow_rows.is_vector(kinds[name]) and name not in options.exclude)
+        has_labels = table.index is not None and not is_counter and is_index_kept
+        label_kind = table.types[table.index] if isinstance(table.index, str) else pa.int64()
+        label_type = side_type_of(arrow_rows.value_type(label_kind)) or (
+            INTEGERS if arrow_rows.is_number(label_kind) else TEXT
+        )
         return ArrowOffer(
             columns=tuple(kinds),
-            categories=texts,
-            has_labels=table.index is not None and not is_counter and is_index_kept,
+            categories=coded,
+            sides=(Side(None, label_type, self._position_of_labels(table, kinds, {*times, *texts})),) * has_labels,
             index_name=table.index_name,
+            units={name: unit for name, unit in table.units.items() if name in kinds},
             where=table.name,
-            unusable={
-                name: str(kind) for name, kind in kinds.items() if name not in texts and not arrow_rows.is_number(kind)
-            },
-            vectors=VectorLengths(table.name, vectors, length_of),
+            families=dict.fromkeys(texts, Family.TEXT),
+            side_types=times,
+            integers={name: found for name, kind in kinds.items() if (found := arrow_rows.integer_type(kind))},
+            vectors={name: length for name in lists if (length := length_of(name))},
             types=table.types,
             index=table.index,
-            index_levels=table.index_levels,
         )
 
-    def piece_of(
-        self, batch: Any, label: str | range | None, start: int, done: int, where: str, rows_before: int = 0
-    ) -> Piece:
-        """The piece of a batch whose first row is number `start` in the table `where`, which follows
-        `rows_before` others.
-        """
+    @staticmethod
+    def _position_of_labels(table: ArrowTable, kinds: Mapping[str, Any], beside: set[str]) -> int:
+        """How many columns stand before the labels in a file of ours. pandas puts them last, and means them first."""
+        before = takewhile(lambda name: name != table.index, table.types) if table.is_ours else ()
+        return sum(name in kinds and name not in beside for name in before)
+
+    def piece_of(self, batch: Any, label: str | range | None, start: int, done: int, where: str) -> Piece:
+        """The piece of a batch whose first row is number `start` in the table `where`."""
         held = _HeldBatch(batch)
         rows = range(start, start + len(batch))
-        piece = self.piece_of_parts(lambda: [held.take()], label, rows, done, where, rows_before)
+        piece = self.piece_of_parts(lambda: [held.take()], label, rows, done, where)
         piece.held_bytes, piece.on_set_aside = batch.get_total_buffer_size(), held.set_aside
         return piece
 
@@ -110,43 +128,33 @@ class ArrowSource(TypedSource):
         rows: range,
         done: int,
         where: str,
-        rows_before: int,
     ) -> TypedPiece:
         """A piece whose rows are read only when it is loaded, as batches that lie side by side."""
         label = label[rows.start : rows.stop] if isinstance(label, range) else label
+        return self.piece(self.loader_of(read, label), done, rows.start, where)
 
-        def load() -> Loaded:
-            return loaded_or_first_fault(partial(self._load, read(), label, rows_before + rows.start))
+    def loader_of(self, read: Callable[[], Sequence[Any]], label: str | range | None) -> Loader:
+        """`label` is the name of the rows' own labels, or their very numbers."""
+        once = cache(read)
+        return lambda dtype: loaded_or_first_fault(partial(self._load, once(), label, dtype))
 
-        return self.piece(load, done, rows.start, where)
-
-    def _decide(self) -> tuple[Offer, Plan]:
-        offer, plan = super()._decide()
-        assert isinstance(offer, ArrowOffer)
-        warn_of_text(offer, [name for name in plan.unasked if not pa.types.is_dictionary(offer.types[name])])
-        asked = self.request.options.resolved(offer.columns).named_columns
-        if levels := [name for name in offer.index_levels if name in plan.columns and name not in asked]:
-            text = (
-                f"{listed(levels)} of pandas' MultiIndex became columns, as a row has only one label; "
-                "choose that with index_col, and list the others in exclude, categorical or usecols"
-            )
-            emit(WarningRecord(WarningKind.INDEX_LEVELS, text).at(offer.where))
-        # Only the lengths that were measured are kept, as an offer travels to a cluster's workers.
-        return replace(offer, vectors={offer.columns[at]: length for at, length in plan.lengths}), plan
-
-    def _load(self, parts: Sequence[Any], label: str | range | None, number: int, count: int | None) -> Loaded:
+    def _load(self, parts: Sequence[Any], label: str | range | None, dtype: DType, count: int | None) -> Loaded:
         parts = parts if count is None else [part.slice(0, count) for part in parts]
-        if isinstance(label, range):
-            labels = pa.array(np.arange(label.start, label.stop, label.step)[:count])
-        else:
-            holders = (part for part in parts if part.schema.get_field_index(label) >= 0)
-            labels = None if label is None else next(holders).column(label)
-        minds_digits = self._digits.is_open(number)
-        rows = self._row_maker.rows_of(parts, minds_digits)
-        if minds_digits:
-            self._digits.note(number, self._row_maker.inexact_names(rows))
-        labels = None if self.label_dtype is None else arrow_rows.labels(labels, self.label_dtype)
-        return Loaded(rows.values, labels, rows.words, rows.rounded)
+        rows, plan = self._row_maker.rows_of(parts, dtype, self.minds_digits and dtype == FLOAT32), self.plan
+        cells: dict[int | None, Cells] = {}
+        for place in (*self.cell_places, *[None] * self.keeps_own_labels):
+            name = label if place is None else self.offer.columns[place]
+            if isinstance(name, range):
+                cells[place] = np.arange(name.start, name.stop, name.step)[: len(parts[0])]
+                continue
+            array = next(part for part in parts if part.schema.get_field_index(name) >= 0).column(name)
+            number = plan.side_places.index(place) if place in plan.side_places else None
+            try:
+                cells[place] = arrow_rows.cells(array, None if number is None else plan.sides[number].type)
+            except Unfit as unfit:
+                column = plan.places.index(place) if number is None else side_column_number(number)
+                raise Unfit(str(unfit), unfit.row, column) from None
+        return Loaded(rows.values, cells, rows.rounded, rows.inexact if self.minds_digits else ())
 
 
 class _HeldBatch:
@@ -172,20 +180,6 @@ class _HeldBatch:
         return batch
 
 
-def label_name(offer: ArrowOffer, plan: Plan) -> str | range | None:
-    return offer.columns[plan.label] if plan.label is not None else offer.index if plan.has_labels else None
-
-
-def _label_dtype(offer: ArrowOffer, plan: Plan) -> DType | None:
-    if not plan.has_labels:
-        return None
-    label = label_name(offer, plan)
-    kind = offer.types[label] if isinstance(label, str) else pa.int64()
-    if (dtype := arrow_rows.label_dtype(kind)) is None:
-        refuse_labels_of_type(offer.where, kind)
-    return dtype
-
-
 # ---- What the schema of an Arrow table says about its columns and its row labels.
 
 
@@ -202,7 +196,8 @@ class ArrowTable:
         self.index_name: str | None = None
         about = schema.pandas_metadata or {}
         levels = about.get("index_columns", ())
-        self.index_levels = [level for level in levels if isinstance(level, str)] if len(levels) > 1 else []
+        self.units: dict[str, str] = json.loads((schema.metadata or {}).get(UNITS_KEY.encode(), "{}"))
+        self.is_ours = bool(about) and "creator" not in about
         if len(levels) == 1:
             self._find_index(levels[0], rows)
         unnamed = [each.get("field_name") for each in about.get("columns", ()) if each.get("name") is None]
@@ -232,24 +227,49 @@ class ArrowStreamSource(ObjectSource, ArrowSource):
 
     def __init__(self, request: Request) -> None:
         self._ahead = deque[Any]()
-        """The batches that were read to find the length of a list."""
-        self._reader, self._rows = _reader_of(request.table), _rows_of(request.table)
+        """The batches that were read for a sample, or to find the length of a list."""
+        self._reader, self.expected_rows = _reader_of(request.table), _rows_of(request.table)
+        self._rows, self.can_read_again = self.expected_rows, self.expected_rows is not None
         super().__init__(request)
         self.total = None if self._rows is None else self.bytes_of(self._rows)
+
+    def needs_float64(self) -> bool:
+        numbers = (
+            kind for kind in self.offer.types.values() if arrow_rows.is_number(kind) or arrow_rows.is_vector(kind)
+        )
+        is_narrow = all(map(arrow_rows.fits_float32, numbers)) and not self.request.job.transform
+        return not self.can_read_again and not is_narrow
+
+    def samples(self) -> Iterator[tuple[Loader, int, str | None]]:
+        start, most, label = 0, self.rows_of_a_sample(), self.offer.index
+        for batch in self._first_batches() if most else ():
+            part = batch.slice(0, most - start)
+            own = label[start:] if isinstance(label, range) else label
+            yield self.loader_of(partial(list, [part]), own), start, self.offer.where
+            if (start := start + len(part)) == most:
+                return
+        self.expected_rows = start if self._has_ended else self.expected_rows
 
     def describe(self) -> ArrowOffer:
         return self.offer_of(ArrowTable(name_of(self.request.table), self._reader.schema, self._rows))
 
     def first_arrays(self, name: str) -> Iterator[Any]:
-        yield from (batch.column(name) for batch in list(self._ahead))
+        return (batch.column(name) for batch in self._first_batches())
+
+    _has_ended = False
+
+    def _first_batches(self) -> Iterator[Any]:
+        yield from list(self._ahead)
         held = sum(batch.nbytes for batch in self._ahead)
-        while held < _MOST_BYTES_AHEAD and (batch := next(self._reader, None)) is not None:
-            self._ahead.append(batch)
-            held += batch.nbytes
-            yield batch.column(name)
+        while held < _MOST_BYTES_AHEAD and not self._has_ended:
+            self._has_ended = (batch := next(self._reader, None)) is None
+            if batch is not None:
+                self._ahead.append(batch)
+                held += batch.nbytes
+                yield batch
 
     def pieces(self) -> Iterator[Piece]:
-        label, start = label_name(self.offer, self.plan), 0
+        label, start = self.offer.index, 0
         for batch in self._batches():
             yield self.piece_of(batch, label, start, self.bytes_of(start + len(batch)), self.offer.where)
             start += len(batch)
@@ -257,15 +277,12 @@ class ArrowStreamSource(ObjectSource, ArrowSource):
     def _batches(self) -> Iterator[Any]:
         wanted, rows = self.request.options.nrows, 0
         while rows != wanted:
-            batch = self._ahead.popleft() if self._ahead else next(self._reader, None)
+            batch = self._ahead.popleft() if self._ahead else None if self._has_ended else next(self._reader, None)
             if batch is None:
                 break
             batch = batch if wanted is None else batch.slice(0, wanted - rows)
             yield from (batch.slice(start, self.step) for start in range(0, len(batch), self.step))
             rows += len(batch)
-        if not rows:  # a batch carries the type of the labels
-            schema = self._reader.schema
-            yield pa.RecordBatch.from_arrays([pa.nulls(0, kind) for kind in schema.types], schema=schema)
 
 
 def _reader_of(table: Any) -> Any:

@@ -16,19 +16,20 @@ import pyarrow as pa
 from pyarrow import types
 
 from mmapmatrix._base import Array, DType, Indices, Mask
-from mmapmatrix._convert.sources.typed import LABELS, single_numbers, whole_labels, words_of_present
+from mmapmatrix._convert.sources.typed import Cells, single_numbers
 from mmapmatrix._native import kernels
-from mmapmatrix._table.arrow import text_labels
+from mmapmatrix._table.arrow import arrow_type, held_column, side_type_of, text_column
 from mmapmatrix._table.casting import Unfit, cast_masked, loses_digits
 from mmapmatrix._table.categories import MISSING, Words
-from mmapmatrix._table.plan import Plan, Vector
-from mmapmatrix._table.side_columns import NumberColumn, SideColumn
+from mmapmatrix._table.frames import as_text
+from mmapmatrix._table.plan import FIRST_LISTS, Plan, Vector
+from mmapmatrix._table.roles import FLOAT64
+from mmapmatrix._table.side_columns import INTEGERS, TEXT, SideType
 
 
 @dataclass
 class CastRows:
     values: Array
-    words: dict[int, Words] = field(default_factory=dict)
     rounded: list[int] = field(default_factory=list)
     """The columns in which a whole number was rounded."""
     inexact: list[int] = field(default_factory=list)
@@ -45,7 +46,7 @@ class _Layout:
     moves: Indices
     """What the kernel copies: each row has a part, a place in it, and a column of the plan."""
     others: list[int]
-    """The columns of the plan that the kernel does not take, but for the elements of vectors."""
+    """The columns of numbers that the kernel does not take, but for the elements of vectors."""
     plain_types: dict[int, Any]
     """The Arrow type of each column that can be cast together with others of that type."""
 
@@ -60,25 +61,24 @@ def _as_slice(columns: list[int]) -> slice | list[int]:
 
 
 class RowMaker:
-    def __init__(self, names: Sequence[str], plan: Plan, dtype: DType) -> None:
+    def __init__(self, names: Sequence[str], plan: Plan) -> None:
         """`names` are those of the source's columns."""
-        self._names, self._plan, self._dtype = names, plan, dtype
+        self._names, self._plan = names, plan
         self._vectors = plan.vectors
         self._layout: _Layout | None = None
 
-    def rows_of(self, parts: Sequence[Any], minds_digits: bool) -> CastRows:
+    def rows_of(self, parts: Sequence[Any], dtype: DType, minds_digits: bool) -> CastRows:
         """The rows of some parts. Any thread may call this. Raises Unfit."""
         layout, schemas = self._layout, [part.schema for part in parts]
         if layout is None or layout.schemas != schemas:
             layout = self._layout = self._layout_of(schemas)
-        rows = CastRows(np.empty((len(parts[0]), len(self._plan.columns)), self._dtype))
-        left = sorted(layout.others + _interleave(parts, layout, rows))
+        rows = CastRows(np.empty((len(parts[0]), len(self._plan.columns)), dtype))
+        moved = _interleave(parts, layout, rows) if dtype in (np.float32, np.float64) else layout.moves[:, 2].tolist()
+        left = sorted(layout.others + moved)
         groups = dict[Any, dict[int, Any]]()
         for at in left:
             array, kind = layout.column(parts, self._name(at)), layout.plain_types.get(at)
-            if self._name(at) in self._plan.categories:
-                rows.words[at] = words(array)
-            elif kind is not None and fits_block(array, self._dtype):
+            if kind is not None and fits_block(array, dtype):
                 groups.setdefault(kind, {})[at] = array
             else:
                 _put_column(array, [at], rows, minds_digits)
@@ -89,11 +89,6 @@ class RowMaker:
             _put_column(array, vector.columns, rows, minds_digits)
         return rows
 
-    def inexact_names(self, rows: CastRows) -> list[str]:
-        """The names of the columns that float32 changes. A vector is named once, after the other columns."""
-        places = self._plan.places
-        return [self._name(at) for at in sorted(rows.inexact, key=lambda at: (places[at] in self._vectors, at))]
-
     def _name(self, column: int) -> str:
         return self._names[self._plan.places[column]]
 
@@ -102,9 +97,8 @@ class RowMaker:
         types = {name: kind for own in schemas for name, kind in zip(own.names, own.types, strict=True)}
         kinds = {at: types[self._name(at)] for at in single_numbers(self._plan)}
         plain = {at: kind for at, kind in kinds.items() if _is_plain(kind)}
-        moved = plain if self._dtype in (np.float32, np.float64) else {}
-        moves = np.array([(*fields[self._name(at)], at) for at in moved], np.int64).reshape(-1, 3)
-        others = [at for at in (*kinds, *self._plan.categorical) if at not in moved]
+        moves = np.array([(*fields[self._name(at)], at) for at in plain], np.int64).reshape(-1, 3)
+        others = [at for at in kinds if at not in plain]
         return _Layout(schemas, fields, moves, others, plain)
 
 
@@ -135,17 +129,17 @@ def _put_column(array: Any, columns: list[int], rows: CastRows, minds_digits: bo
         rows.inexact.append(columns[0])
 
 
-# ---- An Arrow column as numbers, categories, vectors or row labels.
+# ---- An Arrow column as numbers, vectors, or the cells of categories and side columns.
 
 
 def is_text(kind: Any) -> bool:
-    kind = _value_type(kind)
+    kind = value_type(kind)
     return bool(types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind))
 
 
 def is_number(kind: Any) -> bool:
     tests = (types.is_integer, types.is_floating, types.is_boolean, types.is_decimal, types.is_null)
-    return any(test(_value_type(kind)) for test in tests)
+    return any(test(value_type(kind)) for test in tests)
 
 
 def is_vector(kind: Any) -> bool:
@@ -153,10 +147,24 @@ def is_vector(kind: Any) -> bool:
     return bool(is_list) and is_number(kind.value_type)
 
 
-def first_length(array: Any) -> int:
-    """The length of the first list that holds anything, or 0."""
+def list_lengths(array: Any) -> list[int]:
+    """The lengths of the first few lists that are not null."""
     lengths = _lengths(array)
-    return int(lengths[lengths > 0][0]) if (lengths > 0).any() else 0
+    return list(lengths[lengths >= 0][:FIRST_LISTS].tolist())
+
+
+def fits_float32(kind: Any) -> bool:
+    """Whether float32 holds every value of a type of numbers, or of lists of them."""
+    kind = kind.value_type if is_vector(kind) else value_type(kind)
+    return bool(types.is_null(kind) or kind.bit_width <= (32 if types.is_floating(kind) else 16))
+
+
+def integer_type(kind: Any) -> SideType | None:
+    """The type that a column of integers has as a side column."""
+    kind = value_type(kind)
+    if types.is_unsigned_integer(kind) and kind.bit_width == 64:
+        return SideType(np.dtype(np.uint64))
+    return INTEGERS if types.is_integer(kind) or (types.is_decimal(kind) and kind.scale <= 0) else None
 
 
 def elements(array: Any, vector: Vector) -> Any:
@@ -183,18 +191,10 @@ def _lengths(array: Any) -> Array:
 
 def is_rounded_by_float32(array: Any) -> bool:
     """Whether float32 would change a value. It keeps any decimal of up to six digits well enough to print."""
-    kind = _value_type(array.type)
+    kind = value_type(array.type)
     if not types.is_float64(kind) and not (types.is_decimal(kind) and kind.scale > 0 and kind.precision > 6):
         return False
     return bool(loses_digits(numbers(array, np.dtype(np.float64), [0])[0]))
-
-
-def label_dtype(kind: Any) -> DType | None:
-    """What labels of this type are stored as, if they can be."""
-    kind = _value_type(kind)
-    if types.is_timestamp(kind) or types.is_date(kind):
-        return np.dtype(f"datetime64[{getattr(kind, 'unit', 'us')}]")
-    return np.dtype(object) if is_text(kind) else np.dtype(np.int64) if is_number(kind) else None
 
 
 def numbers(array: Any, dtype: DType, columns: Sequence[int]) -> tuple[Array, list[int]]:
@@ -232,34 +232,24 @@ def as_block(arrays: Sequence[Any]) -> Array:
     return values
 
 
-def words(array: Any) -> Words:
-    """A column as categories. A dictionary of text keeps its order, and other values come by first appearance."""
-    if not is_text(array.type):
-        is_present = array.is_valid().to_numpy(zero_copy_only=False)
-        return words_of_present(_plain(array.drop_null(), np.dtype(np.float64)), is_present)
-    if not types.is_dictionary(array.type) or array.dictionary.null_count:
+def cells(array: Any, side: SideType | None) -> Cells:
+    """A column for a side column of this type, or with None for categories. Raises Unfit."""
+    kind = value_type(array.type)
+    if own := side_type_of(kind):
+        array = array.dictionary_decode() if types.is_dictionary(array.type) else array
+        return held_column(array.cast(arrow_type(own)), own)
+    if is_number(kind) and not (types.is_decimal(kind) and side == TEXT):
+        is_null = _nulls(array)
+        values = _plain(array, FLOAT64 if side is None or side.is_text else side.dtype, is_null)
+        return np.ma.MaskedArray(values, np.ma.nomask if is_null is None else is_null)
+    if not (is_text(kind) or types.is_decimal(kind) or types.is_time(kind)):
+        array = pa.array([None if cell is None else as_text(cell) for cell in array.to_pylist()], pa.large_string())
+    if side is not None:
+        return text_column(_as_text(array))
+    # A dictionary of text keeps its order, and other values come by first appearance.
+    if not types.is_dictionary(array.type) or array.dictionary.null_count or not is_text(kind):
         array = _as_text(array).dictionary_encode()
     return Words(array.dictionary.to_pylist(), array.indices.cast(pa.int64()).fill_null(MISSING).to_numpy())
-
-
-def labels(array: Any, dtype: DType) -> SideColumn:
-    """A column as row labels. Times with a zone become UTC. Raises Unfit."""
-    if dtype.hasobject:
-        return text_labels(_as_text(array).fill_null(""))
-    if dtype.kind == "M":
-        own = array.to_numpy(zero_copy_only=False)
-        times = own.astype(dtype)
-        is_changed = (times.astype(own.dtype) != own) & ~np.isnat(own)
-        if is_changed.any():
-            row = int(is_changed.argmax())
-            raise Unfit(f"{own[row]} does not fit {dtype}, the type of the first file's labels", row, LABELS)
-        return NumberColumn(times)
-    is_null = _nulls(array)
-    try:
-        values = _plain(array, dtype, is_null)
-    except Unfit as unfit:
-        raise Unfit(str(unfit), unfit.row, LABELS) from None
-    return whole_labels(values, is_null)
 
 
 def _as_text(array: Any) -> Any:
@@ -300,5 +290,5 @@ def _from_decimal(array: Any, dtype: DType) -> Any:
         raise
 
 
-def _value_type(kind: Any) -> Any:
+def value_type(kind: Any) -> Any:
     return kind.value_type if types.is_dictionary(kind) else kind

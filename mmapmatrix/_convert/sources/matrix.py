@@ -9,13 +9,15 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from mmapmatrix._base import WarningKind, WarningRecord, collecting_warnings, config, emit, progress_bar, warn
+import numpy as np
+
+from mmapmatrix._base import DType, WarningKind, WarningRecord, collecting_warnings, config, emit, progress_bar, warn
 from mmapmatrix._convert.sources.source import Request
-from mmapmatrix._convert.sources.typed import Loaded, TypedSource, whole_labels
+from mmapmatrix._convert.sources.typed import Cells, Loaded, Loader, TypedSource
 from mmapmatrix._io.files import FileIdentity, changed_while_read
 from mmapmatrix._io.formats import NPY
 from mmapmatrix._io.names import Chain, absolute, is_url, is_web, options_of, own_name, reached_with, source_name
@@ -23,12 +25,10 @@ from mmapmatrix._io.paths import meta_path
 from mmapmatrix._io.remote import RemoteFile
 from mmapmatrix._store.opening import open_parts
 from mmapmatrix._store.store import Store
-from mmapmatrix._table.casting import DigitsWarner, cast_rows, loses_digits
-from mmapmatrix._table.categories import Words, has_same_codes, spelled, words_of_codes
+from mmapmatrix._table.casting import cast_rows
+from mmapmatrix._table.categories import has_same_codes, words_of_codes
 from mmapmatrix._table.pieces import Check, Piece
 from mmapmatrix._table.plan import Offer
-from mmapmatrix._table.side_columns import SideColumn, TextColumn
-from mmapmatrix._view.index import bounded_runs
 from mmapmatrix._view.reduce import Trail
 from mmapmatrix._view.splits import shard_rows
 from mmapmatrix._view.view import View
@@ -44,28 +44,34 @@ class MatrixSource(TypedSource):
     def __init__(self, request: Request) -> None:
         view, self._downloads = (request.view, None) if request.view is not None else open_files(request)
         self._view = view if request.decided else view.select(slice(request.options.nrows))
+        self.total, self.rows = self._view.nbytes, len(self._view)
+        self.expected_rows = self.rows
         super().__init__(request)
+
+    def prepare(self) -> None:
         view, plan = self._view, self.plan
         is_every_column = plan.places == tuple(range(view.shape[1]))
-        self._picked = view if is_every_column else view.select(columns=list(plan.places))
+        # A side column that becomes categorical has no place in the array, so it borrows one until its codes come.
+        self._picked = view if is_every_column else view.select(columns=np.minimum(plan.place_array, view.shape[1] - 1))
         self._recoded = [at for at in plan.categorical if self._needs_codes(plan.columns[at])]
         row_bytes = view.shape[1] * max(view.dtype.itemsize, 4)
         # A CSV spells its categories out, and so do labels that are made of them.
         text_bytes = sum(max(map(len, texts), default=0) for texts in view.categories.values())
         most = min(config().matrix_piece_bytes // row_bytes, config().label_bytes_at_a_time // max(text_bytes, 1))
         self._step = max(most, _FEWEST_ROWS)
-        is_double = view.dtype.kind == "f" and view.dtype.itemsize > 4
-        self._digits = DigitsWarner(is_double and request.job.dtype is None and self.dtype != view.dtype)
-        self.total, self.rows = view.nbytes, len(view)
+
+    def needs_float64(self) -> bool:
+        return self._view.dtype.kind == "f" and self._view.dtype.itemsize > 4
+
+    def samples(self) -> Iterator[tuple[Loader, int, str | None]]:
+        yield partial(self._load, slice(self.rows_of_a_sample())), 0, None
 
     def describe(self) -> Offer:
         return offer_of(self._view)
 
     def pieces(self) -> Iterator[Piece]:
         view, trail = self._view, Trail(self._view, self.rows_done)
-        labels = view.store.metadata.labels if self.plan.has_labels and self.plan.label is None else None
-        # A matrix without rows gives one batch, which carries the type of its labels.
-        for run in bounded_runs(labels, view.rows, self._step) if len(view) else [slice(0, 0)]:
+        for run in view.bounded_runs(self._step):
             start, stop = run.start, run.stop
             if start < self.rows_done:
                 continue
@@ -77,18 +83,18 @@ class MatrixSource(TypedSource):
     def recipe(self) -> dict[str, Any]:
         return {
             "the source": self._downloads or hashlib.sha256(repr(self._view.token).encode()).hexdigest(),
-            "the choice of rows and columns": [len(self._view), asdict(self.plan)],
+            "the choice of rows and columns": [len(self._view), *self._choice()],
             "the size of a piece": self._step,
         }
 
     def parts(self, workers: int) -> list[Request]:
         view, parts = self._view, self._view.store.parts
         if len(parts) > 1 and view.has_all_rows and _stand_alone(view.store):
-            shards = [View(part, None, view.columns) for part in parts]
+            shards = [View(part, None, view.columns, view.chosen_sides) for part in parts]
         else:
             count = max(min(max(workers, -(-view.nbytes // config().cluster_part_bytes)), len(view)), 1)
             shards = [view.with_rows(shard_rows(view.rows, count, index)) for index in range(count)]
-        whole = replace(self.request, decided=self.decided)
+        whole = self.for_a_part()
         return [
             replace(whole, view=shard, paths=whole.paths if len(whole.paths) == 1 else shard.paths, first_row=first)
             for shard, first in zip(shards, itertools.accumulate(map(len, shards), initial=0), strict=False)
@@ -98,32 +104,30 @@ class MatrixSource(TypedSource):
         own = self._view.categories.get(name)
         return own is None or not has_same_codes(own, self.plan.categories[name])
 
-    def _load(self, rows: slice) -> Loaded:
-        values, rounded = self._picked.read(rows), list[int]()
-        if self._digits.is_open(rows.start):
-            self._digits.note(
-                rows.start, [self.plan.columns[at] for at in loses_digits(values) if at not in self._recoded]
-            )
-        words = {at: self._words(self.plan.places[at], rows) for at in self._recoded}
-        if words:
+    def _load(self, rows: slice, dtype: DType) -> Loaded:
+        plan, run = self.plan, self._view.select(rows)
+        values, rounded = self._picked.select(rows).read_as_written(), list[int]()
+        cells: dict[int | None, Cells] = {
+            place: self._cells(run, place) for place in self.cell_places if self._is_read_apart(place)
+        }
+        if self._recoded:
             values = values.copy()
             values[:, self._recoded] = 0
-            values, rounded = cast_rows(values, self.dtype)
-        return Loaded(values, self._labels(rows) if self.plan.has_labels else None, words, rounded)
+            values, rounded = cast_rows(values, dtype)
+        if None in plan.side_places:
+            cells[None] = run.read_side(None)
+        return Loaded(values, cells, rounded)
 
-    def _words(self, place: int, rows: slice) -> Words:
-        name, values = self._view.names[place], self._view.read(rows, place)[:, 0]
-        own = self._view.categories.get(name)
-        return spelled(values) if own is None else words_of_codes(values, name, own)
+    def _is_read_apart(self, place: int) -> bool:
+        return place in self.plan.side_places or any(self.plan.places[at] == place for at in self._recoded)
 
-    def _labels(self, rows: slice) -> SideColumn | None:
-        place = self.plan.label
-        if place is None:
-            return self._view.select(rows).read_labels()
-        if self._view.names[place] in self._view.categories:
-            words = self._words(place, rows)
-            return TextColumn.of(words.spelled_out())
-        return whole_labels(self._view.read(rows, place)[:, 0])
+    def _cells(self, run: View, place: int) -> Cells:
+        name = self.offer.columns[place]
+        if place >= run.shape[1]:
+            return run.read_side(name)
+        values = run.select(columns=place).read_as_written()[:, 0]
+        own = run.categories.get(name)
+        return np.ma.MaskedArray(values, values != values) if own is None else words_of_codes(values, name, own)
 
     def _refuse_if_changed(self) -> None:
         for file in self._view.store.files:
@@ -137,13 +141,29 @@ def offer_of(view: View) -> Offer:
     if view.dtype.kind == "c":
         raise ValueError(f"the source is {view.dtype}, and only real numbers can be converted")
     dtype = view.dtype if view.dtype.kind in "iuf" and view.dtype.itemsize <= 8 else None
-    return Offer(**vars(view.schema), where=view.paths[0], dtype=dtype)
+    schema, width = view.schema, view.shape[1]
+    named = {side.key: side.type for side in schema.sides if side.key is not None}
+    places = {name: width + number for number, name in enumerate(named)}
+    entries = (entry for entry in schema.order() if isinstance(entry, int) or entry.key is not None)
+    return Offer(
+        (*schema.columns, *named),
+        schema.categories,
+        tuple(side for side in schema.sides if side.key is None),
+        schema.index_name,
+        schema.units,
+        dtype,
+        where=view.paths[0] if view.paths else "the source",
+        side_types=named,
+        sides_before_labels=next((at for at, side in enumerate(schema.sides) if side.key is None), 0),
+        sequence=tuple(entry if isinstance(entry, int) else places[entry.key or ""] for entry in entries),
+    )
 
 
 def _stand_alone(store: Store) -> bool:
-    """Whether each file, opened alone, has the labels and the categorical columns that it has in the whole."""
-    found = [each.metadata for each in (store, *store.parts)]
-    kinds = {(str(getattr(each.labels, "dtype", None)), frozenset(each.categories)) for each in found}
+    """Whether each file, opened alone, has the dtype, side columns and categorical columns of the whole."""
+    kinds = {
+        (each.dtype, each.metadata.schema.sides, frozenset(each.metadata.categories)) for each in (store, *store.parts)
+    }
     return len(kinds) == 1
 
 

@@ -4,37 +4,34 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, quoted
-from mmapmatrix._convert.sources.source import Request
+from mmapmatrix._base import Array, DType, collecting_warnings, quoted
+from mmapmatrix._convert.sources.source import Job, Request
 from mmapmatrix._convert.sources.typed import (
-    LABELS,
+    Cells,
     Loaded,
+    Loader,
     ObjectSource,
-    VectorLengths,
     common_dtype,
     loaded_or_first_fault,
     name_of,
-    refuse_labels_of_type,
     single_numbers,
-    warn_of_text,
-    whole_labels,
-    words_of_present,
 )
-from mmapmatrix._table.casting import DigitsWarner, cast_masked, loses_digits
-from mmapmatrix._table.categories import Words
-from mmapmatrix._table.frames import Content, Frame, is_plain
-from mmapmatrix._table.options import INFER
-from mmapmatrix._table.pieces import Piece
-from mmapmatrix._table.plan import Offer, Plan
-from mmapmatrix._table.schema import numbered_names
-from mmapmatrix._table.side_columns import NumberColumn, SideColumn, TextColumn
+from mmapmatrix._table.casting import cast_masked, loses_digits
+from mmapmatrix._table.frames import Content, Frame, as_text, is_plain
+from mmapmatrix._table.options import INFER, ReadOptions
+from mmapmatrix._table.pieces import Piece, read_pieces
+from mmapmatrix._table.plan import Family, Offer, Plan
+from mmapmatrix._table.roles import FLOAT32, decide
+from mmapmatrix._table.schema import Side, numbered_names
+from mmapmatrix._table.side_columns import INTEGERS, SideType, TextColumn
+from mmapmatrix._table.survey import Replan
 
 
 class BlockSource(ObjectSource):
@@ -44,9 +41,8 @@ class BlockSource(ObjectSource):
     """
 
     def __init__(self, request: Request, table: Any) -> None:
-        self.table = table
+        self.table, self.expected_rows = table, len(table)
         super().__init__(request)
-        self._digits = DigitsWarner(request.job.dtype is None and self.dtype == np.float32)
         self.total = self.bytes_of(len(table))
 
     @abstractmethod
@@ -54,59 +50,44 @@ class BlockSource(ObjectSource):
         """The plan's columns of numbers, in blocks: where each block's columns go, and its rows. Raises Unfit."""
 
     @abstractmethod
-    def column(self, part: Any, place: int, at: int) -> Array | Words:
-        """One of the table's columns, for categories or labels. Raises Unfit, with the column `at`."""
+    def cells(self, part: Any, place: int | None) -> Cells:
+        """One of the table's columns, or with None its own row labels."""
 
-    def own_labels(self, part: Any) -> SideColumn | None:
-        return None
+    def samples(self) -> Iterator[tuple[Loader, int, str | None]]:
+        rows, step = self._wanted_rows, self.rows_of_a_sample()
+        for start, stop in ((0, min(step, rows)), (max(step, rows - step // 8), rows)):
+            if start < stop:
+                yield self._loader(start, stop), start, self.offer.where
 
     def pieces(self) -> Iterator[Piece]:
-        rows, step = len(range(len(self.table))[: self.request.options.nrows]), self.rows_of_a_piece()
-        for start in range(0, rows, step) or [0]:  # a batch without rows carries the type of the labels
+        rows, step = self._wanted_rows, self.rows_of_a_piece()
+        for start in range(0, rows, step):
             stop = min(start + step, rows)
-            load = partial(self._load, self.table[start:stop], start)
-            yield self.piece(partial(loaded_or_first_fault, load), self.bytes_of(stop), start, self.offer.where)
+            yield self.piece(self._loader(start, stop), self.bytes_of(stop), start, self.offer.where)
 
-    def _decide(self) -> tuple[Offer, Plan]:
-        offer, plan = super()._decide()
-        warn_of_text(offer, plan.unasked)
-        return offer, plan
+    @property
+    def _wanted_rows(self) -> int:
+        return len(range(len(self.table))[: self.request.options.nrows])
 
-    def _load(self, part: Any, start: int, rows: int | None) -> Loaded:
+    def _loader(self, start: int, stop: int) -> Loader:
+        part = self.table[start:stop]
+        return lambda dtype: loaded_or_first_fault(partial(self._load, part, dtype))
+
+    def _load(self, part: Any, dtype: DType, rows: int | None) -> Loaded:
         part = part if rows is None else part[:rows]
-        plan, rounded, shortened = self.plan, list[int](), list[int]()
-        values = np.empty((len(part), len(plan.columns)), self.dtype)
+        plan, rounded, inexact = self.plan, list[int](), list[int]()
+        values = np.empty((len(part), len(plan.columns)), dtype)
         for columns, block in self.blocks(part):
             is_whole = len(columns) == len(plan.columns) and list(columns) == sorted(columns)
-            if self._digits.is_open(start) and block.dtype.kind == "f" and block.itemsize > 4:
-                shortened += [columns[at] for at in loses_digits(np.asarray(np.ma.filled(block, 0)))]
             if is_whole and self.request.job.transform and not np.ma.isMaskedArray(block):
                 values = np.array(block, order="C")  # in its own dtype; a copy, as a transform may write to it
                 continue
-            values[:, slice(None) if is_whole else columns], rounded_here = cast_masked(block, self.dtype, columns)
+            if self.minds_digits and dtype == FLOAT32 and block.dtype.kind == "f":
+                inexact += [columns[at] for at in loses_digits(np.asarray(np.ma.filled(block, 0)))]
+            values[:, slice(None) if is_whole else columns], rounded_here = cast_masked(block, dtype, columns)
             rounded += rounded_here
-        self._digits.note(start, [plan.columns[at] for at in sorted(shortened)])
-        words = {at: _words(self.column(part, plan.places[at], at)) for at in plan.categorical}
-        if plan.label is not None:
-            return Loaded(values, _labels(self.column(part, plan.label, LABELS)), words, rounded)
-        return Loaded(values, self.own_labels(part) if plan.has_labels else None, words, rounded)
-
-
-def _words(column: Array | Words) -> Words:
-    if isinstance(column, Words):
-        return column
-    is_present = ~np.ma.getmaskarray(column)
-    return words_of_present(np.ma.getdata(column)[is_present], is_present)
-
-
-def _labels(column: Array | Words) -> SideColumn:
-    if isinstance(column, Words) or column.dtype.kind == "U":
-        words = _words(column)
-        return TextColumn.of(words.spelled_out())
-    if column.dtype.kind == "M":
-        times = np.ma.filled(column, np.datetime64("NaT"))
-        return NumberColumn(np.array(times, np.promote_types(times.dtype, "M8[s]")))
-    return whole_labels(np.asarray(column), np.ma.getmaskarray(column))
+        places: list[int | None] = [*self.cell_places, *[None] * self.keeps_own_labels]
+        return Loaded(values, {place: self.cells(part, place) for place in places}, rounded, inexact)
 
 
 # ---- The rows of a NumPy array: plain, masked, mapped or structured.
@@ -117,6 +98,8 @@ class ArraySource(BlockSource):
         # A subclass such as np.matrix will not do, since its columns have two dimensions.
         array = request.table if np.ma.isMaskedArray(request.table) else np.asarray(request.table)
         super().__init__(request, array[:, np.newaxis] if array.ndim == 1 else array)
+
+    def prepare(self) -> None:
         self._columns = single_numbers(self.plan)
         places = [self.plan.places[at] for at in self._columns]
         self._places = slice(None) if places == list(range(len(self.offer.columns))) else places
@@ -131,12 +114,16 @@ class ArraySource(BlockSource):
                 "cast it with astype, or pass a DataFrame if some columns are text"
             )
         dtype = common_dtype([array.dtype], may_be_missing=np.ma.isMaskedArray(array))
-        return Offer(numbered_names(array.shape[1]), {}, False, None, where=where, dtype=dtype)
+        names, is_integer = numbered_names(array.shape[1]), dtype is None and array.dtype.kind in "iu"
+        integers = dict.fromkeys(
+            names if is_integer else (), SideType(np.dtype(f"{array.dtype.kind}8")) if is_integer else INTEGERS
+        )
+        return Offer(names, where=where, dtype=dtype, integers=integers)
 
     def blocks(self, part: Any) -> Iterator[tuple[Sequence[int], Array]]:
         yield self._columns, part[:, self._places]
 
-    def column(self, part: Any, place: int, at: int) -> Array:
+    def cells(self, part: Any, place: int | None) -> Array:
         column: Array = part[:, place]
         return column
 
@@ -146,11 +133,9 @@ class RecordSource(BlockSource):
 
     def __init__(self, request: Request) -> None:
         super().__init__(request, request.table)
+
+    def prepare(self) -> None:
         self._numbers, self._vectors = single_numbers(self.plan), self.plan.vectors
-        if self.plan.label is not None:
-            kind = self.table.dtype[self.plan.label]
-            if kind.kind not in "biufUM":
-                refuse_labels_of_type(self.offer.where, kind)
 
     def describe(self) -> Offer:
         array, where = self.table, name_of(self.table)
@@ -159,11 +144,14 @@ class RecordSource(BlockSource):
         kinds = {name: array.dtype[name] for name in array.dtype.names}
         return Offer(
             columns=tuple(kinds),
-            categories={name: () for name, kind in kinds.items() if kind.kind == "U"},
-            has_labels=False,
-            index_name=None,
             where=where,
-            unusable={name: str(kind) for name, kind in kinds.items() if kind.kind not in "biufU"},
+            families={name: Family.TEXT for name, kind in kinds.items() if kind.kind not in "biufMm"},
+            side_types={
+                name: SideType(np.promote_types(kind, f"{kind.kind}8[s]"), decimals=-(kind == "M8[D]"))
+                for name, kind in kinds.items()
+                if kind.kind in "Mm"
+            },
+            integers={name: SideType(np.dtype(f"{kind.kind}8")) for name, kind in kinds.items() if kind.kind in "iu"},
             vectors={
                 name: math.prod(kind.shape)
                 for name, kind in kinds.items()
@@ -174,14 +162,17 @@ class RecordSource(BlockSource):
 
     def blocks(self, part: Any) -> Iterator[tuple[Sequence[int], Array]]:
         for at in self._numbers:
-            yield [at], self.column(part, self.plan.places[at], at)[:, np.newaxis]
+            yield [at], part[self.offer.columns[self.plan.places[at]]][:, np.newaxis]
         for place, vector in self._vectors.items():
             field = part[self.offer.columns[place]]
             yield vector.columns, field.reshape(len(part), vector.length)[:, vector.elements]
 
-    def column(self, part: Any, place: int, at: int) -> Array:
+    def cells(self, part: Any, place: int | None) -> Cells:
+        assert place is not None
         column: Array = part[self.offer.columns[place]]
-        return column
+        if column.ndim == 1 and column.dtype.kind in "biufUMm":
+            return column
+        return TextColumn.of("" if cell is None else as_text(cell) for cell in column.tolist())
 
 
 # ---- DataFrames, which are read without pyarrow
@@ -192,10 +183,10 @@ class FrameSource(BlockSource):
 
     def __init__(self, request: Request) -> None:
         table = request.table
-        super().__init__(request, frame := Frame(table.to_frame() if table.ndim == 1 else table))
-        plan, self._vectors = self.plan, self.plan.vectors
-        if plan.label is not None and frame.contents[plan.label] in (Content.VECTORS, Content.OTHER):
-            refuse_labels_of_type(self.offer.where, frame.dtypes[plan.label])
+        super().__init__(request, Frame(table.to_frame() if table.ndim == 1 else table))
+
+    def prepare(self) -> None:
+        frame, plan, self._vectors = self.table, self.plan, self.plan.vectors
         self._plain: dict[DType, list[int]] = {}
         self._others: list[int] = []
         for at in single_numbers(plan):
@@ -203,25 +194,30 @@ class FrameSource(BlockSource):
             (self._plain.setdefault(dtype, []) if is_plain(dtype) else self._others).append(at)
 
     def describe(self) -> Offer:
-        frame, where = self.table, name_of(self.request.table)
+        frame, where, options = self.table, name_of(self.request.table), self.request.options
         if len(set(frame.names)) < len(frame.names):
             twice = Counter(frame.names).most_common(1)[0][0]
             raise ValueError(f"{where} has two columns named {quoted(twice)}; rename one")
-        if self.request.options.index_col in (INFER, frame.index_name or INFER):
-            frame[:1].labels()  # this refuses most indexes that cannot be labels, before any row is written
-        vectors = frame.places_with(Content.VECTORS)
+        # This refuses most indexes that cannot be labels, before any row is written.
+        labels = frame[:1].labels() if options.index_col in (INFER, frame.index_name or INFER) else None
+        lists = frame.places_with(Content.VECTORS)
+        lengths = {
+            name: frame.vector_length(place, bool({name, place} & {*options.expand})) for name, place in lists.items()
+        }
         dtypes = [frame.dtypes[place] for place in frame.places_with(Content.NUMBERS).values()]
-        unusable = frame.places_with(Content.TIMES, Content.VECTORS, Content.OTHER)
-        has_one_dtype = all(map(is_plain, dtypes)) and not vectors
+        has_one_dtype = all(map(is_plain, dtypes)) and not lists
+        has_words = bool(frame.places_with(Content.TEXT, Content.CATEGORIES, Content.OTHER))
         return Offer(
             columns=frame.names,
             categories=frame.known_categories(),
-            has_labels=frame.has_labels,
+            sides=() if labels is None else (Side(None, labels.type),),
             index_name=frame.index_name,
             where=where,
-            unusable={name: str(frame.dtypes[place]) for name, place in unusable.items()},
-            vectors=VectorLengths(where, vectors, lambda name: frame.vector_length(vectors[name])),
-            dtype=common_dtype(dtypes, may_be_missing=Content.TEXT in frame.contents) if has_one_dtype else None,
+            families=dict.fromkeys(frame.places_with(Content.TEXT, Content.VECTORS, Content.OTHER), Family.TEXT),
+            side_types=frame.side_types(),
+            integers=frame.integer_types(),
+            vectors={name: length for name, length in lengths.items() if length},
+            dtype=common_dtype(dtypes, may_be_missing=has_words) if has_one_dtype else None,
         )
 
     def blocks(self, part: Frame) -> Iterator[tuple[Sequence[int], Array]]:
@@ -230,19 +226,30 @@ class FrameSource(BlockSource):
             yield columns, part.block([places[at] for at in columns])
         for at in self._others:
             column = part.column(places[at], at)
-            assert not isinstance(column, Words)
+            assert isinstance(column, np.ndarray)
             yield [at], column[:, np.newaxis]
         for place, vector in self._vectors.items():
             yield vector.columns, part.elements(place, vector)
 
-    def column(self, part: Frame, place: int, at: int) -> Array | Words:
-        return part.column(place, at)
-
-    def own_labels(self, part: Frame) -> SideColumn | None:
-        return part.labels()
+    def cells(self, part: Frame, place: int | None) -> Cells:
+        column = part.labels() if place is None else part.column(place, place)
+        assert column is not None
+        return column
 
 
 def open_source(request: Request) -> BlockSource:
     if not isinstance(request.table, np.ndarray):
         return FrameSource(request)
     return RecordSource(request) if request.table.dtype.names else ArraySource(request)
+
+
+def plan_of_frame(table: Any, options: ReadOptions, dtype: DType | None) -> Plan:
+    """The plan by which `convert` would store a DataFrame."""
+    source = FrameSource(Request("memory", [], Job(dtype=dtype), options, table=table))
+    with collecting_warnings():
+        if source.survey.is_watching:
+            deque(read_pieces(source.pieces(), lambda batch: None, 1), maxlen=0)
+        try:
+            return source.survey.conclude()
+        except Replan as replan:
+            return decide(source.survey.draft, replan.basis.evidence)

@@ -1,10 +1,10 @@
-"""The rows of Parquet files."""
+"""The rows of Parquet files, and of the folders in which Hive and Spark keep them."""
 
 from __future__ import annotations
 
-import re
 import threading
-from collections.abc import Iterable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -15,43 +15,65 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mmapmatrix._base import WarningKind, WarningRecord, column_differences, config, emit, listed, quoted
+from mmapmatrix._base import cached_property, column_differences, config, quoted
 from mmapmatrix._convert.sources import arrow_rows
-from mmapmatrix._convert.sources.arrow import ArrowOffer, ArrowSource, ArrowTable, label_name
+from mmapmatrix._convert.sources.arrow import ArrowOffer, ArrowSource, ArrowTable
+from mmapmatrix._convert.sources.hive import key_column, key_types, keys_of
 from mmapmatrix._convert.sources.source import Request
-from mmapmatrix._convert.sources.typed import MOST_ROWS
+from mmapmatrix._convert.sources.typed import MOST_ROWS, Loader
 from mmapmatrix._io.files import FileIdentity, changed_while_read
 from mmapmatrix._io.names import is_url, source_name
 from mmapmatrix._io.paths import identify
 from mmapmatrix._io.remote import RemoteFile, is_concurrent
+from mmapmatrix._table.arrow import side_type_of
 from mmapmatrix._table.pieces import Check, Piece, SerialPieces
-from mmapmatrix._table.plan import Offer, Plan
+from mmapmatrix._table.plan import FIRST_LISTS
 from mmapmatrix.errors import FormatError
-
-_LISTS_AT_A_TIME = 256  # while their length is unknown
-_PARTITION = re.compile(r"(?:^|/)(\w+)=[^/]*(?=/)")
 
 
 class ParquetSource(ArrowSource):
+    file_class: type[ArrowFile]
+
     def __init__(self, request: Request) -> None:
-        self._open_files: set[ParquetFile] = set()
-        super().__init__(request)
+        self._open_files: set[ArrowFile] = set()
+        self._keys = request.decided[0].key_types if request.decided else key_types(request.paths)
         if len(request.paths) == 1 or not any(map(is_url, request.paths)):  # each URL would cost a request
             self.total = sum(identity.size for identity in map(identify, request.paths) if identity)
+        super().__init__(request)
 
     def describe(self) -> ArrowOffer:
         for path in self.request.paths:  # a file without rows may lack the types
-            with closing(ParquetFile(path)) as file:
+            with closing(self._open(path)) as file:
+                blank = set(filter(file.is_blank, file.types)) if len(self.request.paths) > 1 and file.rows else set()
                 if file.rows:
                     break
-        self._first_path = path
-        return self.offer_of(file)
+        self._first_path, has_one_file = path, len(self.request.paths) == 1
+        self.expected_rows = file.rows if has_one_file else None
+        if self.total and not has_one_file:  # one more, so that the first file never passes for all
+            self.expected_rows = file.rows * self.total // max(file.identity.size, 1) + 1
+        unit = "us" if self._has_far_int96(file.int96_columns) else "ns"
+        if unit != "ns":
+            with closing(self._open(path, unit)) as file:
+                pass
+        file.types |= self._types_elsewhere(blank, unit)
+        return replace(self.offer_of(file), key_types=self._keys, int96_unit=unit)
 
     def first_arrays(self, name: str) -> Iterator[Any]:
         for path in self.request.paths:
-            with closing(ParquetFile(path)) as file:
+            with closing(self._open(path)) as file:
                 if name in file.types and arrow_rows.is_vector(file.types[name]):
-                    yield from (batch.column(0) for batch in file.batches([name], _LISTS_AT_A_TIME))
+                    yield from (batch.column(0) for batch in file.batches([name], FIRST_LISTS))
+
+    def samples(self) -> Iterator[tuple[Loader, int, str | None]]:
+        """The start of the first row group, and of the last, where counters are highest."""
+        with closing(self._open(self._first_path, self.offer.int96_unit)) as file:
+            groups, size = [each for each in enumerate(file.groups()) if each[1]], self.rows_of_a_sample()
+            has_more = len(groups) > 1 and self.request.options.nrows is None and not file.is_remote
+            label, names = self._wanted_of(file)
+            for group, rows in (groups[:1] + groups[-1:] * has_more) if size else ():
+                start, batch = next(file.batches_of(group, rows, names, size))
+                own = label[start:] if isinstance(label, range) else label
+                yield self.loader_of(partial(list, [batch]), own), start, file.name
 
     def pieces(self) -> Iterator[Piece | SerialPieces[Piece]]:
         if all(is_concurrent(path) for path in self.request.paths if is_url(path)):
@@ -63,27 +85,29 @@ class ParquetSource(ArrowSource):
             self._open_files.pop().close()
 
     def recipe(self) -> dict[str, Any]:
-        return {**(super().recipe() or {}), "the size of a piece": self.step}
+        return {**(super().recipe() or {}), "the size of a piece": config().parquet_piece_cells}
 
-    def _decide(self) -> tuple[Offer, Plan]:
-        offer, plan = super()._decide()
-        assert isinstance(offer, ArrowOffer)
-        if partitions := [name for name in _PARTITION.findall(offer.where) if name not in offer.types]:
-            text = f"left out {listed(partitions)}, which only the names of its folders hold"
-            emit(WarningRecord(WarningKind.COLUMNS_LEFT_OUT, text).at(offer.where))
-        label = label_name(offer, plan)
-        if isinstance(label, str) and pa.types.is_timestamp(offer.types[label]) and self._has_far_int96(label):
-            with closing(ParquetFile(self._first_path, "us")) as file:
-                offer = replace(offer, int96_unit="us", types=file.types)
-        return offer, plan
+    def _open(self, path: str, int96_unit: str = "ns") -> ArrowFile:
+        return self.file_class(path, int96_unit, self._keys)
 
-    def _has_far_int96(self, label: str) -> bool:
-        """Whether a label lies beyond the years 1678 to 2261 of nanoseconds. Such columns have no statistics."""
+    def _types_elsewhere(self, blank: set[str], int96_unit: str) -> dict[str, Any]:
+        """The types that the other files give the columns which the first has nothing but nulls in."""
+        found: dict[str, Any] = {}
         for path in self.request.paths:
-            with closing(ParquetFile(path, "us")) as file:
-                for batch in file.batches([label], MOST_ROWS) if file.is_int96(label) else ():
-                    microseconds = batch.column(0).drop_null().cast(pa.int64()).to_numpy()
-                    if np.abs(microseconds).max(initial=0) >= 2**63 // 1000:
+            if len(found) == len(blank):
+                break
+            with closing(self._open(path, int96_unit)) as file:
+                names = (name for name in blank - found.keys() if name in file.types and file.rows)
+                found |= {name: file.types[name] for name in names if not file.is_blank(name)}
+        return found
+
+    def _has_far_int96(self, names: Sequence[str]) -> bool:
+        """Whether a time lies beyond the years 1678 to 2261 of nanoseconds. Such columns have no statistics."""
+        for path in self.request.paths if names else ():
+            with closing(self._open(path, "us")) as file:
+                own = [name for name in file.int96_columns if name in names]
+                for column in (it for batch in (file.batches(own, MOST_ROWS) if own else ()) for it in batch.columns):
+                    if np.abs(column.drop_null().cast(pa.int64()).to_numpy()).max(initial=0) >= 2**63 // 1000:
                         return True
         return False
 
@@ -94,23 +118,20 @@ class ParquetSource(ArrowSource):
         for path in self.request.paths:
             if wanted is not None and rows_before >= wanted:
                 break
-            self._open_files.add(file := ParquetFile(path, self.offer.int96_unit))
+            self._open_files.add(file := self._open(path, self.offer.int96_unit))
             self.identities.append(file.identity.to_json())
             if stop := file.rows if wanted is None else min(file.rows, wanted - rows_before):
-                yield from self._series_of(file, range(skip - rows_before, stop), rows_before, done)
+                yield from self._series_of(file, range(skip - rows_before, stop), done)
             yield SerialPieces(iter([Check(partial(self._finish, file))]))
             rows_before, done = rows_before + file.rows, done + file.identity.size
 
-    def _series_of(
-        self, file: ParquetFile, wanted: range, rows_before: int, done: int
-    ) -> Iterator[SerialPieces[Piece]]:
-        label = self._label_of(file)
-        self._require_same_columns(file)
-        names = [self.offer.columns[place] for place in self.plan.places]
-        read = list(dict.fromkeys([*names, *([label] if isinstance(label, str) else [])]))
-        step = self.step
-        if isinstance(label, str):
-            step = min(step, max(config().label_bytes_at_a_time // max(file.row_bytes(label), 1), 1))
+    def _series_of(self, file: ArrowFile, wanted: range, done: int) -> Iterator[SerialPieces[Piece]]:
+        label, read = self._wanted_of(file)
+        texts = [
+            label if at is None else self.offer.columns[at] for side, at in self.plan.sides_at if side.type.is_text
+        ]
+        text_bytes = sum(file.row_bytes(name) for name in texts if isinstance(name, str))
+        step = min(self.step, max(config().label_bytes_at_a_time // max(text_bytes, 1), 1))
 
         def done_at(row: int) -> int:
             return done + file.identity.size * row // file.rows
@@ -119,7 +140,7 @@ class ParquetSource(ArrowSource):
             for start, whole in file.batches_of(group, rows, read, step):
                 batch = whole.slice(0, max(wanted.stop - start, 0))
                 if start >= wanted.start:
-                    yield self.piece_of(batch, label, start, done_at(start + len(batch)), file.name, rows_before)
+                    yield self.piece_of(batch, label, start, done_at(start + len(batch)), file.name)
                 if start + len(batch) == wanted.stop < file.rows:
                     return
 
@@ -129,11 +150,11 @@ class ParquetSource(ArrowSource):
             for start in kept[::step]:
                 own = range(start, min(start + step, kept.stop))
                 take = partial(lanes.take, own)
-                yield self.piece_of_parts(take, label, own, done_at(own.stop), file.name, rows_before)
+                yield self.piece_of_parts(take, label, own, done_at(own.stop), file.name)
 
         # Lanes do not suit a list, which would give its lane most of the work, nor a network, over which later groups
         # have to be asked for early.
-        is_even = not self.plan.lengths and not file.is_remote
+        is_even = file.has_lanes and not self.plan.lengths and not file.is_remote
         shares = shared_out(read, step, self.request.job.thread_count) if is_even else None
         for group, rows in enumerate(file.groups()):
             if max(rows.start, wanted.start) >= min(rows.stop, wanted.stop):
@@ -143,89 +164,103 @@ class ParquetSource(ArrowSource):
             else:
                 yield SerialPieces(in_one_strand(group, rows), file.reader_bytes(group, len(read)))
 
-    def _finish(self, file: ParquetFile) -> None:
+    def _finish(self, file: ArrowFile) -> None:
         file.refuse_if_changed()
         self._open_files.discard(file)
         file.close()
 
-    def _label_of(self, file: ParquetFile) -> str | range | None:
-        if self.label_dtype is None:
-            return None
-        label = file.index if self.plan.label is None else self.offer.columns[self.plan.label]
-        kind = pa.int64() if isinstance(label, range) else file.types.get(label or "")
-        dtype = None if kind is None else arrow_rows.label_dtype(kind)
-        if dtype is None or dtype.kind != self.label_dtype.kind:
-            raise FormatError(
-                f"{file.name} does not have row labels of the kind that {self.offer.where} has; "
-                "pass index_col=None to do without"
-            )
-        return label
-
-    def _require_same_columns(self, file: ParquetFile) -> None:
-        mismatch = f"{file.name}: its columns differ from those of {self.offer.where}"
-        expected = self.offer.columns
-        names = [name for name in file.types if name != file.index or name in expected]
-        if differences := column_differences(names, expected):
+    def _wanted_of(self, file: ArrowFile) -> tuple[str | range | None, list[str]]:
+        """A file's own row labels, if they are kept, and the columns to read. Refuses one unlike the first."""
+        offer, mismatch = self.offer, f"{file.name}: its columns differ from those of {self.offer.where}"
+        label = file.index if self.keeps_own_labels else None
+        if self.keeps_own_labels:
+            own = pa.int64() if isinstance(label, range) else file.types.get(label or "")
+            if own is None or _sort_of(own) != _sort_of(
+                offer.types[offer.index] if isinstance(offer.index, str) else pa.int64()
+            ):
+                raise FormatError(
+                    f"{file.name} does not have row labels of the kind that {offer.where} has; "
+                    "pass index_col=None to do without"
+                )
+        names = [name for name in file.types if name != file.index or name in offer.by_name]
+        if differences := column_differences(names, offer.columns):
             raise FormatError(f"{mismatch}: {differences}")
-        for name in dict.fromkeys(expected[place] for place in self.plan.places):
-            kind = file.types[name]
-            if name in self.offer.vectors:
-                if not arrow_rows.is_vector(kind) and not pa.types.is_null(kind):
-                    raise FormatError(f"{mismatch}: {quoted(name)} is of type {kind}, not a list of numbers")
-                continue
-            is_coded = arrow_rows.is_text(kind) and name in self.plan.categories
-            if not is_coded and not arrow_rows.is_number(kind):
-                raise FormatError(f"{mismatch}: {quoted(name)} is of type {kind}; list it in categorical or exclude")
+        wanted = list(dict.fromkeys(offer.columns[place] for place in (*self.plan.places, *self.cell_places)))
+        spelled = {
+            *self.plan.categories,
+            *(side.key for side in self.plan.sides if side.type.is_text),
+        } - offer.vectors.keys()
+        for name in (name for name in wanted if file.types[name] != offer.types[name] and name not in spelled):
+            if _sort_of(file.types[name]) != _sort_of(offer.types[name]):
+                if not file.is_blank(name):
+                    raise FormatError(
+                        f"{mismatch}: {quoted(name)} is of type {file.types[name]}, not {offer.types[name]}; "
+                        "list it in categorical or exclude"
+                    )
+                file.read_as_nulls.add(name)
+        return label, list(dict.fromkeys([*wanted, *([label] if isinstance(label, str) else [])]))
 
 
-open_source = ParquetSource
+def _sort_of(kind: Any) -> Any:
+    """What types have in common that can follow one another in a column."""
+    if own := side_type_of(arrow_rows.value_type(kind)):
+        return own.dtype.kind, own.zone is None
+    return "numbers" if arrow_rows.is_number(kind) else "lists" if arrow_rows.is_vector(kind) else "text"
 
 
-# ---- One Parquet file, local or behind a URL, read a few rows at a time.
+# ---- One file, local or behind a URL, read a few rows at a time.
 
 _BUFFER_BYTES = 16 << 10  # for each column; what passes through it is copied once more
 _READER_BYTES_A_COLUMN = 3 << 20  # a page, and a dictionary both packed and decoded
 
 
-class ParquetFile(ArrowTable):
-    def __init__(self, path: str, int96_unit: str = "ns") -> None:
-        """`int96_unit` is that of the timestamps of Spark and Hive, which wrap around where it cannot hold them."""
-        self.name = source_name(path)
-        self.identity = identify(path) or FileIdentity.of(path)
-        self._path, self.is_remote = path, is_url(path)
-        # Over a network each column of a row group is one request, where a buffer would make many.
-        source, buffer_size = (RemoteFile(path), 0) if self.is_remote else (pa.OSFile(path), _BUFFER_BYTES)
-        with self._errors():
-            self._file = pq.ParquetFile(
-                source,
-                buffer_size=buffer_size,
-                pre_buffer=False,
-                page_checksum_verification=True,
-                coerce_int96_timestamp_unit=int96_unit,
-            )
-            self.rows: int = self._file.metadata.num_rows
-            super().__init__(self.name, self._file.schema_arrow, self.rows)
+class ArrowFile(ArrowTable, ABC):
+    """A file of row groups, which also has the `keys` of its folders as columns."""
 
-    def is_int96(self, name: str) -> bool:
-        return any(column.path == name and column.physical_type == "INT96" for column in self._file.schema)
+    has_lanes = True
+    """Whether its columns can be decoded apart."""
+    group_rows: list[int]
+    int96_columns: Sequence[str] = ()
+
+    def __init__(self, path: str, int96_unit: str, keys: Mapping[str, Any]) -> None:
+        """`int96_unit` is that of the timestamps of Spark and Hive, which wrap around where it cannot hold them."""
+        self.name, self.path, self.is_remote = source_name(path), path, is_url(path)
+        self.identity = identify(path) or FileIdentity.of(path)
+        with self._errors():
+            schema = self._open(int96_unit)
+            self.rows = sum(self.group_rows)
+            super().__init__(self.name, schema, self.rows)
+        values = keys_of(path)
+        self._keys = {name: values.get(name) for name in keys if name not in self.types}
+        self.types |= {name: keys[name] for name in self._keys}
+        self.read_as_nulls: set[str] = set()
+
+    @abstractmethod
+    def _open(self, int96_unit: str) -> Any:
+        """Open the file, set `group_rows`, and return its schema."""
+
+    @abstractmethod
+    def _read(self, group: int, columns: list[str], size: int) -> Iterator[Any]:
+        """A row group in batches of at most `size` rows."""
+
+    @abstractmethod
+    def is_blank(self, name: str) -> bool:
+        """Whether a column has nothing but nulls, so that its type says nothing."""
+
+    @abstractmethod
+    def reader_bytes(self, group: int, columns: int) -> int:
+        """About what it takes in memory to read so many columns of a row group."""
+
+    @abstractmethod
+    def close(self) -> None: ...
 
     def row_bytes(self, name: str) -> int:
-        """The most that a row of this column takes on average in any row group, before compression."""
-        metadata = self._file.metadata
-        at = next(at for at, column in enumerate(self._file.schema) if column.path == name)
-        groups = map(metadata.row_group, range(metadata.num_row_groups))
-        return max((each.column(at).total_uncompressed_size // max(each.num_rows, 1) for each in groups), default=0)
+        """About what a row of a column of text takes, where the file says so."""
+        return 0
 
     def groups(self) -> list[range]:
         """The rows of each row group."""
-        metadata = self._file.metadata
-        counts = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
-        return list(starmap(range, pairwise(accumulate(counts, initial=0))))
-
-    def reader_bytes(self, group: int, columns: int) -> int:
-        """About what it takes in memory to read so many columns of a row group."""
-        whole: int = self._file.metadata.row_group(group).total_byte_size
-        return whole if self.is_remote else min(whole, columns * _READER_BYTES_A_COLUMN)
+        return list(starmap(range, pairwise(accumulate(self.group_rows, initial=0))))
 
     def batches(self, columns: list[str], size: int) -> Iterator[Any]:
         for group, rows in enumerate(self.groups()):
@@ -237,26 +272,26 @@ class ParquetFile(ArrowTable):
 
         Threads may read different groups or columns at once, with one `size`.
         """
-        start, pieces = rows.start, []
+        made = [name for name in columns if name in self._keys or name in self.read_as_nulls]
+        stored, start, pieces = [name for name in columns if name not in made], rows.start, []
         with self._errors():
-            for piece in self._file.iter_batches(size, [group], columns, use_threads=False) if rows else ():
+            for piece in self._read(group, stored, size) if rows else ():
                 pieces.append(piece)
                 if (count := sum(map(len, pieces))) < min(size, rows.stop - start):
                     continue
                 if count > min(size, rows.stop - start):
                     break
                 batch, pieces = _joined(pieces), []
+                for name in made:
+                    batch = batch.append_column(name, key_column(self._keys.get(name), self.types[name], count))
                 yield start, batch
                 start += count
         if start != rows.stop or pieces:
             raise FormatError(f"{self.name} is damaged: its row group {group} has the wrong length")
 
     def refuse_if_changed(self) -> None:
-        if not self.is_remote and identify(self._path) != self.identity:
+        if not self.is_remote and identify(self.path) != self.identity:
             raise changed_while_read(self.name)
-
-    def close(self) -> None:
-        self._file.close(force=True)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -267,6 +302,61 @@ class ParquetFile(ArrowTable):
             if is_ours or isinstance(error, MemoryError):
                 raise
             raise FormatError(f"{self.name} is cut off or damaged: {error}") from error
+
+
+class ParquetFile(ArrowFile):
+    def _open(self, int96_unit: str) -> Any:
+        # Over a network each column of a row group is one request, where a buffer would make many.
+        source, buffer_size = (RemoteFile(self.path), 0) if self.is_remote else (pa.OSFile(self.path), _BUFFER_BYTES)
+        self._file = pq.ParquetFile(
+            source,
+            buffer_size=buffer_size,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            coerce_int96_timestamp_unit=int96_unit,
+        )
+        metadata, schema = self._file.metadata, self._file.schema_arrow
+        self._groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+        self.group_rows = [group.num_rows for group in self._groups]
+        if sum(self.group_rows) != metadata.num_rows:
+            raise FormatError(f"{self.name} is damaged: its row groups do not have its {metadata.num_rows:,} rows")
+        if any(map(pa.types.is_timestamp, schema.types)):
+            self.int96_columns = [
+                it.path for it in self._file.schema if it.physical_type == "INT96" and it.path in schema.names
+            ]
+        return schema
+
+    def _read(self, group: int, columns: list[str], size: int) -> Iterator[Any]:
+        batches: Iterator[Any] = self._file.iter_batches(size, [group], columns, use_threads=False)
+        return batches
+
+    def is_blank(self, name: str) -> bool:
+        if pa.types.is_null(self.types[name]) or (at := self._leaves.get(name)) is None:
+            return bool(pa.types.is_null(self.types[name]))
+        found = ((group.column(at).statistics, group.num_rows) for group in self._groups)
+        return all(stats is not None and stats.has_null_count and stats.null_count == rows for stats, rows in found)
+
+    def row_bytes(self, name: str) -> int:
+        """The most that a row of this column takes on average in any row group, before compression."""
+        groups = self._groups if name in self._leaves else []
+        return max(
+            (it.column(self._leaves[name]).total_uncompressed_size // max(it.num_rows, 1) for it in groups), default=0
+        )
+
+    def reader_bytes(self, group: int, columns: int) -> int:
+        whole: int = self._groups[group].total_byte_size
+        return whole if self.is_remote else min(whole, columns * _READER_BYTES_A_COLUMN)
+
+    def close(self) -> None:
+        self._file.close(force=True)
+
+    @cached_property
+    def _leaves(self) -> dict[str, int]:
+        return {column.path: at for at, column in enumerate(self._file.schema)}
+
+
+ParquetSource.file_class = ParquetFile
+open_source = ParquetSource
 
 
 def _joined(pieces: list[Any]) -> Any:

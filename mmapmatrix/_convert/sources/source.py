@@ -5,9 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from mmapmatrix._base import machine
+from mmapmatrix._base import DType, machine
 from mmapmatrix._io.files import FileIdentity
 from mmapmatrix._io.names import source_name
 from mmapmatrix._io.paths import identify
@@ -15,11 +13,11 @@ from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.options import ConvertOptions, ReadOptions
 from mmapmatrix._table.pieces import Piece, SerialPieces
 from mmapmatrix._table.plan import Plan
+from mmapmatrix._table.roles import FLOAT64, Rules
 from mmapmatrix._table.schema import Schema
+from mmapmatrix._table.survey import Basis, Survey
 from mmapmatrix._text.reading import FileSection, Reached
 from mmapmatrix._view.view import View
-
-DEFAULT_DTYPE = np.dtype("float32")
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,10 @@ class Request:
     """The matrix, where one was given in place of paths."""
     table: Any = None
     """The array, DataFrame or Arrow stream, where one was given in place of paths."""
-    prefers_own_dtype: bool = False
+    never_narrows: bool = False
+    """Whether the output is for other programs and is never mapped, so that float32 would be no gain."""
+    basis: Basis | None = None
+    """What the plan rests on, where that is no longer the source's to guess: in a second pass, and on a cluster."""
     decided: Any = None
     """For a cluster's part: the `decided` of the whole source, so that all parts get the same columns."""
     first_row: int = 0
@@ -66,10 +67,10 @@ class CannotResume(Exception):
 class Source(ABC):
     """What `convert` reads. A subclass needs `pieces` and `provenance`; the rest serves resuming and clusters."""
 
-    plan: Plan
+    survey: Survey
     coder: CategoryCoder
     decided: Any
-    """What the source decided from its first file."""
+    """What the source decided from its first file, before any guess."""
     total: int | None = None
     """The source's size in bytes, for the progress bar."""
     rows: int | None = None
@@ -77,15 +78,31 @@ class Source(ABC):
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.dtype = request.job.dtype or DEFAULT_DTYPE
+
+    @property
+    def plan(self) -> Plan:
+        return self.survey.plan
+
+    @property
+    def dtype(self) -> DType:
+        return self.survey.dtype
+
+    def rules(self, is_wide: bool) -> Rules:
+        """What the call says about the columns. `is_wide` makes float64 the default."""
+        request, like = self.request, self.request.like
+        is_wide = is_wide or request.never_narrows or (like is not None and like.dtype == FLOAT64)
+        return Rules.of(request.options, request.job.dtype, is_wide, request.job.transpose)
+
+    def for_a_part(self, **changes: Any) -> Request:
+        return replace(self.request, decided=self.decided, basis=self.survey.basis, **changes)
 
     @abstractmethod
     def pieces(self) -> Iterator[Piece | SerialPieces[Piece]]:
         """The source's pieces in order. Every run must cut them in the same places."""
 
     @abstractmethod
-    def provenance(self) -> dict[str, Any]:
-        """Where the rows came from, and what was decided and skipped, as JSON-able data. It is asked for at the end."""
+    def provenance(self, plan: Plan) -> dict[str, Any]:
+        """Where the rows came from, and what was decided and skipped, as JSON-able data, for the final `plan`."""
 
     def recipe(self) -> dict[str, Any] | None:
         """All that decides the rows, apart from the files' contents, as JSON-able data.
@@ -102,7 +119,7 @@ class Source(ABC):
         """The tasks of a cluster: by default, one for each file."""
         if self.request.options.nrows is not None and len(self.request.paths) > 1:
             raise ValueError("nrows counts through the files in turn, which a cluster cannot; leave out client")
-        return [replace(self.request, paths=[path], decided=self.decided) for path in self.request.paths]
+        return [self.for_a_part(paths=[path]) for path in self.request.paths]
 
     def reached(self) -> Reached | None:
         """What joins a cluster's part of a text file to its neighbours. It is asked for after the last piece."""

@@ -1,32 +1,41 @@
 """The rows of text files."""
 
+import os
 from collections.abc import Iterator
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import asdict, fields, replace
 from typing import Any
 
-from mmapmatrix._base import config
+from mmapmatrix._base import WarningKind, config, quoted, warn
 from mmapmatrix._convert.sources.source import CannotResume, Request, Source
 from mmapmatrix._io.archives import ByteStream
-from mmapmatrix._io.names import is_url
-from mmapmatrix._io.paths import identify, is_file
+from mmapmatrix._io.names import HIVE_KEY, source_name
+from mmapmatrix._io.paths import identify
 from mmapmatrix._table.options import ConvertOptions
 from mmapmatrix._table.pieces import Piece, SerialPieces
+from mmapmatrix._table.plan import Plan
 from mmapmatrix._text.detect.advice import Call, Variable
-from mmapmatrix._text.files import TextFiles, text_provenance
+from mmapmatrix._text.files import TextFiles, can_be_read_again, text_provenance
 from mmapmatrix._text.reading import Counts, FileRecord, FileSection, Reached
 
 
 class TextSource(Source):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        call = _call_of(request)
-        self._files = TextFiles(request.paths, request.options, self.dtype, call, request.like, request.decided)
-        self._reading = self._files.reading
-        self.decided, self.total = self._files.first, self._files.total
-        self.request = replace(request, options=self._files.options)
-        self.plan, self.coder = self.decided.plan, self._reading.coder
+        rules = self.rules(is_wide=not all(map(can_be_read_again, request.paths)))
+        self._files = files = TextFiles(
+            request.paths, request.options, rules, _call_of(request), request.like, request.decided, request.basis
+        )
+        self._reading, self.survey, self.coder = files.reading, files.survey, files.reading.coder
+        self.decided, self.total = (files.first, files.survey.draft), files.total
+        self.request = replace(request, options=files.options)
+        if request.decided is None and (
+            keys := HIVE_KEY.fullmatch(os.path.basename(os.path.dirname(source_name(request.paths[0]))))
+        ):
+            name = quoted(keys[0].partition("=")[0])
+            text = f"left out {name}, which only the names of folders hold; Parquet and Feather keep such keys"
+            warn(WarningKind.COLUMNS_LEFT_OUT, text)
         if section := request.section:
             self._reading.section = section
             self._reading.records += [deepcopy(section.after)] if section.after else []
@@ -62,7 +71,7 @@ class TextSource(Source):
         reading = self._reading
         return Reached(reading.first_offset, reading.records[-1], self.coder.categories())
 
-    def provenance(self) -> dict[str, Any]:
+    def provenance(self, plan: Plan) -> dict[str, Any]:
         records, section = self._reading.records, self.request.section
         if section:  # a section may not know its line numbers, so it reports only what it has counted itself
             record, before = records[0], section.after.counts if section.after else Counts()
@@ -75,14 +84,14 @@ class TextSource(Source):
                     record, size=record.offset - first, decisions={**record.decisions, "from_byte": first}, counts=own
                 )
             ]
-        return text_provenance(records, self.request.options, self.plan)
+        return text_provenance(records, self.request.options, plan)
 
     def recipe(self) -> dict[str, Any] | None:
-        if not all(is_url(path) or is_file(path) for path in self.request.paths):
+        if not all(map(can_be_read_again, self.request.paths)):
             return None
         options, like = asdict(self.request.options), self.request.like
         del options["on_bad_lines"]  # this option makes no difference above the first bad row
-        model = {"like": like and [like.columns, like.categories]}
+        model = {"like": like and [like.columns, like.categories, repr(like.sides), str(like.dtype)]}
         return {**self._listed_sources(), **model, "the size of a piece": config().text_piece_bytes, **options}
 
     def resume(self, bookmark: dict[str, Any]) -> None:
@@ -91,6 +100,7 @@ class TextSource(Source):
         has_skipped = any(record.counts.skipped_rows for record in records)
         if has_skipped and self.request.options.on_bad_lines == "error":
             raise CannotResume("on_bad_lines has changed, and that run had skipped rows")
+        self.survey.resume(bookmark["survey"])
         reading = self._reading
         reading.records, reading.done = records, sum(record.size for record in records[:-1])
         if reading.rows_wanted is not None:

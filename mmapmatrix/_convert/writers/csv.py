@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
@@ -19,33 +19,29 @@ from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.categories import MISSING, are_codes, distinct_values, require_codes
 from mmapmatrix._table.options import ReadOptions
-from mmapmatrix._table.side_columns import NumberColumn, SideColumn, TextColumn
+from mmapmatrix._table.schema import Schema
+from mmapmatrix._table.side_columns import Sides, TextColumn
 
-_FORMULA = re.compile(r"[\t\r]|\s*[=+@-].", re.DOTALL)
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
-_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|\A[\s#\ufeff]|\s\Z|\A\Z')
-_NO_TEXT = TextColumn.of([])
 
 
 @dataclass(frozen=True)
 class RenderedBatch:
-    """Rows as text. `formulas` counts the labels that a spreadsheet would have run, and that were defused."""
+    """Rows as text. `formulas` counts the texts that a spreadsheet would have run, and that were defused."""
 
     text: Bytes
     rows: int
     formulas: int
-    has_labels: bool
 
 
 class CsvWriter(Writer):
-    """The writer of CSV. The first batch decides whether there are labels."""
-
     suffixes = (".csv",)
     compression_obstacle = "a CSV is written without compression; write .h5 for that"
     resume_obstacle = "a CSV is never resumed; .npy can be"
     writes_header_first = has_room_for_every_digit = True
 
-    _file: OutputFile | None = None
+    def _begin(self) -> None:
+        self._file: OutputFile | None = None
 
     def start(self, describe: Callable[[], Metadata]) -> None:
         metadata = describe()
@@ -54,13 +50,13 @@ class CsvWriter(Writer):
             raise ValueError("a CSV has at least one column")
         self.width = len(metadata.columns)
         self._columns = metadata.columns
-        self._index_name = metadata.index_name
+        self._schema = self._kept(metadata).schema
         self._describe, self._learning = describe, threading.Lock()
         self._fields = {at: list[str]() for at, name in enumerate(self._columns) if name in metadata.categories}
         self._formulas = self._word_formulas = 0
         self._learn(metadata)
 
-    def prepare(self, values: Array, labels: SideColumn | None = None) -> RenderedBatch:
+    def prepare(self, values: Array, sides: Sides) -> RenderedBatch:
         if values.shape[1] != self.width:
             raise ValueError(f"rows of {values.shape[1]:,} columns do not fit {self.width:,} column names")
         for at, words in self._fields.items():
@@ -69,16 +65,19 @@ class CsvWriter(Writer):
                     self._learn(self._describe())
                 require_codes(values[:, at], self._columns[at], len(words))
         values, texts, bounds = self._with_own_words(values)
-        labels = labels if self.keeps_labels else None
-        fields, formulas = (_NO_TEXT, 0) if labels is None else _label_fields(labels)
-        ends = None if labels is None else fields.ends
-        text = kernels.format_lines(values, fields.text, ends, texts.text, texts.ends, bounds)
-        return RenderedBatch(text, len(values), formulas, labels is not None)
+        fields, formulas = [], 0
+        for side in self._schema.sides:
+            column, own = sides[side.key].spelled(), 0
+            if side.type.is_text:
+                column, own = _fields(column, empty_is_missing=side.key is not None)
+            fields.append((np.ascontiguousarray(column.text), np.ascontiguousarray(column.ends), side.position))
+            formulas += own
+        return RenderedBatch(
+            kernels.format_lines(values, fields, texts.text, texts.ends, bounds), len(values), formulas
+        )
 
     def add(self, prepared: RenderedBatch) -> None:
-        file = self._file or self._write_header(prepared.has_labels)
-        assert prepared.has_labels == self.has_labels
-        file.append(prepared.text)
+        (self._file or self._write_header()).append(prepared.text)
         self.rows += prepared.rows
         self._formulas += prepared.formulas
 
@@ -88,40 +87,42 @@ class CsvWriter(Writer):
             warn(
                 WarningKind.CSV_READS_BACK_CHANGED,
                 f"in {self._out}, an apostrophe was put before {counted(formulas, 'text')} that a "
-                "spreadsheet would run as a formula (names, labels or categories starting with = + - or @)",
+                "spreadsheet would run as a formula (names or cells starting with = + - or @)",
             )
 
     def open_result(self) -> Store:
 
-        return open_written_csv(self._out, self._metadata, self.rows, self.dtype, self.has_labels)
+        return open_written_csv(self._out, self._metadata.schema, self.rows, self.dtype)
 
     def _complete(self, metadata: Metadata) -> None:
         self._metadata = metadata
-        (self._file or self._write_header(False)).sync()
+        (self._file or self._write_header()).sync()
 
     def _close_files(self) -> None:
         if self._file:
             self._file.close()
 
-    def _write_header(self, has_labels: bool) -> OutputFile:
+    def _write_header(self) -> OutputFile:
         self.workspace.clear()
-        self.has_labels = has_labels
-        self._file = OutputFile(self.workspace.data)
-        names = [self._index_name or "", *self._columns] if has_labels else list(self._columns)
+        self._file, schema = OutputFile(self.workspace.data), self._schema
+        entries = schema.order()
+        names = [schema.columns[it] if isinstance(it, int) else it.key or schema.index_name or "" for it in entries]
         # Quotes tell names that look like numbers from a row.
         is_quoted = any(_NUMBER.fullmatch(name) for name in self._columns)
-        fields = [_field(name, is_quoted) for name in names]
-        if has_labels and not self._index_name:
-            fields[0] = ""  # as pandas marks a column of row labels
-        self._formulas += sum(map(_is_formula, names))
-        self._file.append(f"{','.join(fields)}\n".encode())
+        fields, formulas = _fields(TextColumn.of(names), is_quoted)
+        cells = fields.values.tolist()
+        for at in (at for at, it in enumerate(entries) if not isinstance(it, int) and not names[at]):
+            cells[at] = ""  # as pandas marks a column of row labels
+        self._formulas += formulas
+        self._file.append(f"{','.join(cells)}\n".encode())
         return self._file
 
     def _learn(self, metadata: Metadata) -> None:
         for at, fields in self._fields.items():
             fresh = metadata.categories[self._columns[at]][len(fields) :]
-            fields += map(_field, fresh)
-            self._word_formulas += sum(map(_is_formula, fresh))
+            spelled, formulas = _fields(TextColumn.of(fresh))
+            fields += spelled.values.tolist()
+            self._word_formulas += formulas
 
     def _with_own_words(self, values: Array) -> tuple[Array, TextColumn, Indices]:
         """The rows, the fields that their codes stand for, and where each column's fields start among those.
@@ -142,76 +143,41 @@ class CsvWriter(Writer):
         return values, TextColumn.of(words), np.cumsum(counts)
 
 
-def _is_formula(text: str) -> bool:
-    return bool(_FORMULA.match(text)) and not _NUMBER.fullmatch(text)
-
-
-def _field(text: str, is_quoted: bool = False) -> str:
-    if _is_formula(text):
-        text = f"'{text}"
-    return '"' + text.replace('"', '""') + '"' if is_quoted or _NEEDS_QUOTES.search(text) else text
-
-
-def _fields(texts: list[str]) -> tuple[TextColumn, int]:
+def _fields(texts: TextColumn, is_quoted: bool = False, empty_is_missing: bool = False) -> tuple[TextColumn, int]:
     """The texts as fields, and how many were formulas."""
-    return TextColumn.of(map(_field, texts)), sum(map(_is_formula, texts))
-
-
-def _label_fields(labels: SideColumn) -> tuple[TextColumn, int]:
-    if isinstance(labels, TextColumn) and _is_plain(labels):
-        return labels, 0
-    values = labels.values if isinstance(labels, NumberColumn) else labels.take(np.arange(len(labels)))
-    if values.dtype.hasobject:
-        return _fields(values.tolist())
-    if values.dtype.kind == "M":
-        padded = np.where(np.isnat(values), b"", values.astype("S"))
-        cells = padded.view(np.uint8).reshape(len(values), padded.itemsize)
-        return TextColumn(cells[cells != 0], np.cumsum(np.count_nonzero(cells, axis=1))), 0
-    return TextColumn.of_integers(values), 0
-
-
-def _is_plain(labels: TextColumn) -> bool:
-    """Whether every label can be written as it is, found without a Python step for each."""
-    starts = np.append(0, labels.ends)[:-1]
-    if (labels.ends <= starts).any() or np.isin(labels.text, list(b'",;\t\r\n')).any():
-        return False
-    first, last = labels.text[starts], labels.text[labels.ends - 1]
-    is_visible = (first > 32) & (first < 127) & (last > 32) & (last < 127)
-    return bool(is_visible.all()) and not np.isin(first, list(b"=+@-#")).any()
+    fields, formulas = kernels.format_fields(texts.text, texts.ends, is_quoted, empty_is_missing)
+    return TextColumn.of_texts(fields), formulas
 
 
 # ---- The CSV that a conversion wrote, as a matrix.
 
-_OUR_MISSING = ("", "NaN")
-_LONGEST_MISSING = len("#N/A N/A")
 
-
-def open_written_csv(out: str, metadata: Metadata, rows: int, dtype: DType, has_labels: bool) -> Store:
+def open_written_csv(out: str, schema: Schema, rows: int, dtype: DType) -> Store:
     """The store of a CSV that we wrote. Nothing is detected, and there is no second pass until its rows are wanted."""
     from mmapmatrix._store.text import open_text_later  # late, like those below, as it brings in all of _text
 
-    names, categories = metadata.columns or (), metadata.categories
-    if doubtful := _read_as_missing(word for words in categories.values() for word in words):
-        is_hopeless = any(word in _OUR_MISSING for word in doubtful)
-        remedy = "a .npy or .h5 keeps them" if is_hopeless else "pass keep_default_na=False, na_values=['', 'NaN']"
-        text = f"the categories {listed(doubtful)} will be read from {out} as missing values; {remedy}"
+    if blank := [name for name, texts in schema.categories.items() if any(not text.strip(" \t\xa0") for text in texts)]:
+        text = (
+            f"the empty category of {listed(blank)} will be read from {out} as a missing value; a .npy or .h5 keeps it"
+        )
         warn(WarningKind.CSV_READS_BACK_CHANGED, text)
     if not _header_is_detected(out):
         remedy = "read it with header=0, or rename them with columns"
         warn(WarningKind.CSV_READS_BACK_CHANGED, f"the column names in {out} look like a row, so {remedy}")
+    entries = list(enumerate(schema.order()))
+    sides = {at: entry for at, entry in entries if not isinstance(entry, int)}
     options = ReadOptions(
         sep=",",
         header=0,
-        index_col=0 if has_labels else None,
+        index_col=next((at for at, side in sides.items() if side.key is None), None),
         skiprows=(),
-        na_values=_OUR_MISSING if doubtful else (),
-        keep_default_na=not doubtful,
         decimal=".",
         quotechar='"',
         comment=None,
-        categorical=tuple(at for at, name in enumerate(names, has_labels) if name in categories),
+        categorical=tuple(at for at, it in entries if isinstance(it, int) and schema.columns[it] in schema.categories),
+        side_columns=tuple((at, "text") if side.type.is_text else at for at, side in sides.items()),
     )
-    return open_text_later(out, options, dtype, (rows, len(names)))
+    return open_text_later(out, options, dtype, (rows, len(schema.columns)))
 
 
 def _header_is_detected(out: str) -> bool:
@@ -222,12 +188,3 @@ def _header_is_detected(out: str) -> bool:
     with closing(ByteStream(out)) as source, collecting_warnings(), suppress(ValueError):
         return bool(sniff(Opening(TextStream(source)), ReadOptions()).header_line == 1)
     return True
-
-
-def _read_as_missing(words: Iterable[str]) -> list[str]:
-    """The words that the parser would read as missing values."""
-    from mmapmatrix._text.layout import Dialect
-
-    dialect = Dialect(",", '"', ".", ReadOptions()).native()
-    short = (word for word in words if len(word.strip()) <= _LONGEST_MISSING)
-    return sorted({word for word in short if kernels.is_missing_category(word, dialect)})

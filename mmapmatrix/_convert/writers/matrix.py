@@ -1,4 +1,4 @@
-"""The writers of .npy and HDF5, with the labels, statistics and checksums that come from the same pass."""
+"""The writers of .npy and HDF5, with the side columns, statistics and checksums that come from the same pass."""
 
 from __future__ import annotations
 
@@ -18,17 +18,17 @@ from numpy.lib import format as npy_format
 
 from mmapmatrix._base import Array, DType, config
 from mmapmatrix._convert.writers.hdf5 import ChunkWriter, CompressedChunks, Hdf5Output, PlainChunks
-from mmapmatrix._convert.writers.spool import ColumnSpool, PatternedRun, SettledArray, SpooledArray, compacted
+from mmapmatrix._convert.writers.spool import ColumnSpool, SettledArray, SpooledArray, Written
 from mmapmatrix._convert.writers.writer import Writer
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._io.formats import HDF5, NPY
 from mmapmatrix._io.output import BulkFile, OutputFile
 from mmapmatrix._store import metadata as stored
-from mmapmatrix._store.metadata import Metadata, checksum
+from mmapmatrix._store.metadata import Metadata, checksum, dataset_names
 from mmapmatrix._store.npy import sample_checksum
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import MAX_COLUMNS
-from mmapmatrix._table.side_columns import SideColumn, TypeEvidence
+from mmapmatrix._table.side_columns import SideKey, Sides, SideType
 
 
 @dataclass(frozen=True)
@@ -36,63 +36,65 @@ class MeasuredBatch:
     values: Array
     moments: Moments
     checksum: int
-    labels: SideColumn | None
-    """The batch's labels. Every batch of a matrix has them, or none does."""
-    label_evidence: TypeEvidence
+    sides: Sides
 
 
 @dataclass(frozen=True)
 class WrittenBatch:
     measured: MeasuredBatch
-    label_lengths: dict[str, int]
+    side_lengths: dict[str, int]
     """The lengths of the spooled arrays, up to the end of this batch."""
-    labels: tuple[Array, int] | None
-    """What the spool has written."""
+    sides: dict[SideKey, Written]
     unstored: Any
     """What the format has left for `_store_in_order`."""
 
 
 class MatrixWriter(Writer):
-    width: int | None = None
-    """The number of columns, which the first batch decides."""
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
+    def _begin(self) -> None:
+        self.width: int | None = None
+        """The number of columns, which the first batch decides."""
         self._moments = Moments.empty(0)
         self._checksums = array("Q")
-        self._labels = ColumnSpool(self.workspace.folder, "index", SettledArray if self.has_meta_file else SpooledArray)
-        self._label_lengths: dict[str, int] = {}
+        self._spools: dict[SideKey, ColumnSpool] = {}
+        self._side_lengths: dict[str, int] = {}
 
-    def prepare(self, values: Array, labels: SideColumn | None = None) -> MeasuredBatch:
-        values, labels = np.ascontiguousarray(values), compacted(labels)
-        return MeasuredBatch(values, Moments.of(values), checksum(values), labels, TypeEvidence.of(labels))
+    def prepare(self, values: Array, sides: Sides) -> MeasuredBatch:
+        values = np.ascontiguousarray(values)
+        return MeasuredBatch(values, Moments.of(values), checksum(values), sides)
 
     def place(self, prepared: MeasuredBatch) -> Callable[[], WrittenBatch]:
         assert prepared.values.dtype == self.dtype
         self._require_width(prepared.values.shape[1])
-        labels = prepared.labels if self.keeps_labels else None
-        write_labels = None if labels is None else self._labels.place(labels)
-        write_rows, lengths = self._place_rows(prepared.values), self._labels.lengths
+        kept = ((key, column) for key, column in prepared.sides.items() if key not in self.dropped)
+        fills = {key: self._spool(key, column.type).place(column) for key, column in kept}
+        lengths = {name: length for spool in self._spools.values() for name, length in spool.lengths.items()}
+        write_rows = self._place_rows(prepared.values)
 
         def fill() -> WrittenBatch:
             unstored = write_rows()
-            return WrittenBatch(prepared, lengths, write_labels() if write_labels else None, unstored)
+            return WrittenBatch(prepared, lengths, {key: write() for key, write in fills.items()}, unstored)
 
         return fill
 
+    def _spool(self, key: SideKey, type: SideType, keep: Mapping[str, int] | None = None) -> ColumnSpool:
+        if key not in self._spools:
+            name = dataset_names([*self._spools, key])[key]
+            kind = SettledArray if key is None and self.has_meta_file else SpooledArray
+            self._spools = {**self._spools, key: ColumnSpool(self.workspace.folder, name, type, kind, keep)}
+        return self._spools[key]
+
     def add(self, prepared: WrittenBatch) -> None:
-        batch, self._label_lengths = prepared.measured, prepared.label_lengths
+        batch, self._side_lengths = prepared.measured, prepared.side_lengths
         self._store_in_order(prepared.unstored)
-        if prepared.labels:
-            self._labels.note_written(prepared.labels)
-            self.label_evidence &= batch.label_evidence
+        for key, written in prepared.sides.items():
+            self._spools[key].note_written(written)
         if len(batch.values):
             self.rows += len(batch.values)
             self._moments.merge(batch.moments)
             self._checksums.extend((self.rows, batch.checksum))
 
     def peak_bytes(self) -> int:
-        """The rows' bytes, and twice the labels', which wait in files of their own and may then be copied."""
+        """The rows' bytes, and twice the side columns', which wait in files of their own and may then be copied."""
         return self._row_bytes + 2 * sum(array.dtype.itemsize * length for array, length in self._spooled)
 
     @property
@@ -100,20 +102,21 @@ class MatrixWriter(Writer):
         return self.rows * (self.width or 0) * self.dtype.itemsize
 
     @property
-    def _label_files(self) -> dict[OutputFile, int]:
+    def _side_files(self) -> dict[OutputFile, int]:
         return {array.file: array.file_bytes(length) for array, length in self._spooled}
 
     @property
     def _spooled(self) -> list[tuple[SpooledArray, int]]:
-        return [(self._labels.arrays[name], length) for name, length in self._label_lengths.items()]
+        return [
+            (array, self._side_lengths.get(name, 0))
+            for spool in self._spools.values()
+            for name, array in spool.arrays.items()
+        ]
 
     def _complete(self, metadata: Metadata) -> None:
         assert metadata.columns is not None
         self._require_width(len(metadata.columns))
-        if not self.keeps_labels:
-            self._labels.drop()
-        self._labels.settle_type(self.label_evidence, self._threads)
-        self.has_labels = self._labels.dtype is not None
+        self._sides = {key: self._spool(key, column.type) for key, column in metadata.sides.items()}
         checksums = np.frombuffer(self._checksums, np.uint64).reshape(-1, 2)
         shape = self.rows, len(metadata.columns)
         self._write_rest(shape, replace(metadata, moments=self._moments, checksums=checksums))
@@ -130,7 +133,8 @@ class MatrixWriter(Writer):
             raise ValueError(f"rows of {width:,} columns cannot follow rows of {self.width:,}")
 
     def _close_files(self) -> None:
-        self._labels.close()
+        for spool in self._spools.values():
+            spool.close()
         if self.width is not None:
             self._close_file()
 
@@ -168,7 +172,7 @@ class NpyWriter(MatrixWriter):
 
     @property
     def files(self) -> dict[OutputFile, int]:
-        return {self._file: self._data_start + self._row_bytes, **self._label_files}
+        return {self._file: self._data_start + self._row_bytes, **self._side_files}
 
     def state(self) -> dict[str, Any] | None:
         if self.width is None:
@@ -177,15 +181,8 @@ class NpyWriter(MatrixWriter):
             "rows": self.rows,
             "moments": self._moments.table.copy(),
             "checksums": np.array(self._checksums, np.uint64),
-            "label_dtype": None if self._labels.dtype is None else self._labels.dtype.str,
-            "label_lengths": self._label_lengths,
-            "patterned_labels": [
-                run._replace(stop=min(run.stop, self.rows))
-                for run in self._labels.patterned[:]
-                if run.start < self.rows
-            ],
-            "labels_are_untyped": self._labels.is_untyped,
-            "label_evidence": [sorted(self.label_evidence.types), self.label_evidence.has_text],
+            "side_lengths": self._side_lengths,
+            "sides": [(key, it.type.to_json(), it.has_gaps, it.has_reserved_value) for key, it in self._spools.items()],
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
@@ -194,12 +191,10 @@ class NpyWriter(MatrixWriter):
         self._checksums = array("Q", state["checksums"].tobytes())
         self._open_file(state["moments"].shape[1])
         self.width = state["moments"].shape[1]
-        if state["label_dtype"]:
-            self._labels.start(np.dtype(state["label_dtype"]), state["label_lengths"])
-            self._labels.patterned = [PatternedRun(*run) for run in state["patterned_labels"]]
-            self._labels.is_untyped, self._label_lengths = state["labels_are_untyped"], self._labels.lengths
-            types, has_text = state["label_evidence"]
-            self.label_evidence = TypeEvidence(frozenset(types), has_text)
+        self._side_lengths = state["side_lengths"]
+        for key, type, has_gaps, has_reserved_value in state["sides"]:
+            spool = self._spool(key, SideType.from_json(type), self._side_lengths)
+            spool.has_gaps, spool.has_reserved_value = has_gaps, has_reserved_value
 
     def _open_file(self, width: int) -> None:
         self._data_start = len(_npy_header((0, width), self.dtype))  # NumPy leaves room for any row count
@@ -217,7 +212,7 @@ class NpyWriter(MatrixWriter):
         sample = sample_checksum(written.array(self._data_start, shape, self.dtype))
         path = self.workspace.new_meta_path()
         with closing(self._open_meta(path)) as meta:
-            write_metadata(meta, metadata, shape, self.dtype, self._labels, self._threads, sample)
+            write_metadata(meta, metadata, shape, self.dtype, self._sides, self._threads, sample)
             meta.finish()
         self._file.sync()
         if meta.bytes.path != path:
@@ -225,7 +220,7 @@ class NpyWriter(MatrixWriter):
 
     def _open_meta(self, path: str) -> Hdf5Output:
         """Open the .meta around many labels where they lie. A few are copied instead, which spares the headroom."""
-        index = self._labels.arrays.get("index")
+        index = self._sides[None].arrays["index"] if None in self._sides else None
         if isinstance(index, SettledArray) and index.file.size >= 2 * index.headroom:
             return Hdf5Output(index.file, index.headroom)
         return Hdf5Output(BulkFile(path))
@@ -271,7 +266,7 @@ class Hdf5Writer(MatrixWriter):
 
     def _write_rest(self, shape: tuple[int, int], metadata: Metadata) -> None:
         self._chunks.finish(shape[0])
-        write_metadata(self._output, metadata, shape, self.dtype, self._labels, self._threads)
+        write_metadata(self._output, metadata, shape, self.dtype, self._sides, self._threads)
         self._output.finish()
 
     def _close_file(self) -> None:
@@ -279,7 +274,7 @@ class Hdf5Writer(MatrixWriter):
         self._output.close()
 
 
-# ---- Writing the HDF5 group of a matrix's names, labels, statistics and checksums.
+# ---- Writing the HDF5 group of a matrix's names, side columns, statistics and checksums.
 
 _HARMLESS_PADDING_BYTES = 1 << 20
 _HARMLESS_GROWTH = 8
@@ -290,7 +285,7 @@ def write_metadata(
     metadata: Metadata,
     shape: tuple[int, int],
     dtype: DType,
-    labels: ColumnSpool,
+    sides: Mapping[SideKey, ColumnSpool],
     threads: int,
     sample_checksum: int | None = None,
 ) -> None:
@@ -299,11 +294,20 @@ def write_metadata(
     assert metadata.moments is not None
     assert metadata.checksums is not None
     version, names = _stored_names(metadata.columns)
+    entries = [
+        {"name": key, **spool.type.to_json(), "position": metadata.positions.get(key, 0), "has_gaps": spool.has_gaps}
+        for key, spool in sides.items()
+    ]
+    labels = sides.get(None)
+    if sides.keys() - {None} or (labels and (labels.has_gaps or labels.type.dtype.kind in "uf")):
+        version = 3
     description = {
         "shape": shape,
         "dtype": dtype.str,
         "sample_checksum": sample_checksum,
-        "index": None if labels.dtype is None else {"name": metadata.index_name, "dtype": labels.dtype.str},
+        "index": labels and {"name": metadata.index_name, "dtype": labels.type.dtype.str},
+        "side_columns": entries,
+        "units": dict(metadata.units),
         "categories": dict(metadata.categories),
         "provenance": dict(metadata.provenance),
     }
@@ -316,8 +320,10 @@ def write_metadata(
     with output.editing() as file:
         group = file.create_group(stored.GROUP)
         group.attrs["format_version"] = version
-    for name, spooled in labels.arrays.items():  # first, as the file may have been built around one
-        _store_spooled(spooled, output, group, name, threads)
+    datasets = dataset_names(sides)
+    for key in sorted(sides, key=lambda key: key is not None):  # the labels first, as the file may be built around them
+        for suffix, spooled in zip(("", "_text"), sides[key].arrays.values(), strict=False):
+            _store_spooled(spooled, output, group, datasets[key] + suffix, threads)
     with output.editing():
         for name, values in arrays.items():
             group.create_dataset(name, data=values).attrs["xxh3"] = np.uint64(checksum(values))

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mmapmatrix._base import Array, DType, Task, TaskQueue, config, ordered_map, require
+from mmapmatrix._base import Array, Task, TaskQueue, config, require
 from mmapmatrix._convert.writers.writer import Writer
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._io.output import OutputFile
@@ -24,15 +24,11 @@ from mmapmatrix._store.store import Store
 from mmapmatrix._table.categories import require_codes
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.side_columns import (
-    COLUMN_TYPES,
-    NumberColumn,
-    SideColumn,
-    TextColumn,
-    TypeEvidence,
-    UntypedText,
-    column_of,
+    SideKey,
+    Sides,
     concatenated,
-    picked,
+    copied,
+    missing_column,
 )
 
 _LARGEST_DICTIONARY_BYTES = 1 << 30  # beyond it, pyarrow stops using a dictionary, and so loses its order
@@ -42,14 +38,11 @@ _LARGEST_DICTIONARY_BYTES = 1 << 30  # beyond it, pyarrow stops using a dictiona
 class HeldBatch:
     columns: Array
     """The values, transposed."""
-    labels: SideColumn | None
+    sides: Sides
     nbytes: int
-    label_evidence: TypeEvidence
 
 
 class ParquetWriter(Writer):
-    """The writer of Parquet. The first batch decides whether there are labels."""
-
     suffixes = (".parquet",)
     resume_obstacle = "a Parquet file is never resumed; .npy can be"
     writes_header_first = has_room_for_every_digit = True
@@ -59,9 +52,11 @@ class ParquetWriter(Writer):
     ) -> None:
         require("pyarrow", "parquet")
         super().__init__(out, dtype, overwrite, compression, threads)
+
+    def _begin(self) -> None:
         self._file: _ParquetFile | None = None
         self._held, self._held_bytes = list[HeldBatch](), 0
-        self._label_dtype: DType | None = None
+        self._with_gaps: set[SideKey] = set()
         self._listed: dict[str, int] = {}
         """How many of each column's categories are in the file."""
         self._encoder = TaskQueue()
@@ -73,20 +68,14 @@ class ParquetWriter(Writer):
         if not self._width:
             raise ValueError("a Parquet file has at least one column")
 
-    def prepare(self, values: Array, labels: SideColumn | None = None) -> HeldBatch:
+    def prepare(self, values: Array, sides: Sides) -> HeldBatch:
         if values.shape[1] != self._width:
             raise ValueError(f"rows of {values.shape[1]:,} columns do not fit {self._width:,} column names")
         columns = np.array(values.T, self.dtype, order="C")
-        if labels is None or not self.keeps_labels:
-            return HeldBatch(columns, None, columns.nbytes, TypeEvidence())
-        own = picked(labels, np.arange(len(labels)))
-        size = columns.nbytes + 8 * len(own) + (len(own.text) if isinstance(own, TextColumn) else 0)
-        return HeldBatch(columns, own, size, own.evidence())
+        own = {key: copied(column) for key, column in sides.items() if key not in self.dropped}
+        return HeldBatch(columns, own, columns.nbytes + sum(column.nbytes for column in own.values()))
 
     def add(self, prepared: HeldBatch) -> None:
-        if not self.rows:
-            self._label_dtype = None if prepared.labels is None else prepared.labels.dtype
-        assert (prepared.labels is None) == (self._label_dtype is None)
         if not prepared.columns.size:
             return
         # A full group is written before the batch is added, so that `_complete` always has a last one, in which to list
@@ -96,45 +85,37 @@ class ParquetWriter(Writer):
         self._held.append(prepared)
         self._held_bytes += prepared.nbytes
         self.rows += prepared.columns.shape[1]
-        self.label_evidence &= prepared.label_evidence
+        self._with_gaps |= {key for key, column in prepared.sides.items() if column.has_gaps}
 
     def peak_bytes(self) -> int:
-        whole = self._held_bytes + self._encoding_bytes + (self._file.size if self._file else 0)
-        return 2 * whole if self._needs_other_labels else whole
+        return self._held_bytes + self._encoding_bytes + (self._file.size if self._file else 0)
 
     def open_result(self) -> Store:
         from mmapmatrix._store.parquet import ParquetStore
 
-        return ParquetStore(MappedFile.open(self.workspace.out), self.dtype, self._metadata, self.has_labels)
-
-    @property
-    def _needs_other_labels(self) -> bool:
-        """Whether labels that were written as text are all integers, all times or all empty."""
-        return bool(self.rows and self._label_dtype is not None and self.label_evidence.types)
+        metadata = self._metadata
+        about = {
+            name: getattr(metadata, name) for name in ("columns", "index_name", "categories", "provenance", "units")
+        }
+        about["sides"] = [(side.key, side.position, side.key in self._with_gaps) for side in metadata.schema.sides]
+        return ParquetStore(MappedFile.open(self.workspace.out), self.dtype, about)
 
     def _complete(self, metadata: Metadata) -> None:
         self._metadata = metadata
         file = self._write_group(is_last=True)
         self._wait_for_encoder()
         file.finish()
-        self.has_labels = self._label_dtype is not None
-        if self._needs_other_labels:
-            self.has_labels = self.label_evidence.has_text
-            self._rewrite_with_labels(self.label_evidence.chosen if self.has_labels else None)
 
     def _close_files(self) -> None:
         self._encoder.finish(cancel=True)
         if self._file:
             self._file.close()
 
-    def _schema(self, metadata: Metadata) -> Schema:
-        return Schema(metadata.columns or (), metadata.categories, self._label_dtype is not None, metadata.index_name)
-
     def _write_group(self, is_last: bool) -> _ParquetFile:
         if not self._file:
             self.workspace.clear()
             self._file = _ParquetFile(self.workspace.data, self._compression)
-        file, schema, held, earlier = (self._file, self._schema(self._describe()), self._held, dict(self._listed))
+        file, schema, held, earlier = (self._file, self._kept(self._describe()).schema, self._held, dict(self._listed))
         # The codes are checked here and not in the task, so that an error has its place in the order.
         for at in schema.categorical:
             name, texts = schema.columns[at], schema.categories[schema.columns[at]]
@@ -162,46 +143,18 @@ class ParquetWriter(Writer):
         from mmapmatrix._table.arrow import ArrowBatches, arrow_dtype
 
         none = np.empty((self._width, 0), arrow_dtype(self.dtype))
-        columns, labels = np.concatenate([none, *(batch.columns for batch in held)], axis=1), None
-        if self._label_dtype is not None:
-            parts = [batch.labels for batch in held if batch.labels is not None]
-            labels = concatenated(parts or [column_of(np.empty(0, self._label_dtype))])
+        columns = np.concatenate([none, *(batch.columns for batch in held)], axis=1)
+        sides = {
+            it.key: concatenated([batch.sides[it.key] for batch in held] or [missing_column(it.type)])
+            for it in schema.sides
+        }
         held.clear()
         own = {}
         for at in schema.categorical:
             name = schema.columns[at]
             own[name] = _own_categories(columns[at], schema.categories[name], listed.get(name, 0))
-        batches = ArrowBatches(replace(schema, categories=own), self.dtype, self._label_dtype)
-        return pa.Table.from_batches([batches.of_columns(columns, labels)])
-
-    def _rewrite_with_labels(self, column_type: int | None) -> None:
-        """Copy the file with its labels in one of COLUMN_TYPES, or without them. Only the last label showed which."""
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        from mmapmatrix._table.arrow import ArrowBatches, array_of_labels, text_labels
-
-        os.rename(self.workspace.data, first := self.workspace.path("with_text_labels"))
-        self._file = output = _ParquetFile(self.workspace.data, self._compression)
-        label_dtype = None if column_type is None else COLUMN_TYPES[column_type].dtype
-        fields = ArrowBatches(self._schema(self._metadata), self.dtype, label_dtype).schema
-
-        def table_of(group: int) -> Any:
-            texts, *columns = file.read_row_group(group, use_threads=False).columns
-            if column_type is not None:
-                own = text_labels(texts.combine_chunks())
-                values = UntypedText(own.text, own.ends).parsed_as(column_type)
-                assert values is not None
-                columns.insert(0, array_of_labels(NumberColumn(values)))
-            return pa.Table.from_arrays(columns, schema=fields)
-
-        with pa.OSFile(first) as stream:
-            file = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)
-            with closing(ordered_map(table_of, range(file.num_row_groups), threads=1)) as tables:
-                for table in tables:
-                    output.append(table)
-        output.finish()
-        os.remove(first)
+        batches = ArrowBatches(replace(schema, categories=own), self.dtype)
+        return pa.Table.from_batches([batches.of_columns(columns, sides)])
 
 
 def _own_categories(codes: Array, texts: tuple[str, ...], listed: int) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ import errno
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from types import TracebackType
 from typing import Any, ClassVar, Self
 
@@ -20,7 +21,7 @@ from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.opening import open_parts
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import storable_dtype
-from mmapmatrix._table.side_columns import SideColumn, TypeEvidence
+from mmapmatrix._table.side_columns import SideKey, Sides
 from mmapmatrix.errors import MatrixError
 
 CHECKPOINT = "checkpoint"
@@ -36,23 +37,20 @@ class Sink(ABC):
     resume_obstacle: ClassVar[str | None]
     """Why the sink cannot go on after a stop. One that can has None, and `state`, `restore` and `files`."""
     writes_header_first: ClassVar[bool] = False
-    """Whether the names, and whether there are labels, must be known before the first row."""
+    """Whether the names and the side columns must be known before the first row."""
 
     def __init__(self, workspace: Workspace, dtype: DType) -> None:
         self.workspace, self.dtype, self.rows = workspace, dtype, 0
-        self.keeps_labels = True
-        """Whether to keep labels. Once a caller clears this, no row has one, not even those that were written before.
-        """
-        self.label_evidence = TypeEvidence()
-        """What the labels that have been added allow them to be stored as."""
+        self.dropped: set[SideKey] = set()
+        """The side columns that a caller has given up. No row has them then, not even one that was written before."""
         self.source_bytes = 0
         """The source's size, where a caller knows it, as a hint of whether the file will be large."""
 
     def start(self, describe: Callable[[], Metadata]) -> None:  # noqa: B027
-        """Get ready for the first batch. `describe` gives the names, and the categories so far."""
+        """Get ready for the first batch. `describe` gives the schema, with the categories so far."""
 
     @abstractmethod
-    def prepare(self, values: Array, labels: SideColumn | None = None) -> Any:
+    def prepare(self, values: Array, sides: Sides) -> Any:
         """Do the costly part of writing a batch. This can run on any thread."""
 
     def place(self, prepared: Any) -> Callable[[], Any]:
@@ -84,7 +82,7 @@ class Sink(ABC):
 
     @abstractmethod
     def finish(self, metadata: Metadata) -> None:
-        """Publish the file. Its labels, statistics and checksums come from the batches, not from `metadata`."""
+        """Publish the file. Side columns, statistics and checksums come from the batches, not from `metadata`."""
 
     @abstractmethod
     def peak_bytes(self) -> int:
@@ -103,7 +101,7 @@ class Writer(Sink):
     has_meta_file: ClassVar[bool] = False
     """Whether there is a .meta, which `_complete` then writes at the workspace's `new_meta_path`."""
     has_room_for_every_digit: ClassVar[bool] = False
-    """Whether the file is for other programs and is never mapped, so that a source may as well keep its own dtype."""
+    """Whether the file is for other programs and is never mapped, so that a narrow dtype would be no gain."""
 
     def __init__(
         self, out: str, dtype: DTypeLike, overwrite: bool, compression: str | None = None, threads: int = 1
@@ -114,17 +112,30 @@ class Writer(Sink):
         if compression and self.compression_obstacle:
             raise ValueError(self.compression_obstacle)
         require_compression(compression)
-        self.has_labels = False
         self._compression, self._threads = compression, threads
         self._is_published = False
         super().__init__(Workspace(out, overwrite, self.has_meta_file), storable)
+        self._begin()
+
+    def restart(self) -> None:
+        """Forget all rows, for a second pass over the source."""
+        self._close_files()
+        self.rows, self.dropped = 0, set()
+        self._begin()
+
+    def _begin(self) -> None:
+        """Set up whatever the writer has before its first batch."""
+
+    def _kept(self, metadata: Metadata) -> Metadata:
+        sides = {key: column for key, column in metadata.sides.items() if key not in self.dropped}
+        return replace(metadata, sides=sides, index_name=metadata.index_name if None in sides else None)
 
     @property
     def _out(self) -> str:
         return self.workspace.name
 
     def finish(self, metadata: Metadata) -> None:
-        self._complete(metadata)
+        self._complete(self._kept(metadata))
         self._close_files()
         self.workspace.publish()
         self._is_published = True

@@ -13,12 +13,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from mmapmatrix._base import Mask, config, printable, quoted, require
-from mmapmatrix._inspect.preview import Preview, numbered_cells
+from mmapmatrix._inspect.preview import Preview, numbered_cells, shown_columns, shown_width
 from mmapmatrix._inspect.rendering import summary_html, summary_text
 from mmapmatrix._inspect.summary import Heading, Summary, heading_of
 from mmapmatrix._table.side_columns import name_of_labels
 from mmapmatrix._view.filter import all_of
-from mmapmatrix._view.index import bounded_runs, require_index
+from mmapmatrix._view.index import require_index
 from mmapmatrix._view.view import View, direction, positions_between, row_number, row_numbers
 
 _MOST_ROWS, _MOST_COLUMNS = 200, 200  # of a page; more than any screen holds
@@ -37,21 +37,17 @@ class ViewGrid:
         self.label_name = None if view.index is None else view.index.name or "label"
 
     def page(self, top: int, bottom: int, left: int, right: int) -> Answer:
-        shown = self._view.select(slice(top, bottom), slice(left, right))
-        shown = shown.select(slice(_MOST_ROWS), slice(_MOST_COLUMNS))
+        places = np.array(range(shown_width(self._view))[left:right][:_MOST_COLUMNS], np.int64)
+        shown, _ = shown_columns(self._view.select(slice(top, bottom)).select(slice(_MOST_ROWS)), places)
         cells = replace(numbered_cells(shown, np.arange(len(shown))), text_length=_TEXT_LENGTH)
-        columns = []
-        for at, name in enumerate(cells.names):
-            values = cells.values[:, [at]].astype(shown.own_dtype(at))
-            texts = replace(cells, values=values, names=(name,)).column_texts(0, digits=None)
-            is_missing = np.isnan(values[:, 0])
-            columns.append(
-                {
-                    "name": printable(name),
-                    "isText": name in cells.categories,
-                    "cells": [None if gone else text for text, gone in zip(texts, is_missing, strict=True)],
-                }
-            )
+        columns = [
+            {
+                "name": printable(name),
+                "isText": name in shown.categories if isinstance(entry, int) else entry.type.is_text,
+                "cells": cells.texts_or_none(at, None, shown.own_dtype(entry) if isinstance(entry, int) else None),
+            }
+            for at, (name, entry) in enumerate(zip(cells.names, cells.entries, strict=True))
+        ]
         labels = None if self.label_name is None else cells.label_texts()
         return {"numbers": row_numbers(shown).tolist(), "labels": labels, "columns": columns}
 
@@ -74,7 +70,7 @@ class ViewGrid:
     def find_label(self, text: str, start: int) -> Answer:
         labels_only, index = self._view.select(columns=slice(0)), require_index(self._view.index)
         try:
-            label = int(text) if index.dtype.kind == "i" else text if index.dtype.hasobject else text.strip()
+            label = int(text) if index.dtype.kind in "iu" else text if index.dtype.hasobject else text.strip()
             test = all_of(labels_only, {name_of_labels(index.name): label})
         except (TypeError, ValueError):
             example = quoted(str(index[0]))
@@ -82,7 +78,7 @@ class ViewGrid:
         return self._search(test, start, f"has the label {quoted(text)}")
 
     def find_column(self, text: str, start: int) -> Answer:
-        names, wanted = self._view.names, text.casefold()
+        names, wanted = self._view.schema.names(), text.casefold()
         matches = [at for at, name in enumerate(names) if wanted in name.casefold()]
         if not matches:
             return {"note": f"No column's name contains {quoted(text)}."}
@@ -94,7 +90,7 @@ class ViewGrid:
     def _search(self, test: Callable[[View], Mask], start: int, what: str) -> Answer:
         """Search for a moment. The grid then asks for the rest, so it can show the progress and stop at any time."""
         rest, deadline = self._view.select(slice(start, None)), time.monotonic() + config().search_seconds
-        for run in bounded_runs(rest.store.metadata.labels, rest.rows, config().labels_at_a_time):
+        for run in rest.without_sides().bounded_runs(config().labels_at_a_time):
             hits = start + run.start + np.flatnonzero(test(rest.select(run)))
             if len(hits):
                 return {"row": int(hits[0]), "again": int(hits[0]) + 1}
@@ -133,7 +129,7 @@ class Grid(Protocol):
 
 
 def browser_or_summary(heading: Heading, summarize: Callable[[], Summary], grid: Grid) -> Any:
-    if not all(heading.shape):
+    if not all(heading.shown_shape):
         return StandIn(summarize(), "There are no cells to browse, so here is the summary.")
     if "IPython" not in sys.modules or not hasattr(sys.modules["IPython"].get_ipython(), "kernel"):
         return StandIn(summarize(), "The browser runs only in a notebook with a kernel, so here is the summary.")

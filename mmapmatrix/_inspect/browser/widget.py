@@ -42,7 +42,7 @@ class Browser(anywidget.AnyWidget):
         self._stand_in_id = f"mm-{os.urandom(8).hex()}"
         about = {
             "rows": heading.shape[0],
-            "columns": heading.shape[1],
+            "columns": heading.shown_shape[1],
             "title": heading.title,
             "origin": heading.origin(with_folder=False),
             "labelName": grid.label_name and printable(grid.label_name),

@@ -1,6 +1,6 @@
 """The counts behind plots: rows are binned into pixels or bars by a reduction, so memory never grows with the rows.
 
-A *series* is what a plot puts along an axis: a column, the labels or the rows' numbers.
+A *series* is what a plot puts along an axis: a column, a side column or the rows' numbers.
 """
 
 from __future__ import annotations
@@ -23,8 +23,9 @@ from mmapmatrix._inspect.plots.figures import LARGEST_DRAWN, Bins, Quantity
 from mmapmatrix._inspect.profile.columns import BINS, ColumnProfiles, percent
 from mmapmatrix._inspect.profile.measure import measure_columns
 from mmapmatrix._native import kernels
+from mmapmatrix._table.times import local_times
 from mmapmatrix._view.column_scans import ColumnScans, kernel_dtype, keys_of_edges, keys_of_values, run_rows
-from mmapmatrix._view.index import Index, as_time, require_index, spelled_numbers
+from mmapmatrix._view.index import Index, as_time, spelled_numbers
 from mmapmatrix._view.reduce import reduce, shown_if_long
 from mmapmatrix._view.view import View, direction, positions_between, row_number, row_numbers
 
@@ -35,14 +36,15 @@ class Series:
     dtype: DType
     """The dtype in which the kernels get the values."""
     column: int | None = None
-    is_labels: bool = False
+    side: str | None = None
+    """The name of a side column, of the labels or of a part of times."""
     low: Fraction | None = None
     """The lower end of the range that the user gave. Both ends are in it."""
     high: Fraction | None = None
 
     @property
     def is_row_numbers(self) -> bool:
-        return self.column is None and not self.is_labels
+        return self.column is None and not self.side
 
     @property
     def is_bounded(self) -> bool:
@@ -92,13 +94,13 @@ ROW_NUMBERS = Series(Quantity("row", is_integer=True), np.dtype(np.int64))
 
 
 def series_named(view: View, key: Any) -> Series:
-    """The series for a column's name or position, or for the name of the labels."""
-    if (column := view.place_or_labels(key, "an axis")) is None:
-        dtype = require_index(view.index).dtype
-        if dtype.hasobject:
-            return Series(Quantity(key, is_integer=False), np.dtype(np.float64), is_labels=True)
-        tick = _nanoseconds(dtype) if dtype.kind == "M" else None
-        return Series(Quantity(key, not tick, nanoseconds=tick), np.dtype(np.int64), is_labels=True)
+    """The series for a column's name or position, or for the name of a side column."""
+    if (column := view.place_or_side(key, "an axis")) is None:
+        side = view.side(key)
+        tick = _nanoseconds(side.dtype) if side.dtype.kind == "M" else None
+        is_exact = tick or (side.dtype.kind == "i" and not side._labels.has_gaps)
+        quantity = Quantity(key, side.dtype.kind in "iu", nanoseconds=tick)
+        return Series(quantity, np.dtype(np.int64 if is_exact else np.float64), side=key)
     alone = view.select(columns=column)  # so that a million names need not be made
     (name,), dtype = alone.names, kernel_dtype(view.own_dtype(column))
     categories = alone.categories.get(name, ())
@@ -116,15 +118,23 @@ def read_series(run: View, series: Sequence[Series]) -> list[Array]:
     def read(each: Series) -> Array:
         if each.column is not None:
             return values[each.column]
-        return _on_an_axis(require_index(run.index)) if each.is_labels else row_numbers(run)
+        return _on_an_axis(run.side(each.side)) if each.side else row_numbers(run)
 
     return [read(each).astype(each.dtype, copy=False) for each in series]
 
 
-def _on_an_axis(labels: Index) -> Array:
-    if labels.dtype.hasobject:
-        return spelled_numbers(labels, "they have no place on an axis; leave x out for row numbers")
-    return np.asarray(labels)
+def _on_an_axis(side: Index) -> Array:
+    """Times go by the clocks of their zone, and durations in seconds."""
+    if side.dtype.hasobject:
+        return spelled_numbers(side, "they have no place on an axis; leave x out for row numbers")
+    column = side._read()
+    if side.dtype.kind == "m":
+        return np.asarray(column.values / np.timedelta64(1, "s"))
+    return (
+        np.where(column.is_missing(), np.nan, column.values)
+        if column.has_gaps
+        else local_times(column.values, side.zone)
+    )
 
 
 def is_pair(value: Any) -> bool:
@@ -303,10 +313,10 @@ _EXACT_IN_FLOATS = 2**53
 
 
 def histograms_of(view: View, series: Sequence[Series], bins: int | None) -> list[Bars]:
-    columns = [each for each in series if not each.is_labels]
+    columns = [each for each in series if not each.side]
     picked = view.select(columns=[each.column for each in columns])
     counted = iter(_of_columns(picked, columns, bins) if columns else ())
-    return [_of_labels(view, each, bins) if each.is_labels else next(counted) for each in series]
+    return [_of_side(view, each, bins) if each.side else next(counted) for each in series]
 
 
 def _of_columns(view: View, series: Sequence[Series], bins: int | None) -> list[Bars]:
@@ -409,11 +419,11 @@ def _start_keys(series: Series, bins: Bins, dtype: DType) -> tuple[Indices, Mask
     return keys_of_edges(np.append(-np.inf, edges), dtype)
 
 
-def _of_labels(view: View, labels: Series, bins: int | None) -> Bars:
-    """A histogram of the labels, counted as a scatter of them against themselves with one bin upwards."""
-    (extent,) = extents(view, [labels])
-    across = bins_for(labels, extent, bins or BINS, bins is not None)
-    (counts,) = count_points(view, labels, across, labels, replace(across, count=1))
-    below, above = count_beyond(view, labels) if labels.is_bounded else (0, 0)
+def _of_side(view: View, side: Series, bins: int | None) -> Bars:
+    """A histogram of a side column, counted as a scatter of it against itself with one bin upwards."""
+    (extent,) = extents(view, [side])
+    across = bins_for(side, extent, bins or BINS, bins is not None)
+    (counts,) = count_points(view, side, across, side, replace(across, count=1))
+    below, above = count_beyond(view, side) if side.is_bounded else (0, 0)
     missing = _missing(below + int(counts.sum()) + above, len(view))
-    return Bars(labels.quantity.name, missing, counts, across.edges, (), Apart(below), Apart(above), across)
+    return Bars(side.quantity.name, missing, counts, across.edges, (), Apart(below), Apart(above), across)

@@ -60,7 +60,7 @@ def overview(cells: Cells, shape: tuple[int, int], axes: Any) -> Figure:
         bar.ax.legend(handles=[patch], loc="upper left", bbox_to_anchor=(0, -0.05), **tight)
     name_ticks(axes.xaxis, cells.names, _NAMED_TICKS)
     name_ticks(axes.yaxis, cells.label_texts(), 9)
-    axes.set_ylabel(shortened(cells.index_name or "row", 40), **AS_TEXT)
+    axes.set_ylabel(shortened(cells.schema.index_name or "row", 40), **AS_TEXT)
     set_title(axes, _coverage(cells, shape))
     return figure_of(axes)
 

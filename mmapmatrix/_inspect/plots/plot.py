@@ -90,8 +90,8 @@ def _line(view: View, request: PlotArguments) -> "Figure":
         others = columns_drawn(len(ys) + (x.column is not None), view.shape[1])
     else:
         ys = _several(view, request.y, "y")
-    if any(y.is_labels for y in ys):
-        raise TypeError("the labels can be a line's x, but not its y")
+    if any(y.side for y in ys):
+        raise TypeError("the labels or a side column can be a line's x, but not its y")
     if len(request.axes) not in (0, 1, len(ys)):
         raise ValueError(f"ax has {len(request.axes)} Axes for {counted(len(ys), 'line')}; give one, or one for each")
     heights, count = ys[0].within(y_range), _bin_count(request.bins, pixel_columns(request.axes))

@@ -16,7 +16,7 @@ MEASURES = ("mean", "std", "min", *(f"{share:.0%}" for share in QUANTILES), "max
 MOST_DISTINCT = 1000
 COMMON_SHARE = 0.05
 """In a column with too many distinct values to count, a value is still found if it has this share of the rows."""
-_COMMONEST = 5
+COMMONEST = 5
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class ColumnProfiles:
         values = self.mean[at], self.std[at], self.lowest[at], *self.quantiles[at], self.highest[at]
         return dict(zip(MEASURES, values, strict=True))
 
-    def commonest(self, at: int, most: int = _COMMONEST) -> list[tuple[Any, int]]:
+    def commonest(self, at: int, most: int = COMMONEST) -> list[tuple[Any, int]]:
         """A column's commonest values, or the texts of its categories, with their counts."""
         texts = self.categories.get(self.names[at], ())
         pairs = zip(self.common_values[at, :most], self.common_counts[at, :most].tolist(), strict=True)

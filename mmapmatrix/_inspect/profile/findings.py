@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmapmatrix._base import Indices, Mask, config, counted, either, listed, quoted
-from mmapmatrix._inspect.cells import Cells, number
+from mmapmatrix._inspect.cells import number
+from mmapmatrix._inspect.preview import numbered_cells
 from mmapmatrix._inspect.profile.columns import digits_to_tell_apart, percent
 from mmapmatrix._inspect.profile.passes import Bulk, FirstPass
 from mmapmatrix._saving import Pickled
@@ -219,7 +220,7 @@ class _Group:
                     f"in {step:,.0f}. Different ids may have become equal. Convert the source again with "
                 )
                 if dtype == np.float64:
-                    yield "rounded_ids", at, text, f"index_col={self.view.names[self.start + at]!r}"
+                    yield "rounded_ids", at, text, f"side_columns=[{self.view.names[self.start + at]!r}]"
                 else:
                     yield "rounded_ids", at, text, "dtype='float64'"
 
@@ -390,11 +391,10 @@ def _count_steps(view: View, progress: bool | None) -> tuple[_Steps, ...]:
 
 def row_name(view: View, position: int) -> str:
     """A row as a message names it: by its number in the matrix that was opened, and its label."""
-    positions = np.array([position])
     name = f"row {row_number(view, position):,}"
     if view.index is None:
         return name
-    return f"{name} ({Cells(np.empty((1, 0)), (), view.index[positions], None, {}).label_texts()[0]})"
+    return f"{name} ({numbered_cells(view.select(columns=slice(0)), np.array([position])).label_texts()[0]})"
 
 
 def rows_and_share(count: int, rows: int) -> str:

@@ -19,6 +19,7 @@ from mmapmatrix._inspect.profile.passes import (
     missing_codes,
 )
 from mmapmatrix._inspect.profile.report import Profile
+from mmapmatrix._inspect.profile.sides import profile_sides
 from mmapmatrix._inspect.summary import heading_of
 from mmapmatrix._view import quantiles as ranks
 from mmapmatrix._view.column_scans import ColumnScans, scans_by_group, values_of_keys
@@ -45,8 +46,9 @@ def profile_of(view: View, progress: bool | None = None) -> Profile:
     if view.dtype.kind == "c":
         raise TypeError("complex numbers have no order, and so no profile")
     heading, progress = (heading_of(view), shown_if_long(view, _COST_IN_SCANS) if progress is None else progress)
+    sides = profile_sides(view, progress)
     if not all(view.shape):
-        return Profile(heading, ColumnProfiles.without_values(view.names, view.categories), [])
+        return Profile(heading, ColumnProfiles.without_values(view.names, view.categories), [], sides)
     examiner, parts, changes = Examiner(view), list[ColumnProfiles](), []
     for group in _measured_groups(view, "profiling", progress):
         examiner.examine(group.start, group.first, group.codes, group.bulk)
@@ -55,7 +57,7 @@ def profile_of(view: View, progress: bool | None = None) -> Profile:
     columns = ColumnProfiles.side_by_side(parts)
     findings = [*examiner.findings, *time_findings(view, columns.is_whole, np.concatenate(changes), progress)]
     findings.sort(key=lambda finding: list(KINDS).index(finding.kind))
-    return Profile(heading, columns, findings)
+    return Profile(heading, columns, findings, sides)
 
 
 def measure_columns(view: View, doing: str) -> ColumnProfiles:

@@ -17,6 +17,7 @@ from mmapmatrix._base import counted, printable, require
 from mmapmatrix._base.wording import padded, shortened, side_by_side, text_width
 from mmapmatrix._inspect.profile.columns import MEASURES, ColumnProfiles, Histogram
 from mmapmatrix._inspect.profile.findings import KINDS, Finding, MessageParts, digest, plain
+from mmapmatrix._inspect.profile.sides import SideProfile
 from mmapmatrix._inspect.rendering import (
     NAME_LENGTH,
     bar_outline,
@@ -50,18 +51,21 @@ class Profile(Pickled):
     _columns: ColumnProfiles
     findings: list[Finding]
     """What to look at. Each has a `kind`, a `column` and a `message`."""
+    _sides: tuple[SideProfile, ...] = ()
 
     def to_pandas(self) -> DataFrame:
         """A row for each column: its counts, measures, commonest values, histogram and kinds of findings.
+
+        A side column has no measures. Its lowest and highest value are in `range`, as text, which keeps every digit.
 
         >>> float(mm.open("homes.npy").profile().to_pandas().loc["price", "max"])
         620.0
         """
         pandas = require("pandas", "notebook")
         names = ["count", "missing", "infinite", "distinct", *MEASURES]
-        names += ["commonest", "histogram", "edges", "below", "above", "findings"]
+        names += ["commonest", "histogram", "edges", "below", "above", "findings", "type", "range"]
         records = records_of(self)
-        frame = pandas.DataFrame(records, pandas.Index(self._columns.names, name="column"), names)
+        frame = pandas.DataFrame(records, pandas.Index([each["column"] for each in records], name="column"), names)
         return frame.astype({"distinct": "Int64"})
 
     def __repr__(self) -> str:
@@ -72,7 +76,7 @@ class Profile(Pickled):
 
 
 def layout_of(profile: Profile) -> ProfileLayout:
-    return ProfileLayout(profile._heading, profile._columns, profile.findings)
+    return ProfileLayout(profile._heading, profile._columns, profile.findings, profile._sides)
 
 
 def records_of(profile: Profile) -> list[dict[str, Any]]:
@@ -100,8 +104,15 @@ def records_of(profile: Profile) -> list[dict[str, Any]]:
                 "below": histogram.below,
                 "above": histogram.above,
                 "findings": list(dict.fromkeys(kinds.get(name, ()))),
+                "type": "categories" if name in columns.categories else str(profile._heading.dtype),
+                "range": None,
             }
         )
+    for side in reversed(profile._sides):
+        counts = {"count": side.present, "missing": rows - side.present, "infinite": 0, "distinct": side.distinct}
+        blanks = {"histogram": [], "edges": [], "below": 0, "above": 0, "findings": []}
+        own = {"commonest": side.commonest, **blanks, "type": side.type, "range": side.range}
+        records.insert(side.position, {"column": side.name, **counts, **dict.fromkeys(MEASURES, np.nan), **own})
     return records
 
 
@@ -116,10 +127,11 @@ class ProfileLayout:
     heading: Heading
     columns: ColumnProfiles
     findings: Sequence[Finding]
+    sides: Sequence[SideProfile]
 
     @property
     def verdict(self) -> str:
-        if not all(self.heading.shape):
+        if not all(self.heading.shown_shape):
             return "There are no values to profile."
         return counted(len(self.findings), "finding") if self.findings else "No findings"
 
@@ -137,16 +149,18 @@ class ProfileLayout:
         others = [at for at in range(_SOME_COLUMNS) if at not in places]
         return sorted(places + others[: max(_SOME_COLUMNS - len(places), 1)])
 
-    def with_gaps(self, shown: list[int]) -> list[int | None]:
-        """The columns to show, with None wherever some are left out."""
-        places: list[int | None] = []
+    def with_gaps(self, shown: list[int]) -> list[int | SideProfile | None]:
+        """The columns to show and the first side columns, in their order, with None wherever some are left out."""
+        places: list[tuple[float, int | SideProfile | None]] = [
+            (it.position - 0.5, it) for it in self.sides[:_ALL_COLUMNS]
+        ]
         for at, following in pairwise([*shown, len(self.columns.names)]):
-            places += [at] if following == at + 1 else [at, None]
-        return places
+            places += [(at, at)] if following == at + 1 else [(at, at), (at, None)]
+        return [entry for _, entry in sorted(places, key=lambda pair: pair[0])]
 
     def remark(self, shown: int) -> MessageParts:
         """A remark on the columns that are left out, if any."""
-        width = len(self.columns.names)
+        width, shown = self.heading.shown_shape[1], shown + len(self.sides[:_ALL_COLUMNS])
         if shown == width:
             return ()
         which = ", with some that have findings" * bool(self.findings)
@@ -181,7 +195,7 @@ def profile_text(layout: ProfileLayout, last: MessageParts = ()) -> str:
     sections = [f"Profile of {heading.title}\n{heading.origin(with_folder=True)}", layout.verdict]
     for kind, lines in digest(layout.findings):
         sections.append("\n".join([kind, *(_wrapped(line, min(width, _WIDEST_PROSE)) for line in lines)]))
-    if all(heading.shape):
+    if all(heading.shown_shape):
         sections.append(_table(layout, shown, width))
     sections.append("\n".join(printable(plain(line)) for line in (layout.remark(len(shown)), last) if line))
     return "\n\n".join(filter(None, sections))
@@ -195,7 +209,8 @@ def _wrapped(words: MessageParts, width: int) -> str:
 
 
 def _table(layout: ProfileLayout, shown: list[int], width: int) -> str:
-    lines = [{"column": "…"} if at is None else _line(layout, at) for at in layout.with_gaps(shown)]
+    entries = layout.with_gaps(shown)
+    lines = [{"column": "…"} if at is None else _line(layout, at) for at in entries]
     table = {
         heading: padded([heading, *texts], left=heading in ("column", "histogram", "commonest"))
         for heading in ("column", *_HEADINGS)
@@ -204,10 +219,17 @@ def _table(layout: ProfileLayout, shown: list[int], width: int) -> str:
     for headings in _LEFT_OUT_FIRST:
         if sum(text_width(texts[0]) + 2 for texts in table.values()) - 2 > width:
             table = {heading: texts for heading, texts in table.items() if heading not in headings}
-    return side_by_side(list(table.values()))
+    # What is said of a side column runs on under the measures, which it lacks.
+    heading, *rows = side_by_side(list(table.values())).split("\n")
+    for at, side in enumerate(entries):
+        if isinstance(side, SideProfile):
+            rows[at] += "  " + side.texts(layout.heading.shape[0], 2)["commonest"]
+    return "\n".join([heading, *rows])
 
 
-def _line(layout: ProfileLayout, at: int) -> dict[str, str]:
+def _line(layout: ProfileLayout, at: int | SideProfile) -> dict[str, str]:
+    if isinstance(at, SideProfile):
+        return at.texts(layout.heading.shape[0], 0) | {"column": shortened(at.name, NAME_LENGTH), "commonest": ""}
     columns = layout.columns
     return columns.texts(at, layout.heading.shape[0]) | {
         "column": shortened(columns.names[at], NAME_LENGTH),
@@ -266,7 +288,7 @@ def profile_html(layout: ProfileLayout, last: MessageParts = ()) -> str:
             for kind, lines in sections
         )
         parts.append(f'<div class="mm-findings">{"".join(items)}</div>')
-    if all(heading.shape):
+    if all(heading.shown_shape):
         parts.append(f'<div class="mm-profile">{_columns_table(layout, shown)}</div>')
         legend = "From every row. Orange bars hold the values beyond a histogram's range."
         parts += [
@@ -285,9 +307,13 @@ def _columns_table(layout: ProfileLayout, shown: list[int]) -> str:
         if at is None:
             rows.append(gap)
             continue
-        name, texts = columns.names[at], columns.texts(at, layout.heading.shape[0])
-        flag = f'<span class="mm-flag" title="{", ".join(kinds[name])}">●</span>' if kinds[name] else ""
-        cells = [name_html(name), f"<td>{flag}</td><td>{_bars(columns.histogram_of(at))}</td>"]
+        if isinstance(at, SideProfile):
+            name, texts, bars = at.name, at.texts(layout.heading.shape[0], 4), ""
+        else:
+            name, texts = columns.names[at], columns.texts(at, layout.heading.shape[0])
+            bars = _bars(columns.histogram_of(at))
+        flag = f'<span class="mm-flag" title="{", ".join(kinds[name])}">●</span>' if kinds.get(name) else ""
+        cells = [name_html(name), f"<td>{flag}</td><td>{bars}</td>"]
         cells += [cell_html(texts["missing"], texts["missing"] != "0"), cell_html(texts["distinct"])]
         has_measures = "mean" in texts
         cells += [cell_html(texts[measure]) for measure in _MEASURES if has_measures]

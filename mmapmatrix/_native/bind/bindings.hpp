@@ -37,7 +37,6 @@ void bind_columns(nb::module_& module);
 void bind_fit(nb::module_& module);
 void bind_format(nb::module_& module);
 void bind_gather(nb::module_& module);
-void bind_labels(nb::module_& module);
 void bind_mapping(nb::module_& module);
 void bind_moments(nb::module_& module);
 void bind_reader(nb::module_& module);
@@ -45,6 +44,7 @@ void bind_rasters(nb::module_& module);
 void bind_profiles(nb::module_& module);
 void bind_rows(nb::module_& module);
 void bind_scans(nb::module_& module);
+void bind_sides(nb::module_& module);
 void bind_text(nb::module_& module);
 
 }  // namespace mm::bind

@@ -1,6 +1,6 @@
 #include <nanobind/stl/optional.h>
 
-#include "bind/bindings.hpp"
+#include "bind/texts.hpp"
 #include "text/codebook.hpp"
 #include "text/labels.hpp"
 
@@ -55,6 +55,8 @@ void bind_categories(nb::module_& module) {
             const std::string_view text = checked_item(texts, at);
             return nb::bytes(text.data(), text.size());
         })
+        .def_prop_ro("text", [](const TextList& texts) { return view_of<uint8_t>(texts.text); })
+        .def_prop_ro("ends", [](const TextList& texts) { return view_of<int64_t>(texts.ends); })
         .def("first_not_utf8", text::first_not_utf8, unlocked);
 
     nb::class_<Codebook>(module, "Codebook", "Texts with the codes 0, 1, ... Any thread may use it.")

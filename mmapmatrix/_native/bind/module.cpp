@@ -33,7 +33,6 @@ NB_MODULE(kernels, module) {
     mm::bind::bind_columns(module);
     mm::bind::bind_fit(module);
     mm::bind::bind_format(module);
-    mm::bind::bind_labels(module);
     mm::bind::bind_mapping(module);
     mm::bind::bind_moments(module);
     mm::bind::bind_rasters(module);
@@ -42,4 +41,5 @@ NB_MODULE(kernels, module) {
     mm::bind::bind_rows(module);
     mm::bind::bind_scans(module);
     mm::bind::bind_text(module);
+    mm::bind::bind_sides(module);
 }

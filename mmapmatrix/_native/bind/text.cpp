@@ -1,3 +1,4 @@
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -6,7 +7,7 @@
 
 #include <limits>
 
-#include "bind/bindings.hpp"
+#include "bind/texts.hpp"
 #include "text/cell.hpp"
 #include "text/elements.hpp"
 #include "text/fields.hpp"
@@ -19,7 +20,6 @@ using namespace mm::text;
 
 namespace {
 
-using Bytes = Vector<const uint8_t>;
 using Runs = std::vector<std::tuple<size_t, size_t, size_t>>;
 
 std::string_view checked_text(const Bytes& buffer, size_t size) {
@@ -38,13 +38,6 @@ char checked_character(const std::string& text) {
 template <class Container>
 nb::bytes as_bytes(const Container& items) {
     return nb::bytes(items.empty() ? "" : static_cast<const void*>(items.data()), items.size() * sizeof items[0]);
-}
-
-// A NumPy view of a buffer. It keeps the buffer's owner alive, if it is returned with the policy reference_internal.
-template <class T, class Item>
-nb::ndarray<nb::numpy, const T, nb::ndim<1>> view_of(const Buffer<Item>& buffer) {
-    static const T nothing{};
-    return {buffer.size() ? static_cast<const void*>(buffer.data()) : &nothing, {buffer.size()}};
 }
 
 void make_dialect(Dialect* self, const std::string& separator, const std::string& quote, const std::string& decimal,
@@ -70,19 +63,30 @@ std::vector<Layout::Run> checked_runs(const Runs& runs, size_t width, size_t col
 }
 
 void make_layout(Layout* self, size_t width, size_t usual_fields, size_t most_fields, size_t columns, const Runs& runs,
-                 std::vector<size_t> category_fields, std::optional<size_t> label_field, std::vector<std::string> header,
+                 std::vector<size_t> category_fields, std::vector<size_t> text_fields, std::vector<std::string> header,
                  bool skip_bad_rows, const std::vector<std::tuple<size_t, size_t, Runs>>& vectors,
-                 const std::vector<std::pair<size_t, Dialect>>& own_dialects) {
+                 const std::vector<std::pair<size_t, Dialect>>& own_dialects, std::optional<Vector<const Traits>> allowed,
+                 const std::vector<std::tuple<size_t, std::string, std::string>>& affixes, bool tallies,
+                 std::optional<std::vector<size_t>> needed_categories) {
     require(1 <= width && width <= usual_fields && usual_fields <= most_fields && most_fields < (1 << 30),
             "impossible field counts");
     Layout layout{width, usual_fields, most_fields, columns, checked_runs(runs, width, columns), std::move(category_fields),
-                  label_field, std::move(header), skip_bad_rows, {}, {own_dialects.begin(), own_dialects.end()}};
+                  std::move(text_fields), std::move(header), skip_bad_rows, {}, {own_dialects.begin(), own_dialects.end()},
+                  std::vector<Traits>(columns), {}, tallies, {}};
+    layout.needed_categories = needed_categories.value_or(layout.category_fields);
+    require(!allowed || allowed->size() == columns, "`allowed` has an entry for each column");
+    if (allowed) std::copy_n(allowed->data(), columns, layout.allowed.begin());
+    for (const auto& [column, prefix, suffix] : affixes) {
+        require(column < columns, "an affix's column is out of range");
+        layout.affixes.push_back({column, prefix, suffix});
+    }
     for (const auto& [field, length, elements] : vectors) {
         require(field < width && length && length < (1 << 30), "a vector is out of range");
         layout.vectors.push_back({field, length, checked_runs(elements, length, columns)});
     }
-    for (size_t field : layout.category_fields) require(field < width, "a category's field is out of range");
-    require(label_field.value_or(0) < width, "the label's field is out of range");
+    for (const auto* fields : {&layout.category_fields, &layout.text_fields, &layout.needed_categories}) {
+        for (size_t field : *fields) require(field < width, "a field is out of range");
+    }
     new (self) Layout(std::move(layout));
 }
 
@@ -130,10 +134,13 @@ void bind_results(nb::module_& module) {
         .def_ro("bad_row", &ParsedText::bad_row)
         .def_ro("skipped_rows", &ParsedText::skipped_rows)
         .def_ro("skipped_lines", &ParsedText::skipped_lines)
-        .def_ro("rounded_columns", &ParsedText::rounded_columns)
-        .def_ro("bad_label", &ParsedText::bad_label)
-        .def_prop_ro("label_text", [](const ParsedText& block) { return view_of<uint8_t>(block.labels.text); })
-        .def_prop_ro("label_ends", [](const ParsedText& block) { return view_of<int64_t>(block.labels.ends); })
+        .def_prop_ro("traits", [](const ParsedText& block) { return as_bytes(block.traits); })
+        .def_ro("censuses", &ParsedText::censuses)
+        .def_ro("bad_texts", &ParsedText::bad_texts)
+        .def("side_text", [](const ParsedText& block, size_t at) { return view_of<uint8_t>(block.texts.at(at).text); },
+             nb::rv_policy::reference_internal)
+        .def("side_ends", [](const ParsedText& block, size_t at) { return view_of<int64_t>(block.texts.at(at).ends); },
+             nb::rv_policy::reference_internal)
         .def_prop_ro("marks", [](const ParsedText& block) { return as_bytes(block.marks); })
         .def("category_codes", [](const ParsedText& block, size_t at) { return view_of<int32_t>(block.categories.at(at).codes); },
              nb::rv_policy::reference_internal)
@@ -151,12 +158,14 @@ void bind_text(nb::module_& module) {
     module.attr("LONGEST_QUOTED_FIELD") = longest_quoted_field;
     nb::class_<Dialect>(module, "Dialect", "An empty separator means runs of spaces; another empty character, none.")
         .def("__init__", &make_dialect, "separator"_a, "quote"_a, "decimal"_a, "thousands"_a, "comment"_a,
-             "comment_lines"_a, "default_missing"_a, "missing_texts"_a, "missing_numbers"_a, "brackets"_a = false);
+             "comment_lines"_a, "default_missing"_a, "missing_texts"_a, "missing_numbers"_a, "brackets"_a = false)
+        .def_prop_ro("has_own_missing", [](const Dialect& dialect) { return !dialect.missing_texts.empty(); });
     nb::class_<Layout>(module, "Layout", "Each run is its first field, its first column and its length.\n"
                                          "Each vector is its field, its length and the runs of its elements.")
         .def("__init__", &make_layout, "width"_a, "usual_fields"_a, "most_fields"_a, "columns"_a, "runs"_a,
-             "category_fields"_a, "label_field"_a.none(), "header"_a, "skip_bad_rows"_a,
-             "vectors"_a = nb::tuple(), "own_dialects"_a = nb::tuple());
+             "category_fields"_a, "text_fields"_a, "header"_a, "skip_bad_rows"_a,
+             "vectors"_a = nb::tuple(), "own_dialects"_a = nb::tuple(), "allowed"_a = nb::none(), "affixes"_a = nb::tuple(),
+             "tallies"_a = false, "needed_categories"_a = nb::none());
     bind_results(module);
 
     module.def("parse", &parse, "buffer"_a, "size"_a, "dialect"_a, "layout"_a, "out"_a.noconvert(),
@@ -185,9 +194,6 @@ void bind_text(nb::module_& module) {
     module.def(
         "vector_length", [](nb::bytes cell, const Dialect& dialect) { return vector_length({cell.c_str(), cell.size()}, dialect); },
         "cell"_a, "dialect"_a, "How many numbers the cell holds, or 0 if it is no vector.");
-    module.def(
-        "is_missing_category", [](const std::string& word, const Dialect& dialect) { return is_missing_category(word, dialect); },
-        "word"_a, "dialect"_a, "Whether the word stands for a missing value in a categorical column.");
     module.def(
         "survey",
         [](Bytes buffer, size_t size, const Dialect& dialect, size_t most_records, size_t most_fields) {

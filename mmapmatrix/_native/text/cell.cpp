@@ -6,42 +6,12 @@
 #include <optional>
 
 #include "element.hpp"
-#include "text/rounding.hpp"
+#include "text/amounts.hpp"
 
 namespace mm::text {
 namespace {
 
 using std::string_view;
-
-// Removes a prefix if it is there. Inlined, this compares a byte or two, and calls nothing.
-[[gnu::always_inline]] inline bool remove_prefix(string_view& text, string_view prefix) {
-    if (text.size() < prefix.size() || string_view(text.data(), prefix.size()) != prefix) return false;
-    text.remove_prefix(prefix.size());
-    return true;
-}
-
-string_view trimmed(string_view text) {
-    constexpr string_view no_break_space = "\xc2\xa0";
-    while (!text.empty() && (text[0] == ' ' || text[0] == '\t' || text.substr(0, 2) == no_break_space)) {
-        text.remove_prefix(text[0] == no_break_space[0] ? 2 : 1);
-    }
-    while (!text.empty() && (text.back() == ' ' || text.back() == '\t' ||
-                             (text.size() > 1 && text.substr(text.size() - 2) == no_break_space))) {
-        text.remove_suffix(text.back() == no_break_space[1] ? 2 : 1);
-    }
-    return text;
-}
-
-bool equals_in_any_case(string_view text, string_view lower) {
-    return text.size() == lower.size() && std::equal(text.begin(), text.end(), lower.begin(), [](char a, char b) {
-               return (a >= 'A' && a <= 'Z' ? a + 32 : a) == b;
-           });
-}
-
-// Removes a sign, and says whether it was a minus: the ASCII one or U+2212.
-bool remove_sign(string_view& text) {
-    return !remove_prefix(text, "+") && (remove_prefix(text, "-") || remove_prefix(text, "\xe2\x88\x92"));
-}
 
 bool is_listed_missing(string_view text, const Dialect& dialect) {
     return std::count(dialect.missing_texts.begin(), dialect.missing_texts.end(), text) > 0;
@@ -58,20 +28,12 @@ bool is_windows_word(string_view text, string_view word) {
 
 bool is_default_missing(string_view text) {
     if (text.empty()) return true;
+    if (text.size() > 10 && text[2] != '#' && text[3] != '#') return false;
     for (string_view word : {"nan", "na", "n/a", "#n/a", "null", "none", "?", "-nan", "+nan", "<na>", "#na", "#n/a n/a",
                              "nan(ind)", "-nan(ind)", "nan(snan)", "-nan(snan)"}) {
         if (equals_in_any_case(text, word)) return true;
     }
     return text == "\\N" || is_windows_word(text, "IND") || is_windows_word(text, "QNAN") || is_windows_word(text, "SNAN");
-}
-
-// Whether a category is one of pandas' missing values, or of two more that tables of words often have.
-bool is_default_missing_category(string_view text) {
-    for (string_view word : {"", "NA", "N/A", "n/a", "#N/A", "#N/A N/A", "#NA", "<NA>", "NaN", "nan", "-NaN", "-nan", "NULL",
-                             "null", "None", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN", "?", "\\N"}) {
-        if (text == word) return true;
-    }
-    return false;
 }
 
 std::optional<double> word_value(string_view text) {
@@ -83,59 +45,10 @@ std::optional<double> word_value(string_view text) {
     return std::nullopt;
 }
 
-// The length of a thousands separator that opens `text`. A space also stands for the no-break spaces.
-size_t separator_length(string_view text, char thousands) {
-    if (thousands == no_character || text.empty()) return 0;
-    if (thousands == ' ' && text.substr(0, 2) == "\xc2\xa0") return 2;
-    if (thousands == ' ' && text.substr(0, 3) == "\xe2\x80\xaf") return 3;
-    return text[0] == thousands;
-}
-
 std::optional<Decimal> scan_decimal(string_view text, const Dialect& dialect) {
-    Decimal number{};
-    number.negative = remove_sign(text);
-    size_t at = 0, count = 0, groups = 0;
-    auto scan_digits = [&] {
-        // These are locals, since for all that the compiler knows the text's characters might alias any other memory.
-        uint64_t digits = number.digits;
-        size_t end = at;
-        for (; end < text.size() && is_digit(text[end]); ++end) digits = digits * 10 + (text[end] - '0');
-        number.digits = digits, count += end - at, at = end;
-    };
-    // Groups are of three digits, or of two before the last, as in India.
-    scan_digits();
-    for (size_t group = count, length; (length = separator_length(text.substr(at), dialect.thousands)); ++groups) {
-        if (groups ? group != 2 && group != 3 : group == 0 || group > 3 || text[0] == '0') return std::nullopt;
-        const size_t first = at += length;
-        scan_digits();
-        group = at - first;
-        if (group != 3 && !separator_length(text.substr(at), dialect.thousands)) return std::nullopt;
-    }
-    number.is_integer = at == text.size();
-    if (at < text.size() && text[at] == dialect.decimal) {
-        const size_t first = ++at;
-        scan_digits();
-        number.exponent = -int64_t(at - first);
-    }
-    if (count == 0) return std::nullopt;
-    number.mantissa = text.substr(0, at);
-    for (size_t first = 0; count > Decimal::short_digits && (text[first] == '0' || !is_digit(text[first])); ++first) {
-        count -= text[first] == '0';
-    }
-    number.is_short = count <= Decimal::short_digits;
-    if (at == text.size()) return number;
-
-    if ((text[at] | 0x21) != 'e') return std::nullopt;  // e, E, and Fortran's d and D
-    text.remove_prefix(at + 1);
-    const bool is_down = remove_sign(text);
-    int64_t power = 0;
-    for (char c : text) {
-        if (!is_digit(c)) return std::nullopt;
-        power = std::min<int64_t>(power * 10 + (c - '0'), int64_t{1} << 40);  // beyond any line's digits
-    }
-    if (text.empty()) return std::nullopt;
-    number.exponent += is_down ? -power : power;
-    return number;
+    size_t groups;
+    const std::optional<Decimal> number = remove_decimal(text, dialect.decimal, dialect.thousands, groups);
+    return text.empty() ? number : std::nullopt;
 }
 
 // The magnitude as an integer, where the result is Number.
@@ -197,25 +110,66 @@ bool is_given_missing(string_view text, const Dialect& dialect) {
     return is_listed_missing(text, dialect) || (number && is_missing_number(*number, dialect));
 }
 
+// The traits of an integer that a double may not hold. `size` is the nearest one.
+Traits traits_of_large(const Decimal& number, double size) {
+    using namespace trait;
+    if (!number.is_integer || number.exponent) return FRACTION;
+    uint64_t whole;
+    const bool is_beyond = whole_value(number, whole) != Cell::Number || (number.negative && whole > uint64_t{1} << 63);
+    const Traits range = is_beyond ? BEYOND_64_BITS : whole >> 63 && !number.negative ? BEYOND_INT64 : 0;
+    return VAST_INTEGER | range | (std::isinf(size) || !is_exactly(number, size) ? LONG : 0);
+}
+
+// Converts a number, and adds its traits. Where `allowed` has ROUNDED or LONG, the dtype is ours to choose, so a number
+// that only this one cannot hold is no fault.
+template <class T>
+Cell convert_noting(const Decimal& number, Traits allowed, T& out, Traits& traits) {
+    using namespace trait;
+    Cell cell = convert(number, out);
+    const bool is_zero = number.is_short && !number.digits;
+    traits |= NUMBER | (is_zero || traits & (UNIT | CURRENCY | scales) ? 0 : BARE) | (number.negative && !is_zero ? NEGATIVE : 0);
+    if constexpr (std::is_same_v<T, float>) {
+        if (allowed & ROUNDED && (cell == Cell::OutOfRange || !keeps(std::fabs(out), number))) traits |= ROUNDED;
+    }
+    if constexpr (is_float<T>) {
+        const bool is_large = cell == Cell::OutOfRange || std::fabs(double(out)) >= exact_integer_limit<double>;
+        const double size = is_large || traits & ROUNDED ? nearest<double>(number) : std::fabs(double(out));
+        traits |= size >= exact_integer_limit<double> ? VAST | traits_of_large(number, size) : size != std::floor(size) ? FRACTION : 0;
+        if (cell == Cell::OutOfRange && ((traits & ROUNDED && !std::isinf(size)) || traits & allowed & LONG)) {
+            out = from_double<T>(0), cell = std::isinf(size) ? Cell::RoundedWhole : Cell::Number;
+        }
+        if (traits & VAST_INTEGER) traits &= ~ROUNDED;
+    }
+    if (cell == Cell::RoundedWhole) traits |= ROUNDED_WHOLE;
+    return cell;
+}
+
 }  // namespace
 
 template <class T>
-Cell parse_cell(string_view text, const Dialect& dialect, T& out) {
+Cell read_cell(string_view text, const Dialect& dialect, Traits allowed, T& out, CellNote& note) {
+    using namespace trait;
     text = trimmed(text);
     if (is_listed_missing(text, dialect)) return Cell::Missing;
     if (const auto number = scan_decimal(text, dialect)) {
-        return is_missing_number(*number, dialect) ? Cell::Missing : convert(*number, out);
+        return is_missing_number(*number, dialect) ? Cell::Missing : convert_noting(*number, allowed, out, note.traits);
     }
     if (dialect.default_missing && is_default_missing(text)) return Cell::Missing;
-    const auto value = word_value(text);
-    if (!value) return Cell::NotNumber;
-    if (std::isinf(*value) && is_missing_number(*value, dialect)) return Cell::Missing;
-    if (std::isinf(*value) && !is_float<T>) return Cell::OutOfRange;
-    out = from_double<T>(*value);
-    return Cell::Number;
+    if (const auto value = word_value(text)) {
+        if (std::isinf(*value) && is_missing_number(*value, dialect)) return Cell::Missing;
+        if (std::isinf(*value) && !is_float<T>) return Cell::OutOfRange;
+        out = from_double<T>(*value);
+        note.traits = NUMBER | (*value ? BARE : 0) | (std::isinf(*value) ? FRACTION | VAST : BOOLEAN) | (*value < 0 ? NEGATIVE : 0);
+        return Cell::Number;
+    }
+    const auto amount = allowed & AMOUNT ? read_amount(text, dialect) : std::nullopt;
+    if (!amount || amount->traits & ~allowed) return Cell::NotNumber;
+    if (is_missing_number(amount->number, dialect)) return Cell::Missing;
+    note = {amount->traits, amount->unit};
+    return convert_noting(amount->number, allowed, out, note.traits);
 }
 
-#define MM_INSTANTIATE(T) template Cell parse_cell(string_view, const Dialect&, T&);
+#define MM_INSTANTIATE(T) template Cell read_cell(string_view, const Dialect&, Traits, T&, CellNote&);
 MM_FOR_EACH_ELEMENT(MM_INSTANTIATE)
 
 Look look_of(string_view text, const Dialect& dialect) {
@@ -234,7 +188,7 @@ bool is_missing(string_view text, const Dialect& dialect) {
 
 bool is_missing_category(string_view text, const Dialect& dialect) {
     text = trimmed(text);
-    return is_given_missing(text, dialect) || (dialect.default_missing && is_default_missing_category(text));
+    return is_given_missing(text, dialect) || (dialect.default_missing && text.empty());
 }
 
 }  // namespace mm::text

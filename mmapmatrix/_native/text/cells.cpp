@@ -20,10 +20,10 @@ constexpr uint32_t na = 'n' | 'a' << 8, nan = na | 'n' << 16, lower_case = 0x202
 
 }  // namespace
 
-const CellKernels cell_kernels_portable = {[](ElementType, Spelling) { return CellKernel{}; }};
+const CellKernels cell_kernels_portable = {[](ElementType, Spelling, bool) { return CellKernel{}; }};
 
-CellReader::CellReader(ElementType type) : type_(type) {
-    for (size_t at = 0; at <= any; ++at) kernels_[at] = cell_kernels().choose(type, Spelling(at));
+CellReader::CellReader(ElementType type, bool minds_digits) : type_(type) {
+    for (size_t at = 0; at <= any; ++at) kernels_[at] = cell_kernels().choose(type, Spelling(at), minds_digits);
 }
 
 size_t CellReader::read(Cells cells, const Dialect& dialect, void* out, uint32_t* left) {

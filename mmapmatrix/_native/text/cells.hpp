@@ -1,4 +1,4 @@
-// Many cells at once, for the usual spellings. Whatever the kernels cannot prove right is left to parse_cell.
+// Many cells at once, for the usual spellings. Whatever the kernels cannot prove right is left to read_cell.
 #pragma once
 
 #include <vector>
@@ -41,14 +41,15 @@ using CellKernel = size_t (*)(Cells cells, char decimal, void* out, uint32_t* le
 
 struct CellKernels {
     // The kernel for a type and a spelling, or null. Every vector set has one for Any.
-    CellKernel (*choose)(ElementType type, Spelling spelling);
+    // With `minds_digits`, one for float32 also leaves every cell that it cannot prove to be kept.
+    CellKernel (*choose)(ElementType type, Spelling spelling, bool minds_digits);
 };
 MM_KERNEL_TABLE(CellKernels, cell_kernels)
 
 // Runs the cheapest kernel that reads most of the cells lately seen, and the kernel for Any on the rest.
 class CellReader {
 public:
-    explicit CellReader(ElementType type);
+    CellReader(ElementType type, bool minds_digits);
 
     // Converts what it can, lists the other cells in `left` in rising order, and gives their number.
     // Cells that end before `least_cell_end` come first.

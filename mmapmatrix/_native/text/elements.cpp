@@ -1,6 +1,7 @@
 #include "text/elements.hpp"
 
 #include "text/cell.hpp"
+#include "text/decimal.hpp"
 #include "text/scans.hpp"
 
 namespace mm::text {
@@ -16,7 +17,6 @@ string_view without_white(string_view text) {
 
 // What stands in the round brackets of a call such as np.float32(0.5). Other text is left as it is.
 string_view argument_of(string_view text) {
-    auto is_letter = [](char c) { return (c | 32) >= 'a' && (c | 32) <= 'z'; };
     if (text.empty() || text.back() != ')' || !is_letter(text[0])) return text;
     size_t at = 0;
     while (is_letter(text[at]) || is_digit(text[at]) || text[at] == '.' || text[at] == '_') ++at;

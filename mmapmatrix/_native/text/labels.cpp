@@ -9,44 +9,6 @@
 namespace mm::text {
 namespace {
 
-class Cursor {
-public:
-    explicit Cursor(std::string_view text) : rest_(text) {}
-
-    bool at_end() const { return rest_.empty(); }
-    bool at_digit() const { return !at_end() && is_digit(rest_[0]); }
-
-    bool skip(char c) {
-        if (at_end() || rest_[0] != c) return false;
-        rest_.remove_prefix(1);
-        return true;
-    }
-
-    template <size_t digits>
-    bool number(int lowest, int highest, int& out) {
-        if (rest_.size() < digits) return false;
-        bool are_digits = true;
-        out = 0;
-        for (size_t at = 0; at < digits; ++at) out = out * 10 + (rest_[at] - '0'), are_digits &= is_digit(rest_[at]);
-        if (are_digits) rest_.remove_prefix(digits);
-        return are_digits && lowest <= out && out <= highest;
-    }
-
-private:
-    std::string_view rest_;
-};
-
-std::optional<int64_t> read_days(Cursor cursor) {
-    static constexpr int days_before[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
-    int year, month, day;
-    if (!cursor.number<4>(1, 9999, year) || !cursor.skip('-') || !cursor.number<2>(1, 12, month)) return std::nullopt;
-    const bool is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-    const int month_length = days_before[month] - days_before[month - 1] + (is_leap && month == 2);
-    if (!cursor.skip('-') || !cursor.number<2>(1, month_length, day)) return std::nullopt;
-    auto days_to = [](int64_t to) { return --to, to * 365 + to / 4 - to / 100 + to / 400; };
-    return days_to(year) - days_to(1970) + days_before[month - 1] + (is_leap && month > 2) + day - 1;
-}
-
 // Whether a text is UTF-8: no character has more bytes than it needs, is a surrogate, or lies past U+10FFFF.
 bool is_utf8(std::string_view text) {
     static constexpr uint32_t lowest[] = {0, 0x80, 0x800, 0x10000};
@@ -116,47 +78,6 @@ bool parse_short_integer_labels(std::string_view text, size_t begin, const int64
         begin = end;
     }
     return compiled<join_digits>()(words, count, values);
-}
-
-TimeReader::TimeReader(int decimals) : decimals_(decimals) {
-    while (decimals--) ticks_a_second_ *= 10;
-}
-
-bool TimeReader::read(std::string_view text, Timestamp& out) {
-    if (text.size() < sizeof date_) return false;
-    if (std::memcmp(text.data(), date_, sizeof date_)) {
-        const auto days = read_days(Cursor(text));
-        if (!days) return false;
-        days_ = *days, text.copy(date_, sizeof date_);
-    }
-    Cursor cursor(text.substr(sizeof date_));
-    int hour = 0, minute = 0, second = 0, zone_hours = 0, zone_minutes = 0, zone_sign = 0, digit;
-    int64_t fraction = 0;
-    bool has_fraction = false, has_zone = false;
-    const bool has_time = cursor.skip('T') || cursor.skip(' ');
-    if (has_time) {
-        if (!cursor.number<2>(0, 23, hour) || !cursor.skip(':') || !cursor.number<2>(0, 59, minute)) return false;
-        if (cursor.skip(':')) {
-            if (!cursor.number<2>(0, 59, second)) return false;
-            has_fraction = cursor.skip('.');
-        }
-    }
-    for (int place = 0; has_fraction && place < decimals_; ++place) {
-        fraction = fraction * 10 + (cursor.number<1>(0, 9, digit) ? digit : 0);
-    }
-    while (has_fraction && cursor.skip('0')) continue;
-    if (has_time) {
-        zone_sign = cursor.skip('+') ? 1 : cursor.skip('-') ? -1 : 0;
-        has_zone = zone_sign || cursor.skip('Z');
-        if (zone_sign && !cursor.number<2>(0, 23, zone_hours)) return false;
-        if (zone_sign && (cursor.skip(':') || cursor.at_digit()) && !cursor.number<2>(0, 59, zone_minutes)) {
-            return false;
-        }
-    }
-    const int64_t minutes = (days_ * 24 + hour) * 60 + minute - zone_sign * (zone_hours * 60 + zone_minutes);
-    out.has_zone = has_zone;
-    return cursor.at_end() && !__builtin_mul_overflow(minutes * 60 + second, ticks_a_second_, &out.ticks) &&
-           !__builtin_add_overflow(out.ticks, fraction, &out.ticks);
 }
 
 }  // namespace mm::text

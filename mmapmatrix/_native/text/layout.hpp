@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "text/dialect.hpp"
+#include "text/traits.hpp"
 
 namespace mm::text {
 
@@ -21,6 +22,12 @@ struct Layout {
         std::vector<Run> runs;
     };
 
+    // What most amounts of a column have around their number. Without it, the vector kernels can read them.
+    struct Affix {
+        size_t column;
+        std::string prefix, suffix;
+    };
+
     size_t width = 0;  // fields in a row
     // With closing separators: a row has up to `most_fields`, the further ones empty. One with fewer
     // than `usual_fields` whose last field is empty has lost a field, not its closing separator.
@@ -28,11 +35,20 @@ struct Layout {
     size_t columns = 0;
     std::vector<Run> runs;
     std::vector<size_t> category_fields;
-    std::optional<size_t> label_field;
+    std::vector<size_t> text_fields;  // of the side columns, whose cells are kept as they are
     std::vector<std::string> header;  // a record of just these fields is skipped
     bool skip_bad_rows = false;
     std::vector<Vector> vectors;
     std::map<size_t, Dialect> own_dialects;  // of fields with missing values of their own; each is a run alone
+
+    // For each column, the decorations that its numbers may have, and WORD if text there is news rather than a fault.
+    // ROUNDED and LONG are as for `read_cell`, and ROUNDED is in all or in none.
+    std::vector<Traits> allowed;
+    std::vector<Affix> affixes;
+    bool tallies = false;                  // whether to look at the values for their traits
+    std::vector<size_t> needed_categories;  // the fields in which an integer dtype makes a missing category a fault
+
+    bool minds_digits() const { return !allowed.empty() && allowed[0] & trait::ROUNDED; }
 
     const Dialect& dialect_of(size_t field, const Dialect& usual) const {
         if (own_dialects.empty()) return usual;

@@ -14,12 +14,28 @@ T missing_value() {
     return from_double<T>(is_float<T> ? std::numeric_limits<double>::quiet_NaN() : 0);
 }
 
+// Reads a cell, and makes a missing float NaN.
 template <class T>
-Cell parse_or_miss(string_view text, const Dialect& dialect, void* out) {
-    const Cell cell = parse_cell(text, dialect, *static_cast<T*>(out));
+Cell read_or_miss(string_view text, const Dialect& dialect, Traits allowed, void* out, CellNote& note) {
+    const Cell cell = read_cell(text, dialect, allowed, *static_cast<T*>(out), note);
     if (cell != Cell::Missing || !is_float<T>) return cell;
     *static_cast<T*>(out) = missing_value<T>();
     return Cell::Number;
+}
+
+// Adds the traits of values to `tallies`, which start again after every `stripe` of them.
+template <class T>
+MM_INLINE void tally(const T* __restrict values, size_t count, uint32_t* __restrict tallies, size_t stripe) {
+    using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
+    constexpr Real all_whole = exact_integer_limit<Real> / 2;  // a sum with this has no fraction left
+    for (size_t first = 0; first < count; first += stripe) {
+        for (size_t at = 0, size = std::min(stripe, count - first); at < size; ++at) {
+            const Real value = Real(values[first + at]), magnitude = std::fabs(value);
+            const bool is_fraction = (magnitude < all_whole) & (magnitude + all_whole - all_whole != magnitude);
+            tallies[at] |= uint32_t(value == value ? trait::NUMBER : 0) | uint32_t(magnitude > 0 ? trait::BARE : 0) |
+                           uint32_t(is_fraction ? trait::FRACTION : 0) | uint32_t(value < 0 ? trait::NEGATIVE : 0);
+        }
+    }
 }
 
 size_t longest_vector(const Layout& layout) {
@@ -31,10 +47,11 @@ size_t longest_vector(const Layout& layout) {
 }  // namespace
 
 Numbers::Numbers(const Dialect& dialect, const Layout& layout, ElementType element_type)
-    : type(element_type), reader(type), dialect_(dialect), layout_(layout),
-      parse_cell_(with_element(type, [](auto element) { return &parse_or_miss<decltype(element)>; })),
+    : type(element_type), reader(type, layout.minds_digits()), dialect_(dialect), layout_(layout),
+      read_cell_(with_element(type, [](auto element) { return &read_or_miss<decltype(element)>; })),
       elements_(longest_vector(layout)), left_(new uint32_t[std::max(layout.width, elements_.capacity) + list_slack]),
-      is_rounded_(layout.columns) {
+      has_affix_(layout.columns), tallies_(layout.tallies && layout.columns ? (256 / layout.columns + 1) * layout.columns : 0) {
+    for (const Layout::Affix& affix : layout.affixes) has_affix_[affix.column] = true;
     for (const Layout::Vector& vector : layout.vectors) bracketed_.push_back(inside_brackets(layout.dialect_of(vector.field, dialect)));
 }
 
@@ -49,7 +66,7 @@ std::optional<Problem> Numbers::convert(const Records& records, char* row) {
     for (size_t at = 0; at < layout_.vectors.size(); ++at) {
         if (const auto problem = convert_vector(records, layout_.vectors[at], bracketed_[at], row)) return problem;
     }
-    for (size_t field : layout_.category_fields) {
+    for (size_t field : layout_.needed_categories) {
         if (type.kind != 'f' && is_missing_category(records.field(field), layout_.dialect_of(field, dialect_))) {
             return Problem{Fault::Missing, field};
         }
@@ -57,9 +74,35 @@ std::optional<Problem> Numbers::convert(const Records& records, char* row) {
     return std::nullopt;
 }
 
-bool Numbers::convert_quietly(string_view text, size_t field, size_t column, char* row) const {
-    const Cell cell = parse_cell_(text, layout_.dialect_of(field, dialect_), row + column * type.size);
-    return cell == Cell::Number || (cell == Cell::RoundedWhole && is_rounded_[column]);
+bool Numbers::convert_left(string_view text, size_t field, size_t column, char* row) {
+    return !convert_cell(text, layout_.dialect_of(field, dialect_), column, row);
+}
+
+void Numbers::accept(char* rows, size_t count) {
+    const size_t values = count * layout_.columns;
+    if (!tallies_.empty()) {
+        with_element(type, [&](auto element) {
+            using T = decltype(element);
+            compiled<tally<T>>()(reinterpret_cast<const T*>(rows), values, tallies_.data(), tallies_.size());
+        });
+    }
+    for (const Pending& cell : pending_) {
+        if (cell.place >= rows + values * type.size) break;
+        std::memcpy(cell.place, &cell.value, type.size);
+        if (cell.dialect) censuses[cell.column].add(cell.text, *cell.dialect, {});
+        else censuses[cell.column].add(cell.note);
+    }
+    pending_.clear();
+}
+
+std::vector<Traits> Numbers::traits() {
+    std::vector<Traits> found(layout_.columns);
+    for (size_t first = 0; first < tallies_.size(); first += found.size()) {
+        for (size_t column = 0; column < found.size(); ++column) found[column] |= tallies_[first + column];
+    }
+    for (const Layout::Affix& affix : layout_.affixes) found[affix.column] &= ~trait::BARE;  // the kernels saw no unit
+    for (const auto& [column, census] : censuses) found[column] |= census.traits;
+    return found;
 }
 
 void Numbers::fill_missing(char* row, size_t column, size_t count) const {
@@ -97,12 +140,23 @@ std::optional<Problem> Numbers::convert_vector(const Records& records, const Lay
 }
 
 std::optional<Fault> Numbers::convert_cell(string_view text, const Dialect& dialect, size_t column, char* row) {
-    switch (parse_cell_(text, dialect, row + column * type.size)) {
-        case Cell::Number: break;
-        case Cell::RoundedWhole:
-            if (!is_rounded_[column]) rounded_columns.push_back(column);
-            is_rounded_[column] = true;
-            break;
+    using namespace trait;
+    char* const place = row + column * type.size;
+    const Traits allowed = layout_.allowed[column];
+    CellNote note;
+    const Cell cell = read_cell_(text, dialect, allowed, place, note);
+    const bool is_text = cell == Cell::NotNumber && allowed & WORD;
+    const bool is_news = note.traits & ~(of_values | BOOLEAN) || has_affix_[column];
+    if (is_text || (is_read(cell) && is_news)) {
+        if (is_text) fill_missing(row, column, 1);
+        pending_.push_back({place, column, 0, note, text, is_text ? &dialect : nullptr});
+        std::memcpy(&pending_.back().value, place, type.size);
+        fill_missing(row, column, 1);
+        return std::nullopt;
+    }
+    switch (cell) {
+        case Cell::Number:
+        case Cell::RoundedWhole: break;
         case Cell::Missing: return Fault::Missing;
         case Cell::NotNumber: return Fault::NotNumber;
         case Cell::OutOfRange: return Fault::OutOfRange;

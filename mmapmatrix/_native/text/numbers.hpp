@@ -1,8 +1,8 @@
 // The numbers of a row, from the fields of its record.
 #pragma once
 
-#include "text/cell.hpp"
 #include "text/cells.hpp"
+#include "text/census.hpp"
 #include "text/fields.hpp"
 #include "text/layout.hpp"
 
@@ -15,27 +15,45 @@ public:
     // Converts the record that was split last. Returns the leftmost problem of the plain numbers, if they have one.
     std::optional<Problem> convert(const Records& records, char* row);
 
-    // Says whether the cell is good, and tells nothing new of its column.
-    bool convert_quietly(std::string_view text, size_t field, size_t column, char* row) const;
+    // Converts a cell that the kernels have left, and says whether it is good.
+    bool convert_left(std::string_view text, size_t field, size_t column, char* row);
+
+    // Counts what the cells of these rows have shown, now that they are sure to be rows, and forgets any others.
+    void accept(char* rows, size_t count);
 
     void fill_missing(char* row, size_t column, size_t count) const;
 
+    // The traits of each column. It is called once, after the last row.
+    std::vector<Traits> traits();
+
     const ElementType type;
     CellReader reader;
-    std::vector<size_t> rounded_columns;
+    std::map<size_t, Census> censuses;  // of the columns in which a cell has shown more than its value does
 
 private:
+    // A cell that has, and whose row may yet be rejected. It stands as missing until its row has been tallied.
+    struct Pending {
+        char* place;
+        size_t column;
+        uint64_t value;
+        CellNote note;
+        std::string_view text;
+        const Dialect* dialect;
+    };
+
     std::optional<Problem> convert_vector(const Records& records, const Layout::Vector& vector, const Dialect& bracketed, char* row);
     std::optional<Fault> convert_cell(std::string_view text, const Dialect& dialect, size_t column, char* row);
     size_t convert_usual(const char* text, const Fields& fields, const Layout::Run& run, const Dialect& dialect, char* row);
 
     const Dialect& dialect_;
     const Layout& layout_;
-    Cell (*const parse_cell_)(std::string_view text, const Dialect& dialect, void* out);  // a missing float becomes NaN
+    Cell (*const read_cell_)(std::string_view text, const Dialect& dialect, Traits allowed, void* out, CellNote& note);
     Fields elements_;
     std::vector<Dialect> bracketed_;  // for each vector
     const std::unique_ptr<uint32_t[]> left_;
-    std::vector<bool> is_rounded_;
+    std::vector<bool> has_affix_;
+    std::vector<Pending> pending_;
+    std::vector<uint32_t> tallies_;  // for several rows' worth of columns, so that a narrow table fills the vectors
 };
 
 }  // namespace mm::text

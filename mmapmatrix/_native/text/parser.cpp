@@ -41,8 +41,8 @@ public:
         if (request_.rows_follow && !has_failed()) settle_pending();
         if (request_.marks && size_t(parsed_.marks.back().offset) < records_.position) mark();
         parsed_.lines = records_.lines;
-        parsed_.rounded_columns = std::move(numbers_.rounded_columns);
-        parsed_.bad_label = first_not_utf8(parsed_.labels);
+        parsed_.traits = numbers_.traits(), parsed_.censuses = std::move(numbers_.censuses);
+        for (const TextList& texts : parsed_.texts) parsed_.bad_texts.push_back(first_not_utf8(texts));
         return std::move(parsed_);
     }
 
@@ -69,8 +69,10 @@ private:
 
     char* next_row() const {
         if (parsed_.rows == capacity_) throw std::length_error("the output has too few rows");
-        return out_ + parsed_.rows * layout_.columns * numbers_.type.size;
+        return row_at(parsed_.rows);
     }
+
+    char* row_at(size_t row) const { return out_ + row * layout_.columns * numbers_.type.size; }
 
     // Takes as many plain rows as follow, and returns whether the search for them paid.
     bool take_plain_rows() {
@@ -83,7 +85,10 @@ private:
         // Once a doubtful line proves to be no row, the numbers of the later ones are in the wrong place.
         while (line < lines.count && parsed_.rows == first_row + line && records_.position <= lines.line_feeds[line]) {
             size_t stop = plain_->next_doubtful(line);
-            if (!request_.count_only) stop = words_.keep_lines(lines, line, stop, !holds_nan());
+            if (!request_.count_only) {
+                stop = words_.keep_lines(lines, line, stop, !holds_nan());
+                numbers_.accept(row_at(parsed_.rows), stop - line);
+            }
             pass_lines(line, stop);
             taken += stop - line, line = stop + 1;
             if (stop < lines.count) take_record();
@@ -120,6 +125,7 @@ private:
         }
         std::optional<Problem> problem = check_width(records_, layout_);
         if (!problem && !request_.count_only) problem = numbers_.convert(records_, next_row());
+        if (!request_.count_only) numbers_.accept(row_at(parsed_.rows), !problem);
         if (problem) return reject_record(*problem);
         if (!request_.count_only) words_.keep_record();
         ++parsed_.rows;

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "element.hpp"
+#include "text/census.hpp"
 #include "text/layout.hpp"
 #include "text/text_list.hpp"
 
@@ -40,9 +41,10 @@ struct ParsedText {
     std::optional<BadRow> bad_row;  // the first; unless such rows are skipped, it ended the parse
     size_t skipped_rows = 0;
     std::vector<size_t> skipped_lines;  // the first few
-    std::vector<size_t> rounded_columns;
-    TextList labels;
-    std::optional<size_t> bad_label;  // the row of the first that is not UTF-8
+    std::vector<Traits> traits;         // for each column; those of a category mean nothing
+    std::map<size_t, Census> censuses;  // for the columns that have shown more than their values do
+    std::vector<TextList> texts;        // for each side column
+    std::vector<std::optional<size_t>> bad_texts;  // and the row of its first cell that is not UTF-8
     std::vector<Category> categories;
     std::vector<Mark> marks;  // on request: at the start, then spaced out, then where the parse ended
 };

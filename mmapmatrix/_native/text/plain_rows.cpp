@@ -47,7 +47,12 @@ PlainRows::PlainRows(std::string_view text, const Dialect& dialect, const Layout
         std::vector<size_t> fields = field_of_;
         size_t borrowed = layout.runs.back().field + layout.runs.back().count - 1;
         for (size_t at = fields.size(); at--;) borrowed = fields[at] = fields[at] == no_field ? borrowed : fields[at];
-        if (layout.runs[0].count < lines.width) picking_ = plan_picking(fields, lines.width);
+        for (const Layout::Affix& affix : layout.affixes) {
+            for (size_t at = 0; at < fields.size(); ++at) {
+                if (fields[at] == field_of_[affix.column]) affixes_.push_back({at, affix.prefix, affix.suffix});
+            }
+        }
+        if (layout.runs[0].count < lines.width || !layout.affixes.empty()) picking_ = plan_picking(fields, lines.width);
     }
 
     std::fill_n(odd_sizes_, 256, lines.width > layout.width ? UINT64_MAX : 1);
@@ -61,6 +66,7 @@ void PlainRows::read(size_t start, size_t most_rows, char* out) {
     size_t unread = 0;
     if (out && !layout_.runs.empty()) {
         cells_ = in_column_order();
+        for (const Layout::Affix& affix : affixes_) strip(affix);
         unread = numbers_.reader.read(cells_, strictest_, out, left_.get());
     }
     left_[unread] = UINT32_MAX;
@@ -74,7 +80,7 @@ size_t PlainRows::next_doubtful(size_t first) {
     for (; *next_left_ < odd_ * columns; ++next_left_) {
         const size_t line = *next_left_ / columns, column = *next_left_ % columns, field = field_of_[column];
         char* const row = out_ + line * columns * numbers_.type.size;
-        if (field != no_field && !numbers_.convert_quietly(cells_[*next_left_], field, column, row)) return line;
+        if (field != no_field && !numbers_.convert_left(all_cells()[line * lines.width + field], field, column, row)) return line;
     }
     return odd_;
 }
@@ -83,6 +89,26 @@ Cells PlainRows::in_column_order() {
     if (!picking_) return all_cells();
     line_kernels().pick(lines, *picking_, begins_.get(), ends_.get());
     return {text_.data(), begins_.get(), ends_.get(), lines.count * layout_.columns};
+}
+
+// Leaves the kernels only the numbers of a column's amounts. A cell without the affix gets a length that no kernel
+// takes, unless it is empty, so that `read_cell` sees it.
+void PlainRows::strip(const Layout::Affix& affix) {
+    constexpr uint32_t too_long = 40;
+    const uint32_t before = uint32_t(affix.prefix.size()), after = uint32_t(affix.suffix.size());
+    auto has = [&](uint32_t at, const std::string& part) {
+        bool is_there = true;
+        for (const char c : part) is_there &= text_.data()[at++] == c;
+        return is_there;
+    };
+    for (size_t at = affix.column; at < cells_.count; at += layout_.columns) {
+        uint32_t &begin = begins_[at], &end = ends_[at];
+        if (end - begin > before + after && has(begin, affix.prefix) && has(end - after, affix.suffix) && is_digit(text_[end - after - 1])) {
+            begin += before, end -= after;
+        } else if (end > begin) {
+            end = begin + too_long;
+        }
+    }
 }
 
 // Whether a line opens as a byte order mark or a comment does.

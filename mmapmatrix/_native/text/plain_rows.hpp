@@ -26,6 +26,7 @@ private:
 
     Cells all_cells() const { return {text_.data(), lines.begins.get(), lines.ends.get(), lines.count * lines.width}; }
     Cells in_column_order();
+    void strip(const Layout::Affix& affix);
     bool opens_oddly(char opening) const;
     size_t next_odd(size_t first) const;
     bool is_odd(Cells fields) const;
@@ -36,6 +37,7 @@ private:
     Dialect strictest_;             // it doubts every cell that the dialect of any field doubts
     std::vector<size_t> field_of_;  // for each column; no_field for a category
     std::optional<Picking> picking_;
+    std::vector<Layout::Affix> affixes_;  // with those of the cells that categories borrow
     uint64_t odd_sizes_[256];  // for a first field's first byte, a bit for each size (mod 64) with which a line may be odd
 
     char* out_ = nullptr;

@@ -1,5 +1,6 @@
 #include "text/record_kinds.hpp"
 
+#include "text/amounts.hpp"
 #include "text/cell.hpp"
 #include "text/elements.hpp"
 
@@ -26,7 +27,8 @@ bool is_empty(const Records& records, const Dialect& dialect) {
         const string_view rest = records.text.substr(0, records.position).substr(fields.ends[fields.capacity - 1]);
         return rest.find_first_not_of(std::string{dialect.separator, ' ', '\r', '\n'} + dialect.long_separator) == rest.npos;
     }
-    return fields.count != 1 || !records.is_quoted(0);  // "" is how a lone missing value is written
+    // A row of nothing but missing values is written with "" for the first.
+    return !fields.count || !records.is_quoted(0) || (fields.count > 1 && records.is_quoted(1));
 }
 
 bool is_header(const Records& records, const Layout& layout) {
@@ -44,7 +46,9 @@ bool is_comment(const Records& records, const Dialect& dialect, const Layout& la
     size_t cells = 0, numbers = 0;
     for (const Layout::Run& run : layout.runs) {
         for (size_t field = run.field; field < run.field + run.count; ++field, ++cells) {
-            const bool is_number = look_of(records.field(field), layout.dialect_of(field, dialect)) != Look::Text;
+            const Dialect& own = layout.dialect_of(field, dialect);
+            const bool takes_amounts = layout.allowed[run.column + field - run.field] & trait::AMOUNT;
+            const bool is_number = look_of(records.field(field), own) != Look::Text || (takes_amounts && read_amount(records.field(field), own));
             if (field == 0 && !is_number) return true;
             numbers += is_number;
         }

@@ -192,4 +192,34 @@ bool is_exactly(const Decimal& number, double value) {
     return compare_exactly(number, uint64_t(fraction * 0x1p53), exponent - 53) == 0;
 }
 
+bool keeps(float value, const Decimal& number) {
+    if (value == 0) return number.is_short && !number.digits;
+    // The fewest digits that give a larger float are no longer all of them, so a CSV would not get the integer back.
+    if (number.is_integer) return value < exact_integer_limit<float> || (value < 1e13f && is_exactly(number, value));
+    // A float is within one part in 2^24, which is less than half of the last place of such digits.
+    if (number.is_short && number.digits < 1 << 23 && std::isnormal(value)) return true;
+    if (number.is_short) {
+        const double written = nearest<double>(number), place = written / double(number.digits);
+        const double error = std::fabs(written - value), doubt = written * 0x1p-50;
+        if (error + doubt < 0.499 * place || error - doubt > 0.511 * place) return error < 0.5 * place;
+    }
+    // Otherwise the float has to lie between two exact bounds, half a place to either side. Programs break ties in
+    // different ways, so beyond the digits of a double the bounds are a hundredth of a place wider.
+    std::string digits;
+    for (const char c : number.mantissa) {
+        if (is_digit(c) && (c != '0' || !digits.empty())) digits += c;
+    }
+    if (digits.size() > Canonical::most_digits / 2) return is_exactly(number, value);
+    const bool is_long = digits.size() > 15, takes_ties = is_long || digits.back() % 2 == 0;
+    int exponent;
+    const uint64_t bits = uint64_t(std::frexp(double(value), &exponent) * 0x1p53);
+    auto side_of = [&](const std::string& bound) {
+        return compare_exactly({false, false, bound, 0, false, number.exponent - 2}, bits, exponent - 53);
+    };
+    const int above = side_of(digits + (is_long ? "51" : "50"));
+    for (size_t at = digits.size(); at-- && digits[at]-- == '0';) digits[at] = '9';
+    const int below = side_of(digits + (is_long ? "49" : "50"));
+    return takes_ties ? above >= 0 && below <= 0 : above > 0 && below < 0;
+}
+
 }  // namespace mm::text

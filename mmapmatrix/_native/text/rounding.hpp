@@ -40,4 +40,8 @@ T nearest(const Decimal& number);
 // Whether `value` is exactly the magnitude. It must be what `nearest` gave, and neither zero nor infinite.
 bool is_exactly(const Decimal& number, double value);
 
+// Whether a float keeps the magnitude: rounded to the digits that were written, it gives the written number. An integer
+// has to be held exactly. `value` must be what `nearest` gave, and finite.
+bool keeps(float value, const Decimal& number);
+
 }  // namespace mm::text

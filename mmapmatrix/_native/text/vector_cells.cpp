@@ -84,7 +84,7 @@ MM_VECTOR MM_INLINE unsigned finish_between_bounds(Digits digits, T* out) {
     if constexpr (spelling != Spelling::Short) above = Counts(digits.length) > 128 ? above + 1 : above;
     scale = with_sign(scale, digits.negative);
     Floats inner = to_floats(digits.integer * (scale * (1 - margin))), outer = to_floats(above * (scale * (1 + margin)));
-    // A larger value may be a rounded whole number, which parse_cell reports.
+    // A larger value may be a rounded whole number, which read_cell reports.
     const auto is_large = magnitude(outer) >= float(exact_integer_limit<T> - 1);
     if constexpr (std::is_same_v<T, Half>) {
         store_halves(out, inner);
@@ -95,7 +95,36 @@ MM_VECTOR MM_INLINE unsigned finish_between_bounds(Digits digits, T* out) {
     return nonzero(digits.faults) | bits_of((inner != outer) | is_large);
 }
 
-// The same proof for a double of up to 23 digits, in double-double arithmetic (Dekker, 1971).
+// The cells for which the floats in `values` are not proved to keep what was written, as `keeps` defines that. Errors
+// count in the 23rd digit, and an exact product gives them. Small and Brief cells need no proof: float32 keeps every
+// number of seven digits that has no exponent.
+template <Spelling spelling>
+MM_VECTOR MM_INLINE unsigned unkept(Digits digits, const char* text, const uint32_t* begins, const float* values) {
+    constexpr uint64_t sign = uint64_t{1} << 63;
+    const Doubles value = Doubles(Lanes(load_as_doubles(values)) & ~sign), written = digits.integer * 1e8;
+    const Lanes places = (digits.length >> 3) + Lanes(Counts(digits.point) < Counts(digits.length));  // less the point
+    const Doubles last_place = look_up(powers, excess(all(23), places));
+    Counts is_kept = (Counts(places) < 7) | ((Counts(places) > 7) & (written < last_place * 0x1p23));
+    if constexpr (spelling == Spelling::Any) is_kept &= (value >= 0x1p-126) | (digits.integer == 0);
+    if (!any(Lanes(~is_kept))) return 0;
+
+    const Lanes decimals = kept_digits - digits.power;
+    Doubles scale = look_up(powers, decimals);
+    if constexpr (spelling == Spelling::Any) scale = Counts(decimals) > 15 ? scale * 1e16 : scale;
+    const Doubles product = value * scale;
+    Doubles error = ((product - digits.integer) + multiply_add(value, scale, -product)) * 1e8, bound = last_place * 0.499;
+    Counts is_provable = Counts(places) > 7;
+    if constexpr (spelling != Spelling::Short) {
+        error -= read_next_eight(text, begins, digits.length);
+        bound = written >= last_place * 1.001e15 ? last_place * 0.505 : bound;
+        is_provable &= (Counts(places) <= 23) & (Counts(decimals) >= 0) & (Counts(decimals) <= 22);
+    }
+    is_kept |= is_provable & (Doubles(Lanes(error) & ~sign) < bound);
+    // Seven places without an exponent are a Brief cell's.
+    return bits_of(~(is_kept | ((Counts(places) == 7) & (Counts(digits.power << 3) == Counts(digits.point)))));
+}
+
+// The proof by an interval for a double of up to 23 digits, in double-double arithmetic (Dekker, 1971).
 MM_VECTOR MM_INLINE unsigned finish_in_pairs(Digits digits, Doubles next_eight, double* out) {
     const Doubles shift = Doubles{} + 1e8, shifted = digits.integer * shift;
     const Doubles added = multiply_add(digits.integer, shift, -shifted) + next_eight;
@@ -140,12 +169,16 @@ constexpr size_t most_characters[] = {4, 10, 16, 24, 32};  // with a separator, 
 template <Spelling spelling>
 constexpr size_t group_cells = spelling <= Spelling::Brief ? 2 * lanes : lanes;
 
-template <Spelling spelling, class T>
+template <Spelling spelling, class T, bool minds_digits>
 MM_VECTOR MM_INLINE unsigned convert_group(const char* text, const uint32_t* begins, const uint32_t* ends, char decimal, T* out) {
     if constexpr (spelling == Spelling::Small) {
         return convert_small(text, begins, ends, out);
     } else if constexpr (spelling == Spelling::Brief) {
         return convert_brief(text, begins, ends, decimal, out);
+    } else if constexpr (minds_digits) {
+        const Digits digits = read_digits<spelling>(text, begins, ends, decimal);
+        const unsigned unproved = finish_between_bounds<spelling>(digits, out);
+        return unproved | unkept<spelling>(digits, text, begins, out);
     } else if constexpr (is_float<T> && sizeof(T) < 8) {
         return finish_between_bounds<spelling>(read_digits<spelling>(text, begins, ends, decimal), out);
     } else if constexpr (is_float<T> && spelling != Spelling::Short) {
@@ -173,11 +206,11 @@ MM_VECTOR size_t convert_few(CellKernel kernel, size_t group, Cells cells, char 
     return listed;
 }
 
-template <Spelling spelling, class T>
+template <Spelling spelling, class T, bool minds_digits = false>
 MM_VECTOR size_t convert_all(Cells cells, char decimal, void* out, uint32_t* left) {
     constexpr size_t group = group_cells<spelling>;
     constexpr size_t group_bytes = group * most_characters[size_t(spelling)];
-    if (cells.count < group) return convert_few(convert_all<spelling, T>, group, cells, decimal, static_cast<T*>(out), left);
+    if (cells.count < group) return convert_few(convert_all<spelling, T, minds_digits>, group, cells, decimal, static_cast<T*>(out), left);
     const size_t ahead = cells.ends[cells.count - 1] - cells.begins[0];
     size_t listed = 0;
     for (size_t first = 0; first < cells.count; first += group) {
@@ -185,7 +218,7 @@ MM_VECTOR size_t convert_all(Cells cells, char decimal, void* out, uint32_t* lef
         // The next cells' text and the place of their numbers come from memory while the processor has work.
         for (size_t line = 0; line < group_bytes; line += 64) __builtin_prefetch(cells.text + cells.begins[at] + ahead + line, 0, 2);
         __builtin_prefetch(static_cast<T*>(out) + at + 512, 1);
-        const unsigned wrong = convert_group<spelling>(cells.text, cells.begins + at, cells.ends + at, decimal, static_cast<T*>(out) + at);
+        const unsigned wrong = convert_group<spelling, T, minds_digits>(cells.text, cells.begins + at, cells.ends + at, decimal, static_cast<T*>(out) + at);
         if (__builtin_expect(wrong, 0)) listed += write_positions(wrong >> (first - at), first, left + listed);
     }
     return listed;
@@ -201,7 +234,12 @@ constexpr CellKernel kernel_for() {
     }
 }
 
-CellKernel choose(ElementType type, Spelling spelling) {
+CellKernel choose(ElementType type, Spelling spelling, bool minds_digits) {
+    if (minds_digits && type.kind == 'f' && type.size == 4 && spelling >= Spelling::Short) {
+        static constexpr CellKernel minding[] = {convert_all<Spelling::Short, float, true>, convert_all<Spelling::Long, float, true>,
+                                                 convert_all<Spelling::Any, float, true>};
+        return minding[size_t(spelling) - size_t(Spelling::Short)];
+    }
     return with_element(type, [&](auto element) {
         using T = decltype(element);
         static constexpr CellKernel kernels[] = {kernel_for<Spelling::Small, T>(), kernel_for<Spelling::Brief, T>(),

@@ -58,6 +58,7 @@ struct Digits {
     Doubles integer;
     Lanes power;     // in two's complement
     Lanes length;    // up to the exponent; the cell is cut where this is above 128
+    Lanes point;     // where it is, or else the length
     Lanes negative;  // a double's sign bit
     Lanes faults;
 };
@@ -116,7 +117,7 @@ MM_VECTOR MM_INLINE Digits read_digits(const char* text, const uint32_t* begins,
     faults |= above_nine(highest) | lacks_digits | (whole_second & last_byte);
 
     const Lanes words = add_short_pairs(packed(four_and_four(high), four_and_three(low)), join_eight | join_seven << 32);
-    return {to_doubles(low_word_times(words, 10'000'000) + (words >> 32)), power + (point >> 3), length, minus << 63, faults};
+    return {to_doubles(low_word_times(words, 10'000'000) + (words >> 32)), power + (point >> 3), length, point, minus << 63, faults};
 }
 
 // The eight digits after those that read_digits keeps, filled up with zeros. It has checked them.

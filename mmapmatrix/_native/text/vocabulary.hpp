@@ -46,13 +46,6 @@ public:
     // The texts, in the order in which they were added.
     const TextList& texts() const { return texts_; }
 
-private:
-    struct Entry {
-        uint64_t head[2];
-        uint32_t size;
-        int32_t code;
-    };
-
     // A multiplicative hash, whose highest bits are the best.
     static uint64_t hash_of(const Key& key) {
         auto mixed = [](uint64_t hash, uint64_t word) { return ((hash >> 32 | hash << 32) ^ word) * 0x9e3779b97f4a7c15; };
@@ -62,6 +55,13 @@ private:
         }
         return hash;
     }
+
+private:
+    struct Entry {
+        uint64_t head[2];
+        uint32_t size;
+        int32_t code;
+    };
 
     void place(const Key& key, size_t number);
 

@@ -25,11 +25,11 @@ struct Column {
 
 WordKeeper::WordKeeper(const Records& records, const Dialect& dialect, const Layout& layout, ParsedText& parsed)
     : records_(records), dialect_(dialect), layout_(layout), parsed_(parsed), known_(layout.category_fields.size()) {
-    parsed_.categories.resize(known_.size());
+    parsed_.categories.resize(known_.size()), parsed_.texts.resize(layout.text_fields.size());
 }
 
 void WordKeeper::keep_record() {
-    if (layout_.label_field) parsed_.labels.push_back(unescaped(*layout_.label_field));
+    for (size_t at = 0; at < parsed_.texts.size(); ++at) parsed_.texts[at].push_back(unescaped(layout_.text_fields[at]));
     for (size_t at = 0; at < known_.size(); ++at) {
         const Key key = Key::of(unescaped(layout_.category_fields[at]));
         const int32_t code = known_[at].find(key);
@@ -38,17 +38,20 @@ void WordKeeper::keep_record() {
 }
 
 void WordKeeper::keep_missing() {
-    if (layout_.label_field) parsed_.labels.push_back("");
+    for (TextList& texts : parsed_.texts) texts.push_back("");
     for (Category& category : parsed_.categories) category.codes.push_back(-1);
 }
 
 size_t WordKeeper::keep_lines(const PlainLines& lines, size_t first, size_t stop, bool needs_codes) {
-    for (size_t at = 0; needs_codes && at < known_.size(); ++at) stop = find_missing(lines, at, first, stop);
+    for (size_t at = 0; needs_codes && at < known_.size(); ++at) {
+        const std::vector<size_t>& needed = layout_.needed_categories;
+        if (std::count(needed.begin(), needed.end(), layout_.category_fields[at])) stop = find_missing(lines, at, first, stop);
+    }
     if (first == stop) return stop;
     // The rest of the text is likely to be like its start, so the buffers seldom have to move.
     const double growth = 1.1 * double(records_.text.size()) / lines.line_feeds[stop - 1];
     for (size_t at = 0; at < known_.size(); ++at) keep_codes(lines, at, first, stop, growth);
-    if (layout_.label_field) keep_labels(lines, first, stop, growth);
+    for (size_t at = 0; at < parsed_.texts.size(); ++at) keep_texts(lines, at, first, stop, growth);
     return stop;
 }
 
@@ -89,14 +92,15 @@ void WordKeeper::keep_codes(const PlainLines& lines, size_t category, size_t fir
     codes.add_written(stop - first);
 }
 
-void WordKeeper::keep_labels(const PlainLines& lines, size_t first, size_t stop, double growth) {
+void WordKeeper::keep_texts(const PlainLines& lines, size_t side, size_t first, size_t stop, double growth) {
     constexpr size_t chunk = 32;  // a copy of a fixed size needs no call and no branch
-    const Column labels(records_.text, lines, *layout_.label_field);
-    TextList& kept = parsed_.labels;
-    if (constexpr size_t most = PlainLines::most_bytes + chunk; kept.text.room() < most) {
-        size_t size = kept.text.size();
-        for (size_t line = first; line < stop; ++line) size += labels[line].size();
-        kept.text.room_for(size_t(double(size) * (growth - 1)) + 2 * most, 1);
+    const Column labels(records_.text, lines, layout_.text_fields[side]);
+    TextList& kept = parsed_.texts[side];
+    // The bytes of these lines bound those of their cells, which spares a sum for as long as there is such room.
+    if (kept.text.room() < lines.line_feeds[stop - 1] - labels.begins[first * lines.width] + chunk) {
+        size_t more = chunk;
+        for (size_t line = first; line < stop; ++line) more += labels[line].size();
+        kept.text.room_for(more, growth);
     }
     int64_t* ends = kept.ends.room_for(stop - first, growth);
     char* const text = kept.text.data();

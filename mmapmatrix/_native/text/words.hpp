@@ -1,4 +1,4 @@
-// The labels and the categories of rows.
+// The side columns and the categories of rows.
 #pragma once
 
 #include "text/parser.hpp"
@@ -7,7 +7,7 @@
 
 namespace mm::text {
 
-// Adds the labels and the categories of rows to a ParsedText, row after row.
+// Adds the side columns and the categories of rows to a ParsedText, row after row.
 class WordKeeper {
 public:
     WordKeeper(const Records& records, const Dialect& dialect, const Layout& layout, ParsedText& parsed);
@@ -19,7 +19,7 @@ public:
     void keep_missing();
 
     // Keeps those of the lines from `first`, which is the next record, up to `stop`. With `needs_codes` it stops before
-    // a line with a missing category. Returns where it stopped.
+    // a line that lacks one of the layout's `needed_categories`. Returns where it stopped.
     size_t keep_lines(const PlainLines& lines, size_t first, size_t stop, bool needs_codes);
 
 private:
@@ -28,7 +28,7 @@ private:
     int32_t add(size_t category, const Vocabulary::Key& key, size_t line);
     size_t find_missing(const PlainLines& lines, size_t category, size_t first, size_t stop) const;
     void keep_codes(const PlainLines& lines, size_t category, size_t first, size_t stop, double growth);
-    void keep_labels(const PlainLines& lines, size_t first, size_t stop, double growth);
+    void keep_texts(const PlainLines& lines, size_t side, size_t first, size_t stop, double growth);
 
     const Records& records_;
     const Dialect& dialect_;

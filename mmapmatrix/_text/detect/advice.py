@@ -19,12 +19,14 @@ from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._io.names import source_name
 from mmapmatrix._native import kernels
 from mmapmatrix._table.options import Column, ReadOptions
+from mmapmatrix._table.roles import FLOAT64, Rules
 from mmapmatrix._table.schema import Schema
+from mmapmatrix._table.survey import Survey
 from mmapmatrix._text import errors as lookalikes
 from mmapmatrix._text.detect.sample import TEXT, Sample, is_number
 from mmapmatrix._text.detect.sniff import Footer, Opening, Table, find_tables, sniff
 from mmapmatrix._text.errors import BadRow, Fault, Remedy
-from mmapmatrix._text.parse import Parser
+from mmapmatrix._text.sampling import Sampler, parser_for, require_columns
 from mmapmatrix._text.stream import TextBuffer, TextStream, line_ends
 from mmapmatrix.errors import ParseError
 
@@ -39,9 +41,13 @@ _MOST_TABLES = 4
 class Adviser:
     opening: Opening
     options: ReadOptions
-    dtype: DType
+    rules: Rules
     like: Schema | None
     call: Call
+
+    @property
+    def dtype(self) -> DType:
+        return FLOAT64 if self.rules.dtype is None else self.rules.dtype
 
     def advise(self, fault: Fault) -> ParseError:
         message, remedies = str(fault), list[Remedy]()
@@ -72,7 +78,7 @@ class _Read(NamedTuple):
 class _Memory(io.BytesIO):
     """Text in memory, with as much of a ByteStream's interface as a TextStream uses."""
 
-    name = "the sample"
+    name, has_ranges = "the sample", False
     fill = io.BytesIO.readinto
 
     def skip(self, count: int) -> None:
@@ -188,12 +194,18 @@ class _Trials:
         """Read the trial's text with these changes to the options. None where they are refused outright."""
         self._left -= 1
         given = self._passed | changes
-        dtype = np.dtype(given.pop("dtype", self._adviser.dtype))
+        rules = self._adviser.rules
+        if "dtype" in given:
+            rules = replace(rules, dtype=np.dtype(given.pop("dtype")), is_dtype_given=True)
         try:
             with collecting_warnings():
                 options = ReadOptions.of(given)
                 stream = TextStream(cast(ByteStream, _Memory(self._text)), options.skipfooter)
-                parser = Parser(sniff(Opening(stream), options, self._adviser.like), dtype)
+                layout = sniff(Opening(stream), options, self._adviser.like, None, rules.is_dtype_given)
+                sampler = Sampler(stream, layout, rules, len(self._text))
+                survey = Survey(sampler.draft, sampler.guess(None, is_only_file=True), can_read_again=False)
+                require_columns(survey, layout)
+                parser = parser_for(layout, survey, survey.dtype)
         except Fault as fault:
             return fault
         except ValueError:
@@ -294,15 +306,17 @@ class _Rules:
         is_bad = (looks == TEXT).sum(axis=0) > np.maximum(is_number(looks).sum(axis=0), 1)
         columns = list(map(self._column, sorted({self._bad.row.field, *fields[is_bad].tolist()})))
         own = looks[:, fields == self._bad.row.field]
-        if is_text and (own == TEXT).sum() >= is_number(own).sum() and (own.size > 1 or not self._bad.rows_above):
-            yield Remedy("if the column is text", self._adding("categorical", columns))
+        is_code = re.search(r"\d", self._cell) is not None  # such as 2A among whole numbers
+        is_mostly_text = (own == TEXT).sum() >= is_number(own).sum() and (own.size > 1 or not self._bad.rows_above)
+        if is_text and (is_mostly_text or is_code):
+            yield Remedy("if the column holds codes or text", self._adding("categorical", columns))
         options = self._adding("exclude", columns)
         if expand := self._passed.get("expand"):
             options |= {"expand": [it for it in expand if it not in columns]} if set(expand) & set(columns) else {}
         yield Remedy("to do without the column" + "s" * (len(columns) > 1), options)
 
     def for_a_large_number(self, dtype: DType) -> Iterator[Remedy]:
-        """Remedies for a number that the dtype cannot hold. None holds an id beyond 64 bits, but labels do."""
+        """Remedies for a number that the dtype cannot hold. None holds an id beyond 64 bits, but text does."""
         is_whole = re.fullmatch(r"[-+]?\d{1,400}", self._cell) is not None
         if dtype.kind != "f" and is_whole:
             wider = [
@@ -314,7 +328,7 @@ class _Rules:
                 Remedy("for a wider dtype", {"dtype": it}) for it in wider if np.dtype(it).itemsize >= dtype.itemsize
             )
             if not wider:
-                yield Remedy("to keep it exact, as a row label", {"index_col": self._column(self._bad.row.field)})
+                yield Remedy("to keep it exact", self._adding("side_columns", [self._column(self._bad.row.field)]))
                 yield Remedy("to round it", {"dtype": "float64"})
         elif dtype != np.float64:
             yield Remedy("for a wider dtype", {"dtype": "float64"})
@@ -378,7 +392,7 @@ class _Rules:
         """The fields of plain numbers, and their cells in the rows from the bad one on."""
         sample, layout, plan = self._sample, self._layout, self._layout.plan
         other = plan.categorical + [at for vector in plan.vectors.values() for at in vector.columns]
-        fields, width = np.delete(np.array(layout.fields.of_columns), other), len(layout.fields.names)
+        fields, width = np.delete(layout.of_columns, other), len(layout.fields.names)
         rows = sample.content[(sample.counts[sample.content] >= width) & (sample.filled[sample.content] <= width)]
         rows = rows[rows <= np.flatnonzero(sample.numbers).max(initial=0)]  # without the closing lines
         first = list(layout.header[:1])
@@ -401,7 +415,7 @@ class _Rules:
         given = self._passed.get(name, [])
         if not isinstance(given, dict):
             return {name: list(dict.fromkeys([*given, *items]))}
-        if name == "categorical":
+        if name in ("categorical", "side_columns"):
             return {name: dict.fromkeys(items) | given}
         column = self._column(self._bad.row.field)
         return {name: given | {column: [*given.get(column, ()), *items]}}
@@ -437,8 +451,8 @@ class Call:
     keywords: Mapping[str, Any]
 
     @classmethod
-    def of_open(cls, paths: Sequence[str], dtype: DType) -> Call:
-        return cls("open", paths, None, {} if dtype == "float32" else {"dtype": str(dtype)})
+    def of_open(cls, paths: Sequence[str], dtype: DType | None) -> Call:
+        return cls("open", paths, None, {} if dtype is None else {"dtype": str(dtype)})
 
     def note_on(self, error: Exception, path: str, options: ReadOptions, changes: Mapping[str, Any]) -> None:
         """Add the whole advised call to an error.
@@ -477,6 +491,10 @@ def as_passed(options: ReadOptions) -> dict[str, Any]:
         passed["na_values"] = {column: list(texts) for column, texts in options.missing_by_column.items()}
     if given := options.given_categories:
         passed["categorical"] = {it: list(given[it]) if it in given else None for it in options.categorical_columns}
+    if texts := options.text_columns:
+        passed["side_columns"] = {it: "text" if it in texts else None for it in options.side_column_names}
+    if isinstance(options.date_format, tuple):
+        passed["date_format"] = dict(options.date_format)
     if (ranges := passed.get("skiprows")) is not None:
         lines = range(*ranges[0]) if len(ranges) == 1 else [line for pair in ranges for line in range(*pair)]
         is_count = not lines or (lines[0] == 0 and lines[-1] == len(lines) - 1)

@@ -1,4 +1,4 @@
-"""A file's fields: how many there are, their names, and which hold labels or words.
+"""A file's fields: how many there are, their names, and which hold labels, words or times.
 
 a,b,       a separator that closes every line makes no column
 1,2,
@@ -6,7 +6,7 @@ a,b,       a separator that closes every line makes no column
 a,b        a header one name short, as R writes it: the first field is the label
 x,1,2
 
-,a,b       so is a first field without a name, or one of words
+,a,b       so is a first field without a name
 0,1,2
 """
 
@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -22,6 +22,7 @@ import numpy as np
 
 from mmapmatrix._base import (
     Array,
+    Mask,
     WarningKind,
     WarningRecord,
     WarningTotal,
@@ -31,14 +32,29 @@ from mmapmatrix._base import (
     emit,
     quoted,
 )
+from mmapmatrix._table.evidence import SCALES, Traits, trait
 from mmapmatrix._table.options import INFER, SPACES, Column, ReadOptions
-from mmapmatrix._table.plan import NO_NUMBERS, Offer, Plan, PlanRefusal, plan_columns, position_of
+from mmapmatrix._table.plan import NO_NUMBERS, Family, Offer, Plan, PlanRefusal, plan_columns, position_of
+from mmapmatrix._table.roles import VARIED_WORDS
 from mmapmatrix._table.schema import Schema, distinct_names, positions_by_name
 from mmapmatrix._text import errors
 from mmapmatrix._text.detect.header import Head
-from mmapmatrix._text.detect.sample import EMPTY, REAL, TEXT, Refusal, Sample, VectorColumn, is_number, vector_column
+from mmapmatrix._text.detect.sample import (
+    EMPTY,
+    MISSING,
+    REAL,
+    TEXT,
+    Refusal,
+    Sample,
+    VectorColumn,
+    is_number,
+    vector_column,
+)
 from mmapmatrix._text.errors import Remedy
-from mmapmatrix._text.layout import Fields, Layout
+from mmapmatrix._text.layout import Fields, Hints, Layout
+
+_MOST_JUDGED = 64
+_AFFIXES = re.compile(r"\d(?:[\d.,' ]*\d)?")
 
 
 class FieldFinder:
@@ -127,47 +143,78 @@ class FieldFinder:
         is_marked = bool(is_quoted[0] and not is_quoted.all())  # as R marks its row names
         return self._options.index_col is not None and (self._is_text(0) or is_marked)
 
-    def plan(self, path: str, like: Schema | None) -> tuple[Plan, Fields]:
+    def plan(self, path: str, like: Schema | None, is_dtype_given: bool) -> tuple[Plan, Fields]:
         """Plan the columns by the options, and where those are silent, by what the sample holds."""
         options = self._options = self._options.resolved(self._names or range(self._width))
-        claimed = options.exclude + options.categorical_columns + options.expand
-        vectors = self._vectors()
+        claimed = options.exclude + options.categorical_columns + options.expand + options.side_column_names
         label = self._label_for(like) if like else self._label(self._positions(self._less_elements(claimed)))
-        wanted = () if like or options.usecols is not None else self._with_text
-        words = [at for at in wanted if at in vectors or self._is_text(at)]
-        if label is not None and label in vectors and options.index_col == INFER:
-            is_label = len(words) < self._width and not self._is_wanted_expanded(label, vectors[label], like)
-            label = label if is_label else None
-        if len(words) < self._width and wanted:
-            vectors = self._less_uneven(vectors)
+        vectors = self._vectors()
+        is_wanted = self._is_wanted(like)
+        families = {at: family for at in self._with_text if is_wanted(at) and (family := self._family(at)) is not None}
+        families |= {at: Family.TEXT for at, it in vectors.items() if is_wanted(at) and not it.is_even}
+        asked = self._positions(options.expand)
+        vectors = {
+            at: it for at, it in vectors.items() if it.is_even or at in asked or like or self._sample.needs_vectors
+        }
+        families |= {at: Family.TEXT for at in vectors if like is None}
+        if label is not None and label in vectors and like and f"{self._name_of(label)}.0" in like.by_name:
+            label = None
         names = self._names_around(label)
         offer = Offer(
             names,
-            {},
-            False,
-            None,
             where=path,
-            texts=[names[at] for at in words],
+            families={names[at]: family for at, family in families.items()},
+            is_typed=False,
             is_named=bool(self._names),
             vectors={names[at]: column.length for at, column in vectors.items()},
-            only_as_vectors=[names[at] for at, column in vectors.items() if self._cannot_be_text(at, column)],
         )
+        line = int(self._sample.records["line"][min(self._head.first_row, len(self._sample.records) - 1)])
         try:
-            plan = plan_columns(offer, label, options, like)
+            plan = plan_columns(offer, label, options, like, is_dtype_given)
         except PlanRefusal as refusal:
-            line = self._sample.records["line"][min(self._head.first_row, len(self._sample.records) - 1)]
-            reason = refusal.args[1]
-            if reason == NO_NUMBERS and words:
-                texts = [names[at] if self._names else at for at in words]
-                remedies = [Remedy("to store its texts as codes", {"categorical": texts})]
-                raise Refusal(reason, int(line), remedies=remedies) from None
-            raise Refusal(refusal.args[1], None if like else int(line)) from None
+            raise Refusal(refusal.args[1], None if like else line) from None
+        if self._width == 1 and plan.families.get(0) is Family.TEXT and self._are_numbers_with_separators(0):
+            raise Refusal(NO_NUMBERS, line, remedies=[Remedy("to store its texts as codes", {"categorical": [0]})])
         if label is not None and not (self._written and self._written[label]):
             plan = replace(plan, index_name=None)
         if label is not None:
-            doubts = label_in_doubt(label, self._names, options, self._used(), is_vectors=label in vectors)
-            emit(*(warning.at(path) for warning in doubts))
-        return plan, self._fields(names, plan.places, label)
+            emit(*(warning.at(path) for warning in label_in_doubt(label, self._names, options, self._used())))
+        return plan, self._fields(names)
+
+    def hints(self, plan: Plan, head_bytes: int) -> Hints:
+        """What the sample shows of the columns that the plan has in the array."""
+        sample, looks = self._sample, self._sample.cells["look"][self._grid]
+        is_number_column = np.zeros(self._width, bool)
+        is_number_column[np.delete(plan.place_array, plan.categorical)] = True
+        is_number_column[list(dict(plan.lengths))] = False
+        is_open, bare, affixes = is_number_column & (looks <= MISSING).all(axis=0), [], []
+        for at in (at for at in self._with_text if is_number_column[at]):
+            cells = self._cells_in(at)
+            traits = sample.census(cells)[1]
+            with_unit, count = cells[traits & np.uint64(trait.UNIT | trait.CURRENCY) != 0], partial(_count_with, traits)
+            is_open[at] = not count(trait.NUMBER) and all(map(_is_mark, sample.strings(cells[traits == trait.WORD])))
+            if 0 < count(trait.UNIT) <= count(trait.BARE):
+                bare.append(at)
+            elif 2 * len(with_unit) > count(trait.NUMBER):
+                forms = Counter(_AFFIXES.sub("\0", text) for text in sample.strings(with_unit[:32]))
+                prefix, _, suffix = forms.most_common(1)[0][0].partition("\0")
+                affixes += [(at, prefix, suffix)] * (not re.search(r"[-−()]|^ ?[KkMmBbT]", f"{suffix} {prefix}"))
+        is_open &= plan.is_free
+        has_points = sample.dialect.decimal == "." and (self._options.decimal == "." or bool((looks == REAL).any()))
+        return Hints(tuple(np.flatnonzero(is_open).tolist()), tuple(bare), tuple(affixes), has_points, head_bytes)
+
+    def _is_wanted(self, like: Schema | None) -> Callable[[int], bool]:
+        """Whether it matters what a field holds. `like` has said that already."""
+        used = set(self._used()) if isinstance(self._options.usecols, tuple) else range(self._width)
+        return lambda at: like is None and at in used
+
+    def _name_of(self, field: int) -> str:
+        return self._names[field] if self._names else str(field)
+
+    def _are_numbers_with_separators(self, field: int) -> bool:
+        """Whether a field is like `1~2~3`, which is rather a sign of an unknown separator."""
+        texts = self._sample.strings(self._cells_in(field)[:8])
+        return all(re.fullmatch(r"[-+\d.eE]+([^\w.+-]{1,3}[-+\d.eE]+)+", text.strip()) for text in texts)
 
     @property
     def options(self) -> ReadOptions:
@@ -175,9 +222,9 @@ class FieldFinder:
         given = self._sample.dialect.options
         return self._options if callable(given.usecols) else given
 
-    def _fields(self, names: tuple[str, ...], of_columns: tuple[int, ...], label: int | None) -> Fields:
+    def _fields(self, names: tuple[str, ...], moved: tuple[int, ...] = ()) -> Fields:
         missing = [(self._positions([it]).pop(), texts) for it, texts in self._options.missing_by_column.items()]
-        return Fields(names, of_columns, label, self._usual, self._most, tuple(missing))
+        return Fields(names, self._usual, self._most, tuple(missing), moved)
 
     def _less_elements(self, columns: Iterable[Column]) -> list[Column]:
         """These columns without names such as `emb.3`, which only the planner knows."""
@@ -190,24 +237,6 @@ class FieldFinder:
         # A whole line of bare numbers in one field is rather a sign of the wrong separator.
         return {at: it for at, it in found.items() if it and (it.is_bracketed or self._width > 1 or asked)}
 
-    def _less_uneven(self, vectors: dict[int, VectorColumn]) -> dict[int, VectorColumn]:
-        """The vectors without lists of varying length, which beside numbers are text unless `expand` names them."""
-        asked = self._positions(self._options.expand)
-        return {at: it for at, it in vectors.items() if it.is_even or at in asked or self._cannot_be_text(at, it)}
-
-    def _cannot_be_text(self, field: int, column: VectorColumn) -> bool:
-        """Whether a column is too like numbers to be left out, as `1|2|3` is, or is held together only by its
-        brackets.
-        """
-        is_doubtful = not column.is_bracketed and self._options.sep != INFER  # as sep may be wrong
-        return self._sample.needs_vectors or not (is_doubtful or self._is_text(field))
-
-    def _is_wanted_expanded(self, field: int, column: VectorColumn, like: Schema | None) -> bool:
-        name, usecols = self._names[field] if self._names else str(field), self._options.usecols
-        if like:
-            return f"{name}.0" in like.by_name
-        return self._cannot_be_text(field, column) or (isinstance(usecols, tuple) and set(usecols) <= {name, field})
-
     def _used(self) -> list[int]:
         usecols = self._options.usecols
         return sorted(self._positions(self._less_elements(usecols))) if isinstance(usecols, tuple) else []
@@ -217,25 +246,24 @@ class FieldFinder:
 
     def match(self, earlier: Layout) -> tuple[Plan, Fields]:
         """Find in this file the same columns as an earlier file has, by name."""
-        first = earlier.fields
-        label = first.label
+        first, label = earlier.fields, earlier.plan.label
         if label is not None and self._names:
             label = self._by_name.get(first.names[label], label)
         names = self._names_around(label if label is None or label < self._width else None)
         if differences := column_differences(names, first.names):
             cause = "" if self._names else " (it has no header)"
             raise Refusal(f"its columns differ from those of {earlier.path}: {differences}{cause}")
-        places = {name: at for at, name in enumerate(names)}
-        of_columns = tuple(places[first.names[at]] for at in first.of_columns)
-        return earlier.plan, self._fields(names, of_columns, label)
+        moved = () if names == first.names else tuple(map(positions_by_name(names).__getitem__, first.names))
+        return earlier.plan, self._fields(names, moved)
 
-    def _label(self, claimed: set[int]) -> int | None:
-        """The field of row labels, if any. `claimed` are the fields that an option wants for something else."""
+    def _label(self, claimed: set[int], takes_text: bool = False) -> int | None:
+        """The field of row labels, if that is certain. `claimed` are the fields that an option wants otherwise."""
         index_col = self._options.index_col
         if index_col != INFER:
             return None if index_col is None else self._positions([index_col]).pop()
         is_unnamed = self._head.has_labels or (self._written is not None and not self._written[0])
-        return 0 if self._width > 1 and 0 not in claimed and (is_unnamed or self._is_text(0)) else None
+        takes_text = takes_text or (isinstance(self._options.usecols, tuple) and 0 not in self._used())
+        return 0 if self._width > 1 and 0 not in claimed and (is_unnamed or (takes_text and self._is_text(0))) else None
 
     def _label_for(self, like: Schema) -> int | None:
         """The field that has the name of `like`'s labels.
@@ -244,12 +272,15 @@ class FieldFinder:
         """
         if self._options.index_col == INFER and like.index_name in self._by_name:
             return self._by_name[like.index_name]
-        wanted = set(like.columns)
+        if self._options.index_col == INFER and not self._names:
+            for side in (side for side in like.sides if side.key is None and side.position):
+                return side.position + like.sides.index(side)
+        wanted = {*like.columns, *(side.key for side in like.sides)}
         of_like = wanted if self._names else ()  # they may be excluded because the file lacks them
         excluded = self._positions(it for it in self._less_elements(self._options.exclude) if it not in of_like)
         opens_with_categories = like.categorical[:1] == [0] and not like.has_labels
         opens_with_column = self._names[0] in wanted if self._names else opens_with_categories
-        return self._label(excluded | ({0} if opens_with_column else set()))
+        return self._label(excluded | ({0} if opens_with_column else set()), takes_text=True)
 
     def _names_around(self, label: int | None) -> tuple[str, ...]:
         """The fields' names. Without a header, those other than the label are "0", "1", ..."""
@@ -272,24 +303,44 @@ class FieldFinder:
         return [int(at) for at in np.flatnonzero((self._sample.cells["look"][self._grid] == TEXT).any(axis=0))]
 
     def _is_text(self, field: int) -> bool:
-        """Whether a field is mostly words, as `cat`, `dog`, `7`, `eel` is.
+        return field in self._with_text and self._family(field) is not None
 
-        In `1`, `none`, `none` a word stands for a number.
+    def _family(self, field: int) -> Family | None:
+        """What a field with some text holds, or None for numbers.
+
+        `cat`, `dog`, `7`, `eel` is text, and so are codes of which a fifth have letters. In `1`, `none`, `none` a word
+        stands for a number.
         """
-        cells = self._cells_in(field)
-        numbers = int(is_number(cells["look"]).sum())
-        texts = cells[cells["look"] == TEXT]
-        if len(texts) <= numbers:
-            return False
-        counts = Counter(self._sample.strings(texts[:: -(-len(texts) // 48)]))
-        words = {text: count for text, count in counts.items() if errors.is_word(text)}
-        if self._sample.dialect.sep == SPACES and not self._written:
-            words = {text: count for text, count in words.items() if not errors.may_touch(text)}
-        if field == 0 and words:  # a vocabulary has marks of punctuation among its words
-            words = {text: count for text, count in counts.items() if not errors.is_meant_as_number(text)}
-        word_count = len(texts) * sum(words.values()) / counts.total()
-        is_varied = len(set(self._sample.strings(texts))) > 2 if numbers else True
-        return is_varied and 2 * word_count > numbers + len(texts)
+        sample, cells = self._sample, self._cells_in(field)
+        if is_number(cells["look"]).any():  # a line with no number at all is no row of this table
+            cells = cells[self._has_numbers]
+        census, traits = sample.census(cells)
+        count = partial(_count_with, traits)
+        present, times = count(trait.NUMBER | trait.WORD | trait.TIME), count(trait.TIME)
+        if times and 2 * times >= present:
+            return Family.TEXT if self._options.parse_dates is False else Family.TIMES
+        with_units = count(trait.UNIT | trait.CURRENCY | SCALES)
+        if census.traits & trait.OTHER_UNIT and with_units > count(trait.BARE):
+            return Family.TEXT
+
+        others = cells[traits & np.uint64(trait.WORD | trait.TIME) != 0]
+        texts = Counter(sample.strings(others[:: len(others) // _MOST_JUDGED + 1]))
+        words = Counter({text: times for text, times in texts.items() if errors.is_word(text)})
+        if sample.dialect.sep == SPACES and not self._written:
+            words = Counter({text: times for text, times in words.items() if not errors.may_touch(text)})
+        marks = sum(times for text, times in texts.items() if _is_mark(text))
+        share = len(others) / max(texts.total() * present, 1)
+        numbers = count(trait.NUMBER) - count(trait.UNIT | SCALES | trait.BOOLEAN)
+        if not words:
+            return None
+        if not numbers and not count(trait.BOOLEAN):
+            return Family.TEXT if 2 * (words.total() + marks) * share >= 1 else None
+        is_varied = not numbers or len(words) >= VARIED_WORDS
+        return Family.TEXT if is_varied and 5 * (words.total() + marks * (field == 0)) * share >= 1 else None
+
+    @cached_property
+    def _has_numbers(self) -> Mask:
+        return np.asarray(is_number(self._sample.looks[self._grid]).any(axis=1))
 
     @property
     def header_cells(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -306,12 +357,21 @@ class FieldFinder:
         return (texts, ()) if is_unlike_rows else ((), texts)
 
 
+def _count_with(traits: Traits, wanted: int) -> int:
+    return int(np.count_nonzero(traits & np.uint64(wanted)))
+
+
+def _is_mark(text: str) -> bool:
+    """Whether a cell is a placeholder or a bound, such as `-` or `<5`: a fault among numbers, but text by itself."""
+    return not errors.is_word(text) and (not errors.is_meant_as_number(text) or text.lstrip()[:1] in "<>≤≥")
+
+
 # ---- Readings that stand, but get a warning, as another could be meant.
 #
 #   a;b                   points that could all part thousands, in a file of semicolons
 #   2.155;980
 #
-# The others are row labels that are vectors, or that pandas would take from another column, and a later file whose
+# The others are row labels that pandas would take from another column, and a later file whose
 # header, decimal point or titles are not as in the first.
 
 _MOST_FILES_SHOWN = 3
@@ -322,7 +382,7 @@ def points_in_doubt(sample: Sample, layout: Layout, first_row: int) -> Iterator[
     if dialect.sep != ";" or dialect.decimal != "." or options.decimal != INFER or options.thousands:
         return
     rows = sample.content[(sample.content >= first_row) & (sample.counts[sample.content] >= len(layout.fields.names))]
-    cells = sample.cells[sample.grid(rows, len(layout.fields.names))[:, np.array(layout.fields.of_columns)]]
+    cells = sample.cells[sample.grid(rows, len(layout.fields.names))[:, layout.of_columns]]
     cells = cells[cells["look"] == REAL]
     is_grouped = re.compile(r"\s*[-+−]?[1-9]\d{0,2}\.\d{3}\s*").fullmatch
     if len(cells) and all(all(map(is_grouped, sample.strings(some))) for some in (cells[:8], cells)):
@@ -333,13 +393,10 @@ def points_in_doubt(sample: Sample, layout: Layout, first_row: int) -> Iterator[
 
 
 def label_in_doubt(
-    label: int, names: Sequence[str] | None, options: ReadOptions, used: list[int], is_vectors: bool
+    label: int, names: Sequence[str] | None, options: ReadOptions, used: list[int]
 ) -> Iterator[WarningRecord]:
     """Warnings about the choice of the row labels. `used` are the positions of the `usecols`."""
     index_col = options.index_col
-    if is_vectors and index_col == INFER:
-        how = f"pass expand={[names[label] if names else label]} to make columns of them"
-        yield WarningRecord(WarningKind.VECTORS_AS_LABELS, f"took the first column's vectors as row labels; {how}")
     if not used or index_col is None or index_col == INFER or index_col in (names or ()):
         return
     at = int(index_col)

@@ -22,6 +22,7 @@ import numpy as np
 
 from mmapmatrix._base import Array, Indices, WarningKind, WarningRecord, cached_property, counted, quoted
 from mmapmatrix._native import kernels
+from mmapmatrix._table.evidence import trait
 from mmapmatrix._table.options import INFER, SPACES
 from mmapmatrix._text import errors
 from mmapmatrix._text.detect.sample import EMPTY, INTEGER, MISSING, REAL, TEXT, Refusal, Sample, is_number
@@ -138,6 +139,9 @@ class _Finder:
     def find(self) -> Head:
         sample, head = self._sample, Head()
         above = self._lines_above(head)
+        if not len(self._below):  # without numbers, only its own cells can show that a line is a row
+            first_row = next((at for at, line in enumerate(above) if line.fits and line.names > 1), 0)
+            above = above[:first_row] if above and self._is_row_of_words(above[first_row].record) else above
         header = self._pick_header(above) if self._may_name else None
         if header is None:
             above = list(itertools.takewhile(self._is_title, above))
@@ -168,6 +172,18 @@ class _Finder:
             text = f"skipped {quoted(sample.line_of(record))} below the header; pass skiprows to choose"
             head.warnings.append(WarningRecord(WarningKind.UNDERLINE, text))
         return head
+
+    def _is_row_of_words(self, record: int) -> bool:
+        """Whether a line has a time or an amount, or whether most of its words come again in their columns."""
+        sample, width = self._sample, min(self._sample.width, int(self._sample.counts[record]))
+        cells = sample.cells_of(record)[: min(width, 64)]
+        if (sample.census(cells)[1] & np.uint64(trait.TIME | trait.CURRENCY)).any():
+            return True
+        below = sample.content[(sample.content > record) & (sample.counts[sample.content] >= width)][:200]
+        rows = [sample.strings(sample.cells_of(row)[: len(cells)]) for row in below.tolist()]
+        names = sample.strings(cells)
+        columns = zip(*(row for row in rows if row != names), strict=True)
+        return 2 * sum(name in column for name, column in zip(names, columns, strict=False) if name) > len(names)
 
     def _is_underline(self, record: int) -> bool:
         """Whether a line is ruled, as `-----|-----`, or has units, as `[s],(m/s)`. Bare words could be a faulty row."""
@@ -264,7 +280,14 @@ class _Finder:
         sample = self._sample
         if not len(self._below):  # no numbers at all
             tables = [line for line in above if line.fits and line.names > 1]
-            return (tables or above)[0].record if above else None
+            return next(
+                (
+                    line.record
+                    for line in tables or above
+                    if line.fits or not sample.texts[above[-1].record + 1 :].any()
+                ),
+                None,
+            )
         widest = self._widest
         named = [line for line in above if line.words > line.numbers or self._counts_up(line)]
         if self._may_skip and widest > 2:  # a spreadsheet pads its title with separators

@@ -12,8 +12,12 @@ import numpy as np
 
 from mmapmatrix._base import Array, Indices, Mask, cached_property
 from mmapmatrix._native import kernels
+from mmapmatrix._table.cells import census_of
+from mmapmatrix._table.evidence import Traits
 from mmapmatrix._table.options import INFER
+from mmapmatrix._table.plan import FIRST_LISTS, is_even
 from mmapmatrix._table.schema import MAX_COLUMNS
+from mmapmatrix._table.side_columns import TextColumn
 from mmapmatrix._text import errors as lookalikes
 from mmapmatrix._text.errors import Remedy
 from mmapmatrix._text.layout import Dialect
@@ -152,6 +156,13 @@ class Sample:
         spans = zip(cells["begin"].tolist(), cells["end"].tolist(), strict=True)
         return [text[begin:end].decode("utf-8", "replace") for begin, end in spans]
 
+    def census(self, cells: Array) -> tuple[kernels.Census, Traits]:
+        """The census of some cells, and the traits of each."""
+        stops, sizes = cells["end"].astype(np.int64), (cells["end"] - cells["begin"]).astype(np.int64)
+        text = np.empty(sizes.sum(), np.uint8)
+        kernels.pick_texts(np.frombuffer(self.text, np.uint8), stops, sizes, text)
+        return census_of(TextColumn(text, np.cumsum(sizes)), self.dialect.for_any_column())
+
     def line_of(self, record: int) -> str:
         start, end = self.records[["start", "end"]][record].tolist()
         return self.text[start:end].decode(errors="replace").rstrip("\r\n")
@@ -191,6 +202,8 @@ class Refusal(Exception):
 _MOST_CELLS = 48
 _PART_OF_A_VECTOR = re.compile(r"[\[({]\s*[-+.\d]|[\d.]\s*[\])}]|[,;|]\s*-?\.?\d|^[-+\d.eE]+\s+[-+]?[\d.]+(\s|$|[eE])")
 
+_PADDED = re.compile(r"^\+\d+ \d+ |(?<![\d.])(?<![eE][-+])0\d")  # as in telephone numbers
+
 
 @dataclass(frozen=True)
 class VectorColumn:
@@ -198,24 +211,27 @@ class VectorColumn:
     """The commonest length, and of equally common ones the first."""
     is_bracketed: bool
     is_even: bool
-    """Whether all that were looked at are whole, and of that length."""
+    """Whether those that were looked at are whole, and nearly all of that length."""
 
 
 def vector_column(sample: Sample, cells: Array, is_asked: bool) -> VectorColumn | None:
     """A column of vectors, if these cells are one. Unless asked for, amounts such as `(3.2)` and `1 234` are none."""
     cells = cells[cells["look"] > MISSING]
-    if not is_asked and not any(map(_PART_OF_A_VECTOR.search, sample.strings(cells[:3]))):
+    if not is_asked and not any(map(_PART_OF_A_VECTOR.search, sample.strings(cells[cells["look"] == TEXT][:3]))):
         return None
-    texts = [text.strip() for text in sample.strings(cells[:: max(len(cells) // _MOST_CELLS, 1)])]
+    texts = [text.strip() for text in sample.strings(cells[:FIRST_LISTS])]
     dialect = sample.dialect.for_any_column()
     lengths = [kernels.vector_length(text.encode(), dialect) for text in texts]
     vectors = [text for text, length in zip(texts, lengths, strict=True) if length]
-    is_clear = 2 * len(vectors) > len(texts) and not all(map(lookalikes.is_amount, vectors))
+    is_clear = 2 * len(vectors) > len(texts) - (cells["look"][:FIRST_LISTS] == INTEGER).sum() * (
+        len(vectors) > 1
+    ) and not all(map(lookalikes.is_amount, vectors))
     if not vectors or not (is_asked or is_clear):
         return None
     length = Counter(filter(None, lengths)).most_common(1)[0][0]
-    is_even = len(set(lengths)) == 1 and "..." not in vectors[0]
-    return VectorColumn(length, vectors[0][-1] in "])}", is_even)
+    is_bracketed = vectors[0][-1] in "])}"
+    are_codes = not is_bracketed and any(map(_PADDED.search, vectors))
+    return VectorColumn(length, is_bracketed, is_even(lengths) and "..." not in vectors[0] and not are_codes)
 
 
 def may_hold_vectors(sample: Sample) -> bool:

@@ -23,10 +23,14 @@ from mmapmatrix._text.layout import Layout
 from mmapmatrix._text.parse import Parser
 from mmapmatrix._text.stream import LineTooLong, Text, TextBuffer, TextStream, doubled, line_ends
 
-_SAMPLE_BYTES = 1 << 17
 
-
-def sniff(opening: Opening, options: ReadOptions, like: Schema | None = None, first: Layout | None = None) -> Layout:
+def sniff(
+    opening: Opening,
+    options: ReadOptions,
+    like: Schema | None = None,
+    first: Layout | None = None,
+    is_dtype_given: bool = False,
+) -> Layout:
     """Read the head of a stream, warn of what was in doubt, and leave the stream at the first row.
 
     The columns are those of an earlier file `first`, or else of `like`, or else the file's own.
@@ -40,7 +44,7 @@ def sniff(opening: Opening, options: ReadOptions, like: Schema | None = None, fi
         refuse_ambiguous_commas(sample, head.first_row)
         finder = FieldFinder(sample, head, len(first.fields.names) if first else None)
         with collecting_warnings() as planned:
-            plan, fields = finder.match(first) if first else finder.plan(path, like)
+            plan, fields = finder.match(first) if first else finder.plan(path, like, is_dtype_given)
     except Refusal as refusal:
         line = None if refusal.line is None else opening.number(refusal.line)
         raise Fault(parse_error(path, str(refusal), line, refusal.column), refusal.remedies) from None
@@ -63,6 +67,7 @@ def sniff(opening: Opening, options: ReadOptions, like: Schema | None = None, fi
         stated_rows=head.stated_rows and (head.stated_rows[0], opening.number(head.stated_rows[1])),
         has_rows=finder.has_rows,
         numeric_header=numeric_header,
+        hints=first.hints if first else finder.hints(plan, len(sample.text) - _end_of_head(sample, head)),
     )
     warnings = [*head.warnings, *points_in_doubt(sample, layout, head.first_row)]
     emit(*(warning.at(path) for warning in warnings), *planned, *(differences(sample, layout, first) if first else ()))
@@ -73,7 +78,7 @@ def _read_head(opening: Opening, options: ReadOptions) -> tuple[Sample, Head]:
     if options.nrows is None:
         return _read_enough(opening, options)
     nrows, whole = max(options.nrows, 1), None
-    text, is_complete = _checked_sample(opening, _SAMPLE_BYTES, options)
+    text, is_complete = _checked_sample(opening, config().head_bytes, options)
     with suppress(Refusal, LineTooLong):  # faults below the rows that are wanted do not count
         whole = _cut_after(*_read_enough(opening, options), nrows)
     if whole and _is_misread_in_part(whole[0]):
@@ -96,7 +101,7 @@ def _checked_sample(opening: Opening, size: int, options: ReadOptions) -> tuple[
 
 
 def _read_enough(opening: Opening, options: ReadOptions) -> tuple[Sample, Head]:
-    size = _SAMPLE_BYTES
+    size = config().head_bytes
     while True:
         text, is_complete = _checked_sample(opening, size, options)
         sample, head = _read(text, options, is_complete)
@@ -407,8 +412,7 @@ class Footer:
 
     @cached_property
     def _numeric(self) -> set[int]:
-        fields = self._layout.fields.of_columns
-        return set(fields) - {fields[at] for at in self._layout.plan.categorical}
+        return set(np.delete(self._layout.of_columns, self._layout.plan.categorical).tolist())
 
     def start(self, text: Text, size: int, is_first: bool, is_cut_off: bool) -> int:
         """Where the notes at the end of `text[:size]` begin, or `size`. `is_first` says that no row came before."""
