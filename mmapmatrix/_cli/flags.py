@@ -24,7 +24,7 @@ class Flags(argparse.ArgumentParser):
         for name in names:
             option = OPTIONS[name]
             settings = {**FORMS[option.form][0], **({"metavar": option.metavar} if option.metavar else {})}
-            self.add_argument(f"--{_flag_for(name)}", dest=name, help=option.help, **settings)
+            self.add_argument(f"--{_flag_for(name)}", dest=name, help=option.help.replace("%", "%%"), **settings)
 
     def add_data(self, help: str = "A matrix, or the files, glob or folder of its parts.") -> None:
         self.add_argument("sources", nargs="+", metavar="DATA", help=help)

@@ -179,9 +179,8 @@ def _key(column: Column, metadata: Metadata) -> int | str:
         return position_of(column, by_name, len(names))
     except ValueError as error:
         others = [key or name_of_labels(metadata.index_name) for key in metadata.sides]
-        raise ValueError(
-            f"sort_by: {error}" + f"; the row labels and side columns go by {listed(others)}" * bool(others)
-        ) from None
+        also = f" (beside the array are {listed(others)})" * bool(others)
+        raise ValueError(f"sort_by: {error}{also}") from None
 
 
 def _most_runs(runs: Sequence[SortedRun], part_rows: int) -> int:

@@ -137,7 +137,8 @@ class NumberColumn(SideColumn):
             if ticks <= 10**9:
                 offsets = utc_offsets(times, self.type.zone) if self.type.zone else None
                 counts = np.ascontiguousarray(times).view(np.int64)
-                return TextColumn.of_texts(kernels.format_times(counts, ticks, self.type.decimals, offsets))
+                decimals = -1 if self.dtype == "M8[D]" else self.type.decimals
+                return TextColumn.of_texts(kernels.format_times(counts, ticks, decimals, offsets))
         if self.dtype.kind in "Mm":
             return TextColumn.of(map(str, self.values)).without(self.is_missing())
         column, none = np.ascontiguousarray(self.values).reshape(-1, 1), TextColumn.of([])

@@ -1,4 +1,4 @@
-"""Threads, files and workers merge their warned in the same way."""
+"""Threads, files and workers merge their warnings in the same way."""
 
 import pickle
 import time
@@ -44,12 +44,12 @@ def test_they_merge_alike(run):
         "rounded 0",
         "rounded 1",
         "rounded 2",
-        "values that are not among the categories of like became missing: 10 in 'a', 50 in 'b0', 50 in 'b1'",
+        "values that are not among those that categorical lists became missing: 10 in 'a', 50 in 'b0', 50 in 'b1'",
     ]
 
 
 def test_a_warning_from_a_thread_points_at_the_caller(tmp_path):
     (tmp_path / "ids.csv").write_text("a,b\n16777217,1\n2,oops\n")
     with pytest.warns(mm.MatrixWarning) as caught:
-        mm.convert(tmp_path / "ids.csv", tmp_path / "ids.npy", on_bad_lines="skip")
+        mm.convert(tmp_path / "ids.csv", tmp_path / "ids.npy", on_bad_lines="skip", dtype="float32")
     assert [warning.filename for warning in caught] == [__file__] * 2

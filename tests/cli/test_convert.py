@@ -72,7 +72,7 @@ def test_an_error_is_one_line(cli, arguments, message):
 
 def test_a_warning_is_one_line_and_text_stays_text(cli, source):
     source.write_text("\x1b[2Jid,b\n16777217,1\n16777219,2\n")
-    status, _, err = cli("convert", "in.csv", "-o", "out.npy")
+    status, _, err = cli("convert", "in.csv", "-o", "out.npy", "--dtype", "float32")
     assert (status, err.count("\n"), "\x1b" in err) == (0, 1, False)
     assert re.match(r"warning: .*id.*float64", err)
 

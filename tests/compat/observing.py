@@ -1,6 +1,7 @@
 """What a program can see of the library, through public names alone, so that any release can run it.
 
-Each function in OBSERVERS runs in a folder made by `write_inputs`, and gives JSON-able data by name.
+Each function in OBSERVERS runs in a folder made by `write_inputs`, and gives JSON-able data by name. Those that take
+`upgrades` add its options to the call of that name.
 """
 
 import contextlib
@@ -16,6 +17,7 @@ import sys
 import warnings
 from functools import partial
 from pathlib import Path
+from types import MappingProxyType
 
 import h5py
 import numpy as np
@@ -134,7 +136,7 @@ def stored(path):
     return found
 
 
-def conversions():
+def conversions(upgrades=MappingProxyType({})):
     def converted(source, out="out.npy", **options):
         return {**contents(mm.convert(source, out, overwrite=True, **options)), "file": stored(out)}
 
@@ -164,15 +166,15 @@ def conversions():
         "does not fit": partial(converted, homes, dtype="int8"),
         "wrong suffix": partial(converted, "plain.csv", "out.txt"),
     }
-    return {name: outcome(case) for name, case in cases.items()}
+    return {name: outcome(partial(case, **upgrades.get(name, {}))) for name, case in cases.items()}
 
 
-def openings():
+def openings(upgrades=MappingProxyType({})):
     cases = {name: partial(mm.open, name) for name in [*TEXTS, "plain.csv.gz", "foreign.h5", "foreign.npz"]}
     cases["files"] = partial(mm.open, ["header-only.csv", "plain.csv", "reordered.csv"])
     cases["long"] = partial(mm.open, "long.csv", index_col="id", categorical="kind", nrows=150_000)
     cases["parts that differ"] = partial(mm.open, ["homes.npy", "offers.npy"])
-    seen = {name: outcome(lambda case=case: contents(case())) for name, case in cases.items()}
+    seen = {name: outcome(lambda name=name: contents(cases[name](**upgrades.get(name, {})))) for name in cases}
     return seen | {f"verify {name}": outcome(partial(mm.verify, name)) for name in ("homes.npy", "foreign.npy")}
 
 

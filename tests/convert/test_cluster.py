@@ -83,7 +83,7 @@ def test_parquet(both):
     for number, cities in enumerate([["Oslo", "Lima"], ["Pune", "Oslo"], ["Oslo", None]]):
         pd.DataFrame({"city": cities, "x": 0.1}, ["a", "b"]).to_parquet(f"in-{number}.parquet")
     assert decoded(both("in-*.parquet"), "city") == ["Oslo", "Lima", "Pune", "Oslo", "Oslo", None]
-    assert len(both.warned) == 2  # of the text, and of the doubles
+    assert not both.warned
 
 
 def test_open_vocabularies_are_merged(both):
@@ -94,13 +94,22 @@ def test_open_vocabularies_are_merged(both):
     mm.verify("parts")
 
 
-def test_like_fixes_the_vocabulary(both):
+def test_like_keeps_its_codes_and_new_categories_follow(both):
     Path("model.csv").write_text("city,x\nLima,0\nOslo,0\n")
     mm.convert("model.csv", "model.npy", categorical=["city"])
     source = texts("x,city\n1,Oslo\n2,Pune\n", "x,city\n3,Lima\n4,Rome\n")
-    matrix = both(source, like="model.npy", transform=lambda rows: rows * [1, 2])
-    assert_array_equal(matrix[:], [[1, 2], [np.nan, 4], [0, 6], [np.nan, 8]])
-    assert both.warned == ["values that are not among the categories of like became missing: 2 in 'city'"]
+    matrix = both(source, like="model.npy")
+    assert_array_equal(matrix[:], [[1, 1], [2, 2], [0, 3], [3, 4]])
+    assert (matrix.categories["city"], both.warned) == (("Lima", "Oslo", "Pune", "Rome"), [])
+
+
+def test_a_transform_sees_the_final_codes_or_is_refused(both):
+    Path("model.csv").write_text("city,x\nLima,0\nOslo,0\nLima,0\n")
+    mm.convert("model.csv", "model.npy")
+    options = {"like": "model.npy", "transform": lambda rows: rows * [1, 2]}
+    assert_array_equal(both(texts("x,city\n1,Oslo\n", "x,city\n3,Lima\n"), **options)[:], [[1, 2], [0, 6]])
+    with pytest.raises(ValueError, match="pass like, a matrix that has all the categories"):
+        both(texts("x,city\n1,Pune\n", "x,city\n3,Rome\n"), overwrite=True, **options)
 
 
 def test_storage_options_reach_the_workers(client, server):  # noqa: F811
@@ -162,7 +171,7 @@ def test_labels_are_of_one_kind(both, labels):
 
 def test_warnings_are_given_once_for_all_parts(both):
     bad = "x,y\n1,2\n3\n16777217,5\n"
-    assert both(texts(bad, bad, bad), on_bad_lines="skip").shape == (6, 2)
+    assert both(texts(bad, bad, bad), on_bad_lines="skip", dtype="float32").shape == (6, 2)
     assert len(both.warned) == 2
 
 

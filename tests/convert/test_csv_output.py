@@ -30,25 +30,15 @@ def with_category(word):
     return write_matrix("in.npy", values, "ab", categories={"a": ("x", word)})
 
 
-@pytest.mark.parametrize("word", [" x ", "1", 'a"b', "a\nb", "#", "é"])
+@pytest.mark.parametrize("word", [" x ", "1", 'a"b', "a\nb", "#", "é", "NA", "None", "?", "NaN"])
 def test_odd_categories(word):
     original = with_category(word)
     assert_same(mm.convert(original, "out.csv"), original)
 
 
-@pytest.mark.parametrize("word", ["NA", "None", "?"])
-def test_a_category_that_reads_as_missing_gets_a_warning_whose_remedy_works(word):
-    original = with_category(word)
-    with pytest.warns(mm.MatrixWarning, match=r"as missing values; pass keep_default_na=False"):
-        assert_same(mm.convert(original, "out.csv"), original)
-    back = mm.convert("out.csv", "back.npy", like=original, keep_default_na=False, na_values=["", "NaN"])
-    assert_same(back, original)
-
-
-@pytest.mark.parametrize("word", ["", "NaN"])
-def test_a_category_that_a_csv_cannot_keep(word):
-    with pytest.warns(mm.MatrixWarning, match="as missing values; a .npy or .h5 keeps them"):
-        mm.convert(with_category(word), "out.csv")
+def test_a_category_that_a_csv_cannot_keep():
+    with pytest.warns(mm.MatrixWarning, match="as a missing value; a .npy or .h5 keeps it"):
+        mm.convert(with_category(""), "out.csv")
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "int64", "uint64"])

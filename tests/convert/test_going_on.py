@@ -43,9 +43,8 @@ def test_categories_of_rows_that_were_read_ahead_are_forgotten(tmp_path):
 
 def test_unseen_values_before_the_checkpoint_are_still_told(configure):
     configure(matrix_piece_bytes=40)
-    like = write_matrix("like.npy", np.float32([[0]]), ["kind"], categories={"kind": ("a",)})
     write_matrix("in.npy", np.float32([[1]] * 5 + [[0]] * 95), ["kind"], categories={"kind": ("a", "b")})
-    stop_after(6, "in.npy", "out.npy", like=like)
+    stop_after(6, "in.npy", "out.npy", categorical={"kind": ["a"]})
     with pytest.warns(mm.MatrixWarning) as caught:
-        mm.convert("in.npy", "out.npy", like=like)
+        mm.convert("in.npy", "out.npy", categorical={"kind": ["a"]})
     assert ["going on" in str(caught[0].message), "5 in 'kind'" in str(caught[1].message)] == [True, True]

@@ -66,7 +66,7 @@ def test_a_csv_s_batch_lists_only_the_categories_that_it_uses(tmp_path, monkeypa
     (tmp_path / "in.csv").write_text(text)
     configure(text_piece_bytes=4096)
     listed, format_lines = [], kernels.format_lines
-    monkeypatch.setattr(kernels, "format_lines", lambda *given: listed.append(len(given[4])) or format_lines(*given))
+    monkeypatch.setattr(kernels, "format_lines", lambda *given: listed.append(len(given[3])) or format_lines(*given))
     mm.convert(tmp_path / "in.csv", tmp_path / "out.csv", categorical="word")
     assert (tmp_path / "out.csv").read_text() == text
     assert 17_000 < sum(listed) <= 20_000

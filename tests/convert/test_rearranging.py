@@ -204,7 +204,7 @@ def test_repeated_labels_become_distinct_names(tmp_path):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"sort_by": "prise"}, ValueError, "'prise'.*'price'.*labels go by 'id'"),
+        ({"sort_by": "prise"}, ValueError, "'prise'.*'price'.*beside the array are 'id'"),
         ({"sort_by": "price", "exclude": "price"}, ValueError, "price"),
         ({"sort_by": 2}, ValueError, "position 2"),
         ({"sort_by": []}, ValueError, "names no column"),

@@ -134,10 +134,10 @@ def test_with_other_options(options, source, out):
     assert contents(out) == unbroken(source, out, **options)
 
 
-def test_with_like_the_unseen_values_are_still_counted(source, out, tmp_path):
+def test_with_like_new_categories_keep_their_codes(source, out, tmp_path):
     like = mm.convert(source, tmp_path / "like.npy", nrows=200, **OPTIONS)
-    with pytest.warns(mm.MatrixWarning, match="became missing"):
-        expected = unbroken(source, out, like=like)
+    expected = unbroken(source, out, like=like)
+    assert mm.open(out.with_stem("unbroken")).categories != like.categories
     interrupt(source, out, 10, like=like)
     resume(source, out, like=like)
     assert contents(out) == expected

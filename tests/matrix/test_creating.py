@@ -77,7 +77,7 @@ def test_a_large_array_is_cast_in_pieces(tmp_path, configure):
     configure(append_cast_cells=10_000)
     values = np.ones((1_000_000, 4))
     tracemalloc.start()
-    with mm.create(tmp_path / "x.npy") as writer:
+    with mm.create(tmp_path / "x.npy", dtype="float32") as writer:
         writer.append(values)
         values[-1, 2] = 1e300
         with pytest.raises(ValueError, match="row 1,999,999, column '2': 1e\\+300 is outside float32"):
@@ -163,12 +163,12 @@ def test_a_failed_write_cannot_be_passed_over(tmp_path, monkeypatch):
 
 def test_rounded_ids_get_one_warning(tmp_path):
     with pytest.warns(mm.MatrixWarning, match="every whole number in 'id'") as warnings:
-        created(tmp_path / "x.npy", [2**24 + 1, 0.1], [2**24 + 3, 0.2], columns=["id", "x"])
+        created(tmp_path / "x.npy", [2**24 + 1, 0.1], [2**24 + 3, 0.2], columns=["id", "x"], dtype="f4")
     assert len(warnings) == 1
 
 
 def test_labels_and_categories_are_kept_from_arrays_frames_and_matrices(tmp_path):
-    with mm.create(tmp_path / "a.npy", columns=["x", "site"], categories={"site": ["N", "S"]}) as writer:
+    with mm.create(tmp_path / "a.npy", columns=["x", "site"], dtype="f4", categories={"site": ["N", "S"]}) as writer:
         writer.append([[1, 1], [2, np.nan]], index=["a", "b"])
         writer.append(pd.DataFrame({"site": ["E", "N"], "x": pd.array([3, None])}, pd.Index(["c", "d"], name="id")))
         for rows, index, message in [
@@ -221,9 +221,9 @@ def test_long_integers_beside_a_missing_value_are_never_rounded_in_silence(dtype
     frame = pd.DataFrame({"id": pd.Series([2**53 + 1, None], dtype=dtype)})
     with pytest.warns(mm.MatrixWarning, match="'id'"), mm.create(tmp_path / "m.npy", dtype="f8") as writer:
         writer.append(frame)
-    with pytest.warns(mm.MatrixWarning, match="'other'"):
-        both = mm.open(tmp_path / "m.npy").join(frame["id"].rename("other"))
-    np.testing.assert_array_equal(both[:], [[2.0**53] * 2, [np.nan] * 2])
+    both = mm.open(tmp_path / "m.npy").join(frame["id"].rename("other"))
+    np.testing.assert_array_equal(both[:], [[2.0**53], [np.nan]])
+    assert both["other"].tolist() == [2**53 + 1, None]
     with mm.create(tmp_path / "exact.npy", dtype="i8") as writer:
         writer.append(frame[:1])
     assert mm.open(tmp_path / "exact.npy")[0, 0] == 2**53 + 1

@@ -153,7 +153,7 @@ def test_rounded_ids(name, first, is_shuffled, dtype):
     with pytest.warns(mm.MatrixWarning, match="rounded"):
         finding = only_finding(mm.convert("x.csv", "x.npy", dtype=dtype), "rounded_ids")
     exact = eval(f"mm.convert('x.csv', 'exact.npy', {advice(finding)[0]})")
-    assert_array_equal(exact[name].astype(int) if name in exact.columns else exact.index[:], ids)
+    assert_array_equal(exact[name].astype(int), ids)
     assert not exact.profile().findings
 
 

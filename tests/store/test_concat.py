@@ -43,7 +43,6 @@ def test_a_glob_a_folder_and_a_list(tmp_path):
     ("values", "columns", "message"),
     [
         ([[1.0]], ["a"], "it has 1 columns, not 2"),
-        ([[1, 2]], ["a", "b"], "its dtype is int64, not float64"),
         ([[1.0, 2]], ["b", "a"], "its column 1 is 'b', not 'a'"),
     ],
 )

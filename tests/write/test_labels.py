@@ -1,6 +1,7 @@
 """Labels are typed by a guess, and a .meta is built around them. Neither may show in the result."""
 
 import os
+from contextlib import nullcontext
 
 import h5py
 import numpy as np
@@ -70,9 +71,10 @@ def test_whole_batches_of_different_kinds_are_text(convert, tmp_path):
     parts = {"a": ["1", "2"], "b": ["2024-01-01 10:00"], "c": ["2024-01-01 10:00Z"]}
     for name, labels in parts.items():
         (tmp_path / f"{name}.csv").write_text("id,x\n" + "".join(f"{label},1\n" for label in labels))
-    for pair in ("ab", "bc"):
+    for pair, reason in (("ab", None), ("bc", "some of its times have a zone")):
         sources = [tmp_path / f"{name}.csv" for name in pair]
-        matrix = mm.convert(sources, tmp_path / f"{pair}.npy", index_col="id")
+        with pytest.warns(mm.MatrixWarning, match=reason) if reason else nullcontext():
+            matrix = mm.convert(sources, tmp_path / f"{pair}.npy", index_col="id")
         assert matrix.index[:].tolist() == parts[pair[0]] + parts[pair[1]]
 
 
