@@ -447,7 +447,8 @@ def write_predictions(
         for batch in batches:
             rows = kept.select(slice(writer.rows, writer.rows + len(batch)))
             if kept.names:
-                copied, rounded = cast_rows(rows.read_as_written(), _DTYPE)
+                own = rows.read_for_export(_DTYPE) if writer.has_room_for_every_digit else rows.read_as_written()
+                copied, rounded = cast_rows(own, _DTYPE)
                 rounding.note(rounded, names)
                 batch = np.hstack([copied, batch])
             for run in rows.bounded_runs(max(len(batch), 1)):

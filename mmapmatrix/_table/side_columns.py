@@ -17,7 +17,7 @@ import numpy as np
 from mmapmatrix._base import Array, Bytes, DType, Indices, Mask
 from mmapmatrix._base.ranges import by_run
 from mmapmatrix._native import kernels
-from mmapmatrix._table.times import TIME_PARTS, local_times, utc_offsets
+from mmapmatrix._table.times import TIME_PARTS, in_seconds_or_finer, local_times, spelled_durations, utc_offsets
 from mmapmatrix.errors import FormatError
 
 SideKey = str | None
@@ -132,15 +132,15 @@ class NumberColumn(SideColumn):
     def spelled(self) -> TextColumn:
         """The values as a CSV has them, with no text for a missing one."""
         if self.dtype.kind == "M":
-            times = self.values.astype(np.promote_types(self.dtype, "M8[s]"), copy=False)
-            ticks = int(np.array(1, "M8[s]").astype(times.dtype).view(np.int64))
+            times, ticks = in_seconds_or_finer(self.values)
             if ticks <= 10**9:
                 offsets = utc_offsets(times, self.type.zone) if self.type.zone else None
                 counts = np.ascontiguousarray(times).view(np.int64)
                 decimals = -1 if self.dtype == "M8[D]" else self.type.decimals
                 return TextColumn.of_texts(kernels.format_times(counts, ticks, decimals, offsets))
         if self.dtype.kind in "Mm":
-            return TextColumn.of(map(str, self.values)).without(self.is_missing())
+            texts = map(str, self.values) if self.dtype.kind == "M" else spelled_durations(self.values)
+            return TextColumn.of(texts).without(self.is_missing())
         column, none = np.ascontiguousarray(self.values).reshape(-1, 1), TextColumn.of([])
         lines = kernels.format_lines(column, [], none.text, none.ends, np.zeros(2, np.int64))
         is_break = lines == ord("\n")
@@ -179,6 +179,10 @@ class TextColumn(SideColumn):
 
     def is_missing(self) -> Mask:
         return np.asarray(np.diff(self.ends, prepend=0) == 0)
+
+    def has_reserved_value(self) -> bool:
+        """Whether some text is `EMPTY_TEXT`."""
+        return bool(self.text.max(initial=0) == ord(EMPTY_TEXT))
 
     def spelled(self) -> TextColumn:
         return self

@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -65,6 +65,23 @@ def local_times(times: Array, zone: str | None) -> Array:
     return times + utc_offsets(times, zone).astype("m8[s]") if zone else times
 
 
+def in_seconds_or_finer(values: Array) -> tuple[Array, int]:
+    """Times or durations in such a unit, and how many of that make a second."""
+    second = np.array(1, f"{values.dtype.kind}8[s]")
+    values = values.astype(np.promote_types(values.dtype, second.dtype), copy=False)
+    return values, int(second.astype(values.dtype).view(np.int64))
+
+
+def spelled_durations(durations: Array) -> Iterator[str]:
+    """Each as pandas writes and reads it: `1 days 02:03:04.500`, or `-1 days +23:00:00` for an hour back."""
+    durations, ticks = in_seconds_or_finer(durations)
+    for count in durations.view(np.int64).tolist():
+        seconds, fraction = divmod(count, ticks)
+        days, seconds = divmod(seconds, _DAY)
+        clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+        yield f"{days} days {'+' * (days < 0)}{clock}" + f".{str(ticks + fraction)[1:]}" * (fraction > 0)
+
+
 def _count(times: Array, unit: str, within: str) -> Array:
     """How many whole units each time lies after the start of its year, month, day or hour."""
     return np.asarray(times.astype(f"M8[{unit}]") - times.astype(f"M8[{within}]")).view(np.int64)
@@ -76,9 +93,8 @@ TIME_PARTS: dict[str, Callable[[Array], Array]] = {
     "day": lambda times: _count(times, "D", "M") + 1,
     "hour": lambda times: _count(times, "h", "D"),
     "minute": lambda times: _count(times, "m", "h"),
-    "dayofweek": lambda times: (
-        (times.astype("M8[D]").view(np.int64) + 3) % 7
-    ),  # from Monday, and 1970 began on Thursday
+    # From Monday, and 1970 began on a Thursday.
+    "dayofweek": lambda times: (times.astype("M8[D]").view(np.int64) + 3) % 7,
     "dayofyear": lambda times: _count(times, "D", "Y") + 1,
     "date": lambda times: times.astype("M8[D]").astype("M8[s]"),
 }

@@ -27,9 +27,11 @@ from mmapmatrix._base import (
 from mmapmatrix._saving import pickled_state, saved_fields
 from mmapmatrix._store.rows import RowMap, RowRange, is_scalar, positions
 from mmapmatrix._table.side_columns import HeldColumn, SideColumn, gap_value, name_of_labels
+from mmapmatrix._table.times import tzinfo_of
 
 _TIME_UNITS = ("Y", "M", "D", "h", "m", "s", "ms", "us", "ns")  # from the coarsest
 _CACHED_PIECES = 32  # 16 bytes a label: at most 128 MiB
+_WITH_OFFSET = re.compile(r"(.*\d:\d\d[\d.]*) ?(Z|[-+]\d\d(:?\d\d)?)")
 _DECIMAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 
 
@@ -332,6 +334,9 @@ def as_time(value: Any) -> Any:
         if len(value) != 8:
             raise ValueError(f"{value!r} is no date; write it as YYYY-MM-DD")
         value = f"{value[:4]}-{value[4:6]}-{value[6:]}"
+    if isinstance(value, str) and (zoned := _WITH_OFFSET.fullmatch(value)):  # NumPy warns of those
+        ahead = tzinfo_of(zoned[2].replace("Z", "UTC")).utcoffset(None)
+        return np.datetime64(zoned[1]) - np.timedelta64(ahead, "us").astype("m8[m]")
     return value.to_datetime64() if hasattr(value, "to_datetime64") else np.datetime64(value)
 
 

@@ -345,7 +345,7 @@ def with_values_of(view: View, names: Iterable[Any]) -> View:
     for name in (name for name in wanted if view.side(name).dtype.kind not in "iuf"):
         kind = kind_in_words(view.side(name).dtype)
         advice = {"text": "convert it with categorical", "times": f"use a part of it, such as {quoted(name + '.hour')}"}
-        raise TypeError(f"{quoted(name)} holds {kind}, which are no numbers; {advice.get(kind, 'leave it out')}")
+        raise TypeError(f"{quoted(name)} holds {kind}, not numbers; {advice.get(kind, 'leave it out')}")
     if not wanted:
         return view
     are_parts = all(name not in view.side_positions and not view.names_labels(name) for name in wanted)

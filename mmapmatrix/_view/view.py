@@ -58,7 +58,7 @@ class View:
         if has_names(columns) and self.side_positions:
             keys, columns = [columns] if isinstance(columns, str) else list(columns), []
             for key in keys:
-                if isinstance(key, str) and key in self.side_positions and key not in self.by_name:
+                if self.is_side(key) and not self.names_labels(key):
                     sides.append((key, len(columns)))
                 else:
                     columns.append(key)
@@ -101,11 +101,15 @@ class View:
         is_narrow = base.narrow_rows(rows.take(self.rows.between(0, len(self)))) if len(base.parts) > 1 else None
         if is_narrow is None or not is_narrow.any():
             return values
-        cells = np.ix_(is_narrow, self.store.base_columns(self.column_numbers) >= 0)
-        values, widened = np.array(values), np.ascontiguousarray(values[cells])
-        kernels.widen_as_written(widened.reshape(-1))
-        values[cells] = widened
-        return values
+        return _widened(values, np.ix_(is_narrow, self.store.base_columns(self.column_numbers) >= 0))
+
+    def read_for_export(self, dtype: DType) -> Array:
+        """All the cells for a file of this dtype that other programs read, where no float32 gains digits."""
+        values = self.read_as_written()
+        if dtype != np.float64 or self.dtype.kind != "f" or not (self.store.wrapped or self.dtype == np.float32):
+            return values
+        is_narrow = np.array([self.own_dtype(place) == np.float32 for place in range(self.shape[1])], bool)
+        return _widened(values, np.s_[:, is_narrow])
 
     def places_of(self, key: Any) -> Indices:
         """Columns by name, by position or a mix of them, as positions."""
@@ -146,7 +150,7 @@ class View:
 
     def read_side(self, key: SideKey) -> HeldColumn:
         self.store.require_whole()
-        return self.store.metadata.sides[key].read(self.rows.between(0, len(self)))
+        return self.side_columns[key].read(self.rows.between(0, len(self)))
 
     def read_sides(self) -> Sides:
         return {key: self.read_side(key) for key in self.side_positions}
@@ -164,10 +168,12 @@ class View:
         chosen = dict(self.chosen_sides)
         return chosen if None in chosen or None not in metadata.sides else {None: 0, **chosen}
 
-    @property
+    @cached_property
     def side_columns(self) -> dict[SideKey, SideColumn]:
-        """Those of the whole store that this view has."""
-        return {key: self.store.metadata.sides[key] for key in self.side_positions}
+        """Those of the whole store that this view has, and the parts of times that it has chosen."""
+        sides, index_name = self.store.metadata.sides, self.store.metadata.index_name
+        found = {key: sides[key] if key in sides else side_named(key, sides, index_name) for key in self.side_positions}
+        return {key: column for key, column in found.items() if column is not None}
 
     def _side_named(self, key: Any) -> SideColumn | None:
         return side_named(key, self.side_columns, self.store.metadata.index_name) if isinstance(key, str) else None
@@ -204,7 +210,7 @@ class View:
     @property
     def schema(self) -> Schema:
         index, metadata = self.index, self.store.metadata
-        sides = tuple(Side(key, metadata.sides[key].type, position) for key, position in self.side_positions.items())
+        sides = tuple(Side(key, self.side_columns[key].type, position) for key, position in self.side_positions.items())
         units = {
             name: unit for name, unit in metadata.units.items() if name in self.by_name or name in self.side_positions
         }
@@ -273,6 +279,15 @@ class View:
 
 
 # ---- The numbers that a view's rows have in the matrix that was opened, which are those shown to the user.
+
+
+def _widened(values: Array, cells: Any) -> Array:
+    """A copy in float64, in which these cells, which float32 holds, have the value of their shortest decimal."""
+    values = values.astype(np.float64)
+    narrow = np.ascontiguousarray(values[cells])
+    kernels.widen_as_written(narrow.reshape(-1))
+    values[cells] = narrow
+    return values
 
 
 def row_numbers(view: View, positions: Indices | None = None) -> Indices:

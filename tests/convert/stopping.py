@@ -59,6 +59,7 @@ def contents(path):
         "data": (matrix.shape, matrix.dtype, matrix[:].tobytes()),
         "columns": matrix.columns,
         "labels": labels is not None and (matrix.index.name, labels.dtype, labels.tolist()),
+        "sides": {name: matrix[name].tolist() for name in matrix.side_columns},
         "categories": dict(matrix.categories),
         "stats": {name: np.asarray(value).tobytes() for name, value in vars(matrix.stats).items()},
         "checksums": matrix._view.store.metadata.checksums.tolist(),

@@ -299,7 +299,8 @@ def write_metadata(
         for key, spool in sides.items()
     ]
     labels = sides.get(None)
-    if sides.keys() - {None} or (labels and (labels.has_gaps or labels.type.dtype.kind in "uf")):
+    has_empty_text = labels and labels.type.is_text and labels.has_reserved_value
+    if sides.keys() - {None} or has_empty_text or (labels and (labels.has_gaps or labels.type.dtype.kind in "ufm")):
         version = 3
     description = {
         "shape": shape,

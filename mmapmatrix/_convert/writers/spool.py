@@ -115,9 +115,9 @@ class ColumnSpool:
     ) -> None:
         """`keep` says how many items of each array an earlier run has left."""
         self.type, self.has_gaps, self.has_reserved_value = type, False, False
-        kinds: dict[str, Any] = {name: (values_class, np.int64)} | (
-            {f"{name}_text": (SpooledArray, np.uint8)} if type.is_text else {}
-        )
+        item = type.dtype.type if type.dtype.kind in "uf" else np.int64  # HDF5 has no type for times
+        kinds: dict[str, Any] = {name: (values_class, item)}
+        kinds |= {f"{name}_text": (SpooledArray, np.uint8)} if type.is_text else {}
         self.arrays: dict[str, SpooledArray] = {
             each: kind(os.path.join(folder, each), item, (keep or {}).get(each, 0))
             for each, (kind, item) in kinds.items()
@@ -145,7 +145,7 @@ class ColumnSpool:
             assert text is not None
             text.write(column.text, start)
             self._values.write(ends := column.ends + start, row)
-            return Written(ends, row)
+            return Written(ends, row, has_reserved_value=column.has_reserved_value())
 
         return fill
 
