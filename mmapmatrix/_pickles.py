@@ -5,6 +5,7 @@ attributes. Of release fad22ad's pickles, those of the regressors still load.
 """
 
 import sys
+from dataclasses import replace
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -29,6 +30,8 @@ _LABEL_TYPES = [("i8", None), ("M8[us]", None), ("M8[us]", "UTC"), ("M8[ns]", No
 
 def rebuild(name: str, fields: dict[str, Any]) -> Any:
     fields = {_FIELDS.get((name, field), field): value for field, value in fields.items()}
+    if name == "Index":
+        fields["labels"].type = replace(fields["labels"].type, is_unmarked=True)
     if name in ("Finding", "Folds", "Index", "Profile"):
         return getattr(sys.modules["mmapmatrix"], name)(**{k: v for k, v in fields.items() if k != "face"})
     if name in ("Plan", "Fields", "Layout", "Findings"):  # they are complete only together, in `reopen_text`
@@ -64,7 +67,8 @@ def _text_store(file: dict[str, Any], facts: SimpleNamespace) -> dict[str, Any]:
 
     layout, old, fields = file["layout"], file["layout"].plan, file["layout"].fields
     dtype, zone = (object, None) if facts.narrow_kind is None else _LABEL_TYPES[facts.narrow_kind]
-    labels = (made("side", key=None, type=made("side type", dtype=np.dtype(dtype), zone=zone)),) * facts.has_labels
+    label_type = made("side type", dtype=np.dtype(dtype), zone=zone, is_unmarked=True)
+    labels = (made("side", key=None, type=label_type),) * facts.has_labels
     # The places of a plan are now the fields of the first file, and here each file stands for itself.
     field_of = dict(zip(old.places, fields.of_columns, strict=True))
     plan = made(
@@ -74,6 +78,7 @@ def _text_store(file: dict[str, Any], facts: SimpleNamespace) -> dict[str, Any]:
             for name in ("columns", "categories", "index_name", "left_out", "given", "elements")
         },
         sides=labels,
+        ordered=tuple(old.categories),
         places=fields.of_columns,
         side_places=(fields.label,) * facts.has_labels,
         verbatim_places=(fields.label,) * facts.has_labels,

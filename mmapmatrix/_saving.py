@@ -37,7 +37,7 @@ FORMS = {
     "join": ("_view.join_store:JoinStore", "", "left right matches dtype"),
     "side values": ("_view.join_store:SideValuesStore", "", "view names dtype"),
     "view as a store": ("_view.join_store:ViewStore", "", "view"),
-    "memory": ("_view.join_store:MemoryStore", "", "values columns categories own_dtypes sides side_places"),
+    "memory": ("_view.join_store:MemoryStore", "", "values columns categories own_dtypes sides side_places ordered"),
     "parquet": ("_store.parquet:ParquetStore", "_store.parquet:reopen_parquet", "identity dtype about"),
     # A table of text keeps all that was decided and counted, so that no process has to index it again.
     "text": ("_store.text:TextStore", "_store.text:reopen_text", "file facts"),
@@ -49,7 +49,7 @@ FORMS = {
                "comments_above stated_rows has_rows numeric_header"),
     "dialect": ("_text.layout:Dialect", "", "sep quotechar decimal options brackets"),
     "fields": ("_text.layout:Fields", "", "names usual_count most_count missing moved"),
-    "plan": ("_table.plan:Plan", "", "columns categories sides index_name units dtype places side_places "
+    "plan": ("_table.plan:Plan", "", "columns categories sides index_name units dtype ordered places side_places "
              "left_out given elements lengths date_formats amounts is_named verbatim_places widening"),
     "side": ("_table.schema:Side", "", "key type position"),
     "read options": ("_table.options:ReadOptions", "", "sep header names index_col usecols skiprows nrows na_values "
@@ -59,7 +59,7 @@ FORMS = {
                     "first_bare_line skipped_rows skipped_lines unseen summary_row footer_lines footer"),
     # Side columns
     "numbers": ("_table.side_columns:NumberColumn", "", "values type has_gaps"),
-    "side type": ("_table.side_columns:SideType", "", "dtype zone day_first decimals"),
+    "side type": ("_table.side_columns:SideType", "", "dtype zone day_first decimals is_unmarked is_one_of_several"),
     "texts": ("_table.side_columns:TextColumn", "", "text ends"),
     # Folds
     "folding": ("_view.splits:Folding", "", "partition trains validates"),

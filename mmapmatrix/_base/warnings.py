@@ -52,17 +52,13 @@ class WarningKind(Enum):
     IGNORED_METADATA = auto()
     TRANSPOSED = auto()
     PACKED_VALUES = auto()
-    REPEATED_LABEL = auto()
     LABELS_CHANGED = auto()
     NO_CHECKSUMS = auto()
-    NO_MATCHES = auto()
-    CODE_OR_TEXT = auto()
     # Writing
     CHECKPOINT = auto()
     DISK_SPACE = auto()
     OUTPUT_NAME = auto()
     NO_LOCK = auto()
-    SORTED_AS_TEXT = auto()
     NAMES_LEFT_OUT = auto()
     CATEGORIES_LEFT_OUT = auto()
     CSV_READS_BACK_CHANGED = auto()
@@ -81,8 +77,6 @@ class WarningKind(Enum):
     NESTED_PASS = auto()
     SCALED_CODES = auto()
     RENAMED_FEATURES = auto()
-
-    ORDER_OF_GROUPS = auto()
     SHORT_GROUPS = auto()
     GAPS_IN_SEQUENCES = auto()
 

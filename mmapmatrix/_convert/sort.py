@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -15,19 +13,17 @@ from numpy.typing import NDArray
 from mmapmatrix._base import (
     Array,
     Indices,
-    WarningKind,
     config,
     counted,
     listed,
     ordered_map,
     progress_bar,
-    quoted,
-    warn,
 )
 from mmapmatrix._convert.rearrange import Rearranged, Rearranger, RowFile, Rows, joined_sides
 from mmapmatrix._convert.sources.source import Source
 from mmapmatrix._convert.writers.writer import Writer
 from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._table.categories import are_codes, require_codes
 from mmapmatrix._table.options import Column
 from mmapmatrix._table.plan import position_of
 from mmapmatrix._table.schema import positions_by_name
@@ -40,8 +36,10 @@ from mmapmatrix._table.side_columns import (
     name_of_labels,
     side_named,
 )
+from mmapmatrix._table.text_order import by_code, natural_key, ranks_of, refuse_dates, spelled_number
 
 _SORTING_BYTES_A_ROW = 40
+_SAMPLED_TEXTS = 100
 
 
 class Sorter(Rearranger):
@@ -56,13 +54,12 @@ class Sorter(Rearranger):
         self._buffer: Array | None = None
         self._sides: list[Sides] = []
         self._filled = self._filled_bytes = 0
-        self._first_texts: dict[str, list[str]] = {}
 
     def start(self, describe: Callable[[], Metadata]) -> None:
         metadata = describe()
         self._width = len(metadata.columns or ())
         keys = [_key(column, metadata) for column in self._job.sort_by or ()]
-        self._keys = SortKeys(tuple(dict.fromkeys(keys)), metadata.index_name)
+        self._keys = SortKeys(tuple(dict.fromkeys(keys)), metadata.index_name, _CategoryRanks.of(keys, describe))
 
     def prepare(self, values: Array, sides: Sides) -> Rows:
         if values.shape[1] != self._width:
@@ -84,8 +81,7 @@ class Sorter(Rearranger):
         self._buffer[self._filled : self._filled + rows] = prepared.values
         self._sides.append(prepared.sides)
         if not self.rows:
-            texts = {key: it for key, it in self._keys.sides_of(prepared).items() if it.type.is_text}
-            self._first_texts = {str(key): it.take(np.arange(min(rows, 100))).tolist() for key, it in texts.items()}
+            self._keys = self._keys.after_first(prepared)
         self._filled, self._filled_bytes = self._filled + rows, self._filled_bytes + cost
         self.rows, self._bytes = self.rows + rows, self._bytes + size
 
@@ -118,8 +114,6 @@ class Sorter(Rearranger):
     def _output(self, metadata: Metadata) -> Rearranged:
         self._require_keys()
         row_bytes, keys = self._bytes // max(self.rows, 1) + _SORTING_BYTES_A_ROW, self._keys
-        for name, texts in self._first_texts.items():
-            _warn_of_text_order(name, texts)
         if self._file is None:
             rows = self._take_rows()
             order = keys.order(rows) if len(rows) else np.empty(0, np.int64)
@@ -199,12 +193,6 @@ def _in_batches(rows: Rows, order: Indices, step: int) -> Iterator[Rows]:
     return (rows.take(order[at : at + step]) for at in range(0, max(len(order), 1), step))
 
 
-def _warn_of_text_order(name: str, texts: list[str]) -> None:
-    if texts and all(re.match(r"[-+.]?\d", text) for text in texts):
-        text = f"the values of {quoted(name)}, such as {quoted(texts[0])}, are not all whole numbers or times"
-        warn(WarningKind.SORTED_AS_TEXT, f"{text}, so they are sorted as text, where 10 comes before 9")
-
-
 # ---- Any slice of the merged order of sorted runs, found without merging what comes before it.
 #
 # This is partitioning by regular sampling (Shi and Schaeffer, 1992). The keys of every few rows of each run stay in
@@ -266,6 +254,23 @@ class SortKeys:
     columns: tuple[int | str, ...]
     """The columns to sort by: positions in the array, and names of side columns."""
     index_name: str | None
+    categories: Mapping[int, _CategoryRanks]
+    """The order of each categorical column among them, by its position."""
+    numeric_texts: Collection[str] = ()
+    """The side columns whose texts spell numbers, and so go by their values."""
+
+    def after_first(self, rows: Rows) -> SortKeys:
+        """These keys, with what the first rows show of their texts."""
+        sides = {str(key): column for key, column in self.sides_of(rows).items() if column.type.is_text}
+        texts = {
+            name: list(filter(None, it.take(np.arange(min(len(it), _SAMPLED_TEXTS))))) for name, it in sides.items()
+        }
+        for name, some in texts.items():
+            refuse_dates(name, some)
+        numeric = [
+            name for name, some in texts.items() if 2 * sum(spelled_number(it) is None for it in some) < len(some)
+        ]
+        return replace(self, numeric_texts=numeric)
 
     def order(self, rows: Rows) -> Indices:
         """The order that sorts the rows, by a least-significant-digit radix sort with very long digits.
@@ -291,8 +296,9 @@ class SortKeys:
         return {key: self._side(rows, key) for key in self.columns if isinstance(key, str)}
 
     def of_marks(self) -> SortKeys:
-        places = itertools.count()
-        return SortKeys(tuple(key if isinstance(key, str) else next(places) for key in self.columns), self.index_name)
+        places = {key: at for at, key in enumerate(key for key in self.columns if isinstance(key, int))}
+        columns = tuple(key if isinstance(key, str) else places[key] for key in self.columns)
+        return replace(self, columns=columns, categories={places[key]: it for key, it in self.categories.items()})
 
     def _side(self, rows: Rows, name: str) -> HeldColumn:
         column = side_named(name, rows.sides, self.index_name)
@@ -301,23 +307,41 @@ class SortKeys:
 
     def _ranks(self, rows: Rows, key: int | str) -> Ranks:
         if isinstance(key, int):
-            return _ranks(np.array(rows.values[:, key]))
+            values = rows.values[:, key]
+            return _ranks(self.categories[key].of_codes(values) if key in self.categories else np.array(values))
         column = self._side(rows, key)
+        if column.type.is_text:
+            places = ranks_of(column.values.tolist(), natural_key if key in self.numeric_texts else str)
+            return np.where(column.is_missing(), len(places), places).view(np.uint64)
         ranks = _ranks(np.array(column.values))
-        if column.dtype.kind in "iuO" and (is_missing := column.is_missing()).any():
-            ranks = ranks - np.uint64(
-                column.dtype.kind == "i"
-            )  # the lowest int64 marks a gap, so the highest rank is free
-            ranks[is_missing] = len(ranks) if column.type.is_text else np.iinfo(np.uint64).max
+        if column.has_gaps and column.dtype.kind == "i":  # the lowest int64 marks a gap, which wraps to the end
+            ranks -= np.uint64(1)
         return ranks
+
+
+class _CategoryRanks:
+    """The order of a column's categories. Those that come later leave the earlier ones in their order."""
+
+    def __init__(self, name: str, describe: Callable[[], Metadata]) -> None:
+        self._name, self._describe, self._ranks = name, describe, np.empty(0, np.int64)
+
+    @classmethod
+    def of(cls, keys: Sequence[int | str], describe: Callable[[], Metadata]) -> dict[int, _CategoryRanks]:
+        schema = describe().schema
+        return {at: cls(schema.columns[at], describe) for at in schema.categorical if at in keys}
+
+    def of_codes(self, codes: Array) -> Array:
+        ranks = self._ranks
+        if not are_codes(codes, len(ranks)).all():
+            order = self._describe().order_of(self._name)
+            order.require_meaning()
+            require_codes(codes, self._name, len(order.texts))
+            ranks = self._ranks = order.ranks
+        return by_code(ranks, codes, len(ranks))
 
 
 def _ranks(values: Array) -> Ranks:
     """Unsigned integers that compare as the values do, with missing ones last. `values` is overwritten."""
-    if values.dtype.hasobject:
-        texts = values.tolist()
-        rank_of = {text: rank for rank, text in enumerate(sorted(set(texts)))}
-        return np.fromiter(map(rank_of.__getitem__, texts), np.uint64, len(texts))
     unsigned = np.dtype(f"u{values.itemsize}")
     sign, bits = unsigned.type(1 << (8 * values.itemsize - 1)), values.view(unsigned)
     if values.dtype.kind in "iu":

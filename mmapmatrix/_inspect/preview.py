@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Collection
 from dataclasses import replace
 from itertools import compress, pairwise
 from typing import TYPE_CHECKING, Any
@@ -65,25 +64,25 @@ class Preview:
         )
 
     def first_cells(self, n: int) -> Cells:
-        return _cells(self._view, np.arange(self._count(n)))
+        return numbered_cells(self._view, np.arange(self._count(n)))
 
     def head(self, n: int) -> Any:
         return cells_frame(self.first_cells(n))
 
     def tail(self, n: int) -> Any:
         rows = len(self._view)
-        return cells_frame(_cells(self._view, np.arange(rows - self._count(n), rows)))
+        return cells_frame(numbered_cells(self._view, np.arange(rows - self._count(n), rows)))
 
     def sample(self, n: int, seed: int | None) -> Any:
         if isinstance(seed, int | float | str):  # whatever else seeds NumPy is left to it
             seed = at_least(0, seed, "seed")
-        return cells_frame(_cells(self._view, random_rows(len(self._view), self._count(n), seed)))
+        return cells_frame(numbered_cells(self._view, random_rows(len(self._view), self._count(n), seed)))
 
     def describe(self) -> Any:
         view = self._view
         moments = view.known_moments or Moments.of(_sample(view).values)
         caption = f"sample of {counted(moments.rows, 'row')}" if moments.rows < len(view) else None
-        return stats_frame(moments.to_stats(view.names), view.categories, caption)
+        return stats_frame(moments.to_stats(view.names).without_measures_of(view.schema.categorical), caption)
 
     def heat_map(self, axes: Any) -> Figure:
         shown = self._view.select(columns=spread_columns(self._view.shape[1], _HEAT_MAP_SIDE))
@@ -126,13 +125,8 @@ def shown_columns(view: View, places: Indices) -> tuple[View, Indices]:
 
 def numbered_cells(view: View, positions: Indices) -> Cells:
     """Some rows for display. A row without a label has its number in the matrix that was opened."""
-    return replace(_cells(view, positions), numbers=row_numbers(view, positions))
-
-
-def _cells(view: View, positions: Indices) -> Cells:
-    """Some rows for a DataFrame. A row without a label has its position, by which programs index the view."""
     rows = view.select(positions)
-    return Cells(rows.read_as_written(), view.schema, rows.read_sides(), positions)
+    return Cells(rows.read_as_written(), view.schema, rows.read_sides(), row_numbers(view, positions))
 
 
 def _side_sample(view: View, key: SideKey, positions: Indices) -> HeldColumn:
@@ -227,14 +221,13 @@ def cells_frame(cells: Cells) -> Any:
     return frame_of(values, cells.schema, cells.sides, cells.numbers)
 
 
-def stats_frame(stats: Stats, categorical: Collection[str], caption: str | None) -> Any:
+def stats_frame(stats: Stats, caption: str | None) -> Any:
     """A DataFrame with a row for each statistic.
 
     `caption` goes in the corner, where it shows wherever the frame does.
     """
     pandas = require("pandas", "notebook")
-    is_coded = [name in categorical for name in stats.columns]
-    measures = [np.where(is_coded, np.nan, getattr(stats, measure)) for measure in STATISTICS]
+    measures = [getattr(stats, measure) for measure in STATISTICS]
     table = np.vstack([stats.count, stats.missing, *measures])
     columns = pandas.Index(stats.columns, name=caption)
     return pandas.DataFrame(table, ["count", "missing", *STATISTICS], columns)

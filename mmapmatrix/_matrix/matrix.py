@@ -120,19 +120,22 @@ class Matrix:
         rows, columns = (*key, slice(None), slice(None))[:2]
         view = self._view
         if isinstance(columns, str) and view.is_side(columns):
-            values = TimeColumn.of(view.select(rows).side(columns)._values())
+            values = TimeColumn.of(view.select(rows).side(columns))
             return values[0] if is_scalar(rows) else values
         picked = view.select(rows, columns)
         if picked.chosen_sides:
             view.places_of(columns)  # it says that a side column is no part of an array
         cells = picked.read()
         if picked.shape[1] == 1 and (is_scalar(columns) or has_names(columns)) and picked.categories:
-            cells = CodedColumn.of(cells, *picked.categories.values())
+            cells = CodedColumn.of(cells, picked.order_of(*picked.categories))
         return cells[0 if is_scalar(rows) else slice(None), 0 if is_scalar(columns) else slice(None)]
 
     @property
     def loc(self) -> Locator:
-        """Rows by label: `m.loc["the"]`, `m.loc[["the", "of"], columns]`, or a whole month: `m.loc["2024-02"]`."""
+        """Rows by label: `m.loc["the"]`, `m.loc[["the", "of"], columns]`, or a whole month: `m.loc["2024-02"]`.
+
+        A label that several rows have gives them all.
+        """
         return Locator(self)
 
     def __iter__(self) -> Iterator[Array]:
@@ -259,7 +262,7 @@ class Matrix:
 
         Args:
             other: A `Matrix`, a DataFrame or a Series. Its labels, each there once, are matched with ours.
-                Where neither side has labels, rows are matched by position.
+                Where neither side has labels, or both have the same in the same order, rows go by position.
             on: A column of ours to match its labels with, in place of our labels.
             how: What becomes of a row of ours with no match: "exact" makes it an error, "inner" drops it,
                 and "left" gives it NaN.
@@ -316,7 +319,8 @@ class Matrix:
             groups: A column, the name of the row labels, or a list of them. Rows that agree in them are
                 never on both sides of a fold.
             walk_forward: Train only on what comes before the validation rows, cut as by scikit-learn's
-                `TimeSeriesSplit`: over the rows, or over the sorted distinct groups.
+                `TimeSeriesSplit`: over the sorted distinct groups, or else over the rows, which go by their time if
+                the labels are times.
             gap: With `walk_forward`, how many rows or groups to leave out between the two sides.
             seed: The same seed gives the same folds, in every release.
 
@@ -387,7 +391,7 @@ class Matrix:
             more: NumPy's further arguments, with which the values are first read into memory.
 
         >>> mm.open("homes.npy").sum(axis=0).tolist()
-        [10.0, 270.0, 2.0, 1470.0]
+        [10.0, 270.0, nan, 1470.0]
         """
         return self._reduce("sum", axis, dtype, out, keepdims, **more)
 
@@ -409,7 +413,7 @@ class Matrix:
             more: NumPy's further arguments, with which the values are first read into memory.
 
         >>> mm.open("homes.npy").mean(axis=0).tolist()
-        [2.5, 67.5, 0.5, 367.5]
+        [2.5, 67.5, nan, 367.5]
         """
         return self._reduce("mean", axis, dtype, out, keepdims, **more)
 
@@ -433,7 +437,7 @@ class Matrix:
             more: NumPy's further arguments, with which the values are first read into memory.
 
         >>> mm.open("homes.npy").var(axis=0).round(2).tolist()
-        [1.25, 918.75, 0.25, 29168.75]
+        [1.25, 918.75, nan, 29168.75]
         """
         return self._reduce("var", axis, dtype, out, keepdims, ddof=ddof, **more)
 
@@ -457,7 +461,7 @@ class Matrix:
             more: NumPy's further arguments, with which the values are first read into memory.
 
         >>> mm.open("homes.npy").std(axis=0, ddof=1).round(1).tolist()
-        [1.3, 35.0, 0.6, 197.2]
+        [1.3, 35.0, nan, 197.2]
         """
         return self._reduce("std", axis, dtype, out, keepdims, ddof=ddof, **more)
 
@@ -471,7 +475,7 @@ class Matrix:
             more: NumPy's further arguments, with which the values are first read into memory.
 
         >>> mm.open("homes.npy").min(axis=0).tolist()
-        [1.0, 30.0, 0.0, 150.0]
+        [1.0, 30.0, nan, 150.0]
         """
         return self._reduce("min", axis, None, out, keepdims, **more)
 
@@ -484,7 +488,7 @@ class Matrix:
             keepdims: Keep the reduced axes, with length 1.
             more: NumPy's further arguments, with which the values are first read into memory.
 
-        >>> mm.open("homes.npy").max(axis=1).tolist()
+        >>> mm.open("homes.npy").select(exclude="city").max(axis=1).tolist()
         [300.0, 400.0, 620.0, 150.0]
         """
         return self._reduce("max", axis, None, out, keepdims, **more)
@@ -496,7 +500,7 @@ class Matrix:
             q: A share from 0 to 1, or a list of them, for which the result has a row each.
 
         >>> mm.open("homes.npy").quantile([0.25, 0.5]).tolist()
-        [[1.75, 45.0, 0.0, 262.5], [2.5, 65.0, 0.5, 350.0]]
+        [[1.75, 45.0, nan, 262.5], [2.5, 65.0, nan, 350.0]]
         """
         from mmapmatrix._view.quantiles import column_quantiles
 
@@ -544,7 +548,7 @@ class Matrix:
     def head(self, n: int = 5) -> DataFrame:
         """The first rows as a DataFrame, under their labels, with categories decoded.
 
-        Without labels, the index has positions in this view. `row_numbers` gives those in the opened matrix.
+        Without labels, a row has its number in the matrix that was opened.
 
         Args:
             n: How many.
@@ -703,7 +707,7 @@ class Matrix:
 
     @cached_property
     def _stats(self) -> Stats:
-        return moments_of(self._view).to_stats(self.columns)
+        return moments_of(self._view).to_stats(self.columns).without_measures_of(self._view.schema.categorical)
 
     def _preview(self) -> Preview:
         from mmapmatrix._inspect.preview import Preview

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -12,7 +12,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from mmapmatrix._base import Array, DType, Indices, config, quoted
+from mmapmatrix._base import Array, DType, Indices, cached_property, config, quoted
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._store.gather import table_of
 from mmapmatrix._table.moments import Moments
@@ -26,6 +26,7 @@ from mmapmatrix._table.side_columns import (
     TextColumn,
     missing_column,
 )
+from mmapmatrix._table.text_order import CategoryOrder
 from mmapmatrix.errors import FormatError
 
 FORMAT_VERSION = 3
@@ -58,13 +59,25 @@ class Metadata:
     positions: Mapping[SideKey, int] = field(default_factory=dict)
     """How many columns of the array stand before each side column. By default none."""
     units: Mapping[str, str] = field(default_factory=dict)
+    ordered: Collection[str] = ()
+    """The categorical columns whose texts are listed in their order."""
 
     @classmethod
     def of(cls, schema: Schema) -> "Metadata":
         """The metadata of a table with these columns and no rows."""
         sides = {side.key: missing_column(side.type) for side in schema.sides}
         positions = {side.key: side.position for side in schema.sides}
-        return cls(schema.columns, sides, schema.index_name, schema.categories, positions=positions, units=schema.units)
+        more: dict[str, Any] = {"positions": positions, "units": schema.units, "ordered": schema.ordered}
+        return cls(schema.columns, sides, schema.index_name, schema.categories, **more)
+
+    def order_of(self, name: str) -> CategoryOrder:
+        if name not in self._orders:
+            self._orders[name] = CategoryOrder(name, self.categories[name], name in self.ordered)
+        return self._orders[name]
+
+    @cached_property
+    def _orders(self) -> dict[str, CategoryOrder]:
+        return {}
 
     @property
     def labels(self) -> SideColumn | None:
@@ -73,7 +86,7 @@ class Metadata:
     @property
     def schema(self) -> Schema:
         sides = tuple(Side(key, column.type, self.positions.get(key, 0)) for key, column in self.sides.items())
-        return Schema(self.columns or (), self.categories, sides, self.index_name, self.units)
+        return Schema(self.columns or (), self.categories, sides, self.index_name, self.units, None, self.ordered)
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +156,8 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
     description = json.loads(checked("description")[0])
     rows, width = description["shape"]
     index = description["index"]
-    entries = description.get("side_columns") or ([{"name": None, "dtype": index["dtype"]}] if index else [])
+    early = [{"name": None, "dtype": index["dtype"], "is_unmarked": True}] if index else []
+    entries = description.get("side_columns", early)
     types = {entry["name"]: SideType.from_json(entry) for entry in entries}
     datasets = dataset_names(types)
     unchecked = {
@@ -163,6 +177,7 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
         sides={key: _side_column(file.path, key, unchecked[key], types[key], key in with_gaps) for key in types},
         positions={entry["name"]: entry.get("position", 0) for entry in entries},
         units=description.get("units", {}),
+        ordered=frozenset(description.get("ordered", description["categories"])),
         index_name=index["name"] if index else None,
         categories={name: tuple(values) for name, values in description["categories"].items()},
         moments=Moments(rows, np.array(moments, np.float64)),
@@ -217,6 +232,7 @@ def _side_column(
     column = (
         _MappedText(arrays[1][0], values) if type.is_text else NumberColumn(values.view(type.dtype), type, has_gaps)
     )
+    column.type = type
     is_short = sum(array.nbytes for array, _ in arrays) <= config().checked_label_bytes
     return CheckedColumn(column, check) if is_short else column
 

@@ -13,7 +13,7 @@ from mmapmatrix._base import Array, DType, Indices, Mask, WarningKind, cached_pr
 from mmapmatrix._base.ranges import by_run
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.gather import Ranges, ranges_within
-from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._store.metadata import Metadata, side_in_words
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.categories import are_codes, code_limit, codes_by_text, has_same_codes, recode
 from mmapmatrix._table.moments import Moments
@@ -153,12 +153,21 @@ def merged_metadata(parts: Sequence[Store], dtype: DType) -> Metadata:
         provenance={"float64_for": names} if (names := parts[0].metadata.provenance.get("float64_for")) else {},
         positions=positions,
         units=units,
+        ordered=filled[0].metadata.ordered,
     )
 
 
 def _chained(parts: Sequence[Store], key: SideKey) -> SideColumn:
     found = [part.metadata.sides.get(key) for part in parts]
     some = next(column for column in found if column is not None)
+
+    times = [(part, it.type) for part, it in zip(parts, found, strict=True) if it is not None and it.dtype.kind == "M"]
+    has_zone = {own.zone is not None: _name(part) for part, own in times if not own.is_unmarked}
+    if len(has_zone) > 1:
+        raise FormatError(
+            f"the times of the {side_in_words(key)} have a zone in {has_zone[True]}, but none in {has_zone[False]}, "
+            "so they cannot be told on one clock; open the files apart"
+        )
 
     def absent(part: Store) -> SideColumn:
         return PickedColumn(some, part.shape[0], lambda rows: np.full(len(rows), -1), may_lack=True)

@@ -133,6 +133,12 @@ class Frame:
         }
         return {name: SideType(np.dtype(f"{kind}8")) for name, kind in kinds.items() if kind in "iu"}
 
+    @property
+    def ordered(self) -> tuple[str, ...]:
+        """The columns that are ordered categoricals."""
+        pairs = zip(self.names, self.dtypes, strict=True)
+        return tuple(name for name, dtype in pairs if getattr(getattr(dtype, "pyarrow_dtype", dtype), "ordered", False))
+
     def labels(self) -> HeldColumn | None:
         """The index as row labels, or None for one that only counts the rows."""
         return labels_of_index(self._index) if self.has_labels else None

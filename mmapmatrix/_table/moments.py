@@ -1,8 +1,11 @@
 """Column statistics, and the mergeable moments that they come from."""
 
+from __future__ import annotations
+
 import functools
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +22,7 @@ class Stats:
 
     Args:
         columns: The names.
-        count: How many values are not NaN. The measures below leave NaN out.
+        count: How many values are not NaN. The measures below leave NaN out, and are NaN for categories.
         missing: How many are NaN.
         mean: Summed in float64.
         std: The standard deviation, with ddof 0.
@@ -27,7 +30,7 @@ class Stats:
         max: The highest value.
 
     >>> mm.open("homes.npy").stats.max.tolist()
-    [4.0, 110.0, 1.0, 620.0]
+    [4.0, 110.0, nan, 620.0]
     """
 
     columns: tuple[str, ...]
@@ -37,6 +40,16 @@ class Stats:
     std: Floats
     min: Floats
     max: Floats
+
+    def without_measures_of(self, places: Sequence[int]) -> Stats:
+        """These statistics, with only the counts for some columns."""
+        is_blank = np.isin(np.arange(len(self.count)), places)
+        measures: dict[str, Any] = {
+            name: np.where(is_blank, np.nan, getattr(self, name)) for name in ("mean", "std", "min", "max")
+        }
+        for values in measures.values():
+            values.flags.writeable = False
+        return replace(self, **measures)
 
     def __repr__(self) -> str:
         width, measures = len(self.columns), (self.mean, self.std, self.min, self.max)
@@ -56,11 +69,11 @@ class Moments:
     table: Floats
 
     @classmethod
-    def empty(cls, columns: int) -> "Moments":
+    def empty(cls, columns: int) -> Moments:
         return cls.of(np.empty((0, columns)))
 
     @classmethod
-    def of(cls, values: Array) -> "Moments":
+    def of(cls, values: Array) -> Moments:
         if values.dtype.kind == "c":
             raise TypeError("complex numbers have no column statistics")
         if values.dtype.kind == "b" or values.dtype.itemsize > 8:
@@ -70,16 +83,16 @@ class Moments:
         return cls(len(values), table)
 
     @classmethod
-    def merged(cls, columns: int, parts: Iterable["Moments"]) -> "Moments":
+    def merged(cls, columns: int, parts: Iterable[Moments]) -> Moments:
         return functools.reduce(cls.merge, parts, cls.empty(columns))
 
-    def merge(self, other: "Moments") -> "Moments":
+    def merge(self, other: Moments) -> Moments:
         """Take in the rows of `other`, by the pairwise update of Chan, Golub and LeVeque (1983), and return self."""
         kernels.merge_moments(self.table, other.table)
         self.rows += other.rows
         return self
 
-    def pooled(self) -> "Moments":
+    def pooled(self) -> Moments:
         """The moments of all the columns' values together, as one column."""
         table = self.table
         while table.shape[1] > 1:
@@ -89,7 +102,7 @@ class Moments:
             table = np.hstack([merged, table[:, 2 * half :]])
         return Moments(self.rows * self.table.shape[1], table)
 
-    def pick(self, columns: Indices) -> "Moments":
+    def pick(self, columns: Indices) -> Moments:
         return Moments(self.rows, np.ascontiguousarray(self.table[:, columns]))
 
     def to_stats(self, columns: tuple[str, ...]) -> Stats:

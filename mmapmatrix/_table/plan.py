@@ -323,6 +323,7 @@ class _Planner:
             tuple(side for side, _ in sides),
             names[label] if label is not None else offer.index_name if keeps_own else None,
             {name: unit for name, unit in offer.units.items() if offer.by_name.get(name) in kept},
+            ordered=tuple(name for name in categories if name in self._given or name in (like or offer).ordered),
             places=tuple(places),
             side_places=tuple(at for _, at in sides),
             left_out=tuple(left_out),

@@ -281,7 +281,10 @@ def _label(draft: Draft, evidence: Evidence, verdicts: dict[int, Verdict]) -> in
     # A side column whose type the source gives has no verdict yet.
     verdicts |= {at: Verdict(side.type) for side, at in draft.plan.sides_at if at is not None and at not in verdicts}
     times = (at for at, (role, *_) in verdicts.items() if isinstance(role, SideType) and role.dtype.kind == "M")
-    return min((at for at in times if at not in draft.plan.pinned), default=None)
+    free = sorted(at for at in times if at not in draft.plan.pinned)
+    if len(free) > 1 and isinstance(role := verdicts[free[0]].role, SideType):
+        verdicts[free[0]] = Verdict(replace(role, is_one_of_several=True))
+    return free[0] if free else None
 
 
 def _arranged(draft: Plan, roles: Mapping[int, Role], label: int | None) -> Plan:
@@ -328,6 +331,7 @@ def _arranged(draft: Plan, roles: Mapping[int, Role], label: int | None) -> Plan
         categories={name: categories[name] for name in columns if name in categories} if categories else {},
         unasked=tuple(unasked),
         given=tuple(str(int(name) - 1) for name in draft.given) if shifted else draft.given,
+        ordered=tuple(str(int(name) - 1) for name in draft.ordered) if shifted else draft.ordered,
         sides=tuple(sides),
         side_places=tuple(side_places),
         index_name=index_name if has_labels else None,

@@ -1,7 +1,7 @@
 """What a table's columns are, whatever holds its rows."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -30,6 +30,8 @@ class Schema:
     units: Mapping[str, str] = field(default_factory=dict)
     """The unit or currency that the amounts of a column had."""
     dtype: DType | None = None
+    ordered: Collection[str] = ()
+    """The categorical columns whose texts are listed in their order. The others have their natural order."""
 
     @property
     def has_labels(self) -> bool:

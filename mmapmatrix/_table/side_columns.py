@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from itertools import pairwise
 from typing import Any, Self
 
@@ -37,17 +37,24 @@ class SideType:
     """How the source spelled its dates, where day and month could change places."""
     decimals: int = field(default=0, compare=False)
     """The fewest places of a second that a CSV gets. -1 allows a bare date."""
+    is_unmarked: bool = field(default=False, compare=False)
+    """Whether the column comes from formats 1 and 2, which do not say if times are in UTC or have no zone."""
+    is_one_of_several: bool = field(default=False, compare=False)
+    """Whether these times became the index only for being the first of several such columns."""
 
     @property
     def is_text(self) -> bool:
         return self.dtype.hasobject
 
     def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value is not None} | {"dtype": self.dtype.str}
+        unsaid = {"zone": None, "day_first": None, "is_unmarked": False, "is_one_of_several": False}
+        said = {name: value for name, value in vars(self).items() if value is not unsaid.get(name)}
+        return said | {"dtype": self.dtype.str}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> SideType:
-        return cls(np.dtype(saved["dtype"]), saved.get("zone"), saved.get("day_first"), saved.get("decimals", 0))
+        known = {each.name: saved[each.name] for each in fields(cls) if each.name in saved}
+        return cls(**{**known, "dtype": np.dtype(saved["dtype"])})
 
     def __str__(self) -> str:
         """The type as people are told it."""
@@ -400,10 +407,11 @@ def common_type(types: Sequence[SideType]) -> SideType:
     """The type that holds the values of all these. Times in several zones keep their moments, in UTC."""
     if len({each.dtype.kind for each in types}) > 1:
         return TEXT
-    zones = {each.zone for each in types}
+    marked = [each for each in types if not each.is_unmarked]
+    zones = {each.zone for each in marked or types}
     zone = None if None in zones else zones.pop() if len(zones) == 1 else "UTC"
     dtype = np.result_type(*{each.dtype for each in types})
-    return replace(types[0], dtype=dtype, zone=zone, decimals=max(each.decimals for each in types))
+    return replace((marked or types)[0], dtype=dtype, zone=zone, decimals=max(each.decimals for each in types))
 
 
 def in_unit(times: Array, dtype: DType) -> Array | None:

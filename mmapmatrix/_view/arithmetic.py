@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mmapmatrix._base import Array, DType, Floats, require_memory
+from mmapmatrix._base import Array, DType, Floats, listed, require_memory
 from mmapmatrix._native import kernels
 from mmapmatrix._store.rows import RowRange
 from mmapmatrix._store.store import scan_rows
@@ -31,6 +31,7 @@ def summarize(
 ) -> Any:
     """NumPy's reduction `name` of a view. `more` are its further arguments, such as `ddof`."""
     axes = sorted_axes(axis)
+    require_numbers_across(view, name, axes)
     if "correction" in more and more.get("ddof"):
         raise ValueError("give ddof or correction, not both")
     more = {"ddof" if key == "correction" else key: value for key, value in more.items()}
@@ -49,8 +50,26 @@ def summarize(
         result = stacked(view, lambda run: in_numpy(_widened(run.read()) if wide else run.read(), axis=1))
     else:
         result = _down_the_columns(view, name, skips_nan, axes == (0, 1), more.get("ddof", 0))
-    result = np.asarray(result, dtype)
+    result = np.asarray(without_codes(result, view) if axes == (0,) else result, dtype)
     return delivered(np.expand_dims(result, axes) if keepdims else result, out)
+
+
+def require_numbers_across(view: View, name: str, axes: tuple[int, ...]) -> None:
+    """Refuse a reduction that would mix the codes of categories with other columns, or give them as its result."""
+    if 1 in axes and view.categories:
+        raise TypeError(
+            f"{listed(list(view.categories))} holds categories, whose codes have no {name}; pass axis=0 for each "
+            "column's, or leave them out with m.select(exclude=list(m.categories))"
+        )
+
+
+def without_codes(results: Array, view: View) -> Array:
+    """Results whose last axis is the columns, with NaN for the categorical ones."""
+    if not view.categories:
+        return results
+    results = np.array(results, None if results.dtype.kind in "fc" else np.float64)
+    results[..., view.schema.categorical] = np.nan
+    return results
 
 
 def delivered(result: Array, out: Array | None) -> Any:
@@ -70,6 +89,14 @@ def multiply(view: View, other: Any) -> Array:
             f"@ takes a vector or a matrix of numbers with a row for each of the {view.shape[1]:,} columns, "
             f"not {weights.dtype} of shape {weights.shape}"
         )
+    if coded := [view.names[at] for at in view.schema.categorical if weights[at].any()]:
+        raise TypeError(
+            f"{listed(coded)} holds categories, whose codes cannot be multiplied; give them a weight of 0, or leave "
+            "them out with m.select(exclude=list(m.categories))"
+        )
+    if view.categories:
+        is_number = ~np.isin(np.arange(view.shape[1]), view.schema.categorical)
+        view, weights = view.select(columns=is_number), weights[is_number]
     dtype: DType
     if view.dtype.kind in "biu" and weights.dtype.kind in "biu":
         is_unsigned = np.uint64 in (view.dtype, weights.dtype) and view.dtype.kind != "i" and (weights >= 0).all()

@@ -1,81 +1,176 @@
-"""Comparisons that would otherwise be False without a word: `m["site"] == "N"` and `m == -9999`."""
+"""Comparisons that would otherwise go by codes or by UTC, or be False without a word, as `m["site"] == "N"` would."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from functools import cache, partialmethod
 from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
-from mmapmatrix._base import Array, Mask, WarningKind, cached_property, require_memory, warn
-from mmapmatrix._table.categories import codes_by_text
-from mmapmatrix._view.index import as_time
+from mmapmatrix._base import Array, DType, Mask, cached_property, quoted, require_memory
+from mmapmatrix._table.categories import codes_by_text, recode
+from mmapmatrix._table.side_columns import SideType
+from mmapmatrix._table.text_order import CategoryOrder, by_code, ranks_of
+from mmapmatrix._view.given_times import as_time, is_one_time, require_same_clock
+from mmapmatrix._view.index import Index
 from mmapmatrix._view.reduce import scan_into
 from mmapmatrix._view.view import View
 
-_ORDERINGS = (np.less, np.less_equal, np.greater, np.greater_equal)
+_MIRRORED: dict[Any, Any] = {np.less: np.greater, np.less_equal: np.greater_equal, np.equal: np.equal}
+_MIRRORED |= {theirs: ours for ours, theirs in _MIRRORED.items()} | {np.not_equal: np.not_equal}
+_ARITHMETIC = (np.add, np.subtract, np.multiply, np.true_divide, np.power, np.log, np.log1p, np.sqrt)
+_AVERAGES = (np.mean, np.average, np.sum, np.std, np.var, np.median, np.quantile, np.percentile)
+_NAN_AVERAGES = (np.nanmean, np.nansum, np.nanstd, np.nanvar, np.nanmedian, np.nanquantile, np.nanpercentile)
 
 
-class CodedColumn(np.ndarray[Any, Any]):
-    """A column's codes, which also compare equal to their texts. Whatever is computed from it is a plain array."""
+class _Annotated(np.ndarray[Any, Any]):
+    """An array that knows what its values mean. Whatever is computed from it, and a pickle of it, is a plain array."""
 
-    _categories: Sequence[str] = ()
-
-    @classmethod
-    def of(cls, codes: Array, categories: Sequence[str]) -> "CodedColumn":
-        column = codes.view(cls)
-        column._categories = categories
-        return column
-
-    def __array_finalize__(self, origin: Any) -> None:
-        self._categories = getattr(origin, "_categories", ())
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if ufunc in _ORDERINGS and any(isinstance(each, str) for each in inputs):
-            raise TypeError("categories have no order of text here; use m.filter({column: slice(low, high)})")
-        if ufunc in (np.equal, np.not_equal):
-            inputs = tuple(_as_codes(each, self._categories) for each in inputs)
+    def _compute(self, ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
         if "out" in options:
             options["out"] = tuple(map(_plain, options["out"]))
         return getattr(ufunc, method)(*map(_plain, inputs), **{name: _plain(value) for name, value in options.items()})
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return _plain(self).__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        return repr(_plain(self))
+
+    def __str__(self) -> str:
+        return str(_plain(self))
+
+
+class CodedColumn(_Annotated):
+    """A column's codes, which compare as their texts do."""
+
+    _order: CategoryOrder
+    _is_strict = False
+    """Whether a value that is no category is an error, as it is in a filter."""
+
+    @classmethod
+    def of(cls, codes: Array, order: CategoryOrder, is_strict: bool = False) -> CodedColumn:
+        column = codes.view(cls)
+        column._order, column._is_strict = order, is_strict
+        return column
+
+    def __array_finalize__(self, origin: Any) -> None:
+        vars(self).update(getattr(origin, "__dict__", {}))
+
+    def __getitem__(self, key: Any) -> Any:
+        value = super().__getitem__(key)
+        if not isinstance(value, np.generic):
+            return value
+        cell = _cell_class(value.dtype)(value)
+        cell._column = CodedColumn.of(np.array(value), self._order, self._is_strict)
+        return cell
+
+    def astype(self, *arguments: Any, **options: Any) -> Any:
+        return _plain(self).astype(*arguments, **options)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if ufunc in _MIRRORED and method == "__call__":
+            ufunc, other = (ufunc, inputs[1]) if inputs[0] is self else (_MIRRORED[ufunc], inputs[0])
+            return self._compute(ufunc, method, self._comparable(ufunc, other), options)
+        if ufunc in _ARITHMETIC and (method != "__call__" or self._order.spells_numbers):
+            raise self._no_numbers()
+        return self._compute(ufunc, method, inputs, options)
+
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        if function is np.isin:
-            arguments = [_as_codes(each, self._categories) for each in arguments]
-            options = {name: _as_codes(value, self._categories) for name, value in options.items()}
+        if function in _AVERAGES or function in _NAN_AVERAGES:
+            raise self._no_numbers()
+        if function is np.isin and arguments[0] is self:
+            wanted = arguments[1] if len(arguments) > 1 else options.pop("test_elements")
+            wanted = wanted._texts() if isinstance(wanted, CodedColumn) else np.asarray(wanted, object)
+            arguments = [self, [code for value in set(wanted.flat) for code in self._codes_of(value)], *arguments[2:]]
         return super().__array_function__(function, types, tuple(map(_plain, arguments)), options)
 
     def __contains__(self, value: object) -> bool:
         return bool((self == value).any())
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return _plain(self).__reduce_ex__(protocol)
+    def _comparable(self, ufunc: np.ufunc, other: Any) -> tuple[Any, Any]:
+        """Two plain arrays or values that compare as our texts and `other` do."""
+        order, is_equality = self._order, ufunc in (np.equal, np.not_equal)
+        if isinstance(other := getattr(other, "_column", other), CodedColumn):
+            return self._common_ranks(other, is_equality)
+        items = np.asarray(other, object if isinstance(other, list | tuple) else None)
+        if items.dtype.kind in "iuf" and items.ndim:  # an array of numbers, where there are only words, has codes
+            return (by_code(order.as_numbers(), self, np.nan) if order.spells_numbers else self), items
+        if items.ndim and is_equality:
+            codes = {value: [*self._codes_of(value), np.nan][0] for value in set(items.flat)}
+            return self, np.array([codes[value] for value in items.flat], np.float64).reshape(items.shape)
+        if items.ndim:
+            raise TypeError(f"{quoted(order.name)} is ordered against one value or another categorical column")
+        if is_equality:
+            return np.isin(_plain(self), self._codes_of(items[()])), True
+        passes = by_code(order.compared(ufunc, items[()]), self, False)
+        return np.where(passes, 1 if ufunc(1, 0) else -1, np.nan), 0
 
-    def __repr__(self) -> str:
-        return repr(_plain(self))
+    def _common_ranks(self, other: CodedColumn, is_equality: bool) -> tuple[Array, Array]:
+        ours, theirs = self._order, other._order
+        every = list(dict.fromkeys([*ours.texts, *theirs.texts]))
+        ranks = np.arange(len(every))
+        if not is_equality:
+            ours.require_meaning()
+            ranks = ranks if ours.is_listed_in_order else ranks_of(every)
+        their_ranks = ranks[recode(theirs.texts, codes_by_text(every))]
+        return by_code(ranks[: len(ours.texts)], self, np.nan), by_code(their_ranks, other, np.nan)
+
+    def _codes_of(self, value: Any) -> list[int]:
+        return [] if value is None or value != value else self._order.codes_of(value, self._is_strict)
+
+    def _texts(self) -> Array:
+        return by_code(np.array(self._order.texts, object), self, None)
+
+    def _no_numbers(self) -> TypeError:
+        return TypeError(
+            f"{quoted(self._order.name)} holds categories, and their codes are no numbers to compute with; compare it "
+            "with a category, or take numpy.asarray of it for the codes"
+        )
 
 
-class TimeColumn(np.ndarray[Any, Any]):
-    """Times that also compare with text, such as "2024-01-31". Whatever is computed from them is a plain array."""
+@cache
+def _cell_class(dtype: DType) -> Any:
+    """The class of one cell of a categorical column: NumPy's scalar, which compares and hashes as its text does."""
+
+    def compare(self: Any, ufunc: np.ufunc, other: Any) -> Any:
+        return ufunc(self._column, other)
+
+    scalar, comparisons = dtype.type, {"eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal}
+    comparisons |= {"gt": np.greater, "ge": np.greater_equal}
+    members: dict[str, Any] = {f"__{name}__": partialmethod(compare, ufunc) for name, ufunc in comparisons.items()}
+    members["__hash__"] = lambda self: hash(None if np.isnan(self) else self._column._order.texts[int(self)])
+    members["__reduce_ex__"] = lambda self, protocol: scalar(self).__reduce_ex__(protocol)
+    members["__repr__"] = lambda self: repr(scalar(self))
+    return type("Code", (scalar,), members)
+
+
+class TimeColumn(_Annotated):
+    """Times that also compare with text, such as "2024-01-31", which is read in their zone."""
+
+    __array_priority__ = 1000  # above a pandas Timestamp's, which would take these for times without a zone
+    _type: SideType
 
     @classmethod
-    def of(cls, values: Array) -> Array:
+    def of(cls, side: Index) -> Array:
         """Any side column's values, of which only times need more than an array."""
-        return values.view(cls) if values.dtype.kind == "M" else values
+        values = side._values()
+        if values.dtype.kind != "M":
+            return values
+        column = values.view(cls)
+        column._type = side._labels.type
+        return column
+
+    def __array_finalize__(self, origin: Any) -> None:
+        vars(self).update(getattr(origin, "__dict__", {}))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        inputs = tuple(
-            as_time(it) if isinstance(it, str) or hasattr(it, "to_datetime64") else _plain(it) for it in inputs
-        )
-        if "out" in options:
-            options["out"] = tuple(map(_plain, options["out"]))
-        return getattr(ufunc, method)(*inputs, **options)
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return _plain(self).__reduce_ex__(protocol)
-
-    def __repr__(self) -> str:
-        return repr(_plain(self))
+        for other in (each for each in inputs if isinstance(each, TimeColumn | Index)):
+            require_same_clock(self._type, other._type if isinstance(other, TimeColumn) else other._labels.type)
+        inputs = tuple(as_time(each, self._type) if is_one_time(each) else each for each in inputs)
+        return self._compute(ufunc, method, inputs, options)
 
 
 class Comparison(NDArrayOperatorsMixin):
@@ -91,10 +186,10 @@ class Comparison(NDArrayOperatorsMixin):
     def _mask(self) -> Mask:
         view, value, (rows, width) = self._view, self._value, self._view.shape
         require_memory(rows * width, f"comparing {rows:,} × {width:,} values", "compare each of m.batches(size)")
-        if isinstance(value, str):
-            value = [_as_codes(value, view.categories.get(name, ())) for name in view.names]
         if np.ndim(value) > 1:
             return np.asarray(self._ufunc(view.read(), value))
+        if isinstance(value, str) or (view.categories and not np.ndim(value)):
+            value = [_stored_as(value, view, name) for name in view.names]
         mask = np.empty(view.shape, bool)
         return scan_into(mask, view, lambda run: self._ufunc(run.read(), value), "comparing")
 
@@ -133,23 +228,13 @@ def compare(view: View | None, ufunc: np.ufunc, value: Any) -> Any:
     return Comparison(view, ufunc, value) if is_plain and view is not None else NotImplemented
 
 
+def _stored_as(value: Any, view: View, name: str) -> Any:
+    """What a column has where it equals a text or a number, or else NaN."""
+    if name not in view.categories:
+        return np.nan if isinstance(value, str) else view.dtype.type(value) if view.dtype.kind == "f" else value
+    order = view.order_of(name)
+    return [*(order.codes_of(value) if isinstance(value, str) or order.spells_numbers else ()), np.nan][0]
+
+
 def _plain(value: Any) -> Any:
-    return np.asarray(value) if isinstance(value, CodedColumn | TimeColumn | Comparison) else value
-
-
-def _as_codes(value: Any, categories: Sequence[str]) -> Any:
-    """Texts as their codes, with NaN for one that is no category. Anything else stays as it is."""
-    text = str(value) if isinstance(value, int | np.integer) else None
-    if text is not None and text in categories and (code := categories.index(text)) != value:
-        advice = f"the category {text!r} has the code {code}, so compare with {text!r} to find that"
-        warn(WarningKind.CODE_OR_TEXT, f"the number {text} is compared with the codes; {advice}")
-    if not isinstance(value, str | list | tuple | np.ndarray) or isinstance(value, CodedColumn):
-        return value
-    if isinstance(value, np.ndarray) and value.dtype.kind not in "UTO":
-        return value
-    items = np.asarray(value, object)
-    if not any(isinstance(item, str) for item in items.flat):
-        return value
-    codes = codes_by_text(categories)
-    found = [codes.get(item, np.nan) if isinstance(item, str) else item for item in items.flat]
-    return np.array(found, np.float64).reshape(items.shape)
+    return np.asarray(value) if isinstance(value, _Annotated | Comparison) else value

@@ -5,22 +5,23 @@ from __future__ import annotations
 import math
 import numbers
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import timedelta
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from mmapmatrix._base import Array, DType, Mask, config, listed, quoted
+from mmapmatrix._base import Array, DType, Mask, config, quoted
 from mmapmatrix._store.rows import RowMask, RowRange, has_names
 from mmapmatrix._store.store import scan_rows
-from mmapmatrix._table.categories import codes_by_text
-from mmapmatrix._table.side_columns import kind_in_words, name_of_labels
+from mmapmatrix._table.side_columns import SideType, kind_in_words, name_of_labels
+from mmapmatrix._table.text_order import CategoryOrder
 from mmapmatrix._view.comparing import CodedColumn, TimeColumn
-from mmapmatrix._view.index import Index, as_time, spelled_numbers
+from mmapmatrix._view.given_times import ZoneMismatch, as_time, period_of, within
+from mmapmatrix._view.index import Index, spelled_numbers
 from mmapmatrix._view.reduce import scan_into
 from mmapmatrix._view.view import View
 
@@ -39,13 +40,13 @@ class NamedBatch:
         if not has_names(key):
             return self._values[key]
         if run.is_side(key):
-            return run.index if run.names_labels(key) else TimeColumn.of(run.side(key)._values())
+            return run.index if run.names_labels(key) else TimeColumn.of(run.side(key))
         places = run.places_of(key)
         if not isinstance(key, str):
             return self._values[:, places]
         column = self._values[:, places[0]]
         if key in run.categories:
-            return CodedColumn.of(column, run.categories[key])
+            return CodedColumn.of(column, run.order_of(key), is_strict=True)
         return column.astype(run.own_dtype(places[0]), copy=False)
 
     def __len__(self) -> int:
@@ -111,12 +112,13 @@ def all_of(view: View, condition: Mapping[Any, Any]) -> Test:
     """The test for a dict of conditions. Every one of them is checked now, before any row is read."""
     of_sides, of_columns = [], []
     for key, wanted in condition.items():
+        _refuse_mask(key, wanted, len(view))
         if (place := view.place_or_side(key, "a key of the condition")) is None:
             of_sides.append((key, _label_test(view.side(key), wanted)))
             continue
         name = view.names[place]
         make = (
-            partial(_category_test, view.categories[name])
+            partial(_category_test, view.order_of(name))
             if name in view.categories
             else partial(_number_test, view.own_dtype(place))
         )
@@ -138,6 +140,13 @@ def all_of(view: View, condition: Mapping[Any, Any]) -> Test:
     return test
 
 
+def _refuse_mask(key: Any, wanted: Any, rows: int) -> None:
+    items = list(islice(wanted, 3)) if _is_several(wanted) and not isinstance(wanted, Iterator) else []
+    is_long = len(items) > 2 or (len(items) == rows and hasattr(wanted, "dtype"))
+    if items and is_long and all(isinstance(item, bool | np.bool_) for item in items):
+        raise TypeError(f"the condition for {key!r} is a mask, where values of that column belong; use m.select(mask)")
+
+
 def _bounds(name: str, wanted: slice) -> list[tuple[Callable[[Any, Any], Any], Any]]:
     if wanted.step is not None:
         raise ValueError(f"the slice for {quoted(name)} is a range of values, and so takes no step")
@@ -150,9 +159,12 @@ def _within(bounds: list[tuple[Callable[[Any, Any], Any], Any]], values: Any) ->
     return mask & _within(bounds[1:], values) if len(bounds) > 1 else mask
 
 
+def _is_several(wanted: Any) -> bool:
+    return isinstance(wanted, Iterable) and not isinstance(wanted, str) and getattr(wanted, "ndim", 1) > 0
+
+
 def _several(wanted: Any) -> list[Any]:
-    is_one = isinstance(wanted, str) or not isinstance(wanted, Iterable) or getattr(wanted, "ndim", 1) == 0
-    return [wanted[()] if isinstance(wanted, np.ndarray) else wanted] if is_one else list(wanted)
+    return list(wanted) if _is_several(wanted) else [wanted[()] if isinstance(wanted, np.ndarray) else wanted]
 
 
 def _is_missing(value: Any) -> bool:
@@ -196,23 +208,20 @@ def _as_bound(bound: Any, dtype: DType) -> Any:
     return int(bound) if isinstance(bound, numbers.Integral) else math.ceil(bound)
 
 
-def _category_test(texts: Sequence[str], name: str, wanted: Any) -> Callable[[Array], Mask]:
+def _category_test(order: CategoryOrder, name: str, wanted: Any) -> Callable[[Array], Mask]:
+    codes: list[int | None] = []
     if isinstance(wanted, slice):
-        bounds = _bounds(name, wanted)
-        if not all(isinstance(bound, str) for _, bound in bounds):
-            raise TypeError(f"{quoted(name)} holds categories, so the ends of its slice are texts")
-        codes: list[Any] = np.flatnonzero(_within(bounds, np.array(texts, object))).tolist()
-    else:
-        known = codes_by_text(texts)
-        given = [value if _is_missing(value) else str(value) for value in _several(wanted)]
-        for text in (text for text in given if isinstance(text, str) and text not in known):
-            raise ValueError(f"{quoted(name)} has no category {quoted(text)}; it has {listed(texts)}")
-        codes = [known.get(text) for text in given]
+        passes = np.ones(len(order.texts), bool)
+        for compare, bound in _bounds(name, wanted):
+            passes &= order.compared(compare, bound)
+        codes += np.flatnonzero(passes).tolist()
+    for value in () if isinstance(wanted, slice) else _several(wanted):
+        codes += [None] if _is_missing(value) else order.codes_of(value, must_exist=True)
     return _number_test(np.dtype(np.float64), name, codes)
 
 
 def _label_test(index: Index, wanted: Any) -> Callable[[Index], Mask]:
-    name, kind = name_of_labels(index.name), index.dtype.kind
+    name, kind, type = name_of_labels(index.name), index.dtype.kind, index._labels.type
     bounds = _bounds(name, wanted) if isinstance(wanted, slice) else None
     if kind == "O" and bounds and all(isinstance(bound, numbers.Real) for _, bound in bounds):
         otherwise = f"they cannot be compared with {bounds[0][1]!r}"
@@ -225,7 +234,7 @@ def _label_test(index: Index, wanted: Any) -> Callable[[Index], Mask]:
         is_number = isinstance(value, numbers.Real)
         fits = {
             "O": isinstance(value, str),
-            "M": not is_number and _is_time(value),
+            "M": not is_number and _is_time(value, type),
             "m": isinstance(value, timedelta | np.timedelta64),
         }
         if not fits.get(kind, is_number):
@@ -234,8 +243,9 @@ def _label_test(index: Index, wanted: Any) -> Callable[[Index], Mask]:
     if bounds is not None:
         return partial(_within, bounds)
     # As in `loc`, a time given as text stands for its whole period.
-    periods = [as_time(value) for value in given if kind == "M" and isinstance(value, str)]
-    exact, is_possible = index._as_labels(given)
+    spans = [period_of(value, type) if kind == "M" else None for value in given]
+    periods = [period for period in spans if period]
+    exact, is_possible = index._as_labels([value for value, period in zip(given, spans, strict=True) if not period])
     wanted_set = set(exact[is_possible].tolist())
 
     def passes(labels: Index) -> Mask:
@@ -246,13 +256,17 @@ def _label_test(index: Index, wanted: Any) -> Callable[[Index], Mask]:
             if wants_missing:
                 mask[piece] |= labels._labels.read(labels._rows.between(piece.start, piece.stop)).is_missing()
             for period in periods:
-                mask[piece] |= some.astype(period.dtype) == period if np.can_cast(period.dtype, some.dtype) else False
+                mask[piece] |= within(some, period)
         return mask
 
     return passes
 
 
-def _is_time(value: Any) -> bool:
-    with suppress(ValueError, TypeError):
-        return not np.isnat(as_time(value))
-    return False
+def _is_time(value: Any, type: SideType) -> bool:
+    try:
+        period = period_of(value, type)
+        return not np.isnat(period[0] if period else as_time(value, type))
+    except ZoneMismatch:
+        raise
+    except (ValueError, TypeError):
+        return False

@@ -13,25 +13,21 @@ from mmapmatrix._base import (
     Array,
     Indices,
     Mask,
-    WarningKind,
     config,
-    listed,
     printable,
     quoted,
     require,
     require_memory,
-    warn,
 )
 from mmapmatrix._store.rows import has_names, is_scalar
 from mmapmatrix._store.store import scan_rows
 from mmapmatrix._table.frames import for_pandas
 from mmapmatrix._table.side_columns import gap_value
+from mmapmatrix._table.text_order import by_code, ranks_of, refuse_dates
 from mmapmatrix._table.times import TIME_PARTS
 from mmapmatrix._view.column_scans import run_rows
 from mmapmatrix._view.reduce import Run, reduce_distinct, shown_if_long
 from mmapmatrix._view.view import View, row_number
-
-_SAMPLED_LABELS = 10_000
 
 
 @dataclass(frozen=True)
@@ -135,23 +131,23 @@ def consecutive_groups(view: View, names: list[str]) -> Indices:
     return np.append(0, np.cumsum(_collect(view, names, partial(_chained, view, names)).lengths))
 
 
-def warn_of_doubtful_order(view: View, names: list[str]) -> None:
-    """Warn if texts need not sort in the order of time, which the caller takes the sorted groups to be in."""
-    for name in names:
+def order_of_groups(view: View, names: list[str], keys: Array, is_for_time: bool) -> Indices:
+    """The order of distinct, rising keys by what they mean: categories go by their texts, and not by their codes.
+
+    With `is_for_time`, later groups are taken to lie later, so other texts get their natural order too.
+    """
+    if not any(name in view.categories for name in names) and not (is_for_time and keys.dtype.hasobject):
+        return np.arange(len(keys))
+    columns = [keys[field] for field in keys.dtype.names] if keys.dtype.names else [keys]
+    for at, name in enumerate(names):
         if name in view.categories:
-            texts, order = list(view.categories[name]), "in the order of their codes"
-            remedy = f"convert with categorical={{{quoted(name)}: [...]}} and the texts in its order"
-            shown = texts
-        elif view.is_side(name) and view.side(name).dtype.hasobject:
-            texts = list(dict.fromkeys(view.side(name)[:_SAMPLED_LABELS]))
-            order, remedy, shown = "sorted as text", "make them times or numbers", sorted(texts)
-        else:
-            continue
-        if texts != sorted(texts):
-            warn(
-                WarningKind.ORDER_OF_GROUPS,
-                f"the groups by {quoted(name)} are taken {order}: {listed(shown)}; if time runs otherwise, {remedy}",
-            )
+            if is_for_time:
+                view.order_of(name).require_meaning()
+            columns[at] = by_code(view.order_of(name).ranks, columns[at], -1)
+        elif is_for_time and columns[at].dtype.hasobject:
+            refuse_dates(name, columns[at])
+            columns[at] = columns[at] if view.side(name)._labels.type.is_unmarked else ranks_of(list(columns[at]))
+    return np.lexsort(columns[::-1])
 
 
 def _without_repeats(keys: Array, lengths: Indices) -> Stretches:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partialmethod
 from itertools import pairwise
@@ -17,22 +16,30 @@ from mmapmatrix._base import (
     DType,
     Indices,
     Mask,
-    WarningKind,
     cached_property,
     config,
     quoted,
     require_memory,
-    warn,
 )
 from mmapmatrix._saving import pickled_state, saved_fields
 from mmapmatrix._store.rows import RowMap, RowRange, is_scalar, positions
-from mmapmatrix._table.side_columns import HeldColumn, SideColumn, gap_value, name_of_labels
-from mmapmatrix._table.times import tzinfo_of
+from mmapmatrix._table.side_columns import HeldColumn, SideColumn, SideType, column_of, gap_value, name_of_labels
+from mmapmatrix._table.text_order import refuse_dates, spelled_number
+from mmapmatrix._table.times import local_times
+from mmapmatrix._view.given_times import (
+    ZoneMismatch,
+    as_time,
+    compare_times,
+    is_one_time,
+    period_of,
+    require_same_clock,
+    unit_of,
+    within,
+)
 
 _TIME_UNITS = ("Y", "M", "D", "h", "m", "s", "ms", "us", "ns")  # from the coarsest
 _CACHED_PIECES = 32  # 16 bytes a label: at most 128 MiB
-_WITH_OFFSET = re.compile(r"(.*\d:\d\d[\d.]*) ?(Z|[-+]\d\d(:?\d\d)?)")
-_DECIMAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+_SAMPLED_LABELS = 256
 
 
 class Index:
@@ -152,17 +159,27 @@ class Index:
 
     def _rows_in_period(self, key: Any) -> Indices | None:
         """The rows within a period, if `key` is text that is coarser than our times, as "2024-02" is for days."""
-        if self.dtype.kind != "M" or not isinstance(key, str):
-            return None
+        type = self._labels.type
         try:
-            period = as_time(key)
+            period = period_of(key, type) if self.dtype.kind == "M" else None
         except ValueError:
             return None
-        unit = np.datetime_data(period.dtype)[0]
-        if unit not in _TIME_UNITS or _TIME_UNITS.index(unit) >= self._finest_unit:
+        if period is None or (isinstance(key, str) and unit_of(key, type) not in _TIME_UNITS[: self._finest_unit]):
             return None
-        runs = (piece.start + np.flatnonzero(self[piece].astype(period.dtype) == period) for piece in self._pieces)
-        return np.concatenate(list(runs))
+        runs = [piece.start + np.flatnonzero(within(self[piece], period)) for piece in self._pieces]
+        return np.concatenate([np.empty(0, np.int64), *runs])
+
+    def _rows_with(self, labels: Array) -> list[Indices]:
+        """All the positions of each of some different labels, which are in our dtype."""
+        sought = Index(column_of(labels), RowRange(range(len(labels))), None)
+        rows, owners = [], []
+        for piece in self._pieces:
+            found = sought._find(self[piece], counts_repeats=False)[0]
+            rows.append(piece.start + np.flatnonzero(found >= 0))
+            owners.append(found[found >= 0])
+        owner = np.concatenate(owners)
+        edges = np.cumsum(np.bincount(owner, minlength=len(labels)))[:-1]
+        return np.split(np.concatenate(rows)[np.argsort(owner, kind="stable")], edges)
 
     @cached_property
     def _finest_unit(self) -> int:
@@ -170,7 +187,7 @@ class Index:
         at = 0
         for piece in self._pieces:
             times = self[piece]
-            times = times[~np.isnat(times)]
+            times = local_times(times[~np.isnat(times)], self.zone)
             while at < len(_TIME_UNITS) - 1 and (times.astype(f"M8[{_TIME_UNITS[at]}]") != times).any():
                 at += 1
         return at
@@ -195,14 +212,21 @@ class Index:
         return list(bounded_runs([self._labels], self._rows, config().labels_at_a_time))
 
     def _compare(self, comparison: np.ufunc, value: Any) -> Mask:
+        type = self._labels.type
         if self.dtype.kind == "M":
-            is_one = isinstance(value, str) or hasattr(value, "to_datetime64")
-            value = np.asarray(as_time(value) if is_one else value, "datetime64")
+            if isinstance(value, Index) or (hasattr(value, "tz_localize") and not is_one_time(value)):
+                zone = getattr(getattr(value, "dtype", None), "tz", None)
+                require_same_clock(
+                    type, value._labels.type if isinstance(value, Index) else SideType(type.dtype, zone and str(zone))
+                )
+            value = np.asarray(as_time(value, type) if is_one_time(value) else value, "datetime64")
+        elif type.is_text and comparison not in (np.equal, np.not_equal):
+            refuse_dates(name_of_labels(self.name), self[:_SAMPLED_LABELS])
         value = np.asarray(value)
         others = np.broadcast_to(value.astype(object) if self.dtype.hasobject else value, len(self))
         mask = np.empty(len(self), bool)
         for part in self._pieces:
-            if self.dtype.kind == "M" and others.dtype != self.dtype:
+            if self.dtype.kind == "M":
                 mask[part] = compare_times(comparison, self[part], others[part])
             else:
                 mask[part] = comparison(values := self[part], others[part])
@@ -228,7 +252,7 @@ class Index:
         """`labels` in our dtype, and which of them it can hold."""
         if isinstance(labels, np.ndarray) and labels.dtype == self.dtype != object:
             return labels, np.ones(len(labels), bool)
-        exact = [as_label(label, self.dtype) for label in labels]
+        exact = [_as_label(label, self._labels.type) for label in labels]
         filler = np.zeros((), self.dtype)[()]
         wanted = np.array([filler if label is None else label for label in exact], self.dtype)
         return wanted, np.array([label is not None for label in exact], bool)
@@ -264,7 +288,7 @@ def spelled_numbers(index: Index, otherwise: str) -> Array:
     `otherwise` ends the error for a label that is no number.
     """
     texts = index[:]
-    for text in itertools.filterfalse(_DECIMAL.fullmatch, filter(None, texts)):
+    for text in (text for text in texts if text and spelled_number(text) is None):
         name = quoted(name_of_labels(index.name))
         raise TypeError(f"the labels {name} are text, and {quoted(text)} is no number, so {otherwise}")
     return np.where(texts == "", np.nan, texts).astype(np.float64)
@@ -286,7 +310,7 @@ class Locator:
 
 
 def rows_by_label(index: Index, labels: Any) -> Any:
-    """The rows for `loc` and `select`: a position for one label, and an array for a list, a mask or a period."""
+    """The rows for `loc` and `select`: a position for a label that one row has, and otherwise an array."""
     if isinstance(labels, slice):
         raise TypeError(
             "loc takes a label or a list of them, and so does select; for a range, use a mask such as m.index >= x"
@@ -300,57 +324,36 @@ def rows_by_label(index: Index, labels: Any) -> Any:
     period = index._rows_in_period(labels)
     if period is not None and not len(period):
         raise KeyError(f"no row has a label within {labels!r}")
-    return _rows_of_labels(index, [labels])[0] if period is None else period
+    rows = _rows_of_labels(index, [labels]) if period is None else period
+    return rows[0] if period is None and len(rows) == 1 else rows
 
 
 def _rows_of_labels(index: Index, wanted: Sequence[Any] | Array) -> Indices:
-    """The first row with each label. An absent label is an error, and a repeated one gets a warning."""
+    """All the rows with each label in turn. An absent label is an error."""
     rows, is_repeated = index._find(wanted, counts_repeats=True)
     if (rows < 0).any():
         raise KeyError(f"no row has the label {wanted[int(rows.argmin())]!r}")
-    if is_repeated.any():
-        label = index[int(rows[is_repeated.argmax()])]
-        first = str(label) if index.dtype.kind == "i" else quoted(str(label))
-        advice = f"the first is taken; m[m.index == {first}] gives them all"
-        warn(WarningKind.REPEATED_LABEL, f"several rows have the label {first}, and {advice}")
-    return rows
+    if not is_repeated.any():
+        return rows
+    firsts = np.unique(rows[is_repeated])
+    every = dict(zip(firsts.tolist(), index._rows_with(index[firsts]), strict=True))
+    return np.concatenate([every.get(row, [row]) for row in rows.tolist()])
 
 
-# ---- What a user gives for a label or a time, in the terms of the stored labels.
-
-
-def compare_times(comparison: np.ufunc, ours: Array, theirs: Array) -> Mask:
-    """Compare times by their days first. NumPy compares in the finer unit, in which a far date wraps around."""
-    our_days, their_days = ours.astype("M8[D]"), theirs.astype("M8[D]")
-    mask: Mask = comparison(our_days, their_days)
-    is_close = our_days == their_days
-    mask[is_close] = comparison(ours[is_close], theirs[is_close])
-    return mask
-
-
-def as_time(value: Any) -> Any:
-    """A value as a datetime64, or a ValueError. NumPy alone would take "20240201" for a year."""
-    if isinstance(value, str) and value.isdecimal() and len(value) > 4:
-        if len(value) != 8:
-            raise ValueError(f"{value!r} is no date; write it as YYYY-MM-DD")
-        value = f"{value[:4]}-{value[4:6]}-{value[6:]}"
-    if isinstance(value, str) and (zoned := _WITH_OFFSET.fullmatch(value)):  # NumPy warns of those
-        ahead = tzinfo_of(zoned[2].replace("Z", "UTC")).utcoffset(None)
-        return np.datetime64(zoned[1]) - np.timedelta64(ahead, "us").astype("m8[m]")
-    return value.to_datetime64() if hasattr(value, "to_datetime64") else np.datetime64(value)
-
-
-def as_label(label: Any, dtype: DType) -> Any:
-    """`label` as `dtype` holds it, or None where that would be another label."""
+def _as_label(label: Any, type: SideType) -> Any:
+    """`label` as a column of this type holds it, or None where that would be another label."""
+    dtype = type.dtype
     if dtype.hasobject:
         return str(label) if isinstance(label, str) else None
     try:
         if dtype.kind == "M":
-            time = as_time(label)
+            time = as_time(label, type)
             return time.astype(dtype) if time.astype(dtype).astype(time.dtype) == time else None
         if dtype.kind in "fm":
             return None if isinstance(label, str) else np.array(label, dtype)[()]
         number = int(label)
         return dtype.type(number) if label in (number, str(number)) else None
+    except ZoneMismatch:
+        raise
     except (TypeError, ValueError, OverflowError):
         return None

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Indices, Mask, WarningKind, counted, listed, quoted, require_memory, warn
+from mmapmatrix._base import Array, DType, Indices, Mask, counted, listed, quoted, require_memory
 from mmapmatrix._store.rows import RowRange
 from mmapmatrix._store.store import scan_rows
 from mmapmatrix._table.casting import as_int64
 from mmapmatrix._table.frames import Frame, as_pandas, is_frame
 from mmapmatrix._table.side_columns import kind_in_words
+from mmapmatrix._view.given_times import require_same_clock
 from mmapmatrix._view.index import Index, require_index
 from mmapmatrix._view.join_store import JoinStore, MemoryStore
 from mmapmatrix._view.reduce import scan_into
@@ -36,14 +37,17 @@ def joined(left: View, other: Any, on: Any, how: str) -> View:
             f"both sides have {listed(shared)}; rename it, or leave it out of one with select(exclude=...) or drop"
         )
     if on is None and left.index is None and theirs is None:
-        matches = _by_position(left, right, how)
+        _require_same_length(left, right)
+        matches = None
     elif theirs is None:
         raise ValueError(
             "the other side has no row labels to match; give it some with set_index or index_col, or, if its "
             "rows are in the same order, take this matrix's: other.set_axis(m.index[:])"
         )
     else:
-        matches = _by_label(left, theirs, on, how)
+        _require_same_clock(left, theirs, on)
+        is_aligned = (on is None or left.names_labels(on)) and has_same_labels(left.index, theirs)
+        matches = None if is_aligned else _by_label(left, theirs, on, how)
     dtype = np.result_type(left.dtype, right.dtype)
     if matches is not None and how == "inner":
         is_matched = matches >= 0
@@ -76,20 +80,31 @@ def _in_memory(other: Any) -> tuple[View, Index | None]:
     return View(MemoryStore.of_frame(frame, bool, keeps_ids=True)), index
 
 
-def _by_position(left: View, right: View, how: str) -> Array | None:
-    if len(left) == len(right):
-        return None
-    if len(right) == left.store.shape[0]:
+def _require_same_length(left: View, right: View) -> None:
+    if len(left) != len(right) == left.store.shape[0]:
         raise ValueError(
             f"rows go by position, and the other side has one for each of the {len(right):,} that this view was "
             "picked from; join first, and pick the rows afterwards"
         )
-    if how == "exact":
+    if len(left) != len(right):
         raise ValueError(
-            f"neither side has row labels, so rows go by position, but there are {len(left):,} and {len(right):,}"
+            f"neither side has row labels, so rows go by position, but there are {len(left):,} and {len(right):,}; "
+            "select the same rows of both"
         )
-    positions = np.arange(len(left))
-    return np.where(positions < len(right), positions, -1)
+
+
+def _require_same_clock(left: View, theirs: Index, on: Any) -> None:
+    ours = left.index if on is None else left.side(on) if left.is_side(on) else None
+    if ours is not None and ours.dtype.kind == theirs.dtype.kind == "M":
+        require_same_clock(ours._labels.type, theirs._labels.type)
+
+
+def has_same_labels(ours: Index | None, theirs: Index) -> bool:
+    """Whether two sides have the same labels in the same order."""
+    if ours is None or len(ours) != len(theirs) or ours.dtype.kind != theirs.dtype.kind:
+        return False
+    pieces = [slice(0, 1), *ours._pieces]
+    return all(np.array_equal(ours[it], theirs[it], equal_nan=not ours.dtype.hasobject) for it in pieces)
 
 
 def _by_label(left: View, theirs: Index, on: Any, how: str) -> Array:
@@ -105,9 +120,8 @@ def _by_label(left: View, theirs: Index, on: Any, how: str) -> Array:
         start = int((matches < 0).argmax())
         first = start + np.flatnonzero(matches[start : start + (1 << 20)] < 0)[:1000]
         text = _unmatched(count, len(left), *keys(left.select(first)), theirs)
-        if how == "exact":
-            raise ValueError(f"{text}; pass how='inner' to drop them, or how='left' to give them NaN")
-        warn(WarningKind.NO_MATCHES, text)
+        advice = "; pass how='inner' to drop them, or how='left' to give them NaN"
+        raise ValueError(text + advice * (count < len(left)))
     return matches
 
 

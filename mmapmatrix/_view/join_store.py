@@ -37,14 +37,21 @@ class MemoryStore(Store):
         own_dtypes: tuple[DType, ...] = (),
         sides: tuple[HeldColumn, ...] = (),
         side_places: tuple[tuple[str, int], ...] = (),
+        ordered: tuple[str, ...] | None = None,
     ) -> None:
-        """`own_dtypes` are those that the columns had at first. `side_places` has each side's name and position."""
+        """`own_dtypes` are those that the columns had at first. `side_places` has each side's name and position.
+
+        Without `ordered`, as in the pickles of the releases that had none, all categories are listed in their order.
+        """
+        self.ordered = tuple(categories) if ordered is None else ordered
         self.values, self.columns, self.categories, self.own_dtypes = values, columns, categories, own_dtypes
         self.values.flags.writeable = False
         self.shape, self.dtype = (len(values), len(columns)), values.dtype
         self.sides, self.side_places = sides, side_places
         named: dict[SideKey, SideColumn] = {name: column for (name, _), column in zip(side_places, sides, strict=True)}
-        self.metadata = Metadata(columns, named, categories=categories, positions={**dict(side_places)})
+        self.metadata = Metadata(
+            columns, named, categories=categories, positions={**dict(side_places)}, ordered=self.ordered
+        )
 
     @classmethod
     def of_frame(cls, frame: Frame, least_dtype: DTypeLike, keeps_ids: bool = False) -> MemoryStore:
@@ -71,11 +78,13 @@ class MemoryStore(Store):
         values, rounded = cast_columns(columns, frame.rows, dtype, coder)
         RoundingWarner(dtype).note(rounded, names)
         storable_names(frame.names)
-        return cls(values, tuple(names), coder.categories(), own, tuple(sides), tuple(side_places))
+        return cls(values, tuple(names), coder.categories(), own, tuple(sides), tuple(side_places), frame.ordered)
 
     def picked(self, rows: Indices) -> MemoryStore:
         sides = tuple(column.read(rows.astype(np.int64)) for column in self.sides)
-        return MemoryStore(self.take(rows), self.columns, self.categories, self.own_dtypes, sides, self.side_places)
+        return MemoryStore(
+            self.take(rows), self.columns, self.categories, self.own_dtypes, sides, self.side_places, self.ordered
+        )
 
     def read(self, start: int, stop: int) -> Array:
         return self.values[start:stop]
@@ -113,13 +122,15 @@ class JoinStore(Store):
         for key, column in (item for item in right.side_columns.items() if item[0] is not None):
             sides[key] = PickedColumn(column, len(left), self._right_rows, bool(may_lack))
             positions[key] = left.shape[1] + right.side_positions[key]
-        names, categories, units = (
-            left.names + right.names,
-            left.categories | right.categories,
-            {**left.schema.units, **right.schema.units},
-        )
+        ours, theirs = left.schema, right.schema
         self.metadata = Metadata(
-            names, sides, left.store.metadata.index_name, categories, positions=positions, units=units
+            ours.columns + theirs.columns,
+            sides,
+            left.store.metadata.index_name,
+            {**ours.categories, **theirs.categories},
+            positions=positions,
+            units={**ours.units, **theirs.units},
+            ordered={*ours.ordered, *theirs.ordered},
         )
         self._rounding = RoundingWarner(dtype)
 

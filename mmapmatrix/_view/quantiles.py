@@ -11,7 +11,7 @@ import numpy as np
 
 from mmapmatrix._base import Array, DType, Floats, Indices, ordered_map, threads_for
 from mmapmatrix._native import kernels
-from mmapmatrix._view.arithmetic import delivered, sorted_axes, stacked
+from mmapmatrix._view.arithmetic import delivered, require_numbers_across, sorted_axes, stacked, without_codes
 from mmapmatrix._view.column_scans import (
     ColumnScans,
     counting_bytes,
@@ -60,12 +60,14 @@ def quantile(
 ) -> Any:
     """NumPy's function `name`, with its further arguments, such as `q`. Nothing is ever overwritten."""
     axes, method = sorted_axes(axis), more.get("method", "linear")
+    require_numbers_across(view, name, axes)
     in_numpy = partial(getattr(np, f"nan{name}" if skips_nan else name), **more)
     if view.dtype.kind == "c" and name != "median":
         raise TypeError("complex numbers have no order, and so no quantiles")
     is_ours = more.keys() <= {"q", "method"} and method in _PLACES
     if not (is_ours and axes and all(view.shape) and view.dtype.kind != "c" and view.dtype.itemsize <= 8):
-        return in_numpy(view.read(), axis=axis, out=out, keepdims=keepdims)
+        result = np.asarray(in_numpy(view.read(), axis=axis, keepdims=keepdims))
+        return delivered(without_codes(result, view) if axes else result, out)
     # NumPy judges the arguments, and its version decides the result's dtype. It cannot interpolate bools.
     interpolates = method in ("linear", "midpoint")
     stored = kernel_dtype(view.dtype) if interpolates else view.dtype
@@ -87,7 +89,7 @@ def quantile(
         if view.dtype.kind == "f":
             all_values = len(view) * view.shape[1] // len(counts)
             result[:, counts < (1 if skips_nan else all_values)] = np.nan
-        result = result.reshape(q.shape + ((view.shape[1],) if axes == (0,) else ()))
+        result = without_codes(result.reshape(q.shape + ((view.shape[1],) if axes == (0,) else ())), view)
     return delivered(np.expand_dims(result, [q.ndim + each for each in axes]) if keepdims else result, out)
 
 
@@ -103,15 +105,16 @@ def ranks_around(places: Floats, counts: Indices) -> Indices:
 
 
 def interpolated(low: Array, high: Array, weights: Floats, dtype: DType) -> Array:
-    """The linear interpolation from `low` to `high`, rounded as NumPy's is, and right even where their gap
-    overflows.
+    """The linear interpolation from `low` to `high`, rounded as NumPy's is.
+
+    It is right even where their gap overflows, or one of them is infinite.
     """
     with np.errstate(all="ignore"):
         gap = high - low if low.dtype.kind == "f" else high.astype(np.uint64) - low.astype(np.uint64)
         ahead, behind = weights.astype(dtype), (1 - weights).astype(dtype)
         result = np.where(weights < 0.5, low + gap * ahead, high - gap * behind)
-        overflows = np.isinf(gap) & np.isfinite(low) & np.isfinite(high)
-        return np.where(overflows, low * (1 - weights) + high * weights, result).astype(dtype)
+        result = np.where(np.isfinite(gap), result, low * (1 - weights) + high * weights)
+        return np.where(weights == 0, low, result).astype(dtype)
 
 
 def _middle(low: Array, high: Array, is_odd: Array, dtype: DType) -> Array:
@@ -146,6 +149,14 @@ def _neighbours(view: View, shares: Array, method: str, is_pooled: bool) -> tupl
 _LEAST_BINS = 4096  # with fewer, a column of float64 would need more scans
 _RANK_BYTES = 256  # for each thread
 _NARROWED_TOGETHER = 16  # columns
+
+
+def values_at_ranks(view: View, ranks: Indices) -> Array:
+    """What a view of one column would have at these positions if it were sorted."""
+    scans = ColumnScans(view, run_rows(view), "ranking", shown_if_long(view, passes=4), False)
+    search = RankSearch(scans)
+    scans.feed(search.kernel)
+    return search.finish(ranks.reshape(-1, 1))[:, 0]
 
 
 def least_column_bytes(rows: int, ranks: int) -> int:

@@ -10,24 +10,26 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import cast
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mmapmatrix._base import Array, Indices, Mask, WarningKind, at_least, cached_property, counted, listed, warn
+from mmapmatrix._base import Array, Indices, Mask, WarningKind, at_least, cached_property, counted, listed, quoted, warn
 from mmapmatrix._base.checks import whole_number
 from mmapmatrix._base.permutations import derive_key, keyed, permuted
 from mmapmatrix._base.ranges import equal_share
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import Permutation
 from mmapmatrix._store.rows import ComposedRows, RowMap, RowRange, RowRuns
+from mmapmatrix._table.side_columns import name_of_labels
 from mmapmatrix._view.filter import passing_rows
 from mmapmatrix._view.groups import (
     differs_from_last,
     distinct_groups,
+    order_of_groups,
     rows_at_a_time,
     stretches_in,
-    warn_of_doubtful_order,
 )
 from mmapmatrix._view.view import View, row_number
 
@@ -267,9 +269,9 @@ def share_groups(view: View, names: list[str], shares: Sequence[Fraction], seed:
     count, wanted = len(groups.keys), [part for part, share in enumerate(shares) if share]
     if count < len(wanted):
         raise ValueError(f"the rows have {counted(count, 'group')} by {listed(names)}, too few for {len(wanted)} parts")
-    order = np.arange(count)
+    order = order_of_groups(view, names, groups.keys, is_for_time=seed is None)
     if seed is not None:
-        order = permuted(Permutation(count, derive_key("groups", seed)), 0, count)
+        order = order[permuted(Permutation(count, derive_key("groups", seed)), 0, count)]
     rows_before, cuts = np.append(0, np.cumsum(groups.lengths[order])), [0]
     for at, share in enumerate(itertools.accumulate(shares[part] for part in wanted)):
         goal = round(share * len(view))
@@ -325,16 +327,57 @@ def random_folds(view: View, count: int, names: list[str] | None, seed: int) -> 
 
 def forward_folds(view: View, count: int, names: list[str] | None, gap: int) -> Folding:
     """Walk-forward folds: each trains on what comes before the rows or groups that it validates on."""
-    partition: Partition
     if names is None:
         edges, trains, validates = _walk(len(view), count, gap, counted(len(view), "row"))
-        partition = ConsecutiveParts(view, edges)
-    else:
-        warn_of_doubtful_order(view, names)
-        keys = distinct_groups(view, names).keys
-        edges, trains, validates = _walk(len(keys), count, gap, f"{counted(len(keys), 'group')} by {listed(names)}")
-        partition = GroupParts(view, names, keys[edges[:-1]], np.arange(len(edges) - 1))
-    return Folding(partition, trains, validates)
+        folding = Folding(parts_in_time(view, edges), trains, validates)
+        _require_rows_to_validate(folding)
+        return folding
+    keys = distinct_groups(view, names).keys
+    edges, trains, validates = _walk(len(keys), count, gap, f"{counted(len(keys), 'group')} by {listed(names)}")
+    parts = np.empty(len(keys), np.int64)
+    parts[order_of_groups(view, names, keys, is_for_time=True)] = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
+    return Folding(GroupParts.of(view, names, keys, parts), trains, validates)
+
+
+def _require_rows_to_validate(folding: Folding) -> None:
+    parts = folding.partition
+    starts = parts.keys if isinstance(parts, GroupParts) else cast(ConsecutiveParts, parts).edges[:-1]
+    has_rows = np.append(starts[:-1] < starts[1:], True)
+    if not (folding.validates & has_rows).any(axis=1).all():
+        name = quoted(name_of_labels(parts.view.store.metadata.index_name))
+        raise ValueError(
+            f"so many rows have the same time in {name} that a fold would have none to validate on; ask for fewer "
+            f"folds, or pass groups={name}"
+        )
+
+
+def parts_in_time(view: View, edges: Indices) -> Partition:
+    """The rows from the earliest, cut at these ranks. Without a time index, they are taken to be in order.
+
+    Rows with the same time stay in one part, but for those of a sorted file of the early formats, which keeps its cuts.
+    """
+    from mmapmatrix._view.time_order import Timeline, time_index  # late, as it brings in the quantiles
+
+    if (index := time_index(view)) is None:
+        return ConsecutiveParts(view, edges)
+    timeline = Timeline(view, index)
+    if timeline.is_in_order and index._labels.type.is_unmarked:
+        return ConsecutiveParts(view, edges)
+    starts = timeline.times_at(edges[:-1])
+    if starts[0] == starts[1]:
+        raise ValueError(
+            f"the earliest {counted(int(edges[1]), 'row')} and more have the same time in {quoted(timeline.name)}, so "
+            f"there is no cutting them by time there; ask for fewer parts, or pass groups={quoted(timeline.name)}"
+        )
+    if timeline.is_in_order:
+        return ConsecutiveParts(view, np.append(timeline.starts_of_ties(edges[:-1]), len(view)))
+    return GroupParts(view, [timeline.name], starts, np.arange(len(starts)))
+
+
+def past_and_future(view: View, future_rows: int) -> tuple[View, View]:
+    """A view without about so many of its latest rows, and those."""
+    parts = parts_in_time(view, np.array([0, len(view) - future_rows, len(view)]))
+    return parts.view_of_parts(np.array([True, False])), parts.view_of_parts(np.array([False, True]))
 
 
 def _walk(total: int, count: int, gap: int, in_words: str) -> tuple[Indices, Mask, Mask]:

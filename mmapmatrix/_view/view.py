@@ -17,6 +17,7 @@ from mmapmatrix._store.store import Store, read_and_unmap
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import Schema, Side, positions_by_name
 from mmapmatrix._table.side_columns import HeldColumn, SideColumn, SideKey, Sides, name_of_labels, side_named
+from mmapmatrix._table.text_order import CategoryOrder
 from mmapmatrix._view.index import Index, bounded_runs
 
 ALL = slice(None)
@@ -197,6 +198,10 @@ class View:
             return {name: stored[name] for name in self.names if name in stored}
         return {name: texts for name, texts in stored.items() if name in self.by_name}
 
+    def order_of(self, name: str) -> CategoryOrder:
+        """How the texts of a categorical column compare."""
+        return self.store.metadata.order_of(name)
+
     @property
     def index(self) -> Index | None:
         self.store.require_whole()  # HDF5 has the labels in the same file
@@ -214,7 +219,8 @@ class View:
         units = {
             name: unit for name, unit in metadata.units.items() if name in self.by_name or name in self.side_positions
         }
-        return Schema(self.names, self.categories, sides, None if index is None else index.name, units, self.dtype)
+        index_name, ordered = None if index is None else index.name, self.categories.keys() & metadata.ordered
+        return Schema(self.names, self.categories, sides, index_name, units, self.dtype, ordered)
 
     @property
     def column_numbers(self) -> Indices:

@@ -96,13 +96,12 @@ def test_the_labels_are_a_key_by_their_name(size, kind, source):
     assert result.index.name == "at"
 
 
-def test_labels_sort_as_text_when_only_the_last_is_no_number(size):
+def test_labels_that_spell_numbers_sort_by_value_though_the_last_is_none(size):
     labels = [*map(str, np.random.default_rng(2).integers(0, 200, 1500)), "7b"]
     frame = pd.DataFrame({"row": range(1501)}, pd.Index(labels, name="id"))
     frame.to_csv("in.csv")
-    with pytest.warns(mm.MatrixWarning, match="sorted as text, where 10 comes before 9"):
-        result = mm.convert("in.csv", "out.npy", index_col="id", sort_by="id")
-    assert_same(result, frame.sort_index(kind="stable"))
+    result = mm.convert("in.csv", "out.npy", index_col="id", sort_by="id")
+    assert_same(result, frame.sort_index(kind="stable", key=lambda it: it.str.replace("7b", "200").astype(int)))
 
 
 def test_times_sort_by_the_instant_with_a_missing_one_last(size):
@@ -111,14 +110,14 @@ def test_times_sort_by_the_instant_with_a_missing_one_last(size):
     assert mm.convert("in.csv", "out.npy", index_col="t", sort_by="t")[:, 0].tolist() == [3, 4, 1, 2]
 
 
-def test_categories_sort_by_code_in_every_output(size):
+def test_categories_sort_by_their_texts_in_every_output(size):
     frame = pd.DataFrame({"city": ["Oslo", None, "Lima", "Bern"] * 300, "row": range(1200)})
     frame.to_csv("in.csv", index=False)
-    wanted = [*range(0, 1200, 4), *range(2, 1200, 4), *range(3, 1200, 4), *range(1, 1200, 4)]
+    wanted = [*range(3, 1200, 4), *range(2, 1200, 4), *range(0, 1200, 4), *range(1, 1200, 4)]
     for out in ("out.npy", "out.h5", "out.csv"):
         result = mm.convert("in.csv", out, categorical="city", sort_by="city")
         assert result["row"].tolist() == wanted
-        assert result.categories == {"city": ("Oslo", "Lima", "Bern")}
+        assert result.to_pandas()["city"][[0, 300, 600]].tolist() == ["Bern", "Lima", "Oslo"]
 
 
 def test_the_key_is_a_column_of_the_output(size):

@@ -135,4 +135,4 @@ def test_without_the_extra_or_any_cells_it_is_the_summary(tmp_path, monkeypatch)
 def test_the_summary_of_a_view_has_the_true_numbers(tmp_path):
     view = write_matrix(tmp_path / "m.npy", np.zeros((100, 1))).select([71, 38])
     assert [line.split()[0] for line in repr(view).splitlines()[4:6]] == ["71", "38"]
-    assert view.head().index.tolist() == [0, 1]  # programs index the view with these
+    assert view.head().index.tolist() == [71, 38]

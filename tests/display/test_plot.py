@@ -65,11 +65,11 @@ def test_a_histogram_with_a_value_is_not_all_missing(tmp_path):
     assert matrix.plot("hist").axes[0].get_title() == "0\n>99.9% missing"
 
 
-def test_tables_count_from_the_start_of_a_view(tmp_path):
+def test_tables_number_rows_as_the_opened_matrix_does(tmp_path):
     view = write_matrix(tmp_path / "m.npy", np.arange(20)[:, np.newaxis]).select(slice(None, None, -3))
-    assert (view.head(2).index.tolist(), view.tail(2).index.tolist()) == ([0, 1], [5, 6])
+    assert (view.head(2).index.tolist(), view.tail(2).index.tolist()) == ([19, 16], [4, 1])
     frame = view.sample(3, seed=0)
-    assert view.row_numbers()[frame.index].tolist() == frame["0"].tolist()
+    assert frame.index.tolist() == frame["0"].tolist()
 
 
 def test_correlations_are_pairwise_and_leave_categories_out(tmp_path):

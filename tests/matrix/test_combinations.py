@@ -47,13 +47,10 @@ def test_ids_that_were_rounded_stay_unfit_to_join_on():
         widened.join(pd.DataFrame({"y": [1, 2]}, [2**24, 2**24 + 1]), on="id")
 
 
-def test_a_number_that_is_also_a_category_gets_a_warning():
+def test_a_number_finds_the_category_that_spells_it():
     m = stored({"site": ["1", "0", "1"]}, categorical="site")
-    with pytest.warns(mm.MatrixWarning, match="compare with '1'"):
-        assert m.filter(lambda batch: batch["site"] == 1).row_numbers().tolist() == [1]
-    assert m.filter(lambda batch: batch["site"] == "1").row_numbers().tolist() == [0, 2]
-    with pytest.raises(TypeError, match="slice"):
-        m.filter(lambda batch: batch["site"] > "0")
+    for test in (lambda batch: batch["site"] == 1, lambda batch: batch["site"] == "1", lambda it: it["site"] > "0"):
+        assert m.filter(test).row_numbers().tolist() == [0, 2]
 
 
 def test_compact_dates_and_missing_times():
@@ -73,8 +70,8 @@ def test_rows_are_not_paired_by_position_after_some_were_dropped():
 
 def test_a_join_says_what_went_wrong():
     m = stored({"k": [1, 2]}, ["a", "b"])
-    with pytest.warns(mm.MatrixWarning, match="2 of 2 rows found no match.*letter case"):
-        assert len(m.join(pd.Series([1, 2], ["A", "B"], name="y"), how="inner")) == 0
+    with pytest.raises(ValueError, match="2 of 2 rows found no match.*letter case"):
+        m.join(pd.Series([1, 2], ["A", "B"], name="y"), how="inner")
     with pytest.raises(ValueError, match="set_index"):
         m.join(pd.DataFrame({"k": [1, 2], "y": [3, 4]}), on="k")
 

@@ -30,7 +30,8 @@ def test_a_categorical_column_equals_its_texts(sites, pick):
     column = pick(sites)
     assert_array_equal(column == "N", [False, True, False, True], strict=True)
     assert (column != "N").tolist() == [True, False, True, False]
-    assert (column == 1).tolist() == (column == "N").tolist()
+    with pytest.raises(TypeError, match="compare it with one of those, and not with 1;"):
+        assert column == 1
     assert (column == np.array(list("SSSN"))).tolist() == [True, False, False, True]
     assert np.isin(column, ["S", "E"]).tolist() == [True, False, False, False]
     assert ("S" in column, "E" in column, (column == "E").any()) == (True, False, False)
@@ -41,7 +42,7 @@ def test_a_categorical_column_is_otherwise_an_array_of_codes(sites):
     column, codes = sites["site"], np.float32([0, 1, np.nan, 1])
     assert_array_equal(column, codes, strict=True)
     assert repr(column) == repr(codes)
-    assert (np.nansum(column), pd.Series(column).count()) == (2, 3)
+    assert (np.nansum(np.asarray(column)), pd.Series(column).count()) == (2, 3)
     for result in (
         column + 1,
         np.sort(column),

@@ -140,9 +140,9 @@ def test_ids_that_float32_has_rounded_are_not_matched(tmp_path):
 def test_without_labels_rows_go_by_position(tmp_path):
     matrix = write_matrix(tmp_path / "x.npy", np.int8([[1], [2], [3]]))
     assert_array_equal(matrix.join(pd.Series([7, 8, 9], name="y")), np.int64([[1, 7], [2, 8], [3, 9]]), strict=True)
-    assert_array_equal(matrix.join(pd.Series([7], name="y"), how="left")["y"], [7, np.nan, np.nan])
-    with pytest.raises(ValueError, match="there are 3 and 1"):
-        matrix.join(pd.Series([7], name="y"))
+    for how in ("exact", "left", "inner"):
+        with pytest.raises(ValueError, match="there are 3 and 1"):
+            matrix.join(pd.Series([7], name="y"), how=how)
 
 
 @pytest.mark.parametrize(("name", "compression"), [("x.npy", None), ("x.h5", "gzip")])

@@ -92,7 +92,8 @@ def test_each_part_gets_a_group_however_uneven_they_are(tmp_path):
 
 @pytest.mark.parametrize("groups", [None, *GROUPS])
 @pytest.mark.parametrize(("count", "gap"), [(2, 0), (3, 4), (6, 1)])
-def test_walking_forward_cuts_as_scikit_learn_does(meters, groups, count, gap):
+def test_walking_forward_cuts_as_scikit_learn_does(meters, groups, count, gap, tmp_path):
+    meters = meters if groups else mm.convert(meters, tmp_path / "bare.npy", index_col=None)
     group = ROW if groups is None else GROUPS[groups]
     distinct = np.unique(group)
     folds = meters.folds(count, groups=groups, walk_forward=True, gap=gap)
@@ -160,12 +161,8 @@ def test_a_row_in_no_group_is_an_error_whose_advice_works(tmp_path, name):
     assert sorted(map(len, mended.split(0.5, 0.5, groups=name))) == [1, 2]
 
 
-@pytest.mark.parametrize(
-    ("groups", "order"),
-    [("month", "order of their codes: '2024-02', '2024-01'"), ("index", "as text: 't10', 't8'")],
-)
-def test_texts_that_may_not_sort_as_time_does_get_a_warning(tmp_path, groups, order):
+@pytest.mark.parametrize(("groups", "expected"), [("month", [[0], [2]]), ("index", [[1], [2]])])
+def test_texts_are_walked_in_their_natural_order(tmp_path, groups, expected):
     months = {"month": ("2024-02", "2024-01", "2024-03")}
     m = write_matrix(tmp_path / "m.npy", [[0], [1], [2]], ["month"], categories=months, index=["t8", "t9", "t10"])
-    with pytest.warns(mm.MatrixWarning, match=order):
-        m.folds(2, groups=groups, walk_forward=True)
+    assert [valid.row_numbers().tolist() for _, valid in m.folds(2, groups=groups, walk_forward=True)] == expected

@@ -2,14 +2,12 @@
 
 import datetime
 import pickle
-import re
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-import mmapmatrix as mm
 from mmapmatrix._view import index as index_module
 from tests.matrices import write_matrix
 
@@ -43,8 +41,7 @@ def test_labels_come_back_and_find_their_rows(labelled, labels, name):
     )
     assert index.get_indexer(labels).tolist() == index.get_indexer(index).tolist() == [0, 1, 2, 3, 0, 5, 6]
     assert_array_equal(matrix.loc[labels[3]], [6, 7])
-    with pytest.warns(mm.MatrixWarning, match="several rows"):
-        assert_array_equal(matrix.loc[[labels[5], labels[4]], "b"], [11, 1])
+    assert_array_equal(matrix.loc[[labels[5], labels[4]], "b"], [11, 1, 9])
     assert_array_equal(matrix.loc[index == labels[0]], [[0, 1], [8, 9]])
     assert matrix.loc[[]].shape == (0, 2)
 
@@ -132,11 +129,8 @@ def test_a_period_need_not_start_with_a_label(labelled):
 
 
 @pytest.mark.parametrize("labels", LABELS.values(), ids=LABELS)
-def test_a_repeated_label_gives_its_first_row_with_a_warning(labelled, labels):
+def test_a_repeated_label_gives_all_its_rows(labelled, labels):
     matrix = labelled(labels)
-    for key in (labels[0], [labels[1], labels[0]]):
-        with pytest.warns(mm.MatrixWarning, match="several rows have the label") as caught:
-            assert np.ravel(matrix.loc[key, "a"])[-1] == 0
-    advice = re.search(r"m\[.*\]", str(caught[0].message))[0]
-    assert eval(advice, {"m": matrix})[:, 0].tolist() == [0, 8]
+    assert matrix.loc[labels[0], "a"].tolist() == [0, 8]
+    assert matrix.select(labels=[labels[0], labels[1], labels[0]])["a"].tolist() == [0, 8, 2, 0, 8]
     assert matrix.select(slice(4)).loc[labels[0], "a"] == 0

@@ -24,9 +24,15 @@ def saved(folder, values):
     return mm.open(path)
 
 
-def in_numpy(function, *arguments, **options):
+def in_numpy(function, values, *arguments, **options):
+    """NumPy's result, but for the NaN that it makes of an infinite neighbour: there the nearer value counts."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return function(*arguments, **options)
+        result = function(values, *arguments, **options)
+        is_ours = options.get("method", "linear") in ("linear", "midpoint") and options.get("axis") != -1
+        if isinstance(values, mm.Matrix) or "median" in function.__name__ or not is_ours or not np.isnan(result).any():
+            return result
+        low, high = (function(values, *arguments, **options | {"method": side}) for side in ("lower", "higher"))
+        return np.where(np.isnan(result), np.where(low == high, low, low + high), result).astype(result.dtype)[()]
 
 
 def awkward_columns(dtype, rows=3001):
@@ -45,6 +51,11 @@ def awkward_columns(dtype, rows=3001):
         ]
         columns += [np.where(abs(normal) > 1, normal * np.inf, normal), normal * np.finfo(dtype).tiny / 8]
     return np.column_stack([column.astype(dtype) for column in columns])
+
+
+def test_an_infinite_neighbour_makes_no_nan(tmp_path):
+    matrix = saved(tmp_path, np.array([[2], [7], [np.inf]]))
+    assert matrix.quantile([0.25, 0.5, 0.75, 1])[:, 0].tolist() == [4.5, 7, np.inf, np.inf]
 
 
 @pytest.fixture

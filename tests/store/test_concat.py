@@ -75,12 +75,11 @@ def test_statistics_merge_without_a_pass(monkeypatch):
         _ = mm.open(".").select(slice(5)).stats
 
 
-@pytest.mark.filterwarnings("ignore:several rows have the label")
 def test_labels_run_across_files():
     write_matrix("1-empty.npy", np.zeros((0, 1), int))
     matrix = with_labels(["a", "b"], ["c"], ["b", "d"])
     assert list(matrix.index[::-1]) == list("dbcba")
-    assert matrix.loc[["d", "b", "c"], 0].tolist() == [2, 0, 1]
+    assert matrix.loc[["d", "b", "c"], 0].tolist() == [2, 0, 2, 1]
 
 
 def test_labels_of_different_kinds_become_text():

@@ -310,6 +310,7 @@ def write_metadata(
         "side_columns": entries,
         "units": dict(metadata.units),
         "categories": dict(metadata.categories),
+        "ordered": [name for name in metadata.categories if name in metadata.ordered],
         "provenance": dict(metadata.provenance),
     }
     arrays = {

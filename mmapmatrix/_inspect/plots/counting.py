@@ -23,9 +23,11 @@ from mmapmatrix._inspect.plots.figures import LARGEST_DRAWN, Bins, Quantity
 from mmapmatrix._inspect.profile.columns import BINS, ColumnProfiles, percent
 from mmapmatrix._inspect.profile.measure import measure_columns
 from mmapmatrix._native import kernels
+from mmapmatrix._table.side_columns import SideType
 from mmapmatrix._table.times import local_times
 from mmapmatrix._view.column_scans import ColumnScans, kernel_dtype, keys_of_edges, keys_of_values, run_rows
-from mmapmatrix._view.index import Index, as_time, spelled_numbers
+from mmapmatrix._view.given_times import as_time
+from mmapmatrix._view.index import Index, spelled_numbers
 from mmapmatrix._view.reduce import reduce, shown_if_long
 from mmapmatrix._view.view import View, direction, positions_between, row_number, row_numbers
 
@@ -37,6 +39,7 @@ class Series:
     """The dtype in which the kernels get the values."""
     column: int | None = None
     side: str | None = None
+    side_type: SideType | None = None
     """The name of a side column, of the labels or of a part of times."""
     low: Fraction | None = None
     """The lower end of the range that the user gave. Both ends are in it."""
@@ -77,9 +80,10 @@ class Series:
 
     def _exactly(self, end: Any) -> Fraction:
         name, tick = quoted(self.quantity.name), self.quantity.nanoseconds
-        if tick:
+        if tick and (type := self.side_type):
             with suppress(TypeError, ValueError):
-                if not isinstance(end, numbers.Real) and not np.isnat(time := as_time(end)):
+                if not isinstance(end, numbers.Real) and not np.isnat(time := as_time(end, type)):
+                    time = local_times(np.array([time]), type.zone)[0]
                     time = time.astype(np.promote_types(time.dtype, "M8[D]"))  # months differ in length
                     return Fraction(int(time.astype(np.int64)) * _nanoseconds(time.dtype), tick)
             raise TypeError(f"{name} holds times, so its range takes the likes of '2024-02-01', not {end!r}")
@@ -100,7 +104,7 @@ def series_named(view: View, key: Any) -> Series:
         tick = _nanoseconds(side.dtype) if side.dtype.kind == "M" else None
         is_exact = tick or (side.dtype.kind == "i" and not side._labels.has_gaps)
         quantity = Quantity(key, side.dtype.kind in "iu", nanoseconds=tick)
-        return Series(quantity, np.dtype(np.int64 if is_exact else np.float64), side=key)
+        return Series(quantity, np.dtype(np.int64 if is_exact else np.float64), side=key, side_type=side._labels.type)
     alone = view.select(columns=column)  # so that a million names need not be made
     (name,), dtype = alone.names, kernel_dtype(view.own_dtype(column))
     categories = alone.categories.get(name, ())
