@@ -31,7 +31,7 @@ def main():
 
         with notebook_in(Path(folder), width=1130, height=1400) as notebook:
             notebook.run("import mmapmatrix as mm; mm.open('flights.npy')")
-            photograph(notebook, "summary", 1360)
+            photograph(notebook, "summary", 1420)
             notebook.run("mm.open('weather.npy').profile()")
             photograph(notebook, "profile", 1130)
             notebook.browse("mm.open('weather.npy')")

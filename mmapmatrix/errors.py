@@ -22,7 +22,7 @@ class FormatError(MatrixError, ValueError):
 
 
 class ParseError(MatrixError, ValueError):
-    """Text cannot be read as a table of numbers.
+    """Text cannot be read as a table.
 
     Args:
         message: The place, the cause and what to do about it.
@@ -50,8 +50,10 @@ class MatrixWarning(UserWarning):
     """A warning that the work went on, but the result may not be what was expected.
 
     >>> import warnings
+    >>> with open("rain.csv", "w") as file:
+    ...     print("day,mm", "01/02/2024,3", "03/02/2024,0", sep="\\n", file=file)
     >>> with warnings.catch_warnings(record=True, action="always") as caught:
-    ...     m = mm.convert("homes.csv", "numbers.npy")
+    ...     m = mm.convert("rain.csv", "rain.npy")
     >>> print(caught[0].message)  # doctest: +ELLIPSIS
-    homes.csv: left out 1 column of text: 'city'; ...
+    kept 'day' as text, as each of its dates could have the day or the month first; pass dayfirst...
     """

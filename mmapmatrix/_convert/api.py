@@ -34,11 +34,14 @@ def convert(
     storage_options: Mapping[str, Any] | None = None,
     **read_options: Any,
 ) -> Matrix:
-    """Read a table once, write it as a matrix, and open the result.
+    """Write a table as a matrix, and open the result.
+
+    With no options every cell is kept. Numbers, amounts and text that repeats go in the array, the last as categories.
+    Times, other text and integers that float64 cannot hold become side columns, of which one may be the row labels.
 
     The options from `sep` on are the `read_options`. They have pandas' meanings, and what is not given is
-    detected. Sources other than text take `usecols`, `exclude`, `nrows`, `index_col`, `categorical`
-    and `expand`.
+    detected. Sources other than text take `index_col`, `usecols`, `nrows`, `exclude`, `categorical`, and those from
+    `expand` on.
 
     Args:
         source: A `Matrix`, or a path, glob, folder, URL or list of those: text, Parquet, `.npy`, `.npz`
@@ -51,7 +54,7 @@ def convert(
     >>> rows = ["a,2,50,Oslo,300", "b,3,80,Lima,400", "c,4,110,Oslo,620", "d,1,30,Lima,150"]
     >>> with open("homes.csv", "w") as file:
     ...     print("id,rooms,area,city,price", *rows, sep="\\n", file=file)
-    >>> m = mm.convert("homes.csv", "homes.npy", categorical="city", overwrite=True)
+    >>> m = mm.convert("homes.csv", "homes.npy", overwrite=True)
     >>> m.shape, m.columns, m.categories["city"]
     ((4, 4), ('rooms', 'area', 'city', 'price'), ('Oslo', 'Lima'))
     >>> m.loc["b"].tolist()

@@ -28,8 +28,8 @@ def open(
 ) -> Matrix:
     """Map `.npy`, HDF5 or `.npz` files as one `Matrix`, without reading their rows.
 
-    Tables of text open too, after one pass that finds their rows. Those are then parsed whenever they
-    are read. The options from `sep` on are the `read_options`, which are for such tables.
+    Tables of text open too, as the matrix that `convert` would make, after a pass that finds their rows. Those are
+    then parsed whenever they are read. The options from `sep` on are the `read_options`, which are for such tables.
 
     Args:
         source: A path, a glob, a folder or a list of those. The files of a glob or folder come in natural

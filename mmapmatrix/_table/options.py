@@ -231,7 +231,8 @@ class ConvertOptions:
         "float16, float32, float64, or int or uint of 8 to 64 bits. Each value is correctly rounded, and one that "
         "does not fit is an error. By default float32 if that keeps every value, and otherwise float64.",
         _or_none(lambda name, value: storable_dtype(value)))
-    like: Any = _option(None, "text", "MATRIX", "Take the columns, their order and the category codes of this matrix.")
+    like: Any = _option(None, "text", "MATRIX",
+        "Take the columns, side columns and category codes of this matrix. New categories get the next codes.")
     overwrite: bool = _option(False, "flag", "", "Replace the output if it exists.", _switch)
     compression: str | None = _option(None, "text", "gzip", "gzip, for HDF5 and Parquet.")
     threads: int | None = _option(None, "integer", "N", "By default, every core that the process may use.",
@@ -264,7 +265,8 @@ class ReadOptions:
         "The line of names, from 0, or a list of lines, whose names are joined with a point.", header)
     names: tuple[str, ...] | None = _option(None, "list", "A,B",
         "Names for the file's columns, or for the usecols.", names)
-    index_col: Column | None = _option(INFER, "optional", "COLUMN|none", "The column of row labels.", index_col)
+    index_col: Column | None = _option(INFER, "optional", "COLUMN|none",
+        "The column of row labels. By default a first column of ids, or else the first column of times.", index_col)
     usecols: tuple[Column, ...] | Callable[[Any], Any] | None = _option(None, "list", "A,B",
         "Only these columns, by name or position. In Python, also a function of the name.", _or_none(usecols))
     """A function stays here only until `resolved`, as it could not be stored."""
@@ -284,11 +286,12 @@ class ReadOptions:
     on_bad_lines: str = _option("error", "text", "error|skip", "error, the default, or skip.", on_bad_lines)
     exclude: tuple[Column, ...] = _option((), "list", "A,B", "Leave out these columns.", columns)
     categorical: tuple[Column | TextsOfColumn, ...] = _option((), "list or dict", "A,B",
-        """Turn these columns' text into codes. {"y": ["no", "yes"]} allows just these, in order.""",
+        """Store these columns as categories, even numbers. {"y": ["no", "yes"]} allows just these, in order.""",
         categorical)
     skipfooter: int = _option(0, "integer", "N", "Skip so many lines at the end of each file.", count)
     expand: tuple[Column, ...] = _option((), "list", "A,B",
-        "Turn these columns of vectors, such as [0.1, 0.2], into the columns name.0, name.1, ...", columns)
+        "Turn these columns of vectors, such as [0.1, 0.2], into the columns name.0, name.1, ... By default, those "
+        "whose lengths nearly all agree.", columns)
     side_columns: tuple[Column | tuple[Column, str], ...] = _option((), "list or dict", "A,B",
         """Keep these columns beside the array, exactly. {"zip": "text"} keeps one as text.""", side_columns)
     parse_dates: bool | tuple[Column, ...] = _option((), "list or switch", "A,B|true|false",

@@ -1,4 +1,4 @@
-"""Files of format version 1 stay readable, and are what docs/formats.md says. Never rewrite the fixtures."""
+"""Files of format version 1 stay readable, and new ones are what docs/formats.md says. Never rewrite the fixtures."""
 
 import json
 from itertools import pairwise
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from xxhash import xxh3_64_intdigest
@@ -76,15 +77,56 @@ def test_a_version_1_loader_state_is_read():
     assert [batch[:, 0].tolist() for batch in loader] == [[10, 9, 19, 28], [27, 17, 3, 18]]
 
 
+def stored_group(path):
+    """The version and the datasets of a matrix's group, whose checksums are checked."""
+    with h5py.File(f"{path}.meta" if path.suffix == ".npy" else path) as file:
+        group = file["mmapmatrix"]
+        arrays = {name: dataset[()] for name, dataset in group.items()}
+        for name, array in arrays.items():
+            assert group[name].attrs["xxh3"] == xxh3_64_intdigest(array.tobytes())
+        return group.attrs["format_version"], arrays
+
+
+def side_values(arrays, dataset, about):
+    """A side column as a list, with None for what is missing."""
+    if about["dtype"] == "|O":
+        text = arrays[f"{dataset}_text"].tobytes()
+        cells = [text[start:stop] for start, stop in pairwise([0, *arrays[dataset]])]
+        return ["" if cell == b"\xff" else cell.decode() or None for cell in cells]
+    values = arrays[dataset].view(about["dtype"])
+    assert arrays[dataset].dtype == (np.int64 if values.dtype.kind in "Mm" else values.dtype)
+    if values.dtype.kind in "iu":
+        is_missing = about["has_gaps"] & (values == {"<i8": -(2**63), "<u8": 2**64 - 1}[about["dtype"]])
+    else:
+        is_missing = np.isnan(values)
+    return [None if lacks else value for value, lacks in zip(values, is_missing, strict=True)]
+
+
+def table_by_specification(path):
+    """Every column of a .npy as a list, by name and in the table's order."""
+    _, arrays = stored_group(path)
+    description = json.loads(arrays["description"][0])
+    names, sides = [name.decode() for name in arrays["columns"]], description["side_columns"]
+    datasets = (f"side_{number}" for number in range(len(sides)))
+    table, values = {}, np.load(path)
+    for position in range(len(names) + 1):
+        for about in (about for about in sides if about["position"] == position):
+            if about["name"] is None:
+                table[description["index"]["name"]] = side_values(arrays, "index", about)
+            else:
+                table[about["name"]] = side_values(arrays, next(datasets), about)
+        for name in names[position : position + 1]:
+            texts = description["categories"].get(name)
+            table[name] = [texts[int(value)] if texts else value for value in values[:, position].tolist()]
+    return table
+
+
 @pytest.mark.parametrize("name", ["x.npy", "x.h5"])
 def test_a_new_file_can_be_read_from_the_specification(name, tmp_path):
     values = np.random.default_rng(0).normal(size=(9000, 2))
     write_matrix(tmp_path / name, values, ["a", "é"], index=[f"é{row}" for row in range(9000)])
-    with h5py.File(tmp_path / name.replace(".npy", ".npy.meta")) as file:
-        assert file["mmapmatrix"].attrs["format_version"] == 1
-        arrays = {name: dataset[()] for name, dataset in file["mmapmatrix"].items()}
-        for member, array in arrays.items():
-            assert file["mmapmatrix"][member].attrs["xxh3"] == xxh3_64_intdigest(array.tobytes())
+    version, arrays = stored_group(tmp_path / name)
+    assert version == 1
     assert set(arrays) == {"description", "columns", "moments", "checksums", "index", "index_text"}
     description, data = json.loads(arrays["description"][0]), values.tobytes()
     sample = b"".join(data[(len(data) - 4096) * piece // 15 :][:4096] for piece in range(16))
@@ -93,6 +135,8 @@ def test_a_new_file_can_be_read_from_the_specification(name, tmp_path):
         "dtype": "<f8",
         "sample_checksum": xxh3_64_intdigest(sample) if name == "x.npy" else None,
         "index": {"name": None, "dtype": "|O"},
+        "side_columns": [{"name": None, "dtype": "|O", "position": 0, "has_gaps": False, "decimals": 0}],
+        "units": {},
         "categories": {},
         "provenance": {},
     }
@@ -101,6 +145,47 @@ def test_a_new_file_can_be_read_from_the_specification(name, tmp_path):
     assert arrays["checksums"].tolist() == [[9000, xxh3_64_intdigest(data)]]
     text = arrays["index_text"].tobytes()
     assert [text[start:stop].decode() for start, stop in pairwise([0, *arrays["index"][:2]])] == ["é0", "é1"]
+
+
+def test_side_columns_of_every_type_can_be_read_from_the_specification(tmp_path):
+    table = {
+        "note": ["", None, "é"],
+        "size": [1.5, 2.0, 3.0],
+        "start": [np.datetime64("2024-01-31T09:30", "us"), None, np.datetime64("1969-12-31T23:00", "us")],
+        "town": ["Oslo", "NA", "Oslo"],
+        "wait": [np.timedelta64(1, "us"), np.timedelta64(-5, "s"), None],
+        "signed": [2**60 + 1, None, -1],
+        "unsigned": [None, 2**63 + 1, 0],
+        "weight": [0.1, None, -1e300],
+    }
+    dtypes = {"start": "M8[us]", "wait": "m8[us]", "signed": "Int64", "unsigned": "UInt64"}
+    frame = pd.DataFrame({name: pd.Series(cells, dtype=dtypes.get(name)) for name, cells in table.items()})
+    frame["start"] = frame["start"].dt.tz_localize("UTC").dt.tz_convert("Europe/Oslo")
+    for name in ("x.npy", "x.h5"):
+        mm.convert(frame, tmp_path / name, side_columns=["note", "weight"])
+    assert list(table_by_specification(tmp_path / "x.npy").items()) == list(table.items())
+
+    (version, beside), (own_version, within) = stored_group(tmp_path / "x.npy"), stored_group(tmp_path / "x.h5")
+    assert (version, own_version) == (3, 3)
+    description, own_description = (json.loads(arrays.pop("description")[0]) for arrays in (beside, within))
+    assert own_description == description | {"sample_checksum": None}
+    assert {name: it.tobytes() for name, it in within.items()} == {name: it.tobytes() for name, it in beside.items()}
+    assert [about.get("zone") for about in description["side_columns"]] == [None, "Europe/Oslo", *[None] * 4]
+
+
+def test_the_zone_of_the_labels_and_the_units_need_no_new_version(tmp_path):
+    (tmp_path / "x.csv").write_text("price,sold\n$5,31/01/2024 10:00:00.250 +01:00\n")
+    mm.convert(tmp_path / "x.csv", tmp_path / "x.npy")
+    version, arrays = stored_group(tmp_path / "x.npy")
+    description = json.loads(arrays["description"][0])
+    assert (version, description["units"]) == (1, {"price": "$"})
+    assert description["index"] == {"name": "sold", "dtype": "<M8[us]"}
+    about = {"name": None, "dtype": "<M8[us]", "position": 1, "has_gaps": False}
+    assert description["side_columns"] == [about | {"zone": "+01:00", "day_first": True, "decimals": 3}]
+    assert table_by_specification(tmp_path / "x.npy") == {
+        "price": [5],
+        "sold": [np.datetime64("2024-01-31T09:00:00.25")],
+    }
 
 
 @pytest.mark.parametrize("name", ["x.npy", "x.h5"])
