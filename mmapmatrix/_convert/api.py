@@ -44,7 +44,7 @@ def convert(
     `expand` on.
 
     Args:
-        source: A `Matrix`, or a path, glob, folder, URL or list of those: text, Parquet, `.npy`, `.npz`
+        source: A `Matrix`, or a path, glob, folder, URL or list of those: text, Parquet, Feather, `.npy`, `.npz`
             or HDF5. "-" is standard input. Or a NumPy array, a DataFrame or Series of pandas or polars, or
             anything with `__arrow_c_stream__`, such as a DuckDB relation, which is read batch by batch.
         out: Its suffix picks `.npy`, `.h5`, `.csv` or `.parquet`. It appears whole or not at all.
