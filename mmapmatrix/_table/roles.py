@@ -76,8 +76,8 @@ class Draft(Rules):
     """The evidence of the source's first rows, which are the same rows on every machine."""
     open_places: Mask | None = None
     """The columns that have no value in the first rows, and so may hold anything."""
-    has_points: bool = False
-    """Whether the decimal mark is known to be a point, so that no comma is one."""
+    has_sure_mark: bool = False
+    """Whether the decimal mark is known, so that the other sign can only part thousands."""
 
     @classmethod
     def after_head(cls, plan: Plan, head: Evidence, rules: Rules, **more: Any) -> Draft:
@@ -191,7 +191,7 @@ def _of_numbers(draft: Draft, evidence: Evidence, place: int) -> Verdict:
             return Verdict(Home.ARRAY, refused=SCALES)
         if is_alone:
             return Verdict(TEXT, "one of the letters K, M and B alone could be a unit, a code or a factor")
-    is_proven = traits & (trait.GROUPS | trait.FRACTION) or draft.has_points
+    is_proven = traits & (trait.GROUPS | trait.FRACTION) or draft.has_sure_mark
     if traits & trait.GROUPS_IN_DOUBT and not is_proven:
         return Verdict(Home.ARRAY, refused=trait.GROUPS_IN_DOUBT)
     if traits & trait.LONG and not traits & trait.FRACTION and draft.plan.moves_ids:

@@ -115,6 +115,7 @@ _CURRENCY_WORDS += ("kr", "kr.", "zł", "Rs", "Rs.")
 _PLACEHOLDERS = {"na", "nd", "bdl", "bql", "lod", "missing", "nil"}
 _CURRENCY = rf"(?:[A-Z]{{0,2}}[$¢£¥\u20a0-\u20bf]|{'|'.join(map(re.escape, _CURRENCY_WORDS))})"
 _MARKED = rf"[-+−]?(?:{_CURRENCY}\s*)?{_SIGNED}\s*(?:{_CURRENCY}|[%‰])?"
+_ADDRESS = r"(?:(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(?:\.(?!$)|$)){4}"
 _REWRITE = "it has to be a plain number"
 _FIXED = r"\d*\.\d+"
 _SCIENTIFIC = r"\d*\.\d*[eEdD][-+]\d{2,3}"
@@ -134,12 +135,13 @@ AMOUNTS = [
     ("1'234", rf"[-+]?{_GROUPED}", "it has thousands separators"),
     ("'5'", rf"'{_SIGNED}'", "it is in single quotes"),
     ('"5"', rf'"{_SIGNED}"', "it is in quotes"),
+    ("12,5%", r"[-+−]?\d*,\d+\s*[%‰]", "it is a percentage with a comma"),
     ("12%", rf"{_SIGNED}\s*[%‰]", "it is a percentage, and the column's other numbers are none"),
     ("($5)", rf"{_CURRENCY}?\s*\({_MARKED}\)|{_SIGNED}-",
         f"it is a negative amount in an unknown form; {_REWRITE}"),
     ("$5", _MARKED, f"it is an amount in an unknown form; {_REWRITE}"),
     ("<0.01", rf"[<>≤≥~]=?\s*{_SIGNED}", "it is a bound, not a value"),
-    ('="007"', rf"""=?["']?{_SIGNED}["']?""", f"a spreadsheet has marked it as text; {_REWRITE}"),
+    ('="007"', rf"""(?:=["']?|["']){_SIGNED}["']?""", f"a spreadsheet has marked it as text; {_REWRITE}"),
 ]
 DAMAGED = [
     ("1.0E+00-2.0E+00", rf"[-+]?{_SCIENTIFIC}(?:[-+]?{_SCIENTIFIC}|[-+]{_FIXED})+|[-+]?{_FIXED}(?:[-+]{_SCIENTIFIC})+",
@@ -203,8 +205,10 @@ def _kind(text: str) -> tuple[str, str, str] | None:
 @lru_cache(maxsize=1024)  # detection asks several things of the same cells, and many files have one header
 def _first_match(text: str) -> tuple[str, str, str] | None:
     is_name = text[:1].isalpha() and text.replace(" ", "_").isidentifier()
-    if is_name and not text.startswith(_CURRENCY_WORDS) and text.lower() not in _PLACEHOLDERS:
+    if is_name and not (text.startswith(_CURRENCY_WORDS) and " " in text) and text.lower() not in _PLACEHOLDERS:
         return None  # so that a clean file never waits for the patterns to compile
     if re.fullmatch(r"\d{4}-\d\d-\d\d[-+ \d:.TZ]*", text):
         return None  # nor does a file with dates
+    if re.fullmatch(_ADDRESS, text):
+        return None  # 192.168.100.200 has no thousands
     return next((kind for kind in AMOUNTS + DAMAGED + OTHERS if re.fullmatch(kind[1], text)), None)

@@ -97,7 +97,7 @@ class Hints:
     """Those in which a few cells have a unit, which are slips among the many that have none."""
     affixes: tuple[tuple[int, str, str], ...] = ()
     """What stands before and after the number in the amounts of a column."""
-    has_points: bool = False
+    has_sure_mark: bool = False
     head_bytes: int = 0
     """How many bytes those rows take."""
 

@@ -91,8 +91,7 @@ class Parser:
         return sides, observed
 
     def note_numbers(self, parsed: Parsed, observed: Observed) -> None:
-        plan, traits = self.layout.plan, parsed.traits.copy()
-        traits[self._categorical] = 0
+        plan, traits = self.layout.plan, parsed.traits
         if plan.lengths:
             np.bitwise_or.at(observed.evidence.traits, plan.place_array, traits)
         else:

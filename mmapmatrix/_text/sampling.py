@@ -35,7 +35,7 @@ class Sampler:
         known.traits[list(hints.bare_places)] = trait.BARE
         is_open = np.zeros(len(known.traits), bool)
         is_open[list(hints.open_places)] = True
-        facts = {"open_places": is_open, "has_points": hints.has_points}
+        facts = {"open_places": is_open, "has_sure_mark": hints.has_sure_mark}
 
         self._survey = Survey(Draft.after_head(layout.plan, known, rules, **facts), Basis(known))
         dtype = FLOAT32 if rules.dtype is None else rules.dtype
@@ -44,10 +44,10 @@ class Sampler:
 
         text, is_last = stream.peek((head_bytes or hints.head_bytes) + 1)
         head = self._cutter.cut(TextBuffer.of(text + b"\n").buffer, len(text), layout.offset, is_last)
-        self._head, is_sound = self._observe(head)
+        self._head, self.is_sound = self._observe(head)
         self._head.evidence.add(known)
-        self._bytes, self._has_all_wanted = head.size, is_sound and self._head.evidence.rows == self._options.nrows
-        self._is_whole_file = is_sound and is_last
+        self._bytes, self._has_all_wanted = head.size, self.is_sound and self._head.evidence.rows == self._options.nrows
+        self._is_whole_file = self.is_sound and is_last
         self.draft = Draft.after_head(layout.plan, self._head.evidence, rules, **facts)
 
     def guess(self, total: int | None, is_only_file: bool) -> Basis:

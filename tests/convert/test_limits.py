@@ -63,4 +63,8 @@ def test_an_unclosed_quote(rows, refusal):
 
 def test_the_search_for_a_first_row_is_bounded(refusal, configure):
     configure(max_preamble_bytes=2 << 20)
-    assert "no column of numbers" in str(refusal(b"", b"words,without,numbers\n", 3 << 20))
+    assert "no table starts in the first" in str(refusal(b"", b"# nothing but comments\n", 3 << 20))
+
+
+def test_a_table_of_words_is_not_searched_for_numbers(refusal):
+    assert refusal(b"kind,size\n" + b"cat,small\ndog,large\n" * 10_000, b"cut\n", 12 << 20).line == 20_002

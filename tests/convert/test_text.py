@@ -72,7 +72,9 @@ def test_a_named_pipe_is_read_once(folder):
     os.mkfifo("pipe")
     writer = threading.Thread(target=(folder / "pipe").write_text, args=[as_text()])
     writer.start()
-    np.testing.assert_array_equal(mm.convert("pipe", "out.npy"), VALUES)
+    matrix = mm.convert("pipe", "out.npy")
+    assert matrix.dtype == np.float64
+    np.testing.assert_array_equal(matrix[:].astype(np.float32), VALUES)
     writer.join()
 
 

@@ -1,6 +1,7 @@
 """Decimal text to numbers by exact arithmetic, with nothing of the parser's."""
 
 import math
+from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
@@ -21,6 +22,12 @@ def nearest_float(text, dtype):
     if size > Fraction(float(info.max)):
         return None
     return math.copysign(float(size), -1 if text.startswith("-") else 1)
+
+
+def error_in_last_places(text, dtype):
+    """How far the nearest float is from the number, in units of the last digit that was written."""
+    value, last_place = nearest_float(text, dtype), Decimal(text.lower().replace("d", "e")).as_tuple().exponent
+    return math.inf if value is None else abs(Fraction(value) - exact(text)) / Fraction(10) ** last_place
 
 
 def decimal_text(value):

@@ -8,21 +8,23 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from mmapmatrix._native import kernels
+from mmapmatrix._table.evidence import trait
 from mmapmatrix._text.stream import TextBuffer
-from tests.native.oracle import decimal_text, exact, nearest_float
+from tests.native.oracle import decimal_text, error_in_last_places, exact, nearest_float
 
 FLOATS = ["float16", "float32", "float64"]
 INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
 WIDTH = 23  # groups of eight, of four, and a rest
 
 
-def parse(cells, dtype, width=WIDTH, decimal=".", thousands=""):
+def parse(cells, dtype, width=WIDTH, decimal=".", thousands="", allowed=0):
     cells = list(cells)
     cells += ["0"] * (-len(cells) % width)
     rows = (";".join(cells[start : start + width]) + "\n" for start in range(0, len(cells), width))
     block = TextBuffer.of("".join(rows).encode())
     dialect = kernels.Dialect(";", "", decimal, thousands, "", False, True, [], [])
-    layout = kernels.Layout(width, width, width, width, [(0, 0, width)], [], [], [], False)
+    allowed = np.full(width, allowed, np.uint64)
+    layout = kernels.Layout(width, width, width, width, [(0, 0, width)], [], [], [], False, allowed=allowed)
     out = np.empty((len(cells) // width, width), dtype)
     buffer = np.frombuffer(block.buffer, np.uint8)
     return out.reshape(-1), kernels.parse(buffer, block.size, dialect, layout, out, None, False, False)
@@ -189,7 +191,31 @@ def test_decimal_commas_and_thousands(kernel):
     ],
 )
 def test_rounded_whole_numbers_are_reported(dtype, text, is_rounded, kernel):
-    assert parse(["1"] * 5 + [text], dtype)[1].rounded_columns == ([5] if is_rounded else [])
+    assert columns_with(trait.ROUNDED_WHOLE, parse(["1"] * 5 + [text], dtype)[1]) == ([5] if is_rounded else [])
+
+
+def columns_with(traits, report):
+    return np.flatnonzero(np.frombuffer(report.traits, np.uint64) & np.uint64(traits)).tolist()
+
+
+def changed_by_float32(texts):
+    """Those of the texts in whose column the parser reports a number that float32 does not keep."""
+    cells = ["0.0"] * 8 + list(texts)  # the vector kernels leave the first bytes alone
+    report = parse(cells, "float32", len(cells), allowed=trait.ROUNDED)[1]
+    return [cells[at] for at in columns_with(trait.ROUNDED | trait.VAST_INTEGER, report)]
+
+
+def test_float32_keeps_what_comes_back_at_the_digits_that_were_written(kernel):
+    kept = ["0.1", "1234.567", "16777216", "16777218", "0.10000000149011612", "1.000000014901161194e-01", "1e-45"]
+    changed = ["16777217", "1700000001.25", "262144.01", "0.100000000", "1e-60", "1e39", "2e-45", str(2**44)]
+    assert changed_by_float32(kept + changed) == changed
+
+
+def test_whether_float32_keeps_a_fraction_is_as_exact_arithmetic_says(kernel):
+    texts = [text for text in (*spellings(5, 1000), *of_one_spelling(6, 200)) if not text.lstrip("+-").isdigit()]
+    errors = {text: error_in_last_places(text, "float32") for text in texts if abs(exact(text)) < 2**53}
+    clear = [text for text, error in errors.items() if not 0.49 <= error <= 0.51]  # writers break ties differently
+    assert changed_by_float32(clear) == [text for text in clear if errors[text] > 0.5]
 
 
 def test_the_boundary_checks_its_arguments():

@@ -173,8 +173,11 @@ def test_rows_by_label(tmp_path, small_pieces):
     assert matrix.loc[["word70", "word3"]].tolist() == [[70], [3]]
 
 
-def test_a_bad_cell_is_found_when_it_is_read(tmp_path):
-    matrix = mm.open(written(tmp_path, LONG + "1,x,3\n"))
+def test_a_bad_cell_is_found_while_the_dtype_is_chosen_or_else_when_it_is_read(tmp_path):
+    paths = written(tmp_path, LONG + "1,x,3\n")
+    with pytest.raises(mm.ParseError, match="line 30302, column 2"):
+        mm.open(paths)
+    matrix = mm.open(paths, dtype="float32")
     assert matrix[8].tolist() == [8, 1, -8]
     with pytest.raises(mm.ParseError, match="line 30302, column 2"):
         matrix[-1]

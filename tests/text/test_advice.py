@@ -23,7 +23,9 @@ FAULTY = {
     "a tie": ("1;x,2\n3;y,4\n", {}),
     "commas in doubt": ("a;b\n1,234;5\n", {}),
     "an open quote": ('a,"b\n' + GOOD, {}),
-    "only words": ("a,b\nx,y\nz,w\n", {}),
+    "only ids": ("id\n" + "".join(f"k{row}\n" for row in range(100)), {}),
+    "a code": ("a,b\n" + GOOD + "7,2A\n", {}),
+    "amounts in an unknown form": ("a,b\n1,1_000\n2,2_000\n", {}),
     "a fraction": ("a,b\n1,2.5\n", {"dtype": "int16"}),
     "a long id": ("id,b\n123456789012345678901234,2\n", {"dtype": "int64"}),
 }
@@ -71,8 +73,21 @@ def test_all_unknown_tokens_are_named_at_once():
     assert advised_options(refusal(FAULTY["placeholders"][0]))[0] == {"na_values": ["-", "n.d.", "x y"]}
 
 
+def test_a_code_among_numbers_is_first_offered_categories():
+    assert advised_options(refusal(FAULTY["a code"][0]))[0] == {"categorical": ["b"]}
+
+
+@pytest.mark.parametrize("row", ["7,#####", "#####,7"])
+def test_a_cell_that_a_spreadsheet_had_no_room_for_is_offered_as_missing(row):
+    assert advised_options(refusal(f"a,b\n{GOOD}{row}\n"))[0] == {"na_values": ["#####"]}
+
+
+def test_no_spelling_is_advised_for_a_column_that_it_does_not_read():
+    assert "thousands=" not in str(refusal("a,b\n1,1.234.567\n2,0.5\n3,2.5\n"))
+
+
 @pytest.mark.parametrize(
-    "text", ["a,b\n" + GOOD + "7,$8\n" * 5, "a,b\n" + GOOD * 20_000 + "7,8,9\n" * 100_000], ids=len
+    "text", ["a,b\n" + GOOD + "7,<8\n" * 5, "a,b\n" + GOOD * 20_000 + "7,8,9\n" * 100_000], ids=len
 )
 def test_skipping_is_not_advised_where_it_would_drop_most_rows(text):
     assert "on_bad_lines" not in str(refusal(text))
@@ -86,7 +101,7 @@ def test_no_wider_dtype_is_advised_where_there_is_none():
     error = refusal(FAULTY["a long id"][0], dtype="int64")
     assert "wider" not in str(error)
     matrix = mm.convert("in.csv", "out.npy", dtype="int64", **advised_options(error)[0])
-    assert matrix.index[0] == "123456789012345678901234"
+    assert matrix["id"][0] == "123456789012345678901234"
     assert "wider" not in str(refusal("a,b\n1,1e999\n", dtype="float64", overwrite=True))
 
 

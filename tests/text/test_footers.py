@@ -23,7 +23,7 @@ ROWS = [[1, 2], [3, 4]]
 def test_closing_lines_are_skipped_however_far_down(read, footer):
     for copies in (1, 30_000):
         matrix = read(TABLE + "z,5,6\n" * copies + footer)
-        assert (len(matrix), matrix[-1].tolist()) == (2 + copies, [5, 6])
+        assert (len(matrix), matrix[-1, -2:].tolist()) == (2 + copies, [5, 6])
         assert "closing line" in matrix.warned
 
 

@@ -1,6 +1,7 @@
 """Tables as people save them."""
 
 import re
+from datetime import datetime
 
 import numpy as np
 import pytest
@@ -43,15 +44,9 @@ WITH_A_NOTICE = {
     "keys and values": ("Station,42\nHeight,3.5\n" + CLEAN, "2 lines above"),
     "padded keys and values": ("Year,2020,\nBy,Kim,\n" + CLEAN, "2 lines above"),
     "a padded shape line": ("2,3,\n" + CLEAN, "1 line above"),
-    "a shape that leaves out the notes": (
-        "#1.2\n2\t3\nk\tt\ta\tb\tc\nx\tu\t1\t2.5\t-3\ny\tv\t4\t0.5\t6\n",
-        "1 line above",
-    ),
     "a ruled line": ("a b c\n--------\n1 2.5 -3\n4 0.5 6\n", "'--------' below the header"),
     "a ruled line in parts": ("a|b|c\n---|:--:|---\n1|2.5|-3\n4|0.5|6\n", "below the header"),
     "units in brackets": ("a,b,c\n[s],,(m/s)\n1,2.5,-3\n4,0.5,6\n", "below the header"),
-    "lists of pixels": ("a,b,c,p\n1,2.5,-3,7 8 9 1 2 3 4 5\n4,0.5,6,1 2 3 4 5 6 7 8\n", "text: 'p'"),
-    "addresses": ("a,b,c,ip\n1,2.5,-3,192.168.100.5\n4,0.5,6,10.20.130.7\n", "text: 'ip'"),
     "a shape line": ("2,3\n" + CLEAN, "1 line above"),
     "prose above spaces": (
         "The three words\nand then 2 more lines\n" + CLEAN.replace(",", " "),
@@ -59,10 +54,6 @@ WITH_A_NOTICE = {
     ),
     "bare separators below": (CLEAN + ",,\n,,\n", "2 rows of bare separators"),
     "joined files": ("\ufeffa,b,c\n1,2.5,-3\n\ufeffa,b,c\n4,0.5,6\n", "1 repeat of the header"),
-    "text": (
-        'a,t,b,u,c\n1,18.00.00,2.5,"x,""y""\n9,9",-3\n4,19.00.00,0.5,5" pipe,6\n',
-        "'t', 'u'.*categorical",
-    ),
 }
 
 
@@ -82,6 +73,20 @@ def test_it_says_what_it_passed_over(read, text, warning):
     matrix = read(text)
     assert (matrix[:].tolist(), matrix.columns) == (ROWS, ("a", "b", "c"))
     assert re.search(warning, matrix.warned)
+
+
+@pytest.mark.parametrize(
+    ("text", "cells"),
+    [
+        ("#1.2\n2\t3\nk\tt\ta\tb\tc\nx\tu\t1\t2.5\t-3\ny\tv\t4\t0.5\t6\n", ["u", "v"]),
+        ("a,b,c,t\n1,2.5,-3,192.168.100.5\n4,0.5,6,10.20.130.7\n", ["192.168.100.5", "10.20.130.7"]),
+        ("a,t,b,c\n1,18.00.00,2.5,-3\n4,19.00.00,0.5,6\n", ["18.00.00", "19.00.00"]),
+        ('a,b,t,c\n1,2.5,"x,""y""\n9,9",-3\n4,0.5,5" pipe,6\n', ['x,"y"\n9,9', '5" pipe']),
+    ],
+)
+def test_text_between_the_numbers_is_kept(read, text, cells):
+    frame = read(text).to_pandas()
+    assert (frame[["a", "b", "c"]].values.tolist(), list(frame["t"])) == (ROWS, cells)
 
 
 @pytest.mark.parametrize(
@@ -149,7 +154,7 @@ def test_a_first_row_of_counting_numbers_or_years(read, text, is_header):
         ('2 2\n" 1 2 \nö" 3 4 \n', ['"', 'ö"'], None),
         ("# 1 2\nthe 3 4\n", ["#", "the"], None),
         ("colour,a,b\n#ff0000,1,2\n#00ff00,3,4\n", ["#ff0000", "#00ff00"], "colour"),
-        ("day,a,b\nJan 5 2020,1,2\nJan 6 2020,3,4\n", ["Jan 5 2020", "Jan 6 2020"], "day"),
+        ("day,a,b\nJan 5 2020,1,2\nJan 6 2020,3,4\n", [datetime(2020, 1, 5), datetime(2020, 1, 6)], "day"),
     ],
 )
 def test_row_labels(read, text, labels, name):
@@ -164,7 +169,7 @@ def test_row_labels(read, text, labels, name):
 
 def test_words_with_quotes_past_the_sample(read):
     matrix = read("word 1 2\nother 3 4\nthird 5 6\n" * 20_000 + '"quoted" 7 8\n" 9 0\n')
-    assert matrix.index[-2:].tolist() == ['"quoted"', '"']
+    assert matrix.categories["0"] == ("word", "other", "third", '"quoted"', '"')
 
 
 @pytest.mark.parametrize(
@@ -179,7 +184,9 @@ def test_words_with_quotes_past_the_sample(read):
         ),
         (["2024-01-01T00:00Z", "2024-01-01T00:00"], None),
         (["2023-02-29", "2023-03-01"], None),
-        (["9223372036854775808", "1"], None),
+        (["9223372036854775808", "1"], np.array([2**63, 1], np.uint64)),
+        (["9223372036854775808", "-1"], None),
+        (["18446744073709551616", "1"], None),
     ],
 )
 def test_labels_stay_exact(read, labels, expected):
@@ -239,7 +246,7 @@ def test_a_long_preamble(read):
         ("1,4x\n3,4\n5,6\n", 1, 2, "'4x'.*header"),
         ("a,b\nm,s\n1,2\n", 2, 1, "'m'.*skiprows"),
         ("a,b\n---,---\n1,2\n", 2, 1, "na_values"),
-        ("a,b\n(1.5),(2)\n1,2\n", 2, 1, "negative"),
+        ("a,b\n(-1.5),(-2)\n1,2\n", 2, 1, "negative"),
         ("a\n1,5\n2,5\n", 1, None, "decimal=','"),
         ("a,b,c\n1,2,3\n4,5", 3, 3, "2 fields.*not 3.*'5'.*cut off"),
         ("a,b,c\n1,2\n3,4\n", 2, 3, "2 fields"),
@@ -254,22 +261,18 @@ def test_a_long_preamble(read):
         ("a;b\n1,234;5\n2,500;6\n", 2, 1, "decimal.*thousands"),
         ("1;x,2\n3;y,4\n", None, None, "commas.*semicolons.*sep"),
         ("a,b\n1,-\n2,-\n3,4\n", 2, 2, "na_values"),
-        ("a,b\n1,***\n2,***\n", 2, 2, "na_values"),
-        ("a,b\n1,<LOD\n2,<LOD\n", 2, 2, "na_values"),
+        ("a,b\n1,***\n2,***\n3,4\n", 2, 2, "na_values"),
+        ("a,b\n1,<LOD\n2,<LOD\n3,4\n", 2, 2, "na_values"),
         ("a,b\n1,absent\n2,absent\n3,4\n", 2, 2, "na_values"),
-        ('a,b\n1,"1,234.5"\n', 2, 2, "thousands=','"),
-        ("a;b\n1.234,5;2.345,6\n", 2, 1, r"thousands='\.'"),
-        ("a;b\n1 234;5 678\n", 2, 1, "thousands=' '"),
-        ("a,b\n1,12%\n2,13%\n", 2, 2, "percentage"),
-        ("a,b\n$5,1\n$6,2\n", 2, 1, "currency"),
-        ("a,b\n1,(3.2)\n", 2, 2, "negative"),
+        ('a,b\n1,"1,234"\n', 2, 2, "thousands=','"),
+        ("a,b\n1,12\n2,13\n3,14%\n", 4, 2, "percentage"),
         ("a,b\n1,2\n#DIV/0!,3\n", 3, 1, "spreadsheet"),
         ("a,b\n1,2\n#N/A,3,4\n", 3, 3, "3 fields"),
         ("a,b\n1,2\n3,4\n5\x009,6\n", 4, 1, "NUL"),
         ('a,"b,c\n1,2,3\n4,5,6\n', 1, 2, "quote in the header is not closed"),
         ('a,t\n1,x\n2,"y\n3,z\n4,"w" v\n', 3, 2, "quote.*not closed"),
         ('a,t,b\n1,"x\ny",2\n3,z,?!\n5,w,6\n', 4, 3, "not a number"),
-        ("a,b\nx,y\nz,w\n", 2, None, "no column of numbers.*categorical"),
+        ("a\n" + "".join(f"k{row}\n" for row in range(100)), 2, None, "no column of numbers.*categorical"),
         (b"caf\xe9,b\n1,2\n", 1, None, "encoding"),
         ("a,b\n1,2\n".encode("utf-16"), None, None, "utf-16"),
         (b"k,a\n" + b"x,1\n" * 50_000 + b"\xe9,2\n", 50_002, 1, "encoding"),
@@ -307,4 +310,4 @@ def test_values_that_the_dtype_cannot_hold(read, text, dtype, message):
 
 def test_rounded_ids_give_one_warning(read):
     matrix = read("id,x,ts\n" + "16777217,0.1,1700000001\n" * 100_000, dtype="float32")
-    assert re.fullmatch("float32 cannot hold .* 'id', 'ts' .*float64.*index_col", matrix.warned)
+    assert re.fullmatch("float32 cannot hold .* 'id', 'ts' .*float64.*side_columns", matrix.warned)

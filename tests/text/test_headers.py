@@ -130,3 +130,42 @@ def test_each_later_file_that_is_read_otherwise_is_told(tmp_path):
     rows, warned = converted(tmp_path, "0;1;2\n1.5;2.5;3.5", "4;5;6", "0;1;2\n7,5;8,5;9,5", "1;1;1")
     assert len(rows) == 4
     assert all(told in warned for told in ("1.csv, ", "3.csv with no header", "2.csv with a decimal comma"))
+
+
+PEOPLE = "Ann,Oslo\nBob,Rome\nCy,Oslo\n"
+FILMS = "Up,kids\nJaws,horror\nCars,kids\n" * 4
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "rows"),
+    [
+        ("name,city\n" + PEOPLE, ["name", "city"], 3),
+        ("Made by us, in May\nname,city\n" + PEOPLE, ["name", "city"], 3),
+        ("Our people,\nname,city\n" + PEOPLE, ["name", "city"], 3),
+        (("name,city\n" + PEOPLE) * 2, ["name", "city"], 6),
+        ("name,married\nAnn,married\nBob,single\n", ["name", "married"], 2),
+        ("name,2024-01-01,2024-01-02\nAnn,here,away\nBob,away,away\n", ["name", "2024-01-01", "2024-01-02"], 2),
+        ("text,label\nthis is very good,pos\nthat was so bad,neg\nwe saw 2 films,pos\n", ["text", "label"], 3),
+        ("day,kind\nJan 5 2020,x\nJan 6 2020,y\n", ["day", "kind"], 2),
+        ("film,kind\n" + FILMS + "300,war\n" + FILMS, ["film", "kind"], 25),
+        ("film,kind\nUp,kids\nJaws,horror\n300,war\n1917,war\nBig,kids\nIt,horror\n", ["film", "kind"], 6),
+        ("size,kind\nr1,low,x\nr2,high,y\n", [None, "size", "kind"], 2),
+        ("kind\ncat\ndog\ncat\n", ["kind"], 3),
+        (PEOPLE, [None, "0"], 3),
+        ("p,x,s\ne,x,y\ne,b,s\np,x,y\n", ["0", "1", "2"], 4),
+        ("2024-01-01,a\n2024-01-02,b\n", [None, "0"], 2),
+        ("A17,red\nB204,blue\n", [None, "0"], 2),
+        ("cat\ndog\ncat\ndog\n", ["0"], 4),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_the_header_of_a_table_without_numbers(read, text, names, rows):
+    matrix = read(text)
+    labels = [] if matrix.index is None else [matrix.index.name]
+    assert ([*labels, *matrix.columns], len(matrix)) == (names, rows)
+
+
+def test_a_first_line_of_words_that_is_barely_a_row_is_told(read):
+    assert "header=0" in read(PEOPLE).warned
+    assert read(PEOPLE, header=0).columns == ("Oslo",)
+    assert len(read("name,city\n" + PEOPLE, header=None)) == 4

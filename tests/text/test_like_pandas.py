@@ -10,6 +10,8 @@ from numpy.testing import assert_array_equal
 
 from mmapmatrix._table.options import READ_OPTIONS
 
+ABOUT_TIMES = ("parse_dates", "date_format", "dayfirst")
+
 
 def table_and_options(seed):
     chance = random.Random(seed)
@@ -84,28 +86,31 @@ def test_the_options_mean_what_they_do_in_pandas(read, seeds):
             assert list(matrix.columns) == [".".join(np.atleast_1d(name)) for name in frame.columns], story
         assert (matrix.index and list(matrix.index)) == (list(frame.index) if "index_col" in options else None), story
         compared |= options.keys()
-    assert READ_OPTIONS.keys() - compared == {"exclude", "categorical", "expand"}
+    assert READ_OPTIONS.keys() - compared == {"exclude", "categorical", "expand", "side_columns", *ABOUT_TIMES}
 
 
-def test_the_same_categories_are_missing(read):
-    words = [
-        "none",
-        "None",
-        "na",
-        "NA",
-        "Na",
-        "null",
-        "Null",
-        "NULL",
-        "nan",
-        "Nan",
-        "n/a",
-        "#N/A",
-        "<NA>",
-        "x",
-    ]
+@pytest.mark.parametrize(
+    ("cells", "options"),
+    [
+        (["01/02/2024", "03/04/2024"], {"dayfirst": True}),
+        (["01/02/2024", "03/04/2024"], {"dayfirst": False}),
+        (["20240131", "", "20240201"], {}),
+        (["2024-01", "2024-02"], {}),
+        (["24/01/31 07h05", "69/02/01 19h30"], {"date_format": "%y/%m/%d %Hh%M"}),
+        (["2024 366", "2023 001"], {"date_format": {"t": "%Y %j"}}),
+    ],
+)
+def test_the_options_about_times_mean_what_they_do_in_pandas(read, cells, options):
+    text = "a,t\n" + "".join(f"1,{cell}\n" for cell in cells)
+    expected = pd.read_csv(io.StringIO(text), parse_dates=["t"], **options)["t"].to_numpy("M8[us]")
+    assert_array_equal(np.asarray(read(text, parse_dates=["t"], **options).index), expected, strict=True)
+
+
+def test_words_that_pandas_takes_for_missing_are_categories_unless_they_are_listed(read):
+    words = ("none", "None", "NA", "null", "NULL", "nan", "n/a", "#N/A", "<NA>", "x")
     text = "k,a\n" + "".join(f"{word},1\n" for word in words)
-    assert read(text, categorical="k").categories["k"] == tuple(pd.read_csv(io.StringIO(text)).k.dropna())
+    assert read(text, categorical="k").categories["k"] == words
+    assert read(text, categorical="k", na_values=words[1:-1]).categories["k"] == ("none", "x")
 
 
 def test_a_header_below_a_comment_is_told_where_pandas_differs(read):

@@ -46,7 +46,7 @@ TABLE = "a,b,c\n1,2,3\n4,5,6\n"
         ("a;b\n1,234;5\n", {"decimal": ","}, "a b", [[1.234, 5]]),
         ("a;b\n1,234;5\n", {"thousands": ","}, "a b", [[1234, 5]]),
         ("a;b\n1.234,5;1.000\n", {"thousands": "."}, "a b", [[1234.5, 1000]]),
-        ("a,t\n~1~,~x,y~\n", {"quotechar": "~"}, "a", [[1]]),
+        ("a,t\n~1~,~x,y~\n", {"quotechar": "~"}, "a t", [[1, 0]]),
         ('t,a\n"x,1\ny",2\n', {"quotechar": None}, "a", [[1], [2]]),
         ('!x\na,b ! "names\n1,2!,3\n', {"comment": "!"}, "a b", [[1, 2]]),
         ("é,b\n1,2\n".encode("utf-16"), {"encoding": "UTF-16"}, "é b", [[1, 2]]),
@@ -79,7 +79,7 @@ def test_options(read, text, options, columns, rows, kernel):
         ("Title\n" + TABLE, {"skiprows": None}, "line 2"),
         (TABLE + "# end\n", {"comment": None}, "line 4"),
         ("a,b\n1,2\n3,NA\n5,6\n", {"keep_default_na": False}, "line 3"),
-        ("a,t\n1,x\n", {"usecols": ["a", "t"]}, "categorical"),
+        (TABLE, {"categorical": "a", "side_columns": "a"}, "both side_columns and categorical"),
         ("a,b\nm,s\n1,2\n3,x\n", {"skiprows": [1]}, "line 4"),
         (b"a,b\n\x81,2\n", {"encoding": "cp1252"}, "not cp1252"),
     ],
@@ -114,8 +114,8 @@ def test_categories_are_numbered_by_first_appearance(read, configure, threads):
 
 def test_categories_of_all_kinds(read):
     matrix = read('k,v\n"a ""b""",7\nNA,07\n c ,\nc,7\nk,v\n', categorical=["k", "v"])
-    assert matrix.categories == {"k": ('a "b"', "c"), "v": ("7", "07")}
-    assert_array_equal(matrix[:], [[0, 0], [NAN, 1], [1, NAN], [1, 0]])
+    assert matrix.categories == {"k": ('a "b"', "NA", "c"), "v": ("7", "07")}
+    assert_array_equal(matrix[:], [[0, 0], [1, 1], [2, NAN], [2, 0]])
 
 
 def test_a_vocabulary_too_large_for_the_dtype(read):
@@ -130,12 +130,10 @@ def test_like_gives_the_same_columns_and_codes(read):
     text = "city,extra,a\nRome,0,5\nLima,0,6\nOslo,0,7\nLima,0,8\n"
     with pytest.raises(mm.ParseError, match="'y'.*exclude"):
         read(text, like=train)
-    with pytest.raises(mm.ParseError, match="line 3.*'Lima'"):
-        read(text, like=train, exclude=["y"], dtype="int8")
     test = read(text, like=train, exclude=["y"])
-    assert (test.columns, test.categories) == (("a", "city"), train.categories)
-    assert_array_equal(test[:], [[5, 1], [6, NAN], [7, 0], [8, NAN]])
-    assert re.search("(?s)'extra'.*2 in 'city'", test.warned)
+    assert (test.columns, test.categories) == (("a", "city"), {"city": ("Oslo", "Rome", "Lima")})
+    assert_array_equal(test[:], [[5, 1], [6, 2], [7, 0], [8, 2]])
+    assert "'extra'" in test.warned
 
 
 def test_like_keeps_the_label_column(read):

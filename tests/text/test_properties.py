@@ -77,8 +77,9 @@ def test_blocks_can_be_cut_at_every_byte(read, configure, kernel):
     gap = [np.nan, np.nan]
     for size in range(1, len(AWKWARD) + 2):
         configure(text_piece_bytes=size)
-        matrix = read(AWKWARD, categorical="c", exclude="note", on_bad_lines="skip", threads=3)
-        assert_array_equal(matrix[:], [[1.5, 0], gap, [-20, 1], [0.000001234567890123456789, 0], gap, gap, [4, np.nan]])
+        matrix = read(AWKWARD, index_col="k", side_columns="note", on_bad_lines="skip", threads=3)
+        assert_array_equal(matrix[:], [[1.5, 0], gap, [-20, 1], [0.000001234567890123456789, 0], gap, gap, [4, 2]])
+        assert list(matrix["note"]) == ['p,\r\n"q"', "", '5" z', "", "", "", "\n\n"]
         assert list(matrix.index) == ["x", "", "y\ny", "z", "", "", "w"]
         assert "table.csv, line 10\n" in matrix.warned
 

@@ -2,7 +2,6 @@
 
 import pickle
 
-import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
@@ -50,8 +49,8 @@ def test_a_function_for_usecols_is_not_stored(tmp_path):
 
 def test_none_and_na_are_categories(read):
     matrix = read("k,a\nnone,none\nna,na\nNA,1\nNone,1\n,1\n", categorical="k")
-    assert matrix.categories["k"] == ("none", "na")
-    assert_array_equal(matrix[:], [[0, NAN], [1, NAN], [NAN, 1], [NAN, 1], [NAN, 1]])
+    assert matrix.categories["k"] == ("none", "na", "NA", "None")
+    assert_array_equal(matrix[:], [[0, NAN], [1, NAN], [2, 1], [3, 1], [NAN, 1]])
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet", "npy"])
@@ -120,8 +119,8 @@ def test_a_spoiled_number_is_no_label_and_no_text(read, cell, cause, line):
 
 
 @pytest.mark.parametrize("label", ["2020-01", "1.2.3", "1.2-3", "10.0.19041", "18.5-24.9", "0.00-0.25"])
-def test_months_versions_and_ranges_stay_labels(read, label):
-    assert read(f"k,a\n{label},1\n{label},2\n").index[0] == label
+def test_months_versions_and_ranges_stay_text(read, label):
+    assert read(f"k,a\n{label},1\n{label},2\n").categories == {"k": (label,)}
 
 
 def test_points_that_could_part_thousands_are_told(read):
@@ -145,4 +144,4 @@ def test_other_formats_are_named(read, text, message):
 
 
 def test_times_of_day_are_not_libsvm(read):
-    assert np.asarray(read("1 12:30 13:45\n2 09:00 17:15\n")).tolist() == [[1], [2]]
+    assert read("1 12:30 13:45\n2 09:00 17:15\n").categories == {"1": ("12:30", "09:00"), "2": ("13:45", "17:15")}

@@ -29,7 +29,6 @@ def test_a_vector_becomes_columns_in_its_place(read, spelling, kernel):
     assert_array_equal(matrix[:], [[1, 0.5, -2, 0.001, 2], [3, 7, 0.25, 1.5, 4], [5, NAN, NAN, NAN, 6]])
     alone = read(f"word,v\naa,{first}\nbb,{second}\n")
     assert (alone[:].tolist(), list(alone.index)) == ([[0.5, -2, 0.001], [7, 0.25, 1.5]], ["aa", "bb"])
-    assert "expanded the vectors of 'v'" in alone.warned
 
 
 @pytest.mark.parametrize("write", [lambda row: str(row.tolist()), lambda row: np.array2string(row, precision=25)])
@@ -47,7 +46,7 @@ def test_long_vectors_are_exact_however_the_text_is_cut(read, configure, write, 
         ("[[1 2 3]\n [4 5 6]]\n", [[1, 2, 3], [4, 5, 6]]),
         ("# t U\n0.1 (1 2 3)\n0.2 (4 5 6)\n", [[0.1, 1, 2, 3], [0.2, 4, 5, 6]]),
         ("id,v\n1,2|3\n4,5|6\n", [[1, 2, 3], [4, 5, 6]]),
-        ('v,text\n"[1, 2]",aa\n"[3, 4]",bb\n', [[1, 2], [3, 4]]),
+        ('v,text\n"[1, 2]",aa\n"[3, 4]",bb\n', [[1, 2, 0], [3, 4, 1]]),
     ],
 )
 def test_no_option_is_needed_where_there_is_no_other_reading(read, text, rows):
@@ -55,10 +54,10 @@ def test_no_option_is_needed_where_there_is_no_other_reading(read, text, rows):
 
 
 @pytest.mark.parametrize("text", ['y,v\n1,"[1, 2]"\n2,"[3, 4]"\n', 'v,y\n"[1, 2]",1\n"[3, 4]",2\n'])
-def test_beside_numbers_a_vector_is_expanded_only_on_request(read, text):
+def test_beside_numbers_a_vector_is_expanded_unless_it_is_wanted_as_text(read, text):
     matrix = read(text)
-    assert (matrix.columns, "pass expand=['v']" in matrix.warned) == (("y",), True)
-    assert read(text, expand=["v"]).shape == (2, 3)
+    assert (matrix["v.1"].tolist(), matrix.shape, matrix.warned) == ([2, 4], (2, 3), "")
+    assert list(read(text, side_columns="v")["v"]) == ["[1, 2]", "[3, 4]"]
 
 
 def test_names_above_rows_in_brackets_are_not_matched_with_pieces_of_them(read):
@@ -76,8 +75,9 @@ def test_nrows_does_not_cut_a_vector_of_several_lines(read):
     assert read('t,v\n"x, y","[1.5  2.\n  3.]"\nz,"[4 5\n 6]"\n', nrows=1)[:].tolist() == [[1.5, 2, 3]]
 
 
-def test_lists_of_any_length_are_not_recommended_for_expand(read):
-    assert "expand" not in read('y,tags\n1,"[1, 2]"\n2,"[3]"\n3,"[4, 5, 6]"\n').warned
+def test_lists_of_any_length_are_text(read):
+    matrix = read('y,tags\n1,"[1, 2]"\n2,"[3]"\n3,"[4, 5, 6]"\n')
+    assert matrix.categories == {"tags": ("[1, 2]", "[3]", "[4, 5, 6]")}
 
 
 @pytest.mark.parametrize(

@@ -97,9 +97,16 @@ void Numbers::accept(char* rows, size_t count) {
 
 std::vector<Traits> Numbers::traits() {
     std::vector<Traits> found(layout_.columns);
-    for (size_t first = 0; first < tallies_.size(); first += found.size()) {
-        for (size_t column = 0; column < found.size(); ++column) found[column] |= tallies_[first + column];
-    }
+    // The columns of categories are in no run. They were tallied with the others, but hold no values yet.
+    auto add_tallies = [&](const std::vector<Layout::Run>& runs) {
+        for (size_t first = 0; first < tallies_.size(); first += found.size()) {
+            for (const Layout::Run& run : runs) {
+                for (size_t column = run.column; column < run.column + run.count; ++column) found[column] |= tallies_[first + column];
+            }
+        }
+    };
+    add_tallies(layout_.runs);
+    for (const Layout::Vector& vector : layout_.vectors) add_tallies(vector.runs);
     for (const Layout::Affix& affix : layout_.affixes) found[affix.column] &= ~trait::BARE;  // the kernels saw no unit
     for (const auto& [column, census] : censuses) found[column] |= census.traits;
     return found;

@@ -41,7 +41,7 @@ struct ParsedText {
     std::optional<BadRow> bad_row;  // the first; unless such rows are skipped, it ended the parse
     size_t skipped_rows = 0;
     std::vector<size_t> skipped_lines;  // the first few
-    std::vector<Traits> traits;         // for each column; those of a category mean nothing
+    std::vector<Traits> traits;         // for each column; a category has none
     std::map<size_t, Census> censuses;  // for the columns that have shown more than their values do
     std::vector<TextList> texts;        // for each side column
     std::vector<std::optional<size_t>> bad_texts;  // and the row of its first cell that is not UTF-8

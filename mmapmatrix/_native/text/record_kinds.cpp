@@ -16,6 +16,17 @@ bool is_spreadsheet_error(string_view cell) {
                                                   is_made_of("#ABCDEFGHIJKLMNOPQRSTUVWXYZ0/!?")));
 }
 
+// Whether a line opens with #####, as a spreadsheet shows a number that is too wide. A ruled line has no number after it.
+bool opens_too_wide(const Records& records, const Dialect& dialect, size_t width) {
+    const string_view first = records.field(0);
+    if (dialect.is_spaced() || first.size() < 3 || first.find_first_not_of('#') != first.npos) return false;
+    for (size_t field = 1; field < width; ++field) {
+        const string_view cell = records.field(field);
+        if (std::any_of(cell.begin(), cell.end(), is_digit)) return true;
+    }
+    return false;
+}
+
 }  // namespace
 
 bool is_empty(const Records& records, const Dialect& dialect) {
@@ -49,7 +60,7 @@ bool is_comment(const Records& records, const Dialect& dialect, const Layout& la
             const Dialect& own = layout.dialect_of(field, dialect);
             const bool takes_amounts = layout.allowed[run.column + field - run.field] & trait::AMOUNT;
             const bool is_number = look_of(records.field(field), own) != Look::Text || (takes_amounts && read_amount(records.field(field), own));
-            if (field == 0 && !is_number) return true;
+            if (field == 0 && !is_number) return !opens_too_wide(records, dialect, layout.width);
             numbers += is_number;
         }
     }

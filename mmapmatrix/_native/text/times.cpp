@@ -12,7 +12,7 @@ namespace {
 using std::string_view;
 using namespace trait;
 
-constexpr size_t longest_time = 64;
+constexpr size_t longest_time = 96;
 constexpr string_view months[] = {"january", "february", "march",     "april",   "may",      "june",
                                   "july",    "august",   "september", "october", "november", "december"};
 constexpr string_view weekdays[] = {"monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"};
@@ -98,7 +98,8 @@ public:
         ahead.spaces();
         const bool is_late = ahead.word("pm") || ahead.word("p.m.");
         if (!is_late && !ahead.word("am") && !ahead.word("a.m.")) return false;
-        fields.hour = fields.hour > 12 ? 99 : fields.hour % 12 + 12 * is_late;
+        const bool is_hour = fields.hour <= (is_late ? 23 : 12);  // some programs write 13:30 PM
+        fields.hour = is_hour ? fields.hour % 12 + 12 * is_late : 99;
         return *this = ahead, true;
     }
 
@@ -107,24 +108,49 @@ public:
         Cursor ahead = *this;
         ahead.spaces();
         const bool is_named = ahead.word("z") || ahead.word("utc") || ahead.word("gmt");
-        const int sign = ahead.skip('+') ? 1 : ahead.skip('-') ? -1 : 0;
+        const int sign = ahead.skip('+') ? 1 : remove_sign(ahead.rest) ? -1 : 0;
         if (!is_named && !sign) return true;
         int hours = 0, minutes = 0;
         if (sign && ahead.digits(2, hours) < (is_named ? 1 : 2)) return false;
         if (sign && (ahead.skip(':') || ahead.at_digit()) && ahead.digits(2, minutes) < 2) return false;
         fields.offset_minutes = sign * (hours * 60 + minutes), fields.traits |= ZONED;
-        return *this = ahead, hours < 24 && minutes < 60;
+        *this = ahead;
+        if (sign && !rest.empty()) skip_zone_name();
+        // No zone lies further out, and 10:30-15:00 is a span of the day.
+        return hours <= (sign < 0 ? 12 : 14) && minutes < 60;
+    }
+
+    // Skips a name that only repeats the offset before it: Go's CET, Java's [Europe/Paris] or JavaScript's (Paris Time).
+    void skip_zone_name() {
+        Cursor ahead = *this;
+        const bool has_space = ahead.spaces();
+        const string_view name = ahead.rest;
+        auto is_capital = [](char c) { return c >= 'A' && c <= 'Z'; };
+        if (name.size() < 3) return;
+        const bool is_enclosed = name.back() == closing_bracket(name[0]) && is_capital(name[1]);
+        if (is_enclosed || (has_space && name.size() <= 5 && std::all_of(name.begin(), name.end(), is_capital))) rest = {};
     }
 
     // Reads what may follow the seconds.
     bool after_seconds(Fields& fields) { return !(skip('.') || skip(',')) || fraction(fields); }
 
-    bool clock(Fields& fields) {
-        if (!digits(2, fields.hour)) return false;
+    // Reads a time of day. With `allows_hour`, the hour is enough.
+    bool clock(Fields& fields, bool allows_hour = false) {
+        const int hour_digits = digits(2, fields.hour);
+        if (!hour_digits) return false;
         fields.traits |= CLOCK;
         if (meridiem(fields)) return zone(fields);  // 3 PM
-        if (!skip(':') || digits(2, fields.minute) < 2) return false;
-        if (skip(':') && (digits(2, fields.second) < 2 || !after_seconds(fields))) return false;
+        if (rest.empty()) return allows_hour && hour_digits == 2;
+        const char mark = rest[0];
+        if (!skip(':') && !skip('.') && !skip('-')) return false;
+        const int minute_digits = digits(2, fields.minute);
+        if (minute_digits && skip(mark)) {
+            if (digits(2, fields.second) < (mark == ':' ? 1 : 2)) return false;
+            const bool has_milliseconds = rest.size() == 4 && skip(':');  // as SQL Server writes them
+            if (!(has_milliseconds ? fraction(fields) : after_seconds(fields))) return false;
+        } else if (mark != ':' || minute_digits < 2) {
+            return false;  // without seconds, 10.30 may be a number and 10-12 a span
+        }
         return meridiem(fields), zone(fields);
     }
 
@@ -147,31 +173,36 @@ public:
 // ---- The usual spellings
 
 // 31/12/2023 or 12/31/2023, of which the first number and the separator are read.
-bool read_day_and_month(Cursor& cursor, int first, int first_digits, char separator, bool day_first, Fields& fields) {
+bool read_day_and_month(Cursor& cursor, int first, int first_digits, char separator, const TimeSpelling& spelling, Fields& fields) {
     int second;
+    const bool is_spaced = separator == '.' && cursor.spaces();  // 31. 12. 2023
     const int second_digits = cursor.digits(2, second);
-    if (!second_digits || !cursor.skip(separator)) return false;
+    if (!second_digits || !cursor.skip(separator) || (is_spaced && !cursor.spaces())) return false;
     const size_t size = cursor.rest.size();
     if (!cursor.year(fields)) return false;
     if (size - cursor.rest.size() == 2) {
         const bool is_padded = first_digits == 2 && second_digits == 2;
-        if (separator == '.' && !is_padded) return false;  // a version, such as 3.11.12
+        if (separator == '.' && !is_padded && !spelling.is_asked && cursor.rest.empty()) return false;  // a version, such as 3.11.12
         const bool may_open = separator != '.' && is_padded && is_date(2000 + first, second, fields.year % 100);
         fields.traits |= may_open ? YEAR_IN_DOUBT : YEAR_LAST;
     }
     const bool can_be_day = is_date(fields.year, second, first), can_be_month = is_date(fields.year, first, second);
     fields.traits |= !can_be_month ? DAY_FIRST : !can_be_day ? MONTH_FIRST : first != second ? EITHER_FIRST : 0;
-    const bool is_day = can_be_day && (day_first || !can_be_month);
+    const bool is_day = can_be_day && (spelling.day_first || !can_be_month);
     fields.day = is_day ? first : second, fields.month = is_day ? second : first;
     return true;
 }
 
-// 20240131, with 103000 or T103000 after it or not. The year is read.
+// 20240131, alone or with a time of day, which may be 103000. The year is read.
 bool read_compact(Cursor& cursor, bool is_asked, Fields& fields) {
     if (cursor.digits(2, fields.month) < 2) return false;
     if (cursor.rest.empty()) return is_asked;
     if (cursor.digits(2, fields.day) < 2) return false;
-    if (!cursor.skip('T') && (!is_asked || !cursor.at_digit())) return is_asked;
+    if (cursor.rest.empty() || (cursor.at_digit() && !is_asked)) return is_asked;
+    if (cursor.rest.find(':') <= 3) return true;  // the usual clock follows
+    // Only with a T may the seconds be missing, since 20240131-0042 is rather an order's number.
+    const bool is_parted = cursor.skip(' ') || cursor.skip('_');
+    if (is_parted ? !is_asked && cursor.rest.size() < 6 : !cursor.skip('T') && !cursor.at_digit()) return false;
     fields.traits |= CLOCK;
     if (cursor.digits(2, fields.hour) < 2 || cursor.digits(2, fields.minute) == 1 || cursor.digits(2, fields.second) == 1) return false;
     return cursor.after_seconds(fields) && cursor.zone(fields);
@@ -187,6 +218,20 @@ bool read_after_month(Cursor& cursor, Fields& fields) {
     return cursor.year(fields);
 }
 
+// 2024-01-31, or with other separators, or with the month's name. The year is read.
+bool read_after_year(Cursor& cursor, bool is_asked, Fields& fields) {
+    if (cursor.word("年")) return cursor.digits(2, fields.month) && cursor.word("月") && cursor.digits(2, fields.day) && cursor.word("日");
+    const char separator = cursor.rest[0];
+    if (string_view("-/.: ").find(separator) == string_view::npos) return false;
+    cursor.skip(separator);
+    const bool is_spaced = separator == '.' && cursor.spaces();  // 2024. 01. 31.
+    if (!(fields.month = cursor.name(months)) && (separator == ' ' || !cursor.digits(2, fields.month))) return false;
+    if (cursor.rest.empty()) return is_asked && separator != ':';
+    if (!cursor.skip(separator) || (is_spaced && !cursor.spaces()) || !cursor.digits(2, fields.day)) return false;
+    if (separator == '.') cursor.skip('.');
+    return separator != ':' || !cursor.rest.empty();  // cameras add the time, and 1200:10:30 alone is a duration
+}
+
 bool read_date(Cursor& cursor, const TimeSpelling& spelling, Fields& fields) {
     if (cursor.name(weekdays)) cursor.gap();
     if ((fields.month = cursor.name(months))) return read_after_month(cursor, fields);
@@ -196,17 +241,13 @@ bool read_date(Cursor& cursor, const TimeSpelling& spelling, Fields& fields) {
     if (count == 4) {
         fields.year = first, fields.month = 1;
         if (cursor.rest.empty()) return spelling.is_asked;
-        if (cursor.at_digit()) return read_compact(cursor, spelling.is_asked, fields);
-        const char separator = cursor.rest[0];
-        if (!cursor.skip('-') && !cursor.skip('/') && !cursor.skip('.') && !cursor.skip(' ')) return false;
-        if (!(fields.month = cursor.name(months)) && (separator == ' ' || !cursor.digits(2, fields.month))) return false;
-        return cursor.rest.empty() ? spelling.is_asked : cursor.skip(separator) && cursor.digits(2, fields.day);
+        return (cursor.at_digit() ? read_compact : read_after_year)(cursor, spelling.is_asked, fields);
     }
     Cursor ahead = cursor;
-    ahead.ordinal(), ahead.gap();
+    ahead.ordinal(), ahead.gap(), ahead.word("of ");
     if ((fields.month = ahead.name(months))) return fields.day = first, cursor = ahead, cursor.gap(), cursor.year(fields);
     for (const char separator : {'/', '.', '-'}) {
-        if (cursor.skip(separator)) return read_day_and_month(cursor, first, count, separator, spelling.day_first, fields);
+        if (cursor.skip(separator)) return read_day_and_month(cursor, first, count, separator, spelling, fields);
     }
     return false;
 }
@@ -216,10 +257,12 @@ std::optional<Time> read_usual(string_view text, const TimeSpelling& spelling) {
     Fields fields;
     if (!read_date(cursor, spelling, fields)) return std::nullopt;
     if (!cursor.rest.empty() && !(fields.traits & CLOCK)) {
-        const bool is_marked = cursor.word("t") || cursor.skip(',') || cursor.skip(':');
+        const bool is_iso = cursor.word("t");
+        const bool is_marked = is_iso || cursor.skip(',') || cursor.skip(':') || cursor.skip('_') || cursor.skip('-');
         if (!cursor.spaces() && !is_marked) return std::nullopt;
-        if (cursor.word("at") && !cursor.spaces()) return std::nullopt;
-        if (!cursor.clock(fields)) return std::nullopt;
+        if ((cursor.word("at") || cursor.skip('-')) && !cursor.spaces()) return std::nullopt;
+        const bool is_offset = cursor.rest.size() == 5 && cursor.rest.data()[-1] == '-';  // 2024-01-31-05:00, in XML
+        if (is_offset || !cursor.clock(fields, is_iso || spelling.is_asked)) return std::nullopt;
     }
     return cursor.rest.empty() ? time_of(fields) : std::nullopt;
 }

@@ -151,6 +151,9 @@ class _Trials:
     def _completed(self, options: dict[str, Any], outcome: _Read | Fault | None, steps: int) -> dict[str, Any] | None:
         if isinstance(outcome, _Read):
             return options if self._is_sound(options, outcome) else None
+        first, bad = self._fault.bad, outcome and outcome.bad
+        if first and bad and first.row.field == bad.row.field and options.keys() & {"thousands", "decimal"}:
+            return None  # that spelling has not read the column
         is_all_left_out = outcome is not None and not outcome.bad and "exclude" in options
         for _, more in self._remedies(outcome) if outcome and steps and not is_all_left_out else ():
             merged = options | more
@@ -204,7 +207,8 @@ class _Trials:
                 layout = sniff(Opening(stream), options, self._adviser.like, None, rules.is_dtype_given)
                 sampler = Sampler(stream, layout, rules, len(self._text))
                 survey = Survey(sampler.draft, sampler.guess(None, is_only_file=True), can_read_again=False)
-                require_columns(survey, layout)
+                if sampler.is_sound:  # or else the bad row comes first
+                    require_columns(survey, layout)
                 parser = parser_for(layout, survey, survey.dtype)
         except Fault as fault:
             return fault
@@ -294,10 +298,15 @@ class _Rules:
         elif kernels.vector_length(self._bad.row.text, self._layout.dialect.native()):
             yield from other_separators(self._bad.row.text)
             yield Remedy("if it is a vector", self._adding("expand", [self._column(self._bad.row.field)]))
+        is_text = lookalikes.is_word(cell) and not lookalikes.may_touch(cell)
+        for_column = list(self.for_the_column(is_text))
+        if _is_code(cell):  # as a missing value it would be lost
+            yield from for_column[:-1]
+            del for_column[:-1]
         if _may_be_missing(cell) and len(tokens := self._unknown_tokens()) <= _MOST_TOKENS:
             when = "if it stands for a missing value" if len(tokens) == 1 else "if these stand for missing values"
             yield Remedy(when, self._adding("na_values", tokens))
-        yield from self.for_the_column(is_text=lookalikes.is_word(cell) and not lookalikes.may_touch(cell))
+        yield from for_column
 
     def for_the_column(self, is_text: bool) -> Iterator[Remedy]:
         """Remedies for the bad cell's column, and for the others that are as bad, so that one more call is enough."""
@@ -306,10 +315,11 @@ class _Rules:
         is_bad = (looks == TEXT).sum(axis=0) > np.maximum(is_number(looks).sum(axis=0), 1)
         columns = list(map(self._column, sorted({self._bad.row.field, *fields[is_bad].tolist()})))
         own = looks[:, fields == self._bad.row.field]
-        is_code = re.search(r"\d", self._cell) is not None  # such as 2A among whole numbers
         is_mostly_text = (own == TEXT).sum() >= is_number(own).sum() and (own.size > 1 or not self._bad.rows_above)
-        if is_text and (is_mostly_text or is_code):
+        if is_text and (is_mostly_text or _is_code(self._cell)):
             yield Remedy("if the column holds codes or text", self._adding("categorical", columns))
+        elif is_mostly_text and lookalikes.is_amount(self._cell):
+            yield Remedy("to keep it as text", self._adding("side_columns", columns))
         options = self._adding("exclude", columns)
         if expand := self._passed.get("expand"):
             options |= {"expand": [it for it in expand if it not in columns]} if set(expand) & set(columns) else {}
@@ -419,6 +429,11 @@ class _Rules:
             return {name: dict.fromkeys(items) | given}
         column = self._column(self._bad.row.field)
         return {name: given | {column: [*given.get(column, ()), *items]}}
+
+
+def _is_code(text: str) -> bool:
+    """Whether a cell is like `2A`, which says that the numbers of its column may be codes too."""
+    return re.search(r"\d", text) is not None and lookalikes.is_word(text)
 
 
 def _may_be_missing(text: str) -> bool:

@@ -4,7 +4,8 @@
 1,5                  with no other separator, a comma separates
 id,pixels            a header that fits every row exactly keeps the commas,
 7,0 0 255 9          however many numbers the spaces would give
-$5,$6                amounts count nearly as numbers, so that the error names the true cause
+$5,$6                amounts count as numbers, and dates and malformed amounts nearly so
+1.234.567,8          points that can only part thousands make the decimal mark a comma, even between commas
 '1','2'              single quotes are tried where they enclose a number
 1,234;5,678          refused: the commas could be decimal or part the thousands
 """
@@ -15,8 +16,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from mmapmatrix._base import Indices, quoted
+from mmapmatrix._base import Indices, Mask, quoted
 from mmapmatrix._base.wording import separator_in_words
+from mmapmatrix._table.evidence import trait
 from mmapmatrix._table.options import INFER, SPACES, ReadOptions
 from mmapmatrix._text import errors
 from mmapmatrix._text.detect.sample import (
@@ -25,6 +27,7 @@ from mmapmatrix._text.detect.sample import (
     TEXT,
     Refusal,
     Sample,
+    could_part_thousands,
     cuts_a_vector,
     is_number,
     may_hold_vectors,
@@ -34,9 +37,17 @@ from mmapmatrix._text.errors import Remedy
 from mmapmatrix._text.layout import Dialect
 
 _SEPARATORS = (",", ";", "\t", "|", "::", SPACES)  # in order of preference
-_AMOUNT_WORTH = 0.9  # $5 speaks for its reading too, so that the error can name the true cause
+_AMOUNT_WORTH = 0.9  # a malformed amount speaks for its reading too, so that the error can name the true cause
 _HEADER_WORTH = 0.25
 _NUDGE = 1e-6
+_STYLE_BYTES = 1 << 17
+# Between commas a quoted `1,2` may be a list, so it takes more to make a decimal mark of the comma.
+_COMMA_STYLE = re.compile(
+    rb"\d\.\d{3}\.\d{3}"  # 1.234.567
+    rb'|\d\.\d{3},\d+[^",]*"'  # "1.234,5"
+    rb'|\d,\d\d?[ \xc2\xa0]*(?:%|\xe2\x82|[A-Za-z]+")'  # "2,5%" and "2,50 €"
+    rb'|"[^",\d]+\d+,\d\d"'  # "€2,50"
+)
 _ROW_OF_FRACTIONS = re.compile(r"(?=.*\d\.\d+[,;|\s]+-?\d)[-+\d.eE,;|\s]+")
 
 
@@ -46,6 +57,8 @@ def best_reading(text: bytes, options: ReadOptions, is_complete: bool) -> Sample
     is_delimited = False
     for dialect in _candidates(text, options):
         sample = Sample(text, dialect, is_complete)
+        if best and dialect.decimal != best.dialect.decimal and _lacks_cause_for_commas(sample, best):
+            continue
         if dialect.sep != SPACES:
             is_delimited = is_delimited or _has_exact_header(sample)
         elif is_delimited and not (sample.numbers[sample.content[:1]].any() or _has_exact_header(sample)):
@@ -70,6 +83,14 @@ def best_reading(text: bytes, options: ReadOptions, is_complete: bool) -> Sample
         ]
         raise Refusal(f"the fields could as well be separated by {first} as by {second}", remedies=remedies)
     return best
+
+
+def _lacks_cause_for_commas(sample: Sample, best: Sample) -> bool:
+    """Whether a reading has a decimal comma although no comma could be one but in quotes, and no number proves it."""
+    dialect = sample.dialect
+    if dialect.decimal != "," or (dialect.sep != "," and b"," in sample.text):
+        return False
+    return not sample.has_sure_mark or (best.dialect.sep == dialect.sep and best.has_sure_mark)
 
 
 def _reading_with_vectors(plain: Sample, plain_score: float, is_complete: bool) -> Sample | None:
@@ -101,24 +122,32 @@ def _reading_with_vectors(plain: Sample, plain_score: float, is_complete: bool) 
     return best if best.needs_vectors or not has_numbers else None
 
 
-def refuse_ambiguous_commas(sample: Sample, first_row: int) -> None:
-    """Refuse a sample in which every detected decimal comma could as well be a thousands separator."""
-    options = sample.dialect.options
-    if sample.dialect.decimal != "," or options.decimal != INFER or options.thousands:
+def refuse_ambiguous_marks(sample: Sample, first_row: int) -> None:
+    """Refuse a sample whose detected decimal marks could all be thousands separators, and plausibly are."""
+    options, mark = sample.dialect.options, sample.dialect.decimal
+    if options.decimal != INFER or options.thousands:
         return
-    rows = sample.content[sample.content >= first_row].tolist()
-    example = None
-    for row in rows:
-        cells = sample.cells_of(row)
-        columns = np.flatnonzero(cells["look"] == REAL)
-        for column, text in zip(columns.tolist(), sample.strings(cells[columns]), strict=True):
-            if "," in text and not re.fullmatch(r"[-+−]?[1-9]\d{0,2},\d{3}", text.strip()):
-                return
-            example = example or ((text, int(sample.records["line"][row]), column) if "," in text else None)
-    if example:
-        remedies = [Remedy("for the first", {"decimal": ","}), Remedy("for the second", {"thousands": ","})]
-        reason = f"{quoted(example[0])} could have a decimal comma or a thousands separator"
-        raise Refusal(reason, example[1], example[2], remedies)
+    rows = sample.content[(sample.content >= first_row) & (sample.counts[sample.content] >= sample.width)]
+    grid = sample.grid(rows, sample.width)
+    is_suspect = sample.looks[grid] == REAL if mark == "," else _sums_in_doubt(sample, grid)
+    if not is_suspect.any() or sample.has_sure_mark:
+        return
+    texts, name = sample.strings(sample.cells[grid[is_suspect]]), "comma" if mark == "," else "point"
+    for (row, column), text in zip(np.argwhere(is_suspect), texts, strict=True):
+        if mark in text and could_part_thousands(text):
+            remedies = [Remedy("for the first", {"decimal": mark}), Remedy("for the second", {"thousands": mark})]
+            reason = f"{quoted(text)} could have a decimal {name} or a thousands separator"
+            raise Refusal(reason, int(sample.records["line"][rows[row]]), int(column), remedies)
+
+
+def _sums_in_doubt(sample: Sample, grid: Indices) -> Mask:
+    """Which cells are money, which seldom has three decimals. Prices of fuel, such as `$3.459`, are let pass."""
+    is_sum = sample.have(trait.CURRENCY)[grid]
+    for column in np.flatnonzero(is_sum.any(axis=0)).tolist():
+        texts = sample.strings(sample.cells[grid[is_sum[:, column], column]])
+        if all(re.search(r"[$£]\d+\.", text) for text in texts) and not all(text.endswith("0") for text in texts):
+            is_sum[:, column] = False
+    return is_sum
 
 
 def _candidates(text: bytes, options: ReadOptions) -> Iterator[Dialect]:
@@ -133,7 +162,8 @@ def _candidates(text: bytes, options: ReadOptions) -> Iterator[Dialect]:
         decimals = [options.decimal]
         if options.decimal == INFER:
             decimals = [","] if options.thousands == "." else ["."]
-            if "," not in (sep, options.thousands, *taken, *decimals) and _occurs(",", text):
+            is_free = "," not in (options.thousands, *taken, *decimals)
+            if is_free and ((sep != "," and _occurs(",", text)) or _COMMA_STYLE.search(text, 0, _STYLE_BYTES)):
                 decimals.append(",")
         quotes = [options.quotechar]
         if options.quotechar == INFER:
@@ -154,7 +184,7 @@ def _occurs(sep: str, text: bytes) -> bool:
 def _score(sample: Sample) -> float:
     dialect, options = sample.dialect, sample.dialect.options
     is_unguided = options.decimal == options.sep == INFER and not options.thousands
-    if dialect.decimal == "," and sample.width == 1 and is_unguided:
+    if dialect.decimal == "," != dialect.sep and sample.width == 1 and is_unguided:
         return -1.0  # with no other separator, the commas must be the separators
     has_fractions = (sample.looks == REAL).any()
     if dialect.decimal == "," and options.decimal == INFER and not (options.thousands or has_fractions):
@@ -169,7 +199,7 @@ def _score(sample: Sample) -> float:
     rows = body[(sample.counts[body] >= sample.width) | (sample.filled[body] == sample.width - 1)]
     rows = rows[(sample.filled[rows] <= sample.width) & (sample.records["has_stray_quote"][rows] == 0)]
     rows = rows[(sample.counts[rows] >= sample.width) | _has_closing_separators(sample, rows)]
-    numbers = sample.numbers[rows].sum() + _AMOUNT_WORTH * _amounts(sample, rows)
+    numbers = sample.numbers[rows].sum() + _AMOUNT_WORTH * (_amounts(sample, rows) + sample.times[rows].sum())
     cells = (sample.numbers[body] + sample.texts[body]).sum()
     score = float(numbers / max(cells, 1)) * (len(rows) / max(len(body), 1))
 
@@ -196,11 +226,11 @@ def _score(sample: Sample) -> float:
 def _has_exact_header(sample: Sample) -> bool:
     """Whether a header names each field of every row, as `a,b` does above `1,2`. Prose has a space after its commas."""
     numeric = np.flatnonzero(sample.numbers[sample.content])
-    content = sample.content[: numeric.max(initial=-1) + 1]  # without a footer
-    if not len(content) or sample.width < 2 or (sample.counts[content] != sample.width).any():
+    content = sample.content[: numeric[-1] + 1 if len(numeric) else None]  # without a footer
+    if len(content) < 2 or sample.width < 2 or (sample.counts[content] != sample.width).any():
         return False
     is_prose = sample.dialect.sep + " " in sample.line_of(content[0])
-    return bool(not sample.numbers[content[0]] and sample.numbers[content].any() and not is_prose)
+    return bool(not sample.numbers[content[0]] and not is_prose)
 
 
 def _has_closing_separators(sample: Sample, rows: Indices) -> bool:
@@ -209,12 +239,14 @@ def _has_closing_separators(sample: Sample, rows: Indices) -> bool:
 
 
 def _amounts(sample: Sample, rows: Indices) -> float:
-    """How many cells of these rows are amounts such as `$5`, estimated from a few."""
+    """How many cells of these rows are text but were meant as numbers, estimated from a few."""
     with_text = rows[sample.texts[rows] > 0]
     if not len(with_text):
         return 0
-    cells = np.concatenate([sample.cells_of(row) for row in with_text[:: -(-len(with_text) // 8)].tolist()])
-    texts = sample.strings(cells[cells["look"] == TEXT][:64])
+    some = with_text[:: -(-len(with_text) // 8)].tolist()
+    cells = np.concatenate([sample.cells_of(row) for row in some])
+    looks = np.concatenate([sample.looks_of(row) for row in some])
+    texts = sample.strings(cells[looks == TEXT][:64])
     return float(sample.texts[rows].sum() * sum(map(errors.is_meant_as_number, texts)) / len(texts))
 
 

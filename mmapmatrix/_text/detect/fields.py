@@ -47,6 +47,7 @@ from mmapmatrix._text.detect.sample import (
     Refusal,
     Sample,
     VectorColumn,
+    could_part_thousands,
     is_number,
     vector_column,
 )
@@ -200,8 +201,8 @@ class FieldFinder:
                 prefix, _, suffix = forms.most_common(1)[0][0].partition("\0")
                 affixes += [(at, prefix, suffix)] * (not re.search(r"[-−()]|^ ?[KkMmBbT]", f"{suffix} {prefix}"))
         is_open &= plan.is_free
-        has_points = sample.dialect.decimal == "." and (self._options.decimal == "." or bool((looks == REAL).any()))
-        return Hints(tuple(np.flatnonzero(is_open).tolist()), tuple(bare), tuple(affixes), has_points, head_bytes)
+        open_places = tuple(np.flatnonzero(is_open).tolist())
+        return Hints(open_places, tuple(bare), tuple(affixes), sample.shows_decimal_mark, head_bytes)
 
     def _is_wanted(self, like: Schema | None) -> Callable[[int], bool]:
         """Whether it matters what a field holds. `like` has said that already."""
@@ -312,7 +313,7 @@ class FieldFinder:
         stands for a number.
         """
         sample, cells = self._sample, self._cells_in(field)
-        if is_number(cells["look"]).any():  # a line with no number at all is no row of this table
+        if is_number(cells["look"]).any() and self._has_numbers.mean() >= 0.5:  # then a line without any is no row
             cells = cells[self._has_numbers]
         census, traits = sample.census(cells)
         count = partial(_count_with, traits)
@@ -323,7 +324,9 @@ class FieldFinder:
         if census.traits & trait.OTHER_UNIT and with_units > count(trait.BARE):
             return Family.TEXT
 
-        others = cells[traits & np.uint64(trait.WORD | trait.TIME) != 0]
+        # Beside words, one such letter alone is part of a code, as in 1B, 2B and SS.
+        has_codes = census.traits & trait.WORD and (census.traits & (SCALES | trait.CURRENCY)).bit_count() == 1
+        others = cells[traits & np.uint64(trait.WORD | trait.TIME | (SCALES if has_codes else 0)) != 0]
         texts = Counter(sample.strings(others[:: len(others) // _MOST_JUDGED + 1]))
         words = Counter({text: times for text, times in texts.items() if errors.is_word(text)})
         if sample.dialect.sep == SPACES and not self._written:
@@ -384,8 +387,7 @@ def points_in_doubt(sample: Sample, layout: Layout, first_row: int) -> Iterator[
     rows = sample.content[(sample.content >= first_row) & (sample.counts[sample.content] >= len(layout.fields.names))]
     cells = sample.cells[sample.grid(rows, len(layout.fields.names))[:, layout.of_columns]]
     cells = cells[cells["look"] == REAL]
-    is_grouped = re.compile(r"\s*[-+−]?[1-9]\d{0,2}\.\d{3}\s*").fullmatch
-    if len(cells) and all(all(map(is_grouped, sample.strings(some))) for some in (cells[:8], cells)):
+    if len(cells) and all(all(map(could_part_thousands, sample.strings(some))) for some in (cells[:8], cells)):
         example = quoted(sample.strings(cells[:1])[0])
         text = f"took the point in {example} as a decimal point"
         text += "; pass thousands='.' if it parts the thousands, or else decimal='.'"

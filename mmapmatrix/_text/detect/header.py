@@ -22,12 +22,11 @@ import numpy as np
 
 from mmapmatrix._base import Array, Indices, WarningKind, WarningRecord, cached_property, counted, quoted
 from mmapmatrix._native import kernels
-from mmapmatrix._table.evidence import trait
 from mmapmatrix._table.options import INFER, SPACES
 from mmapmatrix._text import errors
 from mmapmatrix._text.detect.sample import EMPTY, INTEGER, MISSING, REAL, TEXT, Refusal, Sample, is_number
 
-_MOST_TITLES = 1000
+MOST_TITLES = 1000
 _RULE = re.compile(r"(?=[-=_+|:\s]*?[-=_]{3})[-=_+|:\s]+")
 _UNIT_IN_BRACKETS = re.compile(r"\s*(\[.*\]|\(.*\))\s*")
 
@@ -117,11 +116,16 @@ def titles_warning(sample: Sample, titles: list[int]) -> list[WarningRecord]:
 
 def is_sentence(sample: Sample, record: int) -> bool:
     """Whether a line is prose that happens to have separators, such as `Made by the lab, in May`."""
-    spaced, cells = sample.dialect.sep + " ", sample.cells_of(record)[:32]
+    cells = sample.cells_of(record)[:32]
+    texts = sample.strings(cells[cells["is_quoted"] == 0])
+    return any(len(text.split()) > 3 or ": " in text for text in texts) or _is_spaced_as_prose(sample, record)
+
+
+def _is_spaced_as_prose(sample: Sample, record: int) -> bool:
+    """Whether a line has a space after its separators, which the last row has not."""
+    spaced = sample.dialect.sep + " "
     last_row = int(np.append(sample.content[-1:], sample.content[sample.numbers[sample.content] > 0])[-1])
-    return any(len(text.split()) > 3 or ": " in text for text in sample.strings(cells[cells["is_quoted"] == 0])) or (
-        spaced in sample.line_of(record) and spaced not in sample.line_of(last_row)
-    )
+    return spaced in sample.line_of(record) and spaced not in sample.line_of(last_row)
 
 
 class _Finder:
@@ -139,15 +143,17 @@ class _Finder:
     def find(self) -> Head:
         sample, head = self._sample, Head()
         above = self._lines_above(head)
-        if not len(self._below):  # without numbers, only its own cells can show that a line is a row
-            first_row = next((at for at, line in enumerate(above) if line.fits and line.names > 1), 0)
-            above = above[:first_row] if above and self._is_row_of_words(above[first_row].record) else above
-        header = self._pick_header(above) if self._may_name else None
+        if len(self._below):
+            header = self._pick_header(above)
+        else:
+            above, header = self._above_words(above, head)
+        header = header if self._may_name else None
         if header is None:
             above = list(itertools.takewhile(self._is_title, above))
             first = int(np.append(sample.content, len(sample.records))[len(above)])
             if self._may_name and first < len(sample.records):
-                is_header, head.warnings = judge_first_row(sample, first, self._rows)
+                is_header, doubts = judge_first_row(sample, first, self._rows)
+                head.warnings += doubts
                 header = first if is_header else None
                 head.stands_out = is_header and int((self._below == REAL).any(axis=0).sum()) >= 3
         top = first if header is None else header
@@ -173,17 +179,27 @@ class _Finder:
             head.warnings.append(WarningRecord(WarningKind.UNDERLINE, text))
         return head
 
-    def _is_row_of_words(self, record: int) -> bool:
-        """Whether a line has a time or an amount, or whether most of its words come again in their columns."""
-        sample, width = self._sample, min(self._sample.width, int(self._sample.counts[record]))
-        cells = sample.cells_of(record)[: min(width, 64)]
-        if (sample.census(cells)[1] & np.uint64(trait.TIME | trait.CURRENCY)).any():
-            return True
-        below = sample.content[(sample.content > record) & (sample.counts[sample.content] >= width)][:200]
-        rows = [sample.strings(sample.cells_of(row)[: len(cells)]) for row in below.tolist()]
-        names = sample.strings(cells)
-        columns = zip(*(row for row in rows if row != names), strict=True)
-        return 2 * sum(name in column for name, column in zip(names, columns, strict=False) if name) > len(names)
+    def _above_words(self, lines: list[_Line], head: Head) -> tuple[list[_Line], int | None]:
+        """Of the first lines of a table without numbers, those that are no rows, and the header among them."""
+        sample = self._sample
+        whole = [at for at, line in enumerate(lines) if line.fits and (line.names > 1 or sample.width == 1)]
+        whole = whole or [at for at, line in enumerate(lines) if line.fits]
+        if not whole:
+            return lines[:1], lines[0].record if lines and len(sample.content) == 1 else None
+        top = whole[0]
+        lead = lead_as_names(sample, lines[top].record)
+        if whole[1:2] == [top + 1] and _is_spaced_as_prose(sample, lines[top].record):
+            top += lead_as_names(sample, lines[top + 1].record) > 0
+            lead = lead_as_names(sample, lines[top].record)
+        is_one_short = top == 1 and lines[0].names == sample.counts[lines[0].record] == sample.width - 1 > 1
+        if is_one_short and lead <= 0 and not is_sentence(sample, lines[0].record):  # R names no row labels
+            return lines[:1], lines[0].record
+        if lead < 0 and self._may_name:
+            text = f"took {quoted(sample.line_of(lines[top].record))} as a row; pass header=0 if it names the columns"
+            head.warnings += [WarningRecord(WarningKind.NUMBERS_AS_ROW, text)] * (-lead < min(sample.width, 2))
+        if lead < 0 or not self._may_name:
+            return lines[:top], None
+        return lines, lines[top].record
 
     def _is_underline(self, record: int) -> bool:
         """Whether a line is ruled, as `-----|-----`, or has units, as `[s],(m/s)`. Bare words could be a faulty row."""
@@ -201,7 +217,7 @@ class _Finder:
     def _lines_above(self, head: Head) -> list[_Line]:
         """The records before the first that can only be a row, good (`1,2,3`) or bad (`1,oops,3`)."""
         lines: list[_Line] = []
-        for record in self._sample.content[: _MOST_TITLES if self._may_skip else 1].tolist():
+        for record in self._sample.content[: MOST_TITLES if self._may_skip else 1].tolist():
             line = self._measure(record)
             if self._may_skip and head.stated_rows is None and self._gives_shape(record):
                 rows = int(self._sample.strings(self._sample.cells_of(record))[0])
@@ -222,7 +238,7 @@ class _Finder:
     def _first_names(self) -> int | None:
         """The first line like `a,b,c`, with a word for every column, if no full row stands above it."""
         sample = self._sample
-        records = sample.content[:_MOST_TITLES]
+        records = sample.content[:MOST_TITLES]
         for record in records[sample.filled[records] >= self._widest].tolist():
             line = self._measure(record)
             if line.fits and line.words and not line.is_junk and self._is_names(line):
@@ -278,16 +294,6 @@ class _Finder:
         second.
         """
         sample = self._sample
-        if not len(self._below):  # no numbers at all
-            tables = [line for line in above if line.fits and line.names > 1]
-            return next(
-                (
-                    line.record
-                    for line in tables or above
-                    if line.fits or not sample.texts[above[-1].record + 1 :].any()
-                ),
-                None,
-            )
         widest = self._widest
         named = [line for line in above if line.words > line.numbers or self._counts_up(line)]
         if self._may_skip and widest > 2:  # a spreadsheet pads its title with separators
@@ -772,6 +778,47 @@ def _is_quoted_above_bare_numbers(sample: Sample, record: int) -> bool:
     return bool(len(cells) == sample.width and cells["is_quoted"].all() and len(is_quoted) and not is_quoted.any())
 
 
+# ---- Whether a line of words names the columns of words below it. Each column has a say.
+#
+# Ann,Oslo        a row: Oslo comes again in its column
+# A17,2024-01-31  a row: its cells have the digits and signs of those below
+# name,city       names: cities repeat but `city` does not, and all else has a capital or a digit
+
+_MOST_COMPARED_ROWS, _MOST_COMPARED_COLUMNS = 1000, 32
+
+
+def lead_as_names(sample: Sample, record: int) -> int:
+    """How many more signs there are that a line is the header than that it is a row. On a tie it is the header."""
+    width = min(sample.width, _MOST_COMPARED_COLUMNS)
+    below = sample.content[(sample.content > record) & (sample.counts[sample.content] >= sample.width)]
+    names = sample.strings(sample.cells_of(record)[:width])
+    rows = [sample.strings(cells) for cells in sample.cells[sample.grid(below[:_MOST_COMPARED_ROWS], width)]]
+    others = [row for row in rows if row != names]  # joined files repeat their header
+    if not others:
+        return -2 if len(rows) > 1 or sample.times[record] else 0
+    lead = 0
+    for name, *cells in zip(names, *(others if width > 1 else rows), strict=True):
+        texts, unlike = list(filter(None, cells)), set(cells) - {name, ""}
+        if name and texts:
+            lead -= name in texts or (_has_digit(name) and _shape(name) in map(_shape, texts[:32]))
+            lead += name not in texts and 2 * len(unlike) <= len(texts)
+            lacked = (has for has in (_has_digit, _has_capital) if not has(name))
+            lead += bool(unlike) and any(all(map(has, unlike)) for has in lacked)
+    return lead
+
+
+def _has_digit(text: str) -> bool:
+    return any(map(str.isdigit, text))
+
+
+def _has_capital(text: str) -> bool:
+    return text != text.lower()
+
+
+def _shape(text: str) -> str:
+    return re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", text))
+
+
 # ---- Names in the last comment line above the table, as numpy.savetxt writes them.
 #
 # # x y           names: a word for each column
@@ -825,7 +872,9 @@ _WORD = (
     r"|deg(?:rees?)?[ _]?(?:[a-z]|north|east|celsius)?|utc|[ymdhs]{2,4}(?:[-/:. T][ymdhs]{2,4})+)"
 )
 _FACTOR = rf"(?:{_SYMBOL}|{_WORD}|[°º]\s?[A-Z]?|[%‰$€£])(?:\^?-?\d|[²³]|\*\*-?\d)?"
-_UNIT = rf"(?!\([\d.,]+\)|.[-+.\d]+[,\s]+[-+.\d])(?:\[.*\]|\(.*\))|(?:1/)?{_FACTOR}(?:[/*·. ]{_FACTOR}){{0,4}}"
+_UNIT = (
+    rf"(?!\([-+−$€£]*[\d.,]+%?\)|.[-+.\d]+[,\s]+[-+.\d])(?:\[.*\]|\(.*\))|(?:1/)?{_FACTOR}(?:[/*·. ]{_FACTOR}){{0,4}}"
+)
 _ALSO_A_NAME = r"[^sm%]|[A-Za-z]{4,}(?<!deg[CFKT])|[A-Z]{3}|min|in|\w\d"
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from mmapmatrix._base import Array, Indices, Mask, cached_property
 from mmapmatrix._native import kernels
 from mmapmatrix._table.cells import census_of
-from mmapmatrix._table.evidence import Traits
+from mmapmatrix._table.evidence import Traits, trait
 from mmapmatrix._table.options import INFER
 from mmapmatrix._table.plan import FIRST_LISTS, is_even
 from mmapmatrix._table.schema import MAX_COLUMNS
@@ -25,26 +25,100 @@ from mmapmatrix._text.layout import Dialect
 EMPTY, MISSING, INTEGER, REAL, WORD, TEXT = range(6)  # cell.hpp's Look; a WORD is true, false or inf
 
 _FEW_CELLS = 1000
+_TEXTS_A_STRAY_NUMBER = 4
 _RECORD_FIELDS = ("start", "end", "line", "first_cell", "count", "is_comment", "has_stray_quote")
 _RECORD = np.dtype([(name, "u4") for name in _RECORD_FIELDS])
 _CELL = np.dtype([("begin", "u4"), ("end", "u4"), ("look", "u2"), ("is_quoted", "u2")])
 
 
 class Sample:
-    """The records and cells of some whole lines of `text`, as arrays with an entry for each."""
+    """The records and cells of some whole lines of `text`, as arrays with an entry for each.
+
+    In `cells` an amount such as `$5` looks like text. In `looks` it is a number, if its column is one of amounts.
+    """
 
     def __init__(self, text: bytes, dialect: Dialect, is_complete: bool = True) -> None:
         self.text = text
         self.dialect = dialect
         self.needs_vectors = False
         """Whether the sample is a table only if its vectors are expanded."""
+        self.has_vectors = False
         padded = np.frombuffer(text + bytes(kernels.TEXT_PADDING), np.uint8)
         records, cells = kernels.survey(padded, len(text), dialect.for_any_column(), len(text), 2 * MAX_COLUMNS)
         self.records = np.frombuffer(records, _RECORD)
         self.cells = np.frombuffer(cells, _CELL)
         self._bounds = np.append(self.records["first_cell"], len(self.cells)).astype(np.int64)
-        self.looks = np.ascontiguousarray(self.cells["look"])
+        self.looks = self.cells["look"].copy()
+        self._traits = np.zeros(len(self.cells), np.uint64)
+        if (is_text := self.looks == TEXT).any():
+            self._traits[is_text] = self.census(self.cells[is_text])[1]
+            self._judge_by_columns()
         self._keep(len(self.records) if is_complete else self._whole_records())
+
+    def _judge_by_columns(self) -> None:
+        """Make the amounts in columns of amounts look like numbers, and the stray numbers of a table of words text."""
+        is_amount = self.have(trait.AMOUNT)
+        has_values = self._per_record(is_amount | is_number(self.looks)) > 0
+        counts = np.where(self.records["is_comment"] > 0, 0, np.diff(self._bounds))
+        if not (has_values := has_values & (counts > 0)).any():
+            return
+        width = int(np.bincount(counts[has_values]).argmax())
+        grid = self.grid(np.flatnonzero(counts == width), width)
+        below = slice(min(len(grid) - 1, 1), None)  # a first line may have names such as 25%
+        is_amount = is_amount[grid]
+        if width == 1 and self._may_be_several_fields(self.cells[grid[:, 0]], is_amount[:, 0]):
+            return
+        if (is_in_doubt := self.have(trait.GROUPS_IN_DOUBT)[grid]).any() and not self.shows_decimal_mark:
+            is_amount &= ~is_in_doubt | self.have(trait.GROUPS)[grid].any(axis=0)
+        amounts, texts = is_amount[below].sum(axis=0), (self.looks[grid[below]] == TEXT).sum(axis=0)
+        for column in np.flatnonzero(2 * amounts > texts).tolist():
+            places = grid[is_amount[:, column], column]
+            if not self.census(self.cells[places])[0].traits & trait.OTHER_UNIT:
+                self.looks[places] = REAL
+
+        numbers = is_number(self.looks[grid])
+        later_texts = ((self.looks[grid] == TEXT) & np.maximum.accumulate(numbers, axis=0)).sum(axis=0)
+        if (later_texts >= _TEXTS_A_STRAY_NUMBER * numbers.sum(axis=0)).all():
+            self.looks[grid[numbers]] = TEXT
+
+    def _may_be_several_fields(self, cells: Array, is_amount: Mask) -> bool:
+        """Whether a lone column's amounts may come of the wrong separator, as `100,200,300` and `1 apple` do."""
+        amounts = "".join(self.strings(cells[is_amount & (cells["is_quoted"] == 0)][:32]))
+        has_one_name = not is_amount[0] and self.strings(cells[:1])[0].isidentifier()
+        return not has_one_name and ("," in amounts or " " in amounts)
+
+    def have(self, traits: int) -> Mask:
+        """Which cells, of those that are no plain numbers, have one of these traits."""
+        return np.asarray(self._traits[: len(self.cells)] & np.uint64(traits) != 0)
+
+    @cached_property
+    def shows_decimal_mark(self) -> bool:
+        """Whether the dialect's decimal mark is certain, so that the other sign can only part thousands.
+
+        `2.5` and `1,234,567` show that it is a point. `2.500` does so only between commas, where a comma seldom is one.
+        """
+        dialect = self.dialect
+        if dialect.options.decimal != INFER:
+            return True
+        if dialect.sep == ",":
+            return dialect.decimal == "." and bool((self.cells["look"] == REAL).any())
+        return self.has_sure_mark
+
+    @cached_property
+    def has_sure_mark(self) -> bool:
+        """Whether some number could not be read with the other decimal mark."""
+        mark, other = (".", ",") if self.dialect.decimal == "." else (",", ".")
+        cells = self.cells[(self.cells["look"] == REAL) | self.have(trait.AMOUNT)]
+        texts = (text for at in range(0, len(cells), 256) for text in self.strings(cells[at : at + 256]))
+        return any(
+            (mark in text and not could_part_thousands(text)) or (text.count(other) > 1 and lookalikes.is_amount(text))
+            for text in texts
+        )
+
+    @property
+    def times(self) -> Indices:
+        """How many dates each record has."""
+        return self._per_record(self.have(trait.TIME))
 
     def _whole_records(self) -> int:
         """How many records come before a quote that the end of the sample has cut short."""
@@ -75,7 +149,7 @@ class Sample:
         """A copy in whose `looks` these cells are numbers. In `cells` they keep their own look."""
         other = copy.copy(self)
         other.looks = self.looks.copy()
-        other.looks[cells] = REAL
+        other.looks[cells], other.has_vectors = REAL, bool(cells)
         return other.first(len(self.records))
 
     def looks_of(self, record: int) -> Array:
@@ -175,6 +249,11 @@ def is_number(looks: Array) -> Mask:
     return np.asarray((looks >= INTEGER) & (looks <= WORD))
 
 
+def could_part_thousands(number: str) -> bool:
+    """Whether a number or an amount has one point or comma, which stands as in `1,234`."""
+    return re.fullmatch(r"\D*(?<![.,])[1-9]\d{0,2}[.,]\d{3}\D*", number) is not None
+
+
 class Refusal(Exception):
     """The sample cannot be read as a table. `line` counts from 0, within the sample."""
 
@@ -218,6 +297,8 @@ def vector_column(sample: Sample, cells: Array, is_asked: bool) -> VectorColumn 
     """A column of vectors, if these cells are one. Unless asked for, amounts such as `(3.2)` and `1 234` are none."""
     cells = cells[cells["look"] > MISSING]
     if not is_asked and not any(map(_PART_OF_A_VECTOR.search, sample.strings(cells[cells["look"] == TEXT][:3]))):
+        return None
+    if not is_asked and (sample.census(cells[:FIRST_LISTS])[1] & np.uint64(trait.TIME)).all():  # 31. 12. 2023
         return None
     texts = [text.strip() for text in sample.strings(cells[:FIRST_LISTS])]
     dialect = sample.dialect.for_any_column()

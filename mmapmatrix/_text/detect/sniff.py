@@ -8,15 +8,31 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mmapmatrix._base import Indices, WarningKind, WarningRecord, cached_property, collecting_warnings, config, emit
+from mmapmatrix._base import (
+    Indices,
+    WarningKind,
+    WarningRecord,
+    byte_size,
+    cached_property,
+    collecting_warnings,
+    config,
+    emit,
+)
 from mmapmatrix._io.formats import FormatKind, format_by_start
 from mmapmatrix._native import kernels
 from mmapmatrix._table.options import INFER, SPACES, ReadOptions
 from mmapmatrix._table.schema import MAX_COLUMNS, Schema
 from mmapmatrix._text import errors as lookalikes
-from mmapmatrix._text.detect.dialects import best_reading, refuse_ambiguous_commas, with_declared_separator
+from mmapmatrix._text.detect.dialects import best_reading, refuse_ambiguous_marks, with_declared_separator
 from mmapmatrix._text.detect.fields import FieldFinder, differences, points_in_doubt
-from mmapmatrix._text.detect.header import Head, find_head, is_sentence, with_header_rows, with_known_header
+from mmapmatrix._text.detect.header import (
+    MOST_TITLES,
+    Head,
+    find_head,
+    is_sentence,
+    with_header_rows,
+    with_known_header,
+)
 from mmapmatrix._text.detect.sample import EMPTY, TEXT, Refusal, Sample
 from mmapmatrix._text.errors import Fault, Remedy, line_too_long, parse_error
 from mmapmatrix._text.layout import Layout
@@ -41,7 +57,7 @@ def sniff(
         sample, head = _read_head(opening, options)
         if first:
             head = with_known_header(sample, head, first.header or first.numeric_header)
-        refuse_ambiguous_commas(sample, head.first_row)
+        refuse_ambiguous_marks(sample, head.first_row)
         finder = FieldFinder(sample, head, len(first.fields.names) if first else None)
         with collecting_warnings() as planned:
             plan, fields = finder.match(first) if first else finder.plan(path, like, is_dtype_given)
@@ -106,8 +122,12 @@ def _read_enough(opening: Opening, options: ReadOptions) -> tuple[Sample, Head]:
         text, is_complete = _checked_sample(opening, size, options)
         sample, head = _read(text, options, is_complete)
         rows = _rows(sample, head)
-        has_table = sample.numbers[rows].sum() >= 2 or (len(rows) and options.categorical)
-        if has_table or is_complete or len(text) >= config().max_preamble_bytes // 2:
+        has_table = sample.numbers[rows].sum() >= 2 or len(rows) > (0 if options.categorical else MOST_TITLES)
+        is_at_limit = not is_complete and len(text) >= config().max_preamble_bytes // 2
+        if is_at_limit and not len(sample.content):
+            reason = f"no table starts in the first {byte_size(len(text))}, which have only comments and blank lines"
+            raise Refusal(f"{reason}; pass skiprows to start further down")
+        if has_table or is_complete or is_at_limit:
             head.warnings += tables_among_titles(sample, head, opening.number(0) - 1)
             return sample, head
         size = min(8 * size, config().max_preamble_bytes) if size < config().max_preamble_bytes else doubled(size)
@@ -161,8 +181,7 @@ def _cut_after(sample: Sample, head: Head, nrows: int) -> tuple[Sample, Head] | 
 
 def _is_misread_in_part(sample: Sample) -> bool:
     """Whether a few lines of this sample could look like another table, as with vectors or a field of several lines."""
-    has_vectors = bool((sample.looks != sample.cells["look"]).any())
-    return has_vectors or len(line_ends(sample.text[: sample.records["end"][-1]])) > len(sample.records)
+    return sample.has_vectors or len(line_ends(sample.text[: sample.records["end"][-1]])) > len(sample.records)
 
 
 def _rows(sample: Sample, head: Head) -> Indices:
