@@ -59,7 +59,11 @@ FORMATS = [
     Format(FormatKind.UNREADABLE, "Feather of version 1; save it again, as today's Feather or Parquet", rb"FEA1"),
     Format(FormatKind.UNREADABLE, "a pickle, which is never loaded; save it as .npy or Parquet", rb"\x80[\x02-\x05]"),
     Format(FormatKind.UNREADABLE, "a classic netCDF file; make it HDF5 with nccopy -k nc4", rb"CDF[\x01\x02\x05]"),
-    Format(FormatKind.UNREADABLE, "a MATLAB file of version 5; save it with -v7.3, which is HDF5", rb"MATLAB 5\.0 MAT"),
+    Format(
+        FormatKind.UNREADABLE,
+        "a MATLAB file of version 5; save it with -v7.3, which is HDF5, or convert an array of scipy.io.loadmat",
+        rb"MATLAB 5\.0 MAT",
+    ),
     Format(
         FormatKind.UNREADABLE,
         "an archive; unpack it first",

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import io
 import math
-import os
-import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -16,9 +14,12 @@ import numpy as np
 from mmapmatrix._base import Array, DType, Indices, WarningKind, cached_property, config, listed, quoted, warn
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._native.kernels import RowTable
+from mmapmatrix._store.anndata import anndata_metadata
 from mmapmatrix._store.chunked import ChunkedStore
 from mmapmatrix._store.gather import table_of_chunks
+from mmapmatrix._store.hdf5_columns import Hdf5Handle, filters_of
 from mmapmatrix._store.metadata import GROUP, Metadata, StoredMetadata, hdf5_errors, open_hdf5, read_metadata
+from mmapmatrix._store.pandas_hdf5 import FrameStore, is_pandas_group
 from mmapmatrix._store.store import ArrayStore, Checklist, Packing, Store, require_matrix
 from mmapmatrix.errors import FormatError
 
@@ -26,13 +27,15 @@ _LARGEST_DECODED_CHUNK_BYTES = 64 << 20  # the order of an epoch rests on it
 
 
 def open_file(file: MappedFile, key: str | None, in_order: bool) -> Store:
-    dataset = Hdf5Dataset(file, key)
+    dataset, passed_over = _find(file, key)
+    if passed_over:
+        text = f"opened {dataset.where}, and not {listed(passed_over)}, which is no dense table"
+        warn(WarningKind.FILES_LEFT_OUT, f"{text}; to confirm that choice, pass key", file.path)
+    if isinstance(dataset, FrameStore):
+        return dataset
     if dataset.is_transposed:
         text = "is from MATLAB, which stores matrices transposed: each row here is a column there"
         warn(WarningKind.TRANSPOSED, f"{file.path} {text}", file.path)
-    if dataset.passed_over:
-        text = f"opened {dataset.where}, and not {listed(dataset.passed_over)}, which is no dense table"
-        warn(WarningKind.FILES_LEFT_OUT, f"{text}; to confirm that choice, pass key", file.path)
     store = _store_for(dataset)
     if dataset.packed_by:
         store.packing = Packing(tuple(dataset.packed_by), dataset.unpacking)
@@ -40,13 +43,35 @@ def open_file(file: MappedFile, key: str | None, in_order: bool) -> Store:
 
 
 def checklist(file: MappedFile, key: str | None, advance: Callable[[float], object]) -> Checklist:
-    dataset = Hdf5Dataset(file, key)
+    dataset, _ = _find(file, key)
+    if isinstance(dataset, FrameStore):
+        return Checklist(False, dataset)
     store = _store_for(dataset)
     if dataset.has_row_chunks:
-        _ = dataset.chunk_table  # checked here, a bad table is one fault and not one for each batch
+        dataset.chunk_table  # noqa: B018  (checked here, a bad table is one fault and not one for each batch)
     if dataset.stored:
         return Checklist(True, store, dataset.stored)
     return Checklist(dataset.has_filter_checksums, store if dataset.filters else None)
+
+
+def _find(file: MappedFile, key: str | None) -> tuple[Hdf5Dataset | FrameStore, tuple[str, ...]]:
+    """The file's matrix, and the arrays that were passed over in choosing it."""
+    with open_hdf5(file) as opened:
+        choice = choose_dataset(opened, key, file.path)
+        if isinstance(choice, DatasetChoice):
+            return _described(Hdf5Handle(file), opened, opened[choice.key]), choice.passed_over
+    raise choice
+
+
+def _described(handle: Hdf5Handle, opened: Any, item: Any) -> Hdf5Dataset | FrameStore:
+    if not is_pandas_group(item):
+        return Hdf5Dataset(handle, opened, item)
+    frame = FrameStore(handle, item)
+    if frame.sole_dataset is None:
+        return frame
+    dataset = Hdf5Dataset(handle, opened, opened[frame.sole_dataset])
+    dataset.key, dataset.metadata = item.name, frame.metadata
+    return dataset
 
 
 def _store_for(dataset: Hdf5Dataset) -> Store:
@@ -125,7 +150,6 @@ class DecodedStore(_Hdf5Store, ChunkedStore):
         self._chunk_rows = min(whole_chunks, max(_LARGEST_DECODED_CHUNK_BYTES // row_bytes, 1))
         is_gzip = dataset.filters in ((DEFLATE,), (SHUFFLE, DEFLATE))
         self._inflates = is_gzip and dataset.has_row_chunks and self._chunk_rows == stored_rows
-        self._opened: dict[int, Any] = {}
 
     @cached_property
     def chunk_starts(self) -> Indices:
@@ -139,7 +163,7 @@ class DecodedStore(_Hdf5Store, ChunkedStore):
             rows = self._inflate(table, chunk, f"rows {start:,} to {stop - 1:,}")[: stop - start]
         else:
             with hdf5_errors(self.dataset.where):
-                rows = self._through_h5py()[start:stop].reshape(stop - start, self.shape[1])
+                rows = self.dataset.handle[self.dataset.name][start:stop].reshape(stop - start, self.shape[1])
         return rows.astype(self.dtype, copy=False)
 
     def _inflate(self, table: ChunkTable, chunk: int, rows: str) -> Array:
@@ -160,16 +184,6 @@ class DecodedStore(_Hdf5Store, ChunkedStore):
             elements[:, byte] = plane
         return elements.reshape(self._chunk_rows, -1).view(self.dataset.dtype)
 
-    def _through_h5py(self) -> Any:
-        import h5py
-
-        process = os.getpid()  # a handle is not to be used after a fork
-        if process not in self._opened:
-            opened = h5py.File(self.dataset.file.reader(), "r", rdcc_nbytes=0)
-            weakref.finalize(self, opened.close)
-            self._opened[process] = opened[self.dataset.key]
-        return self._opened[process]
-
 
 # ---- Learning how the bytes of a dataset in an HDF5 file are laid out.
 
@@ -188,34 +202,19 @@ class ChunkTable:
 class Hdf5Dataset:
     """What h5py says of one dataset. It keeps none of h5py's objects open."""
 
-    def __init__(self, file: MappedFile, key: str | None) -> None:
-        self.file = file
-        with open_hdf5(file) as opened:
-            choice = choose_dataset(opened, key, file.path)
-            if isinstance(choice, DatasetChoice):
-                self.passed_over = choice.passed_over
-                self._describe(opened, opened[choice.key])
-        if isinstance(choice, Exception):
-            raise choice
-
-    def _describe(self, opened: Any, dataset: Any) -> None:
+    def __init__(self, handle: Hdf5Handle, opened: Any, dataset: Any) -> None:
         import h5py
 
-        self.key: str = dataset.name
+        self.handle, self.file = handle, handle.file
+        self.name: str = dataset.name
+        self.key = self.name
+        """What `open` takes for it. That is the name of the group, where the dataset is a frame's array."""
         self.where = f"{self.file.path} ({quoted(self.key)})"
         self.dtype: DType = dataset.dtype
         require_matrix(self.where, dataset.shape or (), self.dtype)
-        if dataset.is_virtual or dataset.external:
-            # HDF5 serves fill values, without a word, for the parts that it cannot find.
-            raise FormatError(f"{self.where} keeps its data in other files; open those instead")
+        self.filters = filters_of(dataset, self.where)
         self.shape = _as_two(dataset.shape)
         self.chunk_shape = _as_two(dataset.chunks) if dataset.chunks else None
-        properties = dataset.id.get_create_plist()
-        self.filters = tuple(properties.get_filter(at)[0] for at in range(properties.get_nfilters()))
-        for number in (number for number in self.filters if not h5py.h5z.filter_avail(number)):
-            raise FormatError(
-                f"{self.where} needs HDF5's filter {number}, which h5py lacks; install hdf5plugin, and import it first"
-            )
         self.compression: str | None = dataset.compression
         self.is_transposed = "MATLAB_class" in dataset.attrs
         self.packed_by, self.unpacking = unpacking_of(dataset) if len(dataset.attrs) else ([], "x")
@@ -227,6 +226,7 @@ class Hdf5Dataset:
         self.offset: int | None = dataset.id.get_offset() if is_written and self._is_plain else None
 
         self.stored: StoredMetadata | None = None
+        self.metadata = Metadata()
         if self.key == f"/{DATASET}" and GROUP in opened:
             self.stored = read_metadata(opened, self.file)
             if (self.stored.shape, self.stored.dtype) != (self.shape, self.dtype):
@@ -234,10 +234,9 @@ class Hdf5Dataset:
                     f"{self.where} is damaged or was changed: it is {self.shape} {self.dtype}, "
                     f"but was written as {self.stored.shape} {self.stored.dtype}"
                 )
-
-    @property
-    def metadata(self) -> Metadata:
-        return self.stored.metadata if self.stored else Metadata()
+            self.metadata = self.stored.metadata
+        elif _is_anndata(opened):
+            self.metadata = anndata_metadata(opened, handle, self.name, self.shape)
 
     @property
     def has_filter_checksums(self) -> bool:
@@ -272,7 +271,7 @@ class Hdf5Dataset:
 
         if is_complete:
             with open_hdf5(self.file) as opened:
-                opened[self.key].id.chunk_iter(note)
+                opened[self.name].id.chunk_iter(note)
         if found < count and not self.stored:
             return None
         offsets, sizes, skipped_filters = np.ascontiguousarray(table.T)
@@ -325,7 +324,7 @@ def choose_dataset(opened: Any, key: str | None, path: str) -> DatasetChoice | E
     """The dataset that is the matrix. An error is returned, since whatever is raised inside h5py counts as damage."""
     is_anndata = not key and not _is_dataset(opened, DATASET) and _is_anndata(opened)
     key = key or (DATASET if _is_dataset(opened, DATASET) else "X" if is_anndata else None)
-    if key and _is_dataset(opened, key):
+    if key and (_is_dataset(opened, key) or is_pandas_group(_item(opened, key))):
         return DatasetChoice(key)
     if key and _is_sparse(_item(opened, key)):
         return FormatError(
@@ -343,7 +342,7 @@ def choose_dataset(opened: Any, key: str | None, path: str) -> DatasetChoice | E
         return ValueError(f"{path} has several datasets; choose one of {listed(tables)} with key")
     if not tables:
         return FormatError(f"{path} has no numeric dataset of one or two dimensions")
-    larger = [name for name, size in sizes[3].items() if size > opened[tables[0]].size]
+    larger = [name for name, size in sizes[3].items() if size > (sizes[2] or sizes[1])[tables[0]]]
     return DatasetChoice(tables[0], (*sparse, *larger))
 
 
@@ -411,12 +410,20 @@ def _is_sparse(item: Any) -> bool:
 
 
 def _survey(opened: Any) -> tuple[dict[int, dict[str, int]], list[str]]:
-    """The sizes of the numeric datasets of 1, 2 and 3 or more dimensions, and the sparse matrices."""
+    """The sizes of the numeric datasets of 1, 2 and 3 or more dimensions, and the sparse matrices.
+
+    A frame of pandas counts as one table, in place of the datasets that it is made of.
+    """
     sizes: dict[int, dict[str, int]] = {1: {}, 2: {}, 3: {}}
-    sparse: list[str] = []
+    sparse, frames = list[str](), list[str]()
 
     def note(name: str, item: Any) -> None:
-        if _is_sparse(item):
+        if name.startswith(tuple(frames)):
+            return
+        if is_pandas_group(item):
+            frames.append(f"{name}/")
+            sizes[2][name] = sum(getattr(member, "size", 0) for member in item.values())
+        elif _is_sparse(item):
             sparse.append(name)
         elif getattr(item, "ndim", 0) and item.dtype.kind in "biufc":
             sizes[min(item.ndim, 3)][name] = item.size

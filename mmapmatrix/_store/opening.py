@@ -13,7 +13,7 @@ from types import ModuleType
 
 from mmapmatrix._base import WarningKind, collecting_warnings, either, emit, listed, merging_warnings, warn
 from mmapmatrix._io.files import FileIdentity, MappedFile
-from mmapmatrix._io.formats import FORMATS, FormatKind, format_by_content, is_matrix_name
+from mmapmatrix._io.formats import FORMATS, START_BYTES, FormatKind, format_by_content, format_by_start, is_matrix_name
 from mmapmatrix._io.names import STANDARD_INPUT, is_url, resolved, source_name
 from mmapmatrix._io.paths import Paths, expand_sources, is_file, meta_path, natural_order
 from mmapmatrix._store.metadata import Metadata
@@ -98,7 +98,11 @@ def module_for(file: MappedFile) -> ModuleType:
         return importlib.import_module(f"mmapmatrix._store.{found.module}")
     if not len(file.bytes):
         raise FormatError(f"{file.path} is empty")
-    advice = "its first bytes are damaged" if is_matrix_name(file.path) else "convert a table of text first"
+    if other := format_by_start(file.bytes[:START_BYTES].tobytes(), FormatKind.UNREADABLE):
+        raise FormatError(f"{file.path} is not {store_names()} but {other.name}")
+    advice = "convert a table of text first"
+    if is_matrix_name(file.path, with_rare=True):
+        advice = "its first bytes are damaged" + ("" if is_matrix_name(file.path) else ", or it has another format")
     advice = f"it is {found.name}, so convert it first" if found else advice
     raise FormatError(f"{file.path} is not {store_names()}; {advice}")
 

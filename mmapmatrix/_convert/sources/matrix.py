@@ -24,11 +24,12 @@ from mmapmatrix._io.names import Chain, absolute, is_url, is_web, options_of, ow
 from mmapmatrix._io.paths import meta_path
 from mmapmatrix._io.remote import RemoteFile
 from mmapmatrix._store.opening import open_parts
+from mmapmatrix._store.pandas_hdf5 import FrameStore
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import cast_rows
 from mmapmatrix._table.categories import has_same_codes, words_of_codes
 from mmapmatrix._table.pieces import Check, Piece
-from mmapmatrix._table.plan import Offer
+from mmapmatrix._table.plan import Family, Offer
 from mmapmatrix._view.reduce import Trail
 from mmapmatrix._view.splits import shard_rows
 from mmapmatrix._view.view import View
@@ -67,7 +68,13 @@ class MatrixSource(TypedSource):
         yield partial(self._load, slice(self.rows_of_a_sample())), 0, None
 
     def describe(self) -> Offer:
-        return offer_of(self._view)
+        offer = offer_of(self._view)
+        if self.request.view is not None or not all(isinstance(part, FrameStore) for part in self._view.store.parts):
+            return offer
+        # `open` cannot tell whether a frame's texts repeat, so it has them all beside the array.
+        texts = dict.fromkeys((name for name, type in offer.side_types.items() if type.is_text), Family.TEXT)
+        others = {name: type for name, type in offer.side_types.items() if name not in texts}
+        return replace(offer, families=texts, side_types=others)
 
     def pieces(self) -> Iterator[Piece]:
         view, trail = self._view, Trail(self._view, self.rows_done)
