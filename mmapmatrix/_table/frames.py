@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import datetime
+import decimal
 import itertools
 import json
 import numbers
@@ -27,6 +28,7 @@ from mmapmatrix._table.side_columns import HeldColumn, NumberColumn, Sides, Side
 from mmapmatrix._table.times import name_of_zone, tzinfo_of
 
 _EXACT_IN_A_FLOAT = 2**53
+_FINEST = ("M8[ns]", "m8[ns]")
 
 FrameColumn = Array | Words | HeldColumn
 """Numbers, masked where they are missing; texts, each once; or times."""
@@ -125,13 +127,14 @@ class Frame:
 
     def integer_types(self) -> dict[str, SideType]:
         """The types that the columns of integers would have as side columns."""
-        kinds = {
-            name: self.dtypes[place].kind
-            if self.dtypes[place].kind != "O"
-            else _numbers(self._table.iloc[:, place], place).dtype.kind
-            for name, place in self.places_with(Content.NUMBERS).items()
-        }
-        return {name: SideType(np.dtype(f"{kind}8")) for name, kind in kinds.items() if kind in "iu"}
+        types = {}
+        for name, place in self.places_with(Content.NUMBERS).items():
+            if (kind := self.dtypes[place].kind) == "O":
+                integers = _whole_numbers(self._table.iloc[:, place].dropna().tolist())
+                kind = "f" if integers is None else integers.dtype.kind
+            if kind in "iu":
+                types[name] = SideType(np.dtype(f"{kind}8"))
+        return types
 
     def labels(self) -> HeldColumn | None:
         """The index as row labels, or None for one that only counts the rows."""
@@ -234,8 +237,14 @@ def _content_of(column: Any) -> Content:
     if column.dtype.kind in "biufMm":
         return Content.TIMES if column.dtype.kind in "Mm" else Content.NUMBERS
     if found := _CONTENT_OF_OBJECTS.get(inferred := pd.api.types.infer_dtype(column, skipna=True)):
-        if inferred == "integer" and np.array(column.dropna().tolist()).dtype.kind not in "iu":
-            return Content.OTHER  # beyond 64 bits
+        if inferred in ("integer", "decimal"):
+            integers = _whole_numbers(column.dropna().tolist())
+            if integers is not None and integers.dtype.hasobject:
+                return Content.OTHER
+        if inferred in ("datetime", "date") and column.dtype == object:
+            has_zone = {getattr(cell, "tzinfo", None) is not None for cell in column.dropna()}
+            if len(has_zone) > 1:  # a time without a zone is no moment, so it cannot stand among those with one
+                return Content.OTHER
         # Text without a single value says nothing of its column, so it counts as missing numbers, which fit anywhere.
         is_blank = (
             found in (Content.TEXT, Content.CATEGORIES)
@@ -256,6 +265,8 @@ def _read_column(column: Any, content: Content, at: int) -> FrameColumn:
     if content is Content.TIMES:
         return _times(column)
     if content in (Content.VECTORS, Content.OTHER):
+        if column.dtype.name == "time64[ns][pyarrow]":  # Python's times have no nanoseconds
+            column = column.astype("large_string[pyarrow]")
         column = column.astype(object).map(as_text, na_action="ignore")
     return _numbers(column, at) if content is Content.NUMBERS else _words(column)
 
@@ -265,10 +276,32 @@ def as_text(cell: Any) -> str:
     if isinstance(cell, bytes):
         return cell.hex()
     if isinstance(cell, list | tuple | dict | np.ndarray):
-        return json.dumps(
-            cell, ensure_ascii=False, default=lambda it: it.tolist() if hasattr(it, "tolist") else as_text(it)
-        )
+        return json.dumps(cell, ensure_ascii=False, default=_for_json)
     return str(cell)
+
+
+def _for_json(value: Any) -> Any:
+    if not isinstance(value, np.ndarray | np.generic):
+        return as_text(value)
+    return (value.astype(str) if value.dtype.kind in "Mm" else value).tolist()
+
+
+def _whole_numbers(cells: Sequence[Any]) -> Array | None:
+    """Whole numbers of any type as bool, int64 or uint64, or as objects if none holds them. None for other cells."""
+
+    def is_whole(cell: Any) -> bool:
+        if isinstance(cell, decimal.Decimal):
+            return cell.is_finite() and cell == cell.to_integral_value()
+        return isinstance(cell, int | np.integer | np.bool_)
+
+    if not all(map(is_whole, cells)):
+        return None
+    if all(isinstance(cell, bool | np.bool_) for cell in cells):
+        return np.array(cells, bool)
+    integers = list(map(int, cells))
+    least, most = min(integers, default=0), max(integers, default=0)
+    holders = (dtype for dtype in (np.int64, np.uint64) if np.iinfo(dtype).min <= least and most <= np.iinfo(dtype).max)
+    return np.array(integers, next(holders, object))
 
 
 def _numbers(column: Any, at: int) -> Array:
@@ -279,10 +312,10 @@ def _numbers(column: Any, at: int) -> Array:
         dtype = getattr(column.dtype, "numpy_dtype", None) or column.dtype.subtype  # the second is sparse
         if dtype.kind == "f":
             return np.asarray(column.to_numpy(dtype, na_value=np.nan))
-        return np.ma.MaskedArray(column.to_numpy(dtype, na_value=0), column.isna().to_numpy())
+        return np.ma.MaskedArray(column.to_numpy(dtype, na_value=dtype.type(0).item()), column.isna().to_numpy())
     cells = column.astype(object).to_numpy(object, na_value=0)
-    values = np.array(cells.tolist())
-    if values.dtype.kind not in "biu":
+    values = _whole_numbers(cells.tolist())
+    if values is None or values.dtype.hasobject:
         values = cells.astype(np.float64)
         for row in np.flatnonzero(np.abs(values) >= _EXACT_IN_A_FLOAT).tolist():
             _require_exact(cells[row], values[row], row, at)
@@ -292,9 +325,9 @@ def _numbers(column: Any, at: int) -> Array:
 def _require_exact(cell: Any, stored: float, row: int, at: int) -> None:
     """Refuse a long whole number that NumPy has rounded because floats stand beside it.
 
-    Python compares them exactly.
+    Python compares them exactly. A decimal is rounded as its text would be.
     """
-    if (cell.item() if isinstance(cell, np.generic) else cell) != float(stored):
+    if isinstance(cell, int | np.integer) and int(cell) != float(stored):
         raise Unfit(f"{cell} has more digits than the floats beside it; make them all one type", row, at)
 
 
@@ -313,7 +346,7 @@ def _words(column: Any) -> Words:
 
 def _category_texts(categories: Any) -> list[str]:
     is_numeric = categories.dtype.kind in "iuf"
-    return spelled(np.asarray(categories)).spelled_out() if is_numeric else list(map(str, categories.tolist()))
+    return spelled(np.asarray(categories)).spelled_out() if is_numeric else list(map(as_text, categories.tolist()))
 
 
 def _times(column: Any) -> NumberColumn:
@@ -323,15 +356,20 @@ def _times(column: Any) -> NumberColumn:
     is_date = False
     if not isinstance(column.dtype, np.dtype | pd.DatetimeTZDtype) or column.dtype == object:
         first = next(itertools.filterfalse(pd.isna, column), None)
+        unit = getattr(first, "unit", "us") if column.dtype != object else _unit_of(column)
         if column.dtype.kind == "m" or isinstance(first, datetime.timedelta):
-            return NumberColumn(np.asarray(pd.TimedeltaIndex(column).as_unit(getattr(first, "unit", "us"))))
+            return NumberColumn(np.asarray(pd.TimedeltaIndex(column).as_unit(unit)))
         is_date, own = type(first) is datetime.date, getattr(first, "tzinfo", None)
-        column = (
-            pd.DatetimeIndex(pd.to_datetime(column, utc=True)).as_unit(getattr(first, "unit", "us")).tz_convert(own)
-        )
+        column = pd.DatetimeIndex(pd.to_datetime(column, utc=True)).as_unit(unit).tz_convert(own)
     zone = getattr(column.dtype, "tz", None)
     times = np.asarray(column if zone is None else pd.DatetimeIndex(column).tz_convert(None))
     return NumberColumn(times, SideType(times.dtype, zone and name_of_zone(zone), decimals=-is_date))
+
+
+def _unit_of(cells: Any) -> str:
+    """The unit that holds all of some times or durations, which as objects may each have their own."""
+    is_fine = any(getattr(cell, "unit", None) == "ns" or getattr(cell, "dtype", None) in _FINEST for cell in cells)
+    return "ns" if is_fine else "us"
 
 
 def _is_missing(cell: Any) -> bool:
@@ -370,7 +408,7 @@ def labels_of_index(index: Any) -> HeldColumn | None:
         return None
     if index.dtype.name == "category":
         index = index.astype(index.categories.dtype)
-    if index.dtype.kind == "M":
+    if index.dtype.kind in "Mm" or index.inferred_type == "date":
         return _times(index)
     if index.dtype.kind in "iuf":
         labels, is_exact = as_int64(np.asarray(index))

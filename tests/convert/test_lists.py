@@ -64,17 +64,24 @@ def test_a_value_that_does_not_fit_is_placed_and_one_that_is_left_out_is_no_faul
         mm.convert(form(table_with([[1, 2], None])), "none.npy", expand="v", dtype="int8")
 
 
-def test_lists_beside_other_columns_are_left_out_unless_asked_for(form):
-    table = table_with([[1, 2], [3]])
-    with pytest.warns(mm.MatrixWarning, match=r"left out 1 column.*'v'.*pass expand=\['v'\]"):
-        assert mm.convert(form(table), "out.npy").columns == ("a", "z")
+def test_lists_whose_lengths_often_differ_are_text(form):
+    m = mm.convert(form(table_with([[1, 2], [3], None, []])), "out.npy")
+    assert (m.columns, m.categories) == (("a", "v", "z"), {"v": ("[1, 2]", "[3]", "[]")})
+    assert_array_equal(m["v"], [0, 1, NAN, 2])
 
 
-def test_lists_alone_are_expanded_unasked_and_like_finds_them(form):
+def test_lists_of_long_integers_are_never_rounded_unasked(form):
+    table = table_with([[1, 2], [3, 2**62 + 1]])
+    with pytest.raises(ValueError, match=r"row 1, column 'v.1'.*dtype='int64'.*side_columns"):
+        mm.convert(form(table), "out.npy")
+    assert mm.convert(form(table), "a.npy", dtype="int64")[1, "v.1"] == 2**62 + 1
+    assert mm.convert(form(table), "b.npy", side_columns="v")["v"][1] == f"[3, {2**62 + 1}]"
+
+
+def test_lists_are_expanded_unasked_and_like_finds_them(form):
     table = table_with([[1, 2], [3, 4]])
-    with pytest.warns(mm.MatrixWarning, match="expanded the vectors of 'v'"):
-        assert mm.convert(form(table.select(["v"])), "a.npy")[:].tolist() == [[1, 2], [3, 4]]
-    model = mm.convert(form(table), "b.npy", expand="v").select(columns=["v.1", "z", "v.0", "a"])
+    assert mm.convert(form(table.select(["v"])), "a.npy")[:].tolist() == [[1, 2], [3, 4]]
+    model = mm.convert(form(table), "b.npy").select(columns=["v.1", "z", "v.0", "a"])
     assert mm.convert(form(table), "c.npy", like=model)[1].tolist() == [4, -1, 3, 1]
 
 
@@ -85,7 +92,7 @@ def test_an_element_cannot_be_categorical(form):
 
 
 def test_lists_that_are_all_null_have_no_length():
-    with pytest.raises(ValueError, match="no list with values in 'v'"):
+    with pytest.raises(ValueError, match="'v' holds no vectors of numbers"):
         mm.convert(table_with([None], pa.list_(pa.int8())), "out.npy", expand="v")
 
 
@@ -95,5 +102,5 @@ def test_each_file_must_have_such_lists():
     assert_array_equal(mm.convert("[12].parquet", "a.npy", expand="v")[:, 1:3], [[1, 2], [NAN, NAN]])
     with pytest.raises(ValueError, match=r"3.parquet, row 0.*has 3 values"):
         mm.convert("[13].parquet", "b.npy", expand="v")
-    with pytest.raises(mm.FormatError, match="not a list of numbers"):
+    with pytest.raises(mm.FormatError, match="4.parquet.*'v' is of type int64, not list"):
         mm.convert("[14].parquet", "b.npy", expand="v")

@@ -103,17 +103,16 @@ def test_memory_is_bounded(configure):
     assert max(mapped) - mapped[0] < 32 << 20
 
 
-def test_the_default_dtype_never_drops_digits_in_silence():
+def test_the_default_dtype_keeps_every_digit():
     seconds = write_matrix("seconds.npy", [[1_700_000_000.25]], ["time"])
-    with pytest.warns(mm.MatrixWarning, match="'time' are rounded to float32.*dtype='float64'"):
-        assert mm.convert(seconds, "default.npy").dtype == "float32"
+    assert_same(mm.convert(seconds, "default.npy"), seconds)
     assert mm.convert(seconds, "asked.npy", dtype="float32").dtype == "float32"
-    assert_same(mm.convert(seconds, "exact.npy", dtype="float64"), seconds)
 
     ids = write_matrix("ids.npy", [[1, 2**24 + 1]], ["small", "id"])
+    assert_array_equal(mm.convert(ids, "wide.npy")[:], np.float64([[1, 2**24 + 1]]), strict=True)
+    assert_array_equal(mm.convert(ids, "small.npy", usecols=["small"])[:], np.float32([[1]]), strict=True)
     with pytest.warns(mm.MatrixWarning, match="every whole number in 'id' exactly"):
-        mm.convert(ids, "rounded.npy")
-    assert mm.convert(ids, "small.npy", usecols=["small"])[0, 0] == 1
+        mm.convert(ids, "rounded.npy", dtype="float32")
 
 
 @pytest.mark.parametrize(("value", "reason"), [(0.5, "not a whole number"), (np.nan, ""), (4e4, "outside int16")])
@@ -139,10 +138,9 @@ def test_options_choose_rows_and_columns():
 def test_like_reorders_and_recodes():
     model = write_matrix("model.npy", VALUES[:0], ["price", "city", "id"], categories={"city": CITIES[:0:-1]})
     original = sales("in.npy")
-    with pytest.warns(mm.MatrixWarning, match="became missing: 100 in 'city'"):
-        copy = mm.convert(original, "out.npy", like=model)
-    assert (copy.columns, copy.categories) == (model.columns, model.categories)
-    assert decoded(copy, "city") == [None if city == "Oslo" else city for city in decoded(original, "city")]
+    copy = mm.convert(original, "out.npy", like=model)
+    assert (copy.columns, copy.categories) == (model.columns, {"city": (*CITIES[:0:-1], "Oslo")})
+    assert decoded(copy, "city") == decoded(original, "city")
     assert_array_equal(copy["id"], original["id"])
 
 
@@ -151,7 +149,7 @@ def test_like_reorders_and_recodes():
     [
         ("in.npy", {"sep": ";"}, "not text, so sep cannot apply"),
         ("in.npy", {"columns": ["a"]}, "1 name, but the rows have 3"),
-        ("in.npy", {"index_col": "price"}, "row 1, column 'price': nan cannot be a row label"),
+        ("in.npy", {"index_col": "price"}, "row 1, column 'price': a row label .* cannot be missing"),
         ("in.csv", {"key": "x"}, "key names an array"),
         (["in.npy", "in.csv"], {}, "different kinds"),
         ("two.npz", {}, "choose one of 'x', 'y' with key"),
@@ -191,5 +189,5 @@ def test_the_command(cli):
     np.savez("in.npz", x=VALUES.astype("float64") + 0.1, y=[1])
     status, output, errors = cli("convert", "in.npz", "-o", "out.h5", "--key", "x", "--columns", "a,b,c")
     assert (status, mm.open("out.h5").columns) == (0, ("a", "b", "c"))
-    assert output.startswith("out.h5: 200 × 3 float32")
-    assert errors.count("rounded to float32") == 1
+    assert output.startswith("out.h5: 200 × 3 float64")
+    assert not errors

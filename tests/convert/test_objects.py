@@ -137,9 +137,10 @@ def test_an_array_or_series_of_paths_still_names_files(paths):
         (VALUES, {"client": object()}, "leave out client"),
         (homes(), {"client": object()}, "cannot reach this DataFrame"),
         (homes(), {"usecols": ["prize"]}, "'prize'"),
-        (homes().set_index("city", append=True), {}, "not a MultiIndex"),
+        (pd.DataFrame({"a": [1]}, [0.5]), {}, "the index is of type float64"),
+        (np.full((2, 2), BIG), {}, "no column of numbers.*dtype='int64'"),
         (pd.DataFrame([[1, 2]], columns=[1, "1"]), {}, "two columns named '1'"),
-        (pd.DataFrame({"a": [1], "b": [1j]}), {"index_col": "b"}, "labels cannot be of type complex"),
+        (pd.DataFrame({"a": [1], "b": [0.5]}), {"index_col": "b"}, "0.5 cannot be a row label"),
         (pd.DataFrame({"a": [0.5, BIG]}, dtype=object), {}, "row 1, column 'a'.*more digits"),
         (pd.DataFrame({"v": [[1.0], np.array([BIG])]}), {"expand": "v"}, "row 1, column 'v.0'.*more digits"),
         (pa.chunked_array([[1]]), {}, "is not a table"),
@@ -154,8 +155,7 @@ def test_what_cannot_be_converted_leaves_nothing(source, options, message):
 @each_form
 def test_a_frame_keeps_its_names_labels_and_categories(form, cli):
     frame = homes()
-    with pytest.warns(mm.MatrixWarning, match="the text in 'city' becomes"):
-        m = mm.convert(form(frame), "out.npy")
+    m = mm.convert(form(frame), "out.npy")
     assert m.categories == {"size": ("small", "unused", "large"), "city": ("Oslo", "Lima")}
     assert (m.columns, m.index.name, list(m.index)) == (tuple(frame), "id", list(frame.index))
     codes = frame.assign(size=np.resize([2, np.nan, 0], 50), city=frame.city == "Lima")
@@ -205,13 +205,14 @@ def test_a_series_and_columns_of_several_levels():
     assert mm.convert(summary, "c.npy").columns == ("price.min", "price.max")
 
 
-def test_whole_numbers_stay_exact_or_get_a_warning():
+def test_whole_numbers_stay_exact_unless_the_given_dtype_rounds_them():
     frame = pd.DataFrame({"a": [BIG, 1], "b": pd.array([BIG, 2], "Int64"), "c": pd.Series([BIG, 3], dtype=object)})
     assert mm.convert(frame.assign(d=1.0), "a.npy", dtype="int64")[0].tolist() == [BIG, BIG, BIG, 1]
     with pytest.warns(mm.MatrixWarning, match="every whole number in 'b'"):
         mm.convert(pd.DataFrame({"b": pd.array([BIG, None], "Int64")}), "b.npy", dtype="float64")
-    with pytest.warns(mm.MatrixWarning, match="'x' are rounded to float32"):
-        mm.convert(pd.DataFrame({"n": [1.0], "x": [0.1]}), "c.npy")
+    m = mm.convert(frame.assign(d=0.1), "c.npy")
+    assert (m.side_columns, m[0].tolist()) == (("a", "b", "c"), [0.1])
+    assert [m[name].tolist() for name in "abc"] == [[BIG, 1], [BIG, 2], [BIG, 3]]
 
 
 def test_columns_of_python_objects():
@@ -224,9 +225,9 @@ def test_columns_of_python_objects():
             "sparse": pd.arrays.SparseArray([0, 7] * 10),
         }
     )
-    with pytest.warns(mm.MatrixWarning, match="left out 1 column.*'mixed'"):
-        m = mm.convert(frame, "out.npy", index_col="day", categorical="late")
-    assert_array_equal(m[18:], [[np.nan, 1.5, 0], [0, np.nan, 7]])
+    m = mm.convert(frame, "out.npy", index_col="day", categorical="late")
+    assert_array_equal(m[18:], [[np.nan, 1.5, 0, 0], [0, np.nan, 1, 7]])
+    assert m.categories == {"late": ("a",), "mixed": ("1", "a")}
     assert_array_equal(m.index[:2], np.array(["2024-01-01", "NaT"], "M8[us]"))
 
 
@@ -289,7 +290,8 @@ def test_a_stream_that_fails_midway_leaves_no_output(configure):
     assert not os.listdir()
 
 
-def test_a_stream_is_read_a_few_batches_at_a_time_and_only_up_to_nrows():
+def test_a_stream_is_read_a_few_batches_at_a_time_and_only_up_to_nrows(configure):
+    configure(sample_rows=50)
     made, alive = [], []
 
     def batches():
@@ -302,6 +304,36 @@ def test_a_stream_is_read_a_few_batches_at_a_time_and_only_up_to_nrows():
     assert len(mm.convert(stream_of(batches()), "out.npy", nrows=995, threads=2)) == 995
     assert len(made) == 100
     assert max(alive) < 12
+
+
+def test_the_sample_of_a_stream_is_bounded_in_bytes():
+    made, alive = [], []
+
+    def batches():
+        for _ in range(30):
+            values = np.zeros(1 << 19)  # 4 MiB, in a column that is left out
+            made.append(weakref.ref(values))
+            alive.append(sum(each() is not None for each in made))
+            yield pa.record_batch({"x": [1], "v": pa.ListArray.from_arrays([0, len(values)], values)})
+
+    schema = pa.schema({"x": pa.int64(), "v": pa.list_(pa.float64())})
+    assert (
+        len(mm.convert(pa.RecordBatchReader.from_batches(schema, batches()), "out.npy", exclude="v", threads=1)) == 30
+    )
+    assert max(alive) < 15
+
+
+def test_the_length_of_a_streams_lists_is_sought_only_up_to_nrows():
+    stream = pa.table({"v": [[1, 2]] * 3 + [[1], [], [1, 2, 3]]}).to_reader(1)
+    assert mm.convert(stream, "out.npy", nrows=3).columns == ("v.0", "v.1")
+    assert len(stream.read_all()) == 3
+
+
+def test_the_levels_of_a_multiindex_become_columns():
+    frame = homes().set_index("city", append=True)[["price"]]
+    m = mm.convert(frame, "a.npy")
+    assert (m.index.name, m.columns, m.categories) == ("id", ("city", "price"), {"city": ("Oslo", "Lima")})
+    assert mm.convert(frame, "b.npy", index_col=None).columns == ("price",)
 
 
 @each_form

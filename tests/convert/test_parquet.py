@@ -40,21 +40,21 @@ def test_every_kind_of_number():
     matrix = mm.convert(source, "out.npy", dtype="float64")
     assert matrix.columns == ("whole", "flag", "half", "double", "money", "nothing", "coded")
     assert_array_equal(matrix[:], [[1, 1, 0.5, 0.1, 1234567.1, nan, 7], [nan] * 7])
-    with pytest.warns(mm.MatrixWarning, match="'double', 'money' are rounded to float32"):
-        mm.convert(source, "default.npy")
+    assert_array_equal(mm.convert(source, "default.npy")[:], matrix[:], strict=True)
 
 
-def test_doubles_in_a_later_file_get_the_warning_too():
-    with pytest.warns(mm.MatrixWarning, match="'x' are rounded to float32"):
-        mm.convert([parquet("a.parquet", x=[1]), parquet("b.parquet", x=[0.1])], "out.npy")
+def test_doubles_in_a_later_file_are_kept_too():
+    matrix = mm.convert([parquet("a.parquet", x=np.float32([1])), parquet("b.parquet", x=[0.1])], "out.npy")
+    assert matrix["x"].tolist() == [1, 0.1]
 
 
 def test_large_integers_are_exact_or_noticed():
     source = parquet(id=[2**62 + 1], wide=pa.array([Decimal(2**62 + 1)], pa.decimal128(38, 0)))
     assert mm.convert(source, "exact.npy", dtype="int64")[0].tolist() == [2**62 + 1] * 2
-    for dtype in (None, "float64"):
-        with pytest.warns(mm.MatrixWarning, match="every whole number in 'id', 'wide'"):
-            mm.convert(source, "rounded.npy", dtype=dtype, overwrite=True)
+    with pytest.raises(ValueError, match="no column of numbers.*dtype='int64'"):
+        mm.convert(source, "default.npy")
+    with pytest.warns(mm.MatrixWarning, match="every whole number in 'id', 'wide'"):
+        mm.convert(source, "rounded.npy", dtype="float64")
     with pytest.warns(mm.MatrixWarning, match="every whole number in 'huge'"):
         matrix = mm.convert(parquet(huge=[Decimal(10**30 + 1)]), "huge.npy", dtype="float64")
     assert matrix[0, 0] == 1e30
@@ -65,8 +65,7 @@ def test_text_becomes_categories_across_files_and_row_groups():
     parquet("a-1.parquet", x=range(100), word=words[:100])
     parquet("a-2.parquet", x=pa.array([], pa.int64()), word=[])
     parquet("a-10.parquet", word=pa.array(words[100:]).dictionary_encode(), x=range(100, 200))
-    with pytest.warns(mm.MatrixWarning, match="the text in 'word' becomes the codes of categories"):
-        matrix = mm.convert("a-*.parquet", "out.npy", threads=3)
+    matrix = mm.convert("a-*.parquet", "out.npy", threads=3)
     assert matrix["x"].tolist() == list(range(200))
     assert decoded(matrix, "word") == words
     assert mm.convert("a-*.parquet", "some.npy", nrows=123, categorical=[1])["x"].tolist() == list(range(123))
@@ -105,29 +104,27 @@ def test_slices_of_a_frame_with_no_index_of_its_own():
     assert (matrix["x"].tolist(), matrix.index) == (list(range(6)), None)
 
 
-def test_other_types_are_left_out_with_a_warning_or_become_labels():
+def test_dates_become_the_labels_or_a_side_column():
     source = parquet(day=[date(2024, 2, 29)], x=[1], items=[[1, 2]])
-    with pytest.warns(mm.MatrixWarning, match="left out 2 columns.*'day', 'items'"):
-        assert mm.convert(source, "a.npy").columns == ("x",)
-    matrix = mm.convert(source, "b.npy", index_col="day", exclude=["items"])
-    assert matrix.index[0] == np.datetime64("2024-02-29")
-    with pytest.raises(ValueError, match="'day' is of type date"):
-        mm.convert(source, "c.npy", usecols=["x", "day"])
+    matrix = mm.convert(source, "a.npy")
+    assert (matrix.columns, matrix.index[0]) == (("x", "items.0", "items.1"), np.datetime64("2024-02-29"))
+    matrix = mm.convert(source, "b.npy", usecols=["x", "day"], index_col=None)
+    assert (matrix.columns, matrix.side_columns, matrix["day"][0]) == (("x",), ("day",), np.datetime64("2024-02-29"))
 
 
 def test_a_partitioned_folder():
     for year in (2023, 2024):
         os.makedirs(f"data/year={year}")
         parquet(f"data/year={year}/part.parquet", x=[year - 2000])
-    with pytest.warns(mm.MatrixWarning, match="left out 'year'"):
-        assert mm.convert("data/**/*.parquet", "out.npy")["x"].tolist() == [23, 24]
+    matrix = mm.convert("data/**/*.parquet", "out.npy")
+    assert (matrix.columns, matrix[:].tolist()) == (("x", "year"), [[23, 2023], [24, 2024]])
 
 
-def test_like_fixes_the_codes():
+def test_like_keeps_its_codes_and_adds_new_ones():
     model = mm.convert(parquet("a.parquet", city=["Oslo", "Lima"], x=[1, 2]), "model.npy", categorical=["city"])
-    with pytest.warns(mm.MatrixWarning, match="1 in 'city'"):
-        matrix = mm.convert(parquet(x=[3, 4], city=["Lima", "Pune"]), "out.npy", like=model)
-    assert_array_equal(matrix[:], [[1, 3], [nan, 4]])
+    matrix = mm.convert(parquet(x=[3, 4], city=["Lima", "Pune"]), "out.npy", like=model)
+    assert_array_equal(matrix[:], [[1, 3], [2, 4]])
+    assert matrix.categories == {"city": ("Oslo", "Lima", "Pune")}
 
 
 @pytest.mark.parametrize(
@@ -150,14 +147,12 @@ def test_more_categories_than_the_dtype_can_number():
         mm.convert(parquet(word=[f"w{n}" for n in range(200)]), "out.npy", dtype="int8", categorical=[0])
 
 
-def test_endless_texts_are_refused_unless_asked_for(configure):
+def test_endless_texts_are_categories_only_if_asked_for(configure):
     configure(max_unasked_categories=50)
-    source = parquet(word=[f"w{n}" for n in range(60)])
-    with (
-        pytest.raises(ValueError, match="'word' has over 50 different texts"),
-        pytest.warns(mm.MatrixWarning),
-    ):
-        mm.convert(source, "out.npy")
+    words = [f"w{n % 60}" for n in range(180)]
+    source = parquet(x=range(180), word=words)
+    matrix = mm.convert(source, "default.npy")
+    assert (matrix.side_columns, matrix["word"].tolist()) == (("word",), words)
     assert len(mm.convert(source, "out.npy", categorical=["word"]).categories["word"]) == 60
 
 
@@ -187,23 +182,19 @@ def test_int96_timestamps_do_not_wrap(times, unit):
     assert_array_equal(mm.convert("*.parquet", "out.npy", index_col="time").index[:], times, strict=True)
 
 
-def test_a_multiindex_that_becomes_columns_is_told():
+def test_a_multiindex_becomes_columns():
     frame = pd.DataFrame({"meter": [7, 8], "day": [1, 2], "x": np.float32([0.5, 1])}).set_index(["meter", "day"])
     frame.to_parquet("in.parquet")
-    with pytest.warns(mm.MatrixWarning, match="'meter', 'day' of pandas' MultiIndex became columns"):
-        assert mm.convert("in.parquet", "out.npy").columns == ("x", "meter", "day")
+    assert mm.convert("in.parquet", "out.npy").columns == ("x", "meter", "day")
     assert mm.convert("in.parquet", "chosen.npy", index_col="day", exclude="meter").columns == ("x",)
 
 
-@pytest.mark.parametrize("name", ["in.parquet", "in.npy"])
-def test_only_values_that_float32_changes_are_said_to_be_rounded(name):
+def test_doubles_become_float32_only_if_that_keeps_them_all(configure):
     def convert(values):
-        frame = pd.DataFrame(values, columns=["0", "1"])
-        frame.to_parquet(name) if name.endswith("parquet") else np.save(name, frame.to_numpy())
-        return mm.convert(name, "out.npy", overwrite=True)
+        return mm.convert(parquet(a=values[:, 0], b=values[:, 1]), "out.npy", overwrite=True)[:]
 
-    exact = [[1.0, 0.5], [np.nan, np.inf]] * 200
-    assert_array_equal(convert(exact), exact)
-    with pytest.warns(mm.MatrixWarning, match="the values of '1' are rounded") as caught:
-        convert([*exact, [2, 0.1], *exact, [3, 0.2]])
-    assert len(caught) == 1
+    configure(sample_rows=8)
+    values = np.array([[1.0, 0.5], [np.nan, np.inf]] * 200)
+    assert_array_equal(convert(values), np.float32(values), strict=True)
+    values[201, 1] = 0.1
+    assert_array_equal(convert(values), values, strict=True)

@@ -56,11 +56,12 @@ def assert_same(m, expected):
 )
 def test_a_csv_gives_what_it_gives_as_npy(labels, name):
     options = write_csv(labels, name)
-    expected, m = mm.convert("in.csv", "out.npy", **options), mm.convert("in.csv", "out.parquet", **options)
+    expected = mm.convert("in.csv", "out.npy", dtype="float64", **options)  # a Parquet file is never narrowed
+    m = mm.convert("in.csv", "out.parquet", **options)
     assert pq.read_metadata("out.parquet").num_row_groups > 2
     assert_same(m, expected)
     assert_same(pickle.loads(pickle.dumps(m)), expected)
-    assert_same(mm.convert("out.parquet", "back.npy"), expected)
+    assert_same(mm.convert("out.parquet", "back.npy", dtype="float64"), expected)
     assert_array_equal(m[[250, 3, 250]], expected[[250, 3, 250]])
     frame, wanted = pd.read_parquet("out.parquet"), expected.to_pandas()
     pd.testing.assert_frame_equal(frame, wanted, check_index_type=False)
@@ -103,7 +104,7 @@ def test_compression(compression, codec):
 def test_other_readers_find_every_row_group(threads):
     duckdb, polars = pytest.importorskip("duckdb"), pytest.importorskip("polars")
     options = write_csv(range(ROWS))
-    expected = mm.convert("in.csv", "out.npy", **options).to_pandas().reset_index()
+    expected = mm.convert("in.csv", "out.npy", dtype="float64", **options).to_pandas().reset_index()
     mm.convert("in.csv", "out.parquet", threads=threads, **options)
     with duckdb.connect() as connection:
         found = [connection.sql("from 'out.parquet'").df(), polars.read_parquet("out.parquet").to_pandas()]
@@ -167,7 +168,7 @@ def test_the_command_and_open(cli):
     write_csv(range(ROWS))
     status, printed, _ = cli("convert", "in.csv", "-o", "out.parquet", "--categorical", "word")
     assert status == 0
-    assert printed.startswith("out.parquet: 300 × 3 float32")
+    assert printed.startswith("out.parquet: 300 × 3 float64")
     assert "header on line 1" in printed
     with pytest.raises(mm.FormatError, match="it is Parquet, so convert it first"):
         mm.open("out.parquet")
@@ -185,6 +186,6 @@ def test_sorted_and_transposed(change):
     options = {**write_csv(range(ROWS, 0, -1)), **change}
     if "transpose" in change:
         del options["categorical"]
-    expected = mm.convert("in.csv", "out.npy", **options)
+    expected = mm.convert("in.csv", "out.npy", dtype="float64", **options)
     assert_same(mm.convert("in.csv", "out.parquet", **options), expected)
-    assert_same(mm.convert("out.parquet", "back.npy"), expected)
+    assert_same(mm.convert("out.parquet", "back.npy", dtype="float64"), expected)

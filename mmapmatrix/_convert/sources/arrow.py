@@ -44,6 +44,8 @@ from mmapmatrix.errors import FormatError
 class ArrowOffer(Offer):
     types: Mapping[str, Any]
     index: str | range | None
+    simplified: Mapping[str, str | None]
+    """The columns that `arrow_rows.simpler` has to change, each with its dtype if it has periods."""
     key_types: Mapping[str, Any] = field(default_factory=dict)
     """The columns that the names of folders hold."""
     int96_unit: str = "ns"
@@ -83,14 +85,14 @@ class ArrowSource(TypedSource):
         def length_of(name: str) -> int | None:
             if fixed := getattr(kinds[name], "list_size", None):
                 return int(fixed)
-            lengths = chain.from_iterable(map(arrow_rows.list_lengths, self.first_arrays(name)))
+            lengths = chain.from_iterable(map(arrow_rows.list_lengths, self._within_nrows(self.first_arrays(name))))
             return usual_length(list(islice(lengths, FIRST_LISTS)), bool({name, places[name]} & {*options.expand}))
 
         lists = (name for name in texts if arrow_rows.is_vector(kinds[name]) and name not in options.exclude)
         has_labels = table.index is not None and not is_counter and is_index_kept
         label_kind = table.types[table.index] if isinstance(table.index, str) else pa.int64()
         label_type = side_type_of(arrow_rows.value_type(label_kind)) or (
-            INTEGERS if arrow_rows.is_number(label_kind) else TEXT
+            (arrow_rows.integer_type(label_kind) or INTEGERS) if arrow_rows.is_number(label_kind) else TEXT
         )
         return ArrowOffer(
             columns=tuple(kinds),
@@ -105,7 +107,23 @@ class ArrowSource(TypedSource):
             vectors={name: length for name in lists if (length := length_of(name))},
             types=table.types,
             index=table.index,
+            simplified=table.simplified,
         )
+
+    def fits_float32(self) -> bool:
+        kinds = self.offer.types.values()
+        return all(arrow_rows.fits_float32(it) for it in kinds if arrow_rows.is_number(it) or arrow_rows.is_vector(it))
+
+    def decimal_columns(self) -> list[int]:
+        kinds = (self.offer.types[self.offer.columns[place]] for place in self.plan.places)
+        return [at for at, kind in enumerate(kinds) if pa.types.is_decimal(arrow_rows.value_type(kind))]
+
+    def _within_nrows(self, arrays: Iterator[Any]) -> Iterator[Any]:
+        """These arrays up to `nrows`, with none asked for beyond that."""
+        left = self.request.options.nrows
+        while left != 0 and (array := next(arrays, None)) is not None:
+            yield array.slice(0, left)
+            left = None if left is None else max(left - len(array), 0)
 
     @staticmethod
     def _position_of_labels(table: ArrowTable, kinds: Mapping[str, Any], beside: set[str]) -> int:
@@ -140,6 +158,7 @@ class ArrowSource(TypedSource):
 
     def _load(self, parts: Sequence[Any], label: str | range | None, dtype: DType, count: int | None) -> Loaded:
         parts = parts if count is None else [part.slice(0, count) for part in parts]
+        parts = list(map(self._simplified, parts))
         rows, plan = self._row_maker.rows_of(parts, dtype, self.minds_digits and dtype == FLOAT32), self.plan
         cells: dict[int | None, Cells] = {}
         for place in (*self.cell_places, *[None] * self.keeps_own_labels):
@@ -155,6 +174,12 @@ class ArrowSource(TypedSource):
                 column = plan.places.index(place) if number is None else side_column_number(number)
                 raise Unfit(str(unfit), unfit.row, column) from None
         return Loaded(rows.values, cells, rows.rounded, rows.inexact if self.minds_digits else ())
+
+    def _simplified(self, part: Any) -> Any:
+        for name, period in self.offer.simplified.items():
+            if (at := part.schema.get_field_index(name)) >= 0 and not pa.types.is_null(part.column(at).type):
+                part = part.set_column(at, name, arrow_rows.simpler(part.column(at), period))
+        return part
 
 
 class _HeldBatch:
@@ -195,6 +220,8 @@ class ArrowTable:
         self.index: str | range | None = None
         self.index_name: str | None = None
         about = schema.pandas_metadata or {}
+        self.simplified: dict[str, str | None] = {}
+        self._simplify(about.get("columns", ()))
         levels = about.get("index_columns", ())
         self.units: dict[str, str] = json.loads((schema.metadata or {}).get(UNITS_KEY.encode(), "{}"))
         self.is_ours = bool(about) and "creator" not in about
@@ -203,6 +230,15 @@ class ArrowTable:
         unnamed = [each.get("field_name") for each in about.get("columns", ()) if each.get("name") is None]
         if isinstance(self.index, str) and self.index in unnamed:
             self.index_name = None
+
+    def _simplify(self, pandas_columns: Sequence[Mapping[str, Any]]) -> None:
+        for name, kind in self.types.items():
+            if isinstance(kind, pa.FixedShapeTensorType):
+                self.simplified[name], self.types[name] = None, kind.storage_type
+        for column in (it for it in pandas_columns if str(it.get("numpy_type")).startswith("period[")):
+            kind = self.types.get(name := column["field_name"])
+            if getattr(kind, "storage_type", kind) == pa.int64():
+                self.simplified[name], self.types[name] = column["numpy_type"], pa.large_string()
 
     def _find_index(self, level: Any, rows: int | None) -> None:
         if isinstance(level, str):
@@ -216,7 +252,7 @@ class ArrowTable:
 
 # ---- The rows of anything that has `__arrow_c_stream__`, such as a polars DataFrame or a DuckDB relation.
 
-_MOST_BYTES_AHEAD = 256 << 20
+_MOST_BYTES_AHEAD = 32 << 20  # for the sample, which ends with the batch that passes this
 
 
 class ArrowStreamSource(ObjectSource, ArrowSource):
@@ -234,11 +270,7 @@ class ArrowStreamSource(ObjectSource, ArrowSource):
         self.total = None if self._rows is None else self.bytes_of(self._rows)
 
     def needs_float64(self) -> bool:
-        numbers = (
-            kind for kind in self.offer.types.values() if arrow_rows.is_number(kind) or arrow_rows.is_vector(kind)
-        )
-        is_narrow = all(map(arrow_rows.fits_float32, numbers)) and not self.request.job.transform
-        return not self.can_read_again and not is_narrow
+        return not self.can_read_again and not (self.fits_float32() and not self.request.job.transform)
 
     def samples(self) -> Iterator[tuple[Loader, int, str | None]]:
         start, most, label = 0, self.rows_of_a_sample(), self.offer.index

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from mmapmatrix._base import Array, DType, Indices, Mask
+from mmapmatrix._base import Array, DType, Indices, Mask, require
 from mmapmatrix._convert.sources.typed import Cells, single_numbers
 from mmapmatrix._native import kernels
 from mmapmatrix._table.arrow import arrow_type, held_column, side_type_of, text_column
@@ -132,6 +132,17 @@ def _put_column(array: Any, columns: list[int], rows: CastRows, minds_digits: bo
 # ---- An Arrow column as numbers, vectors, or the cells of categories and side columns.
 
 
+def simpler(array: Any, period: str | None) -> Any:
+    """Tensors as lists, or pandas' periods of the dtype `period` as their texts. Arrow only has their numbers."""
+    array = getattr(array, "storage", array)
+    if period is None:
+        return array
+    pandas = require("pandas", "notebook")
+    ordinals = array.fill_null(pandas.NaT.value).to_numpy()
+    texts = pandas.arrays.PeriodArray(ordinals, dtype=pandas.api.types.pandas_dtype(period)).astype(str)
+    return pa.array(np.asarray(texts, object), pa.large_string(), mask=_nulls(array))
+
+
 def is_text(kind: Any) -> bool:
     kind = value_type(kind)
     return bool(types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind))
@@ -190,9 +201,9 @@ def _lengths(array: Any) -> Array:
 
 
 def is_rounded_by_float32(array: Any) -> bool:
-    """Whether float32 would change a value. It keeps any decimal of up to six digits well enough to print."""
+    """Whether float32 would change a value that has a fraction."""
     kind = value_type(array.type)
-    if not types.is_float64(kind) and not (types.is_decimal(kind) and kind.scale > 0 and kind.precision > 6):
+    if not types.is_float64(kind) and not (types.is_decimal(kind) and kind.scale > 0):
         return False
     return bool(loses_digits(numbers(array, np.dtype(np.float64), [0])[0]))
 
@@ -208,8 +219,18 @@ def numbers(array: Any, dtype: DType, columns: Sequence[int]) -> tuple[Array, li
         raise Unfit(str(unfit), row, columns[at]) from None
     block = plain if is_null is None else np.ma.MaskedArray(plain, is_null.reshape(shape))
     values, rounded = cast_masked(block, dtype, columns)
-    is_beyond_int64 = types.is_decimal(array.type) and array.type.scale <= 0 and plain.dtype.kind == "f"
-    return values, list(columns) if is_beyond_int64 else rounded
+    kind = value_type(array.type)
+    if types.is_decimal(kind) and plain.dtype.kind == "f":
+        is_long = kind.scale <= 0 or _has_long_integer(array, plain.reshape(-1))
+        return values, list(columns) if is_long else rounded
+    return values, rounded
+
+
+def _has_long_integer(decimals: Any, floats: Array) -> bool:
+    """Whether float64 changes a whole number among decimals with a scale, in which some databases keep their ids."""
+    large = np.flatnonzero(np.abs(floats) >= 2**53)
+    cells = decimals.take(large).to_pylist() if len(large) else ()
+    return any(cell == int(cell) != float(cell) for cell in cells)
 
 
 def _nulls(array: Any) -> Mask | None:

@@ -6,6 +6,7 @@ import math
 from abc import abstractmethod
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -239,7 +240,9 @@ class FrameSource(BlockSource):
 
 def open_source(request: Request) -> BlockSource:
     if not isinstance(request.table, np.ndarray):
-        return FrameSource(request)
+        # A row has one label, so the levels of a MultiIndex become columns, as they are in a Parquet file.
+        keeps_levels = hasattr(request.table.index, "levels") and request.options.index_col is not None
+        return FrameSource(replace(request, table=request.table.reset_index()) if keeps_levels else request)
     return RecordSource(request) if request.table.dtype.names else ArraySource(request)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mmapmatrix._base import cached_property, column_differences, config, quoted
+from mmapmatrix._base import cached_property, column_differences, config, ordered_map, quoted
 from mmapmatrix._convert.sources import arrow_rows
 from mmapmatrix._convert.sources.arrow import ArrowOffer, ArrowSource, ArrowTable
 from mmapmatrix._convert.sources.hive import key_column, key_types, keys_of
@@ -70,10 +70,13 @@ class ParquetSource(ArrowSource):
             groups, size = [each for each in enumerate(file.groups()) if each[1]], self.rows_of_a_sample()
             has_more = len(groups) > 1 and self.request.options.nrows is None and not file.is_remote
             label, names = self._wanted_of(file)
+            threads = self.request.job.thread_count
+            shares = (shared_out(names, self.step, threads) if file.has_lanes else None) or [names]
             for group, rows in (groups[:1] + groups[-1:] * has_more) if size else ():
-                start, batch = next(file.batches_of(group, rows, names, size))
-                own = label[start:] if isinstance(label, range) else label
-                yield self.loader_of(partial(list, [batch]), own), start, file.name
+                # A column's first page is decoded whole, and may be most of the file, so the threads share that work.
+                firsts = ordered_map(partial(file.first_batch, group, rows, size), shares, min(threads, len(shares)))
+                own = label[rows.start :] if isinstance(label, range) else label
+                yield self.loader_of(partial(list, list(firsts)), own), rows.start, file.name
 
     def pieces(self) -> Iterator[Piece | SerialPieces[Piece]]:
         if all(is_concurrent(path) for path in self.request.paths if is_url(path)):
@@ -266,6 +269,9 @@ class ArrowFile(ArrowTable, ABC):
         for group, rows in enumerate(self.groups()):
             yield from (batch for _, batch in self.batches_of(group, rows, columns, size))
         self.refuse_if_changed()
+
+    def first_batch(self, group: int, rows: range, size: int, columns: list[str]) -> Any:
+        return next(self.batches_of(group, rows, columns, size))[1]
 
     def batches_of(self, group: int, rows: range, columns: list[str], size: int) -> Iterator[tuple[int, Any]]:
         """A row group's batches, each with the number of its first row, and all but the last with `size` rows.

@@ -22,6 +22,7 @@ from mmapmatrix._base import (
     DType,
     collecting_warnings,
     config,
+    counted,
     emit,
     quoted,
 )
@@ -104,7 +105,10 @@ class TypedSource(Source):
         assert basis
         self.decided, self.survey = (self.offer, draft), Survey(draft, basis, self.can_read_again)
         if not self.survey.plan.columns and not self.survey.is_surprised:
-            raise PlanRefusal(self.offer.where, f"{NO_NUMBERS}; to store texts as codes, name them in categorical")
+            ids = [side.type for side in self.survey.plan.sides if side.key and side.type.dtype.kind in "iu"]
+            advice = "to store texts as codes, name them in categorical"
+            advice = f"to keep whole numbers beyond float64 in the array, pass dtype='{ids[0]}'" if ids else advice
+            raise PlanRefusal(self.offer.where, f"{NO_NUMBERS}; {advice}")
         self._use(self.survey.plan)
         self.coder = CategoryCoder(self.plan.columns, self.plan.categories, self.dtype, False, self.plan.given)
         self._rounding = RoundingWarner(self.dtype)
@@ -130,6 +134,15 @@ class TypedSource(Source):
     def needs_float64(self) -> bool:
         """Whether the default dtype is float64 whatever the values are."""
         return False
+
+    def fits_float32(self) -> bool:
+        """Whether the types alone show that float32 holds every number."""
+        dtype = self.offer.dtype
+        return dtype is not None and (dtype.itemsize <= 2 or dtype == FLOAT32)
+
+    def decimal_columns(self) -> list[int]:
+        """The plan's columns of decimals, whose type tells neither if they are whole nor if 64 bits hold them."""
+        return []
 
     @property
     def minds_digits(self) -> bool:
@@ -248,9 +261,10 @@ class TypedSource(Source):
         head = Observed(Evidence.blank(len(offer.columns)))
         self.survey = Survey(Draft.after_head(plan, head.evidence, rules), Basis(head.evidence))
         self._use(plan)
-        is_settled = offer.dtype is not None and (
-            offer.dtype.itemsize <= 2
-            or (offer.dtype.kind == "f" and (rules.dtype is not None or offer.dtype == FLOAT32))
+        if not self.can_read_again:
+            self._require_possible_names(plan)
+        is_settled = self.fits_float32() or (
+            offer.dtype is not None and offer.dtype.kind == "f" and rules.dtype is not None
         )
         for load, first_row, file in (
             self.samples() if plan.families or not (rules.is_dtype_given or is_settled) else ()
@@ -262,6 +276,18 @@ class TypedSource(Source):
         is_whole = head.evidence.rows == rows
         return Draft.after_head(plan, head.evidence, rules), guessed(head, [], rows, is_whole)
 
+    def _require_possible_names(self, draft: Plan) -> None:
+        """Refuse `columns` that no plan can fit, before a sample takes rows that cannot be put back."""
+        job = self.request.job
+        if job.columns is None or job.transform or job.transpose:
+            return
+        least = len(draft.columns) - sum(name in self.offer.integers for name in draft.columns) * draft.moves_ids
+        most = len(draft.columns) + len(draft.families)
+        if not least <= len(job.columns) <= most:
+            bound = f"at least {counted(least, 'column')}"
+            bound = bound if len(job.columns) < least else f"at most {counted(most, 'column')}"
+            raise ValueError(f"columns has {counted(len(job.columns), 'name')}, but the rows have {bound}")
+
     def _use(self, plan: Plan) -> None:
         self._plan = plan
         self.cell_places = [
@@ -270,6 +296,7 @@ class TypedSource(Source):
         ]
         """The places of the columns that are not plain numbers of the array."""
         self.keeps_own_labels = None in plan.side_places
+        self._decimals = self.decimal_columns()
         self.prepare()
 
     def _loaded(self, load: Loader) -> Loaded:
@@ -290,17 +317,19 @@ class TypedSource(Source):
         inexact = set(loses_digits(values) if is_checked or is_integer else ()) - set(plan.categorical)
         long = set(cast_rows(values, FLOAT64)[1] if is_integer and inexact else loaded.rounded)
         evidence.traits[plan.place_array[list(inexact - long)]] |= np.uint64(trait.ROUNDED)
+        for at in self._decimals:
+            evidence.note(plan.places[at], trait.FRACTION * bool((np.modf(np.abs(values[:, at]))[0] > 0).any()))
         for at in long:
-            kind = self.offer.integer_type(self.offer.columns[plan.places[at]])
-            is_beyond = np.nanmax(np.abs(values[:, at].astype(np.float64))) > 2**63
-            reach = (
-                trait.FRACTION
-                if kind is None
-                else trait.BEYOND_INT64
-                if kind != INTEGERS
-                else trait.BEYOND_64_BITS * is_beyond
-            )
-            evidence.note(plan.places[at], trait.NUMBER | trait.VAST_INTEGER | trait.LONG | int(reach))
+            name, sizes = self.offer.columns[plan.places[at]], np.abs(values[:, at].astype(np.float64))
+            if plan.moves_ids and plan.elements and plan.elements[at] is not None:
+                reason = "float64 cannot hold every whole number of these lists; pass dtype='int64'"
+                raise Unfit(f"{reason}, or keep them as text with side_columns", int((sizes >= 2**53).argmax()), at)
+            if at in self._decimals:
+                reach = trait.BEYOND_64_BITS * bool((sizes >= 2**63).any())
+            else:
+                kind = self.offer.integer_type(name)
+                reach = trait.FRACTION if kind is None else trait.BEYOND_INT64 * (kind != INTEGERS)
+            evidence.note(plan.places[at], trait.NUMBER | trait.VAST_INTEGER | trait.LONG | reach)
 
     def _cell_reader(self, side: Side, place: int) -> CellReader:
         formats = self.plan.date_formats
@@ -414,7 +443,10 @@ def as_side(cells: Cells, type: SideType, is_label: bool = False) -> HeldColumn:
         advice = "choose another index_col, or None" if is_label else "keep it as text with side_columns"
         what = "a row label" if is_label else "in this side column"
         raise Unfit(f"{values[unfit.row]} cannot be {what}, as it is no {type}; {advice}", unfit.row) from None
-    return NumberColumn.with_gaps(exact[:, 0], is_missing)
+    try:
+        return NumberColumn.with_gaps(exact[:, 0], is_missing)
+    except ValueError as error:
+        raise Unfit(str(error), int(is_missing.argmax())) from None
 
 
 def _as_held(cells: Cells) -> HeldColumn:
@@ -429,6 +461,8 @@ def _as_held(cells: Cells) -> HeldColumn:
 
 
 def _as_text(cells: Cells) -> TextColumn:
+    if isinstance(cells, np.ma.MaskedArray):  # as text, no integer has to stand for a gap
+        return _as_held(cells.data).spelled().without(np.ma.getmaskarray(cells))
     return _as_held(cells).spelled()
 
 
