@@ -107,9 +107,14 @@ def test_decimals_just_beyond_int64_are_text():
     assert cells_out(pa.table({"x": [1], "c": [Decimal(2**63 + 1)]})) == [str(2**63 + 1)]
 
 
-def test_decimals_with_a_fraction_anywhere_are_no_ids():
+@pytest.mark.parametrize("ids", [1, 20], ids=["in the sample", "after it"])
+def test_decimals_that_begin_as_ids_may_go_on_otherwise(ids, configure):
+    configure(sample_rows=8)
+    first = [Decimal(LONG)] * ids
     with pytest.warns(mm.MatrixWarning, match="every whole number in 'c'"):
-        assert cells_out(pa.table({"c": [Decimal(LONG), Decimal("0.5")]})) == [float(LONG), 0.5]
+        assert cells_out(pa.table({"x": range(ids + 1), "c": [*first, Decimal("0.5")]})) == [float(LONG)] * ids + [0.5]
+    huge = [*first, Decimal(10**25 + 1)]
+    assert cells_out(pa.table({"x": range(ids + 1), "c": huge})) == list(map(str, huge))
 
 
 @pytest.mark.parametrize("form", ["parquet", "pandas"])

@@ -51,19 +51,20 @@ def test_going_on_inside_a_row_group_with_other_threads(configure):
 
 
 def test_two_threads_decode_one_row_group(monkeypatch):
-    """The first columns come only once another thread has decoded the last."""
-    has_decoded_last, batches_of = threading.Event(), ParquetFile.batches_of
+    """The first columns come only once another thread has decoded the last, in the sample and in the pass."""
+    has_decoded_last, batches_of = {size: threading.Event() for size in (200, STEP)}, ParquetFile.batches_of
 
     def held_back(self, group, rows, columns, size):
         if columns[0] == "x0":
-            assert has_decoded_last.wait(30)
+            assert has_decoded_last[size].wait(30)
         for batch in batches_of(self, group, rows, columns, size):
             if columns[-1] == f"x{WIDTH - 1}":
-                has_decoded_last.set()
+                has_decoded_last[size].set()
             yield batch
 
     monkeypatch.setattr(ParquetFile, "batches_of", held_back)
     assert_array_equal(mm.convert(write(), "out.npy", threads=2, nrows=200)[:], NUMBERS[:200])
+    assert all(each.is_set() for each in has_decoded_last.values())
 
 
 @pytest.mark.parametrize("threads", THREADS)

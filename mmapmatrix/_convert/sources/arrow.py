@@ -171,6 +171,9 @@ class ArrowSource(TypedSource):
             try:
                 cells[place] = arrow_rows.cells(array, None if number is None else plan.sides[number].type)
             except Unfit as unfit:
+                if place is not None and plan.families.get(place) is Family.IDS:
+                    cells[place] = arrow_rows.cells(array, TEXT)  # decimals, whose text shows what they need instead
+                    continue
                 column = plan.places.index(place) if number is None else side_column_number(number)
                 raise Unfit(str(unfit), unfit.row, column) from None
         return Loaded(rows.values, cells, rows.rounded, rows.inexact if self.minds_digits else ())

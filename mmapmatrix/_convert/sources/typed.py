@@ -337,7 +337,8 @@ class TypedSource(Source):
 
     def _side(self, cells: Cells, side: Side, place: int | None, observed: Observed) -> HeldColumn:
         family = None if place is None else self.plan.families.get(place)
-        if place is not None and family in (Family.TEXT, Family.ASKED_TIMES):
+        is_misfit = family is Family.IDS and not side.type.is_text and isinstance(cells, TextColumn)
+        if place is not None and (is_misfit or family in (Family.TEXT, Family.ASKED_TIMES)):
             return self._cell_reader(side, place).read(_as_text(cells), self.survey, observed)
         return as_side(cells, side.type, is_label=side.key is None)
 
