@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ import numpy as np
 from mmapmatrix._base import Array, DType, not_utf8
 from mmapmatrix._table.casting import Unfit
 from mmapmatrix._table.categories import BatchCodes
-from mmapmatrix._table.evidence import Observed, trait
+from mmapmatrix._table.evidence import Evidence, Observed, trait
 from mmapmatrix._table.pieces import Batch, Check, Piece, SpillFile
 from mmapmatrix._table.roles import FLOAT32, FLOAT64
 from mmapmatrix._table.side_columns import missing_column
@@ -210,6 +211,17 @@ class _TextPiece(Piece):
             sides = {side.key: missing_column(side.type, len(values)) for side in self._plan.sides}
             yield TextBatch(values, sides, reading.done + self._done, None, parser.layout.path, None)
 
+    def _first_surprise(self, parsed: Parsed, place: int) -> int | None:
+        """The first row whose cell at a place of the array is no number that it holds, if that is what went wrong."""
+
+        def is_reached(row: int) -> bool:
+            observed = Observed(Evidence.blank(len(self._parser.layout.fields.names)))
+            self._parser.note_numbers(self._parser.parse(parsed.text, most_rows=row + 1), observed)
+            return bool(observed.evidence.of(place) & (trait.WORD | trait.TIME | trait.LONG))
+
+        row = bisect_left(range(parsed.report.rows), True, key=is_reached)
+        return row if row < parsed.report.rows else None
+
     def _accept(self, parsed: Parsed, observed: Observed, lines_before: int) -> Callable[[], None]:
         """Count a parse's rows, or raise its error. The function that is returned does what any thread can."""
         survey, layout, reading = self._survey, self._parser.layout, self._reading
@@ -222,6 +234,7 @@ class _TextPiece(Piece):
             codes = self._codes(parsed, lines_before) if self._plan.categories else BatchCodes()
         except LateSurprise as surprise:
             row, field = observed.misfits.get(surprise.place), layout.fields.at(surprise.place)
+            row = self._first_surprise(parsed, surprise.place) if row is None else row
             if row is None:
                 raise parse_error(layout.path, str(surprise), None, field) from None
             raise self._parser.error_at(parsed, row, field, str(surprise), lines_before) from None

@@ -8,11 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from mmapmatrix._base import DType, config
+from mmapmatrix._base import DType, Indices, config
 from mmapmatrix._io.names import is_url
+from mmapmatrix._table.casting import loses_in_print, may_print_short
 from mmapmatrix._table.evidence import Evidence, Observed, trait
 from mmapmatrix._table.plan import NO_NUMBERS
-from mmapmatrix._table.roles import FLOAT32, Draft, Rules
+from mmapmatrix._table.roles import FLOAT32, FLOAT64, Draft, Rules
 from mmapmatrix._table.survey import Basis, Survey, guessed
 from mmapmatrix._text.detect.sniff import Footer
 from mmapmatrix._text.errors import Fault, Remedy, parse_error
@@ -46,6 +47,8 @@ class Sampler:
         head = self._cutter.cut(TextBuffer.of(text + b"\n").buffer, len(text), layout.offset, is_last)
         self._head, self.is_sound = self._observe(head)
         self._head.evidence.add(known)
+        if rules.dtype is None and b"e+" not in text:  # as savetxt writes, a short decimal is short only by chance
+            self._head.evidence.traits[self._losing_in_print(head)] |= np.uint64(trait.ROUNDED)
         self._bytes, self._has_all_wanted = head.size, self.is_sound and self._head.evidence.rows == self._options.nrows
         self._is_whole_file = self.is_sound and is_last
         self.draft = Draft.after_head(layout.plan, self._head.evidence, rules, **facts)
@@ -68,6 +71,14 @@ class Sampler:
         """What some records show, and whether they are all good."""
         parsed = self._parser.parse(text, most_rows=self._options.nrows)
         return self._parser.observe(parsed, self._survey)[1], not self._parser.has_error(parsed)
+
+    def _losing_in_print(self, head: TextBuffer) -> Indices:
+        plan, rows = self._layout.plan, self._options.nrows
+        numbers = np.delete(np.arange(len(plan.columns)), plan.categorical)
+        if not may_print_short(self._parser.parse(head, most_rows=rows).values[:, numbers]).any():
+            return numbers[:0]
+        wide = Parser(self._layout, FLOAT64, None, self._survey.allowed(plan, FLOAT64)).parse(head, most_rows=rows)
+        return plan.place_array[numbers[loses_in_print(wide.values[:, numbers])]]
 
     def _blocks(self) -> Iterator[TextBuffer]:
         """Records from all over the file. There are none where they might be rows that the conversion leaves out."""

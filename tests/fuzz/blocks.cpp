@@ -13,10 +13,11 @@ using std::string_view;
 
 // What a user would get from consecutive blocks.
 struct Outcome {
-    std::vector<std::string> rows;  // each has its numbers' bytes, its label and its categories
+    std::vector<std::string> rows;  // each has its numbers' bytes, its side fields and its categories
     std::optional<std::tuple<mm::text::Fault, size_t, size_t, size_t, std::string>> first_fault;
     size_t lines = 0, blank_lines = 0, comment_lines = 0, repeated_headers = 0, skipped_rows = 0, pending_rows = 0;
-    std::vector<bool> is_rounded;
+    std::vector<mm::text::Traits> traits;
+    std::vector<mm::text::Census> censuses;
 
     auto counts() const { return std::tie(lines, blank_lines, comment_lines, repeated_headers, skipped_rows); }
 };
@@ -31,9 +32,10 @@ std::string row_of(size_t row, const mm::text::ParsedText& block, const char* ou
     for (const auto& run : runs) {
         bytes.append(out + (row * layout.columns + run.column) * given.type.size, run.count * given.type.size);
     }
-    if (layout.label_field) {
-        CHECK(block.labels.size() == block.rows);
-        bytes += delimited(block.labels[row]);
+    CHECK(block.texts.size() == layout.text_fields.size());
+    for (const mm::text::TextList& texts : block.texts) {
+        CHECK(texts.size() == block.rows);
+        bytes += delimited(texts[row]);
     }
     for (size_t at = 0; at < block.categories.size(); ++at) {
         CHECK(block.categories[at].codes.size() == block.rows);
@@ -44,7 +46,7 @@ std::string row_of(size_t row, const mm::text::ParsedText& block, const char* ou
     return bytes;
 }
 
-// The rows that BlockParser.room_for allows.
+// The rows that Parser.room_for allows.
 size_t room_for(string_view text, const Case& given) {
     return text.size() / (given.layout.width * (given.dialect.is_spaced() ? 2 : 1)) + 1;
 }
@@ -70,8 +72,13 @@ void parse_into(Outcome& outcome, string_view text, const Case& given, mm::text:
         CHECK(bad->line < block.lines && bad->start < text.size());
         outcome.first_fault = {bad->fault, outcome.lines + bad->line, bad->field, bad->field_count, bad->text};
     }
-    outcome.is_rounded.resize(given.layout.columns);
-    for (size_t column : block.rounded_columns) outcome.is_rounded.at(column) = true;
+    outcome.traits.resize(given.layout.columns), outcome.censuses.resize(given.layout.columns);
+    for (size_t column = 0; column < given.layout.columns; ++column) outcome.traits[column] |= block.traits.at(column);
+    for (const auto& [column, later] : block.censuses) {
+        mm::text::Census& census = outcome.censuses.at(column);
+        census.scaled += later.scaled;
+        census.hashes.insert(census.hashes.end(), later.hashes.begin(), later.hashes.end());
+    }
     outcome.lines += block.lines, outcome.blank_lines += block.blank_lines;
     outcome.comment_lines += block.comment_lines, outcome.repeated_headers += block.repeated_headers;
     outcome.skipped_rows += block.skipped_rows, outcome.pending_rows += block.pending_rows;
@@ -87,7 +94,7 @@ bool has_stopped(const Outcome& outcome, const Case& given) {
     return outcome.first_fault && !given.layout.skip_bad_rows;
 }
 
-// The length of the next block, as TextStream.next_block finds it, but growing by any number of lines.
+// The length of the next block, as TextStream.next_records finds it, but growing by any number of lines.
 size_t next_block(string_view rest, const Case& given) {
     for (size_t size = given.block_bytes; size < rest.size(); ++size) {
         if (!mm::text::is_line_end(rest[size - 1]) || rest.substr(size - 1, 2) == "\r\n") continue;
@@ -112,10 +119,23 @@ Outcome parsed_in_blocks(const Case& given, mm::text::Request request) {
     return outcome;
 }
 
-void check_same(const Outcome& a, const Outcome& b, bool with_counts) {
+// The traits of a column on which a plan may rest, which therefore cannot depend on the kernel or on the cuts.
+mm::text::Traits telling_traits(size_t column, const Case& given) {
+    using namespace mm::text::trait;
+    // Python compares the units and offsets of different blocks. Booleans are noted only beside other news.
+    mm::text::Traits ignored = OTHER_UNIT | OTHER_OFFSET | BOOLEAN | (given.layout.tallies ? 0 : of_values);
+    // The first rows have shown the unit of an affix, so the kernels need not report it.
+    for (const auto& affix : given.layout.affixes) ignored |= affix.column == column ? AMOUNT | CURRENCY | UNIT : 0;
+    return ~ignored;
+}
+
+void check_same(const Outcome& a, const Outcome& b, const Case& given, bool with_counts) {
     CHECK(a.rows == b.rows);
     CHECK(a.first_fault == b.first_fault);
-    CHECK(a.is_rounded == b.is_rounded);
+    for (size_t column = 0; column < given.layout.columns; ++column) {
+        CHECK(!((a.traits[column] ^ b.traits[column]) & telling_traits(column, given)));
+        CHECK(a.censuses[column].scaled == b.censuses[column].scaled && a.censuses[column].hashes == b.censuses[column].hashes);
+    }
     CHECK(!with_counts || a.counts() == b.counts());
 }
 
@@ -129,8 +149,8 @@ void check_blocks(const Case& given) {
     mm::instruction_set = given.set;
 
     // No room to spare, but for a bad row, which is written before it is found to be bad.
-    check_same(whole, parsed(given, everything, whole.rows.size() + bool(whole.first_fault)), true);
-    check_same(whole, parsed_in_blocks(given, everything), !has_stopped(whole, given));
+    check_same(whole, parsed(given, everything, whole.rows.size() + bool(whole.first_fault)), given, true);
+    check_same(whole, parsed_in_blocks(given, everything), given, !has_stopped(whole, given));
 
     const Outcome first = parsed(given, {given.most_rows, true, false}, room);
     CHECK(first.rows.size() == std::min(given.most_rows, whole.rows.size()));

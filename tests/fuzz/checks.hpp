@@ -37,15 +37,28 @@ struct Case {
     mm::ElementType type;
     const mm::InstructionSet* set;  // to compare with the portable one
     size_t block_bytes, most_rows;
-    int decimals;  // of a timestamp
-    char filler;   // of the padding, which in a real buffer is whatever text came next
+    mm::text::Traits allowed;  // what the layout allows in its columns
+    mm::text::TimeSpelling spelling;
+    char filler;  // of the padding, which in a real buffer is whatever text came next
 };
 
 // The kernels agree with each other, and so do the ways to cut the text and to stop early.
 void check_blocks(const Case& given);
 
-// One field against the C library, as a number and as a row label.
+// One field against the C library, as each kind of thing that it could be.
 void check_number(std::string_view field, const Case& given);
-void check_label(std::string_view field, int decimals);
+void check_float32_keeps(std::string_view field, const Case& given);
+void check_amount(std::string_view field, const Case& given);
+void check_integer_label(std::string_view field);
+void check_time(std::string_view field, const Case& given);
+
+// The census of one field says what reading it does.
+void check_census(std::string_view field, const Case& given);
+
+// A time that the C library has written in some spelling is read as that time, and is written as the C library would.
+void check_spelled_time(int64_t seconds, int32_t nanoseconds, int offset_minutes, size_t choice);
+
+// The same for an amount of so many cents.
+void check_spelled_amount(int64_t cents, size_t choice);
 
 }  // namespace fuzz

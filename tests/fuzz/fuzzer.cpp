@@ -13,7 +13,7 @@ namespace {
 
 constexpr char none = mm::text::no_character;
 
-// Only what _text/options.py and _text/dialect.py can make.
+// Only what _table/options.py and _text/layout.py can make.
 mm::text::Dialect draw_dialect(FuzzedDataProvider& input) {
     mm::text::Dialect dialect;
     dialect.separator = input.PickValueInArray({',', ';', '\t', ' ', '|', none});
@@ -52,12 +52,12 @@ mm::text::Layout layout_of(const Shape& shape, const Case& given, const mm::text
     for (size_t at = 0; shape.flags & 2 && at < first_width; ++at) {
         layout.header.emplace_back(text.substr(found.cells[at].begin, found.cells[at].end - found.cells[at].begin));
     }
-    enum { Own = 3, Vector, Label, Category, LeftOut };
+    enum { Own = 3, Vector, Side, Category, LeftOut };
     for (size_t field = 0; field < layout.width; ++field) {
         const int role = field < 4 ? shape.roles[field] % 8 : 0;
         auto* run = layout.runs.empty() ? nullptr : &layout.runs.back();
-        if (role == Label) {
-            layout.label_field = field;
+        if (role == Side) {
+            layout.text_fields.push_back(field);
         } else if (role == Category) {
             layout.category_fields.push_back(field), ++layout.columns;
         } else if (role == Vector) {
@@ -81,7 +81,44 @@ mm::text::Layout layout_of(const Shape& shape, const Case& given, const mm::text
         for (auto& run : layout.runs) run.column = layout.columns - run.column - run.count;
         for (auto& vector : layout.vectors) vector.runs[0].column = layout.columns - vector.runs[0].column - vector.runs[0].count;
     }
+    layout.needed_categories = shape.flags & 16 ? std::vector<size_t>() : layout.category_fields;
+    layout.tallies = !(shape.flags & 32);
+    layout.allowed.assign(layout.columns, given.allowed);
+    for (const auto& vector : layout.vectors) {
+        std::fill_n(&layout.allowed[vector.runs[0].column], vector.runs[0].count, given.allowed & mm::text::trait::ROUNDED);
+    }
+    const bool takes_units = given.allowed & mm::text::trait::UNIT && given.dialect.thousands != ' ';
+    if (takes_units && shape.flags >> 6 && !layout.runs.empty()) {
+        const char* const affixes[][2] = {{"$", ""}, {"", "%"}, {"", " kg"}};
+        layout.affixes.push_back({layout.runs[0].column, affixes[(shape.flags >> 6) - 1][0], affixes[(shape.flags >> 6) - 1][1]});
+    }
     return layout;
+}
+
+// What a survey or a final plan allows. Only float32 is checked for whether it keeps the cells.
+mm::text::Traits draw_allowed(FuzzedDataProvider& input, mm::ElementType type) {
+    using namespace mm::text::trait;
+    const mm::text::Traits allowed = input.PickValueInArray<mm::text::Traits>(
+        {decorations | LONG, decorations | LONG | WORD, decorations & ~UNIT, AMOUNT | GROUPS, 0});
+    return allowed | (!input.ConsumeBool() && type.kind == 'f' && type.size == 4 ? ROUNDED : 0);
+}
+
+mm::text::TimeSpelling draw_spelling(FuzzedDataProvider& input) {
+    const char* const formats[] = {"", "", "", "", "%Y-%m-%d %H:%M:%S.%f%z", "%d %b. %y", "%Y%j", "%a %B %d %Y %I%p %Z", "%%%d/%m%"};
+    const bool day_first = input.ConsumeBool(), is_asked = input.ConsumeBool();
+    const std::string format = input.PickValueInArray(formats);
+    return {day_first, is_asked || !format.empty(), format};
+}
+
+// Times and amounts whose values are known, since the input's last bytes choose them.
+void check_spelled(const uint8_t* data, size_t size) {
+    FuzzedDataProvider input(data, size);
+    const int64_t seconds = input.ConsumeIntegralInRange<int64_t>(-30'000'000'000, 250'000'000'000);  // years of four digits
+    const int32_t nanoseconds = input.ConsumeIntegralInRange(0, 999'999'999);
+    const int offset_minutes = 15 * input.ConsumeIntegralInRange(-48, 56);
+    check_spelled_time(seconds, nanoseconds, offset_minutes, input.ConsumeIntegral<uint8_t>());
+    const int shift = input.ConsumeIntegralInRange(0, 36);
+    check_spelled_amount(seconds >> shift, input.ConsumeIntegral<uint8_t>());
 }
 
 template <class Item>
@@ -135,7 +172,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const Shape shape{byte(), byte(), byte(), {byte(), byte(), byte(), byte()}};
     given.block_bytes = 1 + byte();
     given.most_rows = byte() % 8;
-    given.decimals = input.PickValueInArray({6, 9});
+    given.allowed = draw_allowed(input, given.type);
+    given.spelling = draw_spelling(input);
     given.filler = input.PickValueInArray({'7', '"', ',', '\n', '.', 'e', ' ', '\xff'});
     const size_t vector_sets = mm::best_instruction_set() - mm::instruction_sets;
     given.set = &mm::instruction_sets[vector_sets ? 1 + byte() % vector_sets : 0];
@@ -150,9 +188,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
         const Exact field(std::string_view(given.text).substr(cell.begin, cell.end - cell.begin));
         check_number(field, given);
         check_elements(field, given);
-        check_label(field, given.decimals);
+        check_float32_keeps(field, given);
+        check_amount(field, given);
+        check_integer_label(field);
+        check_time(field, given);
+        check_census(field, given);
     }
     given.layout = layout_of(shape, given, found);
     check_blocks(given);
+    check_spelled(data, size);
     return 0;
 }

@@ -1,10 +1,10 @@
-// Numbers and labels against the C library.
+// Numbers, amounts and labels against the C library.
 #include <algorithm>
-#include <ctime>
 #include <limits>
 
-#include "text/cell.hpp"
 #include "checks.hpp"
+#include "text/amounts.hpp"
+#include "text/cell.hpp"
 #include "text/labels.hpp"
 
 namespace fuzz {
@@ -12,6 +12,7 @@ namespace {
 
 using mm::text::Cell;
 using std::string_view;
+using namespace mm::text::trait;
 
 // The field as strtod spells it, if it is a decimal number. Thousands separators are dropped unchecked.
 std::optional<std::string> c_spelling(string_view field, const mm::text::Dialect& dialect) {
@@ -40,7 +41,8 @@ void check_half(Cell cell, mm::Half half, const std::string& text) {
 template <class T>
 void check_as(string_view field, const std::optional<std::string>& text, const mm::text::Dialect& dialect) {
     T value{};
-    const Cell cell = mm::text::parse_cell(field, dialect, value);
+    mm::text::CellNote note;
+    const Cell cell = mm::text::read_cell(field, dialect, 0, value, note);
     const mm::text::Look look = mm::text::look_of(field, dialect);
     CHECK(look == mm::text::Look::Empty || (cell == Cell::NotNumber) == (look == mm::text::Look::Text));
     if (!text) {  // of digits and their punctuation alone, so no word either, and nothing to trim
@@ -71,26 +73,18 @@ void check_as(string_view field, const std::optional<std::string>& text, const m
     }
 }
 
-void check_time(const std::string& text, const mm::text::Timestamp& found, int decimals) {
-    std::tm date{};
-    std::sscanf(text.c_str(), "%4d-%2d-%2d%*c%2d:%2d:%2d", &date.tm_year, &date.tm_mon, &date.tm_mday, &date.tm_hour,
-                &date.tm_min, &date.tm_sec);
-    date.tm_year -= 1900, date.tm_mon -= 1;
-    const int day = date.tm_mday;
-    __int128 seconds = timegm(&date);
-    CHECK(date.tm_mday == day);  // timegm moves a day that does not exist
+// The digits of a text, without whatever stands between them.
+std::string digits_of(string_view text) {
+    std::string digits;
+    std::copy_if(text.begin(), text.end(), std::back_inserter(digits), mm::text::is_digit);
+    return digits;
+}
 
-    const size_t zone = std::min(text.find_first_of("+-Z", 10), text.size()), point = text.find('.');
-    CHECK(found.has_zone == (zone < text.size()));
-    if (found.has_zone && text[zone] != 'Z') {
-        const int minutes = text.size() > zone + 3 ? std::stoi(text.substr(text.size() - 2)) : 0;
-        seconds -= (text[zone] == '-' ? -60 : 60) * (std::stoi(text.substr(zone + 1, 2)) * 60 + minutes);
-    }
-    std::string fraction = point == text.npos ? "" : text.substr(point + 1, zone - point - 1);
-    CHECK(fraction.find_first_not_of('0', decimals) == fraction.npos);
-    fraction.resize(decimals, '0');
-    CHECK(found.ticks == seconds * std::stoll('1' + std::string(decimals, '0')) + std::stoll(fraction));
-    CHECK(found.ticks != std::numeric_limits<int64_t>::min());  // which is NaT
+// A sum with two decimals, and its thousands in groups of three.
+std::string grouped(int64_t cents, const std::string& thousands, char decimal) {
+    std::string text = std::to_string(cents / 100);
+    for (size_t at = text.size(); at > 3;) text.insert(at -= 3, thousands);
+    return text + decimal + std::to_string(100 + cents % 100).substr(1);
 }
 
 }  // namespace
@@ -100,7 +94,79 @@ void check_number(string_view field, const Case& given) {
     mm::with_element(given.type, [&](auto element) { check_as<decltype(element)>(field, text, given.dialect); });
 }
 
-void check_label(string_view field, int decimals) {
+void check_float32_keeps(string_view field, const Case& given) {
+    const auto text = c_spelling(field, given.dialect);
+    float value;
+    mm::text::CellNote note;
+    if (!text || !is_read(mm::text::read_cell(field, given.dialect, ROUNDED, value, note)) || note.traits & VAST_INTEGER) return;
+    const bool is_kept = !(note.traits & ROUNDED);
+    const float nearest = std::strtof(text->c_str(), nullptr);
+    const long double exact = std::strtold(text->c_str(), nullptr);
+    if (text->find_first_of(".e") == text->npos) return CHECK(is_kept == (nearest == exact && std::fabs(exact) < 1e13L));
+
+    std::string digits = digits_of(text->substr(0, text->find('e')));
+    digits.erase(0, digits.find_first_not_of('0'));
+    if (digits.empty()) return CHECK(is_kept);
+    if (nearest == 0 || std::isinf(nearest)) return CHECK(!is_kept);
+    if (digits.size() > 15) return;  // a long double then has too few digits to spare
+    const long double last_places = std::fabs((nearest - exact) / exact) * std::stoll(digits);
+    CHECK(is_kept ? last_places < 0.501L : last_places > 0.499L);
+}
+
+void check_amount(string_view field, const Case& given) {
+    mm::text::Dialect dialect = given.dialect;
+    dialect.missing_texts.clear(), dialect.missing_numbers.clear();
+    double value;
+    mm::text::CellNote note, plain_note;
+    if (!is_read(mm::text::read_cell(field, dialect, decorations, value, note)) || !(note.traits & AMOUNT)) return;
+    double unused;
+    CHECK(mm::text::read_cell(field, dialect, 0, unused, plain_note) == Cell::NotNumber);
+    CHECK(note.unit.empty() == !(note.traits & (UNIT | CURRENCY)) && field.find(note.unit) != field.npos);
+
+    // Without its unit, the cell's digits and its decimal mark give the number.
+    std::string text(field);
+    if (!note.unit.empty()) text.erase(note.unit.data() - field.data(), note.unit.size());
+    if (text.find_first_of("eEdDrRsS") != text.npos) return;  // an exponent, or a currency that ends in a point
+    const size_t mark = std::min(text.find(dialect.decimal), text.size());
+    const int scale = note.traits & THOUSANDS ? 3 : note.traits & MILLIONS ? 6 : note.traits & BILLIONS ? 9 : note.traits & TRILLIONS ? 12 : 0;
+    const std::string number = '0' + digits_of(text.substr(0, mark)) + '.' + digits_of(text.substr(mark)) + 'e' + std::to_string(scale);
+    CHECK(std::fabs(value) == std::strtod(number.c_str(), nullptr));
+    CHECK(!std::signbit(value) || text.find_first_of("-(\xe2") != text.npos);
+}
+
+void check_spelled_amount(int64_t cents, size_t choice) {
+    struct Spelling {
+        const char *positive, *negative, *thousands, *unit;
+        char decimal;
+        int scale;
+    };
+    static constexpr Spelling spellings[] = {
+        {"$%s", "-$%s", ",", "$", '.', 0},        {" $ %s ", " $ (%s)", ",", "$", '.', 0},  {"%s €", "−%s €", ".", "€", ',', 0},
+        {"%s%%", "(%s%%)", "", "%", '.', 0},      {"CHF %s", "CHF -%s", "'", "CHF", '.', 0}, {"%s kg", "-%s kg", "\xc2\xa0", "kg", ',', 0},
+        {"£%sM", "(£%sM)", ",", "£", '.', 6},     {"%sK", "-%sK", "", "", '.', 3},           {"%s", "%s-", ",", "", '.', 0}};
+    const Spelling& spelling = spellings[choice % std::size(spellings)];
+    char text[64];
+    std::snprintf(text, sizeof text, cents < 0 ? spelling.negative : spelling.positive,
+                  grouped(std::abs(cents), spelling.thousands, spelling.decimal).c_str());
+    mm::text::Dialect dialect;
+    dialect.decimal = spelling.decimal;
+    double value;
+    mm::text::CellNote note;
+    const Exact field(text);
+    CHECK(is_read(mm::text::read_cell(field, dialect, decorations & ~GROUPS_IN_DOUBT, value, note)) && note.unit == spelling.unit);
+    CHECK(value == std::strtod((std::to_string(cents) + 'e' + std::to_string(spelling.scale - 2)).c_str(), nullptr));
+}
+
+void check_census(string_view field, const Case& given) {
+    mm::text::Census census;
+    const mm::text::Traits traits = census.add(field, given.dialect, given.spelling);
+    CHECK(traits == census.traits && __builtin_popcountll(traits & (MISSING | NUMBER | TIME | WORD)) == 1);
+    CHECK(census.hashes.size() == bool(traits & (TIME | WORD)));
+    // A column of times is read without asking whether a cell is a number, so none may be both.
+    CHECK(!(traits & NUMBER) || !mm::text::read_time(field, given.spelling));
+}
+
+void check_integer_label(string_view field) {
     const std::string text(field);
     const long long integer = std::strtoll(text.c_str(), nullptr, 10);
     const bool is_own_spelling = std::to_string(integer) == text;
@@ -109,7 +175,6 @@ void check_label(string_view field, int decimals) {
     if (int64_t value, end = int64_t(16 + text.size()); mm::text::parse_short_integer_labels(after_digits, 16, &end, 1, &value)) {
         CHECK(is_own_spelling && value == integer);
     }
-    if (mm::text::Timestamp time; mm::text::TimeReader(decimals).read(field, time)) check_time(text, time, decimals);
 }
 
 }  // namespace fuzz

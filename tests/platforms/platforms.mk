@@ -25,6 +25,7 @@ cases: $(VENV)/tools $(COMMA_LOCALE)
 
 # Between them, these reach every vector kernel.
 KERNEL_TESTS := tests/native/test_words.py tests/text/test_vectors.py tests/text/test_spellings.py \
+	tests/text/test_amounts.py tests/text/test_times.py \
 	tests/table/test_moments.py tests/matrix/test_quantiles.py tests/native/test_gram.py tests/order/test_permutation.py \
 	tests/native/test_interleave.py tests/store/test_gather.py tests/base/test_system.py
 

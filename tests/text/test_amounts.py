@@ -12,7 +12,6 @@ NAN = float("nan")
 WITH_POINTS = [
     ("$", {"$27.50": 27.5, "$1,200": 1200, "-$4": -4, "$-5": -5, "($6.50)": -6.5, " $ (7) ": -7, " $ -  ": 0, "8": 8}),
     ("$", {"$1.5M": 1.5e6, "$300K": 3e5, "$2MM": 2e6, "$1.25 billion": 1.25e9, "$4bn": 4e9, "$5.00-": -5}),
-    ("$", {"$3.459": 3.459, "$3.100": 3.1}),
     ("£", {"£1,200": 1200, "£2m": 2e6}),
     ("₹", {"₹1,23,456": 123456, "₹5,000": 5000}),
     ("￥", {"￥500": 500, "￥1,500": 1500}),
@@ -77,6 +76,12 @@ def test_the_kernels_read_long_columns_of_amounts(read, kernel):
     assert "$" in str(matrix)
 
 
+@pytest.mark.parametrize("note", ["plain", "two\nlines"])
+def test_a_late_number_without_the_unit_is_noticed_in_any_kind_of_line(read, kernel, note):
+    matrix = read(table_of(v=["5 kg"] * 20_000 + ["6"], note=["a"] * 20_000 + [note]))
+    assert (matrix["v"][-1], "some have no unit" in matrix.warned) == ("6", True)
+
+
 def test_an_amount_that_float32_would_change_makes_float64(read, kernel):
     assert read(table_of(v=["$1.50"] * 50 + ["$262144.01"]), dtype=None)["v"][-1] == np.float64(262144.01)
 
@@ -120,6 +125,14 @@ def test_a_separator_that_could_be_a_decimal_mark_is_refused_with_both_readings(
 @pytest.mark.parametrize(("grouped", "fraction"), [("1,200", "2.5"), ("1.200", "2,5")])
 def test_another_column_can_show_the_decimal_mark(read, grouped, fraction):
     assert read(table_of(";", v=[grouped], w=[fraction]))[0].tolist() == [7, 1200, 2.5]
+
+
+def test_so_can_another_column_of_amounts(read):
+    assert read(table_of(v=["1,200"], w=["$2.50"]))[0].tolist() == [7, 1200, 2.5]
+
+
+def test_prices_of_fuel_have_three_decimals(read):
+    assert read(table_of(v=["$3.459", "$3.100"]))["v"].tolist() == [3.459, 3.1]
 
 
 def test_between_commas_a_quoted_list_makes_no_decimal_comma(read):

@@ -196,6 +196,11 @@ def test_labels_stay_exact(read, labels, expected):
     )
 
 
+def test_long_ids_that_end_in_a_point_and_zeros_stay_exact(read):
+    matrix = read("a,id\n1,9007199254740993.0\n2,9007199254740994.00\n3,7.0\n", dtype=None)
+    assert matrix["id"].tolist() == [9007199254740993, 9007199254740994, 7]
+
+
 def test_a_late_word_among_ids_keeps_them_all_as_text(read):
     matrix = read(",a\n" + "".join(f"{row},1\n" for row in range(200_000)) + "x,1\n")
     assert matrix.index[[0, 199_999, -1]].tolist() == ["0", "199999", "x"]

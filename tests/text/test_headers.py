@@ -169,3 +169,7 @@ def test_a_first_line_of_words_that_is_barely_a_row_is_told(read):
     assert "header=0" in read(PEOPLE).warned
     assert read(PEOPLE, header=0).columns == ("Oslo",)
     assert len(read("name,city\n" + PEOPLE, header=None)) == 4
+
+
+def test_the_first_file_shows_the_decimal_mark_of_later_ones(tmp_path):
+    assert converted(tmp_path, "a;b\n0.5;1", "a;b\n2.125;1") == ([[0.5, 1], [2.125, 1]], "")

@@ -123,8 +123,9 @@ def test_months_versions_and_ranges_stay_text(read, label):
     assert read(f"k,a\n{label},1\n{label},2\n").categories == {"k": (label,)}
 
 
-def test_points_that_could_part_thousands_are_told(read):
-    assert "thousands='.'" in read("a;b\n2.155;980\n12.000;7\n").warned
+def test_points_that_could_part_thousands_are_refused_between_semicolons(read):
+    with pytest.raises(mm.ParseError, match=r"line 2, column 1: '2.155'.*decimal='\.'.*thousands='\.'"):
+        read("a;b\n2.155;980\n12.000;7\n")
     assert not read("a;b\n2.155;980\n0.500;7\n").warned
     assert not read("a;b\n2.155;980\n", decimal=".").warned
 

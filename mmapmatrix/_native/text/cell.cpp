@@ -113,11 +113,15 @@ bool is_given_missing(string_view text, const Dialect& dialect) {
 // The traits of an integer that a double may not hold. `size` is the nearest one.
 Traits traits_of_large(const Decimal& number, double size) {
     using namespace trait;
-    if (!number.is_integer || number.exponent) return FRACTION;
+    // An id that was written as a float ends in .0.
+    const size_t zeros = number.mantissa.size() - 1 - number.mantissa.find_last_not_of('0');
+    const bool ends_in_zeros = zeros && number.exponent == -int64_t(zeros) && !is_digit(number.mantissa[number.mantissa.size() - 1 - zeros]);
+    if (!ends_in_zeros && (!number.is_integer || number.exponent)) return FRACTION;
     uint64_t whole;
     const bool is_beyond = whole_value(number, whole) != Cell::Number || (number.negative && whole > uint64_t{1} << 63);
     const Traits range = is_beyond ? BEYOND_64_BITS : whole >> 63 && !number.negative ? BEYOND_INT64 : 0;
-    return VAST_INTEGER | range | (std::isinf(size) || !is_exactly(number, size) ? LONG : 0);
+    const bool is_long = std::isinf(size) || !is_exactly(number, size);
+    return range | (is_long ? VAST_INTEGER | LONG : ends_in_zeros ? 0 : VAST_INTEGER);
 }
 
 // Converts a number, and adds its traits. Where `allowed` has ROUNDED or LONG, the dtype is ours to choose, so a number

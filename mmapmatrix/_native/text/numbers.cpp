@@ -175,7 +175,18 @@ std::optional<Fault> Numbers::convert_cell(string_view text, const Dialect& dial
 // Converts what the kernels can, and lists the other cells in `left_`.
 size_t Numbers::convert_usual(const char* text, const Fields& fields, const Layout::Run& run, const Dialect& dialect, char* row) {
     const Cells cells{text, &fields.begins[run.field], &fields.ends[run.field], run.count};
-    return reader.read(cells, dialect, row + run.column * type.size, left_.get());
+    uint32_t* const left = left_.get();
+    size_t count = reader.read(cells, dialect, row + run.column * type.size, left);
+    // In a column with an affix, a bare number is news, which only `convert_cell` notes.
+    for (const Layout::Affix& affix : layout_.affixes) {
+        if (affix.column - run.column >= run.count) continue;
+        const uint32_t cell = uint32_t(affix.column - run.column);
+        uint32_t* const place = std::lower_bound(left, left + count, cell);
+        if (place < left + count && *place == cell) continue;
+        std::copy_backward(place, left + count, left + count + 1);
+        *place = cell, ++count;
+    }
+    return count;
 }
 
 }  // namespace mm::text

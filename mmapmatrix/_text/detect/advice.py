@@ -433,7 +433,7 @@ class _Rules:
 
 def _is_code(text: str) -> bool:
     """Whether a cell is like `2A`, which says that the numbers of its column may be codes too."""
-    return re.search(r"\d", text) is not None and lookalikes.is_word(text)
+    return re.search(r"\d", text) is not None and " " not in text and lookalikes.is_word(text)
 
 
 def _may_be_missing(text: str) -> bool:

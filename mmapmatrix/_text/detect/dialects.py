@@ -8,6 +8,7 @@ $5,$6                amounts count as numbers, and dates and malformed amounts n
 1.234.567,8          points that can only part thousands make the decimal mark a comma, even between commas
 '1','2'              single quotes are tried where they enclose a number
 1,234;5,678          refused: the commas could be decimal or part the thousands
+2.155;980            refused too, as semicolons are usual where points part the thousands
 """
 
 import re
@@ -40,13 +41,12 @@ _SEPARATORS = (",", ";", "\t", "|", "::", SPACES)  # in order of preference
 _AMOUNT_WORTH = 0.9  # a malformed amount speaks for its reading too, so that the error can name the true cause
 _HEADER_WORTH = 0.25
 _NUDGE = 1e-6
-_STYLE_BYTES = 1 << 17
 # Between commas a quoted `1,2` may be a list, so it takes more to make a decimal mark of the comma.
-_COMMA_STYLE = re.compile(
-    rb"\d\.\d{3}\.\d{3}"  # 1.234.567
-    rb'|\d\.\d{3},\d+[^",]*"'  # "1.234,5"
-    rb'|\d,\d\d?[ \xc2\xa0]*(?:%|\xe2\x82|[A-Za-z]+")'  # "2,5%" and "2,50 €"
-    rb'|"[^",\d]+\d+,\d\d"'  # "€2,50"
+_GROUPED_BY_POINTS = re.compile(rb"\.\d{3}\.\d{3}")
+_QUOTED_WITH_A_COMMA = re.compile(
+    rb'"(?:[^",]*\d\.\d{3},\d+[^",]*"'  # "1.234,5"
+    rb'|[^",]*\d,\d\d?[ \xc2\xa0]*(?:%|\xe2\x82|[A-Za-z]+")'  # "2,5%" and "2,50 €"
+    rb'|[^",\d]+\d+,\d\d")'  # "€2,50"
 )
 _ROW_OF_FRACTIONS = re.compile(r"(?=.*\d\.\d+[,;|\s]+-?\d)[-+\d.eE,;|\s]+")
 
@@ -129,7 +129,8 @@ def refuse_ambiguous_marks(sample: Sample, first_row: int) -> None:
         return
     rows = sample.content[(sample.content >= first_row) & (sample.counts[sample.content] >= sample.width)]
     grid = sample.grid(rows, sample.width)
-    is_suspect = sample.looks[grid] == REAL if mark == "," else _sums_in_doubt(sample, grid)
+    is_continental = mark == "," or sample.dialect.sep == ";"
+    is_suspect = sample.looks[grid] == REAL if is_continental else _sums_in_doubt(sample, grid)
     if not is_suspect.any() or sample.has_sure_mark:
         return
     texts, name = sample.strings(sample.cells[grid[is_suspect]]), "comma" if mark == "," else "point"
@@ -163,7 +164,7 @@ def _candidates(text: bytes, options: ReadOptions) -> Iterator[Dialect]:
         if options.decimal == INFER:
             decimals = [","] if options.thousands == "." else ["."]
             is_free = "," not in (options.thousands, *taken, *decimals)
-            if is_free and ((sep != "," and _occurs(",", text)) or _COMMA_STYLE.search(text, 0, _STYLE_BYTES)):
+            if is_free and ((sep != "," and _occurs(",", text)) or _hints_at_commas(text)):
                 decimals.append(",")
         quotes = [options.quotechar]
         if options.quotechar == INFER:
@@ -175,6 +176,10 @@ def _candidates(text: bytes, options: ReadOptions) -> Iterator[Dialect]:
             quotes = [it for it in quotes if it is None or (it not in sep and it != options.comment)] or [None]
         for decimal in decimals:
             yield from (Dialect(sep, quote, decimal, options) for quote in quotes)
+
+
+def _hints_at_commas(text: bytes) -> bool:
+    return any(pattern.search(text) for pattern in (_GROUPED_BY_POINTS, _QUOTED_WITH_A_COMMA))
 
 
 def _occurs(sep: str, text: bytes) -> bool:

@@ -47,7 +47,6 @@ from mmapmatrix._text.detect.sample import (
     Refusal,
     Sample,
     VectorColumn,
-    could_part_thousands,
     is_number,
     vector_column,
 )
@@ -371,27 +370,10 @@ def _is_mark(text: str) -> bool:
 
 # ---- Readings that stand, but get a warning, as another could be meant.
 #
-#   a;b                   points that could all part thousands, in a file of semicolons
-#   2.155;980
-#
-# The others are row labels that pandas would take from another column, and a later file whose
-# header, decimal point or titles are not as in the first.
+# These are row labels that pandas would take from another column, and a later file whose header, decimal point or
+# titles are not as in the first.
 
 _MOST_FILES_SHOWN = 3
-
-
-def points_in_doubt(sample: Sample, layout: Layout, first_row: int) -> Iterator[WarningRecord]:
-    dialect, options = sample.dialect, sample.dialect.options
-    if dialect.sep != ";" or dialect.decimal != "." or options.decimal != INFER or options.thousands:
-        return
-    rows = sample.content[(sample.content >= first_row) & (sample.counts[sample.content] >= len(layout.fields.names))]
-    cells = sample.cells[sample.grid(rows, len(layout.fields.names))[:, layout.of_columns]]
-    cells = cells[cells["look"] == REAL]
-    if len(cells) and all(all(map(could_part_thousands, sample.strings(some))) for some in (cells[:8], cells)):
-        example = quoted(sample.strings(cells[:1])[0])
-        text = f"took the point in {example} as a decimal point"
-        text += "; pass thousands='.' if it parts the thousands, or else decimal='.'"
-        yield WarningRecord(WarningKind.POINTS_AS_DECIMAL, text)
 
 
 def label_in_doubt(

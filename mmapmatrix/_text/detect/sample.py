@@ -58,7 +58,10 @@ class Sample:
     def _judge_by_columns(self) -> None:
         """Make the amounts in columns of amounts look like numbers, and the stray numbers of a table of words text."""
         is_amount = self.have(trait.AMOUNT)
-        has_values = self._per_record(is_amount | is_number(self.looks)) > 0
+        is_plain = is_number(self.looks)
+        if not is_amount.any() and np.count_nonzero(self.looks == TEXT) < _TEXTS_A_STRAY_NUMBER * is_plain.sum():
+            return
+        has_values = self._per_record(is_amount | is_plain) > 0
         counts = np.where(self.records["is_comment"] > 0, 0, np.diff(self._bounds))
         if not (has_values := has_values & (counts > 0)).any():
             return
@@ -101,7 +104,7 @@ class Sample:
         if dialect.options.decimal != INFER:
             return True
         if dialect.sep == ",":
-            return dialect.decimal == "." and bool((self.cells["look"] == REAL).any())
+            return dialect.decimal == "." and (bool((self.cells["look"] == REAL).any()) or self.has_sure_mark)
         return self.has_sure_mark
 
     @cached_property

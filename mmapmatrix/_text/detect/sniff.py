@@ -24,7 +24,7 @@ from mmapmatrix._table.options import INFER, SPACES, ReadOptions
 from mmapmatrix._table.schema import MAX_COLUMNS, Schema
 from mmapmatrix._text import errors as lookalikes
 from mmapmatrix._text.detect.dialects import best_reading, refuse_ambiguous_marks, with_declared_separator
-from mmapmatrix._text.detect.fields import FieldFinder, differences, points_in_doubt
+from mmapmatrix._text.detect.fields import FieldFinder, differences
 from mmapmatrix._text.detect.header import (
     MOST_TITLES,
     Head,
@@ -57,7 +57,8 @@ def sniff(
         sample, head = _read_head(opening, options)
         if first:
             head = with_known_header(sample, head, first.header or first.numeric_header)
-        refuse_ambiguous_marks(sample, head.first_row)
+        if not (first and first.hints.has_sure_mark and first.dialect.decimal == sample.dialect.decimal):
+            refuse_ambiguous_marks(sample, head.first_row)
         finder = FieldFinder(sample, head, len(first.fields.names) if first else None)
         with collecting_warnings() as planned:
             plan, fields = finder.match(first) if first else finder.plan(path, like, is_dtype_given)
@@ -85,8 +86,11 @@ def sniff(
         numeric_header=numeric_header,
         hints=first.hints if first else finder.hints(plan, len(sample.text) - _end_of_head(sample, head)),
     )
-    warnings = [*head.warnings, *points_in_doubt(sample, layout, head.first_row)]
-    emit(*(warning.at(path) for warning in warnings), *planned, *(differences(sample, layout, first) if first else ()))
+    emit(
+        *(warning.at(path) for warning in head.warnings),
+        *planned,
+        *(differences(sample, layout, first) if first else ()),
+    )
     return layout
 
 
