@@ -7,7 +7,7 @@ import shlex
 import tempfile
 from pathlib import Path
 
-AREAS = ["converting", "opening", "loading", "sequences", "fitting", "inspecting", "shaping", "release"]
+AREAS = ["converting", "tables", "opening", "loading", "sequences", "fitting", "inspecting", "shaping", "release"]
 
 
 def all_cases():

@@ -21,7 +21,7 @@ BUFFER_BYTES = 1 << 20
 DIRECT_BYTES = 4 << 20
 
 
-def ours(shape, source, out, sizes=None, then_epoch=False):
+def ours(shape, source, out, dtype="float32", sizes=None, then_epoch=False):
     """Without `sizes` for the configuration, this runs under the Python of a release as well."""
     import h5py  # noqa: F401
 
@@ -40,7 +40,7 @@ def ours(shape, source, out, sizes=None, then_epoch=False):
     options = {"categorical": ["city"]} if shape.has_date_and_city else {"index_col": "id"} if shape.has_ids else {}
 
     def run():
-        matrix = mm.convert(source, out, dtype="float32", **options)
+        matrix = mm.convert(source, out, dtype=dtype, **options)
         for _ in Loader(MatrixDataset(matrix, target=-1), 1024, shuffle=True) if then_epoch else ():
             pass
 
@@ -60,6 +60,24 @@ def floor(shape, source, out, matrix_bytes):
             list(pool.map(lambda start: os.pwrite(descriptor, noise, start), range(0, matrix_bytes, DIRECT_BYTES)))
         os.fsync(descriptor)
         os.close(descriptor)
+
+    return run
+
+
+def read_cold(shape, source, out):
+    """Read the source past the page cache, in the fastest way that we know: direct, four at a time."""
+
+    def read(path, starts):
+        descriptor, buffer = os.open(path, os.O_RDONLY | os.O_DIRECT), mmap.mmap(-1, DIRECT_BYTES)
+        for start in starts:
+            os.preadv(descriptor, [buffer], start)
+        os.close(descriptor)
+
+    def run():
+        for path in source:
+            starts = range(0, path.stat().st_size, DIRECT_BYTES)
+            with ThreadPoolExecutor(4) as pool:
+                list(pool.map(read, [path] * 4, [starts[first::4] for first in range(4)]))
 
     return run
 

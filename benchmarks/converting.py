@@ -1,6 +1,6 @@
-"""CSV to float32, beside the peers and the disk's own limit.
+"""CSV to a matrix, beside the peers and the disk's own limit.
 
-Every run is a fresh process that reads a cached file and syncs its output, and its result is checked. Imports are not
+Every run is a fresh process that syncs its output, and its result is checked. Its source is cached, and imports are not
 timed. Each peer first tries its batch sizes once, and goes on with the best unless it is far behind another peer.
 """
 
@@ -34,6 +34,7 @@ from benchmarks.runner import (
     CORES,
     apart,
     chosen,
+    evict,
     measure,
     median_times,
     medians,
@@ -125,12 +126,12 @@ class Table:
     rows: int
     piece: np.ndarray
 
-    def check(self, result):
+    def check(self, result, dtype):
         """Raises unless `result` is the whole table. The piece went through doubles, so a last bit may differ."""
-        if result.shape != (self.rows, self.piece.shape[1]) or result.dtype != np.float32:
+        if result.shape != (self.rows, self.piece.shape[1]) or (dtype and result.dtype != dtype):
             raise ValueError(f"the result is {result.shape} {result.dtype}")
         for start in range(0, self.rows, len(self.piece)):
-            rows = result[start : start + len(self.piece)]
+            rows = result[start : start + len(self.piece)].astype(np.float32, copy=False)
             if not np.array_equal(rows, self.piece):
                 np.testing.assert_allclose(rows, self.piece, rtol=2**-23)
 
@@ -214,16 +215,19 @@ def convert_here(contender, name, source, out, core=None, start_at=None, **setti
     return result if isinstance(result, dict) else figures
 
 
-def run(table, contender, suffix="npy", function=convert_here, **settings):
+def run(table, contender, suffix="npy", function=convert_here, is_cold=False, **settings):
     with tempfile.TemporaryDirectory(dir=table.paths[0].parent) as folder:
-        out = Path(folder, f"out.{suffix}")
+        out, dtype = Path(folder, f"out.{suffix}"), settings.get("dtype", "float32")
         os.sync()
+        for path in table.paths if is_cold else ():
+            evict(path)
         figures = apart(function, contender, table.name, table.paths, out, **settings)
         if suffix == "h5":
             with h5py.File(out) as file:
-                table.check(file["data"])
-        elif contender not in ("floor", "inflate"):
-            table.check(np.load(out, mmap_mode="r"))
+                table.check(file["data"], dtype)
+        elif contender not in ("floor", "inflate", "read_cold"):
+            table.check(result := np.load(out, mmap_mode="r"), dtype)
+            figures["bits"] = 8 * result.itemsize
     return figures
 
 
@@ -255,6 +259,7 @@ def try_peers(table, peers):
 def rates_on(table, peers, options):
     runs = {
         OURS: partial(run, table, "ours"),
+        "mmapmatrix, default dtype": partial(run, table, "ours", dtype=None),
         "mmapmatrix, HDF5": partial(run, table, "ours", "h5"),
         "mmapmatrix, one core": partial(run, table, "ours", core=CORES[0]),
         "control: a process a core": partial(run_on_each_core, table),
@@ -322,6 +327,27 @@ def draw(rates, path):
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, loc="center right")
     figure.savefig(path, dpi=110)
+
+
+def dtypes(options):
+    """What the default dtype and float64 cost beside float32, and beside a release's default."""
+    for name in chosen(dict.fromkeys([*PLAIN, "short", "parquet"]), options):
+        table = cached_table(options, name)
+        runs = {f"dtype={it!r}": partial(run, table, "ours", dtype=it) for it in ("float32", None, "float64")}
+        runs |= {RELEASE: partial(run, table, "ours", python=options.release)} if options.release else {}
+        show_times(SHAPES[name].title, medians(runs, options.repeats), bits="{bits:.0f}")
+
+
+def uncached(options):
+    """A source that is not in the page cache, beside the disk's own rate."""
+    table = cached_table(options, "decimals", 4000)
+    runs = {
+        "reading alone": partial(run, table, "read_cold", is_cold=True),
+        "writing alone": partial(run, table, "floor", matrix_bytes=table.rows * table.piece[0].nbytes),
+        OURS: partial(run, table, "ours", is_cold=True, dtype=None),
+    }
+    rate = {"MB of text a second": lambda figures: f"{table.text_bytes / figures['seconds'] / 1e6:,.0f}"}
+    show_times(SHAPES["decimals"].title, medians(runs, options.repeats), **rate)
 
 
 def growth(options):
@@ -488,4 +514,4 @@ def vectors(options):
         show_times(f"Vectors, {digits}", median_times(works, options.repeats))
 
 
-CASES = peers, growth, then_an_epoch, serial_share, vectors
+CASES = peers, dtypes, uncached, growth, then_an_epoch, serial_share, vectors

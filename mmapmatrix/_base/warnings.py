@@ -32,7 +32,6 @@ class WarningKind(Enum):
     NUMBERS_AS_ROW = auto()
     OTHER_TABLE = auto()
     HEADER_ROWS = auto()
-    POINTS_AS_DECIMAL = auto()
     HEADER_UNLIKE_PANDAS = auto()
     INDEX_UNLIKE_PANDAS = auto()
     COLUMNS_LEFT_OUT = auto()

@@ -14,7 +14,7 @@ from mmapmatrix._base import byte_size, counted, printable, require
 from mmapmatrix._cli.flags import Flags, flags_of, options_of
 from mmapmatrix._cli.terminal import say, show
 from mmapmatrix._convert.api import convert
-from mmapmatrix._inspect.summary import how_it_was_read
+from mmapmatrix._inspect.summary import disk_bytes, how_it_was_read
 from mmapmatrix._io.formats import format_by_name
 from mmapmatrix._io.names import source_name
 from mmapmatrix._matrix.matrix import Matrix
@@ -81,7 +81,7 @@ def _function(name: str) -> Any:
 
 def _summary(matrix: Matrix, out: str, seconds: float) -> str:
     store = view_of(matrix).store
-    size = byte_size(sum(file.size for file in store.files))
+    size = byte_size(disk_bytes(view_of(matrix)))
     beside = f" and {counted(len(matrix.side_columns), 'side column')}" if matrix.side_columns else ""
     line = f"{out}: {matrix.shape[0]:,} × {matrix.shape[1]:,} {matrix.dtype}{beside}, {size}, {seconds:.1f} s"
     if os.path.isdir(out):

@@ -101,8 +101,9 @@ class Summary(Heading):
         remarks = []
         if self.stats and len(self.sample) < self.shape[0]:
             sample = f"a sample of {counted(len(self.sample), 'row')}"
+            sampled = "histograms and figures with ≈" if self.side_samples else "histograms"
             remarks.append(
-                f"Statistics cover every row; histograms are from {sample}."
+                f"Statistics cover every row; {sampled} are from {sample}."
                 if self.stats_are_exact
                 else f"Statistics (≈) and histograms are from {sample}; m.stats reads every row."
             )
@@ -251,8 +252,15 @@ def _spelled(value: Any, nested: bool = False) -> str:
 
 def heading_of(view: View) -> Heading:
     store = view.store
-    disk_bytes = sum(file.size for file in store.files)
-    return Heading(view.shape, view.dtype, store.shape, tuple(view.paths), store.format, disk_bytes, side_count(view))
+    return Heading(
+        view.shape, view.dtype, store.shape, tuple(view.paths), store.format, disk_bytes(view), side_count(view)
+    )
+
+
+def disk_bytes(view: View) -> int:
+    """The size of the files that a view reads, with the side columns that a .npy has in its .meta."""
+    parts = {part for each in view.with_wrapped() for part in each.store.parts}
+    return sum(file.size for file in view.store.files) + sum(part.metadata.bytes_apart for part in parts)
 
 
 def side_count(view: View) -> int:

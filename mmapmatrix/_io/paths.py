@@ -92,15 +92,15 @@ def _expand(name: str, pick: Pick, options: StorageOptions | None = None) -> lis
         return _expand_url(name, pick, options)
     path = os.path.expanduser(name)
     if os.path.isdir(path):
+        _refuse_part_of_delta_table(path)
         return _of_folder(name, _files_in(path), pick)
     if os.path.lexists(path) or not _GLOB.search(path):
         os.stat(path)
         return [path]
     matches = _without_clutter(path, glob.glob(path, recursive=True))
     files = [match for match in matches if not os.path.isdir(match)]
-    for folder in {re.sub(rf"(/{HIVE_KEY.pattern})*$", "", os.path.dirname(os.path.abspath(file))) for file in files}:
-        if os.path.isdir(os.path.join(folder, _DELTA_LOG)):
-            raise _delta_table(folder)
+    for folder in set(map(os.path.dirname, files)):
+        _refuse_part_of_delta_table(folder)
     return files or [file for folder in matches for file in _expand(folder, pick)]
 
 
@@ -114,6 +114,12 @@ def _files_in(folder: str) -> list[str]:
     files = [entry.path for entry in entries if not entry.is_dir()]
     keyed = [entry.path for entry in entries if entry.is_dir() and HIVE_KEY.fullmatch(entry.name)]
     return files + [file for path in keyed for file in _files_in(path)]
+
+
+def _refuse_part_of_delta_table(folder: str) -> None:
+    root = re.sub(rf"(/{HIVE_KEY.pattern})*$", "", os.path.abspath(folder))
+    if os.path.isdir(os.path.join(root, _DELTA_LOG)):
+        raise _delta_table(root)
 
 
 def _delta_table(folder: str) -> FormatError:

@@ -261,7 +261,10 @@ def column_names(view: View, key: Any, argument: str) -> str | list[str]:
             f"{argument} takes the names or positions of columns, but this {type(key).__name__} "
             f"holds values for {len(key):,} rows{advice}"
         )
-    names = list(view.select(columns=_by_position(view, key)).names)
+    picked = view.select(columns=_by_position(view, key))
+    if picked.chosen_sides:
+        view.places_of(key)  # it says that a side column is no part of the array
+    names = list(picked.names)
     return names[0] if is_scalar(key) else names
 
 

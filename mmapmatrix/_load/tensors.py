@@ -25,6 +25,7 @@ from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._saving import Pickled
 from mmapmatrix._store.rows import is_scalar
+from mmapmatrix._view.join_store import with_values_of
 
 
 class MatrixDataset(RowDataset, Dataset[Any]):
@@ -237,7 +238,7 @@ class BucketSampler(Pickled, Sampler[list[int]]):
                 f"by is the name or position of one column, not a {type(by).__name__}; to rank by values of "
                 "your own, make them a column with matrix.join(series), and give its name"
             )
-        lengths = view_of(matrix).read(columns=by)[:, 0]
+        lengths = with_values_of(view_of(matrix), [by]).read(columns=by)[:, 0]
         if np.isnan(lengths).any():
             raise ValueError(f"row {np.isnan(lengths).argmax():,} has no length; select the rows that have one")
         self._ranked = rank_rows(lengths, self._seed)

@@ -36,6 +36,7 @@ from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.store import scan_rows
+from mmapmatrix._view.join_store import with_values_of
 from mmapmatrix._view.reduce import scan, shown_if_long
 from mmapmatrix._view.view import View
 
@@ -226,6 +227,7 @@ def measure_weights(dataset: RowDataset, key: Any, tiling: Tiling) -> ItemWeight
         )
     if is_balanced and len(spec.targets) != 1:
         raise ValueError('weights="balanced" evens out the classes of one target, so the dataset needs just one')
+    view = with_values_of(view, [key])
     name = spec.targets[0] if is_balanced else weight_column(view, key, "weights")
     weights = ItemWeights(view.select(columns=name), dataset._sequences, np.empty(0))
     if not tiling.rows:

@@ -58,6 +58,8 @@ class Metadata:
     positions: Mapping[SideKey, int] = field(default_factory=dict)
     """How many columns of the array stand before each side column. By default none."""
     units: Mapping[str, str] = field(default_factory=dict)
+    bytes_apart: int = 0
+    """What the side columns take in a file of their own."""
 
     @classmethod
     def of(cls, schema: Schema) -> "Metadata":

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
@@ -35,7 +36,9 @@ def open_file(file: MappedFile, key: str | None, in_order: bool) -> Store:
         warn(WarningKind.IGNORED_METADATA, text)
         emit(WarningTotal(WarningKind.IGNORED_METADATA, Counter(files=1), _more_ignored))
     else:
-        store.metadata = stored.metadata if stored else store.metadata
+        if stored:
+            apart = sum(values.nbytes for arrays in stored.unchecked.values() for values, _ in arrays)
+            store.metadata = replace(stored.metadata, bytes_apart=apart)
     return store
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mmapmatrix._base import MOST_OF_A_KIND, Array, DType, Indices, Mask, WarningKind, listed, quoted, warn
+from mmapmatrix._native import kernels
 
 
 class Unfit(ValueError):
@@ -129,6 +130,34 @@ def loses_digits(values: Array) -> list[int]:
         if values.dtype.kind in "iu":
             is_changed |= _outside(narrow, values.dtype)
     return list(np.flatnonzero(is_changed.any(axis=0)).tolist())
+
+
+def may_print_short(values: Array) -> Mask:
+    """Which cells have a short decimal, such as 1234567.25, of which float32's shortest spelling drops a digit."""
+    with np.errstate(all="ignore"):
+        wide = values.astype(np.float64)
+        is_short = (np.abs(wide) >= 16) & (wide * 64 % 1 == 0) & (wide.astype(np.float32) == wide)
+    is_short[is_short] = _printed(wide[is_short]) != wide[is_short]
+    return np.asarray(is_short)
+
+
+def loses_in_print(values: Array) -> list[int]:
+    """The columns of some float64 that float32 holds, but would not give back in a CSV.
+
+    Rows that have the full digits of any float32 were float32 to begin with, and so lose nothing.
+    """
+    is_short = may_print_short(values)
+    if not is_short.any() or (~is_short & (_printed(values) != values) & (np.abs(values) < 2**53)).any():
+        return []
+    return list(np.flatnonzero(is_short.any(axis=0)).tolist())
+
+
+def _printed(values: Array) -> Array:
+    """The value of each one's shortest spelling as a float32."""
+    with np.errstate(over="ignore"):
+        printed = np.array(values.astype(np.float32), np.float64, order="C")
+    kernels.widen_as_written(printed.reshape(-1))
+    return printed
 
 
 def _wider_dtype_advice(value: Any, dtype: DType) -> str:

@@ -78,7 +78,7 @@ class Offer(Schema):
     sides_before_labels: int = 0
 
     def position_of(self, column: Column) -> int:
-        width = len(self.columns) - (len(self.side_types) if self.sequence else 0)
+        width = len(self.columns) - (len(self.side_types) + len(self.families) if self.sequence else 0)
         return position_of(column, self.by_name if self.is_named else {}, width)
 
     def integer_type(self, name: str) -> SideType | None:

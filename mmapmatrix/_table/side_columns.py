@@ -249,7 +249,7 @@ def gap_value(dtype: DType) -> Any:
 def no_room_for_gaps(dtype: DType) -> ValueError:
     return ValueError(
         f"a side column of {dtype} cannot have both missing values and {gap_value(dtype)}, which stands for them; "
-        "keep it as text with side_columns={NAME: 'text'}"
+        "keep it as text with side_columns, as in side_columns={'id': 'text'}"
     )
 
 

@@ -31,6 +31,7 @@ def summarize(
 ) -> Any:
     """NumPy's reduction `name` of a view. `more` are its further arguments, such as `ddof`."""
     axes = sorted_axes(axis)
+    require_an_array(view)
     if "correction" in more and more.get("ddof"):
         raise ValueError("give ddof or correction, not both")
     more = {"ddof" if key == "correction" else key: value for key, value in more.items()}
@@ -51,6 +52,11 @@ def summarize(
         result = _down_the_columns(view, name, skips_nan, axes == (0, 1), more.get("ddof", 0))
     result = np.asarray(result, dtype)
     return delivered(np.expand_dims(result, axes) if keepdims else result, out)
+
+
+def require_an_array(view: View) -> None:
+    for name in (name for name, _ in view.chosen_sides or () if name and not view.shape[1]):
+        raise TypeError(f"this view has only side columns, which are no part of the array; compute with m[{name!r}]")
 
 
 def delivered(result: Array, out: Array | None) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from mmapmatrix._base import Array, DType, Floats, Indices, ordered_map, threads_for
 from mmapmatrix._native import kernels
-from mmapmatrix._view.arithmetic import delivered, sorted_axes, stacked
+from mmapmatrix._view.arithmetic import delivered, require_an_array, sorted_axes, stacked
 from mmapmatrix._view.column_scans import (
     ColumnScans,
     counting_bytes,
@@ -43,6 +43,7 @@ def column_quantiles(view: View, q: Any) -> Any:
     for share in shares[~((shares >= 0) & (shares <= 1))][:1].tolist():
         advice = f"; for a percentile, write {share / 100:g}" if 1 < share <= 100 else ""
         raise ValueError(f"a quantile is a share from 0 to 1, not {share}{advice}")
+    require_an_array(view)
     if not all(view.shape):
         return np.full((*shares.shape, view.shape[1]), np.nan)
     return quantile(view, "quantile", True, axis=0, q=q)
@@ -61,6 +62,7 @@ def quantile(
     """NumPy's function `name`, with its further arguments, such as `q`. Nothing is ever overwritten."""
     axes, method = sorted_axes(axis), more.get("method", "linear")
     in_numpy = partial(getattr(np, f"nan{name}" if skips_nan else name), **more)
+    require_an_array(view)
     if view.dtype.kind == "c" and name != "median":
         raise TypeError("complex numbers have no order, and so no quantiles")
     is_ours = more.keys() <= {"q", "method"} and method in _PLACES

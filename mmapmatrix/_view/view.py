@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Indices, Mask, cached_property, quoted
+from mmapmatrix._base import Array, DType, Indices, Mask, cached_property, quoted, unknown_column
 from mmapmatrix._native import kernels
 from mmapmatrix._saving import reduced
 from mmapmatrix._store.rows import RowList, RowMap, RowMask, RowRange, column_positions, has_names, is_scalar, positions
@@ -17,6 +17,7 @@ from mmapmatrix._store.store import Store, read_and_unmap
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import Schema, Side, positions_by_name
 from mmapmatrix._table.side_columns import HeldColumn, SideColumn, SideKey, Sides, name_of_labels, side_named
+from mmapmatrix._table.times import TIME_PARTS
 from mmapmatrix._view.index import Index, bounded_runs
 
 ALL = slice(None)
@@ -123,7 +124,16 @@ class View:
                 raise KeyError(
                     f"no column of the array is named {quoted(name)}: that is {what}; read it alone, as m[{name!r}]"
                 ) from None
-            raise
+            if not self.side_positions:
+                raise
+        unknown = next(
+            it for it in ([key] if isinstance(key, str) else key) if isinstance(it, str) and it not in self.by_name
+        )
+        stem = unknown.rpartition(".")[0]
+        if self.is_side(stem) and self.side(stem).dtype.kind == "M":
+            raise KeyError(f"no column is named {quoted(unknown)}; the parts of a time are {', '.join(TIME_PARTS)}")
+        sides = [name_of_labels(self.store.metadata.index_name) if it is None else it for it in self.side_positions]
+        raise KeyError(unknown_column(unknown, [*self.names, *sides]))
 
     def place_or_side(self, key: Any, argument: str) -> int | None:
         """The position of one column, or None for what `side` gives. `argument` is what was passed `key`."""

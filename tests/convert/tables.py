@@ -54,6 +54,11 @@ def cents(random, rows, most):
     return [f"{each / 100:.2f}" for each in random.integers(-most, most, rows).tolist()]
 
 
+def eighths(random, rows):
+    """Numbers that float32 holds. The first rows show that it does not print them whole."""
+    return [3_560_133, *random.integers(2**23, size=rows - 1).tolist()]
+
+
 def money(text):
     return f"(${-float(text):,.2f})" if text[0] == "-" else f"${float(text):,.2f}"
 
@@ -62,7 +67,7 @@ DAY, MINUTE = datetime.timedelta(days=1), datetime.timedelta(minutes=61)
 KINDS = {
     "counts": lambda random, rows: integers(random.integers(-5, 1000, rows).tolist()),
     "cents": lambda random, rows: numbers(cents(random, rows, 10**5)),
-    "eighths": lambda random, rows: numbers([str(each / 8) for each in random.integers(2**23, size=rows).tolist()]),
+    "eighths": lambda random, rows: numbers([str(each / 8) for each in eighths(random, rows)]),
     "singles": lambda random, rows: numbers([str(each) for each in random.normal(size=rows).astype("f4")]),
     "doubles": lambda random, rows: numbers([repr(each) for each in (random.normal(size=rows) ** 41).tolist()]),
     "epochs": lambda random, rows: integers((1_700_000_000 + random.integers(10**6, size=rows)).tolist()),

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -54,7 +55,13 @@ def test_it_filters_and_changes_the_width(source, out, least):
 
     matrix = mm.convert(source, out, transform=ends, columns=["last", "first"])
     assert matrix.columns == ("last", "first")
-    assert_array_equal(matrix[:], ends(VALUES), strict=True)
+    assert_array_equal(matrix[:], ends(VALUES))
+    assert matrix.dtype == ("float64" if out == "out.csv" and source != "in.npy" else "float32")
+
+
+def test_float32_gains_no_digits_on_its_way_to_a_csv():
+    mm.convert(mm.convert(np.float32([[0.1]]), "in.npy"), "out.csv", transform=lambda rows: rows, columns=["x"])
+    assert Path("out.csv").read_text() == "x\n0.1\n"
 
 
 def test_a_new_width_without_names_is_numbered(source):

@@ -5,6 +5,7 @@ import os
 import threading
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -134,3 +135,19 @@ def test_the_result_does_not_depend_on_the_sample(number, configure):
         configure(sample_blocks=blocks, sample_block_bytes=size)
         results.append(layout(mm.convert(source, "m.npy", overwrite=True)))
     assert results[0] == results[1] == results[2]
+
+
+@pytest.mark.parametrize("number", ["1234567.25", "743246.875", "99999997952"])
+@pytest.mark.parametrize("read", [str, pd.read_csv])
+def test_a_number_that_float32_holds_but_would_print_otherwise_needs_float64(number, read):
+    text = f"x,y\n0.5,1\n{number},2\n"
+    mm.convert(mm.convert(read(written("in.csv", text.encode())), "m.npy"), "back.csv")
+    assert Path("back.csv").read_text() == text
+
+
+@pytest.mark.parametrize("spelling", ["%.18e", "%.9g", "%s"])
+@pytest.mark.parametrize("scale", [1, 1e6])
+def test_full_float32_values_stay_float32(spelling, scale):
+    values = (np.random.default_rng(0).normal(size=(300, 2)) * scale).astype("f4")
+    np.savetxt("in.csv", values, spelling, ",")
+    np.testing.assert_array_equal(mm.convert("in.csv", "m.npy")[:], values, strict=True)

@@ -47,7 +47,7 @@ def test_the_text(pets, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert repr(pets).splitlines() == [
         "Matrix: 3 rows × 3 columns, float32",
-        "pets.npy (npy, 164 B on disk)",
+        "pets.npy (npy, 191 B on disk)",
         "",
         "   legs  mass  kind",
         "a     1   0.1   cat",
@@ -64,7 +64,7 @@ def test_the_text(pets, tmp_path, monkeypatch):
 def test_the_html_says_the_same(pets):
     page = Page(pets)
     assert "3 rows × 3 columns, float32" in page.text
-    assert "pets.npy (npy, 164 B on disk)" in page.text
+    assert "pets.npy (npy, 191 B on disk)" in page.text
     assert ["b", "2", "NaN", "dog"] in page.rows
     assert ["mass", "", "1", "0.2", "0.1", "0.1", "0.3"] in page.rows
     assert "svg" in page.names

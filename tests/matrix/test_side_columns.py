@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import mmapmatrix as mm
-from mmapmatrix.numpy import MatrixDataset
+from mmapmatrix.numpy import Loader, MatrixDataset
 from mmapmatrix.regress import LinearRegressor
 
 pytestmark = pytest.mark.usefixtures("in_a_folder")
@@ -116,6 +116,26 @@ def test_they_are_no_default_features_and_text_is_refused_as_one(trips):
     assert MatrixDataset(trips, target="fare").spec["features"] == ["km", "zone"]
     with pytest.raises(TypeError, match="'note' holds text, not numbers"):
         MatrixDataset(trips, features=["note"])
+
+
+def test_they_can_weigh_the_rows_of_a_loader(trips):
+    loader = Loader(MatrixDataset(trips, features=["km"], with_rows=True), ROWS, weights="start.hour")
+    hours = START.hour[next(iter(loader))[1]]
+    assert (hours.min() > 0, np.mean(hours) > 13) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda m: m["strat"], "did you mean 'start'"),
+        (lambda m: m["start.week"], "the parts of a time are year, month"),
+        (lambda m: m[["km", "note"]], "that is a side column"),
+        (lambda m: m.select(columns=["start.hour"]).mean(), r"compute with m\['start.hour'\]"),
+    ],
+)
+def test_a_slip_with_one_is_explained(trips, call, message):
+    with pytest.raises((KeyError, TypeError), match=message):
+        call(trips)
 
 
 def test_a_transposed_table_says_what_it_cannot_keep(trips):

@@ -113,7 +113,9 @@ class MatrixSource(TypedSource):
 
     def _load(self, rows: slice, dtype: DType) -> Loaded:
         plan, run = self.plan, self._view.select(rows)
-        values, rounded = self._picked.select(rows).read_as_written(), list[int]()
+        picked, rounded = self._picked.select(rows), list[int]()
+        is_export = self.request.never_narrows and self.request.job.dtype is None and not self.request.job.transform
+        values = picked.read_for_export(dtype) if is_export else picked.read_as_written()
         cells: dict[int | None, Cells] = {
             place: self._cells(run, place) for place in self.cell_places if self._is_read_apart(place)
         }

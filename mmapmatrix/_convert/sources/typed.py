@@ -28,7 +28,7 @@ from mmapmatrix._base import (
 )
 from mmapmatrix._convert.sources.source import Request, Source
 from mmapmatrix._io.names import source_name
-from mmapmatrix._table.casting import RoundingWarner, Unfit, cast_rows, loses_digits
+from mmapmatrix._table.casting import RoundingWarner, Unfit, cast_rows, loses_digits, loses_in_print
 from mmapmatrix._table.categories import MISSING, CategoryCoder, LookedUp, Words, spelled, unseen_total
 from mmapmatrix._table.cells import CellReader
 from mmapmatrix._table.evidence import Evidence, Observed, trait
@@ -250,8 +250,11 @@ class TypedSource(Source):
     def _guess(self) -> tuple[Draft, Basis]:
         offer, request = self.offer, self.request
         rules = self.rules(self.needs_float64())
-        if request.never_narrows and offer.dtype is not None and not rules.is_dtype_given and not request.job.transform:
-            rules = replace(rules, dtype=offer.dtype, is_dtype_given=True)
+        if request.never_narrows and offer.dtype is not None and not rules.is_dtype_given:
+            if not request.job.transform:
+                rules = replace(rules, dtype=offer.dtype, is_dtype_given=True)
+            elif offer.dtype == FLOAT32:  # its results decide, as float64 would print digits that were never there
+                rules = replace(rules, dtype=None)
         label = find_label(offer, request.options, request.like)
         plan = plan_columns(offer, label, request.options, request.like, rules.is_dtype_given)
         for at in (at for at in plan.categorical if plan.elements and plan.elements[at] is not None):
@@ -270,7 +273,12 @@ class TypedSource(Source):
             self.samples() if plan.families or not (rules.is_dtype_given or is_settled) else ()
         ):
             with self.placing(first_row, file):
-                head.add(self.examine(load).observed)
+                examined = self.examine(load)
+                head.add(examined.observed)
+            if rules.dtype is None and not self.fits_float32():
+                numbers = np.delete(np.arange(len(plan.columns)), plan.categorical)
+                losing = numbers[loses_in_print(examined.loaded.values[:, numbers].astype(np.float64))]
+                head.evidence.traits[plan.place_array[losing]] |= np.uint64(trait.ROUNDED)
         rows, wanted = self.expected_rows, request.options.nrows
         rows = rows if wanted is None else min(wanted, wanted if rows is None else rows)
         is_whole = head.evidence.rows == rows
