@@ -10,7 +10,7 @@ from typing import Any
 from mmapmatrix._base import Task, TaskQueue, config, machine, system
 from mmapmatrix._io.direct import DirectWrites
 
-_SYNC_BYTES = 8 << 20
+_SYNC_BYTES = 16 << 20
 
 
 class OutputFile:
@@ -41,10 +41,14 @@ class OutputFile:
     def write(self, data: Any, offset: int) -> None:
         """Fill bytes that were reserved. Any thread may call it."""
         rest = bytes_of(data)
-        self._unsynced += len(rest)
+        size = len(rest)
         while rest:
             written = system.write_at(self._descriptor, rest, offset)
             rest, offset = rest[written:], offset + written
+        self._note_unsynced(size)
+
+    def _note_unsynced(self, size: int) -> None:
+        self._unsynced += size
         is_idle = self._syncing is None or self._syncing.is_done
         if self._sync_behind and self._unsynced >= _SYNC_BYTES and is_idle:
             if self._failure:
@@ -127,6 +131,7 @@ class BulkFile(OutputFile):
         view, direct = bytes_of(data), self._direct
         if direct and direct.takes(len(view)) and not (direct.is_slow and offset < self._cacheable):
             direct.write(view, offset)
+            self._note_unsynced(len(view))  # a virtual disk keeps even direct writes in its host's cache until a sync
         elif view:
             self.rewrite(view, offset)
 
