@@ -335,7 +335,9 @@ def dtypes(options):
         table = cached_table(options, name)
         runs = {f"dtype={it!r}": partial(run, table, "ours", dtype=it) for it in ("float32", None, "float64")}
         runs |= {RELEASE: partial(run, table, "ours", python=options.release)} if options.release else {}
-        show_times(SHAPES[name].title, medians(runs, options.repeats), bits="{bits:.0f}")
+        runs["writing float64 alone"] = partial(run, table, "floor", matrix_bytes=table.rows * table.piece[0].size * 8)
+        more = {"bits": lambda figures: f"{figures.get('bits', 64):.0f}", "CPU seconds": "{cpu:.2f}"}
+        show_times(SHAPES[name].title, medians(runs, options.repeats), **more)
 
 
 def uncached(options):
