@@ -61,6 +61,8 @@ class Metadata:
     units: Mapping[str, str] = field(default_factory=dict)
     ordered: Collection[str] = ()
     """The categorical columns whose texts are listed in their order."""
+    bytes_apart: int = 0
+    """What the side columns take in a file of their own."""
 
     @classmethod
     def of(cls, schema: Schema) -> "Metadata":

@@ -41,9 +41,7 @@ class ParquetStore(ChunkedStore):
     has_checklist, has_checked_rows = False, True
 
     def __init__(self, file: MappedFile, dtype: DType, about: Mapping[str, Any]) -> None:
-        """`about` has the `columns`, `index_name`, `categories`, `provenance` and `units`, and for each of the `sides`
-        its key, its position and whether it has gaps.
-        """
+        """`about` has the fields of a `Metadata`, but for each of the `sides` its key, position and whether it has gaps."""
         super().__init__()
         self._groups, self.about = _RowGroups(file), about
         self.files, self.dtype = (file.identity,), dtype
@@ -52,7 +50,9 @@ class ParquetStore(ChunkedStore):
         self._fields = np.delete(np.arange(len(self._groups.schema)), list(fields.values())).tolist()
         sides = {key: _ParquetColumn(self._groups, fields[key], has_gaps) for key, _, has_gaps in about["sides"]}
         positions = {key: position for key, position, _ in about["sides"]}
-        self.metadata = Metadata(**{**about, "sides": sides}, positions=positions)
+        self.metadata = Metadata(
+            **{"ordered": tuple(about["categories"]), **about, "sides": sides}, positions=positions
+        )
 
     @property
     def chunk_starts(self) -> Indices:

@@ -21,6 +21,8 @@ from mmapmatrix._table.side_columns import (
 
 UNITS_KEY = "mmapmatrix units"
 """The key in a schema's metadata under which the units of amounts stand, as JSON."""
+ORDERED_KEY = "mmapmatrix ordered"
+"""The key under which the columns stand whose dictionaries list their texts in order."""
 
 
 class ArrowBatches:
@@ -41,6 +43,7 @@ class ArrowBatches:
         for side in reversed(schema.sides):
             fields.insert(side.position, (label if side.key is None else side.key, arrow_type(side.type)))
         metadata = {UNITS_KEY: json.dumps(dict(schema.units))} if schema.units else {}
+        metadata |= {ORDERED_KEY: json.dumps(sorted(schema.ordered))} if schema.ordered else {}
         if schema.has_labels:
             column = {"name": schema.index_name, "field_name": label, "metadata": None}
             kinds = {"pandas_type": "object", "numpy_type": "object"}

@@ -32,6 +32,7 @@ def summarize(
     """NumPy's reduction `name` of a view. `more` are its further arguments, such as `ddof`."""
     axes = sorted_axes(axis)
     require_numbers_across(view, name, axes)
+    require_an_array(view)
     if "correction" in more and more.get("ddof"):
         raise ValueError("give ddof or correction, not both")
     more = {"ddof" if key == "correction" else key: value for key, value in more.items()}
@@ -70,6 +71,11 @@ def without_codes(results: Array, view: View) -> Array:
     results = np.array(results, None if results.dtype.kind in "fc" else np.float64)
     results[..., view.schema.categorical] = np.nan
     return results
+
+
+def require_an_array(view: View) -> None:
+    for name in (name for name, _ in view.chosen_sides or () if name and not view.shape[1]):
+        raise TypeError(f"this view has only side columns, which are no part of the array; compute with m[{name!r}]")
 
 
 def delivered(result: Array, out: Array | None) -> Any:

@@ -11,7 +11,14 @@ import numpy as np
 
 from mmapmatrix._base import Array, DType, Floats, Indices, ordered_map, threads_for
 from mmapmatrix._native import kernels
-from mmapmatrix._view.arithmetic import delivered, require_numbers_across, sorted_axes, stacked, without_codes
+from mmapmatrix._view.arithmetic import (
+    delivered,
+    require_an_array,
+    require_numbers_across,
+    sorted_axes,
+    stacked,
+    without_codes,
+)
 from mmapmatrix._view.column_scans import (
     ColumnScans,
     counting_bytes,
@@ -43,6 +50,7 @@ def column_quantiles(view: View, q: Any) -> Any:
     for share in shares[~((shares >= 0) & (shares <= 1))][:1].tolist():
         advice = f"; for a percentile, write {share / 100:g}" if 1 < share <= 100 else ""
         raise ValueError(f"a quantile is a share from 0 to 1, not {share}{advice}")
+    require_an_array(view)
     if not all(view.shape):
         return np.full((*shares.shape, view.shape[1]), np.nan)
     return quantile(view, "quantile", True, axis=0, q=q)
@@ -62,6 +70,7 @@ def quantile(
     axes, method = sorted_axes(axis), more.get("method", "linear")
     require_numbers_across(view, name, axes)
     in_numpy = partial(getattr(np, f"nan{name}" if skips_nan else name), **more)
+    require_an_array(view)
     if view.dtype.kind == "c" and name != "median":
         raise TypeError("complex numbers have no order, and so no quantiles")
     is_ours = more.keys() <= {"q", "method"} and method in _PLACES

@@ -24,11 +24,12 @@ from mmapmatrix._io.names import Chain, absolute, is_url, is_web, options_of, ow
 from mmapmatrix._io.paths import meta_path
 from mmapmatrix._io.remote import RemoteFile
 from mmapmatrix._store.opening import open_parts
+from mmapmatrix._store.pandas_hdf5 import FrameStore
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import cast_rows
 from mmapmatrix._table.categories import has_same_codes, words_of_codes
 from mmapmatrix._table.pieces import Check, Piece
-from mmapmatrix._table.plan import Offer
+from mmapmatrix._table.plan import Family, Offer
 from mmapmatrix._view.reduce import Trail
 from mmapmatrix._view.splits import shard_rows
 from mmapmatrix._view.view import View
@@ -67,7 +68,13 @@ class MatrixSource(TypedSource):
         yield partial(self._load, slice(self.rows_of_a_sample())), 0, None
 
     def describe(self) -> Offer:
-        return offer_of(self._view)
+        offer = offer_of(self._view)
+        if self.request.view is not None or not all(isinstance(part, FrameStore) for part in self._view.store.parts):
+            return offer
+        # `open` cannot tell whether a frame's texts repeat, so it has them all beside the array.
+        texts = dict.fromkeys((name for name, type in offer.side_types.items() if type.is_text), Family.TEXT)
+        others = {name: type for name, type in offer.side_types.items() if name not in texts}
+        return replace(offer, families=texts, side_types=others)
 
     def pieces(self) -> Iterator[Piece]:
         view, trail = self._view, Trail(self._view, self.rows_done)
@@ -106,7 +113,9 @@ class MatrixSource(TypedSource):
 
     def _load(self, rows: slice, dtype: DType) -> Loaded:
         plan, run = self.plan, self._view.select(rows)
-        values, rounded = self._picked.select(rows).read_as_written(), list[int]()
+        picked, rounded = self._picked.select(rows), list[int]()
+        is_export = self.request.never_narrows and self.request.job.dtype is None and not self.request.job.transform
+        values = picked.read_for_export(dtype) if is_export else picked.read_as_written()
         cells: dict[int | None, Cells] = {
             place: self._cells(run, place) for place in self.cell_places if self._is_read_apart(place)
         }
@@ -152,6 +161,7 @@ def offer_of(view: View) -> Offer:
         schema.index_name,
         schema.units,
         dtype,
+        ordered=schema.ordered,
         where=view.paths[0] if view.paths else "the source",
         side_types=named,
         sides_before_labels=next((at for at, side in enumerate(schema.sides) if side.key is None), 0),

@@ -22,12 +22,13 @@ from mmapmatrix._base import (
     DType,
     collecting_warnings,
     config,
+    counted,
     emit,
     quoted,
 )
 from mmapmatrix._convert.sources.source import Request, Source
 from mmapmatrix._io.names import source_name
-from mmapmatrix._table.casting import RoundingWarner, Unfit, cast_rows, loses_digits
+from mmapmatrix._table.casting import RoundingWarner, Unfit, cast_rows, loses_digits, loses_in_print
 from mmapmatrix._table.categories import MISSING, CategoryCoder, LookedUp, Words, spelled, unseen_total
 from mmapmatrix._table.cells import CellReader
 from mmapmatrix._table.evidence import Evidence, Observed, trait
@@ -104,7 +105,10 @@ class TypedSource(Source):
         assert basis
         self.decided, self.survey = (self.offer, draft), Survey(draft, basis, self.can_read_again)
         if not self.survey.plan.columns and not self.survey.is_surprised:
-            raise PlanRefusal(self.offer.where, f"{NO_NUMBERS}; to store texts as codes, name them in categorical")
+            ids = [side.type for side in self.survey.plan.sides if side.key and side.type.dtype.kind in "iu"]
+            advice = "to store texts as codes, name them in categorical"
+            advice = f"to keep whole numbers beyond float64 in the array, pass dtype='{ids[0]}'" if ids else advice
+            raise PlanRefusal(self.offer.where, f"{NO_NUMBERS}; {advice}")
         self._use(self.survey.plan)
         self.coder = CategoryCoder(self.plan.columns, self.plan.categories, self.dtype, False, self.plan.given)
         self._rounding = RoundingWarner(self.dtype)
@@ -130,6 +134,15 @@ class TypedSource(Source):
     def needs_float64(self) -> bool:
         """Whether the default dtype is float64 whatever the values are."""
         return False
+
+    def fits_float32(self) -> bool:
+        """Whether the types alone show that float32 holds every number."""
+        dtype = self.offer.dtype
+        return dtype is not None and (dtype.itemsize <= 2 or dtype == FLOAT32)
+
+    def decimal_columns(self) -> list[int]:
+        """The plan's columns of decimals, whose type tells neither if they are whole nor if 64 bits hold them."""
+        return []
 
     @property
     def minds_digits(self) -> bool:
@@ -237,8 +250,11 @@ class TypedSource(Source):
     def _guess(self) -> tuple[Draft, Basis]:
         offer, request = self.offer, self.request
         rules = self.rules(self.needs_float64())
-        if request.never_narrows and offer.dtype is not None and not rules.is_dtype_given and not request.job.transform:
-            rules = replace(rules, dtype=offer.dtype, is_dtype_given=True)
+        if request.never_narrows and offer.dtype is not None and not rules.is_dtype_given:
+            if not request.job.transform:
+                rules = replace(rules, dtype=offer.dtype, is_dtype_given=True)
+            elif offer.dtype == FLOAT32:  # its results decide, as float64 would print digits that were never there
+                rules = replace(rules, dtype=None)
         label = find_label(offer, request.options, request.like)
         plan = plan_columns(offer, label, request.options, request.like, rules.is_dtype_given)
         for at in (at for at in plan.categorical if plan.elements and plan.elements[at] is not None):
@@ -248,19 +264,37 @@ class TypedSource(Source):
         head = Observed(Evidence.blank(len(offer.columns)))
         self.survey = Survey(Draft.after_head(plan, head.evidence, rules), Basis(head.evidence))
         self._use(plan)
-        is_settled = offer.dtype is not None and (
-            offer.dtype.itemsize <= 2
-            or (offer.dtype.kind == "f" and (rules.dtype is not None or offer.dtype == FLOAT32))
+        if not self.can_read_again:
+            self._require_possible_names(plan)
+        is_settled = self.fits_float32() or (
+            offer.dtype is not None and offer.dtype.kind == "f" and rules.dtype is not None
         )
         for load, first_row, file in (
             self.samples() if plan.families or not (rules.is_dtype_given or is_settled) else ()
         ):
             with self.placing(first_row, file):
-                head.add(self.examine(load).observed)
+                examined = self.examine(load)
+                head.add(examined.observed)
+            if rules.dtype is None and not self.fits_float32():
+                numbers = np.delete(np.arange(len(plan.columns)), plan.categorical)
+                losing = numbers[loses_in_print(examined.loaded.values[:, numbers].astype(np.float64))]
+                head.evidence.traits[plan.place_array[losing]] |= np.uint64(trait.ROUNDED)
         rows, wanted = self.expected_rows, request.options.nrows
         rows = rows if wanted is None else min(wanted, wanted if rows is None else rows)
         is_whole = head.evidence.rows == rows
         return Draft.after_head(plan, head.evidence, rules), guessed(head, [], rows, is_whole)
+
+    def _require_possible_names(self, draft: Plan) -> None:
+        """Refuse `columns` that no plan can fit, before a sample takes rows that cannot be put back."""
+        job = self.request.job
+        if job.columns is None or job.transform or job.transpose:
+            return
+        least = len(draft.columns) - sum(name in self.offer.integers for name in draft.columns) * draft.moves_ids
+        most = len(draft.columns) + len(draft.families)
+        if not least <= len(job.columns) <= most:
+            bound = f"at least {counted(least, 'column')}"
+            bound = bound if len(job.columns) < least else f"at most {counted(most, 'column')}"
+            raise ValueError(f"columns has {counted(len(job.columns), 'name')}, but the rows have {bound}")
 
     def _use(self, plan: Plan) -> None:
         self._plan = plan
@@ -270,6 +304,7 @@ class TypedSource(Source):
         ]
         """The places of the columns that are not plain numbers of the array."""
         self.keeps_own_labels = None in plan.side_places
+        self._decimals = self.decimal_columns()
         self.prepare()
 
     def _loaded(self, load: Loader) -> Loaded:
@@ -290,17 +325,19 @@ class TypedSource(Source):
         inexact = set(loses_digits(values) if is_checked or is_integer else ()) - set(plan.categorical)
         long = set(cast_rows(values, FLOAT64)[1] if is_integer and inexact else loaded.rounded)
         evidence.traits[plan.place_array[list(inexact - long)]] |= np.uint64(trait.ROUNDED)
+        for at in self._decimals:
+            evidence.note(plan.places[at], trait.FRACTION * bool((np.modf(np.abs(values[:, at]))[0] > 0).any()))
         for at in long:
-            kind = self.offer.integer_type(self.offer.columns[plan.places[at]])
-            is_beyond = np.nanmax(np.abs(values[:, at].astype(np.float64))) > 2**63
-            reach = (
-                trait.FRACTION
-                if kind is None
-                else trait.BEYOND_INT64
-                if kind != INTEGERS
-                else trait.BEYOND_64_BITS * is_beyond
-            )
-            evidence.note(plan.places[at], trait.NUMBER | trait.VAST_INTEGER | trait.LONG | int(reach))
+            name, sizes = self.offer.columns[plan.places[at]], np.abs(values[:, at].astype(np.float64))
+            if plan.moves_ids and plan.elements and plan.elements[at] is not None:
+                reason = "float64 cannot hold every whole number of these lists; pass dtype='int64'"
+                raise Unfit(f"{reason}, or keep them as text with side_columns", int((sizes >= 2**53).argmax()), at)
+            if at in self._decimals:
+                reach = trait.BEYOND_64_BITS * bool((sizes >= 2**63).any())
+            else:
+                kind = self.offer.integer_type(name)
+                reach = trait.FRACTION if kind is None else trait.BEYOND_INT64 * (kind != INTEGERS)
+            evidence.note(plan.places[at], trait.NUMBER | trait.VAST_INTEGER | trait.LONG | reach)
 
     def _cell_reader(self, side: Side, place: int) -> CellReader:
         formats = self.plan.date_formats
@@ -308,7 +345,8 @@ class TypedSource(Source):
 
     def _side(self, cells: Cells, side: Side, place: int | None, observed: Observed) -> HeldColumn:
         family = None if place is None else self.plan.families.get(place)
-        if place is not None and family in (Family.TEXT, Family.ASKED_TIMES):
+        is_misfit = family is Family.IDS and not side.type.is_text and isinstance(cells, TextColumn)
+        if place is not None and (is_misfit or family in (Family.TEXT, Family.ASKED_TIMES)):
             return self._cell_reader(side, place).read(_as_text(cells), self.survey, observed)
         return as_side(cells, side.type, is_label=side.key is None)
 
@@ -414,7 +452,10 @@ def as_side(cells: Cells, type: SideType, is_label: bool = False) -> HeldColumn:
         advice = "choose another index_col, or None" if is_label else "keep it as text with side_columns"
         what = "a row label" if is_label else "in this side column"
         raise Unfit(f"{values[unfit.row]} cannot be {what}, as it is no {type}; {advice}", unfit.row) from None
-    return NumberColumn.with_gaps(exact[:, 0], is_missing)
+    try:
+        return NumberColumn.with_gaps(exact[:, 0], is_missing)
+    except ValueError as error:
+        raise Unfit(str(error), int(is_missing.argmax())) from None
 
 
 def _as_held(cells: Cells) -> HeldColumn:
@@ -429,6 +470,8 @@ def _as_held(cells: Cells) -> HeldColumn:
 
 
 def _as_text(cells: Cells) -> TextColumn:
+    if isinstance(cells, np.ma.MaskedArray):  # as text, no integer has to stand for a gap
+        return _as_held(cells.data).spelled().without(np.ma.getmaskarray(cells))
     return _as_held(cells).spelled()
 
 

@@ -95,7 +95,8 @@ class ParquetWriter(Writer):
 
         metadata = self._metadata
         about = {
-            name: getattr(metadata, name) for name in ("columns", "index_name", "categories", "provenance", "units")
+            name: getattr(metadata, name)
+            for name in ("columns", "index_name", "categories", "provenance", "units", "ordered")
         }
         about["sides"] = [(side.key, side.position, side.key in self._with_gaps) for side in metadata.schema.sides]
         return ParquetStore(MappedFile.open(self.workspace.out), self.dtype, about)

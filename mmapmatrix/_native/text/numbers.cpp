@@ -97,9 +97,16 @@ void Numbers::accept(char* rows, size_t count) {
 
 std::vector<Traits> Numbers::traits() {
     std::vector<Traits> found(layout_.columns);
-    for (size_t first = 0; first < tallies_.size(); first += found.size()) {
-        for (size_t column = 0; column < found.size(); ++column) found[column] |= tallies_[first + column];
-    }
+    // The columns of categories are in no run. They were tallied with the others, but hold no values yet.
+    auto add_tallies = [&](const std::vector<Layout::Run>& runs) {
+        for (size_t first = 0; first < tallies_.size(); first += found.size()) {
+            for (const Layout::Run& run : runs) {
+                for (size_t column = run.column; column < run.column + run.count; ++column) found[column] |= tallies_[first + column];
+            }
+        }
+    };
+    add_tallies(layout_.runs);
+    for (const Layout::Vector& vector : layout_.vectors) add_tallies(vector.runs);
     for (const Layout::Affix& affix : layout_.affixes) found[affix.column] &= ~trait::BARE;  // the kernels saw no unit
     for (const auto& [column, census] : censuses) found[column] |= census.traits;
     return found;
@@ -168,7 +175,18 @@ std::optional<Fault> Numbers::convert_cell(string_view text, const Dialect& dial
 // Converts what the kernels can, and lists the other cells in `left_`.
 size_t Numbers::convert_usual(const char* text, const Fields& fields, const Layout::Run& run, const Dialect& dialect, char* row) {
     const Cells cells{text, &fields.begins[run.field], &fields.ends[run.field], run.count};
-    return reader.read(cells, dialect, row + run.column * type.size, left_.get());
+    uint32_t* const left = left_.get();
+    size_t count = reader.read(cells, dialect, row + run.column * type.size, left);
+    // In a column with an affix, a bare number is news, which only `convert_cell` notes.
+    for (const Layout::Affix& affix : layout_.affixes) {
+        if (affix.column - run.column >= run.count) continue;
+        const uint32_t cell = uint32_t(affix.column - run.column);
+        uint32_t* const place = std::lower_bound(left, left + count, cell);
+        if (place < left + count && *place == cell) continue;
+        std::copy_backward(place, left + count, left + count + 1);
+        *place = cell, ++count;
+    }
+    return count;
 }
 
 }  // namespace mm::text
