@@ -41,7 +41,7 @@ class ParquetStore(ChunkedStore):
     has_checklist, has_checked_rows = False, True
 
     def __init__(self, file: MappedFile, dtype: DType, about: Mapping[str, Any]) -> None:
-        """`about` has the fields of a `Metadata`, but for each of the `sides` its key, position and whether it has gaps."""
+        """`about` has the fields of a `Metadata`, but for each side its key, position and whether it has gaps."""
         super().__init__()
         self._groups, self.about = _RowGroups(file), about
         self.files, self.dtype = (file.identity,), dtype
