@@ -58,8 +58,6 @@ class WarningKind(Enum):
     DISK_SPACE = auto()
     OUTPUT_NAME = auto()
     NO_LOCK = auto()
-    NAMES_LEFT_OUT = auto()
-    CATEGORIES_LEFT_OUT = auto()
     CSV_READS_BACK_CHANGED = auto()
     # Training
     MISSING_VALUES = auto()
