@@ -61,7 +61,6 @@ class WarningKind(Enum):
     CSV_READS_BACK_CHANGED = auto()
     # Training
     MISSING_VALUES = auto()
-    NUMBERED_CLASSES = auto()
     DEPENDENT_FEATURES = auto()
     INEXACT_FIT = auto()
     ALPHA_AT_EDGE = auto()

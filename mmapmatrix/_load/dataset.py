@@ -136,6 +136,21 @@ class RowDataset(Pickled, ABC):
         return self._spec.to_dict()
 
     @property
+    def classes(self) -> Any:
+        """The texts of a categorical target, in the order of the numbers in `y`, and None for a numeric one.
+
+        A list of targets gives a list of those.
+
+        >>> from mmapmatrix.numpy import MatrixDataset
+        >>> dataset = MatrixDataset("homes.npy", target="city")
+        >>> dataset.classes[dataset[0][1]]
+        'Oslo'
+        """
+        spec = self._spec
+        each = [list(spec.categories[name]) if name in spec.categories else None for name in spec.targets]
+        return each[0] if spec.has_one_target else each or None
+
+    @property
     def cardinalities(self) -> list[int]:
         """With `split_categorical`, how many codes each column of codes has, and so how many rows its embedding.
 

@@ -65,7 +65,7 @@ class Spec:
     dtype: str = "float64"
     target_dtype: str = "float64"
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """For each categorical feature and target, the texts of the codes that are served."""
+    """For each categorical feature and target, the texts of the codes that are served. A target's are in order."""
     fill: Floats | None = None
     """For each input, what a missing value becomes before it is scaled."""
     mean: Floats | None = None
@@ -415,8 +415,6 @@ class SpecArguments:
 def fit_spec(view: View, given: SpecArguments) -> Spec:
     """The spec for these arguments, with the statistics of `view`."""
     spec, dtype, fill_missing = choose_columns(view, given), given.dtype, given.fill_missing
-    for name in (name for name in spec.targets if name in spec.categories):
-        warn_of_numbered_classes(name, spec.categories[name])
     fills_mean = isinstance(fill_missing, str) and fill_missing == "mean"
     scaled = _columns_to_scale(view, spec, given.standardize)
     if (scaled or fills_mean) and "float" not in dtype:
@@ -452,6 +450,7 @@ def choose_columns(view: View, given: SpecArguments) -> Spec:
         raise ValueError(f"there must be at least one feature, and none is left without {listed(sorted(left_out))}")
     known = view.categories
     categories = {name: known[name] for name in (*features, *targets) if name in known} if known else {}
+    categories |= {name: view.order_of(name).in_order for name in targets if name in known}
     target_dtype = given.target_dtype or ("int64" if targets and known.keys() >= set(targets) else given.dtype)
     return Spec(features, target, given.dtype, target_dtype, categories, sample_weight=weight, sequence=given.sequence)
 
@@ -590,36 +589,3 @@ def has_other_columns(spec: Spec, view: View, given: SpecArguments) -> bool:
     excluded = set(listed_keys if are_names else names_of(view, given.exclude, "exclude"))
     chosen = spec.features if given.features is None else names_of(view, given.features, "features")
     return tuple(name for name in chosen if name not in excluded) != spec.features
-
-
-_MOST_SPELLED_OUT = 10
-
-
-def warn_of_numbered_classes(name: str, texts: Sequence[str]) -> None:
-    """Warn of a categorical target whose classes are numbers, but not their own codes.
-
-    A few other texts, such as "?", are often what made a column of numbers categorical.
-    """
-    numbers = {text: number for text in texts if math.isfinite(number := _number(text))}
-    moved = [(text, code) for code, text in enumerate(texts) if numbers.get(text, code) != code]
-    if not moved or 2 * len(numbers) < len(texts):
-        return
-    ordered = sorted(texts, key=lambda text: numbers.get(text, math.inf))
-    if all(numbers.get(text, code) == code for code, text in enumerate(ordered)):
-        spelled = [*map(quoted, ordered[:_MOST_SPELLED_OUT]), *["..."] * (len(texts) > _MOST_SPELLED_OUT)]
-        remedy = f"convert with categorical={{{quoted(name)}: [{', '.join(spelled)}]}} to make them agree"
-    else:
-        remedy = f"matrix.categories[{quoted(name)}] has the text of each code"
-    examples = ", ".join(f"{quoted(text)} is {code}" for text, code in moved[:3])
-    warn(
-        WarningKind.NUMBERED_CLASSES,
-        f"the target {quoted(name)} is categorical, so y holds codes and not the numbers that its texts spell "
-        f"({examples}); {remedy}",
-    )
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan
