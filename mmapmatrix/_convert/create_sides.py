@@ -10,11 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mmapmatrix._base import (
-    WarningKind,
     counted,
     listed,
     quoted,
-    warn,
 )
 from mmapmatrix._convert.sources.memory import plan_of_frame
 from mmapmatrix._convert.sources.typed import as_side
@@ -134,45 +132,44 @@ class SideKeeper:
 
 
 class LabelKeeper:
-    """The labels of appended rows.
-
-    A DataFrame's were not asked for, so a fault in them only drops them, with a warning.
-    """
+    """The labels of appended rows."""
 
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
         self.type: SideType | None = None
-        self._has_rows = self._was_asked = False
+        self._has_rows = False
         self.name: str | None = None
 
-    def check(self, rows: Any, index: Any, count: int) -> tuple[HeldColumn | None, str | None, bool] | str:
-        """The labels, their name and whether they were asked for; or else why the matrix can have none."""
-        is_asked = index is not None
-        own = getattr(rows, "index", None) if hasattr(rows, "columns") else None
-        # The chunks of pandas.read_csv count on from each other, and label nothing.
-        is_counter = type(own).__name__ == "RangeIndex" and index_name(own) is None
-        index = index if is_asked else None if is_counter else own
-        if is_asked and None in self._writer.dropped:
-            raise ValueError("earlier rows have no labels, so these cannot have any")
+    def check(self, rows: Any, index: Any, count: int) -> tuple[HeldColumn | None, str | None]:
+        """The labels of some rows, and their name."""
+        is_own = index is None and hasattr(rows, "columns")
+        index = self._own_index(rows) if is_own else index
         try:
             labels = None if index is None else given_labels(index)
             if labels is not None and len(labels) != count:
                 raise ValueError(f"index has {counted(len(labels), 'label')} for {counted(count, 'row')}")
-            return (self._like_earlier(labels) if count and self._has_rows else labels, index_name(index), is_asked)
+            return self._like_earlier(labels) if count and self._has_rows else labels, index_name(index)
         except ValueError as error:
-            if is_asked or self._was_asked:
-                raise
-            return str(error)
+            advice = "; make a DataFrame's index a column with reset_index(), or drop it with reset_index(drop=True)"
+            raise ValueError(f"{error}{advice * (is_own and 'reset_index' not in str(error))}") from None
 
-    def write(self, checked: tuple[HeldColumn | None, str | None, bool] | str, shape: tuple[int, int]) -> None:
-        if not shape[0] or None in self._writer.dropped:
+    def _own_index(self, rows: Any) -> Any:
+        """A table's index, unless that only counts its rows.
+
+        Of the chunks of `pandas.read_csv`, those that were filtered have integers without a name, and the others a
+        range. The first rows decide whether such numbers are kept.
+        """
+        own = getattr(rows, "index", None)
+        if not hasattr(own, "nlevels") or index_name(own) is not None or own.dtype.kind not in "iu":
+            return own
+        is_kept = self.type is not None and self.name is None if self._has_rows else type(own).__name__ != "RangeIndex"
+        return own if is_kept else None
+
+    def write(self, checked: tuple[HeldColumn | None, str | None], shape: tuple[int, int]) -> None:
+        if not shape[0]:
             return
-        if isinstance(checked, str):
-            warn(WarningKind.LABELS_CHANGED, f"the row labels are left out, as {checked}")
-            self._writer.dropped.add(None)
-            return
-        labels, name, is_asked = checked
-        self._has_rows, self._was_asked, self.name = True, self._was_asked or is_asked, self.name or name
+        labels, name = checked
+        self._has_rows, self.name = True, self.name or name
         if labels is not None:  # the labels go to a file of their own, so they need not wait for their rows
             self.type = self.type or labels.type
             self._writer.write(self._writer.prepare(np.empty((0, shape[1]), self._writer.dtype), {None: labels}))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -24,6 +24,7 @@ from mmapmatrix._base import (
 )
 from mmapmatrix._convert.checkpoint import Checkpoints
 from mmapmatrix._convert.sources.source import Job, Source
+from mmapmatrix._convert.transform import SourceRows, require_row_by_row
 from mmapmatrix._convert.writers import writer_for
 from mmapmatrix._convert.writers.writer import Sink, Writer
 from mmapmatrix._store.metadata import Metadata
@@ -83,10 +84,8 @@ class _Conversion:
         self._survey = source.survey
 
     def run(self) -> Metadata | None:
-        source, writer, job, survey = self._source, self._writer, self._job, self._survey
+        source, writer, survey = self._source, self._writer, self._survey
         if not survey.is_surprised:
-            if writer.writes_header_first and job.transform and source.plan.sides:
-                self._drop_sides("a transform may filter rows")
             writer.start(self._shaper.metadata)
         with closing(Checkpoints(source, writer, self._resume_obstacle())) as checkpoints:
             done = checkpoints.resume()
@@ -146,18 +145,9 @@ class _Conversion:
         return lambda: (shaped, fill and fill())
 
     def _add(self, shaped: Shaped, written: Any) -> None:
-        if shaped.has_lost_sides and not self._writer.dropped:
-            self._drop_sides("the transform changes the number of rows")
         self._shaper.note(shaped)
         if written is not None:
             self._writer.add(written)
-
-    def _drop_sides(self, reason: str) -> None:
-        sides = self._source.plan.sides
-        named = [side.key for side in sides if side.key is not None]
-        lost = ["the row labels"] * self._source.plan.has_labels + [f"the side columns {listed(named)}"] * bool(named)
-        warn(WarningKind.LABELS_CHANGED, f"{' and '.join(lost)} are left out, as {reason}")
-        self._writer.dropped = {side.key for side in sides}
 
     def _warn_if_it_will_not_fit(self, done: int) -> None:
         self._will_estimate = False
@@ -177,10 +167,7 @@ class Shaped:
     values: Array | None
     """The output's rows. None where a transform left none, as their width then means nothing."""
     sides: Sides = field(default_factory=dict)
-    has_lost_sides: bool = False
     rounded: Sequence[int] = ()
-    highest_codes: Mapping[str, float] = field(default_factory=dict)
-    """The highest code in each categorical column after a transform. Infinite where a column holds what is no code."""
     needs_float64: bool = False
 
 
@@ -195,16 +182,16 @@ class Shaper:
         self._needs_names = needs_names or bool(job.columns)
         watched = Schema(self._names, self.metadata().categories if job.transform else {})
         self._coded = {self._names[at]: at for at in watched.categorical}
-        self._highest_codes: dict[str, float] = {}
+        self._is_tried = False
+        self._described: tuple[dict[str, int], Metadata] | None = None
         self._rounding = RoundingWarner(source.dtype)
 
     def shape(self, batch: Batch) -> Shaped:
         values, transform = batch.values, self._job.transform
         if transform and len(values):
-            values = _as_rows(transform(values if values.flags.writeable else values.copy()))
-        has_lost_sides = bool(batch.sides) and len(values) != len(batch.values)
+            values = self._transformed(batch, transform)
         if transform and not len(values):
-            return Shaped(None, {}, has_lost_sides)
+            return Shaped(None)
         width = values.shape[1]
         if width != len(self._names) and self._needs_names:
             self._names_for(width)  # this refuses `columns` of another length
@@ -222,22 +209,45 @@ class Shaper:
             values, rounded = cast_rows(values, self._source.dtype)
         except Unfit as unfit:
             raise unfit.placed(0, self._names_for(width)[unfit.column]) from None
-        coded = self._coded if width == len(self._names) else {}
-        highest = {name: _highest_code(values[:, at]) for name, at in coded.items()}
-        return Shaped(values, {} if has_lost_sides else batch.sides, has_lost_sides, rounded, highest)
+        for name, at in self._coded.items() if width == len(self._names) else ():
+            if not are_codes(values[:, at], self._source.coder.sizes()[name]).all():
+                raise ValueError(
+                    f"the transform gives {quoted(name)} values that are not the codes of its categories, whose texts "
+                    "would be lost; leave that column as it is, list it in exclude, or rename it with columns"
+                )
+        return Shaped(values, batch.sides, rounded)
+
+    def _transformed(self, batch: Batch, transform: Callable[[Any], Any]) -> Array:
+        plan = self._source.plan
+        rows = SourceRows(batch.values, batch.sides, plan, self._describe_source)
+        if not self._is_tried:
+            self._is_tried = len(batch.values) > 1
+            require_row_by_row(transform, rows, keeps_names=not self._job.columns)
+        values = rows.transformed(transform)
+        if plan.sides and len(values) != len(batch.values):
+            named = [side.key for side in plan.sides if side.key is not None]
+            beside = ["row labels"] * plan.has_labels + [f"side columns {listed(named)}"] * bool(named)
+            options = ["index_col=None"] * plan.has_labels + ["exclude"] * (bool(named) or plan.label is not None)
+            raise ValueError(
+                f"the transform changes the number of rows, which the {' and the '.join(beside)} cannot follow; "
+                "choose rows with matrix.filter and convert that view, "
+                f"or do without them through {' and '.join(options)}"
+            )
+        return values
+
+    def _describe_source(self) -> Metadata:
+        """The source's categories so far. They are listed again only once they have grown."""
+        coder, described = self._source.coder, self._described
+        if described is None or described[0] != coder.sizes():
+            metadata = Metadata(categories=coder.categories(sizes := coder.sizes()), ordered=self._source.plan.ordered)
+            described = self._described = sizes, metadata
+        return described[1]
 
     def note(self, shaped: Shaped) -> None:
         if shaped.values is not None and self._width is None:
-            self._width, had = shaped.values.shape[1], len(self._names)
-            if self._width != had and self._names != numbered_names(had):
-                text = f"the transform makes {counted(self._width, 'column')} of {had:,}, so there is no telling which "
-                warn(
-                    WarningKind.NAMES_LEFT_OUT, f"{text}is which, and they are named 0, 1, ...; name them with columns"
-                )
+            self._width = shaped.values.shape[1]
         if shaped.rounded:
             self._rounding.note(shaped.rounded, self._names_for(self._width))
-        for name, code in shaped.highest_codes.items():
-            self._highest_codes[name] = max(self._highest_codes.get(name, code), code)
 
     def metadata(self) -> Metadata:
         """The output's names, and its categories so far."""
@@ -263,13 +273,7 @@ class Shaper:
         return Metadata.of(Schema(names, categories, sides, plan.index_name, units, None, ordered))
 
     def final_metadata(self, plan: Plan) -> Metadata:
-        metadata, highest = self.metadata(), self._highest_codes
-        known = metadata.categories
-        kept = {name: texts for name, texts in known.items() if highest.get(name, -1) < len(texts)}
-        if spoilt := [name for name in metadata.categories if name not in kept]:
-            text = f"the categories of {listed(spoilt)} are left out, as the transform gives values that are no codes"
-            warn(WarningKind.CATEGORIES_LEFT_OUT, text)
-        return replace(metadata, categories=kept, provenance=self._source.provenance(plan))
+        return replace(self.metadata(), provenance=self._source.provenance(plan))
 
     def _names_for(self, width: int | None) -> tuple[str, ...]:
         """The output's column names. `width` is that of the rows, once it is known."""
@@ -278,22 +282,6 @@ class Shaper:
         if given is not None and expected not in (None, len(given)):
             raise ValueError(f"columns has {counted(len(given), 'name')}, but the rows have {expected:,} columns")
         return given or (names if width is None or width == len(names) else numbered_names(width))
-
-
-def _as_rows(result: Any) -> Array:
-    """What a transform gave, with one value a row as one column."""
-    if np.ma.is_masked(result):
-        raise TypeError("transform gave masked values, which would be stored as numbers; fill them with NaN")
-    values = np.asarray(result)
-    if values.ndim not in (1, 2):
-        what = "None" if result is None else f"one of shape {values.shape}"
-        raise ValueError(f"transform must give an array of rows, not {what}")
-    return values.reshape(-1, 1) if values.ndim == 1 else values
-
-
-def _highest_code(column: Array) -> float:
-    codes = column[column == column].astype(np.float64)
-    return float(codes.max(initial=-1)) if are_codes(codes, np.inf).all() else np.inf
 
 
 # ---- What stands between a source and its writer.

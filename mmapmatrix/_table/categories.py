@@ -4,6 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import MAX_PREC, Context, Decimal
 from functools import cache
 from typing import Any
 
@@ -16,6 +17,7 @@ from mmapmatrix._table.casting import Unfit
 from mmapmatrix._table.side_columns import EMPTY_TEXT, TEXT, TextColumn, concatenated, missing_column
 
 MISSING, UNSEEN = -1, -2
+_MOST_PLACES = 400  # of a decimal that is written without an exponent
 _WIDEN = "choose a wider dtype, or leave the column out with exclude"
 
 
@@ -90,6 +92,11 @@ def spelled(values: Array) -> Words:
     return Words([str(int(x) if is_float and float(x).is_integer() else x) for x in distinct], places)
 
 
+def spelled_decimal(number: Decimal) -> str:
+    """A decimal as a category, with all its digits and no zeros behind them."""
+    return f"{number.normalize(Context(prec=MAX_PREC)):f}" if abs(number.adjusted()) < _MOST_PLACES else str(number)
+
+
 def are_codes(values: Array, count: float) -> Mask:
     """Which values are missing, or the code of one of `count` categories."""
     wide = values.astype(np.float64, copy=False)
@@ -143,8 +150,8 @@ def unseen_total(counts: Mapping[str, int]) -> WarningTotal:
 class CategoryCoder:
     """Gives each category a code by first appearance, after those that are `known`. It must get the batches in order.
 
-    A fixed coder adds no code, so any thread may use it, and what it does not know becomes missing. The columns that
-    are `given` are fixed in that way even where the others are not.
+    A fixed coder adds no code, so any thread may use it, and what it does not know becomes missing. In the columns
+    whose categories are `given`, any other text is an error.
     """
 
     def __init__(
@@ -158,7 +165,7 @@ class CategoryCoder:
         for name, texts in known.items():
             require_room(name, len(texts), dtype)
         self._columns, self._dtype, self._fixed = columns, dtype, frozenset(known if is_fixed else given)
-        self._decoding = threading.Lock()
+        self._given, self._decoding = frozenset(given), threading.Lock()
         self.restore(known)
 
     def restore(self, known: Mapping[str, Sequence[str]]) -> None:
@@ -227,13 +234,15 @@ class CategoryCoder:
             extra = quoted(batch.distinct[int((table >= limit).argmax())])
             reason = f"there are more categories, from {extra} on, than the {limit:,} that {self._dtype} can number"
             return Unfit(f"{reason}; {_WIDEN}", int((table[batch.places] >= limit).argmax()), column)
+        if self._columns[column] in self._given and (is_unseen := (table == UNSEEN)[batch.places]).any():
+            row = int(is_unseen.argmax())
+            text, known = batch.distinct[int(batch.places[row])], self.categories()[self._columns[column]]
+            advice = "add it there, or list it in na_values if it stands for a missing value"
+            return Unfit(f"{quoted(text)} is not among {listed(known)}, which categorical lists; {advice}", row, column)
         if self._dtype.kind == "f" or not (lacks_code := (table < 0)[batch.places]).any():
             return None
-        row = int(lacks_code.argmax())
-        what = "this value is missing"
-        if batch.places[row] != MISSING:
-            what = f"{quoted(batch.distinct[int(batch.places[row])])} is not among those that categorical lists"
-        return Unfit(f"{what}, and only a float dtype can hold a missing value", row, column)
+        reason = "this value is missing, and only a float dtype can hold a missing value"
+        return Unfit(reason, int(lacks_code.argmax()), column)
 
 
 @cache

@@ -21,7 +21,7 @@ import numpy as np
 
 from mmapmatrix._base import Array, DType, cached_property, emit, quoted, require
 from mmapmatrix._table.casting import Unfit, as_int64, cast_masked
-from mmapmatrix._table.categories import CategoryCoder, Words, spelled, unseen_total
+from mmapmatrix._table.categories import CategoryCoder, Words, spelled, spelled_decimal, unseen_total
 from mmapmatrix._table.plan import FIRST_LISTS, Vector, usual_length
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.side_columns import HeldColumn, NumberColumn, Sides, SideType, TextColumn
@@ -148,6 +148,14 @@ class Frame:
 
     def column(self, place: int, at: int) -> FrameColumn:
         return _read_column(self._table.iloc[:, place], self.contents[place], at)
+
+    def decimals_as_words(self, place: int) -> Words | None:
+        """A column of decimals as categories, with all their digits. None for any other column."""
+        column = self._table.iloc[:, place]
+        first = None if is_plain(column.dtype) else next(itertools.filterfalse(_is_missing, column), None)
+        if self.contents[place] is not Content.NUMBERS or not isinstance(first, decimal.Decimal):
+            return None
+        return _words(column.astype(object).map(as_text, na_action="ignore"))
 
     def block(self, places: Sequence[int]) -> Array:
         """Columns of one plain dtype together, since a wide frame cannot afford a Python step for each."""
@@ -278,9 +286,11 @@ def _read_column(column: Any, content: Content, at: int) -> FrameColumn:
 
 
 def as_text(cell: Any) -> str:
-    """A value that is neither a number, a text nor a time, as text: bytes in hexadecimal, and lists as in JSON."""
+    """A value as text, with bytes in hexadecimal, and lists as in JSON."""
     if isinstance(cell, bytes):
         return cell.hex()
+    if isinstance(cell, decimal.Decimal):
+        return spelled_decimal(cell)
     if isinstance(cell, list | tuple | dict | np.ndarray):
         return json.dumps(cell, ensure_ascii=False, default=_for_json)
     return str(cell)

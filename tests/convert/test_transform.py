@@ -65,8 +65,7 @@ def test_float32_gains_no_digits_on_its_way_to_a_csv():
 
 
 def test_a_new_width_without_names_is_numbered(source):
-    with pytest.warns(mm.MatrixWarning, match="makes 1 column of 3.*name them with columns"):
-        matrix = mm.convert(source, "out.npy", transform=lambda rows: rows.sum(axis=1))
+    matrix = mm.convert(source, "out.npy", transform=lambda rows: rows.sum(axis=1))
     assert matrix.columns == ("0",)
     assert_array_equal(matrix["0"], VALUES.sum(axis=1))
 
@@ -78,15 +77,72 @@ def test_labels_and_categories_stay_with_their_rows():
     assert (dict(moved.categories), moved.index[299]) == ({"city": CITIES}, "row 299")
 
 
-def test_a_filter_drops_the_labels_with_a_warning():
-    with pytest.warns(mm.MatrixWarning, match="row labels are left out") as warnings:
-        matrix = mm.convert(sales("in.npy"), "out.npy", transform=lambda rows: rows[rows[:, 0] != 150])
-    assert (len(warnings), len(matrix), matrix.index) == (1, 299, None)
+@pytest.mark.parametrize("out", ["out.csv", "out.parquet"])
+def test_labels_go_through_a_transform_to_any_output(out):
+    assert mm.convert(sales("in.npy"), out, transform=lambda rows: rows).index[299] == "row 299"
 
 
-def test_spoilt_codes_lose_their_categories():
-    with pytest.warns(mm.MatrixWarning, match="categories of 'city' are left out"):
-        assert not mm.convert(sales("in.npy"), "out.npy", transform=lambda rows: rows / 2).categories
+def test_labels_are_never_dropped_to_fit_a_filter():
+    with pytest.raises(ValueError, match=r"the row labels cannot follow.*matrix\.filter.*index_col=None"):
+        mm.convert(sales("in.npy"), "out.npy", transform=lambda rows: rows[rows[:, 0] != 150])
+    assert len(mm.convert("in.npy", "out.npy", transform=lambda rows: rows[rows["id"] != 150], index_col=None)) == 299
+
+
+def test_spoilt_codes_are_refused():
+    with pytest.raises(ValueError, match="gives 'city' values that are not the codes"):
+        mm.convert(sales("in.npy"), "out.npy", transform=lambda rows: rows / 2)
+
+
+def test_it_gets_columns_by_name():
+    lines = (f"t{n},2024-01-13 {n % 24:02}:30,{n},{CITIES[n % 2 * 2]}\n" for n in range(200))
+    Path("in.csv").write_text("id,start,km,city\n" + "".join(lines))
+
+    def features(rows):
+        rows["km"] = rows["km"] * 2
+        return np.column_stack([rows[["km"]], rows["city"] == "Pune", rows["start.hour"], rows["id"] == "t3"])
+
+    matrix = mm.convert("in.csv", "out.npy", transform=features, columns=["km", "pune", "hour", "third"])
+    assert_array_equal(matrix[:], [[2 * n, n % 2, n % 24, n == 3] for n in range(200)])
+    with pytest.raises(KeyError, match="did you mean 'km'"):
+        mm.convert("in.csv", "other.npy", transform=lambda rows: rows["kms"])
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda rows: rows - rows.mean(axis=0),
+        lambda rows: rows / rows.max(),
+        lambda rows: np.sort(rows, axis=0),
+        lambda rows: rows[::-1],
+        lambda rows: np.cumsum(rows, axis=0),
+        lambda rows: np.diff(rows, axis=0),
+        lambda rows: rows[::2],
+        lambda rows: rows[rows[:, 0] > rows[:, 0].mean()],
+        lambda rows: np.column_stack([np.random.default_rng().random(len(rows)), rows[:, 0] - rows[:, 0].min()]),
+    ],
+)
+def test_one_that_does_not_work_row_by_row_is_refused(transform):
+    with pytest.raises(ValueError, match="does not work row by row"):
+        mm.convert(VALUES, "out.npy", transform=transform)
+
+
+@pytest.mark.parametrize(
+    ("transform", "rows"),
+    [
+        (lambda rows: rows + np.random.default_rng().normal(size=rows.shape), 2000),
+        (lambda rows: rows @ np.random.default_rng(0).normal(size=(3, 40)).astype("f4"), 2000),
+        (lambda rows: np.where(rows > 30, np.nan, np.inf), 2000),
+        (lambda rows: np.repeat(rows, 2, axis=0), 4000),
+        (lambda rows: rows[np.random.default_rng().random(len(rows)) < 2], 2000),
+    ],
+)
+def test_one_that_does_or_is_random_is_allowed(transform, rows):
+    assert len(mm.convert(VALUES, "out.npy", transform=transform)) == rows
+
+
+def test_columns_that_move_need_their_names():
+    with pytest.raises(ValueError, match="moves columns"):
+        mm.convert(sales("in.npy"), "out.npy", transform=lambda rows: rows[:, ::-1])
 
 
 @pytest.mark.parametrize(
@@ -97,13 +153,12 @@ def test_spoilt_codes_lose_their_categories():
         (lambda rows: rows.astype(str), {}, TypeError, "real numbers"),
         (lambda rows: np.ma.masked_less(rows, 1), {}, TypeError, "masked"),
         (lambda rows: rows[:, :2], {"columns": ["x"]}, ValueError, "1 name, but the rows have 2"),
-        (lambda rows: rows[:, : 1 + (rows[0, 0] > 0)], {}, ValueError, "2 columns cannot follow"),
+        (lambda rows: rows[:, : 1 + (rows[0, 0] > 3000)], {}, ValueError, "2 columns cannot follow"),
         (lambda rows: rows * 10.0, {"dtype": "int16"}, ValueError, "row 1,092, column 'b': 32770"),
         (lambda rows: rows[:, 9], {}, IndexError, "out of bounds"),
         ("numpy:sqrt", {}, TypeError, "transform is a function"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:the transform makes")
 def test_a_bad_transform_leaves_nothing(source, transform, options, error, message):
     before = sorted(os.listdir())
     with pytest.raises(error, match=message):

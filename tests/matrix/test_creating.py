@@ -204,16 +204,16 @@ def test_frames_whose_index_labels_nothing_and_whose_categories_are_numbers(tmp_
     converted = mm.convert(frame, tmp_path / "whole.npy")
     assert (matrix.index, matrix.categories) == (None, {"n": ("10", "20")})
     assert (matrix.categories, matrix[:].tolist()) == (converted.categories, converted[:].tolist())
-    for number, odd in enumerate([frame.iloc[[3, 0, 1]], frame.set_axis([0.5] * 4)]):
-        with (
-            pytest.warns(mm.MatrixWarning, match="labels are left out"),
-            mm.create(tmp_path / f"{number}.npy") as writer,
-        ):
-            [writer.append(rows) for rows in (odd, frame, odd)]
-        assert (mm.open(tmp_path / f"{number}.npy").index, len(mm.open(tmp_path / f"{number}.npy"))) == (
-            None,
-            4 + 2 * len(odd),
-        )
+    odd = frame.iloc[[3, 0, 1]]
+    assert created(tmp_path / "odd.npy", odd, frame).index[:].tolist() == [3, 0, 1, 0, 1, 2, 3]
+    assert created(tmp_path / "plain.npy", frame, odd).index is None
+    for parts in (
+        [frame.set_axis([0.5] * 4)],
+        [frame.set_axis(list("abcd")), frame],
+        [frame, frame.set_axis(list("abcd"))],
+    ):
+        with pytest.raises(ValueError, match="reset_index"):
+            created(tmp_path / "refused.npy", *parts)
 
 
 @pytest.mark.parametrize("dtype", ["Int64", object])
@@ -243,5 +243,5 @@ def test_a_column_without_values_fits_beside_numbers(dtype, tmp_path):
 
 def test_a_multiindex_of_one_level_is_no_labels(tmp_path):
     frame = pd.DataFrame({"v": [1.0, 2.0]}, pd.MultiIndex.from_arrays([["a", "b"]]))
-    with pytest.warns(mm.MatrixWarning, match="MultiIndex"):
-        assert created(tmp_path / "m.npy", frame).index is None
+    with pytest.raises(ValueError, match="MultiIndex"):
+        created(tmp_path / "m.npy", frame)

@@ -20,7 +20,7 @@ from mmapmatrix._convert.sources.typed import Cells, single_numbers
 from mmapmatrix._native import kernels
 from mmapmatrix._table.arrow import arrow_type, held_column, side_type_of, text_column
 from mmapmatrix._table.casting import Unfit, cast_masked, loses_digits
-from mmapmatrix._table.categories import MISSING, Words
+from mmapmatrix._table.categories import MISSING, Words, spelled_decimal
 from mmapmatrix._table.frames import as_text
 from mmapmatrix._table.plan import FIRST_LISTS, Plan, Vector
 from mmapmatrix._table.roles import FLOAT64
@@ -259,6 +259,10 @@ def cells(array: Any, side: SideType | None) -> Cells:
     if own := side_type_of(kind):
         array = array.dictionary_decode() if types.is_dictionary(array.type) else array
         return held_column(array.cast(arrow_type(own)), own)
+    if types.is_decimal(kind) and side is None:  # by way of float64, long ids would merge
+        coded = (array.dictionary_decode() if types.is_dictionary(array.type) else array).dictionary_encode()
+        places = coded.indices.cast(pa.int64()).fill_null(MISSING).to_numpy()
+        return Words(list(map(spelled_decimal, coded.dictionary.to_pylist())), places)
     if is_number(kind) and not (types.is_decimal(kind) and side == TEXT):
         is_null = _nulls(array)
         values = _plain(array, FLOAT64 if side is None or side.is_text else side.dtype, is_null)

@@ -234,6 +234,8 @@ class FrameSource(BlockSource):
             yield vector.columns, part.elements(place, vector)
 
     def cells(self, part: Frame, place: int | None) -> Cells:
+        if place is not None and place not in self.plan.side_places and (words := part.decimals_as_words(place)):
+            return words
         column = part.labels() if place is None else part.column(place, place)
         assert column is not None
         return column
