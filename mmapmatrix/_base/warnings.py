@@ -47,16 +47,10 @@ class WarningKind(Enum):
     FILES_DIFFER = auto()
     UNSEEN_CATEGORIES = auto()
     # Stored files
-    FILES_LEFT_OUT = auto()
-    IGNORED_METADATA = auto()
-    TRANSPOSED = auto()
-    PACKED_VALUES = auto()
     LABELS_CHANGED = auto()
-    NO_CHECKSUMS = auto()
     # Writing
     CHECKPOINT = auto()
     DISK_SPACE = auto()
-    OUTPUT_NAME = auto()
     NO_LOCK = auto()
     CSV_READS_BACK_CHANGED = auto()
     # Training

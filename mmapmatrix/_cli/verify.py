@@ -5,7 +5,7 @@ import argparse
 from mmapmatrix._base import counted, printable
 from mmapmatrix._cli.flags import Flags
 from mmapmatrix._cli.terminal import say, show
-from mmapmatrix._matrix.verify import check_files, warn_of_unchecked
+from mmapmatrix._matrix.verify import check_files
 from mmapmatrix.errors import FormatError
 
 
@@ -19,11 +19,10 @@ def run(given: argparse.Namespace) -> None:
     for verdict in verdicts:
         outcome = "ok" if verdict.has_checksums else "not checked"
         show(printable(f"{verdict.path}: {'FAILED' if verdict.damage else outcome}"))
-    warn_of_unchecked(verdicts)
-    damage = [verdict.damage for verdict in verdicts if verdict.damage]
-    if len(damage) == 1:
-        raise FormatError(damage[0])
-    if damage:
-        for line in damage:
+    faults = [verdict.fault for verdict in verdicts if verdict.fault]
+    if len(faults) == 1:
+        raise FormatError(faults[0])
+    if faults:
+        for line in faults:
             say(f"error: {line}")
-        raise FormatError(f"{len(damage):,} of {counted(len(verdicts), 'file')} failed")
+        raise FormatError(f"{len(faults):,} of {counted(len(verdicts), 'file')} failed")

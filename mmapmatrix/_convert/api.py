@@ -47,7 +47,8 @@ def convert(
         source: A `Matrix`, or a path, glob, folder, URL or list of those: text, Parquet, Feather, `.npy`, `.npz`
             or HDF5. "-" is standard input. Or a NumPy array, a DataFrame or Series of pandas or polars, or
             anything with `__arrow_c_stream__`, such as a DuckDB relation, which is read batch by batch.
-        out: Its suffix picks `.npy`, `.h5`, `.csv` or `.parquet`. It appears whole or not at all.
+        out: Its suffix picks `.npy`, `.h5`, `.csv` or `.parquet`. It appears whole or not at all, and nobody
+            can read it who cannot read its local sources.
         {options}
 
     >>> import mmapmatrix as mm
@@ -67,9 +68,10 @@ def convert(
     # These are imported here, so that programs that only read do not pay for them.
     from mmapmatrix._convert import pipeline
     from mmapmatrix._convert.pipeline import require_possible
-    from mmapmatrix._convert.sources.request import make_request, open_request
+    from mmapmatrix._convert.sources.request import make_request, mapped_files, open_request
     from mmapmatrix._convert.sources.source import Job
     from mmapmatrix._convert.writers import writer_for
+    from mmapmatrix._io.publishing import Readers, readable_only_by
 
     if is_url(out):
         raise ValueError("a memory map needs a local file, so the output cannot be a URL; upload it afterwards")
@@ -82,16 +84,19 @@ def convert(
     never_narrows = client is None and writer_for(path).has_room_for_every_digit
     job = Job(out=path, **checked(given))
     require_possible(job, has_like=like is not None, has_client=client is not None)
-    request = make_request(source, job, None if like is None else view_of(like).schema, read_options)
-    if client is not None:
-        if request.table is not None:
-            raise ValueError(
-                f"a cluster's workers read files, and cannot reach this {type(source).__name__}; "
-                "leave out client, or write it to Parquet files first"
-            )
-        from mmapmatrix._convert.cluster import run_on_cluster
+    model = None if like is None else view_of(like)
+    request = make_request(source, job, None if model is None else model.schema, read_options)
+    if client is not None and request.table is not None:
+        raise ValueError(
+            f"a cluster's workers read files, and cannot reach this {type(source).__name__}; "
+            "leave out client, or write it to Parquet files first"
+        )
+    lent = model.paths if model is not None and model.categories else []  # the output gets those texts too
+    with readable_only_by(Readers.of([*request.paths, *mapped_files(source), *lent])):
+        if client is not None:
+            from mmapmatrix._convert.cluster import run_on_cluster
 
-        return Matrix(run_on_cluster(client, request))
-    request = replace(request, never_narrows=never_narrows)
-    writer, _ = pipeline.run(lambda basis: open_request(replace(request, basis=basis)), job)
+            return Matrix(run_on_cluster(client, request))
+        request = replace(request, never_narrows=never_narrows)
+        writer, _ = pipeline.run(lambda basis: open_request(replace(request, basis=basis)), job)
     return Matrix(writer.open_result())

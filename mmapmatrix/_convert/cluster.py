@@ -30,7 +30,6 @@ from mmapmatrix._base import (
     progress_bar,
     require,
     system,
-    warn,
 )
 from mmapmatrix._base.configuration import Config
 from mmapmatrix._convert import pipeline
@@ -44,6 +43,7 @@ from mmapmatrix._io.formats import is_matrix_name
 from mmapmatrix._io.names import source_name
 from mmapmatrix._io.paths import meta_path
 from mmapmatrix._io.publishing import Workspace, copy_permissions, sync_folder
+from mmapmatrix._store.metadata import RANKS
 from mmapmatrix._store.opening import local_files, open_parts
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import UnfitCell
@@ -307,7 +307,8 @@ class Recoded(MatrixSource):
         )
 
     def provenance(self, plan: Plan) -> dict[str, Any]:
-        return dict(self._view.store.metadata.provenance)
+        metadata = self._view.store.metadata
+        return {**metadata.provenance, RANKS: metadata.ranks}
 
 
 # ---- A folder of parts, which appears only when it is whole.
@@ -324,9 +325,9 @@ class PartsFolder:
     """
 
     def __init__(self, out: str, overwrite: bool) -> None:
-        if out.lower().endswith(ParquetWriter.suffixes):  # folders are often named so
-            warn(WarningKind.OUTPUT_NAME, f"{out} will be a folder of matrices; to write Parquet, leave out client")
-        elif is_matrix_name(out) or any(out.lower().endswith(writer.suffixes) for writer in WRITERS):
+        if out.lower().endswith(ParquetWriter.suffixes):
+            raise ValueError(f"a cluster writes a folder of matrices, not {out}; to write Parquet, leave out client")
+        if is_matrix_name(out) or any(out.lower().endswith(writer.suffixes) for writer in WRITERS):
             raise ValueError(f"a cluster writes a folder of parts, so out is a name like 'parts/', not {out}")
         self._out, self.path = out, os.path.realpath(out)
         self._overwrite = overwrite
@@ -358,6 +359,8 @@ class PartsFolder:
         self._dismiss_tasks()
         self._refuse_unless_replaceable()
         self._keep_permissions()
+        for name in _names_in(workspace.data):
+            workspace.readers.restrict(os.path.join(workspace.data, name))
         earlier = workspace.path("earlier")
         try:
             with suppress(FileNotFoundError):  # a rename cannot replace a folder that has files

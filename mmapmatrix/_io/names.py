@@ -204,6 +204,22 @@ def source_name(path: str) -> str:
     return "<stdin>" if path == STANDARD_INPUT else without_secrets(path) if is_url(path) else path
 
 
+def local_file_of(path: str) -> str | None:
+    """The local file that a path or URL is read from, which for a member of an archive is the archive."""
+    if not is_url(path):
+        return path
+    chain = Chain.of(path)
+    if chain.container:
+        return local_file_of(chain.container)
+    scheme, _, rest = chain.own.partition("://")
+    return rest if scheme in ("file", "local") else None
+
+
+def without_folders(name: str) -> str:
+    """A source's name as a stored file records it. Its folders and its host would tell of people and projects."""
+    return own_name(name).rstrip("/").rpartition("/")[2]
+
+
 def _resolve(path: str, real_folder: Callable[[str], str]) -> str:
     if not is_url(path):
         return _resolve_local(path, real_folder)

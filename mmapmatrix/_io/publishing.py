@@ -11,12 +11,14 @@ import shutil
 import socket
 import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from urllib.parse import quote
 
 from mmapmatrix._base import WarningKind, system, warn
-from mmapmatrix._io.names import is_url, source_name
+from mmapmatrix._io.names import STANDARD_INPUT, is_url, local_file_of, source_name
 from mmapmatrix._io.paths import (
     PENDING_META,
     UNPUBLISHED_DATA,
@@ -30,7 +32,8 @@ from mmapmatrix._io.paths import (
 class Workspace:
     """The folder `OUT.partial`, held by one writer at a time. `data` in it becomes OUT."""
 
-    def __init__(self, out: str, overwrite: bool, has_meta: bool = False) -> None:
+    def __init__(self, out: str, overwrite: bool, is_own_meta: Callable[[str], bool] | None = None) -> None:
+        """An output with a .meta gives `is_own_meta`, which tells a leftover of ours from a user's file."""
         if is_url(out):
             raise ValueError(
                 f"a memory map needs a local file, so the output cannot be {source_name(out)}; "
@@ -39,7 +42,8 @@ class Workspace:
         self.out = os.path.realpath(out)
         self.folder = workspace_path(self.out)
         self.data = self.path(UNPUBLISHED_DATA)
-        self._typed, self._overwrite, self._has_meta = out, overwrite, has_meta
+        self.readers = _readers.get()
+        self._typed, self._overwrite, self._is_own_meta = out, overwrite, is_own_meta
         self._new_meta: str | None = None
         self._scratch: str | None = None
         self._refuse_existing()
@@ -47,7 +51,9 @@ class Workspace:
             raise FileNotFoundError(f"cannot write {out}: the folder {os.path.dirname(out)} does not exist")
         self._lock = self._take_lock()
         try:
-            hide_like(self.out, self.folder)
+            self.readers.restrict(self.folder)
+            with suppress(PermissionError):  # the folder may be a colleague's
+                Readers.of_file(self.out).restrict(self.folder)
             make_writable(self.data)  # a killed run may have given it the mode of a read-only output
             self._place_pending_meta()
             if not self._lock.has_flock:
@@ -127,7 +133,9 @@ class Workspace:
             with contextlib.suppress(OSError):  # see find_pending_meta
                 os.utime(meta, ns=(written.st_atime_ns, written.st_mtime_ns))
             copy_permissions(meta_path(self.out) if os.path.exists(meta_path(self.out)) else self.out, meta)
+            self.readers.restrict(meta)
         copy_permissions(self.out, self.data)
+        self.readers.restrict(self.data)
         sync_folder(self.folder)
         os.replace(self.data, self.out)
         sync_folder(os.path.dirname(self.out))
@@ -155,10 +163,14 @@ class Workspace:
                 f"{self._typed} is a pipe, socket or device, which an output never replaces; "
                 "write a regular file, and then copy it there"
             )
-        if self._has_meta and os.path.exists(meta) and not os.path.isfile(meta):
+        if self._is_own_meta and os.path.exists(meta) and not os.path.isfile(meta):
             raise FileExistsError(f"{meta} is in the way, and is not a regular file; move it")
         if os.path.exists(out) and not self._overwrite:
             raise FileExistsError(f"{self._typed} exists; pass overwrite=True (--overwrite) to replace it")
+        if self._is_own_meta and not self._overwrite and os.path.exists(meta) and not self._is_own_meta(meta):
+            raise FileExistsError(
+                f"{meta} exists, and is not mmapmatrix's; move it, or pass overwrite=True (--overwrite) to replace it"
+            )
 
     def _take_lock(self) -> FolderLock:
         try:
@@ -340,16 +352,6 @@ def copy_permissions(old: str, new: str) -> None:
     _set_mode(new, mode)
 
 
-def hide_like(old: str, folder: str) -> None:
-    """Keep those who cannot read `old` out of the folder in which its successor is built."""
-    with suppress(FileNotFoundError, PermissionError):  # the folder may be a colleague's
-        wanted, found = os.stat(old), os.stat(folder)
-        others_read = wanted.st_mode & stat.S_IROTH
-        group_reads = wanted.st_mode & stat.S_IRGRP if found.st_gid == wanted.st_gid else others_read
-        hidden = (0 if group_reads else stat.S_IRWXG) | (0 if others_read else stat.S_IRWXO)
-        _set_mode(folder, stat.S_IMODE(found.st_mode) & ~hidden)
-
-
 def make_writable(path: str) -> None:
     """Let the owner write to a file or a folder, if it exists."""
     with suppress(FileNotFoundError, PermissionError):
@@ -364,3 +366,66 @@ def _set_mode(path: str, mode: int) -> None:
     except OSError as error:
         if error.errno not in _NOT_KEPT:
             raise
+
+
+# ---- Keeping an output from those who cannot read its sources.
+
+
+@dataclass(frozen=True)
+class Readers:
+    """Who may read some files, besides their owners. By default everyone. `a & b` are those who are in both."""
+
+    everyone: bool = True
+    group: int | None = None
+    """Unless everyone may, the one group whose members may."""
+    access_list: bytes | None = None
+    """The ACL that goes with `group`. Where a file has one, its group bits are about all whom that names."""
+
+    @classmethod
+    def of(cls, sources: Iterable[str]) -> Readers:
+        """Who may read all of these paths and the .meta beside each. A pipe or a remote file sets no limit."""
+        readers = cls()
+        for path in filter(None, map(local_file_of, sources)):
+            for each in [0] if path == STANDARD_INPUT else [path, meta_path(path), meta_path(os.path.realpath(path))]:
+                if os.path.isfile(each):
+                    readers &= cls.of_file(each)
+        return readers
+
+    @classmethod
+    def of_file(cls, path: str | int) -> Readers:
+        try:
+            status = os.stat(path)
+        except (FileNotFoundError, PermissionError):
+            return cls()
+        if not status.st_mode & stat.S_IRGRP:
+            return cls(False)
+        return cls() if status.st_mode & stat.S_IROTH else cls(False, status.st_gid, _access_list(path))
+
+    def __and__(self, other: Readers) -> Readers:
+        return other if self.everyone else self if other.everyone or other == self else Readers(False)
+
+    def restrict(self, path: str) -> None:
+        """Take a file or a folder away from all others."""
+        if not self.everyone:
+            status = os.stat(path)
+            is_same_group = (status.st_gid, _access_list(path)) == (self.group, self.access_list)
+            _set_mode(path, stat.S_IMODE(status.st_mode) & ~(stat.S_IRWXO | (0 if is_same_group else stat.S_IRWXG)))
+
+
+_readers: ContextVar[Readers] = ContextVar("readers", default=Readers())  # noqa: B039  (it is immutable)
+
+
+@contextlib.contextmanager
+def readable_only_by(readers: Readers) -> Iterator[None]:
+    """Keep each Workspace that this thread opens meanwhile, and the output from it, from all but `readers`."""
+    token = _readers.set(_readers.get() & readers)
+    try:
+        yield
+    finally:
+        _readers.reset(token)
+
+
+def _access_list(path: str | int) -> bytes | None:
+    with suppress(OSError, AttributeError):  # it has none, or Python cannot read one on this system
+        return os.getxattr(path, "system.posix_acl_access")
+    return None

@@ -10,7 +10,7 @@ from mmapmatrix._io.names import source_name
 from mmapmatrix._io.paths import PathName, Paths
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._store.opening import is_text, local_files, open_parts, store_names
-from mmapmatrix._store.parts import ConcatStore, warn_of_mixed_labels
+from mmapmatrix._store.parts import ConcatStore, require_like_labels
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import storable_dtype
 from mmapmatrix._table.options import READ_OPTIONS, ReadOptions, with_help_of
@@ -79,9 +79,8 @@ def _end_to_end(views: list[View]) -> Matrix:
     for view in views:
         is_whole = view.has_all_rows and view.chosen_sides is None and not view.store.wrapped
         parts += view.store.parts if is_whole else [ViewStore(view)]
-    whole = ConcatStore(parts)
-    warn_of_mixed_labels(parts)
-    return Matrix(whole)
+    require_like_labels(parts)
+    return Matrix(ConcatStore(parts))
 
 
 def view_of(source: Matrix | Paths) -> View:

@@ -2,20 +2,21 @@
 
 import copy
 import itertools
-import operator
 import os
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
-from mmapmatrix._base import WarningKind, counted, progress_bar, warn
+from mmapmatrix._base import counted, progress_bar
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._io.names import source_name
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._store.metadata import StoredMetadata, checksum, side_in_words
+from mmapmatrix._store.checksums import Blocks, damaged_sides
+from mmapmatrix._store.metadata import StoredMetadata, side_in_words
 from mmapmatrix._store.opening import local_files, module_for
 from mmapmatrix._store.store import Checklist, Store
 from mmapmatrix._view.reduce import scan
@@ -36,6 +37,16 @@ class Verdict:
     damage: str | None = None
     has_checksums: bool = True
 
+    @property
+    def fault(self) -> str | None:
+        """Why the file is not known to be sound."""
+        if self.damage or self.has_checksums:
+            return self.damage
+        return (
+            f"{self.path} has no stored checksums, so its values cannot be checked; "
+            "files that mmapmatrix writes have them (for .npy, in the .meta)"
+        )
+
 
 _Check = tuple[str, Callable[[Advance], Verdict]]
 """A path, and what checks its file."""
@@ -44,8 +55,7 @@ _Check = tuple[str, Callable[[Advance], Verdict]]
 def verify(source: Matrix | Paths, *, key: str | None = None, progress: bool | None = None) -> None:
     """Read every byte of the data, labels and metadata against the stored checksums.
 
-    Raises FormatError, naming the damaged files and rows. Files with nothing to check against get a
-    MatrixWarning.
+    Raises FormatError, naming the damaged files and rows, and the files that have nothing to check against.
 
     Args:
         source: As for `open`, but the files need not fit together. Of a `Matrix`, the whole of its files.
@@ -58,21 +68,11 @@ def verify(source: Matrix | Paths, *, key: str | None = None, progress: bool | N
         verdicts = list(_run(_checks_of(source._view, key), progress))
     else:
         verdicts = list(check_files(source, key, progress))
-    warn_of_unchecked(verdicts)
-    damage = [verdict.damage for verdict in verdicts if verdict.damage]
+    # Damage comes first, as only the first few files are named.
+    damage = [it.fault for it in sorted(verdicts, key=lambda it: not it.damage) if it.fault]
     if damage:
         more = [f"and {counted(len(damage) - _SHOWN, 'more file')}"] if len(damage) > _SHOWN else []
         raise FormatError("\n".join(damage[:_SHOWN] + more))
-
-
-def warn_of_unchecked(verdicts: list[Verdict]) -> None:
-    if paths := [verdict.path for verdict in verdicts if not verdict.has_checksums]:
-        others = f" and {counted(len(paths) - 1, 'other file')} have" if len(paths) > 1 else " has"
-        warn(
-            WarningKind.NO_CHECKSUMS,
-            f"{paths[0]}{others} no stored checksums, so there is nothing to check the values against; "
-            "files that mmapmatrix writes have them (for .npy, in the .meta)",
-        )
 
 
 def check_files(source: Paths, key: str | None, progress: bool | None) -> Iterator[Verdict]:
@@ -146,21 +146,10 @@ def _decode_all(view: View, advance: Advance) -> None:
 
 
 def _check_stored(file: MappedFile, view: View, stored: StoredMetadata, advance: Advance) -> None:
-    assert stored.metadata.checksums is not None
-    stops, expected = stored.metadata.checksums.T.tolist()
-    bounds, rows = [0, *stops], stored.shape[0]
-    if bounds[-1] != rows or any(start >= stop for start, stop in pairwise(bounds)):
-        raise FormatError(f"{file.path} is damaged: its checksums do not cover its rows")
-
-    def checksum_of(run: View) -> int | None:
-        try:
-            return checksum(run.read().astype(stored.dtype, copy=False))  # in the byte order of the file
-        except FormatError:
-            return None
-
-    spans: list[list[int]] = []
-    with closing(scan(view, checksum_of, edges=bounds)) as found:
-        for (start, stop), sound in zip(pairwise(bounds), map(operator.eq, found, expected), strict=True):
+    blocks, rows = Blocks(view.store, stored), stored.shape[0]
+    bounds, spans = blocks.bounds.tolist(), list[list[int]]()
+    with closing(scan(view, lambda run: blocks.is_sound(bisect_left(bounds, run.start)), edges=bounds)) as found:
+        for (start, stop), sound in zip(pairwise(bounds), found, strict=True):
             if not sound and spans and spans[-1][1] == start:
                 spans[-1][1] = stop
             elif not sound:
@@ -170,9 +159,7 @@ def _check_stored(file: MappedFile, view: View, stored: StoredMetadata, advance:
     faults = [f"rows {start:,} to {stop - 1:,}" for start, stop in spans[:_SHOWN]]
     if len(spans) > _SHOWN:
         faults.append(f"{counted(len(spans) - _SHOWN, 'more run')} of rows")
-    for key, arrays in stored.unchecked.items():
-        if any(checksum(array) != digest for array, digest in arrays):
-            faults.append(f"its {side_in_words(key)}")
+    faults += [f"its {side_in_words(key)}" for key in damaged_sides(stored, stored.unchecked)]
     if faults:
         stale = spans == [[0, rows]] and stored.sample_checksum is not None
         hint = "; if it was rewritten by another tool, remove its .meta" if stale else ""

@@ -13,7 +13,7 @@ import numpy as np
 
 from mmapmatrix._base import Array, Indices, WarningKind, cached_property, listed, warn
 from mmapmatrix._store.hdf5_columns import DatasetColumn, DatasetRows, Hdf5Handle, held, side_type_for
-from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._store.metadata import Metadata, digest_of_text
 from mmapmatrix._table.categories import spelled
 from mmapmatrix._table.schema import distinct_names, numbered_names
 from mmapmatrix._table.side_columns import TEXT, HeldColumn, PickedColumn, SideColumn, SideKey, TextColumn, copied
@@ -41,7 +41,8 @@ def anndata_metadata(opened: Any, handle: Hdf5Handle, key: str, shape: tuple[int
     names, labels = distinct_names([*columns, *kept]), obs.labels()
     sides: dict[SideKey, SideColumn] = {} if labels is None else {None: labels}
     sides.update(zip(names[shape[1] :], kept.values(), strict=True))
-    return Metadata(names[: shape[1]], sides, None if obs.index in _UNNAMED else obs.index)
+    index_name = None if obs.index in _UNNAMED else obs.index
+    return Metadata(names[: shape[1]], sides, index_name, digest=digest_of_text(repr(names)))
 
 
 class _Table:

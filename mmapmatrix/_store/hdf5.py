@@ -11,39 +11,48 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Indices, WarningKind, cached_property, config, listed, quoted, warn
+from mmapmatrix._base import Array, DType, Indices, cached_property, config, listed, quoted
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.anndata import anndata_metadata
 from mmapmatrix._store.chunked import ChunkedStore
 from mmapmatrix._store.gather import table_of_chunks
 from mmapmatrix._store.hdf5_columns import Hdf5Handle, filters_of
-from mmapmatrix._store.metadata import GROUP, Metadata, StoredMetadata, hdf5_errors, open_hdf5, read_metadata
+from mmapmatrix._store.metadata import (
+    GROUP,
+    Metadata,
+    StoredMetadata,
+    digest_of_text,
+    hdf5_errors,
+    open_hdf5,
+    read_metadata,
+)
+from mmapmatrix._store.packing import UnpackedStore, packing_of
 from mmapmatrix._store.pandas_hdf5 import FrameStore, is_pandas_group
-from mmapmatrix._store.store import ArrayStore, Checklist, Packing, Store, require_matrix
+from mmapmatrix._store.store import MATLAB, ArrayStore, Checklist, Store, require_matrix
 from mmapmatrix.errors import FormatError
 
 _LARGEST_DECODED_CHUNK_BYTES = 64 << 20  # the order of an epoch rests on it
 
 
 def open_file(file: MappedFile, key: str | None, in_order: bool) -> Store:
-    dataset, passed_over = _find(file, key)
-    if passed_over:
-        text = f"opened {dataset.where}, and not {listed(passed_over)}, which is no dense table"
-        warn(WarningKind.FILES_LEFT_OUT, f"{text}; to confirm that choice, pass key", file.path)
+    dataset = _find(file, key)
     if isinstance(dataset, FrameStore):
         return dataset
-    if dataset.is_transposed:
-        text = "is from MATLAB, which stores matrices transposed: each row here is a column there"
-        warn(WarningKind.TRANSPOSED, f"{file.path} {text}", file.path)
     store = _store_for(dataset)
-    if dataset.packed_by:
-        store.packing = Packing(tuple(dataset.packed_by), dataset.unpacking)
-    return store
+    store.stored = dataset.stored
+    if dataset.is_turned:
+        store.applied, store.metadata = frozenset([MATLAB]), Metadata(digest=digest_of_text(MATLAB))
+    return UnpackedStore(store, dataset.packing, dataset.where) if dataset.packing else store
+
+
+def open_bare(file: MappedFile, key: str | None, in_order: bool) -> Store:
+    dataset = _find(file, key, is_bare=True)
+    return dataset if isinstance(dataset, FrameStore) else _store_for(dataset)
 
 
 def checklist(file: MappedFile, key: str | None, advance: Callable[[float], object]) -> Checklist:
-    dataset, _ = _find(file, key)
+    dataset = _find(file, key)
     if isinstance(dataset, FrameStore):
         return Checklist(False, dataset)
     store = _store_for(dataset)
@@ -54,18 +63,17 @@ def checklist(file: MappedFile, key: str | None, advance: Callable[[float], obje
     return Checklist(dataset.has_filter_checksums, store if dataset.filters else None)
 
 
-def _find(file: MappedFile, key: str | None) -> tuple[Hdf5Dataset | FrameStore, tuple[str, ...]]:
-    """The file's matrix, and the arrays that were passed over in choosing it."""
+def _find(file: MappedFile, key: str | None, is_bare: bool = False) -> Hdf5Dataset | FrameStore:
     with open_hdf5(file) as opened:
         choice = choose_dataset(opened, key, file.path)
-        if isinstance(choice, DatasetChoice):
-            return _described(Hdf5Handle(file), opened, opened[choice.key]), choice.passed_over
+        if isinstance(choice, str):
+            return _described(Hdf5Handle(file), opened, opened[choice], is_bare)
     raise choice
 
 
-def _described(handle: Hdf5Handle, opened: Any, item: Any) -> Hdf5Dataset | FrameStore:
+def _described(handle: Hdf5Handle, opened: Any, item: Any, is_bare: bool) -> Hdf5Dataset | FrameStore:
     if not is_pandas_group(item):
-        return Hdf5Dataset(handle, opened, item)
+        return Hdf5Dataset(handle, opened, item, is_bare)
     frame = FrameStore(handle, item)
     if frame.sole_dataset is None:
         return frame
@@ -76,7 +84,7 @@ def _described(handle: Hdf5Handle, opened: Any, item: Any) -> Hdf5Dataset | Fram
 
 def _store_for(dataset: Hdf5Dataset) -> Store:
     if dataset.offset is not None:
-        array = dataset.file.array(dataset.offset, dataset.shape, dataset.dtype)
+        array = dataset.file.array(dataset.offset, dataset.shape, dataset.dtype, fortran=dataset.is_turned)
         return ArrayStore(array, dataset.file, "HDF5", dataset.metadata, dataset.key)
     # Our own files have all their chunks, which spares `open` a walk over them.
     if dataset.has_row_chunks and not dataset.filters and (dataset.stored or dataset.chunk_table):
@@ -163,8 +171,9 @@ class DecodedStore(_Hdf5Store, ChunkedStore):
             rows = self._inflate(table, chunk, f"rows {start:,} to {stop - 1:,}")[: stop - start]
         else:
             with hdf5_errors(self.dataset.where):
-                rows = self.dataset.handle[self.dataset.name][start:stop].reshape(stop - start, self.shape[1])
-        return rows.astype(self.dtype, copy=False)
+                values = self.dataset.handle[self.dataset.name]
+                rows = values[:, start:stop].T if self.dataset.is_turned else values[start:stop]
+        return np.ascontiguousarray(rows, self.dtype).reshape(stop - start, self.shape[1])
 
     def _inflate(self, table: ChunkTable, chunk: int, rows: str) -> Array:
         from isal import isal_zlib
@@ -202,7 +211,8 @@ class ChunkTable:
 class Hdf5Dataset:
     """What h5py says of one dataset. It keeps none of h5py's objects open."""
 
-    def __init__(self, handle: Hdf5Handle, opened: Any, dataset: Any) -> None:
+    def __init__(self, handle: Hdf5Handle, opened: Any, dataset: Any, is_bare: bool = False) -> None:
+        """`is_bare` ignores what other programs say of the array."""
         import h5py
 
         self.handle, self.file = handle, handle.file
@@ -213,11 +223,14 @@ class Hdf5Dataset:
         self.dtype: DType = dataset.dtype
         require_matrix(self.where, dataset.shape or (), self.dtype)
         self.filters = filters_of(dataset, self.where)
-        self.shape = _as_two(dataset.shape)
-        self.chunk_shape = _as_two(dataset.chunks) if dataset.chunks else None
+        has_attributes = not is_bare and len(dataset.attrs) > 0
+        self.is_turned = has_attributes and dataset.ndim == 2 and MATLAB in dataset.attrs
+        """Whether our rows are its columns. The shapes here are ours."""
+        axes = slice(None, None, -1 if self.is_turned else 1)
+        self.shape = _as_two(dataset.shape[axes])
+        self.chunk_shape = _as_two(dataset.chunks[axes]) if dataset.chunks else None
         self.compression: str | None = dataset.compression
-        self.is_transposed = "MATLAB_class" in dataset.attrs
-        self.packed_by, self.unpacking = unpacking_of(dataset) if len(dataset.attrs) else ([], "x")
+        self.packing = packing_of(dataset.attrs, self.dtype) if has_attributes else {}
         self._user_block: int = opened.userblock_size
         # h5py also reports types of odd precision or layout as the nearest dtype.
         self._is_plain = dataset.id.get_type() == h5py.h5t.py_create(self.dtype, logical=True)
@@ -232,10 +245,11 @@ class Hdf5Dataset:
             if (self.stored.shape, self.stored.dtype) != (self.shape, self.dtype):
                 raise FormatError(
                     f"{self.where} is damaged or was changed: it is {self.shape} {self.dtype}, "
-                    f"but was written as {self.stored.shape} {self.stored.dtype}"
+                    f"but was written as {self.stored.shape} {self.stored.dtype}. To read it anyway, delete its group "
+                    f"{GROUP!r} with h5py, which loses the names, categories and side columns"
                 )
             self.metadata = self.stored.metadata
-        elif _is_anndata(opened):
+        elif not is_bare and _is_anndata(opened):
             self.metadata = anndata_metadata(opened, handle, self.name, self.shape)
 
     @property
@@ -247,7 +261,7 @@ class Hdf5Dataset:
     def has_row_chunks(self) -> bool:
         """Whether each chunk, once unfiltered, is whole rows of `dtype`, and HDF5 can say where they are."""
         is_whole = self._is_plain and self.chunk_shape is not None and self.chunk_shape[1] == self.shape[1]
-        return is_whole and _offsets_count_user_block() is not None
+        return is_whole and not self.is_turned and _offsets_count_user_block() is not None
 
     @cached_property
     def chunk_table(self) -> ChunkTable | None:
@@ -306,31 +320,22 @@ def _offsets_count_user_block() -> bool | None:
     return {0: True, 512: False}.get(shifts[0]) if shifts else None
 
 
-# ---- What other tools mean by their HDF5 files: which dataset is the matrix, and how its values are packed.
+# ---- What other tools mean by their HDF5 files: which dataset is the matrix.
 
 DATASET = "data"
 _SPARSE_MEMBERS = (("data", "indices", "indptr"), ("data", "ir", "jc"))  # SciPy's names, and MATLAB's
-_MOST_SPELLED = 8
 
 
-@dataclass(frozen=True)
-class DatasetChoice:
-    key: str
-    passed_over: tuple[str, ...] = ()
-    """Larger or sparse arrays that cannot be opened, but may well be what the user is after."""
-
-
-def choose_dataset(opened: Any, key: str | None, path: str) -> DatasetChoice | Exception:
-    """The dataset that is the matrix. An error is returned, since whatever is raised inside h5py counts as damage."""
+def choose_dataset(opened: Any, key: str | None, path: str) -> str | Exception:
+    """The key of the matrix. An error is returned, since whatever is raised inside h5py counts as damage."""
+    if not key and _is_sparse(opened):  # its dataset `data` has only the values that are not zero
+        return _sparse_error(path, "/")
     is_anndata = not key and not _is_dataset(opened, DATASET) and _is_anndata(opened)
     key = key or (DATASET if _is_dataset(opened, DATASET) else "X" if is_anndata else None)
     if key and (_is_dataset(opened, key) or is_pandas_group(_item(opened, key))):
-        return DatasetChoice(key)
+        return key
     if key and _is_sparse(_item(opened, key)):
-        return FormatError(
-            f"{path} holds {quoted(key)} as a sparse matrix, and only dense ones can be opened; load it with the "
-            "tool that wrote it, and append X[start:stop].toarray(), some rows at a time, to mmapmatrix.create"
-        )
+        return _sparse_error(path, key)
     sizes, sparse = _survey(opened)
     tables = list(sizes[2] or sizes[1])
     if key:
@@ -342,45 +347,20 @@ def choose_dataset(opened: Any, key: str | None, path: str) -> DatasetChoice | E
         return ValueError(f"{path} has several datasets; choose one of {listed(tables)} with key")
     if not tables:
         return FormatError(f"{path} has no numeric dataset of one or two dimensions")
-    larger = [name for name, size in sizes[3].items() if size > (sizes[2] or sizes[1])[tables[0]]]
-    return DatasetChoice(tables[0], (*sparse, *larger))
+    own_size = (sizes[2] or sizes[1])[tables[0]]
+    if rivals := [*sparse, *(name for name, size in (sizes[1] | sizes[3]).items() if size > own_size)]:
+        return ValueError(
+            f"{path} has the table {quoted(tables[0])}, but its main array may be {listed(rivals)}; "
+            f"to open that table, pass key={tables[0]!r}"
+        )
+    return tables[0]
 
 
-def unpacking_of(dataset: Any) -> tuple[list[str], str]:
-    """The attributes by which netCDF's conventions change the values, and that change as an expression in `x`."""
-    names, formula = [], "x"
-    attributes = dataset.attrs
-    if dataset.dtype.kind == "i" and str(attributes.get("_Unsigned")).lower() in ("true", "b'true'"):
-        names, formula = ["_Unsigned"], f"x.astype('uint{8 * dataset.dtype.itemsize}')"
-    for name, sign, neutral in (("scale_factor", "*", 1), ("add_offset", "+", 0)):
-        numbers = _numbers(attributes, name)
-        if (numbers != neutral).any():
-            floats = [float(str(number)) for number in numbers]  # float32's 0.01, and not 0.009999999776
-            names.append(name)
-            formula += f" {sign} {_spelled(floats, name)}"
-    missing: list[float] = []
-    for name in ("_FillValue", "missing_value"):
-        numbers = _numbers(attributes, name)
-        if len(numbers := numbers[~np.isnan(numbers)]):
-            names.append(name)
-            with np.errstate(over="ignore"):
-                missing += (numbers.astype(dataset.dtype) if dataset.dtype.kind == "f" else numbers).tolist()
-    if missing := list(dict.fromkeys(missing)):
-        formula = f"np.where(np.isin(x, {_spelled(missing, 'missing_value')}), np.nan, {formula})"
-    return names, formula
-
-
-def _numbers(attributes: Any, name: str) -> Any:
-    numbers = np.ravel(attributes[name] if name in attributes else [])  # noqa: SIM401  (`get` is slow to miss)
-    return numbers if numbers.dtype.kind in "iuf" else np.empty(0)
-
-
-def _spelled(numbers: list[float], name: str) -> str:
-    """Some numbers as Python code. Too many for a message go by the attribute's name."""
-    if len(numbers) > _MOST_SPELLED:
-        return name
-    text = ", ".join(map(repr, numbers)).replace("inf", "np.inf").replace("nan", "np.nan")
-    return text if len(numbers) == 1 else f"np.array([{text}])"
+def _sparse_error(path: str, key: str) -> FormatError:
+    return FormatError(
+        f"{path} holds {quoted(key)} as a sparse matrix, and only dense ones can be opened; load it with the "
+        "tool that wrote it, and append X[start:stop].toarray(), some rows at a time, to mmapmatrix.create"
+    )
 
 
 def _item(opened: Any, key: str) -> Any:

@@ -32,6 +32,8 @@ from mmapmatrix.errors import FormatError
 FORMAT_VERSION = 3
 """The latest version. A matrix is written in the earliest one that can hold it."""
 GROUP = "mmapmatrix"
+RANKS = "ranks"
+"""The key of `Metadata.ranks` in a description, and in the provenance by which a source hands them to a writer."""
 _LEAST_UNMAPPED_BYTES = 256 << 10
 _H5PY_ERRORS = (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError, AttributeError)
 
@@ -61,6 +63,8 @@ class Metadata:
     units: Mapping[str, str] = field(default_factory=dict)
     ordered: Collection[str] = ()
     """The categorical columns whose texts are listed in their order."""
+    ranks: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """For an ordered column that has only some categories of its source, the places that they had in its list."""
     bytes_apart: int = 0
     """What the side columns take in a file of their own."""
 
@@ -76,6 +80,10 @@ class Metadata:
         if name not in self._orders:
             self._orders[name] = CategoryOrder(name, self.categories[name], name in self.ordered)
         return self._orders[name]
+
+    def ranks_by_text(self, name: str) -> dict[str, int]:
+        texts = self.categories.get(name, ())
+        return dict(zip(texts, self.ranks.get(name, range(len(texts))), strict=False))
 
     @cached_property
     def _orders(self) -> dict[str, CategoryOrder]:
@@ -101,6 +109,8 @@ class StoredMetadata:
     sample_checksum: int | None
     unchecked: Mapping[SideKey, Sequence[tuple[Array, int]]]
     """The arrays of each side column, which are too long to check at open, each with its XXH3-64."""
+    modified_ns: int
+    """When the file that holds it was written."""
 
 
 @contextmanager
@@ -120,6 +130,15 @@ def hdf5_errors(path: str) -> Iterator[None]:
         raise
     except _H5PY_ERRORS as error:
         raise FormatError(f"{path} is cut off or damaged: {error}") from error
+
+
+def has_metadata(path: str) -> bool:
+    """Whether a file is HDF5 with our group."""
+    try:
+        with open_hdf5(MappedFile.open(path)) as opened:
+            return GROUP in opened
+    except (FormatError, OSError):
+        return False
 
 
 def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
@@ -180,6 +199,7 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
         positions={entry["name"]: entry.get("position", 0) for entry in entries},
         units=description.get("units", {}),
         ordered=frozenset(description.get("ordered", description["categories"])),
+        ranks=description.get(RANKS, {}),
         index_name=index["name"] if index else None,
         categories={name: tuple(values) for name, values in description["categories"].items()},
         moments=Moments(rows, np.array(moments, np.float64)),
@@ -193,7 +213,8 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
                 f"{file.path} is damaged: its {side_in_words(key)} has {len(column)} values for {rows} rows"
             )
     dtype = np.dtype(description["dtype"])
-    return StoredMetadata(metadata, (rows, width), dtype, description["sample_checksum"], unchecked)
+    sample, modified_ns = description["sample_checksum"], file.identity.modified_ns
+    return StoredMetadata(metadata, (rows, width), dtype, sample, unchecked, modified_ns)
 
 
 def _split_names(path: str, text: Array, ends: Array) -> Array:
@@ -228,7 +249,7 @@ def _side_column(
 ) -> SideColumn:
     def check() -> None:
         if any(checksum(array) != digest for array, digest in arrays):
-            raise FormatError(f"{path} is damaged: the checksum of its {side_in_words(key)} is wrong")
+            raise damaged_side(path, key)
 
     values = arrays[0][0]
     column = (
@@ -237,6 +258,14 @@ def _side_column(
     column.type = type
     is_short = sum(array.nbytes for array, _ in arrays) <= config().checked_label_bytes
     return CheckedColumn(column, check) if is_short else column
+
+
+def damaged_side(path: str, key: SideKey) -> FormatError:
+    without = "index_col=None" if key is None else f"exclude={key!r}"
+    return FormatError(
+        f"{path} is damaged: the checksum of its {side_in_words(key)} is wrong. Restore the file, or convert the rest "
+        f"with {without}. To read those values anyway, open the group {GROUP!r} with h5py"
+    )
 
 
 def dataset_names(keys: Iterable[SideKey]) -> dict[SideKey, str]:
@@ -254,3 +283,7 @@ def checksum(array: Array) -> int:
     digest = xxhash.xxh3_64()
     digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)  # releases the GIL
     return digest.intdigest()
+
+
+def digest_of_text(text: str) -> int:
+    return xxhash.xxh3_64_intdigest(text.encode())

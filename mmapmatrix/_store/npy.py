@@ -1,7 +1,6 @@
 """Reading .npy files, with the .meta beside them."""
 
 import os
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import IO, Any
@@ -9,19 +8,20 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy_format
 
-from mmapmatrix._base import MOST_OF_A_KIND, Array, DType, WarningKind, WarningTotal, counted, emit, warn
+from mmapmatrix._base import Array, DType, counted
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._io.paths import find_pending_meta, meta_path
 from mmapmatrix._store.metadata import NewerFormat, StoredMetadata, checksum, open_hdf5, read_metadata
 from mmapmatrix._store.store import ArrayStore, Checklist, Store, require_matrix
 from mmapmatrix.errors import FormatError
 
+_LAG_NS = 2 * 10**9  # how much newer than its .meta an unchanged .npy may be, as FAT counts in such steps
 _SAMPLE_PIECES = 16
 _SAMPLE_PIECE_BYTES = 4096
 
 
 def open_file(file: MappedFile, key: str | None, in_order: bool) -> Store:
-    store = ArrayStore(map_npy(file), file, "npy")
+    store = open_bare(file, key, in_order)
     array = store.array
     try:
         stored = read_meta_of(file)
@@ -32,14 +32,20 @@ def open_file(file: MappedFile, key: str | None, in_order: bool) -> Store:
     except NewerFormat:
         raise
     except (FormatError, OSError) as error:
-        text = f"{error}; it is ignored, so there are no column names, labels or stored statistics"
-        warn(WarningKind.IGNORED_METADATA, text)
-        emit(WarningTotal(WarningKind.IGNORED_METADATA, Counter(files=1), _more_ignored))
-    else:
-        if stored:
-            apart = sum(values.nbytes for arrays in stored.unchecked.values() for values, _ in arrays)
-            store.metadata = replace(stored.metadata, bytes_apart=apart)
+        raise FormatError(
+            f"{error}. To read the values anyway, without names, categories or side columns, move the .meta away, "
+            "or use numpy.load with mmap_mode='r'"
+        ) from error
+    if stored:
+        apart = sum(values.nbytes for arrays in stored.unchecked.values() for values, _ in arrays)
+        may_be_edited = file.identity.modified_ns > stored.modified_ns + _LAG_NS
+        moments = None if may_be_edited else stored.metadata.moments
+        store.stored, store.metadata = stored, replace(stored.metadata, bytes_apart=apart, moments=moments)
     return store
+
+
+def open_bare(file: MappedFile, key: str | None, in_order: bool) -> ArrayStore:
+    return ArrayStore(map_npy(file), file, "npy")
 
 
 def checklist(file: MappedFile, key: str | None, advance: Callable[[float], object]) -> Checklist:
@@ -58,11 +64,6 @@ def checklist(file: MappedFile, key: str | None, advance: Callable[[float], obje
 
 def _fits(stored: StoredMetadata, array: Array) -> bool:
     return (stored.shape, stored.dtype) == (array.shape, array.dtype) and array.flags.c_contiguous
-
-
-def _more_ignored(counts: Counter[str]) -> str:
-    untold = counts["files"] - MOST_OF_A_KIND
-    return f"the .meta of {counted(untold, 'more file')} is ignored too" if untold > 0 else ""
 
 
 def map_npy(file: MappedFile) -> Array:

@@ -33,9 +33,7 @@ def open_file(file: MappedFile, key: str | None, in_order: bool) -> Store:
     """
     member = Member(file, key)
     if member.entry.compress_type == zipfile.ZIP_STORED:
-        # A zip aligns nothing, so the array may start at any byte.
-        array = file.array(member.start + member.header_bytes, member.shape, member.dtype, member.fortran)
-        return ArrayStore(array, file, "npz", key=member.key)
+        return PlainMemberStore(member)
     if member.entry.file_size <= config().cache_bytes:
         return CompressedMemberStore(member)
     can_stream = member.entry.compress_type == zipfile.ZIP_DEFLATED and not member.fortran
@@ -102,6 +100,24 @@ class Member:
             raise FormatError(
                 f"{self.where} is damaged: it has {self.entry.file_size:,} bytes, but its header calls for {size:,}"
             )
+
+
+class PlainMemberStore(ArrayStore):
+    def __init__(self, member: Member) -> None:
+        # A zip aligns nothing, so the array may start at any byte.
+        array = member.file.array(member.start + member.header_bytes, member.shape, member.dtype, member.fortran)
+        super().__init__(array, member.file, "npz", key=member.key)
+        self.member = member
+
+    def is_sound(self) -> bool:
+        """Whether the array has its CRC."""
+        from isal import isal_zlib
+
+        member, crc = self.member, 0
+        data = member.file.bytes[member.start :][: member.entry.file_size]
+        for start in range(0, len(data), _PIECE_BYTES):
+            crc = isal_zlib.crc32(data[start : start + _PIECE_BYTES].data, crc)
+        return crc == member.entry.CRC
 
 
 class _MemberStore(ChunkedStore):

@@ -5,19 +5,21 @@ A format is a row of `_io/formats.py` and a module of this package, which has tw
 - `open_file(file, key, in_order)` gives its Store. `in_order` promises one pass over the rows.
 - `checklist(file, key, advance)` tells `verify` what to read. If it reads much itself, it calls `advance` with the
   share that is done.
+
+Where a file can give its array names or a meaning, which its store's `digest` then stands for, the module also has
+`open_bare`. That gives the array as it is stored, for a pickle that was made of it in that state.
 """
 
 import importlib
 from collections.abc import Sequence
 from types import ModuleType
 
-from mmapmatrix._base import WarningKind, collecting_warnings, either, emit, listed, merging_warnings, warn
+from mmapmatrix._base import collecting_warnings, either, emit, listed, merging_warnings
 from mmapmatrix._io.files import FileIdentity, MappedFile
 from mmapmatrix._io.formats import FORMATS, START_BYTES, FormatKind, format_by_content, format_by_start, is_matrix_name
 from mmapmatrix._io.names import STANDARD_INPUT, is_url, resolved, source_name
 from mmapmatrix._io.paths import Paths, expand_sources, is_file, meta_path, natural_order
-from mmapmatrix._store.metadata import Metadata
-from mmapmatrix._store.parts import ConcatStore, require_same_columns, warn_of_mixed_labels, warn_of_packing
+from mmapmatrix._store.parts import ConcatStore, require_like_labels, require_same_columns
 from mmapmatrix._store.store import Store
 from mmapmatrix.errors import FormatError
 
@@ -36,12 +38,14 @@ def local_files(source: Paths) -> list[str]:
 
 
 def _matrices_among(files: list[str]) -> list[str]:
-    """The matrices among a folder's files. A rare suffix, such as .mat, counts only where no file has a usual one."""
+    """The matrices among a folder's files. One with a rare suffix, such as .mat, may be the source of the others."""
     usual = list(filter(is_matrix_name, files))
     rare = [file for file in files if is_matrix_name(file, with_rare=True) and not is_matrix_name(file)]
     if usual and rare:
-        text = f"left out {listed(natural_order(rare))}; to open such files too, name them in a list"
-        warn(WarningKind.FILES_LEFT_OUT, text)
+        raise ValueError(
+            f"there is no telling whether {listed(natural_order(rare))} belongs with {listed(natural_order(usual))}; "
+            "in place of the folder, name the files with a glob or in a list"
+        )
     return usual or rare
 
 
@@ -53,9 +57,7 @@ def _require_local(name: object) -> None:
         )
 
 
-def open_parts(
-    paths: Sequence[str], key: str | None = None, in_order: bool = False, is_transformed: bool = False
-) -> Store:
+def open_parts(paths: Sequence[str], key: str | None = None, in_order: bool = False) -> Store:
     """The files as one store."""
     parts: list[Store] = []
     with merging_warnings():
@@ -65,23 +67,21 @@ def open_parts(
             parts.append(part)
     if key is not None and all(part.key is None for part in parts):
         raise ValueError(f"{source_name(paths[0])} holds one array, so key has no meaning for it")
-    warn_of_packing(parts, is_transformed)
     if len(parts) == 1:
         return parts[0]
-    whole = ConcatStore(parts)
-    warn_of_mixed_labels(parts)
-    return whole
+    require_like_labels(parts)
+    return ConcatStore(parts)
 
 
 def reopen_store(identity: FileIdentity, key: str | None, digest: int | None) -> Store:
     """The store that was pickled. Its warnings were given when it was first opened."""
     file = MappedFile.reopen(identity)
+    module = module_for(file)
     with collecting_warnings():
-        store: Store = module_for(file).open_file(file, key, True)
-    if store.metadata.digest != digest:
-        if digest is not None:  # names would lead to other columns
-            raise FormatError(f"{meta_path(identity.path)} was replaced or removed since it was opened; open it again")
-        store.metadata = Metadata()
+        opened = getattr(module, "open_bare", module.open_file) if digest is None else module.open_file
+        store: Store = opened(file, key, True)
+    if store.digest != digest:  # names would lead to other columns
+        raise FormatError(f"{meta_path(identity.path)} was replaced or removed since it was opened; open it again")
     return store
 
 
@@ -114,8 +114,13 @@ def store_names() -> str:
 def _open_part(path: str, key: str | None, in_order: bool) -> Store:
     for _ in range(_ATTEMPTS):
         file = MappedFile.open(path)
-        with collecting_warnings() as warnings:
-            store: Store = module_for(file).open_file(file, key, in_order)
+        try:
+            with collecting_warnings() as warnings:
+                store: Store = module_for(file).open_file(file, key, in_order)
+        except FormatError:
+            if file.is_replaced():
+                continue
+            raise
         if not file.is_replaced():  # or the .meta that we read could be its successor's
             emit(*warnings)
             return store

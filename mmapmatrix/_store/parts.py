@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Indices, Mask, WarningKind, cached_property, quoted, warn
+from mmapmatrix._base import Array, DType, Indices, Mask, cached_property, quoted
 from mmapmatrix._base.ranges import by_run
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.gather import Ranges, ranges_within
 from mmapmatrix._store.metadata import Metadata, side_in_words
-from mmapmatrix._store.store import Store
+from mmapmatrix._store.store import ConvertedStore, Store, scan_rows
 from mmapmatrix._table.categories import are_codes, code_limit, codes_by_text, has_same_codes, recode
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import numbered_names, positions_by_name
@@ -125,7 +126,7 @@ def _common_dtype(parts: Sequence[Store]) -> DType:
     """The dtype that holds every part's values."""
     dtype = np.result_type(*{part.dtype for part in _filled(parts)})
     for part in (part for part in _filled(parts) if part.dtype.kind in "iu" and part.dtype.itemsize == 8):
-        stats = part.metadata.moments.to_stats(_names(part)) if part.metadata.moments and dtype.kind == "f" else None
+        stats = moments.to_stats(_names(part)) if dtype.kind == "f" and (moments := _moments_of(part)) else None
         if dtype.kind not in "iu" and not (stats and max(-stats.min.min(), stats.max.max()) < 2**53):
             raise FormatError(
                 f"{_name(part)} cannot be opened with the other files: its dtype is {part.dtype}, and {dtype} may not "
@@ -154,6 +155,7 @@ def merged_metadata(parts: Sequence[Store], dtype: DType) -> Metadata:
         positions=positions,
         units=units,
         ordered=filled[0].metadata.ordered,
+        ranks={name: list(it.values()) for name in filled[0].metadata.ordered if (it := _common_ranks(filled, name))},
     )
 
 
@@ -180,34 +182,15 @@ def _merged_moments(parts: Sequence[Store]) -> Moments | None:
     return Moments.merged(parts[0].shape[1], stored) if len(stored) == len(parts) else None
 
 
-def warn_of_packing(parts: Sequence[Store], is_transformed: bool) -> None:
-    """Warn that the values are packed, unless a transform can be taken to unpack them for all the parts."""
-    first = next((part for part in parts if part.packing), None)
-    if first is None or first.packing is None:
-        return
-    other = next((part for part in parts if part.packing != first.packing), None)
-    if is_transformed and other is None:
-        return
-    source = repr(_name(first)) if other or len(parts) == 1 else "files"
-    apart = f". {_name(other)} is packed otherwise, so convert each file on its own" if other else ""
-    warn(
-        WarningKind.PACKED_VALUES,
-        f"the values of {_name(first)} are served as they are stored, without its "
-        f"{', '.join(first.packing.attributes)}; for the true values, run mmapmatrix.convert({source}, "
-        f"'unpacked.npy', key={first.key!r}, dtype='float64', transform=lambda x: {first.packing.formula}){apart}",
-    )
-
-
-def warn_of_mixed_labels(parts: Sequence[Store]) -> None:
-    kinds = [(_name(part), _kind(part.metadata.labels)) for part in _filled(parts)]
-    labelled, bare = [pair for pair in kinds if pair[1]], [name for name, kind in kinds if not kind]
-    if labelled and bare:
-        text = f"{labelled[0][0]} has row labels but {bare[0]} has none, so the whole has none"
-        warn(WarningKind.LABELS_CHANGED, text)
-    elif others := [pair for pair in labelled if pair[1] != labelled[0][1]]:
-        (first, first_kind), (other, kind) = labelled[0], others[0]
-        text = f"{first} has {first_kind} as row labels but {other} has {kind}, so all are read as text"
-        warn(WarningKind.LABELS_CHANGED, text)
+def require_like_labels(parts: Sequence[Store]) -> None:
+    """Refuse parts whose whole would lose the row labels of some, or the order of their times."""
+    kinds = {_kind(part.metadata.labels): _name(part) for part in reversed(_filled(parts))}
+    for odd in (kind for kind in ("", "times") if kind in kinds and len(kinds) > 1):
+        kind, name = next(pair for pair in kinds.items() if pair[0] != odd)
+        raise FormatError(
+            f"{name} has {kind} as row labels, but {kinds[odd]} has {odd or 'none'}; "
+            "convert the parts with the same index_col (--index-col), or with None"
+        )
 
 
 def _filled(parts: Sequence[Store]) -> Sequence[Store]:
@@ -216,7 +199,10 @@ def _filled(parts: Sequence[Store]) -> Sequence[Store]:
 
 
 def _merged_categories(parts: Sequence[Store], dtype: DType) -> Mapping[str, tuple[str, ...]]:
-    """All the parts' categories by first appearance, so that a part that is added changes no earlier one's codes."""
+    """All the parts' categories by first appearance, so that a part that is added changes no earlier one's codes.
+
+    Those that were taken out of one ordered list go back into its order.
+    """
     merged = {}
     for name in dict.fromkeys(name for part in parts for name in part.metadata.categories):
         for bare in (part for part in parts if name not in part.metadata.categories):
@@ -228,7 +214,7 @@ def _merged_categories(parts: Sequence[Store], dtype: DType) -> Mapping[str, tup
         lists = [part.metadata.categories.get(name, ()) for part in parts]
         merged[name] = max(lists, key=len)
         if not all(has_same_codes(own, merged[name]) for own in lists):
-            merged[name] = tuple(dict.fromkeys(chain.from_iterable(lists)))
+            merged[name] = tuple(_common_ranks(parts, name) or dict.fromkeys(chain.from_iterable(lists)))
             if len(merged[name]) > code_limit(dtype):
                 raise FormatError(
                     f"{_name(parts[0])} and the other files have {len(merged[name]):,} categories in {quoted(name)} "
@@ -237,8 +223,26 @@ def _merged_categories(parts: Sequence[Store], dtype: DType) -> Mapping[str, tup
     return merged
 
 
+def _common_ranks(parts: Sequence[Store], name: str) -> dict[str, int]:
+    """The rank of each category, rising. Empty unless some part records ranks, and all agree with them."""
+    if not any(name in part.metadata.ranks for part in parts):
+        return {}
+    pairs = sorted({(rank, text) for part in parts for text, rank in part.metadata.ranks_by_text(name).items()})
+    ranks = {text: rank for rank, text in pairs}
+    return ranks if len(set(ranks.values())) == len(pairs) else {}
+
+
+def _moments_of(part: Store) -> Moments | None:
+    """The stored moments of a part, or measured ones in place of those that are distrusted."""
+    if part.metadata.moments or not part.stored:
+        return part.metadata.moments
+    rows, step = part.shape[0], scan_rows(part)
+    runs = (part.read(start, min(start + step, rows)) for start in range(0, rows, step))
+    return reduce(Moments.merge, map(Moments.of, runs), Moments.empty(part.shape[1]))
+
+
 def _is_all_missing(part: Store, column: str) -> bool:
-    moments, names = part.metadata.moments, _names(part)
+    moments, names = _moments_of(part), _names(part)
     return moments is not None and not moments.to_stats(names).count[names.index(column)]
 
 
@@ -271,42 +275,20 @@ def with_codes_of(parts: Sequence[Store], categories: Mapping[str, tuple[str, ..
     return results
 
 
-class RecodedStore(Store):
+class RecodedStore(ConvertedStore):
     """A part of a ConcatStore, in its dtype and codes. `tables` has, by column, the new code for each stored one."""
 
     def __init__(
         self, part: Store, categories: Mapping[str, tuple[str, ...]], tables: Mapping[str, Array], dtype: DType
     ) -> None:
-        self._part, self.tables = part, tables
+        super().__init__(part, dtype)
+        self.tables = tables
         places = positions_by_name(part.metadata.columns or ())
         self._places = {name: places[name] for name in tables}
-        self.shape, self.dtype, self.files, self.format = part.shape, dtype, part.files, part.format
         self.metadata = Metadata(part.metadata.columns, categories=categories)
 
-    def read(self, start: int, stop: int) -> Array:
-        rows = self._part.read(start, stop)
-        return self._recoded(rows.astype(self.dtype, copy=not rows.flags.writeable))
-
-    def take(self, rows: Indices) -> Array:
-        return self._recoded(self._part.take(rows).astype(self.dtype, copy=False))
-
-    def read_cost(self, rows: Indices, columns: Indices) -> int:
-        return self._part.read_cost(rows, np.arange(self.shape[1]))
-
-    @property
-    def chunks(self) -> Ranges:
-        return self._part.chunks
-
-    def hold(self, ranges: Ranges) -> RowTable:
-        """Copy the rows. Their mapped pages are asked for all at once, and let go again afterwards."""
-        if (mapped := self._part.mapped_rows) is None:
-            return super().hold(ranges)
-        mapped.request(ranges)
-        table = super().hold(ranges)
-        mapped.release(ranges)
-        return table
-
-    def _recoded(self, rows: Array) -> Array:
+    def convert(self, rows: Array) -> Array:
+        rows = rows.astype(self.dtype, copy=not rows.flags.writeable)
         for name, table in self.tables.items():
             codes = rows[:, self._places[name]]
             for stray in codes[~are_codes(codes, len(table))][:1]:

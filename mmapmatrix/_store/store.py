@@ -38,19 +38,13 @@ from mmapmatrix.errors import FormatError
 
 _READ_AHEAD_BYTES = 512 << 10  # what one touch of a cold map costs
 
+MATLAB = "MATLAB_class"
+"""The attribute that marks an array of MATLAB's, which HDF5 sees transposed."""
+
 _MOST_SLICES = 16  # copying a few slices is several times as fast as picking each column
 
 ColumnReader = Callable[[RowMap], list[Array]]
 """Reads some rows of a store, as an array for each of some groups of columns."""
-
-
-@dataclass(frozen=True)
-class Packing:
-    """What a file says its values stand for, as with netCDF's `scale_factor`. They are served as they are stored."""
-
-    attributes: tuple[str, ...]
-    formula: str
-    """Python code for the true values of the rows `x`, to show to the user."""
 
 
 class Store(ABC):
@@ -71,7 +65,10 @@ class Store(ABC):
     key: str | None = None
     """Which array of its file this is, in a format that can hold several."""
 
-    packing: Packing | None = None
+    stored: StoredMetadata | None = None
+    """The checksums that its rows and side columns were written with, if it is one file of ours."""
+    applied: frozenset[str] = frozenset()
+    """The attributes of its file by which its values differ from the stored ones, such as `scale_factor`."""
 
     maps: tuple[MappedFile, ...] = ()
     """The files that the mapped rows of its tables lie in. Beyond memory, training reads these directly."""
@@ -115,7 +112,24 @@ class Store(ABC):
 
     @property
     def digest(self) -> int | None:
+        """What tells the names and the meaning that its file gives the array from any other. None if it gives none."""
         return self.metadata.digest
+
+    @property
+    def conventions(self) -> frozenset[str]:
+        """What is `applied` to this store, or to any that it is made of."""
+        inner = [*(part for part in self.parts if part is not self), *(store for store, _ in self.wrapped)]
+        return self.applied.union(*(store.conventions for store in inner))
+
+    @property
+    def is_unpacked(self) -> bool:
+        """Whether any values are scaled, shifted or made missing as they are read."""
+        return bool(self.conventions - {MATLAB})
+
+    @property
+    def is_turned(self) -> bool:
+        """Whether any rows are the columns of a file, as MATLAB's are."""
+        return MATLAB in self.conventions
 
     def require_whole(self) -> None:
         """Refuse a file that was cut short, whose map would end the process with SIGBUS. Call this before a read.
@@ -140,7 +154,7 @@ class Store(ABC):
     @property
     def token(self) -> Any:
         """A token that is equal for two opens of the same unchanged data, and different for any other."""
-        return repr((self.files, self.key, self.metadata.digest))
+        return repr((self.files, self.key, self.digest))
 
     # A store that wraps another forwards the next three to its parent.
 
@@ -236,6 +250,43 @@ class ArrayStore(Store):
     @cached_property
     def mapped_rows(self) -> RowTable:
         return table_of(self.array)
+
+
+class ConvertedStore(Store):
+    """The rows of a store of one file, changed as they are read."""
+
+    def __init__(self, inner: Store, dtype: DType) -> None:
+        self.inner, self.dtype = inner, dtype
+        self.shape, self.files, self.format, self.key = inner.shape, inner.files, inner.format, inner.key
+
+    @abstractmethod
+    def convert(self, rows: Array) -> Array:
+        """Rows of the inner store as ours. It may change them, if they are writeable."""
+
+    def read(self, start: int, stop: int) -> Array:
+        return self.convert(self.inner.read(start, stop))
+
+    def take(self, rows: Indices) -> Array:
+        return self.convert(self.inner.take(rows))
+
+    def unmap(self, start: int, stop: int) -> None:
+        self.inner.unmap(start, stop)
+
+    def read_cost(self, rows: Indices, columns: Indices) -> int:
+        return self.inner.read_cost(rows, np.arange(self.shape[1]))
+
+    @property
+    def chunks(self) -> Ranges:
+        return self.inner.chunks
+
+    def hold(self, ranges: Ranges) -> RowTable:
+        """Copy the rows. Their mapped pages are asked for all at once, and let go again afterwards."""
+        if (mapped := self.inner.mapped_rows) is None:
+            return super().hold(ranges)
+        mapped.request(ranges)
+        table = super().hold(ranges)
+        mapped.release(ranges)
+        return table
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from mmapmatrix._store.store import scan_rows
 from mmapmatrix._table.casting import Unfit, cast_rows
 from mmapmatrix._table.frames import frame_of
 from mmapmatrix._view.reduce import Run, scan, scan_into
+from mmapmatrix._view.used_categories import UsedCategories, lacks_rows
 from mmapmatrix._view.view import View
 
 _FEWEST_ARROW_ROWS = 256  # each column of each batch is an object of its own
@@ -45,7 +46,8 @@ def to_pandas(view: View) -> Any:
     remedy = "select or filter fewer rows, or hand the matrix to DuckDB or polars, which stream it"
     require_memory(rows * width * dtype.itemsize + side_bytes, f"a DataFrame of {rows:,} × {width:,} values", remedy)
     values = scan_into(np.empty(view.shape, dtype), view, View.read_as_written, "reading")
-    return frame_of(values, view.schema, view.read_sides(), range(rows))
+    used = UsedCategories.of_values(view.schema, values) if lacks_rows(view) else UsedCategories(view.schema, {})
+    return frame_of(used.recoded(values), used.schema, view.read_sides(), range(rows))
 
 
 def arrow_reader(view: View) -> Any:
@@ -53,11 +55,13 @@ def arrow_reader(view: View) -> Any:
     arrow = require("pyarrow", "parquet")
     from mmapmatrix._table.arrow import ArrowBatches
 
-    batches = ArrowBatches(view.schema, view.dtype)
-
     def read() -> Iterator[Any]:
+        used = UsedCategories.of_view(view)
+        batches = ArrowBatches(used.schema, view.dtype)
         step = max(scan_rows(view.store), _FEWEST_ARROW_ROWS)
         edges = [0, *(run.stop for run in view.bounded_runs(step))]
-        yield from scan(view, lambda run: batches.of(run.read_as_written(), run.read_sides()), edges=edges)
+        yield from scan(
+            view, lambda run: batches.of(used.recoded(run.read_as_written()), run.read_sides()), edges=edges
+        )
 
-    return arrow.RecordBatchReader.from_batches(batches.schema, read())
+    return arrow.RecordBatchReader.from_batches(ArrowBatches(view.schema, view.dtype).schema, read())

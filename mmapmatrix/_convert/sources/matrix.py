@@ -15,23 +15,27 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import DType, WarningKind, WarningRecord, collecting_warnings, config, emit, progress_bar, warn
-from mmapmatrix._convert.sources.source import Request
+from mmapmatrix._base import DType, WarningRecord, collecting_warnings, config, emit, progress_bar
+from mmapmatrix._convert.sources.checking import DamageCheck
+from mmapmatrix._convert.sources.source import Job, Request
 from mmapmatrix._convert.sources.typed import Cells, Loaded, Loader, TypedSource
 from mmapmatrix._io.files import FileIdentity, changed_while_read
 from mmapmatrix._io.formats import NPY
 from mmapmatrix._io.names import Chain, absolute, is_url, is_web, options_of, own_name, reached_with, source_name
 from mmapmatrix._io.paths import meta_path
 from mmapmatrix._io.remote import RemoteFile
+from mmapmatrix._store.metadata import RANKS
 from mmapmatrix._store.opening import open_parts
+from mmapmatrix._store.packing import RESCALING
 from mmapmatrix._store.pandas_hdf5 import FrameStore
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import cast_rows
 from mmapmatrix._table.categories import has_same_codes, words_of_codes
 from mmapmatrix._table.pieces import Check, Piece
-from mmapmatrix._table.plan import Family, Offer
+from mmapmatrix._table.plan import Family, Offer, Plan
 from mmapmatrix._view.reduce import Trail
 from mmapmatrix._view.splits import shard_rows
+from mmapmatrix._view.used_categories import UsedCategories
 from mmapmatrix._view.view import View
 
 _FEWEST_ROWS = 8  # the statistics of a batch cost the same whatever its rows
@@ -44,9 +48,11 @@ class MatrixSource(TypedSource):
 
     def __init__(self, request: Request) -> None:
         view, self._downloads = (request.view, None) if request.view is not None else open_files(request)
+        _refuse_doing_twice(view, request.job)
         self._view = view if request.decided else view.select(slice(request.options.nrows))
         self.total, self.rows = self._view.nbytes, len(self._view)
         self.expected_rows = self.rows
+        self._damage = DamageCheck(self._view)
         super().__init__(request)
 
     def prepare(self) -> None:
@@ -68,7 +74,7 @@ class MatrixSource(TypedSource):
         yield partial(self._load, slice(self.rows_of_a_sample())), 0, None
 
     def describe(self) -> Offer:
-        offer = offer_of(self._view)
+        offer = replace(offer_of(self._view), categories=UsedCategories.of_view(self._view).schema.categories)
         if self.request.view is not None or not all(isinstance(part, FrameStore) for part in self._view.store.parts):
             return offer
         # `open` cannot tell whether a frame's texts repeat, so it has them all beside the array.
@@ -78,6 +84,8 @@ class MatrixSource(TypedSource):
 
     def pieces(self) -> Iterator[Piece]:
         view, trail = self._view, Trail(self._view, self.rows_done)
+        if not self.request.decided:  # for a cluster's part, `parts` has done it
+            self._check_wholes()
         for run in view.bounded_runs(self._step):
             start, stop = run.start, run.stop
             if start < self.rows_done:
@@ -87,6 +95,9 @@ class MatrixSource(TypedSource):
             yield replace(piece, on_release=partial(trail.unmap_up_to, stop))
         yield Check(self._refuse_if_changed)
 
+    def provenance(self, plan: Plan) -> dict[str, Any]:
+        return super().provenance(plan) | ({RANKS: ranks} if (ranks := self._ranks(plan)) else {})
+
     def recipe(self) -> dict[str, Any]:
         return {
             "the source": self._downloads or hashlib.sha256(repr(self._view.token).encode()).hexdigest(),
@@ -95,6 +106,7 @@ class MatrixSource(TypedSource):
         }
 
     def parts(self, workers: int) -> list[Request]:
+        self._check_wholes()
         view, parts = self._view, self._view.store.parts
         if len(parts) > 1 and view.has_all_rows and _stand_alone(view.store):
             shards = [View(part, None, view.columns, view.chosen_sides) for part in parts]
@@ -107,12 +119,28 @@ class MatrixSource(TypedSource):
             for shard, first in zip(shards, itertools.accumulate(map(len, shards), initial=0), strict=False)
         ]
 
+    def _check_wholes(self) -> None:
+        places = (*self.plan.side_places, *self.cell_places)
+        self._damage.check_wholes({None if place is None else self.offer.columns[place] for place in places})
+
+    def _ranks(self, plan: Plan) -> dict[str, list[int]]:
+        """The `Metadata.ranks` of the output."""
+        metadata, ranks = self._view.store.metadata, {}
+        for name in (name for name in plan.ordered if name in metadata.ordered and name in plan.categories):
+            kept, rank_of = plan.categories[name], metadata.ranks_by_text(name)
+            if all(text in rank_of for text in kept):
+                found = [rank_of[text] for text in kept]
+                if found == sorted(found) != list(range(len(found))):
+                    ranks[name] = found
+        return ranks
+
     def _needs_codes(self, name: str) -> bool:
         own = self._view.categories.get(name)
         return own is None or not has_same_codes(own, self.plan.categories[name])
 
     def _load(self, rows: slice, dtype: DType) -> Loaded:
         plan, run = self.plan, self._view.select(rows)
+        self._damage.check_rows(run)
         picked, rounded = self._picked.select(rows), list[int]()
         is_export = self.request.never_narrows and self.request.job.dtype is None and not self.request.job.transform
         values = picked.read_for_export(dtype) if is_export else picked.read_as_written()
@@ -144,6 +172,18 @@ class MatrixSource(TypedSource):
                 now = FileIdentity.of(file.path)
                 if now.inode == file.inode and now != file:
                     raise changed_while_read(file.path)
+
+
+def _refuse_doing_twice(view: View, job: Job) -> None:
+    """Refuse an option that may be meant to do what reading has done already."""
+    way_on = "If it is meant for something else, convert without it first, and then convert that copy"
+    if job.transform and (applied := sorted(view.store.conventions & RESCALING)):
+        raise ValueError(
+            f"the values of the source are unpacked by its {' and '.join(applied)} as they are read, so leave out a "
+            f"transform that unpacks them. {way_on}"
+        )
+    if job.transpose and view.store.is_turned:
+        raise ValueError(f"the source is read with the rows that it has in MATLAB, so leave out transpose. {way_on}")
 
 
 def offer_of(view: View) -> Offer:
@@ -188,13 +228,13 @@ _PIECE_BYTES = 16 << 20
 def open_files(request: Request) -> tuple[View, Any]:
     """A view of the files as one matrix; and, if some had to be downloaded, what identifies their originals."""
     paths, job = request.paths, request.job
-    opened = partial(open_parts, key=job.key, in_order=True, is_transformed=job.transform is not None)
+    opened = partial(open_parts, key=job.key, in_order=True)
     if not any(map(is_url, paths)):
         return View(opened(paths)), None
     parent = request.scratch or os.path.dirname(absolute(job.out))
     folder = tempfile.mkdtemp(".partial", "download-", parent)
     try:
-        local = [_fetch(path, os.path.join(folder, str(at)), job.progress) for at, path in enumerate(paths)]
+        local = [_fetch(path, os.path.join(folder, str(at)), job) for at, path in enumerate(paths)]
         with collecting_warnings() as warnings:
             view = View(opened([path for path, _ in local]))
         for warning in warnings:  # advice must name the URL, as the copy is about to go
@@ -209,14 +249,14 @@ def open_files(request: Request) -> tuple[View, Any]:
     return view, [job.key, [repr(identity) for _, identities in local for identity in identities]]
 
 
-def _fetch(url: str, folder: str, progress: bool | None) -> tuple[str, list[FileIdentity]]:
+def _fetch(url: str, folder: str, job: Job) -> tuple[str, list[FileIdentity]]:
     """Copy a remote object, and its .meta if it has one, into a new folder. Returns its path, and their identities."""
     if not is_url(url):
         return url, [FileIdentity.of(url)]
     os.mkdir(folder)
     with RemoteFile(url) as remote:
         path = os.path.join(folder, os.path.basename(own_name(url)))
-        _copy(remote, path, progress)
+        _copy(remote, path, job.progress)
     identities = [remote.identity]
     if path.lower().endswith(NPY.suffixes):
         chain = Chain.of(url)
@@ -226,9 +266,12 @@ def _fetch(url: str, folder: str, progress: bool | None) -> tuple[str, list[File
             meta = RemoteFile(reached_with(meta_url, options_of(url)))
         except FileNotFoundError:
             pass
-        except PermissionError:
-            text = "cannot be read, so any names, labels and categories are left out"
-            warn(WarningKind.IGNORED_METADATA, f"{source_name(meta_url)} {text}")
+        except PermissionError as error:  # many servers say the same of a file that does not exist
+            if not job.columns:
+                raise PermissionError(
+                    f"{source_name(meta_url)} cannot be read, and may hold names, categories and side columns; "
+                    "to do without them, name the columns with columns (--columns), or download the .npy first"
+                ) from error
         else:
             with meta:
                 _copy(meta, meta_path(path), False)

@@ -51,8 +51,7 @@ def make_request(source: Any, job: Job, like: Schema | None, given: Mapping[str,
         found, paths = NPY, view.paths
     elif found := _format_of_object(source):
         table, paths = source, []
-        if isinstance(source, np.memmap) and source.filename:
-            refuse_output_among([os.fspath(source.filename)], job.out)
+        refuse_output_among(mapped_files(source), job.out)
     else:
         found, paths = _find_files(source, job)
     refuse_output_among(paths, job.out)
@@ -68,6 +67,11 @@ def make_request(source: Any, job: Job, like: Schema | None, given: Mapping[str,
     if found and found.needs:
         require(*found.needs)
     return Request(reader, paths, job, options, like, view, table)
+
+
+def mapped_files(source: Any) -> list[str]:
+    """The file behind an array that is a memory map."""
+    return [os.fspath(source.filename)] if isinstance(source, np.memmap) and source.filename else []
 
 
 def open_request(request: Request) -> Source:

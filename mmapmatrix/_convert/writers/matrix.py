@@ -311,6 +311,7 @@ def write_metadata(
         "units": dict(metadata.units),
         "categories": dict(metadata.categories),
         "ordered": [name for name in metadata.categories if name in metadata.ordered],
+        **({stored.RANKS: dict(metadata.ranks)} if metadata.ranks else {}),
         "provenance": dict(metadata.provenance),
     }
     arrays = {

@@ -15,9 +15,10 @@ from typing import Any, ClassVar, Self
 from numpy.typing import DTypeLike
 
 from mmapmatrix._base import Array, DType
+from mmapmatrix._io.names import without_folders
 from mmapmatrix._io.output import OutputFile
 from mmapmatrix._io.publishing import Workspace
-from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._store.metadata import RANKS, Metadata, has_metadata
 from mmapmatrix._store.opening import open_parts
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import storable_dtype
@@ -114,7 +115,7 @@ class Writer(Sink):
         require_compression(compression)
         self._compression, self._threads = compression, threads
         self._is_published = False
-        super().__init__(Workspace(out, overwrite, self.has_meta_file), storable)
+        super().__init__(Workspace(out, overwrite, has_metadata if self.has_meta_file else None), storable)
         self._begin()
 
     def restart(self) -> None:
@@ -128,7 +129,11 @@ class Writer(Sink):
 
     def _kept(self, metadata: Metadata) -> Metadata:
         sides = {key: column for key, column in metadata.sides.items() if key not in self.dropped}
-        return replace(metadata, sides=sides, index_name=metadata.index_name if None in sides else None)
+        index_name, provenance = metadata.index_name if None in sides else None, dict(metadata.provenance)
+        if "sources" in provenance:
+            provenance["sources"] = [{**each, "path": without_folders(each["path"])} for each in provenance["sources"]]
+        ranks = {name: it for name, it in provenance.pop(RANKS, {}).items() if name in metadata.categories}
+        return replace(metadata, sides=sides, index_name=index_name, provenance=provenance, ranks=ranks)
 
     @property
     def _out(self) -> str:
