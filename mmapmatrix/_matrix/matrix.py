@@ -284,7 +284,7 @@ class Matrix:
         Args:
             fractions: The share of the rows for each view. They add up to 1.
             seed: The same seed gives the same views, in every release.
-            random: False cuts by position instead, or along the sorted groups. To cut by time, make the times the groups.
+            random: False cuts by position instead, or along the sorted groups. To cut by time, group by the times.
             groups: A column, the name of the row labels, or a list of them. Rows that agree in them go to
                 one view, so the shares are as near as whole groups allow.
 
