@@ -62,13 +62,8 @@ class WarningKind(Enum):
     FOLDS_BY_POSITION = auto()
     VALIDATED_ON_TRAINING_ROWS = auto()
     FITTED_HERE = auto()
-    SHARED_AMONG_RANKS = auto()
     POOR_SHUFFLE = auto()
-    NESTED_PASS = auto()
-    SCALED_CODES = auto()
     RENAMED_FEATURES = auto()
-    SHORT_GROUPS = auto()
-    GAPS_IN_SEQUENCES = auto()
 
 
 @dataclass(frozen=True)
