@@ -1,6 +1,7 @@
 """Checkpoints, from which a conversion that was stopped goes on."""
 
 import json
+import logging
 import os
 import time
 from typing import Any
@@ -51,7 +52,7 @@ class Checkpoints:
             return 0
         self._writer.restore(saved["writer"])
         rows = counted(self._writer.rows, "row")
-        warn(WarningKind.CHECKPOINT, f"going on after {rows}, from the checkpoint in {workspace.folder}")
+        logging.getLogger("mmapmatrix").info("going on after %s, from the checkpoint in %s", rows, workspace.folder)
         return int(saved["done"])
 
     def save_if_due(self, batch: Batch) -> None:

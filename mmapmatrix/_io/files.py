@@ -75,14 +75,18 @@ class FileIdentity:
         if not self.is_same(status or os.stat(self.path)):
             raise self.changed_error()
 
-    def require_whole(self) -> None:
-        """Refuse a file that has become shorter. One that was replaced or deleted lives on under its maps."""
+    def require_whole(self) -> bool:
+        """Refuse a file that has become shorter, and say whether it was written to.
+
+        One that was replaced or deleted lives on under its maps.
+        """
         try:
             status = os.stat(self.path)
         except OSError:
-            return
+            return False
         if status.st_size < self.size and status.st_ino == self.inode:
             raise self.changed_error()
+        return status.st_ino == self.inode and status.st_mtime_ns != self.modified_ns
 
     def changed_error(self) -> FormatError:
         return FormatError(f"{self.path} was replaced or changed since it was opened; open it again")

@@ -10,7 +10,7 @@ from __future__ import annotations
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -134,12 +134,14 @@ class Store(ABC):
     def require_whole(self) -> None:
         """Refuse a file that was cut short, whose map would end the process with SIGBUS. Call this before a read.
 
+        It also drops the stored statistics of a file that was written to since it was opened.
         Calls pass unchecked for as long as keeps the cost small, with any number of files and on any disk.
         """
         start = time.monotonic()
         if start >= self._next_look:
             for file in self.files:
-                file.require_whole()
+                if file.require_whole() and self.metadata.moments:
+                    self.metadata = replace(self.metadata, moments=None)
             self._next_look = start + (time.monotonic() - start) / config().looking_share_of_time
 
     @property

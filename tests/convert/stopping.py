@@ -6,8 +6,11 @@ its `{"step": n}`-th change to the disk, or after `{"seconds": t}`. The answer i
 
 import contextlib
 import gzip
+import io
 import json
+import logging
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -106,6 +109,26 @@ def after_block(number, action):
         yield written
 
 
+@contextlib.contextmanager
+def logging_to(stream):
+    logger, handler = logging.getLogger("mmapmatrix"), logging.StreamHandler(stream)
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield stream
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(logging.NOTSET)
+
+
+@contextlib.contextmanager
+def going_on(rows=".*", is_expected=True):
+    """Checks whether a conversion goes on from a checkpoint, after rows that match this pattern. Yields the log."""
+    with logging_to(io.StringIO()) as log:
+        yield log
+    assert bool(re.search(f"going on after {rows} rows?,", log.getvalue())) == is_expected
+
+
 def press_ctrl_c():
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     try:
@@ -135,7 +158,11 @@ def _run_command(arguments, moment, errors):
     if "step" in moment:
         die_at_step(moment["step"])
     try:
-        with steps, after_block(moment.get("block"), lambda: os.kill(os.getpid(), signal.SIGKILL)):
+        with (
+            logging_to(sys.stderr),
+            steps,
+            after_block(moment.get("block"), lambda: os.kill(os.getpid(), signal.SIGKILL)),
+        ):
             main(arguments)
     except SystemExit as stopped:
         os._exit(stopped.code or 0)

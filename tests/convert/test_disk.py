@@ -11,7 +11,7 @@ import pytest
 
 import mmapmatrix as mm
 from mmapmatrix._io.publishing import Workspace
-from tests.convert.stopping import FLAGS, OPTIONS, after_block, contents, write_table
+from tests.convert.stopping import FLAGS, OPTIONS, after_block, contents, going_on, write_table
 
 pytestmark = pytest.mark.usefixtures("small_steps")
 
@@ -45,8 +45,8 @@ def test_after_a_full_disk(limit, source, out, cli):
     assert errors.startswith(f"error: there is no room to write {out}")
     assert (f"kept in {out}.partial" in errors) == os.path.exists(f"{out}.partial") == is_resumable
     assert not out.exists()
-    status, _, errors = cli("convert", source, "-o", out, *FLAGS)
-    assert (status, "going on after" in errors) == (0, is_resumable)
+    with going_on(is_expected=is_resumable):
+        assert cli("convert", source, "-o", out, *FLAGS)[0] == 0
     mm.convert(source, out.with_stem("unbroken"), **OPTIONS)
     assert contents(out) == contents(out.with_stem("unbroken"))
 
@@ -63,7 +63,7 @@ def test_a_checkpoint_without_room_leaves_the_one_before(source, tmp_path, monke
         pytest.raises(OSError, match=r"no room.*kept in"),
     ):
         mm.convert(source, out, **OPTIONS)
-    with pytest.warns(mm.MatrixWarning, match=f"going on after {sum(blocks[:4])} rows"):
+    with going_on(f"{sum(blocks[:4])}"):
         mm.convert(source, out, **OPTIONS)
     mm.convert(source, tmp_path / "unbroken.npy", **OPTIONS)
     assert contents(out) == contents(tmp_path / "unbroken.npy")

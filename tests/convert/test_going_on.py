@@ -8,7 +8,7 @@ import pytest
 
 import mmapmatrix as mm
 from mmapmatrix._convert.checkpoint import Checkpoints
-from tests.convert.stopping import after_block, press_ctrl_c
+from tests.convert.stopping import after_block, going_on, press_ctrl_c
 from tests.matrices import write_matrix
 
 pytestmark = pytest.mark.usefixtures("small_steps", "in_a_folder")
@@ -25,7 +25,7 @@ def test_labels_are_narrowed_although_no_row_is_left_to_write(tmp_path, monkeypa
         close = Checkpoints.close
         patch.setattr(Checkpoints, "close", lambda self: (close(self), press_ctrl_c()))
         mm.convert("in.csv", "out.npy", index_col="id")
-    with pytest.warns(mm.MatrixWarning, match="going on after 2,000 rows"):
+    with going_on("2,000"):
         assert mm.convert("in.csv", "out.npy", index_col="id").index.dtype == np.int64
 
 
@@ -37,7 +37,7 @@ def test_categories_of_rows_that_were_read_ahead_are_forgotten(tmp_path):
         convert()
     with np.load("out.npy.partial/checkpoint") as saved:
         assert json.loads(saved["text"].tobytes())["bookmark"]["categories"] == {"kind": ["a"]}
-    with pytest.warns(mm.MatrixWarning, match="going on"), pytest.raises(mm.ParseError, match="line 4629"):
+    with going_on(), pytest.raises(mm.ParseError, match="line 4629"):
         convert()
 
 
@@ -45,6 +45,5 @@ def test_unseen_values_before_the_checkpoint_are_still_told(configure):
     configure(matrix_piece_bytes=40)
     write_matrix("in.npy", np.float32([[1]] * 5 + [[0]] * 95), ["kind"], categories={"kind": ("a", "b")})
     stop_after(6, "in.npy", "out.npy", categorical={"kind": ["a"]})
-    with pytest.warns(mm.MatrixWarning) as caught:
+    with going_on(), pytest.warns(mm.MatrixWarning, match="5 in 'kind'"):
         mm.convert("in.npy", "out.npy", categorical={"kind": ["a"]})
-    assert ["going on" in str(caught[0].message), "5 in 'kind'" in str(caught[1].message)] == [True, True]

@@ -35,7 +35,8 @@ def test_a_copy_keeps_names_labels_and_categories(source, out, compression):
 @pytest.mark.parametrize("columns", [None, ["price", "city"], ["id"]], ids=str)
 def test_a_view(rows, columns):
     view = sales("in.npy").select(rows, columns)
-    assert_same(mm.convert(view, "out.npy"), view)
+    assert_same(mm.convert(view, "like.npy", like=view), view)
+    assert mm.convert(view, "out.npy").to_pandas().equals(view.to_pandas())
 
 
 def test_a_split_of_many_files():

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
 from mmapmatrix._convert.sources.parquet import ParquetFile
-from tests.convert.stopping import after_block, contents, press_ctrl_c
+from tests.convert.stopping import after_block, contents, going_on, press_ctrl_c
 
 ROWS, WIDTH, STEP = 500, 37, 30
 THREADS = [1, 2, 32]
@@ -46,7 +46,7 @@ def test_going_on_inside_a_row_group_with_other_threads(configure):
     configure(checkpoint_seconds=0)
     with after_block(4, press_ctrl_c), pytest.raises(KeyboardInterrupt):
         mm.convert(write(), "out.npy", threads=2)
-    with pytest.warns(mm.MatrixWarning, match="going on after (30|60|90) rows"):
+    with going_on("(30|60|90)"):
         assert_array_equal(mm.convert("in.parquet", "out.npy", threads=32)[:], NUMBERS)
 
 

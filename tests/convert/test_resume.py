@@ -16,6 +16,7 @@ from tests.convert.stopping import (
     ROWS,
     after_block,
     contents,
+    going_on,
     press_ctrl_c,
     write_table,
 )
@@ -48,9 +49,9 @@ def interrupt(source, out, block, **options):
 
 def resume(source, out, **options):
     """Checks that the rows before the checkpoint are not written again. Gives how many they are."""
-    with after_block(None, None) as written, pytest.warns(mm.MatrixWarning) as warnings:
+    with after_block(None, None) as written, going_on() as log:
         matrix = mm.convert(source, out, **options)
-    said = "\n".join(str(warning.message) for warning in warnings)
+    said = log.getvalue()
     kept = re.search(rf"going on after ([\d,]+) rows, from the checkpoint in {out}\.partial", said)
     assert kept, said
     assert sum(written) + int(kept[1].replace(",", "")) == len(matrix) > sum(written)
@@ -89,9 +90,9 @@ def test_after_ctrl_c_on_the_command_line(source, out, cli):
         status, _, errors = cli("convert", source, "-o", out, *FLAGS)
     assert status == 130
     assert errors.startswith(f"interrupted. The work so far is kept in {out}.partial")
-    status, _, errors = cli("convert", source, "-o", out, *FLAGS)
-    assert status == 0
-    assert errors.startswith("warning: going on after")
+    with going_on():
+        status, _, errors = cli("convert", source, "-o", out, *FLAGS)
+    assert (status, errors) == (0, "")
     assert contents(out) == unbroken(source, out, **OPTIONS)
 
 
@@ -110,7 +111,7 @@ def test_from_every_checkpoint_of_several_files(out, tmp_path):
 
 def test_twice_and_with_other_threads(source, out):
     interrupt(source, out, 6, threads=1, **OPTIONS)
-    with pytest.warns(mm.MatrixWarning, match="going on after"):
+    with going_on():
         interrupt(source, out, 7, threads=5, **OPTIONS)
     with after_block(None, None) as blocks:
         expected = unbroken(source, out, threads=2, **OPTIONS)
@@ -204,12 +205,13 @@ def test_after_a_bad_row(source, out, cli):
     status, _, errors = cli("convert", source, "-o", out, *FLAGS)
     assert status == 1
     assert re.search(rf"line 2000.*kept in {out}\.partial", errors)
-    with pytest.warns(mm.MatrixWarning, match="going on"), pytest.raises(mm.ParseError) as again:
+    with going_on(), pytest.raises(mm.ParseError) as again:
         mm.convert(source, out, **OPTIONS)
     assert again.value.line == 2000
-    status, _, errors = cli("convert", source, "-o", out, *FLAGS, "--on-bad-lines", "skip")
+    with going_on():
+        status, _, errors = cli("convert", source, "-o", out, *FLAGS, "--on-bad-lines", "skip")
     assert status == 0
-    assert re.search("(?s)going on after.*skipped 1 bad row.*line 2000", errors)
+    assert re.search("skipped 1 bad row.*line 2000", errors)
     with pytest.warns(mm.MatrixWarning, match="skipped 1 bad row"):
         assert contents(out) == unbroken(source, out, on_bad_lines="skip", **OPTIONS)
     assert len(mm.open(out)) == ROWS

@@ -11,6 +11,7 @@ import pytest
 
 import mmapmatrix as mm
 from tests.bucket import bucket, s3_proxy  # noqa: F401
+from tests.convert.stopping import going_on
 from tests.io.test_web import all_that_is_said, server, zipped  # noqa: F401
 
 # ruff: noqa: F811
@@ -63,9 +64,8 @@ def test_a_checkpoint_and_advice_do_not_hold_them(bucket, options, configure, cl
     assert Path("out.npy.partial/checkpoint").exists()
     assert SECRET.encode() not in stored_bytes()
     assert SECRET not in all_that_is_said(caught.value)
-    with pytest.warns(mm.MatrixWarning) as warnings:
+    with going_on(), pytest.warns(mm.MatrixWarning, match="skipped"):
         assert len(mm.convert(url, "out.npy", storage_options=options, on_bad_lines="skip")) == 400_001
-    assert "going on" in str(warnings[0].message)
 
     short = bucket.put("b.csv", TABLE + b"3,4\n" * 9 + b"5,oops\n")
     with pytest.raises(mm.ParseError) as caught:

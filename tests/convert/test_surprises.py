@@ -13,7 +13,7 @@ import pytest
 
 import mmapmatrix as mm
 from mmapmatrix._convert.writers.writer import Writer
-from tests.convert.stopping import after_block, contents, press_ctrl_c
+from tests.convert.stopping import after_block, contents, going_on, press_ctrl_c
 
 pytestmark = pytest.mark.usefixtures("in_a_folder")
 ROWS, LATE = 3000, 2500
@@ -138,7 +138,7 @@ def test_a_conversion_that_was_stopped_goes_on_to_the_same_result(block, restart
     with after_block(block, press_ctrl_c), pytest.raises(KeyboardInterrupt):
         mm.convert(source, "out.npy")
     assert len(restarts) == (block > 6)
-    with pytest.warns(mm.MatrixWarning, match="going on after"):
+    with going_on():
         mm.convert(source, "out.npy")
     assert contents("out.npy") == contents("unbroken.npy")
 

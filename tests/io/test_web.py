@@ -92,7 +92,8 @@ def test_secrets_are_used_and_not_stored(url, server, cli):
     assert (status, mm.open("out.npy")[:].tolist()) == (0, ROWS)
     assert (server.logins != {None}) == ("@" in url)
     stored = Path("out.npy.meta").read_bytes().decode("latin1")
-    assert server.host in stored
+    assert '"x.csv"' in stored
+    assert server.host not in stored
     assert "hush" not in "".join([stored, *said])
 
 
@@ -205,8 +206,7 @@ def test_globs_and_folders_in_chains(url, numbers, server):
     Path("a2.zip").write_bytes(zipped({"in/3.csv": "x\n3\n"}))
     matrix = mm.convert(url.format(server.host), "out.npy")
     assert np.array_equal(matrix["x"], numbers)
-    shown = matrix._view.store.metadata.provenance["sources"][0]["path"]
-    assert re.fullmatch(r"(simplecache::)?zip://in/2\.csv::[^?]*\.zip", shown)
+    assert matrix._view.store.metadata.provenance["sources"][0]["path"] == "2.csv"
 
 
 @pytest.mark.parametrize("cache", ["simplecache", "filecache"])

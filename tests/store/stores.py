@@ -40,6 +40,17 @@ def big_endian(values):
     return values.astype(values.dtype.newbyteorder(">"))
 
 
+def described(attributes, change, **layout):
+    """A dataset whose attributes undo `change`."""
+
+    def make(folder, values):
+        with h5py.File(folder / "foreign.h5", "w") as file:
+            file.create_dataset("table", data=change(values), **layout).attrs.update(attributes)
+        return mm.open(folder / "foreign.h5")
+
+    return make
+
+
 def zipped(save, change=np.asarray, name="x"):
     def make(folder, values):
         save(folder / "foreign.npz", **{name: change(values), "other": [1]})
@@ -98,6 +109,8 @@ STORES = {
     "square chunks": through_h5py(chunk=(50, 1)),
     "gzip row chunks": through_h5py(big_endian, (1000, None), compression="gzip"),
     "lzf chunks": through_h5py(chunk=(100, None), compression="lzf", shuffle=True, fletcher32=True),
+    "matlab": described({"MATLAB_class": "single"}, np.transpose),
+    "gzip matlab": described({"MATLAB_class": "single"}, np.transpose, compression="gzip"),
     "npz": zipped(np.savez),
     "unaligned fortran npz": zipped(np.savez, np.asfortranarray, "odd"),
     "compressed npz": zipped(np.savez_compressed),

@@ -83,9 +83,8 @@ def test_labels_run_across_files():
 
 
 def test_labels_of_different_kinds_become_text():
-    with pytest.warns(mm.MatrixWarning, match=r"0\.npy has integers .* but .*1\.npy has text"):
-        matrix = with_labels([7, 2**62 + 1], ["007"], np.array(["2024-01-01"], "M8[D]"))
-    assert list(matrix.index) == ["7", str(2**62 + 1), "007", "2024-01-01"]
+    matrix = with_labels([7, 2**62 + 1], ["007"])
+    assert list(matrix.index) == ["7", str(2**62 + 1), "007"]
     assert {type(label) for label in matrix.index} == {str}
     assert matrix.loc["007", 0] == 1
 
@@ -97,10 +96,16 @@ def test_times_take_the_finest_unit_or_are_refused():
         index[2]
 
 
-def test_labels_in_some_files_only():
+def test_times_beside_other_labels_are_refused():
+    with pytest.raises(mm.FormatError, match=r"0\.npy has text as row labels, but .*1\.npy has times; .*index_col"):
+        with_labels(["007"], np.array(["2024-01-01"], "M8[D]"))
+
+
+def test_labels_in_some_files_only_are_refused():
     write_matrix("bare.npy", [[1]])
-    with pytest.warns(mm.MatrixWarning, match=r"bare\.npy has none"):
-        assert with_labels(["a"]).index is None
+    with pytest.raises(mm.FormatError, match=r"bare\.npy has none"):
+        with_labels(["a"])
+    assert mm.open([mm.convert("0.npy", "unlabelled.npy", index_col=None), "bare.npy"]).shape == (2, 1)
 
 
 def test_categories_that_only_grew_are_merged():
@@ -118,13 +123,12 @@ def test_categories_and_numbers_are_refused():
         with_categories("ab", None)
 
 
-def test_stale_metas_get_a_few_warnings():
-    for number in range(6):
+def test_a_stale_meta_among_parts_is_named():
+    for number in range(3):
         write_matrix(f"{number}.npy", [[1.0]])
-        np.save(f"{number}.npy", [[2.0]])
-    with pytest.warns(mm.MatrixWarning) as warnings:
+    np.save("1.npy", [[2.0]])
+    with pytest.raises(mm.FormatError, match=r"1\.npy\.meta belongs to other data"):
         mm.open(".")
-    assert [str(warning.message) for warning in warnings[3:]] == ["the .meta of 3 more files is ignored too"]
 
 
 @pytest.mark.parametrize("source", ["s3://bucket/*.npy", ["https://127.0.0.1/x.npy?signature=secret"], "-"])
@@ -161,5 +165,6 @@ def test_a_folder_of_hdf_files_opens_as_it_converts(tmp_path):
         os.rename(f"{number}.h5", f"{number}.hdf")
     assert mm.open(".")[:, 0].tolist() == [0, 1]
     write_matrix("2.h5", [[2.0, 1.0]])
-    with pytest.warns(mm.MatrixWarning, match="left out './0.hdf', './1.hdf'"):
-        assert mm.open(".")[:, 0].tolist() == [2]
+    with pytest.raises(ValueError, match="whether './0.hdf', './1.hdf' belongs with './2.h5'.*glob"):
+        mm.open(".")
+    assert mm.open("*.h*")[:, 0].tolist() == [0, 1, 2]

@@ -1,4 +1,4 @@
-"""Damage is an error or a warning, never a crash, a hang or a wrong number that `verify` lets by."""
+"""Damage is an error, never a crash, a hang or a wrong number that `verify` lets by."""
 
 import os
 import warnings
@@ -40,7 +40,7 @@ def flip(path, offset, bits=0xFF):
 def everything(path):
     matrix = mm.open(path)
     labels = None if matrix.index is None else list(matrix.index)
-    stats = [np.asarray(values).tolist() for values in vars(matrix.stats).values()]
+    stats = [repr(np.asarray(values).tolist()) for values in vars(matrix.stats).values()]
     return matrix.shape, matrix.dtype, matrix[:].tobytes(), labels, dict(matrix.categories), stats
 
 
@@ -49,9 +49,8 @@ def outcome(action, path):
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # NumPy has remarks on some damaged headers
-            warnings.simplefilter("error", mm.MatrixWarning)
             return [action(path)]
-    except (mm.FormatError, mm.MatrixWarning):
+    except mm.FormatError:
         return None
 
 
@@ -117,10 +116,7 @@ def test_verify_goes_through_all_the_files(tmp_path, cli):
     np.save(tmp_path / "4.npy", [1, 2])
     flip(tmp_path / "0.npy", 130)
     os.truncate(tmp_path / "2.npy.meta", 100)
-    with (
-        pytest.warns(mm.MatrixWarning, match="4.npy has no stored checksums"),
-        pytest.raises(mm.FormatError, match="0.npy is damaged.*\n.*2.npy.meta is cut off"),
-    ):
+    with pytest.raises(mm.FormatError, match="0.npy is damaged.*\n.*2.npy.meta is cut off.*\n.*4.npy has no stored"):
         mm.verify(tmp_path)
     status, output, errors = cli("verify", tmp_path)
     assert [line.split(": ")[1] for line in output.splitlines()] == [
@@ -130,7 +126,8 @@ def test_verify_goes_through_all_the_files(tmp_path, cli):
         "ok",
         "not checked",
     ]
-    assert (status, errors.splitlines()[-1]) == (1, "error: 2 of 5 files failed")
+    assert (status, errors.splitlines()[-1]) == (1, "error: 3 of 5 files failed")
+    assert cli("verify", tmp_path / "4.npy")[:2] == (1, f"{tmp_path / '4.npy'}: not checked\n")
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
@@ -159,7 +156,7 @@ def test_verify_uses_the_checksums_of_hdf5_filters(tmp_path):
     with h5py.File(tmp_path / "x.h5", "w") as file:
         file["plain"] = SMALL
         offset = file.create_dataset("summed", data=SMALL, fletcher32=True).id.get_chunk_info(0).byte_offset
-    with pytest.warns(mm.MatrixWarning, match="nothing to check"):
+    with pytest.raises(mm.FormatError, match="cannot be checked"):
         mm.verify(tmp_path / "x.h5", key="plain")
     mm.verify(tmp_path / "x.h5", key="summed")
     flip(tmp_path / "x.h5", offset)
@@ -209,15 +206,17 @@ def test_a_newer_format_asks_for_an_upgrade(name, compression, tmp_path):
 
 
 @pytest.mark.parametrize("other", [SMALL + 1, SMALL[1:], SMALL.view(np.int32), np.asfortranarray(SMALL)])
-def test_a_stale_meta_is_ignored_by_open_and_fails_verify(other, tmp_path):
+def test_a_stale_meta_fails_open_and_verify(other, tmp_path):
     write_small(tmp_path / "x.npy")
     np.save(tmp_path / "x.npy", other)
-    with pytest.warns(mm.MatrixWarning, match="belongs to other data"):
-        matrix = mm.open(tmp_path / "x.npy")
-    assert (matrix.columns, matrix.index, matrix.categories) == (("0", "1"), None, {})
-    assert_array_equal(matrix.stats.max, other.max(axis=0))
+    with pytest.raises(mm.FormatError, match="belongs to other data.*anyway.*move the .meta away"):
+        mm.open(tmp_path / "x.npy")
     with pytest.raises(mm.FormatError, match=r"\.meta"):
         mm.verify(tmp_path / "x.npy")
+    os.remove(tmp_path / "x.npy.meta")
+    matrix = mm.open(tmp_path / "x.npy")
+    assert (matrix.columns, matrix.index, matrix.categories) == (("0", "1"), None, {})
+    assert_array_equal(matrix.stats.max, other.max(axis=0))
 
 
 @pytest.mark.parametrize("are_many", [False, True])

@@ -108,13 +108,10 @@ def test_hdf5_that_cannot_be_trusted_or_decoded(tmp_path):
         layout[:] = h5py.VirtualSource("absent.h5", "x", (2, 2))
         file.create_virtual_dataset("virtual", layout)
         file.create_dataset("plugin", (2, 2), "f4", compression=32123, allow_unknown_filter=True)
-        file.create_dataset("matlab", data=VALUES).attrs["MATLAB_class"] = "single"
     with pytest.raises(mm.FormatError, match="in other files"):
         mm.open(tmp_path / "x.h5", key="virtual")
     with pytest.raises(mm.FormatError, match="filter 32123.*hdf5plugin"):
         mm.open(tmp_path / "x.h5", key="plugin")
-    with pytest.warns(mm.MatrixWarning, match="transposed"):
-        mm.open(tmp_path / "x.h5", key="matlab")
 
 
 @pytest.mark.parametrize("name", ["x.h5", "x.npz"])

@@ -35,7 +35,8 @@ def test_version_1_is_read(name):
     assert matrix.categories == {"city": ("Oslo", "Zürich", "Lima")}
     assert matrix.stats.missing.tolist() == [1, 0, 0]
     for measure in ("mean", "std", "min", "max"):
-        assert_allclose(getattr(matrix.stats, measure), getattr(np, f"nan{measure}")(VALUES.astype(float), axis=0))
+        expected = getattr(np, f"nan{measure}")(VALUES.astype(float), axis=0)
+        assert_allclose(getattr(matrix.stats, measure), [expected[0], np.nan, expected[2]])  # codes are no numbers
 
 
 PREDICTIONS = {
@@ -138,6 +139,7 @@ def test_a_new_file_can_be_read_from_the_specification(name, tmp_path):
         "side_columns": [{"name": None, "dtype": "|O", "position": 0, "has_gaps": False, "decimals": 0}],
         "units": {},
         "categories": {},
+        "ordered": [],
         "provenance": {},
     }
     assert [column.decode() for column in arrays["columns"]] == ["a", "é"]

@@ -95,7 +95,7 @@ def test_a_sole_frame_needs_no_key_and_one_block_is_mapped():
     assert matrix.columns == ("a", "b")
     assert np.shares_memory(matrix[:], matrix[3])
     assert mm.open(only_frame("table/mixed")).shape == (6, 4)
-    with pytest.warns(mm.MatrixWarning, match="no stored checksums"):
+    with pytest.raises(mm.FormatError, match="no stored checksums"):
         mm.verify("one.h5")
     with pytest.raises(ValueError, match="choose one of 'fixed/dates', 'fixed/floats'"):
         mm.open(PANDAS[-1])

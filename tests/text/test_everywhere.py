@@ -6,12 +6,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from tests.convert.stopping import after_block, press_ctrl_c
+from tests.convert.stopping import after_block, going_on, press_ctrl_c
 
 HEAD = "!note\nid::y::v::gain::junk\n::::::m/s::kg\n"
 OPTIONS = {
     "expand": ["v"],
-    "categorical": {"y": ["1", "0"]},
+    "categorical": {"y": ["1", "0", "2"]},
     "na_values": {"gain": [-1]},
     "usecols": lambda name: name != "junk",
     "skipfooter": 1,
@@ -38,9 +38,10 @@ def test_an_interrupted_run_goes_on(paths, tmp_path, monkeypatch, small_steps):
     *unbroken, warned = seen(mm.convert, paths, tmp_path / "whole.npy")
     with after_block(5, press_ctrl_c), pytest.raises(KeyboardInterrupt):
         seen(mm.convert, paths, tmp_path / "out.npy")
-    *resumed, more_warnings = seen(mm.convert, paths, tmp_path / "out.npy")
-    (added,) = set(more_warnings) - set(warned)
-    assert (resumed, "going on after" in added) == (unbroken, True)
+    with going_on():
+        *resumed, more_warnings = seen(mm.convert, paths, tmp_path / "out.npy")
+    assert resumed == unbroken
+    assert set(more_warnings) <= set(warned)
 
 
 def test_a_cluster_and_opening_in_place_agree_with_converting(paths, tmp_path, client):

@@ -16,7 +16,7 @@ import pytest
 import mmapmatrix as mm
 from mmapmatrix._io import direct as direct_writes
 from mmapmatrix._io.output import BulkFile
-from tests.convert.stopping import OPTIONS, after_block, contents, press_ctrl_c, write_table
+from tests.convert.stopping import OPTIONS, after_block, contents, going_on, press_ctrl_c, write_table
 
 
 @pytest.fixture
@@ -170,7 +170,7 @@ def test_a_stopped_conversion_goes_on(stop, threads, source, disk, tmp_path):
         mm.convert(source, out, threads=threads if stop == "Ctrl-C" else 1, **OPTIONS)
     assert not out.exists()
     is_full.clear()
-    with pytest.warns(mm.MatrixWarning, match="going on after"):
+    with going_on():
         mm.convert(source, out, threads=threads, **OPTIONS)
     assert contents(out) == contents(tmp_path / "unbroken.npy")
 

@@ -17,7 +17,7 @@ import pytest
 
 import mmapmatrix as mm
 from mmapmatrix.regress import LinearRegressor
-from tests.convert.stopping import OPTIONS, after_block, press_ctrl_c, write_table
+from tests.convert.stopping import OPTIONS, after_block, going_on, press_ctrl_c, write_table
 from tests.write.publishing import values_of, write_version
 
 OUTPUTS = ["x.npy", "x.h5", "x.csv", "x.model"]
@@ -126,7 +126,7 @@ def test_with_unstable_inodes_a_conversion_resumes(unstable_inodes, monkeypatch,
     source = write_table(Path("table.csv"))
     with after_block(10, press_ctrl_c), pytest.raises(KeyboardInterrupt):
         mm.convert(source, "x.npy", **OPTIONS)
-    with pytest.warns(mm.MatrixWarning, match="going on after"):
+    with going_on():
         mm.convert(source, "x.npy", **OPTIONS)
 
 

@@ -96,7 +96,10 @@ class MatrixSource(TypedSource):
         yield Check(self._refuse_if_changed)
 
     def provenance(self, plan: Plan) -> dict[str, Any]:
-        return super().provenance(plan) | ({RANKS: ranks} if (ranks := self._ranks(plan)) else {})
+        store = self._view.store
+        earlier = (part.metadata.provenance.get("conventions", ()) for part in store.parts)
+        more = {"conventions": sorted(store.conventions.union(*earlier)), RANKS: self._ranks(plan)}
+        return super().provenance(plan) | {name: value for name, value in more.items() if value}
 
     def recipe(self) -> dict[str, Any]:
         return {
