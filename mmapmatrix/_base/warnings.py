@@ -59,11 +59,7 @@ class WarningKind(Enum):
     INEXACT_FIT = auto()
     ALPHA_AT_EDGE = auto()
     TARGET_AS_FEATURE = auto()
-    FOLDS_BY_POSITION = auto()
-    VALIDATED_ON_TRAINING_ROWS = auto()
-    FITTED_HERE = auto()
     POOR_SHUFFLE = auto()
-    RENAMED_FEATURES = auto()
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import argparse
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -19,20 +19,28 @@ from mmapmatrix._cli.flags import Flags, columns_of, items
 from mmapmatrix._cli.terminal import show
 from mmapmatrix._inspect.cells import number
 from mmapmatrix._io.publishing import Workspace
+from mmapmatrix._matrix.matrix import matrix_of
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._models.estimator import Evaluation, Regressor, refuse_own_file
 from mmapmatrix._models.examples import Examples
 from mmapmatrix._models.linear import DEFAULT_FOLDS, LinearModel
+from mmapmatrix._models.validation import cutting_by_time, hold_out, refuse_overlap, refuse_shared_groups
 from mmapmatrix._view.groups import group_columns
-from mmapmatrix._view.splits import warn_of_overlap
+from mmapmatrix._view.time_order import time_index
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
 
 __all__ = ["add_flags", "run"]
+
+_HOLDOUT = 0.1
+_WITHOUT_TIMES = "name the column to cut by with --groups, or pass --no-walk-forward to hold out random rows"
 
 
 def run(given: argparse.Namespace) -> None:
     matrix, out = mm.open(given.sources, key=given.key), os.path.expanduser(given.out)
     settle_flags(given)
+    if given.walk_forward is None:
+        with cutting_by_time(_WITHOUT_TIMES):
+            given.walk_forward = _draws_rows(given) and not given.groups and time_index(view_of(matrix)) is not None
     valid = None if given.valid is None else mm.open(given.valid, key=given.key)
     is_first_rank = os.environ.get("RANK", "0") == "0" or given.model != "mlp"
     if is_first_rank:  # a bad output is refused now, and not after the training
@@ -45,19 +53,21 @@ def run(given: argparse.Namespace) -> None:
     examples = Examples.to_fit(matrix, None, **columns)
     weight = examples.spec.sample_weight if valid is None or examples.spec.sample_weight in valid.columns else None
     if valid is not None:  # so is a validation file that lacks a column
-        Examples.to_score(examples.spec, given.model, valid, None, weight).encoder()
-        if given.model != "mlp":  # the MLP's own fit gives this warning
-            warn_of_overlap(examples.view, view_of(valid))
+        scored = Examples.to_score(examples.spec, given.model, valid, None, weight).encoder().view
+        refuse_overlap(examples.view, scored)
+        if given.groups:
+            refuse_shared_groups(view_of(matrix), view_of(valid), given.groups)
     train, held_out = _split(matrix, given.holdout, given) if valid is None else (matrix, valid)
     if not len(held_out):
         raise ValueError("no row is held out; give a larger --holdout, or --valid with some rows")
 
-    regressor = _fit_mlp(given, train, valid, columns) if given.model == "mlp" else _fit_linear(given, train, columns)
+    regressor = _fit_mlp(given, train, columns) if given.model == "mlp" else _fit_linear(given, train, columns)
     if is_first_rank:
         regressor.save(out, overwrite=given.overwrite)
         evaluation = regressor._evaluate(held_out, progress=given.progress, sample_weight=weight)
         trained = counted(regressor.n_samples_seen_, "row")
-        tested = f"{evaluation.rows:,} held out" + ("" if weight is None else f", weighted by {quoted(weight)}")
+        tested = f"{evaluation.rows:,} held out" + " at the end" * (valid is None and given.walk_forward)
+        tested += "" if weight is None else f", weighted by {quoted(weight)}"
         paragraphs = [
             f"{printable(out)}: {regressor!r}, fitted on {trained}, tested on {tested}",
             errors_text(regressor._spec.targets, given.model, evaluation),
@@ -85,7 +95,10 @@ def _columns_to_fit(given: argparse.Namespace, matrix: mm.Matrix) -> dict[str, A
 
 
 def _split(matrix: mm.Matrix, share: float, given: argparse.Namespace) -> tuple[mm.Matrix, ...]:
-    return matrix.split(1 - share, share, seed=given.seed, random=not given.walk_forward, groups=given.groups)
+    if given.groups:
+        return matrix.split(1 - share, share, seed=given.seed, random=not given.walk_forward, groups=given.groups)
+    with cutting_by_time(_WITHOUT_TIMES):
+        return tuple(map(matrix_of, hold_out(view_of(matrix), share, given.seed, given.walk_forward)))
 
 
 def _fit_linear(given: argparse.Namespace, train: mm.Matrix, columns: dict[str, Any]) -> Regressor:
@@ -96,25 +109,23 @@ def _fit_linear(given: argparse.Namespace, train: mm.Matrix, columns: dict[str, 
         l1_ratio = 1.0 if given.l1_ratio is None else given.l1_ratio
         regressor = ElasticNetRegressor(alpha, l1_ratio, standardize=given.standardize is not False)
     folds = None
-    if given.cv is not None or isinstance(regressor.alpha, list | str):
+    if _has_folds(given):
         count = given.cv or DEFAULT_FOLDS
-        folds = train.folds(count, groups=given.groups, walk_forward=given.walk_forward, seed=given.seed)
+        with cutting_by_time(_WITHOUT_TIMES) if given.walk_forward and not given.groups else nullcontext():
+            folds = train.folds(count, groups=given.groups, walk_forward=given.walk_forward, seed=given.seed)
     with _exiting_at_once():
         return regressor.fit(train, cv=folds, progress=given.progress, **columns)
 
 
-def _fit_mlp(
-    given: argparse.Namespace, train: mm.Matrix, valid: mm.Matrix | None, columns: dict[str, Any]
-) -> Regressor:
+def _fit_mlp(given: argparse.Namespace, train: mm.Matrix, columns: dict[str, Any]) -> Regressor:
     from mmapmatrix.torch import MLPRegressor
 
     sizes = layer_sizes(given.hidden_layer_sizes) if given.hidden_layer_sizes else None
     settings = {"alpha": given.alpha, "hidden_layer_sizes": sizes, "max_iter": given.max_iter}
     chosen = {name: value for name, value in settings.items() if value is not None}
     network, device = MLPRegressor(random_state=given.seed, **chosen), _device(given.device)
-    if valid is None and (given.groups or given.walk_forward):  # the MLP's own choice of rows to stop on is random
-        train, valid = _split(train, network.validation_fraction, given)
-    return network.fit(train, valid=valid, device=device, progress=given.progress, **columns)
+    train, stopped_on = _split(train, network.validation_fraction, given)  # never the rows that it is scored on
+    return network.fit(train, valid=stopped_on, device=device, progress=given.progress, **columns)
 
 
 @contextmanager
@@ -157,14 +168,14 @@ def add_flags(flags: Flags) -> None:
         default="linear",
         help="By default, linear. Unless told otherwise, the elastic net is a lasso on standardized features.",
     )
-    add("--valid", metavar="FILE", help="Held-out rows, instead of a random part of DATA.")
-    add("--holdout", type=float, default=0.1, help="The part of DATA to hold out. By default, 0.1.")
+    add("--valid", metavar="FILE", help="Held-out rows, instead of a part of DATA.")
+    add("--holdout", type=float, help=f"The part of DATA to hold out. By default, {_HOLDOUT}.")
     add(
         "--alpha",
         action="extend",
         type=_alphas,
         help="The strength of the penalty, or several with commas, of which the folds pick one. "
-        "The elastic net tries 100 by default, or for auto.",
+        "The elastic net finds its own by default, or for auto.",
     )
     add(
         "--l1-ratio",
@@ -186,25 +197,51 @@ def add_flags(flags: Flags) -> None:
     )
     add(
         "--walk-forward",
-        action="store_true",
-        help="Hold out the last rows, or the last of the sorted groups, and train each fold on its past.",
+        action=argparse.BooleanOptionalAction,
+        help="Hold out the last rows, or the last of the sorted groups, and train each fold on its past. "
+        "By default, on with a time index and no --groups.",
     )
     add("--hidden-layer-sizes", metavar="128,128", help="For the MLP.")
     add("--max-iter", type=int, help="The most epochs, for the MLP.")
     add("--device", help="For the MLP: cpu, cuda, cuda:1, mps. By default, a GPU if there is one.")
-    add("--seed", type=int, default=0, help="For the split, the folds and the MLP. By default, 0.")
+    add("--seed", type=int, help="For the split, the folds and the MLP. By default, 0.")
     flags.add_options("overwrite", "progress")
 
 
 def settle_flags(given: argparse.Namespace) -> None:
     """Refuse flags that do not go together, and leave `alpha` as one value or a list."""
-    if not 0 < given.holdout < 1:
+    if given.holdout is not None and not 0 < given.holdout < 1:
         raise ValueError(f"--holdout is a fraction between 0 and 1, not {given.holdout}")
     if given.alpha is not None and len(given.alpha) == 1:
         given.alpha = given.alpha[0]
     elif given.alpha is not None and "auto" in given.alpha:
         raise ValueError("--alpha takes numbers or auto, not both")
     _refuse_flags_of_other_models(given)
+    if given.valid is not None:
+        _refuse_flags_that_valid_ignores(given)
+    given.holdout, given.seed = given.holdout or _HOLDOUT, given.seed or 0
+
+
+def _has_folds(given: argparse.Namespace) -> bool:
+    is_automatic = given.model == "elastic-net" and given.alpha in (None, "auto")
+    return given.cv is not None or isinstance(given.alpha, list) or is_automatic
+
+
+def _draws_rows(given: argparse.Namespace) -> bool:
+    """Whether any rows of DATA are set aside: as the holdout, for folds, or for the MLP to stop on."""
+    return given.valid is None or given.model == "mlp" or _has_folds(given)
+
+
+def _refuse_flags_that_valid_ignores(given: argparse.Namespace) -> None:
+    if given.holdout is not None:
+        raise ValueError("--valid has the held-out rows, so --holdout would do nothing; leave out one of them")
+    walking = "--walk-forward" if given.walk_forward else "--no-walk-forward"
+    for flag, value in (("--seed", given.seed), (walking, given.walk_forward)):
+        if value is not None and not _draws_rows(given):
+            raise ValueError(
+                f"--valid has the held-out rows and this fit has no folds, so {flag} would do nothing; "
+                "leave out one of them"
+            )
 
 
 def layer_sizes(given: str) -> tuple[int, ...]:
@@ -270,7 +307,7 @@ def _alpha_text(model: LinearModel) -> str:
     if len(alphas) == 1:
         return f"alpha {alpha:g} has an RMSE of {rmse} on {folds}"
     text = f"alpha {alpha:g} is the best of {len(alphas):,}, with an RMSE of {rmse} on {folds}"
-    if 0 < alpha == alphas.min():
+    if 0 < alpha == alphas.min() and not isinstance(model.alpha, str):
         return f"{text}; it is the smallest, so a smaller one may do better"
     if alpha == alphas.max() and model.coef_.any():
         return f"{text}; it is the largest, so a larger one may do better"

@@ -17,7 +17,6 @@ import numpy as np
 from mmapmatrix._base import (
     Array,
     Mask,
-    WarningKind,
     at_least,
     config,
     listed,
@@ -25,7 +24,6 @@ from mmapmatrix._base import (
     require,
     require_memory,
     unknown_column,
-    warn,
 )
 from mmapmatrix._base.checks import checked_progress
 from mmapmatrix._io.paths import PathName, Paths
@@ -50,12 +48,13 @@ from mmapmatrix._load.features import (
 )
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
-from mmapmatrix._models.examples import names_a_column, report_skipped, weight_values
-from mmapmatrix._table.categories import UNSEEN, codes_by_text, codes_in_use, has_same_codes, recode
-from mmapmatrix._table.frames import labels_of_index
+from mmapmatrix._models.earlier import is_read_otherwise, require_read_as_before
+from mmapmatrix._models.examples import is_unused, names_a_column, report_skipped, weight_values, without_unused
+from mmapmatrix._models.matching import in_order_of
+from mmapmatrix._models.validation import refuse_overlap
+from mmapmatrix._table.categories import UNSEEN, codes_by_text, codes_in_use, recode
 from mmapmatrix._view.join_store import with_values_of
 from mmapmatrix._view.reduce import Run, reduce, scan, scan_into
-from mmapmatrix._view.splits import warn_of_overlap
 from mmapmatrix._view.view import View, row_number
 
 
@@ -75,10 +74,11 @@ def to_lightgbm(
 
     Args:
         matrix: A `Matrix`, or whatever `mmapmatrix.open` takes.
-        target: The name or position of the column to predict. A categorical one gives its codes as classes.
+        target: The name or position of the column to predict. The classes of a categorical one are numbered
+            in the order of their texts, which the set has as `classes`.
         features: Names or positions. By default, all other columns.
         exclude: Columns that are no features.
-        sample_weight: A column, or a value for each row.
+        sample_weight: A column, or a value for each row. A Series goes by its labels.
         reference: For a validation set, the training set, whose columns, codes and bins it takes. Or a
             `Booster`, whose features and codes it takes. With a `Booster` and no target, the result is an
             array of all the rows, for its `predict`.
@@ -99,9 +99,8 @@ def to_lightgbm(
     spec = request.spec(reference, library.Booster, adapter.trained_columns, adapter.BinnedDataset)
     if len(spec.targets) > 1:
         raise ValueError(f"LightGBM learns one target, so make a set for each of {listed(spec.targets)}")
-    rows = BoostingSet(view, spec, request.weights(), reference is None, checked_progress(progress))
-    if reference is None:
-        LIGHTGBM.warn_of_changes(spec.features)
+    names = request.trained_names or LIGHTGBM.names_for(view, spec.features)
+    rows = BoostingSet(view, spec, names, request.weights(), reference is None, checked_progress(progress))
     if not spec.targets:
         return rows.all_features()
     return adapter.BinnedDataset(rows, None if isinstance(reference, library.Booster) else reference)
@@ -125,11 +124,11 @@ def to_xgboost(
 
     Args:
         matrix: A `Matrix`, or whatever `mmapmatrix.open` takes.
-        target: The name or position of the column to predict, or a list of them. A categorical one gives
-            its codes as classes.
+        target: The name or position of the column to predict, or a list of them. The classes of a
+            categorical one are numbered in the order of their texts, which the set has as `classes`.
         features: Names or positions. By default, all other columns.
         exclude: Columns that are no features.
-        sample_weight: A column, or a value for each row.
+        sample_weight: A column, or a value for each row. A Series goes by its labels.
         reference: For a validation set, the training set, whose columns, codes and bins it takes. Or a
             `Booster`, whose features and codes it takes. With a `Booster` and no target, the result is a
             `DMatrix` of all the rows, for its `predict`.
@@ -153,9 +152,8 @@ def to_xgboost(
         raise FileNotFoundError(f"the folder of cache_prefix, {folder}, does not exist")
     request = BoostingArguments.of(matrix, target, features, exclude, sample_weight, reference)
     spec = request.spec(reference, library.Booster, adapter.trained_columns, library.DMatrix)
-    rows = BoostingSet(request.view, spec, request.weights(), reference is None, checked_progress(progress))
-    if reference is None:
-        XGBOOST.warn_of_changes(spec.features)
+    names = request.trained_names or XGBOOST.names_for(request.view, spec.features)
+    rows = BoostingSet(request.view, spec, names, request.weights(), reference is None, checked_progress(progress))
     if not spec.targets:
         return adapter.rows_to_predict(rows)
     bins = None if isinstance(reference, library.Booster) else reference
@@ -175,6 +173,8 @@ class BoostingArguments:
     features: Any
     exclude: Any
     sample_weight: Any
+    trained_names: list[str]
+    """What the reference, if there is one, calls its features."""
     dtype: str = "float32"
 
     @classmethod
@@ -186,11 +186,12 @@ class BoostingArguments:
         view, keys = with_sides_named(view_of(matrix), target, features, exclude, weight if is_column else None)
         trained: Any
         if hasattr(reference, "_rows"):
-            trained = [*reference._rows.spec.features, *reference._rows.spec.targets]
+            trained, names = [*reference._rows.spec.features, *reference._rows.spec.targets], reference._rows.names
         else:
             is_lightgbm = hasattr(reference, "model_to_string")
-            trained = reference.feature_name() if is_lightgbm else getattr(reference, "feature_names", None)
-        return cls(with_values_of(view, trained or ()), keys[0], keys[1], keys[2], keys[3] if is_column else weight)
+            trained = names = reference.feature_name() if is_lightgbm else getattr(reference, "feature_names", None)
+        view, weight = with_values_of(view, trained or ()), keys[3] if is_column else weight
+        return cls(view, keys[0], keys[1], keys[2], weight, list(names or ()))
 
     def spec(self, reference: Any, model_class: type, trained_columns: TrainedColumns, set_class: type) -> Spec:
         """The spec of the data set. It lacks a target only for rows that a model is to predict."""
@@ -199,10 +200,11 @@ class BoostingArguments:
         if reference is None:
             spec = self._new_spec()
         elif isinstance(reference, model_class):
+            require_read_as_before(self.view, self.trained_names)
             spec = self._following(self._spec_of_model(*trained_columns(reference, self.view)))
         elif isinstance(reference, set_class) and hasattr(reference, "_rows"):
             spec = self._following(reference._rows.spec)
-            warn_of_overlap(reference._rows.view, self.view)
+            refuse_overlap(reference._rows.view, self.view)
         else:
             raise TypeError(
                 "reference is a training set that this function made, or a Booster, "
@@ -215,12 +217,7 @@ class BoostingArguments:
         """The weights, if they were given as values and not as a column."""
         if self.sample_weight is None or names_a_column(self.sample_weight):
             return None
-        values = weight_values(self.sample_weight, len(self.view))
-        if _has_other_labels(self.sample_weight, self.view):
-            raise ValueError(
-                "sample_weight is a Series whose labels are not the matrix's, in its order; match them with "
-                "matrix.join(series) and give its name, or give series.to_numpy() to go by position"
-            )
+        values = weight_values(in_order_of(self.view, self.sample_weight, "sample_weight"), len(self.view))
         with np.errstate(over="ignore"):
             return values.astype(np.float32)
 
@@ -239,7 +236,7 @@ class BoostingArguments:
             raise ValueError("sample_weight needs a target")
         if coded := [name for name in as_list(target) if name in self.view.categories]:
             raise ValueError(
-                f"a Booster does not know which class of {listed(coded)} each code stood for; give the training set "
+                f"a Booster does not know which class of {listed(coded)} each number stood for; give the training set "
                 "as reference, or give none and convert this data with like= the training matrix"
             )
         return Spec(
@@ -271,13 +268,6 @@ class BoostingArguments:
         return dataclasses.replace(spec, dtype=self.dtype, sample_weight=weight)
 
 
-def _has_other_labels(values: Any, view: View) -> bool:
-    """Whether a Series has other labels than the view. A default `RangeIndex` counts as no labels."""
-    if view.index is None or not hasattr(values, "iloc") or (labels := labels_of_index(values.index)) is None:
-        return False
-    return not np.array_equal(labels.take(np.arange(len(view))), np.asarray(view.index))
-
-
 # ---- A view's rows as a boosting library takes them: targets and weights whole, and the features by batches.
 
 Result = TypeVar("Result")
@@ -287,17 +277,26 @@ class BoostingSet:
     """The rows that have a target, as a library takes them: targets and weights whole, and features by batches.
 
     Making it takes one scan. Without a target, all rows stay. `weights` are given where no column has them.
-    `is_training` says that the codes in `spec` are this view's own, and not those of a reference.
+    `is_training` says that the codes in `spec` are this view's own, and not those of a reference. `names` are what
+    the library calls the features.
     """
 
-    def __init__(self, view: View, spec: Spec, weights: Array | None, is_training: bool, progress: bool | None) -> None:
+    def __init__(
+        self, view: View, spec: Spec, names: list[str], weights: Array | None, is_training: bool, progress: bool | None
+    ) -> None:
         require_same_kinds([*spec.features, *spec.targets], spec.categories, view)
-        outcomes, used = _survey(view, spec, progress)
-        self.spec, self.progress = _without_later_categories(spec, used) if is_training else spec, progress
+        self.names, (outcomes, used) = names, _survey(view, spec, progress)
+        self.spec, self.progress = _with_used_categories(spec, used) if is_training else spec, progress
         is_new = {
             name: recode(view.categories[name], codes_by_text(self.spec.categories[name])) == UNSEEN for name in used
         }
-        warn_of_unseen([each for name in used for each in named_categories(view, name, used[name] & is_new[name])])
+        unseen = {name: named_categories(view, name, used[name] & is_new[name]) for name in used}
+        if classes := [each for name in spec.targets for each in unseen.get(name, ())]:
+            raise ValueError(
+                f"the training set has no class {listed(classes)}, so no model of it can be right for those rows; "
+                "list all the classes with categorical= when you convert, or leave the rows out with filter"
+            )
+        warn_of_unseen([each for categories in unseen.values() for each in categories])
         labels = outcomes[:, : len(spec.targets)]
         if infinite := [spec.targets[at] for at in np.flatnonzero(np.isinf(labels).any(axis=0))]:
             raise ValueError(
@@ -306,7 +305,7 @@ class BoostingSet:
             )
         is_kept = np.asarray(~np.isnan(labels).any(axis=1))
         if spec.targets:
-            report_skipped(spec.targets, len(view), int(is_kept.sum()), "the data set")
+            report_skipped(view, spec.targets, int(is_kept.sum()), "the data set")
         self.view, self.labels = view if is_kept.all() else view.where(is_kept), labels[is_kept]
         weights = weights if spec.sample_weight is None else outcomes[:, -1]
         self.weights = None if weights is None else weights[is_kept]
@@ -342,17 +341,25 @@ class BoostingSet:
             view, work, step=step, run_bytes=2 * step * self._encoder.row_bytes, doing=doing, progress=self.progress
         )
 
+    @property
+    def classes(self) -> tuple[str, ...] | None:
+        """The texts of one categorical target, in the order of their numbers."""
+        return self.spec.categories.get(self.spec.targets[0]) if len(self.spec.targets) == 1 else None
+
     def fits(self, reference: BoostingSet) -> bool:
-        """Whether each of our columns and codes means what it does in `reference`."""
+        """Whether each of our columns, codes and classes means what it does in `reference`."""
         ours, theirs = self.spec, reference.spec
         return (
             ours.features == theirs.features
             and ours.categories.keys() == theirs.categories.keys()
-            and all(
-                has_same_codes(texts, theirs.categories[name]) or has_same_codes(theirs.categories[name], texts)
-                for name, texts in ours.categories.items()
-            )
+            and all(_codes_agree(texts, theirs.categories[name]) for name, texts in ours.categories.items())
         )
+
+
+def _codes_agree(ours: Sequence[str], theirs: Sequence[str]) -> bool:
+    """Whether no text has two codes in these categories, and no code two texts."""
+    pairs = {(code, text) for texts in (ours, theirs) for code, text in enumerate(texts) if not is_unused(text)}
+    return len(pairs) == len(dict(pairs)) == len({text for _, text in pairs})
 
 
 def _survey(view: View, spec: Spec, progress: bool | None) -> tuple[Array, dict[str, Mask]]:
@@ -385,15 +392,16 @@ def _survey(view: View, spec: Spec, progress: bool | None) -> tuple[Array, dict[
     return outcomes, reduce(view, survey, merge, "reading targets", progress=progress)
 
 
-def _without_later_categories(spec: Spec, used: dict[str, Mask]) -> Spec:
-    """The spec with each feature's categories ending at the last one that training has. No code changes.
+def _with_used_categories(spec: Spec, used: dict[str, Mask]) -> Spec:
+    """The spec with only those categories of the features that training has. No code changes.
 
-    XGBoost would put a validation row with a later code into the bin of that last category.
+    Each list ends at the last of them, as XGBoost would put a validation row with a later code into that one's bin.
     """
-    ends = {name: int(np.flatnonzero(used[name]).max(initial=0)) + 1 for name in spec.features if name in used}
-    return dataclasses.replace(
-        spec, categories={name: texts[: ends.get(name)] for name, texts in spec.categories.items()}
-    )
+    categories = dict(spec.categories)
+    for name in spec.categorical.values():
+        end = int(np.flatnonzero(used[name]).max(initial=0)) + 1
+        categories[name] = without_unused(categories[name][:end], used[name][:end])
+    return dataclasses.replace(spec, categories=categories)
 
 
 # ---- Columns' names as LightGBM and XGBoost take them, and the way back.
@@ -409,23 +417,16 @@ class Naming:
     library: str
     refused: re.Pattern[str]
 
-    def accepted(self, columns: Sequence[str]) -> list[str]:
+    def names_for(self, view: View, columns: Sequence[str]) -> list[str]:
+        """The library's names for some columns of a training set."""
+        if is_read_otherwise(view, columns):  # nothing else in a booster could tell it from one of an earlier release
+            columns = [self._tagged(column) if column.isdecimal() else column for column in columns]
         plain = [self._plain(column) for column in columns]
         uses = Counter(plain)
         return [
             name if name == column or uses[name] == 1 else self._tagged(column)
             for column, name in zip(columns, plain, strict=True)
         ]
-
-    def warn_of_changes(self, columns: Sequence[str]) -> None:
-        """Warn of names that the library changes, apart from spaces turned into "_", which LightGBM's users expect."""
-        pairs = zip(columns, self.accepted(columns), strict=True)
-        if changed := {column: name for column, name in pairs if name not in (column, column.replace(" ", "_"))}:
-            warn(
-                WarningKind.RENAMED_FEATURES,
-                f"{self.library} cannot take {listed(list(changed))} for a name, "
-                f"so the model has {listed(list(changed.values()))}",
-            )
 
     def columns_of(self, names: Sequence[str], columns: Iterable[str]) -> list[str]:
         """Which of a matrix's `columns` a model knows as `names`."""

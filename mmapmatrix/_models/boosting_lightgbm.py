@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
-from contextlib import closing
+from collections.abc import Generator, Sequence
+from contextlib import closing, suppress
 from typing import Any, Self
 
 import lightgbm
@@ -11,6 +11,8 @@ import numpy as np
 
 from mmapmatrix._base import Array, config
 from mmapmatrix._models.boosting import LIGHTGBM, BoostingSet
+from mmapmatrix._models.examples import is_unused
+from mmapmatrix._models.validation import refuse_overlap
 from mmapmatrix._view.view import View
 
 _LIGHTGBM_SAMPLE_ROWS = 200_000  # LightGBM's default
@@ -76,13 +78,18 @@ class BinnedDataset(lightgbm.Dataset):  # type: ignore[misc]
             label=rows.labels[:, 0],
             weight=rows.weights,
             reference=reference,
-            feature_name=LIGHTGBM.accepted(spec.features),
+            feature_name=rows.names,
             categorical_feature=list(spec.categorical) or "auto",
             params=_default_params(len(spec.features)),
             free_raw_data=False,
         )
         # The model saves these categories, and matches a DataFrame's with them, as `trained_columns` does.
-        self.pandas_categorical = [list(spec.categories[name]) for name in spec.categorical.values()]
+        self.pandas_categorical = [category_values(spec.categories[name]) for name in spec.categorical.values()]
+
+    @property
+    def classes(self) -> tuple[str, ...] | None:
+        """The texts of a categorical target, in the order of their numbers."""
+        return self._rows.classes
 
     def construct(self) -> Self:
         """Bin the rows, and work around several faults in LightGBM's own handling of a `Sequence`."""
@@ -112,9 +119,11 @@ class BinnedDataset(lightgbm.Dataset):  # type: ignore[misc]
         """
         if isinstance(reference, BinnedDataset) and not self._rows.fits(reference._rows):
             raise ValueError(
-                "this validation set has other columns or category codes than the training set; "
+                "this validation set has other columns, category codes or classes than the training set; "
                 "make it with to_lightgbm(matrix, reference=the training set)"
             )
+        if isinstance(reference, BinnedDataset) and reference is not self and reference is not self.reference:
+            refuse_overlap(reference._rows.view, self._rows.view)
         return super().set_reference(reference)
 
     def _set_init_score_by_predictor(self, predictor: Any, data: Any, used_indices: Any) -> Any:
@@ -160,4 +169,23 @@ def trained_columns(booster: Any, view: View) -> tuple[list[str], dict[str, list
             f"the model knows the categories of {len(texts):,} of its features, but {len(coded):,} of them are "
             "categorical here; convert this data with like= the training matrix"
         )
-    return features, {name: list(map(str, values)) for name, values in zip(coded, texts, strict=True)}
+    return features, {name: list(map(_spelled, values)) for name, values in zip(coded, texts, strict=True)}
+
+
+def category_values(texts: Sequence[str]) -> list[Any]:
+    """Categories as a DataFrame would have them: as numbers or booleans, if they are all spelled as those are."""
+    values = {text: _value(text) for text in texts if not is_unused(text)}
+    is_numeric = None not in values.values() and len(set(values.values())) == len(values)
+    return [values.get(text, text) for text in texts] if is_numeric else list(texts)
+
+
+def _value(text: str) -> Any:
+    for parse in ({"False": False, "True": True}.get, int, float):
+        with suppress(ValueError):
+            if (value := parse(text)) is not None and str(value) == text and text not in ("nan", "inf", "-inf"):
+                return value
+    return None
+
+
+def _spelled(value: Any) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -20,7 +20,6 @@ class _Batches(xgboost.DataIter):  # type: ignore[misc]
         super().__init__(cache_prefix)
         size = config().boosting_batch_bytes if cache_prefix is None else config().boosting_page_bytes
         self._rows, self._step, self._as_data = rows, rows.batch_rows(size), _data_maker(rows)
-        self._names = XGBOOST.accepted(rows.spec.features)
         self._scan: Generator[Any, None, None] | None = None
         self._start = 0
 
@@ -36,7 +35,7 @@ class _Batches(xgboost.DataIter):  # type: ignore[misc]
         if (data := next(self._scan, None)) is None:
             return False
         weights = None if rows.weights is None else rows.weights[some]
-        input_data(data=data, label=rows.labels[some], weight=weights, feature_names=self._names)
+        input_data(data=data, label=rows.labels[some], weight=weights, feature_names=rows.names)
         self._start = some.stop
         return True
 
@@ -56,14 +55,13 @@ def quantile_matrix(rows: BoostingSet, reference: Any, max_bin: int | None, cach
     # On the main thread, Ctrl-C would be raised in a callback from C, and taken there for the end of the rows.
     with closing(ordered_map(build, [xgboost.get_config()], threads=1)) as results:
         matrix = next(results)
-    matrix._rows = rows
+    matrix._rows, matrix.classes = rows, rows.classes
     return matrix
 
 
 def rows_to_predict(rows: BoostingSet) -> Any:
     """A DMatrix that is not binned: with any bins but those of training, the predictions would be slightly off."""
-    data, names = _data_maker(rows)(rows.all_features()), XGBOOST.accepted(rows.spec.features)
-    return xgboost.DMatrix(data, feature_names=names, enable_categorical=True)
+    return xgboost.DMatrix(_data_maker(rows)(rows.all_features()), feature_names=rows.names, enable_categorical=True)
 
 
 def trained_columns(booster: Any, view: View) -> tuple[list[str], dict[str, list[str]]]:

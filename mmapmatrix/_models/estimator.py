@@ -25,26 +25,32 @@ from mmapmatrix._base.checks import boolean, checked_progress
 from mmapmatrix._convert.writers import writer_for
 from mmapmatrix._io.formats import is_matrix_name
 from mmapmatrix._io.paths import PathName, is_same_file
+from mmapmatrix._io.publishing import Readers, Workspace, readable_only_by
 from mmapmatrix._load.encoder import warn_of_unseen
 from mmapmatrix._load.features import Spec, as_list, column_names, require_some_weight
 from mmapmatrix._matrix.matrix import Matrix
+from mmapmatrix._models.earlier import require_read_as_before
 from mmapmatrix._models.examples import (
     Examples,
     by_label,
     is_array,
+    is_stored,
     opened,
     outline_of,
+    readers_of,
     report_skipped,
     take_labels,
     view_to_predict,
+    without_unused,
 )
 from mmapmatrix._models.moments import WeightedMoments
 from mmapmatrix._saving import Pickled
-from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._store.metadata import RANKS, Metadata
 from mmapmatrix._table.casting import RoundingWarner, cast_rows
 from mmapmatrix._table.frames import index_name, is_frame
 from mmapmatrix._table.schema import storable_names
 from mmapmatrix._view.reduce import reduce, scan
+from mmapmatrix._view.used_categories import UsedCategories
 from mmapmatrix._view.view import View
 from mmapmatrix.errors import FormatError
 
@@ -151,6 +157,10 @@ class Regressor(Estimator, Pickled, ABC):
     _spec: Spec
     _means: Floats
     """The training means of the inputs, then of the targets."""
+    _knows_conventions = False
+    """False for a model of an earlier release, which `earlier.py` describes."""
+    _readers = Readers()
+    """Who may read what the model was fitted on, or loaded from. Nobody else may read the files that it writes."""
 
     @overload
     def predict(self, matrix: Any, *, progress: bool | None = None) -> Floats: ...
@@ -190,7 +200,7 @@ class Regressor(Estimator, Pickled, ABC):
         self._require_fitted()
         if keep is not None and (out is None or is_array(matrix)):
             raise ValueError("keep copies named columns into a file, so it needs out=, and a Matrix or a DataFrame")
-        matrix = opened(matrix, self._spec)
+        matrix = self._opened(matrix)
         kept = [] if keep is None else _kept_columns(matrix, keep)
         view, targets = view_to_predict(self._spec, type(self).__name__, matrix, kept), self._spec.targets
         encoder = Examples(view, replace(self._fitted_spec(), target=None)).encoder()
@@ -205,7 +215,8 @@ class Regressor(Estimator, Pickled, ABC):
         if out is not None:
             if is_frame(matrix):
                 take_labels(view, matrix)
-            with closing(batches()) as stream:  # or a failed write would leave the threads waiting
+            # Without `closing`, a failed write would leave the threads waiting.
+            with readable_only_by(self._readers & readers_of(matrix)), closing(batches()) as stream:
                 return write_predictions(stream, view.select(columns=kept), targets, os.path.expanduser(out), overwrite)
         remedy = "stream them to a file with out="
         require_memory(8 * len(view) * len(targets), f"predicting {len(view):,} rows", remedy)
@@ -235,6 +246,8 @@ class Regressor(Estimator, Pickled, ABC):
     def save(self, path: PathName, *, overwrite: bool = False) -> None:
         """Write the fitted model to one versioned file, with no pickle in it.
 
+        Nobody can read it who could not read the files that the model was fitted on.
+
         Args:
             path: The file.
             overwrite: Replace it if it exists.
@@ -250,7 +263,9 @@ class Regressor(Estimator, Pickled, ABC):
             "rows": [self.n_samples_seen_, self.n_samples_skipped_],
         }
         arrays = {"means": self._means, **self._arrays()}
-        ModelFile(self._KIND, description, arrays).write(os.path.expanduser(path), boolean(overwrite, "overwrite"))
+        file = ModelFile(self._KIND, FORMAT_VERSION if self._knows_conventions else 1, description, arrays)
+        with readable_only_by(self._readers):
+            file.write(os.path.expanduser(path), boolean(overwrite, "overwrite"))
 
     @classmethod
     def load(cls, path: PathName) -> Self:
@@ -272,12 +287,13 @@ class Regressor(Estimator, Pickled, ABC):
         try:
             model = cls(**file.description["settings"])
             spec = spec_of_schema(file.description["schema"])
-            model._remember(
+            model._set_columns(
                 spec, file.arrays["means"].reshape(spec.width + len(spec.targets)), *file.description["rows"]
             )
             model._restore(file.arrays)
         except (LookupError, TypeError, ValueError, RuntimeError) as error:
             raise FormatError(f"{path} is damaged: its parts do not fit together ({error})") from error
+        model._knows_conventions, model._readers = file.version > 1, Readers.of([path])
         return model
 
     @abstractmethod
@@ -292,20 +308,32 @@ class Regressor(Estimator, Pickled, ABC):
     def _restore(self, arrays: dict[str, Array]) -> None:
         """Set the fitted attributes from what `_arrays` gave."""
 
+    def _opened(self, table: Any) -> Any:
+        table = opened(table, self._spec)
+        if not self._knows_conventions and is_stored(table):
+            require_read_as_before(outline_of(table), self._spec.features)
+        return table
+
     def _fitted_spec(self) -> Spec:
         """How rows become the inputs that `_predict_batch` takes."""
         return replace(self._spec, fill=self._means[: self._spec.width])
 
     def _remember(self, spec: Spec, means: Floats, seen: int, skipped: int) -> None:
-        self._spec, self._means = replace(spec, sample_weight=None) if spec.sample_weight else spec, means
+        """Keep what a fit has found out about its rows, without the categories that none of them has."""
+        names = {spec.features[at]: inputs for at, inputs in spec.one_hots.items()}
+        categories = {name: without_unused(spec.categories[name], means[at] != 0) for name, at in names.items()}
+        self._set_columns(replace(spec, categories=categories, sample_weight=None), means, seen, skipped)
+        self._knows_conventions = True
+
+    def _set_columns(self, spec: Spec, means: Floats, seen: int, skipped: int) -> None:
+        self._spec, self._means = spec, means
         self.feature_names_in_, self.n_features_in_ = spec.features, len(spec.features)
         self.n_samples_seen_, self.n_samples_skipped_ = seen, skipped
 
     def _evaluate(self, matrix: Any, progress: bool | None, y: Any = None, sample_weight: Any = None) -> Evaluation:
         self._require_fitted()
-        encoder = Examples.to_score(
-            self._fitted_spec(), type(self).__name__, opened(matrix), y, sample_weight
-        ).encoder()
+        matrix = self._opened(matrix)
+        encoder = Examples.to_score(self._fitted_spec(), type(self).__name__, matrix, y, sample_weight).encoder()
         names = self._spec.targets
 
         def measure(run: View) -> tuple[WeightedMoments, Floats]:
@@ -319,7 +347,7 @@ class Regressor(Estimator, Pickled, ABC):
             return earlier[0].merge(later[0]), earlier[1] + later[1]
 
         moments, squares = reduce(encoder.view, measure, merge, "scoring", progress=progress, **encoder.scan_options())
-        report_skipped(names, len(encoder.view), moments.rows_with_target, "the score")
+        report_skipped(encoder.view, encoder.spec.targets, moments.rows_with_target, "the score", names)
         require_some_weight(moments.rows_with_target, moments.plain.rows)
         warn_of_unseen(sorted(encoder.unseen), _TAKES_THE_MEAN)
         stats = moments.to_stats(names)
@@ -351,19 +379,18 @@ def errors_of(mean_squared: Floats, variance: Floats) -> Errors:
 # ---- A fitted model on disk: a .npz of float arrays and one JSON description (see docs/formats.md).
 
 FORMAT = "mmapmatrix model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
 class ModelFile:
     kind: str
+    version: int
     description: dict[str, Any]
     arrays: dict[str, Array]
 
     def write(self, path: str, overwrite: bool) -> None:
-        from mmapmatrix._io.publishing import Workspace
-
-        header = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": self.kind, **self.description}
+        header = {"format": FORMAT, "format_version": self.version, "kind": self.kind, **self.description}
         members: dict[str, Any] = {"description": np.array(json.dumps(header).encode()), **self.arrays}
         workspace = Workspace(path, overwrite)
         try:
@@ -392,7 +419,7 @@ class ModelFile:
                 f"{path} has model format version {version}, and this release reads up to {FORMAT_VERSION}; "
                 "upgrade mmapmatrix"
             )
-        return cls(kind, header, arrays)
+        return cls(kind, version, header, arrays)
 
 
 def _schema_of(spec: Spec) -> dict[str, Any]:
@@ -440,7 +467,15 @@ def write_predictions(
         f"predicted_{name}" if name in kept.by_name or name in kept.side_positions else name for name in targets
     ]
     names = storable_names([*kept.names, *predicted])
-    metadata = Metadata.of(replace(kept.schema, columns=names))
+    # A DataFrame keeps the categories of the rows that were dropped from it, with nothing to show that any were.
+    is_in_memory = bool(kept.categories) and not kept.paths
+    used = UsedCategories.of_values(kept.schema, kept.read()) if is_in_memory else UsedCategories.of_view(kept)
+    ranks = {
+        name: list(map(kept.store.metadata.ranks_by_text(name).get, used.schema.categories[name]))
+        for name in used.is_used
+        if name in used.schema.ordered
+    }
+    metadata = replace(Metadata.of(replace(used.schema, columns=names)), provenance={RANKS: ranks} if ranks else {})
     rounding = RoundingWarner(_DTYPE)
     with writer_for(out)(out, _DTYPE, overwrite) as writer:
         writer.start(lambda: metadata)
@@ -450,7 +485,7 @@ def write_predictions(
                 own = rows.read_for_export(_DTYPE) if writer.has_room_for_every_digit else rows.read_as_written()
                 copied, rounded = cast_rows(own, _DTYPE)
                 rounding.note(rounded, names)
-                batch = np.hstack([copied, batch])
+                batch = np.hstack([used.recoded(copied), batch])
             for run in rows.bounded_runs(max(len(batch), 1)):
                 writer.write(writer.prepare(batch[run], rows.select(run).read_sides()))
         writer.finish(metadata)

@@ -6,14 +6,18 @@ Values are joined to the view as further columns, so that everything after this 
 
 from __future__ import annotations
 
+import itertools
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, WarningKind, counted, listed, quoted, warn
+from mmapmatrix._base import Array, Mask, WarningKind, counted, listed, quoted, warn
+from mmapmatrix._convert.sources.request import mapped_files
+from mmapmatrix._io.publishing import Readers
 from mmapmatrix._load.encoder import Encoder
 from mmapmatrix._load.features import (
     GIVEN_WEIGHTS,
@@ -29,6 +33,7 @@ from mmapmatrix._load.features import (
 )
 from mmapmatrix._matrix.matrix import Matrix, matrix_of
 from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._models.matching import in_order_of
 from mmapmatrix._store.rows import RowRange, is_scalar
 from mmapmatrix._table.frames import (
     Content,
@@ -43,6 +48,7 @@ from mmapmatrix._table.frames import (
 from mmapmatrix._table.schema import numbered_names, storable_names
 from mmapmatrix._table.side_columns import NumberColumn
 from mmapmatrix._view.join_store import JoinStore, MemoryStore, with_values_of
+from mmapmatrix._view.reduce import moments_of
 from mmapmatrix._view.view import View
 
 MAX_CATEGORIES = 1000
@@ -67,7 +73,7 @@ class Examples:
                 "fit requires y to be passed, but the target y is None; give its values as y, or as target the name "
                 "or position of the column to predict, or a list of them"
             )
-        _warn_of_other_order(table, y=y, sample_weight=sample_weight)
+        y, sample_weight = in_order_of(table, y, "y"), in_order_of(table, sample_weight, "sample_weight")
         weight_key = sample_weight if names_a_column(sample_weight) else None
         view, (target, features, exclude, weight_key) = with_sides_named(view, target, features, exclude, weight_key)
         sample_weight = sample_weight if weight_key is None else weight_key
@@ -80,12 +86,18 @@ class Examples:
         weight, left_out = _weight_column(table, view, sample_weight), as_list(exclude)
         if is_frame(table):
             wanted = set(view.names if features is None else as_list(features)) - set(left_out)
-            view = view_of_frame(table, wanted | {*as_list(target), *as_list(weight)}, is_all=features is None)
+            wanted |= {*as_list(target), *as_list(weight)}
+            timed = table.to_timestamp() if table.index.inferred_type == "period" else table
+            has_times = timed.index.inferred_type in ("datetime64", "date")
+            view = view_of_frame(timed, wanted, is_all=features is None, has_labels=has_times)
             left_out = [name for name in left_out if name in view.by_name]
         if y is not None:
             values = _values_of_y(y, len(view))
             if features is None and not is_array(table):
                 left_out += leave_out_targets(view, y, values, [*left_out, *as_list(weight)])
+            elif not is_array(table) or len(view) >= _LEAST_ROWS_OF_AN_ARRAY:
+                unused = set() if features is None else set(view.names) - set(as_list(features))
+                refuse_targets_as_features(_copies_of_y(view, values, {*unused, *left_out, *as_list(weight)}))
             names = _unused(view, _names_of_y(y, values))
             view = with_columns(view, values.reshape(len(view), len(names)), names)
             target = names[0] if values.ndim == 1 else names
@@ -97,7 +109,7 @@ class Examples:
         table = opened(table, spec)
         if y is None and is_array(table):
             raise ValueError("an array has the features alone, so give the targets too, as in score(X, y)")
-        _warn_of_other_order(table, y=y, sample_weight=sample_weight)
+        y, sample_weight = in_order_of(table, y, "y"), in_order_of(table, sample_weight, "sample_weight")
         weight = _weight_column(table, outline_of(table), sample_weight) if is_scalar(sample_weight) else None
         if weight is not None and is_array(table):
             raise ValueError("an array has the features alone, so give sample_weight as values")
@@ -160,21 +172,6 @@ def view_to_predict(spec: Spec, model: str, table: Any, others: Sequence[str] = 
             "an array has just those of feature_names_in_, in that order, while a Matrix is matched by name"
         )
     return view_of_array(values, spec.features, spec.categories)
-
-
-def _warn_of_other_order(table: Any, **given: Any) -> None:
-    """Warn of a Series with the table's labels in another order. Values go by position, as in scikit-learn."""
-    for argument, values in given.items():
-        labels = table.index if hasattr(values, "iloc") and not is_array(table) else None
-        if labels is None or is_counter(labels) or is_counter(values.index) or len(labels) != len(values):
-            continue
-        ours = labels if is_frame(table) else np.asarray(labels)
-        if not np.array_equal(values.index, ours) and values.index.isin(ours).all():
-            warn(
-                WarningKind.LABELS_CHANGED,
-                f"{argument} has the matrix's row labels in another order, but is matched by position; to match by "
-                f"label, join it to the matrix and name its column, or else give {argument}.to_numpy()",
-            )
 
 
 def _values_of_y(y: Any, rows: int) -> Array:
@@ -257,6 +254,11 @@ def opened(table: Any, spec: Spec | None = None) -> Any:
             "to fit sequences, give it their x, reshaped to one row each, and their y"
         )
     return table
+
+
+def readers_of(table: Any) -> Readers:
+    """Who may read the files behind a table."""
+    return Readers.of(view_of(table).paths if is_stored(table) else mapped_files(table))
 
 
 def numbers(values: Any, argument: str) -> Array:
@@ -356,7 +358,12 @@ def _is_integer(value: Any) -> bool:
 
 
 def view_of_frame(
-    table: Any, names: Collection[str], coded: Collection[str] = (), kept: Collection[str] = (), is_all: bool = False
+    table: Any,
+    names: Collection[str],
+    coded: Collection[str] = (),
+    kept: Collection[str] = (),
+    is_all: bool = False,
+    has_labels: bool = False,
 ) -> View:
     """A view of those named columns that a DataFrame has. One of `coded` is categorical even if it is all missing.
 
@@ -367,6 +374,8 @@ def view_of_frame(
     frame = Frame(table, coded)
     frame.refuse(Content.VECTORS, Content.OTHER, advice="drop it")
     view = _in_memory(MemoryStore.of_frame(frame, np.float32))
+    if has_labels:
+        take_labels(view, table)
     return with_values_of(
         view, [name for name in names if name not in kept and not (is_all and name in view.side_positions)]
     )
@@ -393,23 +402,35 @@ def with_columns(view: View, values: Array, names: Sequence[str]) -> View:
 # ---- Finding the columns that a `y` was taken from. As features they would give the answer away.
 
 _SAMPLED_ROWS = 16
+_LEAST_ROWS_OF_AN_ARRAY = 100  # scikit-learn's estimator checks fit toy arrays on one of their own columns
 
 
 def leave_out_targets(view: View, y: Any, values: Array, left_out: Collection[str]) -> list[str]:
-    """The further columns to leave out, with a warning: those with the name or the values of one of `y`."""
+    """The further columns to leave out: those with the values or the name of one of `y`."""
+    copies = _copies_of_y(view, values, left_out)
     labels = [getattr(y, "name", None)] if values.ndim == 1 else getattr(y, "columns", ())
     # Integer labels are often pandas' own numbering, which says nothing.
-    found = [label for label in labels if isinstance(label, str) and label in view.names]
-    for target in [values] if values.ndim == 1 else values.T:
-        found += _copies(view, target, {*found, *left_out})
-    found = [name for name in dict.fromkeys(found) if name not in left_out]
-    if found:
+    named = [label for label in dict.fromkeys(labels) if isinstance(label, str) and label in view.by_name]
+    if namesakes := [name for name in named if name not in copies and name not in left_out]:
         warn(
             WarningKind.TARGET_AS_FEATURE,
-            f"y has the name or the values of {listed(found)}, left out of the features so as not to give the "
-            "answer away; to settle it, name that in exclude, or in features",
+            f"y has the name of {listed(namesakes)} and may be computed from it, so that is left out of the "
+            "features; to settle it, name it in exclude, or in features",
         )
-    return found
+    return copies + namesakes
+
+
+def refuse_targets_as_features(names: Sequence[str]) -> None:
+    if names:
+        raise ValueError(
+            f"the feature {listed(names)} has the values of y, and would give the answer away; "
+            "leave it out of the features"
+        )
+
+
+def _copies_of_y(view: View, values: Array, left_out: Collection[str]) -> list[str]:
+    targets = [values] if values.ndim == 1 else values.T
+    return list(dict.fromkeys(name for target in targets for name in _copies(view, target, left_out)))
 
 
 def _copies(view: View, target: Array, known: Collection[str]) -> list[str]:
@@ -447,12 +468,36 @@ CANNOT_SQUARE = "a column's values are too large or too small to square in float
 CANNOT_SUBTRACT = "a column's values are too large to subtract in float64; rescale it"
 
 
-def report_skipped(names: Sequence[str], rows: int, used: int, purpose: str) -> None:
-    """Count the rows that had no target, and refuse to go on if no row had one."""
-    targets = listed(names)
+def report_skipped(view: View, targets: Sequence[str], used: int, purpose: str, names: Sequence[str] = ()) -> None:
+    """Count the rows that had no target, and refuse to go on if no row had one.
+
+    `names` are what the user calls the targets, if the view calls them otherwise.
+    """
+    if not (rows := len(view)):
+        raise ValueError(f"there are no rows for {purpose}: the matrix is empty")
+    if used == rows:
+        return
+    with_gaps = list(names or targets)
+    if len(targets) > 1:
+        missing = moments_of(view.select(columns=list(targets))).to_stats(tuple(targets)).missing
+        with_gaps = list(itertools.compress(with_gaps, missing))
+    subject = "one of " * (len(with_gaps) > 1) + listed(with_gaps)
     if not used:
-        cause = f"{targets} is missing in all of them" if rows else "the matrix is empty"
-        raise ValueError(f"there are no rows for {purpose}: {cause}")
-    if used < rows:
-        missing = f"{rows - used:,} of {counted(rows, 'row')}"
-        warn(WarningKind.MISSING_VALUES, f"{targets} is missing in {missing}, left out of {purpose}")
+        raise ValueError(f"there are no rows for {purpose}: {subject} is missing in all of them")
+    share = f"{rows - used:,} of {counted(rows, 'row')}"
+    warn(WarningKind.MISSING_VALUES, f"{subject} is missing in {share}, left out of {purpose}")
+
+
+def without_unused(texts: Sequence[str], is_used: Mask) -> tuple[str, ...]:
+    """Categories for a model to keep. The text of one that it never saw is private, but its code stays taken."""
+    kept, used = list(texts), set(itertools.compress(texts, is_used))
+    for code in np.flatnonzero(~is_used).tolist():
+        kept[code] = f"(unused {code})"
+        while kept[code] in used:
+            kept[code] += "_"
+    return tuple(kept)
+
+
+def is_unused(text: str) -> bool:
+    """Whether `without_unused` may have made this text."""
+    return re.fullmatch(r"\(unused \d+\)_*", text) is not None

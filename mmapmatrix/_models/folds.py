@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from mmapmatrix._base import Array, Floats, Indices, Mask, WarningKind, at_least, quoted, warn
 from mmapmatrix._matrix.matrix import Folds, Matrix, folding_of
 from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._models.validation import cutting_by_time
 from mmapmatrix._store.rows import RowList, RowMap, positions
 from mmapmatrix._table.frames import is_counter, labels_of_index
 from mmapmatrix._view.splits import (
@@ -19,12 +21,14 @@ from mmapmatrix._view.splits import (
     ConsecutiveParts,
     Folding,
     Partition,
+    forward_folds,
     positions_in,
     random_folds,
     sampled_positions,
     share_a_file,
     stored_rows,
 )
+from mmapmatrix._view.time_order import time_index
 from mmapmatrix._view.view import View, row_numbers
 
 _ADVICE = "call folds on the matrix that fit is given"
@@ -38,7 +42,11 @@ def folding_for(cv: Any, view: View, frame_index: Any = None) -> Folding:
     if hasattr(cv, "get_n_splits"):
         cv = cv.split(np.empty((len(view), 0)))
     if isinstance(cv, int | np.integer):
-        return random_folds(view, at_least(2, cv, "cv"), None, seed=0)  # type: ignore[arg-type]
+        count = at_least(2, cv, "cv")  # type: ignore[arg-type]
+        with cutting_by_time("give folds of your own, as in cv=matrix.folds(5, ...)"):
+            if time_index(view) is not None:
+                return forward_folds(view, count, None, gap=0)
+        return random_folds(view, count, None, seed=0)
     if isinstance(cv, str | Matrix) or not isinstance(cv, Iterable):
         raise TypeError(f"{_KINDS}, not a {type(cv).__name__}")
     pairs: Any = cv if isinstance(cv, Folds) else list(cv)
@@ -61,7 +69,7 @@ def require_rows(fold: int, has_training: bool, has_validation: bool) -> None:
 
 
 def _require_same_rows(folded: View, view: View, frame_index: Any) -> None:
-    """Refuse folds of other rows. Those of other data go by position, unless the labels show that to be wrong."""
+    """Refuse folds of other rows. Those of other data go by position, if the labels bear that out."""
     some, is_same_file = sampled_positions(view), share_a_file(view, folded)
     if len(folded) != len(view):
         raise ValueError(
@@ -96,10 +104,9 @@ def _compare_labels(theirs: Array | None, ours: Array | None, rows: Indices) -> 
                 f"cv has folds of other rows, or of another order: row {rows[at]:,} is {quoted(str(theirs[at]))} "
                 f"there, and {quoted(str(ours[at]))} in what is being fitted; {_ADVICE}"
             )
-    warn(
-        WarningKind.FOLDS_BY_POSITION,
-        "cv has folds of other data, and no row labels show that the order is the same, so they are matched by "
-        f"position; if it may differ, {_ADVICE}",
+    raise ValueError(
+        f"cv has folds of other data, and no row labels show that the order is the same; {_ADVICE}, "
+        "after a join with any column of groups that it lacks"
     )
 
 
@@ -159,6 +166,10 @@ def _positions(side: Any, view: View) -> Indices:
 # ---- The alpha that the folds choose, and whether a better one may lie beyond those that were tried.
 
 _STEEP = 0.01  # of the error, as alpha doubles or goes to 0
+_PATH_LENGTH, _PATH_DEPTH = 100, 1e-3
+_A_DECADE = 33  # alphas, at the spacing of those
+_LONGEST_PATH = _PATH_LENGTH + 40 * _A_DECADE
+_AS_EXACT = 1e-8  # of the error with no coefficients
 _AS_NO_PENALTY = 1e-3  # an alpha of 0 counts as this share of the next
 
 
@@ -177,10 +188,44 @@ class AlphaChoice:
         return float(self.alphas[self.best])
 
 
+def follow_path(highest: float, errors_of: Callable[[Floats], Floats], mild: float = math.inf) -> AlphaChoice:
+    """The automatic path: alphas that fall evenly in log from `highest`, until the error has levelled off.
+
+    `errors_of` takes the path so far, and gives the errors of the alphas that it has not seen yet. The error can be
+    level while the penalty still shuts out a feature of small units, so the path goes down to `mild` at least.
+    What follows the first hundred alphas is kept only if it gains something.
+    """
+    alphas, ratio = np.geomspace(highest, highest * _PATH_DEPTH, _PATH_LENGTH), 0.1 ** (1 / _A_DECADE)
+    first = path = AlphaChoice(alphas, errors_of(alphas))
+    while len(alphas) < _LONGEST_PATH:
+        errors = path.errors.mean(axis=1)
+        is_falling = path.best == len(alphas) - 1 and _still_falls(alphas[::-1], errors[::-1])
+        if errors.min() <= _AS_EXACT * errors[0] or not (is_falling or alphas[-1] > mild):
+            break
+        alphas = np.append(alphas, alphas[-1] * ratio ** np.arange(1, 1 + _A_DECADE))
+        path = AlphaChoice(alphas, np.vstack([path.errors, errors_of(alphas)]))
+    gains = path.errors[path.best].mean() < (1 - _STEEP) * first.errors[first.best].mean()
+    return path if gains else first
+
+
+def _slopes(alphas: Floats, errors: Floats) -> Floats:
+    """How much the error grows as alpha doubles, between each two of some rising alphas."""
+    return np.diff(errors) / np.log2(alphas[1:] / np.where(alphas[:-1] > 0, alphas[:-1], alphas[1:] * _AS_NO_PENALTY))
+
+
+def _still_falls(alphas: Floats, errors: Floats) -> bool:
+    """Whether an alpha below these rising ones would have a smaller error, by more than a trifle."""
+    slopes = _slopes(alphas, errors)
+    # Where the penalty is far too strong, the error falls by little, but faster at each step.
+    is_gaining = slopes[0] > 0 and slopes.argmax() == 0
+    gain_at_zero = (errors[1] - errors[0]) * alphas[0] / (alphas[1] - alphas[0])  # if it went on in a straight line
+    return bool(is_gaining or gain_at_zero > _STEEP * errors[0])
+
+
 def warn_of_edge(
     choice: AlphaChoice, has_coefficients: bool, has_dropped: bool = False, better_settings: str = ""
 ) -> None:
-    """Warn if the best alpha is the least or the greatest, unless the error has levelled off there.
+    """Warn if the best of the given alphas is the least or the greatest, unless the error has levelled off.
 
     `has_dropped` says that the penalty keeps a feature at 0. A weak one can come in after a long level range of alphas.
     """
@@ -188,15 +233,10 @@ def warn_of_edge(
     if len(alphas) < 2 or not choice.alpha:
         return
     alpha, errors = choice.alpha, choice.errors.mean(axis=1)[places]
-    doublings = np.log2(alphas[1:] / np.where(alphas[:-1] > 0, alphas[:-1], alphas[1:] * _AS_NO_PENALTY))
-    slopes = np.diff(errors) / doublings
     if alpha == alphas[0]:
-        # Where the penalty is far too strong, the error falls by little, but faster at each step.
-        is_gaining = slopes[0] > 0 and slopes.argmax() == 0
-        gain_at_zero = (errors[1] - errors[0]) * alpha / (alphas[1] - alpha)  # if it went on in a straight line
-        if has_dropped or is_gaining or gain_at_zero > _STEEP * errors[0]:
+        if has_dropped or _still_falls(alphas, errors):
             _tell(alpha, "smaller", "smallest", alpha * 0.01 ** np.arange(4), better_settings)
-    elif alpha == alphas[-1] and has_coefficients and -slopes[-1] > _STEEP * errors[-1]:
+    elif alpha == alphas[-1] and has_coefficients and -_slopes(alphas, errors)[-1] > _STEEP * errors[-1]:
         _tell(alpha, "larger", "largest", alpha * 10.0 ** np.arange(4), "")
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import numbers
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
@@ -31,8 +32,8 @@ from mmapmatrix._base import (
 from mmapmatrix._base.checks import boolean, checked_progress
 from mmapmatrix._load.features import Spec, column_places, require_some_weight
 from mmapmatrix._models.estimator import Regressor
-from mmapmatrix._models.examples import CANNOT_SQUARE, Examples, opened, report_skipped
-from mmapmatrix._models.folds import AlphaChoice, warn_of_edge
+from mmapmatrix._models.examples import CANNOT_SQUARE, Examples, opened, readers_of, report_skipped
+from mmapmatrix._models.folds import AlphaChoice, follow_path, warn_of_edge
 from mmapmatrix._table.frames import is_frame
 
 if TYPE_CHECKING:
@@ -90,13 +91,14 @@ class LinearModel(Regressor):
 
         Args:
             matrix: A `Matrix`, whatever `mmapmatrix.open` takes, a DataFrame or an array.
-            y: The values to predict, in the order of the rows, in place of `target`.
+            y: The values to predict, in place of `target`. A Series goes by its labels, and an array by position.
             target: The name or position of the column to predict, or a list of them.
             features: Names or positions. By default, all other columns.
             exclude: Columns that are no features.
             sample_weight: How much each row counts: a column's name or position, or a value for each row.
             cv: The folds that each alpha is tested on: a count, `matrix.folds(...)`, a splitter of
-                scikit-learn's, or `(train, valid)` pairs. With several alphas, by default 5.
+                scikit-learn's, or `(train, valid)` pairs. With several alphas, by default 5. With a time index, a
+                count walks forward.
             client: A `distributed.Client`, whose workers then read the rows.
             progress: Show a bar. By default, on a terminal and in Jupyter.
 
@@ -117,7 +119,7 @@ class LinearModel(Regressor):
         examples = Examples.to_fit(matrix, y, target, features, exclude, sample_weight)
         view, spec = examples.view, examples.spec
         if not len(view):
-            report_skipped(spec.targets, 0, 0, "the fit")
+            report_skipped(view, spec.targets, 0, "the fit")
         has_choice = alphas is None or len(alphas) > 1
         frame_index = matrix.index if is_frame(matrix) else None
         folding = folding_for(DEFAULT_FOLDS if cv is None and has_choice else cv, view, frame_index)
@@ -125,7 +127,9 @@ class LinearModel(Regressor):
         with blas_threads_for(min(len(view), spec.width)):
             line, rows = self._fit_by_shape(examples, folding, alphas, client, progress)
         self._keep(line, spec, rows, len(view) - rows)
-        self._warn_of_edge(line)
+        self._readers = readers_of(matrix)
+        if alphas is not None:
+            self._warn_of_edge(line)
         return self
 
     def _warn_of_edge(self, line: LinearFit) -> None:
@@ -147,11 +151,6 @@ class LinearModel(Regressor):
         by_columns = is_wide or (not can_summarize and for_columns < for_rows)
         _require_room(for_columns if by_columns else for_rows, examples)
         if by_columns:
-            if client is not None:
-                warn(
-                    WarningKind.FITTED_HERE,
-                    "a wide matrix is fitted by its columns, in this process and not on the cluster",
-                )
             columns = WideMatrix(examples, folding, bool(self.fit_intercept), progress)
             if (line := self._fit_columns(columns, alphas, can_summarize)) is not None:
                 return line, columns.rows_with_target
@@ -160,7 +159,7 @@ class LinearModel(Regressor):
         else:
             statistics = summarize_on_cluster(client, examples, folding, progress)
         if not by_columns:
-            report_skipped(spec.targets, len(view), statistics.rows, "the fit")
+            report_skipped(view, spec.targets, statistics.rows, "the fit")
         require_some_weight(statistics.rows, len(statistics.parts))
         return self._fit_statistics(examples, statistics, folding, alphas), statistics.rows
 
@@ -414,7 +413,8 @@ class ElasticNetRegressor(LinearModel):
 
     Args:
         alpha: The strength of the penalty. Of a list, `fit` takes the one that does best on its folds, as
-            `alpha_`; `mse_path_` has the error of each of `alphas_` on each fold. "auto" tries 100.
+            `alpha_`; `mse_path_` has the error of each of `alphas_` on each fold. "auto" tries 100, and
+            more while the error falls.
         l1_ratio: From 0 to 1, the share of the penalty that is on the absolute values.
         fit_intercept: False makes the fit go through the origin.
         standardize: Penalize the coefficients that the inputs would have at a standard deviation of 1.
@@ -457,22 +457,36 @@ class ElasticNetRegressor(LinearModel):
     def _fit_statistics(
         self, examples: Examples, statistics: PartStatistics, folding: Folding, alphas: Any
     ) -> LinearFit:
+        from mmapmatrix._models.algebra import norms
         from mmapmatrix._models.solvers import FOR_A_FOLD, FOR_THE_MODEL, Descent
 
         descent, spec, whole = Descent(float(self.l1_ratio)), examples.spec, statistics.whole()
         columns, targets, scales = self._problem(whole, spec.width)
+        zeros, done = np.zeros(spec.width), 0
+        starts = deque([zeros] * (len(folding) * len(targets)))  # each fold's and target's last solution, in turn
+
+        def errors_of(path: Floats) -> Floats:
+            nonlocal done
+            further, done = path[done:], len(path)
+
+            def solutions(train: Factor) -> Floats:
+                columns, targets, scales = self._problem(train, spec.width)
+                found = [descent.path(columns, target, further, starts.popleft(), FOR_A_FOLD) for target in targets]
+                starts.extend(each[-1].copy() for each in found)
+                return np.stack([each / scales for each in found], axis=-1)
+
+            return self._cross_validate(statistics, folding, spec, further, solutions).errors
+
         if alphas is None:
-            alphas = descent.alphas_from(np.abs(columns @ targets.T).max())
-        zeros = np.zeros(spec.width)
-
-        def path(train: Factor) -> Floats:
-            columns, targets, scales = self._problem(train, spec.width)
-            paths = [descent.path(columns, target, alphas, zeros, FOR_A_FOLD) / scales for target in targets]
-            return np.stack(paths, axis=-1)
-
-        choice = self._cross_validate(statistics, folding, spec, alphas, path)
+            highest = descent.highest_alpha(np.abs(columns @ targets.T).max())
+            # Rare categories would pass for columns of small units, so each one-hot feature counts as its commonest.
+            lengths = norms(columns.T)
+            typical = np.append(lengths[spec.is_numeric], [lengths[at].max(initial=0) for at in spec.one_hots.values()])
+            choice = follow_path(highest, errors_of, descent.mild_alpha(typical, norms(targets.T)))
+        else:
+            choice = AlphaChoice(alphas, errors_of(alphas))
         coefficients = [descent.path(columns, target, [choice.alpha], zeros, FOR_THE_MODEL)[0] for target in targets]
-        descent.report()
+        descent.report(choice.alphas)
         return LinearFit(whole.means, (np.array(coefficients) / scales).T, choice)
 
     def _problem(self, factor: Factor, width: int) -> tuple[Floats, Floats, Floats]:
@@ -498,7 +512,7 @@ class ElasticNetRegressor(LinearModel):
             return None if dual is None else LinearFit(dual.means, dual.coefficients, dual.choice)
         descent = Descent(float(self.l1_ratio))
         line = LinearFit(*fit_by_working_sets(columns, descent, alphas, standardize))
-        descent.report()
+        descent.report(line.choice.alphas)
         return line
 
     def _column_bytes(self, examples: Examples, folding: Folding) -> int:

@@ -21,10 +21,21 @@ from mmapmatrix._load.encoder import OneHotTables, widen
 from mmapmatrix._load.features import Spec, as_list
 from mmapmatrix._load.tensors import Loader, MatrixDataset, checked_device, find_rank
 from mmapmatrix._models.estimator import Regressor, errors_of
-from mmapmatrix._models.examples import CANNOT_SQUARE, Examples, is_array, is_stored, opened, outline_of, report_skipped
+from mmapmatrix._models.examples import (
+    CANNOT_SQUARE,
+    Examples,
+    is_array,
+    is_stored,
+    opened,
+    outline_of,
+    readers_of,
+    report_skipped,
+)
 from mmapmatrix._models.moments import Measures, measure_examples
+from mmapmatrix._models.validation import cutting_by_time, hold_out, refuse_overlap, refuse_shared_memory
 from mmapmatrix._store.rows import is_scalar
-from mmapmatrix._view.splits import shard_rows, split_rows, warn_of_overlap
+from mmapmatrix._view.splits import shard_rows
+from mmapmatrix._view.time_order import time_index
 
 _ACTIVATIONS_AT_A_TIME = 1 << 18
 _BYTES_A_WEIGHT = 24  # with its gradient, Adam's two moments, the best so far, and DDP's copy
@@ -43,7 +54,8 @@ class MLPRegressor(Regressor):
         learning_rate_init: Halved after every three epochs without improvement.
         max_iter: The most epochs.
         early_stopping: Stop once the validation loss no longer improves, and keep the best weights.
-        validation_fraction: The share of the rows to hold out for that, unless `fit` is given `valid`.
+        validation_fraction: The share of the rows to hold out for that, unless `fit` is given `valid`. With a
+            time index they are the latest, and otherwise random.
         n_iter_no_change: How many epochs without improvement end the training.
         tol: The share of the best loss that counts as an improvement.
         random_state: Seeds the split, the initial weights and the order of the rows.
@@ -110,12 +122,12 @@ class MLPRegressor(Regressor):
 
         Args:
             matrix: A `Matrix`, whatever `mmapmatrix.open` takes, a DataFrame or an array.
-            y: The values to predict, in the order of the rows, in place of `target`.
+            y: The values to predict, in place of `target`. A Series goes by its labels, and an array by position.
             target: The name or position of the column to predict, or a list of them.
             features: Names or positions. By default, all other columns.
             exclude: Columns that are no features.
             sample_weight: How much each row counts: a column's name or position, or a value for each row.
-            valid: Rows to validate on, in place of a held-out share of `matrix`. They have its target, or are
+            valid: Other rows to validate on, in place of a held-out share of `matrix`. They have its target, or are
                 a pair `(X, y)`. They are weighted if `sample_weight` names a column that they have.
             device: Where to train. By default this rank's CUDA device, or else MPS, or else the CPU.
             progress: Show a bar. By default, on a terminal and in Jupyter.
@@ -127,6 +139,7 @@ class MLPRegressor(Regressor):
         """
         self._check_settings()
         progress = checked_progress(progress)
+        matrix = opened(matrix)
         examples = Examples.to_fit(matrix, y, target, features, exclude, sample_weight)
         view, spec = examples.view, examples.spec
         sizes = self._layer_sizes(spec)
@@ -139,16 +152,17 @@ class MLPRegressor(Regressor):
         train, held_out = examples, None
         if valid is not None:
             held_out = self._given_rows(valid, spec, spec.sample_weight if is_scalar(sample_weight) else None)
-            warn_of_overlap(view, held_out.view)
+            refuse_shared_memory(matrix, _rows_and_truth(valid)[0])
+            refuse_overlap(view, held_out.view)
         elif self.early_stopping:
-            share = self.validation_fraction
-            parts = split_rows(view.rows, (1 - share, share), self.random_state, random=True)
-            train, held_out = (replace(examples, view=view.with_rows(rows)) for rows in parts)
+            with cutting_by_time("give the rows to stop on as valid"):
+                parts = hold_out(view, self.validation_fraction, self.random_state, time_index(view) is not None)
+            train, held_out = (replace(examples, view=part) for part in parts)
         validation = None if held_out is None else measure_examples(held_out.encoder(), progress)
         measures = measure_examples(train.encoder(), progress)
         seen, validated = measures.rows, 0 if validation is None else validation.rows
         used = seen + validated * (valid is None)
-        report_skipped(spec.targets, len(view), used, "the fit")
+        report_skipped(view, spec.targets, used, "the fit")
         if validation is not None and not (seen and validated):
             raise ValueError(
                 f"{listed(spec.targets)} is there in {counted(seen, 'row')} to train on and {validated:,} to "
@@ -170,12 +184,12 @@ class MLPRegressor(Regressor):
             validate = batches, (validation.stats.std / scaling.scales)[spec.width :] ** 2
         learned = self._train(trainer, training, validate, progress)
         self._remember(spec, scaling.means, seen, len(view) - used)
+        self._readers = readers_of(matrix)
         self._restore({"scales": scaling.scales, **learned})
         return self
 
     def _given_rows(self, valid: Any, spec: Spec, weight: str | None) -> Examples:
-        is_pair = isinstance(valid, tuple) and len(valid) == 2 and not is_stored(valid)
-        rows, truth = valid if is_pair else (valid, None)
+        rows, truth = _rows_and_truth(valid)
         rows = opened(rows)
         has_weight = weight is not None and not is_array(rows) and weight in outline_of(rows).by_name
         return Examples.to_score(spec, type(self).__name__, rows, truth, weight if has_weight else None)
@@ -265,6 +279,10 @@ class MLPRegressor(Regressor):
         self.loss_curve_ = arrays["loss_curve"].tolist()
         self.validation_scores_ = arrays["validation_scores"].tolist()
         self.n_iter_ = len(self.loss_curve_)
+
+
+def _rows_and_truth(valid: Any) -> tuple[Any, Any]:
+    return valid if isinstance(valid, tuple) and len(valid) == 2 and not is_stored(valid) else (valid, None)
 
 
 def _as_tuple(sizes: Any) -> tuple[int, ...]:

@@ -126,7 +126,6 @@ def _thin_svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
 
 # ---- The elastic net, by coordinate descent along a path of alphas (Friedman, Hastie and Tibshirani, 2010).
 
-_PATH_LENGTH, _PATH_DEPTH = 100, 1e-3
 _EXACT = 1e-14
 _WORK_A_CALL = 2e8  # Ctrl-C is heard between calls
 _MOST_SWEEPS = 5000
@@ -183,20 +182,30 @@ class Descent:
             found.append(coefficients.copy())
         return np.array(found)
 
-    def alphas_from(self, steepest: float) -> Floats:
-        """The default path. It starts at the least alpha that keeps w at 0, which is max |Xᵀy| / l1_ratio."""
+    def highest_alpha(self, steepest: float) -> float:
+        """The least alpha that keeps w at 0, which is max |Xᵀy| / l1_ratio."""
         if not np.isfinite(steepest):
             raise ValueError(CANNOT_SQUARE)
-        highest = steepest / self.l1_ratio or 1.0  # with no slope at all, any alpha gives the same model
-        return np.geomspace(highest, highest * _PATH_DEPTH, _PATH_LENGTH)
+        return steepest / self.l1_ratio or 1.0  # with no slope at all, any alpha gives the same model
 
-    def report(self) -> None:
+    def mild_alpha(self, column_norms: Floats, target_norms: Floats) -> float:
+        """An alpha that would take about a hundredth off the coefficient of any column that alone gave a target."""
+        column, target = (each[each > 0].min(initial=np.inf) for each in (column_norms, target_norms))
+        by_squares = column**2 / (1 - self.l1_ratio) if self.l1_ratio < 1 else np.inf
+        return float(0.01 * min(column * target / self.l1_ratio, by_squares))
+
+    def report(self, alphas: Floats) -> None:
+        """Refuse a model that is far from its minimum, and warn of lesser shortfalls at these alphas."""
         for effort, what in ((FOR_THE_MODEL, "coef_"), (FOR_A_FOLD, "mse_path_")):
-            if failures := [(gap, alpha) for each, alpha, gap in self.unconverged if each is effort]:
+            if failures := [
+                (gap, alpha) for each, alpha, gap in self.unconverged if each is effort and alpha in alphas
+            ]:
                 gap, alpha = max(failures)
-                warn(
-                    WarningKind.INEXACT_FIT,
+                text = (
                     f"coordinate descent did not converge, so {what} is inexact: at alpha={alpha:.3g} the duality "
                     f"gap is {gap:.1e} of the target's variance, above {effort.enough:.0e}; nearly collinear "
-                    "features cause this, so raise alpha, lower l1_ratio or set standardize=True",
+                    "features cause this, so raise alpha, lower l1_ratio or set standardize=True"
                 )
+                if effort is FOR_THE_MODEL and gap > FOR_A_FOLD.enough:
+                    raise ValueError(text)
+                warn(WarningKind.INEXACT_FIT, text)

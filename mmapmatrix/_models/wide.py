@@ -52,7 +52,7 @@ class WideMatrix:
         batch = _outcomes_of(examples)
         self.rows_with_target, self._is_used = int(batch.has_target.sum()), batch.has_weight
         self._rows = np.flatnonzero(self._is_used)
-        report_skipped(self.spec.targets, len(view), self.rows_with_target, "the fit")
+        report_skipped(view, self.spec.targets, self.rows_with_target, "the fit")
         require_some_weight(self.rows_with_target, len(self._rows))
 
         self.targets = batch.targets[self._rows]

@@ -20,7 +20,7 @@ import numpy as np
 from mmapmatrix._base import Floats, Indices, config, machine, ordered_map, require_memory, threads_for
 from mmapmatrix._base.threads import one_blas_thread
 from mmapmatrix._models.examples import CANNOT_SQUARE
-from mmapmatrix._models.folds import AlphaChoice
+from mmapmatrix._models.folds import AlphaChoice, follow_path
 from mmapmatrix._models.solvers import FOR_A_FOLD, FOR_THE_MODEL, Descent, Effort
 from mmapmatrix._models.wide import Block, ColumnPicker, Side, WideMatrix, deviations
 
@@ -46,12 +46,19 @@ def fit_by_working_sets(
     tested = [model for fold in folds for model in fold]
 
     means = _check(columns, [*finals, *tested], standardize)
+
+    def errors_of(path: Floats) -> Floats:
+        done = len(tested[0].errors) if tested else 0
+        _follow(columns, tested, path, standardize)
+        errors = np.array([np.mean([model.errors[done:] for model in fold], axis=0) for fold in folds])
+        return errors.reshape(len(folds), len(path) - done).T
+
     if alphas is None:
-        alphas = descent.alphas_from(max(model.steepest[0] for model in finals))
-    _follow(columns, tested, alphas, standardize)
-    errors = np.array([np.mean([model.errors for model in fold], axis=0) for fold in folds])
-    choice = AlphaChoice(alphas, errors.reshape(len(folds), len(alphas)).T)
-    del folds, tested
+        choice = follow_path(descent.highest_alpha(max(model.steepest[0] for model in finals)), errors_of)
+    else:
+        choice = AlphaChoice(alphas, errors_of(alphas))
+    folds.clear()
+    tested.clear()
     _follow(columns, finals, np.array([choice.alpha]), standardize)
 
     coefficients = np.zeros((columns.spec.width, len(finals)))

@@ -15,7 +15,7 @@ from typing import cast
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mmapmatrix._base import Array, Indices, Mask, WarningKind, at_least, cached_property, counted, listed, quoted, warn
+from mmapmatrix._base import Array, Indices, Mask, at_least, cached_property, config, counted, listed, quoted
 from mmapmatrix._base.checks import whole_number
 from mmapmatrix._base.permutations import derive_key, keyed, permuted
 from mmapmatrix._base.ranges import equal_share
@@ -31,7 +31,7 @@ from mmapmatrix._view.groups import (
     rows_at_a_time,
     stretches_in,
 )
-from mmapmatrix._view.view import View, row_number
+from mmapmatrix._view.view import View
 
 # Seeded folds rest on these three sizes, so they must never change.
 _ROUND_ROWS = 64
@@ -429,15 +429,21 @@ def positions_in(ours: View, theirs: View, positions: Indices) -> Indices:
     return np.where(rows.take(found) == wanted, found, ABSENT)
 
 
-def warn_of_overlap(train: View, valid: View) -> None:
-    some = sampled_positions(valid)
-    if len(shared := some[positions_in(train, valid, some) != ABSENT]):
-        share = "all" if len(shared) == len(some) else f"about {100 * len(shared) / len(some):.3g}%"
-        warn(
-            WarningKind.VALIDATED_ON_TRAINING_ROWS,
-            f"{share} of the validation rows are training rows too, such as row {row_number(valid, shared[0]):,}, "
-            "so their error flatters the model; take both from one call of split or folds",
-        )
+def shared_rows(train: View, valid: View) -> tuple[int, int]:
+    """How many rows of `train` are in `valid` too, and the number of the first. It takes a bit for each stored row."""
+    if not share_a_file(train, valid):
+        return 0, ABSENT
+    is_validated, step = np.zeros(train.base.store.shape[0] // 8 + 1, np.uint8), config().labels_at_a_time
+    for start in range(0, len(valid), step):
+        rows = stored_rows(train, valid, np.arange(start, min(start + step, len(valid))))
+        rows = rows[rows != ABSENT]
+        np.bitwise_or.at(is_validated, rows >> 3, (1 << (rows & 7)).astype(np.uint8))
+    count, first, trained = 0, ABSENT, train.base.rows
+    for start in range(0, len(train), step):
+        rows = trained.between(start, min(start + step, len(train)))
+        if len(shared := rows[is_validated[rows >> 3] >> (rows & 7) & 1 == 1]):
+            count, first = count + len(shared), first if count else int(shared[0])
+    return count, first
 
 
 def _part_starts(view: View) -> dict[str, int]:

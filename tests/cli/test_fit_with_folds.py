@@ -55,7 +55,7 @@ def test_weights_count_in_the_fit_and_in_the_held_out_error(fit, data):
 
 
 def test_a_validation_file_needs_no_weights(fit, data):
-    write_matrix("valid.npy", data[[*FEATURES, "y"]], [*FEATURES, "y"])
+    write_matrix("valid.npy", data[[*FEATURES, "y"]] + 0.5, [*FEATURES, "y"])
     out = fit("--sample-weight", "-2", "--exclude", "site", "--valid", "valid.npy")
     assert "weighted" not in out
     assert errors_in(out)[1] == pytest.approx(LinearRegressor.load("model").score("valid.npy"), abs=1e-3)
@@ -122,6 +122,60 @@ def test_the_mlp_stops_early_on_whole_groups(fit, monkeypatch):
     assert seen["valid"]
     assert not seen["train"] & seen["valid"]
     assert MLPRegressor.load("model").feature_names_in_ == tuple(FEATURES)
+
+
+def test_the_mlp_does_not_stop_early_on_the_validation_file(fit, data, monkeypatch):
+    write_matrix("valid.npy", np.asarray(data[[*FEATURES, "y"]]) + 0.5, [*FEATURES, "y"])
+    seen, original = {}, MLPRegressor.fit
+
+    def watched(self, matrix, valid, **others):
+        seen.update(train=set(matrix.index), valid=set(valid.index))
+        return original(self, matrix, valid=valid, **others)
+
+    monkeypatch.setattr(MLPRegressor, "fit", watched)
+    out = fit("--model", "mlp", "--max-iter", 1, "--device", "cpu", "--exclude", "site,w", "--valid", "valid.npy")
+    assert seen["valid"] == set(data.index) - seen["train"]
+    assert "fitted on 180 rows, tested on 200 held out" in out
+
+
+def test_no_group_is_in_the_validation_file_too(cli, data):
+    def fit(sites, *flags):
+        frame = data.to_pandas()[:30].assign(site=np.resize(sites, 30))
+        mm.convert(frame, "valid.npy", overwrite=True, **({"exclude": "site"} if flags else {"categorical": "site"}))
+        return cli("fit", "data.npy", "--target", "y", "-o", "model", "--groups", "site", "--valid", "valid.npy")
+
+    assert "share 1 group by 'site', such as site=s07" in fit(["new", "s07"])[2]
+    assert "the validation rows need their groups too" in fit(["new"], "without")[2]
+    assert fit(["new", "other"])[0] == 0
+
+
+@pytest.fixture
+def walks():
+    """Unrelated random walks, with the newest row first."""
+    steps = np.random.default_rng(3).normal(size=(1000, 21))
+    frame = pd.DataFrame(
+        steps.cumsum(axis=0), pd.date_range("2020", periods=1000, name="day"), [*map(chr, range(65, 85)), "y"]
+    )
+    return mm.convert(frame[::-1], "data.npy", overwrite=True)
+
+
+def test_with_a_time_index_the_latest_rows_are_held_out(fit, walks):
+    out = fit("--cv", 3)
+    past, model = walks.select(slice(100, None)), LinearRegressor.load("model")
+    expected = LinearRegressor().fit(past, target="y", cv=past.folds(3, walk_forward=True))
+    np.testing.assert_allclose(model.mse_path_, expected.mse_path_)
+    assert "tested on 100 held out at the end" in out
+    assert errors_in(out)[1] == pytest.approx(expected.score(walks.select(slice(100))), abs=1e-3)
+    assert errors_in(out)[1] < 0
+    assert errors_in(fit("--no-walk-forward", "--overwrite"))[1] > 0.8
+
+
+def test_rows_without_a_time_are_refused_with_the_flags_that_help(cli, walks):
+    frame = walks.to_pandas()
+    mm.convert(frame.set_axis(frame.index.where(np.arange(1000) != 5)), "gap.npy")
+    status, _, error = cli("fit", "gap.npy", "--target", "y", "-o", "model")
+    assert status == 1
+    assert re.search("row 5 of the file has no time in 'day'.*--no-walk-forward", error)
 
 
 def test_the_elastic_net_tries_a_path_and_predicts(fit, cli, data):
@@ -209,6 +263,10 @@ def test_a_repeated_alpha_adds_to_the_list(cli):
         (["--model", "mlp", "--no-standardize"], 1, "are for --model elastic-net"),
         (["--model", "elastic-net", "--l1-ratio", 2], 1, "--l1-ratio is from 0 to 1"),
         (["--model", "elastic-net", "--l1-ratio", 0], 1, "as in --alpha"),
+        (["--valid", "data.npy"], 1, "the validation rows include 200 training rows"),
+        (["--valid", "data.npy", "--holdout", 0.1], 1, "--holdout would do nothing"),
+        (["--valid", "data.npy", "--seed", 0], 1, "--seed would do nothing"),
+        (["--valid", "data.npy", "--walk-forward"], 1, "--walk-forward would do nothing"),
         (["--cv", 0], 1, "--cv is at least 2"),
         (["--cv", 19, "--groups", "site"], 1, "too few"),
         (["--groups", "sight"], 1, "did you mean 'site'"),

@@ -24,8 +24,6 @@ CITIES = ("Oslo", "São Paulo", "東京", "Lima", "Zürich", "Accra")
 COLUMNS = ["a", "city", "y", "b", "w"]
 FEATURES = ["a", "city", "b"]
 
-on_training_rows = pytest.mark.filterwarnings("ignore:all of the validation rows")
-
 
 class LightGBM:
     make = staticmethod(to_lightgbm)
@@ -172,18 +170,19 @@ def test_a_validation_set_takes_the_columns_codes_and_weights_of_its_reference(l
     assert library.train(data, unweighted)[1][-1] == pytest.approx(np.mean(misses**2) ** 0.5, rel=1e-5)
 
 
-def test_a_category_that_comes_after_the_training_rows_is_missing(library):
+@pytest.mark.parametrize("unseen", ["Accra", "Lima"])
+def test_a_category_that_the_training_rows_lack_is_missing(library, unseen):
     values = rows()
-    past = stored(values).filter(lambda batch: batch["city"] != 5)
+    past = stored(rows(seed=1)).filter(lambda batch: batch["city"] != unseen)
     data, future = library.make(past, target="y", exclude="w"), reordered(values)
-    with pytest.warns(mm.MatrixWarning, match="training saw no 'city=Accra'"):
+    with pytest.warns(mm.MatrixWarning, match=f"training saw no 'city={unseen}'"):
         valid = library.make(future, reference=data)
     booster, errors = library.train(data, valid)
     x = values[:, [0, 1, 3]]
-    x[x[:, 1] == 5, 1] = np.nan
+    x[x[:, 1] == CITIES.index(unseen), 1] = np.nan
     expected = library.predict(booster, x)
     assert errors[-1] == pytest.approx(np.mean((expected - values[:, 2]) ** 2) ** 0.5, rel=1e-5)
-    with pytest.warns(mm.MatrixWarning, match="training saw no 'city=Accra'"):
+    with pytest.warns(mm.MatrixWarning, match=f"training saw no 'city={unseen}'"):
         np.testing.assert_array_equal(booster.predict(library.make(future, reference=booster)), expected)
 
 
@@ -212,18 +211,20 @@ def test_training_goes_on_from_a_saved_model(library):
     expected = library.predict(library.train(data, rounds=6)[0], x)
     first = library.reloaded(library.train(data, rounds=3)[0])
     data = library.make(reordered(values), target="y", reference=first)
-    booster, errors = library.train(data, library.make("data.npy", reference=data), rounds=3, model=first)
+    new = rows(seed=1)
+    booster, errors = library.train(data, library.make(stored(new, "new.npy"), reference=data), rounds=3, model=first)
     np.testing.assert_allclose(library.predict(booster, x), expected, atol=1e-5)
-    assert errors[-1] == pytest.approx(np.mean((expected - values[:, 2]) ** 2) ** 0.5, rel=1e-5)
+    misses = library.predict(booster, new[:, [0, 1, 3]]) - new[:, 2]
+    assert errors[-1] == pytest.approx(np.mean(misses**2) ** 0.5, rel=1e-5)
 
 
-def test_a_series_of_weights_has_the_labels_of_the_matrix(library):
+def test_a_series_of_weights_goes_by_its_labels(library):
     values, labels = rows(), [f"r{at}" for at in range(700)]
     matrix, weights = stored(values, index=labels), pd.Series(values[:, 4], labels)
-    for given in (weights, weights.reset_index(drop=True)):
+    for given in (weights, weights[::-1], weights.reset_index(drop=True)):
         np.testing.assert_array_equal(library.make(matrix, target="y", sample_weight=given).get_weight(), weights)
-    with pytest.raises(ValueError, match="labels are not the matrix's"):
-        library.make(matrix, target="y", sample_weight=weights[::-1])
+    with pytest.raises(ValueError, match="sample_weight is matched with the rows by its labels, but 1 of 700"):
+        library.make(matrix, target="y", sample_weight=weights[1:])
 
 
 def test_rows_without_a_target_are_left_out_with_their_weights(library):
@@ -239,16 +240,93 @@ def test_rows_without_a_target_are_left_out_with_their_weights(library):
 
 
 def test_a_categorical_target_gives_the_classes_of_training(library):
-    values = rows()
-    values = values[~np.isnan(values[:, 1])]
-    data = library.make(stored(values), target="city")
+    earlier, values = (each[~np.isnan(each[:, 1])] for each in (rows(seed=1), rows()))
+    data = library.make(stored(earlier), target="city")
     valid = library.make(reordered(values), reference=data)
     booster, errors = library.train(data, valid, **library.classes(6))
-    np.testing.assert_array_equal(valid.get_label(), values[:, 1])
+    truth = [data.classes.index(CITIES[int(code)]) for code in values[:, 1]]
+    np.testing.assert_array_equal(valid.get_label(), truth)
     classes = booster.predict(library.make("other.npy", reference=booster)).argmax(axis=1)
-    assert errors[-1] == pytest.approx(np.mean(classes != values[:, 1]))
+    assert errors[-1] == pytest.approx(np.mean(classes != truth))
     with pytest.raises(ValueError, match="which class of 'city'"):
         library.make("other.npy", target="city", reference=booster)
+
+
+def labelled(name, texts):
+    return mm.convert(
+        pd.DataFrame({"x": np.random.default_rng(len(name)).random(len(texts)), "y": texts}), name, categorical="y"
+    )
+
+
+@pytest.mark.parametrize(("texts", "classes"), [("yes no yes", "no yes"), ("no yes", "no yes"), ("10 9 2", "2 9 10")])
+def test_classes_are_numbered_in_the_order_of_their_texts(library, texts, classes):
+    texts, classes = texts.split(), classes.split()
+    data = library.make(labelled("a.npy", texts), target="y")
+    valid = library.make(labelled("bb.npy", texts[::-1]), reference=data)
+    assert data.classes == valid.classes == tuple(classes)
+    library.train(data, valid, rounds=1)
+    assert [classes[int(number)] for number in data.get_label()] == texts
+    assert [classes[int(number)] for number in valid.get_label()] == texts[::-1]
+
+
+def test_a_class_that_training_lacks_is_not_left_out_of_validation(library):
+    data = library.make(labelled("a.npy", ["no", "yes"]), target="y")
+    with pytest.raises(ValueError, match="the training set has no class 'y=maybe'"):
+        library.make(labelled("bb.npy", ["no", "maybe", "yes"]), reference=data)
+
+
+def test_validation_rows_are_no_training_rows(library):
+    matrix = stored(rows())
+    data = library.make(matrix.select(slice(500)), target="y")
+    with pytest.raises(ValueError, match="include 1 training row, such as row 499"):
+        library.make(matrix.select(slice(499, None)), reference=data)
+    with pytest.raises(ValueError, match="a copy of the training rows"):
+        library.make(reordered(rows()[:500]), reference=data)
+
+
+def test_lightgbm_checks_a_validation_set_that_was_made_without_a_reference():
+    matrix = stored(rows())
+    data = to_lightgbm(matrix.select(slice(500)).filter(lambda batch: batch["city"] != "Lima"), target="y")
+    assert len(LightGBM().train(data, to_lightgbm(matrix.select(slice(500, None)), target="y"))[1]) == 8
+    with pytest.raises(ValueError, match="training rows, such as row"):
+        LightGBM().train(data, to_lightgbm(matrix.select(slice(400, None)), target="y"))
+
+
+def test_a_model_has_no_category_of_the_rows_that_were_left_out(library):
+    matrix = stored(rows()).filter({"city": ["Oslo", "Zürich"]})
+    booster = library.train(library.make(matrix, target="y", features=FEATURES))[0]
+    texts = (
+        booster.pandas_categorical[0]
+        if isinstance(library, LightGBM)
+        else booster.get_categories(export_to_arrow=True).to_arrow()[1][1].to_pylist()
+    )
+    assert [text for text in texts if "unused" not in text] == ["Oslo", "Zürich"]
+    expected = library.predict(booster, np.asarray(matrix[FEATURES]))
+    np.testing.assert_array_equal(booster.predict(library.make(matrix, reference=booster)), expected)
+
+
+def numbered(values):
+    """A model whose prediction is ten times the place of a category among `values`. It never saw the second."""
+    frame = pd.DataFrame({"k": pd.Categorical(values * 200, values), "y": [0.0, 10, 20, 30][: len(values)] * 200})
+    matrix = mm.convert(frame, "numbered.npy", categorical="k").filter(
+        {"y": [0, 20, 30] if len(values) > 2 else [0, 10]}
+    )
+    library = LightGBM()
+    return matrix, library.reloaded(library.train(to_lightgbm(matrix, target="y"), rounds=20, learning_rate=0.5)[0])
+
+
+@pytest.mark.parametrize("values", [[3, 7, -1, 12], [0.5, 7.0, 2.0, 1.25], [True, False], ["01", "2", "3", "4"]])
+def test_lightgbm_predicts_a_frame_whose_categories_are_numbers(values):
+    matrix, booster = numbered(values)
+    seen = [at for at in range(len(values)) if at != 1 or len(values) == 2]
+    frame = pd.DataFrame({"k": pd.Categorical([values[at] for at in seen])})
+    np.testing.assert_allclose(booster.predict(frame), np.multiply(10, seen), atol=0.01)
+    np.testing.assert_allclose(booster.predict(to_lightgbm(matrix, reference=booster)), matrix["y"], atol=0.01)
+
+
+def test_lightgbm_predicts_our_own_frame_with_numbered_categories():
+    matrix, booster = numbered([3, 7, -1, 12])
+    np.testing.assert_allclose(booster.predict(matrix.to_pandas()[["k"]]), matrix["y"], atol=0.01)
 
 
 def test_names_that_are_refused_are_changed_and_found_again(library):
@@ -256,8 +334,7 @@ def test_names_that_are_refused_are_changed_and_found_again(library):
     random = np.random.default_rng(0)
     x = random.normal(size=(500, 6))
     values = np.column_stack([x, x @ [6, 5, 4, 3, 2, 2]])
-    with pytest.warns(mm.MatrixWarning, match=r"cannot take 'm\[1\]'"):
-        data = library.make(write_matrix("odd.npy", values, names), target="y")
+    data = library.make(write_matrix("odd.npy", values, names), target="y")
     booster = library.reloaded(library.train(data, rounds=20)[0])
     gains = library.gains(booster)
     assert len(gains) == 6
@@ -269,8 +346,7 @@ def test_names_that_are_refused_are_changed_and_found_again(library):
 
 def test_a_name_that_could_be_two_columns_is_not_guessed(library):
     matrix = write_matrix("odd.npy", rows(), ["a[", "a_", "y", "b", "w"])
-    with pytest.warns(mm.MatrixWarning, match="cannot take"):
-        booster, _ = library.train(library.make(matrix, target="y", exclude="a_"))
+    booster, _ = library.train(library.make(matrix, target="y", exclude="a_"))
     with pytest.raises(ValueError, match=r"could be any of 'a\[', 'a_'"):
         library.make(matrix, reference=booster)
     assert len(booster.predict(library.make(matrix.select(exclude="a_"), reference=booster))) == 700
@@ -309,7 +385,7 @@ def test_bad_input_is_refused(library, values, arguments, error, message):
 def test_a_matrix_unlike_the_reference_is_refused(library):
     matrix = stored(rows())
     data = library.make(matrix, target="y")
-    numeric = write_matrix("numeric.npy", rows(), COLUMNS)
+    numeric = write_matrix("numeric.npy", rows(seed=1), COLUMNS)
     for reference in (data, library.train(data)[0]):
         with pytest.raises(KeyError, match="no column is named 'b'"):
             library.make(matrix.select(exclude="b"), reference=reference)
@@ -341,26 +417,26 @@ def test_a_library_that_is_not_installed(library, monkeypatch):
     [{"max_bin": 7}, {"zero_as_missing": True}, {"min_data_in_leaf": 1}],
     ids=str,
 )
-@on_training_rows
 def test_lightgbm_bins_again_for_new_parameters(params):
     library, values = LightGBM(), rows()
     values[:, 3], values[:5, 2:4] = 0, 100  # too rare to split on by default
     x, y, matrix = values[:, [0, 1, 3]], values[:, 2], stored(values)
     data = to_lightgbm(matrix, target="y", exclude="w")
-    valid = to_lightgbm(matrix, reference=data)
+    new = rows(seed=1)
+    valid = to_lightgbm(stored(new, "new.npy"), reference=data)
     library.train(data, valid)
     booster, errors = library.train(data, valid, **params)
     expected = library.train(library.in_memory(x, y), **params)[0].predict(x)
     np.testing.assert_allclose(booster.predict(x), expected, atol=1e-5)
-    assert errors[-1] == pytest.approx(np.mean((expected - y) ** 2) ** 0.5, rel=1e-5)
+    misses = booster.predict(new[:, [0, 1, 3]]) - new[:, 2]
+    assert errors[-1] == pytest.approx(np.mean(misses**2) ** 0.5, rel=1e-5)
 
 
-@on_training_rows
 def test_lightgbm_with_linear_trees():
     library, values = LightGBM(), rows()
     x, y, data = values[:, [0, 1, 3]], values[:, 2], to_lightgbm(stored(values), target="y", exclude="w")
     with pytest.raises(ValueError, match="with linear_tree"):
-        library.train(data, to_lightgbm("data.npy", reference=data), linear_tree=True)
+        library.train(data, to_lightgbm(stored(rows(seed=1), "new.npy"), reference=data), linear_tree=True)
     plain = library.in_memory(x, y)
     ours, expected = (
         library.train(it, it.create_valid(x, y.copy(), params=it.params), linear_tree=True)[1] for it in (data, plain)
@@ -411,13 +487,12 @@ def test_lightgbm_takes_one_target_and_xgboost_several():
     np.testing.assert_allclose(booster.inplace_predict(x), expected.inplace_predict(x), atol=1e-5)
 
 
-@on_training_rows
 def test_xgboost_with_fewer_bins_on_disk(tmp_path):
     library, matrix, found = XGBoost(), stored(rows()), []
     (tmp_path / "cache").mkdir()
     for prefixes in ([None, None], ["cache/train", "cache/valid"]):
         data = to_xgboost(matrix, target="y", max_bin=64, cache_prefix=prefixes[0])
-        valid = to_xgboost(matrix, reference=data, cache_prefix=prefixes[1])
+        valid = to_xgboost(stored(rows(seed=1), "new.npy"), reference=data, cache_prefix=prefixes[1])
         booster, errors = library.train(data, valid, max_bin=64)
         assert bool(os.listdir("cache")) == bool(prefixes[0])
         found.append([*errors, *booster.predict(to_xgboost(matrix, reference=booster))])

@@ -6,7 +6,6 @@ import signal
 import numpy as np
 import pytest
 
-import mmapmatrix as mm
 from mmapmatrix._load.encoder import Encoder
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
 from tests.regress.peers import Problem
@@ -41,8 +40,11 @@ def test_errors_come_back_as_they_are(client):
         LinearRegressor().fit([[1], [np.inf]], [1, 2], client=client)
     with pytest.raises(TypeError, match="distributed.Client, not str"):
         LinearRegressor().fit([[1], [2]], [1, 2], client="127.0.0.1")
-    with pytest.warns(mm.MatrixWarning, match="not on the cluster"):
-        ElasticNetRegressor().fit(np.eye(3, 300), [1, 2, 3], client=client)
+
+
+def test_a_wide_matrix_gives_the_same_model_with_a_client(client):
+    here, there = (ElasticNetRegressor(0.01).fit(np.eye(3, 300), [1, 2, 4], client=it) for it in (None, client))
+    np.testing.assert_array_equal(there.coef_, here.coef_)
 
 
 def test_a_worker_killed_in_the_middle_of_its_rows(client, stored, tmp_path):

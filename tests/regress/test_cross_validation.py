@@ -99,10 +99,10 @@ def test_nearly_collinear_features_reach_the_minimum(kernel):
     assert np.abs(slopes[~is_used]).max() < 1e-7
 
 
-def test_descent_that_does_not_converge_says_so(monkeypatch):
+def test_descent_that_ends_far_from_the_minimum_is_refused(monkeypatch):
     monkeypatch.setattr(solvers, "_MOST_SWEEPS", 1)
     monkeypatch.setitem(vars(solvers.FOR_THE_MODEL), "spare_work", 0)
     monkeypatch.setitem(vars(solvers.FOR_THE_MODEL), "least_patience", 0)
     x = np.random.default_rng(0).normal(size=(300, 100))
-    with pytest.warns(mm.MatrixWarning, match="did not converge, so coef_ is inexact: at alpha=0.001 the duality gap"):
+    with pytest.raises(ValueError, match="did not converge, so coef_ is inexact: at alpha=0.001 the duality gap"):
         ElasticNetRegressor(1e-3).fit(x, x.sum(axis=1))

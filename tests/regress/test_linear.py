@@ -177,7 +177,7 @@ def test_categories_are_one_hot(stored, alpha, fit_intercept):
     model = LinearRegressor(alpha, fit_intercept).fit(matrix, target=-1)
     peer = Ridge(alpha or 1e-7, fit_intercept=fit_intercept).fit(inputs, y)
     np.testing.assert_allclose(model.predict(matrix), peer.predict(inputs), atol=1e-5)
-    assert model.coef_names_[2:8] == ("0=w", "0=absent", "1=p", "1=q", "1=r", "2")
+    assert model.coef_names_[2:8] == ("0=w", "0=(unused 3)", "1=p", "1=q", "1=r", "2")
 
 
 def test_categories_take_the_fast_route(stored, monkeypatch, configure):

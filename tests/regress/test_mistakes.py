@@ -30,26 +30,40 @@ def test_narrow_columns_beside_wide_ones_are_collinear_within_their_own_rounding
     assert np.abs(model.coef_).max() < 3
 
 
-@pytest.mark.parametrize(
-    ("model", "scales", "unit"),
-    [
-        (ElasticNetRegressor("auto"), 1, 1e5),
-        (ElasticNetRegressor("auto", standardize=True), 1, 1e7),
-        (ElasticNetRegressor("auto", 1), [1, 1, 1e6], 1),
-        (LinearRegressor([1e8, 1e7, 1e9]), 1, 1),
-    ],
-)
-@pytest.mark.filterwarnings("ignore:the best alpha")
-def test_a_path_that_ends_too_soon_says_what_works(model, scales, unit):
+def linear_problem(scales=1, unit=1):
     x = np.random.default_rng(1).normal(size=(500, 3))
-    x, y = x * scales, (x @ [1, 2, 3] + np.random.default_rng(2).normal(size=500)) * unit
+    return x * scales, (x @ [1, 2, 3] + np.random.default_rng(2).normal(size=500)) * unit
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+@pytest.mark.parametrize(("scales", "unit"), [(1, 1e5), (1, 1e20), (1e-6, 1), ([1, 1, 1e6], 1), ([1e-9, 1, 1], 1e5)])
+def test_the_automatic_path_goes_on_until_the_error_levels_off(scales, unit, l1_ratio, standardize):
+    x, y = linear_problem(scales, unit)
+    model = ElasticNetRegressor("auto", l1_ratio, standardize=standardize).fit(x, y)
+    assert model.score(x, y) == pytest.approx(LinearRegressor().fit(x, y).score(x, y), abs=2e-3)
+    assert model.mse_path_.shape == (len(model.alphas_), 5)
+    np.testing.assert_allclose(model.alphas_[:-1] / model.alphas_[1:], 1000 ** (1 / 99))
+
+
+def test_the_automatic_path_goes_on_for_a_wide_matrix(configure):
+    configure(fit_batch_cells=1 << 20)
+    random = np.random.default_rng(0)
+    y = random.normal(size=40)
+    x = y[:, np.newaxis] + random.normal(size=(40, 260))
+    model = ElasticNetRegressor("auto").fit(x[:30], 1e7 * y[:30], cv=2)
+    assert len(model.alphas_) > 100
+    assert model.score(x[30:], 1e7 * y[30:]) > 0.9
+
+
+@pytest.mark.parametrize("model", [ElasticNetRegressor([1e3, 1e2]), LinearRegressor([1e8, 1e7, 1e9])])
+@pytest.mark.filterwarnings("ignore:the best alpha")
+def test_a_list_that_ends_too_soon_says_what_works(model):
+    x, y = linear_problem(unit=1e3)
     with pytest.warns(mm.MatrixWarning, match="is the smallest that was tried") as caught:
         assert model.fit(x, y).score(x, y) < 0.7
     advice = str(caught[0].message)
     assert model.set_params(alpha=json.loads(re.search(r"\[.*\]", advice)[0])).fit(x, y).score(x, y) > 0.9
-    if isinstance(model, ElasticNetRegressor):
-        assert "l1_ratio=1 and standardize=True" in advice
-        assert model.set_params(alpha="auto", l1_ratio=1, standardize=True).fit(x, y).score(x, y) > 0.9
 
 
 def test_alphas_that_are_all_too_weak():
@@ -85,18 +99,43 @@ def test_folds_of_other_data_need_the_same_labels(matrix, tmp_path):
             errors(table, folds)
     bare = mm.convert(FRAME.reset_index(drop=True), tmp_path / "bare.npy", dtype="float64")
     for table in (bare, FRAME.set_index(["a", "b"], drop=False)):
-        with pytest.warns(mm.MatrixWarning, match="matched by position"):
-            np.testing.assert_allclose(errors(table, folds), errors(matrix, folds))
+        with pytest.raises(ValueError, match="no row labels show that the order is the same"):
+            errors(table, folds)
 
 
-@pytest.mark.parametrize("y", [FRAME.y, FRAME.y * 2, FRAME[["y"]], Y, Y.astype("float32")])
+@pytest.mark.parametrize("y", [FRAME.y, FRAME[["y"]], Y, Y.astype("float32")])
 def test_the_column_that_y_came_from_is_no_feature(matrix, y):
     expected = LinearRegressor().fit(X, np.asarray(y)).coef_
     for table in (matrix, FRAME):
-        with pytest.warns(mm.MatrixWarning, match="name or the values of 'y', left out"):
-            np.testing.assert_allclose(LinearRegressor().fit(table, y, exclude="t").coef_, expected)
+        np.testing.assert_allclose(LinearRegressor().fit(table, y, exclude="t").coef_, expected)
         assert LinearRegressor().fit(table, y, exclude="y").feature_names_in_ == tuple("abct")
-        assert LinearRegressor().fit(table, y, features=["y"]).feature_names_in_ == ("y",)
+        with pytest.raises(ValueError, match="the feature 'y' has the values of y"):
+            LinearRegressor().fit(table, y, features=["a", "y"])
+
+
+def test_a_column_with_only_the_name_of_y_is_a_feature_if_it_is_chosen(matrix):
+    with pytest.warns(mm.MatrixWarning, match="y has the name of 'y'"):
+        assert LinearRegressor().fit(matrix, FRAME.y * 2).feature_names_in_ == tuple("abct")
+    assert LinearRegressor().fit(matrix, FRAME.y * 2, features=["y"]).feature_names_in_ == ("y",)
+
+
+def test_the_target_is_no_column_of_an_array_and_no_chosen_feature(matrix):
+    x, y = linear_problem()
+    with pytest.raises(ValueError, match="the feature '3' has the values of y"):
+        LinearRegressor().fit(np.c_[x, y], y)
+    assert LinearRegressor().fit(np.c_[x, y], y, exclude=-1).n_features_in_ == 3
+    with pytest.raises(ValueError, match="'y' is there twice"):
+        LinearRegressor().fit(matrix, target="y", features=["a", "y"])
+
+
+def test_only_the_targets_with_gaps_are_named():
+    frame = FRAME.assign(y=FRAME.y.where(FRAME.t > 2), c=FRAME.c.where(FRAME.t < 58))
+    with pytest.warns(mm.MatrixWarning, match="^'y' is missing in 3 of 60 rows, left out of the fit"):
+        model = LinearRegressor().fit(frame, target=["t", "y"])
+    with pytest.warns(mm.MatrixWarning, match="^'y' is missing in 3 of 60 rows, left out of the score"):
+        model.score(frame, frame[["t", "y"]].to_numpy())
+    with pytest.warns(mm.MatrixWarning, match="^one of 'y', 'c' is missing in 5 of 60 rows"):
+        LinearRegressor().fit(frame, target=["t", "y", "c"])
 
 
 def test_a_column_that_differs_from_y_in_one_row_is_a_feature(matrix):

@@ -98,14 +98,6 @@ def test_weights_choose_what_is_learned_and_scored(model):
     )
 
 
-def test_values_go_by_position_with_a_warning_where_their_labels_say_otherwise(frame, tmp_path):
-    x = frame[["size"]]
-    for table in (x, mm.convert(x, tmp_path / "x.npy", dtype="float64")):
-        model = LinearRegressor().fit(table, frame["price"])
-        with pytest.warns(mm.MatrixWarning, match="y has the matrix's row labels in another order"):
-            assert model.score(table, frame["price"][::-1]) < 0
-
-
 def test_the_network_validates_on_a_pair(frame):
     x, y = frame[["size", "town"]], frame["price"]
     network = MLPRegressor(8, max_iter=1).fit(x[:500], y[:500], valid=(x[500:], y[500:]))
@@ -117,7 +109,7 @@ def test_arguments_that_do_not_fit(model, frame):
     for arguments, error, message in [
         ({"y": "price"}, TypeError, "as target="),
         ({"y": y, "target": "size"}, ValueError, "not both"),
-        ({"y": y[1:]}, ValueError, r"600 rows, but its shape is \(599,\)"),
+        ({"y": y.to_numpy()[1:]}, ValueError, r"600 rows, but its shape is \(599,\)"),
         ({"y": y.round().astype("category")}, ValueError, "categorical"),
         ({"y": y, "sample_weight": -y}, ValueError, "row 0 has the weight -.* in sample_weight"),
         ({"y": y, "sample_weight": y * np.nan}, ValueError, "row 0 has a missing weight in sample_weight"),
