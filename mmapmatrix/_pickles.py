@@ -36,6 +36,10 @@ def rebuild(name: str, fields: dict[str, Any]) -> Any:
         return getattr(sys.modules["mmapmatrix"], name)(**{k: v for k, v in fields.items() if k != "face"})
     if name in ("Plan", "Fields", "Layout", "Findings"):  # they are complete only together, in `reopen_text`
         return SimpleNamespace(**fields)
+    if name == "Counts":
+        fields = {key: value for key, value in fields.items() if key not in ("unseen", "summary_row", "footer")}
+    elif name == "ReadOptions":
+        fields["skipfooter"] = fields.get("skipfooter") or None
     if name == "IndexedFile":
         return fields
     if name == "reopen_text":
@@ -56,6 +60,7 @@ def rebuild(name: str, fields: dict[str, Any]) -> Any:
         }
         fields |= {key: tuple(fields[key]) for key in ("features", "target") if isinstance(fields[key], list)}
         fields["categories"] = {column: tuple(texts) for column, texts in fields["categories"].items()}
+        fields["refuses_missing"] = fields["fill"] is not None
     return restored({FORM_KEY: _FORMS[name], **fields})
 
 

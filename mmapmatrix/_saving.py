@@ -48,15 +48,15 @@ FORMS = {
     "layout": ("_text.layout:Layout", "", "path dialect plan fields header header_line offset lines_above titles "
                "comments_above stated_rows has_rows numeric_header"),
     "dialect": ("_text.layout:Dialect", "", "sep quotechar decimal options brackets"),
-    "fields": ("_text.layout:Fields", "", "names usual_count most_count missing moved"),
+    "fields": ("_text.layout:Fields", "", "names usual_count most_count missing moved blank_is_row"),
     "plan": ("_table.plan:Plan", "", "columns categories sides index_name units dtype ordered places side_places "
-             "left_out given elements lengths date_formats amounts is_named verbatim_places widening"),
+             "left_out given elements lengths date_formats amounts is_named verbatim_places widening is_guarded"),
     "side": ("_table.schema:Side", "", "key type position"),
     "read options": ("_table.options:ReadOptions", "", "sep header names index_col usecols skiprows nrows na_values "
                      "keep_default_na decimal thousands quotechar comment encoding on_bad_lines exclude categorical "
                      "skipfooter expand side_columns parse_dates date_format dayfirst"),
     "line counts": ("_text.reading:Counts", "", "rows lines blank_lines comment_lines repeated_headers bare_rows "
-                    "first_bare_line skipped_rows skipped_lines unseen summary_row footer_lines footer"),
+                    "first_bare_line skipped_rows skipped_lines footer_lines"),
     # Side columns
     "numbers": ("_table.side_columns:NumberColumn", "", "values type has_gaps"),
     "side type": ("_table.side_columns:SideType", "", "dtype zone day_first decimals is_unmarked is_one_of_several"),
@@ -68,7 +68,7 @@ FORMS = {
     "group parts": ("_view.splits:GroupParts", "", "view names keys parts"),
     # Training
     "spec": ("_load.features:Spec", "", "features target dtype target_dtype categories fill mean scale sample_weight "
-             "target_mean target_scale absent_codes sequence one_hot"),
+             "target_mean target_scale absent_codes sequence one_hot refuses_missing"),
     "sequences": ("_load.order:Sequences", "", "length horizon stride firsts before"),
     "weights": ("_load.weighted:ItemWeights", "", "view sequences sums classes class_weights"),
     "position": ("_load.state:Position", "", "epoch stages"),
@@ -88,7 +88,7 @@ STATES = {
     "Finding": "words",
     "RowDataset": "matrix spec with_rows transform sequences",
     "EpochLoader": "shuffle seed drop_last given_rank given_world_size weights position pass device",
-    "BucketSampler": "ranked buckets seed epoch",
+    "BucketSampler": "ranked buckets seed epoch given_rank given_world_size",
     "Regressor": "spec means scales standard_errors freedom has_intercept",
 }
 # fmt: on

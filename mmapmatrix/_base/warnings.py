@@ -26,25 +26,11 @@ class WarningKind(Enum):
     """What a warning is about. Totals are told in this order."""
 
     # Reading a table
-    TITLE_LINES = auto()
-    UNDERLINE = auto()
-    NUMBERS_AS_HEADER = auto()
-    NUMBERS_AS_ROW = auto()
-    OTHER_TABLE = auto()
-    HEADER_ROWS = auto()
-    HEADER_UNLIKE_PANDAS = auto()
-    INDEX_UNLIKE_PANDAS = auto()
     COLUMNS_LEFT_OUT = auto()
     KEPT_AS_TEXT = auto()
     FLOAT64 = auto()
     ROUNDED_INTEGERS = auto()
     BAD_ROWS = auto()
-    REPEATED_HEADERS = auto()
-    BARE_ROWS = auto()
-    BLANK_LINES = auto()
-    SUMMARY_ROW = auto()
-    FOOTER = auto()
-    FILES_DIFFER = auto()
     UNSEEN_CATEGORIES = auto()
     # Stored files
     LABELS_CHANGED = auto()

@@ -261,7 +261,7 @@ class Permutation:
 class Recipe:
     """How an output is made of stored rows: see gather.hpp."""
 
-    def __init__(self, stored: tuple[str, int], made: tuple[str, int], columns: Sequence[int], recodings: Mapping[int, Sequence[float]], fill: Sequence[float], shift: Sequence[float], factor: Sequence[float]) -> None: ...
+    def __init__(self, stored: tuple[str, int], made: tuple[str, int], columns: Sequence[int], recodings: Mapping[int, Sequence[float]], fill: Sequence[float], shift: Sequence[float], factor: Sequence[float], must_be_finite: bool = False) -> None: ...
 
 class RowTable:
     """Where some rows lie in memory. It keeps that memory alive."""
@@ -354,7 +354,7 @@ class Layout:
     Each vector is its field, its length and the runs of its elements.
     """
 
-    def __init__(self, width: int, usual_fields: int, most_fields: int, columns: int, runs: Sequence[tuple[int, int, int]], category_fields: Sequence[int], text_fields: Sequence[int], header: Sequence[str], skip_bad_rows: bool, vectors: Sequence[tuple[int, int, Sequence[tuple[int, int, int]]]] = (), own_dialects: Sequence[tuple[int, Dialect]] = (), allowed: Annotated[NDArray[numpy.uint64], dict(shape=(None,), order='C', device='cpu', writable=False)] | None = None, affixes: Sequence[tuple[int, str, str]] = (), tallies: bool = False, needed_categories: Sequence[int] | None = None) -> None: ...
+    def __init__(self, width: int, usual_fields: int, most_fields: int, columns: int, runs: Sequence[tuple[int, int, int]], category_fields: Sequence[int], text_fields: Sequence[int], header: Sequence[str], skip_bad_rows: bool, vectors: Sequence[tuple[int, int, Sequence[tuple[int, int, int]]]] = (), own_dialects: Sequence[tuple[int, Dialect]] = (), allowed: Annotated[NDArray[numpy.uint64], dict(shape=(None,), order='C', device='cpu', writable=False)] | None = None, affixes: Sequence[tuple[int, str, str]] = (), tallies: bool = False, needed_categories: Sequence[int] | None = None, blank_is_row: bool = False) -> None: ...
 
 class Fault(enum.Enum):
     SHORT_ROW = 0
@@ -458,6 +458,11 @@ def whole_records(buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), or
 def most_lines(buffer: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], size: int) -> int:
     """No fewer than the lines of the text."""
 
+def add_columns(values: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu')], sums: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu')], magnitudes: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu')]) -> None:
+    """
+    Add each column's values and their magnitudes to the sums, row by row, leaving out NaN.
+    """
+
 def vector_length(cell: bytes, dialect: Dialect) -> int:
     """How many numbers the cell holds, or 0 if it is no vector."""
 
@@ -530,3 +535,6 @@ def read_times(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='
     """
 
 def mark_missing_categories(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], dialect: Dialect, out: Annotated[NDArray[numpy.bool_], dict(shape=(None,), order='C', device='cpu')]) -> None: ...
+
+def mark_guarded(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.bool_], dict(shape=(None,), order='C', device='cpu')]) -> None:
+    """Mark the texts that open with the apostrophe of `format_fields`."""

@@ -42,7 +42,7 @@ from mmapmatrix._table.evidence import Evidence, Observed, trait
 from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._table.pieces import Piece, read_pieces
 from mmapmatrix._table.roles import Rules
-from mmapmatrix._table.schema import Side
+from mmapmatrix._table.schema import Schema, Side
 from mmapmatrix._table.side_columns import HeldColumn, SideColumn, SideKey, concatenated, missing_column
 from mmapmatrix._table.survey import Basis, Replan
 from mmapmatrix._text.detect.advice import Call
@@ -73,9 +73,9 @@ def names_in(path: str) -> tuple[str, ...]:
     return ()
 
 
-def open_text_later(path: str, options: ReadOptions, dtype: DType, shape: tuple[int, int]) -> Store:
-    """The store of a file whose shape is known already, as its writer knows it. It is indexed on first use."""
-    return TextStore(_Unindexed(FileIdentity.of(path), options, dtype, shape))
+def open_text_later(path: str, options: ReadOptions, like: Schema, dtype: DType, shape: tuple[int, int]) -> Store:
+    """The store of a file whose columns and shape are known, as its writer knows them. It is indexed on first use."""
+    return TextStore(_Unindexed(FileIdentity.of(path), options, like, dtype, shape))
 
 
 class TextRows:
@@ -121,9 +121,7 @@ class TextRows:
         """A side column's values in some rows of these chunks."""
         at = [side.key for side in self._plan.sides].index(key)
         reader, observed = self._parser.readers[at], Observed(Evidence.blank(len(self.file.layout.fields.names)))
-        column = reader.read(
-            self._parser.without_missing(self.parse(chunks).cells(at).read(rows), reader), None, observed
-        )
+        column = reader.read(self._parser.as_meant(self.parse(chunks).cells(at).read(rows), reader), None, observed)
         if observed.misfits:
             raise self.identity.changed_error()
         return column
@@ -187,12 +185,13 @@ class _ParsedColumn(SideColumn):
 class _Unindexed:
     identity: FileIdentity
     options: ReadOptions
+    like: Schema
     dtype: DType
     shape: tuple[int, int]
 
     def indexed(self) -> TextRows:
         self.identity.require_same()
-        (file,), facts = index_files([self.identity.path], self.options, self.dtype)
+        (file,), facts = index_files([self.identity.path], self.options, self.dtype, self.like)
         if file.identity != self.identity:
             raise self.identity.changed_error()
         text = TextRows(file, facts)
@@ -305,7 +304,7 @@ class IndexedFile:
 
 
 def index_files(
-    paths: Sequence[str], options: ReadOptions, dtype: DType | None
+    paths: Sequence[str], options: ReadOptions, dtype: DType | None, like: Schema | None = None
 ) -> tuple[list[IndexedFile], SharedFacts]:
     """Find the rows and the plan that `convert` would, and give its warnings.
 
@@ -317,7 +316,7 @@ def index_files(
     basis, may_count = None, dtype is not None and options.on_bad_lines != "skip"
     with merging_warnings() as forget_totals:
         while True:
-            with closing(_Indexer(paths, options, dtype, basis)) as indexer:
+            with closing(_Indexer(paths, options, dtype, like, basis)) as indexer:
                 indexer.reading.count_only = may_count and indexer.has_only_plain_numbers()
                 try:
                     return indexer.run()
@@ -331,9 +330,11 @@ def index_files(
 
 
 class _Indexer(TextFiles):
-    def __init__(self, paths: Sequence[str], options: ReadOptions, dtype: DType | None, basis: Basis | None) -> None:
+    def __init__(
+        self, paths: Sequence[str], options: ReadOptions, dtype: DType | None, like: Schema | None, basis: Basis | None
+    ) -> None:
         self._layouts: dict[int, Layout] = {}
-        super().__init__(paths, options, Rules.of(options, dtype, False), Call.of_open(paths, dtype), basis=basis)
+        super().__init__(paths, options, Rules.of(options, dtype, False), Call.of_open(paths, dtype), like, basis=basis)
 
     def has_only_plain_numbers(self) -> bool:
         plan, hints = self.survey.plan, self.first.hints

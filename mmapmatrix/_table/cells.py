@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmapmatrix._base import Array, quoted
+from mmapmatrix._base import Array, Mask, quoted
 from mmapmatrix._native import kernels
 from mmapmatrix._table.evidence import Hashes, Observed, Traits, trait
 from mmapmatrix._table.plan import Family
@@ -31,6 +31,20 @@ def hashes_of(cells: TextColumn) -> Hashes:
     hashes = np.empty(len(cells), np.uint64)
     kernels.hash_texts(cells.text, cells.ends, hashes)
     return hashes[~is_missing] if (is_missing := cells.is_missing()).any() else hashes
+
+
+def are_guarded(cells: TextColumn) -> Mask:
+    """Which texts open with the apostrophe that our CSV puts before what a spreadsheet would run as a formula."""
+    is_guarded = np.empty(len(cells), bool)
+    kernels.mark_guarded(cells.text, cells.ends, is_guarded)
+    return is_guarded
+
+
+def without_guards(cells: TextColumn) -> TextColumn:
+    if not (is_guarded := are_guarded(cells)).any():
+        return cells
+    starts = np.append(0, cells.ends[:-1])
+    return TextColumn(np.delete(cells.text, starts[is_guarded]), cells.ends - np.cumsum(is_guarded))
 
 
 @dataclass(frozen=True)

@@ -288,7 +288,9 @@ class ReadOptions:
     categorical: tuple[Column | TextsOfColumn, ...] = _option((), "list or dict", "A,B",
         """Store these columns as categories, even numbers. {"y": ["no", "yes"]} allows just these, in order.""",
         categorical)
-    skipfooter: int = _option(0, "integer", "N", "Skip so many lines at the end of each file.", count)
+    skipfooter: int | None = _option(None, "integer", "N",
+        "Skip so many lines at the end of each file. 0 keeps a last row whose label is Total or the like.",
+        _or_none(count))
     expand: tuple[Column, ...] = _option((), "list", "A,B",
         "Turn these columns of vectors, such as [0.1, 0.2], into the columns name.0, name.1, ... By default, those "
         "whose lengths nearly all agree.", columns)

@@ -13,11 +13,8 @@ import numpy as np
 
 from mmapmatrix._base import (
     Indices,
-    WarningKind,
-    WarningRecord,
     cached_property,
     counted,
-    emit,
     listed,
     quoted,
     unknown_column,
@@ -130,6 +127,8 @@ class Plan(Schema):
     verbatim_places: tuple[int, ...] = ()
     """Row labels to which `na_values` do not apply."""
     is_named: bool = True
+    is_guarded: bool = False
+    """Whether the apostrophe that our CSV puts before a formula is no part of a text, which `like` implies."""
 
     # What the evidence has yet to decide, which `roles.py` does.
     families: Mapping[int, Family] = field(default_factory=dict)
@@ -224,7 +223,24 @@ def find_label(offer: Offer, options: ReadOptions, like: Schema | None) -> int |
         return offer.by_name.get(like.index_name or "") if like and wants_label else None
     if options.index_col is None or (offer.has_labels and options.index_col == offer.index_name):
         return None
-    return position_of(options.index_col, offer.by_name, len(offer.columns))
+    usecols = options.resolved(offer.columns).usecols
+    known = (it for it in usecols or () if it in offer.by_name or is_position(it))  # type: ignore[union-attr]
+    used = sorted({position_of(it, offer.by_name, len(offer.columns)) for it in known})
+    return label_position(options.index_col, used, offer.by_name, len(offer.columns))
+
+
+def is_position(column: Column) -> bool:
+    return str(column).removeprefix("-").isdigit()
+
+
+def label_position(index_col: Column, used: Sequence[int], by_name: dict[str, int], width: int) -> int:
+    """The column that `index_col` means. As in pandas, a position counts among the `used` columns, if there are any."""
+    if not used or index_col in by_name or not is_position(index_col):
+        return position_of(index_col, by_name, width)
+    if not -len(used) <= int(index_col) < len(used):
+        reason = f"index_col={index_col} counts among the usecols, which are {len(used):,}"
+        raise ValueError(f"{reason}; give the column's name, or add it to usecols and count there")
+    return used[int(index_col)]
 
 
 def plan_columns(
@@ -313,9 +329,6 @@ class _Planner:
             raise PlanRefusal(offer.where, TOO_WIDE)
         if not places and not self._families:
             raise PlanRefusal(offer.where, NO_NUMBERS if sides else "usecols and exclude leave no column")
-        if left_out:
-            text = f"left out {counted(len(left_out), 'column')} that like does not have: {listed(left_out)}"
-            emit(WarningRecord(WarningKind.COLUMNS_LEFT_OUT, text).at(offer.where))
         may_pick = self._options.index_col == INFER and like is None and not offer.sequence
         return Plan(
             tuple(map(names.__getitem__, places)),
@@ -333,6 +346,7 @@ class _Planner:
             },
             verbatim_places=() if label is None or label in self._formats else (label,),
             is_named=offer.is_named,
+            is_guarded=like is not None and not offer.is_typed,
             families=self._families,
             like_types=self._like_types,
             is_free=like is None,
@@ -417,7 +431,7 @@ def vectors_to_expand(offer: Offer, label: int | None, options: ReadOptions, lik
     names = offer.columns
 
     def among(columns: Iterable[Column]) -> set[int]:
-        known = (it for it in columns if it in offer.by_name or str(it).lstrip("-").isdigit())
+        known = (it for it in columns if it in offer.by_name or is_position(it))
         return {offer.position_of(column) for column in known}
 
     taken = {label, *among([*options.categorical_columns, *options.side_column_names])}
@@ -468,7 +482,7 @@ def flattened_options(offer: Offer, options: ReadOptions, sources: Sequence[tupl
         """The flat columns that stand for these. An unknown name may be an element's, or one that only `like` has."""
         result: list[Column] = []
         for column in columns:
-            is_other = offer.is_named and column not in offer.by_name and not str(column).lstrip("-").isdigit()
+            is_other = offer.is_named and column not in offer.by_name and not is_position(column)
             result += [column] if is_other else spans[offer.position_of(column)]
         return tuple(result)
 

@@ -62,11 +62,11 @@ def line_too_long(path: str, line: int) -> ParseError:
 
 
 def bad_row_error(bad: BadRow, lines_before: int, dtype: DType) -> Fault:
-    reason = _reason(bad.layout, bad.row, dtype)
+    reason = bad_row_reason(bad.layout, bad.row, dtype)
     return Fault(cell_error(bad.layout, reason, lines_before + bad.row.line + 1, bad.row.field), bad=bad)
 
 
-def _reason(layout: Layout, row: kernels.BadRow, dtype: DType) -> str:
+def bad_row_reason(layout: Layout, row: kernels.BadRow, dtype: DType) -> str:
     text = row.text.decode(errors="replace")
     shown = quoted(text)
     match row.fault:

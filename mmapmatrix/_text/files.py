@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
+from itertools import takewhile
 from typing import Any
+from urllib.parse import unquote
 
-from mmapmatrix._base import DType, cached_property, collecting_warnings, config, emit
+from mmapmatrix._base import DType, cached_property, collecting_warnings, config, emit, listed
 from mmapmatrix._io.archives import ByteStream
-from mmapmatrix._io.names import is_url
+from mmapmatrix._io.names import HIVE_KEY, is_url, own_name, source_name
 from mmapmatrix._io.paths import is_file
 from mmapmatrix._io.remote import is_concurrent
 from mmapmatrix._table.categories import CategoryCoder
@@ -20,8 +22,9 @@ from mmapmatrix._table.roles import Draft, Rules
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.survey import Basis, Survey
 from mmapmatrix._text.detect.advice import Call
-from mmapmatrix._text.detect.sniff import Footer, Opening, sniff
-from mmapmatrix._text.errors import Fault
+from mmapmatrix._text.detect.sniff import Opening, sniff
+from mmapmatrix._text.errors import Fault, parse_error
+from mmapmatrix._text.footer import Footer
 from mmapmatrix._text.layout import Layout
 from mmapmatrix._text.parse import Parser
 from mmapmatrix._text.pieces import FileReader
@@ -58,10 +61,12 @@ class TextFiles:
         self._call = call
         self._advisers: dict[int, Callable[[Fault], ParseError]] = {}
         self._opened_early: dict[int, Layout] = {}
+        self._keys = _varying_keys(paths)
         try:
             self.first, self.survey = self._settle(decided, basis)
-            # A function for usecols has been resolved by now.
-            self.options = replace(options, usecols=self.first.dialect.options.usecols)
+            # By now a function for usecols has been resolved, and the keys of folders have left exclude.
+            own = self.first.dialect.options
+            self.options = replace(options, usecols=own.usecols, exclude=own.exclude)
             plan = self.survey.plan
             coder = CategoryCoder(plan.columns, plan.categories, self.survey.dtype, False, plan.given)
         except BaseException:
@@ -75,6 +80,7 @@ class TextFiles:
             assert basis
             return decided[0], Survey(decided[1], basis, can_read_again)
         number, layout = self._find_first()
+        self._refuse_lost_keys(layout)
         sampler = Sampler(self._streams[number], layout, self._rules)
         basis = basis or sampler.guess(self.total, is_only_file=number == len(self._paths) - 1)
         survey = Survey(sampler.draft, basis, can_read_again)
@@ -83,6 +89,18 @@ class TextFiles:
         except Fault as fault:
             raise self._advisers[number](fault) from None
         return layout, survey
+
+    def _refuse_lost_keys(self, layout: Layout) -> None:
+        """Refuse files that differ in a column which only the names of their folders hold, unless it is not wanted."""
+        is_chosen = self._like is not None or self.options.usecols is not None
+        lost = [key for key in self._keys if key not in layout.fields.names and key not in self.options.exclude]
+        if lost and not is_chosen:
+            reason = (
+                f"only the names of the folders hold {listed(lost)}, and for files of text those are not read. "
+                f"To do without, pass exclude={[*self.options.exclude, *lost]}; to keep them, convert "
+                "pyarrow.dataset.dataset(folder, format='csv', partitioning='hive').scanner().to_reader()"
+            )
+            raise parse_error(layout.path, reason)
 
     @cached_property
     def total(self) -> int | None:
@@ -117,9 +135,14 @@ class TextFiles:
         )
         parser_in = cache(partial(self._parser_for, layout))
         parser = parser_in(self.survey.dtype)
-        cutter = Cutter(parser.dialect, Footer(parser).start, layout.offset)
-        advise = self._advisers.pop(number)
-        yield from self._cut(FileReader(self.reading, number, stream, parser, record, cutter, advise, parser_in))
+        footer, advise = Footer(parser, layout, stream), self._advisers.pop(number)
+        cutter = Cutter(parser.dialect, footer.start, layout.offset)
+        reopen = partial(self._open_stream, number) if can_be_read_again(self._paths[number]) else None
+        yield from self._cut(
+            FileReader(
+                self.reading, number, stream, parser, record, cutter, advise, parser_in, footer.summaries, reopen
+            )
+        )
 
     def _parser_for(self, layout: Layout, dtype: DType) -> Parser:
         return parser_for(layout, self.survey, dtype)
@@ -163,16 +186,28 @@ class TextFiles:
         return number, layout
 
     def _open(self, number: int, first: Layout | None) -> Layout:
-        stream = self._streams[number] = TextStream(self._open_bytes(self._paths[number]), self.options.skipfooter)
+        stream = self._streams[number] = self._open_stream(number)
         opening = Opening(stream)
         advise = self._advisers[number] = partial(_advise, opening, self.options, self._rules, self._like, self._call)
         try:
-            return sniff(opening, self.options, self._like, first, self._rules.is_dtype_given)
+            return sniff(opening, self.options, self._like, first, self._rules.is_dtype_given, self._keys)
         except Fault as fault:
             raise advise(fault) from None
 
+    def _open_stream(self, number: int) -> TextStream:
+        return TextStream(self._open_bytes(self._paths[number]), self.options.skipfooter)
+
     def _open_bytes(self, path: str) -> ByteStream:
         return ByteStream(path, self.options.encoding)
+
+
+def _varying_keys(paths: Sequence[str]) -> list[str]:
+    """The keys of Hive's folders, such as `year=2024/`, that tell some of these files from others."""
+    values: dict[str, set[str]] = {}
+    for path in paths if len(paths) > 1 else ():
+        for folder in takewhile(HIVE_KEY.fullmatch, reversed(source_name(path).split("/")[:-1])):
+            values.setdefault(unquote(folder.partition("=")[0]), set()).add(folder)
+    return sorted(key for key, folders in values.items() if len(folders) > 1)
 
 
 def _samples_of(stream: TextStream) -> Iterator[bytes]:
@@ -222,5 +257,9 @@ def advised(fault: Fault, path: str, dtype: DType) -> ParseError:
 
 
 def text_provenance(records: Iterable[FileRecord], options: ReadOptions, plan: Plan) -> dict[str, Any]:
-    sources = [{"path": it.name, "bytes": it.size, **it.decisions, **it.counts.nonzero()} for it in records]
+    """What a matrix records of its files. It may be passed on, so it names none of their folders."""
+    sources = [
+        {"path": os.path.basename(own_name(it.name)), "bytes": it.size, **it.decisions, **it.counts.nonzero()}
+        for it in records
+    ]
     return {"sources": sources, "options": options.changed(), **plan.provenance()}

@@ -82,6 +82,8 @@ class Fields:
     """The fields that have missing values of their own, each with those values."""
     moved: tuple[int, ...] = ()
     """The field of each place, where a later file has its columns in another order."""
+    blank_is_row: bool = False
+    """Whether a blank line between rows is a missing value, as it is in a table of one field."""
 
     def at(self, place: int) -> int:
         return self.moved[place] if self.moved else place
@@ -163,6 +165,7 @@ class Layout:
             ],
             tallies=tallies,
             needed_categories=[int(of_columns[at]) for at in categories if plan.columns[at] not in plan.unasked],
+            blank_is_row=self.fields.blank_is_row,
         )
 
     def cell_reader(self, place: int, type: SideType) -> CellReader:

@@ -8,7 +8,7 @@ import numpy as np
 from mmapmatrix._base import Array, DType, cached_property, not_utf8
 from mmapmatrix._native import kernels
 from mmapmatrix._table.categories import Words
-from mmapmatrix._table.cells import CellReader
+from mmapmatrix._table.cells import CellReader, are_guarded, without_guards
 from mmapmatrix._table.evidence import Evidence, Observed, Traits, trait
 from mmapmatrix._table.options import SPACES
 from mmapmatrix._table.roles import FLOAT64
@@ -87,7 +87,7 @@ class Parser:
                 if self.dtype.kind != "f" and (parsed.words[column].places < 0).any():
                     observed.evidence.note(reader.place, trait.MISSING)
         for at, (side, reader) in enumerate(zip(plan.sides, self.readers, strict=True)):
-            sides[side.key] = reader.read(self.without_missing(parsed.cells(at), reader), survey, observed)
+            sides[side.key] = reader.read(self.as_meant(parsed.cells(at), reader), survey, observed)
         return sides, observed
 
     def note_numbers(self, parsed: Parsed, observed: Observed) -> None:
@@ -101,8 +101,10 @@ class Parser:
             if census.traits & (trait.WORD | trait.TIME):
                 observed.hashes[plan.places[column]] = np.frombuffer(census.hashes, np.uint64)
 
-    def without_missing(self, cells: TextColumn, reader: CellReader) -> TextColumn:
-        """A column of text without the cells that `na_values` names."""
+    def as_meant(self, cells: TextColumn, reader: CellReader) -> TextColumn:
+        """A column of text without any formula guards, and without the cells that `na_values` names."""
+        if reader.type.is_text and self.layout.plan.is_guarded:
+            cells = without_guards(cells)
         if not reader.type.is_text or not reader.dialect.has_own_missing:
             return cells
         is_missing = np.empty(len(cells), bool)
@@ -125,7 +127,10 @@ class Parser:
 
     def room_for(self, text: TextBuffer) -> int:
         """How many values the text could hold. Memory that is never touched costs nothing."""
-        least_row_bytes = len(self.layout.fields.names) * (2 if self.layout.dialect.sep == SPACES else 1)
+        fields = self.layout.fields
+        least_row_bytes = len(fields.names) * (
+            2 if self.layout.dialect.sep == SPACES and not fields.blank_is_row else 1
+        )
         rows = text.size // least_row_bytes
         if self.layout.plan.lengths:  # a missing vector fills many columns from no text at all
             rows = min(rows, kernels.most_lines(np.frombuffer(text.buffer, np.uint8), text.size))
@@ -153,10 +158,22 @@ class Parser:
         request = most_rows, rows_follow, count_only, self.marks
         report = kernels.parse(buffer, text.size, self.dialect, self._native, out, *request)
         words = {
-            column: Words(report.category_values(at), report.category_codes(at))
+            column: Words(self._categories_of(column, report.category_values(at)), report.category_codes(at))
             for at, column in enumerate(self._categorical)
         }
         return Parsed(text, out[: 0 if count_only else report.rows], report, words)
+
+    def _categories_of(self, column: int, texts: kernels.Texts) -> kernels.Texts:
+        """The texts without their formula guards, but for any that `like` has only with its apostrophe."""
+        plan = self.layout.plan
+        if not plan.is_guarded or not (is_guarded := are_guarded(TextColumn.of_texts(texts))).any():
+            return texts
+        if texts.first_not_utf8() is not None:  # that is an error anyway
+            return texts
+        known, bare = set(plan.categories[plan.columns[column]]), texts.to_list()
+        for at in np.flatnonzero(is_guarded).tolist():
+            bare[at] = bare[at][bare[at][1:] in known or bare[at] not in known :]
+        return kernels.Texts(bare)
 
     def has_error(self, parsed: Parsed) -> bool:
         return parsed.bad_text is not None or (parsed.report.bad_row is not None and not self._skips_bad_rows)
@@ -177,7 +194,8 @@ class Parser:
 
     def bare_rows(self, count: int) -> TextBuffer:
         """The text of rows that were left pending."""
-        line = self.layout.dialect.sep * (max(self.layout.fields.usual_count, 2) - 1) + "\n"
+        fields = self.layout.fields
+        line = ("" if fields.blank_is_row else self.layout.dialect.sep * (max(fields.usual_count, 2) - 1)) + "\n"
         return TextBuffer.of(line.encode() * count)
 
 

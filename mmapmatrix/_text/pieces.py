@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NoReturn
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, not_utf8
+from mmapmatrix._base import Array, DType, cached_property, config, not_utf8
 from mmapmatrix._table.casting import Unfit
 from mmapmatrix._table.categories import BatchCodes
 from mmapmatrix._table.evidence import Evidence, Observed, trait
@@ -19,11 +19,12 @@ from mmapmatrix._table.pieces import Batch, Check, Piece, SpillFile
 from mmapmatrix._table.roles import FLOAT32, FLOAT64
 from mmapmatrix._table.side_columns import missing_column
 from mmapmatrix._table.survey import LateSurprise
-from mmapmatrix._text.errors import Fault, cell_error, line_too_long, parse_error
+from mmapmatrix._text.errors import Fault, bad_row_reason, cell_error, line_too_long, parse_error
 from mmapmatrix._text.parse import Parsed, Parser, rounded_columns
-from mmapmatrix._text.reading import Counts, FileRecord, Reading, warn_of_totals
+from mmapmatrix._text.reading import Counts, FileRecord, Reading, warn_of_bad_rows
 from mmapmatrix._text.seams import ByteRanges, Seams
 from mmapmatrix._text.stream import Cutter, LineTooLong, Text, TextBuffer, TextStream, with_room
+from mmapmatrix._text.totals import ColumnSums, SummaryRows
 from mmapmatrix.errors import ParseError
 
 _MOST_BARE_CELLS = 1 << 20
@@ -47,6 +48,15 @@ class FileReader:
     advise: Callable[[Fault], ParseError]
     parser_in: Callable[[DType], Parser]
     """Gives the file's parser for another dtype."""
+    summaries: SummaryRows
+    reopen: Callable[[], TextStream] | None
+    """Opens the file again, unless it is a pipe."""
+
+    @cached_property
+    def running_sums(self) -> ColumnSums | None:
+        """The sums for a last row of totals. Only a pipe keeps them as it goes: a file is read again if it has one."""
+        is_needed = self.reopen is None and self.summaries.are_possible
+        return ColumnSums(len(self.parser.layout.plan.columns), self.parser.dtype) if is_needed else None
 
     def streamed_pieces(self, size: int) -> Iterator[Piece]:
         """The pieces of a stream. Each is read as it is cut, so one thread at a time reads."""
@@ -89,21 +99,42 @@ class FileReader:
 
     def end(self) -> None:
         """Check the file as a whole. After the last that is wanted, give the warnings about them all."""
-        source, layout, reading = self.stream.source, self.parser.layout, self.reading
+        source, reading = self.stream.source, self.reading
         source.refuse_if_changed()
         if reading.section:  # the rest is for whoever joins the sections
             return
-        self.record.require_stated_rows()
+        self.record.require_its_rows()
         self.record.size = source.identity.size if source.identity else source.done
         reading.done += self.record.size
         if reading.rows_wanted == 0 or self.number == reading.file_count - 1:
-            warn_of_totals(reading.records, layout)
+            warn_of_bad_rows(reading.records)
 
     def _close(self) -> None:
         self.enter()
-        self.record.counts.note_footer(self.stream.footer)
+        if (footer := self.stream.footer) and not self.reading.survey.is_surprised:
+            with self.blaming_writers():
+                self.summaries.check(footer, self.record.counts.lines, self.parser_in(FLOAT64), self._summed)
+        self.record.counts.note_footer(footer)
         self.end()
         self.reading.streams.pop(self.number).source.close()
+
+    def _summed(self) -> ColumnSums:
+        if self.reopen is None:
+            assert self.running_sums
+            return self.running_sums
+        given, layout = self.reading.survey.draft.dtype, self.parser.layout
+        parser, stream = self.parser_in(FLOAT64 if given is None else given), self.reopen()
+        sums, lines = ColumnSums(len(layout.plan.columns), parser.dtype), layout.lines_above
+        buffer: Text = bytearray()
+        with closing(stream.source):
+            stream.advance(layout.offset)
+            while text := stream.next_records(buffer, config().index_piece_bytes, self.cutter):
+                parsed = parser.parse(text)
+                if error := parser.error_in(parsed, lines, sums.rows):  # an index may have left the numbers unparsed
+                    raise error
+                sums.add(parsed.values)
+                lines, buffer = lines + parsed.report.lines, text.buffer
+        return sums
 
     def refuse_long_line(self) -> NoReturn:
         raise line_too_long(self.record.name, self.record.counts.lines + 1)
@@ -144,7 +175,8 @@ class _TextPiece(Piece):
             parsed = self._parsed
             complete = self._accept(parsed, self._observed, counts.lines)
         counts.add_lines(parsed.report)
-        self._note_last_label(parsed)
+        if sums := self._file.running_sums:
+            sums.add(parsed.values)
         record.offset, record.size = self._text.stop, self._done
         done, bookmark = reading.done + self._done, None
         if reading.rows_wanted == 0:
@@ -175,15 +207,6 @@ class _TextPiece(Piece):
             np.bitwise_or.at(self._observed.evidence.traits, self._plan.place_array, checked)
         self._found = {} if survey.is_surprised else self._reading.coder.look_up(self._parsed.words)
         self._undecoded = self._undecoded_in(self._parsed)
-
-    def _note_last_label(self, parsed: Parsed) -> None:
-        """Remember the last row's label, or its first cell if that is a category, in case it marks a row of totals."""
-        plan, last = self._plan, parsed.report.rows - 1
-        if last >= 0 and plan.label is not None:
-            self._counts.note_last_label(parsed.cells(plan.side_places.index(plan.label)).cell(last))
-        elif last >= 0 and 0 in parsed.words and plan.places[0] == 0 and plan.columns[0] in plan.unasked:
-            place = int(parsed.words[0].places[last])
-            self._counts.note_last_label(parsed.words[0].as_texts().bytes_of(place) if place >= 0 else b"")
 
     def release(self) -> None:
         if self._values is not None:
@@ -242,7 +265,9 @@ class _TextPiece(Piece):
             raise error
         if survey.draft.is_dtype_given:
             reading.rounding.note(rounded_columns(parsed), self._plan.columns)
-        self._counts.add_rows(parsed.report, lines_before, codes.unseen)
+        if (bad := parsed.report.bad_row) and not self._counts.rows and not self._counts.skipped_rows:
+            self._file.record.first_fault = bad_row_reason(layout, bad, self._parser.dtype)
+        self._counts.add_rows(parsed.report, lines_before)
         if reading.rows_wanted is not None:
             reading.rows_wanted -= parsed.report.rows
 

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, WarningKind, WarningTotal, counted, emit, quoted
+from mmapmatrix._base import Array, WarningKind, WarningTotal, counted, emit
 from mmapmatrix._base.buffers import BufferPool
 from mmapmatrix._io.files import FileIdentity
 from mmapmatrix._native import kernels
 from mmapmatrix._table.casting import RoundingWarner
-from mmapmatrix._table.categories import CategoryCoder, unseen_total
+from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.survey import Survey
 from mmapmatrix._text.errors import parse_error
 from mmapmatrix._text.layout import Layout
@@ -37,6 +36,8 @@ class FileRecord:
     counts: Counts
     stated_rows: Sequence[int] | None
     """The rows that a line above the table promises, and the number of that line."""
+    first_fault: str = ""
+    """Why the first row was skipped, if it was."""
 
     @classmethod
     def start(cls, layout: Layout, identity: FileIdentity | None) -> FileRecord:
@@ -51,7 +52,11 @@ class FileRecord:
             layout.stated_rows,
         )
 
-    def require_stated_rows(self) -> None:
+    def require_its_rows(self) -> None:
+        """Refuse a file that was read to its end, if all its rows were skipped or it has others than it states."""
+        if self.counts.skipped_rows and not self.counts.rows:
+            reason = f"on_bad_lines='skip' would drop every row of the file; in this first one, {self.first_fault}"
+            raise parse_error(self.name, f"{reason}. Leave out on_bad_lines for advice", self.counts.skipped_lines[0])
         if self.stated_rows and self.stated_rows[0] != self.counts.rows + self.counts.skipped_rows:
             stated, line = self.stated_rows
             reason = (
@@ -124,18 +129,16 @@ class Reading:
         }
 
 
-def warn_of_totals(records: Iterable[FileRecord], layout: Layout) -> None:
-    for record in records:
-        emit(*record.counts.totals(record.name, len(layout.fields.names) == 1))
+def warn_of_bad_rows(records: Iterable[FileRecord]) -> None:
+    for record in (record for record in records if record.counts.skipped_rows):
+        wording = partial(_bad_rows, record.name, record.counts.skipped_lines)
+        emit(WarningTotal(WarningKind.BAD_ROWS, Counter(rows=record.counts.skipped_rows), wording))
 
 
-# ---- What was passed over while a file was read, and the warnings about it.
+# ---- What was passed over while a file was read. It goes into the .meta, so it holds none of their text.
 
 _REPORTED_LINES = 10
 _ADDED = ("rows", "lines", "blank_lines", "comment_lines", "repeated_headers", "skipped_rows")
-_SUMMARY = re.compile(
-    rb"(?i)((grand |sub)?totals?|sum|summe|gesamt|mean|average|all):?|(sources?|notes?|quelle)\s*:.{0,500}"
-)
 
 
 @dataclass
@@ -152,34 +155,23 @@ class Counts:
     first_bare_line: int = 0
     skipped_rows: int = 0
     skipped_lines: list[int] = field(default_factory=list)
-    unseen: dict[str, int] = field(default_factory=dict)
-    summary_row: str = ""
-    """The last row's label, where it reads like that of a total or a footnote."""
     footer_lines: int = 0
-    footer: str = ""
-    """The first of the closing lines that were skipped."""
 
     def nonzero(self) -> dict[str, Any]:
         """The counts that the matrix's provenance records."""
         counts = {name: value for name, value in asdict(self).items() if value and name != "first_bare_line"}
         return {"rows": self.rows, **counts}
 
-    def add_rows(self, report: kernels.ParsedText, lines_before: int, unseen: Mapping[str, int]) -> None:
+    def add_rows(self, report: kernels.ParsedText, lines_before: int) -> None:
         self.rows += report.rows
         self.skipped_rows += report.skipped_rows
-        # These two are replaced and never changed in place, since bookmarks share them.
+        # The list is replaced and never changed in place, since bookmarks share it.
         if report.skipped_rows:
             lines = [lines_before + line + 1 for line in report.skipped_lines]
             self.skipped_lines = (self.skipped_lines + lines)[:_REPORTED_LINES]
-        if unseen:
-            self.unseen = dict(Counter(self.unseen) + Counter(unseen))
-
-    def note_last_label(self, label: bytes) -> None:
-        self.summary_row = label.decode() if _SUMMARY.fullmatch(label) else ""
 
     def note_footer(self, text: bytes) -> None:
-        lines = [line for line in text.splitlines() if line.strip()]
-        self.footer_lines, self.footer = len(lines), b"".join(lines[:1])[:200].decode(errors="replace")
+        self.footer_lines = sum(1 for line in text.splitlines() if line.strip())
 
     def add_lines(self, report: kernels.ParsedText) -> None:
         if report.pending_rows and not self.bare_rows:
@@ -202,51 +194,10 @@ class Counts:
             **sums,
             first_bare_line=self.lines + later.first_bare_line,
             skipped_lines=lines[:_REPORTED_LINES],
-            unseen=dict(Counter(self.unseen) + Counter(later.unseen)),
-            summary_row=later.summary_row if later.rows else self.summary_row,
         )
-
-    def totals(self, path: str, has_one_field: bool) -> Iterator[WarningTotal]:
-        """The warnings about the file, to be merged with those of the others."""
-        if self.skipped_rows:
-            wording = partial(_bad_rows, path, self.skipped_lines)
-            yield WarningTotal(WarningKind.BAD_ROWS, Counter(rows=self.skipped_rows), wording)
-        if self.repeated_headers:
-            wording = partial(_skipped, "repeat", "of the header")
-            yield WarningTotal(WarningKind.REPEATED_HEADERS, Counter(lines=self.repeated_headers), wording)
-        if self.bare_rows:
-            wording = partial(_skipped, "row", "of bare separators below the table")
-            yield WarningTotal(WarningKind.BARE_ROWS, Counter(lines=self.bare_rows), wording)
-        if has_one_field:  # one blank line may end each file
-            advice = "in a table of one column; write a missing value as NaN"
-            wording = partial(_skipped, "blank line", advice)
-            yield WarningTotal(WarningKind.BLANK_LINES, Counter(lines=self.blank_lines, harmless=1), wording)
-        if self.summary_row:
-            yield WarningTotal(
-                WarningKind.SUMMARY_ROW, Counter(), partial(_summary_row, path, self.summary_row, self.rows)
-            )
-        if self.footer_lines:
-            yield WarningTotal(
-                WarningKind.FOOTER, Counter(lines=self.footer_lines), partial(_footer, path, self.footer)
-            )
-        yield unseen_total(self.unseen)
 
 
 def _bad_rows(path: str, lines: list[int], counts: Counter[str]) -> str:
     rows = counts["rows"]
     shown = ", ".join(map(str, lines)) + ", ..." * (rows > len(lines))
     return f"skipped {counted(rows, 'bad row')}: {path}, line{'s' * (rows > 1)} {shown}"
-
-
-def _skipped(noun: str, rest: str, counts: Counter[str]) -> str:
-    return f"skipped {counted(counts['lines'], noun)} {rest}" if counts["lines"] > counts["harmless"] else ""
-
-
-def _footer(path: str, first: str, counts: Counter[str]) -> str:
-    lines = counted(counts["lines"], "closing line")
-    return f"skipped {lines} with no numbers below the table, from {quoted(first)} in {path}"
-
-
-def _summary_row(path: str, label: str, rows: int, counts: Counter[str]) -> str:
-    advice = f"if it is a total or a footnote, pass nrows={rows - 1}"
-    return f"the last row of {path} is labelled {quoted(label)}, and was kept; {advice}"

@@ -15,8 +15,8 @@ from mmapmatrix._table.evidence import Evidence, Observed, trait
 from mmapmatrix._table.plan import NO_NUMBERS
 from mmapmatrix._table.roles import FLOAT32, FLOAT64, Draft, Rules
 from mmapmatrix._table.survey import Basis, Survey, guessed
-from mmapmatrix._text.detect.sniff import Footer
 from mmapmatrix._text.errors import Fault, Remedy, parse_error
+from mmapmatrix._text.footer import Footer
 from mmapmatrix._text.layout import Layout
 from mmapmatrix._text.parse import Parser
 from mmapmatrix._text.seams import ByteRanges
@@ -41,7 +41,7 @@ class Sampler:
         self._survey = Survey(Draft.after_head(layout.plan, known, rules, **facts), Basis(known))
         dtype = FLOAT32 if rules.dtype is None else rules.dtype
         self._parser = Parser(layout, dtype, None, self._survey.allowed(layout.plan, dtype), tallies=True)
-        self._cutter = Cutter(self._parser.dialect, Footer(self._parser).start, layout.offset)
+        self._cutter = Cutter(self._parser.dialect, Footer(self._parser, layout, stream).start, layout.offset)
 
         text, is_last = stream.peek((head_bytes or hints.head_bytes) + 1)
         head = self._cutter.cut(TextBuffer.of(text + b"\n").buffer, len(text), layout.offset, is_last)

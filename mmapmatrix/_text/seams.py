@@ -18,8 +18,7 @@ from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._io.files import FileIdentity, changed_while_read
 from mmapmatrix._native import kernels
 from mmapmatrix._table.categories import code_limit
-from mmapmatrix._text.layout import Layout
-from mmapmatrix._text.reading import FileRecord, FileSection, Reached, warn_of_totals
+from mmapmatrix._text.reading import FileRecord, FileSection, Reached, warn_of_bad_rows
 from mmapmatrix._text.stream import (
     Cutter,
     LineTooLong,
@@ -88,7 +87,7 @@ class SectionSeams:
         return replace(section, after=self._so_far, categories=categories)
 
     def accept(
-        self, section: FileSection | None, reached: Reached | None, layout: Layout
+        self, section: FileSection | None, reached: Reached | None, layout: object = None
     ) -> list[WarningRecord | WarningTotal]:
         """Take a task's result. After a file's last section, return the warnings about the file as a whole."""
         if reached is None:
@@ -102,12 +101,13 @@ class SectionSeams:
             if FileIdentity(*record.identity or ()) != FileIdentity(*before.identity or ()):
                 raise changed_while_read(record.name)
             if section.is_guessed:
-                record = replace(record, counts=before.counts.followed_by(record.counts))
+                counts = before.counts.followed_by(record.counts)
+                record = replace(record, counts=counts, first_fault=before.first_fault or record.first_fault)
         self._so_far = record
         with collecting_warnings() as warnings:
             if section.stop is None:
-                record.require_stated_rows()
-                warn_of_totals([record], layout)
+                record.require_its_rows()
+                warn_of_bad_rows([record])
         return warnings
 
 
@@ -118,7 +118,7 @@ _FIRST_LOOK_BYTES = 16 << 10
 
 
 class ByteRanges:
-    def __init__(self, source: ByteStream, cutter: Cutter, size: int, skipfooter: int) -> None:
+    def __init__(self, source: ByteStream, cutter: Cutter, size: int, skipfooter: int | None) -> None:
         assert source.identity
         self._source, self._cutter, self._size = source, cutter, size
         self.end = source.identity.size

@@ -16,9 +16,9 @@ from mmapmatrix._native import kernels
 _ROOM = kernels.TEXT_PADDING + 1  # beyond the text: the parser's padding, and a line end that a last line may lack
 
 Text = bytearray | mmap.mmap
-FooterFinder = Callable[[Text, int, bool, bool], int]
-"""Where closing lines begin. It gets whole records, their size, whether no row came before them, and whether
-the last lacked its line end.
+FooterFinder = Callable[[Text, int, bool, bool, bool], int]
+"""Where closing lines begin. It gets whole records, their size, whether no row came before them, whether none
+comes after them, and whether the last lacked its line end.
 """
 
 
@@ -63,11 +63,11 @@ class Cutter:
         if not is_last:
             if size is None:
                 size = kernels.whole_records(np.frombuffer(buffer, np.uint8), whole_lines(buffer, filled), self.dialect)
-            size = self.start_of_footer(buffer, size, is_first, False)
+            size = self.start_of_footer(buffer, size, is_first, False, False)
             return TextBuffer(buffer, size, start + size)
         is_cut_off = bool(filled) and buffer[filled - 1] not in b"\r\n"
         buffer[filled] = ord("\n")
-        size = self.start_of_footer(buffer, filled + is_cut_off, is_first, is_cut_off)
+        size = self.start_of_footer(buffer, filled + is_cut_off, is_first, True, is_cut_off)
         return TextBuffer(buffer, size, start + min(size, filled), True, bytes(buffer[size : filled + is_cut_off]))
 
 
@@ -122,7 +122,7 @@ class _WithoutLastLines:
 class TextStream:
     """The records of a stream. A cut depends only on the cut before it, so a resumed conversion makes the same cuts."""
 
-    def __init__(self, source: ByteStream, skipfooter: int = 0) -> None:
+    def __init__(self, source: ByteStream, skipfooter: int | None = None) -> None:
         self.source = source
         self._bytes: RawText = _WithoutLastLines(source, skipfooter) if skipfooter else source
         self.footer = b""

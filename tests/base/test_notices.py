@@ -14,7 +14,7 @@ from mmapmatrix._table.categories import unseen_total
 
 def tell_of(number):
     time.sleep(0.01 * (number == 0))  # so that the first is not the first to finish
-    warn(WarningKind.TITLE_LINES, f"title in {number}", f"file {number}")
+    warn(WarningKind.KEPT_AS_TEXT, f"title in {number}", f"file {number}")
     warn(WarningKind.ROUNDED_INTEGERS, f"rounded {number // 2}")
     emit(unseen_total({"a": 1, f"b{number % 2}": 10}))
 

@@ -175,12 +175,10 @@ def test_warnings_are_given_once_for_all_parts(both):
     assert len(both.warned) == 2
 
 
-def test_a_warning_about_files_is_given_for_the_first_and_then_once_for_all(both):
+def test_later_files_may_have_titles(both):
     titled = "Sales report\n\nx,y,z\n4,5,6\n"
     assert both(texts("x,y,z\n1,2,3\n", titled, titled)).shape == (3, 3)
-    own, together = both.warned
-    assert own.startswith("in-1.csv:")
-    assert together.startswith("unlike the first file, read in-1.csv, in-2.csv ")
+    assert not both.warned
 
 
 def test_a_transform_that_filters_one_part(both):

@@ -1,6 +1,7 @@
 """A `.csv` output reads back as what was written."""
 
 import os
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -37,8 +38,47 @@ def test_odd_categories(word):
 
 
 def test_a_category_that_a_csv_cannot_keep():
-    with pytest.warns(mm.MatrixWarning, match="as a missing value; a .npy or .h5 keeps it"):
+    with pytest.raises(ValueError, match="'a' has an empty category.*write .parquet"):
         mm.convert(with_category(""), "out.csv")
+    assert not os.path.exists("out.csv")
+
+
+FORMULAS = ["=1+1", "'=1+1", "''=1+1", "@bob", "-ve", "+49 30", "-5", "'plain", '=A1&"x"']
+
+
+def test_formula_guards_come_off_with_like():
+    frame = pd.DataFrame({"=k": pd.Categorical(FORMULAS), "-x": 1.5, "+note": FORMULAS}, pd.Index(FORMULAS, name="@id"))
+    original = mm.convert(frame, "in.npy", side_columns=["+note"])
+    with pytest.warns(mm.MatrixWarning, match="apostrophe.*with like"):
+        written = mm.convert(original, "out.csv")
+    for copy in (written, mm.convert("out.csv", "back.npy", like=original)):
+        pd.testing.assert_frame_equal(
+            copy.to_pandas(), original.to_pandas(), check_dtype=False, check_categorical=False
+        )
+        assert set(copy.categories["=k"]) == set(FORMULAS)
+    shutil.copy("out.csv", "more.csv")
+    assert len(mm.convert(["out.csv", "more.csv"], "both.npy", like=original).categories["=k"]) == len(FORMULAS)
+
+
+def test_apostrophes_that_like_has_too_are_kept(tmp_path):
+    (tmp_path / "in.csv").write_text("'=x,k\n1,'=a\n2,b\n")
+    train = mm.convert("in.csv", "train.npy")
+    assert (train.columns, train.categories["k"]) == (("'=x", "k"), ("'=a", "b"))
+    assert_same(mm.convert("in.csv", "test.npy", like=train), train)
+
+
+def test_a_guarded_text_and_its_bare_form_are_one_category(tmp_path):
+    (tmp_path / "in.csv").write_text("a,b\n'=y,1\n=y,2\n")
+    matrix = mm.convert("in.csv", "back.npy", like=with_category("z"))
+    assert (matrix.categories["a"], matrix[:][:, 0].tolist()) == (("x", "z", "=y"), [2, 2])
+
+
+@pytest.mark.parametrize("label", ["Total", "mean"])
+def test_a_last_row_of_ours_that_reads_like_a_summary(label):
+    original = mm.convert(pd.DataFrame({"a": [1.0, 2, 3]}, ["x", "y", label]), "in.npy")
+    assert len(mm.convert(original, "out.csv")[:]) == 3
+    assert_same(mm.convert("out.csv", "back.npy", like=original), original)
+    assert list(pd.read_csv("out.csv", index_col=0).index) == ["x", "y", label]
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "int64", "uint64"])
@@ -49,19 +89,11 @@ def test_every_digit_is_written(dtype):
     assert_same(mm.convert("out.csv", "back.npy", dtype=dtype), original)
 
 
-@pytest.mark.parametrize("names", [["0"], ["0", "1"], ["400", "450", "700"]])
+@pytest.mark.parametrize("names", [["0"], ["0", "1"], ["400", "450", "700"], ["true", "inf"], ["NA", "$5"]])
 def test_names_that_look_like_numbers_come_back(names):
     original = write_matrix("in.npy", np.ones((3, len(names)), "float32"), names)
     assert_same(mm.convert(original, "out.csv"), original)
-    with pytest.warns(mm.MatrixWarning, match="as the column names"):
-        assert_same(mm.convert("out.csv", "back.npy"), original)
-
-
-def test_names_that_look_like_a_row_get_a_warning():
-    original = write_matrix("in.npy", np.ones((3, 2), "float32"), ["true", "inf"])
-    with pytest.warns(mm.MatrixWarning, match="read it with header=0"):
-        assert_same(mm.convert(original, "out.csv"), original)
-    assert_same(mm.convert("out.csv", "back.npy", header=0), original)
+    assert_same(mm.convert("out.csv", "back.npy"), original)
 
 
 def test_dtype_rounds_on_request(tmp_path):

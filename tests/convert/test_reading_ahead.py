@@ -137,7 +137,7 @@ def test_without_a_disk_it_stops_at_its_memory_and_tells_in_order(configure):
 
     def splits(letter):
         for number in range(5):
-            warn(WarningKind.FOOTER, name := f"{letter}{number}")
+            warn(WarningKind.BAD_ROWS, name := f"{letter}{number}")
             read.append(name)
             yield Held(name)
 

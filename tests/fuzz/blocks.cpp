@@ -48,7 +48,7 @@ std::string row_of(size_t row, const mm::text::ParsedText& block, const char* ou
 
 // The rows that Parser.room_for allows.
 size_t room_for(string_view text, const Case& given) {
-    return text.size() / (given.layout.width * (given.dialect.is_spaced() ? 2 : 1)) + 1;
+    return text.size() / (given.layout.width * (given.dialect.is_spaced() && !given.layout.blank_is_row ? 2 : 1)) + 1;
 }
 
 void parse_into(Outcome& outcome, string_view text, const Case& given, mm::text::Request request, size_t capacity) {

@@ -49,6 +49,7 @@ mm::text::Layout layout_of(const Shape& shape, const Case& given, const mm::text
     layout.usual_fields = layout.width + (shape.spare % 4 == 3);
     layout.most_fields = layout.usual_fields + shape.spare / 4 % 3;
     layout.skip_bad_rows = shape.flags & 1;
+    layout.blank_is_row = layout.most_fields == 1 && shape.spare & 128;
     for (size_t at = 0; shape.flags & 2 && at < first_width; ++at) {
         layout.header.emplace_back(text.substr(found.cells[at].begin, found.cells[at].end - found.cells[at].begin));
     }

@@ -18,6 +18,7 @@ import mmapmatrix as mm
 from mmapmatrix._base import configured
 from mmapmatrix._store import text as text_store
 from mmapmatrix._table.options import ReadOptions
+from mmapmatrix._table.schema import Schema
 
 NUMBERS = "a,b,c\n" + "".join(f"{row},{row / 8},-{row}\n" for row in range(300))
 
@@ -220,7 +221,7 @@ def test_a_row_costs_one_chunk(tmp_path, monkeypatch):
 
 def test_indexing_can_wait_for_the_first_use(tmp_path, monkeypatch):
     (path,) = written(tmp_path, NUMBERS)
-    passes, arguments = [], (str(path), ReadOptions(), np.dtype("float32"))
+    passes, arguments = [], (str(path), ReadOptions(), Schema(("a", "b", "c")), np.dtype("float32"))
     index_files = text_store.index_files
     monkeypatch.setattr(text_store, "index_files", lambda *given: passes.append(1) or index_files(*given))
     matrix = mm.Matrix(text_store.open_text_later(*arguments, (300, 3)))

@@ -24,7 +24,7 @@ def test_closing_lines_are_skipped_however_far_down(read, footer):
     for copies in (1, 30_000):
         matrix = read(TABLE + "z,5,6\n" * copies + footer)
         assert (len(matrix), matrix[-1, -2:].tolist()) == (2 + copies, [5, 6])
-        assert "closing line" in matrix.warned
+        assert not matrix.warned
 
 
 @pytest.mark.parametrize(
@@ -34,6 +34,7 @@ def test_closing_lines_are_skipped_however_far_down(read, footer):
         "z,NA\n",
         "z,a b,c d\n",
         "z,x,x\n",
+        "a label of many words,lost,late\n",
         "z,$5\n",
         "2024-01-03\n",
         "a note\nz,5,6\n",
@@ -45,6 +46,25 @@ def test_a_cut_off_row_and_a_note_between_rows_stay_errors(read, rest):
         read(TABLE + rest)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b\n1,2\n3,4\npending,failed\n",
+        "a,b\n1,2\n3,4\npending,\n",
+        "a\n1\n3\npending\n",
+        "a b c\n1 2 3\n4 5 7\nx y z\n",
+    ],
+)
+def test_a_last_row_of_words_is_no_footer(read, text):
+    with pytest.raises(mm.ParseError, match="line 4.*skipfooter=1"):
+        read(text)
+
+
+@pytest.mark.parametrize("note", ["Source: a survey,", "Made by the lab, in May", "End of report,", "(2 rows)"])
+def test_prose_of_the_table_s_width_is_a_footer(read, note):
+    assert read(f"a,b\n1,2\n3,4\n{note}\n")[:].tolist() == ROWS
+
+
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_the_end_is_found_wherever_the_text_is_cut(read, configure, end):
     configure(text_piece_bytes_a_column=0)
@@ -52,7 +72,7 @@ def test_the_end_is_found_wherever_the_text_is_cut(read, configure, end):
     for size in range(1, 40, 3):
         configure(text_piece_bytes=size)
         matrix = read(text + notes)
-        assert (matrix[:].tolist(), "2 closing lines" in matrix.warned) == (ROWS, True)
+        assert matrix[:].tolist() == ROWS
         assert read(f"{text}{notes}z,5,6", skipfooter=4)[:].tolist() == ROWS
         with pytest.raises(mm.ParseError, match="line 4"):
             read(f"{text}{notes}z,5,6{end}")
@@ -91,6 +111,8 @@ def test_two_tables_are_told_apart(read, rows, second):
 def test_a_table_is_not_skipped_as_titles(read):
     with pytest.raises(mm.ParseError, match="2 tables.*skiprows=0, nrows=2;.*skiprows=3"):
         read("a,b\n1,2\n3,4\nx;y\n" + "5;6\n" * 20)
+    with pytest.raises(mm.ParseError, match="2 tables.*skiprows=0, nrows=2;.*skiprows=3"):
+        read("k,a\nx,1\ny,2\nt,u,v,w\n" + "5,6,7,8\n" * 20)
 
 
 def test_nrows_does_not_choose_the_table(read):

@@ -36,24 +36,21 @@ LIKE_THE_CLEAN_FILE = {
     "decimal commas": "a;b;c\n1;2,5;-3\n4;0,5;6\n",
     "decimal commas and spaces": "a b c\n1 2,5 -3\n4 0,5 6\n",
     "other spellings": "a,b,c\n+1.,25D-1,-3e0\n04,.5,6.000\n",
-}
-WITH_A_NOTICE = {
-    "titles": ("Sales report\nMade on 2024-05-01 by the team, in 3 days\n\n" + CLEAN, "2 lines above"),
-    "a padded title": ("Sales,,\n,,\n" + CLEAN, "2 lines above"),
-    "a title of the table's width": ("Berlin, Paris, Rome\n" + CLEAN, "1 line above"),
-    "keys and values": ("Station,42\nHeight,3.5\n" + CLEAN, "2 lines above"),
-    "padded keys and values": ("Year,2020,\nBy,Kim,\n" + CLEAN, "2 lines above"),
-    "a padded shape line": ("2,3,\n" + CLEAN, "1 line above"),
-    "a ruled line": ("a b c\n--------\n1 2.5 -3\n4 0.5 6\n", "'--------' below the header"),
-    "a ruled line in parts": ("a|b|c\n---|:--:|---\n1|2.5|-3\n4|0.5|6\n", "below the header"),
-    "units in brackets": ("a,b,c\n[s],,(m/s)\n1,2.5,-3\n4,0.5,6\n", "below the header"),
-    "a shape line": ("2,3\n" + CLEAN, "1 line above"),
-    "prose above spaces": (
-        "The three words\nand then 2 more lines\n" + CLEAN.replace(",", " "),
-        "2 lines above",
-    ),
-    "bare separators below": (CLEAN + ",,\n,,\n", "2 rows of bare separators"),
-    "joined files": ("\ufeffa,b,c\n1,2.5,-3\n\ufeffa,b,c\n4,0.5,6\n", "1 repeat of the header"),
+    "titles": "Sales report\nMade on 2024-05-01 by the team, in 3 days\n\n" + CLEAN,
+    "a padded title": "Sales,,\n,,\n" + CLEAN,
+    "a title of the table's width": "Berlin, Paris, Rome\n" + CLEAN,
+    "keys and values": "Station,42\nHeight,3.5\n" + CLEAN,
+    "padded keys and values": "Year,2020,\nBy,Kim,\n" + CLEAN,
+    "a padded shape line": "2,3,\n" + CLEAN,
+    "a ruled line": "a b c\n--------\n1 2.5 -3\n4 0.5 6\n",
+    "a ruled line in parts": "a|b|c\n---|:--:|---\n1|2.5|-3\n4|0.5|6\n",
+    "units in brackets": "a,b,c\n[s],,(m/s)\n1,2.5,-3\n4,0.5,6\n",
+    "a shape line": "2,3\n" + CLEAN,
+    "prose above spaces": "The three words\nand then 2 more lines\n" + CLEAN.replace(",", " "),
+    "bare separators below": CLEAN + ",,\n,,\n",
+    "joined files": "\ufeffa,b,c\n1,2.5,-3\n\ufeffa,b,c\n4,0.5,6\n",
+    "joined files of numpy's": "#a,b,c\n1,2.5,-3\n#a,b,c\n4,0.5,6\n",
+    "a row of totals": CLEAN + "Total,3,3\n",
 }
 
 
@@ -66,13 +63,6 @@ def test_it_reads_as_the_clean_file(read, text, kernel):
         None,
         "",
     )
-
-
-@pytest.mark.parametrize(("text", "warning"), WITH_A_NOTICE.values(), ids=WITH_A_NOTICE)
-def test_it_says_what_it_passed_over(read, text, warning):
-    matrix = read(text)
-    assert (matrix[:].tolist(), matrix.columns) == (ROWS, ("a", "b", "c"))
-    assert re.search(warning, matrix.warned)
 
 
 @pytest.mark.parametrize(
@@ -135,9 +125,12 @@ def test_names_and_gaps(read, text, columns, rows):
     ],
 )
 def test_a_first_row_of_counting_numbers_or_years(read, text, is_header):
-    matrix = read(text)
-    assert len(matrix) == text.count("\n") - is_header
-    assert "header" in matrix.warned
+    if is_header:
+        assert len(read(text)) == text.count("\n") - 1
+    else:
+        with pytest.raises(mm.ParseError, match="line 1: .* header=0; .* header=None"):
+            read(text)
+        assert len(read(text, header=None)) == text.count("\n")
     assert len(read(text, header=0)) == text.count("\n") - 1
 
 
@@ -204,14 +197,6 @@ def test_long_ids_that_end_in_a_point_and_zeros_stay_exact(read):
 def test_a_late_word_among_ids_keeps_them_all_as_text(read):
     matrix = read(",a\n" + "".join(f"{row},1\n" for row in range(200_000)) + "x,1\n")
     assert matrix.index[[0, 199_999, -1]].tolist() == ["0", "199999", "x"]
-
-
-def test_a_total_row_is_pointed_out(read):
-    assert "nrows=2" in read("k,a\nx,1\ny,2\nTotal,3\n").warned
-
-
-def test_a_footnote_is_pointed_out(read):
-    assert "footnote, pass nrows=2" in read("k,a\nx,1\ny,2\nSource: a survey,\n").warned
 
 
 def test_a_row_with_gaps_is_no_title(read):

@@ -57,7 +57,7 @@ def test_a_header_of_several_rows(read, text, columns, index_name):
     matrix = read(text)
     assert (matrix[:].tolist(), matrix.columns) == (ROWS, tuple(columns.split()))
     assert (matrix.index and matrix.index.name) == index_name
-    assert matrix.warned or text.startswith("#")
+    assert not matrix.warned
     assert read(text, nrows=1)[:].tolist() == ROWS[:1]
 
 
@@ -78,7 +78,7 @@ def test_what_pandas_writes_comes_back(read, top, header):
 def test_the_name_of_the_index_is_no_row_below_one_declared_level(read):
     matrix = read(PRICES, header=1)
     assert (matrix[:].tolist(), matrix.columns) == (ROWS, ("XY", "XY.1"))
-    assert "'Date,,' as the name of the row labels" in matrix.warned
+    assert matrix.index.name == "Date"
 
 
 @pytest.mark.parametrize("names", ["k,a,b", ",a,b"])
@@ -86,7 +86,9 @@ def test_a_row_of_missing_values_is_not_the_name_of_the_index(read, names):
     assert_array_equal(read(f"{names}\nx,1,2\ny,,\nz,3,4\n")[:], [[1, 2], [NAN, NAN], [3, 4]])
 
 
-@pytest.mark.parametrize("row", ["x,1.5,oops", "x,l.5,O.2", "x,1x,2x", "x,absent,absent", "x,m,", "x,-,-"])
+@pytest.mark.parametrize(
+    "row", ["x,1.5,oops", "x,l.5,O.2", "x,1x,2x", "x,absent,absent", "x,m,", "x,-,-", "x,lost,late"]
+)
 def test_a_mistyped_row_is_never_a_header(read, row):
     with pytest.raises(mm.ParseError, match="line 2"):
         read(f"k,a,b\n{row}\n{LABELLED}")
@@ -105,12 +107,36 @@ def test_labels_may_open_as_notes_do(read):
         ("7738,7675,7174,7170", "64.3,67.6,67.5,61.2\n" * 5, True),
         ("1,2,3", ".5,.2,.7\n", False),
         ("7738,7675,7174", "64,67,61\n" * 3, False),
+        ("81234 2019 1000 0 3001", "1 7 0 12 0.5\n1 8 0 12 0.25\n" * 9, False),
+        ("17,3", "5000,900\n5010,905\n" * 9, False),
+        ("5000", "1\n2\n3\n" * 9, False),
     ],
 )
-def test_an_implausible_first_row_is_a_header_or_is_told(read, first, rest, is_header):
-    matrix = read(f"{first}\n{rest}")
-    assert len(matrix) == rest.count("\n") + (not is_header)
-    assert ("header=None" if is_header else "header=0") in matrix.warned
+def test_an_implausible_first_row_is_a_header_or_is_refused(read, first, rest, is_header):
+    text, rows = f"{first}\n{rest}", rest.count("\n")
+    for options in () if is_header else ({}, {"nrows": 1}):
+        with pytest.raises(mm.ParseError, match="line 1: .* could be the header or a row"):
+            read(text, **options)
+    assert len(read(text, **{} if is_header else {"header": 0})) == rows
+
+
+@pytest.mark.parametrize("first", ["0,0", "900,2", "40,35", "900,800.5"])
+def test_a_first_row_that_is_only_unusual_is_a_row(read, first):
+    assert len(read(f"{first}\n" + "20,24\n25,21\n" * 9)) == 19
+
+
+def test_what_else_is_known_settles_a_doubtful_first_row(read, tmp_path):
+    assert len(read("0,1\n5,6\n", names=["a", "b"])) == 2
+    assert len(read("# a b\n0 1\n5 6\n")) == 2
+    assert len(read("0,1\n5,6\n", like=read("3,3\n5,6\n"))) == 2
+    assert len(read("2020,2021\n5,6\n", like=read("2020,2021\n7,8\n", header=0))) == 1
+    (tmp_path / "parts").mkdir()
+    assert converted(tmp_path / "parts", "3,3\n", "0,1\n5,6\n") == ([[3, 3], [0, 1], [5, 6]], "")
+
+
+def test_the_advice_for_a_doubtful_row_counts_the_comments_above_it(read):
+    with pytest.raises(mm.ParseError, match="line 2: .* header=1"):
+        read("# made by hand\n2020,2021\n5,6\n")
 
 
 def converted(folder, *texts):
@@ -126,10 +152,14 @@ def test_a_line_that_equals_the_first_header_is_a_header(tmp_path, parts, kernel
     assert converted(tmp_path, *parts)[0] == [[1.5, 2.5, 3.5], [4, 5, 6]]
 
 
-def test_each_later_file_that_is_read_otherwise_is_told(tmp_path):
+def test_each_later_file_has_its_own_header_and_decimal_mark(tmp_path):
     rows, warned = converted(tmp_path, "0;1;2\n1.5;2.5;3.5", "4;5;6", "0;1;2\n7,5;8,5;9,5", "1;1;1")
-    assert len(rows) == 4
-    assert all(told in warned for told in ("1.csv, ", "3.csv with no header", "2.csv with a decimal comma"))
+    assert (rows, warned) == ([[1.5, 2.5, 3.5], [4, 5, 6], [7.5, 8.5, 9.5], [1, 1, 1]], "")
+
+
+def test_points_that_may_part_thousands_are_refused_after_a_file_with_decimal_commas(tmp_path):
+    with pytest.raises(mm.ParseError, match="1.csv, line 2.*thousands"):
+        converted(tmp_path, "a\tb\n0,5\t1", "a\tb\n2.125\t1")
 
 
 PEOPLE = "Ann,Oslo\nBob,Rome\nCy,Oslo\n"
@@ -151,10 +181,8 @@ FILMS = "Up,kids\nJaws,horror\nCars,kids\n" * 4
         ("film,kind\nUp,kids\nJaws,horror\n300,war\n1917,war\nBig,kids\nIt,horror\n", ["film", "kind"], 6),
         ("size,kind\nr1,low,x\nr2,high,y\n", [None, "size", "kind"], 2),
         ("kind\ncat\ndog\ncat\n", ["kind"], 3),
-        (PEOPLE, [None, "0"], 3),
         ("p,x,s\ne,x,y\ne,b,s\np,x,y\n", ["0", "1", "2"], 4),
         ("2024-01-01,a\n2024-01-02,b\n", [None, "0"], 2),
-        ("A17,red\nB204,blue\n", [None, "0"], 2),
         ("cat\ndog\ncat\ndog\n", ["0"], 4),
     ],
     ids=lambda value: ascii(value)[:30],
@@ -165,8 +193,10 @@ def test_the_header_of_a_table_without_numbers(read, text, names, rows):
     assert ([*labels, *matrix.columns], len(matrix)) == (names, rows)
 
 
-def test_a_first_line_of_words_that_is_barely_a_row_is_told(read):
-    assert "header=0" in read(PEOPLE).warned
+def test_a_first_line_of_words_that_is_barely_a_row_is_refused(read):
+    for text in (PEOPLE, "A17,red\nB204,blue\n"):
+        with pytest.raises(mm.ParseError, match="header=0.*header=None"):
+            read(text)
     assert read(PEOPLE, header=0).columns == ("Oslo",)
     assert len(read("name,city\n" + PEOPLE, header=None)) == 4
 

@@ -113,17 +113,29 @@ def test_words_that_pandas_takes_for_missing_are_categories_unless_they_are_list
     assert read(text, categorical="k", na_values=words[1:-1]).categories["k"] == ("none", "x")
 
 
-def test_a_header_below_a_comment_is_told_where_pandas_differs(read):
-    text = "# a,note\nx,y\na,b\n1,2\n"
-    matrix = read(text, header=1)
-    assert (matrix.columns, "pandas" in matrix.warned) == (("a", "b"), True)
-    assert not read(text, header=1, comment="#").warned
-    assert read(text, header=2, comment=None).columns == tuple(pd.read_csv(io.StringIO(text), header=2))
+@pytest.mark.parametrize("options", [{"header": 2}, {"header": 1, "comment": "#"}, {"header": [1, 2]}])
+def test_header_counts_comments_as_pandas_does(read, options):
+    text = "# a,note\n\nx,y\na,b\n1,2\n"
+    frame, matrix = pd.read_csv(io.StringIO(text), **options), read(text, **options)
+    assert list(matrix.columns) == [".".join(np.atleast_1d(name)) for name in frame.columns]
+    assert matrix[:].tolist() == frame.values.tolist()
 
 
-def test_a_position_beside_usecols_is_told_where_pandas_differs(read):
-    text = "a,b,c\n1,2,3\n"
-    matrix = read(text, usecols=[1, 2], index_col=0)
-    assert (matrix.index.name, "would take 'b'" in matrix.warned) == ("a", True)
-    assert not read(text, usecols=[0, 2], index_col=0).warned
-    assert not read(text, usecols=[1, 2], index_col="b").warned
+def test_a_header_that_points_at_a_comment(read):
+    assert read("# a note\n# a,b\n1,2\n", header=1).columns == ("a", "b")
+    assert read("# a note\na,b,c\n1,2,3\n", header=0).columns == ("a", "b", "c")
+    with pytest.raises(ValueError, match="line 2: header=1 counts comment lines.*comment='#'"):
+        read("# one\n# two\nu,v,w\na,b,c\n1,2,3\n", header=1)
+
+
+@pytest.mark.parametrize("usecols", [[1, 3, 2], ["d", "b", "c"], lambda name: name != "a"])
+@pytest.mark.parametrize("index_col", [0, 1, -1, "c"])
+def test_index_col_counts_among_the_usecols(read, usecols, index_col):
+    text, options = "a,b,c,d\n1,2,3,4\n", {"usecols": usecols, "index_col": index_col}
+    frame, matrix = pd.read_csv(io.StringIO(text), **options), read(text, **options)
+    assert (matrix.index.name, matrix.columns) == (frame.index.name, tuple(frame.columns))
+
+
+def test_an_index_col_past_the_usecols_is_refused(read):
+    with pytest.raises(ValueError, match="counts among the usecols, which are 2; give the column's name"):
+        read("a,b,c\n1,2,3\n", usecols=[0, 1], index_col=2)

@@ -108,8 +108,8 @@ def test_categories_are_numbered_by_first_appearance(read, configure, threads):
     cities = [f"c {number}" for number in np.random.default_rng(0).integers(300, size=2000)]
     matrix = read("city,a\n" + "".join(f"{city},1\n" for city in cities), categorical="city", threads=threads)
     assert matrix.categories == {"city": tuple(dict.fromkeys(cities))}
-    assert [matrix.categories["city"][int(code)] for code in matrix["city"]] == cities
-    assert matrix.stats.max[0] == len(set(cities)) - 1
+    assert [matrix.categories["city"][int(code)] for code in np.asarray(matrix["city"])] == cities
+    assert matrix[:][:, 0].max() == len(set(cities)) - 1
 
 
 def test_categories_of_all_kinds(read):
@@ -133,7 +133,7 @@ def test_like_gives_the_same_columns_and_codes(read):
     test = read(text, like=train, exclude=["y"])
     assert (test.columns, test.categories) == (("a", "city"), {"city": ("Oslo", "Rome", "Lima")})
     assert_array_equal(test[:], [[5, 1], [6, 2], [7, 0], [8, 2]])
-    assert "'extra'" in test.warned
+    assert not test.warned
 
 
 def test_like_keeps_the_label_column(read):

@@ -81,7 +81,7 @@ def test_blocks_can_be_cut_at_every_byte(read, configure, kernel):
         assert_array_equal(matrix[:], [[1.5, 0], gap, [-20, 1], [0.000001234567890123456789, 0], gap, gap, [4, 2]])
         assert list(matrix["note"]) == ['p,\r\n"q"', "", '5" z', "", "", "", "\n\n"]
         assert list(matrix.index) == ["x", "", "y\ny", "z", "", "", "w"]
-        assert "table.csv, line 10\n" in matrix.warned
+        assert matrix.warned.endswith("table.csv, line 10")
 
 
 def test_the_first_error_is_reported_whatever_the_threads(read, configure):

@@ -61,12 +61,13 @@ def test_given_categories_have_their_order(tmp_path, kind):
             writer.append(frame.values)
     else:
         getattr(frame, f"to_{kind}")(source, index=False)
-    with pytest.warns(mm.MatrixWarning, match="became missing: 2 in 'y'"):
-        matrix = mm.convert(source, tmp_path / "out.npy", categorical={"y": ["0", "1", "9"]})
-    assert matrix.categories["y"] == ("0", "1", "9")
-    assert_array_equal(matrix["y"], [1, 0, NAN, 1, NAN])
-    again = mm.convert(matrix, tmp_path / "again.npy", categorical={"y": ["1", "0"]})
-    assert_array_equal(again["y"], [0, 1, NAN, 0, NAN])
+    with pytest.raises(ValueError, match="'2' is not among .* which categorical lists"):
+        mm.convert(source, tmp_path / "out.npy", categorical={"y": ["0", "1", "9"]})
+    matrix = mm.convert(source, tmp_path / "out.npy", categorical={"y": ["0", "1", "9", "2"]})
+    assert matrix.categories["y"] == ("0", "1", "9", "2")
+    assert matrix[:][:, 0].tolist() == [1, 0, 3, 1, 3]
+    again = mm.convert(matrix, tmp_path / "again.npy", categorical={"y": ["2", "1", "0"]})
+    assert again[:][:, 0].tolist() == [1, 2, 0, 1, 0]
 
 
 def test_given_categories_beside_open_ones(read):

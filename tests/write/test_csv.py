@@ -64,13 +64,14 @@ def test_labels_of_each_kind(written):
 
 def test_text_survives_quoting(written, tmp_path):
     texts = ["a,b", 'say "hi"', "two\nlines", "cr\rlf", " padded ", "", "#1", "é", "-5", "-"]
+    words = [text or "%2" for text in texts]  # no category can be empty
     codes = np.zeros((len(texts), len(texts)))
     codes[:, 0] = range(len(texts))
     for labels in (texts, *([text] * len(texts) for text in texts)):
-        written(codes, TextColumn.of(labels), texts, categories={"a,b": tuple(texts)})
+        written(codes, TextColumn.of(labels), texts, categories={"a,b": tuple(words)})
         with open(tmp_path / "out.csv", newline="", encoding="utf-8") as file:
             header, *rows = csv.reader(file)
-        assert (header[1:], [row[0] for row in rows], [row[1] for row in rows]) == (texts, labels, texts)
+        assert (header[1:], [row[0] for row in rows], [row[1] for row in rows]) == (texts, labels, words)
 
 
 def test_formulas_stay_text(written):

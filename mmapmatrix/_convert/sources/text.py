@@ -1,16 +1,14 @@
 """The rows of text files."""
 
-import os
 from collections.abc import Iterator
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import asdict, fields, replace
 from typing import Any
 
-from mmapmatrix._base import WarningKind, config, quoted, warn
+from mmapmatrix._base import config
 from mmapmatrix._convert.sources.source import CannotResume, Request, Source
 from mmapmatrix._io.archives import ByteStream
-from mmapmatrix._io.names import HIVE_KEY, source_name
 from mmapmatrix._io.paths import identify
 from mmapmatrix._table.options import ConvertOptions
 from mmapmatrix._table.pieces import Piece, SerialPieces
@@ -30,12 +28,6 @@ class TextSource(Source):
         self._reading, self.survey, self.coder = files.reading, files.survey, files.reading.coder
         self.decided, self.total = (files.first, files.survey.draft), files.total
         self.request = replace(request, options=files.options)
-        if request.decided is None and (
-            keys := HIVE_KEY.fullmatch(os.path.basename(os.path.dirname(source_name(request.paths[0]))))
-        ):
-            name = quoted(keys[0].partition("=")[0])
-            text = f"left out {name}, which only the names of folders hold; Parquet and Feather keep such keys"
-            warn(WarningKind.COLUMNS_LEFT_OUT, text)
         if section := request.section:
             self._reading.section = section
             self._reading.records += [deepcopy(section.after)] if section.after else []

@@ -5,24 +5,22 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Callable
-from contextlib import closing, suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from mmapmatrix._base import Array, Bytes, DType, Indices, WarningKind, collecting_warnings, counted, listed, warn
+from mmapmatrix._base import Array, Bytes, DType, Indices, WarningKind, counted, quoted, warn
 from mmapmatrix._convert.writers.writer import Writer
-from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._io.output import OutputFile
 from mmapmatrix._native import kernels
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.categories import MISSING, are_codes, distinct_values, require_codes
+from mmapmatrix._table.cells import PLAIN, census_of
+from mmapmatrix._table.evidence import trait
 from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.side_columns import Sides, TextColumn
-
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,7 @@ class CsvWriter(Writer):
 
     def _begin(self) -> None:
         self._file: OutputFile | None = None
+        self._last_lines: Bytes | None = None
 
     def start(self, describe: Callable[[], Metadata]) -> None:
         metadata = describe()
@@ -78,6 +77,7 @@ class CsvWriter(Writer):
 
     def add(self, prepared: RenderedBatch) -> None:
         (self._file or self._write_header()).append(prepared.text)
+        self._last_lines = prepared.text if prepared.rows else self._last_lines
         self.rows += prepared.rows
         self._formulas += prepared.formulas
 
@@ -87,7 +87,8 @@ class CsvWriter(Writer):
             warn(
                 WarningKind.CSV_READS_BACK_CHANGED,
                 f"in {self._out}, an apostrophe was put before {counted(formulas, 'text')} that a "
-                "spreadsheet would run as a formula (names or cells starting with = + - or @)",
+                "spreadsheet would run as a formula (names or cells starting with = + - or @); "
+                "reading the file with like takes them off again",
             )
 
     def open_result(self) -> Store:
@@ -96,7 +97,12 @@ class CsvWriter(Writer):
 
     def _complete(self, metadata: Metadata) -> None:
         self._metadata = metadata
-        (self._file or self._write_header()).sync()
+        file = self._file or self._write_header()
+        if self._last_lines is not None and (self._fields or self._schema.sides):
+            line = _last_record(bytes(self._last_lines))
+            if (marked := _marked_as_a_row(line)) != line:
+                file.write(marked, file.reserve(len(marked) - len(line)) - len(line))
+        file.sync()
 
     def _close_files(self) -> None:
         if self._file:
@@ -107,8 +113,9 @@ class CsvWriter(Writer):
         self._file, schema = OutputFile(self.workspace.data), self._schema
         entries = schema.order()
         names = [schema.columns[it] if isinstance(it, int) else it.key or schema.index_name or "" for it in entries]
-        # Quotes tell names that look like numbers from a row.
-        is_quoted = any(_NUMBER.fullmatch(name) for name in self._columns)
+        # Quotes tell names that look like numbers, amounts or missing values from a row.
+        traits = census_of(TextColumn.of(self._columns), PLAIN)[0].traits
+        is_quoted = bool(traits & (trait.NUMBER | trait.MISSING_WORD))
         fields, formulas = _fields(TextColumn.of(names), is_quoted)
         cells = fields.values.tolist()
         for at in (at for at, it in enumerate(entries) if not isinstance(it, int) and not names[at]):
@@ -120,6 +127,11 @@ class CsvWriter(Writer):
     def _learn(self, metadata: Metadata) -> None:
         for at, fields in self._fields.items():
             fresh = metadata.categories[self._columns[at]][len(fields) :]
+            if any(not text.strip(" \t\xa0") for text in fresh):
+                raise ValueError(
+                    f"{quoted(self._columns[at])} has an empty category, which a CSV cannot tell from a missing value; "
+                    "write .parquet, .npy or .h5, or leave the column out"
+                )
             spelled, formulas = _fields(TextColumn.of(fresh))
             fields += spelled.values.tolist()
             self._word_formulas += formulas
@@ -149,23 +161,33 @@ def _fields(texts: TextColumn, is_quoted: bool = False, empty_is_missing: bool =
     return TextColumn.of_texts(fields), formulas
 
 
+def _last_record(lines: bytes) -> bytes:
+    """The last record of some that we wrote, in which a line end is inside quotes if an odd number of them follow."""
+    start, quotes = len(lines), 0
+    while start == len(lines) or quotes % 2:
+        stop, start = start, lines.rfind(b"\n", 0, start - 1) + 1
+        quotes += lines.count(b'"', start, stop)
+    return lines[start:]
+
+
+def _marked_as_a_row(record: bytes) -> bytes:
+    """A last record with quotes round a label such as Total, so that it is not read back as a summary."""
+    from mmapmatrix._text.totals import is_summary_label  # late, as it brings in much of _text
+
+    def marked(field: re.Match[bytes]) -> bytes:
+        return b'"%s"' % field[0] if is_summary_label(field[0].decode()) else field[0]
+
+    return re.sub(rb'(?:"[^"]*")+|(?<![^,])[^-\d,\n"][^,\n]*', marked, record)
+
+
 # ---- The CSV that a conversion wrote, as a matrix.
 
 
 def open_written_csv(out: str, schema: Schema, rows: int, dtype: DType) -> Store:
     """The store of a CSV that we wrote. Nothing is detected, and there is no second pass until its rows are wanted."""
-    from mmapmatrix._store.text import open_text_later  # late, like those below, as it brings in all of _text
+    from mmapmatrix._store.text import open_text_later  # late, as it brings in all of _text
 
-    if blank := [name for name, texts in schema.categories.items() if any(not text.strip(" \t\xa0") for text in texts)]:
-        text = (
-            f"the empty category of {listed(blank)} will be read from {out} as a missing value; a .npy or .h5 keeps it"
-        )
-        warn(WarningKind.CSV_READS_BACK_CHANGED, text)
-    if not _header_is_detected(out):
-        remedy = "read it with header=0, or rename them with columns"
-        warn(WarningKind.CSV_READS_BACK_CHANGED, f"the column names in {out} look like a row, so {remedy}")
-    entries = list(enumerate(schema.order()))
-    sides = {at: entry for at, entry in entries if not isinstance(entry, int)}
+    sides = {at: entry for at, entry in enumerate(schema.order()) if not isinstance(entry, int)}
     options = ReadOptions(
         sep=",",
         header=0,
@@ -174,17 +196,6 @@ def open_written_csv(out: str, schema: Schema, rows: int, dtype: DType) -> Store
         decimal=".",
         quotechar='"',
         comment=None,
-        categorical=tuple(at for at, it in entries if isinstance(it, int) and schema.columns[it] in schema.categories),
-        side_columns=tuple((at, "text") if side.type.is_text else at for at, side in sides.items()),
+        skipfooter=0,
     )
-    return open_text_later(out, options, dtype, (rows, len(schema.columns)))
-
-
-def _header_is_detected(out: str) -> bool:
-    from mmapmatrix._text.detect.sniff import Opening, sniff
-    from mmapmatrix._text.stream import TextStream
-
-    # A file that cannot be detected at all is refused, and so never misread.
-    with closing(ByteStream(out)) as source, collecting_warnings(), suppress(ValueError):
-        return bool(sniff(Opening(TextStream(source)), ReadOptions()).header_line == 1)
-    return True
+    return open_text_later(out, options, schema, dtype, (rows, len(schema.columns)))

@@ -8,6 +8,7 @@
 #include "bind/texts.hpp"
 #include "text/census.hpp"
 #include "text/distinct_texts.hpp"
+#include "text/format.hpp"
 #include "text/labels.hpp"
 #include "text/vocabulary.hpp"
 
@@ -127,6 +128,13 @@ void bind_sides(nb::module_& module) {
             for (size_t at = 0; at < ends.size(); ++at) out(at) = is_missing_category(cells[at], dialect);
         },
         "text"_a, "ends"_a, "dialect"_a, "out"_a.noconvert(), unlocked);
+    module.def(
+        "mark_guarded",
+        [](Bytes text, Ends ends, Vector<bool> out) {
+            const Strings cells = checked_column(text, ends, out);
+            for (size_t at = 0; at < ends.size(); ++at) out(at) = is_guarded(cells[at]);
+        },
+        "text"_a, "ends"_a, "out"_a.noconvert(), unlocked, "Mark the texts that open with the apostrophe of `format_fields`.");
 }
 
 }  // namespace mm::bind

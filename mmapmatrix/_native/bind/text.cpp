@@ -13,6 +13,7 @@
 #include "text/fields.hpp"
 #include "text/parser.hpp"
 #include "text/survey.hpp"
+#include "text/totals.hpp"
 
 namespace mm::bind {
 
@@ -67,12 +68,14 @@ void make_layout(Layout* self, size_t width, size_t usual_fields, size_t most_fi
                  bool skip_bad_rows, const std::vector<std::tuple<size_t, size_t, Runs>>& vectors,
                  const std::vector<std::pair<size_t, Dialect>>& own_dialects, std::optional<Vector<const Traits>> allowed,
                  const std::vector<std::tuple<size_t, std::string, std::string>>& affixes, bool tallies,
-                 std::optional<std::vector<size_t>> needed_categories) {
+                 std::optional<std::vector<size_t>> needed_categories, bool blank_is_row) {
     require(1 <= width && width <= usual_fields && usual_fields <= most_fields && most_fields < (1 << 30),
             "impossible field counts");
     Layout layout{width, usual_fields, most_fields, columns, checked_runs(runs, width, columns), std::move(category_fields),
                   std::move(text_fields), std::move(header), skip_bad_rows, {}, {own_dialects.begin(), own_dialects.end()},
                   std::vector<Traits>(columns), {}, tallies, {}};
+    require(!blank_is_row || most_fields == 1, "a blank line is a row only in a table of one field");
+    layout.blank_is_row = blank_is_row;
     layout.needed_categories = needed_categories.value_or(layout.category_fields);
     require(!allowed || allowed->size() == columns, "`allowed` has an entry for each column");
     if (allowed) std::copy_n(allowed->data(), columns, layout.allowed.begin());
@@ -165,7 +168,7 @@ void bind_text(nb::module_& module) {
         .def("__init__", &make_layout, "width"_a, "usual_fields"_a, "most_fields"_a, "columns"_a, "runs"_a,
              "category_fields"_a, "text_fields"_a, "header"_a, "skip_bad_rows"_a,
              "vectors"_a = nb::tuple(), "own_dialects"_a = nb::tuple(), "allowed"_a = nb::none(), "affixes"_a = nb::tuple(),
-             "tallies"_a = false, "needed_categories"_a = nb::none());
+             "tallies"_a = false, "needed_categories"_a = nb::none(), "blank_is_row"_a = false);
     bind_results(module);
 
     module.def("parse", &parse, "buffer"_a, "size"_a, "dialect"_a, "layout"_a, "out"_a.noconvert(),
@@ -191,6 +194,15 @@ void bind_text(nb::module_& module) {
             return count;
         },
         "buffer"_a, "size"_a, "No fewer than the lines of the text.");
+    module.def(
+        "add_columns",
+        [](AnyTable values, Vector<double> sums, Vector<double> magnitudes) {
+            require(sums.size() == values.shape(1) && magnitudes.size() == sums.size(), "each column needs its two sums");
+            nb::gil_scoped_release unlocked;
+            add_columns(values.data(), element_type(values), values.shape(0), values.shape(1), sums.data(), magnitudes.data());
+        },
+        "values"_a.noconvert(), "sums"_a.noconvert(), "magnitudes"_a.noconvert(),
+        "Add each column's values and their magnitudes to the sums, row by row, leaving out NaN.");
     module.def(
         "vector_length", [](nb::bytes cell, const Dialect& dialect) { return vector_length({cell.c_str(), cell.size()}, dialect); },
         "cell"_a, "dialect"_a, "How many numbers the cell holds, or 0 if it is no vector.");

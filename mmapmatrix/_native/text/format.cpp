@@ -114,7 +114,7 @@ bool is_formula(std::string_view text) {
 }
 
 bool needs_quotes(std::string_view text) {
-    if (text.empty() || text[0] == '#' || text.substr(0, 3) == "\xef\xbb\xbf" || white_length(text)) return true;
+    if (text.empty() || text[0] == '#' || text[0] == '%' || text.substr(0, 3) == "\xef\xbb\xbf" || white_length(text)) return true;
     for (size_t length = 1; length <= std::min<size_t>(text.size(), 3); ++length) {
         if (white_length(text.substr(text.size() - length)) == length) return true;
     }
@@ -123,8 +123,13 @@ bool needs_quotes(std::string_view text) {
 
 }  // namespace
 
+bool is_guarded(std::string_view text) {
+    const size_t guards = text.find_first_not_of('\'');
+    return guards && guards != text.npos && is_formula(text.substr(guards));
+}
+
 bool append_field(std::string_view text, bool is_quoted, TextList& fields) {
-    const bool is_defused = is_formula(text);
+    const bool is_defused = is_formula(text) || is_guarded(text);
     const std::string defused = is_defused ? "'" + std::string(text) : "";
     if (is_defused) text = defused;
     if (!is_quoted && !needs_quotes(text)) return fields.push_back(text), is_defused;

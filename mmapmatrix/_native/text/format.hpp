@@ -41,8 +41,12 @@ struct LineLayout {
 std::string format_lines(const void* values, ElementType type, size_t rows, size_t columns,
                          const LineLayout& layout);
 
+// Whether a text is a formula behind one or more apostrophes.
+bool is_guarded(std::string_view text);
+
 // Adds a text to `fields` as a field of CSV, in quotes if it needs them or if `is_quoted`. One that a spreadsheet would
-// run as a formula gets an apostrophe in front, and then the result is true.
+// run as a formula gets an apostrophe in front, and then the result is true. So does one that looks guarded already,
+// so that taking off one apostrophe always gives the text back.
 bool append_field(std::string_view text, bool is_quoted, TextList& fields);
 
 // The double that a float's fewest digits spell: 0.1 for the float nearest to it, and not 0.10000000149.

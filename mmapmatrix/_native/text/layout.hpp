@@ -47,6 +47,7 @@ struct Layout {
     std::vector<Affix> affixes;
     bool tallies = false;                  // whether to look at the values for their traits
     std::vector<size_t> needed_categories;  // the fields in which an integer dtype makes a missing category a fault
+    bool blank_is_row = false;              // in a table of one column, where a blank line is a row of bare separators
 
     bool minds_digits() const { return !allowed.empty() && allowed[0] & trait::ROUNDED; }
 

@@ -110,7 +110,9 @@ private:
         records_.split_next();
         const size_t count = records_.fields.count;
         if (is_empty(records_, dialect_)) {
-            if (count > 1 && count >= layout_.width && count <= layout_.most_fields) {
+            const bool is_bare_row = count > 1 ? count >= layout_.width && count <= layout_.most_fields
+                                               : layout_.blank_is_row && !records_.has_comment;
+            if (is_bare_row) {
                 if (!parsed_.pending_rows++) parsed_.pending_line = records_.line, pending_start_ = records_.start;
             } else {
                 ++(records_.has_comment ? parsed_.comment_lines : parsed_.blank_lines);

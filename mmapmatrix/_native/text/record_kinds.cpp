@@ -27,6 +27,28 @@ bool opens_too_wide(const Records& records, const Dialect& dialect, size_t width
     return false;
 }
 
+// Whether a cell opens as a number does, be it a bad one such as 1x.
+bool opens_with_digit(string_view cell) {
+    const size_t first = cell.find_first_not_of("+-.");
+    return first != cell.npos && is_digit(cell[first]);
+}
+
+// Whether a line's mark is a part of a label, as in #ff0000, and does not stand apart, as in "# a remark" or "## notes".
+bool opens_with_label(const Records& records, const Layout& layout) {
+    const string_view first = records.field(0);
+    const bool is_text_field = std::count(layout.text_fields.begin(), layout.text_fields.end(), 0) ||
+                               std::count(layout.category_fields.begin(), layout.category_fields.end(), 0);
+    return is_text_field && first.size() > 1 && string_view("#% \t").find(first[1]) == first.npos;
+}
+
+bool has_number(const Records& records, const Dialect& dialect) {
+    for (size_t field = 1; field < records.fields.slot(records.fields.count); ++field) {
+        const string_view cell = records.field(field);
+        if (opens_with_digit(cell) && look_of(cell, dialect) != Look::Text) return true;
+    }
+    return false;
+}
+
 }  // namespace
 
 bool is_empty(const Records& records, const Dialect& dialect) {
@@ -53,8 +75,12 @@ bool is_header(const Records& records, const Layout& layout) {
 
 bool is_comment(const Records& records, const Dialect& dialect, const Layout& layout) {
     if (is_spreadsheet_error(records.field(0))) return false;
-    if (check_width(records, layout)) return true;
+    // Between spaces, any sentence may pass for a label and some cells.
+    const bool is_labelled = !dialect.is_spaced() && opens_with_label(records, layout);
+    if (check_width(records, layout)) return !(is_labelled && has_number(records, dialect));
+    if (is_labelled) return false;
     size_t cells = 0, numbers = 0;
+    bool has_bad_number = false;
     for (const Layout::Run& run : layout.runs) {
         for (size_t field = run.field; field < run.field + run.count; ++field, ++cells) {
             const Dialect& own = layout.dialect_of(field, dialect);
@@ -62,6 +88,7 @@ bool is_comment(const Records& records, const Dialect& dialect, const Layout& la
             const bool is_number = look_of(records.field(field), own) != Look::Text || (takes_amounts && read_amount(records.field(field), own));
             if (field == 0 && !is_number) return !opens_too_wide(records, dialect, layout.width);
             numbers += is_number;
+            has_bad_number |= !is_number && opens_with_digit(records.field(field));
         }
     }
     for (const Layout::Vector& vector : layout.vectors) {
@@ -69,7 +96,7 @@ bool is_comment(const Records& records, const Dialect& dialect, const Layout& la
         if (vector.field == 0 && !is_vector) return true;
         ++cells, numbers += is_vector;
     }
-    return cells && numbers * 2 <= cells;
+    return cells && numbers * 2 <= cells && !(has_bad_number && numbers + 1 == cells);
 }
 
 std::optional<Problem> check_width(const Records& records, const Layout& layout) {

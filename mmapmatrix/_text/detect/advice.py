@@ -24,8 +24,9 @@ from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.survey import Survey
 from mmapmatrix._text import errors as lookalikes
 from mmapmatrix._text.detect.sample import TEXT, Sample, is_number
-from mmapmatrix._text.detect.sniff import Footer, Opening, Table, find_tables, sniff
+from mmapmatrix._text.detect.sniff import Opening, Table, find_tables, sniff
 from mmapmatrix._text.errors import BadRow, Fault, Remedy
+from mmapmatrix._text.footer import Footer
 from mmapmatrix._text.sampling import Sampler, parser_for, require_columns
 from mmapmatrix._text.stream import TextBuffer, TextStream, line_ends
 from mmapmatrix.errors import ParseError
@@ -89,7 +90,8 @@ class _Trials:
     def __init__(self, adviser: Adviser, text: bytes, fault: Fault) -> None:
         self._adviser, self._fault = adviser, fault
         self._text, self._is_complete = text, adviser.opening.is_complete
-        self._passed = as_passed(replace(adviser.options, skipfooter=0))  # the text is without those lines
+        # The text is without the lines that skipfooter skips.
+        self._passed = as_passed(replace(adviser.options, skipfooter=adviser.options.skipfooter and None))
         self.table_count, self._has_tables = 0, False
         self._late_lines = self._hidden_lines = self._hidden_rows = 0
         if fault.bad and not self._is_complete:
@@ -185,7 +187,7 @@ class _Trials:
         """Options that worked on the trial's text, with their line numbers changed to those of the whole file."""
         options = dict(options)
         if "skipfooter" in options:
-            options["skipfooter"] += self._adviser.options.skipfooter
+            options["skipfooter"] += self._adviser.options.skipfooter or 0
         if self._late_lines and isinstance(start := options.get("skiprows"), int):
             if start >= self._joint:
                 options["skiprows"] += self._hidden_lines
@@ -220,7 +222,9 @@ class _Trials:
         if not rest:
             return _Read(0, 0)
         text = TextBuffer.of(rest)
-        size = Footer(parser).start(text.buffer, text.size, True, False) if self._is_complete and changes else text.size
+        size = text.size
+        if self._is_complete and changes:
+            size = Footer(parser, layout, stream).start(text.buffer, size, True, True, False)
         parsed = parser.parse(
             replace(text, size=size, is_last=self._is_complete and size == text.size), most_rows=options.nrows
         )
@@ -390,7 +394,7 @@ class _Rules:
     def for_a_comment(self) -> Iterator[Remedy]:
         """Remedies for a comment, such as `1,2 # a remark`, or a line that opens with `;`."""
         line = self._sample.line_of(0) if len(self._sample.records) else ""
-        if found := re.search(r"^\s*([;!/*@$&])\D|\s([#!;%])\s?[^\W\d]", line):
+        if found := re.search(r"^\s*([;!/*@$&]|[#%](?=\s?[^\W\d]))\D|\s([#!;%])\s?[^\W\d]", line):
             yield Remedy(f"if {found[1] or found[2]!r} opens a comment", {"comment": found[1] or found[2]})
 
     def for_a_footer(self) -> Iterator[Remedy]:

@@ -122,14 +122,17 @@ def _reading_with_vectors(plain: Sample, plain_score: float, is_complete: bool) 
     return best if best.needs_vectors or not has_numbers else None
 
 
-def refuse_ambiguous_marks(sample: Sample, first_row: int) -> None:
-    """Refuse a sample whose detected decimal marks could all be thousands separators, and plausibly are."""
+def refuse_ambiguous_marks(sample: Sample, first_row: int, is_unexpected: bool = False) -> None:
+    """Refuse a sample whose detected decimal marks could all be thousands separators, and plausibly are.
+
+    `is_unexpected` says that an earlier file has the other mark.
+    """
     options, mark = sample.dialect.options, sample.dialect.decimal
     if options.decimal != INFER or options.thousands:
         return
     rows = sample.content[(sample.content >= first_row) & (sample.counts[sample.content] >= sample.width)]
     grid = sample.grid(rows, sample.width)
-    is_continental = mark == "," or sample.dialect.sep == ";"
+    is_continental = is_unexpected or mark == "," or sample.dialect.sep == ";"
     is_suspect = sample.looks[grid] == REAL if is_continental else _sums_in_doubt(sample, grid)
     if not is_suspect.any() or sample.has_sure_mark:
         return

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -23,26 +23,29 @@ import numpy as np
 from mmapmatrix._base import (
     Array,
     Mask,
-    WarningKind,
-    WarningRecord,
-    WarningTotal,
     cached_property,
     column_differences,
     counted,
-    emit,
-    quoted,
 )
 from mmapmatrix._table.evidence import SCALES, Traits, trait
 from mmapmatrix._table.options import INFER, SPACES, Column, ReadOptions
-from mmapmatrix._table.plan import NO_NUMBERS, Family, Offer, Plan, PlanRefusal, plan_columns, position_of
-from mmapmatrix._table.roles import VARIED_WORDS
-from mmapmatrix._table.schema import Schema, distinct_names, positions_by_name
+from mmapmatrix._table.plan import (
+    NO_NUMBERS,
+    Family,
+    Offer,
+    Plan,
+    PlanRefusal,
+    label_position,
+    plan_columns,
+    position_of,
+)
+from mmapmatrix._table.roles import FEW_ROWS, VARIED_WORDS
+from mmapmatrix._table.schema import Schema, distinct_names, numbered_names, positions_by_name
 from mmapmatrix._text import errors
 from mmapmatrix._text.detect.header import Head
 from mmapmatrix._text.detect.sample import (
     EMPTY,
     MISSING,
-    REAL,
     TEXT,
     Refusal,
     Sample,
@@ -60,7 +63,9 @@ _AFFIXES = re.compile(r"\d(?:[\d.,' ]*\d)?")
 class FieldFinder:
     """Finds one file's fields. `plan` or `match` then says what to do with them."""
 
-    def __init__(self, sample: Sample, head: Head, expected_width: int | None = None) -> None:
+    def __init__(
+        self, sample: Sample, head: Head, expected_width: int | None = None, keys: Collection[str] = ()
+    ) -> None:
         self._sample = sample
         self._options = sample.dialect.options
         self._head = head
@@ -89,6 +94,10 @@ class FieldFinder:
         self._most = int(spare.max()) if len(spare) > 1 or is_closed else self._width
         self._written = written
         self._names = distinct_names(written) if written else None
+        if absent := [key for key in keys if key not in self._by_name]:
+            self._options = replace(
+                self._options, exclude=tuple(it for it in self._options.exclude if it not in absent)
+            )
         is_unguided = self._options.index_col in (INFER, None)
         if self._is_short_header and is_unguided and not self._opens_with_labels():
             line = int(sample.records["line"][head.header])
@@ -177,8 +186,6 @@ class FieldFinder:
             raise Refusal(NO_NUMBERS, line, remedies=[Remedy("to store its texts as codes", {"categorical": [0]})])
         if label is not None and not (self._written and self._written[label]):
             plan = replace(plan, index_name=None)
-        if label is not None:
-            emit(*(warning.at(path) for warning in label_in_doubt(label, self._names, options, self._used())))
         return plan, self._fields(names)
 
     def hints(self, plan: Plan, head_bytes: int) -> Hints:
@@ -220,11 +227,13 @@ class FieldFinder:
     def options(self) -> ReadOptions:
         """The options as they were given, but with no function among them once there is a plan."""
         given = self._sample.dialect.options
-        return self._options if callable(given.usecols) else given
+        return self._options if callable(given.usecols) else replace(given, exclude=self._options.exclude)
 
     def _fields(self, names: tuple[str, ...], moved: tuple[int, ...] = ()) -> Fields:
         missing = [(self._positions([it]).pop(), texts) for it, texts in self._options.missing_by_column.items()]
-        return Fields(names, self._usual, self._most, tuple(missing), moved)
+        # A writer that translates its line ends twice leaves a blank line below every row.
+        blank_is_row = self._most == 1 and b"\r\r\n" not in self._sample.text
+        return Fields(names, self._usual, self._most, tuple(missing), moved, blank_is_row)
 
     def _less_elements(self, columns: Iterable[Column]) -> list[Column]:
         """These columns without names such as `emb.3`, which only the planner knows."""
@@ -259,11 +268,22 @@ class FieldFinder:
     def _label(self, claimed: set[int], takes_text: bool = False) -> int | None:
         """The field of row labels, if that is certain. `claimed` are the fields that an option wants otherwise."""
         index_col = self._options.index_col
-        if index_col != INFER:
-            return None if index_col is None else self._positions([index_col]).pop()
+        if index_col is None:
+            return None
+        if index_col != INFER:  # the labels below a short header have no name, and so are never among the usecols
+            return label_position(index_col, [] if self._is_short_header else self._used(), self._by_name, self._width)
         is_unnamed = self._head.has_labels or (self._written is not None and not self._written[0])
-        takes_text = takes_text or (isinstance(self._options.usecols, tuple) and 0 not in self._used())
+        if isinstance(self._options.usecols, tuple) and 0 not in self._used():
+            takes_text = takes_text or self._opens_with_ids_or_times()
         return 0 if self._width > 1 and 0 not in claimed and (is_unnamed or (takes_text and self._is_text(0))) else None
+
+    def _opens_with_ids_or_times(self) -> bool:
+        """Whether the sample's first field is one that becomes the index, and not categories."""
+        if not self._is_text(0):
+            return False
+        texts = self._sample.strings(self._cells_in(0))
+        distinct, rows = len(set(texts)), len(texts)
+        return self._family(0) is Family.TIMES or (distinct == rows if rows < FEW_ROWS else 2 * distinct > rows)
 
     def _label_for(self, like: Schema) -> int | None:
         """The field that has the name of `like`'s labels.
@@ -351,9 +371,11 @@ class FieldFinder:
         They come first in the pair if no row could hold the same, and else second.
         """
         head, sample = self._head, self._sample
-        if head.header is None or sample.records["is_comment"][head.header]:
+        if head.header is None:
             return (), ()
         cells = sample.cells_of(head.header)[: sample.filled[head.header]]
+        if sample.records["is_comment"][head.header] and len(cells) < self._width:
+            return (), ()
         is_unlike_rows = (cells["look"] == TEXT).any() or (cells["look"][:1] == EMPTY).any() or head.stands_out
         texts = tuple(sample.strings(cells))
         return (texts, ()) if is_unlike_rows else ((), texts)
@@ -368,57 +390,27 @@ def _is_mark(text: str) -> bool:
     return not errors.is_word(text) and (not errors.is_meant_as_number(text) or text.lstrip()[:1] in "<>≤≥")
 
 
-# ---- Readings that stand, but get a warning, as another could be meant.
-#
-# These are row labels that pandas would take from another column, and a later file whose header, decimal point or
-# titles are not as in the first.
+class KnownNames:
+    """The names that a file's columns have to have: those of an earlier file, or else of `like`."""
 
-_MOST_FILES_SHOWN = 3
+    def __init__(self, first: Layout | None, like: Schema | None) -> None:
+        self._first, self._like = first, like
 
+    def are_in(self, cells: list[str]) -> bool:
+        """Whether a first row is the header. `0,1` may be a row where `like` has merely numbered its columns."""
+        if self._first:
+            return tuple(cells) == (self._first.header or self._first.numeric_header)
+        names = self._like.columns if self._like else ()
+        return set(map(self._bare, cells)).issuperset(names) and names != numbered_names(len(names))
 
-def label_in_doubt(
-    label: int, names: Sequence[str] | None, options: ReadOptions, used: list[int]
-) -> Iterator[WarningRecord]:
-    """Warnings about the choice of the row labels. `used` are the positions of the `usecols`."""
-    index_col = options.index_col
-    if not used or index_col is None or index_col == INFER or index_col in (names or ()):
-        return
-    at = int(index_col)
-    if -len(used) <= at < len(used) and used[at] != label:
-        ours, theirs = (quoted(names[it]) if names else f"column {it}" for it in (label, used[at]))
-        text = (
-            f"index_col={at} counts among the file's columns, so the row labels are {ours}; "
-            f"pandas counts among the usecols, and would take {theirs}. "
-            f"For that pass index_col={used[at]}, or give its name"
-        )
-        yield WarningRecord(WarningKind.INDEX_UNLIKE_PANDAS, text)
+    def unguarded(self, head: Head) -> Head:
+        """The head with no apostrophe before those of its names that our CSV has guarded as formulas."""
+        has_guards = self._like and head.names and "'" in "".join(head.names)
+        return replace(head, names=list(map(self._bare, head.names or ()))) if has_guards else head
 
+    def _bare(self, name: str) -> str:
+        return name[1:] if name.startswith("'") and name[1:].replace('""', '"') in self._of_like else name
 
-def differences(sample: Sample, layout: Layout, first: Layout) -> Iterator[WarningTotal]:
-    """How a file differs from the first. It is a total, so that no file's difference is dropped as a repeat."""
-    found = []
-    if (layout.header_line is None) != (first.header_line is None):
-        found.append("with no header" if layout.header_line is None else "with a header")
-    if layout.dialect.decimal != first.dialect.decimal and (sample.looks == REAL).any():
-        found.append("with a decimal " + ("comma" if layout.dialect.decimal == "," else "point"))
-    if layout.titles != first.titles:
-        found.append(f"with {counted(layout.titles, 'line')} skipped above its rows")
-    if found and layout.has_rows:
-        is_told = len(found) == 1 and layout.titles > 0 == first.titles
-        yield WarningTotal(
-            WarningKind.FILES_DIFFER, Counter([f"{' and '.join(found)}\0{layout.path}"]), partial(_wording, is_told)
-        )
-
-
-def _wording(is_first_told: bool, counts: Counter[str]) -> str:
-    """The message about files that differ from the first. The first file with titles has had a warning of its own."""
-    if is_first_told and len(counts) == 1:
-        return ""
-    paths: dict[str, list[str]] = {}
-    for how, _, path in (key.partition("\0") for key in counts):
-        paths.setdefault(how, []).append(path)
-    parts = []
-    for how, names in paths.items():
-        more = f" and {len(names) - _MOST_FILES_SHOWN:,} more" * (len(names) > _MOST_FILES_SHOWN)
-        parts.append(f"{', '.join(names[:_MOST_FILES_SHOWN])}{more} {how}")
-    return f"unlike the first file, read {'; '.join(parts)}"
+    @cached_property
+    def _of_like(self) -> set[str | None]:
+        return {*self._like.names(), self._like.index_name} if self._like else set()

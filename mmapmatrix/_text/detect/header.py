@@ -14,17 +14,19 @@ from __future__ import annotations
 import contextlib
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from functools import partial
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, WarningKind, WarningRecord, cached_property, counted, quoted
+from mmapmatrix._base import Array, Indices, cached_property, quoted
 from mmapmatrix._native import kernels
 from mmapmatrix._table.options import INFER, SPACES
 from mmapmatrix._text import errors
 from mmapmatrix._text.detect.sample import EMPTY, INTEGER, MISSING, REAL, TEXT, Refusal, Sample, is_number
+from mmapmatrix._text.errors import Remedy
 
 MOST_TITLES = 1000
 _RULE = re.compile(r"(?=[-=_+|:\s]*?[-=_]{3})[-=_+|:\s]+")
@@ -41,7 +43,8 @@ class Head:
     titles: list[int] = field(default_factory=list)
     stated_rows: tuple[int, int] | None = None
     """The row count that a shape line states, and the number of that line."""
-    warnings: list[WarningRecord] = field(default_factory=list)
+    doubtful_row: int | None = None
+    """The first row, where it could as well be the header."""
     stands_out: bool = False
     """Whether a header of numbers is so unlike the rows that a line like it is a repeat."""
     has_labels: bool = False
@@ -73,45 +76,56 @@ def find_head(sample: Sample) -> Head:
 
 
 def given_lines(sample: Sample, numbers: Sequence[int]) -> list[int]:
-    """The records that `header` means. It counts neither blank lines nor comments."""
-    lines = np.union1d(sample.content, np.flatnonzero((sample.filled == 0) & (sample.counts > 1)))
+    """The records that `header` means. As in pandas, it counts all but blank lines and what `comment` removes."""
+    lines = np.flatnonzero((sample.filled > 0) | (sample.counts > 1))
     if max(numbers) >= len(lines):
         raise Refusal(f"header={max(numbers)} is past the lines that open the file; for so many use skiprows")
     return [int(lines[number]) for number in numbers]
 
 
 def _given_header(sample: Sample, numbers: tuple[int, ...]) -> Head:
-    found = _Finder(sample).find() if numbers == (0,) else Head()
-    if found.header is not None and found.header < sample.content[0]:  # in a comment
-        head = found
-    else:
-        header = max(given_lines(sample, numbers))
-        head = Head(header + 1, header, sample.strings(sample.cells_of(header)))
-    if comments := int(sample.records["is_comment"][: head.header].sum()):
-        text = (
-            f"header does not count the {counted(comments, 'comment line')} above, so the names are "
-            f"{quoted(sample.line_of(head.header or 0))}; pandas would count them. "
-            "Pass comment=None to count them, or comment='#' to agree"
-        )
-        head.warnings.append(WarningRecord(WarningKind.HEADER_UNLIKE_PANDAS, text))
-    return head
+    header = max(given_lines(sample, numbers))
+    if not sample.records["is_comment"][header] or header in sample.content:
+        return Head(header + 1, header, sample.strings(sample.cells_of(header)))
+    names = _comment_cells(sample, header)[0]
+    if len(numbers) > 1 or sample.width - 1 <= len(names) <= sample.width:
+        return Head(header + 1, header, names)
+    # pandas would make nothing of this line, so the first header that there is contradicts no reading.
+    if numbers == (0,) and (found := _Finder(sample).find()).header is not None:
+        return found
+    remedies = [Remedy("if comments do not count", {"comment": sample.line_of(header).lstrip()[0]})]
+    reason = f"header={numbers[0]} counts comment lines, as pandas does, and this one does not name the columns"
+    raise Refusal(reason, int(sample.records["line"][header]), remedies=remedies)
 
 
-def with_known_header(sample: Sample, head: Head, known: tuple[str, ...]) -> Head:
-    """A first row that equals an earlier file's header is the header."""
+def with_known_header(sample: Sample, head: Head, is_known: Callable[[list[str]], bool]) -> Head:
+    """The head of a file whose columns are known from another. Its first row is the header if it has their names."""
     for record in sample.content[sample.content >= head.first_row][:1].tolist() if head.header is None else ():
         names = sample.strings(sample.cells_of(record))
-        if tuple(names[: sample.filled[record]]) == known:
-            warnings = [warning for warning in head.warnings if warning.kind != WarningKind.NUMBERS_AS_ROW]
-            return replace(head, first_row=record + 1, header=record, names=names, warnings=warnings)
-    return head
+        if is_known(names[: sample.filled[record]]):
+            return replace(head, first_row=record + 1, header=record, names=names)
+    return replace(head, doubtful_row=None)
 
 
-def titles_warning(sample: Sample, titles: list[int]) -> list[WarningRecord]:
-    if not titles:
-        return []
-    lines = f"{counted(len(titles), 'line')} above the table, from {quoted(sample.line_of(titles[0]))}"
-    return [WarningRecord(WarningKind.TITLE_LINES, f"skipped {lines}; pass skiprows to choose")]
+def refuse_doubtful_row(sample: Sample, head: Head) -> None:
+    """Refuse a first row that could as well be the header. With `names` it is a row, as in pandas."""
+    record = head.doubtful_row
+    if record is None or head.header is not None or sample.dialect.options.names:
+        return
+    line = int(sample.records["line"][record])
+    position = int(np.count_nonzero((sample.filled[:record] > 0) | (sample.counts[:record] > 1)))
+    remedies = [Remedy("if it names the columns", {"header": position}), Remedy("if it is a row", {"header": None})]
+    raise Refusal(f"{quoted(sample.line_of(record))} could be the header or a row", line, remedies=remedies)
+
+
+def below_blank_lines(sample: Sample, head: Head) -> Head:
+    """The head of a table of one field, in which a blank line is a missing value only below a header or a row."""
+    if sample.width != 1 or (head.header is not None and not sample.records["is_comment"][head.header]):
+        return head
+    first = int(np.append(sample.content[sample.content >= head.first_row], len(sample.records))[0])
+    blanks = np.flatnonzero(sample.filled[head.first_row : first] == 0)
+    is_blank = [not sample.line_of(head.first_row + at).strip() for at in blanks.tolist()]
+    return replace(head, first_row=head.first_row + int(blanks[is_blank].max(initial=-1)) + 1)
 
 
 def is_sentence(sample: Sample, record: int) -> bool:
@@ -152,8 +166,9 @@ class _Finder:
             above = list(itertools.takewhile(self._is_title, above))
             first = int(np.append(sample.content, len(sample.records))[len(above)])
             if self._may_name and first < len(sample.records):
-                is_header, doubts = judge_first_row(sample, first, self._rows)
-                head.warnings += doubts
+                verdict = judge_first_row(sample, first, self._rows)
+                is_header = verdict is FirstLine.HEADER
+                head.doubtful_row = first if verdict is FirstLine.IN_DOUBT else head.doubtful_row
                 header = first if is_header else None
                 head.stands_out = is_header and int((self._below == REAL).any(axis=0).sum()) >= 3
         top = first if header is None else header
@@ -163,11 +178,10 @@ class _Finder:
         head.titles = sorted([line.record for line in above if line.record < top] + bare + sample.notes)
         if head.titles:
             head.first_row = head.titles[-1] + 1
-            head.warnings += titles_warning(sample, head.titles)
         if header is None:
             if self._may_name and (found := names_in_comments(sample, top)):
-                head.header, head.names, warnings = found
-                head.first_row, head.warnings = max(head.first_row, head.header + 1), head.warnings + warnings
+                head.header, head.names = found
+                head.first_row = max(head.first_row, head.header + 1)
             return head
         head.header, head.first_row = header, header + 1
         head.names = sample.strings(sample.cells_of(header))
@@ -175,8 +189,6 @@ class _Finder:
         for record in itertools.takewhile(self._is_underline, under):
             head.titles.append(record)
             head.first_row = record + 1
-            text = f"skipped {quoted(sample.line_of(record))} below the header; pass skiprows to choose"
-            head.warnings.append(WarningRecord(WarningKind.UNDERLINE, text))
         return head
 
     def _above_words(self, lines: list[_Line], head: Head) -> tuple[list[_Line], int | None]:
@@ -194,9 +206,8 @@ class _Finder:
         is_one_short = top == 1 and lines[0].names == sample.counts[lines[0].record] == sample.width - 1 > 1
         if is_one_short and lead <= 0 and not is_sentence(sample, lines[0].record):  # R names no row labels
             return lines[:1], lines[0].record
-        if lead < 0 and self._may_name:
-            text = f"took {quoted(sample.line_of(lines[top].record))} as a row; pass header=0 if it names the columns"
-            head.warnings += [WarningRecord(WarningKind.NUMBERS_AS_ROW, text)] * (-lead < min(sample.width, 2))
+        if self._may_name and 0 < -lead < min(sample.width, 2):
+            head.doubtful_row = lines[top].record
         if lead < 0 or not self._may_name:
             return lines[:top], None
         return lines, lines[top].record
@@ -440,7 +451,14 @@ class _HeaderRows:
         last = units - 1 if units < len(block) else block.index(header)
         while last and self._lines.repeats(levels[last - 1], or_has_gaps=True):
             last -= 1
-        return self._joined(levels[last:], None, block[-1]) if len(block) > 1 else None
+        if len(block) < 2 or (units == len(block) and self._may_be_a_row(levels[last:])):
+            return None
+        return self._joined(levels[last:], None, block[-1])
+
+    def _may_be_a_row(self, levels: list[int]) -> bool:
+        """Whether these are names that are whole by themselves, above what could be a first row of words."""
+        lines = self._lines
+        return len(levels) > 1 and not lines.repeats(levels[0], or_has_gaps=True) and bool(lines.texts(levels[1])[0])
 
     def _under(self, header: int) -> list[int]:
         """The further lines of the header. One with few words counts only above one that is sure."""
@@ -479,17 +497,11 @@ class _HeaderRows:
             names[:count] = self._lines.texts(index_name, None)[:count]
         elif has_labels:
             names[0] = ""
-        titles, warnings = self._passed_over(levels, index_name, last) if is_detected else ([], [*self._head.warnings])
-        if is_detected and len(levels) > 1:
-            text = f"joined {len(levels)} lines into column names such as {quoted(names[-1])}"
-            warnings.append(WarningRecord(WarningKind.HEADER_ROWS, f"{text}; pass header to choose"))
-        elif index_name is not None:
-            text = f"took {quoted(sample.line_of(index_name))} as the name of the row labels"
-            warnings.append(WarningRecord(WarningKind.HEADER_ROWS, f"{text}, and not as a row"))
+        titles = self._passed_over(levels, index_name, last) if is_detected else []
         is_above_bare_line = last + 1 < len(sample.records) and not sample.filled[last + 1]
         if is_above_bare_line and len(levels) > 1 and index_name is None and not names[0]:
             last += 1  # where the index's name would stand
-        return Head(last + 1, levels[0], names, titles, self._head.stated_rows, warnings, has_labels=has_labels)
+        return Head(last + 1, levels[0], names, titles, self._head.stated_rows, has_labels=has_labels)
 
     def _names(self, levels: list[int], fills_gaps: bool) -> list[str]:
         """The levels' names joined by points.
@@ -502,19 +514,13 @@ class _HeaderRows:
                 lines[0][at] = lines[0][at] or (lines[0][at - 1] if lines[-1][at] else "")
         return [".".join(filter(None, parts)) for parts in itertools.zip_longest(*lines, fillvalue="")]
 
-    def _passed_over(
-        self, levels: list[int], index_name: int | None, last: int
-    ) -> tuple[list[int], list[WarningRecord]]:
+    def _passed_over(self, levels: list[int], index_name: int | None, last: int) -> list[int]:
         """The titles above the names and the units below them."""
         sample = self._sample
         records = sample.content[sample.content <= last].tolist()
         titles = sorted(it for it in {*records, *self._head.titles} if it < levels[0])
         units = [it for it in records if it > levels[-1] and it != index_name]
-        warnings = titles_warning(sample, titles)
-        if units:
-            text = f"skipped {counted(len(units), 'line')} below the header, from {quoted(sample.line_of(units[0]))}"
-            warnings.append(WarningRecord(WarningKind.UNDERLINE, f"{text}; pass header or skiprows to choose"))
-        return titles + units, warnings
+        return titles + units
 
     def _corner_names_levels(self, levels: list[int], last: int) -> bool:
         sample = self._sample
@@ -668,23 +674,28 @@ class HeaderLines:
 # land,1960,1961,1962  Chad,3,4,5      names: years above other numbers
 # kind,1,2,3           A,.5,.2,.7      names: 1 to n above nothing but fractions
 # 7738,7675,7174,7170  64.3,67.6,67,61  names: codes, each over ten times all that stands below it
-# 0,1,2                4,5,6           a row, with a warning: the same series, but nothing sets it apart
-# 1,2,3,4,5,6          9,2,7,1,8,3     a row, with a warning: in order, as wavelengths are
+# 0,1,2                4,5,6           in doubt: the same series, but nothing sets it apart
+# 1,2,3,4,5,6          9,2,7,1,8,3     in doubt: in order, as wavelengths are
+# 81234,2019,1000      1,7,0.5         in doubt: whole numbers far outside their columns
 
 _YEARS = range(1700, 2301)
+_LEAST_ROWS_FOR_A_RANGE = 8
 _LONG_RUN = 6  # one row of random numbers in 360 is in order for so long
 
 
-def judge_first_row(sample: Sample, record: int, rows: Indices) -> tuple[bool, list[WarningRecord]]:
-    """Whether a first row of numbers is the header, with a warning if in doubt.
+class FirstLine(Enum):
+    HEADER = auto()
+    ROW = auto()
+    IN_DOUBT = auto()
 
-    `rows` are the whole rows of numbers.
-    """
+
+def judge_first_row(sample: Sample, record: int, rows: Indices) -> FirstLine:
+    """Whether a first row of numbers is the header. `rows` are the whole rows of numbers."""
     rows = rows[rows > record]
     below = sample.looks[sample.grid(rows, sample.width)]
     looks = sample.cells_of(record)["look"][: sample.width]
     if len(looks) < sample.width:
-        return False, []
+        return FirstLine.ROW
     names = counts_in(sample, record)
     opens_empty = looks[0] == EMPTY and sample.width > 1 and (looks[1 : sample.filled[record]] != EMPTY).all()
     has_labels = len(below) and (below[:, 0] == TEXT).all()
@@ -701,16 +712,12 @@ def judge_first_row(sample: Sample, record: int, rows: Indices) -> tuple[bool, l
         or (counts_from_one and len(below) > 1 and is_fractions and len(names) >= (3 if looks[0] == TEXT else 4))
         or (are_codes and len(below) >= 5 and len(names) >= 4 and is_fractions)
     )
-    line = quoted(sample.line_of(record))
     if is_header:
-        text = f"took {line} as the column names; pass header=None if it is a row"
-        return True, [WarningRecord(WarningKind.NUMBERS_AS_HEADER, text)]
+        return FirstLine.HEADER
     stands_out = len(set(names)) == len(names) >= 3 and is_fractions and (len(below) > 2 or counts_from_one)
     is_axis = next_rows and _is_in_order(sample, record) and not any(_is_in_order(sample, r) for r in next_rows)
-    if (is_series(names) and len(names) > 1) or stands_out or is_axis or are_codes:
-        text = f"took {line} as a row; pass header=0 if it names the columns"
-        return False, [WarningRecord(WarningKind.NUMBERS_AS_ROW, text)]
-    return False, []
+    is_in_doubt = (is_series(names) and len(names) > 1) or stands_out or is_axis or are_codes
+    return FirstLine.IN_DOUBT if is_in_doubt or _lies_far_outside(sample, record, rows) else FirstLine.ROW
 
 
 def is_count(text: str) -> bool:
@@ -746,6 +753,27 @@ def _are_far_above(sample: Sample, names: list[int], rows: Indices) -> bool:
     return all(10 * abs(value) < least for least in [min(names)] for row in some for value in _values(sample, row))
 
 
+def _lies_far_outside(sample: Sample, record: int, rows: Indices) -> bool:
+    """Whether a line has distinct whole numbers, most of them over ten times their column's range away from it."""
+    cells = sample.cells_of(record)[: min(sample.width, _MOST_COMPARED_COLUMNS)]
+    fields = np.flatnonzero(cells["look"] == INTEGER)
+    if len(rows) < _LEAST_ROWS_FOR_A_RANGE or not len(fields) or (cells["look"] == REAL).any():
+        return False
+    firsts = _numbers_in(sample, cells[fields])
+    if len(set(firsts)) < len(firsts):
+        return False
+    # The next rows are among those compared, as a sorted column falls fastest at its top.
+    some = np.append(rows[:4], rows[:: -(len(rows) // 24 + 1)])
+    grid, far = sample.cells[sample.grid(some, len(cells))], 0
+    for done, (first, at) in enumerate(zip(firsts, fields.tolist(), strict=False), 1):
+        if values := _numbers_in(sample, grid[:, at]):
+            low, high = min(values), max(values)
+            far += max(low - first, first - high) > 10 * max(high - low, 1)
+        if 2 * (done - far) >= len(fields):
+            return False
+    return 2 * far > len(fields)
+
+
 def are_years_above_other_numbers(sample: Sample, names: list[int], rows: list[int], least: int = 3) -> bool:
     """Whether the names are years above numbers that are not, as in `country,1960,1961,1962` above populations."""
     if len(names) < least or not rows or not _are_years(names):
@@ -762,7 +790,10 @@ def _is_in_order(sample: Sample, record: int) -> bool:
 
 def _values(sample: Sample, record: int) -> list[float]:
     """The first few numbers that are spelled plainly."""
-    cells = sample.cells_of(record)
+    return _numbers_in(sample, sample.cells_of(record))
+
+
+def _numbers_in(sample: Sample, cells: Array) -> list[float]:
     values = []
     for text in sample.strings(cells[(cells["look"] == INTEGER) | (cells["look"] == REAL)][:64]):
         with contextlib.suppress(ValueError):
@@ -796,7 +827,7 @@ def lead_as_names(sample: Sample, record: int) -> int:
     others = [row for row in rows if row != names]  # joined files repeat their header
     if not others:
         return -2 if len(rows) > 1 or sample.times[record] else 0
-    lead = 0
+    lead = -int(0 < sample.times[record] <= sample.times[below[:_MOST_COMPARED_ROWS]].max())  # a date above dates
     for name, *cells in zip(names, *(others if width > 1 else rows), strict=True):
         texts, unlike = list(filter(None, cells)), set(cells) - {name, ""}
         if name and texts:
@@ -829,18 +860,17 @@ def _shape(text: str) -> str:
 # 1 2
 
 
-def names_in_comments(sample: Sample, first_row: int) -> tuple[int, list[str], list[WarningRecord]] | None:
-    """The comment that has the names, if one does: its record, the names, and any warnings."""
+def names_in_comments(sample: Sample, first_row: int) -> tuple[int, list[str]] | None:
+    """The comment that has the names, if one does: its record, and the names."""
     comments = np.flatnonzero(sample.records["is_comment"][:first_row]).tolist()
     if not comments:
         return None
     last = comments[-1]
     is_units = last - 1 in comments and cannot_be_names(_comment_cells(sample, last)[0])
     if is_units and (names := _names_in_comment(sample, last - 1)):
-        text = f"took {quoted(sample.line_of(last))} as units, and the line above it as the names"
-        return last - 1, names, [WarningRecord(WarningKind.UNDERLINE, f"{text}; pass skiprows to choose")]
+        return last - 1, names
     names = _names_in_comment(sample, last)
-    return (last, names, []) if names else None
+    return (last, names) if names else None
 
 
 def _names_in_comment(sample: Sample, record: int) -> list[str] | None:

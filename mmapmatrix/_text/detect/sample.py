@@ -14,7 +14,7 @@ from mmapmatrix._base import Array, Indices, Mask, cached_property
 from mmapmatrix._native import kernels
 from mmapmatrix._table.cells import census_of
 from mmapmatrix._table.evidence import Traits, trait
-from mmapmatrix._table.options import INFER
+from mmapmatrix._table.options import INFER, SPACES
 from mmapmatrix._table.plan import FIRST_LISTS, is_even
 from mmapmatrix._table.schema import MAX_COLUMNS
 from mmapmatrix._table.side_columns import TextColumn
@@ -195,10 +195,24 @@ class Sample:
         is_comment = self.records["is_comment"] > 0
         content = np.flatnonzero(is_filled & ~is_comment)
         if self.numbers[content].any():
-            return content
+            return np.union1d(content, self._marked_rows(content)) if is_comment.any() else content
         # Where every row opens with # or %, those are labels such as colours or tags.
         labelled = is_comment & (self.numbers > 0) & (self.texts == 1) & (self.counts > 1)
-        return np.flatnonzero(is_filled & (~is_comment | labelled))
+        content = np.flatnonzero(is_filled & (~is_comment | labelled))
+        return np.union1d(content, self._marked_rows(content)) if labelled.any() else content
+
+    def _marked_rows(self, content: Indices) -> Indices:
+        """The records below the first that open with # or %, but that the parser takes for rows, good or bad."""
+        rows = content[self.numbers[content] > 0]
+        if not len(rows) or self.looks_of(rows[-1])[0] != TEXT:
+            return rows[:0]
+        marked = np.flatnonzero((self.records["is_comment"] > 0) & (self.counts == self.counts[rows[-1]]))
+        marked = marked[marked > content[0]]
+        firsts = self.cells[self._bounds[marked]]
+        seconds = np.frombuffer(self.text, np.uint8)[firsts["begin"] + 1]
+        is_label = (firsts["end"] - firsts["begin"] > 1) & ~np.isin(seconds, list(b"#% \t"))
+        numbers = self._per_record(is_number(self.looks) | self.have(trait.AMOUNT))[marked]
+        return np.asarray(marked[(is_label & (self.dialect.sep != SPACES)) | (2 * numbers >= self.counts[marked])])
 
     @cached_property
     def width(self) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -10,34 +11,28 @@ import numpy as np
 
 from mmapmatrix._base import (
     Indices,
-    WarningKind,
-    WarningRecord,
     byte_size,
-    cached_property,
-    collecting_warnings,
     config,
-    emit,
 )
 from mmapmatrix._io.formats import FormatKind, format_by_start
-from mmapmatrix._native import kernels
 from mmapmatrix._table.options import INFER, SPACES, ReadOptions
 from mmapmatrix._table.schema import MAX_COLUMNS, Schema
-from mmapmatrix._text import errors as lookalikes
 from mmapmatrix._text.detect.dialects import best_reading, refuse_ambiguous_marks, with_declared_separator
-from mmapmatrix._text.detect.fields import FieldFinder, differences
+from mmapmatrix._text.detect.fields import FieldFinder, KnownNames
 from mmapmatrix._text.detect.header import (
     MOST_TITLES,
     Head,
+    below_blank_lines,
     find_head,
     is_sentence,
+    refuse_doubtful_row,
     with_header_rows,
     with_known_header,
 )
-from mmapmatrix._text.detect.sample import EMPTY, TEXT, Refusal, Sample
+from mmapmatrix._text.detect.sample import EMPTY, Refusal, Sample
 from mmapmatrix._text.errors import Fault, Remedy, line_too_long, parse_error
 from mmapmatrix._text.layout import Layout
-from mmapmatrix._text.parse import Parser
-from mmapmatrix._text.stream import LineTooLong, Text, TextBuffer, TextStream, doubled, line_ends
+from mmapmatrix._text.stream import LineTooLong, TextStream, doubled, line_ends
 
 
 def sniff(
@@ -46,22 +41,26 @@ def sniff(
     like: Schema | None = None,
     first: Layout | None = None,
     is_dtype_given: bool = False,
+    keys: Collection[str] = (),
 ) -> Layout:
-    """Read the head of a stream, warn of what was in doubt, and leave the stream at the first row.
+    """Read the head of a stream, and leave the stream at the first row.
 
-    The columns are those of an earlier file `first`, or else of `like`, or else the file's own.
+    The columns are those of an earlier file `first`, or else of `like`, or else the file's own. `keys` are columns
+    that only its folders may hold, and that `exclude` may name all the same.
     """
     path = opening.stream.source.name
     try:
         options = opening.skip_as_told(options)
         sample, head = _read_head(opening, options)
-        if first:
-            head = with_known_header(sample, head, first.header or first.numeric_header)
-        if not (first and first.hints.has_sure_mark and first.dialect.decimal == sample.dialect.decimal):
-            refuse_ambiguous_marks(sample, head.first_row)
-        finder = FieldFinder(sample, head, len(first.fields.names) if first else None)
-        with collecting_warnings() as planned:
-            plan, fields = finder.match(first) if first else finder.plan(path, like, is_dtype_given)
+        known = KnownNames(first, like)
+        head = with_known_header(sample, head, known.are_in) if first or like else head
+        refuse_doubtful_row(sample, head)
+        has_same_mark = first is None or first.dialect.decimal == sample.dialect.decimal
+        if not (first and first.hints.has_sure_mark and has_same_mark):
+            refuse_ambiguous_marks(sample, head.first_row, is_unexpected=not has_same_mark)
+        head = below_blank_lines(sample, head)
+        finder = FieldFinder(sample, known.unguarded(head), len(first.fields.names) if first else None, keys)
+        plan, fields = finder.match(first) if first else finder.plan(path, like, is_dtype_given)
     except Refusal as refusal:
         line = None if refusal.line is None else opening.number(refusal.line)
         raise Fault(parse_error(path, str(refusal), line, refusal.column), refusal.remedies) from None
@@ -70,7 +69,7 @@ def sniff(
 
     lines_above = opening.start_rows_at(_end_of_head(sample, head), sample.text)
     header, numeric_header = finder.header_cells
-    layout = Layout(
+    return Layout(
         path=path,
         dialect=replace(sample.dialect, options=finder.options),
         plan=plan,
@@ -86,12 +85,6 @@ def sniff(
         numeric_header=numeric_header,
         hints=first.hints if first else finder.hints(plan, len(sample.text) - _end_of_head(sample, head)),
     )
-    emit(
-        *(warning.at(path) for warning in head.warnings),
-        *planned,
-        *(differences(sample, layout, first) if first else ()),
-    )
-    return layout
 
 
 def _read_head(opening: Opening, options: ReadOptions) -> tuple[Sample, Head]:
@@ -110,7 +103,9 @@ def _read_head(opening: Opening, options: ReadOptions) -> tuple[Sample, Head]:
             raise
         return whole
     # Where the table starts is for the whole sample to say, so that nrows does not choose another.
-    return whole if whole and _first_row_at(*whole) != _first_row_at(*short) else short
+    if whole and _first_row_at(*whole) != _first_row_at(*short):
+        return whole
+    return short[0], replace(short[1], doubtful_row=whole[1].doubtful_row) if whole else short[1]
 
 
 def _checked_sample(opening: Opening, size: int, options: ReadOptions) -> tuple[bytes, bool]:
@@ -132,7 +127,7 @@ def _read_enough(opening: Opening, options: ReadOptions) -> tuple[Sample, Head]:
             reason = f"no table starts in the first {byte_size(len(text))}, which have only comments and blank lines"
             raise Refusal(f"{reason}; pass skiprows to start further down")
         if has_table or is_complete or is_at_limit:
-            head.warnings += tables_among_titles(sample, head, opening.number(0) - 1)
+            refuse_table_among_titles(sample, head, opening.number(0) - 1)
             return sample, head
         size = min(8 * size, config().max_preamble_bytes) if size < config().max_preamble_bytes else doubled(size)
 
@@ -327,24 +322,20 @@ def _top_of_header(sample: Sample, record: int) -> int:
     return int(sample.records["line"][record])
 
 
-def tables_among_titles(sample: Sample, head: Head, first_line: int) -> list[WarningRecord]:
-    """A warning if the skipped titles hold a table: names above bare numbers, and not just keys and values."""
+def refuse_table_among_titles(sample: Sample, head: Head, first_line: int) -> None:
+    """Refuse titles that hold a table: names above numbers, and not just keys and values or the commands of a log."""
     titles = [record for record in head.titles if head.header is None or record < head.header]
     if len(titles) < 3 or sample.notes:
-        return []
+        return
     text = sample.text[: sample.records["end"][titles[-1]]]
     own = int(sample.records["line"][titles[-1]]) + 1 + first_line
     for sep in dict.fromkeys([sample.dialect.sep, ",", ";", "\t", SPACES]):
         above = Sample(text, replace(sample.dialect, sep=sep, decimal="." if sep == "," else sample.dialect.decimal))
         for table in (it for it in find_tables(above) if it.is_named and it.rows > 1):
             first = {"skiprows": table.line + first_line, "nrows": table.rows}
-            if not table.has_words:
+            if not table.has_words or sep == sample.dialect.sep != SPACES:
                 remedies = [Remedy("for table 1", first), Remedy("for table 2", {"skiprows": own})]
                 raise Refusal("the file holds 2 tables", own - first_line, remedies=remedies)
-            if sep == sample.dialect.sep:
-                how = f"for that pass skiprows={first['skiprows']}, nrows={table.rows}, and for this skiprows={own}"
-                return [WarningRecord(WarningKind.OTHER_TABLE, f"the lines above the table hold another table; {how}")]
-    return []
 
 
 def _names(sample: Sample, record: int, below: int) -> bool:
@@ -407,105 +398,3 @@ def _is_libsvm(start: bytes) -> bool:
             return False
         values += [pair[2] for pair in pairs if pair]
     return not all(re.fullmatch(rb"[0-5]\d(\.\d+)?", value) for value in values)
-
-
-# ---- Closing lines, which are skipped however far into the file they are.
-#
-#   Source: a survey      a note: it is no row, it has words, and none of its cells is a number
-#   !table_end            so is an end marker, or a ruled line
-#   g3,NA                 a row, if a bad one: it has a cell that only a row would have
-#   g3,oops,oops          a row too: it fills a table that has labels
-#   g                     with no line end, it may be a row that was cut off in its label
-#
-# A note with a row below it stays an error. Each piece holds back the notes at its end, for the next to judge.
-
-_MOST_LINES = 1000
-_LONGEST_LINE = 4096
-_NO_ROW = (kernels.Fault.SHORT_ROW, kernels.Fault.LONG_ROW, kernels.Fault.NOT_NUMBER, kernels.Fault.OTHER_LENGTH)
-_ONLY_NUMBERS = re.compile(rb"[-+ \t]*\.?\d[-+\d.eE,;| \t]*[\r\n]+")
-_NUMBER = re.compile(rb"-?\d+(\.\d+)?[\r\n]+")
-_RULE = re.compile(rb"[-=_*+|`~ \t]{3,}[\r\n]+")
-_WORDS_OF_NUMBERS = ("nan", "null", "none", "n/a", "infinity", "true", "false")
-
-
-class Footer:
-    def __init__(self, parser: Parser) -> None:
-        self._parser, self._layout = parser, parser.layout
-        self._quote = (self._layout.dialect.quotechar or "\0").encode()
-
-    @cached_property
-    def _numeric(self) -> set[int]:
-        return set(np.delete(self._layout.of_columns, self._layout.plan.categorical).tolist())
-
-    def start(self, text: Text, size: int, is_first: bool, is_cut_off: bool) -> int:
-        """Where the notes at the end of `text[:size]` begin, or `size`. `is_first` says that no row came before."""
-        found, stop, notes = size, size, list[bytes]()
-        for _ in range(_MOST_LINES):
-            if not stop:
-                found = size if is_first else found
-                break
-            floor = max(stop - _LONGEST_LINE, 0)
-            end = stop - 1 - (text[max(stop - 2, 0) : stop] == b"\r\n")
-            start = max(text.rfind(b"\n", floor, end), text.rfind(b"\r", floor, end)) + 1
-            line = bytes(text[start:stop]) if start or not floor else b""
-            if (
-                not line
-                or self._ends_in_a_number(line)
-                or _ONLY_NUMBERS.fullmatch(line)
-                or (line.count(self._quote) % 2 and line[:1] not in b"#%")
-            ):
-                break
-            report = self._parser.parse(TextBuffer.of(line)).report
-            if report.rows or (report.bad_row and not (report.bad_row.fault in _NO_ROW and self._is_note(line))):
-                break
-            if report.bad_row:
-                found, notes = start, [*notes, line]
-            stop = start
-        else:
-            return size
-        if found < size and kernels.whole_records(np.frombuffer(text, np.uint8), found, self._parser.dialect) < found:
-            return size  # those lines are the end of a quoted field
-        is_doubtful = is_cut_off and len(notes) == 1 and found + len(notes[0]) == size
-        return size if is_doubtful and self._may_open_a_row(notes[0]) else found
-
-    def _ends_in_a_number(self, line: bytes) -> bool:
-        """Whether a line ends in a number, and so is no note.
-
-        This spares nearly every piece a parse while others wait.
-        """
-        dialect = self._layout.dialect
-        _, separator, last = line.rpartition(b" " if dialect.sep == SPACES else dialect.sep.encode())
-        is_unmarked = line[:1].isalnum() or line.startswith(self._quote)
-        has_comment = dialect.options.comment not in (None, INFER) and str(dialect.options.comment).encode() in line
-        return bool(separator and is_unmarked and not has_comment and _NUMBER.fullmatch(last))
-
-    def _is_note(self, line: bytes) -> bool:
-        dialect, width = self._layout.dialect, len(self._layout.fields.names)
-        sample = Sample(line, dialect)
-        if dialect.options.comment is None and line.startswith((b"#", b"%")):  # such lines were said to be rows
-            return False
-        is_short = sample.counts[0] < width
-        if re.match(rb"[!^][A-Za-z]", line) and (is_short or not sample.numbers[0]):
-            return True
-        if _RULE.fullmatch(line):  # elsewhere, `---,---` is a row of placeholders
-            return bool(is_short and sample.counts[0] == 1) or (b"--" in line and dialect.sep in (SPACES, "|"))
-        cells = sample.cells[sample.looks != EMPTY]
-        texts = [text.strip() for text in sample.strings(cells)]
-        if (cells["look"] != TEXT).any() or b"\0" in line or not any(char.isalpha() for char in "".join(texts)):
-            return False
-        if any(map(lookalikes.is_meant_as_number, texts)) or not lookalikes.is_word(texts[0]):
-            return False
-        if any(re.match(r"[-+\[{]*\.?\d", text) and not re.search(r"[^\W\d]{3}", text) for text in texts):
-            return False  # such as 4x, or a date
-        is_long = len(texts[0].split()) > 2 or any(len(text.split()) > 3 for text in texts)
-        is_sentence = is_long or ":" in texts[0] or (dialect.sep == SPACES and len(texts) > 2)
-        is_one_word_for_all = len(texts) > 1 and len(set(texts[len(texts) > 2 :])) == 1
-        fills_a_row = width <= sample.counts[0] and sample.filled[0] <= width and len(texts) > 1
-        has_words = len(self._numeric) < width
-        return not (fills_a_row and (is_one_word_for_all or (has_words and not is_sentence)))
-
-    def _may_open_a_row(self, line: bytes) -> bool:
-        text = line.decode(errors="replace").strip().lower()
-        if 0 in self._numeric:
-            return any(word.startswith(text) for word in _WORDS_OF_NUMBERS)
-        return not re.match(r"[!^][a-z]|[^,;\t|]*: \w|\(.*\)$", text)
