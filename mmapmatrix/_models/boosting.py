@@ -200,7 +200,7 @@ class BoostingArguments:
         if reference is None:
             spec = self._new_spec()
         elif isinstance(reference, model_class):
-            require_read_as_before(self.view, self.trained_names)
+            require_read_as_before(self.view, list(filter(str.isdecimal, self.trained_names)))
             spec = self._following(self._spec_of_model(*trained_columns(reference, self.view)))
         elif isinstance(reference, set_class) and hasattr(reference, "_rows"):
             spec = self._following(reference._rows.spec)
@@ -419,7 +419,8 @@ class Naming:
 
     def names_for(self, view: View, columns: Sequence[str]) -> list[str]:
         """The library's names for some columns of a training set."""
-        if is_read_otherwise(view, columns):  # nothing else in a booster could tell it from one of an earlier release
+        # Nothing but its names can tell a booster from one of an earlier release.
+        if is_read_otherwise(view, list(filter(str.isdecimal, columns))):
             columns = [self._tagged(column) if column.isdecimal() else column for column in columns]
         plain = [self._plain(column) for column in columns]
         uses = Counter(plain)

@@ -1,7 +1,7 @@
 """Models of earlier releases, which saw other programs' HDF5 files as they are stored.
 
 Those releases neither unpacked nor turned an array, and numbered the columns that AnnData or pandas had named. So in
-such a file, a feature that a model knows as "3" may now be other values.
+such a file, or in what is now converted from it, a feature that a model knows as "3" may be other values.
 """
 
 from collections.abc import Sequence
@@ -24,14 +24,11 @@ def require_read_as_before(view: View, features: Sequence[str]) -> None:
 
 
 def _cause(view: View, features: Sequence[str]) -> str | None:
-    parts = [part for part in view.base.store.parts if part.format.startswith("HDF5") and part.stored is None]
-    if not parts or not (numbered := [name for name in features if name.isdecimal()]):
-        return None
-    for part in parts:
-        path, names = part.files[0].path, part.metadata.columns or ()
-        if part.conventions:
-            return f"the values of {path} are read by its {listed(sorted(part.conventions))}"
-        for name in numbered:
-            if int(name) < len(names) and names[int(name)] != name:
-                return f"column {name} of {path} is named {quoted(names[int(name)])}"
+    for part in view.base.store.parts if features else ():
+        if conventions := sorted({*part.conventions, *part.metadata.provenance.get("conventions", ())}):
+            return f"the values of {part.files[0].path} have been through the attributes {listed(conventions)}"
+        if part.format.startswith("HDF5") and part.stored is None and (names := part.metadata.columns):
+            for name in filter(str.isdecimal, features):
+                if int(name) < len(names) and names[int(name)] != name:
+                    return f"column {name} of {part.files[0].path} is named {quoted(names[int(name)])}"
     return None

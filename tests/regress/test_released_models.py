@@ -16,8 +16,8 @@ from mmapmatrix.regress import LinearRegressor, to_lightgbm, to_xgboost
 FOLDER = Path(__file__).parents[1] / "fixtures" / "models"
 RECORDED = json.loads((FOLDER / "predictions.json").read_text())
 CAUSES = {
-    "packed.h5": "are read by its 'add_offset', 'scale_factor'",
-    "matlab.h5": "are read by its 'MATLAB_class'",
+    "packed.h5": "the attributes 'add_offset', 'scale_factor'",
+    "matlab.h5": "the attributes 'MATLAB_class'",
     "named.h5ad": "column 0 of .* is named 'CD4'",
     "reordered.h5ad": "column 0 of .* is named '1'",
 }
@@ -50,7 +50,9 @@ def test_a_file_that_is_read_as_it_was_is_predicted_as_before(released):
         np.testing.assert_allclose(predictions(model, FOLDER / name), expected, rtol=1e-6)
 
 
-def test_a_file_that_is_read_otherwise_is_refused_by_name(released):
+def test_a_file_that_is_read_otherwise_is_refused_by_name(released, tmp_path):
+    with pytest.raises(ValueError, match=f"copy.npy .* {CAUSES['packed.h5']}"):
+        predictions(released[0], mm.convert(FOLDER / "packed.h5", tmp_path / "copy.npy"))
     for name, cause in CAUSES.items():
         with pytest.raises(ValueError, match=f"{cause}.*fit it again"):
             predictions(released[0], FOLDER / name)
