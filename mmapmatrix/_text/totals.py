@@ -33,7 +33,7 @@ _SEARCHED_BYTES = 4096
 _WORDS: tuple[str, ...] = ("total", "totals", "totale", "subtotal", "sum", "summe", "gesamt", "insgesamt")
 _WORDS += ("итого", "合计", "合計", "mean", "average", "all", "overall")
 _NOTE_WORDS = ("source", "sources", "note", "notes", "quelle")
-_SUMMARY = rf"(?:grand )?(?:{'|'.join(_WORDS)}):?"
+_SUMMARY = rf"(?:grand )?(?:{'|'.join(_WORDS)}):?|(?:grand )?totals?[ (].*"
 _NOTE = rf"(?:{'|'.join(_NOTE_WORDS)})\s*:.*"
 
 

@@ -123,7 +123,7 @@ def test_header_counts_comments_as_pandas_does(read, options):
 
 def test_a_header_that_points_at_a_comment(read):
     assert read("# a note\n# a,b\n1,2\n", header=1).columns == ("a", "b")
-    assert read("# a note\na,b,c\n1,2,3\n", header=0).columns == ("a", "b", "c")
+    assert read("# a note\na,b\n1,2\n", header=0).columns == ("a", "b")
     with pytest.raises(ValueError, match="line 2: header=1 counts comment lines.*comment='#'"):
         read("# one\n# two\nu,v,w\na,b,c\n1,2,3\n", header=1)
 

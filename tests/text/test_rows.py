@@ -20,6 +20,7 @@ TOWNS = "town,a,b\nUlm,1,2.5\nBonn,3,4.5\n"
     "text",
     [
         TOWNS + "Total,4,7\n",
+        TOWNS + "Total (2 towns),4,7\n",
         TOWNS + ",,\n\nGRAND TOTAL:,4,\nSum,4,7.0\nSource: a survey,,\nThe end",
         TOWNS + 'Total, 4e0 ,"7.1"',
         '"town","a","b"\n"Ulm",1,2.5\n"Bonn",3,4.5\n"Total",4,7\n',
@@ -218,4 +219,4 @@ def test_a_column_that_only_the_folders_hold_is_not_lost_in_silence(tmp_path, cl
             call()
     assert mm.convert(source, out, exclude=["year", "b"]).shape == (2, 1)
     assert mm.convert(source, tmp_path / "parts", exclude="year", client=client).shape == (2, 2)
-    assert (mm.open(source, usecols=["a"]).shape, mm.open(folder).shape) == ((2, 1), (1, 2))
+    assert (mm.open(source, usecols=["a"]).shape, mm.open(folder / "*.csv").shape) == ((2, 1), (1, 2))

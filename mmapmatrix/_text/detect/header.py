@@ -87,12 +87,12 @@ def _given_header(sample: Sample, numbers: tuple[int, ...]) -> Head:
     header = max(given_lines(sample, numbers))
     if not sample.records["is_comment"][header] or header in sample.content:
         return Head(header + 1, header, sample.strings(sample.cells_of(header)))
-    names = _comment_cells(sample, header)[0]
-    if len(numbers) > 1 or sample.width - 1 <= len(names) <= sample.width:
-        return Head(header + 1, header, names)
-    # pandas would make nothing of this line, so the first header that there is contradicts no reading.
+    # A line of names below the comment would be a bad row, so taking it for the header contradicts no reading.
     if numbers == (0,) and (found := _Finder(sample).find()).header is not None:
         return found
+    names = _comment_cells(sample, header)[0]
+    if len(numbers) > 1 or len(names) == sample.width:
+        return Head(header + 1, header, names)
     remedies = [Remedy("if comments do not count", {"comment": sample.line_of(header).lstrip()[0]})]
     reason = f"header={numbers[0]} counts comment lines, as pandas does, and this one does not name the columns"
     raise Refusal(reason, int(sample.records["line"][header]), remedies=remedies)
