@@ -30,7 +30,7 @@ class MatrixDataset(RowDataset):
         target_dtype: That of `y`; by default int64 for categories, and otherwise `dtype`.
         standardize: True, or a list of features, to scale them to mean 0 and deviation 1.
         standardize_target: The same for `y`, which `inverse_target` undoes.
-        fill_missing: A number or "mean", for the features that are missing.
+        fill_missing: A number or "mean", for the features that are missing, or "keep" to serve NaN and infinities.
         split_categorical: Give `x` as `(numbers, codes)`, with `cardinalities` codes in each column.
         like: A dataset of either module, or its `spec`, to take the columns and their scaling from.
         with_rows: Add the rows' numbers in this matrix.
@@ -76,6 +76,7 @@ class SequenceDataset(SequencesOfRows, MatrixDataset):
         horizon: How many of the targets after a sequence are its `y`. With 0, that in its last row is.
         stride: The rows from the start of one sequence to that of the next.
         groups: The column or columns within whose runs of rows a sequence stays.
+        max_gap: With a time index, the longest step within a sequence, or False to take the rows as they come.
         arguments: Those of `MatrixDataset`.
 
     >>> from mmapmatrix.numpy import SequenceDataset

@@ -8,26 +8,36 @@ import itertools
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import timedelta
 from types import SimpleNamespace
 from typing import Any, Literal
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, WarningKind, at_least, cached_property, config, counted, listed, warn
+from mmapmatrix._base import Array, Indices, at_least, cached_property, counted, listed
 from mmapmatrix._base.checks import boolean
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._load.encoder import Encoder, OutputArray, Role, SequenceEncoder
-from mmapmatrix._load.features import ColumnKeys, Spec, SpecArguments, fit_spec, reuse_spec, view_for, with_sides_named
+from mmapmatrix._load.features import (
+    ColumnKeys,
+    Spec,
+    SpecArguments,
+    fit_spec,
+    horizon_of,
+    reuse_spec,
+    targets_among_features,
+    view_for,
+    with_sides_named,
+)
 from mmapmatrix._load.order import Sequences
+from mmapmatrix._load.series import checked_gap, cut_into_series
 from mmapmatrix._matrix.matrix import Groups, Matrix, matrix_of
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._saving import Pickled
-from mmapmatrix._store.rows import RowMap, positions
-from mmapmatrix._table.moments import Moments
+from mmapmatrix._store.rows import positions
 from mmapmatrix._view.groups import consecutive_groups, group_columns
 from mmapmatrix._view.join_store import with_values_of
-from mmapmatrix._view.reduce import moments_of
-from mmapmatrix._view.splits import is_drawn_at_random
+from mmapmatrix._view.time_order import time_index
 from mmapmatrix._view.view import View
 
 
@@ -49,7 +59,7 @@ class RowDataset(Pickled, ABC):
         target_dtype: Any = None,
         standardize: bool | ColumnKeys = False,
         standardize_target: bool = False,
-        fill_missing: float | Literal["mean"] | None = None,
+        fill_missing: float | Literal["mean", "keep"] | None = None,
         split_categorical: bool = False,
         like: RowDataset | Mapping[str, Any] | None = None,
         with_rows: bool = False,
@@ -64,6 +74,7 @@ class RowDataset(Pickled, ABC):
             view, target, features, exclude, sample_weight
         )
         view = view if model is None else with_values_of(view, (*model.features, *model.targets))
+        keeps_missing = isinstance(fill_missing, str) and fill_missing == "keep"
         given = SpecArguments(
             target,
             features,
@@ -73,14 +84,22 @@ class RowDataset(Pickled, ABC):
             None if target_dtype is None else self._dtype_name(target_dtype),
             standardize,
             boolean(standardize_target, "standardize_target"),
-            fill_missing,
+            None if keeps_missing else fill_missing,
             boolean(split_categorical, "split_categorical"),
         )
-        self._set_up(view, self._spec_for(view, given, model), with_rows, transform)
-        self._warn_of_missing(view)
+        spec = self._spec_for(view, given, model)
+        refuses_missing = not keeps_missing and (model is None or model.refuses_missing)
+        self._set_up(view, dataclasses.replace(spec, refuses_missing=refuses_missing), with_rows, transform)
+        self._encoder = self._new_encoder()  # now, so that columns that do not match are refused at once
 
     def _spec_for(self, view: View, given: SpecArguments, model: Spec | None) -> Spec:
-        return fit_spec(view, given) if model is None else reuse_spec(model, view, given)
+        spec = fit_spec(view, given) if model is None else reuse_spec(model, view, given)
+        if not horizon_of(spec.sequence) and (shared := targets_among_features(spec)):
+            raise ValueError(
+                f"the target {listed(shared)} is among the features, so x would hold its own y; leave it out of them, "
+                "or give a SequenceDataset a horizon. For an autoencoder, give no target, and use x as y"
+            )
+        return spec
 
     def _set_up(
         self, view: View, spec: Spec, with_rows: bool = False, transform: Callable[[Any], Any] | None = None
@@ -89,36 +108,6 @@ class RowDataset(Pickled, ABC):
             raise TypeError(f"a matrix of {view.dtype} cannot be trained on; save it as real 64-bit numbers")
         self._matrix = matrix_of(view)  # a Matrix of our own, which outlives the caller's `close`
         self._spec, self._with_rows, self._transform = spec, with_rows, transform
-
-    def _warn_of_missing(self, view: View) -> None:
-        """Give one warning for whatever will reach a model as NaN."""
-        with_nans, remark = self._unfilled_columns(view.known_moments or view.stored_moments), ""
-        if with_nans and view.known_moments is None:  # the file has some, but these rows may not
-            if view.store.shape[0] * view.store.row_bytes <= config().unasked_check_bytes:
-                with_nans = self._unfilled_columns(moments_of(view))
-            else:
-                remark = ". If this view has none, ask for its stats first, which shows that in one pass"
-        outputs = [output for output in self._encoder.outputs if output.role in (Role.FEATURES, Role.TARGET)]
-        with_unseen = [out.names[at] for out in outputs for at, codes in out.recodings.items() if np.isnan(codes).any()]
-        faults = [f"the file has missing values in {listed(with_nans)}"] if with_nans else []
-        if with_unseen:
-            faults.append(f"categories of {listed(with_unseen)} that the training data lacks count as missing")
-        if faults:
-            warn(
-                WarningKind.MISSING_VALUES,
-                f"{', and '.join(faults)}; a NaN that reaches a model makes its loss NaN, so give the training "
-                f"set fill_missing for the features, and select the rows that have a target{remark}",
-            )
-
-    def _unfilled_columns(self, moments: Moments | None) -> list[str]:
-        """The features and targets that would be served with NaNs, as far as these moments of the view tell."""
-        encoder = self._encoder
-        if moments is None:
-            return []
-        counts = moments.to_stats(encoder.view.names).missing
-        roles = [Role.TARGET, Role.FEATURES] if self._spec.fill is None else [Role.TARGET]
-        places = [(out, np.flatnonzero(counts[out.places])) for out in encoder.outputs if out.role in roles]
-        return list(dict.fromkeys(output.names[at] for output, found in places for at in found))
 
     @staticmethod
     @abstractmethod
@@ -279,29 +268,45 @@ class SequencesOfRows(RowDataset):
         horizon: int = _NO_HORIZON,
         stride: int = 1,
         groups: Groups | None = None,
+        max_gap: timedelta | np.timedelta64 | str | Literal[False] | None = None,
         **arguments: Any,
     ) -> None:
         length, stride = at_least(1, length, "length"), at_least(1, stride, "stride")
         given_horizon = None if horizon is _NO_HORIZON else at_least(0, horizon, "horizon")
-        self._given = length, stride, given_horizon, groups
+        self._given = length, stride, given_horizon, groups, checked_gap(max_gap)
         super().__init__(matrix, **arguments)
         del self._given
 
     def _spec_for(self, view: View, given: SpecArguments, model: Spec | None) -> Spec:
-        length, stride, horizon, groups = self._given
-        inherited = (model and model.sequence) or {"horizon": 0, "groups": []}
+        length, stride, horizon, groups, gap = self._given
+        inherited = (model and model.sequence) or {"horizon": 0, "groups": [], "max_gap": None}
         horizon = inherited["horizon"] if horizon is None else horizon
         groups = _inherited_groups(view, inherited["groups"]) if groups is None else groups
         names = [] if isinstance(groups, list | tuple) and not groups else group_columns(view, groups)
         if horizon and given.target is None and not (model and model.targets):
             raise ValueError(f"horizon={horizon} asks for the next targets, so give a target")
-        edges = consecutive_groups(view, names) if names else np.array([0, len(view)])
-        given = dataclasses.replace(given, sequence={"horizon": horizon, "groups": names})
-        spec = super()._spec_for(view, given, model)
-        self._sequences = Sequences.within(edges, length, horizon if spec.targets else 0, stride)
-        _warn_of_short_groups(edges, self._sequences, names)
-        _warn_of_gaps(view.base.rows, edges, self._sequences.span)
-        return spec
+        if gap and time_index(view) is None:
+            raise ValueError("max_gap goes by the time index, and this matrix has none; convert it with index_col")
+        gap = inherited.get("max_gap", False) if gap is None else gap
+        sequence = {"horizon": horizon, "groups": names}
+        spec = super()._spec_for(view, dataclasses.replace(given, sequence=sequence), model)
+        horizon, group_edges = horizon if spec.targets else 0, _group_edges(view, names)
+        edges, gap = cut_into_series(view, group_edges, names, length + horizon, gap)
+        self._sequences = Sequences.within(edges, length, horizon, stride)
+        if not len(self._sequences):
+            raise _too_short(edges, self._sequences, names, has_gaps=len(edges) > len(group_edges))
+        return spec if gap is False else dataclasses.replace(spec, sequence={**sequence, "max_gap": gap})
+
+    def _ignoring_times(self) -> SequencesOfRows:
+        """This dataset as `max_gap=False` would have made it."""
+        assert self._spec.sequence is not None
+        other, ours = object.__new__(type(self)), self._sequences
+        vars(other).update({name: value for name, value in vars(self).items() if name != "_encoder"})
+        sequence = {key: value for key, value in self._spec.sequence.items() if key != "max_gap"}
+        edges = _group_edges(view_of(self._matrix), sequence["groups"])
+        other._spec = dataclasses.replace(self._spec, sequence=sequence)
+        other._sequences = Sequences.within(edges, ours.length, ours.horizon, ours.stride)
+        return other
 
     def __len__(self) -> int:
         return len(self._sequences)
@@ -328,46 +333,17 @@ def _inherited_groups(view: View, names: list[str]) -> list[str]:
     return names
 
 
-def _warn_of_short_groups(edges: Indices, sequences: Sequences, names: list[str]) -> None:
-    sizes = np.diff(edges)
-    short = sizes[sizes < sequences.span]
-    needed = f"a sequence takes {counted(sequences.span, 'row')}{' with its horizon' * bool(sequences.horizon)}"
-    if not len(sequences):
-        longest = f"the longest group by {listed(names)}" if names else "the matrix"
-        raise ValueError(f"{needed}, and {longest} has {sizes.max(initial=0):,}; give a shorter length")
-    if len(short):
-        warn(
-            WarningKind.SHORT_GROUPS,
-            f"{needed}, so {len(short):,} of the {len(sizes):,} groups by {listed(names)} "
-            f"{'is' if len(short) == 1 else 'are'} too short for one, and {counted(int(short.sum()), 'row')} left out",
-        )
+def _group_edges(view: View, names: list[str]) -> Indices:
+    return consecutive_groups(view, names) if names else np.array([0, len(view)])
 
 
-def _warn_of_gaps(rows: RowMap, edges: Indices, span: int) -> None:
-    """Warn if sequences would skip rows.
-
-    A view of every n-th row of a group skips none, nor one in the user's order.
-    """
-    if span == 1:
-        return
-    if is_drawn_at_random(rows):
-        warn(
-            WarningKind.GAPS_IN_SEQUENCES,
-            "these rows were drawn at random, so their sequences skip the rows in between; for a time series, "
-            "use split(random=False), folds(walk_forward=True), or split(groups=...) with the dataset's groups",
-        )
-    elif rows.spread not in (None, 1):
-        is_served = np.diff(edges) >= span
-        starts, ends = edges[:-1][is_served], edges[1:][is_served] - 1
-        firsts = rows.take(starts)
-        steps = rows.take(starts + 1) - firsts
-        if uneven := int(np.count_nonzero(rows.take(ends) - firsts != steps * (ends - starts))):
-            warn(
-                WarningKind.GAPS_IN_SEQUENCES,
-                f"this view leaves out rows of the file in the middle of {uneven:,} of its {len(starts):,} series, "
-                "and sequences and their horizons run across those gaps; if they are gaps in time, add a column "
-                "that changes at each of them to groups, such as the one that the rows were split by",
-            )
+def _too_short(edges: Indices, sequences: Sequences, names: list[str], has_gaps: bool) -> ValueError:
+    longest = f"the longest group by {listed(names)}" if names else "the matrix"
+    longest, other = ("the longest run without a gap in time", " or a longer max_gap") if has_gaps else (longest, "")
+    return ValueError(
+        f"a sequence takes {counted(sequences.span, 'row')}{' with its horizon' * bool(sequences.horizon)}, "
+        f"and {longest} has {np.diff(edges).max(initial=0):,}; give a shorter length{other}"
+    )
 
 
 # ---- The containers that a transform may put a batch's arrays in.

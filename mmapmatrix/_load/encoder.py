@@ -37,7 +37,7 @@ from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.gather import Gather, Recipe, gather_all, in_runs
 from mmapmatrix._store.store import ColumnReader, span_of
-from mmapmatrix._table.categories import UNSEEN, codes_by_text, codes_in_use, has_same_codes, recode
+from mmapmatrix._table.categories import UNSEEN, are_codes, codes_by_text, codes_in_use, has_same_codes, recode
 from mmapmatrix._view.view import View, row_number
 
 Allocate = Callable[[tuple[int, int], DType], Array]
@@ -74,7 +74,9 @@ class OutputArray:
         has_categories = role is not Role.WEIGHT and bool(spec.categories or view.categories)
         self.recodings = self._recodings(view, spec) if has_categories else {}
         adjustments = _adjustments(spec, role, view.dtype.kind == "f" or bool(self.recodings))
-        self.recipe = Recipe(view.columns.take(self.places), ELEMENTS[self.dtype_name], self.recodings, adjustments)
+        columns, element = view.columns.take(self.places), ELEMENTS[self.dtype_name]
+        must_be_finite = spec.refuses_missing and role is not Role.WEIGHT  # weights have a stricter check of their own
+        self.recipe = Recipe(columns, element, self.recodings, adjustments, must_be_finite)
         self._is_scaled = (spec.target_mean if role is Role.TARGET else spec.mean) is not None
         self._converters: dict[DType, kernels.Recipe] = {}
 
@@ -86,7 +88,8 @@ class OutputArray:
         is_single = self.dtype == np.float32 and np.can_cast(stored.dtype, np.float32)
         out = np.empty(stored.shape, np.float32 if is_single else np.float64)
         if stored.dtype not in self._converters:
-            recipe = self.recipe._replace(columns=np.arange(len(self.names)), element=ELEMENTS[out.dtype.name])
+            columns, element = np.arange(len(self.names)), ELEMENTS[out.dtype.name]
+            recipe = self.recipe._replace(columns=columns, element=element, must_be_finite=False)
             self._converters[stored.dtype] = recipe.native(stored.dtype)
         gather_all(stored, [self._converters[stored.dtype]], [out])
         return out
@@ -229,19 +232,37 @@ class Encoder:
         return self.view.rows.spread
 
     def _misfit_error(self, output: OutputArray, position: int, place: int) -> ValueError:
-        value = self.view.read(position, int(output.places[place]))[0, 0]
-        is_target = output.role is Role.TARGET
-        found, remedy = str(value), f"choose another {'target_dtype' if is_target else 'dtype'}"
+        value, name = self.view.read(position, int(output.places[place]))[0, 0], output.names[place]
+        is_target, codes = output.role is Role.TARGET, output.recodings.get(place)
+        found, is_missing = str(value), True
         if np.isnan(value):
             found = "a missing value"
-        elif place in output.recodings and np.isnan(output.recodings[place][int(value)]):
-            found = f"the new category {quoted(self.view.categories[output.names[place]][int(value)])}"
-        if found != str(value):
-            remedy = "select the other rows" if is_target else "give a fill_missing that it can"
+        elif codes is not None and not are_codes(np.array([value]), len(codes))[0]:
+            found = f"{value}, which is no category's code,"
+        elif codes is not None and np.isnan(codes[int(value)]):
+            found = f"the new category {quoted(self.view.categories[name][int(value)])}"
+        else:
+            is_missing = False
+        fault = f"row {position:,} has {found} in column {quoted(name)}"
+        if not output.recipe.must_be_finite or "float" not in output.dtype_name or not (is_missing or np.isinf(value)):
+            remedy = f"choose another {'target_dtype' if is_target else 'dtype'}"
+            if is_missing:
+                remedy = self._leaving_out(name) if is_target else "give a fill_missing that it can"
+            return ValueError(f"{fault}, which {output.dtype_name} cannot hold; {remedy}")
+        filling = 'give the training set fill_missing="mean" or a number, ' * (is_missing and not is_target)
+        with_fill = "like=this_dataset with " * (self.spec.fill is not None)
         return ValueError(
-            f"row {position:,} has {found} in column {quoted(output.names[place])}, "
-            f"which {output.dtype_name} cannot hold; {remedy}"
+            f"{fault}, which would make a loss NaN; {filling}{self._leaving_out(name)}, "
+            f'or pass {with_fill}fill_missing="keep" to serve it as it is'
         )
+
+    def _leaving_out(self, name: str) -> str:
+        if name in self.spec.categories:
+            known = f"list(matrix.categories[{quoted(name)}])"
+            if not set(self.view.categories[name]) <= set(self.spec.categories[name]):
+                return f"filter the matrix by the categories of {quoted(name)} that the training set has"
+            return f"leave such rows out with matrix.filter({{{quoted(name)}: {known}}})"
+        return f"leave such rows out with matrix.filter(lambda rows: numpy.isfinite(rows[{quoted(name)}]))"
 
     # ---- Runs of rows, for a model
 

@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, Indices, Mask, WarningKind, cached_property, listed, quoted, warn
+from mmapmatrix._base import Array, Floats, Indices, Mask, cached_property, listed, quoted
 from mmapmatrix._base.checks import boolean
 from mmapmatrix._matrix import opening
 from mmapmatrix._matrix.matrix import Matrix
@@ -45,9 +45,9 @@ ELEMENTS = {
 """The dtypes of batches, with the kind and size that the native code knows them by."""
 
 
-SPEC_VERSION = 2
+SPEC_VERSION = 3
 _ARRAYS = ("fill", "mean", "scale", "target_mean", "target_scale")
-_OPTIONAL = ("sample_weight", "target_mean", "target_scale", "absent_codes", "sequence")
+_OPTIONAL = ("sample_weight", "target_mean", "target_scale", "absent_codes", "sequence", "refuses_missing")
 """The keys that a saved spec leaves out where they are None. Version 1 had none of them."""
 
 
@@ -77,8 +77,10 @@ class Spec:
     absent_codes: Mapping[str, list[int]] | None = None
     """With `split_categorical`: for each categorical feature, the codes that no training row has."""
     sequence: dict[str, Any] | None = None
-    """The `horizon` and `groups` of a `SequenceDataset`."""
+    """The `horizon` and `groups` of a `SequenceDataset`, and its `max_gap` unless it takes the rows as they come."""
     one_hot: bool = False
+    refuses_missing: bool = False
+    """Whether gathering a NaN or an infinity is an error. Models deal with those themselves, and leave it off."""
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -154,6 +156,7 @@ class Spec:
             "sample_weight": self.sample_weight,
             "absent_codes": copy.deepcopy(self.absent_codes),
             "sequence": copy.deepcopy(self.sequence),
+            "refuses_missing": self.refuses_missing or None,
         }
         return {key: value for key, value in saved.items() if key not in _OPTIONAL or value is not None}
 
@@ -161,7 +164,7 @@ class Spec:
     def from_dict(cls, saved: Any) -> Spec:
         if not isinstance(saved, Mapping) or "version" not in saved:
             raise TypeError("like takes a MatrixDataset, or the spec of one")
-        if saved["version"] not in (1, SPEC_VERSION):
+        if saved["version"] not in (1, 2, SPEC_VERSION):
             raise ValueError(f"this spec has version {saved['version']!r}; upgrade mmapmatrix to use it")
         given = {**dict.fromkeys(_OPTIONAL), **saved}
         with suppress(AttributeError, KeyError, TypeError, ValueError):
@@ -174,6 +177,7 @@ class Spec:
                 {name: tuple(texts) for name, texts in given["categories"].items()},
                 **arrays,
                 **{name: copy.deepcopy(given[name]) for name in ("sample_weight", "absent_codes", "sequence")},
+                refuses_missing=bool(given["refuses_missing"]) if given["version"] > 2 else given["fill"] is not None,
             )
             if spec._is_sound():
                 return spec
@@ -197,6 +201,7 @@ class Spec:
             and all(code in range(len(self.categories[name])) for name in absent for code in absent[name])
             and sequence["horizon"] >= 0
             and isinstance(sequence["groups"], list)
+            and (sequence.get("max_gap") is None or (type(sequence["max_gap"]) is int and sequence["max_gap"] > 0))
         )
 
 
@@ -344,6 +349,15 @@ def require_distinct(spec: Spec) -> None:
         raise ValueError(f"{quoted(twice)} is there twice among the target and the features; give it once")
 
 
+def horizon_of(sequence: Mapping[str, Any] | None) -> int:
+    return 0 if sequence is None else int(sequence["horizon"])
+
+
+def targets_among_features(spec: Spec) -> list[str]:
+    shared = set(spec.targets).intersection(spec.features)
+    return [name for name in spec.targets if name in shared]
+
+
 def require_same_kinds(names: Iterable[str], trained: Collection[str], view: View) -> None:
     """Refuse a column that is categorical either in `view` or among `trained`, but not in both."""
     for name in (name for name in names if (name in trained) != (name in view.categories)):
@@ -426,8 +440,8 @@ def fit_spec(view: View, given: SpecArguments) -> Spec:
     if fill_missing is not None and not fills_mean:
         is_number = isinstance(fill_missing, numbers.Real) and not isinstance(fill_missing, bool)
         if not is_number or not math.isfinite(fill_missing):
-            raise ValueError(f'fill_missing is a finite number or "mean", not {fill_missing!r}')
-        spec = _with_fill(spec, view, float(fill_missing))
+            raise ValueError(f'fill_missing is a finite number, "mean" or "keep", not {fill_missing!r}')
+        spec = _with_fill(spec, float(fill_missing))
     return _with_statistics(spec, view, scaled, fills_mean) if scaled or fills_mean else spec
 
 
@@ -447,7 +461,10 @@ def choose_columns(view: View, given: SpecArguments) -> Spec:
     else:
         features = tuple(name for name in chosen if name not in left_out)
     if not features:
-        raise ValueError(f"there must be at least one feature, and none is left without {listed(sorted(left_out))}")
+        advice = "; to forecast the target from its own past, give a horizon" if given.sequence and targets else ""
+        raise ValueError(
+            f"there must be at least one feature, and none is left without {listed(sorted(left_out))}{advice}"
+        )
     known = view.categories
     categories = {name: known[name] for name in (*features, *targets) if name in known} if known else {}
     categories |= {name: view.order_of(name).in_order for name in targets if name in known}
@@ -511,21 +528,13 @@ def _columns_to_scale(view: View, spec: Spec, standardize: Any) -> set[str]:
     if others := [name for name in names if name not in features]:
         raise ValueError(f"standardize scales only features, so leave out {listed(others)}")
     if coded := [name for name in names if name in spec.categories]:
-        warn(WarningKind.SCALED_CODES, f"standardize leaves the category codes of {listed(coded)} alone")
+        raise ValueError(f"standardize scales numbers, so leave out the categorical {listed(coded)}")
     return set(names)
 
 
-def _with_fill(spec: Spec, view: View, value: float) -> Spec:
+def _with_fill(spec: Spec, value: float) -> Spec:
     """Fill with a number. Where that would pass for a category's code, the column gets the code after its last."""
     own_codes = {name: len(texts) for name, texts in spec.categories.items() if -1 < value < len(texts)}
-    if own_codes and spec.absent_codes is None and (moments := view.known_moments or view.stored_moments):
-        missing = moments.to_stats(view.names).missing
-        if names := [name for name in spec.features if name in own_codes and missing[view.by_name[name]]]:
-            warn(
-                WarningKind.MISSING_VALUES,
-                f"fill_missing={value:g} would pass for a category of {listed(names)}, so a missing one gets "
-                "the code after its column's last; give an embedding one more row for it",
-            )
     return dataclasses.replace(spec, fill=np.array([own_codes.get(name, value) for name in spec.features], np.float64))
 
 
@@ -562,6 +571,8 @@ def reuse_spec(spec: Spec, view: View, given: SpecArguments) -> Spec:
     ):
         raise ValueError("like sets standardize_target and split_categorical; give those to the training set")
     has_target = any(name in view.by_name for name in spec.targets)
+    if given.target is None and horizon_of(spec.sequence) and not horizon_of(given.sequence):
+        has_target = has_target and not targets_among_features(spec)  # these rows are to be forecast from
     keeps_weight = spec.sample_weight in view.by_name and (has_target or not spec.targets)
     weight = spec.sample_weight if keeps_weight else None
     if given.sample_weight is not None or weight is not None:

@@ -7,6 +7,7 @@ import contextlib
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any, ClassVar
 
 import numpy as np
@@ -27,11 +28,21 @@ from mmapmatrix._base import (
 )
 from mmapmatrix._base.buffers import Recycler
 from mmapmatrix._base.checks import boolean, whole_number
-from mmapmatrix._load.dataset import RowDataset, require_dataset
+from mmapmatrix._load.dataset import RowDataset, SequencesOfRows, require_dataset
 from mmapmatrix._load.encoder import Encoder
 from mmapmatrix._load.order import ORDERS, Order, Schedule, SequenceOrder, Shuffle, Tiling, positions_of_batches
 from mmapmatrix._load.paging import Pager, WindowQueue
-from mmapmatrix._load.state import Pass, Position, Stage, describe_additions, describe_data, load_state, save_state
+from mmapmatrix._load.state import (
+    Pass,
+    Position,
+    Stage,
+    describe_additions,
+    describe_data,
+    load_state,
+    require_same_classes,
+    save_state,
+    saved_sequences,
+)
 from mmapmatrix._load.weighted import ItemWeights, WeightedOrder, measure_weights
 from mmapmatrix._saving import Pickled
 
@@ -45,7 +56,6 @@ class EpochLoader(Pickled, ABC):
     _position: Position
     _pass: Pass | None
     """The pass that the position follows."""
-    _has_warned_of_passes = False
 
     def __init__(
         self,
@@ -67,11 +77,8 @@ class EpochLoader(Pickled, ABC):
         self._shuffle = next(key for key in ORDERS if key == shuffle)
         self._seed = whole_number(seed, "seed")
         self._drop_last = boolean(drop_last, "drop_last")
-        self._given_rank = None if rank is None else at_least(0, rank, "rank")
-        self._given_world_size = None if world_size is None else at_least(1, world_size, "world_size")
+        self._given_rank, self._given_world_size = given_ranks(rank, world_size)
         self._position, self._pass = Position(0), None
-        if rank is not None and world_size is not None:
-            checked_rank(rank, world_size)
         if weights is not None:
             self._shuffle = self._shuffle or True
             self._weights = measure_weights(dataset, weights, self._tiling)
@@ -79,6 +86,9 @@ class EpochLoader(Pickled, ABC):
     @abstractmethod
     def _find_rank(self) -> tuple[int, int]:
         """The rank and the world size, as given or else from the framework."""
+
+    def _require_agreement(self) -> None:
+        """Refuse a shuffle that other ranks do not share, where there is a way to ask them."""
 
     def _deliver(self, batches: Iterator[Any]) -> Iterator[Any]:
         return batches
@@ -125,10 +135,9 @@ class EpochLoader(Pickled, ABC):
         >>> loader.state_dict()["epoch"]
         0
         """
-        position, current = self._position, self._pass
-        self._warn_of_other_passes()
+        position, current = self._position, self._waiting_pass() or self._pass
         if current and current.handed_over == current.steps:
-            position = Position(self.epoch + 1)
+            position = Position(current.start.epoch + 1)
         elif current:
             position = current.start.advanced(current.handed_over)
         return save_state(position, self._seed, self._shuffle, self._data)
@@ -146,8 +155,29 @@ class EpochLoader(Pickled, ABC):
         >>> [len(y) for x, y in loader]
         [1]
         """
-        self._position, self._seed = load_state(state, self._shuffle, self._data)
+        require_same_classes(state, self.dataset._encoder.view, self.dataset._spec)
+        if (earlier := self._ignoring_times_if_saved_so(state)) is not None:
+            earlier._position, earlier._seed = load_state(state, self._shuffle, earlier._data)
+            vars(self).update(vars(earlier))
+        else:
+            self._position, self._seed = load_state(state, self._shuffle, self._data)
         self._forget_passes()
+
+    def _ignoring_times_if_saved_so(self, state: Any) -> EpochLoader | None:
+        """A loader like this one of the sequences that run across gaps in time, if the state is for those."""
+        saved = saved_sequences(state)
+        if not isinstance(self.dataset, SequencesOfRows) or saved in (None, self._data["sequences"]):
+            return None
+        dataset = self.dataset._ignoring_times()
+        if saved != describe_additions(sequences=dataset._sequences)["sequences"]:
+            return None
+        other = object.__new__(type(self))
+        vars(other).update({name: value for name, value in vars(self).items() if name not in ("_data", "_tiling")})
+        other.dataset = dataset
+        if self._weights is not None:
+            key = self._weights.view.names[0] if self._weights.classes is None else "balanced"
+            other._weights = measure_weights(dataset, key, other._tiling)
+        return other
 
     def __len__(self) -> int:
         """The steps of a whole epoch, on any rank."""
@@ -183,6 +213,8 @@ class EpochLoader(Pickled, ABC):
         yield from self._counted(batches, Pass(start, schedule.steps))
 
     def _order(self, start: Position) -> Order:
+        if self._shuffle and self._ranks[1] > 1:
+            self._require_agreement()
         tiling, settings = self._tiling, (self._seed, start.epoch, start.stages[0].world_size)
         if self._weights is None:
             order = ORDERS[self._shuffle](tiling, *settings)
@@ -205,13 +237,9 @@ class EpochLoader(Pickled, ABC):
             return self._shared_ranks
         rank, world_size = self._find_rank()
         if world_size > 1 and self._given_world_size is None and not self._shuffle:
-            is_uneven = len(self.dataset) % world_size and not self._drop_last
-            caution = ". Their last batches differ in size, so gather results as objects, not as tensors"
-            warn(
-                WarningKind.SHARED_AMONG_RANKS,
-                f"this unshuffled Loader gives each of the {world_size} ranks its own share of the rows; "
-                f"pass world_size=1 to see all rows on one rank, or world_size={world_size} to confirm"
-                f"{caution if is_uneven else ''}",
+            raise ValueError(
+                f"there are {world_size} ranks, and an unshuffled Loader cannot tell whether all of them go through "
+                f"it; pass world_size={world_size} to give each its share of the rows, or world_size=1 to see all here"
             )
         if world_size > 1:
             self._shared_ranks = rank, world_size
@@ -257,10 +285,16 @@ class EpochLoader(Pickled, ABC):
             self._position, self._pass = current.start, current
         try:
             for batch in batches:
-                current.handed_over += 1
+                current.handed_over, current.overtaken = current.handed_over + 1, 0
+                if current.handed_over == 2:  # no peek, then
+                    for earlier in takewhile(lambda other: other is not current, list(open_passes.values())):
+                        earlier.overtaken += 1
                 if self._pass is not current and not current.is_peek and id(current) in open_passes:
                     self._position, self._pass = current.start, current
                 yield batch
+                if len(open_passes) > 1:
+                    for later in takewhile(lambda other: other is not current, list(open_passes.values())[::-1]):
+                        later.is_inner = True
             if id(current) in open_passes:
                 self._position, self._pass = Position(current.start.epoch + 1), None
         finally:
@@ -275,19 +309,22 @@ class EpochLoader(Pickled, ABC):
         self._pass = None
         self._open_passes.clear()
 
-    def _warn_of_other_passes(self) -> None:
-        """Warn of another unfinished pass.
+    def _waiting_pass(self) -> Pass | None:
+        """The outer loop's pass, if it has waited for an inner one that is now over.
 
-        A loop that waits for an inner one looks just like an iterator left lying.
+        A loop that waits looks just like an iterator left lying. After one later pass, taking it for a loop at worst
+        repeats that pass. During one, or after several, only a peek is taken to be left lying.
         """
-        others = [other for other in list(self._open_passes.values()) if other is not self._pass]
-        if not self._has_warned_of_passes and any(1 < other.handed_over < other.steps for other in others):
-            self._has_warned_of_passes = True
-            warn(
-                WarningKind.NESTED_PASS,
-                "this state is that of the latest pass, but an earlier pass over the same Loader is unfinished; "
-                "if that is the one to resume, give the inner loop a Loader of its own",
+        passes = [each for each in list(self._open_passes.values()) if not (each.is_inner and each.is_peek)]
+        waiting = [each for each in passes if each.overtaken]
+        is_inner_over = all(each.overtaken or each.is_peek for each in passes)
+        unfinished = [each for each in waiting if 1 < each.handed_over < each.steps]
+        if any(each.overtaken > 1 or not is_inner_over for each in unfinished):
+            raise RuntimeError(
+                "an earlier pass over this Loader is unfinished, so it is unclear which pass to resume; give an inner "
+                "loop a Loader of its own, or delete the iterator that is left lying"
             )
+        return next((each for each in waiting if each.overtaken == 1 and is_inner_over), None)
 
     @property
     def _next_start(self) -> Position:
@@ -381,6 +418,12 @@ def prefetch_batches(
         if not keeps_slabs:
             recycler.clear()
         pager.give_back_memory()
+
+
+def given_ranks(rank: int | None, world_size: int | None) -> tuple[int | None, int | None]:
+    rank = None if rank is None else at_least(0, rank, "rank")
+    world_size = None if world_size is None else at_least(1, world_size, "world_size")
+    return (rank, world_size) if rank is None or world_size is None else checked_rank(rank, world_size)
 
 
 def checked_rank(rank: int, world_size: int) -> tuple[int, int]:

@@ -437,18 +437,27 @@ def rank_rows(values: Array, seed: int) -> Indices:
     return rows[np.argsort(values[rows], kind="stable")]
 
 
-def bucket_batches(ranked: Indices, size: int, buckets: int, seed: int, epoch: int) -> Iterator[list[int]]:
-    """An epoch of batches, each from one bucket of the ranked rows.
+def bucket_batches(
+    ranked: Indices, schedule: Schedule, rank: int, buckets: int, seed: int, epoch: int
+) -> Iterator[list[int]]:
+    """A rank's epoch of batches. In each step, all the ranks' batches come from one bucket of the ranked rows.
 
-    Buckets hold whole batches, so only one is short.
+    Buckets hold whole steps, so only the last steps of the last rows are short.
     """
-    steps = -(-len(ranked) // size)
+    steps, world_size = schedule.steps, schedule.world_size
+
+    def rows_before(step: int, ranks: int = world_size) -> int:
+        if step < steps - 1:
+            return step * schedule.batch_size * ranks
+        return sum(schedule.rows_before(step, each) for each in range(ranks))
+
     count = min(buckets, steps)
     shares = [equal_share(steps, count, bucket) for bucket in range(count)]
     bucket_of = np.repeat(np.arange(count), [len(share) for share in shares])
-    for batch in permuted(Permutation(steps, derive_key("batches", seed, epoch)), 0, steps):
-        share = shares[bucket_of[batch]]
-        rows = ranked[share.start * size : share.stop * size]
+    for step in permuted(Permutation(steps, derive_key("batches", seed, epoch)), 0, steps).tolist():
+        share = shares[bucket_of[step]]
+        rows = ranked[rows_before(share.start) : rows_before(share.stop)]
         order = Permutation(len(rows), derive_key("bucket", seed, epoch, share.start))
-        start = (int(batch) - share.start) * size
-        yield rows[permuted(order, start, min(start + size, len(rows)))].tolist()
+        first = rows_before(step) - rows_before(share.start)
+        start, stop = (first + rows_before(step + 1, ranks) - rows_before(step, ranks) for ranks in (rank, rank + 1))
+        yield rows[permuted(order, start, stop)].tolist()

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from mmapmatrix._base import listed, quoted
+from mmapmatrix._load.features import Spec
 from mmapmatrix._load.order import Schedule, Shuffle, Tiling
 from mmapmatrix._view.view import View
 
-STATE_VERSION = 2
+STATE_VERSION = 3
 _ADDITIONS = ("sequences", "weights")
 """The keys of `data` that only some loaders have."""
 _SAMPLED_ROWS = 16
@@ -62,6 +64,10 @@ class Pass:
     start: Position
     steps: int
     handed_over: int = 0
+    overtaken: int = 0
+    """How many later passes have got under way since this one's last batch."""
+    is_inner: bool = False
+    """Whether an earlier pass has gone on since this one began."""
 
     @property
     def is_peek(self) -> bool:
@@ -109,7 +115,7 @@ def load_state(state: Mapping[str, Any], shuffle: Shuffle, data: Mapping[str, An
     """The position and the seed, once the state is known to be for this order of these rows."""
     if not isinstance(state, Mapping) or "version" not in state:
         raise ValueError("this is not the state_dict of a Loader")
-    if state["version"] not in (1, STATE_VERSION):  # version 1 had none of the additions
+    if state["version"] not in (1, 2, STATE_VERSION):  # version 1 had none of the additions
         raise ValueError(f"this loader state has version {state['version']!r}; upgrade mmapmatrix to use it")
     try:
         position = Position(state["epoch"], tuple(Stage(**stage) for stage in state["stages"]))
@@ -138,6 +144,25 @@ def load_state(state: Mapping[str, Any], shuffle: Shuffle, data: Mapping[str, An
     if position.stages:
         position.schedule(data["rows"])
     return position, seed
+
+
+def saved_sequences(state: Any) -> Any:
+    """The digest of a state's sequences, if it has one."""
+    data = state.get("data") if isinstance(state, Mapping) else None
+    return data.get("sequences") if isinstance(data, Mapping) else None
+
+
+def require_same_classes(state: Any, view: View, spec: Spec) -> None:
+    """Before version 3, classes were numbered by their codes. A model that resumes must not find them swapped."""
+    if not isinstance(state, Mapping) or state.get("version") not in (1, 2):
+        return
+    for name in (name for name in spec.targets if name in spec.categories):
+        if spec.categories[name] == view.order_of(name).in_order != tuple(view.categories[name]):
+            raise ValueError(
+                f"this loader state was saved when the classes of {quoted(name)} were numbered as they first appear "
+                f"({listed(view.categories[name])}), and they now go by their texts; to keep those numbers, make the "
+                f"dataset like= its saved spec, or list them in that order in categorical={{{quoted(name)}: [...]}}"
+            )
 
 
 def _digest(data: bytes) -> str:

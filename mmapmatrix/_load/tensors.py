@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 from collections import UserList
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal
@@ -19,8 +20,8 @@ from mmapmatrix._base.checks import whole_number
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._load.dataset import RowDataset, SequencesOfRows, map_fields
 from mmapmatrix._load.features import ELEMENTS, ColumnKeys
-from mmapmatrix._load.loader import EpochLoader, checked_rank
-from mmapmatrix._load.order import Shuffle, bucket_batches, rank_rows
+from mmapmatrix._load.loader import EpochLoader, checked_rank, given_ranks
+from mmapmatrix._load.order import Schedule, Shuffle, bucket_batches, rank_rows
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._saving import Pickled
@@ -32,12 +33,12 @@ class MatrixDataset(RowDataset, Dataset[Any]):
     """The rows of a matrix as a map-style dataset. It never shards by itself.
 
     `ds[i]`, `ds[a:b]` and `ds[indices]` give `(x, y, weight, rows)` as fresh tensors, less what was not
-    asked for. A value that a dtype cannot hold is a ValueError when its row is served.
+    asked for. A NaN, an infinity or a value that a dtype cannot hold is a ValueError when its row is served.
 
     Args:
         matrix_or_path: A `Matrix`, or whatever `mmapmatrix.open` takes.
         target: The name or position of one column, for a `y` of shape `(B,)`, or a list, for `(B, k)`.
-        features: The columns of `x`; by default all but the target and the weight.
+        features: The columns of `x`; by default all but the target and the weight. The target is never one.
         exclude: Columns to leave out of the features.
         sample_weight: The column of each row's weight, which is finite and not negative.
         dtype: That of `x`.
@@ -47,7 +48,7 @@ class MatrixDataset(RowDataset, Dataset[Any]):
         standardize_target: Scale `y` too. `inverse_target` undoes it.
         fill_missing: A number or "mean", put for a missing feature before it is standardized. With
             "mean", or a number that is a category's code, a missing category gets the code after its
-            column's last.
+            column's last. "keep" serves NaN and infinities, also beside `like`.
         split_categorical: Make `x` a pair: the numbers, and the categories' int64 codes, for embeddings
             with `cardinalities` rows.
         like: A dataset or its `spec`, whose columns, vocabularies, dtypes, scales and fills to use.
@@ -73,7 +74,7 @@ class MatrixDataset(RowDataset, Dataset[Any]):
         target_dtype: torch.dtype | None = None,
         standardize: bool | ColumnKeys = False,
         standardize_target: bool = False,
-        fill_missing: float | Literal["mean"] | None = None,
+        fill_missing: float | Literal["mean", "keep"] | None = None,
         split_categorical: bool = False,
         like: RowDataset | Mapping[str, Any] | None = None,
         with_rows: bool = False,
@@ -138,7 +139,9 @@ class SequenceDataset(SequencesOfRows, MatrixDataset):
         stride: A sequence starts at every `stride`-th row of a group.
         groups: A column, the name of the row labels, or a list of them. A sequence and its horizon stay in
             one group, whose rows must be consecutive. It is no feature by default.
-        arguments: Those of `MatrixDataset`. `like` also gives `horizon` and `groups`, where they are left out.
+        max_gap: With a time index, the longest step within a sequence and its horizon: a timedelta, or text such as
+            "2h". By default ten times the median positive step. False takes the rows as they come.
+        arguments: Those of `MatrixDataset`. `like` also gives `horizon`, `groups` and `max_gap`, if they are left out.
 
     >>> from mmapmatrix.torch import SequenceDataset
     >>> dataset = SequenceDataset("homes.npy", 2, horizon=1, target="price", features=["price"])
@@ -164,6 +167,7 @@ class Loader(EpochLoader):
         drop_last: Serve full batches only.
         rank: This process, from 0. By default that of `torch.distributed`, once it has a process group.
         world_size: How many processes share the rows, by the same default. 1 serves all rows here.
+            Among several ranks, an unshuffled loader needs it.
         device: Where to put the batches: the tensors in their tuples, lists, mappings and dataclasses,
             and whatever has a `to` method.
 
@@ -205,12 +209,16 @@ class Loader(EpochLoader):
     def _find_rank(self) -> tuple[int, int]:
         return find_rank(self._given_rank, self._given_world_size)
 
+    def _require_agreement(self) -> None:
+        if is_whole_group(*self._ranks):
+            require_agreement(self._data["values"], self._data["selection"], self._seed)
+
     def _deliver(self, batches: Iterator[Any]) -> Iterator[Any]:
         return batches if self._device is None else on_device(batches, self._device)
 
 
 class BucketSampler(Pickled, Sampler[list[int]]):
-    """A `batch_sampler` for a stock `DataLoader`: rows of similar length, in random order, each once.
+    """A `batch_sampler` for a stock `DataLoader`: rows of similar length, shuffled, each once across all ranks.
 
     Each pass is the next epoch, unless `set_epoch` says otherwise. It keeps 8 bytes a row.
 
@@ -220,6 +228,8 @@ class BucketSampler(Pickled, Sampler[list[int]]):
         batch_size: The rows of a batch, which all come from one bucket.
         buckets: How many parts of about equal size the ranked rows are cut into.
         seed: With the epoch, it decides the order.
+        rank: This process, as for `Loader`.
+        world_size: How many processes share the rows, as for `Loader`. Give 1 where a framework shards the batches.
 
     >>> from mmapmatrix.torch import BucketSampler
     >>> sampler = BucketSampler("homes.npy", "area", 2, buckets=2)
@@ -227,9 +237,21 @@ class BucketSampler(Pickled, Sampler[list[int]]):
     [[0, 3], [1, 2]]
     """
 
+    _given_rank: int | None = None
+    _given_world_size: int | None = None
+
     def __init__(
-        self, matrix: Matrix | Paths, by: str | int, batch_size: int, *, buckets: int = 10, seed: int = 0
+        self,
+        matrix: Matrix | Paths,
+        by: str | int,
+        batch_size: int,
+        *,
+        buckets: int = 10,
+        seed: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
     ) -> None:
+        self._given_rank, self._given_world_size = given_ranks(rank, world_size)
         self.batch_size = at_least(1, batch_size, "batch_size")
         self._buckets = at_least(1, buckets, "buckets")
         self._seed, self._epoch = whole_number(seed, "seed"), 0
@@ -256,11 +278,28 @@ class BucketSampler(Pickled, Sampler[list[int]]):
         self._epoch = at_least(0, epoch, "epoch")
 
     def __len__(self) -> int:
-        return -(-len(self._ranked) // self.batch_size)
+        return self._schedule(self._find_rank()[1]).steps
 
     def __iter__(self) -> Iterator[list[int]]:
+        rank, world_size = self._find_rank()
+        if world_size > 1 and is_whole_group(rank, world_size):
+            require_agreement("buckets", str(len(self._ranked)), self._seed)
+        schedule = self._schedule(world_size)
         self._epoch += 1
-        yield from bucket_batches(self._ranked, self.batch_size, self._buckets, self._seed, self._epoch - 1)
+        yield from bucket_batches(self._ranked, schedule, rank, self._buckets, self._seed, self._epoch - 1)
+
+    def _schedule(self, world_size: int) -> Schedule:
+        return Schedule((range(len(self._ranked)),), world_size, self.batch_size, drop_last=False)
+
+    def _find_rank(self) -> tuple[int, int]:
+        rank, world_size = find_rank(self._given_rank, self._given_world_size)
+        accelerate = sys.modules.get("accelerate.state")
+        if world_size > 1 and self._given_world_size is None and accelerate and accelerate.is_initialized():
+            raise ValueError(
+                "Accelerate shards a DataLoader that it prepares, and sharding twice would lose rows; give the "
+                f"BucketSampler world_size=1 if its DataLoader is prepared, and otherwise world_size={world_size}"
+            )
+        return rank, world_size
 
 
 # ---- Finding this process's rank.
@@ -286,6 +325,40 @@ def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
         else:
             return 0, 1
     return checked_rank(rank, world_size)
+
+
+def is_whole_group(rank: int, world_size: int) -> bool:
+    """Whether these are the process group's own rank and size."""
+    distributed = torch.distributed
+    has_group = distributed.is_available() and distributed.is_initialized()
+    return has_group and (rank, world_size) == (distributed.get_rank(), distributed.get_world_size())
+
+
+_shuffles: dict[str, list[str]] = {}
+"""For each body of data, the different shuffles that this process has shared with other ranks, in order."""
+
+
+def require_agreement(data: str, selection: str, seed: int) -> None:
+    """Refuse a shuffle that another rank makes of other rows of this data, or with another seed.
+
+    The first rank to come leaves its choice in the group's store. Unlike a collective, that makes no rank wait.
+    """
+    ours, earlier = f"{seed} {selection}", _shuffles.setdefault(data, [])
+    if ours in earlier:
+        return
+    key = f"mmapmatrix/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{data}/{len(earlier)}"
+    theirs = torch.distributed.distributed_c10d._get_default_store().compare_set(key, "", ours).decode()
+    if (their_seed := int(theirs.split()[0])) != seed:
+        raise ValueError(
+            f"this rank has seed={seed} and another has seed={their_seed}, so some rows would come twice and others "
+            "never; give every rank the same seed, as each takes its own share of one order"
+        )
+    if theirs != ours:
+        raise ValueError(
+            "another rank has other rows of this matrix, but each takes its own share of the same ones; give every "
+            "rank the same split with the same seed, or pass world_size=1 if these rows are this rank's share already"
+        )
+    earlier.append(ours)
 
 
 # ---- Moving batches to an accelerator.

@@ -5,7 +5,7 @@ one of several. `request` and `release` page the mapped rows of any table in and
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,19 +57,21 @@ class Recipe(NamedTuple):
     """For some of the array's columns, the new code for each stored one."""
     adjustments: Floats | None
     """Three rows, with each column's fill, shift and factor."""
+    must_be_finite: bool = False
+    """Whether a NaN or an infinity in the array is a misfit."""
 
     def part(self, picks: Indices, columns: Indices) -> "Recipe":
         """The recipe for only the array's columns `picks`, which are at `columns` of some other rows."""
         listed = enumerate(picks.tolist() if self.recodings else ())
         recodings = {at: self.recodings[pick] for at, pick in listed if pick in self.recodings}
-        return Recipe(
-            columns, self.element, recodings, None if self.adjustments is None else self.adjustments[:, picks]
-        )
+        adjustments = None if self.adjustments is None else self.adjustments[:, picks]
+        return self._replace(columns=columns, recodings=recodings, adjustments=adjustments)
 
     def native(self, stored: DType) -> kernels.Recipe:
         source = stored.kind.replace("b", "u"), min(stored.itemsize, 8)
-        adjustments: Any = ([], [], []) if self.adjustments is None else self.adjustments.tolist()
-        return kernels.Recipe(source, self.element, self.columns.tolist(), self.recodings, *adjustments)
+        fill, shift, factor = ([], [], []) if self.adjustments is None else self.adjustments.tolist()
+        columns = self.columns.tolist()
+        return kernels.Recipe(source, self.element, columns, self.recodings, fill, shift, factor, self.must_be_finite)
 
 
 def gather_all(values: Array, recipes: list[kernels.Recipe], arrays: list[Array]) -> Misfit | None:

@@ -1,7 +1,6 @@
 import itertools
 import pickle
 import tracemalloc
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -20,9 +19,6 @@ METER = np.repeat([5, 0, 9, 1, 7, 2, 11, 3, 8, 4, 10, 6], SIZES)
 ROW = np.arange(len(METER))
 NAMES = ["row", "meter", "load", "weight"]
 VALUES = np.column_stack([ROW, METER, -ROW, ROW % 3]).astype(np.float32)
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:a sequence takes", "ignore:these rows were drawn", "ignore:this view leaves"
-)
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +83,7 @@ def test_each_sequence_comes_once_through_any_changes_of_ranks(stores, store, vi
         horizon=horizon,
         stride=stride,
         groups="meter" if is_grouped else None,
+        max_gap=False,
         target="load",
         sample_weight="weight",
         with_rows=True,
@@ -154,7 +151,7 @@ def test_the_order_of_sequences_is_a_format(meters):
     rows = np.array(rows_of(batches))
     assert (rows[:6].tolist(), int(rows @ np.arange(len(rows)))) == ([340, 342, 188, 259, 98, 82], 2040154)
     assert (state["version"], state["data"]["sequences"], state["data"]["blocks"]) == (
-        2,
+        3,
         "028798f0b512b24f",
         "0cd3dca3ea760114",
     )
@@ -175,19 +172,6 @@ def test_a_group_that_comes_back_is_an_error_whose_advice_works(meters, tmp_path
     assert SequenceDataset(ordered, 40, groups="meter")[-1][:, 0].tolist() == list(range(40))
 
 
-def test_short_groups_are_counted_in_a_warning(meters):
-    with pytest.warns(mm.MatrixWarning, match="takes 6 rows with its horizon, so 4 of the 12 groups.* 11 rows"):
-        SequenceDataset(meters, 4, horizon=2, groups="meter", target="load")
-    with warnings.catch_warnings(action="error"):
-        SequenceDataset(meters, 1, groups="meter")
-
-
-def test_sequences_of_a_random_split_get_a_warning(meters):
-    for rows in (meters.split(0.9, 0.1)[0].select(slice(50)), meters.folds()[0][0]):
-        with pytest.warns(mm.MatrixWarning, match="skip the rows in between"):
-            SequenceDataset(rows, 3)
-
-
 def test_like_carries_the_horizon_and_the_groups(meters):
     options = {"target": "load", "standardize": True, "standardize_target": True}
     train = SequenceDataset(meters.select(slice(200)), 8, horizon=3, groups="meter", **options)
@@ -197,7 +181,7 @@ def test_like_carries_the_horizon_and_the_groups(meters):
     assert rows.tolist() == list(plain_sequences(later[:].tolist(), 8, 3, 1, True))
     assert_allclose(valid.inverse_target(y), -(200 + rows[:, None] + [8, 9, 10]), rtol=1e-6)
     assert_allclose(valid.inverse_target(x[:, -1, 1]), -(207 + rows), rtol=1e-6)
-    assert SequenceDataset(later, 8, horizon=0, like=train, with_rows=True)[-1][2] == 192
+    assert SequenceDataset(later, 8, horizon=0, like=train, with_rows=True)[-1][1] == 192
     with pytest.raises(KeyError, match=r"pass groups=\[\]"):
         SequenceDataset(later.select(exclude="meter"), 8, like=train)
     assert len(SequenceDataset(later.select(exclude="meter"), 8, groups=[], like=train)) == 190
@@ -278,11 +262,12 @@ def days(tmp_path):
         (lambda m: m.split(0.7, 0.3)[0], "drawn at random"),
     ],
 )
-def test_sequences_across_the_gaps_of_a_view_get_a_warning(days, part, message, is_joined):
+def test_sequences_across_the_gaps_of_a_view_without_times_are_refused(days, part, message, is_joined):
     view = part(days)
     view = view.join(pd.Series(np.ones(len(view)), name="weight")) if is_joined else view
-    with pytest.warns(mm.MatrixWarning, match=message):
-        dataset = SequenceDataset(view, 8, groups="meter", features="row")
+    with pytest.raises(ValueError, match=f"{message}.*max_gap=False"):
+        SequenceDataset(view, 8, groups="meter", features="row")
+    dataset = SequenceDataset(view, 8, groups="meter", features="row", max_gap=False)
     assert np.diff(dataset[:][..., 0]).max() > 1
 
 
@@ -295,8 +280,6 @@ def test_sequences_across_the_gaps_of_a_view_get_a_warning(days, part, message, 
         (lambda m: m.select(slice(None, None, -1)), "meter", -1),
     ],
 )
-def test_sequences_of_evenly_spaced_rows_get_none(days, part, groups, step):
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        dataset = SequenceDataset(part(days), 8, groups=groups, features="row")
+def test_sequences_of_evenly_spaced_rows_are_served(days, part, groups, step):
+    dataset = SequenceDataset(part(days), 8, groups=groups, features="row")
     assert (np.diff(dataset[:][..., 0]) == step).all()

@@ -132,9 +132,9 @@ def test_weighted_epochs_are_a_format(dataset):
         rows = np.array(rows_of(batches))
         found.append((rows[:4].tolist(), int(rows @ np.arange(len(rows))), state["version"], state["data"]["weights"]))
     assert found == [
-        ([2834, 2834, 2913, 2868], 7320157156, 2, "20e47a34ab63ff54"),
-        ([2911, 2918, 2854, 481], 7297409257, 2, "20e47a34ab63ff54"),
-        ([2859, 2888, 2855, 2971], 6883082775, 2, "8301c197e62a965c"),
+        ([2834, 2834, 2913, 2868], 7320157156, 3, "20e47a34ab63ff54"),
+        ([2911, 2918, 2854, 481], 7297409257, 3, "20e47a34ab63ff54"),
+        ([2859, 2888, 2855, 2971], 6883082775, 3, "8301c197e62a965c"),
     ]
 
 

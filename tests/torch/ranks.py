@@ -154,6 +154,10 @@ def main(path, folder):
     result["lightning"] = with_lightning(path, folder)
     result["accelerate"] = with_accelerate(path, folder)
     result["accelerate resumed"] = [with_accelerate(path, folder, f"step-{step}") for step in (1, 2, 3)]
+    try:
+        next(iter(Loader(loader.dataset, 8, shuffle=True, seed=10 + torch.distributed.get_rank())))
+    except ValueError as error:
+        result["own seed"] = str(error)
     Path(folder, f"{torch.distributed.get_rank()}.json").write_text(json.dumps(result))
     torch.distributed.barrier()
     torch.distributed.destroy_process_group()

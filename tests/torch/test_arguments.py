@@ -80,33 +80,30 @@ def test_positions_names_and_masks_still_pick_columns(matrix, rows):
     masks = [mask, pd.Series(mask, matrix.columns)]
     names = [["b", -1], pd.Series(["b", "y"]), pd.Index(["b", "y"])]
     for key in ([1, 3], (1, -1), np.array([1, 3]), pd.Index([1, 3]), range(1, 4, 2), *masks, *names):
-        spec = MatrixDataset(matrix.select(slice(rows)), target=key, features=key).spec
-        assert spec["target"] == spec["features"] == ["b", "y"]
+        for argument in ("target", "features"):
+            assert MatrixDataset(matrix.select(slice(rows)), **{argument: key}).spec[argument] == ["b", "y"]
     assert MatrixDataset(matrix, features=[0, 0, 1, 1, 2]).spec["features"] == list("aabbc")
 
 
-def classes(tmp_path, *texts):
-    return write_matrix(tmp_path / "classes.npy", [[5.0, 0], [6, 1]], ["a", "y"], categories={"y": texts})
-
-
-@pytest.mark.parametrize(
-    ("texts", "message"),
-    [
-        (("1", "0"), r"'1' is 0, '0' is 1\); convert with categorical=\{'y': \['0', '1'\]\}"),
-        (("?", "0", "1"), r"\['0', '1', '\?'\]"),
-        (("-1", "1.0"), r"\('-1' is 0\); matrix.categories\['y'\]"),
-    ],
-)
-def test_classes_that_are_other_numbers_than_their_codes_get_a_warning(tmp_path, texts, message):
-    matrix = classes(tmp_path, *texts)
-    with pytest.warns(mm.MatrixWarning, match=message):
+@pytest.mark.parametrize("classes", [["0", "1"], ["no", "yes"], ["-1", "2", "10", "?"], ["a2", "a10"]])
+def test_classes_are_numbered_by_their_texts_whatever_the_order_of_the_rows(tmp_path, classes):
+    for at, texts in enumerate((classes, classes[::-1])):
+        matrix = mm.convert(pd.DataFrame({"a": 1.0, "y": texts}), tmp_path / f"{at}.npy", categorical=["y"])
         trained = MatrixDataset(matrix, target="y")
-    assert MatrixDataset(matrix, like=trained)[:][1].tolist() == [0, 1]
+        for dataset in (trained, MatrixDataset(matrix, like=trained.spec)):
+            assert dataset.classes == classes
+            assert [classes[number] for number in dataset[:][1]] == texts
+    assert MatrixDataset(matrix, target="a").classes is MatrixDataset(matrix).classes is None
+    assert MatrixDataset(matrix.join(pd.Series(0.0, range(len(matrix)), name="x")), target=["y", "a"]).classes == [
+        classes,
+        None,
+    ]
 
 
-@pytest.mark.parametrize("texts", [("0", "1"), ("0.0", "1.0", "?"), ("yes", "no"), ("cat", "dog", "7")])
-def test_other_classes_get_none(tmp_path, texts):
-    assert MatrixDataset(classes(tmp_path, *texts), target="y")[:][1].tolist() == [0, 1]
+def test_a_given_order_of_classes_is_kept(tmp_path):
+    frame = pd.DataFrame({"a": 1.0, "y": ["high", "low"]})
+    dataset = MatrixDataset(mm.convert(frame, tmp_path / "m.npy", categorical={"y": ["low", "high"]}), target="y")
+    assert (dataset.classes, dataset[:][1].tolist()) == (["low", "high"], [1, 0])
 
 
 @pytest.mark.parametrize("columns", [["b"], "b", {"b"}, [1], np.array([1]), slice(1, 2), pd.Index(["b"])], ids=repr)
@@ -123,7 +120,7 @@ def test_standardize_scales_just_its_columns(matrix, columns):
 def test_columns_that_are_not_scaled_are_still_filled_and_may_be_infinite(coded, tmp_path):
     assert MatrixDataset(coded, standardize=["y"], fill_missing="mean")[1].tolist() == [2, 2, 0]
     matrix = write_matrix(tmp_path / "m.npy", [[np.inf, 1], [0, 3]])
-    assert MatrixDataset(matrix, standardize=[1])[0].tolist() == [np.inf, -1]
+    assert MatrixDataset(matrix, standardize=[1], fill_missing="keep")[0].tolist() == [np.inf, -1]
 
 
 def test_standardize_says_what_it_cannot_do(coded):
@@ -134,14 +131,13 @@ def test_standardize_says_what_it_cannot_do(coded):
         MatrixDataset(coded, target="y", standardize=["a", "y"])
     with pytest.raises(KeyError, match="did you mean 'site'"):
         MatrixDataset(coded, standardize=["sites"])
-    with pytest.warns(mm.MatrixWarning, match="codes of 'site' alone"):
-        assert MatrixDataset(coded, standardize=["a", "site"], fill_missing=-1)[2].tolist() == [1, 1, 8]
+    with pytest.raises(ValueError, match="leave out the categorical 'site'"):
+        MatrixDataset(coded, standardize=["a", "site"])
 
 
 @pytest.mark.parametrize("fill", [0, 1, 0.5])
 def test_a_fill_never_passes_for_a_category(coded, fill):
-    with pytest.warns(mm.MatrixWarning, match="category of 'site', so a missing one gets the code after"):
-        trained = MatrixDataset(coded, fill_missing=fill)
+    trained = MatrixDataset(coded, fill_missing=fill)
     assert trained[1].tolist() == MatrixDataset(coded, like=trained)[1].tolist() == [fill, 2, 6]
 
 

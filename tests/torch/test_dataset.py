@@ -89,7 +89,6 @@ def test_long_integers_stay_exact(table):
     assert MatrixDataset(matrix, dtype=torch.int64, fill_missing=0)[:].tolist() == [[2**63 - 1], [2**53 + 1]]
 
 
-@pytest.mark.filterwarnings("ignore::mmapmatrix.MatrixWarning")
 @pytest.mark.parametrize(
     ("stored", "value", "dtype"),
     [
@@ -104,8 +103,8 @@ def test_long_integers_stay_exact(table):
     ],
 )
 def test_a_value_that_does_not_fit_is_an_error(table, stored, value, dtype, kernel):
-    matrix = table(dtype=stored, a=[0] * 3000, b=[1] * 2999 + [value])
-    dataset = MatrixDataset(matrix, target=["a", "b"], features="a", target_dtype=dtype)
+    matrix = table(dtype=stored, a=[0] * 3000, b=[1] * 2999 + [value], x=[0] * 3000)
+    dataset = MatrixDataset(matrix, target=["a", "b"], features="x", target_dtype=dtype)
     assert len(dataset[:2999][1]) == 2999
     with pytest.raises(ValueError, match="row 2,999 has .* in column 'b'"):
         dataset[:]
@@ -127,16 +126,6 @@ def test_fill_missing(table, kernel):
     assert MatrixDataset(matrix, fill_missing=5, standardize=True)[1].tolist() == [3, 0, 5]
 
 
-def test_nans_get_one_warning(table):
-    matrix = table(a=[1, NAN], b=[1, 2], y=[NAN, 1])
-    with pytest.warns(mm.MatrixWarning, match="'a', 'y'") as warnings:
-        assert MatrixDataset(matrix, target="y")[1][0].isnan().tolist() == [True, False]
-    assert len(warnings) == 1
-    with pytest.warns(mm.MatrixWarning, match="in 'y';"):
-        assert MatrixDataset(matrix, target="y", fill_missing=0)[0][1].isnan()
-    MatrixDataset(matrix, features="b")
-
-
 def test_like_matches_columns_and_vocabularies_by_name(table):
     train = table({"c": ("u", "v"), "y": ("no", "yes")}, a=[1, 3, NAN], c=[0, 1, 1], y=[0, 1, 1])
     test = table({"c": ("v", "u"), "y": ("yes", "no")}, y=[0, 1], extra=[9, 9], c=[0, 1], a=[NAN, 12])
@@ -151,8 +140,9 @@ def test_like_matches_columns_and_vocabularies_by_name(table):
 def test_a_new_category_counts_as_missing(table):
     train = table({"c": ("u",), "y": ("no",)}, c=[0], y=[0])
     test = table({"c": ("u", "new"), "y": ("no", "maybe")}, c=[1, 0], y=[0, 1])
-    with pytest.warns(mm.MatrixWarning, match="categories of 'c', 'y'"):
-        dataset = MatrixDataset(test, like=MatrixDataset(train, target="y", fill_missing=-1))
+    with pytest.raises(ValueError, match="row 0 has the new category 'new' in column 'c'.*fill_missing"):
+        MatrixDataset(test, like=MatrixDataset(train, target="y"))[0]
+    dataset = MatrixDataset(test, like=MatrixDataset(train, target="y", fill_missing=-1))
     assert dataset[0][0].tolist() == [-1]
     with pytest.raises(ValueError, match="new category 'maybe'"):
         dataset[1]
@@ -169,7 +159,7 @@ def test_like_refuses_what_does_not_match(table):
         with pytest.raises(ValueError, match="leave those out"):
             MatrixDataset(matrix, like=train_set, **option)
     with pytest.raises(ValueError, match="upgrade"):
-        MatrixDataset(matrix, like={**train_set.spec, "version": 3})
+        MatrixDataset(matrix, like={**train_set.spec, "version": 4})
     with pytest.raises(ValueError, match="damaged"):
         MatrixDataset(matrix, like={**train_set.spec, "fill": [0]})
 

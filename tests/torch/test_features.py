@@ -26,7 +26,7 @@ VALUES = np.float32(
         [4, 1, 30, 1, 1, 90_000],
     ]
 )
-pytestmark = pytest.mark.filterwarnings("ignore:the file has missing values")
+KEEP = {"fill_missing": "keep"}
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +39,7 @@ def saved(dataset):
 
 
 def test_exclude_leaves_columns_out_of_the_features(homes):
-    dataset = MatrixDataset(homes, target="price", exclude=["id", 1, "price"])
+    dataset = MatrixDataset(homes, target="price", exclude=["id", 1, "price"], **KEEP)
     assert dataset.spec["features"] == ["area", "w", "kind"]
     assert_array_equal(dataset[:][0], VALUES[:, 2:5])
     assert MatrixDataset(homes, features=slice(3), exclude="city").spec["features"] == ["id", "area"]
@@ -54,14 +54,16 @@ def test_exclude_leaves_columns_out_of_the_features(homes):
 
 
 def test_exclude_takes_a_set_as_standardize_does(homes):
-    dataset = MatrixDataset(homes, target="price", exclude={"id", "city"})
+    dataset = MatrixDataset(homes, target="price", exclude={"id", "city"}, **KEEP)
     assert_array_equal(dataset[:][0], VALUES[:, 2:5])
     later = MatrixDataset(homes.select(exclude="id"), like=dataset, exclude={"id", "city"})
     assert_array_equal(later[:][0], VALUES[:, 2:5])
 
 
 def test_a_batch_is_x_y_weight_and_rows(homes):
-    dataset = MatrixDataset(homes, target="id", sample_weight="w", dtype=torch.float16, exclude="price", with_rows=True)
+    dataset = MatrixDataset(
+        homes, target="id", sample_weight="w", dtype=torch.float16, exclude="price", with_rows=True, **KEEP
+    )
     assert dataset.spec["features"] == ["city", "area", "kind"]
     for batches in (Loader(dataset, 2, shuffle=True), DataLoader(dataset, 2, shuffle=True)):
         for _, y, weight, rows in batches:
@@ -69,11 +71,11 @@ def test_a_batch_is_x_y_weight_and_rows(homes):
             assert_array_equal(weight, VALUES[rows.numpy(), 3])
             assert y.tolist() == rows.tolist()
     assert dataset[2][2].item() == 2.5
-    assert_array_equal(MatrixDataset(homes, sample_weight=3)[:][1], VALUES[:, 3])
+    assert_array_equal(MatrixDataset(homes, sample_weight=3, **KEEP)[:][1], VALUES[:, 3])
 
 
 def test_like_carries_the_weight_where_there_is_one(homes):
-    spec = saved(MatrixDataset(homes, target="price", sample_weight="w", exclude="id"))
+    spec = saved(MatrixDataset(homes, target="price", sample_weight="w", exclude="id", **KEEP))
     assert_array_equal(MatrixDataset(homes, like=spec)[:][2], VALUES[:, 3])
     assert_array_equal(MatrixDataset(homes, like=spec, sample_weight="id")[:][2], VALUES[:, 0])
     assert len(MatrixDataset(homes.select(exclude="w"), like=spec)[:]) == 2
@@ -86,14 +88,14 @@ def test_like_carries_the_weight_where_there_is_one(homes):
 def test_a_bad_weight_is_an_error_with_its_row_and_advice_that_works(homes, bad, found):
     matrix = homes.join(pd.Series([1, 1, 1, bad, 0], name="mine"))
     with pytest.raises(ValueError, match=f"row 3 has {found} in column 'mine'") as raised:
-        list(Loader(MatrixDataset(matrix, target="price", sample_weight="mine"), 2, shuffle=True))
+        list(Loader(MatrixDataset(matrix, target="price", sample_weight="mine", **KEEP), 2, shuffle=True))
     mended = eval(str(raised.value).partition(" with ")[2], {"matrix": matrix, "numpy": np})
-    assert MatrixDataset(mended, sample_weight="mine")[:][1].tolist() == [1, 1, 1, 0]
+    assert MatrixDataset(mended, sample_weight="mine", **KEEP)[:][1].tolist() == [1, 1, 1, 0]
 
 
 @pytest.mark.parametrize("target", ["price", ["price", "id"]])
 def test_the_target_is_scaled_by_the_training_rows_and_back(homes, target):
-    train = MatrixDataset(homes.select(slice(4)), target=target, standardize_target=True)
+    train = MatrixDataset(homes.select(slice(4)), target=target, standardize_target=True, **KEEP)
     values = homes[:, target].astype(float)
     test = MatrixDataset(homes, like=saved(train))
     y = test[:][1]
@@ -108,9 +110,9 @@ def test_the_target_is_scaled_by_the_training_rows_and_back(homes, target):
     assert MatrixDataset(homes, target=target).inverse_target(y) is y
 
 
-def test_a_constant_target_is_only_shifted_and_a_missing_one_stays(homes):
+def test_a_constant_target_is_only_shifted_and_a_missing_one_can_be_kept(homes):
     train = MatrixDataset(homes.select([0, 1]), target="area", features="id", standardize_target=True, fill_missing=0)
-    assert_array_equal(MatrixDataset(homes, like=train)[:3][1], [0, NAN, 60])
+    assert_array_equal(MatrixDataset(homes, like=train, **KEEP)[:3][1], [0, NAN, 60])
 
 
 def test_categories_are_served_apart_with_a_last_code_for_the_rest(homes):
@@ -151,7 +153,7 @@ def test_what_a_spec_holds(homes):
     options = {"sample_weight": "w", "standardize_target": True, "split_categorical": True}
     spec = saved(MatrixDataset(homes.select([0, 2]), target="price", features=["city", "area"], **options))
     assert spec == {
-        "version": 2,
+        "version": 3,
         "features": ["city", "area"],
         "target": "price",
         "dtype": "float32",
@@ -162,17 +164,19 @@ def test_what_a_spec_holds(homes):
         "target_mean": [460],
         "target_scale": [160],
         "absent_codes": {"city": [1, 2]},
+        "refuses_missing": True,
     }
     for damage in (
         {"target_scale": None},
         {"absent_codes": {"city": [3]}},
         {"absent_codes": {}},
         {"sequence": 1},
+        {"sequence": {"horizon": 0, "groups": [], "max_gap": "1h"}},
     ):
         with pytest.raises(ValueError, match="damaged"):
             MatrixDataset(homes, like=spec | damage)
     with pytest.raises(ValueError, match="upgrade"):
-        MatrixDataset(homes, like=spec | {"version": 3})
+        MatrixDataset(homes, like=spec | {"version": 4})
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,12 @@ def test_two_ranks_under_ddp_and_lightning(ranks):
     assert first["losses"][-1] < first["losses"][0] / 5
 
 
+@pytest.mark.slow
+def test_the_later_of_two_ranks_with_their_own_seeds_is_stopped(ranks):
+    (error,) = (rank["own seed"] for rank in ranks if "own seed" in rank)
+    assert "give every rank the same seed" in error
+
+
 @pytest.mark.usefixtures("small_windows")
 @pytest.mark.parametrize("weights", [None, "double"])
 def test_sequences_on_two_ranks_go_on_in_one_process(ranks, numbered, weights):

@@ -27,19 +27,18 @@ def joined(request, tmp_path):
     return twice.select(slice(3, None, 2))
 
 
-@pytest.mark.filterwarnings("ignore::mmapmatrix.MatrixWarning")
 @pytest.mark.parametrize("is_beyond_memory", [False, True])
 @pytest.mark.parametrize(
     "options",
     [
-        {"features": ["c", "b"], "target": "age"},
+        {"features": ["c", "b"], "target": "age", "fill_missing": "keep"},
         {
             "features": ["dose", "b", "sex", "site", "age"],
             "target": "c",
             "standardize": True,
             "fill_missing": "mean",
         },
-        {"features": ["dose", "age"], "target": ["sex", "c"], "dtype": torch.float64},
+        {"features": ["dose", "age"], "target": ["sex", "c"], "dtype": torch.float64, "fill_missing": "keep"},
     ],
 )
 def test_every_mix_of_sides(joined, options, is_beyond_memory, tmp_path, configure):
@@ -53,7 +52,6 @@ def test_every_mix_of_sides(joined, options, is_beyond_memory, tmp_path, configu
     torch.testing.assert_close(tuple(dataset[3][:2]), tuple(copy[3]), equal_nan=True)
 
 
-@pytest.mark.filterwarnings("ignore::mmapmatrix.MatrixWarning")
 @pytest.mark.parametrize(("target", "named"), [(["sex", "b"], "'b'"), (["site", "dose"], "'dose'")])
 def test_a_value_that_does_not_fit_is_placed_on_its_own_side(joined, target, named):
     view = joined.select(np.flatnonzero(np.isnan(joined[:, target]).any(axis=1)))

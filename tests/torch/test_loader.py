@@ -11,7 +11,6 @@ import pytest
 import torch
 from numpy.testing import assert_array_equal
 
-import mmapmatrix as mm
 from mmapmatrix import numpy as mm_numpy
 from mmapmatrix._base.threads import running_tasks
 from mmapmatrix._load.paging import Pager
@@ -256,19 +255,18 @@ def test_ranks_come_from_the_process_group_at_first_use(dataset, monkeypatch):
     assert len(Loader(dataset, 100, world_size=1)) == 11
     for name, value in {"is_initialized": True, "get_rank": 1, "get_world_size": 2}.items():
         monkeypatch.setattr(torch.distributed, name, lambda value=value: value)
-    with pytest.warns(mm.MatrixWarning, match="world_size=1"):
-        assert ids(loader) == list(range(502, 1003))
+    with pytest.raises(ValueError, match="pass world_size=2 to give each its share .* or world_size=1"):
+        ids(loader)
+    assert ids(Loader(dataset, 100, world_size=1)) == list(range(1003))
     assert ids(Loader(dataset, 100, world_size=2)) == list(range(502, 1003))
 
 
 def test_a_len_before_the_ranks_start_does_not_give_each_all_rows(dataset, monkeypatch):
-    loader = Loader(dataset, 100)
+    loader = Loader(dataset, 100, shuffle=True)
     assert len(loader) == 11
     for name, value in {"is_initialized": True, "get_rank": 1, "get_world_size": 2}.items():
         monkeypatch.setattr(torch.distributed, name, lambda value=value: value)
-    with pytest.warns(mm.MatrixWarning, match="gather results as objects") as warnings:
-        assert ids(loader) == ids(loader) == list(range(502, 1003))
-    assert len(warnings) == 1
+    assert len(loader) == 6
 
 
 @pytest.mark.parametrize(

@@ -24,9 +24,10 @@ from mmapmatrix.torch import MLPRegressor
 rows, weighted = [], network._weighted
 network._weighted = lambda count, x, y: rows.append(len(x)) or weighted(count, x, y)
 matrix = mm.open("curved.npy")
-model = MLPRegressor(**{QUICK}).fit(matrix, target=-1, valid=matrix.select(slice(200)), device="cpu")
+valid, train = matrix.select(slice(200)), matrix.select(slice(200, None))
+model = MLPRegressor(**{QUICK}).fit(train, target=-1, valid=valid, device="cpu")
 model.save("model-" + os.environ["RANK"])
-assert sum(rows) == model.n_iter_ * (2000 + 200) // 2
+assert sum(rows) == model.n_iter_ * (1800 + 200) // 2
 """
 
 

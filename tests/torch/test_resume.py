@@ -7,7 +7,6 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-import mmapmatrix as mm
 from mmapmatrix.torch import Loader, MatrixDataset
 from tests.matrices import write_matrix
 
@@ -86,15 +85,30 @@ def test_a_peek_inside_a_loop_changes_nothing(dataset, peek_at, keeps_iterator):
     assert run(peek_at) == run(set())
 
 
-def test_after_an_inner_pass_the_state_returns_to_the_outer_one(dataset):
+@pytest.mark.parametrize("inner_at", [{0}, {3}, {10}, set(range(11))], ids=["first", "middle", "last", "all"])
+@pytest.mark.parametrize("inner_steps", [4, None])
+def test_after_an_inner_pass_the_state_is_the_outer_ones(dataset, inner_at, inner_steps):
     loader, plain = Loader(dataset, 100, shuffle=True), Loader(dataset, 100, shuffle=True)
     for step, _ in enumerate(zip(loader, plain, strict=True)):
+        if step in inner_at:
+            list(itertools.islice(loader, inner_steps))
         assert saved(loader) == saved(plain)
-        if step == 3:
-            list(loader)
-            with pytest.warns(mm.MatrixWarning, match="give the inner loop a Loader of its own"):
-                assert saved(loader)["epoch"] == 2
     assert ids(loader) == ids(plain)
+
+
+def test_a_state_that_could_be_of_either_pass_is_an_error(dataset):
+    loader = Loader(dataset, 100, shuffle=True)
+    outer, inner = iter(loader), iter(loader)
+    list(itertools.islice(outer, 3))
+    list(itertools.islice(inner, 3))
+    with pytest.raises(RuntimeError, match="give an inner loop a Loader of its own"):
+        saved(loader)
+    list(inner)
+    list(loader)
+    with pytest.raises(RuntimeError, match="delete the iterator"):
+        saved(loader)
+    del outer
+    assert saved(loader)["epoch"] == 3
 
 
 def test_an_iterator_that_was_left_lying_does_not_hold_the_state(dataset):
@@ -167,7 +181,7 @@ def test_a_copy_of_the_file_will_do_but_no_other_data(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "upgrade"),
+        ({"version": 4}, "upgrade"),
         ({"epoch": "1"}, "damaged"),
         ({"data": {}}, "damaged"),
         ({"stages": [{"world_size": 0, "batch_size": 1, "drop_last": False, "steps": 1}]}, "damaged"),

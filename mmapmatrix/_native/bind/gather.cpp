@@ -172,14 +172,15 @@ void set_read_ahead(const HeldTable& self, bool is_wanted) {
 
 void make_recipe(Recipe* self, std::tuple<char, size_t> from, std::tuple<char, size_t> to,
                  std::vector<size_t> columns, std::map<size_t, std::vector<double>> recodings,
-                 std::vector<double> fill, std::vector<double> shift, std::vector<double> factor) {
+                 std::vector<double> fill, std::vector<double> shift, std::vector<double> factor,
+                 bool must_be_finite) {
     require(recodings.empty() || recodings.rbegin()->first < columns.size(), "recoded column out of range");
     require((fill.empty() || fill.size() == columns.size()) && shift.size() == fill.size() &&
                 factor.size() == fill.size(),
             "lengths differ");
     const ElementType stored{std::get<0>(from), std::get<1>(from)}, made{std::get<0>(to), std::get<1>(to)};
-    widen_from(stored), narrow_to(made);  // these refuse an unknown type
-    new (self) Recipe{stored, made, columns, recodings, fill, shift, factor};
+    widen_from(stored), narrow_to(made, must_be_finite);  // these refuse an unknown type
+    new (self) Recipe{stored, made, columns, recodings, fill, shift, factor, must_be_finite};
 }
 
 std::optional<std::tuple<size_t, size_t, size_t>> gather_into(const HeldTable& self, Vector<const int64_t> rows,
@@ -209,7 +210,7 @@ std::optional<std::tuple<size_t, size_t, size_t>> gather_into(const HeldTable& s
 void bind_gather(nb::module_& module) {
     nb::class_<Recipe>(module, "Recipe", "How an output is made of stored rows: see gather.hpp.")
         .def("__init__", &make_recipe, "stored"_a, "made"_a, "columns"_a, "recodings"_a, "fill"_a, "shift"_a,
-             "factor"_a);
+             "factor"_a, "must_be_finite"_a = false);
 
     nb::class_<HeldTable>(module, "RowTable", "Where some rows lie in memory. It keeps that memory alive.")
         .def("__init__", &make_table, "buffer"_a.noconvert(), "segments"_a, "width"_a, "item_size"_a,

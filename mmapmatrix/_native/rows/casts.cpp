@@ -25,7 +25,7 @@ MM_INLINE void widen(const void* values, size_t count, double* wide) {
 }
 
 // Returns whether the value fits.
-template <class T>
+template <class T, bool must_be_finite>
 MM_INLINE bool narrow_one(double value, T& narrow) {
     if constexpr (is_float<T>) {
         if constexpr (std::is_floating_point_v<T>) {
@@ -34,6 +34,7 @@ MM_INLINE bool narrow_one(double value, T& narrow) {
             narrow = T::nearest(value);
         }
         constexpr double infinity = std::numeric_limits<double>::infinity();
+        if constexpr (must_be_finite) return std::fabs(double(narrow)) < infinity;
         return (std::fabs(double(narrow)) != infinity) | (std::fabs(value) == infinity);
     } else {
         using Limits = std::numeric_limits<T>;
@@ -43,15 +44,25 @@ MM_INLINE bool narrow_one(double value, T& narrow) {
     }
 }
 
-template <class T>
+template <class T, bool must_be_finite>
 MM_INLINE size_t narrow(const double* wide, size_t count, void* values) {
     T* out = static_cast<T*>(values);
     uint64_t misfits = 0;
-    for (size_t at = 0; at < count; ++at) misfits += !narrow_one(wide[at], out[at]);
+    for (size_t at = 0; at < count; ++at) misfits += !narrow_one<T, must_be_finite>(wide[at], out[at]);
     if (!misfits) return count;
     size_t at = 0;
-    while (narrow_one(wide[at], out[at])) ++at;
+    while (narrow_one<T, must_be_finite>(wide[at], out[at])) ++at;
     return at;
+}
+
+template <bool must_be_finite>
+Narrow narrow_for(ElementType type) {
+    if (type.kind == 'b' && type.size == sizeof(bool)) return narrow<bool, true>;
+    if (type.kind == 'B' && type.size == sizeof(BrainFloat)) return narrow<BrainFloat, must_be_finite>;
+    if (type.kind == 'f' && type.size == sizeof(float)) return compiled<narrow<float, must_be_finite>>();
+    return with_element(type, [](auto element) -> Narrow {
+        return narrow<decltype(element), must_be_finite || !is_float<decltype(element)>>;
+    });
 }
 
 }  // namespace
@@ -60,11 +71,8 @@ Widen widen_from(ElementType type) {
     return with_element(type, [](auto element) -> Widen { return compiled<widen<decltype(element)>>(); });
 }
 
-Narrow narrow_to(ElementType type) {
-    if (type.kind == 'b' && type.size == sizeof(bool)) return narrow<bool>;
-    if (type.kind == 'B' && type.size == sizeof(BrainFloat)) return narrow<BrainFloat>;
-    if (type.kind == 'f' && type.size == sizeof(float)) return compiled<narrow<float>>();
-    return with_element(type, [](auto element) -> Narrow { return narrow<decltype(element)>; });
+Narrow narrow_to(ElementType type, bool must_be_finite) {
+    return must_be_finite ? narrow_for<true>(type) : narrow_for<false>(type);
 }
 
 }  // namespace mm::rows

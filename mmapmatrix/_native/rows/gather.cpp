@@ -19,6 +19,11 @@ constexpr size_t strip_rows = 16;  // they stay in the first-level cache while e
 constexpr size_t lookahead_bytes = 16384;
 constexpr size_t long_row_bytes = 1024;  // too many lines to ask for at once
 
+// The bits of the exponents in a word of floats of this size.
+constexpr uint64_t exponent_bits(size_t size) {
+    return size == 2 ? 0x7c007c007c007c00 : size == 4 ? 0x7f8000007f800000 : 0x7ff0000000000000;
+}
+
 struct Place {
     const std::byte* row;
     const Layout* odd_layout;  // null where the row is in one piece and in the machine's byte order
@@ -33,7 +38,7 @@ public:
           width_(recipe_.columns.size()),
           item_size_(recipe_.from.size),
           widen_(widen_from(recipe_.from)),
-          narrow_(narrow_to(recipe_.to)) {
+          narrow_(narrow_to(recipe_.to, recipe_.must_be_finite)) {
         for (const size_t column : recipe_.columns) {
             const size_t offset = column * item_size_;
             if (pieces_.empty() || pieces_.back().end != offset) pieces_.push_back({offset, offset});
@@ -44,6 +49,9 @@ public:
         both_long_ = is_long(from) && is_long(to);
         is_copy_ = recipe_.recodings.empty() && recipe_.fill.empty() && from.size == to.size &&
                    (from.kind == to.kind || both_long_);
+        if (is_copy_ && recipe_.must_be_finite && to.kind == 'f') exponents_ = exponent_bits(to.size);
+        const auto is_watched = [](Piece piece) { return piece.end - piece.begin >= sizeof(Chunk); };
+        is_all_watched_ = std::all_of(pieces_.begin(), pieces_.end(), is_watched);
     }
 
     bool is_copy() const { return is_copy_; }
@@ -69,21 +77,24 @@ public:
             return;
         }
         // A piece at a time, so that little more than the copy is left in the loop over the rows.
+        Watch watch(exponents_);
         for (const Piece piece : pieces_) {
             const size_t size = piece.end - piece.begin;
             std::byte* to = first;
             if (size < long_row_bytes) {
                 for (const Place* place = places; place < places + rows; ++place, to += row_bytes) {
-                    copy_short(to, place->row + piece.begin, size, place[ahead].row + piece.begin);
+                    copy_short(to, place->row + piece.begin, size, place[ahead].row + piece.begin, watch);
                 }
             } else {
                 for (const Place* place = places; place < places + rows; ++place, to += row_bytes) {
                     ask_for(place[ahead].row + piece.begin, 2 * line_bytes, size);
-                    copy_long_(to, place->row + piece.begin, size, place[1].row + piece.begin);
+                    const std::byte *from = place->row + piece.begin, *next = place[1].row + piece.begin;
+                    is_suspect_ |= copy_long_(to, from, size, next, exponents_);
                 }
             }
             first += size;
         }
+        is_suspect_ |= watch.has_noticed();
     }
 
     // Picks a whole tile of consecutive rows, and meanwhile prefetches the rows that lie `ahead` bytes further on.
@@ -94,6 +105,7 @@ public:
             for (size_t at = 0; at < rows; ++at, first.row += stride) pick_one_by_one(first, to + at * row_bytes);
             return;
         }
+        Watch watch(exponents_);
         for (const Piece piece : pieces_) {
             const size_t size = piece.end - piece.begin, asked = std::min(size, long_row_bytes);
             for (size_t at = 0; at < rows; ++at) {
@@ -101,10 +113,11 @@ public:
                 for (size_t line = 0; line < asked; line += line_bytes) {
                     __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(from) + ahead + line), 0, 2);
                 }
-                copy_bytes(to + at * row_bytes, from, size);
+                copy_bytes(to + at * row_bytes, from, size, watch);
             }
             to += size;
         }
+        is_suspect_ |= watch.has_noticed();
     }
 
     // Returns the first cell of the tile that does not fit, or else the number of its cells.
@@ -112,6 +125,7 @@ public:
         const size_t cells = rows * width_;
         std::byte* out = out_ + first_row * width_ * recipe_.to.size;
         if (is_copy_) {
+            if (exponents_ && (is_suspect_ || !is_all_watched_)) return first_not_finite(out, cells);
             if (recipe_.from.kind == recipe_.to.kind) return cells;
             const auto* values = reinterpret_cast<const int64_t*>(out);
             return std::find_if(values, values + cells, [](int64_t value) { return value < 0; }) - values;
@@ -133,13 +147,24 @@ private:
         size_t begin, end;
     };
 
-    void pick_one_by_one(Place place, std::byte* to) const {
+    MM_INLINE size_t first_not_finite(const std::byte* out, size_t cells) {
+        const Watch watch(exponents_);
+        is_suspect_ = false;
+        if (!watch.finds(out, cells * item_size_)) return cells;
+        size_t cell = 0;
+        while (!watch.finds(out + cell * item_size_, item_size_)) ++cell;
+        return cell;
+    }
+
+    void pick_one_by_one(Place place, std::byte* to) {
+        Watch unused(0);
+        is_suspect_ = true;
         if (!place.odd_layout) {  // a plain row among odd ones
             for (const auto [begin, end] : pieces_) to = std::copy(place.row + begin, place.row + end, to);
             return;
         }
         for (const size_t column : recipe_.columns) {
-            copy_bytes(to, place.row + column * place.odd_layout->column_stride, item_size_);
+            copy_bytes(to, place.row + column * place.odd_layout->column_stride, item_size_, unused);
             if (place.odd_layout->is_swapped) std::reverse(to, to + item_size_);
             to += item_size_;
         }
@@ -167,6 +192,8 @@ private:
     Narrow narrow_;
     decltype(&copy_long) copy_long_ = compiled<copy_long, 64>();
     bool both_long_, is_copy_;
+    uint64_t exponents_ = 0;  // for the watch over a copy of floats that must be finite
+    bool is_all_watched_, is_suspect_ = false;  // a tile is searched unless the watch saw all of it, and saw nothing
     std::vector<Piece> pieces_;  // of a stored row, in bytes
     std::vector<uint64_t> picked_;
     std::vector<double> wide_;

@@ -18,6 +18,8 @@ struct Recipe {
     std::map<size_t, std::vector<double>> recodings;
     // Empty, or each with a value for every column: NaN becomes `fill`, then (value - shift) * factor.
     std::vector<double> fill, shift, factor;
+    // Whether a NaN or an infinity in the output is a misfit.
+    bool must_be_finite;
 };
 
 struct Output {
