@@ -151,6 +151,7 @@ class SummaryRows:
         if label is not None:  # pandas writes its own numbers before a table's labels
             fields |= {self._layout.fields.at(label), int(label == 0 and self._layout.plan.index_name is None)}
         texts = sample.strings(cells)
+        fields |= {at for at, text in enumerate(texts[:_SEARCHED_BYTES]) if text.lower() in ("total", "grand total")}
         for at in sorted(fields) if tuple(texts[: len(self._layout.header) or None]) != self._layout.header else ():
             if is_summary_label(texts[at]):
                 return _Labelled(sample, at, texts[at].strip())

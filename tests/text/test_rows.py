@@ -165,6 +165,17 @@ def test_which_blank_lines_are_missing_values(read, text, values, kernel):
     assert_array_equal(read(text)[:][:, 0], values)
 
 
+@pytest.mark.parametrize("top", ["y\npending", "my value\nabout 1.5"])
+def test_a_bad_first_cell_does_not_become_the_name_of_a_lone_column(read, top):
+    with pytest.raises(mm.ParseError, match="line 2"):
+        read(f"{top}\n2.5\n3\n")
+    assert read("Sales report\ny\n2.5\n3\n").columns == ("y",)
+
+
+def test_a_total_may_be_labelled_in_any_column(read):
+    assert read("a,town\n1,Ulm\n2,Bonn\n3,Total\n").categories == {"town": ("Ulm", "Bonn")}
+
+
 def test_a_blank_line_is_a_missing_value_that_integers_cannot_hold(read):
     with pytest.raises(mm.ParseError, match="line 3.*missing value"):
         read("y\n1\n\n3\n", dtype="int32")

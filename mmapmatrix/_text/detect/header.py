@@ -311,6 +311,8 @@ class _Finder:
             named = [line for line in named if sample.filled[line.record] > 1]
         whole = [line for line in named if widest - 1 <= sample.filled[line.record] <= sample.width]
         whole = [line for line in whole if sample.filled[line.record] >= widest or not is_sentence(sample, line.record)]
+        if sample.width == 1 and len(whole) > 1 and self._may_be_bad_row(whole[-1].record, whole[-2].record):
+            whole.pop()
         if sample.dialect.sep == SPACES:
             # Any sentence may have the right number of words, so only the last lines can be names.
             last = list(itertools.takewhile(lambda line: line in whole or not line.words, reversed(above)))
@@ -324,6 +326,13 @@ class _Finder:
         if named and named[-1] is above[-1] and (not self._may_skip or self._is_names(named[-1])):
             return named[-1].record
         return None
+
+    def _may_be_bad_row(self, record: int, above: int) -> bool:
+        """Whether the last word above a lone column is rather a cell, as in `y` above `pending` or `about 1.5`."""
+        sample = self._sample
+        if record != above + 1 or is_sentence(sample, above):
+            return False
+        return sample.line_of(above).isidentifier() or re.search(r"\d\W\d", sample.line_of(record)) is not None
 
     def _is_names(self, line: _Line) -> bool:
         """Whether a line is like `a,b,c`: several different words, and no number."""
