@@ -49,7 +49,7 @@ from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import UnfitCell
 from mmapmatrix._table.categories import has_same_codes, require_room
 from mmapmatrix._table.evidence import Evidence
-from mmapmatrix._table.options import INFER, ReadOptions
+from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._table.pieces import Batch
 from mmapmatrix._table.plan import Plan, plan_columns
 from mmapmatrix._table.roles import Draft
@@ -143,7 +143,7 @@ def _write_parts(
                 tasks[number] = PartTask(partial(open_request, request), part_job)
                 future = _submit(client, tasks[number], 0)
         part: Part = future.result()
-        return replace(part, warnings=part.warnings + seams.accept(request.section, part.reached, request.decided[0]))
+        return replace(part, warnings=part.warnings + seams.accept(request.section, part.reached))
 
     return tasks, _gather(client, job, tasks, settle)
 
@@ -183,7 +183,7 @@ def _gather(
 def _reconciled(
     tasks: list[PartTask], parts: list[Part], plan: Plan, gather: Callable[[list[PartTask]], list[Part]]
 ) -> list[Part]:
-    """The parts that have rows, some of them written again, so that all agree in their side columns and codes."""
+    """The parts that have rows, some of them written again, so that all agree in their codes."""
     categories = _merged_categories(parts, plan)
     if tasks[0].job.transform and (
         grown := [it for it in categories if len(categories[it]) > len(plan.categories.get(it, categories[it]))]
@@ -191,12 +191,11 @@ def _reconciled(
         raise _codes_are_late(grown)
     filled = [at for at, part in enumerate(parts) if part.rows] or [0]
     chosen = {at: parts[at] for at in filled}
-    keeps_sides = all(part.keeps_sides for part in chosen.values())  # a transform may have dropped some
     as_is = replace(tasks[0].job, transform=None, columns=None, dtype=plan.dtype)
     again = {
-        at: PartTask(partial(Recoded, part.path, as_is, categories, keeps_sides), as_is)
+        at: PartTask(partial(Recoded, part.path, as_is, categories), as_is)
         for at, part in chosen.items()
-        if part.keeps_sides != keeps_sides or not _agrees(part, categories)
+        if not _agrees(part, categories)
     }
     chosen.update(zip(again, gather(list(again.values())), strict=True))
     return list(chosen.values())
@@ -235,7 +234,6 @@ class Part:
     path: str
     rows: int
     categories: Mapping[str, tuple[str, ...]]
-    keeps_sides: bool
     survey: dict[str, Any]
     """What its rows have shown. After a surprise there is no file at `path`."""
     warnings: list[WarningRecord | WarningTotal]
@@ -285,7 +283,6 @@ def write_part(task: PartTask) -> Part:
         job.out,
         writer.rows,
         metadata.categories if metadata else {},
-        not writer.dropped,
         sources[0].survey.state(),
         warnings,
         sources[0].reached(),
@@ -295,9 +292,8 @@ def write_part(task: PartTask) -> Part:
 class Recoded(MatrixSource):
     """A source that reads a finished part with the codes of `categories`."""
 
-    def __init__(self, path: str, job: Job, categories: Mapping[str, tuple[str, ...]], keeps_sides: bool) -> None:
-        view, options = View(open_parts([path])), ReadOptions(index_col=INFER if keeps_sides else None)
-        view = view if keeps_sides else view.without_sides()
+    def __init__(self, path: str, job: Job, categories: Mapping[str, tuple[str, ...]]) -> None:
+        view, options = View(open_parts([path])), ReadOptions()
         offer = offer_of(view)
         plan = replace(plan_columns(offer, None, options, None, is_dtype_given=True), categories=categories)
         evidence = Evidence.blank(len(offer.columns))

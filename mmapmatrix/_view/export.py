@@ -47,7 +47,7 @@ def to_pandas(view: View) -> Any:
     require_memory(rows * width * dtype.itemsize + side_bytes, f"a DataFrame of {rows:,} × {width:,} values", remedy)
     values = scan_into(np.empty(view.shape, dtype), view, View.read_as_written, "reading")
     used = UsedCategories.of_values(view.schema, values) if lacks_rows(view) else UsedCategories(view.schema, {})
-    return frame_of(used.recoded(values), used.schema, view.read_sides(), range(rows))
+    return frame_of(used.recoded(values), used.schema, view.read_sides(), range(rows), view.categories)
 
 
 def arrow_reader(view: View) -> Any:

@@ -86,7 +86,7 @@ def test_a_long_list_of_categories_keeps_its_order_and_is_not_in_every_row_group
     texts = [f"{number:0400}" for number in range(3000, 0, -1)]
     frame = pd.DataFrame({"c": pd.Categorical.from_codes(np.arange(2000) * 7 % 3000, texts)})
     m = mm.convert(frame, "out.parquet")
-    assert_array_equal(m[:, 0], frame.c.cat.codes)
+    assert_array_equal(np.asarray(m[:, 0]), frame.c.cat.codes)
     assert list(pd.read_parquet("out.parquet").c.cat.categories) == texts
     file = pq.ParquetFile("out.parquet")
     listed = [len(file.read_row_group(at).column(0).chunk(0).dictionary) for at in range(file.num_row_groups)]

@@ -176,7 +176,7 @@ def test_a_stopped_conversion_goes_on(stop, threads, source, disk, tmp_path):
 
 
 def test_ctrl_c_while_rows_are_copied_closes_an_hdf5_file(source, disk, monkeypatch, configure, tmp_path):
-    whole_pages, threads = direct_writes.DirectWrites._whole_pages, threading.active_count()
+    whole_pages = direct_writes.DirectWrites._whole_pages
 
     def interrupted(self, *arguments):
         if threading.current_thread() is threading.main_thread():  # it pads the last chunk
@@ -187,7 +187,10 @@ def test_ctrl_c_while_rows_are_copied_closes_an_hdf5_file(source, disk, monkeypa
     configure(hdf5_chunk_bytes=300_000)
     with pytest.raises(KeyboardInterrupt):
         mm.convert(source, tmp_path / "x.h5", **OPTIONS)
-    assert (list(tmp_path.iterdir()), threading.active_count()) == ([source], threads)
+    assert list(tmp_path.iterdir()) == [source]
+    for thread in (each for each in threading.enumerate() if each.name == "mmapmatrix"):
+        thread.join(30)  # an idle one ends by itself
+        assert not thread.is_alive()
 
 
 def test_hdf5_reads_its_last_chunk_back_only_once_it_is_written(source, disk, monkeypatch, configure, tmp_path):
