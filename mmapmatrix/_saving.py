@@ -89,7 +89,7 @@ STATES = {
     "RowDataset": "matrix spec with_rows transform sequences",
     "EpochLoader": "shuffle seed drop_last given_rank given_world_size weights position pass device",
     "BucketSampler": "ranked buckets seed epoch given_rank given_world_size",
-    "Regressor": "spec means scales standard_errors freedom has_intercept",
+    "Regressor": "spec means scales standard_errors freedom has_intercept knows_conventions",
 }
 # fmt: on
 

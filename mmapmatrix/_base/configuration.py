@@ -93,7 +93,6 @@ class Config(NamedTuple):
     search_seconds: float = 0.1  # that the browser's search works between two reports of its progress
 
     # Loading
-    unasked_check_bytes: int = 256 << 20  # a dataset scans a smaller file rather than warn of NaNs in vain
     slab_bytes: int = 2 << 20  # of batches that are gathered in one native call
     most_slab_batches: int = 256
     least_recycled_bytes: int = 128 << 10

@@ -45,6 +45,7 @@ class WarningKind(Enum):
     INEXACT_FIT = auto()
     ALPHA_AT_EDGE = auto()
     TARGET_AS_FEATURE = auto()
+    SHARED_AMONG_RANKS = auto()
     POOR_SHUFFLE = auto()
 
 

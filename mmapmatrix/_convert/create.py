@@ -24,8 +24,11 @@ from mmapmatrix._base import (
 )
 from mmapmatrix._base.checks import boolean
 from mmapmatrix._convert.create_sides import LabelKeeper, SideKeeper
+from mmapmatrix._convert.sources.checking import DamageCheck
+from mmapmatrix._io.publishing import Readers
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._store.metadata import Metadata
+from mmapmatrix._store.store import scan_rows
 from mmapmatrix._table.casting import RoundingWarner, Unfit, cast_rows, loses_digits
 from mmapmatrix._table.categories import CategoryCoder, require_codes, words_of_codes
 from mmapmatrix._table.frames import (
@@ -38,6 +41,7 @@ from mmapmatrix._table.frames import (
 )
 from mmapmatrix._table.roles import FLOAT32, FLOAT64
 from mmapmatrix._table.schema import Schema, Side, numbered_names, storable_names
+from mmapmatrix._view.used_categories import UsedCategories
 from mmapmatrix._view.view import View
 
 if TYPE_CHECKING:
@@ -145,6 +149,8 @@ class Appender:
         """
         if self._refusal:
             raise ValueError(self._refusal)
+        if isinstance(rows, Matrix):
+            self._take_over_from(rows._view)
         rows, sides, layout = self._sides.split(rows, picks_label=index is None)
         names = _column_names(rows)
         columns = self._columns or (names and storable_names(names))
@@ -186,11 +192,20 @@ class Appender:
             self._add(piece)
         self._refusal = None
 
+    def _take_over_from(self, view: View) -> None:
+        """Do for a matrix's rows what `convert` does: check them, and let nobody read them who cannot now."""
+        check, workspace = DamageCheck(view), self._writer.workspace
+        check.check_wholes(view.side_positions)
+        for run in view.bounded_runs(scan_rows(view.store)):
+            check.check_rows(view.select(run))
+        workspace.readers &= Readers.of(view.paths)
+        workspace.readers.restrict(workspace.folder)
+
     def _first_coder(self, table: Appended | None, order: Any, columns: tuple[str, ...]) -> CategoryCoder:
         """The coder of the matrix's categories. The first rows, and `categories`, decide which columns have any."""
         for name in (name for name in self._declared if name not in columns):
             raise ValueError(f"categories: {unknown_column(name, columns)}")
-        own = {} if table is None else table.categories
+        own = {} if table is None else table.used_categories()
         places = np.arange(len(columns))[order].tolist() if own else []
         known = {columns[at]: own[place] for at, place in enumerate(places) if place in own}
         return CategoryCoder(columns, {**known, **self._declared}, self._writer.dtype, is_fixed=False)
@@ -320,6 +335,13 @@ class Appended:
             return {table.dtype}
         own = (table.dtypes[place] for place in table.places_with(Content.NUMBERS).values())
         return {it if is_plain(it) else getattr(it, "numpy_dtype", FLOAT64) for it in own}
+
+    def used_categories(self) -> Mapping[int, Sequence[str]]:
+        """`categories`, without those that only the rows outside a view have."""
+        if not isinstance(view := self._table, View):
+            return self.categories
+        used = UsedCategories.of_view(view).schema.categories
+        return {at: used[view.names[at]] for at in self.categories}
 
     def default_dtype(self) -> DType:
         """The dtype for a matrix that opens with these rows."""

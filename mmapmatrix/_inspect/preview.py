@@ -18,6 +18,7 @@ from mmapmatrix._table.frames import frame_of
 from mmapmatrix._table.moments import Moments, Stats
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.side_columns import HeldColumn, SideKey
+from mmapmatrix._view.used_categories import UsedCategories
 from mmapmatrix._view.view import View, row_numbers
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ class Preview:
         view = self._view
         moments = view.known_moments or Moments.of(_sample(view).values)
         caption = f"sample of {counted(moments.rows, 'row')}" if moments.rows < len(view) else None
-        return stats_frame(moments.to_stats(view.names).without_measures_of(view.schema.categorical), caption)
+        return stats_frame(moments.to_stats(view.names)._without_measures_of(view.schema.categorical), caption)
 
     def heat_map(self, axes: Any) -> Figure:
         shown = self._view.select(columns=spread_columns(self._view.shape[1], _HEAT_MAP_SIDE))
@@ -218,7 +219,8 @@ def cells_frame(cells: Cells) -> Any:
     """A DataFrame with a copy of the cells, and with categorical columns decoded."""
     # pandas can neither print nor sort all that float16 holds.
     values = cells.values.astype(np.float32 if cells.values.dtype == np.float16 else cells.values.dtype)
-    return frame_of(values, cells.schema, cells.sides, cells.numbers)
+    used = UsedCategories.of_values(cells.schema, values)
+    return frame_of(used.recoded(values), used.schema, cells.sides, cells.numbers, cells.schema.categories)
 
 
 def stats_frame(stats: Stats, caption: str | None) -> Any:

@@ -181,7 +181,13 @@ def with_gap(items: Sequence[Item], gap: int | None, filler: Item) -> list[Item]
 
 _ITEMS_OF_A_LIST = 4
 _LONGEST = 240
-_SKIPPED = {"comment_lines": "comment", "blank_lines": "blank line", "skipped_rows": "bad row"}
+_SKIPPED = {
+    "comment_lines": "comment",
+    "title_lines": "title",
+    "footer_lines": "closing line",
+    "blank_lines": "blank line",
+    "skipped_rows": "bad row",
+}
 
 
 def provenance_facts(provenance: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

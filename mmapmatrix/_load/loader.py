@@ -237,9 +237,13 @@ class EpochLoader(Pickled, ABC):
             return self._shared_ranks
         rank, world_size = self._find_rank()
         if world_size > 1 and self._given_world_size is None and not self._shuffle:
-            raise ValueError(
-                f"there are {world_size} ranks, and an unshuffled Loader cannot tell whether all of them go through "
-                f"it; pass world_size={world_size} to give each its share of the rows, or world_size=1 to see all here"
+            is_uneven = len(self.dataset) % world_size and not self._drop_last
+            caution = ". Their last batches differ in size, so gather results as objects, not as tensors"
+            warn(
+                WarningKind.SHARED_AMONG_RANKS,
+                f"this unshuffled Loader gives each of the {world_size} ranks its own share of the rows; "
+                f"pass world_size=1 to see all rows on one rank, or world_size={world_size} to confirm"
+                f"{caution if is_uneven else ''}",
             )
         if world_size > 1:
             self._shared_ranks = rank, world_size

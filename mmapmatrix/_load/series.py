@@ -15,7 +15,7 @@ from mmapmatrix._table.side_columns import name_of_labels
 from mmapmatrix._view.quantiles import values_at_ranks
 from mmapmatrix._view.reduce import Run, scan
 from mmapmatrix._view.splits import is_drawn_at_random
-from mmapmatrix._view.time_order import _times_of, time_index
+from mmapmatrix._view.time_order import time_index, times_of
 from mmapmatrix._view.view import View
 
 Gap = int | Literal[False] | None
@@ -101,7 +101,7 @@ class _Steps(Store):
         self.shape, self.dtype, self.metadata = (len(view), 1), np.dtype(np.uint64), Metadata()
 
     def read(self, start: int, stop: int) -> Array:
-        times = _times_of(self._view.select(slice(max(start - 1, 0), stop))).view(np.int64)
+        times = times_of(self._view.select(slice(max(start - 1, 0), stop))).view(np.int64)
         times = times if start else np.append(times[:1], times)
         steps, goes_back = np.diff(times).view(np.uint64), times[1:] < times[:-1]
         firsts = self._edges[slice(*np.searchsorted(self._edges, [start, stop]))] - start

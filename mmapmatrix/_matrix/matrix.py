@@ -292,7 +292,7 @@ class Matrix:
         >>> len(train), len(valid)
         (3, 1)
         >>> [list(part.index) for part in mm.open("homes.npy").split(0.5, 0.5, groups="city", random=False)]
-        [['a', 'c'], ['b', 'd']]
+        [['b', 'd'], ['a', 'c']]
         """
         from mmapmatrix._view.groups import group_columns
         from mmapmatrix._view.splits import share_groups, shares_of, split_rows
@@ -707,7 +707,7 @@ class Matrix:
 
     @cached_property
     def _stats(self) -> Stats:
-        return moments_of(self._view).to_stats(self.columns).without_measures_of(self._view.schema.categorical)
+        return moments_of(self._view).to_stats(self.columns)._without_measures_of(self._view.schema.categorical)
 
     def _preview(self) -> Preview:
         from mmapmatrix._inspect.preview import Preview

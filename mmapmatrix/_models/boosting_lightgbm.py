@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any, Self
 
 import lightgbm
@@ -13,6 +13,7 @@ from mmapmatrix._base import Array, config
 from mmapmatrix._models.boosting import LIGHTGBM, BoostingSet
 from mmapmatrix._models.examples import is_unused
 from mmapmatrix._models.validation import refuse_overlap
+from mmapmatrix._table.categories import are_values, value_of_category
 from mmapmatrix._view.view import View
 
 _LIGHTGBM_SAMPLE_ROWS = 200_000  # LightGBM's default
@@ -174,17 +175,9 @@ def trained_columns(booster: Any, view: View) -> tuple[list[str], dict[str, list
 
 def category_values(texts: Sequence[str]) -> list[Any]:
     """Categories as a DataFrame would have them: as numbers or booleans, if they are all spelled as those are."""
-    values = {text: _value(text) for text in texts if not is_unused(text)}
-    is_numeric = None not in values.values() and len(set(values.values())) == len(values)
-    return [values.get(text, text) for text in texts] if is_numeric else list(texts)
-
-
-def _value(text: str) -> Any:
-    for parse in ({"False": False, "True": True}.get, int, float):
-        with suppress(ValueError):
-            if (value := parse(text)) is not None and str(value) == text and text not in ("nan", "inf", "-inf"):
-                return value
-    return None
+    if not are_values([text for text in texts if not is_unused(text)]):
+        return list(texts)
+    return [text if is_unused(text) else value_of_category(text) for text in texts]
 
 
 def _spelled(value: Any) -> str:

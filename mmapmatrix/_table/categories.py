@@ -3,9 +3,11 @@
 import threading
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import MAX_PREC, Context, Decimal
 from functools import cache
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -95,6 +97,22 @@ def spelled(values: Array) -> Words:
 def spelled_decimal(number: Decimal) -> str:
     """A decimal as a category, with all its digits and no zeros behind them."""
     return f"{number.normalize(Context(prec=MAX_PREC)):f}" if abs(number.adjusted()) < _MOST_PLACES else str(number)
+
+
+def value_of_category(text: str) -> Any:
+    """The number or boolean of which a text is Python's own spelling, or None."""
+    for parse in ({"False": False, "True": True}.get, int, float):
+        with suppress(ValueError):
+            if (value := parse(text)) is not None and str(value) == text and text not in ("nan", "inf", "-inf"):
+                return value
+    return None
+
+
+def are_values(texts: Sequence[str]) -> bool:
+    """Whether a DataFrame has these categories as numbers or booleans, and not as texts."""
+    values = set(takewhile(lambda value: value is not None, map(value_of_category, texts)))
+    is_exact = all(abs(value) < 2**53 for value in values) or all(isinstance(value, int) for value in values)
+    return len(values) == len(texts) and is_exact
 
 
 def are_codes(values: Array, count: float) -> Mask:

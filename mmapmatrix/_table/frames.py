@@ -13,7 +13,7 @@ import itertools
 import json
 import numbers
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any
 
@@ -21,7 +21,15 @@ import numpy as np
 
 from mmapmatrix._base import Array, DType, cached_property, emit, quoted, require
 from mmapmatrix._table.casting import Unfit, as_int64, cast_masked
-from mmapmatrix._table.categories import CategoryCoder, Words, spelled, spelled_decimal, unseen_total
+from mmapmatrix._table.categories import (
+    CategoryCoder,
+    Words,
+    are_values,
+    spelled,
+    spelled_decimal,
+    unseen_total,
+    value_of_category,
+)
 from mmapmatrix._table.plan import FIRST_LISTS, Vector, usual_length
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.side_columns import HeldColumn, NumberColumn, Sides, SideType, TextColumn
@@ -441,14 +449,21 @@ def labels_of_index(index: Any) -> HeldColumn | None:
 # ---- From a matrix's rows
 
 
-def frame_of(values: Array, schema: Schema, sides: Sides, unlabelled: Any) -> Any:
-    """A DataFrame that takes `values` over, with no copy. Rows without labels get the index `unlabelled`."""
+def frame_of(
+    values: Array, schema: Schema, sides: Sides, unlabelled: Any, all_categories: Mapping[str, Sequence[str]]
+) -> Any:
+    """A DataFrame that takes `values` over, with no copy. Rows without labels get the index `unlabelled`.
+
+    Categories are numbers in a column where `all_categories`, which has the unused ones too, spells only such.
+    """
     pandas = require("pandas", "notebook")
     index = pandas.Index(for_pandas(sides[None], False) if None in sides else unlabelled, name=schema.index_name)
     frame = pandas.DataFrame(values, index, list(schema.columns), copy=False)
     for at in schema.categorical:
         codes = np.nan_to_num(values[:, at].astype(np.float64), nan=-1).astype(np.int64)
-        frame.isetitem(at, pandas.Categorical.from_codes(codes, list(schema.categories[schema.columns[at]])))
+        texts = schema.categories[name := schema.columns[at]]
+        categories = list(map(value_of_category, texts)) if are_values(all_categories[name]) else list(texts)
+        frame.isetitem(at, pandas.Categorical.from_codes(codes, categories))
     for side in (side for side in reversed(schema.sides) if side.key is not None):
         frame.insert(side.position, side.key, for_pandas(sides[side.key], True), allow_duplicates=True)
     return frame

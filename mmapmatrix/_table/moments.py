@@ -41,7 +41,7 @@ class Stats:
     min: Floats
     max: Floats
 
-    def without_measures_of(self, places: Sequence[int]) -> Stats:
+    def _without_measures_of(self, places: Sequence[int]) -> Stats:
         """These statistics, with only the counts for some columns."""
         is_blank = np.isin(np.arange(len(self.count)), places)
         measures: dict[str, Any] = {

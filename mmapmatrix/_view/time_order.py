@@ -32,7 +32,7 @@ def first_step_back(view: View) -> int | None:
     """The first position whose time is before that of the row above it, if any. A missing time is an error."""
 
     def measure(run: View) -> tuple[Any, Any, Indices]:
-        times = _times_of(run)
+        times = times_of(run)
         return times[0], times[-1], np.flatnonzero(times[1:] < times[:-1])[:1] + 1
 
     step, last = config().labels_at_a_time, None
@@ -69,7 +69,7 @@ class Timeline:
         return np.array([bisect_left(index, index[at], 0, at) for at in positions.tolist()], np.int64)
 
 
-def _times_of(run: View) -> Array:
+def times_of(run: View) -> Array:
     index = run.index
     assert index is not None
     times: Array = index[:]
@@ -95,4 +95,4 @@ class _Ticks(Store):
         return self.take(np.arange(start, stop))
 
     def take(self, rows: Indices) -> Array:
-        return _times_of(self._view.select(rows)).view(np.int64).reshape(-1, 1)
+        return times_of(self._view.select(rows)).view(np.int64).reshape(-1, 1)

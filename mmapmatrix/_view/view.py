@@ -252,6 +252,7 @@ class View:
     @property
     def stored_moments(self) -> Moments | None:
         """Our columns' moments over all the rows of the store, where those cost no scan."""
+        self.store.require_whole()  # it forgets the moments of a file that has been written to
         moments = self.store.metadata.moments
         return None if moments is None else moments.pick(self.column_numbers)
 

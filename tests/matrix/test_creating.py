@@ -245,3 +245,14 @@ def test_a_multiindex_of_one_level_is_no_labels(tmp_path):
     frame = pd.DataFrame({"v": [1.0, 2.0]}, pd.MultiIndex.from_arrays([["a", "b"]]))
     with pytest.raises(ValueError, match="MultiIndex"):
         created(tmp_path / "m.npy", frame)
+
+
+def test_an_appended_matrix_is_checked_and_stays_as_private_as_it_was(tmp_path):
+    frame = pd.DataFrame({"x": np.arange(50_000.0), "who": ["kept", "private"] * 25_000})
+    source = mm.convert(frame, tmp_path / "in.npy")
+    (tmp_path / "in.npy").chmod(0o600)
+    assert created(tmp_path / "part.npy", source.filter({"who": "kept"})).categories == {"who": ("kept",)}
+    assert [(tmp_path / name).stat().st_mode & 0o077 for name in ("part.npy", "part.npy.meta")] == [0, 0]
+    np.load(tmp_path / "in.npy", mmap_mode="r+")[1234, 0] = -1
+    with pytest.raises(mm.FormatError, match="checksum of rows"):
+        created(tmp_path / "copy.npy", mm.open(tmp_path / "in.npy"))

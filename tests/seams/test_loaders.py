@@ -94,7 +94,9 @@ def test_rows(stored, memory, number, request, tmp_path):
 def test_sequences(stored, memory, number, request, tmp_path):
     chosen = steps.random_steps(request.node.name, [*steps.KEEPING_SERIES, *steps.SAVING])
     both, stride = steps.after(chosen, stored, tmp_path), random.Random(request.node.name).choice([1, 3])
-    dataset = SequenceDataset(both.matrix, LENGTH, horizon=HORIZON, stride=stride, groups="meter", **OPTIONS)
+    dataset = SequenceDataset(
+        both.matrix, LENGTH, horizon=HORIZON, stride=stride, groups="meter", max_gap=False, **OPTIONS
+    )
     firsts = first_rows_of_sequences(both.frame, LENGTH + HORIZON, stride)
     batches = interrupted_epoch(dataset, shuffle=True)
     check_sequences(batches, both)
