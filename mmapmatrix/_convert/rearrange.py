@@ -71,10 +71,6 @@ class RowFile:
                 self._spools[key] = ColumnSpool(self._folder, str(len(self._spools)), column.type)
             self._spools[key].append(column)
 
-    def drop_sides(self) -> None:
-        while self._spools:
-            self._spools.popitem()[1].close()
-
     def read(self, ranges: Sequence[range]) -> Rows:
         values, at = np.empty((sum(map(len, ranges)), self._width), self._dtype), 0
         for each in ranges:
@@ -85,7 +81,8 @@ class RowFile:
     def delete(self) -> None:
         """Close and remove the files. It is safe to call this twice."""
         self._file.close()
-        self.drop_sides()
+        while self._spools:
+            self._spools.popitem()[1].close()
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
@@ -141,7 +138,7 @@ class Rearranger(Sink):
         provenance = {**metadata.provenance, "options": {**metadata.provenance.get("options", {}), **asked}}
         output, writer = self._output(replace(metadata, provenance=provenance)), self._writer
         self._wait_until_saved()
-        writer.dtype, writer.source_bytes, writer.dropped = self.dtype, self._bytes, self.dropped
+        writer.dtype, writer.source_bytes = self.dtype, self._bytes
         writer.start(lambda: output.metadata)
         step = _batch_rows(len(output.metadata.columns or ()) * self.dtype.itemsize, output.row_bytes)
         threads, size = self._threads_and_part_rows(output.row_bytes, step)

@@ -70,7 +70,6 @@ class Sorter(Rearranger):
         return Rows(values, {key: copied(column) for key, column in sides.items()})
 
     def add(self, prepared: Rows) -> None:
-        self._require_keys()
         rows, size = len(prepared), prepared.nbytes
         cost = size + rows * _SORTING_BYTES_A_ROW
         if self._filled and self._filled_bytes + cost > self._run_bytes:
@@ -85,16 +84,9 @@ class Sorter(Rearranger):
         self._filled, self._filled_bytes = self._filled + rows, self._filled_bytes + cost
         self.rows, self._bytes = self.rows + rows, self._bytes + size
 
-    def _require_keys(self) -> None:
-        if self.dropped and any(isinstance(key, str) for key in self._keys.columns):
-            raise ValueError(
-                "sort_by names the row labels or a side column, which are lost as the transform changes the number of "
-                "rows; sort first, and transform the result"
-            )
-
     def _take_rows(self) -> Rows:
         values = np.empty((0, self._width), self.dtype) if self._buffer is None else self._buffer[: self._filled]
-        rows = Rows(values, {} if self.dropped else joined_sides(self._sides))
+        rows = Rows(values, joined_sides(self._sides))
         self._sides, self._filled, self._filled_bytes = [], 0, 0
         return rows
 
@@ -112,7 +104,6 @@ class Sorter(Rearranger):
         return SortedRun(range(start, len(file)), step, keys.marks(rows.take(order[::step])))
 
     def _output(self, metadata: Metadata) -> Rearranged:
-        self._require_keys()
         row_bytes, keys = self._bytes // max(self.rows, 1) + _SORTING_BYTES_A_ROW, self._keys
         if self._file is None:
             rows = self._take_rows()
@@ -126,8 +117,6 @@ class Sorter(Rearranger):
         self._save_run()
         self._wait_until_saved()
         self._buffer = self._spare = None
-        if self.dropped:
-            self._file.drop_sides()
         self._merge = self._merged_down(Merge(self._file, self._runs, keys), row_bytes)
         return Rearranged(metadata, self.rows, row_bytes, partial(_load, self._merge))
 

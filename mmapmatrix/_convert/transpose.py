@@ -96,7 +96,7 @@ class Transposer(Rearranger):
         names = metadata.columns or ()
         is_bare = not self._labels and names == numbered_names(len(names))
         self._new_sides: Sides = {} if is_bare else {None: labels_of_names(names)}
-        columns, self.dropped = self._job.columns or self._names(), set()
+        columns = self._job.columns or self._names()
         turned = Metadata(columns, self._new_sides, provenance=metadata.provenance)
         return Rearranged(turned, self._height, self.rows * self.dtype.itemsize, self._load)
 
@@ -104,7 +104,7 @@ class Transposer(Rearranger):
         return len(self._tiles)
 
     def _names(self) -> tuple[str, ...]:
-        if not self._labels or self.dropped:
+        if not self._labels:
             return numbered_names(self.rows)
         labels, self._labels = np.concatenate(self._labels), []
         texts = labels.tolist() if labels.dtype.hasobject else _spelled(labels)

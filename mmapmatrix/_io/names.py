@@ -7,7 +7,9 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import takewhile
 from typing import Any
+from urllib.parse import unquote
 
 _URL = re.compile(r"([A-Za-z][\w+.-]+::)*[A-Za-z][\w+.-]+://")
 _CACHES = re.compile(r"((simplecache|filecache|blockcache|cached)(://)?::)*")
@@ -125,6 +127,7 @@ class StorageOptions(dict[str, Any]):
         return text
 
 
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 HIVE_KEY = re.compile(r"[^=/]+=[^/]*")
 """The name of a folder that holds the rows with one value of a key, as Hive and Spark write them."""
 
@@ -239,3 +242,10 @@ def _resolve_local(path: str, real_folder: Callable[[str], str]) -> str:
     """
     folder, name = os.path.split(path)
     return real_folder(path) if name in ("", ".", "..") else os.path.join(real_folder(folder), name)
+
+
+def hive_keys(path: str) -> dict[str, str | None]:
+    """The keys of the folders just above a file, such as `year=2024/`, from the outermost."""
+    folders = takewhile(HIVE_KEY.fullmatch, reversed(source_name(path).split("/")[:-1]))
+    pairs = [folder.split("=", 1) for folder in folders]
+    return {unquote(name): None if value in (_HIVE_NULL, "") else unquote(value) for name, value in reversed(pairs)}

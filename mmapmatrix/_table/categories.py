@@ -1,7 +1,6 @@
 """Categories: texts that are stored as the codes 0, 1, ..., with NaN for a missing one."""
 
 import threading
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mmapmatrix._base import Array, DType, Indices, Mask, WarningKind, WarningTotal, listed, quoted
+from mmapmatrix._base import Array, DType, Indices, Mask, listed, quoted
 from mmapmatrix._native import kernels
 from mmapmatrix._table.casting import Unfit
 from mmapmatrix._table.side_columns import EMPTY_TEXT, TEXT, TextColumn, concatenated, missing_column
@@ -69,7 +68,6 @@ class BatchCodes:
 
     columns: list[tuple[int, Indices, NDArray[np.integer[Any]]]] = field(default_factory=list)
     """For each column: its position, the codes of its distinct words, and its rows' places among those."""
-    unseen: Counter[str] = field(default_factory=Counter)
 
     def write(self, values: Array) -> None:
         for column, table, places in self.columns:
@@ -160,11 +158,6 @@ def require_room(name: str, count: int, dtype: DType) -> None:
         raise ValueError(f"{quoted(name)} has {count:,} categories, too many for {dtype}; {_WIDEN}")
 
 
-def unseen_total(counts: Mapping[str, int]) -> WarningTotal:
-    """The warning about values that a fixed coder had no code for. `counts` has them by column."""
-    return WarningTotal(WarningKind.UNSEEN_CATEGORIES, Counter(counts), _unseen_wording)
-
-
 class CategoryCoder:
     """Gives each category a code by first appearance, after those that are `known`. It must get the batches in order.
 
@@ -206,11 +199,9 @@ class CategoryCoder:
                 texts += self._books[name].texts_from(len(texts)).to_list()
             return {name: tuple(texts[: sizes[name] if sizes else None]) for name, texts in self._decoded.items()}
 
-    def encode(self, words: Mapping[int, Words], values: Array) -> Counter[str]:
-        """Write the codes of each column of `words` into `values`, and count what was unseen."""
-        codes = self.assign(self.look_up(words))
-        codes.write(values)
-        return codes.unseen
+    def encode(self, words: Mapping[int, Words], values: Array) -> None:
+        """Write the codes of each column of `words` into `values`."""
+        self.assign(self.look_up(words)).write(values)
 
     def look_up(self, words: Mapping[int, Words]) -> dict[int, LookedUp]:
         """The part of `encode` that any thread can do, without the GIL."""
@@ -233,14 +224,12 @@ class CategoryCoder:
         """The part of `encode` that needs the batches before. Raises Unfit for the first row that can have no code."""
         codes, faults = BatchCodes(), []
         for column, each in found.items():
-            name, table, batch = self._columns[column], each.table, each.words
-            if name not in self._fixed:
+            table, batch = each.table, each.words
+            if self._columns[column] not in self._fixed:
                 self.add(column, each)
             if fault := self._fault(table, batch, column):
                 faults.append(fault)
                 continue
-            if (table == UNSEEN).any() and (count := np.count_nonzero(table[batch.places] == UNSEEN)):
-                codes.unseen[name] = int(count)
             codes.columns.append((column, table, batch.places))
         if faults:
             raise min(faults, key=lambda fault: fault.row)
@@ -267,9 +256,3 @@ class CategoryCoder:
 def code_limit(dtype: DType) -> int:
     """How many codes the dtype holds exactly."""
     return int(2 ** (np.finfo(dtype).nmant + 1) if dtype.kind == "f" else np.iinfo(dtype).max) + 1
-
-
-def _unseen_wording(counts: Counter[str]) -> str:
-    where = ", ".join(f"{count:,} in {quoted(name)}" for name, count in list(counts.items())[:6])
-    more = f" and more in {listed(list(counts)[6:])}" if len(counts) > 6 else ""
-    return where and f"values that are not among those that categorical lists became missing: {where}{more}"

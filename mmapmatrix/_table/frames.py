@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, cached_property, emit, quoted, require
+from mmapmatrix._base import Array, DType, cached_property, quoted, require
 from mmapmatrix._table.casting import Unfit, as_int64, cast_masked
 from mmapmatrix._table.categories import (
     CategoryCoder,
@@ -27,7 +27,6 @@ from mmapmatrix._table.categories import (
     are_values,
     spelled,
     spelled_decimal,
-    unseen_total,
     value_of_category,
 )
 from mmapmatrix._table.plan import FIRST_LISTS, Vector, usual_length
@@ -246,7 +245,7 @@ def cast_columns(
         else:
             values[:, at : at + 1], rounded_here = cast_masked(column.reshape(-1, 1), dtype, [at])
             rounded += rounded_here
-    emit(unseen_total(coder.encode(words, values)))
+    coder.encode(words, values)
     return values, rounded
 
 

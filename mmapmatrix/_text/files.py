@@ -1,17 +1,16 @@
 """The one loop over the text files of a table. `convert` and `open` both read through it."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
-from itertools import takewhile
 from typing import Any
-from urllib.parse import unquote
 
 from mmapmatrix._base import DType, cached_property, collecting_warnings, config, emit, listed
 from mmapmatrix._io.archives import ByteStream
-from mmapmatrix._io.names import HIVE_KEY, is_url, own_name, source_name
+from mmapmatrix._io.names import hive_keys, is_url, own_name
 from mmapmatrix._io.paths import is_file
 from mmapmatrix._io.remote import is_concurrent
 from mmapmatrix._table.categories import CategoryCoder
@@ -203,11 +202,8 @@ class TextFiles:
 
 def _varying_keys(paths: Sequence[str]) -> list[str]:
     """The keys of Hive's folders, such as `year=2024/`, that tell some of these files from others."""
-    values: dict[str, set[str]] = {}
-    for path in paths if len(paths) > 1 else ():
-        for folder in takewhile(HIVE_KEY.fullmatch, reversed(source_name(path).split("/")[:-1])):
-            values.setdefault(unquote(folder.partition("=")[0]), set()).add(folder)
-    return sorted(key for key, folders in values.items() if len(folders) > 1)
+    pairs = {pair for path in paths for pair in hive_keys(path).items()} if len(paths) > 1 else ()
+    return sorted(key for key, values in Counter(key for key, _ in pairs).items() if values > 1)
 
 
 def _samples_of(stream: TextStream) -> Iterator[bytes]:

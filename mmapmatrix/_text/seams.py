@@ -86,9 +86,7 @@ class SectionSeams:
         categories = {name: tuple(texts) for name, texts in self._categories.items()}
         return replace(section, after=self._so_far, categories=categories)
 
-    def accept(
-        self, section: FileSection | None, reached: Reached | None, layout: object = None
-    ) -> list[WarningRecord | WarningTotal]:
+    def accept(self, section: FileSection | None, reached: Reached | None) -> list[WarningRecord | WarningTotal]:
         """Take a task's result. After a file's last section, return the warnings about the file as a whole."""
         if reached is None:
             return []

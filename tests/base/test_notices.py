@@ -3,20 +3,24 @@
 import pickle
 import time
 import warnings
+from collections import Counter
 
 import pytest
 
 import mmapmatrix as mm
 from mmapmatrix._base.threads import ordered_map
-from mmapmatrix._base.warnings import WarningKind, collecting_warnings, emit, merging_warnings, warn
-from mmapmatrix._table.categories import unseen_total
+from mmapmatrix._base.warnings import WarningKind, WarningTotal, collecting_warnings, emit, merging_warnings, warn
 
 
 def tell_of(number):
     time.sleep(0.01 * (number == 0))  # so that the first is not the first to finish
     warn(WarningKind.KEPT_AS_TEXT, f"title in {number}", f"file {number}")
     warn(WarningKind.ROUNDED_INTEGERS, f"rounded {number // 2}")
-    emit(unseen_total({"a": 1, f"b{number % 2}": 10}))
+    emit(WarningTotal(WarningKind.BAD_ROWS, Counter({"a": 1, f"b{number % 2}": 10}), in_words))
+
+
+def in_words(counts):
+    return ", ".join(f"{count} in {name!r}" for name, count in counts.items())
 
 
 def in_turn():
@@ -44,7 +48,7 @@ def test_they_merge_alike(run):
         "rounded 0",
         "rounded 1",
         "rounded 2",
-        "values that are not among those that categorical lists became missing: 10 in 'a', 50 in 'b0', 50 in 'b1'",
+        "10 in 'a', 50 in 'b0', 50 in 'b1'",
     ]
 
 

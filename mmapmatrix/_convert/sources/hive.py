@@ -4,15 +4,12 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
-from itertools import takewhile
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 
-from mmapmatrix._io.names import HIVE_KEY, source_name
+from mmapmatrix._io.names import hive_keys
 
-_NULL = "__HIVE_DEFAULT_PARTITION__"
 _INTEGER, _DATE = r"-?\d+", r"\d{4}-\d\d-\d\d"
 _SPELLINGS = {
     _INTEGER: pa.int64(),
@@ -22,17 +19,10 @@ _SPELLINGS = {
 }
 
 
-def keys_of(path: str) -> dict[str, str | None]:
-    """The keys of the folders just above a file, from the outermost."""
-    folders = takewhile(HIVE_KEY.fullmatch, reversed(source_name(path).split("/")[:-1]))
-    pairs = [folder.split("=", 1) for folder in folders]
-    return {unquote(name): None if value in (_NULL, "") else unquote(value) for name, value in reversed(pairs)}
-
-
 def key_types(paths: Iterable[str]) -> dict[str, Any]:
     """The Arrow type of each key: numbers, dates or times where all its values are such, and otherwise categories."""
     values: dict[str, set[str]] = {}
-    for name, value in (item for path in paths for item in keys_of(path).items()):
+    for name, value in (item for path in paths for item in hive_keys(path).items()):
         values.setdefault(name, set()).update([value] if value else [])
     return {name: _type_of(texts) for name, texts in values.items()}
 

@@ -18,11 +18,11 @@ import pyarrow.parquet as pq
 from mmapmatrix._base import cached_property, column_differences, config, ordered_map, quoted
 from mmapmatrix._convert.sources import arrow_rows
 from mmapmatrix._convert.sources.arrow import ArrowOffer, ArrowSource, ArrowTable
-from mmapmatrix._convert.sources.hive import key_column, key_types, keys_of
+from mmapmatrix._convert.sources.hive import key_column, key_types
 from mmapmatrix._convert.sources.source import Request
 from mmapmatrix._convert.sources.typed import MOST_ROWS, Loader
 from mmapmatrix._io.files import FileIdentity, changed_while_read
-from mmapmatrix._io.names import is_url, source_name
+from mmapmatrix._io.names import hive_keys, is_url, source_name
 from mmapmatrix._io.paths import identify
 from mmapmatrix._io.remote import RemoteFile, is_concurrent
 from mmapmatrix._table.arrow import side_type_of
@@ -233,7 +233,7 @@ class ArrowFile(ArrowTable, ABC):
             schema = self._open(int96_unit)
             self.rows = sum(self.group_rows)
             super().__init__(self.name, schema, self.rows)
-        values = keys_of(path)
+        values = hive_keys(path)
         self._keys = {name: values.get(name) for name in keys if name not in self.types}
         self.types |= {name: keys[name] for name in self._keys}
         self.read_as_nulls: set[str] = set()

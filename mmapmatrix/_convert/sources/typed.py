@@ -9,7 +9,6 @@ from __future__ import annotations
 import hashlib
 import itertools
 from abc import abstractmethod
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -23,13 +22,12 @@ from mmapmatrix._base import (
     collecting_warnings,
     config,
     counted,
-    emit,
     quoted,
 )
 from mmapmatrix._convert.sources.source import Request, Source
 from mmapmatrix._io.names import source_name
 from mmapmatrix._table.casting import RoundingWarner, Unfit, cast_rows, loses_digits, loses_in_print
-from mmapmatrix._table.categories import MISSING, CategoryCoder, LookedUp, Words, spelled, unseen_total
+from mmapmatrix._table.categories import MISSING, CategoryCoder, LookedUp, Words, spelled
 from mmapmatrix._table.cells import CellReader
 from mmapmatrix._table.evidence import Evidence, Observed, trait
 from mmapmatrix._table.pieces import Batch, Piece, SpillFile
@@ -97,7 +95,6 @@ class TypedSource(Source):
         """Where `pieces` starts. After `resume`, that is where a piece of the earlier run ended."""
         self.identities: list[Any] = []
         """`pieces` adds `to_json()` of each file's identity as it opens the file, so that `resume` can check it."""
-        self._unseen = Counter[str]()
         self.offer, draft = request.decided or (self.describe(), None)
         self.request = replace(request, options=request.options.resolved(self.offer.columns))
         draft, guess = (draft, None) if draft else self._guess()
@@ -177,9 +174,8 @@ class TypedSource(Source):
     def resume(self, bookmark: dict[str, Any]) -> None:
         self._require_same_files(bookmark["files"])
         self.survey.resume(bookmark["survey"])
-        self.rows_done, self._unseen = bookmark["rows"], Counter(bookmark["unseen"])
+        self.rows_done = bookmark["rows"]
         self.coder.restore(bookmark["categories"])
-        emit(unseen_total(self._unseen))
 
     def examine(self, load: Loader) -> _Examined:
         """Load some rows, and find what they show. Any thread may call this. Raises Unfit."""
@@ -212,14 +208,11 @@ class TypedSource(Source):
             raise Unfit(reason, row, side_column_number(number))
         survey.note(observed)
         codes = survey.assign(self.coder, lambda: found)
-        if codes.unseen:
-            emit(unseen_total(codes.unseen))
-            self._unseen += codes.unseen
         if survey.draft.is_dtype_given:
             self._rounding.note(loaded.rounded, self.plan.columns)
         self.rows_done += len(loaded.values)
         sizes, state = self.coder.sizes(), survey.bookmark()
-        reached = {"rows": self.rows_done, "unseen": dict(self._unseen)}
+        reached = {"rows": self.rows_done}
 
         def bookmark() -> dict[str, Any]:
             categories = self.coder.categories(sizes)
@@ -354,7 +347,7 @@ class TypedSource(Source):
         return [self.request.options.nrows, hashlib.sha256(repr(self.survey.draft.plan).encode()).hexdigest()]
 
     def _passed_over(self, plan: Plan) -> dict[str, Any]:
-        return {**plan.provenance(), "unseen": dict(self._unseen)}
+        return plan.provenance()
 
 
 @dataclass

@@ -49,7 +49,7 @@ class CsvWriter(Writer):
             raise ValueError("a CSV has at least one column")
         self.width = len(metadata.columns)
         self._columns = metadata.columns
-        self._schema = self._kept(metadata).schema
+        self._schema = metadata.schema
         self._describe, self._learning = describe, threading.Lock()
         self._fields = {at: list[str]() for at, name in enumerate(self._columns) if name in metadata.categories}
         self._formulas = self._word_formulas = 0

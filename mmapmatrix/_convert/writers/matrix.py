@@ -65,8 +65,7 @@ class MatrixWriter(Writer):
     def place(self, prepared: MeasuredBatch) -> Callable[[], WrittenBatch]:
         assert prepared.values.dtype == self.dtype
         self._require_width(prepared.values.shape[1])
-        kept = ((key, column) for key, column in prepared.sides.items() if key not in self.dropped)
-        fills = {key: self._spool(key, column.type).place(column) for key, column in kept}
+        fills = {key: self._spool(key, column.type).place(column) for key, column in prepared.sides.items()}
         lengths = {name: length for spool in self._spools.values() for name, length in spool.lengths.items()}
         write_rows = self._place_rows(prepared.values)
 

@@ -72,7 +72,7 @@ class ParquetWriter(Writer):
         if values.shape[1] != self._width:
             raise ValueError(f"rows of {values.shape[1]:,} columns do not fit {self._width:,} column names")
         columns = np.array(values.T, self.dtype, order="C")
-        own = {key: copied(column) for key, column in sides.items() if key not in self.dropped}
+        own = {key: copied(column) for key, column in sides.items()}
         return HeldBatch(columns, own, columns.nbytes + sum(column.nbytes for column in own.values()))
 
     def add(self, prepared: HeldBatch) -> None:
@@ -116,7 +116,7 @@ class ParquetWriter(Writer):
         if not self._file:
             self.workspace.clear()
             self._file = _ParquetFile(self.workspace.data, self._compression)
-        file, schema, held, earlier = (self._file, self._kept(self._describe()).schema, self._held, dict(self._listed))
+        file, schema, held, earlier = self._file, self._describe().schema, self._held, dict(self._listed)
         # The codes are checked here and not in the task, so that an error has its place in the order.
         for at in schema.categorical:
             name, texts = schema.columns[at], schema.categories[schema.columns[at]]

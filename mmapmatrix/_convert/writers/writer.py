@@ -22,7 +22,7 @@ from mmapmatrix._store.metadata import RANKS, Metadata, has_metadata
 from mmapmatrix._store.opening import open_parts
 from mmapmatrix._store.store import Store
 from mmapmatrix._table.casting import storable_dtype
-from mmapmatrix._table.side_columns import SideKey, Sides
+from mmapmatrix._table.side_columns import Sides
 from mmapmatrix.errors import MatrixError
 
 CHECKPOINT = "checkpoint"
@@ -42,8 +42,6 @@ class Sink(ABC):
 
     def __init__(self, workspace: Workspace, dtype: DType) -> None:
         self.workspace, self.dtype, self.rows = workspace, dtype, 0
-        self.dropped: set[SideKey] = set()
-        """The side columns that a caller has given up. No row has them then, not even one that was written before."""
         self.source_bytes = 0
         """The source's size, where a caller knows it, as a hint of whether the file will be large."""
 
@@ -121,26 +119,25 @@ class Writer(Sink):
     def restart(self) -> None:
         """Forget all rows, for a second pass over the source."""
         self._close_files()
-        self.rows, self.dropped = 0, set()
+        self.rows = 0
         self._begin()
 
     def _begin(self) -> None:
         """Set up whatever the writer has before its first batch."""
 
-    def _kept(self, metadata: Metadata) -> Metadata:
-        sides = {key: column for key, column in metadata.sides.items() if key not in self.dropped}
-        index_name, provenance = metadata.index_name if None in sides else None, dict(metadata.provenance)
+    def _as_stored(self, metadata: Metadata) -> Metadata:
+        index_name, provenance = metadata.index_name if None in metadata.sides else None, dict(metadata.provenance)
         if "sources" in provenance:
             provenance["sources"] = [{**each, "path": without_folders(each["path"])} for each in provenance["sources"]]
         ranks = {name: it for name, it in provenance.pop(RANKS, {}).items() if name in metadata.categories}
-        return replace(metadata, sides=sides, index_name=index_name, provenance=provenance, ranks=ranks)
+        return replace(metadata, index_name=index_name, provenance=provenance, ranks=ranks)
 
     @property
     def _out(self) -> str:
         return self.workspace.name
 
     def finish(self, metadata: Metadata) -> None:
-        self._complete(self._kept(metadata))
+        self._complete(self._as_stored(metadata))
         self._close_files()
         self.workspace.publish()
         self._is_published = True
