@@ -159,7 +159,7 @@ class LabelKeeper:
         Of the chunks of `pandas.read_csv`, those that were filtered have integers without a name, and the others a
         range. The first rows decide whether such numbers are kept.
         """
-        own = getattr(rows, "index", None)
+        own: Any = getattr(rows, "index", None)
         if not hasattr(own, "nlevels") or index_name(own) is not None or own.dtype.kind not in "iu":
             return own
         is_kept = self.type is not None and self.name is None if self._has_rows else type(own).__name__ != "RangeIndex"

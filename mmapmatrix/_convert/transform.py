@@ -94,7 +94,7 @@ def require_row_by_row(function: Callable[[Any], Any], rows: SourceRows, keeps_n
     whole, again = (rows.take(every).transformed(function) for _ in range(2))
     if whole.shape != again.shape or whole.dtype.kind not in "biuf":
         return
-    is_steady = _are_close(again, whole).all(axis=0)
+    is_steady = np.asarray(_are_close(again, whole).all(axis=0))
     cuts = sorted({0, len(every) // 3 or 1, len(every)})
     pieces = [rows.take(every[start:stop]).transformed(function) for start, stop in pairwise(cuts)]
     filled = [piece for piece in pieces if len(piece)]
