@@ -191,7 +191,7 @@ def test_a_damaged_model_is_refused_or_unharmed(model, houses, tmp_path):
 @pytest.mark.parametrize(
     ("header", "arrays", "message"),
     [
-        ({"format_version": 2}, {}, "upgrade mmapmatrix"),
+        ({"format_version": 3}, {}, "upgrade mmapmatrix"),
         ({"kind": "Forest"}, {}, "Forest"),
         ({}, {"means": np.zeros(2)}, "do not fit together"),
         ({}, {"means": np.array([print], object)}, "allow_pickle"),
