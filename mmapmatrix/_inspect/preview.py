@@ -18,7 +18,6 @@ from mmapmatrix._table.frames import frame_of
 from mmapmatrix._table.moments import Moments, Stats
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.side_columns import HeldColumn, SideKey
-from mmapmatrix._view.used_categories import UsedCategories
 from mmapmatrix._view.view import View, row_numbers
 
 if TYPE_CHECKING:
@@ -219,8 +218,7 @@ def cells_frame(cells: Cells) -> Any:
     """A DataFrame with a copy of the cells, and with categorical columns decoded."""
     # pandas can neither print nor sort all that float16 holds.
     values = cells.values.astype(np.float32 if cells.values.dtype == np.float16 else cells.values.dtype)
-    used = UsedCategories.of_values(cells.schema, values)
-    return frame_of(used.recoded(values), used.schema, cells.sides, cells.numbers, cells.schema.categories)
+    return frame_of(values, cells.schema, cells.sides, cells.numbers)
 
 
 def stats_frame(stats: Stats, caption: str | None) -> Any:

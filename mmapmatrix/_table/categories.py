@@ -109,8 +109,7 @@ def value_of_category(text: str) -> Any:
 def are_values(texts: Sequence[str]) -> bool:
     """Whether a DataFrame has these categories as numbers or booleans, and not as texts."""
     values = set(takewhile(lambda value: value is not None, map(value_of_category, texts)))
-    is_exact = all(abs(value) < 2**53 for value in values) or all(isinstance(value, int) for value in values)
-    return len(values) == len(texts) and is_exact
+    return len(values) == len(texts) and all(abs(value) < 2**53 for value in values)
 
 
 def are_codes(values: Array, count: float) -> Mask:

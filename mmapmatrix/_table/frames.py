@@ -13,7 +13,7 @@ import itertools
 import json
 import numbers
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from enum import Enum, auto
 from typing import Any
 
@@ -448,20 +448,15 @@ def labels_of_index(index: Any) -> HeldColumn | None:
 # ---- From a matrix's rows
 
 
-def frame_of(
-    values: Array, schema: Schema, sides: Sides, unlabelled: Any, all_categories: Mapping[str, Sequence[str]]
-) -> Any:
-    """A DataFrame that takes `values` over, with no copy. Rows without labels get the index `unlabelled`.
-
-    Categories are numbers in a column where `all_categories`, which has the unused ones too, spells only such.
-    """
+def frame_of(values: Array, schema: Schema, sides: Sides, unlabelled: Any) -> Any:
+    """A DataFrame that takes `values` over, with no copy. Rows without labels get the index `unlabelled`."""
     pandas = require("pandas", "notebook")
     index = pandas.Index(for_pandas(sides[None], False) if None in sides else unlabelled, name=schema.index_name)
     frame = pandas.DataFrame(values, index, list(schema.columns), copy=False)
     for at in schema.categorical:
         codes = np.nan_to_num(values[:, at].astype(np.float64), nan=-1).astype(np.int64)
-        texts = schema.categories[name := schema.columns[at]]
-        categories = list(map(value_of_category, texts)) if are_values(all_categories[name]) else list(texts)
+        texts = schema.categories[schema.columns[at]]
+        categories = list(map(value_of_category, texts)) if are_values(texts) else list(texts)
         frame.isetitem(at, pandas.Categorical.from_codes(codes, categories))
     for side in (side for side in reversed(schema.sides) if side.key is not None):
         frame.insert(side.position, side.key, for_pandas(sides[side.key], True), allow_duplicates=True)

@@ -11,7 +11,7 @@ from mmapmatrix._store.store import scan_rows
 from mmapmatrix._table.casting import Unfit, cast_rows
 from mmapmatrix._table.frames import frame_of
 from mmapmatrix._view.reduce import Run, scan, scan_into
-from mmapmatrix._view.used_categories import UsedCategories, lacks_rows
+from mmapmatrix._view.used_categories import UsedCategories
 from mmapmatrix._view.view import View
 
 _FEWEST_ARROW_ROWS = 256  # each column of each batch is an object of its own
@@ -46,8 +46,7 @@ def to_pandas(view: View) -> Any:
     remedy = "select or filter fewer rows, or hand the matrix to DuckDB or polars, which stream it"
     require_memory(rows * width * dtype.itemsize + side_bytes, f"a DataFrame of {rows:,} × {width:,} values", remedy)
     values = scan_into(np.empty(view.shape, dtype), view, View.read_as_written, "reading")
-    used = UsedCategories.of_values(view.schema, values) if lacks_rows(view) else UsedCategories(view.schema, {})
-    return frame_of(used.recoded(values), used.schema, view.read_sides(), range(rows), view.categories)
+    return frame_of(values, view.schema, view.read_sides(), range(rows))
 
 
 def arrow_reader(view: View) -> Any:

@@ -186,7 +186,7 @@ def test_a_transform_that_filters_one_part(both):
         return rows[(rows[:, 0] != 3) & (rows[:, 0] != 5), ::-1]
 
     source = texts("id,x,y\na,1,2\n", "id,x,y\nb,3,4\nc,4,4\n", "id,x,y\nd,5,6\n")
-    matrix = both(source, index_col="id", transform=ends, columns=["y", "x"])
+    matrix = both(source, index_col=None, exclude="id", transform=ends, columns=["y", "x"])
     assert (matrix[:].tolist(), matrix.index) == ([[2, 1], [4, 4]], None)
 
 

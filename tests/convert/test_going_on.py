@@ -9,7 +9,6 @@ import pytest
 import mmapmatrix as mm
 from mmapmatrix._convert.checkpoint import Checkpoints
 from tests.convert.stopping import after_block, going_on, press_ctrl_c
-from tests.matrices import write_matrix
 
 pytestmark = pytest.mark.usefixtures("small_steps", "in_a_folder")
 
@@ -39,11 +38,3 @@ def test_categories_of_rows_that_were_read_ahead_are_forgotten(tmp_path):
         assert json.loads(saved["text"].tobytes())["bookmark"]["categories"] == {"kind": ["a"]}
     with going_on(), pytest.raises(mm.ParseError, match="line 4629"):
         convert()
-
-
-def test_unseen_values_before_the_checkpoint_are_still_told(configure):
-    configure(matrix_piece_bytes=40)
-    write_matrix("in.npy", np.float32([[1]] * 5 + [[0]] * 95), ["kind"], categories={"kind": ("a", "b")})
-    stop_after(6, "in.npy", "out.npy", categorical={"kind": ["a"]})
-    with going_on(), pytest.warns(mm.MatrixWarning, match="5 in 'kind'"):
-        mm.convert("in.npy", "out.npy", categorical={"kind": ["a"]})

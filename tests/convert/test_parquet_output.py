@@ -135,7 +135,7 @@ def test_a_failure_leaves_the_old_output():
         mm.convert("in.csv", "out.parquet", **options)
     with pytest.raises(mm.ParseError):
         mm.convert("in.csv", "out.parquet", overwrite=True, **options)
-    with pytest.raises(ValueError, match="not one of the codes"):
+    with pytest.raises(ValueError, match="not the codes"):
         mm.convert(old, "bad.parquet", transform=lambda rows: rows + 0.5, index_col=None)
     assert sorted(os.listdir()) == ["in.csv", "out.parquet"]
     assert len(pd.read_parquet("out.parquet")) == ROWS

@@ -124,19 +124,16 @@ def test_the_key_is_a_column_of_the_output(size):
     source = stored(pd.DataFrame({"x": np.arange(2000.0)}, pd.Index(range(2000), name="id")))
 
     def odd_with_negative(rows):
-        kept = rows[rows[:, 0] % 2 == 1] if rows[0, 0] > 1500 else rows
+        kept = rows[(rows[:, 0] % 2 == 1) | (rows[:, 0] < 1500)]
         return np.column_stack([kept, -kept])
 
-    options = {"transform": odd_with_negative, "dtype": "f8"}
-    with pytest.warns(mm.MatrixWarning, match="labels are left out"):
-        result = mm.convert(source, "out.npy", columns=["x", "minus"], sort_by="minus", **options)
+    options = {"transform": odd_with_negative, "dtype": "f8", "index_col": None}
+    result = mm.convert(source, "out.npy", columns=["x", "minus"], sort_by="minus", **options)
     assert result.index is None
     assert result["x"][:2].tolist() == [1999, 1997]
     assert result["x"][-2:].tolist() == [1, 0]
     with pytest.raises(ValueError, match="name them with columns"):
         mm.convert(source, "other.npy", sort_by="x", **options)
-    with pytest.raises(ValueError, match="sort first"), pytest.warns(mm.MatrixWarning):
-        mm.convert(source, "other.npy", columns=["x", "minus"], sort_by="id", **options)
 
 
 @pytest.mark.parametrize("option", [{"sort_by": "0"}, {"transpose": True}])

@@ -79,7 +79,7 @@ def test_two_arrays_of_one_file_are_each_verified():
 
 def test_the_parquet_and_text_under_a_join_are_verified():
     both = column("x", "x.parquet").join(column("y", "y.csv"))
-    with pytest.warns(mm.MatrixWarning, match="y.csv has no stored checksums"):
+    with pytest.raises(mm.FormatError, match="y.csv has no stored checksums"):
         mm.verify(both)
     for name in ("x.parquet", "y.csv"):
         before = os.stat(name)

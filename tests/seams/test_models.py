@@ -178,17 +178,17 @@ VALIDATING = {
 
 
 @pytest.mark.parametrize("kind", VALIDATING)
-def test_validating_on_training_rows_gets_a_warning(parts, kind):
+def test_validating_on_training_rows_is_refused(parts, kind):
     whole, validate = parts("abc"), functools.partial(VALIDATING[kind], target="y")
     train, valid = whole.split(0.75, 0.25)
     for rows, checks, message in [
-        (whole, valid, "all of the validation rows"),
-        (train.select(slice(None, None, -1)), whole, "about 75% of"),
-        (parts("ab"), parts("cb"), "about 50% of the validation rows are training rows too, such as row 40,"),
+        (whole, valid, "include 30 training rows"),
+        (train.select(slice(None, None, -1)), whole, "include 90 training rows"),
+        (parts("ab"), parts("cb"), "include 40 training rows, such as row 40,"),
     ]:
-        with pytest.warns(mm.MatrixWarning, match=message):
+        with pytest.raises(ValueError, match=message):
             validate(rows, checks)
-    with pytest.warns(mm.MatrixWarning, match="all of"):
+    with pytest.raises(ValueError, match="include 45 training rows"):
         validate(train, train.shard(2, 1), sample_weight=np.ones(len(train)))
     validate(train, valid.select(exclude="w"), sample_weight="w")
     validate(parts("ac"), parts("b"))
@@ -203,9 +203,9 @@ def test_other_rows_of_one_file_are_not_taken_for_training_rows(parts):
 
 
 @pytest.mark.parametrize("model", [["linear"], ["mlp", "--max-iter", 1]], ids=["linear", "mlp"])
-def test_the_command_tells_of_it_once(parts, cli, model):
+def test_the_command_refuses_it_too(parts, cli, model):
     status, _, said = cli("fit", "[abc].npy", "--target", "y", "--valid", "b.npy", "-o", "y.model", "--model", *model)
-    assert (status, said.count("all of the validation rows")) == (0, 1)
+    assert (status, said.count("include 40 training rows")) == (1, 1)
 
 
 def test_the_commands_take_progress(parts, cli):

@@ -255,8 +255,8 @@ def test_ranks_come_from_the_process_group_at_first_use(dataset, monkeypatch):
     assert len(Loader(dataset, 100, world_size=1)) == 11
     for name, value in {"is_initialized": True, "get_rank": 1, "get_world_size": 2}.items():
         monkeypatch.setattr(torch.distributed, name, lambda value=value: value)
-    with pytest.raises(ValueError, match="pass world_size=2 to give each its share .* or world_size=1"):
-        ids(loader)
+    with pytest.warns(mm.MatrixWarning, match="gives each of the 2 ranks its own share"):
+        assert ids(loader) == list(range(502, 1003))
     assert ids(Loader(dataset, 100, world_size=1)) == list(range(1003))
     assert ids(Loader(dataset, 100, world_size=2)) == list(range(502, 1003))
 

@@ -147,10 +147,6 @@ def test_frames_and_streams_leave_categories_out(people):
         assert_only_used(pa.table(view).to_pandas())
 
 
-def test_head_leaves_categories_out(people):
-    assert_only_used(people.filter({"x": slice(5)}).head())
-
-
 def test_rows_that_no_label_matches_leave_no_category():
     right = write_matrix("right.npy", [[0.0], [1.0]], ["who"], index=["a", "b"], categories={"who": ("secret", "ann")})
     joined = write_matrix("left.npy", [[1.0]], index=["b"]).join(right)
