@@ -37,7 +37,8 @@ FORMS = {
     "join": ("_view.join_store:JoinStore", "", "left right matches dtype"),
     "side values": ("_view.join_store:SideValuesStore", "", "view names dtype"),
     "view as a store": ("_view.join_store:ViewStore", "", "view"),
-    "memory": ("_view.join_store:MemoryStore", "", "values columns categories own_dtypes sides side_places ordered"),
+    "memory": ("_view.join_store:MemoryStore", "", "values columns categories own_dtypes sides side_places ordered "
+               "numeric"),
     "parquet": ("_store.parquet:ParquetStore", "_store.parquet:reopen_parquet", "identity dtype about"),
     # A table of text keeps all that was decided and counted, so that no process has to index it again.
     "text": ("_store.text:TextStore", "_store.text:reopen_text", "file facts"),
@@ -49,8 +50,9 @@ FORMS = {
                "comments_above stated_rows has_rows numeric_header"),
     "dialect": ("_text.layout:Dialect", "", "sep quotechar decimal options brackets"),
     "fields": ("_text.layout:Fields", "", "names usual_count most_count missing moved blank_is_row"),
-    "plan": ("_table.plan:Plan", "", "columns categories sides index_name units dtype ordered places side_places "
-             "left_out given elements lengths date_formats amounts is_named verbatim_places widening is_guarded"),
+    "plan": ("_table.plan:Plan", "", "columns categories sides index_name units dtype ordered numeric places "
+             "side_places left_out given elements lengths date_formats amounts is_named "
+             "verbatim_places widening is_guarded"),
     "side": ("_table.schema:Side", "", "key type position"),
     "read options": ("_table.options:ReadOptions", "", "sep header names index_col usecols skiprows nrows na_values "
                      "keep_default_na decimal thousands quotechar comment encoding on_bad_lines exclude categorical "

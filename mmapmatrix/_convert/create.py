@@ -123,7 +123,7 @@ class Appender:
         self._writer = writer
         self._columns = columns
         self._frame_columns: tuple[str, ...] | None = None
-        self._declared, self._ordered = categories, set(categories)
+        self._declared, self._ordered, self._numeric = categories, set(categories), set[str]()
         self._coder: CategoryCoder | None = None
         self._labels = LabelKeeper(writer)
         self._is_dtype_given, self._has_rows = is_dtype_given, False
@@ -183,8 +183,9 @@ class Appender:
         # Should a write fail and the caller carry on, the file would have a gap.
         self._refusal = "an earlier append failed part-way, so this matrix cannot be finished"
         if not self._has_rows:
-            places = np.arange(len(columns))[order].tolist() if table.ordered else []
+            places = np.arange(len(columns))[order].tolist() if table.categories else []
             self._ordered.update(columns[at] for at, place in enumerate(places) if place in table.ordered)
+            self._numeric.update(columns[at] for at, place in enumerate(places) if place in table.numeric)
         self._has_rows = self._has_rows or table.shape[0] > 0
         self._labels.write(labels, table.shape)
         self._sides.write(sides, layout, table.shape)
@@ -270,7 +271,7 @@ class Appender:
             sides.insert(0, Side(None, labels))
         typed = tuple(side._replace(type=labels) if labels and side.key is None else side for side in sides)
         units = {name: unit for name, unit in layout.units.items() if name in self._columns}
-        schema = Schema(self._columns, categories, typed, self._labels.name, units, ordered=self._ordered)
+        schema = Schema(self._columns, categories, typed, self._labels.name, units, None, self._ordered, self._numeric)
         self._writer.finish(Metadata.of(schema))
 
 
@@ -306,18 +307,22 @@ class Appended:
         """The columns that bring categories, by place, each with those that are known before its rows are read."""
         self.ordered: set[int] = set()
         """Those of them whose categories are listed in their order."""
+        self.numeric: set[int] = set()
+        """Those whose categories were numbers."""
         self.is_frame = self._is_table and is_frame(rows)
         self._table: View | Frame | Array
         if isinstance(rows, Matrix):
             self._table = view = rows._view
             self.categories = {at: view.categories[view.names[at]] for at in view.schema.categorical}
             self.ordered = {view.by_name[name] for name in view.schema.ordered}
+            self.numeric = {view.by_name[name] for name in view.schema.numeric}
         elif self.is_frame:
             frame = Frame(as_pandas(rows))
             frame.refuse(Content.TIMES, Content.VECTORS, advice="the first rows had numbers or text there")
             known = frame.known_categories(Content.TEXT, Content.OTHER)
             self.categories = {place: known[name] for place, name in enumerate(frame.names) if name in known}
             self.ordered = {frame.names.index(name) for name in frame.ordered}
+            self.numeric = {frame.names.index(name) for name in frame.numeric}
             is_one_block = len(set(frame.dtypes)) == 1 and is_plain(frame.dtypes[0])
             self._table = frame.block(range(len(frame.names))) if is_one_block else frame
         else:

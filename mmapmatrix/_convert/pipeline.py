@@ -267,10 +267,10 @@ class Shaper:
         renamed = dict(zip(plan.columns, names, strict=False)) if plan.units else {}
         units = {} if self._job.transform else {renamed.get(name, name): unit for name, unit in plan.units.items()}
         moved = {} if self._job.transform else {plan.columns[at]: names[at] for at in plan.categorical}
-        ordered = {moved.get(name, name) for name in plan.ordered}
+        ordered, numeric = ({moved.get(name, name) for name in each} for each in (plan.ordered, plan.numeric))
         is_same_width = len(names) == len(plan.columns)
         sides = tuple(side._replace(position=side.position if is_same_width else 0) for side in plan.sides)
-        return Metadata.of(Schema(names, categories, sides, plan.index_name, units, None, ordered))
+        return Metadata.of(Schema(names, categories, sides, plan.index_name, units, None, ordered, numeric))
 
     def final_metadata(self, plan: Plan) -> Metadata:
         return replace(self.metadata(), provenance=self._source.provenance(plan))

@@ -85,7 +85,10 @@ class BinnedDataset(lightgbm.Dataset):  # type: ignore[misc]
             free_raw_data=False,
         )
         # The model saves these categories, and matches a DataFrame's with them, as `trained_columns` does.
-        self.pandas_categorical = [category_values(spec.categories[name]) for name in spec.categorical.values()]
+        numeric, texts = rows.view.schema.numeric, spec.categories
+        self.pandas_categorical = [
+            category_values(texts[name]) if name in numeric else list(texts[name]) for name in spec.categorical.values()
+        ]
 
     @property
     def classes(self) -> tuple[str, ...] | None:

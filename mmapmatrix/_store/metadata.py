@@ -63,6 +63,8 @@ class Metadata:
     units: Mapping[str, str] = field(default_factory=dict)
     ordered: Collection[str] = ()
     """The categorical columns whose texts are listed in their order."""
+    numeric: Collection[str] = ()
+    """Those that were not text in their source."""
     ranks: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """For an ordered column that has only some categories of its source, the places that they had in its list."""
     bytes_apart: int = 0
@@ -74,7 +76,7 @@ class Metadata:
         sides = {side.key: missing_column(side.type) for side in schema.sides}
         positions = {side.key: side.position for side in schema.sides}
         more: dict[str, Any] = {"positions": positions, "units": schema.units, "ordered": schema.ordered}
-        return cls(schema.columns, sides, schema.index_name, schema.categories, **more)
+        return cls(schema.columns, sides, schema.index_name, schema.categories, numeric=schema.numeric, **more)
 
     def order_of(self, name: str) -> CategoryOrder:
         if name not in self._orders:
@@ -96,7 +98,9 @@ class Metadata:
     @property
     def schema(self) -> Schema:
         sides = tuple(Side(key, column.type, self.positions.get(key, 0)) for key, column in self.sides.items())
-        return Schema(self.columns or (), self.categories, sides, self.index_name, self.units, None, self.ordered)
+        return Schema(
+            self.columns or (), self.categories, sides, self.index_name, self.units, None, self.ordered, self.numeric
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,6 +202,7 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
         sides={key: _side_column(file.path, key, unchecked[key], types[key], key in with_gaps) for key in types},
         positions={entry["name"]: entry.get("position", 0) for entry in entries},
         units=description.get("units", {}),
+        numeric=frozenset(description.get("numeric", ())),
         ordered=frozenset(description.get("ordered", description["categories"])),
         ranks=description.get(RANKS, {}),
         index_name=index["name"] if index else None,

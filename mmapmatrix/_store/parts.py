@@ -155,6 +155,7 @@ def merged_metadata(parts: Sequence[Store], dtype: DType) -> Metadata:
         positions=positions,
         units=units,
         ordered=filled[0].metadata.ordered,
+        numeric=filled[0].metadata.numeric,
         ranks={name: list(it.values()) for name in filled[0].metadata.ordered if (it := _common_ranks(filled, name))},
     )
 

@@ -23,6 +23,8 @@ UNITS_KEY = "mmapmatrix units"
 """The key in a schema's metadata under which the units of amounts stand, as JSON."""
 ORDERED_KEY = "mmapmatrix ordered"
 """The key under which the columns stand whose dictionaries list their texts in order."""
+NUMERIC_KEY = "mmapmatrix numeric"
+"""The key under which those stand whose texts were numbers in their source."""
 
 
 class ArrowBatches:
@@ -44,6 +46,7 @@ class ArrowBatches:
             fields.insert(side.position, (label if side.key is None else side.key, arrow_type(side.type)))
         metadata = {UNITS_KEY: json.dumps(dict(schema.units))} if schema.units else {}
         metadata |= {ORDERED_KEY: json.dumps(sorted(schema.ordered))} if schema.ordered else {}
+        metadata |= {NUMERIC_KEY: json.dumps(sorted(schema.numeric))} if schema.numeric else {}
         if schema.has_labels:
             column = {"name": schema.index_name, "field_name": label, "metadata": None}
             kinds = {"pandas_type": "object", "numpy_type": "object"}

@@ -149,6 +149,12 @@ class Frame:
         pairs = zip(self.names, self.dtypes, strict=True)
         return tuple(name for name, dtype in pairs if getattr(getattr(dtype, "pyarrow_dtype", dtype), "ordered", False))
 
+    @property
+    def numeric(self) -> tuple[str, ...]:
+        """The columns that are categoricals of numbers or booleans."""
+        pairs = zip(self.names, self.dtypes, strict=True)
+        return tuple(name for name, it in pairs if hasattr(it, "categories") and it.categories.dtype.kind in "biuf")
+
     def labels(self) -> HeldColumn | None:
         """The index as row labels, or None for one that only counts the rows."""
         return labels_of_index(self._index) if self.has_labels else None
@@ -455,8 +461,10 @@ def frame_of(values: Array, schema: Schema, sides: Sides, unlabelled: Any) -> An
     frame = pandas.DataFrame(values, index, list(schema.columns), copy=False)
     for at in schema.categorical:
         codes = np.nan_to_num(values[:, at].astype(np.float64), nan=-1).astype(np.int64)
-        texts = schema.categories[schema.columns[at]]
-        categories = list(map(value_of_category, texts)) if are_values(texts) else list(texts)
+        texts = schema.categories[name := schema.columns[at]]
+        categories = (
+            list(map(value_of_category, texts)) if name in schema.numeric and are_values(texts) else list(texts)
+        )
         frame.isetitem(at, pandas.Categorical.from_codes(codes, categories))
     for side in (side for side in reversed(schema.sides) if side.key is not None):
         frame.insert(side.position, side.key, for_pandas(sides[side.key], True), allow_duplicates=True)

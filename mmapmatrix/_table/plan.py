@@ -337,6 +337,7 @@ class _Planner:
             names[label] if label is not None else offer.index_name if keeps_own else None,
             {name: unit for name, unit in offer.units.items() if offer.by_name.get(name) in kept},
             ordered=tuple(name for name in categories if name in self._given or name in (like or offer).ordered),
+            numeric=tuple(filter(self._is_numeric, categories)),
             places=tuple(places),
             side_places=tuple(at for _, at in sides),
             left_out=tuple(left_out),
@@ -354,6 +355,13 @@ class _Planner:
             pinned=tuple(self._exact),
             moves_ids=like is None and not is_dtype_given,
         )
+
+    def _is_numeric(self, name: str) -> bool:
+        """Whether a categorical column is not text in its source. In a table of text, only its cells can tell."""
+        offer, known = self._offer, self._like or self._offer
+        if name in known.categories:
+            return name in known.numeric
+        return not offer.is_typed or (name not in offer.families and name not in offer.side_types)
 
     def _positions(self, columns: Iterable[Column]) -> set[int]:
         return {self._offer.position_of(column) for column in columns}

@@ -32,6 +32,8 @@ class Schema:
     dtype: DType | None = None
     ordered: Collection[str] = ()
     """The categorical columns whose texts are listed in their order. The others have their natural order."""
+    numeric: Collection[str] = ()
+    """The categorical columns that were not text in their source. A DataFrame gets the numbers that they spell."""
 
     @property
     def has_labels(self) -> bool:

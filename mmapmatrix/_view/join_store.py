@@ -38,19 +38,25 @@ class MemoryStore(Store):
         sides: tuple[HeldColumn, ...] = (),
         side_places: tuple[tuple[str, int], ...] = (),
         ordered: tuple[str, ...] | None = None,
+        numeric: tuple[str, ...] = (),
     ) -> None:
         """`own_dtypes` are those that the columns had at first. `side_places` has each side's name and position.
 
         Without `ordered`, as in the pickles of the releases that had none, all categories are listed in their order.
         """
-        self.ordered = tuple(categories) if ordered is None else ordered
+        self.ordered, self.numeric = tuple(categories) if ordered is None else ordered, numeric
         self.values, self.columns, self.categories, self.own_dtypes = values, columns, categories, own_dtypes
         self.values.flags.writeable = False
         self.shape, self.dtype = (len(values), len(columns)), values.dtype
         self.sides, self.side_places = sides, side_places
         named: dict[SideKey, SideColumn] = {name: column for (name, _), column in zip(side_places, sides, strict=True)}
         self.metadata = Metadata(
-            columns, named, categories=categories, positions={**dict(side_places)}, ordered=self.ordered
+            columns,
+            named,
+            categories=categories,
+            positions={**dict(side_places)},
+            ordered=self.ordered,
+            numeric=numeric,
         )
 
     @classmethod
@@ -78,13 +84,21 @@ class MemoryStore(Store):
         values, rounded = cast_columns(columns, frame.rows, dtype, coder)
         RoundingWarner(dtype).note(rounded, names)
         storable_names(frame.names)
-        return cls(values, tuple(names), coder.categories(), own, tuple(sides), tuple(side_places), frame.ordered)
+        return cls(
+            values,
+            tuple(names),
+            coder.categories(),
+            own,
+            tuple(sides),
+            tuple(side_places),
+            frame.ordered,
+            frame.numeric,
+        )
 
     def picked(self, rows: Indices) -> MemoryStore:
         sides = tuple(column.read(rows.astype(np.int64)) for column in self.sides)
-        return MemoryStore(
-            self.take(rows), self.columns, self.categories, self.own_dtypes, sides, self.side_places, self.ordered
-        )
+        columns = self.columns, self.categories, self.own_dtypes
+        return MemoryStore(self.take(rows), *columns, sides, self.side_places, self.ordered, self.numeric)
 
     def read(self, start: int, stop: int) -> Array:
         return self.values[start:stop]
@@ -131,8 +145,8 @@ class JoinStore(Store):
             positions=positions,
             units={**ours.units, **theirs.units},
             ordered={*ours.ordered, *theirs.ordered},
+            numeric={*ours.numeric, *theirs.numeric},
         )
-        self._rounding = RoundingWarner(dtype)
 
     def read(self, start: int, stop: int) -> Array:
         return self.cells(slice(start, stop), ALL)
@@ -230,15 +244,15 @@ class JoinStore(Store):
         return self._cast(read(rows, columns), right, columns)
 
     def _cast(self, values: Array, side: View, columns: slice | Indices) -> Array:
-        """A side's values for the join, with a warning where 64-bit integers are rounded, as no float holds
-        them all.
-        """
+        """A side's values for the join. No float holds all 64-bit integers, and one that would change is an error."""
         if values.dtype.kind in "iu" and values.dtype.itemsize == 8 and self.dtype.kind == "f":
             values, rounded = cast_rows(values, self.dtype)
-            if rounded:
-                first = 0 if side is self.left else self.left.shape[1]
-                places = first + np.arange(side.shape[1])[columns][rounded]
-                self._rounding.note(places.tolist(), self.metadata.columns or ())
+            for place in np.arange(side.shape[1])[columns][rounded[:1]].tolist():
+                name = quoted(side.names[place])
+                raise ValueError(
+                    f"{name} has integers that {self.dtype}, the dtype of this join, would change; convert its matrix "
+                    f"with side_columns=[{name}], or leave that column out"
+                )
         return values
 
 

@@ -26,6 +26,10 @@ class UsedCategories:
         self._new_codes = {name: np.cumsum(mask) - 1 for name, mask in self.is_used.items()}
 
     @classmethod
+    def of_values(cls, schema: Schema, values: Array) -> "UsedCategories":
+        return cls(schema, _in_use(schema, values))
+
+    @classmethod
     def of_view(cls, view: View) -> "UsedCategories":
         """All the categories of a view that lacks no rows. Any other is scanned, until each has been seen."""
         schema = view.schema

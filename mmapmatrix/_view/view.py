@@ -230,7 +230,8 @@ class View:
             name: unit for name, unit in metadata.units.items() if name in self.by_name or name in self.side_positions
         }
         index_name, ordered = None if index is None else index.name, self.categories.keys() & metadata.ordered
-        return Schema(self.names, self.categories, sides, index_name, units, self.dtype, ordered)
+        numeric = self.categories.keys() & metadata.numeric
+        return Schema(self.names, self.categories, sides, index_name, units, self.dtype, ordered, numeric)
 
     @property
     def column_numbers(self) -> Indices:

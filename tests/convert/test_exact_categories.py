@@ -56,3 +56,18 @@ def test_text_outside_a_given_list_is_an_error(read):
         mm.convert(read("in.csv"), "m.npy", categorical={"y": ["no", "yes"]})
     with pytest.raises(mm.ParseError, match="line 4.*'Yes' is not among"):
         mm.open("in.csv", categorical={"y": ["no", "yes"]})
+
+
+@pytest.mark.parametrize("values", [[7, 10, 7], ["7", "10", "7"], [True, False, True]])
+@pytest.mark.parametrize("way", ["m.npy", "m.parquet", "create", "join"])
+def test_a_frame_gets_its_categories_back_in_their_type(values, way):
+    frame = pd.DataFrame({"k": pd.Categorical(values)})
+    if way == "create":
+        with mm.create("m.npy") as writer:
+            writer.append(frame)
+    elif way == "join":
+        mm.convert(mm.convert(pd.DataFrame({"x": range(3)}), "left.npy").join(frame), "m.npy")
+    else:
+        mm.convert(frame, way)
+    back = mm.convert(way if "." in way else "m.npy", "back.h5").to_pandas()["k"].tolist()
+    assert list(map(repr, back)) == list(map(repr, values))

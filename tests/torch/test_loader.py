@@ -11,6 +11,7 @@ import pytest
 import torch
 from numpy.testing import assert_array_equal
 
+import mmapmatrix as mm
 from mmapmatrix import numpy as mm_numpy
 from mmapmatrix._base.threads import running_tasks
 from mmapmatrix._load.paging import Pager

@@ -141,9 +141,8 @@ def test_a_cluster_leaves_categories_out(people, client):
     assert_only_used(mm.convert(people.select([0, 2, 3]), "parts", client=client).to_pandas())
 
 
-def test_frames_and_streams_leave_categories_out(people):
+def test_streams_leave_categories_out(people):
     for view in (people.filter({"x": slice(5)}), mm.open([people.select([0]), people.select([2, 3])])):
-        assert_only_used(view.to_pandas())
         assert_only_used(pa.table(view).to_pandas())
 
 

@@ -29,7 +29,7 @@ from mmapmatrix._convert.sources.typed import (
     name_of,
     side_column_number,
 )
-from mmapmatrix._table.arrow import ORDERED_KEY, UNITS_KEY, side_type_of
+from mmapmatrix._table.arrow import NUMERIC_KEY, ORDERED_KEY, UNITS_KEY, side_type_of
 from mmapmatrix._table.casting import Unfit
 from mmapmatrix._table.options import INFER
 from mmapmatrix._table.pieces import Piece, SpillFile
@@ -101,6 +101,7 @@ class ArrowSource(TypedSource):
             index_name=table.index_name,
             units={name: unit for name, unit in table.units.items() if name in kinds},
             ordered=table.ordered,
+            numeric=table.numeric,
             where=table.name,
             families=dict.fromkeys(texts, Family.TEXT),
             side_types=times,
@@ -228,6 +229,7 @@ class ArrowTable:
         self._simplify(about.get("columns", ()))
         levels = about.get("index_columns", ())
         self.units: dict[str, str] = json.loads((schema.metadata or {}).get(UNITS_KEY.encode(), "{}"))
+        self.numeric: list[str] = json.loads((schema.metadata or {}).get(NUMERIC_KEY.encode(), "[]"))
         listed_in_order = json.loads((schema.metadata or {}).get(ORDERED_KEY.encode(), "[]"))
         self.ordered = (
             *listed_in_order,

@@ -205,6 +205,7 @@ def offer_of(view: View) -> Offer:
         schema.units,
         dtype,
         ordered=schema.ordered,
+        numeric=schema.numeric,
         where=view.paths[0] if view.paths else "the source",
         side_types=named,
         sides_before_labels=next((at for at, side in enumerate(schema.sides) if side.key is None), 0),

@@ -212,6 +212,7 @@ class FrameSource(BlockSource):
             columns=frame.names,
             categories=frame.known_categories(),
             ordered=frame.ordered,
+            numeric=frame.numeric,
             sides=() if labels is None else (Side(None, labels.type),),
             index_name=frame.index_name,
             where=where,

@@ -310,6 +310,7 @@ def write_metadata(
         "units": dict(metadata.units),
         "categories": dict(metadata.categories),
         "ordered": [name for name in metadata.categories if name in metadata.ordered],
+        "numeric": [name for name in metadata.categories if name in metadata.numeric],
         **({stored.RANKS: dict(metadata.ranks)} if metadata.ranks else {}),
         "provenance": dict(metadata.provenance),
     }

@@ -96,7 +96,7 @@ class ParquetWriter(Writer):
         metadata = self._metadata
         about = {
             name: getattr(metadata, name)
-            for name in ("columns", "index_name", "categories", "provenance", "units", "ordered")
+            for name in ("columns", "index_name", "categories", "provenance", "units", "ordered", "numeric")
         }
         about["sides"] = [(side.key, side.position, side.key in self._with_gaps) for side in metadata.schema.sides]
         return ParquetStore(MappedFile.open(self.workspace.out), self.dtype, about)
