@@ -83,7 +83,7 @@ TASKS = {
     "epoch, gzip HDF5": (TORCH, epoch("MatrixDataset('gzip.h5', target=-1)")),
     "epoch, text": (f"{TORCH}; m = mm.open('plain.csv')", epoch("MatrixDataset(m, target=-1)")),
     "epoch, a join": (f"{TORCH}; {JOINED}; m = m.join(side)", epoch("MatrixDataset(m, target='y')")),
-    "epoch, sequences": (TORCH, epoch("SequenceDataset('dated.npy', 16, target='a', horizon=1)")),
+    "epoch, sequences": (TORCH, epoch("SequenceDataset('undated.npy', 16, target='a', horizon=1)")),
     "epoch, balanced": (TORCH, epoch("MatrixDataset('dated.npy', target='city')", "weights='balanced'")),
     "5,000 items of a dataset": (
         f"{TORCH}; rows = MatrixDataset('plain.npy', target=-1)",
@@ -131,6 +131,7 @@ def write_inputs(folder):
     for name, compression in [("plain.npy", None), ("plain.h5", None), ("gzip.h5", "gzip")]:
         mm.convert(folder / "plain.csv", folder / name, compression=compression)
     mm.convert(folder / "wide.csv", folder / "wide.npy")
+    mm.convert(folder / "dated.npy", folder / "undated.npy", index_col=None)
     mm.convert(folder / "dated.npy", folder / "dated.parquet")
     with mm.create(folder / "keyed.npy") as writer:
         writer.append(plain := mm.open(folder / "plain.npy"), index=random.permutation(len(plain)))

@@ -168,3 +168,10 @@ def test_a_filtered_join_trains_and_resumes(tmp_path, monkeypatch, configure, na
     assert_array_equal(y, 2 * x + 1)
     assert_allclose(LinearRegressor().fit(view(), target="y").coef_, [2, 0], atol=1e-6)
     assert "joined" in repr(view())
+
+
+def test_a_join_does_not_round_integers(tmp_path):
+    both = write_matrix(tmp_path / "x.npy", [[1, 2**53 + 1]], ["n", "id"]).join(pd.Series([0.5], name="y"))
+    assert both[:, ["n", "y"]].tolist() == [[1, 0.5]]
+    with pytest.raises(ValueError, match=r"'id' has integers that float64.*side_columns=\['id'\]"):
+        both[0]
