@@ -91,6 +91,8 @@ class NamedRows(np.ndarray[Any, Any]):
 def require_row_by_row(function: Callable[[Any], Any], rows: SourceRows, keeps_names: bool) -> None:
     """Try a function on a few rows: twice as they are, backwards, and in pieces. Cells that are random do not count."""
     every = np.unique(np.linspace(0, len(rows.values) - 1, _TRIED_ROWS).astype(np.int64))
+    is_gap = rows.values != rows.values  # a function that fills missing values shows itself only where there are some
+    every = np.union1d(every, np.unique(is_gap.argmax(axis=0)[is_gap.any(axis=0)])[:_TRIED_ROWS])
     whole, again = (rows.take(every).transformed(function) for _ in range(2))
     if whole.shape != again.shape or whole.dtype.kind not in "biuf":
         return
@@ -106,6 +108,8 @@ def require_row_by_row(function: Callable[[Any], Any], rows: SourceRows, keeps_n
             "another order. Compute what it needs of all the rows beforehand, as with m.mean(axis=0); to sort, pass "
             "sort_by"
         )
+    if rows.sides and _is_rearranged(whole.T, rows.values[every].T):
+        raise ValueError("the transform shuffles the rows, which their labels cannot follow; let a Loader shuffle them")
     if keeps_names and _is_rearranged(whole, rows.values[every]):
         raise ValueError("the transform moves columns, which would get the wrong names; name them with columns")
 

@@ -37,7 +37,7 @@ from mmapmatrix._saving import Pickled
 from mmapmatrix._store.rows import positions
 from mmapmatrix._view.groups import consecutive_groups, group_columns
 from mmapmatrix._view.join_store import with_values_of
-from mmapmatrix._view.time_order import time_index
+from mmapmatrix._view.time_order import times_to_cut_by
 from mmapmatrix._view.view import View
 
 
@@ -285,7 +285,7 @@ class SequencesOfRows(RowDataset):
         names = [] if isinstance(groups, list | tuple) and not groups else group_columns(view, groups)
         if horizon and given.target is None and not (model and model.targets):
             raise ValueError(f"horizon={horizon} asks for the next targets, so give a target")
-        if gap and time_index(view) is None:
+        if gap and times_to_cut_by(view) is None:
             raise ValueError("max_gap goes by the time index, and this matrix has none; convert it with index_col")
         gap = inherited.get("max_gap", False) if gap is None else gap
         sequence = {"horizon": horizon, "groups": names}

@@ -15,7 +15,7 @@ from mmapmatrix._table.side_columns import name_of_labels
 from mmapmatrix._view.quantiles import values_at_ranks
 from mmapmatrix._view.reduce import Run, scan
 from mmapmatrix._view.splits import is_drawn_at_random
-from mmapmatrix._view.time_order import time_index, times_of
+from mmapmatrix._view.time_order import times_of, times_to_cut_by
 from mmapmatrix._view.view import View
 
 Gap = int | Literal[False] | None
@@ -52,7 +52,7 @@ def cut_into_series(view: View, edges: Indices, groups: list[str], span: int, ga
             "these rows were drawn at random, so their sequences would skip the rows in between; for a time series, "
             f"use split(random=False), folds(walk_forward=True) or split(groups=...), or {_AS_THEY_COME}"
         )
-    if (index := time_index(view)) is None:
+    if (index := times_to_cut_by(view)) is None:
         _refuse_holes(view.base.rows, edges, span)
         return edges, gap
     steps, tick = _Steps(view, edges, groups, name_of_labels(index.name)), _nanoseconds_in_tick(index.dtype)

@@ -24,7 +24,7 @@ from mmapmatrix._view.comparing import CodedColumn, TimeColumn, compare
 from mmapmatrix._view.index import Index, Locator, require_index, rows_by_label
 from mmapmatrix._view.reduce import moments_of
 from mmapmatrix._view.splits import Folding
-from mmapmatrix._view.view import ChosenSides, View, row_numbers
+from mmapmatrix._view.view import ChosenSides, View, require_aligned_mask, row_numbers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -119,6 +119,7 @@ class Matrix:
             raise IndexError(f"a matrix has 2 dimensions, but {len(key)} were indexed")
         rows, columns = (*key, slice(None), slice(None))[:2]
         view = self._view
+        require_aligned_mask(view, rows)
         if isinstance(columns, str) and view.is_side(columns):
             values = TimeColumn.of(view.select(rows).side(columns))
             return values[0] if is_scalar(rows) else values
@@ -220,6 +221,7 @@ class Matrix:
         [[1.0, 150.0], [2.0, 300.0]]
         """
         view = self._view
+        require_aligned_mask(view, rows)
         if labels is not None:
             if rows is not None:
                 raise TypeError("give rows or labels, not both")

@@ -14,7 +14,15 @@ from mmapmatrix._table.side_columns import TextColumn
 
 _DECIMAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,9})?\s*", re.ASCII)
 _DIGITS = re.compile(r"([0-9]+)")
-_SORTABLE_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+Z?)?")
+_SORTABLE_TIME = re.compile(r"\d{4}-\d\d(-\d\d([T ][\d:.]+Z?)?)?")
+_YEAR, _MONTH_NUMBER = r"(19|20)\d\d", r"(0?[1-9]|1[0-2])"
+_MONTH_NAME = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
+_MONTH = re.compile(
+    rf"({_MONTH_NAME}|q[1-4](?!\d))[ ,'/-]*({_YEAR}|\d\d)|{_MONTH_NUMBER}[/-]{_YEAR}|{_YEAR}[ /-]{_MONTH_NAME}"
+    rf"|{_YEAR}-(0[1-9]|1[0-2])",
+    re.IGNORECASE,
+)
+"""A month or a quarter with its year, which no table's column is read as unless `parse_dates` names it."""
 _SAMPLED_TEXTS = 256
 
 
@@ -36,18 +44,19 @@ def ranks_of(texts: Sequence[str], key: Callable[[str], Any] = natural_key) -> I
     return np.fromiter(map(rank_of.__getitem__, texts), np.int64, len(texts))
 
 
-def refuse_dates(name: str, texts: Iterable[str]) -> None:
-    """Refuse to order texts that spell dates, unless they are in ISO's order, in which text sorts as time does."""
+def refuse_dates(name: str, texts: Iterable[str], allows_iso: bool = True) -> None:
+    """Refuse to order texts that spell dates or months. In ISO's order they are allowed, as those sort as time does."""
     from mmapmatrix._table.cells import PLAIN, census_of  # late, as they bring in the planner
     from mmapmatrix._table.evidence import trait
 
     some = [text for text, _ in zip(filter(None, texts), range(_SAMPLED_TEXTS), strict=False)]
     is_date = census_of(TextColumn.of(some), PLAIN)[1] & np.uint64(trait.TIME) != 0
-    dates = [text for text, passes in zip(some, is_date, strict=True) if passes]
-    if 2 * len(dates) > len(some) and not all(map(_SORTABLE_TIME.fullmatch, dates)):
+    dates = [text for text, passes in zip(some, is_date, strict=True) if passes or _MONTH.fullmatch(text)]
+    if 2 * len(dates) > len(some) and not (allows_iso and all(map(_SORTABLE_TIME.fullmatch, dates))):
         raise ValueError(
             f"{quoted(name)} holds dates as text, such as {quoted(dates[0])}, and text does not run as time does; "
-            f"convert with parse_dates=[{quoted(name)}], and with dayfirst or date_format if it asks for them"
+            f"convert with parse_dates=[{quoted(name)}], and with dayfirst or date_format if it asks for them, "
+            "or list its texts in their order in categorical"
         )
 
 

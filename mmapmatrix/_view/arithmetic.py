@@ -55,12 +55,13 @@ def summarize(
     return delivered(np.expand_dims(result, axes) if keepdims else result, out)
 
 
-def require_numbers_across(view: View, name: str, axes: tuple[int, ...]) -> None:
+def require_numbers_across(view: View, name: str, axes: tuple[int, ...], has_axis: bool = True) -> None:
     """Refuse a reduction that would mix the codes of categories with other columns, or give them as its result."""
     if 1 in axes and view.categories:
+        by_column = "pass axis=0 for each column's, or " * has_axis
         raise TypeError(
-            f"{listed(list(view.categories))} holds categories, whose codes have no {name}; pass axis=0 for each "
-            "column's, or leave them out with m.select(exclude=list(m.categories))"
+            f"{listed(list(view.categories))} holds categories, whose codes have no {name}; {by_column}"
+            "leave them out with m.select(exclude=list(m.categories))"
         )
 
 

@@ -21,6 +21,7 @@ from mmapmatrix._view.view import View
 _MIRRORED: dict[Any, Any] = {np.less: np.greater, np.less_equal: np.greater_equal, np.equal: np.equal}
 _MIRRORED |= {theirs: ours for ours, theirs in _MIRRORED.items()} | {np.not_equal: np.not_equal}
 _ARITHMETIC = (np.add, np.subtract, np.multiply, np.true_divide, np.power, np.log, np.log1p, np.sqrt)
+_RANKINGS = (np.min, np.max, np.nanmin, np.nanmax, np.argmin, np.argmax, np.argsort, np.sort, np.ptp)
 _AVERAGES = (np.mean, np.average, np.sum, np.std, np.var, np.median, np.quantile, np.percentile)
 _NAN_AVERAGES = (np.nanmean, np.nansum, np.nanstd, np.nanvar, np.nanmedian, np.nanquantile, np.nanpercentile)
 
@@ -70,6 +71,13 @@ class CodedColumn(_Annotated):
     def astype(self, *arguments: Any, **options: Any) -> Any:
         return _plain(self).astype(*arguments, **options)
 
+    def _ranking(self, function: Any, *arguments: Any, **options: Any) -> Any:
+        return function(self, *arguments, **options)
+
+    min, max = partialmethod(_ranking, np.min), partialmethod(_ranking, np.max)
+    argmin, argmax = partialmethod(_ranking, np.argmin), partialmethod(_ranking, np.argmax)
+    argsort = partialmethod(_ranking, np.argsort)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if ufunc in _MIRRORED and method == "__call__":
             ufunc, other = (ufunc, inputs[1]) if inputs[0] is self else (_MIRRORED[ufunc], inputs[0])
@@ -79,7 +87,9 @@ class CodedColumn(_Annotated):
         return self._compute(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        if function in _AVERAGES or function in _NAN_AVERAGES:
+        if function in (*_AVERAGES, *_NAN_AVERAGES, np.corrcoef, np.cov):
+            raise self._no_numbers()
+        if function in _RANKINGS and self._order.spells_numbers:
             raise self._no_numbers()
         if function is np.isin and arguments[0] is self:
             wanted = arguments[1] if len(arguments) > 1 else options.pop("test_elements")

@@ -37,6 +37,9 @@ class NamedBatch:
 
     def __getitem__(self, key: Any) -> Any:
         run = self._run
+        is_one_column = isinstance(key, tuple) and len(key) == 2 and isinstance(key[1], int | np.integer)
+        if is_one_column and run.categories and (name := run.names[key[1]]) in run.categories:
+            return self[name][key[0]]
         if not has_names(key):
             return self._values[key]
         if run.is_side(key):

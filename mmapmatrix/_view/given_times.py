@@ -43,10 +43,12 @@ def as_time(value: Any, type: SideType) -> Any:
 
 
 def period_of(value: Any, type: SideType) -> tuple[Any, Any] | None:
-    """The start and the end of what text or a `Period` stands for, as "2024-02" does for a month."""
-    if not isinstance(value, str) and not is_period(value):
+    """The start and the end of what text, a date or a `Period` stands for, as "2024-02" does for a month."""
+    if not is_one_time(value) or isinstance(value, datetime.datetime):
         return None
     start, is_in_utc = _read(value, type)
+    if is_in_utc and not isinstance(value, str):
+        return None
     stop = (value + 1).start_time.to_datetime64() if is_period(value) else start + 1
     if is_in_utc or not type.zone:
         return start, stop

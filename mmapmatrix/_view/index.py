@@ -31,6 +31,7 @@ from mmapmatrix._view.given_times import (
     as_time,
     compare_times,
     is_one_time,
+    is_period,
     period_of,
     require_same_clock,
     unit_of,
@@ -158,13 +159,13 @@ class Index:
         return found, hits > 1
 
     def _rows_in_period(self, key: Any) -> Indices | None:
-        """The rows within a period, if `key` is text that is coarser than our times, as "2024-02" is for days."""
+        """The rows within a period, if `key` is one that is coarser than our times, as "2024-02" is for days."""
         type = self._labels.type
         try:
             period = period_of(key, type) if self.dtype.kind == "M" else None
         except ValueError:
             return None
-        if period is None or (isinstance(key, str) and unit_of(key, type) not in _TIME_UNITS[: self._finest_unit]):
+        if period is None or (not is_period(key) and unit_of(key, type) not in _TIME_UNITS[: self._finest_unit]):
             return None
         runs = [piece.start + np.flatnonzero(within(self[piece], period)) for piece in self._pieces]
         return np.concatenate([np.empty(0, np.int64), *runs])

@@ -16,6 +16,8 @@ _REDUCTIONS: dict[Any, tuple[Callable[..., Any], str, bool]] = {
     for nan in ("", "nan")
 }
 _REDUCTIONS |= {np.amin: _REDUCTIONS[np.min], np.amax: _REDUCTIONS[np.max]}
+_COMPUTING = (np.average, np.ptp, np.prod, np.cumsum, np.corrcoef, np.cov, np.dot, np.linalg.norm)
+"""The commonest of the other functions that would take codes for numbers."""
 
 
 def call(matrix: Any, view: View, function: Any, types: Collection[type], arguments: Any, options: Any) -> Any:
@@ -26,6 +28,8 @@ def call(matrix: Any, view: View, function: Any, types: Collection[type], argume
             chosen = {name: value for name, value in given.items() if value is not signature.parameters[name].default}
             ours, name, skips_nan = _REDUCTIONS[function]
             return ours(view, name, skips_nan, **chosen)
+    if function in _COMPUTING:
+        arithmetic.require_numbers_across(view, function.__name__, (0, 1), has_axis=False)
     if all(issubclass(kind, type(matrix) | np.ndarray) for kind in types) and hasattr(function, "__wrapped__"):
         return function.__wrapped__(*arguments, **options)  # so that np.shape(m), say, still reads nothing
     # Another library's array is among them, and that library knows nothing of ours.

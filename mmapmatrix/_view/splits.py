@@ -31,6 +31,7 @@ from mmapmatrix._view.groups import (
     rows_at_a_time,
     stretches_in,
 )
+from mmapmatrix._view.time_order import Timeline, times_to_cut_by
 from mmapmatrix._view.view import View
 
 # Seeded folds rest on these three sizes, so they must never change.
@@ -344,7 +345,8 @@ def _require_rows_to_validate(folding: Folding) -> None:
     starts = parts.keys if isinstance(parts, GroupParts) else cast(ConsecutiveParts, parts).edges[:-1]
     has_rows = np.append(starts[:-1] < starts[1:], True)
     if not (folding.validates & has_rows).any(axis=1).all():
-        name = quoted(name_of_labels(parts.view.store.metadata.index_name))
+        times = times_to_cut_by(parts.view)
+        name = quoted(name_of_labels(None if times is None else times.name))
         raise ValueError(
             f"so many rows have the same time in {name} that a fold would have none to validate on; ask for fewer "
             f"folds, or pass groups={name}"
@@ -352,13 +354,11 @@ def _require_rows_to_validate(folding: Folding) -> None:
 
 
 def parts_in_time(view: View, edges: Indices) -> Partition:
-    """The rows from the earliest, cut at these ranks. Without a time index, they are taken to be in order.
+    """The rows from the earliest, cut at these ranks. Without times, they are taken to be in order.
 
     Rows with the same time stay in one part, but for those of a sorted file of the early formats, which keeps its cuts.
     """
-    from mmapmatrix._view.time_order import Timeline, time_index  # late, as it brings in the quantiles
-
-    if (index := time_index(view)) is None:
+    if (index := times_to_cut_by(view)) is None:
         return ConsecutiveParts(view, edges)
     timeline = Timeline(view, index)
     if timeline.is_in_order and index._labels.type.is_unmarked:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,40 @@ from mmapmatrix._view.view import View, row_number
 _SAMPLED_LABELS = 256
 
 
+def times_to_cut_by(view: View) -> Index | None:
+    """The times that a call about time goes by. Labels that spell dates are an error, as their order is unknown."""
+    times, index = _first_times(view), view.index
+    if times is None and index is not None and index.dtype.hasobject and not index._labels.type.is_unmarked:
+        refuse_dates(name_of_labels(index.name), index[:_SAMPLED_LABELS], allows_iso=False)
+    return times
+
+
 def time_index(view: View) -> Index | None:
-    """The row labels, if they are times. Dates that are still text are an error, as their order is unknown."""
-    index = view.index
-    if index is not None and index.dtype.hasobject and not index._labels.type.is_unmarked:
-        refuse_dates(name_of_labels(index.name), index[:_SAMPLED_LABELS])
-    return index if index is not None and index.dtype.kind == "M" else None
+    """The times that make a table a series although nobody has said so.
+
+    Those are its labels, or a side column by which the rows are sorted. Any other could be dates of birth.
+    """
+    times = times_to_cut_by(view)
+    if times is None or times is view.index:
+        return times
+    with suppress(ValueError):  # a time is missing
+        return times if _is_sorted_either_way(view) else None
+    return None
+
+
+def _first_times(view: View) -> Index | None:
+    """The row labels if they are times, and otherwise the first side column that is."""
+    if view.index is not None and view.index.dtype.kind == "M":
+        return view.index
+    return next(map(view.side, _side_times(view)), None)
+
+
+def _side_times(view: View) -> list[str]:
+    return [name for name, column in view.side_columns.items() if name is not None and column.dtype.kind == "M"]
+
+
+def _is_sorted_either_way(view: View) -> bool:
+    return any(first_step_back(view.select(slice(None, None, step))) is None for step in (1, -1))
 
 
 def first_step_back(view: View) -> int | None:
@@ -46,15 +75,16 @@ def first_step_back(view: View) -> int | None:
 
 
 class Timeline:
-    """The rows of a view that has a time index, ranked from the earliest."""
+    """The rows of a view that has times, ranked from the earliest."""
 
     def __init__(self, view: View, index: Index) -> None:
         self._view, self._index, self.name = view, index, name_of_labels(index.name)
         self.is_in_order = first_step_back(view) is None
-        if not self.is_in_order and index._labels.type.is_one_of_several:
+        is_guess = index._labels.type.is_one_of_several if index is view.index else len(_side_times(view)) > 1
+        if is_guess and not self.is_in_order and not _is_sorted_either_way(view):
             raise ValueError(
-                f"the table has several columns of times, and {quoted(self.name)}, which became its index, is not in "
-                f"order; name the one to cut by, as in groups={quoted(self.name)}, or convert with it as index_col"
+                f"the table has several columns of times, and the first, {quoted(self.name)}, is not in order; name "
+                f"the one to cut by, as in groups={quoted(self.name)}, or convert with it as index_col"
             )
 
     def times_at(self, ranks: Indices) -> Array:
@@ -70,7 +100,7 @@ class Timeline:
 
 
 def times_of(run: View) -> Array:
-    index = run.index
+    index = _first_times(run)
     assert index is not None
     times: Array = index[:]
     if (is_missing := np.isnat(times)).any():
@@ -83,7 +113,7 @@ def times_of(run: View) -> Array:
 
 
 class _Ticks(Store):
-    """A view's time index as one column of int64."""
+    """A view's times as one column of int64."""
 
     format = "computed"
     files = ()

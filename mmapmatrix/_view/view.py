@@ -308,6 +308,25 @@ def _widened(values: Array, cells: Any) -> Array:
     return values
 
 
+def require_aligned_mask(view: View, rows: Any) -> None:
+    """Refuse a Series of booleans whose labels are not the view's in its order, as it would be taken by position."""
+    if not hasattr(rows, "to_frame") or not hasattr(rows, "loc") or rows.dtype.kind != "b" or len(rows) != len(view):
+        return
+    from mmapmatrix._table.frames import is_counter, labels_of_index  # late, to keep `import mmapmatrix` quick
+
+    theirs, ours = rows.index, view.index
+    if theirs.dtype.kind in "iu" and (ours is None or ours.dtype.kind not in "iu" or is_counter(theirs)):
+        is_aligned = theirs.is_monotonic_increasing
+    else:
+        labels = None if ours is None else labels_of_index(theirs.rename("labels"))
+        is_aligned = ours is None or labels is None or np.array_equal(labels.values, ours[:], ours.dtype.kind == "M")
+    if not is_aligned:
+        raise ValueError(
+            "this Series has other labels than the rows, or has them in another order; align it with "
+            "mask.reindex(m.index[:]) or mask.sort_index(), or give mask.to_numpy() to go by position"
+        )
+
+
 def row_numbers(view: View, positions: Indices | None = None) -> Indices:
     """The numbers of the rows at these positions, or of all."""
     rows = view.rows.between(0, len(view)) if positions is None else view.rows.take(positions)

@@ -140,6 +140,17 @@ def test_one_that_does_or_is_random_is_allowed(transform, rows):
     assert len(mm.convert(VALUES, "out.npy", transform=transform)) == rows
 
 
+def test_one_that_fills_from_its_batch_is_refused_however_rare_the_gaps():
+    values = np.where(VALUES == 30, np.nan, VALUES)
+    with pytest.raises(ValueError, match="does not work row by row"):
+        mm.convert(values, "out.npy", transform=lambda rows: np.where(np.isnan(rows), np.nanmean(rows, 0), rows))
+
+
+def test_rows_are_not_shuffled_under_their_labels():
+    with pytest.raises(ValueError, match="shuffles the rows"):
+        mm.convert(sales("in.npy"), "out.npy", transform=np.random.default_rng(0).permutation)
+
+
 def test_columns_that_move_need_their_names():
     with pytest.raises(ValueError, match="moves columns"):
         mm.convert(sales("in.npy"), "out.npy", transform=lambda rows: rows[:, ::-1])

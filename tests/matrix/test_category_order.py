@@ -36,6 +36,10 @@ def test_a_number_is_compared_with_what_the_texts_spell():
     assert np.flatnonzero(column != np.array([8, 0, 6, 0, 10, 0])).tolist() == [1, 3, 5]
 
 
+def test_a_filter_s_function_compares_by_text_also_by_position():
+    assert stored(["8", "4", "8"]).filter(lambda rows: rows[:, 1] == 8).row_numbers().tolist() == [0, 2]
+
+
 def test_one_cell_compares_by_its_text():
     m = stored(["8", "4"])
     assert (m[0, "k"] == 8, m[0, "k"] == "8", m[0, 1] == 0, m["k"][1] < 5) == (True, True, False, True)
@@ -146,6 +150,9 @@ def test_a_reduction_by_column_gives_nan_for_categories(dtype):
         lambda m: m["k"].mean(),
         lambda m: np.nanmean(m["k"]),
         lambda m: m["x"] / m["k"],
+        lambda m: m["k"].argmax(),
+        lambda m: m["k"].max(),
+        lambda m: np.average(m, axis=0),
     ],
 )
 def test_codes_are_not_computed_with(compute):

@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
+from mmapmatrix._view.time_order import time_index
+from mmapmatrix.numpy import SequenceDataset
 
 pytestmark = pytest.mark.usefixtures("in_a_folder")
 HOURS = pd.date_range("2024-10-26", "2024-11-01", freq="h", tz="Europe/Oslo", name="t")
@@ -140,3 +142,47 @@ def test_a_mask_is_no_value_for_a_filter(as_given):
     m = stored(days(range(5)))
     with pytest.raises(TypeError, match=r"is a mask.*m.select\(mask\)"):
         m.filter({"row": as_given(m["row"] > 2)})
+
+
+def test_times_beside_labels_of_ids_count_too():
+    m = mm.convert(
+        pd.DataFrame({"id": [f"n{it}" for it in range(9)], "t": days(range(9))[::-1], "y": range(9)}), "m.npy"
+    )
+    assert m.index.name == "id"
+    assert [valid["y"].tolist() for _, valid in m.folds(2, walk_forward=True)] == [[3, 4, 5], [0, 1, 2]]
+    with pytest.raises(ValueError, match="the time in 't' goes back"):
+        SequenceDataset(m, 3, target="y", horizon=1)
+
+
+@pytest.mark.parametrize(("numbers", "is_series"), [(range(9), True), (range(9, 0, -1), True), ([2, 0, 1], False)])
+def test_unasked_a_side_column_counts_only_if_the_rows_are_sorted_by_it(numbers, is_series):
+    m = mm.convert(pd.DataFrame({"t": days(numbers), "y": 1}), "m.npy", index_col=None)
+    assert (time_index(m._view) is not None) == is_series
+
+
+@pytest.mark.parametrize("texts", [["2024-01-03", "2024-01-02", "2024-01-01"], ["2024-12", "2024-11", "2024-10"]])
+def test_labels_that_spell_dates_are_not_cut_by_position(texts):
+    with pytest.raises(ValueError, match="holds dates as text"):
+        stored(texts).folds(2, walk_forward=True)
+
+
+@pytest.mark.parametrize("spelling", ["%b %Y", "%B %Y", "%b-%y", "%m/%Y", "Q1 %Y"])
+def test_months_and_quarters_are_not_sorted_as_text(spelling):
+    months = pd.DataFrame({"x": 1, "month": pd.date_range("2023-11", periods=4, freq="MS").strftime(spelling)})
+    with pytest.raises(ValueError, match="holds dates as text"):
+        mm.convert(months, "m.npy", sort_by="month")
+
+
+@pytest.mark.parametrize("day", [datetime.date(2024, 10, 27), np.datetime64("2024-10-27")])
+def test_a_date_means_its_whole_day(day):
+    m = stored(HOURS)
+    assert len(m.filter({"t": day})) == len(m.loc[day]) == 25
+
+
+@pytest.mark.parametrize("labels", [list("abcd"), days(range(4)), [7, 5, 6, 8], None])
+def test_a_series_as_a_mask_must_be_in_the_order_of_the_rows(labels):
+    frame = pd.DataFrame({"x": [1.0, 2, 3, 4]}, labels)
+    m = mm.convert(frame, "m.npy")
+    assert m.select(frame["x"] > 3)["x"].tolist() == m[frame["x"] > 3, "x"].tolist() == [4]
+    with pytest.raises(ValueError, match="in another order"):
+        m.select(frame["x"].sort_values(ascending=False) > 3)
