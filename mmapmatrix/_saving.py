@@ -70,7 +70,7 @@ FORMS = {
     "group parts": ("_view.splits:GroupParts", "", "view names keys parts"),
     # Training
     "spec": ("_load.features:Spec", "", "features target dtype target_dtype categories fill mean scale sample_weight "
-             "target_mean target_scale absent_codes sequence one_hot refuses_missing"),
+             "target_mean target_scale absent_codes sequence one_hot refuses_missing units knows_conventions"),
     "sequences": ("_load.order:Sequences", "", "length horizon stride firsts before"),
     "weights": ("_load.weighted:ItemWeights", "", "view sequences sums classes class_weights"),
     "position": ("_load.state:Position", "", "epoch stages"),
@@ -91,7 +91,7 @@ STATES = {
     "RowDataset": "matrix spec with_rows transform sequences",
     "EpochLoader": "shuffle seed drop_last given_rank given_world_size weights position pass device",
     "BucketSampler": "ranked buckets seed epoch given_rank given_world_size",
-    "Regressor": "spec means scales standard_errors freedom has_intercept knows_conventions",
+    "Regressor": "spec means scales standard_errors freedom has_intercept",
 }
 # fmt: on
 

@@ -41,6 +41,7 @@ from mmapmatrix._table.frames import (
 )
 from mmapmatrix._table.roles import FLOAT32, FLOAT64
 from mmapmatrix._table.schema import Schema, Side, numbered_names, storable_names
+from mmapmatrix._table.units import require_same_units
 from mmapmatrix._view.used_categories import UsedCategories
 from mmapmatrix._view.view import View
 
@@ -125,6 +126,7 @@ class Appender:
         self._frame_columns: tuple[str, ...] | None = None
         self._declared, self._ordered, self._numeric = categories, set(categories), set[str]()
         self._coder: CategoryCoder | None = None
+        self._units: dict[str, str] = {}
         self._labels = LabelKeeper(writer)
         self._is_dtype_given, self._has_rows = is_dtype_given, False
         self._sides = SideKeeper(writer, columns, categories, is_dtype_given)
@@ -140,6 +142,7 @@ class Appender:
         Args:
             rows: A two-dimensional array or a single row, with categories as their codes. Or a DataFrame or
                 a `Matrix`, whose columns go by their names, and whose labels, side columns and categories are kept.
+                A column in another unit than earlier rows had is a ValueError.
             index: A label for each row: text, whole numbers or times. Give it every time, or never.
 
         >>> with mm.create("pairs.npy") as writer:
@@ -158,6 +161,8 @@ class Appender:
 
         columns = columns or numbered_names(table.shape[1])
         order = self._order_of(names, columns)
+        units = _units_of(rows._view, order, columns) if isinstance(rows, Matrix) and len(rows) else {}
+        require_same_units(units, self._units, "earlier rows")
         if not self._has_rows and not self._is_dtype_given:
             self._writer.dtype = table.default_dtype()
         coder = self._coder or self._first_coder(table, order, columns)
@@ -178,6 +183,7 @@ class Appender:
             coder.restore(coder.categories(sizes))
             raise
         self._columns, self._frame_columns = columns, self._frame_columns or names
+        self._units |= units
 
         self._coder = coder if table.shape[0] else self._coder
         # Should a write fail and the caller carry on, the file would have a gap.
@@ -270,8 +276,9 @@ class Appender:
         if labels and not layout.has_labels:
             sides.insert(0, Side(None, labels))
         typed = tuple(side._replace(type=labels) if labels and side.key is None else side for side in sides)
-        units = {name: unit for name, unit in layout.units.items() if name in self._columns}
-        schema = Schema(self._columns, categories, typed, self._labels.name, units, None, self._ordered, self._numeric)
+        schema = Schema(
+            self._columns, categories, typed, self._labels.name, self._units, None, self._ordered, self._numeric
+        )
         self._writer.finish(Metadata.of(schema))
 
 
@@ -286,6 +293,15 @@ def _without_loss(values: Array, rounded: list[int], dtype: DType) -> Array:
     for row, column in np.argwhere((narrow != values) & (values == values))[:1].tolist():
         raise Unfit(f"{values[row, column]} would be changed by {dtype}, {advice}, such as 'float64'", row, column)
     return narrow
+
+
+def _units_of(view: View, order: list[int] | slice, columns: tuple[str, ...]) -> dict[str, str]:
+    """The units of an appended matrix, by the names that its columns get."""
+    if not (units := view.schema.units):
+        return {}
+    own = view.names[order] if isinstance(order, slice) else [view.names[at] for at in order]
+    renamed = dict(zip(own, columns, strict=True))
+    return {renamed.get(name, name): unit for name, unit in units.items()}
 
 
 def _column_names(rows: object) -> tuple[str, ...] | None:

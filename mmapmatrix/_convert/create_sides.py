@@ -54,7 +54,7 @@ class SideKeeper:
     ) -> None:
         self._writer, self._columns, self._declared, self._is_dtype_given = writer, columns, declared, is_dtype_given
         self.layout: Schema | None = None
-        """The side columns and the units, once there are rows. A Plan also has the vectors and the label of frames."""
+        """The side columns, once there are rows. A Plan also has the vectors and the label of frames."""
 
     def split(self, rows: Any, picks_label: bool) -> tuple[Any, Sides, Schema]:
         """The rows without their side columns, those columns, and the layout that they follow."""

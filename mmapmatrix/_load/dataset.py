@@ -17,6 +17,7 @@ import numpy as np
 from mmapmatrix._base import Array, Indices, at_least, cached_property, counted, listed
 from mmapmatrix._base.checks import boolean
 from mmapmatrix._io.paths import Paths
+from mmapmatrix._load.earlier import require_read_as_before
 from mmapmatrix._load.encoder import Encoder, OutputArray, Role, SequenceEncoder
 from mmapmatrix._load.features import (
     ColumnKeys,
@@ -70,6 +71,8 @@ class RowDataset(Pickled, ABC):
             raise TypeError(f"transform is a function of a batch, not {type(transform).__name__}")
         model = None if like is None else like._spec if isinstance(like, RowDataset) else Spec.from_dict(like)
         view = view_of(matrix_or_path) if model is None else view_for(matrix_or_path, model)
+        if model is not None and not model.knows_conventions:
+            require_read_as_before(view, (*model.features, *model.targets), "spec")
         view, (target, features, exclude, sample_weight) = with_sides_named(
             view, target, features, exclude, sample_weight
         )

@@ -47,7 +47,16 @@ ELEMENTS = {
 
 SPEC_VERSION = 3
 _ARRAYS = ("fill", "mean", "scale", "target_mean", "target_scale")
-_OPTIONAL = ("sample_weight", "target_mean", "target_scale", "absent_codes", "sequence", "refuses_missing")
+_OPTIONAL = (
+    "sample_weight",
+    "target_mean",
+    "target_scale",
+    "absent_codes",
+    "sequence",
+    "refuses_missing",
+    "units",
+    "read_bare",
+)
 """The keys that a saved spec leaves out where they are None. Version 1 had none of them."""
 
 
@@ -81,6 +90,10 @@ class Spec:
     one_hot: bool = False
     refuses_missing: bool = False
     """Whether gathering a NaN or an infinity is an error. Models deal with those themselves, and leave it off."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """The unit or currency that each feature and target had in training, if it had one."""
+    knows_conventions: bool = False
+    """False for the spec of an earlier release, which `earlier.py` describes."""
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -157,6 +170,8 @@ class Spec:
             "absent_codes": copy.deepcopy(self.absent_codes),
             "sequence": copy.deepcopy(self.sequence),
             "refuses_missing": self.refuses_missing or None,
+            "units": dict(self.units) or None,
+            "read_bare": not self.knows_conventions or None,
         }
         return {key: value for key, value in saved.items() if key not in _OPTIONAL or value is not None}
 
@@ -178,6 +193,8 @@ class Spec:
                 **arrays,
                 **{name: copy.deepcopy(given[name]) for name in ("sample_weight", "absent_codes", "sequence")},
                 refuses_missing=bool(given["refuses_missing"]) if given["version"] > 2 else given["fill"] is not None,
+                units=dict(given["units"] or {}),
+                knows_conventions=given["version"] > 2 and not given["read_bare"],
             )
             if spec._is_sound():
                 return spec
@@ -469,7 +486,14 @@ def choose_columns(view: View, given: SpecArguments) -> Spec:
     categories = {name: known[name] for name in (*features, *targets) if name in known} if known else {}
     categories |= {name: view.order_of(name).in_order for name in targets if name in known}
     target_dtype = given.target_dtype or ("int64" if targets and known.keys() >= set(targets) else given.dtype)
-    return Spec(features, target, given.dtype, target_dtype, categories, sample_weight=weight, sequence=given.sequence)
+    spec = Spec(features, target, given.dtype, target_dtype, categories, sample_weight=weight, sequence=given.sequence)
+    return dataclasses.replace(spec, units=units_of(view, features, targets), knows_conventions=True)
+
+
+def units_of(view: View, *groups: Iterable[str]) -> dict[str, str]:
+    """The units of those named columns that have one."""
+    units = view.store.metadata.units
+    return {name: units[name] for names in groups for name in names if name in units} if units else {}
 
 
 def _with_absent_codes(spec: Spec, view: View) -> Spec:

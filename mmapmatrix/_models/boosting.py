@@ -27,6 +27,7 @@ from mmapmatrix._base import (
 )
 from mmapmatrix._base.checks import checked_progress
 from mmapmatrix._io.paths import PathName, Paths
+from mmapmatrix._load.earlier import is_read_otherwise, require_read_as_before
 from mmapmatrix._load.encoder import Encoder, Role, named_categories, warn_of_unseen
 from mmapmatrix._load.features import (
     GIVEN_WEIGHTS,
@@ -48,7 +49,6 @@ from mmapmatrix._load.features import (
 )
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
-from mmapmatrix._models.earlier import is_read_otherwise, require_read_as_before
 from mmapmatrix._models.examples import is_unused, names_a_column, report_skipped, weight_values, without_unused
 from mmapmatrix._models.matching import in_order_of
 from mmapmatrix._models.validation import refuse_overlap

@@ -22,14 +22,15 @@ import numpy as np
 
 from mmapmatrix._base import Array, Floats, listed, quoted, require_memory, system
 from mmapmatrix._base.checks import boolean, checked_progress
+from mmapmatrix._convert.sources.checking import DamageCheck
 from mmapmatrix._convert.writers import writer_for
 from mmapmatrix._io.formats import is_matrix_name
 from mmapmatrix._io.paths import PathName, is_same_file
 from mmapmatrix._io.publishing import Readers, Workspace, readable_only_by
+from mmapmatrix._load.earlier import require_read_as_before
 from mmapmatrix._load.encoder import warn_of_unseen
 from mmapmatrix._load.features import Spec, as_list, column_names, require_some_weight
 from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._models.earlier import require_read_as_before
 from mmapmatrix._models.examples import (
     Examples,
     by_label,
@@ -157,8 +158,6 @@ class Regressor(Estimator, Pickled, ABC):
     _spec: Spec
     _means: Floats
     """The training means of the inputs, then of the targets."""
-    _knows_conventions = False
-    """False for a model of an earlier release, which `earlier.py` describes."""
     _readers = Readers()
     """Who may read what the model was fitted on, or loaded from. Nobody else may read the files that it writes."""
 
@@ -263,7 +262,7 @@ class Regressor(Estimator, Pickled, ABC):
             "rows": [self.n_samples_seen_, self.n_samples_skipped_],
         }
         arrays = {"means": self._means, **self._arrays()}
-        file = ModelFile(self._KIND, FORMAT_VERSION if self._knows_conventions else 1, description, arrays)
+        file = ModelFile(self._KIND, FORMAT_VERSION if self._spec.knows_conventions else 1, description, arrays)
         with readable_only_by(self._readers):
             file.write(os.path.expanduser(path), boolean(overwrite, "overwrite"))
 
@@ -286,14 +285,14 @@ class Regressor(Estimator, Pickled, ABC):
             raise FormatError(f"{path} holds a model of class {file.kind}; use {file.kind}.load")
         try:
             model = cls(**file.description["settings"])
-            spec = spec_of_schema(file.description["schema"])
+            spec = replace(spec_of_schema(file.description["schema"]), knows_conventions=file.version > 1)
             model._set_columns(
                 spec, file.arrays["means"].reshape(spec.width + len(spec.targets)), *file.description["rows"]
             )
             model._restore(file.arrays)
         except (LookupError, TypeError, ValueError, RuntimeError) as error:
             raise FormatError(f"{path} is damaged: its parts do not fit together ({error})") from error
-        model._knows_conventions, model._readers = file.version > 1, Readers.of([path])
+        model._readers = Readers.of([path])
         return model
 
     @abstractmethod
@@ -310,7 +309,7 @@ class Regressor(Estimator, Pickled, ABC):
 
     def _opened(self, table: Any) -> Any:
         table = opened(table, self._spec)
-        if not self._knows_conventions and is_stored(table):
+        if not self._spec.knows_conventions and is_stored(table):
             require_read_as_before(outline_of(table), self._spec.features)
         return table
 
@@ -323,7 +322,6 @@ class Regressor(Estimator, Pickled, ABC):
         names = {spec.features[at]: inputs for at, inputs in spec.one_hots.items()}
         categories = {name: without_unused(spec.categories[name], means[at] != 0) for name, at in names.items()}
         self._set_columns(replace(spec, categories=categories, sample_weight=None), means, seen, skipped)
-        self._knows_conventions = True
 
     def _set_columns(self, spec: Spec, means: Floats, seen: int, skipped: int) -> None:
         self._spec, self._means = spec, means
@@ -424,7 +422,11 @@ class ModelFile:
 
 def _schema_of(spec: Spec) -> dict[str, Any]:
     """A model's columns, as its file has them."""
-    columns = {"features": spec.features, "targets": spec.targets}
+    columns = {
+        "features": spec.features,
+        "targets": spec.targets,
+        **({"units": dict(spec.units)} if spec.units else {}),
+    }
     return {**columns, "vocabularies": dict(spec.categories), "has_one_target": spec.has_one_target}
 
 
@@ -438,6 +440,7 @@ def spec_of_schema(schema: Mapping[str, Any]) -> Spec:
         targets[0] if schema["has_one_target"] else targets,
         categories=categories,
         one_hot=True,
+        units=dict(schema.get("units", {})),
     )
 
 
@@ -463,6 +466,8 @@ def write_predictions(
 ) -> Matrix | None:
     """Write each row of `kept`, with its label and then its predictions. The file appears whole or not at all."""
     refuse_own_file(kept, out)
+    damage, keys = DamageCheck(kept), {*kept.names, *kept.side_positions}
+    damage.check_wholes(keys | {key.rpartition(".")[0] for key in keys if key})  # "day.hour" comes from "day"
     predicted = [
         f"predicted_{name}" if name in kept.by_name or name in kept.side_positions else name for name in targets
     ]
@@ -482,6 +487,7 @@ def write_predictions(
         for batch in batches:
             rows = kept.select(slice(writer.rows, writer.rows + len(batch)))
             if kept.names:
+                damage.check_rows(rows)
                 own = rows.read_for_export(_DTYPE) if writer.has_room_for_every_digit else rows.read_as_written()
                 copied, rounded = cast_rows(own, _DTYPE)
                 rounding.note(rounded, names)

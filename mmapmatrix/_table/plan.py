@@ -23,6 +23,7 @@ from mmapmatrix._table.casting import Unfit
 from mmapmatrix._table.options import INFER, Column, ReadOptions
 from mmapmatrix._table.schema import MAX_COLUMNS, Schema, Side
 from mmapmatrix._table.side_columns import FLOATS, INTEGERS, TEXT, SideType, name_of_labels
+from mmapmatrix._table.units import require_same_units
 
 TOO_WIDE = f"the table has over {MAX_COLUMNS:,} columns, which is the limit"
 
@@ -133,6 +134,7 @@ class Plan(Schema):
     # What the evidence has yet to decide, which `roles.py` does.
     families: Mapping[int, Family] = field(default_factory=dict)
     like_types: Mapping[int, SideType] = field(default_factory=dict)
+    like_units: Mapping[str, str] = field(default_factory=dict)
     is_free: bool = True
     """Whether the evidence may move columns at all, which `like` forbids."""
     picks_label: bool = False
@@ -147,6 +149,10 @@ class Plan(Schema):
     faulty: tuple[int, ...] = ()
     """The places with a cell that has been read, but is a fault after all."""
     remarks: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        # A source may state its units at once, or show them in any later row. Either way they come as a new plan.
+        require_same_units(self.units, self.like_units, "like")
 
     @property
     def sides_at(self) -> list[tuple[Side, int | None]]:
@@ -350,6 +356,7 @@ class _Planner:
             is_guarded=like is not None and not offer.is_typed,
             families=self._families,
             like_types=self._like_types,
+            like_units=like.units if like else {},
             is_free=like is None,
             picks_label=may_pick and label is None and not keeps_own,
             pinned=tuple(self._exact),

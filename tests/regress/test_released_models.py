@@ -1,4 +1,4 @@
-"""Models of release 9b27066, which read other programs' HDF5 files bare, predict as they did or refuse."""
+"""Models and specs of release 9b27066, which read other programs' HDF5 files bare, do as they did or refuse."""
 
 import json
 import pickle
@@ -11,6 +11,7 @@ import pytest
 import xgboost
 
 import mmapmatrix as mm
+from mmapmatrix.numpy import MatrixDataset
 from mmapmatrix.regress import LinearRegressor, to_lightgbm, to_xgboost
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "models"
@@ -84,3 +85,27 @@ def test_a_new_booster_predicts_the_true_values_of_the_file_and_of_its_copy(name
     for rows in (matrix, mm.convert(matrix, tmp_path / "copy.npy")):
         np.testing.assert_allclose(predictions(light, rows), light.predict(matrix[:, :2]))
         np.testing.assert_allclose(predictions(extreme, rows), extreme.inplace_predict(matrix[:, :2]))
+
+
+@pytest.mark.parametrize("way", ["saved", "saved again", "dataset", "pickled"])
+def test_a_released_spec_serves_what_it_did_or_refuses_by_name(way, tmp_path):
+    recorded = json.loads((FOLDER / "dataset.json").read_text())
+    plain = MatrixDataset(FOLDER / "plain.h5", like=recorded["spec"])
+    ways = {"saved": recorded["spec"], "saved again": plain.spec, "dataset": plain}
+    like = pickle.loads(pickle.dumps(plain)) if way == "pickled" else ways[way]
+    with h5py.File(FOLDER / "packed.h5") as file:
+        bare = mm.convert(file["t"][:], tmp_path / "bare.npy")
+    for same in (FOLDER / "plain.h5", FOLDER / "counted.h5ad", bare):
+        np.testing.assert_allclose(MatrixDataset(same, like=like)[:3][0], recorded["x"], rtol=1e-6)
+    for name, cause in CAUSES.items():
+        with pytest.raises(ValueError, match=f"{cause}.*this spec.*make the training set again"):
+            MatrixDataset(FOLDER / name, like=like)
+    with pytest.raises(ValueError, match=f"copy.npy .* {CAUSES['packed.h5']}"):
+        MatrixDataset(mm.convert(FOLDER / "packed.h5", tmp_path / "copy.npy"), like=like)
+
+
+@pytest.mark.parametrize("name", CAUSES)
+def test_a_new_spec_serves_the_true_values(name):
+    train = MatrixDataset(FOLDER / name, target=2, standardize=True)
+    for like in (json.loads(json.dumps(train.spec)), pickle.loads(pickle.dumps(train))):
+        np.testing.assert_array_equal(MatrixDataset(FOLDER / name, like=like)[:][0], train[:][0])

@@ -1,26 +1,29 @@
-"""Models of earlier releases, which saw other programs' HDF5 files as they are stored.
+"""Models and specs of earlier releases, which saw other programs' HDF5 files as they are stored.
 
 Those releases neither unpacked nor turned an array, and numbered the columns that AnnData or pandas had named. So in
 such a file, or in what is now converted from it, a feature that a model knows as "3" may be other values.
 """
 
 from collections.abc import Sequence
+from typing import Literal
 
 from mmapmatrix._base import listed, quoted
 from mmapmatrix._view.view import View
+
+_WAYS_ON = {
+    "model": "fit it again on this file, or predict an array of just its features, with the values it was fitted on",
+    "spec": "make the training set again and train on that, or convert the bare array that h5py reads, and use that",
+}
 
 
 def is_read_otherwise(view: View, features: Sequence[str]) -> bool:
     return _cause(view, features) is not None
 
 
-def require_read_as_before(view: View, features: Sequence[str]) -> None:
-    """Refuse a view for a model that may be of an earlier release, if that would have read other features from it."""
+def require_read_as_before(view: View, features: Sequence[str], saved: Literal["model", "spec"] = "model") -> None:
+    """Refuse a view for what may be of an earlier release, if that would have read other features from it."""
     if (cause := _cause(view, features)) is not None:
-        raise ValueError(
-            f"{cause}, while this model may be of a release that read the bare array; fit it again on this file, "
-            "or predict an array of just its features, with the values that it was fitted on"
-        )
+        raise ValueError(f"{cause}, while this {saved} may be of a release that read the bare array; {_WAYS_ON[saved]}")
 
 
 def _cause(view: View, features: Sequence[str]) -> str | None:
