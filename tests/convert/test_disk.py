@@ -69,6 +69,7 @@ def test_a_checkpoint_without_room_leaves_the_one_before(source, tmp_path, monke
     assert contents(out) == contents(tmp_path / "unbroken.npy")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "nrows"), [("x.npy", None), ("x.h5", None), ("x.csv", None), ("x.npy", 200_000)])
 @pytest.mark.parametrize("share", [0.7, 1.3])
 def test_the_warning_comes_early_and_only_if_it_will_not_fit(

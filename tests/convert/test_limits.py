@@ -41,6 +41,7 @@ def refusal(tmp_path, monkeypatch):
     return convert
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("start", "line"), [(b"", 1), (HEADER, 2), (HEADER + ROWS, 100_002)], ids=range(3))
 def test_a_line_without_end(start, line, refusal):
     error = refusal(start, b"7", 257 << 20)

@@ -46,6 +46,7 @@ USES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("use", USES)
 def test_long_texts_are_taken_a_few_at_a_time(folder, use, configure):
     configure(label_bytes_at_a_time=1 << 20, index_piece_bytes=1 << 18)

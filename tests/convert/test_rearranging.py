@@ -282,6 +282,7 @@ def test_the_flags(in_a_folder, cli, tmp_path):
 STEPS = ["filter", "select", "join", "sort", "transpose"]
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(
     seed=st.integers(0, 2**32),

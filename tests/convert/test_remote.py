@@ -37,6 +37,7 @@ def files(tmp_path_factory):
 pytestmark = pytest.mark.usefixtures("in_a_folder")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_a_dropped_connection_is_made_again(bucket, files, name):
     url = bucket.put(name, files[name])

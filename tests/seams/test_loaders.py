@@ -90,6 +90,7 @@ def test_rows(stored, memory, number, request, tmp_path):
     assert 0.7 < (drawn == 5).mean() < 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", steps.chains(1, 8))
 def test_sequences(stored, memory, number, request, tmp_path):
     chosen = steps.random_steps(request.node.name, [*steps.KEEPING_SERIES, *steps.SAVING])
@@ -108,6 +109,7 @@ def test_sequences(stored, memory, number, request, tmp_path):
     assert set(rows_of([batches])) <= {row for row in firsts if both.frame["trust"].iloc[row + LENGTH]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stored", "saving"), [("gzip", []), ("parts", [steps.save_in_parts])], indirect=["stored"])
 def test_expanded_joined_filtered_sorted_windowed_weighted_and_resumed(stored, saving, memory, tmp_path):
     """The random chains above may each leave a step out. This has them all, with a join on each side of the sort."""
@@ -122,6 +124,7 @@ def test_expanded_joined_filtered_sorted_windowed_weighted_and_resumed(stored, s
     assert set(rows_of([batches])) <= {row for row in firsts if both.frame["trust"].iloc[row + LENGTH]}
 
 
+@pytest.mark.slow
 def test_spawned_workers_serve_the_draws_of_a_rank(tmp_path, tmp_path_factory):
     stored = stored_readings(tmp_path_factory.mktemp("meters"), "mixed parts")
     chosen = [steps.join_stored_owners, steps.filter_by_values, steps.join_joined_weather, steps.walk_forward]

@@ -52,6 +52,7 @@ def test_indexing(matrix, rows, columns):
     assert_array_equal(matrix[rows, columns], VALUES[rows][..., columns], strict=True)
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(data=st.data())
 def test_views_of_views(matrix, data):

@@ -54,6 +54,7 @@ def outcome(action, path):
         return None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stride", "masks"), [(41, [0x10]), pytest.param(1, [0x01, 0xFF], marks=pytest.mark.exhaustive)]
 )

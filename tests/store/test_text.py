@@ -153,6 +153,7 @@ OPTIONS = st.fixed_dictionaries(
 RUNS = st.tuples(st.sampled_from(LINES[:7] * 3 + LINES), st.sampled_from([1, 1, 2, 30, 80]))
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(runs=st.lists(RUNS, max_size=8), end=st.sampled_from(["\n", "\r\n", "\r"]), options=OPTIONS)
 def test_any_mix_of_lines(tmp_path_factory, runs, end, options):
