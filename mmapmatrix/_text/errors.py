@@ -151,8 +151,9 @@ DAMAGED = [
         "Fortran leaves out the E before an exponent of three digits; write it with a format such as ES15.6E3"),
     ("1\x009", r"(?=.*\d)[-+\d.,eE]*\0[-+\d.,eE\0]*", "it has a NUL byte, so the file may be damaged"),
 ]
+ERROR_VALUE = r"#[A-Z/0]+[!?]|#{3,}"
 OTHERS = [
-    ("#DIV/0!", r"#[A-Z/0]+[!?]|#{3,}",
+    ("#DIV/0!", ERROR_VALUE,
         "it is a spreadsheet's error value"),
     ("n.d.", _MISSING, "it looks like a placeholder"),
     ("1;2;3", rf"{_SIGNED}(\s*[;|,\t]\s*{_SIGNED})+", "it holds several numbers"),

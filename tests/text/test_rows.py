@@ -190,6 +190,80 @@ def test_a_row_that_opens_as_a_comment_does_is_a_bad_row(read, first, row, kerne
     assert "1 bad row" in read(text, on_bad_lines="skip").warned
 
 
+@pytest.mark.parametrize("options", [{}, {"header": 0}])
+@pytest.mark.parametrize("sep", [",", ";", "\t", " "])
+@pytest.mark.parametrize("cell", ["Oslo", "2024-01-31", "$2.50"])
+@pytest.mark.parametrize("mark", ["#", "%"])
+def test_a_table_whose_ids_all_open_with_a_mark_has_every_row(read, mark, cell, sep, options):
+    text = f"order,x,amount\n{mark}1001,{cell},2.5\n{mark}1002,{cell},3.5\n".replace(",", sep)
+    assert read(text, **options)["amount"][:].tolist() == [2.5, 3.5]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#ff0000,red,255\n#00ff00,green,0\n",
+        "#1001 Oslo 2.5\n#1002 Rome 3.5\n",
+        "#1001,$2.50\n#1002,$3.50\n",
+        "order,price\n#1001,$2.50\n#1002,$3.50\n",
+        "order,town\n#1001,Oslo\n#1002,Rome\n",
+        "order town\n#1001 Oslo\n#1002 Rome\n",
+        "order,town,n\n# 1001,Oslo,2\n# 1002,Rome,3\n",
+        "#order,town,n\n#1001,Oslo,2\n#1002,Rome,3\n",
+        "# made by hand\norder,town,n\n#1001,Oslo,2\n# a note\n#1002,Rome,3\nSource: a survey\n",
+    ],
+)
+def test_marked_ids_are_rows_in_any_form_of_table(read, text):
+    assert len(read(text)) == 2
+
+
+def test_a_lone_column_of_marked_ids_has_every_row(read):
+    assert len(read("order\n#1001\n#1002\n", categorical=["order"])) == 2
+
+
+@pytest.mark.parametrize("options", [{}, {"categorical": ["town"]}])
+def test_a_long_table_of_marked_ids_has_every_row(read, tmp_path, options):
+    text = "order,town,amount\n" + "".join(f"#{row},{'Oslo' if row % 2 else 'Rome'},{row}\n" for row in range(20_000))
+    assert read(text, **options)["amount"][:].tolist() == list(range(20_000))
+    assert len(mm.open(tmp_path / "table.csv", **options)) == 20_000
+
+
+@pytest.mark.parametrize(
+    ("above", "row", "below"),
+    [
+        ("id,a,b\n1,2,3\n2,3,4", "#3,n.d.,5", "4,6,7"),
+        ("id a b\n1 2 3\n2 3 4", "#3 n.d. 5", "4 6 7"),
+        ("a,b\n1,2\n3,4", "#REF,5", "6,7"),
+        ("a,b\n1,2\n3,4", "#3,oops", "6,7"),
+        ("7,1.5\n1,2.5\n3,4.5", "%REF,5", "6,7"),
+        ("a, b\n1, 2\n3, 4", "#REF, 5", "6, 7"),
+        ("id,a,b\nA1,2,5\nA2,3,6", "# of items,n.a.,7", "A4,4,7"),
+        ("id,a,b\nA1,2,5\nA2,3,6", "# of items,unknown,7", "A4,4,7"),
+        ("id,a,b\nA1,2,5\nA2,3,6", "% change,-,7", "A4,4,7"),
+        ("id,a,b\nA1,2,5\nA2,3,6", "% change,-,-", "A4,4,7"),
+        ("id, a, b\nA1, 2, 5\nA2, 3, 6", "% change, -, 7", "A4, 4, 7"),
+    ],
+)
+def test_a_marked_line_of_the_tables_width_with_a_bad_cell_is_an_error(read, above, row, below, kernel):
+    text = f"{above}\n{row}\n{below}\n"
+    with pytest.raises(mm.ParseError, match=f"line 4.*comment=.{row[0]}"):
+        read(text)
+    assert read(text, comment=row[0])[:].tolist() == read(f"{above}\n{below}\n")[:].tolist()
+
+
+@pytest.mark.parametrize("first", ["1", "A1"])
+@pytest.mark.parametrize("line", ["# id,a,b", "#id,a,b", "# by Ann, Bob, 2020", "# name,m,m/s", "# ---,---,---"])
+def test_a_comment_of_the_tables_width_is_skipped(read, first, line):
+    assert len(read(f"id,a,b\n{first},2,5\n{line}\n{first}0,3,6\n")) == 2
+
+
+def test_settings_above_rows_of_numbers_are_comments(read):
+    assert read("# rate,100\n#gain,2\n1.5,2\n3.5,4\n")[:].tolist() == [[1.5, 2], [3.5, 4]]
+    assert len(read("# rate,100\n#N/A,2\n1.5,2\n3.5,4\n")) == 3
+    with pytest.raises(mm.ParseError, match="line 2.*spreadsheet"):
+        read("# rate,100\n#DIV/0!,2\n1.5,2\n3.5,4\n")
+
+
 def test_comments_between_labelled_rows_are_still_comments(read):
     assert len(read("k,n\nx,1\n# a note, with a comma\n#bare\n## k,n\ny,3\n")) == 2
 

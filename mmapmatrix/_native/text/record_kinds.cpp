@@ -9,6 +9,10 @@ namespace {
 
 using std::string_view;
 
+bool has_digit(string_view cell) { return std::any_of(cell.begin(), cell.end(), is_digit); }
+
+string_view behind_mark(string_view cell) { return cell.substr(std::min(cell.find_first_not_of("#% \t"), cell.size())); }
+
 // Whether a cell is a spreadsheet's error: #N/A, #DIV/0!, #NAME?.
 bool is_spreadsheet_error(string_view cell) {
     auto is_made_of = [&](const char* characters) { return cell.find_first_not_of(characters) == cell.npos; };
@@ -21,8 +25,7 @@ bool opens_too_wide(const Records& records, const Dialect& dialect, size_t width
     const string_view first = records.field(0);
     if (dialect.is_spaced() || first.size() < 3 || first.find_first_not_of('#') != first.npos) return false;
     for (size_t field = 1; field < width; ++field) {
-        const string_view cell = records.field(field);
-        if (std::any_of(cell.begin(), cell.end(), is_digit)) return true;
+        if (has_digit(records.field(field))) return true;
     }
     return false;
 }
@@ -49,6 +52,36 @@ bool has_number(const Records& records, const Dialect& dialect) {
     return false;
 }
 
+// Whether a record has the header's cells, with `first` in the place of its own first.
+bool has_names(const Records& records, const Layout& layout, string_view first) {
+    const size_t count = records.fields.count, names = layout.header.size();
+    if (!names || count < names || count > records.fields.capacity || first != layout.header[0]) return false;
+    for (size_t at = 1; at < count; ++at) {
+        if (records.field(at) != (at < names ? string_view(layout.header[at]) : "")) return false;
+    }
+    return true;
+}
+
+// Whether a cell stands in for a number, as - and n.a. do.
+bool is_placeholder(string_view cell) {
+    const bool is_abbreviation = (cell.size() == 3 || (cell.size() == 4 && cell[3] == '.')) && cell[1] == '.' && !has_digit(cell);
+    return is_abbreviation || (!cell.empty() && cell.find_first_not_of("-.*") == cell.npos);
+}
+
+// What a line has in the columns of numbers. A figure is a number, or a bad one such as 1x.
+struct Signs {
+    bool has_figure = false, has_placeholder = false;
+};
+
+// Whether a line of the table's width that has a bad cell is a row. Prose needs both signs, since it may name a year.
+bool is_bad_row(const Records& records, const Dialect& dialect, Signs signs) {
+    const string_view first = records.field(0);
+    if (behind_mark(first).find_first_not_of("-=*. ") == first.npos) return !dialect.is_spaced() && signs.has_figure;
+    const bool has_spaced_words = first.find(' ') != first.npos && records.fields.count > 1 && records.field(1).data()[-1] == ' ';
+    if (dialect.is_spaced() || has_spaced_words) return signs.has_figure && signs.has_placeholder;
+    return signs.has_figure || signs.has_placeholder;
+}
+
 }  // namespace
 
 bool is_empty(const Records& records, const Dialect& dialect) {
@@ -65,38 +98,46 @@ bool is_empty(const Records& records, const Dialect& dialect) {
 }
 
 bool is_header(const Records& records, const Layout& layout) {
-    const size_t count = records.fields.count, names = layout.header.size();
-    if (!names || count < names || count > records.fields.capacity) return false;
-    for (size_t at = 0; at < count; ++at) {
-        if (records.field(at) != (at < names ? string_view(layout.header[at]) : "")) return false;
-    }
-    return true;
+    return records.fields.count && has_names(records, layout, records.field(0));
 }
 
 bool is_comment(const Records& records, const Dialect& dialect, const Layout& layout) {
     if (is_spreadsheet_error(records.field(0))) return false;
+    if (has_names(records, layout, behind_mark(records.field(0)))) return true;
     // Between spaces, any sentence may pass for a label and some cells.
     const bool is_labelled = !dialect.is_spaced() && opens_with_label(records, layout);
     if (check_width(records, layout)) return !(is_labelled && has_number(records, dialect));
     if (is_labelled) return false;
     size_t cells = 0, numbers = 0;
-    bool has_bad_number = false;
+    bool has_bad_number = false, is_first_numeric = false;
+    Signs signs;
     for (const Layout::Run& run : layout.runs) {
         for (size_t field = run.field; field < run.field + run.count; ++field, ++cells) {
             const Dialect& own = layout.dialect_of(field, dialect);
             const bool takes_amounts = layout.allowed[run.column + field - run.field] & trait::AMOUNT;
-            const bool is_number = look_of(records.field(field), own) != Look::Text || (takes_amounts && read_amount(records.field(field), own));
-            if (field == 0 && !is_number) return !opens_too_wide(records, dialect, layout.width);
+            auto is_good = [&](string_view cell) { return look_of(cell, own) != Look::Text || (takes_amounts && read_amount(cell, own)); };
+            string_view cell = records.field(field);
+            if (field == 0 && !is_good(cell)) is_first_numeric = true, cell = behind_mark(cell);
+            const bool is_number = is_good(cell);
             numbers += is_number;
-            has_bad_number |= !is_number && opens_with_digit(records.field(field));
+            has_bad_number |= !is_number && opens_with_digit(cell);
+            signs.has_figure |= is_number ? has_digit(cell) : opens_with_digit(cell) && cell.find(' ') == cell.npos;
+            signs.has_placeholder |= field > 0 && is_placeholder(cell);
         }
     }
     for (const Layout::Vector& vector : layout.vectors) {
         const bool is_vector = vector_length(records.field(vector.field), layout.dialect_of(vector.field, dialect)) > 0;
         if (vector.field == 0 && !is_vector) return true;
         ++cells, numbers += is_vector;
+        signs.has_figure |= is_vector;
     }
-    return cells && numbers * 2 <= cells && !(has_bad_number && numbers + 1 == cells);
+    if (is_first_numeric) {
+        if (opens_too_wide(records, dialect, layout.width)) return false;
+        const bool is_commented_out = numbers == cells && has_digit(records.field(0));
+        return is_commented_out || layout.width == 1 || !is_bad_row(records, dialect, signs);
+    }
+    if (!cells || numbers * 2 > cells || (has_bad_number && numbers + 1 == cells)) return false;
+    return !is_bad_row(records, dialect, signs);
 }
 
 std::optional<Problem> check_width(const Records& records, const Layout& layout) {

@@ -394,7 +394,7 @@ class _Rules:
     def for_a_comment(self) -> Iterator[Remedy]:
         """Remedies for a comment, such as `1,2 # a remark`, or a line that opens with `;`."""
         line = self._sample.line_of(0) if len(self._sample.records) else ""
-        if found := re.search(r"^\s*([;!/*@$&]|[#%](?![A-Z/0]+[!?])(?=\s?[^\W\d]))\D|\s([#!;%])\s?[^\W\d]", line):
+        if found := re.search(r"^\s*([;!/*@$&](?=\D)|[#%](?![A-Z/0]+[!?])(?=\s?[-+.]?\w))|\s([#!;%])\s?[^\W\d]", line):
             yield Remedy(f"if {found[1] or found[2]!r} opens a comment", {"comment": found[1] or found[2]})
 
     def for_a_footer(self) -> Iterator[Remedy]:

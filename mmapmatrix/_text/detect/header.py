@@ -142,6 +142,13 @@ def _is_spaced_as_prose(sample: Sample, record: int) -> bool:
     return spaced in sample.line_of(record) and spaced not in sample.line_of(last_row)
 
 
+def _opens_with_error_value(sample: Sample, record: int) -> bool:
+    """Whether a line's # is that of `#N/A`, `#DIV/0!` or `#####`, and so opens a row. A ruled line has no numbers."""
+    first = sample.strings(sample.cells_of(record)[:1])[0]
+    is_error = re.fullmatch(errors.ERROR_VALUE, first) and (first.strip("#") or sample.numbers[record])
+    return bool(is_error or sample.looks_of(record)[0] != TEXT)
+
+
 class _Finder:
     def __init__(self, sample: Sample) -> None:
         self._sample = sample
@@ -182,6 +189,11 @@ class _Finder:
             if self._may_name and (found := names_in_comments(sample, top)):
                 head.header, head.names = found
                 head.first_row = max(head.first_row, head.header + 1)
+            if top in self._rows[:1] and sample.looks_of(top)[0] != TEXT:
+                # Above rows that have no labels, `# rate,100` is a comment, though the parser would call it a bad row.
+                comments = np.flatnonzero(sample.records["is_comment"][:top]).tolist()
+                notes = itertools.takewhile(lambda record: not _opens_with_error_value(sample, record), comments)
+                head.first_row = max(head.first_row, max(notes, default=-1) + 1)
             return head
         head.header, head.first_row = header, header + 1
         head.names = sample.strings(sample.cells_of(header))

@@ -62,7 +62,10 @@ class Sample:
         if not is_amount.any() and np.count_nonzero(self.looks == TEXT) < _TEXTS_A_STRAY_NUMBER * is_plain.sum():
             return
         has_values = self._per_record(is_amount | is_plain) > 0
-        counts = np.where(self.records["is_comment"] > 0, 0, np.diff(self._bounds))
+        is_row = self.records["is_comment"] == 0
+        if not (has_values & is_row).any() and self.dialect.sep != SPACES:
+            is_row |= self._opens_with_label()
+        counts = np.where(is_row, np.diff(self._bounds), 0)
         if not (has_values := has_values & (counts > 0)).any():
             return
         width = int(np.bincount(counts[has_values]).argmax())
@@ -196,10 +199,39 @@ class Sample:
         content = np.flatnonzero(is_filled & ~is_comment)
         if self.numbers[content].any():
             return np.union1d(content, self._marked_rows(content)) if is_comment.any() else content
-        # Where every row opens with # or %, those are labels such as colours or tags.
-        labelled = is_comment & (self.numbers > 0) & (self.texts == 1) & (self.counts > 1)
+        labelled = self._labelled_rows(content) if is_comment.any() else is_comment
         content = np.flatnonzero(is_filled & (~is_comment | labelled))
         return np.union1d(content, self._marked_rows(content)) if labelled.any() else content
+
+    def _opens_with_label(self) -> Mask:
+        """Which records open with a mark that is part of a label, as in `#ff0000`, and does not stand apart."""
+        is_label = self.records["is_comment"] > 0
+        firsts = self.cells[self._bounds[:-1][is_label]]
+        seconds = np.frombuffer(self.text, np.uint8).take(firsts["begin"] + 1, mode="clip")
+        is_label[is_label] = (firsts["end"] - firsts["begin"] > 1) & ~np.isin(seconds, list(b"#% \t"))
+        return np.asarray(is_label)
+
+    def _labelled_rows(self, unmarked: Indices) -> Mask:
+        """Which records that open with # or % are rows, as of colours or orders, where no other has a number."""
+        is_marked = self.records["is_comment"] > 0
+        is_label, has_values = self._opens_with_label(), self.numbers + self.times > 0
+        is_row = (self.numbers > 0) & (self.texts == 1) & (self.counts > 1)
+        headers = unmarked[(self.counts[unmarked] > 1) | (len(unmarked) == 1)]
+        is_below = np.arange(len(self.records)) > headers.min(initial=len(self.records))
+        fits = is_below & np.isin(self.counts, self.counts[headers])
+        if self.dialect.sep == SPACES or not (self.counts[is_marked] > 1).any():
+            # Any sentence may pass for a label and some cells, or for a lone cell, so the label must look like an id.
+            places = np.flatnonzero(is_label)
+            firsts = self.strings(self.cells[self._bounds[places]])
+            are_ids = [re.fullmatch(r".(\S*\d\S*|[a-fA-F]{6})", first) is not None for first in firsts]
+            is_row |= fits & is_label & has_values
+            is_label[places] = are_ids
+            is_row |= fits & is_label
+        else:
+            is_row |= fits & (is_label | has_values)
+        is_sure = is_label & has_values & (self.counts > 1)
+        is_headless = not (self.counts[unmarked] > 1).any() and np.count_nonzero(is_sure) > len(unmarked)
+        return np.asarray(is_marked & (is_row | (is_sure & (is_below | is_headless))))
 
     def _marked_rows(self, content: Indices) -> Indices:
         """The records below the first that open with # or %, but that the parser takes for rows, good or bad."""
@@ -208,9 +240,7 @@ class Sample:
             return rows[:0]
         marked = np.flatnonzero((self.records["is_comment"] > 0) & (self.counts == self.counts[rows[-1]]))
         marked = marked[marked > content[0]]
-        firsts = self.cells[self._bounds[marked]]
-        seconds = np.frombuffer(self.text, np.uint8)[firsts["begin"] + 1]
-        is_label = (firsts["end"] - firsts["begin"] > 1) & ~np.isin(seconds, list(b"#% \t"))
+        is_label = self._opens_with_label()[marked]
         numbers = self._per_record(is_number(self.looks) | self.have(trait.AMOUNT))[marked]
         return np.asarray(marked[(is_label & (self.dialect.sep != SPACES)) | (2 * numbers >= self.counts[marked])])
 
