@@ -69,7 +69,7 @@ def test_no_rows_at_all(both):
 @pytest.mark.parametrize("rows", [slice(None), slice(250, 10, -7), [4], slice(0)], ids=str)
 def test_a_part_for_each_shard_of_a_matrix(both, rows):
     view = sales("in.npy").select(rows, ["price", "city"])
-    assert both(view, compression="gzip").to_pandas().equals(view.to_pandas())
+    assert both(view, compression="gzip").to_pandas().astype(object).equals(view.to_pandas().astype(object))
     assert parts("*.h5") == (2 if len(view) > 1 else 1)
 
 

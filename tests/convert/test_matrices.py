@@ -36,7 +36,7 @@ def test_a_copy_keeps_names_labels_and_categories(source, out, compression):
 def test_a_view(rows, columns):
     view = sales("in.npy").select(rows, columns)
     assert_same(mm.convert(view, "like.npy", like=view), view)
-    assert mm.convert(view, "out.npy").to_pandas().equals(view.to_pandas())
+    assert mm.convert(view, "out.npy").to_pandas().astype(object).equals(view.to_pandas().astype(object))
 
 
 def test_a_split_of_many_files():

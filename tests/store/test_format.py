@@ -140,6 +140,7 @@ def test_a_new_file_can_be_read_from_the_specification(name, tmp_path):
         "units": {},
         "categories": {},
         "ordered": [],
+        "numeric": [],
         "provenance": {},
     }
     assert [column.decode() for column in arrays["columns"]] == ["a", "é"]
