@@ -64,6 +64,7 @@ def plain_sequences(rows, length, horizon, stride, is_grouped):
     return found
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(
     st.sampled_from(["npy", "gzip", "files", "joined"]),

@@ -84,6 +84,7 @@ def test_standard_input_and_no_bar_in_a_pipe():
     assert mm.open("out.npy").stats.count.tolist() == [600_000] * 2
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar():
     terminal, its_end = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 100))

@@ -34,6 +34,7 @@ def test_fit_prints_held_out_errors_beside_those_of_the_mean(cli, valid):
         assert figures(out, name) == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [["linear"], ["mlp", "--max-iter", 20, "--hidden-layer-sizes", "32,32", "--device", "cpu"]],

@@ -265,6 +265,7 @@ def test_the_command(client, cli):
     assert output.endswith("(2 parts)\n")
 
 
+@pytest.mark.slow
 def test_a_worker_killed_in_the_middle_of_a_part(client, tmp_path):
     killed, folder, tester = str(tmp_path / "killed"), str(tmp_path / "parts"), os.getpid()
 

@@ -71,6 +71,7 @@ def test_a_kill_at_every_step_of_a_resumed_run(run, tmp_path):
     assert step > 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kills", [10, pytest.param(200, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("name", ["x.npy", "x.h5"])
 def test_kills_at_random_moments(name, kills, run, tmp_path):

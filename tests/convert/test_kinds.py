@@ -87,6 +87,7 @@ def cells_out(source, name="c"):
     return cells
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_cell_comes_back(kind):
     array, expected = KINDS[kind]

@@ -238,6 +238,7 @@ def test_columns_that_pandas_keeps_in_arrow():
     assert_array_equal(m[:], [[0, np.nan], [np.nan, 2], [1, 3]])
 
 
+@pytest.mark.slow
 def test_frames_and_arrays_need_no_pyarrow():
     code = """
 import sys; sys.modules["pyarrow"] = None

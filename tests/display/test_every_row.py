@@ -73,6 +73,7 @@ def test_both_agree_with_numpy_in_any_dtype(tmp_path, dtype):
     assert [lows.tolist(), highs.tolist()] == groups.agg(["min", "max"]).loc[0:15].T.to_numpy().tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "store", ["our npy", "our gzip hdf5", "unaligned fortran npz", "big-endian npy", "csv", "mixed parts"]
 )
@@ -187,6 +188,7 @@ def test_the_users_own_axes(tmp_path):
     assert pyplot.get_fignums() == [figure.number]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["line", "scatter"])
 @pytest.mark.parametrize(
     "values", [[np.nan] * 2, [7, 7], [1e30, 1e30], [1e300, -1.7e308], [5e-324, 0], [True, False]], ids=str

@@ -84,6 +84,7 @@ def test_labels_and_categories_beside_numbers(tmp_path):
         matrix.plot("hist", y="1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"bins": 3}, {"range": (0, None)}], ids=str)
 def test_awkward_values_are_drawn(tmp_path, options):
     values = np.array([[np.nan, np.inf, 0.3, 1.7e308, 1e30], [np.nan, -np.inf, 0.3, -1.7e308, 1e30]])

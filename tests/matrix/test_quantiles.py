@@ -66,6 +66,7 @@ def passes(monkeypatch):
     return lambda matrix: sum(sizes.pop() for _ in range(len(sizes))) / matrix.nbytes
 
 
+@pytest.mark.slow
 @settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.data(), st.sampled_from(FLOATS + INTEGERS), st.lists(st.floats(0, 1), min_size=1, max_size=40))
 def test_any_values_give_what_numpy_gives(tmp_path, configure, data, dtype, shares):

@@ -66,6 +66,7 @@ def near_ties(seed, dtype, count):
         yield tie[: max(tie.index("."), chance.randint(8, 30))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_floats_are_correctly_rounded(dtype, kernel):
     assert_correctly_rounded([*spellings(1, 6000), *near_ties(2, dtype, 1200)], dtype)
@@ -84,6 +85,7 @@ def of_one_spelling(seed, count):
             yield chance.choice(["", "-"]) + number + exponent.format(chance.randint(-12, 3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_rows_of_one_spelling(dtype, kernel):
     assert_correctly_rounded(of_one_spelling(4, 1000), dtype)

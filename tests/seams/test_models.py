@@ -245,6 +245,7 @@ def test_a_dataset_is_not_taken_for_an_array(parts):
                 use(given)
 
 
+@pytest.mark.slow
 def test_the_network_is_the_one_from_a_plain_file(view, frame):
     categories = {name: list(texts) for name, texts in view.categories.items()}
     plain = mm.convert(frame[COLUMNS], "plain.npy", dtype="float64", categorical=categories)

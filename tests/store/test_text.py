@@ -120,6 +120,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FAULTS)
 def test_errors_are_those_of_convert(name, tmp_path, small_pieces):
     text, options, line = FAULTS[name]

@@ -101,6 +101,7 @@ def assert_comes_out_right(read, tmp_path, seed):
     assert_array_equal(opened[:], table.values, err_msg=story, strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::mmapmatrix.MatrixWarning")
 @pytest.mark.parametrize("seeds", [range(120), pytest.param(range(120, 3000), marks=pytest.mark.exhaustive)], ids=len)
 def test_a_dressed_table_comes_out_right(read, tmp_path, configure, seeds):

@@ -65,6 +65,7 @@ def test_prose_of_the_table_s_width_is_a_footer(read, note):
     assert read(f"a,b\n1,2\n3,4\n{note}\n")[:].tolist() == ROWS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_the_end_is_found_wherever_the_text_is_cut(read, configure, end):
     configure(text_piece_bytes_a_column=0)

@@ -73,6 +73,7 @@ def table_and_options(seed):
     return "\n".join([*lines, ""]).encode(options["encoding"]), options
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seeds", [range(150), pytest.param(range(150, 3000), marks=pytest.mark.exhaustive)], ids=len)
 def test_the_options_mean_what_they_do_in_pandas(read, seeds):
     compared = set()

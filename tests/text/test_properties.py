@@ -55,6 +55,7 @@ def assert_reads_back(read, seed):
     assert (matrix.index and list(matrix.index)) == labels, text[:500]
 
 
+@pytest.mark.slow
 def test_the_dialect_is_detected(read):
     for seed in range(250):
         assert_reads_back(read, seed)
@@ -72,6 +73,7 @@ AWKWARD = (
 )
 
 
+@pytest.mark.slow
 def test_blocks_can_be_cut_at_every_byte(read, configure, kernel):
     configure(text_piece_bytes_a_column=0)
     gap = [np.nan, np.nan]
@@ -101,6 +103,7 @@ def test_a_line_past_the_limit_is_refused(read, configure, rows_before):
     assert caught.value.line == rows_before + 1
 
 
+@pytest.mark.slow
 def test_too_many_columns_are_refused(read):
     with pytest.raises(mm.ParseError, match="2,000,000"):
         read("1," * 2_000_000 + "1\n")

@@ -63,6 +63,7 @@ ROWS = NOTES.map(lambda parts: f'r,"n{"".join(parts)}",1.5') | st.sampled_from([
 ODDITIES = st.sampled_from(["", ",,", "# remark", "id,note,x", "Source: a survey of ours", "r,a,oops", 'r,"open,1'])
 
 
+@pytest.mark.slow
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     lines=st.lists(st.one_of(ROWS, ROWS, ROWS, ODDITIES), min_size=4, max_size=30),

@@ -126,6 +126,7 @@ def test_only_a_long_pass_from_the_page_cache_has_large_buffers(tmp_path, config
     assert np.array_equal(np.concatenate(kept), values)
 
 
+@pytest.mark.slow
 def test_buffers_outlast_a_whole_pass_but_not_a_broken_one(tmp_path, configure):
     configure(slab_bytes=1 << 20)
     values = np.arange(1 << 20, dtype=np.float32).reshape(-1, 256)
@@ -217,6 +218,7 @@ print(sum(map(len, batches)))
 """
 
 
+@pytest.mark.slow
 def test_a_process_that_is_forked_during_a_pass_never_hangs(tmp_path):
     np.save(tmp_path / "m.npy", np.zeros((10**5, 2), np.float32))
     result = subprocess.run([sys.executable, "-c", FORKS, tmp_path / "m.npy"], capture_output=True, text=True)
@@ -226,6 +228,7 @@ def test_a_process_that_is_forked_during_a_pass_never_hangs(tmp_path):
     assert goes_on.endswith("start a new pass here")
 
 
+@pytest.mark.slow
 def test_an_unfinished_pass_does_not_spoil_the_exit(tmp_path):
     np.lib.format.open_memmap(tmp_path / "m.npy", "w+", np.float32, (10**7, 25))
     script = "from mmapmatrix.torch import *; import sys; it = iter(Loader(MatrixDataset(sys.argv[1]), 64)); next(it)"

@@ -32,6 +32,7 @@ def test_a_batch_is_gathered_once_and_never_split(numbered):
     assert all(batch[0] is whole[0] for batch, whole in zip(batches, made, strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("context", ["fork", "spawn", "forkserver"])
 def test_workers(dataset, context):
     workers = 2 if context == "fork" else 1  # a fresh process takes seconds to import torch

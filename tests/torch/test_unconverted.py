@@ -36,6 +36,7 @@ def test_a_split(matrix, small_windows):
     assert sorted(ids(Loader(MatrixDataset(train, target="id"), 64, shuffle=True))) == sorted(train["id"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("matrix", [3], indirect=True)
 def test_spawned_workers(matrix):
     dataset = MatrixDataset(matrix, target="id")
