@@ -194,7 +194,7 @@ class WindowQueue:
         self._held: list[HeldWindow] = []
         self._borrowers: set[int] = set()
         self._error: BaseException | None = None
-        self._is_stopped = False
+        self._is_stopped = self._has_failed = False
         self._process = os.getpid()
         self._fetcher = start_task(self._run)
 
@@ -209,6 +209,11 @@ class WindowQueue:
             rows = min(stop, held.start + len(held.window)) - start
             yield held, rows
             self._served(held, rows)
+        except BaseException:
+            with self._changed:  # this window will never be let go of, so whoever waits for a later one waits in vain
+                self._has_failed = True
+                self._changed.notify_all()
+            raise
         finally:
             with self._changed:
                 self._borrowers.remove(threading.get_ident())
@@ -239,6 +244,8 @@ class WindowQueue:
                 return held
         if self._error is not None:
             raise self._error
+        if self._has_failed:
+            raise Stopped
         return None
 
     def _served(self, held: HeldWindow, rows: int) -> None:

@@ -20,7 +20,8 @@ public:
     MM_INLINE explicit Watch(uint64_t exponents)
         : exponents_(exponents), ones_(exponents & ~(exponents << 1)), carries_{} {}
 
-    MM_INLINE void see(const Chunk& chunk) { carries_ |= (chunk & exponents_) + ones_; }
+    // It takes no reference to a Chunk, which clang would assume to be aligned.
+    MM_INLINE void see(const std::byte* chunk) { carries_ |= (*(const Chunk*)chunk & exponents_) + ones_; }
     MM_INLINE bool has_noticed() const { return has_sign(carries_[0] | carries_[1] | carries_[2] | carries_[3]); }
 
     // Whether there is such a float among these bytes.
@@ -57,9 +58,8 @@ MM_INLINE void copy_ends(std::byte* to, const std::byte* from, size_t count) {
 }
 
 MM_INLINE void copy_chunk(std::byte* to, const std::byte* from, Watch& watch) {
-    const Chunk chunk = *(const Chunk*)from;
-    *(Chunk*)to = chunk;
-    watch.see(chunk);
+    watch.see(from);
+    *(Chunk*)to = *(const Chunk*)from;
 }
 
 // For lengths such as a row's, a call of memcpy costs more than the copy. Less than a chunk is not watched.
@@ -96,7 +96,7 @@ MM_INLINE void copy_line(std::byte* to, const std::byte* from, Watch& watch) {
     const Word* in = (const Word*)from;
     Word* out = (Word*)to;
     const uint64_t a = in[0], b = in[1], c = in[2], d = in[3], e = in[4], f = in[5], g = in[6], h = in[7];
-    for (size_t at = 0; at < line_bytes; at += sizeof(Chunk)) watch.see(*(const Chunk*)(from + at));
+    for (size_t at = 0; at < line_bytes; at += sizeof(Chunk)) watch.see(from + at);
     out[0] = a, out[1] = b, out[2] = c, out[3] = d, out[4] = e, out[5] = f, out[6] = g, out[7] = h;
 }
 
