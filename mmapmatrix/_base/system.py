@@ -94,6 +94,14 @@ def copy_access_lists(old: str, new: str) -> None:
                 os.removexattr(new, name)
 
 
+def access_list(path: str | int) -> bytes | None:
+    """A file's access list. None if it has none, or if Python cannot read one on this system."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            return os.getxattr(path, "system.posix_acl_access")
+    return None
+
+
 # ---- Names. A Mac's disk may be mounted anywhere, so these rules hold on every system.
 
 

@@ -399,7 +399,7 @@ class Readers:
             return cls()
         if not status.st_mode & stat.S_IRGRP:
             return cls(False)
-        return cls() if status.st_mode & stat.S_IROTH else cls(False, status.st_gid, _access_list(path))
+        return cls() if status.st_mode & stat.S_IROTH else cls(False, status.st_gid, system.access_list(path))
 
     def __and__(self, other: Readers) -> Readers:
         return other if self.everyone else self if other.everyone or other == self else Readers(False)
@@ -408,7 +408,7 @@ class Readers:
         """Take a file or a folder away from all others."""
         if not self.everyone:
             status = os.stat(path)
-            is_same_group = (status.st_gid, _access_list(path)) == (self.group, self.access_list)
+            is_same_group = (status.st_gid, system.access_list(path)) == (self.group, self.access_list)
             _set_mode(path, stat.S_IMODE(status.st_mode) & ~(stat.S_IRWXO | (0 if is_same_group else stat.S_IRWXG)))
 
 
@@ -423,9 +423,3 @@ def readable_only_by(readers: Readers) -> Iterator[None]:
         yield
     finally:
         _readers.reset(token)
-
-
-def _access_list(path: str | int) -> bytes | None:
-    with suppress(OSError, AttributeError):  # it has none, or Python cannot read one on this system
-        return os.getxattr(path, "system.posix_acl_access")
-    return None
