@@ -29,6 +29,7 @@ from mmapmatrix._load.features import (
     targets_among_features,
     view_for,
     with_sides_named,
+    without_other_rows,
 )
 from mmapmatrix._load.order import Sequences
 from mmapmatrix._load.series import checked_gap, cut_into_series
@@ -47,6 +48,8 @@ class RowDataset(Pickled, ABC):
 
     _sequences: Sequences | None = None
     """The sequences, in a dataset whose items are sequences of rows."""
+    _like: RowDataset | Spec | None = None
+    """What `like` gave, which knows the categories of the training rows."""
 
     def __init__(
         self,
@@ -77,6 +80,7 @@ class RowDataset(Pickled, ABC):
             view, target, features, exclude, sample_weight
         )
         view = view if model is None else with_values_of(view, (*model.features, *model.targets))
+        self._like = like if isinstance(like, RowDataset) else model
         keeps_missing = isinstance(fill_missing, str) and fill_missing == "keep"
         given = SpecArguments(
             target,
@@ -124,8 +128,19 @@ class RowDataset(Pickled, ABC):
 
     @property
     def spec(self) -> dict[str, Any]:
-        """What `like` reuses, as JSON-able data."""
-        return self._spec.to_dict()
+        """What `like` reuses, as JSON-able data. It names no category that only rows outside the training set have."""
+        return self._spec_to_save.to_dict()
+
+    @cached_property
+    def _spec_to_save(self) -> Spec:
+        if self._like is None:
+            return without_other_rows(self._spec, view_of(self._matrix))
+        model = self._like._spec_to_save if isinstance(self._like, RowDataset) else self._like
+        return dataclasses.replace(self._spec, categories=model.categories)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._like = self._spec  # a pickle does not say which rows were the training set's
 
     @property
     def classes(self) -> Any:

@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import itertools
 import math
 import numbers
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set, Sized
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,10 +28,10 @@ from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._store.opening import is_text, local_files
 from mmapmatrix._store.rows import RowRange, has_names, is_scalar, listed_if_set
-from mmapmatrix._table.categories import are_codes, codes_in_use
 from mmapmatrix._table.times import TIME_PARTS
 from mmapmatrix._view.join_store import with_values_of
-from mmapmatrix._view.reduce import moments_of, scan, shown_if_long
+from mmapmatrix._view.reduce import moments_of
+from mmapmatrix._view.used_categories import codes_used_by, lacks_rows, with_unused_from, without_unused
 from mmapmatrix._view.view import View
 
 ELEMENTS = {
@@ -498,21 +499,30 @@ def units_of(view: View, *groups: Iterable[str]) -> dict[str, str]:
 
 def _with_absent_codes(spec: Spec, view: View) -> Spec:
     """Note the categories that only other rows of the file have, of which an embedding would learn nothing."""
-    is_seen = {name: np.zeros(len(spec.categories[name]), bool) for name in spec.categorical.values()}
+    is_used = codes_used_by(view, list(spec.categorical.values()))
+    return dataclasses.replace(
+        spec, absent_codes={name: np.flatnonzero(~mask).tolist() for name, mask in is_used.items()}
+    )
 
-    def codes_in(run: View) -> list[Mask]:
-        columns = zip(run.read(columns=list(is_seen)).T, is_seen.items(), strict=True)
-        return [codes_in_use(codes[are_codes(codes, len(seen))], name, len(seen)) for codes, (name, seen) in columns]
 
-    if is_seen:  # not a reduction, because it most often ends after the first run
-        with closing(scan(view, codes_in, doing="finding categories", progress=shown_if_long(view))) as runs:
-            for found in runs:
-                for is_used, seen in zip(found, is_seen.values(), strict=True):
-                    seen |= is_used
-                if all(seen.all() for seen in is_seen.values()):
-                    break
-    absent = {name: np.flatnonzero(~seen).tolist() for name, seen in is_seen.items()}
-    return dataclasses.replace(spec, absent_codes=absent)
+def without_other_rows(spec: Spec, view: View) -> Spec:
+    """A spec to be saved with a model, which names no category that only rows outside `view` have."""
+    if not lacks_rows(view):
+        return spec
+    categories = dict(spec.categories)
+    for name, is_used in codes_used_by(view, list(categories)).items():
+        used = set(itertools.compress(view.categories[name], is_used))
+        categories[name] = without_unused(categories[name], np.array([text in used for text in categories[name]], bool))
+    return dataclasses.replace(spec, categories=categories)
+
+
+def _with_other_rows(spec: Spec, view: View) -> Spec:
+    """Undo `without_other_rows` for more rows of the same file, so that all their categories keep their codes."""
+    categories = dict(spec.categories)
+    for name in categories.keys() & view.categories.keys():
+        texts = view.order_of(name).in_order if name in spec.targets else view.categories[name]
+        categories[name] = with_unused_from(categories[name], texts)
+    return dataclasses.replace(spec, categories=categories)
 
 
 def _with_target_statistics(spec: Spec, view: View) -> Spec:
@@ -602,7 +612,7 @@ def reuse_spec(spec: Spec, view: View, given: SpecArguments) -> Spec:
     if given.sample_weight is not None or weight is not None:
         weight = weight_column(view, weight if given.sample_weight is None else given.sample_weight, "sample_weight")
     spec = dataclasses.replace(
-        spec,
+        _with_other_rows(spec, view),
         target=spec.target if has_target else None,
         dtype=spec.dtype if given.dtype == "float32" else given.dtype,
         target_dtype=given.target_dtype or spec.target_dtype,

@@ -167,7 +167,7 @@ class Loader(EpochLoader):
         drop_last: Serve full batches only.
         rank: This process, from 0. By default that of `torch.distributed`, once it has a process group.
         world_size: How many processes share the rows, by the same default. 1 serves all rows here.
-            Among several ranks, an unshuffled loader needs it.
+            Otherwise an unshuffled loader serves only this rank's share too.
         device: Where to put the batches: the tensors in their tuples, lists, mappings and dataclasses,
             and whatever has a `to` method.
 

@@ -1,6 +1,7 @@
 """The categories that a view's rows use. The others would tell an export's reader about the rows that were left out."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import compress
@@ -33,21 +34,7 @@ class UsedCategories:
     def of_view(cls, view: View) -> "UsedCategories":
         """All the categories of a view that lacks no rows. Any other is scanned, until each has been seen."""
         schema = view.schema
-        if not schema.categorical or not lacks_rows(view):
-            return cls(schema, {})
-        coded = view.select(columns=schema.categorical)
-        own = coded.schema
-        is_used = {name: np.zeros(len(texts), bool) for name, texts in own.categories.items()}
-        runs = scan(
-            coded, lambda run: _in_use(own, run.read()), doing="finding categories", progress=shown_if_long(view)
-        )
-        with closing(runs):
-            for found in runs:
-                for name, mask in found.items():
-                    is_used[name] |= mask
-                if all(mask.all() for mask in is_used.values()):
-                    break
-        return cls(schema, is_used)
+        return cls(schema, codes_used_by(view, list(schema.categories)) if lacks_rows(view) else {})
 
     def recoded(self, values: Array) -> Array:
         """Rows with the codes of `schema`. They are changed in place, if they are writeable."""
@@ -61,6 +48,48 @@ class UsedCategories:
                 is_present = codes == codes
                 codes[is_present] = table[codes[is_present].astype(np.intp)]
         return values
+
+
+def codes_used_by(view: View, names: list[str]) -> dict[str, Mask]:
+    """Which codes each of these categorical columns has. It is no reduction, as the first run mostly ends it."""
+    is_used = {name: np.zeros(len(view.categories[name]), bool) for name in names}
+    if not names:
+        return is_used
+    coded = view.select(columns=names)
+    schema = coded.schema
+    runs = scan(
+        coded, lambda run: _in_use(schema, run.read()), doing="finding categories", progress=shown_if_long(view)
+    )
+    with closing(runs):
+        for found in runs:
+            for name, mask in found.items():
+                is_used[name] |= mask
+            if all(mask.all() for mask in is_used.values()):
+                break
+    return is_used
+
+
+def without_unused(texts: Sequence[str], is_used: Mask) -> tuple[str, ...]:
+    """Categories for a model to keep. The text of one that it never saw is private, but its code stays taken."""
+    kept, used = list(texts), set(compress(texts, is_used))
+    for code in np.flatnonzero(~is_used).tolist():
+        kept[code] = f"(unused {code})"
+        while kept[code] in used:
+            kept[code] += "_"
+    return tuple(kept)
+
+
+def is_unused(text: str) -> bool:
+    """Whether `without_unused` may have made this text."""
+    return re.fullmatch(r"\(unused \d+\)_*", text) is not None
+
+
+def with_unused_from(kept: Sequence[str], texts: Sequence[str]) -> tuple[str, ...]:
+    """Undo `without_unused`, if `texts` has all the other categories at the same codes, as their own file does."""
+    agree = len(texts) >= len(kept) and all(
+        ours == theirs or is_unused(ours) for ours, theirs in zip(kept, texts, strict=False)
+    )
+    return tuple(texts[: len(kept)] if agree else kept)
 
 
 def lacks_rows(view: View) -> bool:
