@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from mmapmatrix._base import Array
 from mmapmatrix._load.dataset import RowDataset, SequencesOfRows, map_fields
 from mmapmatrix._load.features import ELEMENTS
 from mmapmatrix._load.loader import EpochLoader, checked_rank
-from mmapmatrix._store.rows import is_scalar
 
 
 class MatrixDataset(RowDataset):
@@ -44,17 +44,23 @@ class MatrixDataset(RowDataset):
     """
 
     def __getitem__(self, key: Any) -> Any:
-        return _first_of(self._batch(key)) if is_scalar(key) else self._batch(key)
+        return self._get(key)
+
+    @staticmethod
+    def _first_of(batch: Any) -> Any:
+        if hasattr(batch, "ndim"):  # a transform may give arrays of any library
+            return batch[0] if batch.ndim else batch
+        return map_fields(MatrixDataset._first_of, batch)
 
     @staticmethod
     def _wrapper(dtype: str) -> Callable[[Array], Any]:
         if dtype != "bfloat16":
-            return np.asarray
+            return itemgetter(())  # an array without axes becomes a scalar
         try:
             from ml_dtypes import bfloat16  # type: ignore[import-not-found,unused-ignore]
         except ModuleNotFoundError:
             raise TypeError("NumPy has no bfloat16; pip install ml_dtypes, or give another dtype") from None
-        return lambda array: array.view(bfloat16)
+        return lambda array: array.view(bfloat16)[()]
 
     @staticmethod
     def _dtype_name(dtype: Any) -> str:
@@ -84,13 +90,6 @@ class SequenceDataset(SequencesOfRows, MatrixDataset):
     >>> x.shape, y.tolist()
     ((2, 3, 2), [620.0, 150.0])
     """
-
-
-def _first_of(batch: Any) -> Any:
-    """The first row of a batch, in which a transform may have put arrays of any library."""
-    if hasattr(batch, "ndim"):
-        return batch[0] if batch.ndim else batch
-    return map_fields(_first_of, batch)
 
 
 class Loader(EpochLoader):

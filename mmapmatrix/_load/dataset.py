@@ -36,8 +36,9 @@ from mmapmatrix._load.series import checked_gap, cut_into_series
 from mmapmatrix._matrix.matrix import Groups, Matrix, matrix_of
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._saving import Pickled
-from mmapmatrix._store.rows import positions
+from mmapmatrix._store.rows import is_scalar
 from mmapmatrix._view.groups import consecutive_groups, group_columns
+from mmapmatrix._view.indexing import position_array
 from mmapmatrix._view.join_store import with_values_of
 from mmapmatrix._view.time_order import times_to_cut_by
 from mmapmatrix._view.view import View
@@ -211,32 +212,52 @@ class RowDataset(Pickled, ABC):
     def _new_encoder(self) -> Encoder:
         return Encoder(view_of(self._matrix), self._spec)
 
-    def _batch(self, key: Any) -> Any:
+    @staticmethod
+    @abstractmethod
+    def _first_of(batch: Any) -> Any:
+        """The first item of a batch that a transform has made."""
+
+    def _get(self, key: Any) -> Any:
+        """`ds[key]`: one item, or a batch."""
         if isinstance(key, tuple):
             raise IndexError("a dataset is indexed by rows alone; choose columns with features and target")
-        picked = positions(key, len(self), "row" if self._sequences is None else "sequence")
-        numbers = picked.between(0, len(picked))
-        arrays = self._encoder.allocate(len(numbers))
-        self._encoder.gather(numbers, arrays)
-        batch = next(self._cut(numbers, arrays, (0, len(numbers))))
-        return batch if self._transform is None else self._transform(batch)
+        encoder, transform = self._encoder, self._transform
+        numbers = position_array(key, len(self), "row" if self._sequences is None else "sequence")
+        arrays = encoder.allocate(len(numbers))
+        encoder.gather(numbers, arrays)
+        is_one = is_scalar(key)
+        leading = () if is_one and transform is None else numbers.shape
+        whole = zip(self._fields, self._with_numbers(numbers, arrays), strict=True)
+        fields = [wrap(array.reshape(leading + shape)) for (wrap, shape), array in whole]
+        if self._spec.absent_codes is not None:
+            fields[:2] = [tuple(fields[:2])]
+        batch = tuple(fields) if len(fields) > 1 else fields[0]
+        if transform is None:
+            return batch
+        return self._first_of(transform(batch)) if is_one else transform(batch)
 
     def _cut(self, numbers: Indices, arrays: list[Array], edges: Sequence[int]) -> Iterator[Any]:
         """What was gathered, cut at `edges`: `x`, or tuples with `y`, the weights and the rows."""
         parts = list(itertools.starmap(slice, itertools.pairwise(edges)))
-        whole = [
-            (array.reshape(len(array), *self._item_shape(output)), output.dtype_name)
-            for array, output in zip(arrays, self._encoder.outputs, strict=True)
-        ]
-        if self._with_rows:
-            whole.append((numbers if self._sequences is None else self._sequences.first_rows(numbers), "int64"))
+        whole = zip(self._fields, self._with_numbers(numbers, arrays), strict=True)
         # Slicing before wrapping gives each batch a storage of just its own size.
         fields: list[Iterator[Any]] = [
-            map(self._wrapper(dtype), map(array.__getitem__, parts)) for array, dtype in whole
+            map(wrap, map(array.reshape(len(array), *shape).__getitem__, parts)) for (wrap, shape), array in whole
         ]
         if self._spec.absent_codes is not None:
             fields[:2] = [zip(*fields[:2], strict=True)]
         return zip(*fields, strict=True) if len(fields) > 1 else fields[0]
+
+    def _with_numbers(self, numbers: Indices, arrays: list[Array]) -> list[Array]:
+        if not self._with_rows:
+            return arrays
+        return [*arrays, numbers if self._sequences is None else self._sequences.first_rows(numbers)]
+
+    @cached_property
+    def _fields(self) -> list[tuple[Callable[[Array], Any], tuple[int, ...]]]:
+        """For each array of a batch, what wraps it for the framework, and the shape of one item."""
+        fields = [(self._wrapper(output.dtype_name), self._item_shape(output)) for output in self._encoder.outputs]
+        return [*fields, (self._wrapper("int64"), ())] if self._with_rows else fields
 
     def _item_shape(self, output: OutputArray) -> tuple[int, ...]:
         is_one_target = output.role is Role.TARGET and self._spec.has_one_target

@@ -98,12 +98,16 @@ class MatrixDataset(RowDataset, Dataset[Any]):
         )
 
     def __getitem__(self, key: Any) -> Any:
-        return sample_of(self._batch(key), 0) if is_scalar(key) else self._batch(key)
+        return self._get(key)
 
     def __getitems__(self, indices: Sequence[int]) -> Any:
         if type(self).__getitem__ is not MatrixDataset.__getitem__:  # a subclass expects one row at a time
             return [self[index] for index in indices]
         return samples_of(self[list(indices) if isinstance(indices, tuple) else indices], len(indices))
+
+    @staticmethod
+    def _first_of(batch: Any) -> Any:
+        return sample_of(batch, 0)
 
     @staticmethod
     def _wrapper(dtype: str) -> Callable[[Array], Any]:

@@ -17,11 +17,12 @@ from numpy.typing import ArrayLike, DTypeLike
 from mmapmatrix._base import Array, DType, Indices, at_least, cached_property, printable, require_memory
 from mmapmatrix._base.checks import boolean, require_order, whole_number
 from mmapmatrix._saving import Pickled, pickled_state, saved_fields
-from mmapmatrix._store.rows import RowMap, RowRange, has_names, is_scalar, listed_if_set
+from mmapmatrix._store.rows import RowMap, RowRange, listed_if_set
 from mmapmatrix._store.store import Store, read_array, scan_rows
 from mmapmatrix._table.moments import Stats
-from mmapmatrix._view.comparing import CodedColumn, TimeColumn, compare
+from mmapmatrix._view.comparing import compare
 from mmapmatrix._view.index import Index, Locator, require_index, rows_by_label
+from mmapmatrix._view.indexing import Indexer
 from mmapmatrix._view.reduce import moments_of
 from mmapmatrix._view.splits import Folding
 from mmapmatrix._view.view import ChosenSides, View, require_aligned_mask, row_numbers
@@ -113,23 +114,7 @@ class Matrix:
     # ---- Reading rows
 
     def __getitem__(self, key: Any) -> Any:
-        if not isinstance(key, tuple) or (len(key) > 2 and all(isinstance(item, str) for item in key)):
-            key = (slice(None), key) if has_names(key) else (key, slice(None))
-        if len(key) > 2:
-            raise IndexError(f"a matrix has 2 dimensions, but {len(key)} were indexed")
-        rows, columns = (*key, slice(None), slice(None))[:2]
-        view = self._view
-        require_aligned_mask(view, rows)
-        if isinstance(columns, str) and view.is_side(columns):
-            values = TimeColumn.of(view.select(rows).side(columns))
-            return values[0] if is_scalar(rows) else values
-        picked = view.select(rows, columns)
-        if picked.chosen_sides:
-            view.places_of(columns)  # it says that a side column is no part of an array
-        cells = picked.read()
-        if picked.shape[1] == 1 and (is_scalar(columns) or has_names(columns)) and picked.categories:
-            cells = CodedColumn.of(cells, picked.order_of(*picked.categories))
-        return cells[0 if is_scalar(rows) else slice(None), 0 if is_scalar(columns) else slice(None)]
+        return self._indexer[key]
 
     @property
     def loc(self) -> Locator:
@@ -675,6 +660,7 @@ class Matrix:
         [300.0, 400.0, 620.0, 150.0]
         """
         self._open_view = self._fold = None
+        vars(self).pop("_indexer", None)
 
     def __enter__(self) -> Matrix:
         return self
@@ -702,6 +688,10 @@ class Matrix:
         if view is None:
             raise ValueError("this matrix is closed")
         return view
+
+    @cached_property
+    def _indexer(self) -> Indexer:
+        return Indexer(self._view)
 
     @cached_property
     def _names(self) -> tuple[str, ...]:
