@@ -354,7 +354,7 @@ class Layout:
     Each vector is its field, its length and the runs of its elements.
     """
 
-    def __init__(self, width: int, usual_fields: int, most_fields: int, columns: int, runs: Sequence[tuple[int, int, int]], category_fields: Sequence[int], text_fields: Sequence[int], header: Sequence[str], skip_bad_rows: bool, vectors: Sequence[tuple[int, int, Sequence[tuple[int, int, int]]]] = (), own_dialects: Sequence[tuple[int, Dialect]] = (), allowed: Annotated[NDArray[numpy.uint64], dict(shape=(None,), order='C', device='cpu', writable=False)] | None = None, affixes: Sequence[tuple[int, str, str]] = (), tallies: bool = False, needed_categories: Sequence[int] | None = None, blank_is_row: bool = False) -> None: ...
+    def __init__(self, width: int, usual_fields: int, most_fields: int, columns: int, runs: Sequence[tuple[int, int, int]], category_fields: Sequence[int], text_fields: Sequence[int], header: Sequence[str], skip_bad_rows: bool, vectors: Sequence[tuple[int, int, Sequence[tuple[int, int, int]]]] = (), own_dialects: Sequence[tuple[int, Dialect]] = (), allowed: Annotated[NDArray[numpy.uint64], dict(shape=(None,), order='C', device='cpu', writable=False)] | None = None, affixes: Sequence[tuple[int, str, str]] = (), tallies: bool = False, needed_categories: Sequence[int] | None = None, blank_is_row: bool = False, has_spaced_rows: bool = False) -> None: ...
 
 class Fault(enum.Enum):
     SHORT_ROW = 0
@@ -374,6 +374,8 @@ class Fault(enum.Enum):
     OTHER_LENGTH = 7
 
     ABRIDGED = 8
+
+    MAY_BE_COMMENT = 9
 
 class BadRow:
     @property
@@ -538,3 +540,66 @@ def mark_missing_categories(text: Annotated[NDArray[numpy.uint8], dict(shape=(No
 
 def mark_guarded(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.bool_], dict(shape=(None,), order='C', device='cpu')]) -> None:
     """Mark the texts that open with the apostrophe of `format_fields`."""
+
+class HashTable:
+    """Numbers keys of `width` words, or with 0 texts: see keys/table.hpp."""
+
+    def __init__(self, width: int) -> None: ...
+
+    def __len__(self) -> int: ...
+
+    @property
+    def text_bytes(self) -> int: ...
+
+    def bytes_with(self, keys: int, text: int) -> int: ...
+
+    def reserve(self, keys: int) -> None: ...
+
+    @overload
+    def find(self, words: Annotated[NDArray[numpy.uint64], dict(shape=(None, None), order='C', device='cpu', writable=False)], numbers: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None: ...
+
+    @overload
+    def find(self, text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], numbers: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None: ...
+
+    @overload
+    def add(self, words: Annotated[NDArray[numpy.uint64], dict(shape=(None, None), order='C', device='cpu', writable=False)], numbers: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None: ...
+
+    @overload
+    def add(self, text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], numbers: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None: ...
+
+    def find_word(self, word: int) -> int: ...
+
+    def find_text(self, text: bytes) -> int: ...
+
+    def copy_words(self, words: Annotated[NDArray[numpy.uint64], dict(shape=(None, None), order='C', device='cpu')]) -> None: ...
+
+    def copy_texts(self, text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu')], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None: ...
+
+def fill_words(values: Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], words: Annotated[NDArray[numpy.uint64], dict(shape=(None, None), order='C', device='cpu')], column: int) -> None:
+    """
+    Write numbers to a column of `words` as int64, uint64 or float64, with one zero and one NaN.
+    """
+
+def tally(numbers: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], counts: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None:
+    """Add 1 to the count of each number."""
+
+def rank_texts(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], rows: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], first: int, ranks: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> int:
+    """
+    Write the ranks of these rows among their distinct texts, from `first` on. Gives the next rank.
+    """
+
+def picked_ends(ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], text_bytes: int, rows: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> int | None:
+    """
+    Fill `out` with the ends that these rows have on their own. Gives their bytes, or None if one is damaged.
+    """
+
+def copy_picked(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], rows: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu')]) -> None:
+    """Lay these rows end to end."""
+
+def compare_texts(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], bound: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.int8], dict(shape=(None,), order='C', device='cpu')]) -> None:
+    """
+    Fill `out` with -1, 0 or 1 for a text below, at or above `bound`. A missing text is an empty one.
+    """
+
+def decode_texts(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)]) -> list[str]:
+    """The texts as `str`. The byte 0xff alone stands for an empty one."""

@@ -9,7 +9,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -185,7 +184,19 @@ class TextColumn(SideColumn):
         return self.text.nbytes + self.ends.nbytes
 
     def is_missing(self) -> Mask:
-        return np.asarray(np.diff(self.ends, prepend=0) == 0)
+        is_missing = np.empty(len(self), bool)
+        is_missing[:1], is_missing[1:] = self.ends[:1] == 0, self.ends[1:] == self.ends[:-1]
+        return is_missing
+
+    def is_empty(self) -> Mask:
+        """Which texts are `EMPTY_TEXT`."""
+        if not self.has_reserved_value():
+            return np.zeros(len(self), bool)
+        return np.asarray((np.diff(self.ends, prepend=0) == 1) & (self.text[self.ends - 1] == ord(EMPTY_TEXT)))
+
+    def as_served(self) -> TextColumn:
+        """These texts with the empty ones stored as missing, since `take` gives both alike."""
+        return self.without(self.is_empty()) if self.has_reserved_value() else self
 
     def has_reserved_value(self) -> bool:
         """Whether some text is `EMPTY_TEXT`."""
@@ -208,42 +219,32 @@ class TextColumn(SideColumn):
         return np.maximum(self.ends[rows] - np.where(rows > 0, self.ends[rows - 1], 0), 0)
 
     def read(self, rows: Indices) -> TextColumn:
-        starts, stops = self._bounds(rows)
-        text = np.empty((stops - starts).sum(), np.uint8)
-        kernels.pick_texts(self.text, stops, stops - starts, text)
-        return TextColumn(text, np.cumsum(stops - starts))
+        ends = np.empty(len(rows), np.int64)
+        if (size := kernels.picked_ends(self.ends, len(self.text), rows, ends)) is None:
+            raise FormatError("the row labels or a side column are damaged: they point outside their text")
+        text = np.empty(size, np.uint8)
+        kernels.copy_picked(self.text, self.ends, rows, text)
+        return TextColumn(text, ends)
 
     def take(self, rows: Indices) -> Array:
-        texts = np.empty(len(rows), object)
-        if not len(rows):
-            return texts
-        starts, stops = self._bounds(rows)
-        if np.array_equal(starts[1:], stops[:-1]):
-            run, ends = self.text[starts[0] : stops[-1]].tobytes(), stops - starts[0]
-        else:
-            picked = TextColumn.read(self, rows)
-            run, ends = picked.text.tobytes(), picked.ends
-        cells = (run[start:stop] for start, stop in pairwise([0, *ends.tolist()]))
+        picked = TextColumn.read(self, rows)
         try:
-            texts[:] = list(map(_decoded if EMPTY_TEXT in run else bytes.decode, cells))
+            return np.fromiter(kernels.decode_texts(picked.text, picked.ends), object, len(rows))
         except UnicodeDecodeError:
             raise FormatError("the row labels or a side column are damaged: they are not UTF-8") from None
-        return texts
 
-    def _bounds(self, rows: Indices) -> tuple[Indices, Indices]:
-        starts, stops = np.where(rows > 0, self.ends[rows - 1], 0), self.ends[rows]
-        if len(rows) and (starts.min() < 0 or stops.max() > len(self.text) or (stops < starts).any()):
-            raise FormatError("the row labels or a side column are damaged: they point outside their text")
-        return starts, stops
+    def compared(self, bound: str) -> Array:
+        """-1, 0 or 1 for each text that is below, at or above `bound`. A missing text is empty."""
+        signs = np.empty(len(self), np.int8)
+        kernels.compare_texts(
+            self.text, self.ends, np.frombuffer(bound.encode(errors="surrogatepass"), np.uint8), signs
+        )
+        return signs
 
 
 HeldColumn = NumberColumn | TextColumn
 Sides = Mapping[SideKey, HeldColumn]
 """The side columns of some rows."""
-
-
-def _decoded(cell: bytes) -> str:
-    return "" if cell == EMPTY_TEXT else cell.decode()
 
 
 def gap_value(dtype: DType) -> Any:

@@ -17,6 +17,13 @@ inline void require_rising(const Ends& ends, size_t limit) {
             "offsets fall, or lie outside what they index");
 }
 
+inline void require_rows(const Ends& ends, const Vector<const int64_t>& rows) {
+    const int64_t* const wanted = rows.data();
+    uint64_t outside = 0;  // its top bit is set by a row that is negative, or above the last
+    for (size_t at = 0, count = rows.size(), last = ends.size() - 1; at < count; ++at) outside |= wanted[at] | (last - wanted[at]);
+    if (outside >> 63) throw std::out_of_range("a row is out of range");
+}
+
 inline text::Strings checked_strings(const Bytes& text, const Ends& ends) {
     require_rising(ends, text.size());
     return {reinterpret_cast<const char*>(text.data()), ends.data()};

@@ -1,0 +1,113 @@
+// Bindings for keys: the hash table that numbers them, and the order of texts.
+#include "bind/texts.hpp"
+#include "keys/table.hpp"
+#include "keys/text_sort.hpp"
+
+namespace mm::bind {
+namespace {
+
+using keys::Keys;
+using Numbers = Vector<int64_t>;
+using Words = Table<const uint64_t>;
+using AnyColumn = nb::ndarray<nb::ro, nb::ndim<1>, nb::device::cpu>;
+
+Keys checked_keys(const keys::Table& table, const Words& words, const Numbers& numbers) {
+    require(table.width() && words.shape(1) == table.width() && words.shape(0) == numbers.size(), "the keys do not fit");
+    return {numbers.size(), table.width(), words.data()};
+}
+
+Keys checked_keys(const keys::Table& table, const Bytes& text, const Ends& ends, const Numbers& numbers) {
+    require(!table.width() && ends.size() == numbers.size(), "the keys do not fit");
+    return {numbers.size(), 0, nullptr, checked_strings(text, ends), text.size()};
+}
+
+int64_t find_one(const keys::Table& table, const Keys& key) {
+    require(table.width() == key.width, "the key does not fit");
+    int64_t number;
+    return table.find(key, &number), number;
+}
+
+void fill_words(AnyColumn values, Table<uint64_t> words, size_t column) {
+    require(words.shape(0) == values.shape(0) && column < words.shape(1), "the words do not fit");
+    with_element(element_type(values), [&](auto element) {
+        using T = decltype(element);
+        const T* const given = static_cast<const T*>(values.data());
+        uint64_t* const out = words.data() + column;
+        const int64_t rows = values.shape(0), stride = values.stride(0), width = words.shape(1);
+        for (int64_t row = 0; row < rows; ++row) {
+            if constexpr (is_float<T>) {
+                const double value = double(given[row * stride]) + 0.0;
+                out[row * width] = value == value ? bit_cast<uint64_t>(value) : 0x7ff8000000000000;
+            } else {
+                out[row * width] = uint64_t(given[row * stride]);
+            }
+        }
+    });
+}
+
+}  // namespace
+
+void bind_keys(nb::module_& module) {
+    using KeyTable = keys::Table;
+    const nb::call_guard<nb::gil_scoped_release> unlocked;
+    nb::class_<KeyTable>(module, "HashTable", "Numbers keys of `width` words, or with 0 texts: see keys/table.hpp.")
+        .def(nb::init<size_t>(), "width"_a)
+        .def("__len__", &KeyTable::size)
+        .def_prop_ro("text_bytes", &KeyTable::text_bytes)
+        .def("bytes_with", &KeyTable::bytes_with, "keys"_a, "text"_a)
+        .def("reserve", &KeyTable::reserve, "keys"_a, unlocked)
+        .def(
+            "find", [](const KeyTable& self, const Words& words, const Numbers& out) { self.find(checked_keys(self, words, out), out.data()); },
+            "words"_a, "numbers"_a.noconvert(), unlocked)
+        .def(
+            "find",
+            [](const KeyTable& self, const Bytes& text, const Ends& ends, const Numbers& out) { self.find(checked_keys(self, text, ends, out), out.data()); },
+            "text"_a, "ends"_a, "numbers"_a.noconvert(), unlocked)
+        .def(
+            "add", [](KeyTable& self, const Words& words, const Numbers& out) { self.add(checked_keys(self, words, out), out.data()); },
+            "words"_a, "numbers"_a.noconvert(), unlocked)
+        .def(
+            "add",
+            [](KeyTable& self, const Bytes& text, const Ends& ends, const Numbers& out) { self.add(checked_keys(self, text, ends, out), out.data()); },
+            "text"_a, "ends"_a, "numbers"_a.noconvert(), unlocked)
+        .def("find_word", [](const KeyTable& self, uint64_t word) { return find_one(self, {1, 1, &word}); }, "word"_a)
+        .def(
+            "find_text",
+            [](const KeyTable& self, const nb::bytes& text) {
+                const int64_t end = text.size();
+                return find_one(self, {1, 0, nullptr, {text.c_str(), &end}, text.size()});
+            },
+            "text"_a)
+        .def(
+            "copy_words", [](const KeyTable& self, const Table<uint64_t>& words) { require(self.copy_words(words.data(), words.size()), "the sizes differ"); },
+            "words"_a.noconvert(), unlocked)
+        .def(
+            "copy_texts",
+            [](const KeyTable& self, const Vector<uint8_t>& text, const Numbers& ends) {
+                require(self.copy_texts(reinterpret_cast<char*>(text.data()), text.size(), ends.data(), ends.size()), "the sizes differ");
+            },
+            "text"_a.noconvert(), "ends"_a.noconvert(), unlocked);
+
+    module.def("fill_words", &fill_words, "values"_a.noconvert(), "words"_a.noconvert(), "column"_a, unlocked,
+               "Write numbers to a column of `words` as int64, uint64 or float64, with one zero and one NaN.");
+    module.def(
+        "tally",
+        [](const Vector<const int64_t>& numbers, const Numbers& counts) {
+            for (size_t at = 0; at < numbers.size(); ++at) {
+                require(uint64_t(numbers(at)) < counts.size(), "a number is out of range");
+                ++counts(numbers(at));
+            }
+        },
+        "numbers"_a, "counts"_a.noconvert(), unlocked, "Add 1 to the count of each number.");
+    module.def(
+        "rank_texts",
+        [](const Bytes& text, const Ends& ends, const Vector<const int64_t>& rows, int64_t first, const Numbers& ranks) {
+            require(ranks.size() == ends.size(), "lengths differ");
+            require_rows(ends, rows);
+            return keys::rank_texts(checked_strings(text, ends), text.size(), rows.data(), rows.size(), first, ranks.data());
+        },
+        "text"_a, "ends"_a, "rows"_a, "first"_a, "ranks"_a.noconvert(), unlocked,
+        "Write the ranks of these rows among their distinct texts, from `first` on. Gives the next rank.");
+}
+
+}  // namespace mm::bind
