@@ -7,6 +7,7 @@ import io
 import os
 import stat
 import time
+from contextlib import suppress
 from dataclasses import astuple, dataclass, field
 from typing import Any
 
@@ -110,6 +111,29 @@ def _sample_of(path: str, size: int) -> int | None:
     except OSError:  # whoever reads the file will say what is wrong with it
         return None
     return xxhash.xxh3_64_intdigest(b"".join(pieces))
+
+
+# ---- Telling whether a file was written to after we finished it, with nothing but its time of modification.
+#
+# A *sealed* file has a checksum of its size and of the rest of that time in the time's last six digits, which count
+# nanoseconds. Any later write sets another time. A date inside the file would make equal conversions differ.
+
+_SEAL_NS = 10**6
+
+
+def seal(path: str) -> None:
+    with suppress(OSError):  # without a seal, a file only counts as edited
+        status = os.stat(path)
+        os.utime(path, ns=(status.st_atime_ns, _sealed_time(status.st_size, status.st_mtime_ns)))
+
+
+def is_sealed(file: FileIdentity) -> bool:
+    return file.modified_ns == _sealed_time(file.size, file.modified_ns)
+
+
+def _sealed_time(size: int, modified_ns: int) -> int:
+    start = modified_ns - modified_ns % _SEAL_NS
+    return start + 1 + xxhash.xxh3_64_intdigest(f"{size} {start}".encode()) % (_SEAL_NS - 1)  # a coarse clock gives 0
 
 
 # ---- The base of our own file objects.

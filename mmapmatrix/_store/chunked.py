@@ -6,6 +6,7 @@ import threading
 import weakref
 from abc import abstractmethod
 from collections import OrderedDict
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -71,16 +72,21 @@ class ChunkedStore(Store):
         """One chunk as a fresh row-major array, past the cache. Called from many threads."""
 
     def read(self, start: int, stop: int) -> Array:
-        out = np.empty((stop - start, self.shape[1]), self.dtype)
+        out, filled = np.empty((stop - start, self.shape[1]), self.dtype), 0
+        for rows in self.by_chunk(start, stop):
+            out[filled : filled + len(rows)] = rows
+            filled += len(rows)
+        return out
+
+    def by_chunk(self, start: int, stop: int, keep: bool = False) -> Iterator[Array]:
+        """These rows, as views of their chunks. `keep` leaves all of those in the cache."""
         row = start
         while row < stop:
             chunk = int(np.searchsorted(self.chunk_starts, row, "right")) - 1
             first, end = self.chunk_starts[chunk : chunk + 2].tolist()
             # A scan has no use for a chunk that it has read whole.
-            rows = self._chunk(chunk, keep=row > first or stop < end)[row - first : stop - first]
-            out[row - start : row - start + len(rows)] = rows
+            yield self._chunk(chunk, keep or row > first or stop < end)[row - first : stop - first]
             row = end
-        return out
 
     def take(self, rows: Indices) -> Array:
         out = np.empty((len(rows), self.shape[1]), self.dtype)

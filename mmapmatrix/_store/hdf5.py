@@ -5,14 +5,14 @@ from __future__ import annotations
 import io
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from mmapmatrix._base import Array, DType, Indices, cached_property, config, listed, quoted
-from mmapmatrix._io.files import MappedFile
+from mmapmatrix._io.files import MappedFile, is_sealed
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.anndata import anndata_metadata
 from mmapmatrix._store.chunked import ChunkedStore
@@ -249,6 +249,8 @@ class Hdf5Dataset:
                     f"{GROUP!r} with h5py, which loses the names, categories and side columns"
                 )
             self.metadata = self.stored.metadata
+            if not is_sealed(self.file.identity):
+                self.metadata = replace(self.metadata, moments=None)
         elif not is_bare and _is_anndata(opened):
             self.metadata = anndata_metadata(opened, handle, self.name, self.shape)
 

@@ -1,6 +1,7 @@
 """`convert` does not pass damage on, and stored statistics do not outlive an edit."""
 
 import os
+import shutil
 
 import h5py
 import numpy as np
@@ -9,7 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mmapmatrix as mm
-from mmapmatrix._store.checksums import Blocks
+from mmapmatrix._store.checksums import Blocks, SideChecksum
+from mmapmatrix._store.hdf5 import DecodedStore
 from tests.matrices import write_matrix
 from tests.store.test_damage import LARGE, each_format, flip, write_large
 
@@ -112,6 +114,16 @@ def test_a_damaged_side_column_is_not_copied(text, way_on, name, is_long, config
     assert len(mm.convert(name, "out.npy", **way_on)) == 9
 
 
+def test_a_long_side_column_is_checked_as_it_is_read(configure, monkeypatch):
+    mm.convert(pd.DataFrame({"x": 1.0}, [f"label {at}" for at in range(1000)]), "x.npy")
+    configure(checked_label_bytes=0, matrix_piece_bytes=1000)
+    steps, advance = [], SideChecksum._advance
+    monkeypatch.setattr(SideChecksum, "_advance", lambda self, stops: steps.append(stops[0]) or advance(self, stops))
+    assert mm.convert("x.npy", "out.npy", threads=1).index[999] == "label 999"
+    assert len(steps) > 3
+    assert steps == sorted(steps)
+
+
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 def test_a_damaged_npz_is_not_copied(save):
     save("x.npz", LARGE)
@@ -136,6 +148,33 @@ def test_statistics_are_measured_after_an_edit_of_an_open_file(configure):
     matrix = mm.open("x.npy")
     edit("x.npy")
     assert matrix.max() == 1e6
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_statistics_are_measured_after_an_edit_of_an_h5(compression, configure):
+    write_large("x.h5", configure, compression)
+    assert mm.open("x.h5")._view.known_moments is not None
+    edit("x.h5")
+    shutil.copy("x.h5", "plain.h5")
+    shutil.copy2("x.h5", "timed.h5")
+    assert [mm.open(name).max() for name in ["x.h5", "plain.h5", "timed.h5", "*.h5"]] == [1e6] * 4
+
+
+def test_a_copy_of_an_h5_keeps_its_statistics_with_its_time():
+    write_matrix("x.h5", LARGE)
+    shutil.copy("x.h5", "plain.h5")
+    shutil.copy2("x.h5", "timed.h5")
+    assert mm.open("timed.h5")._view.known_moments is not None
+    assert_array_equal(mm.open("plain.h5").stats.max, LARGE.max(0))
+
+
+def test_a_conversion_decodes_each_chunk_once_for_all_its_checking(configure, monkeypatch):
+    write_large("x.h5", configure, "gzip")
+    configure(matrix_piece_bytes=50_000)
+    decoded, decode = [], DecodedStore.decode
+    monkeypatch.setattr(DecodedStore, "decode", lambda self, chunk: decoded.append(chunk) or decode(self, chunk))
+    mm.convert("x.h5", "out.npy", threads=1)
+    assert decoded == list(range(20))
 
 
 def test_our_own_files_keep_their_statistics_however_long_the_meta_takes():

@@ -32,9 +32,12 @@ def write_large(path, configure, compression=None):
 
 
 def flip(path, offset, bits=0xFF):
+    """Damage a byte as a disk would, which leaves the file's time as it was."""
+    before = os.stat(path)
     with open(path, "r+b") as file:
         byte = os.pread(file.fileno(), 1, offset)[0]
         os.pwrite(file.fileno(), bytes([byte ^ bits]), offset)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def everything(path):

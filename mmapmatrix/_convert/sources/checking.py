@@ -7,7 +7,7 @@ import numpy as np
 
 from mmapmatrix._base import Indices, Mask, config
 from mmapmatrix._base.ranges import by_run
-from mmapmatrix._store.checksums import Blocks, damaged_sides, long_sides
+from mmapmatrix._store.checksums import Blocks, SideChecksum, long_sides
 from mmapmatrix._store.metadata import damaged_side
 from mmapmatrix._store.npz import PlainMemberStore
 from mmapmatrix._store.parts import ConcatStore
@@ -31,6 +31,7 @@ class DamageCheck:
     def __init__(self, view: View) -> None:
         self._view = view
         self._files: dict[Store, tuple[Blocks, Mask]] = {}
+        self._sides: dict[Store, dict[SideKey, SideChecksum]] = {}
 
     def check_rows(self, run: View) -> None:
         """Check the blocks that some of the view's rows lie in."""
@@ -42,7 +43,10 @@ class DamageCheck:
                 blocks = Blocks(store, store.stored)
                 self._files.setdefault(store, (blocks, np.zeros(len(blocks.bounds) - 1, bool)))
             blocks, is_taken = self._files[store]
-            touched = blocks.of_rows(np.array([rows.min(), rows.max()]))
+            lowest, highest = int(rows.min()), int(rows.max())
+            for checksum in self._sides.get(store, {}).values():
+                checksum.advance(highest + 1)
+            touched = blocks.of_rows(np.array([lowest, highest]))
             if not is_taken[touched[0] + 1 : touched[1]].all():
                 touched = blocks.of_rows(rows)
             for block in np.unique(touched[~is_taken[touched]]).tolist():
@@ -54,8 +58,14 @@ class DamageCheck:
                         fault = f"the checksum of rows {start:,} to {stop - 1:,} is wrong"
                         raise FormatError(f"{store.identity.path} is damaged or was edited: {fault}. {_WAY_ON}")
 
-    def check_wholes(self, sides: Collection[SideKey]) -> None:
-        """Check what has a single checksum: these side columns, and the arrays of .npz files."""
+    def check_sides(self) -> None:
+        """Check the side columns that `begin_wholes` took on. After the last row, little is left to read for that."""
+        for store, checksums in self._sides.items():
+            for key in (key for key, checksum in checksums.items() if not checksum.is_right()):
+                raise damaged_side(store.identity.path, key)
+
+    def begin_wholes(self, sides: Collection[SideKey]) -> None:
+        """See to what has a single checksum. The arrays of .npz files are checked now, and these side columns later."""
         view, step = self._view, len(self._view) // _SAMPLED_ROWS + 1
         view.store.require_whole()
         wanted = Counter[Store]()
@@ -64,8 +74,10 @@ class DamageCheck:
         for store, count in wanted.items():
             is_much = count >= _LEAST_SHARE * store.shape[0]
             if store.stored and is_much:  # a short side column checks itself when it is first read
-                for key in damaged_sides(store.stored, long_sides(store.stored).intersection(sides)):
-                    raise damaged_side(store.identity.path, key)
+                long = long_sides(store.stored).intersection(sides)
+                self._sides[store] = {
+                    key: SideChecksum(it) for key, it in store.stored.unchecked.items() if key in long
+                }
             is_short = store.shape[0] * store.row_bytes <= config().checked_label_bytes
             if isinstance(store, PlainMemberStore) and (is_much or is_short) and not store.is_sound():
                 raise FormatError(f"{store.member.where} is damaged: its CRC is wrong. {_WAY_ON}")

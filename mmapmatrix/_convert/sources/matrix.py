@@ -85,7 +85,7 @@ class MatrixSource(TypedSource):
     def pieces(self) -> Iterator[Piece]:
         view, trail = self._view, Trail(self._view, self.rows_done)
         if not self.request.decided:  # for a cluster's part, `parts` has done it
-            self._check_wholes()
+            self._begin_wholes()
         for run in view.bounded_runs(self._step):
             start, stop = run.start, run.stop
             if start < self.rows_done:
@@ -94,6 +94,7 @@ class MatrixSource(TypedSource):
             piece = self.piece(partial(self._load, run), done, self.request.first_row + start)
             yield replace(piece, on_release=partial(trail.unmap_up_to, stop))
         yield Check(self._refuse_if_changed)
+        yield Check(self._damage.check_sides)
 
     def provenance(self, plan: Plan) -> dict[str, Any]:
         store = self._view.store
@@ -109,7 +110,8 @@ class MatrixSource(TypedSource):
         }
 
     def parts(self, workers: int) -> list[Request]:
-        self._check_wholes()
+        self._begin_wholes()
+        self._damage.check_sides()
         view, parts = self._view, self._view.store.parts
         if len(parts) > 1 and view.has_all_rows and _stand_alone(view.store):
             shards = [View(part, None, view.columns, view.chosen_sides) for part in parts]
@@ -122,9 +124,9 @@ class MatrixSource(TypedSource):
             for shard, first in zip(shards, itertools.accumulate(map(len, shards), initial=0), strict=False)
         ]
 
-    def _check_wholes(self) -> None:
+    def _begin_wholes(self) -> None:
         places = (*self.plan.side_places, *self.cell_places)
-        self._damage.check_wholes({None if place is None else self.offer.columns[place] for place in places})
+        self._damage.begin_wholes({None if place is None else self.offer.columns[place] for place in places})
 
     def _ranks(self, plan: Plan) -> dict[str, list[int]]:
         """The `Metadata.ranks` of the output."""
@@ -142,6 +144,13 @@ class MatrixSource(TypedSource):
         return own is None or not has_same_codes(own, self.plan.categories[name])
 
     def _load(self, rows: slice, dtype: DType) -> Loaded:
+        try:
+            return self._read(rows, dtype)
+        except Exception:
+            self._damage.check_sides()  # damage that is not found yet may be the cause
+            raise
+
+    def _read(self, rows: slice, dtype: DType) -> Loaded:
         plan, run = self.plan, self._view.select(rows)
         self._damage.check_rows(run)
         picked, rounded = self._picked.select(rows), list[int]()

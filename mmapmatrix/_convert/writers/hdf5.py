@@ -16,6 +16,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mmapmatrix._base import Array, DType, Task, TaskQueue, config
+from mmapmatrix._io.files import seal
 from mmapmatrix._io.output import BulkFile
 from mmapmatrix._store.hdf5 import DATASET
 
@@ -86,6 +87,7 @@ class Hdf5Output:
             file.close()
         self.bytes.truncate(self.bytes.size)
         self.bytes.sync()
+        seal(self.bytes.path)
 
     def close(self) -> None:
         with closing(self.bytes), _interrupts_deferred():
