@@ -202,7 +202,8 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
         sides={key: _side_column(file.path, key, unchecked[key], types[key], key in with_gaps) for key in types},
         positions={entry["name"]: entry.get("position", 0) for entry in entries},
         units=description.get("units", {}),
-        numeric=frozenset(description.get("numeric", ())),
+        # Formats 1 and 2 do not say, so there the spelling decides, as it does for a table of text.
+        numeric=frozenset(description.get("numeric", description["categories"])),
         ordered=frozenset(description.get("ordered", description["categories"])),
         ranks=description.get(RANKS, {}),
         index_name=index["name"] if index else None,
