@@ -11,7 +11,8 @@ CXX := c++
 endif
 stop = { echo '$(1)' >&2; exit 1; }
 
-.PHONY: install demo lint test test-slow test-docs test-browser check-wheel check-install stubs fuzz clean
+.PHONY: install demo lint test test-slow test-docs test-browser install-newest test-newest check-wheel check-install
+.PHONY: stubs fuzz clean
 
 # Each step adds to the environment only what its targets need.
 install: $(VENV)/tools
@@ -52,9 +53,10 @@ lint: install
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
 # These start many programs. Without them and the slow tests, those of `make test` take under four minutes on two cores.
 DOC_TESTS := tests/manual tests/test_notebooks.py
+QUICK_TESTS := -m "not slow and not exhaustive" $(addprefix --ignore ,$(DOC_TESTS))
 
 test: lint
-	$(PYTEST) -m "not slow and not exhaustive" $(addprefix --ignore ,$(DOC_TESTS))
+	$(PYTEST) $(QUICK_TESTS)
 
 test-slow: install
 	$(PYTEST) -m slow
@@ -69,6 +71,32 @@ $(VENV)/browser-tools: $(VENV)/tools
 # It needs the system's Chromium, as Playwright's own is never downloaded.
 test-browser: $(VENV)/browser-tools
 	$(BIN)/pytest -q tests/jupyterlab
+
+# The newest Python for which every dependency has a wheel. torch comes with it, since PyPI's brings gigabytes of CUDA.
+NEWEST_PYTHON ?= 3.14
+CONDA ?= micromamba
+NEWEST := $(abspath build/newest)/$(NEWEST_PYTHON)
+NEWEST_TESTS ?= -n auto --dist worksteal $(QUICK_TESTS)
+
+$(NEWEST)/made:
+	@command -v $(CONDA) > /dev/null || $(call stop,Install micromamba or add CONDA=conda to this command.)
+	rm -rf $(NEWEST)
+	$(CONDA) create --quiet --yes --prefix $(NEWEST)/env --override-channels --channel conda-forge \
+		python=$(NEWEST_PYTHON) "pip>=25.1" pytorch-cpu
+	touch $@
+
+# The package is built from a copy, so that .venv and its extension stay as they are.
+install-newest test-newest: export PATH := $(NEWEST)/env/bin:$(PATH)
+install-newest: $(NEWEST)/made
+	$(NEWEST)/env/bin/pip install --quiet --no-compile --upgrade --group build --group test numpy scipy h5py
+	rm -rf $(NEWEST)/copy
+	mkdir $(NEWEST)/copy
+	cp -Rp mmapmatrix tests benchmarks docs notebooks *.md pyproject.toml $(NEWEST)/copy
+	MAKEFLAGS= $(NEWEST)/env/bin/pip install --quiet --no-compile --no-build-isolation \
+		--config-settings build-dir=$(NEWEST)/kernels --editable $(NEWEST)/copy
+
+test-newest: install-newest
+	cd $(NEWEST)/copy && OMP_NUM_THREADS=1 ../env/bin/pytest -q -W error $(NEWEST_TESTS)
 
 check-wheel: install
 	rm -rf dist
