@@ -745,6 +745,34 @@ class Folds(Pickled, Sequence[tuple[Matrix, Matrix]]):
         train._fold, valid._fold = (self._folding, number, False), (self._folding, number, True)
         return train, valid
 
+    def split(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[tuple[Indices, Indices]]:
+        """The folds as arrays of positions, which is how `lightgbm.cv` and scikit-learn's tools ask for them.
+
+        Args:
+            X: The data, which has a row for each of the matrix's.
+            y: Its labels. Those of a set from `to_lightgbm` tell which rows it has left out.
+            groups: Changes nothing, as the folds have their groups already.
+
+        >>> [valid.tolist() for _, valid in mm.open("homes.npy").folds(3, walk_forward=True).split()]
+        [[1], [2], [3]]
+        """
+        from mmapmatrix._view.fold_positions import fold_positions
+
+        return fold_positions(self._folding, X, y)
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """The number of folds, for scikit-learn's tools.
+
+        Args:
+            X: Changes nothing.
+            y: Changes nothing.
+            groups: Changes nothing.
+
+        >>> mm.open("homes.npy").folds(2).get_n_splits()
+        2
+        """
+        return len(self)
+
     def __repr__(self) -> str:
         return f"<{len(self)} folds of {len(self._folding.partition.view):,} rows, each (train, valid)>"
 

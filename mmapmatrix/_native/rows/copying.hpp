@@ -81,12 +81,22 @@ MM_INLINE void copy_bytes(std::byte* to, const std::byte* from, size_t count, Wa
 // second-level cache, which can wait for more lines at once than the first.
 MM_INLINE void copy_short(std::byte* to, const std::byte* from, size_t count, const std::byte* later, Watch& watch) {
     constexpr size_t output_ahead = 2048;
-    for (size_t at = 0; at < count; at += line_bytes) {
+    const auto ask_ahead = [=](size_t at) {
         __builtin_prefetch(later + at, 0, 2);
         __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(to) + at + output_ahead), 1);
+    };
+    // Line by line, since a burst of prefetches would stall the copy behind it.
+    size_t at = 0;
+    for (; at + line_bytes < count; at += line_bytes) {
+        ask_ahead(at);
+        copy_chunk(to + at, from + at, watch);
+        copy_chunk(to + at + sizeof(Chunk), from + at + sizeof(Chunk), watch);
     }
+    ask_ahead(at);
     __builtin_prefetch(later + count - 1, 0, 2);
-    copy_bytes(to, from, count, watch);
+    if (count < sizeof(Chunk)) return copy_bytes(to, from, count, watch);
+    if (count - at > sizeof(Chunk)) copy_chunk(to + at, from + at, watch);
+    copy_chunk(to + count - sizeof(Chunk), from + count - sizeof(Chunk), watch);
 }
 
 // Copies a cache line. Word by word, it gets each instruction set's widest moves; GCC gives memcpy narrow ones under
