@@ -31,6 +31,9 @@ class Texts:
 
     def __init__(self, strings: Iterable[str]) -> None: ...
 
+    @staticmethod
+    def of_arrays(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)]) -> Texts: ...
+
     def __len__(self) -> int: ...
 
     def __getitem__(self, arg: int, /) -> str: ...
@@ -61,6 +64,9 @@ class Codebook:
         """Replace each -2 by its text's code, which may be a new one."""
 
     def texts_from(self, start: int) -> Texts: ...
+
+def natural_keys(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], folded_text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], folded_ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)]) -> Texts:
+    """A key for each text, as text/natural_order.hpp describes."""
 
 class ColumnKernel:
     """What `read_pieces` gives each column's keys to."""

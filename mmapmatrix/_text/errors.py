@@ -31,6 +31,7 @@ class BadRow(NamedTuple):
     """The text from the bad row's own line on."""
     is_last: bool
     """Whether the file ends with `text`."""
+    is_below_blank: bool = False
 
 
 class Fault(ParseError):
@@ -93,6 +94,8 @@ def bad_row_reason(layout: Layout, row: kernels.BadRow, dtype: DType) -> str:
             return f"{shown} has the length {row.field_count:,}, but the column's vectors have {length:,}"
         case kernels.Fault.ABRIDGED:
             return f"the vector {shown} is abridged with '...', so its numbers are lost; save it again, as a list"
+        case kernels.Fault.MAY_BE_COMMENT:
+            return f"the line that opens with {shown} has the table's width, so it could be a comment or a row"
         case kernels.Fault.FRACTION:
             return f"{shown} is not a whole number, so {dtype} cannot hold it"
         case kernels.Fault.MISSING:

@@ -84,6 +84,8 @@ class Fields:
     """The field of each place, where a later file has its columns in another order."""
     blank_is_row: bool = False
     """Whether a blank line between rows is a missing value, as it is in a table of one field."""
+    has_spaced_rows: bool = False
+    """Whether rows have a space after the separator, which is then no sign of a comment's prose."""
 
     def at(self, place: int) -> int:
         return self.moved[place] if self.moved else place
@@ -166,6 +168,7 @@ class Layout:
             tallies=tallies,
             needed_categories=[int(of_columns[at]) for at in categories if plan.columns[at] not in plan.unasked],
             blank_is_row=self.fields.blank_is_row,
+            has_spaced_rows=self.fields.has_spaced_rows,
         )
 
     def cell_reader(self, place: int, type: SideType) -> CellReader:

@@ -188,7 +188,8 @@ class Parser:
             row, text = parsed.report.bad_row, parsed.text
             lines = bytes(text.buffer[row.start : min(row.start + _MOST_QUOTED_BYTES, text.size)])
             is_last = text.is_last and row.start + len(lines) == text.size
-            found = BadRow(self.layout, row, rows_before + parsed.report.rows, lines, is_last)
+            is_below_blank = bytes(text.buffer[max(row.start - 3, 0) : row.start]).endswith((b"\n\n", b"\n\r\n"))
+            found = BadRow(self.layout, row, rows_before + parsed.report.rows, lines, is_last, is_below_blank)
             return bad_row_error(found, lines_before, FLOAT64 if self._is_widened else self.dtype)
         return None
 

@@ -203,3 +203,31 @@ def test_a_first_line_of_words_that_is_barely_a_row_is_refused(read):
 
 def test_the_first_file_shows_the_decimal_mark_of_later_ones(tmp_path):
     assert converted(tmp_path, "a;b\n0.5;1", "a;b\n2.125;1") == ([[0.5, 1], [2.125, 1]], "")
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("mass\nx,1\ny,3\n", ["mass"]),
+        ('"city"\n"x","Oslo"\n"y","Rome"\n', ["city"]),
+        ("city,n\nx,Oslo,1\ny,Rome,2\n", ["city", "n"]),
+        ("city n\nx Oslo 1\ny Rome 2\n", ["city", "n"]),
+        ("A title\nname,city\nx,Ann,Oslo\ny,Bob,Rome\n", ["name", "city"]),
+        ("# a,b\nx,1,2\ny,3,4\n", ["a", "b"]),
+        ("mean length of a leaf,mass\nx,1,2\ny,3,4\n", ["mean length of a leaf", "mass"]),
+        ("2020,2021\nx,1.5,2.5\ny,3.5,4.5\n", ["2020", "2021"]),
+        ('"7","3"\n"x",1.5,2.5\n"y",3.5,4.5\n', ["7", "3"]),
+        ("Sales of the last year\nx,1\ny,3\n", ["0"]),
+        ("Sales\n\nx,1\ny,3\n", ["0"]),
+    ],
+)
+def test_a_header_without_a_name_for_the_labels_keeps_its_names(read, text, names):
+    matrix = read(text)
+    assert (list(matrix.columns), list(matrix.index)) == (names, ["x", "y"])
+
+
+@pytest.mark.parametrize("text", ["city\nAnn,Oslo\nBob,Rome\n", "a, b\nAnn,1,2\nBob,3,4\n"])
+def test_a_short_line_that_could_be_the_header_or_a_title_is_an_error(read, text):
+    with pytest.raises(mm.ParseError, match="line 1.*the header or a title.*header=0"):
+        read(text)
+    assert list(read(text, header=0).index) == ["Ann", "Bob"]

@@ -305,3 +305,58 @@ def test_a_column_that_only_the_folders_hold_is_not_lost_in_silence(tmp_path, cl
     assert mm.convert(source, out, exclude=["year", "b"]).shape == (2, 1)
     assert mm.convert(source, tmp_path / "parts", exclude="year", client=client).shape == (2, 2)
     assert (mm.open(source, usecols=["a"]).shape, mm.open(folder / "*.csv").shape) == ((2, 1), (1, 2))
+
+
+@pytest.mark.parametrize("row", ["#REF,oops", "#3,4", "%3,4"])
+@pytest.mark.parametrize("above", ["a,b\n1,2\n", "a,b\n", "1,2\n"])
+def test_a_mark_that_touches_the_first_cell_of_a_whole_row_does_not_hide_it(read, above, row):
+    text, line = f"{above}{row}\n5,6\n", above.count("\n") + 1
+    with pytest.raises(mm.ParseError, match=f"line {line}.*comment=.{row[0]}") as caught:
+        read(text)
+    assert "table" not in str(caught.value).partition("line")[2]
+    assert read(text, comment=row[0])[-1].tolist() == [5, 6]
+
+
+@pytest.mark.parametrize("options", [{"na_values": ["#REF"]}, {"exclude": ["a"]}])
+def test_a_marked_row_stays_a_bad_row_when_its_first_cell_is_no_fault(read, options):
+    with pytest.raises(mm.ParseError, match="line 3.*'oops'"):
+        read("a,b\n1,2\n#REF,oops\n5,6\n", **options)
+
+
+def test_a_marked_word_in_a_lone_column_is_a_bad_row(read):
+    with pytest.raises(mm.ParseError, match="line 3.*'#3'"):
+        read("y\n1\n#3\n5\n")
+
+
+@pytest.mark.parametrize("text", ["a,b\n1,2\n# 3,4\n5,6\n", "1 2\n#3 4\n5 6\n"])
+def test_a_row_that_is_commented_out_is_skipped(read, text):
+    assert read(text)[:].tolist() == [[1, 2], [5, 6]]
+
+
+@pytest.mark.parametrize("at", [1, 2, 3])
+def test_prose_with_a_comma_is_no_row_of_a_table_of_words(read, at):
+    lines = ["name,city", "Ann,Oslo", "Bob,Rome"]
+    lines.insert(at, "# a note, with a comma")
+    assert read("\n".join(lines) + "\n").to_pandas()["city"].to_dict() == {"Ann": "Oslo", "Bob": "Rome"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,city\nAnn,Oslo\n# note,more\nBob,Rome\n",
+        "name,city\nAnn,Oslo\n#a note, and more\nBob,Rome\n",
+        "name, city\nAnn, Oslo\n# a note, and more\nBob, Rome\n",
+        "word tag\nthe DET\n# SYM\ncat NOUN\n",
+        "name,n\nAnn,1\n# made by Cy, 2020\nBob,2\n",
+    ],
+)
+def test_a_line_that_could_be_a_comment_or_a_row_is_an_error(read, text):
+    with pytest.raises(mm.ParseError, match="line 3.*a comment or a row.*comment='#'.*comment=None"):
+        read(text)
+    assert (len(read(text, comment="#")), len(read(text, comment=None))) == (2, 3)
+
+
+def test_a_row_of_words_between_rows_is_not_said_to_be_a_second_table(read):
+    with pytest.raises(mm.ParseError, match="line 3.*on_bad_lines.*if another table starts.*skiprows=2") as caught:
+        read("a,b\n1,2\nREF,oops\n5,6\n7,8\n")
+    assert "2 tables" not in str(caught.value)

@@ -68,14 +68,14 @@ void make_layout(Layout* self, size_t width, size_t usual_fields, size_t most_fi
                  bool skip_bad_rows, const std::vector<std::tuple<size_t, size_t, Runs>>& vectors,
                  const std::vector<std::pair<size_t, Dialect>>& own_dialects, std::optional<Vector<const Traits>> allowed,
                  const std::vector<std::tuple<size_t, std::string, std::string>>& affixes, bool tallies,
-                 std::optional<std::vector<size_t>> needed_categories, bool blank_is_row) {
+                 std::optional<std::vector<size_t>> needed_categories, bool blank_is_row, bool has_spaced_rows) {
     require(1 <= width && width <= usual_fields && usual_fields <= most_fields && most_fields < (1 << 30),
             "impossible field counts");
     Layout layout{width, usual_fields, most_fields, columns, checked_runs(runs, width, columns), std::move(category_fields),
                   std::move(text_fields), std::move(header), skip_bad_rows, {}, {own_dialects.begin(), own_dialects.end()},
                   std::vector<Traits>(columns), {}, tallies, {}};
     require(!blank_is_row || most_fields == 1, "a blank line is a row only in a table of one field");
-    layout.blank_is_row = blank_is_row;
+    layout.blank_is_row = blank_is_row, layout.has_spaced_rows = has_spaced_rows;
     layout.needed_categories = needed_categories.value_or(layout.category_fields);
     require(!allowed || allowed->size() == columns, "`allowed` has an entry for each column");
     if (allowed) std::copy_n(allowed->data(), columns, layout.allowed.begin());
@@ -118,7 +118,8 @@ void bind_results(nb::module_& module) {
         .value("FRACTION", Fault::Fraction)
         .value("MISSING", Fault::Missing)
         .value("OTHER_LENGTH", Fault::OtherLength)
-        .value("ABRIDGED", Fault::Abridged);
+        .value("ABRIDGED", Fault::Abridged)
+        .value("MAY_BE_COMMENT", Fault::MayBeComment);
     nb::class_<BadRow>(module, "BadRow")
         .def_ro("fault", &BadRow::fault)
         .def_ro("line", &BadRow::line)
@@ -168,7 +169,8 @@ void bind_text(nb::module_& module) {
         .def("__init__", &make_layout, "width"_a, "usual_fields"_a, "most_fields"_a, "columns"_a, "runs"_a,
              "category_fields"_a, "text_fields"_a, "header"_a, "skip_bad_rows"_a,
              "vectors"_a = nb::tuple(), "own_dialects"_a = nb::tuple(), "allowed"_a = nb::none(), "affixes"_a = nb::tuple(),
-             "tallies"_a = false, "needed_categories"_a = nb::none(), "blank_is_row"_a = false);
+             "tallies"_a = false, "needed_categories"_a = nb::none(), "blank_is_row"_a = false,
+             "has_spaced_rows"_a = false);
     bind_results(module);
 
     module.def("parse", &parse, "buffer"_a, "size"_a, "dialect"_a, "layout"_a, "out"_a.noconvert(),

@@ -48,6 +48,7 @@ struct Layout {
     bool tallies = false;                  // whether to look at the values for their traits
     std::vector<size_t> needed_categories;  // the fields in which an integer dtype makes a missing category a fault
     bool blank_is_row = false;              // in a table of one column, where a blank line is a row of bare separators
+    bool has_spaced_rows = false;           // whether rows have a space after the separator, as prose has
 
     bool minds_digits() const { return !allowed.empty() && allowed[0] & trait::ROUNDED; }
 
@@ -58,7 +59,7 @@ struct Layout {
     }
 };
 
-enum class Fault { ShortRow, LongRow, StrayQuote, NotNumber, OutOfRange, Fraction, Missing, OtherLength, Abridged };
+enum class Fault { ShortRow, LongRow, StrayQuote, NotNumber, OutOfRange, Fraction, Missing, OtherLength, Abridged, MayBeComment };
 
 struct Problem {
     Fault fault;

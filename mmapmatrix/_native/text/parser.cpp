@@ -120,12 +120,14 @@ private:
             return;
         }
         if (is_header(records_, layout_)) return void(++parsed_.repeated_headers);
-        if (records_.may_be_comment && is_comment(records_, dialect_, layout_)) return void(++parsed_.comment_lines);
+        const Marked kind = records_.may_be_comment ? judge_marked(records_, dialect_, layout_) : Marked::Row;
+        if (kind == Marked::Comment) return void(++parsed_.comment_lines);
         if (parsed_.pending_rows) {
             settle_pending();
             if (has_failed() || parsed_.rows == request_.most_rows) return;
         }
         std::optional<Problem> problem = check_width(records_, layout_);
+        if (kind == Marked::InDoubt) problem = Problem{Fault::MayBeComment, 0};
         if (!problem && !request_.count_only) problem = numbers_.convert(records_, next_row());
         if (!request_.count_only) numbers_.accept(row_at(parsed_.rows), !problem);
         if (problem) return reject_record(*problem);

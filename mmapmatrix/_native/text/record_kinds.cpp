@@ -36,13 +36,23 @@ bool opens_with_digit(string_view cell) {
     return first != cell.npos && is_digit(cell[first]);
 }
 
-// Whether a line's mark is a part of a label, as in #ff0000, and does not stand apart, as in "# a remark" or "## notes".
-bool opens_with_label(const Records& records, const Layout& layout) {
+// Whether a line's mark touches its first cell, as in #ff0000, and does not stand apart, as in "# a remark" or "## notes".
+bool has_touching_mark(const Records& records) {
     const string_view first = records.field(0);
-    const bool is_text_field = std::count(layout.text_fields.begin(), layout.text_fields.end(), 0) ||
-                               std::count(layout.category_fields.begin(), layout.category_fields.end(), 0);
-    return is_text_field && first.size() > 1 && string_view("#% \t").find(first[1]) == first.npos;
+    return first.size() > 1 && string_view("#% \t").find(first[1]) == first.npos;
 }
+
+bool opens_with_text_field(const Layout& layout) {
+    return std::count(layout.text_fields.begin(), layout.text_fields.end(), 0) ||
+           std::count(layout.category_fields.begin(), layout.category_fields.end(), 0);
+}
+
+// Whether a line has several words before its first separator, and a space after it.
+bool has_spaced_words(const Records& records) {
+    return records.field(0).find(' ') != string_view::npos && records.fields.count > 1 && records.field(1).data()[-1] == ' ';
+}
+
+bool is_ruled(string_view first) { return behind_mark(first).find_first_not_of("-=*. ") == first.npos; }
 
 bool has_number(const Records& records, const Dialect& dialect) {
     for (size_t field = 1; field < records.fields.slot(records.fields.count); ++field) {
@@ -75,11 +85,18 @@ struct Signs {
 
 // Whether a line of the table's width that has a bad cell is a row. Prose needs both signs, since it may name a year.
 bool is_bad_row(const Records& records, const Dialect& dialect, Signs signs) {
-    const string_view first = records.field(0);
-    if (behind_mark(first).find_first_not_of("-=*. ") == first.npos) return !dialect.is_spaced() && signs.has_figure;
-    const bool has_spaced_words = first.find(' ') != first.npos && records.fields.count > 1 && records.field(1).data()[-1] == ' ';
-    if (dialect.is_spaced() || has_spaced_words) return signs.has_figure && signs.has_placeholder;
+    if (is_ruled(records.field(0))) return !dialect.is_spaced() && signs.has_figure;
+    if (dialect.is_spaced() || has_spaced_words(records)) return signs.has_figure && signs.has_placeholder;
     return signs.has_figure || signs.has_placeholder;
+}
+
+// What a line of the table's width is, where the table has no numbers that could tell.
+Marked judge_words(const Records& records, const Dialect& dialect, bool is_prose) {
+    const string_view label = behind_mark(records.field(0));
+    if (has_touching_mark(records)) return is_prose ? Marked::InDoubt : Marked::Row;
+    if (is_prose) return Marked::Comment;
+    const bool is_id = label.empty() || (has_digit(label) && label.find(' ') == label.npos);  // # or # 1001
+    return is_id && !dialect.is_spaced() ? Marked::Row : Marked::InDoubt;
 }
 
 }  // namespace
@@ -101,13 +118,21 @@ bool is_header(const Records& records, const Layout& layout) {
     return records.fields.count && has_names(records, layout, records.field(0));
 }
 
-bool is_comment(const Records& records, const Dialect& dialect, const Layout& layout) {
-    if (is_spreadsheet_error(records.field(0))) return false;
-    if (has_names(records, layout, behind_mark(records.field(0)))) return true;
+Marked judge_marked(const Records& records, const Dialect& dialect, const Layout& layout) {
+    auto row_if = [](bool is_row) { return is_row ? Marked::Row : Marked::Comment; };
+    const string_view first = records.field(0);
+    if (is_spreadsheet_error(first)) return Marked::Row;
+    if (has_names(records, layout, behind_mark(first))) return Marked::Comment;
     // Between spaces, any sentence may pass for a label and some cells.
-    const bool is_labelled = !dialect.is_spaced() && opens_with_label(records, layout);
-    if (check_width(records, layout)) return !(is_labelled && has_number(records, dialect));
-    if (is_labelled) return false;
+    const bool is_touching = !dialect.is_spaced() && has_touching_mark(records);
+    const bool is_labelled = is_touching && opens_with_text_field(layout);
+    if (check_width(records, layout)) return row_if(is_labelled && has_number(records, dialect));
+    const bool is_prose = !dialect.is_spaced() && !layout.has_spaced_rows && has_spaced_words(records);
+    if (is_labelled && !is_prose) return Marked::Row;
+    // A spreadsheet leaves #REF in a row, and a person #3. Only the user knows whether such a row is commented out.
+    const bool is_indented = !layout.has_spaced_rows && records.text[records.start] != first[0];
+    const bool is_one_word = has_touching_mark(records) && first.find(' ') == first.npos && !is_ruled(first);
+    if (is_one_word && !is_indented && (is_touching || layout.width == 1)) return Marked::Row;
     size_t cells = 0, numbers = 0;
     bool has_bad_number = false, is_first_numeric = false;
     Signs signs;
@@ -127,17 +152,19 @@ bool is_comment(const Records& records, const Dialect& dialect, const Layout& la
     }
     for (const Layout::Vector& vector : layout.vectors) {
         const bool is_vector = vector_length(records.field(vector.field), layout.dialect_of(vector.field, dialect)) > 0;
-        if (vector.field == 0 && !is_vector) return true;
+        if (vector.field == 0 && !is_vector) return Marked::Comment;
         ++cells, numbers += is_vector;
         signs.has_figure |= is_vector;
     }
     if (is_first_numeric) {
-        if (opens_too_wide(records, dialect, layout.width)) return false;
-        const bool is_commented_out = numbers == cells && has_digit(records.field(0));
-        return is_commented_out || layout.width == 1 || !is_bad_row(records, dialect, signs);
+        if (opens_too_wide(records, dialect, layout.width)) return Marked::Row;
+        const bool is_commented_out = numbers == cells && has_digit(first);
+        return row_if(!is_commented_out && layout.width > 1 && is_bad_row(records, dialect, signs));
     }
-    if (!cells || numbers * 2 > cells || (has_bad_number && numbers + 1 == cells)) return false;
-    return !is_bad_row(records, dialect, signs);
+    if (!cells) return judge_words(records, dialect, is_prose);
+    if (is_prose && numbers == cells) return Marked::InDoubt;
+    if (numbers * 2 > cells || (has_bad_number && numbers + 1 == cells)) return Marked::Row;
+    return row_if(is_bad_row(records, dialect, signs) || (is_labelled && signs.has_figure));
 }
 
 std::optional<Problem> check_width(const Records& records, const Layout& layout) {

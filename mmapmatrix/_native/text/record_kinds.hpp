@@ -10,10 +10,12 @@ bool is_empty(const Records& records, const Dialect& dialect);
 
 bool is_header(const Records& records, const Layout& layout);
 
-// Whether a line that opens with # or % is a comment. It is a row, good or bad, where its first cell belongs in its
-// column and the rest is mostly numbers. It is a bad row where it has the table's width and a cell that only a row would
-// have, unless it is a good row with a mark before its first number.
-bool is_comment(const Records& records, const Dialect& dialect, const Layout& layout);
+enum class Marked { Comment, Row, InDoubt };
+
+// What a line that opens with # or % is. It is a row, good or bad, where its first cell belongs in its column and the
+// rest is mostly numbers, or where it has the table's width and either its mark touches its first cell or it has a cell
+// that only a row would have. It is in doubt where it would be a good row, but is written as comments are.
+Marked judge_marked(const Records& records, const Dialect& dialect, const Layout& layout);
 
 std::optional<Problem> check_width(const Records& records, const Layout& layout);
 

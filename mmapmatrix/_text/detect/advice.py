@@ -114,13 +114,16 @@ class _Trials:
         if again.bad and fault.bad:
             self._hidden_rows = fault.bad.rows_above - again.bad.rows_above
             tables = find_tables(Sample(self._text, again.bad.layout.dialect, self._is_complete))
-            self._has_tables = len(tables) > 1
-            start = {"skiprows": tables[0].line} if self._has_tables else {}
+            self._has_tables = len(tables) > 1 and (not tables[1].may_be_rows or fault.bad.is_below_blank)
+            start = {"skiprows": tables[0].line} if len(tables) > 1 else {}
             if start and isinstance(self._read(start), _Read):  # the others were repeats of its header
                 return [Remedy("to start at the header", start)]
             if self._has_tables and (found := list(self._choices(tables))):
                 self.table_count = len(tables) if len(found) > 1 else 0
                 return found if len(found) > 1 else [Remedy("for the one table that can be read", found[0].options)]
+            if len(tables) > 1 and not self._has_tables and len(found := list(self._choices(tables))) > 1:
+                found[0] = Remedy("if another table starts at this line, then for table 1", found[0].options)
+                return [*self._tried(self._remedies(again)), *found]
         return list(self._tried(self._remedies(again)))
 
     def _choices(self, tables: list[Table]) -> Iterator[Remedy]:
@@ -264,6 +267,9 @@ def remedies_for(bad: BadRow, line: int, dtype: DType) -> Iterator[Remedy]:
         yield Remedy("if quotes are plain text", {"quotechar": None})
     elif fault in (kernels.Fault.FRACTION, kernels.Fault.MISSING):
         yield Remedy("for a float dtype", {"dtype": "float32" if dtype.itemsize < 4 else "float64"})
+    elif fault == kernels.Fault.MAY_BE_COMMENT:
+        yield Remedy("if such lines are comments", {"comment": bad.row.text[:1].decode()})
+        yield Remedy("if they are rows", {"comment": None})
     elif fault == kernels.Fault.OUT_OF_RANGE:
         yield from rules.for_a_large_number(dtype)
     elif fault in (kernels.Fault.OTHER_LENGTH, kernels.Fault.ABRIDGED):

@@ -233,7 +233,7 @@ class FieldFinder:
         missing = [(self._positions([it]).pop(), texts) for it, texts in self._options.missing_by_column.items()]
         # A writer that translates its line ends twice leaves a blank line below every row.
         blank_is_row = self._most == 1 and b"\r\r\n" not in self._sample.text
-        return Fields(names, self._usual, self._most, tuple(missing), moved, blank_is_row)
+        return Fields(names, self._usual, self._most, tuple(missing), moved, blank_is_row, self._sample.has_spaced_rows)
 
     def _less_elements(self, columns: Iterable[Column]) -> list[Column]:
         """These columns without names such as `emb.3`, which only the planner knows."""

@@ -18,6 +18,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
+from typing import NoReturn
 
 import numpy as np
 
@@ -113,9 +114,24 @@ def refuse_doubtful_row(sample: Sample, head: Head) -> None:
     if record is None or head.header is not None or sample.dialect.options.names:
         return
     line = int(sample.records["line"][record])
-    position = int(np.count_nonzero((sample.filled[:record] > 0) | (sample.counts[:record] > 1)))
+    position = _header_number(sample, record)
     remedies = [Remedy("if it names the columns", {"header": position}), Remedy("if it is a row", {"header": None})]
     raise Refusal(f"{quoted(sample.line_of(record))} could be the header or a row", line, remedies=remedies)
+
+
+def _refuse_title_or_header(sample: Sample, record: int, next_header: int | None = None) -> NoReturn:
+    """Refuse a line that is a field short of the rows. `next_header` is the `header` that holds if it is a title."""
+    line = int(sample.records["line"][record])
+    remedies = [
+        Remedy("if it names the columns behind the row labels", {"header": _header_number(sample, record)}),
+        Remedy("if it is a title", {"header": next_header}),
+    ]
+    raise Refusal(f"{quoted(sample.line_of(record))} could be the header or a title", line, remedies=remedies)
+
+
+def _header_number(sample: Sample, record: int) -> int:
+    """The value of `header` that means this record."""
+    return int(np.count_nonzero((sample.filled[:record] > 0) | (sample.counts[:record] > 1)))
 
 
 def below_blank_lines(sample: Sample, head: Head) -> Head:
@@ -130,16 +146,17 @@ def below_blank_lines(sample: Sample, head: Head) -> Head:
 
 def is_sentence(sample: Sample, record: int) -> bool:
     """Whether a line is prose that happens to have separators, such as `Made by the lab, in May`."""
+    return _has_long_cell(sample, record) or _is_spaced_as_prose(sample, record)
+
+
+def _has_long_cell(sample: Sample, record: int) -> bool:
     cells = sample.cells_of(record)[:32]
-    texts = sample.strings(cells[cells["is_quoted"] == 0])
-    return any(len(text.split()) > 3 or ": " in text for text in texts) or _is_spaced_as_prose(sample, record)
+    return any(len(text.split()) > 3 or ": " in text for text in sample.strings(cells[cells["is_quoted"] == 0]))
 
 
 def _is_spaced_as_prose(sample: Sample, record: int) -> bool:
     """Whether a line has a space after its separators, which the last row has not."""
-    spaced = sample.dialect.sep + " "
-    last_row = int(np.append(sample.content[-1:], sample.content[sample.numbers[sample.content] > 0])[-1])
-    return spaced in sample.line_of(record) and spaced not in sample.line_of(last_row)
+    return sample.is_spaced(record) and not sample.has_spaced_rows
 
 
 def _opens_with_error_value(sample: Sample, record: int) -> bool:
@@ -166,6 +183,9 @@ class _Finder:
         above = self._lines_above(head)
         if len(self._below):
             header = self._pick_header(above)
+            if header is None and above and not self._is_numeric[0]:
+                first_row = int(np.append(sample.content, 0)[len(above)])
+                header = above[-1].record if self._is_short_header(above[-1], first_row) else None
         else:
             above, header = self._above_words(above, head)
         header = header if self._may_name else None
@@ -215,14 +235,29 @@ class _Finder:
         if whole[1:2] == [top + 1] and _is_spaced_as_prose(sample, lines[top].record):
             top += lead_as_names(sample, lines[top + 1].record) > 0
             lead = lead_as_names(sample, lines[top].record)
-        is_one_short = top == 1 and lines[0].names == sample.counts[lines[0].record] == sample.width - 1 > 1
-        if is_one_short and lead <= 0 and not is_sentence(sample, lines[0].record):  # R names no row labels
-            return lines[:1], lines[0].record
+        if top and lead <= 0 and self._is_short_header(above := lines[top - 1], lines[top].record):
+            is_sure = sample.width > 2 or lead < 0 or sample.cells_of(above.record)["is_quoted"].all()
+            if self._may_name and not is_sure:
+                _refuse_title_or_header(sample, above.record, _header_number(sample, lines[top].record))
+            return lines[:top], above.record
         if self._may_name and 0 < -lead < min(sample.width, 2):
             head.doubtful_row = lines[top].record
         if lead < 0 or not self._may_name:
             return lines[:top], None
         return lines, lines[top].record
+
+    def _is_short_header(self, line: _Line, first_row: int) -> bool:
+        """Whether a line right above the rows has a name for each field but the labels, as R writes it."""
+        sample, record = self._sample, line.record
+        if line.numbers or not line.names == sample.counts[record] == sample.width - 1:
+            return False
+        if sample.width == 2:  # any title has one field
+            return record + 1 == first_row and not is_sentence(sample, record)
+        if _is_spaced_as_prose(sample, record):
+            if self._may_name and record + 1 == first_row and not _has_long_cell(sample, record):
+                _refuse_title_or_header(sample, record)
+            return False
+        return sample.dialect.sep != SPACES or not is_sentence(sample, record)
 
     def _is_underline(self, record: int) -> bool:
         """Whether a line is ruled, as `-----|-----`, or has units, as `[s],(m/s)`. Bare words could be a faulty row."""
@@ -286,7 +321,10 @@ class _Finder:
     def _measure(self, record: int) -> _Line:
         sample = self._sample
         cells = sample.cells_of(record)
-        is_numeric = np.append(self._is_numeric, np.ones(max(len(cells) - sample.width, 0), bool))[: len(cells)]
+        is_numeric = np.append(self._is_numeric, np.ones(max(len(cells) - sample.width, 0), bool))
+        # Names that are one short leave out the labels, and so stand above the other fields.
+        lacks_label = 1 < len(cells) == sample.width - 1 and not is_numeric[0] and not sample.numbers[record]
+        is_numeric = is_numeric[int(lacks_label) :][: len(cells)]
         looks = sample.looks_of(record)
         texts = np.flatnonzero(is_numeric & (looks == TEXT))
         few = sample.strings(cells[texts[:32]])
@@ -306,6 +344,8 @@ class _Finder:
         sample = self._sample
         texts = sample.strings(sample.cells_of(record)[: min(sample.filled[record], 3)])
         if len(texts) > 2 or len(texts) >= sample.width or not all(map(is_count, texts)):
+            return False
+        if _is_quoted_above_bare_numbers(sample, record):
             return False
         columns = int(texts[1]) if len(texts) > 1 else sample.width
         if self._first_names == record + 1:  # above a header it may be padded, and may not count columns of notes
@@ -715,11 +755,13 @@ def judge_first_row(sample: Sample, record: int, rows: Indices) -> FirstLine:
     rows = rows[rows > record]
     below = sample.looks[sample.grid(rows, sample.width)]
     looks = sample.cells_of(record)["look"][: sample.width]
-    if len(looks) < sample.width:
-        return FirstLine.ROW
     names = counts_in(sample, record)
-    opens_empty = looks[0] == EMPTY and sample.width > 1 and (looks[1 : sample.filled[record]] != EMPTY).all()
     has_labels = len(below) and (below[:, 0] == TEXT).all()
+    if len(looks) < sample.width:
+        is_one_short = has_labels and len(looks) == sample.width - 1 == sample.numbers[record]
+        are_names = _is_quoted_above_bare_numbers(sample, record) or (len(names) > 1 and is_series(names))
+        return FirstLine.HEADER if is_one_short and are_names else FirstLine.ROW
+    opens_empty = looks[0] == EMPTY and sample.width > 1 and (looks[1 : sample.filled[record]] != EMPTY).all()
     is_real = below[:, looks == INTEGER] == REAL
     next_rows = rows[:3].tolist()
     is_fractions = bool(is_real.size) and bool((2 * is_real.sum(axis=0) > len(is_real)).all())
@@ -727,7 +769,7 @@ def judge_first_row(sample: Sample, record: int, rows: Indices) -> FirstLine:
     are_codes = _are_far_above(sample, names, rows)
     is_header = (
         (opens_empty and has_labels)
-        or _is_quoted_above_bare_numbers(sample, record)
+        or (sample.counts[record] == sample.width and _is_quoted_above_bare_numbers(sample, record))
         or (is_series(names) and (opens_empty or is_real.any(axis=0).sum() >= 3))
         or (looks[0] == TEXT and are_years_above_other_numbers(sample, names, next_rows))
         or (counts_from_one and len(below) > 1 and is_fractions and len(names) >= (3 if looks[0] == TEXT else 4))
@@ -827,7 +869,7 @@ def _is_quoted_above_bare_numbers(sample: Sample, record: int) -> bool:
     cells = sample.cells_of(record)
     below = sample.cells[sample.records["first_cell"][record] + len(cells) :]
     is_quoted = below["is_quoted"][is_number(below["look"])]
-    return bool(len(cells) == sample.width and cells["is_quoted"].all() and len(is_quoted) and not is_quoted.any())
+    return bool(cells["is_quoted"].all() and len(is_quoted) and not is_quoted.any())
 
 
 # ---- Whether a line of words names the columns of words below it. Each column has a say.
@@ -896,7 +938,11 @@ def names_in_comments(sample: Sample, first_row: int) -> tuple[int, list[str]] |
 
 def _names_in_comment(sample: Sample, record: int) -> list[str] | None:
     texts, names = _comment_cells(sample, record)
-    widest = sample.filled[sample.content[sample.counts[sample.content] == sample.width]].max()
+    rows = sample.content[sample.counts[sample.content] == sample.width]
+    widest = sample.filled[rows].max()
+    if widest > 2 and not names.numbers[0] and not _has_long_cell(names, 0):  # the labels need no name
+        is_prose = _is_spaced_as_prose(sample, record)
+        widest -= not is_prose and bool((sample.looks[sample.grid(rows, 1)] == TEXT).all())
     return texts if names.texts[0] > names.numbers[0] and widest <= names.filled[0] <= sample.width else None
 
 

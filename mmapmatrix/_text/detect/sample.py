@@ -259,6 +259,15 @@ class Sample:
             is_headed = (self.numbers[above] == 0) & (self.counts[above] == widths)
         return int(widths[np.lexsort((firsts, -times - is_headed))[0]])
 
+    @property
+    def has_spaced_rows(self) -> bool:
+        """Whether the last row has a space after a separator."""
+        rows = self.content[self.numbers[self.content] > 0]
+        return any(self.is_spaced(int(row)) for row in (rows if len(rows) else self.content)[-1:])
+
+    def is_spaced(self, record: int) -> bool:
+        return self.dialect.sep + " " in self.line_of(record)
+
     def cells_of(self, record: int) -> Array:
         return self.cells[self._bounds[record] : self._bounds[record + 1]]
 

@@ -283,6 +283,8 @@ class Table:
     is_named: bool
     rows: int = 0
     has_words: bool = False
+    may_be_rows: bool = False
+    """Whether it has the width of the table right above it, so that its names could be a bad row of that one."""
 
 
 def find_tables(sample: Sample) -> list[Table]:
@@ -297,7 +299,8 @@ def find_tables(sample: Sample) -> list[Table]:
             is_repeat = sample.line_of(record) in seen
             seen.add(sample.line_of(record))
             if below is not None and numbers[below] and not is_repeat and _names(sample, record, below):
-                tables.append(Table(_top_of_header(sample, record), is_named=True))
+                is_joined = last >= 0 and last == record - 1 and counts[record] == counts[last] == counts[below]
+                tables.append(Table(_top_of_header(sample, record), is_named=True, may_be_rows=is_joined))
                 last = -1
             continue
         is_apart = last >= 0 and counts[record] != counts[last] and not sample.filled[record - 1]
@@ -341,7 +344,11 @@ def refuse_table_among_titles(sample: Sample, head: Head, first_line: int) -> No
 def _names(sample: Sample, record: int, below: int) -> bool:
     texts = [text for text in sample.strings(sample.cells_of(record)[:64]) if text]
     fits = sample.filled[below] - 1 <= sample.filled[record] <= sample.counts[below]
-    return bool(fits and (len(set(texts)) > 1 or sample.looks_of(record)[0] == EMPTY))
+    return bool(
+        fits
+        and not sample.records["is_comment"][record]
+        and (len(set(texts)) > 1 or sample.looks_of(record)[0] == EMPTY)
+    )
 
 
 # ---- Files that are no table, and are named rather than misread.
