@@ -14,6 +14,7 @@ from mmapmatrix._inspect.cells import Cells
 from mmapmatrix._inspect.plots.drawing import correlations, overview
 from mmapmatrix._inspect.rendering import summary_html, summary_text
 from mmapmatrix._inspect.summary import STATISTICS, Summary, heading_of, side_count
+from mmapmatrix._table.categories import require_codes
 from mmapmatrix._table.frames import frame_of
 from mmapmatrix._table.moments import Moments, Stats
 from mmapmatrix._table.schema import Schema
@@ -28,6 +29,7 @@ _FIRST_ROWS, _LAST_ROWS = 3, 3
 _SUMMARY_ROWS, _SUMMARY_RUNS, _SUMMARY_BUDGET = 4096, 64, 48 << 20
 _SAMPLE_CELLS, _SAMPLE_RUNS, _SAMPLE_BUDGET = 4 << 20, 256, 256 << 20
 _HEAT_MAP_SIDE = 400  # no more than the picture has pixels, so that a single missing cell shows
+_MOST_UNUSED_CATEGORIES = 10_000
 _CORRELATION_SQUARES = 10  # arrays of columns × columns alive at the peak
 
 
@@ -215,10 +217,20 @@ def _cost(view: View, positions: Indices) -> int:
 
 
 def cells_frame(cells: Cells) -> Any:
-    """A DataFrame with a copy of the cells, and with categorical columns decoded."""
+    """A DataFrame with a copy of the cells, and with categorical columns decoded.
+
+    A column with very many categories gets only those of these rows, as pandas would hash all the others.
+    """
     # pandas can neither print nor sort all that float16 holds.
     values = cells.values.astype(np.float32 if cells.values.dtype == np.float16 else cells.values.dtype)
-    return frame_of(values, cells.schema, cells.sides, cells.numbers)
+    schema = cells.schema
+    for at in schema.categorical:
+        if len(texts := schema.categories[name := schema.columns[at]]) > _MOST_UNUSED_CATEGORIES:
+            is_present = values[:, at] == values[:, at]
+            require_codes(values[:, at], name, len(texts))
+            used, values[is_present, at] = np.unique(values[is_present, at], return_inverse=True)
+            schema = replace(schema, categories={**schema.categories, name: tuple(texts[int(code)] for code in used)})
+    return frame_of(values, schema, cells.sides, cells.numbers)
 
 
 def stats_frame(stats: Stats, caption: str | None) -> Any:

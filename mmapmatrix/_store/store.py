@@ -83,6 +83,8 @@ class Store(ABC):
     """The stores that this one wraps, each with the rows that it takes of it."""
     held_checksum: int | None = None
     """A checksum of whatever the store holds in memory and no file has."""
+    keeps_kinds = False
+    """Whether a function of a batch gets booleans and integers in their `own_dtype`, as it does floats."""
     _next_look = 0.0
 
     @abstractmethod

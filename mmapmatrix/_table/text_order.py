@@ -1,15 +1,18 @@
 """How texts compare. A category's code is only storage: equality and order go by its text."""
 
+from __future__ import annotations
+
 import numbers
 import re
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, Mask, cached_property, listed, quoted
-from mmapmatrix._table.categories import codes_by_text
+from mmapmatrix._base import Array, Indices, cached_property, listed, quoted
+from mmapmatrix._table.categories import codes_by_text, recode
 from mmapmatrix._table.side_columns import TextColumn
 
 _DECIMAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,9})?\s*", re.ASCII)
@@ -24,6 +27,7 @@ _MONTH = re.compile(
 )
 """A month or a quarter with its year, which no table's column is read as unless `parse_dates` names it."""
 _SAMPLED_TEXTS = 256
+_MOST_SEARCHES = _KEPT_BOUNDS = 8
 
 
 def spelled_number(text: str) -> Decimal | None:
@@ -65,6 +69,10 @@ class CategoryOrder:
 
     def __init__(self, name: str, texts: Sequence[str], is_listed_in_order: bool) -> None:
         self.name, self.texts, self.is_listed_in_order = name, texts, is_listed_in_order
+        self._searched: dict[str, int | None] = {}
+        self._signs: dict[str | Decimal, _Signs] = {}
+        self._codes_in: WeakKeyDictionary[CategoryOrder, Indices] = WeakKeyDictionary()
+        self._ranks_beside: WeakKeyDictionary[CategoryOrder, tuple[Indices, Indices]] = WeakKeyDictionary()
 
     @cached_property
     def ranks(self) -> Indices:
@@ -85,39 +93,51 @@ class CategoryOrder:
         if not isinstance(value, str | numbers.Real | Decimal | np.bool_):
             raise TypeError(f"{quoted(self.name)} holds categories, so it cannot be compared with {value!r}")
         is_word = isinstance(value, str | bool | np.bool_)
-        if is_word:
-            codes = [self._codes[str(value)]] if str(value) in self._codes else []
-        else:
-            codes = self._codes_by_number.get(self._as_number(value), [])
+        codes = self._codes_of_text(str(value)) if is_word else self._codes_of_number(self._as_number(value))
         if not codes and (must_exist or isinstance(value, bool | np.bool_)):
             shown = quoted(value) if isinstance(value, str) else value
             raise ValueError(f"{quoted(self.name)} has no category {shown}; it has {listed(self.texts)}")
         return codes
 
-    def compared(self, compare: Callable[[Any, Any], Any], bound: Any) -> Mask:
-        """For each code, whether its text is below or above a bound, as `compare` asks."""
-        self.require_meaning()
-        if self.is_listed_in_order and (isinstance(bound, str) or not self._codes_by_number):
-            return np.asarray(compare(self.ranks, self.codes_of(bound, must_exist=True)[0]))
-        if not isinstance(bound, str):
-            number, passes = self._as_number(bound), np.zeros(len(self.texts), bool)
-            for own, codes in self._codes_by_number.items() if not number.is_nan() else ():
-                passes[codes] = compare(int(own.compare(number)), 0)
-            return passes
-        theirs = natural_key(bound)
-        signs = [(ours > theirs) - (ours < theirs) for ours in map(natural_key, self.texts)]
-        return np.asarray(compare(np.array(signs, np.int64), 0))
+    def signs_against(self, bound: Any) -> Callable[[Array], Array]:
+        """A function of codes that gives -1, 0 or 1 as each one's text is below, at or above a bound.
 
-    @property
+        It gives NaN for a missing value, and for a word where the bound is a number.
+        """
+        self.require_meaning()
+        if self.is_listed_in_order and (isinstance(bound, str) or not self.spells_numbers):
+            rank = self.codes_of(bound, must_exist=True)[0]
+            return lambda codes: np.sign(np.asarray(codes, np.float64) - rank)
+        key = str(bound) if isinstance(bound, str) else self._as_number(bound)
+        if (signs := self._signs.get(key)) is None:
+            if len(self._signs) >= _KEPT_BOUNDS:
+                self._signs.clear()
+            signs = self._signs[key] = _Signs(self.texts, key)
+        return signs.of
+
+    @cached_property
     def spells_numbers(self) -> bool:
-        return bool(self._codes_by_number)
+        return any(map(_DECIMAL.fullmatch, self.texts))
 
     def as_numbers(self) -> Array:
         """The number that each text spells, or NaN."""
-        values = np.full(len(self.texts), np.nan)
-        for number, codes in self._codes_by_number.items():
-            values[codes] = float(number)
-        return values
+        return self._numbers
+
+    def codes_in(self, other: CategoryOrder) -> Indices:
+        """The code that each of our texts has in another column, or a negative number."""
+        if other not in self._codes_in:
+            self._codes_in[other] = recode(self.texts, other._codes)
+        return self._codes_in[other]
+
+    def ranks_beside(self, other: CategoryOrder) -> tuple[Indices, Indices]:
+        """The ranks of our codes and of another column's, in one order of the texts of both."""
+        if other.texts is self.texts:
+            return self.ranks, self.ranks
+        if other not in self._ranks_beside:
+            every = list(dict.fromkeys([*self.texts, *other.texts]))
+            ranks = np.arange(len(every)) if self.is_listed_in_order else ranks_of(every)
+            self._ranks_beside[other] = ranks[: len(self.texts)], ranks[recode(other.texts, codes_by_text(every))]
+        return self._ranks_beside[other]
 
     def _as_number(self, value: Any) -> Decimal:
         if not isinstance(value, numbers.Real | Decimal) or (self.texts and not self.spells_numbers):
@@ -127,20 +147,72 @@ class CategoryOrder:
             )
         return Decimal(str(value))
 
+    def _codes_of_text(self, text: str) -> list[int]:
+        """Search the list for the first few texts, since a dict of them all costs as much as dozens of searches."""
+        if text not in self._searched and len(self._searched) < _MOST_SEARCHES:
+            try:
+                self._searched[text] = self.texts.index(text)
+            except ValueError:
+                self._searched[text] = None
+        code = self._searched[text] if text in self._searched else self._codes.get(text)
+        return [] if code is None else [code]
+
+    def _codes_of_number(self, number: Decimal) -> list[int]:
+        """Several numbers may round to one float, so the texts that have it are compared exactly."""
+        if number.is_nan():
+            return []
+        floats, codes = self._by_number
+        near = codes[floats.searchsorted(float(number)) : floats.searchsorted(float(number), "right")]
+        return sorted(code for code in near.tolist() if Decimal(self.texts[code]) == number)
+
     @cached_property
     def _codes(self) -> dict[str, int]:
         return codes_by_text(self.texts)
 
     @cached_property
-    def _codes_by_number(self) -> dict[Decimal, list[int]]:
-        found: dict[Decimal, list[int]] = {}
-        for code, text in enumerate(self.texts):
-            if (number := spelled_number(text)) is not None:
-                found.setdefault(number, []).append(code)
-        return found
+    def _numbers(self) -> Array:
+        joined = "".join(self.texts)
+        if joined.isascii() and joined.isdigit() and all(self.texts):
+            return np.fromiter(map(float, self.texts), np.float64, len(self.texts))
+        return np.array([float(text) if _DECIMAL.fullmatch(text) else np.nan for text in self.texts], np.float64)
+
+    @cached_property
+    def _by_number(self) -> tuple[Array, Array]:
+        codes = np.argsort(self._numbers)
+        return self._numbers[codes], codes
+
+
+class _Signs:
+    """How texts compare with one bound. Each is compared when its code is first met, as most may never be."""
+
+    _UNKNOWN, _UNORDERED = 0, 4  # beside them stand the signs, plus 2
+
+    def __init__(self, texts: Sequence[str], bound: str | Decimal) -> None:
+        self._texts, self._bound = texts, natural_key(bound) if isinstance(bound, str) else bound
+        self._known = np.zeros(len(texts), np.int8)
+
+    def of(self, codes: Array) -> Array:
+        if (is_new := by_code(self._known, codes, self._UNORDERED) == self._UNKNOWN).any():
+            new = np.unique(np.asarray(codes)[is_new]).astype(np.intp)
+            self._known[new] = [self._compared(self._texts[code]) for code in new.tolist()]
+        return np.array([0, -1, 0, 1, np.nan], np.float32)[by_code(self._known, codes, self._UNORDERED)]
+
+    def _compared(self, text: str) -> int:
+        bound: Any = self._bound
+        ours = spelled_number(text) if isinstance(bound, Decimal) else natural_key(text)
+        if ours is None or (isinstance(bound, Decimal) and bound.is_nan()):
+            return self._UNORDERED
+        return int(2 + (ours > bound) - (ours < bound))
 
 
 def by_code(table: Array, codes: Array, missing: Any) -> Array:
     """Each code's entry in `table`, and `missing` for NaN."""
     codes = np.asarray(codes)
-    return np.append(table, missing)[np.where(codes == codes, codes, -1).astype(np.intp)]
+    dtype = np.result_type(table.dtype, np.asarray(missing).dtype)
+    if not len(table):
+        return np.full(codes.shape, missing, dtype)
+    if (is_present := codes >= 0).all():
+        return np.asarray(table.take(codes.astype(np.intp)), dtype)
+    entries = np.asarray(table.take(np.where(is_present, codes, 0).astype(np.intp)), dtype)
+    entries[~is_present] = missing
+    return entries

@@ -10,10 +10,17 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
 from mmapmatrix._base import Array, DType, Mask, cached_property, quoted, require_memory
-from mmapmatrix._table.categories import codes_by_text, recode
 from mmapmatrix._table.side_columns import SideType
-from mmapmatrix._table.text_order import CategoryOrder, by_code, ranks_of
-from mmapmatrix._view.given_times import as_time, is_one_time, require_same_clock
+from mmapmatrix._table.text_order import CategoryOrder, by_code
+from mmapmatrix._view.given_times import (
+    Periods,
+    as_time,
+    compare_times,
+    is_one_time,
+    period_of,
+    require_same_clock,
+    within,
+)
 from mmapmatrix._view.index import Index
 from mmapmatrix._view.reduce import scan_into
 from mmapmatrix._view.view import View
@@ -114,25 +121,25 @@ class CodedColumn(_Annotated):
         if items.ndim:
             raise TypeError(f"{quoted(order.name)} is ordered against one value or another categorical column")
         if is_equality:
-            return np.isin(_plain(self), self._codes_of(items[()])), True
-        passes = by_code(order.compared(ufunc, items[()]), self, False)
-        return np.where(passes, 1 if ufunc(1, 0) else -1, np.nan), 0
+            codes = self._codes_of(items[()])
+            return (self, codes[0]) if len(codes) == 1 else (np.isin(_plain(self), codes), True)
+        return order.signs_against(items[()])(self), 0
 
     def _common_ranks(self, other: CodedColumn, is_equality: bool) -> tuple[Array, Array]:
         ours, theirs = self._order, other._order
-        every = list(dict.fromkeys([*ours.texts, *theirs.texts]))
-        ranks = np.arange(len(every))
-        if not is_equality:
-            ours.require_meaning()
-            ranks = ranks if ours.is_listed_in_order else ranks_of(every)
-        their_ranks = ranks[recode(theirs.texts, codes_by_text(every))]
-        return by_code(ranks[: len(ours.texts)], self, np.nan), by_code(their_ranks, other, np.nan)
+        if is_equality:
+            return self, other if ours.texts is theirs.texts else by_code(theirs.codes_in(ours), other, np.nan)
+        ours.require_meaning()
+        our_ranks, their_ranks = ours.ranks_beside(theirs)
+        return by_code(our_ranks, self, np.nan), by_code(their_ranks, other, np.nan)
 
     def _codes_of(self, value: Any) -> list[int]:
         return [] if value is None or value != value else self._order.codes_of(value, self._is_strict)
 
     def _texts(self) -> Array:
-        return by_code(np.array(self._order.texts, object), self, None)
+        """The different texts that the column has."""
+        codes = np.unique(_plain(self))
+        return np.array([self._order.texts[int(code)] for code in codes[codes == codes]], object)
 
     def _no_numbers(self) -> TypeError:
         return TypeError(
@@ -158,7 +165,10 @@ def _cell_class(dtype: DType) -> Any:
 
 
 class TimeColumn(_Annotated):
-    """Times that also compare with text, such as "2024-01-31", which is read in their zone."""
+    """Times that also compare with text, such as "2024-01-31", which is read in their zone.
+
+    As in a filter's dict, all the times of that day equal it. For an order it stands for its start, as in pandas.
+    """
 
     __array_priority__ = 1000  # above a pandas Timestamp's, which would take these for times without a zone
     _type: SideType
@@ -179,8 +189,24 @@ class TimeColumn(_Annotated):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         for other in (each for each in inputs if isinstance(each, TimeColumn | Index)):
             require_same_clock(self._type, other._type if isinstance(other, TimeColumn) else other._labels.type)
+        if ufunc in _MIRRORED and method == "__call__" and self.dtype.kind == "M" and self.ndim and not options:
+            comparison, other = (ufunc, inputs[1]) if inputs[0] is self else (_MIRRORED[ufunc], inputs[0])
+            if comparison in (np.equal, np.not_equal) and (period := period_of(other, self._type)):
+                return comparison(within(_plain(self), period), True)
+            if is_one_time(other):
+                return compare_times(comparison, _plain(self), as_time(other, self._type))
         inputs = tuple(as_time(each, self._type) if is_one_time(each) else each for each in inputs)
         return self._compute(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        if function is np.isin and arguments[0] is self and len(arguments) == 2:
+            wanted = arguments[1]
+            if isinstance(wanted, list | tuple | set) or np.asarray(wanted).dtype.kind in "OUT":
+                periods = Periods.of(
+                    wanted if np.iterable(wanted) and not isinstance(wanted, str) else [wanted], self._type
+                )
+                return periods.contain(_plain(self)) != options.get("invert", False)
+        return super().__array_function__(function, types, arguments, options)
 
 
 class Comparison(NDArrayOperatorsMixin):

@@ -12,51 +12,21 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from mmapmatrix._base import Array, DType, Mask, config, quoted
-from mmapmatrix._store.rows import RowMask, RowRange, has_names
-from mmapmatrix._store.store import scan_rows
-from mmapmatrix._table.side_columns import SideType, kind_in_words, name_of_labels
-from mmapmatrix._table.text_order import CategoryOrder
-from mmapmatrix._view.comparing import CodedColumn, TimeColumn
-from mmapmatrix._view.given_times import ZoneMismatch, as_time, period_of, within
+from mmapmatrix._store.rows import RowMask, RowRange, as_slice
+from mmapmatrix._store.store import scan_rows, span_of
+from mmapmatrix._table.keys import KeyTable
+from mmapmatrix._table.side_columns import HeldColumn, SideType, kind_in_words, name_of_labels
+from mmapmatrix._table.text_order import CategoryOrder, by_code
+from mmapmatrix._view.batches import NamedBatch, among_texts, tested
+from mmapmatrix._view.given_times import Periods, ZoneMismatch, as_time, period_of
 from mmapmatrix._view.index import Index, spelled_numbers
 from mmapmatrix._view.reduce import scan_into
 from mmapmatrix._view.view import View
 
 _MAPPED_RUN_BYTES = 64 << 20  # a test touches a few columns, so short runs would be mostly overhead
-
-
-class NamedBatch:
-    """What a condition's function gets: some rows, as an array that also takes a column's name."""
-
-    def __init__(self, run: View) -> None:
-        self._run, self._values = run, run.read_as_written()
-        self.shape, self.dtype, self.columns = run.shape, run.dtype, run.names
-
-    def __getitem__(self, key: Any) -> Any:
-        run = self._run
-        is_one_column = isinstance(key, tuple) and len(key) == 2 and isinstance(key[1], int | np.integer)
-        if is_one_column and run.categories and (name := run.names[key[1]]) in run.categories:
-            return self[name][key[0]]
-        if not has_names(key):
-            return self._values[key]
-        if run.is_side(key):
-            return run.index if run.names_labels(key) else TimeColumn.of(run.side(key))
-        places = run.places_of(key)
-        if not isinstance(key, str):
-            return self._values[:, places]
-        column = self._values[:, places[0]]
-        if key in run.categories:
-            return CodedColumn.of(column, run.order_of(key), is_strict=True)
-        return column.astype(run.own_dtype(places[0]), copy=False)
-
-    def __len__(self) -> int:
-        return len(self._run)
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return self._values.astype(dtype or self.dtype, copy=bool(copy))
 
 
 def filtered(view: View, condition: Any) -> View:
@@ -97,7 +67,8 @@ def passing_rows(view: View, test: Test, step: int, doing: str) -> NDArray[np.ui
 
 
 def _ask(function: Callable[[NamedBatch], Any], run: View) -> Mask:
-    mask = np.asarray(function(NamedBatch(run)))
+    result = function(NamedBatch(run))
+    mask = np.asarray(result.filled(False) if hasattr(result, "filled") else result)  # a missing value passes no test
     if mask.dtype != bool or mask.shape != (len(run),):
         raise TypeError(
             f"the condition must give one boolean for each of the batch's {len(run):,} rows, "
@@ -126,16 +97,17 @@ def all_of(view: View, condition: Mapping[Any, Any]) -> Test:
             else partial(_number_test, view.own_dtype(place))
         )
         of_columns.append((place, make(name, wanted)))
-    span = (
-        slice(min(place for place, _ in of_columns), max(place for place, _ in of_columns) + 1) if of_columns else None
-    )
+    places = np.array([place for place, _ in of_columns], np.int64)
+    # A span of columns is a view of a map, but between ours a wrapper may have some that it would have to compute.
+    read = np.unique(places) if view.store.wrapped else np.array(span_of(places), np.int64)
+    picked, within = view.select(columns=as_slice(read)), np.searchsorted(read, places).tolist()
 
     def test(run: View) -> Mask:
         mask = np.ones(len(run), bool)
-        if span:
-            values = run.select(columns=span).read_as_written()
-            for place, passes in of_columns:
-                mask &= passes(values[:, place - span.start])
+        if of_columns:
+            values = picked.with_rows(run.rows).read_as_written()
+            for at, (_, passes) in zip(within, of_columns, strict=True):
+                mask &= passes(values[:, at])
         for name, has_value in of_sides:
             mask &= has_value(run.side(name))
         return mask
@@ -212,15 +184,17 @@ def _as_bound(bound: Any, dtype: DType) -> Any:
 
 
 def _category_test(order: CategoryOrder, name: str, wanted: Any) -> Callable[[Array], Mask]:
-    codes: list[int | None] = []
     if isinstance(wanted, slice):
-        passes = np.ones(len(order.texts), bool)
-        for compare, bound in _bounds(name, wanted):
-            passes &= order.compared(compare, bound)
-        codes += np.flatnonzero(passes).tolist()
-    for value in () if isinstance(wanted, slice) else _several(wanted):
-        codes += [None] if _is_missing(value) else order.codes_of(value, must_exist=True)
-    return _number_test(np.dtype(np.float64), name, codes)
+        signs = [(compare, order.signs_against(bound)) for compare, bound in _bounds(name, wanted)]
+        return lambda codes: np.all([codes == codes, *(compare(of(codes), 0) for compare, of in signs)], axis=0)
+    given = _several(wanted)
+    present = [value for value in given if not _is_missing(value)]
+    found = [code for value in present for code in order.codes_of(value, must_exist=True)]
+    if len(found) == len(given) == len(present) == 1:
+        return lambda codes: np.asarray(codes == found[0])
+    is_wanted = np.zeros(len(order.texts), bool)
+    is_wanted[found] = True
+    return lambda codes: by_code(is_wanted, codes, len(present) < len(given))
 
 
 def _label_test(index: Index, wanted: Any) -> Callable[[Index], Mask]:
@@ -243,26 +217,29 @@ def _label_test(index: Index, wanted: Any) -> Callable[[Index], Mask]:
         if not fits.get(kind, is_number):
             holds = kind_in_words(index.dtype)
             raise TypeError(f"the values of {quoted(name)} are {holds}, so they cannot be compared with {value!r}")
-    if bounds is not None:
+    if bounds is not None and kind != "M":
         return partial(_within, bounds)
-    # As in `loc`, a time given as text stands for its whole period.
-    spans = [period_of(value, type) if kind == "M" else None for value in given]
-    periods = [period for period in spans if period]
-    exact, is_possible = index._as_labels([value for value, period in zip(given, spans, strict=True) if not period])
-    wanted_set = set(exact[is_possible].tolist())
+    if bounds is not None:
+        start, end = (None if bound is None else as_time(bound, type) for bound in (wanted.start, wanted.stop))
+        has_value = _in_periods(Periods([(start, end)], index.dtype))
+    elif kind == "M":
+        has_value = _in_periods(Periods.of(given, type))
+    else:
+        has_value = among_texts(given) if kind == "O" else _among_numbers(index, given)
 
-    def passes(labels: Index) -> Mask:
-        mask = np.zeros(len(labels), bool)
-        for piece in labels._pieces:
-            some = labels[piece]
-            mask[piece] = [label in wanted_set for label in some] if kind == "O" else np.isin(some, exact[is_possible])
-            if wants_missing:
-                mask[piece] |= labels._labels.read(labels._rows.between(piece.start, piece.stop)).is_missing()
-            for period in periods:
-                mask[piece] |= within(some, period)
-        return mask
+    return partial(
+        tested, test=(lambda column: has_value(column) | column.is_missing()) if wants_missing else has_value
+    )
 
-    return passes
+
+def _in_periods(periods: Periods) -> Callable[[HeldColumn], Mask]:
+    return lambda column: periods.contain(column.values)
+
+
+def _among_numbers(index: Index, values: list[Any]) -> Callable[[HeldColumn], Mask]:
+    exact, is_possible = index._as_labels(values)
+    table = KeyTable.of([exact[is_possible]])
+    return lambda column: table.has([column.values])
 
 
 def _is_time(value: Any, type: SideType) -> bool:

@@ -4,18 +4,24 @@ Text, a date and a `Period` are read on the clock of the column's zone, unless t
 a time of day is in UTC, as those that a zoned column gives are. Times with a zone never match times without one.
 """
 
+from __future__ import annotations
+
 import datetime
 import re
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmapmatrix._base import Array, Mask
+from mmapmatrix._base import Array, DType, Mask
 from mmapmatrix._table.side_columns import SideType
 from mmapmatrix._table.times import local_times, tzinfo_of, utc_offsets
 
 _WITH_OFFSET = re.compile(r"(.*\d:\d\d[\d.]*) ?(Z|[-+]\d\d(:?\d\d)?)")
 _CALENDAR_UNITS = ("Y", "M", "W", "D")
+_FIRST_TICK, _LAST_TICK = 1 - 2**63, 2**63 - 1  # NaT lies below the first
+_ATTOSECONDS = {unit: 1000**power for power, unit in enumerate(("as", "fs", "ps", "ns", "us", "ms", "s"))}
+_ATTOSECONDS |= {unit: seconds * 10**18 for unit, seconds in {"m": 60, "h": 3600, "D": 86_400, "W": 604_800}.items()}
 _DAYS_AROUND = np.array([-1, 1], "m8[D]")
 
 
@@ -71,6 +77,8 @@ def require_same_clock(ours: SideType, theirs: SideType) -> None:
 
 def compare_times(comparison: Any, ours: Array, theirs: Any) -> Mask:
     """Compare times by their days first. NumPy compares in the finer unit, in which a far date wraps around."""
+    if not np.ndim(theirs) and comparison in (np.less, np.greater_equal) and not np.isnat(theirs):
+        return within(ours, (None, theirs) if comparison is np.less else (theirs, None))
     theirs = np.broadcast_to(theirs, ours.shape)
     if theirs.dtype == ours.dtype:
         return np.asarray(comparison(ours, theirs))
@@ -82,7 +90,63 @@ def compare_times(comparison: Any, ours: Array, theirs: Any) -> Mask:
 
 
 def within(times: Array, period: tuple[Any, Any]) -> Mask:
-    return compare_times(np.greater_equal, times, period[0]) & compare_times(np.less, times, period[1])
+    return Periods([period], times.dtype).contain(times)
+
+
+class Periods:
+    """Spans of time, each from its start up to its end, against which times of one dtype are tested in one search."""
+
+    def __init__(self, periods: Iterable[tuple[Any, Any]], dtype: DType) -> None:
+        """A start or an end of None is open."""
+        self._dtype = np.promote_types(dtype, "M8[D]")
+        spans = [
+            (_FIRST_TICK if start is None else self._tick(start), _LAST_TICK if end is None else self._tick(end))
+            for start, end in periods
+        ]
+        edges: list[int] = []
+        for start, end in sorted(span for span in spans if span[0] < span[1]):
+            if edges and start <= edges[-1]:
+                edges[-1] = max(edges[-1], end)
+            else:
+                edges += start, end
+        self._edges = np.array(edges, np.int64)
+
+    @classmethod
+    def of(cls, values: Iterable[Any], type: SideType) -> Periods:
+        """Text, a date or a `Period` stands for its whole period, and any other time for an instant."""
+
+        def span(value: Any) -> tuple[Any, Any]:
+            if period := period_of(value, type):
+                return period
+            time = as_time(value, type)
+            return time, _Past(time)
+
+        spans = (span(value) for value in values if value is not None and value == value)
+        return cls((each for each in spans if not np.isnat(each[0])), type.dtype)
+
+    def contain(self, times: Array) -> Mask:
+        ticks, edges = times.astype(self._dtype, copy=False).view(np.int64), self._edges
+        if len(edges) == 2:
+            return np.asarray((ticks >= edges[0]) & (ticks < edges[1]))
+        return np.asarray(edges.searchsorted(ticks, "right") & 1, bool)
+
+    def _tick(self, edge: Any) -> int:
+        """The first of our ticks that is not before an edge. Python's integers keep a far date from wrapping around."""
+        time = edge.time if isinstance(edge, _Past) else edge
+        time = time.astype("M8[D]") if np.datetime_data(time.dtype)[0] in "YM" else time
+        attoseconds = int(time.astype(np.int64)) * _attoseconds_in(time.dtype) + isinstance(edge, _Past)
+        return min(max(-(-attoseconds // _attoseconds_in(self._dtype)), _FIRST_TICK), _LAST_TICK)
+
+
+class _Past(NamedTuple):
+    """The end of the period that has only this instant."""
+
+    time: Any
+
+
+def _attoseconds_in(dtype: DType) -> int:
+    unit, count = np.datetime_data(dtype)
+    return count * _ATTOSECONDS[unit]
 
 
 def _read(value: Any, type: SideType) -> tuple[Any, bool]:

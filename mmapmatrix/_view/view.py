@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import reprlib
 from bisect import bisect_left
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,9 +23,21 @@ from mmapmatrix._table.times import TIME_PARTS
 from mmapmatrix._view.index import Index, bounded_runs
 
 ALL = slice(None)
+Value = TypeVar("Value")
 
 ChosenSides = tuple[tuple[SideKey, int], ...]
 """Some side columns in their order, each with how many of a view's columns stand before it."""
+
+
+def _of_columns(compute: Callable[[View], Value]) -> cached_property[Value]:
+    """A property that does not depend on the rows. With a million columns, each run of a scan cannot make its own."""
+
+    @wraps(compute)
+    def shared(view: View) -> Any:
+        known, name = view.of_columns, compute.__name__
+        return known[name] if name in known else known.setdefault(name, compute(view))
+
+    return cached_property(shared)
 
 
 class View:
@@ -43,6 +56,8 @@ class View:
         self.columns = RowRange(range(store.shape[1])) if columns is None else columns
         self.shape = len(self.rows), len(self.columns)
         self.dtype = store.dtype
+        self.of_columns: dict[str, Any] = {}
+        """What has been worked out from the columns alone, which views of other rows share."""
         self.measured_moments: Moments | None = None
         """The moments that `moments_of` has measured, kept so that it scans only once."""
 
@@ -84,7 +99,9 @@ class View:
 
     def with_rows(self, rows: RowMap) -> View:
         """The same columns of these rows of the store."""
-        return View(self.store, rows, self.columns, self.chosen_sides)
+        view = View(self.store, rows, self.columns, self.chosen_sides)
+        view.of_columns = self.of_columns
+        return view
 
     def where(self, is_kept: Mask) -> View:
         """The rows of a mask, as `select(is_kept)` gives them, but in at most a bit a row."""
@@ -170,7 +187,7 @@ class View:
         """The positions, `step` at a time, and fewer where their side columns would take too much memory."""
         return bounded_runs(self.side_columns.values(), self.rows, step)
 
-    @cached_property
+    @_of_columns
     def side_positions(self) -> dict[SideKey, int]:
         """The side columns in their order, with the labels, each with how many columns stand before it."""
         metadata = self.store.metadata
@@ -179,7 +196,7 @@ class View:
         chosen = dict(self.chosen_sides)
         return chosen if None in chosen or None not in metadata.sides else {None: 0, **chosen}
 
-    @cached_property
+    @_of_columns
     def side_columns(self) -> dict[SideKey, SideColumn]:
         """Those of the whole store that this view has, and the parts of times that it has chosen."""
         sides, index_name = self.store.metadata.sides, self.store.metadata.index_name
@@ -189,19 +206,19 @@ class View:
     def _side_named(self, key: Any) -> SideColumn | None:
         return side_named(key, self.side_columns, self.store.metadata.index_name) if isinstance(key, str) else None
 
-    @cached_property
+    @_of_columns
     def names(self) -> tuple[str, ...]:
         stored = self.store.metadata.columns
         if stored is not None and self.columns == RowRange(range(len(stored))):
             return stored
         return tuple(map(str if stored is None else stored.__getitem__, self.column_numbers.tolist()))
 
-    @cached_property
+    @_of_columns
     def by_name(self) -> dict[str, int]:
         """Each column's position."""
         return positions_by_name(self.names)
 
-    @cached_property
+    @_of_columns
     def categories(self) -> dict[str, tuple[str, ...]]:
         stored = self.store.metadata.categories
         if len(stored) > len(self.columns):
