@@ -49,7 +49,7 @@ FORMS = {
     "layout": ("_text.layout:Layout", "", "path dialect plan fields header header_line offset lines_above titles "
                "comments_above stated_rows has_rows numeric_header"),
     "dialect": ("_text.layout:Dialect", "", "sep quotechar decimal options brackets"),
-    "fields": ("_text.layout:Fields", "", "names usual_count most_count missing moved blank_is_row"),
+    "fields": ("_text.layout:Fields", "", "names usual_count most_count missing moved blank_is_row has_spaced_rows"),
     "plan": ("_table.plan:Plan", "", "columns categories sides index_name units dtype ordered numeric places "
              "side_places left_out given elements lengths date_formats amounts is_named "
              "verbatim_places widening is_guarded"),

@@ -26,7 +26,7 @@ from mmapmatrix._base import (
     unknown_column,
 )
 from mmapmatrix._base.checks import checked_progress
-from mmapmatrix._io.paths import PathName, Paths
+from mmapmatrix._io.paths import PathName
 from mmapmatrix._load.earlier import is_read_otherwise, require_read_as_before
 from mmapmatrix._load.encoder import Encoder, Role, named_categories, warn_of_unseen
 from mmapmatrix._load.features import (
@@ -47,19 +47,22 @@ from mmapmatrix._load.features import (
     weight_column,
     with_sides_named,
 )
-from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
-from mmapmatrix._models.examples import is_unused, names_a_column, report_skipped, weight_values, without_unused
+from mmapmatrix._models.examples import names_a_column, report_skipped, view_of_frame, weight_values
 from mmapmatrix._models.matching import in_order_of
 from mmapmatrix._models.validation import refuse_overlap
 from mmapmatrix._table.categories import UNSEEN, codes_by_text, codes_in_use, recode
+from mmapmatrix._table.frames import as_pandas, frame_names, is_frame
 from mmapmatrix._view.join_store import with_values_of
 from mmapmatrix._view.reduce import Run, reduce, scan, scan_into
+from mmapmatrix._view.used_categories import is_unused, without_unused
 from mmapmatrix._view.view import View, row_number
+
+_MOST_LIGHTGBM_ROWS = 2**31 - 1
 
 
 def to_lightgbm(
-    matrix: Matrix | Paths,
+    matrix: Any,
     *,
     target: Any = None,
     features: Any = None,
@@ -73,7 +76,7 @@ def to_lightgbm(
     Rows that lack a target are left out. Give parameters such as `max_bin` to `lightgbm.train`.
 
     Args:
-        matrix: A `Matrix`, or whatever `mmapmatrix.open` takes.
+        matrix: A `Matrix`, whatever `mmapmatrix.open` takes, or a DataFrame.
         target: The name or position of the column to predict. The classes of a categorical one are numbered
             in the order of their texts, which the set has as `classes`.
         features: Names or positions. By default, all other columns.
@@ -99,6 +102,11 @@ def to_lightgbm(
     spec = request.spec(reference, library.Booster, adapter.trained_columns, adapter.BinnedDataset)
     if len(spec.targets) > 1:
         raise ValueError(f"LightGBM learns one target, so make a set for each of {listed(spec.targets)}")
+    if spec.targets and len(view) > _MOST_LIGHTGBM_ROWS:
+        raise ValueError(
+            f"LightGBM counts rows in 32 bits, so a set has at most {_MOST_LIGHTGBM_ROWS:,}, and this matrix has "
+            f"{len(view):,}; train on a part from split or filter, or use to_xgboost"
+        )
     names = request.trained_names or LIGHTGBM.names_for(view, spec.features)
     rows = BoostingSet(view, spec, names, request.weights(), reference is None, checked_progress(progress))
     if not spec.targets:
@@ -107,7 +115,7 @@ def to_lightgbm(
 
 
 def to_xgboost(
-    matrix: Matrix | Paths,
+    matrix: Any,
     *,
     target: Any = None,
     features: Any = None,
@@ -123,7 +131,7 @@ def to_xgboost(
     Rows that lack a target are left out.
 
     Args:
-        matrix: A `Matrix`, or whatever `mmapmatrix.open` takes.
+        matrix: A `Matrix`, whatever `mmapmatrix.open` takes, or a DataFrame.
         target: The name or position of the column to predict, or a list of them. The classes of a
             categorical one are numbered in the order of their texts, which the set has as `classes`.
         features: Names or positions. By default, all other columns.
@@ -155,9 +163,8 @@ def to_xgboost(
     names = request.trained_names or XGBOOST.names_for(request.view, spec.features)
     rows = BoostingSet(request.view, spec, names, request.weights(), reference is None, checked_progress(progress))
     if not spec.targets:
-        return adapter.rows_to_predict(rows)
-    bins = None if isinstance(reference, library.Booster) else reference
-    return adapter.quantile_matrix(rows, bins, max_bin, prefix)
+        return adapter.rows_to_predict(rows, reference)
+    return adapter.quantile_matrix(rows, reference, max_bin, prefix)
 
 
 # ---- The arguments of `to_lightgbm` and `to_xgboost` as a spec: a new one, a training set's, or a model's.
@@ -183,7 +190,15 @@ class BoostingArguments:
     ) -> BoostingArguments:
         """The arguments, for a view that has a column for each part of a time which they or the reference name."""
         is_column = weight is not None and names_a_column(weight)
-        view, keys = with_sides_named(view_of(matrix), target, features, exclude, weight if is_column else None)
+        if is_frame(matrix):
+            frame = as_pandas(matrix)
+            view, weight = (
+                view_of_frame(frame, frame_names(frame), is_all=True),
+                in_order_of(frame, weight, GIVEN_WEIGHTS),
+            )
+        else:
+            view = view_of(matrix)
+        view, keys = with_sides_named(view, target, features, exclude, weight if is_column else None)
         trained: Any
         if hasattr(reference, "_rows"):
             trained, names = [*reference._rows.spec.features, *reference._rows.spec.targets], reference._rows.names

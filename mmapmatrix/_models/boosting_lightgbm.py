@@ -11,9 +11,10 @@ import numpy as np
 
 from mmapmatrix._base import Array, config
 from mmapmatrix._models.boosting import LIGHTGBM, BoostingSet
-from mmapmatrix._models.examples import is_unused
 from mmapmatrix._models.validation import refuse_overlap
 from mmapmatrix._table.categories import are_values, value_of_category
+from mmapmatrix._view.fold_positions import note_rows_of
+from mmapmatrix._view.used_categories import is_unused
 from mmapmatrix._view.view import View
 
 _LIGHTGBM_SAMPLE_ROWS = 200_000  # LightGBM's default
@@ -94,6 +95,12 @@ class BinnedDataset(lightgbm.Dataset):  # type: ignore[misc]
     def classes(self) -> tuple[str, ...] | None:
         """The texts of a categorical target, in the order of their numbers."""
         return self._rows.classes
+
+    def get_label(self) -> Array:
+        """The labels, from which `Folds.split` learns which rows the set has: `lightgbm.cv` shows it nothing else."""
+        labels: Array = super().get_label()
+        note_rows_of(labels, self._rows.view)
+        return labels
 
     def construct(self) -> Self:
         """Bin the rows, and work around several faults in LightGBM's own handling of a `Sequence`."""

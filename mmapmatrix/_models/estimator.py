@@ -42,7 +42,6 @@ from mmapmatrix._models.examples import (
     report_skipped,
     take_labels,
     view_to_predict,
-    without_unused,
 )
 from mmapmatrix._models.moments import WeightedMoments
 from mmapmatrix._saving import Pickled
@@ -51,7 +50,7 @@ from mmapmatrix._table.casting import RoundingWarner, cast_rows
 from mmapmatrix._table.frames import index_name, is_frame
 from mmapmatrix._table.schema import storable_names
 from mmapmatrix._view.reduce import reduce, scan
-from mmapmatrix._view.used_categories import UsedCategories
+from mmapmatrix._view.used_categories import UsedCategories, without_unused
 from mmapmatrix._view.view import View
 from mmapmatrix.errors import FormatError
 
@@ -111,6 +110,23 @@ class Estimator:
             regressor_tags=RegressorTags(),
             input_tags=InputTags(allow_nan=True),
         )
+
+    def get_metadata_routing(self) -> Any:
+        """What scikit-learn's tools may pass to `fit` and `score`, where its metadata routing is on.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> LinearRegressor().get_metadata_routing().score.requests
+        {'sample_weight': None}
+        """
+        from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+
+        if hasattr(self, "_metadata_request"):  # scikit-learn's `clone` carries over an attribute of this name
+            return get_routing_for_object(self._metadata_request)
+        request = MetadataRequest(owner=type(self).__name__)
+        for method in ("fit", "score"):
+            if hasattr(self, method) and "sample_weight" in inspect.signature(getattr(self, method)).parameters:
+                getattr(request, method).add_request(param="sample_weight", alias=None)
+        return request
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -241,6 +257,35 @@ class Regressor(Estimator, Pickled, ABC):
         0.98
         """
         return float(self._evaluate(matrix, checked_progress(progress), y, sample_weight).model.r2.mean())
+
+    def set_fit_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Say whether scikit-learn's tools pass their weights to `fit`, where its metadata routing is on.
+
+        Args:
+            sample_weight: True or False, or the name that they have the weights under.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> LinearRegressor().set_fit_request(sample_weight=True).get_metadata_routing().fit.requests
+        {'sample_weight': True}
+        """
+        return self._with_request("fit", sample_weight)
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Say whether scikit-learn's tools pass their weights to `score`, where its metadata routing is on.
+
+        Args:
+            sample_weight: True or False, or the name that they have the weights under.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> LinearRegressor().set_score_request(sample_weight="w").get_metadata_routing().score.requests
+        {'sample_weight': 'w'}
+        """
+        return self._with_request("score", sample_weight)
+
+    def _with_request(self, method: str, sample_weight: bool | str | None) -> Self:
+        self._metadata_request = self.get_metadata_routing()
+        getattr(self._metadata_request, method).add_request(param="sample_weight", alias=sample_weight)
+        return self
 
     def save(self, path: PathName, *, overwrite: bool = False) -> None:
         """Write the fitted model to one versioned file, with no pickle in it.
@@ -467,7 +512,7 @@ def write_predictions(
     """Write each row of `kept`, with its label and then its predictions. The file appears whole or not at all."""
     refuse_own_file(kept, out)
     damage, keys = DamageCheck(kept), {*kept.names, *kept.side_positions}
-    damage.check_wholes(keys | {key.rpartition(".")[0] for key in keys if key})  # "day.hour" comes from "day"
+    damage.begin_wholes(keys | {key.rpartition(".")[0] for key in keys if key})  # "day.hour" comes from "day"
     predicted = [
         f"predicted_{name}" if name in kept.by_name or name in kept.side_positions else name for name in targets
     ]
@@ -494,6 +539,7 @@ def write_predictions(
                 batch = np.hstack([used.recoded(copied), batch])
             for run in rows.bounded_runs(max(len(batch), 1)):
                 writer.write(writer.prepare(batch[run], rows.select(run).read_sides()))
+        damage.check_sides()
         writer.finish(metadata)
     return Matrix(writer.open_result()) if is_matrix_name(out) else None
 

@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import itertools
 import os
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Mask, WarningKind, counted, listed, quoted, warn
+from mmapmatrix._base import Array, WarningKind, counted, listed, quoted, warn
 from mmapmatrix._convert.sources.request import mapped_files
 from mmapmatrix._io.publishing import Readers
 from mmapmatrix._load.encoder import Encoder
@@ -486,18 +485,3 @@ def report_skipped(view: View, targets: Sequence[str], used: int, purpose: str, 
         raise ValueError(f"there are no rows for {purpose}: {subject} is missing in all of them")
     share = f"{rows - used:,} of {counted(rows, 'row')}"
     warn(WarningKind.MISSING_VALUES, f"{subject} is missing in {share}, left out of {purpose}")
-
-
-def without_unused(texts: Sequence[str], is_used: Mask) -> tuple[str, ...]:
-    """Categories for a model to keep. The text of one that it never saw is private, but its code stays taken."""
-    kept, used = list(texts), set(itertools.compress(texts, is_used))
-    for code in np.flatnonzero(~is_used).tolist():
-        kept[code] = f"(unused {code})"
-        while kept[code] in used:
-            kept[code] += "_"
-    return tuple(kept)
-
-
-def is_unused(text: str) -> bool:
-    """Whether `without_unused` may have made this text."""
-    return re.fullmatch(r"\(unused \d+\)_*", text) is not None

@@ -39,7 +39,7 @@ def folding_for(cv: Any, view: View, frame_index: Any = None) -> Folding:
     """The folds that `cv` means. None is one part and no fold. A DataFrame's view has its labels in `frame_index`."""
     if cv is None:
         return Folding(ConsecutiveParts(view, np.array([0, len(view)])), *np.empty((2, 0, 1), bool))
-    if hasattr(cv, "get_n_splits"):
+    if hasattr(cv, "get_n_splits") and not isinstance(cv, Folds):
         cv = cv.split(np.empty((len(view), 0)))
     if isinstance(cv, int | np.integer):
         count = at_least(2, cv, "cv")  # type: ignore[arg-type]

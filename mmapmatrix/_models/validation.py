@@ -9,12 +9,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from mmapmatrix._base import Array, counted, listed, printable, unknown_column
+from mmapmatrix._models.overlap import is_copy, shared_rows
 from mmapmatrix._table.text_order import by_code
 from mmapmatrix._view.groups import distinct_groups
-from mmapmatrix._view.splits import past_and_future, sampled_positions, share_a_file, shared_rows, split_rows
+from mmapmatrix._view.splits import past_and_future, share_a_file, split_rows
 from mmapmatrix._view.view import View
-
-_COMPARED_ROWS = 64
 
 
 def hold_out(view: View, share: float, seed: int, takes_latest: bool) -> tuple[View, View]:
@@ -35,11 +34,11 @@ def cutting_by_time(way_on: str) -> Iterator[None]:
 
 
 def refuse_overlap(train: View, valid: View) -> None:
-    """Refuse validation rows that are training rows of the same file, or a copy of all the training rows."""
+    """Refuse validation rows that are training rows, of the same file or of a copy."""
     count, first = shared_rows(train, valid)
     if count:
         _refuse(f"{counted(count, 'training row')}, such as row {first:,}")
-    if not share_a_file(train, valid) and _is_copy(train, valid):
+    if not share_a_file(train, valid) and is_copy(train, valid):
         _refuse("a copy of the training rows")
 
 
@@ -72,22 +71,6 @@ def _refuse(what: str) -> NoReturn:
         f"the validation rows include {what}, so their error would flatter the model; "
         "take both from one call of split or folds"
     )
-
-
-def _is_copy(train: View, valid: View) -> bool:
-    """Whether two views of one length have the same numbers, which vary, in a sample of their rows."""
-    if len(train) != len(valid) or not len(train):
-        return False
-    coded = train.categories.keys() | valid.categories.keys()
-    names = [name for name in train.names if name in valid.by_name and name not in coded]
-    if not names:
-        return False
-    rows = sampled_positions(train)
-    for some in rows[:1], rows[:: -(-len(rows) // _COMPARED_ROWS)]:  # one row nearly always settles it
-        ours = train.read(some, names)
-        if not np.array_equal(ours, valid.read(some, names), equal_nan=True):
-            return False
-    return bool((np.nan_to_num(ours) != np.nan_to_num(ours[0])).any())
 
 
 def _addresses(rows: Array) -> Array:

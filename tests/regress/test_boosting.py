@@ -7,10 +7,13 @@ import signal
 import sys
 import threading
 import tracemalloc
+from contextlib import suppress
+from pathlib import Path
 
 import lightgbm
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import xgboost
 
@@ -300,7 +303,7 @@ def test_a_model_has_no_category_of_the_rows_that_were_left_out(library):
         if isinstance(library, LightGBM)
         else booster.get_categories(export_to_arrow=True).to_arrow()[1][1].to_pylist()
     )
-    assert [text for text in texts if "unused" not in text] == ["Oslo", "Zürich"]
+    assert [text.lstrip() for text in texts if "unused" not in text] == ["Oslo", "Zürich"]
     expected = library.predict(booster, np.asarray(matrix[FEATURES]))
     np.testing.assert_array_equal(booster.predict(library.make(matrix, reference=booster)), expected)
 
@@ -327,6 +330,79 @@ def test_lightgbm_predicts_a_frame_whose_categories_are_numbers(values):
 def test_lightgbm_predicts_our_own_frame_with_numbered_categories():
     matrix, booster = numbered([3, 7, -1, 12])
     np.testing.assert_allclose(booster.predict(matrix.to_pandas()[["k"]]), matrix["y"], atol=0.01)
+
+
+def test_lightgbm_takes_the_numbers_that_a_released_file_spells():
+    matrix = mm.open(Path(__file__).parents[1] / "fixtures" / "models" / "numbered.npy")
+    booster = LightGBM().train(to_lightgbm(matrix, target="y"), rounds=20, learning_rate=0.5)[0]
+    frame = pd.DataFrame({"cyl": pd.Categorical([4, 6, 8])})
+    np.testing.assert_allclose(booster.predict(frame), [40, 60, 80], atol=0.01)
+    np.testing.assert_allclose(booster.predict(matrix.to_pandas()[["cyl"]]), matrix["y"], atol=0.01)
+
+
+def by_text(texts):
+    """A frame whose target is ten times the place of its category."""
+    return pd.DataFrame({"k": pd.Categorical(texts * 50, texts), "y": list(10.0 * np.arange(len(texts))) * 50})
+
+
+def test_a_frame_is_predicted_by_the_texts_of_its_categories(library):
+    frame = by_text(["8", "4", "6"])
+    booster = library.train(library.make(frame, target="y"), rounds=20, learning_rate=0.5)[0]
+    for values in pd.Categorical([4, 8]), pd.Categorical(["4", "8"]):
+        other = pd.DataFrame({"k": values, "when": pd.date_range("2024", periods=2)})
+        np.testing.assert_allclose(booster.predict(library.make(other, reference=booster)), [10, 0], atol=0.01)
+
+
+NOT_ASCII = [["é", "è", "z"], ["é", "aa", "a", "ab"], ["Lima", "São Paulo", "Zürich", "東京"], ["a", "Zürich"]]
+
+
+@pytest.mark.parametrize("texts", NOT_ASCII)
+def test_xgboost_never_mistakes_categories_that_are_not_ascii(texts):
+    frame, library = by_text(texts), XGBoost()
+    first = library.reloaded(library.train(to_xgboost(frame, target="y"), rounds=10, eta=0.5)[0])
+    booster = library.train(to_xgboost(frame, target="y", reference=first), model=first, eta=0.5)[0]
+    np.testing.assert_allclose(booster.predict(to_xgboost(frame, reference=booster)), frame.y, atol=0.1)
+    with suppress(xgboost.core.XGBoostError, UnicodeDecodeError):  # the second, where its message has a garbled text
+        np.testing.assert_allclose(booster.inplace_predict(frame[["k"]]), frame.y, atol=0.1)
+
+
+@pytest.mark.parametrize("texts", NOT_ASCII)
+def test_an_xgboost_model_of_other_data_is_right_or_refused(texts):
+    frame, library = by_text(texts), XGBoost()
+
+    def predictions(data):
+        booster = library.train(xgboost.DMatrix(data, frame.y, enable_categorical=True), rounds=18, eta=0.5)[0]
+        return booster.predict(to_xgboost(frame, reference=booster))
+
+    codes = pa.DictionaryArray.from_arrays(frame.k.cat.codes.to_numpy(), pa.array(texts))
+    np.testing.assert_allclose(predictions(pa.table({"k": codes})), frame.y, atol=0.1)
+    if tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 4):
+        with pytest.raises(ValueError, match="garbled the categories of 'k'"):
+            predictions(frame[["k"]])
+    else:
+        np.testing.assert_allclose(predictions(frame[["k"]]), frame.y, atol=0.1)
+
+
+def test_lightgbm_refuses_more_rows_than_it_can_count():
+    np.lib.format.open_memmap("long.npy", "w+", "uint8", (2**31, 2))
+    with pytest.raises(ValueError, match="at most 2,147,483,647, and this matrix has 2,147,483,648"):
+        to_lightgbm("long.npy", target=1)
+
+
+@pytest.mark.filterwarnings("ignore:.*is missing in")
+@pytest.mark.parametrize("options", [{}, {"groups": "w"}, {"walk_forward": True}])
+def test_lightgbm_cv_takes_our_folds(options):
+    values = rows()
+    values[::7, 2] = np.nan
+    matrix, params = stored(values), {"verbose": -1, "num_threads": 1}
+    folds, labelled = matrix.folds(3, **options), values[~np.isnan(values[:, 2]), 2]
+    data = to_lightgbm(matrix, target="y")
+    boosters = lightgbm.cv(params, data, 1, folds=folds, return_cvbooster=True)["cvbooster"].boosters
+    for (train, valid), booster in zip(folds, boosters, strict=True):
+        for side, data_set in (train, booster.train_set), (valid, booster.valid_sets[0]):
+            np.testing.assert_array_equal(labelled[data_set.used_indices], side["y"][~np.isnan(side["y"])])
+    with pytest.raises(ValueError, match="rows that are in none of these folds"):
+        lightgbm.cv(params, data, 1, folds=matrix.select(slice(600)).folds(3))
 
 
 def test_names_that_are_refused_are_changed_and_found_again(library):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from sklearn.base import clone
 from sklearn.linear_model import ElasticNet
 from sklearn.metrics import r2_score
@@ -136,3 +137,28 @@ def test_kept_columns_come_before_the_predictions(frame, tmp_path):
         model.predict(frame.assign(serial=2**53 + 1), out=tmp_path / "out.csv", keep="serial")
     with pytest.raises(ValueError, match="needs out="):
         model.predict(matrix, keep="town")
+
+
+def test_a_pipeline_scores_and_routes_weights_with_metadata_routing(frame):
+    x, y, w = frame[["size"]], frame["price"], frame["w"].to_numpy()
+
+    def scores(model):
+        plain = make_pipeline(StandardScaler(), clone(model)).fit(x, y)
+        with pytest.raises(ValueError, match="not explicitly set as requested"):
+            plain.score(x, y, sample_weight=w)
+        model = clone(model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True))
+        weighted = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), model)
+        return plain.score(x, y), weighted.fit(x, y, sample_weight=w).score(x, y, sample_weight=w)
+
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert scores(ElasticNetRegressor(0.1)) == pytest.approx(scores(ElasticNet(0.1, tol=1e-12)), abs=1e-9)
+
+
+def test_a_search_takes_the_folds_of_a_matrix(frame, tmp_path):
+    matrix, x, y = mm.convert(frame, tmp_path / "homes.npy", dtype="float64"), frame[["size"]], frame["price"]
+    folds = matrix.folds(3, groups="town")
+    search = GridSearchCV(LinearRegressor(), {"alpha": [1.0]}, cv=folds, scoring="neg_mean_squared_error").fit(x, y)
+    expected = LinearRegressor(1.0).fit(matrix, target="price", features=["size"], cv=folds).mse_path_
+    assert -search.best_score_ == pytest.approx(expected.mean())
+    with pytest.raises(ValueError, match="folds of 600 rows, and the data has 10"):
+        search.fit(x[:10], y[:10])

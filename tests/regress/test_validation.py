@@ -64,3 +64,40 @@ def test_rows_in_memory_are_not_validated_on_either():
         network().fit(frame[:150], target="y", valid=frame[140:])
     assert network().fit(x[::2], y[::2], valid=(x[1::2], y[1::2])).n_samples_seen_ == 100
     assert network().fit(frame[:150], target="y", valid=frame[150:].reset_index(drop=True)).n_samples_seen_ == 150
+
+
+def months(tmp_path, suffix):
+    """Three files of equal length, whose categories come in different orders."""
+    paths = [tmp_path / f"{name}.{suffix}" for name in ("jan", "feb", "mar")]
+    for seed, path in enumerate(paths):
+        random = np.random.default_rng(seed)
+        month = pd.DataFrame(random.normal(size=(40, 2)).round(3), columns=["a", "y"])
+        mm.convert(month.assign(k=np.tile(np.roll(["p", "q", "r", "s"], seed), 10)), path)
+    return paths
+
+
+@pytest.mark.parametrize("suffix", ["npy", "csv", "h5"])
+def test_a_file_in_both_sets_of_files_is_found(tmp_path, suffix):
+    jan, feb, mar = months(tmp_path, suffix)
+    train, valid = mm.open([jan, feb]), mm.open([feb, mar])
+    with pytest.raises(ValueError, match="include 40 training rows, such as row 40"):
+        network().fit(train, target="y", valid=valid)
+    with pytest.raises(ValueError, match="include 5 training rows, such as row 55"):
+        network().fit(train.select(slice(60)), target="y", valid=valid.select(slice(15, None)))
+    assert network().fit(train.select(slice(60)), target="y", valid=valid.select(slice(20, None))).n_samples_seen_ == 60
+
+
+def test_a_source_that_went_into_both_matrices_is_found(tmp_path):
+    jan, feb, mar = months(tmp_path, "csv")
+    train = mm.convert([jan, feb], tmp_path / "train.npy")
+    for valid in mm.convert([mar, feb], tmp_path / "valid.npy", dtype="float64"), mm.open(feb):
+        with pytest.raises(ValueError, match="include 40 training rows, such as row 40"):
+            network().fit(train, target="y", valid=valid)
+    assert network().fit(train, target="y", valid=mm.open(mar)).n_samples_seen_ == 80
+
+
+def test_files_that_differ_in_one_target_are_no_copies(tmp_path):
+    calendar = np.column_stack([np.arange(5000.0), np.zeros(5000)])
+    train = write_matrix(tmp_path / "one.npy", calendar)
+    calendar[1234, 1] = 1
+    assert network().fit(train, target=1, valid=write_matrix(tmp_path / "other.npy", calendar)).n_samples_seen_ == 5000
