@@ -34,9 +34,11 @@ ElementType element_type(const Array& array) {
 void bind_arrow(nb::module_& module);
 void bind_categories(nb::module_& module);
 void bind_columns(nb::module_& module);
+void bind_exit(nb::module_& module);
 void bind_fit(nb::module_& module);
 void bind_format(nb::module_& module);
 void bind_gather(nb::module_& module);
+void bind_keys(nb::module_& module);
 void bind_mapping(nb::module_& module);
 void bind_moments(nb::module_& module);
 void bind_reader(nb::module_& module);
@@ -46,5 +48,6 @@ void bind_rows(nb::module_& module);
 void bind_scans(nb::module_& module);
 void bind_sides(nb::module_& module);
 void bind_text(nb::module_& module);
+void bind_text_columns(nb::module_& module);
 
 }  // namespace mm::bind

@@ -4,13 +4,6 @@
 #include "bind/bindings.hpp"
 #include "dispatch.hpp"
 
-namespace mm::bind {
-
-void bind_keys(nb::module_& module);
-void bind_text_columns(nb::module_& module);
-
-}  // namespace mm::bind
-
 NB_MODULE(kernels, module) {
     // Arrays over maps may outlive the interpreter's last collection, which is no leak.
     nb::set_leak_warnings(false);
@@ -50,5 +43,6 @@ NB_MODULE(kernels, module) {
     mm::bind::bind_text(module);
     mm::bind::bind_sides(module);
     mm::bind::bind_keys(module);
+    mm::bind::bind_exit(module);
     mm::bind::bind_text_columns(module);
 }
