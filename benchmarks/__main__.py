@@ -7,7 +7,19 @@ import shlex
 import tempfile
 from pathlib import Path
 
-AREAS = ["converting", "tables", "opening", "loading", "sequences", "fitting", "inspecting", "shaping", "release"]
+AREAS = [
+    "converting",
+    "tables",
+    "opening",
+    "loading",
+    "sequences",
+    "fitting",
+    "inspecting",
+    "shaping",
+    "features",
+    "calls",
+    "release",
+]
 
 
 def all_cases():

@@ -4,6 +4,7 @@ Every run is a fresh process. Ours maps a cached file. scikit-learn has its data
 suits it, and may overwrite it.
 """
 
+import os
 import tempfile
 import warnings
 from dataclasses import dataclass, field
@@ -11,9 +12,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import mmapmatrix as mm
 from benchmarks.runner import (
+    CORES,
     apart,
     chosen,
     evict,
@@ -176,6 +179,20 @@ def linear(options):
         assert results[OURS]["apart"] <= problem.tolerance
 
 
+def fit_on(cores, contender, path):
+    os.sched_setaffinity(0, cores)
+    with threadpool_limits(len(cores)):
+        return {"seconds": fit(contender, path)["seconds"]}
+
+
+def cores(options):
+    """What the linear models gain from all the cores, against one."""
+    for problem in chosen(PROBLEMS, options).values():
+        path, sets = recache(problem.data.path(options)), {f"{len(CORES)} cores": CORES, "1 core": CORES[:1]}
+        runs = {name: partial(apart, fit_on, allowed, problem.ours, path) for name, allowed in sets.items()}
+        show_times(problem.title, medians(runs, options.repeats))
+
+
 def lasso_path_here(path):
     matrix, model = mm.open(path), regress.ElasticNetRegressor(**LASSO_PATH)
     _, figures = measure(lambda: model.fit(matrix, target=-1, cv=FOLDS), watch_memory=True)
@@ -335,4 +352,4 @@ def boosting(options):
         assert results[ours]["rmse"] <= 1.01 * results[IN_MEMORY]["rmse"], "it learned less by batches"
 
 
-CASES = linear, beyond_memory, gram, boosting
+CASES = linear, cores, beyond_memory, gram, boosting
