@@ -47,6 +47,7 @@ from mmapmatrix._store.gather import Gather, Recipe, gather_all, in_runs
 from mmapmatrix._store.store import ColumnReader, span_of
 from mmapmatrix._table.categories import UNSEEN, are_codes, codes_by_text, codes_in_use, has_same_codes, recode
 from mmapmatrix._table.units import require_same_units
+from mmapmatrix._view.advice import require_assigned
 from mmapmatrix._view.view import View, row_number
 
 Allocate = Callable[[tuple[int, int], DType], Array]
@@ -79,6 +80,7 @@ class OutputArray:
         self.role = role
         self.names, self.dtype_name = _columns_and_dtype(spec, role)
         self.dtype = np.dtype("int16" if self.dtype_name == "bfloat16" else self.dtype_name)
+        require_assigned(view, self.names, spec.assigned)
         self.places = column_places(view, self.names)
         require_same_units(units_of(view, self.names), spec.units, "training")
         has_categories = role is not Role.WEIGHT and bool(spec.categories or view.categories)

@@ -29,6 +29,7 @@ from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._store.opening import is_text, local_files
 from mmapmatrix._store.rows import RowRange, has_names, is_scalar, listed_if_set
 from mmapmatrix._table.times import TIME_PARTS
+from mmapmatrix._view.advice import assigned_among
 from mmapmatrix._view.join_store import with_values_of
 from mmapmatrix._view.reduce import moments_of
 from mmapmatrix._view.used_categories import codes_used_by, lacks_rows, with_unused_from, without_unused
@@ -56,6 +57,7 @@ _OPTIONAL = (
     "sequence",
     "refuses_missing",
     "units",
+    "assigned",
     "read_bare",
 )
 """The keys that a saved spec leaves out where they are None. Version 1 had none of them."""
@@ -93,6 +95,8 @@ class Spec:
     """Whether gathering a NaN or an infinity is an error. Models deal with those themselves, and leave it off."""
     units: Mapping[str, str] = field(default_factory=dict)
     """The unit or currency that each feature and target had in training, if it had one."""
+    assigned: Mapping[str, int] = field(default_factory=dict)
+    """For each column that `assign` made in training, how often it was replaced."""
     knows_conventions: bool = False
     """False for the spec of an earlier release, which `earlier.py` describes."""
 
@@ -172,6 +176,7 @@ class Spec:
             "sequence": copy.deepcopy(self.sequence),
             "refuses_missing": self.refuses_missing or None,
             "units": dict(self.units) or None,
+            "assigned": dict(self.assigned) or None,
             "read_bare": not self.knows_conventions or None,
         }
         return {key: value for key, value in saved.items() if key not in _OPTIONAL or value is not None}
@@ -195,6 +200,7 @@ class Spec:
                 **{name: copy.deepcopy(given[name]) for name in ("sample_weight", "absent_codes", "sequence")},
                 refuses_missing=bool(given["refuses_missing"]) if given["version"] > 2 else given["fill"] is not None,
                 units=dict(given["units"] or {}),
+                assigned=dict(given["assigned"] or {}),
                 knows_conventions=given["version"] > 2 and not given["read_bare"],
             )
             if spec._is_sound():
@@ -488,7 +494,8 @@ def choose_columns(view: View, given: SpecArguments) -> Spec:
     categories |= {name: view.order_of(name).in_order for name in targets if name in known}
     target_dtype = given.target_dtype or ("int64" if targets and known.keys() >= set(targets) else given.dtype)
     spec = Spec(features, target, given.dtype, target_dtype, categories, sample_weight=weight, sequence=given.sequence)
-    return dataclasses.replace(spec, units=units_of(view, features, targets), knows_conventions=True)
+    units, assigned = units_of(view, features, targets), assigned_among(view, (*features, *targets))
+    return dataclasses.replace(spec, units=units, assigned=assigned, knows_conventions=True)
 
 
 def units_of(view: View, *groups: Iterable[str]) -> dict[str, str]:

@@ -138,7 +138,11 @@ class Matrix:
         [(3, 4), (1, 4)]
         """
         size = at_least(1, size, "size")
-        return (self[start : start + size] for start in range(0, len(self), size))
+        if not self._view.store.keeps_kinds:
+            return (self[start : start + size] for start in range(0, len(self), size))
+        step = size * max(scan_rows(self._view.store) // size, 1)  # assigned columns are computed a run at a time
+        runs = (self[start : start + step] for start in range(0, len(self), step))
+        return (run[start : start + size] for run in runs for start in range(0, len(run), size))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         view = self._view
@@ -195,7 +199,8 @@ class Matrix:
 
         Args:
             rows: A slice, positions or a mask. By default all.
-            columns: The same, or names. Of the side columns, only those that it names stay.
+            columns: The same, or names, or a slice of names, which includes both ends. Of the side columns, only those
+                that it names stay.
             labels: In place of `rows`: the rows that `loc` gives for these labels. An absent one is a KeyError.
             exclude: Columns to leave out.
 
@@ -262,6 +267,22 @@ class Matrix:
         from mmapmatrix._view.join import joined
 
         return matrix_of(joined(self._view, other._view if isinstance(other, Matrix) else other, on, how))
+
+    def assign(self, /, **columns: Any) -> Matrix:
+        """A view with columns added or replaced, in the dtype that holds them all. They are computed when read.
+
+        Args:
+            columns: For each name, a function of a batch, as `filter` takes, which may use the columns before it. It
+                works row by row, and gives numbers, booleans or times. Or else a single value, an array with a value
+                for each row, or a Series, which is matched by its labels.
+
+        >>> m = mm.open("homes.npy").assign(rate=lambda r: r["price"] / r["area"], dear=lambda r: r["rate"] > 5.5)
+        >>> m["rate"][:2].tolist(), m["dear"].tolist()
+        ([6.0, 5.0], [1.0, 0.0, 1.0, 0.0])
+        """
+        from mmapmatrix._view.assign import assigned
+
+        return matrix_of(assigned(self._view, columns))
 
     def split(
         self, *fractions: float, seed: int = 0, random: bool = True, groups: Groups | None = None
@@ -526,6 +547,13 @@ class Matrix:
         return compare(self._open_view, np.not_equal, value)
 
     __hash__ = object.__hash__
+
+    if not TYPE_CHECKING:  # so that a type checker still reports a wrong name
+
+        def __getattr__(self, name: str) -> Any:
+            from mmapmatrix._view.advice import no_attribute
+
+            raise no_attribute(vars(self).get("_open_view"), name)
 
     def __contains__(self, item: object) -> bool:
         raise TypeError("`in` is ambiguous for a matrix; ask m.columns or m.index")
