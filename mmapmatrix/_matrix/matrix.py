@@ -249,13 +249,15 @@ class Matrix:
 
         return matrix_of(filtered(self._view, condition))
 
-    def join(self, other: Any, *, on: str | int | None = None, how: str = "exact") -> Matrix:
+    def join(self, other: Any, *, on: Groups | None = None, how: str = "exact") -> Matrix:
         """A view with the columns of both, in this matrix's row order and the dtype that holds both.
 
         Args:
-            other: A `Matrix`, a DataFrame or a Series. Its labels, each there once, are matched with ours.
-                Where neither side has labels, or both have the same in the same order, rows go by position.
-            on: A column of ours to match its labels with, in place of our labels.
+            other: A `Matrix`, a DataFrame, a Series, an Arrow table or a DuckDB result. Its labels, each there once,
+                are matched with ours. Where neither side has labels, or both have the same in the same order, rows go
+                by position.
+            on: A column of ours to match its labels with, in place of our labels, or a list with one for each level
+                of its index. A table without labels is matched by its own columns of these names.
             how: What becomes of a row of ours with no match: "exact" makes it an error, "inner" drops it,
                 and "left" gives it NaN.
 
@@ -525,7 +527,7 @@ class Matrix:
         >>> mm.open("homes.npy").value_counts("city").to_dict()
         {'Oslo': 2, 'Lima': 2}
         """
-        from mmapmatrix._view.groups import value_counts
+        from mmapmatrix._view.counts import value_counts
 
         return value_counts(self._view, column, boolean(normalize, "normalize"), boolean(dropna, "dropna"))
 
