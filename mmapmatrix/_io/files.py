@@ -8,7 +8,7 @@ import os
 import stat
 import time
 from contextlib import suppress
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -64,7 +64,7 @@ class FileIdentity:
         return hash(self._contents())
 
     def to_json(self) -> list[Any]:
-        return list(astuple(self))
+        return [self.path, self.inode, self.size, self.modified_ns, self.version, self.changed_ns, self.sample]
 
     def is_same(self, status: os.stat_result) -> bool:
         """Whether `status` is of this very file, unchanged."""

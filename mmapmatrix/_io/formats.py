@@ -4,6 +4,7 @@ import io
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 
 
 class FormatKind(Enum):
@@ -29,6 +30,10 @@ class Format:
     """Suffixes that other formats use too, so that a file with one may be anything."""
     needs: tuple[str, str] | None = None
     """A module that reading it takes, and the extra that brings that."""
+
+    @cached_property
+    def pattern(self) -> re.Pattern[bytes]:
+        return re.compile(self.magic)
 
 
 NPY = Format(FormatKind.STORE, ".npy", rb"\x93NUMPY", "npy", (".npy",))
@@ -74,7 +79,7 @@ START_BYTES = 512
 
 
 def format_by_start(start: bytes, *kinds: FormatKind) -> Format | None:
-    return next((each for each in FORMATS if each.kind in kinds and re.match(each.magic, start)), None)
+    return next((each for each in FORMATS if each.kind in kinds and each.pattern.match(start)), None)
 
 
 def format_by_content(file: io.RawIOBase) -> Format | None:
@@ -83,14 +88,19 @@ def format_by_content(file: io.RawIOBase) -> Format | None:
         return found
     for doubling in range(12):  # HDF5 may start after a user block of 512, 1,024, ... bytes
         file.seek(512 << doubling)
-        if re.match(HDF5.magic, file.read(8) or b""):
+        if not (start := file.read(8)):
+            break
+        if HDF5.pattern.match(start):
             return HDF5
     return None
 
 
 def format_by_name(path: str, with_rare: bool = False) -> Format | None:
-    known = ((each, each.suffixes + each.rare_suffixes * with_rare) for each in FORMATS)
-    return next((each for each, suffixes in known if path.lower().endswith(suffixes)), None)
+    name = path.lower()
+    for each in FORMATS:
+        if name.endswith(each.suffixes) or (with_rare and name.endswith(each.rare_suffixes)):
+            return each
+    return None
 
 
 def is_matrix_name(path: str, with_rare: bool = False) -> bool:

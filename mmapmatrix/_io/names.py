@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
 from itertools import takewhile
 from typing import Any
 from urllib.parse import unquote
@@ -50,7 +49,7 @@ class Chain:
 
 
 def is_url(source: object) -> bool:
-    return isinstance(source, str) and _URL.match(source) is not None
+    return isinstance(source, str) and "://" in source and _URL.match(source) is not None
 
 
 def is_web(url: str) -> bool:
@@ -180,7 +179,11 @@ def resolved(paths: Iterable[str], storage_options: StorageOptions | None = None
 
     A folder is looked up once, so a link that moves meanwhile cannot mix two folders.
     """
-    real_folder = cache(os.path.realpath)
+    folders: dict[str, str] = {}
+
+    def real_folder(folder: str) -> str:
+        return folders.get(folder) or folders.setdefault(folder, os.path.realpath(folder))
+
     results: list[str] = []
     for path in paths:
         is_settled = isinstance(path, ResolvedPath) or path == STANDARD_INPUT
@@ -195,6 +198,11 @@ def resolved(paths: Iterable[str], storage_options: StorageOptions | None = None
 def absolute(path: str) -> str:
     """A local path, resolved, as a plain string."""
     return str(path) if isinstance(path, ResolvedPath) else _resolve_local(path, os.path.realpath)
+
+
+def real_path(path: str) -> str:
+    """`os.path.realpath`, which takes a resolved path one look at its last name."""
+    return str(path) if isinstance(path, ResolvedPath) and not os.path.islink(path) else os.path.realpath(path)
 
 
 def as_typed(path: str) -> str:

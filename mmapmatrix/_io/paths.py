@@ -4,15 +4,17 @@ import errno
 import glob
 import os
 import re
+import stat
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import compress
 from typing import Any, TypeAlias
 
 from mmapmatrix._base import system
 from mmapmatrix._io import remote
 from mmapmatrix._io.files import FileIdentity
-from mmapmatrix._io.names import HIVE_KEY, Chain, StorageOptions, is_web, own_name, reached_with
+from mmapmatrix._io.names import HIVE_KEY, Chain, StorageOptions, is_web, own_name, reached_with, real_path, resolved
 from mmapmatrix._io.names import STANDARD_INPUT as STANDARD_INPUT
 from mmapmatrix._io.names import is_url as is_url
 from mmapmatrix._io.names import source_name as source_name
@@ -49,6 +51,12 @@ def standard_input() -> Any:
 def is_file(path: str) -> bool:
     """Whether a path is that of a regular local file."""
     return path != STANDARD_INPUT and os.path.isfile(path)
+
+
+def size_of_file(path: str) -> int | None:
+    """The bytes of a regular local file. None for any other path."""
+    status = None if path == STANDARD_INPUT else status_of(path)
+    return status.st_size if status and stat.S_ISREG(status.st_mode) else None
 
 
 def expand_sources(source: Paths, pick: Pick, options: StorageOptions | None = None) -> list[str]:
@@ -181,8 +189,8 @@ def _is_clutter(name: str) -> bool:
 
 def _refuse_repeats(files: list[str]) -> None:
     alike: dict[str, dict[str, str]] = {}  # the real paths that may lead to one file, each with its name
-    for file in files:
-        real = file if is_url(file) or file == STANDARD_INPUT else os.path.realpath(file)
+    for file, settled in zip(files, resolved(files), strict=True):
+        real = file if is_url(file) or file == STANDARD_INPUT else real_path(settled)
         earlier = alike.setdefault(system.folded(real), {})
         for first in (name for path, name in earlier.items() if path == real or is_same_file(path, real)):
             also = "" if first == file else f" (also as {source_name(first)})"
@@ -228,17 +236,24 @@ def refuse_output_among(paths: Iterable[str], out: str) -> None:
     `out` may be a folder of parts, which goes with all that is in it.
     """
     written = list(filter(os.path.exists, (out, meta_path(out))))
+    statuses, is_folder = list(map(os.stat, written)), os.path.isdir(out)
     for path in paths if written else ():
-        folder = os.path.dirname(os.path.realpath(path))
-        is_inside = not is_url(path) and path != STANDARD_INPUT and is_same_file(folder, out)
-        for name in (name for name in written if is_inside or is_same_file(path, name)):
+        status, is_local = status_of(path), not is_url(path) and path != STANDARD_INPUT
+        is_inside = is_folder and is_local and is_same_file(os.path.dirname(real_path(path)), out)
+        is_same = [bool(status and os.path.samestat(status, each)) for each in statuses]
+        for name in written if is_inside else compress(written, is_same):
             verb = "holds" if is_inside else "is"
             raise ValueError(f"{name} {verb} a source, so it cannot be the output; choose another name or folder")
 
 
 def is_same_file(source: str, path: str) -> bool:
-    with suppress(OSError, ValueError):  # standard input may be no file at all
-        return not is_url(source) and os.path.samestat(
-            os.stat(standard_input().fileno() if source == STANDARD_INPUT else source), os.stat(path)
-        )
-    return False
+    first, second = status_of(source), status_of(path)
+    return bool(first and second and os.path.samestat(first, second))
+
+
+def status_of(source: str) -> os.stat_result | None:
+    """The status of a local source, if it exists."""
+    try:
+        return None if is_url(source) else os.stat(standard_input().fileno() if source == STANDARD_INPUT else source)
+    except (OSError, ValueError):  # standard input may be no file at all
+        return None

@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from mmapmatrix._base import WarningKind, system, warn
-from mmapmatrix._io.names import STANDARD_INPUT, is_url, local_file_of, source_name
+from mmapmatrix._io.names import STANDARD_INPUT, is_url, local_file_of, real_path, source_name
 from mmapmatrix._io.paths import (
     PENDING_META,
     UNPUBLISHED_DATA,
@@ -386,7 +386,8 @@ class Readers:
         """Who may read all of these paths and the .meta beside each. A pipe or a remote file sets no limit."""
         readers = cls()
         for path in filter(None, map(local_file_of, sources)):
-            for each in [0] if path == STANDARD_INPUT else [path, meta_path(path), meta_path(os.path.realpath(path))]:
+            beside = dict.fromkeys([path, meta_path(path), meta_path(real_path(path))])
+            for each in [0] if path == STANDARD_INPUT else beside:
                 if os.path.isfile(each):
                     readers &= cls.of_file(each)
         return readers

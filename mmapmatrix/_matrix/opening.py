@@ -65,11 +65,7 @@ def open(
 
     options = ReadOptions.of(read_options)
     dtype = None if dtype is None else storable_dtype(dtype)
-    store = open_text(names, options, dtype)
-    # The pass goes by the names as they were typed. If a link moved meanwhile, it has mixed two folders.
-    if any(file.path != path for file, path in zip(store.files, paths, strict=False)):
-        store = open_text(list(map(str, paths)), options, dtype)
-    return Matrix(store)
+    return Matrix(open_text(paths, options, dtype))
 
 
 def _end_to_end(views: list[View]) -> Matrix:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import os
-import stat
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -29,6 +30,7 @@ from mmapmatrix._base import (
 )
 from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._io.files import FileIdentity
+from mmapmatrix._io.names import source_name
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.chunked import ChunkedStore
@@ -45,6 +47,7 @@ from mmapmatrix._table.roles import Rules
 from mmapmatrix._table.schema import Schema, Side
 from mmapmatrix._table.side_columns import HeldColumn, SideColumn, SideKey, concatenated, missing_column
 from mmapmatrix._table.survey import Basis, Replan
+from mmapmatrix._text.bundles import BundleBatch
 from mmapmatrix._text.detect.advice import Call
 from mmapmatrix._text.detect.sniff import Opening, sniff
 from mmapmatrix._text.errors import Fault
@@ -90,8 +93,11 @@ class TextRows:
         self.identity, self.dtype = file.identity, facts.dtype
         self.starts = file.chunks.rows
         self.shape = (int(self.starts[-1]), len(file.layout.plan.columns))
-        self._parser = Parser(file.layout, self.dtype)
         self._plan = file.layout.plan
+
+    @cached_property
+    def _parser(self) -> Parser:
+        return self.facts.parser_for(self.file.layout)
 
     def values(self, chunks: Indices) -> Array:
         """The rows of these rising chunks, at the start of a larger array."""
@@ -294,6 +300,20 @@ class SharedFacts:
     def coder(self) -> CategoryCoder:
         return CategoryCoder(self.columns, self.categories, self.dtype, is_fixed=True)
 
+    def parser_for(self, layout: Layout) -> Parser:
+        """A file's parser. Files that differ only in their names and rows share what it takes time to make."""
+        dialect = layout.dialect
+        key = dialect.sep, dialect.quotechar, dialect.decimal, dialect.brackets, layout.fields, layout.header
+        if key not in self._parsers:
+            self._parsers[key] = Parser(layout, self.dtype)
+        parser = copy.copy(self._parsers[key])
+        parser.layout = layout
+        return parser
+
+    @cached_property
+    def _parsers(self) -> dict[Hashable, Parser]:
+        return {}
+
 
 @dataclass(frozen=True, eq=False)
 class IndexedFile:
@@ -343,20 +363,21 @@ class _Indexer(TextFiles):
     def run(self) -> tuple[list[IndexedFile], SharedFacts]:
         total = self.total or 0
         threads = threads_for(total // config().index_piece_bytes + 1)
-        chunks: dict[str, list[ChunkIndex]] = {path: [] for path in self._paths}
+        chunks: dict[str, list[ChunkIndex]] = defaultdict(list)
         with_gaps: set[SideKey] = set()
         results = read_pieces(self.pieces(), _chunks_in, threads)
         bar = progress_bar(None if total > _QUIET_BYTES else False, "indexing", total)
         with closing(results), bar as show:
             for batch, found in results:
-                chunks[batch.path] += found
+                for name, index in found:
+                    chunks[name].append(index)
                 with_gaps |= {key for key, column in batch.sides.items() if column.has_gaps}
                 show(batch.done)
         plan, files = self.survey.conclude(), []
         if self.reading.count_only:  # these decorations of later cells mean the same whatever the other cells are
             plan = replace(plan, amounts=dict.fromkeys(plan.places, trait.AMOUNT | trait.GROUPS))
         for number, record in enumerate(self.reading.records):
-            layout = replace(self._layouts[number], plan=plan)
+            layout = replace(self._layouts.get(number, self.first), path=record.name, plan=plan)
             joined = ChunkIndex.joined(chunks[record.name], layout.offset, layout.lines_above, record.counts.rows)
             files.append(IndexedFile(FileIdentity(*record.identity or ()), layout, joined, record.counts))
         rounding = self.reading.rounding if self._rules.is_dtype_given else None
@@ -382,20 +403,42 @@ class _Indexer(TextFiles):
             raise
         return self._layouts[number]
 
-    def _open_bytes(self, path: str) -> ByteStream:
-        if not stat.S_ISREG(os.stat(path).st_mode):
-            raise FormatError(f"{path} is not a regular file, so its rows cannot be read again; convert it first")
+    @property
+    def _bundle_bytes(self) -> int:
+        return config().index_piece_bytes
+
+    def _open_bytes(self, number: int) -> ByteStream:
+        path = self._paths[number]
+        if self._sizes[number] is None:
+            os.stat(path)
+            raise FormatError(
+                f"{source_name(path)} is not a regular file, so its rows cannot be read again; convert it first"
+            )
         stream = ByteStream(path)
         if stream.archive:
             stream.close()
             raise FormatError(
-                f"{path} is compressed with {stream.archive}, so its rows cannot be read in place; convert it first"
+                f"{stream.name} is compressed with {stream.archive}, so its rows cannot be read in place; "
+                "convert it first"
             )
         return stream
 
 
-def _chunks_in(batch: TextBatch) -> list[ChunkIndex]:
-    return [chunks_of(batch.parsed)] if batch.parsed else []
+def _chunks_in(batch: TextBatch) -> list[tuple[str, ChunkIndex]]:
+    """The chunks of a batch, each with its file's name. A file has the same ones in a bundle as alone."""
+    if not isinstance(batch, BundleBatch):
+        return [(batch.path, chunks_of(batch.parsed))] if batch.parsed else []
+    assert batch.parsed
+    text, found = memoryview(batch.parsed.text.buffer), []
+    for member in batch.members:
+        own, text = text[: member.size], text[member.size :]
+        if member.size <= min(chunk_spacing()[::2]):
+            rows = np.array([0, member.rows])
+            index = ChunkIndex(np.array([0, member.size]), rows, rows, np.array([_checksum(own)], np.uint32))
+        else:
+            index = chunks_of(batch.parser.parse(TextBuffer.of(bytes(own)), count_only=True))
+        found.append((member.name, index))
+    return found
 
 
 # ---- The sparse index of a text file: where its chunks of rows start.
@@ -416,6 +459,9 @@ class ChunkIndex:
     def joined(cls, pieces: Sequence[ChunkIndex], offset: int, lines: int, rows: int) -> ChunkIndex:
         """The chunks of pieces that start at `offset`, below `lines` lines, up to the last of `rows` rows."""
 
+        if len(pieces) == 1 and rows and pieces[0].rows[-2] < pieces[0].rows[-1] == rows:  # as in most small files
+            return cls(pieces[0].offsets + offset, pieces[0].lines + lines, pieces[0].rows.copy(), pieces[0].checksums)
+
         def edges(name: str, first: int) -> Indices:
             steps = (np.diff(getattr(piece, name)) for piece in pieces)
             return np.cumsum(np.concatenate([[first], *steps]), dtype=np.int64)
@@ -430,7 +476,11 @@ class ChunkIndex:
 
 def checksums_of(buffer: Text, offsets: Indices) -> list[int]:
     text = memoryview(buffer)
-    return [xxhash.xxh3_64_intdigest(text[a:b]) & 0xFFFFFFFF for a, b in pairwise(offsets.tolist())]
+    return [_checksum(text[a:b]) for a, b in pairwise(offsets.tolist())]
+
+
+def _checksum(text: memoryview) -> int:
+    return xxhash.xxh3_64_intdigest(text) & 0xFFFFFFFF
 
 
 def chunk_spacing() -> tuple[int, int, int]:

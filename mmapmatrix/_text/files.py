@@ -1,17 +1,17 @@
 """The one loop over the text files of a table. `convert` and `open` both read through it."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
+from itertools import accumulate, groupby
 from typing import Any
 
 from mmapmatrix._base import DType, cached_property, collecting_warnings, config, emit, listed
 from mmapmatrix._io.archives import ByteStream
-from mmapmatrix._io.names import hive_keys, is_url, own_name
-from mmapmatrix._io.paths import is_file
+from mmapmatrix._io.names import as_typed, hive_keys, is_url, without_folders
+from mmapmatrix._io.paths import is_file, size_of_file
 from mmapmatrix._io.remote import is_concurrent
 from mmapmatrix._table.categories import CategoryCoder
 from mmapmatrix._table.options import SPACES, ReadOptions
@@ -20,6 +20,7 @@ from mmapmatrix._table.plan import Plan
 from mmapmatrix._table.roles import Draft, Rules
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.survey import Basis, Survey
+from mmapmatrix._text.bundles import Bundler
 from mmapmatrix._text.detect.advice import Call
 from mmapmatrix._text.detect.sniff import Opening, sniff
 from mmapmatrix._text.errors import Fault, parse_error
@@ -33,6 +34,7 @@ from mmapmatrix._text.stream import Cutter, TextStream
 from mmapmatrix.errors import ParseError
 
 _LEAST_PIECES = 48
+_LEAST_FILES_A_BUNDLE = 4
 
 _LARGEST_PIECE_BYTES = 16 << 20
 _SAMPLES, _SAMPLE_BYTES = 8, 8 << 10
@@ -61,6 +63,9 @@ class TextFiles:
         self._advisers: dict[int, Callable[[Fault], ParseError]] = {}
         self._opened_early: dict[int, Layout] = {}
         self._keys = _varying_keys(paths)
+        self._sizes = list(map(size_of_file, paths))
+        """None for a URL or a pipe."""
+        self._first_number: int | None = None
         try:
             self.first, self.survey = self._settle(decided, basis)
             # By now a function for usecols has been resolved, and the keys of folders have left exclude.
@@ -74,11 +79,12 @@ class TextFiles:
         self.reading = Reading(coder, self.survey, options.nrows, len(paths), self._streams)
 
     def _settle(self, decided: tuple[Layout, Draft] | None, basis: Basis | None) -> tuple[Layout, Survey]:
-        can_read_again = all(map(can_be_read_again, self._paths))
+        can_read_again = self.can_be_read_again
         if decided:
             assert basis
             return decided[0], Survey(decided[1], basis, can_read_again)
         number, layout = self._find_first()
+        self._first_number = number
         self._refuse_lost_keys(layout)
         sampler = Sampler(self._streams[number], layout, self._rules)
         basis = basis or sampler.guess(self.total, is_only_file=number == len(self._paths) - 1)
@@ -107,13 +113,23 @@ class TextFiles:
         if len(self._paths) == 1 and self._streams:
             identity = self._streams[0].source.identity
             return identity.size if identity else None
-        return sum(map(os.path.getsize, self._paths)) if all(map(is_file, self._paths)) else None
+        return None if None in self._sizes else sum(filter(None, self._sizes))
+
+    @property
+    def can_be_read_again(self) -> bool:
+        return all(map(is_url, self._other_than_files))
+
+    @property
+    def _other_than_files(self) -> list[str]:
+        return [path for path, size in zip(self._paths, self._sizes, strict=True) if size is None]
 
     def pieces(self) -> Iterator[Piece | SerialPieces[Piece]]:
         """The pieces of the files, from where `reading` stands."""
         numbers = range(max(len(self.reading.records) - 1, 0), len(self._paths))
-        if len(numbers) > 1 and self.options.nrows is None and all(map(_can_be_read_early, self._paths)):
-            yield from (SerialPieces(self._pieces_of(number)) for number in numbers)
+        # A pipe may stay silent until those before it have been read.
+        may_read_early = all(is_url(path) and is_concurrent(path) for path in self._other_than_files)
+        if len(numbers) > 1 and self.options.nrows is None and may_read_early:
+            yield from map(SerialPieces, self._series(numbers))
             return
         for number in numbers:
             yield from self._pieces_of(number)
@@ -123,6 +139,37 @@ class TextFiles:
     def close(self) -> None:
         for stream in list(self._streams.values()):
             stream.source.close()
+
+    def _series(self, numbers: range) -> Iterator[Iterator[Piece]]:
+        """The pieces of each large file, and of each run of small ones. The runs are the same after a resume."""
+        bundler, size = self._bundler(), self._bundle_bytes
+        shares = [end // size for end in accumulate(each or 0 for each in self._sizes)]
+
+        def run_of(number: int) -> int | None:
+            own = self._sizes[number]
+            return None if own is None or own > size // _LEAST_FILES_A_BUNDLE or number in begun else shares[number]
+
+        begun = {*self._opened_early, *range(len(self.reading.records))}
+        for run, members in groupby(numbers, run_of):
+            if bundler and run is not None:
+                yield bundler.pieces(list(members), size)
+            else:
+                yield from map(self._pieces_of, members)
+
+    @property
+    def _bundle_bytes(self) -> int:
+        return config().text_piece_bytes
+
+    def _bundler(self) -> Bundler | None:
+        number, layout = self._first_number, self.first
+        if number is None or self._sizes[number] is None or layout.offset > self._bundle_bytes:
+            return None
+        if not Bundler.suits(layout):
+            return None
+        with closing(self._open_bytes(number)) as source:
+            source.fill(memoryview(head := bytearray(layout.offset)))
+        parser_in = cache(partial(self._parser_for, layout))
+        return Bundler(self.reading, layout, bytes(head), parser_in, self._open_bytes, self._pieces_of)
 
     def _pieces_of(self, number: int) -> Iterator[Piece]:
         layout = self._opened_early.pop(number, None) or self._open(number, self.first)
@@ -194,15 +241,15 @@ class TextFiles:
             raise advise(fault) from None
 
     def _open_stream(self, number: int) -> TextStream:
-        return TextStream(self._open_bytes(self._paths[number]), self.options.skipfooter)
+        return TextStream(self._open_bytes(number), self.options.skipfooter)
 
-    def _open_bytes(self, path: str) -> ByteStream:
-        return ByteStream(path, self.options.encoding)
+    def _open_bytes(self, number: int) -> ByteStream:
+        return ByteStream(self._paths[number], self.options.encoding)
 
 
 def _varying_keys(paths: Sequence[str]) -> list[str]:
     """The keys of Hive's folders, such as `year=2024/`, that tell some of these files from others."""
-    pairs = {pair for path in paths for pair in hive_keys(path).items()} if len(paths) > 1 else ()
+    pairs = {pair for path in paths if "=" in as_typed(path) for pair in hive_keys(path).items()}
     return sorted(key for key, values in Counter(key for key, _ in pairs).items() if values > 1)
 
 
@@ -229,11 +276,6 @@ def can_be_read_again(path: str) -> bool:
     return is_url(path) or is_file(path)
 
 
-def _can_be_read_early(path: str) -> bool:
-    """Whether a file may be read before its turn. A pipe may stay silent until those before it have been read."""
-    return is_concurrent(path) if is_url(path) else is_file(path)
-
-
 def _advise(
     opening: Opening, options: ReadOptions, rules: Rules, like: Schema | None, call: Call, fault: Fault
 ) -> ParseError:
@@ -255,7 +297,6 @@ def advised(fault: Fault, path: str, dtype: DType) -> ParseError:
 def text_provenance(records: Iterable[FileRecord], options: ReadOptions, plan: Plan) -> dict[str, Any]:
     """What a matrix records of its files. It may be passed on, so it names none of their folders."""
     sources = [
-        {"path": os.path.basename(own_name(it.name)), "bytes": it.size, **it.decisions, **it.counts.nonzero()}
-        for it in records
+        {"path": without_folders(it.name), "bytes": it.size, **it.decisions, **it.counts.nonzero()} for it in records
     ]
     return {"sources": sources, "options": options.changed(), **plan.provenance()}

@@ -153,48 +153,39 @@ class FileReader:
             raise
 
 
-class _TextPiece(Piece):
+class ParsedPiece(Piece):
+    """Whole records, which `load` parses and `_accept` adds to the table."""
+
     _text: TextBuffer
     _values: Array | None = None
+    _fetch: Callable[[Text], None] | None = None
 
-    def __init__(self, file: FileReader, done: int) -> None:
-        self._file, self._done = file, done
-        self._reading, self._parser, self._counts = file.reading, file.parser, file.record.counts
-        self._plan, self._survey = file.parser.layout.plan, file.reading.survey
+    def __init__(
+        self, reading: Reading, parser_in: Callable[[DType], Parser], record: FileRecord | None = None
+    ) -> None:
+        """`record` is that of the one file which the records are of, if there is one."""
+        self._reading, self._parser_in, self._survey = reading, parser_in, reading.survey
+        self._parser = parser_in(self._survey.dtype)
+        self._record, self._counts = record, record.counts if record else Counts()
+        self._plan = self._parser.layout.plan
+
+    def set_aside(self, spill: SpillFile) -> None:
+        self._fetch = partial(spill.get, spill.put(memoryview(self._text.buffer)[: self._text.size]))
+        self._release_text()
+        self._text = replace(self._text, buffer=bytearray())
 
     def load(self) -> None:
+        if self._fetch:
+            self._text = replace(self._text, buffer=with_room(self._reading.texts.take(0), self._text.size))
+            self._fetch(self._text.buffer)
         self._look(None)
-
-    def commit(self) -> list[TextBatch]:
-        reading, counts, record = self._reading, self._counts, self._file.record
-        self._file.enter()
-        with self._file.blaming_writers():
-            batches = list(self._bare_rows()) if self._parsed.report.rows or self._parsed.report.bad_row else []
-            if reading.rows_wanted is not None and self._parsed.report.rows >= reading.rows_wanted:
-                self._look(reading.rows_wanted)
-            parsed = self._parsed
-            complete = self._accept(parsed, self._observed, counts.lines)
-        counts.add_lines(parsed.report)
-        if sums := self._file.running_sums:
-            sums.add(parsed.values)
-        record.offset, record.size = self._text.stop, self._done
-        done, bookmark = reading.done + self._done, None
-        if reading.rows_wanted == 0:
-            counts.bare_rows = 0  # bare rows past the last row that is wanted were not skipped
-            self.is_last = True
-            self._file.end()
-        else:
-            bookmark = reading.bookmark()
-        if not self._parser.marks:  # only an index looks at the text again
-            self._release_text()
-        return [*batches, TextBatch(parsed.values, self._sides, done, bookmark, record.name, parsed, complete=complete)]
 
     def _look(self, most_rows: int | None) -> None:
         """Parse the text, and find what it shows. After a surprise that is all that is wanted of it."""
-        survey, file, count_only = self._survey, self._file, self._reading.count_only
+        survey, count_only = self._survey, self._reading.count_only
         parser, room, seeks_witness = self._parser, None, survey.seeks_witness
         if survey.is_surprised and survey.draft.dtype is None:
-            parser = file.parser_in(FLOAT32 if seeks_witness else FLOAT64)
+            parser = self._parser_in(FLOAT32 if seeks_witness else FLOAT64)
         elif most_rows is None:
             size = parser.room_for(self._text)
             if self._values is None or len(self._values) < size:
@@ -203,7 +194,7 @@ class _TextPiece(Piece):
         self._parsed = parser.parse(self._text, room, most_rows=most_rows, count_only=count_only)
         self._sides, self._observed = parser.observe(self._parsed, survey)
         if seeks_witness and parser.dtype == FLOAT64:  # the sample's witness may have been no true row
-            checked = file.parser_in(FLOAT32).parse(self._text, most_rows=most_rows).traits & np.uint64(trait.ROUNDED)
+            checked = self._parser_in(FLOAT32).parse(self._text, most_rows=most_rows).traits & np.uint64(trait.ROUNDED)
             np.bitwise_or.at(self._observed.evidence.traits, self._plan.place_array, checked)
         self._found = {} if survey.is_surprised else self._reading.coder.look_up(self._parsed.words)
         self._undecoded = self._undecoded_in(self._parsed)
@@ -216,23 +207,6 @@ class _TextPiece(Piece):
 
     def _release_text(self) -> None:
         self._reading.texts.give_back(self._text.buffer)
-
-    def _bare_rows(self) -> Iterator[TextBatch]:
-        """Batches for the lines of separators alone that ended earlier pieces.
-
-        They are rows, now that a row follows.
-        """
-        counts, reading, parser = self._counts, self._reading, self._parser
-        while counts.bare_rows and reading.rows_wanted != 0:
-            count = min(counts.bare_rows, _MOST_BARE_CELLS // len(parser.layout.fields.names) + 1)
-            bare = parser.parse(parser.bare_rows(count), most_rows=reading.rows_wanted, rows_follow=True)
-            self._accept(bare, parser.observe(bare, self._survey)[1], counts.first_bare_line - 1)()
-            counts.bare_rows -= count
-            counts.first_bare_line += count
-            # Bare rows are all alike, so one can stand for any number of them.
-            values = np.broadcast_to(bare.values[:1].copy(), bare.values.shape)
-            sides = {side.key: missing_column(side.type, len(values)) for side in self._plan.sides}
-            yield TextBatch(values, sides, reading.done + self._done, None, parser.layout.path, None)
 
     def _first_surprise(self, parsed: Parsed, place: int) -> int | None:
         """The first row whose cell at a place of the array is no number that it holds, if that is what went wrong."""
@@ -265,8 +239,8 @@ class _TextPiece(Piece):
             raise error
         if survey.draft.is_dtype_given:
             reading.rounding.note(rounded_columns(parsed), self._plan.columns)
-        if (bad := parsed.report.bad_row) and not self._counts.rows and not self._counts.skipped_rows:
-            self._file.record.first_fault = bad_row_reason(layout, bad, self._parser.dtype)
+        if (bad := parsed.report.bad_row) and self._record and not (self._counts.rows or self._counts.skipped_rows):
+            self._record.first_fault = bad_row_reason(layout, bad, self._parser.dtype)
         self._counts.add_rows(parsed.report, lines_before)
         if reading.rows_wanted is not None:
             reading.rows_wanted -= parsed.report.rows
@@ -303,23 +277,57 @@ class _TextPiece(Piece):
         return faults
 
 
-class _StreamedPiece(_TextPiece):
-    _fetch: Callable[[Text], None] | None = None
+class _TextPiece(ParsedPiece):
+    def __init__(self, file: FileReader, done: int) -> None:
+        super().__init__(file.reading, file.parser_in, file.record)
+        self._file, self._done = file, done
 
+    def commit(self) -> list[TextBatch]:
+        reading, counts, record = self._reading, self._counts, self._file.record
+        self._file.enter()
+        with self._file.blaming_writers():
+            batches = list(self._bare_rows()) if self._parsed.report.rows or self._parsed.report.bad_row else []
+            if reading.rows_wanted is not None and self._parsed.report.rows >= reading.rows_wanted:
+                self._look(reading.rows_wanted)
+            parsed = self._parsed
+            complete = self._accept(parsed, self._observed, counts.lines)
+        counts.add_lines(parsed.report)
+        if sums := self._file.running_sums:
+            sums.add(parsed.values)
+        record.offset, record.size = self._text.stop, self._done
+        done, bookmark = reading.done + self._done, None
+        if reading.rows_wanted == 0:
+            counts.bare_rows = 0  # bare rows past the last row that is wanted were not skipped
+            self.is_last = True
+            self._file.end()
+        else:
+            bookmark = reading.bookmark()
+        if not self._parser.marks:  # only an index looks at the text again
+            self._release_text()
+        return [*batches, TextBatch(parsed.values, self._sides, done, bookmark, record.name, parsed, complete=complete)]
+
+    def _bare_rows(self) -> Iterator[TextBatch]:
+        """Batches for the lines of separators alone that ended earlier pieces.
+
+        They are rows, now that a row follows.
+        """
+        counts, reading, parser = self._counts, self._reading, self._parser
+        while counts.bare_rows and reading.rows_wanted != 0:
+            count = min(counts.bare_rows, _MOST_BARE_CELLS // len(parser.layout.fields.names) + 1)
+            bare = parser.parse(parser.bare_rows(count), most_rows=reading.rows_wanted, rows_follow=True)
+            self._accept(bare, parser.observe(bare, self._survey)[1], counts.first_bare_line - 1)()
+            counts.bare_rows -= count
+            counts.first_bare_line += count
+            # Bare rows are all alike, so one can stand for any number of them.
+            values = np.broadcast_to(bare.values[:1].copy(), bare.values.shape)
+            sides = {side.key: missing_column(side.type, len(values)) for side in self._plan.sides}
+            yield TextBatch(values, sides, reading.done + self._done, None, parser.layout.path, None)
+
+
+class _StreamedPiece(_TextPiece):
     def __init__(self, file: FileReader, text: TextBuffer) -> None:
         super().__init__(file, file.stream.source.done)
         self._text, self.held_bytes = text, text.size
-
-    def set_aside(self, spill: SpillFile) -> None:
-        self._fetch = partial(spill.get, spill.put(memoryview(self._text.buffer)[: self._text.size]))
-        self._release_text()
-        self._text = replace(self._text, buffer=bytearray())
-
-    def load(self) -> None:
-        if self._fetch:
-            self._text = replace(self._text, buffer=with_room(self._reading.texts.take(0), self._text.size))
-            self._fetch(self._text.buffer)
-        super().load()
 
 
 class _RangePiece(_TextPiece):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -51,6 +51,9 @@ class FileRecord:
             counts,
             layout.stated_rows,
         )
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "counts": dict(vars(self.counts))}
 
     def require_its_rows(self) -> None:
         """Refuse a file that was read to its end, if all its rows were skipped or it has others than it states."""
@@ -121,9 +124,9 @@ class Reading:
     def bookmark(self) -> Callable[[], dict[str, Any]]:
         """A function that gives the present place for a checkpoint. It copies what later commits will change."""
         count, sizes, survey = len(self.records), self.coder.sizes(), self.survey.bookmark()
-        last = {**vars(self.records[-1]), "counts": dict(vars(self.records[-1].counts))}
+        last = self.records[-1].to_json()
         return lambda: {
-            "files": [*map(asdict, self.records[: count - 1]), last],
+            "files": [*map(FileRecord.to_json, self.records[: count - 1]), last],
             "categories": self.coder.categories(sizes),
             "survey": survey(),
         }
@@ -143,7 +146,7 @@ _ADDED = ("rows", "lines", "blank_lines", "comment_lines", "repeated_headers", "
 
 @dataclass
 class Counts:
-    """The rows of one file, and the lines that were no rows. It is JSON-able through `dataclasses.asdict`."""
+    """The rows of one file, and the lines that were no rows. All of it is JSON-able."""
 
     rows: int = 0
     lines: int = 0
@@ -159,7 +162,7 @@ class Counts:
 
     def nonzero(self) -> dict[str, Any]:
         """The counts that the matrix's provenance records."""
-        counts = {name: value for name, value in asdict(self).items() if value and name != "first_bare_line"}
+        counts = {name: value for name, value in vars(self).items() if value and name != "first_bare_line"}
         return {"rows": self.rows, **counts}
 
     def add_rows(self, report: kernels.ParsedText, lines_before: int) -> None:

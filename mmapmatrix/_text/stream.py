@@ -38,7 +38,7 @@ class TextBuffer:
     """The closing lines after the last records of a source."""
 
     @classmethod
-    def of(cls, text: bytes, stop: int = 0) -> "TextBuffer":
+    def of(cls, text: bytes | bytearray, stop: int = 0) -> "TextBuffer":
         buffer = bytearray(text)
         buffer += b"\n" * (not text.endswith((b"\n", b"\r")))
         size = len(buffer)

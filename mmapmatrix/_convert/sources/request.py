@@ -10,6 +10,7 @@ import os
 import re
 import sys
 import zipfile
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -109,8 +110,9 @@ def _find_files(source: Paths, job: Job) -> tuple[Format | None, list[str]]:
     kinds = {path: _kind(found) for path, found in formats.items()}
     # An earlier output among files of another kind is no source, unless it is named as one.
     named = set(map(os.fsdecode, source if isinstance(source, list) else [source]))  # type: ignore[arg-type]
-    earlier = [path for path in paths if as_typed(path) not in named and is_same_file(path, out)]
-    if earlier and len(paths) > 1 and list(kinds.values()).count(kinds[earlier[0]]) == 1:
+    matched, counts = (path for path in paths if as_typed(path) not in named), Counter(kinds.values())
+    earlier = [path for path in matched if counts[kinds[path]] == 1 and is_same_file(path, out)]
+    if earlier and len(paths) > 1:
         paths.remove(earlier[0])
     for other in (path for path in paths if kinds[path] != kinds[paths[0]]):
         refuse_output_among(paths, out)  # an output among the sources is the likelier cause
@@ -133,13 +135,12 @@ def _kind(found: Format | None) -> str:
 def _format_of(path: str) -> Format | None:
     """A file's format: by content if it is local, and by suffix for a URL that has one. None is text, as a pipe is."""
     name = own_name(path)
-    named = format_by_name(name, with_rare=True)
     if is_url(path) and not os.path.splitext(name)[1]:
         with RemoteFile(path) as file:
             found = format_by_start(file.read(START_BYTES) or b"", FormatKind.STORE, FormatKind.SOURCE)
         return None if found is NPZ else found  # most zip archives hold text
     if not is_file(path):
-        return named if is_url(path) else None
+        return format_by_name(name, with_rare=True) if is_url(path) else None
     with io.FileIO(path) as local:
         start = local.read(START_BYTES)
         local.seek(0)
@@ -149,4 +150,4 @@ def _format_of(path: str) -> Format | None:
             return NPZ if any(member.endswith(".npy") for member in archive.namelist()) else None
         found = None
     # A binary file goes by its name, as its own reader says best what is damaged.
-    return found or (named if b"\0" in start or not start else None)
+    return found or (format_by_name(name, with_rare=True) if b"\0" in start or not start else None)

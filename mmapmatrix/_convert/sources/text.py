@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from contextlib import closing
 from copy import deepcopy
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from typing import Any
 
 from mmapmatrix._base import config
 from mmapmatrix._convert.sources.source import CannotResume, Request, Source
 from mmapmatrix._io.archives import ByteStream
 from mmapmatrix._io.paths import identify
-from mmapmatrix._table.options import ConvertOptions
+from mmapmatrix._table.options import ConvertOptions, ReadOptions
 from mmapmatrix._table.pieces import Piece, SerialPieces
 from mmapmatrix._table.plan import Plan
 from mmapmatrix._text.detect.advice import Call, Variable
@@ -79,9 +79,12 @@ class TextSource(Source):
         return text_provenance(records, self.request.options, plan)
 
     def recipe(self) -> dict[str, Any] | None:
-        if not all(map(can_be_read_again, self.request.paths)):
+        if not self._files.can_be_read_again:
             return None
-        options, like = asdict(self.request.options), self.request.like
+        options, like = (
+            {it.name: getattr(self.request.options, it.name) for it in fields(ReadOptions)},
+            self.request.like,
+        )
         del options["on_bad_lines"]  # this option makes no difference above the first bad row
         model = {"like": like and [like.columns, like.categories, repr(like.sides), str(like.dtype)]}
         return {**self._listed_sources(), **model, "the size of a piece": config().text_piece_bytes, **options}
