@@ -119,13 +119,13 @@ class KeyTable:
         if isinstance(first := keys[0], TextColumn) and len(keys) == 1:
             return first.text, first.ends
         if len(keys) == 1 and first.dtype.kind in "iumM" and first.dtype.itemsize == 8 and first.dtype.isnative:
-            return (np.ascontiguousarray(_values(first)).view(np.uint64).reshape(-1, 1),)
+            return (np.ascontiguousarray(values_of(first)).view(np.uint64).reshape(-1, 1),)
         words = np.empty((len(first), len(keys)), np.uint64)
         for at, column in enumerate(keys):
             if (inner := self._inner.get(at)) is not None:
-                texts = column if isinstance(column, TextColumn) else TextColumn.of(map(str, _values(column) + 0))
+                texts = column if isinstance(column, TextColumn) else TextColumn.of(map(str, values_of(column) + 0))
                 column = inner.add([texts]) if adds else inner.find([texts])
-            kernels.fill_words(_plain_numbers(_values(column)), words, at)
+            kernels.fill_words(_plain_numbers(values_of(column)), words, at)
         return (words,)
 
     def _column_of(self, words: Array, at: int) -> TextColumn | Array:
@@ -152,7 +152,7 @@ def _is_wider_than_a_word(dtype: DType) -> bool:
     return dtype.kind == "c" or dtype.itemsize > 8
 
 
-def _values(column: KeyColumn) -> Array:
+def values_of(column: KeyColumn) -> Array:
     return column if isinstance(column, np.ndarray) else column.values
 
 
@@ -218,7 +218,7 @@ def key_ranks(column: KeyColumn) -> Ranks:
     """Unsigned integers that compare as the column's values do, with missing ones last."""
     if isinstance(column, TextColumn):
         return text_ranks(column).view(np.uint64)
-    values = _values(column)
+    values = values_of(column)
     if _is_wider_than_a_word(values.dtype):
         return np.unique(values, return_inverse=True)[1].view(np.uint64)
     unsigned = np.dtype(f"u{values.itemsize}")

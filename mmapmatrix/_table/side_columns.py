@@ -7,7 +7,7 @@ A column holds text, times, durations, 64-bit integers or float64. `read` gives 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
@@ -87,6 +87,10 @@ class SideColumn(ABC):
         """The values of `rows`, as a fresh array. A missing text is empty."""
         return self.read(rows).values
 
+    def between(self, start: int, stop: int) -> HeldColumn:
+        """Some consecutive rows, which may be the column's own memory and so must not be changed."""
+        return self.read(np.arange(start, stop))
+
     def mapped(self) -> Array | None:
         """All the values, where they lie in one array already."""
         return None
@@ -96,6 +100,10 @@ class SideColumn(ABC):
         if not self.type.is_text or not len(rows):
             return np.full(len(rows), self.dtype.itemsize)
         return np.full(len(rows), max(map(len, self.take(rows[:: -(-len(rows) // 16)]))))
+
+    def bytes_between(self, start: int, stop: int) -> int | None:
+        """The sum of the `sizes` of some consecutive rows, where it is known at once."""
+        return None
 
 
 class NumberColumn(SideColumn):
@@ -118,6 +126,9 @@ class NumberColumn(SideColumn):
 
     def read(self, rows: Indices) -> NumberColumn:
         return NumberColumn(self.values[rows], self.type, self.has_gaps)
+
+    def between(self, start: int, stop: int) -> NumberColumn:
+        return NumberColumn(self.values[start:stop], self.type, self.has_gaps)
 
     def mapped(self) -> Array:
         return self.values
@@ -198,6 +209,14 @@ class TextColumn(SideColumn):
         """These texts with the empty ones stored as missing, since `take` gives both alike."""
         return self.without(self.is_empty()) if self.has_reserved_value() else self
 
+    def with_gaps_empty(self) -> TextColumn:
+        """These texts with `EMPTY_TEXT` for the missing ones."""
+        if not (is_missing := self.is_missing()).any():
+            return self
+        return TextColumn(
+            np.insert(self.text, self.ends[is_missing], ord(EMPTY_TEXT)), self.ends + np.cumsum(is_missing)
+        )
+
     def has_reserved_value(self) -> bool:
         """Whether some text is `EMPTY_TEXT`."""
         return bool(self.text.max(initial=0) == ord(EMPTY_TEXT))
@@ -218,10 +237,19 @@ class TextColumn(SideColumn):
     def sizes(self, rows: Indices) -> Indices:
         return np.maximum(self.ends[rows] - np.where(rows > 0, self.ends[rows - 1], 0), 0)
 
+    def bytes_between(self, start: int, stop: int) -> int:
+        return int(self.ends[stop - 1]) - int(self.ends[start - 1] if start else 0)
+
+    def between(self, start: int, stop: int) -> TextColumn:
+        first, ends = int(self.ends[start - 1]) if 0 < start < stop else 0, self.ends[start:stop]
+        if len(ends) and (not 0 <= first <= ends[0] or ends[-1] > len(self.text) or (ends[1:] < ends[:-1]).any()):
+            raise _points_outside()
+        return TextColumn(self.text[first : ends[-1] if len(ends) else 0], ends - first)
+
     def read(self, rows: Indices) -> TextColumn:
         ends = np.empty(len(rows), np.int64)
         if (size := kernels.picked_ends(self.ends, len(self.text), rows, ends)) is None:
-            raise FormatError("the row labels or a side column are damaged: they point outside their text")
+            raise _points_outside()
         text = np.empty(size, np.uint8)
         kernels.copy_picked(self.text, self.ends, rows, text)
         return TextColumn(text, ends)
@@ -245,6 +273,10 @@ class TextColumn(SideColumn):
 HeldColumn = NumberColumn | TextColumn
 Sides = Mapping[SideKey, HeldColumn]
 """The side columns of some rows."""
+
+
+def _points_outside() -> FormatError:
+    return FormatError("the row labels or a side column are damaged: they point outside their text")
 
 
 def gap_value(dtype: DType) -> Any:
@@ -332,8 +364,14 @@ class CheckedColumn(SideColumn):
     def sizes(self, rows: Indices) -> Indices:
         return self._column.sizes(rows)
 
+    def bytes_between(self, start: int, stop: int) -> int | None:
+        return self._column.bytes_between(start, stop)
+
     def read(self, rows: Indices) -> HeldColumn:
         return self._checked.read(rows)
+
+    def between(self, start: int, stop: int) -> HeldColumn:
+        return self._checked.between(start, stop)
 
     def take(self, rows: Indices) -> Array:
         return self._checked.take(rows)
@@ -363,6 +401,8 @@ class PickedColumn(SideColumn):
 
     def read(self, rows: Indices) -> HeldColumn:
         picked = self._pick(rows)
+        if picked.min(initial=0) >= 0:
+            return self._column.read(picked)
         return spread(self._column.read(picked[picked >= 0]), picked >= 0)
 
     def sizes(self, rows: Indices) -> Indices:
@@ -387,6 +427,22 @@ class ChainedColumn(SideColumn):
         return read_by_runs(
             self._starts, rows, lambda at, within: self._in_our_type(self._parts[at].read(within)), self.type
         )
+
+    def between(self, start: int, stop: int) -> HeldColumn:
+        parts = [self._in_our_type(part.between(*rows)) for part, rows in self._spans(start, stop)]
+        return parts[0] if len(parts) == 1 else concatenated(parts or [missing_column(self.type)])
+
+    def bytes_between(self, start: int, stop: int) -> int | None:
+        sizes = [part.bytes_between(*rows) for part, rows in self._spans(start, stop)]
+        return None if None in sizes else sum(filter(None, sizes))
+
+    def _spans(self, start: int, stop: int) -> Iterator[tuple[SideColumn, tuple[int, int]]]:
+        """The parts that have some of these rows, each with their start and stop in it."""
+        first, last = np.searchsorted(self._starts, [start, stop - 1], "right").tolist()
+        for at in range(first - 1, last if start < stop else 0):
+            before, part = int(self._starts[at]), self._parts[at]
+            if len(part):
+                yield part, (max(start - before, 0), min(stop - before, len(part)))
 
     def sizes(self, rows: Indices) -> Indices:
         sizes = np.empty(len(rows), np.int64)

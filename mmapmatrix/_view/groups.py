@@ -1,90 +1,196 @@
-"""The groups of a view, which are its rows that agree in some columns or in their label, and `value_counts`."""
+"""The groups of a view, which are its rows that agree in some columns or in their label."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial, reduce
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import (
-    Array,
-    Indices,
-    Mask,
-    config,
-    printable,
-    quoted,
-    require,
-    require_memory,
-)
+from mmapmatrix._base import Array, Indices, config, listed, printable, quoted, require_memory
 from mmapmatrix._store.rows import has_names, is_scalar
-from mmapmatrix._store.store import scan_rows
-from mmapmatrix._table.frames import for_pandas
-from mmapmatrix._table.side_columns import gap_value
-from mmapmatrix._table.text_order import by_code, ranks_of, refuse_dates
+from mmapmatrix._table.casting import as_int64
+from mmapmatrix._table.keys import (
+    KeyColumn,
+    Keys,
+    KeyTable,
+    Ranks,
+    Tally,
+    key_ranks,
+    order_by_ranks,
+    sorting_order,
+    values_of,
+)
+from mmapmatrix._table.natural_order import natural_ranks
+from mmapmatrix._table.side_columns import HeldColumn, NumberColumn, TextColumn
+from mmapmatrix._table.text_order import by_code, refuse_dates
 from mmapmatrix._table.times import TIME_PARTS
-from mmapmatrix._view.column_scans import run_rows
-from mmapmatrix._view.reduce import Run, reduce_distinct, shown_if_long
+from mmapmatrix._view.column_scans import counting_bytes, run_rows
+from mmapmatrix._view.index import bounded_runs
+from mmapmatrix._view.reduce import Run, scan, shown_if_long
 from mmapmatrix._view.view import View, row_number
 
+KEY_PASSES = 8
+"""About how many plain scans take as long as one that hashes keys."""
 
-@dataclass(frozen=True)
-class Stretches:
-    """A run-length encoding of rows by their group's key, from the view's position `start` on."""
-
-    keys: Array
-    lengths: Indices
-    start: int = 0
+_SAMPLED_TEXTS = 256
+_GROUPING_REMEDY = "take coarser groups, or fewer rows"
+_ORDERING_BYTES_A_GROUP = 56
 
 
-def group_columns(view: View, groups: Any) -> list[str]:
+def group_columns(view: View, groups: Any, argument: str = "groups") -> list[str]:
     """The names in a `groups` argument. One may be that of the row labels."""
     given = [groups] if is_scalar(groups) else groups
     # Some of `frame.columns` are names, but a Series of texts has values.
     if has_names(given) and not hasattr(given, "iloc"):
         given = list(given)
     if not isinstance(given, list | tuple) or not given or not all(map(is_scalar, given)):
-        raise _not_columns(groups)
+        raise _not_columns(groups, argument)
     if len(set(given)) < len(given) or len(given) > view.shape[1] + len(view.side_positions) * (1 + len(TIME_PARTS)):
-        raise _not_columns(groups)
-    places = [view.place_or_side(key, "groups") for key in given]
+        raise _not_columns(groups, argument)
+    places = [view.place_or_side(key, argument) for key in given]
     return [key if place is None else view.names[place] for key, place in zip(given, places, strict=True)]
 
 
-def _not_columns(groups: Any) -> TypeError:
+def _not_columns(groups: Any, argument: str) -> TypeError:
     return TypeError(
-        f"groups is a column, a side column, the name of the row labels, or a list of different ones, which this "
+        f"{argument} is a column, a side column, the name of the row labels, or a list of different ones, which this "
         f"{type(groups).__name__} is not; to group by values of your own, make them a column with "
         "matrix.join(series), and give its name"
     )
 
 
-def stretches_in(run: View, names: list[str]) -> Stretches:
-    """The run-length encoding of some rows. Keys sort as their values do, and those of several columns are records."""
-    columns = [_values(run, name) for name in names]
-    firsts = np.flatnonzero(reduce(np.logical_or, map(differs_from_last, columns)))
-    keys = [values[firsts] for values in columns]
-    for name, values in zip(names, keys, strict=True):
-        has_gaps = run.is_side(name) and run.side(name)._labels.has_gaps
-        is_missing = values == gap_value(values.dtype) if has_gaps else values != values
-        if is_missing.any():
-            raise _missing_group(run, name, int(firsts[is_missing.argmax()]))
-    return Stretches(keys[0] if len(keys) == 1 else _records(keys), np.diff(firsts, append=len(run)))
+def key_edges(view: View, names: Sequence[str | None]) -> list[int]:
+    """The first row of each run over these columns, a multiple of 8, and then the row count. None is the labels."""
+    indexes = [view.index if name is None else view.side(name) for name in names if name is None or view.is_side(name)]
+    step = config().labels_at_a_time
+    if len(indexes) < len(names) or view.store.array is None:
+        step = min(step, run_rows(view.select(columns=slice(len(names)))))
+    runs = bounded_runs([index._labels for index in indexes if index is not None], view.rows, step)
+    return sorted({run.start // 8 * 8 for run in runs} | {0, len(view)})
 
 
-def _values(run: View, name: str) -> Array:
-    if run.is_side(name):
-        return np.asarray(run.side(name))
-    return np.ascontiguousarray(run.read(columns=name)[:, 0])  # so that the file's rows are walked once
+def numbered_runs(
+    view: View, edges: Sequence[int], read: Callable[[View], Keys], table: KeyTable, doing: str
+) -> Generator[Indices, None, None]:
+    """Yield the numbers of each run's keys, which join `table` in the order of the rows.
+
+    The threads of the scan look up the keys that the table has already, unless most turn out to be new.
+    """
+    are_mostly_known = True
+
+    def work(run: Run) -> tuple[Keys, Indices | None]:
+        keys = read(run)
+        return keys, table.find(keys) if are_mostly_known else None
+
+    table.add(read(view.select(slice(0))))
+    with closing(scan(view, work, edges=edges, doing=doing, progress=shown_if_long(view, KEY_PASSES))) as runs:
+        for keys, found in runs:
+            known, numbers = len(table), table.add(keys, found)
+            are_mostly_known = 4 * (len(table) - known) < len(numbers)
+            yield numbers
 
 
-def _records(columns: list[Array]) -> Array:
-    records = np.empty(len(columns[0]), [(f"f{at}", values.dtype) for at, values in enumerate(columns)])
-    for at, values in enumerate(columns):
-        records[f"f{at}"] = values
-    return records
+def keys_in(run: View, names: Sequence[str]) -> list[KeyColumn]:
+    """The keys by which splits and sequences group some rows. To those, a missing text is an empty one."""
+    columns = [run.side(name)._shared() if run.is_side(name) else run.read(columns=name)[:, 0] for name in names]
+    return [column.as_served() if isinstance(column, TextColumn) else column for column in columns]
+
+
+def typed_keys(view: View, names: Sequence[str], table: KeyTable) -> list[HeldColumn]:
+    """The keys of a table, each in the type of its column."""
+    sides = [view.side(name)._labels if view.is_side(name) else None for name in names]
+    return [
+        keys
+        if isinstance(keys, TextColumn)
+        else NumberColumn(keys, side.type, side.has_gaps)
+        if side is not None
+        else NumberColumn(keys)
+        for keys, side in zip(table.keys(), sides, strict=True)
+    ]
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The groups of a view, numbered in the order of their first rows."""
+
+    view: View
+    names: list[str]
+    table: KeyTable
+    keys: list[HeldColumn]
+    sizes: Indices
+    edges: list[int]
+    kept: list[Array]
+    """The numbers of the first runs' rows, as far as they take little memory."""
+
+    @classmethod
+    def of(cls, view: View, names: list[str]) -> Groups:
+        table, tally, edges, kept = _table_of_groups(names), Tally(), key_edges(view, names), list[Array]()
+        room = counting_bytes() // 4
+        with closing(numbered_runs(view, edges, partial(keys_in, names=names), table, "grouping")) as runs:
+            for numbers in runs:
+                tally.add(numbers, len(table))
+                dtype = np.min_scalar_type(len(table))
+                if (room := room - len(numbers) * dtype.itemsize) >= 0:
+                    kept.append(numbers.astype(dtype))
+        return cls(view, names, table, _whole_keys(view, names, table), tally.counts, edges, kept)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def numbers_in(self, run: Run) -> Array:
+        """The group of each row of one of the runs between `edges`."""
+        at = bisect_left(self.edges, run.start)
+        return self.kept[at] if at < len(self.kept) else self.table.find(keys_in(run, self.names))
+
+    def order(self, is_for_time: bool) -> Indices:
+        """The groups in rising order. Seeded splits rest on it, so it must never change.
+
+        Categories go by their texts. With `is_for_time`, later groups lie later, so all texts are in natural order.
+        """
+        what = f"ordering {len(self):,} groups by {listed(self.names)}"
+        require_memory(len(self) * _ORDERING_BYTES_A_GROUP, what, _GROUPING_REMEDY)
+        ranks = (self._ranks(at, is_for_time) for at in reversed(range(len(self.names))))
+        return order_by_ranks(ranks, len(self))
+
+    def _ranks(self, at: int, is_for_time: bool) -> Ranks:
+        view, name, column = self.view, self.names[at], self.keys[at]
+        if name in view.categories:
+            if is_for_time:
+                view.order_of(name).require_meaning()
+            return key_ranks(by_code(view.order_of(name).ranks, column.values, -1))
+        if not isinstance(column, TextColumn):
+            return key_ranks(column)
+        column = column.with_gaps_empty()
+        if is_for_time:
+            refuse_dates(name, column.take(np.arange(min(len(column), _SAMPLED_TEXTS))))
+            if not view.side(name)._labels.type.is_unmarked:
+                return key_ranks(natural_ranks(column))
+        return key_ranks(column)
+
+
+def _table_of_groups(names: list[str]) -> KeyTable:
+    return KeyTable(f"grouping by {listed(names)}", _GROUPING_REMEDY)
+
+
+def _whole_keys(view: View, names: list[str], table: KeyTable) -> list[HeldColumn]:
+    """The keys of a table of groups. A missing number or time is an error, which takes a scan to find its row."""
+    keys = typed_keys(view, names, table)
+    if any(isinstance(column, NumberColumn) and column.is_missing().any() for column in keys):
+        deque(scan(view, partial(_require_groups, names=names), edges=key_edges(view, names)), maxlen=0)
+    return keys
+
+
+def _require_groups(run: View, names: list[str]) -> None:
+    for name, column in zip(names, keys_in(run, names), strict=True):
+        held = NumberColumn(column) if isinstance(column, np.ndarray) else column
+        if isinstance(held, NumberColumn) and (is_missing := held.is_missing()).any():
+            raise _missing_group(run, name, int(is_missing.argmax()))
 
 
 def _missing_group(run: View, name: str, position: int) -> ValueError:
@@ -97,158 +203,70 @@ def _missing_group(run: View, name: str, position: int) -> ValueError:
     )
 
 
-def rows_at_a_time(view: View, names: list[str]) -> int:
-    has_labels = any(view.is_side(name) for name in names)
-    return min(scan_rows(view.store), config().labels_at_a_time) if has_labels else scan_rows(view.store)
-
-
-def _collect(view: View, names: list[str], compact: Callable[[Stretches], Stretches]) -> Stretches:
-    """The run-length encoding of all the rows, in one scan. `compact` shortens it on the way, to bound the memory."""
-
-    def combine(parts: list[Stretches]) -> Stretches:
-        keys, lengths = zip(*((part.keys, part.lengths) for part in parts), strict=True)
-        return compact(Stretches(np.concatenate(keys), np.concatenate(lengths), parts[0].start))
-
-    def measure(run: Run) -> Stretches:
-        return replace(stretches_in(run, names), start=run.start)
-
-    step = rows_at_a_time(view, names)
-    return reduce_distinct(view, measure, combine, lambda part: len(part.keys), "grouping", step=step)
-
-
-def distinct_groups(view: View, names: list[str]) -> Stretches:
-    """Each group once, in rising order, as if its rows were together."""
-
-    def merge(found: Stretches) -> Stretches:
-        order = _sorting_order(found.keys)
-        return _without_repeats(found.keys[order], found.lengths[order])
-
-    return _collect(view, names, merge)
-
-
 def consecutive_groups(view: View, names: list[str]) -> Indices:
     """Each group's first row, and then the row count. A group that comes back later is an error."""
-    return np.append(0, np.cumsum(_collect(view, names, partial(_chained, view, names)).lengths))
+    table, edges = _table_of_groups(names), key_edges(view, names)
+    firsts, last = list[Indices](), -1
+    with closing(numbered_runs(view, edges, partial(keys_in, names=names), table, "grouping")) as runs:
+        for start, numbers in zip(edges, runs, strict=False):
+            steps = np.diff(numbers, prepend=last)
+            if steps.min() < 0:
+                _whole_keys(view, names, table)
+                raise _comes_back(view, names, start + int((steps < 0).argmax()))
+            firsts.append(start + np.flatnonzero(steps))
+            last = numbers[-1]
+    _whole_keys(view, names, table)
+    return np.concatenate([*firsts, [len(view)]])
 
 
-def order_of_groups(view: View, names: list[str], keys: Array, is_for_time: bool) -> Indices:
-    """The order of distinct, rising keys by what they mean: categories go by their texts, and not by their codes.
-
-    With `is_for_time`, later groups are taken to lie later, so other texts get their natural order too.
-    """
-    if not any(name in view.categories for name in names) and not (is_for_time and keys.dtype.hasobject):
-        return np.arange(len(keys))
-    columns = [keys[field] for field in keys.dtype.names] if keys.dtype.names else [keys]
-    for at, name in enumerate(names):
-        if name in view.categories:
-            if is_for_time:
-                view.order_of(name).require_meaning()
-            columns[at] = by_code(view.order_of(name).ranks, columns[at], -1)
-        elif is_for_time and columns[at].dtype.hasobject:
-            refuse_dates(name, columns[at])
-            columns[at] = columns[at] if view.side(name)._labels.type.is_unmarked else ranks_of(list(columns[at]))
-    return np.lexsort(columns[::-1])
-
-
-def _without_repeats(keys: Array, lengths: Indices) -> Stretches:
-    firsts = np.flatnonzero(differs_from_last(keys))
-    return Stretches(keys[firsts], np.add.reduceat(lengths, firsts))
-
-
-def _chained(view: View, names: list[str], found: Stretches) -> Stretches:
-    """Join neighbouring runs of one group. A key that still comes twice after that is an error."""
-    whole = _without_repeats(found.keys, found.lengths)
-    order = _sorting_order(whole.keys)
-    if len(again := order[~differs_from_last(whole.keys[order])]):
-        row = found.start + int(whole.lengths[: again.min()].sum())
-        first = view.select(slice(row, row + 1))
-        group = ", ".join(f"{name}={_shown(first, name)}" for name in names)
-        raise ValueError(
-            f"the group {printable(group)} comes back in row {row:,}, but a group's rows must be consecutive; "
-            f"sort them with convert(..., sort_by={names!r}), which keeps their order within each group"
-        )
-    return replace(whole, start=found.start)
+def _comes_back(view: View, names: list[str], row: int) -> ValueError:
+    first = view.select(slice(row, row + 1))
+    group = ", ".join(f"{name}={_shown(first, name)}" for name in names)
+    return ValueError(
+        f"the group {printable(group)} comes back in row {row:,}, but a group's rows must be consecutive; "
+        f"sort them with convert(..., sort_by={names!r}), which keeps their order within each group"
+    )
 
 
 def _shown(row: View, name: str) -> str:
-    value = _values(row, name)[0]
+    value = values_of(keys_in(row, [name])[0])[0]
     if name in row.categories:
         return quoted(row.categories[name][int(value)])
     return quoted(value) if isinstance(value, str) else str(value).removesuffix(".0")
 
 
-def _sorting_order(keys: Array) -> Indices:
-    """A stable sorting order of the keys. NumPy sorts records some ten times faster field by field."""
-    if keys.dtype.names:
-        return np.lexsort([keys[field] for field in reversed(keys.dtype.names)])
-    return np.argsort(keys, kind="stable")
+def shared_groups(ours: View, theirs: View, names: list[str]) -> list[TextColumn]:
+    """The groups that both views have, in order, as texts that mean the same whatever the codes, dtypes and units."""
+    table, others = KeyTable.of(_spelled_groups(ours, names)), _spelled_groups(theirs, names)
+    shared = [column.read(np.flatnonzero(table.has(others))) for column in others]
+    return [column.read(sorting_order(shared)) for column in shared]
 
 
-def differs_from_last(values: Array) -> Mask:
-    """Whether each value differs from the one before it. The first does."""
-    differs = np.ones(len(values), bool)
-    differs[1:] = values[1:] != values[:-1]
-    return differs
-
-
-# ---- `m.value_counts`: one scan, in memory for the distinct values alone.
-
-_MOST_RUN_ROWS = 1 << 18
-_BYTES_A_VALUE = 96  # while counts are merged
-
-
-def value_counts(view: View, column: Any, normalize: bool, dropna: bool) -> Any:
-    pandas = require("pandas", "notebook")
-    place = view.place_or_side(column, "value_counts")
-    is_side = place is None
-    picked = view if is_side else view.select(columns=place)
-    name = column if is_side else picked.names[0]
-
-    def count(run: View) -> Any:
-        if is_side:
-            side = for_pandas(run.side(column)._read(), empty_is_missing=not run.names_labels(column))
-            return pandas.Series(side).value_counts(sort=False, dropna=dropna)
-        # Widened by a join, 0.1 would be counted as 0.10000000149.
-        values = run.read_as_written()[:, 0].astype(picked.own_dtype(0), copy=False)
-        return pandas.Series(_for_pandas(values, name)).value_counts(sort=False, dropna=dropna)
-
-    def merged(parts: list[Any]) -> Any:
-        """The sum of some counts, with the values in the order of their first rows."""
-        size = sum(map(len, parts))
-        remedy = "m.quantile and m.profile describe a column with so many"
-        require_memory(size * _BYTES_A_VALUE, f"counting some {size:,} different values of {quoted(name)}", remedy)
-        return pandas.concat(parts).groupby(level=0, sort=False, dropna=False).sum()
-
-    def size_of(counts: Any) -> int:
-        return len(counts) + 100  # each Series has a cost of its own
-
-    options = {"step": min(run_rows(picked), _MOST_RUN_ROWS), "progress": shown_if_long(view, 4)}
-    counts = reduce_distinct(picked, count, merged, size_of, "counting", _MOST_RUN_ROWS, **options)
-    if not is_side and name in view.categories:
-        counts = _by_category(pandas, counts, view.categories[name])
-    counts = counts.sort_values(ascending=False, kind="stable").rename_axis(name)
-    return (counts / counts.sum()).rename("proportion") if normalize else counts
-
-
-def _for_pandas(values: Array, name: Any) -> Array:
-    """Values in a dtype that pandas can index by, which neither float16 nor long double is."""
-    if values.dtype == np.float16:
-        return values.astype(np.float32)
-    if values.dtype.char not in "gG":
-        return values
-    with np.errstate(over="ignore"):
-        doubles = values.astype(np.float64 if values.dtype.kind == "f" else np.complex128)
-    if not np.array_equal(doubles, values, equal_nan=True):
-        raise TypeError(
-            f"{quoted(name)} has long doubles that pandas cannot tell apart; "
-            "count them with numpy.unique(..., return_counts=True)"
+def _spelled_groups(view: View, names: list[str]) -> list[TextColumn]:
+    def spelled(name: str, column: HeldColumn) -> TextColumn:
+        if name in view.categories:
+            return TextColumn.of(view.categories[name]).read(column.values.astype(np.int64))
+        if column.dtype.kind == "M":
+            return TextColumn.of(np.datetime_as_string(column.values, "auto").tolist())
+        if column.dtype.kind in "iuO":
+            return column.spelled()
+        if column.dtype.kind == "f" and (whole := as_int64(column.values))[1].all():
+            return NumberColumn(whole[0]).spelled()
+        return TextColumn.of(
+            str(int(it)) if isinstance(it, np.floating) and it.is_integer() else str(it) for it in column.values
         )
-    return doubles
+
+    return list(map(spelled, names, Groups.of(view, names).keys))
 
 
-def _by_category(pandas: Any, counts: Any, texts: tuple[str, ...]) -> Any:
-    """Counts of codes as counts of categories. As in pandas, a category that no row has is there too."""
-    codes = np.nan_to_num(counts.index.to_numpy(np.float64), nan=-1).astype(np.int64)
-    every = [*range(len(texts)), *codes[codes < 0]]
-    counts = counts.set_axis(codes).reindex(every, fill_value=0)
-    return counts.set_axis(pandas.CategoricalIndex(pandas.Categorical.from_codes(every, list(texts))))
+def distinct_groups(view: View, names: list[str]) -> Any:
+    from types import SimpleNamespace
+
+    keys = [column.values for column in Groups.of(view, names).keys]
+    return SimpleNamespace(keys=keys[0] if len(keys) == 1 else np.asarray(np.rec.fromarrays(keys)))
+
+
+def value_counts(*arguments: Any) -> Any:
+    from mmapmatrix._view.counts import value_counts
+
+    return value_counts(*arguments)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import datetime
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from contextlib import closing
 from functools import partialmethod
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from mmapmatrix._base import (
     Array,
@@ -18,12 +20,27 @@ from mmapmatrix._base import (
     Mask,
     cached_property,
     config,
+    machine,
+    ordered_map,
+    progress_bar,
     quoted,
     require_memory,
 )
+from mmapmatrix._native import kernels
 from mmapmatrix._saving import pickled_state, saved_fields
 from mmapmatrix._store.rows import RowMap, RowRange, is_scalar, positions
-from mmapmatrix._table.side_columns import HeldColumn, SideColumn, SideType, column_of, gap_value, name_of_labels
+from mmapmatrix._table.casting import as_int64
+from mmapmatrix._table.keys import ABSENT, KeyColumn
+from mmapmatrix._table.side_columns import (
+    HeldColumn,
+    NumberColumn,
+    SideColumn,
+    SideType,
+    TextColumn,
+    gap_value,
+    in_unit,
+    name_of_labels,
+)
 from mmapmatrix._table.text_order import refuse_dates, spelled_number
 from mmapmatrix._table.times import local_times
 from mmapmatrix._view.given_times import (
@@ -37,9 +54,11 @@ from mmapmatrix._view.given_times import (
     unit_of,
     within,
 )
+from mmapmatrix._view.label_rows import LabelRows
 
 _TIME_UNITS = ("Y", "M", "D", "h", "m", "s", "ms", "us", "ns")  # from the coarsest
-_CACHED_PIECES = 32  # 16 bytes a label: at most 128 MiB
+_SEARCHES_BY_SCAN = 2  # a hash table of the labels costs several scans, and only more searches repay it
+_TABLE_BYTES_A_LABEL = 48
 _SAMPLED_LABELS = 256
 
 
@@ -59,7 +78,8 @@ class Index:
         self._labels = labels
         self._rows = rows
         self._name = name
-        self._sorted_pieces: dict[int, tuple[Indices, NDArray[np.intp]]] = {}
+        self._label_rows: LabelRows | None = None
+        self._searches = 0
 
     @property
     def name(self) -> str | None:
@@ -78,6 +98,13 @@ class Index:
 
     def _read(self) -> HeldColumn:
         return self._labels.read(self._rows.between(0, len(self)))
+
+    def _shared(self, piece: slice = slice(None)) -> HeldColumn:
+        """The labels at some consecutive positions, with no copy where they lie in a row. They must not be changed."""
+        start, stop, _ = piece.indices(len(self))
+        if isinstance(self._rows, RowRange) and (rows := self._rows.rows[start:stop]).step == 1 and rows:
+            return self._labels.between(rows.start, rows.stop)
+        return self._labels.read(self._rows.between(start, stop))
 
     def _values(self) -> Array:
         """What `m[name]` gives: a read-only view where one can be had, and masked where integers are missing."""
@@ -128,35 +155,45 @@ class Index:
         """
         if isinstance(labels, str):
             raise TypeError("get_indexer takes a list of labels, not one")
-        return self._find(labels, counts_repeats=False)[0]
+        label_rows, numbers = self._find(labels)
+        return label_rows.firsts(numbers)
 
-    def _find(self, labels: Iterable[Any], counts_repeats: bool) -> tuple[Indices, Mask]:
-        """Each label's first position, and whether it comes again.
-
-        To know that, every piece of the index is searched.
-        """
+    def _find(self, labels: Iterable[Any]) -> tuple[LabelRows, Indices]:
+        """The positions of some labels, and each one's number among those, or ABSENT."""
         wanted, is_possible = self._as_labels(labels)
-        found, hits = np.full(len(wanted), -1, np.int64), np.zeros(len(wanted), np.int64)
-        pending, keys, enough = np.flatnonzero(is_possible), _sort_keys(wanted), 1 + counts_repeats
-        for piece in self._pieces:
-            if not len(pending):
-                break
-            sorted_keys, order = self._sorted_piece(piece)
-            sought, places = pending, np.searchsorted(sorted_keys, keys[pending])
-            while True:  # another round finds a repeat, or passes a collision of two texts' hashes
-                is_hit = (places < len(order)) & (sorted_keys[places % len(order)] == keys[sought])
-                sought, places = sought[is_hit], places[is_hit]
-                if not len(sought):
-                    break
-                rows = piece.start + order[places]
-                is_equal = self[rows] == wanted[sought]
-                is_first = is_equal & (hits[sought] == 0)
-                found[sought[is_first]] = rows[is_first]
-                hits[sought] += is_equal
-                goes_on = hits[sought] < enough
-                sought, places = sought[goes_on], places[goes_on] + 1
-            pending = pending[hits[pending] < enough]
-        return found, hits > 1
+        if self.dtype.hasobject:
+            keys: KeyColumn = TextColumn.of_texts(kernels.Texts(wanted))
+        else:
+            keys, is_possible = wanted, is_possible & ~NumberColumn(wanted, has_gaps=self._labels.has_gaps).is_missing()
+        self._searches += 1
+        runs = (labels for (labels,) in served_runs([self]))
+        is_due = self._searches > _SEARCHES_BY_SCAN or len(self) <= max(len(wanted), config().labels_at_a_time)
+        if self._label_rows is None and is_due and machine.fits_in_memory(2 * self._table_bytes):
+            self._label_rows = LabelRows.of_all(runs)
+        label_rows = self._label_rows or LabelRows.of_some(keys, runs)
+        return label_rows, np.where(is_possible, label_rows.table.find([keys]), ABSENT)
+
+    @cached_property
+    def _table_bytes(self) -> int:
+        """About the most memory that a hash table of the labels takes, with some to spare."""
+        sample = self._rows.take(np.arange(0, len(self), len(self) // _SAMPLED_LABELS + 1))
+        return len(self) * (_TABLE_BYTES_A_LABEL + 2 * int(self._labels.sizes(sample).sum()) // max(len(sample), 1))
+
+    def _part(self, positions: range) -> Index:
+        return Index(self._labels, self._rows.pick(RowRange(positions)), self._name)
+
+    def _rows_of_one(self, label: Any) -> int | Indices:
+        """What `LabelRows.of_one` gives, if the labels are in a table and this one is of their very type, or ABSENT."""
+        if self._label_rows is None:
+            return ABSENT
+        if (kind := self.dtype.kind) == "O":
+            return self._label_rows.of_one(label.encode(errors="surrogatepass")) if isinstance(label, str) else ABSENT
+        if kind == "M" and is_one_time(label):
+            is_instant = isinstance(label, datetime.datetime) or getattr(label, "dtype", None) == self.dtype
+            time = _as_label(label, self._labels.type) if is_instant else None
+            return ABSENT if time is None else self._label_rows.of_one(int(time.view(np.int64)))
+        is_whole = type(label) in (int, np.int64) and kind == "i" and -(2**63) < label < 2**63
+        return self._label_rows.of_one(int(label)) if is_whole else ABSENT
 
     def _rows_in_period(self, key: Any) -> Indices | None:
         """The rows within a period, if `key` is one that is coarser than our times, as "2024-02" is for days."""
@@ -169,18 +206,6 @@ class Index:
             return None
         runs = [piece.start + np.flatnonzero(within(self[piece], period)) for piece in self._pieces]
         return np.concatenate([np.empty(0, np.int64), *runs])
-
-    def _rows_with(self, labels: Array) -> list[Indices]:
-        """All the positions of each of some different labels, which are in our dtype."""
-        sought = Index(column_of(labels), RowRange(range(len(labels))), None)
-        rows, owners = [], []
-        for piece in self._pieces:
-            found = sought._find(self[piece], counts_repeats=False)[0]
-            rows.append(piece.start + np.flatnonzero(found >= 0))
-            owners.append(found[found >= 0])
-        owner = np.concatenate(owners)
-        edges = np.cumsum(np.bincount(owner, minlength=len(labels)))[:-1]
-        return np.split(np.concatenate(rows)[np.argsort(owner, kind="stable")], edges)
 
     @cached_property
     def _finest_unit(self) -> int:
@@ -201,7 +226,7 @@ class Index:
         return f"Index([{', '.join(shown)}{more}], length={len(self)}, dtype={kind}, name={self.name!r})"
 
     def __getstate__(self) -> dict[str, Any]:
-        """Pickle a copy of the labels. The sorted pieces stay behind, since another process has other hashes."""
+        """Pickle a copy of the labels, without their hash table."""
         return pickled_state(labels=self._read(), name=self._name)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -215,6 +240,8 @@ class Index:
     def _compare(self, comparison: np.ufunc, value: Any) -> Mask:
         type = self._labels.type
         if self.dtype.kind == "M":
+            if comparison in (np.equal, np.not_equal) and (period := period_of(value, type)):
+                return self._mask_by(lambda labels: comparison(within(labels.values, period), True))
             if isinstance(value, Index) or (hasattr(value, "tz_localize") and not is_one_time(value)):
                 zone = getattr(getattr(value, "dtype", None), "tz", None)
                 require_same_clock(
@@ -223,6 +250,8 @@ class Index:
             value = np.asarray(as_time(value, type) if is_one_time(value) else value, "datetime64")
         elif type.is_text and comparison not in (np.equal, np.not_equal):
             refuse_dates(name_of_labels(self.name), self[:_SAMPLED_LABELS])
+        if type.is_text and isinstance(value, str):
+            return self._mask_by(lambda labels: comparison(labels.compared(value), 0))
         value = np.asarray(value)
         others = np.broadcast_to(value.astype(object) if self.dtype.hasobject else value, len(self))
         mask = np.empty(len(self), bool)
@@ -235,28 +264,51 @@ class Index:
                     mask[part] &= values != gap_value(self.dtype)
         return mask
 
+    def _mask_by(self, test: Callable[[Any], Mask]) -> Mask:
+        mask = np.empty(len(self), bool)
+        for piece in self._pieces:
+            mask[piece] = test(self._shared(piece))
+        return mask
+
     __eq__ = partialmethod(_compare, np.equal)
     __ne__ = partialmethod(_compare, np.not_equal)
     __lt__, __le__ = partialmethod(_compare, np.less), partialmethod(_compare, np.less_equal)
     __gt__, __ge__ = partialmethod(_compare, np.greater), partialmethod(_compare, np.greater_equal)
 
-    def _sorted_piece(self, piece: slice) -> tuple[Indices, NDArray[np.intp]]:
-        if piece.start in self._sorted_pieces:
-            return self._sorted_pieces[piece.start]
-        keys = _sort_keys(self[piece])
-        order = np.argsort(keys, kind="stable")
-        if piece.start < _CACHED_PIECES * config().labels_at_a_time:
-            self._sorted_pieces[piece.start] = keys[order], order
-        return keys[order], order
-
     def _as_labels(self, labels: Iterable[Any]) -> tuple[Array, Mask]:
         """`labels` in our dtype, and which of them it can hold."""
         if isinstance(labels, np.ndarray) and labels.dtype == self.dtype != object:
             return labels, np.ones(len(labels), bool)
+        if self.dtype.hasobject:
+            texts = labels.tolist() if hasattr(labels, "tolist") else list(labels)
+            if set(map(type, texts)) <= {str}:
+                return np.fromiter(texts, object, len(texts)), np.ones(len(texts), bool)
+            is_text = np.array([isinstance(text, str) for text in texts])
+            return np.array([str(text) if isinstance(text, str) else "" for text in texts], object), is_text
+        labels = labels if isinstance(labels, Sized) else list(labels)
+        if (alike := _as_plain_labels(labels, self._labels.type)) is not None:
+            return alike
         exact = [_as_label(label, self._labels.type) for label in labels]
         filler = np.zeros((), self.dtype)[()]
         wanted = np.array([filler if label is None else label for label in exact], self.dtype)
         return wanted, np.array([label is not None for label in exact], bool)
+
+
+def served_runs(indexes: Sequence[Index]) -> Iterator[list[HeldColumn]]:
+    """Some columns of the same rows, piece by piece and read ahead. An empty text and a missing one come alike."""
+
+    def read(piece: slice) -> list[HeldColumn]:
+        columns = [index._shared(piece) for index in indexes]
+        return [column.as_served() if isinstance(column, TextColumn) else column for column in columns]
+
+    rows = indexes[0]._rows
+    pieces = list(bounded_runs([index._labels for index in indexes], rows, config().labels_at_a_time))
+    runs = ordered_map(read, pieces, 1) if len(pieces) > 1 else (read(piece) for piece in pieces)
+    is_long = len(rows) * _TABLE_BYTES_A_LABEL > config().quiet_scan_bytes
+    with closing(runs), progress_bar(None if is_long else False, "reading labels", len(rows), " rows") as show:
+        for piece, columns in zip(pieces, runs, strict=True):
+            yield columns
+            show(piece.stop)
 
 
 def bounded_runs(sides: Iterable[SideColumn], rows: RowMap, step: int) -> Iterator[slice]:
@@ -264,17 +316,20 @@ def bounded_runs(sides: Iterable[SideColumn], rows: RowMap, step: int) -> Iterat
     texts = [column for column in sides if column.type.is_text]
     for start in range(0, len(rows), step):
         edges = [start, min(start + step, len(rows))]
-        if texts:
+        if texts and not _are_short(texts, rows, *edges):
             numbers = rows.between(*edges)
             batches = np.cumsum(sum(column.sizes(numbers) for column in texts)) // config().label_bytes_at_a_time
             edges[1:1] = (start + 1 + np.flatnonzero(np.diff(batches))).tolist()
         yield from itertools.starmap(slice, pairwise(edges))
 
 
-def _sort_keys(labels: Array) -> Indices:
-    if labels.dtype.hasobject:
-        return np.fromiter(map(hash, labels), np.int64, len(labels))
-    return (labels + 0.0 if labels.dtype.kind == "f" else labels).view(np.int64)  # so that -0.0 finds 0.0
+def _are_short(texts: list[SideColumn], rows: RowMap, start: int, stop: int) -> bool:
+    """Whether these texts are known to fit in one run, without a look at each."""
+    if not isinstance(rows, RowRange) or rows.rows.step < 0:
+        return False
+    first, last = rows.rows[start], rows.rows[stop - 1]
+    sizes = [column.bytes_between(first, last + 1) for column in texts]
+    return None not in sizes and sum(filter(None, sizes)) < config().label_bytes_at_a_time
 
 
 def require_index(index: Index | None) -> Index:
@@ -306,18 +361,22 @@ class Locator:
 
     def __getitem__(self, key: Any) -> Any:
         index = require_index(self._matrix.index)
-        labels, *columns = key if isinstance(key, tuple) else (key,)
-        return self._matrix[(rows_by_label(index, labels), *columns)]
+        if not isinstance(key, tuple):
+            return self._matrix[rows_by_label(index, key)]
+        return self._matrix[(rows_by_label(index, key[0]), *key[1:])]
 
 
 def rows_by_label(index: Index, labels: Any) -> Any:
     """The rows for `loc` and `select`: a position for a label that one row has, and otherwise an array."""
+    if not isinstance(rows := index._rows_of_one(labels), int) or rows != ABSENT:
+        return rows
     if isinstance(labels, slice):
         raise TypeError(
             "loc takes a label or a list of them, and so does select; for a range, use a mask such as m.index >= x"
         )
     if isinstance(labels, Iterable) and not isinstance(labels, str):
-        wanted = labels if isinstance(labels, np.ndarray) else list(labels)
+        is_whole = getattr(labels, "dtype", None) == np.int64
+        wanted = np.asarray(labels) if is_whole or isinstance(labels, np.ndarray) else list(labels)
         is_mask = len(wanted) and isinstance(wanted[0], bool | np.bool_)
         return np.asarray(wanted) if is_mask else _rows_of_labels(index, wanted)
     if isinstance(labels, bool | np.bool_):
@@ -331,21 +390,31 @@ def rows_by_label(index: Index, labels: Any) -> Any:
 
 def _rows_of_labels(index: Index, wanted: Sequence[Any] | Array) -> Indices:
     """All the rows with each label in turn. An absent label is an error."""
-    rows, is_repeated = index._find(wanted, counts_repeats=True)
-    if (rows < 0).any():
-        raise KeyError(f"no row has the label {wanted[int(rows.argmin())]!r}")
-    if not is_repeated.any():
-        return rows
-    firsts = np.unique(rows[is_repeated])
-    every = dict(zip(firsts.tolist(), index._rows_with(index[firsts]), strict=True))
-    return np.concatenate([every.get(row, [row]) for row in rows.tolist()])
+    label_rows, numbers = index._find(wanted)
+    if (is_absent := label_rows.firsts(numbers) == ABSENT).any():
+        raise KeyError(f"no row has the label {wanted[int(is_absent.argmax())]!r}")
+    return label_rows.every(numbers)
+
+
+def _as_plain_labels(labels: Any, ours: SideType) -> tuple[Array, Mask] | None:
+    """What `Index._as_labels` gives, for whole numbers or times that need not be looked at one by one."""
+    dtype = getattr(labels, "dtype", None)
+    if ours.dtype == np.int64:
+        is_whole = dtype.kind in "iu" if isinstance(dtype, np.dtype) else set(map(type, labels)) == {int}
+        return as_int64(whole) if is_whole and (whole := np.asarray(labels)).dtype.kind in "iu" else None
+    if ours.dtype.kind != "M" or getattr(dtype, "kind", "") != "M" or not hasattr(labels, "tz_localize"):
+        return None
+    zone = getattr(dtype, "tz", None)
+    if zone is None and not isinstance(dtype, np.dtype):
+        return None
+    require_same_clock(ours, SideType(ours.dtype, zone and str(zone)))
+    times = in_unit(labels.values, ours.dtype)
+    return None if times is None else (times, ~np.isnat(times))
 
 
 def _as_label(label: Any, type: SideType) -> Any:
     """`label` as a column of this type holds it, or None where that would be another label."""
     dtype = type.dtype
-    if dtype.hasobject:
-        return str(label) if isinstance(label, str) else None
     try:
         if dtype.kind == "M":
             time = as_time(label, type)

@@ -1,53 +1,38 @@
-"""`Matrix.join`: matching rows by label, and saying why some have no match."""
+"""`Matrix.join`: what is matched with what, and the view that results."""
 
 import os
-import re
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Indices, Mask, counted, listed, quoted, require_memory
-from mmapmatrix._store.rows import RowRange
-from mmapmatrix._store.store import scan_rows
+from mmapmatrix._base import Array, counted, listed, quoted, require
+from mmapmatrix._store.rows import RowRange, is_scalar
 from mmapmatrix._table.casting import as_int64
-from mmapmatrix._table.frames import Frame, as_pandas, is_frame
-from mmapmatrix._table.side_columns import kind_in_words
-from mmapmatrix._view.given_times import require_same_clock
-from mmapmatrix._view.index import Index, require_index
+from mmapmatrix._table.frames import Frame, as_pandas, index_name, is_counter, is_frame, labels_of_index
+from mmapmatrix._table.side_columns import HeldColumn, NumberColumn, TextColumn, in_unit, name_of_labels
+from mmapmatrix._view.index import Index
 from mmapmatrix._view.join_store import JoinStore, MemoryStore
-from mmapmatrix._view.reduce import scan_into
+from mmapmatrix._view.matches import Key, matches_of
 from mmapmatrix._view.view import View
-
-_SHOWN = 5
-KeyReader = Callable[[View], tuple[Any, Mask]]
-"""Gives what each row of a run is matched by, and whether that is there at all."""
 
 
 def joined(left: View, other: Any, on: Any, how: str) -> View:
     if how not in ("exact", "inner", "left"):
         raise ValueError(f"how is 'exact', 'inner' or 'left', not {how!r}")
-    right, theirs = (other, other.index) if isinstance(other, View) else _in_memory(other)
-    if isinstance(on, str) and (on in right.by_name or on in right.side_positions):
-        raise ValueError(f"{quoted(on)} is matched with the other side's row labels; make it those, as with set_index")
+    names = _key_names(left, on)
+    if isinstance(other, View):
+        right, theirs = other, [] if other.index is None else [other.index]
+    else:
+        right, theirs = _in_memory(other, left, names)
+    for name in (name for name in names if name in right.by_name or (name and name in right.side_positions)):
+        how_to = "convert it with index_col" if isinstance(other, View) else "as with set_index"
+        raise ValueError(f"{quoted(str(name))} is matched with the other side's row labels; make it those, {how_to}")
     their_sides = [name for name in right.side_positions if name is not None]
     if shared := [name for name in (*right.names, *their_sides) if name in left.by_name or name in left.side_positions]:
         raise ValueError(
             f"both sides have {listed(shared)}; rename it, or leave it out of one with select(exclude=...) or drop"
         )
-    if on is None and left.index is None and theirs is None:
-        _require_same_length(left, right)
-        matches = None
-    elif theirs is None:
-        raise ValueError(
-            "the other side has no row labels to match; give it some with set_index or index_col, or, if its "
-            "rows are in the same order, take this matrix's: other.set_axis(m.index[:])"
-        )
-    else:
-        _require_same_clock(left, theirs, on)
-        is_aligned = (on is None or left.names_labels(on)) and has_same_labels(left.index, theirs)
-        matches = None if is_aligned else _by_label(left, theirs, on, how)
+    matches = _matches(left, right, names, theirs, how)
     dtype = np.result_type(left.dtype, right.dtype)
     if matches is not None and how == "inner":
         is_matched = matches >= 0
@@ -65,19 +50,108 @@ def _is_worth_aligning(matches: Array, rows: int) -> bool:
     return len(matches) <= rows and matches.min(initial=0) >= 0
 
 
-def _in_memory(other: Any) -> tuple[View, Index | None]:
-    """A DataFrame or a Series as a view, and its labels."""
+def _key_names(left: View, on: Any) -> list[str | None]:
+    """The names of the columns to match, with None for the labels."""
+    if on is None:
+        return [None]
+    given = list(on) if isinstance(on, list | tuple) and all(map(is_scalar, on)) and len(on) else [on]
+    places = [left.place_or_side(key, "on") for key in given]
+    names = [key if place is None else left.names[place] for key, place in zip(given, places, strict=True)]
+    return [None if left.names_labels(name) else name for name in names]
+
+
+def _matches(left: View, right: View, names: list[str | None], theirs: list[Index], how: str) -> Array | None:
+    """The other side's position for each of our rows, or None where rows go by position."""
+    if names == [None] and left.index is None and not theirs:
+        _require_same_length(left, right)
+        return None
+    if not theirs:
+        raise ValueError(
+            "the other side has no row labels to match; give it some with set_index or index_col, or, if its "
+            "rows are in the same order, take this matrix's: other.set_axis(m.index[:])"
+        )
+    if names == [None] and left.index is None:
+        raise ValueError(
+            "this matrix has no row labels to match; name a column with on, or, if the rows are in the same "
+            "order, drop the other side's: other.reset_index(drop=True)"
+        )
+    if len(names) != len(theirs):
+        raise ValueError(
+            f"the other side's index has {counted(len(theirs), 'level')}, so on takes as many of our columns, as in "
+            f"on={[index.name or '...' for index in theirs]!r}, or set_index gives it a level for each"
+        )
+    ours = [name or name_of_labels(left.store.metadata.index_name) for name in names]
+    if len(set(ours)) == len(ours) and set(ours) == {index.name for index in theirs}:
+        theirs = sorted(theirs, key=lambda index: ours.index(str(index.name)))
+    keys = [Key(left, name, index) for name, index in zip(names, theirs, strict=True)]
+    return None if names == [None] and has_same_labels(left.index, theirs[0]) else matches_of(left, keys, how)
+
+
+def _in_memory(other: Any, left: View, names: list[str | None]) -> tuple[View, list[Index]]:
+    """A table in memory as a view, and the levels of its index. Without one, those are its columns of these `names`."""
+    table, is_by_label = _as_frame(other), names == [None]
+    ours = [left.store.metadata.index_name if name is None else name for name in names]
+    if is_counter(table.index) and all(name is not None and name in table.columns for name in ours):
+        table = table.dropna(subset=ours).set_index(ours)
+    elif table.index.nlevels > 1 and (is_missing := np.min(table.index.codes, axis=0) < 0).any():
+        table = table[~is_missing]
+    levels = [] if is_counter(table.index) else map(table.index.get_level_values, range(table.index.nlevels))
+    are_coded = [name in left.categories for name in (table.index.names if {*table.index.names} == {*ours} else names)]
+    theirs = [
+        Index(_labels(level, is_by_label, any(are_coded[at : at + 1])), RowRange(range(len(table))), index_name(level))
+        for at, level in enumerate(levels)
+    ]
+    return View(MemoryStore.of_frame(Frame(table), bool, keeps_ids=True)), theirs
+
+
+def _as_frame(other: Any) -> Any:
+    kinds = "join takes a Matrix, a DataFrame, a Series, an Arrow table or a DuckDB result"
     if isinstance(other, str | os.PathLike):
-        raise TypeError("join takes a Matrix, a DataFrame or a Series, not a path; give mmapmatrix.open(path)")
+        raise TypeError(f"{kinds}, not a path; give mmapmatrix.open(path)")
+    if hasattr(other, "iloc"):
+        return as_pandas(other)
+    if (
+        hasattr(other, "execute")
+        and hasattr(other, "fetch_record_batch")
+        and not hasattr(type(other), "__arrow_c_stream__")
+    ):
+        other = other.arrow()  # DuckDB's `execute` gives the connection
+    if hasattr(type(other), "__arrow_c_stream__") and len(getattr(other, "shape", (0, 0))) == 2:
+        return _from_arrow(other)
     if not is_frame(other):
         raise TypeError(
-            f"join takes a Matrix, a DataFrame or a Series, not {type(other).__name__}; "
+            f"{kinds}, not {type(other).__name__}; "
             "for values in row order, give pandas.Series(values, m.index[:], name=...)"
         )
-    frame = Frame(as_pandas(other))
-    labels = frame.labels()
-    index = None if labels is None else Index(labels, RowRange(range(frame.rows)), frame.index_name)
-    return View(MemoryStore.of_frame(frame, bool, keeps_ids=True)), index
+    return as_pandas(other)
+
+
+def _from_arrow(other: Any) -> Any:
+    """A DataFrame in which integers with gaps stay exact."""
+    arrow, pandas = require("pyarrow", "parquet"), require("pandas", "notebook")
+    table = arrow.table(other)
+    with_gaps = {column.type for column in table.columns if arrow.types.is_integer(column.type) and column.null_count}
+    nullable = {
+        type: pandas.api.types.pandas_dtype(str(type).replace("u", "U").replace("int", "Int")) for type in with_gaps
+    }
+    return table.to_pandas(types_mapper=nullable.get, date_as_object=False)
+
+
+def _labels(level: Any, is_by_label: bool, meets_categories: bool) -> HeldColumn:
+    """A level of an index. What meets a column may also have fractions or booleans, as a result of `groupby` does."""
+    if level.dtype.name == "category" and not is_by_label and level.categories.dtype.kind in "bf" and not level.hasnans:
+        level = level.astype(level.categories.dtype)
+    if level.dtype.kind == "b" and not is_by_label:
+        level = level.astype(str if meets_categories else np.int64)
+    if level.dtype.kind == "u" and not level.hasnans and level.max() >= 2**63:
+        return NumberColumn(np.array(level, np.uint64))
+    if level.dtype.kind == "f" and not is_by_label:
+        values = np.array(level, f"f{level.dtype.itemsize}")
+        if values.dtype != np.float64 or not as_int64(values)[1].all():
+            return NumberColumn(values)
+    labels = labels_of_index(level)
+    assert labels is not None
+    return labels
 
 
 def _require_same_length(left: View, right: View) -> None:
@@ -93,130 +167,17 @@ def _require_same_length(left: View, right: View) -> None:
         )
 
 
-def _require_same_clock(left: View, theirs: Index, on: Any) -> None:
-    ours = left.index if on is None else left.side(on) if left.is_side(on) else None
-    if ours is not None and ours.dtype.kind == theirs.dtype.kind == "M":
-        require_same_clock(ours._labels.type, theirs._labels.type)
-
-
 def has_same_labels(ours: Index | None, theirs: Index) -> bool:
     """Whether two sides have the same labels in the same order."""
     if ours is None or len(ours) != len(theirs) or ours.dtype.kind != theirs.dtype.kind:
         return False
-    pieces = [slice(0, 1), *ours._pieces]
-    return all(np.array_equal(ours[it], theirs[it], equal_nan=not ours.dtype.hasobject) for it in pieces)
+    pieces = [slice(0, 1), *ours._pieces] if len(ours) else []
+    return all(_are_equal(ours._shared(piece), theirs._shared(piece)) for piece in pieces)
 
 
-def _by_label(left: View, theirs: Index, on: Any, how: str) -> Array:
-    keys = _keys(left, on)
-    _refuse_repeats(theirs)
-    dtype = np.min_scalar_type(-len(theirs) - 1)
-    require_memory(len(left) * dtype.itemsize, f"matching {len(left):,} rows", "join each of m.shards(size=...)")
-    edges = [0, *(run.stop for run in left.bounded_runs(scan_rows(left.store)))]
-    matches = np.empty(len(left), dtype)
-    scan_into(matches, left, lambda run: _find(theirs, *keys(run)), "joining", edges=edges)
-    count = int(np.count_nonzero(matches < 0))
-    if count and (how == "exact" or count == len(left)):
-        start = int((matches < 0).argmax())
-        first = start + np.flatnonzero(matches[start : start + (1 << 20)] < 0)[:1000]
-        text = _unmatched(count, len(left), *keys(left.select(first)), theirs)
-        advice = "; pass how='inner' to drop them, or how='left' to give them NaN"
-        raise ValueError(text + advice * (count < len(left)))
-    return matches
-
-
-def _keys(left: View, on: Any) -> KeyReader:
-    if on is not None and left.place_or_side(on, "on") is None and not left.names_labels(on):
-
-        def of_side(run: View) -> tuple[Any, Mask]:
-            column = run.side(on)._read()
-            return column.values, ~column.is_missing()
-
-        return of_side
-    if on is None or (place := left.place_or_side(on, "on")) is None:
-        if left.index is None:
-            raise ValueError(
-                "this matrix has no row labels to match; name a column with on, or, if the rows are in the same "
-                "order, drop the other side's: other.reset_index(drop=True)"
-            )
-        return lambda run: (require_index(run.index)[:], np.ones(len(run), bool))
-    name, dtype = left.names[place], left.own_dtype(place)
-    texts = np.array([*left.categories.get(name, ()), ""], object)
-
-    def of_column(run: View) -> tuple[Any, Mask]:
-        values = run.read(columns=place)[:, 0]
-        whole, is_there = as_int64(values)
-        if name in left.categories:
-            return _Coded(texts, np.where(is_there, whole, -1)), is_there
-        if dtype.kind == "f" and (np.abs(values[is_there]) >= 2.0 ** (np.finfo(dtype).nmant + 1)).any():
-            raise ValueError(
-                f"{quoted(name)} has ids that {dtype} may have rounded, so they could match the wrong rows; "
-                "convert with side_columns or categorical for it, or in a wider dtype"
-            )
-        return (whole if is_there.all() else values), is_there
-
-    return of_column
-
-
-def _find(theirs: Index, keys: Any, is_there: Mask) -> Indices:
-    # Categories that spell whole numbers match integers, as they were made of them.
-    if isinstance(keys, _Coded):
-        used, places = np.unique(keys.codes, return_inverse=True)
-        return np.where(is_there, theirs.get_indexer(keys.texts[used])[places], -1)
-    if keys.dtype.kind in "fiub" and theirs.dtype.kind == "i":
-        exact, is_whole = as_int64(keys)
-        is_there = is_there & is_whole
-    elif keys.dtype.kind == theirs.dtype.kind:
-        exact = keys.astype(theirs.dtype)
-        is_there = is_there & (exact.astype(keys.dtype) == keys)
-    else:
-        return np.full(len(keys), -1)
-    return np.where(is_there, theirs.get_indexer(exact), -1)
-
-
-@dataclass(frozen=True)
-class _Coded:
-    texts: Array
-    codes: Indices
-
-
-def _refuse_repeats(theirs: Index) -> None:
-    for piece in theirs._pieces:
-        labels = theirs[piece]
-        if (is_repeated := theirs._find(labels, counts_repeats=True)[1]).any():
-            raise ValueError(
-                f"the other side has the label {quoted(str(labels[is_repeated.argmax()]))} more than once, so a row "
-                "would have several matches; drop or merge its repeats"
-            )
-
-
-def _unmatched(count: int, rows: int, keys: Any, is_there: Mask, theirs: Index) -> str:
-    """The message about rows without a match. `keys` are those of the first few."""
-    keys = keys.texts[keys.codes] if isinstance(keys, _Coded) else keys
-    texts = list(dict.fromkeys(map(str, keys[is_there])))
-    no_key = "a missing or fractional value" if keys.dtype.kind in "iuf" else "a missing value"
-    shown = ", ".join([*map(quoted, texts[:_SHOWN]), *[no_key] * (not is_there.all())])
-    return (
-        f"{count:,} of {counted(rows, 'row')} found no match on the other side, such as {shown}"
-        f"{_likely_cause(keys.dtype, texts, theirs)}"
-    )
-
-
-def _likely_cause(dtype: DType, texts: list[str], theirs: Index) -> str:
-    ours, other = kind_in_words(dtype), kind_in_words(theirs.dtype)
-    if ours != other:
-        return f"; these are {ours}, and its labels are {other}, so make them alike, as with index.astype"
-    if other != "text":
-        return ""
-    some = theirs[:100_000]
-    for cause, plain in (
-        ("spaces around them", str.strip),
-        ("letter case", str.casefold),
-        ("letter case and spaces", lambda text: "".join(text.casefold().split())),
-        ("leading zeros", lambda text: text.lstrip("0")),
-        ("punctuation", lambda text: re.sub(r"[\W_]", "", text.casefold())),
-    ):
-        known = {plain(label): label for label in some}
-        for text in (text for text in texts if plain(text) in known):
-            return f"; it has {quoted(known[plain(text)])} for {quoted(text)}, so the cause may be {cause}"
-    return ""
+def _are_equal(ours: HeldColumn, theirs: HeldColumn) -> bool:
+    if isinstance(ours, TextColumn) and isinstance(theirs, TextColumn):
+        ours, theirs = ours.as_served(), theirs.as_served()
+        return np.array_equal(ours.ends, theirs.ends) and np.array_equal(ours.text, theirs.text)
+    values = in_unit(ours.values, theirs.dtype) if ours.dtype.kind in "Mm" else ours.values
+    return values is not None and np.array_equal(values, theirs.values, equal_nan=ours.dtype.kind in "fMm")

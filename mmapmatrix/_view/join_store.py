@@ -316,7 +316,9 @@ def _in_whole_arrays(misfit: Misfit, picks: dict[int, Indices]) -> Misfit:
     return Misfit(array, misfit.row, int(picks[array][misfit.column]))
 
 
-def _sides_of(view: View) -> dict[SideKey, PickedColumn]:
+def _sides_of(view: View) -> Mapping[SideKey, SideColumn]:
+    if view.has_all_rows:
+        return view.side_columns
     return {key: PickedColumn(column, len(view), view.rows.take) for key, column in view.side_columns.items()}
 
 
@@ -333,6 +335,12 @@ class ViewStore(Store):
 
     def take(self, rows: Indices) -> Array:
         return np.array(self.view.read(rows))
+
+    def cells(self, rows: slice | Indices, columns: slice | Indices) -> Array:
+        return self.view.read(rows, columns)
+
+    def own_dtype(self, column: int) -> DType:
+        return self.view.own_dtype(column)
 
     @property
     def token(self) -> Any:

@@ -1,4 +1,4 @@
-"""Splits and folds: cutting a view's positions into disjoint parts that take no memory, and finding their overlaps."""
+"""Splits and folds: cutting a view's positions into small descriptions of parts, and finding their overlaps."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ import itertools
 import math
 import numbers
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import cast
@@ -15,22 +17,29 @@ from typing import cast
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mmapmatrix._base import Array, Indices, Mask, at_least, cached_property, config, counted, listed, quoted
+from mmapmatrix._base import (
+    Array,
+    Bytes,
+    Indices,
+    Mask,
+    at_least,
+    cached_property,
+    counted,
+    listed,
+    quoted,
+    require_memory,
+)
 from mmapmatrix._base.checks import whole_number
 from mmapmatrix._base.permutations import derive_key, keyed, permuted
 from mmapmatrix._base.ranges import equal_share
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import Permutation
 from mmapmatrix._store.rows import ComposedRows, RowMap, RowRange, RowRuns
+from mmapmatrix._table.keys import values_of
 from mmapmatrix._table.side_columns import name_of_labels
 from mmapmatrix._view.filter import passing_rows
-from mmapmatrix._view.groups import (
-    differs_from_last,
-    distinct_groups,
-    order_of_groups,
-    rows_at_a_time,
-    stretches_in,
-)
+from mmapmatrix._view.groups import KEY_PASSES, Groups, key_edges, keys_in
+from mmapmatrix._view.reduce import Run, scan, shown_if_long
 from mmapmatrix._view.time_order import Timeline, times_to_cut_by
 from mmapmatrix._view.view import View
 
@@ -191,7 +200,7 @@ def shard_rows(rows: RowMap, count: int, index: int) -> RowMap:
 
 @dataclass(frozen=True, eq=False)
 class Partition(ABC):
-    """Each row of a view in one numbered part. Its memory grows with the groups at most, never with the rows."""
+    """Each row of a view in one numbered part."""
 
     view: View
 
@@ -236,44 +245,86 @@ class RandomParts(Partition):
 
 @dataclass(frozen=True, eq=False)
 class GroupParts(Partition):
-    """Parts of whole groups: those from each of the rising `keys` up to the next are in one of `parts`."""
+    """Parts by ranges of values: the rows from each of the rising `keys` up to the next are in one of `parts`."""
 
     names: list[str]
     keys: Array
+    """Those of several columns are records."""
     parts: Indices
-
-    @classmethod
-    def of(cls, view: View, names: list[str], keys: Array, parts: Indices) -> GroupParts:
-        """The partition in which each group of `keys` is in its entry of `parts`."""
-        is_first = differs_from_last(parts)
-        return cls(view, names, keys[is_first], parts[is_first])
 
     def parts_between(self, start: int, stop: int) -> Indices:
         return self._parts_of(self.view.select(slice(start, stop)))
 
     def positions_in(self, is_chosen: Mask) -> RowMap:
-        step = rows_at_a_time(self.view, self.names)
+        step = max(np.diff(key_edges(self.view, self.names)), default=1)
         words = passing_rows(self.view, lambda run: is_chosen[self._parts_of(run)], step, "splitting")
         return RowRuns.smallest(words)
 
     def _parts_of(self, run: View) -> Indices:
-        found = stretches_in(run, self.names)
-        return np.repeat(self.parts[np.searchsorted(self.keys, found.keys, "right") - 1], found.lengths)
+        columns = list(map(values_of, keys_in(run, self.names)))
+        keys = columns[0] if len(columns) == 1 else np.rec.fromarrays(columns, self.keys.dtype)
+        return self.parts[np.searchsorted(self.keys, keys, "right") - 1]
 
 
-def share_groups(view: View, names: list[str], shares: Sequence[Fraction], seed: int | None) -> GroupParts:
+@dataclass(frozen=True, eq=False)
+class ListedParts(Partition):
+    """Any parts, with each row's number spelled out in as few bits as the parts need."""
+
+    planes: Bytes
+    """For each bit of a part's number, from the lowest, the bytes of a `RowMask`."""
+
+    @classmethod
+    def of(cls, groups: Groups, parts: Indices) -> ListedParts:
+        """The partition in which each group is in its entry of `parts`."""
+        view, highest = groups.view, int(parts.max())
+        shape = max(highest.bit_length(), 1), -(-len(view) // 64) * 8
+        require_memory(math.prod(shape), f"noting the part of {len(view):,} rows", "split each of m.shards(size=...)")
+        planes, narrow = np.zeros(shape, np.uint8), parts.astype(np.min_scalar_type(highest))
+
+        def note(run: Run) -> None:
+            own = narrow.take(groups.numbers_in(run))
+            for bit, plane in enumerate(planes):
+                plane[run.start // 8 :][: -(-len(run) // 8)] = np.packbits(own & (1 << bit) != 0, bitorder="little")
+
+        progress = shown_if_long(view, KEY_PASSES)
+        with closing(scan(view, note, edges=groups.edges, doing="splitting", progress=progress)) as runs:
+            deque(runs, maxlen=0)
+        return cls(view, planes)
+
+    def parts_between(self, start: int, stop: int) -> Indices:
+        bits = np.unpackbits(self.planes[:, start // 8 : -(-stop // 8)], axis=1, bitorder="little")
+        parts = bits[-1].astype(np.min_scalar_type((1 << len(bits)) - 1))
+        for plane in bits[-2::-1]:
+            parts += parts + plane
+        return parts[start % 8 :][: stop - start].astype(np.int64)
+
+    def positions_in(self, is_chosen: Mask) -> RowMap:
+        words = self._words_of(is_chosen, len(self.planes)).copy()
+        words[-1] &= np.uint64((1 << ((len(self.view) - 1) % 64 + 1)) - 1)
+        return RowRuns.smallest(words)
+
+    def _words_of(self, is_chosen: Mask, bits: int) -> Array:
+        """The mask of the rows whose lowest `bits` spell a chosen number, by Shannon's expansion in the highest."""
+        if is_chosen.all() or not is_chosen.any():
+            return np.broadcast_to(np.array(-int(is_chosen.any())).astype("<u8"), self.planes.shape[1] // 8)
+        is_high, half = self.planes[bits - 1].view("<u8"), 1 << (bits - 1)
+        low = self._words_of(is_chosen[:half], bits - 1) & ~is_high
+        return np.asarray(low | self._words_of(is_chosen[half : 2 * half], bits - 1) & is_high)
+
+
+def share_groups(view: View, names: list[str], shares: Sequence[Fraction], seed: int | None) -> Partition:
     """Parts of whole groups, as near to these shares of the rows as they come.
 
     With no seed, they stay in rising order.
     """
-    groups = distinct_groups(view, names)
-    count, wanted = len(groups.keys), [part for part, share in enumerate(shares) if share]
+    groups = Groups.of(view, names)
+    count, wanted = len(groups), [part for part, share in enumerate(shares) if share]
     if count < len(wanted):
         raise ValueError(f"the rows have {counted(count, 'group')} by {listed(names)}, too few for {len(wanted)} parts")
-    order = order_of_groups(view, names, groups.keys, is_for_time=seed is None)
+    order = groups.order(is_for_time=seed is None)
     if seed is not None:
         order = order[permuted(Permutation(count, derive_key("groups", seed)), 0, count)]
-    rows_before, cuts = np.append(0, np.cumsum(groups.lengths[order])), [0]
+    rows_before, cuts = np.append(0, np.cumsum(groups.sizes[order])), [0]
     for at, share in enumerate(itertools.accumulate(shares[part] for part in wanted)):
         goal = round(share * len(view))
         cut = int(np.searchsorted(rows_before, goal))
@@ -282,7 +333,7 @@ def share_groups(view: View, names: list[str], shares: Sequence[Fraction], seed:
         cuts.append(min(max(cut, cuts[-1] + 1), count - (len(wanted) - 1 - at)))  # a group at least for each
     parts = np.empty(count, np.int64)
     parts[order] = np.repeat(wanted, np.diff(cuts))
-    return GroupParts.of(view, names, groups.keys, parts)
+    return ListedParts.of(groups, parts)
 
 
 # ---- Folds for cross-validation, as a partition and what each fold does with its parts.
@@ -333,11 +384,11 @@ def forward_folds(view: View, count: int, names: list[str] | None, gap: int) -> 
         folding = Folding(parts_in_time(view, edges), trains, validates)
         _require_rows_to_validate(folding)
         return folding
-    keys = distinct_groups(view, names).keys
-    edges, trains, validates = _walk(len(keys), count, gap, f"{counted(len(keys), 'group')} by {listed(names)}")
-    parts = np.empty(len(keys), np.int64)
-    parts[order_of_groups(view, names, keys, is_for_time=True)] = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
-    return Folding(GroupParts.of(view, names, keys, parts), trains, validates)
+    groups = Groups.of(view, names)
+    edges, trains, validates = _walk(len(groups), count, gap, f"{counted(len(groups), 'group')} by {listed(names)}")
+    parts = np.empty(len(groups), np.int64)
+    parts[groups.order(is_for_time=True)] = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
+    return Folding(ListedParts.of(groups, parts), trains, validates)
 
 
 def _require_rows_to_validate(folding: Folding) -> None:
@@ -427,23 +478,6 @@ def positions_in(ours: View, theirs: View, positions: Indices) -> Indices:
         order = np.argsort(listed := rows.between(0, len(rows)))
         found = order[np.minimum(np.searchsorted(listed, wanted, sorter=order), last)]
     return np.where(rows.take(found) == wanted, found, ABSENT)
-
-
-def shared_rows(train: View, valid: View) -> tuple[int, int]:
-    """How many rows of `train` are in `valid` too, and the number of the first. It takes a bit for each stored row."""
-    if not share_a_file(train, valid):
-        return 0, ABSENT
-    is_validated, step = np.zeros(train.base.store.shape[0] // 8 + 1, np.uint8), config().labels_at_a_time
-    for start in range(0, len(valid), step):
-        rows = stored_rows(train, valid, np.arange(start, min(start + step, len(valid))))
-        rows = rows[rows != ABSENT]
-        np.bitwise_or.at(is_validated, rows >> 3, (1 << (rows & 7)).astype(np.uint8))
-    count, first, trained = 0, ABSENT, train.base.rows
-    for start in range(0, len(train), step):
-        rows = trained.between(start, min(start + step, len(train)))
-        if len(shared := rows[is_validated[rows >> 3] >> (rows & 7) & 1 == 1]):
-            count, first = count + len(shared), first if count else int(shared[0])
-    return count, first
 
 
 def _part_starts(view: View) -> dict[str, int]:

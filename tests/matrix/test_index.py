@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from mmapmatrix._view import index as index_module
+from mmapmatrix._base import machine
 from tests.matrices import write_matrix
 
 LABELS = {
@@ -48,7 +48,7 @@ def test_labels_come_back_and_find_their_rows(labelled, labels, name):
     view = matrix.select([6, 4, 2])
     assert view.index.get_indexer(labels).tolist() == [1, -1, 2, -1, 1, -1, 0]
     copied = pickle.loads(pickle.dumps(view.index))
-    assert (list(copied), copied._sorted_pieces) == (list(view.index), {})
+    assert (list(copied), copied._label_rows) == (list(view.index), None)
 
 
 @pytest.mark.parametrize(
@@ -72,9 +72,22 @@ def test_only_the_very_label_is_found(labelled, kind, present, absent):
     assert [label for label in present + absent if label in index] == present
 
 
-def test_colliding_hashes(labelled, monkeypatch):
-    monkeypatch.setattr(index_module, "_sort_keys", lambda labels: np.zeros(len(labels), np.int64))
-    assert labelled(LABELS["text"]).index.get_indexer(["7", "the", "é\0", "x"]).tolist() == [6, 0, 2, -1]
+@pytest.mark.parametrize("labels", LABELS.values(), ids=LABELS)
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_label_is_found_alike_by_a_scan_and_in_the_table(labelled, labels, has_room, monkeypatch):
+    monkeypatch.setattr(machine, "fits_in_memory", lambda size: has_room)
+    matrix = labelled(labels)
+    for _ in range(3):
+        assert [matrix.loc[label, "a"].tolist() for label in labels] == [[0, 8], 2, 4, 6, [0, 8], 10, 12]
+    assert (matrix.index._label_rows is not None) == has_room
+
+
+def test_many_labels_are_found_at_once(labelled):
+    times = pd.date_range("2024-01-01", periods=4, freq="h")
+    assert labelled(times.to_numpy()).index.get_indexer(times[::-1].shift(1, "h")).tolist() == [-1, 3, 2, 1]
+    index = labelled([7, -1, 5], "y.npy").index
+    assert index.get_indexer(np.array([2**64 - 1, 5], np.uint64)).tolist() == [-1, 2]
+    assert index.get_indexer([5, 2**70, -1]).tolist() == index.get_indexer(pd.Series([5, 6, -1])).tolist() == [2, -1, 1]
 
 
 def test_times_compare_across_units(labelled):

@@ -105,7 +105,10 @@ void bind_sides(nb::module_& module) {
         .def(nb::init<size_t>(), "most"_a)
         .def("__len__", &DistinctTexts::size)
         .def("add", [](DistinctTexts& self, Vector<const uint64_t> hashes) { self.add(hashes.data(), hashes.size()); }, "hashes"_a, unlocked)
-        .def("hashes", [](const DistinctTexts& self) { return as_bytes((nb::gil_scoped_release(), self.hashes())); })
+        .def("hashes", [](const DistinctTexts& self) {
+            const auto hashes = (nb::gil_scoped_release(), self.hashes());
+            return as_bytes(hashes);
+        })
         .def("pass_limit", &DistinctTexts::pass_limit, unlocked);
 
     module.def("census", &census, "text"_a, "ends"_a, "dialect"_a, "spelling"_a, "traits"_a.noconvert(), unlocked,
