@@ -36,6 +36,9 @@ FORMS = {
     "parts": ("_store.parts:ConcatStore", "", "parts"),
     "join": ("_view.join_store:JoinStore", "", "left right matches dtype"),
     "side values": ("_view.join_store:SideValuesStore", "", "view names dtype"),
+    "assigned": ("_view.assign_store:AssignedStore", "", "view formulas given"),
+    "formula": ("_view.assign_functions:Formula", "_view.assign_functions:unpickled_formula", "name pickled_function "
+                "dtype side_type texts is_ordered inputs tried"),
     "view as a store": ("_view.join_store:ViewStore", "", "view"),
     "memory": ("_view.join_store:MemoryStore", "", "values columns categories own_dtypes sides side_places ordered "
                "numeric"),
@@ -70,7 +73,8 @@ FORMS = {
     "group parts": ("_view.splits:GroupParts", "", "view names keys parts"),
     # Training
     "spec": ("_load.features:Spec", "", "features target dtype target_dtype categories fill mean scale sample_weight "
-             "target_mean target_scale absent_codes sequence one_hot refuses_missing units knows_conventions"),
+             "target_mean target_scale absent_codes sequence one_hot refuses_missing units knows_conventions "
+             "assigned"),
     "sequences": ("_load.order:Sequences", "", "length horizon stride firsts before"),
     "weights": ("_load.weighted:ItemWeights", "", "view sequences sums classes class_weights"),
     "position": ("_load.state:Position", "", "epoch stages"),

@@ -97,19 +97,21 @@ def r_factor_by_cholesky(gram: Floats, unknowns: int, is_zero: Callable[[Any], b
     is_tiny = squares < _SMALLEST_SQUARE
     if not np.isfinite(gram).all() or (is_tiny.any() and not is_zero(is_tiny)):
         return None
-    live = np.flatnonzero(~is_tiny[:unknowns])
-    scale = np.sqrt(squares[live])
-    scaled = gram[live][:, live] / np.outer(scale, scale)
-    if not run(has_eigenvalues_above, scaled, _SAFE_EIGENVALUE):
+    # A column of zeros stands in as a unit vector of its own, which touches no other.
+    scale = np.sqrt(np.where(is_tiny, 1, squares))
+    scaled = gram / np.outer(scale, scale)
+    np.fill_diagonal(scaled, 1)
+    if not run(has_eigenvalues_above, scaled[:unknowns, :unknowns], _SAFE_EIGENVALUE):
         return None
-    lower = run(np.linalg.cholesky, scaled)
-    explained = run(np.linalg.solve, lower, gram[live, unknowns:] / scale[:, np.newaxis])
-    unexplained = squares[unknowns:] - np.square(explained).sum(axis=0)
+    # The targets' own products change nothing in the rows that are kept. These make the whole positive definite.
+    targets = len(gram) - unknowns
+    scaled[unknowns:, unknowns:] = (targets + 1) * np.eye(targets)
+    r = np.zeros((unknowns + 1, len(gram)))
+    np.multiply(run(np.linalg.cholesky, scaled).T[:unknowns], np.where(is_tiny, 0, scale), out=r[:-1])
+    unexplained = squares[unknowns:] - np.square(r[:, unknowns:]).sum(axis=0)
     if (unexplained < _SAFE_UNEXPLAINED * squares[unknowns:]).any():
         return None
-    r = np.zeros((unknowns + 1, len(gram)))
-    r[np.ix_(live, live)] = lower.T * scale
-    r[live, unknowns:], r[-1, unknowns:] = explained, np.sqrt(unexplained)
+    r[-1, unknowns:] = np.sqrt(unexplained)
     return r
 
 
@@ -130,8 +132,10 @@ def gram_of(matrix: Floats) -> Floats:
 
 
 def has_eigenvalues_above(symmetric: Floats, bound: float) -> bool:
+    lowered = symmetric.copy()
+    np.fill_diagonal(lowered, symmetric.diagonal() - bound)
     try:
-        np.linalg.cholesky(symmetric - bound * np.eye(len(symmetric)))
+        np.linalg.cholesky(lowered)
     except np.linalg.LinAlgError:
         return False
     return True

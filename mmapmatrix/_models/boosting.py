@@ -53,6 +53,7 @@ from mmapmatrix._models.matching import in_order_of
 from mmapmatrix._models.validation import refuse_overlap
 from mmapmatrix._table.categories import UNSEEN, codes_by_text, codes_in_use, recode
 from mmapmatrix._table.frames import as_pandas, frame_names, is_frame
+from mmapmatrix._view.advice import require_assigned
 from mmapmatrix._view.join_store import with_values_of
 from mmapmatrix._view.reduce import Run, reduce, scan, scan_into
 from mmapmatrix._view.used_categories import is_unused, without_unused
@@ -268,6 +269,7 @@ class BoostingArguments:
         The arguments may repeat it, and its weights are taken if the view has them.
         """
         view = self.view
+        require_assigned(view, [*spec.features, *spec.targets], spec.assigned)
         for name in (name for name in [*spec.features, *spec.targets] if name not in view.by_name):
             raise KeyError(unknown_column(name, view.names))
         if self.target is not None and tuple(names_of(view, self.target, "target")) == spec.targets:
@@ -452,7 +454,10 @@ class Naming:
             found[tagged if tagged in wanted else self._plain(column)].append(column)
         for name in names:
             if not found[name]:
-                raise KeyError(f"the model needs a column that this matrix lacks: {unknown_column(name, columns)}")
+                raise KeyError(
+                    f"the model needs a column that this matrix lacks: {unknown_column(name, columns)}; "
+                    "if assign computed it for training, call the same assign here"
+                )
             if len(found[name]) > 1:
                 raise ValueError(
                     f"the model's feature {quoted(name)} could be any of {listed(found[name])}; "

@@ -471,6 +471,7 @@ def _schema_of(spec: Spec) -> dict[str, Any]:
         "features": spec.features,
         "targets": spec.targets,
         **({"units": dict(spec.units)} if spec.units else {}),
+        **({"assigned": dict(spec.assigned)} if spec.assigned else {}),
     }
     return {**columns, "vocabularies": dict(spec.categories), "has_one_target": spec.has_one_target}
 
@@ -486,6 +487,7 @@ def spec_of_schema(schema: Mapping[str, Any]) -> Spec:
         categories=categories,
         one_hot=True,
         units=dict(schema.get("units", {})),
+        assigned=dict(schema.get("assigned", {})),
     )
 
 

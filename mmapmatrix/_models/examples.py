@@ -194,12 +194,13 @@ def _names_of_y(y: Any, values: Array) -> list[str]:
 
 def _unused(view: View, names: Sequence[str]) -> list[str]:
     """The names, with underscores added to those that the view has."""
-    found: list[str] = []
+    found: dict[str, None] = {}
+    taken = view.names if len(names) == 1 else view.by_name  # a table of a wide matrix's names is slow to make
     for name in names:
-        while name in view.names or name in found:
+        while name in taken or name in found:
             name += "_"
-        found.append(name)
-    return found
+        found[name] = None
+    return list(found)
 
 
 def _weight_column(table: Any, view: View, sample_weight: Any) -> str | None:
@@ -368,11 +369,15 @@ def view_of_frame(
 
     `names` may have parts of its times. Times themselves are an error, unless they are `kept` or `is_all` named them.
     """
-    stems = {name.rpartition(".")[0] for name in names}
-    table = table.iloc[:, [at for at, name in enumerate(frame_names(table)) if name in names or name in stems]]
-    frame = Frame(table, coded)
-    frame.refuse(Content.VECTORS, Content.OTHER, advice="drop it")
-    view = _in_memory(MemoryStore.of_frame(frame, np.float32))
+    wanted, kept = {*names, *(name.rpartition(".")[0] for name in names)}, set(kept)
+    table = table.iloc[:, [at for at, name in enumerate(frame_names(table)) if name in wanted]]
+    is_wide_block = len(table) < table.shape[1] and set(table.dtypes) in ({np.dtype("f4")}, {np.dtype("f8")})
+    if is_wide_block and not coded:  # pandas takes far longer to hand out a column than to copy a short one
+        view = view_of_array(np.ascontiguousarray(table.to_numpy()), storable_names(frame_names(table)))
+    else:
+        frame = Frame(table, coded)
+        frame.refuse(Content.VECTORS, Content.OTHER, advice="drop it")
+        view = _in_memory(MemoryStore.of_frame(frame, np.float32))
     if has_labels:
         take_labels(view, table)
     return with_values_of(
@@ -406,7 +411,7 @@ _LEAST_ROWS_OF_AN_ARRAY = 100  # scikit-learn's estimator checks fit toy arrays 
 
 def leave_out_targets(view: View, y: Any, values: Array, left_out: Collection[str]) -> list[str]:
     """The further columns to leave out: those with the values or the name of one of `y`."""
-    copies = _copies_of_y(view, values, left_out)
+    copies = _copies_of_y(view, values, left_out := set(left_out))
     labels = [getattr(y, "name", None)] if values.ndim == 1 else getattr(y, "columns", ())
     # Integer labels are often pandas' own numbering, which says nothing.
     named = [label for label in dict.fromkeys(labels) if isinstance(label, str) and label in view.by_name]

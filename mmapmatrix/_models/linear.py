@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 import numbers
 from abc import abstractmethod
-from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
@@ -184,22 +183,29 @@ class LinearModel(Regressor):
         """The least memory that `_fit_columns` needs."""
 
     def _cross_validate(
-        self, statistics: PartStatistics, folding: Folding, spec: Spec, alphas: Floats, path: Callable[[Factor], Floats]
+        self,
+        statistics: PartStatistics,
+        folding: Folding,
+        spec: Spec,
+        alphas: Floats,
+        path: Callable[[int, Factor], Floats],
     ) -> AlphaChoice:
         """Each alpha's error on each fold.
 
-        `path` gives the coefficients for each alpha, from a fold's training rows.
+        `path` gives the coefficients for each alpha, from a fold's number and training rows. It runs on any thread.
         """
-        errors, width = np.empty((len(alphas), len(folding))), spec.width
-        for fold, (train, valid) in enumerate(statistics.folds(folding)):
-            coefficients, means = path(train), train.means
+
+        def errors_of(fold: int, train: Factor, valid: Factor) -> Floats:
+            coefficients, means = path(fold, train), train.means
             for group in spec.one_hots.values():  # a category that training never saw counts as missing
                 unseen = group.start + np.flatnonzero(means[group] == 0)
                 coefficients[:, unseen] = (means[group] @ coefficients[:, group])[:, np.newaxis]
             rows = valid.about(means if self.fit_intercept else 0.0)
-            misses = rows[:, :width] @ coefficients - rows[:, width:]
-            errors[:, fold] = np.square(misses).sum(axis=1).mean(axis=1) / valid.weight
-        return AlphaChoice(alphas, errors)
+            misses = rows[:, : spec.width] @ coefficients - rows[:, spec.width :]
+            return np.asarray(np.square(misses).sum(axis=1).mean(axis=1) / valid.weight)
+
+        errors = np.reshape(statistics.map_folds(errors_of, folding), (len(folding), len(alphas)))
+        return AlphaChoice(alphas, np.ascontiguousarray(errors.T))
 
     def _keep(self, line: LinearFit, spec: Spec, seen: int, skipped: int) -> None:
         means, choice = line.means, line.choice
@@ -329,10 +335,10 @@ class LinearRegressor(LinearModel):
 
         spec, fit_intercept, precision = examples.spec, bool(self.fit_intercept), _precision(examples)
 
-        def path(train: Factor) -> Floats:
+        def path(fold: int, train: Factor) -> Floats:
             return solve_each(train, spec, alphas, fit_intercept, precision)
 
-        choice, whole = self._cross_validate(statistics, folding, spec, alphas, path), statistics.whole()
+        choice, whole = self._cross_validate(statistics, folding, spec, alphas, path), statistics.whole(folding)
         solution = solve(whole, spec, choice.alpha, fit_intercept, precision)
         _report_dependence(spec, solution.is_constant, solution.is_collinear)
         more = {"rank": np.array(solution.rank)}
@@ -460,19 +466,22 @@ class ElasticNetRegressor(LinearModel):
         from mmapmatrix._models.algebra import norms
         from mmapmatrix._models.solvers import FOR_A_FOLD, FOR_THE_MODEL, Descent
 
-        descent, spec, whole = Descent(float(self.l1_ratio)), examples.spec, statistics.whole()
+        descent, spec, whole = Descent(float(self.l1_ratio)), examples.spec, statistics.whole(folding)
         columns, targets, scales = self._problem(whole, spec.width)
         zeros, done = np.zeros(spec.width), 0
-        starts = deque([zeros] * (len(folding) * len(targets)))  # each fold's and target's last solution, in turn
+        starts = np.zeros((len(folding), len(targets), spec.width))  # the last solutions, to go on from
 
         def errors_of(path: Floats) -> Floats:
             nonlocal done
             further, done = path[done:], len(path)
 
-            def solutions(train: Factor) -> Floats:
+            def solutions(fold: int, train: Factor) -> Floats:
                 columns, targets, scales = self._problem(train, spec.width)
-                found = [descent.path(columns, target, further, starts.popleft(), FOR_A_FOLD) for target in targets]
-                starts.extend(each[-1].copy() for each in found)
+                found = [
+                    descent.path(columns, target, further, start, FOR_A_FOLD)
+                    for target, start in zip(targets, starts[fold], strict=True)
+                ]
+                starts[fold] = [each[-1] for each in found]
                 return np.stack([each / scales for each in found], axis=-1)
 
             return self._cross_validate(statistics, folding, spec, further, solutions).errors

@@ -10,8 +10,9 @@ import functools
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -27,12 +28,14 @@ from mmapmatrix._base import (
     configured,
     emit,
     merging_warnings,
+    ordered_map,
     progress_bar,
     require,
+    threads_for,
 )
 from mmapmatrix._base.configuration import Config
 from mmapmatrix._base.ranges import equal_share
-from mmapmatrix._base.threads import stop_if_abandoned
+from mmapmatrix._base.threads import one_blas_thread, stop_if_abandoned
 from mmapmatrix._load.encoder import EncodedRows, refuse_infinity
 from mmapmatrix._load.features import Spec
 from mmapmatrix._models.algebra import (
@@ -50,6 +53,8 @@ from mmapmatrix._native import kernels
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._view.reduce import Run, merged_in_tree, reduce
 from mmapmatrix._view.splits import Folding
+
+Result = TypeVar("Result")
 
 _SHIFT_ROWS = 64
 
@@ -242,6 +247,8 @@ class _Staging:
 
 _SQUARES_ALIVE = 20  # at the peak, in float64 arrays of columns × columns
 _SQUARES_A_PART = 4
+_SQUARES_A_FOLD = 16  # while a thread works on it
+_ROWS_A_PART = 4096  # of a run; with fewer, factoring and merging them takes longer than their products
 _BATCHES_A_RUN = 4  # of values as stored, which take no more memory than one batch of inputs in float64
 
 
@@ -252,6 +259,8 @@ class PartStatistics:
     rows: int = 0
     """How many rows have a target."""
     parts: dict[int, RowStatistics] = field(default_factory=dict)
+    _halves: dict[tuple[int, int], RowStatistics | None] = field(default_factory=dict)
+    """The unions of halves, quarters and so on, by first part and count. With them, k folds take k log k merges."""
 
     def merge(self, later: PartStatistics) -> PartStatistics:
         self.rows += later.rows
@@ -259,31 +268,41 @@ class PartStatistics:
             self.parts[part] = self.parts[part].merged(statistics) if part in self.parts else statistics
         return self
 
-    def whole(self) -> Factor:
-        return functools.reduce(RowStatistics.merged, self.parts.values()).filled()
+    def whole(self, folding: Folding) -> Factor:
+        statistics = self._union(np.ones(folding.trains.shape[1], bool))
+        assert statistics is not None
+        return statistics.filled()
 
-    def folds(self, folding: Folding) -> Iterator[tuple[Factor, Factor]]:
-        """The factors of each fold's training and validation rows, both filled with the training means."""
-        known: dict[tuple[int, int], RowStatistics | None] = {}
+    def map_folds(self, work: Callable[[int, Factor, Factor], Result], folding: Folding) -> list[Result]:
+        """`work` of each fold, with the factors of its training and validation rows, both filled with the training
+        means. The folds run side by side.
+        """
 
-        def union(is_chosen: Mask, start: int, stop: int) -> RowStatistics | None:
-            """The merged statistics of the chosen parts. Halves are remembered, so that k folds take k log k merges."""
-            if stop - start == 1 or not is_chosen[start:stop].any():
-                return self.parts.get(start) if is_chosen[start] else None
-            is_whole, middle = is_chosen[start:stop].all(), (start + stop) // 2
-            if is_whole and (start, stop) in known:
-                return known[start, stop]
-            left, right = union(is_chosen, start, middle), union(is_chosen, middle, stop)
-            found = left.merged(right) if left and right else left or right
-            return known.setdefault((start, stop), found) if is_whole else found
-
-        for fold, sides in enumerate(zip(folding.trains, folding.validates, strict=True)):
-            train, valid = (union(side, 0, len(side)) for side in sides)
+        def of_fold(fold: int) -> Result:
+            train, valid = self._union(folding.trains[fold]), self._union(folding.validates[fold])
             require_rows(fold, train is not None, valid is not None)
             assert train is not None
             assert valid is not None
             training = train.filled()
-            yield training, valid.filled(training.means)
+            return work(fold, training, valid.filled(training.means))
+
+        if not len(folding):
+            return []
+        threads = threads_for(len(folding), _SQUARES_A_FOLD * max(part.r.nbytes for part in self.parts.values()))
+        results = ordered_map(of_fold, range(len(folding)), threads)
+        with one_blas_thread() if threads > 1 else nullcontext(), closing(results):
+            return list(results)
+
+    def _union(self, is_chosen: Mask, start: int = 0) -> RowStatistics | None:
+        """The merged statistics of the chosen parts, where `is_chosen` begins with the part `start`."""
+        if len(is_chosen) == 1 or not is_chosen.any():
+            return self.parts.get(start) if is_chosen[0] else None
+        is_whole, middle, span = is_chosen.all(), len(is_chosen) // 2, (start, len(is_chosen))
+        if is_whole and span in self._halves:
+            return self._halves[span]
+        left, right = self._union(is_chosen[:middle], start), self._union(is_chosen[middle:], start + middle)
+        found = left.merged(right) if left and right else left or right
+        return self._halves.setdefault(span, found) if is_whole else found
 
 
 def statistics_bytes(examples: Examples, folding: Folding) -> int:
@@ -315,7 +334,9 @@ def summarize(
         by_part = {part: RowStatistics.of(encoded, some, spec, means) for part, some in _by_part(rows, homes)}
         return PartStatistics(int(np.count_nonzero(encoded.has_target)), by_part)
 
-    options = encoder.scan_options(1 if spec.one_hots else _BATCHES_A_RUN, least_rows=2 * spec.width)
+    batches = 1 if spec.one_hots else _BATCHES_A_RUN
+    wanted = min(parts * _ROWS_A_PART, 4 * encoder.scan_options(batches)["step"]) if parts > 1 else 0
+    options = encoder.scan_options(batches, least_rows=max(wanted, 2 * spec.width))
     return reduce(view, measure, PartStatistics.merge, "fitting", progress=progress, **options)
 
 

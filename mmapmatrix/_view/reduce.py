@@ -35,7 +35,7 @@ class Run(View):
         super().__init__(
             view.store, view.rows.pick(positions(slice(start, stop), len(view))), view.columns, view.chosen_sides
         )
-        self.start = start
+        self.start, self.of_columns = start, view.of_columns
 
 
 def scan(

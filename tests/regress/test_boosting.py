@@ -332,11 +332,11 @@ def test_lightgbm_predicts_our_own_frame_with_numbered_categories():
     np.testing.assert_allclose(booster.predict(matrix.to_pandas()[["k"]]), matrix["y"], atol=0.01)
 
 
-def test_lightgbm_takes_the_numbers_that_a_released_file_spells():
+def test_a_model_of_a_released_file_predicts_numbers_through_to_lightgbm():
     matrix = mm.open(Path(__file__).parents[1] / "fixtures" / "models" / "numbered.npy")
     booster = LightGBM().train(to_lightgbm(matrix, target="y"), rounds=20, learning_rate=0.5)[0]
     frame = pd.DataFrame({"cyl": pd.Categorical([4, 6, 8])})
-    np.testing.assert_allclose(booster.predict(frame), [40, 60, 80], atol=0.01)
+    np.testing.assert_allclose(booster.predict(to_lightgbm(frame, reference=booster)), [40, 60, 80], atol=0.01)
     np.testing.assert_allclose(booster.predict(matrix.to_pandas()[["cyl"]]), matrix["y"], atol=0.01)
 
 
