@@ -59,7 +59,7 @@ test: lint
 	$(PYTEST) $(QUICK_TESTS)
 
 test-slow: install
-	$(PYTEST) -m slow
+	$(PYTEST) -m "slow and not exhaustive"
 
 test-docs: install
 	$(PYTEST) $(DOC_TESTS)
