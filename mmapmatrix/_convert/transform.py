@@ -4,21 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, Mask, unknown_column
+from mmapmatrix._base import Array, Indices, unknown_column
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.rows import RowRange, has_names
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.side_columns import Sides, side_named
 from mmapmatrix._view.comparing import CodedColumn, TimeColumn
 from mmapmatrix._view.index import Index
-
-_TRIED_ROWS = 64
-_ROUNDING_STEPS = 1024  # a matrix product rounds differently for different numbers of rows
+from mmapmatrix._view.trial import TRIED_ROWS, are_close, works_row_by_row
 
 
 @dataclass(frozen=True)
@@ -90,19 +87,15 @@ class NamedRows(np.ndarray[Any, Any]):
 
 def require_row_by_row(function: Callable[[Any], Any], rows: SourceRows, keeps_names: bool) -> None:
     """Try a function on a few rows: twice as they are, backwards, and in pieces. Cells that are random do not count."""
-    every = np.unique(np.linspace(0, len(rows.values) - 1, _TRIED_ROWS).astype(np.int64))
+    every = np.unique(np.linspace(0, len(rows.values) - 1, TRIED_ROWS).astype(np.int64))
     is_gap = rows.values != rows.values  # a function that fills missing values shows itself only where there are some
-    every = np.union1d(every, np.unique(is_gap.argmax(axis=0)[is_gap.any(axis=0)])[:_TRIED_ROWS])
+    every = np.union1d(every, np.unique(is_gap.argmax(axis=0)[is_gap.any(axis=0)])[:TRIED_ROWS])
     whole, again = (rows.take(every).transformed(function) for _ in range(2))
     if whole.shape != again.shape or whole.dtype.kind not in "biuf":
         return
-    is_steady = np.asarray(_are_close(again, whole).all(axis=0))
-    cuts = sorted({0, len(every) // 3 or 1, len(every)})
-    pieces = [rows.take(every[start:stop]).transformed(function) for start, stop in pairwise(cuts)]
-    filled = [piece for piece in pieces if len(piece)]
-    results = [np.concatenate(filled) if len({piece.shape[1] for piece in filled}) == 1 else whole[:0]]
-    results += [rows.take(every[::-1]).transformed(function)[::-1]] * (len(whole) <= len(every))
-    if is_steady.any() and len(whole) and not all(_agrees(result, whole, is_steady) for result in results):
+    is_steady = np.asarray(are_close(again, whole).all(axis=0))
+    can_tell = is_steady.any() and len(whole)
+    if can_tell and not works_row_by_row(lambda some: rows.take(some).transformed(function), every, whole, is_steady):
         raise ValueError(
             "the transform does not work row by row: it gives other results for the same rows in other batches, or in "
             "another order. Compute what it needs of all the rows beforehand, as with m.mean(axis=0); to sort, pass "
@@ -112,19 +105,6 @@ def require_row_by_row(function: Callable[[Any], Any], rows: SourceRows, keeps_n
         raise ValueError("the transform shuffles the rows, which their labels cannot follow; let a Loader shuffle them")
     if keeps_names and _is_rearranged(whole, rows.values[every]):
         raise ValueError("the transform moves columns, which would get the wrong names; name them with columns")
-
-
-def _agrees(result: Array, whole: Array, is_steady: Mask) -> bool:
-    return result.shape == whole.shape and bool(_are_close(result, whole)[:, is_steady].all())
-
-
-def _are_close(ours: Array, theirs: Array) -> Mask:
-    if theirs.dtype.kind != "f":
-        return np.asarray(ours == theirs)
-    size = np.abs(theirs, where=np.isfinite(theirs), out=np.zeros_like(theirs)).max(axis=0, initial=0)
-    slack = min(_ROUNDING_STEPS * float(np.finfo(theirs.dtype).eps), 0.01)
-    with np.errstate(all="ignore"):
-        return np.asarray((ours == theirs) | (np.isnan(ours) & np.isnan(theirs)) | (abs(ours - theirs) <= slack * size))
 
 
 def _is_rearranged(result: Array, given: Array) -> bool:

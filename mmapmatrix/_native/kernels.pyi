@@ -267,7 +267,12 @@ class Permutation:
 class Recipe:
     """How an output is made of stored rows: see gather.hpp."""
 
-    def __init__(self, stored: tuple[str, int], made: tuple[str, int], columns: Sequence[int], recodings: Mapping[int, Sequence[float]], fill: Sequence[float], shift: Sequence[float], factor: Sequence[float], must_be_finite: bool = False) -> None: ...
+    def __init__(self, stored: tuple[str, int], made: tuple[str, int], columns: Sequence[int], recodings: Mapping[int, Sequence[float]], fill: Sequence[float], shift: Sequence[float], factor: Sequence[float], must_be_finite: bool = False, blanks: Sequence[int] = []) -> None: ...
+
+def put_columns(columns: Sequence[Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)]], recipes: Sequence[Recipe], places: Sequence[int], out: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu')]) -> tuple[int, int] | None:
+    """
+    Write columns into these places of `out`, each by a recipe of one column. Each is given as its bytes. Returns the row and the place of a value that does not fit.
+    """
 
 class RowTable:
     """Where some rows lie in memory. It keeps that memory alive."""
@@ -592,6 +597,11 @@ def tally(numbers: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C'
 def rank_texts(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], rows: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], first: int, ranks: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> int:
     """
     Write the ranks of these rows among their distinct texts, from `first` on. Gives the next rank.
+    """
+
+def park_at_exit(threads: Sequence[int]) -> None:
+    """
+    Keep these threads from aborting the process, if they return to an interpreter that has ended.
     """
 
 def picked_ends(ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], text_bytes: int, rows: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> int | None:

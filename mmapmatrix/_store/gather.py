@@ -59,19 +59,27 @@ class Recipe(NamedTuple):
     """Three rows, with each column's fill, shift and factor."""
     must_be_finite: bool = False
     """Whether a NaN or an infinity in the array is a misfit."""
+    is_blank: Mask | None = None
+    """The array's columns that a wrapper fills afterwards, so that they need not be gathered."""
 
     def part(self, picks: Indices, columns: Indices) -> "Recipe":
         """The recipe for only the array's columns `picks`, which are at `columns` of some other rows."""
         listed = enumerate(picks.tolist() if self.recodings else ())
         recodings = {at: self.recodings[pick] for at, pick in listed if pick in self.recodings}
         adjustments = None if self.adjustments is None else self.adjustments[:, picks]
-        return self._replace(columns=columns, recodings=recodings, adjustments=adjustments)
+        is_blank = None if self.is_blank is None else self.is_blank[picks]
+        return self._replace(columns=columns, recodings=recodings, adjustments=adjustments, is_blank=is_blank)
+
+    def leaving(self, is_blank: Mask) -> "Recipe":
+        return self._replace(is_blank=is_blank if self.is_blank is None else is_blank | self.is_blank)
 
     def native(self, stored: DType) -> kernels.Recipe:
         source = stored.kind.replace("b", "u"), min(stored.itemsize, 8)
         fill, shift, factor = ([], [], []) if self.adjustments is None else self.adjustments.tolist()
-        columns = self.columns.tolist()
-        return kernels.Recipe(source, self.element, columns, self.recodings, fill, shift, factor, self.must_be_finite)
+        columns, blanks = self.columns.tolist(), [] if self.is_blank is None else np.flatnonzero(self.is_blank).tolist()
+        return kernels.Recipe(
+            source, self.element, columns, self.recodings, fill, shift, factor, self.must_be_finite, blanks
+        )
 
 
 def gather_all(values: Array, recipes: list[kernels.Recipe], arrays: list[Array]) -> Misfit | None:

@@ -229,6 +229,10 @@ def has_names(key: Any) -> bool:
     return isinstance(key, str)
 
 
+def is_slice_of_names(key: Any) -> bool:
+    return type(key) is slice and (isinstance(key.start, str) or isinstance(key.stop, str))
+
+
 def listed_if_set(key: Any) -> Any:
     """A set as a list, for an argument in which the order of the columns does not matter."""
     return list(key) if isinstance(key, Set) else key
@@ -239,6 +243,11 @@ def positions(key: Any, length: int, axis: str = "row") -> RowMap:
     if key is Ellipsis:
         return RowRange(range(length))
     if isinstance(key, slice):
+        if is_slice_of_names(key):
+            raise TypeError(
+                "rows are sliced by position; for a range of labels use m.filter({name: slice(low, high)}), and for "
+                f"one of columns m[:, {key.start!r}:{key.stop!r}]"
+            )
         picked = range(length)[key]
         return RowRange(picked if len(picked) > 1 else range(picked.start, picked.start + len(picked)))
     if isinstance(key, int | np.integer) and not isinstance(key, bool):

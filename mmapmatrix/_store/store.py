@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -40,6 +40,9 @@ _READ_AHEAD_BYTES = 512 << 10  # what one touch of a cold map costs
 
 MATLAB = "MATLAB_class"
 """The attribute that marks an array of MATLAB's, which HDF5 sees transposed."""
+
+ASSIGNED = "assigned"
+"""The key of `Store.assigned` in the provenance."""
 
 _MOST_SLICES = 16  # copying a few slices is several times as fast as picking each column
 
@@ -122,6 +125,13 @@ class Store(ABC):
         """What is `applied` to this store, or to any that it is made of."""
         inner = [*(part for part in self.parts if part is not self), *(store for store, _ in self.wrapped)]
         return self.applied.union(*(store.conventions for store in inner))
+
+    @property
+    def assigned(self) -> Mapping[str, int]:
+        """The columns that `assign` made, here or before they were stored, each with how often it was replaced."""
+        inner = [*(part for part in self.parts if part is not self), *(store for store, _ in self.wrapped)]
+        own = self.metadata.provenance.get(ASSIGNED, {})
+        return {name: count for each in (own, *(store.assigned for store in inner)) for name, count in each.items()}
 
     @property
     def is_unpacked(self) -> bool:

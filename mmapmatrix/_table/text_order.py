@@ -13,10 +13,11 @@ import numpy as np
 
 from mmapmatrix._base import Array, Indices, cached_property, listed, quoted
 from mmapmatrix._table.categories import codes_by_text, recode
+from mmapmatrix._table.natural_order import natural_key as natural_key
+from mmapmatrix._table.natural_order import ranks_of as ranks_of
 from mmapmatrix._table.side_columns import TextColumn
 
 _DECIMAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,9})?\s*", re.ASCII)
-_DIGITS = re.compile(r"([0-9]+)")
 _SORTABLE_TIME = re.compile(r"\d{4}-\d\d(-\d\d([T ][\d:.]+Z?)?)?")
 _YEAR, _MONTH_NUMBER = r"(19|20)\d\d", r"(0?[1-9]|1[0-2])"
 _MONTH_NAME = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
@@ -32,20 +33,6 @@ _MOST_SEARCHES = _KEPT_BOUNDS = 8
 
 def spelled_number(text: str) -> Decimal | None:
     return Decimal(text) if _DECIMAL.fullmatch(text) else None
-
-
-def natural_key(text: str) -> tuple[Any, ...]:
-    """Numbers come first, by value. Other texts follow in any letter case, with `a2` before `a10`."""
-    if (number := spelled_number(text)) is not None:
-        return 0, number, text
-    pieces = _DIGITS.split(text.casefold())
-    return 1, [Decimal(piece) if at % 2 else piece for at, piece in enumerate(pieces)], text
-
-
-def ranks_of(texts: Sequence[str], key: Callable[[str], Any] = natural_key) -> Indices:
-    """The place of each text among the distinct ones in order."""
-    rank_of = codes_by_text(sorted(set(texts), key=key))
-    return np.fromiter(map(rank_of.__getitem__, texts), np.int64, len(texts))
 
 
 def refuse_dates(name: str, texts: Iterable[str], allows_iso: bool = True) -> None:
@@ -188,21 +175,21 @@ class _Signs:
     _UNKNOWN, _UNORDERED = 0, 4  # beside them stand the signs, plus 2
 
     def __init__(self, texts: Sequence[str], bound: str | Decimal) -> None:
-        self._texts, self._bound = texts, natural_key(bound) if isinstance(bound, str) else bound
+        self._texts, self._bound = texts, bound
         self._known = np.zeros(len(texts), np.int8)
 
     def of(self, codes: Array) -> Array:
         if (is_new := by_code(self._known, codes, self._UNORDERED) == self._UNKNOWN).any():
             new = np.unique(np.asarray(codes)[is_new]).astype(np.intp)
-            self._known[new] = [self._compared(self._texts[code]) for code in new.tolist()]
+            self._known[new] = self._compared([self._texts[code] for code in new.tolist()])
         return np.array([0, -1, 0, 1, np.nan], np.float32)[by_code(self._known, codes, self._UNORDERED)]
 
-    def _compared(self, text: str) -> int:
-        bound: Any = self._bound
-        ours = spelled_number(text) if isinstance(bound, Decimal) else natural_key(text)
-        if ours is None or (isinstance(bound, Decimal) and bound.is_nan()):
-            return self._UNORDERED
-        return int(2 + (ours > bound) - (ours < bound))
+    def _compared(self, texts: list[str]) -> Any:
+        if isinstance(bound := self._bound, str):
+            ranks = ranks_of([bound, *texts])
+            return 2 + np.sign(ranks[1:] - ranks[0])
+        spelled = [None] * len(texts) if bound.is_nan() else map(spelled_number, texts)
+        return [self._UNORDERED if it is None else 2 + (it > bound) - (it < bound) for it in spelled]
 
 
 def by_code(table: Array, codes: Array, missing: Any) -> Array:

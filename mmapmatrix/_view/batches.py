@@ -129,5 +129,5 @@ def tested(side: Index, test: Callable[[HeldColumn], Mask]) -> Mask:
     """A test's result for each row of a side column, which it gets in pieces."""
     mask = np.empty(len(side), bool)
     for piece in side._pieces:
-        mask[piece] = test(side._labels.read(side._rows.between(piece.start, piece.stop)))
+        mask[piece] = test(side._shared(piece))
     return mask

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache, partialmethod
 from typing import Any
 
@@ -34,7 +35,7 @@ _NAN_AVERAGES = (np.nanmean, np.nansum, np.nanstd, np.nanvar, np.nanmedian, np.n
 
 
 class _Annotated(np.ndarray[Any, Any]):
-    """An array that knows what its values mean. Whatever is computed from it, and a pickle of it, is a plain array."""
+    """An array that knows what its values mean. A pickle of it, and most results, are plain arrays."""
 
     def _compute(self, ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
         if "out" in options:
@@ -196,7 +197,7 @@ class TimeColumn(_Annotated):
             if is_one_time(other):
                 return compare_times(comparison, _plain(self), as_time(other, self._type))
         inputs = tuple(as_time(each, self._type) if is_one_time(each) else each for each in inputs)
-        return self._compute(ufunc, method, inputs, options)
+        return self._on_our_clock(self._compute(ufunc, method, inputs, options))
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if function is np.isin and arguments[0] is self and len(arguments) == 2:
@@ -206,7 +207,15 @@ class TimeColumn(_Annotated):
                     wanted if np.iterable(wanted) and not isinstance(wanted, str) else [wanted], self._type
                 )
                 return periods.contain(_plain(self)) != options.get("invert", False)
-        return super().__array_function__(function, types, arguments, options)
+        result = super().__array_function__(function, types, arguments, options)
+        return self._on_our_clock(result) if function is np.where else result
+
+    def _on_our_clock(self, result: Any) -> Any:
+        """Times that were computed from ours keep our zone."""
+        if type(result) is np.ndarray and result.dtype.kind == "M":
+            result = result.view(TimeColumn)
+            result._type = replace(self._type, dtype=result.dtype)
+        return result
 
 
 class Comparison(NDArrayOperatorsMixin):

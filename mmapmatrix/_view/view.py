@@ -13,7 +13,18 @@ import numpy as np
 from mmapmatrix._base import Array, DType, Indices, Mask, cached_property, quoted, unknown_column
 from mmapmatrix._native import kernels
 from mmapmatrix._saving import reduced
-from mmapmatrix._store.rows import RowList, RowMap, RowMask, RowRange, column_positions, has_names, is_scalar, positions
+from mmapmatrix._store.rows import (
+    RowList,
+    RowMap,
+    RowMask,
+    RowRange,
+    as_slice,
+    column_positions,
+    has_names,
+    is_scalar,
+    is_slice_of_names,
+    positions,
+)
 from mmapmatrix._store.store import Store, read_and_unmap
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import Schema, Side, positions_by_name
@@ -72,6 +83,9 @@ class View:
         if columns is ALL or columns is ...:
             return self.with_rows(self._pick_rows(rows))
         sides: list[tuple[SideKey, int]] = []
+        if is_slice_of_names(columns):
+            names = self._names_between(columns, with_sides=True)
+            columns = names if any(map(self.is_side, names)) else as_slice(self.places_of(names))
         if has_names(columns) and self.side_positions:
             keys, columns = [columns] if isinstance(columns, str) else list(columns), []
             for key in keys:
@@ -84,6 +98,7 @@ class View:
 
     def without(self, columns: Any) -> View:
         """The other columns and side columns, in their order."""
+        columns = self._names_between(columns, with_sides=True) if is_slice_of_names(columns) else columns
         keys = [columns] if isinstance(columns, str) else list(columns) if has_names(columns) else None
         gone = {
             key for key in keys or () if isinstance(key, str) and key in self.side_positions and key not in self.by_name
@@ -115,7 +130,10 @@ class View:
 
     def read_as_written(self) -> Array:
         """All the cells. A float32 part among float64 ones gets no digits that it never had: 0.1 stays 0.1."""
-        values = self.read()
+        return self.as_written(self.read())
+
+    def as_written(self, values: Array) -> Array:
+        """What `read_as_written` makes of all the cells."""
         base, rows = self.store.base
         is_narrow = base.narrow_rows(rows.take(self.rows.between(0, len(self)))) if len(base.parts) > 1 else None
         if is_narrow is None or not is_narrow.any():
@@ -132,6 +150,7 @@ class View:
 
     def places_of(self, key: Any) -> Indices:
         """Columns by name, by position or a mix of them, as positions."""
+        key = self._names_between(key, with_sides=False) if is_slice_of_names(key) else key
         if not has_names(key):  # so that a million names need not be made
             return column_positions(key, {}, self.shape[1])
         try:
@@ -268,6 +287,16 @@ class View:
         return self.rows == RowRange(range(self.store.shape[0]))
 
     @property
+    def has_all_columns(self) -> bool:
+        return self.columns == RowRange(range(self.store.shape[1]))
+
+    @property
+    def assigned(self) -> dict[str, int]:
+        """Our columns and side columns that `assign` made, each with how often it was replaced."""
+        found = self.store.assigned.items()
+        return {name: count for name, count in found if name in self.by_name or name in self.side_positions}
+
+    @property
     def stored_moments(self) -> Moments | None:
         """Our columns' moments over all the rows of the store, where those cost no scan."""
         self.store.require_whole()  # it forgets the moments of a file that has been written to
@@ -304,7 +333,27 @@ class View:
     def _pick_rows(self, key: Any) -> RowMap:
         return self.rows if key is ALL else self.rows.pick(positions(key, len(self)))
 
+    def _names_between(self, key: slice, with_sides: bool) -> list[str]:
+        """The columns from one name to another in the order in which they are shown. As in pandas, both ends count."""
+        names, step = self.schema.names() if self.side_positions else self.names, 1 if key.step is None else key.step
+
+        def place_of(end: Any) -> int:
+            if not isinstance(end, str):
+                raise TypeError(f"a slice of columns has names or positions, not both: {key.start!r} to {key.stop!r}")
+            if end not in self.by_name and end not in self.side_positions:
+                self.places_of(end)  # it says why not
+            return names.index(end)
+
+        first, last = (None if end is None else place_of(end) for end in (key.start, key.stop))
+        stop = None if last is None or (step < 0 and not last) else last + (1 if step > 0 else -1)
+        if not (picked := names[first:stop:step]):
+            raise ValueError(
+                f"the column {quoted(key.start)} comes {'after' if step > 0 else 'before'} {quoted(key.stop)}"
+            )
+        return [name for name in picked if with_sides or name in self.by_name]
+
     def _pick_columns(self, key: Any) -> RowMap:
+        key = as_slice(self.places_of(key)) if is_slice_of_names(key) else key
         if not has_names(key):
             return self.columns if key is ALL else self.columns.pick(positions(key, self.shape[1], "column"))
         numbers = self.places_of(key)

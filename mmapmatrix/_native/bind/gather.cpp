@@ -173,14 +173,16 @@ void set_read_ahead(const HeldTable& self, bool is_wanted) {
 void make_recipe(Recipe* self, std::tuple<char, size_t> from, std::tuple<char, size_t> to,
                  std::vector<size_t> columns, std::map<size_t, std::vector<double>> recodings,
                  std::vector<double> fill, std::vector<double> shift, std::vector<double> factor,
-                 bool must_be_finite) {
+                 bool must_be_finite, std::vector<size_t> blanks) {
+    require(std::is_sorted(blanks.begin(), blanks.end()) && (blanks.empty() || blanks.back() < columns.size()),
+            "blanks out of order or out of range");
     require(recodings.empty() || recodings.rbegin()->first < columns.size(), "recoded column out of range");
     require((fill.empty() || fill.size() == columns.size()) && shift.size() == fill.size() &&
                 factor.size() == fill.size(),
             "lengths differ");
     const ElementType stored{std::get<0>(from), std::get<1>(from)}, made{std::get<0>(to), std::get<1>(to)};
     widen_from(stored), narrow_to(made, must_be_finite);  // these refuse an unknown type
-    new (self) Recipe{stored, made, columns, recodings, fill, shift, factor, must_be_finite};
+    new (self) Recipe{stored, made, columns, recodings, fill, shift, factor, must_be_finite, blanks};
 }
 
 std::optional<std::tuple<size_t, size_t, size_t>> gather_into(const HeldTable& self, Vector<const int64_t> rows,
@@ -205,12 +207,35 @@ std::optional<std::tuple<size_t, size_t, size_t>> gather_into(const HeldTable& s
     return std::tuple(misfit->output, misfit->row, misfit->column);
 }
 
+std::optional<std::tuple<size_t, size_t>> put_given(const std::vector<Vector<const uint8_t>>& columns,
+                                                    const std::vector<const Recipe*>& recipes,
+                                                    const std::vector<size_t>& places, AnyTable out) {
+    require(recipes.size() == columns.size() && places.size() == columns.size(), "lengths differ");
+    require(uintptr_t(out.data()) % out.itemsize() == 0, "wrong output");
+    std::vector<GivenColumn> given;
+    for (size_t at = 0; at < columns.size(); ++at) {
+        const Recipe* recipe = recipes[at];
+        require(recipe && recipe->columns.size() == 1 && columns[at].size() == out.shape(0) * recipe->from.size,
+                "the recipe is for another column");
+        require(places[at] < out.shape(1) && out.itemsize() == recipe->to.size, "wrong output");
+        given.push_back({recipe, reinterpret_cast<const std::byte*>(columns[at].data()), places[at]});
+    }
+    nb::gil_scoped_release unlocked;
+    const auto misfit = put_columns(given, out.shape(0), static_cast<std::byte*>(out.data()), out.shape(1));
+    if (!misfit) return std::nullopt;
+    return std::tuple(misfit->row, misfit->column);
+}
+
 }  // namespace
 
 void bind_gather(nb::module_& module) {
     nb::class_<Recipe>(module, "Recipe", "How an output is made of stored rows: see gather.hpp.")
         .def("__init__", &make_recipe, "stored"_a, "made"_a, "columns"_a, "recodings"_a, "fill"_a, "shift"_a,
-             "factor"_a, "must_be_finite"_a = false);
+             "factor"_a, "must_be_finite"_a = false, "blanks"_a = std::vector<size_t>());
+
+    module.def("put_columns", &put_given, "columns"_a, "recipes"_a, "places"_a, "out"_a.noconvert(),
+               "Write columns into these places of `out`, each by a recipe of one column. Each is given as its bytes. "
+               "Returns the row and the place of a value that does not fit.");
 
     nb::class_<HeldTable>(module, "RowTable", "Where some rows lie in memory. It keeps that memory alive.")
         .def("__init__", &make_table, "buffer"_a.noconvert(), "segments"_a, "width"_a, "item_size"_a,

@@ -29,6 +29,21 @@ struct Place {
     const Layout* odd_layout;  // null where the row is in one piece and in the machine's byte order
 };
 
+constexpr std::byte zeros[8] = {};
+
+template <size_t size>
+MM_INLINE void put_values(std::byte* to, size_t to_step, const std::byte* from, size_t from_step, size_t count) {
+    for (size_t at = 0; at < count; ++at) std::memcpy(to + at * to_step, from + at * from_step, size);
+}
+
+MM_INLINE void put_values(std::byte* to, size_t to_step, const std::byte* from, size_t from_step, size_t count,
+                          size_t size) {
+    if (size == 8) return put_values<8>(to, to_step, from, from_step, count);
+    if (size == 4) return put_values<4>(to, to_step, from, from_step, count);
+    if (size == 2) return put_values<2>(to, to_step, from, from_step, count);
+    put_values<1>(to, to_step, from, from_step, count);
+}
+
 // The work on one output.
 class Maker {
 public:
@@ -39,9 +54,12 @@ public:
           item_size_(recipe_.from.size),
           widen_(widen_from(recipe_.from)),
           narrow_(narrow_to(recipe_.to, recipe_.must_be_finite)) {
-        for (const size_t column : recipe_.columns) {
-            const size_t offset = column * item_size_;
-            if (pieces_.empty() || pieces_.back().end != offset) pieces_.push_back({offset, offset});
+        for (size_t place = 0; place < width_; ++place) {
+            if (std::binary_search(recipe_.blanks.begin(), recipe_.blanks.end(), place)) continue;
+            const size_t offset = recipe_.columns[place] * item_size_, to = place * item_size_;
+            const bool goes_on = !pieces_.empty() && pieces_.back().end == offset &&
+                                 pieces_.back().to + (offset - pieces_.back().begin) == to;
+            if (!goes_on) pieces_.push_back({offset, offset, to});
             pieces_.back().end += item_size_;
         }
         const ElementType from = recipe_.from, to = recipe_.to;
@@ -69,7 +87,7 @@ public:
         first += (is_copy_ ? row : row_in_tile) * row_bytes;
         if (has_odd) {
             for (size_t at = 0; at < rows; ++at) {
-                for (const auto [begin, end] : pieces_) {
+                for (const auto [begin, end, to] : pieces_) {
                     ask_for(places[at + ahead].row + begin, std::min(end - begin, long_row_bytes), end - begin);
                 }
                 pick_one_by_one(places[at], first + at * row_bytes);
@@ -80,8 +98,13 @@ public:
         Watch watch(exponents_);
         for (const Piece piece : pieces_) {
             const size_t size = piece.end - piece.begin;
-            std::byte* to = first;
-            if (size < long_row_bytes) {
+            std::byte* to = first + piece.to;
+            if (size == 4 || size == 8) {
+                for (const Place* place = places; place < places + rows; ++place, to += row_bytes) {
+                    __builtin_prefetch(place[ahead].row + piece.begin, 0, 2);
+                    size == 4 ? std::memcpy(to, place->row + piece.begin, 4) : std::memcpy(to, place->row + piece.begin, 8);
+                }
+            } else if (size < long_row_bytes) {
                 for (const Place* place = places; place < places + rows; ++place, to += row_bytes) {
                     copy_short(to, place->row + piece.begin, size, place[ahead].row + piece.begin, watch);
                 }
@@ -92,7 +115,6 @@ public:
                     is_suspect_ |= copy_long_(to, from, size, next, exponents_);
                 }
             }
-            first += size;
         }
         is_suspect_ |= watch.has_noticed();
     }
@@ -113,11 +135,16 @@ public:
                 for (size_t line = 0; line < asked; line += line_bytes) {
                     __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(from) + ahead + line), 0, 2);
                 }
-                copy_bytes(to + at * row_bytes, from, size, watch);
+                copy_bytes(to + piece.to + at * row_bytes, from, size, watch);
             }
-            to += size;
         }
         is_suspect_ |= watch.has_noticed();
+    }
+
+    // Takes a tile of one column whose values lie end to end, as the first rows of the output.
+    MM_INLINE void pick_column(const std::byte* values, size_t rows) {
+        std::memcpy(is_copy_ ? out_ : reinterpret_cast<std::byte*>(picked_.data()), values, rows * item_size_);
+        is_suspect_ = true;
     }
 
     // Returns the first cell of the tile that does not fit, or else the number of its cells.
@@ -125,17 +152,23 @@ public:
         const size_t cells = rows * width_;
         std::byte* out = out_ + first_row * width_ * recipe_.to.size;
         if (is_copy_) {
-            if (exponents_ && (is_suspect_ || !is_all_watched_)) return first_not_finite(out, cells);
-            if (recipe_.from.kind == recipe_.to.kind) return cells;
+            const bool is_searched = exponents_ && (is_suspect_ || !is_all_watched_);
+            if (!is_searched && recipe_.from.kind == recipe_.to.kind) return cells;
+            clear_blanks(out, rows, item_size_);
+            if (is_searched) return first_not_finite(out, cells);
             const auto* values = reinterpret_cast<const int64_t*>(out);
             return std::find_if(values, values + cells, [](int64_t value) { return value < 0; }) - values;
         }
         double* wide = wide_.data();
         widen_(picked_.data(), cells, wide);
         for (const auto& [column, codes] : recipe_.recodings) recode(wide + column, rows, codes);
-        if (!recipe_.fill.empty()) {
+        if (!recipe_.fill.empty() && width_ == 1) {
+            const double fill = recipe_.fill[0], shift = recipe_.shift[0], factor = recipe_.factor[0];
+            for (size_t row = 0; row < rows; ++row) wide[row] = adjusted(wide[row], fill, shift, factor);
+        } else if (!recipe_.fill.empty()) {
             for (size_t row = 0; row < rows; ++row) adjust(wide + row * width_);
         }
+        clear_blanks(reinterpret_cast<std::byte*>(wide), rows, sizeof(double));
         const size_t fitting = narrow_(wide, cells, out);
         if (!both_long_) return fitting;
         const auto was_rounded = [](double value) { return std::fabs(value) >= 0x1p53; };
@@ -144,7 +177,7 @@ public:
 
 private:
     struct Piece {
-        size_t begin, end;
+        size_t begin, end, to;
     };
 
     MM_INLINE size_t first_not_finite(const std::byte* out, size_t cells) {
@@ -160,7 +193,7 @@ private:
         Watch unused(0);
         is_suspect_ = true;
         if (!place.odd_layout) {  // a plain row among odd ones
-            for (const auto [begin, end] : pieces_) to = std::copy(place.row + begin, place.row + end, to);
+            for (const Piece piece : pieces_) std::copy(place.row + piece.begin, place.row + piece.end, to + piece.to);
             return;
         }
         for (const size_t column : recipe_.columns) {
@@ -179,9 +212,17 @@ private:
 
     MM_INLINE void adjust(double* __restrict row) const {
         const double *fill = recipe_.fill.data(), *shift = recipe_.shift.data(), *factor = recipe_.factor.data();
-        for (size_t at = 0; at < width_; ++at) {
-            const double value = row[at], instead = fill[at];
-            row[at] = ((value == value ? value : instead) - shift[at]) * factor[at];
+        for (size_t at = 0; at < width_; ++at) row[at] = adjusted(row[at], fill[at], shift[at], factor[at]);
+    }
+
+    MM_INLINE static double adjusted(double value, double fill, double shift, double factor) {
+        return ((value == value ? value : fill) - shift) * factor;
+    }
+
+    // Zero is never a misfit.
+    MM_INLINE void clear_blanks(std::byte* cells, size_t rows, size_t size) const {
+        for (const size_t place : recipe_.blanks) {
+            put_values(cells + place * size, width_ * size, zeros, 0, rows, size);
         }
     }
 
@@ -194,7 +235,7 @@ private:
     bool both_long_, is_copy_;
     uint64_t exponents_ = 0;  // for the watch over a copy of floats that must be finite
     bool is_all_watched_, is_suspect_ = false;  // a tile is searched unless the watch saw all of it, and saw nothing
-    std::vector<Piece> pieces_;  // of a stored row, in bytes
+    std::vector<Piece> pieces_;  // of a stored row, and where each goes in a picked one, in bytes
     std::vector<uint64_t> picked_;
     std::vector<double> wide_;
 };
@@ -275,7 +316,33 @@ MM_INLINE std::optional<Misfit> gather_rows(const RowTable& table, const int64_t
     return std::nullopt;
 }
 
+// A tile is short enough for its lines of the output to stay in the first-level cache from one column to the next.
+MM_INLINE std::optional<Misfit> put_tiles(const std::vector<GivenColumn>& columns, size_t rows, std::byte* out,
+                                          size_t width) {
+    constexpr size_t tile_rows = 128;
+    alignas(line_bytes) std::byte made[tile_rows * sizeof(uint64_t)];
+    std::vector<Maker> makers;
+    for (const GivenColumn& column : columns) makers.emplace_back(Output{column.recipe, made}).reserve(tile_rows);
+    for (size_t first = 0; first < rows; first += tile_rows) {
+        const size_t count = std::min(tile_rows, rows - first);
+        for (size_t at = 0; at < columns.size(); ++at) {
+            const auto [recipe, values, place] = columns[at];
+            const size_t size = recipe->to.size;
+            makers[at].pick_column(values + first * recipe->from.size, count);
+            if (const size_t fitting = makers[at].finish(0, count); fitting < count) {
+                return Misfit{0, first + fitting, place};
+            }
+            put_values(out + (first * width + place) * size, width * size, made, size, count, size);
+        }
+    }
+    return std::nullopt;
+}
+
 }  // namespace
+
+std::optional<Misfit> put_columns(const std::vector<GivenColumn>& columns, size_t rows, std::byte* out, size_t width) {
+    return compiled<put_tiles>()(columns, rows, out, width);
+}
 
 std::optional<Misfit> gather(const RowTable& table, const int64_t* rows, size_t count, size_t run_rows,
                              const std::vector<Output>& outputs) {

@@ -20,6 +20,8 @@ struct Recipe {
     std::vector<double> fill, shift, factor;
     // Whether a NaN or an infinity in the output is a misfit.
     bool must_be_finite;
+    // Columns of the output that `put_columns` is to fill afterwards, in rising order. They may get any value.
+    std::vector<size_t> blanks;
 };
 
 struct Output {
@@ -36,5 +38,15 @@ struct Misfit {
 // table lacks.
 std::optional<Misfit> gather(const RowTable& table, const int64_t* rows, size_t count, size_t run_rows,
                              const std::vector<Output>& outputs);
+
+// A whole column of values, and the place in the output that a recipe of one column puts them in.
+struct GivenColumn {
+    const Recipe* recipe;
+    const std::byte* values;
+    size_t place;
+};
+
+// Writes some columns of a row-major output of this `width`, in one pass over it. A misfit's `output` is 0.
+std::optional<Misfit> put_columns(const std::vector<GivenColumn>& columns, size_t rows, std::byte* out, size_t width);
 
 }  // namespace mm::rows
