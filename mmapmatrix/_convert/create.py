@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +30,7 @@ from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.store import scan_rows
 from mmapmatrix._table.casting import RoundingWarner, Unfit, cast_rows, loses_digits
-from mmapmatrix._table.categories import CategoryCoder, require_codes, words_of_codes
+from mmapmatrix._table.categories import CategoryCoder, Listing, require_codes, words_of_codes
 from mmapmatrix._table.frames import (
     Content,
     Frame,
@@ -40,7 +40,7 @@ from mmapmatrix._table.frames import (
     is_plain,
 )
 from mmapmatrix._table.roles import FLOAT32, FLOAT64
-from mmapmatrix._table.schema import Schema, Side, numbered_names, storable_names
+from mmapmatrix._table.schema import Schema, Side, numbered_names, positions_by_name, storable_names
 from mmapmatrix._table.units import require_same_units
 from mmapmatrix._view.used_categories import UsedCategories
 from mmapmatrix._view.view import View
@@ -81,7 +81,7 @@ def create(
     if names == ():
         raise ValueError("a matrix has at least one column")
     declared = {} if categories is None else _declared(categories)
-    for name in (name for name in declared if names and name not in names):
+    for name in sorted(declared.keys() - set(names or declared)):
         raise ValueError(f"categories: {unknown_column(name, names or ())}")
     from mmapmatrix._convert.writers import MATRIX_WRITERS, writer_for  # late, for programs that only read
 
@@ -125,6 +125,7 @@ class Appender:
         self._columns = columns
         self._frame_columns: tuple[str, ...] | None = None
         self._declared, self._ordered, self._numeric = categories, set(categories), set[str]()
+        self._lettered = {name for name, texts in categories.items() if not any(it[:1].isdigit() for it in texts)}
         self._coder: CategoryCoder | None = None
         self._units: dict[str, str] = {}
         self._labels = LabelKeeper(writer)
@@ -157,7 +158,7 @@ class Appender:
         rows, sides, layout = self._sides.split(rows, picks_label=index is None)
         names = _column_names(rows)
         columns = self._columns or (names and storable_names(names))
-        table = Appended(rows, columns, self._declared)
+        table = Appended(rows, columns, self._lettered)
 
         columns = columns or numbered_names(table.shape[1])
         order = self._order_of(names, columns)
@@ -169,10 +170,10 @@ class Appender:
         sizes = coder.sizes()
         try:
             labels = self._labels.check(rows, index, table.shape[0])
-            if self._coder or self._declared:  # a categorical brings its own order, and its unused categories
-                for at, place in enumerate(np.arange(len(columns))[order].tolist() if table.is_frame else ()):
-                    if columns[at] in sizes and table.categories.get(place):
-                        coder.extend(columns[at], table.categories[place])
+            # A categorical brings its own order, and its unused categories.
+            for at, place in enumerate(np.arange(len(columns))[order].tolist() if table.listings else ()):
+                if columns[at] in sizes and place in table.listings:
+                    coder.extend(columns[at], table.listings[place])
             pieces: Iterable[Array] = self._cast(table, order, columns, coder)
             if math.prod(table.shape) <= config().append_cast_cells:
                 pieces = list(pieces)
@@ -202,15 +203,16 @@ class Appender:
     def _take_over_from(self, view: View) -> None:
         """Do for a matrix's rows what `convert` does: check them, and let nobody read them who cannot now."""
         check, workspace = DamageCheck(view), self._writer.workspace
-        check.check_wholes(view.side_positions)
+        check.begin_wholes(view.side_positions)
         for run in view.bounded_runs(scan_rows(view.store)):
             check.check_rows(view.select(run))
+        check.check_sides()
         workspace.readers &= Readers.of(view.paths)
         workspace.readers.restrict(workspace.folder)
 
     def _first_coder(self, table: Appended | None, order: Any, columns: tuple[str, ...]) -> CategoryCoder:
         """The coder of the matrix's categories. The first rows, and `categories`, decide which columns have any."""
-        for name in (name for name in self._declared if name not in columns):
+        for name in sorted(self._declared.keys() - set(columns)):
             raise ValueError(f"categories: {unknown_column(name, columns)}")
         own = {} if table is None else table.used_categories()
         places = np.arange(len(columns))[order].tolist() if own else []
@@ -317,28 +319,31 @@ def _column_names(rows: object) -> tuple[str, ...] | None:
 class Appended:
     """The rows of one `append`: an array, a `Matrix`, or a DataFrame."""
 
-    def __init__(self, rows: Any, columns: tuple[str, ...] | None, declared: Mapping[str, Sequence[str]]) -> None:
-        self._declared, self._is_table = declared, hasattr(rows, "columns")
+    def __init__(self, rows: Any, columns: tuple[str, ...] | None, lettered: Collection[str]) -> None:
+        """`lettered` are the columns with declared categories of which none could be taken for a number."""
+        self._lettered, self._is_table = lettered, hasattr(rows, "columns")
         self.categories: dict[int, Sequence[str]] = {}
-        """The columns that bring categories, by place, each with those that are known before its rows are read."""
+        """The columns that bring categories, by place, each with the texts of its codes if it is a matrix's."""
+        self.listings: dict[int, Listing] = {}
+        """The categories of a DataFrame's categoricals."""
         self.ordered: set[int] = set()
         """Those of them whose categories are listed in their order."""
         self.numeric: set[int] = set()
         """Those whose categories were numbers."""
-        self.is_frame = self._is_table and is_frame(rows)
         self._table: View | Frame | Array
         if isinstance(rows, Matrix):
             self._table = view = rows._view
             self.categories = {at: view.categories[view.names[at]] for at in view.schema.categorical}
             self.ordered = {view.by_name[name] for name in view.schema.ordered}
             self.numeric = {view.by_name[name] for name in view.schema.numeric}
-        elif self.is_frame:
+        elif self._is_table and is_frame(rows):
             frame = Frame(as_pandas(rows))
             frame.refuse(Content.TIMES, Content.VECTORS, advice="the first rows had numbers or text there")
-            known = frame.known_categories(Content.TEXT, Content.OTHER)
-            self.categories = {place: known[name] for place, name in enumerate(frame.names) if name in known}
-            self.ordered = {frame.names.index(name) for name in frame.ordered}
-            self.numeric = {frame.names.index(name) for name in frame.numeric}
+            coded = (Content.CATEGORIES, Content.TEXT, Content.OTHER)
+            self.categories = {place: () for place, content in enumerate(frame.contents) if content in coded}
+            self.listings, places = frame.listings(), positions_by_name(frame.names)
+            self.ordered = {places[name] for name in frame.ordered}
+            self.numeric = {places[name] for name in frame.numeric}
             is_one_block = len(set(frame.dtypes)) == 1 and is_plain(frame.dtypes[0])
             self._table = frame.block(range(len(frame.names))) if is_one_block else frame
         else:
@@ -355,7 +360,7 @@ class Appended:
         if not isinstance(table, Frame):
             return {table.dtype}
         own = (table.dtypes[place] for place in table.places_with(Content.NUMBERS).values())
-        return {it if is_plain(it) else getattr(it, "numpy_dtype", FLOAT64) for it in own}
+        return {it if is_plain(it) else FLOAT64 for it in (getattr(it, "numpy_dtype", it) for it in own)}
 
     def used_categories(self) -> Mapping[int, Sequence[str]]:
         """`categories`, without those that only the rows outside a view have."""
@@ -414,7 +419,7 @@ class Appended:
         """Refuse a table's numbers where they could be a category's texts, as when `read_csv` meets a chunk
         without letters.
         """
-        if name not in self._declared or any(text[:1].isdigit() for text in self._declared[name]):
+        if name not in self._lettered:
             raise ValueError(
                 f"{quoted(name)} has categories, and its numbers in these rows could be their texts or their codes; "
                 "make them text with astype(str) or read_csv's dtype, or append codes as an array"

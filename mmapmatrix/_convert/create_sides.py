@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import sys
 from collections.abc import Collection
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -97,7 +98,8 @@ class SideKeeper:
         texts = frame.places_with(Content.TEXT)
         is_in_array = self._columns is not None and not set(self._columns) < set(frame.names)
         codes_all = is_in_array or len(frame.names) == 1  # a matrix needs a column
-        coded = [name for name in texts if codes_all or name in self._declared or name in (self._columns or ())]
+        named = {*self._declared, *(self._columns or ())}
+        coded = [name for name in texts if codes_all or name in named]
         has_own_labels = type(table.index).__name__ != "RangeIndex" or frame.index_name is not None
         given = {"categorical": coded} | ({} if picks_label and not has_own_labels else {"index_col": None})
         dtype = self._writer.dtype if self._is_dtype_given else FLOAT64 if is_in_array else None
@@ -114,12 +116,14 @@ class SideKeeper:
         frame, pandas = Frame(table), sys.modules["pandas"]
         places, parts = positions_by_name(frame.names), []
         cells: dict[SideKey, Any] = {
-            name: frame.column(places[name], 0) for name in names if name in places and name != label
+            name: frame.side_cells(places[name]) for name in names if name in places and name != label
         }
         table = table.set_axis(list(frame.names), axis=1)
-        for name in (name for name in frame.names if name not in names):
-            if name not in lengths:
-                parts.append(table[name])
+        beside = set(names)
+        kept = [place for place, name in enumerate(frame.names) if name not in beside]
+        for name, run in groupby(kept, lambda place: frame.names[place] if frame.names[place] in lengths else None):
+            if name is None:
+                parts.append(table.iloc[:, list(run)])
                 continue
             every = list(range(lengths[name]))
             try:
@@ -127,7 +131,7 @@ class SideKeeper:
             except Unfit as unfit:
                 raise ValueError(f"row {unfit.row:,} of these, column {quoted(name)}: {unfit}") from None
             parts.append(pandas.DataFrame(block, table.index, [f"{name}.{at}" for at in every]))
-        rest = pandas.concat(parts, axis=1)
+        rest = parts[0] if len(parts) == 1 else pandas.concat(parts, axis=1)
         return rest.set_axis(pandas.Index(table[label])) if label in places else rest, cells
 
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mmapmatrix._base import (
     Array,
@@ -24,6 +23,8 @@ from mmapmatrix._convert.sources.source import Source
 from mmapmatrix._convert.writers.writer import Writer
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._table.categories import are_codes, require_codes
+from mmapmatrix._table.keys import Ranks, key_ranks, order_by_ranks
+from mmapmatrix._table.natural_order import natural_ranks
 from mmapmatrix._table.options import Column
 from mmapmatrix._table.plan import position_of
 from mmapmatrix._table.schema import positions_by_name
@@ -36,7 +37,7 @@ from mmapmatrix._table.side_columns import (
     name_of_labels,
     side_named,
 )
-from mmapmatrix._table.text_order import by_code, natural_key, ranks_of, refuse_dates, spelled_number
+from mmapmatrix._table.text_order import CategoryOrder, by_code, refuse_dates, spelled_number
 
 _SORTING_BYTES_A_ROW = 40
 _SAMPLED_TEXTS = 100
@@ -58,8 +59,11 @@ class Sorter(Rearranger):
     def start(self, describe: Callable[[], Metadata]) -> None:
         metadata = describe()
         self._width = len(metadata.columns or ())
-        keys = [_key(column, metadata) for column in self._job.sort_by or ()]
-        self._keys = SortKeys(tuple(dict.fromkeys(keys)), metadata.index_name, _CategoryRanks.of(keys, describe))
+        by_name = positions_by_name(metadata.columns or ())
+        keys = dict.fromkeys(_key(column, by_name, metadata) for column in self._job.sort_by or ())
+        schema, ranks = metadata.schema, _CategoryRanks(describe)
+        categories = {at: partial(ranks.of_codes, schema.columns[at]) for at in schema.categorical if at in keys}
+        self._keys = SortKeys(tuple(keys), metadata.index_name, categories)
 
     def prepare(self, values: Array, sides: Sides) -> Rows:
         if values.shape[1] != self._width:
@@ -152,14 +156,12 @@ class Sorter(Rearranger):
         return SortedRun(range(start, len(file)), step, Rows.joined(marks))
 
 
-def _key(column: Column, metadata: Metadata) -> int | str:
+def _key(column: Column, by_name: Mapping[str, int], metadata: Metadata) -> int | str:
     """A column's position, or else the name of a side column."""
-    names = metadata.columns or ()
-    by_name = positions_by_name(names)
     if column not in by_name and side_named(column, metadata.sides, metadata.index_name) is not None:
         return str(column)
     try:
-        return position_of(column, by_name, len(names))
+        return position_of(column, by_name, len(metadata.columns or ()))
     except ValueError as error:
         others = [key or name_of_labels(metadata.index_name) for key in metadata.sides]
         also = f" (beside the array are {listed(others)})" * bool(others)
@@ -234,17 +236,14 @@ def _block_sizes(run: SortedRun) -> Indices:
 
 # ---- The order of rows by their keys: stable, rising, exact, and with missing values last.
 
-Ranks = NDArray[np.unsignedinteger]
-"""Whole numbers that compare as the keys do."""
-
 
 @dataclass(frozen=True)
 class SortKeys:
     columns: tuple[int | str, ...]
     """The columns to sort by: positions in the array, and names of side columns."""
     index_name: str | None
-    categories: Mapping[int, _CategoryRanks]
-    """The order of each categorical column among them, by its position."""
+    categories: Mapping[int, Callable[[Array], Array]]
+    """For each categorical column among them, by its position, what gives the ranks of its codes."""
     numeric_texts: Collection[str] = ()
     """The side columns whose texts spell numbers, and so go by their values."""
 
@@ -256,26 +255,13 @@ class SortKeys:
         }
         for name, some in texts.items():
             refuse_dates(name, some)
-        numeric = [
+        numeric = {
             name for name, some in texts.items() if 2 * sum(spelled_number(it) is None for it in some) < len(some)
-        ]
+        }
         return replace(self, numeric_texts=numeric)
 
     def order(self, rows: Rows) -> Indices:
-        """The order that sorts the rows, by a least-significant-digit radix sort with very long digits.
-
-        A digit and the row's place share a word, so NumPy's fastest sort, which is not stable, gives a stable order.
-        """
-        places = np.arange(len(rows), dtype=np.uint64)
-        place_bits, order = np.uint64(len(rows).bit_length()), None
-        for digits in _digits((self._ranks(rows, key) for key in reversed(self.columns)), 64 - int(place_bits)):
-            words = digits if order is None else digits[order]
-            words <<= place_bits
-            words |= places
-            words.sort()
-            words &= (np.uint64(1) << place_bits) - np.uint64(1)
-            order = words.view(np.int64) if order is None else order[words.view(np.int64)]
-        return places.view(np.int64) if order is None else order
+        return order_by_ranks((self._ranks(rows, key) for key in reversed(self.columns)), len(rows))
 
     def marks(self, rows: Rows) -> Rows:
         """The rows with nothing but their keys."""
@@ -297,70 +283,27 @@ class SortKeys:
     def _ranks(self, rows: Rows, key: int | str) -> Ranks:
         if isinstance(key, int):
             values = rows.values[:, key]
-            return _ranks(self.categories[key].of_codes(values) if key in self.categories else np.array(values))
+            return key_ranks(self.categories[key](values) if key in self.categories else values)
         column = self._side(rows, key)
-        if column.type.is_text:
-            places = ranks_of(column.values.tolist(), natural_key if key in self.numeric_texts else str)
-            return np.where(column.is_missing(), len(places), places).view(np.uint64)
-        ranks = _ranks(np.array(column.values))
-        if column.has_gaps and column.dtype.kind == "i":  # the lowest int64 marks a gap, which wraps to the end
-            ranks -= np.uint64(1)
-        return ranks
+        if isinstance(column, TextColumn) and key in self.numeric_texts:
+            return natural_ranks(column).view(np.uint64)
+        return key_ranks(column)
 
 
 class _CategoryRanks:
-    """The order of a column's categories. Those that come later leave the earlier ones in their order."""
+    """The order of the categories of a table's columns. Those that come later leave the earlier ones in their order."""
 
-    def __init__(self, name: str, describe: Callable[[], Metadata]) -> None:
-        self._name, self._describe, self._ranks = name, describe, np.empty(0, np.int64)
+    def __init__(self, describe: Callable[[], Metadata]) -> None:
+        self._describe, self._metadata = describe, describe()
+        self._meaningful: dict[str, CategoryOrder] = {}
 
-    @classmethod
-    def of(cls, keys: Sequence[int | str], describe: Callable[[], Metadata]) -> dict[int, _CategoryRanks]:
-        schema = describe().schema
-        return {at: cls(schema.columns[at], describe) for at in schema.categorical if at in keys}
-
-    def of_codes(self, codes: Array) -> Array:
-        ranks = self._ranks
-        if not are_codes(codes, len(ranks)).all():
-            order = self._describe().order_of(self._name)
+    def of_codes(self, name: str, codes: Array) -> Array:
+        order = self._metadata.order_of(name)
+        if not are_codes(codes, len(order.texts)).all():
+            self._metadata = metadata = self._describe()
+            order = metadata.order_of(name)
+            require_codes(codes, name, len(order.texts))
+        if self._meaningful.get(name) is not order:
             order.require_meaning()
-            require_codes(codes, self._name, len(order.texts))
-            ranks = self._ranks = order.ranks
-        return by_code(ranks, codes, len(ranks))
-
-
-def _ranks(values: Array) -> Ranks:
-    """Unsigned integers that compare as the values do, with missing ones last. `values` is overwritten."""
-    unsigned = np.dtype(f"u{values.itemsize}")
-    sign, bits = unsigned.type(1 << (8 * values.itemsize - 1)), values.view(unsigned)
-    if values.dtype.kind in "iu":
-        return bits ^ sign if values.dtype.kind == "i" else bits
-    is_missing = np.isnan(values)
-    if values.dtype.kind == "f":  # the magnitude counts down from the middle, or up, so that -0.0 equals 0.0
-        ranks: Ranks = np.where(bits >= sign, -bits, bits | sign)
-    else:
-        ranks = bits ^ sign
-    ranks -= unsigned.type(1)  # no value has the rank 0, so this frees the highest
-    ranks[is_missing] = np.iinfo(unsigned).max
-    return ranks
-
-
-def _digits(keys: Iterable[Ranks], size: int) -> Iterator[NDArray[np.uint64]]:
-    """The digits of a radix sort: the bits in which the keys differ, from the least significant on, `size` at
-    a time.
-    """
-    digit, filled = np.empty(0, np.uint64), 0
-    for ranks in filter(len, keys):
-        rest = ranks.astype(np.uint64, copy=False) - np.uint64(ranks.min())
-        used = int(np.bitwise_or.reduce(rest))
-        lowest = max((used & -used).bit_length() - 1, 0)
-        while lowest < used.bit_length():
-            count = min(used.bit_length() - lowest, size - filled)
-            piece = rest >> np.uint64(lowest)
-            piece &= np.uint64((1 << count) - 1)
-            digit = digit | (piece << np.uint64(filled)) if filled else piece
-            lowest, filled = lowest + count, (filled + count) % size
-            if not filled:
-                yield digit
-    if filled:
-        yield digit
+            self._meaningful[name] = order
+        return by_code(order.ranks, codes, len(order.texts))

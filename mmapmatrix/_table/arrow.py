@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mmapmatrix._base import Array, DType, Mask
+from mmapmatrix._base import Array, DType, Mask, cached_property
+from mmapmatrix._table.categories import marked_as_empty, require_memory_to_export
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.side_columns import (
-    EMPTY_TEXT,
     HeldColumn,
     NumberColumn,
     Sides,
@@ -25,6 +25,7 @@ ORDERED_KEY = "mmapmatrix ordered"
 """The key under which the columns stand whose dictionaries list their texts in order."""
 NUMERIC_KEY = "mmapmatrix numeric"
 """The key under which those stand whose texts were numbers in their source."""
+_BYTES_AN_ENTRY, _BYTES_A_LETTER = 16, 3  # of a dictionary, while its buffers grow
 
 
 class ArrowBatches:
@@ -34,11 +35,9 @@ class ArrowBatches:
         if dtype.kind == "c" or dtype.itemsize > 8:
             raise TypeError(f"Arrow has no type for {dtype}")
         self._dtype, self._sides = arrow_dtype(dtype), schema.sides
-        self._dictionaries = {
-            at: pa.array(schema.categories[schema.columns[at]], pa.string()) for at in schema.categorical
-        }
+        self._categories = {at: schema.categories[schema.columns[at]] for at in schema.categorical}
         self._number, coded = pa.from_numpy_dtype(self._dtype), pa.dictionary(pa.int32(), pa.string())
-        fields = [(name, coded if at in self._dictionaries else self._number) for at, name in enumerate(schema.columns)]
+        fields = [(name, coded if at in self._categories else self._number) for at, name in enumerate(schema.columns)]
         label = name_of_labels(schema.index_name)
         while schema.has_labels and (label in schema.by_name or any(side.key == label for side in schema.sides)):
             label += "_"
@@ -55,6 +54,11 @@ class ArrowBatches:
             )
         self.schema = pa.schema(fields, metadata or None)
 
+    @cached_property
+    def _dictionaries(self) -> dict[int, Any]:
+        require_memory_to_export(self._categories.values(), _BYTES_AN_ENTRY, _BYTES_A_LETTER, "Arrow")
+        return {at: pa.array(texts, pa.string()) for at, texts in self._categories.items()}
+
     def of(self, values: Array, sides: Sides) -> Any:
         return self.of_columns(np.array(values.T, self._dtype, order="C"), sides)
 
@@ -67,7 +71,7 @@ class ArrowBatches:
 
     def _column(self, at: int, values: Array) -> Any:
         is_missing = np.isnan(values)
-        if at not in self._dictionaries:
+        if at not in self._categories:
             return _array_of([values], self._number, is_missing)
         codes = _array_of([values.astype(np.float64)], pa.float64(), is_missing).cast(pa.int32())
         return pa.DictionaryArray.from_arrays(codes, self._dictionaries[at])
@@ -92,10 +96,11 @@ def arrow_array(column: HeldColumn, empty_is_null: bool = True) -> Any:
         return _array_of([values.view(np.int64)], kind, is_missing)
     is_missing &= empty_is_null
     with suppress(pa.ArrowException):  # Arrow lays its texts end to end as well
-        array = _array_of([np.append(0, column.ends), np.ascontiguousarray(column.text)], kind, is_missing)
+        served = column.as_served()
+        array = _array_of([np.append(0, served.ends), np.ascontiguousarray(served.text)], kind, is_missing)
         array.validate(full=True)
         return array
-    return pa.array(column.values, kind, mask=is_missing)  # the column has empty texts, or `values` says what is wrong
+    return pa.array(column.values, kind, mask=is_missing)  # `values` says what is wrong
 
 
 def text_column(array: Any) -> TextColumn:
@@ -108,11 +113,7 @@ def text_column(array: Any) -> TextColumn:
     column = TextColumn(np.frombuffer(text or b"", np.uint8)[bounds[0] : bounds[-1]].copy(), bounds[1:] - bounds[0])
     is_null = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else np.zeros(len(array), bool)
     column = column.without(is_null)  # a null may cover any bytes
-    if (is_empty := column.is_missing() & ~is_null).any():
-        return TextColumn(
-            np.insert(column.text, column.ends[is_empty], ord(EMPTY_TEXT)), column.ends + np.cumsum(is_empty)
-        )
-    return column
+    return marked_as_empty(column, column.is_missing() & ~is_null)
 
 
 def held_column(array: Any, type: SideType) -> HeldColumn:

@@ -10,32 +10,47 @@ import copy
 import datetime
 import decimal
 import itertools
-import json
 import numbers
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from enum import Enum, auto
+from functools import partial
+from types import ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from mmapmatrix._base import Array, DType, cached_property, quoted, require
+from mmapmatrix._native import kernels
 from mmapmatrix._table.casting import Unfit, as_int64, cast_masked
 from mmapmatrix._table.categories import (
+    MISSING,
     CategoryCoder,
+    Listing,
     Words,
-    are_values,
+    as_strings,
+    as_text,
+    distinct_values,
+    letters_in,
+    require_memory_to_code,
+    require_memory_to_export,
     spelled,
-    spelled_decimal,
-    value_of_category,
+    values_of_categories,
 )
 from mmapmatrix._table.plan import FIRST_LISTS, Vector, usual_length
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.side_columns import HeldColumn, NumberColumn, Sides, SideType, TextColumn
+from mmapmatrix._table.text_order import CategoryOrder
 from mmapmatrix._table.times import name_of_zone, tzinfo_of
 
 _EXACT_IN_A_FLOAT = 2**53
 _FINEST = ("M8[ns]", "m8[ns]")
+_BYTES_A_CATEGORY, _BYTES_A_LETTER = 170, 4  # while pandas makes their index, and checks that they differ
+_ILOC_COST = 4  # how many columns `items` gives in the time that `iloc` takes for one
+_FEW_CATEGORIES = 10_000  # it takes longer to estimate their size than to read them
+_CATEGORICAL_DTYPES = WeakKeyDictionary[CategoryOrder, Any]()
+"""pandas' dtype for the categories of open matrices, which takes longer to make than a small frame does."""
 
 FrameColumn = Array | Words | HeldColumn
 """Numbers, masked where they are missing; texts, each once; or times."""
@@ -69,10 +84,30 @@ def is_frame(value: Any) -> bool:
 
 def as_pandas(table: Any) -> Any:
     """A DataFrame of pandas, from anything for which `is_frame` holds."""
-    table = table if hasattr(table, "iloc") else table.to_pandas()
+    if not hasattr(table, "iloc"):
+        is_arrow = type(table).__module__.partition(".")[0] in ("polars", "pyarrow")
+        table = _from_arrow(table) if is_arrow and hasattr(table, "__arrow_c_stream__") else table.to_pandas()
     if table.ndim == 1 and table.name is None:
         raise ValueError("the Series has no name for its column; give it one with .rename(name)")
     return table.to_frame() if table.ndim == 1 else table
+
+
+def _from_arrow(table: Any) -> Any:
+    """A table of polars or pyarrow as a DataFrame. Arrow goes on backing the columns that NumPy would change."""
+    pandas, arrow = require("pandas", "notebook"), require("pyarrow", "parquet")
+    from mmapmatrix._table.polars import is_polars, reader_of_polars
+
+    if is_polars(table):
+        table = reader_of_polars(table).read_all()
+    elif isinstance(table, arrow.ChunkedArray):
+        return table.to_pandas()
+    with_gaps = {column.type for column in table.columns if column.null_count}
+
+    def dtype_of(kind: Any) -> Any:
+        is_exact = arrow.types.is_floating(kind) or (arrow.types.is_integer(kind) and kind not in with_gaps)
+        return None if is_exact or arrow.types.is_dictionary(kind) else pandas.ArrowDtype(kind)
+
+    return table.to_pandas(types_mapper=dtype_of)
 
 
 def frame_names(table: Any) -> tuple[str, ...]:
@@ -91,12 +126,13 @@ class Frame:
     def __init__(self, table: Any, coded: Collection[str] = ()) -> None:
         """A column that is named in `coded` is text even if all its values are missing."""
         self._table, self.names, self.dtypes = table, frame_names(table), list(table.dtypes)
+        self._has_many_others = _ILOC_COST * sum(not is_plain(dtype) for dtype in self.dtypes) > len(self.dtypes)
         self.contents = [
-            Content.NUMBERS if is_plain(dtype) else _content_of(table.iloc[:, place])
+            Content.NUMBERS if is_plain(dtype) else _content_of(self._series(place))
             for place, dtype in enumerate(self.dtypes)
         ]
         for place in (place for place, name in enumerate(self.names if coded else ()) if name in coded):
-            if table.iloc[:, place].isna().all():
+            if _is_blank(self._series(place)):
                 self.contents[place] = Content.TEXT
         self.index_name = index_name(table.index)
         self.has_labels = not is_counter(table.index)
@@ -112,6 +148,7 @@ class Frame:
         """Some consecutive rows, with no copy. pandas lets only one thread at a time slice a DataFrame."""
         part = copy.copy(self)
         part._table, vars(part)["_index"] = self._table.iloc[rows], self._index[rows]
+        vars(part).pop("_all_series", None)
         return part
 
     def places_with(self, *contents: Content) -> dict[str, int]:
@@ -119,25 +156,29 @@ class Frame:
 
     def known_categories(self, *others: Content) -> dict[str, tuple[str, ...]]:
         """The categories of each categorical, the unused ones too, and none yet for the columns of `others`."""
+        listings = self.listings()
         return {
-            name: tuple(dict.fromkeys(_category_texts(self.dtypes[place].categories)))
-            if self.dtypes[place].name == "category"
-            else ()
+            name: _distinct_texts(listings[place]) if place in listings else ()
             for name, place in self.places_with(Content.CATEGORIES, *others).items()
         }
 
+    def listings(self) -> dict[int, Listing]:
+        """The categories of each categorical, by its place."""
+        dtypes = {place: self.dtypes[place] for place in self.places_with(Content.CATEGORIES).values()}
+        return {place: _listing_of(dtype) for place, dtype in dtypes.items() if dtype.name == "category"}
+
     def side_types(self) -> dict[str, SideType]:
         """The types of the columns of times."""
-        return {
-            name: _times(self._table.iloc[:, place]).type for name, place in self.places_with(Content.TIMES).items()
-        }
+        columns = {name: self._series(place) for name, place in self.places_with(Content.TIMES).items()}
+        return {name: _times(it.iloc[:0] if _is_arrow(it) else it).type for name, it in columns.items()}
 
     def integer_types(self) -> dict[str, SideType]:
         """The types that the columns of integers would have as side columns."""
         types = {}
         for name, place in self.places_with(Content.NUMBERS).items():
             if (kind := self.dtypes[place].kind) == "O":
-                integers = _whole_numbers(self._table.iloc[:, place].dropna().tolist())
+                column = self._series(place)
+                integers = _numbers(column, place) if _is_arrow(column) else _whole_numbers(column.dropna().tolist())
                 kind = "f" if integers is None else integers.dtype.kind
             if kind in "iu":
                 types[name] = SideType(np.dtype(f"{kind}8"))
@@ -160,15 +201,25 @@ class Frame:
         return labels_of_index(self._index) if self.has_labels else None
 
     def column(self, place: int, at: int) -> FrameColumn:
-        return _read_column(self._table.iloc[:, place], self.contents[place], at)
+        return _read_column(self._series(place), self.contents[place], at)
 
-    def decimals_as_words(self, place: int) -> Words | None:
-        """A column of decimals as categories, with all their digits. None for any other column."""
-        column = self._table.iloc[:, place]
-        first = None if is_plain(column.dtype) else next(itertools.filterfalse(_is_missing, column), None)
-        if self.contents[place] is not Content.NUMBERS or not isinstance(first, decimal.Decimal):
-            return None
-        return _words(column.astype(object).map(as_text, na_action="ignore"))
+    def side_cells(self, place: int) -> FrameColumn:
+        """A column that is to stand beside the array, whose texts therefore need not be told apart."""
+        if self.contents[place] in (Content.TEXT, Content.CATEGORIES):
+            return _texts(self._series(place))
+        return self.column(place, place)
+
+    def category_cells(self, place: int) -> FrameColumn:
+        """A column that is to be categorical. Decimals are texts then, with all their digits."""
+        column = self._series(place)
+        if self.contents[place] is Content.NUMBERS and not is_plain(column.dtype):
+            first = next(itertools.filterfalse(_is_missing, column), None) if column.dtype == object else None
+            if isinstance(first, decimal.Decimal):
+                return _read_column(column, Content.OTHER, place)
+            if _is_arrow(column):
+                cells: FrameColumn = _arrow_columns().cells(_arrow_array(column), None)
+                return cells
+        return _read_column(column, self.contents[place], place)
 
     def block(self, places: Sequence[int]) -> Array:
         """Columns of one plain dtype together, since a wide frame cannot afford a Python step for each."""
@@ -184,21 +235,26 @@ class Frame:
     def as_columns(self, order: Sequence[int] | None = None) -> list[FrameColumn]:
         """Every column, in this order of places."""
         places = range(len(self.names)) if order is None else order
-        series = [column for _, column in self._table.items()]  # several times as fast as `iloc` for each
         try:
-            return [_read_column(series[place], self.contents[place], place) for place in places]
+            return [_read_column(self._all_series[place], self.contents[place], place) for place in places]
         except Unfit as unfit:
             raise unfit.placed(0, self.names[unfit.column]) from None
 
     def vector_length(self, place: int, is_asked: bool) -> int | None:
         """The length of a column's vectors, or None if its lists are text."""
-        cells = itertools.filterfalse(_is_missing, self._table.iloc[:, place])
+        if _is_arrow(column := self._series(place)):
+            chunks = map(_arrow_columns().list_lengths, _arrow_chunks(column).chunks)
+            return usual_length(list(itertools.islice(itertools.chain.from_iterable(chunks), FIRST_LISTS)), is_asked)
+        cells = itertools.filterfalse(_is_missing, column)
         lengths = [0 if (it := _as_vector(cell)) is None else len(it) for cell in itertools.islice(cells, FIRST_LISTS)]
         return usual_length(lengths, is_asked)
 
     def elements(self, place: int, vector: Vector) -> Array:
         """The wanted elements of a column of vectors: a row for each cell, masked where the cell is missing."""
-        column = self._table.iloc[:, place]
+        column = self._series(place)
+        if _is_arrow(column) and self.contents[place] is Content.VECTORS:
+            flat: Array = _arrow_columns().exact_numbers(_arrow_columns().elements(_arrow_array(column), vector))
+            return flat.reshape(len(column), len(vector.elements))
         rows, is_missing = [], np.zeros((len(column), len(vector.elements)), bool)
         for row, cell in enumerate(column):
             if _is_missing(cell):
@@ -216,6 +272,13 @@ class Frame:
             for row, at in np.argwhere(np.abs(block) >= _EXACT_IN_A_FLOAT).tolist():
                 _require_exact(column.iloc[row][vector.elements[at]], block[row, at], row, vector.columns[at])
         return np.ma.MaskedArray(block, is_missing)
+
+    def _series(self, place: int) -> Any:
+        return self._all_series[place] if self._has_many_others else self._table.iloc[:, place]
+
+    @cached_property
+    def _all_series(self) -> list[Any]:
+        return [column for _, column in self._table.items()]
 
     @cached_property
     def _index(self) -> Any:
@@ -258,11 +321,53 @@ def cast_columns(
 # ---- Columns
 
 
+def _is_arrow(column: Any) -> bool:
+    """Whether Arrow backs a column or an index. pandas has no operations for many of its types, so Arrow reads it."""
+    return str(getattr(column.dtype, "storage", "")).startswith("pyarrow")
+
+
+def _is_blank(column: Any) -> bool:
+    """Whether a column has nothing but missing values. Its first mostly tells."""
+    return bool(column.array[:1].isna().all() and column.array.isna().all())
+
+
+def _arrow_columns() -> ModuleType:
+    from mmapmatrix._table import arrow_columns  # late, as it needs pyarrow
+
+    return arrow_columns
+
+
+def _arrow_chunks(column: Any) -> Any:
+    return column.array.__arrow_array__()
+
+
+def _arrow_array(column: Any) -> Any:
+    return _arrow_columns().as_one(_arrow_chunks(column))
+
+
+def _content_of_arrow(chunks: Any) -> Content:
+    arrow, kind = _arrow_columns(), chunks.type
+    if arrow.time_type(kind):
+        return Content.TIMES
+    if arrow.is_number(kind):
+        return Content.OTHER if arrow.are_beyond_64_bits(chunks) else Content.NUMBERS
+    if arrow.is_vector(kind):
+        return Content.VECTORS
+    is_coded = hasattr(kind, "index_type") and arrow.is_text(kind)
+    if chunks.null_count == len(chunks) > 0 and not (is_coded and any(len(it.dictionary) for it in chunks.chunks)):
+        return Content.NUMBERS  # as for any text without a single value
+    return Content.CATEGORIES if is_coded else Content.TEXT if arrow.is_text(kind) else Content.OTHER
+
+
 def _content_of(column: Any) -> Content:
     import pandas as pd
 
+    if _is_arrow(column):
+        return _content_of_arrow(_arrow_chunks(column))
     if column.dtype.kind in "biufMm":
         return Content.TIMES if column.dtype.kind in "Mm" else Content.NUMBERS
+    if column.dtype.name == "category" and len(column.dtype.categories):
+        return Content.CATEGORIES
     if found := _CONTENT_OF_OBJECTS.get(inferred := pd.api.types.infer_dtype(column, skipna=True)):
         if inferred in ("integer", "decimal"):
             integers = _whole_numbers(column.dropna().tolist())
@@ -273,16 +378,9 @@ def _content_of(column: Any) -> Content:
             if len(has_zone) > 1:  # a time without a zone is no moment, so it cannot stand among those with one
                 return Content.OTHER
         # Text without a single value says nothing of its column, so it counts as missing numbers, which fit anywhere.
-        is_blank = (
-            found in (Content.TEXT, Content.CATEGORIES)
-            and len(column)
-            and column.iloc[:1].isna().all()
-            and column.isna().all()
-        )
-        return Content.NUMBERS if is_blank and not len(getattr(column.dtype, "categories", ())) else found
+        is_blank = found in (Content.TEXT, Content.CATEGORIES) and len(column) and _is_blank(column)
+        return Content.NUMBERS if is_blank else found
     first = next((cell for cell in column if not _is_missing(cell)), None)
-    if isinstance(first, str) and isinstance(column.dtype, pd.ArrowDtype):  # a dictionary
-        return Content.CATEGORIES
     if isinstance(first, numbers.Real) and all(isinstance(cell, numbers.Real) for cell in column.dropna()):
         return Content.NUMBERS  # of several types, such as booleans among floats
     return Content.OTHER if _as_vector(first) is None else Content.VECTORS
@@ -291,28 +389,9 @@ def _content_of(column: Any) -> Content:
 def _read_column(column: Any, content: Content, at: int) -> FrameColumn:
     if content is Content.TIMES:
         return _times(column)
-    if content in (Content.VECTORS, Content.OTHER):
-        if column.dtype.name == "time64[ns][pyarrow]":  # Python's times have no nanoseconds
-            column = column.astype("large_string[pyarrow]")
+    if content in (Content.VECTORS, Content.OTHER) and not _is_arrow(column):
         column = column.astype(object).map(as_text, na_action="ignore")
     return _numbers(column, at) if content is Content.NUMBERS else _words(column)
-
-
-def as_text(cell: Any) -> str:
-    """A value as text, with bytes in hexadecimal, and lists as in JSON."""
-    if isinstance(cell, bytes):
-        return cell.hex()
-    if isinstance(cell, decimal.Decimal):
-        return spelled_decimal(cell)
-    if isinstance(cell, list | tuple | dict | np.ndarray):
-        return json.dumps(cell, ensure_ascii=False, default=_for_json)
-    return str(cell)
-
-
-def _for_json(value: Any) -> Any:
-    if not isinstance(value, np.ndarray | np.generic):
-        return as_text(value)
-    return (value.astype(str) if value.dtype.kind in "Mm" else value).tolist()
 
 
 def _whole_numbers(cells: Sequence[Any]) -> Array | None:
@@ -335,6 +414,9 @@ def _whole_numbers(cells: Sequence[Any]) -> Array | None:
 
 def _numbers(column: Any, at: int) -> Array:
     """A column's numbers. Missing values are masked, since integers would lose digits as floats."""
+    if _is_arrow(column):
+        exact: Array = _arrow_columns().exact_numbers(_arrow_array(column))
+        return exact
     if column.dtype.kind in "biuf":
         if isinstance(column.dtype, np.dtype):
             return np.asarray(column)
@@ -361,27 +443,61 @@ def _require_exact(cell: Any, stored: float, row: int, at: int) -> None:
 
 
 def _words(column: Any) -> Words:
-    """A column's texts. A categorical lists all its categories, in their order, unless they outnumber these rows."""
-    import pandas as pd
-
-    if not isinstance(column.dtype, pd.CategoricalDtype):
-        places, distinct = (column.astype(object) if isinstance(column.dtype, pd.ArrowDtype) else column).factorize()
-        return Words(list(distinct), places)
-    if len(column.dtype.categories) <= len(column):
-        return Words(_category_texts(column.dtype.categories), column.cat.codes.to_numpy())
+    """A column's texts. A categorical lists all its categories, in their order."""
+    if _is_arrow(column):
+        words: Words = _arrow_columns().words(_arrow_array(column))
+        return words
+    if column.dtype.name == "category":
+        return Words(_listing_of(column.dtype), column.array.codes)
     places, distinct = column.factorize()
-    return Words(_category_texts(column.dtype.categories.take(distinct.codes)), places)
+    return Words(distinct.tolist(), places)
 
 
-def _category_texts(categories: Any) -> list[str]:
-    is_numeric = categories.dtype.kind in "iuf"
-    return spelled(np.asarray(categories)).spelled_out() if is_numeric else list(map(as_text, categories.tolist()))
+def _texts(column: Any) -> TextColumn:
+    """A column or an index of strings or categories as a side column. Raises Unfit."""
+    if _is_arrow(column):
+        texts: TextColumn = _arrow_columns().texts(_arrow_array(column))
+        return texts
+    if column.dtype.name == "category":
+        codes, places = column.array.codes, np.full(len(column), MISSING)
+        used, places[codes >= 0] = distinct_values(codes[codes >= 0])
+        return Words(_category_texts(column.dtype.categories.take(used)), places).as_column()
+    cells, is_missing = np.asarray(column, object), np.asarray(column.isna())
+    places = np.where(is_missing, MISSING, np.cumsum(~is_missing) - 1)
+    return Words(cells[~is_missing].tolist(), places).as_column()
+
+
+def _listing_of(dtype: Any) -> Listing:
+    return Listing(dtype.categories, partial(_category_texts, dtype.categories))
+
+
+def _category_texts(categories: Any) -> Sequence[str] | kernels.Texts:
+    if _is_arrow(categories) and _arrow_columns().is_text(_arrow_chunks(categories).type):
+        texts: kernels.Texts = _arrow_columns().texts_of(_arrow_array(categories))
+        return texts
+    if categories.dtype.kind in "iu":
+        return list(map(str, categories.tolist()))
+    if categories.dtype.kind == "f":
+        return spelled(np.asarray(categories)).spelled_out()
+    cells: list[str] = categories.tolist()
+    return cells if categories.inferred_type == "string" else list(map(as_text, cells))
+
+
+def _distinct_texts(listing: Listing) -> tuple[str, ...]:
+    """The texts of a categorical's categories, each once: 1 and "1" are spelled alike."""
+    if len(listing) > _FEW_CATEGORIES:
+        require_memory_to_code(len(listing), letters_in(listing.source))
+    texts = as_strings(listing)
+    return tuple(dict.fromkeys(texts) if listing.source.dtype == object else texts)
 
 
 def _times(column: Any) -> NumberColumn:
     """The times or durations of a column or an index. Those with a zone are stored in UTC."""
     import pandas as pd
 
+    if _is_arrow(column):
+        times: NumberColumn = _arrow_columns().cells(_arrow_array(column), None)
+        return times
     is_date = False
     if not isinstance(column.dtype, np.dtype | pd.DatetimeTZDtype) or column.dtype == object:
         first = next(itertools.filterfalse(pd.isna, column), None)
@@ -391,8 +507,8 @@ def _times(column: Any) -> NumberColumn:
         is_date, own = type(first) is datetime.date, getattr(first, "tzinfo", None)
         column = pd.DatetimeIndex(pd.to_datetime(column, utc=True)).as_unit(unit).tz_convert(own)
     zone = getattr(column.dtype, "tz", None)
-    times = np.asarray(column if zone is None else pd.DatetimeIndex(column).tz_convert(None))
-    return NumberColumn(times, SideType(times.dtype, zone and name_of_zone(zone), decimals=-is_date))
+    values = np.asarray(column if zone is None else pd.DatetimeIndex(column).tz_convert(None))
+    return NumberColumn(values, SideType(values.dtype, zone and name_of_zone(zone), decimals=-is_date))
 
 
 def _unit_of(cells: Any) -> str:
@@ -437,42 +553,89 @@ def labels_of_index(index: Any) -> HeldColumn | None:
         return None
     if index.dtype.name == "category":
         index = index.astype(index.categories.dtype)
-    if index.dtype.kind in "Mm" or index.inferred_type == "date":
+    content = _content_of_index(index)
+    if content is Content.TIMES:
         return _times(index)
-    if index.dtype.kind in "iuf":
-        labels, is_exact = as_int64(np.asarray(index))
-        if is_exact.all():
+    if content is Content.NUMBERS and (values := _numbers(index, 0)).dtype.kind in "iuf":
+        labels, is_exact = as_int64(np.ma.filled(values, 0))
+        if is_exact.all() and not np.ma.is_masked(values):
             return NumberColumn(labels)
-    elif all(isinstance(label, str) for label in index.dropna()):
-        return TextColumn.of(index.fillna(""))
+        if np.ma.is_masked(values) or np.isnan(values).any():
+            raise ValueError(
+                "a row label that is a number cannot be missing; fill the index, or drop it with reset_index(drop=True)"
+            )
+    if content in (Content.TEXT, Content.CATEGORIES):
+        return _texts(index).as_served()
     raise ValueError(
         f"row labels are text, times or whole numbers, and the index is of type {index.dtype}; "
         "convert it, or drop it with reset_index(drop=True)"
     )
 
 
+def _content_of_index(index: Any) -> Content:
+    import pandas as pd
+
+    if _is_arrow(index):
+        chunks = _arrow_chunks(index)
+        return Content.TEXT if _arrow_columns().is_text(chunks.type) else _content_of_arrow(chunks)
+    if index.dtype.kind in "Mm" or index.inferred_type == "date":
+        return Content.TIMES
+    if index.dtype.kind in "iuf":
+        return Content.NUMBERS
+    is_text = pd.api.types.infer_dtype(index, skipna=True) == "string" or index.isna().all()
+    return Content.TEXT if is_text else Content.OTHER
+
+
 # ---- From a matrix's rows
 
 
-def frame_of(values: Array, schema: Schema, sides: Sides, unlabelled: Any) -> Any:
-    """A DataFrame that takes `values` over, with no copy. Rows without labels get the index `unlabelled`."""
+def frame_of(
+    values: Array, schema: Schema, sides: Sides, unlabelled: Any, order_of: Callable[[str], CategoryOrder] | None = None
+) -> Any:
+    """A DataFrame that takes `values` over, with no copy. Rows without labels get the index `unlabelled`.
+
+    `order_of` is that of the view whose schema this is, and lets its frames share their categories.
+    """
     pandas = require("pandas", "notebook")
     index = pandas.Index(for_pandas(sides[None], False) if None in sides else unlabelled, name=schema.index_name)
-    frame = pandas.DataFrame(values, index, list(schema.columns), copy=False)
-    for at in schema.categorical:
-        codes = np.nan_to_num(values[:, at].astype(np.float64), nan=-1).astype(np.int64)
-        texts = schema.categories[name := schema.columns[at]]
-        categories = (
-            list(map(value_of_category, texts)) if name in schema.numeric and are_values(texts) else list(texts)
-        )
-        frame.isetitem(at, pandas.Categorical.from_codes(codes, categories))
-    for side in (side for side in reversed(schema.sides) if side.key is not None):
-        frame.insert(side.position, side.key, for_pandas(sides[side.key], True), allow_duplicates=True)
+
+    def categorical(at: int) -> Any:
+        codes = np.where(values[:, at] == values[:, at], values[:, at], np.int8(MISSING))
+        name = schema.columns[at]
+        order = order_of(name) if order_of else CategoryOrder(name, schema.categories[name], False)
+        if (dtype := _CATEGORICAL_DTYPES.get(order)) is None:
+            dtype = _CATEGORICAL_DTYPES[order] = _categorical_dtype(order.texts, name in schema.numeric)
+        return pandas.Categorical.from_codes(codes.astype(np.int64), dtype=dtype)
+
+    # Setting or inserting a column takes a step for each of the others, so the runs of like columns are joined once.
+    runs, coded = [], set(schema.categorical)
+    entries = (it for it in schema.order() if isinstance(it, int) or it.key is not None)
+    for is_numbers, group in itertools.groupby(entries, lambda it: isinstance(it, int) and it not in coded):
+        run: list[Any] = list(group)
+        if is_numbers:
+            runs.append(pandas.DataFrame(values[:, run[0] : run[-1] + 1], copy=False))
+        else:
+            columns = (categorical(it) if isinstance(it, int) else for_pandas(sides[it.key], True) for it in run)
+            runs.append(pandas.DataFrame(dict(enumerate(columns)), copy=False))
+    never_copy = {"copy": False} if pandas.__version__.startswith("2.") else {}
+    runs = runs or [pandas.DataFrame(values)]
+    frame = pandas.concat(runs, axis=1, **never_copy) if len(runs) > 1 else runs[0]
+    frame.index, frame.columns = index, pandas.Index(schema.names())
     return frame
 
 
+def _categorical_dtype(texts: Sequence[str], is_numeric: bool) -> Any:
+    require_memory_to_export([texts], _BYTES_A_CATEGORY, _BYTES_A_LETTER, "pandas")
+    return sys.modules["pandas"].CategoricalDtype((is_numeric and values_of_categories(texts)) or list(texts))
+
+
 def for_pandas(column: HeldColumn, empty_is_missing: bool) -> Any:
-    pandas, values = sys.modules["pandas"], column.values
+    pandas = sys.modules["pandas"]
+    if column.type.is_text and _is_arrow(strings := pandas.Index([""])):  # then no text becomes a Python object
+        from mmapmatrix._table.arrow import arrow_array
+
+        return strings.dtype.__from_arrow__(arrow_array(column, empty_is_missing))
+    values = column.values
     if column.type.zone:
         return pandas.DatetimeIndex(values, tz="UTC").tz_convert(tzinfo_of(column.type.zone)).array
     if column.has_gaps:

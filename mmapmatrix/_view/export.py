@@ -15,6 +15,7 @@ from mmapmatrix._view.used_categories import UsedCategories
 from mmapmatrix._view.view import View
 
 _FEWEST_ARROW_ROWS = 256  # each column of each batch is an object of its own
+_LARGEST_BATCH_BYTES = 16 << 20
 
 
 def to_numpy(view: View, dtype: DTypeLike | None) -> Array:
@@ -46,7 +47,7 @@ def to_pandas(view: View) -> Any:
     remedy = "select or filter fewer rows, or hand the matrix to DuckDB or polars, which stream it"
     require_memory(rows * width * dtype.itemsize + side_bytes, f"a DataFrame of {rows:,} × {width:,} values", remedy)
     values = scan_into(np.empty(view.shape, dtype), view, View.read_as_written, "reading")
-    return frame_of(values, view.schema, view.read_sides(), range(rows))
+    return frame_of(values, view.schema, view.read_sides(), range(rows), view.order_of)
 
 
 def arrow_reader(view: View) -> Any:
@@ -57,7 +58,10 @@ def arrow_reader(view: View) -> Any:
     def read() -> Iterator[Any]:
         used = UsedCategories.of_view(view)
         batches = ArrowBatches(used.schema, view.dtype)
-        step = max(scan_rows(view.store), _FEWEST_ARROW_ROWS)
+        # A reader may go through the dictionaries of every batch, so these must not outnumber its rows by much.
+        entries = max(map(len, used.schema.categories.values()), default=0)
+        step = max(scan_rows(view.store), min(entries, _LARGEST_BATCH_BYTES // max(view.store.row_bytes, 1)))
+        step = max(step, _FEWEST_ARROW_ROWS)
         edges = [0, *(run.stop for run in view.bounded_runs(step))]
         yield from scan(
             view, lambda run: batches.of(used.recoded(run.read_as_written()), run.read_sides()), edges=edges

@@ -25,7 +25,8 @@ from mmapmatrix._convert.sources.typed import (
     single_numbers,
 )
 from mmapmatrix._table.casting import cast_masked, loses_digits
-from mmapmatrix._table.frames import Content, Frame, as_text, is_plain
+from mmapmatrix._table.categories import as_text
+from mmapmatrix._table.frames import Content, Frame, is_plain
 from mmapmatrix._table.options import INFER, ReadOptions
 from mmapmatrix._table.pieces import Piece, read_pieces
 from mmapmatrix._table.plan import Family, Offer, Plan
@@ -190,6 +191,7 @@ class FrameSource(BlockSource):
         frame, plan, self._vectors = self.table, self.plan, self.plan.vectors
         self._plain: dict[DType, list[int]] = {}
         self._others: list[int] = []
+        self._side_places = set(plan.side_places)
         for at in single_numbers(plan):
             dtype = frame.dtypes[plan.places[at]]
             (self._plain.setdefault(dtype, []) if is_plain(dtype) else self._others).append(at)
@@ -235,11 +237,11 @@ class FrameSource(BlockSource):
             yield vector.columns, part.elements(place, vector)
 
     def cells(self, part: Frame, place: int | None) -> Cells:
-        if place is not None and place not in self.plan.side_places and (words := part.decimals_as_words(place)):
-            return words
-        column = part.labels() if place is None else part.column(place, place)
-        assert column is not None
-        return column
+        if place is not None:
+            return part.side_cells(place) if place in self._side_places else part.category_cells(place)
+        labels = part.labels()
+        assert labels is not None
+        return labels
 
 
 def open_source(request: Request) -> BlockSource:

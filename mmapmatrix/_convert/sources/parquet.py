@@ -16,7 +16,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mmapmatrix._base import cached_property, column_differences, config, ordered_map, quoted
-from mmapmatrix._convert.sources import arrow_rows
 from mmapmatrix._convert.sources.arrow import ArrowOffer, ArrowSource, ArrowTable
 from mmapmatrix._convert.sources.hive import key_column, key_types
 from mmapmatrix._convert.sources.source import Request
@@ -25,6 +24,7 @@ from mmapmatrix._io.files import FileIdentity, changed_while_read
 from mmapmatrix._io.names import hive_keys, is_url, source_name
 from mmapmatrix._io.paths import identify
 from mmapmatrix._io.remote import RemoteFile, is_concurrent
+from mmapmatrix._table import arrow_columns
 from mmapmatrix._table.arrow import side_type_of
 from mmapmatrix._table.pieces import Check, Piece, SerialPieces
 from mmapmatrix._table.plan import FIRST_LISTS
@@ -61,7 +61,7 @@ class ParquetSource(ArrowSource):
     def first_arrays(self, name: str) -> Iterator[Any]:
         for path in self.request.paths:
             with closing(self._open(path)) as file:
-                if name in file.types and arrow_rows.is_vector(file.types[name]):
+                if name in file.types and arrow_columns.is_vector(file.types[name]):
                     yield from (batch.column(0) for batch in file.batches([name], FIRST_LISTS))
 
     def samples(self) -> Iterator[tuple[Loader, int, str | None]]:
@@ -206,9 +206,9 @@ class ParquetSource(ArrowSource):
 
 def _sort_of(kind: Any) -> Any:
     """What types have in common that can follow one another in a column."""
-    if own := side_type_of(arrow_rows.value_type(kind)):
+    if own := side_type_of(arrow_columns.value_type(kind)):
         return own.dtype.kind, own.zone is None
-    return "numbers" if arrow_rows.is_number(kind) else "lists" if arrow_rows.is_vector(kind) else "text"
+    return "numbers" if arrow_columns.is_number(kind) else "lists" if arrow_columns.is_vector(kind) else "text"
 
 
 # ---- One file, local or behind a URL, read a few rows at a time.

@@ -186,8 +186,9 @@ class TypedSource(Source):
         words, sides = {}, {}
         for at in (at for at in plan.categorical if plan.places[at] in loaded.cells):  # the others have their codes
             found = _as_words(loaded.cells[plan.places[at]])
-            words[at] = Words(texts := found.as_texts(), found.places)
+            words[at] = found
             if plan.columns[at] in plan.unasked and self.survey.is_watching:
+                words[at] = Words(texts := found.as_texts(), found.places)
                 CellReader(plan.places[at], TEXT).watch_text(TextColumn.of_texts(texts), self.survey, observed)
                 observed.evidence.note(plan.places[at], trait.MISSING * bool((found.places < 0).any()))
         for number, (side, place) in enumerate(plan.sides_at):

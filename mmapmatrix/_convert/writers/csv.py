@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
@@ -15,12 +16,14 @@ from mmapmatrix._io.output import OutputFile
 from mmapmatrix._native import kernels
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.store import Store
-from mmapmatrix._table.categories import MISSING, are_codes, distinct_values, require_codes
+from mmapmatrix._table.categories import Words, are_codes, require_codes, require_memory_to_export
 from mmapmatrix._table.cells import PLAIN, census_of
 from mmapmatrix._table.evidence import trait
 from mmapmatrix._table.options import ReadOptions
 from mmapmatrix._table.schema import Schema
-from mmapmatrix._table.side_columns import Sides, TextColumn
+from mmapmatrix._table.side_columns import Sides, TextColumn, concatenated
+
+_BYTES_A_FIELD, _BYTES_A_LETTER = 64, 6  # of a category, while it is quoted
 
 
 @dataclass(frozen=True)
@@ -51,18 +54,18 @@ class CsvWriter(Writer):
         self._columns = metadata.columns
         self._schema = metadata.schema
         self._describe, self._learning = describe, threading.Lock()
-        self._fields = {at: list[str]() for at, name in enumerate(self._columns) if name in metadata.categories}
+        self._fields = {at: TextColumn.of([]) for at in self._schema.categorical}
         self._formulas = self._word_formulas = 0
         self._learn(metadata)
 
     def prepare(self, values: Array, sides: Sides) -> RenderedBatch:
         if values.shape[1] != self.width:
             raise ValueError(f"rows of {values.shape[1]:,} columns do not fit {self.width:,} column names")
-        for at, words in self._fields.items():
-            if not are_codes(values[:, at], len(words)).all():
+        for at in self._fields:
+            if not are_codes(values[:, at], len(self._fields[at])).all():
                 with self._learning:  # the categories may have grown with the rows
                     self._learn(self._describe())
-                require_codes(values[:, at], self._columns[at], len(words))
+                require_codes(values[:, at], self._columns[at], len(self._fields[at]))
         values, texts, bounds = self._with_own_words(values)
         fields, formulas = [], 0
         for side in self._schema.sides:
@@ -125,34 +128,40 @@ class CsvWriter(Writer):
         return self._file
 
     def _learn(self, metadata: Metadata) -> None:
-        for at, fields in self._fields.items():
-            fresh = metadata.categories[self._columns[at]][len(fields) :]
-            if any(not text.strip(" \t\xa0") for text in fresh):
+        for at, known in self._fields.items():
+            if not (fresh := metadata.categories[self._columns[at]][len(known) :]):
+                continue
+            if not all(map(str.strip, fresh, repeat(" \t\xa0"))):
                 raise ValueError(
                     f"{quoted(self._columns[at])} has an empty category, which a CSV cannot tell from a missing value; "
                     "write .parquet, .npy or .h5, or leave the column out"
                 )
-            spelled, formulas = _fields(TextColumn.of(fresh))
-            fields += spelled.values.tolist()
+            require_memory_to_export([fresh], _BYTES_A_FIELD, _BYTES_A_LETTER, "a CSV")
+            spelled, formulas = _fields(Words(fresh, np.arange(len(fresh))).as_column())
+            self._fields[at] = _end_to_end([known, spelled])
             self._word_formulas += formulas
 
     def _with_own_words(self, values: Array) -> tuple[Array, TextColumn, Indices]:
         """The rows, the fields that their codes stand for, and where each column's fields start among those.
 
-        Where a column has more categories than the batch has rows, only those that it uses are listed.
+        Where a column has more categories than the batch has rows, each row's own field is listed instead.
         """
         values = values.copy(order="C") if self._fields else np.ascontiguousarray(values)
-        words, counts = list[str](), np.zeros(self.width + 1, np.int64)
+        words, counts = [TextColumn.of([])], np.zeros(self.width + 1, np.int64)
         for at, known in self._fields.items():
-            if len(known) <= len(values):
-                own = known[:]
-            else:
-                codes, places = distinct_values(values[:, at])
-                values[:, at] = np.where(places == MISSING, values[:, at], places)
-                own = [known[code] for code in codes.astype(np.int64).tolist()]
-            words += own
-            counts[at + 1] = len(own)
-        return values, TextColumn.of(words), np.cumsum(counts)
+            if len(known) > len(values):
+                rows = np.flatnonzero(values[:, at] == values[:, at])
+                known = known.read(values[rows, at].astype(np.int64))
+                values[rows, at] = np.arange(len(rows))
+            words.append(known)
+            counts[at + 1] = len(known)
+        return values, _end_to_end(words), np.cumsum(counts)
+
+
+def _end_to_end(parts: list[TextColumn]) -> TextColumn:
+    whole = concatenated(parts)
+    assert isinstance(whole, TextColumn)
+    return whole
 
 
 def _fields(texts: TextColumn, is_quoted: bool = False, empty_is_missing: bool = False) -> tuple[TextColumn, int]:

@@ -168,7 +168,7 @@ def _own_categories(codes: Array, texts: tuple[str, ...], listed: int) -> tuple[
     is_present = codes == codes
     kept = np.union1d(codes[is_present].astype(np.int64), np.arange(listed, len(texts)))
     codes[is_present] = np.searchsorted(kept, codes[is_present])
-    return tuple(texts[code] for code in kept.tolist())
+    return tuple(map(texts.__getitem__, kept.tolist()))
 
 
 class _ParquetFile:
