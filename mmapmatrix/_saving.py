@@ -71,6 +71,7 @@ FORMS = {
     "consecutive parts": ("_view.splits:ConsecutiveParts", "", "view edges"),
     "random parts": ("_view.splits:RandomParts", "", "view deal"),
     "group parts": ("_view.splits:GroupParts", "", "view names keys parts"),
+    "listed parts": ("_view.splits:ListedParts", "", "view planes"),
     # Training
     "spec": ("_load.features:Spec", "", "features target dtype target_dtype categories fill mean scale sample_weight "
              "target_mean target_scale absent_codes sequence one_hot refuses_missing units knows_conventions "

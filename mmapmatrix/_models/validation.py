@@ -10,8 +10,7 @@ import numpy as np
 
 from mmapmatrix._base import Array, counted, listed, printable, unknown_column
 from mmapmatrix._models.overlap import is_copy, shared_rows
-from mmapmatrix._table.text_order import by_code
-from mmapmatrix._view.groups import distinct_groups
+from mmapmatrix._view.groups import shared_groups
 from mmapmatrix._view.splits import past_and_future, share_a_file, split_rows
 from mmapmatrix._view.view import View
 
@@ -58,10 +57,11 @@ def refuse_shared_memory(train: Any, valid: Any) -> None:
 def refuse_shared_groups(train: View, valid: View, names: list[str]) -> None:
     for name in (name for name in names if name not in valid.by_name and not valid.is_side(name)):
         raise KeyError(f"the validation rows need their groups too, but {unknown_column(name, valid.names)}")
-    if len(train) and len(valid) and (shared := _groups(train, names) & _groups(valid, names)):
-        example = printable(", ".join(f"{name}={value}" for name, value in zip(names, min(shared), strict=True)))
+    if len(train) and len(valid) and (count := len((shared := shared_groups(train, valid, names))[0])):
+        first = (texts.take(np.array([0]))[0] for texts in shared)
+        example = printable(", ".join(f"{name}={text}" for name, text in zip(names, first, strict=True)))
         raise ValueError(
-            f"the training and the validation rows share {counted(len(shared), 'group')} by {listed(names)}, such "
+            f"the training and the validation rows share {counted(count, 'group')} by {listed(names)}, such "
             f"as {example}, which would flatter the model; take both from one split by those groups"
         )
 
@@ -75,22 +75,3 @@ def _refuse(what: str) -> NoReturn:
 
 def _addresses(rows: Array) -> Array:
     return np.asarray(rows.__array_interface__["data"][0] + rows.strides[0] * np.arange(len(rows)))
-
-
-def _groups(view: View, names: list[str]) -> set[tuple[str, ...]]:
-    """The groups by their texts, which mean the same in any file whatever its codes, dtype and units of time."""
-    keys = distinct_groups(view, names).keys
-    columns = [keys[field] for field in keys.dtype.names] if keys.dtype.names else [keys]
-    texts = []
-    for name, values in zip(names, columns, strict=True):
-        if name in view.categories:
-            texts.append(by_code(np.array(view.categories[name], object), values, "").tolist())
-        elif values.dtype.kind == "M":
-            texts.append(np.datetime_as_string(values, "auto").tolist())
-        else:
-            texts.append(list(map(_spelled, values)))
-    return set(zip(*texts, strict=True))
-
-
-def _spelled(value: Any) -> str:
-    return str(int(value)) if isinstance(value, np.floating) and value.is_integer() else str(value)
