@@ -13,8 +13,7 @@ import numpy as np
 
 from mmapmatrix._base import Array, Indices, cached_property, listed, quoted
 from mmapmatrix._table.categories import codes_by_text, recode
-from mmapmatrix._table.natural_order import natural_key as natural_key
-from mmapmatrix._table.natural_order import ranks_of as ranks_of
+from mmapmatrix._table.natural_order import ranks_of
 from mmapmatrix._table.side_columns import TextColumn
 
 _DECIMAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,9})?\s*", re.ASCII)
