@@ -10,12 +10,6 @@ from mmapmatrix._table.side_columns import TextColumn
 _KEY_BYTES_A_BYTE, _KEY_BYTES_A_TEXT = 4, 16
 
 
-def natural_key(text: str) -> bytes:
-    """Bytes that compare as the texts do."""
-    own, folded = kernels.Texts([text]), kernels.Texts([text.casefold()])
-    return kernels.natural_keys(own.text, own.ends, folded.text, folded.ends).bytes_of(0)
-
-
 def ranks_of(texts: Sequence[str]) -> Indices:
     """The place of each text among the distinct ones in order."""
     return text_ranks(_keys_of(TextColumn.of_texts(kernels.Texts(texts))))
