@@ -96,7 +96,8 @@ STATES = {
     "RowDataset": "matrix spec with_rows transform sequences",
     "EpochLoader": "shuffle seed drop_last given_rank given_world_size weights position pass device",
     "BucketSampler": "ranked buckets seed epoch given_rank given_world_size",
-    "Regressor": "spec means scales standard_errors freedom has_intercept",
+    "Model": "spec means",
+    "Regressor": "scales standard_errors freedom has_intercept",
 }
 # fmt: on
 

@@ -157,8 +157,8 @@ class Evaluation:
     """The errors of always predicting the training mean."""
 
 
-class Regressor(Estimator, Pickled, ABC):
-    """A model that predicts numbers from a spec's inputs.
+class Model(Estimator, Pickled, ABC):
+    """What is fitted to a spec's inputs, gives some numbers for each row, and is saved to a file.
 
     Fitted attributes end in an underscore, as in scikit-learn.
     """
@@ -176,116 +176,6 @@ class Regressor(Estimator, Pickled, ABC):
     """The training means of the inputs, then of the targets."""
     _readers = Readers()
     """Who may read what the model was fitted on, or loaded from. Nobody else may read the files that it writes."""
-
-    @overload
-    def predict(self, matrix: Any, *, progress: bool | None = None) -> Floats: ...
-
-    @overload
-    def predict(
-        self, matrix: Any, *, out: PathName, keep: Any = None, overwrite: bool = False, progress: bool | None = None
-    ) -> Matrix | None: ...
-
-    def predict(
-        self,
-        matrix: Any,
-        *,
-        out: PathName | None = None,
-        keep: Any = None,
-        overwrite: bool = False,
-        progress: bool | None = None,
-    ) -> Floats | Matrix | None:
-        """A float64 prediction for every row, with columns and categories matched by name.
-
-        Args:
-            matrix: A `Matrix`, whatever `mmapmatrix.open` takes, or a DataFrame. Or an array of just the
-                features, in the order of `feature_names_in_`.
-            out: A `.npy`, `.h5`, `.csv` or `.parquet` file to stream them to, with the row labels. The result
-                is then that file as a `Matrix`, or None for CSV and Parquet.
-            keep: Columns to copy into `out`, before the predictions. If a target is among them, its
-                prediction is named `predicted_NAME`.
-            overwrite: Replace `out` if it exists.
-            progress: Show a bar. By default, on a terminal and in Jupyter.
-
-        >>> from mmapmatrix.regress import LinearRegressor
-        >>> model = LinearRegressor().fit("homes.npy", target="price", features=["area"])
-        >>> model.predict("homes.npy").round().tolist()
-        [270.0, 437.0, 604.0, 159.0]
-        """
-        overwrite, progress = boolean(overwrite, "overwrite"), checked_progress(progress)
-        self._require_fitted()
-        if keep is not None and (out is None or is_array(matrix)):
-            raise ValueError("keep copies named columns into a file, so it needs out=, and a Matrix or a DataFrame")
-        matrix = self._opened(matrix)
-        kept = [] if keep is None else _kept_columns(matrix, keep)
-        view, targets = view_to_predict(self._spec, type(self).__name__, matrix, kept), self._spec.targets
-        encoder = Examples(view, replace(self._fitted_spec(), target=None)).encoder()
-
-        def predict(run: View) -> Floats:
-            return self._predict_batch(encoder.read_complete(run).inputs)
-
-        def batches() -> Generator[Floats, None, None]:
-            yield from scan(view, predict, doing="predicting", progress=progress, **encoder.scan_options())
-            warn_of_unseen(sorted(encoder.unseen), _TAKES_THE_MEAN)
-
-        if out is not None:
-            if is_frame(matrix):
-                take_labels(view, matrix)
-            # Without `closing`, a failed write would leave the threads waiting.
-            with readable_only_by(self._readers & readers_of(matrix)), closing(batches()) as stream:
-                return write_predictions(stream, view.select(columns=kept), targets, os.path.expanduser(out), overwrite)
-        remedy = "stream them to a file with out="
-        require_memory(8 * len(view) * len(targets), f"predicting {len(view):,} rows", remedy)
-        predictions, done = np.empty((len(view), len(targets))), 0
-        for batch in batches():
-            predictions[done : done + len(batch)] = batch
-            done += len(batch)
-        return predictions[:, 0] if self._spec.has_one_target else predictions
-
-    def score(self, matrix: Any, y: Any = None, *, sample_weight: Any = None, progress: bool | None = None) -> float:
-        """R² over the rows that have a target; with several targets, their average.
-
-        Args:
-            matrix: A `Matrix`, whatever `mmapmatrix.open` takes, or a DataFrame. Or an array of just the
-                features, in the order of `feature_names_in_`.
-            y: The true values, in place of the columns that have the targets' names.
-            sample_weight: How much each row counts: a column's name or position, or a value for each row.
-            progress: Show a bar. By default, on a terminal and in Jupyter.
-
-        >>> from mmapmatrix.regress import LinearRegressor
-        >>> model = LinearRegressor().fit("homes.npy", target="price", features=["area"])
-        >>> round(model.score("homes.npy"), 2)
-        0.98
-        """
-        return float(self._evaluate(matrix, checked_progress(progress), y, sample_weight).model.r2.mean())
-
-    def set_fit_request(self, *, sample_weight: bool | str | None) -> Self:
-        """Say whether scikit-learn's tools pass their weights to `fit`, where its metadata routing is on.
-
-        Args:
-            sample_weight: True or False, or the name that they have the weights under.
-
-        >>> from mmapmatrix.regress import LinearRegressor
-        >>> LinearRegressor().set_fit_request(sample_weight=True).get_metadata_routing().fit.requests
-        {'sample_weight': True}
-        """
-        return self._with_request("fit", sample_weight)
-
-    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
-        """Say whether scikit-learn's tools pass their weights to `score`, where its metadata routing is on.
-
-        Args:
-            sample_weight: True or False, or the name that they have the weights under.
-
-        >>> from mmapmatrix.regress import LinearRegressor
-        >>> LinearRegressor().set_score_request(sample_weight="w").get_metadata_routing().score.requests
-        {'sample_weight': 'w'}
-        """
-        return self._with_request("score", sample_weight)
-
-    def _with_request(self, method: str, sample_weight: bool | str | None) -> Self:
-        self._metadata_request = self.get_metadata_routing()
-        getattr(self._metadata_request, method).add_request(param="sample_weight", alias=sample_weight)
-        return self
 
     def save(self, path: PathName, *, overwrite: bool = False) -> None:
         """Write the fitted model to one versioned file, with no pickle in it.
@@ -352,6 +242,44 @@ class Regressor(Estimator, Pickled, ABC):
     def _restore(self, arrays: dict[str, Array]) -> None:
         """Set the fitted attributes from what `_arrays` gave."""
 
+    @abstractmethod
+    def _output_names(self) -> tuple[str, ...]:
+        """The names of the columns that `_predict_batch` gives."""
+
+    def _apply(
+        self, matrix: Any, doing: str, out: PathName | None, keep: Any, overwrite: bool, progress: bool | None
+    ) -> Floats | Matrix | None:
+        """What `_predict_batch` gives for every row, as an array or in the file `out`."""
+        overwrite, progress = boolean(overwrite, "overwrite"), checked_progress(progress)
+        self._require_fitted()
+        if keep is not None and (out is None or is_array(matrix)):
+            raise ValueError("keep copies named columns into a file, so it needs out=, and a Matrix or a DataFrame")
+        matrix = self._opened(matrix)
+        kept = [] if keep is None else _kept_columns(matrix, keep)
+        view, names = view_to_predict(self._spec, type(self).__name__, matrix, kept), self._output_names()
+        encoder = Examples(view, replace(self._fitted_spec(), target=None)).encoder()
+
+        def predict(run: View) -> Floats:
+            return self._predict_batch(encoder.read_complete(run).inputs)
+
+        def batches() -> Generator[Floats, None, None]:
+            yield from scan(view, predict, doing=doing, progress=progress, **encoder.scan_options())
+            warn_of_unseen(sorted(encoder.unseen), _TAKES_THE_MEAN)
+
+        if out is not None:
+            if is_frame(matrix):
+                take_labels(view, matrix)
+            # Without `closing`, a failed write would leave the threads waiting.
+            with readable_only_by(self._readers & readers_of(matrix)), closing(batches()) as stream:
+                return write_predictions(stream, view.select(columns=kept), names, os.path.expanduser(out), overwrite)
+        remedy = "stream them to a file with out="
+        require_memory(8 * len(view) * len(names), f"{doing} {len(view):,} rows", remedy)
+        predictions, done = np.empty((len(view), len(names))), 0
+        for batch in batches():
+            predictions[done : done + len(batch)] = batch
+            done += len(batch)
+        return predictions[:, 0] if self._spec.has_one_target else predictions
+
     def _opened(self, table: Any) -> Any:
         table = opened(table, self._spec)
         if not self._spec.knows_conventions and is_stored(table):
@@ -372,6 +300,95 @@ class Regressor(Estimator, Pickled, ABC):
         self._spec, self._means = spec, means
         self.feature_names_in_, self.n_features_in_ = spec.features, len(spec.features)
         self.n_samples_seen_, self.n_samples_skipped_ = seen, skipped
+
+
+class Regressor(Model):
+    """A model that predicts targets."""
+
+    @overload
+    def predict(self, matrix: Any, *, progress: bool | None = None) -> Floats: ...
+
+    @overload
+    def predict(
+        self, matrix: Any, *, out: PathName, keep: Any = None, overwrite: bool = False, progress: bool | None = None
+    ) -> Matrix | None: ...
+
+    def predict(
+        self,
+        matrix: Any,
+        *,
+        out: PathName | None = None,
+        keep: Any = None,
+        overwrite: bool = False,
+        progress: bool | None = None,
+    ) -> Floats | Matrix | None:
+        """A float64 prediction for every row, with columns and categories matched by name.
+
+        Args:
+            matrix: A `Matrix`, whatever `mmapmatrix.open` takes, or a DataFrame. Or an array of just the
+                features, in the order of `feature_names_in_`.
+            out: A `.npy`, `.h5`, `.csv` or `.parquet` file to stream them to, with the row labels. The result
+                is then that file as a `Matrix`, or None for CSV and Parquet.
+            keep: Columns to copy into `out`, before the predictions. If a target is among them, its
+                prediction is named `predicted_NAME`.
+            overwrite: Replace `out` if it exists.
+            progress: Show a bar. By default, on a terminal and in Jupyter.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> model = LinearRegressor().fit("homes.npy", target="price", features=["area"])
+        >>> model.predict("homes.npy").round().tolist()
+        [270.0, 437.0, 604.0, 159.0]
+        """
+        return self._apply(matrix, "predicting", out, keep, overwrite, progress)
+
+    def score(self, matrix: Any, y: Any = None, *, sample_weight: Any = None, progress: bool | None = None) -> float:
+        """R² over the rows that have a target; with several targets, their average.
+
+        Args:
+            matrix: A `Matrix`, whatever `mmapmatrix.open` takes, or a DataFrame. Or an array of just the
+                features, in the order of `feature_names_in_`.
+            y: The true values, in place of the columns that have the targets' names.
+            sample_weight: How much each row counts: a column's name or position, or a value for each row.
+            progress: Show a bar. By default, on a terminal and in Jupyter.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> model = LinearRegressor().fit("homes.npy", target="price", features=["area"])
+        >>> round(model.score("homes.npy"), 2)
+        0.98
+        """
+        return float(self._evaluate(matrix, checked_progress(progress), y, sample_weight).model.r2.mean())
+
+    def set_fit_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Say whether scikit-learn's tools pass their weights to `fit`, where its metadata routing is on.
+
+        Args:
+            sample_weight: True or False, or the name that they have the weights under.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> LinearRegressor().set_fit_request(sample_weight=True).get_metadata_routing().fit.requests
+        {'sample_weight': True}
+        """
+        return self._with_request("fit", sample_weight)
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Say whether scikit-learn's tools pass their weights to `score`, where its metadata routing is on.
+
+        Args:
+            sample_weight: True or False, or the name that they have the weights under.
+
+        >>> from mmapmatrix.regress import LinearRegressor
+        >>> LinearRegressor().set_score_request(sample_weight="w").get_metadata_routing().score.requests
+        {'sample_weight': 'w'}
+        """
+        return self._with_request("score", sample_weight)
+
+    def _with_request(self, method: str, sample_weight: bool | str | None) -> Self:
+        self._metadata_request = self.get_metadata_routing()
+        getattr(self._metadata_request, method).add_request(param="sample_weight", alias=sample_weight)
+        return self
+
+    def _output_names(self) -> tuple[str, ...]:
+        return self._spec.targets
 
     def _evaluate(self, matrix: Any, progress: bool | None, y: Any = None, sample_weight: Any = None) -> Evaluation:
         self._require_fitted()
