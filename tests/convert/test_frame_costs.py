@@ -131,10 +131,12 @@ def test_categories_that_do_not_fit_are_refused(configure, store, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("hand_over", "to"), [(mm.Matrix.to_pandas, "pandas"), (lambda matrix: mm.convert(matrix, "out.csv"), "a CSV")]
+    "hand_over",
+    [mm.Matrix.to_pandas, pa.table, lambda matrix: mm.convert(matrix, "out.csv")],
+    ids=["pandas", "Arrow", "CSV"],
 )
-def test_categories_that_do_not_fit_once_more_are_refused(configure, hand_over, to):
+def test_categories_that_do_not_fit_once_more_are_refused(configure, hand_over):
     matrix = mm.convert(long_texts(), "t.npy")
     configure(free_memory=60 << 20)
-    with pytest.raises(MemoryError, match=f"handing 400 categories to {to}"):
+    with pytest.raises(MemoryError, match="400 categories .*needs .* side_columns"):
         hand_over(matrix)
