@@ -124,3 +124,12 @@ def test_flags_take_dicts_and_lists_of_lines(cli):
     flags = "--header", "0,1", "--na-values", '{"a.x": [-1]}', "--categorical", '{"y.x": ["0", "1"]}'
     assert cli("convert", "in.csv", "-o", "out.npy", *flags)[0] == 0
     assert str(mm.open("out.npy")[:].tolist()) == "[[nan, 1.0], [2.0, 0.0]]"
+
+
+def test_words_below_whole_names_get_both_readings_beside_another_fault(read):
+    text = "left,right\nlow,high\n1.5,2.5\n-,3.5\n4.5,5.5\n6.5,7.5\n"
+    with pytest.raises(mm.ParseError) as caught:
+        read(text)
+    joined, skipped = (read(text, **options) for options in advised_options(caught.value)[:2])
+    assert (joined.columns, skipped.columns) == (("left.low", "right.high"), ("left", "right"))
+    assert joined[:, 1].tolist() == skipped[:, 1].tolist() == [2.5, 3.5, 5.5, 7.5]

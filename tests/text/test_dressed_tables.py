@@ -59,6 +59,7 @@ def dressed(seed):
         groups = ["left", "right"] if form == "levels" and width == 2 else ["left", "left"]  # one alone is a title
         header = [[*groups, *["right"] * (width - 2)], lower]
         header += [[""] * width] * (form == "pivot")
+        needs_advice |= groups[0] != groups[1] and not labels  # words below names that all differ could be a bad row
         names = [f"{upper}.{name}" for upper, name in zip(*header[:2], strict=True)]
     corners = {"pivot": ["", "year", "id"], "levels": ["id", ""]}.get(form, ["id", "", ""])
 

@@ -144,11 +144,15 @@ class _Trials:
                     yield Remedy(f"for table {number}", self._for_the_file(options))
 
     def _tried(self, remedies: list[Remedy]) -> Iterator[Remedy]:
-        """The remedies that work. Until one does, each is completed with what its next faults ask for."""
+        """The remedies that work. Until one does, each is completed with what its next faults ask for.
+
+        A list of lines to skip always is, as it is the other reading of a line that could be a part of the header.
+        """
         outcomes = [(remedy, self._read(remedy.options)) for remedy in remedies]
         seen: list[Any] = []
         for (when, options), outcome in outcomes:
-            whole = self._completed(options, outcome, 0 if seen else _MOST_STEPS)
+            may_grow = not seen or isinstance(options.get("skiprows"), list)
+            whole = self._completed(options, outcome, _MOST_STEPS if may_grow else 0)
             if whole is not None and when not in seen and whole not in seen:
                 seen += [when, whole]
                 yield Remedy(when, self._for_the_file(whole))
@@ -162,7 +166,8 @@ class _Trials:
         is_all_left_out = outcome is not None and not outcome.bad and "exclude" in options
         for _, more in self._remedies(outcome) if outcome and steps and not is_all_left_out else ():
             merged = options | more
-            undoes = any(not isinstance(more[name], list | dict) for name in options.keys() & more.keys() - {"dtype"})
+            changed = [name for name in options.keys() - {"dtype"} if merged[name] != options[name]]
+            undoes = any(not isinstance(merged[name], list | dict) for name in changed)
             if merged != options and not undoes and self._left > 0:
                 further = self._read(merged)
                 has_moved_on = not isinstance(further, Fault) or str(further) != str(outcome)
@@ -371,11 +376,11 @@ class _Rules:
             yield Remedy(
                 "if this line names the columns", {"header": 0, "skiprows": line - 1} if line > 1 else {"header": 0}
             )
-        if header is not None and line <= _MOST_TOKENS:
-            yield Remedy(when, {"skiprows": [at for at in range(line) if at != header - 1]})
         if header is not None and only_words and line - header < _MOST_TOKENS:
             above = {"skiprows": header - 1} if header > 1 else {}
-            yield Remedy("if it is a part of the header", {"header": list(range(line - header + 1)), **above})
+            yield Remedy("if this line is a part of the header", {"header": list(range(line - header + 1)), **above})
+        if header is not None and line <= _MOST_TOKENS:
+            yield Remedy(when, {"skiprows": [at for at in range(line) if at != header - 1]})
         is_other_width = self._bad.row.fault != kernels.Fault.NOT_NUMBER
         if header is not None and is_other_width and len(set(self._sample.counts[:2])) == 1:
             yield Remedy("if the line above is a title", {"skiprows": line - 1})
