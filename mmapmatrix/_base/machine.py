@@ -1,8 +1,9 @@
-"""How many cores and how much memory this process may use, and how many threads follow from those."""
+"""The cores, memory and file descriptors that this process may use, and how many threads follow from those."""
 
 import contextlib
 import functools
 import os
+import resource
 import sys
 from collections.abc import Iterator
 
@@ -29,6 +30,15 @@ def threads_for(tasks: int | None = None, bytes_each: int = 0, cores: int | None
     if threads > 1 and threads * bytes_each > _ALWAYS_FITS:
         threads = min(threads, free_memory() // 4 // bytes_each)
     return max(threads, 1)
+
+
+def spare_descriptors() -> int:
+    """How many more files this process may open."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    try:
+        return sys.maxsize if limit == resource.RLIM_INFINITY else limit - len(os.listdir("/dev/fd"))
+    except OSError:  # there is no such folder, or no descriptor to list it with
+        return limit // 2
 
 
 def local_ranks(unless_told: int = 1) -> int:
@@ -73,13 +83,15 @@ def free_memory(root: str | os.PathLike[str] = "/") -> int:
     except (OSError, KeyError):
         free = system.free_memory_without_proc()
     for folder, is_old in _cgroups(root, "memory"):
-        limit, usage = ("limit_in_bytes", "usage_in_bytes") if is_old else ("max", "current")
-        with contextlib.suppress(OSError, ValueError):  # no such controller here, or a limit of "max"
-            room = int(_read(folder, f"memory.{limit}")) - int(_read(folder, f"memory.{usage}"))
-            if room < free:
-                counters, prefix = _counters(_read(folder, "memory.stat")), "total_" * is_old
-                cache = sum(counters.get(f"{prefix}{state}_file", 0) for state in ("active", "inactive"))
-                free = min(free, room + cache)
+        # Beyond `high` a process is not killed, but slowed until it all but stands still.
+        limits, usage = (["limit_in_bytes"], "usage_in_bytes") if is_old else (["max", "high"], "current")
+        for limit in limits:
+            with contextlib.suppress(OSError, ValueError):  # no such controller here, or a limit of "max"
+                room = int(_read(folder, f"memory.{limit}")) - int(_read(folder, f"memory.{usage}"))
+                if room < free:
+                    counters, prefix = _counters(_read(folder, "memory.stat")), "total_" * is_old
+                    cache = sum(counters.get(f"{prefix}{state}_file", 0) for state in ("active", "inactive"))
+                    free = min(free, room + cache)
     return max(free, 0)
 
 

@@ -21,6 +21,7 @@ HUGE_PAGE_BYTES = 2 << 20
 _MOST_TRANSFER_BYTES = (1 << 31) - HUGE_PAGE_BYTES  # Linux cuts a read or write of 2 GiB short, and macOS refuses it
 _UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.ENOSYS)
 _MADV_HUGEPAGE, _MADV_WIPEONFORK = 14, 18  # Linux's numbers, which not every build of Python has names for
+_TMPFS_AND_RAMFS = (0x01021994, 0x858458F6)
 _ACCESS_LISTS = ("system.posix_acl_access", "system.posix_acl_default")
 
 # ---- Files
@@ -67,13 +68,23 @@ def bypass_cache(descriptor: int) -> None:
 
 
 def allocate(descriptor: int, offset: int, size: int) -> None:
-    """Try to set room aside on the disk. The file may grow by it, and a failure is no error.
+    """Try to set room aside on a disk, but never in memory. The file may grow by it, and a failure is no error.
 
     macOS's F_PREALLOCATE is left alone. Its room lies past the end of the file, so writes would still lengthen it.
     """
     # Where a file system lacks this call, `os.posix_fallocate` would write to every block instead.
-    if sys.platform == "linux" and (call := _c_function("fallocate64") or _c_function("fallocate")):
+    call = sys.platform == "linux" and (_c_function("fallocate64") or _c_function("fallocate"))
+    if call and not is_in_memory(descriptor):
         call(descriptor, 0, ctypes.c_int64(offset), ctypes.c_int64(size))
+
+
+def is_in_memory(file: str | int) -> bool:
+    """Whether a file or folder is on tmpfs or ramfs, where its room counts as the memory of whoever takes it."""
+    if sys.platform == "linux":
+        about = (ctypes.c_ulong * 32)()  # room for a `struct statfs`, which starts with the file system's type
+        call, which = ("fstatfs", file) if isinstance(file, int) else ("statfs", os.fsencode(file))
+        return not _c_function(call)(which, about) and about[0] in _TMPFS_AND_RAMFS
+    return False
 
 
 def copy_access_lists(old: str, new: str) -> None:

@@ -6,6 +6,7 @@
 The pool has no size of its own: a task that finds no idle thread gets a new one, so tasks may wait for each other.
 Each user decides how many to run, by `machine.threads_for`. The threads are daemons, which is why this is not a
 `ThreadPoolExecutor`: Python would wait at exit for one that reads a silent pipe, or serves an unfinished epoch.
+The last section says how they, and a user's daemon threads inside our calls, are stopped at exit.
 """
 
 from __future__ import annotations
@@ -17,19 +18,23 @@ import queue
 import sys
 import threading
 import time
+import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import Context, ContextVar
 from functools import partial
+from types import FrameType
 from typing import Any, Generic, TypeVar, cast
 
 from mmapmatrix._base.configuration import config, configured
 from mmapmatrix._base.warnings import WarningRecord, WarningTotal, collecting_warnings, emit
+from mmapmatrix._native import kernels
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_PACKAGE = __name__.partition(".")[0]
 _IDLE_SECONDS = 1.0
 _POLL_SECONDS = 0.05
 
@@ -56,8 +61,10 @@ class Task(Generic[Result]):
     def wait(self, timeout: float | None = None) -> bool:
         """Wait, and say whether the task is done.
 
-        A task never waits for itself, as a finalizer inside it might ask it to.
+        A task never waits for itself, as a finalizer inside it might ask it to. Nor does the interpreter's last
+        collection wait, by which time no other thread runs.
         """
+        timeout = 0 if sys.is_finalizing() else timeout
         return self.thread != threading.get_ident() and self._done.wait(timeout)
 
     def result(self) -> Result:
@@ -91,7 +98,7 @@ def start_task(work: Callable[[], Result]) -> Task[Result]:
         _, inbox = _idle.pop()
     except IndexError:
         inbox = _Inbox()
-        threading.Thread(target=_serve, args=[inbox], name="mmapmatrix", daemon=True).start()
+        threading.Thread(target=_serve, args=[inbox], name=_PACKAGE, daemon=True).start()
     _running.add(task)
     inbox.put(task)
     return task
@@ -133,6 +140,7 @@ def _forget_threads() -> None:
     _idle.clear()
     _running.clear()
     _long_calls.clear()
+    _streams.clear()
 
 
 os.register_at_fork(before=_end_idle_threads, after_in_child=_forget_threads)
@@ -197,14 +205,17 @@ def ordered_map(
     """
     if threads < 1:
         raise ValueError(f"threads is at least 1, not {threads}")
-    stream, workers = _Stream(work, items, threads + 2, meanwhile), []
+    stream, workers = _Stream(work, items, threads, turns, meanwhile), []
     try:
+        _streams.add(stream)
+        stop_if_exiting()
         for number in range(threads):
             workers.append(start_task(partial(stream.serve, number)))
         yield from stream.results()
     finally:
         if not stream.is_inherited:
-            stream.stop(workers, turns)
+            stream.stop(workers)
+        _streams.discard(stream)
 
 
 def worker_number() -> int:
@@ -214,6 +225,7 @@ def worker_number() -> int:
 
 def stop_if_abandoned() -> None:
     """Raise Stopped if nobody waits any more for the present `work` of an `ordered_map`. Long work should call this."""
+    stop_if_exiting()
     if (stream := _served.get()[0]) is not None and stream.is_abandoned:
         raise Stopped
 
@@ -262,9 +274,17 @@ class _Stream(Generic[Item, Result]):
     """What the workers and the caller of one `ordered_map` share."""
 
     def __init__(
-        self, work: Callable[[Item], Result], items: Iterable[Item], limit: int, meanwhile: Callable[[], bool]
+        self,
+        work: Callable[[Item], Result],
+        items: Iterable[Item],
+        threads: int,
+        turns: Sequence[Turns],
+        meanwhile: Callable[[], bool],
     ) -> None:
         self.is_abandoned = False
+        self.caller = threading.get_ident()
+        """The thread that last asked for a result."""
+        self._threads, self._turns = threads, turns
         self._is_stopped = False
         self._process = os.getpid()
         self._work, self._meanwhile = work, meanwhile
@@ -276,7 +296,7 @@ class _Stream(Generic[Item, Result]):
         self._done: queue.SimpleQueue[tuple[int, _Outcome[Result]]] = queue.SimpleQueue()
         self._early: dict[int, _Outcome[Result]] = {}
         self._permits: queue.SimpleQueue[None] = queue.SimpleQueue()
-        for _ in range(limit):
+        for _ in range(threads + 2):
             self._permits.put(None)
 
     @property
@@ -284,17 +304,26 @@ class _Stream(Generic[Item, Result]):
         """Whether this is a forked process, which has none of the workers, and may have their locks held."""
         return os.getpid() != self._process
 
-    def stop(self, workers: list[Task[None]], turns: Sequence[Turns]) -> None:
+    @property
+    def is_working(self) -> bool:
+        return bool(self._working)
+
+    def abandon(self) -> None:
+        """Have the workers take no more items, and wake the caller if it waits for one."""
         self._is_stopped = self.is_abandoned = True
-        for each in turns:
+        for each in self._turns:
             each.stop()
-        for _ in range(len(workers) + 1):  # Ctrl-C may have kept the last one off the list
+        for _ in range(self._threads):
             self._permits.put(None)
+        self._done.put((-1, (Stopped(), [])))
+
+    def stop(self, workers: list[Task[None]]) -> None:
+        self.abandon()
         deadline = time.monotonic() + 1  # a worker that waits on a silent pipe cannot be woken
         for number, worker in enumerate(workers):
             worker.wait(max(deadline - time.monotonic(), 0))
-            if number in self._working and not sys.is_finalizing():
-                worker.wait()  # a worker that the exit catches in native code would abort the process
+            if number in self._working:
+                worker.wait()
         # An error among the unclaimed results leads back here through its traceback, and that cycle would keep them
         # all.
         self._early.clear()
@@ -339,9 +368,12 @@ class _Stream(Generic[Item, Result]):
                     "this pass began before the process was forked, and its threads stayed in the parent; "
                     "start a new pass here"
                 )
+            self.caller = threading.get_ident()
             stop_if_abandoned()
-            while wanted not in early:
+            while wanted not in early and not self.is_abandoned:
                 early.update([self._done.get()])
+            if self.is_abandoned:  # only the exit abandons a stream whose caller is still there
+                raise SystemExit
             outcome, warnings = early.pop(wanted)
             emit(*warnings)
             try:
@@ -377,6 +409,7 @@ class _Stream(Generic[Item, Result]):
 
 
 _served: ContextVar[tuple[_Stream[Any, Any] | None, int]] = ContextVar("served", default=(None, 0))
+_streams: set[_Stream[Any, Any]] = set()
 
 
 # ---- Calls that cannot be interrupted
@@ -388,7 +421,7 @@ def interruptibly(call: Callable[..., Result], *arguments: Any) -> Result:
     """`call(*arguments)`, such as one of LAPACK's on a large matrix, in a way that Ctrl-C does not wait for.
 
     The call runs on another thread, and is left to finish alone if the caller is stopped. So it must change nothing,
-    and release the GIL. It must not use our kernels, in which a thread cannot outlive the interpreter.
+    and release the GIL.
     """
     stop_if_abandoned()
     _long_calls.add(task := start_task(partial(call, *arguments)))
@@ -403,7 +436,6 @@ def has_long_calls() -> bool:
     return not all(task.is_done for task in list(_long_calls))
 
 
-@atexit.register
 def _wait_for_long_calls() -> None:
     """Let long calls finish before the exit, at which BLAS frees its buffers. A script that dies of Ctrl-C need not."""
     is_script = not hasattr(sys, "ps1")
@@ -423,3 +455,79 @@ def _blas() -> Any:
     from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped,unused-ignore]
 
     return ThreadpoolController().select(user_api="blas")
+
+
+# ---- The exit
+#
+# Python ends without regard for daemon threads. One that it catches in HDF5, Arrow or BLAS leaves a lock held or uses
+# freed memory, and the process hangs or aborts. So first every call of ours on another thread ends in SystemExit,
+# which cleans up as Ctrl-C does and ends a thread in silence.
+
+_MOST_EXIT_SECONDS = 3.0  # a thread may be reading a silent pipe, or be in a user's function
+_READER_SECONDS = 0.5  # for another library's thread, which reads ahead, to come back for its error
+
+_is_exiting = False
+_last_calls: list[Callable[[], object]] = []
+
+
+def at_exit(call: Callable[[], object]) -> None:
+    """Make a call after all exit handlers, once the other threads have left our code."""
+    _last_calls.append(call)
+
+
+def stop_if_exiting() -> None:
+    """End a thread that the exit would leave behind. Call this before a library that would not outlast that."""
+    if _is_exiting:
+        raise SystemExit
+
+
+class _LastExitHandler:
+    """Acts after every other exit handler, as one of those may call us, or wait for a thread that does.
+
+    `atexit` has no way to ask for the last place, but it lets go of its handlers only once it has called them all.
+    """
+
+    _was_called = False  # multiprocessing drops the handlers of a forked child without calling them
+
+    def __call__(self) -> None:
+        self._was_called = True
+
+    def __del__(self) -> None:
+        if self._was_called:
+            _stop_other_threads()
+            for call in _last_calls:
+                call()
+
+
+atexit.register(_LastExitHandler())
+
+
+def _stop_other_threads() -> None:
+    global _is_exiting
+    _is_exiting, start = True, time.monotonic()
+    started = [each for each in threading.enumerate() if not isinstance(each, threading._DummyThread)]
+    kernels.park_at_exit([each.ident for each in started if each.daemon and each.ident])
+    streams, pythons = list(_streams), {each.ident for each in started}
+    read_elsewhere = {stream for stream in streams if stream.caller not in pythons}
+    for stream in streams:
+        stream.abandon()
+    calls = _calls_on_other_threads()
+    while time.monotonic() < start + _MOST_EXIT_SECONDS:
+        is_read = time.monotonic() < start + _READER_SECONDS and read_elsewhere & _streams
+        if not (is_read or calls & _calls_on_other_threads() or any(stream.is_working for stream in streams)):
+            break
+        time.sleep(_POLL_SECONDS / 10)
+    if read_elsewhere:
+        time.sleep(_POLL_SECONDS)  # the reader needs the GIL to let go of its batches
+    _wait_for_long_calls()
+
+
+def _calls_on_other_threads() -> set[FrameType]:
+    """The outermost frame of ours on each thread, apart from this one and the pool's."""
+    calls = set()
+    for thread, innermost in sys._current_frames().items():
+        frames = [frame for frame, _ in traceback.walk_stack(innermost)]
+        ours = [frame for frame in frames if str(frame.f_globals.get("__name__")).partition(".")[0] == _PACKAGE]
+        if ours and thread != threading.get_ident() and ours[-1].f_code is not _serve.__code__:
+            calls.add(ours[-1])
+    return calls

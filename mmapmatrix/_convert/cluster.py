@@ -129,18 +129,20 @@ def _write_parts(
 
     Returns the tasks as they last ran, and their parts.
     """
-    tasks = [PartTask(partial(open_request, request), part_job) for request in requests]
-    seams, killed = SectionSeams(dtype), require("distributed", "dask").KilledWorker
+
+    def task_for(request: Request) -> PartTask:
+        return PartTask(partial(open_request, request), part_job, bool(request.section and request.section.is_guessed))
+
+    tasks, seams = list(map(task_for, requests)), SectionSeams(dtype)
 
     def settle(number: int, future: Any) -> Part:
         request = requests[number]
         if request.section and request.section.is_guessed:
-            error = future.exception()
-            if not isinstance(error, killed) and (error or not seams.fits(future.result().reached)):
-                if not error:
-                    shutil.rmtree(os.path.dirname(future.result().path))
+            if not ((guessed := future.result()) and seams.fits(guessed.reached)):
+                if guessed:
+                    shutil.rmtree(os.path.dirname(guessed.path))
                 request = replace(request, section=seams.without_guess(request.section))
-                tasks[number] = PartTask(partial(open_request, request), part_job)
+                tasks[number] = task_for(request)
                 future = _submit(client, tasks[number], 0)
         part: Part = future.result()
         return replace(part, warnings=part.warnings + seams.accept(request.section, part.reached))
@@ -149,7 +151,7 @@ def _write_parts(
 
 
 def _submit(client: Any, task: PartTask, number: int) -> Any:
-    return client.submit(write_part, task, pure=False, priority=-number)
+    return client.submit(try_part if task.is_guessed else write_part, task, pure=False, priority=-number)
 
 
 def _gather(
@@ -225,7 +227,8 @@ class PartTask:
 
     open_source: Callable[[], Source]
     job: Job
-
+    is_guessed: bool = False
+    """Whether the part starts where a record only seems to."""
     sizes: Config = field(default_factory=config)
 
 
@@ -238,6 +241,13 @@ class Part:
     """What its rows have shown. After a surprise there is no file at `path`."""
     warnings: list[WarningRecord | WarningTotal]
     reached: Reached | None
+
+
+def try_part(task: PartTask) -> Part | None:
+    """`write_part` from a guessed start. A failure may be the guess's, so it gives None, and Dask logs no error."""
+    with suppress(Exception):
+        return write_part(task)
+    return None
 
 
 def write_part(task: PartTask) -> Part:

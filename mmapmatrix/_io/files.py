@@ -41,6 +41,8 @@ class FileIdentity:
     changed_ns: int | None = field(default=None, repr=False)
     sample: int | None = field(default=None, repr=False)
     """A checksum of some bytes, for a file so new that its successor could get the very same times."""
+    meta: FileIdentity | None = field(default=None, repr=False)
+    """The .meta that is mapped along with it. It is no part of the identity, but has to stay whole too."""
 
     @classmethod
     def of(cls, path: str, status: os.stat_result | None = None) -> FileIdentity:
@@ -81,6 +83,8 @@ class FileIdentity:
 
         One that was replaced or deleted lives on under its maps.
         """
+        if self.meta:
+            self.meta.require_whole()
         try:
             status = os.stat(self.path)
         except OSError:

@@ -10,6 +10,7 @@ import numpy as np
 
 from mmapmatrix._base import Array, DType, Indices, Mask, cached_property, quoted
 from mmapmatrix._io.files import MappedFile
+from mmapmatrix._io.h5py_files import h5py_file
 from mmapmatrix._store.chunked import ChunkedStore
 from mmapmatrix._store.metadata import hdf5_errors
 from mmapmatrix._table.side_columns import (
@@ -38,12 +39,10 @@ class Hdf5Handle:
         self._datasets: dict[tuple[int, str], Any] = {}
 
     def __getitem__(self, key: str) -> Any:
-        import h5py
-
         process = os.getpid()
         if process not in self._files:
-            opened = self._files[process] = h5py.File(self.file.reader(), "r", rdcc_nbytes=0)
-            weakref.finalize(self, opened.close)
+            opened = self._files[process] = h5py_file(self.file.reader(), "r", rdcc_nbytes=0)
+            weakref.finalize(self, opened.close).atexit = False  # a daemon thread may still be reading then
         if (process, key) not in self._datasets:
             self._datasets[process, key] = self._files[process][key]
         return self._datasets[process, key]

@@ -13,7 +13,10 @@ import xxhash
 from numpy.typing import NDArray
 
 from mmapmatrix._base import Array, DType, Indices, cached_property, config, quoted
-from mmapmatrix._io.files import MappedFile
+from mmapmatrix._base.threads import stop_if_exiting
+from mmapmatrix._io.files import FileIdentity, MappedFile
+from mmapmatrix._io.h5py_files import h5py_file
+from mmapmatrix._store.directory import Directory
 from mmapmatrix._store.gather import table_of
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import Schema, Side
@@ -113,21 +116,24 @@ class StoredMetadata:
     sample_checksum: int | None
     unchecked: Mapping[SideKey, Sequence[tuple[Array, int]]]
     """The arrays of each side column, which are too long to check at open, each with its XXH3-64."""
-    modified_ns: int
-    """When the file that holds it was written."""
+    file: FileIdentity
+    """The file that holds it."""
+
+    @property
+    def modified_ns(self) -> int:
+        return self.file.modified_ns
 
 
 @contextmanager
 def open_hdf5(file: MappedFile) -> Iterator[Any]:
     """`file` through h5py, with whatever HDF5 raises turned into a FormatError."""
-    import h5py
-
-    with hdf5_errors(file.path), h5py.File(file.reader(), "r") as opened:
+    with hdf5_errors(file.path), h5py_file(file.reader(), "r") as opened:
         yield opened
 
 
 @contextmanager
 def hdf5_errors(path: str) -> Iterator[None]:
+    stop_if_exiting()
     try:
         yield
     except FormatError:
@@ -145,12 +151,46 @@ def has_metadata(path: str) -> bool:
         return False
 
 
-def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
-    """Read the group of `opened`, which is `file` through h5py. Arrays are views of the map."""
-    from h5py import h5a, h5d
+class Hdf5Group:
+    """Our group in `opened`, which is `file` through h5py. It has the methods of a Directory."""
 
-    group = opened[GROUP]
-    version = int(group.attrs["format_version"])
+    def __init__(self, opened: Any, file: MappedFile) -> None:
+        self._group, self.file = opened[GROUP], file
+        self.format_version = int(self._group.attrs["format_version"])
+
+    def has(self, name: str) -> bool:
+        return name in self._group
+
+    def mapped(self, name: str) -> tuple[Array, int]:
+        from h5py import h5a, h5d
+
+        # This uses h5py's low-level API. With its objects, opening thousands of files takes twice as long.
+        dataset = h5d.open(self._group.id, name.encode())
+        shape, dtype, digest = dataset.shape, dataset.dtype, np.zeros((), np.uint64)
+        attribute = h5a.open(dataset, b"xxh3")
+        if dtype.kind not in "Siuf" or attribute.shape != ():
+            raise FormatError(f"{self.file.path} is damaged: its {name} is of the wrong type")
+        attribute.read(digest)
+        offset = 0 if 0 in shape else dataset.get_offset()
+        # A dataset has no offset if h5repack has compressed it.
+        return self._group[name][()] if offset is None else self.file.array(offset, shape, dtype), int(digest)
+
+
+def read_meta_file(file: MappedFile) -> StoredMetadata:
+    if directory := Directory.of(file):
+        with hdf5_errors(file.path):
+            return _read_group(directory)
+    with open_hdf5(file) as opened:
+        return read_metadata(opened, file)
+
+
+def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
+    """Read the group of `opened`, which is `file` through h5py. The side columns are views of the map."""
+    return _read_group(Hdf5Group(opened, file))
+
+
+def _read_group(group: Hdf5Group | Directory) -> StoredMetadata:
+    file, version = group.file, group.format_version
     if version > FORMAT_VERSION:
         raise NewerFormat(
             f"{file.path} has format version {version}, and this release reads up to {FORMAT_VERSION}; "
@@ -160,17 +200,9 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
     digests = []
 
     def mapped(name: str) -> tuple[Array, int]:
-        # This uses h5py's low-level API. With its objects, opening thousands of files takes twice as long.
-        dataset = h5d.open(group.id, name.encode())
-        shape, dtype, digest = dataset.shape, dataset.dtype, np.zeros((), np.uint64)
-        attribute = h5a.open(dataset, b"xxh3")
-        if dtype.kind not in "Siuf" or attribute.shape != ():
-            raise FormatError(f"{file.path} is damaged: its {name} is of the wrong type")
-        attribute.read(digest)
-        digests.append(int(digest))
-        offset = 0 if 0 in shape else dataset.get_offset()
-        # A dataset has no offset if h5repack has compressed it.
-        return group[name][()] if offset is None else file.array(offset, shape, dtype), int(digest)
+        array, digest = group.mapped(name)
+        digests.append(digest)
+        return array, digest
 
     def checked(name: str) -> Array:
         array, expected = mapped(name)
@@ -190,7 +222,7 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
         for key in types
     }
     with_gaps = {entry["name"] for entry in entries if entry.get("has_gaps")}
-    if version < 2 or "column_text" not in group:
+    if version < 2 or not group.has("column_text"):
         columns = checked("columns")
     else:
         columns = _split_names(file.path, checked("column_text"), checked("column_ends"))
@@ -202,14 +234,13 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
         sides={key: _side_column(file.path, key, unchecked[key], types[key], key in with_gaps) for key in types},
         positions={entry["name"]: entry.get("position", 0) for entry in entries},
         units=description.get("units", {}),
-        # Formats 1 and 2 do not say, so there the spelling decides, as it does for a table of text.
-        numeric=frozenset(description.get("numeric", description["categories"])),
+        numeric=frozenset(description.get("numeric", ())),
         ordered=frozenset(description.get("ordered", description["categories"])),
         ranks=description.get(RANKS, {}),
         index_name=index["name"] if index else None,
         categories={name: tuple(values) for name, values in description["categories"].items()},
         moments=Moments(rows, np.array(moments, np.float64)),
-        checksums=checksums,
+        checksums=checksums.copy(),
         provenance=description["provenance"],
         digest=checksum(np.array(digests, np.uint64)),
     )
@@ -219,8 +250,7 @@ def read_metadata(opened: Any, file: MappedFile) -> StoredMetadata:
                 f"{file.path} is damaged: its {side_in_words(key)} has {len(column)} values for {rows} rows"
             )
     dtype = np.dtype(description["dtype"])
-    sample, modified_ns = description["sample_checksum"], file.identity.modified_ns
-    return StoredMetadata(metadata, (rows, width), dtype, sample, unchecked, modified_ns)
+    return StoredMetadata(metadata, (rows, width), dtype, description["sample_checksum"], unchecked, file.identity)
 
 
 def _split_names(path: str, text: Array, ends: Array) -> Array:
@@ -241,13 +271,24 @@ class _MappedText(TextColumn):
         with self._unmapping(rows):
             return super().take(rows)
 
+    def between(self, start: int, stop: int) -> TextColumn:
+        part = super().between(start, stop)
+        if len(self.text) <= config().checked_label_bytes or len(part.text) < _LEAST_UNMAPPED_BYTES:
+            return part
+        copy, end = TextColumn(part.text.copy(), part.ends), int(self.ends[stop - 1])
+        self._unmap(end - len(part.text), end)
+        return copy
+
     @contextmanager
     def _unmapping(self, rows: Indices) -> Iterator[None]:
         yield
         if len(rows) > 1 and len(self.text) > config().checked_label_bytes:
             start, stop = self.ends[max(rows.min() - 1, 0)], self.ends[rows.max()]
             if self.sizes(rows).sum() >= _LEAST_UNMAPPED_BYTES:
-                table_of(self.text.reshape(-1, 1)).release(np.array([[start, stop]]))
+                self._unmap(start, stop)
+
+    def _unmap(self, start: int, stop: int) -> None:
+        table_of(self.text.reshape(-1, 1)).release(np.array([[start, stop]]))
 
 
 def _side_column(

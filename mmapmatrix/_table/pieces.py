@@ -70,6 +70,10 @@ class Piece(ABC):
         """Give back the piece's memory, now that its batches have been used."""
 
 
+# The pieces at work, the files that are read ahead and the spill files get a share each. The output has the rest.
+_SHARES_OF_DESCRIPTORS = 6
+
+
 def read_pieces(
     pieces: Iterable[Piece | SerialPieces[Piece]],
     prepare: Callable[[Any], Prepared],
@@ -87,6 +91,8 @@ def read_pieces(
     `scratch` is a folder for what is read ahead of later files, where that outgrows the memory for it.
     """
     commits, places = Turns(), Turns()
+    most_files = max(machine.spare_descriptors() // _SHARES_OF_DESCRIPTORS, 1)
+    threads = min(threads, most_files)
 
     def prepared(batch: Batch) -> Prepared:
         batch.complete()
@@ -111,7 +117,7 @@ def read_pieces(
         return piece, batches, [finish() for finish in placed]
 
     with (
-        closing(ReadAhead(pieces, threads, scratch)) as ahead,
+        closing(ReadAhead(pieces, threads, scratch, most_files)) as ahead,
         closing(ordered_map(work, enumerate(ahead), threads, (commits, places), ahead.step)) as done,
     ):
         for piece, batches, results in done:
@@ -146,7 +152,7 @@ class SpillFile:
 
     def __init__(self, folder: str) -> None:
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, self._file.close).atexit = False  # a daemon thread may still be reading then
 
     @property
     def size(self) -> int:
@@ -211,8 +217,13 @@ class _Open:
 class ReadAhead(Generic[Item]):
     """Iterates over the pieces in order, on one thread at a time. Any other thread may call `step`."""
 
-    def __init__(self, source: Iterable[Item | SerialPieces[Item]], threads: int, scratch: str | None) -> None:
+    def __init__(
+        self, source: Iterable[Item | SerialPieces[Item]], threads: int, scratch: str | None, most_files: int
+    ) -> None:
+        """`most_files` limits the open series, and likewise the spill files."""
         self._source, self._threads, self._scratch = iter(source), threads, scratch
+        self._most_files = most_files
+        self._spills: weakref.WeakSet[SpillFile] = weakref.WeakSet()
         self._lock = threading.Lock()
         self._open: deque[_Open] = deque()
         self._has_more = True
@@ -275,7 +286,8 @@ class ReadAhead(Generic[Item]):
                 if later.is_worth_a_step and later.lock.acquire(blocking=False):
                     return later
             readers = sum(each.series.memory for each in self._open)
-            if len(self._open) >= 2 * self._threads or (readers and readers > machine.free_memory() // 4):
+            is_full = len(self._open) >= min(2 * self._threads, self._most_files)
+            if is_full or (readers and readers > machine.free_memory() // 4):
                 return None
             if opened := self._open_next():
                 opened.lock.acquire()
@@ -298,16 +310,17 @@ class ReadAhead(Generic[Item]):
     def _has_disk(self) -> bool:
         """Whether there is room to spill more. Most of the disk stays free for the output."""
         with suppress(OSError):
-            if self._scratch:
+            if self._scratch and len(self._spills) < self._most_files and not system.is_in_memory(self._scratch):
                 return shutil.disk_usage(self._scratch).free > 4 * (self._on_disk + self._memory)
         return False
 
     def _find_room(self, later: _Open, step: _Step) -> None:
         size, scratch = step.piece.held_bytes, self._scratch
-        if scratch and self._in_memory >= self._memory:
+        if scratch and self._in_memory >= self._memory and self._has_disk():
             try:
                 if later.spill is None or later.spill.size >= config().spill_file_bytes:
                     later.spill = SpillFile(scratch)
+                    self._spills.add(later.spill)
                 step.piece.set_aside(later.spill)
                 step.on_disk = size
             except Exception:  # reading ahead only saves time, so it is no reason to fail

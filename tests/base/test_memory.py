@@ -25,6 +25,20 @@ MEMINFO = {"proc/meminfo": "MemTotal: 9000 kB\nMemAvailable: 8000 kB\nHugePages_
             600,
             id="version 2, on an ancestor",
         ),
+        *(
+            pytest.param(
+                {
+                    "proc/self/cgroup": "0::/\n",
+                    "sys/fs/cgroup/memory.max": f"{most}\n",
+                    "sys/fs/cgroup/memory.high": f"{high}\n",
+                    "sys/fs/cgroup/memory.current": "900\n",
+                    "sys/fs/cgroup/memory.stat": "inactive_file 30\n",
+                },
+                130,
+                id=f"version 2, with max {most} and high {high}",
+            )
+            for most, high in [("max", 1000), (5000, 1000), (1000, "max")]
+        ),
         pytest.param(
             {
                 "proc/self/cgroup": "5:cpu:/other\n4:memory:/docker/abc\n",

@@ -5,6 +5,7 @@ import fcntl
 import mmap
 import os
 import stat
+import tempfile
 from types import SimpleNamespace
 
 import numpy as np
@@ -172,3 +173,11 @@ def test_the_finder_s_files_do_not_block_an_output(source, monkeypatch):
     monkeypatch.setattr(os, "unlink", unlink_both)
     assert len(mm.convert(source, source.with_suffix(".npy"))) == len(VALUES)
     assert not folder.exists()
+
+
+@pytest.mark.skipif(not os.path.isdir("/dev/shm"), reason="this system has no tmpfs there")
+def test_no_room_is_allocated_ahead_in_memory():
+    assert not system.is_in_memory("/proc")
+    with tempfile.TemporaryFile(dir="/dev/shm") as file:
+        system.allocate(file.fileno(), 0, 1 << 20)
+        assert os.fstat(file.fileno()).st_blocks == 0

@@ -1,5 +1,6 @@
 """Converting on a Dask cluster of two processes on loopback gives what one machine gives."""
 
+import logging
 import os
 import signal
 import warnings
@@ -348,6 +349,18 @@ def test_one_file_is_spread_over_the_workers(both, sections):
 def test_a_section_that_guessed_wrong_runs_again(line, both, sections):
     both(one_file(line, 1700), index_col="id", categorical="city")
     assert sections
+
+
+def test_a_wrong_guess_that_fails_is_not_logged(client_here, sections, caplog):
+    source = one_file(lambda row: f'r{row},{row},"' + "9,nine\n" * 4000 * (row == 1000) + 'x"', 1700)
+    (log := logging.getLogger("distributed.worker")).addHandler(caplog.handler)
+    try:
+        with caplog.at_level(logging.WARNING, log.name):
+            assert len(mm.convert(source, "parts/", client=client_here, index_col="id", exclude="city")) == 1700
+    finally:
+        log.removeHandler(caplog.handler)
+    assert sections
+    assert "Compute Failed" not in caplog.text
 
 
 @pytest.mark.parametrize("options", [{}, {"skipfooter": 200}])

@@ -34,3 +34,12 @@ def test_duckdb_in_and_out(tmp_path):
         assert m.index[:3].tolist() == [0, 7, 14]
         totals = "select site::varchar, sum(x), max(i) from {} group by 1 order by 1"
         assert db.sql(totals.format("m")).fetchall() == db.sql(totals.format("query")).fetchall()
+
+
+@pytest.mark.parametrize("mistake", [{"dtype": "int8"}, {"usecols": ["absent"]}])
+def test_a_failed_conversion_leaves_the_connection_free(mistake, tmp_path):
+    with duckdb.connect() as db:
+        with pytest.raises((ValueError, KeyError)) as kept:  # as a notebook keeps the last traceback
+            mm.convert(db.sql("select i from range(30000000) t(i)"), tmp_path / "m.npy", **mistake)
+        assert kept.tb
+        assert db.sql("select 1").fetchall() == [(1,)]

@@ -3,6 +3,7 @@
 import errno
 import gzip
 import os
+import resource
 import threading
 import time
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
-from mmapmatrix._base import WarningKind, collecting_warnings, warn
+from mmapmatrix._base import WarningKind, collecting_warnings, system, warn
 from mmapmatrix._table.pieces import ReadAhead, SerialPieces, SpillFile
 from tests.convert.stopping import OPTIONS, contents, write_table
 
@@ -35,6 +36,7 @@ def shelved(monkeypatch, configure):
         return current(self)
 
     monkeypatch.setattr(ReadAhead, "_current", eager)
+    monkeypatch.setattr(system, "is_in_memory", lambda file: False)  # as the tests' own folder may be
     monkeypatch.setattr(SpillFile, "put", lambda self, data: sizes.append(len(data)) or put(self, data))
     return sizes
 
@@ -81,6 +83,24 @@ def test_row_groups_that_wait_on_the_disk(threads, shelved, monkeypatch, tmp_pat
     assert shelved
     assert m.index[:].tolist() == frame.index[:850].tolist()
     np.testing.assert_array_equal(m[:], np.column_stack([rows / 4, rows % 7])[:850])
+
+
+def test_few_descriptors_are_enough(shelved, tmp_path):
+    paths = [write_table(tmp_path / f"{at}.csv.gz", range(60 * at, 60 * at + 60)) for at in range(60)]
+    expected = converted(paths, tmp_path / "x.npy", threads=1, **OPTIONS)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/dev/fd")) + 30, limits[1]))
+    try:
+        found = converted(paths, tmp_path / "x.npy", threads=32, **OPTIONS)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert found == expected
+
+
+def test_nothing_waits_on_a_disk_that_is_memory(shelved, monkeypatch, tmp_path):
+    monkeypatch.setattr(system, "is_in_memory", lambda file: True)
+    assert len(mm.convert(archives(tmp_path), tmp_path / "x.npy", threads=2, **OPTIONS)) == 1800
+    assert not shelved
 
 
 def test_a_full_disk_only_ends_the_reading_ahead(shelved, monkeypatch, tmp_path):
@@ -141,7 +161,7 @@ def test_without_a_disk_it_stops_at_its_memory_and_tells_in_order(configure):
             read.append(name)
             yield Held(name)
 
-    ahead = ReadAhead([SerialPieces(splits(letter)) for letter in "abc"], 2, None)
+    ahead = ReadAhead([SerialPieces(splits(letter)) for letter in "abc"], 2, None, 100)
     with collecting_warnings() as warnings:
         in_order = iter(ahead)
         names = [next(in_order).name]

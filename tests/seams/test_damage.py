@@ -2,6 +2,7 @@
 
 import math
 import os
+import pickle
 
 import h5py
 import numpy as np
@@ -54,6 +55,16 @@ def test_a_side_that_is_cut_short_is_an_error_and_no_signal(suffix, compression,
         with pytest.raises(mm.FormatError, match=f"{side}.{suffix} was replaced or changed"):
             use()
     assert "open it again" in repr(both)
+
+
+def test_a_meta_that_is_cut_short_is_an_error_and_no_signal():
+    m = column("x", "x.npy")
+    pickled = pickle.loads(pickle.dumps(m))
+    os.truncate("x.npy.meta", 100)
+    for each in (m, m.select(slice(10, None)), pickled):
+        for use in (each.tail, each.to_pandas, lambda it=each: it.loc[20], lambda it=each: it.index[-1]):
+            with pytest.raises(mm.FormatError, match="x.npy.meta"):
+                use()
 
 
 def test_a_side_that_is_replaced_or_deleted_keeps_its_rows():

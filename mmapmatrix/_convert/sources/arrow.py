@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import chain, islice, takewhile
@@ -15,7 +15,6 @@ import numpy as np
 import pyarrow as pa
 
 from mmapmatrix._base import DType
-from mmapmatrix._convert.sources import arrow_rows
 from mmapmatrix._convert.sources.arrow_rows import RowMaker
 from mmapmatrix._convert.sources.source import Request
 from mmapmatrix._convert.sources.typed import (
@@ -29,11 +28,13 @@ from mmapmatrix._convert.sources.typed import (
     name_of,
     side_column_number,
 )
+from mmapmatrix._table import arrow_columns
 from mmapmatrix._table.arrow import NUMERIC_KEY, ORDERED_KEY, UNITS_KEY, side_type_of
 from mmapmatrix._table.casting import Unfit
 from mmapmatrix._table.options import INFER
 from mmapmatrix._table.pieces import Piece, SpillFile
 from mmapmatrix._table.plan import FIRST_LISTS, Family, Offer, usual_length
+from mmapmatrix._table.polars import is_polars, reader_of_polars
 from mmapmatrix._table.roles import FLOAT32
 from mmapmatrix._table.schema import Side
 from mmapmatrix._table.side_columns import INTEGERS, TEXT
@@ -45,7 +46,7 @@ class ArrowOffer(Offer):
     types: Mapping[str, Any]
     index: str | range | None
     simplified: Mapping[str, str | None]
-    """The columns that `arrow_rows.simpler` has to change, each with its dtype if it has periods."""
+    """The columns that `arrow_columns.simpler` has to change, each with its dtype if it has periods."""
     key_types: Mapping[str, Any] = field(default_factory=dict)
     """The columns that the names of folders hold."""
     int96_unit: str = "ns"
@@ -63,6 +64,7 @@ class ArrowSource(TypedSource):
     def prepare(self) -> None:
         self.step = self.rows_of_a_piece()
         self._row_maker = RowMaker(self.offer.columns, self.plan)
+        self._side_numbers = {place: number for number, place in enumerate(self.plan.side_places)}
 
     @abstractmethod
     def first_arrays(self, name: str) -> Iterator[Any]:
@@ -75,24 +77,28 @@ class ArrowSource(TypedSource):
         kinds = {name: kind for name, kind in table.types.items() if name != hidden}
         is_range = isinstance(table.index, range) and table.index == range(len(table.index))
         is_counter = is_range and table.index_name is None
-        times = {name: found for name, kind in kinds.items() if (found := side_type_of(arrow_rows.value_type(kind)))}
-        coded = {name: () for name, kind in kinds.items() if pa.types.is_dictionary(kind) and arrow_rows.is_text(kind)}
+        times = {name: found for name, kind in kinds.items() if (found := side_type_of(arrow_columns.value_type(kind)))}
+        coded = {
+            name: () for name, kind in kinds.items() if pa.types.is_dictionary(kind) and arrow_columns.is_text(kind)
+        }
         texts = [
-            name for name, kind in kinds.items() if not (arrow_rows.is_number(kind) or name in times or name in coded)
+            name
+            for name, kind in kinds.items()
+            if not (arrow_columns.is_number(kind) or name in times or name in coded)
         ]
         options, places = self.request.options, {name: at for at, name in enumerate(kinds)}
 
         def length_of(name: str) -> int | None:
             if fixed := getattr(kinds[name], "list_size", None):
                 return int(fixed)
-            lengths = chain.from_iterable(map(arrow_rows.list_lengths, self._within_nrows(self.first_arrays(name))))
+            lengths = chain.from_iterable(map(arrow_columns.list_lengths, self._within_nrows(self.first_arrays(name))))
             return usual_length(list(islice(lengths, FIRST_LISTS)), bool({name, places[name]} & {*options.expand}))
 
-        lists = (name for name in texts if arrow_rows.is_vector(kinds[name]) and name not in options.exclude)
+        lists = (name for name in texts if arrow_columns.is_vector(kinds[name]) and name not in options.exclude)
         has_labels = table.index is not None and not is_counter and is_index_kept
         label_kind = table.types[table.index] if isinstance(table.index, str) else pa.int64()
-        label_type = side_type_of(arrow_rows.value_type(label_kind)) or (
-            (arrow_rows.integer_type(label_kind) or INTEGERS) if arrow_rows.is_number(label_kind) else TEXT
+        label_type = side_type_of(arrow_columns.value_type(label_kind)) or (
+            (arrow_columns.integer_type(label_kind) or INTEGERS) if arrow_columns.is_number(label_kind) else TEXT
         )
         return ArrowOffer(
             columns=tuple(kinds),
@@ -105,7 +111,7 @@ class ArrowSource(TypedSource):
             where=table.name,
             families=dict.fromkeys(texts, Family.TEXT),
             side_types=times,
-            integers={name: found for name, kind in kinds.items() if (found := arrow_rows.integer_type(kind))},
+            integers={name: found for name, kind in kinds.items() if (found := arrow_columns.integer_type(kind))},
             vectors={name: length for name in lists if (length := length_of(name))},
             types=table.types,
             index=table.index,
@@ -114,11 +120,13 @@ class ArrowSource(TypedSource):
 
     def fits_float32(self) -> bool:
         kinds = self.offer.types.values()
-        return all(arrow_rows.fits_float32(it) for it in kinds if arrow_rows.is_number(it) or arrow_rows.is_vector(it))
+        return all(
+            arrow_columns.fits_float32(it) for it in kinds if arrow_columns.is_number(it) or arrow_columns.is_vector(it)
+        )
 
     def decimal_columns(self) -> list[int]:
         kinds = (self.offer.types[self.offer.columns[place]] for place in self.plan.places)
-        return [at for at, kind in enumerate(kinds) if pa.types.is_decimal(arrow_rows.value_type(kind))]
+        return [at for at, kind in enumerate(kinds) if pa.types.is_decimal(arrow_columns.value_type(kind))]
 
     def _within_nrows(self, arrays: Iterator[Any]) -> Iterator[Any]:
         """These arrays up to `nrows`, with none asked for beyond that."""
@@ -169,12 +177,12 @@ class ArrowSource(TypedSource):
                 cells[place] = np.arange(name.start, name.stop, name.step)[: len(parts[0])]
                 continue
             array = next(part for part in parts if part.schema.get_field_index(name) >= 0).column(name)
-            number = plan.side_places.index(place) if place in plan.side_places else None
+            number = self._side_numbers.get(place)
             try:
-                cells[place] = arrow_rows.cells(array, None if number is None else plan.sides[number].type)
+                cells[place] = arrow_columns.cells(array, None if number is None else plan.sides[number].type)
             except Unfit as unfit:
                 if place is not None and plan.families.get(place) is Family.IDS:
-                    cells[place] = arrow_rows.cells(array, TEXT)  # decimals, whose text shows what they need instead
+                    cells[place] = arrow_columns.cells(array, TEXT)  # decimals, whose text shows what they need instead
                     continue
                 column = plan.places.index(place) if number is None else side_column_number(number)
                 raise Unfit(str(unfit), unfit.row, column) from None
@@ -183,7 +191,7 @@ class ArrowSource(TypedSource):
     def _simplified(self, part: Any) -> Any:
         for name, period in self.offer.simplified.items():
             if (at := part.schema.get_field_index(name)) >= 0 and not pa.types.is_null(part.column(at).type):
-                part = part.set_column(at, name, arrow_rows.simpler(part.column(at), period))
+                part = part.set_column(at, name, arrow_columns.simpler(part.column(at), period))
         return part
 
 
@@ -275,10 +283,21 @@ class ArrowStreamSource(ObjectSource, ArrowSource):
     def __init__(self, request: Request) -> None:
         self._ahead = deque[Any]()
         """The batches that were read for a sample, or to find the length of a list."""
-        self._reader, self.expected_rows = _reader_of(request.table), _rows_of(request.table)
+        self._reader, self.expected_rows = _reader_of(request.table, request.options.exclude), _rows_of(request.table)
         self._rows, self.can_read_again = self.expected_rows, self.expected_rows is not None
-        super().__init__(request)
+        try:
+            super().__init__(request)
+        except BaseException:
+            self.close()
+            raise
         self.total = None if self._rows is None else self.bytes_of(self._rows)
+
+    def close(self) -> None:
+        """Let go of the stream, which blocks a DuckDB connection. An error's traceback may keep this source for long.
+
+        The reader is dropped and not closed, as it may be the user's own, or a worker may still be waiting in it.
+        """
+        self._reader = iter(())
 
     def needs_float64(self) -> bool:
         return not self.can_read_again and not (self.fits_float32() and not self.request.job.transform)
@@ -328,16 +347,16 @@ class ArrowStreamSource(ObjectSource, ArrowSource):
             rows += len(batch)
 
 
-def _reader_of(table: Any) -> Any:
+def _reader_of(table: Any, excluded: Collection[Any]) -> Any:
     if isinstance(table, pa.RecordBatchReader):  # through the C interface, its errors would lose their types
         return table
     name = name_of(table)
-    if hasattr(table, "collect_batches"):  # a LazyFrame of polars
-        table = table.collect_batches()
-    elif hasattr(table, "to_frame"):  # a Series
+    if is_polars(table):
+        return reader_of_polars(table, excluded)
+    if hasattr(table, "to_frame"):  # a Series
         table = table.to_frame()
     if not hasattr(table, "__arrow_c_stream__"):
-        raise TypeError(f"{name} gives no Arrow stream; upgrade its library, or pass its collect()")
+        raise TypeError(f"{name} gives no Arrow stream; upgrade its library")
     try:
         return pa.RecordBatchReader.from_stream(table)
     except pa.ArrowInvalid as error:

@@ -28,7 +28,7 @@ from mmapmatrix._store.metadata import RANKS
 from mmapmatrix._store.opening import open_parts
 from mmapmatrix._store.packing import RESCALING
 from mmapmatrix._store.pandas_hdf5 import FrameStore
-from mmapmatrix._store.store import Store
+from mmapmatrix._store.store import ASSIGNED, Store
 from mmapmatrix._table.casting import cast_rows
 from mmapmatrix._table.categories import has_same_codes, words_of_codes
 from mmapmatrix._table.pieces import Check, Piece
@@ -99,7 +99,8 @@ class MatrixSource(TypedSource):
     def provenance(self, plan: Plan) -> dict[str, Any]:
         store = self._view.store
         earlier = (part.metadata.provenance.get("conventions", ()) for part in store.parts)
-        more = {"conventions": sorted(store.conventions.union(*earlier)), RANKS: self._ranks(plan)}
+        more: dict[str, Any] = {"conventions": sorted(store.conventions.union(*earlier)), RANKS: self._ranks(plan)}
+        more[ASSIGNED] = self._view.assigned
         return super().provenance(plan) | {name: value for name, value in more.items() if value}
 
     def recipe(self) -> dict[str, Any]:

@@ -16,7 +16,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mmapmatrix._base import Array, DType, Task, TaskQueue, config
+from mmapmatrix._base.threads import stop_if_exiting
 from mmapmatrix._io.files import seal
+from mmapmatrix._io.h5py_files import h5py_file
 from mmapmatrix._io.output import BulkFile
 from mmapmatrix._store.hdf5 import DATASET
 
@@ -30,14 +32,12 @@ class Hdf5Output:
         HDF5 is shown an empty file, and told to start a large dataset at a multiple of the headroom.
         Otherwise whatever has at least `align_from` bytes starts at a multiple of ALIGNMENT.
         """
-        import h5py
-
         self.bytes = output
         """The file itself. Any thread may write to it, in the room that HDF5 has reserved."""
         self._stream = _UnfailingStream(self.bytes)
         with _interrupts_deferred():
             # The 1.8 format is the oldest with checksums on its headers, and every tool reads it.
-            self._file = h5py.File(
+            self._file = h5py_file(
                 self._stream, "w", libver=("v108", "v108"), rdcc_nbytes=0,
                 alignment_threshold=headroom or align_from, alignment_interval=headroom or ALIGNMENT,
             )  # fmt: skip
@@ -45,6 +45,7 @@ class Hdf5Output:
     @contextmanager
     def editing(self) -> Iterator[Any]:
         """Lend the h5py file. A write that failed meanwhile is raised on leaving."""
+        stop_if_exiting()
         try:
             with _interrupts_deferred():
                 yield self._file
