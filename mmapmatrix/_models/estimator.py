@@ -13,9 +13,9 @@ import os
 import sys
 import zipfile
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self, overload
 
 import numpy as np
@@ -41,7 +41,6 @@ from mmapmatrix._models.examples import (
     readers_of,
     report_skipped,
     take_labels,
-    view_to_predict,
 )
 from mmapmatrix._models.moments import WeightedMoments
 from mmapmatrix._saving import Pickled
@@ -157,6 +156,18 @@ class Evaluation:
     """The errors of always predicting the training mean."""
 
 
+@dataclass(frozen=True)
+class Outputs:
+    """What a model gives for each row."""
+
+    names: tuple[str, ...]
+    of_rows: Callable[[Any], Floats]
+    """Gives a column for each name, from a batch of the model's encoder."""
+    categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The texts of the columns that hold codes."""
+    exposure: Any = None
+
+
 class Model(Estimator, Pickled, ABC):
     """What is fitted to a spec's inputs, gives some numbers for each row, and is saved to a file.
 
@@ -230,9 +241,17 @@ class Model(Estimator, Pickled, ABC):
         model._readers = Readers.of([path])
         return model
 
-    @abstractmethod
+    def _encoder(self, examples: Examples) -> Any:
+        """What reads the batches that `_predict_rows` takes."""
+        return examples.encoder()
+
+    def _predict_rows(self, rows: Any) -> Floats:
+        """A column for each output, from what the encoder's `read_complete` gave. It is called from many threads."""
+        return self._predict_batch(rows.inputs)
+
     def _predict_batch(self, inputs: Array) -> Floats:
-        """A column of predictions for each target, from finite inputs. It is called from many threads."""
+        """`_predict_rows` for the usual encoder, whose inputs are widened and finite."""
+        raise NotImplementedError
 
     @abstractmethod
     def _arrays(self) -> dict[str, Array]:
@@ -247,20 +266,28 @@ class Model(Estimator, Pickled, ABC):
         """The names of the columns that `_predict_batch` gives."""
 
     def _apply(
-        self, matrix: Any, doing: str, out: PathName | None, keep: Any, overwrite: bool, progress: bool | None
+        self,
+        matrix: Any,
+        doing: str,
+        out: PathName | None,
+        keep: Any,
+        overwrite: bool,
+        progress: bool | None,
+        outputs: Outputs | None = None,
     ) -> Floats | Matrix | None:
-        """What `_predict_batch` gives for every row, as an array or in the file `out`."""
+        """The outputs for every row, as an array or in the file `out`. By default they are `_predict_rows`."""
         overwrite, progress = boolean(overwrite, "overwrite"), checked_progress(progress)
         self._require_fitted()
         if keep is not None and (out is None or is_array(matrix)):
             raise ValueError("keep copies named columns into a file, so it needs out=, and a Matrix or a DataFrame")
         matrix = self._opened(matrix)
         kept = [] if keep is None else _kept_columns(matrix, keep)
-        view, names = view_to_predict(self._spec, type(self).__name__, matrix, kept), self._output_names()
-        encoder = Examples(view, replace(self._fitted_spec(), target=None)).encoder()
+        outputs = outputs or Outputs(self._output_names(), self._predict_rows)
+        examples = Examples.to_predict(self._fitted_spec(), type(self).__name__, matrix, kept, outputs.exposure)
+        view, names, encoder = examples.view, outputs.names, self._encoder(examples)
 
         def predict(run: View) -> Floats:
-            return self._predict_batch(encoder.read_complete(run).inputs)
+            return outputs.of_rows(encoder.read_complete(run))
 
         def batches() -> Generator[Floats, None, None]:
             yield from scan(view, predict, doing=doing, progress=progress, **encoder.scan_options())
@@ -271,14 +298,15 @@ class Model(Estimator, Pickled, ABC):
                 take_labels(view, matrix)
             # Without `closing`, a failed write would leave the threads waiting.
             with readable_only_by(self._readers & readers_of(matrix)), closing(batches()) as stream:
-                return write_predictions(stream, view.select(columns=kept), names, os.path.expanduser(out), overwrite)
+                path = os.path.expanduser(out)
+                return write_predictions(stream, view.select(columns=kept), names, path, overwrite, outputs.categories)
         remedy = "stream them to a file with out="
         require_memory(8 * len(view) * len(names), f"{doing} {len(view):,} rows", remedy)
         predictions, done = np.empty((len(view), len(names))), 0
         for batch in batches():
             predictions[done : done + len(batch)] = batch
             done += len(batch)
-        return predictions[:, 0] if self._spec.has_one_target else predictions
+        return predictions[:, 0] if self._spec.has_one_target and len(names) == 1 else predictions
 
     def _opened(self, table: Any) -> Any:
         table = opened(table, self._spec)
@@ -390,16 +418,18 @@ class Regressor(Model):
     def _output_names(self) -> tuple[str, ...]:
         return self._spec.targets
 
-    def _evaluate(self, matrix: Any, progress: bool | None, y: Any = None, sample_weight: Any = None) -> Evaluation:
+    def _examples_to_score(self, matrix: Any, y: Any = None, sample_weight: Any = None) -> Examples:
         self._require_fitted()
-        matrix = self._opened(matrix)
-        encoder = Examples.to_score(self._fitted_spec(), type(self).__name__, matrix, y, sample_weight).encoder()
+        return Examples.to_score(self._fitted_spec(), type(self).__name__, self._opened(matrix), y, sample_weight)
+
+    def _evaluate(self, matrix: Any, progress: bool | None, y: Any = None, sample_weight: Any = None) -> Evaluation:
+        encoder = self._encoder(self._examples_to_score(matrix, y, sample_weight))
         names = self._spec.targets
 
         def measure(run: View) -> tuple[WeightedMoments, Floats]:
             complete = encoder.read_complete(run)
             rows = complete.only(complete.has_weight)
-            squares = np.square(self._predict_batch(rows.inputs) - rows.targets)
+            squares = np.square(self._predict_rows(rows) - rows.targets)
             total = squares.sum(axis=0) if rows.weights is None else rows.weights @ squares
             return WeightedMoments.of(rows.targets, rows.weights, len(complete.targets)), total
 
@@ -526,7 +556,12 @@ _DTYPE = np.dtype(np.float64)
 
 
 def write_predictions(
-    batches: Iterable[Floats], kept: View, targets: tuple[str, ...], out: str, overwrite: bool
+    batches: Iterable[Floats],
+    kept: View,
+    targets: tuple[str, ...],
+    out: str,
+    overwrite: bool,
+    categories: Mapping[str, tuple[str, ...]] | None = None,
 ) -> Matrix | None:
     """Write each row of `kept`, with its label and then its predictions. The file appears whole or not at all."""
     refuse_own_file(kept, out)
@@ -544,7 +579,10 @@ def write_predictions(
         for name in used.is_used
         if name in used.schema.ordered
     }
-    metadata = replace(Metadata.of(replace(used.schema, columns=names)), provenance={RANKS: ranks} if ranks else {})
+    stored_names = dict(zip(targets, names[len(kept.names) :], strict=True))
+    coded = {**used.schema.categories, **{stored_names[name]: texts for name, texts in (categories or {}).items()}}
+    schema = replace(used.schema, columns=names, categories=coded)
+    metadata = replace(Metadata.of(schema), provenance={RANKS: ranks} if ranks else {})
     rounding = RoundingWarner(_DTYPE)
     with writer_for(out)(out, _DTYPE, overwrite) as writer:
         writer.start(lambda: metadata)

@@ -26,6 +26,7 @@ from mmapmatrix._load.features import (
     choose_columns,
     column_names,
     require_distinct,
+    units_of,
     view_for,
     weight_column,
     with_sides_named,
@@ -56,13 +57,25 @@ MAX_CATEGORIES = 1000
 
 @dataclass(frozen=True)
 class Examples:
-    """The rows that a regressor is fitted or scored on."""
+    """The rows that a model is fitted or scored on."""
 
     view: View
     spec: Spec
+    exposure: str | None = None
+    """The column of exposures. It is read with the targets, as the last of them."""
 
     @classmethod
-    def to_fit(cls, table: Any, y: Any, target: Any, features: Any, exclude: Any, sample_weight: Any) -> Examples:
+    def to_fit(
+        cls,
+        table: Any,
+        y: Any,
+        target: Any,
+        features: Any,
+        exclude: Any,
+        sample_weight: Any,
+        exposure: Any = None,
+        takes_classes: bool = False,
+    ) -> Examples:
         table = opened(table)
         view = outline_of(table)
         if y is not None and target is not None:
@@ -74,7 +87,10 @@ class Examples:
             )
         y, sample_weight = in_order_of(table, y, "y"), in_order_of(table, sample_weight, "sample_weight")
         weight_key = sample_weight if names_a_column(sample_weight) else None
-        view, (target, features, exclude, weight_key) = with_sides_named(view, target, features, exclude, weight_key)
+        exposure, exposed = _exposure_and_column(table, exposure)
+        view, (target, features, exclude, weight_key, _) = with_sides_named(
+            view, target, features, exclude, weight_key, exposed
+        )
         sample_weight = sample_weight if weight_key is None else weight_key
         # Positions count the caller's columns, so they become names before any is added or left out.
         given = {"target": target, "features": features, "exclude": exclude}
@@ -83,9 +99,12 @@ class Examples:
             for argument, key in given.items()
         )
         weight, left_out = _weight_column(table, view, sample_weight), as_list(exclude)
+        if exposed is not None:
+            exposed = weight_column(view, exposed, "exposure")
+            left_out += [exposed] * (features is None)
         if is_frame(table):
             wanted = set(view.names if features is None else as_list(features)) - set(left_out)
-            wanted |= {*as_list(target), *as_list(weight)}
+            wanted |= {*as_list(target), *as_list(weight), *as_list(exposed)}
             timed = table.to_timestamp() if table.index.inferred_type == "period" else table
             has_times = timed.index.inferred_type in ("datetime64", "date")
             view = view_of_frame(timed, wanted, is_all=features is None, has_labels=has_times)
@@ -101,10 +120,17 @@ class Examples:
             view = with_columns(view, values.reshape(len(view), len(names)), names)
             target = names[0] if values.ndim == 1 else names
         view, weight = _weighted(view, weight, sample_weight)
-        return cls(view, _spec_to_fit(view, SpecArguments(target, features, left_out or None, weight, "float64", None)))
+        given_columns = SpecArguments(target, features, left_out or None, weight, "float64", "float64")
+        return cls(view, _spec_to_fit(view, given_columns, takes_classes))._with_exposure(exposure, exposed)
 
     @classmethod
-    def to_score(cls, spec: Spec, model: str, table: Any, y: Any, sample_weight: Any) -> Examples:
+    def to_predict(cls, spec: Spec, model: str, table: Any, kept: Sequence[str], exposure: Any = None) -> Examples:
+        exposure, exposed = _exposure_and_column(table, exposure)
+        view = view_to_predict(spec, model, table, [*kept, *as_list(exposed)])
+        return cls(view, replace(spec, target=None))._with_exposure(exposure, exposed)
+
+    @classmethod
+    def to_score(cls, spec: Spec, model: str, table: Any, y: Any, sample_weight: Any, exposure: Any = None) -> Examples:
         table = opened(table, spec)
         if y is None and is_array(table):
             raise ValueError("an array has the features alone, so give the targets too, as in score(X, y)")
@@ -112,7 +138,9 @@ class Examples:
         weight = _weight_column(table, outline_of(table), sample_weight) if is_scalar(sample_weight) else None
         if weight is not None and is_array(table):
             raise ValueError("an array has the features alone, so give sample_weight as values")
-        view = view_to_predict(spec, model, table, [*(spec.targets if y is None else ()), *as_list(weight)])
+        exposure, exposed = _exposure_and_column(table, exposure)
+        others = [*(spec.targets if y is None else ()), *as_list(weight), *as_list(exposed)]
+        view = view_to_predict(spec, model, table, others)
         if y is not None:
             values, names = _values_of_y(y, len(view)), _unused(view, spec.targets)
             if (count := 1 if values.ndim == 1 else values.shape[1]) != len(names):
@@ -120,29 +148,44 @@ class Examples:
             view = with_columns(view, values.reshape(len(view), count), names)
             spec = replace(spec, target=tuple(names))
         view, weight = _weighted(view, weight, sample_weight)
-        return cls(view, replace(spec, sample_weight=weight))
+        return cls(view, replace(spec, sample_weight=weight))._with_exposure(exposure, exposed)
+
+    def _with_exposure(self, exposure: Any, column: str | None) -> Examples:
+        if exposure is None:
+            return self
+        view = with_values_of(self.view, as_list(column))
+        view, column = _weighted(view, column, exposure, "exposure")
+        assert column is not None
+        if column in self.spec.targets:
+            raise ValueError(f"{quoted(column)} cannot be both the target and the exposure")
+        units = {**units_of(view, [column]), **self.spec.units}
+        return Examples(view, replace(self.spec, target=(*self.spec.targets, column), units=units), column)
 
     def encoder(self) -> Encoder:
         require_real(self.view)
         return Encoder(self.view, self.spec)
 
 
-def _spec_to_fit(view: View, given: SpecArguments) -> Spec:
+def _spec_to_fit(view: View, given: SpecArguments, takes_classes: bool) -> Spec:
     spec = replace(choose_columns(view, given), one_hot=True)
     if given.features is not None or len(spec.targets) > 1 or not isinstance(view.columns, RowRange):
         require_distinct(spec)  # otherwise the names are a store's own, which differ
-    if coded := [name for name in spec.targets if name in spec.categories]:
+    if not takes_classes and (coded := [name for name in spec.targets if name in spec.categories]):
         raise ValueError(
-            f"the target {listed(coded)} is categorical, and its codes are not quantities; "
-            "train a classifier on it with MatrixDataset"
+            f"the target {listed(coded)} is categorical, and its codes are not quantities; fit LogisticRegression "
+            "(--model logistic), or train a classifier on it with MatrixDataset"
         )
-    for name, texts in spec.categories.items():
-        if len(texts) > MAX_CATEGORIES:
+    return spec
+
+
+def require_few_categories(spec: Spec) -> None:
+    """Refuse a feature with too many categories for a method that widens them."""
+    for name in spec.categorical.values():
+        if len(texts := spec.categories[name]) > MAX_CATEGORIES:
             raise ValueError(
                 f"{quoted(name)} has {len(texts):,} categories, and at most {MAX_CATEGORIES:,} are one-hot encoded; "
                 "leave it out of features (--features), or give it an embedding in a model of your own"
             )
-    return spec
 
 
 def require_real(view: View) -> None:
@@ -209,15 +252,24 @@ def _weight_column(table: Any, view: View, sample_weight: Any) -> str | None:
     return weight_column(view, by_label(table, sample_weight, "sample_weight"), "sample_weight")
 
 
-def _weighted(view: View, column: str | None, sample_weight: Any) -> tuple[View, str | None]:
-    """The view and its column of weights, which is added unless `sample_weight` named one."""
+def _weighted(view: View, column: str | None, given: Any, argument: str = GIVEN_WEIGHTS) -> tuple[View, str | None]:
+    """The view and its column of weights or exposures, which is added unless `given` named one."""
     if column is not None:
-        weight_column(view, column, "sample_weight")  # a DataFrame's outline had no categories
-    if column is not None or sample_weight is None:
+        weight_column(view, column, argument)  # a DataFrame's outline had no categories
+    if column is not None or given is None:
         return view, column
-    values = weight_values(sample_weight, len(view))
-    (name,) = _unused(view, [GIVEN_WEIGHTS])
+    values = weight_values(given, len(view), argument)
+    (name,) = _unused(view, [argument])
     return with_columns(view, values[:, np.newaxis], [name]), name
+
+
+def _exposure_and_column(table: Any, exposure: Any) -> tuple[Any, str | None]:
+    """The exposures in the order of the rows, and the name of their column if they are one."""
+    if isinstance(exposure, str):
+        return exposure, exposure
+    if exposure is not None and np.ndim(exposure) == 0:
+        raise TypeError(f"exposure is a column's name, or a value for each row, not {exposure!r}")
+    return in_order_of(table, exposure, "exposure"), None
 
 
 # ---- Whatever a regressor is given, as a view: a matrix, a path, an array or a DataFrame.
@@ -286,11 +338,11 @@ def names_a_column(sample_weight: Any) -> bool:
     return is_scalar(sample_weight)
 
 
-def weight_values(sample_weight: Any, rows: int) -> Array:
-    values = numbers(sample_weight, "sample_weight")
+def weight_values(given: Any, rows: int, argument: str = "sample_weight") -> Array:
+    values = numbers(given, argument)
     if values.shape != (rows,):
         raise ValueError(
-            f"sample_weight is a column, or a value for each of the matrix's {rows:,} rows, "
+            f"{argument} is a column, or a value for each of the matrix's {rows:,} rows, "
             f"but its shape is {values.shape}"
         )
     return values

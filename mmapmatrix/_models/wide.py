@@ -26,7 +26,7 @@ from mmapmatrix._base.threads import one_blas_thread
 from mmapmatrix._load.encoder import EncodedRows, Encoder, refuse_infinity, roles_of
 from mmapmatrix._load.features import require_some_weight
 from mmapmatrix._models.algebra import as_staged, gram_of, run, staged, weighted_rows
-from mmapmatrix._models.examples import CANNOT_SUBTRACT, Examples, report_skipped
+from mmapmatrix._models.examples import CANNOT_SUBTRACT, Examples, report_skipped, require_few_categories
 from mmapmatrix._models.folds import require_rows
 from mmapmatrix._store.gather import table_of
 from mmapmatrix._store.store import span_of
@@ -47,6 +47,7 @@ class WideMatrix:
 
     def __init__(self, examples: Examples, folding: Folding, fit_intercept: bool, progress: bool | None) -> None:
         self.spec, self.fit_intercept, self._progress = examples.spec, fit_intercept, progress
+        require_few_categories(self.spec)
         self._encoder, view = examples.encoder(), examples.view
         self._features = self._encoder.outputs[0].recipe.columns
         batch = _outcomes_of(examples)
