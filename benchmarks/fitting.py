@@ -225,18 +225,18 @@ def beyond_memory(options):
 
 def gram(options):
     """Whole ridge fits with our Gram kernel, and with BLAS in its place."""
-    from mmapmatrix._models import algebra
+    from mmapmatrix._table import products
 
     def fit_with(most_columns, matrix):
-        algebra._MOST_KERNEL_COLUMNS = most_columns
+        products._MOST_KERNEL_COLUMNS = most_columns
         regress.LinearRegressor(1.0).fit(matrix, target=-1)
 
-    usual = algebra._MOST_KERNEL_COLUMNS
+    usual = products._MOST_KERNEL_COLUMNS
     for features in (5, 13, 29, 99):
         matrix = mm.open(recache(Data(200_000_000 // (features + 1), features, 1).path(options)))
         works = {"BLAS": partial(fit_with, 0, matrix), "the kernel": partial(fit_with, usual, matrix)}
         show_times(f"Ridge, {matrix.shape} float32", dict(reversed(median_times(works, options.repeats).items())))
-    algebra._MOST_KERNEL_COLUMNS = usual
+    products._MOST_KERNEL_COLUMNS = usual
 
 
 # ---- Boosting

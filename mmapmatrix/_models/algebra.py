@@ -10,18 +10,20 @@ the length of the residual that those columns leave.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from mmapmatrix._base import Array, Floats, Indices
-from mmapmatrix._base.threads import interruptibly, one_blas_thread
 from mmapmatrix._native import kernels
-
-Result = TypeVar("Result")
+from mmapmatrix._table.products import as_staged as as_staged
+from mmapmatrix._table.products import blas_threads_for as blas_threads_for
+from mmapmatrix._table.products import column_products as column_products
+from mmapmatrix._table.products import gram_of as gram_of
+from mmapmatrix._table.products import run as run
+from mmapmatrix._table.products import zero_tile as zero_tile
 
 # Rows are factored by Cholesky, which is several times as fast as QR, if their Gram matrix, scaled to a unit diagonal,
 # has no eigenvalue below this. Such a bound on every batch is one on their sum too.
@@ -29,7 +31,6 @@ _SAFE_EIGENVALUE = 1e-3
 _SAFE_UNEXPLAINED = 1e-6  # of a target's squares; a smaller difference of them would have few digits
 _SMALLEST_SQUARE = 1e-250  # below it, products underflow
 _PIECE_ROWS = 1024
-_MOST_QUICK_COLUMNS = 500  # with more, one call of LAPACK can keep Ctrl-C waiting
 
 
 @dataclass(frozen=True)
@@ -115,22 +116,6 @@ def r_factor_by_cholesky(gram: Floats, unknowns: int, is_zero: Callable[[Any], b
     return r
 
 
-def run(routine: Callable[..., Result], matrix: Floats, *arguments: Any) -> Result:
-    """Call a routine whose time grows with the cube of the columns. For many columns, Ctrl-C can interrupt it."""
-    is_long = matrix.shape[1] > _MOST_QUICK_COLUMNS
-    return interruptibly(routine, matrix, *arguments) if is_long else routine(matrix, *arguments)
-
-
-def blas_threads_for(columns: int) -> AbstractContextManager[Any]:
-    """Keep BLAS to one thread for so few columns that its threads would only wait for each other."""
-    return nullcontext() if columns > _MOST_QUICK_COLUMNS else one_blas_thread()
-
-
-def gram_of(matrix: Floats) -> Floats:
-    with np.errstate(all="ignore"):
-        return matrix.T @ matrix
-
-
 def has_eigenvalues_above(symmetric: Floats, bound: float) -> bool:
     lowered = symmetric.copy()
     np.fill_diagonal(lowered, symmetric.diagonal() - bound)
@@ -146,38 +131,9 @@ def norms(columns: Floats) -> Floats:
     return np.asarray(largest * np.linalg.norm(columns / np.where(largest > 0, largest, 1), axis=0))
 
 
-# ---- Products of stored values in float64. Our kernels make them for few columns, where they beat BLAS.
+# ---- Products of stored values in float64
 
-_MOST_KERNEL_COLUMNS = 500 if len(kernels.instruction_sets()) > 1 else 0  # the portable kernel is no match for BLAS
 _MOST_WEIGHTINGS = 4
-_LINE_BYTES = 64
-
-
-def as_staged(values: Array) -> Array:
-    """The values in a dtype and a layout that the kernels take."""
-    is_known = values.dtype.kind != "b" and values.itemsize <= 8
-    is_even = not any(stride % values.itemsize for stride in values.strides)
-    return values if is_known and is_even else np.array(values, np.float64)
-
-
-def zero_tile(rows: int, columns: int) -> Floats:
-    """A tile of zeros, with some more columns so that each row starts on a cache line."""
-    width = _padded(columns)
-    memory = np.zeros(rows * width + _LINE_BYTES // 8)
-    return memory[-memory.ctypes.data % _LINE_BYTES // 8 :][: rows * width].reshape(rows, width)
-
-
-def column_products(tiles: Iterable[Floats], columns: int) -> Floats:
-    """The Gram matrix of the first columns of tiles from `zero_tile`."""
-    gram = zero_tile(_padded(columns), columns)
-    if columns <= _MOST_KERNEL_COLUMNS:
-        for tile in tiles:
-            kernels.add_column_products(tile, gram)
-        return np.where(np.tri(columns, dtype=bool), gram.T[:columns, :columns], gram[:columns, :columns])
-    with np.errstate(all="ignore"):
-        for tile in tiles:
-            gram += run(gram_of, tile)
-    return gram[:columns, :columns]
 
 
 def weighted_rows(values: Array, rows: Indices, shift: Floats, weightings: Floats) -> Floats | None:
@@ -192,7 +148,3 @@ def staged(values: Array, rows: Indices, shift: Floats, fills: Floats | None = N
     """`values[rows] - shift`. None if a value is infinite, or is missing and has no fill."""
     tile = np.empty((len(rows), len(shift)))
     return tile if kernels.stage(values, rows, shift, fills, None, tile) else None
-
-
-def _padded(size: int) -> int:
-    return -(-size // kernels.GRAM_STEP) * kernels.GRAM_STEP
