@@ -195,6 +195,13 @@ def resolved(paths: Iterable[str], storage_options: StorageOptions | None = None
     return results
 
 
+def already_resolved(path: str) -> ResolvedPath:
+    """A local path that is known to have no links among its folders, as a FileIdentity's has none."""
+    result = ResolvedPath(path)
+    result.typed = path
+    return result
+
+
 def absolute(path: str) -> str:
     """A local path, resolved, as a plain string."""
     return str(path) if isinstance(path, ResolvedPath) else _resolve_local(path, os.path.realpath)

@@ -1,6 +1,5 @@
 """Reading .npy files, with the .meta beside them."""
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import IO, Any
@@ -10,8 +9,9 @@ from numpy.lib import format as npy_format
 
 from mmapmatrix._base import Array, DType, counted
 from mmapmatrix._io.files import MappedFile
+from mmapmatrix._io.names import already_resolved, real_path
 from mmapmatrix._io.paths import find_pending_meta, meta_path
-from mmapmatrix._store.metadata import NewerFormat, StoredMetadata, checksum, open_hdf5, read_metadata
+from mmapmatrix._store.metadata import NewerFormat, StoredMetadata, checksum, read_meta_file
 from mmapmatrix._store.store import ArrayStore, Checklist, Store, require_matrix
 from mmapmatrix.errors import FormatError
 
@@ -38,9 +38,11 @@ def open_file(file: MappedFile, key: str | None, in_order: bool) -> Store:
         ) from error
     if stored:
         apart = sum(values.nbytes for arrays in stored.unchecked.values() for values, _ in arrays)
-        may_be_edited = file.identity.modified_ns > stored.modified_ns + _LAG_NS
+        may_be_edited = file.identity.modified_ns > stored.file.modified_ns + _LAG_NS
         moments = None if may_be_edited else stored.metadata.moments
         store.stored, store.metadata = stored, replace(stored.metadata, bytes_apart=apart, moments=moments)
+        if stored.metadata.sides:  # these alone stay mapped
+            store.files = (replace(file.identity, meta=stored.file),)
     return store
 
 
@@ -100,16 +102,15 @@ def read_header(stream: IO[bytes], where: str) -> tuple[tuple[int, ...], bool, D
 
 def read_meta_of(file: MappedFile) -> StoredMetadata | None:
     """The .meta that stands beside a .npy, whether or not it fits."""
-    real_path = os.path.realpath(file.path)
+    real = real_path(already_resolved(file.path))
     # A writer puts the .meta beside a link's target; a store of links (git-annex, DVC) has it beside the link.
-    pending = find_pending_meta(real_path, file.identity.inode, file.identity.modified_ns)
-    for path in dict.fromkeys(filter(None, (pending, meta_path(real_path), meta_path(file.path)))):
+    pending = find_pending_meta(real, file.identity.inode, file.identity.modified_ns)
+    for path in dict.fromkeys(filter(None, (pending, meta_path(real), meta_path(file.path)))):
         try:
-            meta = MappedFile.open(path)
+            meta = MappedFile.open(already_resolved(path))
         except (FileNotFoundError, NotADirectoryError):
             continue
-        with open_hdf5(meta) as opened:
-            return read_metadata(opened, meta)
+        return read_meta_file(meta)
     return None
 
 

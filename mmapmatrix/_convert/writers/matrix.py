@@ -24,6 +24,7 @@ from mmapmatrix._io.files import MappedFile
 from mmapmatrix._io.formats import HDF5, NPY
 from mmapmatrix._io.output import BulkFile, OutputFile
 from mmapmatrix._store import metadata as stored
+from mmapmatrix._store.directory import Entry, directory_for
 from mmapmatrix._store.metadata import Metadata, checksum, dataset_names
 from mmapmatrix._store.npy import sample_checksum
 from mmapmatrix._table.moments import Moments
@@ -211,7 +212,10 @@ class NpyWriter(MatrixWriter):
         sample = sample_checksum(written.array(self._data_start, shape, self.dtype))
         path = self.workspace.new_meta_path()
         with closing(self._open_meta(path)) as meta:
-            write_metadata(meta, metadata, shape, self.dtype, self._sides, self._threads, sample)
+            version, entries = write_metadata(meta, metadata, shape, self.dtype, self._sides, self._threads, sample)
+            with meta.editing() as file:
+                file.close()
+            meta.bytes.append(directory_for(version, entries, meta.bytes.size, meta.bytes.read))
             meta.finish()
         self._file.sync()
         if meta.bytes.path != path:
@@ -287,8 +291,8 @@ def write_metadata(
     sides: Mapping[SideKey, ColumnSpool],
     threads: int,
     sample_checksum: int | None = None,
-) -> None:
-    """Add the group that `_store/metadata.py` reads."""
+) -> tuple[int, dict[str, Entry]]:
+    """Add the group that `_store/metadata.py` reads. Returns its format's version, and where its datasets lie."""
     assert metadata.columns is not None
     assert metadata.moments is not None
     assert metadata.checksums is not None
@@ -323,18 +327,31 @@ def write_metadata(
     with output.editing() as file:
         group = file.create_group(stored.GROUP)
         group.attrs["format_version"] = version
-    datasets = dataset_names(sides)
+    datasets, written = dataset_names(sides), {}
     for key in sorted(sides, key=lambda key: key is not None):  # the labels first, as the file may be built around them
         for suffix, spooled in zip(("", "_text"), sides[key].arrays.values(), strict=False):
-            _store_spooled(spooled, output, group, datasets[key] + suffix, threads)
+            name = datasets[key] + suffix
+            written[name] = _store_spooled(spooled, output, group, name, threads)
     with output.editing():
-        for name, values in arrays.items():
-            group.create_dataset(name, data=values).attrs["xxh3"] = np.uint64(checksum(values))
+        return version, written | {name: _store_array(values, group, name) for name, values in arrays.items()}
 
 
-def _store_spooled(spooled: SpooledArray, output: Hdf5Output, group: Any, name: str, threads: int) -> None:
+def _store_array(values: Array, group: Any, name: str) -> Entry:
+    """Add a dataset by h5py's low-level API, as its objects would take much of a small conversion's time."""
+    from h5py import h5d, h5p, h5s, h5t
+
+    properties = h5p.create(h5p.DATASET_CREATE)
+    properties.set_obj_track_times(False)
+    type, space = h5t.py_create(values.dtype, logical=True), h5s.create_simple(values.shape)
+    dataset = h5d.create(group.id, name.encode(), type, space, dcpl=properties)
+    dataset.write(h5s.ALL, h5s.ALL, np.ascontiguousarray(values), type)
+    return _with_checksum(dataset, values.dtype, values.shape, checksum(values))
+
+
+def _store_spooled(spooled: SpooledArray, output: Hdf5Output, group: Any, name: str, threads: int) -> Entry:
+    length = len(spooled)
     with output.editing():
-        dataset, address = output.reserve_dataset(group, name, len(spooled), spooled.dtype)
+        dataset, address = output.reserve_dataset(group, name, length, spooled.dtype)
     if isinstance(spooled, SettledArray) and spooled.file is output.bytes:
         if address != spooled.headroom:
             raise RuntimeError("this version of HDF5 does not align a dataset as it is asked to")
@@ -342,7 +359,14 @@ def _store_spooled(spooled: SpooledArray, output: Hdf5Output, group: Any, name: 
     else:
         digest = spooled.copy_to(output.bytes, address, threads)
     with output.editing():
-        dataset.attrs["xxh3"] = np.uint64(digest)
+        return _with_checksum(dataset.id, spooled.dtype, (length,), digest)
+
+
+def _with_checksum(dataset: Any, dtype: DType, shape: tuple[int, ...], digest: int) -> Entry:
+    from h5py import h5a, h5s, h5t
+
+    h5a.create(dataset, b"xxh3", h5t.NATIVE_UINT64, h5s.create(h5s.SCALAR)).write(np.array(digest, np.uint64))
+    return Entry(0 if 0 in shape else dataset.get_offset(), dtype.str, shape, digest)
 
 
 def _stored_names(columns: tuple[str, ...]) -> tuple[int, dict[str, Array]]:
