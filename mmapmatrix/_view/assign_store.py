@@ -52,6 +52,7 @@ class AssignedStore(Store):
         self.metadata, self.slots = self._laid_out()
         self.shape = len(view), len(self.slots)
         self._stages: dict[int, View] = {}
+        self._dtypes = {slot: formula.dtype for slot, formula in enumerate(formulas, self.width)}
 
     def _laid_out(self) -> tuple[Metadata, Indices]:
         """The metadata, and the slot of each column of the array."""
@@ -147,8 +148,17 @@ class AssignedStore(Store):
         return found
 
     def own_dtype(self, column: int) -> DType:
-        slot = int(self.slots[column])
-        return own_dtype_in_batches(self.view, slot) if slot < self.width else self.formulas[slot - self.width].dtype
+        return self.dtype_of(int(self.slots[column]))
+
+    def dtype_of(self, slot: int) -> DType:
+        if slot not in self._dtypes:
+            self._dtypes[slot] = own_dtype_in_batches(self.view, slot)
+        return self._dtypes[slot]
+
+    @cached_property
+    def is_one_part(self) -> bool:
+        """Whether the rows are of one file, so that none was widened from float32."""
+        return len(self.base[0].parts) == 1
 
     @property
     def assigned(self) -> Mapping[str, int]:
@@ -215,16 +225,24 @@ class Computation:
         """For each slot, the column as a function gets it."""
 
     def column(self, slot: int) -> Any:
-        if slot not in self.results:
-            store = self.store
-            if slot < store.width:
-                values = self.stored(np.array([slot]))[:, 0]
-                self.results[slot] = in_own_dtype(np.ascontiguousarray(values), own_dtype_in_batches(store.view, slot))
-            # In order, since a long chain of formulas that called each other would overflow the stack.
-            for each in store.needs(np.array([slot]))[1] if slot >= store.width else ():
-                if each not in self.results:
-                    self.results[each] = self._computed(each - store.width)
-        return self.results[slot]
+        store, results = self.store, self.results
+        if slot in results:
+            return results[slot]
+        if slot < store.width:
+            results[slot] = in_own_dtype(np.ascontiguousarray(self._stored_column(slot)), store.dtype_of(slot))
+            return results[slot]
+        is_ready = all(each < store.width or each in results for each in store.formulas[slot - store.width].inputs)
+        # In order, since a long chain of formulas that called each other would overflow the stack.
+        for each in [slot] if is_ready else store.needs(np.array([slot]))[1]:
+            if each not in results:
+                results[each] = self._computed(each - store.width)
+        return results[slot]
+
+    def _stored_column(self, slot: int) -> Array:
+        """`stored` for one column, with little overhead, as a loader comes here for every input of every slab."""
+        place = self._read.searchsorted(slot)
+        is_read = place < len(self._read) and self._read[place] == slot
+        return self._values[:, place] if is_read and self.store.is_one_part else self.stored(np.array([slot]))[:, 0]
 
     def stored(self, slots: Indices) -> Array:
         """Some of the view's columns, as a function gets them."""

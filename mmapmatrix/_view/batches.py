@@ -30,6 +30,8 @@ class NamedBatch:
 
     def __getitem__(self, key: Any) -> Any:
         run = self._run
+        if isinstance(key, str) and key in run.by_name:
+            return self._named(key, run.by_name[key])
         if isinstance(key, tuple) and len(key) == 2 and isinstance(key[1], int | np.integer):
             place = int(run.places_of(key[1])[0])
             is_coded = run.categories and run.names[place] in run.categories
@@ -42,14 +44,15 @@ class NamedBatch:
         if run.is_side(key):
             side = self._side(key)
             return Texts(side._labels, side._rows, side.name) if side.dtype.hasobject else TimeColumn.of(side)
-        if not isinstance(key, str):
-            return self._cells(run.places_of(key))
-        place = run.by_name[key] if key in run.by_name else int(run.places_of(key)[0])
+        places = run.places_of(key)
+        return self._named(key, int(places[0])) if isinstance(key, str) else self._cells(places)
+
+    def _named(self, name: str, place: int) -> Array:
         if place not in self._columns:
             self._columns[place] = self._column(place)
             self._columns[place].flags.writeable = False
-        column = self._columns[place]
-        return CodedColumn.of(column, run.order_of(key), is_strict=True) if key in run.categories else column
+        column, run = self._columns[place], self._run
+        return CodedColumn.of(column, run.order_of(name), is_strict=True) if name in run.categories else column
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -15,6 +15,7 @@ namespace {
 constexpr size_t tile_cells = 1024;
 constexpr size_t located_rows = 1024;
 constexpr size_t strip_rows = 16;  // they stay in the first-level cache while each piece of them is copied
+constexpr size_t strips_ahead = 4;  // how early the output of a single column is prefetched
 // Random rows wait on memory, so we ask for them early: far enough ahead to keep it busy.
 constexpr size_t lookahead_bytes = 16384;
 constexpr size_t long_row_bytes = 1024;  // too many lines to ask for at once
@@ -100,9 +101,11 @@ public:
             const size_t size = piece.end - piece.begin;
             std::byte* to = first + piece.to;
             if (size == 4 || size == 8) {
+                __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(to) + strips_ahead * rows * row_bytes), 1);
                 for (const Place* place = places; place < places + rows; ++place, to += row_bytes) {
                     __builtin_prefetch(place[ahead].row + piece.begin, 0, 2);
-                    size == 4 ? std::memcpy(to, place->row + piece.begin, 4) : std::memcpy(to, place->row + piece.begin, 8);
+                    const std::byte* from = place->row + piece.begin;
+                    size == 4 ? std::memcpy(to, from, 4) : std::memcpy(to, from, 8);
                 }
             } else if (size < long_row_bytes) {
                 for (const Place* place = places; place < places + rows; ++place, to += row_bytes) {
