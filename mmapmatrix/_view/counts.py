@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, quoted, require, require_memory
-from mmapmatrix._table.frames import for_pandas
-from mmapmatrix._table.keys import KeyColumn, KeyTable, Tally, sorting_order
-from mmapmatrix._table.side_columns import HeldColumn, NumberColumn, TextColumn
-from mmapmatrix._view.groups import key_edges, numbered_runs, typed_keys
+from mmapmatrix._base import Array, Indices, quoted, require, require_memory
+from mmapmatrix._native import kernels
+from mmapmatrix._table.keys import KeyTable, Tally, sorting_order
+from mmapmatrix._table.side_columns import HeldColumn, NumberColumn
+from mmapmatrix._view.groups import codes_of, key_edges, numbered_runs, typed_keys
+from mmapmatrix._view.reduce import reduce
+from mmapmatrix._view.sorted_groups import key_for_pandas, keys_as_shown
 from mmapmatrix._view.view import View
 
 _BYTES_A_VALUE = 56  # while the counts are sorted, and beside the texts
@@ -20,9 +22,7 @@ def value_counts(view: View, column: Any, normalize: bool, dropna: bool) -> Any:
     pandas = require("pandas", "notebook")
     place = view.place_or_side(column, "value_counts")
     name, view = (column, view) if place is None else (view.names[place], view.select(columns=place))
-    values, counts = _counted(view, name)
-    if name in view.categories:
-        values, counts = _by_code(values.values, counts, len(view.categories[name]))
+    values, counts = (_counted_codes if name in view.categories else _counted)(view, name)
     size = len(counts) * _BYTES_A_VALUE + values.nbytes
     require_memory(size, f"listing {len(counts):,} different values of {quoted(name)}", _REMEDY)
     order = sorting_order([-counts])
@@ -40,48 +40,24 @@ def value_counts(view: View, column: Any, normalize: bool, dropna: bool) -> Any:
 def _counted(view: View, name: str) -> tuple[HeldColumn, Array]:
     """The distinct values in the order of their first rows, and their counts."""
     table, tally = KeyTable(f"counting {quoted(name)}", _REMEDY), Tally()
-    runs = numbered_runs(view, key_edges(view, [name]), lambda run: [key_as_shown(run, name)], table, "counting")
+    runs = numbered_runs(view, key_edges(view, [name]), lambda run: keys_as_shown(run, [name]), table, "counting")
     with closing(runs):
         for numbers in runs:
             tally.add(numbers, len(table))
     return typed_keys(view, [name], table)[0], tally.counts
 
 
-def _by_code(codes: Array, counts: Array, count: int) -> tuple[HeldColumn, Array]:
+def _counted_codes(view: View, name: str) -> tuple[HeldColumn, Array]:
     """As in pandas, a category that no row has is there too. Missing values come last."""
-    every = np.zeros(count + 1, np.int64)
-    every[np.where(codes == codes, codes.astype(np.float64), count).astype(np.int64)] = counts
-    kept = np.arange(count + (every[count] > 0))
-    return NumberColumn.with_gaps(kept, kept == count), every[: len(kept)]
+    count = len(view.categories[name])
 
+    def add(counts: Indices, run: View) -> Indices:
+        kernels.tally(codes_of(run.read()[:, 0], count), counts)
+        return counts
 
-def key_as_shown(run: View, name: str) -> KeyColumn:
-    """A column with the values that pandas gets. Widened by a join, 0.1 would count as 0.10000000149."""
-    if not run.is_side(name):
-        column = run.select(columns=name)
-        return column.read_as_written()[:, 0].astype(column.own_dtype(0), copy=False)
-    side = run.side(name)._shared()
-    return side.as_served() if isinstance(side, TextColumn) and run.names_labels(name) else side
+    def measure(run: View) -> Indices:
+        return add(np.zeros(count + 1, np.int64), run)
 
-
-def key_for_pandas(view: View, name: str, values: HeldColumn) -> Any:
-    """Some values of a column that is not categorical, as pandas can index by them."""
-    if view.is_side(name):
-        return for_pandas(values, empty_is_missing=not view.names_labels(name))
-    return _indexable(values.values, name)
-
-
-def _indexable(values: Array, name: Any) -> Array:
-    """Values in a dtype that pandas can index by, which neither float16 nor long double is."""
-    if values.dtype == np.float16:
-        return values.astype(np.float32)
-    if values.dtype.char not in "gG":
-        return values
-    with np.errstate(over="ignore"):
-        doubles = values.astype(np.float64 if values.dtype.kind == "f" else np.complex128)
-    if not np.array_equal(doubles, values, equal_nan=True):
-        raise TypeError(
-            f"{quoted(name)} has long doubles that pandas cannot tell apart; "
-            "count them with numpy.unique(..., return_counts=True)"
-        )
-    return doubles
+    counts = reduce(view, measure, np.add, "counting", add=add, edges=key_edges(view, [name]))
+    kept = np.arange(count + (counts[count] > 0))
+    return NumberColumn.with_gaps(kept, kept == count), counts[: len(kept)]

@@ -32,14 +32,14 @@ from mmapmatrix._table.text_order import by_code, refuse_dates
 from mmapmatrix._table.times import TIME_PARTS
 from mmapmatrix._view.column_scans import counting_bytes, run_rows
 from mmapmatrix._view.index import bounded_runs
-from mmapmatrix._view.reduce import Run, scan, shown_if_long
+from mmapmatrix._view.reduce import Result, Run, scan, shown_if_long
 from mmapmatrix._view.view import View, row_number
 
 KEY_PASSES = 8
 """About how many plain scans take as long as one that hashes keys."""
 
 _SAMPLED_TEXTS = 256
-_GROUPING_REMEDY = "take coarser groups, or fewer rows"
+GROUPING_REMEDY = "take coarser groups, or fewer rows"
 _ORDERING_BYTES_A_GROUP = 56
 
 
@@ -61,7 +61,7 @@ def _not_columns(groups: Any, argument: str) -> TypeError:
     return TypeError(
         f"{argument} is a column, a side column, the name of the row labels, or a list of different ones, which this "
         f"{type(groups).__name__} is not; to group by values of your own, make them a column with "
-        "matrix.join(series), and give its name"
+        "matrix.assign(name=values), and give its name"
     )
 
 
@@ -78,28 +78,42 @@ def key_edges(view: View, names: Sequence[str | None]) -> list[int]:
 def numbered_runs(
     view: View, edges: Sequence[int], read: Callable[[View], Keys], table: KeyTable, doing: str
 ) -> Generator[Indices, None, None]:
-    """Yield the numbers of each run's keys, which join `table` in the order of the rows.
+    """Yield the numbers of each run's keys, which join `table` in the order of the rows."""
+    with closing(numbered_results(view, edges, lambda run: (read(run), None), table, doing)) as runs:
+        yield from (numbers for numbers, _ in runs)
+
+
+def numbered_results(
+    view: View, edges: Sequence[int], measure: Callable[[View], tuple[Keys, Result]], table: KeyTable, doing: str
+) -> Generator[tuple[Indices, Result], None, None]:
+    """`numbered_runs`, for work that gives something else beside the keys.
 
     The threads of the scan look up the keys that the table has already, unless most turn out to be new.
     """
     are_mostly_known = True
 
-    def work(run: Run) -> tuple[Keys, Indices | None]:
-        keys = read(run)
-        return keys, table.find(keys) if are_mostly_known else None
+    def work(run: Run) -> tuple[Keys, Indices | None, Result]:
+        keys, result = measure(run)
+        return keys, table.find(keys) if are_mostly_known else None, result
 
-    table.add(read(view.select(slice(0))))
+    table.add(measure(view.select(slice(0)))[0])
     with closing(scan(view, work, edges=edges, doing=doing, progress=shown_if_long(view, KEY_PASSES))) as runs:
-        for keys, found in runs:
+        for keys, found, result in runs:
             known, numbers = len(table), table.add(keys, found)
             are_mostly_known = 4 * (len(table) - known) < len(numbers)
-            yield numbers
+            yield numbers, result
 
 
 def keys_in(run: View, names: Sequence[str]) -> list[KeyColumn]:
     """The keys by which splits and sequences group some rows. To those, a missing text is an empty one."""
     columns = [run.side(name)._shared() if run.is_side(name) else run.read(columns=name)[:, 0] for name in names]
     return [column.as_served() if isinstance(column, TextColumn) else column for column in columns]
+
+
+def codes_of(column: Array, count: int) -> Indices:
+    """A column of so many categories as int64, with `count` for a missing one."""
+    dtype = column.dtype if column.dtype == np.float32 and count < 1 << 24 else np.dtype(np.float64)
+    return np.fmin(column, dtype.type(count), dtype=dtype).astype(np.int64)
 
 
 def typed_keys(view: View, names: Sequence[str], table: KeyTable) -> list[HeldColumn]:
@@ -130,7 +144,7 @@ class Groups:
 
     @classmethod
     def of(cls, view: View, names: list[str]) -> Groups:
-        table, tally, edges, kept = _table_of_groups(names), Tally(), key_edges(view, names), list[Array]()
+        table, tally, edges, kept = table_of_groups(names), Tally(), key_edges(view, names), list[Array]()
         room = counting_bytes() // 4
         with closing(numbered_runs(view, edges, partial(keys_in, names=names), table, "grouping")) as runs:
             for numbers in runs:
@@ -154,7 +168,7 @@ class Groups:
         Categories go by their texts. With `is_for_time`, later groups lie later, so all texts are in natural order.
         """
         what = f"ordering {len(self):,} groups by {listed(self.names)}"
-        require_memory(len(self) * _ORDERING_BYTES_A_GROUP, what, _GROUPING_REMEDY)
+        require_memory(len(self) * _ORDERING_BYTES_A_GROUP, what, GROUPING_REMEDY)
         ranks = (self._ranks(at, is_for_time) for at in reversed(range(len(self.names))))
         return order_by_ranks(ranks, len(self))
 
@@ -174,8 +188,8 @@ class Groups:
         return key_ranks(column)
 
 
-def _table_of_groups(names: list[str]) -> KeyTable:
-    return KeyTable(f"grouping by {listed(names)}", _GROUPING_REMEDY)
+def table_of_groups(names: list[str]) -> KeyTable:
+    return KeyTable(f"grouping by {listed(names)}", GROUPING_REMEDY)
 
 
 def _whole_keys(view: View, names: list[str], table: KeyTable) -> list[HeldColumn]:
@@ -205,7 +219,7 @@ def _missing_group(run: View, name: str, position: int) -> ValueError:
 
 def consecutive_groups(view: View, names: list[str]) -> Indices:
     """Each group's first row, and then the row count. A group that comes back later is an error."""
-    table, edges = _table_of_groups(names), key_edges(view, names)
+    table, edges = table_of_groups(names), key_edges(view, names)
     firsts, last = list[Indices](), -1
     with closing(numbered_runs(view, edges, partial(keys_in, names=names), table, "grouping")) as runs:
         for start, numbers in zip(edges, runs, strict=False):
@@ -257,16 +271,3 @@ def _spelled_groups(view: View, names: list[str]) -> list[TextColumn]:
         )
 
     return list(map(spelled, names, Groups.of(view, names).keys))
-
-
-def distinct_groups(view: View, names: list[str]) -> Any:
-    from types import SimpleNamespace
-
-    keys = [column.values for column in Groups.of(view, names).keys]
-    return SimpleNamespace(keys=keys[0] if len(keys) == 1 else np.asarray(np.rec.fromarrays(keys)))
-
-
-def value_counts(*arguments: Any) -> Any:
-    from mmapmatrix._view.counts import value_counts
-
-    return value_counts(*arguments)

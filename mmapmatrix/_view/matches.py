@@ -28,7 +28,7 @@ from mmapmatrix._table.keys import ABSENT, KeyColumn, KeyTable, rows_of
 from mmapmatrix._table.side_columns import HeldColumn, NumberColumn, TextColumn, kind_in_words, missing_column
 from mmapmatrix._table.text_order import CategoryOrder
 from mmapmatrix._view.given_times import require_same_clock
-from mmapmatrix._view.groups import KEY_PASSES, key_edges
+from mmapmatrix._view.groups import KEY_PASSES, codes_of, key_edges
 from mmapmatrix._view.index import Index, require_index, served_runs
 from mmapmatrix._view.reduce import Run, scan, shown_if_long
 from mmapmatrix._view.view import View
@@ -74,8 +74,7 @@ class Key:
 
     def codes(self, run: View) -> Indices:
         """Each row's place in `categories`."""
-        count = len(self._order.texts)
-        return np.fmin(self._own(run).values, np.float64(count), dtype=np.float64).astype(np.int64)
+        return codes_of(self._own(run).values, len(self._order.texts))
 
     @cached_property
     def categories(self) -> tuple[KeyColumn, Mask]:
