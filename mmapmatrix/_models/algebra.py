@@ -147,4 +147,4 @@ def weighted_rows(values: Array, rows: Indices, shift: Floats, weightings: Float
 def staged(values: Array, rows: Indices, shift: Floats, fills: Floats | None = None) -> Floats | None:
     """`values[rows] - shift`. None if a value is infinite, or is missing and has no fill."""
     tile = np.empty((len(rows), len(shift)))
-    return tile if kernels.stage(values, rows, shift, fills, None, tile) else None
+    return tile if not tile.size or kernels.stage(values, rows, shift, fills, None, tile) else None

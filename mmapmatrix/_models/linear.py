@@ -30,6 +30,7 @@ from mmapmatrix._base import (
 )
 from mmapmatrix._base.checks import boolean, checked_progress
 from mmapmatrix._load.features import Spec, column_places, require_some_weight
+from mmapmatrix._models.design import CodedEncoder, CodedRows, Design
 from mmapmatrix._models.estimator import Regressor
 from mmapmatrix._models.examples import CANNOT_SQUARE, Examples, opened, readers_of, report_skipped
 from mmapmatrix._models.folds import AlphaChoice, follow_path, warn_of_edge
@@ -216,10 +217,16 @@ class LinearModel(Regressor):
         self._remember(spec, means, seen, skipped)
         self._restore({**learned, "alphas": choice.alphas, "mse_path": choice.errors, **line.more})
 
-    def _predict_batch(self, inputs: Array) -> Floats:
-        predictions: Floats = inputs.astype(np.float64, copy=False) @ np.atleast_2d(self.coef_).T
-        predictions += self.intercept_
-        return predictions
+    def _encoder(self, examples: Examples) -> CodedEncoder:
+        return CodedEncoder(examples.view, examples.spec)
+
+    def _predict_rows(self, rows: CodedRows) -> Floats:
+        design = Design(self._spec, self._means[: self._spec.width], centred=False)
+        return design.rows(rows).times(self._estimates().T)
+
+    def _estimates(self) -> Floats:
+        """A row for each target, of the intercept and then the coefficients."""
+        return np.column_stack([np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)])
 
     def _arrays(self) -> dict[str, Array]:
         learned = {"coef": np.atleast_2d(self.coef_), "intercept": np.atleast_1d(self.intercept_)}

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from mmapmatrix._base import Array, Floats
 from mmapmatrix._load.encoder import Encoder, refuse_infinity
 from mmapmatrix._load.features import require_some_weight
+from mmapmatrix._models.design import CodedEncoder
+from mmapmatrix._models.gram import Layout
+from mmapmatrix._native import kernels
 from mmapmatrix._table.moments import Moments, Stats
 from mmapmatrix._view.reduce import reduce
 from mmapmatrix._view.view import View
@@ -65,7 +69,7 @@ class Measures:
     weight: float
 
 
-def measure_examples(encoder: Encoder, progress: bool | None) -> Measures:
+def measure_examples(encoder: Encoder | CodedEncoder, progress: bool | None) -> Measures:
     """One scan, or none where the stored statistics are of the very same rows."""
     view, spec = encoder.view, encoder.spec
     names = spec.input_names + spec.targets
@@ -74,15 +78,39 @@ def measure_examples(encoder: Encoder, progress: bool | None) -> Measures:
         if not stats.missing[spec.width :].any() and not np.isinf([stats.min, stats.max]).any():
             return Measures(stats, len(view), len(view))
 
-    def measure(run: View) -> WeightedMoments:
-        rows = encoder.read(run)
-        counted = rows.only(rows.has_weight)
-        return WeightedMoments.of(
-            np.hstack([counted.inputs, counted.targets]), counted.weights, int(rows.has_target.sum())
-        )
+    coded = encoder if isinstance(encoder, CodedEncoder) else CodedEncoder(view, spec)
+    layout = coded.layout
 
-    moments = reduce(view, measure, WeightedMoments.merge, "measuring", progress=progress, **encoder.scan_options())
+    def measure(run: View) -> tuple[WeightedMoments, Floats]:
+        rows = coded.read(run)
+        counted, tallies = rows.only(rows.has_weight), np.zeros((layout.level_count, 2))
+        if len(tallies):
+            ones = np.ones(len(counted))
+            each = np.column_stack([ones, ones if counted.weights is None else counted.weights])
+            kernels.add_level_sums(counted.levels, each, ones, tallies)
+        values = np.hstack([counted.numbers, counted.targets])
+        return WeightedMoments.of(values, counted.weights, int(rows.has_target.sum())), tallies
+
+    def merge(earlier: tuple[WeightedMoments, Floats], later: Any) -> tuple[WeightedMoments, Floats]:
+        return earlier[0].merge(later[0]), earlier[1] + later[1]
+
+    moments, tallies = reduce(view, measure, merge, "measuring", progress=progress, **coded.scan_options())
     require_some_weight(moments.rows_with_target, moments.plain.rows)
-    stats = moments.to_stats(names)
+    plain, weighted = (
+        _with_categories(each, layout, tallies[:, at]) for at, each in enumerate([moments.plain, moments.weighted])
+    )
+    stats = replace(moments, plain=plain, weighted=weighted).to_stats(names)
     refuse_infinity(np.isinf([stats.min, stats.max]), names)
     return Measures(stats, moments.rows_with_target, float(moments.weights[-1]))
+
+
+def _with_categories(moments: Moments, layout: Layout, by_level: Floats) -> Moments:
+    """The moments of all inputs and targets, from those of the numbers and targets and a count for each level."""
+    numbers = len(layout.numeric)
+    table = np.empty((len(moments.table), layout.width + moments.table.shape[1] - numbers))
+    table[:, layout.numeric], table[:, layout.width :] = moments.table[:, :numbers], moments.table[:, numbers:]
+    for inputs, levels in zip(layout.inputs, layout.levels, strict=True):
+        counts = by_level[levels][:-1]
+        shares = counts / (counts.sum() or 1)
+        table[0, inputs], table[1:, inputs] = counts.sum(), [shares, counts * (1 - shares), shares == 1, shares > 0]
+    return Moments(moments.rows, table)

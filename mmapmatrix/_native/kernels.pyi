@@ -115,6 +115,26 @@ def add_weighted_rows(values: Annotated[NDArray, dict(shape=(None, None), device
     Add `weights @ (values[rows] - shifts)` to `sums`. False as for `stage`.
     """
 
+def multiply_rows(values: Annotated[NDArray, dict(shape=(None, None), device='cpu', writable=False)], rows: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], shifts: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu', writable=False)], factors: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu')]) -> bool:
+    """
+    Fill `out` with `(values[rows] - shifts) @ factors.T`. False as for `stage`.
+    """
+
+def look_up_levels(values: Annotated[NDArray, dict(shape=(None, None), device='cpu', writable=False)], column: int, table: Annotated[NDArray[numpy.int32], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.int32], dict(shape=(None, None), order='C', device='cpu')], feature: int) -> bool:
+    """
+    Fill `out[:, feature]` with `table[values[:, column]]`, where NaN takes the last entry. False at any other value that is no code.
+    """
+
+def add_level_sums(levels: Annotated[NDArray[numpy.int32], dict(shape=(None, None), order='C', device='cpu', writable=False)], values: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu', writable=False)], weights: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu', writable=False)], sums: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu')]) -> None:
+    """
+    Add the first columns of each row of `values`, times its weight, to `sums` at each of its levels.
+    """
+
+def add_level_pairs(levels: Annotated[NDArray[numpy.int32], dict(shape=(None, None), order='C', device='cpu', writable=False)], weights: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu', writable=False)], pairs: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu')]) -> None:
+    """
+    Add each row's weight to `pairs` at each two of its levels. The columns stand for the last levels.
+    """
+
 def add_column_products(tile: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu', writable=False)], gram: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu')]) -> None:
     """
     Add the products of the tile's columns to the upper triangle. The width is a multiple of GRAM_STEP.
@@ -158,6 +178,16 @@ def measure_moments(values: Annotated[NDArray, dict(shape=(None, None), order='C
 
 def merge_moments(table: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu')], other: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu', writable=False)]) -> None:
     """Make `table` describe the rows of `other` too."""
+
+def add_pairs_with(values: Annotated[NDArray, dict(shape=(None, None), device='cpu', writable=False)], other: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu', writable=False)], table: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu')]) -> None:
+    """
+    Add each column's finite pairs with `other` to a table that starts as zeros. Its rows are the count, the anchor, sum and squares of the column, those of `other`, and the products.
+    """
+
+def add_gap_sums(values: Annotated[NDArray, dict(shape=(None, None), device='cpu', writable=False)], tile: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu', writable=False)], takes_present: Annotated[NDArray[numpy.bool_], dict(shape=(None,), order='C', device='cpu', writable=False)], sums: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu')]) -> None:
+    """
+    Add the counts, sums and squares of the tile's columns, over the rows where each column of `values` is NaN, or for `takes_present` is not, to the three squares that `sums` has one below the other.
+    """
 
 def find_extent(values: Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], limits: Annotated[NDArray, dict(shape=(2), order='C', device='cpu', writable=False)], extent: Annotated[NDArray, dict(shape=(2), order='C', device='cpu')]) -> bool:
     """
@@ -593,6 +623,20 @@ def fill_words(values: Annotated[NDArray, dict(shape=(None,), device='cpu', writ
 
 def tally(numbers: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], counts: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None:
     """Add 1 to the count of each number."""
+
+class Total(enum.Enum):
+    """What the totals of a group hold: see keys/totals.hpp."""
+
+    sum = 0
+
+    spread = 1
+
+    least = 2
+
+    most = 3
+
+def add_to_groups(total: Total, values: Annotated[NDArray, dict(shape=(None, None), device='cpu', writable=False)], columns: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], groups: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], weights: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu', writable=False)] | None, has_gaps: bool, totals: Annotated[NDArray, dict(shape=(None, None, None), order='C', device='cpu')]) -> None:
+    """Add these columns of each row to the totals of its group."""
 
 def rank_texts(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], rows: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], first: int, ranks: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> int:
     """

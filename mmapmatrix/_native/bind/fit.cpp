@@ -6,6 +6,7 @@
 #include "bind/bindings.hpp"
 #include "fit/descent.hpp"
 #include "fit/gram.hpp"
+#include "fit/levels.hpp"
 #include "fit/staging.hpp"
 
 namespace mm::bind {
@@ -43,6 +44,55 @@ bool add_weighted_rows(Strided values, Vector<const int64_t> rows, Vector<const 
     return fit::add_weighted_rows(source, weights.data(), weights.shape(0), sums.data());
 }
 
+bool multiply_rows(Strided values, Vector<const int64_t> rows, Vector<const double> shifts, Table<const double> factors,
+                   Table<double> out) {
+    const fit::Shifted source = shifted(values, rows, shifts);
+    require(source.width < 2 || source.column_stride == 1, "the columns are not side by side");
+    require(factors.shape(1) == source.width, "lengths differ");
+    require(out.shape(0) == source.count && out.shape(1) == factors.shape(0), "wrong output");
+    nb::gil_scoped_release unlocked;
+    return fit::multiply_rows(source, factors.data(), factors.shape(0), out.data());
+}
+
+bool look_up_levels(Strided values, size_t column, Vector<const int32_t> table, Table<int32_t> out, size_t feature) {
+    require(column < values.shape(1) && table.shape(0) > 0, "no such column");
+    require(out.shape(0) == values.shape(0) && feature < out.shape(1), "wrong output");
+    const ElementType type = element_type(values);
+    const char* codes = static_cast<const char*>(values.data()) + ptrdiff_t(column * type.size) * values.stride(1);
+    nb::gil_scoped_release unlocked;
+    return fit::look_up_levels(codes, type, values.stride(0), values.shape(0), table.data(), table.shape(0) - 1,
+                               out.data() + feature, out.shape(1));
+}
+
+fit::Levels checked_levels(const Table<const int32_t>& levels, size_t count, const Vector<const double>& weights) {
+    uint32_t highest = 0;
+    for (size_t at = 0; at < levels.size(); ++at) highest = std::max(highest, uint32_t(levels.data()[at]));
+    require(!levels.size() || highest < std::min<size_t>(count, INT32_MAX), "no such level");
+    require(weights.shape(0) == levels.shape(0), "lengths differ");
+    return {levels.data(), levels.shape(0), levels.shape(1)};
+}
+
+void add_level_sums(Table<const int32_t> levels, Table<const double> values, Vector<const double> weights, Table<double> sums) {
+    const fit::Levels checked = checked_levels(levels, sums.shape(0), weights);
+    require(values.shape(0) == checked.rows && sums.shape(1) <= values.shape(1), "lengths differ");
+    nb::gil_scoped_release unlocked;
+    fit::add_level_sums(checked, values.data(), ptrdiff_t(values.shape(1)), sums.shape(1), weights.data(), sums.data());
+}
+
+void add_level_pairs(Table<const int32_t> levels, Vector<const double> weights, Table<double> pairs) {
+    const fit::Levels checked = checked_levels(levels, pairs.shape(0), weights);
+    require(pairs.shape(1) <= pairs.shape(0), "wrong output");
+    const size_t first = pairs.shape(0) - pairs.shape(1);
+    size_t lowest = first;
+    for (size_t row = 0; row < checked.rows; ++row) {
+        const int32_t* own = checked.levels + row * checked.features;
+        for (size_t at = 1; at < checked.features; ++at) lowest = std::min(lowest, size_t(own[at]));
+    }
+    require(lowest == first, "no such level");
+    nb::gil_scoped_release unlocked;
+    fit::add_level_pairs(checked, weights.data(), first, pairs.shape(1), pairs.data());
+}
+
 void add_column_products(Table<const double> tile, Table<double> gram) {
     const size_t width = tile.shape(1);
     require(width > 0 && width % fit::gram_step == 0 && gram.shape(0) == width && gram.shape(1) == width, "wrong output");
@@ -68,6 +118,15 @@ void bind_fit(nb::module_& module) {
                "False, and `out` is unfinished, if a result is not finite.");
     module.def("add_weighted_rows", &add_weighted_rows, "values"_a.noconvert(), "rows"_a, "shifts"_a, "weights"_a,
                "sums"_a.noconvert(), "Add `weights @ (values[rows] - shifts)` to `sums`. False as for `stage`.");
+    module.def("multiply_rows", &multiply_rows, "values"_a.noconvert(), "rows"_a, "shifts"_a, "factors"_a, "out"_a.noconvert(),
+               "Fill `out` with `(values[rows] - shifts) @ factors.T`. False as for `stage`.");
+    module.def("look_up_levels", &look_up_levels, "values"_a.noconvert(), "column"_a, "table"_a, "out"_a.noconvert(), "feature"_a,
+               "Fill `out[:, feature]` with `table[values[:, column]]`, where NaN takes the last entry. False at any other "
+               "value that is no code.");
+    module.def("add_level_sums", &add_level_sums, "levels"_a, "values"_a, "weights"_a, "sums"_a.noconvert(),
+               "Add the first columns of each row of `values`, times its weight, to `sums` at each of its levels.");
+    module.def("add_level_pairs", &add_level_pairs, "levels"_a, "weights"_a, "pairs"_a.noconvert(),
+               "Add each row's weight to `pairs` at each two of its levels. The columns stand for the last levels.");
     module.def("add_column_products", &add_column_products, "tile"_a, "gram"_a.noconvert(),
                "Add the products of the tile's columns to the upper triangle. The width is a multiple of GRAM_STEP.");
     module.attr("GRAM_STEP") = fit::gram_step;

@@ -76,6 +76,31 @@ MM_INLINE void add_weighted(const Shifted& source, size_t first, const double* w
     }
 }
 
+// Like `dot_loop`, it adds in the same order for any width of vector.
+template <class T>
+MM_INLINE void multiply(const Shifted& source, const double* all_factors, size_t products, double* __restrict out) {
+    constexpr size_t lanes = 8;
+    const double* shifts = source.shifts;
+    const size_t width = source.width, bytes_ahead = std::min(width * sizeof(T), most_bytes_ahead);
+    for (size_t at = 0; at < source.count; ++at) {
+        prefetch(row_of<T>(source, at + rows_ahead), bytes_ahead);
+        const T* row = row_of<T>(source, at);
+        for (size_t product = 0; product < products; ++product) {
+            const double* factors = all_factors + product * width;
+            double sums[lanes] = {}, rest = 0;
+            size_t column = 0;
+            for (; column + lanes <= width; column += lanes) {
+#pragma GCC unroll 1
+                for (size_t lane = 0; lane < lanes; ++lane) {
+                    sums[lane] += (load(row + column + lane) - shifts[column + lane]) * factors[column + lane];
+                }
+            }
+            for (; column < width; ++column) rest += (load(row + column) - shifts[column]) * factors[column];
+            *out++ = ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7])) + rest;
+        }
+    }
+}
+
 }  // namespace
 
 bool stage(const Shifted& source, const double* fills, const double* scales, double* out, ptrdiff_t out_stride) {
@@ -91,6 +116,11 @@ bool add_weighted_rows(const Shifted& source, const double* weights, size_t sums
         for (size_t sum = 0; sum < sums; ++sum) add_any(source, first, weights + sum * source.count, out + sum * source.width);
     }
     return std::all_of(out, out + sums * source.width, [](double sum) { return std::isfinite(sum); });
+}
+
+bool multiply_rows(const Shifted& source, const double* factors, size_t products, double* out) {
+    with_element(source.type, [](auto element) { return compiled<multiply<decltype(element)>>(); })(source, factors, products, out);
+    return std::all_of(out, out + products * source.count, [](double product) { return std::isfinite(product); });
 }
 
 }  // namespace mm::fit

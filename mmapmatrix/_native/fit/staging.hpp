@@ -23,7 +23,7 @@ inline const T* row_of(const Shifted& source, size_t at) {
     return static_cast<const T*>(source.values) + source.rows[at < source.count ? at : source.count - 1] * source.row_stride;
 }
 
-// Each of the next two returns whether all the values were finite. If not, it may have stopped early.
+// Each of the next three returns whether all the values were finite. If not, it may have stopped early.
 
 // Writes (value - shift) * scale. `fills` has what a NaN becomes in each column, before the shift. `scales` has a
 // factor for each row. Either may be null.
@@ -31,5 +31,8 @@ bool stage(const Shifted& source, const double* fills, const double* scales, dou
 
 // For each of the `sums`, adds the rows times its own weights. The column stride is 1.
 bool add_weighted_rows(const Shifted& source, const double* weights, size_t sums, double* out);
+
+// For each of the `products`, writes the dot product of each row with its own factors. The column stride is 1.
+bool multiply_rows(const Shifted& source, const double* factors, size_t products, double* out);
 
 }  // namespace mm::fit
