@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import MAX_PREC, Context, Decimal
 from functools import cache
-from itertools import takewhile
+from itertools import repeat, takewhile
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ _WIDEN = "choose a wider dtype, or leave the column out with exclude"
 _FEWER = "keep a column with so many texts beside the array with side_columns, or leave it out"
 # What a category takes from its first row until the output is open: in the hash table, as a string, and as JSON.
 _BYTES_A_CATEGORY, _BYTES_A_LETTER = 220, 7
+_BYTES_IN_A_DICT = 100  # for each entry and its code, while the table doubles
 _UNCHECKED_BYTES = 16 << 20
 _SAMPLED_TEXTS = 256
 
@@ -231,13 +232,27 @@ def has_same_codes(ours: Sequence[str], wanted: Sequence[str]) -> bool:
     return tuple(ours) == tuple(wanted[: len(ours)])
 
 
-def codes_by_text(categories: Iterable[str]) -> dict[str, int]:
-    return {text: code for code, text in enumerate(categories)}
+def codes_by_text(categories: Collection[str]) -> dict[str, int]:
+    _require_memory_to_match(len(categories))
+    return dict(zip(categories, range(len(categories)), strict=True))
+
+
+def merged_texts(lists: Iterable[Collection[str]]) -> tuple[str, ...]:
+    """The texts of several lists of categories, each once, by first appearance."""
+    merged: dict[str, None] = {}
+    for texts in lists:
+        _require_memory_to_match(len(merged) + len(texts))
+        merged.update(zip(texts, repeat(None)))
+    return tuple(merged)
+
+
+def _require_memory_to_match(count: int) -> None:
+    require_memory(count * _BYTES_IN_A_DICT, f"matching {count:,} categories by their texts", _FEWER)
 
 
 def recode(texts: Iterable[str], codes: Mapping[str, int]) -> Indices:
     """The code of each text, or UNSEEN."""
-    return np.array([codes.get(text, UNSEEN) for text in texts], np.int64)
+    return np.fromiter(map(codes.get, texts, repeat(UNSEEN)), np.int64)
 
 
 def require_room(name: str, count: int, dtype: DType) -> None:

@@ -9,6 +9,7 @@ import pytest
 
 import mmapmatrix as mm
 from mmapmatrix._table import frames
+from mmapmatrix._table.categories import codes_by_text, merged_texts
 
 pytestmark = pytest.mark.usefixtures("in_a_folder")
 
@@ -108,6 +109,14 @@ def long_texts():
     return pd.DataFrame({"c": pd.Categorical([f"{number}{'x' * 2**16}" for number in range(400)])})
 
 
+def test_lists_of_categories_that_cannot_be_matched_in_memory_are_refused(configure):
+    assert merged_texts([("b", "a"), (), ("c", "a")]) == ("b", "a", "c")
+    configure(free_memory=1 << 20)
+    for match in (codes_by_text, lambda texts: merged_texts([texts])):
+        with pytest.raises(MemoryError, match="matching 400,000 categories"):
+            match(["a"] * 400_000)
+
+
 def append_to_new(frame):
     with mm.create("out.npy") as writer:
         writer.append(frame)
@@ -131,12 +140,17 @@ def test_categories_that_do_not_fit_are_refused(configure, store, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "hand_over",
-    [mm.Matrix.to_pandas, pa.table, lambda matrix: mm.convert(matrix, "out.csv")],
-    ids=["pandas", "Arrow", "CSV"],
+    ("hand_over", "megabytes"),
+    [
+        (mm.Matrix.to_pandas, 60),
+        (pa.table, 60),
+        (lambda matrix: mm.convert(matrix, "out.csv"), 60),
+        (lambda matrix: mm.convert(matrix, "out.parquet"), 190),  # enough to code them
+    ],
+    ids=["pandas", "Arrow", "CSV", "Parquet"],
 )
-def test_categories_that_do_not_fit_once_more_are_refused(configure, hand_over):
+def test_categories_that_do_not_fit_once_more_are_refused(configure, hand_over, megabytes):
     matrix = mm.convert(long_texts(), "t.npy")
-    configure(free_memory=60 << 20)
+    configure(free_memory=megabytes << 20)
     with pytest.raises(MemoryError, match="400 categories .*needs .* side_columns"):
         hand_over(matrix)

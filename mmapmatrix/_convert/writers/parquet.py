@@ -21,7 +21,7 @@ from mmapmatrix._io.files import MappedFile
 from mmapmatrix._io.output import OutputFile
 from mmapmatrix._store.metadata import Metadata
 from mmapmatrix._store.store import Store
-from mmapmatrix._table.categories import require_codes
+from mmapmatrix._table.categories import require_codes, require_memory_to_export
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._table.side_columns import (
     SideKey,
@@ -32,6 +32,7 @@ from mmapmatrix._table.side_columns import (
 )
 
 _LARGEST_DICTIONARY_BYTES = 1 << 30  # beyond it, pyarrow stops using a dictionary, and so loses its order
+_BYTES_AN_ENTRY, _BYTES_A_LETTER = 180, 8  # of a dictionary, while pyarrow hashes and encodes it
 
 
 @dataclass(frozen=True)
@@ -154,6 +155,7 @@ class ParquetWriter(Writer):
         for at in schema.categorical:
             name = schema.columns[at]
             own[name] = _own_categories(columns[at], schema.categories[name], listed.get(name, 0))
+        require_memory_to_export(own.values(), _BYTES_AN_ENTRY, _BYTES_A_LETTER, "Parquet")
         batches = ArrowBatches(replace(schema, categories=own), self.dtype)
         return pa.Table.from_batches([batches.of_columns(columns, sides)])
 
