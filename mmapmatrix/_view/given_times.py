@@ -55,7 +55,8 @@ def period_of(value: Any, type: SideType) -> tuple[Any, Any] | None:
     start, is_in_utc = _read(value, type)
     if is_in_utc and not isinstance(value, str):
         return None
-    stop = (value + 1).start_time.to_datetime64() if is_period(value) else start + 1
+    tick = np.array(1, start.dtype.str.replace("M8", "m8"))
+    stop = (value + 1).start_time.to_datetime64() if is_period(value) else start + tick
     if is_in_utc or not type.zone:
         return start, stop
     return _moments_of(start, type.zone)[0], _moments_of(stop, type.zone)[0]
@@ -165,6 +166,8 @@ def _read(value: Any, type: SideType) -> tuple[Any, bool]:
         if len(value) != 8:
             raise ValueError(f"{value!r} is no date; write it as YYYY-MM-DD")
         value = f"{value[:4]}-{value[4:6]}-{value[6:]}"
+    if value is None or (isinstance(value, str) and value.lower() in ("", "nat")):
+        value = np.datetime64("NaT", "s")  # NumPy would give it no unit, and warn of that
     time = value.to_datetime64() if hasattr(value, "to_datetime64") else np.datetime64(value)
     return time, not isinstance(value, str) and np.datetime_data(time.dtype)[0] not in _CALENDAR_UNITS
 

@@ -47,7 +47,10 @@ def test_max_gap_is_the_longest_step(hours, gap):
     assert pairs(hours([0, 1, 3, 6, 7]), max_gap=gap) == [(0, 1), (1, 3), (6, 7)]
 
 
-@pytest.mark.parametrize("gap", [2, True, "2", "-1h", timedelta(0), np.timedelta64(2), np.timedelta64("NaT", "s")])
+WITHOUT_A_UNIT = np.array(2).view("m8")[()]  # newer releases of NumPy warn at np.timedelta64(2)
+
+
+@pytest.mark.parametrize("gap", [2, True, "2", "-1h", timedelta(0), WITHOUT_A_UNIT, np.timedelta64("NaT", "s")])
 def test_max_gap_is_a_positive_length_of_time(hours, gap):
     with pytest.raises((TypeError, ValueError), match="max_gap"):
         pairs(hours([0, 1, 2]), max_gap=gap)

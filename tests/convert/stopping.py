@@ -32,7 +32,7 @@ ROWS = 2400
 LABELS = {
     "text": lambda row: f"é{row}",
     "int64": lambda row: str(2**60 + row),
-    "datetime": lambda row: str(np.datetime64("2024-01-01T00:00:00") + row),
+    "datetime": lambda row: str(np.datetime64("2024-01-01T00:00:00") + np.timedelta64(row, "s")),
 }
 
 

@@ -79,7 +79,7 @@ def test_the_sizes_take_the_paths_that_they_are_named_for(size, files, monkeypat
 
 LABELS = {
     "ids": lambda rng: 2**62 + rng.integers(-300, 300, 900),
-    "times": lambda rng: np.datetime64("2024-01-01", "ns") + rng.integers(-300, 300, 900),
+    "times": lambda rng: np.datetime64("2024-01-01", "ns") + rng.integers(-300, 300, 900).astype("m8[ns]"),
     "text": lambda rng: rng.choice(["b", "a", "ab", "B", "é", "zz" * 40, "a b"], 900),
 }
 

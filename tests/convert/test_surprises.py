@@ -21,7 +21,7 @@ COLUMNS = {
     "digits": lambda row: "262144.01" if row == LATE else f"{row % 7}.5",
     "id": lambda row: str(2**60 + 1 if row == LATE + 100 else row),
     "word": lambda row: "" if row < LATE - 900 else "ab"[row % 2],
-    "when": lambda row: "" if row < LATE else str(np.datetime64("2024-01-01") + row),
+    "when": lambda row: "" if row < LATE else str(np.datetime64("2024-01-01") + np.timedelta64(row, "D")),
     "name": lambda row: "same" if row < 200 else f"n{row}",
     "day": lambda row: "13/02/2024" if row == LATE else "01/02/2024",
 }

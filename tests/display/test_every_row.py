@@ -129,7 +129,7 @@ def test_no_line_crosses_a_gap(tmp_path):
 
 @pytest.mark.parametrize("unit", ["s", "ns"])
 def test_time_labels(tmp_path, unit):
-    times = (np.datetime64("2024-01-01", "h") + np.arange(24 * 90)).astype(f"M8[{unit}]")
+    times = (np.datetime64("2024-01-01", "h") + np.arange(24 * 90).astype("m8[h]")).astype(f"M8[{unit}]")
     times[5] = np.datetime64("NaT", unit)
     frame = pd.DataFrame({"hour": np.arange(len(times))}, pd.Index(times, name="time"))
     matrix = mm.convert(frame, tmp_path / "m.npy")

@@ -53,7 +53,7 @@ def test_a_range_wider_than_the_dtype_has_no_infinity(tmp_path):
 
 
 def test_labels_beyond_a_histograms_range_stand_apart(tmp_path):
-    days = np.append(np.datetime64("2024-01-01", "us") + np.arange(19) * np.timedelta64(1, "D"), np.datetime64("NaT"))
+    days = np.datetime64("2024-01-01", "us") + np.array([*range(19), "NaT"], "m8[D]")
     matrix = write_matrix(tmp_path / "m.npy", np.zeros((20, 1)), index=days)
     figure = matrix.plot("hist", x="index", range=("2024-01-05", "2024-01-10"), bins=2)
     assert bars_and_notes(figure) == ([3, 3], ["4 below", "9 above"])

@@ -10,7 +10,7 @@ from tests.matrices import write_matrix
 ROWS, HUGE_ROWS = 5000, 25_000_000_000
 KINDS = ("<b>cat</b>", "$x^2$", "NaN")
 NAMES = ["level", "<i>kind</i>", *(f"sensor {at}" for at in range(60))]
-TIMES = np.datetime64("2024-01-01T00:00:00") + np.arange(ROWS) * 3600
+TIMES = np.datetime64("2024-01-01T00:00:00") + np.arange(ROWS).astype("m8[h]")
 VALUES = np.random.default_rng(0).normal(size=(ROWS, len(NAMES))).astype("float32")
 VALUES[:, 1] = np.arange(ROWS) % 3
 VALUES[1, :2] = np.nan

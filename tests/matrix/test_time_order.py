@@ -22,7 +22,7 @@ def stored(times, name="m", **more):
 
 
 def days(numbers):
-    return np.datetime64("2024-01-01") + np.asarray(numbers)
+    return np.datetime64("2024-01-01") + np.asarray(numbers).astype("m8[D]")
 
 
 @pytest.mark.parametrize(

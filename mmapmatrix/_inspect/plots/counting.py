@@ -420,7 +420,7 @@ def _start_keys(series: Series, bins: Bins, dtype: DType) -> tuple[Indices, Mask
         edges = np.maximum(edges, np.finfo(dtype).min)  # no bin has -inf, however low it starts
     else:
         edges[-1] = np.floor(edges[-1]) + 1
-    return keys_of_edges(np.append(-np.inf, edges), dtype)
+    return keys_of_edges(np.concatenate([[-np.inf], edges]), dtype)
 
 
 def _of_side(view: View, side: Series, bins: int | None) -> Bars:
