@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from mmapmatrix._convert.api import convert
 from mmapmatrix._convert.create import create
+from mmapmatrix._matrix.groupby import GroupBy
 from mmapmatrix._matrix.matrix import Folds, Matrix
 from mmapmatrix._matrix.opening import open
 from mmapmatrix._matrix.verify import verify
@@ -21,6 +22,7 @@ __all__ = [
     "Finding",
     "Folds",
     "FormatError",
+    "GroupBy",
     "Index",
     "Matrix",
     "MatrixError",
@@ -34,7 +36,7 @@ __all__ = [
     "verify",
 ]
 
-_make_public(__name__, Folds, Index, Matrix, Stats)
+_make_public(__name__, Folds, GroupBy, Index, Matrix, Stats)
 
 if not TYPE_CHECKING:
 

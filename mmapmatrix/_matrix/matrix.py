@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from mmapmatrix._base import Array, DType, Indices, at_least, cached_property, printable, require_memory
 from mmapmatrix._base.checks import boolean, require_order, whole_number
+from mmapmatrix._matrix.groupby import GroupBy
 from mmapmatrix._saving import Pickled, pickled_state, saved_fields
 from mmapmatrix._store.rows import RowMap, RowRange, listed_if_set
 from mmapmatrix._store.store import Store, read_array, scan_rows
@@ -275,8 +276,8 @@ class Matrix:
 
         Args:
             columns: For each name, a function of a batch, as `filter` takes, which may use the columns before it. It
-                works row by row, and gives numbers, booleans or times. Or else a single value, an array with a value
-                for each row, or a Series, which is matched by its labels.
+                works row by row, and gives numbers, booleans, times or a Categorical. Or else a single value, an
+                array with a value for each row, or a Series, which is matched by its labels.
 
         >>> m = mm.open("homes.npy").assign(rate=lambda r: r["price"] / r["area"], dear=lambda r: r["rate"] > 5.5)
         >>> m["rate"][:2].tolist(), m["dear"].tolist()
@@ -285,6 +286,34 @@ class Matrix:
         from mmapmatrix._view.assign import assigned
 
         return matrix_of(assigned(self._view, columns))
+
+    def nlargest(self, n: int, column: str | int) -> Matrix:
+        """A view of the rows with the largest values in a column, from the largest. It takes one scan.
+
+        Args:
+            n: How many. As in pandas, ties keep their order and missing values come last.
+            column: One of numbers, times or categories, which may be a side column or the labels.
+
+        >>> list(mm.open("homes.npy").nlargest(2, "price").index)
+        ['c', 'b']
+        """
+        from mmapmatrix._view.extremes import extreme_rows
+
+        return matrix_of(extreme_rows(self._view, at_least(0, n, "n"), column, is_largest=True))
+
+    def nsmallest(self, n: int, column: str | int) -> Matrix:
+        """A view of the rows with the smallest values in a column, from the smallest. It takes one scan.
+
+        Args:
+            n: How many. As in pandas, ties keep their order and missing values come last.
+            column: One of numbers, times or categories, which may be a side column or the labels.
+
+        >>> list(mm.open("homes.npy").nsmallest(2, "price").index)
+        ['d', 'a']
+        """
+        from mmapmatrix._view.extremes import extreme_rows
+
+        return matrix_of(extreme_rows(self._view, at_least(0, n, "n"), column, is_largest=False))
 
     def split(
         self, *fractions: float, seed: int = 0, random: bool = True, groups: Groups | None = None
@@ -531,6 +560,55 @@ class Matrix:
 
         return value_counts(self._view, column, boolean(normalize, "normalize"), boolean(dropna, "dropna"))
 
+    def corr(self) -> DataFrame:
+        """Pearson's r for each pair of numeric columns, over the rows where both are finite. It is exact, in one scan.
+
+        >>> mm.open("homes.npy").corr().round(2)["price"].to_dict()
+        {'rooms': 0.99, 'area': 0.99, 'price': 1.0}
+        """
+        from mmapmatrix._view.correlation import table
+
+        return table(self._view, is_correlation=True)
+
+    def cov(self) -> DataFrame:
+        """The covariance of each pair of numeric columns, with ddof 1, over the rows where both are finite.
+
+        >>> mm.open("homes.npy").cov().round(1)["area"].to_dict()
+        {'rooms': 45.0, 'area': 1225.0, 'price': 6825.0}
+        """
+        from mmapmatrix._view.correlation import table
+
+        return table(self._view, is_correlation=False)
+
+    def corrwith(self, column: str | int) -> Series:
+        """One column of `corr`, in time and memory that suit a million columns.
+
+        Args:
+            column: Its name or position. It may be a side column of numbers, or a part of a time.
+
+        >>> mm.open("homes.npy").corrwith("price").round(2).to_dict()
+        {'rooms': 0.99, 'area': 0.99, 'price': 1.0}
+        """
+        from mmapmatrix._view.correlation import with_column
+
+        return with_column(self._view, column)
+
+    def groupby(self, keys: Groups) -> GroupBy:
+        """The rows in groups, of which `count`, `sum`, `mean`, `std`, `min` and `max` each take one scan.
+
+        Args:
+            keys: A column, a side column, a part of a time, the name of the row labels, or a list of them. A row that
+                lacks one of its keys is in no group.
+
+        >>> m = mm.open("homes.npy")
+        >>> usual = m.groupby("city").mean("price")
+        >>> m.join(usual.rename("usual"), on="city")["usual"].tolist()
+        [460.0, 275.0, 460.0, 275.0]
+        """
+        from mmapmatrix._view.groups import group_columns
+
+        return GroupBy(self._view, group_columns(self._view, keys, "keys"))
+
     def __matmul__(self, other: Any) -> Any:
         from mmapmatrix._view.arithmetic import multiply
 
@@ -556,6 +634,9 @@ class Matrix:
             from mmapmatrix._view.advice import no_attribute
 
             raise no_attribute(vars(self).get("_open_view"), name)
+
+        def __setitem__(self, key: Any, value: Any) -> None:
+            raise TypeError("a matrix never changes; m = m.assign(name=values) gives a view with a new column")
 
     def __contains__(self, item: object) -> bool:
         raise TypeError("`in` is ambiguous for a matrix; ask m.columns or m.index")

@@ -186,7 +186,7 @@ def add_pairs_with(values: Annotated[NDArray, dict(shape=(None, None), device='c
 
 def add_gap_sums(values: Annotated[NDArray, dict(shape=(None, None), device='cpu', writable=False)], tile: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu', writable=False)], takes_present: Annotated[NDArray[numpy.bool_], dict(shape=(None,), order='C', device='cpu', writable=False)], sums: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu')]) -> None:
     """
-    Add the counts, sums and squares of the tile's columns, over the rows where each column of `values` is NaN, or for `takes_present` is not, to the three squares that `sums` has one below the other.
+    Add the counts, sums and squares of the tile's columns, over the rows where each column of `values` is NaN, or for `takes_present` is not, to three squares of `sums`. Its last row counts those rows.
     """
 
 def find_extent(values: Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], limits: Annotated[NDArray, dict(shape=(2), order='C', device='cpu', writable=False)], extent: Annotated[NDArray, dict(shape=(2), order='C', device='cpu')]) -> bool:

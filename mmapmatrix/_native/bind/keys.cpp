@@ -1,7 +1,13 @@
-// Bindings for keys: the hash table that numbers them, and the order of texts.
+// Bindings for keys: the hash table that numbers them, the order of texts, and the totals of groups.
+#include <nanobind/stl/optional.h>
+
+#include <algorithm>
+#include <vector>
+
 #include "bind/texts.hpp"
 #include "keys/table.hpp"
 #include "keys/text_sort.hpp"
+#include "keys/totals.hpp"
 
 namespace mm::bind {
 namespace {
@@ -43,6 +49,41 @@ void fill_words(AnyColumn values, Table<uint64_t> words, size_t column) {
             }
         }
     });
+}
+
+void require_below(const Vector<const int64_t>& numbers, size_t limit) {
+    const int64_t* const first = numbers.data();
+    uint64_t signs = 0;
+    for (size_t at = 0, count = numbers.size(); at < count; ++at) signs |= uint64_t(first[at]) | (limit - 1 - first[at]);
+    require(!(signs >> 63), "a number is out of range");
+}
+
+void tally(const Vector<const int64_t>& numbers, const Numbers& counts) {
+    int64_t* const out = counts.data();
+    std::for_each(numbers.data(), numbers.data() + numbers.size(), [out, size = counts.size()](uint64_t number) {
+        require(number < size, "a number is out of range");
+        ++out[number];
+    });
+}
+
+void add_to_groups(keys::Total total, const nb::ndarray<nb::ro, nb::ndim<2>, nb::device::cpu>& values, const Vector<const int64_t>& columns,
+                   const Vector<const int64_t>& groups, const std::optional<Vector<const double>>& weights, bool has_gaps,
+                   const nb::ndarray<nb::ndim<3>, nb::c_contig, nb::device::cpu>& totals) {
+    const ElementType type = element_type(values);
+    const bool are_floats = type.kind == 'f';
+    const size_t count = values.shape(0), width = columns.size();
+    require(groups.size() == count && (!weights || weights->size() == count), "lengths differ");
+    require(totals.dtype() == (are_floats ? nb::dtype<double>() : nb::dtype<int64_t>()) &&
+                totals.shape(1) == keys::field_count(total, are_floats) && totals.shape(2) == width,
+            "the totals do not fit");
+    require_below(columns, values.shape(1)), require_below(groups, totals.shape(0));
+    const ptrdiff_t size = type.size;
+    std::vector<ptrdiff_t> offsets(width);
+    for (size_t at = 0; at < width; ++at) offsets[at] = columns(at) * values.stride(1) * size;
+    const keys::GroupedRows rows{static_cast<const char*>(values.data()), type, count, width, values.stride(0) * size,
+                                 offsets.data(), groups.data(), weights ? weights->data() : nullptr};
+    if (are_floats) keys::add_floats(total, rows, static_cast<double*>(totals.data()));
+    else keys::add_integers(total, rows, has_gaps, static_cast<int64_t*>(totals.data()));
 }
 
 }  // namespace
@@ -90,15 +131,14 @@ void bind_keys(nb::module_& module) {
 
     module.def("fill_words", &fill_words, "values"_a.noconvert(), "words"_a.noconvert(), "column"_a, unlocked,
                "Write numbers to a column of `words` as int64, uint64 or float64, with one zero and one NaN.");
-    module.def(
-        "tally",
-        [](const Vector<const int64_t>& numbers, const Numbers& counts) {
-            for (size_t at = 0; at < numbers.size(); ++at) {
-                require(uint64_t(numbers(at)) < counts.size(), "a number is out of range");
-                ++counts(numbers(at));
-            }
-        },
-        "numbers"_a, "counts"_a.noconvert(), unlocked, "Add 1 to the count of each number.");
+    module.def("tally", &tally, "numbers"_a, "counts"_a.noconvert(), unlocked, "Add 1 to the count of each number.");
+    nb::enum_<keys::Total>(module, "Total", "What the totals of a group hold: see keys/totals.hpp.")
+        .value("sum", keys::Total::sum)
+        .value("spread", keys::Total::spread)
+        .value("least", keys::Total::least)
+        .value("most", keys::Total::most);
+    module.def("add_to_groups", &add_to_groups, "total"_a, "values"_a.noconvert(), "columns"_a, "groups"_a, "weights"_a.none(), "has_gaps"_a,
+               "totals"_a.noconvert(), unlocked, "Add these columns of each row to the totals of its group.");
     module.def(
         "rank_texts",
         [](const Bytes& text, const Ends& ends, const Vector<const int64_t>& rows, int64_t first, const Numbers& ranks) {
