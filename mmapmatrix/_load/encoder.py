@@ -37,7 +37,6 @@ from mmapmatrix._load.features import (
     as_list,
     column_places,
     require_same_kinds,
-    require_weights,
     units_of,
 )
 from mmapmatrix._load.order import Sequences
@@ -49,6 +48,7 @@ from mmapmatrix._table.categories import UNSEEN, are_codes, codes_by_text, codes
 from mmapmatrix._table.units import require_same_units
 from mmapmatrix._view.advice import require_assigned
 from mmapmatrix._view.view import View, row_number
+from mmapmatrix._view.weights import require_weights
 
 Allocate = Callable[[tuple[int, int], DType], Array]
 OneHotTables = Mapping[int, tuple[Any, Any]]

@@ -14,14 +14,14 @@ import math
 import numbers
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set, Sized
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, Indices, Mask, cached_property, listed, quoted
+from mmapmatrix._base import Floats, Indices, Mask, cached_property, listed, quoted
 from mmapmatrix._base.checks import boolean
 from mmapmatrix._matrix import opening
 from mmapmatrix._matrix.matrix import Matrix
@@ -34,6 +34,8 @@ from mmapmatrix._view.join_store import with_values_of
 from mmapmatrix._view.reduce import moments_of
 from mmapmatrix._view.used_categories import codes_used_by, lacks_rows, with_unused_from, without_unused
 from mmapmatrix._view.view import View
+from mmapmatrix._view.weights import GIVEN_WEIGHTS as GIVEN_WEIGHTS
+from mmapmatrix._view.weights import require_weights as require_weights
 
 ELEMENTS = {
     "float16": ("f", 2),
@@ -394,9 +396,6 @@ def require_same_kinds(names: Iterable[str], trained: Collection[str], view: Vie
 
 # ---- Weights
 
-GIVEN_WEIGHTS = "sample_weight"
-"""What messages call the weights, where they came as values and not as a column."""
-
 
 def weight_column(view: View, key: Any, argument: str) -> str:
     """The name of a column of weights. `argument` is what the caller passed `key` as."""
@@ -409,20 +408,6 @@ def weight_column(view: View, key: Any, argument: str) -> str:
     if name in view.categories:
         raise ValueError(f"{argument} takes a column of numbers, and {quoted(name)} is categorical")
     return name
-
-
-def require_weights(weights: Array, name: str, row_at: Callable[[int], Any]) -> None:
-    """Refuse a weight that is missing, negative or infinite. `row_at` gives the row of a place in `weights`."""
-    if len(weights) and not (weights.min() >= 0 and weights.max() < np.inf):
-        at = int(np.argmin((weights >= 0) & (weights < np.inf)))
-        found = "a missing weight" if np.isnan(weights[at]) else f"the weight {weights[at]:g}"
-        place, remedy = f"column {quoted(name)}", f"matrix.filter({{{quoted(name)}: slice(0, numpy.inf)}})"
-        if name.rstrip("_") == GIVEN_WEIGHTS:  # with underscores, if the name was taken
-            place, remedy = GIVEN_WEIGHTS, "filter"
-        raise ValueError(
-            f"row {row_at(at):,} has {found} in {place}, but a weight is finite and not negative; "
-            f"leave such rows out with {remedy}"
-        )
 
 
 def require_some_weight(rows: int, rows_with_weight: int) -> None:

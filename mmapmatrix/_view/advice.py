@@ -1,6 +1,8 @@
-"""Errors that name the way on: for a method that only a DataFrame has, and for a column that `assign` has to make."""
+"""Errors that name the way on: for a method that only pandas has, and for a column that `assign` has to make."""
 
 from collections.abc import Iterable, Mapping
+
+import numpy as np
 
 from mmapmatrix._base import listed, quoted
 from mmapmatrix._view.view import View
@@ -14,8 +16,9 @@ def _recipe(section: str) -> str:
 
 _LAGS = f"DuckDB computes it from the matrix as a stream. {_recipe('Lags and rolling windows')}"
 _ENGINE = f"DuckDB and polars do that on the matrix as a stream. {_recipe('Use polars')}"
+_ACROSS_ROWS = "rolling shift diff pct_change expanding ewm cumsum cumprod cummax cummin ffill bfill interpolate"
 _ADVICE = {
-    "rolling shift diff pct_change expanding ewm cumsum cumprod cummax cummin ffill bfill interpolate": _LAGS,
+    _ACROSS_ROWS: _LAGS,
     "rank pivot pivot_table melt stack unstack explode drop_duplicates duplicated str": _ENGINE,
     "resample": "group by a part of a time, as in m.groupby('time.date').mean()",
     "apply map applymap eval transform insert with_columns where mask clip round abs replace": (
@@ -46,7 +49,20 @@ _ADVICE = {
     "info dtypes": "print(m) shows the columns, and m.dtype is that of them all",
     "hist": "use m.plot('hist')",
 }
-_BY_NAME = {name: advice for names, advice in _ADVICE.items() for name in names.split()}
+_ADVICE_FOR_COLUMNS = {
+    _ACROSS_ROWS: f"what needs other rows is no job for a function of a batch. {_LAGS}",
+    "dt total_seconds": "a part of a time is r['time.hour'], and a duration is divided by numpy.timedelta64(1, 's')",
+    "isna isnull notna notnull": "use numpy.isnan, or numpy.isnat for times",
+    "fillna where mask": "use numpy.where(numpy.isnan(r['x']), 0, r['x']) or the like",
+    "isin": "use numpy.isin(r['x'], values)",
+    "between": "write (r['x'] >= low) & (r['x'] <= high)",
+    "map replace": "join a table of the values, with m.join(series, on='x')",
+    "str": "use numpy.strings on r['x'].astype(str)",
+}
+_BY_NAME, _BY_NAME_OF_COLUMNS = (
+    {name: advice for names, advice in table.items() for name in names.split()}
+    for table in (_ADVICE, _ADVICE_FOR_COLUMNS)
+)
 
 
 def no_attribute(view: View | None, name: str) -> AttributeError:
@@ -55,6 +71,13 @@ def no_attribute(view: View | None, name: str) -> AttributeError:
     if view is not None and may_be_column and (name in view.by_name or view.is_side(name)):
         advice = f"read that column as m[{name!r}]"
     return AttributeError(f"'Matrix' object has no attribute {name!r}" + (f"; {advice}" if advice else ""))
+
+
+def advise_on_column(error: Exception) -> None:
+    """Add the way on to the error of a function that took a batch's column for a pandas Series."""
+    if isinstance(error, AttributeError) and isinstance(error.obj, np.ndarray):
+        advice = _BY_NAME_OF_COLUMNS.get(error.name or "")
+        error.add_note("A batch's column is a NumPy array" + (f": {advice}." if advice else "."))
 
 
 def assigned_among(view: View, names: Iterable[str]) -> dict[str, int]:

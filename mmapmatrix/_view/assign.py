@@ -5,7 +5,6 @@ from __future__ import annotations
 import datetime
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -18,9 +17,17 @@ from mmapmatrix._table.casting import cast_rows
 from mmapmatrix._table.frames import Frame, for_pandas, is_counter
 from mmapmatrix._table.schema import storable_names
 from mmapmatrix._table.side_columns import NumberColumn, SideType
-from mmapmatrix._table.text_order import CategoryOrder
 from mmapmatrix._table.times import name_of_zone
-from mmapmatrix._view.assign_functions import Formula, Function, called, constant, frozen, values_of
+from mmapmatrix._view.assign_functions import (
+    Formula,
+    Function,
+    called,
+    categories_of,
+    constant,
+    frozen,
+    require_same_categories,
+    values_of,
+)
 from mmapmatrix._view.assign_store import AssignedStore, Computation, FormulaBatch, times_replaced
 from mmapmatrix._view.comparing import CodedColumn, TimeColumn
 from mmapmatrix._view.index import Index
@@ -72,7 +79,7 @@ def _with_formulas(view: View, columns: Mapping[str, Any]) -> View:
 def _constant(name: str, value: Any, view: View) -> Formula:
     """A single value. A Python number leaves the dtype as it is, if that holds it."""
     if isinstance(value, str):
-        return Formula(name, partial(constant, np.array(0, np.uint8)), np.dtype(np.uint8), texts=(value,))
+        return Formula(name, constant(np.array(0, np.uint8)), np.dtype(np.uint8), texts=(value,))
     zone = None
     if isinstance(value, datetime.datetime) and value.tzinfo is not None:
         zone, value = name_of_zone(value.tzinfo), value.astimezone(datetime.UTC).replace(tzinfo=None)
@@ -86,7 +93,7 @@ def _constant(name: str, value: Any, view: View) -> Formula:
         with np.errstate(all="ignore"):
             narrow = values.astype(view.dtype)
         values = narrow if narrow.item() == value or (value != value and narrow.dtype.kind == "f") else values
-    return Formula(name, partial(constant, values[0]), values.dtype, _side_type(values, zone))
+    return Formula(name, constant(values[0]), values.dtype, _side_type(values, zone))
 
 
 def _side_type(values: Array, zone: str | None) -> SideType | None:
@@ -106,13 +113,14 @@ class _Trial:
         runs = np.unique(np.add.outer(starts, np.arange(length)))
         self._rows = np.arange(rows) if rows <= TRIED_ROWS else runs
         self._inputs, self._values = np.empty(0, np.int64), np.empty((len(self._rows), 0))
+        self._texts: tuple[str, ...] | None = None
 
     def formula(self) -> Formula:
         store, name, every = self._store, self._name, np.arange(len(self._rows))
         batch = self._batch(every)
         result = called(name, self._function, batch)
         values = values_of(result, name, len(batch))
-        order: CategoryOrder | None = result._order if isinstance(result, CodedColumn) else None
+        self._texts, is_ordered = categories_of(result) or (None, False)
         zone = self._zone(result, batch) if values.dtype.kind == "M" else None
         used = np.array(sorted(batch._used), np.int64)
         self._inputs = np.union1d(used[used < store.width], store.needs(used)[0])
@@ -124,8 +132,8 @@ class _Trial:
             self._function,
             values.dtype,
             _side_type(values, zone),
-            None if order is None else tuple(order.texts),
-            order is not None and order.is_listed_in_order,
+            self._texts,
+            is_ordered,
             tuple(used.tolist()),
             checksum(np.ma.filled(values, 0)),
         )
@@ -159,8 +167,9 @@ class _Trial:
 
     def _apply(self, picked: Indices) -> Array:
         """The results for some of the trial's rows, as one column. Those that are masked count as 0."""
-        values = values_of(called(self._name, self._function, self._batch(picked)), self._name, len(picked))
-        return np.ma.filled(values, 0).reshape(-1, 1)
+        result = called(self._name, self._function, self._batch(picked))
+        require_same_categories(self._name, result, self._texts)
+        return np.ma.filled(values_of(result, self._name, len(picked)), 0).reshape(-1, 1)
 
     def _batch(self, picked: Indices) -> FormulaBatch:
         rows = RowList(self._rows[picked])

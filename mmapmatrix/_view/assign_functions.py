@@ -15,8 +15,11 @@ import numpy as np
 import xxhash
 
 from mmapmatrix._base import Array, DType, cached_property, quoted
+from mmapmatrix._table.categories import as_text
 from mmapmatrix._table.side_columns import NumberColumn, SideType, in_unit
 from mmapmatrix._table.times import in_seconds_or_finer
+from mmapmatrix._view.advice import advise_on_column
+from mmapmatrix._view.comparing import CodedColumn
 
 Function = Callable[[Any], Any]
 
@@ -63,7 +66,9 @@ class Formula:
 
     def apply(self, batch: Any) -> Array | NumberColumn:
         """The column for some rows: an array, which is masked where whole numbers are missing, or a side column."""
-        values = values_of(called(self.name, self.function, batch), self.name, len(batch))
+        result = called(self.name, self.function, batch)
+        require_same_categories(self.name, result, self.texts)
+        values = values_of(result, self.name, len(batch))
         if values.dtype != self.dtype:
             values = self._in_our_dtype(values)
         if self.side_type is None:
@@ -98,6 +103,7 @@ def called(name: str, function: Function, batch: Any) -> Any:
             return function(batch)
     except Exception as error:
         error.add_note(f"This happened in the function for the column {quoted(name)}, on {len(batch):,} of the rows.")
+        advise_on_column(error)
         raise
 
 
@@ -114,12 +120,37 @@ def values_of(result: Any, name: str, rows: int) -> Array:
     if values.dtype.kind not in "biufmM":
         raise TypeError(
             f"the function for {quoted(name)} must give numbers, booleans or times, not {values.dtype}; write "
-            "numpy.nan for a missing value, and for text give an array or a Series, or join a table of the texts"
+            "numpy.nan for a missing value, and for text return pandas.Categorical(texts, categories=...)"
         )
     return in_seconds_or_finer(values)[0] if values.dtype.kind in "mM" else values
 
 
+def categories_of(result: Any) -> tuple[tuple[str, ...], bool] | None:
+    """The texts of a categorical result, and whether their list is their order."""
+    if isinstance(result, CodedColumn):
+        return tuple(result._order.texts), result._order.is_listed_in_order
+    if not _is_categorical(result):
+        return None
+    return tuple(map(as_text, result.dtype.categories)), bool(result.dtype.ordered)
+
+
+def require_same_categories(name: str, result: Any, tried: tuple[str, ...] | None) -> None:
+    texts = (categories_of(result) or (tried,))[0]
+    if texts is not tried and texts != tried:
+        raise ValueError(
+            f"the function for {quoted(name)} gives other categories for other rows; list them all, as in "
+            "pandas.Categorical(values, categories=...) or pandas.cut(values, edges)"
+        )
+
+
+def _is_categorical(result: Any) -> bool:
+    return hasattr(getattr(result, "dtype", None), "categories")
+
+
 def _as_array(result: Any) -> Array:
+    if _is_categorical(result):
+        codes = getattr(result, "array", result).codes
+        return np.where(codes < 0, np.nan, codes).astype(np.result_type(codes.dtype, np.float32))
     if hasattr(result, "isna") and hasattr(result, "to_numpy") and np.ndim(result) == 1:
         dtype = result.dtype
         if getattr(dtype, "tz", None) is not None:
@@ -138,8 +169,9 @@ def without_mask(values: Array) -> Array:
     return values
 
 
-def constant(value: Array, batch: Any) -> Array:
-    return np.full(len(batch), value)
+def constant(value: Array) -> Function:
+    """A closure is pickled as its code, so that no pickle names this module."""
+    return lambda batch: np.full(len(batch), value)
 
 
 # ---- A function runs long after `assign`, when a loop's variable or `m` itself may mean something else.

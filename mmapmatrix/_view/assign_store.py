@@ -30,6 +30,7 @@ from mmapmatrix._table.side_columns import (
 )
 from mmapmatrix._view.assign_functions import Formula
 from mmapmatrix._view.batches import NamedBatch, in_own_dtype, own_dtype_in_batches
+from mmapmatrix._view.comparing import GuardedCodes
 from mmapmatrix._view.index import Index
 from mmapmatrix._view.view import ALL, View
 
@@ -288,6 +289,8 @@ class Computation:
 
 class FormulaBatch(NamedBatch):
     """What a formula's function gets: the columns of a stage, from a computation that has some of them already."""
+
+    _coded_class = GuardedCodes
 
     def __init__(self, stage: View, computation: Computation) -> None:
         super().__init__(stage.with_rows(computation.rows))

@@ -20,6 +20,8 @@ from mmapmatrix._view.view import View
 class NamedBatch:
     """Some rows, as an array that also takes the name of a column, a side column, a part of a time or the labels."""
 
+    _coded_class = CodedColumn
+
     def __init__(self, run: View) -> None:
         self._run, self.shape, self.dtype = run, run.shape, run.dtype
         self._columns: dict[int, Array] = {}
@@ -52,7 +54,7 @@ class NamedBatch:
             self._columns[place] = self._column(place)
             self._columns[place].flags.writeable = False
         column, run = self._columns[place], self._run
-        return CodedColumn.of(column, run.order_of(name), is_strict=True) if name in run.categories else column
+        return self._coded_class.of(column, run.order_of(name), is_strict=True) if name in run.categories else column
 
     def __len__(self) -> int:
         return self.shape[0]

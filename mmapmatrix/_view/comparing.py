@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from datetime import timedelta
 from functools import cache, partialmethod
 from typing import Any
 
@@ -149,6 +150,33 @@ class CodedColumn(_Annotated):
         )
 
 
+class GuardedCodes(CodedColumn):
+    """Codes for a function of `assign`. Another file has other codes, so they must not pass for numbers."""
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if ufunc not in _MIRRORED and ufunc not in (np.isnan, np.isfinite):
+            raise self._no_numbers()
+        return super().__array_ufunc__(ufunc, method, *inputs, **options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        if function is np.where and len(arguments) == 3 and not isinstance(arguments[0], CodedColumn):
+            chosen = np.where(arguments[0], *map(self._as_our_codes, arguments[1:]))
+            return self.of(chosen, self._order, self._is_strict)
+        if function in (np.where, np.select, np.choose, np.nan_to_num, np.digitize):
+            raise self._no_numbers()
+        return super().__array_function__(function, types, arguments, options)
+
+    def _as_our_codes(self, choice: Any) -> Any:
+        """What `numpy.where` chooses from: this column, one of its categories, or a missing value."""
+        if isinstance(choice, CodedColumn) and choice._order.texts == self._order.texts:
+            return _plain(choice)
+        if choice is None or (isinstance(choice, float) and choice != choice):
+            return np.float32("nan")
+        if not isinstance(choice, str):
+            raise self._no_numbers()
+        return np.array(self._codes_of(choice)[0], self.dtype)
+
+
 @cache
 def _cell_class(dtype: DType) -> Any:
     """The class of one cell of a categorical column: NumPy's scalar, which compares and hashes as its text does."""
@@ -196,8 +224,12 @@ class TimeColumn(_Annotated):
                 return comparison(within(_plain(self), period), True)
             if is_one_time(other):
                 return compare_times(comparison, _plain(self), as_time(other, self._type))
-        inputs = tuple(as_time(each, self._type) if is_one_time(each) else each for each in inputs)
-        return self._on_our_clock(self._compute(ufunc, method, inputs, options))
+        return self._on_our_clock(self._compute(ufunc, method, tuple(map(self._for_numpy, inputs)), options))
+
+    def _for_numpy(self, value: Any) -> Any:
+        if isinstance(value, timedelta):
+            return value.to_numpy() if hasattr(value, "to_numpy") else np.timedelta64(value)
+        return as_time(value, self._type) if is_one_time(value) else value
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if function is np.isin and arguments[0] is self and len(arguments) == 2:

@@ -20,6 +20,7 @@ from mmapmatrix._store.store import scan_rows, span_of
 from mmapmatrix._table.keys import KeyTable
 from mmapmatrix._table.side_columns import HeldColumn, SideType, kind_in_words, name_of_labels
 from mmapmatrix._table.text_order import CategoryOrder, by_code
+from mmapmatrix._view.advice import advise_on_column
 from mmapmatrix._view.batches import NamedBatch, among_texts, tested
 from mmapmatrix._view.given_times import Periods, ZoneMismatch, as_time, period_of
 from mmapmatrix._view.index import Index, spelled_numbers
@@ -67,7 +68,11 @@ def passing_rows(view: View, test: Test, step: int, doing: str) -> NDArray[np.ui
 
 
 def _ask(function: Callable[[NamedBatch], Any], run: View) -> Mask:
-    result = function(NamedBatch(run))
+    try:
+        result = function(NamedBatch(run))
+    except AttributeError as error:
+        advise_on_column(error)
+        raise
     mask = np.asarray(result.filled(False) if hasattr(result, "filled") else result)  # a missing value passes no test
     if mask.dtype != bool or mask.shape != (len(run),):
         raise TypeError(

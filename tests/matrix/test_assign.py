@@ -1,5 +1,6 @@
 """`assign`: its values against pandas, when its functions run, what its trial refuses, and where its view can go."""
 
+import datetime
 import gc
 import pickle
 import threading
@@ -243,6 +244,26 @@ def test_times_keep_their_zone(tmp_path):
         view.assign(bad=lambda r: np.maximum(np.asarray(r["start.date"]), np.asarray(r["end"])))
 
 
+def test_durations_of_python_and_pandas_are_added(trips, frame):
+    for hour in (datetime.timedelta(hours=1), pd.Timedelta("1h")):
+        assert_array_equal(trips.assign(t=lambda r: r["start"] + hour)["t"], frame["start"] + hour)  # noqa: B023
+
+
+def test_a_function_may_give_categories(trips, frame, tmp_path):
+    def band(rows):
+        return pd.cut(rows["b"], [0, 0.5, 1], labels=["low", "high"])
+
+    view = trips.assign(
+        band=band,
+        slot=lambda r: pd.Categorical(r["start.hour"] // 12, [0, 1]),
+        zone=lambda r: np.where(r["a"] > 1, None, np.where(r["a"] > 0, "S", r["zone"])),
+    )
+    slot = (frame["start"].dt.hour // 12).astype(str).astype("category")
+    zone = frame["zone"].mask(frame["a"] > 0, "S").mask(frame["a"] > 1)
+    assert_same(mm.convert(view, tmp_path / "copy.npy"), frame.assign(band=band, slot=slot, zone=zone))
+    assert len(view.filter(lambda r: r["band"] > "low")) == (frame["b"] > 0.5).sum()
+
+
 def test_long_integers_stay_exact_and_gaps_stay_missing(tmp_path):
     frame = pd.DataFrame({"n": pd.array([2**60 + 1, None, 2**60 + 4], "Int64"), "x": [1, 2, 3]})
     view = mm.convert(frame, tmp_path / "ids.npy").assign(
@@ -288,6 +309,12 @@ def test_values_are_copied_and_keep_their_kind(trips, frame):
         (lambda r: None, ValueError, "not None"),
         (lambda r: r[["a", "b"]], ValueError, r"not shape \(64, 2\)"),
         (lambda r: r["id"], TypeError, "numbers, booleans or times"),
+        (lambda r: r["zone"] * 2, TypeError, "codes are no numbers"),
+        (lambda r: np.maximum(r["c"], r["zone"]), TypeError, "codes are no numbers"),
+        (lambda r: np.where(r["a"] > 0, r["zone"], 0), TypeError, "codes are no numbers"),
+        (lambda r: pd.Categorical(r["c"]), ValueError, "other categories for other rows"),
+        (lambda r: r["a"].shift(1), AttributeError, "Lags and rolling windows"),
+        (lambda r: r["start"].dt.hour, AttributeError, r"r\['time.hour'\]"),
         (lambda r: r["zoen"], KeyError, "did you mean 'zone'"),
         (lambda r: r.a, AttributeError, r"write batch\['a'\]"),
         (lambda r: r["new"], KeyError, "no column is named 'new'"),
@@ -407,3 +434,10 @@ def test_a_slice_of_names_has_both_ends(trips, frame):
 def test_a_missing_method_points_the_way(trips, name, advice):
     with pytest.raises(AttributeError, match=advice):
         getattr(trips, name)
+
+
+def test_setting_a_column_and_a_method_in_a_filter_point_the_way(trips):
+    with pytest.raises(TypeError, match=r"m\.assign"):
+        trips["new"] = 1
+    with pytest.raises(AttributeError, match="numpy.isin"):
+        trips.filter(lambda r: r["c"].isin([1]))
