@@ -15,7 +15,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from numpy.typing import ArrayLike
 
-from mmapmatrix._base import Array, DType, at_least
+from mmapmatrix._base import Array, DType, at_least, cached_property
 from mmapmatrix._base.checks import boolean, require_order
 from mmapmatrix._io.names import StorageOptions
 from mmapmatrix._table.casting import storable_dtype
@@ -348,12 +348,11 @@ class ReadOptions:
     def categorical_columns(self) -> tuple[Column, ...]:
         return tuple(item[0] if isinstance(item, tuple) else item for item in self.categorical)
 
-
     @property
     def given_categories(self) -> dict[Column, tuple[str, ...]]:
         return dict(item for item in self.categorical if isinstance(item, tuple))
 
-    @property
+    @cached_property
     def missing_everywhere(self) -> tuple[str, ...]:
         return tuple(item for item in self.na_values if isinstance(item, str))
 

@@ -56,7 +56,7 @@ class Dialect:
         """The parser's dialect for a sample, whose columns are not known yet: what is missing in one is
         missing in all.
         """
-        return self.native([text for texts in self.options.missing_by_column.values() for text in texts])
+        return self.native(list({text for texts in self.options.missing_by_column.values() for text in texts}))
 
     def _numbers_among(self, texts: Sequence[str]) -> list[float]:
         """The missing values that are numbers, so that -200 also stands for -200.0, and for -200,0."""
@@ -173,7 +173,7 @@ class Layout:
 
     def cell_reader(self, place: int, type: SideType) -> CellReader:
         """The reader of a side column's cells, or of a categorical column's texts."""
-        plan, own = self.plan, dict(self.fields.missing).get(self.fields.at(place), ())
+        plan, own = self.plan, self._own_missing.get(self.fields.at(place), ())
         is_verbatim = place in plan.verbatim_places
         dialect = (
             replace(self.dialect, options=replace(self.dialect.options, na_values=())) if is_verbatim else self.dialect
@@ -181,9 +181,14 @@ class Layout:
         native = dialect.native(() if is_verbatim else own)
         return CellReader(place, type, native, place in plan.date_formats, plan.date_formats.get(place, ""))
 
+    @cached_property
+    def _own_missing(self) -> dict[int, tuple[str, ...]]:
+        return dict(self.fields.missing)
+
     def _own_dialects(self) -> dict[int, kernels.Dialect]:
-        missing, plan = dict(self.fields.missing), self.plan
-        dialects = {field: self.dialect.native(texts) for field, texts in missing.items()}
+        missing, plan = self._own_missing, self.plan
+        by_texts = {texts: self.dialect.native(texts) for texts in set(missing.values())}
+        dialects = {field: by_texts[texts] for field, texts in missing.items()}
         # Where the categories are listed, NA and its like are missing values unless they are among them.
         for name in plan.given if self.dialect.options.keep_default_na else ():
             texts, field = plan.categories[name], int(self.of_columns[plan.by_name[name]])

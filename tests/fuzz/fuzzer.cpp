@@ -69,7 +69,7 @@ mm::text::Layout layout_of(const Shape& shape, const Case& given, const mm::text
             layout.columns += length - unused;
         } else if (role == Own) {
             mm::text::Dialect& own = layout.own_dialects[field] = given.dialect;
-            own.missing_texts = {"1", "-"}, own.missing_numbers = {1};
+            own.missing_texts = {"-", "1"}, own.missing_numbers = {1};
             layout.runs.push_back({field, layout.columns++, 1});
         } else if (role != LeftOut && run && run->field + run->count == field && run->column + run->count == layout.columns &&
                    !layout.own_dialects.count(run->field)) {

@@ -2,6 +2,7 @@
 
 import pickle
 
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
@@ -147,3 +148,15 @@ def test_other_formats_are_named(read, text, message):
 
 def test_times_of_day_are_not_libsvm(read):
     assert read("1 12:30 13:45\n2 09:00 17:15\n").categories == {"1": ("12:30", "09:00"), "2": ("13:45", "17:15")}
+
+
+@pytest.mark.parametrize("width", [5, 100])
+def test_each_column_has_only_its_own_missing_values(read, kernel, width):
+    """Row `r` has one number throughout, which stands for a missing value in column `r` alone."""
+    numbers = np.random.default_rng(0).permutation(width) - 2.5
+    lines = [[f"c{at}" for at in range(width)], *([str(number)] * width for number in numbers)]
+    lines.append([f"gap{at}" for at in range(width - 1)] + ["1"])
+    missing = {f"c{at}": [f"gap{at}", number] for at, number in enumerate(numbers)}
+    matrix = read("".join(",".join(line) + "\n" for line in lines), na_values=missing)
+    expected = np.where(np.eye(width), np.nan, numbers[:, None])
+    assert_array_equal(matrix[:], [*expected, [np.nan] * (width - 1) + [1]])

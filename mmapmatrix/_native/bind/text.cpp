@@ -5,6 +5,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <limits>
 
 #include "bind/texts.hpp"
@@ -47,6 +48,9 @@ void make_dialect(Dialect* self, const std::string& separator, const std::string
     require(!decimal.empty(), "a dialect needs a decimal point");
     const bool is_long = separator.size() > 1;
     require(!is_long || separator.find_first_of("\r\n" + quote + comment) == separator.npos, "not a usable separator");
+    for (const double number : missing_numbers) require(number == number, "NaN is no missing number");
+    std::sort(missing_texts.begin(), missing_texts.end());
+    std::sort(missing_numbers.begin(), missing_numbers.end());
     new (self) Dialect{is_long ? long_separator_mark : checked_character(separator),
                        checked_character(quote), checked_character(decimal), checked_character(thousands),
                        checked_character(comment), comment_lines, default_missing, std::move(missing_texts),

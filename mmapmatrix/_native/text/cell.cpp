@@ -14,7 +14,7 @@ namespace {
 using std::string_view;
 
 bool is_listed_missing(string_view text, const Dialect& dialect) {
-    return std::count(dialect.missing_texts.begin(), dialect.missing_texts.end(), text) > 0;
+    return std::binary_search(dialect.missing_texts.begin(), dialect.missing_texts.end(), text);
 }
 
 // Whether a cell is such a word as the Windows C library prints, 1.#INF, padded to the precision: -1.#IND00e+000.
@@ -96,7 +96,7 @@ Cell convert(const Decimal& number, T& out) {
 }
 
 bool is_missing_number(double value, const Dialect& dialect) {
-    return std::count(dialect.missing_numbers.begin(), dialect.missing_numbers.end(), value) > 0;
+    return std::binary_search(dialect.missing_numbers.begin(), dialect.missing_numbers.end(), value);
 }
 
 bool is_missing_number(const Decimal& number, const Dialect& dialect) {

@@ -16,6 +16,9 @@ size_t list_all(size_t count, uint32_t* list) {
     return count;
 }
 
+// Each missing number costs a pass over the cells. With more of them, it is quicker to read the cells one by one.
+constexpr size_t most_suspects = 32;
+
 constexpr uint32_t na = 'n' | 'a' << 8, nan = na | 'n' << 16, lower_case = 0x202020;
 
 }  // namespace
@@ -27,7 +30,7 @@ CellReader::CellReader(ElementType type, bool minds_digits) : type_(type) {
 }
 
 size_t CellReader::read(Cells cells, const Dialect& dialect, void* out, uint32_t* left) {
-    if (!kernels_[any]) return list_all(cells.count, left);
+    if (!kernels_[any] || dialect.missing_numbers.size() > most_suspects) return list_all(cells.count, left);
     size_t first = 0;
     while (first < cells.count && cells.ends[first] < least_cell_end) ++first;
     size_t listed = list_all(first, left);

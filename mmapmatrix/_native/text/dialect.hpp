@@ -29,7 +29,7 @@ struct Dialect {
     char comment = no_character;  // ends a record wherever it stands
     bool comment_lines = false;   // a line that opens with # or % and is no row is a comment
     bool default_missing = true;
-    std::vector<std::string> missing_texts;
+    std::vector<std::string> missing_texts;  // sorted, as is the next
     std::vector<double> missing_numbers;
     std::string long_separator;  // where `separator` is long_separator_mark
     bool brackets = false;       // a field that opens with a bracket takes in the separators up to its closing one

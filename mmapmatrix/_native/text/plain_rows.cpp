@@ -33,15 +33,15 @@ bool PlainRows::are_possible(const Dialect& dialect, const Layout& layout) {
 PlainRows::PlainRows(std::string_view text, const Dialect& dialect, const Layout& layout, Numbers& numbers)
     : lines(layout.usual_fields, text.size()), text_(text), layout_(layout), numbers_(numbers), strictest_(dialect),
       field_of_(layout.columns, no_field) {
+    std::vector<double>& missing = strictest_.missing_numbers;
     for (const Layout::Run& run : layout.runs) {
         for (size_t at = 0; at < run.count; ++at) field_of_[run.column + at] = run.field + at;
         const Dialect& own = layout.dialect_of(run.field, dialect);
         strictest_.default_missing &= own.default_missing;
-        for (double number : own.missing_numbers) {
-            std::vector<double>& all = strictest_.missing_numbers;
-            if (std::find(all.begin(), all.end(), number) == all.end()) all.push_back(number);
-        }
+        if (&own != &dialect) missing.insert(missing.end(), own.missing_numbers.begin(), own.missing_numbers.end());
     }
+    std::sort(missing.begin(), missing.end());
+    missing.erase(std::unique(missing.begin(), missing.end()), missing.end());
     if (!layout.runs.empty()) {
         // The column of a category borrows the cell of a number, so that the kernels can write whole rows.
         std::vector<size_t> fields = field_of_;
