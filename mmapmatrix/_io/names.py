@@ -162,6 +162,13 @@ def _texts_in(value: Any) -> Iterator[str]:
 STANDARD_INPUT = "-"
 
 
+class Kept(dict[str, Any]):
+    """What the URLs of one call keep open between them, such as their archive. A pickle takes none of it along."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kept, ()
+
+
 class ResolvedPath(ReachedPath):
     """A path that no `chdir`, and no change to a link among its folders, can lead elsewhere.
 
@@ -169,6 +176,7 @@ class ResolvedPath(ReachedPath):
     """
 
     typed: str
+    kept: Kept | None = None
 
     def __repr__(self) -> str:
         return repr(source_name(self))  # Dask logs the arguments of a task that fails
@@ -184,11 +192,13 @@ def resolved(paths: Iterable[str], storage_options: StorageOptions | None = None
     def real_folder(folder: str) -> str:
         return folders.get(folder) or folders.setdefault(folder, os.path.realpath(folder))
 
-    results: list[str] = []
+    results, kept = list[str](), Kept()
     for path in paths:
         is_settled = isinstance(path, ResolvedPath) or path == STANDARD_INPUT
         result = ResolvedPath(path if is_settled else _resolve(path, real_folder))
         result.typed = as_typed(path)
+        if "://" in path:
+            result.kept = path.kept if isinstance(path, ResolvedPath) else kept
         if options := storage_options or options_of(path):
             result.storage_options = options
         results.append(result)
