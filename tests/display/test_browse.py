@@ -54,6 +54,21 @@ def test_a_page_of_a_view_has_every_digit_and_the_true_numbers(ask, tmp_path, st
     assert cells == values[kept[20:30], 1:3].T.tolist()
 
 
+def test_a_page_computes_only_its_own_cells_of_assigned_columns(kernel_is_running, tmp_path):
+    calls, matrix = [], write_matrix(tmp_path / "m.npy", np.arange(9000, dtype=np.float32).reshape(-1, 1), ["x"])
+    view = matrix.assign(
+        half=lambda r: calls.append(len(r)) or r["x"] / 2,
+        day=lambda r: np.datetime64("1970-01-01") + r["x"].astype("m8[D]"),
+    )
+    widget = view.browse()
+    calls.clear()
+    widget.send = (sent := []).append
+    widget._handle_custom_msg({"id": "1", "name": "page", "arguments": dict(top=3, bottom=5, left=0, right=9)}, [])
+    widget.close()
+    cells = [[cell[:10] for cell in column["cells"]] for column in sent[0]["answer"]["columns"]]
+    assert (cells, calls) == ([["3", "4"], ["1.5", "2"], ["1970-01-04", "1970-01-05"]], [2])
+
+
 def test_cells_as_text(ask, tmp_path):
     values = np.float32([[0.1, 1], [np.nan, np.nan], [-np.inf, 0]])
     labels, kinds = ["a", "\x1b", "c"], {"kind": ("NaN", "<b>")}
