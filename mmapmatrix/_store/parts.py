@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.gather import Ranges, ranges_within
 from mmapmatrix._store.metadata import Metadata, side_in_words
 from mmapmatrix._store.store import ConvertedStore, Store, scan_rows
-from mmapmatrix._table.categories import are_codes, code_limit, codes_by_text, has_same_codes, recode
+from mmapmatrix._table.categories import are_codes, code_limit, codes_by_text, has_same_codes, merged_texts, recode
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import numbered_names, positions_by_name
 from mmapmatrix._table.side_columns import ChainedColumn, PickedColumn, SideColumn, SideKey, kind_in_words
@@ -215,7 +214,7 @@ def _merged_categories(parts: Sequence[Store], dtype: DType) -> Mapping[str, tup
         lists = [part.metadata.categories.get(name, ()) for part in parts]
         merged[name] = max(lists, key=len)
         if not all(has_same_codes(own, merged[name]) for own in lists):
-            merged[name] = tuple(_common_ranks(parts, name) or dict.fromkeys(chain.from_iterable(lists)))
+            merged[name] = tuple(_common_ranks(parts, name) or merged_texts(lists))
             if len(merged[name]) > code_limit(dtype):
                 raise FormatError(
                     f"{_name(parts[0])} and the other files have {len(merged[name]):,} categories in {quoted(name)} "

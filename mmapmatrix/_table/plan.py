@@ -117,7 +117,7 @@ class Plan(Schema):
     lengths: tuple[tuple[int, int], ...] = ()
     """The place and the length of each vector that is expanded."""
     left_out: tuple[str, ...] = ()
-    unasked: tuple[str, ...] = ()
+    unasked: frozenset[str] = frozenset()
     """The columns that get categories because their texts repeat."""
     given: tuple[str, ...] = ()
     """The columns whose categories were listed in `categorical`, and so cannot grow."""
@@ -158,7 +158,7 @@ class Plan(Schema):
     def sides_at(self) -> list[tuple[Side, int | None]]:
         return list(zip(self.sides, self.side_places, strict=True))
 
-    @property
+    @cached_property
     def label(self) -> int | None:
         """The place of the row labels. None where those, if any, are not among the source's columns."""
         return next((place for side, place in self.sides_at if side.key is None), None)
@@ -181,7 +181,11 @@ class Plan(Schema):
         return self._names_by_place[place]
 
     def side_type_at(self, place: int) -> SideType | None:
-        return next((side.type for side, own in self.sides_at if own == place), None)
+        return self._side_types.get(place)
+
+    @cached_property
+    def _side_types(self) -> dict[int | None, SideType]:
+        return {place: side.type for side, place in self.sides_at}
 
     def provenance(self) -> dict[str, Any]:
         """What a matrix records of its plan."""

@@ -329,7 +329,7 @@ def _arranged(draft: Plan, roles: Mapping[int, Role], label: int | None) -> Plan
         places=tuple(places),
         elements=tuple(elements) if draft.elements else (),
         categories={name: categories[name] for name in columns if name in categories} if categories else {},
-        unasked=tuple(unasked),
+        unasked=frozenset(unasked),
         given=tuple(str(int(name) - 1) for name in draft.given) if shifted else draft.given,
         numeric=tuple(str(int(name) - 1) for name in draft.numeric) if shifted else draft.numeric,
         ordered=tuple(str(int(name) - 1) for name in draft.ordered) if shifted else draft.ordered,

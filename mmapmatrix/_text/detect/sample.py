@@ -39,12 +39,12 @@ class Sample:
 
     def __init__(self, text: bytes, dialect: Dialect, is_complete: bool = True) -> None:
         self.text = text
-        self.dialect = dialect
+        self.dialect, self.native_dialect = dialect, dialect.for_any_column()
         self.needs_vectors = False
         """Whether the sample is a table only if its vectors are expanded."""
         self.has_vectors = False
         padded = np.frombuffer(text + bytes(kernels.TEXT_PADDING), np.uint8)
-        records, cells = kernels.survey(padded, len(text), dialect.for_any_column(), len(text), 2 * MAX_COLUMNS)
+        records, cells = kernels.survey(padded, len(text), self.native_dialect, len(text), 2 * MAX_COLUMNS)
         self.records = np.frombuffer(records, _RECORD)
         self.cells = np.frombuffer(cells, _CELL)
         self._bounds = np.append(self.records["first_cell"].astype(np.int64), len(self.cells))
@@ -291,7 +291,7 @@ class Sample:
         stops, sizes = cells["end"].astype(np.int64), (cells["end"] - cells["begin"]).astype(np.int64)
         text = np.empty(sizes.sum(), np.uint8)
         kernels.pick_texts(np.frombuffer(self.text, np.uint8), stops, sizes, text)
-        return census_of(TextColumn(text, np.cumsum(sizes)), self.dialect.for_any_column())
+        return census_of(TextColumn(text, np.cumsum(sizes)), self.native_dialect)
 
     def line_of(self, record: int) -> str:
         start, end = self.records[["start", "end"]][record].tolist()
@@ -357,7 +357,7 @@ def vector_column(sample: Sample, cells: Array, is_asked: bool) -> VectorColumn 
     if not is_asked and (sample.census(cells[:FIRST_LISTS])[1] & np.uint64(trait.TIME)).all():  # 31. 12. 2023
         return None
     texts = [text.strip() for text in sample.strings(cells[:FIRST_LISTS])]
-    dialect = sample.dialect.for_any_column()
+    dialect = sample.native_dialect
     lengths = [kernels.vector_length(text.encode(), dialect) for text in texts]
     vectors = [text for text, length in zip(texts, lengths, strict=True) if length]
     is_clear = 2 * len(vectors) > len(texts) - (cells["look"][:FIRST_LISTS] == INTEGER).sum() * (
@@ -404,7 +404,7 @@ def vector_cells(sample: Sample, with_bare: bool) -> list[int]:
     if with_bare:
         gaps = np.cumsum(np.isin(codes, list(b" \t,;|")))
         is_candidate |= gaps[np.maximum(ends - 2, begins)] > gaps[begins]
-    places, dialect = places[is_candidate], sample.dialect.for_any_column()
+    places, dialect = places[is_candidate], sample.native_dialect
     return [
         place
         for place, text in zip(places.tolist(), sample.strings(sample.cells[places]), strict=True)
