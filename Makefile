@@ -72,31 +72,36 @@ $(VENV)/browser-tools: $(VENV)/tools
 test-browser: $(VENV)/browser-tools
 	$(BIN)/pytest -q tests/jupyterlab
 
-# The newest Python for which every dependency has a wheel. torch comes with it, since PyPI's brings gigabytes of CUDA.
+# The newest Python for which every dependency has a wheel. Delete build/newest to get the releases that have come since.
 NEWEST_PYTHON ?= 3.14
 CONDA ?= micromamba
 NEWEST := $(abspath build/newest)/$(NEWEST_PYTHON)
+NEWEST_PIP := $(NEWEST)/env/bin/python -m pip install --quiet --no-compile --root-user-action ignore
 NEWEST_TESTS ?= -n auto --dist worksteal $(QUICK_TESTS)
 
-$(NEWEST)/made:
+install-newest: $(NEWEST)/built
+install-newest test-newest: export PATH := $(NEWEST)/env/bin:$(PATH)
+
+# torch comes from conda-forge too, and without MKL, since PyPI's brings gigabytes of CUDA.
+$(NEWEST)/python:
 	@command -v $(CONDA) > /dev/null || $(call stop,Install micromamba or add CONDA=conda to this command.)
 	rm -rf $(NEWEST)
 	$(CONDA) create --quiet --yes --prefix $(NEWEST)/env --override-channels --channel conda-forge \
-		python=$(NEWEST_PYTHON) "pip>=25.1" pytorch-cpu
+		python=$(NEWEST_PYTHON) "pip>=25.1" "pytorch=*=cpu_generic*"
 	touch $@
 
-# The package is built from a copy, so that .venv and its extension stay as they are.
-install-newest test-newest: export PATH := $(NEWEST)/env/bin:$(PATH)
-install-newest: $(NEWEST)/made
-	$(NEWEST)/env/bin/pip install --quiet --no-compile --upgrade --group build --group test numpy scipy h5py
-	rm -rf $(NEWEST)/copy
-	mkdir $(NEWEST)/copy
-	cp -Rp mmapmatrix tests benchmarks docs notebooks *.md pyproject.toml $(NEWEST)/copy
-	MAKEFLAGS= $(NEWEST)/env/bin/pip install --quiet --no-compile --no-build-isolation \
-		--config-settings build-dir=$(NEWEST)/kernels --editable $(NEWEST)/copy
+$(NEWEST)/tools: pyproject.toml $(NEWEST)/python
+	$(NEWEST_PIP) --upgrade --group build --group test numpy scipy h5py
+	touch $@
+
+# The other builds test the optimized kernels. -O1 compiles much sooner, and the quick tests hardly notice it.
+$(NEWEST)/built: $(NEWEST)/tools $(NATIVE)
+	MAKEFLAGS= $(NEWEST_PIP) --no-build-isolation --editable . --config-settings build-dir=$(NEWEST)/kernels \
+		--config-settings cmake.define.CMAKE_CXX_FLAGS_RELEASE="-O1 -DNDEBUG"
+	touch $@
 
 test-newest: install-newest
-	cd $(NEWEST)/copy && OMP_NUM_THREADS=1 ../env/bin/pytest -q -W error $(NEWEST_TESTS)
+	OMP_NUM_THREADS=1 $(NEWEST)/env/bin/pytest -q -W error $(NEWEST_TESTS)
 
 check-wheel: install
 	rm -rf dist
