@@ -249,12 +249,15 @@ def _entries(dictionary: Any, places: Array) -> Any:
 
 
 def _places(coded: Any) -> Array:
-    places: Array = coded.indices.cast(pa.int64()).fill_null(MISSING).to_numpy()
+    indices = coded.indices if coded.type.index_type == pa.int32() else coded.indices.cast(pa.int64())
+    places: Array = (indices.fill_null(MISSING) if indices.null_count else indices).to_numpy()
     return places
 
 
 def _spelled(array: Any) -> Any:
     """A column's values as large strings."""
+    if types.is_large_string(array.type):
+        return array
     is_listed = types.is_dictionary(array.type) and is_text(array.type)
     array = _entries(array.dictionary, _places(array)) if is_listed else decoded(array)
     if is_text(array.type) or types.is_decimal(array.type) or types.is_time(array.type):

@@ -423,7 +423,8 @@ def _numbers(column: Any, at: int) -> Array:
         dtype = getattr(column.dtype, "numpy_dtype", None) or column.dtype.subtype  # the second is sparse
         if dtype.kind == "f":
             return np.asarray(column.to_numpy(dtype, na_value=np.nan))
-        return np.ma.MaskedArray(column.to_numpy(dtype, na_value=dtype.type(0).item()), column.isna().to_numpy())
+        array = column.array if hasattr(column.dtype, "numpy_dtype") else column  # it has far less overhead
+        return np.ma.MaskedArray(array.to_numpy(dtype, na_value=dtype.type(0).item()), np.asarray(array.isna()))
     cells = column.astype(object).to_numpy(object, na_value=0)
     values = _whole_numbers(cells.tolist())
     if values is None or values.dtype.hasobject:

@@ -99,6 +99,15 @@ def test_text_labels_take_no_step_each(configure, prefix):
     assert steps(20_000) - steps(10_000) < 2000
 
 
+def test_nullable_columns_are_cast_together_and_keep_their_places():
+    kinds = ["Int64", "boolean", "int64[pyarrow]", "Float32", "Int64", "Float32"]
+    columns = {f"c{at}": pd.array([at % 2, None if at % 3 else 0, int(at < 3)], kind) for at, kind in enumerate(kinds)}
+    frame = pd.DataFrame(columns | {"big": pd.array([1, 2, 300], "Int64")})
+    np.testing.assert_array_equal(mm.convert(frame, "t.npy"), frame.astype(float))
+    with pytest.raises(ValueError, match="row 1, column 'big'.*300"):
+        mm.convert(frame.dropna(), "u.npy", dtype="int8")
+
+
 def test_the_frames_of_a_matrix_share_its_categories():
     matrix = mm.convert(categorical_frame(50), "t.npy")
     first, second = matrix.select(slice(9)).to_pandas(), matrix.select(slice(9, 20)).to_pandas()

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, collecting_warnings, quoted
+from mmapmatrix._base import Array, DType, collecting_warnings, config, quoted
 from mmapmatrix._convert.sources.source import Job, Request
 from mmapmatrix._convert.sources.typed import (
     Cells,
@@ -34,6 +34,8 @@ from mmapmatrix._table.roles import FLOAT32, decide
 from mmapmatrix._table.schema import Side, numbered_names
 from mmapmatrix._table.side_columns import INTEGERS, SideType, TextColumn
 from mmapmatrix._table.survey import Replan
+
+_CELLS_A_STEP, _MOST_LENGTHENING = 8192, 4
 
 
 class BlockSource(ObjectSource):
@@ -196,6 +198,11 @@ class FrameSource(BlockSource):
             dtype = frame.dtypes[plan.places[at]]
             (self._plain.setdefault(dtype, []) if is_plain(dtype) else self._others).append(at)
 
+    def rows_of_a_piece(self) -> int:
+        """pandas takes as long to hand over a column as thousands of its cells take, so such pieces are longer."""
+        rows, single = super().rows_of_a_piece(), len(self._others) + len(self.cell_places)
+        return rows * min(1 + single * _CELLS_A_STEP // config().parquet_piece_cells, _MOST_LENGTHENING)
+
     def describe(self) -> Offer:
         frame, where, options = self.table, name_of(self.request.table), self.request.options
         if len(set(frame.names)) < len(frame.names):
@@ -229,10 +236,16 @@ class FrameSource(BlockSource):
         places = self.plan.places
         for columns in self._plain.values():
             yield columns, part.block([places[at] for at in columns])
+        others: dict[DType, dict[int, Array]] = {}
         for at in self._others:
             column = part.column(places[at], at)
             assert isinstance(column, np.ndarray)
-            yield [at], column[:, np.newaxis]
+            others.setdefault(column.dtype, {})[at] = column
+        for alike in others.values():  # one cast for them all, and one pass over the rows that they go to
+            block = np.array(list(map(np.ma.getdata, alike.values()))).T
+            if any(map(np.ma.isMaskedArray, alike.values())):
+                block = np.ma.MaskedArray(block, np.array(list(map(np.ma.getmaskarray, alike.values()))).T)
+            yield list(alike), block
         for place, vector in self._vectors.items():
             yield vector.columns, part.elements(place, vector)
 
