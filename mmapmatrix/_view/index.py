@@ -360,6 +360,8 @@ class Locator:
         self._matrix = matrix
 
     def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, tuple) and key and isinstance(key[0], slice) and key[0] == slice(None):
+            return self._matrix[key]  # all the rows, with or without labels
         index = require_index(self._matrix.index)
         if not isinstance(key, tuple):
             return self._matrix[rows_by_label(index, key)]
