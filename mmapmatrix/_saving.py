@@ -36,9 +36,9 @@ FORMS = {
     "parts": ("_store.parts:ConcatStore", "", "parts"),
     "join": ("_view.join_store:JoinStore", "", "left right matches dtype"),
     "side values": ("_view.join_store:SideValuesStore", "", "view names dtype"),
-    "assigned": ("_view.assign_store:AssignedStore", "", "view formulas given"),
+    "assigned": ("_view.assign_store:AssignedStore", "", "view formulas"),
     "formula": ("_view.assign_functions:Formula", "_view.assign_functions:unpickled_formula", "name pickled_function "
-                "dtype side_type texts is_ordered inputs tried"),
+                "dtype side_type texts is_ordered is_numeric inputs tried values"),
     "view as a store": ("_view.join_store:ViewStore", "", "view"),
     "memory": ("_view.join_store:MemoryStore", "", "values columns categories own_dtypes sides side_places ordered "
                "numeric"),
@@ -97,6 +97,7 @@ STATES = {
     "EpochLoader": "shuffle seed drop_last given_rank given_world_size weights position pass device",
     "BucketSampler": "ranked buckets seed epoch given_rank given_world_size",
     "Model": "spec means",
+    "PCA": "total",
     "Regressor": "scales standard_errors freedom has_intercept",
 }
 # fmt: on

@@ -5,7 +5,6 @@ from __future__ import annotations
 import datetime
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -28,11 +27,11 @@ from mmapmatrix._view.assign_functions import (
     require_same_categories,
     values_of,
 )
-from mmapmatrix._view.assign_store import AssignedStore, Computation, FormulaBatch, times_replaced
+from mmapmatrix._view.assign_store import AssignedStore, Computation, FormulaBatch
 from mmapmatrix._view.comparing import CodedColumn, TimeColumn
 from mmapmatrix._view.index import Index
 from mmapmatrix._view.join import joined
-from mmapmatrix._view.join_store import JoinStore, MemoryStore
+from mmapmatrix._view.join_store import MemoryStore
 from mmapmatrix._view.trial import TRIED_ROWS, are_close, works_row_by_row
 from mmapmatrix._view.view import View
 
@@ -43,9 +42,17 @@ def assigned(view: View, columns: Mapping[str, Any]) -> View:
     storable_names(list(columns))
     for name in filter(view.names_labels, columns):
         raise ValueError(f"{quoted(name)} is the name of the row labels, which cannot be replaced; choose another")
-    for are_values, items in groupby(columns.items(), lambda item: _has_rows(*item)):
-        view = (_with_values if are_values else _with_formulas)(view, dict(items))
-    return view
+    # Those of an earlier call go into the same store, so that a loop of calls does not nest.
+    store = view.store
+    is_whole = view.has_all_rows and view.has_all_columns and view.chosen_sides is None
+    store = store if isinstance(store, AssignedStore) and is_whole else AssignedStore(view, ())
+    for name, value in columns.items():
+        if _has_rows(name, value):
+            formula = _given(name, value, view)
+        else:
+            formula = _Trial(store, name, frozen(value)).formula() if callable(value) else _constant(name, value, view)
+        store = store.extended(formula)
+    return View(store)
 
 
 def _has_rows(name: str, value: Any) -> bool:
@@ -62,18 +69,7 @@ def _has_rows(name: str, value: Any) -> bool:
     )
 
 
-# ---- Functions
-
-
-def _with_formulas(view: View, columns: Mapping[str, Any]) -> View:
-    """Those of an earlier `assign` go into the same store, so that a loop of calls does not nest."""
-    store = view.store
-    is_whole = view.has_all_rows and view.has_all_columns and view.chosen_sides is None
-    store = store if isinstance(store, AssignedStore) and is_whole else AssignedStore(view, ())
-    for name, value in columns.items():
-        formula = _Trial(store, name, frozen(value)).formula() if callable(value) else _constant(name, value, view)
-        store = store.extended(formula)
-    return View(store)
+# ---- Functions and single values
 
 
 def _constant(name: str, value: Any, view: View) -> Formula:
@@ -134,8 +130,8 @@ class _Trial:
             _side_type(values, zone),
             self._texts,
             is_ordered,
-            tuple(used.tolist()),
-            checksum(np.ma.filled(values, 0)),
+            inputs=tuple(used.tolist()),
+            tried=checksum(np.ma.filled(values, 0)),
         )
 
     def _require_soundness(self, every: Indices) -> None:
@@ -190,37 +186,42 @@ class _Trial:
         return zones.pop() if zones else None
 
 
-# ---- Arrays and Series, which are held in memory and joined
+# ---- Arrays and Series, which are held in memory
 
 
-def _with_values(view: View, columns: Mapping[str, Any]) -> View:
-    known = {name for name in columns if name in view.by_name or name in view.side_positions}
-    order = dict.fromkeys([*view.schema.names(), *columns])
-    result = view.without(list(known)) if known else view
-    by_position = {name: value for name, value in columns.items() if not _has_labels(value, view)}
-    if by_position:
-        held = View(_held({name: _checked(name, value, len(view)) for name, value in by_position.items()}))
-        result = View(JoinStore(result, held, None, np.result_type(view.dtype, held.dtype)))
-    for name in (name for name in columns if name not in by_position):
-        try:
-            result = joined(result, columns[name].rename(name), None, "exact")
-        except ValueError as error:
-            reason = str(error).partition("; pass how=")[0]
-            raise ValueError(
-                f"the Series for {quoted(name)} is matched with the rows by its labels, but {reason}. To go by "
-                "position give series.to_numpy(), and to leave gaps use m.join(series, how='left')"
-            ) from None
-    given = tuple((name, times_replaced(view, name)) for name in columns)
-    is_in_order = result.schema.names() == list(order)
-    return View(AssignedStore(result if is_in_order else _in_order(result, list(order), view), (), given))
+def _given(name: str, value: Any, view: View) -> Formula:
+    remedy = "give a function, or join a Series or a matrix that has them"
+    require_memory(8 * len(view), f"holding the {len(view):,} values of {quoted(name)}", remedy)
+    has_labels = _has_labels(value, view)
+    value = value if has_labels else _checked(name, value, len(view))
+    if type(value) in (np.ndarray, np.memmap, list, tuple, range):  # plain numbers do without pandas
+        array = np.asarray(value)
+        if array.ndim == 1 and array.dtype.kind in "biuf" and _side_type(array, None) is None:
+            array = np.array(array, array.dtype.newbyteorder("="))
+            return Formula(name, None, array.dtype, values=array)
+    pandas = require("pandas", "notebook")
+    frame = pandas.DataFrame({name: _for_a_frame(value, pandas)}, copy=True)
+    held = MemoryStore.of_frame(Frame(frame), bool, keeps_ids=True)
+    held = held.picked(_matches(name, value, view, pandas)) if has_labels else held
+    if held.sides:
+        return Formula(name, None, held.sides[0].type.dtype, held.sides[0].type, values=held.sides[0])
+    kinds = held.categories.get(name), name in held.ordered, name in held.numeric
+    are_booleans = frame[name].dtype.kind == "b" and held.dtype.kind != "f"  # a frame's come as uint8, or with NaN
+    values = held.values[:, 0].astype(bool if are_booleans else held.dtype, copy=False)
+    return Formula(name, None, values.dtype, None, *kinds, values=values)
 
 
-def _in_order(view: View, names: list[str], original: View) -> View:
-    """The columns and side columns by these names, with the labels where the original has them."""
-    picked = view.select(columns=names)
-    labels = [(None, original.side_positions[None])] if None in original.side_positions else []
-    sides = sorted([*labels, *(picked.chosen_sides or ())], key=lambda side: side[1])
-    return View(picked.store, picked.rows, picked.columns, tuple((key, min(at, picked.shape[1])) for key, at in sides))
+def _matches(name: str, series: Any, view: View, pandas: Any) -> Indices:
+    """Where a Series has the label of each row."""
+    numbered = pandas.Series(np.arange(len(series), dtype=np.float64), series.index, name=name)
+    try:
+        return joined(view.select(columns=slice(0)), numbered, None, "exact").read()[:, 0].real.astype(np.int64)
+    except ValueError as error:
+        reason = str(error).partition("; pass how=")[0]
+        raise ValueError(
+            f"the Series for {quoted(name)} is matched with the rows by its labels, but {reason}. To go by "
+            "position give series.to_numpy(), and to leave gaps use m.join(series, how='left')"
+        ) from None
 
 
 def _has_labels(value: Any, view: View) -> bool:
@@ -237,23 +238,6 @@ def _checked(name: str, value: Any, rows: int) -> Any:
             "are for the matrix that this view was picked from, assign first and pick the rows afterwards"
         )
     return value[:, 0] if len(shape) > 1 else value
-
-
-def _held(columns: Mapping[str, Any]) -> MemoryStore:
-    """A copy of some columns. Plain arrays of numbers do without pandas."""
-    rows = len(next(iter(columns.values())))
-    remedy = "give a function, or store them with mmapmatrix.create and join that"
-    require_memory(8 * rows * len(columns), f"holding {len(columns):,} × {rows:,} values", remedy)
-    arrays = [
-        np.asarray(value) for value in columns.values() if type(value) in (np.ndarray, np.memmap, list, tuple, range)
-    ]
-    are_numbers = all(it.ndim == 1 and it.dtype.kind in "biuf" and _side_type(it, None) is None for it in arrays)
-    if len(arrays) == len(columns) and are_numbers:
-        own = tuple(array.dtype.newbyteorder("=") for array in arrays)
-        return MemoryStore(np.stack(arrays, axis=1, dtype=np.result_type(*own)), tuple(columns), {}, own)
-    pandas = require("pandas", "notebook")
-    frame = pandas.DataFrame({name: _for_a_frame(value, pandas) for name, value in columns.items()}, copy=True)
-    return MemoryStore.of_frame(Frame(frame), bool, keeps_ids=True)
 
 
 def _for_a_frame(value: Any, pandas: Any) -> Any:

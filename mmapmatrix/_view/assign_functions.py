@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import pickle
 import sys
 import uuid
 from collections.abc import Callable, Iterator
@@ -28,10 +29,10 @@ _OF_A_MODULE = ("__builtins__", "__name__", "__package__", "__spec__", "__loader
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """How one column is computed, with what the trial has shown of it."""
+    """How one column is computed, with what the trial has shown of it, or else the values that were given for it."""
 
     name: str
-    function: Function
+    function: Function | None
     dtype: DType
     """What the function returns."""
     side_type: SideType | None = None
@@ -39,10 +40,14 @@ class Formula:
     texts: tuple[str, ...] | None = None
     """The categories, where it returns codes."""
     is_ordered: bool = False
+    is_numeric: bool = False
+    """Whether the categories were given as numbers."""
     inputs: tuple[int, ...] = ()
     """The slots that it read in the trial. They are read ahead, and any other when it is asked for."""
     tried: int = 0
     """A checksum of its results in the trial."""
+    values: Any = None
+    """In place of a function: an array or a side column, with a value for each row."""
 
     @property
     def pickled_function(self) -> bytes:
@@ -60,12 +65,14 @@ class Formula:
     def token(self) -> tuple[Any, ...]:
         """A function that cannot be pickled is taken to differ from every other."""
         try:
-            return self.name, self.tried, xxhash.xxh3_128_hexdigest(self.pickled_function)
+            pickled = self.pickled_function if self.values is None else pickle.dumps((self.values, self.texts))
+            return self.name, self.tried, self.is_ordered, xxhash.xxh3_128_hexdigest(pickled)
         except TypeError:
             return self.name, uuid.uuid4().hex
 
     def apply(self, batch: Any) -> Array | NumberColumn:
         """The column for some rows: an array, which is masked where whole numbers are missing, or a side column."""
+        assert self.function is not None
         result = called(self.name, self.function, batch)
         require_same_categories(self.name, result, self.texts)
         values = values_of(result, self.name, len(batch))

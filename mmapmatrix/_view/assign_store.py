@@ -42,9 +42,8 @@ class AssignedStore(Store):
 
     keeps_kinds = True
 
-    def __init__(self, view: View, formulas: tuple[Formula, ...], given: tuple[tuple[str, int], ...] = ()) -> None:
-        """`given` has the view's columns that were assigned as values, with their entries in `assigned`."""
-        self.view, self.formulas, self.given = view, formulas, given
+    def __init__(self, view: View, formulas: tuple[Formula, ...]) -> None:
+        self.view, self.formulas = view, formulas
         self.files, self.wrapped = view.store.files, ((view.store, view.rows),)
         self.format = f"{view.store.format.removesuffix(', assigned')}, assigned"
         self.dtype = np.result_type(view.dtype, *{each.dtype for each in formulas if each.side_type is None})
@@ -71,7 +70,7 @@ class AssignedStore(Store):
             at = place_of.setdefault(name, len(entries))
             entries[at : at + 1] = [slot if formula.side_type is None else name]
             if formula.side_type is not None:
-                sides[name] = _ComputedSide(self, slot)
+                sides[name] = _ComputedSide(self, slot) if formula.values is None else formula.values
         slots: list[int] = []
         positions: dict[SideKey, int] = {}
         for entry in entries:
@@ -91,7 +90,7 @@ class AssignedStore(Store):
             positions=positions,
             units=kept(schema.units),
             ordered={*schema.ordered} - {*latest} | {name for name, each in latest.items() if each.is_ordered},
-            numeric={*schema.numeric} - {*latest},
+            numeric={*schema.numeric} - {*latest} | {name for name, each in latest.items() if each.is_numeric},
             ranks=kept(view.store.metadata.ranks),
         )
         return metadata, np.array(slots, np.int64)
@@ -106,7 +105,7 @@ class AssignedStore(Store):
         picked = RowRange(range(rows.start, rows.stop)) if isinstance(rows, slice) else RowList(rows)
         slots = self.slots[columns]
         stored = slots[slots < self.width]
-        read = np.union1d(stored, self.needs(slots)[0])
+        read = self._slots_to_read(slots)
         values = self.view.with_rows(self.view.rows.pick(picked)).read(columns=as_slice(read))
         if len(stored) < len(slots):
             return Computation(self, picked, read, values).cells(slots, values[:, _within(read, stored)])
@@ -133,9 +132,14 @@ class AssignedStore(Store):
         unmap(self.view.store, self.view.rows, start, stop)
 
     def read_cost(self, rows: Indices, columns: Indices) -> int:
-        slots = self.slots[columns]
-        read = np.union1d(slots[slots < self.width], self.needs(slots)[0])
+        read = self._slots_to_read(self.slots[columns])
         return self.view.store.read_cost(self.view.rows.take(rows), self.view.columns.take(read))
+
+    def _slots_to_read(self, slots: Indices) -> Indices:
+        """The view's slots that are among these, or that their formulas take. They rise."""
+        is_read = np.zeros(self.width, bool)
+        is_read[slots[slots < self.width]] = is_read[self.needs(slots)[0]] = True
+        return np.flatnonzero(is_read)
 
     @cached_property
     def base(self) -> tuple[Store, RowMap]:
@@ -163,14 +167,14 @@ class AssignedStore(Store):
 
     @property
     def assigned(self) -> Mapping[str, int]:
-        counts = {**self.view.assigned, **dict(self.given)}
+        counts = self.view.assigned
         for name in (each.name for each in self.formulas):
-            counts[name] = counts[name] + 1 if name in counts else times_replaced(self.view, name)
+            counts[name] = counts[name] + 1 if name in counts else _times_replaced(self.view, name)
         return counts
 
     @cached_property
     def token(self) -> Any:
-        return self.view.token, self.view.chosen_sides, self.given, *(each.token for each in self.formulas)
+        return self.view.token, self.view.chosen_sides, *(each.token for each in self.formulas)
 
     def needs(self, slots: Indices) -> tuple[Indices, list[int]]:
         """What the formulas among these slots take: slots of the view, and of formulas with their own. Both rise."""
@@ -184,14 +188,14 @@ class AssignedStore(Store):
         return every[every < self.width], every[every >= self.width].tolist()
 
     def extended(self, formula: Formula) -> AssignedStore:
-        store = AssignedStore(self.view, (*self.formulas, formula), self.given)
+        store = AssignedStore(self.view, (*self.formulas, formula))
         store._stages = {**self._stages, len(self.formulas): View(self)}
         return store
 
     def stage(self, count: int) -> View:
         """The columns as they are after so many formulas, which is how the next one sees them."""
         if count not in self._stages:
-            self._stages[count] = View(AssignedStore(self.view, self.formulas[:count], self.given))
+            self._stages[count] = View(AssignedStore(self.view, self.formulas[:count]))
         return self._stages[count]
 
     def widened(self, values: Array, slots: Sequence[int] | Indices) -> Array:
@@ -207,7 +211,7 @@ class AssignedStore(Store):
         return values
 
 
-def times_replaced(view: View, name: str) -> int:
+def _times_replaced(view: View, name: str) -> int:
     """What `Store.assigned` has for a name once it has been assigned on this view."""
     return view.store.assigned.get(name, 0) + 1 if name in view.by_name or view.is_side(name) else 0
 
@@ -277,6 +281,8 @@ class Computation:
 
     def _computed(self, number: int) -> Array | NumberColumn:
         formula = self.store.formulas[number]
+        if formula.values is not None:
+            return np.asarray(formula.values[self.rows.between(0, len(self.rows))])
         if len(self.rows):
             return formula.apply(FormulaBatch(self.store.stage(number), self))
         empty = np.empty(0, formula.dtype)

@@ -210,6 +210,14 @@ def test_a_long_chain_does_not_nest(trips):
     assert len(list(view._view.with_wrapped())) == 2
 
 
+def test_a_loop_over_arrays_and_series_does_not_nest(trips, frame):
+    view = trips
+    for number in range(5):
+        view = view.assign(**{f"p{number}": frame["c"].iloc[::-1] * number, "c": view["c"] + 1})
+    assert_array_equal(view[:, ["p4", "c"]].T, [4 * frame["c"], frame["c"] + 5])
+    assert len(list(view._view.with_wrapped())) == 2
+
+
 def test_later_functions_get_booleans_and_integers(trips, frame):
     view = trips.assign(high=lambda r: r["a"] > 0, slot=lambda r: r["start.hour"] // 12).select(slice(1, None))
     view = view.assign(rate=lambda r: np.array([1.5, 2.5])[r["slot"]] * ~r["high"])
@@ -291,6 +299,11 @@ def test_values_are_copied_and_keep_their_kind(trips, frame):
     expected = frame.assign(a=values.copy(), way=words, copy=frame["zone"], when=frame["end"], count=range(ROWS))
     values[:] = 0
     assert_same(view, expected)
+    kinds = {"n": frame["c"].astype(int).astype("category"), "gap": frame["c"].astype("Int64").mask(frame["a"] > 0)}
+    kinds |= {"note": frame.index.to_series(), "wait": frame["end"] - frame["start"], "flag": frame["a"] > 0}
+    turned = trips.assign(**{name: series.iloc[::-1] for name, series in kinds.items()})
+    assert_same(pickle.loads(pickle.dumps(turned)), frame.assign(**kinds))
+    assert_array_equal(turned.assign(calm=lambda r: ~r["flag"])["calm"], frame["a"] <= 0)
     assert view.filter({"way": "up"}).shape[0] == (frame["a"] > 0).sum()
 
 
@@ -384,6 +397,8 @@ def test_dask_tells_functions_apart(trips):
 
     views = [trips.assign(p=lambda r, k=k: r["c"] * k) for k in (1, 2, 2)]
     assert tokenize(views[0]) != tokenize(views[1]) == tokenize(views[2])
+    given = [tokenize(trips.assign(p=np.full(ROWS, k))) for k in (1, 2, 2)]
+    assert given[0] != given[1] == given[2]
     assert_array_equal(dask.array.from_array(views[1], (100, -1))[:, -1].compute(), 2 * trips["c"])
 
 
@@ -411,6 +426,7 @@ def test_a_slice_of_names_has_both_ends(trips, frame):
         assert_same(trips.select(columns=key), frame.loc[:, key])
         assert_same(trips.select(exclude=key), frame.drop(columns=frame.loc[:, key].columns))
         assert_array_equal(trips[:, key], trips.select(columns=key)[:])
+        assert_array_equal(trips.loc[:, key], trips[:, key])
     assert MatrixDataset(trips, features=slice("a", "b"), fill_missing=0).spec["features"] == ["a", "b"]
     for key, error, message in [
         ((slice(None), slice("c", "a")), ValueError, "'c' comes after 'a'"),
