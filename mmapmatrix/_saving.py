@@ -39,7 +39,7 @@ FORMS = {
     "assigned": ("_view.assign_store:AssignedStore", "", "view formulas"),
     "formula": ("_view.assign_functions:Formula", "_view.assign_functions:unpickled_formula", "name pickled_function "
                 "dtype side_type texts is_ordered is_numeric inputs tried values"),
-    "view as a store": ("_view.join_store:ViewStore", "", "view"),
+    "view as a store": ("_view.view_store:ViewStore", "", "view"),
     "memory": ("_view.join_store:MemoryStore", "", "values columns categories own_dtypes sides side_places ordered "
                "numeric"),
     "parquet": ("_store.parquet:ParquetStore", "_store.parquet:reopen_parquet", "identity dtype about"),

@@ -1,7 +1,7 @@
 """`mmapmatrix.open`, and the view of any argument that stands for a matrix."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
 from numpy.typing import DTypeLike
@@ -20,7 +20,7 @@ from mmapmatrix.errors import FormatError
 
 @with_help_of(READ_OPTIONS)
 def open(
-    source: Paths | Matrix | Sequence[Matrix | PathName],
+    source: Paths | Matrix | Iterable[Matrix | PathName],
     *,
     key: str | None = None,
     dtype: DTypeLike | None = None,
@@ -43,6 +43,7 @@ def open(
     >>> mm.open("homes.csv", usecols=["area", "price"])[-1].tolist()
     [30.0, 150.0]
     """
+    source = list(source) if isinstance(source, Iterator) else source
     given: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
     if any(isinstance(each, Matrix) for each in given):
         if key is not None or dtype is not None or read_options:
@@ -69,12 +70,14 @@ def open(
 
 
 def _end_to_end(views: list[View]) -> Matrix:
-    from mmapmatrix._view.join_store import ViewStore
+    from mmapmatrix._view.view_store import ViewStore
 
+    if len(views) == 1:
+        return Matrix(views[0].store, views[0].rows, views[0].columns, views[0].chosen_sides)
     parts: list[Store] = []
     for view in views:
-        is_whole = view.has_all_rows and view.chosen_sides is None and not view.store.wrapped
-        parts += view.store.parts if is_whole else [ViewStore(view)]
+        is_whole = view.has_all_rows and view.has_all_columns and view.chosen_sides is None
+        parts += view.store.parts if is_whole and not view.store.wrapped else [ViewStore(view)]
     require_like_labels(parts)
     return Matrix(ConcatStore(parts))
 
