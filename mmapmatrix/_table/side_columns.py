@@ -494,7 +494,12 @@ class TimePart(SideColumn):
         return len(self._times)
 
     def read(self, rows: Indices) -> NumberColumn:
-        times = self._times.take(rows)
+        return self._part_of(self._times.take(rows))
+
+    def between(self, start: int, stop: int) -> NumberColumn:
+        return self._part_of(self._times.between(start, stop).values)
+
+    def _part_of(self, times: Array) -> NumberColumn:
         values = TIME_PARTS[self._part](local_times(times, self._times.type.zone))
         return NumberColumn.with_gaps(values, np.isnat(times), self.type)
 

@@ -59,6 +59,17 @@ class Totalling:
         """Add some rows, whose values come from `for_kernel`."""
         kernels.add_to_groups(self._total, *values, groups, weights, self._has_gaps, totals)
 
+    def add_by_key(
+        self, totals: Array, key: Array, lowest: int, values: tuple[Array, Indices], weights: Floats | None
+    ) -> Mask | None:
+        """`add`, where a row's group is its key less `lowest`, or the last for NaN.
+
+        It gives which groups have rows, or None if a key is no such number, and then the totals are of no use.
+        """
+        is_seen = np.zeros(len(totals), np.uint8)
+        is_done = kernels.add_by_key(self._total, *values, key, lowest, weights, self._has_gaps, totals, is_seen)
+        return is_seen.view(bool) if is_done else None
+
     def merge(self, totals: Array, groups: Indices, later: Array) -> None:
         """Add the totals of later rows to those of these groups, of which each is there once."""
         earlier = totals[groups]

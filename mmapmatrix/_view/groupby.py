@@ -28,6 +28,8 @@ from mmapmatrix._view.view import View, row_number
 from mmapmatrix._view.weights import require_weights
 
 _LEAST_ROWS_A_GROUP = 8  # in a run, for its thread to add them up
+_SAMPLED_KEYS = 256
+_LEAST_SPARE_KEYS = 2048
 _ROWS = "count"
 
 
@@ -173,6 +175,8 @@ class _Grouping:
         cells = self._reader.read(run)
         keys = [self._column(run, cells, name) for name in self._keys]
         rows = _Rows(self._values(run, cells), self._weights(run, cells))
+        if len(keys) == 1 and not keys[0].dtype.hasobject and (found := self._totals_by_key(values_of(keys[0]), rows)):
+            return found
         table = table_of_groups(self._keys)
         if (numbers := _numbers_if_few(table, keys)) is None:
             return keys, rows
@@ -180,6 +184,18 @@ class _Grouping:
         for each, own, values in zip(self.totallings, totals, rows.values, strict=True):
             each.add(own, numbers, values, rows.weights)
         return table.keys(), totals
+
+    def _totals_by_key(self, key: Array, rows: _Rows) -> tuple[Keys, list[Array]] | None:
+        """The groups of a run and their totals with no hash table, if its keys are whole numbers in a narrow range."""
+        key_numbers = key.view(np.uint8) if key.dtype == np.bool_ else key
+        if not (likely := _likely_range(key_numbers)):
+            return None
+        totals = [each.zeros(len(likely) + 1) for each in self.totallings]
+        for each, own, values in zip(self.totallings, totals, rows.values, strict=True):
+            if (is_seen := each.add_by_key(own, key_numbers, likely.start, values, rows.weights)) is None:
+                return None
+            seen = np.flatnonzero(is_seen[:-1])
+        return [(seen + likely.start).astype(key.dtype)], [own.take(seen, 0) for own in totals]
 
     def _column(self, run: View, cells: Array, name: str) -> KeyColumn:
         if name not in self._places:
@@ -209,6 +225,19 @@ _PRESENCE = SideType(np.dtype(np.float64))
 """Texts, and rows, can only be counted. So a number stands for each, and NaN for a missing one."""
 _FIRST = np.zeros(1, np.int64)
 _REMEDY = "take coarser groups, or fewer columns at a time"
+
+
+def _likely_range(key: Array) -> range | None:
+    """Some whole numbers that a sample of a run's keys lies well within, unless those would be many for the rows."""
+    most = len(key) // _LEAST_ROWS_A_GROUP
+    if not most or key.dtype.kind not in "iuf" or key.itemsize > 8 or not key.dtype.isnative:
+        return None
+    sample = key[:: -(-len(key) // _SAMPLED_KEYS)]
+    low, high = float(np.fmin.reduce(sample)), float(np.fmax.reduce(sample))
+    if not (high - low < most and -(2**30) < low < 2**30):
+        return None
+    spare = min(max(2 * int(high - low), _LEAST_SPARE_KEYS), most - int(high - low) - 1)
+    return range(int(low) - spare // 4, int(high) + 1 + spare - spare // 4)
 
 
 def _numbers_if_few(table: KeyTable, keys: Keys) -> Indices | None:

@@ -174,6 +174,16 @@ def test_results_have_the_same_bits_on_any_threads_and_keep_small_spreads(tmp_pa
     np.testing.assert_allclose(results[0].iloc[:5, 1], pd.Series(noise).groupby(keys).std()[:5], rtol=1e-6)
 
 
+@pytest.mark.parametrize("stray", [-0.0, 0.5, -3, 700, 2.0**40, np.inf, np.nan])
+def test_one_stray_key_among_small_whole_ones(tmp_path, stray):
+    values = np.column_stack([np.arange(4000) % 5, np.arange(4000.0)])
+    values[1001, 0] = stray
+    np.save(tmp_path / "t.npy", values)
+    assert_same(
+        mm.open(tmp_path / "t.npy").groupby(0).sum(), pd.DataFrame(values, columns=["0", "1"]).groupby("0").sum()
+    )
+
+
 def test_texts_are_in_their_given_or_natural_order(tmp_path):
     texts = ["a10", "a2", "B1", "a2"]
     size = pd.Categorical(["low", "high", "mid", "high"], ["low", "mid", "high"], ordered=True)

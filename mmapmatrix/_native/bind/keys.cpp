@@ -66,24 +66,45 @@ void tally(const Vector<const int64_t>& numbers, const Numbers& counts) {
     });
 }
 
-void add_to_groups(keys::Total total, const nb::ndarray<nb::ro, nb::ndim<2>, nb::device::cpu>& values, const Vector<const int64_t>& columns,
-                   const Vector<const int64_t>& groups, const std::optional<Vector<const double>>& weights, bool has_gaps,
-                   const nb::ndarray<nb::ndim<3>, nb::c_contig, nb::device::cpu>& totals) {
+using AnyCells = nb::ndarray<nb::ro, nb::ndim<2>, nb::device::cpu>;
+using Weights = std::optional<Vector<const double>>;
+using Totals = nb::ndarray<nb::ndim<3>, nb::c_contig, nb::device::cpu>;
+
+// Rows without their groups. They point into `offsets`.
+keys::GroupedRows checked_rows(keys::Total total, const AnyCells& values, const Vector<const int64_t>& columns, const Weights& weights,
+                               bool has_gaps, const Totals& totals, std::vector<ptrdiff_t>& offsets) {
     const ElementType type = element_type(values);
     const bool are_floats = type.kind == 'f';
     const size_t count = values.shape(0), width = columns.size();
-    require(groups.size() == count && (!weights || weights->size() == count), "lengths differ");
+    require(!weights || weights->size() == count, "lengths differ");
     require(totals.dtype() == (are_floats ? nb::dtype<double>() : nb::dtype<int64_t>()) &&
                 totals.shape(1) == keys::field_count(total, are_floats) && totals.shape(2) == width,
             "the totals do not fit");
-    require_below(columns, values.shape(1)), require_below(groups, totals.shape(0));
+    require_below(columns, values.shape(1));
     const ptrdiff_t size = type.size;
-    std::vector<ptrdiff_t> offsets(width);
-    for (size_t at = 0; at < width; ++at) offsets[at] = columns(at) * values.stride(1) * size;
-    const keys::GroupedRows rows{static_cast<const char*>(values.data()), type, count, width, values.stride(0) * size,
-                                 offsets.data(), groups.data(), weights ? weights->data() : nullptr};
-    if (are_floats) keys::add_floats(total, rows, static_cast<double*>(totals.data()));
-    else keys::add_integers(total, rows, has_gaps, static_cast<int64_t*>(totals.data()));
+    for (size_t at = 0; at < width; ++at) offsets.push_back(columns(at) * values.stride(1) * size);
+    const ptrdiff_t row_bytes = values.stride(0) * size;
+    return {static_cast<const char*>(values.data()), type, count, width, row_bytes, offsets.data(), nullptr, weights ? weights->data() : nullptr, has_gaps};
+}
+
+void add_to_groups(keys::Total total, const AnyCells& values, const Vector<const int64_t>& columns, const Vector<const int64_t>& groups,
+                   const Weights& weights, bool has_gaps, const Totals& totals) {
+    std::vector<ptrdiff_t> offsets;
+    keys::GroupedRows rows = checked_rows(total, values, columns, weights, has_gaps, totals, offsets);
+    require(groups.size() == rows.count, "lengths differ"), require_below(groups, totals.shape(0));
+    rows.groups = groups.data();
+    keys::add_rows(total, rows, totals.data());
+}
+
+bool add_by_key(keys::Total total, const AnyCells& values, const Vector<const int64_t>& columns, const AnyColumn& key, int32_t lowest,
+                const Weights& weights, bool has_gaps, const Totals& totals, const Vector<uint8_t>& is_seen) {
+    std::vector<ptrdiff_t> offsets;
+    const keys::GroupedRows rows = checked_rows(total, values, columns, weights, has_gaps, totals, offsets);
+    const size_t groups = totals.shape(0);
+    require(key.shape(0) == rows.count && is_seen.size() == groups && groups && groups <= INT32_MAX, "lengths differ");
+    const ptrdiff_t row_bytes = key.stride(0) * ptrdiff_t(key.itemsize());
+    const keys::DirectKeys direct{static_cast<const char*>(key.data()), element_type(key), row_bytes, lowest, int32_t(groups), is_seen.data()};
+    return keys::add_rows_by_key(total, rows, direct, totals.data());
 }
 
 }  // namespace
@@ -139,6 +160,9 @@ void bind_keys(nb::module_& module) {
         .value("most", keys::Total::most);
     module.def("add_to_groups", &add_to_groups, "total"_a, "values"_a.noconvert(), "columns"_a, "groups"_a, "weights"_a.none(), "has_gaps"_a,
                "totals"_a.noconvert(), unlocked, "Add these columns of each row to the totals of its group.");
+    module.def("add_by_key", &add_by_key, "total"_a, "values"_a.noconvert(), "columns"_a, "key"_a.noconvert(), "lowest"_a, "weights"_a.none(),
+               "has_gaps"_a, "totals"_a.noconvert(), "is_seen"_a.noconvert(), unlocked,
+               "The same, where a row's group is its key less `lowest`, or the last for NaN. False if some key has no group.");
     module.def(
         "rank_texts",
         [](const Bytes& text, const Ends& ends, const Vector<const int64_t>& rows, int64_t first, const Numbers& ranks) {

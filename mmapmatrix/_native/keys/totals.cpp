@@ -29,17 +29,20 @@ struct Lanes<T, 1> {
 };
 
 // Adds `lanes` columns of some rows. `totals` and `offsets` start at the first of those columns.
-template <Total total, class T, size_t lanes, bool are_adjacent>
-MM_INLINE void add_strip(const GroupedRows& rows, const double* weights, const ptrdiff_t* offsets, double* totals) {
+template <Total total, class T, bool is_weighted, size_t lanes, bool are_adjacent>
+MM_INLINE void add_strip(const GroupedRows& rows, const ptrdiff_t* offsets, double* totals) {
     using Doubles = typename Lanes<double, lanes>::Type;
     const size_t count = rows.count, width = rows.width, group_size = field_count(total, true) * width;
     const int64_t* const groups = rows.groups;
-    const ptrdiff_t row_bytes = rows.row_bytes;
+    const double* const weights = rows.weights;
+    const ptrdiff_t row_bytes = rows.row_bytes, ahead = offsets[0] + ptrdiff_t(block_rows) * row_bytes;
     ptrdiff_t places[lanes];
     for (size_t lane = 0; lane < lanes; ++lane) places[lane] = are_adjacent ? offsets[0] + lane * sizeof(T) : offsets[lane];
     const char* cells = rows.data;
     for (size_t row = 0; row < count; ++row, cells += row_bytes) {
-        if (weights[row] == 0) continue;
+        if constexpr (lanes == 4) __builtin_prefetch(cells + ahead);
+        const double own_weight = is_weighted ? weights[row] : 1;
+        if (own_weight == 0) continue;
         Doubles value, zero = {};
         if constexpr (lanes == 4) {
             value = Doubles{load<T>(cells + places[0]), load<T>(cells + places[1]), load<T>(cells + places[2]), load<T>(cells + places[3])};
@@ -51,9 +54,9 @@ MM_INLINE void add_strip(const GroupedRows& rows, const double* weights, const p
         double* const own = totals + groups[row] * group_size;
         Doubles &so_far = *reinterpret_cast<Doubles*>(own), &second = *reinterpret_cast<Doubles*>(own + width);
         const auto is_there = value == value;
-        const Doubles weight = is_there ? zero + weights[row] : zero, before = so_far, after = before + weight;
+        const Doubles weight = is_there ? zero + own_weight : zero, before = so_far, after = before + weight;
         if constexpr (total == Total::sum) {
-            second += is_there ? value * weights[row] : zero;
+            second += is_there ? value * own_weight : zero;
         } else if constexpr (total == Total::spread) {
             // Welford's update, with weights as in West (1979). The first value becomes the mean exactly.
             const Doubles deviation = is_there ? value - second : zero, share = is_there ? weight / after : zero;
@@ -67,41 +70,35 @@ MM_INLINE void add_strip(const GroupedRows& rows, const double* weights, const p
     }
 }
 
-template <Total total, class T>
-MM_INLINE void add_blocks(const GroupedRows& rows, double* totals) {
-    double ones[block_rows];
-    std::fill_n(ones, block_rows, 1.0);
-    for (size_t first = 0; first < rows.count; first += block_rows) {
-        GroupedRows block = rows;
-        block.data += ptrdiff_t(first) * rows.row_bytes, block.groups += first, block.count = std::min(block_rows, rows.count - first);
-        const double* const weights = rows.weights ? rows.weights + first : ones;
-        size_t at = 0;
-        for (; at + 4 <= rows.width; at += 4) {
-            const ptrdiff_t* const offsets = rows.offsets + at;
-            constexpr ptrdiff_t size = sizeof(T);
-            if (offsets[1] - offsets[0] == size && offsets[2] - offsets[1] == size && offsets[3] - offsets[2] == size) {
-                add_strip<total, T, 4, true>(block, weights, offsets, totals + at);
-            } else {
-                add_strip<total, T, 4, false>(block, weights, offsets, totals + at);
-            }
+GroupedRows block_of(GroupedRows rows, size_t first, const int64_t* groups) {
+    rows.data += ptrdiff_t(first) * rows.row_bytes, rows.count = std::min(block_rows, rows.count - first), rows.groups = groups;
+    if (rows.weights) rows.weights += first;
+    return rows;
+}
+
+template <Total total, class T, bool is_weighted>
+MM_INLINE void add_strips(const GroupedRows& rows, double* totals) {
+    size_t at = 0;
+    for (; at + 4 <= rows.width; at += 4) {
+        const ptrdiff_t* const offsets = rows.offsets + at;
+        constexpr ptrdiff_t size = sizeof(T);
+        if (offsets[1] - offsets[0] == size && offsets[2] - offsets[1] == size && offsets[3] - offsets[2] == size) {
+            add_strip<total, T, is_weighted, 4, true>(rows, offsets, totals + at);
+        } else {
+            add_strip<total, T, is_weighted, 4, false>(rows, offsets, totals + at);
         }
-        if (at + 2 <= rows.width) add_strip<total, T, 2, false>(block, weights, rows.offsets + at, totals + at), at += 2;
-        if (at < rows.width) add_strip<total, T, 1, false>(block, weights, rows.offsets + at, totals + at);
     }
-}
-
-template <class T>
-void add_floats_of(Total total, const GroupedRows& rows, double* totals) {
-    switch (total) {
-        case Total::sum: return compiled<add_blocks<Total::sum, T>>()(rows, totals);
-        case Total::spread: return compiled<add_blocks<Total::spread, T>>()(rows, totals);
-        case Total::least: return compiled<add_blocks<Total::least, T>>()(rows, totals);
-        case Total::most: return compiled<add_blocks<Total::most, T>>()(rows, totals);
-    }
+    if (at + 2 <= rows.width) add_strip<total, T, is_weighted, 2, false>(rows, rows.offsets + at, totals + at), at += 2;
+    if (at < rows.width) add_strip<total, T, is_weighted, 1, false>(rows, rows.offsets + at, totals + at);
 }
 
 template <Total total, class T>
-void add_integers_of(const GroupedRows rows, bool has_gaps, int64_t* totals) {
+MM_INLINE void add_floats(const GroupedRows& rows, double* totals) {
+    rows.weights ? add_strips<total, T, true>(rows, totals) : add_strips<total, T, false>(rows, totals);
+}
+
+template <Total total, class T>
+void add_integers(const GroupedRows rows, int64_t* totals) {
     using Wide = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
     constexpr T gap = std::is_signed_v<T> ? std::numeric_limits<T>::min() : std::numeric_limits<T>::max();
     constexpr uint64_t low_bits = 0xffffffff;
@@ -112,7 +109,7 @@ void add_integers_of(const GroupedRows rows, bool has_gaps, int64_t* totals) {
         uint64_t* const own = reinterpret_cast<uint64_t*>(totals) + rows.groups[row] * field_count(total, false) * width;
         for (size_t at = 0; at < width; ++at) {
             const Wide value = load<T>(cells + rows.offsets[at]);
-            if (has_gaps && value == gap) continue;
+            if (rows.has_gaps && value == gap) continue;
             uint64_t& second = own[width + at];
             if constexpr (total == Total::sum) {
                 const uint64_t low = second + (value & low_bits);
@@ -126,23 +123,60 @@ void add_integers_of(const GroupedRows rows, bool has_gaps, int64_t* totals) {
     }
 }
 
-}  // namespace
-
-void add_floats(Total total, const GroupedRows& rows, double* totals) {
-    if (rows.type.kind != 'f' || rows.type.size < 4) throw std::invalid_argument("unsupported dtype");
-    rows.type.size == 4 ? add_floats_of<float>(total, rows, totals) : add_floats_of<double>(total, rows, totals);
-}
-
-void add_integers(Total total, const GroupedRows& rows, bool has_gaps, int64_t* totals) {
+template <Total total>
+void add_block_as(const GroupedRows& rows, void* totals) {
     with_element(rows.type, [&](auto element) {
         using T = decltype(element);
-        if constexpr (!is_float<T>) {
-            if (total == Total::sum) return add_integers_of<Total::sum, T>(rows, has_gaps, totals);
-            if (total == Total::least) return add_integers_of<Total::least, T>(rows, has_gaps, totals);
-            if (total == Total::most) return add_integers_of<Total::most, T>(rows, has_gaps, totals);
-        }
-        throw std::invalid_argument("unsupported dtype");
+        if constexpr (std::is_floating_point_v<T>) compiled<add_floats<total, T>>()(rows, static_cast<double*>(totals));
+        else if constexpr (!is_float<T> && total != Total::spread) add_integers<total, T>(rows, static_cast<int64_t*>(totals));
+        else throw std::invalid_argument("unsupported dtype");
     });
+}
+
+void add_block(Total total, const GroupedRows& rows, void* totals) {
+    switch (total) {
+        case Total::sum: return add_block_as<Total::sum>(rows, totals);
+        case Total::spread: return add_block_as<Total::spread>(rows, totals);
+        case Total::least: return add_block_as<Total::least>(rows, totals);
+        case Total::most: return add_block_as<Total::most>(rows, totals);
+    }
+}
+
+template <class T>
+bool number_directly(const DirectKeys keys, size_t first, size_t count, int64_t* groups) {
+    const int64_t last = keys.group_count - 1;
+    const char* at = keys.data + ptrdiff_t(first) * keys.row_bytes;
+    for (size_t row = 0; row < count; ++row, at += keys.row_bytes) {
+        __builtin_prefetch(at + ptrdiff_t(block_rows) * keys.row_bytes);
+        const double key = double(load<T>(at));
+        int64_t group = last;
+        if (std::fabs(key) < 0x1p32) {
+            const int64_t whole = int64_t(key);
+            group = whole - keys.lowest;
+            if (double(whole) != key || uint64_t(group) >= uint64_t(last)) return false;
+        } else if (key == key) {
+            return false;
+        }
+        groups[row] = group, keys.is_seen[group] = 1;
+    }
+    return true;
+}
+
+}  // namespace
+
+void add_rows(Total total, const GroupedRows& rows, void* totals) {
+    for (size_t first = 0; first < rows.count; first += block_rows) add_block(total, block_of(rows, first, rows.groups + first), totals);
+}
+
+bool add_rows_by_key(Total total, GroupedRows rows, const DirectKeys& keys, void* totals) {
+    const auto number = with_element(keys.type, [](auto element) { return &number_directly<decltype(element)>; });
+    int64_t groups[block_rows];
+    for (size_t first = 0; first < rows.count; first += block_rows) {
+        const GroupedRows block = block_of(rows, first, groups);
+        if (!number(keys, first, block.count, groups)) return false;
+        add_block(total, block, totals);
+    }
+    return true;
 }
 
 }  // namespace mm::keys

@@ -29,12 +29,23 @@ struct GroupedRows {
     const ptrdiff_t* offsets;  // of each column within a row, in bytes
     const int64_t* groups;
     const double* weights;  // or null
+    bool has_gaps;          // whether the lowest signed integer, or the highest unsigned one, is missing
 };
 
-// For float32 and float64.
-void add_floats(Total total, const GroupedRows& rows, double* totals);
+// Totals are doubles for float32 and float64, and int64 for integers, of whose rows a weight can only leave some out.
+void add_rows(Total total, const GroupedRows& rows, void* totals);
 
-// With `has_gaps`, the lowest signed value or the highest unsigned one is missing. Weights only leave rows out.
-void add_integers(Total total, const GroupedRows& rows, bool has_gaps, int64_t* totals);
+// A column of keys that are their own group numbers, once `lowest` is taken from them. NaN has the last group.
+struct DirectKeys {
+    const char* data;
+    ElementType type;
+    ptrdiff_t row_bytes;
+    int32_t lowest, group_count;
+    uint8_t* is_seen;  // gets 1 for each group that has a row
+};
+
+// `add_rows` for rows without `groups`, which reads each from memory only once and hashes nothing.
+// It stops and gives false at a key that is a fraction or out of range.
+bool add_rows_by_key(Total total, GroupedRows rows, const DirectKeys& keys, void* totals);
 
 }  // namespace mm::keys
