@@ -11,7 +11,7 @@ import numpy as np
 
 from mmapmatrix._base import Indices, at_least, counted, require, require_memory
 from mmapmatrix._inspect.cells import Cells
-from mmapmatrix._inspect.plots.drawing import correlations, overview
+from mmapmatrix._inspect.plots.drawing import overview
 from mmapmatrix._inspect.rendering import summary_html, summary_text
 from mmapmatrix._inspect.summary import STATISTICS, Summary, heading_of, side_count
 from mmapmatrix._table.categories import require_codes
@@ -30,7 +30,6 @@ _SUMMARY_ROWS, _SUMMARY_RUNS, _SUMMARY_BUDGET = 4096, 64, 48 << 20
 _SAMPLE_CELLS, _SAMPLE_RUNS, _SAMPLE_BUDGET = 4 << 20, 256, 256 << 20
 _HEAT_MAP_SIDE = 400  # no more than the picture has pixels, so that a single missing cell shows
 _MOST_UNUSED_CATEGORIES = 10_000
-_CORRELATION_SQUARES = 10  # arrays of columns × columns alive at the peak
 
 
 class Preview:
@@ -90,17 +89,6 @@ class Preview:
         shown = self._view.select(columns=spread_columns(self._view.shape[1], _HEAT_MAP_SIDE))
         positions = spread_rows(shown, _HEAT_MAP_SIDE, _HEAT_MAP_SIDE, _SAMPLE_BUDGET)
         return overview(numbered_cells(shown, positions), self._view.shape, axes)
-
-    def correlations(self, axes: Any) -> Figure:
-        view = shown = self._view
-        if coded := view.categories:
-            shown = view.select(columns=[at for at, name in enumerate(view.names) if name not in coded])
-        width = shown.shape[1]
-        if not width:
-            raise ValueError("there is nothing to plot: categories have no correlation, and no column is numeric")
-        remedy = "plot some of them: m.select(columns=slice(100)).plot('corr')"
-        require_memory(_CORRELATION_SQUARES * 8 * width**2, f"correlating {width:,} columns", remedy)
-        return correlations(_sample(shown), view.shape, axes)
 
     def _count(self, n: int) -> int:
         """How many rows a preview of `n` gets."""

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mmapmatrix._inspect.plots.drawing import pearson
 from tests.matrices import write_matrix
 
 KINDS = ["overview", "hist", "corr"]
@@ -78,7 +77,6 @@ def test_correlations_are_pairwise_and_leave_categories_out(tmp_path):
     values[random.random(values.shape) < 0.2] = np.nan
     values[:, 3:] = 0.1, 0
     expected = pd.DataFrame(values[:, :4]).corr()
-    np.testing.assert_allclose(pearson(values[:, :4]), expected, atol=1e-8)
     figure = write_matrix(tmp_path / "m.npy", values, categories={"4": ("only",)}).plot("corr")
     np.testing.assert_allclose(figure.axes[0].images[0].get_array().filled(np.nan), expected, atol=1e-8)
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mmapmatrix._base import Array, Floats, Indices, Mask, counted
+from mmapmatrix._base import Floats, Indices, Mask, counted
 from mmapmatrix._base.wording import shortened
 from mmapmatrix._inspect.cells import Cells, number
 from mmapmatrix._inspect.plots.figures import (
@@ -61,45 +61,31 @@ def overview(cells: Cells, shape: tuple[int, int], axes: Any) -> Figure:
     name_ticks(axes.xaxis, cells.names, _NAMED_TICKS)
     name_ticks(axes.yaxis, cells.label_texts(), 9)
     axes.set_ylabel(shortened(cells.schema.index_name or "row", 40), **AS_TEXT)
-    set_title(axes, _coverage(cells, shape))
+    set_title(axes, _coverage(cells.values.shape, shape))
     return figure_of(axes)
 
 
-def correlations(cells: Cells, shape: tuple[int, int], axes: Any) -> Figure:
-    matrix = pearson(cells.values)
+def draw_correlations(matrix: Floats, names: Sequence[str], rows: int, shape: tuple[int, int], axes: Any) -> Figure:
+    """The correlations of some columns, over so many rows of a matrix of this shape."""
     side = min(3.5 + 0.35 * len(matrix), 8.5)
     axes = axes or new_figure(side + 1, side).subplots()
     colours = library().colormaps["RdBu_r"].with_extremes(bad="#999999")
     image = axes.imshow(matrix, colours, vmin=-1, vmax=1, interpolation="nearest", interpolation_stage="data")
     undefined = " (grey: undefined)" if np.isnan(matrix).any() else ""
     axes.figure.colorbar(image, ax=axes, label=f"Pearson correlation{undefined}", shrink=0.7)
-    name_ticks(axes.xaxis, cells.names, _NAMED_TICKS)
-    name_ticks(axes.yaxis, cells.names, _NAMED_TICKS)
+    name_ticks(axes.xaxis, names, _NAMED_TICKS)
+    name_ticks(axes.yaxis, names, _NAMED_TICKS)
     if len(matrix) <= _ANNOTATED_COLUMNS:
         for row, column in np.argwhere(~np.isnan(matrix)):
             value = matrix[row, column]
             colour = "white" if abs(value) > 0.6 else "black"
             axes.text(column, row, f"{value:z.2f}", ha="center", va="center", fontsize=8, color=colour)
-    set_title(axes, _coverage(cells, shape))
+    set_title(axes, _coverage((rows, len(names)), shape))
     return figure_of(axes)
 
 
-def pearson(values: Array) -> Floats:
-    """Pearson's r for each pair of columns, over the rows where both are finite. NaN where either is constant there."""
-    is_there = np.isfinite(values)
-    weights = is_there.astype(np.float64)
-    first = values[is_there.argmax(axis=0), np.arange(values.shape[1])].astype(np.float64)
-    with np.errstate(all="ignore"):
-        centred = np.where(is_there, values / np.float64(2) - first / 2, 0)
-        centred = np.nan_to_num(centred / np.abs(centred).max(axis=0))
-        counts, sums, squares = weights.T @ weights, centred.T @ weights, np.square(centred).T @ weights
-        spread = squares - sums**2 / counts
-        spread[spread <= 1e-12 * squares] = np.nan
-        return np.asarray(np.clip((centred.T @ centred - sums * sums.T / counts) / np.sqrt(spread * spread.T), -1, 1))
-
-
-def _coverage(cells: Cells, shape: tuple[int, int]) -> str:
-    rows, columns = cells.values.shape
+def _coverage(drawn: tuple[int, ...], shape: tuple[int, int]) -> str:
+    rows, columns = drawn
     of_rows = f"{rows:,} rows sampled from {shape[0]:,}" if rows < shape[0] else counted(rows, "row")
     return of_rows + columns_drawn(columns, shape[1])
 

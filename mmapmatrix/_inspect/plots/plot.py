@@ -19,6 +19,7 @@ from mmapmatrix._inspect.plots.counting import (
 )
 from mmapmatrix._inspect.plots.drawing import (
     by_whole_numbers,
+    draw_correlations,
     draw_density,
     draw_histograms,
     draw_lines,
@@ -28,6 +29,7 @@ from mmapmatrix._inspect.plots.drawing import (
 from mmapmatrix._inspect.plots.figures import columns_drawn, given_axes, library, rows_drawn
 from mmapmatrix._inspect.preview import Preview, sampled_rows, spread_columns
 from mmapmatrix._store.rows import is_scalar
+from mmapmatrix._view import correlation
 from mmapmatrix._view.view import View
 
 if TYPE_CHECKING:
@@ -154,6 +156,16 @@ def _hist(view: View, request: PlotArguments) -> "Figure":
     return draw_histograms(histograms, f"{sampled}{others}\nx=[columns] counts every row", sampled, request.axes)
 
 
+def _corr(view: View, request: PlotArguments) -> "Figure":
+    axes, shown = request.only_axes, correlation.numeric_columns(view, "plot")
+    if not (width := shown.shape[1]):
+        raise ValueError("there is nothing to plot: categories have no correlation, and no column is numeric")
+    shown = shown if correlation.is_quick(shown) else shown.select(sampled_rows(shown))
+    pairs = correlation.all_pairs(shown, "plot some of them: m.select(columns=slice(100)).plot('corr')")
+    shape = len(view), width + len(view.categories)
+    return draw_correlations(pairs.moments.correlations(), shown.names, len(shown), shape, axes)
+
+
 def _several(view: View, keys: Any, name: str) -> list[Series]:
     keys = [keys] if is_scalar(keys) or not hasattr(keys, "__len__") else keys
     if not 0 < len(keys) <= _MOST_PANELS:
@@ -171,7 +183,7 @@ def _bin_count(bins: Any, default: int, most: int = _MOST_BINS) -> int:
 # How each kind is made, and the arguments that it takes besides `ax`.
 _KINDS: dict[str, tuple[Callable[[View, PlotArguments], "Figure"], tuple[str, ...]]] = {
     "overview": (lambda view, request: Preview(view).heat_map(request.only_axes), ()),
-    "corr": (lambda view, request: Preview(view).correlations(request.only_axes), ()),
+    "corr": (_corr, ()),
     "hist": (_hist, ("x", "bins", "range")),
     "line": (_line, ("x", "y", "bins", "range")),
     "scatter": (_scatter, ("x", "y", "bins", "range")),

@@ -10,6 +10,7 @@ namespace {
 using namespace simd;
 
 constexpr size_t cached_doubles = 4096;  // what the first-level cache holds, with room to spare
+constexpr size_t least_rows = 64;        // with fewer, adding a patch to the matrix takes a tenth of the time
 
 // With fewer, there would be too few sums to keep the multipliers busy.
 constexpr size_t left_columns = std::max<size_t>(lanes, 4);
@@ -40,17 +41,20 @@ MM_VECTOR MM_INLINE void add_column_patch(const double* left, const double* righ
 }
 
 MM_VECTOR void add_columns(const double* tile, size_t rows, size_t width, double* gram) {
-    const size_t step = std::max<size_t>(cached_doubles / width, 32);
+    const size_t step = std::max<size_t>(cached_doubles / width, least_rows);
     for (size_t first = 0; first < rows; first += step) {
         const double* some = tile + first * width;
         const size_t count = std::min(step, rows - first);
         for (size_t left = 0; left < width; left += left_columns) {
             double* line = gram + left * width;
             size_t right = left;
-            for (; right + 3 * lanes <= width; right += 3 * lanes) {
+            // Four vectors that are left go as two and two, since one alone has too few sums.
+            for (; right + 3 * lanes <= width && right + 4 * lanes != width; right += 3 * lanes) {
                 add_column_patch<3>(some + left, some + right, count, width, line + right);
             }
-            if (right + 2 * lanes == width) add_column_patch<2>(some + left, some + right, count, width, line + right);
+            for (; right + 2 * lanes <= width; right += 2 * lanes) {
+                add_column_patch<2>(some + left, some + right, count, width, line + right);
+            }
             if (right + lanes == width) add_column_patch<1>(some + left, some + right, count, width, line + right);
         }
     }
