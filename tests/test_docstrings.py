@@ -7,6 +7,7 @@ import re
 import pytest
 
 import mmapmatrix as mm
+import mmapmatrix.decomposition
 import mmapmatrix.numpy
 import mmapmatrix.regress
 import mmapmatrix.torch
@@ -16,7 +17,7 @@ from mmapmatrix._view.index import Index
 
 
 def public_names():
-    modules = (mm, mmapmatrix.regress, mmapmatrix.torch)
+    modules = (mm, mmapmatrix.decomposition, mmapmatrix.regress, mmapmatrix.torch)
     found = {name: getattr(module, name) for module in modules for name in module.__all__} | {"Index": Index}
     found |= {f"numpy.{name}": getattr(mmapmatrix.numpy, name) for name in mmapmatrix.numpy.__all__}
     for owner in [*filter(inspect.isclass, found.values()), Appender]:

@@ -25,6 +25,7 @@ def loaded_by(program, folder):
     [
         ("import mmapmatrix", set()),
         ("import mmapmatrix.regress", set()),
+        ("import mmapmatrix.decomposition", set()),
         ("import mmapmatrix._load.loader", set()),
         ("from mmapmatrix.numpy import *; list(Loader(SequenceDataset('x.npy', 2), 2, weights=0))", {"h5py"}),
         ("from mmapmatrix._cli import main; main(['convert', '--help'])", set()),

@@ -1,19 +1,22 @@
 """`mmapmatrix predict`: write a saved model's predictions to a file."""
 
 import argparse
+import importlib
 import os
+from typing import Any
 
 import mmapmatrix as mm
+from mmapmatrix import decomposition, regress
 from mmapmatrix._base import counted, listed, printable
 from mmapmatrix._cli.flags import Flags, columns_of
 from mmapmatrix._cli.terminal import show
-from mmapmatrix._models.estimator import ModelFile, Regressor
+from mmapmatrix._models.estimator import Model, ModelFile
 from mmapmatrix._models.examples import opened
-from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
+from mmapmatrix.errors import FormatError
 
 
 def add_flags(flags: Flags) -> None:
-    flags.add_argument("model", metavar="MODEL", help="A file from `mmapmatrix fit`.")
+    flags.add_argument("model", metavar="MODEL", help="A file from `mmapmatrix fit`, or from a model's save.")
     flags.add_data()
     flags.add_out("OUT", "A .npy, .h5, .csv or .parquet file.")
     flags.add_argument("--keep", action="append", metavar="NAMES", help="Columns to copy into OUT, with commas.")
@@ -21,17 +24,23 @@ def add_flags(flags: Flags) -> None:
 
 
 def run(given: argparse.Namespace) -> None:
-    regressor = _load(os.path.expanduser(given.model))
-    matrix = opened(given.sources, regressor._spec) if given.key is None else mm.open(given.sources, key=given.key)
+    model = _load(os.path.expanduser(given.model))
+    matrix = opened(given.sources, model._spec) if given.key is None else mm.open(given.sources, key=given.key)
     keep = columns_of(given.keep, matrix) if given.keep else None
-    regressor.predict(matrix, out=given.out, keep=keep, overwrite=given.overwrite, progress=given.progress)
-    targets = listed(regressor._spec.targets)
-    show(f"{printable(given.out)}: predicted {targets} for {counted(len(matrix), 'row')}")
+    options = {"out": given.out, "keep": keep, "overwrite": given.overwrite, "progress": given.progress}
+    if isinstance(model, decomposition.PCA):
+        model.transform(matrix, **options)
+        done = f"computed {counted(model.n_components_, 'component')}"
+    else:
+        model.predict(matrix, **options)
+        done = f"predicted {listed(model._spec.targets)}"
+    show(f"{printable(given.out)}: {done} for {counted(len(matrix), 'row')}")
 
 
-def _load(path: str) -> Regressor:
-    if (kind := ModelFile.read(path).kind) != "MLPRegressor":
-        return (ElasticNetRegressor if kind == "ElasticNetRegressor" else LinearRegressor).load(path)
-    from mmapmatrix.torch import MLPRegressor
-
-    return MLPRegressor.load(path)
+def _load(path: str) -> Any:
+    kind = ModelFile.read(path).kind
+    modules = [importlib.import_module("mmapmatrix.torch")] if kind.startswith("MLP") else [regress, decomposition]
+    for module in modules:
+        if isinstance(found := getattr(module, kind, None), type) and issubclass(found, Model):
+            return found.load(path)
+    raise FormatError(f"{path} holds a model of class {printable(kind)}, which this release does not have")

@@ -30,7 +30,6 @@ from mmapmatrix._io.paths import PathName
 from mmapmatrix._load.earlier import is_read_otherwise, require_read_as_before
 from mmapmatrix._load.encoder import Encoder, Role, named_categories, warn_of_unseen
 from mmapmatrix._load.features import (
-    GIVEN_WEIGHTS,
     Spec,
     SpecArguments,
     as_list,
@@ -43,7 +42,6 @@ from mmapmatrix._load.features import (
     require_distinct,
     require_same_kinds,
     require_some_weight,
-    require_weights,
     weight_column,
     with_sides_named,
 )
@@ -58,6 +56,7 @@ from mmapmatrix._view.join_store import with_values_of
 from mmapmatrix._view.reduce import Run, reduce, scan, scan_into
 from mmapmatrix._view.used_categories import is_unused, without_unused
 from mmapmatrix._view.view import View, row_number
+from mmapmatrix._view.weights import GIVEN_WEIGHTS, require_weights
 
 _MOST_LIGHTGBM_ROWS = 2**31 - 1
 

@@ -128,10 +128,11 @@ def test_the_tests_of_the_promises_exist():
 def test_the_api_page_has_every_public_name():
     page = (DOCS / "api.md").read_text()
     members = [name for name in dir(mm.Matrix) if not name.startswith("_")]
-    modules = [importlib.import_module(f"mmapmatrix{name}") for name in ("", ".numpy", ".torch", ".regress")]
+    public = "", ".decomposition", ".numpy", ".torch", ".regress"
+    modules = [importlib.import_module(f"mmapmatrix{name}") for name in public]
     names = [*members, *(name for module in modules for name in module.__all__)]
     assert [name for name in names if not re.search(rf"[`.]{name}[`(]", page)] == []
-    _, _, torch, regress = modules
+    *_, torch, regress = modules
     in_full = [mm.convert, mm.open, mm.create, mm.verify, *(getattr(torch, name) for name in torch.__all__)]
     for function in [*in_full, regress.LinearRegressor, regress.ElasticNetRegressor, regress.to_lightgbm]:
         parameters = inspect.signature(function).parameters.values()
