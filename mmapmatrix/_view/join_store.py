@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from mmapmatrix._table.frames import Content, Frame, cast_columns, dtype_for
 from mmapmatrix._table.schema import storable_names
 from mmapmatrix._table.side_columns import HeldColumn, NumberColumn, PickedColumn, SideColumn, SideKey, kind_in_words
 from mmapmatrix._view.view import ALL, View
+from mmapmatrix._view.view_store import sides_of
 
 
 class MemoryStore(Store):
@@ -131,7 +131,7 @@ class JoinStore(Store):
         self.wrapped = (left.store, left.rows), (right.store, right.rows)
         self.files = tuple(dict.fromkeys(left.store.files + right.store.files))
         self.format = f"{left.store.format}, joined"
-        sides: dict[SideKey, SideColumn] = dict(_sides_of(left))
+        sides: dict[SideKey, SideColumn] = sides_of(left)
         positions, may_lack = dict(left.side_positions), matches is not None and matches.min(initial=0) < 0
         for key, column in (item for item in right.side_columns.items() if item[0] is not None):
             sides[key] = PickedColumn(column, len(left), self._right_rows, bool(may_lack))
@@ -314,37 +314,6 @@ class _JoinGather:
 def _in_whole_arrays(misfit: Misfit, picks: dict[int, Indices]) -> Misfit:
     array = list(picks)[misfit.array]
     return Misfit(array, misfit.row, int(picks[array][misfit.column]))
-
-
-def _sides_of(view: View) -> Mapping[SideKey, SideColumn]:
-    if view.has_all_rows:
-        return view.side_columns
-    return {key: PickedColumn(column, len(view), view.rows.take) for key, column in view.side_columns.items()}
-
-
-class ViewStore(Store):
-    """A view as a store, so that it can be a part of a larger matrix."""
-
-    def __init__(self, view: View) -> None:
-        self.view, self.shape, self.dtype = view, view.shape, view.dtype
-        self.files, self.format, self.wrapped = view.store.files, view.store.format, ((view.store, view.rows),)
-        self.metadata = replace(Metadata.of(view.schema), sides={**_sides_of(view)}, moments=view.known_moments)
-
-    def read(self, start: int, stop: int) -> Array:
-        return self.view.read(slice(start, stop))
-
-    def take(self, rows: Indices) -> Array:
-        return np.array(self.view.read(rows))
-
-    def cells(self, rows: slice | Indices, columns: slice | Indices) -> Array:
-        return self.view.read(rows, columns)
-
-    def own_dtype(self, column: int) -> DType:
-        return self.view.own_dtype(column)
-
-    @property
-    def token(self) -> Any:
-        return self.view.token
 
 
 class SideValuesStore(Store):
