@@ -103,6 +103,7 @@ class Config(NamedTuple):
 
     # Fitting
     fit_batch_cells: int = 1 << 20
+    fit_sample_cells: int = 1 << 22  # of the rows that a generalized linear model starts from
     least_wide_inputs: int = 256  # fewer are fitted by rows, however few the rows are
     panel_bytes: int = 64 << 20  # of a wide matrix's columns that are read together
     working_set_bytes: int = 256 << 20  # of columns that a wide elastic net holds, besides those in use

@@ -123,8 +123,9 @@ class Estimator:
             return get_routing_for_object(self._metadata_request)
         request = MetadataRequest(owner=type(self).__name__)
         for method in ("fit", "score"):
-            if hasattr(self, method) and "sample_weight" in inspect.signature(getattr(self, method)).parameters:
-                getattr(request, method).add_request(param="sample_weight", alias=None)
+            taken = inspect.signature(getattr(self, method)).parameters if hasattr(self, method) else {}
+            for name in (name for name in ("sample_weight", "exposure") if name in taken):
+                getattr(request, method).add_request(param=name, alias=None)
         return request
 
     def _require_fitted(self) -> None:
@@ -137,7 +138,8 @@ class Estimator:
 # ---- Predicting and scoring
 
 
-_TAKES_THE_MEAN = ", and takes the training mean"
+UNCHANGED = "$UNCHANGED$"  # scikit-learn's word for a request that stays as it is
+TAKES_THE_MEAN = ", and takes the training mean"
 
 
 @dataclass(frozen=True)
@@ -291,7 +293,7 @@ class Model(Estimator, Pickled, ABC):
 
         def batches() -> Generator[Floats, None, None]:
             yield from scan(view, predict, doing=doing, progress=progress, **encoder.scan_options())
-            warn_of_unseen(sorted(encoder.unseen), _TAKES_THE_MEAN)
+            warn_of_unseen(sorted(encoder.unseen), TAKES_THE_MEAN)
 
         if out is not None:
             if is_frame(matrix):
@@ -396,7 +398,7 @@ class Regressor(Model):
         >>> LinearRegressor().set_fit_request(sample_weight=True).get_metadata_routing().fit.requests
         {'sample_weight': True}
         """
-        return self._with_request("fit", sample_weight)
+        return self._with_request("fit", sample_weight=sample_weight)
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
         """Say whether scikit-learn's tools pass their weights to `score`, where its metadata routing is on.
@@ -408,11 +410,12 @@ class Regressor(Model):
         >>> LinearRegressor().set_score_request(sample_weight="w").get_metadata_routing().score.requests
         {'sample_weight': 'w'}
         """
-        return self._with_request("score", sample_weight)
+        return self._with_request("score", sample_weight=sample_weight)
 
-    def _with_request(self, method: str, sample_weight: bool | str | None) -> Self:
+    def _with_request(self, method: str, **aliases: bool | str | None) -> Self:
         self._metadata_request = self.get_metadata_routing()
-        getattr(self._metadata_request, method).add_request(param="sample_weight", alias=sample_weight)
+        for name in (name for name, alias in aliases.items() if alias != UNCHANGED):
+            getattr(self._metadata_request, method).add_request(param=name, alias=aliases[name])
         return self
 
     def _output_names(self) -> tuple[str, ...]:
@@ -439,7 +442,7 @@ class Regressor(Model):
         moments, squares = reduce(encoder.view, measure, merge, "scoring", progress=progress, **encoder.scan_options())
         report_skipped(encoder.view, encoder.spec.targets, moments.rows_with_target, "the score", names)
         require_some_weight(moments.rows_with_target, moments.plain.rows)
-        warn_of_unseen(sorted(encoder.unseen), _TAKES_THE_MEAN)
+        warn_of_unseen(sorted(encoder.unseen), TAKES_THE_MEAN)
         stats = moments.to_stats(names)
         variance = stats.std**2
         of_the_mean = variance + (stats.mean - self._means[self._spec.width :]) ** 2

@@ -19,7 +19,6 @@ from mmapmatrix._convert.sources.request import mapped_files
 from mmapmatrix._io.publishing import Readers
 from mmapmatrix._load.encoder import Encoder
 from mmapmatrix._load.features import (
-    GIVEN_WEIGHTS,
     Spec,
     SpecArguments,
     as_list,
@@ -50,6 +49,7 @@ from mmapmatrix._table.side_columns import NumberColumn
 from mmapmatrix._view.join_store import JoinStore, MemoryStore, with_values_of
 from mmapmatrix._view.reduce import moments_of
 from mmapmatrix._view.view import View
+from mmapmatrix._view.weights import GIVEN_WEIGHTS
 
 MAX_CATEGORIES = 1000
 """The most categories of one feature that are widened to one-hot."""
@@ -75,12 +75,13 @@ class Examples:
         sample_weight: Any,
         exposure: Any = None,
         takes_classes: bool = False,
+        needs_target: bool = True,
     ) -> Examples:
         table = opened(table)
         view = outline_of(table)
         if y is not None and target is not None:
             raise ValueError("give either target, which names a column, or its values as y, but not both")
-        if y is None and target is None:
+        if y is None and target is None and needs_target:
             raise ValueError(
                 "fit requires y to be passed, but the target y is None; give its values as y, or as target the name "
                 "or position of the column to predict, or a list of them"

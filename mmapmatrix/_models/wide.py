@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TypeVar
 
@@ -33,6 +33,7 @@ from mmapmatrix._store.store import span_of
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._view.reduce import can_stay_mapped, scan
 from mmapmatrix._view.splits import Folding
+from mmapmatrix._view.view import View
 
 Result = TypeVar("Result")
 
@@ -45,7 +46,15 @@ class WideMatrix:
     Its rows are those with a target and some weight. Without an intercept, no block is shifted.
     """
 
-    def __init__(self, examples: Examples, folding: Folding, fit_intercept: bool, progress: bool | None) -> None:
+    def __init__(
+        self,
+        examples: Examples,
+        folding: Folding,
+        fit_intercept: bool,
+        progress: bool | None,
+        checked: Callable[[Floats, Mask, View], Floats] | None = None,
+    ) -> None:
+        """`checked` gets the targets, which rows have them, and the view. What it gives takes their place."""
         self.spec, self.fit_intercept, self._progress = examples.spec, fit_intercept, progress
         require_few_categories(self.spec)
         self._encoder, view = examples.encoder(), examples.view
@@ -56,7 +65,7 @@ class WideMatrix:
         report_skipped(view, self.spec.targets, self.rows_with_target, "the fit")
         require_some_weight(self.rows_with_target, len(self._rows))
 
-        self.targets = batch.targets[self._rows]
+        self.targets = (checked(batch.targets, self._is_used, view) if checked else batch.targets)[self._rows]
         weights = np.ones(len(self._rows)) if batch.weights is None else batch.weights[self._rows]
         self.whole = Side(weights / weights.sum(), float(weights.sum()), np.zeros(len(weights)))
         self.folds: list[Side] = []
@@ -146,7 +155,11 @@ class WideMatrix:
 
 def _outcomes_of(examples: Examples) -> EncodedRows:
     """The targets and the weights of all the rows, with no inputs."""
-    view, encoder = examples.view, Encoder(examples.view, examples.spec, roles_of(examples.spec)[1:])
+    if not examples.spec.targets:
+        nothing = np.empty((len(examples.view), 0))
+        return EncodedRows(nothing, nothing, None, np.ones(len(nothing), bool))
+    view, spec = examples.view, replace(examples.spec, one_hot=False)  # so that classes are numbered in order
+    encoder = Encoder(view, spec, roles_of(spec)[1:])
     columns = view.store.base_columns(np.concatenate([output.recipe.columns for output in encoder.outputs]))
     # Read at once, other columns between these, or rows that need decoding, would all be in memory together.
     if view.base.store.array is not None and len(span_of(columns[columns >= 0])) <= 2:
@@ -182,6 +195,16 @@ class Side:
     @property
     def valid(self) -> Indices:
         return np.flatnonzero(self.valid_shares)
+
+    @property
+    def rows(self) -> Indices:
+        """The training rows, and then the validation rows."""
+        return np.append(self.train, self.valid)
+
+    @property
+    def roots(self) -> Floats:
+        """The square root of the share of each of `rows`."""
+        return np.sqrt(np.append(self.shares[self.train], self.valid_shares[self.valid]))
 
 
 class Block:

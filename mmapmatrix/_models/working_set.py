@@ -8,12 +8,16 @@ We call |xⱼᵀr| the column's *slope*. Most coefficients stay 0, so each model
 solves its next few alphas on those alone. One pass then checks the conditions for all models and all other columns: a
 solution stands if no column violates them. The same pass brings back the columns that came nearest, as the next working
 set. See Qian et al. (2020), whose BASIL fits the lasso to genomes in this way.
+
+The same holds for any convex loss, with minus its gradient by each row's predictor as the residual.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -37,12 +41,29 @@ def fit_by_working_sets(
     columns: WideMatrix, descent: Descent, alphas: Floats | None, standardize: bool
 ) -> tuple[Floats, Floats, AlphaChoice]:
     """Fit the elastic net. Returns the means, the coefficients and the choice of alpha."""
-    targets = range(columns.targets.shape[1])
+
+    def fitters(side: Side) -> list[Fitter]:
+        effort = FOR_THE_MODEL if side is columns.whole else FOR_A_FOLD
+        targets = columns.centred_targets(side)[side.rows] * side.roots[:, np.newaxis]
+        return [_Squares(target.copy(), len(side.train), descent, effort) for target in targets.T]
+
+    means, coefficients, choice = search(columns, fitters, descent, alphas, standardize)
+    return np.append(means, columns.target_means(columns.whole)), coefficients, choice
+
+
+def search(
+    columns: WideMatrix,
+    fitters: Callable[[Side], list[Fitter]],
+    descent: Descent,
+    alphas: Floats | None,
+    standardize: bool,
+) -> tuple[Floats, Floats, AlphaChoice]:
+    """Fit each side's models. Returns the inputs' means, a column of coefficients for each predictor, and the alpha."""
+    by_side = [(side, fitters(side)) for side in (columns.whole, *columns.folds)]
     room = min(config().working_set_bytes, machine.free_memory() // 3) // (8 * _COPIES * len(columns))
     wanted = max(2 * len(columns), _USUAL_CANDIDATES)
-    count = max(min(room // (len(columns.folds) + 1) // len(targets), wanted), _LEAST_CANDIDATES)
-    finals = [Search(columns, columns.whole, at, count, descent, FOR_THE_MODEL) for at in targets]
-    folds = [[Search(columns, side, at, count, descent, FOR_A_FOLD) for at in targets] for side in columns.folds]
+    count = max(min(room // len(by_side) // len(by_side[0][1]), wanted), _LEAST_CANDIDATES)
+    finals, *folds = [[Search(columns, side, each, count, descent.l1_ratio) for each in own] for side, own in by_side]
     tested = [model for fold in folds for model in fold]
 
     means = _check(columns, [*finals, *tested], standardize)
@@ -54,17 +75,46 @@ def fit_by_working_sets(
         return errors.reshape(len(folds), len(path) - done).T
 
     if alphas is None:
-        choice = follow_path(descent.highest_alpha(max(model.steepest[0] for model in finals)), errors_of)
+        choice = follow_path(descent.highest_alpha(max(model.steepest.max() for model in finals)), errors_of)
     else:
         choice = AlphaChoice(alphas, errors_of(alphas))
     folds.clear()
     tested.clear()
     _follow(columns, finals, np.array([choice.alpha]), standardize)
 
-    coefficients = np.zeros((columns.spec.width, len(finals)))
+    coefficients = np.zeros((columns.spec.width, len(finals), len(finals[0].start)))
     for at, model in enumerate(finals):
-        coefficients[model.held.inputs, at] = model.start / model.held.scales
-    return np.append(means, columns.target_means(columns.whole)), coefficients, choice
+        coefficients[model.held.inputs, at] = (model.start / model.held.scales).T
+    return means, coefficients.reshape(len(coefficients), -1), choice
+
+
+class Fitter(Protocol):
+    """One model's loss, on columns in memory. Those are as `Held.values` has them.
+
+    A solution has a row of coefficients for each of the model's `size` predictors.
+    """
+
+    size: int
+
+    def path(self, values: Floats, alphas: Floats, start: Floats) -> tuple[Floats, Floats, Floats]:
+        """For each alpha: the solution, its weighted residuals on the training rows, and its validation error."""
+
+
+@dataclass
+class _Squares:
+    target: Floats
+    trained: int
+    descent: Descent
+    effort: Effort
+    size: int = 1
+
+    def path(self, values: Floats, alphas: Floats, start: Floats) -> tuple[Floats, Floats, Floats]:
+        trained, solutions = self.trained, np.zeros((len(alphas), 0))
+        if len(values):
+            columns = np.ascontiguousarray(values[:, :trained])
+            solutions = self.descent.path(columns, self.target[:trained], alphas, start[0], self.effort)
+        misses = self.target - solutions @ values
+        return solutions[:, np.newaxis], misses[:, np.newaxis, :trained], np.square(misses[:, trained:]).sum(axis=1)
 
 
 def _follow(columns: WideMatrix, models: list[Search], alphas: Floats, standardize: bool) -> None:
@@ -155,7 +205,7 @@ class Screening:
 class Search:
     """The working set of one target on one side.
 
-    Its first pass has the target as the residual, to find candidates by.
+    Its first pass has the residual of the model without columns, to find candidates by.
     """
 
     held: Held
@@ -163,7 +213,7 @@ class Search:
     start: Floats
     """The coefficients to go on from, and at the end the last solution."""
     errors: list[float]
-    """The mean squared error on the validation rows, for each alpha that is done."""
+    """The error on the validation rows, for each alpha that is done."""
     residuals: Floats
     """The residual of each proposed solution. They are weighted, so that the product of one with a column is its slope.
     """
@@ -172,38 +222,30 @@ class Search:
     _scores: Floats
     """For each candidate, its steepest slope against a residual of length 1. A free place has 0."""
 
-    def __init__(
-        self, columns: WideMatrix, side: Side, target: int, count: int, descent: Descent, effort: Effort
-    ) -> None:
-        self.side, self._descent, self._effort, self._centres = side, descent, effort, columns.fit_intercept
-        self._rows, self._trained = np.append(side.train, side.valid), len(side.train)
-        self._roots = np.sqrt(np.append(side.shares[side.train], side.valid_shares[side.valid]))
-        self._target = columns.centred_targets(side)[self._rows, target] * self._roots
+    def __init__(self, columns: WideMatrix, side: Side, fitter: Fitter, count: int, l1_ratio: float) -> None:
+        self.side, self._fitter, self._l1_ratio, self._centres = side, fitter, l1_ratio, columns.fit_intercept
+        self._rows, self._roots, self._trained = side.rows, side.roots, len(side.train)
         self._count, self._reach = min(count, columns.spec.width), MOST_ALPHAS_A_PASS
         self._candidates = Held.blank(self._count, len(self._rows))
-        self.start, self.errors = np.zeros(0), []
-        self._await_pass(Held.blank(0, len(self._rows)), np.zeros((1, 0)), np.ones(1))
+        self.start, self.errors = np.zeros((fitter.size, 0)), []
+        self._await_pass(Held.blank(0, len(self._rows)), np.ones(1), self.start)
 
     def propose(self, alphas: Floats) -> None:
         """Take in the candidates, and solve the next alphas."""
-        found, kept = np.flatnonzero(self._scores > 0), len(self.start)
+        found, kept = np.flatnonzero(self._scores > 0), len(self.held.inputs)
         what, remedy = (
             f"a working set of {kept + len(found):,} columns",
             "raise alpha or l1_ratio, so that fewer are used",
         )
         require_memory(2 * 8 * len(self._rows) * (kept + len(found)), what, remedy)
         places = np.argsort(np.argsort(np.append(self.held.inputs, self._candidates.inputs[found])))
-        working, start = Held.blank(len(places), len(self._rows)), np.zeros(len(places))
-        working[places[:kept]], working[places[kept:]], start[places[:kept]] = (
+        working, start = Held.blank(len(places), len(self._rows)), np.zeros((len(self.start), len(places)))
+        working[places[:kept]], working[places[kept:]], start[:, places[:kept]] = (
             self.held,
             self._candidates[found],
             self.start,
         )
-        some, trained = alphas[len(self.errors) :][: self._reach], self._trained
-        columns = np.ascontiguousarray(working.values[:, :trained])
-        proposals = self._descent.path(columns, self._target[:trained], some, start, self._effort)
-        del columns
-        self._await_pass(working, proposals, some * self._descent.l1_ratio)
+        self._await_pass(working, alphas[len(self.errors) :][: self._reach], start)
 
     def look_at(self, first: int, pick: ColumnPicker, means: Floats, scales: Floats, products: Floats) -> Screening:
         """Check a block's columns, given their `products` with the residuals.
@@ -230,15 +272,16 @@ class Search:
         """Keep the proposed solutions up to the first that violates the KKT conditions."""
         if not np.isfinite(self.steepest).all():
             raise ValueError(CANNOT_SQUARE)
-        stands = self.steepest <= self._limits * _SLACK
+        stands = (self.steepest <= self._limits * _SLACK).reshape(len(self._proposals), -1).all(axis=1)
         done = len(stands) if stands.all() else int(stands.argmin())
         self.errors += self._proposed_errors[:done].tolist()
         self.start = self._proposals[min(done, len(stands) - 1)]
         self._reach = min(max(2 * done, len(stands) // 2, 1), MOST_ALPHAS_A_PASS)
 
-    def _await_pass(self, working: Held, proposals: Floats, limits: Floats) -> None:
-        misses, trained = self._target - proposals @ working.values, self._trained
-        self._proposed_errors, misses = np.square(misses[:, trained:]).sum(axis=1), misses[:, :trained]
+    def _await_pass(self, working: Held, alphas: Floats, start: Floats) -> None:
+        proposals, misses, self._proposed_errors = self._fitter.path(working.values, alphas, start)
+        trained, limits = self._trained, np.repeat(alphas * self._l1_ratio, len(start))
+        misses = misses.reshape(len(limits), trained)
         self.residuals = np.zeros((len(limits), len(self.side.shares)))
         self.residuals[:, self._rows[:trained]] = misses * self._roots[:trained]
         if self._centres:  # centred residuals are why the blocks need no centring
@@ -248,9 +291,9 @@ class Search:
 
         # A column that descent left a little too steep stays too, or two could drive each other out for ever.
         slopes = np.abs(misses @ working.values[:, :trained].T)
-        stays = ((proposals != 0) | (slopes > limits[:, np.newaxis])).any(axis=0)
+        stays = proposals.any(axis=(0, 1)) | (slopes > limits[:, np.newaxis]).any(axis=0)
         kept, idle = np.flatnonzero(stays), np.flatnonzero(~stays)
-        self._solved_on, self.held, self._proposals = working.inputs, working[kept], proposals[:, kept]
+        self._solved_on, self.held, self._proposals = working.inputs, working[kept], proposals[..., kept]
         self._scores, self._least_score = np.zeros(self._count), 0.0
         self._offer(working[idle], (slopes / self._lengths).max(axis=0)[idle])
 
