@@ -55,7 +55,8 @@ class ByteStream:
     @property
     def has_ranges(self) -> bool:
         """Whether any thread may call `fill_from`."""
-        return self.is_plain_file and (not is_url(self._path) or remote.is_concurrent(self._path))
+        file = self._stored.file
+        return self.is_plain_file and (not isinstance(file, remote.RemoteFile) or file.has_ranges)
 
     def fill_from(self, start: int, buffer: memoryview) -> None:
         """Fill the buffer from this offset, with bytes that the file had when it was opened."""

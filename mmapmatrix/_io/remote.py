@@ -7,7 +7,9 @@ import os
 import re
 import tarfile
 import time
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from http import HTTPStatus
 from typing import Any, TypeVar
@@ -15,12 +17,23 @@ from zipfile import BadZipFile
 
 from mmapmatrix._base import config, require
 from mmapmatrix._io.files import FileIdentity, SeekableStream
-from mmapmatrix._io.names import Chain, is_url, options_of, reached_with, scrubbed, source_name, without_secrets
+from mmapmatrix._io.in_order import InOrder, RangeIgnored
+from mmapmatrix._io.names import (
+    Chain,
+    ResolvedPath,
+    is_url,
+    is_web,
+    options_of,
+    reached_with,
+    scrubbed,
+    source_name,
+    without_secrets,
+)
 
 _FIRST_REQUEST_BYTES = 256 << 10
 
 _VERSION_FIELDS = (
-    "ETag", "etag", "VersionId", "generation", "md5Hash", "Content-MD5", "Digest",
+    "ETag", "etag", "VersionId", "generation", "md5Hash", "Content-MD5", "Digest", "CRC",
     "LastModified", "Last-Modified", "last_modified", "updated", "mtime", "created",
 )  # fmt: skip
 
@@ -64,14 +77,35 @@ def _locate(url: str) -> tuple[Any, str]:
         schemes = _schemes_of(url)
         options = options_of(url).by_scheme(schemes, {*fsspec.available_protocols(), *fsspec.registry})
         if schemes[-1] in ("http", "https"):
-            from mmapmatrix._io.web import verbatim_options
+            from mmapmatrix._io.web import client_options
 
-            options[schemes[-1]] = verbatim_options(options[schemes[-1]])
+            options[schemes[-1]] = client_options(options[schemes[-1]])
         return fsspec.core.url_to_fs(str(url), **options)  # an archive is opened here
 
+    chain, kept = Chain.of(url), _kept_with(url)
+    archive = (_schemes_of(url)[0], chain.container) if chain.container and not chain.caches else None
+    if archive and (last := kept.get("archive")) and last[0] == archive:
+        return last[1], last[1]._strip_protocol(chain.own)
     system, path = retrying(url, locate)
     system.invalidate_cache()  # a listing from earlier in this process may lack newer files
+    if archive:
+        kept["archive"] = archive, system
     return system, path
+
+
+def _kept_with(url: str) -> dict[str, Any]:
+    """Holds the last archive and the last copy of the call that this URL belongs to."""
+    return url.kept if isinstance(url, ResolvedPath) and url.kept is not None else {}
+
+
+@contextmanager
+def keeping_open(paths: Iterable[str]) -> Iterator[None]:
+    """Let go afterwards of what these URLs keep between them, which would else wait for the garbage collector."""
+    try:
+        yield
+    finally:
+        for path in paths:
+            _kept_with(path).clear()
 
 
 def _schemes_of(url: str) -> list[str]:
@@ -89,6 +123,8 @@ class RemoteFile(SeekableStream):
     a few times, and then is an OSError. So is any change to the object while it is read.
     """
 
+    _in_order: InOrder | None = None
+
     def __init__(self, url: str) -> None:
         self.name, self._url = source_name(url), url
         self._system, self._path = _locate(url)
@@ -103,6 +139,20 @@ class RemoteFile(SeekableStream):
             raise OSError(
                 f"{self.name} does not say how long it is, so a cut-off copy would pass for whole; download it first"
             )
+        if Chain.of(url).container and self._system is self._origin:  # each range would be inflated from the start
+            self._read_in_order(partial(self._system.open, self._path, "rb"))
+
+    @property
+    def has_ranges(self) -> bool:
+        """Whether any thread may read any part at little cost. Of a web server, that is known only after a read."""
+        return self._in_order is None and is_concurrent(self._url)
+
+    def close(self) -> None:
+        if in_order := self._in_order:
+            self._in_order = None  # it refers back to this file
+            in_order.close()
+        self._buffer = memoryview(b"")
+        super().close()
 
     def readall(self) -> bytes:
         return self.read(max(self.size - self._position, 0)) or b""
@@ -119,7 +169,7 @@ class RemoteFile(SeekableStream):
         return filled
 
     def read_at(self, buffer: memoryview, start: int) -> int:
-        """Read with one request, and leave the position alone. Any thread may call this, if the URL `is_concurrent`."""
+        """Read with one request, and leave the position alone. Any thread may call this, if the file `has_ranges`."""
         stop = min(start + len(buffer), self.size)
         data = self._request(start, stop) if start < stop else b""
         buffer[: len(data)] = data
@@ -137,16 +187,38 @@ class RemoteFile(SeekableStream):
         return retrying(self._url, partial(self._fetch, start, stop), f" at byte {start:,}")
 
     def _fetch(self, start: int, stop: int) -> bytes:
+        if self._in_order is None:
+            try:
+                return self._fetch_range(start, stop)
+            except RangeIgnored:
+                if not is_web(self._url):
+                    raise
+                from mmapmatrix._io.web import open_stream
+
+                self._read_in_order(partial(open_stream, self._system, self._path, self.size))
+        assert self._in_order is not None
+        data = self._in_order.read(start, stop)
+        if self._in_order.copy is not None:
+            _kept_with(self._url)["copy"] = (str(self._url), self.identity), self._in_order.copy
+        return data
+
+    def _read_in_order(self, open_stream: Callable[[], Any]) -> None:
+        in_order = InOrder(open_stream, self.size, self._refuse_if_changed)
+        if (last := _kept_with(self._url).get("copy")) and last[0] == (self._url, self.identity):
+            in_order.copy = last[1]
+        self._in_order = self._in_order or in_order
+
+    def _refuse_if_changed(self) -> None:
+        if self._describe() != self.identity:
+            raise LastingError(f"{self.name} changed while it was being read; try again once it is settled")
+
+    def _fetch_range(self, start: int, stop: int) -> bytes:
         try:
             data: bytes = self._system.cat_file(self._path, start=start, end=stop)
         finally:
-            # The version is asked for after the read, so that it vouches for the bytes that have just come.
-            if self._describe() != self.identity:
-                raise LastingError(f"{self.name} changed while it was being read; try again once it is settled")
+            self._refuse_if_changed()  # after the read, so that the version vouches for the bytes that have just come
         if self._system is not self._origin:
             self._refuse_stale_copy()
-        if len(data) == self.size > stop - start:
-            raise LastingError(f"the server of {self.name} does not send parts of a file; download it first")
         if len(data) != stop - start:
             raise ConnectionError(f"{len(data):,} bytes came instead of {stop - start:,}")
         return data
@@ -213,7 +285,9 @@ def _judge(error: BaseException) -> tuple[type[Exception] | None, str]:
     """The kind of error to raise, unless another try may go better; and the reason."""
     if isinstance(error, LastingError):
         return LastingError, str(error)
-    if isinstance(error, BadZipFile | tarfile.ReadError) or str(error).startswith("Protocol not known"):
+    if isinstance(error, RangeIgnored):
+        return OSError, "its server does not send parts of a file; put simplecache:: before the archive's URL"
+    if isinstance(error, BadZipFile | tarfile.ReadError | zlib.error) or str(error).startswith("Protocol not known"):
         return ValueError, str(error)
     if isinstance(error, ImportError):  # fsspec's message names the package for this scheme
         return ModuleNotFoundError, str(error)

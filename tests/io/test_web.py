@@ -1,8 +1,11 @@
 """URLs of a web server on loopback: their secrets, their spelling, a busy server, and chains."""
 
+import contextlib
+import gzip
 import http.server
 import io
 import re
+import tarfile
 import threading
 import time
 import traceback
@@ -10,6 +13,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import mmapmatrix as mm
@@ -30,14 +34,24 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if isinstance(body, str):
             body, headers = 302, {"Location": body}
         status, body = (body, b"") if isinstance(body, int) else (200, body)
-        if status == 200 and (part := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))):
+        is_packed = server.compresses and status == 200 and "gzip" in self.headers.get("Accept-Encoding", "")
+        if is_packed:
+            body, headers = gzip.compress(body, 1), {"Content-Encoding": "gzip"}
+        has_ranges = server.has_ranges and status == 200 and not is_packed
+        if has_ranges and (part := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))):
             status, body = 206, body[int(part[1]) : int(part[2]) + 1]
         server.logins.add(self.headers.get("Authorization"))
         self.send_response(status)
         for name, value in {**headers, "Content-Length": len(body)}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body if self.command == "GET" else b"")
+        if self.command == "GET":
+            server.statuses.append(status)
+            if "Range" not in self.headers:
+                server.whole_requests += 1
+                body = server.on_whole(body)
+            with contextlib.suppress(ConnectionError):  # the client has seen enough
+                self.wfile.write(body)
 
     do_HEAD = do_GET
 
@@ -52,14 +66,16 @@ def server(in_a_folder, monkeypatch, configure):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.failures, server.failure_headers, server.logins = {}, [], {}, set()
         server.host, server.fails_only = f"127.0.0.1:{server.server_port}", None
+        server.has_ranges, server.compresses, server.statuses = True, False, []
+        server.whole_requests, server.on_whole = 0, lambda body: body
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
 
 
-def zipped(files):
+def zipped(files, compression=zipfile.ZIP_STORED):
     stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w") as archive:
+    with zipfile.ZipFile(stream, "w", compression, compresslevel=1) as archive:
         for name, content in files.items():
             archive.writestr(name, content)
     return stream.getvalue()
@@ -216,3 +232,93 @@ def test_a_stale_copy_in_a_cache_is_not_cut_to_the_new_size(cache, server):
     server.files["/x.csv"] = b"x\n7\n8\n9\n"
     with pytest.raises(OSError, match=f"changed since it was cached.*leave out {cache}::"):
         mm.convert(url, "new.npy")
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """A table, and its files by their names, each several times as long as a first request."""
+    frame = pd.DataFrame(np.random.default_rng(0).integers(10**6, size=(80_000, 2)), columns=["x", "y"])
+    folder, text = tmp_path_factory.mktemp("large"), frame.to_csv(index=False).encode()
+    frame.to_parquet(folder / "x.parquet", row_group_size=20_000)
+    mm.convert(frame, folder / "x.npy")
+    files = {path.name: path.read_bytes() for path in folder.iterdir()}
+    return frame, files | {"x.csv": text, "x.csv.gz": gzip.compress(text, 1), "x.zip": zipped({"x.csv": text})}
+
+
+@pytest.fixture
+def served(large, server, configure):
+    """Puts the large files on the server, and gives their table."""
+    configure(largest_request_bytes=100_000, text_piece_bytes=50_000)
+    server.files = {f"/{name}": content for name, content in large[1].items()}
+    return large[0].to_numpy()
+
+
+@pytest.mark.parametrize("url", ["http://{}/x.csv", "http://{}/x.parquet", "zip://x.csv::http://{}/x.zip"])
+def test_a_server_that_would_compress_is_asked_for_plain_ranges(url, served, server):
+    server.compresses = True
+    assert np.array_equal(mm.convert(url.format(server.host), "out.npy"), served)
+    assert set(server.statuses) == {206}
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.csv.gz", "x.zip", "x.parquet", "x.npy"])
+def test_a_server_that_ignores_ranges_is_streamed(name, served, server, monkeypatch):
+    from aiohttp import ClientResponse
+
+    server.has_ranges, whole_bodies, read = False, [0], ClientResponse.read
+    monkeypatch.setattr(ClientResponse, "read", lambda self: whole_bodies.append(self.content_length) or read(self))
+    assert np.array_equal(mm.convert(f"http://{server.host}/{name}", "out.npy"), served)
+    assert 1 <= server.whole_requests <= (1 if name in ("x.parquet", "x.npy") else 3)
+    assert max(whole_bodies) < 100_000
+
+
+def test_a_stream_that_breaks_goes_on_where_it_was(served, server):
+    ends = [400_000, 700_001]
+    server.has_ranges, server.on_whole = False, lambda body: body[: ends.pop(0)] if ends else body
+    assert np.array_equal(mm.convert(f"http://{server.host}/x.csv", "out.npy"), served)
+    server.on_whole = lambda body: body[:-5]
+    with pytest.raises(OSError, match="after 4 tries"):
+        mm.convert(f"http://{server.host}/x.csv", "short.npy")
+
+
+def test_a_stream_of_a_file_that_changes_is_refused(served, server):
+    server.has_ranges = False
+    server.on_whole = lambda body: server.files.update({"/x.csv": body + b"1,2\n"}) or body
+    with pytest.raises(OSError, match="changed while"):
+        mm.convert(f"http://{server.host}/x.csv", "out.npy")
+
+
+def test_a_member_on_a_server_that_ignores_ranges_needs_a_cache(served, server):
+    server.has_ranges = False
+    with pytest.raises(OSError, match="does not send parts of a file; put simplecache:: before"):
+        mm.convert(f"zip://x.csv::http://{server.host}/x.zip", "out.npy")
+    assert np.array_equal(mm.convert(f"zip://x.csv::simplecache::http://{server.host}/x.zip", "out.npy"), served)
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.parquet", "x.npy"])
+def test_a_member_is_inflated_once(name, large, served, server, monkeypatch):
+    server.files["/all.zip"] = zipped(large[1], zipfile.ZIP_DEFLATED)
+    sizes, read = [], zipfile.ZipExtFile.read
+    monkeypatch.setattr(zipfile.ZipExtFile, "read", lambda *given: sizes.append(len(data := read(*given))) or data)
+    assert np.array_equal(mm.convert(f"zip://{name}::http://{server.host}/all.zip", "out.npy"), served)
+    assert sum(sizes) < 1.5 * len(large[1][name])
+
+
+def test_a_damaged_member_is_refused(large, in_a_folder):
+    Path("a.zip").write_bytes(large[1]["x.zip"].replace(b"\n12", b"\n21", 1))
+    with pytest.raises(ValueError, match="Bad CRC-32"):
+        mm.convert("zip://x.csv::a.zip", "out.npy")
+
+
+@pytest.mark.parametrize("scheme", ["zip", "tar"])
+def test_an_archive_is_opened_once_for_all_its_members(scheme, in_a_folder, monkeypatch):
+    Path("a.zip").write_bytes(zipped({f"{number}.csv": f"x\n{number}\n" for number in range(30)}))
+    with tarfile.open("a.tar", "w") as archive:
+        for number in range(30):
+            Path(name := f"{number}.csv").write_text(f"x\n{number}\n")
+            archive.add(name)
+    kind, opened = zipfile.ZipFile if scheme == "zip" else tarfile.TarFile, []
+    monkeypatch.setattr(kind, "__init__", lambda *a, _open=kind.__init__, **k: opened.append(1) or _open(*a, **k))
+    assert mm.convert(f"{scheme}://*.csv::a.{scheme}", "out.npy")["x"].tolist() == list(range(30))
+    assert len(opened) <= 3
+    Path("a.zip").write_bytes(zipped({"0.csv": "x\n7\n"}))
+    assert mm.convert("zip://*.csv::a.zip", "new.npy")["x"].tolist() == [7]
