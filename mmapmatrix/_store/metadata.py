@@ -13,6 +13,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from mmapmatrix._base import Array, DType, Indices, cached_property, config, quoted
+from mmapmatrix._base.machine import require_memory
 from mmapmatrix._base.threads import stop_if_exiting
 from mmapmatrix._io.files import FileIdentity, MappedFile
 from mmapmatrix._io.h5py_files import h5py_file
@@ -210,7 +211,11 @@ def _read_group(group: Hdf5Group | Directory) -> StoredMetadata:
             raise FormatError(f"{file.path} is damaged: the checksum of its {name} is wrong")
         return array
 
-    description = json.loads(checked("description")[0])
+    text = checked("description")[0]
+    needed = 2 * len(text) + 40 * text.count(b'"')  # each category becomes a string of some 80 bytes beside its letters
+    remedy = "open it where more is free, and convert it with such a column in side_columns"
+    require_memory(needed, f"reading the categories of {file.path}", remedy)
+    description = json.loads(text)
     rows, width = description["shape"]
     index = description["index"]
     early = [{"name": None, "dtype": index["dtype"], "is_unmarked": True}] if index else []
@@ -318,7 +323,12 @@ def damaged_side(path: str, key: SideKey) -> FormatError:
 def dataset_names(keys: Iterable[SideKey]) -> dict[SideKey, str]:
     """The dataset of each side column. One of text has a second, whose name goes on with `_text`."""
     numbers = itertools.count()
-    return {key: "index" if key is None else f"side_{next(numbers)}" for key in keys}
+    return {key: dataset_name(key, 0 if key is None else next(numbers)) for key in keys}
+
+
+def dataset_name(key: SideKey, number: int) -> str:
+    """The dataset of a side column with `number` others before it, among which the labels do not count."""
+    return "index" if key is None else f"side_{number}"
 
 
 def side_in_words(key: SideKey) -> str:

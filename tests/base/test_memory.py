@@ -1,8 +1,10 @@
 import os
 from functools import partial
 
+import pandas as pd
 import pytest
 
+import mmapmatrix as mm
 from mmapmatrix._base import machine
 from mmapmatrix._base.machine import free_memory, require_memory
 
@@ -56,6 +58,13 @@ def test_free_memory_heeds_cgroups_and_counts_their_page_cache(tmp_path, files, 
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert free_memory(tmp_path) == free
+
+
+def test_categories_that_would_not_fit_are_refused_at_open(configure, tmp_path):
+    mm.convert(pd.DataFrame({"c": pd.Categorical([f"{n:020000}" for n in range(900)])}), tmp_path / "x.npy")
+    configure(free_memory=3 << 20)
+    with pytest.raises(MemoryError, match="reading the categories of .*x.npy"):
+        mm.open(tmp_path / "x.npy")
 
 
 def test_without_proc_it_is_the_installed_memory(tmp_path):

@@ -21,7 +21,17 @@ from mmapmatrix._convert.sources.source import Job, Request
 from mmapmatrix._convert.sources.typed import Cells, Loaded, Loader, TypedSource
 from mmapmatrix._io.files import FileIdentity, changed_while_read
 from mmapmatrix._io.formats import NPY
-from mmapmatrix._io.names import Chain, absolute, is_url, is_web, options_of, own_name, reached_with, source_name
+from mmapmatrix._io.names import (
+    Chain,
+    absolute,
+    already_resolved,
+    is_url,
+    is_web,
+    options_of,
+    own_name,
+    reached_with,
+    source_name,
+)
 from mmapmatrix._io.paths import meta_path
 from mmapmatrix._io.remote import RemoteFile
 from mmapmatrix._store.metadata import RANKS
@@ -182,7 +192,7 @@ class MatrixSource(TypedSource):
     def _refuse_if_changed(self) -> None:
         for file in self._view.store.files:
             with suppress(FileNotFoundError):  # a map keeps the bytes of a file that was removed or replaced
-                now = FileIdentity.of(file.path)
+                now = FileIdentity.of(already_resolved(file.path))
                 if now.inode == file.inode and now != file:
                     raise changed_while_read(file.path)
 

@@ -1,5 +1,6 @@
 """What a profile says of the side columns, from one scan of them."""
 
+import heapq
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
@@ -93,8 +94,8 @@ def _profile(name: str, position: int, type: SideType, tally: _Tally) -> SidePro
         column = column_of(values) if type.is_text else NumberColumn(values, type)
         return [text or "" for text in side_texts(column)]
 
-    ranked = sorted((tally.counts or {}).items(), key=lambda item: (-item[1], item[0]))
-    repeated = [(value, count) for value, count in ranked[:COMMONEST] if count > 1]
+    repeated = [(value, count) for value, count in (tally.counts or {}).items() if count > 1]
+    repeated = heapq.nsmallest(COMMONEST, repeated, key=lambda item: (-item[1], item[0]))
     texts = spelled(np.array([value for value, _ in repeated], type.dtype))
     profile = SideProfile(
         name,
