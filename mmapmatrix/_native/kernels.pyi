@@ -635,10 +635,12 @@ class Total(enum.Enum):
 
     most = 3
 
+    bare_sum = 4
+
 def add_to_groups(total: Total, values: Annotated[NDArray, dict(shape=(None, None), device='cpu', writable=False)], columns: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], groups: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], weights: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu', writable=False)] | None, has_gaps: bool, totals: Annotated[NDArray, dict(shape=(None, None, None), order='C', device='cpu')]) -> None:
     """Add these columns of each row to the totals of its group."""
 
-def add_by_key(total: Total, values: Annotated[NDArray, dict(shape=(None, None), device='cpu', writable=False)], columns: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], key: Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], lowest: int, weights: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu', writable=False)] | None, has_gaps: bool, totals: Annotated[NDArray, dict(shape=(None, None, None), order='C', device='cpu')], is_seen: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu')]) -> bool:
+def add_by_key(total: Total, values: Annotated[NDArray, dict(shape=(None, None), device='cpu', writable=False)], columns: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], key: Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], lowest: int, weights: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu', writable=False)] | None, has_gaps: bool, totals: Annotated[NDArray, dict(shape=(None, None, None), order='C', device='cpu')], sizes: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> bool:
     """
     The same, where a row's group is its key less `lowest`, or the last for NaN. False if some key has no group.
     """

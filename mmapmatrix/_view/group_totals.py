@@ -17,6 +17,7 @@ from mmapmatrix._table.side_columns import SideType, gap_value
 Statistic = Literal["count", "sum", "mean", "std", "min", "max"]
 
 _TOTALS = {"std": Total.spread, "min": Total.least, "max": Total.most}
+_SAMPLED_ROWS = 64
 _LOW_BITS = (1 << 32) - 1
 
 
@@ -59,16 +60,26 @@ class Totalling:
         """Add some rows, whose values come from `for_kernel`."""
         kernels.add_to_groups(self._total, *values, groups, weights, self._has_gaps, totals)
 
-    def add_by_key(
-        self, totals: Array, key: Array, lowest: int, values: tuple[Array, Indices], weights: Floats | None
-    ) -> Mask | None:
-        """`add`, where a row's group is its key less `lowest`, or the last for NaN.
+    def totals_by_key(
+        self, key: Array, likely: range, values: tuple[Array, Indices], weights: Floats | None
+    ) -> tuple[Indices, Array] | None:
+        """The keys of some rows, rising, and their totals. None if a key is neither `likely` nor missing."""
 
-        It gives which groups have rows, or None if a key is no such number, and then the totals are of no use.
-        """
-        is_seen = np.zeros(len(totals), np.uint8)
-        is_done = kernels.add_by_key(self._total, *values, key, lowest, weights, self._has_gaps, totals, is_seen)
-        return is_seen.view(bool) if is_done else None
+        def added(total: Total, totals: Array) -> tuple[Indices, Indices, Array] | None:
+            sizes = np.zeros(len(totals), np.int64)
+            if not kernels.add_by_key(total, *values, key, likely.start, weights, self._has_gaps, totals, sizes):
+                return None
+            seen = np.flatnonzero(sizes[:-1])
+            return seen + likely.start, sizes[seen], totals.take(seen, 0)
+
+        if self._total == Total.sum and not self._is_exact and weights is None and _seem_complete(*values):
+            if (found := added(Total.bare_sum, np.zeros((len(likely) + 1, 1, len(self.names))))) is None:
+                return None
+            keys, sizes, sums = found
+            if not np.isnan(sums).any():
+                return keys, np.concatenate([np.broadcast_to(sizes[:, None, None], sums.shape), sums], axis=1)
+        found = added(self._total, self.zeros(len(likely) + 1))
+        return found and (found[0], found[2])
 
     def merge(self, totals: Array, groups: Indices, later: Array) -> None:
         """Add the totals of later rows to those of these groups, of which each is there once."""
@@ -129,6 +140,11 @@ class Totalling:
         if values.dtype.kind == "f" and np.abs(values).max(initial=0) >= 2.0**63:
             raise OverflowError(f"a group's {self.statistic} of {quoted(self.names[0])} does not fit in {dtype}")
         return np.asarray(np.rint(values) if values.dtype.kind == "f" else values, np.int64).view(dtype)
+
+
+def _seem_complete(cells: Array, columns: Indices) -> bool:
+    """Whether a sample of the rows has no NaN in these columns."""
+    return not np.isnan(cells[:: len(cells) // _SAMPLED_ROWS + 1][:, columns]).any()
 
 
 def _microseconds_in(dtype: Any) -> int:

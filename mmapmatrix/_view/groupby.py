@@ -190,12 +190,13 @@ class _Grouping:
         key_numbers = key.view(np.uint8) if key.dtype == np.bool_ else key
         if not (likely := _likely_range(key_numbers)):
             return None
-        totals = [each.zeros(len(likely) + 1) for each in self.totallings]
-        for each, own, values in zip(self.totallings, totals, rows.values, strict=True):
-            if (is_seen := each.add_by_key(own, key_numbers, likely.start, values, rows.weights)) is None:
+        totals = []
+        for each, values in zip(self.totallings, rows.values, strict=True):
+            if (found := each.totals_by_key(key_numbers, likely, values, rows.weights)) is None:
                 return None
-            seen = np.flatnonzero(is_seen[:-1])
-        return [(seen + likely.start).astype(key.dtype)], [own.take(seen, 0) for own in totals]
+            distinct, own = found
+            totals.append(own)
+        return [distinct.astype(key.dtype)], totals
 
     def _column(self, run: View, cells: Array, name: str) -> KeyColumn:
         if name not in self._places:

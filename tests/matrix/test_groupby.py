@@ -175,12 +175,13 @@ def test_results_have_the_same_bits_on_any_threads_and_keep_small_spreads(tmp_pa
 
 
 @pytest.mark.parametrize("stray", [-0.0, 0.5, -3, 700, 2.0**40, np.inf, np.nan])
-def test_one_stray_key_among_small_whole_ones(tmp_path, stray):
+@pytest.mark.parametrize("column", [0, 1])
+def test_one_stray_key_or_value_among_small_whole_ones(tmp_path, stray, column):
     values = np.column_stack([np.arange(4000) % 5, np.arange(4000.0)])
-    values[1001, 0] = stray
+    values[1001, column] = stray
     np.save(tmp_path / "t.npy", values)
     assert_same(
-        mm.open(tmp_path / "t.npy").groupby(0).sum(), pd.DataFrame(values, columns=["0", "1"]).groupby("0").sum()
+        mm.open(tmp_path / "t.npy").groupby(0).mean(), pd.DataFrame(values, columns=["0", "1"]).groupby("0").mean()
     )
 
 

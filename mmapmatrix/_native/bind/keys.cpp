@@ -97,13 +97,13 @@ void add_to_groups(keys::Total total, const AnyCells& values, const Vector<const
 }
 
 bool add_by_key(keys::Total total, const AnyCells& values, const Vector<const int64_t>& columns, const AnyColumn& key, int32_t lowest,
-                const Weights& weights, bool has_gaps, const Totals& totals, const Vector<uint8_t>& is_seen) {
+                const Weights& weights, bool has_gaps, const Totals& totals, const Numbers& sizes) {
     std::vector<ptrdiff_t> offsets;
     const keys::GroupedRows rows = checked_rows(total, values, columns, weights, has_gaps, totals, offsets);
     const size_t groups = totals.shape(0);
-    require(key.shape(0) == rows.count && is_seen.size() == groups && groups && groups <= INT32_MAX, "lengths differ");
+    require(key.shape(0) == rows.count && sizes.size() == groups && groups && groups <= INT32_MAX, "lengths differ");
     const ptrdiff_t row_bytes = key.stride(0) * ptrdiff_t(key.itemsize());
-    const keys::DirectKeys direct{static_cast<const char*>(key.data()), element_type(key), row_bytes, lowest, int32_t(groups), is_seen.data()};
+    const keys::DirectKeys direct{static_cast<const char*>(key.data()), element_type(key), row_bytes, lowest, int32_t(groups), sizes.data()};
     return keys::add_rows_by_key(total, rows, direct, totals.data());
 }
 
@@ -157,11 +157,12 @@ void bind_keys(nb::module_& module) {
         .value("sum", keys::Total::sum)
         .value("spread", keys::Total::spread)
         .value("least", keys::Total::least)
-        .value("most", keys::Total::most);
+        .value("most", keys::Total::most)
+        .value("bare_sum", keys::Total::bare_sum);
     module.def("add_to_groups", &add_to_groups, "total"_a, "values"_a.noconvert(), "columns"_a, "groups"_a, "weights"_a.none(), "has_gaps"_a,
                "totals"_a.noconvert(), unlocked, "Add these columns of each row to the totals of its group.");
     module.def("add_by_key", &add_by_key, "total"_a, "values"_a.noconvert(), "columns"_a, "key"_a.noconvert(), "lowest"_a, "weights"_a.none(),
-               "has_gaps"_a, "totals"_a.noconvert(), "is_seen"_a.noconvert(), unlocked,
+               "has_gaps"_a, "totals"_a.noconvert(), "sizes"_a.noconvert(), unlocked,
                "The same, where a row's group is its key less `lowest`, or the last for NaN. False if some key has no group.");
     module.def(
         "rank_texts",

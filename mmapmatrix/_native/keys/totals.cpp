@@ -52,7 +52,12 @@ MM_INLINE void add_strip(const GroupedRows& rows, const ptrdiff_t* offsets, doub
             value = load<T>(cells + places[0]);
         }
         double* const own = totals + groups[row] * group_size;
-        Doubles &so_far = *reinterpret_cast<Doubles*>(own), &second = *reinterpret_cast<Doubles*>(own + width);
+        Doubles& so_far = *reinterpret_cast<Doubles*>(own);
+        if constexpr (total == Total::bare_sum) {
+            so_far += value;
+            continue;
+        }
+        Doubles& second = *reinterpret_cast<Doubles*>(own + width);
         const auto is_there = value == value;
         const Doubles weight = is_there ? zero + own_weight : zero, before = so_far, after = before + weight;
         if constexpr (total == Total::sum) {
@@ -94,7 +99,8 @@ MM_INLINE void add_strips(const GroupedRows& rows, double* totals) {
 
 template <Total total, class T>
 MM_INLINE void add_floats(const GroupedRows& rows, double* totals) {
-    rows.weights ? add_strips<total, T, true>(rows, totals) : add_strips<total, T, false>(rows, totals);
+    if (total != Total::bare_sum && rows.weights) add_strips<total, T, true>(rows, totals);
+    else add_strips<total, T, false>(rows, totals);
 }
 
 template <Total total, class T>
@@ -128,7 +134,7 @@ void add_block_as(const GroupedRows& rows, void* totals) {
     with_element(rows.type, [&](auto element) {
         using T = decltype(element);
         if constexpr (std::is_floating_point_v<T>) compiled<add_floats<total, T>>()(rows, static_cast<double*>(totals));
-        else if constexpr (!is_float<T> && total != Total::spread) add_integers<total, T>(rows, static_cast<int64_t*>(totals));
+        else if constexpr (!is_float<T> && total != Total::spread && total != Total::bare_sum) add_integers<total, T>(rows, static_cast<int64_t*>(totals));
         else throw std::invalid_argument("unsupported dtype");
     });
 }
@@ -139,6 +145,7 @@ void add_block(Total total, const GroupedRows& rows, void* totals) {
         case Total::spread: return add_block_as<Total::spread>(rows, totals);
         case Total::least: return add_block_as<Total::least>(rows, totals);
         case Total::most: return add_block_as<Total::most>(rows, totals);
+        case Total::bare_sum: return add_block_as<Total::bare_sum>(rows, totals);
     }
 }
 
@@ -148,16 +155,16 @@ bool number_directly(const DirectKeys keys, size_t first, size_t count, int64_t*
     const char* at = keys.data + ptrdiff_t(first) * keys.row_bytes;
     for (size_t row = 0; row < count; ++row, at += keys.row_bytes) {
         __builtin_prefetch(at + ptrdiff_t(block_rows) * keys.row_bytes);
-        const double key = double(load<T>(at));
+        const auto key = std::conditional_t<sizeof(T) <= 4 && is_float<T>, float, double>(load<T>(at));
         int64_t group = last;
-        if (std::fabs(key) < 0x1p32) {
+        if (std::fabs(key) < 0x1p32f) {
             const int64_t whole = int64_t(key);
             group = whole - keys.lowest;
-            if (double(whole) != key || uint64_t(group) >= uint64_t(last)) return false;
+            if (decltype(key)(whole) != key || uint64_t(group) >= uint64_t(last)) return false;
         } else if (key == key) {
             return false;
         }
-        groups[row] = group, keys.is_seen[group] = 1;
+        groups[row] = group, ++keys.sizes[group];
     }
     return true;
 }

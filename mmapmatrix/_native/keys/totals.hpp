@@ -1,6 +1,6 @@
 // Adding rows to the running totals of their groups. Totals are groups × fields × columns, and start as zeros.
 //
-// The first field is always the weight of the values so far, or their count. A missing value, and any value in a row
+// The first field is the weight of the values so far, or their count. A missing value, and any value in a row
 // whose weight is 0, is left out.
 #pragma once
 
@@ -14,9 +14,11 @@ enum class Total {
     spread,  // of floats only: the mean, and the weighted squared deviations from it
     least,
     most,
+    bare_sum,  // the only field: an unweighted sum of floats that NaN spreads through. It takes half the cache
 };
 
 constexpr size_t field_count(Total total, bool are_floats) {
+    if (total == Total::bare_sum) return 1;
     return total == Total::spread || (total == Total::sum && !are_floats) ? 3 : 2;
 }
 
@@ -41,7 +43,7 @@ struct DirectKeys {
     ElementType type;
     ptrdiff_t row_bytes;
     int32_t lowest, group_count;
-    uint8_t* is_seen;  // gets 1 for each group that has a row
+    int64_t* sizes;  // counts the rows of each group
 };
 
 // `add_rows` for rows without `groups`, which reads each from memory only once and hashes nothing.
