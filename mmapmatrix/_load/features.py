@@ -34,7 +34,6 @@ from mmapmatrix._view.join_store import with_values_of
 from mmapmatrix._view.reduce import moments_of
 from mmapmatrix._view.used_categories import codes_used_by, lacks_rows, with_unused_from, without_unused
 from mmapmatrix._view.view import View
-from mmapmatrix._view.weights import GIVEN_WEIGHTS as GIVEN_WEIGHTS
 from mmapmatrix._view.weights import require_weights as require_weights
 
 ELEMENTS = {

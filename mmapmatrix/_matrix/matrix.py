@@ -633,6 +633,8 @@ class Matrix:
         def __getattr__(self, name: str) -> Any:
             from mmapmatrix._view.advice import no_attribute
 
+            if hasattr(type(self), name):  # a property has failed, and its own error says why
+                return object.__getattribute__(self, name)
             raise no_attribute(vars(self).get("_open_view"), name)
 
         def __setitem__(self, key: Any, value: Any) -> None:

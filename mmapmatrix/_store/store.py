@@ -185,8 +185,8 @@ class Store(ABC):
         """The dtype that a column had before it was put beside others."""
         return self.dtype
 
-    def narrow_rows(self, rows: Indices) -> Mask | None:
-        """Which of these rows were float32 before they were put below rows of float64, if any can have been."""
+    def narrow_cells(self, rows: Indices, columns: Indices) -> Mask | None:
+        """Which of these cells were float32 before they were put below rows of float64, if any can have been."""
         return None
 
     def column_reader(self, groups: Sequence[Indices]) -> ColumnReader:

@@ -67,7 +67,7 @@ class CategoryOrder:
 
     @property
     def in_order(self) -> tuple[str, ...]:
-        return tuple(self.texts[code] for code in np.argsort(self.ranks).tolist())
+        return tuple(np.array(self.texts, object)[np.argsort(self.ranks)])
 
     def require_meaning(self) -> None:
         """Refuse to sort, slice or cut by an order that would mislead."""

@@ -172,7 +172,8 @@ def _as_array(result: Any) -> Array:
 def without_mask(values: Array) -> Array:
     """Floats and times with NaN or NaT in place of a mask."""
     if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "fmM":
-        return np.asarray(values.filled(np.nan if values.dtype.kind == "f" else np.array("NaT", values.dtype)))
+        missing = np.array("NaN" if values.dtype.kind == "f" else "NaT", values.dtype)
+        return np.where(np.ma.getmaskarray(values), missing, np.asarray(values))
     return values
 
 

@@ -76,7 +76,7 @@ class NamedBatch:
     def _cells(self, places: Indices) -> Array:
         """Some columns in the view's dtype. Rows that have to be decoded are read whole, and only once."""
         store = self._run.store
-        if store.array is None and not store.wrapped:
+        if store.array is None and not (store.wrapped or store.keeps_kinds):
             return self._every_cell[:, as_slice(places)]
         return self._run.select(columns=as_slice(places)).read_as_written()
 

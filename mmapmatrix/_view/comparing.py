@@ -118,8 +118,8 @@ class CodedColumn(_Annotated):
         if items.dtype.kind in "iuf" and items.ndim:  # an array of numbers, where there are only words, has codes
             return (by_code(order.as_numbers(), self, np.nan) if order.spells_numbers else self), items
         if items.ndim and is_equality:
-            codes = {value: [*self._codes_of(value), np.nan][0] for value in set(items.flat)}
-            return self, np.array([codes[value] for value in items.flat], np.float64).reshape(items.shape)
+            code_of = {value: [*self._codes_of(value), np.nan][0] for value in set(items.flat)}
+            return self, np.array([code_of[value] for value in items.flat], np.float64).reshape(items.shape)
         if items.ndim:
             raise TypeError(f"{quoted(order.name)} is ordered against one value or another categorical column")
         if is_equality:

@@ -104,7 +104,8 @@ def all_of(view: View, condition: Mapping[Any, Any]) -> Test:
         of_columns.append((place, make(name, wanted)))
     places = np.array([place for place, _ in of_columns], np.int64)
     # A span of columns is a view of a map, but between ours a wrapper may have some that it would have to compute.
-    read = np.unique(places) if view.store.wrapped else np.array(span_of(places), np.int64)
+    may_compute = view.store.wrapped or view.store.keeps_kinds
+    read = np.unique(places) if may_compute else np.array(span_of(places), np.int64)
     picked, within = view.select(columns=as_slice(read)), np.searchsorted(read, places).tolist()
 
     def test(run: View) -> Mask:

@@ -134,11 +134,17 @@ class View:
 
     def as_written(self, values: Array) -> Array:
         """What `read_as_written` makes of all the cells."""
+        is_narrow = self.narrow_cells()
+        return values if is_narrow is None or not is_narrow.any() else _widened(values, is_narrow)
+
+    def narrow_cells(self) -> Mask | None:
+        """Which cells were float32 before they were put below rows of float64, if any can have been."""
         base, rows = self.store.base
-        is_narrow = base.narrow_rows(rows.take(self.rows.between(0, len(self)))) if len(base.parts) > 1 else None
-        if is_narrow is None or not is_narrow.any():
-            return values
-        return _widened(values, np.ix_(is_narrow, self.store.base_columns(self.column_numbers) >= 0))
+        if len(base.parts) == 1 or base.dtype != np.float64:
+            return None
+        columns = self.store.base_columns(self.column_numbers)
+        found = base.narrow_cells(rows.take(self.rows.between(0, len(self))), np.maximum(columns, 0))
+        return None if found is None else found & (columns >= 0)
 
     def read_for_export(self, dtype: DType) -> Array:
         """All the cells for a file of this dtype that other programs read, where no float32 gains digits."""

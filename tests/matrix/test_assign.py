@@ -452,6 +452,17 @@ def test_a_missing_method_points_the_way(trips, name, advice):
         getattr(trips, name)
 
 
+def test_the_error_of_a_property_is_not_hidden(trips):
+    class Faulty(mm.Matrix):
+        @property
+        def area(self):
+            return self.shape.product
+
+    trips.__class__ = Faulty
+    with pytest.raises(AttributeError, match="'tuple' object has no attribute 'product'"):
+        _ = trips.area
+
+
 def test_setting_a_column_and_a_method_in_a_filter_point_the_way(trips):
     with pytest.raises(TypeError, match=r"m\.assign"):
         trips["new"] = 1
