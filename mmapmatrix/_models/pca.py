@@ -288,7 +288,8 @@ class _Job:
 
     @property
     def iterates(self) -> bool:
-        return isinstance(self.wanted, int) and solvers.is_iterating_quicker(self.wanted, self.size)
+        shape = len(self.examples.view), self.examples.spec.width
+        return isinstance(self.wanted, int) and solvers.is_iterating_quicker(self.wanted, *shape)
 
     def solve(self) -> _Decomposition:
         if self.examples.spec.width > max(len(self.examples.view), config().least_wide_inputs):

@@ -12,15 +12,16 @@ import numpy as np
 from mmapmatrix._base import Floats
 from mmapmatrix._table.products import gram_of, run
 
-ROUGH_TOLERANCE = 1e-3
-"""The most that an iterated eigenpair's residual is, as a share of its eigenvalue."""
-
+_ROUGH_TOLERANCE = 1e-3  # the most that an iterated eigenpair's residual is, as a share of its eigenvalue
 _FINE_TOLERANCE, _FINE_PASSES = 1e-5, 8  # eigenvalues that stand out reach it in so few passes
 _ROUNDING = 1e-12  # of the largest eigenvalue, below which a residual is noise
 _SAFE_EIGENVALUE = 1e-7  # of the largest; squaring leaves a smaller one fewer than nine digits
 _SPARE_VECTORS, _MOST_BLOCKS, _KEPT_BLOCKS = 10, 12, 4
-_PASSES, _CELL_COST = 6, 20  # in a typical iteration; and reading a cell, in multiplications of a Gram matrix
-_THIN_PRODUCT_COST = 1.6  # of a multiplication with a few vectors, likewise
+_ALWAYS_EXACT = 1000  # a square of this side is decomposed in a fraction of a second
+_PASSES = 6  # of a typical iteration
+# Costs, in multiplications of a Gram matrix: of reading a cell, of a multiplication with only a few vectors, and of
+# an eigendecomposition for each cube of its side.
+_CELL_COST, _THIN_PRODUCT_COST, _EIGH_COST = 20, 1.6, 3
 
 
 def eigenpairs(symmetric: Floats) -> tuple[Floats, Floats]:
@@ -52,9 +53,12 @@ def of_projections(projections: Floats) -> tuple[Floats, Floats]:
     return values**2, axes
 
 
-def is_iterating_quicker(count: int, size: int) -> bool:
-    """Whether iterating for `count` eigenvectors is likely to take less time than making a square of this size."""
-    return _PASSES * (2 * _THIN_PRODUCT_COST * (count + _SPARE_VECTORS) + _CELL_COST) < size / 2
+def is_iterating_quicker(count: int, rows: int, columns: int) -> bool:
+    """Whether iterating for `count` components is likely to save enough time to be worth its inexactness."""
+    (size, longer), block = sorted((rows, columns)), count + _SPARE_VECTORS
+    iterating = _PASSES * (2 * _THIN_PRODUCT_COST * block + _CELL_COST)
+    exact = size / 2 + _EIGH_COST * size**2 / longer
+    return size > max(_ALWAYS_EXACT, (_MOST_BLOCKS + 1) * block) and iterating < exact
 
 
 def iterating_bytes(count: int, size: int) -> int:
@@ -77,7 +81,7 @@ def leading_eigenpairs(times: Callable[[Floats], Floats], size: int, count: int)
         values, turns = eigenpairs(basis.T @ images)
         vectors = basis @ turns[:, :block]
         residuals = images @ turns[:, :block] - vectors * values[:block]
-        tolerance = _FINE_TOLERANCE if passes < _FINE_PASSES else ROUGH_TOLERANCE
+        tolerance = _FINE_TOLERANCE if passes < _FINE_PASSES else _ROUGH_TOLERANCE
         relative = residuals[:, :count] / (values[0] or 1)  # the squares of the residuals themselves may overflow
         if (np.linalg.norm(relative, axis=0) <= tolerance * values[:count] / (values[0] or 1) + _ROUNDING).all():
             break

@@ -112,10 +112,18 @@ def test_iterating_ends_where_the_rank_runs_out(passes, shape, rank):
     assert len(passes) <= 2
 
 
-def test_only_a_few_components_of_a_large_square_are_iterated_for():
-    assert pca_solvers.is_iterating_quicker(10, 2000)
-    assert not pca_solvers.is_iterating_quicker(10, 1000)
-    assert not pca_solvers.is_iterating_quicker(100, 2000)
+@pytest.mark.parametrize(
+    ("count", "shape", "iterates"),
+    [
+        (10, (2000, 10**6), True),
+        (100, (2000, 2000), True),
+        (100, (10**6, 2000), False),
+        (300, (2000, 2000), False),
+        (1, (1000, 1000), False),
+    ],
+)
+def test_only_a_few_components_of_a_large_square_are_iterated_for(count, shape, iterates):
+    assert pca_solvers.is_iterating_quicker(count, *shape) == iterates
 
 
 @pytest.mark.parametrize("shape", [(400, 5), (8, 300)])
