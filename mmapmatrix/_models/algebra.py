@@ -63,6 +63,11 @@ class Factor:
         rows[0] += self.r[0, 0] * (self.shift - centre)
         return rows
 
+    def squared_errors(self, coefficients: Floats, centre: Floats | float) -> Floats:
+        """For each of a stack of coefficients and each target, the weighted sum of squared errors about `centre`."""
+        inputs, targets = np.hsplit(self.about(centre), [coefficients.shape[1]])
+        return np.asarray(np.square(inputs @ coefficients - targets).sum(axis=1))
+
     def system(self, fit_intercept: bool) -> Floats:
         """A factor of the rows of [X, Y], which are centred if there is an intercept."""
         return self.r[1:, 1:] if fit_intercept else self.about(0.0)

@@ -28,7 +28,7 @@ from mmapmatrix._table.products import column_products, gram_of, run
 if TYPE_CHECKING:
     from mmapmatrix._models.design import DesignRows
 
-_NULL_EIGENVALUE = 1e-12  # at a unit diagonal; the rounding errors of sums over many rows come near it
+NULL_EIGENVALUE = 1e-11  # at a unit diagonal; the rounding errors of sums over many rows come near it
 _SQUARES_ALIVE, _STRIPS_ALIVE = 12, 8  # at the peak: arrays of others × others, and of the largest feature × others
 _MOST_OTHER_LEVELS = 12_000  # a solve for so many takes minutes
 
@@ -91,10 +91,17 @@ class Layout:
         return np.concatenate(pieces)
 
 
-def require_room_for_gram(spec: Spec, copies: int = 1, kept: int = 0) -> None:
-    """Refuse a spec whose Gram matrices cannot be solved: `copies` of them at once, beside `kept` more."""
+def gram_bytes(spec: Spec, copies: int = 1, kept: int = 0) -> int:
+    """The memory to solve `copies` of a spec's Gram matrices at once, beside `kept` more."""
     layout = Layout.of(spec)
-    others, largest = 2 + len(layout.others) + len(spec.targets), layout.largest_levels
+    others = 2 + len(layout.others) + len(spec.targets)
+    solving = others * (_SQUARES_ALIVE * others + _STRIPS_ALIVE * layout.largest_levels)
+    return 8 * (copies * solving + kept * Gram.cells(layout))
+
+
+def require_room_for_gram(spec: Spec, copies: int = 1, kept: int = 0) -> None:
+    """Refuse a spec whose Gram matrices cannot be solved. The arguments are those of `gram_bytes`."""
+    layout = Layout.of(spec)
     what, remedy = f"an exact fit of {counted(spec.width, 'input')}", "choose fewer with features (--features)"
     if len(layout.features) > 1:
         sizes = {spec.features[at]: len(spec.categories[spec.features[at]]) for at in layout.features}
@@ -103,9 +110,8 @@ def require_room_for_gram(spec: Spec, copies: int = 1, kept: int = 0) -> None:
             "only one feature may have very many categories, so leave out the others with exclude (--exclude), "
             "merge their rare categories, or use MLPRegressor (--model mlp) or boosting"
         )
-    cells = copies * others * (_SQUARES_ALIVE * others + _STRIPS_ALIVE * largest) + kept * Gram.cells(layout)
-    require_memory(8 * cells, what, remedy)
-    if layout.level_count - largest > _MOST_OTHER_LEVELS:
+    require_memory(gram_bytes(spec, copies, kept), what, remedy)
+    if layout.level_count - layout.largest_levels > _MOST_OTHER_LEVELS:
         raise ValueError(f"{what} would take too long; {remedy}")
 
 
@@ -248,28 +254,37 @@ class Hessian:
         own = self.weights + l2[self.largest]
         reciprocals = np.divide(1, own, out=np.zeros(len(own)), where=is_free[self.largest] & (own > 0))
         complement, correction = self.complement(reciprocals)
-        sizes = np.sqrt(np.maximum(self.diagonal() + l2, 0))
-        live = np.flatnonzero((is_free & (sizes > 0))[self.others])
-        scale = sizes[self.others][live]
-        scaled = (complement[np.ix_(live, live)] + np.diag(l2[self.others][live])) / np.outer(scale, scale)
-        wanted = None if rank is None else rank - np.count_nonzero(reciprocals)
-        if wanted in (None, len(live)) and run(has_eigenvalues_above, scaled, 100 * _NULL_EIGENVALUE):
-            root, null = run(np.linalg.inv, run(np.linalg.cholesky, scaled)).T, np.empty((len(live), 0))
-        else:
-            values, vectors = run(np.linalg.eigh, scaled)
-            is_real = values > _NULL_EIGENVALUE * max(values.max(initial=0), 1)
-            if wanted is not None:
-                is_real = (values > 0) & (np.arange(len(live)) >= len(live) - wanted)
-            root, null = vectors[:, is_real] / np.sqrt(values[is_real]), vectors[:, ~is_real]
-        directions = np.zeros((len(self.others), len(live)))
-        directions[live] = np.hstack([root, null]) / scale[:, np.newaxis]
-        return Inverse(self, reciprocals, correction, directions[:, : root.shape[1]], directions[:, root.shape[1] :])
+        sizes = (np.sqrt(np.maximum(self.diagonal() + l2, 0)) * is_free)[self.others]
+        wanted = None if rank is None else rank - int(np.count_nonzero(reciprocals))
+        return Inverse(
+            self, reciprocals, correction, *inverse_root(complement + np.diag(l2[self.others]), sizes, wanted)
+        )
 
     def descend(self, right: Floats, l1: Floats, l2: Floats, is_free: Mask, start: Floats) -> Floats:
         """The w that minimizes  wᵀHw / 2 − rightᵀw + Σ l1 |w| + Σ l2 w² / 2,  with 0 where it is not free."""
         from mmapmatrix._models.block_descent import descend_by_blocks
 
         return descend_by_blocks(self, right, l1, l2, is_free, start)
+
+
+def inverse_root(products: Floats, sizes: Floats, rank: int | None = None) -> tuple[Floats, Floats]:
+    """A matrix R such that RRᵀ is a generalized inverse of some products, and the directions in which they vanish.
+
+    `sizes` has the lengths that rounding errors are relative to. A column of size 0 is left out.
+    """
+    live = np.flatnonzero(sizes)
+    scaled = products[np.ix_(live, live)] / np.outer(sizes[live], sizes[live])
+    if rank in (None, len(live)) and run(has_eigenvalues_above, scaled, 100 * NULL_EIGENVALUE):
+        root, null = run(np.linalg.inv, run(np.linalg.cholesky, scaled)).T, np.empty((len(live), 0))
+    else:
+        values, vectors = run(np.linalg.eigh, scaled)
+        is_real = values > NULL_EIGENVALUE * max(values.max(initial=0), 1)
+        if rank is not None:
+            is_real = (values > 0) & (np.arange(len(live)) >= len(live) - rank)
+        root, null = vectors[:, is_real] / np.sqrt(values[is_real]), vectors[:, ~is_real]
+    directions = np.zeros((len(sizes), len(live)))
+    directions[live] = np.hstack([root, null]) / sizes[live, np.newaxis]
+    return directions[:, : root.shape[1]], directions[:, root.shape[1] :]
 
 
 @dataclass(frozen=True, eq=False)

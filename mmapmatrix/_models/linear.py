@@ -1,7 +1,8 @@
 """The linear models: what ridge and the elastic net share, and then each of them.
 
-A tall matrix is fitted from the R factors of its rows (`statistics.py`, `solvers.py`). A wide one is fitted by blocks
-of its columns (`wide.py`), through the dual (`dual.py`) or a working set (`working_set.py`).
+A tall matrix is fitted from the R factors of its rows (`statistics.py`, `solvers.py`), or if it has categories from
+sums by category (`coded_statistics.py`, `grouped.py`). A wide one is fitted by blocks of its columns
+(`wide.py`), through the dual (`dual.py`) or a working set (`working_set.py`).
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from __future__ import annotations
 import math
 import numbers
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
@@ -24,25 +25,33 @@ from mmapmatrix._base import (
     counted,
     listed,
     machine,
-    require,
     require_memory,
     warn,
 )
 from mmapmatrix._base.checks import boolean, checked_progress
 from mmapmatrix._load.features import Spec, column_places, require_some_weight
-from mmapmatrix._models.design import CodedEncoder, CodedRows, Design
-from mmapmatrix._models.estimator import Regressor
-from mmapmatrix._models.examples import CANNOT_SQUARE, Examples, opened, readers_of, report_skipped
+from mmapmatrix._models.cluster import Cluster, require_client
+from mmapmatrix._models.design import CodedRows
+from mmapmatrix._models.examples import CANNOT_SQUARE, MAX_CATEGORIES, Examples, opened, readers_of, report_skipped
 from mmapmatrix._models.folds import AlphaChoice, follow_path, warn_of_edge
+from mmapmatrix._models.gram import Layout, gram_bytes, require_room_for_gram
+from mmapmatrix._models.linear_predictor import LinearPredictor
 from mmapmatrix._table.frames import is_frame
 
 if TYPE_CHECKING:
     from mmapmatrix._models.algebra import Factor
+    from mmapmatrix._models.grouped import GroupedFactor, GroupedNet
+    from mmapmatrix._models.solvers import DenseNet, Descent
     from mmapmatrix._models.statistics import PartStatistics
     from mmapmatrix._models.wide import WideMatrix
     from mmapmatrix._view.splits import Folding
 
+    Parts = PartStatistics[Any, Any]
+    AnyFactor = Factor | GroupedFactor
+
 DEFAULT_FOLDS = 5
+_GRAMS_A_PART = 4  # its own, those of the unions that folds share, and those of runs under way
+_MOST_WIDENED_CATEGORIES = 100  # the elastic net of a feature with more is quicker by elimination
 
 
 @dataclass(frozen=True)
@@ -57,20 +66,14 @@ class LinearFit:
     more: dict[str, Array] = field(default_factory=dict)
 
 
-class LinearModel(Regressor):
-    """A linear model.
+class LinearModel(LinearPredictor):
+    """A linear model that minimizes the squared error.
 
     A subclass fits from the rows' statistics, and from blocks of columns where those are the more.
     """
 
     alpha: Any
-    fit_intercept: bool
 
-    coef_: Floats
-    coef_names_: tuple[str, ...]
-    """The features, with "name=category" for each category of a categorical one."""
-    intercept_: Any
-    alpha_: float
     alphas_: Floats
     mse_path_: Floats
 
@@ -107,9 +110,8 @@ class LinearModel(Regressor):
         >>> model.n_samples_seen_, model.alpha_, model.mse_path_.shape
         (4, 0.0, (2, 4))
         """
-        from mmapmatrix._models.algebra import blas_threads_for
         from mmapmatrix._models.folds import folding_for
-        from mmapmatrix._models.statistics import require_client
+        from mmapmatrix._table.products import blas_threads_for
 
         alphas, progress = self._checked_settings(), checked_progress(progress)
         boolean(self.fit_intercept, "fit_intercept")
@@ -139,25 +141,33 @@ class LinearModel(Regressor):
         self, examples: Examples, folding: Folding, alphas: Floats | None, client: Any, progress: bool | None
     ) -> tuple[LinearFit, int]:
         """Fit by rows or by columns, whichever suits the shape. Returns the fit, and how many rows have a target."""
-        from mmapmatrix._models.statistics import statistics_bytes, summarize, summarize_on_cluster
+        from mmapmatrix._models.coded_statistics import summarize_coded
+        from mmapmatrix._models.statistics import PartStatistics, statistics_bytes, summarize
         from mmapmatrix._models.wide import WideMatrix
 
-        view, spec = examples.view, examples.spec
-        for_rows, for_columns = statistics_bytes(examples, folding), self._column_bytes(examples, folding)
-        can_summarize, is_wide = (
-            machine.fits_in_memory(for_rows),
-            spec.width > max(len(view), config().least_wide_inputs),
-        )
-        by_columns = is_wide or (not can_summarize and for_columns < for_rows)
-        _require_room(for_columns if by_columns else for_rows, examples)
+        view, spec, layout = examples.view, examples.spec, Layout.of(examples.spec)
+        kept = _GRAMS_A_PART * folding.trains.shape[1]
+        for_rows = gram_bytes(spec, kept=kept) if spec.one_hots else statistics_bytes(examples, folding)
+        for_columns, can_summarize = self._column_bytes(examples, folding), machine.fits_in_memory(for_rows)
+        is_wide = spec.width > max(len(view), config().least_wide_inputs)
+        can_widen = layout.largest.stop - layout.largest.start <= MAX_CATEGORIES
+        by_columns = can_widen and (is_wide or (not can_summarize and for_columns < for_rows))
         if by_columns:
+            _require_room(for_columns, examples)
             columns = WideMatrix(examples, folding, bool(self.fit_intercept), progress)
             if (line := self._fit_columns(columns, alphas, can_summarize)) is not None:
                 return line, columns.rows_with_target
-        if client is None:
+        statistics: Parts
+        if spec.one_hots:
+            require_room_for_gram(spec, kept=kept)
+            statistics = summarize_coded(examples, folding, client, progress)
+        elif client is None:
+            _require_room(for_rows, examples)
             statistics = summarize(examples, folding, progress)
         else:
-            statistics = summarize_on_cluster(client, examples, folding, progress)
+            _require_room(for_rows, examples)
+            with Cluster(client, view, examples, folding) as cluster:
+                statistics = cluster.reduce(summarize, PartStatistics.merge, "fitting", progress)
         if not by_columns:
             report_skipped(view, spec.targets, statistics.rows, "the fit")
         require_some_weight(statistics.rows, len(statistics.parts))
@@ -168,9 +178,7 @@ class LinearModel(Regressor):
         """Check the settings. Returns the alphas, or None if the data is to choose them."""
 
     @abstractmethod
-    def _fit_statistics(
-        self, examples: Examples, statistics: PartStatistics, folding: Folding, alphas: Any
-    ) -> LinearFit: ...
+    def _fit_statistics(self, examples: Examples, statistics: Parts, folding: Folding, alphas: Any) -> LinearFit: ...
 
     @abstractmethod
     def _fit_columns(self, columns: WideMatrix, alphas: Any, can_summarize: bool) -> LinearFit | None:
@@ -185,25 +193,24 @@ class LinearModel(Regressor):
 
     def _cross_validate(
         self,
-        statistics: PartStatistics,
+        statistics: Parts,
         folding: Folding,
         spec: Spec,
         alphas: Floats,
-        path: Callable[[int, Factor], Floats],
+        path: Callable[[int, Any], Floats],
     ) -> AlphaChoice:
         """Each alpha's error on each fold.
 
         `path` gives the coefficients for each alpha, from a fold's number and training rows. It runs on any thread.
         """
 
-        def errors_of(fold: int, train: Factor, valid: Factor) -> Floats:
+        def errors_of(fold: int, train: AnyFactor, valid: AnyFactor) -> Floats:
             coefficients, means = path(fold, train), train.means
             for group in spec.one_hots.values():  # a category that training never saw counts as missing
                 unseen = group.start + np.flatnonzero(means[group] == 0)
                 coefficients[:, unseen] = (means[group] @ coefficients[:, group])[:, np.newaxis]
-            rows = valid.about(means if self.fit_intercept else 0.0)
-            misses = rows[:, : spec.width] @ coefficients - rows[:, spec.width :]
-            return np.asarray(np.square(misses).sum(axis=1).mean(axis=1) / valid.weight)
+            errors = valid.squared_errors(coefficients, means if self.fit_intercept else 0.0)
+            return np.asarray(errors.mean(axis=1) / valid.weight)
 
         errors = np.reshape(statistics.map_folds(errors_of, folding), (len(folding), len(alphas)))
         return AlphaChoice(alphas, np.ascontiguousarray(errors.T))
@@ -217,27 +224,11 @@ class LinearModel(Regressor):
         self._remember(spec, means, seen, skipped)
         self._restore({**learned, "alphas": choice.alphas, "mse_path": choice.errors, **line.more})
 
-    def _encoder(self, examples: Examples) -> CodedEncoder:
-        return CodedEncoder(examples.view, examples.spec)
-
-    def _predict_rows(self, rows: CodedRows) -> Floats:
-        design = Design(self._spec, self._means[: self._spec.width], centred=False)
-        return design.rows(rows).times(self._estimates().T)
-
-    def _estimates(self) -> Floats:
-        """A row for each target, of the intercept and then the coefficients."""
-        return np.column_stack([np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)])
-
     def _arrays(self) -> dict[str, Array]:
-        learned = {"coef": np.atleast_2d(self.coef_), "intercept": np.atleast_1d(self.intercept_)}
-        return learned | {"alphas": self.alphas_, "mse_path": self.mse_path_}
+        return super()._arrays() | {"alphas": self.alphas_, "mse_path": self.mse_path_}
 
     def _restore(self, arrays: dict[str, Array]) -> None:
-        spec = self._spec
-        targets = () if spec.has_one_target else (len(spec.targets),)
-        self.coef_ = np.ascontiguousarray(arrays["coef"]).reshape(*targets, spec.width)
-        self.intercept_ = arrays["intercept"].reshape(targets)[()]
-        self.coef_names_ = spec.input_names
+        super()._restore(arrays)
         if "alphas" not in arrays:  # a model of release fad22ad, which had no folds
             arrays = {"alphas": np.array([self.alpha], np.float64), "mse_path": np.empty((1, 0))}
         self.alphas_, errors = arrays["alphas"], arrays["mse_path"]
@@ -254,6 +245,19 @@ def checked_alphas(alpha: Any, wanted: str, allows_zero: bool) -> Floats:
         if ((alphas > 0) | (allows_zero & (alphas == 0))).all() and alphas.max() < math.inf:
             return alphas
     raise ValueError(f"alpha is {wanted}, not {alpha!r}")
+
+
+def checked_penalty(alpha: Any, l1_ratio: Any, standardize: Any, allows_zero: bool) -> Floats | None:
+    """Check the settings of an elastic net. Returns the falling alphas, or None if the data is to choose them."""
+    boolean(standardize, "standardize")
+    if not isinstance(l1_ratio, numbers.Real) or not 0 <= l1_ratio <= 1:
+        raise ValueError(f"l1_ratio is from 0 to 1, not {l1_ratio!r}")
+    if isinstance(alpha, str) and alpha == "auto":
+        if not l1_ratio:
+            raise ValueError('alpha="auto" starts where all coefficients are 0, so with l1_ratio=0 give a list')
+        return None
+    number = "a finite number, 0 or more" if allows_zero else "a finite number above 0 (LinearRegressor fits with none)"
+    return -np.sort(-checked_alphas(alpha, f'"auto", {number}, or a list of such numbers', allows_zero))
 
 
 def _require_room(size: int, examples: Examples) -> None:
@@ -287,67 +291,33 @@ class LinearRegressor(LinearModel):
     _KIND = "LinearRegressor"
 
     rank_: int
-    _standard_errors: Floats | None = None
-    """The standard errors, with a row for each target: that of the intercept, and then those of the coefficients."""
-    _freedom = 0
-    """The residual degrees of freedom."""
-    _has_intercept = True
-    """Whether the model was fitted with an intercept. `fit_intercept` may have been set anew since."""
 
     def __init__(self, alpha: Any = 0.0, fit_intercept: bool = True) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
 
-    @property
-    def stderr_(self) -> Floats:
-        """The standard error of each of `coef_`, after a fit without a penalty. NaN where the data cannot give it."""
-        if self._standard_errors is None:
-            raise AttributeError(self._why_no_errors())
-        return self._standard_errors[:, 1:].reshape(self.coef_.shape)
+    def _scores_and_curvatures(self, batch: CodedRows, linear: Floats) -> tuple[Floats, Floats]:
+        weights = np.ones(len(batch)) if batch.weights is None else batch.weights
+        return (linear - batch.targets) * weights[:, np.newaxis], weights
 
-    def summary(self) -> Any:
-        """A DataFrame of the intercept and coefficients, with standard errors, t, p and 95% intervals.
-
-        They are for a fit without a penalty, and take the errors to be independent and normal, with one variance,
-        or with variances inverse to the weights. For a list of targets, the index has a first level for them.
-
-        >>> from mmapmatrix.regress import LinearRegressor
-        >>> model = LinearRegressor().fit("homes.npy", target="price", features=["area"])
-        >>> model.summary().loc["area"].round(2).to_dict()
-        {'coef': 5.57, 'stderr': 0.59, 't': 9.37, 'p': 0.01, 'lower': 3.01, 'upper': 8.13}
-        """
-        self._require_fitted()
-        if self._standard_errors is None:
-            raise ValueError(self._why_no_errors())
-        estimates = np.column_stack([np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)])
-        first = 0 if self._has_intercept else 1
-        names = ("(intercept)", *self.coef_names_)[first:]
-        targets = None if self._spec.has_one_target else self._spec.targets
-        return coefficient_table(estimates[:, first:], self._standard_errors[:, first:], self._freedom, names, targets)
-
-    def _why_no_errors(self) -> str:
-        if not self.__sklearn_is_fitted__():
-            return "there are no standard errors before fit"
-        if self.alpha_:
-            return "a penalty biases the coefficients, so they have no standard errors; fit with alpha=0"
-        return "this model was saved by a release that kept no standard errors; fit it again"
+    def _known_rank(self) -> int:
+        return self.rank_ + self._has_intercept
 
     def _checked_settings(self) -> Floats:
         return checked_alphas(self.alpha, "a finite number, 0 or more, or a list of them", allows_zero=True)
 
-    def _fit_statistics(
-        self, examples: Examples, statistics: PartStatistics, folding: Folding, alphas: Floats
-    ) -> LinearFit:
+    def _fit_statistics(self, examples: Examples, statistics: Parts, folding: Folding, alphas: Floats) -> LinearFit:
+        from mmapmatrix._models.grouped import solve_each_grouped, solve_grouped
         from mmapmatrix._models.solvers import solve, solve_each
 
         spec, fit_intercept, precision = examples.spec, bool(self.fit_intercept), _precision(examples)
 
-        def path(fold: int, train: Factor) -> Floats:
-            return solve_each(train, spec, alphas, fit_intercept, precision)
+        def path(fold: int, train: Any) -> Floats:
+            return (solve_each_grouped if spec.one_hots else solve_each)(train, spec, alphas, fit_intercept, precision)
 
         choice, whole = self._cross_validate(statistics, folding, spec, alphas, path), statistics.whole(folding)
-        solution = solve(whole, spec, choice.alpha, fit_intercept, precision)
-        _report_dependence(spec, solution.is_constant, solution.is_collinear)
+        solution = (solve_grouped if spec.one_hots else solve)(whole, spec, choice.alpha, fit_intercept, precision)
+        report_dependence(spec, solution.is_constant, solution.is_collinear)
         more = {"rank": np.array(solution.rank)}
         if not choice.alpha:
             freedom = whole.rows - solution.rank - fit_intercept
@@ -360,7 +330,7 @@ class LinearRegressor(LinearModel):
         if (dual := solve_dual(columns, alphas, may_give_up=can_summarize)) is None:
             return None
         is_collinear = dual.is_live & (dual.rank < np.count_nonzero(dual.is_live))
-        _report_dependence(columns.spec, dual.is_constant, is_collinear)
+        report_dependence(columns.spec, dual.is_constant, is_collinear)
         more = {"rank": np.array(dual.rank)}
         if not dual.choice.alpha:
             width, targets = dual.coefficients.shape
@@ -373,22 +343,11 @@ class LinearRegressor(LinearModel):
         return dual_bytes(len(examples.view), len(folding))
 
     def _arrays(self) -> dict[str, Array]:
-        arrays = {**super()._arrays(), "rank": np.array(self.rank_)}
-        if self._standard_errors is not None:
-            arrays |= {
-                "stderr": self._standard_errors,
-                "freedom": np.array(self._freedom),
-                "has_intercept": np.array(int(self._has_intercept)),
-            }
-        return arrays
+        return super()._arrays() | {"rank": np.array(self.rank_)}
 
     def _restore(self, arrays: dict[str, Array]) -> None:
         super()._restore(arrays)
-        self.rank_, self._standard_errors = int(arrays["rank"]), None
-        if "stderr" in arrays:
-            self._standard_errors = arrays["stderr"].reshape(len(self._spec.targets), 1 + self._spec.width)
-            self._freedom = int(arrays["freedom"])
-            self._has_intercept = bool(arrays.get("has_intercept", self.fit_intercept))
+        self.rank_ = int(arrays["rank"])
 
 
 def _precision(examples: Examples) -> Floats:
@@ -399,7 +358,7 @@ def _precision(examples: Examples) -> Floats:
     return np.where(spec.is_numeric, np.repeat(precisions, np.diff(spec.starts)), 0.0)
 
 
-def _report_dependence(spec: Spec, is_constant: Mask, is_collinear: Mask) -> None:
+def report_dependence(spec: Spec, is_constant: Mask, is_collinear: Mask) -> None:
     constant, collinear = (
         [spec.input_names[at] for at in np.flatnonzero(mask)] for mask in (is_constant, is_collinear)
     )
@@ -450,15 +409,10 @@ class ElasticNetRegressor(LinearModel):
         self.standardize = standardize
 
     def _checked_settings(self) -> Floats | None:
-        boolean(self.standardize, "standardize")
-        if not isinstance(self.l1_ratio, numbers.Real) or not 0 <= self.l1_ratio <= 1:
-            raise ValueError(f"l1_ratio is from 0 to 1, not {self.l1_ratio!r}")
-        if isinstance(self.alpha, str) and self.alpha == "auto":
-            if not self.l1_ratio:
-                raise ValueError('alpha="auto" starts where all coefficients are 0, so with l1_ratio=0 give a list')
-            return None
-        wanted = '"auto", a finite number above 0 (LinearRegressor fits with none), or a list of such numbers'
-        return -np.sort(-checked_alphas(self.alpha, wanted, allows_zero=False))
+        return checked_penalty(self.alpha, self.l1_ratio, self.standardize, allows_zero=False)
+
+    def _why_no_errors(self) -> str:
+        return "a penalty biases the coefficients, so they have no standard errors; fit LinearRegressor"
 
     def _warn_of_edge(self, line: LinearFit) -> None:
         is_used = np.asarray(line.coefficients.any(axis=1))
@@ -467,55 +421,46 @@ class ElasticNetRegressor(LinearModel):
         better = 'alpha="auto", l1_ratio=1 and standardize=True (--alpha auto --l1-ratio 1 --standardize)'
         warn_of_edge(line.choice, bool(is_used.any()), has_dropped, "" if is_free_of_units else better)
 
-    def _fit_statistics(
-        self, examples: Examples, statistics: PartStatistics, folding: Folding, alphas: Any
-    ) -> LinearFit:
-        from mmapmatrix._models.algebra import norms
+    def _fit_statistics(self, examples: Examples, statistics: Parts, folding: Folding, alphas: Any) -> LinearFit:
         from mmapmatrix._models.solvers import FOR_A_FOLD, FOR_THE_MODEL, Descent
 
         descent, spec, whole = Descent(float(self.l1_ratio)), examples.spec, statistics.whole(folding)
-        columns, targets, scales = self._problem(whole, spec.width)
-        zeros, done = np.zeros(spec.width), 0
-        starts = np.zeros((len(folding), len(targets), spec.width))  # the last solutions, to go on from
+        net, zeros, done = self._net(whole, descent), np.zeros((spec.width, len(spec.targets))), 0
+        starts = [zeros] * len(folding)  # the last solutions, to go on from
 
         def errors_of(path: Floats) -> Floats:
             nonlocal done
             further, done = path[done:], len(path)
 
-            def solutions(fold: int, train: Factor) -> Floats:
-                columns, targets, scales = self._problem(train, spec.width)
-                found = [
-                    descent.path(columns, target, further, start, FOR_A_FOLD)
-                    for target, start in zip(targets, starts[fold], strict=True)
-                ]
-                starts[fold] = [each[-1] for each in found]
-                return np.stack([each / scales for each in found], axis=-1)
+            def solutions(fold: int, train: AnyFactor) -> Floats:
+                found = self._net(train, descent).path(further, starts[fold], FOR_A_FOLD)
+                starts[fold] = found[-1].copy()
+                return found
 
             return self._cross_validate(statistics, folding, spec, further, solutions).errors
 
         if alphas is None:
-            highest = descent.highest_alpha(np.abs(columns @ targets.T).max())
             # Rare categories would pass for columns of small units, so each one-hot feature counts as its commonest.
-            lengths = norms(columns.T)
+            lengths = net.input_norms
             typical = np.append(lengths[spec.is_numeric], [lengths[at].max(initial=0) for at in spec.one_hots.values()])
-            choice = follow_path(highest, errors_of, descent.mild_alpha(typical, norms(targets.T)))
+            highest = descent.highest_alpha(net.steepest)
+            choice = follow_path(highest, errors_of, descent.mild_alpha(typical, net.target_norms))
         else:
             choice = AlphaChoice(alphas, errors_of(alphas))
-        coefficients = [descent.path(columns, target, [choice.alpha], zeros, FOR_THE_MODEL)[0] for target in targets]
+        (coefficients,) = net.path([choice.alpha], zeros, FOR_THE_MODEL)
         descent.report(choice.alphas)
-        return LinearFit(whole.means, (np.array(coefficients) / scales).T, choice)
+        return LinearFit(whole.means, coefficients, choice)
 
-    def _problem(self, factor: Factor, width: int) -> tuple[Floats, Floats, Floats]:
-        """The problem for coordinate descent: a row for each input, one for each target, and what the inputs
-        were divided by.
-        """
-        from mmapmatrix._models.algebra import norms
+    def _net(self, factor: AnyFactor, descent: Descent) -> DenseNet | GroupedNet:
+        from mmapmatrix._models.grouped import GroupedFactor, GroupedNet
+        from mmapmatrix._models.solvers import DenseNet
 
-        rows, scales = factor.system(self.fit_intercept).T / np.sqrt(factor.weight), np.ones(width)
-        if self.standardize:
-            deviations = norms(factor.system(True)[:, :width]) / np.sqrt(factor.weight)
-            scales = np.where(deviations > 0, deviations, 1)
-        return (np.ascontiguousarray(rows[:width] / scales[:, np.newaxis]), np.ascontiguousarray(rows[width:]), scales)
+        settings = descent, bool(self.fit_intercept), bool(self.standardize)
+        if not isinstance(factor, GroupedFactor):
+            return DenseNet(factor, *settings)
+        if len(factor.shares) > max(_MOST_WIDENED_CATEGORIES, len(factor.layout.others)):
+            return GroupedNet(factor, *settings)
+        return DenseNet(factor.widened(), *settings)
 
     def _fit_columns(self, columns: WideMatrix, alphas: Any, can_summarize: bool) -> LinearFit | None:
         from mmapmatrix._models.dual import solve_dual
@@ -537,25 +482,3 @@ class ElasticNetRegressor(LinearModel):
 
         rows, targets = len(examples.view), len(examples.spec.targets)
         return working_set_bytes(rows, len(folding), targets) if self.l1_ratio else dual_bytes(rows, len(folding))
-
-
-# ---- The table of `LinearRegressor.summary`.
-
-_LEVEL = 0.95
-
-
-def coefficient_table(
-    estimates: Floats, errors: Floats, freedom: int, names: Sequence[str], targets: Sequence[str] | None
-) -> Any:
-    """The DataFrame of estimates and their t tests.
-
-    The arrays have a row for each target and a column for each name.
-    """
-    pandas, special = require("pandas", "notebook"), require("scipy.special", "notebook")
-    estimates, errors = estimates.ravel(), errors.ravel()
-    with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has no error
-        t = estimates / errors
-    margins = special.stdtrit(freedom, (1 + _LEVEL) / 2) * errors
-    columns = {"coef": estimates, "stderr": errors, "t": t, "p": 2 * special.stdtr(freedom, -np.abs(t))}
-    index = names if targets is None else pandas.MultiIndex.from_product([targets, names])
-    return pandas.DataFrame({**columns, "lower": estimates - margins, "upper": estimates + margins}, index)

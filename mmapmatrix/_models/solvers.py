@@ -10,9 +10,10 @@ import numpy as np
 from mmapmatrix._base import Floats, Mask, WarningKind, warn
 from mmapmatrix._base.threads import stop_if_abandoned
 from mmapmatrix._load.features import Spec
-from mmapmatrix._models.algebra import Factor, gram_of, has_eigenvalues_above, norms, r_factor_by_qr, run
+from mmapmatrix._models.algebra import Factor, has_eigenvalues_above, norms, r_factor_by_qr
 from mmapmatrix._models.examples import CANNOT_SQUARE
 from mmapmatrix._native import kernels
+from mmapmatrix._table.products import gram_of, run
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _SAFE_CONDITION = 1e6  # up to this, one SVD of the unscaled inputs is as good for a fold as a QR for each alpha
@@ -48,13 +49,13 @@ def solve(factor: Factor, spec: Spec, alpha: float, fit_intercept: bool, precisi
     r = r_factor_by_qr(system, len(live))
     (upper, right), unexplained = np.hsplit(r[:-1], [len(live)]), r[-1, len(live) :]
     scale = norms(upper)
-    # The cap keeps a column of few distinct values far from zero from passing for rounding error.
-    noise = np.minimum(precision[live] * norms(factor.about(0.0)[:, live]) / scale, 1e-3) * (alpha == 0)
+    noise = stored_noise(precision[live], norms(factor.about(0.0)[:, live]), scale) * (alpha == 0)
     upper = upper / scale
 
     coefficients, is_collinear = np.zeros((width, len(unexplained))), np.zeros(width, bool)
-    scaled, inverse, is_collinear[live] = _solve_scaled(upper, right, noise, wants_inverse=not alpha)
-    coefficients[live], rank = (scaled / scale[:, np.newaxis], len(live) if inverse is None else inverse.shape[1])
+    scaled, inverse, null = solve_scaled(upper, right, noise, wants_inverse=not alpha)
+    coefficients[live], is_collinear[live] = scaled / scale[:, np.newaxis], are_involved(null)
+    rank = len(live) - null.shape[1]
     errors = np.full((1 + width, len(unexplained)), np.nan)
     if inverse is not None and not alpha and (freedom := factor.rows - rank - fit_intercept) > 0:
         if rank < len(live):
@@ -99,25 +100,36 @@ def commonest(shares: Floats) -> int:
     return int((shares >= shares.max() * (1 - 1e-12)).argmax())
 
 
-def _solve_scaled(
+def stored_noise(precision: Floats, lengths: Floats, scale: Floats) -> Floats:
+    """The rounding error of columns with these lengths as stored, once they are centred and divided by `scale`."""
+    # The cap keeps a column of few distinct values far from zero from passing for rounding error.
+    return np.minimum(precision * lengths / scale, 1e-3)
+
+
+def solve_scaled(
     upper: Floats, right: Floats, noise: Floats, wants_inverse: bool
-) -> tuple[Floats, Floats | None, Mask]:
+) -> tuple[Floats, Floats | None, Floats]:
     """Solve `upper @ w = right`, by a truncated SVD if `upper` is singular to within its `noise`.
 
-    Returns w, the pseudoinverse up to a rotation, and which columns are collinear. The second has a column for each
-    independent direction. It is None only if the rank is full and it is not wanted.
+    Returns w, the pseudoinverse up to a rotation, and an orthonormal basis of the null space. The second has a column
+    for each independent direction. It is None only if the rank is full and it is not wanted.
     """
     size, least = len(upper), max(1e-8, noise.max(initial=0) ** 2)
     if not run(has_eigenvalues_above, run(gram_of, upper), least):  # a Cholesky test, which spares most fits the SVD
         left, singular, directions = run(np.linalg.svd, upper)
-        arithmetic = 4 * _EPSILON * (size + 64) * singular[0]
+        arithmetic = 4 * _EPSILON * (size + 64) * max(singular[0], 1)
         is_real = singular > np.maximum(np.linalg.norm(directions * noise, axis=1), arithmetic)
         if not is_real.all():
             inverse = directions[is_real].T / singular[is_real]
-            involvement = np.linalg.norm(directions[~is_real], axis=0)
-            return inverse @ (left[:, is_real].T @ right), inverse, involvement > 1e-3 * involvement.max()
+            return inverse @ (left[:, is_real].T @ right), inverse, directions[~is_real].T
     solution = np.asarray(run(np.linalg.solve, upper, right), np.float64)
-    return solution, run(np.linalg.inv, upper) if wants_inverse else None, np.zeros(size, bool)
+    return solution, run(np.linalg.inv, upper) if wants_inverse else None, np.empty((size, 0))
+
+
+def are_involved(null: Floats) -> Mask:
+    """Which columns are collinear, from an orthonormal basis of their null space."""
+    involvement = np.linalg.norm(null, axis=1)
+    return np.asarray(involvement > 1e-3 * involvement.max(initial=0))
 
 
 def _thin_svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
@@ -209,3 +221,28 @@ class Descent:
                 if effort is FOR_THE_MODEL and gap > FOR_A_FOLD.enough:
                     raise ValueError(text)
                 warn(WarningKind.INEXACT_FIT, text)
+
+
+class DenseNet:
+    """The elastic net of some rows, from their R factor. With `standardize`, the norms are those of scaled inputs."""
+
+    def __init__(self, factor: Factor, descent: Descent, fit_intercept: bool, standardize: bool) -> None:
+        width, root = len(factor.r) - 2, np.sqrt(factor.weight)
+        rows, deviations = factor.system(fit_intercept).T / root, norms(factor.system(True)[:, :width]) / root
+        self._descent, self._scales = descent, np.where(standardize & (deviations > 0), deviations, 1)
+        self._columns = np.ascontiguousarray(rows[:width] / self._scales[:, np.newaxis])
+        self._targets = np.ascontiguousarray(rows[width:])
+        self.input_norms, self.target_norms = norms(self._columns.T), norms(self._targets.T)
+
+    @property
+    def steepest(self) -> float:
+        """The largest slope of the squared error, where all coefficients are 0."""
+        return float(np.abs(self._columns @ self._targets.T).max())
+
+    def path(self, alphas: Iterable[float], start: Floats, effort: Effort) -> Floats:
+        """The coefficients for each of the falling alphas. Each has a row an input and a column a target."""
+        found = [
+            self._descent.path(self._columns, target, alphas, own * self._scales, effort) / self._scales
+            for target, own in zip(self._targets, start.T, strict=True)
+        ]
+        return np.stack(found, axis=-1)
