@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from mmapmatrix._io.names import is_url
 from mmapmatrix._io.paths import PathName, Paths
 from mmapmatrix._matrix.matrix import Matrix
+from mmapmatrix._matrix.opening import open as open_matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._table.options import OPTIONS, Column, Transform, checked, with_help_of
 
@@ -44,7 +45,7 @@ def convert(
     `expand` on.
 
     Args:
-        source: A `Matrix`, or a path, glob, folder, URL or list of those: text, Parquet, Feather, `.npy`, `.npz`
+        source: A `Matrix`, a path, glob, folder or URL, or a list of those: text, Parquet, Feather, `.npy`, `.npz`
             or HDF5. "-" is standard input. Or a NumPy array, a DataFrame or Series of pandas or polars, or
             anything with `__arrow_c_stream__`, such as a DuckDB relation, which is read batch by batch.
         out: Its suffix picks `.npy`, `.h5`, `.csv` or `.parquet`. It appears whole or not at all, and nobody
@@ -72,6 +73,7 @@ def convert(
     from mmapmatrix._convert.sources.source import Job
     from mmapmatrix._convert.writers import writer_for
     from mmapmatrix._io.publishing import Readers, readable_only_by
+    from mmapmatrix._io.remote import keeping_open
 
     if is_url(out):
         raise ValueError("a memory map needs a local file, so the output cannot be a URL; upload it afterwards")
@@ -84,6 +86,8 @@ def convert(
     never_narrows = client is None and writer_for(path).has_room_for_every_digit
     job = Job(out=path, **checked(given))
     require_possible(job, has_like=like is not None, has_client=client is not None)
+    if isinstance(source, list | tuple) and any(isinstance(each, Matrix) for each in source):
+        source = open_matrix(source)
     model = None if like is None else view_of(like)
     request = make_request(source, job, None if model is None else model.schema, read_options)
     if client is not None and request.table is not None:
@@ -92,7 +96,7 @@ def convert(
             "leave out client, or write it to Parquet files first"
         )
     lent = model.paths if model is not None and model.categories else []  # the output gets those texts too
-    with readable_only_by(Readers.of([*request.paths, *mapped_files(source), *lent])):
+    with readable_only_by(Readers.of([*request.paths, *mapped_files(source), *lent])), keeping_open(request.paths):
         if client is not None:
             from mmapmatrix._convert.cluster import run_on_cluster
 

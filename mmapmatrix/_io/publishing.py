@@ -386,7 +386,7 @@ class Readers:
         """Who may read all of these paths and the .meta beside each. A pipe or a remote file sets no limit."""
         readers = cls()
         for path in filter(None, map(local_file_of, sources)):
-            beside = dict.fromkeys([path, meta_path(path), meta_path(real_path(path))])
+            beside = [path, meta_path(path), *([meta_path(real_path(path))] if os.path.islink(path) else [])]
             for each in [0] if path == STANDARD_INPUT else beside:
                 if os.path.isfile(each):
                     readers &= cls.of_file(each)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, Indices, Mask, cached_property, quoted
+from mmapmatrix._base import Array, DType, Indices, Mask, cached_property, column_differences, quoted
 from mmapmatrix._base.ranges import by_run
 from mmapmatrix._native.kernels import RowTable
 from mmapmatrix._store.gather import Ranges, ranges_within
@@ -39,6 +39,10 @@ class ConcatStore(Store):
         self.files = tuple(file for part in parts for file in part.files)
         self.maps = tuple(file for reader in self._readers for file in reader.maps)
         self.format = " and ".join(dict.fromkeys(part.format for part in parts))
+        self.keeps_kinds = any(part.keeps_kinds for part in parts)
+        self._mixed = {at: part for at, part in enumerate(parts) if part.shape[0] and _may_mix_dtypes(part)}
+        self._even_dtypes = {part.dtype for at, part in enumerate(parts) if part.shape[0] and at not in self._mixed}
+        self._own_dtypes: dict[int, DType] = {}
 
     @property
     def parts(self) -> tuple[Store, ...]:
@@ -49,9 +53,34 @@ class ConcatStore(Store):
     def token(self) -> Any:
         return tuple(part.token for part in self.parts)
 
-    def narrow_rows(self, rows: Indices) -> Mask | None:
-        is_narrow = np.array([part.dtype == np.float32 for part in self.parts]) & (self.dtype == np.float64)
-        return is_narrow[np.searchsorted(self.part_starts, rows, "right") - 1] if is_narrow.any() else None
+    def own_dtype(self, column: int) -> DType:
+        if not self._mixed or _names(self)[column] in self.metadata.categories:  # merged codes may need the room
+            return self.dtype
+        if column not in self._own_dtypes:
+            dtypes = {part.own_dtype(column) for part in self._mixed.values()} | self._even_dtypes
+            self._own_dtypes[column] = np.result_type(*dtypes)
+        return self._own_dtypes[column]
+
+    def narrow_cells(self, rows: Indices, columns: Indices) -> Mask | None:
+        if self.dtype != np.float64 or not (self._mixed or np.dtype(np.float32) in self._even_dtypes):
+            return None
+        found = np.zeros((len(rows), len(columns)), bool)
+        for at, places, within in by_run(self.part_starts, rows):
+            part = self.parts[at]
+            found[places] = _have_dtype(part, columns, np.float32) if at in self._mixed else part.dtype == np.float32
+            if at in self._mixed and (inner := part.narrow_cells(within, columns)) is not None:
+                found[places] |= inner
+        return found & _have_dtype(self, columns, np.float64) if self._mixed else found
+
+    def cells(self, rows: slice | Indices, columns: slice | Indices) -> Array:
+        if not self._mixed:
+            return super().cells(rows, columns)
+        numbers = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
+        out = np.empty((len(numbers), len(np.arange(self.shape[1])[columns])), self.dtype)
+        for at, places, within in by_run(self.part_starts, numbers):  # so that a part computes no other column
+            run = slice(int(within[0]), int(within[-1]) + 1) if isinstance(rows, slice) else within
+            out[places] = self._readers[at].cells(run, columns)
+        return out
 
     def read_cost(self, rows: Indices, columns: Indices) -> int:
         runs = by_run(self.part_starts, rows)
@@ -95,6 +124,15 @@ class ConcatStore(Store):
         return RowTable.join(tables, starts[touched].tolist())
 
 
+def _may_mix_dtypes(part: Store) -> bool:
+    """Whether a part is a view of columns that were joined or assigned, or of several parts."""
+    return any(inner.wrapped or len(inner.parts) > 1 for inner, _ in part.wrapped)
+
+
+def _have_dtype(store: Store, columns: Indices, dtype: type[np.generic]) -> Mask:
+    return np.array([store.own_dtype(column) == dtype for column in columns.tolist()], bool)
+
+
 # ---- Whether several files are parts of one matrix, and what is known about the whole.
 
 _LIKE = "convert all the parts with like= (--like) naming one matrix, or convert their sources in one run"
@@ -108,7 +146,9 @@ def require_same_columns(first: Store, part: Store) -> None:
             where = f"is a side column in {_name(one)}, but in the array of {_name(other)}"
             raise FormatError(f"{mismatch}: {quoted(name or '')} {where}; {_LIKE}")
     if part.shape[1] != first.shape[1]:
-        raise FormatError(f"{mismatch}: it has {part.shape[1]:,} columns, not {first.shape[1]:,}")
+        are_named = part.metadata.columns and first.metadata.columns
+        which = f" ({column_differences(_names(part), _names(first))})" if are_named else ""
+        raise FormatError(f"{mismatch}: it has {part.shape[1]:,} columns, not {first.shape[1]:,}{which}")
     if part.metadata.columns == first.metadata.columns or _names(part) == _names(first):
         return
     for nameless in (store for store in (first, part) if store.metadata.columns is None):
@@ -118,7 +158,9 @@ def require_same_columns(first: Store, part: Store) -> None:
         )
     pairs = enumerate(zip(_names(part), _names(first), strict=True))
     at, (ours, theirs) = next((at, pair) for at, pair in pairs if pair[0] != pair[1])
-    raise FormatError(f"{mismatch}: its column {at + 1:,} is {quoted(ours)}, not {quoted(theirs)}")
+    is_reordered = set(_names(part)) == set(_names(first))
+    advice = "; open it alone, and give them one order with select(columns=...)" if is_reordered else ""
+    raise FormatError(f"{mismatch}: its column {at + 1:,} is {quoted(ours)}, not {quoted(theirs)}{advice}")
 
 
 def _common_dtype(parts: Sequence[Store]) -> DType:
@@ -251,7 +293,7 @@ def _names(part: Store) -> tuple[str, ...]:
 
 
 def _name(part: Store) -> str:
-    return part.files[0].path if part.files else "a matrix in memory"
+    return "a view of " * bool(part.wrapped) + (part.files[0].path if part.files else "a matrix in memory")
 
 
 def _kind(labels: SideColumn | None) -> str:
@@ -288,9 +330,20 @@ class RecodedStore(ConvertedStore):
         self.metadata = Metadata(part.metadata.columns, categories=categories)
 
     def convert(self, rows: Array) -> Array:
+        return self._recoded(rows, self._places.items())
+
+    def cells(self, rows: slice | Indices, columns: slice | Indices) -> Array:
+        numbers = np.arange(self.shape[1])[columns]
+        places = [
+            (name, at) for name, place in self._places.items() for at in np.flatnonzero(numbers == place).tolist()
+        ]
+        return self._recoded(self.inner.cells(rows, columns), places)
+
+    def _recoded(self, rows: Array, places: Iterable[tuple[str, int]]) -> Array:
+        """Cells of the part, with the new codes of each named column at its place among them."""
         rows = rows.astype(self.dtype, copy=not rows.flags.writeable)
-        for name, table in self.tables.items():
-            codes = rows[:, self._places[name]]
+        for name, place in places:
+            codes, table = rows[:, place], self.tables[name]
             for stray in codes[~are_codes(codes, len(table))][:1]:
                 raise FormatError(
                     f"{self.files[0].path} is damaged: {stray} in {quoted(name)} is not the code of a category"

@@ -25,7 +25,7 @@ from mmapmatrix._io.formats import HDF5, NPY
 from mmapmatrix._io.output import BulkFile, OutputFile
 from mmapmatrix._store import metadata as stored
 from mmapmatrix._store.directory import Entry, directory_for
-from mmapmatrix._store.metadata import Metadata, checksum, dataset_names
+from mmapmatrix._store.metadata import Metadata, checksum, dataset_name, dataset_names
 from mmapmatrix._store.npy import sample_checksum
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._table.schema import MAX_COLUMNS
@@ -78,7 +78,7 @@ class MatrixWriter(Writer):
 
     def _spool(self, key: SideKey, type: SideType, keep: Mapping[str, int] | None = None) -> ColumnSpool:
         if key not in self._spools:
-            name = dataset_names([*self._spools, key])[key]
+            name = dataset_name(key, len(self._spools) - (None in self._spools))
             kind = SettledArray if key is None and self.has_meta_file else SpooledArray
             self._spools = {**self._spools, key: ColumnSpool(self.workspace.folder, name, type, kind, keep)}
         return self._spools[key]
