@@ -14,11 +14,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmapmatrix._base import Floats, Mask, WarningKind, warn
-from mmapmatrix._models.algebra import gram_of, run
 from mmapmatrix._models.examples import CANNOT_SQUARE
 from mmapmatrix._models.folds import AlphaChoice
 from mmapmatrix._models.solvers import commonest
 from mmapmatrix._models.wide import Block, ColumnPicker, Side, WideMatrix, deviations
+from mmapmatrix._table.products import gram_of, run
 
 _SQUARES_ALIVE = 12  # at the peak, in float64 arrays of rows × rows
 _SQUARES_A_FOLD = 6
@@ -71,6 +71,30 @@ def solve_dual(
     is_live = is_used & varies
     rank = np.count_nonzero(is_live if choice.alpha else spectrum.is_kept(0.0))
     return DualSolution(means, coefficients, choice, int(rank), is_used & ~varies, is_live)
+
+
+class RowSpace:
+    """Ridge under any loss. The coefficients lie in the span of the training rows, which has few dimensions.
+
+    So each side is fitted on the rows' coordinates in an orthonormal basis of that span, under the same penalty.
+    """
+
+    def __init__(self, columns: WideMatrix, standardize: bool) -> None:
+        self._columns, self._scaling = columns, _Scaling(columns, standardize, is_penalized=True)
+        sides = [*columns.folds, columns.whole]
+        self._kernels = dict(zip(sides, _kernels(columns, self._scaling, sides), strict=True))
+
+    def coordinates(self, side: Side, least_alpha: float) -> tuple[Floats, Floats]:
+        """A row for each basis vector, with the coordinates of `side.rows`, and its multipliers."""
+        spectrum = _Spectrum(self._columns, side, self._kernels[side], is_for_mean=True)
+        if (accuracy := spectrum.accuracy(least_alpha)) < _SAFE:
+            _warn_of_lost_digits(accuracy)
+        return spectrum.basis()
+
+    def coefficients(self, multipliers: Floats) -> tuple[Floats, Floats]:
+        """The inputs' means, and the coefficients that these multipliers of all the rows stand for."""
+        means, coefficients, _, _ = _coefficients(self._columns, self._scaling, multipliers)
+        return means[: len(coefficients)], coefficients
 
 
 def _warn_of_lost_digits(accuracy: float) -> None:
@@ -177,6 +201,12 @@ class _Spectrum:
         return np.asarray(
             self._vectors[:, kept] @ (self._along[kept] / spread[:, np.newaxis]) * self._roots[:, np.newaxis]
         )
+
+    def basis(self) -> tuple[Floats, Floats]:
+        kept, roots = self.is_kept(0.0), self._roots[:, np.newaxis]
+        vectors, lengths = self._vectors[:, kept], np.sqrt(self._values[kept])
+        multipliers = vectors * roots / lengths
+        return np.vstack([vectors * lengths / roots, self._to_valid @ multipliers]).T.copy(), multipliers
 
     def error(self, alpha: float) -> float:
         valid = self._side.valid

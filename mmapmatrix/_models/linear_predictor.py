@@ -81,6 +81,10 @@ class LinearPredictor(Regressor):
         >>> model.summary("homes.npy")["stderr"].round(2).tolist()
         [0, 0]
         """
+        return self._summary(matrix, y, groups, sample_weight, progress)
+
+    def _summary(self, matrix: Any, y: Any, groups: Any, sample_weight: Any, progress: Any, **more: Any) -> Any:
+        """`summary`, where `more` has further arguments of `_examples_to_score`."""
         from mmapmatrix._models.inference import coefficient_table
 
         progress = checked_progress(progress)
@@ -89,9 +93,9 @@ class LinearPredictor(Regressor):
             raise ValueError(self._why_no_errors())
         errors, freedom = self._standard_errors, self._freedom
         if matrix is not None and np.isfinite(errors).any():
-            robust, freedom = self._sandwich_errors(self._opened(matrix), y, groups, sample_weight, progress)
+            robust, freedom = self._sandwich_errors(self._opened(matrix), y, groups, sample_weight, progress, more)
             errors = np.where(np.isnan(errors), np.nan, robust)
-        elif matrix is None and any(given is not None for given in (y, groups, sample_weight)):
+        elif matrix is None and any(given is not None for given in (y, groups, sample_weight, *more.values())):
             raise ValueError("robust errors need the rows that fit was given, as in summary(matrix, groups=...)")
         first = 0 if self._has_intercept else 1
         return coefficient_table(
@@ -103,7 +107,7 @@ class LinearPredictor(Regressor):
         )
 
     def _sandwich_errors(
-        self, table: Any, y: Any, groups: Any, sample_weight: Any, progress: bool | None
+        self, table: Any, y: Any, groups: Any, sample_weight: Any, progress: bool | None, more: dict[str, Any]
     ) -> tuple[Floats, int]:
         from mmapmatrix._models.inference import Fitted, sandwich_errors
 
@@ -112,7 +116,7 @@ class LinearPredictor(Regressor):
             if sample_weight not in outline.by_name and not outline.is_side(sample_weight):
                 how = "values" if sample_weight.rstrip("_") == GIVEN_WEIGHTS else quoted(sample_weight)
                 raise ValueError(f"the fit was weighted by {how}, so give summary the same weights as sample_weight")
-        encoder = self._encoder(self._examples_to_score(table, y, sample_weight))
+        encoder = self._encoder(self._examples_to_score(table, y, sample_weight, **more))
         assert self._standard_errors is not None
         estimates = self._estimates()
         is_free = np.isfinite(self._standard_errors) | (estimates != 0)

@@ -15,7 +15,7 @@ import numpy as np
 
 from mmapmatrix._base import Floats, Mask
 
-_LEAST_CURVATURE = 1e-200  # so that a row that is predicted exactly can still be divided by its root
+_LEAST_CURVATURE = 1e-12  # of the greatest, so that a gradient can be divided by its root
 
 
 class Loss(ABC):
@@ -42,13 +42,23 @@ class Loss(ABC):
     def curvatures(self, targets: Floats, predictors: Floats) -> Floats:
         """Each row's second derivative. With several predictors, there is one for each of `pairs`."""
 
-    def variances(self, means: Floats) -> Floats:
-        """The variance of a target with this mean, up to the dispersion."""
-        return means * (1 - means)
+    def hessians(self, targets: Floats, predictors: Floats) -> Floats:
+        """Each row's second derivative, or with several predictors the matrix of them."""
+        return self.curvatures(targets, predictors)[0]
+
+    def deviances(self, targets: Floats, means: Floats) -> Floats:
+        """Each row's unit deviance, from what `means` gives."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return 2 * self.terms(targets, self.link(means))[0]
+
+    def scale(self, means: Floats) -> float:
+        """The curvature of the loss where all rows have these means, as their targets do on average."""
+        return float(self.curvatures(means[:1], self.link(means[:, np.newaxis])).sum())
 
     def squared_form(self, targets: Floats, predictors: Floats) -> tuple[Floats, Floats]:
         """For each row a matrix L and a vector u, such that its Hessian is LLᵀ and its gradient is Lu."""
-        roots = np.sqrt(np.maximum(self.curvatures(targets, predictors), _LEAST_CURVATURE))
+        curvatures = self.curvatures(targets, predictors)
+        roots = np.sqrt(np.maximum(curvatures, _LEAST_CURVATURE * curvatures.max()))
         return roots[np.newaxis], self.terms(targets, predictors)[1] / roots
 
 
@@ -69,9 +79,6 @@ class Tweedie(Loss):
 
     def link(self, means: Floats) -> Floats:
         return np.log(means)
-
-    def variances(self, means: Floats) -> Floats:
-        return means**self.power
 
     def terms(self, targets: Floats, predictors: Floats) -> tuple[Floats, Floats]:
         rising, falling = self._halves(targets, predictors)
@@ -95,6 +102,18 @@ class Tweedie(Loss):
         if self.power == 1:
             return rising, targets
         return rising, np.where(targets > 0, targets * np.exp((1 - self.power) * predictors), 0)
+
+
+@dataclass(frozen=True)
+class Pearson(Tweedie):
+    """For classical standard errors: the squared Pearson residual as the loss, and the expected curvature."""
+
+    def terms(self, targets: Floats, predictors: Floats) -> tuple[Floats, Floats]:
+        means = np.exp(predictors)
+        return (np.square(targets - means) / means**self.power)[..., 0, :], np.zeros(means.shape)
+
+    def curvatures(self, targets: Floats, predictors: Floats) -> Floats:
+        return np.exp((2 - self.power) * predictors)
 
 
 @dataclass(frozen=True)
@@ -139,7 +158,7 @@ class Multinomial(Loss):
         return np.asarray(odds / odds.sum(axis=-2, keepdims=True))
 
     def link(self, means: Floats) -> Floats:
-        return np.asarray(np.log(means) - np.log(means[:1]))
+        return np.log(means)
 
     def terms(self, targets: Floats, predictors: Floats) -> tuple[Floats, Floats]:
         own = ..., targets.astype(np.intp), np.arange(len(targets))
@@ -154,6 +173,10 @@ class Multinomial(Loss):
     def curvatures(self, targets: Floats, predictors: Floats) -> Floats:
         chances = self.means(predictors)
         return np.array([chances[first] * chances[second] for first, second in pairs(self.classes)])
+
+    def hessians(self, targets: Floats, predictors: Floats) -> Floats:
+        chances = self.means(predictors)
+        return np.asarray((np.eye(self.classes)[:, :, np.newaxis] - chances[:, np.newaxis]) * chances)
 
     def squared_form(self, targets: Floats, predictors: Floats) -> tuple[Floats, Floats]:
         chances = self.means(predictors)
