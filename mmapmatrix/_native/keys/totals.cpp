@@ -9,7 +9,8 @@
 namespace mm::keys {
 namespace {
 
-constexpr size_t block_rows = 128;  // which stay in the first cache while their columns are added, a few at a time
+constexpr size_t block_rows = 64;  // which stay in the first cache while their columns are added, a few at a time
+constexpr ptrdiff_t prefetch_rows = 128;
 
 template <class T>
 MM_INLINE T load(const char* at) {
@@ -35,7 +36,8 @@ MM_INLINE void add_strip(const GroupedRows& rows, const ptrdiff_t* offsets, doub
     const size_t count = rows.count, width = rows.width, group_size = field_count(total, true) * width;
     const int64_t* const groups = rows.groups;
     const double* const weights = rows.weights;
-    const ptrdiff_t row_bytes = rows.row_bytes, ahead = offsets[0] + ptrdiff_t(block_rows) * row_bytes;
+    // A short row has been fetched along with its key.
+    const ptrdiff_t row_bytes = rows.row_bytes, ahead = offsets[0] + (row_bytes > 64 ? block_rows * row_bytes : 0);
     ptrdiff_t places[lanes];
     for (size_t lane = 0; lane < lanes; ++lane) places[lane] = are_adjacent ? offsets[0] + lane * sizeof(T) : offsets[lane];
     const char* cells = rows.data;
@@ -154,7 +156,7 @@ bool number_directly(const DirectKeys keys, size_t first, size_t count, int64_t*
     const int64_t last = keys.group_count - 1;
     const char* at = keys.data + ptrdiff_t(first) * keys.row_bytes;
     for (size_t row = 0; row < count; ++row, at += keys.row_bytes) {
-        __builtin_prefetch(at + ptrdiff_t(block_rows) * keys.row_bytes);
+        __builtin_prefetch(at + prefetch_rows * keys.row_bytes);
         const auto key = std::conditional_t<sizeof(T) <= 4 && is_float<T>, float, double>(load<T>(at));
         int64_t group = last;
         if (std::fabs(key) < 0x1p32f) {
