@@ -21,21 +21,21 @@ def loaded_by(program, folder):
 
 
 @pytest.mark.parametrize(
-    ("program", "allowed"),
+    "program",
     [
-        ("import mmapmatrix", set()),
-        ("import mmapmatrix.regress", set()),
-        ("import mmapmatrix.decomposition", set()),
-        ("import mmapmatrix._load.loader", set()),
-        ("from mmapmatrix.numpy import *; list(Loader(SequenceDataset('x.npy', 2), 2, weights=0))", {"h5py"}),
-        ("from mmapmatrix._cli import main; main(['convert', '--help'])", set()),
-        ("from mmapmatrix._cli import main; main(['head', 'x.npy', '-n', '1'])", {"h5py"}),
-        ("from mmapmatrix._cli import main; main(['info', 'x.npy'])", {"h5py"}),
+        "import mmapmatrix",
+        "import mmapmatrix.regress",
+        "import mmapmatrix.decomposition",
+        "import mmapmatrix._load.loader",
+        "from mmapmatrix.numpy import *; list(Loader(SequenceDataset('x.npy', 2), 2, weights=0))",
+        "from mmapmatrix._cli import main; main(['convert', '--help'])",
+        "from mmapmatrix._cli import main; main(['head', 'x.npy', '-n', '1'])",
+        "from mmapmatrix._cli import main; main(['info', 'x.npy'])",
     ],
 )
-def test_nothing_heavy_is_loaded(tmp_path, program, allowed):
+def test_nothing_heavy_is_loaded(tmp_path, program):
     write_matrix(tmp_path / "x.npy", np.ones((3, 2), "float32"), ["a", "b"])
-    assert loaded_by(program, tmp_path) & {*HEAVY, "h5py"} == allowed
+    assert not loaded_by(program, tmp_path) & {*HEAVY, "h5py"}
 
 
 def test_regressors_load_solvers_and_writers_only_when_they_need_them(tmp_path):

@@ -47,7 +47,7 @@ class Sample:
         records, cells = kernels.survey(padded, len(text), self.native_dialect, len(text), 2 * MAX_COLUMNS)
         self.records = np.frombuffer(records, _RECORD)
         self.cells = np.frombuffer(cells, _CELL)
-        self._bounds = np.append(self.records["first_cell"].astype(np.int64), len(self.cells))
+        self._bounds: Indices = np.append(self.records["first_cell"].astype(np.int64), len(self.cells))
         self.looks = self.cells["look"].copy()
         self._traits = np.zeros(len(self.cells), np.uint64)
         if (is_text := self.looks == TEXT).any():
