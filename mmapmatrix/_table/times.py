@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from mmapmatrix._base import Array
 
 _DAY = 86_400
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "D": _DAY}
+_NAT = -(2**63)
+_CHANGING = 2 * _DAY  # in place of an offset, for a day on which that changes
 _FIRST_SECOND, _LAST_SECOND = -62_135_000_000, 253_402_000_000  # within the years 1 to 9999 of Python's datetime
 
 
@@ -47,22 +50,46 @@ def utc_offsets(times: Array, zone: str) -> NDArray[np.int32]:
         return np.full(len(times), rules.utcoffset(None).total_seconds(), np.int32)
 
     def at(seconds: Array) -> NDArray[np.int32]:
-        distinct, places = np.unique(seconds, return_inverse=True)
-        offsets = [datetime.datetime.fromtimestamp(second, rules).utcoffset() for second in distinct.tolist()]
-        return np.array([each.total_seconds() if each else 0 for each in offsets], np.int32)[places]
+        offsets = [datetime.datetime.fromtimestamp(second, rules).utcoffset() for second in seconds.tolist()]
+        return np.array([each.total_seconds() if each else 0 for each in offsets], np.int32)
+
+    def throughout(days: Array) -> Array:
+        offsets = at(days * _DAY)
+        return np.where(offsets == at(days * _DAY + _DAY), offsets, np.int32(_CHANGING))
 
     # Python is asked once for each day. Only on a day whose two ends differ is it asked for each time.
-    seconds = times.astype("M8[s]").view(np.int64).clip(_FIRST_SECOND, _LAST_SECOND)
-    midnights = seconds // _DAY * _DAY
-    offsets = at(midnights)
-    changes = offsets != at(midnights + _DAY)
-    offsets[changes] = at(seconds[changes])
+    seconds = _counts(times, "s").clip(_FIRST_SECOND, _LAST_SECOND)
+    offsets: NDArray[np.int32] = _by_distinct(throughout, seconds // _DAY)
+    changes = np.flatnonzero(offsets == _CHANGING)
+    offsets[changes] = _by_distinct(at, seconds[changes])
     return offsets
 
 
 def local_times(times: Array, zone: str | None) -> Array:
     """Times in UTC as the clocks of a zone show them."""
     return times + utc_offsets(times, zone).astype("m8[s]") if zone else times
+
+
+def _counts(times: Array, unit: str) -> Array:
+    """Whole days, or units of the clock, since 1970. NaT gets another time's count, so that it widens no range."""
+    times, ticks = in_seconds_or_finer(times)
+    counts, step = times.view(np.int64), _SECONDS_IN[unit]
+    if counts.min(initial=0) == _NAT:
+        counts = np.where(counts == _NAT, 0 if (last := counts.max()) == _NAT else last, counts)
+    return np.asarray(counts // (ticks * step) if ticks * step < 2**63 else counts // ticks // step)
+
+
+def _by_distinct(function: Callable[[Array], Array], numbers: Array) -> Array:
+    """A costly function of integers, computed once for each distinct one."""
+    if not len(numbers) or (size := int(numbers.max()) - (low := int(numbers.min())) + 1) > 8 * len(numbers):
+        distinct, places = np.unique(numbers, return_inverse=True)
+        return function(distinct)[places]
+    places, is_there = numbers - low, np.zeros(size, bool)
+    is_there[places] = True
+    results = function(np.flatnonzero(is_there) + low)
+    table = np.empty(size, results.dtype)
+    table[is_there] = results
+    return table.take(places)
 
 
 def in_seconds_or_finer(values: Array) -> tuple[Array, int]:
@@ -82,20 +109,29 @@ def spelled_durations(durations: Array) -> Iterator[str]:
         yield f"{days} days {'+' * (days < 0)}{clock}" + f".{str(ticks + fraction)[1:]}" * (fraction > 0)
 
 
-def _count(times: Array, unit: str, within: str) -> Array:
-    """How many whole units each time lies after the start of its year, month, day or hour."""
-    return np.asarray(times.astype(f"M8[{unit}]") - times.astype(f"M8[{within}]")).view(np.int64)
+def _of_calendar(part: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    return lambda times: _by_distinct(lambda days: part(days.view("M8[D]")), _counts(times, "D"))
+
+
+def _count(days: Array, unit: str, within: str) -> Array:
+    """How many whole units each day lies after the start of its year or month."""
+    return np.asarray(days.astype(f"M8[{unit}]") - days.astype(f"M8[{within}]")).view(np.int64)
+
+
+def _remainder(counts: Array, period: int) -> Array:
+    """`counts % period`, which NumPy computes several times as slowly."""
+    return np.asarray(counts - counts // period * period)
 
 
 TIME_PARTS: dict[str, Callable[[Array], Array]] = {
-    "year": lambda times: times.astype("M8[Y]").view(np.int64) + 1970,
-    "month": lambda times: _count(times, "M", "Y") + 1,
-    "day": lambda times: _count(times, "D", "M") + 1,
-    "hour": lambda times: _count(times, "h", "D"),
-    "minute": lambda times: _count(times, "m", "h"),
+    "year": _of_calendar(lambda days: days.astype("M8[Y]").view(np.int64) + 1970),
+    "month": _of_calendar(lambda days: _count(days, "M", "Y") + 1),
+    "day": _of_calendar(lambda days: _count(days, "D", "M") + 1),
+    "hour": lambda times: _remainder(_counts(times, "h"), 24),
+    "minute": lambda times: _remainder(_counts(times, "m"), 60),
     # From Monday, and 1970 began on a Thursday.
-    "dayofweek": lambda times: (times.astype("M8[D]").view(np.int64) + 3) % 7,
-    "dayofyear": lambda times: _count(times, "D", "Y") + 1,
-    "date": lambda times: times.astype("M8[D]").astype("M8[s]"),
+    "dayofweek": lambda times: _remainder(_counts(times, "D") + 3, 7),
+    "dayofyear": _of_calendar(lambda days: _count(days, "D", "Y") + 1),
+    "date": lambda times: (_counts(times, "D") * _DAY).view("M8[s]"),
 }
-"""Each part of local times, as pandas counts it."""
+"""Each part of local times, as pandas counts it. What it gives for NaT means nothing."""
