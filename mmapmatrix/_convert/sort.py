@@ -156,7 +156,7 @@ class Sorter(Rearranger):
         return SortedRun(range(start, len(file)), step, Rows.joined(marks))
 
 
-def _key(column: Column, by_name: Mapping[str, int], metadata: Metadata) -> int | str:
+def _key(column: Column, by_name: dict[str, int], metadata: Metadata) -> int | str:
     """A column's position, or else the name of a side column."""
     if column not in by_name and side_named(column, metadata.sides, metadata.index_name) is not None:
         return str(column)
