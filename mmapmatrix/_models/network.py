@@ -30,6 +30,7 @@ from mmapmatrix._models.examples import (
     outline_of,
     readers_of,
     report_skipped,
+    require_few_categories,
 )
 from mmapmatrix._models.moments import Measures, measure_examples
 from mmapmatrix._models.validation import cutting_by_time, hold_out, refuse_overlap, refuse_shared_memory
@@ -142,6 +143,7 @@ class MLPRegressor(Regressor):
         matrix = opened(matrix)
         examples = Examples.to_fit(matrix, y, target, features, exclude, sample_weight)
         view, spec = examples.view, examples.spec
+        require_few_categories(spec)
         sizes = self._layer_sizes(spec)
         weights = sum(inputs * outputs for inputs, outputs in itertools.pairwise(sizes))
         remedy = "choose fewer features, or smaller hidden_layer_sizes"

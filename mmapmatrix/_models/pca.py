@@ -16,6 +16,7 @@ from mmapmatrix._io.paths import PathName
 from mmapmatrix._load.features import Spec
 from mmapmatrix._models import pca_solvers as solvers
 from mmapmatrix._models.algebra import norms
+from mmapmatrix._models.coded_statistics import summarize_coded
 from mmapmatrix._models.estimator import Model
 from mmapmatrix._models.examples import (
     CANNOT_SQUARE,
@@ -299,7 +300,10 @@ class _Job:
     def _by_statistics(self) -> _Decomposition:
         examples, folding = self.examples, folding_for(None, self.examples.view)
         self._require_room(statistics_bytes(examples, folding))
-        factor = summarize(examples, folding, self.progress).whole(folding)
+        if examples.spec.one_hots:
+            factor = summarize_coded(examples, folding, None, self.progress).whole(folding).widened()
+        else:
+            factor = summarize(examples, folding, self.progress).whole(folding)
         rows = factor.system(True)
         scales = self._scales(norms(rows) / np.sqrt(factor.weight), factor.means)
         total = _sum_of_squares(rows := rows / scales)

@@ -156,5 +156,6 @@ def _measured(view: View, measure: Callable[[View, Reader], PairMoments], **opti
     with suppress(OverflowError):
         if (moments := by(View.read)).is_in_range:
             return MeasuredPairs(moments)
-    exponents = np.frexp(reduce(view, largest, np.maximum, "measuring"))[1]
+    sizes: Array = reduce(view, largest, lambda earlier, later: np.maximum(earlier, later), "measuring")
+    exponents = np.frexp(sizes)[1]
     return MeasuredPairs(by(lambda run: np.ldexp(run.read(), -exponents)), exponents)
