@@ -5,6 +5,7 @@ import math
 import shutil
 import sys
 from dataclasses import replace
+from typing import Any
 
 import mmapmatrix as mm
 from mmapmatrix._base import at_least, require_memory
@@ -13,8 +14,10 @@ from mmapmatrix._cli.terminal import show
 from mmapmatrix._inspect.preview import Preview, shown_width
 from mmapmatrix._inspect.rendering import cells_text
 from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._store.opening import is_text, local_files
 
 _BYTES_A_CELL = 200  # as Python strings
+_ROWS_OF_TEXT = 10_000  # enough to tell what the columns hold, where opening all would read the whole file
 
 
 def add_flags(flags: Flags) -> None:
@@ -27,7 +30,9 @@ def count(text: str) -> int:
 
 
 def run(given: argparse.Namespace) -> None:
-    view = view_of(mm.open(given.sources, key=given.key))
+    is_table = all(map(is_text, local_files(given.sources)))
+    options: dict[str, Any] = {"nrows": max(given.rows, _ROWS_OF_TEXT)} if is_table else {}
+    view = view_of(mm.open(given.sources, key=given.key, **options))
     rows = min(given.rows, len(view))
     size = rows * shown_width(view) * _BYTES_A_CELL
     require_memory(size, f"a table of {rows:,} rows", "ask for fewer, or convert the matrix to .csv")

@@ -64,6 +64,14 @@ def test_head_is_exact(cli, path):
     ]
 
 
+def test_head_reads_only_the_start_of_a_table_of_text(cli, tmp_path):
+    (path := tmp_path / "x.csv").write_text("x,y\n" + "1,2.5\n" * 300_000 + "1,2,3,4\n1,2\n")
+    assert cli("info", path)[0] == 1
+    status, out, _ = cli("head", path, "-n", 2)
+    assert (status, out.split()) == (0, ["x", "y", "0", "1", "2.5", "1", "1", "2.5"])
+    assert len(cli("head", path, "-n", 10_001)[1].splitlines()) == 10_002
+
+
 def test_a_pipe_gets_every_column(cli, tmp_path):
     write_matrix(tmp_path / "wide.npy", np.arange(500)[np.newaxis])
     assert cli("head", tmp_path / "wide.npy")[1].splitlines()[1].split() == ["0", *map(str, range(500))]

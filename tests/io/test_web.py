@@ -1,6 +1,7 @@
 """URLs of a web server on loopback: their secrets, their spelling, a busy server, and chains."""
 
 import contextlib
+import gc
 import gzip
 import http.server
 import io
@@ -9,6 +10,7 @@ import tarfile
 import threading
 import time
 import traceback
+import weakref
 import zipfile
 from pathlib import Path
 
@@ -17,6 +19,7 @@ import pandas as pd
 import pytest
 
 import mmapmatrix as mm
+from mmapmatrix._io.in_order import InOrder
 from mmapmatrix._io.names import source_name
 
 TABLE = b"x,y\n1,2\n3,4\n"
@@ -269,6 +272,18 @@ def test_a_server_that_ignores_ranges_is_streamed(name, served, server, monkeypa
     assert np.array_equal(mm.convert(f"http://{server.host}/{name}", "out.npy"), served)
     assert 1 <= server.whole_requests <= (1 if name in ("x.parquet", "x.npy") else 3)
     assert max(whole_bodies) < 100_000
+
+
+@pytest.mark.parametrize("name", ["x.zip", "x.parquet"])
+def test_a_temporary_copy_goes_with_its_conversion(name, served, server, monkeypatch):
+    server.has_ranges, copies, copied = False, [], InOrder._copied
+    monkeypatch.setattr(InOrder, "_copied", lambda self: copies.append(weakref.ref(copy := copied(self))) or copy)
+    gc.disable()
+    try:
+        mm.convert(f"http://{server.host}/{name}", "out.npy")
+        assert [copy() is None for copy in copies] == [True]
+    finally:
+        gc.enable()
 
 
 def test_a_stream_that_breaks_goes_on_where_it_was(served, server):
