@@ -28,7 +28,17 @@ def public_names():
 
 
 PUBLIC = public_names()
-MADE_BY_US = ("Matrix", "Index", "Folds", "Profile", "Finding", "MatrixError", "FormatError", "MatrixWarning")
+MADE_BY_US = (
+    "Matrix",
+    "Index",
+    "GroupBy",
+    "Folds",
+    "Profile",
+    "Finding",
+    "MatrixError",
+    "FormatError",
+    "MatrixWarning",
+)
 
 
 def run_example(thing):

@@ -1,5 +1,6 @@
 """`Matrix.value_counts`: one scan, in memory for the distinct values alone."""
 
+import operator
 from contextlib import closing
 from typing import Any
 
@@ -58,6 +59,6 @@ def _counted_codes(view: View, name: str) -> tuple[HeldColumn, Array]:
     def measure(run: View) -> Indices:
         return add(np.zeros(count + 1, np.int64), run)
 
-    counts = reduce(view, measure, np.add, "counting", add=add, edges=key_edges(view, [name]))
+    counts = reduce(view, measure, operator.iadd, "counting", add=add, edges=key_edges(view, [name]))
     kept = np.arange(count + (counts[count] > 0))
     return NumberColumn.with_gaps(kept, kept == count), counts[: len(kept)]

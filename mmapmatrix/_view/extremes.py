@@ -49,8 +49,8 @@ class _Search:
 
     def positions(self, view: View) -> Indices:
         parts, size = list[Candidates](), 0
-        options = {"edges": key_edges(view, [self._name]), "doing": "ranking", "progress": shown_if_long(view)}
-        with closing(scan(view, self._candidates, **options)) as runs:
+        edges = key_edges(view, [self._name])
+        with closing(scan(view, self._candidates, edges=edges, doing="ranking", progress=shown_if_long(view))) as runs:
             for part in runs:
                 parts.append(part)
                 size += len(part[0])

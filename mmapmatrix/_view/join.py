@@ -30,7 +30,8 @@ def joined(left: View, other: Any, on: Any, how: str) -> View:
     their_sides = [name for name in right.side_positions if name is not None]
     if shared := [name for name in (*right.names, *their_sides) if name in left.by_name or name in left.side_positions]:
         raise ValueError(
-            f"both sides have {listed(shared)}; rename it, or leave it out of one with select(exclude=...) or drop"
+            f"both sides have {listed(shared)}; rename it, as with pandas' add_suffix, or leave it out of one with "
+            "select(exclude=...) or drop"
         )
     matches = _matches(left, right, names, theirs, how)
     dtype = np.result_type(left.dtype, right.dtype)
@@ -91,7 +92,8 @@ def _in_memory(other: Any, left: View, names: list[str | None]) -> tuple[View, l
     """A table in memory as a view, and the levels of its index. Without one, those are its columns of these `names`."""
     table, is_by_label = _as_frame(other), names == [None]
     ours = [left.store.metadata.index_name if name is None else name for name in names]
-    if is_counter(table.index) and all(name is not None and name in table.columns for name in ours):
+    has_no_labels = is_counter(table.index) or (not is_by_label and table.index.names == [None])
+    if has_no_labels and all(name is not None and name in table.columns for name in ours):
         table = table.dropna(subset=ours).set_index(ours)
     elif table.index.nlevels > 1 and (is_missing := np.min(table.index.codes, axis=0) < 0).any():
         table = table[~is_missing]
@@ -110,19 +112,12 @@ def _as_frame(other: Any) -> Any:
         raise TypeError(f"{kinds}, not a path; give mmapmatrix.open(path)")
     if hasattr(other, "iloc"):
         return as_pandas(other)
-    if (
-        hasattr(other, "execute")
-        and hasattr(other, "fetch_record_batch")
-        and not hasattr(type(other), "__arrow_c_stream__")
-    ):
-        other = other.arrow()  # DuckDB's `execute` gives the connection
+    if type(other).__name__ == "DuckDBPyConnection":  # which is what its `execute` gives
+        return other.df()
     if hasattr(type(other), "__arrow_c_stream__") and len(getattr(other, "shape", (0, 0))) == 2:
         return _from_arrow(other)
     if not is_frame(other):
-        raise TypeError(
-            f"{kinds}, not {type(other).__name__}; "
-            "for values in row order, give pandas.Series(values, m.index[:], name=...)"
-        )
+        raise TypeError(f"{kinds}, not {type(other).__name__}; for values in row order, use m.assign(name=values)")
     return as_pandas(other)
 
 

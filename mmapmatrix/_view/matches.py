@@ -118,7 +118,7 @@ def _cast_exactly(values: Array, dtype: DType) -> tuple[Array, Mask]:
     """Numbers or times in another dtype, and which of them it holds. A float32 is taken as it was written."""
     if values.dtype == dtype:
         return values, np.ones(len(values), bool)
-    if (values.dtype, dtype) == (np.float32, np.float64):
+    if values.dtype == np.float32 and dtype == np.float64:
         kernels.widen_as_written(wide := values.astype(np.float64))
         return wide, np.ones(len(values), bool)
     if dtype.kind in "Mm":
@@ -231,6 +231,9 @@ def _unmatched(count: int, rows: int, first: View, keys: Sequence[Key]) -> str:
     shown = ", ".join([*map(_spelled, values[:_SHOWN]), *[no_key] * (not is_there.all())])
     causes = (_likely_cause(columns[at].dtype, [it[at] for it in values], key.theirs) for at, key in enumerate(keys))
     cause = next(filter(None, causes), "")
+    name = keys[0].theirs.name
+    if keys[0].name is None and name is not None and (name in first.by_name or name in first.side_positions):
+        cause = f"; these are our row labels, so to match our column {quoted(name)} pass on={name!r}"
     return f"{count:,} of {counted(rows, 'row')} found no match on the other side, such as {shown}{cause}"
 
 

@@ -256,7 +256,7 @@ class GroupParts(Partition):
         return self._parts_of(self.view.select(slice(start, stop)))
 
     def positions_in(self, is_chosen: Mask) -> RowMap:
-        step = max(np.diff(key_edges(self.view, self.names)), default=1)
+        step = int(np.diff(key_edges(self.view, self.names)).max(initial=1))
         words = passing_rows(self.view, lambda run: is_chosen[self._parts_of(run)], step, "splitting")
         return RowRuns.smallest(words)
 
@@ -296,7 +296,7 @@ class ListedParts(Partition):
         parts = bits[-1].astype(np.min_scalar_type((1 << len(bits)) - 1))
         for plane in bits[-2::-1]:
             parts += parts + plane
-        return parts[start % 8 :][: stop - start].astype(np.int64)
+        return np.asarray(parts[start % 8 :][: stop - start], np.int64)
 
     def positions_in(self, is_chosen: Mask) -> RowMap:
         words = self._words_of(is_chosen, len(self.planes)).copy()

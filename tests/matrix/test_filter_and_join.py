@@ -104,7 +104,7 @@ def test_integers_are_compared_exactly(tmp_path):
         (lambda m: m.join(pd.Series([1], ["cd"])), ValueError, "no name"),
         (lambda m: m.join(pd.Series([1], ["cd"], name="y"), on="z"), KeyError, "'z'"),
         (lambda m: m.join(pd.Series([1], ["cd"], name="y"), how="outer"), ValueError, "how is"),
-        (lambda m: m.join(np.ones(3)), TypeError, "pandas.Series"),
+        (lambda m: m.join(np.ones(3)), TypeError, "m.assign"),
     ],
 )
 def test_bad_arguments_fail_before_any_row_is_read(homes, monkeypatch, call, error, message):

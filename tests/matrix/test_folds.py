@@ -140,8 +140,8 @@ def test_seeded_folds_are_a_format(meters):
         ({"groups": "site", "count": 3, "walk_forward": True}, "too few to walk forward"),
         ({"walk_forward": True, "gap": 5000}, "gap=5000"),
         ({"gap": 1}, "needs walk_forward"),
-        ({"groups": METER}, "matrix.join"),
-        ({"groups": METER.tolist()}, "matrix.join"),
+        ({"groups": METER}, "matrix.assign"),
+        ({"groups": METER.tolist()}, "matrix.assign"),
         ({"groups": "metre"}, "did you mean 'meter'"),
     ],
 )
