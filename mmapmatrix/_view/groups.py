@@ -67,7 +67,7 @@ def _not_columns(groups: Any, argument: str) -> TypeError:
 
 def key_edges(view: View, names: Sequence[str | None]) -> list[int]:
     """The first row of each run over these columns, a multiple of 8, and then the row count. None is the labels."""
-    indexes = [view.index if name is None else view.side(name) for name in names if name is None or view.is_side(name)]
+    indexes = [view.index if name is None else view.side(name) for name in names if name not in view.by_name]
     step = config().labels_at_a_time
     if len(indexes) < len(names) or view.store.array is None:
         step = min(step, run_rows(view.select(columns=slice(len(names)))))
