@@ -18,12 +18,7 @@ import numpy as np
 
 from mmapmatrix._base import Array, Floats, Indices
 from mmapmatrix._native import kernels
-from mmapmatrix._table.products import as_staged as as_staged
-from mmapmatrix._table.products import blas_threads_for as blas_threads_for
-from mmapmatrix._table.products import column_products as column_products
-from mmapmatrix._table.products import gram_of as gram_of
-from mmapmatrix._table.products import run as run
-from mmapmatrix._table.products import zero_tile as zero_tile
+from mmapmatrix._table.products import run
 
 # Rows are factored by Cholesky, which is several times as fast as QR, if their Gram matrix, scaled to a unit diagonal,
 # has no eigenvalue below this. Such a bound on every batch is one on their sum too.

@@ -79,6 +79,12 @@ class _Basis:
             return cls(layout, shift, units, marks_gaps=False)
         return cls(layout, shift, units)
 
+    @property
+    def places(self) -> Indices:
+        """Where the numbers and the targets are among all inputs and targets."""
+        numeric = self.layout.numeric
+        return np.append(numeric, self.layout.width + np.arange(len(self.shift) - len(numeric)))
+
     def tiles(self, batch: CodedRows, rows: Indices, gaps: tuple[int, ...]) -> Iterator[tuple[Floats, Array]]:
         """Some rows, as `Gram.add_tiles` takes them."""
         numbers, marks, columns = batch.numbers.shape[1], 1 + len(self.shift), 1 + len(self.shift) + len(gaps)
@@ -171,38 +177,54 @@ class CodedStatistics:
 
     def filled(self, means: Floats | None = None) -> GroupedFactor:
         """The factor with each gap filled from `means`: by default with the input's mean here, or 0 if it has none."""
-        basis, layout, found = self.basis, self.basis.layout, self._elimination
-        weights, levels, columns = found.weights, len(found.weights), len(self.gram.products)
-        dense, later = np.hsplit(np.vstack([found.level_means, found.within()])[:, 1:], [columns - 1])
-        for step in reversed(basis.steps):
-            dense = dense @ step.back + later @ step.effects[levels:]
-            dense[:levels] += step.effects[:levels]
-        places = np.append(layout.numeric, layout.width + np.arange(len(basis.shift) - len(layout.numeric)))
-        is_training, is_absent = means is None, np.zeros(len(places), bool)
+        basis, layout, weights = self.basis, self.basis.layout, self._elimination.weights
+        (dense, later), levels, is_training = self._unturned(), len(weights), means is None
         if means is None:
             offsets = self._mean_offsets(weights @ dense[:levels], weights.sum())
-            is_absent, means = np.isnan(offsets), np.zeros(layout.width + len(places) - len(layout.numeric))
-            means[places] = np.nan_to_num(basis.shift + offsets * basis.units)
-            for inputs, own in zip(layout.inputs, layout.levels, strict=True):
-                counts = self.gram.sums[own, 0][:-1]
-                means[inputs] = counts / (counts.sum() or 1)
+            means = self._means(basis.shift + offsets * basis.units)
         else:
-            offsets = (means[places] - basis.shift) / basis.units
-        dense = dense @ self._filling(offsets) * ~is_absent * basis.units
-        numbers, targets = np.hsplit(dense, [len(layout.numeric)])
-        table = np.hstack([numbers, layout.by_category(later.T, means, 1).T, targets])
-        shifts = np.nan_to_num(offsets) * basis.units
-        shifts = np.insert(shifts, len(layout.numeric), means[layout.others[len(layout.numeric) :]])
-        table[:levels] -= shifts
-        factor = GroupedFactor(self.rows, layout, means, weights, table[:levels], table[levels:])
+            offsets = (means[basis.places] - basis.shift) / basis.units
+        filling = self._filling(offsets) * ~np.isnan(offsets)
+        dense = dense @ filling
+        dense[:levels] -= np.nan_to_num(offsets)
         if is_training:
-            spreads = factor.lengths(True)[np.append(layout.others, places[len(layout.numeric) :])]
-            sizes = np.abs(shifts) * np.sqrt(factor.weight)
+            # A column may be constant in these rows alone, and its rounding errors must not pass for values.
+            root = np.sqrt(weights.sum())
+            spreads = np.hypot(norms(dense[levels:]), norms(dense[:levels] * np.sqrt(weights)[:, np.newaxis]))
+            noise = _CONSTANT * root * np.abs(np.nan_to_num(offsets))
             if basis.steps:
-                stored = basis.steps[0].lengths[: len(places)] * basis.units
-                sizes += np.insert(stored, len(layout.numeric), np.zeros(len(shifts) - len(stored))) / 100
-            table[:, spreads <= _CONSTANT * sizes] = 0
-        return factor
+                noise += _CONSTANT / 100 * basis.steps[0].lengths[: len(offsets)]
+            dense[:, spreads <= noise] = 0
+            means[basis.places] *= np.abs(means[basis.places]) / basis.units * root > noise
+
+        numbers, targets = np.hsplit(dense * basis.units, [len(layout.numeric)])
+        categories, shares = layout.by_category(later.T, means, 1).T, means[layout.others[len(layout.numeric) :]]
+        categories[:levels] -= shares
+        categories[:, is_training & (shares == 1)] = 0
+        table = np.hstack([numbers, categories, targets])
+        return GroupedFactor(self.rows, layout, means, weights, table[:levels], table[levels:])
+
+    def _unturned(self) -> tuple[Floats, Floats]:
+        """A row of means for each level of the largest feature, and then the rows of the factor within those levels.
+
+        One array has the dense columns but the ones, as they were before any step, and one has the later levels.
+        """
+        found, levels = self._elimination, len(self._elimination.weights)
+        _, dense, later = np.hsplit(np.vstack([found.level_means, found.within()]), [1, len(self.gram.products)])
+        for step in reversed(self.basis.steps):
+            dense = dense @ step.back + later @ step.effects[levels:]
+            dense[:levels] += step.effects[:levels]
+        return dense, later
+
+    def _means(self, of_dense: Floats) -> Floats:
+        """The means of all inputs and targets, given those of the numbers and targets."""
+        layout = self.basis.layout
+        means = np.empty(layout.width + len(of_dense) - len(layout.numeric))
+        means[self.basis.places] = np.nan_to_num(of_dense)
+        for inputs, levels in zip(layout.inputs, layout.levels, strict=True):
+            counts = self.gram.sums[levels, 0][:-1]
+            means[inputs] = counts / (counts.sum() or 1)
+        return means
 
     def _mean_offsets(self, sums: Floats, weight: float) -> Floats:
         """How far each mean is from the shift, given the sums of the dense columns. NaN for a column with no value."""

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, Indices, Mask, cached_property, counted, listed, require_memory
+from mmapmatrix._base import Array, Floats, Indices, Mask, cached_property, counted, quoted, require_memory
 from mmapmatrix._base.threads import stop_if_abandoned
 from mmapmatrix._load.features import Spec
 from mmapmatrix._models.algebra import has_eigenvalues_above
@@ -104,8 +104,9 @@ def require_room_for_gram(spec: Spec, copies: int = 1, kept: int = 0) -> None:
     layout = Layout.of(spec)
     what, remedy = f"an exact fit of {counted(spec.width, 'input')}", "choose fewer with features (--features)"
     if len(layout.features) > 1:
-        sizes = {spec.features[at]: len(spec.categories[spec.features[at]]) for at in layout.features}
-        what = f"an exact fit of {listed([f'{name} ({size:,} categories)' for name, size in sizes.items()])}"
+        names = [spec.features[at] for at in layout.features[:2]]
+        sizes = [f"{quoted(name)} with {len(spec.categories[name]):,} categories" for name in names]
+        what = f"an exact fit of {' and '.join(sizes)}" + " and others" * (len(layout.features) > 2)
         remedy = (
             "only one feature may have very many categories, so leave out the others with exclude (--exclude), "
             "merge their rare categories, or use MLPRegressor (--model mlp) or boosting"

@@ -15,6 +15,7 @@ from mmapmatrix._models.design import CodedEncoder, CodedRows, Design
 from mmapmatrix._models.estimator import Regressor
 from mmapmatrix._models.examples import Examples, is_array, is_stored, outline_of, view_of_frame
 from mmapmatrix._models.matching import in_order_of
+from mmapmatrix._store.rows import has_names, is_scalar
 from mmapmatrix._view.weights import GIVEN_WEIGHTS
 
 if TYPE_CHECKING:
@@ -191,7 +192,7 @@ def _groups_of(table: Any, groups: Any, rows: int) -> SortedGroups:
     from mmapmatrix._base import require
     from mmapmatrix._view.sorted_groups import SortedGroups
 
-    if hasattr(groups, "__array__") or (isinstance(groups, list) and len(groups) == rows):
+    if not is_scalar(groups) and (np.size(groups) == rows or (hasattr(groups, "__array__") and not has_names(groups))):
         values = in_order_of(table, groups, "groups")
         if np.shape(values) != (rows,):
             raise ValueError(
@@ -204,5 +205,5 @@ def _groups_of(table: Any, groups: Any, rows: int) -> SortedGroups:
         raise ValueError("an array has the features alone, so give groups as a value for each row")
     if is_stored(table):
         return SortedGroups.of(view_of(table), groups, "groups")
-    names = [str(name) for name in (groups if isinstance(groups, list | tuple) else [groups])]
+    names = [str(name) for name in ([groups] if is_scalar(groups) else groups)]
     return SortedGroups.of(view_of_frame(table, names, kept=names, has_labels=True), names, "groups")

@@ -31,11 +31,8 @@ from mmapmatrix._load.encoder import EncodedRows, refuse_infinity
 from mmapmatrix._load.features import Spec
 from mmapmatrix._models.algebra import (
     Factor,
-    as_staged,
-    column_products,
     r_factor_by_cholesky,
     r_factor_by_qr,
-    zero_tile,
 )
 from mmapmatrix._models.design import TILE_CELLS
 from mmapmatrix._models.examples import CANNOT_SUBTRACT, Examples
@@ -43,6 +40,7 @@ from mmapmatrix._models.folds import require_rows
 from mmapmatrix._models.moments import measure_examples
 from mmapmatrix._native import kernels
 from mmapmatrix._table.moments import Moments
+from mmapmatrix._table.products import as_staged, column_products, zero_tile
 from mmapmatrix._view.reduce import Run, reduce
 from mmapmatrix._view.splits import Folding
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from sklearn.preprocessing import StandardScaler
 
 from tests.matrices import write_matrix
@@ -87,3 +88,55 @@ class Problem:
                 misses = self.fitted(make_peer(alpha), train.row_numbers(), standardize)[1] - self.targets
                 errors[at, fold] = np.average(np.square(misses[valid]).mean(axis=1), weights=weights)
         return errors
+
+
+@dataclass
+class Panel:
+    """Rows of three categorical features and two numbers, whose noise varies and is shared within each day."""
+
+    frame: pd.DataFrame
+    arguments: dict
+
+    @classmethod
+    def of(cls, seed, rows=400):
+        """The two low bits of the seed choose weights and gaps."""
+        random, day = np.random.default_rng(seed), np.arange(rows) // 10
+        x, shop = random.normal(3, 2, (2, rows)), random.integers(0, 20, rows)
+        shop[7] = 20  # some fold validates on a category that it never trained on
+        codes = {"size": random.integers(0, 3, rows), "shop": shop, "hour": random.integers(0, 5, rows)}
+        y = x[0] + sum(random.normal(size=21)[each] for each in codes.values()) + x[1] * random.normal(size=rows)
+        frame = pd.DataFrame({"a": x[0], **{name: pd.Categorical(each) for name, each in codes.items()}, "b": x[1]})
+        frame = frame.mask(random.random(frame.shape) < 0.1 * (seed >> 1 & 1))
+        weights = random.uniform(0.1, 3, rows) * (np.arange(rows) % 9 != 4) if seed & 1 else 1.0
+        arguments = {"target": "y", "features": list(frame), "sample_weight": "w" if seed & 1 else None}
+        return cls(frame.assign(y=y + random.normal(size=rows)[day], w=weights, day=day), arguments)
+
+    @property
+    def folds(self):
+        rows = np.arange(len(self.frame))
+        return [(rows[rows % 3 != fold], rows[rows % 3 == fold]) for fold in range(3)]
+
+    def inputs(self, train=slice(None)):
+        """Those of every row, widened, and filled from the training rows alone."""
+        training, columns = self.frame.iloc[train].query("w > 0"), []
+        for name in self.arguments["features"]:
+            column = self.frame[name]
+            if column.dtype == "category":
+                column = pd.get_dummies(column, dtype=float).where(column.isin(training[name].dropna()), axis=0)
+            columns.append(column)
+        inputs = np.ma.masked_invalid(np.column_stack(columns))
+        return inputs.filled(np.ma.average(inputs[training.index], axis=0, weights=training["w"]))
+
+    def fitted(self, peer, train=slice(None), is_for_mean=False):
+        weights = self.frame["w"].to_numpy()[train]
+        weights = weights / weights.sum() if is_for_mean else weights
+        return peer.fit(self.inputs(train)[train], self.frame["y"].to_numpy()[train], sample_weight=weights)
+
+    def errors(self, make_peer, alphas, is_for_mean=False):
+        """Alphas × folds."""
+
+        def error(alpha, train, valid):
+            misses = self.fitted(make_peer(alpha), train, is_for_mean).predict(self.inputs(train)) - self.frame["y"]
+            return np.average(np.square(misses[valid]), weights=self.frame["w"][valid])
+
+        return [[error(alpha, *fold) for fold in self.folds] for alpha in alphas]

@@ -138,19 +138,24 @@ def test_bad_columns(make, houses, arguments, error, message):
 
 
 @pytest.mark.parametrize(
-    ("cell", "categories", "message"),
+    ("cell", "message"),
     [
-        ((slice(None), 1, np.nan), None, "'1' is missing in all"),
-        ((slice(50, 90), 0, np.inf), None, "infinite value in '0'"),
-        ((slice(50, 90), 1, -np.inf), None, "infinite value in '1'"),
-        ((0, 0, 0), {"0": tuple(map(str, range(1001)))}, "1,001 categories.*features"),
+        ((slice(None), 1, np.nan), "'1' is missing in all"),
+        ((slice(50, 90), 0, np.inf), "infinite value in '0'"),
+        ((slice(50, 90), 1, -np.inf), "infinite value in '1'"),
     ],
 )
-def test_data_that_cannot_be_fitted(make, tmp_path, cell, categories, message):
+def test_data_that_cannot_be_fitted(make, tmp_path, cell, message):
     values = np.arange(200.0).reshape(100, 2)
     values[cell[:2]] = cell[2]
     with pytest.raises(ValueError, match=message):
-        make().fit(write_matrix(tmp_path / "bad.npy", values, categories=categories), target=1)
+        make().fit(write_matrix(tmp_path / "bad.npy", values), target=1)
+
+
+def test_a_network_refuses_too_many_categories(tmp_path):
+    matrix = write_matrix(tmp_path / "bad.npy", np.zeros((100, 2)), categories={"0": tuple(map(str, range(1001)))})
+    with pytest.raises(ValueError, match="1,001 categories.*features"):
+        small_mlp().fit(matrix, target=1)
 
 
 def test_no_rows_and_no_fit(make, houses, tmp_path):
