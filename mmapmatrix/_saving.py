@@ -99,7 +99,7 @@ STATES = {
     "Model": "spec means",
     "GeneralizedLinearModel": "null",
     "PCA": "total",
-    "Regressor": "scales standard_errors freedom has_intercept",
+    "Regressor": "scales standard_errors freedom has_intercept weight_column",
 }
 # fmt: on
 

@@ -23,15 +23,18 @@ from mmapmatrix._matrix.matrix import matrix_of
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._models.estimator import Evaluation, Regressor, refuse_own_file
 from mmapmatrix._models.examples import Examples
+from mmapmatrix._models.glm import FAMILIES, Fitness, GeneralizedLinearModel
 from mmapmatrix._models.linear import DEFAULT_FOLDS, LinearModel
 from mmapmatrix._models.validation import cutting_by_time, hold_out, refuse_overlap, refuse_shared_groups
 from mmapmatrix._view.groups import group_columns
 from mmapmatrix._view.time_order import time_index
-from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
+from mmapmatrix.regress import ElasticNetRegressor, GLMRegressor, LinearRegressor, LogisticRegression
 
 __all__ = ["add_flags", "run"]
 
 _HOLDOUT = 0.1
+_GENERALIZED = (*FAMILIES, "logistic")
+_PENALIZED = ("elastic-net", *_GENERALIZED)
 _WITHOUT_TIMES = "name the column to cut by with --groups, or pass --no-walk-forward to hold out random rows"
 
 
@@ -50,7 +53,7 @@ def run(given: argparse.Namespace) -> None:
 
     given.groups = given.groups and group_columns(view_of(matrix), columns_of(given.groups, matrix))
     columns = _columns_to_fit(given, matrix)
-    examples = Examples.to_fit(matrix, None, **columns)
+    examples = Examples.to_fit(matrix, None, **columns, takes_classes=given.model == "logistic")
     weight = examples.spec.sample_weight if valid is None or examples.spec.sample_weight in valid.columns else None
     if valid is not None:  # so is a validation file that lacks a column
         scored = Examples.to_score(examples.spec, given.model, valid, None, weight).encoder().view
@@ -64,16 +67,19 @@ def run(given: argparse.Namespace) -> None:
     regressor = _fit_mlp(given, train, columns) if given.model == "mlp" else _fit_linear(given, train, columns)
     if is_first_rank:
         regressor.save(out, overwrite=given.overwrite)
-        evaluation = regressor._evaluate(held_out, progress=given.progress, sample_weight=weight)
+        evaluation: Evaluation | Fitness
+        if isinstance(regressor, GeneralizedLinearModel):
+            evaluation = regressor._fitness(regressor._examples_to_score(held_out, None, weight), given.progress)
+            findings = [fitness_text(regressor, given.model, evaluation), *generalized_paragraphs(regressor)]
+        else:
+            evaluation = regressor._evaluate(held_out, progress=given.progress, sample_weight=weight)
+            findings = [errors_text(regressor._spec.targets, given.model, evaluation)]
+            findings += linear_paragraphs(regressor) if isinstance(regressor, LinearModel) else []
         trained = counted(regressor.n_samples_seen_, "row")
         tested = f"{evaluation.rows:,} held out" + " at the end" * (valid is None and given.walk_forward)
         tested += "" if weight is None else f", weighted by {quoted(weight)}"
-        paragraphs = [
-            f"{printable(out)}: {regressor!r}, fitted on {trained}, tested on {tested}",
-            errors_text(regressor._spec.targets, given.model, evaluation),
-            *(linear_paragraphs(regressor) if isinstance(regressor, LinearModel) else []),
-        ]
-        show("\n\n".join(paragraphs))
+        heading = f"{printable(out)}: {regressor!r}, fitted on {trained}, tested on {tested}"
+        show("\n\n".join([heading, *findings]))
 
 
 def _columns_to_fit(given: argparse.Namespace, matrix: mm.Matrix) -> dict[str, Any]:
@@ -91,6 +97,7 @@ def _columns_to_fit(given: argparse.Namespace, matrix: mm.Matrix) -> dict[str, A
         "features": columns_of(given.features, matrix) if given.features else None,
         "exclude": left_out or None,
         "sample_weight": weights[0] if weights else None,
+        **({} if given.exposure is None else {"exposure": given.exposure}),
     }
 
 
@@ -102,19 +109,27 @@ def _split(matrix: mm.Matrix, share: float, given: argparse.Namespace) -> tuple[
 
 
 def _fit_linear(given: argparse.Namespace, train: mm.Matrix, columns: dict[str, Any]) -> Regressor:
-    regressor: LinearModel = LinearRegressor(given.alpha or 0.0)
+    regressor: Any = LinearRegressor(given.alpha or 0.0)
     if given.model == "elastic-net":
         # Only with these defaults does the path not depend on the units of the features and the target.
         alpha = "auto" if given.alpha is None else given.alpha
         l1_ratio = 1.0 if given.l1_ratio is None else given.l1_ratio
         regressor = ElasticNetRegressor(alpha, l1_ratio, standardize=given.standardize is not False)
+    elif given.model in _GENERALIZED:
+        settings = {"alpha": given.alpha or 0.0, "l1_ratio": given.l1_ratio or 0.0}
+        settings["standardize"] = bool(given.alpha) and given.standardize is not False
+        settings |= {} if given.power is None else {"power": given.power}
+        regressor = (
+            LogisticRegression(**settings) if given.model == "logistic" else GLMRegressor(given.model, **settings)
+        )
     folds = None
     if _has_folds(given):
         count = given.cv or DEFAULT_FOLDS
         with cutting_by_time(_WITHOUT_TIMES) if given.walk_forward and not given.groups else nullcontext():
             folds = train.folds(count, groups=given.groups, walk_forward=given.walk_forward, seed=given.seed)
     with _exiting_at_once():
-        return regressor.fit(train, cv=folds, progress=given.progress, **columns)
+        fitted: Regressor = regressor.fit(train, cv=folds, progress=given.progress, **columns)
+    return fitted
 
 
 def _fit_mlp(given: argparse.Namespace, train: mm.Matrix, columns: dict[str, Any]) -> Regressor:
@@ -162,12 +177,15 @@ def add_flags(flags: Flags) -> None:
     add("--features", action="append", metavar="NAMES", help="With commas. By default, all other columns.")
     add("--exclude", action="append", metavar="NAMES", help="Columns that are no features.")
     add("--sample-weight", metavar="NAME", help="The column that says how much each row counts.")
+    add("--exposure", metavar="NAME", help="For poisson, gamma and tweedie: what the target is in proportion to.")
     add(
         "--model",
-        choices=["linear", "elastic-net", "mlp"],
+        choices=["linear", "elastic-net", *_GENERALIZED, "mlp"],
         default="linear",
-        help="By default, linear. Unless told otherwise, the elastic net is a lasso on standardized features.",
+        help="By default, linear. Unless told otherwise, the elastic net is a lasso on standardized features. "
+        "poisson is for counts, gamma for amounts above 0, tweedie for those that may be 0, and logistic for classes.",
     )
+    add("--power", type=float, help="For tweedie: from 1 to 2. By default, 1.5.")
     add("--valid", metavar="FILE", help="Held-out rows, instead of a part of DATA.")
     add("--holdout", type=float, help=f"The part of DATA to hold out. By default, {_HOLDOUT}.")
     add(
@@ -175,18 +193,19 @@ def add_flags(flags: Flags) -> None:
         action="extend",
         type=_alphas,
         help="The strength of the penalty, or several with commas, of which the folds pick one. "
-        "The elastic net finds its own by default, or for auto.",
+        "With auto the folds find their own, as the elastic net does by default.",
     )
     add(
         "--l1-ratio",
         type=float,
         metavar="SHARE",
-        help="For the elastic net: the share of the penalty that is on absolute values. By default 1, the lasso.",
+        help="The share of the penalty that is on absolute values. "
+        "By default 1, the lasso, for the elastic net and with --alpha auto, and otherwise 0.",
     )
     add(
         "--standardize",
         action=argparse.BooleanOptionalAction,
-        help="For the elastic net: penalize as if each feature had a standard deviation of 1. By default, on.",
+        help="Penalize as if each feature had a standard deviation of 1. By default on, but not for linear or mlp.",
     )
     add("--cv", type=int, metavar="FOLDS", help="How many folds test each alpha. With several, by default 5.")
     add(
@@ -217,13 +236,25 @@ def settle_flags(given: argparse.Namespace) -> None:
     elif given.alpha is not None and "auto" in given.alpha:
         raise ValueError("--alpha takes numbers or auto, not both")
     _refuse_flags_of_other_models(given)
+    if given.model in _GENERALIZED:
+        _settle_penalty(given)
     if given.valid is not None:
         _refuse_flags_that_valid_ignores(given)
     given.holdout, given.seed = given.holdout or _HOLDOUT, given.seed or 0
 
 
+def _settle_penalty(given: argparse.Namespace) -> None:
+    """For a model that has no penalty unless it is asked for."""
+    if given.alpha is None and given.l1_ratio:
+        given.alpha = "auto"
+    if given.alpha == "auto" and given.l1_ratio is None:
+        given.l1_ratio = 1.0
+    if not given.alpha and given.standardize is not None:
+        raise ValueError("--standardize and --no-standardize change the penalty, so give --alpha too")
+
+
 def _has_folds(given: argparse.Namespace) -> bool:
-    is_automatic = given.model == "elastic-net" and given.alpha in (None, "auto")
+    is_automatic = given.alpha == "auto" or (given.model == "elastic-net" and given.alpha is None)
     return given.cv is not None or isinstance(given.alpha, list) or is_automatic
 
 
@@ -258,10 +289,15 @@ def _alphas(given: str) -> list[float] | list[str]:
 
 
 def _refuse_flags_of_other_models(given: argparse.Namespace) -> None:
-    if given.alpha == "auto" and given.model != "elastic-net":
-        raise ValueError("--alpha auto is for --model elastic-net")
-    if given.model != "elastic-net" and (given.l1_ratio is not None or given.standardize is not None):
-        raise ValueError("--l1-ratio, --standardize and --no-standardize are for --model elastic-net")
+    penalized = "--model elastic-net, poisson, gamma, tweedie and logistic"
+    if given.alpha == "auto" and given.model not in _PENALIZED:
+        raise ValueError(f"--alpha auto is for {penalized}")
+    if given.model not in _PENALIZED and (given.l1_ratio is not None or given.standardize is not None):
+        raise ValueError(f"--l1-ratio, --standardize and --no-standardize are for {penalized}")
+    if given.exposure is not None and given.model not in FAMILIES:
+        raise ValueError("--exposure is for --model poisson, gamma and tweedie")
+    if given.power is not None and given.model != "tweedie":
+        raise ValueError("--power is for --model tweedie")
     if given.l1_ratio is not None and not 0 <= given.l1_ratio <= 1:
         raise ValueError(f"--l1-ratio is from 0 to 1, not {given.l1_ratio}")
     if given.l1_ratio == 0 and given.alpha in (None, "auto"):
@@ -270,7 +306,7 @@ def _refuse_flags_of_other_models(given: argparse.Namespace) -> None:
         raise ValueError(f"--cv is at least 2, not {given.cv}")
     if given.model == "mlp":
         if given.cv is not None or isinstance(given.alpha, list):
-            raise ValueError("--cv and several alphas are for --model linear and --model elastic-net")
+            raise ValueError("--cv and several alphas are for --model linear and the others, but not for mlp")
     elif given.hidden_layer_sizes is not None or given.max_iter is not None:
         raise ValueError("--hidden-layer-sizes and --max-iter are for --model mlp")
     elif given.device is not None:
@@ -291,6 +327,27 @@ def errors_text(targets: tuple[str, ...], model: str, evaluation: Evaluation) ->
     return table_text(rows, left=2)
 
 
+def fitness_text(model: GeneralizedLinearModel, kind: str, fitness: Fitness) -> str:
+    is_logistic = isinstance(model, LogisticRegression)
+    rows = [["target", "model", *(("log loss", "accuracy") if is_logistic else ("deviance", "D²"))]]
+    for label, deviance, score in zip((kind, "the mean"), fitness.deviances, fitness.scores, strict=True):
+        rows.append([printable(model._spec.targets[0]), label, number(deviance / (1 + is_logistic), digits=5)])
+        rows[-1].append(f"{score:z.4f}")
+    return table_text(rows, left=2)
+
+
+def generalized_paragraphs(model: GeneralizedLinearModel) -> list[str]:
+    """What the folds found, if there were any, and the coefficients of each predictor."""
+    coefficients, errors = np.atleast_2d(model.coef_), model.deviance_path_
+    pairs = zip(model._output_names()[-len(coefficients) :], coefficients, strict=True)
+    paragraphs = [_coefficients_text(name, model.coef_names_, values) for name, values in pairs]
+    if not errors.size:
+        return paragraphs
+    least = errors.mean(axis=1).min()
+    figure = ("a log loss", least / 2) if isinstance(model, LogisticRegression) else ("a deviance", least)
+    return [_alpha_text(model, *figure, errors.shape[1]), *paragraphs]
+
+
 def linear_paragraphs(model: LinearModel) -> list[str]:
     """What the folds found, if there were any, and the coefficients of each target."""
     is_terminal = sys.stdout is not None and sys.stdout.isatty()
@@ -298,15 +355,17 @@ def linear_paragraphs(model: LinearModel) -> list[str]:
         return []  # scripts read the errors of a plain fit from its last lines
     pairs = zip(model._spec.targets, np.atleast_2d(model.coef_), strict=True)
     paragraphs = [_coefficients_text(target, model.coef_names_, values) for target, values in pairs]
-    return [_alpha_text(model), *paragraphs] if model.mse_path_.size else paragraphs
+    if not (errors := model.mse_path_).size:
+        return paragraphs
+    return [_alpha_text(model, "an RMSE", np.sqrt(errors.mean(axis=1).min()), errors.shape[1]), *paragraphs]
 
 
-def _alpha_text(model: LinearModel) -> str:
-    alpha, alphas, errors = model.alpha_, model.alphas_, model.mse_path_.mean(axis=1)
-    rmse, folds = number(np.sqrt(errors.min()), digits=5), counted(model.mse_path_.shape[1], "fold")
+def _alpha_text(model: LinearModel | GeneralizedLinearModel, metric: str, error: float, folds: int) -> str:
+    alpha, alphas = model.alpha_, model.alphas_
+    found = f"{metric} of {number(error, digits=5)} on {counted(folds, 'fold')}"
     if len(alphas) == 1:
-        return f"alpha {alpha:g} has an RMSE of {rmse} on {folds}"
-    text = f"alpha {alpha:g} is the best of {len(alphas):,}, with an RMSE of {rmse} on {folds}"
+        return f"alpha {alpha:g} has {found}"
+    text = f"alpha {alpha:g} is the best of {len(alphas):,}, with {found}"
     if 0 < alpha == alphas.min() and not isinstance(model.alpha, str):
         return f"{text}; it is the smallest, so a smaller one may do better"
     if alpha == alphas.max() and model.coef_.any():

@@ -20,6 +20,11 @@ def add_flags(flags: Flags) -> None:
     flags.add_data()
     flags.add_out("OUT", "A .npy, .h5, .csv or .parquet file.")
     flags.add_argument("--keep", action="append", metavar="NAMES", help="Columns to copy into OUT, with commas.")
+    flags.add_argument(
+        "--exposure",
+        metavar="NAME",
+        help="For poisson, gamma and tweedie: a column, or 1 for the rates. By default, the column of training.",
+    )
     flags.add_options("overwrite", "progress")
 
 
@@ -28,7 +33,14 @@ def run(given: argparse.Namespace) -> None:
     matrix = opened(given.sources, model._spec) if given.key is None else mm.open(given.sources, key=given.key)
     keep = columns_of(given.keep, matrix) if given.keep else None
     options = {"out": given.out, "keep": keep, "overwrite": given.overwrite, "progress": given.progress}
-    if isinstance(model, decomposition.PCA):
+    if given.exposure is not None:
+        if not isinstance(model, regress.GLMRegressor):
+            raise ValueError("--exposure is for a model that was fitted with --model poisson, gamma or tweedie")
+        options["exposure"] = 1 if given.exposure == "1" and "1" not in matrix.columns else given.exposure
+    if isinstance(model, regress.LogisticRegression):
+        model.predict_proba(matrix, **options)
+        done = f"predicted the probability of each class of {listed(model._spec.targets)}"
+    elif isinstance(model, decomposition.PCA):
         model.transform(matrix, **options)
         done = f"computed {counted(model.n_components_, 'component')}"
     else:

@@ -31,6 +31,7 @@ from mmapmatrix._models.losses import Loss, Pearson, pairs
 from mmapmatrix._models.newton import (
     Evaluation,
     Goal,
+    Guess,
     Minimum,
     NoMinimum,
     Problem,
@@ -45,11 +46,12 @@ from mmapmatrix._view.reduce import merged_in_tree
 from mmapmatrix._view.splits import Folding
 
 _IN_MEMORY = Goal(decrement=1e-16, enough=1e-9, move=1e-3)
-_BY_PASSES = Goal(decrement=1e-7, enough=1e-7, move=2e-3)
+_BY_PASSES = Goal(decrement=5e-7, enough=5e-7, move=5e-3)
 _FOR_A_FOLD = Goal(decrement=1e-9, enough=1e-7, move=0.1, ends_exactly=False)
 _FOR_A_START = Goal(decrement=1e-3, enough=1e-3, move=np.inf)
 _MOST_ALPHAS_A_STAGE, _DEEPEST_STAGE = 12, 0.4
 _MOST_ROWS_AT_ONCE = 1 << 14  # so that the arrays with a value for each row stay in a core's own cache
+_ROWS_FOR_A_MEDIAN = 256
 _SQUARES_ALIVE = 14  # of the Hessian of all the classes
 
 
@@ -117,11 +119,17 @@ def _merged(earlier: list[_Sums], later: list[_Sums]) -> list[_Sums]:
     return earlier
 
 
+def _shifted(spec: Spec, means: Floats, shift: Floats) -> Design:
+    design = Design(spec, means)
+    design.shift = shift
+    return design
+
+
 @dataclass(frozen=True)
 class _Pass:
     loss: Loss
     outcomes: Outcomes
-    is_centred: bool
+    shift: Floats
     groups: list[_Models]
 
     def over(
@@ -151,7 +159,7 @@ class _Pass:
             return merged_in_tree(results, _merged)
 
     def _designs(self, spec: Spec) -> list[Design]:
-        return [Design(spec, group.means, self.is_centred) for group in self.groups]
+        return [_shifted(spec, group.means, self.shift) for group in self.groups]
 
     def _zeros(self) -> list[_Sums]:
         return [_Sums(np.zeros((len(group.trains), 2)), np.zeros(group.coefficients.shape)) for group in self.groups]
@@ -251,8 +259,8 @@ class _Side:
         self.valid_weight = sum(each.sums[0] for (part, _), each in fit.survey.tallies.items() if self.validates[part])
         if fold is not None:
             require_rows(fold, bool(self.tallies), self.valid_weight > 0)
-        self.inputs = inputs = Inputs.of(list(self.tallies.values()), spec, fit.layout)
-        self.design: Design = Design(spec, inputs.means, fit.settings.fit_intercept)
+        self.inputs = inputs = Inputs.of(fit.survey, self.trains, spec, fit.layout)
+        self.design: Design = _shifted(spec, inputs.means, fit.shift)
         if whole is not None and not whole.inputs.has_gaps:
             self.design = whole.design
 
@@ -313,6 +321,14 @@ class _Side:
 _Key = tuple[_Side, Hashable]
 
 
+def _medians(sample: list[tuple[int, CodedRows]]) -> Floats:
+    """A middle value of each numeric feature among a few rows, or 0 where those have none."""
+    step = max(sum(len(rows) for _, rows in sample) // _ROWS_FOR_A_MEDIAN, 1)
+    values = np.sort(np.concatenate([rows.numbers[::step] for _, rows in sample]).astype(np.float64), axis=0)
+    middles = values[np.count_nonzero(~np.isnan(values), axis=0) // 2, np.arange(values.shape[1])]
+    return np.nan_to_num(middles, posinf=0, neginf=0)
+
+
 class _Fit:
     def __init__(
         self,
@@ -335,6 +351,8 @@ class _Fit:
                 "choose fewer with features (--features), merge rare categories or classes, or use boosting",
             )
         self._sample = found.take_sample(max(config().fit_batch_cells // len(spec.features), spec.width, 1))
+        self.shift = _medians(self._sample) * settings.fit_intercept
+        """What the numbers are less. One wild value would move a mean so far that the others looked constant."""
         self._whole = _Side(self, None)
         self._folds = [_Side(self, fold, self._whole) for fold in range(len(folding))]
         self._latest: dict[_Side, Minimum] = {}
@@ -347,8 +365,8 @@ class _Fit:
         if not choice.alpha and (error := whole.pure_categories()):
             raise error
         problem = whole.problem(choice.alpha)
-        start, guess = self._starts({whole: problem})[whole]
-        solver = minimize(problem, start, _BY_PASSES if self._stream else _IN_MEMORY, guess)
+        guess = self._guesses({whole: problem}).get(whole)
+        solver = minimize(problem, whole.null.ravel(), _BY_PASSES if self._stream else _IN_MEMORY, guess)
         (found,) = solve_together({(whole, choice.alpha): solver}, self._evaluate).values()
         if isinstance(found, NoMinimum):
             raise self._failure(found, choice.alpha)
@@ -385,13 +403,14 @@ class _Fit:
 
     def _stage_errors(self, stage: list[float]) -> list[list[float]]:
         sides = [side for side in self._folds if stage[0] or not side.pure_categories()]
-        starts = {} if self._latest else self._starts({side: side.problem(stage[0]) for side in sides})
+        guesses = {} if self._latest else self._guesses({side: side.problem(stage[0]) for side in sides})
         solvers = {}
         for side, (at, alpha) in itertools.product(sides, enumerate(stage)):
-            problem = side.problem(alpha)
-            start, guess = starts.get(side) or self._start_from(self._latest[side], side, problem, alpha)
-            # The middle of a stage gets the true Hessian, and lends it to the others.
-            guess = None if side not in starts and at == len(stage) // 2 else guess
+            problem, start, guess = side.problem(alpha), side.null.ravel(), guesses.get(side)
+            if alpha and (near := self._latest.get(side)):  # without a penalty, other coefficients are free
+                start, guess = near.coefficients, guess_from(near, problem)
+                if at == len(stage) // 2:  # the middle of a stage gets the true Hessian, and lends it to the others
+                    guess = replace(guess, hessian=None)
             goal = _FOR_A_FOLD if alpha else _BY_PASSES if self._stream else _IN_MEMORY
             solvers[side, at] = minimize(problem, start, goal, guess)
         errors = np.full((len(stage), len(self._folds)), np.inf)  # a fold that is separated has no model
@@ -403,29 +422,23 @@ class _Fit:
                 raise self._failure(found, stage[at])
         return list(errors.tolist())
 
-    def _start_from(self, near: Minimum, side: _Side, problem: Problem, alpha: float) -> tuple[Floats, Any]:
-        # Without a penalty other coefficients are free, and a start that is too far off could pass for separation.
-        return (guess_from(near, problem), near.hessian) if alpha else (side.null.ravel(), None)
-
-    def _starts(self, problems: Mapping[_Side, Problem]) -> dict[_Side, tuple[Floats, Any]]:
-        """For each side, coefficients to start from and a guess of their Hessian.
-
-        They are those of the sample, under a ridge with the weight of one row, so that the sample has a minimum.
-        """
-        starts: dict[_Side, tuple[Floats, Any]] = {side: (side.null.ravel(), None) for side in problems}
+    def _guesses(self, problems: Mapping[_Side, Problem]) -> dict[_Side, Guess]:
+        """Each side's minimum on the sample, under a ridge with the weight of one row so that there is a minimum."""
         if self._stream is None:
-            return starts
+            return {}
         rows, solvers, ridges = sum(len(batch) for _, batch in self._sample), {}, {}
         for side, problem in problems.items():
             spreads = np.where(self.spec.is_numeric, side.inputs.deviations, 1)
             ridges[side] = side.for_each(side.scale * np.square(spreads) / rows)
             solvers[side, None] = minimize(
-                replace(problem, l2=problem.l2 + ridges[side]), starts[side][0], _FOR_A_START
+                replace(problem, l2=problem.l2 + ridges[side]), side.null.ravel(), _FOR_A_START
             )
-        for (side, _), found in solve_together(solvers, functools.partial(self._evaluate, on_sample=True)).items():
-            if isinstance(found, Minimum):
-                starts[side] = found.coefficients, _Damped(found.hessian, ridges[side])
-        return starts
+        results = solve_together(solvers, functools.partial(self._evaluate, on_sample=True))
+        return {
+            side: Guess(found.coefficients, _Damped(found.hessian, ridges[side]), found.first_objective)
+            for (side, _), found in results.items()
+            if isinstance(found, Minimum)
+        }
 
     def _evaluate(
         self, requests: Mapping[Any, Request], on_sample: bool = False, loss: Loss | None = None
@@ -444,7 +457,7 @@ class _Fit:
             )
             for design, keys in by_design.items()
         ]
-        work = _Pass(loss or self.outcomes.loss, self.outcomes, self.settings.fit_intercept, groups)
+        work = _Pass(loss or self.outcomes.loss, self.outcomes, self.shift, groups)
         totals = work.over_batches(self.spec, self._sample) if on_sample or not self._stream else self._stream(work)
         found, fresh, size = {}, {}, work.loss.size
         for keys, sums in zip(by_design.values(), totals, strict=True):

@@ -34,15 +34,12 @@ _MOST_SAMPLE_ROWS = 1 << 16
 class Tally:
     """The measures of some rows that have some weight."""
 
-    moments: WeightedMoments
-    """Those of the numeric features."""
     levels: Floats
     """The weight of each level."""
     sums: Floats
     """What `Outcomes.sums` gives."""
 
     def merge(self, other: Tally) -> Tally:
-        self.moments = self.moments.merge(other.moments)
         self.levels += other.levels
         self.sums += other.sums
         return self
@@ -54,6 +51,8 @@ class Survey:
     """How many rows have a target."""
     tallies: dict[tuple[int, float], Tally] = field(default_factory=dict)
     """The tally of each part and stratum that has some weight."""
+    moments: dict[int, WeightedMoments] = field(default_factory=dict)
+    """Those of the numeric features, for each part."""
     sample: dict[int, list[CodedRows]] = field(default_factory=dict)
     """Pieces of the sample, for each part."""
 
@@ -61,6 +60,8 @@ class Survey:
         self.rows += later.rows
         for key, tally in later.tallies.items():
             self.tallies[key] = self.tallies[key].merge(tally) if key in self.tallies else tally
+        for part, moments in later.moments.items():
+            self.moments[part] = self.moments[part].merge(moments) if part in self.moments else moments
         for part, pieces in later.sample.items():
             self.sample.setdefault(part, []).extend(pieces)
         return self
@@ -99,26 +100,44 @@ def survey(
 ) -> Survey:
     """The survey of all the rows, or of one `share` of them for a cluster's task."""
     encoder, rate, first = _Checking(examples, outcomes), sample_share(examples), share.start if share else 0
-    level_count = encoder.layout.level_count
+    level_count, known = encoder.layout.level_count, None if share else _known_moments(encoder, folding)
 
     def add(total: Survey, batch: CodedRows, start: int) -> None:
         total.rows += int(np.count_nonzero(batch.has_target))
         for part, own in parts_of(batch, folding, first + start):
-            groups = list(_by_value(own, outcomes.strata(batch.targets)[own], outcomes))
-            for stratum, positions in groups:
-                rows = batch.only(positions)
-                weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-                levels = np.bincount(rows.levels.ravel(), np.repeat(weights, rows.levels.shape[1]), level_count)
-                moments = WeightedMoments.of(rows.numbers, rows.weights, len(rows))
-                tally = Tally(moments, levels.astype(np.float64), outcomes.sums(rows.targets, weights))
-                count = min(math.ceil(rate * max(len(rows), len(own) / (2 * len(groups)))), len(rows))
-                picked = np.arange(count) * len(rows) // count
-                sampled = replace(rows.only(picked), weights=weights[picked] * (weights.sum() / weights[picked].sum()))
-                total.merge(Survey(0, {(part, stratum): tally}, {part: [sampled]}))
+            rows, found = batch if len(own) == len(batch) else batch.only(own), Survey()
+            if known is None:
+                found.moments[part] = WeightedMoments.of(rows.numbers, rows.weights, len(rows))
+            strata = outcomes.strata(rows.targets)
+            outcomes.require_few_classes(len(distinct := np.unique(strata)))
+            for stratum in distinct.tolist():
+                some = np.flatnonzero(strata == stratum)
+                weights, levels = np.ones(len(some)) if rows.weights is None else rows.weights[some], rows.levels[some]
+                by_level = np.bincount(levels.ravel(), np.repeat(weights, levels.shape[1]), level_count)
+                sums = outcomes.sums(rows.targets[some], weights)
+                found.tallies[part, stratum] = Tally(by_level.astype(np.float64), sums)
+                count = min(math.ceil(rate * max(len(some), len(own) / (2 * len(distinct)))), len(some))
+                picked = np.arange(count) * len(some) // count
+                raised = weights[picked] * (sums[0] / weights[picked].sum())
+                found.sample.setdefault(part, []).append(replace(rows.only(some[picked]), weights=raised))
+            total.merge(found)
         outcomes.require_few_classes(len({stratum for _, stratum in total.tallies}))
 
     view = None if share is None else examples.view.select(slice(share.start, share.stop))
-    return reduce_batches(encoder, Survey, add, Survey.merge, "measuring", view=view, progress=progress)
+    cells = level_count * folding.trains.shape[1]
+    total = reduce_batches(encoder, Survey, add, Survey.merge, "measuring", cells=cells, view=view, progress=progress)
+    return total if known is None else replace(total, moments={0: known})
+
+
+def _known_moments(encoder: CodedEncoder, folding: Folding) -> WeightedMoments | None:
+    """The stored moments of the numeric features, if they are those of the very rows that are fitted."""
+    moments = encoder.view.known_moments
+    if moments is None or folding.trains.shape[1] > 1 or encoder.spec.sample_weight is not None:
+        return None
+    if moments.pick(encoder.outputs[1].places).to_stats(()).missing.any():
+        return None
+    moments = moments.pick(np.delete(encoder.outputs[0].places, encoder.layout.features))
+    return WeightedMoments(moments.rows, moments, copy.deepcopy(moments))
 
 
 class _Checking(CodedEncoder):
@@ -139,12 +158,6 @@ def parts_of(batch: CodedRows, folding: Folding, start: int) -> Iterator[tuple[i
     return rows_by_part(rows, folding.partition.parts_between(start, start + len(batch))[rows] if has_parts else None)
 
 
-def _by_value(rows: Indices, values: Floats, outcomes: Outcomes) -> Iterator[tuple[float, Indices]]:
-    distinct = np.unique(values)
-    outcomes.require_few_classes(len(distinct))
-    return ((value, rows[values == value]) for value in distinct.tolist())
-
-
 def _joined(pieces: list[CodedRows]) -> CodedRows:
     return CodedRows(*(np.concatenate([vars(piece)[name] for piece in pieces]) for name in vars(pieces[0])))
 
@@ -163,12 +176,15 @@ class Inputs:
     weight: float
 
     @classmethod
-    def of(cls, tallies: list[Tally], spec: Spec, layout: Layout) -> Inputs:
-        tally = functools.reduce(Tally.merge, tallies[1:], copy.deepcopy(tallies[0]))
-        weight, rows, stats = float(tally.sums[0]), tally.moments.plain.rows, tally.moments.to_stats(())
+    def of(cls, found: Survey, is_chosen: Mask, spec: Spec, layout: Layout) -> Inputs:
+        """Those of the chosen parts."""
+        tally = functools.reduce(Tally.merge, found.by_stratum(is_chosen).values())
+        own_moments = [copy.deepcopy(each) for part, each in sorted(found.moments.items()) if is_chosen[part]]
+        moments = functools.reduce(WeightedMoments.merge, own_moments)
+        weight, rows, stats = float(tally.sums[0]), moments.plain.rows, moments.to_stats(())
         refuse_infinity(np.isinf([stats.min, stats.max]), numeric_names(spec))
         table, varies = np.zeros((4, spec.width)), stats.min < stats.max
-        spreads = np.where(varies, stats.std * np.sqrt(tally.moments.weights / weight), 0)
+        spreads = np.where(varies, stats.std * np.sqrt(moments.weights / weight), 0)
         if not (np.isfinite(spreads) & ((spreads > 0) == varies)).all():
             raise ValueError(CANNOT_SQUARE)
         table[:, layout.numeric] = np.nan_to_num(

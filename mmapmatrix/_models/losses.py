@@ -132,8 +132,11 @@ class Binomial(Loss):
         signs = 1 - 2 * targets
         against = signs * predictors
         odds = np.exp(np.minimum(against, 700))
-        losses = np.maximum(np.log1p(odds), against)
-        return losses[..., 0, :], signs * odds / (1 + odds)
+        totals = 1 + odds
+        losses = np.maximum(np.log(totals), against)  # log1p is far slower, and a sum needs no more digits
+        odds *= signs
+        odds /= totals
+        return losses[..., 0, :], odds
 
     def curvatures(self, targets: Floats, predictors: Floats) -> Floats:
         smaller = np.exp(-np.abs(predictors))

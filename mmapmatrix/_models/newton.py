@@ -114,6 +114,17 @@ class Minimum:
     """Where the last, short step began."""
     last: Evaluation
     hessian: Curvature
+    first_objective: float
+
+
+@dataclass(frozen=True)
+class Guess:
+    """A start that is probably better than the plain one, and a Hessian to go on with."""
+
+    coefficients: Floats
+    hessian: Curvature | None
+    plain_objective: float
+    """About the objective at the plain start. A guess can be far worse, where it has not seen some extreme rows."""
 
 
 class NoMinimum(Exception):
@@ -127,12 +138,15 @@ class NoMinimum(Exception):
 Solver = Generator[Request, Evaluation, Minimum]
 
 
-def minimize(problem: Problem, start: Floats, goal: Goal, hessian: Curvature | None = None) -> Solver:
-    """Yield requests, receive their evaluations, and return the minimum. `hessian` is a guess to begin with."""
-    steps, here = _Steps(problem), np.where(problem.is_free, start, 0)
-    is_exact = always_exact = not goal.reuses_hessians
-    is_exact |= hessian is None
+def minimize(problem: Problem, start: Floats, goal: Goal, guess: Guess | None = None) -> Solver:
+    """Yield requests, receive their evaluations, and return the minimum."""
+    steps, always_exact, hessian = _Steps(problem), not goal.reuses_hessians, guess and guess.hessian
+    here, is_exact = np.where(problem.is_free, guess.coefficients if guess else start, 0), always_exact or not hessian
     found = yield Request(here, is_exact)
+    if guess and not found.loss + problem.penalty(here) <= 2 * guess.plain_objective:
+        here, is_exact = np.where(problem.is_free, start, 0), True
+        found = yield Request(here, is_exact)
+    first_objective = found.loss + problem.penalty(here)
     last_decrement, evaluations, most_rank = math.inf, 1, 0
     while True:
         hessian = found.hessian or hessian
@@ -142,7 +156,8 @@ def minimize(problem: Problem, start: Floats, goal: Goal, hessian: Curvature | N
             raise NoMinimum(problem.reach(here), is_separated=False)
         step, fall = steps.take(hessian, here, found.gradient)
         decrement, moves = fall / problem.scale, problem.reach(step)
-        ratio, is_short = decrement / last_decrement, moves.sum() < 0.5 and moves.max() <= goal.move
+        ratio = decrement / last_decrement
+        is_short = moves.max() <= goal.move and (problem.has_penalty or moves.sum() < 0.5)
         if is_exact and not problem.has_penalty:
             # A direction in which the Hessian has rounded to 0 gets no step, and would pass for settled.
             if steps.rank < most_rank:
@@ -153,7 +168,7 @@ def minimize(problem: Problem, start: Floats, goal: Goal, hessian: Curvature | N
         is_small = decrement <= goal.decrement or (is_exact and decrement <= goal.enough and ratio > _STALLED)
         is_short |= bool(problem.l1.any()) and decrement < _FLAT
         if is_small and is_short and (is_exact or not goal.ends_exactly):
-            return Minimum(here + step, here, found, hessian)
+            return Minimum(here + step, here, found, hessian, first_objective)
 
         always_exact |= not is_exact and ratio > _SLOW
         shrinking = min(2 * ratio, 1) if ratio > 0 and not is_exact else _USUAL
@@ -197,10 +212,11 @@ class _Steps:
         return step, max(float(problem.l1 @ (np.abs(here) - np.abs(here + step)) - slopes @ step), 0.0)
 
 
-def guess_from(near: Minimum, problem: Problem) -> Floats:
-    """A start for one penalty, from the quadratic model of the loss at the minimum for another."""
+def guess_from(near: Minimum, problem: Problem) -> Guess:
+    """A guess for one penalty, from the quadratic model of the loss at the minimum for another."""
     here = np.where(problem.is_free, near.last_point, 0)
-    return here + _Steps(problem).take(near.hessian, here, near.last.gradient)[0]
+    step, _ = _Steps(problem).take(near.hessian, here, near.last.gradient)
+    return Guess(here + step, near.hessian, near.last.loss + problem.penalty(here))
 
 
 def solve_together(
