@@ -14,6 +14,7 @@ AREAS = [
     "loading",
     "sequences",
     "fitting",
+    "generalized",
     "inspecting",
     "shaping",
     "features",
