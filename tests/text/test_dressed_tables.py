@@ -23,6 +23,8 @@ FOOTERS = [
     ["Made by us", "All rights are reserved by us"],
 ]
 VECTORS = [("[", ", ", "]"), ("[ ", "\n ", "]"), ("{", ",", "}"), ("(", " ", ")")]
+# The seeds come in batches, each well within the time limit of a test.
+MORE_SEEDS = [pytest.param(range(first, first + 480), marks=pytest.mark.exhaustive) for first in range(120, 3000, 480)]
 
 
 @dataclass
@@ -104,7 +106,7 @@ def assert_comes_out_right(read, tmp_path, seed):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::mmapmatrix.MatrixWarning")
-@pytest.mark.parametrize("seeds", [range(120), pytest.param(range(120, 3000), marks=pytest.mark.exhaustive)], ids=len)
+@pytest.mark.parametrize("seeds", [range(120), *MORE_SEEDS], ids=str)
 def test_a_dressed_table_comes_out_right(read, tmp_path, configure, seeds):
     configure(index_piece_bytes=300)
     for seed in seeds:
