@@ -100,8 +100,9 @@ $(NEWEST)/built: $(NEWEST)/tools $(NATIVE)
 		--config-settings cmake.define.CMAKE_CXX_FLAGS_RELEASE="-O1 -DNDEBUG"
 	touch $@
 
+# Python warns at each fork of a process that has threads, and some tests fork on purpose.
 test-newest: install-newest
-	OMP_NUM_THREADS=1 $(NEWEST)/env/bin/pytest -q -W error $(NEWEST_TESTS)
+	OMP_NUM_THREADS=1 $(NEWEST)/env/bin/pytest -q -W error -W "ignore:This process (pid:DeprecationWarning" $(NEWEST_TESTS)
 
 check-wheel: install
 	rm -rf dist

@@ -144,14 +144,15 @@ def test_a_pipeline_scores_and_routes_weights_with_metadata_routing(frame):
 
     def scores(model):
         plain = make_pipeline(StandardScaler(), clone(model)).fit(x, y)
-        with pytest.raises(ValueError, match="not explicitly set as requested"):
-            plain.score(x, y, sample_weight=w)
         model = clone(model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True))
         weighted = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), model)
         return plain.score(x, y), weighted.fit(x, y, sample_weight=w).score(x, y, sample_weight=w)
 
     with sklearn.config_context(enable_metadata_routing=True):
         assert scores(ElasticNetRegressor(0.1)) == pytest.approx(scores(ElasticNet(0.1, tol=1e-12)), abs=1e-9)
+        # Only ours is held to this, since scikit-learn's own estimators request weights by themselves from 1.10 on.
+        with pytest.raises(ValueError, match="not explicitly set as requested"):
+            make_pipeline(StandardScaler(), ElasticNetRegressor(0.1)).fit(x, y).score(x, y, sample_weight=w)
 
 
 def test_a_search_takes_the_folds_of_a_matrix(frame, tmp_path):

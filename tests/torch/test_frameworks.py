@@ -114,7 +114,7 @@ def test_accelerate_resumes_on_two_ranks(ranks):
 
 
 @pytest.mark.usefixtures("small_windows")
-@pytest.mark.filterwarnings("ignore::UserWarning:lightning")
+@pytest.mark.filterwarnings("ignore::UserWarning:lightning", "ignore::FutureWarning:lightning")
 def test_lightning_resumes_from_any_step(numbered, tmp_path):
     from lightning.pytorch.callbacks import ModelCheckpoint
 

@@ -82,7 +82,9 @@ def test_a_users_collate_gets_samples(dataset, collate, expected):
 
 
 def test_samples_leave_a_worker_as_a_list(dataset):
-    (samples,) = DataLoader(Subset(dataset, [4, 6]), 2, collate_fn=lambda samples: samples, num_workers=1)
+    (samples,) = DataLoader(
+        Subset(dataset, [4, 6]), 2, collate_fn=lambda it: it, num_workers=1, multiprocessing_context="fork"
+    )
     assert [y.item() for _, y in samples] == [4, 6]
 
 
