@@ -116,7 +116,7 @@ def _fit_linear(given: argparse.Namespace, train: mm.Matrix, columns: dict[str, 
         l1_ratio = 1.0 if given.l1_ratio is None else given.l1_ratio
         regressor = ElasticNetRegressor(alpha, l1_ratio, standardize=given.standardize is not False)
     elif given.model in _GENERALIZED:
-        settings = {"alpha": given.alpha or 0.0, "l1_ratio": given.l1_ratio or 0.0}
+        settings: dict[str, Any] = {"alpha": given.alpha or 0.0, "l1_ratio": given.l1_ratio or 0.0}
         settings["standardize"] = bool(given.alpha) and given.standardize is not False
         settings |= {} if given.power is None else {"power": given.power}
         regressor = (

@@ -130,12 +130,12 @@ class GeneralizedLinearModel(LinearPredictor):
         if fit.is_constant is not None and fit.is_collinear is not None:
             report_dependence(spec, fit.is_constant, fit.is_collinear)
         if settings.alphas is not None:
-            is_used = estimates[:, 1:].any(axis=0)
+            is_used = np.asarray(estimates[:, 1:].any(axis=0))
             warn_of_edge(
                 fit.choice, bool(is_used.any()), bool(settings.l1_ratio) and not is_used[spec.is_numeric].all()
             )
 
-    def _scores_and_curvatures(self, batch: CheckedRows, linear: Floats) -> tuple[Floats, Floats]:
+    def _scores_and_curvatures(self, batch: Any, linear: Floats) -> tuple[Floats, Floats]:
         loss, targets = self._loss(), batch.targets[:, 0]
         predictors = linear.T if batch.exposures is None else linear.T + np.log(batch.exposures)
         weights = 1 if batch.weights is None else batch.weights
@@ -147,7 +147,7 @@ class GeneralizedLinearModel(LinearPredictor):
     def _predictors(self, rows: CheckedRows) -> Floats:
         return super()._predict_rows(rows)
 
-    def _predict_rows(self, rows: CheckedRows) -> Floats:
+    def _predict_rows(self, rows: Any) -> Floats:
         return self._predictions(self._predictors(rows), rows)
 
     def _totals(self, examples: Examples, encoder: Any, progress: bool | None, terms: Any) -> tuple[int, Floats]:
@@ -227,7 +227,7 @@ class GLMRegressor(GeneralizedLinearModel):
     >>> from mmapmatrix.regress import GLMRegressor
     >>> model = GLMRegressor("gamma").fit("homes.npy", target="price", features=["area"])
     >>> model.coef_.round(3).tolist()
-    [0.018]
+    [0.016]
     """
 
     _KIND = "GLMRegressor"
@@ -297,7 +297,7 @@ class GLMRegressor(GeneralizedLinearModel):
         self._keep(fit, matrix, examples, settings, own)
         return self
 
-    def predict(  # type: ignore[override]
+    def predict(
         self,
         matrix: Any,
         *,
@@ -322,7 +322,7 @@ class GLMRegressor(GeneralizedLinearModel):
         >>> from mmapmatrix.regress import GLMRegressor
         >>> model = GLMRegressor("gamma").fit("homes.npy", target="price", features=["rooms"], exposure="area")
         >>> model.predict("homes.npy", exposure=1).round(1).tolist()
-        [5.2, 5.3, 5.4, 5.1]
+        [5.4, 5.5, 5.5, 5.3]
         """
         self._require_fitted()
         matrix = self._opened(matrix)
@@ -357,7 +357,7 @@ class GLMRegressor(GeneralizedLinearModel):
         >>> from mmapmatrix.regress import GLMRegressor
         >>> model = GLMRegressor("gamma").fit("homes.npy", target="price", features=["area"])
         >>> round(model.score("homes.npy"), 2)
-        0.92
+        0.93
         """
         examples = self._examples_to_score(matrix, y, sample_weight, exposure)
         return float(self._fitness(examples, checked_progress(progress)).scores[0])
@@ -386,7 +386,7 @@ class GLMRegressor(GeneralizedLinearModel):
         >>> from mmapmatrix.regress import GLMRegressor
         >>> model = GLMRegressor("gamma").fit("homes.npy", target="price", features=["area"])
         >>> model.summary().loc["area", ["coef", "stderr"]].round(3).to_dict()
-        {'coef': 0.018, 'stderr': 0.003}
+        {'coef': 0.016, 'stderr': 0.003}
         """
         return self._summary(matrix, y, groups, sample_weight, progress, exposure=exposure)
 
@@ -563,7 +563,7 @@ class LogisticRegression(GeneralizedLinearModel):
 
         >>> from mmapmatrix.regress import LogisticRegression
         >>> LogisticRegression(alpha=0.1).fit("homes.npy", target="city", features=["area"]).classes_.tolist()
-        ['Lyon', 'Paris']
+        ['Lima', 'Oslo']
         """
         settings, matrix, y, texts = self._settings(), opened(matrix), _plain(y), None
         if is_text(y):
@@ -583,7 +583,7 @@ class LogisticRegression(GeneralizedLinearModel):
         self._keep(fit, matrix, examples, settings, {"classes": classes})
         return self
 
-    def predict(  # type: ignore[override]
+    def predict(
         self,
         matrix: Any,
         *,

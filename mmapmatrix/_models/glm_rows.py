@@ -18,7 +18,18 @@ from typing import Any
 
 import numpy as np
 
-from mmapmatrix._base import Floats, Mask, config, counted, listed, machine, ordered_map, require_memory, threads_for
+from mmapmatrix._base import (
+    Floats,
+    Mask,
+    config,
+    counted,
+    listed,
+    machine,
+    ordered_map,
+    progress_bar,
+    require_memory,
+    threads_for,
+)
 from mmapmatrix._load.features import Spec, require_some_weight
 from mmapmatrix._models.cluster import Cluster
 from mmapmatrix._models.design import CodedEncoder, CodedRows, Design, reduce_batches
@@ -50,7 +61,7 @@ _BY_PASSES = Goal(decrement=5e-7, enough=5e-7, move=5e-3)
 _FOR_A_FOLD = Goal(decrement=1e-9, enough=1e-7, move=0.1, ends_exactly=False)
 _FOR_A_START = Goal(decrement=1e-3, enough=1e-3, move=np.inf)
 _MOST_ALPHAS_A_STAGE, _DEEPEST_STAGE = 12, 0.4
-_MOST_ROWS_AT_ONCE = 1 << 14  # so that the arrays with a value for each row stay in a core's own cache
+_MOST_ROWS_AT_ONCE, _MOST_PREDICTORS_AT_ONCE = 1 << 14, 1 << 16  # so that the loss's arrays stay in the cache
 _ROWS_FOR_A_MEDIAN = 256
 _SQUARES_ALIVE = 14  # of the Hessian of all the classes
 
@@ -79,7 +90,7 @@ def fit_by_rows(
         if outcomes.family is None:
             outcomes = outcomes.with_classes(found.strata)
         stream = None if sample_share(examples) == 1 else lambda work: over_rows(work.over, _merged, "fitting")
-        return _Fit(spec, folding, outcomes, settings, found, stream).run()
+        return _Fit(spec, folding, outcomes, settings, found, stream, progress).run()
 
 
 # ---- One pass
@@ -166,9 +177,10 @@ class _Pass:
 
     def _add(self, totals: list[_Sums], designs: list[Design], part: int, batch: CodedRows) -> None:
         for sums, design, group in zip(totals, designs, self.groups, strict=True):
-            cells = config().fit_batch_cells // (len(group.trains) * self.loss.size)
+            predictors = len(group.trains) * self.loss.size
             # Each step also costs a time for each input, which many categories would make the greater part.
-            step = max(min(cells, _MOST_ROWS_AT_ONCE), min(design.spec.width, 8 * cells), 64)
+            for_inputs = min(design.spec.width, 8 * config().fit_batch_cells // predictors)
+            step = max(min(_MOST_PREDICTORS_AT_ONCE // predictors, _MOST_ROWS_AT_ONCE), for_inputs, 256)
             for start in range(0, len(batch), step):
                 with np.errstate(all="ignore"):  # the line search deals with a step that overflows
                     self._add_rows(sums, design, group, part, batch.only(slice(start, start + step)))
@@ -326,7 +338,7 @@ def _medians(sample: list[tuple[int, CodedRows]]) -> Floats:
     step = max(sum(len(rows) for _, rows in sample) // _ROWS_FOR_A_MEDIAN, 1)
     values = np.sort(np.concatenate([rows.numbers[::step] for _, rows in sample]).astype(np.float64), axis=0)
     middles = values[np.count_nonzero(~np.isnan(values), axis=0) // 2, np.arange(values.shape[1])]
-    return np.nan_to_num(middles, posinf=0, neginf=0)
+    return np.asarray(np.nan_to_num(middles, posinf=0, neginf=0))
 
 
 class _Fit:
@@ -338,6 +350,7 @@ class _Fit:
         settings: Settings,
         found: Survey,
         stream: Callable[[_Pass], list[_Sums]] | None,
+        progress: bool | None,
     ) -> None:
         """`stream` makes a pass over all the rows. It is None if the sample has them all."""
         self.spec, self.folding, self.outcomes, self.settings, self.survey = spec, folding, outcomes, settings, found
@@ -347,7 +360,7 @@ class _Fit:
             self._hessian_cells = (size * (1 + spec.width)) ** 2
             require_memory(
                 8 * (_SQUARES_ALIVE + 3 * len(folding)) * self._hessian_cells,
-                f"a fit of {counted(size, 'class')} and {counted(spec.width, 'input')}",
+                f"a fit of {size:,} classes and {counted(spec.width, 'input')}",
                 "choose fewer with features (--features), merge rare categories or classes, or use boosting",
             )
         self._sample = found.take_sample(max(config().fit_batch_cells // len(spec.features), spec.width, 1))
@@ -356,7 +369,7 @@ class _Fit:
         self._whole = _Side(self, None)
         self._folds = [_Side(self, fold, self._whole) for fold in range(len(folding))]
         self._latest: dict[_Side, Minimum] = {}
-        self._alphas_done = 0
+        self._alphas_done, self._progress = 0, progress
 
     def run(self) -> GLMFit:
         whole, alphas = self._whole, self.settings.alphas
@@ -392,14 +405,18 @@ class _Fit:
 
     def _errors_of(self, path: Floats) -> Floats:
         """Alphas × folds: the mean deviance on the validation rows, for the falling alphas that are not done yet."""
+        if not self._folds:
+            return np.empty((len(path), 0))
         alphas, self._alphas_done = path[self._alphas_done :].tolist(), len(path)
-        room = machine.free_memory() // (8 * 8 * self._hessian_cells * max(len(self._folds), 1) * threads_for())
+        room = machine.free_memory() // (8 * 8 * self._hessian_cells * len(self._folds) * threads_for())
         errors: list[list[float]] = []
-        while self._folds and len(errors) < len(alphas):
-            first, *others = alphas[len(errors) :][: max(min(room, _MOST_ALPHAS_A_STAGE), 1) if self._latest else 1]
-            stage = [first, *(alpha for alpha in others if alpha > _DEEPEST_STAGE * first)]
-            errors += self._stage_errors(stage)
-        return np.reshape(errors, (len(alphas), len(self._folds)))
+        with progress_bar(self._progress, "validating", len(alphas), " alphas") as show:
+            while len(errors) < len(alphas):
+                count = max(min(room, _MOST_ALPHAS_A_STAGE), 1) if self._latest else 1
+                first, *others = alphas[len(errors) :][:count]
+                errors += self._stage_errors([first, *(alpha for alpha in others if alpha > _DEEPEST_STAGE * first)])
+                show(len(errors))
+        return np.array(errors)
 
     def _stage_errors(self, stage: list[float]) -> list[list[float]]:
         sides = [side for side in self._folds if stage[0] or not side.pure_categories()]

@@ -10,7 +10,7 @@ import copy
 import functools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from mmapmatrix._view.view import View
 
 _LEAST_ROWS_AN_INPUT = 20  # with fewer, a sample's Hessian is a poor guess
 _MOST_SAMPLE_ROWS = 1 << 16
+_ROWS_A_SAMPLED_ROW = 8  # at least, so that fitting the sample takes less time than one pass
 
 
 @dataclass
@@ -90,9 +91,11 @@ class Survey:
 
 def sample_share(examples: Examples) -> float:
     """The share of the rows that the sample takes. With 1, the fit needs no further pass."""
-    features = len(examples.spec.features)
-    rows = max(min(config().fit_sample_cells // features, _MOST_SAMPLE_ROWS), _LEAST_ROWS_AN_INPUT * features)
-    return 1.0 if len(examples.view) <= 2 * rows else rows / len(examples.view)
+    features, rows, cells = len(examples.spec.features), len(examples.view), config().fit_sample_cells
+    wanted = max(
+        min(cells // features, _MOST_SAMPLE_ROWS, rows // _ROWS_A_SAMPLED_ROW), _LEAST_ROWS_AN_INPUT * features
+    )
+    return 1.0 if rows <= 2 * wanted or rows * features * _ROWS_A_SAMPLED_ROW <= cells else wanted / rows
 
 
 def survey(
@@ -159,7 +162,7 @@ def parts_of(batch: CodedRows, folding: Folding, start: int) -> Iterator[tuple[i
 
 
 def _joined(pieces: list[CodedRows]) -> CodedRows:
-    return CodedRows(*(np.concatenate([vars(piece)[name] for piece in pieces]) for name in vars(pieces[0])))
+    return CodedRows(*(np.concatenate([getattr(piece, each.name) for piece in pieces]) for each in fields(CodedRows)))
 
 
 @dataclass(frozen=True)
@@ -196,4 +199,5 @@ class Inputs:
             shares = own / (own.sum() or 1)
             table[:, inputs] = shares, np.sqrt(shares * (1 - shares) * own.sum() / weight), shares == 1, shares > 0
             has_gaps |= bool(missing)
-        return cls(*table, has_gaps, rows, weight)
+        means, deviations, lowest, highest = table
+        return cls(means, deviations, lowest, highest, has_gaps, rows, weight)

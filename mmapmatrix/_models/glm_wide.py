@@ -101,12 +101,12 @@ class _HeldLoss:
         rows = np.vstack([np.ones(len(self._roots)), values / self._roots])
         train, valid = np.ascontiguousarray(rows[:, :trained]), np.ascontiguousarray(rows[:, trained:])
         del rows
-        is_free, units = np.ones((size, len(train)), bool), np.tile(np.arange(len(train)) > 0, size) * 1.0
+        is_free, units = np.ones((size, len(train)), bool), np.tile(np.append(0.0, np.ones(len(values))), size)
         is_free[:, 0] = settings.fit_intercept
         is_free[0, 0] &= size == 1  # only the differences between the intercepts of classes count
 
         def reach(step: Floats) -> Floats:
-            return np.abs(_products(step.reshape(size, -1), train)).max(axis=1)
+            return np.asarray(np.abs(_products(step.reshape(size, -1), train)).max(axis=1))
 
         plain = Problem(units, units, is_free.ravel(), reach, self.scale)
         here, solutions, misses, errors = np.column_stack([self.intercepts, start]), [], [], []

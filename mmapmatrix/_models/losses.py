@@ -44,7 +44,7 @@ class Loss(ABC):
 
     def hessians(self, targets: Floats, predictors: Floats) -> Floats:
         """Each row's second derivative, or with several predictors the matrix of them."""
-        return self.curvatures(targets, predictors)[0]
+        return np.asarray(self.curvatures(targets, predictors)[0])
 
     def deviances(self, targets: Floats, means: Floats) -> Floats:
         """Each row's unit deviance, from what `means` gives."""

@@ -140,7 +140,7 @@ Solver = Generator[Request, Evaluation, Minimum]
 
 def minimize(problem: Problem, start: Floats, goal: Goal, guess: Guess | None = None) -> Solver:
     """Yield requests, receive their evaluations, and return the minimum."""
-    steps, always_exact, hessian = _Steps(problem), not goal.reuses_hessians, guess and guess.hessian
+    steps, always_exact, hessian = _Steps(problem), not goal.reuses_hessians, guess.hessian if guess else None
     here, is_exact = np.where(problem.is_free, guess.coefficients if guess else start, 0), always_exact or not hessian
     found = yield Request(here, is_exact)
     if guess and not found.loss + problem.penalty(here) <= 2 * guess.plain_objective:

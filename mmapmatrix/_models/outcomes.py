@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, Mask, counted, listed, quoted
+from mmapmatrix._base import Array, Floats, Mask, listed, quoted
 from mmapmatrix._models.design import CodedEncoder, CodedRows
 from mmapmatrix._models.examples import Examples
 from mmapmatrix._models.losses import Loss, Tweedie, log_loss_for
@@ -89,7 +89,7 @@ class Outcomes:
         if self.classes is None:
             return targets
         if len(self.classes) == 2:
-            return (targets == self.classes[1]).astype(np.float64)
+            return np.asarray(targets == self.classes[1], np.float64)
         return np.searchsorted(self.classes[:-1], targets).astype(np.float64)
 
     def with_classes(self, values: Floats) -> Outcomes:
@@ -146,9 +146,8 @@ class Outcomes:
 
     def pure_categories(self, names: list[str], stratum: float) -> ValueError:
         """The error for categories that have no row in a stratum."""
-        have = f"{counted(len(names), 'category')}, {listed(names)}," if len(names) > 1 else listed(names)
         lacked = "above 0" if self.family is not None else f"of the class {self.label(stratum)}"
-        return self.separation(f"no row of {have} has a {quoted(self.target or '')} {lacked}")
+        return self.separation(f"no row of {listed(names)} has a {quoted(self.target or '')} {lacked}")
 
     def _require_exposures(self, exposures: Floats, is_used: Mask, run: View) -> None:
         if self.target is None:  # a prediction is due for every row, and no exposure predicts 0

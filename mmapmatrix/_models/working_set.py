@@ -272,7 +272,7 @@ class Search:
         """Keep the proposed solutions up to the first that violates the KKT conditions."""
         if not np.isfinite(self.steepest).all():
             raise ValueError(CANNOT_SQUARE)
-        stands = (self.steepest <= self._limits * _SLACK).reshape(len(self._proposals), -1).all(axis=1)
+        stands = np.asarray((self.steepest <= self._limits * _SLACK).reshape(len(self._proposals), -1).all(axis=1))
         done = len(stands) if stands.all() else int(stands.argmin())
         self.errors += self._proposed_errors[:done].tolist()
         self.start = self._proposals[min(done, len(stands) - 1)]

@@ -132,6 +132,16 @@ def test_a_wide_fit_is_at_its_minimum(family, seed, l1_ratio):
     assert model.coef_.any()
 
 
+@pytest.mark.usefixtures("is_wide")
+def test_a_wide_automatic_path_finds_the_features_in_use(configure):
+    configure(fit_batch_cells=1 << 20, working_set_bytes=1 << 20)
+    random = np.random.default_rng(0)
+    x = random.normal(size=(160, 300))
+    model = LogisticRegression("auto", 1).fit(x, random.logistic(size=160) < 4 * x[:, 7] - 4 * x[:, 250], cv=2)
+    assert sorted(np.abs(model.coef_[0]).argsort()[-2:]) == [7, 250]
+    assert model.deviance_path_.shape == (100, 2)
+
+
 @pytest.mark.parametrize("l1_ratio", [0, 0.7])
 @pytest.mark.parametrize("family", ["tweedie", *CLASSES])
 def test_a_wide_path_is_that_of_the_tall_method(family, l1_ratio, configure):

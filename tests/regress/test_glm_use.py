@@ -179,6 +179,17 @@ def test_an_extreme_value_is_not_taken_for_separation(family, outlier):
     np.testing.assert_allclose([np.mean(means - y), np.mean((means - y) * x)], 0, atol=1e-6)
 
 
+@pytest.mark.parametrize("outlier", [100, 1e4])
+def test_a_start_that_overflows_on_a_row_outside_the_sample(outlier, configure):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(2000, 1))
+    y = random.poisson(np.exp(x[:, 0]))
+    x[1001], y[1001] = outlier, 1
+    expected = GLMRegressor("poisson").fit(x, y).coef_
+    configure(fit_sample_cells=1, fit_batch_cells=1 << 20)
+    np.testing.assert_allclose(GLMRegressor("poisson").fit(x, y).coef_, expected, rtol=1e-4)
+
+
 @pytest.mark.usefixtures("each_way")
 @pytest.mark.parametrize("family", ["gamma", "tweedie", "poisson"])
 def test_units_change_only_the_intercept_and_the_scale_of_a_coefficient(family):
