@@ -14,6 +14,7 @@ pytestmark = [
     pytest.mark.usefixtures("in_a_folder"),
     pytest.mark.filterwarnings("ignore:.* is missing in:mmapmatrix.MatrixWarning"),
     pytest.mark.filterwarnings("ignore:the best alpha:mmapmatrix.MatrixWarning"),
+    pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning"),  # scikit-learn before 1.10 has no other way
 ]
 FAMILIES = [*POWERS, *CLASSES]
 # Each has two or three of weights, categories, missing values and an exposure, and the first and last none and all.
