@@ -179,6 +179,69 @@ def linear(options):
         assert results[OURS]["apart"] <= problem.tolerance
 
 
+CODED = {"two-of-260": (260, 260), "one-of-100000": (100_000, 12)}
+CODED_ROWS, CODED_NUMBERS = 300_000, 10
+_MOST_GLUM_CATEGORIES = 5000  # its direct solver keeps a square of all the inputs
+
+
+def coded_data(options, sizes):
+    """Columns with so many categories, then some numbers, and the target."""
+    random, rows = np.random.default_rng(0), int(CODED_ROWS * options.scale)
+    effects = [random.normal(size=size) for size in sizes]
+
+    def fill(x, numbers):
+        random.standard_normal(dtype="float32", out=x)
+        x[:, -1] += x[:, len(sizes) : -1].sum(axis=1)
+        for at, own in enumerate(effects):
+            x[:, at] = codes = random.integers(0, len(own), len(x))
+            x[:, -1] += own[codes]
+
+    categories = {f"c{at}": [f"kind {code}" for code in range(size)] for at, size in enumerate(sizes)}
+    names = [*categories, *(f"x{at}" for at in range(CODED_NUMBERS)), "y"]
+    path = options.folder / f"coded-{rows}-{'-'.join(map(str, sizes))}.npy"
+    return written(path, rows, len(names), fill, columns=names, categories=categories)
+
+
+def fit_coded(contender, path):
+    """The figures of a ridge fit with an alpha of 1, and its objective. The first fit is for the imports."""
+    warnings.simplefilter("ignore")
+    matrix = mm.open(path)
+    y = matrix["y"].astype(float)
+    if contender == OURS:
+        model, x, fit_once = regress.LinearRegressor(1.0), matrix, lambda: model.fit(matrix, target="y")
+    else:
+        x = matrix.select(exclude="y").to_pandas()
+        x = x.astype(dict.fromkeys(x.select_dtypes("number"), float))
+        if contender == "glum":
+            from glum import GeneralizedLinearRegressor
+
+            model = GeneralizedLinearRegressor(alpha=1 / len(y), l1_ratio=0)
+        else:
+            from scipy import sparse
+            from sklearn.linear_model import Ridge
+            from sklearn.preprocessing import OneHotEncoder
+
+            widened = OneHotEncoder().fit_transform(x.select_dtypes("category"))
+            model, x = Ridge(1.0), sparse.hstack([widened, x.select_dtypes("number").to_numpy()], "csr")
+        fit_once = partial(model.fit, x, y)
+    fit_once()
+    _, figures = measure(fit_once, watch_memory=True)
+    return figures | {"objective": float(np.square(model.predict(x) - y).sum() + np.square(model.coef_).sum())}
+
+
+def categories(options):
+    """Ridge with categorical features, beside glum on a DataFrame and scikit-learn on a sparse matrix."""
+    for sizes in chosen(CODED, options).values():
+        path = recache(coded_data(options, sizes))
+        names = [OURS, *["glum"] * (sum(sizes) <= _MOST_GLUM_CATEGORIES), "Ridge, sparse"]
+        results = medians({name: partial(apart, fit_coded, name, path) for name in names}, options.repeats)
+        for figures in results.values():
+            figures["excess"] = figures["objective"] / results[OURS]["objective"] - 1
+        more = {"private MB": megabytes("private"), "objective / ours - 1": "{excess:+.1e}"}
+        show_times(f"Ridge with {sizes} categories: {mm.open(path).shape} float32", results, **more)
+        assert min(figures["excess"] for figures in results.values()) >= -1e-12, "a peer found a better line"
+
+
 def fit_on(cores, contender, path):
     os.sched_setaffinity(0, cores)
     with threadpool_limits(len(cores)):
@@ -352,4 +415,4 @@ def boosting(options):
         assert results[ours]["rmse"] <= 1.01 * results[IN_MEMORY]["rmse"], "it learned less by batches"
 
 
-CASES = linear, cores, beyond_memory, gram, boosting
+CASES = linear, categories, cores, beyond_memory, gram, boosting

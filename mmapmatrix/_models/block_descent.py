@@ -58,7 +58,8 @@ def descend_by_blocks(
         alone = hessian.among @ coefficients + l2[others] * coefficients
         of_others = coefficients @ (alone / 2 - right[others]) + penalties @ np.abs(coefficients)
         of_largest = -(own @ np.square(best) + hessian.missing * (hessian.shares @ best) ** 2) / 2  # at their minimum
-        return _Point(coefficients, best, pulls, alone + best @ hessian.cross - right[others], of_others + of_largest)
+        slopes = alone + best @ hessian.cross - right[others]
+        return _Point(coefficients, best, pulls, slopes, float(of_others + of_largest))
 
     point, damping = point_at(np.where(is_free[others] & (diagonal > 0), start[others], 0)), 0.1
     for _ in range(_MOST_STEPS):
@@ -99,11 +100,11 @@ def _thresholded(hessian: Hessian, plain: Floats, thresholds: Floats, reciprocal
     for _ in range(_MOST_STEPS):
         pulls = plain - tie * shares if tie else plain
         best = (pulls - np.clip(pulls, -thresholds, thresholds)) * reciprocals
-        excess = tie - missing * (shares @ best) if missing else 0
-        if not excess or abs(excess) <= _EXACT * missing * (shares @ np.abs(best)):
+        excess = tie - missing * float(shares @ best) if missing else 0.0
+        if not excess or abs(excess) <= _EXACT * missing * float(shares @ np.abs(best)):
             break
         low, high = (low, tie) if excess > 0 else (tie, high)
-        guess = tie - excess / (1 + missing * (np.square(shares) @ (reciprocals * (best != 0))))
+        guess = tie - excess / (1 + missing * float(np.square(shares) @ (reciprocals * (best != 0))))
         tie = guess if low < guess < high else (low + high) / 2
         if not low < tie < high:
             break

@@ -102,7 +102,7 @@ class _Basis:
             if (self.units != 1).any():
                 tile[:, 1:marks] /= self.units
             if gaps:
-                tile[:, marks:columns] = np.isnan(batch.numbers[np.ix_(some, gaps)]) * tile[:, :1]
+                tile[:, marks:columns] = np.isnan(batch.numbers[np.ix_(some, np.array(gaps))]) * tile[:, :1]
             for each in self.steps:
                 effects = sum(each.effects.take(own, axis=0) for own in levels.T)
                 tile[:, 1:columns] = (tile[:, 1:columns] - effects * tile[:, :1]) @ each.turn
@@ -309,7 +309,8 @@ def _summarize(
     view = examples.view if share is None else examples.view.select(slice(offset, share.stop))
 
     def add(total: CodedParts, batch: CodedRows, first: int) -> None:
-        rows, gaps = np.flatnonzero(batch.has_weight), ()
+        rows = np.flatnonzero(batch.has_weight)
+        gaps: tuple[int, ...] = ()
         if not np.isfinite(batch.numbers).all():
             refuse_infinity(np.isinf(numbers := batch.numbers[rows]), numeric_names(examples.spec))
             gaps = tuple(np.flatnonzero(np.isnan(numbers).any(axis=0) & basis.marks_gaps).tolist())

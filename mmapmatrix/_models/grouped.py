@@ -11,12 +11,12 @@ solves it with no cancellation. Without a penalty this is the within estimator o
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from mmapmatrix._base import Floats, Mask, cached_property
+from mmapmatrix._base import Floats, Mask, cached_property, require_memory
 from mmapmatrix._load.features import Spec
 from mmapmatrix._models.algebra import Factor, norms, r_factor_by_qr
 from mmapmatrix._models.block_descent import descend_by_blocks
@@ -196,12 +196,19 @@ def solve_each_grouped(
     """The coefficients for each alpha: by a QR for each, or by one SVD of all the inputs if that is less work."""
     others, positive = len(factor.layout.others) + 1, alphas > 0
     by_svd = positive & (_QRS_AN_SVD * spec.width**3 < positive.sum() * (spec.width + others) * others**2)
-    found = np.empty((len(alphas), spec.width, len(spec.targets)))
+    found = _stack_for(alphas, (spec.width, len(spec.targets)))
     if by_svd.any():
         found[by_svd] = solve_each(factor.widened(), spec, alphas[by_svd], fit_intercept, precision)
     for at in np.flatnonzero(~by_svd):
         found[at] = solve_grouped(factor, spec, alphas[at], fit_intercept, precision).coefficients
     return found
+
+
+def _stack_for(alphas: Floats, shape: tuple[int, ...]) -> Floats:
+    """Room for the coefficients of each alpha."""
+    size = 8 * len(alphas) * math.prod(shape)
+    require_memory(size, f"trying {len(alphas):,} alphas on {shape[0]:,} inputs", "give a shorter list as alpha")
+    return np.empty((len(alphas), *shape))
 
 
 class GroupedNet:
@@ -237,15 +244,15 @@ class GroupedNet:
     def steepest(self) -> float:
         return float(np.abs(self._right[1:].T / self._scales).max())
 
-    def path(self, alphas: Iterable[float], start: Floats, effort: Effort) -> Floats:
-        hessian, scales, found = self._hessian, np.append(0, self._scales), []
+    def path(self, alphas: Floats, start: Floats, effort: Effort) -> Floats:
+        hessian, scales, found = self._hessian, np.append(0, self._scales), _stack_for(alphas, start.shape)
         now = np.pad(start, [(1, 0), (0, 0)])
         now[0] = -hessian.shares @ now[hessian.largest]
-        for alpha in alphas:
+        for alpha, solution in zip(alphas, found, strict=True):
             l1, l2 = alpha * self._l1_ratio * scales, alpha * (1 - self._l1_ratio) * np.square(scales)
             for at, right in enumerate(self._right.T):
                 now[:, at] = descend_by_blocks(
                     hessian, right.copy(), l1, l2, self._is_free, now[:, at], _TOLERANCE_OF_A_GAP * effort.enough
                 )
-            found.append(now[1:].copy())
-        return np.array(found)
+            solution[:] = now[1:]
+        return found

@@ -136,6 +136,7 @@ class _Sandwich:
         self._plain = Design(spec, spec.fill, centred=False)
         self._centred = fitted.estimates.T.copy()
         self._centred[0] += self.design.shift @ self._centred[1 + self.design.layout.numeric]
+        """The estimates for the design's shifted numbers, with a column for each output."""
         self._turn: Floats | None = None
         """What the numbers are multiplied by, so that they are nearly orthogonal."""
 
@@ -182,7 +183,7 @@ class _Sandwich:
                     f"the model was fitted on {counted(self._fitted.rows, 'row')}, and this matrix has "
                     f"{sums.rows and sums.rows_with_target:,} with a target; {_SAME_ROWS}"
                 )
-            if passes == _MOST_PASSES or not self._improves_turn(sums):
+            if passes == _MOST_PASSES or not (self._improves_shift(sums) or self._improves_turn(sums)):
                 break
         return sums
 
@@ -254,6 +255,18 @@ class _Sandwich:
         if self._turn is not None:
             x = DesignRows(self._plain, x.filled @ self._turn, batch.levels)
         return x, linear, *self._fitted.derivatives(batch, linear)
+
+    def _improves_shift(self, sums: _Sums) -> bool:
+        """Centre the numbers by the curvatures, if an outlier with none has drawn a mean far from the other rows."""
+        products = next(iter(sums.hessian.values())).products
+        offsets = products[0, 1:] / products[0, 0]
+        is_far = offsets * products[0, 1:] > (1 - _SAFE_EIGENVALUE) * products.diagonal()[1:]
+        is_free, numeric = self._fitted.is_free[self._outputs[0]], 1 + self.design.layout.numeric
+        if self._turn is not None or not is_free[0] or not (is_far & is_free[numeric]).any():
+            return False
+        self.design.shift = self.design.shift + offsets
+        self._centred[0] = self._fitted.estimates[:, 0] + self.design.shift @ self._centred[numeric]
+        return True
 
     def _improves_turn(self, sums: _Sums) -> bool:
         """Turn independent but ill-conditioned numbers to their eigenvectors. False if there is no need or no way."""

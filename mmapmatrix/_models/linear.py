@@ -171,6 +171,7 @@ class LinearModel(LinearPredictor):
         if not by_columns:
             report_skipped(view, spec.targets, statistics.rows, "the fit")
         require_some_weight(statistics.rows, len(statistics.parts))
+        statistics.progress = progress
         return self._fit_statistics(examples, statistics, folding, alphas), statistics.rows
 
     @abstractmethod
@@ -250,7 +251,7 @@ def checked_alphas(alpha: Any, wanted: str, allows_zero: bool) -> Floats:
 def checked_penalty(alpha: Any, l1_ratio: Any, standardize: Any, allows_zero: bool) -> Floats | None:
     """Check the settings of an elastic net. Returns the falling alphas, or None if the data is to choose them."""
     boolean(standardize, "standardize")
-    if not isinstance(l1_ratio, numbers.Real) or not 0 <= l1_ratio <= 1:
+    if not isinstance(l1_ratio, numbers.Real) or not 0 <= float(l1_ratio) <= 1:
         raise ValueError(f"l1_ratio is from 0 to 1, not {l1_ratio!r}")
     if isinstance(alpha, str) and alpha == "auto":
         if not l1_ratio:
@@ -272,7 +273,7 @@ def _require_room(size: int, examples: Examples) -> None:
 
 
 class LinearRegressor(LinearModel):
-    """Exact least squares, or ridge where `alpha` is above 0, in one pass and in float64.
+    """Exact least squares, or ridge where `alpha` is above 0, in float64 and mostly in one pass.
 
     `coef_` has a value for each of `coef_names_`: the features, with "name=category" for each category
     of a categorical one. For a list of targets it has a row a target, and `intercept_` a value a target.
@@ -447,7 +448,7 @@ class ElasticNetRegressor(LinearModel):
             choice = follow_path(highest, errors_of, descent.mild_alpha(typical, net.target_norms))
         else:
             choice = AlphaChoice(alphas, errors_of(alphas))
-        (coefficients,) = net.path([choice.alpha], zeros, FOR_THE_MODEL)
+        (coefficients,) = net.path(np.array([choice.alpha]), zeros, FOR_THE_MODEL)
         descent.report(choice.alphas)
         return LinearFit(whole.means, coefficients, choice)
 

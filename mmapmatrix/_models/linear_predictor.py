@@ -9,13 +9,14 @@ import numpy as np
 
 from mmapmatrix._base import Array, Floats, quoted
 from mmapmatrix._base.checks import checked_progress
-from mmapmatrix._load.features import Spec
+from mmapmatrix._load.features import Spec, column_names
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._models.design import CodedEncoder, CodedRows, Design
 from mmapmatrix._models.estimator import Regressor
-from mmapmatrix._models.examples import Examples, is_array, is_stored, outline_of, view_of_frame
+from mmapmatrix._models.examples import Examples, by_label, is_array, is_stored, outline_of, view_of_frame
 from mmapmatrix._models.matching import in_order_of
 from mmapmatrix._store.rows import has_names, is_scalar
+from mmapmatrix._table.frames import index_name
 from mmapmatrix._view.weights import GIVEN_WEIGHTS
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ class LinearPredictor(Regressor):
         >>> model.summary().loc["area"].round(2).to_dict()
         {'coef': 5.57, 'stderr': 0.59, 't': 9.37, 'p': 0.01, 'lower': 3.01, 'upper': 8.13}
         >>> model.summary("homes.npy")["stderr"].round(2).tolist()
-        [0, 0]
+        [29.28, 0.39]
         """
         return self._summary(matrix, y, groups, sample_weight, progress)
 
@@ -205,5 +206,11 @@ def _groups_of(table: Any, groups: Any, rows: int) -> SortedGroups:
         raise ValueError("an array has the features alone, so give groups as a value for each row")
     if is_stored(table):
         return SortedGroups.of(view_of(table), groups, "groups")
-    names = [str(name) for name in ([groups] if is_scalar(groups) else groups)]
+    outline = outline_of(table)
+
+    def name_of(key: Any) -> str:
+        is_beside = isinstance(key, str) and (key == index_name(table.index) or outline.is_side(key))
+        return key if is_beside else str(column_names(outline, by_label(table, key, "groups"), "groups"))
+
+    names = [name_of(key) for key in ([groups] if is_scalar(groups) else groups)]
     return SortedGroups.of(view_of_frame(table, names, kept=names, has_labels=True), names, "groups")

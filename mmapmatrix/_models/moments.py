@@ -14,6 +14,7 @@ from mmapmatrix._models.design import CodedEncoder
 from mmapmatrix._models.gram import Layout
 from mmapmatrix._native import kernels
 from mmapmatrix._table.moments import Moments, Stats
+from mmapmatrix._table.products import as_staged
 from mmapmatrix._view.reduce import reduce
 from mmapmatrix._view.view import View
 
@@ -30,16 +31,19 @@ class WeightedMoments:
     def of(cls, values: Array, weights: Floats | None, rows_with_target: int) -> WeightedMoments:
         """The moments of some rows whose weights are all above 0."""
         plain = Moments.of(values)
-        if weights is None or not len(values):
+        if weights is None or not values.size:
             return cls(rows_with_target, plain, Moments(plain.rows, plain.table.copy()))
-        _, centres, _, lowest, highest = plain.table
-        is_present = ~np.isnan(values)
+        counts, centres, _, lowest, highest = plain.table
+        values, rows, centres = as_staged(values), np.arange(len(values)), np.nan_to_num(centres)
+        is_full = (counts == len(values)).all()
+        totals = np.full(len(counts), weights.sum()) if is_full else weights @ ~np.isnan(values)
+        deviations, squares = np.empty(values.shape), np.full(len(counts), np.nan)
         with np.errstate(invalid="ignore", over="ignore"):  # the caller finds infinities by the extremes
-            deviations = np.where(is_present, values - centres, 0)
-            totals = weights @ is_present
-            offsets = weights @ deviations / np.where(totals > 0, totals, 1)
-            squares = weights @ np.square(np.where(is_present, deviations - offsets, 0))
-        weighted = Moments(plain.rows, np.array([totals, centres + offsets, squares, lowest, highest]))
+            if kernels.stage(values, rows, centres, centres, None, deviations):
+                centres = centres + weights @ deviations / np.where(totals > 0, totals, 1)
+                if kernels.stage(values, rows, centres, centres, np.sqrt(weights), deviations):
+                    squares = np.einsum("ij,ij->j", deviations, deviations)
+        weighted = Moments(plain.rows, np.array([totals, centres, squares, lowest, highest]))
         return cls(rows_with_target, plain, weighted)
 
     @property

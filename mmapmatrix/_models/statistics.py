@@ -24,6 +24,7 @@ from mmapmatrix._base import (
     Mask,
     config,
     ordered_map,
+    progress_bar,
     threads_for,
 )
 from mmapmatrix._base.threads import one_blas_thread, stop_if_abandoned
@@ -219,6 +220,7 @@ class _Staging:
 _SQUARES_ALIVE = 20  # at the peak, in float64 arrays of columns × columns
 _SQUARES_A_PART = 4
 _SQUARES_A_FOLD = 16  # while a thread works on it
+_QUICK_FOLD_BYTES = 1 << 21
 _ROWS_A_PART = 4096  # of a run; with fewer, factoring and merging them takes longer than their products
 _BATCHES_A_RUN = 4  # of values as stored, which take no more memory than one batch of inputs in float64
 
@@ -250,6 +252,8 @@ class PartStatistics(Generic[Statistics, Filled]):
     rows: int = 0
     """How many rows have a target."""
     parts: dict[int, Statistics] = field(default_factory=dict)
+    progress: bool | None = False
+    """Whether to show the folds' progress, where they are large enough to take a while."""
     _halves: dict[tuple[int, int], Statistics | None] = field(default_factory=dict)
     """The unions of halves, quarters and so on, by first part and count. With them, k folds take k log k merges."""
 
@@ -283,10 +287,15 @@ class PartStatistics(Generic[Statistics, Filled]):
 
         if not len(folding):
             return []
-        threads = threads_for(len(folding), _SQUARES_A_FOLD * max(part.nbytes for part in self.parts.values()))
+        size, found = max(part.nbytes for part in self.parts.values()), []
+        threads = threads_for(len(folding), _SQUARES_A_FOLD * size)
         results = ordered_map(of_fold, range(len(folding)), threads)
-        with one_blas_thread() if threads > 1 else nullcontext(), closing(results):
-            return list(results)
+        bar = progress_bar(self.progress if size > _QUICK_FOLD_BYTES else False, "validating", len(folding), "fold")
+        with one_blas_thread() if threads > 1 else nullcontext(), closing(results), bar as show:
+            for result in results:
+                found.append(result)
+                show(len(found))
+        return found
 
     def _union(self, is_chosen: Mask, start: int = 0) -> Statistics | None:
         """The merged statistics of the chosen parts, where `is_chosen` begins with the part `start`."""

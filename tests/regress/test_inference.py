@@ -7,7 +7,7 @@ from statsmodels.regression.linear_model import WLS
 
 import mmapmatrix as mm
 from mmapmatrix._models import inference
-from mmapmatrix.regress import LinearRegressor
+from mmapmatrix.regress import LinearRegressor, LogisticRegression
 from tests.regress.peers import Panel, Problem
 
 # From NIST's Statistical Reference Datasets, with the intercept first.
@@ -131,6 +131,27 @@ def test_collinear_features_leave_the_robust_errors_of_the_others():
         errors = LinearRegressor().fit(x[:, [0, 1, 1]], x[:, 2]).summary(x[:, [0, 1, 1]], x[:, 2])["stderr"]
     expected = LinearRegressor().fit(x[:, :2], x[:, 2]).summary(x[:, :2], x[:, 2])["stderr"]["0"]
     np.testing.assert_allclose(errors, [np.nan, expected, np.nan, np.nan])
+
+
+def test_an_outlier_that_a_fit_explains_fully_leaves_the_robust_errors():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(300, 1))
+    y = (x[:, 0] + random.logistic(size=300) > 0).astype(int)
+    y[0], errors = 0, []
+    for x[0, 0] in (-1e3, -1e10):
+        errors.append(LogisticRegression().fit(x, y).summary(x, y)["stderr"])
+    np.testing.assert_allclose(*errors, rtol=1e-5)
+
+
+def test_the_groups_of_a_dataframe_may_be_its_labels_a_position_or_a_part_of_a_time():
+    frame = Panel.of(0).frame[["a", "day", "y"]]
+    model = LinearRegressor().fit(frame, target="y", features=["a"])
+    expected = model.summary(frame, groups="day")
+    timed = frame.assign(at=np.datetime64("2024-01-01") + frame["day"].to_numpy().astype("m8[D]"))
+    for table, groups in [(frame.set_index("day"), "day"), (frame, 1), (timed, "at"), (timed, "at.dayofyear")]:
+        np.testing.assert_allclose(model.summary(table, groups=groups), expected)
+    with pytest.raises(KeyError, match="no column is named 'week'"):
+        model.summary(frame, groups="week")
 
 
 def test_an_exact_fit_has_no_robust_error():
