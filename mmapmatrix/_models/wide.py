@@ -25,12 +25,13 @@ from mmapmatrix._base import (
 from mmapmatrix._base.threads import one_blas_thread
 from mmapmatrix._load.encoder import EncodedRows, Encoder, refuse_infinity, roles_of
 from mmapmatrix._load.features import require_some_weight
-from mmapmatrix._models.algebra import as_staged, gram_of, run, staged, weighted_rows
+from mmapmatrix._models.algebra import staged, weighted_rows
 from mmapmatrix._models.examples import CANNOT_SUBTRACT, Examples, report_skipped, require_few_categories
 from mmapmatrix._models.folds import require_rows
 from mmapmatrix._store.gather import table_of
 from mmapmatrix._store.store import span_of
 from mmapmatrix._table.moments import Moments
+from mmapmatrix._table.products import as_staged, gram_of, run
 from mmapmatrix._view.reduce import can_stay_mapped, scan
 from mmapmatrix._view.splits import Folding
 from mmapmatrix._view.view import View

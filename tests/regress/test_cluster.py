@@ -8,7 +8,7 @@ import pytest
 
 from mmapmatrix._load.encoder import Encoder
 from mmapmatrix.regress import ElasticNetRegressor, LinearRegressor
-from tests.regress.peers import Problem
+from tests.regress.peers import Panel, Problem
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:.* is missing in:mmapmatrix.MatrixWarning"),
@@ -33,6 +33,15 @@ def test_the_model_is_that_of_one_machine(client, stored):
         here, there = (make().fit(matrix, **arguments | more, client=each) for each in (None, client))
         for name in ("coef_", "intercept_", "mse_path_", "n_samples_seen_"):
             np.testing.assert_allclose(getattr(there, name), getattr(here, name), atol=1e-9)
+
+
+def test_further_passes_for_collinear_categories_run_on_the_workers(client, configure):
+    configure(cluster_part_bytes=4000)
+    panel = Panel.of(1)
+    frame = panel.frame.assign(b=panel.frame["b"] + 1e6 * panel.frame["shop"].cat.codes.astype(float))
+    here, there = (LinearRegressor().fit(frame, **panel.arguments, client=each) for each in (None, client))
+    np.testing.assert_allclose(there.coef_, here.coef_, rtol=1e-6)
+    np.testing.assert_allclose(there.stderr_, here.stderr_, rtol=1e-7)
 
 
 def test_errors_come_back_as_they_are(client):
