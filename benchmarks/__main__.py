@@ -31,7 +31,7 @@ def all_cases():
 
 def main():
     cases = all_cases()
-    listing = "\n".join(f"  {name:28}{case.__doc__.splitlines()[0]}" for name, case in cases.items())
+    listing = "\n".join(f"  {name:35}{case.__doc__.splitlines()[0]}" for name, case in cases.items())
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
         description=__doc__,

@@ -15,12 +15,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 
 import mmapmatrix as mm
 from benchmarks.runner import apart, chosen, measure, read_through, show
-from mmapmatrix import regress
+from mmapmatrix import decomposition, regress
 from mmapmatrix._base.system import trim_heap
-from mmapmatrix.numpy import Loader, MatrixDataset
+from mmapmatrix.numpy import Loader, MatrixDataset, SequenceDataset
 
 # ---- The tables. Each has the columns `x`, `y` and `key`, and a `side` table that joins with it.
 
@@ -195,7 +196,7 @@ ROWS = [
     ("opened['x']", "memmap[:, 0]"),
     ("ds[7]", "split_xy(memmap[7])"),
     ("ds[rows]", "split_xy(memmap[rows])"),
-    ("opened.loc['2000-01-01']", "df.loc['2000-01-01']"),
+    ("opened.loc['2000-01-01', ['x', 'y']]", "df.loc['2000-01-01', ['x', 'y']]"),
     ("m['time.hour']", "df.index.hour", "pf['time'].dt.hour()"),
     ("m.filter({'x': slice(0.5, None)})", "df[df['x'] >= 0.5]", "pf.filter(pl.col('x') >= 0.5)"),
     ("m.filter(lambda r: r['x'] > r['y'])", "df[df['x'] > df['y']]", "pf.filter(pl.col('x') > pl.col('y'))"),
@@ -276,7 +277,8 @@ GROWING = {
 # ---- Timing
 
 _LEAST_SECONDS = 0.01  # of a timed loop
-_SLOW_SECONDS = 1  # a contender that takes longer is timed only once
+_SLOW_SECONDS = 0.5  # a contender that takes longer is timed only once
+_ONLY_IN_CALLS = pa, decomposition, regress, SequenceDataset  # linters do not look into the strings
 
 
 def library_of(code):
@@ -315,12 +317,11 @@ def median_seconds(works, repeats):
     return list(map(statistics.median, times))
 
 
-def time_calls(growing, size, folder, options):
+def time_calls(growing, calls, size, folder, options):
     """For each call, its seconds and added private bytes, and the seconds of each library beside it."""
     warnings.simplefilter("ignore", mm.MatrixWarning)
-    make, *_, calls = GROWING[growing]
-    inputs, found = Inputs(make, size, folder), {}
-    for call in chosen({call[0]: call for call in calls}, options).values():
+    inputs, found = Inputs(GROWING[growing][0], size, folder), {}
+    for call in calls:
         ours, *peers = (function_of(code, inputs) for code in call)
         result = ours()
         for peer in peers:
@@ -346,10 +347,14 @@ def ratios(sizes, libraries=("pandas", "polars", "NumPy")):
 def every(options):
     """The time and memory of every call as its input grows, against the strongest of pandas, polars and NumPy."""
     results = {}
-    for growing, (_, small, usual, _) in chosen(GROWING, options).items():
+    named = {f"{growing}: {call[0]}": call for growing, (*_, calls) in GROWING.items() for call in calls}
+    wanted = chosen(named, options)
+    for growing, (_, small, usual, _) in GROWING.items():
+        if not (calls := [call for name, call in wanted.items() if name.startswith(growing)]):
+            continue
         for size in (small, *(int(usual * options.scale * factor) for factor in (1, 10))):
             (folder := options.folder / f"calls-{growing}-{size}").mkdir(exist_ok=True)
-            for code, figures in apart(time_calls, growing, size, folder, options).items():
+            for code, figures in apart(time_calls, growing, calls, size, folder, options).items():
                 results.setdefault(f"{growing}: `{code}`", {"sizes": []})["sizes"].append(figures)
     columns = {
         "ms: small / usual / tenfold": lambda row: " / ".join(f"{1000 * it['seconds']:.3g}" for it in row["sizes"]),
