@@ -3,11 +3,13 @@
 from typing import TYPE_CHECKING
 
 from mmapmatrix._convert.api import convert
+from mmapmatrix._convert.create import Appender as _Appender
 from mmapmatrix._convert.create import create
 from mmapmatrix._matrix.groupby import GroupBy
 from mmapmatrix._matrix.matrix import Folds, Matrix
 from mmapmatrix._matrix.opening import open
 from mmapmatrix._matrix.verify import verify
+from mmapmatrix._saving import hide_annotations as _hide_annotations
 from mmapmatrix._saving import make_public as _make_public
 from mmapmatrix._table.moments import Stats
 from mmapmatrix._version import __version__ as __version__
@@ -37,6 +39,7 @@ __all__ = [
 ]
 
 _make_public(__name__, Folds, GroupBy, Index, Matrix, Stats)
+_hide_annotations(_Appender)
 
 if not TYPE_CHECKING:
 

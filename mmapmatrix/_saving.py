@@ -7,6 +7,8 @@ translate the earlier one in `_pickles.py`.
 """
 
 import importlib
+import inspect
+import sys
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -172,9 +174,33 @@ def reduced(value: Any) -> tuple[Any, ...]:
 
 
 def make_public(module: str, *classes: type) -> None:
-    """Have pickles and `help` name these classes by their public module."""
+    """Have pickles and `help` name these classes by their public module.
+
+    `help` also gets plain signatures for their methods, and for the rest of that module's `__all__`.
+    """
     for each in classes:
         each.__module__ = module
+    names = vars(sys.modules[module])
+    for each in {*classes, *map(names.get, names["__all__"])}:
+        hide_annotations(each)
+
+
+def hide_annotations(public: Any) -> None:
+    """Leave the types out of the signature of a function, or of a class's public methods.
+
+    Written out, they bury the names: NumPy's DTypeLike alone takes hundreds of characters. The docstring says what
+    each argument takes, and `__annotations__` stays for tools.
+    """
+    if isinstance(public, type):
+        for base in filter(_is_ours, public.__mro__):
+            for name, member in vars(base).items():
+                if name == "__init__" or not name.startswith("_"):
+                    hide_annotations(member)
+    elif isinstance(public, classmethod | staticmethod):
+        hide_annotations(public.__func__)
+    elif inspect.isfunction(public) and "__signature__" not in vars(public):
+        parameters = inspect.signature(public).parameters.values()
+        vars(public)["__signature__"] = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
 
 
 def _is_form(value: Any) -> bool:

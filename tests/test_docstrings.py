@@ -2,7 +2,9 @@
 
 import doctest
 import inspect
+import pydoc
 import re
+import typing
 
 import pytest
 
@@ -62,3 +64,16 @@ def test_its_arguments_are_documented(name):
     if "read_options" in parameters:
         parameters = parameters - {"read_options"} | set(READ_OPTIONS)
     assert sorted(documented) == sorted(parameters)
+
+
+def test_help_opens_with_a_signature_of_only_names_and_defaults():
+    def is_plain(thing):
+        signature = inspect.signature(thing)
+        annotations = [signature.return_annotation, *(each.annotation for each in signature.parameters.values())]
+        return all(each is signature.empty for each in annotations)
+
+    called = {name: thing for name, thing in PUBLIC.items() if name not in MADE_BY_US}
+    assert [name for name, thing in called.items() if not is_plain(thing)] == []
+    shown = "".join(pydoc.render_doc(mm.convert, renderer=pydoc.plaintext).split())
+    assert "convert(source,out,*,dtype=None,like=None," in shown[:150]
+    assert typing.get_type_hints(mm.convert)["return"] is mm.Matrix

@@ -37,19 +37,19 @@ def convert(
 ) -> Matrix:
     """Write a table as a matrix, and open the result.
 
-    With no options every cell is kept. Numbers, amounts and text that repeats go in the array, the last as categories.
-    Times, other text and integers that float64 cannot hold become side columns, of which one may be the row labels.
+    With no options every cell is kept. Numbers go in the array, and so does text that repeats, as categories. Times,
+    other text and integers too long for float64 become side columns. One of those may be the row labels.
 
-    The options from `sep` on are the `read_options`. They have pandas' meanings, and what is not given is
-    detected. Sources other than text take `index_col`, `usecols`, `nrows`, `exclude`, `categorical`, and those from
-    `expand` on.
+    The options from `sep` on are the `read_options`. They have pandas' meanings, and what you do not give is
+    detected. Sources other than text take only `index_col`, `usecols`, `nrows`, `exclude`, `categorical`, `expand`,
+    `side_columns`, `parse_dates`, `date_format` and `dayfirst`.
 
     Args:
         source: A `Matrix`, a path, glob, folder or URL, or a list of those: text, Parquet, Feather, `.npy`, `.npz`
             or HDF5. "-" is standard input. Or a NumPy array, a DataFrame or Series of pandas or polars, or
             anything with `__arrow_c_stream__`, such as a DuckDB relation, which is read batch by batch.
-        out: Its suffix picks `.npy`, `.h5`, `.csv` or `.parquet`. It appears whole or not at all, and nobody
-            can read it who cannot read its local sources.
+        out: Its suffix picks `.npy`, `.h5`, `.csv` or `.parquet`. It appears whole or not at all, and is as
+            private as the most private of its local sources.
         {options}
 
     >>> import mmapmatrix as mm
