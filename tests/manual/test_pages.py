@@ -96,6 +96,11 @@ def test_the_named_targets_of_make_exist():
     assert {"demo", "test"} <= named <= set(re.findall(r"^([\w-]+):", rules, re.MULTILINE))
 
 
+def test_the_readme_opens_with_one_command_to_run_and_one_to_test():
+    (commands,) = examples_of(ROOT / "README.md", before="\n## ")
+    assert [line.partition("#")[0].strip() for line in commands.code.splitlines()] == ["make demo", "make test"]
+
+
 def test_the_named_extras_exist_and_all_are_listed():
     extras = set(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"])
     installed = ",".join(re.findall(r'"\.\[(.*?)]"', ALL_TEXT)).split(",")
