@@ -86,6 +86,8 @@ FORMS = {
     # Profiles
     "heading": ("_inspect.summary:Heading", "", "shape dtype stored_shape paths format disk_bytes side_count"),
     "side profile": ("_inspect.profile.sides:SideProfile", "", "name position type present distinct range commonest"),
+    "place": ("_inspect.profile.places:Place", "", "origin row column selector arguments"),
+    "profiled": ("_inspect.profile.places:Origin", "", "pickled"),
     "column profiles": ("_inspect.profile.columns:ColumnProfiles", "", "names categories present infinite distinct "
                         "is_whole mean std lowest quantiles highest common_values common_counts edges histogram"),
 }
@@ -94,7 +96,7 @@ FORMS = {
 STATES = {
     "Folds": "folding",
     "Profile": "heading columns sides",
-    "Finding": "words",
+    "Finding": "words place",
     "RowDataset": "matrix spec with_rows transform sequences",
     "EpochLoader": "shuffle seed drop_last given_rank given_world_size weights position pass device",
     "BucketSampler": "ranked buckets seed epoch given_rank given_world_size",
