@@ -21,10 +21,12 @@ from mmapmatrix._inspect.cells import number
 from mmapmatrix._io.publishing import Workspace
 from mmapmatrix._matrix.matrix import matrix_of
 from mmapmatrix._matrix.opening import view_of
-from mmapmatrix._models.estimator import Evaluation, Regressor, refuse_own_file
+from mmapmatrix._models.estimator import Regressor
 from mmapmatrix._models.examples import Examples
-from mmapmatrix._models.glm import FAMILIES, Fitness, GeneralizedLinearModel
+from mmapmatrix._models.glm import FAMILIES, GeneralizedLinearModel
 from mmapmatrix._models.linear import DEFAULT_FOLDS, LinearModel
+from mmapmatrix._models.metrics import Figures, measure
+from mmapmatrix._models.predicting import refuse_own_file
 from mmapmatrix._models.validation import cutting_by_time, hold_out, refuse_overlap, refuse_shared_groups
 from mmapmatrix._view.groups import group_columns
 from mmapmatrix._view.time_order import time_index
@@ -56,8 +58,7 @@ def run(given: argparse.Namespace) -> None:
     examples = Examples.to_fit(matrix, None, **columns, takes_classes=given.model == "logistic")
     weight = examples.spec.sample_weight if valid is None or examples.spec.sample_weight in valid.columns else None
     if valid is not None:  # so is a validation file that lacks a column
-        scored = Examples.to_score(examples.spec, given.model, valid, None, weight).encoder().view
-        refuse_overlap(examples.view, scored)
+        refuse_overlap(examples.view, Examples.to_score(examples.spec, given.model, valid, None, weight).encoder().view)
         if given.groups:
             refuse_shared_groups(view_of(matrix), view_of(valid), given.groups)
     train, held_out = _split(matrix, given.holdout, given) if valid is None else (matrix, valid)
@@ -67,16 +68,15 @@ def run(given: argparse.Namespace) -> None:
     regressor = _fit_mlp(given, train, columns) if given.model == "mlp" else _fit_linear(given, train, columns)
     if is_first_rank:
         regressor.save(out, overwrite=given.overwrite)
-        evaluation: Evaluation | Fitness
+        scored = regressor._examples_to_score(held_out, None, weight)
+        figures = measure(regressor, scored, given.progress, with_baseline=True)
+        findings = [metrics_text(regressor._spec.targets, given.model, figures)]
         if isinstance(regressor, GeneralizedLinearModel):
-            evaluation = regressor._fitness(regressor._examples_to_score(held_out, None, weight), given.progress)
-            findings = [fitness_text(regressor, given.model, evaluation), *generalized_paragraphs(regressor)]
-        else:
-            evaluation = regressor._evaluate(held_out, progress=given.progress, sample_weight=weight)
-            findings = [errors_text(regressor._spec.targets, given.model, evaluation)]
-            findings += linear_paragraphs(regressor) if isinstance(regressor, LinearModel) else []
+            findings += generalized_paragraphs(regressor)
+        elif isinstance(regressor, LinearModel):
+            findings += linear_paragraphs(regressor)
         trained = counted(regressor.n_samples_seen_, "row")
-        tested = f"{evaluation.rows:,} held out" + " at the end" * (valid is None and given.walk_forward)
+        tested = f"{figures[0]['rows'][0, 0]:,} held out" + " at the end" * (valid is None and given.walk_forward)
         tested += "" if weight is None else f", weighted by {quoted(weight)}"
         heading = f"{printable(out)}: {regressor!r}, fitted on {trained}, tested on {tested}"
         show("\n\n".join([heading, *findings]))
@@ -317,22 +317,18 @@ def _refuse_flags_of_other_models(given: argparse.Namespace) -> None:
 
 _MOST_COEFFICIENTS = 10
 _NAME_WIDTH = 60
+_PRINTED = ("log_loss", "accuracy", "auc"), ("deviance", "d2"), ("rmse", "r2")
+_HEADINGS = {"log_loss": "log loss", "auc": "AUC", "d2": "D²", "rmse": "RMSE", "r2": "R²"}
 
 
-def errors_text(targets: tuple[str, ...], model: str, evaluation: Evaluation) -> str:
-    rows = [["target", "model", "RMSE", "R²"]]
-    for at, name in enumerate(targets):
-        for label, errors in ((model, evaluation.model), ("the mean", evaluation.baseline)):
-            rows.append([printable(name), label, number(errors.rmse[at], digits=5), f"{errors.r2[at]:z.4f}"])
-    return table_text(rows, left=2)
-
-
-def fitness_text(model: GeneralizedLinearModel, kind: str, fitness: Fitness) -> str:
-    is_logistic = isinstance(model, LogisticRegression)
-    rows = [["target", "model", *(("log loss", "accuracy") if is_logistic else ("deviance", "D²"))]]
-    for label, deviance, score in zip((kind, "the mean"), fitness.deviances, fitness.scores, strict=True):
-        rows.append([printable(model._spec.targets[0]), label, number(deviance / (1 + is_logistic), digits=5)])
-        rows[-1].append(f"{score:z.4f}")
+def metrics_text(targets: tuple[str, ...], model: str, figures: list[Figures]) -> str:
+    """For each target, a line for the model and one for always predicting the training mean."""
+    error, *shares = next(names for names in _PRINTED if figures[0].keys() >= set(names))
+    rows = [["target", "model", *(_HEADINGS.get(name, name) for name in (error, *shares))]]
+    for at, target in enumerate(targets):
+        for label, own in zip((model, "the mean"), figures, strict=True):
+            cells = number(own[error][0, at], digits=5), *(f"{own[name][0, at]:z.4f}" for name in shares)
+            rows.append([printable(target), label, *cells])
     return table_text(rows, left=2)
 
 

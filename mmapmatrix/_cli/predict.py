@@ -10,6 +10,7 @@ from mmapmatrix import decomposition, regress
 from mmapmatrix._base import counted, listed, printable
 from mmapmatrix._cli.flags import Flags, columns_of
 from mmapmatrix._cli.terminal import show
+from mmapmatrix._models.classifier import Classifier
 from mmapmatrix._models.estimator import Model, ModelFile
 from mmapmatrix._models.examples import opened
 from mmapmatrix.errors import FormatError
@@ -37,7 +38,7 @@ def run(given: argparse.Namespace) -> None:
         if not isinstance(model, regress.GLMRegressor):
             raise ValueError("--exposure is for a model that was fitted with --model poisson, gamma or tweedie")
         options["exposure"] = 1 if given.exposure == "1" and "1" not in matrix.columns else given.exposure
-    if isinstance(model, regress.LogisticRegression):
+    if isinstance(model, Classifier):
         model.predict_proba(matrix, **options)
         done = f"predicted the probability of each class of {listed(model._spec.targets)}"
     elif isinstance(model, decomposition.PCA):

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import os
-import re
-import zlib
-from collections import Counter, defaultdict
-from collections.abc import Callable, Generator, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,6 +13,7 @@ import numpy as np
 
 from mmapmatrix._base import (
     Array,
+    Floats,
     Mask,
     at_least,
     config,
@@ -27,7 +25,7 @@ from mmapmatrix._base import (
 )
 from mmapmatrix._base.checks import checked_progress
 from mmapmatrix._io.paths import PathName
-from mmapmatrix._load.earlier import is_read_otherwise, require_read_as_before
+from mmapmatrix._load.earlier import require_read_as_before
 from mmapmatrix._load.encoder import Encoder, Role, named_categories, warn_of_unseen
 from mmapmatrix._load.features import (
     Spec,
@@ -45,9 +43,20 @@ from mmapmatrix._load.features import (
     weight_column,
     with_sides_named,
 )
+from mmapmatrix._matrix.matrix import matrix_of
 from mmapmatrix._matrix.opening import view_of
-from mmapmatrix._models.examples import names_a_column, report_skipped, view_of_frame, weight_values
+from mmapmatrix._models.boosting_trees import LIGHTGBM, XGBOOST, Naming, TrainingNote, Trees, trees_of, usable_names
+from mmapmatrix._models.examples import (
+    Examples,
+    found_again,
+    names_a_column,
+    report_skipped,
+    values_and_column,
+    view_of_frame,
+    weight_values,
+)
 from mmapmatrix._models.matching import in_order_of
+from mmapmatrix._models.outcomes import Outcomes
 from mmapmatrix._models.validation import refuse_overlap
 from mmapmatrix._table.categories import UNSEEN, codes_by_text, codes_in_use, recode
 from mmapmatrix._table.frames import as_pandas, frame_names, is_frame
@@ -68,6 +77,8 @@ def to_lightgbm(
     features: Any = None,
     exclude: Any = None,
     sample_weight: Any = None,
+    exposure: Any = None,
+    init_score: Any = None,
     reference: Any = None,
     progress: bool | None = None,
 ) -> Any:
@@ -82,6 +93,9 @@ def to_lightgbm(
         features: Names or positions. By default, all other columns.
         exclude: Columns that are no features.
         sample_weight: A column, or a value for each row. A Series goes by its labels.
+        exposure: What each row's target is in proportion to, for a Poisson, gamma or Tweedie objective: a column's
+            name, or a value for each row. Its log is added to the starting score.
+        init_score: The raw score that each row starts from: a column's name, or a value for each row.
         reference: For a validation set, the training set, whose columns, codes and bins it takes. Or a
             `Booster`, whose features and codes it takes. With a `Booster` and no target, the result is an
             array of all the rows, for its `predict`.
@@ -90,16 +104,20 @@ def to_lightgbm(
     >>> import lightgbm
     >>> from mmapmatrix.regress import to_lightgbm
     >>> booster = lightgbm.train({"verbose": -1}, to_lightgbm("homes.npy", target="price"))
-    >>> booster.predict(to_lightgbm("homes.npy", reference=booster)).shape
-    (4,)
+    >>> booster.feature_name()
+    ['city', 'area', 'rooms']
     """
     library = require("lightgbm", "lightgbm")
     from mmapmatrix._models import boosting_lightgbm as adapter
 
-    request = BoostingArguments.of(matrix, target, features, exclude, sample_weight, reference)
+    request = BoostingArguments.of(matrix, target, features, exclude, sample_weight, reference, LIGHTGBM)
+    if target is not None or not isinstance(reference, library.Booster):
+        request = request.with_offsets(exposure, init_score)
+    elif exposure is not None or init_score is not None:
+        raise ValueError("LightGBM predicts from the features alone; give exposure and init_score to regress.predict")
     if not np.can_cast((view := request.view).dtype, np.float32):
         request = dataclasses.replace(request, dtype="float64")
-    spec = request.spec(reference, library.Booster, adapter.trained_columns, adapter.BinnedDataset)
+    spec = request.spec(reference, library.Booster, adapter.BinnedDataset)
     if len(spec.targets) > 1:
         raise ValueError(f"LightGBM learns one target, so make a set for each of {listed(spec.targets)}")
     if spec.targets and len(view) > _MOST_LIGHTGBM_ROWS:
@@ -108,7 +126,7 @@ def to_lightgbm(
             f"{len(view):,}; train on a part from split or filter, or use to_xgboost"
         )
     names = request.trained_names or LIGHTGBM.names_for(view, spec.features)
-    rows = BoostingSet(view, spec, names, request.weights(), reference is None, checked_progress(progress))
+    rows = BoostingSet(request, spec, names, reference is None, checked_progress(progress))
     if not spec.targets:
         return rows.all_features()
     return adapter.BinnedDataset(rows, None if isinstance(reference, library.Booster) else reference)
@@ -121,6 +139,8 @@ def to_xgboost(
     features: Any = None,
     exclude: Any = None,
     sample_weight: Any = None,
+    exposure: Any = None,
+    init_score: Any = None,
     reference: Any = None,
     max_bin: int | None = None,
     cache_prefix: PathName | None = None,
@@ -137,6 +157,9 @@ def to_xgboost(
         features: Names or positions. By default, all other columns.
         exclude: Columns that are no features.
         sample_weight: A column, or a value for each row. A Series goes by its labels.
+        exposure: What each row's target is in proportion to, for a Poisson, gamma or Tweedie objective: a column's
+            name, or a value for each row. Its log is added to the starting score.
+        init_score: The raw score that each row starts from: a column's name, or a value for each row.
         reference: For a validation set, the training set, whose columns, codes and bins it takes. Or a
             `Booster`, whose features and codes it takes. With a `Booster` and no target, the result is a
             `DMatrix` of all the rows, for its `predict`.
@@ -148,8 +171,8 @@ def to_xgboost(
     >>> import xgboost
     >>> from mmapmatrix.regress import to_xgboost
     >>> booster = xgboost.train({}, to_xgboost("homes.npy", target="price"))
-    >>> booster.predict(to_xgboost("homes.npy", reference=booster)).shape
-    (4,)
+    >>> booster.feature_names
+    ['city', 'area', 'rooms']
     """
     library = require("xgboost", "xgboost")
     from mmapmatrix._models import boosting_xgboost as adapter
@@ -158,19 +181,17 @@ def to_xgboost(
     prefix = None if cache_prefix is None else os.path.abspath(os.path.expanduser(cache_prefix))
     if prefix is not None and not os.path.isdir(folder := os.path.dirname(prefix)):
         raise FileNotFoundError(f"the folder of cache_prefix, {folder}, does not exist")
-    request = BoostingArguments.of(matrix, target, features, exclude, sample_weight, reference)
-    spec = request.spec(reference, library.Booster, adapter.trained_columns, library.DMatrix)
+    request = BoostingArguments.of(matrix, target, features, exclude, sample_weight, reference, XGBOOST)
+    request = request.with_offsets(exposure, init_score)
+    spec = request.spec(reference, library.Booster, library.DMatrix)
     names = request.trained_names or XGBOOST.names_for(request.view, spec.features)
-    rows = BoostingSet(request.view, spec, names, request.weights(), reference is None, checked_progress(progress))
+    rows = BoostingSet(request, spec, names, reference is None, checked_progress(progress))
     if not spec.targets:
         return adapter.rows_to_predict(rows, reference)
     return adapter.quantile_matrix(rows, reference, max_bin, prefix)
 
 
 # ---- The arguments of `to_lightgbm` and `to_xgboost` as a spec: a new one, a training set's, or a model's.
-
-TrainedColumns = Callable[[Any, View], tuple[list[str], dict[str, list[str]]]]
-"""The view's columns that are a model's features, and the categories that those had in training."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -182,41 +203,61 @@ class BoostingArguments:
     sample_weight: Any
     trained_names: list[str]
     """What the reference, if there is one, calls its features."""
+    trees: Trees | None
+    """The reference, if it is a booster."""
+    note: TrainingNote
+    """What the reference was trained with."""
+    table: Any
+    """The matrix or the DataFrame, by whose labels a Series is matched."""
     dtype: str = "float32"
+    exposure: Any = None
+    init_score: Any = None
 
     @classmethod
     def of(
-        cls, matrix: Any, target: Any, features: Any, exclude: Any, weight: Any, reference: Any
+        cls, matrix: Any, target: Any, features: Any, exclude: Any, weight: Any, reference: Any, naming: Naming
     ) -> BoostingArguments:
         """The arguments, for a view that has a column for each part of a time which they or the reference name."""
         is_column = weight is not None and names_a_column(weight)
         if is_frame(matrix):
-            frame = as_pandas(matrix)
-            view, weight = (
-                view_of_frame(frame, frame_names(frame), is_all=True),
-                in_order_of(frame, weight, GIVEN_WEIGHTS),
-            )
+            table = as_pandas(matrix)
+            view = view_of_frame(table, frame_names(table), is_all=True)
+            weight = in_order_of(table, weight, GIVEN_WEIGHTS)
         else:
-            view = view_of(matrix)
+            table = matrix_of(view := view_of(matrix))
         view, keys = with_sides_named(view, target, features, exclude, weight if is_column else None)
-        trained: Any
+        trained, names, note, trees = list[str](), list[str](), TrainingNote(), trees_of(reference)
         if hasattr(reference, "_rows"):
-            trained, names = [*reference._rows.spec.features, *reference._rows.spec.targets], reference._rows.names
-        else:
-            is_lightgbm = hasattr(reference, "model_to_string")
-            trained = names = reference.feature_name() if is_lightgbm else getattr(reference, "feature_names", None)
-        view, weight = with_values_of(view, trained or ()), keys[3] if is_column else weight
-        return cls(view, keys[0], keys[1], keys[2], weight, list(names or ()))
+            rows = reference._rows
+            trained, names, note = [*rows.spec.features, *rows.spec.targets], rows.names, rows.note
+        elif trees is not None:
+            names, note = trees.names or [], trees.note
+            trained = [each for found in naming.candidates(names, usable_names(view)).values() for each in found]
+        view, weight = with_values_of(view, trained), keys[3] if is_column else weight
+        return cls(view, keys[0], keys[1], keys[2], weight, names, trees, note, table)
 
-    def spec(self, reference: Any, model_class: type, trained_columns: TrainedColumns, set_class: type) -> Spec:
+    def with_offsets(self, exposure: Any, init_score: Any) -> BoostingArguments:
+        """These arguments with an exposure and a starting score, which by default are the reference's columns."""
+        given = {"exposure": exposure, "init_score": init_score}
+        found = {name: found_again(self.table, each, getattr(self.note, name), name) for name, each in given.items()}
+        return dataclasses.replace(self, **found)
+
+    def examples(self, spec: Spec) -> Examples:
+        """The rows, whose targets are followed by their starting scores and exposures."""
+        examples = Examples(self.view, spec)
+        for name in ("init_score", "exposure"):
+            examples = examples.with_outcome(name, *values_and_column(self.table, getattr(self, name), name))
+        return examples
+
+    def spec(self, reference: Any, model_class: type, set_class: type) -> Spec:
         """The spec of the data set. It lacks a target only for rows that a model is to predict."""
         if self.view.dtype.kind == "c":
             raise ValueError("boosting takes real numbers, and this matrix is complex")
         if reference is None:
             spec = self._new_spec()
-        elif isinstance(reference, model_class):
+        elif isinstance(reference, model_class) and self.trees is not None:
             require_read_as_before(self.view, list(filter(str.isdecimal, self.trained_names)))
-            spec = self._following(self._spec_of_model(*trained_columns(reference, self.view)))
+            spec = self._following(self._spec_of_model(self.trees))
         elif isinstance(reference, set_class) and hasattr(reference, "_rows"):
             spec = self._following(reference._rows.spec)
             refuse_overlap(reference._rows.view, self.view)
@@ -240,19 +281,30 @@ class BoostingArguments:
         if self.target is None:
             raise ValueError("give the column to predict as target; or for rows to predict, the Booster as reference")
         weight = self.sample_weight if names_a_column(self.sample_weight) else None
-        return fit_spec(self.view, self._for_spec(weight))
+        given = self._for_spec(weight)
+        offsets = [key for key in (self.exposure, self.init_score) if isinstance(key, str) and key in self.view.by_name]
+        if offsets and self.features is None:
+            given = dataclasses.replace(given, exclude=[*names_of(self.view, self.exclude, "exclude"), *offsets])
+        return fit_spec(self.view, given)
 
     def _for_spec(self, weight: Any) -> SpecArguments:
         return SpecArguments(self.target, self.features, self.exclude, weight, self.dtype, "float32")
 
-    def _spec_of_model(self, features: list[str], categories: dict[str, list[str]]) -> Spec:
+    def _spec_of_model(self, trees: Trees) -> Spec:
+        if trees.names is None:
+            library = trees.naming.library.lower()
+            raise ValueError(f"this model has no feature names to match columns by; train it on to_{library}'s set")
+        features = trees.naming.columns_of(trees.names, self.view.names)
+        categories, note = trees.categories(features, self.view), self.note
         target = None if self.target is None else column_names(self.view, self.target, "target")
         if target is None and self.sample_weight is not None:
             raise ValueError("sample_weight needs a target")
-        if coded := [name for name in as_list(target) if name in self.view.categories]:
+        if note.classes and as_list(target) == as_list(note.target):
+            categories[as_list(target)[0]] = note.classes
+        elif coded := [name for name in as_list(target) if name in self.view.categories]:
             raise ValueError(
-                f"a Booster does not know which class of {listed(coded)} each number stood for; give the training set "
-                "as reference, or give none and convert this data with like= the training matrix"
+                f"this Booster does not know which class of {listed(coded)} each number stood for; give the training "
+                "set as reference, or give none and convert this data with like= the training matrix"
             )
         return Spec(
             tuple(features),
@@ -260,6 +312,8 @@ class BoostingArguments:
             self.dtype,
             "float32",
             {name: tuple(texts) for name, texts in categories.items()},
+            units=note.units,
+            assigned=note.assigned,
         )
 
     def _following(self, spec: Spec) -> Spec:
@@ -292,16 +346,17 @@ Result = TypeVar("Result")
 class BoostingSet:
     """The rows that have a target, as a library takes them: targets and weights whole, and features by batches.
 
-    Making it takes one scan. Without a target, all rows stay. `weights` are given where no column has them.
+    Making it takes one scan. Without a target, all rows stay.
     `is_training` says that the codes in `spec` are this view's own, and not those of a reference. `names` are what
     the library calls the features.
     """
 
     def __init__(
-        self, view: View, spec: Spec, names: list[str], weights: Array | None, is_training: bool, progress: bool | None
+        self, request: BoostingArguments, spec: Spec, names: list[str], is_training: bool, progress: bool | None
     ) -> None:
+        view, weights, examples = request.view, request.weights(), request.examples(spec)
         require_same_kinds([*spec.features, *spec.targets], spec.categories, view)
-        self.names, (outcomes, used) = names, _survey(view, spec, progress)
+        self.names, (outcomes, used) = names, _survey(examples.view, examples.spec, progress)
         self.spec, self.progress = _with_used_categories(spec, used) if is_training else spec, progress
         is_new = {
             name: recode(view.categories[name], codes_by_text(self.spec.categories[name])) == UNSEEN for name in used
@@ -319,9 +374,15 @@ class BoostingSet:
                 f"the target {listed(infinite)} has a value that is infinite in float32, which is what boosting "
                 "keeps it in; leave those rows out with filter"
             )
-        is_kept = np.asarray(~np.isnan(labels).any(axis=1))
+        read = outcomes[:, : len(examples.spec.targets)]
+        is_kept = np.asarray(~np.isnan(read).any(axis=1))
+        Outcomes(None, examples.exposure, None).require_exposures(read, is_kept if spec.targets else None, view)
         if spec.targets:
-            report_skipped(view, spec.targets, int(is_kept.sum()), "the data set")
+            report_skipped(examples.view, examples.spec.targets, int(is_kept.sum()), "the data set")
+        elif not is_kept.all():
+            raise missing_start(view, is_kept, examples)
+        self.offsets = _offsets(examples, read[is_kept, len(spec.targets) :])
+        self.note = _note_of(request, self.spec, used)
         self.view, self.labels = view if is_kept.all() else view.where(is_kept), labels[is_kept]
         weights = weights if spec.sample_weight is None else outcomes[:, -1]
         self.weights = None if weights is None else weights[is_kept]
@@ -367,9 +428,38 @@ class BoostingSet:
         ours, theirs = self.spec, reference.spec
         return (
             ours.features == theirs.features
+            and (self.offsets is None) == (reference.offsets is None)
             and ours.categories.keys() == theirs.categories.keys()
             and all(_codes_agree(texts, theirs.categories[name]) for name, texts in ours.categories.items())
         )
+
+
+def missing_start(view: View, has_start: Mask, examples: Examples) -> ValueError:
+    return ValueError(
+        f"row {row_number(view, int(has_start.argmin())):,} has a missing value in "
+        f"{quoted(examples.init_score or '')}, and so no prediction; leave such rows out with filter"
+    )
+
+
+def _offsets(examples: Examples, columns: Array) -> Floats | None:
+    """Each row's starting score plus the log of its exposure, from a column for each of the two that there is."""
+    if not columns.shape[1]:
+        return None
+    columns = columns.astype(np.float64)
+    if examples.exposure is not None:  # where nothing is exposed, the prediction is 0
+        columns[:, -1] = np.log(np.maximum(columns[:, -1], np.finfo(np.float64).tiny))
+    return np.asarray(columns.sum(axis=1))
+
+
+def _note_of(request: BoostingArguments, spec: Spec, used: dict[str, Mask]) -> TrainingNote:
+    classes = None
+    if len(spec.targets) == 1 and (name := spec.targets[0]) in spec.categories:
+        seen = {*itertools.compress(request.view.categories[name], used[name]), *(request.note.classes or ())}
+        classes = list(without_unused(spec.categories[name], np.array([it in seen for it in spec.categories[name]])))
+    given = request.exposure, request.init_score
+    exposure, init_score = (each if isinstance(each, str) else each is not None for each in given)
+    target = spec.targets[0] if spec.has_one_target else list(spec.targets)
+    return TrainingNote(target, classes, exposure, init_score, dict(spec.units), dict(spec.assigned))
 
 
 def _codes_agree(ours: Sequence[str], theirs: Sequence[str]) -> bool:
@@ -418,59 +508,3 @@ def _with_used_categories(spec: Spec, used: dict[str, Mask]) -> Spec:
         end = int(np.flatnonzero(used[name]).max(initial=0)) + 1
         categories[name] = without_unused(categories[name][:end], used[name][:end])
     return dataclasses.replace(spec, categories=categories)
-
-
-# ---- Columns' names as LightGBM and XGBoost take them, and the way back.
-
-
-@dataclass(frozen=True)
-class Naming:
-    """A library's rule for feature names. A refused character becomes "_", and a tag parts the names that then clash.
-
-    A tag depends on its name alone, so a saved model finds its columns in a matrix of any order.
-    """
-
-    library: str
-    refused: re.Pattern[str]
-
-    def names_for(self, view: View, columns: Sequence[str]) -> list[str]:
-        """The library's names for some columns of a training set."""
-        # Nothing but its names can tell a booster from one of an earlier release.
-        if is_read_otherwise(view, list(filter(str.isdecimal, columns))):
-            columns = [self._tagged(column) if column.isdecimal() else column for column in columns]
-        plain = [self._plain(column) for column in columns]
-        uses = Counter(plain)
-        return [
-            name if name == column or uses[name] == 1 else self._tagged(column)
-            for column, name in zip(columns, plain, strict=True)
-        ]
-
-    def columns_of(self, names: Sequence[str], columns: Iterable[str]) -> list[str]:
-        """Which of a matrix's `columns` a model knows as `names`."""
-        wanted, columns, found = set(names), list(columns), defaultdict(list)
-        for column in columns:
-            tagged = self._tagged(column)
-            found[tagged if tagged in wanted else self._plain(column)].append(column)
-        for name in names:
-            if not found[name]:
-                raise KeyError(
-                    f"the model needs a column that this matrix lacks: {unknown_column(name, columns)}; "
-                    "if assign computed it for training, call the same assign here"
-                )
-            if len(found[name]) > 1:
-                raise ValueError(
-                    f"the model's feature {quoted(name)} could be any of {listed(found[name])}; "
-                    "leave out the others with select(exclude=...)"
-                )
-        return [found[name][0] for name in names]
-
-    def _plain(self, column: str) -> str:
-        return self.refused.sub("_", column) or "_"
-
-    def _tagged(self, column: str) -> str:
-        return f"{self._plain(column)}_{zlib.crc32(column.encode(errors='surrogatepass')):08x}"
-
-
-# Both libraries take control characters, but then write dumps that are not JSON.
-LIGHTGBM = Naming("LightGBM", re.compile(r'[\x00-\x1f ",:\[\]{}]'))
-XGBOOST = Naming("XGBoost", re.compile(r"[\x00-\x1f\[\]<]"))

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+import re
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from typing import Any, Self
+from urllib.parse import quote, unquote
 
 import lightgbm
 import numpy as np
 
-from mmapmatrix._base import Array, config
-from mmapmatrix._models.boosting import LIGHTGBM, BoostingSet
+from mmapmatrix._base import Array, Floats, config
+from mmapmatrix._load.features import Spec
+from mmapmatrix._models.boosting import BoostingSet
+from mmapmatrix._models.boosting_trees import LIGHTGBM, Objective, TrainingNote, Trees
+from mmapmatrix._models.losses import Binomial
 from mmapmatrix._models.validation import refuse_overlap
 from mmapmatrix._table.categories import are_values, value_of_category
 from mmapmatrix._view.fold_positions import note_rows_of
@@ -19,6 +24,8 @@ from mmapmatrix._view.view import View
 
 _LIGHTGBM_SAMPLE_ROWS = 200_000  # LightGBM's default
 _LEAST_SAMPLE_ROWS = 2_000  # about 8 for each of 255 bins
+# A model saves its set's parameters. This one is otherwise read only by a set that LightGBM loads from text.
+_NOTE_PARAMETER, _NOTE_START = "label_column", "mmapmatrix"
 
 
 class MatrixSequence(lightgbm.Sequence):  # type: ignore[misc]
@@ -75,17 +82,19 @@ class BinnedDataset(lightgbm.Dataset):  # type: ignore[misc]
 
     def __init__(self, rows: BoostingSet, reference: BinnedDataset | None) -> None:
         self._rows, self._sequence, spec = rows, MatrixSequence(rows, rows.view), rows.spec
+        note = (rows if reference is None else reference._rows).note  # LightGBM warns of parameters that differ
         super().__init__(
             self._sequence,
             label=rows.labels[:, 0],
             weight=rows.weights,
+            init_score=rows.offsets,
             reference=reference,
             feature_name=rows.names,
             categorical_feature=list(spec.categorical) or "auto",
-            params=_default_params(len(spec.features)),
+            params={**_default_params(len(spec.features)), _NOTE_PARAMETER: _NOTE_START + quote(note.to_text(), "")},
             free_raw_data=False,
         )
-        # The model saves these categories, and matches a DataFrame's with them, as `trained_columns` does.
+        # The model saves these categories, and matches a DataFrame's with them, as `LightGBMTrees` does.
         numeric, texts = rows.view.schema.numeric, spec.categories
         self.pandas_categorical = [
             category_values(texts[name]) if name in numeric else list(texts[name]) for name in spec.categorical.values()
@@ -130,8 +139,8 @@ class BinnedDataset(lightgbm.Dataset):  # type: ignore[misc]
         """
         if isinstance(reference, BinnedDataset) and not self._rows.fits(reference._rows):
             raise ValueError(
-                "this validation set has other columns, category codes or classes than the training set; "
-                "make it with to_lightgbm(matrix, reference=the training set)"
+                "this validation set has other columns, category codes, classes or starting scores than the training "
+                "set; make it with to_lightgbm(matrix, reference=the training set)"
             )
         if isinstance(reference, BinnedDataset) and reference is not self and reference is not self.reference:
             refuse_overlap(reference._rows.view, self._rows.view)
@@ -139,17 +148,20 @@ class BinnedDataset(lightgbm.Dataset):  # type: ignore[misc]
 
     def _set_init_score_by_predictor(self, predictor: Any, data: Any, used_indices: Any) -> Any:
         """Predict by batches for `init_model`, for which LightGBM would read all the rows into memory."""
+        if predictor is None and self._rows.offsets is not None:
+            return self.set_init_score(self._rows.offsets)
         if predictor is not None and isinstance(data, MatrixSequence):
-            predictor = _ByBatches(predictor)
+            predictor = _ByBatches(predictor, self._rows.offsets)
         return super()._set_init_score_by_predictor(predictor, data, used_indices)
 
 
 class _ByBatches:
-    def __init__(self, predictor: Any) -> None:
-        self._predictor, self.num_class = predictor, predictor.num_class
+    def __init__(self, predictor: Any, offsets: Floats | None) -> None:
+        self._predictor, self.num_class, self._offsets = predictor, predictor.num_class, offsets
 
     def predict(self, data: MatrixSequence, **options: Any) -> Array:
-        return data.predict(self._predictor, **options)
+        scores = data.predict(self._predictor, **options)
+        return scores if self._offsets is None else scores + self._offsets
 
 
 def _has_linear_trees(params: dict[str, Any]) -> bool:
@@ -164,23 +176,73 @@ def _default_params(width: int) -> dict[str, Any]:
     return params
 
 
-def trained_columns(booster: Any, view: View) -> tuple[list[str], dict[str, list[str]]]:
-    """The view's columns that are the booster's features, and the categories that those had in training."""
-    features = LIGHTGBM.columns_of(booster.feature_name(), view.names)
-    texts = booster.pandas_categorical or []
-    places = booster.params.get("categorical_column", booster.params.get("categorical_feature")) or []
-    # The places say more than the texts where a user declared some numbers to be categories.
-    coded = (
-        [features[at] for at in places]
-        if len(places) == len(texts)
-        else [name for name in features if name in view.categories]
-    )
-    if len(coded) != len(texts):
-        raise ValueError(
-            f"the model knows the categories of {len(texts):,} of its features, but {len(coded):,} of them are "
-            "categorical here; convert this data with like= the training matrix"
-        )
-    return features, {name: list(map(_spelled, values)) for name, values in zip(coded, texts, strict=True)}
+def trees_of(model: Any) -> Trees | None:
+    is_estimator = isinstance(model, getattr(lightgbm, "LGBMModel", ()))
+    return LightGBMTrees(model) if is_estimator or isinstance(model, lightgbm.Booster) else None
+
+
+class LightGBMTrees(Trees):
+    naming = LIGHTGBM
+
+    def __init__(self, model: Any) -> None:
+        self._booster = booster = model if isinstance(model, lightgbm.Booster) else model.booster_
+        self.classes = getattr(model, "classes_", None)
+        self.gives_classes, self.width, names = self.classes is not None, booster.num_feature(), booster.feature_name()
+        self.names = None if names == [f"Column_{at}" for at in range(self.width)] else names
+        params = booster.params
+        saved = str(params.get(_NOTE_PARAMETER))
+        self.note = TrainingNote.of_text(unquote(saved[len(_NOTE_START) :]) if saved.startswith(_NOTE_START) else None)
+        self._texts = booster.pandas_categorical or []
+        self._places = params.get("categorical_column", params.get("categorical_feature")) or []
+        # The places say more than the texts where a user declared some numbers to be categories.
+        self.coded = list(self._places) if len(self._places) == len(self._texts) else []
+
+        # The model's own line, as `params` has aliases. A function of the user's leaves none.
+        text = booster.model_to_string(num_iteration=1)
+        line = re.search("^objective=(.*)$", text, re.MULTILINE)
+        name, *self._settings = line[1].split() if line else ["custom"]
+        power = {"poisson": 1.0, "gamma": 2.0}.get(name)
+        if name == "tweedie":
+            power = float(re.findall(r"^\[tweedie_variance_power: (.*)]$", text, re.MULTILINE)[-1])
+        is_binary = name == "binary" or (name == "cross_entropy" and bool(self.note.classes))
+        kind: Any = "two classes" if is_binary else "classes" if name.startswith("multiclass") else "quantities"
+        self.objective = Objective(name, booster.num_model_per_iteration(), kind, power)
+
+    def categories(self, features: list[str], view: View) -> dict[str, list[str]]:
+        coded = [features[at] for at in self.coded]
+        if len(self._places) != len(self._texts):
+            coded = [name for name in features if name in view.categories]
+        if len(coded) != len(self._texts):
+            raise ValueError(
+                f"the model knows the categories of {len(self._texts):,} of its features, but {len(coded):,} of them "
+                "are categorical here; convert this data with like= the training matrix"
+            )
+        return {name: list(map(_spelled, values)) for name, values in zip(coded, self._texts, strict=True)}
+
+    def predictor(self, spec: Spec) -> Callable[[Array, Floats | None], Floats]:
+        def predict(features: Array, offsets: Floats | None) -> Floats:
+            features = np.ascontiguousarray(features, np.float32 if np.can_cast(features.dtype, "f4") else np.float64)
+            # The scan has a thread on each core already.
+            found = self._booster.predict(features, num_threads=1).reshape(len(features), -1)
+            found = found if offsets is None else self._started_from(found, offsets[:, np.newaxis])
+            if self.objective.kind == "two classes":
+                return np.hstack([1 - found, found])
+            return np.asarray(found / found.sum(axis=1, keepdims=True) if self.objective.kind == "classes" else found)
+
+        return predict
+
+    def _started_from(self, predictions: Floats, offsets: Floats) -> Floats:
+        """Predictions with these starting scores, which LightGBM itself adds only in training."""
+        name = self.objective.name
+        if self.objective.power is not None:
+            return np.asarray(predictions * np.exp(offsets))
+        if name in ("binary", "cross_entropy"):
+            slope = float(dict(each.split(":") for each in self._settings).get("sigmoid", 1))
+            with np.errstate(divide="ignore"):
+                return Binomial().means(Binomial().link(predictions) + slope * offsets)
+        if self._settings or name == "cross_entropy_lambda":
+            raise ValueError(f"init_score cannot be added to the predictions of the objective {name!r}; leave it out")
+        return predictions + offsets
 
 
 def category_values(texts: Sequence[str]) -> list[Any]:

@@ -6,6 +6,11 @@ So with such a release, all the texts of such a feature get a *mark* in the mode
 which makes XGBoost refuse a frame that has not come through `to_xgboost`.
 """
 
+import functools
+import inspect
+import json
+import threading
+import weakref
 from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import closing
 from typing import Any
@@ -13,13 +18,52 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from mmapmatrix._base import Array, config, listed, ordered_map, quoted, require
-from mmapmatrix._models.boosting import XGBOOST, BoostingSet
+from mmapmatrix._base import Array, Floats, config, listed, ordered_map, quoted, require
+from mmapmatrix._load.features import Spec
+from mmapmatrix._models.boosting import BoostingSet
+from mmapmatrix._models.boosting_trees import XGBOOST, Objective, TrainingNote, Trees
+from mmapmatrix._models.losses import Binomial, Multinomial
 from mmapmatrix._table.schema import Schema
 from mmapmatrix._view.view import View
 
 _MARK = "\u00a0"  # XGBoost compares signed bytes, and no character starts with a lower one than this does
 _GARBLES_FRAMES = tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 4)
+_NOTE = "mmapmatrix"
+_FIRST_ROUND = "mmapmatrix_first_round"  # of the latest training. A best iteration before it is out of date
+_TRAINING_STEPS = (xgboost.Booster.update.__code__, xgboost.Booster.boost.__code__)
+
+
+class _LeavesNote:
+    """A training set that leaves its `TrainingNote` among the attributes of each booster that is trained on it.
+
+    XGBoost has no way for a set to do that. But each round asks the set for its rows, and the booster is the one that
+    asks. Should that change, `evaluate` has to be told the target, as for any other booster.
+    """
+
+    _rows: BoostingSet
+
+    @functools.cached_property
+    def _boosters(self) -> weakref.WeakSet[Any]:
+        return weakref.WeakSet()
+
+    def num_row(self) -> int:
+        frame = inspect.currentframe()
+        for _ in range(3):  # this method, perhaps a helper, and the round
+            if frame is not None and frame.f_code not in _TRAINING_STEPS:
+                frame = frame.f_back
+        is_round = frame is not None and frame.f_code in _TRAINING_STEPS
+        if frame is not None and is_round and (booster := frame.f_locals["self"]) not in self._boosters:
+            self._boosters.add(booster)
+            booster.set_attr(**{_NOTE: self._rows.note.to_text(), _FIRST_ROUND: str(booster.num_boosted_rounds())})
+        return int(super().num_row())  # type: ignore[misc]
+
+
+class _BinsInMemory(_LeavesNote, xgboost.QuantileDMatrix):  # type: ignore[misc]
+    pass
+
+
+class _BinsOnDisk(_LeavesNote, xgboost.ExtMemQuantileDMatrix):  # type: ignore[misc]
+    pass
 
 
 class _Batches(xgboost.DataIter):  # type: ignore[misc]
@@ -28,7 +72,7 @@ class _Batches(xgboost.DataIter):  # type: ignore[misc]
     def __init__(self, rows: BoostingSet, marked: Collection[str], cache_prefix: str | None) -> None:
         super().__init__(cache_prefix)
         size = config().boosting_batch_bytes if cache_prefix is None else config().boosting_page_bytes
-        self._rows, self._step, self._as_data = rows, rows.batch_rows(size), _data_maker(rows, marked)
+        self._rows, self._step, self._as_data = rows, rows.batch_rows(size), _data_maker(rows.spec, marked)
         self._scan: Generator[Any, None, None] | None = None
         self._start = 0
 
@@ -44,13 +88,14 @@ class _Batches(xgboost.DataIter):  # type: ignore[misc]
         if (data := next(self._scan, None)) is None:
             return False
         weights = None if rows.weights is None else rows.weights[some]
-        input_data(data=data, label=rows.labels[some], weight=weights, feature_names=rows.names)
+        margins = _margins(None if rows.offsets is None else rows.offsets[some], len(rows.spec.targets))
+        input_data(data=data, label=rows.labels[some], weight=weights, base_margin=margins, feature_names=rows.names)
         self._start = some.stop
         return True
 
 
 def quantile_matrix(rows: BoostingSet, reference: Any, max_bin: int | None, cache_prefix: str | None) -> Any:
-    kind = xgboost.QuantileDMatrix if cache_prefix is None else xgboost.ExtMemQuantileDMatrix
+    kind = _BinsInMemory if cache_prefix is None else _BinsOnDisk
     bins, marked = None if isinstance(reference, xgboost.Booster) else reference, _marked_features(rows, reference)
     max_bin = bins.max_bin if max_bin is None and bins is not None else max_bin
 
@@ -71,32 +116,86 @@ def quantile_matrix(rows: BoostingSet, reference: Any, max_bin: int | None, cach
 
 def rows_to_predict(rows: BoostingSet, booster: Any) -> Any:
     """A DMatrix that is not binned: with any bins but those of training, the predictions would be slightly off."""
-    data = _data_maker(rows, _marked_features(rows, booster))(rows.all_features())
-    return xgboost.DMatrix(data, feature_names=rows.names, enable_categorical=True)
+    data = _data_maker(rows.spec, _marked_features(rows, booster))(rows.all_features())
+    margins = None if rows.offsets is None else _margins(rows.offsets, XGBoostTrees(booster).objective.outputs)
+    return xgboost.DMatrix(data, base_margin=margins, feature_names=rows.names, enable_categorical=True)
 
 
-def trained_columns(booster: Any, view: View) -> tuple[list[str], dict[str, list[str]]]:
-    """The view's columns that are the booster's features, and the categories that those had in training."""
-    if booster.feature_names is None:
-        raise ValueError("this model has no feature names to match columns by; train it on a set from to_xgboost")
-    features = XGBOOST.columns_of(booster.feature_names, view.names)
-    coded = [at for at, kind in enumerate(booster.feature_types or ()) if kind == "c"]
-    if not coded:
-        return features, {}
-    texts = _categories_in(booster)
-    if lost := [features[at] for at in coded if texts[at] is None and features[at] in view.categories]:
-        raise ValueError(
-            f"this model lacks the texts of the categories of {listed(lost)}, which XGBoost drops from a slice of a "
-            "model and with save_best; keep the whole model and give predict an iteration_range, or give the "
-            "training set as reference"
-        )
-    known = {features[at]: texts[at] for at in coded if texts[at] is not None}
-    if garbled := [name for name, values in known.items() if _is_garbled(values, view.categories.get(name, ()))]:
-        raise ValueError(
-            f"this model has garbled the categories of {quoted(garbled[0])} that are not ASCII, as XGBoost before 3.4 "
-            "does with a pandas frame; train it again on a set from to_xgboost"
-        )
-    return features, {name: _without_marks(list(map(str, values.to_pylist()))) for name, values in known.items()}
+def trees_of(model: Any) -> Trees | None:
+    return XGBoostTrees(model) if isinstance(model, xgboost.Booster | xgboost.XGBModel) else None
+
+
+class XGBoostTrees(Trees):
+    naming = XGBOOST
+
+    def __init__(self, model: Any) -> None:
+        self._booster = booster = model if isinstance(model, xgboost.Booster) else model.get_booster()
+        self._missing = getattr(model, "missing", np.nan)
+        self.names, self.width = booster.feature_names, booster.num_features()
+        self.note = TrainingNote.of_text(booster.attr(_NOTE))
+        self.coded = [at for at, kind in enumerate(booster.feature_types or ()) if kind == "c"]
+        learner = json.loads(booster.save_config())["learner"]
+        self._is_linear = learner["gradient_booster"]["name"] == "gblinear"
+        name, sizes = learner["objective"]["name"], learner["learner_model_param"]
+        outputs = max(int(sizes["num_class"]), int(sizes["num_target"]))
+        power = {"count:poisson": 1.0, "reg:gamma": 2.0}.get(name)
+        if name == "reg:tweedie":
+            power = round(float(learner["objective"]["tweedie_regression_param"]["tweedie_variance_power"]), 6)
+        is_binary = outputs == 1 and (name.startswith("binary:") or (name == "reg:logistic" and self.note.classes))
+        kind: Any = "two classes" if is_binary else "classes" if name.startswith("multi:") else "quantities"
+        self.objective, self.classes = Objective(name, outputs, kind, power), None
+        self.gives_classes = isinstance(model, xgboost.XGBClassifier) or name == "multi:softmax"
+
+    def categories(self, features: list[str], view: View) -> dict[str, list[str]]:
+        booster, coded = self._booster, self.coded
+        if not coded:
+            return {}
+        texts = _categories_in(booster)
+        if lost := [features[at] for at in coded if texts[at] is None and features[at] in view.categories]:
+            raise ValueError(
+                f"this model lacks the texts of the categories of {listed(lost)}, which XGBoost drops from a slice of "
+                "a model and with save_best; keep the whole model, of which regress.predict takes the best rounds"
+            )
+        known = {features[at]: texts[at] for at in coded if texts[at] is not None}
+        if garbled := [name for name, values in known.items() if _is_garbled(values, view.categories.get(name, ()))]:
+            raise ValueError(
+                f"this model has garbled the categories of {quoted(garbled[0])} that are not ASCII, as XGBoost "
+                "before 3.4 does with a pandas frame; train it again on a set from to_xgboost"
+            )
+        return {name: _without_marks(list(map(str, values.to_pylist()))) for name, values in known.items()}
+
+    def predictor(self, spec: Spec) -> Callable[[Array, Floats | None], Floats]:
+        booster, objective = self._booster.copy(), self.objective
+        booster.set_param({"nthread": 1})  # the scan has a thread on each core already
+        as_data, lock = _data_maker(spec, _marked_in(self._booster, spec)), threading.Lock()
+        # From margins, the probabilities are float64, in which a sure one is still below 1.
+        has_margins = objective.kind != "quantities" and objective.name != "binary:hinge"
+        best = int(booster.attr("best_iteration") or -1)
+        rounds = 0, best + 1 if best >= int(booster.attr(_FIRST_ROUND) or 0) else 0
+
+        def predict(features: Array, offsets: Floats | None) -> Floats:
+            with np.errstate(over="ignore"):
+                data = as_data(np.ascontiguousarray(features, np.float32))
+            options: dict[str, Any] = {"missing": self._missing, "base_margin": _margins(offsets, objective.outputs)}
+            if self._is_linear:  # which predicts neither in place nor on several threads
+                with lock:
+                    data = xgboost.DMatrix(data, **options)
+                    found = booster.predict(data, output_margin=has_margins, validate_features=False)
+            else:
+                options |= {"iteration_range": rounds, "predict_type": "margin" if has_margins else "value"}
+                found = booster.inplace_predict(data, validate_features=False, **options)
+            found = found.reshape(len(features), -1).astype(np.float64)
+            if objective.kind == "classes":
+                return np.ascontiguousarray(Multinomial(objective.outputs).means(found.T).T)
+            if objective.kind == "two classes":
+                return Binomial().means(np.hstack([-found, found])) if has_margins else np.hstack([1 - found, found])
+            return np.asarray(found)
+
+        return predict
+
+
+def _margins(offsets: Floats | None, outputs: int) -> Floats | None:
+    return offsets if offsets is None or outputs == 1 else np.tile(offsets[:, np.newaxis], outputs)
 
 
 def _categories_in(booster: Any) -> list[Any]:
@@ -134,25 +233,27 @@ def _marked_features(rows: BoostingSet, reference: Any) -> set[str]:
     coded, texts = rows.spec.categorical, rows.spec.categories
     if reference is None:
         return {name for name in coded.values() if _GARBLES_FRAMES and not all(map(str.isascii, texts[name]))}
-    if not isinstance(reference, xgboost.Booster):
-        return set(reference._marked)
-    known = _categories_in(reference) if coded else []
-    return {name for at, name in coded.items() if _are_marked(known[at].to_pylist())}
+    return _marked_in(reference, rows.spec) if isinstance(reference, xgboost.Booster) else set(reference._marked)
 
 
-def _data_maker(rows: BoostingSet, marked: Collection[str]) -> Callable[[Array], Any]:
+def _marked_in(booster: Any, spec: Spec) -> set[str]:
+    known = _categories_in(booster) if spec.categorical else []
+    return {name for at, name in spec.categorical.items() if _are_marked(known[at].to_pylist())}
+
+
+def _data_maker(spec: Spec, marked: Collection[str]) -> Callable[[Array], Any]:
     """The function that makes XGBoost's data of a batch.
 
     Categories go as Arrow dictionaries, whose texts a model saves.
     """
-    spec, arrow = rows.spec, None
+    arrow = None
     if spec.categorical:
         pyarrow = require("pyarrow", "xgboost")
         from mmapmatrix._table.arrow import ArrowBatches
 
         categories = {name: spec.categories[name] for name in spec.categorical.values()}
         categories |= {name: tuple(_MARK + text for text in categories[name]) for name in marked}
-        arrow = ArrowBatches(Schema(spec.features, categories), np.dtype(spec.dtype))
+        arrow = ArrowBatches(Schema(spec.features, categories), np.dtype(np.float32))
 
     def as_data(features: Array) -> Any:
         if (is_infinite := np.isinf(features)).any():

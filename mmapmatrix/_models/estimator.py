@@ -1,4 +1,4 @@
-"""What all regressors share: scikit-learn's estimator protocol, predicting, scoring, saving and loading.
+"""What all regressors share: scikit-learn's estimator protocol, scoring, saving and loading.
 
 A new model subclasses `Regressor`, and has `_KIND`, its name in a saved file. Its `fit` gets `Examples`, learns from
 them, and calls `_remember`. It also provides `_predict_batch`, `_arrays` and `_restore`. Nothing here imports
@@ -12,45 +12,30 @@ import json
 import os
 import sys
 import zipfile
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Mapping
-from contextlib import closing
-from dataclasses import dataclass, field, replace
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, overload
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, listed, quoted, require_memory, system
+from mmapmatrix._base import Array, Floats, listed, quoted, system
 from mmapmatrix._base.checks import boolean, checked_progress
-from mmapmatrix._convert.sources.checking import DamageCheck
-from mmapmatrix._convert.writers import writer_for
-from mmapmatrix._io.formats import is_matrix_name
-from mmapmatrix._io.paths import PathName, is_same_file
+from mmapmatrix._io.paths import PathName
 from mmapmatrix._io.publishing import Readers, Workspace, readable_only_by
 from mmapmatrix._load.earlier import require_read_as_before
-from mmapmatrix._load.encoder import warn_of_unseen
-from mmapmatrix._load.features import Spec, as_list, column_names, require_some_weight
+from mmapmatrix._load.features import Spec
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._models.examples import (
     Examples,
-    by_label,
-    is_array,
     is_stored,
     opened,
     outline_of,
-    readers_of,
-    report_skipped,
-    take_labels,
 )
-from mmapmatrix._models.moments import WeightedMoments
+from mmapmatrix._models.metrics import Classes, Quantities, measure, r_squared
+from mmapmatrix._models.predicting import Predictor, predicted
 from mmapmatrix._saving import Pickled
-from mmapmatrix._store.metadata import RANKS, Metadata
-from mmapmatrix._table.casting import RoundingWarner, cast_rows
-from mmapmatrix._table.frames import index_name, is_frame
-from mmapmatrix._table.schema import storable_names
-from mmapmatrix._view.reduce import reduce, scan
-from mmapmatrix._view.used_categories import UsedCategories, without_unused
-from mmapmatrix._view.view import View
+from mmapmatrix._view.used_categories import without_unused
 from mmapmatrix.errors import FormatError
 
 
@@ -139,7 +124,6 @@ class Estimator:
 
 
 UNCHANGED = "$UNCHANGED$"  # scikit-learn's word for a request that stays as it is
-TAKES_THE_MEAN = ", and takes the training mean"
 
 
 @dataclass(frozen=True)
@@ -150,27 +134,7 @@ class Errors:
     r2: Floats
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    rows: int
-    model: Errors
-    baseline: Errors
-    """The errors of always predicting the training mean."""
-
-
-@dataclass(frozen=True)
-class Outputs:
-    """What a model gives for each row."""
-
-    names: tuple[str, ...]
-    of_rows: Callable[[Any], Floats]
-    """Gives a column for each name, from a batch of the model's encoder."""
-    categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """The texts of the columns that hold codes."""
-    exposure: Any = None
-
-
-class Model(Estimator, Pickled, ABC):
+class Model(Estimator, Pickled, Predictor):
     """What is fitted to a spec's inputs, gives some numbers for each row, and is saved to a file.
 
     Fitted attributes end in an underscore, as in scikit-learn.
@@ -184,11 +148,8 @@ class Model(Estimator, Pickled, ABC):
     n_samples_skipped_: int
     """Training rows that were left out for a missing target."""
 
-    _spec: Spec
     _means: Floats
     """The training means of the inputs, then of the targets."""
-    _readers = Readers()
-    """Who may read what the model was fitted on, or loaded from. Nobody else may read the files that it writes."""
 
     def save(self, path: PathName, *, overwrite: bool = False) -> None:
         """Write the fitted model to one versioned file, with no pickle in it.
@@ -244,11 +205,9 @@ class Model(Estimator, Pickled, ABC):
         return model
 
     def _encoder(self, examples: Examples) -> Any:
-        """What reads the batches that `_predict_rows` takes."""
         return examples.encoder()
 
     def _predict_rows(self, rows: Any) -> Floats:
-        """A column for each output, from what the encoder's `read_complete` gave. It is called from many threads."""
         return self._predict_batch(rows.inputs)
 
     def _predict_batch(self, inputs: Array) -> Floats:
@@ -262,53 +221,6 @@ class Model(Estimator, Pickled, ABC):
     @abstractmethod
     def _restore(self, arrays: dict[str, Array]) -> None:
         """Set the fitted attributes from what `_arrays` gave."""
-
-    @abstractmethod
-    def _output_names(self) -> tuple[str, ...]:
-        """The names of the columns that `_predict_batch` gives."""
-
-    def _apply(
-        self,
-        matrix: Any,
-        doing: str,
-        out: PathName | None,
-        keep: Any,
-        overwrite: bool,
-        progress: bool | None,
-        outputs: Outputs | None = None,
-    ) -> Floats | Matrix | None:
-        """The outputs for every row, as an array or in the file `out`. By default they are `_predict_rows`."""
-        overwrite, progress = boolean(overwrite, "overwrite"), checked_progress(progress)
-        self._require_fitted()
-        if keep is not None and (out is None or is_array(matrix)):
-            raise ValueError("keep copies named columns into a file, so it needs out=, and a Matrix or a DataFrame")
-        matrix = self._opened(matrix)
-        kept = [] if keep is None else _kept_columns(matrix, keep)
-        outputs = outputs or Outputs(self._output_names(), self._predict_rows)
-        examples = Examples.to_predict(self._fitted_spec(), type(self).__name__, matrix, kept, outputs.exposure)
-        view, names, encoder = examples.view, outputs.names, self._encoder(examples)
-
-        def predict(run: View) -> Floats:
-            return outputs.of_rows(encoder.read_complete(run))
-
-        def batches() -> Generator[Floats, None, None]:
-            yield from scan(view, predict, doing=doing, progress=progress, **encoder.scan_options())
-            warn_of_unseen(sorted(encoder.unseen), TAKES_THE_MEAN)
-
-        if out is not None:
-            if is_frame(matrix):
-                take_labels(view, matrix)
-            # Without `closing`, a failed write would leave the threads waiting.
-            with readable_only_by(self._readers & readers_of(matrix)), closing(batches()) as stream:
-                path = os.path.expanduser(out)
-                return write_predictions(stream, view.select(columns=kept), names, path, overwrite, outputs.categories)
-        remedy = "stream them to a file with out="
-        require_memory(8 * len(view) * len(names), f"{doing} {len(view):,} rows", remedy)
-        predictions, done = np.empty((len(view), len(names))), 0
-        for batch in batches():
-            predictions[done : done + len(batch)] = batch
-            done += len(batch)
-        return predictions[:, 0] if self._spec.has_one_target and len(names) == 1 else predictions
 
     def _opened(self, table: Any) -> Any:
         table = opened(table, self._spec)
@@ -357,10 +269,9 @@ class Regressor(Model):
         Args:
             matrix: A `Matrix`, whatever `mmapmatrix.open` takes, or a DataFrame. Or an array of just the
                 features, in the order of `feature_names_in_`.
-            out: A `.npy`, `.h5`, `.csv` or `.parquet` file to stream them to, with the row labels. The result
-                is then that file as a `Matrix`, or None for CSV and Parquet.
-            keep: Columns to copy into `out`, before the predictions. If a target is among them, its
-                prediction is named `predicted_NAME`.
+            out: A `.npy`, `.h5`, `.csv` or `.parquet` file to stream them to, as `predicted_TARGET`, with the
+                row labels. The result is then that file as a `Matrix`, or None for CSV and Parquet.
+            keep: Columns to copy into `out`, before the predictions.
             overwrite: Replace `out` if it exists.
             progress: Show a bar. By default, on a terminal and in Jupyter.
 
@@ -386,7 +297,7 @@ class Regressor(Model):
         >>> round(model.score("homes.npy"), 2)
         0.98
         """
-        return float(self._evaluate(matrix, checked_progress(progress), y, sample_weight).model.r2.mean())
+        return self._score(self._examples_to_score(matrix, y, sample_weight), progress)
 
     def set_fit_request(self, *, sample_weight: bool | str | None) -> Self:
         """Say whether scikit-learn's tools pass their weights to `fit`, where its metadata routing is on.
@@ -419,54 +330,26 @@ class Regressor(Model):
         return self
 
     def _output_names(self) -> tuple[str, ...]:
-        return self._spec.targets
+        return tuple(map(predicted, self._spec.targets))
+
+    def _task(self) -> Quantities | Classes:
+        return Quantities(len(self._spec.targets))
+
+    def _predict_baseline(self, rows: Any) -> Floats:
+        return np.tile(self._means[self._spec.width :], (len(rows.targets), 1))
+
+    def _score(self, examples: Examples, progress: bool | None) -> float:
+        metric = self._task().scored
+        figures = measure(self, examples, checked_progress(progress), with_baseline=metric == "d2", with_auc=False)
+        return float(figures[0][metric].mean())
 
     def _examples_to_score(self, matrix: Any, y: Any = None, sample_weight: Any = None) -> Examples:
         self._require_fitted()
         return Examples.to_score(self._fitted_spec(), type(self).__name__, self._opened(matrix), y, sample_weight)
 
-    def _evaluate(self, matrix: Any, progress: bool | None, y: Any = None, sample_weight: Any = None) -> Evaluation:
-        encoder = self._encoder(self._examples_to_score(matrix, y, sample_weight))
-        names = self._spec.targets
-
-        def measure(run: View) -> tuple[WeightedMoments, Floats]:
-            complete = encoder.read_complete(run)
-            rows = complete.only(complete.has_weight)
-            squares = np.square(self._predict_rows(rows) - rows.targets)
-            total = squares.sum(axis=0) if rows.weights is None else rows.weights @ squares
-            return WeightedMoments.of(rows.targets, rows.weights, len(complete.targets)), total
-
-        def merge(earlier: tuple[WeightedMoments, Floats], later: Any) -> tuple[WeightedMoments, Floats]:
-            return earlier[0].merge(later[0]), earlier[1] + later[1]
-
-        moments, squares = reduce(encoder.view, measure, merge, "scoring", progress=progress, **encoder.scan_options())
-        report_skipped(encoder.view, encoder.spec.targets, moments.rows_with_target, "the score", names)
-        require_some_weight(moments.rows_with_target, moments.plain.rows)
-        warn_of_unseen(sorted(encoder.unseen), TAKES_THE_MEAN)
-        stats = moments.to_stats(names)
-        variance = stats.std**2
-        of_the_mean = variance + (stats.mean - self._means[self._spec.width :]) ** 2
-        errors = errors_of(squares / moments.weights, variance), errors_of(of_the_mean, variance)
-        return Evaluation(moments.rows_with_target, *errors)
-
-
-def _kept_columns(table: Any, keep: Any) -> list[str]:
-    """The columns that `keep` names. The row labels are always kept, so their name asks for nothing more."""
-    view = outline_of(table)
-    if isinstance(keep, str | list | tuple):
-        own = index_name(table.index) if is_frame(table) else None
-        keys = [keep] if isinstance(keep, str) else keep
-        keep = [key for key in keys if not view.names_labels(key) and (key != own or key in view.by_name)]
-    keep = by_label(table, keep, "keep")
-    if isinstance(keep, list) and any(map(view.is_side, keep)):
-        return [key if view.is_side(key) else str(column_names(view, key, "keep")) for key in keep]
-    return as_list(column_names(view, keep, "keep"))
-
 
 def errors_of(mean_squared: Floats, variance: Floats) -> Errors:
-    # A constant target scores 1 if it is hit and 0 if not, as in scikit-learn.
-    unexplained = np.divide(mean_squared, variance, out=np.sign(mean_squared), where=variance > 0)
-    return Errors(np.sqrt(mean_squared), 1 - unexplained)
+    return Errors(np.sqrt(mean_squared), r_squared(mean_squared, variance))
 
 
 # ---- A fitted model on disk: a .npz of float arrays and one JSON description (see docs/formats.md).
@@ -551,59 +434,3 @@ def _member(archive: zipfile.ZipFile, name: str) -> Array:
         if member.read(1):  # reaching the end is also what checks the CRC
             raise ValueError(f"{name} is longer than its header says")
     return array
-
-
-# ---- Streaming predictions to a file.
-
-_DTYPE = np.dtype(np.float64)
-
-
-def write_predictions(
-    batches: Iterable[Floats],
-    kept: View,
-    targets: tuple[str, ...],
-    out: str,
-    overwrite: bool,
-    categories: Mapping[str, tuple[str, ...]] | None = None,
-) -> Matrix | None:
-    """Write each row of `kept`, with its label and then its predictions. The file appears whole or not at all."""
-    refuse_own_file(kept, out)
-    damage, keys = DamageCheck(kept), {*kept.names, *kept.side_positions}
-    damage.begin_wholes(keys | {key.rpartition(".")[0] for key in keys if key})  # "day.hour" comes from "day"
-    predicted = [
-        f"predicted_{name}" if name in kept.by_name or name in kept.side_positions else name for name in targets
-    ]
-    names = storable_names([*kept.names, *predicted])
-    # A DataFrame keeps the categories of the rows that were dropped from it, with nothing to show that any were.
-    is_in_memory = bool(kept.categories) and not kept.paths
-    used = UsedCategories.of_values(kept.schema, kept.read()) if is_in_memory else UsedCategories.of_view(kept)
-    ranks = {
-        name: list(map(kept.store.metadata.ranks_by_text(name).get, used.schema.categories[name]))
-        for name in used.is_used
-        if name in used.schema.ordered
-    }
-    stored_names = dict(zip(targets, names[len(kept.names) :], strict=True))
-    coded = {**used.schema.categories, **{stored_names[name]: texts for name, texts in (categories or {}).items()}}
-    schema = replace(used.schema, columns=names, categories=coded)
-    metadata = replace(Metadata.of(schema), provenance={RANKS: ranks} if ranks else {})
-    rounding = RoundingWarner(_DTYPE)
-    with writer_for(out)(out, _DTYPE, overwrite) as writer:
-        writer.start(lambda: metadata)
-        for batch in batches:
-            rows = kept.select(slice(writer.rows, writer.rows + len(batch)))
-            if kept.names:
-                damage.check_rows(rows)
-                own = rows.read_for_export(_DTYPE) if writer.has_room_for_every_digit else rows.read_as_written()
-                copied, rounded = cast_rows(own, _DTYPE)
-                rounding.note(rounded, names)
-                batch = np.hstack([used.recoded(copied), batch])
-            for run in rows.bounded_runs(max(len(batch), 1)):
-                writer.write(writer.prepare(batch[run], rows.select(run).read_sides()))
-        damage.check_sides()
-        writer.finish(metadata)
-    return Matrix(writer.open_result()) if is_matrix_name(out) else None
-
-
-def refuse_own_file(view: View, out: str) -> None:
-    if any(is_same_file(path, out) for path in view.paths):
-        raise ValueError(f"{out} is the data itself; write to another file")

@@ -10,11 +10,11 @@ import itertools
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mmapmatrix._base import Array, WarningKind, counted, listed, quoted, warn
+from mmapmatrix._base import Array, WarningKind, counted, listed, quoted, require, warn
 from mmapmatrix._convert.sources.request import mapped_files
 from mmapmatrix._io.publishing import Readers
 from mmapmatrix._load.encoder import Encoder
@@ -33,7 +33,8 @@ from mmapmatrix._load.features import (
 from mmapmatrix._matrix.matrix import Matrix, matrix_of
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._models.matching import in_order_of
-from mmapmatrix._store.rows import RowRange, is_scalar
+from mmapmatrix._store.opening import is_text, local_files
+from mmapmatrix._store.rows import RowRange, has_names, is_scalar
 from mmapmatrix._table.frames import (
     Content,
     Frame,
@@ -51,6 +52,9 @@ from mmapmatrix._view.reduce import moments_of
 from mmapmatrix._view.view import View
 from mmapmatrix._view.weights import GIVEN_WEIGHTS
 
+if TYPE_CHECKING:
+    from mmapmatrix._view.sorted_groups import SortedGroups
+
 MAX_CATEGORIES = 1000
 """The most categories of one feature that are widened to one-hot."""
 
@@ -63,6 +67,8 @@ class Examples:
     spec: Spec
     exposure: str | None = None
     """The column of exposures. It is read with the targets, as the last of them."""
+    init_score: str | None = None
+    """The column of a booster's starting scores. It is read with the targets too, before the exposures."""
 
     @classmethod
     def to_fit(
@@ -88,7 +94,7 @@ class Examples:
             )
         y, sample_weight = in_order_of(table, y, "y"), in_order_of(table, sample_weight, "sample_weight")
         weight_key = sample_weight if names_a_column(sample_weight) else None
-        exposure, exposed = _exposure_and_column(table, exposure)
+        exposure, exposed = values_and_column(table, exposure)
         view, (target, features, exclude, weight_key, _) = with_sides_named(
             view, target, features, exclude, weight_key, exposed
         )
@@ -122,26 +128,45 @@ class Examples:
             target = names[0] if values.ndim == 1 else names
         view, weight = _weighted(view, weight, sample_weight)
         given_columns = SpecArguments(target, features, left_out or None, weight, "float64", "float64")
-        return cls(view, _spec_to_fit(view, given_columns, takes_classes))._with_exposure(exposure, exposed)
+        return cls(view, _spec_to_fit(view, given_columns, takes_classes)).with_outcome("exposure", exposure, exposed)
 
     @classmethod
-    def to_predict(cls, spec: Spec, model: str, table: Any, kept: Sequence[str], exposure: Any = None) -> Examples:
-        exposure, exposed = _exposure_and_column(table, exposure)
-        view = view_to_predict(spec, model, table, [*kept, *as_list(exposed)])
-        return cls(view, replace(spec, target=None))._with_exposure(exposure, exposed)
+    def to_predict(
+        cls, spec: Spec, model: str, table: Any, kept: Sequence[str], exposure: Any = None, init_score: Any = None
+    ) -> Examples:
+        exposure, exposed = values_and_column(table, exposure)
+        init_score, start = values_and_column(table, init_score, "init_score")
+        view = view_to_predict(spec, model, table, [*kept, *as_list(exposed), *as_list(start)])
+        examples = cls(view, replace(spec, target=None))
+        return examples.with_outcome("init_score", init_score, start).with_outcome("exposure", exposure, exposed)
 
     @classmethod
-    def to_score(cls, spec: Spec, model: str, table: Any, y: Any, sample_weight: Any, exposure: Any = None) -> Examples:
+    def to_score(
+        cls,
+        spec: Spec,
+        model: str,
+        table: Any,
+        y: Any,
+        sample_weight: Any,
+        exposure: Any = None,
+        init_score: Any = None,
+    ) -> Examples:
         table = opened(table, spec)
         if y is None and is_array(table):
             raise ValueError("an array has the features alone, so give the targets too, as in score(X, y)")
         y, sample_weight = in_order_of(table, y, "y"), in_order_of(table, sample_weight, "sample_weight")
-        weight = _weight_column(table, outline_of(table), sample_weight) if is_scalar(sample_weight) else None
+        weight = None
+        if is_scalar(sample_weight):
+            outline = outline_of(table)
+            weight = sample_weight if outline.is_side(sample_weight) else _weight_column(table, outline, sample_weight)
         if weight is not None and is_array(table):
             raise ValueError("an array has the features alone, so give sample_weight as values")
-        exposure, exposed = _exposure_and_column(table, exposure)
-        others = [*(spec.targets if y is None else ()), *as_list(weight), *as_list(exposed)]
-        view = view_to_predict(spec, model, table, others)
+        exposure, exposed = values_and_column(table, exposure)
+        init_score, start = values_and_column(table, init_score, "init_score")
+        outcomes = [*(spec.targets if y is None else ()), *as_list(weight)]
+        view = with_values_of(
+            view_to_predict(spec, model, table, [*outcomes, *as_list(exposed), *as_list(start)]), outcomes
+        )
         if y is not None:
             values, names = _values_of_y(y, len(view)), _unused(view, spec.targets)
             if (count := 1 if values.ndim == 1 else values.shape[1]) != len(names):
@@ -149,18 +174,21 @@ class Examples:
             view = with_columns(view, values.reshape(len(view), count), names)
             spec = replace(spec, target=tuple(names))
         view, weight = _weighted(view, weight, sample_weight)
-        return cls(view, replace(spec, sample_weight=weight))._with_exposure(exposure, exposed)
+        examples = cls(view, replace(spec, sample_weight=weight))
+        return examples.with_outcome("init_score", init_score, start).with_outcome("exposure", exposure, exposed)
 
-    def _with_exposure(self, exposure: Any, column: str | None) -> Examples:
-        if exposure is None:
+    def with_outcome(self, argument: str, given: Any, column: str | None) -> Examples:
+        """These examples with their exposure or starting score, which was `given` as a column or as values."""
+        if given is None:
             return self
         view = with_values_of(self.view, as_list(column))
-        view, column = _weighted(view, column, exposure, "exposure")
+        view, column = _weighted(view, column, given, argument)
         assert column is not None
         if column in self.spec.targets:
-            raise ValueError(f"{quoted(column)} cannot be both the target and the exposure")
+            raise ValueError(f"{quoted(column)} cannot be both the target and the {argument}")
         units = {**units_of(view, [column]), **self.spec.units}
-        return Examples(view, replace(self.spec, target=(*self.spec.targets, column), units=units), column)
+        spec = replace(self.spec, target=(*self.spec.targets, column), units=units)
+        return replace(self, view=view, spec=spec, **{argument: column})
 
     def encoder(self) -> Encoder:
         require_real(self.view)
@@ -264,13 +292,13 @@ def _weighted(view: View, column: str | None, given: Any, argument: str = GIVEN_
     return with_columns(view, values[:, np.newaxis], [name]), name
 
 
-def _exposure_and_column(table: Any, exposure: Any) -> tuple[Any, str | None]:
-    """The exposures in the order of the rows, and the name of their column if they are one."""
-    if isinstance(exposure, str):
-        return exposure, exposure
-    if exposure is not None and np.ndim(exposure) == 0:
-        raise TypeError(f"exposure is a column's name, or a value for each row, not {exposure!r}")
-    return in_order_of(table, exposure, "exposure"), None
+def values_and_column(table: Any, given: Any, argument: str = "exposure") -> tuple[Any, str | None]:
+    """Exposures or starting scores in the order of the rows, and the name of their column if they are one."""
+    if isinstance(given, str):
+        return given, given
+    if given is not None and np.ndim(given) == 0:
+        raise TypeError(f"{argument} is a column's name, or a value for each row, not {given!r}")
+    return in_order_of(table, given, argument), None
 
 
 # ---- Whatever a regressor is given, as a view: a matrix, a path, an array or a DataFrame.
@@ -307,6 +335,16 @@ def opened(table: Any, spec: Spec | None = None) -> Any:
             "to fit sequences, give it their x, reshaped to one row each, and their y"
         )
     return table
+
+
+def text_header(table: Any) -> list[str] | None:
+    """The names in the first file, if `table` is the path of a table of text."""
+    paths = [] if isinstance(table, Matrix) else local_files(table)
+    if not paths or not is_text(paths[0]):
+        return None
+    from mmapmatrix._store.text import names_in  # late, for programs that read no text
+
+    return list(names_in(paths[0]))
 
 
 def readers_of(table: Any) -> Readers:
@@ -454,6 +492,52 @@ def with_columns(view: View, values: Array, names: Sequence[str]) -> View:
     """A view with further columns, whose `values` have a row for each of its own."""
     added = view_of_array(values.astype(np.float64), names)
     return View(JoinStore(view, added, None, np.result_type(view.dtype, added.dtype)))
+
+
+def groups_of(table: Any, groups: Any, rows: int, argument: str) -> SortedGroups:
+    """The groups of a table's rows, from the names of its columns or from a value for each row."""
+    from mmapmatrix._view.sorted_groups import SortedGroups
+
+    if not is_scalar(groups) and (np.size(groups) == rows or (hasattr(groups, "__array__") and not has_names(groups))):
+        values = in_order_of(table, groups, argument)
+        if np.shape(values) != (rows,):
+            raise ValueError(
+                f"{argument} is a column, a list of columns, or a value for each of the matrix's {rows:,} rows, "
+                f"but its shape is {np.shape(values)}"
+            )
+        pandas = require("pandas", "notebook")
+        table, groups = pandas.DataFrame({argument: pandas.Series(values).array}), argument
+    if is_array(table):
+        raise ValueError(f"an array has the features alone, so give {argument} as a value for each row")
+    if is_stored(table):
+        return SortedGroups.of(view_of(table), groups, argument)
+    outline = outline_of(table)
+
+    def name_of(key: Any) -> str:
+        is_beside = isinstance(key, str) and (key == index_name(table.index) or outline.is_side(key))
+        return key if is_beside else str(column_names(outline, by_label(table, key, argument), argument))
+
+    names = [name_of(key) for key in ([groups] if is_scalar(groups) else groups)]
+    return SortedGroups.of(view_of_frame(table, names, kept=names, has_labels=True), names, argument)
+
+
+def found_again(table: Any, given: Any, trained: str | bool, argument: str, remedy: str = "") -> Any:
+    """The exposure or starting score that is given, or else the column that was `trained` with. True is for values."""
+    if given is not None or not trained:
+        return given
+    if trained is not True and not is_array(table):
+        view = outline_of(table)
+        if trained in view.by_name or view.is_side(trained):
+            return trained
+    known = f"an {argument}" if trained is True else f"the {argument} {quoted(trained)}, which these rows lack"
+    raise ValueError(f"this model was fitted with {known}; give {argument}= as a column's name or as values{remedy}")
+
+
+def checked_exposure(exposure: Any) -> float:
+    """One exposure for all rows."""
+    if not 0 <= (factor := float(exposure)) < np.inf or isinstance(exposure, bool):
+        raise ValueError(f"an exposure is finite, and 0 or more, not {exposure!r}")
+    return factor
 
 
 # ---- Finding the columns that a `y` was taken from. As features they would give the answer away.

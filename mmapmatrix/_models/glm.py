@@ -6,45 +6,39 @@ rows (`glm_rows.py`), and on a wide one by blocks of its columns (`glm_wide.py`)
 
 from __future__ import annotations
 
-import math
 import numbers
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, config, counted, listed, quoted, require_memory
+from mmapmatrix._base import Array, Floats, config, counted, listed, require_memory
 from mmapmatrix._base.checks import boolean, checked_progress
 from mmapmatrix._io.paths import PathName
-from mmapmatrix._load.encoder import warn_of_unseen
-from mmapmatrix._load.features import require_some_weight
-from mmapmatrix._matrix.matrix import Matrix
-from mmapmatrix._models.estimator import TAKES_THE_MEAN, UNCHANGED, Outputs
-from mmapmatrix._models.examples import Examples, is_array, opened, outline_of, readers_of, report_skipped
+from mmapmatrix._models.classifier import Classifier, class_values, classes_found, examples_of_classes
+from mmapmatrix._models.design import CodedEncoder
+from mmapmatrix._models.estimator import UNCHANGED
+from mmapmatrix._models.examples import (
+    Examples,
+    checked_exposure,
+    found_again,
+    opened,
+    readers_of,
+    report_skipped,
+)
 from mmapmatrix._models.folds import AlphaChoice, folding_for, warn_of_edge
 from mmapmatrix._models.glm_fit import GLMFit, Settings
 from mmapmatrix._models.linear import DEFAULT_FOLDS, checked_penalty, report_dependence
 from mmapmatrix._models.linear_predictor import LinearPredictor
 from mmapmatrix._models.losses import Loss, Tweedie, log_loss_for
-from mmapmatrix._models.outcomes import CheckedRows, CheckingEncoder, Outcomes, is_text, texts_of, with_values
+from mmapmatrix._models.metrics import Quantities
+from mmapmatrix._models.outcomes import CheckedRows, CheckingEncoder, Outcomes
+from mmapmatrix._models.predicting import Outputs
 from mmapmatrix._table.frames import is_frame
-from mmapmatrix._view.reduce import reduce
 from mmapmatrix._view.splits import Folding
-from mmapmatrix._view.view import View
 
 FAMILIES = ("poisson", "gamma", "tweedie")
-
-
-@dataclass(frozen=True)
-class Fitness:
-    """How well a model predicts some rows. Each array has the model's figure, and then that of the training mean."""
-
-    rows: int
-    deviances: Floats
-    """The mean deviance."""
-    scores: Floats
-    """What `score` gives."""
 
 
 class GeneralizedLinearModel(LinearPredictor):
@@ -71,17 +65,6 @@ class GeneralizedLinearModel(LinearPredictor):
     @abstractmethod
     def _loss(self) -> Loss:
         """The loss that the model was fitted by."""
-
-    @abstractmethod
-    def _predictions(self, predictors: Floats, rows: CheckedRows) -> Floats:
-        """What `_predict_rows` gives, from a column for each predictor, which has no exposure in it."""
-
-    @abstractmethod
-    def _unit_deviances(self, targets: Floats, predictions: Floats) -> Floats:
-        """Each row's deviance, from the first column of a batch's targets, and from `_predict_rows`."""
-
-    @abstractmethod
-    def _fitness(self, examples: Examples, progress: bool | None) -> Fitness: ...
 
     def _settings(self) -> Settings:
         alphas = checked_penalty(self.alpha, self.l1_ratio, self.standardize, allows_zero=True)
@@ -144,34 +127,8 @@ class GeneralizedLinearModel(LinearPredictor):
     def _encoder(self, examples: Examples) -> CheckingEncoder:
         return CheckingEncoder(examples, self._outcomes(examples))
 
-    def _predictors(self, rows: CheckedRows) -> Floats:
-        return super()._predict_rows(rows)
-
-    def _predict_rows(self, rows: Any) -> Floats:
-        return self._predictions(self._predictors(rows), rows)
-
-    def _totals(self, examples: Examples, encoder: Any, progress: bool | None, terms: Any) -> tuple[int, Floats]:
-        """How many rows have a target, and the weighted means of `terms(rows, predictions)`.
-
-        Those are taken for the model's predictions, and in a second row for those of the model without features.
-        """
-
-        def measure(run: View) -> tuple[int, float, Floats]:
-            complete = encoder.read_complete(run)
-            rows = complete.only(complete.has_weight)
-            weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-            both = self._predict_rows(rows), self._predictions(np.tile(self._null, (len(rows), 1)), rows)
-            return len(complete), weights.sum(), np.array([np.array(terms(rows, each)) @ weights for each in both])
-
-        def merge(earlier: Any, later: Any) -> Any:
-            return tuple(first + second for first, second in zip(earlier, later, strict=True))
-
-        view, spec = examples.view, examples.spec
-        rows, weight, sums = reduce(view, measure, merge, "scoring", progress=progress, **encoder.scan_options())
-        report_skipped(view, spec.targets, rows, "the score", (*self._spec.targets, *spec.targets[1:]))
-        require_some_weight(rows, weight > 0)
-        warn_of_unseen(sorted(encoder.unseen), TAKES_THE_MEAN)
-        return rows, sums / weight
+    def _predict_baseline(self, rows: Any) -> Floats:
+        return self._predictions(np.tile(self._null, (len(rows), 1)), rows)
 
     def _arrays(self) -> dict[str, Array]:
         return {**super()._arrays(), "alphas": self.alphas_, "deviance_path": self.deviance_path_, "null": self._null}
@@ -327,12 +284,11 @@ class GLMRegressor(GeneralizedLinearModel):
         self._require_fitted()
         matrix = self._opened(matrix)
         if isinstance(exposure, numbers.Real):
-            if not 0 <= (factor := float(exposure)) < math.inf or isinstance(exposure, bool):
-                raise ValueError(f"an exposure is finite, and 0 or more, not {exposure!r}")
-            outputs = Outputs(self._spec.targets, lambda rows: factor * self._predict_rows(rows))
+            factor = checked_exposure(exposure)
+            outputs = Outputs(self._output_names(), lambda rows: factor * self._predict_rows(rows))
         else:
-            remedy = ", or exposure=1 for the rates"
-            outputs = Outputs(self._spec.targets, self._predict_rows, exposure=self._exposure(matrix, exposure, remedy))
+            exposure = found_again(matrix, exposure, self.exposure_, "exposure", ", or exposure=1 for the rates")
+            outputs = Outputs(self._output_names(), self._predict_rows, exposure=exposure)
         return self._apply(matrix, "predicting", out, keep, overwrite, progress, outputs)
 
     def score(
@@ -359,8 +315,7 @@ class GLMRegressor(GeneralizedLinearModel):
         >>> round(model.score("homes.npy"), 2)
         0.93
         """
-        examples = self._examples_to_score(matrix, y, sample_weight, exposure)
-        return float(self._fitness(examples, checked_progress(progress)).scores[0])
+        return self._score(self._examples_to_score(matrix, y, sample_weight, exposure), progress)
 
     def summary(
         self,
@@ -434,26 +389,16 @@ class GLMRegressor(GeneralizedLinearModel):
             raise ValueError(f'power is for the family "tweedie"; that of "{self.family}" is {power:g}')
         return Tweedie(power)
 
-    def _exposure(self, matrix: Any, given: Any, remedy: str = "") -> Any:
-        """The exposure that is given, or else the column of training."""
-        if given is not None or not self.exposure_:
-            return given
-        if self.exposure_ is not True and not is_array(matrix):
-            view = outline_of(matrix)
-            if self.exposure_ in view.by_name or view.is_side(self.exposure_):
-                return self.exposure_
-        known = (
-            "an exposure" if self.exposure_ is True else f"the exposure {quoted(self.exposure_)}, which these rows lack"
-        )
-        raise ValueError(f"this model was fitted with {known}; give exposure= as a column's name or as values{remedy}")
-
     def _examples_to_score(
         self, matrix: Any, y: Any = None, sample_weight: Any = None, exposure: Any = None
     ) -> Examples:
         self._require_fitted()
         matrix = self._opened(matrix)
-        exposure = self._exposure(matrix, exposure)
+        exposure = found_again(matrix, exposure, self.exposure_, "exposure")
         return Examples.to_score(self._fitted_spec(), type(self).__name__, matrix, y, sample_weight, exposure)
+
+    def _task(self) -> Quantities:
+        return Quantities(1, self._loss())
 
     def _loss(self) -> Tweedie:
         return Tweedie(self.power_)
@@ -465,27 +410,6 @@ class GLMRegressor(GeneralizedLinearModel):
         with np.errstate(over="ignore"):
             means = np.exp(predictors)
         return means if rows.exposures is None else means * rows.exposures[:, np.newaxis]
-
-    def _unit_deviances(self, targets: Floats, predictions: Floats) -> Floats:
-        return self._loss().deviances(targets, predictions.T)
-
-    def _fitness(self, examples: Examples, progress: bool | None) -> Fitness:
-        power = self.power_
-
-        def terms(rows: CheckedRows, predictions: Floats) -> list[Floats]:
-            targets, means = rows.targets[:, 0], predictions[:, 0]
-            with np.errstate(all="ignore"):
-                return [
-                    self._unit_deviances(targets, predictions),
-                    targets * means ** (1 - power),
-                    means ** (2 - power),
-                ]
-
-        rows, means = self._totals(examples, self._encoder(examples), progress, terms)
-        # The best rate for these rows is that of training times a ratio, and gains the deviance of that ratio from 1.
-        deviances, (observed, expected) = means[:, 0], means[1, 1:]
-        least = deviances[1] - expected * self._unit_deviances(np.array([observed / expected]), np.ones((1, 1)))[0]
-        return Fitness(rows, deviances, 1 - deviances / least if least > 0 else (deviances == 0) * 1.0)
 
     def _arrays(self) -> dict[str, Array]:
         own = {"power": self.power_, "dispersion": self.dispersion_, "exposure": self.exposure_}
@@ -500,7 +424,7 @@ class GLMRegressor(GeneralizedLinearModel):
 # ---- Classes
 
 
-class LogisticRegression(GeneralizedLinearModel):
+class LogisticRegression(Classifier, GeneralizedLinearModel):
     """A classifier for two or more classes, whose log odds are linear in the features.
 
     It minimizes the mean log loss, plus `alpha * l1_ratio` times the sum of the absolute coefficients, plus
@@ -523,9 +447,6 @@ class LogisticRegression(GeneralizedLinearModel):
     """
 
     _KIND = "LogisticRegression"
-    _estimator_type = "classifier"
-
-    classes_: Array
 
     def __init__(
         self, alpha: Any = 0.0, l1_ratio: float = 0.0, fit_intercept: bool = True, standardize: bool = False
@@ -565,84 +486,11 @@ class LogisticRegression(GeneralizedLinearModel):
         >>> LogisticRegression(alpha=0.1).fit("homes.npy", target="city", features=["area"]).classes_.tolist()
         ['Lima', 'Oslo']
         """
-        settings, matrix, y, texts = self._settings(), opened(matrix), _plain(y), None
-        if is_text(y):
-            texts, places = texts_of(y)
-            y = with_values(y, places)
-        examples = Examples.to_fit(matrix, y, target, features, exclude, sample_weight, takes_classes=True)
-        outcomes = Outcomes.of(examples, None)
-        outcomes = outcomes if texts is None else replace(outcomes, texts=tuple(texts.tolist()))
+        settings, matrix = self._settings(), opened(matrix)
+        examples, outcomes = examples_of_classes(matrix, y, target, features, exclude, sample_weight)
         fit = self._fit(matrix, examples, outcomes, settings, cv, client, progress)
-        classes = np.asarray(fit.outcomes.classes)
-        if outcomes.texts is not None:
-            classes = np.array([outcomes.texts[int(place)] for place in classes.tolist()])
-        elif y is not None and not (dtype := np.asarray(y).dtype).hasobject:
-            classes = classes.astype(dtype)
-        elif np.abs(classes).max() < 2**63:
-            classes = classes.astype(np.int64)
-        self._keep(fit, matrix, examples, settings, {"classes": classes})
+        self._keep(fit, matrix, examples, settings, {"classes": classes_found(fit.outcomes, y)})
         return self
-
-    def predict(
-        self,
-        matrix: Any,
-        *,
-        out: PathName | None = None,
-        keep: Any = None,
-        overwrite: bool = False,
-        progress: bool | None = None,
-    ) -> Any:
-        """The likeliest of `classes_` for every row. For a rare outcome that is nearly always the common one.
-
-        Args:
-            matrix: A `Matrix`, whatever `mmapmatrix.open` takes, or a DataFrame. Or an array of just the
-                features, in the order of `feature_names_in_`.
-            out: A file to stream them to, as for `LinearRegressor.predict`.
-            keep: Columns to copy into `out`, before the predictions.
-            overwrite: Replace `out` if it exists.
-            progress: Show a bar. By default, on a terminal and in Jupyter.
-
-        >>> from mmapmatrix.regress import LogisticRegression
-        >>> model = LogisticRegression().fit([[1], [2], [3], [4]], ["no", "yes", "no", "yes"])
-        >>> model.predict([[0], [5]]).tolist()
-        ['no', 'yes']
-        """
-        self._require_fitted()
-        names, texts = self._spec.targets, self._texts()
-        values = self.classes_ if out is not None and texts is None else np.arange(len(self.classes_))
-
-        def likeliest(rows: CheckedRows) -> Floats:
-            return np.asarray(values[self._predict_rows(rows).argmax(axis=1), np.newaxis], np.float64)
-
-        outputs = Outputs(names, likeliest, {} if texts is None else {names[0]: texts})
-        found: Any = self._apply(matrix, "predicting", out, keep, overwrite, progress, outputs)
-        return self.classes_[found.astype(np.intp)] if out is None else found
-
-    def predict_proba(
-        self,
-        matrix: Any,
-        *,
-        out: PathName | None = None,
-        keep: Any = None,
-        overwrite: bool = False,
-        progress: bool | None = None,
-    ) -> Any:
-        """For every row, the probability of each of `classes_`.
-
-        Args:
-            matrix: A `Matrix`, whatever `mmapmatrix.open` takes, or a DataFrame. Or an array of just the
-                features, in the order of `feature_names_in_`.
-            out: A file to stream them to, as for `LinearRegressor.predict`. Its columns are named "target=class".
-            keep: Columns to copy into `out`, before the probabilities.
-            overwrite: Replace `out` if it exists.
-            progress: Show a bar. By default, on a terminal and in Jupyter.
-
-        >>> from mmapmatrix.regress import LogisticRegression
-        >>> model = LogisticRegression().fit([[1], [2], [3], [4]], ["no", "yes", "no", "yes"])
-        >>> model.predict_proba([[4]]).round(2).tolist()
-        [[0.2, 0.8]]
-        """
-        return self._apply(matrix, "predicting", out, keep, overwrite, progress)
 
     def decision_function(self, matrix: Any, *, progress: bool | None = None) -> Any:
         """For every row, the log odds of the second class, or with more classes the linear predictor of each.
@@ -661,100 +509,28 @@ class LogisticRegression(GeneralizedLinearModel):
         outputs = Outputs(self._output_names()[-len(self.coef_) :], self._predictors)
         return self._apply(matrix, "predicting", None, None, False, progress, outputs)
 
-    def score(self, matrix: Any, y: Any = None, *, sample_weight: Any = None, progress: bool | None = None) -> float:
-        """The accuracy over the rows that have a class.
-
-        Args:
-            matrix: A `Matrix`, whatever `mmapmatrix.open` takes, or a DataFrame. Or an array of just the
-                features, in the order of `feature_names_in_`.
-            y: The true classes, in place of the column that has the target's name.
-            sample_weight: How much each row counts: a column's name or position, or a value for each row.
-            progress: Show a bar. By default, on a terminal and in Jupyter.
-
-        >>> from mmapmatrix.regress import LogisticRegression
-        >>> x, y = [[1], [2], [3], [4]], ["no", "yes", "no", "yes"]
-        >>> LogisticRegression().fit(x, y).score(x, y)
-        0.5
-        """
-        examples = self._examples_to_score(matrix, y, sample_weight)
-        return float(self._fitness(examples, checked_progress(progress)).scores[0])
-
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags
-
-        tags = replace(super().__sklearn_tags__(), estimator_type="classifier", regressor_tags=None)
-        tags.classifier_tags, tags.target_tags.multi_output = ClassifierTags(), False
-        return tags
-
-    def _texts(self) -> tuple[str, ...] | None:
-        return tuple(self.classes_.tolist()) if self.classes_.dtype.kind == "U" else None
-
-    def _output_names(self) -> tuple[str, ...]:
-        return tuple(f"{self._spec.targets[0]}={each}" for each in self.classes_.tolist())
-
-    def _examples_to_score(self, matrix: Any, y: Any = None, sample_weight: Any = None) -> Examples:
-        self._require_fitted()
-        if (texts := self._texts()) is None:
-            return super()._examples_to_score(matrix, _plain(y), sample_weight)
-        spec, (name,) = self._fitted_spec(), self._spec.targets
-        if y is not None:
-            given, places = texts_of(y := _plain(y))
-            numbers = {text: number for number, text in enumerate(dict.fromkeys([*texts, *given.tolist()]))}
-            table = np.array([*map(numbers.get, given.tolist()), np.nan], np.float64)
-            y = with_values(y, table[np.nan_to_num(places, nan=-1).astype(np.intp)])
-            spec = replace(spec, categories={key: each for key, each in spec.categories.items() if key != name})
-        examples = Examples.to_score(spec, type(self).__name__, self._opened(matrix), y, sample_weight)
-        if y is not None:
-            return examples
-        # Classes that training never saw come after the others, so that they are not taken for missing.
-        known = {name: tuple(dict.fromkeys([*texts, *examples.view.categories.get(name, ())]))}
-        return replace(examples, spec=replace(examples.spec, categories={**spec.categories, **known}))
-
     def _loss(self) -> Loss:
         return log_loss_for(len(self.classes_))
 
     def _outcomes(self, examples: Examples) -> Outcomes:
-        classes = self.classes_ if self._texts() is None else np.arange(len(self.classes_))
-        return replace(Outcomes.of(examples, None), classes=classes.astype(np.float64))
+        return replace(Outcomes.of(examples, None), classes=class_values(self.classes_))
+
+    def _scoring_encoder(self, examples: Examples) -> CodedEncoder:
+        return CodedEncoder(examples.view, examples.spec)  # it lets a class pass that training never saw
 
     def _predictions(self, predictors: Floats, rows: CheckedRows) -> Floats:
         if predictors.shape[1] == 1:
             return self._loss().means(np.hstack([-predictors, predictors]))
         return np.ascontiguousarray(self._loss().means(predictors.T).T)
 
-    def _unit_deviances(self, targets: Floats, predictions: Floats) -> Floats:
-        chances = np.where(targets < 0, 0, predictions[np.arange(len(targets)), targets.astype(np.intp)])
-        with np.errstate(divide="ignore"):
-            return np.asarray(-2 * np.log(chances))
-
     def _summary_outputs(self) -> list[Any] | None:
         return list(self.classes_.tolist()) if len(self.classes_) > 2 else None
-
-    def _fitness(self, examples: Examples, progress: bool | None) -> Fitness:
-        def terms(rows: CheckedRows, chances: Floats) -> list[Array]:
-            return [self._unit_deviances(rows.targets[:, 0], chances), chances.argmax(axis=1) == rows.targets[:, 0]]
-
-        encoder = CheckingEncoder(examples, replace(self._outcomes(examples), allows_new_classes=True))
-        rows, means = self._totals(examples, encoder, progress, terms)
-        return Fitness(rows, *means.T)
 
     def _arrays(self) -> dict[str, Array]:
         return {**super()._arrays(), "classes": self.classes_}
 
     def _restore(self, arrays: dict[str, Array]) -> None:
-        self.classes_ = arrays["classes"]
-        if (texts := self._texts()) is not None:
-            self._spec = replace(self._spec, categories={**self._spec.categories, self._spec.targets[0]: texts})
+        self._set_classes(arrays["classes"])
         super()._restore(arrays)
         self.coef_ = np.reshape(self.coef_, (self._loss().size, -1))
         self.intercept_ = np.reshape(self.intercept_, self._loss().size)
-
-
-def _plain(y: Any) -> Any:
-    """Classes as an array, a Series or a DataFrame, in which a categorical of numbers is those numbers."""
-    if isinstance(y, Matrix):
-        y = y.to_pandas()
-    elif y is not None and not isinstance(y, str) and not hasattr(y, "iloc") and not np.ma.isMaskedArray(y):
-        return np.asarray(y)
-    is_categorical = hasattr(y, "iloc") and "category" in map(str, np.atleast_1d(y.dtypes))
-    return with_values(y, np.asarray(y)) if is_categorical and not is_text(y) else y

@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Generator, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
-from mmapmatrix._base import Array, Floats, quoted
+from mmapmatrix._base import Array, Floats, Indices, quoted
 from mmapmatrix._base.checks import checked_progress
-from mmapmatrix._load.features import Spec, column_names
-from mmapmatrix._matrix.opening import view_of
+from mmapmatrix._load.features import Spec
 from mmapmatrix._models.design import CodedEncoder, CodedRows, Design
 from mmapmatrix._models.estimator import Regressor
-from mmapmatrix._models.examples import Examples, by_label, is_array, is_stored, outline_of, view_of_frame
-from mmapmatrix._models.matching import in_order_of
-from mmapmatrix._store.rows import has_names, is_scalar
-from mmapmatrix._table.frames import index_name
+from mmapmatrix._models.examples import Examples, groups_of, outline_of
 from mmapmatrix._view.weights import GIVEN_WEIGHTS
-
-if TYPE_CHECKING:
-    from mmapmatrix._view.sorted_groups import SortedGroups
 
 
 class LinearPredictor(Regressor):
@@ -124,7 +117,7 @@ class LinearPredictor(Regressor):
         is_free = np.isfinite(self._standard_errors) | (estimates != 0)
         is_free[is_free.any(axis=1)] = is_free.any(axis=0)
         fitted = Fitted(estimates, is_free, self._known_rank(), self.n_samples_seen_, self._scores_and_curvatures)
-        clusters = None if groups is None else _groups_of(table, groups, len(encoder.view))
+        clusters = None if groups is None else groups_of(table, groups, len(encoder.view), "groups")
         return sandwich_errors(encoder, fitted, clusters, progress)
 
     def _scores_and_curvatures(self, batch: CodedRows, linear: Floats) -> tuple[Floats, Floats]:
@@ -150,8 +143,31 @@ class LinearPredictor(Regressor):
         return CodedEncoder(examples.view, examples.spec)
 
     def _predict_rows(self, rows: CodedRows) -> Floats:
-        design = Design(self._spec, self._means[: self._spec.width], centred=False)
-        return design.rows(rows).times(self._estimates().T)
+        return self._predictions(self._predictors(rows), rows)
+
+    def _predictors(self, rows: CodedRows) -> Floats:
+        return self._design().rows(rows).times(self._estimates().T)
+
+    def _predictions(self, predictors: Floats, rows: Any) -> Floats:
+        """What `_predict_rows` gives, from a column for each linear predictor, which has no exposure in it."""
+        return predictors
+
+    def _predict_shuffled(self, rows: CodedRows, orders: Sequence[Indices]) -> Generator[Floats, None, None]:
+        """The predictions as they are, and then with each feature in each order, which changes only its own term."""
+        design, coefficients, predictors = self._design(), self._estimates().T[1:], self._predictors(rows)
+        layout, unchanged = design.layout, self._predictions(predictors, rows)
+        by_level, numbers = layout.by_level(coefficients, design.means), iter(design.rows(rows).filled.T)
+        yield unchanged
+        for at, first in enumerate(self._spec.starts[:-1].tolist()):
+            if at in self._spec.categorical:
+                term = by_level[rows.levels[:, layout.features.index(at)]]
+            else:
+                term = np.outer(next(numbers), coefficients[first])
+            for order in orders:
+                yield self._predictions(predictors + (term[order] - term), rows) if term.any() else unchanged
+
+    def _design(self) -> Design:
+        return Design(self._spec, self._means[: self._spec.width], centred=False)
 
     def _estimates(self) -> Floats:
         """A row for each output, of the intercept and then the coefficients."""
@@ -186,31 +202,3 @@ class LinearPredictor(Regressor):
             self._has_intercept = bool(arrays.get("has_intercept", self.fit_intercept))
         if "weight_column" in arrays:
             self._weight_column = arrays["weight_column"].tobytes().decode(errors="surrogatepass")
-
-
-def _groups_of(table: Any, groups: Any, rows: int) -> SortedGroups:
-    """The groups of a table's rows, from the names of its columns or from a value for each row."""
-    from mmapmatrix._base import require
-    from mmapmatrix._view.sorted_groups import SortedGroups
-
-    if not is_scalar(groups) and (np.size(groups) == rows or (hasattr(groups, "__array__") and not has_names(groups))):
-        values = in_order_of(table, groups, "groups")
-        if np.shape(values) != (rows,):
-            raise ValueError(
-                f"groups is a column, a list of columns, or a value for each of the matrix's {rows:,} rows, "
-                f"but its shape is {np.shape(values)}"
-            )
-        pandas = require("pandas", "notebook")
-        table, groups = pandas.DataFrame({"groups": pandas.Series(values).array}), "groups"
-    if is_array(table):
-        raise ValueError("an array has the features alone, so give groups as a value for each row")
-    if is_stored(table):
-        return SortedGroups.of(view_of(table), groups, "groups")
-    outline = outline_of(table)
-
-    def name_of(key: Any) -> str:
-        is_beside = isinstance(key, str) and (key == index_name(table.index) or outline.is_side(key))
-        return key if is_beside else str(column_names(outline, by_label(table, key, "groups"), "groups"))
-
-    names = [name_of(key) for key in ([groups] if is_scalar(groups) else groups)]
-    return SortedGroups.of(view_of_frame(table, names, kept=names, has_labels=True), names, "groups")

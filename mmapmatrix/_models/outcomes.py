@@ -15,8 +15,6 @@ from mmapmatrix._table.natural_order import ranks_of
 from mmapmatrix._view.view import View, row_number
 
 MOST_CLASSES = 1000
-NEW_CLASS = -1
-"""The number of a class that training never saw."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +31,6 @@ class Outcomes:
     texts: tuple[str, ...] | None = None
     classes: Floats | None = None
     """The classes as they are read, rising, once they are known."""
-    allows_new_classes: bool = False
 
     @classmethod
     def of(cls, examples: Examples, family: Tweedie | None) -> Outcomes:
@@ -55,8 +52,7 @@ class Outcomes:
     def checked(self, targets: Floats, is_used: Mask, run: View) -> Floats:
         """The targets of a run, with each known class as its number. One of the used rows out of range is an error."""
         values = targets[:, 0] if self.target is not None else None
-        if self.exposure is not None:
-            self._require_exposures(targets[:, -1], is_used, run)
+        self.require_exposures(targets, None if self.target is None else is_used, run)
         if values is None:
             return targets
         if self.family is not None:
@@ -75,13 +71,13 @@ class Outcomes:
         else:
             numbers = self.numbered(targets)
             is_new = self.classes[numbers[:, 0].astype(np.intp)] != values
-            if not self.allows_new_classes and (is_out := is_used & is_new).any():
+            if (is_out := is_used & is_new).any():
                 raise ValueError(
                     f"row {row_number(run, int(is_out.argmax())):,} has the class "
                     f"{self.label(values[is_out.argmax()])} in {quoted(self.target or '')}, which training never saw; "
                     "leave such rows out with filter"
                 )
-            return np.where(is_new[:, np.newaxis], NEW_CLASS, numbers)
+            return numbers
         return targets
 
     def numbered(self, targets: Floats) -> Floats:
@@ -149,8 +145,12 @@ class Outcomes:
         lacked = "above 0" if self.family is not None else f"of the class {self.label(stratum)}"
         return self.separation(f"no row of {listed(names)} has a {quoted(self.target or '')} {lacked}")
 
-    def _require_exposures(self, exposures: Floats, is_used: Mask, run: View) -> None:
-        if self.target is None:  # a prediction is due for every row, and no exposure predicts 0
+    def require_exposures(self, targets: Floats, is_used: Mask | None, run: View) -> None:
+        """Check the last column of the targets, if it is an exposure. `is_used` is None for rows to predict."""
+        if self.exposure is None:
+            return
+        exposures = targets[:, -1]
+        if is_used is None:  # a prediction is due for every row, and no exposure predicts 0
             if (is_out := ~(exposures >= 0)).any():
                 _refuse(exposures, is_out, run, self.exposure, "an exposure is 0 or more", ">= 0")
         elif (is_out := is_used & (exposures <= 0)).any():

@@ -51,7 +51,7 @@ def test_fit_then_predict(cli, model):
             "",
         )
     written = mm.open("out.npy")
-    assert r2_score(mm.open("train.npy")["y"], written["y"]) > 0.8
+    assert r2_score(mm.open("train.npy")["y"], written["predicted_y"]) > 0.8
     np.testing.assert_array_equal(mm.open("out.h5"), written)
     np.testing.assert_array_equal(
         np.loadtxt("out.csv", delimiter=",", skiprows=1), np.column_stack([written.index, written])

@@ -24,7 +24,7 @@ def fit(cli, *flags):
     status, out, error = cli("fit", "train.npy", "--valid", "valid.npy", "-o", "model", *flags)
     assert (status, error) == (0, "")
     heading, *rows = (line.split() for line in out.split("\n\n")[1].splitlines())
-    return heading[2:], [[float(text) for text in row[-2:]] for row in rows], out
+    return heading[2:], [[float(text) for text in row if text[-1].isdigit()] for row in rows], out
 
 
 def test_a_count_with_its_exposure(cli, frame):
@@ -39,16 +39,18 @@ def test_a_count_with_its_exposure(cli, frame):
     assert figures[0][1] == pytest.approx(model.score(valid), abs=1e-4)
     for flags, exposure in ((), None), (("--exposure", 1), 1):
         assert cli("predict", "model", "train.npy", "-o", "out.npy", "--overwrite", *flags)[0] == 0
-        np.testing.assert_allclose(mm.open("out.npy")["claims"], model.predict(train, exposure=exposure), rtol=1e-6)
+        np.testing.assert_allclose(mm.open("out.npy")[:, 0], model.predict(train, exposure=exposure), rtol=1e-6)
 
 
 def test_classes_under_a_lasso(cli, frame):
     heading, figures, out = fit(cli, "--model", "logistic", "--target", "any", "--exclude", "claims", "--alpha", "auto")
     model, valid = LogisticRegression.load("model"), frame[300:]
     assert (model.l1_ratio, model.standardize, model.deviance_path_.shape) == (1, True, (100, 5))
-    assert heading == ["log", "loss", "accuracy"]
+    assert heading == ["log", "loss", "accuracy", "AUC"]
     expected = metrics.log_loss(valid["any"], model.predict_proba(valid)), np.mean(model.predict(valid) == valid["any"])
-    np.testing.assert_allclose(figures[0], expected, rtol=1e-4)
+    np.testing.assert_allclose(figures[0][:2], expected, rtol=1e-4)
+    assert figures[0][2] == round(metrics.roc_auc_score(valid["any"], model.predict_proba(valid)[:, 1]), 4)
+    assert figures[1][2] == 0.5
     assert f"alpha {model.alpha_:g} is the best of 100, with a log loss of" in out
     assert cli("predict", "model", "valid.npy", "-o", "out.npy")[0] == 0
     np.testing.assert_allclose(mm.open("out.npy")["any=yes"], model.predict_proba(valid)[::-1, 1])

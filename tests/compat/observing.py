@@ -240,7 +240,7 @@ def training():
     def fitted(model, **columns):
         model.fit("homes.npy", **columns)
         model.predict("homes.npy", out="out.csv", overwrite=True)
-        header = Path("out.csv").read_text().partition("\n")[0]
+        header = Path("out.csv").read_text().partition("\n")[0].replace("predicted_", "")  # as the releases named them
         learned = model.coef_.tolist() if hasattr(model, "coef_") else model.loss_curve_
         return [repr(model), header, learned, model.predict("offers.npy").tolist(), model.score("offers.npy")]
 

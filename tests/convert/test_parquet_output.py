@@ -178,7 +178,7 @@ def test_predictions():
     frame = pd.DataFrame({"x": [1.0, 2, 3], "y": [2.0, 4, 6]}, pd.Index(list("abc"), name="id"))
     m = mm.convert(frame, "in.parquet")
     LinearRegressor().fit(m, target="y").predict(m, out="out.parquet")
-    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), frame[["y"]])
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), frame[["y"]].add_prefix("predicted_"))
 
 
 @pytest.mark.parametrize("change", [{"sort_by": "word"}, {"sort_by": "id"}, {"transpose": True, "exclude": "word"}])

@@ -251,8 +251,9 @@ def test_a_categorical_target_gives_the_classes_of_training(library):
     np.testing.assert_array_equal(valid.get_label(), truth)
     classes = booster.predict(library.make("other.npy", reference=booster)).argmax(axis=1)
     assert errors[-1] == pytest.approx(np.mean(classes != truth))
+    np.testing.assert_array_equal(library.make("other.npy", target="city", reference=booster).get_label(), truth)
     with pytest.raises(ValueError, match="which class of 'city'"):
-        library.make("other.npy", target="city", reference=booster)
+        library.make("other.npy", target="city", reference=library.train(library.make(stored(earlier), target="y"))[0])
 
 
 def labelled(name, texts):

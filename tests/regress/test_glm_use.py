@@ -49,7 +49,7 @@ def test_the_exposure_is_no_feature_and_is_found_again(frame):
     np.testing.assert_allclose(expected, rates * frame["years"])
     np.testing.assert_allclose(model.predict(matrix, exposure="age"), rates * frame["age"])
     np.testing.assert_allclose(model.predict(frame[FEATURES], exposure=frame["years"][::-1]), expected)
-    np.testing.assert_allclose(model.predict(matrix, out="out.npy", keep="age")["claims"], expected)
+    np.testing.assert_allclose(model.predict(matrix, out="out.npy", keep="age")["predicted_claims"], expected)
     assert model.predict(frame.assign(years=0.0)).max() == 0
     null = frame["years"] * frame["claims"].sum() / frame["years"].sum()
     deviances = [metrics.mean_poisson_deviance(frame["claims"], each) for each in (expected, null)]
@@ -275,9 +275,9 @@ def test_classes_and_probabilities_in_files(frame):
     assert chances.columns == ("town", "size=none", "size=one", "size=two or more")
     np.testing.assert_array_equal(chances[:, 1:], model.predict_proba(frame))
     model.predict(frame, out="classes.csv", keep="town")
-    assert pd.read_csv("classes.csv")["size"].tolist() == model.predict(frame).tolist()
+    assert pd.read_csv("classes.csv")["predicted_size"].tolist() == model.predict(frame).tolist()
     numbered = LogisticRegression().fit(frame[FEATURES], np.where(frame["claims"], 7, -1))
-    np.testing.assert_array_equal(numbered.predict(frame, out="numbers.npy")["y"], numbered.predict(frame))
+    np.testing.assert_array_equal(numbered.predict(frame, out="numbers.npy")["predicted_y"], numbered.predict(frame))
 
 
 # ---- Errors, files, clusters and scikit-learn

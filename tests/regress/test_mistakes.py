@@ -159,7 +159,7 @@ def test_integers_are_the_labels_of_a_frame_where_it_has_them(tmp_path):
         np.testing.assert_allclose(model.coef_, expected.coef_)
     score = expected.score(X[:, :2], Y, sample_weight=FRAME.t)
     assert model.score(frame, sample_weight=1) == pytest.approx(score)
-    assert model.predict(frame, out=tmp_path / "out.npy", keep=1).columns == ("1", "0")
+    assert model.predict(frame, out=tmp_path / "out.npy", keep=1).columns == ("1", "predicted_0")
     assert LinearRegressor().fit(frame, target=-1).feature_names_in_ == ("4", "3", "2", "0")
     with pytest.raises(ValueError, match="no column is labelled '-1'"):
         LinearRegressor().fit(frame, target=0, features=[4, -1])

@@ -83,7 +83,7 @@ def test_a_missing_feature_takes_the_training_mean(model, houses, tmp_path):
 def test_predictions_stream_to_a_matrix_with_their_labels(model, houses, tmp_path, suffix):
     view = houses.select(slice(None, None, -1))
     written = model.predict(view, out=tmp_path / f"out{suffix}")
-    np.testing.assert_array_equal(written["price"], model.predict(view))
+    np.testing.assert_array_equal(written["predicted_price"], model.predict(view))
     assert list(written.index) == LABELS[::-1]
     with pytest.raises(FileExistsError):
         model.predict(view, out=tmp_path / f"out{suffix}")
@@ -93,7 +93,7 @@ def test_predictions_stream_to_a_matrix_with_their_labels(model, houses, tmp_pat
 def test_predictions_stream_to_csv(model, houses, tmp_path):
     assert model.predict(houses, out=tmp_path / "out.csv") is None
     header, *rows = csv.reader((tmp_path / "out.csv").read_text().splitlines())
-    assert header == ["", "price"]
+    assert header == ["", "predicted_price"]
     assert [(label, float(text)) for label, text in rows] == list(zip(LABELS, model.predict(houses), strict=True))
 
 

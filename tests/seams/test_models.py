@@ -139,7 +139,7 @@ def test_the_labels_alone_may_be_named_to_keep(view, frame):
     model = LinearRegressor(3).fit(frame, **FIT)
     for table in (view, frame):
         result = model.predict(table, out="out.npy", keep="time", overwrite=True)
-        assert (result.columns, result.index.name) == (("load",), "time")
+        assert (result.columns, result.index.name) == (("predicted_load",), "time")
 
 
 def read(out, result):
