@@ -693,7 +693,7 @@ class Matrix:
         """An exact report on each column, with findings about what looks wrong. It takes a few scans.
 
         It shows as HTML in Jupyter and as text elsewhere. Its `to_pandas()` has a row for each column, and each
-        of its `findings` has a `kind`, a `column` and a `message`.
+        of its `findings` has a `kind`, a `column`, a `message` and the view of its `rows`.
 
         >>> profile = mm.open("homes.npy").filter({"city": "Lima"}).profile()
         >>> float(profile.to_pandas().loc["price", "50%"])
@@ -707,10 +707,12 @@ class Matrix:
 
     def plot(
         self,
-        kind: Literal["overview", "hist", "corr", "line", "scatter"] = "overview",
+        kind: Literal["overview", "hist", "corr", "line", "scatter", "mean"] = "overview",
         *,
         x: Any = None,
         y: Any = None,
+        hue: Any = None,
+        log: bool | Literal["x", "y", "xy"] = False,
         bins: int | tuple[int, int] | None = None,
         range: Any = None,
         ax: Any = None,
@@ -719,10 +721,13 @@ class Matrix:
 
         Args:
             kind: "line" has the lowest and highest value of each pixel column, "scatter" the density of the
-                points, and "hist" a histogram of each column; these read every row. "overview" is a heat map
-                of the matrix and "corr" the columns' correlations; these read a sample.
-            x: A column, or the name of the labels. By default the rows' numbers. For "hist", one or more columns.
-            y: A column, or for "line" several.
+                points, "mean" the mean and standard deviation of `y` in each bin or category of `x`, and "hist" a
+                histogram of each column; these read every row. "overview" is a heat map of a sample, and "corr"
+                the columns' correlations.
+            x: A column, side column or part of a time. By default the rows' numbers. For "hist", one or more.
+            y: A column, or for "line" and "mean" several.
+            hue: A column of categories or of few numbers. Each value gets a colour.
+            log: Which axes are logarithmic: "x", "y" or "xy". True means "y", and for "scatter" both.
             bins: How many pixel columns, bars or squares; for "scatter" also a pair, across and up.
             range: `(low, high)` of x, or a pair of those for x and y. Both ends count, and None leaves one open.
             ax: The Axes to draw into, or one for each line or histogram.
@@ -734,19 +739,24 @@ class Matrix:
         """
         from mmapmatrix._inspect.plots.plot import plot
 
-        return plot(self._view, kind, ax, x=x, y=y, bins=bins, range=range)
+        return plot(self._view, kind, ax, x=x, y=y, hue=hue, log=log, bins=bins, range=range)
 
-    def browse(self) -> Any:
-        """A grid in a notebook that scrolls through every row and column, and reads only what it shows.
+    def browse(self, row: int | None = None, column: str | int | None = None) -> Any:
+        """A grid in a notebook that scrolls through, sorts and filters every row, and reads only what it shows.
 
-        It is a Jupyter widget. Where that cannot run, it is the summary, with the reason.
+        It is a Jupyter widget, whose `view` is the matrix on screen and whose `code` is the Python that makes that.
+        Where a widget cannot run, it is the summary, with the reason.
 
-        >>> print(repr(mm.open("homes.npy").browse()).splitlines()[0])
+        Args:
+            row: The row to open at, by the number that the grid shows, or counted from the end if negative.
+            column: The column to open at, by name or position.
+
+        >>> print(repr(mm.open("homes.npy").browse(2, "price")).splitlines()[0])
         The browser runs only in a notebook with a kernel, so here is the summary.
         """
-        from mmapmatrix._inspect.browser.grid import browse
+        from mmapmatrix._inspect.browser.opening import browse
 
-        return browse(self._view)
+        return browse(self._view, matrix_of, row, column)
 
     def __repr__(self) -> str:
         try:
