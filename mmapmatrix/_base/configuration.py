@@ -90,7 +90,8 @@ class Config(NamedTuple):
 
     # Showing
     unasked_histogram_bytes: int = 4 << 30  # of a larger matrix, a bare plot("hist") takes a sample
-    search_seconds: float = 0.1  # that the browser's search works between two reports of its progress
+    search_seconds: float = 0.1  # that the browser's search, filter or sort works between reports of its progress
+    first_sorted_rows: int = 1_000_000  # that the browser's sort finds in its first scan
 
     # Loading
     slab_bytes: int = 2 << 20  # of batches that are gathered in one native call

@@ -5,11 +5,27 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from mmapmatrix._base.checks import boolean
 from mmapmatrix._base.configuration import config
 from mmapmatrix._base.wording import printable
+
+Listener = Callable[[str, int, int | None], object]
+"""Takes what is being done, the amount done and the total. It stops the work by raising."""
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def progress_sent_to(listener: Listener) -> Iterator[None]:
+    """Have the work of this block report to `listener`, in place of drawing bars."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
 
 
 @contextmanager
@@ -17,6 +33,9 @@ def progress_bar(
     show: bool | None, description: str, total: int | None, unit: str = "B", initial: int = 0
 ) -> Iterator[Callable[[int], object]]:
     """Give a function that takes the amount done so far. `show=None` decides by where we run."""
+    if (listener := _listener.get()) is not None:
+        yield lambda done: listener(description, done, total)
+        return
     if not (_is_watched() if show is None else boolean(show, "progress")):
         yield lambda done: None
         return
