@@ -228,16 +228,19 @@ class RowDataset(Pickled, ABC):
         is_one = is_scalar(key)
         leading = () if is_one and transform is None else numbers.shape
         whole = zip(self._fields, self._with_numbers(numbers, arrays), strict=True)
-        fields = [wrap(array.reshape(leading + shape)) for (wrap, shape), array in whole]
-        if self._spec.absent_codes is not None:
-            fields[:2] = [tuple(fields[:2])]
-        batch = tuple(fields) if len(fields) > 1 else fields[0]
+        batch = self._batch_of([wrap(array.reshape(leading + shape)) for (wrap, shape), array in whole])
         if transform is None:
             return batch
         return self._first_of(transform(batch)) if is_one else transform(batch)
 
+    def _batch_of(self, fields: list[Any]) -> Any:
+        """`x`, or a tuple with `y`, the weights and the rows. With `split_categorical`, `x` is the first two fields."""
+        if self._spec.absent_codes is not None:
+            fields[:2] = [tuple(fields[:2])]
+        return tuple(fields) if len(fields) > 1 else fields[0]
+
     def _cut(self, numbers: Indices, arrays: list[Array], edges: Sequence[int]) -> Iterator[Any]:
-        """What was gathered, cut at `edges`: `x`, or tuples with `y`, the weights and the rows."""
+        """What was gathered, cut at `edges` into batches like those of `_batch_of`, with no Python call for each."""
         parts = list(itertools.starmap(slice, itertools.pairwise(edges)))
         whole = zip(self._fields, self._with_numbers(numbers, arrays), strict=True)
         # Slicing before wrapping gives each batch a storage of just its own size.
@@ -249,15 +252,22 @@ class RowDataset(Pickled, ABC):
         return zip(*fields, strict=True) if len(fields) > 1 else fields[0]
 
     def _with_numbers(self, numbers: Indices, arrays: list[Array]) -> list[Array]:
-        if not self._with_rows:
-            return arrays
-        return [*arrays, numbers if self._sequences is None else self._sequences.first_rows(numbers)]
+        return [*arrays, self._row_numbers(numbers)] if self._with_rows else arrays
+
+    def _row_numbers(self, numbers: Indices) -> Indices:
+        """What `with_rows` gives for these items."""
+        return numbers if self._sequences is None else self._sequences.first_rows(numbers)
+
+    @property
+    def _field_types(self) -> list[tuple[str, tuple[int, ...]]]:
+        """For each array of a batch, the name of its dtype and the shape of one item."""
+        types = [(output.dtype_name, self._item_shape(output)) for output in self._encoder.outputs]
+        return [*types, ("int64", ())] if self._with_rows else types
 
     @cached_property
     def _fields(self) -> list[tuple[Callable[[Array], Any], tuple[int, ...]]]:
         """For each array of a batch, what wraps it for the framework, and the shape of one item."""
-        fields = [(self._wrapper(output.dtype_name), self._item_shape(output)) for output in self._encoder.outputs]
-        return [*fields, (self._wrapper("int64"), ())] if self._with_rows else fields
+        return [(self._wrapper(name), shape) for name, shape in self._field_types]
 
     def _item_shape(self, output: OutputArray) -> tuple[int, ...]:
         is_one_target = output.role is Role.TARGET and self._spec.has_one_target

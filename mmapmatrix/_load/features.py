@@ -34,7 +34,6 @@ from mmapmatrix._view.join_store import with_values_of
 from mmapmatrix._view.reduce import moments_of
 from mmapmatrix._view.used_categories import codes_used_by, lacks_rows, with_unused_from, without_unused
 from mmapmatrix._view.view import View
-from mmapmatrix._view.weights import require_weights as require_weights
 
 ELEMENTS = {
     "float16": ("f", 2),
@@ -137,11 +136,6 @@ class Spec:
     def one_hots(self) -> dict[int, slice]:
         """The inputs of each feature that is widened, by its position among the features."""
         return {at: slice(*self.starts[at : at + 2].tolist()) for at in self.categorical if self.one_hot}
-
-    @cached_property
-    def first_inputs(self) -> Indices:
-        """For each input, the first input of its feature."""
-        return np.repeat(self.starts[:-1], np.diff(self.starts))
 
     @cached_property
     def is_numeric(self) -> Mask:

@@ -1,4 +1,4 @@
-"""What a loader does in any framework: epochs, steps, saved states, and gathering batches ahead on threads."""
+"""What a loader does in any framework: epochs, steps and saved states."""
 
 from __future__ import annotations
 
@@ -6,32 +6,25 @@ import atexit
 import contextlib
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping
 from itertools import takewhile
 from typing import Any, ClassVar
 
-import numpy as np
-
 from mmapmatrix._base import (
-    Array,
-    Indices,
     WarningKind,
     at_least,
     byte_size,
     cached_property,
     config,
     either,
-    machine,
-    ordered_map,
-    threads_for,
     warn,
 )
 from mmapmatrix._base.buffers import Recycler
 from mmapmatrix._base.checks import boolean, whole_number
 from mmapmatrix._load.dataset import RowDataset, SequencesOfRows, require_dataset
-from mmapmatrix._load.encoder import Encoder
-from mmapmatrix._load.order import ORDERS, Order, Schedule, SequenceOrder, Shuffle, Tiling, positions_of_batches
-from mmapmatrix._load.paging import Pager, WindowQueue
+from mmapmatrix._load.order import ORDERS, Order, SequenceOrder, Shuffle, Tiling, positions_of_batches
+from mmapmatrix._load.paging import Pager
+from mmapmatrix._load.slabs import Carrier, HostCarrier, prefetch_batches
 from mmapmatrix._load.state import (
     Pass,
     Position,
@@ -90,7 +83,11 @@ class EpochLoader(Pickled, ABC):
     def _require_agreement(self) -> None:
         """Refuse a shuffle that other ranks do not share, where there is a way to ask them."""
 
+    def _new_carrier(self) -> Carrier[Any]:
+        return HostCarrier(self.dataset, self._recycler)
+
     def _deliver(self, batches: Iterator[Any]) -> Iterator[Any]:
+        """The last change to the batches, which comes after the transform."""
         return batches
 
     @property
@@ -190,10 +187,8 @@ class EpochLoader(Pickled, ABC):
         # None of this runs before the first batch is asked for, since Lightning calls `iter` before `set_epoch`.
         start = self._next_start.continued_as(self._stage)
         schedule, first_step = start.schedule(len(self.dataset)), start.stages[-1].steps
-        encoder, cut, rank = self.dataset._encoder, self.dataset._cut, self._ranks[0]
-        gathered = prefetch_batches(
-            encoder, cut, self._pager, self._recycler, self._order(start), schedule, rank, first_step
-        )
+        encoder, carrier, rank = self.dataset._encoder, self._new_carrier(), self._ranks[0]
+        gathered = prefetch_batches(encoder, carrier, self._pager, self._order(start), schedule, rank, first_step)
         with contextlib.closing(gathered):
             transform = self.dataset._transform
             batches = gathered if transform is None else (transform(batch) for batch in gathered)
@@ -351,77 +346,6 @@ class _BatchPositions:
 
     def __iter__(self) -> Iterator[list[int]]:
         return self._loader._serve_positions()
-
-
-# ---- Batches gathered ahead on threads.
-#
-# A thread gathers a slab of consecutive batches in one native call, so that a batch costs the caller
-# little more than wrapping its arrays, and threads seldom compete for the GIL.
-
-Cut = Callable[[Indices, list[Array], Sequence[int]], Iterator[Any]]
-"""Makes batches of a slab, from its positions, its arrays and the edges of its batches."""
-
-_SLAB_FACTOR = 4  # a long pass from the page cache gets slabs of up to so many times the usual size
-
-_LEAST_LARGE_SLABS = 32  # in a pass, so that their first faults and the threads' uneven ends stay cheap
-
-
-def _slab_steps(batch_bytes: int, steps: int, can_be_large: bool) -> int:
-    """How many batches a slab has. Each slab passes the GIL several times, which costs as much as gathering a megabyte.
-
-    Slabs are large only in the memory that the windows' buffers would otherwise take.
-    """
-    usual = config().slab_bytes // batch_bytes
-    large = min(_SLAB_FACTOR * config().slab_bytes // batch_bytes, steps // _LEAST_LARGE_SLABS)
-    return min(max(usual, large if can_be_large else 0, 1), config().most_slab_batches)
-
-
-def prefetch_batches(
-    encoder: Encoder,
-    cut: Cut,
-    pager: Pager,
-    recycler: Recycler,
-    order: Order,
-    schedule: Schedule,
-    rank: int,
-    first_step: int,
-) -> Generator[Any, None, None]:
-    """A rank's batches from `first_step` on. Close the generator to stop its threads."""
-    batch_bytes = schedule.batch_size * (encoder.row_bytes + 8)
-    slab_steps = _slab_steps(batch_bytes, schedule.steps - first_step, pager.is_all_mapped)
-    slabs = range(first_step, schedule.steps, slab_steps)
-    skipped = schedule.rows_before(first_step, rank)
-    cores = max(machine.usable_cores() // machine.local_ranks(), 1)
-
-    def gather_slab(first: int) -> Iterator[Any]:
-        steps = range(first, min(first + slab_steps, schedule.steps) + 1)
-        start = schedule.rows_before(first, rank)
-        edges = [schedule.rows_before(step, rank) - start for step in steps]
-        positions, arrays = np.empty(edges[-1], np.int64), encoder.allocate(edges[-1], recycler.empty)
-        done = 0
-        while done < len(positions):
-            place = start - skipped + done
-            with queue.borrow(place, place + len(positions) - done) as (held, rows):
-                part = slice(done, done + rows)
-                held.window.fill(place - held.start, positions[part])
-                encoder.gather(positions[part], [array[part] for array in arrays], held.table)
-            done = part.stop
-        return cut(positions, arrays, edges)
-
-    gathered = ordered_map(gather_slab, slabs, threads_for(len(slabs), slab_steps * batch_bytes, cores))
-    queue = WindowQueue(pager, order.windows(schedule.ahead_of(first_step, rank)), cores, schedule.world_size)
-    keeps_slabs = False
-    try:
-        for batches in gathered:
-            yield from batches
-        # The first touch of a buffer can take as long as filling it twenty times, so the next epoch gets the same ones.
-        keeps_slabs = pager.is_all_mapped and not first_step and batch_bytes <= _SLAB_FACTOR * config().slab_bytes
-    finally:
-        queue.stop()  # first, to wake the threads that wait for a window
-        gathered.close()
-        if not keeps_slabs:
-            recycler.clear()
-        pager.give_back_memory()
 
 
 def given_ranks(rank: int | None, world_size: int | None) -> tuple[int | None, int | None]:

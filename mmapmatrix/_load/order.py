@@ -19,11 +19,16 @@ from typing import Literal
 
 import numpy as np
 
-from mmapmatrix._base import Array, Indices, cached_property, config
+from mmapmatrix._base import Array, Indices, cached_property, config, machine
 from mmapmatrix._base.permutations import derive_key, digest_of, permuted
 from mmapmatrix._base.ranges import Runs, equal_share
 from mmapmatrix._native import kernels
 from mmapmatrix._native.kernels import Permutation
+
+
+def cores_of_rank() -> int:
+    """This rank's share of the machine's cores."""
+    return max(machine.usable_cores() // machine.local_ranks(), 1)
 
 
 def past_chunks(cuts: Indices, chunks: Indices) -> Indices:
@@ -137,9 +142,10 @@ class FileOrder(Order):
     """The rows as they are stored."""
 
     def windows_of(self, interval: range) -> Iterator[Window]:
-        # Here a window only sets how far ahead to read, and a short one starts sooner.
+        # Here a window only sets how far ahead to read. A short one starts sooner, but two must keep all cores busy.
         longest_chunk = int(np.diff(self.tiling.chunks).max(initial=1))
-        step = min(max(self.tiling.window_rows // 16, 16 * longest_chunk), self.tiling.window_rows)
+        for_cores = self.tiling.window_rows * max(cores_of_rank(), 2) // 32
+        step = min(max(for_cores, 16 * longest_chunk), self.tiling.window_rows)
         for start in range(0, len(interval), step):
             part = interval[start : start + step]
             yield Window(Runs.of(part), None, range(len(part)))

@@ -1,4 +1,4 @@
-"""The datasets, the loader and the sampler of `mmapmatrix.torch`, with their ranks, devices and collation."""
+"""The datasets, the loader and the sampler of `mmapmatrix.torch`, with their ranks and collation."""
 
 from __future__ import annotations
 
@@ -15,13 +15,16 @@ import torch.distributed
 from torch.nn.utils.rnn import PackedSequence
 from torch.utils.data import Dataset, Sampler, default_collate
 
-from mmapmatrix._base import Array, at_least, cached_property, counted
+from mmapmatrix._base import Array, at_least, cached_property
 from mmapmatrix._base.checks import whole_number
 from mmapmatrix._io.paths import Paths
 from mmapmatrix._load.dataset import RowDataset, SequencesOfRows, map_fields
+from mmapmatrix._load.devices import RingCarrier, on_device
+from mmapmatrix._load.devices import checked_device as checked_device
 from mmapmatrix._load.features import ELEMENTS, ColumnKeys
 from mmapmatrix._load.loader import EpochLoader, checked_rank, given_ranks
 from mmapmatrix._load.order import Schedule, Shuffle, bucket_batches, rank_rows
+from mmapmatrix._load.slabs import Carrier
 from mmapmatrix._matrix.matrix import Matrix
 from mmapmatrix._matrix.opening import view_of
 from mmapmatrix._saving import Pickled
@@ -172,8 +175,8 @@ class Loader(EpochLoader):
         rank: This process, from 0. By default that of `torch.distributed`, once it has a process group.
         world_size: How many processes share the rows, by the same default. 1 serves all rows here.
             Otherwise an unshuffled loader serves only this rank's share too.
-        device: Where to put the batches: the tensors in their tuples, lists, mappings and dataclasses,
-            and whatever has a `to` method.
+        device: Where to put the batches. A `transform` still gets them on the CPU. What then moves is the tensors
+            in its tuples, lists, mappings and dataclasses, and whatever has a `to` method.
 
     >>> from mmapmatrix.torch import Loader, MatrixDataset
     >>> loader = Loader(MatrixDataset("homes.npy", target="price"), 3, shuffle=True)
@@ -217,8 +220,20 @@ class Loader(EpochLoader):
         if is_whole_group(*self._ranks):
             require_agreement(self._data["values"], self._data["selection"], self._seed)
 
+    @property
+    def _ring_device(self) -> torch.device | None:
+        """The GPU that whole slabs go to. A transform gets each batch on the CPU first, so its results travel alone."""
+        is_cuda = self._device is not None and self._device.type == "cuda"
+        return self._device if is_cuda and self.dataset._transform is None else None
+
+    def _new_carrier(self) -> Carrier[Any]:
+        return super()._new_carrier() if self._ring_device is None else RingCarrier(self.dataset, self._ring_device)
+
     def _deliver(self, batches: Iterator[Any]) -> Iterator[Any]:
-        return batches if self._device is None else on_device(batches, self._device)
+        if self._device is None or self._ring_device is not None:
+            return batches
+        is_there = self._device.type == "cpu" and self.dataset._transform is None
+        return batches if is_there else on_device(batches, self._device)
 
 
 class BucketSampler(Pickled, Sampler[list[int]]):
@@ -363,56 +378,6 @@ def require_agreement(data: str, selection: str, seed: int) -> None:
             "rank the same split with the same seed, or pass world_size=1 if these rows are this rank's share already"
         )
     earlier.append(ours)
-
-
-# ---- Moving batches to an accelerator.
-
-
-def checked_device(wanted: Any) -> torch.device:
-    device = torch.device(wanted)
-    if device.type == "cuda":
-        count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-        if (device.index or 0) >= count:
-            found = f"only {counted(count, 'CUDA device')}" if count else "no CUDA device"
-            raise RuntimeError(f"device is {wanted!r}, but torch finds {found}")
-    if device.type == "mps" and not torch.backends.mps.is_available():
-        raise RuntimeError(f"device is {wanted!r}, but torch finds no MPS device")
-    return device
-
-
-def on_device(batches: Iterator[Any], device: torch.device) -> Iterator[Any]:
-    if device.type == "cuda":
-        return _on_cuda(batches, device)
-    return (_moved(batch, device, lambda tensor: tensor.to(device)) for batch in batches)
-
-
-def _moved(batch: Any, device: torch.device, send: Callable[[torch.Tensor], torch.Tensor]) -> Any:
-    if isinstance(batch, torch.Tensor):
-        return send(batch)
-    if callable(getattr(type(batch), "to", None)):  # a PackedSequence knows that its sizes stay on the CPU
-        moved = batch.to(device)
-        return batch if moved is None else moved
-    return map_fields(lambda field: _moved(field, device, send), batch)
-
-
-def _on_cuda(batches: Iterator[Any], device: torch.device) -> Iterator[Any]:
-    """Copy on a side stream, so that a batch travels while the kernels of the step before it still run."""
-    side = torch.cuda.Stream(device)
-
-    def send(tensor: torch.Tensor) -> torch.Tensor:
-        if tensor.device.type != "cpu":
-            return tensor.to(side.device)
-        # torch keeps the pinned block from reuse until the copy is done.
-        pinned = tensor.pin_memory()
-        with torch.cuda.stream(side):
-            sent = pinned.to(side.device, non_blocking=True)
-        sent.record_stream(torch.cuda.current_stream(side.device))
-        return sent
-
-    for batch in batches:
-        moved = _moved(batch, side.device, send)
-        torch.cuda.current_stream(side.device).wait_stream(side)
-        yield moved
 
 
 # ---- Getting a ready batch through a stock `DataLoader`, which wants a list of samples to collate.

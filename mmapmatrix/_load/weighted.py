@@ -20,7 +20,7 @@ from mmapmatrix._base.permutations import derive_key, digest_of, keyed
 from mmapmatrix._base.ranges import Runs
 from mmapmatrix._load.dataset import RowDataset
 from mmapmatrix._load.encoder import Encoder
-from mmapmatrix._load.features import Spec, require_weights, weight_column
+from mmapmatrix._load.features import Spec, weight_column
 from mmapmatrix._load.order import (
     BlockShuffle,
     FullShuffle,
@@ -39,6 +39,7 @@ from mmapmatrix._store.store import scan_rows
 from mmapmatrix._view.join_store import with_values_of
 from mmapmatrix._view.reduce import scan, shown_if_long
 from mmapmatrix._view.view import View
+from mmapmatrix._view.weights import require_weights
 
 _PIECE_BLOCKS = 2  # one read of a block serves at most the draws of so many average blocks; states rest on it
 

@@ -1,5 +1,6 @@
 """Beyond memory, windows are read past the page cache. The batches are the same, whatever goes wrong with that."""
 
+import contextlib
 import errno
 import os
 import subprocess
@@ -130,18 +131,26 @@ def test_sequences_and_weighted_draws_are_those_of_the_page_cache(name, weights,
         assert_array_equal(x, expected[0])
 
 
+def descriptors_of(path):
+    """Those of this file alone, since other threads of the test process open and close files of their own."""
+    found = []
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with contextlib.suppress(OSError):  # it has been closed since
+            found += [descriptor] * os.path.samestat(os.fstat(descriptor), path.stat())
+    return found
+
+
 @pytest.mark.parametrize("sector", [512, 4096, None])
 def test_a_file_is_read_about_once_into_two_buffers(path, reads, monkeypatch, sector):
     if sector == 512 and direct.sector_bytes(path.stat().st_dev) != 512:
         pytest.skip("this disk has larger sectors")
     monkeypatch.setattr(direct, "sector_bytes", lambda device: sector)  # with none, threads read
-    descriptors = len(os.listdir("/dev/fd"))
     assert sorted(checked(batches_of(path))) == list(range(len(VALUES)))
     assert VALUES.nbytes * 0.9 < reads.bytes < VALUES.nbytes * (1.1 if sector == 512 else 1.6)
     assert len({buffer.ctypes.data for buffer in reads.buffers}) <= 2 < len(reads.buffers)
     assert {len(buffer) for buffer in reads.buffers} == {WINDOW_BYTES}
     assert max(pieces[:, 2].max() for pieces in reads.pieces) == config().direct_read_bytes  # of neighbours
-    assert len(os.listdir("/dev/fd")) <= descriptors
+    assert not descriptors_of(path)
 
 
 @pytest.mark.parametrize(("windows", "ranks", "share"), [(1, 1, 0), (2.5, 1, 1), (2.5, 2, 0), (7, 1, 0.53), (10, 1, 0)])

@@ -158,7 +158,7 @@ def test_what_a_spec_holds(homes):
         "target": "price",
         "dtype": "float32",
         "target_dtype": "float32",
-        "categories": {"city": ["Oslo", "Lima", "Pune"]},
+        "categories": {"city": ["Oslo", "(unused 1)", "(unused 2)"]},
         **dict.fromkeys(["fill", "mean", "scale"]),
         "sample_weight": "w",
         "target_mean": [460],

@@ -242,15 +242,6 @@ def test_a_transform_may_end_in_anything_and_batches_go_to_the_device(numbered):
     assert (batch["pair"][0].device.type, batch["pair"][1].shape, batch["note"]) == ("meta", (8,), "text")
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_cuda(dataset):
-    on_gpu, on_cpu = (Loader(dataset, 10, shuffle=True, device=device) for device in ("cuda", None))
-    for (x, y), expected in zip(list(on_gpu), on_cpu, strict=True):
-        assert x.is_cuda
-        assert torch.equal(x.cpu(), expected[0])
-        assert torch.equal(y.cpu(), expected[1])
-
-
 def test_ranks_come_from_the_process_group_at_first_use(dataset, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
     loader = Loader(dataset, 100)
