@@ -703,7 +703,7 @@ class Matrix:
         """
         from mmapmatrix._inspect.profile.measure import profile_of
 
-        return profile_of(self._view)
+        return profile_of(self._view, face=Matrix)
 
     def plot(
         self,
