@@ -5,8 +5,10 @@ import argparse
 import mmapmatrix as mm
 from mmapmatrix._cli.flags import Flags
 from mmapmatrix._cli.terminal import show, show_json
+from mmapmatrix._inspect.profile.layout import profile_text
 from mmapmatrix._inspect.profile.measure import profile_of
-from mmapmatrix._inspect.profile.report import layout_of, profile_page, profile_text, records_of
+from mmapmatrix._inspect.profile.page import profile_page
+from mmapmatrix._inspect.profile.report import layout_of, records_of
 from mmapmatrix._matrix.opening import view_of
 
 

@@ -179,6 +179,27 @@ def measure_moments(values: Annotated[NDArray, dict(shape=(None, None), order='C
 def merge_moments(table: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu')], other: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu', writable=False)]) -> None:
     """Make `table` describe the rows of `other` too."""
 
+EDGE_SLOTS: int = 64
+
+@overload
+def find_places(values: Annotated[NDArray[numpy.float32], dict(shape=(None, None), device='cpu', writable=False)], edges: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu', writable=False)], missing: Annotated[NDArray[numpy.float32], dict(shape=(None,), order='C', device='cpu', writable=False)], places: Annotated[NDArray[numpy.float32], dict(shape=(None, None), order='C', device='cpu')]) -> bool: ...
+
+@overload
+def find_places(values: Annotated[NDArray[numpy.float64], dict(shape=(None, None), device='cpu', writable=False)], edges: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu', writable=False)], missing: Annotated[NDArray[numpy.float32], dict(shape=(None,), order='C', device='cpu', writable=False)], places: Annotated[NDArray[numpy.float32], dict(shape=(None, None), order='C', device='cpu')]) -> bool:
+    """
+    Write each value's bin plus its share of that bin. Gives whether no value is infinite.
+    """
+
+def interpolate(places: Annotated[NDArray[numpy.float32], dict(shape=(None, None), order='C', device='cpu', writable=False)], starts: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], table: Annotated[NDArray[numpy.float32], dict(shape=(None, None), order='C', device='cpu', writable=False)], embeddings: Annotated[NDArray[numpy.float32], dict(shape=(None, None), order='C', device='cpu')]) -> None:
+    """
+    Write each place's embedding. A column's rows of the table begin at its entry of `starts`.
+    """
+
+def add_interpolated(places: Annotated[NDArray[numpy.float32], dict(shape=(None, None), order='C', device='cpu', writable=False)], starts: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], gradients: Annotated[NDArray[numpy.float32], dict(shape=(None, None), order='C', device='cpu', writable=False)], table: Annotated[NDArray[numpy.float32], dict(shape=(None, None), order='C', device='cpu')]) -> None:
+    """
+    The transpose of `interpolate`: add the embeddings' gradients to that of the table.
+    """
+
 def add_pairs_with(values: Annotated[NDArray, dict(shape=(None, None), device='cpu', writable=False)], other: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu', writable=False)], table: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu')]) -> None:
     """
     Add each column's finite pairs with `other` to a table that starts as zeros. Its rows are the count, the anchor, sum and squares of the column, those of `other`, and the products.
@@ -220,6 +241,8 @@ class Reader:
 
 KEPT_STRETCHES: int = 6
 
+KEPT_HOLES: int = 4
+
 class Sequences(ColumnKernel):
     """What the order of each column's values tells."""
 
@@ -232,6 +255,9 @@ class Sequences(ColumnKernel):
         """
         The first missing row, repeats, rises, falls, whether there are fractions, and two words of a fingerprint; and the key, count and first row of the longest stretches.
         """
+
+    def fill_holes(self, holes: Annotated[NDArray[numpy.int64], dict(shape=(None, None, None), order='C', device='cpu')]) -> None:
+        """The length and first row of the longest stretches of NaN."""
 
 KEPT_EXTREMES: int = 6
 
@@ -362,8 +388,8 @@ def extreme_columns(values: Annotated[NDArray, dict(shape=(None, None), order='C
 def pick_texts(text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], stops: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], sizes: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], out: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu')]) -> None:
     """Lay the pieces of `text` that end at `stops` end to end."""
 
-def dot_rows(values: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu', writable=False)], weights: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu', writable=False)], products: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu')]) -> None:
-    """Fill `products` with `values @ weights`."""
+def dot_rows(values: Annotated[NDArray, dict(shape=(None, None), order='C', device='cpu', writable=False)], columns: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], weights: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu', writable=False)], products: Annotated[NDArray[numpy.float64], dict(shape=(None,), order='C', device='cpu')]) -> None:
+    """Fill `products` with `values[:, columns] @ weights`."""
 
 class Mask:
     """The rows whose bits are set, as a rising sequence."""

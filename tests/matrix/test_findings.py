@@ -1,6 +1,9 @@
 """Each kind of finding: planted, its innocent look-alikes, and its advice as a user would type it."""
 
+import pickle
 import re
+import threading
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -49,6 +52,11 @@ def follow(finding, matrix):
     return eval(advice(finding)[-1], {"m": matrix, "mm": mm})
 
 
+def rows_of(finding):
+    assert isinstance(finding.rows, mm.Matrix)
+    return finding.rows.row_numbers().tolist()
+
+
 NORMAL, COUNTS, SKEWED = draw("normal", 20, 5), draw("poisson", 4), draw("lognormal", 0, 1)
 AGES = draw("integers", 18, 90)
 
@@ -74,6 +82,7 @@ def test_a_missing_code(values, code, dtype):
     assert finding.column == "x"
     assert "in 40 rows (0.7%), first at row 1,234." in finding.message
     assert_array_equal(follow(finding, matrix).row_numbers(), np.setdiff1d(range(ROWS), RARE))
+    assert rows_of(finding) == RARE.tolist()
 
 
 def test_several_codes_become_missing_when_the_source_is_converted_as_advised():
@@ -98,6 +107,7 @@ def test_na_values_is_not_advised_where_it_would_not_work(configure):
         assert "is -999.9 in" in finding.message
         assert len(advice(finding)) == 1
         assert len(follow(finding, matrix)) == ROWS - 40
+        assert rows_of(finding) == RARE.tolist()
 
 
 @pytest.mark.parametrize(
@@ -117,14 +127,16 @@ def test_far_outliers(values, spikes, dtype):
     finding = only_finding(matrix, "outliers")
     assert re.search(rf"has {len(spikes)} values? far .* at row 1,234\.", finding.message)
     assert_array_equal(follow(finding, matrix).row_numbers(), rows)
+    assert rows_of(finding) == rows.tolist()
 
 
 def test_infinities_codes_and_outliers_in_one_column_are_each_told_once():
     values = planted(planted(planted(NORMAL, RARE, -999), [7, 900], np.inf), 55, -1e9)
-    matrix = stored(planted(values, slice(100, 200), np.nan))
+    matrix = stored(planted(values, slice(100, 120), np.nan))
     code, outlier, infinite = matrix.profile().findings
     assert (code.kind, outlier.kind, infinite.kind) == ("missing_code", "outliers", "infinite")
     assert follow(outlier, matrix).row_numbers().tolist() == [55]
+    assert [rows_of(each) for each in (code, outlier, infinite)] == [RARE.tolist(), [55], [7, 900]]
     assert "in 2 rows, first at row 7," in infinite.message
     assert_array_equal(follow(infinite, matrix).row_numbers(), np.setdiff1d(range(ROWS), [7, 900]))
 
@@ -136,7 +148,7 @@ def test_a_stuck_sensor(kernel, values, value, start):
     matrix = stored(planted(values, slice(start, start + 300), value))
     finding = only_finding(matrix, "stuck")
     assert f"stays at {value} for 300 rows, from row {start:,}," in finding.message
-    assert follow(finding, matrix).row_numbers().tolist() == list(range(start, start + 300))
+    assert follow(finding, matrix).row_numbers().tolist() == rows_of(finding) == list(range(start, start + 300))
 
 
 @pytest.mark.parametrize(
@@ -153,6 +165,7 @@ def test_rounded_ids(name, first, is_shuffled, dtype):
     with pytest.warns(mm.MatrixWarning, match="rounded"):
         finding = only_finding(mm.convert("x.csv", "x.npy", dtype=dtype), "rounded_ids")
     exact = eval(f"mm.convert('x.csv', 'exact.npy', {advice(finding)[0]})")
+    assert len(finding.rows) == ROWS
     assert_array_equal(exact[name].astype(int), ids)
     assert not exact.profile().findings
 
@@ -160,7 +173,7 @@ def test_rounded_ids(name, first, is_shuffled, dtype):
 @pytest.mark.parametrize(
     ("values", "kind", "words"),
     [
-        (planted(NORMAL, slice(10, 5410), np.nan), "mostly_missing", "in 5,400 rows (90%), first at row 10."),
+        (planted(NORMAL, slice(10, 5410), np.nan), "mostly_missing", "(90%), first at row 10. They are one stretch"),
         (NORMAL * np.nan, "mostly_missing", "is missing in every row."),
         (np.full(ROWS, 0.1), "constant", "is 0.1 in every row."),
         (planted(np.zeros(ROWS), RARE, np.nan), "constant", "is 0 in every row that has a value."),
@@ -175,6 +188,7 @@ def test_a_column_to_leave_out(configure, values, kind, words, memory):
     assert finding.column == "z"
     assert words in finding.message
     assert follow(finding, matrix).columns == ("x", "y")
+    assert rows_of(finding) == np.flatnonzero(np.isnan(values)).tolist() if "missing" in kind else finding.rows is None
 
 
 def test_a_column_that_is_there_twice_goes_by_its_position():
@@ -205,7 +219,15 @@ INNOCENT = {
     "a coarse sensor": (draw("normal", 0, 0.2).cumsum()).round(),
     "large measurements": SKEWED * 1e10,
     "sorted large measurements": np.sort(SKEWED * 1e10),
-    "a long gap": planted(NORMAL, slice(1000, 3500), np.nan),
+    "missing at random": planted(NORMAL, COUNTS > 4, np.nan),
+    "missing every night": planted(NORMAL, np.arange(ROWS) % 600 > 400, np.nan),
+    "the start of a moving average": planted(NORMAL, slice(200), np.nan),
+    "sorted, with the missing last": np.sort(planted(NORMAL, COUNTS > 5, np.nan)),
+    "signed": NORMAL - 20,
+    "a tail that runs past zero": NORMAL - 8,
+    "a skewed tail that runs past zero": draw("gumbel", 15, 10),
+    "noise about zero at night": np.where(COUNTS > 4, SKEWED * 300, planted(np.zeros(ROWS), RARE, -NORMAL[RARE] / 99)),
+    "rare moves either way": np.where(COUNTS > 8, NORMAL - 20, 0),
     "all but constant": planted(np.ones(ROWS), ROWS - 1, 1.0000001),
 }
 
@@ -249,14 +271,18 @@ def test_time_that_goes_back():
     finding = only_finding(matrix, "time_goes_back")
     assert "go back once, at row 2,000 (2024-01-02T08:19:30), after row 1,998 (" in finding.message
     assert follow(finding, matrix).profile().findings == []
+    assert rows_of(finding) == [1998, 2000]
 
 
 @pytest.mark.parametrize("name", ["x", "index"])
-def test_time_that_repeats(name):
-    matrix = stored(COUNTS, name, index=planted(MINUTES, [1000, 4000], MINUTES[[999, 3999]]))
-    finding = only_finding(matrix, "time_repeats")
-    assert "of 2 rows repeats the one before, first at row 1,000 (" in finding.message
-    assert follow(finding, matrix).row_numbers().tolist() == [999, 1000]
+def test_newest_first_with_a_step_forward(name):
+    matrix = stored(COUNTS, name, index=planted(MINUTES, [999, 1000], MINUTES[[1000, 999]])[::-1])
+    assert rows_of(only_finding(matrix, "time_goes_back")) == [4999, 5000]
+
+
+def test_times_that_repeat_are_no_finding():
+    assert stored(COUNTS, index=planted(MINUTES, [1000, 4000], MINUTES[[999, 3999]])).profile().findings == []
+    assert stored(COUNTS, index=MINUTES[np.arange(ROWS) // 12]).profile().findings == []
 
 
 def test_times_that_are_in_order_of_their_own():
@@ -266,7 +292,6 @@ def test_times_that_are_in_order_of_their_own():
         assert stored(np.column_stack([NORMAL, series]), index=labels).profile().findings == []
     assert stored(NORMAL, index=MINUTES).select(by_time).profile().findings == []
     only_finding(stored(NORMAL, index=times), "time_goes_back")
-    only_finding(stored(NORMAL, index=times[by_time]), "time_repeats")
 
 
 def test_a_view_gives_the_true_numbers_of_its_rows():
@@ -275,4 +300,213 @@ def test_a_view_gives_the_true_numbers_of_its_rows():
     outlier, stuck = view.profile().findings
     assert "at row 4,000." in outlier.message
     assert "for 200 rows, from row 5,000," in stuck.message
-    assert follow(stuck, view).row_numbers().tolist() == list(range(5000, 5400, 2))
+    assert follow(stuck, view).row_numbers().tolist() == rows_of(stuck) == list(range(5000, 5400, 2))
+    assert (rows_of(outlier), outlier.rows.columns) == ([4000], ("x", "y"))
+
+
+def test_a_pickled_profile_has_its_rows_and_outlives_its_file():
+    with stored(planted(NORMAL, RARE, -999)) as matrix:
+        saved = pickle.dumps(matrix.select(slice(2000)).profile())
+    assert rows_of(pickle.loads(saved).findings[0]) == RARE[RARE < 2000].tolist()
+    assert b"_inspect" not in saved
+    Path("x.npy").rename("gone.npy")
+    profile = pickle.loads(pickle.dumps(pickle.loads(saved)))
+    assert "is -999 in 7 rows" in repr(profile)
+    with pytest.raises(FileNotFoundError):
+        len(profile.findings[0].rows)
+
+
+def test_a_profile_of_a_view_that_cannot_be_pickled_still_can():
+    lock = threading.Lock()
+    profile = stored(planted(NORMAL, 5, np.inf)).assign(y=lambda rows: rows["x"] + lock.locked()).profile()
+    assert rows_of(profile.findings[0]) == [5]
+    loaded = pickle.loads(pickle.dumps(profile))
+    assert (loaded.findings, loaded.findings[0].rows) == (profile.findings, None)
+
+
+@pytest.mark.parametrize("name", ["profile", "finding"])
+def test_a_released_pickle_shows_and_has_no_rows(name):
+    loaded = pickle.loads((Path(__file__).parents[1] / f"fixtures/releases/9b27066/stored/{name}.pickle").read_bytes())
+    assert getattr(loaded, "findings", [loaded])[0].rows is None
+    assert "repeats the one before" in repr(loaded)
+    assert name == "finding" or "Time repeats" in loaded._repr_html_()
+
+
+@pytest.mark.parametrize(("start", "stop"), [(0, 700), (1001, 1100), (255, 2817), (5900, ROWS)])
+@pytest.mark.parametrize("run_bytes", [4000, 1 << 20])
+def test_a_missing_stretch(kernel, configure, start, stop, run_bytes):
+    configure(scan_bytes=run_bytes)
+    values = planted(planted(NORMAL, np.arange(3000, 5800, 7), np.nan), slice(start, stop), np.nan)
+    matrix = stored(values)
+    finding = only_finding(matrix, "missing_stretch")
+    assert re.search(rf"for {stop - start:,} rows .* from row {start:,} to (row {stop - 1:,}|the end)", finding.message)
+    assert follow(finding, matrix).row_numbers().tolist() == rows_of(finding) == list(range(start, stop))
+
+
+def test_two_missing_stretches_of_a_side_column():
+    rows = [*range(900, 1200), *range(4000, 4100)]
+    frame = pd.DataFrame({"x": NORMAL, "note": planted(np.arange(ROWS).astype(str).astype(object) + "a", rows, None)})
+    profile = mm.convert(frame, "x.npy").profile()
+    (finding,) = profile.findings
+    assert (finding.column, rows_of(finding)) == ("note", rows)
+    assert "from row 900 to row 1,199, and in another long stretch." in finding.message
+    assert profile.to_pandas().loc["note", ["findings", "missing_share"]].tolist() == [["missing_stretch"], 400 / ROWS]
+    assert all("400 (6.7%)" in text for text in (repr(profile), profile._repr_html_()))
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "dtype"),
+    [
+        ("x", 3 + 8 * SKEWED, "float32"),
+        ("x", SKEWED * (COUNTS > 3), "float64"),
+        ("x", (100 * SKEWED).round() + 2, "int32"),
+        ("unitPrice", NORMAL + 1, "float32"),
+        ("total_amount", 1000 + NORMAL, "float32"),
+    ],
+)
+def test_a_few_negative_amounts(name, values, dtype):
+    rows = np.flatnonzero(values > np.median(values))[100:2000:190]
+    matrix = stored(planted(values, rows, -values[rows]), name, dtype)
+    finding = only_finding(matrix, "negatives")
+    assert re.search(rf"is negative in 10 rows .* at row {rows[values[rows].argmax()]:,}\.", finding.message)
+    assert follow(finding, matrix).row_numbers().tolist() == rows_of(finding) == rows.tolist()
+
+
+def test_negative_amounts_beside_a_code_and_in_a_signed_column():
+    values = planted(3 + 8 * SKEWED, [7, 8, 4000], [-12.5, -20.25, -9.5])
+    code, negatives = stored(planted(values, RARE, -9999)).profile().findings
+    assert (rows_of(code), rows_of(negatives)) == (RARE.tolist(), [7, 8, 4000])
+    assert "in 3 rows, down to -20.25 at row 8." in negatives.message
+    assert stored(values, "net_income").profile().findings == []
+    assert stored(NORMAL - 15, "amount").profile().findings == []
+
+
+def categories(texts, codes):
+    return stored(codes, categories={"x": tuple(texts)})
+
+
+@pytest.mark.parametrize("others", [3, 70_000])
+@pytest.mark.parametrize(
+    ("usual", "rare", "shown"),
+    [
+        ("Lima", "LIMA", "'LIMA'"),
+        ("NY", "ny", "'ny'"),
+        ("Lima", "Lima ", "'Lima '"),
+        ("New York", "NewYork", "'NewYork'"),
+        ("New York", "New\xa0York", r"'New\xa0York'"),
+        ("Z\xfcrich", "Zu\u0308rich", r"'Zu\u0308rich'"),
+    ],
+)
+def test_categories_that_are_spelled_twice(usual, rare, shown, others):
+    texts = [rare, usual, *map("town {}".format, range(others))]
+    codes = planted(planted(1 + np.arange(ROWS) % 4.0, RARE, 0), 5, np.nan)
+    matrix = categories(texts, codes)
+    finding = only_finding(matrix, "spellings")
+    assert (
+        f"(1,500 rows) and {shown} (40 rows) as different categories. A rarer spelling is at row 1,234."
+        in finding.message
+    )
+    assert follow(finding, matrix).row_numbers().tolist() == rows_of(finding) == RARE.tolist()
+    assert matrix.select(slice(1000)).profile().findings == []
+
+
+def test_several_sets_of_spellings():
+    codes = planted(planted(np.arange(ROWS) % 2, RARE, 2), [9, 10], [3, 4])
+    finding = only_finding(categories(["yes", "no", "Yes", "No", "NO"], codes), "spellings")
+    assert "'Yes' (40 rows) as different categories, and 1 more such set." in finding.message
+    assert rows_of(finding) == [9, 10, *RARE]
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["AA", "Aa", "aa"],
+        ["mW", "MW"],
+        ["1 23", "12 3"],
+        ["resume", "r\xe9sum\xe9"],
+        sorted({"".join(key) for key in np.random.default_rng(0).choice(list("abcdABCD123"), (2000, 5))}),
+    ],
+)
+def test_categories_that_are_meant_to_differ(texts):
+    assert categories(texts, draw("integers", 0, len(texts))).profile().findings == []
+
+
+def timed(times, name="x.npy", **columns):
+    values = np.random.default_rng(1).normal(size=len(times))
+    return mm.convert(pd.DataFrame({**columns, "time": times, "x": values}), name)
+
+
+def events(mean, count=ROWS):
+    return pd.Timestamp("2024-01-01") + pd.to_timedelta(np.random.default_rng(0).exponential(mean, count).cumsum(), "s")
+
+
+def at_work(times):
+    return times[(times.day_of_week < 5) & (times.hour >= 9) & (times.hour < 17)]
+
+
+def without(times, start, stop):
+    return times[(times < start) | (times >= stop)]
+
+
+HOURS, DAYS = pd.date_range("2024-01-01", periods=ROWS, freq="h"), pd.date_range("2019-01-01", "2024-12-31")
+
+
+@pytest.mark.parametrize(
+    ("times", "start", "stop", "length"),
+    [
+        (HOURS, "2024-02-07 13:00", "2024-02-07 14:00", "2 hours"),
+        (HOURS, "2024-02-10", "2024-02-12", "2.04 days"),
+        (HOURS.tz_localize("UTC").tz_convert("Asia/Tokyo"), "2024-03-05", "2024-03-06", "25 hours"),
+        (HOURS.repeat(3), "2024-02-07", "2024-02-08", "25 hours"),
+        (at_work(HOURS), "2024-04-01", "2024-05-01", "32.7 days"),
+        (events(60), "2024-01-02 10:00", "2024-01-02 14:00", "4.0[0-9] hours"),
+        (pd.date_range("2000-01-01", periods=200, freq="MS"), "2005-03-01", "2005-04-01", "59 days"),
+    ],
+)
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_gap_in_time(times, start, stop, length, order):
+    times = without(times, start, stop)[::order]
+    finding = only_finding(timed(times), "time_gap")
+    assert re.match(f"'time' has no rows for {length}, between .*[^s]\\. To look", finding.message)
+    edges = [times[times < start].max(), times[times >= stop].min()]
+    assert rows_of(finding) == np.flatnonzero(times.isin(edges)).tolist()
+
+
+def test_gaps_in_a_side_column_and_in_all_of_several_series():
+    times = without(without(HOURS[:2000], "2024-01-10", "2024-01-11"), "2024-03-01", "2024-03-05")
+    matrix = timed(times, id=[f"trip {row}" for row in range(len(times))])
+    finding = only_finding(matrix, "time_gap")
+    assert "between 2024-02-29T23:00:00 and 2024-03-05T00:00:00. That is the longest of 2 gaps." in finding.message
+    assert (matrix.side_columns, rows_of(finding)) == (("time",), [215, 216, 1415, 1416])
+    assert follow(finding, matrix).row_numbers().tolist() == list(range(1413, 1419))
+    both = timed(
+        times.append(without(HOURS[:2000], "2024-03-01", "2024-03-05")), "y.npy", meter=np.arange(3784) >= 1880
+    )
+    assert rows_of(only_finding(both, "time_gap")) == [1415, 1416, 3319, 3320]
+
+
+def test_one_stray_time_is_a_gap():
+    assert rows_of(only_finding(timed(events(60).insert(0, pd.Timestamp("1700-01-01"))), "time_gap")) == [0, 1]
+
+
+UNBROKEN = {
+    "nights and weekends": at_work(HOURS),
+    "one night": at_work(pd.date_range("2024-01-02", "2024-01-04", freq="min")),
+    "one weekend": at_work(pd.date_range("2024-01-03", "2024-01-11", freq="min")),
+    "two weekends": pd.bdate_range("2024-01-03", periods=13).repeat(5),
+    "Easter": without(at_work(HOURS), "2024-03-29", "2024-04-02"),
+    "business days, with holidays": DAYS[(DAYS.day_of_week < 5) & (DAYS.day_of_year > 1) & (DAYS.day_of_year != 359)],
+    "closed every August": DAYS[DAYS.month != 8][:700],
+    "months": pd.date_range("2000-01-01", periods=200, freq="MS"),
+    "clocks that go forward": without(HOURS, "2024-03-31 02:00", "2024-03-31 03:00"),
+    "events": events(60),
+    "events in whole seconds": events(0.3).floor("s"),
+    "events at work": at_work(events(300)),
+    "a sample": HOURS[np.random.default_rng(0).random(ROWS) < 0.8],
+    "a slow start": pd.Timestamp("2020-01-01") + pd.to_timedelta(np.sort(-draw("exponential", 100)), "D"),
+}
+
+
+@pytest.mark.parametrize("name", UNBROKEN)
+def test_pauses_that_are_no_gaps(name):
+    assert timed(UNBROKEN[name]).profile().findings == []

@@ -200,10 +200,18 @@ def test_very_many_columns_stay_readable(tmp_path, monkeypatch):
     assert len(profile._repr_html_()) < 60_000
     table = lines[next(at for at, line in enumerate(lines) if line.startswith("column")) : -2]
     assert max(map(len, table)) <= 80
-    assert {"0", "1001", "…"} <= {line.split()[0] for line in table}
+    assert {"0", "1001", "2999", "…"} <= {line.split()[0] for line in table}
     messages, narrower = (eval(line, {"m": matrix}) for line in lines if " for f in " in line)
     assert len(messages) == 10
     assert narrower.shape == (30, 2000)
+
+
+def test_all_of_87_columns_show_and_a_hundred_thousand_stay_small(tmp_path):
+    profile = saved(tmp_path, np.random.default_rng(0).normal(size=(30, 87))).profile()
+    assert re.findall(r"<tr><th>(\d+)</th>", profile._repr_html_()) == list(map(str, range(87)))
+    page = saved(tmp_path, np.zeros((2, 100_000), "int8")).profile()._repr_html_()
+    assert len(page) < 60_000
+    assert all(text in page for text in ("<th>99999</th>", "99,980 more columns"))
 
 
 def test_the_command(hostile, cli, tmp_path):
@@ -262,11 +270,11 @@ def test_value_counts_are_those_of_pandas(tmp_path, configure, options, rows):
 
 
 def test_value_counts_of_many_large_integers(tmp_path, configure):
-    matrix = saved(tmp_path, 2**62 + np.arange(700_000) % 400_000)
+    matrix = saved(tmp_path, 2**62 + np.arange(700_000) % 600_000)
     counts = matrix.value_counts(0)
-    assert_array_equal(counts.index, 2**62 + np.arange(400_000))
-    assert counts.tolist() == [2] * 300_000 + [1] * 100_000
-    configure(free_memory=1000)
+    assert_array_equal(counts.index, 2**62 + np.arange(600_000))
+    assert counts.tolist() == [2] * 100_000 + [1] * 500_000
+    configure(free_memory=1000)  # it counts only for more than 32 MiB, hence so many values
     with pytest.raises(MemoryError, match="different values of '0'"):
         matrix.value_counts(0)
     with pytest.raises(KeyError, match="no column is named 'x'"):

@@ -103,7 +103,7 @@ class ColumnProfiles:
         present, distinct = int(self.present[at]), int(self.distinct[at])
         digits = digits_to_tell_apart(self.quantiles[at, 1], self.quantiles[at, -2])
         return {
-            "missing": f"{rows - present:,}",
+            "missing": missing_text(present, rows),
             "distinct": f"{distinct:,}" if distinct >= 0 else f">{MOST_DISTINCT:,}",
             **{name: number(value, 4 if name == "std" else digits) for name, value in self.measures(at).items()},
             "commonest": self.commonest_text(at, 4 if self.names[at] in self.categories else 1),
@@ -128,6 +128,11 @@ def digits_to_tell_apart(low: float, high: float) -> int:
 
 def _short(edge: float, digits: int) -> str:
     return number(edge + 0.0, digits) if abs(edge) < 1e9 else f"{edge:.{digits}g}"
+
+
+def missing_text(present: int, rows: int) -> str:
+    """How many values are missing, with their share."""
+    return f"{rows - present:,} ({percent(rows - present, rows)})" if present < rows else "0"
 
 
 def percent(count: int, total: int) -> str:

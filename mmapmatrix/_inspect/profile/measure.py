@@ -7,7 +7,7 @@ import numpy as np
 
 from mmapmatrix._base import Array, Indices, Mask
 from mmapmatrix._inspect.profile.columns import COMMON_SHARE, QUANTILES, ColumnProfiles
-from mmapmatrix._inspect.profile.findings import KINDS, Examiner, time_findings
+from mmapmatrix._inspect.profile.findings import KINDS
 from mmapmatrix._inspect.profile.passes import (
     Bulk,
     FirstPass,
@@ -18,8 +18,11 @@ from mmapmatrix._inspect.profile.passes import (
     least_column_bytes,
     missing_codes,
 )
+from mmapmatrix._inspect.profile.places import Face, Origin
 from mmapmatrix._inspect.profile.report import Profile
+from mmapmatrix._inspect.profile.rules import Examiner
 from mmapmatrix._inspect.profile.sides import profile_sides
+from mmapmatrix._inspect.profile.times import label_findings
 from mmapmatrix._inspect.summary import heading_of
 from mmapmatrix._view import quantiles as ranks
 from mmapmatrix._view.column_scans import ColumnScans, scans_by_group, values_of_keys
@@ -42,20 +45,23 @@ class _Measured:
     columns: ColumnProfiles
 
 
-def profile_of(view: View, progress: bool | None = None) -> Profile:
+def profile_of(view: View, progress: bool | None = None, face: Face | None = None) -> Profile:
+    """A view's profile. Without `face`, its findings have no rows."""
     if view.dtype.kind == "c":
         raise TypeError("complex numbers have no order, and so no profile")
     heading, progress = (heading_of(view), shown_if_long(view, _COST_IN_SCANS) if progress is None else progress)
-    sides = profile_sides(view, progress)
+    origin = Origin(view, face)
+    sides, of_sides = profile_sides(view, origin, progress)
     if not all(view.shape):
-        return Profile(heading, ColumnProfiles.without_values(view.names, view.categories), [], sides)
-    examiner, parts, changes = Examiner(view), list[ColumnProfiles](), []
-    for group in _measured_groups(view, "profiling", progress):
+        return Profile(heading, ColumnProfiles.without_values(view.names, view.categories), of_sides, sides)
+    examiner, parts, changes = Examiner(view, origin), list[ColumnProfiles](), []
+    for group in _measured_groups(view, "profiling", progress, with_spellings=True):
         examiner.examine(group.start, group.first, group.codes, group.bulk)
         parts.append(group.columns)
         changes.append(group.first.rises + group.first.falls)
     columns = ColumnProfiles.side_by_side(parts)
-    findings = [*examiner.findings, *time_findings(view, columns.is_whole, np.concatenate(changes), progress)]
+    of_labels = label_findings(view, origin, columns.is_whole, np.concatenate(changes), progress)
+    findings = [*examiner.findings, *of_sides, *of_labels]
     findings.sort(key=lambda finding: list(KINDS).index(finding.kind))
     return Profile(heading, columns, findings, sides)
 
@@ -66,13 +72,15 @@ def measure_columns(view: View, doing: str) -> ColumnProfiles:
     return ColumnProfiles.side_by_side([group.columns for group in groups])
 
 
-def _measured_groups(view: View, doing: str, progress: bool | None) -> Iterator[_Measured]:
+def _measured_groups(
+    view: View, doing: str, progress: bool | None, with_spellings: bool = False
+) -> Iterator[_Measured]:
     moments = view.known_moments
     for_ranks, for_the_rest = ranks.least_column_bytes(len(view), _RANKS), least_column_bytes(len(view))
     for start, scans in scans_by_group(view, for_ranks + for_the_rest, doing, progress):
         search = ranks.RankSearch(scans, for_the_rest)
         known = moments and moments.pick(start + np.arange(scans.view.shape[1]))
-        yield _later_passes(scans, search, first_pass(scans, search, known), start)
+        yield _later_passes(scans, search, first_pass(scans, search, known, with_spellings), start)
 
 
 def _later_passes(scans: ColumnScans, search: ranks.RankSearch, first: FirstPass, start: int) -> _Measured:

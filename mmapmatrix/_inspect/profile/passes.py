@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from mmapmatrix._base import Array, DType, Floats, Indices, Mask, cached_property, threads_for
 from mmapmatrix._inspect.profile.columns import BINS, MOST_DISTINCT
+from mmapmatrix._inspect.profile.spellings import Spelling, SpellingCounter, in_use, look_alikes
 from mmapmatrix._native import kernels
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._view.column_scans import ColumnScans, Feed, keys_of_edges, keys_of_values, values_of_keys
 from mmapmatrix._view.quantiles import RankSearch
+from mmapmatrix._view.view import View
 
 _MOST_CATEGORIES = 1 << 16  # the most for which each is counted
 _BYTES_A_DISTINCT_VALUE = 96  # in a hash table that has just grown
@@ -55,7 +58,12 @@ class FirstPass:
     """The commonest values, in the columns whose distinct values were counted."""
     stretches: Occurrences
     """The longest runs of consecutive rows with one value."""
+    holes: Indices
+    """The length and the first row of the longest runs of missing values."""
     first_missing: Indices
+    negatives: Indices
+    look_alikes: dict[int, list[list[Spelling]]]
+    """For the columns that have any, the sets of categories that are spelled almost alike."""
     repeats: Indices
     """How many rows have the value of the row before."""
     rises: Indices
@@ -87,23 +95,38 @@ def least_column_bytes(rows: int) -> int:
     return (min(rows, MOST_DISTINCT) * _BYTES_A_DISTINCT_VALUE + _OTHER_BYTES) * threads_for()
 
 
-def first_pass(scans: ColumnScans, search: RankSearch, known: Moments | None) -> FirstPass:
+class _Part(NamedTuple):
+    """What the first pass keeps of some consecutive rows."""
+
+    rows: int
+    sequences: kernels.Sequences
+    moments: Moments
+    tallies: dict[int, Indices]
+
+
+def first_pass(scans: ColumnScans, search: RankSearch, known: Moments | None, with_spellings: bool) -> FirstPass:
     """Make the first pass, which also serves as the first of the search for the quantiles."""
     view, model, threads = scans.view, scans.model, scans.threads
     width, dtype = model.shape[1], model.dtype
     sizes = np.array([len(view.categories.get(name, ())) for name in view.names])
     distinct_keys = kernels.DistinctKeys(model, threads, np.clip(sizes, MOST_DISTINCT, _MOST_CATEGORIES))
+    signs = kernels.CountsAbove(model, threads, keys_of_values(np.zeros((width, 1), dtype)))
+    suspects = _suspects(view) if with_spellings else {}
+    counters = {at: SpellingCounter.of(sets, sizes[at]) for at, sets in suspects.items() if sizes[at] > BINS}
 
-    def measure(values: Array, feed: Feed) -> tuple[kernels.Sequences, Moments]:
+    def measure(values: Array, feed: Feed) -> _Part:
         sequences = kernels.Sequences(model, threads)
-        feed([search.kernel, distinct_keys, sequences])
-        return sequences, known or Moments.of(values)
+        feed([search.kernel, distinct_keys, sequences, signs])
+        tallies = {at: counter.measure(values[:, at]) for at, counter in counters.items()}
+        return _Part(len(values), sequences, known or Moments.of(values), tallies)
 
-    def merge(earlier: Any, later: Any) -> tuple[kernels.Sequences, Moments]:
-        earlier[0].append(later[0])
-        return earlier[0], known or earlier[1].merge(later[1])
+    def merge(earlier: _Part, later: _Part) -> _Part:
+        earlier.sequences.append(later.sequences)
+        tallies = {at: SpellingCounter.merge(earlier.tallies[at], later.tallies[at], earlier.rows) for at in counters}
+        moments = known or earlier.moments.merge(later.moments)
+        return _Part(earlier.rows + later.rows, earlier.sequences, moments, tallies)
 
-    sequences, moments = scans.reduce(measure, merge)
+    _, sequences, moments, tallies = scans.reduce(measure, merge)
     distinct, facts = np.empty(width, np.int64), np.empty((width, 1, 7), np.int64)
     lengths = kernels.KEPT_EXTREMES, kernels.KEPT_EXTREMES, BINS, kernels.KEPT_STRETCHES
     lists = [np.zeros((width, length, 3), np.int64) for length in lengths]
@@ -111,9 +134,18 @@ def first_pass(scans: ColumnScans, search: RankSearch, known: Moments | None) ->
     sequences.fill(facts, lists[3])
     lowest, highest, commonest, stretches = (Occurrences.of(records, dtype) for records in lists)
     first_missing, repeats, rises, falls, has_fractions = facts[:, 0, :5].T
+    present, from_zero = search.present(), np.empty((width, 1), np.int64)
+    signs.fill(from_zero)
+
+    def used(at: int) -> list[list[Spelling]]:
+        counted = commonest.values[at], commonest.counts[at], commonest.first_rows[at]
+        codes, counts, rows = (counters[at].codes, *tallies[at]) if at in counters else counted
+        spellings = [Spelling(*map(int, each)) for each in zip(codes, counts, rows, strict=True) if each[1]]
+        return in_use(suspects[at], spellings, view.categories[view.names[at]])
+
     return FirstPass(
         rows=len(view),
-        present=search.present(),
+        present=present,
         is_categorical=np.array([name in view.categories for name in view.names]),
         moments=moments,
         distinct=distinct,
@@ -121,13 +153,28 @@ def first_pass(scans: ColumnScans, search: RankSearch, known: Moments | None) ->
         highest=highest,
         commonest=commonest,
         stretches=stretches,
+        holes=holes_of(sequences, width),
         first_missing=first_missing,
+        negatives=present - from_zero[:, 0],
+        look_alikes={at: sets for at in suspects if (sets := used(at))},
         repeats=repeats,
         rises=rises,
         falls=falls,
         is_whole=has_fractions == 0,
         fingerprints=facts[:, 0, 5:],
     )
+
+
+def _suspects(view: View) -> dict[int, list[list[int]]]:
+    """The `look_alikes` of the columns that have any. Very many columns may share their categories."""
+    find, categories = cache(look_alikes), view.categories
+    return {at: sets for at, name in enumerate(view.names) if name in categories and (sets := find(categories[name]))}
+
+
+def holes_of(sequences: kernels.Sequences, width: int) -> Indices:
+    holes = np.empty((width, kernels.KEPT_HOLES, 2), np.int64)
+    sequences.fill_holes(holes)
+    return holes
 
 
 # ---- The last pass: the histogram and the outliers of each column's *bulk*, its finite values less any missing codes.
@@ -157,10 +204,18 @@ class Bulk:
     counts: Indices
     """For each column: the values below the first edge, those of each bin, and last those past the last edge."""
     outliers: tuple[Outliers, Outliers]
+    typical_negative: Array
+    """The median of the negative values, where `few_negatives` counts any."""
+
+
+def few_negatives(first: FirstPass, codes: tuple[Mask, Mask]) -> Indices:
+    """How many values of the bulk are negative, or 0 where they are over 2% of it."""
+    counts = first.negatives - (first.lowest.counts * _left_out(first, codes)[0]).sum(axis=1)
+    return np.where((counts * 50 <= first.present) & ~first.is_categorical, counts, 0)
 
 
 def bulk_ranks(first: FirstPass, codes: tuple[Mask, Mask]) -> tuple[Indices, Indices]:
-    """The ranks of the bulk's percentiles among all the values, and how many values it has."""
+    """The ranks of the bulk's percentiles and of its typical negative value, and how many values it has."""
     below, above = (
         (end.counts * np.logical_or.accumulate(marks[:, ::-1], axis=1)[:, ::-1]).sum(axis=1)
         for end, marks in zip(first.ends, _left_out(first, codes), strict=True)
@@ -169,17 +224,18 @@ def bulk_ranks(first: FirstPass, codes: tuple[Mask, Mask]) -> tuple[Indices, Ind
     # A rank is counted from the nearer end and rounded inwards, so a short column's last value is no 95th percentile.
     last = np.maximum(sizes - 1, 0)
     from_end = np.minimum(-(-last * np.minimum(_PERCENTS, 100 - _PERCENTS) // 100), last // 2)
-    return below * (sizes > 0) + np.where(_PERCENTS <= 50, from_end, last - from_end), sizes
+    in_bulk = np.where(_PERCENTS <= 50, from_end, last - from_end)
+    return below * (sizes > 0) + np.vstack([in_bulk, np.minimum(few_negatives(first, codes) // 2, last)]), sizes
 
 
 def last_pass(scans: ColumnScans, first: FirstPass, codes: tuple[Mask, Mask], found: Array, sizes: Indices) -> Bulk:
     """Make the last pass. `found` has the values at the ranks that `bulk_ranks` gave."""
     dtype, width = found.dtype, len(sizes)
     found = np.where(sizes > 0, found, dtype.type(0))
-    percentiles = dict(zip(_PERCENTS[:, 0].tolist(), found, strict=True))
+    percentiles = dict(zip(_PERCENTS[:, 0].tolist(), found[:-1], strict=True))
     at = {percent: values.astype(np.float64) for percent, values in percentiles.items()}
     with np.errstate(all="ignore"):
-        edges = _round_edges(*_histogram_range(at, first), first.is_whole, dtype)
+        edges = _round_edges(*histogram_range(at, first.lowest.floats, first.highest.floats), first.is_whole, dtype)
         edges[sizes == 0] = np.nan
         spreads = _spreads(at)
         is_judged = (sizes >= _FEWEST_FOR_OUTLIERS) & ~first.is_categorical & (spreads[0] > 0)
@@ -210,6 +266,7 @@ def last_pass(scans: ColumnScans, first: FirstPass, codes: tuple[Mask, Mask], fo
             _outliers(bins[:, middle - 1 :: -1][..., [3, 1, 2, 0]], at[50], spreads[0], judged_sizes, dtype),
             _outliers(bins[:, middle + 1 :], at[50], spreads[1], judged_sizes, dtype),
         ),
+        found[-1],
     )
 
 
@@ -225,12 +282,12 @@ def _spreads(at: dict[int, Floats]) -> tuple[Floats, Floats]:
     return np.maximum(at[50] - low, least), np.maximum(high - at[50], least)
 
 
-def _histogram_range(at: dict[int, Floats], first: FirstPass) -> tuple[Floats, Floats]:
+def histogram_range(at: dict[int, Floats], lowest: Floats, highest: Floats) -> tuple[Floats, Floats]:
     """A histogram's range: all of a normal column, and of any other as much as leaves its middle half a few bins."""
     most = np.where(at[75] > at[25], 12 * (at[75] - at[25]), np.inf)
     below, above = (np.where(spread > 0, np.minimum(3.5 * spread, most), np.inf) for spread in _spreads(at))
     mirrored = {100 - percent: -values for percent, values in at.items()}
-    return -_upper_end(mirrored, below, -first.lowest.floats), _upper_end(at, above, first.highest.floats)
+    return -_upper_end(mirrored, below, -lowest), _upper_end(at, above, highest)
 
 
 def _upper_end(at: dict[int, Floats], reach: Floats, highest: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""What a profile says of the side columns, from one scan of them."""
+"""What a profile says of the side columns, and its findings about them, from one scan."""
 
 import heapq
 from collections import Counter
@@ -10,7 +10,13 @@ import numpy as np
 from mmapmatrix._base import Array, config
 from mmapmatrix._base.wording import shortened
 from mmapmatrix._inspect.cells import side_texts
-from mmapmatrix._inspect.profile.columns import COMMONEST, MOST_DISTINCT, percent
+from mmapmatrix._inspect.profile.columns import COMMONEST, MOST_DISTINCT, missing_text, percent
+from mmapmatrix._inspect.profile.findings import Finding
+from mmapmatrix._inspect.profile.passes import holes_of
+from mmapmatrix._inspect.profile.places import Origin
+from mmapmatrix._inspect.profile.rules import missing_stretch
+from mmapmatrix._inspect.profile.times import Course, gap_findings, is_in_stored_order
+from mmapmatrix._native import kernels
 from mmapmatrix._table.cells import hashes_of
 from mmapmatrix._table.side_columns import HeldColumn, NumberColumn, SideType, TextColumn, column_of
 from mmapmatrix._view.reduce import reduce
@@ -37,7 +43,7 @@ class SideProfile:
         common = [f"{shortened(text, 16)} ({percent(count, self.present)})" for text, count in self.commonest[:most]]
         about = " to ".join(self.range) if self.range else ", ".join(common)
         return {
-            "missing": f"{rows - self.present:,}",
+            "missing": missing_text(self.present, rows),
             "distinct": f">{MOST_DISTINCT:,}" if self.distinct is None else f"{self.distinct:,}",
             "commonest": f"{self.type}: {about}" if about else self.type,
         }
@@ -49,40 +55,61 @@ class _Tally:
     ends: Array
     """The lowest and the highest value, if there are any."""
     counts: Counter[Any] | None
+    missing: kernels.Sequences
+    """It has had NaN for each missing value, and zero for any other."""
+    course: Course | None
 
     def merged(self, later: "_Tally") -> "_Tally":
         counts = None if self.counts is None or later.counts is None else self.counts + later.counts
         is_countable = counts is not None and len(counts) <= MOST_DISTINCT
         ends = _ends(np.append(self.ends, later.ends))
-        return _Tally(self.present + later.present, ends, counts if is_countable else None)
+        self.missing.append(later.missing)
+        course = Course.merge(self.course, later.course)
+        return _Tally(self.present + later.present, ends, counts if is_countable else None, self.missing, course)
 
 
-def profile_sides(view: View, progress: bool | None) -> tuple[SideProfile, ...]:
+def profile_sides(view: View, origin: Origin, progress: bool | None) -> tuple[tuple[SideProfile, ...], list[Finding]]:
     sides = [side for side in view.schema.sides if side.key is not None]
     if not sides:
-        return ()
+        return (), []
+    # Without time labels, the first side column of times stands for them.
+    is_timed = is_in_stored_order(view) and (view.index is None or view.index.dtype.kind != "M")
+    clock = next((side.key for side in sides if is_timed and side.type.dtype.kind == "M"), None)
     step = config().labels_at_a_time
     tallies = reduce(
         view,
-        lambda run: [_tally(run.read_side(side.key)) for side in sides],
+        lambda run: [_tally(run.read_side(side.key), run.start, side.key == clock) for side in sides],
         lambda earlier, later: list(map(_Tally.merged, earlier, later)),
         "profiling the side columns",
         edges=[0, *(run.stop for run in view.bounded_runs(step))],
         run_bytes=64 * step,
         progress=progress,
     )
-    return tuple(_profile(it.key or "", it.position, it.type, each) for it, each in zip(sides, tallies, strict=True))
+    profiles, findings = [], []
+    for side, tally in zip(sides, tallies, strict=True):
+        name = side.key or ""
+        profiles.append(_profile(name, side.position, side.type, tally))
+        if tally.course:
+            findings += gap_findings(view, origin, name, tally.course)
+        if hit := missing_stretch(view, holes_of(tally.missing, 1)[0], tally.present):
+            findings.append(hit.finding(origin, name, name))
+    return tuple(profiles), findings
 
 
-def _tally(column: HeldColumn) -> _Tally:
-    rows = np.flatnonzero(~column.is_missing())
+def _tally(column: HeldColumn, start: int, is_clock: bool) -> _Tally:
+    is_missing = column.is_missing()
+    marks = np.zeros((len(column), 1), np.float32)
+    marks[is_missing] = np.nan
+    missing = kernels.Sequences(marks, 1)
+    kernels.read_pieces(marks, start, 0, [missing])
+    rows, counts = np.flatnonzero(~is_missing), None
     keys = hashes_of(column) if isinstance(column, TextColumn) else column.values[rows]
     ends = _ends(keys[:0] if column.type.is_text else keys)
     if len(np.unique(keys[:_GLANCE])) <= MOST_DISTINCT:
-        _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+        _, firsts, sizes = np.unique(keys, return_index=True, return_counts=True)
         if len(firsts) <= MOST_DISTINCT:
-            return _Tally(len(rows), ends, Counter(dict(zip(column.take(rows[firsts]), counts.tolist(), strict=True))))
-    return _Tally(len(rows), ends, None)
+            counts = Counter(dict(zip(column.take(rows[firsts]), sizes.tolist(), strict=True)))
+    return _Tally(len(rows), ends, counts, missing, Course.of(column.values, start) if is_clock else None)
 
 
 def _ends(values: Array) -> Array:

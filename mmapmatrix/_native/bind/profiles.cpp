@@ -23,6 +23,7 @@ void put(Records& records, size_t column, size_t at, std::initializer_list<int64
 
 void bind_sequences(nb::module_& module) {
     module.attr("KEPT_STRETCHES") = kept_stretches;
+    module.attr("KEPT_HOLES") = kept_holes;
     nb::class_<Sequences, ColumnKernel>(module, "Sequences", "What the order of each column's values tells.")
         .def(
             "__init__",
@@ -50,7 +51,17 @@ void bind_sequences(nb::module_& module) {
             },
             "facts"_a.noconvert(), "stretches"_a.noconvert(),
             "The first missing row, repeats, rises, falls, whether there are fractions, and two words of a fingerprint; "
-            "and the key, count and first row of the longest stretches.");
+            "and the key, count and first row of the longest stretches.")
+        .def(
+            "fill_holes",
+            [](const Sequences& self, Records holes) {
+                require_shape(holes, self.columns, kept_holes, 2);
+                for (size_t column = 0; column < self.columns; ++column) {
+                    const Sequence it = self.whole(column);
+                    for (size_t at = 0; at < kept_holes; ++at) put(holes, column, at, {it.holes[at].rows, it.holes[at].first_row});
+                }
+            },
+            "holes"_a.noconvert(), "The length and first row of the longest stretches of NaN.");
 }
 
 void bind_distinct(nb::module_& module) {

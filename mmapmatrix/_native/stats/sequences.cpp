@@ -95,7 +95,8 @@ void Sequences::follow(const Piece<Key>& piece) {
     const size_t tail_start = size_t(next.head.rows) == piece.rows ? 0 : start_of(piece.rows - 1);
     next.tail = stretch(tail_start, piece.rows);
     // A long stretch covers eight flags that can be tested as one word.
-    for (size_t row = (next.head.rows + 7) / 8 * 8; next.repeats >= shortest_stretch - 1 && row + 8 < tail_start; row += 8) {
+    const bool may_have_long = int64_t(piece.rows) - next.rises - next.falls >= shortest_stretch;
+    for (size_t row = (next.head.rows + 7) / 8 * 8; may_have_long && row + 8 < tail_start; row += 8) {
         if (std::memcmp(is_same + row, "\1\1\1\1\1\1\1\1", 8)) continue;
         const size_t stop = stop_of(row);
         keep_if_long(next, stretch(start_of(row), stop));
@@ -108,10 +109,13 @@ void Sequences::take(const Piece<int32_t>& piece) { follow(piece); }
 void Sequences::take(const Piece<int64_t>& piece) { follow(piece); }
 
 void Sequences::keep_if_long(Sequence& sequence, Stretch stretch) const {
-    if (stretch.rows < shortest_stretch || is_missing(stretch.key)) return;
-    for (Stretch& kept : sequence.longest) {
-        if (stretch.rows > kept.rows || (stretch.rows == kept.rows && stretch.first_row < kept.first_row)) std::swap(kept, stretch);
-    }
+    if (stretch.rows < shortest_stretch) return;
+    auto insert_into = [&](auto& longest) {
+        for (Stretch& kept : longest) {
+            if (stretch.rows > kept.rows || (stretch.rows == kept.rows && stretch.first_row < kept.first_row)) std::swap(kept, stretch);
+        }
+    };
+    is_missing(stretch.key) ? insert_into(sequence.holes) : insert_into(sequence.longest);
 }
 
 void Sequences::join(Sequence& sequence, const Sequence& later) const {
@@ -130,6 +134,7 @@ void Sequences::join(Sequence& sequence, const Sequence& later) const {
         sequence.tail = later.tail;
     }
     for (const Stretch& stretch : later.longest) keep_if_long(sequence, stretch);
+    for (const Stretch& hole : later.holes) keep_if_long(sequence, hole);
     sequence.rows += later.rows, sequence.has_fractions |= later.has_fractions;
     sequence.repeats += later.repeats + (before == after && !is_missing(after));
     sequence.rises += later.rises + (after > before), sequence.falls += later.falls + (after < before);

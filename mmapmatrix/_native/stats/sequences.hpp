@@ -12,7 +12,7 @@ struct Stretch {
     int64_t key = 0, rows = 0, first_row = 0;
 };
 
-constexpr size_t kept_stretches = 6;
+constexpr size_t kept_stretches = 6, kept_holes = 4;
 constexpr int64_t shortest_stretch = 16;
 
 struct Sequence {
@@ -22,6 +22,7 @@ struct Sequence {
     std::array<uint64_t, 2> fingerprint{};  // equal for equal columns, if they came in the same pieces
     Stretch head, tail;                     // which may go on in the rows before and after
     std::array<Stretch, kept_stretches> longest;  // of those between, from the longest
+    std::array<Stretch, kept_holes> holes;        // the same for stretches of NaN
 };
 
 // A Sequence for each column. One thread fills it with consecutive rows, and those of all threads are appended in
