@@ -99,6 +99,8 @@ class Spec:
     """For each column that `assign` made in training, how often it was replaced."""
     knows_conventions: bool = False
     """False for the spec of an earlier release, which `earlier.py` describes."""
+    unsorted: tuple[str, ...] = ()
+    """For a model: the categorical features whose codes are not in the order of their texts."""
 
     @property
     def targets(self) -> tuple[str, ...]:
