@@ -23,12 +23,16 @@ __all__ = [
     "are_cached",
     "gather_all",
     "in_runs",
+    "pick_cells",
     "ranges_within",
     "rows_in",
     "table_of",
     "table_of_chunks",
     "table_of_ranges",
 ]
+
+_LEAST_GATHERED_CELLS = 4096  # fewer do not repay a recipe
+_LEAST_CELLS_A_PIECE = 4  # of consecutive columns, for the kernel to beat `take`
 
 Ranges = Indices
 """Ranges of rows in shape (n, 2), as starts and stops. They rise, and none is empty or overlaps another."""
@@ -87,6 +91,32 @@ def gather_all(values: Array, recipes: list[kernels.Recipe], arrays: list[Array]
     table = table_of(values.astype(np.float64) if values.itemsize > 8 else values)  # the kernel knows no long double
     misfit = table.gather(np.arange(len(values)), recipes, arrays)
     return Misfit(*misfit) if misfit else None
+
+
+def pick_cells(values: Array, rows: slice | Indices, columns: slice | Indices, out: Array) -> None:
+    """Fill `out` with some rows and columns of an array, by whichever way is the fastest for their layout.
+
+    NumPy spends several nanoseconds on each row of a strided copy, and on each cell where both axes are listed.
+    """
+    if isinstance(rows, slice):
+        values = values[rows]
+    is_plain = values.flags.c_contiguous and values.flags.aligned and out.flags.c_contiguous and out.flags.aligned
+    if not is_plain or values.dtype != out.dtype or values.itemsize > 8 or out.size < _LEAST_GATHERED_CELLS:
+        is_listed = not isinstance(rows, slice) and not isinstance(columns, slice)
+        picked = slice(None) if isinstance(rows, slice) else rows[:, np.newaxis] if is_listed else rows
+        out[...] = values[picked, columns]
+        return
+    numbers = np.arange(*columns.indices(values.shape[1])) if isinstance(columns, slice) else columns
+    pieces = 1 + np.count_nonzero(np.diff(numbers) != 1)
+    if isinstance(rows, slice) and pieces == 1 and len(numbers) in (1, values.shape[1]):
+        out[...] = values[:, numbers[0] : numbers[-1] + 1]
+    elif isinstance(rows, slice) and len(numbers) < _LEAST_CELLS_A_PIECE * pieces:
+        values.take(numbers, 1, out, "clip")  # the default mode would fill a buffer first
+    else:
+        bits = np.dtype(f"u{values.itemsize}")
+        recipe = Recipe(numbers, ("u", bits.itemsize), {}, None).native(bits)
+        firsts, run_rows = (np.zeros(1, np.int64), len(values)) if isinstance(rows, slice) else (rows, 1)
+        table_of(values).gather(firsts, [recipe], [out.view(bits)], run_rows)
 
 
 def in_runs(firsts: Indices, run_rows: int) -> Indices:

@@ -28,6 +28,7 @@ from mmapmatrix._store.gather import (
     Recipe,
     gather_all,
     in_runs,
+    pick_cells,
     rows_in,
     table_of,
     table_of_ranges,
@@ -100,7 +101,11 @@ class Store(ABC):
 
     def cells(self, rows: slice | Indices, columns: slice | Indices) -> Array:
         """Some columns of what `read` or `take` gives. A store may have a way that spares it the others."""
-        return (self.read(rows.start, rows.stop) if isinstance(rows, slice) else self.take(rows))[:, columns]
+        values = self.read(rows.start, rows.stop) if isinstance(rows, slice) else self.take(rows)
+        if isinstance(columns, slice):
+            return values[:, columns]
+        pick_cells(values, slice(None), columns, out := np.empty((len(values), len(columns)), values.dtype))
+        return out
 
     def unmap(self, start: int, stop: int) -> None:
         """Let go of the pages of these rows. They stay in the page cache, and are mapped again if read."""
@@ -349,31 +354,40 @@ def read_cells(store: Store, rows: RowMap, columns: RowMap) -> Array:
     """Some cells of a store: a read-only view where strides can express them, and otherwise a fresh array."""
     store.require_whole()
     array = store.array
-    if array is not None and isinstance(columns, RowRange):
-        array = array[:, columns.slice]
-        if isinstance(rows, RowRange) and array.dtype == store.dtype:
-            return array[rows.slice]
-
-    picked = columns.slice if isinstance(columns, RowRange) else columns.between(0, len(columns))
-    is_run = isinstance(rows, RowRange) and rows.rows.step == 1
-
-    def piece(start: int, stop: int) -> Array:
-        if array is not None:
-            numbers = rows.between(start, stop)
-            return array[numbers] if isinstance(picked, slice) else array[numbers[:, np.newaxis], picked]
-        if is_run:
-            first = int(rows.between(start, start + 1)[0])
-            return store.cells(slice(first, first + stop - start), picked)
-        return store.cells(rows.between(start, stop), picked)
-
-    step = scan_rows(store)
-    if 0 < len(rows) <= step and columns == RowRange(range(store.shape[1])):
-        return piece(0, len(rows)).astype(store.dtype, copy=False)
+    if (
+        array is not None
+        and array.dtype == store.dtype
+        and isinstance(rows, RowRange)
+        and isinstance(columns, RowRange)
+    ):
+        return array[rows.slice, columns.slice]
+    if 0 < len(rows) <= scan_rows(store) and columns == RowRange(range(store.shape[1])):
+        picked = _as_key(rows, 0, len(rows))
+        cells = store.cells(picked, slice(0, store.shape[1], 1)) if array is None else array[picked]
+        return cells.astype(store.dtype, copy=False)
     _require_room(len(rows), len(columns), store.dtype)
     out = np.empty((len(rows), len(columns)), store.dtype)
-    for start in range(0, len(rows) if out.size else 0, step):
-        out[start : start + step] = piece(start, min(start + step, len(rows)))
+    copy_cells(store, rows, columns, out)
     return out
+
+
+def copy_cells(store: Store, rows: RowMap, columns: RowMap, out: Array) -> None:
+    """Fill `out` with what `read_cells` gives. The caller has called `require_whole`."""
+    picked = columns.slice if isinstance(columns, RowRange) else columns.between(0, len(columns))
+    step = scan_rows(store)
+    for start in range(0, len(rows) if out.size else 0, step):
+        some = _as_key(rows, start, min(start + step, len(rows)))
+        if store.array is None:
+            out[start : start + step] = store.cells(some, picked)
+        else:
+            pick_cells(store.array, some, picked, out[start : start + step])
+
+
+def _as_key(rows: RowMap, start: int, stop: int) -> slice | Indices:
+    """The rows at some positions: a slice if they are consecutive."""
+    if isinstance(rows, RowRange) and rows.rows.step == 1:
+        return slice(rows.rows.start + start, rows.rows.start + stop)
+    return rows.between(start, stop)
 
 
 def _require_room(rows: int, columns: int, dtype: DType) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,12 +12,21 @@ from numpy.typing import DTypeLike
 
 from mmapmatrix._base import Array, DType, Floats, listed, require_memory
 from mmapmatrix._native import kernels
-from mmapmatrix._store.rows import RowRange
 from mmapmatrix._store.store import scan_rows
-from mmapmatrix._view.reduce import moments_of, reduce, scan_into
+from mmapmatrix._view.reduce import (
+    Run,
+    has_mapped_rows,
+    in_whole_rows,
+    moments_of,
+    reduce,
+    scan,
+    scan_into,
+    shown_if_long,
+)
 from mmapmatrix._view.view import View
 
 NAMES = ("sum", "mean", "var", "std", "min", "max")
+_IN_SHARDS = "go through m.shards(size=...)"
 
 
 def summarize(
@@ -46,7 +56,8 @@ def summarize(
     elif is_exact_sum:
         result = _exact_sum(view, axes)
     elif axes == (1,) and name in ("sum", "mean") and not skips_nan:
-        result = multiply(view, np.ones(view.shape[1])) / (view.shape[1] if name == "mean" else 1)
+        result = multiply(view, np.ones(view.shape[1]))
+        result /= view.shape[1] if name == "mean" else 1
     elif axes == (1,):
         result = stacked(view, lambda run: in_numpy(_widened(run.read()) if wide else run.read(), axis=1))
     else:
@@ -121,16 +132,19 @@ def multiply(view: View, other: Any) -> Array:
     if weights.ndim == 2 or dtype != np.float64 or not view.shape[1]:
         return stacked(view, lambda run: run.read().astype(dtype, copy=False) @ weights, uses_blas=True)
 
-    def dot(run: View) -> Floats:
-        products = np.empty(len(run))
-        kernels.dot_rows(_for_kernels(run), weights, products)
-        return products
+    # The kernel picks the columns of mapped rows itself, and long runs of those spare the threads some hand-overs.
+    is_in_place = has_mapped_rows(view) and view.dtype != bool
+    rows = View(view.store, view.rows) if is_in_place else view
+    columns = view.column_numbers if is_in_place else np.arange(view.shape[1])
+    require_memory(8 * len(view), f"a result for each of {len(view):,} rows", _IN_SHARDS)
+    products = np.empty(len(view))
 
-    # Mapped rows are seldom copied, and long runs of them spare the threads some hand-overs.
-    is_long = (
-        view.store.array is not None and isinstance(view.rows, RowRange) and view.shape[1] == view.store.shape[1] >= 16
-    )
-    return stacked(view, dot, step=scan_rows(view.store) * (4 if is_long else 1))
+    def dot(run: Run) -> None:
+        kernels.dot_rows(_for_kernels(run), columns, weights, products[run.start : run.start + len(run)])
+
+    step = scan_rows(view.store) * (4 if is_in_place and rows.shape[1] >= 16 else 1)
+    deque(scan(rows, dot, step=step, doing="computing", progress=shown_if_long(view)), maxlen=0)
+    return products
 
 
 def sorted_axes(axis: Any) -> tuple[int, ...]:
@@ -150,14 +164,14 @@ def _for_kernels(run: View) -> Array:
     return np.ascontiguousarray(run.read(), np.uint8 if run.dtype == bool else None)
 
 
-def stacked(view: View, work: Callable[[View], Array], uses_blas: bool = False, step: int | None = None) -> Array:
+def stacked(view: View, work: Callable[[View], Array], uses_blas: bool = False) -> Array:
     """The results of each run's rows, end to end."""
     with np.errstate(all="ignore"):
         model = work(view.select(slice(0)))
     size = len(view) * math.prod(model.shape[1:]) * model.itemsize
-    require_memory(size, f"a result for each of {len(view):,} rows", "go through m.shards(size=...)")
+    require_memory(size, f"a result for each of {len(view):,} rows", _IN_SHARDS)
     result = np.empty((len(view), *model.shape[1:]), model.dtype)
-    return scan_into(result, view, work, "computing", step=step, uses_blas=uses_blas)
+    return scan_into(result, view, work, "computing", uses_blas=uses_blas)
 
 
 def _exact_sum(view: View, axes: tuple[int, ...]) -> Any:
@@ -203,13 +217,14 @@ def _down_the_columns(view: View, name: str, skips_nan: bool, is_total: bool, dd
 
 def _column_sums(view: View, skips_nan: bool) -> Floats:
     def work(run: View) -> Floats:
-        sums = np.empty(view.shape[1])
+        sums = np.empty(run.shape[1])
         kernels.sum_columns(_for_kernels(run), skips_nan, sums)
         return sums
 
+    rows, places = in_whole_rows(view)
     with np.errstate(all="ignore"):
-        sums: Floats = reduce(view, work, np.add, "computing")
-    return sums
+        sums: Floats = reduce(rows, work, np.add, "computing")
+    return sums[places]
 
 
 def _extremes(view: View, is_max: bool, skips_nan: bool, is_total: bool) -> Any:
@@ -217,10 +232,12 @@ def _extremes(view: View, is_max: bool, skips_nan: bool, is_total: bool) -> Any:
 
     def work(run: View) -> Array:
         values = _for_kernels(run)
-        extremes = np.empty((1, view.shape[1]), values.dtype)
+        extremes = np.empty((1, run.shape[1]), values.dtype)
         kernels.extreme_columns(values, is_max, skips_nan, extremes)
         return extremes.reshape(-1).astype(view.dtype)
 
-    if is_total:  # NumPy is at its best on one long row
+    rows, places = in_whole_rows(view)
+    if is_total and rows is view:  # NumPy is at its best on one long row
         return reduce(view, lambda run: better.reduce(run.read(), axis=None), better, "computing")
-    return reduce(view, work, better, "computing")
+    extremes = reduce(rows, work, better, "computing")[places]
+    return better.reduce(extremes) if is_total else extremes

@@ -1,5 +1,6 @@
 """A view as a whole array, a DataFrame or an Arrow stream."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,10 +8,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mmapmatrix._base import Array, require, require_memory
-from mmapmatrix._store.store import scan_rows
+from mmapmatrix._store.store import copy_cells, scan_rows
 from mmapmatrix._table.casting import Unfit, cast_rows
 from mmapmatrix._table.frames import frame_of
-from mmapmatrix._view.reduce import Run, scan, scan_into
+from mmapmatrix._view.reduce import Run, scan, scan_into, shown_if_long
 from mmapmatrix._view.used_categories import UsedCategories
 from mmapmatrix._view.view import View
 
@@ -26,15 +27,22 @@ def to_numpy(view: View, dtype: DTypeLike | None) -> Array:
     remedy = "select fewer rows or columns, or go through m.batches(size)"
     require_memory(rows * width * wanted.itemsize, f"an array of {rows:,} × {width:,} values", remedy)
 
-    def read(run: Run) -> Array:
-        if wanted.kind not in "iuf" or view.dtype.kind not in "iuf":
-            return run.read()
+    out = np.empty(view.shape, wanted)
+    is_cast = wanted != view.dtype and wanted.kind in "iuf" and view.dtype.kind in "iuf"
+
+    def fill(run: Run) -> None:
+        part = out[run.start : run.start + len(run)]
+        if wanted == view.dtype and view.store.array is not None:
+            view.store.require_whole()
+            copy_cells(view.store, run.rows, run.columns, part)
+            return
         try:
-            return cast_rows(run.read(), wanted)[0]
+            part[...] = cast_rows(run.read(), wanted)[0] if is_cast else run.read()
         except Unfit as unfit:
             raise unfit.placed(run.start, view.names[unfit.column]) from None
 
-    return scan_into(np.empty(view.shape, wanted), view, read, "reading")
+    deque(scan(view, fill, progress=shown_if_long(view)), maxlen=0)
+    return out
 
 
 def to_pandas(view: View) -> Any:

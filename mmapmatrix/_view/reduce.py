@@ -14,9 +14,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypeVar
 
-from mmapmatrix._base import Array, config, machine, ordered_map, progress_bar, threads_for
+import numpy as np
+
+from mmapmatrix._base import Array, Indices, config, machine, ordered_map, progress_bar, threads_for
 from mmapmatrix._base.threads import one_blas_thread, worker_number
-from mmapmatrix._store.rows import positions
+from mmapmatrix._store.rows import RowRange, positions
 from mmapmatrix._store.store import Store, scan_rows, unmap
 from mmapmatrix._table.moments import Moments
 from mmapmatrix._view.view import View
@@ -25,6 +27,7 @@ Result = TypeVar("Result")
 
 # Wide, so that few partial results are alive at once: one for each level, and five levels take 33 million runs.
 _FAN_IN = 32
+_MOST_WIDENING = 3
 _DECODING_IN_SCANS = 64  # about how much slower text or compressed rows are than mapped ones
 
 
@@ -162,8 +165,30 @@ def reduce_distinct(
 def moments_of(view: View) -> Moments:
     """The moments of a view's columns: the stored ones, or else those of one scan, which the view keeps."""
     if (moments := view.known_moments) is None:
-        moments = view.measured_moments = reduce(view, lambda run: Moments.of(run.read()), Moments.merge, "measuring")
+        rows, places = in_whole_rows(view)
+        moments = reduce(rows, lambda run: Moments.of(run.read()), Moments.merge, "measuring")
+        moments = view.measured_moments = moments if rows is view else moments.pick(places)
     return moments
+
+
+def in_whole_rows(view: View) -> tuple[View, Indices]:
+    """A view for work on each column apart, and where our columns are in it.
+
+    That is all the columns of a mapped array if ours are most of them, since copying ours out costs more than the work
+    on the others does. Otherwise it is the view itself.
+    """
+    store = view.store
+    is_worth_it = store.shape[1] <= _MOST_WIDENING * view.shape[1] and not view.has_all_columns
+    if is_worth_it and has_mapped_rows(view):
+        return View(store, view.rows), view.column_numbers
+    return view, np.arange(view.shape[1])
+
+
+def has_mapped_rows(view: View) -> bool:
+    """Whether the whole rows of a view lie end to end in a map, so that a kernel can read them where they are."""
+    array, rows = view.store.array, view.rows
+    is_run = isinstance(rows, RowRange) and rows.rows.step == 1
+    return is_run and array is not None and array.flags.c_contiguous and array.dtype == view.dtype
 
 
 def shown_if_long(view: View, passes: int = 1) -> bool | None:

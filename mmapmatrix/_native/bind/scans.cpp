@@ -41,13 +41,15 @@ void bind_scans(nb::module_& module) {
         "text"_a, "stops"_a, "sizes"_a, "out"_a.noconvert(), "Lay the pieces of `text` that end at `stops` end to end.");
     module.def(
         "dot_rows",
-        [](AnyConstTable values, Vector<const double> weights, Vector<double> products) {
-            require(weights.shape(0) == values.shape(1) && products.shape(0) == values.shape(0), "lengths differ");
+        [](AnyConstTable values, Vector<const int64_t> columns, Vector<const double> weights, Vector<double> products) {
+            require(weights.shape(0) == columns.shape(0) && products.shape(0) == values.shape(0), "lengths differ");
+            for (size_t at = 0; at < columns.size(); ++at) require(size_t(columns(at)) < values.shape(1), "column out of range");
             nb::gil_scoped_release unlocked;
-            stats::dot_rows(values.data(), element_type(values), values.shape(0), values.shape(1), weights.data(),
-                            products.data());
+            stats::dot_rows(values.data(), element_type(values), values.shape(0), values.shape(1),
+                            {columns.data(), weights.data(), columns.size()}, products.data());
         },
-        "values"_a.noconvert(), "weights"_a, "products"_a.noconvert(), "Fill `products` with `values @ weights`.");
+        "values"_a.noconvert(), "columns"_a, "weights"_a, "products"_a.noconvert(),
+        "Fill `products` with `values[:, columns] @ weights`.");
 
     nb::class_<rows::Mask>(module, "Mask", "The rows whose bits are set, as a rising sequence.")
         .def(

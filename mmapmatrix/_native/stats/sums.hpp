@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "element.hpp"
 
@@ -14,7 +15,14 @@ void sum_columns(const void* values, ElementType type, size_t rows, size_t colum
 void extreme_columns(const void* values, ElementType type, size_t rows, size_t columns, bool is_max, bool skips_nan,
                      void* extremes);
 
-// Fills `products` with each row's dot product with `weights`.
-void dot_rows(const void* values, ElementType type, size_t rows, size_t columns, const double* weights, double* products);
+// Some columns of each row, with a weight for each.
+struct Weighted {
+    const int64_t* columns;
+    const double* weights;
+    size_t count;
+};
+
+// Fills `products` with each row's weighted sum. No other column is read, so a NaN there does no harm.
+void dot_rows(const void* values, ElementType type, size_t rows, size_t width, Weighted terms, double* products);
 
 }  // namespace mm::stats
