@@ -240,7 +240,8 @@ class ConvertOptions:
     progress: bool | None = _option(None, "switch", "", "Show a bar. By default, on a terminal and in Jupyter.",
         _or_none(_switch))
     transform: Transform | None = _option(None, "text", "MODULE:FUNCTION",
-        "Maps each batch of rows, on many threads. It may drop rows or change the width.", _or_none(function))
+        "Maps each batch of rows to the rows to write, on many threads. It works row by row, and may change the width.",
+        _or_none(function))
     columns: tuple[str, ...] | None = _option(None, "list", "A,B", "The output's column names.",
         _or_none(lambda name, value: storable_names(value)))
     client: Any = _option(None, "text", "ADDRESS", flag="scheduler",

@@ -12,6 +12,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -170,10 +171,21 @@ class _Bundle(ParsedPiece):
 
     def _one_by_one(self) -> list[Batch]:
         batches: list[Batch] = []
-        for member in self._members:
-            for piece in self._bundler.pieces_of(member.number):
-                self._alone.append(piece)
-                piece.load()
-                # A run that went on from here would cut other bundles.
-                batches += [replace(batch, bookmark=None) for batch in piece.commit()]
+        try:
+            for member in self._members:
+                for piece in self._bundler.pieces_of(member.number):
+                    self._alone.append(piece)
+                    piece.load()
+                    # A run that went on from here would cut other bundles.
+                    batches += [replace(batch, bookmark=None) for batch in piece.commit()]
+        except (OSError, ValueError) as error:
+            if not batches:
+                raise
+            # The error waits its turn, since the rows before it may yet fail in a transform or a cast.
+            batches.append(replace(batches[-1], complete=partial(_raise, error)))
+            self.is_last = True
         return batches
+
+
+def _raise(error: Exception) -> None:
+    raise error

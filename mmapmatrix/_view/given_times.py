@@ -147,7 +147,7 @@ class _Past(NamedTuple):
 
 def _attoseconds_in(dtype: DType) -> int:
     unit, count = np.datetime_data(dtype)
-    return count * _ATTOSECONDS[unit]
+    return int(count * _ATTOSECONDS[unit])
 
 
 def _read(value: Any, type: SideType) -> tuple[Any, bool]:

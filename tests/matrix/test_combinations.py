@@ -72,8 +72,9 @@ def test_a_join_says_what_went_wrong():
     m = stored({"k": [1, 2]}, ["a", "b"])
     with pytest.raises(ValueError, match="2 of 2 rows found no match.*letter case"):
         m.join(pd.Series([1, 2], ["A", "B"], name="y"), how="inner")
+    assert m.join(pd.DataFrame({"k": [2, 1], "y": [3, 4]}), on="k")["y"].tolist() == [4, 3]
     with pytest.raises(ValueError, match="set_index"):
-        m.join(pd.DataFrame({"k": [1, 2], "y": [3, 4]}), on="k")
+        m.join(pd.DataFrame({"k": [1, 2], "y": [3, 4]}, pd.Index([1, 2], name="id")), on="k")
 
 
 def test_integers_stay_exact():

@@ -9,7 +9,6 @@ import pytest
 from dask.base import tokenize
 
 import mmapmatrix as mm
-from mmapmatrix._store import store as store_module
 from tests.matrices import write_matrix
 
 VALUES = np.arange(600.0).reshape(100, 6)
@@ -18,12 +17,8 @@ VALUES = np.arange(600.0).reshape(100, 6)
 @pytest.mark.parametrize(("name", "compression"), [("m.npy", None), ("m.h5", "gzip")])
 def test_from_array_reads_only_what_is_computed(tmp_path, monkeypatch, name, compression):
     matrix = write_matrix(tmp_path / name, VALUES, compression=compression)
-    cells, read_cells = [], store_module.read_cells
-    monkeypatch.setattr(
-        store_module,
-        "read_cells",
-        lambda store, rows, columns: cells.append(len(rows) * len(columns)) or read_cells(store, rows, columns),
-    )
+    cells, getitem = [], mm.Matrix.__getitem__
+    monkeypatch.setattr(mm.Matrix, "__getitem__", lambda m, key: cells.append((got := getitem(m, key)).size) or got)
     monkeypatch.setattr(mm.Matrix, "__array__", lambda *_, **__: pytest.fail("the whole matrix was asked for"))
     array = da.from_array(matrix, chunks=(10, -1))
     assert sum(cells) == 0
