@@ -16,7 +16,7 @@ import numpy as np
 
 from mmapmatrix._base import Array, DType, Indices, Task, TaskQueue, config, machine, ordered_map, progress_bar
 from mmapmatrix._convert.sources.source import Job
-from mmapmatrix._convert.writers.spool import ColumnSpool
+from mmapmatrix._convert.writers.spool import ColumnSpool, array_class
 from mmapmatrix._convert.writers.writer import Sink, Writer
 from mmapmatrix._io.output import OutputFile
 from mmapmatrix._store.metadata import Metadata
@@ -68,7 +68,8 @@ class RowFile:
         self._file.append(rows.values)
         for key, column in rows.sides.items():
             if key not in self._spools:
-                self._spools[key] = ColumnSpool(self._folder, str(len(self._spools)), column.type)
+                count = len(self._spools)
+                self._spools[key] = ColumnSpool(self._folder, str(count), column.type, array_class(count))
             self._spools[key].append(column)
 
     def read(self, ranges: Sequence[range]) -> Rows:

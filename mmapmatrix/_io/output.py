@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import shutil
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 from mmapmatrix._base import Task, TaskQueue, config, machine, system
@@ -42,9 +43,10 @@ class OutputFile:
         """Fill bytes that were reserved. Any thread may call it."""
         rest = bytes_of(data)
         size = len(rest)
-        while rest:
-            written = system.write_at(self._descriptor, rest, offset)
-            rest, offset = rest[written:], offset + written
+        with self._opened() as descriptor:
+            while rest:
+                written = system.write_at(descriptor, rest, offset)
+                rest, offset = rest[written:], offset + written
         self._note_unsynced(size)
 
     def _note_unsynced(self, size: int) -> None:
@@ -56,17 +58,20 @@ class OutputFile:
             self.start_sync()
 
     def read(self, size: int, offset: int) -> bytes:
-        return os.pread(self._descriptor, size, offset)
+        with self._opened() as descriptor:
+            return os.pread(descriptor, size, offset)
 
     def read_into(self, array: Any, offset: int) -> None:
         rest = array.reshape(-1).view("u1")
-        while len(rest):
-            if not (count := system.read_at(self._descriptor, rest, offset)):
-                raise OSError(f"{self.path} was cut short while it was in use")
-            rest, offset = rest[count:], offset + count
+        with self._opened() as descriptor:
+            while len(rest):
+                if not (count := system.read_at(descriptor, rest, offset)):
+                    raise OSError(f"{self.path} was cut short while it was in use")
+                rest, offset = rest[count:], offset + count
 
     def truncate(self, size: int) -> None:
-        os.ftruncate(self._descriptor, size)
+        with self._opened() as descriptor:
+            os.ftruncate(descriptor, size)
         self.size = size
 
     def start_sync(self) -> None:
@@ -83,15 +88,39 @@ class OutputFile:
             os.close(self._descriptor)
             self._descriptor = -1
 
+    def _opened(self) -> AbstractContextManager[int]:
+        return nullcontext(self._descriptor)
+
     def _sync(self) -> None:
         # The kernel reports a failed write-back once, so the failure has to be remembered.
         if self._failure is None:
             try:
-                system.sync(self._descriptor)
+                with self._opened() as descriptor:
+                    system.sync(descriptor)
             except OSError as error:
                 self._failure = error
         if self._failure:
             raise self._failure
+
+
+class ReopenedFile(OutputFile):
+    """An OutputFile that holds no descriptor and no thread between calls, so that there can be any number of them."""
+
+    def __init__(self, path: str, keep_bytes: int = 0) -> None:
+        super().__init__(os.path.abspath(path), keep_bytes, sync_behind=False)
+        os.close(self._descriptor)
+        self._descriptor = -1
+
+    def sync(self) -> None:
+        self._sync()
+
+    @contextmanager
+    def _opened(self) -> Iterator[int]:
+        descriptor = os.open(self.path, os.O_RDWR)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
 
 
 def bytes_of(data: Any) -> memoryview:

@@ -18,7 +18,7 @@ from numpy.lib import format as npy_format
 
 from mmapmatrix._base import Array, DType, config
 from mmapmatrix._convert.writers.hdf5 import ChunkWriter, CompressedChunks, Hdf5Output, PlainChunks
-from mmapmatrix._convert.writers.spool import ColumnSpool, SettledArray, SpooledArray, Written
+from mmapmatrix._convert.writers.spool import ColumnSpool, SettledArray, SpooledArray, Written, array_class
 from mmapmatrix._convert.writers.writer import Writer
 from mmapmatrix._io.files import MappedFile
 from mmapmatrix._io.formats import HDF5, NPY
@@ -79,7 +79,7 @@ class MatrixWriter(Writer):
     def _spool(self, key: SideKey, type: SideType, keep: Mapping[str, int] | None = None) -> ColumnSpool:
         if key not in self._spools:
             name = dataset_name(key, len(self._spools) - (None in self._spools))
-            kind = SettledArray if key is None and self.has_meta_file else SpooledArray
+            kind = SettledArray if key is None and self.has_meta_file else array_class(len(self._spools))
             self._spools = {**self._spools, key: ColumnSpool(self.workspace.folder, name, type, kind, keep)}
         return self._spools[key]
 

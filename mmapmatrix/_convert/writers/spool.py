@@ -12,10 +12,11 @@ import numpy as np
 import xxhash
 
 from mmapmatrix._base import Array, config, ordered_map
-from mmapmatrix._io.output import BulkFile, OutputFile
+from mmapmatrix._io.output import BulkFile, OutputFile, ReopenedFile
 from mmapmatrix._table.side_columns import HeldColumn, NumberColumn, SideType, TextColumn, no_room_for_gaps
 
 PIECE_BYTES = 1 << 20
+_OPEN_COLUMNS = 4
 
 
 class SpooledArray:
@@ -72,6 +73,18 @@ class SpooledArray:
         return OutputFile(path, keep_bytes, sync_behind=False)
 
 
+class ReopenedArray(SpooledArray):
+    """A spooled array whose file is opened for each use, as a table may have more side columns than descriptors."""
+
+    def _open(self, path: str, keep_bytes: int) -> OutputFile:
+        return ReopenedFile(path, keep_bytes)
+
+
+def array_class(earlier_columns: int) -> type[SpooledArray]:
+    """The class for a side column's arrays. Only the first few columns keep their files open."""
+    return SpooledArray if earlier_columns < _OPEN_COLUMNS else ReopenedArray
+
+
 class SettledArray(SpooledArray):
     """A spooled array that is written to stay: an HDF5 file is built around it, so it is never copied or read back."""
 
@@ -117,7 +130,8 @@ class ColumnSpool:
         self.type, self.has_gaps, self.has_reserved_value = type, False, False
         item = type.dtype.type if type.dtype.kind in "uf" else np.int64  # HDF5 has no type for times
         kinds: dict[str, Any] = {name: (values_class, item)}
-        kinds |= {f"{name}_text": (SpooledArray, np.uint8)} if type.is_text else {}
+        text_class = SpooledArray if values_class is SettledArray else values_class
+        kinds |= {f"{name}_text": (text_class, np.uint8)} if type.is_text else {}
         self.arrays: dict[str, SpooledArray] = {
             each: kind(os.path.join(folder, each), item, (keep or {}).get(each, 0))
             for each, (kind, item) in kinds.items()
