@@ -217,7 +217,8 @@ class Appender:
         own = {} if table is None else table.used_categories()
         places = np.arange(len(columns))[order].tolist() if own else []
         known = {columns[at]: own[place] for at, place in enumerate(places) if place in own}
-        return CategoryCoder(columns, {**known, **self._declared}, self._writer.dtype, is_fixed=False)
+        known = {**known, **self._declared}
+        return CategoryCoder(columns, known, self._writer.dtype, is_fixed=False, settled=self._declared)
 
     def _add(self, values: Array) -> None:
         if self._batch is None:

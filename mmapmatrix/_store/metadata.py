@@ -69,6 +69,8 @@ class Metadata:
     """The categorical columns whose texts are listed in their order."""
     numeric: Collection[str] = ()
     """Those that were not text in their source."""
+    is_order_implied: bool = False
+    """Whether the file is too old to say which are ordered. All then count as such, though none need be."""
     ranks: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """For an ordered column that has only some categories of its source, the places that they had in its list."""
     bytes_apart: int = 0
@@ -241,6 +243,7 @@ def _read_group(group: Hdf5Group | Directory) -> StoredMetadata:
         units=description.get("units", {}),
         numeric=frozenset(description.get("numeric", ())),
         ordered=frozenset(description.get("ordered", description["categories"])),
+        is_order_implied="ordered" not in description,
         ranks=description.get(RANKS, {}),
         index_name=index["name"] if index else None,
         categories={name: tuple(values) for name, values in description["categories"].items()},

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -135,6 +137,7 @@ def _have_dtype(store: Store, columns: Indices, dtype: type[np.generic]) -> Mask
 
 # ---- Whether several files are parts of one matrix, and what is known about the whole.
 
+_MOST_STEPS_TOLD = 4
 _LIKE = "convert all the parts with like= (--like) naming one matrix, or convert their sources in one run"
 
 
@@ -255,14 +258,59 @@ def _merged_categories(parts: Sequence[Store], dtype: DType) -> Mapping[str, tup
                 )
         lists = [part.metadata.categories.get(name, ()) for part in parts]
         merged[name] = max(lists, key=len)
-        if not all(has_same_codes(own, merged[name]) for own in lists):
-            merged[name] = tuple(_common_ranks(parts, name) or merged_texts(lists))
+        are_alike = all(has_same_codes(own, merged[name]) for own in lists)
+        is_ordered = _states_order(parts[0], name)
+        if not are_alike or (is_ordered and not _states_order(parts[lists.index(merged[name])], name)):
+            ranked = _common_ranks(parts, name)
+            merged[name] = tuple(ranked or (_merged_order(parts, name) if is_ordered else merged_texts(lists)))
             if len(merged[name]) > code_limit(dtype):
                 raise FormatError(
                     f"{_name(parts[0])} and the other files have {len(merged[name]):,} categories in {quoted(name)} "
                     f"together, too many for {dtype}; convert each to a wider dtype"
                 )
     return merged
+
+
+def _states_order(part: Store, name: str) -> bool:
+    """Whether a user or a source gave the order of a column's categories."""
+
+    def is_implied(store: Store) -> bool:
+        inner = [*(each for each in store.parts[:1] if each is not store), *(each for each, _ in store.wrapped)]
+        is_own = store.metadata.is_order_implied and name in store.metadata.categories
+        return is_own or any(map(is_implied, inner))
+
+    return name in part.metadata.ordered and not is_implied(part)
+
+
+def _merged_order(parts: Sequence[Store], name: str) -> list[str]:
+    """The one order of all the parts' categories that agrees with each ordered list, by a topological sort."""
+    ordered = {part.metadata.categories[name]: part for part in reversed(parts) if _states_order(part, name)}
+    sorter = TopologicalSorter(dict.fromkeys(merged_texts(it.metadata.categories.get(name, ()) for it in parts), ()))
+    for texts in ordered:
+        for earlier, later in pairwise(texts):
+            sorter.add(later, earlier)
+    advice = f"convert each with the whole order, as in categorical={{{quoted(name)}: [...]}}"
+    try:
+        sorter.prepare()
+    except CycleError as cycle:
+        steps = {
+            f"{_name(next(part for texts, part in ordered.items() if pair in pairwise(texts)))} has "
+            f"{quoted(pair[0])} before {quoted(pair[1])}": None
+            for pair in pairwise(cycle.args[1][: _MOST_STEPS_TOLD + 1])
+        }
+        raise FormatError(
+            f"the ordered categories of {quoted(name)} contradict each other: {', and '.join(steps)}; {advice}"
+        ) from None
+    order: list[str] = []
+    while ready := sorter.get_ready():
+        if len(ready) > 1:
+            raise FormatError(
+                f"the categories of {quoted(name)} are ordered in {_name(parts[0])}, but no file says whether "
+                f"{quoted(ready[0])} or {quoted(ready[1])} comes first; {advice}"
+            )
+        order += ready
+        sorter.done(*ready)
+    return order
 
 
 def _common_ranks(parts: Sequence[Store], name: str) -> dict[str, int]:

@@ -226,7 +226,8 @@ def words(array: Any) -> Words:
         coded = decoded(array).dictionary_encode()
         return Words(list(map(spelled_decimal, coded.dictionary.to_pylist())), _places(coded))
     if types.is_dictionary(array.type) and is_text(array.type) and not array.dictionary.null_count:
-        return Words(Listing(array.dictionary, partial(texts_of, array.dictionary)), _places(array))
+        listing = Listing(array.dictionary, partial(texts_of, array.dictionary), array.type.ordered)
+        return Words(listing, _places(array))
     coded = _spelled(array).dictionary_encode()
     return Words(texts_of(coded.dictionary), _places(coded))
 

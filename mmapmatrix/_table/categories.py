@@ -37,6 +37,7 @@ class Listing:
     source: Any
     """The pandas Index or the Arrow array, which costs little to compare with another."""
     read: Callable[[], Sequence[str] | kernels.Texts]
+    is_ordered: bool = False
 
     def __len__(self) -> int:
         return len(self.source)
@@ -288,7 +289,8 @@ class CategoryCoder:
     """Gives each category a code by first appearance, after those that are `known`. It must get the batches in order.
 
     A fixed coder adds no code, so any thread may use it, and what it does not know becomes missing. In the columns
-    whose categories are `given`, any other text is an error.
+    whose categories are `given`, any other text is an error. Ordered listings must agree in their order, unless the
+    user has `settled` it.
     """
 
     def __init__(
@@ -298,11 +300,14 @@ class CategoryCoder:
         dtype: DType,
         is_fixed: bool,
         given: Collection[str] = (),
+        settled: Collection[str] = (),
     ) -> None:
         for name, texts in known.items():
             require_room(name, len(texts), dtype)
         self._columns, self._dtype, self._fixed = columns, dtype, frozenset(known if is_fixed else given)
         self._given, self._decoding = frozenset(given), threading.Lock()
+        self._follows_order = dict.fromkeys(settled, False)
+        """For each column that has had a listing, whether its codes have the order that the first one stated."""
         self.restore(known)
 
     def restore(self, known: Mapping[str, Sequence[str]]) -> None:
@@ -335,8 +340,20 @@ class CategoryCoder:
             return last[1]
         table = self.extend(name, listing.read()) if adds else self._table_of(name, _as_texts(listing))
         require_room(name, len(self._books[name]), self._dtype)
+        if adds:
+            self._require_same_order(name, listing, table[:-1])
         self._listed[name] = listing, table
         return table
+
+    def _require_same_order(self, name: str, listing: Listing, codes: Indices) -> None:
+        falls = np.flatnonzero(np.diff(codes) < 0) if listing.is_ordered else ()
+        if self._follows_order.setdefault(name, listing.is_ordered and not len(falls)) and len(falls):
+            first, second = (quoted(listing[int(falls[0]) + step]) for step in (0, 1))
+            raise ValueError(
+                f"the ordered categories of {quoted(name)} change: some rows have {first} before {second}, which is "
+                f"not so in the rows above them; list the whole order, as in categorical={{{quoted(name)}: [...]}}, "
+                "or for create in categories"
+            )
 
     def _add_unseen(self, name: str, texts: kernels.Texts, codes: Indices) -> None:
         if not (unseen := int(np.count_nonzero(codes == UNSEEN))):

@@ -164,3 +164,53 @@ def test_codes_are_not_computed_with(compute):
 def test_a_misspelt_category_in_a_filter_is_an_error(test):
     with pytest.raises(ValueError, match="'k' has no category 'cash'; it has 'Cash'"):
         stored(["Cash", "Card"]).filter(lambda rows: test(rows["k"]))
+
+
+def frame_in_order(texts):
+    return pd.DataFrame({"x": np.arange(len(texts)), "k": pd.Categorical(list(texts), list(texts), ordered=True)})
+
+
+def ordered_parts(*lists):
+    return [mm.convert(frame_in_order(texts), f"{at}.npy") for at, texts in enumerate(lists)]
+
+
+@pytest.mark.parametrize("lists", [("SL", "SML"), ("ML", "SM"), ("L", "SM", "ML"), ("SML", "S")])
+def test_ordered_parts_open_in_the_one_order_that_they_allow(lists):
+    whole = mm.open(ordered_parts(*lists))
+    assert whole.categories["k"] == ("S", "M", "L")
+    assert texts_of(whole) == list("".join(lists))
+    assert set(texts_of(whole.filter(lambda r: r["k"] > "M"))) == {"L"}
+
+
+def test_parts_whose_orders_contradict_each_other_are_refused():
+    with pytest.raises(mm.FormatError, match="contradict") as failure:
+        mm.open(ordered_parts("SML", "SLM"))
+    assert "0.npy has 'M' before 'L'" in str(failure.value)
+    assert "1.npy has 'L' before 'M'" in str(failure.value)
+
+
+def test_parts_that_leave_the_order_open_are_refused():
+    first, second = ordered_parts("SL", "SM")
+    with pytest.raises(mm.FormatError, match="whether '[LM]' or '[LM]' comes first"):
+        mm.open([first, second])
+    with pytest.raises(mm.FormatError, match="no file says whether"):
+        mm.open([first, stored("SLM")])
+    assert texts_of(mm.open([first, stored("LS")])) == list("SLLS")
+
+
+def test_sources_whose_orders_differ_need_the_whole_order():
+    frames = [frame_in_order("SL"), frame_in_order("SML")]
+    for at, frame in enumerate(frames):
+        frame.to_parquet(f"{at}.parquet")
+    with pytest.raises(ValueError, match="'M' before 'L'.*categorical="):
+        mm.convert("*.parquet", "m.npy")
+    assert sorted_texts(mm.convert("*.parquet", "m.npy", categorical={"k": list("SML")})) == list("SSMLL")
+    with mm.create("made.npy") as writer:
+        writer.append(frames[0])
+        with pytest.raises(ValueError, match="'M' before 'L'"):
+            writer.append(frames[1])
+    assert mm.open("made.npy").categories["k"] == ("S", "L")
+    with mm.create("listed.npy", categories={"k": list("SML")}) as writer:
+        for frame in (*frames, frame_in_order("LS")):
+            writer.append(frame)
+    assert sorted_texts(mm.open("listed.npy")) == list("SSSMLLL")
