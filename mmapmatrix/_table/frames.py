@@ -21,7 +21,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from mmapmatrix._base import Array, DType, cached_property, quoted, require
+from mmapmatrix._base import Array, DType, Indices, cached_property, quoted, require
 from mmapmatrix._native import kernels
 from mmapmatrix._table.casting import Unfit, as_int64, cast_masked
 from mmapmatrix._table.categories import (
@@ -51,6 +51,7 @@ _ILOC_COST = 4  # how many columns `items` gives in the time that `iloc` takes f
 _FEW_CATEGORIES = 10_000  # it takes longer to estimate their size than to read them
 _CATEGORICAL_DTYPES = WeakKeyDictionary[CategoryOrder, Any]()
 """pandas' dtype for the categories of open matrices, which takes longer to make than a small frame does."""
+_SORTED_DTYPES = WeakKeyDictionary[CategoryOrder, Any]()
 
 FrameColumn = Array | Words | HeldColumn
 """Numbers, masked where they are missing; texts, each once; or times."""
@@ -469,7 +470,7 @@ def _texts(column: Any) -> TextColumn:
 
 
 def _listing_of(dtype: Any) -> Listing:
-    return Listing(dtype.categories, partial(_category_texts, dtype.categories))
+    return Listing(dtype.categories, partial(_category_texts, dtype.categories), bool(dtype.ordered))
 
 
 def _category_texts(categories: Any) -> Sequence[str] | kernels.Texts:
@@ -623,6 +624,16 @@ def frame_of(
     frame = pandas.concat(runs, axis=1, **never_copy) if len(runs) > 1 else runs[0]
     frame.index, frame.columns = index, pandas.Index(schema.names())
     return frame
+
+
+def sorted_dtype(order: CategoryOrder, codes: Indices, is_numeric: bool) -> Any:
+    """The CategoricalDtype of some distinct codes that are in their order. That of all the codes is made only once."""
+    is_whole = len(codes) == len(order.texts)
+    if not is_whole or (dtype := _SORTED_DTYPES.get(order)) is None:
+        many = 8 * len(codes) > len(order.texts)  # NumPy picks faster, but has to take all the texts first
+        texts = np.array(order.texts, object)[codes].tolist() if many else [order.texts[at] for at in codes.tolist()]
+        dtype = _categorical_dtype(texts, is_numeric)
+    return _SORTED_DTYPES.setdefault(order, dtype) if is_whole else dtype
 
 
 def _categorical_dtype(texts: Sequence[str], is_numeric: bool) -> Any:

@@ -19,6 +19,8 @@ from mmapmatrix._native import kernels
 from mmapmatrix._table.times import TIME_PARTS, in_seconds_or_finer, local_times, spelled_durations, utc_offsets
 from mmapmatrix.errors import FormatError
 
+_CACHED_TIMES = 1 << 15  # so many stay in the cache through the several passes that a part of them takes
+
 SideKey = str | None
 """A side column's name, or None for the row labels, whose name may be absent or that of another column."""
 
@@ -500,8 +502,14 @@ class TimePart(SideColumn):
         return self._part_of(self._times.between(start, stop).values)
 
     def _part_of(self, times: Array) -> NumberColumn:
-        values = TIME_PARTS[self._part](local_times(times, self._times.type.zone))
-        return NumberColumn.with_gaps(values, np.isnat(times), self.type)
+        times, values = local_times(times, self._times.type.zone), np.empty(len(times), self.dtype)
+        has_gaps = False
+        for start in range(0, len(times), _CACHED_TIMES):
+            some, part = times[start : start + _CACHED_TIMES], values[start : start + _CACHED_TIMES]
+            part[:] = TIME_PARTS[self._part](some)
+            if (is_missing := np.isnat(some)).any():
+                part[is_missing], has_gaps = gap_value(self.dtype), self.has_gaps
+        return NumberColumn(values, self.type, has_gaps)
 
 
 def side_named(name: Any, sides: Mapping[SideKey, SideColumn], index_name: str | None) -> SideColumn | None:

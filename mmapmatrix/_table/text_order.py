@@ -69,6 +69,14 @@ class CategoryOrder:
     def in_order(self) -> tuple[str, ...]:
         return tuple(np.array(self.texts, object)[np.argsort(self.ranks)])
 
+    def ranks_among(self, codes: Indices) -> Indices:
+        """Numbers that rise with the order, for some distinct codes. A few do not pay for ordering all the texts."""
+        if self.is_listed_in_order:
+            return codes
+        if "ranks" in vars(self) or 2 * len(codes) >= len(self.texts):
+            return self.ranks[codes]
+        return ranks_of(list(map(self.texts.__getitem__, codes.tolist())))
+
     def require_meaning(self) -> None:
         """Refuse to sort, slice or cut by an order that would mislead."""
         if not self.is_listed_in_order:

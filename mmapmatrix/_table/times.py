@@ -120,7 +120,9 @@ def _count(days: Array, unit: str, within: str) -> Array:
 
 def _remainder(counts: Array, period: int) -> Array:
     """`counts % period`, which NumPy computes several times as slowly."""
-    return np.asarray(counts - counts // period * period)
+    whole = counts // period
+    whole *= period
+    return np.subtract(counts, whole, out=whole)
 
 
 TIME_PARTS: dict[str, Callable[[Array], Array]] = {

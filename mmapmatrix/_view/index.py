@@ -37,6 +37,7 @@ from mmapmatrix._table.side_columns import (
     SideColumn,
     SideType,
     TextColumn,
+    TimePart,
     gap_value,
     in_unit,
     name_of_labels,
@@ -116,7 +117,7 @@ class Index:
         require_memory(
             len(self) * (64 if labels.type.is_text else 16), f"{len(self):,} values", "go through m.shards(size=...)"
         )
-        column = self._read()
+        column = self._shared() if isinstance(labels, TimePart) else self._read()  # a part is computed afresh
         return (
             np.ma.MaskedArray(column.values, is_gap)
             if labels.has_gaps and (is_gap := column.is_missing()).any()

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from mmapmatrix._base import Array, Indices, cached_property, listed, quoted, require, require_memory
-from mmapmatrix._table.categories import values_of_categories
-from mmapmatrix._table.frames import for_pandas
+from mmapmatrix._table.categories import distinct_values
+from mmapmatrix._table.frames import for_pandas, sorted_dtype
 from mmapmatrix._table.keys import ABSENT, KeyColumn, KeyTable, Ranks, key_ranks, order_by_ranks
-from mmapmatrix._table.natural_order import natural_ranks, ranks_of
+from mmapmatrix._table.natural_order import natural_ranks
 from mmapmatrix._table.side_columns import HeldColumn, NumberColumn, TextColumn
 from mmapmatrix._view.groups import (
     GROUPING_REMEDY,
@@ -84,25 +84,25 @@ class SortedGroups:
 
     def _ranks(self, name: str, column: HeldColumn) -> Ranks:
         if name in self.view.categories:
-            return key_ranks(self._categories(name, column)[0])
+            used, places = self._distinct(column)
+            return key_ranks(self.view.order_of(name).ranks_among(used)[places])
         return key_ranks(natural_ranks(column) if isinstance(column, TextColumn) else column)
 
     def _level(self, name: str, column: HeldColumn) -> Any:
         if name not in self.view.categories:
             return key_for_pandas(self.view, name, column)
-        codes, texts = self._categories(name, column)
-        values = values_of_categories(texts) if name in self.view.store.metadata.numeric else None
-        return require("pandas", "notebook").Categorical.from_codes(codes, values or texts)
-
-    def _categories(self, name: str, column: HeldColumn) -> tuple[Indices, list[str]]:
-        """Some codes as places among the texts that they use, and those texts in their order."""
-        used, places = np.unique(column.values.astype(np.int64), return_inverse=True)
+        used, places = self._distinct(column)
         order = self.view.order_of(name)
-        texts = [order.texts[code] for code in used.tolist()]
-        if order.is_listed_in_order:
-            return places, texts
-        ranks = ranks_of(texts)
-        return ranks[places], [texts[at] for at in np.argsort(ranks).tolist()]
+        by_rank = order_by_ranks([key_ranks(order.ranks_among(used))], len(used))
+        ranks = np.empty(len(used), np.int64)
+        ranks[by_rank] = np.arange(len(used))
+        dtype = sorted_dtype(order, used[by_rank], name in self.view.store.metadata.numeric)
+        return require("pandas", "notebook").Categorical.from_codes(ranks[places], dtype=dtype)
+
+    def _distinct(self, column: HeldColumn) -> tuple[Indices, Indices | slice]:
+        """The distinct codes among some keys, and the place of each key among those."""
+        codes = column.values.astype(np.int64)
+        return (codes, slice(None)) if len(self.names) == 1 else distinct_values(codes)
 
     def _require_room(self, count: int, key_bytes: int) -> None:
         size = count * len(self.names) * _BYTES_A_KEY + key_bytes

@@ -19,21 +19,19 @@ public:
 
     void look_up(const TextList& texts, int64_t* codes) const {
         const std::shared_lock reading(lock_);
-        for (size_t at = 0; at < texts.size(); ++at) codes[at] = known_.find(Vocabulary::Key::of(texts[at]));
+        known_.for_each(texts.size(), KeysOf{texts}, [&](size_t at, const Vocabulary::Key& key) { codes[at] = known_.find(key); });
     }
 
     // Gives the next codes to the texts that `look_up` found absent, unless they have been added since.
     void add(const TextList& texts, int64_t* codes) {
         if (std::find(codes, codes + texts.size(), absent) == codes + texts.size()) return;
         const std::unique_lock writing(lock_);
-        for (size_t at = 0; at < texts.size(); ++at) {
-            if (codes[at] != absent) continue;
-            const auto key = Vocabulary::Key::of(texts[at]);
-            if ((codes[at] = known_.find(key)) != absent) continue;
+        known_.for_each(texts.size(), KeysOf{texts}, [&](size_t at, const Vocabulary::Key& key) {
+            if (codes[at] != absent || (codes[at] = known_.find(key)) != absent) return;
             if (size_ == INT32_MAX) throw std::length_error("a column has at most 2,147,483,647 categories");
             known_.add(key, int32_t(codes[at] = size_));
-            ++size_;
-        }
+            size_.store(size_ + 1, std::memory_order_release);
+        });
     }
 
     // The texts from one code on.
@@ -45,6 +43,15 @@ public:
     }
 
 private:
+    struct KeysOf {
+        const TextList& texts;
+
+        Vocabulary::Key operator()(size_t at) const {
+            const bool has_room = size_t(texts.ends[at]) + sizeof Vocabulary::Key::head <= texts.text.size();
+            return has_room ? Vocabulary::Key::of_padded(texts[at]) : Vocabulary::Key::of(texts[at]);
+        }
+    };
+
     mutable std::shared_mutex lock_;
     Vocabulary known_;
     std::atomic<size_t> size_ = 0;

@@ -40,6 +40,22 @@ public:
         }
     }
 
+    // Calls `visit(at, key)` for each of `count` keys. In a table that outgrows the cache, a look-up waits for a slot
+    // and then for its entry, so both are prefetched for a block of keys first. `visit` may add to the table.
+    template <class KeyAt, class Visit>
+    void for_each(size_t count, KeyAt key_at, Visit visit) const {
+        constexpr size_t block = 32, most_cached = 4096;
+        for (size_t first = 0; first < count; first += block) {
+            const size_t stop = std::min(first + block, count);
+            if (entries_.size() > most_cached) {
+                const uint32_t* slots[block];
+                for (size_t at = first; at < stop; ++at) __builtin_prefetch(slots[at - first] = &slots_[hash_of(key_at(at)) >> shift_]);
+                for (size_t at = first; at < stop; ++at) __builtin_prefetch(&entries_[std::max(*slots[at - first], 1u) - 1]);
+            }
+            for (size_t at = first; at < stop; ++at) visit(at, key_at(at));
+        }
+    }
+
     // Adds a text that is absent.
     void add(const Key& key, int32_t code);
 

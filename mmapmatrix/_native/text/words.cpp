@@ -85,10 +85,11 @@ void WordKeeper::keep_codes(const PlainLines& lines, size_t category, size_t fir
     const Vocabulary& known = known_[category];
     Buffer<int32_t>& codes = parsed_.categories[category].codes;
     int32_t* next = codes.room_for(stop - first, growth);
-    for (size_t line = first; line < stop; ++line) {
-        const int32_t code = known.find(Key::of_padded(words[line]));
-        *next++ = code == Vocabulary::absent ? add(category, Key::of(words[line]), records_.lines + line - first) : code;
-    }
+    const auto key_at = [&](size_t at) { return Key::of_padded(words[first + at]); };
+    known.for_each(stop - first, key_at, [&](size_t at, const Key& key) {
+        const int32_t code = known.find(key);
+        next[at] = code == Vocabulary::absent ? add(category, key_at(at), records_.lines + at) : code;
+    });
     codes.add_written(stop - first);
 }
 
