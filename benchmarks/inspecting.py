@@ -218,7 +218,7 @@ OPENING = f"""async () => {{ {_PAINTED}
   return (performance.now() - started) / 1000;
 }}"""
 JUMPING = f"""async (row) => {{ {_PAINTED}
-  const box = document.querySelector("[placeholder='Go to row']"), started = performance.now();
+  const box = document.querySelector(".mm-boxes input"), started = performance.now();
   box.value = row;
   box.dispatchEvent(new KeyboardEvent("keydown", {{ key: "Enter" }}));
   await painted((grid) => grid.querySelector(".mm-line.mm-current .mm-number")?.textContent === row);

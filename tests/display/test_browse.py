@@ -63,7 +63,8 @@ def test_a_page_computes_only_its_own_cells_of_assigned_columns(kernel_is_runnin
     widget = view.browse()
     calls.clear()
     widget.send = (sent := []).append
-    widget._handle_custom_msg({"id": "1", "name": "page", "arguments": dict(top=3, bottom=5, left=0, right=9)}, [])
+    arguments = {"top": 3, "bottom": 5, "left": 0, "right": 9}
+    widget._handle_custom_msg({"id": "1", "name": "page", "arguments": arguments}, [])
     widget.close()
     cells = [[cell[:10] for cell in column["cells"]] for column in sent[0]["answer"]["columns"]]
     assert (cells, calls) == ([["3", "4"], ["1.5", "2"], ["1970-01-04", "1970-01-05"]], [2])
@@ -76,9 +77,9 @@ def test_cells_as_text(ask, tmp_path):
     shown = page(ask, matrix.join(pd.Series([0.1, 2, 3], labels, name="wide")))
     assert shown["labels"] == ["a", "\\x1b", "c"]
     assert shown["columns"] == [
-        {"name": "x\\n", "isText": False, "cells": ["0.1", None, "-inf"]},
-        {"name": "kind", "isText": True, "cells": ["<b>", None, "NaN"]},
-        {"name": "wide", "isText": False, "cells": ["0.1", "2", "3"]},
+        {"key": "x\n", "name": "x\\n", "isText": False, "cells": ["0.1", None, "-inf"]},
+        {"key": "kind", "name": "kind", "isText": True, "cells": ["<b>", None, "NaN"]},
+        {"key": "wide", "name": "wide", "isText": False, "cells": ["0.1", "2", "3"]},
     ]
 
 

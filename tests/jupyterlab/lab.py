@@ -1,5 +1,6 @@
 """A real JupyterLab on loopback, seen through the system's Chromium. The benchmark uses it too."""
 
+import ast
 import json
 import os
 import secrets
@@ -21,6 +22,12 @@ SETTINGS = {
     "notebook-extension/tracker": {"windowingMode": "none"},
 }
 SHOWN = """lines => lines.map(line => [...line.children].map(cell => cell.textContent))"""
+PASTED = """async kind => (await (await navigator.clipboard.read())[0].getType(kind)).text()"""
+EVALUATED = """async value => {
+  const kernel = jupyterapp.shell.currentWidget.sessionContext.session.kernel;
+  const reply = await kernel.requestExecute({ code: "", silent: true, user_expressions: { value } }).done;
+  return reply.content.user_expressions.value;
+}"""
 
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
@@ -87,6 +94,7 @@ class Notebook:
         self.output = page.locator(".jp-Cell-outputArea")
         self.grid = self.output.get_by_role("grid")
         self.status = self.output.get_by_role("status")
+        self.menu = self.output.get_by_role("dialog")
 
     def wait_for_kernel(self):
         self.page.wait_for_function(
@@ -108,9 +116,9 @@ class Notebook:
         errors = self.output.locator('[data-mime-type="application/vnd.jupyter.stderr"]').all_inner_texts()
         assert not errors, errors
 
-    def browse(self, matrix):
-        """`matrix` is Python that may use `mm`."""
-        self.run(f"import mmapmatrix as mm; {matrix}.browse()")
+    def browse(self, matrix, arguments=""):
+        """`matrix` is Python that may use `mm`. The kernel keeps it as `shown`, and the widget as `browser`."""
+        self.run(f"import mmapmatrix as mm; shown = {matrix}; browser = shown.browse({arguments}); browser")
         return self.lines()
 
     def lines(self):
@@ -119,9 +127,30 @@ class Notebook:
         return self.grid.get_by_role("row").evaluate_all(SHOWN)
 
     def search(self, purpose, text):
-        box = self.output.get_by_placeholder(purpose)
+        box = self.output.get_by_label(purpose)
         box.fill(text)
         box.press("Enter")
+
+    def open_menu(self, column):
+        self.grid.get_by_role("columnheader", name=column, exact=True).click()
+        expect(self.menu).to_be_visible()
+        return self.menu
+
+    def lines_after(self, *chips):
+        """The texts on screen, once these are the choices that the browser names."""
+        expect(self.output.locator(".mm-chip > span")).to_have_text(list(chips))
+        expect(self.menu).to_have_count(0)
+        return self.lines()
+
+    def clipboard(self, kind="text/plain"):
+        self.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+        return self.page.evaluate(PASTED, kind)
+
+    def evaluate(self, expression):
+        """A value from the kernel that JSON can hold. The cell and its output stay as they are."""
+        result = self.page.evaluate(EVALUATED, f"__import__('json').dumps({expression})")
+        assert result["status"] == "ok", result
+        return json.loads(ast.literal_eval(result["data"]["text/plain"]))
 
     def use_theme(self, scheme):
         self.page.emulate_media(color_scheme=scheme)

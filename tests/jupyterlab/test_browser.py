@@ -1,10 +1,12 @@
 """`browse()` in a real JupyterLab: make test-browser"""
 
+import time
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.jupyterlab.lab import notebook_in
+from tests.jupyterlab.lab import PATIENCE_SECONDS, notebook_in
 from tests.matrices import write_matrix
 
 ROWS, HUGE_ROWS = 5000, 25_000_000_000
@@ -133,16 +135,167 @@ def test_a_long_search_shows_its_progress_and_stops(notebook):
     notebook.run("grid.config = usual")
 
 
+def test_it_opens_at_a_cell_and_the_boxes_keep_their_labels(notebook):
+    notebook.browse(READINGS, "3000, 'sensor 50'")
+    expect(notebook.status).to_contain_text(f"Row 3,000 (2024-05-05T00:00:00), sensor 50: {VALUES[3000, 52]!s}")
+    expect(notebook.grid.get_by_role("gridcell", selected=True)).to_be_in_viewport(ratio=0.99)
+    assert checked_rows(notebook)[8] == 3000
+    for purpose in ("Go to row", "Go to label", "Find column"):
+        notebook.output.get_by_label(purpose).fill("1")
+        expect(notebook.output.get_by_text(purpose)).to_be_visible()
+
+
+def test_the_menus_filter_sort_and_hide_and_the_python_gives_that_view(notebook):
+    notebook.browse(READINGS)
+    menu = notebook.open_menu("level")
+    menu.get_by_label("At least").fill("1,5")
+    menu.get_by_role("button", name="Filter").click()
+    expect(menu.get_by_role("alert")).to_contain_text("'1,5' is not a number")
+    menu.get_by_label("At least").fill("1.5")
+    menu.get_by_label("Below").fill("3")
+    menu.get_by_role("button", name="Filter").click()
+    notebook.lines_after(*(chips := ["1.5 ≤ level < 3"]))
+    kept = np.flatnonzero((VALUES[:, 0] >= 1.5) & (VALUES[:, 0] < 3))
+    assert checked_rows(notebook) == kept[:16].tolist()
+
+    menu = notebook.open_menu(NAMES[1])
+    menu.get_by_label(KINDS[0]).check()
+    menu.get_by_label(KINDS[1]).check()
+    assert menu.locator("b, mjx-container").count() == 0
+    menu.get_by_role("button", name="Filter").click()
+    notebook.lines_after(*(chips := [*chips, "<i>kind</i> is '<b>cat</b>' or '$x^2$'"]))
+    notebook.open_menu("sensor 0").get_by_role("button", name="Sort largest first").click()
+    notebook.lines_after(*(chips := [*chips, "sorted by sensor 0, descending"]))
+    notebook.open_menu("level").get_by_role("button", name="Hide column").click()
+    assert notebook.lines_after(*chips, "level hidden")[0][2:4] == NAMES[1:3]
+    kept = kept[VALUES[kept, 1] < 2]
+    kept = kept[np.argsort(-VALUES[kept, 2])].tolist()
+    assert checked_rows(notebook) == kept[:16]
+    expect(notebook.grid.locator("[aria-sort=descending]")).to_have_text("sensor 0")
+
+    notebook.output.get_by_role("button", name="Copy Python").click()
+    expect(notebook.status).to_have_text("Copied the Python.")
+    for view in ("browser.view", f"eval({notebook.clipboard()!r})"):
+        assert notebook.evaluate(f"[{view}.row_numbers().tolist(), {view}.columns]") == [kept, NAMES[1:]]
+
+    notebook.output.get_by_label(f"Undo: {chips[2]}").click()
+    notebook.lines_after(*chips[:2], "level hidden")
+    assert checked_rows(notebook) == sorted(kept)[:16]
+    notebook.output.get_by_role("button", name="Undo all").click()
+    assert notebook.lines_after()[0][2] == "level"
+    assert checked_rows(notebook) == list(range(16))
+
+
+def test_the_keyboard_alone_sorts_filters_and_leaves_an_empty_view(notebook):
+    def press(*keys):
+        for key in keys:
+            notebook.page.keyboard.press(key)
+
+    def open_menu(*keys):
+        press(*keys, "Enter")
+        expect(notebook.menu).to_be_visible()
+
+    notebook.browse(READINGS)
+    notebook.output.get_by_label("Find column").focus()
+    open_menu("Tab")
+    press("Escape")
+    expect(notebook.grid).to_be_focused()
+    open_menu()
+    press("Enter")
+    notebook.lines_after(sort := "sorted by level, ascending")
+    assert checked_rows(notebook) == np.argsort(VALUES[:, 0])[:16].tolist()
+    open_menu("Tab")  # the labels' header
+    press("ArrowDown", "ArrowDown", *"2030", "Enter")
+    assert len(notebook.lines_after("index ≥ 2030", sort)) == 1
+    expect(notebook.grid).to_contain_text("No row passes the filters.")
+    open_menu("Tab")
+    press("ArrowDown", "ArrowDown", "Control+a", *"2024-07", "Enter")
+    notebook.lines_after("index ≥ 2024-07", sort)
+    late = np.flatnonzero(np.datetime64("2024-07") <= TIMES)
+    assert checked_rows(notebook) == late[np.argsort(VALUES[late, 0])][:16].tolist()
+
+
+def test_a_sort_of_25_billion_rows_shows_its_progress_and_stops(notebook):
+    first = notebook.browse("mm.open('huge.npy')")
+    notebook.open_menu("0").get_by_role("button", name="Sort largest first").click()
+    expect(notebook.status).to_contain_text("Sorting: ")
+    expect(notebook.output.get_by_role("progressbar")).to_be_visible()
+    notebook.output.get_by_role("button", name="Stop").click()
+    expect(notebook.status).to_have_text("Stopped. The rows are as they were.")
+    assert notebook.lines_after() == first
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while notebook.evaluate("mm._base.threads.running_tasks()"):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_scrolling_past_the_sorted_rows_sorts_more(notebook):
+    few = "from mmapmatrix._inspect.browser import arrangement; usual = arrangement.config"
+    notebook.run(f"{few}; arrangement.config = lambda: usual()._replace(first_sorted_rows=100)")
+    notebook.browse(READINGS)
+    notebook.open_menu("level").get_by_role("button", name="Sort smallest first").click()
+    notebook.lines_after("sorted by level, ascending")
+    order, more = np.argsort(VALUES[:, 0]).tolist(), notebook.output.locator(".mm-more")
+    expect(more).to_contain_text("the first 100 of 5,000 sorted rows")
+    notebook.page.keyboard.press("Control+ArrowDown")
+    notebook.page.keyboard.press("ArrowDown")
+    expect(more).to_contain_text("the first 400 of")
+    assert checked_rows(notebook) == order[84:100]
+    notebook.page.keyboard.press("PageDown")
+    assert checked_rows(notebook) == order[100:116]
+    more.get_by_role("button").click()
+    expect(more).to_contain_text("the first 1,600 of")
+    more.get_by_role("button").click()
+    expect(more).to_be_hidden()
+    drag_to_the_end(notebook, ".mm-vertical")
+    assert checked_rows(notebook) == order[-16:]
+    notebook.run("arrangement.config = usual")
+
+
+def test_a_range_is_selected_and_copied(notebook):
+    def cell(row, column):
+        return notebook.grid.get_by_role("row").nth(row + 1).get_by_role("gridcell").nth(column)
+
+    def expected(rows):
+        return [f"{KINDS[row % 3]}\t{VALUES[row, 2]!s}" for row in rows]
+
+    notebook.browse(READINGS)
+    cell(4, 2).drag_to(cell(2, 1))
+    expect(notebook.status).to_have_text("3 rows × 2 columns selected")
+    assert notebook.grid.get_by_role("gridcell", selected=True).count() == 6
+    notebook.page.keyboard.press("Control+c")
+    expect(notebook.status).to_have_text("Copied 6 cells.")
+    assert notebook.clipboard().splitlines() == expected(range(2, 5))
+    assert "&lt;b&gt;cat" in notebook.clipboard("text/html")
+
+    notebook.page.keyboard.press("Shift+Control+ArrowDown")  # far beyond the cells that have come
+    notebook.page.evaluate("navigator.clipboard.write = null")  # as where the server is reached by plain HTTP
+    notebook.output.get_by_role("button", name="Copy with names").click()
+    expect(notebook.status).to_have_text("Copied 9,992 cells.")
+    notebook.page.evaluate("delete navigator.clipboard.write")
+    header, *lines = notebook.clipboard().splitlines()
+    assert header == "index\t<i>kind</i>\tsensor 0"
+    assert lines == [f"{label}\t{line}" for label, line in zip(TIMES[4:], expected(range(4, ROWS)), strict=True)]
+
+    notebook.grid.press("Control+a")
+    notebook.page.keyboard.press("Control+c")
+    expect(notebook.status).to_contain_text("310,000 cells are too many to copy")
+
+
 @pytest.mark.parametrize("scheme", ["dark", "light"])
 def test_the_text_stands_out_in_either_theme(notebook, scheme):
     notebook.use_theme(scheme)
     notebook.browse(READINGS)
     for part in (
         notebook.grid.get_by_role("gridcell").first,
-        notebook.output.get_by_placeholder("Go to row"),
+        notebook.output.get_by_label("Go to row"),
     ):
         red = part.evaluate("part => +getComputedStyle(part).color.match(/\\d+/)[0]")
         assert red > 200 if scheme == "dark" else red < 60
+    red = notebook.open_menu("level").evaluate("menu => +getComputedStyle(menu).backgroundColor.match(/\\d+/)[0]")
+    assert red < 60 if scheme == "dark" else red > 200
+    notebook.page.mouse.click(5, 5)
+    expect(notebook.menu).to_have_count(0)
 
 
 def test_a_saved_notebook_shows_the_summary_and_says_why(notebook):

@@ -1,1 +1,1 @@
-"""`Matrix.browse`: a grid in a notebook. The JavaScript asks the questions, and `grid.py` answers them."""
+"""`Matrix.browse`: a grid in a notebook. The JavaScript asks, and `grid.py` and `arrangement.py` answer."""

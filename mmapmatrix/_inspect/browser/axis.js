@@ -7,6 +7,8 @@ const SMALLEST_THUMB = 24;
 
 const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
 
+const grouped = (count) => count.toLocaleString("en-US");
+
 /** Text goes in as text, never as HTML. */
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -18,6 +20,8 @@ function element(tag, className, ...children) {
 class Axis {
   first = 0;
   cursor = 0;
+  /** The other end of the selection, which reaches from the cursor to here. */
+  reach = 0;
   /** The pixels that there are for its items. */
   room = 0;
   #pixelsLeftOver = 0;
@@ -41,7 +45,24 @@ class Axis {
   }
 
   get lastFirst() {
-    return this.count - this.#fitting(this.count - 1, -1);
+    return Math.max(this.count - this.#fitting(this.count - 1, -1), 0);
+  }
+
+  /** The start and the stop of the selection. */
+  get selected() {
+    return [Math.min(this.cursor, this.reach), Math.min(Math.max(this.cursor, this.reach) + 1, this.count)];
+  }
+
+  isSelected(at) {
+    const [start, stop] = this.selected;
+    return start <= at && at < stop;
+  }
+
+  /** The item at so many pixels from the first. Beyond either edge, it is the next one there. */
+  itemAt(pixels) {
+    let at = this.first;
+    for (let end = this.sizeOf(at); end <= Math.min(pixels, this.room); end += this.sizeOf(at)) at++;
+    return pixels < 0 ? at - 1 : at;
   }
 
   scrollTo(first) {
@@ -59,9 +80,19 @@ class Axis {
   }
 
   /** Scrolls as little as shows it. */
-  moveCursor(to) {
-    this.cursor = clamp(to, 0, this.count - 1);
-    this.scrollTo(clamp(this.first, this.cursor + 1 - this.#fitting(this.cursor, -1), this.cursor));
+  reveal(at) {
+    this.scrollTo(clamp(this.first, at + 1 - this.#fitting(at, -1), at));
+  }
+
+  /** With `isExtending` the cursor stays, and the selection reaches from it. */
+  moveCursor(to, isExtending = false) {
+    this.reach = clamp(to, 0, this.count - 1);
+    if (!isExtending) this.cursor = this.reach;
+    this.reveal(this.reach);
+  }
+
+  selectAll() {
+    [this.cursor, this.reach] = [0, Math.max(this.count - 1, 0)];
   }
 
   /** What is off screen is put in the middle, among its neighbours. */
@@ -90,7 +121,7 @@ class Axis {
 
   #thumbSize() {
     const track = this.isVertical ? this.bar.clientHeight : this.bar.clientWidth;
-    const length = Math.max(track * (1 - this.lastFirst / this.count), SMALLEST_THUMB);
+    const length = Math.max(track * (1 - this.lastFirst / (this.count || 1)), SMALLEST_THUMB);
     return { length, travel: Math.max(track - length, 1) };
   }
 

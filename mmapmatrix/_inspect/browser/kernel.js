@@ -1,4 +1,4 @@
-// Questions to the kernel, as promises. contract.py lists them.
+// Questions to the kernel, as promises. widget.py lists them.
 
 const PATIENCE_MS = 2000;
 

@@ -2,6 +2,7 @@
 
 const CELL_PADDING = 20; // in pixels, as in browser.css
 const NARROWEST = 5, USUAL = 10, WIDEST = 28; // in characters
+const MARKS = 2; // the characters that a header's sort and menu marks take
 
 class Page {
   constructor(top = 0, left = 0, { numbers = [], labels = null, columns = [] } = {}) {
@@ -33,14 +34,14 @@ class Widths {
   #label;
 
   constructor(labelName) {
-    this.#label = labelName?.length ?? 0;
+    this.#label = labelName ? labelName.length + MARKS : 0;
     /** The font is monospaced. */
     this.characterPixels = 8;
   }
 
   fit(page) {
     const longest = (texts) => Math.max(0, ...texts.map((text) => text.length));
-    this.#number = Math.max(this.#number, Math.max(...page.numbers).toLocaleString("en-US").length);
+    this.#number = Math.max(this.#number, grouped(Math.max(0, ...page.numbers)).length);
     this.#label = Math.max(this.#label, longest(page.labels ?? []));
     page.columns.forEach(({ name, isText, cells }, at) => {
       const need = this.#needs.get(page.left + at) ?? { name: name.length, whole: 0, fraction: 0 };
@@ -66,7 +67,7 @@ class Widths {
     const need = this.#needs.get(column);
     if (!need) return this.#pixels(USUAL);
     const cells = need.isText ? Math.min(need.whole, WIDEST) : need.whole + need.fraction; // no digit is ever cut
-    return this.#pixels(Math.max(cells, clamp(need.name, NARROWEST, WIDEST)));
+    return this.#pixels(Math.max(cells, clamp(need.name + MARKS, NARROWEST, WIDEST + MARKS)));
   }
 
   /** The padding on its right that brings a number's decimal point under the others. */
