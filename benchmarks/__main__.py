@@ -15,6 +15,7 @@ AREAS = [
     "sequences",
     "fitting",
     "generalized",
+    "scoring",
     "inspecting",
     "shaping",
     "features",
