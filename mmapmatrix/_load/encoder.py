@@ -110,7 +110,8 @@ class OutputArray:
         """For each column whose codes mean something else in the spec: the spec's code for each of the view's."""
         require_same_kinds(self.names, spec.categories, view)
         recodings = {}
-        for place, name in enumerate(() if spec.one_hot else self.names):  # one-hot tables go by the view's codes
+        is_widened = spec.one_hot and self.role is Role.FEATURES  # one-hot tables go by the view's codes
+        for place, name in enumerate(() if is_widened else self.names):
             if (wanted := spec.categories.get(name)) is None:
                 continue
             if len(wanted) > _LARGEST_EXACT_CODE.get(self.dtype_name, math.inf):
