@@ -215,14 +215,19 @@ def find_extent(values: Annotated[NDArray, dict(shape=(None,), device='cpu', wri
     Fill `extent` with the lowest and highest value within `limits`. Gives whether there is any.
     """
 
-def count_points(x: Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], x_scale: tuple[Annotated[NDArray, dict(shape=(2), order='C', device='cpu', writable=False)], float, float, int], y: Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], y_scale: tuple[Annotated[NDArray, dict(shape=(2), order='C', device='cpu', writable=False)], float, float, int], counts: Annotated[NDArray[numpy.int64], dict(shape=(None, None), order='C', device='cpu')]) -> None:
+def count_points(x: tuple[Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], Annotated[NDArray, dict(shape=(2), order='C', device='cpu', writable=False)], float, float, int, bool, Annotated[NDArray[numpy.int32], dict(shape=(None,), order='C', device='cpu', writable=False)] | None], y: tuple[Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], Annotated[NDArray, dict(shape=(2), order='C', device='cpu', writable=False)], float, float, int, bool, Annotated[NDArray[numpy.int32], dict(shape=(None,), order='C', device='cpu', writable=False)] | None], hue: tuple[Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], Annotated[NDArray, dict(shape=(2), order='C', device='cpu', writable=False)], float, float, int, bool, Annotated[NDArray[numpy.int32], dict(shape=(None,), order='C', device='cpu', writable=False)] | None] | None, counts: Annotated[NDArray[numpy.int64], dict(shape=(None, None, None), order='C', device='cpu')]) -> None:
     """
-    Add each point to counts[y's bin, x's bin]. A scale is (limits, offset, bins per unit, bins).
+    Add each point to counts[hue's bin, y's bin, x's bin]. An axis is (values, limits, offset, bins per unit, bins, whether NaT is among the values, table).
     """
 
-def widen_spans(x: Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], x_scale: tuple[Annotated[NDArray, dict(shape=(2), order='C', device='cpu', writable=False)], float, float, int], y: Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], spans: Annotated[NDArray[numpy.float64], dict(shape=(None, None), order='C', device='cpu')]) -> int:
+def widen_spans(x: tuple[Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], Annotated[NDArray, dict(shape=(2), order='C', device='cpu', writable=False)], float, float, int, bool, Annotated[NDArray[numpy.int32], dict(shape=(None,), order='C', device='cpu', writable=False)] | None], y: Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], hue: tuple[Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], Annotated[NDArray, dict(shape=(2), order='C', device='cpu', writable=False)], float, float, int, bool, Annotated[NDArray[numpy.int32], dict(shape=(None,), order='C', device='cpu', writable=False)] | None] | None, counted_layers: int, spans: Annotated[NDArray[numpy.float64], dict(shape=(None, None, None), order='C', device='cpu')]) -> int:
     """
-    Take each y into the row of x's bin: lowest, highest, and counts of NaN, -inf and inf. Gives how many are in a bin.
+    Take each y into spans[hue's bin, x's bin]: lowest, highest, and counts of NaN, -inf and inf. Gives how many are in a bin of the counted layers.
+    """
+
+def add_to_sums(x: tuple[Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], Annotated[NDArray, dict(shape=(2), order='C', device='cpu', writable=False)], float, float, int, bool, Annotated[NDArray[numpy.int32], dict(shape=(None,), order='C', device='cpu', writable=False)] | None], y: Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], hue: tuple[Annotated[NDArray, dict(shape=(None,), device='cpu', writable=False)], Annotated[NDArray, dict(shape=(2), order='C', device='cpu', writable=False)], float, float, int, bool, Annotated[NDArray[numpy.int32], dict(shape=(None,), order='C', device='cpu', writable=False)] | None] | None, sums: Annotated[NDArray[numpy.float64], dict(shape=(None, None, None), order='C', device='cpu')]) -> None:
+    """
+    Add each finite y to sums[hue's bin, x's bin]: the count, the first value, and the sums of the distances from it and of their squares.
     """
 
 class Reader:
@@ -633,6 +638,8 @@ class HashTable:
 
     @overload
     def add(self, text: Annotated[NDArray[numpy.uint8], dict(shape=(None,), order='C', device='cpu', writable=False)], ends: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu', writable=False)], numbers: Annotated[NDArray[numpy.int64], dict(shape=(None,), order='C', device='cpu')]) -> None: ...
+
+    def open_window(self, lowest: int, count: int, is_float: bool) -> None: ...
 
     def find_word(self, word: int) -> int: ...
 

@@ -41,6 +41,7 @@ void bind_gather(nb::module_& module);
 void bind_keys(nb::module_& module);
 void bind_mapping(nb::module_& module);
 void bind_moments(nb::module_& module);
+void bind_network(nb::module_& module);
 void bind_pairs(nb::module_& module);
 void bind_reader(nb::module_& module);
 void bind_rasters(nb::module_& module);

@@ -35,6 +35,7 @@ NB_MODULE(kernels, module) {
     mm::bind::bind_format(module);
     mm::bind::bind_mapping(module);
     mm::bind::bind_moments(module);
+    mm::bind::bind_network(module);
     mm::bind::bind_pairs(module);
     mm::bind::bind_rasters(module);
     mm::bind::bind_reader(module);
